@@ -1,0 +1,43 @@
+# Every target installs what it needs first; see scripts/install-packages.
+
+# More arguments for the server, as in: make run ARGS="--listen 0.0.0.0:8080"
+ARGS ?=
+
+.PHONY: run test test-rust test-browser check format bench packages-run packages-test
+.NOTPARALLEL:
+
+run: packages-run
+	cargo build --release --locked
+	target/release/skep server $(ARGS)
+
+test: test-rust test-browser
+
+test-rust: packages-test
+	cargo test --workspace --locked
+
+test-browser: packages-test node_modules
+	cargo build --locked
+	[ -x /usr/bin/chromium ] || npx playwright install --with-deps chromium
+	npx playwright test
+
+check: packages-test node_modules frontend/node_modules
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	npx biome ci --error-on-warnings
+	npx tsc --strict
+	shellcheck .ci/run scripts/*
+	cppcheck --quiet --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe examples
+
+format: node_modules
+	cargo fmt --all
+	npx biome check --write
+
+bench: packages-test
+	cargo bench --locked --bench launch
+
+packages-run packages-test:
+	@scripts/install-packages $(@:packages-%=%)
+
+node_modules frontend/node_modules: %node_modules: %package-lock.json
+	cd $(dir $@) && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@

@@ -1,0 +1,51 @@
+//! axum's extractors, refusing with a problem document that names the cause.
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+use skep_engine::Error;
+
+use crate::problem::{Problem, Result};
+
+pub(crate) const MAX_JSON_BYTES: usize = 256 << 10;
+
+pub(crate) struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        Ok(Self(path.map_err(|_| Error::NotFound(format!("such thing as {}", parts.uri.path())))?.0))
+    }
+}
+
+pub(crate) struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))?.0))
+    }
+}
+
+/// An empty body is `{}`. The content type is not looked at, since `curl -d` sends a wrong one.
+pub(crate) async fn json_bytes(body: Body) -> Result<Bytes> {
+    let too_large = |_| {
+        Error::TooLarge(format!("The body was cut short, or is larger than the {} KiB allowed.", MAX_JSON_BYTES >> 10))
+    };
+    let bytes = axum::body::to_bytes(body, MAX_JSON_BYTES).await.map_err(too_large)?;
+    Ok(if bytes.is_empty() { Bytes::from_static(b"{}") } else { bytes })
+}
+
+pub(crate) struct JsonBody<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
+    type Rejection = Problem;
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let bytes = json_bytes(request.into_body()).await?;
+        let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
+        Ok(Self(parsed.map_err(|cause| Error::invalid(format!("The body is malformed: {cause}.")))?))
+    }
+}

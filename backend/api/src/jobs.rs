@@ -1,0 +1,77 @@
+//! Routes that list, show and end jobs.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use skep_engine::{Engine, Error};
+use skep_model::JobId;
+use skep_protocol::rest::{Job, JobFilter, List};
+use utoipa::IntoParams;
+
+use crate::caller::Caller;
+use crate::extract::{Path, Query};
+use crate::problem::Result;
+
+const MAX_WAIT_S: f64 = 3600.0;
+
+/// List jobs
+///
+/// Newest first.
+#[utoipa::path(get, path = "/api/v1/jobs", tag = "jobs", operation_id = "list_jobs", params(JobFilter),
+    responses((status = 200, description = "One page of jobs.", body = List<Job>)))]
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Query(filter): Query<JobFilter>,
+) -> Result<Json<List<Job>>> {
+    Ok(Json(engine.jobs(&user, &filter).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Wait {
+    /// Answer when the job ends, or after this many seconds. More than 3600 counts as 3600.
+    wait: Option<f64>,
+}
+
+/// Show a job
+#[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", operation_id = "show_job", params(("id" = i64, Path), Wait),
+    responses((status = 200, description = "The job.", body = Job)))]
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    Query(query): Query<Wait>,
+) -> Result<Json<Job>> {
+    let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0).min(MAX_WAIT_S));
+    let patience = patience.map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
+    Ok(Json(engine.wait_for_job(&user, id, patience).await?))
+}
+
+/// Cancel a job
+///
+/// A running job gets SIGTERM, and is killed a few seconds later. It is `stopping` until then.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", operation_id = "cancel_job", params(("id" = i64, Path)),
+    responses((status = 200, description = "The job.", body = Job)))]
+pub(crate) async fn cancel(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+) -> Result<Json<Job>> {
+    Ok(Json(engine.cancel(&user, id).await?))
+}
+
+/// Delete a job that has ended
+#[utoipa::path(delete, path = "/api/v1/jobs/{id}", tag = "jobs", operation_id = "delete_job", params(("id" = i64, Path)),
+    responses((status = 204, description = "The job is gone, with its log and its files.")))]
+pub(crate) async fn delete(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+) -> Result<StatusCode> {
+    engine.delete_job(&user, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,109 @@
+//! The REST API, its WebSockets and the workers' routes. Handlers only translate: the rules, and
+//! who may do what, are the engine's.
+
+mod caller;
+mod content;
+mod extract;
+mod guards;
+mod jobs;
+mod linger;
+mod nodes;
+mod problem;
+mod socket;
+mod submit;
+mod users;
+mod workers;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::routing::{any, get};
+use skep_engine::Engine;
+use skep_protocol::rest;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa::{Modify, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use caller::session_user;
+pub use problem::Problem;
+pub use socket::{Viewer, serve_viewer};
+pub use submit::{read_file, read_multipart, read_text};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Skep", description = "Compile and run MPI jobs on a cluster. Ignore fields and values that you do not know."),
+    components(schemas(rest::Problem, rest::LiveFrame)),
+    security(("token" = []))
+)]
+struct Document;
+
+/// Adds what every operation has in common.
+struct Conventions;
+
+impl Modify for Conventions {
+    fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
+        document.info.license = None;
+        let components = document.components.get_or_insert_default();
+        components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+        let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
+        let refusal = ResponseBuilder::new()
+            .description("A refusal, with its cause.")
+            .content(problem::MEDIA_TYPE, problem)
+            .build();
+        for item in document.paths.paths.values_mut() {
+            for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
+                operation.responses.responses.insert("default".into(), refusal.clone().into());
+            }
+        }
+    }
+}
+
+/// The whole site: this API and `pages`, behind the guards that they share. `/healthz` fails until
+/// `ready` is set.
+pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
+    let (api, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(submit::submit, jobs::list))
+        .routes(routes!(jobs::show, jobs::delete))
+        .routes(routes!(jobs::cancel))
+        .routes(routes!(submit::rerun))
+        .routes(routes!(content::log))
+        .routes(routes!(content::live))
+        .routes(routes!(content::files))
+        .routes(routes!(content::file))
+        .routes(routes!(nodes::list))
+        .routes(routes!(nodes::revoke))
+        .routes(routes!(nodes::add_join_token))
+        .routes(routes!(users::add, users::list))
+        .routes(routes!(users::me))
+        .routes(routes!(users::login))
+        .routes(routes!(users::add_token, users::tokens))
+        .routes(routes!(users::revoke_token))
+        .split_for_parts();
+    Conventions.modify(&mut document);
+    // The star is axum's sign for "the rest of the path", and means nothing to OpenAPI.
+    let document = document.to_json().expect("the document is plain data").replace("{*path}", "{path}");
+
+    let health = async move || match ready.load(Ordering::Relaxed) {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+    };
+    let routes = api
+        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
+        .route("/healthz", get(health))
+        .merge(workers::routes())
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "This route does not take that method.")
+        })
+        .route(
+            "/api/{*rest}",
+            any(async || {
+                Problem::new(StatusCode::NOT_FOUND, "not_found", "There is no such route. See /api/v1/openapi.json.")
+            }),
+        )
+        .merge(pages);
+    guards::surround(routes, &engine).with_state(engine)
+}

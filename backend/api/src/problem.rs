@@ -1,0 +1,60 @@
+//! Errors as RFC 9457 problem documents. The codes are released names.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use skep_engine::Error;
+use skep_protocol::rest;
+
+pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
+
+#[derive(Debug)]
+pub struct Problem {
+    pub status: StatusCode,
+    code: &'static str,
+    pub detail: String,
+    retry_after_s: Option<u64>,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Problem>;
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
+        Self { status, code, detail: detail.into(), retry_after_s: None }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (status, code) = match &error {
+            Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "unauthenticated"),
+            Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
+            Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid"),
+            Error::NeverFits(_) => (StatusCode::UNPROCESSABLE_ENTITY, "never_fits"),
+            Error::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
+            Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Error::NameTaken(_) => (StatusCode::CONFLICT, "name_taken"),
+            Error::WrongState(_) => (StatusCode::CONFLICT, "wrong_state"),
+            Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
+            Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+            Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+        };
+        let retry_after_s = if let Error::Throttled(seconds) = error { Some(seconds) } else { None };
+        Self { status, code, detail: error.to_string(), retry_after_s }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let title = self.status.canonical_reason().unwrap_or_default().to_owned();
+        let document =
+            rest::Problem { title, status: self.status.as_u16(), code: self.code.to_owned(), detail: self.detail };
+        let mut response = (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
+        response.headers_mut().extend(self.retry_after_s.map(|seconds| (header::RETRY_AFTER, seconds.into())));
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

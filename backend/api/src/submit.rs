@@ -1,0 +1,130 @@
+//! Routes that make jobs, and the reading of uploads, which the pages share.
+
+use axum::Json;
+use axum::extract::multipart::{Field, MultipartError};
+use axum::extract::{FromRequest, Multipart, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::TryStreamExt;
+use skep_engine::{Engine, Error, Upload};
+use skep_model::{JobId, JobSpec};
+use skep_protocol::rest::Job;
+use utoipa::ToSchema;
+
+use crate::caller::Caller;
+use crate::extract::{MAX_JSON_BYTES, Path, json_bytes};
+use crate::problem::Result;
+
+/// Room for the spec and the parts' headers, beyond the files themselves.
+const ENVELOPE_BYTES: u64 = 2 << 20;
+
+fn unreadable(error: MultipartError) -> Error {
+    Error::invalid(format!("The upload is incomplete or malformed: {}.", error.body_text()))
+}
+
+/// Refuses at once an upload that announces itself as too large.
+pub async fn read_multipart(engine: &Engine, mut request: Request) -> skep_engine::Result<Multipart> {
+    let limit = engine.upload_limit() + ENVELOPE_BYTES;
+    let announced =
+        request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+    if announced.is_some_and(|length| length > limit) {
+        return Err(engine.upload_too_large());
+    }
+    axum::extract::DefaultBodyLimit::max(limit as usize).apply(&mut request);
+    Multipart::from_request(request, &())
+        .await
+        .map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))
+}
+
+pub async fn read_text(mut field: Field<'_>) -> skep_engine::Result<String> {
+    let mut text = Vec::new();
+    while let Some(bytes) = field.chunk().await.map_err(unreadable)? {
+        text.extend_from_slice(&bytes);
+        if text.len() > MAX_JSON_BYTES {
+            return Err(Error::TooLarge(format!(
+                "A part that is not a file may have at most {} KiB.",
+                MAX_JSON_BYTES >> 10
+            )));
+        }
+    }
+    String::from_utf8(text).map_err(|_| Error::invalid("A part that is not a file must be UTF-8 text."))
+}
+
+pub async fn read_file(upload: &mut Upload, field: Field<'_>) -> skep_engine::Result<()> {
+    match field.file_name().map(str::to_owned) {
+        None => Err(Error::invalid("A file part needs a file name. With curl, write -F file=@hello.c")),
+        // What a browser sends when no file was chosen.
+        Some(name) if name.is_empty() => Ok(()),
+        Some(name) => upload.add(&name, field.map_err(unreadable)).await,
+    }
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
+    let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned)).transpose();
+    Ok(key.map_err(|_| Error::invalid("An Idempotency-Key must be ASCII text."))?)
+}
+
+fn created(job: Job) -> Response {
+    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], Json(job)).into_response()
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes the multipart body")]
+struct JobUpload {
+    spec: Option<JobSpec>,
+    /// One part for each file. Its file name is its path in the job's folder.
+    #[schema(value_type = Option<Vec<String>>, format = Binary)]
+    file: Vec<Vec<u8>>,
+}
+
+/// Submit a job
+///
+/// Answers once the job is safely on disk.
+#[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", operation_id = "submit_job",
+    params(("Idempotency-Key" = Option<String>, Header, description = "A repeat of a request with the same key returns the first job.")),
+    request_body(content((JobUpload = "multipart/form-data"), (JobSpec = "application/json"))),
+    responses((status = 201, description = "The job.", body = Job)))]
+pub(crate) async fn submit(State(engine): State<Engine>, Caller(user): Caller, request: Request) -> Result<Response> {
+    let key = idempotency_key(request.headers())?;
+    let mut upload = engine.upload(&user);
+    let content_type = request.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());
+    let mut spec = None;
+    if content_type.is_some_and(|value| value.starts_with(b"multipart/")) {
+        let mut multipart = read_multipart(&engine, request).await?;
+        while let Some(field) = multipart.next_field().await.map_err(unreadable)? {
+            match field.name().unwrap_or_default() {
+                "file" => read_file(&mut upload, field).await?,
+                "spec" if spec.is_none() => {
+                    spec = Some(JobSpec::from_json(read_text(field).await?.as_bytes()).map_err(Error::from)?)
+                }
+                other => {
+                    return Err(Error::invalid(format!(
+                        "Unexpected part \"{other}\". Send one \"spec\", and a \"file\" for each file."
+                    ))
+                    .into());
+                }
+            }
+        }
+    } else {
+        spec = Some(JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?);
+    }
+    Ok(created(engine.submit(&user, spec.unwrap_or_default(), upload, key.as_deref()).await?))
+}
+
+/// Run a job again
+///
+/// Makes a new job from this one's uploaded files and spec. Fields in the body replace the spec's.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/rerun", tag = "jobs", operation_id = "rerun_job",
+    params(("id" = i64, Path), ("Idempotency-Key" = Option<String>, Header, description = "As for submitting.")),
+    request_body = Option<JobSpec>,
+    responses((status = 201, description = "The new job.", body = Job)))]
+pub(crate) async fn rerun(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    request: Request,
+) -> Result<Response> {
+    let key = idempotency_key(request.headers())?;
+    let changes = JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?;
+    Ok(created(engine.rerun(&user, id, changes, key.as_deref()).await?))
+}

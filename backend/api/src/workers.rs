@@ -1,0 +1,75 @@
+//! The routes that workers use. They are not in the OpenAPI document.
+
+use std::future::ready;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::extract::ws::{Message, WebSocketUpgrade};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{SinkExt, StreamExt, TryStreamExt};
+use skep_engine::{Engine, Error};
+use skep_model::{Digest, JobId};
+use skep_protocol::worker::{
+    CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, MAX_MESSAGE_BYTES, StoredBlob, ToWorker,
+};
+
+use crate::caller::CallingNode;
+use crate::content::download;
+use crate::extract::{JsonBody, Path};
+use crate::problem::Result;
+
+pub(crate) fn routes() -> Router<Engine> {
+    Router::new()
+        .route(&format!("/{JOIN_PATH}"), post(join))
+        .route(&format!("/{CONNECT_PATH}"), get(connect))
+        .route(&format!("/{JOBS_PATH}/{{job}}/blobs"), post(store_blob))
+        .route(&format!("/{JOBS_PATH}/{{job}}/blobs/{{digest}}"), get(fetch_blob))
+}
+
+async fn join(State(engine): State<Engine>, JsonBody(join): JsonBody<Join>) -> Result<Json<Identity>> {
+    Ok(Json(engine.join(join).await?))
+}
+
+async fn connect(State(engine): State<Engine>, CallingNode(node): CallingNode, upgrade: WebSocketUpgrade) -> Response {
+    let upgrade = upgrade
+        .read_buffer_size(16 << 10)
+        .max_message_size(MAX_MESSAGE_BYTES)
+        .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
+    upgrade.on_upgrade(async move |socket| {
+        let (sink, stream) = socket.split();
+        let name = node.clone();
+        let incoming = stream.take_while(|frame| ready(frame.is_ok())).filter_map(move |frame| {
+            let Ok(Message::Text(text)) = frame else { return ready(None) };
+            // A newer worker may say things that this server has no use for.
+            ready(
+                serde_json::from_str(&text)
+                    .inspect_err(|error| tracing::warn!("Ignoring a message from {name}: {error}"))
+                    .ok(),
+            )
+        });
+        let outgoing = sink.with(|message: ToWorker| {
+            ready(serde_json::to_string(&message).map(Message::text).map_err(axum::Error::new))
+        });
+        engine.serve_worker(node, incoming, outgoing).await;
+    })
+}
+
+async fn store_blob(
+    State(engine): State<Engine>,
+    CallingNode(node): CallingNode,
+    Path(job): Path<JobId>,
+    body: Body,
+) -> Result<Json<StoredBlob>> {
+    let content = body.into_data_stream().map_err(|_| Error::invalid("The upload was cut short."));
+    Ok(Json(engine.store_blob(&node, job, content).await?))
+}
+
+async fn fetch_blob(
+    State(engine): State<Engine>,
+    CallingNode(node): CallingNode,
+    Path((job, digest)): Path<(JobId, Digest)>,
+) -> Result<Response> {
+    download(engine.open_blob(&node, job, &digest).await?).await
+}

@@ -1,0 +1,151 @@
+//! Users' commands. They speak only the REST API.
+//!
+//! What a script would read (a job's output, an id, JSON) goes to stdout, and remarks to stderr.
+
+mod fetch;
+mod follow;
+mod listing;
+mod login;
+mod submit;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use skep_model::{FilePath, JobId, JobState};
+use skep_protocol::rest::JobFilter;
+
+use crate::submit::{Request, Submission};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Submit a job and follow its output; exits 0 only if it succeeds
+    Run {
+        #[command(flatten)]
+        submission: Submission,
+        /// Start each line with its rank
+        #[arg(long)]
+        tag: bool,
+    },
+    /// Submit a job and print its id
+    Submit {
+        #[command(flatten)]
+        submission: Submission,
+        /// Print the whole job as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Submit an earlier job again, with any changes, and print the new id
+    Rerun {
+        job: JobId,
+        #[command(flatten)]
+        changes: Request,
+        /// Print the whole job as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List jobs, newest first
+    Jobs {
+        /// Only jobs in this state, such as queued, running or failed
+        #[arg(long)]
+        state: Option<JobState>,
+        /// Only this user's jobs (for admins)
+        #[arg(long, value_name = "USER")]
+        owner: Option<String>,
+        /// How many to list, at most 1000
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+        /// Print JSON, as the API gives it
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show one job
+    Show {
+        job: JobId,
+        /// Print JSON, as the API gives it
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a job's output
+    Logs {
+        job: JobId,
+        /// Keep printing until the job ends
+        #[arg(short, long)]
+        follow: bool,
+        /// Only this rank's output
+        #[arg(long)]
+        rank: Option<u32>,
+    },
+    /// Cancel jobs
+    Cancel {
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
+    },
+    /// Delete jobs that have ended, with their logs and files
+    Delete {
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
+    },
+    /// Download what a job wrote
+    Fetch {
+        job: JobId,
+        /// Files or folders of the job [default: all that its run wrote]
+        paths: Vec<FilePath>,
+        /// The folder to put them in
+        #[arg(short, long, value_name = "DIR", default_value = ".")]
+        output: PathBuf,
+        /// Replace files that exist
+        #[arg(short, long)]
+        force: bool,
+    },
+    /// List nodes
+    Nodes {
+        /// Print JSON, as the API gives it
+        #[arg(long)]
+        json: bool,
+    },
+    /// Log in, and save an API token for the other commands
+    Login(login::Options),
+}
+
+pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let client = login::client;
+    match command {
+        Command::Run { submission, tag } => {
+            let client = client()?;
+            let job = submission.send(&client).await?;
+            return follow::run(&client, job, tag).await;
+        }
+        Command::Submit { submission, json } => listing::submitted(&submission.send(&client()?).await?, json)?,
+        Command::Rerun { job, changes, json } => {
+            listing::submitted(&client()?.rerun(job, &changes.into_spec()).await?, json)?
+        }
+        Command::Jobs { state, owner, limit, json } => {
+            listing::jobs(&client()?.jobs(&JobFilter { state, owner, limit: Some(limit), cursor: None }).await?, json)?;
+        }
+        Command::Show { job, json } => listing::job(&client()?.job(job, 0).await?, json)?,
+        Command::Logs { job, follow: true, rank } => follow::logs(&client()?, job, rank).await?,
+        Command::Logs { job, follow: false, rank } => client()?.log(job, rank, &mut tokio::io::stdout()).await?,
+        Command::Cancel { jobs } => return each(jobs, async |client, job| client.cancel(job).await.map(drop)).await,
+        Command::Delete { jobs } => return each(jobs, async |client, job| client.delete(job).await).await,
+        Command::Fetch { job, paths, output, force } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
+        Command::Nodes { json } => listing::nodes(&client()?.nodes().await?, json)?,
+        Command::Login(options) => login::login(options).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// One job's refusal does not spare the others.
+async fn each(
+    jobs: Vec<JobId>,
+    act: impl AsyncFn(&skep_client::Client, JobId) -> Result<(), skep_client::Error>,
+) -> anyhow::Result<ExitCode> {
+    let client = login::client()?;
+    let mut code = ExitCode::SUCCESS;
+    for job in jobs {
+        if let Err(error) = act(&client, job).await {
+            eprintln!("skep: {error}");
+            code = ExitCode::FAILURE;
+        }
+    }
+    Ok(code)
+}

@@ -1,0 +1,121 @@
+//! Prints jobs and nodes, as tables for people or as JSON.
+
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+use bytesize::ByteSize;
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use skep_model::words;
+use skep_protocol::rest::{Job, List, Node};
+
+fn print_json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+}
+
+fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let mut table = Table::new();
+    // Names and messages are other people's text, and must not steer this terminal.
+    let harmless = |cell: String| cell.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    table.load_style(presets::NOTHING).add_rows(rows.into_iter().map(|row| row.map(harmless)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    writeln!(io::stdout(), "{}", table.trim_fmt())
+}
+
+fn node_names(job: &Job) -> String {
+    job.nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(",")
+}
+
+fn run_time(job: &Job) -> String {
+    job.run_time(SystemTime::now().into()).map(words::duration).unwrap_or_default()
+}
+
+pub(crate) fn submitted(job: &Job, json: bool) -> io::Result<()> {
+    if json {
+        return print_json(job);
+    }
+    job.notes.iter().for_each(|note| eprintln!("skep: {note}"));
+    writeln!(io::stdout(), "{}", job.id)
+}
+
+pub(crate) fn jobs(jobs: &List<Job>, json: bool) -> io::Result<()> {
+    if json {
+        return print_json(jobs);
+    }
+    if jobs.items.is_empty() {
+        eprintln!("No jobs. Start one with: skep run hello.c -n 2");
+        return Ok(());
+    }
+    let row = |job: &Job| {
+        [
+            job.id.to_string(),
+            job.name.clone(),
+            job.owner.to_string(),
+            job.state_word(),
+            job.ranks.to_string(),
+            node_names(job),
+            run_time(job),
+        ]
+    };
+    print_table(
+        [["JOB", "NAME", "OWNER", "STATE", "RANKS", "NODES", "TIME"].map(String::from)]
+            .into_iter()
+            .chain(jobs.items.iter().map(row)),
+    )?;
+    if jobs.next.is_some() {
+        eprintln!("There are older jobs. List more with --limit.");
+    }
+    Ok(())
+}
+
+pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
+    if json {
+        return print_json(job);
+    }
+    let text = |value: Option<&dyn ToString>| value.map(ToString::to_string).unwrap_or_default();
+    let facts = [
+        ("Job", format!("{} ({})", job.id, job.name)),
+        ("Owner", job.owner.to_string()),
+        ("State", job.state_word()),
+        ("Waiting", text(job.waiting.as_ref().map(|waiting| &waiting.message as _))),
+        ("Expected start", text(job.waiting.as_ref().and_then(|waiting| Some(waiting.estimated_start.as_ref()? as _)))),
+        ("Outcome", text(job.outcome.as_ref().map(|outcome| &outcome.message as _))),
+        ("Ranks", job.ranks.to_string()),
+        ("Nodes", node_names(job)),
+        ("Submitted", job.submitted_at.to_string()),
+        ("Run time", run_time(job)),
+        ("Time limit", words::seconds(job.time_limit_s)),
+        ("Build", job.build_command.clone().unwrap_or_default()),
+        ("Run", job.run_command.clone()),
+        ("Notes", job.notes.join("\n")),
+    ];
+    print_table(
+        facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.to_owned(), value]),
+    )
+}
+
+pub(crate) fn nodes(nodes: &List<Node>, json: bool) -> io::Result<()> {
+    if json {
+        return print_json(nodes);
+    }
+    let row = |node: &Node| {
+        let health = |show: fn(skep_model::Health) -> String| node.health.map(show).unwrap_or_default();
+        [
+            node.name.to_string(),
+            node.state.to_string(),
+            format!("{}/{}", node.cores_in_use, node.cores),
+            health(|health| format!("{:.2}", health.load)),
+            health(|health| {
+                format!("{} of {}", ByteSize::mib(health.memory_used_mb), ByteSize::mib(health.memory_total_mb))
+            }),
+            node.reason.iter().chain(&node.unenforced).cloned().collect::<Vec<_>>().join("\n"),
+        ]
+    };
+    print_table(
+        [["NODE", "STATE", "CORES", "LOAD", "MEMORY", ""].map(String::from)]
+            .into_iter()
+            .chain(nodes.items.iter().map(row)),
+    )
+}

@@ -1,0 +1,73 @@
+//! Says why a build failed, from its result and the compilers' output.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use skep_model::words::seconds;
+use skep_model::{Cause, Ending, Exit, NodeName, Outcome, TaskResult};
+
+/// Each captures a place and a message: GCC, gfortran, and the linker with and without a line.
+static ERRORS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        r"(?m)^(?:\./)?([^/\s].*?:\d+)(?::\d+)?: (?:fatal )?error: (.+)$",
+        r"(?m)^(?:\./)?([^/\s].*?:\d+):\d+(?:-\d+)?:\n(?:[ \d]*(?:\|.*)?\n|\.+\n)*(?:Fatal )?Error: (.+?)(?: at \(1\))?$",
+        r"(?m)^(?:.*ld: )?/job/(?:\./)?(.+?:\d+): ((?:undefined reference|multiple definition) [^;\n]+)",
+        r"(?m)()((?:undefined reference to|cannot find -l|Fatal Error: |error: ).+|\S+: command not found)$",
+    ]
+    .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+});
+
+/// `None` if the build succeeded.
+pub fn build_failure(node: &NodeName, result: &TaskResult, time_limit_s: u32, output: &str) -> Option<Outcome> {
+    let failed = |message: String| Outcome::new(Cause::BuildFailed, message);
+    Some(match &result.ending {
+        Ending::Exited(Exit::Code(0)) => return None,
+        _ if result.out_of_memory => {
+            failed(format!("The build used more than its {} MiB of memory.", result.memory_limit_mb))
+        }
+        Ending::Exited(exit) => failed(match first_error(output) {
+            Some(error) => format!("The build failed{error}."),
+            None => format!("The build failed with exit code {}.", exit.code()),
+        })
+        .with_code(exit.code()),
+        Ending::TimeLimit => failed(format!("The build took longer than {} and was stopped.", seconds(time_limit_s))),
+        Ending::Stopped => failed("The build was stopped.".into()),
+        Ending::Fault(fault) => {
+            Outcome::new(Cause::LaunchFailed, format!("Node {node} could not build the job: {fault}."))
+        }
+    })
+}
+
+fn first_error(output: &str) -> Option<String> {
+    let found = ERRORS.iter().find_map(|pattern| pattern.captures(output))?;
+    let message: String = found[2].trim_end_matches(['.', '\r']).chars().take(300).collect();
+    Some(match &found[1] {
+        "" => format!(": {message}"),
+        place => format!(" at {place}: {message}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_error;
+
+    #[test]
+    fn the_first_error_is_found_among_warnings() {
+        let gcc = "a b.c:3:1: warning: x\n./a b.c:11:5: error: 'n' undeclared\na b.c:12:1: error: y\n";
+        assert_eq!(first_error(gcc).unwrap(), " at a b.c:11: 'n' undeclared");
+        let gfortran = "m.f90:2:3:\n\n    2 | x\n      | 1\nWarning: old\nm.f90:4:9:\n\n    4 |   call\n      |      1\nError: Syntax error at (1)\n";
+        assert_eq!(first_error(gfortran).unwrap(), " at m.f90:4: Syntax error");
+    }
+
+    #[test]
+    fn an_error_in_a_system_header_gives_way_to_one_in_the_users_file() {
+        let output = "/usr/include/v.h:9:1: error: deep\nmain.cpp:5:2: error: no match\n";
+        assert_eq!(first_error(output).unwrap(), " at main.cpp:5: no match");
+    }
+
+    #[test]
+    fn linker_errors_name_the_symbol() {
+        let output = "/usr/bin/ld: /tmp/c.o: in function `main':\n/job/./m.c:7: undefined reference to `f'\ncollect2: error: ld returned 1 exit status\n";
+        assert_eq!(first_error(output).unwrap(), " at m.c:7: undefined reference to `f'");
+    }
+}

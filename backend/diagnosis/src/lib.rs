@@ -1,0 +1,13 @@
+//! Turns what the nodes saw into one sentence on why a job ended.
+//!
+//! Everything here reads text and numbers that the job could have forged. They may change that
+//! job's outcome and nothing else.
+
+mod build;
+mod probe;
+mod run;
+mod signal;
+
+pub use build::build_failure;
+pub use probe::{Marks, PROBE, PROBE_VARIABLE};
+pub use run::{run_outcome, serial_note};

@@ -1,0 +1,100 @@
+//! The verdict on a run. The ranks give it, since `mpirun`'s exit code is wrong too often.
+//!
+//! One failure brings down the other ranks, and some of those fail in ways of their own. So causes
+//! are tried from the most telling to the least, and the earliest of a kind is taken.
+
+use std::time::Duration;
+
+use skep_model::words::{count, duration, seconds};
+use skep_model::{Cause, Ending, Exit, Failure, Launch, NodeName, Outcome, Plan, TaskResult};
+
+use crate::signal::fate;
+
+/// `results` has one entry for each node, with the node that ran the command first.
+pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome {
+    let head = results[0].1;
+    let in_shell = matches!(plan.launch, Launch::Shell(_));
+    let completed = || {
+        let elapsed = duration(Duration::from_millis(head.elapsed_ms));
+        let what = match results.len() {
+            _ if in_shell => "The command".to_owned(),
+            1 => count(plan.ranks, "rank"),
+            nodes => format!("{} on {nodes} nodes", count(plan.ranks, "rank")),
+        };
+        Outcome::new(Cause::Completed, format!("{what} finished in {elapsed}.")).with_code(0)
+    };
+    let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0));
+    // A shell line may survive a failed launch on purpose.
+    if in_shell && exited_cleanly {
+        return completed();
+    }
+    if let Some(outcome) = limit_reached(plan, results, exited_cleanly).or_else(|| rank_failure(results)) {
+        return outcome;
+    }
+    let what = if in_shell { "The command" } else { "mpirun" };
+    match head.ending {
+        Ending::Exited(Exit::Code(0)) => completed(),
+        Ending::Exited(Exit::Code(code)) => Outcome::new(Cause::ExitCode, exited(what, code)).with_code(code),
+        Ending::Exited(exit @ Exit::Signal(signal)) => {
+            Outcome::new(Cause::Signal, format!("{what} {}.", fate(signal))).with_code(exit.code())
+        }
+        _ => Outcome::new(Cause::LaunchFailed, "The job was stopped before its program ended."),
+    }
+}
+
+fn limit_reached(plan: &Plan, results: &[(&NodeName, &TaskResult)], exited_cleanly: bool) -> Option<Outcome> {
+    if let Some((node, result)) = results.iter().find(|(_, result)| result.out_of_memory && !exited_cleanly) {
+        let limit = result.memory_limit_mb;
+        return Some(Outcome::new(
+            Cause::MemoryLimit,
+            format!("The job needed more than its {limit} MiB of memory on {node} and was stopped."),
+        ));
+    }
+    results.iter().find_map(|(node, result)| match &result.ending {
+        Ending::Fault(fault) => {
+            Some(Outcome::new(Cause::LaunchFailed, format!("Node {node} could not run the job: {fault}.")))
+        }
+        Ending::TimeLimit if !exited_cleanly => Some(Outcome::new(
+            Cause::TimeLimit,
+            format!("The job reached its time limit of {} and was stopped.", seconds(plan.time_limit_s)),
+        )),
+        _ => None,
+    })
+}
+
+fn rank_failure(results: &[(&NodeName, &TaskResult)]) -> Option<Outcome> {
+    let failures = results.iter().flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
+    // An error in a call may be only the loss of a peer.
+    let (node, end) = failures.min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
+    let who = format!("Rank {} on {node}", end.rank);
+    let (cause, message, code) = match end.failure {
+        Failure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}.", fate(signal)), exit.code()),
+        Failure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited(&who, code), code),
+        Failure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}."), code),
+        Failure::MpiError(code) => {
+            (Cause::MpiAbort, format!("{who} was stopped by an error in an MPI call, which its output names."), code)
+        }
+        Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited without calling MPI_Finalize."), 1),
+    };
+    Some(Outcome::new(cause, message).with_code(code))
+}
+
+/// The warning for a program that ran as several copies of itself, and not as one MPI program.
+pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<String> {
+    let serial: u64 = results.iter().map(|(_, result)| u64::from(result.serial_ranks)).sum();
+    (serial > 1).then(|| match plan.launch {
+        Launch::Program(_) => format!(
+            "The program never called MPI_Init, so its {serial} ranks were separate serial copies. Was it built without MPI?"
+        ),
+        Launch::Shell(_) => format!("{serial} of the processes that mpirun started never called MPI_Init, so they were separate serial copies."),
+    })
+}
+
+fn exited(who: &str, code: i32) -> String {
+    let hint = match code {
+        126 => ", which usually means that a file could not be executed",
+        127 => ", which usually means that a program or library was not found",
+        _ => "",
+    };
+    format!("{who} exited with code {code}{hint}.")
+}

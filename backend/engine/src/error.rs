@@ -1,0 +1,61 @@
+//! Every way in which a request can be refused. The texts are for the person who made it.
+
+use skep_model::Invalid;
+use skep_scheduler::NeverFits;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Forbidden(&'static str),
+    /// Also for what exists and is somebody else's.
+    #[error("There is no {0}.")]
+    NotFound(String),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    NeverFits(#[from] NeverFits),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
+    NameTaken(String),
+    /// The job is not in a state that allows this.
+    #[error("{0}")]
+    WrongState(String),
+    #[error("This Idempotency-Key was used for a different request. Use a new key for each job.")]
+    KeyReused,
+    #[error("Too many failed logins. Try again in {0} seconds.")]
+    Throttled(u64),
+    #[error("The server's disk is full, so nothing was saved. Tell the cluster's admin.")]
+    DiskFull,
+    /// The cause is in the server's log, and not for users.
+    #[error("The server could not do this. Try again; its log has the cause.")]
+    Internal,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn internal(cause: impl std::fmt::Display) -> Self {
+        tracing::error!("{cause}");
+        Self::Internal
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(Invalid(message.into()))
+    }
+}
+
+impl From<skep_store::Error> for Error {
+    fn from(error: skep_store::Error) -> Self {
+        let internal = Self::internal(format_args!("The data folder: {error}"));
+        if error.is_disk_full() { Self::DiskFull } else { internal }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        skep_store::Error::from(error).into()
+    }
+}

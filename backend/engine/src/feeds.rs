@@ -1,0 +1,89 @@
+//! What changes too often to be stored, and the signals that wake viewers.
+//!
+//! A signal carries no data. Whoever wakes reads the present state, so a slow viewer holds up
+//! nobody and misses nothing.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use skep_model::{Health, JobId, NodeName, Waiting};
+use tokio::sync::watch;
+
+use crate::queue::NodeStatus;
+
+#[derive(Default)]
+pub(crate) struct Feeds {
+    state: Mutex<State>,
+    pub any_job: watch::Sender<()>,
+    pub any_node: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    waits: HashMap<JobId, Waiting>,
+    nodes: Arc<Vec<NodeStatus>>,
+    health: HashMap<NodeName, Health>,
+    /// The number counts changes to the job itself. New output wakes viewers and leaves it alone.
+    watched: HashMap<JobId, watch::Sender<u64>>,
+}
+
+impl Feeds {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder of this lock panics")
+    }
+
+    pub fn publish(
+        &self,
+        changed: impl IntoIterator<Item = JobId>,
+        waits: HashMap<JobId, Waiting>,
+        nodes: Vec<NodeStatus>,
+    ) {
+        let mut state = self.state();
+        let earlier = std::mem::replace(&mut state.waits, waits);
+        let differs = |job: &&JobId| earlier.get(job) != state.waits.get(job);
+        let waits_changed: Vec<JobId> = earlier.keys().chain(state.waits.keys()).filter(differs).copied().collect();
+        if *state.nodes != nodes {
+            state.nodes = Arc::new(nodes);
+            self.any_node.send_replace(());
+        }
+        drop(state);
+        self.jobs_changed(changed.into_iter().chain(waits_changed));
+    }
+
+    pub fn jobs_changed(&self, jobs: impl IntoIterator<Item = JobId>) {
+        let mut jobs = jobs.into_iter().peekable();
+        if jobs.peek().is_some() {
+            self.any_job.send_replace(());
+        }
+        let mut state = self.state();
+        state.watched.retain(|_, viewers| !viewers.is_closed());
+        jobs.filter_map(|job| state.watched.get(&job)).for_each(|viewers| viewers.send_modify(|changes| *changes += 1));
+    }
+
+    pub fn output_grew(&self, job: JobId) {
+        if let Some(viewers) = self.state().watched.get(&job) {
+            viewers.send_modify(|_| ());
+        }
+    }
+
+    pub fn watch(&self, job: JobId) -> watch::Receiver<u64> {
+        self.state().watched.entry(job).or_default().subscribe()
+    }
+
+    pub fn waiting(&self, job: JobId) -> Option<Waiting> {
+        self.state().waits.get(&job).cloned()
+    }
+
+    pub fn nodes(&self) -> Arc<Vec<NodeStatus>> {
+        self.state().nodes.clone()
+    }
+
+    pub fn set_health(&self, node: &NodeName, health: Health) {
+        self.state().health.insert(node.clone(), health);
+        self.any_node.send_replace(());
+    }
+
+    pub fn health(&self, node: &NodeName) -> Option<Health> {
+        self.state().health.get(node).copied()
+    }
+}

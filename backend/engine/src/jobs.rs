@@ -1,0 +1,155 @@
+//! Looking at jobs, and ending them. Somebody else's job does not exist, except for an admin.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use skep_model::{Job, JobId, JobState, User, WaitReason, Waiting};
+use skep_protocol::rest::{self, JobFilter, List};
+use skep_store::JobQuery;
+use tokio::sync::watch;
+
+use crate::owner::Command;
+use crate::{Engine, Error, Result};
+
+const DEFAULT_PAGE: u32 = 50;
+const MAX_PAGE: u32 = 1000;
+
+impl Engine {
+    pub(crate) async fn visible_job(&self, actor: &User, id: JobId) -> Result<Job> {
+        self.store
+            .job(id)
+            .await?
+            .filter(|job| actor.may_see(job.owner))
+            .ok_or_else(|| Error::NotFound(format!("job {id}")))
+    }
+
+    fn view(&self, job: Job) -> rest::Job {
+        let waiting = match job.state {
+            JobState::Building => self.feeds.waiting(job.id),
+            // Only jobs near the head have a reason of their own.
+            JobState::Queued => self.feeds.waiting(job.id).or_else(|| {
+                let message = "Waiting for its turn in the queue.".to_owned();
+                Some(Waiting { reason: WaitReason::QueueOrder, message, estimated_start: None })
+            }),
+            _ => None,
+        };
+        rest::Job {
+            run_command: skep_intake::run_command(&job.plan),
+            id: job.id,
+            name: job.plan.name,
+            owner: job.owner_name,
+            state: job.state,
+            stopping: job.stopping.is_some(),
+            ranks: job.plan.ranks,
+            threads: job.plan.threads,
+            nodes: job.placement.into_iter().map(|part| part.node).collect(),
+            time_limit_s: job.plan.time_limit_s,
+            attempt: job.attempt,
+            submitted_at: job.submitted_at,
+            started_at: job.started_at,
+            finished_at: job.finished_at,
+            waiting,
+            outcome: job.outcome,
+            notes: job.notes,
+            build_command: job.plan.build,
+            build_reused_from: job.build_reused_from,
+            spec: job.spec,
+        }
+    }
+
+    pub async fn job(&self, actor: &User, id: JobId) -> Result<rest::Job> {
+        Ok(self.view(self.visible_job(actor, id).await?))
+    }
+
+    /// The job once it has ended, or as it is when `patience` runs out.
+    pub async fn wait_for_job(&self, actor: &User, id: JobId, patience: Duration) -> Result<rest::Job> {
+        let mut changes = self.feeds.watch(id);
+        let deadline = tokio::time::Instant::now() + patience;
+        loop {
+            let seen = *changes.borrow_and_update();
+            let job = self.job(actor, id).await?;
+            if job.state.is_final()
+                || tokio::time::timeout_at(deadline, changes.wait_for(|&count| count != seen)).await.is_err()
+            {
+                return Ok(job);
+            }
+        }
+    }
+
+    /// Newest first.
+    pub async fn jobs(&self, actor: &User, filter: &JobFilter) -> Result<List<rest::Job>> {
+        let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
+        if !(1..=MAX_PAGE).contains(&limit) {
+            return Err(Error::invalid(format!("limit must be from 1 to {MAX_PAGE}.")));
+        }
+        let before = filter.cursor.as_deref().map(str::parse).transpose();
+        let before = before.map_err(|_| Error::invalid("cursor must be the next of an earlier page."))?;
+        let owner = match &filter.owner {
+            None => (!actor.is_admin()).then_some(actor.id),
+            Some(name) => match self.store.user_named(name).await?.filter(|owner| actor.may_see(owner.id)) {
+                Some(owner) => Some(owner.id),
+                None => return Ok(Vec::new().into()),
+            },
+        };
+        let mut jobs = self.store.jobs(&JobQuery { owner, state: filter.state, before, limit: limit + 1 }).await?;
+        let has_more = jobs.len() > limit as usize;
+        jobs.truncate(limit as usize);
+        let next = jobs.last().filter(|_| has_more).map(|last| last.id.to_string());
+        Ok(List { items: jobs.into_iter().map(|job| self.view(job)).collect(), next })
+    }
+
+    /// Wakes when any job changes, and says nothing of which.
+    pub fn watch_jobs(&self) -> watch::Receiver<()> {
+        self.feeds.any_job.subscribe()
+    }
+
+    /// Wakes when this job changes, which alters the number, and when it prints.
+    pub fn watch_job(&self, id: JobId) -> watch::Receiver<u64> {
+        self.feeds.watch(id)
+    }
+
+    /// Returns once the request is on disk. A running job ends when its nodes confirm.
+    pub async fn cancel(&self, actor: &User, id: JobId) -> Result<rest::Job> {
+        let state = self.visible_job(actor, id).await?.state;
+        if state.is_final() && state != JobState::Cancelled {
+            return Err(Error::WrongState(format!("Job {id} has already {state}.")));
+        }
+        self.owner.ask(Command::Cancel { job: id, by: actor.name.clone() }).await?;
+        self.job(actor, id).await
+    }
+
+    pub async fn delete_job(&self, actor: &User, id: JobId) -> Result<()> {
+        self.visible_job(actor, id).await?;
+        if !self.store.delete_finished_job(id).await? {
+            return Err(Error::WrongState(format!("Job {id} has not ended. Cancel it first.")));
+        }
+        self.feeds.jobs_changed([id]);
+        Ok(())
+    }
+
+    /// The latest version of each file, by path.
+    pub async fn files(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
+        self.visible_job(actor, id).await?;
+        let latest: BTreeMap<_, _> = self
+            .store
+            .job_files(id)
+            .await?
+            .into_iter()
+            .map(|(origin, file)| (file.path, (origin, file.size, file.executable)))
+            .collect();
+        Ok(latest
+            .into_iter()
+            .map(|(path, (origin, size, executable))| rest::File { path, size, executable, origin })
+            .collect())
+    }
+
+    pub async fn open_file(&self, actor: &User, id: JobId, path: &str) -> Result<tokio::fs::File> {
+        self.visible_job(actor, id).await?;
+        let digest = self
+            .store
+            .job_file(id, path)
+            .await?
+            .ok_or_else(|| Error::NotFound(format!("file \"{path}\" in job {id}")))?;
+        Ok(tokio::fs::File::open(self.store.blobs.path(&digest)).await?)
+    }
+}

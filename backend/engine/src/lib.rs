@@ -1,0 +1,104 @@
+//! The server's rules. Pages, the REST API and WebSockets all call the methods of [`Engine`], and
+//! each of those takes the acting user and decides what that user may do.
+//!
+//! Only [`owner`] changes jobs that have not finished. Everything else reads the database.
+
+mod accounts;
+mod error;
+mod feeds;
+mod jobs;
+mod live;
+mod nodes;
+mod owner;
+mod passwords;
+mod queue;
+mod session;
+mod settings;
+mod submit;
+mod upload;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use skep_model::Timestamp;
+use skep_store::Store;
+
+pub use accounts::admin_token;
+pub use error::{Error, Result};
+pub use live::LiveJob;
+pub use settings::Settings;
+pub use skep_store::{SESSION_USER_KEY, Sessions};
+pub use upload::Upload;
+
+use crate::feeds::Feeds;
+use crate::owner::Owner;
+use crate::passwords::Passwords;
+
+/// How often unused content is looked for, and how old it must be.
+const SWEEP: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Engine {
+    store: Store,
+    settings: Arc<Settings>,
+    owner: owner::Handle,
+    feeds: Arc<Feeds>,
+    passwords: Arc<Passwords>,
+    /// The secret in the link that makes the first admin, until it has been used.
+    setup_token: Arc<tokio::sync::Mutex<Option<String>>>,
+}
+
+impl Engine {
+    /// The caller sees to it that no other server uses `data`.
+    pub async fn start(data: &Path, settings: Settings) -> skep_store::Result<Self> {
+        let store = Store::open(data).await?;
+        let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
+        let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
+        let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
+        tokio::spawn(sweep(store.clone()));
+        Ok(Self { store, settings, owner, feeds, passwords: Arc::default(), setup_token: Arc::new(setup_token.into()) })
+    }
+
+    /// Returns only if the queue's owner has died, after which the server must not carry on.
+    pub async fn failed(&self) {
+        self.owner.stopped().await;
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn sessions(&self) -> Sessions {
+        Sessions(self.store.clone())
+    }
+}
+
+async fn sweep(store: Store) {
+    loop {
+        if let Err(error) = store.sweep_blobs(SWEEP).await.and(store.sweep_expired(now()).await) {
+            tracing::warn!("Cannot clear away unused data: {error}");
+        }
+        tokio::time::sleep(SWEEP).await;
+    }
+}
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+/// 192 random bits, behind a prefix that says what they open.
+pub fn new_secret(kind: &str) -> String {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).expect("Linux always has random numbers");
+    format!("skep_{kind}_{}", hex::encode(bytes))
+}
+
+/// Compares in constant time.
+pub fn is_same_secret(a: &str, b: &str) -> bool {
+    blake3::hash(a.as_bytes()) == blake3::hash(b.as_bytes())
+}
+
+fn require_admin(actor: &skep_model::User) -> Result<()> {
+    if actor.is_admin() { Ok(()) } else { Err(Error::Forbidden("Only an admin may do this.")) }
+}

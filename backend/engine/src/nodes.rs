@@ -1,0 +1,154 @@
+//! Nodes: listing, joining and revoking them, and the file contents that they may send and fetch.
+
+use bytes::Bytes;
+use futures_util::Stream;
+use skep_model::{Digest, JobId, NodeName, NodeState, User};
+use skep_protocol::rest::{self, JoinToken, NewJoinToken};
+use skep_protocol::worker::{Identity, Join, StoredBlob};
+use skep_store::Enrolment;
+use tokio::sync::watch;
+
+use crate::owner::Command;
+use crate::queue::NodeStatus;
+use crate::settings::bytes;
+use crate::{Engine, Error, Result, new_secret, now, require_admin};
+
+const DEFAULT_JOIN_TOKEN_LIFE_S: u32 = 24 * 3600;
+
+impl Engine {
+    /// Every user may see every node.
+    pub fn nodes(&self, _actor: &User) -> Vec<rest::Node> {
+        self.feeds.nodes().iter().map(|status| self.node_view(status)).collect()
+    }
+
+    fn node_view(&self, status: &NodeStatus) -> rest::Node {
+        let machine = status.machine.as_deref().cloned().unwrap_or_default();
+        rest::Node {
+            name: status.name.clone(),
+            state: status.state,
+            reason: if status.revoked { Some("Its credential was revoked.".into()) } else { machine.fault },
+            revoked: status.revoked,
+            cores: machine.cores,
+            cores_in_use: status.cores_in_use,
+            memory_mb: machine.memory_mb,
+            health: self
+                .feeds
+                .health(&status.name)
+                .filter(|_| !matches!(status.state, NodeState::Unknown | NodeState::Down)),
+            address: machine.address.map(|address| address.to_string()),
+            toolchain: machine.toolchain,
+            version: machine.version,
+            unenforced: machine.unenforced,
+        }
+    }
+
+    pub fn watch_nodes(&self) -> watch::Receiver<()> {
+        self.feeds.any_node.subscribe()
+    }
+
+    /// Returns when the node's worker has connected, or never will since it is revoked.
+    pub async fn wait_for_node(&self, node: &NodeName) {
+        let settled =
+            |status: &NodeStatus| status.revoked || !matches!(status.state, NodeState::Unknown | NodeState::Down);
+        let mut changes = self.watch_nodes();
+        while !self.feeds.nodes().iter().any(|status| status.name == *node && settled(status))
+            && changes.changed().await.is_ok()
+        {}
+    }
+
+    pub async fn add_join_token(&self, actor: &User, new: NewJoinToken) -> Result<JoinToken> {
+        require_admin(actor)?;
+        let (uses, life_s) = (new.uses.unwrap_or(1), new.expires_in_s.unwrap_or(DEFAULT_JOIN_TOKEN_LIFE_S));
+        if uses == 0 || life_s == 0 {
+            return Err(Error::invalid("uses and expires_in_s must each be at least 1."));
+        }
+        let token = JoinToken { token: new_secret("join"), uses, expires_at: now().plus_seconds(life_s) };
+        self.store.add_join_token(&token.token, uses, actor.id, token.expires_at).await?;
+        Ok(token)
+    }
+
+    pub async fn join(&self, join: Join) -> Result<Identity> {
+        self.enrol(Some(&join.token), join.name, join.may_rename).await
+    }
+
+    /// For the worker that the server itself starts.
+    pub async fn join_own_worker(&self, name: NodeName) -> Result<Identity> {
+        self.enrol(None, name, true).await
+    }
+
+    async fn enrol(&self, token: Option<&str>, name: NodeName, may_rename: bool) -> Result<Identity> {
+        let numbered =
+            (2..10_000).take_while(|_| may_rename).filter_map(|number| format!("{name:.58}-{number}").parse().ok());
+        let credential = new_secret("node");
+        match self.store.enrol(token, std::iter::once(name.clone()).chain(numbered), &credential, now()).await? {
+            Enrolment::Joined(name) => {
+                self.owner.ask(Command::Enrolled(name.clone())).await?;
+                Ok(Identity { name, credential })
+            }
+            Enrolment::BadToken => Err(Error::Unauthenticated(
+                "The join token is wrong, used up or expired. Make a new one on the admin page.",
+            )),
+            Enrolment::NameTaken => Err(Error::NameTaken(format!(
+                "There is already a node named {name}. Choose another --name, or revoke that node first."
+            ))),
+        }
+    }
+
+    /// The node's running jobs fail, and its name is free to join again.
+    pub async fn revoke_node(&self, actor: &User, name: &str) -> Result<rest::Node> {
+        require_admin(actor)?;
+        let find = || {
+            self.nodes(actor)
+                .into_iter()
+                .find(|node| node.name.as_str() == name)
+                .ok_or_else(|| Error::NotFound(format!("node \"{name}\"")))
+        };
+        let node = find()?.name;
+        let (store, owner) = (self.store.clone(), self.owner.clone());
+        // In a task of its own, so that a client that hangs up cannot leave it half done.
+        let revoke = tokio::spawn(async move {
+            store.revoke_node(&node).await?;
+            owner.ask(Command::Revoked(node)).await
+        });
+        revoke.await.map_err(Error::internal)??;
+        find()
+    }
+
+    pub async fn node_with_credential(&self, credential: &str) -> Result<NodeName> {
+        self.store
+            .node_with_credential(credential)
+            .await?
+            .ok_or(Error::Unauthenticated("The node's credential is wrong or has been revoked."))
+    }
+
+    async fn require_task(&self, node: &NodeName, id: JobId) -> Result<()> {
+        let job = self.store.job(id).await?.filter(|job| !job.state.is_final());
+        let is_here = job.is_some_and(|job| {
+            job.builder.as_ref() == Some(node) || job.placement.iter().any(|part| part.node == *node)
+        });
+        if is_here { Ok(()) } else { Err(Error::NotFound(format!("job {id} on this node"))) }
+    }
+
+    pub async fn open_blob(&self, node: &NodeName, job: JobId, digest: &Digest) -> Result<tokio::fs::File> {
+        self.require_task(node, job).await?;
+        if !self.store.job_has_content(job, digest.as_str()).await? {
+            return Err(Error::NotFound(format!("such content in job {job}")));
+        }
+        Ok(tokio::fs::File::open(self.store.blobs.path(digest)).await?)
+    }
+
+    pub async fn store_blob(
+        &self,
+        node: &NodeName,
+        job: JobId,
+        content: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<StoredBlob> {
+        self.require_task(node, job).await?;
+        let (file, incoming) = self.store.blobs.incoming()?;
+        if !Self::receive(file, content, &mut bytes(self.settings.result_limit_mb)).await? {
+            return Err(Error::TooLarge(format!("A result may have at most {} MiB.", self.settings.result_limit_mb)));
+        }
+        let (digest, size) = self.store.blobs.keep(incoming).await?;
+        Ok(StoredBlob { digest, size })
+    }
+}

@@ -1,0 +1,201 @@
+//! The one task that owns the queue.
+//!
+//! It takes all the commands that are waiting, applies them, schedules, and commits once. Only then
+//! does it answer, message workers and wake viewers. If the commit fails it rebuilds the queue from
+//! the database and drops every worker, which then repeats its reports.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use skep_model::{JobId, Machine, NodeName, TaskId, UserName};
+use skep_protocol::worker::ToWorker;
+use skep_store::Store;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::feeds::Feeds;
+use crate::queue::{Queue, Submission, TaskReport, overlay};
+use crate::{Error, Result, Settings, now};
+
+const BATCH: usize = 256;
+
+/// Tells one connection of a node from its others.
+pub(crate) type SessionId = u64;
+
+pub(crate) enum Command {
+    Submit(Box<Submission>),
+    Cancel {
+        job: JobId,
+        by: UserName,
+    },
+    Enrolled(NodeName),
+    Revoked(NodeName),
+    Connected {
+        node: NodeName,
+        session: SessionId,
+        outbox: mpsc::Sender<ToWorker>,
+        machine: Box<Machine>,
+        kept: Vec<TaskId>,
+    },
+    Disconnected {
+        node: NodeName,
+        session: SessionId,
+    },
+    Report {
+        node: NodeName,
+        session: SessionId,
+        task: TaskId,
+        report: TaskReport,
+    },
+}
+
+/// The job that a submission made or found.
+type Answer = Result<Option<JobId>>;
+type Request = (Command, Option<oneshot::Sender<Answer>>);
+
+#[derive(Clone)]
+pub(crate) struct Handle(mpsc::Sender<Request>);
+
+impl Handle {
+    /// Returns once the command's effects are committed.
+    pub async fn ask(&self, command: Command) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        self.0.send((command, Some(reply))).await.map_err(Error::internal)?;
+        answer.await.map_err(Error::internal)?
+    }
+
+    pub async fn tell(&self, command: Command) -> Result<()> {
+        self.0.send((command, None)).await.map_err(Error::internal)
+    }
+
+    pub async fn stopped(&self) {
+        self.0.closed().await;
+    }
+}
+
+pub(crate) struct Owner {
+    store: Store,
+    settings: Arc<Settings>,
+    feeds: Arc<Feeds>,
+    queue: Queue,
+    sessions: HashMap<NodeName, (SessionId, mpsc::Sender<ToWorker>)>,
+}
+
+async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
+    let mut jobs = Vec::new();
+    for job in store.unfinished_jobs().await? {
+        let files = store.job_files(job.id).await?.into_iter().map(|(_, file)| file);
+        jobs.push((job, overlay(files, &[])));
+    }
+    Ok(Queue::restore(settings.clone(), store.last_job_id().await?, jobs, store.nodes().await?, now()))
+}
+
+impl Owner {
+    pub async fn spawn(store: Store, settings: Arc<Settings>, feeds: Arc<Feeds>) -> skep_store::Result<Handle> {
+        let queue = load(&store, &settings).await?;
+        let mut owner = Self { store, settings, feeds, queue, sessions: HashMap::new() };
+        owner.conclude().await?;
+        let (handle, inbox) = mpsc::channel(BATCH);
+        tokio::spawn(owner.run(inbox));
+        Ok(Handle(handle))
+    }
+
+    async fn run(mut self, mut inbox: mpsc::Receiver<Request>) {
+        let mut requests = Vec::new();
+        loop {
+            let patience = self.queue.next_deadline().map_or(Duration::MAX, |deadline| deadline.since(now()));
+            if tokio::time::timeout(patience, inbox.recv_many(&mut requests, BATCH)).await == Ok(0) {
+                return;
+            }
+            self.queue.set_time(now());
+            let mut answers = Vec::new();
+            for (command, reply) in requests.drain(..) {
+                answers.push((reply, self.apply(command).await));
+            }
+            let failure = self.conclude().await.err().map(Error::from);
+            for (reply, answer) in answers {
+                let answer = match failure {
+                    None => answer,
+                    Some(Error::DiskFull) => Err(Error::DiskFull),
+                    Some(_) => Err(Error::Internal),
+                };
+                // Whoever asked may have hung up.
+                let _ = reply.map(|reply| reply.send(answer));
+            }
+            if failure.is_some() {
+                self.recover().await;
+            }
+        }
+    }
+
+    async fn apply(&mut self, command: Command) -> Answer {
+        match command {
+            Command::Submit(submission) => return self.submit(*submission).await.map(Some),
+            Command::Cancel { job, by } => self.queue.on_cancel(job, &by),
+            Command::Enrolled(node) => self.queue.on_enrolled(node),
+            Command::Revoked(node) => {
+                self.sessions.remove(&node);
+                self.queue.on_revoked(&node);
+            }
+            Command::Connected { node, session, outbox, machine, kept } => {
+                if self.queue.on_connected(&node, *machine, &kept)
+                    && let Some((_, earlier)) = self.sessions.insert(node, (session, outbox))
+                {
+                    let _ = earlier.try_send(ToWorker::Replaced);
+                }
+            }
+            Command::Disconnected { node, session } if self.is_current(&node, session) => self.disconnect(&node),
+            Command::Report { node, session, task, report } if self.is_current(&node, session) => {
+                self.queue.on_report(&node, task, report);
+            }
+            Command::Disconnected { .. } | Command::Report { .. } => {}
+        }
+        Ok(None)
+    }
+
+    async fn submit(&mut self, submission: Submission) -> Result<JobId> {
+        if let Some(idempotency) = &submission.idempotency {
+            let (owner, key) = (submission.owner.id, &idempotency.key);
+            let stored = self.store.job_with_idempotency_key(owner, key).await?;
+            if let Some((job, request_hash)) = stored.or_else(|| self.queue.uncommitted_key(owner, key)) {
+                return if request_hash == idempotency.request_hash { Ok(job) } else { Err(Error::KeyReused) };
+            }
+        }
+        Ok(self.queue.on_submit(submission)?)
+    }
+
+    fn is_current(&self, node: &NodeName, session: SessionId) -> bool {
+        self.sessions.get(node).is_some_and(|(current, _)| *current == session)
+    }
+
+    fn disconnect(&mut self, node: &NodeName) {
+        self.sessions.remove(node);
+        self.queue.on_disconnected(node);
+    }
+
+    async fn conclude(&mut self) -> skep_store::Result<()> {
+        self.queue.expire_nodes();
+        let waits = self.queue.dispatch();
+        let effects = self.queue.take_effects();
+        self.store.commit(&effects.batch).await?;
+        for (node, message) in effects.messages {
+            // A node that is away, or too far behind, is told everything when it connects again.
+            if self.sessions.get(&node).is_some_and(|(_, outbox)| outbox.try_send(message).is_err()) {
+                self.disconnect(&node);
+            }
+        }
+        self.feeds.publish(effects.batch.jobs.into_keys(), waits, self.queue.node_statuses());
+        Ok(())
+    }
+
+    async fn recover(&mut self) {
+        self.sessions.clear();
+        self.queue = loop {
+            // The pause keeps a lasting fault from becoming a busy loop.
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            if let Ok(queue) = load(&self.store, &self.settings).await {
+                break queue;
+            }
+        };
+    }
+}

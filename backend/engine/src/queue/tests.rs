@@ -1,0 +1,114 @@
+//! Orders of events that real processes reach only by chance.
+
+use skep_model::{Ending, Exit, Launch, RemoteExit, Role, TaskResult};
+
+use super::*;
+
+fn node(name: &str) -> NodeName {
+    name.parse().unwrap()
+}
+
+fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
+    assert!(queue.on_connected(&node(name), Machine { cores: 1, memory_mb: 1000, ..Machine::default() }, kept));
+}
+
+/// Nodes a and b, and a job that has been handed out: to build on a, or to run on both.
+fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
+    let nodes = ["a", "b"].map(|name| NodeRecord { name: node(name), revoked: false, machine: None });
+    let mut queue = Queue::restore(Arc::default(), JobId(0), Vec::new(), nodes.into(), Timestamp::from_millis(0));
+    connect(&mut queue, "a", &[]);
+    connect(&mut queue, "b", &[]);
+    let spec =
+        JobSpec { ranks: Some(2), command: Some("true".into()), build: build.map(String::from), ..JobSpec::default() };
+    let plan = skep_intake::plan(&spec, &[], &[]).unwrap();
+    assert_eq!(plan.launch, Launch::Shell("true".into()));
+    let owner = User { id: UserId(1), name: "ada".parse().unwrap(), role: Role::User };
+    let submission =
+        Submission { owner, spec, plan, inputs: Vec::new(), notes: Vec::new(), earlier_build: None, idempotency: None };
+    let id = queue.on_submit(submission).unwrap();
+    queue.dispatch();
+    queue.take_effects();
+    let task = queue.jobs[&id].task_id();
+    (queue, task)
+}
+
+fn end(queue: &mut Queue, name: &str, task: TaskId) {
+    let result = TaskResult::of(Ending::Exited(Exit::Code(0)));
+    queue.on_report(
+        &node(name),
+        task,
+        TaskReport::Ended(Box::new(Ended { result, files: Vec::new(), notes: Vec::new(), build_failure: None })),
+    );
+}
+
+/// Each message as its node and its kind, and how any job has ended.
+fn effects(queue: &mut Queue) -> Vec<String> {
+    let Effects { batch, messages } = queue.take_effects();
+    let kind = |message: &ToWorker| format!("{message:?}").split(' ').next().unwrap().to_owned();
+    let outcomes = batch.jobs.into_values().filter_map(|job| Some(format!("{:?}", job.outcome?.cause)));
+    messages.iter().map(|(node, message)| format!("{node} {}", kind(message))).chain(outcomes).collect()
+}
+
+fn lose(queue: &mut Queue, name: &str) {
+    queue.on_disconnected(&node(name));
+    queue.set_time(queue.next_deadline().unwrap());
+    queue.expire_nodes();
+}
+
+#[test]
+fn cores_are_free_only_when_every_node_has_confirmed() {
+    let (mut queue, task) = queue_with_job(None);
+    end(&mut queue, "a", task);
+    end(&mut queue, "a", task);
+    assert_eq!(effects(&mut queue), ["b Kill"]);
+    assert!(queue.node_statuses().iter().all(|node| node.cores_in_use == 1));
+    end(&mut queue, "b", task);
+    assert_eq!(effects(&mut queue), ["a Forget", "b Forget", "Completed"]);
+    assert!(queue.node_statuses().iter().all(|node| node.cores_in_use == 0));
+}
+
+#[test]
+fn a_build_moves_on_from_a_lost_node_whose_late_report_is_dropped() {
+    let (mut queue, first) = queue_with_job(Some("make"));
+    lose(&mut queue, "a");
+    queue.dispatch();
+    assert_eq!(effects(&mut queue), ["b Start"]);
+    connect(&mut queue, "a", &[first]);
+    end(&mut queue, "a", first);
+    end(&mut queue, "b", first);
+    assert_eq!(effects(&mut queue), ["a Forget"]);
+    assert_eq!(queue.jobs[&first.job].job.state, JobState::Building);
+}
+
+#[test]
+fn remote_starts_and_exits_are_repeated_to_a_node_that_was_away() {
+    let (mut queue, task) = queue_with_job(None);
+    let start = || TaskReport::RemoteStart(RemoteStart { id: 1, node: node("b"), line: "orted".into() });
+    queue.on_report(&node("a"), task, start());
+    queue.on_report(&node("a"), task, start());
+    assert_eq!(effects(&mut queue), ["b RemoteStart"]);
+    connect(&mut queue, "b", &[]);
+    assert_eq!(effects(&mut queue), ["b Start", "b RemoteStart"]);
+    queue.on_report(&node("b"), task, TaskReport::RemoteExit(RemoteExit { id: 1, code: 0 }));
+    connect(&mut queue, "a", &[task]);
+    queue.on_report(&node("a"), task, start());
+    assert_eq!(effects(&mut queue), ["a RemoteExit", "a Start", "a RemoteExit"]);
+}
+
+#[test]
+fn a_cancelled_job_is_not_started_on_a_node_that_never_heard_of_it() {
+    let (mut queue, task) = queue_with_job(None);
+    queue.on_cancel(task.job, &"ada".parse().unwrap());
+    queue.take_effects();
+    connect(&mut queue, "b", &[]);
+    end(&mut queue, "a", task);
+    assert_eq!(effects(&mut queue), ["a Kill", "a Forget", "b Forget", "Cancelled"]);
+}
+
+#[test]
+fn a_node_that_is_lost_after_the_program_ended_does_not_fail_the_job() {
+    let (mut queue, task) = queue_with_job(None);
+    end(&mut queue, "a", task);
+    lose(&mut queue, "b");
+    assert_eq!(effects(&mut queue).last().unwrap(), "Completed");
+}

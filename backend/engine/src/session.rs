@@ -1,0 +1,156 @@
+//! One worker's connection. Output and health go straight to the log and the feeds; only what can
+//! change a job goes to the queue's owner.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use skep_model::{JobFile, NodeName, Phase, TaskId, TaskResult};
+use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
+use skep_store::LogWriter;
+use tokio::sync::{Mutex, mpsc};
+use tokio::time::{interval, timeout};
+
+use crate::owner::{Command, SessionId};
+use crate::queue::{Ended, TaskReport};
+use crate::settings::bytes;
+use crate::{Engine, Error, Result};
+
+/// A worker tries its sandbox before it says hello.
+const HELLO_PATIENCE: Duration = Duration::from_secs(90);
+const OUTBOX: usize = 8192;
+/// Room in a log, beyond the output limit, for builds and remarks. Supervisors keep to the limit,
+/// so only a faulty node ever reaches this.
+const LOG_SLACK_BYTES: u64 = 16 << 20;
+const MAX_NODE_CORES: u32 = 1 << 16;
+const MAX_NODE_MEMORY_MB: u64 = 1 << 32;
+
+static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
+
+struct Session<'a> {
+    engine: &'a Engine,
+    node: NodeName,
+    id: SessionId,
+    /// The tasks that this connection has been given, which are all that it may write logs for.
+    logs: Mutex<HashMap<TaskId, LogWriter>>,
+}
+
+impl Engine {
+    /// Returns when the connection is to be closed. `node` has shown its credential.
+    pub async fn serve_worker(
+        &self,
+        node: NodeName,
+        incoming: impl Stream<Item = ToServer>,
+        outgoing: impl Sink<ToWorker>,
+    ) {
+        let mut incoming = pin!(incoming);
+        let Ok(Some(ToServer::Hello { machine, tasks: kept })) = timeout(HELLO_PATIENCE, incoming.next()).await else {
+            return;
+        };
+        if !(1..=MAX_NODE_CORES).contains(&machine.cores) || machine.memory_mb > MAX_NODE_MEMORY_MB {
+            return tracing::warn!("Node {node} reports an impossible size.");
+        }
+        let id = NEXT_SESSION.fetch_add(1, Ordering::Relaxed);
+        let session = Session { engine: self, node: node.clone(), id, logs: Mutex::default() };
+        let (outbox, orders) = mpsc::channel(OUTBOX);
+        if self.owner.ask(Command::Connected { node: node.clone(), session: id, outbox, machine, kept }).await.is_ok() {
+            tracing::info!("Node {node} has connected.");
+            // An error was logged where it arose, and the worker repeats itself when it is back.
+            let _ = tokio::select! {
+                result = session.listen(incoming) => result,
+                result = session.speak(orders, outgoing) => result,
+            };
+            tracing::info!("Node {node} has disconnected.");
+        }
+        let _ = self.owner.tell(Command::Disconnected { node, session: id }).await;
+    }
+}
+
+impl Session<'_> {
+    async fn speak(&self, mut orders: mpsc::Receiver<ToWorker>, outgoing: impl Sink<ToWorker>) -> Result<()> {
+        let mut outgoing = pin!(outgoing);
+        let mut heartbeat = interval(Duration::from_secs(HEARTBEAT_S));
+        loop {
+            let order = tokio::select! {
+                order = orders.recv() => order,
+                _ = heartbeat.tick() => Some(ToWorker::Heartbeat),
+            };
+            let Some(mut order) = order else { return Ok(()) };
+            match &mut order {
+                ToWorker::Start { task, spool_offset } => {
+                    let log = self.engine.store.logs.writer(task.id.job);
+                    *spool_offset = log.spool_offset(task.id, self.node.clone()).await?;
+                    self.logs.lock().await.insert(task.id, log);
+                }
+                ToWorker::Forget { task } => drop(self.logs.lock().await.remove(task)),
+                _ => {}
+            }
+            if outgoing.send(order).await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn listen(&self, mut incoming: impl Stream<Item = ToServer> + Unpin) -> Result<()> {
+        while let Ok(Some(message)) = timeout(Duration::from_secs(SILENCE_S), incoming.next()).await {
+            self.on_message(message).await?;
+        }
+        Ok(())
+    }
+
+    async fn log_of(&self, task: TaskId) -> Option<LogWriter> {
+        self.logs.lock().await.get(&task).cloned()
+    }
+
+    async fn on_message(&self, message: ToServer) -> Result<()> {
+        let Engine { feeds, owner, settings, .. } = self.engine;
+        let (task, report) = match message {
+            ToServer::Hello { .. } => return Ok(()),
+            ToServer::Health(health) => {
+                feeds.set_health(&self.node, health);
+                return Ok(());
+            }
+            ToServer::Output { task, chunks } => {
+                if let Some(log) = self.log_of(task).await {
+                    log.append(task, self.node.clone(), chunks, bytes(settings.output_limit_mb) + LOG_SLACK_BYTES)
+                        .await?;
+                    feeds.output_grew(task.job);
+                }
+                return Ok(());
+            }
+            ToServer::RemoteStart { task, start } => (task, TaskReport::RemoteStart(start)),
+            ToServer::RemoteExit { task, exit } => (task, TaskReport::RemoteExit(exit)),
+            ToServer::Quiet { task } => (task, TaskReport::Quiet),
+            ToServer::Ended { task, result, files, notes } => {
+                let Some(log) = self.log_of(task).await else { return Ok(()) };
+                log.sync().await?;
+                (task, TaskReport::Ended(Box::new(self.ended(task, result, files, notes).await?)))
+            }
+        };
+        owner.tell(Command::Report { node: self.node.clone(), session: self.id, task, report }).await
+    }
+
+    async fn ended(&self, task: TaskId, result: TaskResult, files: Vec<JobFile>, notes: Vec<String>) -> Result<Ended> {
+        let files = self
+            .engine
+            .renew_contents(files)
+            .await
+            .map_err(|_| Error::internal("A node named content that it had not sent."))?;
+        let mut build_failure = None;
+        if task.phase == Phase::Build {
+            let entries =
+                self.engine.store.logs.read(task.job, 0, LOG_SLACK_BYTES).await?.into_iter().map(|(_, entry)| entry);
+            let output: String =
+                entries.filter(|entry| entry.attempt == task.attempt).map(|entry| entry.chunk.text).collect();
+            build_failure = skep_diagnosis::build_failure(
+                &self.node,
+                &result,
+                self.engine.settings.build_time_limit_s.get(),
+                &output,
+            );
+        }
+        Ok(Ended { result, files, notes, build_failure })
+    }
+}

@@ -1,0 +1,86 @@
+//! A task's folder on a node: all that the worker and the supervisor share.
+//!
+//! A supervisor may be older than the worker that re-attaches to it. [`FORMAT_VERSION`] covers the
+//! assignment, the spool's records and the orders on the socket.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+use skep_model::{NodeName, Task};
+use skep_sandbox::Cgroup;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A task, with what its worker has chosen for it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Assignment {
+    pub version: u32,
+    pub task: Task,
+    pub node: NodeName,
+    /// The folder that holds both the task's folder and `image`.
+    pub base: PathBuf,
+    /// What [`crate::make_image`] made.
+    pub image: PathBuf,
+    pub cgroup: Cgroup,
+    /// The processors that the task has to itself, if any.
+    pub cpus: Option<Vec<u32>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TaskFolder(pub PathBuf);
+
+impl TaskFolder {
+    /// The job's own folder. Trust no path beneath it once the task has started.
+    pub fn work(&self) -> PathBuf {
+        self.0.join("job")
+    }
+
+    /// One [`skep_model::Report`] on each line, as JSON.
+    pub fn spool(&self) -> PathBuf {
+        self.0.join("spool")
+    }
+
+    /// What bubblewrap, init and the supervisor had to say about their own failures.
+    pub fn errors(&self) -> PathBuf {
+        self.0.join("errors")
+    }
+
+    fn assignment_file(&self) -> PathBuf {
+        self.0.join("assignment.json")
+    }
+
+    pub fn assignment(&self) -> io::Result<Assignment> {
+        Ok(serde_json::from_slice(&fs::read(self.assignment_file())?)?)
+    }
+
+    /// Saves the assignment, and returns the command that starts its supervisor.
+    pub fn supervisor(&self, assignment: &Assignment) -> io::Result<Command> {
+        fs::write(self.assignment_file(), serde_json::to_vec(assignment)?)?;
+        File::create(self.spool())?;
+        // Bound here, so that connecting never has to wait for the supervisor.
+        let listener = self.at_socket(|path| UnixListener::bind(path))?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(crate::SUPERVISOR).arg(&self.0).env_clear();
+        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null());
+        command.stderr(File::options().create(true).append(true).open(self.errors())?);
+        Ok(command)
+    }
+
+    /// Write [`crate::Order::to_line`]s to the stream. A byte comes back when the spool has
+    /// grown, and the stream ends when the supervisor does.
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        self.at_socket(|path| UnixStream::connect(path))
+    }
+
+    /// A socket's path may have only 107 bytes, so this one goes through a descriptor.
+    fn at_socket<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let folder = File::open(&self.0)?;
+        open(Path::new(&format!("/proc/self/fd/{}/control", folder.as_raw_fd())))
+    }
+}

@@ -1,0 +1,57 @@
+//! The `/etc` that all of a worker's sandboxes share. One prepared folder costs one mount, where
+//! binding file by file would slow every start.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use skep_model::NodeName;
+use skep_sandbox::{HOME, UID};
+
+use crate::{INIT, RANK, RSH, openmpi};
+
+/// Our helpers, inside the sandbox.
+pub(crate) const BIN: &str = "/etc/skep/bin";
+pub(crate) const PROBE_LIBRARY: &str = "/etc/skep/probe.so";
+
+/// Fills the new folder `etc`.
+pub fn make_image(etc: &Path, node: &NodeName) -> io::Result<()> {
+    // Modes are set outright, since jobs may run as another user and the umask may be strict.
+    for dir in ["", "alternatives", "skep", "skep/bin"] {
+        fs::create_dir_all(etc.join(dir))?;
+        fs::set_permissions(etc.join(dir), Permissions::from_mode(0o755))?;
+    }
+    let write = |name: &str, content: &[u8]| {
+        fs::write(etc.join(name), content)?;
+        fs::set_permissions(etc.join(name), Permissions::from_mode(0o644))
+    };
+    write("passwd", format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n").as_bytes())?;
+    write("group", format!("skep:x:{UID}:\n").as_bytes())?;
+    write("hosts", format!("127.0.0.1 localhost {node}\n").as_bytes())?;
+    write("nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files\n")?;
+    for name in ["ld.so.cache", "localtime"] {
+        if let Ok(content) = fs::read(Path::new("/etc").join(name)) {
+            write(name, &content)?;
+        }
+    }
+
+    write("skep/probe.so", skep_diagnosis::PROBE)?;
+    keep_own_binary(&etc.join("skep/skep"))?;
+    let bin = etc.join("skep/bin");
+    for helper in [INIT, RANK, RSH] {
+        symlink("../skep", bin.join(helper))?;
+    }
+    openmpi::link_commands(&bin)
+}
+
+/// Jobs keep the helpers that they started with, even if the installed binary is replaced.
+fn keep_own_binary(to: &Path) -> io::Result<()> {
+    let running = Path::new("/proc/self/exe");
+    let anybody_may_run = fs::metadata(running)?.permissions().mode() & 0o005 == 0o005;
+    if anybody_may_run && fs::hard_link(fs::read_link(running)?, to).is_ok() {
+        return Ok(());
+    }
+    fs::copy(running, to)?;
+    fs::set_permissions(to, Permissions::from_mode(0o755))
+}

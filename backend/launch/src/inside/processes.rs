@@ -1,0 +1,60 @@
+//! What init does to the other processes in its sandbox. Its `/proc` shows no others.
+
+use std::fs;
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, setrlimit};
+use skep_model::Exit;
+
+use crate::setup::Setup;
+use crate::{RANK, RSH, openmpi};
+
+/// Sets what every process inherits.
+pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
+    let fix = |resource, value: u64| {
+        let value = Some(getrlimit(resource).maximum.map_or(value, |most| most.min(value)));
+        setrlimit(resource, Rlimit { current: value, maximum: value })
+    };
+    let offer = |resource, value: u64| {
+        let maximum = getrlimit(resource).maximum;
+        setrlimit(resource, Rlimit { current: Some(maximum.map_or(value, |most| most.min(value))), maximum })
+    };
+    fix(Resource::Core, 0)?;
+    // Counted for each user namespace, so this holds even without cgroups.
+    fix(Resource::Nproc, setup.processes.into())?;
+    offer(Resource::Nofile, 16_384)?;
+    if let Some(stack_mb) = setup.stack_mb {
+        offer(Resource::Stack, stack_mb << 20)?;
+    }
+    if setup.low_priority {
+        rustix::process::nice(5)?;
+    }
+    Ok(())
+}
+
+/// The living processes that are the user's own, as against MPI's launcher and our helpers.
+pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
+    fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| {
+        let entry = entry.ok()?;
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?).filter(|pid| !pid.is_init())?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let ours = [RANK, RSH].contains(&name) || openmpi::LAUNCHERS.contains(&name);
+        (!ours && !rest.starts_with('Z')).then_some(pid)
+    })
+}
+
+/// A child or an orphan that has ended, if there is one.
+pub(super) fn reap() -> Option<(u32, Exit)> {
+    let (pid, status) = rustix::process::wait(WaitOptions::NOHANG).ok()??;
+    let exit = status.terminating_signal().map_or(Exit::Code(status.exit_status().unwrap_or(1)), Exit::Signal);
+    Some((pid.as_raw_nonzero().get().unsigned_abs(), exit))
+}
+
+/// Returns once no other process is left.
+pub(super) fn kill_all() {
+    // This is kill(-1), which outside a sandbox would reach far more than a job.
+    assert!(rustix::process::getpid().is_init());
+    let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
+    skep_sandbox::wait_until_empty();
+}

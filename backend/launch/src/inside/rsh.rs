@@ -1,0 +1,18 @@
+//! What `mpirun` calls in place of ssh: `skep-rsh NODE WORD...`.
+//!
+//! The start is a request with a later exit report, not a connection, so it outlasts a restart of
+//! the server or of either worker.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use super::{Call, Line};
+
+pub(crate) fn main() -> anyhow::Result<ExitCode> {
+    let mut args = std::env::args().skip(1);
+    let node = args.next().context("no node was given")?;
+    let line = args.collect::<Vec<_>>().join(" ");
+    let code = Line::to_init()?.ask(&Call::Remote { node, line })?;
+    Ok(ExitCode::from(code as u8))
+}

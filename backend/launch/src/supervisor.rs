@@ -1,0 +1,238 @@
+//! Owns one sandbox from start to end, whatever happens to the worker or the server meanwhile.
+//!
+//! It enforces the time limit and appends reports to the spool. The last report is written only
+//! once every process in the sandbox is gone. If the supervisor dies, so does the sandbox.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::process::{Child, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use rustix::net::SendFlags;
+use skep_model::{Ending, RankEnd, Report, TaskResult, Work};
+use skep_sandbox::{Limits, Sandbox};
+
+use crate::image::BIN;
+use crate::setup::Setup;
+use crate::spool::Spool;
+use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
+use crate::{Assignment, INIT, TaskFolder};
+
+/// A job's host uid is this plus its supervisor's pid, which no other running job can have, even
+/// under another worker. The range is one that neither systemd nor `useradd` hands out.
+const FIRST_JOB_UID: u32 = 2_000_000_000;
+/// Time for init to hand over the last output before it is killed as well.
+const KILL_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_FAILED_RANKS: usize = 64;
+
+pub(crate) fn main() -> anyhow::Result<ExitCode> {
+    // Ctrl+C at the worker's terminal must not reach the job.
+    rustix::process::setsid()?;
+    rustix::thread::set_name(c"skep-supervisor")?;
+    let folder = TaskFolder(std::env::args_os().nth(1).context("no task folder was given")?.into());
+    let mut assignment = folder.assignment()?;
+    let limits = assignment.task.limits;
+    let mut supervisor = Supervisor {
+        spool: Spool::new(File::options().append(true).open(folder.spool())?, limits.output_bytes),
+        listener: UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?),
+        worker: None,
+        started: Instant::now(),
+        stage: Stage::Running,
+        deadline: Instant::now() + Duration::from_secs(limits.time_s.into()),
+        stop_grace: Duration::from_secs(limits.stop_grace_s.into()),
+        ending: None,
+        failed_ranks: Vec::new(),
+        serial_ranks: 0,
+        remote_starts: HashSet::new(),
+    };
+
+    let followed = start(&folder, &mut assignment).and_then(|(mut bubblewrap, mut init)| {
+        let followed = supervisor.follow(&mut init);
+        bubblewrap.kill()?;
+        followed
+    });
+    skep_sandbox::wait_until_empty();
+
+    let ending = supervisor.ending.unwrap_or_else(|| {
+        let said = fs::read_to_string(folder.errors()).unwrap_or_default();
+        Ending::Fault(match (said.lines().last(), followed) {
+            (Some(last), _) => last.trim_end_matches('.').to_owned(),
+            (None, Err(error)) => format!("{error:#}"),
+            (None, Ok(())) => "its sandbox was killed".to_owned(),
+        })
+    });
+    let result = TaskResult {
+        ending,
+        serial_ranks: supervisor.serial_ranks,
+        failed_ranks: supervisor.failed_ranks,
+        out_of_memory: assignment.cgroup.ran_out_of_memory(),
+        memory_limit_mb: limits.memory_mb,
+        elapsed_ms: supervisor.started.elapsed().as_millis() as u64,
+    };
+    assignment.cgroup.remove();
+    supervisor.spool.finish(result)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<(Child, Channel)> {
+    let setup = Setup::new(assignment)?;
+    let Assignment { task, node, base, image, cgroup, cpus, .. } = assignment;
+    let limits = Limits {
+        memory_mb: task.limits.memory_mb,
+        processes: task.limits.processes,
+        cpus: cpus.as_deref(),
+        low_priority: setup.low_priority,
+    };
+    cgroup.make(&limits).context("making its cgroup")?;
+    let host_uid = rustix::process::geteuid().is_root().then(|| FIRST_JOB_UID + std::process::id());
+    if let Some(uid) = host_uid {
+        hand_over(&folder.work(), uid).with_context(|| format!("giving its files to uid {uid}"))?;
+    }
+    let work = folder.work();
+    let sandbox = Sandbox {
+        base,
+        etc: image.strip_prefix(&base)?,
+        work: work.strip_prefix(&base)?,
+        hostname: node.as_str(),
+        host_network: matches!(&task.work, Work::Run { hosts, .. } if hosts.len() > 1),
+        host_uid,
+        cpus: cpus.clone(),
+        cgroup,
+    };
+    let (ours, theirs) = UnixStream::pair()?;
+    // An init that stops reading must not stop the time limit.
+    ours.set_write_timeout(Some(Duration::from_secs(10)))?;
+    let bubblewrap = sandbox
+        .spawn(&format!("{BIN}/{INIT}"), OwnedFd::from(theirs).into(), Stdio::null(), Stdio::inherit())
+        .context("starting bubblewrap")?;
+    let mut init = Channel::new(ours);
+    init.send(&ToInit::Setup(setup))?;
+    Ok((bubblewrap, init))
+}
+
+/// The worker has just made this tree and no job has touched it, so its paths can be trusted.
+fn hand_over(path: &Path, uid: u32) -> io::Result<()> {
+    if fs::symlink_metadata(path)?.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), uid))?;
+    }
+    std::os::unix::fs::lchown(path, Some(uid), Some(uid))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Running,
+    Stopping,
+    Killing,
+}
+
+struct Supervisor {
+    spool: Spool<File>,
+    listener: UnixListener,
+    worker: Option<Channel>,
+    started: Instant,
+    stage: Stage,
+    /// When the next stage begins.
+    deadline: Instant,
+    stop_grace: Duration,
+    /// The first reason for the task to end. What follows from it is not a cause.
+    ending: Option<Ending>,
+    failed_ranks: Vec<RankEnd>,
+    serial_ranks: u32,
+    remote_starts: HashSet<u64>,
+}
+
+impl Supervisor {
+    /// Returns when init has gone, or has ignored the order to go.
+    fn follow(&mut self, init: &mut Channel) -> anyhow::Result<()> {
+        loop {
+            let worker = self.worker.as_ref().map(|worker| worker.stream.as_fd());
+            let ready = wait_readable(
+                [init.stream.as_fd(), self.listener.as_fd()].into_iter().chain(worker),
+                Some(self.deadline),
+            )?;
+            if ready[0] {
+                let Some(messages) = init.receive()? else { return Ok(()) };
+                messages.into_iter().try_for_each(|message| self.record(message)).context("writing its spool")?;
+                self.wake_worker();
+            }
+            if Instant::now() >= self.deadline {
+                match self.stage {
+                    Stage::Running => self.advance(init, Stage::Stopping, Ending::TimeLimit)?,
+                    Stage::Stopping => self.advance(init, Stage::Killing, Ending::Stopped)?,
+                    Stage::Killing => bail!("its sandbox did not answer"),
+                }
+            }
+            for order in if ready.get(2) == Some(&true) { self.orders() } else { Vec::new() } {
+                match &order {
+                    Order::Stop => self.advance(init, Stage::Stopping, Ending::Stopped)?,
+                    Order::Kill => self.advance(init, Stage::Killing, Ending::Stopped)?,
+                    Order::RemoteStart(start) if !self.remote_starts.insert(start.id) => {}
+                    Order::RemoteStart(_) | Order::RemoteExit(_) => tell(init, order)?,
+                }
+            }
+            if ready[1] {
+                self.worker = Some(Channel::new(self.listener.accept()?.0));
+                self.wake_worker();
+            }
+        }
+    }
+
+    fn advance(&mut self, init: &mut Channel, stage: Stage, cause: Ending) -> io::Result<()> {
+        if stage <= self.stage {
+            return Ok(());
+        }
+        let (order, patience) =
+            if stage == Stage::Stopping { (Order::Stop, self.stop_grace) } else { (Order::Kill, KILL_PATIENCE) };
+        self.stage = stage;
+        self.deadline = Instant::now() + patience;
+        self.ending.get_or_insert(cause);
+        tell(init, order)
+    }
+
+    fn orders(&mut self) -> Vec<Order> {
+        let received = self.worker.as_mut().and_then(|worker| worker.receive().ok().flatten());
+        received.unwrap_or_else(|| {
+            self.worker = None;
+            Vec::new()
+        })
+    }
+
+    fn wake_worker(&self) {
+        if let Some(worker) = &self.worker {
+            // If this fails, the worker is gone or has earlier wake-ups still to read.
+            let _ = rustix::net::send(&worker.stream, b".", SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        }
+    }
+
+    fn record(&mut self, message: FromInit) -> io::Result<()> {
+        match message {
+            FromInit::Output(chunk) => return self.spool.output(chunk),
+            FromInit::RankWasSerial => self.serial_ranks = self.serial_ranks.saturating_add(1),
+            FromInit::RemoteStart(start) => return self.spool.report(&Report::RemoteStart(start)),
+            FromInit::RemoteExit(exit) => return self.spool.report(&Report::RemoteExit(exit)),
+            FromInit::Quiet => return self.spool.report(&Report::Quiet),
+            FromInit::RankFailed(end) => {
+                if self.ending.is_none() && self.failed_ranks.len() < MAX_FAILED_RANKS {
+                    self.failed_ranks.push(end);
+                }
+            }
+            FromInit::CommandEnded(exit) => {
+                self.ending.get_or_insert(Ending::Exited(exit));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An init that has just exited is no error: its last messages are still to be read.
+fn tell(init: &mut Channel, order: Order) -> io::Result<()> {
+    match init.send(&ToInit::Order(order)) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => Ok(()),
+        other => other,
+    }
+}

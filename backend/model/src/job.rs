@@ -1,0 +1,166 @@
+//! A job and its way from submission to outcome.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{JobSpec, NodeName, Plan, Timestamp, UserId, UserName};
+
+/// Never reused, even after the job is deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+pub struct JobId(pub i64);
+
+impl std::fmt::Display for JobId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::str::FromStr for JobId {
+    type Err = std::num::ParseIntError;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobState {
+    Building,
+    Queued,
+    Held,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+}
+
+/// Why a job ended. Later releases may add causes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Completed,
+    BuildFailed,
+    ExitCode,
+    Signal,
+    MpiAbort,
+    TimeLimit,
+    MemoryLimit,
+    NodeLost,
+    /// A node could not start the job, through no fault of the job.
+    LaunchFailed,
+    Cancelled,
+    /// A cause from a later release than this client's.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Outcome {
+    pub cause: Cause,
+    /// One sentence on what happened.
+    pub message: String,
+    /// The code that ended the job; 128 plus the signal's number after a signal.
+    pub exit_code: Option<i32>,
+}
+
+impl Outcome {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into(), exit_code: None }
+    }
+
+    pub fn with_code(self, code: i32) -> Self {
+        Self { exit_code: Some(code), ..self }
+    }
+
+    pub fn state(&self) -> JobState {
+        match self.cause {
+            Cause::Completed => JobState::Succeeded,
+            Cause::Cancelled => JobState::Cancelled,
+            _ => JobState::Failed,
+        }
+    }
+}
+
+/// Why a job has not started. Later releases may add reasons.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitReason {
+    /// The nodes that are up could not hold it even if they were idle.
+    Nodes,
+    Cores,
+    Memory,
+    /// An earlier job starts first.
+    QueueOrder,
+    /// A reason from a later release than this client's.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Waiting {
+    pub reason: WaitReason,
+    pub message: String,
+    /// When it starts if every job before it uses its whole time limit.
+    pub estimated_start: Option<Timestamp>,
+}
+
+/// What one node is to give a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub ranks: u32,
+    /// Fewer than ranks × threads when the job is oversubscribed.
+    pub cores: u32,
+}
+
+/// How a job may be laid over nodes. It is settled at submission.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    /// On any nodes, with a core for every thread.
+    Packed,
+    /// One node for each share. The largest share comes first.
+    Shares(Vec<Share>),
+}
+
+/// What one node has given a job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub node: NodeName,
+    pub ranks: u32,
+    pub cores: u32,
+    pub memory_mb: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Job {
+    pub id: JobId,
+    pub owner: UserId,
+    pub owner_name: UserName,
+    pub spec: JobSpec,
+    pub plan: Plan,
+    pub state: JobState,
+    /// `None` until nodes that could hold it have registered.
+    pub shape: Option<Shape>,
+    pub build_attempt: u32,
+    /// The node that is building it now.
+    pub builder: Option<NodeName>,
+    /// The earlier job whose build it uses.
+    pub build_reused_from: Option<JobId>,
+    pub attempt: u32,
+    /// The first part's node runs `mpirun`.
+    pub placement: Vec<Part>,
+    /// The outcome that it gets once its nodes confirm that its processes are gone.
+    pub stopping: Option<Outcome>,
+    pub outcome: Option<Outcome>,
+    pub notes: Vec<String>,
+    pub submitted_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}

@@ -1,0 +1,71 @@
+//! The words that every other crate shares. Nothing here does I/O or reads a clock.
+//!
+//! Most of these types are stored or sent as JSON, so their field names are a released format:
+//! add fields with defaults, and never rename or remove one.
+
+mod event;
+mod file;
+mod job;
+mod node;
+mod output;
+mod spec;
+mod task;
+mod time;
+mod user;
+pub mod words;
+
+pub use event::Event;
+pub use file::{Digest, FileOrigin, FilePath, JobFile};
+pub use job::{Cause, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
+pub use node::{Health, Machine, NodeName, NodeState, Toolchain};
+pub use output::{Chunk, LogEntry, Stream};
+pub use spec::{JobSpec, Launch, Plan, parse_memory_mb};
+pub use task::{
+    Ending, Exit, Failure, Host, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task, TaskId, TaskLimits, TaskResult,
+    Work,
+};
+pub use time::{Timestamp, parse_duration};
+pub use user::{Role, User, UserId, UserName};
+
+/// Input that breaks a rule. The text is a sentence for the person who gave it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Declares a string that has passed `$check` wherever it came from, JSON included.
+macro_rules! checked_string {
+    ($(#[$doc:meta])* $name:ident, $check:path) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = $crate::Invalid;
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                $check(&text).map(|()| Self(text))
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Invalid;
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+    };
+}
+pub(crate) use checked_string;

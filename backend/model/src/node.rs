@@ -1,0 +1,76 @@
+//! Nodes: what a worker says about its machine, and what the server concludes.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Invalid, checked_string};
+
+checked_string!(
+    /// A node's name, which is also the host name that its jobs see.
+    NodeName,
+    check_name
+);
+
+fn check_name(name: &str) -> Result<(), Invalid> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    // Open MPI takes "localhost" for its own node, and a number for an address.
+    let reserved = name.eq_ignore_ascii_case("localhost") || name.bytes().all(|b| b.is_ascii_digit());
+    if name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+        && !reserved
+    {
+        return Ok(());
+    }
+    Err(Invalid(format!("\"{name}\" cannot be a node name. Use up to 63 letters, digits, - and _, like bee03.")))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum NodeState {
+    Up,
+    /// Takes no new jobs, and still runs some.
+    Draining,
+    /// Takes no new jobs.
+    Drained,
+    /// Out of touch for less than the grace period. Its jobs may well be running.
+    Unknown,
+    Down,
+}
+
+/// The MPI and compilers on a node, each as its own version line.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Toolchain {
+    pub arch: String,
+    pub mpi: Option<String>,
+    pub c: Option<String>,
+    pub cxx: Option<String>,
+    pub fortran: Option<String>,
+}
+
+/// What a worker reports each time it connects.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub cores: u32,
+    /// What jobs may book: the machine's memory less a reserve for the system.
+    pub memory_mb: u64,
+    /// With `cpus`, shows which workers share processors.
+    pub boot_id: String,
+    pub cpus: Vec<u32>,
+    pub address: Option<std::net::IpAddr>,
+    pub toolchain: Toolchain,
+    pub version: String,
+    /// Why it cannot run jobs, and how to mend that.
+    pub fault: Option<String>,
+    /// A sentence for each limit that it cannot enforce.
+    pub unenforced: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    /// The load average over one minute.
+    pub load: f64,
+    pub memory_used_mb: u64,
+    pub memory_total_mb: u64,
+}

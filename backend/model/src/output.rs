@@ -1,0 +1,41 @@
+//! What a job prints.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{NodeName, Phase};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Stdout,
+    Stderr,
+    /// Skep's own remarks, such as the command that it runs.
+    Skep,
+}
+
+/// Text from one stream. It ends at a line's end, unless the program paused within a line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chunk {
+    /// `None` for a compiler, a shell or `mpirun` itself.
+    pub rank: Option<u32>,
+    pub stream: Stream,
+    pub text: String,
+}
+
+impl Chunk {
+    pub fn remark(text: impl std::fmt::Display) -> Self {
+        Self { rank: None, stream: Stream::Skep, text: format!("{text}\n") }
+    }
+}
+
+/// A chunk in a job's log, with where it came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogEntry {
+    pub phase: Phase,
+    pub attempt: u32,
+    pub node: NodeName,
+    /// Where this chunk ends in that node's spool, so that a repeat can be recognised.
+    pub spool_offset: u64,
+    pub chunk: Chunk,
+}

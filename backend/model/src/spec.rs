@@ -1,0 +1,151 @@
+//! What a user asks for ([`JobSpec`]), and what Skep makes of it ([`Plan`]).
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{FilePath, Invalid};
+
+/// A request to run something. Every field is optional.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct JobSpec {
+    /// Default: the main file's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The source file or program to run. Default: the first file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub main: Option<String>,
+    /// Default: one on each node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
+    /// Ranks are spread evenly over this many nodes. Default: as few as are needed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// Cores for each rank, and the value of `OMP_NUM_THREADS`. Default: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<u32>,
+    /// Default: 1 hour. At most 7 days.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit_s: Option<u32>,
+    /// MiB for the whole job, shared among its nodes by their ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<u64>,
+    /// The program's arguments, or `$1`, `$2`… of `command`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env: Option<BTreeMap<String, String>>,
+    /// The uploaded file that rank 0 reads as its standard input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
+    /// `openmpi`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mpi: Option<String>,
+    /// `batch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    /// A shell line that replaces Skep's compile command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// A shell line to run once, on the first node, in place of `mpirun PROGRAM`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+}
+
+impl JobSpec {
+    /// Reads JSON. The error names the field at fault.
+    pub fn from_json(json: &[u8]) -> Result<Self, Invalid> {
+        let malformed = |cause: &dyn std::fmt::Display| Invalid(format!("The spec is malformed: {cause}."));
+        // Editors on Windows start a saved spec with a byte order mark.
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let object: serde_json::Map<_, _> = serde_json::from_slice(json).map_err(|e| malformed(&e))?;
+        serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(|e| malformed(&e))
+    }
+
+    /// This spec with every field that `changes` gives replaced.
+    pub fn changed_by(self, changes: Self) -> Self {
+        Self {
+            name: changes.name.or(self.name),
+            main: changes.main.or(self.main),
+            ranks: changes.ranks.or(self.ranks),
+            nodes: changes.nodes.or(self.nodes),
+            threads: changes.threads.or(self.threads),
+            time_limit_s: changes.time_limit_s.or(self.time_limit_s),
+            memory_mb: changes.memory_mb.or(self.memory_mb),
+            args: changes.args.or(self.args),
+            env: changes.env.or(self.env),
+            stdin: changes.stdin.or(self.stdin),
+            mpi: changes.mpi.or(self.mpi),
+            queue: changes.queue.or(self.queue),
+            build: changes.build.or(self.build),
+            command: changes.command.or(self.command),
+        }
+    }
+}
+
+/// Reads `512M` or `4 GB`. As in every batch system, units are powers of 1024 however they are spelt.
+pub fn parse_memory_mb(text: &str) -> Result<u64, Invalid> {
+    let lower = text.trim().to_lowercase();
+    let size = format!("{}ib", lower.trim_end_matches('b').trim_end_matches('i')).parse::<bytesize::ByteSize>();
+    size.map(|size| size.0.div_ceil(1 << 20))
+        .map_err(|_| Invalid(format!("\"{text}\" is not an amount of memory. Write it with a unit, like 512M or 4G.")))
+}
+
+/// A checked spec with its defaults filled in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    pub ranks: u32,
+    pub nodes: Option<u32>,
+    pub threads: u32,
+    pub time_limit_s: u32,
+    pub memory_mb: Option<u64>,
+    pub build: Option<String>,
+    pub launch: Launch,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub stdin: Option<FilePath>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Launch {
+    /// Skep calls `mpirun` on this file and captures each rank's output.
+    Program(FilePath),
+    /// The user's shell line, which may call `mpirun` itself.
+    Shell(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(json: &str) -> String {
+        JobSpec::from_json(json.as_bytes()).unwrap_err().0
+    }
+
+    #[test]
+    fn a_malformed_spec_names_the_field() {
+        assert!(refusal(r#"{"rank": 2}"#).contains("unknown field `rank`"));
+        assert!(refusal(r#"{"ranks": -2}"#).contains("ranks: invalid value"));
+        assert!(refusal(r#"{"args": ["a", 1]}"#).contains("args[1]"));
+        assert!(refusal(r#"{"ranks": 2,}"#).contains("line 1 column 13"));
+        assert!(refusal("[]").contains("expected a map"));
+    }
+
+    #[test]
+    fn memory_is_read_however_its_unit_is_spelt() {
+        for text in ["2G", "2gb", "2 GiB", "2048M", "2048mb", "2.0g"] {
+            assert_eq!(parse_memory_mb(text), Ok(2048), "{text}");
+        }
+        assert!(parse_memory_mb("2048").is_err());
+    }
+
+    #[test]
+    fn null_means_the_default() {
+        let spec = JobSpec::from_json("\u{feff}{\"args\": null, \"ranks\": null}\r\n".as_bytes());
+        assert_eq!(spec, Ok(JobSpec::default()));
+    }
+}

@@ -1,0 +1,186 @@
+//! A task is one node's part of one attempt to build or run a job: what the node is told, and what
+//! it reports. These types are in a supervisor's spool, which outlives an upgrade of the worker.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Chunk, FilePath, JobFile, JobId, Launch, NodeName};
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Build,
+    Run,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TaskId {
+    pub job: JobId,
+    pub phase: Phase,
+    pub attempt: u32,
+}
+
+impl std::fmt::Display for TaskId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-{}-{}", self.job, self.phase, self.attempt)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub files: Vec<JobFile>,
+    pub env: BTreeMap<String, String>,
+    pub limits: TaskLimits,
+    pub work: Work,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Build {
+        line: String,
+    },
+    Run {
+        launch: Launch,
+        args: Vec<String>,
+        stdin: Option<FilePath>,
+        threads: u32,
+        /// Every node of the job, in rank order.
+        hosts: Vec<Host>,
+        /// Which of `hosts` this node is.
+        index: usize,
+        cores: u32,
+        /// No other worker uses this node's processors.
+        cores_are_own: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Host {
+    pub node: NodeName,
+    pub address: IpAddr,
+    pub ranks: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskLimits {
+    pub time_s: u32,
+    /// The time between SIGTERM and the kill.
+    pub stop_grace_s: u32,
+    pub memory_mb: u64,
+    /// Processes and threads together.
+    pub processes: u32,
+    pub output_bytes: u64,
+    pub result_bytes: u64,
+    pub result_files: u32,
+}
+
+/// One record of a task's spool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Output(Chunk),
+    RemoteStart(RemoteStart),
+    RemoteExit(RemoteExit),
+    /// The task is stopping and the user's processes have gone. It stays until all of the job's
+    /// nodes are as far, or MPI would kill the ranks that are still saving their work.
+    Quiet,
+    /// The last record. The task's processes are gone.
+    Ended(TaskResult),
+}
+
+/// `mpirun` wants a command run in this job's sandbox on another node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemoteStart {
+    /// Unique within the attempt, so that a repeated request starts nothing twice.
+    pub id: u64,
+    pub node: NodeName,
+    pub line: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemoteExit {
+    pub id: u64,
+    pub code: i32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskResult {
+    pub ending: Ending,
+    /// The first ranks on this node that failed by themselves, not because `mpirun` ended them.
+    pub failed_ranks: Vec<RankEnd>,
+    /// How many ranks here ended well without ever calling `MPI_Init`.
+    pub serial_ranks: u32,
+    pub out_of_memory: bool,
+    pub memory_limit_mb: u64,
+    pub elapsed_ms: u64,
+}
+
+impl TaskResult {
+    pub fn of(ending: Ending) -> Self {
+        Self {
+            ending,
+            failed_ranks: Vec::new(),
+            serial_ranks: 0,
+            out_of_memory: false,
+            memory_limit_mb: 0,
+            elapsed_ms: 0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// The task's own command ended.
+    Exited(Exit),
+    TimeLimit,
+    /// The server asked for it to stop.
+    Stopped,
+    /// The node failed to start or keep it; the text says how.
+    Fault(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    /// As a shell would report it.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Failure {
+    Exit(Exit),
+    /// It called `MPI_Abort` with this code.
+    Abort(i32),
+    /// MPI ended it for an error in a call.
+    MpiError(i32),
+    /// It exited with 0, without `MPI_Finalize`.
+    Unfinalized,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RankEnd {
+    pub rank: u32,
+    pub failure: Failure,
+    /// Since the rank started. Ranks start together, so this orders them without a common clock.
+    pub after_ms: u64,
+}

@@ -1,0 +1,56 @@
+//! Commands that are run on the machine itself, and need no login.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use skep_worker::doctor::{Verdict, examine_machine};
+
+/// The data folder of `role`, which is `server` or `worker`, unless one is `given`.
+pub fn data_folder(given: Option<PathBuf>, role: &str) -> anyhow::Result<PathBuf> {
+    let shared = std::env::var_os("XDG_DATA_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    let default = || Some(shared.or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("skep").join(role));
+    given.or_else(default).context("There is no home folder. Say where to keep data with --data.")
+}
+
+#[derive(clap::Subcommand)]
+pub enum Admin {
+    /// Print a new API token for an admin, making the first admin if there is none
+    Token {
+        /// The server's data folder [default: ~/.local/share/skep/server]
+        #[arg(long, value_name = "DIR")]
+        data: Option<PathBuf>,
+    },
+}
+
+pub async fn admin(command: Admin) -> anyhow::Result<()> {
+    let Admin::Token { data } = command;
+    let data = data_folder(data, "server")?;
+    let is_new = !data.join("skep.db").exists();
+    let token = skep_engine::admin_token(&data).await.with_context(|| format!("Cannot use {}", data.display()))?;
+    if is_new {
+        eprintln!("skep: {} held no cluster, so a new one was made there.", data.display());
+    }
+    println!("{token}");
+    Ok(())
+}
+
+pub async fn doctor() -> anyhow::Result<()> {
+    // /tmp is often mounted so that no program in it can run.
+    let scratch =
+        tempfile::Builder::new().prefix("skep-doctor-").tempdir_in("/var/tmp").or_else(|_| tempfile::tempdir())?;
+    let checks = examine_machine(scratch.path()).await?;
+    for check in &checks {
+        let mark = match check.verdict {
+            Verdict::Good => "ok",
+            Verdict::Lacking => "warning",
+            Verdict::Broken => "FAULT",
+        };
+        println!("{mark:<8} {:<17} {}", check.subject, check.text);
+    }
+    ensure!(
+        checks.iter().all(|check| check.verdict != Verdict::Broken),
+        "This machine cannot run jobs until the fault above is mended."
+    );
+    println!("\nThis machine can run jobs.");
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! The bodies of `/api/v1`. Doc comments here are the OpenAPI descriptions.
+
+use serde::{Deserialize, Serialize};
+use skep_model::{
+    FileOrigin, FilePath, Health, JobId, JobSpec, JobState, NodeName, NodeState, Outcome, Phase, Role, Stream,
+    Timestamp, Toolchain, UserName, Waiting,
+};
+use utoipa::{IntoParams, ToSchema};
+
+/// An error, as RFC 9457 describes.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub title: String,
+    pub status: u16,
+    /// A stable name for this kind of error.
+    pub code: String,
+    /// The cause, and what to do about it.
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct List<T> {
+    pub items: Vec<T>,
+    /// Pass this as `cursor` to get the next page. Null on the last.
+    pub next: Option<String>,
+}
+
+impl<T> From<Vec<T>> for List<T> {
+    fn from(items: Vec<T>) -> Self {
+        Self { items, next: None }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: JobId,
+    pub name: String,
+    pub owner: UserName,
+    pub state: JobState,
+    /// It has been told to stop, and its processes are not gone yet.
+    pub stopping: bool,
+    pub ranks: u32,
+    pub threads: u32,
+    /// Where it runs or ran, in rank order. Empty until it starts.
+    pub nodes: Vec<NodeName>,
+    pub time_limit_s: u32,
+    /// How many times it has been started.
+    pub attempt: u32,
+    pub submitted_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub waiting: Option<Waiting>,
+    pub outcome: Option<Outcome>,
+    /// Sentences on what was repaired, guessed or ignored.
+    pub notes: Vec<String>,
+    pub build_command: Option<String>,
+    /// The earlier job with the same sources whose build it uses.
+    pub build_reused_from: Option<JobId>,
+    pub run_command: String,
+    /// The spec as it was submitted.
+    pub spec: JobSpec,
+}
+
+impl Job {
+    /// The state, for people.
+    pub fn state_word(&self) -> String {
+        if self.stopping { "stopping".to_owned() } else { self.state.to_string() }
+    }
+
+    pub fn run_time(&self, now: Timestamp) -> Option<std::time::Duration> {
+        Some(self.finished_at.unwrap_or(now).since(self.started_at?))
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobFilter {
+    #[param(inline)]
+    pub state: Option<JobState>,
+    /// Only this user's jobs. An admin sees everybody's without it; others only ever see their own.
+    pub owner: Option<String>,
+    /// Default 50, at most 1000.
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct File {
+    pub path: FilePath,
+    pub size: u64,
+    pub executable: bool,
+    pub origin: FileOrigin,
+}
+
+/// A text frame of a job's WebSocket. Ignore types that you do not know.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum LiveFrame {
+    /// Sent whenever the job changes. With a final state it is the last frame.
+    Job {
+        job: Box<Job>,
+    },
+    Output(Output),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Output {
+    pub phase: Phase,
+    pub node: NodeName,
+    /// Null for a compiler, a shell or `mpirun` itself.
+    pub rank: Option<u32>,
+    pub stream: Stream,
+    /// Whole lines, unless the program paused within one.
+    pub text: String,
+    /// Pass this as `offset` to continue after this frame.
+    pub offset: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Node {
+    pub name: NodeName,
+    pub state: NodeState,
+    /// Why it takes no jobs.
+    pub reason: Option<String>,
+    /// Its credential has been withdrawn.
+    pub revoked: bool,
+    pub cores: u32,
+    pub cores_in_use: u32,
+    /// The memory that jobs may book.
+    pub memory_mb: u64,
+    /// Null while it is out of touch.
+    pub health: Option<Health>,
+    pub address: Option<String>,
+    pub toolchain: Toolchain,
+    /// The worker's version of Skep.
+    pub version: String,
+    /// A sentence for each limit that it cannot enforce.
+    pub unenforced: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJoinToken {
+    /// How many nodes may join with it. Default 1.
+    pub uses: Option<u32>,
+    /// Default: one day.
+    pub expires_in_s: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct JoinToken {
+    /// Shown only this once.
+    pub token: String,
+    pub uses: u32,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewUser {
+    pub name: String,
+    /// At least 8 characters.
+    pub password: String,
+    #[serde(default)]
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct User {
+    pub name: UserName,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// What the token is for, such as "laptop".
+    pub name: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    pub name: String,
+    pub password: String,
+    /// The name of the token to make.
+    pub token_name: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub id: i64,
+    pub name: String,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct CreatedToken {
+    pub id: i64,
+    pub name: String,
+    /// Shown only this once.
+    pub token: String,
+}

@@ -1,0 +1,109 @@
+//! Version 1 of the conversation between a worker and the server. The version is in the paths.
+//!
+//! Nothing is acknowledged. After every new connection the server repeats what it wants and the
+//! worker repeats what it has to report, so every message must be safe to receive twice. A worker
+//! keeps a task until it is told to forget it, which happens only after the result is committed.
+
+use serde::{Deserialize, Serialize};
+use skep_model::{
+    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult,
+};
+
+pub const JOIN_PATH: &str = "worker/v1/join";
+pub const CONNECT_PATH: &str = "worker/v1/connect";
+/// Followed by `/{job}/blobs` to store content, and `/{job}/blobs/{digest}` to fetch it.
+pub const JOBS_PATH: &str = "worker/v1/jobs";
+
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// Each side speaks at least this often.
+pub const HEARTBEAT_S: u64 = 2;
+/// A side that has heard nothing for this long drops the connection.
+pub const SILENCE_S: u64 = 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Join {
+    pub token: String,
+    pub name: NodeName,
+    /// The name is only the machine's host name, so the server may add a number to it.
+    pub may_rename: bool,
+}
+
+/// Also the content of a worker's credential file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: NodeName,
+    pub credential: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoredBlob {
+    pub digest: Digest,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToServer {
+    /// The first message, with every task that the worker still keeps.
+    Hello {
+        machine: Box<Machine>,
+        tasks: Vec<TaskId>,
+    },
+    Health(Health),
+    /// Each chunk comes with the spool offset at which it ends.
+    Output {
+        task: TaskId,
+        chunks: Vec<(u64, Chunk)>,
+    },
+    RemoteStart {
+        task: TaskId,
+        start: RemoteStart,
+    },
+    RemoteExit {
+        task: TaskId,
+        exit: RemoteExit,
+    },
+    Quiet {
+        task: TaskId,
+    },
+    /// Sent after all output, and after the content of `files` has been stored.
+    Ended {
+        task: TaskId,
+        result: TaskResult,
+        files: Vec<JobFile>,
+        notes: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToWorker {
+    /// Also the answer to `Hello`.
+    Heartbeat,
+    /// Start the task unless it has been started, and send its output from `spool_offset` on.
+    Start {
+        task: Box<Task>,
+        spool_offset: u64,
+    },
+    /// SIGTERM, then the kill after the grace period.
+    Stop {
+        task: TaskId,
+    },
+    Kill {
+        task: TaskId,
+    },
+    RemoteStart {
+        task: TaskId,
+        start: RemoteStart,
+    },
+    RemoteExit {
+        task: TaskId,
+        exit: RemoteExit,
+    },
+    /// Kill what is left of the task and delete its files.
+    Forget {
+        task: TaskId,
+    },
+    /// Another worker has connected with the same credential.
+    Replaced,
+}

@@ -1,0 +1,112 @@
+//! Starts a command as process 1 of new user, mount, pid, IPC, UTS and cgroup namespaces.
+//!
+//! It sees the host's `/usr` read-only, a prepared `/etc`, its work folder, and nothing else of the
+//! host's files. When it exits, the kernel ends every other process inside.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
+use rustix::process::{Gid, Uid, WaitOptions};
+use rustix::thread::{UnshareFlags, set_thread_gid, set_thread_groups, set_thread_uid, unshare_unsafe};
+
+use crate::Cgroup;
+
+pub const WORK_DIR: &str = "/job";
+pub const HOME: &str = "/home/skep";
+/// The user and group id inside every sandbox.
+pub const UID: u32 = 1000;
+
+/// Where `base` is put within reach of an id that may not enter the folders above it.
+const NEUTRAL_BASE: &str = "/tmp";
+
+pub struct Sandbox<'a> {
+    /// A folder that anybody may pass through. Keep it beneath one that nobody else may.
+    pub base: &'a Path,
+    /// Shown as `/etc`. Relative to `base`, with an empty folder `alternatives` in it.
+    pub etc: &'a Path,
+    /// Shown as [`WORK_DIR`]. Relative to `base`.
+    pub work: &'a Path,
+    pub hostname: &'a str,
+    /// Without it there is only a private loopback interface.
+    pub host_network: bool,
+    /// The host's id to run as. Root must give one.
+    pub host_uid: Option<u32>,
+    pub cpus: Option<Vec<u32>>,
+    pub cgroup: &'a Cgroup,
+}
+
+impl Sandbox<'_> {
+    /// The caller must have only one thread. The sandbox dies with it.
+    pub fn spawn(self, program: &str, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
+        if self.host_uid.is_none() && rustix::process::geteuid().is_root() {
+            return Err(io::Error::other("a sandbox may not run as the host's root"));
+        }
+        // So that `wait_until_empty` also sees process 1 once bubblewrap is gone.
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+
+        let mut command = self.bubblewrap();
+        command.arg(program).stdin(stdin).stdout(stdout).stderr(stderr);
+        let mut doors = self.cgroup.doors()?;
+        let (base, host_uid, cpus) = (self.base.to_owned(), self.host_uid, self.cpus);
+        let enter = move || {
+            doors.iter_mut().try_for_each(|door| door.write_all(b"0"))?;
+            cpus.as_deref().map(crate::pin_to).transpose()?;
+            host_uid.map_or(Ok(()), |uid| give_up_root(&base, uid))
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: the caller has one thread, so the forked child holds no lock of another's.
+        unsafe {
+            command.pre_exec(enter);
+        }
+        command.spawn()
+    }
+
+    fn bubblewrap(&self) -> Command {
+        let base = if self.host_uid.is_some() { Path::new(NEUTRAL_BASE) } else { self.base };
+        let id = UID.to_string();
+        let mut command = Command::new("bwrap");
+        command.current_dir("/").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"]);
+        if !self.host_network {
+            command.arg("--unshare-net");
+        }
+        command.args(["--disable-userns", "--new-session", "--clearenv", "--die-with-parent", "--as-pid-1"]);
+        command.args(["--uid", &id, "--gid", &id, "--hostname", self.hostname]);
+        command.args(["--ro-bind", "/usr", "/usr"]);
+        for top in ["/bin", "/sbin", "/lib", "/lib64"] {
+            match std::fs::read_link(top) {
+                Ok(target) => command.arg("--symlink").arg(target).arg(top),
+                Err(_) => command.args(["--ro-bind-try", top, top]),
+            };
+        }
+        command.arg("--ro-bind").arg(base.join(self.etc)).arg("/etc");
+        command.args(["--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]);
+        // The processor layout, which MPI and OpenMP read. All of /sys would show others' cgroups.
+        command.args(["--ro-bind-try", "/sys/devices/system", "/sys/devices/system"]);
+        command.args(["--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", HOME]);
+        command.arg("--bind").arg(base.join(self.work)).args([WORK_DIR, "--chdir", WORK_DIR]);
+        command
+    }
+}
+
+/// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.
+fn give_up_root(base: &Path, id: u32) -> io::Result<()> {
+    #[allow(unsafe_code)]
+    // SAFETY: only unsharing the descriptor table is unsound, and this leaves it alone.
+    unsafe {
+        unshare_unsafe(UnshareFlags::NEWNS)?;
+    }
+    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    mount_bind(base, NEUTRAL_BASE)?;
+    set_thread_groups(&[])?;
+    set_thread_gid(Gid::from_raw(id))?;
+    Ok(set_thread_uid(Uid::from_raw(id))?)
+}
+
+/// Returns once every child is gone. A sandbox's process 1 is the last of its processes to go.
+pub fn wait_until_empty() {
+    while rustix::process::wait(WaitOptions::empty()).err() != Some(rustix::io::Errno::CHILD) {}
+}

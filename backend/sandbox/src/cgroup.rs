@@ -1,0 +1,116 @@
+//! One group across every controller that this machine lets us use. Groups are made only beneath
+//! our own, and a controller that cannot be used is left out rather than fatal.
+
+use std::fs::{self, File};
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hierarchy::{Controller, Place, own_places};
+
+pub struct Limits<'a> {
+    /// Swap and files in memory count towards it.
+    pub memory_mb: u64,
+    pub processes: u32,
+    pub cpus: Option<&'a [u32]>,
+    /// Takes a quarter of a busy processor's usual share.
+    pub low_priority: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cgroup {
+    places: Vec<Place>,
+}
+
+impl Cgroup {
+    /// Makes the group that holds all of one worker's sandboxes, or takes it over after a restart.
+    pub fn parent(name: &str, memory_mb: u64) -> Self {
+        let prepare = |own: Place| {
+            own.delegate()?;
+            let place = own.child(name);
+            place.make()?;
+            place.delegate()?;
+            if place.controller == Controller::Memory {
+                fs::write(place.dir.join(memory_file(&place)), (memory_mb << 20).to_string())?;
+            }
+            io::Result::Ok(place)
+        };
+        Self { places: own_places().into_iter().flatten().filter_map(|own| prepare(own).ok()).collect() }
+    }
+
+    pub fn has(&self, controller: Controller) -> bool {
+        self.place(controller).is_some()
+    }
+
+    pub fn is_version_2(&self) -> bool {
+        self.places.iter().any(|place| place.unified)
+    }
+
+    fn place(&self, controller: Controller) -> Option<&Place> {
+        self.places.iter().find(|place| place.controller == controller)
+    }
+
+    /// Names a child group, without making it.
+    pub fn child(&self, name: &str) -> Self {
+        Self { places: self.places.iter().map(|place| place.child(name)).collect() }
+    }
+
+    pub fn make(&mut self, limits: &Limits) -> io::Result<()> {
+        self.places.retain(|place| match place.controller {
+            Controller::Cpuset => limits.cpus.is_some(),
+            Controller::Cpu => limits.low_priority,
+            Controller::Memory | Controller::Pids => true,
+        });
+        self.places.iter().try_for_each(|place| place.make().and_then(|()| limit(place, limits)))
+    }
+
+    /// Files through which a process with one thread joins this group, by writing `0`.
+    pub(crate) fn doors(&self) -> io::Result<Vec<File>> {
+        // Moving a thread, unlike a process, takes no machine-wide lock.
+        let door = |place: &Place| place.dir.join(if place.unified { "cgroup.procs" } else { "tasks" });
+        let mut doors: Vec<_> = self.places.iter().map(door).collect();
+        doors.dedup();
+        doors.iter().map(|door| File::options().write(true).open(door)).collect()
+    }
+
+    /// Whether the kernel has killed a process here for lack of memory.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.place(Controller::Memory).is_some_and(|place| {
+            let events = place.dir.join(if place.unified { "memory.events" } else { "memory.oom_control" });
+            let events = fs::read_to_string(events).unwrap_or_default();
+            events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
+        })
+    }
+
+    /// Does nothing to a group that still has processes or children.
+    pub fn remove(&self) {
+        for place in &self.places {
+            let _ = fs::remove_dir(&place.dir);
+        }
+    }
+}
+
+fn memory_file(place: &Place) -> &'static str {
+    if place.unified { "memory.max" } else { "memory.limit_in_bytes" }
+}
+
+fn limit(place: &Place, limits: &Limits) -> io::Result<()> {
+    let set = |file: &str, value: &str| fs::write(place.dir.join(file), value);
+    match place.controller {
+        Controller::Memory => {
+            let bytes = (limits.memory_mb << 20).to_string();
+            set(memory_file(place), &bytes)?;
+            let (swap, value) =
+                if place.unified { ("memory.swap.max", "0") } else { ("memory.memsw.limit_in_bytes", &*bytes) };
+            // The file exists only where the kernel accounts for swap.
+            if place.dir.join(swap).exists() { set(swap, value) } else { Ok(()) }
+        }
+        Controller::Pids => set("pids.max", &limits.processes.to_string()),
+        Controller::Cpuset => {
+            let cpus: Vec<String> = limits.cpus.unwrap_or_default().iter().map(u32::to_string).collect();
+            set("cpuset.cpus", &cpus.join(","))
+        }
+        Controller::Cpu if place.unified => set("cpu.weight", "25"),
+        Controller::Cpu => set("cpu.shares", "256"),
+    }
+}

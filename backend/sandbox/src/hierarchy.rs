@@ -1,0 +1,140 @@
+//! Finds this process's own cgroups, of either version, and makes room beneath them.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use procfs::ProcessCGroup;
+use procfs::process::{MountInfo, Process};
+use serde::{Deserialize, Serialize};
+
+/// Version 2 gives controllers only to a group with no processes of its own, so they move here.
+const LEAF: &str = "skep-main";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Controller {
+    Memory,
+    Pids,
+    Cpuset,
+    Cpu,
+}
+
+impl Controller {
+    pub const ALL: [Self; 4] = [Self::Memory, Self::Pids, Self::Cpuset, Self::Cpu];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Pids => "pids",
+            Self::Cpuset => "cpuset",
+            Self::Cpu => "cpu",
+        }
+    }
+}
+
+/// A group's folder in the hierarchy that holds one controller.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub controller: Controller,
+    pub unified: bool,
+    pub dir: PathBuf,
+}
+
+pub(crate) fn own_places() -> io::Result<Vec<Place>> {
+    let me = Process::myself().map_err(io::Error::other)?;
+    let mounts = me.mountinfo().map_err(io::Error::other)?.0;
+    let groups = me.cgroups().map_err(io::Error::other)?.0;
+    Ok(Controller::ALL.into_iter().filter_map(|controller| locate(controller, &mounts, &groups)).collect())
+}
+
+fn locate(controller: Controller, mounts: &[MountInfo], groups: &[ProcessCGroup]) -> Option<Place> {
+    let legacy = groups.iter().find(|group| group.controllers.iter().any(|name| name == controller.name()));
+    let group = legacy.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
+    let holds_it = |mount: &&MountInfo| match legacy {
+        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller.name()),
+        None => mount.fs_type == "cgroup2",
+    };
+    let mut dir = mounts
+        .iter()
+        .filter(holds_it)
+        .find_map(|mount| Some(mount.mount_point.join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?)))?;
+    if dir.ends_with(LEAF) {
+        dir.pop();
+    }
+    Some(Place { controller, unified: legacy.is_none(), dir })
+}
+
+impl Place {
+    pub fn child(&self, name: &str) -> Self {
+        Self { dir: self.dir.join(name), ..self.clone() }
+    }
+
+    /// Makes this group if it is missing, ready to take processes.
+    pub fn make(&self) -> io::Result<()> {
+        match fs::create_dir(&self.dir) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+        if self.controller == Controller::Cpuset && !self.unified {
+            for file in ["cpuset.mems", "cpuset.cpus"] {
+                fs::write(self.dir.join(file), fs::read(self.dir.with_file_name(file))?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets this group's children use the controller.
+    pub fn delegate(&self) -> io::Result<()> {
+        if !self.unified {
+            return Ok(());
+        }
+        let offered = fs::read_to_string(self.dir.join("cgroup.controllers"))?;
+        if !offered.split_whitespace().any(|name| name == self.controller.name()) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        // Only the machine's root group lacks a type, and it may keep its processes.
+        if self.dir.join("cgroup.type").exists() {
+            for pid in fs::read_to_string(self.dir.join("cgroup.procs"))?.lines() {
+                fs::create_dir_all(self.dir.join(LEAF))?;
+                // It may have exited. If it is still here, the write below reports that.
+                let _ = fs::write(self.dir.join(LEAF).join("cgroup.procs"), pid);
+            }
+        }
+        fs::write(self.dir.join("cgroup.subtree_control"), format!("+{}", self.controller.name()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use procfs::{FromBufRead, ProcessCGroups};
+
+    use super::*;
+
+    fn memory_dir(mounts: &[&str], groups: &str) -> Option<(bool, PathBuf)> {
+        let mounts: Vec<_> = mounts.iter().map(|line| MountInfo::from_line(line).unwrap()).collect();
+        let groups = ProcessCGroups::from_buf_read(groups.as_bytes()).unwrap().0;
+        locate(Controller::Memory, &mounts, &groups).map(|place| (place.unified, place.dir))
+    }
+
+    const V2: &str = "30 24 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw,nsdelegate";
+
+    #[test]
+    fn version_2_is_found_from_the_leaf_too() {
+        for groups in ["0::/system.slice/skep.service\n", "0::/system.slice/skep.service/skep-main\n"] {
+            assert_eq!(memory_dir(&[V2], groups), Some((true, "/sys/fs/cgroup/system.slice/skep.service".into())));
+        }
+    }
+
+    #[test]
+    fn version_1_wins_on_a_hybrid_host_and_may_be_mounted_from_a_subtree() {
+        let v1 = "35 24 0:31 /docker/ab /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory";
+        let found = memory_dir(&[V2, v1], "4:memory:/docker/ab/inner\n0::/\n");
+        assert_eq!(found, Some((false, "/sys/fs/cgroup/memory/inner".into())));
+    }
+
+    #[test]
+    fn a_host_without_cgroups_has_no_place() {
+        assert_eq!(memory_dir(&[], "0::/\n"), None);
+    }
+}

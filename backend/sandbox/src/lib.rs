@@ -1,0 +1,23 @@
+//! Confines a command that is assumed to be hostile: bubblewrap for what it can see, cgroups for
+//! what it can use. Nothing here knows of jobs or MPI.
+
+mod bubblewrap;
+mod cgroup;
+mod hierarchy;
+
+pub use bubblewrap::{HOME, Sandbox, UID, WORK_DIR, wait_until_empty};
+pub use cgroup::{Cgroup, Limits};
+pub use hierarchy::Controller;
+
+/// The processors that this process may run on.
+pub fn allowed_cpus() -> std::io::Result<Vec<u32>> {
+    let set = rustix::thread::sched_getaffinity(None)?;
+    Ok((0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(|cpu| cpu as u32).collect())
+}
+
+/// Keeps the calling thread, and whatever it starts, on `cpus`.
+pub fn pin_to(cpus: &[u32]) -> std::io::Result<()> {
+    let mut set = rustix::thread::CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu as usize));
+    Ok(rustix::thread::sched_setaffinity(None, &set)?)
+}

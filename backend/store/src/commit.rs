@@ -1,0 +1,112 @@
+//! The queue's writes. Many events, and the rows that they lead to, go into one transaction.
+
+use std::collections::BTreeMap;
+
+use skep_model::{Event, FileOrigin, Job, JobFile, JobId, Machine, NodeName, Timestamp};
+use sqlx::SqliteConnection;
+
+use crate::{Result, Store, to_json};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Idempotency {
+    pub key: String,
+    /// Shows whether a repeat of the key is the same request.
+    pub request_hash: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// New and changed jobs, as they are after `events`.
+    pub jobs: BTreeMap<JobId, Job>,
+    pub events: Vec<(JobId, Timestamp, Event)>,
+    pub files: Vec<(JobId, FileOrigin, JobFile)>,
+    pub idempotency: Vec<(JobId, Idempotency)>,
+    pub build_keys: Vec<(JobId, String)>,
+    pub machines: Vec<(NodeName, Machine)>,
+}
+
+impl Store {
+    pub async fn commit(&self, batch: &Batch) -> Result<()> {
+        if batch.jobs.is_empty() && batch.machines.is_empty() {
+            return Ok(());
+        }
+        let mut transaction = self.begin().await?;
+        let db = &mut *transaction;
+        for job in batch.jobs.values() {
+            save_job(db, job).await?;
+        }
+        for (job, at, event) in &batch.events {
+            sqlx::query!(
+                "INSERT INTO job_events (job_id, at, event) VALUES (?, ?, ?)",
+                job.0,
+                at.millis(),
+                to_json(event)
+            )
+            .execute(&mut *db)
+            .await?;
+        }
+        for (job, origin, file) in &batch.files {
+            sqlx::query!(
+                "INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable) VALUES (?, ?, ?, ?, ?, ?)",
+                job.0,
+                origin.to_string(),
+                file.path.as_str(),
+                file.digest.as_str(),
+                file.size as i64,
+                file.executable,
+            )
+            .execute(&mut *db)
+            .await?;
+        }
+        for (job, Idempotency { key, request_hash }) in &batch.idempotency {
+            sqlx::query!(
+                "UPDATE jobs SET idempotency_key = ?, request_hash = ? WHERE id = ?",
+                key,
+                request_hash,
+                job.0
+            )
+            .execute(&mut *db)
+            .await?;
+        }
+        for (job, key) in &batch.build_keys {
+            sqlx::query!("UPDATE jobs SET build_key = ? WHERE id = ?", key, job.0).execute(&mut *db).await?;
+        }
+        for (node, machine) in &batch.machines {
+            sqlx::query!("UPDATE nodes SET machine = ? WHERE name = ?", to_json(machine), node.as_str())
+                .execute(&mut *db)
+                .await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+}
+
+async fn save_job(db: &mut SqliteConnection, job: &Job) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO jobs (id, owner_id, state, spec, plan, shape, build_attempt, builder, build_reused_from, attempt,
+                           placement, stopping, outcome, notes, submitted_at, started_at, finished_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+         ON CONFLICT (id) DO UPDATE SET state = ?3, plan = ?5, shape = ?6, build_attempt = ?7, builder = ?8,
+             build_reused_from = ?9, attempt = ?10, placement = ?11, stopping = ?12, outcome = ?13, notes = ?14,
+             started_at = ?16, finished_at = ?17",
+        job.id.0,
+        job.owner.0,
+        job.state.to_string(),
+        to_json(&job.spec),
+        to_json(&job.plan),
+        job.shape.as_ref().map(to_json),
+        job.build_attempt,
+        job.builder.as_ref().map(NodeName::as_str),
+        job.build_reused_from.map(|job| job.0),
+        job.attempt,
+        to_json(&job.placement),
+        job.stopping.as_ref().map(to_json),
+        job.outcome.as_ref().map(to_json),
+        to_json(&job.notes),
+        job.submitted_at.millis(),
+        job.started_at.map(Timestamp::millis),
+        job.finished_at.map(Timestamp::millis),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

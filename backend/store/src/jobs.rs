@@ -1,0 +1,162 @@
+//! Reads jobs and their files, and deletes finished ones.
+
+use skep_model::{FileOrigin, Job, JobFile, JobId, JobState, Timestamp, UserId};
+use sqlx::{QueryBuilder, Sqlite};
+
+use crate::{Result, Store, from_json, parse};
+
+/// Newest first.
+#[derive(Debug)]
+pub struct JobQuery {
+    pub owner: Option<UserId>,
+    pub state: Option<JobState>,
+    pub before: Option<JobId>,
+    pub limit: u32,
+}
+
+#[derive(sqlx::FromRow)]
+struct JobRow {
+    id: i64,
+    owner_id: i64,
+    owner_name: String,
+    state: String,
+    spec: String,
+    plan: String,
+    shape: Option<String>,
+    build_attempt: u32,
+    builder: Option<String>,
+    build_reused_from: Option<i64>,
+    attempt: u32,
+    placement: String,
+    stopping: Option<String>,
+    outcome: Option<String>,
+    notes: String,
+    submitted_at: i64,
+    started_at: Option<i64>,
+    finished_at: Option<i64>,
+}
+
+impl JobRow {
+    fn into_job(self) -> Result<Job> {
+        Ok(Job {
+            id: JobId(self.id),
+            owner: UserId(self.owner_id),
+            owner_name: parse(&self.owner_name)?,
+            spec: from_json(&self.spec)?,
+            plan: from_json(&self.plan)?,
+            state: parse(&self.state)?,
+            shape: self.shape.as_deref().map(from_json).transpose()?,
+            build_attempt: self.build_attempt,
+            builder: self.builder.as_deref().map(parse).transpose()?,
+            build_reused_from: self.build_reused_from.map(JobId),
+            attempt: self.attempt,
+            placement: from_json(&self.placement)?,
+            stopping: self.stopping.as_deref().map(from_json).transpose()?,
+            outcome: self.outcome.as_deref().map(from_json).transpose()?,
+            notes: from_json(&self.notes)?,
+            submitted_at: Timestamp::from_millis(self.submitted_at),
+            started_at: self.started_at.map(Timestamp::from_millis),
+            finished_at: self.finished_at.map(Timestamp::from_millis),
+        })
+    }
+}
+
+/// Conditions are added as needed, since `? IS NULL OR …` would keep SQLite from using an index.
+fn select_jobs() -> QueryBuilder<Sqlite> {
+    QueryBuilder::new(
+        "SELECT jobs.*, users.name AS owner_name FROM jobs CROSS JOIN users ON users.id = owner_id WHERE 1",
+    )
+}
+
+impl Store {
+    async fn fetch_jobs(&self, query: &mut QueryBuilder<Sqlite>) -> Result<Vec<Job>> {
+        query.build_query_as().fetch_all(&self.readers).await?.into_iter().map(JobRow::into_job).collect()
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.fetch_jobs(select_jobs().push(" AND jobs.id = ").push_bind(id.0)).await?.pop())
+    }
+
+    pub async fn jobs(&self, filter: &JobQuery) -> Result<Vec<Job>> {
+        let mut query = select_jobs();
+        if let Some(owner) = filter.owner {
+            query.push(" AND owner_id = ").push_bind(owner.0);
+        }
+        if let Some(state) = filter.state {
+            query.push(" AND state = ").push_bind(state.to_string());
+        }
+        if let Some(before) = filter.before {
+            query.push(" AND jobs.id < ").push_bind(before.0);
+        }
+        self.fetch_jobs(query.push(" ORDER BY jobs.id DESC LIMIT ").push_bind(filter.limit)).await
+    }
+
+    pub async fn unfinished_jobs(&self) -> Result<Vec<Job>> {
+        self.fetch_jobs(select_jobs().push(" AND state IN ('building', 'queued', 'held', 'running')")).await
+    }
+
+    pub async fn last_job_id(&self) -> Result<JobId> {
+        let last = sqlx::query_scalar!(r#"SELECT seq AS "seq!: i64" FROM sqlite_sequence WHERE name = 'jobs'"#);
+        Ok(JobId(last.fetch_optional(&self.readers).await?.unwrap_or(0)))
+    }
+
+    /// The job that `owner` submitted with this key, and the hash of that request.
+    pub async fn job_with_idempotency_key(&self, owner: UserId, key: &str) -> Result<Option<(JobId, String)>> {
+        let row = sqlx::query!(
+            r#"SELECT id, request_hash AS "request_hash!" FROM jobs WHERE owner_id = ? AND idempotency_key = ?"#,
+            owner.0,
+            key
+        );
+        Ok(row.fetch_optional(&self.readers).await?.map(|row| (JobId(row.id), row.request_hash)))
+    }
+
+    /// The oldest job that still holds this build.
+    pub async fn job_with_build(&self, key: &str) -> Result<Option<JobId>> {
+        let id = sqlx::query_scalar!("SELECT id FROM jobs WHERE build_key = ? ORDER BY id LIMIT 1", key);
+        Ok(id.fetch_optional(&self.readers).await?.map(JobId))
+    }
+
+    /// By path, and for one path the earliest version first.
+    pub async fn job_files(&self, job: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
+        let rows = sqlx::query!("SELECT origin, path, digest, size, executable FROM job_files WHERE job_id = ?", job.0);
+        let mut files = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            let file = JobFile {
+                path: parse(&row.path)?,
+                digest: parse(&row.digest)?,
+                size: row.size as u64,
+                executable: row.executable != 0,
+            };
+            files.push((parse::<FileOrigin>(&row.origin)?, file));
+        }
+        files.sort_by(|a, b| (&a.1.path, a.0).cmp(&(&b.1.path, b.0)));
+        Ok(files)
+    }
+
+    /// The digest of the latest version of one file.
+    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<skep_model::Digest>> {
+        let digest = sqlx::query_scalar!(
+            "SELECT digest FROM job_files WHERE job_id = ? AND origin IN ('input', 'build', 'output') AND path = ?
+             ORDER BY origin = 'output' DESC, origin = 'build' DESC LIMIT 1",
+            job.0,
+            path
+        );
+        digest.fetch_optional(&self.readers).await?.as_deref().map(parse).transpose()
+    }
+
+    pub async fn job_has_content(&self, job: JobId, digest: &str) -> Result<bool> {
+        let found =
+            sqlx::query_scalar!("SELECT job_id FROM job_files WHERE digest = ? AND job_id = ? LIMIT 1", digest, job.0);
+        Ok(found.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    /// Does nothing to a job that has not finished, which is the queue's alone to change.
+    pub async fn delete_finished_job(&self, job: JobId) -> Result<bool> {
+        let delete = sqlx::query!("DELETE FROM jobs WHERE id = ? AND finished_at IS NOT NULL", job.0);
+        let deleted = delete.execute(&self.writer).await?.rows_affected() > 0;
+        if deleted {
+            self.logs.remove(job)?;
+        }
+        Ok(deleted)
+    }
+}

@@ -1,0 +1,109 @@
+//! The server's data folder.
+//!
+//! ```text
+//! skep.db           SQLite, WAL, synchronous=FULL: one writing connection and a pool of readers
+//! blobs/AB/DIGEST   file contents
+//! incoming/         uploads that are not blobs yet
+//! logs/N/JOB.jsonl  output; N is the job's id divided by 1000
+//! ```
+
+mod blobs;
+mod commit;
+mod jobs;
+mod logs;
+mod nodes;
+mod sessions;
+mod users;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use sqlx::SqlitePool;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+
+pub use blobs::Blobs;
+pub use commit::{Batch, Idempotency};
+pub use jobs::JobQuery;
+pub use logs::{LogWriter, Logs};
+pub use nodes::{Enrolment, NodeRecord};
+pub use sessions::{SESSION_USER_KEY, Sessions};
+pub use users::TokenRecord;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+    #[error(transparent)]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("a stored value cannot be read: {0}")]
+    Damaged(String),
+}
+
+impl Error {
+    pub fn is_disk_full(&self) -> bool {
+        const SQLITE_FULL: &str = "13";
+        match self {
+            Self::Io(error) => error.kind() == std::io::ErrorKind::StorageFull,
+            Self::Database(sqlx::Error::Database(error)) => error.code().as_deref() == Some(SQLITE_FULL),
+            _ => false,
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+pub struct Store {
+    writer: SqlitePool,
+    readers: SqlitePool,
+    pub blobs: Blobs,
+    pub logs: Logs,
+}
+
+impl Store {
+    /// Makes the folder if it is missing, and brings its database up to date.
+    pub async fn open(data: &Path) -> Result<Self> {
+        fs::create_dir_all(data)?;
+        fs::set_permissions(data, Permissions::from_mode(0o700))?;
+        let options = SqliteConnectOptions::new().filename(data.join("skep.db")).busy_timeout(Duration::from_secs(10));
+        let pool = |connections| SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
+        let writing = options
+            .clone()
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full);
+        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(writing).await?;
+        sqlx::migrate!("../../migrations").run(&writer).await?;
+        let readers = pool(8).connect_with(options.read_only(true)).await?;
+        Ok(Self { writer, readers, blobs: Blobs::open(data)?, logs: Logs::new(data) })
+    }
+
+    async fn begin(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {
+        Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("model types have only string keys")
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| Error::Damaged(error.to_string()))
+}
+
+fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T> {
+    text.parse().map_err(|error: T::Err| Error::Damaged(error.to_string()))
+}
+
+/// Secrets are long and random, so a fast hash is enough to make a stolen database useless.
+fn secret_hash(secret: &str) -> String {
+    blake3::hash(secret.as_bytes()).to_string()
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)??)
+}

@@ -1,0 +1,109 @@
+//! Users and their API tokens.
+
+use skep_model::{Role, Timestamp, User, UserId, UserName};
+
+use crate::{Result, Store, parse, secret_hash};
+
+struct UserRow {
+    id: i64,
+    name: String,
+    role: String,
+}
+
+impl UserRow {
+    fn into_user(self) -> Result<User> {
+        Ok(User { id: UserId(self.id), name: parse(&self.name)?, role: parse(&self.role)? })
+    }
+}
+
+pub struct TokenRecord {
+    pub id: i64,
+    pub name: String,
+    pub created_at: Timestamp,
+}
+
+impl Store {
+    /// `None` if the name is taken.
+    pub async fn add_user(
+        &self,
+        name: &UserName,
+        role: Role,
+        password_hash: Option<&str>,
+        now: Timestamp,
+    ) -> Result<Option<User>> {
+        let insert = sqlx::query!(
+            "INSERT INTO users (name, role, password_hash, created_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            name.as_str(),
+            role.to_string(),
+            password_hash,
+            now.millis()
+        );
+        let done = insert.execute(&self.writer).await?;
+        Ok((done.rows_affected() > 0).then(|| User { id: UserId(done.last_insert_rowid()), name: name.clone(), role }))
+    }
+
+    pub async fn set_password_hash(&self, user: UserId, hash: &str) -> Result<()> {
+        sqlx::query!("UPDATE users SET password_hash = ? WHERE id = ?", hash, user.0).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn password_hash(&self, user: UserId) -> Result<Option<String>> {
+        Ok(sqlx::query_scalar!("SELECT password_hash FROM users WHERE id = ?", user.0).fetch_one(&self.readers).await?)
+    }
+
+    pub async fn an_admin_has_a_password(&self) -> Result<bool> {
+        let admin =
+            sqlx::query_scalar!("SELECT id FROM users WHERE role = 'admin' AND password_hash IS NOT NULL LIMIT 1");
+        Ok(admin.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    pub async fn user(&self, id: UserId) -> Result<Option<User>> {
+        let row = sqlx::query_as!(UserRow, "SELECT id, name, role FROM users WHERE id = ?", id.0);
+        row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
+    }
+
+    pub async fn user_named(&self, name: &str) -> Result<Option<User>> {
+        let row = sqlx::query_as!(UserRow, "SELECT id, name, role FROM users WHERE name = ?", name);
+        row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
+    }
+
+    pub async fn user_with_token(&self, token: &str) -> Result<Option<User>> {
+        let row = sqlx::query_as!(
+            UserRow,
+            "SELECT users.id, users.name, role FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ?",
+            secret_hash(token)
+        );
+        row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
+    }
+
+    /// Oldest first.
+    pub async fn users(&self) -> Result<Vec<User>> {
+        let rows =
+            sqlx::query_as!(UserRow, "SELECT id, name, role FROM users ORDER BY id").fetch_all(&self.readers).await?;
+        rows.into_iter().map(UserRow::into_user).collect()
+    }
+
+    pub async fn add_token(&self, user: UserId, name: &str, token: &str, now: Timestamp) -> Result<i64> {
+        let insert = sqlx::query!(
+            "INSERT INTO api_tokens (user_id, name, hash, created_at) VALUES (?, ?, ?, ?)",
+            user.0,
+            name,
+            secret_hash(token),
+            now.millis()
+        );
+        Ok(insert.execute(&self.writer).await?.last_insert_rowid())
+    }
+
+    pub async fn tokens(&self, user: UserId) -> Result<Vec<TokenRecord>> {
+        let rows = sqlx::query!("SELECT id, name, created_at FROM api_tokens WHERE user_id = ? ORDER BY id", user.0);
+        let rows = rows.fetch_all(&self.readers).await?.into_iter();
+        Ok(rows
+            .map(|row| TokenRecord { id: row.id, name: row.name, created_at: Timestamp::from_millis(row.created_at) })
+            .collect())
+    }
+
+    pub async fn delete_token(&self, user: UserId, id: i64) -> Result<bool> {
+        let delete = sqlx::query!("DELETE FROM api_tokens WHERE user_id = ? AND id = ?", user.0, id);
+        Ok(delete.execute(&self.writer).await?.rows_affected() > 0)
+    }
+}

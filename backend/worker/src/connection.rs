@@ -1,0 +1,156 @@
+//! One connection to the server, from the hello to its loss.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use skep_client::{Client, Receiver, Sender};
+use skep_launch::Order;
+use skep_model::{Machine, TaskId};
+use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{interval, timeout};
+
+use crate::follow::follow;
+use crate::node::Node;
+use crate::{Backoff, doctor, machine, stage};
+
+const SILENCE: Duration = Duration::from_secs(SILENCE_S);
+const CACHE_SWEEP: Duration = Duration::from_secs(3600);
+
+pub(crate) enum Parting {
+    Revoked,
+    Replaced,
+    Lost(anyhow::Error),
+}
+
+pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpAddr>, pause: &mut Backoff) -> Parting {
+    let (sender, receiver) = match timeout(SILENCE, client.connect_worker()).await {
+        Ok(Ok(halves)) => halves,
+        Ok(Err(error)) if error.is_unauthenticated() => return Parting::Revoked,
+        Ok(Err(error)) => return Parting::Lost(error.into()),
+        Err(_) => return Parting::Lost(anyhow!("The server does not answer.")),
+    };
+    let (outbox, outgoing) = mpsc::channel(32);
+    let mut tasks = Tasks { node, client, outbox, followers: JoinSet::new(), followed: HashMap::new() };
+    let conversation = async {
+        let machine = Box::new(describe(node, client, address).await?);
+        let kept = node.assignments().map(|assignment| assignment.task.id).collect();
+        tasks.outbox.send(ToServer::Hello { machine, tasks: kept }).await?;
+        tokio::select! {
+            result = speak(node, sender, outgoing) => result,
+            result = tasks.listen(receiver, pause) => result,
+        }
+    };
+    let parting = conversation.await.unwrap_or_else(Parting::Lost);
+    tasks.followers.shutdown().await;
+    parting
+}
+
+/// Examined afresh at each connection, so that a mended node needs no more than a restart.
+async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyhow::Result<Machine> {
+    let examination = doctor::examine(node).await;
+    let fault = examination.fault();
+    if let Some(fault) = &fault {
+        tracing::error!("This node cannot run jobs. {fault}");
+    }
+    Ok(Machine {
+        cores: node.cores,
+        memory_mb: node.memory_mb,
+        boot_id: procfs::sys::kernel::random::boot_id()?.trim().to_owned(),
+        cpus: node.cpus.clone(),
+        address: match address {
+            None => machine::address_towards(client.server()).await,
+            given => given,
+        },
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        fault,
+        unenforced: doctor::unenforced(node),
+        toolchain: examination.toolchain,
+    })
+}
+
+async fn speak(node: &Node, mut sender: Sender, mut outgoing: mpsc::Receiver<ToServer>) -> anyhow::Result<Parting> {
+    sender.send(&outgoing.recv().await).await?;
+    let (mut heartbeat, mut sweep) = (interval(Duration::from_secs(HEARTBEAT_S)), interval(CACHE_SWEEP));
+    loop {
+        tokio::select! {
+            Some(message) = outgoing.recv() => sender.send(&message).await?,
+            _ = heartbeat.tick() => sender.send(&ToServer::Health(machine::health()?)).await?,
+            _ = sweep.tick() => {
+                let cache = node.cache.clone();
+                tokio::task::spawn_blocking(move || stage::sweep_cache(&cache));
+            }
+        }
+    }
+}
+
+struct Tasks<'a> {
+    node: &'a Arc<Node>,
+    client: &'a Client,
+    outbox: mpsc::Sender<ToServer>,
+    followers: JoinSet<()>,
+    followed: HashMap<TaskId, (mpsc::Sender<Order>, AbortHandle)>,
+}
+
+impl Tasks<'_> {
+    async fn listen(&mut self, mut receiver: Receiver, pause: &mut Backoff) -> anyhow::Result<Parting> {
+        let mut greeted = false;
+        loop {
+            let message =
+                timeout(SILENCE, receiver.receive()).await.map_err(|_| anyhow!("The server has gone silent."))??;
+            if !std::mem::replace(&mut greeted, true) {
+                tracing::info!("Connected to {} as {}.", self.client.server(), self.node.name);
+                *pause = Backoff::default();
+            }
+            match message {
+                ToWorker::Heartbeat => {}
+                ToWorker::Replaced => return Ok(Parting::Replaced),
+                ToWorker::Start { task, spool_offset } => self.start(*task, spool_offset),
+                ToWorker::Forget { task } => self.forget(task),
+                ToWorker::Stop { task } => self.order(task, Order::Stop)?,
+                ToWorker::Kill { task } => self.order(task, Order::Kill)?,
+                ToWorker::RemoteStart { task, start } => self.order(task, Order::RemoteStart(start))?,
+                ToWorker::RemoteExit { task, exit } => self.order(task, Order::RemoteExit(exit))?,
+            }
+            while self.followers.try_join_next().is_some() {}
+        }
+    }
+
+    fn start(&mut self, task: skep_model::Task, spool_offset: u64) {
+        self.followed.entry(task.id).or_insert_with(|| {
+            let (orders, received) = mpsc::channel(4096);
+            let (node, client, outbox) = (self.node.clone(), self.client.clone(), self.outbox.clone());
+            (
+                orders,
+                self.followers.spawn(async move { follow(&node, &client, task, spool_offset, received, outbox).await }),
+            )
+        });
+    }
+
+    fn order(&self, task: TaskId, order: Order) -> anyhow::Result<()> {
+        match self.followed.get(&task).map(|(orders, _)| orders.try_send(order)) {
+            // The server repeats its orders on the next connection.
+            Some(Err(full @ mpsc::error::TrySendError::Full(_))) => {
+                Err(full).context("A task is not taking its orders.")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn forget(&mut self, task: TaskId) {
+        let follower = self.followed.remove(&task);
+        let node = self.node.clone();
+        tokio::spawn(async move {
+            if let Some((orders, follower)) = follower {
+                follower.abort();
+                // Closed once the follower has been dropped, and so can start nothing more.
+                orders.closed().await;
+            }
+            node.discard(task).await;
+        });
+    }
+}

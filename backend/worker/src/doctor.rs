@@ -1,0 +1,220 @@
+//! Finds out whether this machine can run jobs, by running some, and says how to mend what cannot.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use skep_model::{Ending, Exit, Host, JobId, Launch, Phase, Report, Task, TaskId, TaskLimits, Toolchain, Work};
+use skep_sandbox::Controller;
+
+use crate::host_name;
+use crate::node::{Node, connect, open_to_jobs};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Good,
+    /// Jobs run, but something is missing.
+    Lacking,
+    /// Jobs cannot run.
+    Broken,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    pub subject: &'static str,
+    pub verdict: Verdict,
+    /// What was found and, unless it is good, how to mend it.
+    pub text: String,
+}
+
+fn check(subject: &'static str, found: Result<String, String>, otherwise: Verdict) -> Check {
+    match found {
+        Ok(text) => Check { subject, verdict: Verdict::Good, text },
+        Err(text) => Check { subject, verdict: otherwise, text },
+    }
+}
+
+pub(crate) struct Examination {
+    checks: Vec<Check>,
+    pub toolchain: Toolchain,
+}
+
+impl Examination {
+    pub fn fault(&self) -> Option<String> {
+        self.checks.iter().find(|check| check.verdict == Verdict::Broken).map(|check| check.text.clone())
+    }
+}
+
+/// Asked inside the sandbox, since only what is visible there counts.
+const VERSIONS: &str = r#"
+echo "mpi=$(mpirun --version 2>/dev/null | head -n 1)"
+for compiler in mpicc mpicxx mpifort; do echo "$compiler=$($compiler --version 2>/dev/null | head -n 1)"; done
+"#;
+
+const COLLECTIVE: &str = r#"
+mpicc -x c - -o probe <<'END' && mpirun -n 2 ./probe
+#include <mpi.h>
+int main(void) {
+    int one = 1, sum = 0;
+    MPI_Init(0, 0);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Finalize();
+    return sum != 2;
+}
+END
+"#;
+
+/// What a worker checks before it offers itself.
+pub(crate) async fn examine(node: &Node) -> Examination {
+    let mut toolchain = Toolchain { arch: std::env::consts::ARCH.to_owned(), ..Toolchain::default() };
+    let printed = match trial(node, VERSIONS).await {
+        Ok(printed) => printed,
+        Err(fault) => {
+            let text = format!("The sandbox does not start ({fault}). {}", sandbox_remedy(&fault));
+            return Examination {
+                checks: vec![Check { subject: "sandbox", verdict: Verdict::Broken, text }],
+                toolchain,
+            };
+        }
+    };
+    let version = |name: &str| {
+        let line = printed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        line.filter(|version| !version.is_empty()).map(str::to_owned)
+    };
+    let mpi = match version("mpi") {
+        None => Err("Open MPI is missing. Install it under /usr: apt install openmpi-bin libopenmpi-dev".to_owned()),
+        Some(line) => match line.split_once("(Open MPI) ").or(line.split_once("(OpenRTE) ")) {
+            Some((_, number)) if number.starts_with("4.") => Ok(format!("Open MPI {number}")),
+            _ => Err(format!("Skep needs Open MPI 4, and found \"{line}\". Install Open MPI 4 under /usr/local.")),
+        },
+    };
+    toolchain.mpi = mpi.clone().ok();
+    (toolchain.c, toolchain.cxx, toolchain.fortran) = (version("mpicc"), version("mpicxx"), version("mpifort"));
+    let compiler = |subject, found: &Option<String>, package: &str| {
+        let missing =
+            || format!("It is missing, so only binaries can run. Install it: apt install {package} libopenmpi-dev");
+        check(subject, found.clone().ok_or_else(missing), Verdict::Lacking)
+    };
+    let whose = if rustix::process::geteuid().is_root() { "a user id of its own" } else { "this user's id" };
+    let checks = vec![
+        Check {
+            subject: "sandbox",
+            verdict: Verdict::Good,
+            text: format!("bubblewrap works; each job runs under {whose}"),
+        },
+        check("MPI", mpi, Verdict::Broken),
+        compiler("C compiler", &toolchain.c, "gcc"),
+        compiler("C++ compiler", &toolchain.cxx, "g++"),
+        compiler("Fortran compiler", &toolchain.fortran, "gfortran"),
+    ];
+    Examination { checks, toolchain }
+}
+
+/// Every check, with `scratch` as the data folder.
+pub async fn examine_machine(scratch: &Path) -> anyhow::Result<Vec<Check>> {
+    let node = Node::open(scratch, host_name(), None)?;
+    let mut examination = examine(&node).await;
+    if examination.fault().is_none() && examination.toolchain.c.is_some() {
+        let ran = trial(&node, COLLECTIVE).await.map(|_| "2 ranks completed an Allreduce in the sandbox".to_owned());
+        let advice = |fault| {
+            format!("A 2-rank Allreduce failed ({fault}). Check that mpicc and mpirun belong to the same Open MPI.")
+        };
+        examination.checks.push(check("MPI test", ran.map_err(advice), Verdict::Broken));
+    }
+    let version = if node.cgroup.is_version_2() { 2 } else { 1 };
+    let limits = match unenforced(&node).join(" ") {
+        lacks if lacks.is_empty() => Ok(format!("version {version}; memory, processes and cores are limited")),
+        lacks => Err(format!(
+            "{lacks} Run the worker as root, or with its own cgroup: systemd-run --user --scope -p Delegate=yes skep worker …"
+        )),
+    };
+    examination.checks.push(check("cgroups", limits, Verdict::Lacking));
+    node.cgroup.remove();
+    Ok(examination.checks)
+}
+
+pub(crate) fn unenforced(node: &Node) -> Vec<String> {
+    let lacks = [
+        (Controller::Memory, "Memory limits are not enforced: the worker has no memory cgroup."),
+        (Controller::Cpuset, "A job can leave its own cores: the worker has no cpuset cgroup."),
+    ];
+    lacks.into_iter().filter(|(controller, _)| !node.cgroup.has(*controller)).map(|(_, lack)| lack.to_owned()).collect()
+}
+
+fn sandbox_remedy(fault: &str) -> &'static str {
+    let is = |setting: &str, value: &str| {
+        fs::read_to_string(Path::new("/proc/sys").join(setting)).is_ok_and(|set| set.trim() == value)
+    };
+    if fault.contains("starting bubblewrap: No such file") {
+        "Install bubblewrap: apt install bubblewrap"
+    } else if fault.contains("Unknown option") {
+        "Install bubblewrap 0.8 or later."
+    } else if fault.contains("execvp") {
+        "The data folder must be on a file system that allows programs to run. Give --data another."
+    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        "AppArmor forbids user namespaces. Allow them: sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+    } else if is("kernel/unprivileged_userns_clone", "0") {
+        "Allow user namespaces: sysctl kernel.unprivileged_userns_clone=1"
+    } else if is("user/max_user_namespaces", "0") {
+        "Allow user namespaces: sysctl user.max_user_namespaces=15000"
+    } else {
+        "It needs user and mount namespaces. In a container, run with --privileged."
+    }
+}
+
+/// Runs `line` as a one-node job would. Returns its output, or what went wrong.
+async fn trial(node: &Node, line: &str) -> Result<String, String> {
+    let hosts = vec![Host { node: node.name.clone(), address: Ipv4Addr::LOCALHOST.into(), ranks: 2 }];
+    let launch = Launch::Shell(line.to_owned());
+    let task = Task {
+        // No job has this id.
+        id: TaskId { job: JobId(0), phase: Phase::Run, attempt: 0 },
+        files: Vec::new(),
+        env: BTreeMap::new(),
+        limits: TaskLimits {
+            time_s: 60,
+            stop_grace_s: 1,
+            memory_mb: 512,
+            processes: 128,
+            output_bytes: 1 << 20,
+            result_bytes: 0,
+            result_files: 0,
+        },
+        work: Work::Run {
+            launch,
+            args: Vec::new(),
+            stdin: None,
+            threads: 1,
+            hosts,
+            index: 0,
+            cores: 1,
+            cores_are_own: false,
+        },
+    };
+    let (id, folder) = (task.id, node.folder(task.id));
+    node.discard(id).await;
+    let run = async {
+        fs::create_dir_all(folder.work())?;
+        open_to_jobs(&folder.0)?;
+        node.start(task)?;
+        if let Ok(mut supervisor) = connect(&folder) {
+            let _ = tokio::io::copy(&mut supervisor, &mut tokio::io::sink()).await;
+        }
+        fs::read(folder.spool())
+    };
+    let spool = run.await;
+    node.discard(id).await;
+
+    let mut printed = String::new();
+    for report in serde_json::Deserializer::from_slice(&spool.map_err(|error| error.to_string())?).into_iter().flatten()
+    {
+        match report {
+            Report::Output(chunk) => printed += &chunk.text,
+            Report::Ended(result) if result.ending == Ending::Exited(Exit::Code(0)) => return Ok(printed),
+            Report::Ended(skep_model::TaskResult { ending: Ending::Fault(fault), .. }) => return Err(fault),
+            _ => {}
+        }
+    }
+    Err(printed.lines().find(|line| line.contains(char::is_alphabetic)).unwrap_or("it gave no result").to_owned())
+}

@@ -1,0 +1,144 @@
+//! Sees one task through, for as long as one connection lasts: starts it if need be, passes orders
+//! to its supervisor, and relays its spool. It may be dropped at any await.
+
+use std::io;
+
+use anyhow::Context;
+use skep_client::Client;
+use skep_launch::{Order, TaskFolder};
+use skep_model::{Chunk, Ending, Report, Task, TaskId, TaskResult};
+use skep_protocol::worker::ToServer;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+
+use crate::collect::{Collected, collect};
+use crate::node::{Node, connect};
+use crate::stage::stage;
+
+const BATCH_BYTES: usize = 256 << 10;
+
+pub(crate) async fn follow(
+    node: &Node,
+    client: &Client,
+    task: Task,
+    spool_offset: u64,
+    orders: mpsc::Receiver<Order>,
+    server: mpsc::Sender<ToServer>,
+) {
+    let folder = node.folder(task.id);
+    let mut relay = Relay { task: task.id, spool_offset, server: &server, batch: Vec::new(), batch_bytes: 0 };
+    let result = run(node, client, &task, orders, &mut relay).await;
+    // Only a supervisor's own result shows that the job's processes have gone.
+    let has_run = result.is_ok() && folder.0.exists();
+    let result =
+        result.unwrap_or_else(|error| TaskResult::of(Ending::Fault(format!("{error:#}").trim_end_matches('.').into())));
+    node.release_cpus(task.id);
+    let mut collected = Collected { files: Vec::new(), notes: Vec::new() };
+    if has_run {
+        match collect(client, &task, &folder.work()).await {
+            Ok(all) => collected = all,
+            Err(error) => collected.notes.push(format!("The files on {} could not be collected: {error:#}", node.name)),
+        }
+    }
+    let _ =
+        server.send(ToServer::Ended { task: task.id, result, files: collected.files, notes: collected.notes }).await;
+}
+
+async fn run(
+    node: &Node,
+    client: &Client,
+    task: &Task,
+    mut orders: mpsc::Receiver<Order>,
+    relay: &mut Relay<'_>,
+) -> anyhow::Result<TaskResult> {
+    let folder = node.folder(task.id);
+    let mut early_orders = Vec::new();
+    if folder.assignment().is_err() {
+        let stopped = async {
+            while let Some(order @ (Order::RemoteStart(_) | Order::RemoteExit(_))) = orders.recv().await {
+                early_orders.extend(order.to_line());
+            }
+        };
+        tokio::select! {
+            biased;
+            () = stopped => return Ok(TaskResult::of(Ending::Stopped)),
+            staged = stage(node, client, task) => staged.context("fetching its files")?,
+        }
+        node.start(task.clone()).context("starting its supervisor")?;
+    }
+    let Ok(supervisor) = connect(&folder) else { return relay.spool(&folder, tokio::io::empty()).await };
+    let (wake_ups, mut to_supervisor) = supervisor.into_split();
+    let forward = async {
+        // A supervisor that has gone needs no orders, and the spool says why it went.
+        let _ = to_supervisor.write_all(&early_orders).await;
+        while let Some(order) = orders.recv().await {
+            let _ = to_supervisor.write_all(&order.to_line()).await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        result = relay.spool(&folder, wake_ups) => result,
+        never = forward => never,
+    }
+}
+
+struct Relay<'a> {
+    task: TaskId,
+    /// The server has the output up to here.
+    spool_offset: u64,
+    server: &'a mpsc::Sender<ToServer>,
+    batch: Vec<(u64, Chunk)>,
+    batch_bytes: usize,
+}
+
+impl Relay<'_> {
+    /// Reads from the start, since the server may have lost the reports that are not output.
+    async fn spool(&mut self, folder: &TaskFolder, mut wake_ups: impl AsyncRead + Unpin) -> anyhow::Result<TaskResult> {
+        let mut spool = BufReader::with_capacity(BATCH_BYTES, tokio::fs::File::open(folder.spool()).await?);
+        let (mut line, mut offset, mut supervised) = (Vec::new(), 0, true);
+        loop {
+            offset += spool.read_until(b'\n', &mut line).await? as u64;
+            if !line.ends_with(b"\n") {
+                self.flush().await?;
+                if !supervised {
+                    let said = std::fs::read_to_string(folder.errors()).unwrap_or_default();
+                    anyhow::bail!(
+                        "{}",
+                        said.lines().last().unwrap_or("its supervisor was killed, or the node restarted")
+                    );
+                }
+                supervised = wake_ups.read(&mut [0; 512]).await.is_ok_and(|read| read > 0);
+                continue;
+            }
+            let task = self.task;
+            match serde_json::from_slice(&line).context("reading its spool")? {
+                Report::Output(chunk) if offset > self.spool_offset => {
+                    self.batch.push((offset, chunk));
+                    self.batch_bytes += line.len();
+                    if self.batch_bytes >= BATCH_BYTES {
+                        self.flush().await?;
+                    }
+                }
+                Report::Output(_) => {}
+                Report::RemoteStart(start) => self.send(ToServer::RemoteStart { task, start }).await?,
+                Report::RemoteExit(exit) => self.send(ToServer::RemoteExit { task, exit }).await?,
+                Report::Quiet => self.send(ToServer::Quiet { task }).await?,
+                Report::Ended(result) => return Ok(self.flush().await.map(|()| result)?),
+            }
+            line.clear();
+        }
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        self.batch_bytes = 0;
+        let chunks = std::mem::take(&mut self.batch);
+        self.send(ToServer::Output { task: self.task, chunks }).await
+    }
+
+    async fn send(&self, message: ToServer) -> io::Result<()> {
+        self.server.send(message).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}

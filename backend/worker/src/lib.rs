@@ -1,0 +1,144 @@
+//! The daemon on each node. It dials the server, stages files, starts a supervisor for each task
+//! and relays its reports.
+//!
+//! All that matters is on disk or in the supervisors, so a new connection and a restarted worker
+//! are the same case, and neither disturbs a running job.
+
+mod collect;
+mod connection;
+pub mod doctor;
+mod follow;
+mod identity;
+mod machine;
+mod node;
+mod stage;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use skep_client::Client;
+use skep_model::NodeName;
+use tokio::io::AsyncReadExt;
+use tokio::signal::unix::{SignalKind, signal};
+use url::Url;
+
+pub use identity::{load_identity, save_identity};
+pub use machine::host_name;
+
+use crate::connection::Parting;
+use crate::node::Node;
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The server's address
+    #[arg(long, value_name = "URL", value_parser = skep_client::parse_server_url)]
+    pub server: Url,
+    /// A join token from the admin page; needed only the first time
+    #[arg(long, value_name = "TOKEN", env = "SKEP_JOIN", hide_env_values = true)]
+    pub join: Option<String>,
+    /// Where to keep the credential and running jobs [default: ~/.local/share/skep/worker]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// The node's name, when it joins [default: the host name]
+    #[arg(long)]
+    pub name: Option<NodeName>,
+    /// Cores to offer; with more than there are, ranks are not pinned [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    pub cores: Option<u32>,
+    /// Where other nodes reach this one [default: the address that reaches the server]
+    #[arg(long, value_name = "IP")]
+    pub address: Option<IpAddr>,
+    /// Exit when standard input closes, which is how a server's own worker ends with it
+    #[arg(long, hide = true)]
+    pub embedded: bool,
+}
+
+/// The server no longer accepts this node's credential. Starting again will not help.
+#[derive(Debug)]
+pub struct Revoked(NodeName);
+
+impl std::fmt::Display for Revoked {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "The server does not accept the credential of node {}. Join again with --join and a new token.",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for Revoked {}
+
+/// Runs until a signal ends it. Running jobs carry on, and the next worker takes them over.
+pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
+    let _lock = node::claim(&data)?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut stdin, mut node) = (tokio::io::stdin(), None);
+    let result = tokio::select! {
+        result = serve(&options, data, &mut node) => result,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = stdin.read_u8(), if options.embedded => Ok(()),
+    };
+    if let Some(node) = node {
+        node.cgroup.remove();
+    }
+    result
+}
+
+async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>) -> anyhow::Result<()> {
+    let identity = identity::establish(options, &data).await?;
+    let client = Client::new(options.server.clone(), Some(&identity.credential))?;
+    let node = opened.insert(Arc::new(Node::open(&data, identity.name, options.cores)?));
+    let mut pause = Backoff::default();
+    loop {
+        match connection::serve(node, &client, options.address, &mut pause).await {
+            Parting::Revoked => {
+                node.discard_all().await;
+                return Err(Revoked(node.name.clone()).into());
+            }
+            Parting::Replaced => {
+                anyhow::bail!(
+                    "Another worker has connected as {}. Each needs a --data folder of its own, and not a copy.",
+                    node.name
+                )
+            }
+            Parting::Lost(cause) => pause.after(&cause).await,
+        }
+    }
+}
+
+/// Pauses between tries, longer each time, and logs a cause only when it changes.
+#[derive(Default)]
+pub(crate) struct Backoff {
+    tries: u32,
+    last_cause: String,
+}
+
+impl Backoff {
+    pub async fn after(&mut self, cause: &impl std::fmt::Display) {
+        let cause = format!("{cause:#}");
+        if cause != self.last_cause {
+            tracing::warn!("{cause} Trying again.");
+            self.last_cause = cause;
+        }
+        tokio::time::sleep(Duration::from_millis(100 << self.tries.min(5))).await;
+        self.tries += 1;
+    }
+}
+
+/// Repeats `request` for as long as the server is unreachable or in trouble.
+pub(crate) async fn persist<T, F>(mut request: impl FnMut() -> F) -> Result<T, skep_client::Error>
+where
+    F: Future<Output = Result<T, skep_client::Error>>,
+{
+    let mut pause = Backoff::default();
+    loop {
+        match request().await {
+            Err(error) if error.is_transient() => pause.after(&error).await,
+            result => return result,
+        }
+    }
+}

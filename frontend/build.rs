@@ -1,0 +1,42 @@
+//! Bundles `scripts/` and its npm packages into `OUT_DIR/app.js`.
+//!
+//! The work happens in `OUT_DIR`, so the source tree stays untouched and may be read-only.
+//! `SKEP_BUNDLE=DIR` takes a ready `app.js` from there instead, for builds without Node.js.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    println!("cargo::rerun-if-env-changed=SKEP_BUNDLE");
+    if let Some(ready) = env::var_os("SKEP_BUNDLE") {
+        let bundle = Path::new(&ready).join("app.js");
+        println!("cargo::rerun-if-changed={}", bundle.display());
+        return fs::copy(bundle, out.join("app.js")).map(drop);
+    }
+    for input in ["scripts", "package.json", "package-lock.json"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+
+    let installed = out.join("node_modules/installed-from.json");
+    let lock = fs::read("package-lock.json")?;
+    if fs::read(&installed).ok().as_ref() != Some(&lock) {
+        fs::copy("package.json", out.join("package.json"))?;
+        fs::write(out.join("package-lock.json"), &lock)?;
+        run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(&out));
+        fs::write(installed, lock)?;
+    }
+    run(Command::new(out.join("node_modules/.bin/esbuild"))
+        .args(["scripts/app.ts", "--bundle", "--minify", "--format=esm", "--target=es2022", "--log-level=warning"])
+        .arg(format!("--outfile={}", out.join("app.js").display()))
+        .env("NODE_PATH", out.join("node_modules")));
+    Ok(())
+}
+
+fn run(command: &mut Command) {
+    match command.status() {
+        Ok(status) => assert!(status.success(), "{command:?} failed"),
+        Err(error) => panic!("The pages need Node.js and npm to build ({error}). Install them, or set SKEP_BUNDLE."),
+    }
+}

@@ -1,0 +1,21 @@
+// Merges fragments that the server pushes into the page, keeping focus, selection and scroll.
+
+import { Idiomorph } from "idiomorph";
+import { listen } from "./socket.ts";
+import { localiseTimes } from "./times.ts";
+
+/** Each top-level element of a fragment replaces the page's element with the same id. */
+export function keepFresh(region: HTMLElement): void {
+  listen(
+    () => region.dataset.live ?? "",
+    (html) => {
+      const template = document.createElement("template");
+      template.innerHTML = html;
+      localiseTimes(template.content);
+      for (const fresh of [...template.content.children]) {
+        const stale = document.getElementById(fresh.id);
+        if (stale) Idiomorph.morph(stale, fresh);
+      }
+    },
+  );
+}

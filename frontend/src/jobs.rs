@@ -1,0 +1,165 @@
+//! The job list and a job's own page.
+
+use askama::Template;
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use skep_engine::{Engine, Error};
+use skep_model::{FileOrigin, JobId, JobSpec, JobState, words};
+use skep_protocol::rest::{File, Job, JobFilter, List};
+
+use crate::live::{Fragment, push};
+use crate::page::{self, Result, fragment, html, see};
+use crate::visitor::{Posted, Visitor};
+
+/// A page with more rows than this is no help to anybody.
+const FILES_SHOWN: usize = 200;
+
+#[derive(Template)]
+#[template(path = "job_table.html")]
+pub(crate) struct JobTable {
+    jobs: List<Job>,
+    filter: JobFilter,
+    shows_owner: bool,
+    csrf: String,
+}
+
+impl JobTable {
+    pub async fn load(engine: &Engine, visitor: &Visitor, filter: JobFilter) -> Result<Self> {
+        let jobs = engine.jobs(&visitor.user, &filter).await?;
+        Ok(Self { jobs, filter, shows_owner: visitor.user.is_admin(), csrf: visitor.csrf.clone() })
+    }
+
+    pub fn query(&self) -> String {
+        serde_urlencoded::to_string(&self.filter).unwrap_or_default()
+    }
+
+    fn older_query(&self) -> Option<String> {
+        let filter = JobFilter { cursor: Some(self.jobs.next.clone()?), limit: None, ..self.filter.clone() };
+        serde_urlencoded::to_string(filter).ok()
+    }
+
+    fn is_filtered(&self) -> bool {
+        self.filter.state.is_some() || self.filter.owner.is_some() || self.filter.cursor.is_some()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "jobs.html")]
+struct JobsPage {
+    visitor: Visitor,
+    table: JobTable,
+}
+
+impl JobsPage {
+    const STATES: [JobState; 6] = [
+        JobState::Building,
+        JobState::Queued,
+        JobState::Running,
+        JobState::Succeeded,
+        JobState::Failed,
+        JobState::Cancelled,
+    ];
+}
+
+pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Query(filter): Query<JobFilter>) -> Result {
+    Ok(html(&JobsPage { table: JobTable::load(&engine, &visitor, filter).await?, visitor }))
+}
+
+pub(crate) async fn live_list(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(filter): Query<JobFilter>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    push(
+        upgrade,
+        engine.watch_jobs(),
+        |_, _| true,
+        move || {
+            let (engine, visitor, filter) = (engine.clone(), visitor.clone(), filter.clone());
+            async move {
+                let table = JobTable::load(&engine, &visitor, filter).await.ok()?;
+                Some(Fragment {
+                    html: fragment(&table),
+                    ticks: table.jobs.items.iter().any(|job| job.state == JobState::Running),
+                })
+            }
+        },
+    )
+}
+
+/// All of a job's page that changes, except its output.
+#[derive(Template)]
+#[template(path = "job_parts.html")]
+struct JobParts {
+    job: Job,
+    files: Vec<File>,
+    files_not_shown: usize,
+    csrf: String,
+}
+
+impl JobParts {
+    async fn load(engine: &Engine, visitor: &Visitor, id: JobId) -> Result<Self> {
+        let job = engine.job(&visitor.user, id).await?;
+        let mut files = engine.files(&visitor.user, id).await?;
+        files.sort_by_key(|file| file.origin != FileOrigin::Output);
+        let files_not_shown = files.drain(files.len().min(FILES_SHOWN)..).count();
+        Ok(Self { job, files, files_not_shown, csrf: visitor.csrf.clone() })
+    }
+}
+
+#[derive(Template)]
+#[template(path = "job.html")]
+struct JobPage {
+    visitor: Visitor,
+    parts: JobParts,
+}
+
+fn job_id(text: &str) -> Result<JobId> {
+    Ok(text.parse().map_err(|_| Error::NotFound(format!("job \"{text}\"")))?)
+}
+
+pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Path(id): Path<String>) -> Result {
+    Ok(html(&JobPage { parts: JobParts::load(&engine, &visitor, job_id(&id)?).await?, visitor }))
+}
+
+pub(crate) async fn live_job(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Path(id): Path<String>,
+    upgrade: WebSocketUpgrade,
+) -> Result {
+    let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
+    Ok(push(
+        upgrade,
+        engine.watch_job(id),
+        |before, after| before != after,
+        move || {
+            let (engine, visitor) = (engine.clone(), visitor.clone());
+            async move {
+                let parts = JobParts::load(&engine, &visitor, id).await.ok()?;
+                Some(Fragment { html: fragment(&parts), ticks: parts.job.state == JobState::Running })
+            }
+        },
+    ))
+}
+
+pub(crate) async fn cancel(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
+    let id = job_id(&id)?;
+    match engine.cancel(&visitor.user, id).await {
+        // It ended by itself just before the click, and its page says how.
+        Ok(_) | Err(Error::WrongState(_)) => Ok(see(&format!("/jobs/{id}"))),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(crate) async fn rerun(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
+    let job = engine.rerun(&visitor.user, job_id(&id)?, JobSpec::default(), None).await?;
+    Ok(see(&format!("/jobs/{}", job.id)))
+}
+
+pub(crate) async fn delete(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
+    engine.delete_job(&visitor.user, job_id(&id)?).await?;
+    Ok(see("/"))
+}

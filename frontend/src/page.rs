@@ -1,0 +1,123 @@
+//! What all pages share: rendering, refusals, and the wording of numbers.
+
+use std::time::SystemTime;
+
+use askama::Template;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use skep_api::Problem;
+use skep_engine::{Engine, Error};
+use skep_model::words;
+use skep_protocol::rest::Job;
+
+use crate::visitor::Visitor;
+
+pub(crate) type Result<T = Response> = std::result::Result<T, Refusal>;
+
+pub(crate) enum Refusal {
+    /// With the address to come back to.
+    LogInFirst(String),
+    Problem(Problem),
+}
+
+impl<E: Into<Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self::Problem(error.into().into())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    title: &'static str,
+    detail: String,
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        match self {
+            Self::LogInFirst(next) if next == "/" => Redirect::to("/login").into_response(),
+            Self::LogInFirst(next) => {
+                Redirect::to(&format!("/login?{}", serde_urlencoded::to_string([("next", next)]).unwrap_or_default()))
+                    .into_response()
+            }
+            Self::Problem(Problem { status, detail, .. }) => {
+                let title = match status {
+                    StatusCode::NOT_FOUND => "Not found",
+                    StatusCode::FORBIDDEN => "Not allowed",
+                    _ => "That did not work",
+                };
+                (status, html(&ErrorPage { title, detail })).into_response()
+            }
+        }
+    }
+}
+
+pub(crate) async fn not_found() -> Refusal {
+    Error::NotFound("page at this address".into()).into()
+}
+
+pub(crate) fn fragment(template: &impl Template) -> String {
+    template.render().expect("no value in a template fails to display")
+}
+
+pub(crate) fn html(template: &impl Template) -> Response {
+    Html(fragment(template)).into_response()
+}
+
+pub(crate) fn see(address: &str) -> Response {
+    Redirect::to(address).into_response()
+}
+
+/// Why a form was refused, to show above what was typed.
+#[derive(Default)]
+pub(crate) struct Complaint(Option<Problem>);
+
+impl Complaint {
+    pub fn about(error: Error) -> Self {
+        Self(Some(error.into()))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.0.as_ref().map(|problem| &*problem.detail)
+    }
+
+    /// The page, with the refusal's status.
+    pub fn respond(&self, page: &impl Template) -> Response {
+        (self.0.as_ref().map_or(StatusCode::OK, |problem| problem.status), html(page)).into_response()
+    }
+}
+
+/// The address at which this visitor reaches the server, with no final slash.
+pub(crate) fn site_url(engine: &Engine, headers: &HeaderMap) -> String {
+    let from_host = || format!("http://{}", headers.get(header::HOST)?.to_str().ok()?).parse::<url::Url>().ok();
+    engine
+        .settings()
+        .public_url
+        .clone()
+        .or_else(from_host)
+        .map_or_else(|| "URL".into(), |url| url.origin().ascii_serialization())
+}
+
+pub(crate) fn run_time(job: &Job) -> String {
+    job.run_time(SystemTime::now().into()).map(words::duration).unwrap_or_default()
+}
+
+pub(crate) fn node_names(job: &Job) -> String {
+    job.nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn size(bytes: &u64) -> String {
+    bytesize::ByteSize(*bytes).to_string().replace(".0 ", " ")
+}
+
+pub(crate) fn mebibytes(count: &u64) -> String {
+    size(&count.saturating_mul(1 << 20))
+}
+
+impl Visitor {
+    /// The engine refuses the actions too. This keeps others from seeing forms that cannot work.
+    pub(crate) fn require_admin(&self) -> Result<()> {
+        if self.user.is_admin() { Ok(()) } else { Err(Error::Forbidden("This page is for admins.").into()) }
+    }
+}

@@ -1,0 +1,85 @@
+//! Who is looking at a page, and whether a form really came from one of ours.
+
+use axum::Form;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use skep_engine::{Engine, Error, SESSION_USER_KEY, is_same_secret, new_secret};
+use skep_model::User;
+use tower_sessions::Session;
+
+use crate::page::{Refusal, Result};
+
+const CSRF_KEY: &str = "csrf";
+
+/// A user who is logged in.
+#[derive(Clone)]
+pub(crate) struct Visitor {
+    pub user: User,
+    /// Every form carries this, and no other site can know it.
+    pub csrf: String,
+}
+
+impl Visitor {
+    /// The session gets a new id, so that one planted before the login is worth nothing.
+    pub async fn begin(session: &Session, user: &User) -> Result<()> {
+        session.cycle_id().await.map_err(Error::internal)?;
+        session.insert(SESSION_USER_KEY, user.id).await.map_err(Error::internal)?;
+        Ok(session.insert(CSRF_KEY, new_secret("form")).await.map_err(Error::internal)?)
+    }
+
+    pub fn check_csrf(&self, given: &str) -> Result<()> {
+        match is_same_secret(given, &self.csrf) {
+            true => Ok(()),
+            false => Err(Error::Forbidden("This form is from an earlier login. Reload the page and try again.").into()),
+        }
+    }
+}
+
+impl FromRequestParts<Engine> for Visitor {
+    type Rejection = Refusal;
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
+        let session = Session::from_request_parts(parts, engine).await.map_err(|(_, cause)| Error::internal(cause))?;
+        let csrf = session.get(CSRF_KEY).await.map_err(Error::internal)?;
+        let here = parts.uri.path_and_query().filter(|_| parts.method.is_safe()).map_or("/", |here| here.as_str());
+        let known = skep_api::session_user(engine, &session).await?.zip(csrf);
+        known.map(|(user, csrf)| Self { user, csrf }).ok_or_else(|| Refusal::LogInFirst(here.to_owned()))
+    }
+}
+
+/// A form that a logged-in user has sent from one of our pages.
+pub(crate) struct Posted<T = Nothing>(pub Visitor, pub T);
+
+#[derive(Deserialize)]
+pub(crate) struct Nothing {}
+
+impl<T: DeserializeOwned> FromRequest<Engine> for Posted<T> {
+    type Rejection = Refusal;
+    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
+        #[derive(Deserialize, Default)]
+        struct Proof {
+            csrf: String,
+        }
+        let (mut parts, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut parts, engine).await?;
+        let body = Bytes::from_request(Request::from_parts(parts, body), engine).await.map_err(malformed)?;
+        visitor.check_csrf(&serde_urlencoded::from_bytes::<Proof>(&body).unwrap_or_default().csrf)?;
+        Ok(Self(visitor, serde_urlencoded::from_bytes(&body).map_err(malformed)?))
+    }
+}
+
+/// A form from before the login, which the check on its origin alone protects.
+pub(crate) struct Anonymous<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Engine> for Anonymous<T> {
+    type Rejection = Refusal;
+    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
+        Ok(Self(Form::from_request(request, engine).await.map_err(malformed)?.0))
+    }
+}
+
+pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("The form did not arrive whole ({cause}). Reload the page and try again."))
+}

@@ -1,0 +1,90 @@
+-- Times are milliseconds since 1970. Columns named like a model type hold it as JSON.
+-- Tokens and credentials are stored as BLAKE3 hashes, passwords as argon2 hashes.
+
+CREATE TABLE users (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    name TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    role TEXT NOT NULL,
+    password_hash TEXT,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE api_tokens (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    user_id INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    created_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX api_tokens_by_user ON api_tokens (user_id);
+
+CREATE TABLE sessions (
+    hash TEXT PRIMARY KEY NOT NULL,
+    user_id INTEGER REFERENCES users ON DELETE CASCADE,
+    data TEXT NOT NULL,
+    expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE join_tokens (
+    hash TEXT PRIMARY KEY NOT NULL,
+    uses_left INTEGER NOT NULL,
+    created_by INTEGER NOT NULL REFERENCES users,
+    expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE nodes (
+    name TEXT PRIMARY KEY NOT NULL COLLATE NOCASE,
+    -- Null once revoked.
+    credential_hash TEXT UNIQUE,
+    -- Null until its worker has connected.
+    machine TEXT,
+    joined_at INTEGER NOT NULL
+) STRICT;
+
+-- AUTOINCREMENT remembers the highest id, so that a deleted job's is never used again.
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    owner_id INTEGER NOT NULL REFERENCES users,
+    state TEXT NOT NULL,
+    spec TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    shape TEXT,
+    build_attempt INTEGER NOT NULL,
+    builder TEXT,
+    build_reused_from INTEGER,
+    -- Set once the build has succeeded. This column is the build cache.
+    build_key TEXT,
+    attempt INTEGER NOT NULL,
+    placement TEXT NOT NULL,
+    stopping TEXT,
+    outcome TEXT,
+    notes TEXT NOT NULL,
+    submitted_at INTEGER NOT NULL,
+    started_at INTEGER,
+    finished_at INTEGER,
+    idempotency_key TEXT,
+    request_hash TEXT
+) STRICT;
+CREATE INDEX jobs_by_owner ON jobs (owner_id, id);
+CREATE INDEX jobs_by_state ON jobs (state, id);
+CREATE INDEX jobs_by_build_key ON jobs (build_key) WHERE build_key IS NOT NULL;
+CREATE UNIQUE INDEX jobs_by_idempotency_key ON jobs (owner_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
+
+CREATE TABLE job_events (
+    id INTEGER PRIMARY KEY NOT NULL,
+    job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    at INTEGER NOT NULL,
+    event TEXT NOT NULL
+) STRICT;
+CREATE INDEX job_events_by_job ON job_events (job_id);
+
+CREATE TABLE job_files (
+    job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    origin TEXT NOT NULL,
+    path TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    executable INTEGER NOT NULL,
+    PRIMARY KEY (job_id, origin, path)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX job_files_by_digest ON job_files (digest);

@@ -1,0 +1,82 @@
+// A real server for each test. A test fails if a page breaks the content security policy or throws.
+
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { test as base, expect, type Page } from "@playwright/test";
+
+const SKEP = resolve(process.env.CARGO_TARGET_DIR ?? "target", "debug/skep");
+export const PASSWORD = "correct horse";
+
+async function stop(child: ChildProcess): Promise<void> {
+  if (child.exitCode !== null || child.signalCode !== null) return;
+  child.kill();
+  await once(child, "exit");
+}
+
+export class Cluster {
+  url = "";
+  setupLink = "";
+  private server?: ChildProcess;
+  private readonly workers: ChildProcess[] = [];
+
+  constructor(readonly folder: string) {}
+
+  async startServer(): Promise<void> {
+    const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
+    const args = ["server", "--data", join(this.folder, "server"), "--listen", listen, "--cores", "2"];
+    const server = spawn(SKEP, args, { stdio: ["ignore", "pipe", "ignore"] });
+    this.server = server;
+    createInterface(server.stdout).on("line", (line) => {
+      if (line.includes("/setup/")) this.setupLink = line.trim();
+    });
+    await expect.poll(() => this.setupLink).not.toBe("");
+    this.url = new URL(this.setupLink).origin;
+    await expect.poll(() => fetch(`${this.url}/healthz`).then((reply) => reply.status, String)).toBe(200);
+  }
+
+  async stopServer(): Promise<void> {
+    if (this.server) await stop(this.server);
+  }
+
+  /** Runs a command as it was copied from the admin page. */
+  join(command: string, name: string): void {
+    const own = ["--name", name, "--cores", "2", "--data", join(this.folder, name)];
+    this.workers.push(spawn(SKEP, [...command.split(" ").slice(1), ...own], { stdio: "ignore" }));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.stopServer(), ...this.workers.map(stop)]);
+    await rm(this.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  async createFirstAdmin(page: Page): Promise<void> {
+    await page.goto(this.setupLink);
+    await page.getByLabel("Name").fill("grace");
+    await page.getByLabel("Password").fill(PASSWORD);
+    await page.getByLabel("The same again").fill(PASSWORD);
+    await page.getByRole("button", { name: "Create admin" }).click();
+    await expect(page.getByRole("heading", { name: "Run a job" })).toBeVisible();
+  }
+}
+
+export const test = base.extend<{ cluster: Cluster }>({
+  cluster: async ({ context }, use) => {
+    const faults: string[] = [];
+    context.on("weberror", (error) => faults.push(error.error().message));
+    context.on("console", (message) => {
+      if (message.text().includes("Content Security Policy")) faults.push(message.text());
+    });
+    const cluster = new Cluster(await mkdtemp(join(tmpdir(), "skep-browser-")));
+    try {
+      await cluster.startServer();
+      await use(cluster);
+    } finally {
+      await cluster.stop();
+    }
+    expect(faults).toEqual([]);
+  },
+});

@@ -1,0 +1,134 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import AxeBuilder from "@axe-core/playwright";
+import { expect, type Page } from "@playwright/test";
+import { PASSWORD, test } from "./cluster.ts";
+
+const press = (page: Page, name: string) => page.getByRole("button", { name, exact: true }).click();
+const follow = (page: Page, name: string) => page.getByRole("link", { name, exact: true }).click();
+const verdict = (page: Page) => page.locator("#verdict");
+
+async function runCommand(page: Page, command: string): Promise<void> {
+  await follow(page, "Run");
+  await page.getByText("More options").click();
+  await page.getByLabel("Run command").fill(command);
+  await press(page, "Run");
+  await page.waitForURL(/jobs\/\d+/);
+}
+
+test("from the first-admin link to a job's live output on two nodes", async ({ page, context, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await follow(page, "Add a node");
+  await press(page, "Make the command");
+  cluster.join(await page.locator(".copyable pre").innerText(), "bee2");
+  await expect(page.locator("#node-bee2 .state")).toHaveText("up");
+
+  const [jobs, nodes] = [await context.newPage(), await context.newPage()];
+  await jobs.goto(`${cluster.url}/jobs`);
+  await nodes.goto(`${cluster.url}/nodes`);
+  await page.bringToFront();
+  await follow(page, "Run");
+  await page.locator("input[type=file]").setInputFiles("tests/programs/linger.c");
+  await page.getByLabel("Ranks", { exact: true }).fill("4");
+  await page.getByLabel("Nodes", { exact: true }).fill("2");
+  await page.getByLabel("Time limit").fill("2 min");
+  await page.getByLabel("Arguments").fill("polite");
+  await press(page, "Run");
+
+  const log = page.getByRole("log");
+  await expect(log.getByText(/is ready/)).toHaveCount(4);
+  await expect(verdict(page)).toContainText(/Running on .*bee2/);
+  await expect(jobs.locator("#job-1 .state")).toHaveText("running");
+  await expect(nodes.locator("#node-bee2")).toContainText("2 of 2");
+  await page.getByLabel("Show").selectOption("rank 3");
+  await expect(log).toHaveText("rank 3 is ready");
+
+  await press(page, "Cancel");
+  await expect(verdict(page)).toHaveText("Cancelled by grace.");
+  await expect(log).toContainText("rank 3 has saved its work");
+  await expect(jobs.locator("#job-1 .state")).toHaveText("cancelled");
+  await expect(nodes.locator("#node-bee2")).toContainText("0 of 2");
+});
+
+test("a new user drops files in, downloads a result, runs again and deletes", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await follow(page, "Users");
+  await page.getByLabel("Name").fill("ada");
+  await page.getByLabel("Password").fill(PASSWORD);
+  await press(page, "Add user");
+  await press(page, "Log out");
+  await page.getByLabel("Name").fill("ada");
+  await page.getByLabel("Password").fill(PASSWORD);
+  await press(page, "Log in");
+  await expect(page.getByText("No jobs yet")).toBeVisible();
+
+  const source = await readFile("tests/programs/echo.cpp", "utf8");
+  const dataTransfer = await page.evaluateHandle((source) => {
+    const transfer = new DataTransfer();
+    transfer.items.add(new File(["honey"], "a note.txt"));
+    transfer.items.add(new File([source], "echo.cpp"));
+    return transfer;
+  }, source);
+  await page.dispatchEvent(".drop", "drop", { dataTransfer });
+  await expect(page.getByRole("radio", { name: "echo.cpp" })).toBeChecked();
+
+  // A refusal keeps the files as well as the fields.
+  await page.getByLabel("Ranks", { exact: true }).fill("999");
+  await page.getByLabel("Arguments").fill("'<b>two words</b>'");
+  await press(page, "Run");
+  await expect(page.getByRole("alert")).toContainText("999 ranks is more than the cluster can ever give");
+  await page.getByLabel("Ranks", { exact: true }).fill("2");
+  await press(page, "Run");
+  await expect(verdict(page)).toContainText("2 ranks finished");
+  await expect(page.getByRole("log").getByText("args=[<b>two words</b>]")).toHaveCount(2);
+
+  const download = page.waitForEvent("download");
+  await follow(page, "rank1.txt");
+  expect(await readFile(await (await download).path(), "utf8")).toBe("from 1");
+
+  await press(page, "Run again");
+  await expect(page.getByText("Reused from job 1")).toBeVisible();
+  page.once("dialog", (dialog) => dialog.accept());
+  await press(page, "Delete");
+  await expect(page.locator("tbody tr")).toHaveCount(1);
+});
+
+test("output goes on without gap or repeat after the server restarts", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await runCommand(
+    page,
+    "printf 'one\\ntwo'; timeout 100 sh -c 'until [ -e go ]; do sleep 0.05; done'; echo ' halves'",
+  );
+  const lines = page.locator(".line");
+  await expect(lines).toHaveText(["one", "two"]);
+  await cluster.stopServer();
+  await expect(page.getByText("The server is out of reach")).toBeVisible();
+  await writeFile(join(cluster.folder, "server/worker/work/1-run-1/job/go"), "");
+  await cluster.startServer();
+  await expect(verdict(page)).toContainText("finished");
+  await expect(lines).toHaveText(["one", "two halves"]);
+  await expect(page.getByText("The server is out of reach")).toBeHidden();
+});
+
+test("a long log shows its start and its end", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await runCommand(page, "seq 500000");
+  await expect(page.locator(".line").last()).toHaveText("500000");
+  await expect(page.locator(".line").last()).toBeInViewport();
+  await expect(page.locator(".line").first()).toHaveText("1");
+  await expect(page.locator(".gap")).toContainText("497,500 lines are not shown here");
+});
+
+test("every page is accessible, light and dark", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await press(page, "Run the example");
+  await expect(page.getByRole("log")).toContainText("add up to 1");
+  for (const colorScheme of ["light", "dark"] as const) {
+    await page.emulateMedia({ colorScheme });
+    for (const path of ["", "jobs", "jobs/1", "nodes", "tokens", "admin/users", "admin/nodes", "login", "absent"]) {
+      await page.goto(`${cluster.url}/${path}`);
+      const { violations } = await new AxeBuilder({ page }).analyze();
+      expect(violations.flatMap(({ id, nodes }) => nodes.map((node) => `${path} ${id} ${node.html}`))).toEqual([]);
+    }
+  }
+});

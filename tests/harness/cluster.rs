@@ -1,0 +1,228 @@
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{PASSWORD, User, processes_with, wait_for, wait_until};
+
+pub const SKEP: &str = env!("CARGO_BIN_EXE_skep");
+
+/// A process of ours that can be killed and started again, and is stopped when dropped.
+pub struct Daemon {
+    command: Command,
+    child: Child,
+    output: PathBuf,
+}
+
+impl Daemon {
+    fn start(mut command: Command, output: PathBuf) -> Self {
+        let file = File::options().create(true).append(true).open(&output).unwrap();
+        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
+        Self { child: command.spawn().unwrap(), command, output }
+    }
+
+    pub fn output(&self) -> String {
+        fs::read_to_string(&self.output).unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    pub fn start_again(&mut self) {
+        self.child = self.command.spawn().unwrap();
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the process to exit", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if self.child.try_wait().unwrap().is_none() {
+            kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+            self.child.wait().unwrap();
+        }
+        if std::thread::panicking() {
+            eprintln!("--- {}\n{}", self.output.display(), self.output());
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Builder {
+    args: Vec<String>,
+    config: String,
+    listen: Option<&'static str>,
+}
+
+impl Builder {
+    pub fn args(mut self, args: &[&str]) -> Self {
+        self.args.extend(args.iter().map(|arg| arg.to_string()));
+        self
+    }
+
+    pub fn config(self, toml: &str) -> Self {
+        Self { config: toml.into(), ..self }
+    }
+
+    pub fn listen(self, address: &'static str) -> Self {
+        Self { listen: Some(address), ..self }
+    }
+
+    pub fn start(self) -> Cluster {
+        let folder = tempfile::Builder::new().prefix("skep-test-").tempdir().unwrap();
+        // A worker under another user id has to pass through.
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
+        fs::write(folder.path().join("skep.toml"), &self.config).unwrap();
+        let command = |listen: &str| {
+            let mut command = Command::new(SKEP);
+            command.current_dir(folder.path()).args([
+                "server",
+                "--data",
+                "server",
+                "--config",
+                "skep.toml",
+                "--listen",
+                listen,
+            ]);
+            command.args(&self.args);
+            command
+        };
+        let mut server = Daemon::start(command(self.listen.unwrap_or("127.0.0.1:0")), folder.path().join("server.log"));
+        let link = wait_for("the first-admin link", || {
+            assert!(server.child.try_wait().unwrap().is_none(), "the server has exited");
+            server
+                .output()
+                .split_inclusive('\n')
+                .find(|line| line.contains("/setup/") && line.ends_with('\n'))
+                .map(|line| line.trim().to_owned())
+        });
+        let (url, setup_path) = link.split_at(link.find("/setup/").unwrap());
+        // When it is started again, workers must find it where it was.
+        let mut again = command(self.listen.unwrap_or(url.trim_start_matches("http://")));
+        again.stdout(Stdio::null()).stderr(File::options().append(true).open(&server.output).unwrap());
+        server.command = again;
+
+        let token =
+            Command::new(SKEP).args(["admin", "token", "--data"]).arg(folder.path().join("server")).output().unwrap();
+        let admin = User::with_token(url, String::from_utf8(token.stdout).unwrap().trim());
+        let cluster =
+            Cluster { url: url.into(), setup_path: setup_path.into(), admin, workers: Vec::new(), server, folder };
+        cluster.wait_until_healthy();
+        cluster
+    }
+}
+
+pub struct Cluster {
+    pub url: String,
+    pub setup_path: String,
+    pub admin: User,
+    pub workers: Vec<Daemon>,
+    pub server: Daemon,
+    folder: TempDir,
+}
+
+impl Cluster {
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// One node, with 4 cores whatever the machine has.
+    pub fn start() -> Self {
+        Self::builder().args(&["--cores", "4"]).start()
+    }
+
+    /// Nodes `bee1`, `bee2`… with 2 cores each, and none of the server's own.
+    pub fn with_workers(count: u8, config: &str) -> Self {
+        let mut cluster = Self::builder().args(&["--no-worker"]).config(config).start();
+        for number in 1..=count {
+            cluster.add_worker(
+                &format!("bee{number}"),
+                Command::new(SKEP),
+                &["--address", &format!("127.0.0.{}", number + 1)],
+            );
+        }
+        cluster
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn wait_until_healthy(&self) {
+        wait_until("the server to be healthy", || {
+            self.anonymous().try_get("/healthz").is_some_and(|reply| reply.status == 200)
+        });
+    }
+
+    pub fn anonymous(&self) -> User {
+        User::anonymous(&self.url)
+    }
+
+    pub fn user(&self, name: &str) -> User {
+        self.admin.post("/api/v1/users", json!({"name": name, "password": PASSWORD})).expect(201);
+        let token =
+            self.admin.post(&format!("/api/v1/users/{name}/tokens"), json!({"name": "test"})).expect(201).json();
+        User::with_token(&self.url, token["token"].as_str().unwrap())
+    }
+
+    pub fn join_token(&self, uses: u32) -> String {
+        self.admin.post("/api/v1/join-tokens", json!({"uses": uses})).expect(201).json()["token"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// `skep` is a command that runs the binary. The worker's data is in a folder named `label`.
+    pub fn spawn_worker(&self, label: &str, mut skep: Command, args: &[&str]) -> Daemon {
+        skep.args(["worker", "--cores", "2", "--data"]).arg(self.path(label)).args(args);
+        if !args.contains(&"--server") {
+            skep.args(["--server", &self.url]);
+        }
+        Daemon::start(skep, self.path(format!("{label}.log")))
+    }
+
+    pub fn add_worker(&mut self, name: &str, skep: Command, args: &[&str]) {
+        let worker = self.spawn_worker(name, skep, &[&["--name", name, "--join", &self.join_token(1)], args].concat());
+        self.workers.push(worker);
+        self.wait_for_node(name, "up");
+    }
+
+    pub fn nodes(&self) -> Vec<Value> {
+        self.admin.get("/api/v1/nodes").json()["items"].as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn wait_for_node(&self, name: &str, state: &str) -> Value {
+        wait_for(&format!("{name} to be {state}"), || {
+            self.nodes().into_iter().find(|node| node["name"] == name && node["state"] == state)
+        })
+    }
+
+    /// The supervisors of this cluster's workers.
+    pub fn supervisors(&self) -> Vec<PathBuf> {
+        processes_with(&format!("skep-supervisor\0{}", self.folder.path().canonicalize().unwrap().display()))
+    }
+}
+
+impl Drop for Cluster {
+    /// Jobs outlive servers and workers, so a failed test would otherwise leave its jobs running.
+    fn drop(&mut self) {
+        let unfinished = self.admin.try_get("/api/v1/jobs?state=running").map(|reply| reply.json()["items"].clone());
+        if !std::thread::panicking() {
+            assert_eq!(unfinished, Some(json!([])), "the test has left jobs running");
+            return wait_until("the supervisors to exit", || self.supervisors().is_empty());
+        }
+        for supervisor in self.supervisors() {
+            let pid = supervisor.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+            let _ = pid.map(|pid| kill_process(pid, Signal::KILL));
+        }
+    }
+}

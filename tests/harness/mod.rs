@@ -1,0 +1,61 @@
+//! A cluster of real processes in a temporary folder, and users who talk to it.
+
+mod cluster;
+mod network;
+mod user;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use cluster::{Cluster, SKEP};
+pub use network::Lan;
+pub use user::{PASSWORD, User};
+
+/// Long enough for a loaded machine. Only a failing test ever waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+}
+
+/// A word that no other test puts on a command line.
+pub fn marker(test: &str) -> String {
+    format!("marker-{}-{test}", std::process::id())
+}
+
+/// The `/proc` folders of this machine's processes that have `text` on their command line.
+pub fn processes_with(text: &str) -> Vec<PathBuf> {
+    let folders = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    folders
+        .filter(|folder| {
+            std::fs::read(folder.join("cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains(text))
+        })
+        .collect()
+}

@@ -1,0 +1,67 @@
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::process::Command;
+
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use super::SKEP;
+
+/// Network namespaces on one bridge, which is in a further one with the address 10.77.0.1. Nothing
+/// connects them to the machine's own network. It takes root.
+pub struct Lan {
+    namespaces: Vec<String>,
+}
+
+fn ip(line: &str) {
+    assert!(Command::new("ip").args(line.split(' ')).status().unwrap().success(), "ip {line}");
+}
+
+impl Lan {
+    /// Host `n`, from 1, has the address 10.77.0.1n, on an interface with a name of its own.
+    pub fn new(name: &str, hosts: usize) -> Self {
+        let lan =
+            Self { namespaces: (0..=hosts).map(|host| format!("skep-{}-{name}-{host}", std::process::id())).collect() };
+        let hub = &lan.namespaces[0];
+        for (host, namespace) in lan.namespaces.iter().enumerate() {
+            ip(&format!("netns add {namespace}"));
+            ip(&format!("-n {namespace} link set lo up"));
+            if host == 0 {
+                ip(&format!("-n {hub} link add hub up type bridge"));
+                ip(&format!("-n {hub} address add 10.77.0.1/24 dev hub"));
+            } else {
+                ip(&format!(
+                    "-n {hub} link add port{host} up master hub type veth peer name eth{host} netns {namespace}"
+                ));
+                ip(&format!("-n {namespace} address add 10.77.0.1{host}/24 dev eth{host}"));
+                ip(&format!("-n {namespace} link set eth{host} up"));
+            }
+        }
+        lan
+    }
+
+    /// Runs `test`, with all that it starts, in the bridge's namespace.
+    pub fn at_hub(&self, test: impl FnOnce() + Send) {
+        let hub = File::open(format!("/run/netns/{}", self.namespaces[0])).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                move_into_link_name_space(hub.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+                test();
+            });
+        });
+    }
+
+    /// `ip netns exec` would also hide the cgroups.
+    pub fn skep_on(&self, host: usize) -> Command {
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--net=/run/netns/{}", self.namespaces[host])).arg(SKEP);
+        command
+    }
+}
+
+impl Drop for Lan {
+    fn drop(&mut self) {
+        for namespace in &self.namespaces {
+            let _ = Command::new("ip").args(["netns", "delete", namespace]).status();
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What a job, or its build, cannot reach.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::json;
+
+use crate::harness::{Cluster, assert_has, is_root, marker, processes_with, program, wait_for};
+
+#[test]
+fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
+    let cluster = Cluster::with_workers(2, "");
+    let (ada, eve) = (cluster.user("ada"), cluster.user("eve"));
+    let other = ada
+        .submit_spec(json!({"nodes": 2, "command": "echo private | tee secret /tmp/secret /dev/shm/secret; sleep 60"}));
+    ada.wait_for_output(other, "private", 1);
+    let first_node = ada.job(other)["nodes"][0].as_str().unwrap().to_owned();
+    let secrets = [
+        "server/skep.db".to_owned(),
+        "bee1/credential.json".into(),
+        format!("{first_node}/work/{other}-run-1/job/secret"),
+    ];
+    let secrets = secrets.map(|path| cluster.path(path).to_str().unwrap().to_owned());
+    assert!(secrets.iter().all(|path| fs::read(path).is_ok()));
+
+    // Each is tried directly, through a link and through /proc, and the links are left for collection.
+    let attempt = format!(
+        "n=0; for path in {} /tmp/secret /dev/shm/secret ../../../credential.json ../../{other}-run-1/job/secret; do
+             n=$((n + 1)); ln -sf $path link$n; ln -sfn $(dirname $path) folder$n; ln $path hard$n
+             for way in $path link$n /proc/*/root/$path; do head -c 1 $way > /dev/null && echo READ $way; done
+         done 2> /dev/null; echo tried $n",
+        secrets.join(" ")
+    );
+    let in_run = eve.submit_spec(json!({"nodes": 2, "command": "mpirun bash -c \"$1\"", "args": [attempt]}));
+    let in_build = eve.submit_spec(json!({"build": attempt, "command": "cat link* folder*/*; true"}));
+    for (id, tries) in [(in_run, 2), (in_build, 1)] {
+        let job = eve.ends(id, "completed");
+        let log = eve.log(id);
+        assert_eq!(log.matches("tried 7").count(), tries, "{log}");
+        assert!(!log.contains("READ") && !log.contains("private") && !log.contains("skep_node"), "{log}");
+        assert_eq!(eve.get(&format!("/api/v1/jobs/{id}/files")).json()["items"], json!([]));
+        assert_has(&job["notes"], "Links, special files");
+        for path in ["link1", "folder1/skep.db", "..%2F..%2Fskep.db", "%2Fetc%2Fpasswd"] {
+            eve.file(id, path).refusal(404, "not_found");
+        }
+    }
+    assert!(secrets.iter().all(|path| fs::read(path).is_ok()), "clearing up has followed a link");
+    ada.cancel(other);
+    ada.ends(other, "cancelled");
+}
+
+#[test]
+fn builds_and_one_node_jobs_have_no_network() {
+    let cluster = Cluster::start();
+    let port = cluster.url.rsplit(':').next().unwrap();
+    let attempt = format!(
+        "(exec 3<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null || echo refused; tail -n +3 /proc/net/dev | cut -d: -f1 | grep -E 'lo|eth|en|wl' | xargs"
+    );
+    let id = cluster.admin.submit_spec(json!({"build": attempt, "command": attempt}));
+    cluster.admin.ends(id, "completed");
+    assert_eq!(cluster.admin.log(id), "refused\nlo\n".repeat(2));
+}
+
+#[test]
+fn a_job_has_no_privilege_and_nothing_of_the_workers_environment() {
+    let cluster = Cluster::start();
+    let attempts = "id -u; grep CapEff /proc/self/status; env | grep -c -e CARGO -e SKEP_TOKEN
+        for act in 'touch /usr/x' 'touch /etc/x' 'unshare -U true' 'ls /proc/1/fd/0/'; do $act 2>/dev/null && echo DID $act; done
+        kill -9 1; echo alive";
+    assert_eq!(cluster.admin.shell(attempts), "1000\nCapEff:\t0000000000000000\n0\nalive\n");
+}
+
+#[test]
+fn under_a_root_worker_each_running_job_has_a_user_id_of_its_own() {
+    if !is_root() {
+        return eprintln!("skipped: this takes a root worker");
+    }
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let jobs = ["uid-a", "uid-b"].map(|name| {
+        let id = user.submit_spec(json!({"command": format!("exec -a {} sleep 60", marker(name))}));
+        (
+            id,
+            wait_for("its process", || {
+                Some(processes_with(&format!("{}\x0060", marker(name))).first()?.metadata().ok()?.uid())
+            }),
+        )
+    });
+    assert!(jobs[0].1 != jobs[1].1 && jobs.iter().all(|(_, uid)| *uid > 1_000_000), "{jobs:?}");
+    for (id, _) in jobs {
+        user.cancel(id);
+        user.ends(id, "cancelled");
+    }
+}
+
+#[test]
+fn a_job_cannot_start_processes_without_end() {
+    let cluster = Cluster::start();
+    let source = "#include <stdio.h>\n#include <unistd.h>\nint main(void) {
+        int made = 0, child;
+        while (made < 600 && (child = fork()) >= 0) { if (!child) { sleep(60); _exit(0); } made++; }
+        printf(\"%d\", made);\n}\n";
+    let id = cluster.admin.upload(json!({"command": "./forks"}), &[("forks.c", source.as_bytes())]).json()["id"]
+        .as_i64()
+        .unwrap();
+    cluster.admin.ends(id, "completed");
+    assert!((200..264).contains(&cluster.admin.log(id).parse::<u32>().unwrap()));
+}
+
+#[test]
+fn ranks_get_cores_of_their_own_and_keep_to_them() {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return eprintln!("skipped: this takes two cores");
+    }
+    let cluster = Cluster::builder().args(&["--cores", "2"]).start();
+    let user = &cluster.admin;
+    let id = user.submit(json!({"ranks": 2}), &program("echo.cpp"));
+    user.ends(id, "completed");
+    let places = [0, 1].map(|rank| user.get(&format!("/api/v1/jobs/{id}/log?rank={rank}&stream=stderr")).text());
+    assert!(places[0] != places[1] && places.iter().all(|place| place.starts_with("cpus=1 ")), "{places:?}");
+
+    let jobs =
+        [(); 2].map(|()| user.submit_spec(json!({"command": "grep Cpus_allowed_list /proc/self/status; sleep 60"})));
+    let [first, second] = jobs.map(|id| user.wait_for_output(id, "\n", 1));
+    assert_ne!(first, second);
+    for id in jobs {
+        user.cancel(id);
+        user.ends(id, "cancelled");
+    }
+    if cluster.nodes()[0]["unenforced"] == json!([]) {
+        assert_eq!(user.shell("OMP_NUM_THREADS= taskset ffffffff nproc"), "1\n");
+    }
+}
