@@ -1,11 +1,13 @@
 //! Reads the server's configuration file.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use anyhow::{Context, ensure};
 use skep_engine::Settings;
+use skep_model::Mount;
 
-pub fn read(file: Option<&Path>) -> anyhow::Result<Settings> {
+/// `data` is the data folder's real path.
+pub fn read(file: Option<&Path>, data: &Path) -> anyhow::Result<Settings> {
     let Some(file) = file else { return Ok(Settings::default()) };
     let read = || {
         let settings: Settings = toml::from_str(&std::fs::read_to_string(file)?)?;
@@ -14,6 +16,20 @@ pub fn read(file: Option<&Path>) -> anyhow::Result<Settings> {
             settings.public_url.as_ref().is_none_or(is_site),
             "public_url must be like https://cluster.example.org, with no path"
         );
+        for Mount { path, .. } in &settings.mounts {
+            let is_plain = path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
+            ensure!(is_plain, "the path of a mount must be whole, like /scratch, and {} is not", path.display());
+            ensure!(
+                skep_launch::can_be_mounted(path),
+                "a mount cannot be at {}, which jobs have their own of",
+                path.display()
+            );
+            ensure!(
+                !data.starts_with(path.canonicalize().as_ref().unwrap_or(path)),
+                "the mount {} would show jobs the data folder",
+                path.display()
+            );
+        }
         Ok(settings)
     };
     read().with_context(|| format!("Cannot use {}", file.display()))

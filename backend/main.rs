@@ -29,14 +29,23 @@ enum Command {
     #[command(subcommand)]
     Admin(skep_ops::Admin),
     /// Check that this machine can run jobs, and say how to mend it
-    Doctor,
+    Doctor {
+        /// Where one more MPI is installed; may be repeated
+        #[arg(long, value_name = "PREFIX")]
+        mpi: Vec<std::path::PathBuf>,
+    },
 }
 
 fn main() -> ExitCode {
     if let Some(code) = skep_launch::run_helper() {
         return code;
     }
-    let error = match run(Command::parse()) {
+    let mut args: Vec<_> = std::env::args_os().collect();
+    let called = args.first().and_then(|path| std::path::Path::new(path).file_name()).unwrap_or_default().to_owned();
+    if skep_cli::LINK_NAMES.iter().any(|name| called == *name) {
+        args.splice(..1, ["skep".into(), called]);
+    }
+    let error = match run(Command::parse_from(args)) {
         Ok(code) => return code,
         Err(error) => error,
     };
@@ -70,7 +79,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
                 skep_worker::run(options, data).await?;
             }
             Command::Admin(command) => skep_ops::admin(command).await?,
-            Command::Doctor => skep_ops::doctor().await?,
+            Command::Doctor { mpi } => skep_ops::doctor(&mpi).await?,
         }
         Ok(ExitCode::SUCCESS)
     });

@@ -19,7 +19,15 @@ pub struct OwnWorker {
 }
 
 impl OwnWorker {
-    pub async fn enrol(engine: &Engine, data: PathBuf, server: Url, cores: Option<u32>) -> anyhow::Result<Self> {
+    pub async fn enrol(
+        engine: &Engine,
+        data: PathBuf,
+        server: Url,
+        cores: Option<u32>,
+        mpis: &[PathBuf],
+    ) -> anyhow::Result<Self> {
+        // Checked here, since the worker would only be started again and again.
+        skep_launch::check_prefixes(mpis)?;
         let identity =
             match skep_worker::load_identity(&data).context("Cannot read the credential of this machine's worker")? {
                 Some(saved) => saved,
@@ -32,6 +40,7 @@ impl OwnWorker {
         let mut command = std::process::Command::new("/proc/self/exe");
         command.arg0("skep").args(["worker", "--embedded", "--server", server.as_str(), "--data"]).arg(data);
         command.args(cores.map(|cores| format!("--cores={cores}"))).env_remove("SKEP_JOIN").stdin(Stdio::piped());
+        command.args(mpis.iter().flat_map(|prefix| ["--mpi".as_ref(), prefix.as_os_str()]));
         // Its own group, so that Ctrl+C reaches the server alone, which then stops it in order.
         command.process_group(0);
         Ok(Self { node: identity.name, command: command.into(), running: None })

@@ -29,15 +29,19 @@ pub struct Options {
     /// Cores that this machine's worker offers [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     cores: Option<u32>,
+    /// Where one more MPI is installed, for this machine's worker; may be repeated
+    #[arg(long, value_name = "PREFIX")]
+    mpi: Vec<PathBuf>,
     /// Run no jobs on this machine
     #[arg(long)]
     no_worker: bool,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let settings = crate::config::read(options.config.as_deref())?;
     let data = skep_ops::data_folder(options.data, "server")?;
     let unusable = || format!("Cannot use {} as the data folder", data.display());
+    let real_data = std::fs::create_dir_all(&data).and_then(|()| data.canonicalize()).with_context(unusable)?;
+    let settings = crate::config::read(options.config.as_deref(), &real_data)?;
     let _lock = lock(&data).with_context(unusable)?;
     let listener =
         TcpListener::bind(&options.listen).await.with_context(|| format!("Cannot listen on {}", options.listen))?;
@@ -48,7 +52,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let local_url = local_url(address)?;
     let mut worker = match options.no_worker {
         true => None,
-        false => Some(OwnWorker::enrol(&engine, data.join("worker"), local_url.clone(), options.cores).await?),
+        false => {
+            Some(OwnWorker::enrol(&engine, data.join("worker"), local_url.clone(), options.cores, &options.mpi).await?)
+        }
     };
     let public_url = engine.settings().public_url.clone().unwrap_or(local_url);
     if !address.ip().is_loopback() && public_url.scheme() == "http" {
@@ -89,7 +95,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 fn lock(data: &Path) -> anyhow::Result<File> {
-    std::fs::create_dir_all(data)?;
     let file = File::create(data.join("server.lock"))?;
     ensure!(file.try_lock().is_ok(), "another server is using it");
     Ok(file)

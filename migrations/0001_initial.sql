@@ -62,12 +62,14 @@ CREATE TABLE jobs (
     submitted_at INTEGER NOT NULL,
     started_at INTEGER,
     finished_at INTEGER,
+    files_removed_at INTEGER,
     idempotency_key TEXT,
     request_hash TEXT
 ) STRICT;
 CREATE INDEX jobs_by_owner ON jobs (owner_id, id);
 CREATE INDEX jobs_by_state ON jobs (state, id);
 CREATE INDEX jobs_by_build_key ON jobs (build_key) WHERE build_key IS NOT NULL;
+CREATE INDEX jobs_with_files ON jobs (finished_at) WHERE files_removed_at IS NULL;
 CREATE UNIQUE INDEX jobs_by_idempotency_key ON jobs (owner_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
 
 CREATE TABLE job_events (
@@ -88,3 +90,14 @@ CREATE TABLE job_files (
     PRIMARY KEY (job_id, origin, path)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX job_files_by_digest ON job_files (digest);
+
+CREATE TABLE home_files (
+    user_id INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+    path TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    executable INTEGER NOT NULL,
+    modified_at INTEGER NOT NULL,
+    PRIMARY KEY (user_id, path)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX home_files_by_digest ON home_files (digest);

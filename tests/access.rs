@@ -41,6 +41,9 @@ impl Scene {
             self.ada.wait(id);
             path = path.replace("{id}", &id.to_string());
         }
+        if path.contains("/home") {
+            self.ada.put("/api/v1/home/files/data", b"no archive").expect(200);
+        }
         if path.contains("tokens/{id}") {
             path = path.replace(
                 "{id}",
@@ -115,6 +118,16 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("GET /api/v1/jobs/{id}/live", [401, 404, 101, 101]),
         ("GET /api/v1/jobs/{id}/files", [401, 404, 200, 200]),
         ("GET /api/v1/jobs/{id}/files/{path}", [401, 404, 200, 200]),
+        ("POST /api/v1/jobs/{id}/save", [401, 404, 200, 200]),
+        ("POST /api/v1/plans", [401, 200, 200, 200]),
+        // A home folder is its user's alone, so others find nothing of ada's in theirs.
+        ("GET /api/v1/home", [401, 200, 200, 200]),
+        ("GET /api/v1/home/files", [401, 200, 200, 200]),
+        ("GET /api/v1/home/files/{path}", [401, 404, 200, 404]),
+        ("DELETE /api/v1/home/files/{path}", [401, 404, 204, 404]),
+        ("POST /api/v1/home/move", [401, 404, 200, 404]),
+        ("POST /api/v1/home/unpack", [401, 404, 422, 404]),
+        ("PUT /api/v1/home/files/{path}", [401, 200, 200, 200]),
         ("GET /api/v1/nodes", [401, 200, 200, 200]),
         ("POST /api/v1/nodes/{name}/revoke", [401, 403, 403, 200]),
         ("POST /api/v1/join-tokens", [401, 403, 403, 201]),
@@ -143,7 +156,9 @@ fn every_api_route_answers_each_role_as_it_should() {
     ];
     scene.check(&rows, [&strangers, from_ref(bob), from_ref(ada), from_ref(&cluster.admin)], |user, method, path| {
         let body = match path.rsplit('/').next().unwrap() {
-            "jobs" => json!({"command": "true"}),
+            "jobs" | "plans" => json!({"command": "true"}),
+            "move" => json!({"from": "data", "to": "moved"}),
+            "unpack" => json!({"path": "data"}),
             "users" => json!({"name": fresh_name(), "password": PASSWORD}),
             "tokens" => json!({"name": "t"}),
             "login" => json!({"name": "ada", "password": PASSWORD, "token_name": "t"}),
@@ -172,6 +187,7 @@ fn every_page_answers_each_role_as_it_should() {
         ("GET /", [TO_LOGIN, 200, 200, 200]),
         ("GET /jobs", [TO_LOGIN, 200, 200, 200]),
         ("POST /jobs", [TO_LOGIN, 303, 303, 303]),
+        ("POST /jobs/plan", [TO_LOGIN, 200, 200, 200]),
         ("POST /jobs/example", [TO_LOGIN, 303, 303, 303]),
         ("GET /jobs/{id}", [TO_LOGIN, 404, 200, 200]),
         ("POST /jobs/{id}/cancel", [TO_LOGIN, 404, 303, 303]),
@@ -209,7 +225,7 @@ fn every_page_answers_each_role_as_it_should() {
     let call = |user: &User, method: Method, path: &str| {
         let reply = match (method.as_str(), path) {
             ("GET", _) => user.get(&path.replace("{name}", "app.js").replace("/setup/{token}", &cluster.setup_path)),
-            (_, "/jobs") => user.send(method, path, |request| {
+            (_, "/jobs" | "/jobs/plan") => user.send(method, path, |request| {
                 request.multipart(Form::new().text("csrf", user.csrf.clone()).text("command", "true"))
             }),
             _ => user.form(path, &[("name", &fresh_name()), ("password", PASSWORD), ("uses", "1")]),

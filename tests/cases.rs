@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, assert_has, program};
+use crate::harness::{Cluster, assert_has, program, shell_in};
 
 #[test]
 fn every_case_ends_as_it_should() {
@@ -16,8 +16,13 @@ fn every_case_ends_as_it_should() {
     assert!(!folders.is_empty());
     for folder in folders.into_iter().map(|entry| entry.unwrap().path()) {
         let case: Value = serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
+        let copy = cluster.path(folder.file_name().unwrap());
+        shell_in(
+            &folder,
+            &format!("cp -r . '{0}'; cd '{0}'; {1}", copy.display(), case["prepare"].as_str().unwrap_or_default()),
+        );
         let texts = |field: &str| case[field].as_array().unwrap().iter().map(|text| text.as_str().unwrap());
-        let contents: Vec<Vec<u8>> = texts("files").map(|name| fs::read(folder.join(name)).unwrap()).collect();
+        let contents: Vec<Vec<u8>> = texts("files").map(|name| fs::read(copy.join(name)).unwrap()).collect();
         let files: Vec<(&str, &[u8])> = texts("files").zip(contents.iter().map(Vec::as_slice)).collect();
 
         let reply = user.upload(json!({"ranks": case["ranks"], "args": case["args"]}), &files);

@@ -8,18 +8,9 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::harness::{Cluster, PASSWORD, SKEP, assert_has, program};
+use crate::harness::{Cluster, PASSWORD, SKEP, assert_has, outcome, program};
 
 /// The exit code, stdout and stderr.
-fn outcome(command: &mut Command) -> (i32, String, String) {
-    let output = command.output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
-}
-
 #[test]
 fn run_prints_the_programs_output_and_exits_0_only_on_success() {
     let cluster = Cluster::start();

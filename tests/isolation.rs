@@ -39,7 +39,7 @@ fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
         assert_eq!(log.matches("tried 7").count(), tries, "{log}");
         assert!(!log.contains("READ") && !log.contains("private") && !log.contains("skep_node"), "{log}");
         assert_eq!(eve.get(&format!("/api/v1/jobs/{id}/files")).json()["items"], json!([]));
-        assert_has(&job["notes"], "Links, special files");
+        assert_has(&job["notes"], "Links to elsewhere");
         for path in ["link1", "folder1/skep.db", "..%2F..%2Fskep.db", "%2Fetc%2Fpasswd"] {
             eve.file(id, path).refusal(404, "not_found");
         }

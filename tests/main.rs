@@ -2,14 +2,19 @@
 
 mod access;
 mod api;
+mod batch_scripts;
 mod cases;
 mod cli;
 mod collectives;
 mod harness;
+mod homes;
 mod isolation;
 mod logins;
+mod mpis;
 mod nodes;
 mod outcomes;
+mod projects;
 mod restarts;
 mod results;
 mod stopping;
+mod torque;

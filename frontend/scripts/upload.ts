@@ -1,42 +1,34 @@
 // The form that starts a job. It is sent from here so that a refusal keeps the chosen files, which
 // no page from the server could put back.
 
-const SOURCE = /\.(c|cc|cpp|cxx|c\+\+|f|for|ftn|f90|f95|f03|f08)$/i;
-/** What a program starts with, in C, C++ and Fortran. */
-const ENTRY = /\bmain\s*\(|^\s*program\s+\w/im;
+import { type Choice, dropped, fileChoice, layOut, pickedFolder } from "./chosen.ts";
 
-async function likeliestMain(files: File[]): Promise<File | undefined> {
-  const sources = files.filter((file) => SOURCE.test(file.name));
-  for (const file of sources) {
-    if (ENTRY.test(await file.slice(0, 1 << 20).text())) return file;
-  }
-  return sources[0] ?? files.find((file) => /^[^.]+(\.(out|x))?$/.test(file.name)) ?? files[0];
-}
+/** A plan takes an upload of its own, so for more than this it waits to be asked for. */
+const PLAN_UNASKED_BYTES = 8 << 20;
 
-function drawFile(file: File, isMain: boolean | null, remove: () => void): HTMLElement {
-  const item = document.createElement("li");
-  const label = document.createElement("label");
-  if (isMain !== null) {
-    const choice = { type: "radio", name: "main", value: file.name, checked: isMain, title: "The main file" };
-    label.append(Object.assign(document.createElement("input"), choice));
-  }
-  label.append(file.name);
-  const button = Object.assign(document.createElement("button"), {
+function button(text: string, onClick: () => void): HTMLButtonElement {
+  const made = Object.assign(document.createElement("button"), {
     type: "button",
     className: "plain",
-    textContent: "×",
+    textContent: text,
   });
-  button.setAttribute("aria-label", `Remove ${file.name}`);
-  button.addEventListener("click", remove);
-  item.append(label, button);
+  made.addEventListener("click", onClick);
+  return made;
+}
+
+function drawChoice(choice: Choice, remove: () => void): HTMLElement {
+  const item = document.createElement("li");
+  const removal = button("×", remove);
+  removal.setAttribute("aria-label", `Remove ${choice.name}`);
+  item.append(choice.isFolder ? `${choice.name}/` : choice.name, removal);
   return item;
 }
 
-function send(form: HTMLFormElement, body: FormData, onProgress: (share: number) => void): Promise<XMLHttpRequest> {
+function send(url: string, body: FormData, onProgress: (share: number) => void): Promise<XMLHttpRequest> {
   // fetch cannot report the progress of an upload.
   return new Promise((resolve) => {
     const request = new XMLHttpRequest();
-    request.open("POST", form.action);
+    request.open("POST", url);
     request.responseType = "document";
     request.upload.addEventListener("progress", (event) => onProgress(event.loaded / event.total));
     request.addEventListener("loadend", () => resolve(request));
@@ -57,34 +49,76 @@ function refusal(answer: XMLHttpRequest): string {
 
 export function enhanceSubmitForm(form: HTMLFormElement): void {
   const picker = form.querySelector<HTMLInputElement>("input[type=file]");
+  const folderButton = form.querySelector<HTMLElement>("[data-pick-folder]");
   const list = form.querySelector(".chosen");
+  const plan = form.querySelector("#plan");
   const alert = form.querySelector("[role=alert]");
   const progress = form.querySelector("progress");
-  const button = form.querySelector<HTMLButtonElement>("button.primary");
-  if (!picker || !list || !alert || !progress || !button) return;
-  const files = new Map<string, File>();
+  const run = form.querySelector<HTMLButtonElement>("button.primary");
+  if (!picker || !folderButton || !list || !plan || !alert || !progress || !run) return;
+  const choices = new Map<string, Choice>();
+  const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement;
+  const size = () => layOut([...choices.values()]).reduce((total, [, file]) => total + file.size, 0);
 
-  let drawn = Promise.resolve();
-  const draw = async (): Promise<void> => {
-    const main = await likeliestMain([...files.values()]).catch(() => undefined);
-    const item = (file: File) =>
-      drawFile(file, files.size > 1 ? file === main : null, () => change(() => files.delete(file.name)));
-    list.replaceChildren(...[...files.values()].map(item));
+  const post = async (url: string): Promise<XMLHttpRequest | undefined> => {
+    const limit = Number(form.dataset.uploadLimit);
+    if (size() > limit) {
+      alert.textContent = `The upload is larger than the limit of ${limit / 2 ** 20} MiB. Send less.`;
+      return undefined;
+    }
+    const body = new FormData(form);
+    for (const [path, file] of layOut([...choices.values()])) body.append("file", file, path);
+    const answer = await send(url, body, (share) => Object.assign(progress, { hidden: share >= 1, value: share }));
+    progress.hidden = true;
+    return answer;
   };
-  const change = (edit: () => void): void => {
-    edit();
+
+  let latestPlan = 0;
+  const showPlan = async (asked: boolean): Promise<void> => {
+    const turn = ++latestPlan;
+    if (choices.size === 0 && !field("folder").value) return plan.replaceChildren();
+    if (!asked && size() > PLAN_UNASKED_BYTES)
+      return plan.replaceChildren(button("Show the plan", () => showPlan(true)));
+    const shown = (await post("/jobs/plan"))?.responseXML?.querySelector(".plan");
+    if (turn === latestPlan) plan.replaceChildren(...(shown ? [shown] : []));
+  };
+  const changed = (): void => {
+    const item = (choice: Choice) => drawChoice(choice, () => choices.delete(choice.name) && changed());
+    list.replaceChildren(...[...choices.values()].map(item));
     alert.textContent = "";
-    drawn = drawn.then(draw);
+    showPlan(false);
   };
-  const add = (added: FileList | null | undefined): void =>
-    change(() => {
-      for (const file of added ?? []) files.set(file.name, file);
-    });
+  const add = (added: Choice[]): void => {
+    for (const choice of added) choices.set(choice.name, choice);
+    changed();
+  };
 
-  picker.addEventListener("change", () => {
-    add(picker.files);
-    picker.value = "";
+  const folderPicker = Object.assign(document.createElement("input"), { type: "file", webkitdirectory: true });
+  folderButton.hidden = false;
+  folderButton.addEventListener("click", () => folderPicker.click());
+  for (const input of [picker, folderPicker]) {
+    input.addEventListener("change", (event) => {
+      event.stopPropagation();
+      const picked = [...(input.files ?? [])];
+      input.value = "";
+      add(input.webkitdirectory ? pickedFolder(picked) : picked.map(fileChoice));
+    });
+  }
+  // As the user types, and not when a field is left: Run would move from under the pointer.
+  let pause = 0;
+  form.addEventListener("input", (event) => {
+    clearTimeout(pause);
+    if (event.target !== picker) pause = window.setTimeout(() => showPlan(false), 400);
   });
+  plan.addEventListener("click", ({ target }) => {
+    if (!(target instanceof HTMLButtonElement) || !target.dataset.fill) return;
+    const input = Object.assign(field(target.dataset.fill), { value: target.value });
+    input.closest("details")?.setAttribute("open", "");
+    input.focus();
+    alert.textContent = "";
+    showPlan(false);
+  });
+
   // The whole page takes a drop, since a miss would otherwise open the file in its place.
   document.addEventListener("dragover", (event) => {
     event.preventDefault();
@@ -95,27 +129,17 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
     if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
     form.classList.remove("dragging");
-    if ([...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory)) {
-      alert.textContent = "That is a folder. Open it, and drop the files in it.";
-    } else {
-      add(event.dataTransfer.files);
-    }
+    dropped(event.dataTransfer).then(add, (error: Error) => {
+      alert.textContent = `The folder cannot be read: ${error.message}`;
+    });
   });
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const limit = Number(form.dataset.uploadLimit);
-    if ([...files.values()].reduce((total, file) => total + file.size, 0) > limit) {
-      alert.textContent = `The upload is larger than the limit of ${limit / 2 ** 20} MiB. Send less.`;
-      return;
-    }
-    button.disabled = true;
-    await drawn;
-    const body = new FormData(form);
-    for (const file of files.values()) body.append("file", file);
-    const answer = await send(form, body, (share) => Object.assign(progress, { hidden: share >= 1, value: share }));
-    button.disabled = false;
-    progress.hidden = true;
+    run.disabled = true;
+    const answer = await post(form.action);
+    run.disabled = false;
+    if (!answer) return;
     if (/\/jobs\/\d+$/.test(answer.responseURL)) location.assign(answer.responseURL);
     else alert.textContent = refusal(answer);
   });

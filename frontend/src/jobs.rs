@@ -5,11 +5,12 @@ use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use skep_engine::{Engine, Error};
-use skep_model::{FileOrigin, JobId, JobSpec, JobState, words};
+use skep_model::{FileOrigin, JobId, JobState, words};
 use skep_protocol::rest::{File, Job, JobFilter, List};
 
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html, see};
+use crate::submit::Typed;
 use crate::visitor::{Posted, Visitor};
 
 /// A page with more rows than this is no help to anybody.
@@ -100,6 +101,10 @@ struct JobParts {
 }
 
 impl JobParts {
+    fn args(&self) -> String {
+        shlex::try_join(self.job.spec.args.iter().flatten().map(String::as_str)).unwrap_or_default()
+    }
+
     async fn load(engine: &Engine, visitor: &Visitor, id: JobId) -> Result<Self> {
         let job = engine.job(&visitor.user, id).await?;
         let mut files = engine.files(&visitor.user, id).await?;
@@ -154,8 +159,15 @@ pub(crate) async fn cancel(State(engine): State<Engine>, Path(id): Path<String>,
     }
 }
 
-pub(crate) async fn rerun(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
-    let job = engine.rerun(&visitor.user, job_id(&id)?, JobSpec::default(), None).await?;
+pub(crate) async fn rerun(
+    State(engine): State<Engine>,
+    Path(id): Path<String>,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
+    let mut changes = typed.to_spec()?;
+    // An empty field otherwise means no change.
+    changes.args = changes.args.or(typed.has("args").then(Vec::new));
+    let job = engine.rerun(&visitor.user, job_id(&id)?, changes, None).await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 

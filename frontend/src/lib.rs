@@ -20,6 +20,7 @@ pub fn pages() -> Router<Engine> {
     Router::new()
         .route("/", get(submit::home))
         .route("/jobs", get(jobs::list).post(submit::submit))
+        .route("/jobs/plan", post(submit::plan))
         .route("/jobs/example", post(submit::run_example))
         .route("/jobs/{id}", get(jobs::show))
         .route("/jobs/{id}/cancel", post(jobs::cancel))

@@ -1,4 +1,4 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { cp, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import AxeBuilder from "@axe-core/playwright";
 import { expect, type Page } from "@playwright/test";
@@ -70,7 +70,7 @@ test("a new user drops files in, downloads a result, runs again and deletes", as
     return transfer;
   }, source);
   await page.dispatchEvent(".drop", "drop", { dataTransfer });
-  await expect(page.getByRole("radio", { name: "echo.cpp" })).toBeChecked();
+  await expect(page.getByLabel("Plan")).toContainText("mpicxx -O2 -g echo.cpp -o echo");
 
   // A refusal keeps the files as well as the fields.
   await page.getByLabel("Ranks", { exact: true }).fill("999");
@@ -91,6 +91,36 @@ test("a new user drops files in, downloads a result, runs again and deletes", as
   page.once("dialog", (dialog) => dialog.accept());
   await press(page, "Delete");
   await expect(page.locator("tbody tr")).toHaveCount(1);
+});
+
+test("a folder's plan is shown, its choices are offered, and it runs again with changes", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  const folder = join(cluster.folder, "course");
+  await cp("tests/programs/ring.f90", join(folder, "week 1/ring.f90"));
+  await cp("tests/programs/ring.c", join(folder, "week2/ring.c"));
+  const chooser = page.waitForEvent("filechooser");
+  await press(page, "Choose a folder");
+  await (await chooser).setFiles(folder);
+
+  const plan = page.getByLabel("Plan");
+  await expect(plan.getByRole("button")).toHaveText(["week 1/ring.f90", "week2/ring.c"]);
+  await press(page, "week2/ring.c");
+  await page.getByRole("combobox", { name: "MPI" }).selectOption({ index: 2 });
+  await expect(plan).toContainText(/mpich.*1 rank, for up to 1 h/);
+  await press(page, "Edit the build command");
+  await expect(page.getByLabel("Build command", { exact: true })).toHaveValue("mpicc -O2 -g week2/ring.c -o ring");
+  expect((await new AxeBuilder({ page }).analyze()).violations).toEqual([]);
+  await page.getByLabel("Build command", { exact: true }).fill("mpicc week2/ring.c -o c && mpif90 week*/*.f90 -o f");
+  await press(page, "Run");
+
+  await expect(verdict(page)).toContainText("The build made several programs");
+  await press(page, "Run f");
+  await expect(verdict(page)).toContainText("1 rank finished");
+  await page.getByText("Run with changes").click();
+  await page.getByLabel("Ranks").fill("3");
+  await press(page, "Run");
+  await expect(page.getByRole("log").getByText("sum 3, wrong 0")).toHaveCount(3);
+  await expect(page.getByText("Reused from job 1")).toBeVisible();
 });
 
 test("output goes on without gap or repeat after the server restarts", async ({ page, cluster }) => {

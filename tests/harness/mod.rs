@@ -45,6 +45,35 @@ pub fn program(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
 }
 
+pub fn source(name: &str) -> String {
+    std::fs::read_to_string(program(name)).unwrap()
+}
+
+/// Writes these files beneath `folder`.
+pub fn write_files(folder: &Path, files: &[(&str, &str)]) {
+    for (name, text) in files {
+        std::fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        std::fs::write(folder.join(name), text).unwrap();
+    }
+}
+
+/// Runs a shell line on this machine, as a user preparing an upload would.
+#[track_caller]
+pub fn shell_in(folder: &Path, line: &str) {
+    let (code, _, errors) = outcome(std::process::Command::new("bash").args(["-ec", line]).current_dir(folder));
+    assert_eq!(code, 0, "{line}: {errors}");
+}
+
+/// The exit code, stdout and stderr.
+pub fn outcome(command: &mut std::process::Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8_lossy(&output.stdout).into(),
+        String::from_utf8_lossy(&output.stderr).into(),
+    )
+}
+
 /// A word that no other test puts on a command line.
 pub fn marker(test: &str) -> String {
     format!("marker-{}-{test}", std::process::id())

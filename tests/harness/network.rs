@@ -28,11 +28,13 @@ impl Lan {
             if host == 0 {
                 ip(&format!("-n {hub} link add hub up type bridge"));
                 ip(&format!("-n {hub} address add 10.77.0.1/24 dev hub"));
+                ip(&format!("-n {hub} address add fd77::1/64 dev hub nodad"));
             } else {
                 ip(&format!(
                     "-n {hub} link add port{host} up master hub type veth peer name eth{host} netns {namespace}"
                 ));
                 ip(&format!("-n {namespace} address add 10.77.0.1{host}/24 dev eth{host}"));
+                ip(&format!("-n {namespace} address add fd77::1{host}/64 dev eth{host} nodad"));
                 ip(&format!("-n {namespace} link set eth{host} up"));
             }
         }
@@ -50,10 +52,13 @@ impl Lan {
         });
     }
 
-    /// `ip netns exec` would also hide the cgroups.
+    /// With a `/sys` that shows that host's interfaces. `ip netns exec` would hide the cgroups.
     pub fn skep_on(&self, host: usize) -> Command {
+        let own_sys =
+            "mount --rbind /sys/fs/cgroup /mnt && mount -t sysfs sysfs /sys && mount --move /mnt /sys/fs/cgroup";
         let mut command = Command::new("nsenter");
-        command.arg(format!("--net=/run/netns/{}", self.namespaces[host])).arg(SKEP);
+        command.arg(format!("--net=/run/netns/{}", self.namespaces[host]));
+        command.args(["unshare", "--mount", "sh", "-c", &format!("{own_sys} && exec \"$0\" \"$@\""), SKEP]);
         command
     }
 }

@@ -35,6 +35,12 @@ impl Reply {
         serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("not JSON: {}", self.text()))
     }
 
+    /// Of the job that was made.
+    #[track_caller]
+    pub fn id(self) -> i64 {
+        self.expect(201).json()["id"].as_i64().unwrap()
+    }
+
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
@@ -136,10 +142,29 @@ impl User {
     }
 
     pub fn upload(&self, spec: Value, files: &[(&str, &[u8])]) -> Reply {
+        self.upload_to("/api/v1/jobs", spec, files)
+    }
+
+    /// Submits these texts as files, and returns the job's id.
+    #[track_caller]
+    pub fn submit_texts(&self, spec: Value, files: &[(&str, &str)]) -> i64 {
+        let files: Vec<_> = files.iter().map(|(name, text)| (*name, text.as_bytes())).collect();
+        self.upload(spec, &files).id()
+    }
+
+    pub fn put(&self, path: &str, content: &[u8]) -> Reply {
+        self.send(Method::PUT, path, |request| request.body(content.to_vec()))
+    }
+
+    pub fn rerun(&self, id: i64, changes: Value) -> Reply {
+        self.post(&format!("/api/v1/jobs/{id}/rerun"), changes)
+    }
+
+    pub fn upload_to(&self, route: &str, spec: Value, files: &[(&str, &[u8])]) -> Reply {
         let part = |(name, bytes): &(&str, &[u8])| Part::bytes(bytes.to_vec()).file_name(name.to_string());
         let form =
             files.iter().fold(Form::new().text("spec", spec.to_string()), |form, file| form.part("file", part(file)));
-        self.send(Method::POST, "/api/v1/jobs", |request| request.multipart(form))
+        self.send(Method::POST, route, |request| request.multipart(form))
     }
 
     #[track_caller]

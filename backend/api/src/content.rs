@@ -112,7 +112,11 @@ pub(crate) async fn file(
     Caller(user): Caller,
     Path((id, path)): Path<(JobId, String)>,
 ) -> Result<Response> {
-    let content = download(engine.open_file(&user, id, &path).await?).await?;
+    attachment(&path, engine.open_file(&user, id, &path).await?).await
+}
+
+pub(crate) async fn attachment(path: &str, file: tokio::fs::File) -> Result<Response> {
+    let content = download(file).await?;
     let name = path.rsplit('/').next().unwrap_or_default();
     // For clients that do not know RFC 8187.
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");

@@ -5,6 +5,7 @@ mod caller;
 mod content;
 mod extract;
 mod guards;
+mod home;
 mod jobs;
 mod linger;
 mod nodes;
@@ -55,7 +56,7 @@ impl Modify for Conventions {
             .content(problem::MEDIA_TYPE, problem)
             .build();
         for item in document.paths.paths.values_mut() {
-            for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
+            for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten() {
                 operation.responses.responses.insert("default".into(), refusal.clone().into());
             }
         }
@@ -70,6 +71,13 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(jobs::show, jobs::delete))
         .routes(routes!(jobs::cancel))
         .routes(routes!(submit::rerun))
+        .routes(routes!(submit::plan))
+        .routes(routes!(home::usage))
+        .routes(routes!(home::list))
+        .routes(routes!(home::get, home::put, home::delete))
+        .routes(routes!(home::rename))
+        .routes(routes!(home::unpack))
+        .routes(routes!(home::save_results))
         .routes(routes!(content::log))
         .routes(routes!(content::live))
         .routes(routes!(content::files))

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use skep_engine::Error;
+use skep_model::Choices;
 use skep_protocol::rest;
 
 pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
@@ -13,6 +14,7 @@ pub struct Problem {
     pub status: StatusCode,
     code: &'static str,
     pub detail: String,
+    pub choices: Option<Box<Choices>>,
     retry_after_s: Option<u64>,
 }
 
@@ -20,7 +22,7 @@ pub(crate) type Result<T> = std::result::Result<T, Problem>;
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), retry_after_s: None }
+        Self { status, code, detail: detail.into(), choices: None, retry_after_s: None }
     }
 }
 
@@ -31,6 +33,8 @@ impl From<Error> for Problem {
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid"),
+            Error::Ambiguous(..) => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
+            Error::OverQuota(_) => (StatusCode::PAYLOAD_TOO_LARGE, "over_quota"),
             Error::NeverFits(_) => (StatusCode::UNPROCESSABLE_ENTITY, "never_fits"),
             Error::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
             Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
@@ -41,15 +45,22 @@ impl From<Error> for Problem {
             Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };
         let retry_after_s = if let Error::Throttled(seconds) = error { Some(seconds) } else { None };
-        Self { status, code, detail: error.to_string(), retry_after_s }
+        let detail = error.to_string();
+        let choices = if let Error::Ambiguous(_, choices) = error { Some(choices) } else { None };
+        Self { status, code, detail, choices, retry_after_s }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or_default().to_owned();
-        let document =
-            rest::Problem { title, status: self.status.as_u16(), code: self.code.to_owned(), detail: self.detail };
+        let document = rest::Problem {
+            title,
+            status: self.status.as_u16(),
+            code: self.code.to_owned(),
+            detail: self.detail,
+            choices: self.choices,
+        };
         let mut response = (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
         response.headers_mut().extend(self.retry_after_s.map(|seconds| (header::RETRY_AFTER, seconds.into())));
         if self.status == StatusCode::UNAUTHORIZED {

@@ -7,27 +7,30 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use skep_engine::{Engine, Error, Upload};
-use skep_model::{JobId, JobSpec};
-use skep_protocol::rest::Job;
+use skep_model::{JobId, JobSpec, User};
+use skep_protocol::rest::{Job, Plan};
 use utoipa::ToSchema;
 
 use crate::caller::Caller;
 use crate::extract::{MAX_JSON_BYTES, Path, json_bytes};
 use crate::problem::Result;
 
-/// Room for the spec and the parts' headers, beyond the files themselves.
-const ENVELOPE_BYTES: u64 = 2 << 20;
+/// Room for the spec, and for each part's headers, beyond the files themselves.
+const ENVELOPE_BYTES: u64 = 1 << 20;
+const PART_BYTES: u64 = 400;
 
 fn unreadable(error: MultipartError) -> Error {
     Error::invalid(format!("The upload is incomplete or malformed: {}.", error.body_text()))
 }
 
+pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
 /// Refuses at once an upload that announces itself as too large.
 pub async fn read_multipart(engine: &Engine, mut request: Request) -> skep_engine::Result<Multipart> {
-    let limit = engine.upload_limit() + ENVELOPE_BYTES;
-    let announced =
-        request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    if announced.is_some_and(|length| length > limit) {
+    let limit = engine.upload_limit() + ENVELOPE_BYTES + PART_BYTES * u64::from(engine.settings().file_limit.get());
+    if announced_length(request.headers()).is_some_and(|length| length > limit) {
         return Err(engine.upload_too_large());
     }
     axum::extract::DefaultBodyLimit::max(limit as usize).apply(&mut request);
@@ -86,11 +89,28 @@ struct JobUpload {
     responses((status = 201, description = "The job.", body = Job)))]
 pub(crate) async fn submit(State(engine): State<Engine>, Caller(user): Caller, request: Request) -> Result<Response> {
     let key = idempotency_key(request.headers())?;
-    let mut upload = engine.upload(&user);
+    let (spec, upload) = read_submission(&engine, &user, request).await?;
+    Ok(created(engine.submit(&user, spec, upload, key.as_deref()).await?))
+}
+
+/// Plan a job
+///
+/// Takes what a submission takes, and answers with what would be built and run, or with the refusal.
+/// Nothing is kept.
+#[utoipa::path(post, path = "/api/v1/plans", tag = "jobs", operation_id = "plan_job",
+    request_body(content((JobUpload = "multipart/form-data"), (JobSpec = "application/json"))),
+    responses((status = 200, description = "The plan.", body = Plan)))]
+pub(crate) async fn plan(State(engine): State<Engine>, Caller(user): Caller, request: Request) -> Result<Json<Plan>> {
+    let (spec, upload) = read_submission(&engine, &user, request).await?;
+    Ok(Json(engine.plan(&user, spec, upload).await?))
+}
+
+async fn read_submission(engine: &Engine, user: &User, request: Request) -> Result<(JobSpec, Upload)> {
+    let mut upload = engine.upload(user);
     let content_type = request.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());
     let mut spec = None;
     if content_type.is_some_and(|value| value.starts_with(b"multipart/")) {
-        let mut multipart = read_multipart(&engine, request).await?;
+        let mut multipart = read_multipart(engine, request).await?;
         while let Some(field) = multipart.next_field().await.map_err(unreadable)? {
             match field.name().unwrap_or_default() {
                 "file" => read_file(&mut upload, field).await?,
@@ -108,7 +128,7 @@ pub(crate) async fn submit(State(engine): State<Engine>, Caller(user): Caller, r
     } else {
         spec = Some(JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?);
     }
-    Ok(created(engine.submit(&user, spec.unwrap_or_default(), upload, key.as_deref()).await?))
+    Ok((spec.unwrap_or_default(), upload))
 }
 
 /// Run a job again

@@ -36,10 +36,12 @@ async fn connect(State(engine): State<Engine>, CallingNode(node): CallingNode, u
     let upgrade = upgrade
         .read_buffer_size(16 << 10)
         .max_message_size(MAX_MESSAGE_BYTES)
+        .max_frame_size(MAX_MESSAGE_BYTES)
         .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
     upgrade.on_upgrade(async move |socket| {
         let (sink, stream) = socket.split();
-        let name = node.clone();
+        let (name, peer) = (node.clone(), node.clone());
+        let stream = stream.inspect_err(move |error| tracing::info!("The connection of {peer} broke: {error}"));
         let incoming = stream.take_while(|frame| ready(frame.is_ok())).filter_map(move |frame| {
             let Ok(Message::Text(text)) = frame else { return ready(None) };
             // A newer worker may say things that this server has no use for.

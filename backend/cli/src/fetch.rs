@@ -1,7 +1,7 @@
-//! Downloads a job's files. It overwrites nothing unasked, and leaves no half-written file.
+//! Downloads files. It overwrites nothing unasked, and leaves no half-written file.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use skep_client::Client;
@@ -14,15 +14,13 @@ pub(crate) async fn fetch(
     folder: &Path,
     force: bool,
 ) -> anyhow::Result<()> {
-    let is_within =
-        |file: &FilePath, path: &FilePath| file == path || file.folders().any(|folder| folder == path.as_str());
     let mut files = client.files(job).await?.items;
-    if let Some(missing) = wanted.iter().find(|path| !files.iter().any(|file| is_within(&file.path, path))) {
+    if let Some(missing) = wanted.iter().find(|path| !files.iter().any(|file| file.path.is_within(path))) {
         bail!("Job {job} has no file \"{missing}\".");
     }
     files.retain(|file| match wanted {
         [] => file.origin == FileOrigin::Output,
-        paths => paths.iter().any(|path| is_within(&file.path, path)),
+        paths => paths.iter().any(|path| file.path.is_within(path)),
     });
     if files.is_empty() {
         ensure!(
@@ -31,17 +29,38 @@ pub(crate) async fn fetch(
         );
         eprintln!("Job {job} wrote no files. For what it printed: skep logs {job}");
     }
-    let targets: Vec<_> = files.iter().map(|file| folder.join(file.path.as_str())).collect();
-    if let Some(existing) = targets.iter().find(|target| !force && target.symlink_metadata().is_ok()) {
-        bail!("{} exists, so nothing was fetched. Use --output for another folder, or --force.", existing.display());
+    let files = files.into_iter().map(|file| Download {
+        target: folder.join(file.path.as_str()),
+        executable: file.executable,
+        path: file.path,
+    });
+    save(files.collect(), force, async |path, to| client.file(job, path, to).await).await
+}
+
+pub(crate) struct Download {
+    pub path: FilePath,
+    pub target: PathBuf,
+    pub executable: bool,
+}
+
+pub(crate) async fn save(
+    files: Vec<Download>,
+    force: bool,
+    get: impl AsyncFn(&FilePath, &mut tokio::fs::File) -> Result<(), skep_client::Error>,
+) -> anyhow::Result<()> {
+    if let Some(existing) = files.iter().find(|file| !force && file.target.symlink_metadata().is_ok()) {
+        bail!(
+            "{} exists, so nothing was fetched. Use --output for another folder, or --force.",
+            existing.target.display()
+        );
     }
-    for (file, target) in files.iter().zip(&targets) {
+    for Download { path, target, executable } in &files {
         let save = async {
-            let parent = target.parent().expect("it is beneath the folder");
+            let parent = target.parent().expect("it is beneath a folder");
             std::fs::create_dir_all(parent)?;
-            let mode = std::os::unix::fs::PermissionsExt::from_mode(if file.executable { 0o777 } else { 0o666 });
+            let mode = std::os::unix::fs::PermissionsExt::from_mode(if *executable { 0o777 } else { 0o666 });
             let partial = tempfile::Builder::new().permissions(mode).tempfile_in(parent)?;
-            client.file(job, &file.path, &mut tokio::fs::File::from(partial.as_file().try_clone()?)).await?;
+            get(path, &mut partial.as_file().try_clone()?.into()).await?;
             anyhow::Ok(partial.persist(target)?)
         };
         save.await.with_context(|| format!("Cannot fetch {}", target.display()))?;

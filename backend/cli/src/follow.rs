@@ -126,6 +126,9 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
         () = cancel => return Ok(INTERRUPTED.into()),
     };
     remarks.on_job(&ended);
+    if let Some(choices) = ended.outcome.as_ref().and_then(|outcome| outcome.choices.as_ref()) {
+        eprintln!("{}", crate::submit::flags_for(choices));
+    }
     let code = ended.outcome.and_then(|outcome| u8::try_from(outcome.exit_code?).ok());
     Ok(if ended.state == JobState::Succeeded { 0 } else { code.unwrap_or(1).max(1) }.into())
 }

@@ -4,9 +4,12 @@
 
 mod fetch;
 mod follow;
+mod home;
 mod listing;
+mod local;
 mod login;
 mod submit;
+mod torque;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,6 +18,9 @@ use skep_model::{FilePath, JobId, JobState};
 use skep_protocol::rest::JobFilter;
 
 use crate::submit::{Request, Submission};
+
+/// Commands that also work through a link of their name.
+pub const LINK_NAMES: [&str; 4] = ["qsub", "qstat", "qdel", "pbsnodes"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -89,6 +95,7 @@ pub enum Command {
     Fetch {
         job: JobId,
         /// Files or folders of the job [default: all that its run wrote]
+        #[arg(value_parser = remote_path)]
         paths: Vec<FilePath>,
         /// The folder to put them in
         #[arg(short, long, value_name = "DIR", default_value = ".")]
@@ -105,19 +112,28 @@ pub enum Command {
     },
     /// Log in, and save an API token for the other commands
     Login(login::Options),
+    /// Keep files on the server
+    #[command(subcommand)]
+    Home(home::Command),
+    #[command(flatten)]
+    Torque(torque::Command),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let client = login::client;
     match command {
+        Command::Run { submission, .. } if submission.dry_run => dry_run(submission, false).await?,
+        Command::Submit { submission, json } if submission.dry_run => dry_run(submission, json).await?,
         Command::Run { submission, tag } => {
             let client = client()?;
-            let job = submission.send(&client).await?;
+            let job = submit::send(&client, submission.gather()?).await?;
             return follow::run(&client, job, tag).await;
         }
-        Command::Submit { submission, json } => listing::submitted(&submission.send(&client()?).await?, json)?,
+        Command::Submit { submission, json } => {
+            listing::submitted(&submit::send(&client()?, submission.gather()?).await?, json)?
+        }
         Command::Rerun { job, changes, json } => {
-            listing::submitted(&client()?.rerun(job, &changes.into_spec()).await?, json)?
+            listing::submitted(&client()?.rerun(job, &changes.into_spec()).await.map_err(submit::with_advice)?, json)?
         }
         Command::Jobs { state, owner, limit, json } => {
             listing::jobs(&client()?.jobs(&JobFilter { state, owner, limit: Some(limit), cursor: None }).await?, json)?;
@@ -130,8 +146,20 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Fetch { job, paths, output, force } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
         Command::Nodes { json } => listing::nodes(&client()?.nodes().await?, json)?,
         Command::Login(options) => login::login(options).await?,
+        Command::Home(command) => home::run(&client()?, command).await?,
+        Command::Torque(command) => return torque::run(command).await,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// As a shell completes it, with `./` before or `/` after.
+fn remote_path(text: &str) -> Result<FilePath, skep_model::Invalid> {
+    text.trim_start_matches("./").trim_end_matches('/').parse()
+}
+
+async fn dry_run(submission: Submission, json: bool) -> anyhow::Result<()> {
+    let (spec, files) = submission.gather()?;
+    Ok(listing::plan(&login::client()?.plan(&spec, &files).await.map_err(submit::with_advice)?, json)?)
 }
 
 /// One job's refusal does not spare the others.

@@ -7,13 +7,13 @@ use bytesize::ByteSize;
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use skep_model::words;
-use skep_protocol::rest::{Job, List, Node};
+use skep_protocol::rest::{Job, List, Node, Plan};
 
-fn print_json(value: &impl Serialize) -> io::Result<()> {
+pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
 }
 
-fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+pub(crate) fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
     let mut table = Table::new();
     // Names and messages are other people's text, and must not steer this terminal.
     let harmless = |cell: String| cell.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
@@ -87,13 +87,36 @@ pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
         ("Submitted", job.submitted_at.to_string()),
         ("Run time", run_time(job)),
         ("Time limit", words::seconds(job.time_limit_s)),
+        ("MPI", job.mpi.clone()),
+        ("Folder", Some(job.root.clone()).filter(|root| root != ".").unwrap_or_default()),
         ("Build", job.build_command.clone().unwrap_or_default()),
         ("Run", job.run_command.clone()),
         ("Notes", job.notes.join("\n")),
     ];
+    print_facts(facts)
+}
+
+fn print_facts<const N: usize>(facts: [(&str, String); N]) -> io::Result<()> {
     print_table(
         facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.to_owned(), value]),
     )
+}
+
+pub(crate) fn plan(plan: &Plan, json: bool) -> io::Result<()> {
+    if json {
+        return print_json(plan);
+    }
+    print_facts([
+        ("Name", plan.name.clone()),
+        ("Files", plan.files.to_string()),
+        ("Main", plan.main.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("Root", plan.root.clone()),
+        ("MPI", plan.mpi.clone()),
+        ("Build", plan.build_command.clone().unwrap_or_default()),
+        ("Run", plan.run_command.clone()),
+        ("Size", plan.size()),
+        ("Notes", plan.notes.join("\n")),
+    ])
 }
 
 pub(crate) fn nodes(nodes: &List<Node>, json: bool) -> io::Result<()> {
@@ -110,11 +133,12 @@ pub(crate) fn nodes(nodes: &List<Node>, json: bool) -> io::Result<()> {
             health(|health| {
                 format!("{} of {}", ByteSize::mib(health.memory_used_mb), ByteSize::mib(health.memory_total_mb))
             }),
+            node.toolchain.mpis.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(" "),
             node.reason.iter().chain(&node.unenforced).cloned().collect::<Vec<_>>().join("\n"),
         ]
     };
     print_table(
-        [["NODE", "STATE", "CORES", "LOAD", "MEMORY", ""].map(String::from)]
+        [["NODE", "STATE", "CORES", "LOAD", "MEMORY", "MPI", ""].map(String::from)]
             .into_iter()
             .chain(nodes.items.iter().map(row)),
     )

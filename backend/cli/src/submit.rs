@@ -1,12 +1,14 @@
 //! Turns flags and local files into a submission.
 
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use skep_client::Client;
-use skep_model::{FilePath, JobSpec, parse_duration, parse_memory_mb};
-use skep_protocol::rest::Job;
+use skep_client::{Client, LocalFile};
+use skep_model::{Choices, JobSpec, parse_duration, parse_memory_mb};
+use skep_protocol::rest::{Job, Problem};
+
+use crate::local;
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -31,6 +33,18 @@ pub struct Request {
     /// Set a variable for the job; may be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     env: Vec<(String, String)>,
+    /// The source, script or makefile to start from [default: the first file; in a folder, Skep looks]
+    #[arg(long, value_name = "FILE")]
+    main: Option<String>,
+    /// The folder in which to build and run [default: the makefile's]
+    #[arg(long, value_name = "DIR")]
+    root: Option<String>,
+    /// Which program to run, if the build makes several
+    #[arg(long, value_name = "FILE")]
+    program: Option<String>,
+    /// openmpi or mpich, with a version if it matters: openmpi/5
+    #[arg(long)]
+    mpi: Option<String>,
     /// A shell line that replaces the compile command
     #[arg(long, value_name = "LINE")]
     build: Option<String>,
@@ -44,10 +58,16 @@ pub struct Request {
 
 #[derive(clap::Args)]
 pub struct Submission {
-    /// The source file or program, then any other sources, headers and data
-    #[arg(value_name = "FILE", required_unless_present = "command")]
+    /// A folder or an archive; or a source, script or program, and then what else it needs
+    #[arg(value_name = "FILE", required_unless_present_any = ["command", "from"])]
     files: Vec<PathBuf>,
-    /// Upload this file too, as the standard input of rank 0
+    /// Take files from this folder in your home folder on the server
+    #[arg(long, value_name = "FOLDER")]
+    from: Option<String>,
+    /// Show what would be built and run, and stop
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The standard input of rank 0: a file here, which is sent too, or one of the job's
     #[arg(long, value_name = "FILE")]
     stdin: Option<PathBuf>,
     #[command(flatten)]
@@ -71,51 +91,90 @@ impl Request {
             env: (!self.env.is_empty()).then(|| self.env.into_iter().collect()),
             build: self.build,
             command: self.command,
+            main: self.main,
+            root: self.root,
+            program: self.program,
+            mpi: self.mpi,
             ..JobSpec::default()
         }
     }
 }
 
-/// A file beneath the present folder keeps its path, so that the program finds it where it does
-/// here. Any other goes to the top of the job's folder.
-fn name_in_job(path: &Path) -> anyhow::Result<FilePath> {
-    let metadata = std::fs::metadata(path).with_context(|| format!("Cannot read {}", path.display()))?;
-    ensure!(!metadata.is_dir(), "{} is a folder. Name the files in it instead.", path.display());
-    ensure!(metadata.is_file(), "{} is not an ordinary file.", path.display());
-    let Some(text) = path.to_str() else { bail!("The name {} is not UTF-8. Rename the file.", path.display()) };
-    let last_part = text.rsplit('/').next().unwrap_or(text);
-    Ok(text.trim_start_matches("./").parse().or_else(|_| last_part.parse())?)
+impl Submission {
+    /// A folder that comes first is the project, and its contents are the top of the job.
+    pub(crate) fn gather(self) -> anyhow::Result<(JobSpec, Vec<LocalFile>)> {
+        let mut spec = JobSpec { folder: self.from, ..self.request.into_spec() };
+        let mut files = Vec::new();
+        for (at, path) in self.files.iter().enumerate() {
+            if at == 0
+                && path.is_dir()
+                && !self.files[1..].iter().any(|other| other.is_dir() && other.parent() == path.parent())
+            {
+                files = local::files(path, "")?;
+                spec.main.get_or_insert_default();
+                spec.name =
+                    spec.name.or_else(|| Some(local::last_part(path).ok()?.as_str().chars().take(100).collect()));
+            } else if path.is_dir() && path.canonicalize()? == std::env::current_dir()? {
+                files.extend(local::files(path, "")?);
+            } else {
+                files.extend(local::files(path, local::name_of(path)?.as_str())?);
+            }
+        }
+        if self.files.first().is_some_and(|first| first.is_dir()) {
+            spec.main.get_or_insert_default();
+        }
+        if let Some(stdin) = self.stdin {
+            let is_within_the_job = !stdin.exists() && (spec.folder.is_some() || !files.is_empty());
+            let real = stdin.canonicalize().ok();
+            let sent = files
+                .iter()
+                .find(|file| file.path.file_name() == stdin.file_name() && file.path.canonicalize().ok() == real);
+            let name = sent.map_or_else(|| local::name_of(&stdin), |file| Ok(file.name.clone()))?;
+            if !is_within_the_job {
+                files.extend(local::files(&stdin, name.as_str())?);
+            }
+            spec.stdin = Some(name.to_string());
+        }
+        // "main.c *.c" names one file twice.
+        let mut seen = HashMap::new();
+        files.retain(|file| {
+            let earlier = seen.insert(file.name.clone(), file.path.clone());
+            earlier.is_none_or(|earlier| earlier.canonicalize().ok() != file.path.canonicalize().ok())
+        });
+        Ok((spec, files))
+    }
 }
 
-impl Submission {
-    pub(crate) async fn send(mut self, client: &Client) -> anyhow::Result<Job> {
-        let stdin = self.stdin.as_deref().map(name_in_job).transpose()?;
-        self.files.extend(self.stdin);
-        let mut files: Vec<(FilePath, PathBuf)> = Vec::new();
-        for path in self.files {
-            let name = name_in_job(&path)?;
-            // "main.c *.c" names one file twice.
-            if !files
-                .iter()
-                .any(|(earlier, same)| *earlier == name && same.canonicalize().ok() == path.canonicalize().ok())
-            {
-                files.push((name, path));
+pub(crate) async fn send(client: &Client, (spec, files): (JobSpec, Vec<LocalFile>)) -> anyhow::Result<Job> {
+    // With the key, trying again after a lost answer cannot make a second job.
+    let mut key = [0; 16];
+    getrandom::fill(&mut key).map_err(anyhow::Error::msg)?;
+    let key = hex::encode(key);
+    let mut pauses = [200, 1000].into_iter();
+    loop {
+        match (client.submit(&spec, &files, &key).await, pauses.next()) {
+            (Err(skep_client::Error::Unreachable { .. }), Some(pause)) => {
+                tokio::time::sleep(Duration::from_millis(pause)).await
             }
-        }
-        let spec = JobSpec { stdin: stdin.map(|name| name.to_string()), ..self.request.into_spec() };
-
-        // With the key, trying again after a lost answer cannot make a second job.
-        let mut key = [0; 16];
-        getrandom::fill(&mut key).map_err(anyhow::Error::msg)?;
-        let key = hex::encode(key);
-        let mut pauses = [200, 1000].into_iter();
-        loop {
-            match (client.submit(&spec, &files, &key).await, pauses.next()) {
-                (Err(skep_client::Error::Unreachable { .. }), Some(pause)) => {
-                    tokio::time::sleep(Duration::from_millis(pause)).await
-                }
-                (result, _) => return Ok(result?),
-            }
+            (result, _) => return result.map_err(with_advice),
         }
     }
+}
+
+/// Puts a refusal's remedy in the terms of the command line.
+pub(crate) fn with_advice(error: skep_client::Error) -> anyhow::Error {
+    match &error {
+        skep_client::Error::Refused(Problem { choices: Some(choices), .. }) => {
+            anyhow::anyhow!("{error}\n{}", flags_for(choices))
+        }
+        skep_client::Error::Refused(problem) if problem.code == "too_large" => {
+            anyhow::anyhow!("{error} A .skepignore file leaves files out of a folder.")
+        }
+        _ => error.into(),
+    }
+}
+
+pub(crate) fn flags_for(Choices { field, options }: &Choices) -> String {
+    let flag = |option: &String| format!("    --{field} {}", shlex::try_quote(option).unwrap_or_default());
+    options.iter().map(flag).collect::<Vec<_>>().join("\n")
 }

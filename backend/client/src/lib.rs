@@ -1,5 +1,7 @@
 //! The client side of the REST API and of the worker protocol.
 
+mod home;
+mod multipart;
 mod node;
 mod socket;
 mod user;
@@ -11,6 +13,7 @@ use serde::de::DeserializeOwned;
 use skep_protocol::rest::Problem;
 use url::Url;
 
+pub use multipart::LocalFile;
 pub use socket::{Receiver, Sender};
 
 #[derive(Debug, thiserror::Error)]

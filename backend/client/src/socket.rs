@@ -39,6 +39,7 @@ impl Client {
         let config = WebSocketConfig::default()
             .read_buffer_size(16 << 10)
             .max_message_size(Some(MAX_MESSAGE_BYTES))
+            .max_frame_size(Some(MAX_MESSAGE_BYTES))
             .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
         let (sink, stream) = WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await.split();
         Ok((Sender { client: self.clone(), sink }, Receiver { client: self.clone(), stream }))

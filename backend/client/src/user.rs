@@ -1,14 +1,12 @@
 //! The REST API, as a user calls it.
 
-use std::path::PathBuf;
-
 use reqwest::Method;
-use reqwest::multipart::{Form, Part};
 use skep_model::{FilePath, JobId, JobSpec};
-use skep_protocol::rest::{CreatedToken, File, Job, JobFilter, List, Login, Node, User};
+use skep_protocol::rest::{CreatedToken, File, Job, JobFilter, List, Login, Node, Plan, User};
 use tokio::io::AsyncWrite;
 
-use crate::{Client, Error, Receiver};
+use crate::multipart::attach;
+use crate::{Client, Error, LocalFile, Receiver};
 
 impl Client {
     pub async fn login(&self, login: &Login) -> Result<CreatedToken, Error> {
@@ -19,19 +17,13 @@ impl Client {
         self.json(self.request(Method::GET, "api/v1/me")).await
     }
 
-    /// `files` are names in the job, each with where it is on this machine.
-    pub async fn submit(
-        &self,
-        spec: &JobSpec,
-        files: &[(FilePath, PathBuf)],
-        idempotency_key: &str,
-    ) -> Result<Job, Error> {
-        let mut form = Form::new().text("spec", serde_json::to_string(spec).map_err(std::io::Error::from)?);
-        for (name, path) in files {
-            form = form.part("file", Part::file(path).await?.file_name(name.to_string()));
-        }
-        self.json(self.request(Method::POST, "api/v1/jobs").header("Idempotency-Key", idempotency_key).multipart(form))
-            .await
+    pub async fn submit(&self, spec: &JobSpec, files: &[LocalFile], idempotency_key: &str) -> Result<Job, Error> {
+        let request = self.request(Method::POST, "api/v1/jobs").header("Idempotency-Key", idempotency_key);
+        self.json(attach(request, spec, files)?).await
+    }
+
+    pub async fn plan(&self, spec: &JobSpec, files: &[LocalFile]) -> Result<Plan, Error> {
+        self.json(attach(self.request(Method::POST, "api/v1/plans"), spec, files)?).await
     }
 
     pub async fn rerun(&self, job: JobId, changes: &JobSpec) -> Result<Job, Error> {

@@ -4,10 +4,16 @@
  * It includes no mpi.h and only passes handles on, so one build serves every MPI. Each function is
  * here under its PMPI name too, since some Fortran bindings call only that. */
 #define _GNU_SOURCE
+#undef _FORTIFY_SOURCE /* It would define read for itself. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static void mark(const char *what, int code) {
@@ -52,9 +58,47 @@ INIT(PMPI_Init, (int *argc, char ***argv), (argc, argv))
 INIT(MPI_Init_thread, (int *argc, char ***argv, int wanted, int *given), (argc, argv, wanted, given))
 INIT(PMPI_Init_thread, (int *argc, char ***argv, int wanted, int *given), (argc, argv, wanted, given))
 
+/* MPICH over UCX needs two cures. It never yields, which cripples ranks that share a core. And version
+ * 4.0 hangs in MPI_Finalize over TCP: one rank blocks reading from the launcher while another waits for
+ * it to acknowledge a disconnect. So that read keeps UCX going while it waits. */
+static void *ucx_worker;
+static unsigned (*ucx_progress)(void *);
+static int yields;
+static __thread int finalizing;
+
+unsigned ucp_worker_progress(void *worker) {
+    if (!ucx_progress) {
+        yields = getenv("SKEP_YIELD") != NULL;
+        ucx_progress = behind("ucp_worker_progress", __builtin_return_address(0));
+    }
+    ucx_worker = worker;
+    unsigned events = ucx_progress(worker);
+    if (!events && yields)
+        sched_yield();
+    return events;
+}
+
+void ucp_worker_destroy(void *worker) {
+    void (*real)(void *) = behind("ucp_worker_destroy", __builtin_return_address(0));
+    ucx_worker = NULL;
+    real(worker);
+}
+
+ssize_t read(int file, void *buffer, size_t size) {
+    static ssize_t (*real)(int, void *, size_t);
+    if (!real)
+        real = dlsym(RTLD_NEXT, "read");
+    const char *launcher = finalizing && ucx_worker ? getenv("PMI_FD") : NULL;
+    if (launcher && atoi(launcher) == file)
+        while (poll(&(struct pollfd){.fd = file, .events = POLLIN}, 1, 1) == 0)
+            ucx_progress(ucx_worker);
+    return real(file, buffer, size);
+}
+
 #define FINALIZE(name)                                                                                                 \
     int name(void) {                                                                                                   \
         int (*real)(void) = behind(#name, __builtin_return_address(0));                                                \
+        finalizing = 1;                                                                                                \
         mark("finalize", 0);                                                                                           \
         return real();                                                                                                 \
     }
@@ -71,9 +115,44 @@ static _Noreturn void give_up(const char *what, int code) {
 
 int MPI_Abort(const void *communicator, int code) {
     (void)communicator;
-    give_up("abort", code);
+    /* After Python has shut down, this is mpi4py passing on an exception or sys.exit. */
+    int (*python_is_running)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+    give_up(python_is_running && !python_is_running() ? "exit" : "abort", code);
 }
 int PMPI_Abort(const void *communicator, int code) { return MPI_Abort(communicator, code); }
+
+/* Whether the file's folder is beneath one of those in $SKEP_SHARED, or is not there to judge. */
+static int may_be_shared(const char *path) {
+    char copy[PATH_MAX], folder[PATH_MAX + 1];
+    snprintf(copy, sizeof copy, "%s", path);
+    if (!realpath(dirname(copy), folder))
+        return 1;
+    strcat(folder, "/");
+    for (const char *shared = getenv("SKEP_SHARED"), *end; shared && (end = strchr(shared, '\n')); shared = end + 1)
+        if (!strncmp(folder, shared, end - shared))
+            return 1;
+    return 0;
+}
+
+/* Ranks on several nodes that write one file would each write their own node's, or hang. */
+static void check_file(const void *communicator, const char *path, int mode, const void *caller) {
+    enum { READ_ONLY = 2 }; /* The same in every MPI. */
+    const char *here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    here = here ? here : getenv("MPI_LOCALNRANKS");
+    int (*size_of)(const void *, int *) = behind("PMPI_Comm_size", caller), size = 0;
+    if (here && !(mode & READ_ONLY) && size_of(communicator, &size) == 0 && size > atoi(here) && !may_be_shared(path))
+        give_up("unshared", 1);
+}
+
+#define FILE_OPEN(name)                                                                                                \
+    int name(const void *communicator, const char *path, int mode, const void *info, void *file) {                     \
+        const void *caller = __builtin_return_address(0);                                                              \
+        int (*real)(const void *, const char *, int, const void *, void *) = behind(#name, caller);                    \
+        check_file(communicator, path, mode, caller);                                                                  \
+        return real(communicator, path, mode, info, file);                                                             \
+    }
+FILE_OPEN(MPI_File_open)
+FILE_OPEN(PMPI_File_open)
 
 /* How Open MPI ends a job after an error in a call. */
 int PMIx_Abort(int code, const char *message, const void *ranks, size_t count) {

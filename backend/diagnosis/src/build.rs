@@ -6,13 +6,14 @@ use regex_lite::Regex;
 use skep_model::words::seconds;
 use skep_model::{Cause, Ending, Exit, NodeName, Outcome, TaskResult};
 
-/// Each captures a place and a message: GCC, gfortran, and the linker with and without a line.
-static ERRORS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+/// Each captures a place and a message: GCC or make, gfortran, the linker, CMake, and any without a line.
+static ERRORS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
-        r"(?m)^(?:\./)?([^/\s].*?:\d+)(?::\d+)?: (?:fatal )?error: (.+)$",
-        r"(?m)^(?:\./)?([^/\s].*?:\d+):\d+(?:-\d+)?:\n(?:[ \d]*(?:\|.*)?\n|\.+\n)*(?:Fatal )?Error: (.+?)(?: at \(1\))?$",
+        r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?:\d+)(?::\d+)?: (?:(?:fatal )?error:|\*\*\*) (.+?)(?:\.  Stop\.)?$",
+        r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?:\d+):\d+(?:-\d+)?:\n(?:[ \d]*(?:\|.*)?\n|\.+\n)*(?:Fatal )?Error: (.+?)(?: at \(1\))?$",
         r"(?m)^(?:.*ld: )?/job/(?:\./)?(.+?:\d+): ((?:undefined reference|multiple definition) [^;\n]+)",
-        r"(?m)()((?:undefined reference to|cannot find -l|Fatal Error: |error: ).+|\S+: command not found)$",
+        r"(?m)^CMake Error at (\S+:\d+) .*\n\s*(.+)$",
+        r"(?m)()((?:undefined reference to|multiple definition of|cannot find -l|Fatal Error: |error: |No rule to make target)[^;\n]+?|\S+: command not found|[^:\s]+: No such file or directory)(?:\.  Stop\.|;.*)?$",
     ]
     .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
 });

@@ -9,5 +9,5 @@ mod run;
 mod signal;
 
 pub use build::build_failure;
-pub use probe::{Marks, PROBE, PROBE_VARIABLE};
+pub use probe::{Marks, PROBE, PROBE_VARIABLE, SHARED_VARIABLE};
 pub use run::{run_outcome, serial_note};

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
-use skep_model::{Cause, Ending, Exit, Failure, Launch, NodeName, Outcome, Plan, TaskResult};
+use skep_model::{Cause, Ending, Exit, Failure, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult};
 
 use crate::signal::fate;
 
@@ -14,26 +14,34 @@ use crate::signal::fate;
 pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome {
     let head = results[0].1;
     let in_shell = matches!(plan.launch, Launch::Shell(_));
+    let shell = if plan.batch.is_some() { "The script" } else { "The command" };
     let completed = || {
         let elapsed = duration(Duration::from_millis(head.elapsed_ms));
         let what = match results.len() {
-            _ if in_shell => "The command".to_owned(),
+            _ if in_shell => shell.to_owned(),
             1 => count(plan.ranks, "rank"),
             nodes => format!("{} on {nodes} nodes", count(plan.ranks, "rank")),
         };
         Outcome::new(Cause::Completed, format!("{what} finished in {elapsed}.")).with_code(0)
     };
-    let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0));
-    // A shell line may survive a failed launch on purpose.
+    // A script often ends in a line that cannot fail, so its last launch counts as much as its exit.
+    let failed_launch = head.last_launch.filter(|launch| launch.code != 0);
+    let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0)) && failed_launch.is_none();
     if in_shell && exited_cleanly {
         return completed();
     }
-    if let Some(outcome) = limit_reached(plan, results, exited_cleanly).or_else(|| rank_failure(results)) {
+    let counts = |end: &RankEnd| !in_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch);
+    if let Some(outcome) = limit_reached(plan, results, exited_cleanly).or_else(|| rank_failure(results, counts)) {
         return outcome;
     }
-    let what = if in_shell { "The command" } else { "mpirun" };
+    let what = if in_shell { shell } else { "mpirun" };
     match head.ending {
-        Ending::Exited(Exit::Code(0)) => completed(),
+        Ending::Exited(Exit::Code(0)) => match failed_launch {
+            Some(LaunchEnd { code, .. }) => {
+                Outcome::new(Cause::ExitCode, exited("The last mpirun", code)).with_code(code)
+            }
+            None => completed(),
+        },
         Ending::Exited(Exit::Code(code)) => Outcome::new(Cause::ExitCode, exited(what, code)).with_code(code),
         Ending::Exited(exit @ Exit::Signal(signal)) => {
             Outcome::new(Cause::Signal, format!("{what} {}.", fate(signal))).with_code(exit.code())
@@ -62,10 +70,12 @@ fn limit_reached(plan: &Plan, results: &[(&NodeName, &TaskResult)], exited_clean
     })
 }
 
-fn rank_failure(results: &[(&NodeName, &TaskResult)]) -> Option<Outcome> {
+fn rank_failure(results: &[(&NodeName, &TaskResult)], counts: impl Fn(&RankEnd) -> bool) -> Option<Outcome> {
     let failures = results.iter().flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
     // An error in a call may be only the loss of a peer.
-    let (node, end) = failures.min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
+    let (node, end) = failures
+        .filter(|(_, end)| counts(end))
+        .min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
     let who = format!("Rank {} on {node}", end.rank);
     let (cause, message, code) = match end.failure {
         Failure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}.", fate(signal)), exit.code()),
@@ -74,6 +84,16 @@ fn rank_failure(results: &[(&NodeName, &TaskResult)]) -> Option<Outcome> {
         Failure::MpiError(code) => {
             (Cause::MpiAbort, format!("{who} was stopped by an error in an MPI call, which its output names."), code)
         }
+        Failure::MissingLibrary(ref library) => (
+            Cause::ExitCode,
+            format!("The program needs {library}, which {node} does not have. Upload that with it, or upload its source."),
+            127,
+        ),
+        Failure::UnsharedFile => (
+            Cause::MpiAbort,
+            "Ranks on several nodes opened one file for writing with MPI-IO, but nodes share no file system. Use one node, or a file on a shared mount.".into(),
+            1,
+        ),
         Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited without calling MPI_Finalize."), 1),
     };
     Some(Outcome::new(cause, message).with_code(code))
@@ -83,7 +103,8 @@ fn rank_failure(results: &[(&NodeName, &TaskResult)]) -> Option<Outcome> {
 pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<String> {
     let serial: u64 = results.iter().map(|(_, result)| u64::from(result.serial_ranks)).sum();
     (serial > 1).then(|| match plan.launch {
-        Launch::Program(_) => format!(
+        Launch::Python(_) => format!("The script never imported mpi4py.MPI, so its {serial} ranks were separate serial copies."),
+        Launch::Program(_) | Launch::Built => format!(
             "The program never called MPI_Init, so its {serial} ranks were separate serial copies. Was it built without MPI?"
         ),
         Launch::Shell(_) => format!("{serial} of the processes that mpirun started never called MPI_Init, so they were separate serial copies."),

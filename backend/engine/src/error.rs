@@ -1,6 +1,7 @@
 //! Every way in which a request can be refused. The texts are for the person who made it.
 
-use skep_model::Invalid;
+use skep_intake::Refusal;
+use skep_model::{Choices, Invalid};
 use skep_scheduler::NeverFits;
 
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +15,10 @@ pub enum Error {
     NotFound(String),
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    #[error("{0}")]
+    Ambiguous(String, Box<Choices>),
+    #[error("{0}")]
+    OverQuota(String),
     #[error(transparent)]
     NeverFits(#[from] NeverFits),
     #[error("{0}")]
@@ -51,6 +56,17 @@ impl From<skep_store::Error> for Error {
     fn from(error: skep_store::Error) -> Self {
         let internal = Self::internal(format_args!("The data folder: {error}"));
         if error.is_disk_full() { Self::DiskFull } else { internal }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(message) => Self::invalid(message),
+            Refusal::TooLarge(message) => Self::TooLarge(message),
+            Refusal::Ambiguous(message, choices) => Self::Ambiguous(message, choices.into()),
+            Refusal::Io(error) => error.into(),
+        }
     }
 }
 

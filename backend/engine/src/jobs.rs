@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use skep_model::{Job, JobId, JobState, User, WaitReason, Waiting};
+use skep_model::{FileOrigin, Job, JobFile, JobId, JobState, User, WaitReason, Waiting};
 use skep_protocol::rest::{self, JobFilter, List};
 use skep_store::JobQuery;
 use tokio::sync::watch;
@@ -13,6 +13,10 @@ use crate::{Engine, Error, Result};
 
 const DEFAULT_PAGE: u32 = 50;
 const MAX_PAGE: u32 = 1000;
+
+pub(crate) fn shown_folder(folder: &str) -> String {
+    if folder.is_empty() { "." } else { folder }.to_owned()
+}
 
 impl Engine {
     pub(crate) async fn visible_job(&self, actor: &User, id: JobId) -> Result<Job> {
@@ -24,15 +28,19 @@ impl Engine {
     }
 
     fn view(&self, job: Job) -> rest::Job {
-        let waiting = match job.state {
-            JobState::Building => self.feeds.waiting(job.id),
-            // Only jobs near the head have a reason of their own.
-            JobState::Queued => self.feeds.waiting(job.id).or_else(|| {
-                let message = "Waiting for its turn in the queue.".to_owned();
-                Some(Waiting { reason: WaitReason::QueueOrder, message, estimated_start: None })
-            }),
+        let turn = match job.state {
+            JobState::Building if job.builder.is_none() => Some("Waiting for its turn to be built."),
+            JobState::Queued => Some("Waiting for its turn in the queue."),
             _ => None,
         };
+        // Only jobs near the head have a reason of their own.
+        let waiting = turn.map(|message| {
+            self.feeds.waiting(job.id).unwrap_or_else(|| Waiting {
+                reason: WaitReason::QueueOrder,
+                message: message.into(),
+                estimated_start: None,
+            })
+        });
         rest::Job {
             run_command: skep_intake::run_command(&job.plan),
             id: job.id,
@@ -44,10 +52,15 @@ impl Engine {
             threads: job.plan.threads,
             nodes: job.placement.into_iter().map(|part| part.node).collect(),
             time_limit_s: job.plan.time_limit_s,
+            memory_mb: job.plan.memory_mb,
+            queue: skep_intake::QUEUE.into(),
+            mpi: job.plan.mpi,
+            root: shown_folder(&job.plan.root),
             attempt: job.attempt,
             submitted_at: job.submitted_at,
             started_at: job.started_at,
             finished_at: job.finished_at,
+            files_removed_at: job.files_removed_at,
             waiting,
             outcome: job.outcome,
             notes: job.notes,
@@ -128,18 +141,16 @@ impl Engine {
     }
 
     /// The latest version of each file, by path.
+    pub(crate) async fn latest_files(&self, job: JobId) -> Result<impl Iterator<Item = (FileOrigin, JobFile)>> {
+        let all = self.store.job_files(job).await?.into_iter();
+        Ok(all.map(|(origin, file)| (file.path.clone(), (origin, file))).collect::<BTreeMap<_, _>>().into_values())
+    }
+
     pub async fn files(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
         self.visible_job(actor, id).await?;
-        let latest: BTreeMap<_, _> = self
-            .store
-            .job_files(id)
-            .await?
-            .into_iter()
-            .map(|(origin, file)| (file.path, (origin, file.size, file.executable)))
-            .collect();
-        Ok(latest
-            .into_iter()
-            .map(|(path, (origin, size, executable))| rest::File { path, size, executable, origin })
+        let files = self.latest_files(id).await?.filter(|(_, file)| !file.path.is_folder_mark());
+        Ok(files
+            .map(|(origin, JobFile { path, size, executable, .. })| rest::File { path, size, executable, origin })
             .collect())
     }
 

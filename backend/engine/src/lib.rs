@@ -6,6 +6,7 @@
 mod accounts;
 mod error;
 mod feeds;
+mod homes;
 mod jobs;
 mod live;
 mod nodes;
@@ -56,7 +57,7 @@ impl Engine {
         let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
-        tokio::spawn(sweep(store.clone()));
+        tokio::spawn(sweep(store.clone(), settings.job_file_retention, feeds.clone()));
         Ok(Self { store, settings, owner, feeds, passwords: Arc::default(), setup_token: Arc::new(setup_token.into()) })
     }
 
@@ -74,12 +75,22 @@ impl Engine {
     }
 }
 
-async fn sweep(store: Store) {
+async fn sweep(store: Store, retention_s: Option<u32>, feeds: Arc<Feeds>) {
+    let retention = retention_s.map(|seconds| Duration::from_secs(seconds.max(1).into()));
+    let clear = async || {
+        let cutoff = retention.and_then(|retention| SystemTime::now().checked_sub(retention));
+        while let Some(cutoff) = cutoff
+            && let Some(job) = store.remove_old_files(cutoff.into(), now()).await?
+        {
+            feeds.jobs_changed([job]);
+        }
+        store.sweep_blobs(SWEEP).await.and(store.sweep_expired(now()).await)
+    };
     loop {
-        if let Err(error) = store.sweep_blobs(SWEEP).await.and(store.sweep_expired(now()).await) {
+        if let Err(error) = clear().await {
             tracing::warn!("Cannot clear away unused data: {error}");
         }
-        tokio::time::sleep(SWEEP).await;
+        tokio::time::sleep(SWEEP.min(retention.unwrap_or(SWEEP))).await;
     }
 }
 

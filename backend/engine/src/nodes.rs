@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use crate::owner::Command;
 use crate::queue::NodeStatus;
 use crate::settings::bytes;
+use crate::upload::{blocking, receive};
 use crate::{Engine, Error, Result, new_secret, now, require_admin};
 
 const DEFAULT_JOIN_TOKEN_LIFE_S: u32 = 24 * 3600;
@@ -144,11 +145,12 @@ impl Engine {
         content: impl Stream<Item = Result<Bytes>>,
     ) -> Result<StoredBlob> {
         self.require_task(node, job).await?;
-        let (file, incoming) = self.store.blobs.incoming()?;
-        if !Self::receive(file, content, &mut bytes(self.settings.result_limit_mb)).await? {
+        let blobs = self.store.blobs.clone();
+        let scratch = blobs.scratch()?;
+        let file = scratch.path().join("result");
+        if !receive(&file, content, &mut bytes(self.settings.result_limit_mb)).await? {
             return Err(Error::TooLarge(format!("A result may have at most {} MiB.", self.settings.result_limit_mb)));
         }
-        let (digest, size) = self.store.blobs.keep(incoming).await?;
-        Ok(StoredBlob { digest, size })
+        blocking(move || Ok(StoredBlob { size: file.metadata()?.len(), digest: blobs.keep(&[&file])?.remove(0) })).await
     }
 }

@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_model::{JobId, Machine, NodeName, TaskId, UserName};
+use skep_model::{FileOrigin, JobId, Machine, NodeName, TaskId, UserName};
 use skep_protocol::worker::ToWorker;
 use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
-use crate::queue::{Queue, Submission, TaskReport, overlay};
+use crate::queue::{Queue, Submission, TaskReport};
 use crate::{Error, Result, Settings, now};
 
 const BATCH: usize = 256;
@@ -84,8 +84,9 @@ pub(crate) struct Owner {
 async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
     let mut jobs = Vec::new();
     for job in store.unfinished_jobs().await? {
-        let files = store.job_files(job.id).await?.into_iter().map(|(_, file)| file);
-        jobs.push((job, overlay(files, &[])));
+        let files = store.job_files(job.id).await?.into_iter();
+        let (inputs, built): (Vec<_>, Vec<_>) = files.partition(|(origin, _)| *origin == FileOrigin::Input);
+        jobs.push((job, [inputs, built].map(|files| files.into_iter().map(|(_, file)| file).collect())));
     }
     Ok(Queue::restore(settings.clone(), store.last_job_id().await?, jobs, store.nodes().await?, now()))
 }

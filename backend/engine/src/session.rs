@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use skep_model::{JobFile, NodeName, Phase, TaskId, TaskResult};
+use skep_model::{JobFile, LOG_GROWTH, NodeName, Phase, TaskId, TaskResult};
 use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
 use skep_store::LogWriter;
 use tokio::sync::{Mutex, mpsc};
@@ -114,8 +114,13 @@ impl Session<'_> {
             }
             ToServer::Output { task, chunks } => {
                 if let Some(log) = self.log_of(task).await {
-                    log.append(task, self.node.clone(), chunks, bytes(settings.output_limit_mb) + LOG_SLACK_BYTES)
-                        .await?;
+                    log.append(
+                        task,
+                        self.node.clone(),
+                        chunks,
+                        LOG_GROWTH * bytes(settings.output_limit_mb) + LOG_SLACK_BYTES,
+                    )
+                    .await?;
                     feeds.output_grew(task.job);
                 }
                 return Ok(());

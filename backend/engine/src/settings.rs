@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use skep_model::Mount;
 use url::Url;
 
 #[derive(Debug, Clone, Deserialize)]
@@ -10,12 +11,23 @@ use url::Url;
 pub struct Settings {
     pub public_url: Option<Url>,
     pub upload_limit_mb: NonZeroU32,
+    pub unpacked_limit_mb: NonZeroU32,
+    pub file_limit: NonZeroU32,
+    pub home_quota_mb: u32,
     pub output_limit_mb: NonZeroU32,
     pub result_limit_mb: NonZeroU32,
     pub build_time_limit_s: NonZeroU32,
     pub build_memory_mb: NonZeroU32,
     pub stop_grace_s: u32,
     pub node_grace_s: NonZeroU32,
+    /// In seconds.
+    #[serde(deserialize_with = "duration")]
+    pub job_file_retention: Option<u32>,
+    pub mounts: Vec<Mount>,
+}
+
+fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
+    skep_model::parse_duration(&String::deserialize(text)?).map(Some).map_err(serde::de::Error::custom)
 }
 
 impl Default for Settings {
@@ -24,13 +36,24 @@ impl Default for Settings {
         Self {
             public_url: None,
             upload_limit_mb: positive(256),
+            unpacked_limit_mb: positive(1024),
+            file_limit: positive(20_000),
+            home_quota_mb: 2048,
             output_limit_mb: positive(64),
             result_limit_mb: positive(4096),
             build_time_limit_s: positive(600),
             build_memory_mb: positive(2048),
             stop_grace_s: 5,
             node_grace_s: positive(120),
+            job_file_retention: None,
+            mounts: Vec::new(),
         }
+    }
+}
+
+impl Settings {
+    pub(crate) fn intake_limits(&self) -> skep_intake::Limits {
+        skep_intake::Limits { unpacked_bytes: bytes(self.unpacked_limit_mb), files: self.file_limit.get() as usize }
     }
 }
 

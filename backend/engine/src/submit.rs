@@ -1,19 +1,33 @@
-//! Making jobs: from an upload, or from an earlier job's inputs.
+//! Making jobs: from an upload, a folder at home, or an earlier job's inputs.
 
 use std::collections::BTreeSet;
 
-use skep_intake::Input;
-use skep_model::{FileOrigin, JobFile, JobId, JobSpec, Plan, Toolchain, User};
+use skep_intake::{Cluster, Planned, Prepared};
+use skep_model::{FileOrigin, JobFile, JobId, JobSpec, Launch, Machine, Mpi, Plan, Toolchain, User};
 use skep_protocol::rest;
+use skep_scheduler::{NeverFits, oversubscription_note, settle};
 use skep_store::Idempotency;
 
+use crate::jobs::shown_folder;
 use crate::owner::Command;
-use crate::queue::{EarlierBuild, Submission, build_key};
-use crate::upload::blocking;
+use crate::queue::{EarlierBuild, NodeStatus, Submission, build_key, scheduler_node};
+use crate::upload::{blocking, keep};
 use crate::{Engine, Error, Result, Upload};
 
 const MAX_SPEC_BYTES: usize = 100 << 10;
 const MAX_KEY_BYTES: usize = 255;
+
+/// A job that is planned. Its files are not stored yet, and last as long as `upload`.
+struct Draft {
+    spec: JobSpec,
+    prepared: Prepared,
+    planned: Planned,
+    upload: Upload,
+}
+
+fn registered(nodes: &[NodeStatus]) -> impl Iterator<Item = (&NodeStatus, &Machine)> {
+    nodes.iter().filter(|node| !node.revoked).filter_map(|node| Some((node, node.machine.as_deref()?)))
+}
 
 impl Engine {
     /// Returns once the job is on disk. A repeat of `idempotency_key` returns the first job.
@@ -24,7 +38,42 @@ impl Engine {
         upload: Upload,
         idempotency_key: Option<&str>,
     ) -> Result<rest::Job> {
-        self.make_job(actor, spec, upload.files, upload.notes, idempotency_key).await
+        let draft = self.draft_upload(actor, spec, upload).await?;
+        self.make_job(actor, draft, idempotency_key).await
+    }
+
+    /// What [`Self::submit`] would do, or its refusal. Nothing is kept.
+    pub async fn plan(&self, actor: &User, spec: JobSpec, upload: Upload) -> Result<rest::Plan> {
+        let Draft { prepared, planned: Planned { plan, main, mut notes, .. }, upload, .. } =
+            self.draft_upload(actor, spec, upload).await?;
+        tokio::task::spawn_blocking(move || drop(upload));
+        let nodes: Vec<_> =
+            registered(&self.feeds.nodes()).map(|(node, machine)| scheduler_node(&node.name, machine)).collect();
+        match settle(&(&plan).into(), &nodes) {
+            Ok(shape) => notes.extend(oversubscription_note(&(&plan).into(), &shape)),
+            Err(NeverFits::NoNodes | NeverFits::Software(_)) => notes.push("It would wait for a node to join.".into()),
+            Err(never) => return Err(never.into()),
+        }
+        Ok(rest::Plan {
+            run_command: skep_intake::run_command(&plan),
+            main,
+            files: (prepared.inputs.iter().filter(|input| !input.path.is_folder_mark()).count() - plan.left_out.len())
+                as u32,
+            root: shown_folder(&plan.root),
+            program: match plan.launch {
+                Launch::Program(path) | Launch::Python(path) => Some(path),
+                Launch::Built | Launch::Shell(_) => None,
+            },
+            name: plan.name,
+            build_command: plan.build,
+            mpi: plan.mpi,
+            ranks: plan.ranks,
+            nodes: plan.nodes,
+            threads: plan.threads,
+            time_limit_s: plan.time_limit_s,
+            memory_mb: plan.memory_mb,
+            notes,
+        })
     }
 
     /// A new job of the actor's from another's inputs, with none of its output.
@@ -35,9 +84,22 @@ impl Engine {
         changes: JobSpec,
         idempotency_key: Option<&str>,
     ) -> Result<rest::Job> {
-        let spec = self.visible_job(actor, id).await?.spec.changed_by(changes);
-        let inputs = self.renew_contents(self.files_from(id, FileOrigin::Input).await?).await?;
-        self.make_job(actor, spec, inputs, Vec::new(), idempotency_key).await
+        if changes.folder.is_some() {
+            return Err(Error::invalid(
+                "A job runs again with the files that it had. For a folder's, submit a new job.",
+            ));
+        }
+        let inputs = self.stored_inputs(self.files_from(id, FileOrigin::Input).await?).await?;
+        // Looked at second, so that the files cannot have gone in between.
+        let job = self.visible_job(actor, id).await?;
+        if job.files_removed_at.is_some() {
+            return Err(Error::WrongState(format!(
+                "The files of job {id} have passed the retention time. Submit them again."
+            )));
+        }
+        let prepared = Prepared { inputs, first: None, notes: Vec::new() };
+        let draft = self.draft(job.spec.changed_by(changes), self.upload(actor), |_, _| Ok(prepared)).await?;
+        self.make_job(actor, draft, idempotency_key).await
     }
 
     async fn files_from(&self, job: JobId, wanted: FileOrigin) -> Result<Vec<JobFile>> {
@@ -51,59 +113,82 @@ impl Engine {
             .collect())
     }
 
-    async fn make_job(
+    async fn draft_upload(&self, actor: &User, mut spec: JobSpec, mut upload: Upload) -> Result<Draft> {
+        let mut inputs = std::mem::take(&mut upload.inputs);
+        let at_home = match &spec.folder {
+            Some(folder) => self.stored_inputs(self.folder_contents(actor, folder).await?).await?,
+            None => Vec::new(),
+        };
+        if inputs.is_empty() {
+            spec.main.get_or_insert_default();
+        }
+        let limits = self.settings.intake_limits();
+        self.draft(spec, upload, move |spec, upload| {
+            let uploaded: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
+            inputs.extend(at_home.into_iter().filter(|input| !uploaded.contains(&input.path)));
+            let scratch = if inputs.is_empty() { Default::default() } else { upload.scratch()? };
+            Ok(skep_intake::prepare(spec, inputs, &scratch, limits)?)
+        })
+        .await
+    }
+
+    async fn draft(
         &self,
-        actor: &User,
         mut spec: JobSpec,
-        mut inputs: Vec<JobFile>,
-        notes: Vec<String>,
-        idempotency_key: Option<&str>,
-    ) -> Result<rest::Job> {
-        // The order of the upload is not stored, so what it decides is kept in the spec.
-        spec.main = spec.main.or(inputs.first().map(|file| file.path.to_string()));
-        inputs.sort_by(|a, b| a.path.cmp(&b.path));
-        let spec_json = serde_json::to_vec(&spec).map_err(Error::internal)?;
-        if spec_json.len() > MAX_SPEC_BYTES {
+        mut upload: Upload,
+        prepare: impl FnOnce(&mut JobSpec, &mut Upload) -> Result<Prepared> + Send + 'static,
+    ) -> Result<Draft> {
+        if serde_json::to_vec(&spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
             return Err(Error::TooLarge(format!(
                 "A spec may have at most {} KiB. Put long text in a file.",
                 MAX_SPEC_BYTES >> 10
             )));
         }
-        let idempotency = idempotency_key.map(|key| idempotency(key, &spec_json, &inputs)).transpose()?;
-
         let nodes = self.feeds.nodes();
-        let machines = nodes.iter().filter(|node| !node.revoked).filter_map(|node| node.machine.as_ref());
-        let toolchains: BTreeSet<&Toolchain> = machines.map(|machine| &machine.toolchain).collect();
-        let plan = self.plan(&spec, &inputs, &toolchains).await?;
-        let earlier_build = self.earlier_build(actor, &plan, &inputs, &toolchains).await?;
+        blocking(move || {
+            let toolchains = || registered(&nodes).map(|(_, machine)| &machine.toolchain);
+            let cluster = Cluster {
+                nodes: toolchains().count() as u32,
+                architectures: toolchains()
+                    .map(|toolchain| &toolchain.arch)
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .cloned()
+                    .collect(),
+                mpis: Mpi::among(toolchains().map(|toolchain| &toolchain.mpis[..])),
+            };
+            let prepared = prepare(&mut spec, &mut upload)?;
+            let planned = skep_intake::plan(&spec, &prepared, &cluster)?;
+            // The order of the upload is not stored, so what it decided is kept in the spec.
+            let main = planned.main.as_ref().filter(|_| !planned.main_was_guessed).map(ToString::to_string);
+            spec.main = (!prepared.inputs.is_empty()).then(|| main.unwrap_or_default());
+            Ok(Draft { spec, prepared, planned, upload })
+        })
+        .await
+    }
+
+    async fn make_job(&self, actor: &User, draft: Draft, idempotency_key: Option<&str>) -> Result<rest::Job> {
+        let Draft { spec, prepared, planned: Planned { plan, notes, .. }, upload } = draft;
+        let blobs = self.store.blobs.clone();
+        let inputs = match prepared.inputs {
+            none if none.is_empty() => Vec::new(),
+            inputs => blocking(move || keep(&blobs, inputs).inspect(|_| drop(upload))).await?,
+        };
+        let idempotency = idempotency_key.map(|key| idempotency(key, &spec, &inputs)).transpose()?;
+        let earlier_build = self.earlier_build(actor, &plan, &inputs).await?;
         let submission = Submission { owner: actor.clone(), spec, plan, inputs, notes, earlier_build, idempotency };
         let id = self.owner.ask(Command::Submit(Box::new(submission))).await?;
         self.job(actor, id.expect("a submission is answered with a job")).await
     }
 
-    async fn plan(&self, spec: &JobSpec, files: &[JobFile], toolchains: &BTreeSet<&Toolchain>) -> Result<Plan> {
-        let inputs: Vec<Input> = files
-            .iter()
-            .map(|file| Input { file: file.clone(), content: self.store.blobs.path(&file.digest) })
-            .collect();
-        let architectures: BTreeSet<String> = toolchains.iter().map(|toolchain| toolchain.arch.clone()).collect();
-        let spec = spec.clone();
-        blocking(move || {
-            Ok(skep_intake::plan(&spec, &inputs, &architectures.iter().map(String::as_str).collect::<Vec<_>>())?)
-        })
-        .await
-    }
-
-    async fn earlier_build(
-        &self,
-        actor: &User,
-        plan: &Plan,
-        inputs: &[JobFile],
-        toolchains: &BTreeSet<&Toolchain>,
-    ) -> Result<Option<EarlierBuild>> {
-        let Some(line) = &plan.build else { return Ok(None) };
+    async fn earlier_build(&self, actor: &User, plan: &Plan, inputs: &[JobFile]) -> Result<Option<EarlierBuild>> {
+        if plan.build.is_none() {
+            return Ok(None);
+        }
+        let nodes = self.feeds.nodes();
+        let toolchains: BTreeSet<&Toolchain> = registered(&nodes).map(|(_, machine)| &machine.toolchain).collect();
         for toolchain in toolchains {
-            let key = build_key(actor.id, inputs, line, toolchain);
+            let key = build_key(actor.id, inputs, plan, toolchain);
             let Some(job) = self.store.job_with_build(&key).await? else { continue };
             let files = self.renew_contents(self.files_from(job, FileOrigin::Build).await?).await?;
             // That job may have been deleted just now.
@@ -115,11 +200,11 @@ impl Engine {
     }
 }
 
-fn idempotency(key: &str, spec_json: &[u8], inputs: &[JobFile]) -> Result<Idempotency> {
+fn idempotency(key: &str, spec: &JobSpec, inputs: &[JobFile]) -> Result<Idempotency> {
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
         return Err(Error::invalid(format!("An Idempotency-Key has 1 to {MAX_KEY_BYTES} characters.")));
     }
     let mut hasher = blake3::Hasher::new();
-    serde_json::to_writer(hasher.update(spec_json), inputs).map_err(Error::internal)?;
+    serde_json::to_writer(&mut hasher, &(spec, inputs)).map_err(Error::internal)?;
     Ok(Idempotency { key: key.to_owned(), request_hash: hasher.finalize().to_string() })
 }

@@ -1,26 +1,30 @@
-//! Receives files, streaming them to disk within a limit.
+//! Receives files, streaming them to disk within a limit, and stores them once they are wanted.
 
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use skep_intake::Input;
 use skep_model::{JobFile, User};
+use skep_store::Blobs;
+use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 use crate::settings::bytes;
 use crate::{Engine, Error, Result};
 
-/// The files of one submission, in the order in which they came.
+/// The files of one submission, in the order in which they came. They go with it, unless they are kept.
 pub struct Upload {
     engine: Engine,
     bytes_left: u64,
-    pub(crate) files: Vec<JobFile>,
-    pub(crate) notes: Vec<String>,
+    scratch: Option<TempDir>,
+    pub(crate) inputs: Vec<Input>,
 }
 
 impl Engine {
     pub fn upload(&self, _actor: &User) -> Upload {
-        Upload { engine: self.clone(), bytes_left: self.upload_limit(), files: Vec::new(), notes: Vec::new() }
+        Upload { engine: self.clone(), bytes_left: self.upload_limit(), scratch: None, inputs: Vec::new() }
     }
 
     pub fn upload_limit(&self) -> u64 {
@@ -29,25 +33,9 @@ impl Engine {
 
     pub fn upload_too_large(&self) -> Error {
         Error::TooLarge(format!(
-            "The upload is larger than the limit of {} MiB. Send less.",
+            "The upload is larger than the limit of {} MiB. Send less, or put large files in your home folder.",
             self.settings.upload_limit_mb
         ))
-    }
-
-    /// Writes `content` to `file`, and takes its size off `room`. False if it does not fit.
-    pub(crate) async fn receive(
-        file: std::fs::File,
-        content: impl Stream<Item = Result<Bytes>>,
-        room: &mut u64,
-    ) -> Result<bool> {
-        let (mut file, mut content) = (tokio::fs::File::from_std(file), pin!(content));
-        while let Some(bytes) = content.next().await.transpose()? {
-            let Some(left) = room.checked_sub(bytes.len() as u64) else { return Ok(false) };
-            *room = left;
-            file.write_all(&bytes).await?;
-        }
-        file.flush().await?;
-        Ok(true)
     }
 
     /// Makes sure that the files' contents exist, and will until rows can refer to them.
@@ -58,29 +46,68 @@ impl Engine {
         let blobs = self.store.blobs.clone();
         blocking(move || Ok(files.iter().try_for_each(|file| blobs.renew(&file.digest)).map(|()| files)?)).await
     }
+
+    pub(crate) async fn stored_inputs(&self, files: Vec<JobFile>) -> Result<Vec<Input>> {
+        let input = |JobFile { path, digest, size, executable }| Input {
+            path,
+            content: self.store.blobs.path(&digest),
+            size,
+            executable,
+            digest: Some(digest),
+        };
+        Ok(self.renew_contents(files).await?.into_iter().map(input).collect())
+    }
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
+/// Writes `content` to a new file, and takes its size off `room`. False if it does not fit.
+pub(crate) async fn receive(file: &Path, content: impl Stream<Item = Result<Bytes>>, room: &mut u64) -> Result<bool> {
+    let (mut file, mut content) = (tokio::fs::File::from_std(std::fs::File::create_new(file)?), pin!(content));
+    while let Some(bytes) = content.next().await.transpose()? {
+        let Some(left) = room.checked_sub(bytes.len() as u64) else { return Ok(false) };
+        *room = left;
+        file.write_all(&bytes).await?;
+    }
+    file.flush().await?;
+    Ok(true)
+}
+
+/// Stores the contents that are not stored yet. It blocks.
+pub(crate) fn keep(blobs: &Blobs, inputs: Vec<Input>) -> Result<Vec<JobFile>> {
+    let new: Vec<&Path> = inputs.iter().filter(|input| input.digest.is_none()).map(|input| &*input.content).collect();
+    let mut digests = blobs.keep(&new)?.into_iter();
+    let file = |Input { path, size, executable, digest, .. }| JobFile {
+        path,
+        size,
+        executable,
+        digest: digest.or_else(|| digests.next()).expect("each new content has a digest"),
+    };
+    Ok(inputs.into_iter().map(file).collect())
+}
+
 impl Upload {
+    pub fn files(&self) -> usize {
+        self.inputs.len()
+    }
+
+    pub(crate) fn scratch(&mut self) -> Result<PathBuf> {
+        let scratch = self.scratch.take().map_or_else(|| self.engine.store.blobs.scratch(), Ok)?;
+        Ok(self.scratch.insert(scratch).path().to_owned())
+    }
+
     pub async fn add(&mut self, name: &str, content: impl Stream<Item = Result<Bytes>>) -> Result<()> {
-        let path = skep_intake::file_name(name)?;
-        if self.files.len() >= skep_intake::MAX_FILES {
-            return Err(Error::TooLarge(format!("A job may have at most {} uploaded files.", skep_intake::MAX_FILES)));
+        let (path, most) = (skep_intake::file_name(name)?, self.engine.settings.file_limit);
+        if self.inputs.len() >= most.get() as usize {
+            return Err(Error::TooLarge(format!("A job may have at most {most} files.")));
         }
-        let blobs = &self.engine.store.blobs;
-        let (file, incoming) = blobs.incoming()?;
-        if !Engine::receive(file, content, &mut self.bytes_left).await? {
+        let file = self.scratch()?.join(self.inputs.len().to_string());
+        if !receive(&file, content, &mut self.bytes_left).await? {
             return Err(self.engine.upload_too_large());
         }
-        let (name, written) = (path.clone(), incoming.to_path_buf());
-        let (note, executable) =
-            blocking(move || Ok((skep_intake::repair(&name, &written)?, skep_intake::is_executable(&written)))).await?;
-        let (digest, size) = blobs.keep(incoming).await?;
-        self.notes.extend(note);
-        self.files.push(JobFile { path, digest, size, executable });
+        self.inputs.push(Input::new(path, file)?);
         Ok(())
     }
 }

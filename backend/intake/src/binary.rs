@@ -1,53 +1,93 @@
-//! Checks that an uploaded program can run here as an MPI job.
+//! Checks that an uploaded program can run here, and finds the MPI that it was built for.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
 use elf::endian::AnyEndian;
 use elf::{ElfStream, abi};
-use skep_model::Invalid;
+use skep_model::FilePath;
 
-use crate::Input;
+use crate::{Cluster, Input, Result, refuse};
 
-fn magic(content: &Path) -> Vec<u8> {
-    let mut magic = Vec::new();
-    // A file that cannot be read is of no known kind, and is refused as such.
-    let _ = File::open(content).and_then(|file| file.take(4).read_to_end(&mut magic));
-    magic
+const ELF: &[u8] = b"\x7fELF";
+
+fn foreign_system(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [b'M', b'Z', 0x90 | 0x78 | 0x50, ..] => Some("Windows"),
+        [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => Some("macOS"),
+        _ => None,
+    }
 }
 
-/// Uploads carry no mode, so this goes by content.
-pub fn is_executable(content: &Path) -> bool {
-    matches!(magic(content)[..], [0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..])
+/// Machine code for any system, by the start of its file.
+pub(crate) fn is_native(start: &[u8]) -> bool {
+    start.starts_with(ELF) || foreign_system(start).is_some()
 }
 
-pub(crate) fn check(main: &Input, architectures: &[&str]) -> Result<(), Invalid> {
+pub(crate) fn is_library(path: &FilePath) -> bool {
+    path.file_name().ends_with(".so") || path.file_name().contains(".so.")
+}
+
+pub(crate) fn is_named_like_a_program(path: &FilePath) -> bool {
+    !is_library(path) && !matches!(path.stem_and_extension().1, "o" | "a" | "dll" | "dylib" | "class")
+}
+
+#[derive(Default)]
+pub(crate) struct Linked {
+    /// `openmpi` or `mpich`.
+    pub family: Option<&'static str>,
+    /// Where it looks for its libraries.
+    pub search_path: String,
+}
+
+pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
     const INSTEAD: &str = "Upload its source instead, and Skep will compile it.";
-    let fault = match magic(&main.content)[..] {
-        [0x7f, b'E', b'L', b'F'] => match inspect(&main.content) {
-            Err(_) => "is a damaged or incomplete program. Upload it again.".to_owned(),
-            Ok((arch, _)) if !architectures.is_empty() && !architectures.contains(&arch) => {
-                format!("is built for {arch} processors, and the nodes have {}. {INSTEAD}", architectures.join(" and "))
-            }
-            // Under Open MPI's launcher it would run as several programs of one rank each.
-            Ok((_, libraries)) => match libraries.iter().find(|name| name.starts_with("libmpich") || *name == "libmpi.so.12") {
-                Some(library) => format!("is linked to MPICH ({library}), and this cluster runs Open MPI. {INSTEAD}"),
-                None => return Ok(()),
-            },
-        },
-        [] => "is empty.".to_owned(),
-        [b'M', b'Z', ..] => format!("is a Windows program. {INSTEAD}"),
-        [0xcf, 0xfa, 0xed, 0xfe] | [0xca, 0xfe, 0xba, 0xbe] => format!("is a macOS program. {INSTEAD}"),
-        [b'#', b'!', ..] => "is a script. To run it, give a command that starts it.".to_owned(),
-        _ => "is neither a Linux program nor a source file (.c, .cpp, .f, .f90). Put one of those first, or give a command.".to_owned(),
+    let (name, start) = (&program.path, program.start(8)?);
+    if let Some(system) = foreign_system(&start) {
+        return refuse(format!("\"{name}\" is a {system} program, and the nodes run Linux. {INSTEAD}"));
+    }
+    let Ok(found) = inspect(program) else {
+        return refuse(format!("\"{name}\" is a damaged or incomplete program. Upload it again."));
     };
-    Err(Invalid(format!("\"{}\" {fault}", main.file.path)))
+    if start[7] == abi::ELFOSABI_FREEBSD {
+        return refuse(format!("\"{name}\" is a FreeBSD program, and the nodes run Linux. {INSTEAD}"));
+    }
+    if !cluster.architectures.is_empty() && !cluster.architectures.iter().any(|arch| arch == found.arch) {
+        return refuse(format!(
+            "\"{name}\" is built for {} processors, and the nodes have {}. {INSTEAD}",
+            found.arch,
+            cluster.architectures.join(" and ")
+        ));
+    }
+    if found.is_object || is_library(name) {
+        return refuse(format!("\"{name}\" is an object file or a library, and not a program. {INSTEAD}"));
+    }
+    let needs =
+        |starts: &[&str]| found.libraries.iter().any(|library| starts.iter().any(|start| library.starts_with(start)));
+    let family = match () {
+        () if needs(&["libmpich", "libmpi.so.12", "libmpifort."]) => Some("mpich"),
+        () if needs(&["libmpi.so", "libmpi_"]) => Some("openmpi"),
+        // Linked statically, if at all.
+        () => {
+            let whole = std::fs::read(&program.content)?;
+            [("MPIR_CVAR_", "mpich"), ("ompi_mpi_", "openmpi")]
+                .into_iter()
+                .find(|(sign, _)| memchr::memmem::find(&whole, sign.as_bytes()).is_some())
+                .map(|(_, family)| family)
+        }
+    };
+    Ok(Linked { family, search_path: found.search_path })
 }
 
-/// The processor, named as Rust names it, and the libraries that the program needs.
-fn inspect(content: &Path) -> Result<(&'static str, Vec<String>), elf::ParseError> {
-    let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(content)?)?;
+struct Elf {
+    /// Named as Rust names it.
+    arch: &'static str,
+    is_object: bool,
+    libraries: Vec<String>,
+    search_path: String,
+}
+
+fn inspect(program: &Input) -> std::result::Result<Elf, elf::ParseError> {
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(&program.content)?)?;
     let arch = match elf.ehdr.e_machine {
         abi::EM_X86_64 => "x86_64",
         abi::EM_AARCH64 => "aarch64",
@@ -57,10 +97,18 @@ fn inspect(content: &Path) -> Result<(&'static str, Vec<String>), elf::ParseErro
         abi::EM_RISCV => "riscv64",
         _ => "other",
     };
-    let needed = elf.dynamic()?.into_iter().flatten().filter(|entry| entry.d_tag == abi::DT_NEEDED);
-    let offsets: Vec<u64> = needed.map(|entry| entry.d_val()).take(1024).collect();
-    let Some(&header) = elf.section_header_by_name(".dynstr")? else { return Ok((arch, Vec::new())) };
+    let mut found =
+        Elf { arch, is_object: elf.ehdr.e_type == abi::ET_REL, libraries: Vec::new(), search_path: String::new() };
+    let entries: Vec<_> = elf.dynamic()?.into_iter().flatten().take(1024).collect();
+    let Some(&header) = elf.section_header_by_name(".dynstr")? else { return Ok(found) };
     let names = elf.section_data_as_strtab(&header)?;
-    let name = |&offset: &u64| Ok(names.get(offset as usize)?.chars().take(64).collect());
-    Ok((arch, offsets.iter().map(name).collect::<Result<_, elf::ParseError>>()?))
+    for entry in entries {
+        let text = || names.get(entry.d_val() as usize).map(|text| text.chars().take(4096).collect());
+        match entry.d_tag {
+            abi::DT_NEEDED => found.libraries.push(text()?),
+            abi::DT_RUNPATH | abi::DT_RPATH => found.search_path = text()?,
+            _ => {}
+        }
+    }
+    Ok(found)
 }

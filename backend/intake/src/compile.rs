@@ -1,105 +1,144 @@
-//! Writes the command that compiles uploaded sources, with the flags that ordinary code counts on.
+//! Writes the command that compiles a program that has no makefile.
 
-use std::fs::File;
-use std::io::Read;
+use std::collections::BTreeSet;
 
-use skep_model::{FilePath, Invalid};
+use skep_model::FilePath;
 
-use crate::{Input, quote};
+use crate::project::Project;
+use crate::source::{Language, Source};
+use crate::{Result, listed, operand, refuse};
 
-/// How much of a source is looked through for OpenMP and for signs that it is not text.
-const READ_BYTES: u64 = 4 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Language {
-    C,
-    Cxx,
-    Fortran,
-}
-
-impl Language {
-    /// The extensions are those that GCC knows, so their case matters as it does there.
-    pub fn of(path: &FilePath) -> Option<Self> {
-        match path.stem_and_extension().1 {
-            "c" => Some(Self::C),
-            "cc" | "cpp" | "cxx" | "c++" | "C" | "CPP" => Some(Self::Cxx),
-            "f" | "for" | "ftn" | "f90" | "f95" | "f03" | "f08" => Some(Self::Fortran),
-            "F" | "FOR" | "FTN" | "F90" | "F95" | "F03" | "F08" => Some(Self::Fortran),
-            _ => None,
-        }
-    }
-
-    fn compiler(self) -> &'static str {
-        match self {
-            Self::C => "mpicc",
-            Self::Cxx => "mpicxx",
-            // Code that includes mpif.h passes buffers of many types to one routine.
-            Self::Fortran => "mpifort -ffree-line-length-none -fallow-argument-mismatch",
-        }
-    }
-}
-
-/// The main file's name without its extension, at the top of the job's folder.
-pub(crate) fn program_name(main: &FilePath, inputs: &[Input]) -> FilePath {
-    let taken = |name: &FilePath| {
-        inputs.iter().any(|input| {
-            (input.file.path == *name && !input.file.executable)
-                || input.file.path.folders().any(|folder| folder == name.as_str())
+/// The main file's name without its extension, in `root`, unless a data file has that name.
+pub(crate) fn program_name(project: &Project, main: &FilePath, root: &str) -> Result<FilePath> {
+    let in_root = |name: &str| format!("{root}/{name}").trim_start_matches('/').parse::<FilePath>();
+    let leftovers = project.leftovers()?;
+    let is_free = |name: &FilePath| {
+        !project.inputs.iter().any(|input| {
+            (input.path == *name && !leftovers.contains(name)) || input.path.beneath(name.as_str()).is_some()
         })
     };
-    let stem = main.stem_and_extension().0.parse().ok().filter(|name| !taken(name));
-    stem.unwrap_or_else(|| "a.out".parse().expect("a valid name"))
+    Ok(in_root(main.stem_and_extension().0).ok().filter(is_free).map_or_else(|| in_root("a.out"), Ok)?)
 }
 
-/// A word that the compiler takes for a file, whatever the name starts with.
-fn operand(path: &str) -> String {
-    if path.starts_with(['-', '@']) { quote(&format!("./{path}")) } else { quote(path) }
-}
-
-pub(crate) fn command(main: &Input, inputs: &[Input]) -> Result<String, Invalid> {
-    // The main file goes last, after the Fortran modules that it may use.
-    let others = inputs.iter().filter(|input| input.file.path != main.file.path);
-    let sources: Vec<(Language, &Input)> =
-        others.chain([main]).filter_map(|input| Some((Language::of(&input.file.path)?, input))).collect();
-    let mut flags = String::from("-O2 -g");
-    // Only on demand: it moves a Fortran program's large arrays to the stack.
-    if inputs.iter().map(uses_openmp).collect::<Result<Vec<_>, _>>()?.contains(&true) {
-        flags += " -fopenmp";
+/// `main` and the sources that are not another program's, in an order in which they compile.
+fn sources_of<'a>(project: &'a Project, main: &FilePath, notes: &mut Vec<String>) -> Result<Vec<&'a Source<'a>>> {
+    let mains = project.mains()?;
+    let other_folders: BTreeSet<&str> =
+        mains.iter().map(|other| other.parent()).filter(|folder| main.beneath(folder).is_none()).collect();
+    let belongs = |source: &&Source| {
+        source.path == main
+            || (source.language.is_some()
+                && !source.has_main
+                && !source.path.folders().any(|folder| other_folders.contains(folder)))
+    };
+    let (foreign, mut unordered): (Vec<&Source>, Vec<&Source>) =
+        project.sources()?.iter().filter(belongs).partition(|source| source.is_foreign);
+    if foreign.iter().any(|source| source.path == main) {
+        return refuse(format!("\"{main}\" is not source code in plain text. Save it as plain text, in UTF-8."));
+    }
+    if !foreign.is_empty() {
+        notes.push(format!(
+            "These are not source code, and were not compiled: {}.",
+            listed(&foreign.iter().map(|source| source.path).collect::<Vec<_>>())
+        ));
     }
 
-    let linker = sources.iter().map(|(language, _)| *language).max().expect("the main file is a source");
-    let mut steps = Vec::new();
-    let mut operands = Vec::new();
-    for (language, input) in &sources {
-        let source = operand(input.file.path.as_str());
-        if *language == linker {
-            operands.push(source);
-        } else {
-            let object = format!("/tmp/{}.o", steps.len());
-            steps.push(format!("{} {flags} -c {source} -o {object}", language.compiler()));
-            operands.push(object);
+    // A Fortran module must be compiled before what uses it. A circle is left for the compiler to report.
+    unordered.sort_by_key(|source| source.path == main);
+    let mut ordered = Vec::new();
+    while !unordered.is_empty() {
+        let pending: BTreeSet<&String> = unordered.iter().flat_map(|source| &source.defines).collect();
+        let is_ready = |source: &&Source| {
+            source.uses.iter().all(|module| source.defines.contains(module) || !pending.contains(module))
+        };
+        let (ready, waiting): (Vec<&Source>, Vec<&Source>) = unordered.iter().copied().partition(is_ready);
+        let is_circle = ready.is_empty();
+        ordered.extend(ready);
+        unordered = waiting;
+        if is_circle {
+            ordered.append(&mut unordered);
         }
     }
-    let has_cxx = sources.iter().any(|(language, _)| *language == Language::Cxx);
-    let libraries = if has_cxx && linker == Language::Fortran { "-lm -lstdc++" } else { "-lm" };
-    let program = operand(program_name(&main.file.path, inputs).as_str());
-    steps.push(format!("{} {flags} {} -o {program} {libraries}", linker.compiler(), operands.join(" ")));
-    Ok(steps.join(" && "))
+    Ok(ordered)
 }
 
-/// Also refuses a source that is plainly something else, which compilers answer with pages of noise.
-fn uses_openmp(input: &Input) -> Result<bool, Invalid> {
-    let path = &input.file.path;
-    if !crate::repair::is_source_or_header(path) {
-        return Ok(false);
+/// Folders in which the sources' includes are, where that is not beside the file that names them.
+fn include_folders(project: &Project, main: &FilePath, root: &str) -> Result<BTreeSet<String>> {
+    let sources = project.sources()?;
+    let is_beside = |source: &Source, name: &str| {
+        project.get(format!("{}/{name}", source.path.parent()).trim_start_matches('/')).is_some()
+    };
+    let wanted: BTreeSet<&String> =
+        sources.iter().flat_map(|source| source.includes.iter().filter(move |name| !is_beside(source, name))).collect();
+    let mut folders = BTreeSet::new();
+    // A copy of another machine's MPI headers must not take the place of this one's.
+    for name in wanted.into_iter().filter(|name| !matches!(name.as_str(), "mpi.h" | "mpif.h")) {
+        let found = sources.iter().filter(|source| {
+            source
+                .path
+                .as_str()
+                .strip_suffix(name.as_str())
+                .is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
+        });
+        if let Some(nearest) = found.min_by_key(|source| source.path.seen_from(main.parent()).matches("../").count()) {
+            let header = nearest.path.seen_from(root);
+            let folder = header.strip_suffix(name.as_str()).unwrap_or("../").trim_end_matches('/');
+            folders.insert(if folder.is_empty() { "." } else { folder }.to_owned());
+        }
     }
-    let mut start = Vec::new();
-    File::open(&input.content)
-        .and_then(|file| file.take(READ_BYTES).read_to_end(&mut start))
-        .map_err(|error| Invalid(format!("\"{path}\" cannot be read: {error}.")))?;
-    if start.starts_with(b"{\\rtf") || start.iter().take(512).any(|&byte| byte == 0) {
-        return Err(Invalid(format!("\"{path}\" is not plain text. Save it as plain text, in UTF-8.")));
+    Ok(folders)
+}
+
+pub(crate) fn command(
+    project: &Project,
+    main: &FilePath,
+    program: &FilePath,
+    root: &str,
+    notes: &mut Vec<String>,
+) -> Result<String> {
+    let sources = sources_of(project, main, notes)?;
+    let mut common = String::from("-O2 -g");
+    // Only on demand: it moves a Fortran program's large arrays to the stack.
+    if sources
+        .iter()
+        .copied()
+        .chain(project.sources()?.iter().filter(|source| source.language.is_none()))
+        .any(|source| source.uses_openmp)
+    {
+        common += " -fopenmp";
     }
-    let text = String::from_utf8_lossy(&start).to_ascii_lowercase().replace([' ', '\t'], "");
-    Ok(["pragmaomp", "pragma(\"omp", "omp.h", "$omp", "omp_lib"].iter().any(|sign| text.contains(sign)))
+    for folder in include_folders(project, main, root)? {
+        common += &format!(" -I{}", operand(&folder));
+    }
+    let compiler = |source: &Source| match Language::of(source.path) {
+        Some(Language::Fortran) if source.is_fixed_form => {
+            let length = if source.has_long_lines { " -ffixed-line-length-none" } else { "" };
+            // GCC does not know this one extension.
+            let language = if source.path.stem_and_extension().1.eq_ignore_ascii_case("f77") { " -x f77" } else { "" };
+            format!("mpifort {common} -std=legacy{length}{language}")
+        }
+        Some(Language::Fortran) => format!("mpifort {common}"),
+        Some(Language::Cxx) => format!("mpicxx {common}"),
+        _ => format!("mpicc {common}"),
+    };
+
+    let program = operand(&program.seen_from(root));
+    let files = sources.iter().map(|source| operand(&source.path.seen_from(root)));
+    let compilers: BTreeSet<String> = sources.iter().map(|source| compiler(source)).collect();
+    if let (1, Some(compiler)) = (compilers.len(), compilers.first()) {
+        return Ok(format!("{compiler} {} -o {program}", files.collect::<Vec<_>>().join(" ")));
+    }
+    let steps = sources
+        .iter()
+        .zip(files)
+        .enumerate()
+        .map(|(at, (source, file))| format!("{} -c {file} -o /tmp/{at}.o && ", compiler(source)));
+    let has = |language| sources.iter().any(|source| Language::of(source.path) == Some(language));
+    let (linker, libraries) = match (has(Language::Fortran), has(Language::Cxx)) {
+        (true, true) => ("mpifort", " -lstdc++"),
+        (true, false) => ("mpifort", ""),
+        (false, _) => ("mpicxx", ""),
+    };
+    let objects: Vec<String> = (0..sources.len()).map(|at| format!("/tmp/{at}.o")).collect();
+    Ok(format!("{}{linker} {common} {} -o {program}{libraries}", steps.collect::<String>(), objects.join(" ")))
 }

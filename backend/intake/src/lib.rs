@@ -1,108 +1,211 @@
-//! Turns uploaded files and a spec into a plan: what to build, what to run, and with how much.
+//! Turns what a user has into a plan: what to build, what to run, with which MPI and how much.
 //!
-//! Whatever can be known to fail is refused here, with its cause, before a job exists.
+//! [`prepare`] unpacks and repairs files, and [`plan`] reads them. Whatever can be known to fail is
+//! refused here with its cause, and every guess or repair becomes a note.
 
+mod archive;
+mod batch;
 mod binary;
 mod compile;
+mod makefile;
+mod mpi;
+mod planner;
+mod program;
+mod project;
 mod repair;
 mod request;
+mod source;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use skep_model::{FilePath, Invalid, JobFile, JobSpec, Launch, Plan};
+use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mpi};
+use unicode_normalization::UnicodeNormalization;
 
-pub use binary::is_executable;
-pub use repair::repair;
-pub use request::{DEFAULT_TIME_LIMIT_S, MAX_TIME_LIMIT_S};
+pub use archive::unpack;
+pub use mpi::substitute_mpi;
+pub use planner::{Planned, plan};
+pub use program::{program_after_build, run_command};
 
-use crate::compile::Language;
+/// The one queue.
+pub const QUEUE: &str = "batch";
+/// Messages to workers list every file, and must stay small.
+const MAX_NAME_BYTES: usize = 4 << 20;
 
-pub const MAX_FILES: usize = 1000;
-
-/// An uploaded file, and where its content can be read.
-pub struct Input {
-    pub file: JobFile,
-    pub content: PathBuf,
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
+    Ambiguous(String, Choices),
+    /// The server's own disk, and not the user's file.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
 }
 
-/// Reads a name as clients send it, which may start with `./`.
-pub fn file_name(given: &str) -> Result<FilePath, Invalid> {
-    given.trim_start_matches("./").parse()
-}
-
-/// The first of `inputs` is the main file, unless the spec names one. `architectures` are the
-/// nodes', or empty if there are no nodes yet.
-pub fn plan(spec: &JobSpec, inputs: &[Input], architectures: &[&str]) -> Result<Plan, Invalid> {
-    check_names(inputs)?;
-    let find = |field: &str, name: &str| {
-        let found = inputs.iter().find(|input| file_name(name).is_ok_and(|name| name == input.file.path));
-        found.ok_or_else(|| Invalid(format!("{field} is \"{name}\", but no file of that name was uploaded.")))
-    };
-    let main = spec.main.as_deref().map(|name| find("main", name)).transpose()?.or(inputs.first());
-    let stdin = spec.stdin.as_deref().map(|name| find("stdin", name)).transpose()?.map(|input| input.file.path.clone());
-    let command = spec.command.as_deref().filter(|line| !line.trim().is_empty());
-
-    let source = main.filter(|main| Language::of(&main.file.path).is_some());
-    let build = match spec.build.as_deref() {
-        Some(line) => Some(line.to_owned()).filter(|line| !line.trim().is_empty()),
-        None => source.map(|main| compile::command(main, inputs)).transpose()?,
-    };
-    let launch = match (command, main) {
-        (Some(line), _) => Launch::Shell(line.to_owned()),
-        (None, None) => return Err(Invalid("There is nothing to run. Upload a file, or give a command.".into())),
-        (None, Some(main)) if build.is_some() && !is_executable(&main.content) => {
-            Launch::Program(compile::program_name(&main.file.path, inputs))
-        }
-        (None, Some(main)) => {
-            binary::check(main, architectures)?;
-            Launch::Program(main.file.path.clone())
-        }
-    };
-    let default_name = main.map(|main| main.file.path.file_name()).or(command).unwrap_or_default();
-    request::complete(spec, default_name, build, launch, stdin)
-}
-
-fn check_names(inputs: &[Input]) -> Result<(), Invalid> {
-    let mut seen = BTreeSet::new();
-    if let Some(twice) = inputs.iter().find(|input| !seen.insert(input.file.path.as_str())) {
-        return Err(Invalid(format!("Two uploaded files are named \"{}\". Rename one.", twice.file.path)));
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid.0)
     }
-    match inputs.iter().flat_map(|input| input.file.path.folders()).find(|folder| seen.contains(folder)) {
-        Some(both) => Err(Invalid(format!("\"{both}\" is both a file and a folder in the upload. Rename one."))),
+}
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(Refusal::Invalid(message.into()))
+}
+
+/// `several` says what there are several of.
+fn ambiguous<T>(several: &str, field: &str, options: Vec<String>) -> Result<T> {
+    let message = format!("There are {several}: {}. Choose one as \"{field}\".", listed(&options));
+    Err(Refusal::Ambiguous(message, Choices { field: field.into(), options }))
+}
+
+/// The first few, for a sentence.
+fn listed(items: &[impl std::fmt::Display]) -> String {
+    let first = items.iter().take(5).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if items.len() > 5 { format!("{first} and {} more", items.len() - 5) } else { first }
+}
+
+/// A file of the job, and where its content can be read.
+#[derive(Debug, Clone)]
+pub struct Input {
+    pub path: FilePath,
+    pub content: PathBuf,
+    pub size: u64,
+    pub executable: bool,
+    /// Known for content that is already stored, and has not been repaired.
+    pub digest: Option<Digest>,
+}
+
+impl Input {
+    /// Uploads carry no mode, so whether it can be executed goes by its content.
+    pub fn new(path: FilePath, content: PathBuf) -> std::io::Result<Self> {
+        let mut input = Self { path, size: content.metadata()?.len(), content, executable: false, digest: None };
+        input.executable = matches!(input.start(4)?[..], [0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..]);
+        Ok(input)
+    }
+
+    fn start(&self, bytes: u64) -> std::io::Result<Vec<u8>> {
+        let mut start = Vec::new();
+        File::open(&self.content)?.take(bytes).read_to_end(&mut start)?;
+        Ok(start)
+    }
+
+    /// As much as is worth looking through.
+    fn text(&self) -> std::io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.start(4 << 20)?).into_owned())
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub unpacked_bytes: u64,
+    pub files: usize,
+}
+
+/// What the registered nodes have. All of it is empty while there are none.
+#[derive(Debug, Default)]
+pub struct Cluster {
+    pub nodes: u32,
+    pub architectures: Vec<String>,
+    /// The default first.
+    pub mpis: Vec<Mpi>,
+}
+
+/// Reads a name as clients send it. macOS spells `é` as two characters, and source code as one.
+pub fn file_name(given: &str) -> std::result::Result<FilePath, Invalid> {
+    given.trim_start_matches("./").nfc().collect::<String>().parse()
+}
+
+/// Files that are ready to be planned and stored.
+pub struct Prepared {
+    /// By path.
+    pub inputs: Vec<Input>,
+    /// The first file, unless that was an archive.
+    pub first: Option<FilePath>,
+    pub notes: Vec<String>,
+}
+
+/// Archives are unpacked when the project is in them. Beside a source or a script they are data, and
+/// so is one that the user's own command deals with.
+fn is_packed(spec: &JobSpec, inputs: &[Input]) -> Result<bool> {
+    let (archives, loose): (Vec<_>, Vec<_>) = inputs.iter().partition(|input| archive::is_named_like_one(&input.path));
+    let Some(archive) = archives.first() else { return Ok(false) };
+    Ok(match spec.main.as_deref() {
+        _ if spec.command.iter().chain(&spec.build).any(|line| line.contains(archive.path.as_str())) => false,
+        Some("") => loose
+            .into_iter()
+            .try_fold(true, |none, input| Result::Ok(none && project::Project::kind(input)?.is_none()))?,
+        Some(main) => {
+            let ending = format!("/{}", file_name(main)?);
+            !loose.iter().any(|input| format!("/{}", input.path).ends_with(&ending))
+        }
+        None => archive.path == inputs[0].path,
+    })
+}
+
+/// New contents are written to `scratch`.
+pub fn prepare(spec: &mut JobSpec, mut inputs: Vec<Input>, scratch: &Path, limits: Limits) -> Result<Prepared> {
+    let mut notes = Vec::new();
+    let mut first = inputs.first().map(|input| input.path.clone());
+    if is_packed(spec, &inputs)? {
+        first = None;
+        spec.main.take_if(|main| file_name(main).is_ok_and(|main| archive::is_named_like_one(&main)));
+        let (archives, loose): (Vec<_>, Vec<_>) =
+            inputs.into_iter().partition(|input| archive::is_named_like_one(&input.path));
+        let mut room = limits;
+        inputs = Vec::new();
+        for packed in &archives {
+            let unpacked = unpack(packed, scratch, room, &mut notes)?;
+            room.files -= unpacked.len().min(room.files);
+            room.unpacked_bytes = room.unpacked_bytes.saturating_sub(unpacked.iter().map(|input| input.size).sum());
+            inputs.extend(unpacked);
+        }
+        archive::drop_top_folder(&mut inputs, &mut notes)?;
+        inputs.extend(loose);
+    }
+    inputs.retain(|input| !archive::is_litter(input.path.as_str()));
+    inputs.sort_by(|a, b| a.path.cmp(&b.path));
+    check_names(&inputs, limits)?;
+    repair::repair_all(&mut inputs, scratch, &mut notes)?;
+    Ok(Prepared { inputs, first, notes })
+}
+
+fn check_names(inputs: &[Input], limits: Limits) -> Result<()> {
+    let name_bytes: usize = inputs.iter().map(|input| input.path.encoded_len()).sum();
+    if inputs.len() > limits.files || name_bytes > MAX_NAME_BYTES {
+        return Err(Refusal::TooLarge(format!(
+            "A job may have at most {} files, and 4 MiB of their names.",
+            limits.files
+        )));
+    }
+    let mut seen = BTreeSet::new();
+    if let Some(twice) = inputs.iter().find(|input| !seen.insert(input.path.as_str())) {
+        return refuse(format!("Two of the files are named \"{}\". Rename one.", twice.path));
+    }
+    match inputs.iter().flat_map(|input| input.path.folders()).find(|folder| seen.contains(folder)) {
+        Some(both) => refuse(format!("\"{both}\" is both a file and a folder. Rename one.")),
         None => Ok(()),
     }
 }
 
-/// The program to run, if the build has made another than the plan expects.
-pub fn program_after_build(plan: &Plan, inputs: &[JobFile], built: &[JobFile]) -> Result<Option<FilePath>, Invalid> {
-    let Launch::Program(expected) = &plan.launch else { return Ok(None) };
-    let programs: Vec<&FilePath> = built.iter().filter(|file| file.executable).map(|file| &file.path).collect();
-    match programs[..] {
-        _ if programs.contains(&expected) => Ok(None),
-        [only] => Ok(Some(only.clone())),
-        [] if inputs.iter().any(|file| file.path == *expected && file.executable) => Ok(None),
-        [] => Err(Invalid("The build ended without making a program.".into())),
-        [first, second, ..] => Err(Invalid(format!(
-            "The build made several programs, such as {first} and {second}. Give a command that says which to run."
-        ))),
-    }
+fn new_content(scratch: &Path) -> std::io::Result<(File, PathBuf)> {
+    Ok(tempfile::NamedTempFile::new_in(scratch)?.keep()?)
 }
 
-/// What is run, as a user would type it.
-pub fn run_command(plan: &Plan) -> String {
-    match &plan.launch {
-        Launch::Shell(line) => line.clone(),
-        Launch::Program(path) => {
-            let words = [format!("./{path}")].into_iter().chain(plan.args.iter().cloned()).map(|word| quote(&word));
-            let stdin = plan.stdin.iter().map(|path| format!("< {}", quote(path.as_str())));
-            format!("mpirun -n {} {}", plan.ranks, words.chain(stdin).collect::<Vec<_>>().join(" "))
-        }
-    }
-}
-
+/// One word of a shell line.
 fn quote(word: &str) -> String {
-    shlex::try_quote(word).expect("names and arguments were checked for NUL").into_owned()
+    shlex::try_quote(&word.replace('\0', "")).expect("only NUL cannot be quoted").into_owned()
+}
+
+/// A word that a command takes for a file, whatever the name starts with.
+fn operand(path: &str) -> String {
+    if path.starts_with(['-', '@', '+']) { quote(&format!("./{path}")) } else { quote(path) }
 }
 
 #[cfg(test)]

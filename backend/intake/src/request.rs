@@ -1,10 +1,12 @@
 //! Checks a spec's numbers and words, and fills in the defaults.
 
 use skep_model::words::{count, seconds};
-use skep_model::{FilePath, Invalid, JobSpec, Launch, Plan};
+use skep_model::{Invalid, JobSpec, Launch, Plan};
 
-pub const DEFAULT_TIME_LIMIT_S: u32 = 3600;
-pub const MAX_TIME_LIMIT_S: u32 = 7 * 24 * 3600;
+use crate::QUEUE;
+
+const DEFAULT_TIME_LIMIT_S: u32 = 3600;
+pub(crate) const MAX_TIME_LIMIT_S: u32 = 7 * 24 * 3600;
 const MAX_NAME_CHARS: usize = 100;
 const MAX_THREADS: u32 = 4096;
 /// `mpirun` alone needs about this much.
@@ -19,7 +21,7 @@ pub(crate) fn complete(
     default_name: &str,
     build: Option<String>,
     launch: Launch,
-    stdin: Option<FilePath>,
+    notes: &mut Vec<String>,
 ) -> Result<Plan, Invalid> {
     let plan = Plan {
         name: name(spec, default_name)?,
@@ -32,7 +34,13 @@ pub(crate) fn complete(
         launch,
         args: spec.args.clone().unwrap_or_default(),
         env: spec.env.clone().unwrap_or_default(),
-        stdin,
+        // The planner fills these in.
+        mpi: String::new(),
+        needs_mpi4py: false,
+        root: String::new(),
+        left_out: Vec::new(),
+        stdin: None,
+        batch: None,
     };
     for (field, value) in
         [("nodes", spec.nodes), ("ranks", spec.ranks), ("threads", spec.threads), ("time_limit_s", spec.time_limit_s)]
@@ -55,12 +63,12 @@ pub(crate) fn complete(
     })?;
     require(plan.memory_mb.is_none_or(|memory| memory >= MIN_MEMORY_MB * u64::from(nodes)), || {
         format!(
-            "memory_mb is too small for a job to start in. It is in MiB, and needs at least {MIN_MEMORY_MB} for each node."
+            "{} MiB of memory is too little for a job to start in. It needs at least {MIN_MEMORY_MB} on each node. Is a unit missing?",
+            plan.memory_mb.unwrap_or(0)
         )
     })?;
-    for (field, given, only) in [("mpi", &spec.mpi, "openmpi"), ("queue", &spec.queue, "batch")] {
-        let given = given.as_deref().unwrap_or(only);
-        require(given == only, || format!("There is no {field} \"{given}\" here. The only one is \"{only}\"."))?;
+    if let Some(queue) = spec.queue.as_deref().filter(|&queue| queue != QUEUE) {
+        notes.push(format!("There is no queue \"{queue}\" here, so the job is in \"{QUEUE}\"."));
     }
     for name in plan.env.keys() {
         require(!name.is_empty() && !name.contains('='), || {

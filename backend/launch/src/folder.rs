@@ -27,6 +27,7 @@ pub struct Assignment {
     pub base: PathBuf,
     /// What [`crate::make_image`] made.
     pub image: PathBuf,
+    pub mpis: Vec<crate::Installation>,
     pub cgroup: Cgroup,
     /// The processors that the task has to itself, if any.
     pub cpus: Option<Vec<u32>>,

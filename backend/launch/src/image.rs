@@ -9,16 +9,17 @@ use std::path::Path;
 use skep_model::NodeName;
 use skep_sandbox::{HOME, UID};
 
-use crate::{INIT, RANK, RSH, openmpi};
+use crate::mpi::{Installation, shims};
+use crate::{INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, SYNC};
 
 /// Our helpers, inside the sandbox.
 pub(crate) const BIN: &str = "/etc/skep/bin";
 pub(crate) const PROBE_LIBRARY: &str = "/etc/skep/probe.so";
 
 /// Fills the new folder `etc`.
-pub fn make_image(etc: &Path, node: &NodeName) -> io::Result<()> {
+pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Result<()> {
     // Modes are set outright, since jobs may run as another user and the umask may be strict.
-    for dir in ["", "alternatives", "skep", "skep/bin"] {
+    for dir in ["", "alternatives", "profile.d", "skep", "skep/bin", "skep/mpi"] {
         fs::create_dir_all(etc.join(dir))?;
         fs::set_permissions(etc.join(dir), Permissions::from_mode(0o755))?;
     }
@@ -30,6 +31,10 @@ pub fn make_image(etc: &Path, node: &NodeName) -> io::Result<()> {
     write("group", format!("skep:x:{UID}:\n").as_bytes())?;
     write("hosts", format!("127.0.0.1 localhost {node}\n").as_bytes())?;
     write("nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files\n")?;
+    // Scripts source these to get `module`.
+    ["profile", "bashrc", "profile.d/modules.sh", "profile.d/lmod.sh"]
+        .into_iter()
+        .try_for_each(|name| write(name, b""))?;
     for name in ["ld.so.cache", "localtime"] {
         if let Ok(content) = fs::read(Path::new("/etc").join(name)) {
             write(name, &content)?;
@@ -39,10 +44,10 @@ pub fn make_image(etc: &Path, node: &NodeName) -> io::Result<()> {
     write("skep/probe.so", skep_diagnosis::PROBE)?;
     keep_own_binary(&etc.join("skep/skep"))?;
     let bin = etc.join("skep/bin");
-    for helper in [INIT, RANK, RSH] {
+    for helper in [INIT, RANK, RSH, SYNC, MODULE].into_iter().chain(LAUNCH_COMMANDS) {
         symlink("../skep", bin.join(helper))?;
     }
-    openmpi::link_commands(&bin)
+    mpis.iter().try_for_each(|mpi| shims::write(etc, mpi))
 }
 
 /// Jobs keep the helpers that they started with, even if the installed binary is replaced.

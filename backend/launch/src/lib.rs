@@ -6,14 +6,16 @@
 //!            spool       outside ┊ inside the sandbox
 //! ```
 //!
-//! All four of our programs are the `skep` binary under another name. The supervisor outlives its
+//! All of our programs here are the `skep` binary under another name. The supervisor outlives its
 //! worker. Everything that touches the job's descriptors happens in init, with the job's own
 //! privileges and limits; the supervisor only reads init's messages, and trusts none of them.
 
+mod batch;
 mod folder;
 mod image;
 mod inside;
-mod openmpi;
+mod mpi;
+mod runtime;
 mod setup;
 mod spool;
 mod supervisor;
@@ -24,12 +26,18 @@ use std::process::ExitCode;
 
 pub use folder::{Assignment, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
+pub use mpi::{Installation, check_prefixes, discover};
+pub use skep_sandbox::can_be_mounted;
 pub use wire::Order;
 
 const SUPERVISOR: &str = "skep-supervisor";
 const INIT: &str = "skep-init";
 const RANK: &str = "skep-rank";
 const RSH: &str = "skep-rsh";
+const SYNC: &str = "skep-sync";
+/// Our stand-ins for what a script expects of a cluster.
+const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
+const MODULE: &str = "module";
 
 /// Runs the helper that this process was started as, if it is one. Call it before starting threads.
 pub fn run_helper() -> Option<ExitCode> {
@@ -40,6 +48,10 @@ pub fn run_helper() -> Option<ExitCode> {
         INIT => inside::init::main,
         RANK => inside::rank::main,
         RSH => inside::rsh::main,
+        SYNC => inside::sync::main,
+        MODULE => inside::module::main,
+        "mpirun" | "mpiexec" => inside::mpirun::main,
+        "srun" => inside::mpirun::srun,
         _ => return None,
     };
     Some(helper().unwrap_or_else(|error| {

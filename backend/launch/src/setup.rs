@@ -1,94 +1,157 @@
 //! What the supervisor tells init to prepare and run, worked out from the assignment.
 
-use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use skep_model::{Launch, NodeName, Work};
+use skep_model::{Host, Launch, Work};
 use skep_sandbox::{HOME, WORK_DIR};
 
+use crate::batch::{Facts, NODE_FILE};
 use crate::image::BIN;
-use crate::{Assignment, openmpi};
+use crate::mpi::{Kind, Network, settings};
+use crate::runtime::Runtime;
+use crate::{Assignment, RANK};
 
-/// Where rank wrappers read their [`RankSetup`].
-pub(crate) const RANK_SETUP_FILE: &str = "/run/skep/rank.json";
+pub(crate) const BASH: &str = "/bin/bash";
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Setup {
-    pub env: BTreeMap<String, String>,
+    pub runtime: Runtime,
+    /// Empty for the node's first.
+    pub mpi: String,
+    pub folder: String,
     /// Paths and contents.
     pub files: Vec<(String, String)>,
     /// `None` on a node that only answers `mpirun`.
     pub command: Option<Vec<String>>,
-    pub stdin: Option<String>,
-    /// The nodes on which `mpirun` may start commands.
-    pub peers: Vec<NodeName>,
-    pub spans_nodes: bool,
+    /// Files that get a copy of the command's stdout and stderr.
+    pub copies: [Option<String>; 2],
     pub processes: u32,
     pub stack_mb: Option<u64>,
     pub low_priority: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct RankSetup {
-    /// With a program, wrappers run it and capture its output. Without, they run their own
-    /// arguments and leave input and output to `mpirun`, as a shell line expects.
-    pub program: Option<Vec<String>>,
-    pub stdin: Option<String>,
-    /// The processors of each rank on this node. Empty if ranks are not pinned.
-    pub cpus: Vec<Vec<u32>>,
+    /// Jobs run under different user ids, and must still be able to change each other's shared files.
+    pub shares_files: bool,
 }
 
 fn shell(line: &str, args: &[String]) -> Vec<String> {
-    ["bash", "-c", line, "bash"].map(String::from).into_iter().chain(args.iter().cloned()).collect()
+    [BASH, "-c", line, "bash"].map(String::from).into_iter().chain(args.iter().cloned()).collect()
 }
 
 impl Setup {
     pub fn new(assignment: &Assignment) -> anyhow::Result<Self> {
-        let task = &assignment.task;
-        let path = format!("{BIN}:{}:/usr/local/bin:/usr/bin:/bin", openmpi::EXTRA_PATH);
-        let mut setup = Self { processes: task.limits.processes, ..Self::default() };
-        setup.set([("PATH", &*path), ("HOME", HOME), ("USER", "skep"), ("LANG", "C.UTF-8")]);
-        setup.set(openmpi::ENVIRONMENT);
+        let Assignment { task, mpis, .. } = assignment;
+        let mpi = mpis.iter().find(|mpi| mpi.name == task.mpi);
+        // Only a worker's check of itself names none.
+        let mpi = if task.mpi.is_empty() {
+            mpis.first()
+        } else {
+            Some(mpi.with_context(|| format!("it no longer has {}", task.mpi))?)
+        };
+        let (hosts, index) = match &task.work {
+            Work::Run { hosts, index, .. } => (hosts.clone(), *index),
+            Work::Build { .. } => {
+                (vec![Host { node: assignment.node.clone(), address: Ipv4Addr::LOCALHOST.into(), ranks: 1 }], 0)
+            }
+        };
+        let network = Network::choose(&hosts, index, mpi.is_some_and(|mpi| mpi.kind() == Kind::OpenMpi5))?;
+        let runtime = Runtime {
+            hosts,
+            index,
+            network,
+            mpis: mpis.clone(),
+            env: Default::default(),
+            program: None,
+            stdin: None,
+            cpus: Vec::new(),
+        };
+        let mut setup = Self {
+            runtime,
+            mpi: mpi.map(|mpi| mpi.name.clone()).unwrap_or_default(),
+            folder: format!("{WORK_DIR}/{}", task.root).trim_end_matches('/').to_owned(),
+            files: Vec::new(),
+            command: None,
+            copies: [None, None],
+            processes: task.limits.processes,
+            stack_mb: None,
+            low_priority: false,
+            shares_files: task.mounts.iter().any(|mount| mount.writable),
+        };
+        let path = format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS);
+        setup.set([("PATH", &*path), ("HOME", HOME), ("USER", "skep"), ("SHELL", BASH), ("LANG", "C.UTF-8")]);
         match &task.work {
             Work::Build { line } => {
                 setup.command = Some(shell(line, &[]));
                 setup.low_priority = true;
             }
-            Work::Run { launch, args, stdin, threads, hosts, index, .. } => {
-                let ranks_here = hosts[*index].ranks;
-                let own_cpus = assignment.cpus.as_deref().filter(|cpus| cpus.len() as u32 >= ranks_here * threads);
-                let stdin = stdin.as_ref().map(|path| format!("{WORK_DIR}/{path}"));
-                let (command, program) = match launch {
-                    Launch::Shell(line) => {
-                        setup.stdin.clone_from(&stdin);
-                        (shell(line, args), None)
-                    }
-                    Launch::Program(path) => (
-                        openmpi::mpirun(hosts.iter().map(|host| host.ranks).sum()),
-                        Some([format!("./{path}")].into_iter().chain(args.iter().cloned()).collect()),
-                    ),
-                };
-                setup.files = openmpi::files(hosts, *index, own_cpus.is_none(), program.is_none())?;
-                let cpus = own_cpus.unwrap_or_default().chunks(*threads as usize).map(Vec::from).collect();
-                setup.files.push((RANK_SETUP_FILE.into(), serde_json::to_string(&RankSetup { program, stdin, cpus })?));
-                setup.spans_nodes = hosts.len() > 1;
-                if *index == 0 {
-                    setup.command = Some(command);
-                    setup.peers = hosts[1..].iter().map(|host| host.node.clone()).collect();
-                }
-                // Room for large local arrays, yet endless recursion is still a crash and not a
-                // lack of memory.
-                setup.stack_mb = Some((task.limits.memory_mb / u64::from(ranks_here) / 2).clamp(8, 2048));
-                setup.set([("OMP_NUM_THREADS", &*threads.to_string()), ("SKEP_JOB_ID", &*task.id.job.to_string())]);
-                // gfortran buffers a pipe or a file, and would lose its last lines in a crash.
-                setup.set([("GFORTRAN_UNBUFFERED_PRECONNECTED", "y")]);
-            }
+            Work::Run { .. } => setup.prepare_run(assignment),
         }
-        setup.env.extend(task.env.clone());
+        setup.set(settings::environment(&setup.runtime));
+        setup.runtime.env.extend(task.env.clone());
+        // Ours stay first, or the job would lose its mpirun.
+        if let Some(own) = task.env.get("PATH") {
+            setup.set([("PATH", format!("{BIN}:{}:{own}:{SYSTEM_PATH}", settings::COMMANDS))]);
+        }
         Ok(setup)
     }
 
-    fn set<'a>(&mut self, variables: impl IntoIterator<Item = (&'a str, &'a str)>) {
-        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    fn prepare_run(&mut self, assignment: &Assignment) {
+        let task = &assignment.task;
+        let Work::Run { launch, args, stdin, threads, hosts, index, batch, job_name, owner, .. } = &task.work else {
+            return;
+        };
+        let ranks_here = hosts[*index].ranks;
+        let own_cpus = assignment.cpus.as_deref().filter(|cpus| cpus.len() as u32 >= ranks_here * threads);
+        self.runtime.cpus = own_cpus.unwrap_or_default().chunks(*threads as usize).map(Vec::from).collect();
+        self.runtime.stdin = stdin.as_ref().map(|path| format!("{WORK_DIR}/{path}"));
+        self.runtime.program = launch.program(&task.root).map(|words| [words, args.clone()].concat());
+        // Wrappers learn the program from the runtime, since mpirun would take an argument such as
+        // ":" for its own.
+        let ranks = hosts.iter().map(|host| host.ranks).sum::<u32>().to_string();
+        self.command = (*index == 0).then(|| match launch {
+            Launch::Shell(line) => shell(line, args),
+            _ => vec![format!("{BIN}/mpirun"), "-n".into(), ranks, format!("{BIN}/{RANK}")],
+        });
+        // Room for large local arrays, yet endless recursion is still a crash and not a lack of memory.
+        self.stack_mb = Some((task.limits.memory_mb / u64::from(ranks_here) / 2).clamp(8, 2048));
+        self.set([("OMP_NUM_THREADS", threads.to_string()), ("SKEP_JOB_ID", task.id.job.to_string())]);
+        // gfortran and Python would keep their last lines in a buffer, and lose them in a crash.
+        self.set([
+            ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
+            ("PYTHONUNBUFFERED", "1"),
+            ("PYTHONDONTWRITEBYTECODE", "1"),
+        ]);
+        let shared = task
+            .mounts
+            .iter()
+            .filter(|mount| mount.writable)
+            .map(|mount| format!("{}\n", mount.path.join("").display()));
+        self.set([(skep_diagnosis::SHARED_VARIABLE, shared.collect::<String>())]);
+        self.set([("OMP_STACKSIZE", "64M"), ("MPLBACKEND", "Agg")]);
+
+        if let Some(batch) = batch {
+            let folder = &self.folder.clone();
+            let (time_limit_s, memory_mb) = (task.limits.time_s, task.limits.memory_mb);
+            let facts = Facts {
+                id: task.id.job,
+                name: job_name,
+                owner,
+                hosts,
+                index: *index,
+                threads: *threads,
+                time_limit_s,
+                memory_mb,
+                folder,
+            };
+            self.set(facts.environment(batch.dialect));
+            self.files.push((NODE_FILE.into(), facts.node_file()));
+            self.copies = [&batch.stdout, &batch.stderr]
+                .map(|pattern| pattern.as_deref().map(|pattern| facts.file_name(pattern)));
+        }
+    }
+
+    fn set(&mut self, variables: impl IntoIterator<Item = (&'static str, impl Into<String>)>) {
+        self.runtime.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 
 use bytesize::ByteSize;
-use skep_model::{Chunk, Report, TaskResult};
+use skep_model::{Chunk, LOG_GROWTH, Report, TaskResult};
 
 use crate::wire::line;
 
@@ -24,8 +24,9 @@ pub(crate) struct Spool<W> {
     dropped: u64,
 }
 
-fn cost(record: &[u8]) -> u64 {
-    record.len() as u64 + RECORD_OVERHEAD
+/// Its text, unless the record is far larger than that.
+fn cost(record: &[u8], text_bytes: u64) -> u64 {
+    text_bytes.max((record.len() as u64 + RECORD_OVERHEAD).div_ceil(LOG_GROWTH))
 }
 
 impl<W: Write> Spool<W> {
@@ -49,7 +50,7 @@ impl<W: Write> Spool<W> {
         let text_bytes = chunk.text.len() as u64;
         let record = line(&Report::Output(chunk));
         if let Some(room) = self.head_room {
-            self.head_room = room.checked_sub(cost(&record));
+            self.head_room = room.checked_sub(cost(&record, text_bytes));
             if self.head_room.is_some() {
                 return self.file.write_all(&record);
             }
@@ -57,11 +58,11 @@ impl<W: Write> Spool<W> {
                 "The output has reached its limit. Its end follows when the job ends.",
             )))?;
         }
-        self.tail_bytes += cost(&record);
+        self.tail_bytes += cost(&record, text_bytes);
         self.tail.push_back((record, text_bytes));
         while self.tail_bytes > self.tail_limit && self.tail.len() > 1 {
             let (oldest, text_bytes) = self.tail.pop_front().expect("the tail is not empty");
-            self.tail_bytes -= cost(&oldest);
+            self.tail_bytes -= cost(&oldest, text_bytes);
             self.dropped += text_bytes;
         }
         Ok(())
@@ -98,7 +99,7 @@ mod tests {
     #[test]
     fn output_past_the_limit_keeps_its_start_and_its_end() {
         let text = spooled(1000, 20_000);
-        assert!(text.len() < 20_000);
+        assert!(text.len() < 20_000 * LOG_GROWTH as usize);
         let at = |needle: &str| text.find(needle).unwrap();
         assert!(at("<0>") < at("left out here") && at("left out here") < at("<999>") && at("<999>") < at("ended"));
         assert!(!text.contains("<500>"));

@@ -12,9 +12,9 @@ use std::path::Path;
 use std::process::{Child, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use rustix::net::SendFlags;
-use skep_model::{Ending, RankEnd, Report, TaskResult, Work};
+use skep_model::{Ending, Mount, Report, TaskResult, Work};
 use skep_sandbox::{Limits, Sandbox};
 
 use crate::image::BIN;
@@ -29,6 +29,8 @@ const FIRST_JOB_UID: u32 = 2_000_000_000;
 /// Time for init to hand over the last output before it is killed as well.
 const KILL_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_FAILED_RANKS: usize = 64;
+const MAX_NOTES: usize = 20;
+const MAX_NOTE_CHARS: usize = 500;
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     // Ctrl+C at the worker's terminal must not reach the job.
@@ -46,8 +48,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         deadline: Instant::now() + Duration::from_secs(limits.time_s.into()),
         stop_grace: Duration::from_secs(limits.stop_grace_s.into()),
         ending: None,
-        failed_ranks: Vec::new(),
-        serial_ranks: 0,
+        seen: TaskResult::of(Ending::Stopped),
         remote_starts: HashSet::new(),
     };
 
@@ -68,11 +69,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     });
     let result = TaskResult {
         ending,
-        serial_ranks: supervisor.serial_ranks,
-        failed_ranks: supervisor.failed_ranks,
         out_of_memory: assignment.cgroup.ran_out_of_memory(),
         memory_limit_mb: limits.memory_mb,
         elapsed_ms: supervisor.started.elapsed().as_millis() as u64,
+        ..supervisor.seen
     };
     assignment.cgroup.remove();
     supervisor.spool.finish(result)?;
@@ -81,7 +81,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
 
 fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<(Child, Channel)> {
     let setup = Setup::new(assignment)?;
-    let Assignment { task, node, base, image, cgroup, cpus, .. } = assignment;
+    let Assignment { task, node, base, image, cgroup, cpus, mpis, .. } = assignment;
     let limits = Limits {
         memory_mb: task.limits.memory_mb,
         processes: task.limits.processes,
@@ -94,7 +94,21 @@ fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<(Ch
         hand_over(&folder.work(), uid).with_context(|| format!("giving its files to uid {uid}"))?;
     }
     let work = folder.work();
+    let prefixes = mpis.iter().filter_map(|mpi| mpi.prefix.as_deref()).filter(|prefix| !prefix.starts_with("/usr"));
+    let mut shared: Vec<(&Path, bool)> = prefixes.map(|prefix| (prefix, false)).collect();
+    for Mount { path, writable } in &task.mounts {
+        ensure!(path.is_dir(), "it does not have the shared folder {}", path.display());
+        ensure!(
+            !base.starts_with(path.canonicalize()?),
+            "the shared folder {} holds its worker's data",
+            path.display()
+        );
+        shared.push((path, *writable));
+    }
+    // An inner folder must be mounted after the one around it.
+    shared.sort();
     let sandbox = Sandbox {
+        shared,
         base,
         etc: image.strip_prefix(&base)?,
         work: work.strip_prefix(&base)?,
@@ -111,7 +125,7 @@ fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<(Ch
         .spawn(&format!("{BIN}/{INIT}"), OwnedFd::from(theirs).into(), Stdio::null(), Stdio::inherit())
         .context("starting bubblewrap")?;
     let mut init = Channel::new(ours);
-    init.send(&ToInit::Setup(setup))?;
+    init.send(&ToInit::Setup(Box::new(setup)))?;
     Ok((bubblewrap, init))
 }
 
@@ -141,8 +155,8 @@ struct Supervisor {
     stop_grace: Duration,
     /// The first reason for the task to end. What follows from it is not a cause.
     ending: Option<Ending>,
-    failed_ranks: Vec<RankEnd>,
-    serial_ranks: u32,
+    /// The result so far, apart from how the task ended.
+    seen: TaskResult,
     remote_starts: HashSet<u64>,
 }
 
@@ -212,13 +226,27 @@ impl Supervisor {
     fn record(&mut self, message: FromInit) -> io::Result<()> {
         match message {
             FromInit::Output(chunk) => return self.spool.output(chunk),
-            FromInit::RankWasSerial => self.serial_ranks = self.serial_ranks.saturating_add(1),
+            FromInit::RankWasSerial => self.seen.serial_ranks = self.seen.serial_ranks.saturating_add(1),
+            FromInit::LaunchEnded(end) if self.ending.is_none() => self.seen.last_launch = Some(end),
+            FromInit::LaunchEnded(_) => {}
+            FromInit::Synced { at } => self.seen.synced_at = Some(at),
+            FromInit::Note(note) => {
+                let note = note.chars().filter(|c| !c.is_control()).take(MAX_NOTE_CHARS).collect();
+                if self.seen.notes.len() < MAX_NOTES && !self.seen.notes.contains(&note) {
+                    self.seen.notes.push(note);
+                }
+            }
             FromInit::RemoteStart(start) => return self.spool.report(&Report::RemoteStart(start)),
             FromInit::RemoteExit(exit) => return self.spool.report(&Report::RemoteExit(exit)),
             FromInit::Quiet => return self.spool.report(&Report::Quiet),
             FromInit::RankFailed(end) => {
-                if self.ending.is_none() && self.failed_ranks.len() < MAX_FAILED_RANKS {
-                    self.failed_ranks.push(end);
+                let failed = &mut self.seen.failed_ranks;
+                if failed.len() == MAX_FAILED_RANKS {
+                    // Only the last launch decides the outcome.
+                    failed.retain(|other| other.launch >= end.launch);
+                }
+                if self.ending.is_none() && failed.len() < MAX_FAILED_RANKS {
+                    failed.push(end);
                 }
             }
             FromInit::CommandEnded(exit) => {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skep_model::{Chunk, Exit, RankEnd, RemoteExit, RemoteStart};
+use skep_model::{Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart};
 
 use crate::setup::Setup;
 
@@ -36,7 +36,7 @@ impl Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToInit {
-    Setup(Setup),
+    Setup(Box<Setup>),
     Order(Order),
 }
 
@@ -45,6 +45,9 @@ pub(crate) enum FromInit {
     Output(Chunk),
     RankFailed(RankEnd),
     RankWasSerial,
+    LaunchEnded(LaunchEnd),
+    Synced { at: i64 },
+    Note(String),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     CommandEnded(Exit),

@@ -11,6 +11,10 @@ pub enum Event {
     Shaped {
         shape: Option<Shape>,
     },
+    /// For a job that was submitted before any node had an MPI for it.
+    MpiChosen {
+        mpi: String,
+    },
     Noted {
         note: String,
     },
@@ -40,6 +44,7 @@ impl Job {
         match event {
             Event::Submitted => self.submitted_at = now,
             Event::Shaped { shape } => self.shape.clone_from(shape),
+            Event::MpiChosen { mpi } => self.plan.mpi.clone_from(mpi),
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::BuildStarted { node } => {
                 self.build_attempt += 1;

@@ -5,6 +5,9 @@ use utoipa::ToSchema;
 
 use crate::{Invalid, checked_string};
 
+/// Only files are stored, so an empty file of this name stands for the empty folder that holds it.
+pub const FOLDER_MARK: &str = ".skep-folder";
+
 checked_string!(
     /// The BLAKE3 hash of a file's content, in lower-case hex.
     Digest,
@@ -52,6 +55,38 @@ impl FilePath {
     pub fn stem_and_extension(&self) -> (&str, &str) {
         let name = self.file_name();
         name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""))
+    }
+
+    /// The folder that holds it; empty at the top.
+    pub fn parent(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(parent, _)| parent)
+    }
+
+    /// The rest of the path, if it is beneath `folder`. Everything is beneath the empty one.
+    pub fn beneath(&self, folder: &str) -> Option<&str> {
+        if folder.is_empty() { Some(&self.0) } else { self.0.strip_prefix(folder)?.strip_prefix('/') }
+    }
+
+    /// Whether it is `other`, or beneath it.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self == other || self.beneath(&other.0).is_some()
+    }
+
+    /// How to reach it from `folder`, with `..` where that is needed.
+    pub fn seen_from(&self, folder: &str) -> String {
+        match self.beneath(folder) {
+            Some(rest) => rest.to_owned(),
+            None => format!("../{}", self.seen_from(folder.rsplit_once('/').map_or("", |(parent, _)| parent))),
+        }
+    }
+
+    /// Its length in JSON, which is what fills a message.
+    pub fn encoded_len(&self) -> usize {
+        self.0.len() + self.0.matches(['"', '\\']).count()
+    }
+
+    pub fn is_folder_mark(&self) -> bool {
+        self.file_name() == FOLDER_MARK
     }
 
     /// The folders above this file, outermost first.
@@ -109,6 +144,10 @@ mod tests {
     fn ordinary_names_are_kept_as_they_are() {
         let path: FilePath = "week 1/src/Übung (final).v2.c".parse().unwrap();
         assert_eq!(path.stem_and_extension(), ("Übung (final).v2", "c"));
+        assert_eq!(
+            ["week 1", "week 1/bin/x", "week"].map(|folder| path.seen_from(folder).replace("Übung (final).v2", "")),
+            ["src/.c", "../../src/.c", "../week 1/src/.c"]
+        );
         assert_eq!(path.folders().collect::<Vec<_>>(), ["week 1", "week 1/src"]);
     }
 }

@@ -68,11 +68,21 @@ pub struct Outcome {
     pub message: String,
     /// The code that ended the job; 128 plus the signal's number after a signal.
     pub exit_code: Option<i32>,
+    /// Only when the build made several programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choices: Option<Box<Choices>>,
+}
+
+/// What Skep could not decide. Submit again with the spec's `field` set to one of `options`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Choices {
+    pub field: String,
+    pub options: Vec<String>,
 }
 
 impl Outcome {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), exit_code: None }
+        Self { cause, message: message.into(), exit_code: None, choices: None }
     }
 
     pub fn with_code(self, code: i32) -> Self {
@@ -163,4 +173,6 @@ pub struct Job {
     pub submitted_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    /// When the retention time took its files.
+    pub files_removed_at: Option<Timestamp>,
 }

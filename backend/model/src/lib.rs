@@ -6,6 +6,7 @@
 mod event;
 mod file;
 mod job;
+mod mpi;
 mod node;
 mod output;
 mod spec;
@@ -15,14 +16,15 @@ mod user;
 pub mod words;
 
 pub use event::Event;
-pub use file::{Digest, FileOrigin, FilePath, JobFile};
-pub use job::{Cause, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
+pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
+pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
+pub use mpi::{Mpi, MpiWish};
 pub use node::{Health, Machine, NodeName, NodeState, Toolchain};
-pub use output::{Chunk, LogEntry, Stream};
-pub use spec::{JobSpec, Launch, Plan, parse_memory_mb};
+pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
+pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
-    Ending, Exit, Failure, Host, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task, TaskId, TaskLimits, TaskResult,
-    Work,
+    Ending, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task, TaskId,
+    TaskLimits, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration};
 pub use user::{Role, User, UserId, UserName};

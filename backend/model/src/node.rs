@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Invalid, checked_string};
+use crate::{Invalid, Mpi, checked_string};
 
 checked_string!(
     /// A node's name, which is also the host name that its jobs see.
@@ -39,11 +39,12 @@ pub enum NodeState {
     Down,
 }
 
-/// The MPI and compilers on a node, each as its own version line.
+/// The MPIs on a node, and its compilers by their own version lines.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Toolchain {
     pub arch: String,
-    pub mpi: Option<String>,
+    /// The first is the default.
+    pub mpis: Vec<Mpi>,
     pub c: Option<String>,
     pub cxx: Option<String>,
     pub fortran: Option<String>,

@@ -39,3 +39,6 @@ pub struct LogEntry {
     pub spool_offset: u64,
     pub chunk: Chunk,
 }
+
+/// The output limit counts text. With each record's own fields, a log may be this many times as large.
+pub const LOG_GROWTH: u64 = 4;

@@ -14,9 +14,19 @@ pub struct JobSpec {
     /// Default: the main file's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The source file or program to run. Default: the first file.
+    /// The source file, program, script or makefile to start from. Default: the first file. If that is
+    /// an archive, or this is empty, Skep looks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub main: Option<String>,
+    /// The folder in which to build and run; `.` for the top. Default: that of the makefile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
+    /// Which of the programs that the build makes is to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    /// A folder in your home folder whose files the job gets, beside any uploaded; `.` for all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     /// Default: one on each node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<u32>,
@@ -40,7 +50,8 @@ pub struct JobSpec {
     /// The uploaded file that rank 0 reads as its standard input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stdin: Option<String>,
-    /// `openmpi`.
+    /// `openmpi` or `mpich`, with as much of a version as matters: `openmpi/5`. Default: what the
+    /// program links or the script loads, or else the nodes' first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mpi: Option<String>,
     /// `batch`.
@@ -52,6 +63,9 @@ pub struct JobSpec {
     /// A shell line to run once, on the first node, in place of `mpirun PROGRAM`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// Options as `qsub` takes them. `main` is then a PBS script, whose directives they override.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qsub: Option<Vec<String>>,
 }
 
 impl JobSpec {
@@ -69,6 +83,10 @@ impl JobSpec {
         Self {
             name: changes.name.or(self.name),
             main: changes.main.or(self.main),
+            root: changes.root.or(self.root),
+            program: changes.program.or(self.program),
+            folder: changes.folder.or(self.folder),
+            qsub: changes.qsub.or(self.qsub),
             ranks: changes.ranks.or(self.ranks),
             nodes: changes.nodes.or(self.nodes),
             threads: changes.threads.or(self.threads),
@@ -102,11 +120,36 @@ pub struct Plan {
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
+    /// An MPI's full name. Until a node has one for the job it is only the wish, and may be empty.
+    pub mpi: String,
+    /// It can run only where a Python has mpi4py for that MPI.
+    pub needs_mpi4py: bool,
+    /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
+    pub root: String,
+    /// Uploaded files that the job does not get, since they would keep its build from running.
+    pub left_out: Vec<FilePath>,
     pub build: Option<String>,
     pub launch: Launch,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub stdin: Option<FilePath>,
+    pub batch: Option<Batch>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    Pbs,
+    Slurm,
+}
+
+/// What a script from another batch system expects of the job around it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    pub dialect: Dialect,
+    /// Files that get a copy of its output, with Slurm's `%` patterns. Both may be the same.
+    pub stdout: Option<String>,
+    pub stderr: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,8 +157,24 @@ pub struct Plan {
 pub enum Launch {
     /// Skep calls `mpirun` on this file and captures each rank's output.
     Program(FilePath),
+    /// Likewise on this script, under Python.
+    Python(FilePath),
+    /// Likewise on the program that the build will make, whose name is not known yet.
+    Built,
     /// The user's shell line, which may call `mpirun` itself.
     Shell(String),
+}
+
+impl Launch {
+    /// The words that start one rank from the folder `root`, if Skep itself starts the ranks.
+    pub fn program(&self, root: &str) -> Option<Vec<String>> {
+        match self {
+            Self::Program(path) => Some(vec![format!("./{}", path.seen_from(root))]),
+            Self::Python(path) => Some(vec!["python3".into(), format!("./{}", path.seen_from(root))]),
+            Self::Built => Some(vec!["./PROGRAM".into()]),
+            Self::Shell(_) => None,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! A task is one node's part of one attempt to build or run a job: what the node is told, and what
 //! it reports. These types are in a supervisor's spool, which outlives an upgrade of the worker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Chunk, FilePath, JobFile, JobId, Launch, NodeName};
+use crate::{Batch, Chunk, FilePath, JobFile, JobId, Launch, NodeName, Timestamp};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, strum::Display,
@@ -36,6 +36,13 @@ impl std::fmt::Display for TaskId {
 pub struct Task {
     pub id: TaskId,
     pub files: Vec<JobFile>,
+    /// Those of `files` that the build made.
+    pub built: BTreeSet<FilePath>,
+    /// The files' times are set from this, and so are the same on every node.
+    pub submitted_at: Timestamp,
+    pub root: String,
+    pub mpi: String,
+    pub mounts: Vec<Mount>,
     pub env: BTreeMap<String, String>,
     pub limits: TaskLimits,
     pub work: Work,
@@ -43,6 +50,7 @@ pub struct Task {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most tasks are runs")]
 pub enum Work {
     Build {
         line: String,
@@ -52,6 +60,9 @@ pub enum Work {
         args: Vec<String>,
         stdin: Option<FilePath>,
         threads: u32,
+        batch: Option<Batch>,
+        job_name: String,
+        owner: String,
         /// Every node of the job, in rank order.
         hosts: Vec<Host>,
         /// Which of `hosts` this node is.
@@ -60,6 +71,15 @@ pub enum Work {
         /// No other worker uses this node's processors.
         cores_are_own: bool,
     },
+}
+
+/// A folder that every node has, shown to jobs at the same path.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mount {
+    pub path: std::path::PathBuf,
+    #[serde(default)]
+    pub writable: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +122,8 @@ pub struct RemoteStart {
     /// Unique within the attempt, so that a repeated request starts nothing twice.
     pub id: u64,
     pub node: NodeName,
+    /// The MPI that the job has selected by then.
+    pub mpi: String,
     pub line: String,
 }
 
@@ -114,10 +136,16 @@ pub struct RemoteExit {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskResult {
     pub ending: Ending,
-    /// The first ranks on this node that failed by themselves, not because `mpirun` ended them.
+    /// The latest ranks on this node that failed by themselves, not because `mpirun` ended them.
     pub failed_ranks: Vec<RankEnd>,
     /// How many ranks here ended well without ever calling `MPI_Init`.
     pub serial_ranks: u32,
+    /// The last `mpirun` or `srun` of a shell line to end.
+    pub last_launch: Option<LaunchEnd>,
+    /// Files that have not changed since this time, in the file system's nanoseconds, have already
+    /// reached the first node.
+    pub synced_at: Option<i64>,
+    pub notes: Vec<String>,
     pub out_of_memory: bool,
     pub memory_limit_mb: u64,
     pub elapsed_ms: u64,
@@ -129,6 +157,9 @@ impl TaskResult {
             ending,
             failed_ranks: Vec::new(),
             serial_ranks: 0,
+            last_launch: None,
+            synced_at: None,
+            notes: Vec::new(),
             out_of_memory: false,
             memory_limit_mb: 0,
             elapsed_ms: 0,
@@ -166,6 +197,12 @@ impl Exit {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaunchEnd {
+    pub launch: u64,
+    pub code: i32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
     Exit(Exit),
@@ -175,10 +212,16 @@ pub enum Failure {
     MpiError(i32),
     /// It exited with 0, without `MPI_Finalize`.
     Unfinalized,
+    /// With ranks on other nodes, it opened a file for writing that is on no shared mount.
+    UnsharedFile,
+    /// The loader lacks this library, or this version of one.
+    MissingLibrary(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RankEnd {
+    /// Which `mpirun` of the job started it.
+    pub launch: u64,
     pub rank: u32,
     pub failure: Failure,
     /// Since the rank started. Ranks start together, so this orders them without a common clock.

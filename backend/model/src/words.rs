@@ -1,4 +1,4 @@
-//! Numbers as they appear in sentences.
+//! Wording that several crates share.
 
 use std::time::Duration;
 
@@ -25,6 +25,13 @@ pub fn duration(length: Duration) -> String {
         3600..86_400 => pair(3600, "h", 60, "min"),
         _ => pair(86_400, "d", 3600, "h"),
     }
+}
+
+/// For a file that `node` and an earlier node wrote differently.
+pub fn clash_note(path: &str, node: &crate::NodeName) -> String {
+    format!(
+        "Nodes share no file system, and several wrote \"{path}\". The first node's has that name; the others' are like \"{node}/{path}\"."
+    )
 }
 
 pub fn seconds(seconds: u32) -> String {

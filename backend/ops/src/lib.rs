@@ -34,11 +34,11 @@ pub async fn admin(command: Admin) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn doctor() -> anyhow::Result<()> {
+pub async fn doctor(mpis: &[PathBuf]) -> anyhow::Result<()> {
     // /tmp is often mounted so that no program in it can run.
     let scratch =
         tempfile::Builder::new().prefix("skep-doctor-").tempdir_in("/var/tmp").or_else(|_| tempfile::tempdir())?;
-    let checks = examine_machine(scratch.path()).await?;
+    let checks = examine_machine(scratch.path(), mpis).await?;
     for check in &checks {
         let mark = match check.verdict {
             Verdict::Good => "ok",

@@ -1,8 +1,9 @@
 //! The bodies of `/api/v1`. Doc comments here are the OpenAPI descriptions.
 
 use serde::{Deserialize, Serialize};
+use skep_model::words::{count, seconds};
 use skep_model::{
-    FileOrigin, FilePath, Health, JobId, JobSpec, JobState, NodeName, NodeState, Outcome, Phase, Role, Stream,
+    Choices, FileOrigin, FilePath, Health, JobId, JobSpec, JobState, NodeName, NodeState, Outcome, Phase, Role, Stream,
     Timestamp, Toolchain, UserName, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
@@ -16,6 +17,9 @@ pub struct Problem {
     pub code: String,
     /// The cause, and what to do about it.
     pub detail: String,
+    /// With the code `ambiguous`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choices: Option<Box<Choices>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -44,11 +48,20 @@ pub struct Job {
     /// Where it runs or ran, in rank order. Empty until it starts.
     pub nodes: Vec<NodeName>,
     pub time_limit_s: u32,
+    /// Null if it has its cores' share.
+    pub memory_mb: Option<u64>,
+    pub queue: String,
+    /// Such as `openmpi/4.1.4`. Less exact, or empty, while no node has one for it.
+    pub mpi: String,
+    /// The folder in which it builds and runs; `.` for the top.
+    pub root: String,
     /// How many times it has been started.
     pub attempt: u32,
     pub submitted_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    /// When its files passed the retention time. Its log stays.
+    pub files_removed_at: Option<Timestamp>,
     pub waiting: Option<Waiting>,
     pub outcome: Option<Outcome>,
     /// Sentences on what was repaired, guessed or ignored.
@@ -72,6 +85,40 @@ impl Job {
     }
 }
 
+/// What a submission would do. A field of the spec replaces each part.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    pub name: String,
+    /// The file that it starts from.
+    pub main: Option<FilePath>,
+    /// How many files the job gets, once archives are unpacked.
+    pub files: u32,
+    pub root: String,
+    pub build_command: Option<String>,
+    /// Null for a script or a command, and when only the build will tell.
+    pub program: Option<FilePath>,
+    pub run_command: String,
+    pub mpi: String,
+    pub ranks: u32,
+    /// Null for as few as are needed.
+    pub nodes: Option<u32>,
+    pub threads: u32,
+    pub time_limit_s: u32,
+    pub memory_mb: Option<u64>,
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    /// What it asks for, for people.
+    pub fn size(&self) -> String {
+        let threads = (self.threads > 1).then(|| format!(" of {} threads", self.threads));
+        let nodes = self.nodes.map(|nodes| format!(" on {}", count(nodes, "node")));
+        let memory = self.memory_mb.map(|memory| format!(" with {memory} MiB"));
+        let details: String = [threads, nodes, memory].into_iter().flatten().collect();
+        format!("{}{details}, for up to {}", count(self.ranks, "rank"), seconds(self.time_limit_s))
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct JobFilter {
@@ -91,6 +138,74 @@ pub struct File {
     pub size: u64,
     pub executable: bool,
     pub origin: FileOrigin,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Home {
+    pub used_bytes: u64,
+    pub quota_bytes: u64,
+    pub files: u64,
+    pub quota_files: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HomeFile {
+    pub path: FilePath,
+    pub size: u64,
+    pub executable: bool,
+    pub modified_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct HomeFilter {
+    /// Only this file, or those beneath this folder.
+    pub path: Option<String>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Move {
+    /// A file or a folder.
+    pub from: String,
+    /// Its new path.
+    pub to: String,
+    /// Whether files that are in the way may be replaced.
+    #[serde(default)]
+    pub replace: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Unpack {
+    /// A .zip, .tar or .tar.gz. It stays.
+    pub path: String,
+    /// The folder to unpack into. Default: the one that it is in.
+    pub to: Option<String>,
+    #[serde(default)]
+    pub replace: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SaveResults {
+    /// A folder in your home folder. Default: `job-ID`.
+    pub to: Option<String>,
+    /// Files or folders of the job. Default: all that its run wrote.
+    pub paths: Vec<String>,
+    pub replace: bool,
+}
+
+/// What was put in a home folder.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Added {
+    /// The file, or the folder that has the files; `.` for the top.
+    pub path: String,
+    pub files: u64,
+    pub bytes: u64,
+    pub notes: Vec<String>,
 }
 
 /// A text frame of a job's WebSocket. Ignore types that you do not know.

@@ -14,7 +14,7 @@ pub const CONNECT_PATH: &str = "worker/v1/connect";
 /// Followed by `/{job}/blobs` to store content, and `/{job}/blobs/{digest}` to fetch it.
 pub const JOBS_PATH: &str = "worker/v1/jobs";
 
-pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Each side speaks at least this often.
 pub const HEARTBEAT_S: u64 = 2;
 /// A side that has heard nothing for this long drops the connection.

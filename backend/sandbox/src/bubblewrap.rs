@@ -1,7 +1,7 @@
 //! Starts a command as process 1 of new user, mount, pid, IPC, UTS and cgroup namespaces.
 //!
-//! It sees the host's `/usr` read-only, a prepared `/etc`, its work folder, and nothing else of the
-//! host's files. When it exits, the kernel ends every other process inside.
+//! It sees the host's `/usr` read-only, a prepared `/etc`, its work folder and what is shared
+//! with it, and nothing else. When it exits, the kernel ends every other process inside.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -20,7 +20,13 @@ pub const HOME: &str = "/home/skep";
 pub const UID: u32 = 1000;
 
 /// Where `base` is put within reach of an id that may not enter the folders above it.
-const NEUTRAL_BASE: &str = "/tmp";
+const NEUTRAL_BASE: &str = "/dev/shm";
+
+/// False for a folder that would cover, or be lost in, one of the sandbox's own.
+pub fn can_be_mounted(folder: &Path) -> bool {
+    let is_within = ["/dev", "/etc", "/proc", "/run", "/sys", HOME, WORK_DIR].iter().any(|own| folder.starts_with(own));
+    !is_within && !["/tmp", "/usr", HOME].iter().any(|own| Path::new(own).starts_with(folder))
+}
 
 pub struct Sandbox<'a> {
     /// A folder that anybody may pass through. Keep it beneath one that nobody else may.
@@ -29,6 +35,8 @@ pub struct Sandbox<'a> {
     pub etc: &'a Path,
     /// Shown as [`WORK_DIR`]. Relative to `base`.
     pub work: &'a Path,
+    /// More of the host's folders, each at its own path, and whether it may be written to.
+    pub shared: Vec<(&'a Path, bool)>,
     pub hostname: &'a str,
     /// Without it there is only a private loopback interface.
     pub host_network: bool,
@@ -84,9 +92,18 @@ impl Sandbox<'_> {
         }
         command.arg("--ro-bind").arg(base.join(self.etc)).arg("/etc");
         command.args(["--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]);
-        // The processor layout, which MPI and OpenMP read. All of /sys would show others' cgroups.
-        command.args(["--ro-bind-try", "/sys/devices/system", "/sys/devices/system"]);
+        // The processors and interfaces, which MPI and OpenMP look up. All of /sys would show others' cgroups.
+        let hardware: &[&str] =
+            if self.host_network { &["/sys/devices", "/sys/class"] } else { &["/sys/devices/system"] };
+        for folder in hardware {
+            command.args(["--ro-bind-try", folder, folder]);
+        }
+        // UCX complains if it cannot even list the interfaces.
+        command.args((!self.host_network).then_some(["--dir", "/sys/class/net"]).into_iter().flatten());
         command.args(["--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", HOME]);
+        for (folder, writable) in &self.shared {
+            command.arg(if *writable { "--bind" } else { "--ro-bind" }).args([folder, folder]);
+        }
         command.arg("--bind").arg(base.join(self.work)).args([WORK_DIR, "--chdir", WORK_DIR]);
         command
     }

@@ -6,7 +6,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hierarchy::{Controller, Place, own_places};
+use crate::hierarchy::{Controller, Place, own_place, undelegate};
 
 pub struct Limits<'a> {
     /// Swap and files in memory count towards it.
@@ -24,8 +24,10 @@ pub struct Cgroup {
 
 impl Cgroup {
     /// Makes the group that holds all of one worker's sandboxes, or takes it over after a restart.
-    pub fn parent(name: &str, memory_mb: u64) -> Self {
-        let prepare = |own: Place| {
+    /// Also says why each controller that it lacks cannot be used.
+    pub fn parent(name: &str, memory_mb: u64) -> (Self, Vec<(Controller, io::Error)>) {
+        let prepare = |controller| {
+            let own = own_place(controller)?;
             own.delegate()?;
             let place = own.child(name);
             place.make()?;
@@ -35,11 +37,32 @@ impl Cgroup {
             }
             io::Result::Ok(place)
         };
-        Self { places: own_places().into_iter().flatten().filter_map(|own| prepare(own).ok()).collect() }
+        let mut faults = Vec::new();
+        let places = Controller::ALL
+            .into_iter()
+            .filter_map(|controller| prepare(controller).map_err(|error| faults.push((controller, error))).ok());
+        (Self { places: places.collect() }, faults)
     }
 
-    pub fn has(&self, controller: Controller) -> bool {
-        self.place(controller).is_some()
+    /// Removes a [`Self::parent`], and leaves the group above as it was found if nothing else needs it.
+    pub fn release(&self) {
+        self.remove();
+        if let Some(own) = self.places.iter().find(|place| place.unified).and_then(|place| place.dir.parent()) {
+            let _ = undelegate(own);
+        }
+    }
+
+    /// Whether systemd takes the group above for its own, and so ends the worker when a job runs out of memory.
+    pub fn is_in_undelegated_unit(&self) -> bool {
+        let own = self.places.iter().find(|place| place.unified).and_then(|place| place.dir.parent());
+        own.is_some_and(|own| {
+            let is_marked = |name| rustix::fs::getxattr(own, name, &mut [0u8; 1][..]).is_ok();
+            let is_login = own.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"session-"));
+            own.extension().is_some_and(|kind| kind == "service" || kind == "scope")
+                && !is_login
+                && rustix::process::geteuid().is_root()
+                && !is_marked("trusted.delegate")
+        })
     }
 
     pub fn is_version_2(&self) -> bool {
@@ -88,6 +111,16 @@ impl Cgroup {
             let _ = fs::remove_dir(&place.dir);
         }
     }
+}
+
+/// The least of the limits on this process's group and those above it, as in a container.
+pub fn own_memory_limit_mb() -> Option<u64> {
+    let own = own_place(Controller::Memory).ok()?;
+    let limits = own
+        .dir
+        .ancestors()
+        .filter_map(|dir| fs::read_to_string(dir.join(memory_file(&own))).ok()?.trim().parse::<u64>().ok());
+    limits.min().map(|bytes| bytes >> 20)
 }
 
 fn memory_file(place: &Place) -> &'static str {

@@ -41,11 +41,35 @@ pub(crate) struct Place {
     pub dir: PathBuf,
 }
 
-pub(crate) fn own_places() -> io::Result<Vec<Place>> {
+pub(crate) fn own_place(controller: Controller) -> io::Result<Place> {
     let me = Process::myself().map_err(io::Error::other)?;
     let mounts = me.mountinfo().map_err(io::Error::other)?.0;
     let groups = me.cgroups().map_err(io::Error::other)?.0;
-    Ok(Controller::ALL.into_iter().filter_map(|controller| locate(controller, &mounts, &groups)).collect())
+    locate(controller, &mounts, &groups).ok_or_else(|| io::Error::other("it is not mounted"))
+}
+
+/// A process may exit meanwhile. If one stays behind, whatever needed it gone reports that.
+fn move_processes(from: &Path, to: &Path) -> io::Result<()> {
+    for pid in fs::read_to_string(from.join("cgroup.procs"))?.lines() {
+        fs::create_dir_all(to)?;
+        let _ = fs::write(to.join("cgroup.procs"), pid);
+    }
+    Ok(())
+}
+
+/// While a group gives controllers to its children no process can join it, not even a restarted service.
+pub(crate) fn undelegate(dir: &Path) -> io::Result<()> {
+    let children: Vec<PathBuf> =
+        fs::read_dir(dir)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+    if children == [dir.join(LEAF)] {
+        let control = dir.join("cgroup.subtree_control");
+        fs::read_to_string(&control)?
+            .split_whitespace()
+            .try_for_each(|name| fs::write(&control, format!("-{name}")))?;
+        move_processes(&children[0], dir)?;
+        fs::remove_dir(&children[0])?;
+    }
+    Ok(())
 }
 
 fn locate(controller: Controller, mounts: &[MountInfo], groups: &[ProcessCGroup]) -> Option<Place> {
@@ -91,17 +115,20 @@ impl Place {
         }
         let offered = fs::read_to_string(self.dir.join("cgroup.controllers"))?;
         if !offered.split_whitespace().any(|name| name == self.controller.name()) {
-            return Err(io::ErrorKind::Unsupported.into());
+            return Err(io::Error::other("it is not delegated to the worker's group"));
         }
-        // Only the machine's root group lacks a type, and it may keep its processes.
-        if self.dir.join("cgroup.type").exists() {
-            for pid in fs::read_to_string(self.dir.join("cgroup.procs"))?.lines() {
-                fs::create_dir_all(self.dir.join(LEAF))?;
-                // It may have exited. If it is still here, the write below reports that.
-                let _ = fs::write(self.dir.join(LEAF).join("cgroup.procs"), pid);
+        let enable = || {
+            // Only the machine's root group lacks a type, and it may keep its processes.
+            if self.dir.join("cgroup.type").exists() {
+                move_processes(&self.dir, &self.dir.join(LEAF))?;
             }
-        }
-        fs::write(self.dir.join("cgroup.subtree_control"), format!("+{}", self.controller.name()))
+            fs::write(self.dir.join("cgroup.subtree_control"), format!("+{}", self.controller.name()))
+        };
+        // A process that forks while it is moved leaves its child behind.
+        (0..10)
+            .map(|_| enable())
+            .find(|tried| !tried.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy))
+            .unwrap_or_else(enable)
     }
 }
 

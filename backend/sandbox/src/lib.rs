@@ -5,8 +5,8 @@ mod bubblewrap;
 mod cgroup;
 mod hierarchy;
 
-pub use bubblewrap::{HOME, Sandbox, UID, WORK_DIR, wait_until_empty};
-pub use cgroup::{Cgroup, Limits};
+pub use bubblewrap::{HOME, Sandbox, UID, WORK_DIR, can_be_mounted, wait_until_empty};
+pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;
 
 /// The processors that this process may run on.

@@ -8,7 +8,7 @@ mod place;
 mod plan;
 mod settle;
 
-use skep_model::{NodeName, Plan};
+use skep_model::{Mpi, NodeName, Plan};
 
 pub use plan::{Queued, Running, Schedule, plan};
 pub use settle::{NeverFits, could_hold, oversubscription_note, settle};
@@ -21,21 +21,31 @@ pub struct Node {
     pub name: NodeName,
     pub cores: u32,
     pub memory_mb: u64,
+    pub mpis: Vec<Mpi>,
+}
+
+impl Node {
+    /// Whether it has the software for this job.
+    pub fn suits(&self, request: &Request) -> bool {
+        self.mpis.iter().any(|mpi| mpi.serves(request.mpi, request.needs_mpi4py))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Request {
+pub struct Request<'a> {
     pub ranks: u32,
     pub nodes: Option<u32>,
     pub threads: u32,
     pub memory_mb: Option<u64>,
     pub time_limit_s: u32,
+    pub mpi: &'a str,
+    pub needs_mpi4py: bool,
 }
 
-impl From<&Plan> for Request {
-    fn from(plan: &Plan) -> Self {
-        let &Plan { ranks, nodes, threads, memory_mb, time_limit_s, .. } = plan;
-        Self { ranks, nodes, threads, memory_mb, time_limit_s }
+impl<'a> From<&'a Plan> for Request<'a> {
+    fn from(plan: &'a Plan) -> Self {
+        let &Plan { ranks, nodes, threads, memory_mb, time_limit_s, ref mpi, needs_mpi4py, .. } = plan;
+        Self { ranks, nodes, threads, memory_mb, time_limit_s, mpi, needs_mpi4py }
     }
 }
 

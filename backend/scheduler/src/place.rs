@@ -29,9 +29,10 @@ pub(crate) fn book(free: &mut [Free], parts: &[Part]) {
 }
 
 pub(crate) fn place(request: &Request, shape: &Shape, free: &[Free]) -> Option<Vec<Part>> {
+    let suitable = free.iter().filter(|left| left.cores > 0 && left.node.suits(request)).collect();
     match shape {
-        Shape::Packed => pack(request, free),
-        Shape::Shares(shares) => spread(request, shares, free),
+        Shape::Packed => pack(request, suitable),
+        Shape::Shares(shares) => spread(request, shares, suitable),
     }
 }
 
@@ -57,17 +58,16 @@ fn take_tightest(request: &Request, share: Share, unused: &mut Vec<&Free>) -> Op
     Some(part)
 }
 
-fn spread(request: &Request, shares: &[Share], free: &[Free]) -> Option<Vec<Part>> {
-    let mut unused = free.iter().collect();
+fn spread(request: &Request, shares: &[Share], mut unused: Vec<&Free>) -> Option<Vec<Part>> {
     shares.iter().map(|&share| take_tightest(request, share, &mut unused)).collect()
 }
 
 /// Fills the roomiest nodes first, so that the job spans as few as it can.
-fn pack(request: &Request, free: &[Free]) -> Option<Vec<Part>> {
+fn pack(request: &Request, mut unused: Vec<&Free>) -> Option<Vec<Part>> {
     let share = |ranks: u32| Share { ranks, cores: ranks.saturating_mul(request.threads) };
     let largest_offer =
         |left: &Free| (1..=left.cores / request.threads).rev().find_map(|ranks| offer(request, share(ranks), left));
-    let mut unused: Vec<&Free> = free.iter().filter(|left| left.cores >= request.threads).collect();
+    unused.retain(|left| left.cores >= request.threads);
     let mut parts = Vec::new();
     let mut ranks_left = request.ranks;
     loop {

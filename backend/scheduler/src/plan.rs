@@ -21,7 +21,7 @@ pub struct Running {
 
 pub struct Queued<'a> {
     pub job: JobId,
-    pub request: Request,
+    pub request: Request<'a>,
     pub shape: &'a Shape,
 }
 
@@ -98,8 +98,9 @@ fn for_nodes(up: usize) -> Waiting {
 
 /// What the job would lack, if it does not fit in `free`.
 fn shortage(request: &Request, shape: &Shape, free: &[Free]) -> (WaitReason, String) {
+    let suitable = || free.iter().filter(|left| left.node.suits(request));
     if place(&Request { memory_mb: Some(0), ..*request }, shape, free).is_some() {
-        let free_mb: u64 = free.iter().map(|left| left.memory_mb).sum();
+        let free_mb: u64 = suitable().map(|left| left.memory_mb).sum();
         return (WaitReason::Memory, format!("Waiting for memory; other jobs have booked all but {free_mb} MiB."));
     }
     let wanted = match shape {
@@ -110,10 +111,13 @@ fn shortage(request: &Request, shape: &Shape, free: &[Free]) -> (WaitReason, Str
             count(shares.len() as u64, "node")
         ),
     };
-    let available = match free.iter().map(|left| left.cores).sum::<u32>() {
+    let available = match suitable().map(|left| left.cores).sum::<u32>() {
         0 => "none is free".to_owned(),
         1 => "1 is free".to_owned(),
-        cores => format!("{cores} are free"),
+        cores if *shape == Shape::Packed => format!("{cores} are free"),
+        cores => {
+            format!("{cores} are free, on {}", count(suitable().filter(|left| left.cores > 0).count() as u64, "node"))
+        }
     };
     (WaitReason::Cores, format!("Waiting for {wanted}; {available}."))
 }

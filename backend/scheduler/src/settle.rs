@@ -12,8 +12,10 @@ use crate::{MAX_OVERSUBSCRIPTION, Node, Request};
 pub enum NeverFits {
     #[error("No node has joined the cluster yet.")]
     NoNodes,
-    #[error("{asked} nodes is more than the cluster has ({registered}). Ask for fewer.")]
-    Nodes { asked: u32, registered: usize },
+    #[error("None has {0}.")]
+    Software(String),
+    #[error("{asked} nodes is more than the cluster has{with} ({registered}). Ask for fewer.")]
+    Nodes { asked: u32, with: String, registered: usize },
     #[error("{asked} is more than {scope} can ever give ({most}, at {MAX_OVERSUBSCRIPTION} to a core). Ask for fewer.")]
     Ranks { asked: String, scope: String, most: u64 },
     #[error(
@@ -24,16 +26,24 @@ pub enum NeverFits {
 
 /// `nodes` are all registered nodes, whether up or not.
 pub fn settle(request: &Request, nodes: &[Node]) -> Result<Shape, NeverFits> {
-    let mut cores: Vec<u32> = nodes.iter().map(|node| node.cores).collect();
+    let mut cores: Vec<u32> = nodes.iter().filter(|node| node.suits(request)).map(|node| node.cores).collect();
+    let software = || match (request.mpi, request.needs_mpi4py) {
+        ("", false) => "an MPI".to_owned(),
+        ("", true) => "mpi4py".to_owned(),
+        (mpi, false) => mpi.to_owned(),
+        (mpi, true) => format!("mpi4py for {mpi}"),
+    };
+    let with = if cores.len() < nodes.len() { format!(" with {}", software()) } else { String::new() };
     cores.sort_unstable_by_key(|&cores| Reverse(cores));
     let shape = match request.nodes {
         _ if nodes.is_empty() => return Err(NeverFits::NoNodes),
-        Some(asked) if asked as usize > nodes.len() => {
-            return Err(NeverFits::Nodes { asked, registered: nodes.len() });
+        _ if cores.is_empty() => return Err(NeverFits::Software(software())),
+        Some(asked) if asked as usize > cores.len() => {
+            return Err(NeverFits::Nodes { asked, with, registered: cores.len() });
         }
         Some(asked) => evenly(request, &cores[..asked as usize])?,
         None if total(cores.iter().map(|cores| cores / request.threads)) >= request.ranks.into() => Shape::Packed,
-        None => over_all(request, &cores)?,
+        None => over_all(request, &cores, &with)?,
     };
     let idle = idle(nodes);
     if place(request, &shape, &idle).is_some() {
@@ -91,10 +101,10 @@ fn evenly(request: &Request, cores: &[u32]) -> Result<Shape, NeverFits> {
 }
 
 /// Gives each rank in turn to the node that it leaves least crowded.
-fn over_all(request: &Request, cores: &[u32]) -> Result<Shape, NeverFits> {
+fn over_all(request: &Request, cores: &[u32], with: &str) -> Result<Shape, NeverFits> {
     let most = total(cores.iter().map(|&cores| most_ranks(request, cores)));
     if u64::from(request.ranks) > most {
-        return Err(NeverFits::Ranks { asked: asked(request), scope: "the cluster".into(), most });
+        return Err(NeverFits::Ranks { asked: asked(request), scope: format!("the cluster{with}"), most });
     }
     let all_cores = total(cores.iter().copied());
     let fair = |cores: u32| (u64::from(request.ranks) * u64::from(cores) / all_cores) as u32;

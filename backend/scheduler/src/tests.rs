@@ -11,12 +11,13 @@ fn cluster(cores: &[u32]) -> Vec<Node> {
         name: format!("bee{at}").parse().unwrap(),
         cores,
         memory_mb: u64::from(cores) * 1000,
+        mpis: vec![Mpi { name: "openmpi/4".into(), prefix: None, mpi4py: false }],
     };
     cores.iter().enumerate().map(node).collect()
 }
 
-fn ranks(ranks: u32) -> Request {
-    Request { ranks, nodes: None, threads: 1, memory_mb: None, time_limit_s: 60 }
+fn ranks(ranks: u32) -> Request<'static> {
+    Request { ranks, nodes: None, threads: 1, memory_mb: None, time_limit_s: 60, mpi: "openmpi/4", needs_mpi4py: false }
 }
 
 fn schedule(registered: &[Node], up: &[Node], requests: &[Request]) -> Schedule {
@@ -35,6 +36,21 @@ fn layout(cores: &[u32], request: Request) -> Vec<(String, u32, u32)> {
 fn a_job_takes_the_tightest_node_and_as_few_as_it_can() {
     assert_eq!(layout(&[8, 2, 4], ranks(3)), [("bee2".into(), 3, 3)]);
     assert_eq!(layout(&[2, 8, 4], ranks(10)), [("bee1".into(), 8, 8), ("bee0".into(), 2, 2)]);
+}
+
+#[test]
+fn a_job_goes_only_to_nodes_that_have_its_mpi() {
+    let mut nodes = cluster(&[8, 2, 2]);
+    nodes[2].mpis.push(Mpi { name: "mpich/4".into(), prefix: None, mpi4py: false });
+    let request = Request { mpi: "mpich/4", ..ranks(3) };
+    let parts = schedule(&nodes, &nodes, &[request]).starts.remove(0).1;
+    assert_eq!(parts.iter().map(|part| (part.node.as_str(), part.ranks)).collect::<Vec<_>>(), [("bee2", 3)]);
+    let refusal = |request| settle(&request, &nodes).unwrap_err().to_string();
+    assert_eq!(
+        refusal(Request { nodes: Some(2), ..request }),
+        "2 nodes is more than the cluster has with mpich/4 (1). Ask for fewer."
+    );
+    assert_eq!(refusal(Request { needs_mpi4py: true, ..request }), "None has mpi4py for mpich/4.");
 }
 
 #[test]
@@ -59,7 +75,7 @@ fn too_many_ranks_are_oversubscribed_up_to_eight_a_core_and_then_refused() {
 fn nodes_and_memory_that_do_not_exist_are_refused_with_the_most_that_do() {
     let nodes = cluster(&[2, 4]);
     let three = Request { nodes: Some(3), ..ranks(3) };
-    assert_eq!(settle(&three, &nodes), Err(NeverFits::Nodes { asked: 3, registered: 2 }));
+    assert_eq!(settle(&three, &nodes), Err(NeverFits::Nodes { asked: 3, with: String::new(), registered: 2 }));
     let greedy = Request { memory_mb: Some(u64::MAX), ..ranks(1) };
     assert_eq!(settle(&greedy, &nodes), Err(NeverFits::Memory { asked_mb: u64::MAX, most_mb: 4000 }));
 }
@@ -82,7 +98,7 @@ fn a_job_that_needs_a_dead_node_holds_back_nobody() {
     assert_eq!(schedule.starts[0].0, JobId(2));
 }
 
-fn any_request() -> impl Strategy<Value = Request> {
+fn any_request() -> impl Strategy<Value = Request<'static>> {
     let fields = (1..60u32, prop::option::of(1..5u32), 1..10u32, prop::option::of(1..20_000u64));
     fields.prop_map(|(count, nodes, threads, memory_mb)| Request {
         nodes: nodes.map(|nodes| nodes.min(count)),

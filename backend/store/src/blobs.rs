@@ -3,15 +3,21 @@
 //! Content is stored before the row that refers to it is committed. So the sweep spares whatever was
 //! stored or asked for lately, and reusing a blob counts as that.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use skep_model::Digest;
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempDir;
 
 use crate::{Result, Store, blocking};
+
+/// For more files than this it is quicker to sync the whole file system.
+const SYNCED_ONE_BY_ONE: usize = 32;
+/// No upload takes this long.
+const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
 pub struct Blobs {
@@ -31,31 +37,42 @@ impl Blobs {
         self.root.join(&digest.as_str()[..2]).join(digest.as_str())
     }
 
-    /// A file to write content to. It is deleted unless it is passed to [`Self::keep`].
-    pub fn incoming(&self) -> Result<(File, TempPath)> {
-        Ok(NamedTempFile::new_in(&self.incoming)?.into_parts())
+    /// A folder to write contents to. What is not passed to [`Self::keep`] is deleted with it.
+    pub fn scratch(&self) -> io::Result<TempDir> {
+        TempDir::new_in(&self.incoming)
     }
 
-    /// Returns the digest and size once the content is safe on disk.
-    pub async fn keep(&self, content: TempPath) -> Result<(Digest, u64)> {
-        let blobs = self.clone();
-        blocking(move || {
-            let file = File::open(&content)?;
-            let mut hasher = blake3::Hasher::new();
-            let digest = Digest::from(*hasher.update_reader(&file)?.finalize().as_bytes());
-            if blobs.renew(&digest).is_err() {
-                let path = blobs.path(&digest);
-                let folder = path.parent().expect("a blob is in a folder");
-                if fs::create_dir(folder).is_ok() {
-                    File::open(&blobs.root)?.sync_all()?;
-                }
-                file.sync_all()?;
-                content.persist(&path)?;
-                File::open(folder)?.sync_all()?;
+    /// Moves files in from a scratch folder. Returns each one's digest once all are safe on disk.
+    pub fn keep(&self, contents: &[&Path]) -> io::Result<Vec<Digest>> {
+        let digest = |content: &&Path| {
+            Ok(Digest::from(*blake3::Hasher::new().update_reader(File::open(content)?)?.finalize().as_bytes()))
+        };
+        let digests = contents.iter().map(digest).collect::<io::Result<Vec<_>>>()?;
+        let new: BTreeMap<PathBuf, &Path> = digests
+            .iter()
+            .zip(contents)
+            .filter(|(digest, _)| self.renew(digest).is_err())
+            .map(|(digest, &content)| (self.path(digest), content))
+            .collect();
+        // Content first: a blob that has its name is taken to be whole.
+        self.sync(new.values().copied().collect())?;
+        let mut folders = BTreeSet::new();
+        for (path, content) in &new {
+            let folder = path.parent().expect("a blob is in a folder");
+            if folders.insert(folder) && fs::create_dir(folder).is_ok() {
+                folders.insert(&self.root);
             }
-            Ok((digest, hasher.count()))
-        })
-        .await
+            fs::rename(content, path)?;
+        }
+        self.sync(folders.into_iter().collect())?;
+        Ok(digests)
+    }
+
+    fn sync(&self, paths: Vec<&Path>) -> io::Result<()> {
+        if paths.len() > SYNCED_ONE_BY_ONE {
+            return Ok(rustix::fs::syncfs(File::open(&self.root)?)?);
+        }
+        paths.into_iter().try_for_each(|path| File::open(path)?.sync_all())
     }
 
     /// Keeps a blob from the sweep until a new row can refer to it. Fails if there is no such blob.
@@ -73,16 +90,23 @@ fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Store {
-    /// Deletes abandoned uploads, and blobs that no job refers to, once they are `age` old.
+    /// Deletes abandoned uploads, and blobs that nothing refers to once they are `age` old.
     pub async fn sweep_blobs(&self, age: Duration) -> Result<()> {
-        for folder in entries(&self.blobs.root)?.into_iter().chain([self.blobs.incoming.clone()]) {
-            let old = blocking(move || {
-                Ok(entries(&folder)?.into_iter().filter(|path| is_older(path, age)).collect::<Vec<_>>())
-            });
-            for path in old.await? {
+        let old = |folder: PathBuf, age| {
+            blocking(move || Ok(entries(&folder)?.into_iter().filter(|path| is_older(path, age)).collect::<Vec<_>>()))
+        };
+        for upload in old(self.blobs.incoming.clone(), ABANDONED).await? {
+            blocking(move || fs::remove_dir_all(upload)).await?;
+        }
+        for folder in entries(&self.blobs.root)? {
+            for path in old(folder, age).await? {
                 let digest = path.file_name().and_then(|name| name.to_str());
-                let user = sqlx::query_scalar!("SELECT job_id FROM job_files WHERE digest = ? LIMIT 1", digest);
-                if user.fetch_optional(&self.readers).await?.is_none() && is_older(&path, age) {
+                let is_used = sqlx::query_scalar!(
+                    r#"SELECT EXISTS (SELECT 1 FROM job_files WHERE digest = ?1)
+                           OR EXISTS (SELECT 1 FROM home_files WHERE digest = ?1) AS "used!: bool""#,
+                    digest
+                );
+                if !is_used.fetch_one(&self.readers).await? && is_older(&path, age) {
                     fs::remove_file(&path)?;
                 }
             }

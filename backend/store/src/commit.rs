@@ -19,7 +19,7 @@ pub struct Batch {
     /// New and changed jobs, as they are after `events`.
     pub jobs: BTreeMap<JobId, Job>,
     pub events: Vec<(JobId, Timestamp, Event)>,
-    pub files: Vec<(JobId, FileOrigin, JobFile)>,
+    pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
     pub build_keys: Vec<(JobId, String)>,
     pub machines: Vec<(NodeName, Machine)>,
@@ -45,15 +45,14 @@ impl Store {
             .execute(&mut *db)
             .await?;
         }
-        for (job, origin, file) in &batch.files {
+        for (job, origin, files) in &batch.files {
+            // One statement, since a job may have thousands and every other commit waits for this one.
             sqlx::query!(
-                "INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable) VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable)
+                 SELECT ?, ?, value ->> 'path', value ->> 'digest', value ->> 'size', value ->> 'executable' FROM json_each(?)",
                 job.0,
                 origin.to_string(),
-                file.path.as_str(),
-                file.digest.as_str(),
-                file.size as i64,
-                file.executable,
+                to_json(files),
             )
             .execute(&mut *db)
             .await?;

@@ -34,6 +34,7 @@ struct JobRow {
     submitted_at: i64,
     started_at: Option<i64>,
     finished_at: Option<i64>,
+    files_removed_at: Option<i64>,
 }
 
 impl JobRow {
@@ -57,6 +58,7 @@ impl JobRow {
             submitted_at: Timestamp::from_millis(self.submitted_at),
             started_at: self.started_at.map(Timestamp::from_millis),
             finished_at: self.finished_at.map(Timestamp::from_millis),
+            files_removed_at: self.files_removed_at.map(Timestamp::from_millis),
         })
     }
 }
@@ -148,6 +150,21 @@ impl Store {
         let found =
             sqlx::query_scalar!("SELECT job_id FROM job_files WHERE digest = ? AND job_id = ? LIMIT 1", digest, job.0);
         Ok(found.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    /// Takes the files of one job that finished before `cutoff`. Returns it, if there was one.
+    pub async fn remove_old_files(&self, cutoff: Timestamp, now: Timestamp) -> Result<Option<JobId>> {
+        let mut transaction = self.begin().await?;
+        let job = sqlx::query_scalar!(
+            r#"UPDATE jobs SET files_removed_at = ?, build_key = NULL
+               WHERE id = (SELECT id FROM jobs WHERE files_removed_at IS NULL AND finished_at < ? LIMIT 1) RETURNING id AS "id!""#,
+            now.millis(),
+            cutoff.millis()
+        );
+        let job = job.fetch_optional(&mut *transaction).await?;
+        sqlx::query!("DELETE FROM job_files WHERE job_id = ?", job).execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(job.map(JobId))
     }
 
     /// Does nothing to a job that has not finished, which is the queue's alone to change.

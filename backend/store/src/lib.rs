@@ -9,6 +9,7 @@
 
 mod blobs;
 mod commit;
+mod homes;
 mod jobs;
 mod logs;
 mod nodes;
@@ -25,6 +26,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 
 pub use blobs::Blobs;
 pub use commit::{Batch, Idempotency};
+pub use homes::{HomeChange, HomeFile, HomeRefusal, Usage};
 pub use jobs::JobQuery;
 pub use logs::{LogWriter, Logs};
 pub use nodes::{Enrolment, NodeRecord};

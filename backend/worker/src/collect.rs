@@ -1,7 +1,7 @@
 //! Sends the server what a finished task made or changed.
 //!
 //! The job has had the run of this folder, so everything is reached through directory handles, only
-//! regular files are read, and no link is followed.
+//! regular files are read, and no link is followed out of it. One to a file within counts as a copy.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -9,17 +9,21 @@ use std::io;
 use std::path::Path;
 
 use bytesize::ByteSize;
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
-use cap_std::fs::{Dir, OpenOptions, Permissions, PermissionsExt};
+use cap_fs_ext::DirExt;
+use cap_std::fs::{Dir, Metadata, MetadataExt, Permissions, PermissionsExt};
+use futures_util::{StreamExt, TryStreamExt};
 use skep_client::Client;
 use skep_model::words::count;
-use skep_model::{FilePath, JobFile, Task};
+use skep_model::{FOLDER_MARK, FilePath, JobFile, Phase, Task};
 
-use crate::persist;
 use crate::stage::digest_of;
+use crate::{TRANSFERS, persist};
 
 /// Folders cost nothing to make, so a job could otherwise keep the walk going for hours.
 const MAX_ENTRIES: u32 = 200_000;
+
+/// The report lists every file, and must fit in one message.
+const MAX_NAME_BYTES: usize = 4 << 20;
 
 pub(crate) struct Collected {
     pub files: Vec<JobFile>,
@@ -27,22 +31,29 @@ pub(crate) struct Collected {
     pub notes: Vec<String>,
 }
 
-pub(crate) async fn collect(client: &Client, task: &Task, work: &Path) -> anyhow::Result<Collected> {
+/// What has not changed since `synced_at` is left to the first node, which has it.
+pub(crate) async fn collect(
+    client: &Client,
+    task: &Task,
+    work: &Path,
+    synced_at: Option<i64>,
+) -> anyhow::Result<Collected> {
     std::fs::set_permissions(work, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     let root = Dir::open_ambient_dir(work, cap_std::ambient_authority())?;
     let (walked, owned_task) = (root.try_clone()?, task.clone());
-    let found = tokio::task::spawn_blocking(move || survey(&walked, &owned_task)).await??;
-    let mut files = Vec::new();
-    for (path, executable) in found.files {
-        let stored =
-            persist(|| async { client.store_blob(task.id.job, open(&root, path.as_str())?.into()).await }).await?;
-        files.push(JobFile { path, digest: stored.digest, size: stored.size, executable });
-    }
+    let found = tokio::task::spawn_blocking(move || survey(&walked, &owned_task, synced_at)).await??;
+    let root = &root;
+    let store = |(path, executable): (FilePath, bool)| async move {
+        let content = || if path.is_folder_mark() { File::open("/dev/null") } else { open(root, &path) };
+        let stored = persist(|| async { client.store_blob(task.id.job, content()?.into()).await }).await?;
+        anyhow::Ok(JobFile { path, digest: stored.digest, size: stored.size, executable })
+    };
+    let files = futures_util::stream::iter(found.files).map(store).buffered(TRANSFERS).try_collect().await?;
     Ok(Collected { files, notes: found.notes })
 }
 
-fn open(dir: &Dir, path: &str) -> io::Result<File> {
-    Ok(dir.open_with(path, OpenOptions::new().read(true).follow(FollowSymlinks::No))?.into_std())
+fn open(root: &Dir, path: &FilePath) -> io::Result<File> {
+    Ok(root.open(path.as_str())?.into_std())
 }
 
 struct Survey {
@@ -50,18 +61,31 @@ struct Survey {
     notes: Vec<String>,
 }
 
-fn survey(root: &Dir, task: &Task) -> io::Result<Survey> {
+fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey> {
     let inputs: HashMap<&FilePath, &JobFile> = task.files.iter().map(|file| (&file.path, file)).collect();
+    let is_build = task.id.phase == Phase::Build;
     let mut changed = Vec::new();
     let mut odd = Vec::new();
     let mut folders = vec![String::new()];
     let mut entries = 0..MAX_ENTRIES;
     while let Some(prefix) = folders.pop() {
         let dir = root.open_dir_nofollow(format!("./{}", prefix.trim_end_matches('/')))?;
+        // A makefile may make the folder that its program writes to.
+        if is_build && !prefix.is_empty() && dir.entries()?.next().is_none() {
+            changed.extend(format!("{prefix}{FOLDER_MARK}").parse().map(|mark| (0, mark, false)));
+        }
         for (entry, _) in dir.entries()?.zip(&mut entries) {
             let name = entry?.file_name();
-            let metadata = dir.symlink_metadata(&name)?;
             let shown = format!("{prefix}{}", name.to_string_lossy());
+            let own = dir.symlink_metadata(&name)?;
+            let changed_at = own.ctime().saturating_mul(1_000_000_000).saturating_add(own.ctime_nsec());
+            if (is_build && name == "CMakeFiles")
+                || (!own.is_dir() && synced_at.is_some_and(|synced| changed_at < synced))
+            {
+                continue;
+            }
+            let linked = own.is_symlink().then(|| root.metadata(&shown).ok().filter(Metadata::is_file)).flatten();
+            let metadata = linked.unwrap_or(own);
             let path = name.to_str().and_then(|_| shown.parse::<FilePath>().ok());
             let Some(path) = path.filter(|_| metadata.is_dir() || metadata.is_file()) else {
                 odd.push(shown);
@@ -70,14 +94,20 @@ fn survey(root: &Dir, task: &Task) -> io::Result<Survey> {
             let mode = metadata.permissions().mode();
             let needed = if metadata.is_dir() { 0o700 } else { 0o400 };
             if mode & needed != needed {
-                dir.set_permissions(&name, Permissions::from_mode(mode & 0o777 | needed))?;
+                root.set_permissions(&shown, Permissions::from_mode(mode & 0o777 | needed))?;
             }
             let executable = mode & 0o100 != 0;
             let same_size =
                 inputs.get(&path).filter(|input| (input.size, input.executable) == (metadata.len(), executable));
+            // A build that makes the very file that was uploaded has still made it.
+            let was_rebuilt = is_build
+                && executable
+                && metadata.modified()?.into_std() > std::time::SystemTime::from(task.submitted_at);
             if metadata.is_dir() {
                 folders.push(format!("{path}/"));
-            } else if !matches!(same_size, Some(input) if digest_of(&open(&dir, path.file_name())?)? == input.digest) {
+            } else if was_rebuilt
+                || !matches!(same_size, Some(input) if digest_of(&open(root, &path)?)? == input.digest)
+            {
                 changed.push((metadata.len(), path, executable));
             }
         }
@@ -90,20 +120,19 @@ fn survey(root: &Dir, task: &Task) -> io::Result<Survey> {
     if let Some(first) = odd.iter().min() {
         let odd = count(odd.len() as u64, "path");
         notes.push(format!(
-            "Links, special files and names that are not plain text are not kept: {odd}, such as {first:?}."
+            "Links to elsewhere, special files and names that are not plain text are not kept: {odd}, such as {first:?}."
         ));
     }
     // Smallest first, so that one huge dump does not cost the results beside it.
     changed.sort();
-    let totals = changed.iter().scan(0u64, |total, (size, ..)| {
-        *total = total.saturating_add(*size);
-        Some(*total)
+    let totals = changed.iter().scan((0u64, 0), |(bytes, names), (size, path, _)| {
+        (*bytes, *names) = (bytes.saturating_add(*size), *names + path.encoded_len());
+        Some(*bytes <= task.limits.result_bytes && *names <= MAX_NAME_BYTES)
     });
-    let kept =
-        totals.take(task.limits.result_files as usize).take_while(|&total| total <= task.limits.result_bytes).count();
+    let kept = totals.take(task.limits.result_files as usize).take_while(|&fits| fits).count();
     if let Some((_, largest, _)) = changed[kept..].last() {
         notes.push(format!(
-            "A node keeps at most {} and {} of a job's results, which left out {}, such as \"{largest}\".",
+            "A node keeps at most {} and {} of a job's results, with 4 MiB of names, which left out {}, such as \"{largest}\".",
             count(task.limits.result_files, "file"),
             ByteSize(task.limits.result_bytes),
             count((changed.len() - kept) as u64, "file"),

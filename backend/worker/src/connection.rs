@@ -19,6 +19,7 @@ use crate::node::Node;
 use crate::{Backoff, doctor, machine, stage};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
+const RETEST: Duration = Duration::from_secs(30);
 const CACHE_SWEEP: Duration = Duration::from_secs(3600);
 
 pub(crate) enum Parting {
@@ -38,11 +39,13 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpA
     let mut tasks = Tasks { node, client, outbox, followers: JoinSet::new(), followed: HashMap::new() };
     let conversation = async {
         let machine = Box::new(describe(node, client, address).await?);
+        let is_faulty = machine.fault.is_some();
         let kept = node.assignments().map(|assignment| assignment.task.id).collect();
         tasks.outbox.send(ToServer::Hello { machine, tasks: kept }).await?;
         tokio::select! {
             result = speak(node, sender, outgoing) => result,
             result = tasks.listen(receiver, pause) => result,
+            () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
         }
     };
     let parting = conversation.await.unwrap_or_else(Parting::Lost);
@@ -50,7 +53,14 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpA
     parting
 }
 
-/// Examined afresh at each connection, so that a mended node needs no more than a restart.
+/// A new connection is how the server learns of it.
+async fn recovery(node: &Node) {
+    tokio::time::sleep(RETEST).await;
+    while doctor::examine(node).await.fault().is_some() {
+        tokio::time::sleep(RETEST).await;
+    }
+}
+
 async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyhow::Result<Machine> {
     let examination = doctor::examine(node).await;
     let fault = examination.fault();

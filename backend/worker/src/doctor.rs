@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use skep_model::{Ending, Exit, Host, JobId, Launch, Phase, Report, Task, TaskId, TaskLimits, Toolchain, Work};
 use skep_sandbox::Controller;
@@ -48,8 +48,7 @@ impl Examination {
 
 /// Asked inside the sandbox, since only what is visible there counts.
 const VERSIONS: &str = r#"
-echo "mpi=$(mpirun --version 2>/dev/null | head -n 1)"
-for compiler in mpicc mpicxx mpifort; do echo "$compiler=$($compiler --version 2>/dev/null | head -n 1)"; done
+for tool in mpicc mpicxx mpifort make cmake; do echo "$tool=$($tool --version 2>/dev/null | head -n 1)"; done
 "#;
 
 const COLLECTIVE: &str = r#"
@@ -68,7 +67,7 @@ END
 /// What a worker checks before it offers itself.
 pub(crate) async fn examine(node: &Node) -> Examination {
     let mut toolchain = Toolchain { arch: std::env::consts::ARCH.to_owned(), ..Toolchain::default() };
-    let printed = match trial(node, VERSIONS).await {
+    let printed = match trial(node, "", VERSIONS).await {
         Ok(printed) => printed,
         Err(fault) => {
             let text = format!("The sandbox does not start ({fault}). {}", sandbox_remedy(&fault));
@@ -82,19 +81,22 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         let line = printed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
         line.filter(|version| !version.is_empty()).map(str::to_owned)
     };
-    let mpi = match version("mpi") {
-        None => Err("Open MPI is missing. Install it under /usr: apt install openmpi-bin libopenmpi-dev".to_owned()),
-        Some(line) => match line.split_once("(Open MPI) ").or(line.split_once("(OpenRTE) ")) {
-            Some((_, number)) if number.starts_with("4.") => Ok(format!("Open MPI {number}")),
-            _ => Err(format!("Skep needs Open MPI 4, and found \"{line}\". Install Open MPI 4 under /usr/local.")),
-        },
+    toolchain.mpis = node.mpis.iter().map(skep_launch::Installation::summary).collect();
+    let mpi = match &toolchain.mpis[..] {
+        [] => Err("There is no Open MPI 4 or 5 or MPICH. Install one (apt install openmpi-bin libopenmpi-dev), or name its prefix with --mpi.".to_owned()),
+        all => Ok(all.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(", ")),
     };
-    toolchain.mpi = mpi.clone().ok();
     (toolchain.c, toolchain.cxx, toolchain.fortran) = (version("mpicc"), version("mpicxx"), version("mpifort"));
     let compiler = |subject, found: &Option<String>, package: &str| {
         let missing =
             || format!("It is missing, so only binaries can run. Install it: apt install {package} libopenmpi-dev");
         check(subject, found.clone().ok_or_else(missing), Verdict::Lacking)
+    };
+    let python = toolchain.mpis.iter().find(|mpi| mpi.mpi4py).map(|mpi| format!("mpi4py works with {}", mpi.name));
+    let python = python
+        .ok_or("No Python has mpi4py, so Python jobs cannot run. Install it: apt install python3-mpi4py".to_owned());
+    let tool = |subject, name: &str| {
+        check(subject, version(name).ok_or(format!("It is missing. Install it: apt install {name}")), Verdict::Lacking)
     };
     let whose = if rustix::process::geteuid().is_root() { "a user id of its own" } else { "this user's id" };
     let checks = vec![
@@ -107,39 +109,56 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         compiler("C compiler", &toolchain.c, "gcc"),
         compiler("C++ compiler", &toolchain.cxx, "g++"),
         compiler("Fortran compiler", &toolchain.fortran, "gfortran"),
+        tool("Make", "make"),
+        tool("CMake", "cmake"),
+        check("Python", python, Verdict::Lacking),
     ];
     Examination { checks, toolchain }
 }
 
 /// Every check, with `scratch` as the data folder.
-pub async fn examine_machine(scratch: &Path) -> anyhow::Result<Vec<Check>> {
-    let node = Node::open(scratch, host_name(), None)?;
+pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Result<Vec<Check>> {
+    let node = Node::open(scratch, host_name(), None, skep_launch::discover(prefixes)?)?;
     let mut examination = examine(&node).await;
-    if examination.fault().is_none() && examination.toolchain.c.is_some() {
-        let ran = trial(&node, COLLECTIVE).await.map(|_| "2 ranks completed an Allreduce in the sandbox".to_owned());
+    let can_compile = examination.fault().is_none() && examination.toolchain.c.is_some();
+    for name in node.mpis.iter().map(|mpi| &mpi.name).filter(|_| can_compile) {
+        let ran = trial(&node, name, COLLECTIVE).await.map(|_| format!("2 ranks completed an Allreduce with {name}"));
         let advice = |fault| {
-            format!("A 2-rank Allreduce failed ({fault}). Check that mpicc and mpirun belong to the same Open MPI.")
+            format!(
+                "A 2-rank Allreduce failed with {name} ({fault}). Check that its mpicc and its headers are installed."
+            )
         };
         examination.checks.push(check("MPI test", ran.map_err(advice), Verdict::Broken));
     }
     let version = if node.cgroup.is_version_2() { 2 } else { 1 };
+    let remedy = match rustix::process::geteuid().is_root() {
+        true => "Give the worker a cgroup of its own: systemd-run --scope -p Delegate=yes skep worker …",
+        false => "Run the worker as root, or see \"Limits\" in docs/administration.md.",
+    };
     let limits = match unenforced(&node).join(" ") {
+        _ if node.cgroup.is_in_undelegated_unit() => {
+            Err(format!("systemd would stop the worker when a job runs out of memory. {remedy}"))
+        }
         lacks if lacks.is_empty() => Ok(format!("version {version}; memory, processes and cores are limited")),
-        lacks => Err(format!(
-            "{lacks} Run the worker as root, or with its own cgroup: systemd-run --user --scope -p Delegate=yes skep worker …"
-        )),
+        lacks => Err(format!("{lacks} {remedy}")),
     };
     examination.checks.push(check("cgroups", limits, Verdict::Lacking));
-    node.cgroup.remove();
+    node.cgroup.release();
     Ok(examination.checks)
 }
 
 pub(crate) fn unenforced(node: &Node) -> Vec<String> {
-    let lacks = [
-        (Controller::Memory, "Memory limits are not enforced: the worker has no memory cgroup."),
-        (Controller::Cpuset, "A job can leave its own cores: the worker has no cpuset cgroup."),
-    ];
-    lacks.into_iter().filter(|(controller, _)| !node.cgroup.has(*controller)).map(|(_, lack)| lack.to_owned()).collect()
+    // Processes are also limited without a cgroup, and a build's share of the processor hardly matters.
+    let lack = |(controller, cause): &(Controller, std::io::Error)| match controller {
+        Controller::Memory => {
+            Some(format!("Memory limits are not enforced: the worker has no memory cgroup ({cause})."))
+        }
+        Controller::Cpuset => {
+            Some(format!("A job can leave its own cores: the worker has no cpuset cgroup ({cause})."))
+        }
+        Controller::Pids | Controller::Cpu => None,
+    };
+    node.cgroup_faults.iter().filter_map(lack).collect()
 }
 
 fn sandbox_remedy(fault: &str) -> &'static str {
@@ -164,13 +183,18 @@ fn sandbox_remedy(fault: &str) -> &'static str {
 }
 
 /// Runs `line` as a one-node job would. Returns its output, or what went wrong.
-async fn trial(node: &Node, line: &str) -> Result<String, String> {
+async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
     let hosts = vec![Host { node: node.name.clone(), address: Ipv4Addr::LOCALHOST.into(), ranks: 2 }];
     let launch = Launch::Shell(line.to_owned());
     let task = Task {
         // No job has this id.
         id: TaskId { job: JobId(0), phase: Phase::Run, attempt: 0 },
         files: Vec::new(),
+        built: Default::default(),
+        submitted_at: std::time::SystemTime::now().into(),
+        root: String::new(),
+        mpi: mpi.to_owned(),
+        mounts: Vec::new(),
         env: BTreeMap::new(),
         limits: TaskLimits {
             time_s: 60,
@@ -186,6 +210,9 @@ async fn trial(node: &Node, line: &str) -> Result<String, String> {
             args: Vec::new(),
             stdin: None,
             threads: 1,
+            batch: None,
+            job_name: String::new(),
+            owner: String::new(),
             hosts,
             index: 0,
             cores: 1,

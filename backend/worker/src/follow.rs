@@ -35,7 +35,7 @@ pub(crate) async fn follow(
     node.release_cpus(task.id);
     let mut collected = Collected { files: Vec::new(), notes: Vec::new() };
     if has_run {
-        match collect(client, &task, &folder.work()).await {
+        match collect(client, &task, &folder.work(), result.synced_at).await {
             Ok(all) => collected = all,
             Err(error) => collected.notes.push(format!("The files on {} could not be collected: {error:#}", node.name)),
         }

@@ -30,6 +30,9 @@ pub use machine::host_name;
 use crate::connection::Parting;
 use crate::node::Node;
 
+/// How many of one task's files travel at once.
+const TRANSFERS: usize = 8;
+
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The server's address
@@ -50,6 +53,9 @@ pub struct Options {
     /// Where other nodes reach this one [default: the address that reaches the server]
     #[arg(long, value_name = "IP")]
     pub address: Option<IpAddr>,
+    /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
+    #[arg(long, value_name = "PREFIX")]
+    pub mpi: Vec<PathBuf>,
     /// Exit when standard input closes, which is how a server's own worker ends with it
     #[arg(long, hide = true)]
     pub embedded: bool,
@@ -83,15 +89,17 @@ pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
         _ = stdin.read_u8(), if options.embedded => Ok(()),
     };
     if let Some(node) = node {
-        node.cgroup.remove();
+        node.cgroup.release();
     }
     result
 }
 
 async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>) -> anyhow::Result<()> {
+    // Before joining, so that a mistyped prefix does not use up the token.
+    let mpis = skep_launch::discover(&options.mpi)?;
     let identity = identity::establish(options, &data).await?;
     let client = Client::new(options.server.clone(), Some(&identity.credential))?;
-    let node = opened.insert(Arc::new(Node::open(&data, identity.name, options.cores)?));
+    let node = opened.insert(Arc::new(Node::open(&data, identity.name, options.cores, mpis)?));
     let mut pause = Backoff::default();
     loop {
         match connection::serve(node, &client, options.address, &mut pause).await {

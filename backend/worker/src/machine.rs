@@ -24,7 +24,7 @@ pub(crate) fn health() -> anyhow::Result<Health> {
 
 /// A tenth of the memory, up to 2 GiB, is kept for the system and the worker.
 pub(crate) fn memory_for_jobs_mb() -> anyhow::Result<u64> {
-    let total = health()?.memory_total_mb;
+    let total = health()?.memory_total_mb.min(skep_sandbox::own_memory_limit_mb().unwrap_or(u64::MAX));
     Ok(total - (total / 10).min(2048))
 }
 

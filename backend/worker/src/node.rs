@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
-use skep_launch::{Assignment, FORMAT_VERSION, Order, TaskFolder};
+use skep_launch::{Assignment, FORMAT_VERSION, Installation, Order, TaskFolder};
 use skep_model::{NodeName, Task, TaskId, Work};
-use skep_sandbox::Cgroup;
+use skep_sandbox::{Cgroup, Controller};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -50,7 +50,10 @@ pub(crate) struct Node {
     pub cache: PathBuf,
     pub work: PathBuf,
     image: PathBuf,
+    pub mpis: Vec<Installation>,
     pub cgroup: Cgroup,
+    /// Why each missing controller cannot be used.
+    pub cgroup_faults: Vec<(Controller, io::Error)>,
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
@@ -58,22 +61,34 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub fn open(data: &Path, name: NodeName, cores: Option<u32>) -> anyhow::Result<Self> {
+    pub fn open(data: &Path, name: NodeName, cores: Option<u32>, mpis: Vec<Installation>) -> anyhow::Result<Self> {
         let data = data.canonicalize()?;
         let (cache, work) = (data.join("cache"), data.join("work"));
         fs::create_dir_all(&cache)?;
         fs::create_dir_all(&work)?;
         open_to_jobs(&work)?;
         let image = tempfile::Builder::new().prefix("image-").tempdir_in(&work)?.keep();
-        skep_launch::make_image(&image, &name).context("Cannot prepare the sandboxes' files")?;
+        skep_launch::make_image(&image, &name, &mpis).context("Cannot prepare the sandboxes' files")?;
 
         let cores = cores.map_or_else(|| std::thread::available_parallelism().map(|cores| cores.get() as u32), Ok)?;
         let mut cpus = skep_sandbox::allowed_cpus()?;
         cpus.truncate(cores as usize);
         let memory_mb = machine::memory_for_jobs_mb()?;
         let group = format!("skep-{:.12}", blake3::hash(data.as_os_str().as_encoded_bytes()).to_hex().as_str());
-        let cgroup = Cgroup::parent(&group, memory_mb);
-        let node = Self { name, cache, work, image, cgroup, cores, cpus, memory_mb, cpus_in_use: Mutex::default() };
+        let (cgroup, cgroup_faults) = Cgroup::parent(&group, memory_mb);
+        let node = Self {
+            name,
+            cache,
+            work,
+            image,
+            mpis,
+            cgroup,
+            cgroup_faults,
+            cores,
+            cpus,
+            memory_mb,
+            cpus_in_use: Mutex::default(),
+        };
         node.take_over()?;
         Ok(node)
     }
@@ -118,6 +133,7 @@ impl Node {
             node: self.name.clone(),
             base: self.work.clone(),
             image: self.image.clone(),
+            mpis: self.mpis.clone(),
             cgroup: self.cgroup.child(&task.id.to_string()),
             cpus: self.reserve_cpus(&task),
             task,

@@ -1,19 +1,21 @@
 //! Puts a task's files in its folder. A folder appears whole or not at all.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, FileTimes, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::ensure;
+use futures_util::{StreamExt, TryStreamExt};
 use skep_client::Client;
 use skep_launch::TaskFolder;
 use skep_model::{Digest, JobFile, JobId, Task};
 use tokio::task::spawn_blocking;
 
 use crate::node::{Node, open_to_jobs};
-use crate::persist;
+use crate::{TRANSFERS, persist};
 
 const CACHE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
@@ -26,10 +28,16 @@ pub(crate) async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::
     let work = TaskFolder(staging.path().to_owned()).work();
     open_to_jobs(staging.path())?;
     fs::create_dir(&work)?;
-    for file in &task.files {
-        let cached = cached(node, client, task.id.job, file).await?;
-        let (target, executable) = (work.join(file.path.as_str()), file.executable);
-        spawn_blocking(move || place(&cached, &target, executable)).await??;
+    let distinct: BTreeMap<&Digest, &JobFile> =
+        task.files.iter().filter(|file| !file.path.is_folder_mark()).map(|file| (&file.digest, file)).collect();
+    let fetches: Vec<_> = distinct.into_values().map(|file| fetch(node, client, task.id.job, file)).collect();
+    futures_util::stream::iter(fetches).buffer_unordered(TRANSFERS).try_collect::<()>().await?;
+    if !task.files.is_empty() {
+        let (cache, task) = (node.cache.clone(), task.clone());
+        spawn_blocking(move || {
+            task.files.iter().try_for_each(|file| place(&cache, file, &work, modified(&task, file)))
+        })
+        .await??;
     }
     let folder = node.folder(task.id).0;
     // Left by a worker that died between staging and starting.
@@ -38,21 +46,39 @@ pub(crate) async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::
     Ok(())
 }
 
-/// A copy and not a link, since the job may write to it.
-fn place(cached: &Path, target: &Path, executable: bool) -> io::Result<()> {
-    fs::create_dir_all(target.parent().expect("it is beneath the work folder"))?;
-    fs::copy(cached, target)?;
-    fs::set_permissions(target, Permissions::from_mode(if executable { 0o755 } else { 0o644 }))
+/// Sources are older than what was built from them, and newer than what came built with them. So a
+/// script's `make` neither does everything again nor leaves an old program in place.
+fn modified(task: &Task, file: &JobFile) -> SystemTime {
+    let came_built = file.executable || matches!(file.path.stem_and_extension().1, "o" | "a" | "mod");
+    let age_s = match () {
+        () if task.built.contains(&file.path) => 30,
+        () if came_built => 120,
+        () => 60,
+    };
+    SystemTime::from(task.submitted_at) - Duration::from_secs(age_s)
 }
 
-async fn cached(node: &Node, client: &Client, job: JobId, file: &JobFile) -> anyhow::Result<PathBuf> {
+/// A copy and not a link, since the job may write to it.
+fn place(cache: &Path, file: &JobFile, work: &Path, modified: SystemTime) -> io::Result<()> {
+    fs::create_dir_all(work.join(file.path.parent()))?;
+    if file.path.is_folder_mark() {
+        return Ok(());
+    }
+    let mut copy = File::create(work.join(file.path.as_str()))?;
+    io::copy(&mut File::open(cache.join(file.digest.as_str()))?, &mut copy)?;
+    copy.set_permissions(Permissions::from_mode(if file.executable { 0o755 } else { 0o644 }))?;
+    copy.set_modified(modified)
+}
+
+/// Sees to it that the cache has this file.
+async fn fetch(node: &Node, client: &Client, job: JobId, file: &JobFile) -> anyhow::Result<()> {
     let path = node.cache.join(file.digest.as_str());
     // The length shows a file that a power cut left short.
     if let Ok(hit) = File::open(&path)
         && hit.metadata()?.len() == file.size
     {
         hit.set_times(FileTimes::new().set_modified(SystemTime::now()))?;
-        return Ok(path);
+        return Ok(());
     }
     let download = persist(|| async {
         let download = tempfile::NamedTempFile::new_in(&node.cache)?;
@@ -63,7 +89,7 @@ async fn cached(node: &Node, client: &Client, job: JobId, file: &JobFile) -> any
     let content = download.reopen()?;
     ensure!(spawn_blocking(move || digest_of(&content)).await?? == file.digest, "{} arrived damaged", file.path);
     download.persist(&path)?;
-    Ok(path)
+    Ok(())
 }
 
 pub(crate) fn sweep_cache(cache: &Path) {

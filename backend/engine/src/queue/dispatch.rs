@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
 use skep_model::{
-    Ending, Event, Host, JobId, JobState, Machine, NodeName, Task, TaskId, TaskLimits, TaskResult, WaitReason, Waiting,
-    Work,
+    Ending, Event, Host, Job, JobId, JobState, Machine, Mount, NodeName, Task, TaskId, TaskLimits, TaskResult, UserId,
+    WaitReason, Waiting, Work,
 };
 use skep_protocol::worker::ToWorker;
 use skep_scheduler::{Queued, Running, plan, settle};
@@ -20,7 +20,6 @@ const BUILD_OUTPUT_BYTES: u64 = 1 << 20;
 const BASE_PROCESSES: u32 = 256;
 const PROCESSES_PER_THREAD: u32 = 8;
 const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
-const RESULT_FILES: u32 = 10_000;
 
 impl Queue {
     /// Starts what can start, and says why jobs near the head of the queue wait.
@@ -53,26 +52,40 @@ impl Queue {
         waits
     }
 
+    /// Users take turns, so that one's hundred builds do not hold up another's first.
     fn dispatch_builds(&mut self, waits: &mut HashMap<JobId, Waiting>) {
-        let unassigned =
-            self.jobs.values().filter(|active| active.job.state == JobState::Building && active.job.builder.is_none());
-        let unassigned: Vec<JobId> = unassigned.map(|active| active.job.id).collect();
-        if unassigned.is_empty() {
+        let building = || self.jobs.values().map(|active| &active.job).filter(|job| job.state == JobState::Building);
+        if building().all(|job| job.builder.is_some()) {
             return;
         }
         let nodes = self.nodes_where(Member::takes_work);
-        let building_on =
-            |name| self.jobs.values().filter(|active| active.job.builder.as_ref() == Some(name)).count() as u32;
-        let mut builds: Vec<u32> = nodes.iter().map(|node| building_on(&node.name)).collect();
-        for id in unassigned {
-            let with_room = (0..nodes.len()).filter(|&at| builds[at] < nodes[at].cores.min(MAX_BUILDS_PER_NODE));
-            if let Some(at) = with_room.min_by_key(|&at| builds[at]) {
+        let mut builds: Vec<u32> = nodes
+            .iter()
+            .map(|node| building().filter(|job| job.builder.as_ref() == Some(&node.name)).count() as u32)
+            .collect();
+        let (started, mut unassigned): (Vec<_>, Vec<_>) = building().partition(|job| job.builder.is_some());
+        let mut turns: HashMap<UserId, u32> = HashMap::new();
+        let mut turn = |job: &&Job| *turns.entry(job.owner).and_modify(|turn| *turn += 1).or_default();
+        started.iter().for_each(|job| _ = turn(job));
+        unassigned.sort_by_cached_key(turn);
+
+        let mut starts = Vec::new();
+        for job in unassigned {
+            let suitable = || (0..nodes.len()).filter(|&at| nodes[at].suits(&(&job.plan).into()));
+            if let Some(at) = suitable()
+                .filter(|&at| builds[at] < nodes[at].cores.min(MAX_BUILDS_PER_NODE))
+                .min_by_key(|&at| builds[at])
+            {
                 builds[at] += 1;
-                self.record(id, Event::BuildStarted { node: nodes[at].name.clone() });
-                self.start_everywhere(id);
-            } else if nodes.is_empty() {
-                waits.insert(id, for_nodes("Waiting for a node to build on: none is up.".into()));
+                starts.push((job.id, nodes[at].name.clone()));
+            } else if suitable().next().is_none() {
+                let which = if nodes.is_empty() { "none" } else { "none with its MPI" };
+                waits.insert(job.id, for_nodes(format!("Waiting for a node to build on: {which} is up.")));
             }
+        }
+        for (id, node) in starts {
+            self.record(id, Event::BuildStarted { node });
+            self.start_everywhere(id);
         }
     }
 
@@ -122,11 +135,17 @@ impl Queue {
             processes: BASE_PROCESSES,
             output_bytes: BUILD_OUTPUT_BYTES,
             result_bytes: bytes(settings.result_limit_mb),
-            result_files: RESULT_FILES,
+            result_files: settings.file_limit.get(),
         };
         let mut task = Task {
             id: active.task_id(),
-            files: active.files.clone(),
+            files: active.files(),
+            built: active.built.iter().map(|file| file.path.clone()).collect(),
+            submitted_at: job.submitted_at,
+            root: job.plan.root.clone(),
+            mpi: job.plan.mpi.clone(),
+            // A build that is reused would not write there again.
+            mounts: settings.mounts.iter().map(|mount| Mount { writable: false, ..mount.clone() }).collect(),
             env: Default::default(),
             limits: build_limits,
             work: Work::Build { line: job.plan.build.clone().unwrap_or_default() },
@@ -145,6 +164,7 @@ impl Queue {
                 ranks: part.ranks,
             };
             task.env = plan.env.clone();
+            task.mounts = settings.mounts.clone();
             task.limits = TaskLimits {
                 time_s: plan.time_limit_s,
                 memory_mb: part.memory_mb.max(least_memory_mb).min(node_memory_mb),
@@ -157,6 +177,9 @@ impl Queue {
                 args: plan.args.clone(),
                 stdin: plan.stdin.clone(),
                 threads: plan.threads,
+                batch: plan.batch.clone(),
+                job_name: plan.name.clone(),
+                owner: job.owner_name.to_string(),
                 hosts: job.placement.iter().map(host).collect(),
                 index,
                 cores: part.cores,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use skep_model::words::seconds;
-use skep_model::{Cause, Event, JobId, Machine, NodeName, NodeState, Outcome, Shape, TaskId, Timestamp};
+use skep_model::{Cause, Event, JobId, Machine, Mpi, NodeName, NodeState, Outcome, Shape, TaskId, Timestamp};
 use skep_protocol::worker::ToWorker;
 use skep_scheduler::{Node, Request, oversubscription_note, settle};
 
@@ -42,16 +42,19 @@ pub(crate) struct NodeStatus {
     pub cores_in_use: u32,
 }
 
+pub(crate) fn scheduler_node(name: &NodeName, machine: &Machine) -> Node {
+    Node {
+        name: name.clone(),
+        cores: machine.cores,
+        memory_mb: machine.memory_mb,
+        mpis: machine.toolchain.mpis.clone(),
+    }
+}
+
 impl Queue {
     pub(super) fn nodes_where(&self, wanted: impl Fn(&Member) -> bool) -> Vec<Node> {
-        let node = |(name, member): (&NodeName, &Member)| {
-            member.machine.as_ref().map(|machine| Node {
-                name: name.clone(),
-                cores: machine.cores,
-                memory_mb: machine.memory_mb,
-            })
-        };
-        self.members.iter().filter(|(_, member)| wanted(member)).filter_map(node).collect()
+        let members = self.members.iter().filter(|(_, member)| wanted(member));
+        members.filter_map(|(name, member)| Some(scheduler_node(name, member.machine.as_ref()?))).collect()
     }
 
     pub(super) fn registered(&self) -> Vec<Node> {
@@ -94,7 +97,7 @@ impl Queue {
         };
         member.link = Link::Connected;
         let before = member.machine.replace(Arc::new(machine.clone()));
-        if before.as_ref().is_none_or(|before| (before.cores, before.memory_mb) != (machine.cores, machine.memory_mb)) {
+        if before.as_ref().is_none_or(|before| scheduler_node(node, before) != scheduler_node(node, &machine)) {
             self.settle_waiting_jobs();
         }
         if before.as_deref() != Some(&machine) {
@@ -185,19 +188,28 @@ impl Queue {
         }
     }
 
-    /// A shape is settled once. It is settled anew only if the registered nodes cannot hold it.
     fn settle_waiting_jobs(&mut self) {
         let registered = self.registered();
         let waiting = self.jobs.values().filter(|active| active.job.placement.is_empty());
-        let changes: Vec<_> = waiting
-            .filter_map(|active| {
-                let (request, shape) = (Request::from(&active.job.plan), &active.job.shape);
-                let holds =
-                    shape.as_ref().is_some_and(|shape| skep_scheduler::could_hold(&request, shape, &registered));
-                (!holds).then(|| (active.job.id, settle(&request, &registered).ok()))
-            })
-            .collect();
-        changes.into_iter().for_each(|(id, shape)| self.reshape(id, shape));
+        for id in waiting.map(|active| active.job.id).collect::<Vec<_>>() {
+            self.settle_anew(id, &registered);
+        }
+    }
+
+    /// An MPI and a shape are settled once. They change only if the registered nodes cannot give them.
+    pub(super) fn settle_anew(&mut self, id: JobId, registered: &[Node]) {
+        let job = &self.jobs[&id].job;
+        if !registered.iter().any(|node| node.suits(&Request::from(&job.plan))) {
+            let mpis = Mpi::among(registered.iter().map(|node| &node.mpis[..]));
+            if let Some(mpi) = skep_intake::substitute_mpi(&job.spec, &job.plan, &mpis) {
+                self.record(id, Event::MpiChosen { mpi: mpi.to_owned() });
+            }
+        }
+        let job = &self.jobs[&id].job;
+        let request = Request::from(&job.plan);
+        if !job.shape.as_ref().is_some_and(|shape| skep_scheduler::could_hold(&request, shape, registered)) {
+            self.reshape(id, settle(&request, registered).ok());
+        }
     }
 
     pub(super) fn reshape(&mut self, id: JobId, shape: Option<Shape>) {

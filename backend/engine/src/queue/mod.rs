@@ -23,7 +23,7 @@ use skep_protocol::worker::ToWorker;
 use skep_scheduler::NeverFits;
 use skep_store::{Batch, Idempotency, NodeRecord};
 
-pub(crate) use membership::NodeStatus;
+pub(crate) use membership::{NodeStatus, scheduler_node};
 pub(crate) use reports::{Ended, TaskReport};
 
 use crate::Settings;
@@ -53,8 +53,8 @@ pub(crate) struct EarlierBuild {
 
 struct Active {
     job: Job,
-    /// What its next task starts with.
-    files: Vec<JobFile>,
+    inputs: Vec<JobFile>,
+    built: Vec<JobFile>,
     /// The nodes that have finished their part of the run. `None` for one that was lost.
     ends: BTreeMap<NodeName, Option<Ended>>,
     quiet: BTreeSet<NodeName>,
@@ -65,15 +65,23 @@ struct Active {
 }
 
 impl Active {
-    fn new(job: Job, files: Vec<JobFile>) -> Self {
+    fn new(job: Job, inputs: Vec<JobFile>, built: Vec<JobFile>) -> Self {
         Self {
             job,
-            files,
+            inputs,
+            built,
             ends: BTreeMap::new(),
             quiet: BTreeSet::new(),
             remote_starts: Vec::new(),
             remote_exits: Vec::new(),
         }
+    }
+
+    /// What its next task starts with. What was built takes the place of inputs of the same name.
+    fn files(&self) -> Vec<JobFile> {
+        let left_out: BTreeSet<_> = self.job.plan.left_out.iter().collect();
+        let files = self.inputs.iter().filter(|file| !left_out.contains(&file.path)).chain(&self.built);
+        files.map(|file| (&file.path, file)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
     }
 
     fn task_id(&self) -> TaskId {
@@ -106,25 +114,20 @@ pub(crate) struct Queue {
 
 /// Names what a build depends on. The owner is part of it, so that how fast a job starts tells nobody
 /// what others have compiled.
-pub(crate) fn build_key(owner: UserId, inputs: &[JobFile], line: &str, toolchain: &Toolchain) -> String {
+pub(crate) fn build_key(owner: UserId, inputs: &[JobFile], plan: &Plan, toolchain: &Toolchain) -> String {
     let inputs: BTreeMap<_, _> = inputs.iter().map(|file| (&file.path, &file.digest)).collect();
-    let parts = serde_json::to_vec(&(owner, inputs, line, toolchain)).expect("paths are strings");
+    let parts = serde_json::to_vec(&(owner, inputs, &plan.left_out, &plan.root, &plan.build, &plan.mpi, toolchain))
+        .expect("paths are strings");
     blake3::hash(&parts).to_string()
 }
 
-/// `built` takes the place of inputs of the same name.
-pub(crate) fn overlay(inputs: impl IntoIterator<Item = JobFile>, built: &[JobFile]) -> Vec<JobFile> {
-    let by_path: BTreeMap<_, _> =
-        inputs.into_iter().chain(built.iter().cloned()).map(|file| (file.path.clone(), file)).collect();
-    by_path.into_values().collect()
-}
-
 impl Queue {
-    /// Every node starts as unknown, with a fresh grace period.
+    /// Each job comes with its inputs and what was built. Every node starts as unknown, with a fresh
+    /// grace period.
     pub fn restore(
         settings: Arc<Settings>,
         last_id: JobId,
-        jobs: Vec<(Job, Vec<JobFile>)>,
+        jobs: Vec<(Job, [Vec<JobFile>; 2])>,
         nodes: Vec<NodeRecord>,
         now: Timestamp,
     ) -> Self {
@@ -135,7 +138,7 @@ impl Queue {
         let mut queue = Self {
             settings,
             last_id,
-            jobs: jobs.into_iter().map(|(job, files)| (job.id, Active::new(job, files))).collect(),
+            jobs: jobs.into_iter().map(|(job, [inputs, built])| (job.id, Active::new(job, inputs, built))).collect(),
             members: nodes.into_iter().map(member).collect(),
             now,
             effects: Effects::default(),
@@ -170,7 +173,7 @@ impl Queue {
     pub fn on_submit(&mut self, submission: Submission) -> Result<JobId, NeverFits> {
         let Submission { owner, spec, plan, inputs, notes, earlier_build, idempotency } = submission;
         let shape = match skep_scheduler::settle(&(&plan).into(), &self.registered()) {
-            Err(NeverFits::NoNodes) => None,
+            Err(NeverFits::NoNodes | NeverFits::Software(_)) => None,
             settled => Some(settled?),
         };
         self.last_id.0 += 1;
@@ -194,12 +197,17 @@ impl Queue {
             submitted_at: self.now,
             started_at: None,
             finished_at: None,
+            files_removed_at: None,
         };
         self.save_files(id, FileOrigin::Input, &inputs);
         self.effects.batch.idempotency.extend(idempotency.map(|idempotency| (id, idempotency)));
-        self.jobs.insert(id, Active::new(job, inputs));
+        self.jobs.insert(id, Active::new(job, inputs, Vec::new()));
         self.record(id, Event::Submitted);
-        self.reshape(id, shape);
+        match shape {
+            Some(_) => self.reshape(id, shape),
+            // A node may have joined since it was planned.
+            None => self.settle_anew(id, &self.registered()),
+        }
         if let Some(EarlierBuild { job, key, files }) = earlier_build {
             self.accept_build(id, key, files, Some(job));
         }
@@ -256,6 +264,6 @@ impl Queue {
     }
 
     fn save_files(&mut self, id: JobId, origin: FileOrigin, files: &[JobFile]) {
-        self.effects.batch.files.extend(files.iter().map(|file| (id, origin, file.clone())));
+        self.effects.batch.files.extend((!files.is_empty()).then(|| (id, origin, files.to_vec())));
     }
 }

@@ -1,16 +1,14 @@
 //! What nodes report about their tasks. A job is a gang: once one part has ended the others are
 //! killed, and it finishes, and its cores are free, only when every part has ended or been lost.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashSet};
 
 use skep_model::{
-    Cause, Event, FileOrigin, FilePath, JobFile, JobId, NodeName, Outcome, Phase, RemoteExit, RemoteStart, TaskId,
-    TaskResult,
+    Event, FileOrigin, FilePath, JobFile, JobId, NodeName, Outcome, Phase, RemoteExit, RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::ToWorker;
 
-use super::{Active, Queue, build_key, overlay};
+use super::{Active, Queue, build_key};
 
 pub(crate) enum TaskReport {
     RemoteStart(RemoteStart),
@@ -76,27 +74,28 @@ impl Queue {
 
     fn end_build(&mut self, id: JobId, node: &NodeName, ended: Ended) {
         self.forget_task(id);
-        let Active { job, files, .. } = &self.jobs[&id];
+        let Active { job, inputs, .. } = &self.jobs[&id];
         if let Some(outcome) = job.stopping.clone().or(ended.build_failure) {
             return self.record(id, Event::Finished { outcome });
         }
         let toolchain = self.machine(node).map(|machine| machine.toolchain.clone()).unwrap_or_default();
-        let key = build_key(job.owner, files, job.plan.build.as_deref().unwrap_or_default(), &toolchain);
-        ended.notes.into_iter().for_each(|note| self.note(id, note));
+        let key = build_key(job.owner, inputs, &job.plan, &toolchain);
+        ended.result.notes.into_iter().chain(ended.notes).for_each(|note| self.note(id, note));
         self.accept_build(id, key, ended.files, None);
     }
 
     pub(super) fn accept_build(&mut self, id: JobId, key: String, built: Vec<JobFile>, reused_from: Option<JobId>) {
         self.save_files(id, FileOrigin::Build, &built);
+        // Even if it is not clear what to run, so that choosing costs no second build.
+        self.effects.batch.build_keys.push((id, key));
         let active = self.active(id);
-        match skep_intake::program_after_build(&active.job.plan, &active.files, &built) {
+        match skep_intake::program_after_build(&active.job.spec, &active.job.plan, &active.files(), &built) {
             Ok(program) => {
-                active.files = overlay(std::mem::take(&mut active.files), &built);
+                active.built = built;
                 active.quiet.clear();
-                self.effects.batch.build_keys.push((id, key));
                 self.record(id, Event::Built { reused_from, program });
             }
-            Err(cause) => self.record(id, Event::Finished { outcome: Outcome::new(Cause::BuildFailed, cause.0) }),
+            Err(outcome) => self.record(id, Event::Finished { outcome }),
         }
     }
 
@@ -126,24 +125,24 @@ impl Queue {
 /// Nodes share no file system, so two may have written different files under one name.
 fn merge_outputs(parts: &[(&NodeName, &Ended)]) -> (Vec<JobFile>, Vec<String>) {
     let mut files: BTreeMap<FilePath, JobFile> = BTreeMap::new();
-    let mut notes: Vec<String> = parts.iter().flat_map(|(_, ended)| ended.notes.clone()).collect();
-    let mut clashes = Vec::new();
-    for (node, file) in parts.iter().flat_map(|(node, ended)| ended.files.iter().map(move |file| (node, file))) {
-        match files.entry(file.path.clone()) {
-            Entry::Vacant(free) => drop(free.insert(file.clone())),
-            Entry::Occupied(taken) if taken.get().digest != file.digest => clashes.push((node, file)),
-            Entry::Occupied(_) => {}
+    let mut folders = HashSet::new();
+    let mut notes: Vec<String> =
+        parts.iter().flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.notes)).cloned().collect();
+    // False if something else has that name, or the name of a folder above it.
+    let mut keep = |file: JobFile| {
+        let is_file = |folder: &str| folder.parse().is_ok_and(|path: FilePath| files.contains_key(&path));
+        if folders.contains(file.path.as_str()) || file.path.folders().any(is_file) {
+            return false;
         }
-    }
-    if let Some((node, JobFile { path, .. })) = clashes.first() {
-        notes.push(format!(
-            "Nodes share no file system, and several wrote \"{path}\". The first node's has that name; the others' are like \"{node}/{path}\"."
-        ));
-    }
+        folders.extend(file.path.folders().map(str::to_owned));
+        files.entry(file.path.clone()).or_insert_with(|| file.clone()).digest == file.digest
+    };
+    let written = parts.iter().flat_map(|(node, ended)| ended.files.iter().map(move |file| (node, file)));
+    let clashes: Vec<_> = written.filter(|(_, file)| !keep((*file).clone())).collect();
+    notes.extend(clashes.first().map(|(node, file)| skep_model::words::clash_note(file.path.as_str(), node)));
     for (node, file) in clashes {
-        match format!("{node}/{}", file.path).parse::<FilePath>().ok().filter(|path| !files.contains_key(path)) {
-            Some(path) => drop(files.insert(path.clone(), JobFile { path, ..file.clone() })),
-            None => notes.push(format!("Some files from {node} had no free name, and are not kept.")),
+        if !format!("{node}/{}", file.path).parse().is_ok_and(|path| keep(JobFile { path, ..file.clone() })) {
+            notes.push(format!("Some files from {node} had no free name, and are not kept."));
         }
     }
     (files.into_values().collect(), notes)

@@ -1,6 +1,6 @@
 //! Orders of events that real processes reach only by chance.
 
-use skep_model::{Ending, Exit, Launch, RemoteExit, Role, TaskResult};
+use skep_model::{Ending, Exit, Mpi, RemoteExit, Role, TaskResult};
 
 use super::*;
 
@@ -9,7 +9,25 @@ fn node(name: &str) -> NodeName {
 }
 
 fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
-    assert!(queue.on_connected(&node(name), Machine { cores: 1, memory_mb: 1000, ..Machine::default() }, kept));
+    let mpis = vec![Mpi { name: "openmpi/4.1.4".into(), prefix: None, mpi4py: false }];
+    let machine = Machine {
+        cores: 1,
+        memory_mb: 1000,
+        toolchain: Toolchain { mpis, ..Toolchain::default() },
+        ..Machine::default()
+    };
+    assert!(queue.on_connected(&node(name), machine, kept));
+}
+
+fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
+    let spec =
+        JobSpec { ranks: Some(2), command: Some("true".into()), build: build.map(String::from), ..JobSpec::default() };
+    let prepared = skep_intake::Prepared { inputs: Vec::new(), first: None, notes: Vec::new() };
+    let plan = skep_intake::plan(&spec, &prepared, &Default::default()).unwrap().plan;
+    let owner = User { id: UserId(owner), name: "ada".parse().unwrap(), role: Role::User };
+    let submission =
+        Submission { owner, spec, plan, inputs: Vec::new(), notes: Vec::new(), earlier_build: None, idempotency: None };
+    queue.on_submit(submission).unwrap()
 }
 
 /// Nodes a and b, and a job that has been handed out: to build on a, or to run on both.
@@ -18,14 +36,7 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
     let mut queue = Queue::restore(Arc::default(), JobId(0), Vec::new(), nodes.into(), Timestamp::from_millis(0));
     connect(&mut queue, "a", &[]);
     connect(&mut queue, "b", &[]);
-    let spec =
-        JobSpec { ranks: Some(2), command: Some("true".into()), build: build.map(String::from), ..JobSpec::default() };
-    let plan = skep_intake::plan(&spec, &[], &[]).unwrap();
-    assert_eq!(plan.launch, Launch::Shell("true".into()));
-    let owner = User { id: UserId(1), name: "ada".parse().unwrap(), role: Role::User };
-    let submission =
-        Submission { owner, spec, plan, inputs: Vec::new(), notes: Vec::new(), earlier_build: None, idempotency: None };
-    let id = queue.on_submit(submission).unwrap();
+    let id = submit(&mut queue, 1, build);
     queue.dispatch();
     queue.take_effects();
     let task = queue.jobs[&id].task_id();
@@ -83,7 +94,8 @@ fn a_build_moves_on_from_a_lost_node_whose_late_report_is_dropped() {
 #[test]
 fn remote_starts_and_exits_are_repeated_to_a_node_that_was_away() {
     let (mut queue, task) = queue_with_job(None);
-    let start = || TaskReport::RemoteStart(RemoteStart { id: 1, node: node("b"), line: "orted".into() });
+    let start =
+        || TaskReport::RemoteStart(RemoteStart { id: 1, node: node("b"), mpi: String::new(), line: "orted".into() });
     queue.on_report(&node("a"), task, start());
     queue.on_report(&node("a"), task, start());
     assert_eq!(effects(&mut queue), ["b RemoteStart"]);
@@ -111,4 +123,12 @@ fn a_node_that_is_lost_after_the_program_ended_does_not_fail_the_job() {
     end(&mut queue, "a", task);
     lose(&mut queue, "b");
     assert_eq!(effects(&mut queue).last().unwrap(), "Completed");
+}
+
+#[test]
+fn users_take_turns_at_building() {
+    let (mut queue, _) = queue_with_job(Some("make"));
+    let jobs = [1, 1, 2].map(|owner| submit(&mut queue, owner, Some("make")));
+    queue.dispatch();
+    assert_eq!(jobs.map(|id| queue.jobs[&id].job.builder.is_some()), [false, false, true]);
 }

@@ -1,5 +1,7 @@
 //! Turns one stream's bytes into chunks of whole lines, so that ranks do not cut into each other.
 
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -40,6 +42,8 @@ pub(super) struct Capture {
     rank: Option<u32>,
     stream: Stream,
     lines: Lines,
+    /// A batch script's output file.
+    pub copy: Option<File>,
     /// When the unfinished line is to be sent as it is.
     pub due: Option<Instant>,
     pub ended: bool,
@@ -48,7 +52,7 @@ pub(super) struct Capture {
 impl Capture {
     pub fn new(fd: OwnedFd, rank: Option<u32>, stream: Stream) -> Self {
         let ended = rustix::io::ioctl_fionbio(&fd, true).is_err();
-        Self { fd, rank, stream, lines: Lines::new(), due: None, ended }
+        Self { fd, rank, stream, lines: Lines::new(), copy: None, due: None, ended }
     }
 
     pub fn read(&mut self) -> Option<Chunk> {
@@ -59,6 +63,8 @@ impl Capture {
             result => result.unwrap_or(0),
         };
         self.ended = length == 0;
+        // If the disk is full the log still has it.
+        let _ = self.copy.as_mut().map(|copy| copy.write_all(&buffer[..length]));
         let text = self.lines.push(&buffer[..length]);
         let earlier = self.due.filter(|_| text.is_empty());
         self.due = (!self.lines.held.is_empty()).then(|| earlier.unwrap_or(Instant::now() + PATIENCE));

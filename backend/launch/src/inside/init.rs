@@ -8,23 +8,26 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use rustix::process::{DumpableBehavior, Signal};
+use rustix::process::{DumpableBehavior, Pid, Signal};
 use skep_model::{Chunk, Exit, RemoteExit, RemoteStart, Stream};
 
 use super::capture::Capture;
 use super::{Call, Line, processes};
-use crate::setup::Setup;
+use crate::mpi::{settings, without_noise};
+use crate::setup::{BASH, Setup};
 use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
 
 /// Only children announce their end, so a stopping job is looked at this often.
 const STOP_POLL: Duration = Duration::from_millis(20);
+const FORWARDING: Duration = Duration::from_millis(100);
 /// Remote starts go through the spool and the server, so they are bounded as output is.
 const REMOTE_START_BYTES: usize = 16 << 20;
-const REMOTE_STARTS_PER_PEER: usize = 16;
+const REMOTE_STARTS_PER_PEER: usize = 128;
 /// What ssh exits with when it cannot reach a host.
 const UNREACHABLE: i32 = 255;
 
@@ -35,11 +38,19 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     fs::create_dir_all("/run/skep")?;
     let (child_signals, wake) = UnixStream::pair()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, wake)?;
+    let mut supervisor = Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into());
+    let mut messages = Vec::new().into_iter();
+    let setup = loop {
+        match messages.next() {
+            Some(ToInit::Setup(setup)) => break *setup,
+            _ => messages = supervisor.receive()?.context("the supervisor has gone")?.into_iter(),
+        }
+    };
     let mut init = Init {
-        supervisor: Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into()),
+        supervisor,
         child_signals,
         listener: Line::listen()?,
-        setup: Setup::default(),
+        setup,
         callers: Vec::new(),
         captures: Vec::new(),
         children: HashMap::new(),
@@ -47,9 +58,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         next_remote_id: 0,
         remote_start_bytes: 0,
         stopping: false,
+        empty_since: None,
         quiet: false,
         done: false,
     };
+    init.begin()?;
+    messages.try_for_each(|message| init.on_message(message))?;
     while !init.done {
         init.turn()?;
     }
@@ -75,6 +89,7 @@ struct Init {
     next_remote_id: u64,
     remote_start_bytes: usize,
     stopping: bool,
+    empty_since: Option<Instant>,
     quiet: bool,
     done: bool,
 }
@@ -113,20 +128,33 @@ impl Init {
                 }
             }
         }
-        if self.stopping && !self.quiet && processes::users_processes().next().is_none() {
+        if self.stopping && !self.quiet && self.has_settled() {
             self.quiet = true;
-            self.done |= !self.setup.spans_nodes;
+            self.done |= self.setup.runtime.hosts.len() == 1;
             self.supervisor.send(&FromInit::Quiet)?;
         }
         Ok(())
     }
 
+    /// In a shell line the ranks' last output has still to pass through `mpirun`.
+    fn has_settled(&mut self) -> bool {
+        let is_empty = self.users_processes().is_empty();
+        self.empty_since = self.empty_since.or(Some(Instant::now())).filter(|_| is_empty);
+        self.empty_since.is_some_and(|since| self.setup.runtime.program.is_some() || since.elapsed() >= FORWARDING)
+    }
+
     fn forward_output(&mut self, ready: &[bool]) -> io::Result<()> {
-        let now = Instant::now();
+        let (now, runtime) = (Instant::now(), &self.setup.runtime);
+        // Once the job is being stopped, MPI's daemons only complain of losing each other.
+        let only_ranks = self.stopping && (runtime.program.is_some() || runtime.index > 0);
         for (capture, &ready) in self.captures.iter_mut().zip(ready) {
             let read = if ready { capture.read() } else { None };
             let overdue = capture.due.filter(|&due| due <= now).and_then(|_| capture.flush());
-            read.into_iter().chain(overdue).try_for_each(|chunk| self.supervisor.send(&FromInit::Output(chunk)))?;
+            read.into_iter()
+                .chain(overdue)
+                .filter(|chunk| chunk.rank.is_some() || !only_ranks)
+                .filter_map(without_noise)
+                .try_for_each(|chunk| self.supervisor.send(&FromInit::Output(chunk)))?;
         }
         self.captures.retain(|capture| !capture.ended);
         Ok(())
@@ -144,31 +172,74 @@ impl Init {
         Ok(())
     }
 
+    fn begin(&mut self) -> anyhow::Result<()> {
+        let Setup { runtime, files, folder, copies, .. } = &self.setup;
+        processes::limit(&self.setup).context("setting limits")?;
+        runtime.save()?;
+        files.iter().try_for_each(|(path, content)| fs::write(path, content))?;
+        if !self.setup.mpi.is_empty() {
+            self.select(&self.setup.mpi)?;
+        }
+        fs::create_dir_all(folder)?;
+        std::env::set_current_dir(folder)?;
+        let Some(command) = self.setup.command.clone() else { return Ok(()) };
+        let stdin = File::open(runtime.stdin.as_deref().filter(|_| runtime.program.is_none()).unwrap_or("/dev/null"))?;
+        let open = |path: &String| {
+            fs::create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")))?;
+            File::create(path).and_then(|_| File::options().append(true).open(path))
+        };
+        let copies = copies.each_ref().map(|path| {
+            path.as_ref().map(|path| {
+                open(path).map_err(|error| format!("The output file \"{path}\" could not be made: {error}."))
+            })
+        });
+        self.start(Purpose::Command, &command, stdin.into()).with_context(|| format!("starting {}", command[0]))?;
+        for (at, copy) in copies.into_iter().enumerate() {
+            match copy.transpose() {
+                Ok(copy) => self.captures[at].copy = copy,
+                Err(note) => self.supervisor.send(&FromInit::Note(note))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn select(&self, name: &str) -> anyhow::Result<()> {
+        let runtime = &self.setup.runtime;
+        let mpi = runtime.mpis.iter().find(|mpi| mpi.name == name);
+        Ok(settings::activate(
+            runtime,
+            mpi.with_context(|| format!("{} does not have {name}", runtime.hosts[runtime.index].node))?,
+        )?)
+    }
+
+    /// Without the shells that hold MPI's daemons.
+    fn users_processes(&self) -> Vec<Pid> {
+        let is_remote = |pid: &Pid| {
+            matches!(self.children.get(&pid.as_raw_nonzero().get().unsigned_abs()), Some(Purpose::Remote(_)))
+        };
+        processes::users_processes().filter(|pid| !is_remote(pid)).collect()
+    }
+
     fn on_message(&mut self, message: ToInit) -> anyhow::Result<()> {
         match message {
-            ToInit::Setup(setup) => {
-                processes::limit(&setup).context("setting limits")?;
-                setup.files.iter().try_for_each(|(path, content)| fs::write(path, content))?;
-                self.setup = setup;
-                if let Some(command) = self.setup.command.take() {
-                    let stdin = File::open(self.setup.stdin.as_deref().unwrap_or("/dev/null"))?;
-                    self.start(Purpose::Command, &command, stdin.into())
-                        .with_context(|| format!("starting {}", command[0]))?;
-                }
-            }
+            ToInit::Setup(_) => {}
             ToInit::Order(Order::Kill) => self.done = true,
             ToInit::Order(Order::Stop) => {
                 self.stopping = true;
                 // Listed first, so that what a signal handler starts is not signalled too.
-                for pid in processes::users_processes().collect::<Vec<_>>() {
+                for pid in self.users_processes() {
                     let _ = rustix::process::kill_process(pid, Signal::TERM);
                 }
             }
-            ToInit::Order(Order::RemoteStart(RemoteStart { id, line, .. })) => {
-                // bash, unlike dash, leaves no shell behind to be taken for a process of the user.
-                if self.stopping
-                    || self.start(Purpose::Remote(id), &["bash".into(), "-c".into(), line], Stdio::null()).is_err()
+            ToInit::Order(Order::RemoteStart(RemoteStart { id, .. })) if self.stopping => {
+                self.on_exit(Purpose::Remote(id), Exit::Code(UNREACHABLE))?;
+            }
+            ToInit::Order(Order::RemoteStart(RemoteStart { id, mpi, line, .. })) => {
+                let words = [BASH.into(), "-c".into(), line];
+                if let Err(error) =
+                    self.select(&mpi).and_then(|()| Ok(self.start(Purpose::Remote(id), &words, Stdio::null())?))
                 {
+                    self.supervisor.send(&FromInit::Output(Chunk::remark(format_args!("{error:#}."))))?;
                     self.on_exit(Purpose::Remote(id), Exit::Code(UNREACHABLE))?;
                 }
             }
@@ -185,7 +256,11 @@ impl Init {
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).envs(&self.setup.env).stdin(stdin).stdout(child_stdout).stderr(child_stderr);
+        command.args(&words[1..]).envs(&self.setup.runtime.env).stdin(stdin).stdout(child_stdout).stderr(child_stderr);
+        // A script may have removed the folder that it started in, and the removal been mirrored here.
+        if matches!(purpose, Purpose::Remote(_)) {
+            command.current_dir(skep_sandbox::HOME);
+        }
         self.children.insert(command.spawn()?.id(), purpose);
         self.captures.push(Capture::new(stdout.into(), None, Stream::Stdout));
         self.captures.push(Capture::new(stderr.into(), None, Stream::Stderr));
@@ -219,16 +294,25 @@ impl Init {
                 }
                 caller.answer(0);
             }
+            Call::LaunchEnded(end) => self.pass_on(caller, &FromInit::LaunchEnded(end))?,
+            Call::Synced { at } => self.pass_on(caller, &FromInit::Synced { at })?,
+            Call::Note(note) => self.pass_on(caller, &FromInit::Note(note))?,
             Call::Remote { node, line } => self.start_remote(caller, &node, line)?,
         }
         Ok(())
     }
 
+    fn pass_on(&mut self, caller: Line, message: &FromInit) -> io::Result<()> {
+        self.supervisor.send(message).map(|()| caller.answer(0))
+    }
+
     fn start_remote(&mut self, hook: Line, name: &str, line: String) -> io::Result<()> {
+        let runtime = &self.setup.runtime;
+        let mpi = settings::active(runtime).map(|mpi| mpi.name.clone()).unwrap_or_default();
         self.remote_start_bytes += line.len() + 256;
         let too_many = self.remote_start_bytes > REMOTE_START_BYTES
-            || self.awaited.len() >= REMOTE_STARTS_PER_PEER * self.setup.peers.len();
-        let refusal = match self.setup.peers.iter().find(|peer| peer.as_str() == name) {
+            || self.awaited.len() >= REMOTE_STARTS_PER_PEER * runtime.peers().len();
+        let refusal = match runtime.peers().iter().map(|peer| &peer.node).find(|peer| peer.as_str() == name) {
             None => format!("{name:?} is not one of this job's other nodes."),
             Some(_) if too_many => "This job has started too many commands on its other nodes.".to_owned(),
             Some(node) => {
@@ -237,6 +321,7 @@ impl Init {
                 return self.supervisor.send(&FromInit::RemoteStart(RemoteStart {
                     id: self.next_remote_id,
                     node: node.clone(),
+                    mpi,
                     line,
                 }));
             }

@@ -1,10 +1,13 @@
-//! The programs that run inside the sandbox, and how the other two call on init.
+//! The programs that run inside the sandbox, and how the others call on init.
 
 mod capture;
 pub(crate) mod init;
+pub(crate) mod module;
+pub(crate) mod mpirun;
 mod processes;
 pub(crate) mod rank;
 pub(crate) mod rsh;
+pub(crate) mod sync;
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -16,7 +19,7 @@ use rustix::net::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skep_model::RankEnd;
+use skep_model::{LaunchEnd, RankEnd};
 
 const SOCKET: &str = "/run/skep/init.socket";
 const MAX_CALL_BYTES: usize = 1 << 16;
@@ -25,11 +28,29 @@ const MAX_CALL_BYTES: usize = 1 << 16;
 #[derive(Debug, Serialize, Deserialize)]
 enum Call {
     /// Comes with the rank's stdout and stderr. There is no answer.
-    Capture { rank: u32 },
+    Capture {
+        rank: u32,
+    },
     /// Answered with `0` once `mpirun` may learn of it.
-    RankEnded { failed: Option<RankEnd>, is_serial: bool },
+    RankEnded {
+        failed: Option<RankEnd>,
+        is_serial: bool,
+    },
+    LaunchEnded(LaunchEnd),
+    Synced {
+        at: i64,
+    },
+    Note(String),
     /// Answered with the command's exit code.
-    Remote { node: String, line: String },
+    Remote {
+        node: String,
+        line: String,
+    },
+}
+
+/// Adds a sentence to the job's notes. The job goes on whether or not that works.
+fn note(text: String) {
+    let _ = Line::to_init().and_then(|init| init.ask(&Call::Note(text)));
 }
 
 /// A socket that keeps message boundaries and can carry descriptors.

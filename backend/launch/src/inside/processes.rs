@@ -6,7 +6,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, set
 use skep_model::Exit;
 
 use crate::setup::Setup;
-use crate::{RANK, RSH, openmpi};
+use crate::{LAUNCH_COMMANDS, RANK, RSH, SYNC, mpi};
 
 /// Sets what every process inherits.
 pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
@@ -25,23 +25,35 @@ pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
     if let Some(stack_mb) = setup.stack_mb {
         offer(Resource::Stack, stack_mb << 20)?;
     }
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(if setup.shares_files { 0 } else { 0o022 }));
     if setup.low_priority {
         rustix::process::nice(5)?;
     }
     Ok(())
 }
 
-/// The living processes that are the user's own, as against MPI's launcher and our helpers.
+/// The living processes that are the user's own, as against MPI's launcher and our helpers. What a
+/// script pipes a launch into counts as part of the launcher, since the ranks' last words go through it.
 pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
-    fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| {
+    let living = fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| {
         let entry = entry.ok()?;
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?).filter(|pid| !pid.is_init())?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let ours = [RANK, RSH].contains(&name) || openmpi::LAUNCHERS.contains(&name);
-        (!ours && !rest.starts_with('Z')).then_some(pid)
-    })
+        let ours = [RANK, RSH, SYNC].iter().chain(&LAUNCH_COMMANDS).chain(&mpi::LAUNCHERS).any(|ours| *ours == name);
+        (!rest.starts_with('Z')).then_some((pid, ours, LAUNCH_COMMANDS.contains(&name)))
+    });
+    let (ours, mut users): (Vec<_>, Vec<_>) = living.partition(|&(_, ours, _)| ours);
+    let pipe = |pid: Pid, fd: u8| {
+        fs::read_link(format!("/proc/{}/fd/{fd}", pid.as_raw_nonzero())).ok().filter(|link| link.is_relative())
+    };
+    let mut writers: Vec<Pid> = ours.into_iter().filter(|&(.., launches)| launches).map(|(pid, ..)| pid).collect();
+    while let Some(output) = writers.pop().map(|writer| pipe(writer, 1)) {
+        writers
+            .extend(users.extract_if(.., |(pid, ..)| output.is_some() && pipe(*pid, 0) == output).map(|(pid, ..)| pid));
+    }
+    users.into_iter().map(|(pid, ..)| pid)
 }
 
 /// A child or an orphan that has ended, if there is one.

@@ -1,61 +1,71 @@
 //! Stands between `mpirun` and one rank, to capture its output and report how it ended.
 //!
 //! `mpirun` ends the wrapper along with its rank, so a rank that only died of another's failure is
-//! never reported. The wrapper then ends as its rank did, and `mpirun` acts as it always would.
+//! never reported. After a failure of its own the wrapper has `mpirun` end the others.
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode};
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use skep_diagnosis::{Marks, PROBE_VARIABLE};
-use skep_model::{Exit, RankEnd};
+use skep_model::{Exit, Failure, RankEnd};
 
+use super::mpirun::STDIN_VARIABLE;
 use super::{Call, Line};
+use crate::batch;
 use crate::image::PROBE_LIBRARY;
-use crate::openmpi;
-use crate::setup::{RANK_SETUP_FILE, RankSetup};
+use crate::mpi::{self, Installation, settings};
+use crate::runtime::{LAUNCH_VARIABLE, Runtime};
 
 /// Time for the other ranks before `mpirun` kills them. Often all ranks give up, and only one says why.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
-    let setup: RankSetup = serde_json::from_slice(&std::fs::read(RANK_SETUP_FILE)?)?;
-    let (rank, local_rank) = openmpi::rank_numbers().context("this was not started by mpirun")?;
+    let runtime = Runtime::load()?;
+    let (rank, local_rank) = mpi::rank_numbers().context("this was not started by mpirun")?;
+    let mpi = settings::active(&runtime).context("this node has no MPI")?;
     let init = Line::to_init()?;
-    let words: Vec<OsString> = match &setup.program {
+    let words: Vec<OsString> = match &runtime.program {
         Some(program) => program.iter().map(OsString::from).collect(),
         None => std::env::args_os().skip(1).collect(),
     };
     let (program, args) = words.split_first().context("no program was given")?;
-    let mut command = Command::new(program);
+    // Launchers, unlike shells, also look in the working folder.
+    let here = Path::new(".").join(program);
+    let is_users_own =
+        here.is_file() && !Path::new(program).starts_with("/usr") && !Path::new(program).starts_with("/bin");
+    let program = if is_users_own { here.as_path() } else { Path::new(program) };
+    let mut command = with_mpi4py(program, args, mpi).unwrap_or_else(|| Command::new(program));
     command.args(args);
+    set_environment(&mut command, &runtime, mpi, rank, local_rank);
+    let marks = format!("/run/skep/marks-{}", std::process::id());
+    File::create(&marks)?;
+    command.env(PROBE_VARIABLE, &marks);
 
-    if setup.program.is_some() {
+    if runtime.program.is_some() {
         let (stdout, rank_stdout) =
             terminal().or_else(|_| io::pipe().map(|(read, write)| (read.into(), write.into())))?;
         let (stderr, rank_stderr) = io::pipe()?;
         init.send(&Call::Capture { rank }, &[stdout.as_fd(), stderr.as_fd()])?;
         rustix::stdio::dup2_stderr(rank_stderr)?;
-        let stdin = setup.stdin.as_deref().filter(|_| rank == 0).unwrap_or("/dev/null");
-        command.stdin(File::open(stdin)?).stdout(rank_stdout);
+        command
+            .stdin(File::open(runtime.stdin.as_deref().filter(|_| rank == 0).unwrap_or("/dev/null"))?)
+            .stdout(rank_stdout);
         // A shell line may run several launches at once, or more ranks than it booked, so only
         // Skep's own launch is pinned.
-        setup.cpus.get(local_rank).map(|cpus| skep_sandbox::pin_to(cpus)).transpose()?;
+        runtime.cpus.get(local_rank).map(|cpus| skep_sandbox::pin_to(cpus)).transpose()?;
+    } else if let Some(input) = std::env::var_os(STDIN_VARIABLE) {
+        let input = (rank == 0 && runtime.index == 0).then(|| open_without_waiting(input.as_ref()).ok()).flatten();
+        command.stdin(input.map_or_else(Stdio::null, Stdio::from));
     }
-
-    let marks = format!("/run/skep/marks-{}", std::process::id());
-    File::create(&marks)?;
-    command.env(PROBE_VARIABLE, &marks);
-    prepend(&mut command, "LD_PRELOAD", PROBE_LIBRARY);
-    // AddressSanitizer would refuse to start behind another library.
-    prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0");
 
     let started = Instant::now();
     let exit = match command.status() {
@@ -65,25 +75,91 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             Exit::Code(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
         }
     };
+    let after_ms = started.elapsed().as_millis() as u64;
     let marked = std::fs::read_to_string(&marks).unwrap_or_default();
     let _ = std::fs::remove_file(marks);
-    let failure = Marks(&marked).failure(exit);
-    let after_ms = started.elapsed().as_millis() as u64;
-    let failed = failure.map(|failure| RankEnd { rank, failure, after_ms });
-    init.ask(&Call::RankEnded { failed, is_serial: Marks(&marked).is_serial() })?;
-    if failure.is_some() {
-        std::thread::sleep(LAST_WORDS);
+    let marks = Marks(&marked);
+    let failure = marks.failure(exit).map(|failure| {
+        let missing = (!marks.has_loaded()).then(|| missing_library(program, &command)).flatten();
+        missing.map_or(failure, Failure::MissingLibrary)
+    });
+    let has_failed = failure.is_some();
+    let launch = std::env::var(LAUNCH_VARIABLE).ok().and_then(|launch| launch.parse().ok()).unwrap_or(0);
+    // Nobody takes "mpirun hostname" for an MPI program.
+    let is_serial = marks.is_serial() && (is_users_own || runtime.program.is_some());
+    init.ask(&Call::RankEnded {
+        failed: failure.map(|failure| RankEnd { launch, rank, failure, after_ms }),
+        is_serial,
+    })?;
+    if !has_failed {
+        return Ok(ExitCode::SUCCESS);
     }
-    if let Exit::Signal(signal) = exit {
+
+    std::thread::sleep(LAST_WORDS);
+    let code = (exit.code() as u8).max(1);
+    if std::env::var_os("PMI_FD").is_some() && !marks.has_finalized() {
+        // Hydra would leave the other ranks waiting. The descriptor is inherited, so a shell can write to it.
+        Command::new("bash")
+            .args(["-c", &format!("echo cmd=abort exitcode={code} >&$PMI_FD; read -t 5 <&$PMI_FD")])
+            .status()?;
+    } else if let Exit::Signal(signal) = exit {
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
-    Ok(ExitCode::from((exit.code() as u8).max(failure.is_some().into())))
+    Ok(code.into())
 }
 
-/// Puts `item` first in a variable that holds a list.
-fn prepend(command: &mut Command, variable: &str, item: &str) {
-    let items = [item.into()].into_iter().chain(std::env::var_os(variable)).collect::<Vec<OsString>>();
-    command.env(variable, items.join(":".as_ref()));
+/// Run plainly, a rank that raises an exception waits in `MPI_Finalize` for ever. `-m mpi4py` aborts.
+fn with_mpi4py(program: &Path, args: &[OsString], mpi: &Installation) -> Option<Command> {
+    let is_python = |name: &str| ["python", "python3"].contains(&name.rsplit(['/', ' ']).next().unwrap_or(name));
+    let mut command = Command::new(mpi.python()?);
+    command.args(["-m", "mpi4py"]);
+    if ["python", "python3", "/usr/bin/python3"].contains(&program.to_str()?) {
+        return args.first().filter(|script| !script.as_encoded_bytes().starts_with(b"-")).map(|_| command);
+    }
+    let mut start = Vec::new();
+    File::open(program).ok()?.take(100).read_to_end(&mut start).ok()?;
+    command.arg(program);
+    is_python(String::from_utf8_lossy(&start).strip_prefix("#!")?.lines().next()?.trim()).then_some(command)
+}
+
+fn set_environment(command: &mut Command, runtime: &Runtime, mpi: &Installation, rank: u32, local_rank: usize) {
+    command.envs(runtime.env.iter().filter(|(name, _)| batch::PREFIXES.iter().any(|prefix| name.starts_with(prefix))));
+    if runtime.env.contains_key("SLURM_JOB_ID") {
+        command.env("SLURM_PROCID", rank.to_string()).env("SLURM_LOCALID", local_rank.to_string());
+    }
+    for (name, value) in settings::node_environment(runtime) {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let mut prepend = |variable: &str, item: &str| {
+        let items = [item.into()].into_iter().chain(std::env::var_os(variable)).collect::<Vec<OsString>>();
+        command.env(variable, items.join(":".as_ref()));
+    };
+    prepend("LD_PRELOAD", PROBE_LIBRARY);
+    // AddressSanitizer would refuse to start behind another library.
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    // A program from elsewhere does not know where this MPI's libraries are.
+    mpi.library_path().into_iter().for_each(|path| prepend("LD_LIBRARY_PATH", &path));
+}
+
+/// What kept the loader from starting `program`, if it lacked something.
+fn missing_library(program: &Path, failed: &Command) -> Option<String> {
+    let path = failed.get_envs().filter_map(|(name, value)| Some((name, value.filter(|_| name == "LD_LIBRARY_PATH")?)));
+    let output = Command::new("ldd").arg(program).envs(path).stdin(Stdio::null()).output().ok()?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let line = said.lines().find(|line| line.contains("not found"))?;
+    let version = line.split_once("version `").and_then(|(_, rest)| rest.split('\'').next());
+    Some(version.or(line.split_whitespace().next())?.chars().take(100).collect())
+}
+
+/// Opening a pipe whose writer has gone would otherwise wait for another.
+fn open_without_waiting(path: &Path) -> io::Result<OwnedFd> {
+    use rustix::fs::{Mode, OFlags};
+    let input = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    rustix::io::ioctl_fionbio(&input, false)?;
+    Ok(input)
 }
 
 /// On a terminal C flushes every line, so the last one before a crash or a hang is not lost.

@@ -1,0 +1,115 @@
+//! Routes to the caller's home folder.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use futures_util::TryStreamExt;
+use skep_engine::{Engine, Error};
+use skep_model::JobId;
+use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
+
+use crate::caller::Caller;
+use crate::content::attachment;
+use crate::extract::{JsonBody, Path, Query};
+use crate::problem::Result;
+use crate::submit::announced_length;
+
+/// Show how full your home folder is
+#[utoipa::path(get, path = "/api/v1/home", tag = "home", operation_id = "show_home",
+    responses((status = 200, description = "What it holds, and its quota.", body = Home)))]
+pub(crate) async fn usage(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<Home>> {
+    Ok(Json(engine.home(&user).await?))
+}
+
+/// List your files
+///
+/// By path, with those in folders.
+#[utoipa::path(get, path = "/api/v1/home/files", tag = "home", operation_id = "list_home_files", params(HomeFilter),
+    responses((status = 200, description = "Up to 1000 files.", body = List<HomeFile>)))]
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Query(filter): Query<HomeFilter>,
+) -> Result<Json<List<HomeFile>>> {
+    Ok(Json(engine.home_files(&user, &filter).await?))
+}
+
+/// Download a file of yours
+#[utoipa::path(get, path = "/api/v1/home/files/{*path}", tag = "home", operation_id = "download_home_file",
+    params(("path" = String, Path, description = "It may hold slashes.")),
+    responses((status = 200, description = "The file's content.", content_type = "application/octet-stream")))]
+pub(crate) async fn get(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(path): Path<String>,
+) -> Result<Response> {
+    attachment(&path, engine.open_home_file(&user, &path).await?).await
+}
+
+/// Upload a file
+///
+/// The body is its content. It replaces any file of that name, and folders come into being as needed.
+#[utoipa::path(put, path = "/api/v1/home/files/{*path}", tag = "home", operation_id = "upload_home_file",
+    params(("path" = String, Path, description = "It may hold slashes.")),
+    request_body(content_type = "application/octet-stream"),
+    responses((status = 200, description = "The file is safely on disk.", body = Added)))]
+pub(crate) async fn put(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(path): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Added>> {
+    let content = body.into_data_stream().map_err(|_| Error::invalid("The upload was cut short."));
+    Ok(Json(engine.put_home_file(&user, &path, announced_length(&headers), content).await?))
+}
+
+/// Delete a file, or a folder with all that is in it
+#[utoipa::path(delete, path = "/api/v1/home/files/{*path}", tag = "home", operation_id = "delete_home_file",
+    params(("path" = String, Path, description = "It may hold slashes.")),
+    responses((status = 204, description = "It is gone.")))]
+pub(crate) async fn delete(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(path): Path<String>,
+) -> Result<StatusCode> {
+    engine.delete_from_home(&user, &path).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Move a file or a folder
+#[utoipa::path(post, path = "/api/v1/home/move", tag = "home", operation_id = "move_home_file", request_body = Move,
+    responses((status = 200, description = "Where it is now.", body = Added)))]
+pub(crate) async fn rename(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    JsonBody(request): JsonBody<Move>,
+) -> Result<Json<Added>> {
+    Ok(Json(engine.move_in_home(&user, request).await?))
+}
+
+/// Unpack an archive
+#[utoipa::path(post, path = "/api/v1/home/unpack", tag = "home", operation_id = "unpack_home_file", request_body = Unpack,
+    responses((status = 200, description = "What came out of it.", body = Added)))]
+pub(crate) async fn unpack(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    JsonBody(request): JsonBody<Unpack>,
+) -> Result<Json<Added>> {
+    Ok(Json(engine.unpack_in_home(&user, request).await?))
+}
+
+/// Copy a job's results to your home folder
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/save", tag = "home", operation_id = "save_results", params(("id" = i64, Path)),
+    request_body = Option<SaveResults>,
+    responses((status = 200, description = "What was copied.", body = Added)))]
+pub(crate) async fn save_results(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    JsonBody(request): JsonBody<SaveResults>,
+) -> Result<Json<Added>> {
+    Ok(Json(engine.save_results(&user, id, request).await?))
+}

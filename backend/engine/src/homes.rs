@@ -1,0 +1,236 @@
+//! Home folders: files that stay on the server. Each user has only their own, admins too.
+
+use bytes::Bytes;
+use bytesize::ByteSize;
+use futures_util::Stream;
+use skep_intake::{Input, file_name};
+use skep_model::{FileOrigin, FilePath, JobFile, JobId, User};
+use skep_protocol::rest::{self, Added, HomeFilter, List, Move, SaveResults, Unpack};
+use skep_store::{HomeChange, HomeRefusal, Usage};
+
+use crate::jobs::shown_folder;
+use crate::upload::{blocking, keep, receive};
+use crate::{Engine, Error, Result, now};
+
+const QUOTA_FILES: u32 = 100_000;
+const PAGE: u32 = 1000;
+
+/// Reads a path as people type it. `None` is the top.
+fn place(typed: &str) -> Result<Option<FilePath>> {
+    let path = typed.strip_prefix("~/").unwrap_or(typed).trim_end_matches('/');
+    Ok((!matches!(path, "" | "." | "~")).then(|| file_name(path)).transpose()?)
+}
+
+fn below_the_top(typed: &str) -> Result<FilePath> {
+    place(typed)?.ok_or_else(|| Error::invalid("Name a file or a folder, and not the whole home folder."))
+}
+
+fn text(place: Option<&FilePath>) -> &str {
+    place.map_or("", FilePath::as_str)
+}
+
+fn inside(folder: &str, rest: &str) -> Result<FilePath> {
+    Ok(format!("{folder}/{rest}").trim_matches('/').parse()?)
+}
+
+impl Engine {
+    fn quota(&self) -> Usage {
+        Usage { bytes: u64::from(self.settings.home_quota_mb) << 20, files: QUOTA_FILES.into() }
+    }
+
+    pub async fn home(&self, actor: &User) -> Result<rest::Home> {
+        let (used, quota) = (self.store.home_usage(actor.id).await?, self.quota());
+        Ok(rest::Home { used_bytes: used.bytes, quota_bytes: quota.bytes, files: used.files, quota_files: quota.files })
+    }
+
+    pub async fn home_files(&self, actor: &User, filter: &HomeFilter) -> Result<List<rest::HomeFile>> {
+        let path = place(filter.path.as_deref().unwrap_or_default())?;
+        let found =
+            self.store.home_files(actor.id, path.as_ref(), filter.cursor.as_deref().unwrap_or_default(), PAGE).await?;
+        if let Some(path) = path.filter(|_| found.is_empty() && filter.cursor.is_none()) {
+            return Err(absent(&path));
+        }
+        let next = found.get(PAGE as usize - 1).map(|last| last.file.path.to_string());
+        let shown = found.into_iter().filter(|found| !found.file.path.is_folder_mark());
+        let view = |skep_store::HomeFile { file: JobFile { path, size, executable, .. }, modified_at }| {
+            rest::HomeFile { path, size, executable, modified_at }
+        };
+        Ok(List { items: shown.map(view).collect(), next })
+    }
+
+    /// The file at `path`, or all beneath it.
+    async fn all_at(&self, actor: &User, path: Option<&FilePath>) -> Result<Vec<JobFile>> {
+        let found = self.store.home_files(actor.id, path, "", QUOTA_FILES).await?;
+        match path {
+            Some(path) if found.is_empty() => Err(absent(path)),
+            _ => Ok(found.into_iter().map(|found| found.file).collect()),
+        }
+    }
+
+    async fn file_at(&self, actor: &User, typed: &str) -> Result<JobFile> {
+        let path = below_the_top(typed)?;
+        match self.store.home_files(actor.id, Some(&path), "", 1).await?.pop() {
+            Some(found) if found.file.path == path => Ok(found.file),
+            Some(_) => Err(Error::invalid(format!("\"{path}\" is a folder, and not a file."))),
+            None => Err(absent(&path)),
+        }
+    }
+
+    /// By their paths from that folder. One file may stand for a folder that holds only it.
+    pub(crate) async fn folder_contents(&self, actor: &User, typed: &str) -> Result<Vec<JobFile>> {
+        let folder = place(typed)?;
+        let relative = |file: JobFile| {
+            Ok(JobFile {
+                path: file.path.beneath(text(folder.as_ref())).unwrap_or(file.path.file_name()).parse()?,
+                ..file
+            })
+        };
+        self.all_at(actor, folder.as_ref()).await?.into_iter().map(relative).collect()
+    }
+
+    pub async fn open_home_file(&self, actor: &User, path: &str) -> Result<tokio::fs::File> {
+        Ok(tokio::fs::File::open(self.store.blobs.path(&self.file_at(actor, path).await?.digest)).await?)
+    }
+
+    /// Stores the bytes as they are, in place of any file of that name. `announced` is their length.
+    pub async fn put_home_file(
+        &self,
+        actor: &User,
+        path: &str,
+        announced: Option<u64>,
+        content: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<Added> {
+        let path = below_the_top(path)?;
+        let replaced = self.file_at(actor, path.as_str()).await.map_or(0, |file| file.size);
+        let others = self.store.home_usage(actor.id).await?.bytes.saturating_sub(replaced);
+        let mut room = self.quota().bytes.saturating_sub(others).max(replaced);
+        let blobs = self.store.blobs.clone();
+        let scratch = blobs.scratch()?;
+        let file = scratch.path().join("upload");
+        if announced.is_some_and(|length| length > room) || !receive(&file, content, &mut room).await? {
+            return Err(self.over_quota(actor).await);
+        }
+        let shown = path.to_string();
+        let files = blocking(move || keep(&blobs, vec![Input::new(path, file)?])).await?;
+        self.change_home(actor, &shown, Vec::new(), files, true).await
+    }
+
+    /// A folder goes with all that is in it.
+    pub async fn delete_from_home(&self, actor: &User, path: &str) -> Result<()> {
+        let files = self.all_at(actor, Some(&below_the_top(path)?)).await?;
+        self.change_home(actor, path, files, Vec::new(), false).await.map(drop)
+    }
+
+    pub async fn move_in_home(&self, actor: &User, request: Move) -> Result<Added> {
+        let (from, to) = (below_the_top(&request.from)?, place(&request.to)?);
+        // As with mv, a path that ends in a slash is the folder to move it into.
+        let to = match to {
+            Some(to) if !request.to.ends_with('/') => to,
+            folder => inside(text(folder.as_ref()), from.file_name())?,
+        };
+        if to.beneath(from.as_str()).is_some() {
+            return Err(Error::invalid(format!("\"{from}\" cannot be moved into itself.")));
+        }
+        let files = self.renew_contents(self.all_at(actor, Some(&from)).await?).await?;
+        let moved = |file: &JobFile| {
+            Ok(JobFile {
+                path: inside(to.as_str(), file.path.beneath(from.as_str()).unwrap_or_default())?,
+                ..file.clone()
+            })
+        };
+        let moved = files.iter().map(moved).collect::<Result<_>>()?;
+        self.change_home(actor, to.as_str(), files, moved, request.replace).await
+    }
+
+    pub async fn unpack_in_home(&self, actor: &User, request: Unpack) -> Result<Added> {
+        let archive = self.stored_inputs(vec![self.file_at(actor, &request.path).await?]).await?.remove(0);
+        let folder = match &request.to {
+            Some(folder) => text(place(folder)?.as_ref()).to_owned(),
+            None => archive.path.parent().to_owned(),
+        };
+        let (blobs, limits, to, quota) =
+            (self.store.blobs.clone(), self.settings.intake_limits(), folder.clone(), self.quota());
+        let unpacked = blocking(move || {
+            let (scratch, mut notes) = (blobs.scratch()?, Vec::new());
+            let mut inputs = skep_intake::unpack(&archive, scratch.path(), limits, &mut notes)?;
+            for input in &mut inputs {
+                input.path = inside(&to, input.path.as_str())?;
+            }
+            let could_fit = inputs.iter().map(|input| input.size).sum::<u64>() <= quota.bytes;
+            could_fit.then(|| Ok((keep(&blobs, inputs)?, notes))).transpose()
+        });
+        let Some((files, notes)) = unpacked.await? else { return Err(self.over_quota(actor).await) };
+        Ok(Added { notes, ..self.change_home(actor, &folder, Vec::new(), files, request.replace).await? })
+    }
+
+    pub async fn save_results(&self, actor: &User, id: JobId, request: SaveResults) -> Result<Added> {
+        if !self.visible_job(actor, id).await?.state.is_final() {
+            return Err(Error::WrongState(format!("Job {id} has not ended. Its files can be saved when it has.")));
+        }
+        let folder = place(&request.to.unwrap_or_else(|| format!("job-{id}")))?;
+        let wanted = request.paths.iter().map(|path| below_the_top(path)).collect::<Result<Vec<_>>>()?;
+        let is_wanted = |(origin, file): &(FileOrigin, JobFile)| match &wanted[..] {
+            [] => *origin == FileOrigin::Output,
+            paths => paths.iter().any(|path| file.path.is_within(path)),
+        };
+        let mut files: Vec<JobFile> = self.latest_files(id).await?.filter(is_wanted).map(|(_, file)| file).collect();
+        if let Some(missing) = wanted.iter().find(|path| !files.iter().any(|file| file.path.is_within(path))) {
+            return Err(Error::NotFound(format!("file \"{missing}\" in job {id}")));
+        }
+        for file in &mut files {
+            file.path = inside(text(folder.as_ref()), file.path.as_str())?;
+        }
+        self.change_home(actor, text(folder.as_ref()), Vec::new(), self.renew_contents(files).await?, request.replace)
+            .await
+    }
+
+    async fn change_home(
+        &self,
+        actor: &User,
+        path: &str,
+        remove: Vec<JobFile>,
+        add: Vec<JobFile>,
+        replace: bool,
+    ) -> Result<Added> {
+        let real = || add.iter().filter(|file| !file.path.is_folder_mark());
+        let added = Added {
+            path: shown_folder(path),
+            files: real().count() as u64,
+            bytes: real().map(|file| file.size).sum(),
+            notes: Vec::new(),
+        };
+        Err(
+            match self
+                .store
+                .change_home(actor.id, &HomeChange { remove, add, replace, quota: self.quota() }, now())
+                .await?
+            {
+                None => return Ok(added),
+                Some(HomeRefusal::Exists(path)) => Error::NameTaken(format!(
+                    "Your home folder has another \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
+                )),
+                Some(HomeRefusal::FileAndFolder(path)) => {
+                    Error::NameTaken(format!("\"{path}\" would be both a file and a folder, so nothing was changed."))
+                }
+                Some(HomeRefusal::OverQuota(after)) if after.files > QUOTA_FILES.into() => {
+                    Error::OverQuota(format!("That would pass your quota of {QUOTA_FILES} files. Delete some first."))
+                }
+                Some(HomeRefusal::OverQuota(_)) => self.over_quota(actor).await,
+            },
+        )
+    }
+
+    async fn over_quota(&self, actor: &User) -> Error {
+        self.home(actor).await.map_or_else(std::convert::identity, |home| {
+            Error::OverQuota(format!(
+                "That does not fit in your home folder, which holds {} of its quota of {}. Delete some files first.",
+                ByteSize(home.used_bytes),
+                ByteSize(home.quota_bytes)
+            ))
+        })
+    }
+}
+
+fn absent(path: &FilePath) -> Error {
+    Error::NotFound(format!("\"{path}\" in your home folder"))
+}

@@ -1,0 +1,148 @@
+//! Reads PBS and Slurm scripts. docs/batch-scripts.md lists what is supported.
+//!
+//! What Skep lacks becomes a note, unless ignoring it would change the result. Then it is refused.
+
+mod directives;
+mod pbs;
+mod slurm;
+#[cfg(test)]
+mod tests;
+mod units;
+
+use skep_model::{Batch, Dialect, FilePath, JobSpec, MpiWish};
+
+use crate::{Cluster, Refusal, Result};
+
+/// What a script's directives ask for.
+#[derive(Debug, Default)]
+pub(crate) struct Script {
+    pub spec: JobSpec,
+    pub batch: Option<Batch>,
+    pub folder: Option<String>,
+    pub shell: Option<String>,
+}
+
+/// The words of one directive, or of the command line.
+#[derive(Debug, Clone, PartialEq)]
+struct Directive {
+    /// For messages: `Line 3 of job.pbs`.
+    place: String,
+    words: Vec<String>,
+}
+
+impl Directive {
+    fn refusal(&self, cause: impl std::fmt::Display) -> Refusal {
+        Refusal::Invalid(format!("{}: {cause}.", self.place))
+    }
+}
+
+pub(crate) fn is_named_like_a_script(path: &FilePath) -> bool {
+    matches!(
+        &*path.stem_and_extension().1.to_lowercase(),
+        "sh" | "bash" | "pbs" | "qsub" | "torque" | "slurm" | "sbatch" | "sl" | "job"
+    )
+}
+
+/// Which system's directives come before the script's first command.
+pub(crate) fn dialect(text: &str) -> Option<Dialect> {
+    let heading = || {
+        text.split(['\n', '\r']).map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', ':', '-']))
+    };
+    [(Dialect::Slurm, "#SBATCH"), (Dialect::Pbs, "#PBS")]
+        .into_iter()
+        .find(|(_, prefix)| heading().any(|line| line.starts_with(prefix)))
+        .map(|(dialect, _)| dialect)
+}
+
+/// `qsub` are options that override the directives, and make it a PBS script whatever it has.
+pub(crate) fn read(
+    path: &FilePath,
+    text: &str,
+    qsub: Option<&[String]>,
+    cluster: &Cluster,
+    notes: &mut Vec<String>,
+) -> Result<Script> {
+    let has_pbs_lines = text.lines().any(|line| line.trim_start().starts_with("#PBS"));
+    let has_slurm_lines = text.lines().any(|line| line.trim_start().starts_with("#SBATCH"));
+    let dialect = match (qsub, dialect(text)) {
+        (Some(options), Some(Dialect::Slurm)) if options.is_empty() && !has_pbs_lines => Dialect::Slurm,
+        (Some(_), _) => Dialect::Pbs,
+        (None, Some(dialect)) => dialect,
+        // Its directives come too late to count, and a note will say so.
+        (None, None) if has_pbs_lines => Dialect::Pbs,
+        (None, None) if has_slurm_lines => Dialect::Slurm,
+        (None, None) => return Ok(Script::default()),
+    };
+    if dialect == Dialect::Slurm {
+        return slurm::read(&directives::read(path, text, "#SBATCH", notes)?, notes);
+    }
+    let mut directives = directives::read(path, text, "#PBS", notes)?;
+    directives.extend(qsub.map(|words| Directive { place: "qsub".into(), words: words.to_vec() }));
+    pbs::read(&directives, cluster, notes)
+}
+
+/// Makes the patterns of PBS's output files, which are named after the job.
+pub(crate) fn name_outputs(mut batch: Batch, job_name: &str) -> Batch {
+    let short: String = job_name.chars().take(50).collect();
+    for pattern in
+        [&mut batch.stdout, &mut batch.stderr].into_iter().flatten().filter(|_| batch.dialect == Dialect::Pbs)
+    {
+        *pattern = pattern.replace(pbs::JOB_NAME, &short.replace('%', "%%").replace('/', "_"));
+    }
+    batch
+}
+
+/// An output file's path within the job. Another site's folders are not here, so only the name is kept.
+fn output_path(given: &str, notes: &mut Vec<String>) -> Option<String> {
+    if given == "/dev/null" {
+        return None;
+    }
+    if given.starts_with(['/', '~', '$']) || given.split('/').any(|part| part == "..") {
+        let name = given.rsplit('/').next().unwrap_or(given);
+        notes.push(format!("The output for {given} goes to the job's own folder."));
+        return Some(name.to_owned());
+    }
+    Some(given.trim_start_matches("./").to_owned())
+}
+
+fn commands(text: &str) -> impl Iterator<Item = Vec<String>> {
+    let lines: Vec<String> = text
+        .replace("\\\n", " ")
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .map(str::to_owned)
+        .collect();
+    lines.into_iter().flat_map(|line| {
+        let words = |command: &str| {
+            shlex::split(command).unwrap_or_else(|| command.split_whitespace().map(str::to_owned).collect())
+        };
+        line.split([';', '&', '|', '>', '<']).map(words).collect::<Vec<_>>()
+    })
+}
+
+/// The words after each `mpirun`, `mpiexec` and `srun`.
+pub(crate) fn launches(text: &str) -> impl Iterator<Item = Vec<String>> {
+    commands(text).filter_map(|words| {
+        let at =
+            words.iter().position(|word| matches!(word.rsplit('/').next(), Some("mpirun" | "mpiexec" | "srun")))?;
+        Some(words[at + 1..].to_vec())
+    })
+}
+
+pub(crate) fn compiles(text: &str) -> bool {
+    let builders = [
+        "make", "cmake", "gcc", "g++", "gfortran", "cc", "mpicc", "mpicxx", "mpic++", "mpiCC", "mpifort", "mpif77",
+        "mpif90", "mpiicc", "mpiicpc", "mpiifort",
+    ];
+    let is_builder = |word: &String| {
+        builders.contains(&word.rsplit(['/', '=']).next().unwrap_or(word).split('.').next().unwrap_or(word))
+    };
+    commands(text)
+        .filter(|words| !matches!(words.first().map(String::as_str), Some("module" | "echo" | "which")))
+        .any(|words| words.iter().take(2).any(is_builder) && !words.iter().any(|word| word == "--version"))
+}
+
+pub(crate) fn mpi_module(text: &str) -> Option<MpiWish> {
+    let loads = commands(text).filter(|words| matches!(&words[..], [module, verb, ..] if module == "module" && ["load", "add"].contains(&verb.as_str())));
+    loads.flatten().find_map(|word| MpiWish::parse(&word))
+}

@@ -1,0 +1,224 @@
+//! `#PBS`, in Torque's form (`nodes=2:ppn=4`) and in OpenPBS's (`select=2:ncpus=4`).
+
+use std::collections::BTreeMap;
+
+use skep_model::{Batch, Dialect};
+
+use super::units::{count, mebibytes, pbs_time, size};
+use super::{Directive, Script, output_path};
+use crate::{Cluster, Result};
+
+/// Stands for the job's name in an output file's, until that is settled.
+pub(super) const JOB_NAME: &str = "\u{1}";
+const WITHOUT_A_VALUE: &str = "fhInVxXz";
+const NO_GPUS: &str = "asks for GPUs, which Skep does not offer";
+
+#[derive(Default)]
+struct Reader<'a> {
+    script: Script,
+    /// The last of each wins, as on Torque.
+    resources: BTreeMap<String, (String, &'a Directive)>,
+    outputs: [Option<String>; 2],
+    join: String,
+    ignored: Vec<String>,
+}
+
+pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<String>) -> Result<Script> {
+    let mut reader = Reader::default();
+    for directive in directives {
+        let mut words = directive.words.iter();
+        while let Some(word) = words.next() {
+            let mut letters = word
+                .strip_prefix('-')
+                .ok_or_else(|| directive.refusal(format_args!("\"{word}\" is not an option; a list has no spaces")))?
+                .chars();
+            let option = letters.next().ok_or_else(|| directive.refusal("a hyphen has no option after it"))?;
+            let value = match letters.as_str() {
+                "" if WITHOUT_A_VALUE.contains(option) => "",
+                "" => words.next().ok_or_else(|| directive.refusal(format_args!("-{option} needs a value")))?,
+                attached => attached,
+            };
+            reader.option(directive, option, value)?;
+        }
+    }
+    reader.resources(cluster, notes)?;
+
+    let Reader { mut script, outputs, join, ignored, .. } = reader;
+    let [stdout, stderr] = [(&outputs[0], 'o'), (&outputs[1], 'e')].map(|(given, letter)| {
+        let default = format!("{JOB_NAME}.{letter}%j");
+        let given = given.as_deref().map_or("", |path| path.rsplit(':').next().unwrap_or(path)).replace('%', "%%");
+        let variables = [("PBS_JOBID", "%j.skep"), ("PBS_JOBNAME", JOB_NAME), ("PBS_O_WORKDIR", ".")];
+        let given = variables.iter().fold(given, |path, (name, value)| {
+            path.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
+        });
+        let path = output_path(&given, notes)?;
+        Some(if path == "." {
+            default
+        } else if path.is_empty() || path.ends_with('/') {
+            path + &default
+        } else {
+            path
+        })
+    });
+    let (stdout, stderr) = match &*join {
+        "oe" => (stdout.clone(), stdout),
+        "eo" => (stderr.clone(), stderr),
+        _ => (stdout, stderr),
+    };
+    script.batch = Some(Batch { dialect: Dialect::Pbs, stdout, stderr });
+    if !ignored.is_empty() {
+        notes.push(format!("These PBS options have no meaning here, and were ignored: {}.", ignored.join(", ")));
+    }
+    Ok(script)
+}
+
+impl<'a> Reader<'a> {
+    fn option(&mut self, directive: &'a Directive, option: char, value: &str) -> Result<()> {
+        let spec = &mut self.script.spec;
+        let refused =
+            |why: &str| Err(directive.refusal(format_args!("\"{}\" {why}", format!("-{option} {value}").trim_end())));
+        match option {
+            'N' => spec.name = Some(value.into()),
+            'q' => spec.queue = value.split('@').next().filter(|queue| !queue.is_empty()).map(Into::into),
+            'o' => self.outputs[0] = Some(value.into()),
+            'e' => self.outputs[1] = Some(value.into()),
+            'j' => self.join = value.into(),
+            'd' | 'w' => self.script.folder = Some(value.into()),
+            // Sites keep their shells in different places.
+            'S' => {
+                self.script.shell =
+                    value.split(['@', ',']).next().and_then(|path| path.rsplit('/').next()).map(Into::into)
+            }
+            'F' => spec.args = shlex::split(value),
+            'l' => {
+                for resource in value.split(',').filter(|resource| !resource.is_empty()) {
+                    let (name, amount) = resource.split_once('=').unwrap_or((resource, ""));
+                    // One way of counting processes replaces the other.
+                    if matches!(name, "nodes" | "select") {
+                        self.resources.retain(|other, _| !matches!(&**other, "nodes" | "select"));
+                    }
+                    self.resources.insert(name.to_owned(), (amount.to_owned(), directive));
+                }
+            }
+            'v' => {
+                let pairs = value.split(',').filter_map(|pair| pair.split_once('='));
+                spec.env
+                    .get_or_insert_default()
+                    .extend(pairs.map(|(name, value)| (name.trim().to_owned(), value.to_owned())));
+            }
+            't' | 'J' => return refused("asks for an array, which Skep does not have. Submit each member by itself"),
+            'I' | 'X' | 'x' => return refused("asks for an interactive job, which Skep does not have"),
+            'a' | 'h' => return refused("holds the job back, which Skep cannot do"),
+            'W' if value.contains("depend") => return refused("makes it wait for another job, which Skep cannot do"),
+            'W' if value.contains("stage") => {
+                return refused("copies files between hosts. Upload them with the job instead");
+            }
+            'L' if value.contains("gpus") => return refused(NO_GPUS),
+            // The client deals with -V and -z, and these others ask for what happens anyway.
+            'V' | 'z' | 'r' | 'k' => {}
+            'm' if value == "n" => {}
+            _ => self.ignored.push(format!("-{option} {value}").trim_end().to_owned()),
+        }
+        Ok(())
+    }
+
+    fn take<T>(&mut self, name: &str, form: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
+        let Some((amount, directive)) = self.resources.remove(name) else { return Ok(None) };
+        read(&amount).map(Some).ok_or_else(|| directive.refusal(format_args!("\"{name}={amount}\" is not {form}")))
+    }
+
+    fn resources(&mut self, cluster: &Cluster, notes: &mut Vec<String>) -> Result<()> {
+        for (name, (amount, directive)) in &self.resources {
+            let whole = format!("{name}={amount}");
+            let is_device = |pair: &str| {
+                pair.split_once('=').is_some_and(|(name, number)| {
+                    ["gpus", "ngpus", "mics", "naccelerators"].contains(&name) && number != "0"
+                })
+            };
+            if whole.split([':', '+']).any(is_device) {
+                return Err(directive.refusal(format_args!("\"{whole}\" {NO_GPUS}")));
+            }
+        }
+        let seconds = self.take("walltime", "a time such as 01:30:00", pbs_time)?;
+        let torque = self.take("nodes", "of the form 2:ppn=4", |spec| chunks(spec, false))?;
+        let selected = self.take("select", "of the form 2:ncpus=4:mpiprocs=4:mem=2gb", |spec| chunks(spec, true))?;
+        let placement = self.take("place", "", |how| Some(how.to_owned()))?.unwrap_or_default();
+        let mut numbers = [None; 4];
+        for (number, name) in numbers.iter_mut().zip(["procs", "ncpus", "tpn", "ppn"]) {
+            *number = self.take(name, "a number", count)?;
+        }
+        let [procs, ncpus, tpn, ppn] = numbers;
+        let (mem, pmem) = (
+            self.take("mem", "a size such as 4gb", |text| size(text, 1))?,
+            self.take("pmem", "a size such as 1gb", |text| size(text, 1))?,
+        );
+
+        let spec = &mut self.script.spec;
+        spec.time_limit_s = seconds.map(|seconds| seconds.try_into().unwrap_or(u32::MAX));
+        let is_select = selected.is_some();
+        let asked = torque.or(selected).unwrap_or_default();
+        let ranks = match ppn {
+            Some(ppn) => asked.nodes.max(1).saturating_mul(ppn),
+            None => asked.ranks.saturating_add(procs.or(ncpus.filter(|_| asked.ranks == 0)).unwrap_or(0)),
+        };
+        spec.ranks = Some(ranks).filter(|&ranks| ranks > 0);
+        spec.threads = asked.threads;
+        spec.nodes =
+            tpn.map(|tpn| ranks.div_ceil(tpn)).or((procs.is_none()).then_some(asked.nodes)).filter(|&nodes| nodes > 0);
+        // OpenPBS may put several chunks on one node.
+        if is_select && placement.contains("pack") {
+            spec.nodes = Some(1);
+        } else if is_select && !placement.contains("scatter") && asked.nodes > cluster.nodes.max(1) {
+            spec.nodes = None;
+        }
+        spec.memory_mb = mem
+            .or(pmem.map(|each| each.saturating_mul(ranks.max(1).into())))
+            .or(Some(asked.bytes).filter(|&bytes| bytes > 0))
+            .map(mebibytes);
+        if asked.is_uneven {
+            notes.push(
+                "The script asks for different numbers of ranks on its nodes. They are spread evenly instead.".into(),
+            );
+        }
+        self.ignored.extend(asked.ignored);
+        self.ignored.extend(self.resources.iter().map(|(name, (amount, _))| format!("-l {name}={amount}")));
+        Ok(())
+    }
+}
+
+/// The sum of a `nodes=` or `select=` request.
+#[derive(Default)]
+struct Chunks {
+    nodes: u32,
+    ranks: u32,
+    threads: Option<u32>,
+    bytes: u64,
+    is_uneven: bool,
+    ignored: Vec<String>,
+}
+
+fn chunks(spec: &str, is_select: bool) -> Option<Chunks> {
+    let mut sum = Chunks::default();
+    let mut earlier_ranks = None;
+    for chunk in spec.split('+') {
+        let mut parts = chunk.split(':').peekable();
+        let nodes = parts.next_if(|first| first.bytes().all(|byte| byte.is_ascii_digit())).map_or(Some(1), count)?;
+        let (mut ranks, mut cpus, mut threads, mut bytes) = (1, None, None, 0);
+        for part in parts {
+            match part.split_once('=') {
+                Some(("ppn" | "mpiprocs", number)) => ranks = count(number)?,
+                Some(("ncpus", number)) if is_select => cpus = Some(count(number)?),
+                Some(("ompthreads", number)) => threads = Some(count(number)?),
+                Some(("mem", amount)) => bytes = size(amount, 1)?,
+                // A host's name or a property.
+                _ => sum.ignored.push(part.to_owned()),
+            }
+        }
+        sum.is_uneven |= earlier_ranks.replace(ranks).is_some_and(|earlier| earlier != ranks);
+        sum.nodes = sum.nodes.checked_add(nodes)?;
+        sum.ranks = sum.ranks.checked_add(nodes.checked_mul(ranks)?)?;
+        sum.threads = sum.threads.max(threads.or(cpus.map(|cpus| (cpus / ranks).max(1))));
+        sum.bytes = sum.bytes.checked_add(bytes.checked_mul(nodes.into())?)?;
+    }
+    Some(sum)
+}

@@ -1,0 +1,174 @@
+//! `#SBATCH`.
+
+use std::collections::BTreeMap;
+
+use skep_model::{Batch, Dialect};
+
+use super::units::{count, mebibytes, size, slurm_time};
+use super::{Directive, Script, output_path};
+use crate::Result;
+use crate::request::MAX_TIME_LIMIT_S;
+
+const SHORT: [(char, &str); 24] = [
+    ('A', "account"),
+    ('a', "array"),
+    ('b', "begin"),
+    ('C', "constraint"),
+    ('c', "cpus-per-task"),
+    ('D', "chdir"),
+    ('d', "dependency"),
+    ('e', "error"),
+    ('G', "gpus"),
+    ('H', "hold"),
+    ('i', "input"),
+    ('J', "job-name"),
+    ('k', "no-kill"),
+    ('L', "licenses"),
+    ('M', "clusters"),
+    ('m', "distribution"),
+    ('N', "nodes"),
+    ('n', "ntasks"),
+    ('o', "output"),
+    ('p', "partition"),
+    ('q', "qos"),
+    ('t', "time"),
+    ('w', "nodelist"),
+    ('x', "exclude"),
+];
+const LONG_ONLY: [&str; 9] =
+    ["ntasks-per-node", "tasks-per-node", "mem", "mem-per-cpu", "export", "gres", "workdir", "mail-type", "mail-user"];
+
+fn known() -> impl Iterator<Item = &'static str> {
+    SHORT.into_iter().map(|(_, long)| long).chain(LONG_ONLY)
+}
+
+/// Slurm takes any beginning of an option that is not also another's.
+fn full_name(given: &str) -> &str {
+    let mut starting = known().filter(|name| name.starts_with(given));
+    match (known().find(|name| *name == given), starting.next(), starting.next()) {
+        (Some(name), ..) | (None, Some(name), None) => name,
+        _ => given,
+    }
+}
+
+/// By long name. The last of each wins.
+struct Options<'a>(BTreeMap<String, (String, &'a Directive)>);
+
+impl<'a> Options<'a> {
+    fn new(directives: &'a [Directive]) -> Result<Self> {
+        let mut options = BTreeMap::new();
+        for directive in directives {
+            let mut words = directive.words.iter().peekable();
+            while let Some(word) = words.next() {
+                let body = word
+                    .strip_prefix('-')
+                    .ok_or_else(|| directive.refusal(format_args!("\"{word}\" is not an option")))?;
+                let (long, long_value) = body
+                    .trim_start_matches('-')
+                    .split_once('=')
+                    .map_or((body.trim_start_matches('-'), None), |(name, value)| (name, Some(value)));
+                // A word processor makes one dash of two hyphens.
+                let (name, attached) = if body.starts_with('-') || known().any(|name| name == long) {
+                    (full_name(long), long_value)
+                } else {
+                    let mut letters = body.chars();
+                    let name = letters.next().and_then(|letter| SHORT.iter().find(|(short, _)| *short == letter));
+                    name.map_or((long, long_value), |(_, name)| {
+                        (*name, Some(letters.as_str().trim_start_matches('=')).filter(|rest| !rest.is_empty()))
+                    })
+                };
+                let value = attached.or_else(|| words.next_if(|next| !next.starts_with('-')).map(String::as_str));
+                options.insert(name.to_owned(), (value.unwrap_or_default().to_owned(), directive));
+            }
+        }
+        Ok(Self(options))
+    }
+
+    fn take<T>(&mut self, name: &str, form: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
+        let Some((value, directive)) = self.0.remove(name) else { return Ok(None) };
+        read(&value).map(Some).ok_or_else(|| directive.refusal(format_args!("\"--{name}={value}\" is not {form}")))
+    }
+
+    fn text(&mut self, name: &str) -> Result<Option<String>> {
+        self.take(name, "complete", |value| Some(value.to_owned()).filter(|value| !value.is_empty()))
+    }
+
+    fn refuse_what_would_change_the_result(&self) -> Result<()> {
+        for (name, (value, directive)) in &self.0 {
+            let why = match &**name {
+                _ if matches!(&**value, "0" | "none" | "gpu:0") && name != "array" => continue,
+                _ if name.contains("gpu") || (name.contains("res") && value.contains("gpu")) => {
+                    "asks for GPUs, which Skep does not offer"
+                }
+                "array" => "asks for an array, which Skep does not have. Submit each member by itself",
+                "dependency" => "makes it wait for another job, which Skep cannot do",
+                "begin" | "hold" => "holds the job back, which Skep cannot do",
+                "container" => "asks for a container, which Skep does not have",
+                _ => continue,
+            };
+            return Err(directive.refusal(format_args!("\"{}\" {why}", shown(name, value))));
+        }
+        Ok(())
+    }
+}
+
+fn shown(name: &str, value: &str) -> String {
+    format!("--{name}={value}").trim_end_matches('=').to_owned()
+}
+
+pub(super) fn read(directives: &[Directive], notes: &mut Vec<String>) -> Result<Script> {
+    let mut options = Options::new(directives)?;
+    options.refuse_what_would_change_the_result()?;
+    let mut script = Script { folder: options.text("chdir")?.or(options.text("workdir")?), ..Script::default() };
+    let spec = &mut script.spec;
+    spec.name = options.text("job-name")?;
+    spec.queue = options.text("partition")?;
+    spec.stdin = options.text("input")?.filter(|path| path != "/dev/null");
+    spec.env = options.text("export")?.map(|list| {
+        list.split(',')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    });
+
+    let unlimited = |text: &str| ["infinite", "unlimited"].contains(&&*text.to_lowercase()).then_some(0);
+    spec.time_limit_s = options
+        .take("time", "a time such as 30, 1:30:00 or 2-12", |text| unlimited(text).or(slurm_time(text)))?
+        .map(|seconds| {
+            if seconds == 0 {
+                notes.push("The script asks for no time limit, and gets the longest: 7 days.".into());
+            }
+            if seconds == 0 { MAX_TIME_LIMIT_S } else { seconds.try_into().unwrap_or(u32::MAX) }
+        });
+
+    let nodes = options.take("nodes", "a number", |range| count(range.split('-').next()?))?;
+    let tasks = options.take("ntasks", "a number", count)?;
+    let per_node =
+        options.take("ntasks-per-node", "a number", count)?.or(options.take("tasks-per-node", "a number", count)?);
+    spec.threads = options.take("cpus-per-task", "a number", count)?;
+    spec.ranks = tasks.or(per_node.map(|each| each.saturating_mul(nodes.unwrap_or(1)))).or(nodes);
+    spec.nodes = nodes.or(per_node.zip(spec.ranks).map(|(each, ranks)| ranks.div_ceil(each)));
+
+    let memory = |text: &str| size(text, 1 << 20);
+    let (per_node, per_cpu) = (
+        options.take("mem", "a size such as 4G", memory)?,
+        options.take("mem-per-cpu", "a size such as 500M", memory)?,
+    );
+    let cpus = u64::from(spec.ranks.unwrap_or(1)) * u64::from(spec.threads.unwrap_or(1));
+    let total = per_node
+        .map(|each| each.saturating_mul(spec.nodes.unwrap_or(1).into()))
+        .or(per_cpu.map(|each| each.saturating_mul(cpus)));
+    spec.memory_mb = total.filter(|&bytes| bytes > 0).map(mebibytes);
+    if total == Some(0) {
+        notes.push("The script asks for all of each node's memory, and gets its cores' share.".into());
+    }
+
+    let stdout = output_path(&options.text("output")?.unwrap_or("slurm-%j.out".into()), notes);
+    let stderr = options.text("error")?.map_or(stdout.clone(), |path| output_path(&path, notes));
+    script.batch = Some(Batch { dialect: Dialect::Slurm, stdout, stderr });
+    let ignored: Vec<String> = options.0.iter().map(|(name, (value, _))| shown(name, value)).collect();
+    if !ignored.is_empty() {
+        notes.push(format!("These Slurm options have no meaning here, and were ignored: {}.", ignored.join(", ")));
+    }
+    Ok(script)
+}

@@ -1,0 +1,135 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::units::{pbs_time, size, slurm_time};
+use super::*;
+
+fn script(text: &str) -> std::result::Result<(Script, String), String> {
+    let mut notes = Vec::new();
+    let read = read(&"job".parse().unwrap(), text, None, &Cluster { nodes: 4, ..Cluster::default() }, &mut notes);
+    read.map(|script| (script, notes.join(" "))).map_err(|refusal| refusal.to_string())
+}
+
+/// Nodes, ranks, threads, seconds and MiB, with 0 for what was not asked for.
+fn request(text: &str) -> [u64; 5] {
+    let spec = script(text).unwrap().0.spec;
+    let [nodes, ranks, threads, seconds] =
+        [spec.nodes, spec.ranks, spec.threads, spec.time_limit_s].map(|number| number.unwrap_or(0).into());
+    [nodes, ranks, threads, seconds, spec.memory_mb.unwrap_or(0)]
+}
+
+#[test]
+fn each_system_is_read_by_its_own_rules() {
+    let scripts = [
+        ("#PBS -l nodes=2:ppn=4,walltime=30,mem=2gb", [2, 8, 0, 30, 2048]),
+        ("#PBS -lnodes=n01:ppn=2+n02:ppn=2 -l pmem=100mb # two named nodes", [2, 4, 0, 0, 400]),
+        ("#PBS -l procs=6,tpn=2\n#PBS -l walltime=10:30", [3, 6, 0, 630, 0]),
+        ("#PBS -l select=2:ncpus=8:mpiprocs=2:mem=1gb", [2, 4, 4, 0, 2048]),
+        ("#PBS -l select=16:ncpus=1", [0, 16, 1, 0, 0]),
+        ("#PBS -l nodes=1,\\\n  walltime=1:00:00:00\n#PBS -l nodes=3", [3, 3, 0, 86_400, 0]),
+        ("#SBATCH -N 2 --ntasks-per-node=4 -t 30 --mem=512", [2, 8, 0, 1800, 1024]),
+        ("#SBATCH -n8 -c 2 --time 10:30 --mem-per-cpu=1G", [0, 8, 2, 660, 16_384]),
+        ("#SBATCH --nodes=2-4 --time=1-2", [2, 2, 0, 93_600, 0]),
+        ("#SBATCH —ntasks=6 --tasks-per-n=2 --time=0", [3, 6, 0, 604_800, 0]),
+        ("#!/bin/sh\n\n##PBS -l nodes=9\n# PBS -l nodes=9\n#PBS -l nodes=2\necho\n#PBS -l nodes=9", [2, 2, 0, 0, 0]),
+    ];
+    for (text, expected) in scripts {
+        assert_eq!(request(text), expected, "{text}");
+    }
+}
+
+#[test]
+fn output_files_are_named_as_each_system_names_them() {
+    let outputs = |text| {
+        let batch = name_outputs(script(text).unwrap().0.batch.unwrap(), "50%");
+        format!("{} {}", batch.stdout.unwrap_or_default(), batch.stderr.unwrap_or_default())
+    };
+    assert_eq!(outputs("#PBS -N x"), "50%%.o%j 50%%.e%j");
+    assert_eq!(outputs("#PBS -j oe -o logs/"), "logs/50%%.o%j logs/50%%.o%j");
+    assert_eq!(outputs("#PBS -o head:/home/ada/run.$PBS_JOBID -e /dev/null"), "run.%j.skep ");
+    assert_eq!(outputs("#SBATCH -J x"), "slurm-%j.out slurm-%j.out");
+    assert_eq!(outputs("#SBATCH -o %x.out --error=../%j.err"), "%x.out %j.err");
+}
+
+#[test]
+fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
+    let refusals = [
+        ("#PBS -N a\n#PBS -l nodes=1:ppn=2:gpus=1", "Line 2 of job: \"nodes=1:ppn=2:gpus=1\" asks for GPUs"),
+        ("#PBS -l select=1:ngpus=2", "GPUs"),
+        ("#SBATCH --gres=gpu:v100:1", "\"--gres=gpu:v100:1\" asks for GPUs"),
+        ("#SBATCH -G 1", "GPUs"),
+        ("#SBATCH --array=0", "an array"),
+        ("#PBS -t 1-9", "\"-t 1-9\" asks for an array"),
+        ("#PBS -W depend=afterok:7", "another job"),
+        ("#PBS -l walltime=1h", "\"walltime=1h\" is not a time"),
+        ("#PBS -l nodes=1, mem=1gb", "a list has no spaces"),
+        ("#SBATCH -n $N", "\"--ntasks=$N\" is not a number"),
+        ("#SBATCH -J 'a", "never closed"),
+    ];
+    for (text, cause) in refusals {
+        assert!(script(text).unwrap_err().contains(cause), "{text}: {:?}", script(text));
+    }
+    assert!(
+        script("#PBS -M ada@example.org -l nodes=1:fast,vmem=1gb")
+            .unwrap()
+            .1
+            .ends_with("ignored: -M ada@example.org, fast, -l vmem=1gb.")
+    );
+    assert!(
+        script("#SBATCH --exclusive -A x --gpus=0")
+            .unwrap()
+            .1
+            .ends_with("ignored: --account=x, --exclusive, --gpus=0.")
+    );
+    assert!(script("echo\n#SBATCH -n 2").unwrap().1.contains("Line 2 of job comes after the first command"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_time_reads_the_same_in_each_of_its_forms(d in 0..7u64, h in 0..24u64, m in 0..60u64, s in 0..60u64) {
+        let (hours, seconds) = (d * 24 + h, ((d * 24 + h) * 60 + m) * 60 + s);
+        let (clock, minutes) = (format!("{hours:02}:{m:02}:{s:02}"), format!("{}:{s}", hours * 60 + m));
+        for text in [&format!("{d}:{h}:{m}:{s}"), &clock, &minutes, &format!("{seconds}.49")] {
+            prop_assert_eq!(pbs_time(text), Some(seconds));
+        }
+        for text in [&format!("{d}-{h}:{m}:{s}"), &clock, &minutes, &seconds.div_ceil(60).to_string()] {
+            prop_assert_eq!(slurm_time(text), Some(seconds.div_ceil(60) * 60));
+        }
+    }
+
+    #[test]
+    fn a_size_reads_the_same_in_each_unit(gib in 1..4096u64) {
+        for text in [format!("{gib}gb"), format!("{gib}G"), format!("{}MB", gib << 10), format!("{}mw", gib << 7), format!("{}b", gib << 30)] {
+            prop_assert_eq!([size(&text, 1), size(&text, 1 << 20)], [Some(gib << 30); 2]);
+        }
+        prop_assert_eq!([size(&gib.to_string(), 1), size(&gib.to_string(), 1 << 20)], [Some(gib), Some(gib << 20)]);
+    }
+
+    #[test]
+    fn a_pasted_directive_reads_as_the_typed_one(
+        nodes in 1..5u32, each in 1..65u32, name in "[a-z]{1,5} [a-z]{1,5}",
+        dash in "[-–—−]", space in "[ \t\u{a0}]{1,2}", quotes in prop::sample::select(vec![('"', '"'), ('“', '”'), ('‘', '’')]),
+    ) {
+        let (open, close) = quotes;
+        for text in [
+            format!("#PBS{space}{dash}l{space}nodes={nodes}:ppn={each} {dash}N {open}{name}{close}"),
+            format!("#SBATCH{space}{dash}N{space}{nodes} {dash}{dash}ntasks-per-node={each} {dash}job-name={open}{name}{close}"),
+        ] {
+            let (script, notes) = script(&text).unwrap();
+            prop_assert_eq!((script.spec.nodes, script.spec.ranks, script.spec.name), (Some(nodes), Some(nodes * each), Some(name.clone())));
+            prop_assert_eq!(notes.contains("typographic"), !text.is_ascii());
+        }
+    }
+
+    #[test]
+    fn any_directive_is_read_or_refused_with_its_line(
+        prefix in "#PBS |#SBATCH ",
+        words in prop::collection::vec("-[lNntocé]? ?|--(mem|time|nodes|é)=|(nodes|select|walltime|mem|ppn|tpn|procs)=|[0-9]{1,22}|[-:+,.='gé ]", 0..10),
+    ) {
+        if let Err(refusal) = script(&format!("{prefix}{}", words.concat())) {
+            prop_assert!(refusal.starts_with("Line 1 of job: "), "{}", refusal);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Times and sizes. The same text means different things to the two systems: `30` is seconds to Torque
+//! and minutes to Slurm, and `512` is bytes to one and MiB to the other.
+
+fn number(text: &str) -> Option<u64> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok()).flatten()
+}
+
+/// Adds up `fields`, each in the unit beside it.
+fn total(fields: &[&str], units: &[u64]) -> Option<u64> {
+    fields.iter().zip(units).try_fold(0u64, |sum, (field, unit)| sum.checked_add(number(field)?.checked_mul(*unit)?))
+}
+
+/// `[[[DD:]HH:]MM:]SS[.fraction]`, in seconds.
+pub(super) fn pbs_time(text: &str) -> Option<u64> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    let fields: Vec<&str> = whole.rsplit(':').collect();
+    number(fraction).filter(|_| fields.len() <= 4)?;
+    total(&fields, &[1, 60, 3600, 86_400])?.checked_add(u64::from(fraction >= "5"))
+}
+
+/// `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, in seconds, rounded up to a minute as Slurm does.
+pub(super) fn slurm_time(text: &str) -> Option<u64> {
+    let fields: Vec<&str> = text.splitn(2, '-').flat_map(|part| part.split(':')).collect();
+    let units: &[u64] = match (text.split_once('-'), fields.len()) {
+        (Some((days, _)), 2..=4) if !days.contains(':') => &[86_400, 3600, 60, 1],
+        (None, 1 | 2) => &[60, 1],
+        (None, 3) => &[3600, 60, 1],
+        _ => return None,
+    };
+    total(&fields, units)?.checked_next_multiple_of(60)
+}
+
+/// A number with a unit such as `g`, `gb` or `mw`, in bytes. `plain` is the unit when there is none.
+pub(super) fn size(text: &str, plain: u64) -> Option<u64> {
+    let text = text.to_ascii_lowercase();
+    let (digits, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let (scale, word) = unit
+        .strip_suffix('w')
+        .map_or((unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit), 1), |scale| (scale, 8));
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|name| *name == scale)?;
+    let unit = if unit.is_empty() { plain } else { word << (10 * power) };
+    // Neither system takes a fraction, but it can mean only one thing.
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
+    let part = u128::from(number(fraction)?) * u128::from(unit) / 10u128.checked_pow(fraction.len() as u32)?;
+    number(whole)?.checked_mul(unit)?.checked_add(part as u64)
+}
+
+pub(super) fn count(text: &str) -> Option<u32> {
+    number(text)?.try_into().ok().filter(|&count| count > 0)
+}
+
+pub(super) fn mebibytes(bytes: u64) -> u64 {
+    bytes.div_ceil(1 << 20)
+}

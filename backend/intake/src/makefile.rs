@@ -1,0 +1,166 @@
+//! Projects that bring a build of their own: Make, CMake or a `configure` script.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use skep_model::FilePath;
+
+use crate::project::Project;
+use crate::{Input, Result, operand};
+
+const CMAKE: &str = "CMakeLists.txt";
+/// Those that `make` finds by itself.
+const PLAIN_NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
+/// Variables that name a compiler, by the MPI wrapper that belongs there.
+const COMPILER_VARIABLES: [(&str, &[&str]); 3] = [
+    ("mpicc", &["CC", "MPICC"]),
+    ("mpicxx", &["CXX", "MPICXX"]),
+    ("mpifort", &["FC", "F77", "F90", "MPIFC", "MPIF77", "MPIF90"]),
+];
+
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^ *(\w+)\s*[:?]?=[ \t]*([^\s#]+)").expect("a valid pattern"));
+
+pub(crate) fn is_build_file(path: &FilePath) -> bool {
+    let name = path.file_name().to_lowercase();
+    let is_template = [".in", ".am", ".inc", ".bak", ".orig", "~", ".cmake", ".common", ".config"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    [CMAKE, "configure", "GNUmakefile"].contains(&path.file_name()) || (name.starts_with("makefile") && !is_template)
+}
+
+pub(crate) fn is_cmake_output(path: &FilePath) -> bool {
+    path.file_name() == "CMakeCache.txt" || path.folders().any(|folder| folder.rsplit('/').next() == Some("CMakeFiles"))
+}
+
+/// Settings on the command line that make a makefile use this cluster's MPI.
+#[derive(Default)]
+struct Overrides {
+    settings: Vec<String>,
+    /// A compiler that the makefile names, and that no node has.
+    absent: Option<String>,
+}
+
+fn overrides(makefile: &str) -> Overrides {
+    let mut overrides = Overrides::default();
+    let code: String =
+        makefile.lines().map(|line| line.split('#').next().unwrap_or_default().to_lowercase() + "\n").collect();
+    let knows_mpi = ["mpic", "mpif", "mpii", "-lmpi", "include "].iter().any(|sign| code.contains(sign));
+    for (wrapper, variables) in COMPILER_VARIABLES {
+        for &variable in variables {
+            let values: Vec<&str> = ASSIGNMENT
+                .captures_iter(makefile)
+                .filter(|found| found[1] == *variable)
+                .filter_map(|found| Some(found.get(2)?.as_str()))
+                .collect();
+            let is_here = |value: &&str| {
+                value.contains('$')
+                    || (!value.contains('/') && value.starts_with("mpi"))
+                    || value.starts_with("/usr/bin/mpi")
+            };
+            let is_gnu = |value: &&str| ["gcc", "g++", "cc", "c++", "gfortran"].contains(value);
+            let Some(last) = values.last() else {
+                if !knows_mpi && variable == variables[0] {
+                    overrides.settings.push(format!("{variable}={wrapper}"));
+                }
+                continue;
+            };
+            if values.iter().any(is_here) || (knows_mpi && values.iter().any(is_gnu)) {
+                continue;
+            }
+            if !is_gnu(last) {
+                overrides.absent = Some((*last).to_owned());
+            }
+            // CC = g++ is common.
+            let is_cxx = ["++", "pc", "px", "cxx", "CC"].iter().any(|end| last.ends_with(end));
+            overrides.settings.push(format!("{variable}={}", if is_cxx { "mpicxx" } else { wrapper }));
+        }
+    }
+    overrides
+}
+
+/// The build files nearest the top: the best of each folder, or several if none is best.
+pub(crate) fn outermost<'a>(project: &Project, mut files: Vec<&'a Input>) -> Result<Vec<&'a Input>> {
+    let depth = |input: &Input| input.path.folders().count();
+    let least = files.iter().map(|input| depth(input)).min();
+    files.retain(|input| Some(depth(input)) == least);
+    files.sort_by_key(|input| input.path.parent());
+    let mut best = Vec::new();
+    for folder in files.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
+        let named = |name: &str| folder.iter().copied().find(|input| input.path.file_name() == name);
+        let mut plain = PLAIN_NAMES.into_iter().find_map(named);
+        if let Some(text) =
+            plain.filter(|_| named(CMAKE).or(named("configure")).is_some()).map(Input::text).transpose()?
+        {
+            let was_generated = text.contains("CMAKE generated file") || text.contains("by configure");
+            plain = plain.filter(|_| !was_generated && (named(CMAKE).is_none() || overrides(&text).absent.is_none()));
+        }
+        let for_mpi: Vec<&Input> =
+            folder.iter().copied().filter(|input| input.path.file_name().to_lowercase().contains("mpi")).collect();
+        match (plain.or(named(CMAKE)).or(named("configure")), &for_mpi[..]) {
+            (Some(plain), &[for_mpi])
+                if plain.path.file_name() != CMAKE && !plain.text()?.to_lowercase().contains("mpi") =>
+            {
+                best.push(for_mpi)
+            }
+            (Some(only), _) | (None, &[only]) => best.push(only),
+            (None, _) => best.extend(folder),
+        }
+    }
+    // A makefile for the documents does not make a project of loose sources.
+    let sources = project.sources()?;
+    best.retain(|file| {
+        file.path.parent().is_empty()
+            || sources.iter().any(|source| source.path.beneath(file.path.parent()).is_some())
+            || file.text().is_ok_and(|text| text.contains("../"))
+    });
+    Ok(best)
+}
+
+/// The build file, beside `main` or above it, that seems to build it.
+pub(crate) fn covering<'a>(project: &Project<'a>, main: &FilePath) -> Result<Option<&'a Input>> {
+    let above: Vec<&Input> = project
+        .inputs
+        .iter()
+        .filter(|input| is_build_file(&input.path) && main.beneath(input.path.parent()).is_some())
+        .collect();
+    // CMake starts from its outermost file, and make from the nearest.
+    let nearest = above.iter().map(|input| input.path.parent()).max_by_key(|folder| folder.len()).unwrap_or_default();
+    let candidates =
+        outermost(project, above.iter().copied().filter(|input| input.path.parent() == nearest).collect())?;
+    let [file] = candidates[..] else { return Ok(None) };
+    let text = file.text()?;
+    let covers = [main.stem_and_extension().0, "wildcard", "*.", "GLOB", "aux_source_directory", "$(shell"]
+        .iter()
+        .any(|sign| text.contains(sign));
+    let top = above
+        .into_iter()
+        .filter(|other| file.path.file_name() == CMAKE && other.path.file_name() == CMAKE)
+        .min_by_key(|other| other.path.as_str().len());
+    Ok(covers.then(|| top.unwrap_or(file)))
+}
+
+pub(crate) fn command(file: &Input, root: &str, notes: &mut Vec<String>) -> Result<String> {
+    let path = file.path.seen_from(root);
+    let (folder, name) = path.rsplit_once('/').unwrap_or((".", &path));
+    let enter = if folder == "." { String::new() } else { format!("cd {} && ", operand(folder)) };
+    match name {
+        CMAKE => {
+            return Ok(format!(
+                "{enter}CC=mpicc CXX=mpicxx FC=mpifort cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo && cmake --build build -j 2"
+            ));
+        }
+        "configure" => return Ok(format!("{enter}sh ./configure CC=mpicc CXX=mpicxx FC=mpifort && make")),
+        _ => {}
+    }
+    let Overrides { settings, absent } = overrides(&file.text()?);
+    if let Some(compiler) = absent {
+        notes.push(format!(
+            "\"{}\" names {compiler}, which is not here, so this cluster's compiler is used.",
+            file.path
+        ));
+    }
+    let chosen = (!PLAIN_NAMES.contains(&name)).then(|| format!("-f {}", operand(name)));
+    Ok([format!("{enter}make")].into_iter().chain(chosen).chain(settings).collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,59 @@
+// The files that a user has picked or dropped, by their paths in the job.
+
+export type Files = Map<string, File>;
+
+/** One thing that was picked or dropped. A folder's files are by their paths within it. */
+export interface Choice {
+  name: string;
+  isFolder: boolean;
+  files: Files;
+}
+
+const isHidden = (path: string): boolean => /(^|\/)\./.test(path);
+/** The server takes an empty file of this name for the empty folder that holds it. */
+const FOLDER_MARK = ".skep-folder";
+
+export function fileChoice(file: File): Choice {
+  return { name: file.name, isFolder: false, files: new Map([[file.name, file]]) };
+}
+
+export function pickedFolder(picked: File[]): Choice[] {
+  const name = picked[0]?.webkitRelativePath.split("/")[0];
+  if (!name) return [];
+  const named = picked.map((file) => [file.webkitRelativePath.slice(name.length + 1), file] as const);
+  return [{ name, isFolder: true, files: new Map(named.filter(([path]) => !isHidden(path))) }];
+}
+
+async function walk(folder: FileSystemDirectoryEntry, prefix: string, files: Files): Promise<Files> {
+  const reader = folder.createReader();
+  const before = files.size;
+  const nextBatch = () => new Promise<FileSystemEntry[]>((resolve, reject) => reader.readEntries(resolve, reject));
+  for (let batch = await nextBatch(); batch.length > 0; batch = await nextBatch()) {
+    for (const entry of batch.filter((entry) => !isHidden(entry.name))) {
+      const path = prefix + entry.name;
+      if (entry.isDirectory) await walk(entry as FileSystemDirectoryEntry, `${path}/`, files);
+      else
+        files.set(path, await new Promise((resolve, reject) => (entry as FileSystemFileEntry).file(resolve, reject)));
+    }
+  }
+  if (prefix && files.size === before) files.set(prefix + FOLDER_MARK, new File([], FOLDER_MARK));
+  return files;
+}
+
+/** Call it within the drop event, after which the browser takes the items away. */
+export function dropped(transfer: DataTransfer): Promise<Choice[]> {
+  const read = async (item: DataTransferItem): Promise<Choice[]> => {
+    const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+    if (!entry?.isDirectory) return file ? [fileChoice(file)] : [];
+    return [{ name: entry.name, isFolder: true, files: await walk(entry as FileSystemDirectoryEntry, "", new Map()) }];
+  };
+  return Promise.all([...transfer.items].map(read)).then((choices) => choices.flat());
+}
+
+/** A folder that comes alone is the project, and its contents are the top of the job. */
+export function layOut(choices: Choice[]): [string, File][] {
+  const prefix = (choice: Choice) => (choice.isFolder && choices.length > 1 ? `${choice.name}/` : "");
+  return choices.flatMap((choice) =>
+    [...choice.files].map(([path, file]): [string, File] => [prefix(choice) + path, file]),
+  );
+}
