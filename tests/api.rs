@@ -49,7 +49,7 @@ fn bad_submissions_are_refused_with_the_cause_and_make_no_job() {
     assert_has(post(Form::new().text("spec", "{ranks: 2}")), "line 1 column 2");
     assert_has(post(Form::new().text("file", "hello.c")), "file=@hello.c");
     assert_has(post(Form::new().part("files", Part::text("").file_name("a.c"))), "Unexpected part \"files\"");
-    assert_has(post(Form::new().part("file", Part::text("").file_name("../a.c"))), "inside the job's folder");
+    assert_has(post(Form::new().part("file", Part::text("").file_name("../a.c"))), "inside its folder");
     let cut_short = "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.c\"\r\n\r\nint main";
     let reply = user.send(Method::POST, "/api/v1/jobs", |request| {
         request.header("content-type", "multipart/form-data; boundary=b").body(cut_short)

@@ -60,7 +60,7 @@ mpicc ring.c -o other && mpirun ./other | grep -c 'sum 1'
     let id = user.submit_texts(json!({"mpi": "openmpi"}), &files);
     let job = user.ends(id, "completed");
     assert_eq!(user.file(id, "job.pbs.o1").text(), "2\nfirst\nfirst\nsecond\nsecond\n2\n");
-    assert_has(&job["notes"], "several wrote \\\"clash\\\"");
+    assert_has(&job["notes"], "such as \\\"clash\\\"");
     let listed = user.get("/api/v1/jobs/1/files").json();
     let written = listed["items"]
         .as_array()
@@ -72,6 +72,60 @@ mpicc ring.c -o other && mpirun ./other | grep -c 'sum 1'
         written.collect::<Vec<_>>(),
         ["agreed", "bee2/clash", "clash", "input", "job.pbs.e1", "job.pbs.o1", "other", "ring"]
     );
+}
+
+#[test]
+fn what_ranks_rename_or_write_again_is_neither_undone_nor_lost() {
+    let cluster = Cluster::with_workers(2, "");
+    let user = &cluster.admin;
+    let script = r#"#SBATCH -N 2
+mkdir ~/results; cd ~/results; touch old.0 old.1
+srun sh -c 'mv old.$SLURM_PROCID new.$SLURM_PROCID'
+for step in a b; do srun sh -c "echo $step\$SLURM_PROCID > out"; mv out out.$step; done
+echo * $(cat out.* ../bee2/results/*)
+cd /tmp; srun true
+"#;
+    let id = user.submit_texts(json!({}), &[("job.sh", script)]);
+    assert_has(&user.ends(id, "completed")["notes"], "Ranks were started in /tmp");
+    assert_eq!(user.log(id), "new.0 new.1 out.a out.b a0 b0 a1 b1\n");
+    user.file(id, "results/new.1").expect(200);
+}
+
+#[test]
+fn steps_that_run_at_once_get_cores_of_their_own() {
+    let cluster = Cluster::with_workers(2, "");
+    let user = &cluster.admin;
+    let script = r#"#SBATCH -N 2 -n 2
+mkfifo /tmp/gate; exec 3<> /tmp/gate
+srun -n1 --exclusive sh -c 'touch /tmp/begun; read go < /tmp/gate; hostname' > first &
+until [ -e /tmp/begun ]; do sleep 0.02; done
+srun -n1 --exclusive --export=ALL,A=b -o second.%j sh -c 'echo $(hostname) $SLURM_NTASKS $A'
+echo >&3; wait; cat first second.$SLURM_JOB_ID
+srun -w bee2 hostname
+"#;
+    for mpi in ["openmpi", "mpich"] {
+        let id = user.submit_texts(json!({"mpi": mpi}), &[("job.sh", script)]);
+        user.ends(id, "completed");
+        assert_eq!(user.log(id), "bee1\nbee2 1 b\nbee2\n");
+    }
+}
+
+#[test]
+fn a_program_never_runs_under_another_mpis_launcher_however_it_is_called() {
+    let cluster = Cluster::with_workers(2, "");
+    let user = &cluster.admin;
+    let run = |lines: &str| {
+        let script =
+            format!("#PBS -l nodes=2\nexport PATH=/usr/bin:$PATH\nmkdir bin; mpicc.mpich ring.c -o bin/a\n{lines}\n");
+        user.submit_texts(json!({"mpi": "openmpi"}), &[("job.pbs", &script), ("ring.c", &source("ring.c"))])
+    };
+    let built =
+        user.submit(json!({"nodes": 2, "build": "mpicc.mpich ring.c -o ring"}), &crate::harness::program("ring.c"));
+    for id in [built, run("cd bin; EXE=./a; mpirun $EXE"), run("ml mpich; /share/apps/bin/mpiexec.hydra sh -c bin/a")] {
+        user.ends(id, "completed");
+        assert_eq!(user.log(id).matches("sum 1, wrong 0").count(), 2);
+    }
+    assert_has(&user.ends(run("mpirun sh -c bin/a; echo done"), "mpi_abort")["outcome"], "linked to another MPI");
 }
 
 #[test]

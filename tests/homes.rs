@@ -40,7 +40,7 @@ fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
     skep(&["run", "--from", "projects/sim"]);
     skep(&["home", "save", "1", "out", "--to", "projects/sim"]);
     skep(&["delete", "1"]);
-    skep(&["home", "download", "projects/sim", "notes", "-o", "back"]);
+    skep(&["home", "download", "~/projects/sim", "notes", "-o", "back"]);
     assert_eq!(fs::read_to_string(folder.join("back/sim/out/Maß")).unwrap().matches("wrong 0").count(), 2);
     assert_eq!(fs::read(folder.join("back/sim/job.pbs")).unwrap(), fs::read(folder.join("sim/job.pbs")).unwrap());
     assert_eq!(fs::read_to_string(folder.join("back/notes/a b#?%.txt")).unwrap(), "kept");

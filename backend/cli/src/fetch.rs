@@ -15,6 +15,10 @@ pub(crate) async fn fetch(
     force: bool,
 ) -> anyhow::Result<()> {
     let mut files = client.files(job).await?.items;
+    ensure!(
+        !files.is_empty() || client.job(job, 0).await?.files_removed_at.is_none(),
+        "The files of job {job} have passed the retention time, and are gone."
+    );
     if let Some(missing) = wanted.iter().find(|path| !files.iter().any(|file| file.path.is_within(path))) {
         bail!("Job {job} has no file \"{missing}\".");
     }

@@ -1,7 +1,9 @@
 //! `skep home`: the files that a user keeps on the server.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
+use anyhow::{bail, ensure};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt};
 use skep_client::Client;
@@ -26,7 +28,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Send files and folders, in place of any of the same names
+    /// Send files and folders, in place of any of the same names. Hidden files in folders are left out
     #[command(visible_alias = "put")]
     Upload {
         #[arg(required = true, value_name = "FILE")]
@@ -38,8 +40,8 @@ pub enum Command {
     /// Fetch files and folders
     #[command(visible_alias = "get")]
     Download {
-        #[arg(required = true, value_parser = remote_path)]
-        paths: Vec<FilePath>,
+        #[arg(required = true)]
+        paths: Vec<String>,
         /// The folder to put them in
         #[arg(short, long, value_name = "DIR", default_value = ".")]
         output: PathBuf,
@@ -94,8 +96,9 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
         Command::Download { paths, output, force } => {
             let mut downloads = Vec::new();
             for top in paths {
-                downloads.extend(client.home_files(Some(top.to_string())).await?.into_iter().map(|file| Download {
-                    target: output.join(file.path.seen_from(top.parent())),
+                let above = remote_path(&top).map_or(0, |top| top.folders().count());
+                downloads.extend(client.home_files(Some(top)).await?.into_iter().map(|file| Download {
+                    target: output.join(file.path.as_str().split('/').skip(above).collect::<PathBuf>()),
                     executable: file.executable,
                     path: file.path,
                 }));
@@ -141,6 +144,22 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
     for path in paths {
         let name = remote_path(&format!("{}/{}", to.trim_end_matches('/'), local::last_part(path)?))?;
         files.extend(local::files(path, name.as_str())?);
+    }
+    let mut sizes: HashMap<&FilePath, u64> = HashMap::new();
+    if let Some(twice) = files.iter().find(|file| sizes.insert(&file.name, file.size).is_some()) {
+        bail!("Two of the files would be \"{}\". Send them to different folders.", twice.name);
+    }
+    // Each file is a request of its own, and half a folder is of no use.
+    if files.len() > 1 {
+        let (home, there) = (client.home().await?, client.home_files(None).await?);
+        let kept: u64 = there.iter().filter(|file| !sizes.contains_key(&file.path)).map(|file| file.size).sum();
+        let after = kept + sizes.values().sum::<u64>();
+        ensure!(
+            after <= home.quota_bytes.max(home.used_bytes),
+            "Your home folder would hold {}, and its quota is {}. Nothing was sent.",
+            ByteSize(after),
+            ByteSize(home.quota_bytes)
+        );
     }
     let sent = futures_util::stream::iter(&files).map(|file| client.put_home_file(file)).buffered(TRANSFERS);
     let nothing = Added { path: to, files: 0, bytes: 0, notes: Vec::new() };

@@ -40,7 +40,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Submit an earlier job again, with any changes, and print the new id
+    /// Submit an earlier job again, and print the new id. What you do not give stays as it was
     Rerun {
         job: JobId,
         #[command(flatten)]
@@ -152,9 +152,9 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// As a shell completes it, with `./` before or `/` after.
+/// As a shell completes it, with `~/` or `./` before or `/` after.
 fn remote_path(text: &str) -> Result<FilePath, skep_model::Invalid> {
-    text.trim_start_matches("./").trim_end_matches('/').parse()
+    text.trim_start_matches("~/").trim_start_matches("./").trim_end_matches('/').parse()
 }
 
 async fn dry_run(submission: Submission, json: bool) -> anyhow::Result<()> {

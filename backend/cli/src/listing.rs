@@ -91,6 +91,10 @@ pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
         ("Folder", Some(job.root.clone()).filter(|root| root != ".").unwrap_or_default()),
         ("Build", job.build_command.clone().unwrap_or_default()),
         ("Run", job.run_command.clone()),
+        (
+            "Files",
+            job.files_removed_at.map(|time| format!("removed at {time}, after the retention time")).unwrap_or_default(),
+        ),
         ("Notes", job.notes.join("\n")),
     ];
     print_facts(facts)

@@ -39,6 +39,16 @@ static void *behind(const char *name, const void *caller) {
     return found;
 }
 
+static _Noreturn void give_up(const char *what, int code);
+
+/* Under another MPI's launcher each rank would take itself for the only one. */
+static void check_launcher(const void *caller) {
+    const char *other_size = getenv(behind("ompi_mpi_comm_world", caller) ? "PMI_SIZE" : "OMPI_COMM_WORLD_SIZE");
+    const char *own_size = getenv(behind("ompi_mpi_comm_world", caller) ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE");
+    if (!own_size && other_size && atoi(other_size) > 1)
+        give_up("foreign", 1);
+}
+
 /* From MPI_Init on, Open MPI 4 sends its error messages through mpirun, which loses about half of
  * them. Its earlier printer writes to the rank's own stderr, so that one is put back. */
 #define INIT(name, parameters, arguments)                                                                              \
@@ -47,6 +57,7 @@ static void *behind(const char *name, const void *caller) {
         void **printer = behind("orte_show_help", caller) ? behind("opal_show_help", caller) : NULL;                   \
         void *direct = printer ? *printer : NULL;                                                                      \
         int(*real) parameters = behind(#name, caller);                                                                 \
+        check_launcher(caller);                                                                                        \
         mark("init", 0);                                                                                               \
         int status = real arguments;                                                                                   \
         if (printer)                                                                                                   \

@@ -27,7 +27,7 @@ pub fn build_failure(node: &NodeName, result: &TaskResult, time_limit_s: u32, ou
             failed(format!("The build used more than its {} MiB of memory.", result.memory_limit_mb))
         }
         Ending::Exited(exit) => failed(match first_error(output) {
-            Some(error) => format!("The build failed{error}."),
+            Some(error) => format!("The build failed{error}.{}", advice(output)),
             None => format!("The build failed with exit code {}.", exit.code()),
         })
         .with_code(exit.code()),
@@ -37,6 +37,27 @@ pub fn build_failure(node: &NodeName, result: &TaskResult, time_limit_s: u32, ou
             Outcome::new(Cause::LaunchFailed, format!("Node {node} could not build the job: {fault}."))
         }
     })
+}
+
+/// For errors whose cure the message does not give.
+fn advice(output: &str) -> &'static str {
+    let cures = [
+        ("was removed in MPI-3.0", " MPICH still has these old calls: ask for mpich as \"mpi\"."),
+        ("relocation truncated to fit", " Its static arrays pass 2 GiB: add -mcmodel=medium to the build command."),
+        ("stray ‘\\342’", " That is a typographic quote or dash, as from a PDF: type it again."),
+        ("mpi.h: No such file", " It must be compiled with mpicc: give a build command such as \"make CC=mpicc\"."),
+    ];
+    cures.into_iter().find(|(sign, _)| output.contains(sign)).map_or("", |(_, cure)| cure)
+}
+
+/// For a warning that is as good as an error once the compiler optimises.
+pub fn build_note(output: &str) -> Option<String> {
+    let line =
+        output.lines().find(|line| line.contains("warning: no return statement in function returning non-void"))?;
+    let place: String = line.split(": warning").next()?.rsplit_once(':')?.0.chars().take(200).collect();
+    Some(format!(
+        "The function that ends at {place} lacks its return. Optimised C++ then crashes or loops; add one, or make it void."
+    ))
 }
 
 fn first_error(output: &str) -> Option<String> {
@@ -64,6 +85,13 @@ mod tests {
     fn an_error_in_a_system_header_gives_way_to_one_in_the_users_file() {
         let output = "/usr/include/v.h:9:1: error: deep\nmain.cpp:5:2: error: no match\n";
         assert_eq!(first_error(output).unwrap(), " at main.cpp:5: no match");
+    }
+
+    #[test]
+    fn a_missing_return_gets_a_note() {
+        let note =
+            super::build_note("a.cpp:4:1: warning: no return statement in function returning non-void [-Wreturn-type]");
+        assert!(note.unwrap().contains("ends at a.cpp:4 lacks"));
     }
 
     #[test]

@@ -8,6 +8,6 @@ mod probe;
 mod run;
 mod signal;
 
-pub use build::build_failure;
+pub use build::{build_failure, build_note};
 pub use probe::{Marks, PROBE, PROBE_VARIABLE, SHARED_VARIABLE};
 pub use run::{run_outcome, serial_note};

@@ -20,6 +20,7 @@ impl Marks<'_> {
     pub fn failure(&self, exit: Exit) -> Option<Failure> {
         let unfinalized = self.find("init").is_some() && !self.has_finalized();
         match (self.find("abort"), self.find("error"), exit) {
+            _ if self.find("foreign").is_some() => Some(Failure::WrongMpi),
             _ if self.find("unshared").is_some() => Some(Failure::UnsharedFile),
             (Some(code), _, _) => Some(Failure::Abort(code)),
             (_, Some(code), _) => Some(Failure::MpiError(code)),

@@ -89,6 +89,11 @@ fn rank_failure(results: &[(&NodeName, &TaskResult)], counts: impl Fn(&RankEnd) 
             format!("The program needs {library}, which {node} does not have. Upload that with it, or upload its source."),
             127,
         ),
+        Failure::WrongMpi => (
+            Cause::MpiAbort,
+            "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
+            1,
+        ),
         Failure::UnsharedFile => (
             Cause::MpiAbort,
             "Ranks on several nodes opened one file for writing with MPI-IO, but nodes share no file system. Use one node, or a file on a shared mount.".into(),

@@ -164,7 +164,7 @@ impl Engine {
     }
 
     pub async fn save_results(&self, actor: &User, id: JobId, request: SaveResults) -> Result<Added> {
-        if !self.visible_job(actor, id).await?.state.is_final() {
+        if !self.job_with_files(actor, id).await?.state.is_final() {
             return Err(Error::WrongState(format!("Job {id} has not ended. Its files can be saved when it has.")));
         }
         let folder = place(&request.to.unwrap_or_else(|| format!("job-{id}")))?;

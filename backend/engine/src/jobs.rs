@@ -27,6 +27,11 @@ impl Engine {
             .ok_or_else(|| Error::NotFound(format!("job {id}")))
     }
 
+    pub(crate) async fn job_with_files(&self, actor: &User, id: JobId) -> Result<Job> {
+        let gone = || Error::WrongState(format!("The files of job {id} have passed the retention time, and are gone."));
+        Some(self.visible_job(actor, id).await?).filter(|job| job.files_removed_at.is_none()).ok_or_else(gone)
+    }
+
     fn view(&self, job: Job) -> rest::Job {
         let turn = match job.state {
             JobState::Building if job.builder.is_none() => Some("Waiting for its turn to be built."),

@@ -137,7 +137,13 @@ impl Session<'_> {
         owner.tell(Command::Report { node: self.node.clone(), session: self.id, task, report }).await
     }
 
-    async fn ended(&self, task: TaskId, result: TaskResult, files: Vec<JobFile>, notes: Vec<String>) -> Result<Ended> {
+    async fn ended(
+        &self,
+        task: TaskId,
+        result: TaskResult,
+        files: Vec<JobFile>,
+        mut notes: Vec<String>,
+    ) -> Result<Ended> {
         let files = self
             .engine
             .renew_contents(files)
@@ -149,6 +155,7 @@ impl Session<'_> {
                 self.engine.store.logs.read(task.job, 0, LOG_SLACK_BYTES).await?.into_iter().map(|(_, entry)| entry);
             let output: String =
                 entries.filter(|entry| entry.attempt == task.attempt).map(|entry| entry.chunk.text).collect();
+            notes.extend(skep_diagnosis::build_note(&output));
             build_failure = skep_diagnosis::build_failure(
                 &self.node,
                 &result,

@@ -44,7 +44,7 @@ impl Engine {
 
     /// What [`Self::submit`] would do, or its refusal. Nothing is kept.
     pub async fn plan(&self, actor: &User, spec: JobSpec, upload: Upload) -> Result<rest::Plan> {
-        let Draft { prepared, planned: Planned { plan, main, mut notes, .. }, upload, .. } =
+        let Draft { spec, prepared, planned: Planned { plan, main, mut notes, .. }, upload } =
             self.draft_upload(actor, spec, upload).await?;
         tokio::task::spawn_blocking(move || drop(upload));
         let nodes: Vec<_> =
@@ -55,7 +55,12 @@ impl Engine {
             Err(never) => return Err(never.into()),
         }
         Ok(rest::Plan {
-            run_command: skep_intake::run_command(&plan),
+            run_command: match (&plan.launch, spec.program) {
+                (Launch::Built, Some(program)) => {
+                    skep_intake::run_command(&plan).replacen("PROGRAM", program.trim_start_matches("./"), 1)
+                }
+                _ => skep_intake::run_command(&plan),
+            },
             main,
             files: (prepared.inputs.iter().filter(|input| !input.path.is_folder_mark()).count() - plan.left_out.len())
                 as u32,
@@ -91,12 +96,7 @@ impl Engine {
         }
         let inputs = self.stored_inputs(self.files_from(id, FileOrigin::Input).await?).await?;
         // Looked at second, so that the files cannot have gone in between.
-        let job = self.visible_job(actor, id).await?;
-        if job.files_removed_at.is_some() {
-            return Err(Error::WrongState(format!(
-                "The files of job {id} have passed the retention time. Submit them again."
-            )));
-        }
+        let job = self.job_with_files(actor, id).await?;
         let prepared = Prepared { inputs, first: None, notes: Vec::new() };
         let draft = self.draft(job.spec.changed_by(changes), self.upload(actor), |_, _| Ok(prepared)).await?;
         self.make_job(actor, draft, idempotency_key).await

@@ -24,7 +24,21 @@ pub(crate) fn is_named_like_one(path: &FilePath) -> bool {
 
 /// What file managers and version control leave about.
 pub(crate) fn is_litter(path: &str) -> bool {
-    let litter = ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".svn", ".hg", "__pycache__"];
+    let litter = [
+        "__MACOSX",
+        ".DS_Store",
+        "Thumbs.db",
+        "desktop.ini",
+        ".git",
+        ".svn",
+        ".hg",
+        "__pycache__",
+        ".ipynb_checkpoints",
+        ".venv",
+        ".vscode",
+        ".idea",
+        ".vs",
+    ];
     path.split('/').any(|part| part.starts_with("._") || litter.contains(&part))
 }
 
@@ -49,6 +63,8 @@ struct Unpacking<'a> {
     files: BTreeMap<FilePath, Input>,
     folders: Vec<String>,
     links: Vec<(String, String)>,
+    /// Names that were not UTF-8, as they were read.
+    recoded: Vec<String>,
     litter: bool,
 }
 
@@ -63,9 +79,13 @@ pub fn unpack(archive: &Input, scratch: &Path, limits: Limits, notes: &mut Vec<S
         files: BTreeMap::new(),
         folders: Vec::new(),
         links: Vec::new(),
+        recoded: Vec::new(),
         litter: false,
     };
     let (start, file) = (archive.start(512)?, BufReader::new(File::open(&archive.content)?));
+    if !is_named_like_one(name) && !start.starts_with(b"PK") {
+        return refuse(format!("\"{name}\" is not a .zip, a .tar or a .tar.gz."));
+    }
     // By content, since browsers unpack a download's gzip and keep its name.
     match start[..] {
         [b'P', b'K', ..] => unpacking.zip(file)?,
@@ -86,8 +106,12 @@ pub fn unpack(archive: &Input, scratch: &Path, limits: Limits, notes: &mut Vec<S
     if unpacking.files.is_empty() {
         return refuse(format!("The archive \"{name}\" has no files in it."));
     }
+    if !unpacking.recoded.is_empty() {
+        notes
+            .push(format!("Some names in \"{name}\" are not UTF-8, and were read as: {}.", listed(&unpacking.recoded)));
+    }
     if unpacking.litter {
-        notes.push(format!("What a file manager or version control had added to \"{name}\" was left out."));
+        notes.push(format!("What a file manager, an editor or version control had added to \"{name}\" was left out."));
     }
     Ok(unpacking.files.into_values().collect())
 }
@@ -142,6 +166,7 @@ impl Unpacking<'_> {
             let mut entry = zip.by_index(index).map_err(|error| self.damaged(error))?;
             // Windows tools write backslashes.
             let name = entry.name().map_err(|error| self.damaged(error))?.replace('\\', "/");
+            self.recoded.extend(std::str::from_utf8(entry.name_raw()).is_err().then(|| name.clone()));
             let (size, mode) = (entry.size(), entry.unix_mode().unwrap_or(0));
             if entry.is_symlink() {
                 let mut target = String::new();
@@ -165,8 +190,8 @@ impl Unpacking<'_> {
             end_of_entries = entry
                 .raw_file_position()
                 .saturating_add(entry.header().entry_size().unwrap_or(0).next_multiple_of(512));
-            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+            let name = self.decode(&entry.path_bytes());
+            let target = self.decode(&entry.link_name_bytes().unwrap_or_default());
             let (kind, size, mode) = (entry.header().entry_type(), entry.size(), entry.header().mode().unwrap_or(0));
             match kind {
                 _ if kind.is_dir() => self.add(&name, Entry::Folder)?,
@@ -184,11 +209,19 @@ impl Unpacking<'_> {
         if most - rest.limit() <= end_of_entries { Err(self.damaged("its end is missing")) } else { Ok(()) }
     }
 
+    fn decode(&mut self, name: &[u8]) -> String {
+        String::from_utf8(name.to_vec()).unwrap_or_else(|_| {
+            let decoded = encoding_rs::WINDOWS_1252.decode(name).0.into_owned();
+            self.recoded.push(decoded.clone());
+            decoded
+        })
+    }
+
     /// `path`, which the entry `name` has or points to.
     fn within(&self, name: &str, path: &str) -> Result<String> {
         let outside = || {
             Refusal::Invalid(format!(
-                "The archive \"{}\" has an entry, {name:?}, that leads outside its folder.",
+                "The archive \"{}\" has an entry, {name:?}, that leads outside its folder. Make it without that.",
                 self.archive
             ))
         };
@@ -196,6 +229,9 @@ impl Unpacking<'_> {
     }
 
     fn link(&self, name: &str, target: &str) -> Result<Entry<'static>> {
+        if is_litter(name) {
+            return Ok(Entry::Folder);
+        }
         let from_top = if target.starts_with('/') { target.to_owned() } else { format!("{name}/../{target}") };
         Ok(Entry::Link(self.within(name, &from_top)?))
     }

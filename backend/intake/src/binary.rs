@@ -61,13 +61,10 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
     if found.is_object || is_library(name) {
         return refuse(format!("\"{name}\" is an object file or a library, and not a program. {INSTEAD}"));
     }
-    let needs =
-        |starts: &[&str]| found.libraries.iter().any(|library| starts.iter().any(|start| library.starts_with(start)));
-    let family = match () {
-        () if needs(&["libmpich", "libmpi.so.12", "libmpifort."]) => Some("mpich"),
-        () if needs(&["libmpi.so", "libmpi_"]) => Some("openmpi"),
+    let family = match skep_model::linked_family(&found.libraries) {
+        Some(family) => Some(family),
         // Linked statically, if at all.
-        () => {
+        None => {
             let whole = std::fs::read(&program.content)?;
             [("MPIR_CVAR_", "mpich"), ("ompi_mpi_", "openmpi")]
                 .into_iter()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use skep_model::FilePath;
 
 use crate::project::Project;
-use crate::source::{Language, Source};
+use crate::source::{Language, Source, has_fixed_form_name};
 use crate::{Result, listed, operand, refuse};
 
 /// The main file's name without its extension, in `root`, unless a data file has that name.
@@ -107,6 +107,10 @@ pub(crate) fn command(
     {
         common += " -fopenmp";
     }
+    if sources.iter().any(|source| source.path == main && source.has_void_main) {
+        notes.push(format!("\"{main}\" has \"void main\", so its exit code is left to chance and the job may fail. Make that \"int main\"."));
+    }
+    let fortran = if sources.iter().any(|source| source.needs_preprocessor) { "mpifort -cpp" } else { "mpifort" };
     for folder in include_folders(project, main, root)? {
         common += &format!(" -I{}", operand(&folder));
     }
@@ -115,9 +119,10 @@ pub(crate) fn command(
             let length = if source.has_long_lines { " -ffixed-line-length-none" } else { "" };
             // GCC does not know this one extension.
             let language = if source.path.stem_and_extension().1.eq_ignore_ascii_case("f77") { " -x f77" } else { "" };
-            format!("mpifort {common} -std=legacy{length}{language}")
+            format!("{fortran} {common} -std=legacy{length}{language}")
         }
-        Some(Language::Fortran) => format!("mpifort {common}"),
+        Some(Language::Fortran) if has_fixed_form_name(source.path) => format!("{fortran} {common} -ffree-form"),
+        Some(Language::Fortran) => format!("{fortran} {common}"),
         Some(Language::Cxx) => format!("mpicxx {common}"),
         _ => format!("mpicc {common}"),
     };

@@ -86,7 +86,8 @@ impl Input {
     /// Uploads carry no mode, so whether it can be executed goes by its content.
     pub fn new(path: FilePath, content: PathBuf) -> std::io::Result<Self> {
         let mut input = Self { path, size: content.metadata()?.len(), content, executable: false, digest: None };
-        input.executable = matches!(input.start(4)?[..], [0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..]);
+        input.executable = matches!(input.start(4)?[..], [0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..])
+            || input.path.stem_and_extension().1 == "sh";
         Ok(input)
     }
 
@@ -172,7 +173,9 @@ pub fn prepare(spec: &mut JobSpec, mut inputs: Vec<Input>, scratch: &Path, limit
     inputs.retain(|input| !archive::is_litter(input.path.as_str()));
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
     check_names(&inputs, limits)?;
-    repair::repair_all(&mut inputs, scratch, &mut notes)?;
+    repair::repair_all(&mut inputs, spec.stdin.as_deref(), scratch, &mut notes)?;
+    repair::name_headers_as_included(&mut inputs, &mut notes)?;
+    check_names(&inputs, limits)?;
     Ok(Prepared { inputs, first, notes })
 }
 

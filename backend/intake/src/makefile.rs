@@ -1,12 +1,13 @@
 //! Projects that bring a build of their own: Make, CMake or a `configure` script.
 
+use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use skep_model::FilePath;
 
 use crate::project::Project;
-use crate::{Input, Result, operand};
+use crate::{Input, Result, operand, quote};
 
 const CMAKE: &str = "CMakeLists.txt";
 /// Those that `make` finds by itself.
@@ -20,7 +21,11 @@ const COMPILER_VARIABLES: [(&str, &[&str]); 3] = [
 ];
 
 static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^ *(\w+)\s*[:?]?=[ \t]*([^\s#]+)").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"(?m)^ *(\w+)\s*[:?]?=[ \t]*(\S+)([^\n\\]*)").expect("a valid pattern"));
+static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b(mpi(cc|CC|cxx|c\+\+|fort|f77|f90|icc|icpc|ifort)|pkg-config)").expect("a valid pattern")
+});
+const LINKER_VARIABLES: [&str; 5] = ["LD", "LINK", "LINKER", "CLINKER", "FLINKER"];
 
 pub(crate) fn is_build_file(path: &FilePath) -> bool {
     let name = path.file_name().to_lowercase();
@@ -43,41 +48,69 @@ struct Overrides {
 }
 
 fn overrides(makefile: &str) -> Overrides {
-    let mut overrides = Overrides::default();
     let code: String =
-        makefile.lines().map(|line| line.split('#').next().unwrap_or_default().to_lowercase() + "\n").collect();
-    let knows_mpi = ["mpic", "mpif", "mpii", "-lmpi", "include "].iter().any(|sign| code.contains(sign));
+        makefile.lines().map(|line| line.split('#').next().unwrap_or_default().to_owned() + "\n").collect();
+    // Each as its variable, its first word and the rest.
+    let assignments: Vec<[&str; 3]> = ASSIGNMENT.captures_iter(&code).map(|found| found.extract().1).collect();
+    let includes_settings =
+        code.lines().any(|line| line.starts_with("include ") && !line.contains(".d") && !line.contains("DEP"));
+    let knows_mpi = includes_settings || WRAPPER.is_match(&code);
+    let is_here = |compiler: &str| match compiler.rsplit_once('/') {
+        Some((folder, name)) => folder == "/usr/bin" && name.starts_with("mpi"),
+        None => compiler.contains('$') || compiler.starts_with("mpi"),
+    };
+    let is_gnu = |compiler: &str| ["gcc", "g++", "cc", "c++", "gfortran"].contains(&compiler);
+
+    let mut overrides = Overrides::default();
+    let mut replaced = BTreeMap::new();
     for (wrapper, variables) in COMPILER_VARIABLES {
         for &variable in variables {
-            let values: Vec<&str> = ASSIGNMENT
-                .captures_iter(makefile)
-                .filter(|found| found[1] == *variable)
-                .filter_map(|found| Some(found.get(2)?.as_str()))
-                .collect();
-            let is_here = |value: &&str| {
-                value.contains('$')
-                    || (!value.contains('/') && value.starts_with("mpi"))
-                    || value.starts_with("/usr/bin/mpi")
-            };
-            let is_gnu = |value: &&str| ["gcc", "g++", "cc", "c++", "gfortran"].contains(value);
-            let Some(last) = values.last() else {
-                if !knows_mpi && variable == variables[0] {
-                    overrides.settings.push(format!("{variable}={wrapper}"));
+            let compilers =
+                || assignments.iter().filter(|[name, ..]| *name == variable).map(|[_, compiler, _]| *compiler);
+            match compilers().next_back() {
+                None if !knows_mpi && variable == variables[0] => {
+                    overrides.settings.push(format!("{variable}={wrapper}"))
                 }
-                continue;
-            };
-            if values.iter().any(is_here) || (knows_mpi && values.iter().any(is_gnu)) {
-                continue;
+                Some(last) if !compilers().any(|compiler| is_here(compiler) || (knows_mpi && is_gnu(compiler))) => {
+                    overrides.absent = overrides.absent.or((!is_gnu(last)).then(|| last.to_owned()));
+                    // CC = g++ is common.
+                    let is_cxx = ["++", "pc", "px", "cxx", "CC"].iter().any(|end| last.ends_with(end));
+                    replaced.insert(last, if is_cxx { "mpicxx" } else { wrapper });
+                }
+                _ => {}
             }
-            if !is_gnu(last) {
-                overrides.absent = Some((*last).to_owned());
-            }
-            // CC = g++ is common.
-            let is_cxx = ["++", "pc", "px", "cxx", "CC"].iter().any(|end| last.ends_with(end));
-            overrides.settings.push(format!("{variable}={}", if is_cxx { "mpicxx" } else { wrapper }));
         }
     }
+    // Wherever that compiler is named, as in LD, and with the flags that follow it.
+    let last_values: BTreeMap<_, _> =
+        assignments.iter().map(|&[variable, compiler, flags]| (variable, (compiler, flags))).collect();
+    for (variable, (compiler, flags)) in last_values {
+        let is_compiler_variable = COMPILER_VARIABLES.iter().any(|(_, variables)| variables.contains(&variable));
+        if let Some(wrapper) =
+            replaced.get(compiler).filter(|_| is_compiler_variable || LINKER_VARIABLES.contains(&variable))
+        {
+            overrides.settings.push(format!("{variable}={}", quote(format!("{wrapper}{flags}").trim_end())));
+        }
+    }
+    overrides.settings.sort();
     overrides
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || ":=/;\"'(),".contains(c))
+}
+
+/// Those of `leftovers` that a script's own compile lines, or the makefiles that it calls, would make.
+pub(crate) fn made_by(script: &str, project: &Project, mut leftovers: Vec<FilePath>) -> Result<Vec<FilePath>> {
+    let words_of_script: Vec<&str> = script.split_whitespace().collect();
+    let build_files = project.inputs.iter().filter(|input| is_build_file(&input.path) && script.contains("make"));
+    let texts = build_files.map(Input::text).collect::<std::io::Result<Vec<_>>>()?;
+    let outputs = words_of_script.windows(2).filter(|pair| pair[0] == "-o").flat_map(|pair| words(pair[1]));
+    let named: HashSet<&str> = outputs.chain(texts.iter().flat_map(|text| words(text))).chain(["a.out"]).collect();
+    leftovers.retain(|path| {
+        named.contains(path.file_name()) || !crate::binary::is_named_like_a_program(path) || is_cmake_output(path)
+    });
+    Ok(leftovers)
 }
 
 /// The build files nearest the top: the best of each folder, or several if none is best.
@@ -131,9 +164,16 @@ pub(crate) fn covering<'a>(project: &Project<'a>, main: &FilePath) -> Result<Opt
         outermost(project, above.iter().copied().filter(|input| input.path.parent() == nearest).collect())?;
     let [file] = candidates[..] else { return Ok(None) };
     let text = file.text()?;
-    let covers = [main.stem_and_extension().0, "wildcard", "*.", "GLOB", "aux_source_directory", "$(shell"]
-        .iter()
-        .any(|sign| text.contains(sign));
+    let (stem, extension) = main.stem_and_extension();
+    let is_named = words(&text).any(|word| {
+        word == stem
+            || [extension, "o", "x", "exe"]
+                .contains(&word.strip_prefix(stem).and_then(|rest| rest.strip_prefix('.')).unwrap_or("/"))
+    });
+    let covers = is_named
+        || [&*format!("*.{extension}"), "GLOB", "aux_source_directory", "$(shell"]
+            .iter()
+            .any(|sign| text.contains(sign));
     let top = above
         .into_iter()
         .filter(|other| file.path.file_name() == CMAKE && other.path.file_name() == CMAKE)
@@ -141,7 +181,8 @@ pub(crate) fn covering<'a>(project: &Project<'a>, main: &FilePath) -> Result<Opt
     Ok(covers.then(|| top.unwrap_or(file)))
 }
 
-pub(crate) fn command(file: &Input, root: &str, notes: &mut Vec<String>) -> Result<String> {
+/// `main` is `file`, or the source that the user has named.
+pub(crate) fn command(file: &Input, main: &FilePath, root: &str, notes: &mut Vec<String>) -> Result<String> {
     let path = file.path.seen_from(root);
     let (folder, name) = path.rsplit_once('/').unwrap_or((".", &path));
     let enter = if folder == "." { String::new() } else { format!("cd {} && ", operand(folder)) };
@@ -154,7 +195,17 @@ pub(crate) fn command(file: &Input, root: &str, notes: &mut Vec<String>) -> Resu
         "configure" => return Ok(format!("{enter}sh ./configure CC=mpicc CXX=mpicxx FC=mpifort && make")),
         _ => {}
     }
-    let Overrides { settings, absent } = overrides(&file.text()?);
+    let text = file.text()?;
+    let Overrides { settings, absent } = overrides(&text);
+    let stem = main.stem_and_extension().0;
+    let mut targets = text
+        .lines()
+        .filter(|line| !line.starts_with(['\t', '#']) && !line.contains('='))
+        .filter_map(|line| line.split_once(':'))
+        .flat_map(|(targets, _)| targets.split_whitespace());
+    let target = targets
+        .find(|target| [stem, &format!("{stem}.x"), &format!("{stem}.exe")].contains(target))
+        .filter(|_| *main != file.path);
     if let Some(compiler) = absent {
         notes.push(format!(
             "\"{}\" names {compiler}, which is not here, so this cluster's compiler is used.",
@@ -162,5 +213,11 @@ pub(crate) fn command(file: &Input, root: &str, notes: &mut Vec<String>) -> Resu
         ));
     }
     let chosen = (!PLAIN_NAMES.contains(&name)).then(|| format!("-f {}", operand(name)));
-    Ok([format!("{enter}make")].into_iter().chain(chosen).chain(settings).collect::<Vec<_>>().join(" "))
+    Ok([format!("{enter}make")]
+        .into_iter()
+        .chain(chosen)
+        .chain(target.map(operand))
+        .chain(settings)
+        .collect::<Vec<_>>()
+        .join(" "))
 }

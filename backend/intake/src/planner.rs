@@ -25,6 +25,8 @@ struct Planner<'a> {
     /// `None` until the spec or a build file has settled it.
     root: Option<String>,
     main_was_guessed: bool,
+    /// A script or command that compiles for itself.
+    own_build: Option<String>,
     needs: Needs,
     notes: Vec<String>,
 }
@@ -36,7 +38,8 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
     let root = spec.root.as_deref().map(|root| project.folder(root)).transpose()?;
     let is_named = spec.main.as_deref().is_some_and(|main| !main.is_empty());
     let main_was_guessed = !is_named && (spec.main.is_some() || main.map(|main| &main.path) != prepared.first.as_ref());
-    let mut planner = Planner { spec, cluster, project, root, main_was_guessed, needs: Needs::default(), notes };
+    let mut planner =
+        Planner { spec, cluster, project, root, main_was_guessed, own_build: None, needs: Needs::default(), notes };
     let plan = planner.plan(main)?;
     Ok(Planned { plan, main: main.map(|main| main.path.clone()), main_was_guessed, notes: planner.notes })
 }
@@ -64,6 +67,8 @@ impl<'a> Planner<'a> {
             }
             (None, Some((main, Kind::Python))) => {
                 self.needs.mpi4py = self.imports_mpi4py()?;
+                let folder = self.project.working_folder(main, spec)?;
+                self.root.get_or_insert_with(|| folder.to_owned());
                 (Launch::Python(main.path.clone()), None)
             }
             (None, Some((main, Kind::Binary))) => {
@@ -86,8 +91,7 @@ impl<'a> Planner<'a> {
             return refuse("With an empty build there is no program to run. Give a command, or upload the program.");
         }
 
-        let env = script.spec.env.take().into_iter().chain(spec.env.clone()).flatten().collect();
-        let mut asked = JobSpec { env: Some(env), ..script.spec.changed_by(spec.clone()) };
+        let mut asked = script.spec.changed_by(spec.clone());
         if spec.nodes.is_none() {
             asked.nodes = asked.nodes.map(|nodes| nodes.min(asked.ranks.unwrap_or(nodes)));
         }
@@ -115,8 +119,14 @@ impl<'a> Planner<'a> {
         plan.mpi = mpi::choose(self.spec.mpi.as_deref(), &self.needs, self.cluster)?;
         plan.needs_mpi4py = self.needs.mpi4py;
         let uploads_its_program = self.needs.linked.is_some();
-        if plan.build.is_some() && !uploads_its_program && !self.project.mains()?.is_empty() {
+        if (plan.build.is_some() || self.own_build.is_some())
+            && !uploads_its_program
+            && !self.project.mains()?.is_empty()
+        {
             plan.left_out = self.project.leftovers()?;
+            if let Some(text) = self.own_build.as_ref().filter(|_| plan.build.is_none()) {
+                plan.left_out = makefile::made_by(text, &self.project, std::mem::take(&mut plan.left_out))?;
+            }
             plan.left_out
                 .retain(|path| Some(path) != plan.stdin.as_ref() && !plan.args.iter().any(|arg| arg == path.as_str()));
         }
@@ -156,11 +166,13 @@ impl<'a> Planner<'a> {
         } else {
             makefile::covering(&self.project, &main.path)?
         };
-        let root = self.root.get_or_insert_with(|| build_file.map_or("", |file| file.path.parent()).to_owned()).clone();
+        let folder =
+            build_file.map_or_else(|| self.project.working_folder(main, self.spec), |file| Ok(file.path.parent()))?;
+        let root = self.root.get_or_insert_with(|| folder.to_owned()).clone();
         // The user's own command needs no notes on the one that it replaces.
         let notes = if self.spec.build.is_some() { &mut Vec::new() } else { &mut self.notes };
         if let Some(file) = build_file {
-            return Ok((Launch::Built, makefile::command(file, &root, notes)?));
+            return Ok((Launch::Built, makefile::command(file, &main.path, &root, notes)?));
         }
         let named = name
             .filter(|name| !name.contains('/'))
@@ -183,10 +195,17 @@ impl<'a> Planner<'a> {
             None => String::new(),
         };
         let path = main.path.seen_from(self.root.get_or_insert(root));
-        let named = text.strip_prefix("#!").and_then(|rest| rest.lines().next()).filter(|_| main.executable);
+        let named = text.strip_prefix("#!").and_then(|rest| rest.lines().next());
         let start = match (&script.shell, named) {
             (Some(shell), _) => format!("{} {}", quote(shell), operand(&path)),
             // Scripts that say sh were mostly written where sh is bash.
+            // By name, so that the message says which is missing if one is.
+            (None, Some(line))
+                if let Some(shell @ ("csh" | "tcsh" | "ksh" | "zsh")) =
+                    line.split_whitespace().next().and_then(|path| path.rsplit('/').next()) =>
+            {
+                format!("{shell} {}", operand(&path))
+            }
             (None, Some(line)) if !matches!(line.trim().rsplit(['/', ' ']).next(), Some("sh" | "bash")) => {
                 quote(&format!("./{path}"))
             }
@@ -213,6 +232,7 @@ impl<'a> Planner<'a> {
         self.needs.mpi4py =
             files.iter().any(|file| file.path.stem_and_extension().1 == "py") && self.imports_mpi4py()?;
         if batch::compiles(text) {
+            self.own_build = Some(text.to_owned());
             if let Some(file) = main.filter(|main| makefile::is_build_file(&main.path)) {
                 self.root.get_or_insert_with(|| file.path.parent().to_owned());
             }

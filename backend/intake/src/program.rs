@@ -45,7 +45,10 @@ pub fn program_after_build(
         let exact = all.iter().find(|path| path.as_str() == wanted || path.seen_from(&plan.root) == wanted);
         return match exact.or_else(|| all.iter().find(|path| path.file_name() == wanted)) {
             Some(&path) => Ok(Some(path.clone())),
-            None => failed(format!("The build did not make \"{wanted}\". It made {}.", listed(&programs))),
+            None => failed(format!(
+                "The build did not make \"{wanted}\". It made {}. If that is a target of its own, give \"make {wanted}\" as \"build\".",
+                listed(&programs)
+            )),
         };
     }
     let main: Option<FilePath> = spec.main.as_deref().and_then(|main| main.parse().ok());

@@ -166,6 +166,9 @@ impl<'a> Project<'a> {
             .copied()
             .filter(|script| build_files.is_empty() || script.path.parent() == root)
             .collect();
+        // A serial tool in C beside a Python program that uses MPI is only its helper.
+        let is_python_project = !self.sources()?.iter().any(|source| source.uses_mpi) && uses_mpi4py(&pythons)?;
+        let mains = if is_python_project { Vec::new() } else { mains };
         let kinds = [
             ("batch scripts", own_scripts),
             ("projects", build_files),
@@ -193,6 +196,22 @@ impl<'a> Project<'a> {
         Ok(Some(only))
     }
 
+    /// The top, unless `main` or its arguments name a file that is only beside it.
+    pub fn working_folder(&self, main: &'a Input, spec: &JobSpec) -> Result<&'a str> {
+        let (folder, text) = (main.path.parent(), main.text()?);
+        let quoted = text
+            .lines()
+            .filter(|line| !line.to_lowercase().contains("include"))
+            .flat_map(|line| line.split(['"', '\'']).skip(1).step_by(2));
+        let mut names =
+            quoted.chain(spec.args.iter().flatten().map(String::as_str)).map(|name| name.trim_start_matches("./"));
+        Ok(if names.any(|name| self.get(&format!("{folder}/{name}")).is_some() && self.get(name).is_none()) {
+            folder
+        } else {
+            ""
+        })
+    }
+
     /// What an earlier build left, which would keep `make` from building, or was built elsewhere.
     pub fn leftovers(&self) -> Result<Vec<FilePath>> {
         let stems: BTreeSet<&str> = self.sources()?.iter().map(|source| source.path.stem_and_extension().0).collect();
@@ -211,7 +230,11 @@ impl<'a> Project<'a> {
     }
 }
 
-/// Those that no other imports, and of them the ones that use MPI, if any do.
+fn uses_mpi4py(files: &[&Input]) -> Result<bool> {
+    files.iter().try_fold(false, |found, input| Ok(found || input.text()?.contains("mpi4py")))
+}
+
+/// Those that no other imports and that are not tests. If only such programs use MPI, then those that do.
 fn python_programs(files: Vec<&Input>) -> Result<Vec<&Input>> {
     let texts = files.iter().map(|input| input.text()).collect::<std::io::Result<Vec<_>>>()?;
     let import_lines = texts
@@ -221,12 +244,15 @@ fn python_programs(files: Vec<&Input>) -> Result<Vec<&Input>> {
         .filter(|line| line.starts_with("import ") || line.starts_with("from "));
     let imported: HashSet<&str> =
         import_lines.flat_map(|line| line.split([' ', ',', '.'])).chain(["__init__", "setup", "conftest"]).collect();
-    let programs: Vec<_> = files
-        .into_iter()
-        .zip(&texts)
-        .filter(|(input, _)| !imported.contains(input.path.stem_and_extension().0))
-        .collect();
-    let any_uses_mpi = programs.iter().any(|(_, text)| text.contains("mpi4py"));
+    let (modules, mut programs): (Vec<_>, Vec<_>) =
+        files.into_iter().zip(&texts).partition(|(input, _)| imported.contains(input.path.stem_and_extension().0));
+    let is_test = |input: &Input| input.path.file_name().starts_with("test_");
+    if !programs.iter().all(|(input, _)| is_test(input)) {
+        programs.retain(|(input, _)| !is_test(input));
+    }
+    let [in_programs, in_modules] =
+        [&programs, &modules].map(|files| files.iter().any(|(_, text)| text.contains("mpi4py")));
+    let any_uses_mpi = in_programs && !in_modules;
     Ok(programs
         .into_iter()
         .filter(|(_, text)| !any_uses_mpi || text.contains("mpi4py"))

@@ -28,6 +28,10 @@ impl Language {
     }
 }
 
+pub(crate) fn has_fixed_form_name(path: &FilePath) -> bool {
+    matches!(&*path.stem_and_extension().1.to_lowercase(), "f" | "for" | "ftn" | "f77")
+}
+
 pub(crate) fn is_header(path: &FilePath) -> bool {
     matches!(path.stem_and_extension().1, "h" | "hh" | "hpp" | "hxx" | "inc" | "fh" | "tpp")
 }
@@ -44,7 +48,12 @@ pub(crate) struct Source<'a> {
     /// It is plainly not code, whatever its name says.
     pub is_foreign: bool,
     pub has_main: bool,
+    /// It is `void main`, whose exit code is left to chance.
+    pub has_void_main: bool,
+    pub uses_mpi: bool,
     pub uses_openmp: bool,
+    /// Fortran with `#if` and the like.
+    pub needs_preprocessor: bool,
     pub includes: Vec<String>,
     /// Fortran modules, in lower case.
     pub defines: Vec<String>,
@@ -77,7 +86,10 @@ impl<'a> Source<'a> {
             language,
             is_foreign: false,
             has_main: false,
+            has_void_main: text.contains("void main("),
+            uses_mpi: ["MPI_", "mpi_", "MPI::"].iter().any(|sign| text.contains(sign)),
             uses_openmp: false,
+            needs_preprocessor: false,
             includes: Vec::new(),
             defines: Vec::new(),
             uses: Vec::new(),
@@ -115,8 +127,16 @@ impl<'a> Source<'a> {
     }
 
     fn read_fortran(&mut self, text: &str) {
-        let extension = self.path.stem_and_extension().1.to_lowercase();
-        self.is_fixed_form = matches!(&*extension, "f" | "for" | "ftn" | "f77");
+        // Fixed form has no statement in the first five columns.
+        let is_free_form = |line: &str| {
+            let code = line.trim_start_matches(' ');
+            line.len() - code.len() < 5
+                && ["program ", "module ", "subroutine ", "use ", "implicit ", "end"]
+                    .iter()
+                    .any(|word| code.to_lowercase().starts_with(word))
+        };
+        self.is_fixed_form = has_fixed_form_name(self.path) && !text.lines().any(is_free_form);
+        self.needs_preprocessor = text.lines().any(|line| line.starts_with('#'));
         let is_fixed_form = self.is_fixed_form;
         let mut is_first_statement = true;
         for line in

@@ -118,6 +118,63 @@ fn a_project_is_built_by_its_own_means() {
 }
 
 #[test]
+fn a_makefile_keeps_its_flags_and_builds_the_source_that_was_named() {
+    let build =
+        |makefile: &str| planned("{}", &[("b.c", MAIN), ("Makefile", makefile.as_bytes())]).unwrap().0.build.unwrap();
+    for (makefile, line) in [
+        ("CC=mpicc\na: a.c\nb: b.c", "make b"),
+        ("CC = gcc -fopenmp $(X) # old\nCXX=$(CC)\nFC=$(F)\nLIBS=-lmpi\napp: b.o", "make CC='mpicc -fopenmp $(X)'"),
+        ("CC=$(MPI_HOME)/bin/mpicc\napp: b.o", "make CC=mpicc"),
+        ("CC=cc\nCXX=$(CC)\nFC=ftn\nLD=ftn\napp: b.o", "make CC=mpicc FC=mpifort LD=mpifort"),
+        ("app: b.o\n-include $(OBJS:.o=.d)", "make CC=mpicc CXX=mpicxx FC=mpifort"),
+        ("report.pdf: report.tex *.bib\n\tpdflatex report; bibtex", "mpicc -O2 -g b.c -o b"),
+    ] {
+        assert_eq!(build(makefile), line);
+    }
+}
+
+#[test]
+fn sources_get_the_flags_and_the_folder_that_they_count_on() {
+    assert!(steps("{}", &[("a.f90", b"program a\n#ifdef X\n#endif\nend")]).contains("mpifort -cpp"));
+    assert!(steps("{}", &[("a.f", b"program a\nend")]).contains("-ffree-form"));
+    let reader: &[u8] = b"int main() { fopen(\"in.dat\", \"r\"); }";
+    assert!(steps("{}", &[("lab/a.c", reader), ("lab/in.dat", b"")]).starts_with("lab | mpicc -O2 -g a.c"));
+    assert!(steps("{}", &[("lab/a.c", reader), ("in.dat", b"")]).starts_with(" | "));
+    assert!(planned("{}", &[("a.c", b"void main() {}")]).unwrap().1.contains("left to chance"));
+}
+
+#[test]
+fn a_script_that_compiles_does_not_get_the_old_program() {
+    let native: &[u8] = b"\x7fELF";
+    let files: Files = &[
+        ("job.sh", b"mpicc a.c -o bin/solver\nmpirun bin/solver; ./tool"),
+        ("a.c", MAIN),
+        ("bin/solver", native),
+        ("tool", native),
+    ];
+    assert_eq!(listed(&planned("{}", files).unwrap().0.left_out), "bin/solver");
+}
+
+#[test]
+fn pasted_code_foreign_paths_and_marked_data_are_mended() {
+    let scratch = tempfile::tempdir().unwrap();
+    let files: Files = &[
+        ("a.c", "#include \"Util.H\"\n#include \"inc\\u.h\"\n\u{a0}puts(\"\u{a0}\");\n\x1a".as_bytes()),
+        ("in.txt", "\u{feff}1\r\n".as_bytes()),
+        ("inc/u.h", b""),
+        ("job.sh", b"M=$MPI/bin/mpirun\n/opt/x/bin/mpiexec -n 2 a; mpiexec.hydra ./bin/mpirun\n"),
+        ("raw.bin", "\u{feff}1\r\n".as_bytes()),
+        ("util.h", b""),
+    ];
+    let prepared = prepared(&mut JobSpec::default(), files, scratch.path()).unwrap();
+    let text = |name: &str| prepared.inputs.iter().find(|input| input.path.as_str() == name).unwrap().text().unwrap();
+    assert!(text("a.c").ends_with("\n puts(\"\u{a0}\");\n"));
+    assert_eq!(["Util.H", "inc\\u.h", "in.txt", "raw.bin"].map(text), ["", "", "1\r\n", "\u{feff}1\r\n"]);
+    assert_eq!(text("job.sh"), "M=mpirun\nmpiexec -n 2 a; mpiexec ./bin/mpirun\n");
+    assert_eq!(prepared.notes.len(), 6, "{:?}", prepared.notes);
+}
+
+#[test]
 fn a_script_gets_what_it_launches_built_unless_it_builds_for_itself() {
     let with = |script: &str| steps("{}", &[("job.pbs", script.as_bytes()), ("solve.c", MAIN), ("check.c", MAIN)]);
     assert_eq!(
@@ -127,12 +184,18 @@ fn a_script_gets_what_it_launches_built_unless_it_builds_for_itself() {
     assert_eq!(with("#!/bin/bash -e\nmpicc solve.c\nmpirun ./a.out"), " |  | ./job.pbs");
     let plan = planned(r#"{"ranks": 1}"#, &[("j", b"#SBATCH -N 2 -t 5 -p gpu\nmodule load mpich/3.2\n")]).unwrap();
     assert_eq!((plan.0.nodes, plan.0.time_limit_s, &*plan.0.mpi), (Some(1), 300, "mpich/4.0.2"));
+    let with_options = planned(r#"{"qsub": ["-N", "x", "-v", "A='1,2',B=3"]}"#, &[("j", b"#SBATCH -n 4\n")]).unwrap().0;
+    assert_eq!((with_options.ranks, &*with_options.name, &*with_options.env["A"]), (4, "x", "1,2"));
     assert!(plan.1.contains("no queue \"gpu\""));
 }
 
 #[test]
 fn python_gets_the_mpi_that_has_mpi4py() {
     let files: Files = &[("halo.py", b"from mpi4py import MPI"), ("plot.py", b""), ("run.py", b"import halo, mpi4py")];
+    let refusal = planned(FIND, files).unwrap_err();
+    assert!(refusal.contains("plot.py, run.py"), "{refusal}");
+    let files: Files =
+        &[files[0], ("make_input.c", MAIN), ("run.py", b"import halo"), ("test_halo.py", b"import mpi4py")];
     assert_eq!(steps(FIND, files), " |  | mpirun -n 1 python3 ./run.py");
     assert_eq!(planned(FIND, files).unwrap().0.mpi, "mpich/4.0.2");
 }
@@ -194,7 +257,7 @@ fn the_program_is_found_among_what_the_build_made() {
 }
 
 #[test]
-fn code_is_repaired_and_data_is_not() {
+fn code_is_repaired_and_data_keeps_its_line_ends() {
     let scratch = tempfile::tempdir().unwrap();
     let utf16: Vec<u8> = "\u{feff}#PBS -N é\r\n".encode_utf16().flat_map(u16::to_be_bytes).collect();
     let files: Files = &[
@@ -205,12 +268,9 @@ fn code_is_repaired_and_data_is_not() {
     ];
     let prepared = prepared(&mut JobSpec::default(), files, scratch.path()).unwrap();
     let contents: Vec<Vec<u8>> = prepared.inputs.iter().map(|input| std::fs::read(&input.content).unwrap()).collect();
-    assert_eq!(
-        contents,
-        [&b"a:\n\tb\n"[..], b"#!/bin/sh\necho \xe4\n", b"\xef\xbb\xbf1\r\n", "#PBS -N é\n".as_bytes()]
-    );
+    assert_eq!(contents, [&b"a:\n\tb\n"[..], b"#!/bin/sh\necho \xe4\n", b"1\r\n", "#PBS -N é\n".as_bytes()]);
     assert!(prepared.inputs[1].executable);
-    assert_eq!(prepared.notes.len(), 4);
+    assert_eq!(prepared.notes.len(), 5);
 }
 
 /// Entries are written as they are given, which the `tar` crate's own calls would refuse.

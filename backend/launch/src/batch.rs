@@ -39,7 +39,7 @@ impl Facts<'_> {
             set(&["PBS_SERVER", "PBS_O_HOST"], &"skep");
             set(&["PBS_ENVIRONMENT"], &"PBS_BATCH");
             set(&["PBS_O_WORKDIR"], &self.folder);
-            set(&["PBS_O_HOME"], &skep_sandbox::HOME);
+            set(&["PBS_O_HOME"], &skep_sandbox::WORK_DIR);
             set(&["PBS_O_LOGNAME"], &self.owner);
             set(&["PBS_NODEFILE"], &NODE_FILE);
             set(&["PBS_NP"], &ranks);

@@ -16,6 +16,12 @@ use crate::{INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, SYNC};
 pub(crate) const BIN: &str = "/etc/skep/bin";
 pub(crate) const PROBE_LIBRARY: &str = "/etc/skep/probe.so";
 
+pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
+/// `module`, and Lmod's short form of it.
+const ML: &str = r#"module() { /etc/skep/bin/module "$@"; }
+ml() { case "${1-list}" in list|av|avail|spider|load|add|unload|purge|reset|swap) module "$@" ;; *) module load "$@" ;; esac; }
+"#;
+
 /// Fills the new folder `etc`.
 pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Result<()> {
     // Modes are set outright, since jobs may run as another user and the umask may be strict.
@@ -35,6 +41,9 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
     ["profile", "bashrc", "profile.d/modules.sh", "profile.d/lmod.sh"]
         .into_iter()
         .try_for_each(|name| write(name, b""))?;
+    // As functions, ours win even when a script puts /usr/bin first on its path.
+    let functions = LAUNCH_COMMANDS.map(|name| format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n")).concat();
+    write("skep/bash-functions", format!("{functions}{ML}").as_bytes())?;
     for name in ["ld.so.cache", "localtime"] {
         if let Ok(content) = fs::read(Path::new("/etc").join(name)) {
             write(name, &content)?;

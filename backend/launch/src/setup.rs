@@ -1,5 +1,6 @@
 //! What the supervisor tells init to prepare and run, worked out from the assignment.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use anyhow::Context;
@@ -8,7 +9,7 @@ use skep_model::{Host, Launch, Work};
 use skep_sandbox::{HOME, WORK_DIR};
 
 use crate::batch::{Facts, NODE_FILE};
-use crate::image::BIN;
+use crate::image::{BASH_FUNCTIONS, BIN};
 use crate::mpi::{Kind, Network, settings};
 use crate::runtime::Runtime;
 use crate::{Assignment, RANK};
@@ -128,6 +129,18 @@ impl Setup {
             .filter(|mount| mount.writable)
             .map(|mount| format!("{}\n", mount.path.join("").display()));
         self.set([(skep_diagnosis::SHARED_VARIABLE, shared.collect::<String>())]);
+        // What a script leaves in its home folder is a result. What programs keep there is not.
+        self.set([
+            ("HOME", WORK_DIR),
+            ("XDG_CACHE_HOME", HOME),
+            ("XDG_CONFIG_HOME", HOME),
+            ("BASH_ENV", BASH_FUNCTIONS),
+        ]);
+        let libraries =
+            task.built.iter().filter(|path| path.file_name().starts_with("lib") && path.file_name().contains(".so"));
+        let folders: BTreeSet<String> =
+            libraries.map(|path| format!("{WORK_DIR}/{}", path.parent())).take(100).collect();
+        self.set((!folders.is_empty()).then(|| ("LD_LIBRARY_PATH", Vec::from_iter(folders).join(":"))));
         self.set([("OMP_STACKSIZE", "64M"), ("MPLBACKEND", "Agg")]);
 
         if let Some(batch) = batch {

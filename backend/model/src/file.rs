@@ -39,7 +39,7 @@ fn check_path(path: &str) -> Result<(), Invalid> {
     } else if path.chars().any(char::is_control) {
         "it holds a control character"
     } else if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
-        "it must be a plain path inside the job's folder"
+        "it must be a plain path inside its folder"
     } else {
         return Ok(());
     };

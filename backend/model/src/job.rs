@@ -18,7 +18,8 @@ impl std::fmt::Display for JobId {
 impl std::str::FromStr for JobId {
     type Err = std::num::ParseIntError;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
+        // As qsub prints it.
+        text.trim_end_matches(".skep").parse().map(Self)
     }
 }
 

@@ -18,7 +18,7 @@ pub mod words;
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
 pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
-pub use mpi::{Mpi, MpiWish};
+pub use mpi::{Mpi, MpiWish, linked_family};
 pub use node::{Health, Machine, NodeName, NodeState, Toolchain};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};

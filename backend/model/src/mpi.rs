@@ -35,6 +35,18 @@ impl Mpi {
     }
 }
 
+/// Which family of MPI a program needs, by the names of the libraries that it links.
+pub fn linked_family<S: AsRef<str>>(libraries: &[S]) -> Option<&'static str> {
+    let needs = |starts: &[&str]| {
+        libraries.iter().any(|library| starts.iter().any(|start| library.as_ref().starts_with(start)))
+    };
+    if needs(&["libmpich", "libmpi.so.12", "libmpifort."]) {
+        Some("mpich")
+    } else {
+        needs(&["libmpi.so", "libmpi_"]).then_some("openmpi")
+    }
+}
+
 /// A family, and as much of a version as was given.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MpiWish {

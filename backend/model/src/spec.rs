@@ -78,7 +78,7 @@ impl JobSpec {
         serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(|e| malformed(&e))
     }
 
-    /// This spec with every field that `changes` gives replaced.
+    /// This spec with every field that `changes` gives replaced. Variables are replaced one by one.
     pub fn changed_by(self, changes: Self) -> Self {
         Self {
             name: changes.name.or(self.name),
@@ -93,7 +93,7 @@ impl JobSpec {
             time_limit_s: changes.time_limit_s.or(self.time_limit_s),
             memory_mb: changes.memory_mb.or(self.memory_mb),
             args: changes.args.or(self.args),
-            env: changes.env.or(self.env),
+            env: [self.env, changes.env].into_iter().flatten().reduce(|old, new| old.into_iter().chain(new).collect()),
             stdin: changes.stdin.or(self.stdin),
             mpi: changes.mpi.or(self.mpi),
             queue: changes.queue.or(self.queue),

@@ -212,6 +212,8 @@ pub enum Failure {
     MpiError(i32),
     /// It exited with 0, without `MPI_Finalize`.
     Unfinalized,
+    /// It was started by the launcher of another MPI than its own.
+    WrongMpi,
     /// With ranks on other nodes, it opened a file for writing that is on no shared mount.
     UnsharedFile,
     /// The loader lacks this library, or this version of one.

@@ -30,7 +30,7 @@ pub fn duration(length: Duration) -> String {
 /// For a file that `node` and an earlier node wrote differently.
 pub fn clash_note(path: &str, node: &crate::NodeName) -> String {
     format!(
-        "Nodes share no file system, and several wrote \"{path}\". The first node's has that name; the others' are like \"{node}/{path}\"."
+        "Nodes share no file system, and several wrote the same file, such as \"{path}\". The first node's has that name; the others' are like \"{node}/{path}\"."
     )
 }
 

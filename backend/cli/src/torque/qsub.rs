@@ -33,7 +33,10 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
     let (mut given, mut script) = (Vec::new(), None);
     let mut words = options.words.into_iter();
     while let Some(word) = words.next() {
-        if word.starts_with('-') && word != "-" {
+        if word == "--version" {
+            writeln!(std::io::stdout(), "Version: Skep {}", env!("CARGO_PKG_VERSION"))?;
+            return Ok(0);
+        } else if word.starts_with('-') && word != "-" {
             let value = (word.len() == 2 && !WITHOUT_A_VALUE.contains(&&*word)).then(|| words.next()).flatten();
             given.extend([word].into_iter().chain(value));
         } else if let Some(first) = script.replace(word.clone()) {

@@ -65,7 +65,7 @@ pub(crate) fn read(
     let has_pbs_lines = text.lines().any(|line| line.trim_start().starts_with("#PBS"));
     let has_slurm_lines = text.lines().any(|line| line.trim_start().starts_with("#SBATCH"));
     let dialect = match (qsub, dialect(text)) {
-        (Some(options), Some(Dialect::Slurm)) if options.is_empty() && !has_pbs_lines => Dialect::Slurm,
+        (Some(_), Some(Dialect::Slurm)) if !has_pbs_lines => Dialect::Slurm,
         (Some(_), _) => Dialect::Pbs,
         (None, Some(dialect)) => dialect,
         // Its directives come too late to count, and a note will say so.
@@ -73,11 +73,19 @@ pub(crate) fn read(
         (None, None) if has_slurm_lines => Dialect::Slurm,
         (None, None) => return Ok(Script::default()),
     };
+    let options = qsub.map(|words| Directive { place: "qsub".into(), words: words.to_vec() });
     if dialect == Dialect::Slurm {
-        return slurm::read(&directives::read(path, text, "#SBATCH", notes)?, notes);
+        let mut script = slurm::read(&directives::read(path, text, "#SBATCH", notes)?, notes)?;
+        script.spec = script.spec.changed_by(pbs::read(options.as_slice(), cluster, notes)?.spec);
+        if qsub.into_iter().flatten().any(|word| ["-o", "-e", "-j"].iter().any(|option| word.starts_with(option))) {
+            notes.push(
+                "This is a Slurm script, so its output goes where Slurm would put it, and not where qsub says.".into(),
+            );
+        }
+        return Ok(script);
     }
     let mut directives = directives::read(path, text, "#PBS", notes)?;
-    directives.extend(qsub.map(|words| Directive { place: "qsub".into(), words: words.to_vec() }));
+    directives.extend(options);
     pbs::read(&directives, cluster, notes)
 }
 

@@ -33,6 +33,9 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
                 .ok_or_else(|| directive.refusal(format_args!("\"{word}\" is not an option; a list has no spaces")))?
                 .chars();
             let option = letters.next().ok_or_else(|| directive.refusal("a hyphen has no option after it"))?;
+            if option == '-' {
+                return Err(directive.refusal(format_args!("\"{word}\" is not an option of PBS")));
+            }
             let value = match letters.as_str() {
                 "" if WITHOUT_A_VALUE.contains(option) => "",
                 "" => words.next().ok_or_else(|| directive.refusal(format_args!("-{option} needs a value")))?,
@@ -101,7 +104,15 @@ impl<'a> Reader<'a> {
                 }
             }
             'v' => {
-                let pairs = value.split(',').filter_map(|pair| pair.split_once('='));
+                // A comma within quotes is part of a value.
+                let mut is_quoted = false;
+                let items = value.split(|c| {
+                    is_quoted ^= matches!(c, '"' | '\'');
+                    c == ',' && !is_quoted
+                });
+                let pairs = items
+                    .filter_map(|pair| pair.split_once('='))
+                    .map(|(name, value)| (name, value.trim_matches(['"', '\''])));
                 spec.env
                     .get_or_insert_default()
                     .extend(pairs.map(|(name, value)| (name.trim().to_owned(), value.to_owned())));

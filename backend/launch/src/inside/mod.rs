@@ -7,6 +7,7 @@ pub(crate) mod mpirun;
 mod processes;
 pub(crate) mod rank;
 pub(crate) mod rsh;
+mod srun;
 pub(crate) mod sync;
 
 use std::io::{self, IoSlice, IoSliceMut};

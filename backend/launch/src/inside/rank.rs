@@ -19,6 +19,7 @@ use skep_diagnosis::{Marks, PROBE_VARIABLE};
 use skep_model::{Exit, Failure, RankEnd};
 
 use super::mpirun::STDIN_VARIABLE;
+use super::srun::TASKS_VARIABLE;
 use super::{Call, Line};
 use crate::batch;
 use crate::image::PROBE_LIBRARY;
@@ -126,6 +127,11 @@ fn set_environment(command: &mut Command, runtime: &Runtime, mpi: &Installation,
     command.envs(runtime.env.iter().filter(|(name, _)| batch::PREFIXES.iter().any(|prefix| name.starts_with(prefix))));
     if runtime.env.contains_key("SLURM_JOB_ID") {
         command.env("SLURM_PROCID", rank.to_string()).env("SLURM_LOCALID", local_rank.to_string());
+        command.envs(
+            std::env::var_os(TASKS_VARIABLE)
+                .into_iter()
+                .flat_map(|tasks| ["SLURM_NTASKS", "SLURM_NPROCS"].map(|name| (name, tasks.clone()))),
+        );
     }
     for (name, value) in settings::node_environment(runtime) {
         match value {

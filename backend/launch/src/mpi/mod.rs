@@ -82,6 +82,17 @@ pub(crate) fn without_noise(mut chunk: Chunk) -> Option<Chunk> {
     Some(chunk).filter(|chunk| !chunk.text.is_empty())
 }
 
+/// `None` for a script, and for a program that links no MPI.
+pub(crate) fn family_linked_by(program: &std::path::Path) -> Option<&'static str> {
+    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(std::fs::File::open(program).ok()?).ok()?;
+    let needed: Vec<_> = elf.dynamic().ok()??.iter().filter(|entry| entry.d_tag == elf::abi::DT_NEEDED).collect();
+    let header = *elf.section_header_by_name(".dynstr").ok()??;
+    let names = elf.section_data_as_strtab(&header).ok()?;
+    skep_model::linked_family(
+        &needed.iter().filter_map(|entry| names.get(entry.d_val() as usize).ok()).collect::<Vec<_>>(),
+    )
+}
+
 /// This process's rank, and its number among those on its node.
 pub(crate) fn rank_numbers() -> Option<(u32, usize)> {
     let number = |names: [&str; 2]| names.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());

@@ -1,4 +1,4 @@
-//! Rewrites an `mpirun` or `srun` line from any site for the MPI that is selected here.
+//! Rewrites an `mpirun` line from any site for the MPI that is selected here.
 //!
 //! Options about another cluster's hosts, network and processor layout are dropped, since Skep has
 //! settled those. What is not known here is passed on for the real launcher to judge.
@@ -29,7 +29,7 @@ fn values_of(name: &str) -> usize {
 }
 
 /// Word processors turn a leading hyphen into a dash.
-fn undash(word: &str) -> String {
+pub(crate) fn undash(word: &str) -> String {
     let rest = word.trim_start_matches(['–', '—', '−', '‐', '‑']);
     if rest.len() == word.len() { word.to_owned() } else { format!("-{rest}") }
 }
@@ -44,6 +44,16 @@ fn names_only_our_nodes(list: &str, hosts: &[Host]) -> bool {
 pub(crate) fn mpirun(words: &[String], kind: Kind, hosts: &[Host]) -> Rewritten {
     let mut out = Rewritten::default();
     let is_mpich = kind == Kind::Mpich;
+    let is_given = |names: &[&str]| words.iter().any(|word| names.contains(&undash(word).trim_start_matches('-')));
+    let (has_count, has_several_programs) = (is_given(&["n", "np"]), is_given(&[":"]));
+    let on_each_node = |ranks: &str| match (is_mpich, ranks.parse::<usize>()) {
+        // Hydra would still start as many as its host file has room for.
+        (true, Ok(each)) if !has_count => {
+            vec!["-ppn".into(), ranks.into(), "-n".into(), each.saturating_mul(hosts.len()).to_string()]
+        }
+        (true, _) => vec!["-ppn".into(), ranks.into()],
+        (false, _) => vec!["--map-by".into(), format!("ppr:{ranks}:node")],
+    };
     let mut words = words.iter().cloned();
     while let Some(word) = words.next() {
         let option = undash(&word);
@@ -69,10 +79,7 @@ pub(crate) fn mpirun(words: &[String], kind: Kind, hosts: &[Host]) -> Rewritten 
         let for_each_mpi = |open_mpi: &str, mpich: &str| if is_mpich { mpich } else { open_mpi }.to_owned();
         match name.trim_start_matches('-') {
             "n" | "np" | "c" => out.args.extend(["-n".into(), value()]),
-            "N" | "ppn" | "perhost" | "npernode" if is_mpich => out.args.extend(["-ppn".into(), value()]),
-            "N" | "ppn" | "perhost" | "npernode" => {
-                out.args.extend(["--map-by".into(), format!("ppr:{}:node", value())])
-            }
+            "N" | "ppn" | "perhost" | "npernode" => out.args.extend(on_each_node(&value())),
             key @ ("f" | "hostfile" | "machinefile" | "H" | "host" | "hosts") => {
                 let (given, is_file) = (value(), key.ends_with("file") || key == "f");
                 let list = if is_file { std::fs::read_to_string(&given).unwrap_or_default() } else { given.clone() };
@@ -87,15 +94,19 @@ pub(crate) fn mpirun(words: &[String], kind: Kind, hosts: &[Host]) -> Rewritten 
                     ));
                 }
             }
-            // Every variable reaches the ranks anyway.
-            "x" => out.env.extend(value().split_once('=').map(|(name, value)| (name.into(), value.into()))),
-            "genv" | "env" => {
+            key @ ("x" | "genv" | "env") => {
                 let first = value();
-                out.env.push(
-                    first
-                        .split_once('=')
-                        .map_or_else(|| (first.clone(), value()), |(name, value)| (name.into(), value.into())),
-                );
+                let (name, setting) = match first.split_once('=') {
+                    Some((name, setting)) => (name.to_owned(), setting.to_owned()),
+                    // Every variable reaches the ranks anyway.
+                    None if key == "x" => continue,
+                    None => (first, value()),
+                };
+                match (has_several_programs && key != "genv", is_mpich) {
+                    (false, _) => out.env.push((name, setting)),
+                    (true, true) => out.args.extend(["-env".into(), name, setting]),
+                    (true, false) => out.args.extend(["-x".into(), format!("{name}={setting}")]),
+                }
             }
             "mca" | "gmca" => {
                 let (key, setting) = (value(), value());
@@ -110,18 +121,20 @@ pub(crate) fn mpirun(words: &[String], kind: Kind, hosts: &[Host]) -> Rewritten 
                 }
             }
             "map-by" => {
-                let policy = value();
-                if !is_mpich
-                    && !policy.to_lowercase().contains("pe=")
-                    && (policy.starts_with("node") || policy.ends_with(":node"))
-                {
-                    out.args.extend(["--map-by".into(), policy]);
+                let policy = value().to_lowercase();
+                match policy.split(':').collect::<Vec<_>>()[..] {
+                    // A node's share is taken for one socket.
+                    ["ppr", ranks, "node" | "socket" | "package", ..] => out.args.extend(on_each_node(ranks)),
+                    ["node", ..] if is_mpich && has_count => out.args.extend(["-ppn".into(), "1".into()]),
+                    ["node", ..] if !is_mpich => out.args.extend(["--map-by".into(), "node".into()]),
+                    _ => {}
                 }
             }
+            binding if binding.starts_with("bind-to-") => {}
             "bind-to" | "binding" | "cpus-per-proc" | "cpus-per-rank" | "cpu-set" | "iface" | "launcher"
-            | "bootstrap" | "prefix" => drop(value()),
-            "oversubscribe" | "allow-run-as-root" | "use-hwthread-cpus" | "report-bindings" | "bind-to-core"
-            | "genvall" | "envall" => {}
+            | "bootstrap" | "prefix" | "rmk" | "r" | "rsh" => drop(value()),
+            "oversubscribe" | "allow-run-as-root" | "use-hwthread-cpus" | "report-bindings" | "rr" | "bysocket"
+            | "bycore" | "byslot" | "kill" | "verbose" | "genvall" | "envall" => {}
             "l" | "prepend-rank" | "tag-output" => out.args.push(for_each_mpi("--tag-output", "-prepend-rank")),
             other => {
                 let count = if option.contains('=') { 0 } else { values_of(other) };
@@ -134,51 +147,6 @@ pub(crate) fn mpirun(words: &[String], kind: Kind, hosts: &[Host]) -> Rewritten 
         out.args.insert(0, "--oversubscribe".into());
     }
     out
-}
-
-/// The `mpirun` line that does what this `srun` line would.
-pub(crate) fn srun(words: &[String]) -> Result<Rewritten, String> {
-    let mut out = Rewritten::default();
-    let (mut tasks, mut nodes, mut per_node) = (None, None, None);
-    let mut words = words.iter().cloned().peekable();
-    while let Some(option) = words.next_if(|word| undash(word).starts_with('-')).map(|word| undash(&word)) {
-        let (name, mut attached) = match option.split_once('=') {
-            Some((name, value)) if name.starts_with("--") => (name, Some(value.to_owned())),
-            _ if option.starts_with("--") => (&*option, None),
-            _ => option
-                .split_at_checked(2)
-                .map_or((&*option, None), |(name, rest)| (name, (!rest.is_empty()).then(|| rest.to_owned()))),
-        };
-        let mut value = || attached.take().or_else(|| words.next()).unwrap_or_default();
-        let mut number =
-            || value().parse::<u32>().ok().filter(|&n| n > 0).ok_or_else(|| format!("{name} needs a number"));
-        match name {
-            "-n" | "--ntasks" => tasks = Some(number()?),
-            "-N" | "--nodes" => nodes = Some(number()?),
-            "--ntasks-per-node" => per_node = Some(number()?),
-            "-l" | "--label" => out.args.push("-l".into()),
-            "-u" | "--unbuffered" | "--exclusive" | "--exact" | "--overlap" | "-K" | "--kill-on-bad-exit" | "-v"
-            | "--verbose" | "--" => {}
-            "-c" | "--cpus-per-task" | "--mpi" | "--cpu-bind" | "--cpu_bind" | "--hint" | "-m" | "--distribution"
-            | "--export" | "-t" | "--time" | "--mem" | "--mem-per-cpu" | "-J" | "--job-name" | "-p" | "--partition"
-            | "-A" | "--account" => drop(value()),
-            "-G" | "--gpus" | "--gres" | "--gpus-per-task" | "--gpus-per-node" => {
-                return Err(format!("{name} asks for GPUs, which Skep does not offer"));
-            }
-            "--multi-prog" | "-i" | "--input" | "-D" | "--chdir" => return Err(format!("{name} is not supported")),
-            "-o" | "--output" | "-e" | "--error" | "-w" | "--nodelist" => {
-                out.notes.push(format!("\"srun {name} {}\" was ignored.", value()))
-            }
-            _ => out.notes.push(format!("\"srun {option}\" was ignored.")),
-        }
-    }
-    let tasks = tasks.or(nodes.map(|nodes| nodes.saturating_mul(per_node.unwrap_or(1))));
-    let per_node = per_node.or(tasks.zip(nodes).map(|(tasks, nodes)| tasks.div_ceil(nodes)));
-    for (option, number) in [("-n", tasks), ("-ppn", per_node)] {
-        out.args.extend(number.into_iter().flat_map(|number| [option.into(), number.to_string()]));
-    }
-    out.args.extend(words);
-    Ok(out)
 }
 
 #[cfg(test)]
@@ -216,11 +184,9 @@ mod tests {
     }
 
     #[test]
-    fn srun_becomes_mpirun() {
-        let line = |line| srun(&words(line)).map(|out| out.args.join(" "));
-        assert_eq!(line("--mpi=pmix -c 2 ./a -n 1"), Ok("./a -n 1".into()));
-        assert_eq!(line("-N2 --ntasks=6 ./a"), Ok("-n 6 -ppn 3 ./a".into()));
-        assert_eq!(line("--nodes 2 hostname"), Ok("-n 2 -ppn 1 hostname".into()));
-        assert!(line("--gres=gpu:1 ./a").unwrap_err().contains("GPUs"));
+    fn counts_on_a_node_and_variables_of_one_program_are_kept() {
+        let line = "-rmk pbs -rr --bind-to-socket --map-by ppr:1:node:pe=2 -env A 1 ./a : -x A=2 ./b";
+        assert_eq!(rewritten(line, Kind::OpenMpi4).0, "--map-by ppr:1:node -x A=1 ./a : -x A=2 ./b");
+        assert_eq!(rewritten(line, Kind::Mpich).0, "-ppn 1 -n 1 -env A 1 /skep-rank ./a : -env A 2 /skep-rank ./b");
     }
 }

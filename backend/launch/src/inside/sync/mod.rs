@@ -64,7 +64,19 @@ impl Peers {
             let origin = |path: &Path, entry: &Entry| format!("{node} {path:?} {entry:?}\n");
             let fetched: std::collections::HashSet<&str> = fetched.split_inclusive('\n').collect();
             connection.send(&Message::Done)?;
-            while let Message::Put(path, entry) = connection.receive()? {
+            loop {
+                let (path, entry) = match connection.receive()? {
+                    Message::Put(path, entry) => (path, entry),
+                    Message::Remove(path) => {
+                        let target = Path::new(WORK_DIR).join(&path);
+                        // Unless a rank here has written to it, or into it.
+                        if tree::entry(&target).as_ref() == self.sent.get(&path) {
+                            let _ = fs::remove_file(&target).or_else(|_| fs::remove_dir(&target));
+                        }
+                        continue;
+                    }
+                    _ => break,
+                };
                 let target = Path::new(WORK_DIR).join(&path);
                 // Another launch that ran meanwhile may have fetched an earlier state from the same node.
                 let written_here = tree::entry(&target)
@@ -74,7 +86,12 @@ impl Peers {
                     record.write_all(origin(&path, &entry).as_bytes())?;
                     continue;
                 }
-                let beside = Path::new(WORK_DIR).join(node.as_str()).join(&path);
+                // An earlier launch's copy is kept too.
+                let first_name = Path::new(WORK_DIR).join(node.as_str()).join(&path);
+                let mut names = [first_name.clone()]
+                    .into_iter()
+                    .chain((2..).map(|number: u32| first_name.with_added_extension(number.to_string())));
+                let beside = names.find(|name| tree::entry(name).is_none()).expect("some number is free");
                 connection.take(&beside, &entry)?;
                 if tree::have_same_content(&target, &beside) {
                     fs::remove_file(&beside)?;
@@ -170,7 +187,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     first.send(&Message::Done)?;
 
     first.receive()?;
-    for (path, entry) in tree::scan(work).iter().filter(|&(path, entry)| before.get(path) != Some(entry)) {
+    let after = tree::scan(work);
+    for gone in before.keys().rev().filter(|path| !after.contains_key(*path)) {
+        first.send(&Message::Remove(gone.clone()))?;
+    }
+    for (path, entry) in after.iter().filter(|&(path, entry)| before.get(path) != Some(entry)) {
         first.put(work, path, entry)?;
     }
     first.send(&Message::Done)?;
