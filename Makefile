@@ -33,7 +33,7 @@ format: node_modules
 	npx biome check --write
 
 bench: packages-test
-	cargo bench --locked --bench launch
+	cargo bench --locked --workspace --bench pass --bench launch
 
 packages-run packages-test:
 	@scripts/install-packages $(@:packages-%=%)

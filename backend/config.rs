@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use skep_engine::Settings;
 use skep_model::Mount;
 
-/// `data` is the data folder's real path.
-pub fn read(file: Option<&Path>, data: &Path) -> anyhow::Result<Settings> {
+/// `data` is the data folder's real path, if a server is to use it.
+pub fn read(file: Option<&Path>, data: Option<&Path>) -> anyhow::Result<Settings> {
     let Some(file) = file else { return Ok(Settings::default()) };
     let read = || {
         let settings: Settings = toml::from_str(&std::fs::read_to_string(file)?)?;
@@ -25,7 +25,7 @@ pub fn read(file: Option<&Path>, data: &Path) -> anyhow::Result<Settings> {
                 path.display()
             );
             ensure!(
-                !data.starts_with(path.canonicalize().as_ref().unwrap_or(path)),
+                !data.is_some_and(|data| data.starts_with(path.canonicalize().as_ref().unwrap_or(path))),
                 "the mount {} would show jobs the data folder",
                 path.display()
             );

@@ -18,6 +18,7 @@ const REVOKED: u8 = 77;
     about,
     after_help = "The commands for jobs read SKEP_URL and SKEP_TOKEN, or else what \"skep login\" saved."
 )]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     #[command(flatten)]
     User(skep_cli::Command),
@@ -28,6 +29,8 @@ enum Command {
     /// Administer the cluster from the server's own shell
     #[command(subcommand)]
     Admin(skep_ops::Admin),
+    /// Replay a trace of jobs through the scheduler, to try a policy
+    Simulate(skep_ops::simulate::Options),
     /// Check that this machine can run jobs, and say how to mend it
     Doctor {
         /// Where one more MPI is installed; may be repeated
@@ -79,6 +82,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
                 skep_worker::run(options, data).await?;
             }
             Command::Admin(command) => skep_ops::admin(command).await?,
+            Command::Simulate(options) => {
+                let settings = config::read(options.config.as_deref(), None)?;
+                skep_ops::simulate::run(options, settings.scheduler)?;
+            }
             Command::Doctor { mpi } => skep_ops::doctor(&mpi).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -41,7 +41,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let data = skep_ops::data_folder(options.data, "server")?;
     let unusable = || format!("Cannot use {} as the data folder", data.display());
     let real_data = std::fs::create_dir_all(&data).and_then(|()| data.canonicalize()).with_context(unusable)?;
-    let settings = crate::config::read(options.config.as_deref(), &real_data)?;
+    let settings = crate::config::read(options.config.as_deref(), Some(&real_data))?;
     let _lock = lock(&data).with_context(unusable)?;
     let listener =
         TcpListener::bind(&options.listen).await.with_context(|| format!("Cannot listen on {}", options.listen))?;

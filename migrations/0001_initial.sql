@@ -38,8 +38,14 @@ CREATE TABLE nodes (
     credential_hash TEXT UNIQUE,
     -- Null until its worker has connected.
     machine TEXT,
+    labels TEXT NOT NULL DEFAULT '[]',
     joined_at INTEGER NOT NULL
 ) STRICT;
+
+-- Empty until an admin first changes something, which stands for the one queue that a cluster begins with.
+CREATE TABLE queues (name TEXT PRIMARY KEY NOT NULL, terms TEXT NOT NULL) STRICT;
+CREATE TABLE user_groups (name TEXT PRIMARY KEY NOT NULL, terms TEXT NOT NULL) STRICT;
+CREATE TABLE reservations (name TEXT PRIMARY KEY NOT NULL, terms TEXT NOT NULL) STRICT;
 
 -- AUTOINCREMENT remembers the highest id, so that a deleted job's is never used again.
 CREATE TABLE jobs (
@@ -48,6 +54,11 @@ CREATE TABLE jobs (
     state TEXT NOT NULL,
     spec TEXT NOT NULL,
     plan TEXT NOT NULL,
+    standing TEXT NOT NULL,
+    member TEXT,
+    -- A member's inputs and build are its array's.
+    array_id INTEGER REFERENCES jobs ON DELETE CASCADE,
+    tally TEXT,
     shape TEXT,
     build_attempt INTEGER NOT NULL,
     builder TEXT,
@@ -66,8 +77,9 @@ CREATE TABLE jobs (
     idempotency_key TEXT,
     request_hash TEXT
 ) STRICT;
-CREATE INDEX jobs_by_owner ON jobs (owner_id, id);
-CREATE INDEX jobs_by_state ON jobs (state, id);
+CREATE INDEX jobs_by_owner ON jobs (owner_id, array_id, id);
+CREATE INDEX jobs_by_array ON jobs (array_id, id);
+CREATE INDEX jobs_by_state ON jobs (state, array_id, id);
 CREATE INDEX jobs_by_build_key ON jobs (build_key) WHERE build_key IS NOT NULL;
 CREATE INDEX jobs_with_files ON jobs (finished_at) WHERE files_removed_at IS NULL;
 CREATE UNIQUE INDEX jobs_by_idempotency_key ON jobs (owner_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
@@ -79,6 +91,25 @@ CREATE TABLE job_events (
     event TEXT NOT NULL
 ) STRICT;
 CREATE INDEX job_events_by_job ON job_events (job_id);
+
+-- What each attempt had of the cluster. It stays when its job is deleted.
+CREATE TABLE usage (
+    job_id INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    user_id INTEGER NOT NULL REFERENCES users,
+    group_name TEXT,
+    queue TEXT NOT NULL,
+    cores INTEGER NOT NULL,
+    eligible_at INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    finished_at INTEGER,
+    PRIMARY KEY (job_id, attempt)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX usage_by_end ON usage (finished_at);
+
+-- The cores of all registered nodes, from each time until the next.
+CREATE TABLE capacity (at INTEGER PRIMARY KEY NOT NULL, cores INTEGER NOT NULL) STRICT;
 
 CREATE TABLE job_files (
     job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,

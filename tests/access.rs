@@ -57,7 +57,7 @@ impl Scene {
                 self.cluster.anonymous().post("/worker/v1/join", join).json()["name"].as_str().unwrap(),
             );
         }
-        path
+        path.replace("s/{name}", "s/one").replace("{section}", "groups")
     }
 
     fn check(&self, rows: &[(&str, [u16; 4])], roles: [&[User]; 4], call: impl Fn(&User, Method, &str) -> u16) {
@@ -114,6 +114,11 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("DELETE /api/v1/jobs/{id}", [401, 404, 204, 204]),
         ("POST /api/v1/jobs/{id}/cancel", [401, 404, 200, 200]),
         ("POST /api/v1/jobs/{id}/rerun", [401, 404, 201, 201]),
+        ("PATCH /api/v1/jobs/{id}", [401, 404, 409, 409]),
+        ("POST /api/v1/jobs/{id}/hold", [401, 404, 409, 409]),
+        ("POST /api/v1/jobs/{id}/release", [401, 404, 409, 409]),
+        ("POST /api/v1/jobs/{id}/expedite", [401, 403, 403, 409]),
+        ("GET /api/v1/jobs/{id}/events", [401, 404, 200, 200]),
         ("GET /api/v1/jobs/{id}/log", [401, 404, 200, 200]),
         ("GET /api/v1/jobs/{id}/live", [401, 404, 101, 101]),
         ("GET /api/v1/jobs/{id}/files", [401, 404, 200, 200]),
@@ -128,6 +133,20 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("POST /api/v1/home/move", [401, 404, 200, 404]),
         ("POST /api/v1/home/unpack", [401, 404, 422, 404]),
         ("PUT /api/v1/home/files/{path}", [401, 200, 200, 200]),
+        ("GET /api/v1/schedule", [401, 200, 200, 200]),
+        ("GET /api/v1/timeline", [401, 200, 200, 200]),
+        ("GET /api/v1/usage", [401, 200, 200, 200]),
+        ("GET /api/v1/usage.csv", [401, 200, 200, 200]),
+        ("GET /api/v1/queues", [401, 200, 200, 200]),
+        ("GET /api/v1/groups", [401, 200, 200, 200]),
+        ("GET /api/v1/reservations", [401, 200, 200, 200]),
+        ("PUT /api/v1/queues/{name}", [401, 403, 403, 200]),
+        ("DELETE /api/v1/queues/{name}", [401, 403, 403, 200]),
+        ("PUT /api/v1/groups/{name}", [401, 403, 403, 200]),
+        ("DELETE /api/v1/groups/{name}", [401, 403, 403, 200]),
+        ("PUT /api/v1/reservations/{name}", [401, 403, 403, 200]),
+        ("DELETE /api/v1/reservations/{name}", [401, 403, 403, 200]),
+        ("PUT /api/v1/nodes/{name}/labels", [401, 403, 403, 200]),
         ("GET /api/v1/nodes", [401, 200, 200, 200]),
         ("POST /api/v1/nodes/{name}/revoke", [401, 403, 403, 200]),
         ("POST /api/v1/join-tokens", [401, 403, 403, 201]),
@@ -157,6 +176,11 @@ fn every_api_route_answers_each_role_as_it_should() {
     scene.check(&rows, [&strangers, from_ref(bob), from_ref(ada), from_ref(&cluster.admin)], |user, method, path| {
         let body = match path.rsplit('/').next().unwrap() {
             "jobs" | "plans" => json!({"command": "true"}),
+            "labels" => json!({"labels": []}),
+            _ if path.contains("reservations") => {
+                json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
+            }
+            _ if method == Method::PATCH => json!({"ranks": 1}),
             "move" => json!({"from": "data", "to": "moved"}),
             "unpack" => json!({"path": "data"}),
             "users" => json!({"name": fresh_name(), "password": PASSWORD}),
@@ -193,6 +217,18 @@ fn every_page_answers_each_role_as_it_should() {
         ("POST /jobs/{id}/cancel", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/rerun", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/delete", [TO_LOGIN, 404, 303, 303]),
+        ("POST /jobs/{id}/hold", [TO_LOGIN, 404, 303, 303]),
+        ("POST /jobs/{id}/release", [TO_LOGIN, 404, 303, 303]),
+        ("POST /jobs/{id}/expedite", [TO_LOGIN, 403, 403, 303]),
+        ("POST /jobs/{id}/change", [TO_LOGIN, 404, 409, 409]),
+        ("POST /jobs/start", [TO_LOGIN, 200, 200, 200]),
+        ("GET /queue", [TO_LOGIN, 200, 200, 200]),
+        ("GET /timeline", [TO_LOGIN, 200, 200, 200]),
+        ("GET /usage", [TO_LOGIN, 200, 200, 200]),
+        ("GET /live/queue", [303, 101, 101, 101]),
+        ("GET /live/timeline", [303, 101, 101, 101]),
+        ("GET /admin/{section}", [TO_LOGIN, 403, 403, 200]),
+        ("POST /admin/{section}", [TO_LOGIN, 403, 403, 303]),
         ("GET /nodes", [TO_LOGIN, 200, 200, 200]),
         ("GET /live/jobs", [303, 101, 101, 101]),
         ("GET /live/jobs/{id}", [303, 404, 101, 101]),

@@ -33,7 +33,7 @@ fn bad_submissions_are_refused_with_the_cause_and_make_no_job() {
         (json!({"command": "true", "ranks": "two"}), "invalid", "ranks: invalid type"),
         (json!({"command": "true", "time_limit_s": 604_801}), "invalid", "7 days"),
         (json!({}), "invalid", "nothing to run"),
-        (json!({"command": "true", "nodes": 2}), "never_fits", "2 nodes is more than the cluster has (1)"),
+        (json!({"command": "true", "nodes": 2}), "never_fits", "2 nodes is more than queue \"batch\" has (1)"),
         (
             json!({"command": "true", "ranks": u32::MAX, "threads": 4096}),
             "never_fits",

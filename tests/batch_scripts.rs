@@ -167,7 +167,7 @@ fn what_would_change_the_result_is_refused_by_name_and_line() {
         ("#PBS -l nodes=1:gpus=2", "GPUs"),
         ("#SBATCH --gres=gpu:1", "GPUs"),
         ("#PBS -l walltime=1h", "walltime=1h"),
-        ("#SBATCH --array=1-3", "array"),
+        ("#SBATCH --dependency=singleton", "singleton"),
     ] {
         let detail = cluster
             .admin

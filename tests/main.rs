@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod arrays;
 mod batch_scripts;
 mod cases;
 mod cli;
@@ -16,5 +17,10 @@ mod outcomes;
 mod projects;
 mod restarts;
 mod results;
+mod scheduling;
+mod setup;
+mod simulate;
 mod stopping;
 mod torque;
+mod usage;
+mod waiting;

@@ -12,8 +12,7 @@ fn a_job_waits_for_the_first_node_and_the_node_reports_its_health() {
     let user = cluster.admin.clone();
     let (built, plain) =
         (user.submit(json!({"ranks": 3}), &program("ring.c")), user.submit_spec(json!({"command": "true"})));
-    assert_has(&user.job(built)["waiting"], "Waiting for a node to build on");
-    assert_has(&user.job(plain)["waiting"], "No node has joined");
+    [built, plain].into_iter().for_each(|id| assert_has(user.waits(id, "nodes"), "No node with an MPI has joined"));
     cluster.add_worker("bee1", Command::new(SKEP), &[]);
     assert_has(&user.ends(built, "completed")["notes"], "oversubscribed");
     user.ends(plain, "completed");

@@ -39,7 +39,7 @@ fn qsub_sends_the_folder_and_fetch_brings_back_the_output_files() {
 
     let (code, printed, said) = skep(&["qsub", "-l", "nodes=9", "jobs/run"]);
     assert_eq!((code, &*printed), (1, ""));
-    assert_has(said, "9 nodes is more than the cluster has");
+    assert_has(said, "9 nodes is more than queue \"batch\" has");
 }
 
 #[test]
@@ -83,4 +83,62 @@ fn qstat_qdel_and_pbsnodes_have_torques_shapes_and_exit_codes() {
     assert_eq!(skep(&["qstat"]).1.matches(" C batch").count(), 2);
     user.shell("true");
     assert_eq!(skep(&["qdel", "3"]).0, 170);
+}
+
+#[test]
+fn torques_and_mauis_other_commands_steer_and_explain_jobs() {
+    let cluster = Cluster::with_workers(1, "");
+    let (user, folder) = (cluster.user("ada"), cluster.path("work"));
+    write_files(
+        &folder,
+        &[("job", "#PBS -l nodes=bee1:ppn=2,walltime=10:00\necho $PBS_JOBID $PBS_ARRAYID $PBS_QUEUE\n")],
+    );
+    let run = |user: &crate::harness::User, line: &str| {
+        outcome(user.skep(&line.split(' ').collect::<Vec<_>>()).current_dir(&folder))
+    };
+    let printed = |line: &str| {
+        let (code, printed, said) = run(&user, line);
+        assert_eq!(code, 0, "{line}: {said}");
+        printed
+    };
+    let states = |line: &str| {
+        printed(line)
+            .lines()
+            .skip(2)
+            .map(|row| format!("{} {}", row[..25].trim(), &row[68..69]))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    user.occupy(serde_json::json!({"ranks": 2}));
+    assert_eq!(printed("qsub -t 3,5 job"), "2[].skep\n");
+    assert_eq!(printed("qsub -W depend=afterokarray:2[].skep job"), "5.skep\n");
+    printed("qsub -a 209901010000 job");
+    printed("qhold -h u 2[5].skep");
+    assert_eq!(states("qstat"), "1.skep R, 2[].skep Q, 5.skep H, 6.skep W");
+    assert_eq!(states("qstat -t 2[]"), "2[3].skep Q, 2[5].skep H");
+
+    printed("qalter -l walltime=5:00 -N new 5 6");
+    assert_has(printed("qstat -f 6"), "Resource_List.walltime = 00:05:00");
+    for (line, cause) in [
+        ("qalter -l nodes=2 5", "2 nodes is more than"),
+        ("qalter -o x 5", "cannot be changed"),
+        ("qalter -l cput=1 5", "no meaning here: -l cput=1"),
+        ("qrun 6", "Only an admin"),
+    ] {
+        assert_has(run(&user, line).2, cause);
+    }
+    assert_eq!([run(&user, "qhold 1").0, run(&user, "qrls 2[4]").0], [170, 153]);
+    assert_has(printed("showq"), "Total Jobs: 4   Active Jobs: 1   Idle Jobs: 1   Blocked Jobs: 2");
+    assert_has(printed("showstart 2[3]"), "job 2[3] requires 2 procs for 00:10:00\nEarliest start in");
+    assert_has(printed("showres -n 1"), "01:00:00  bee1");
+    assert_has(printed("checkjob 5"), "Waiting for job 2 to succeed.");
+    assert_has(printed("checknode bee1"), "Dedicated Resources:   PROCS: 2");
+
+    assert_has(run(&cluster.admin, "qrun 6").2, "6.skep has been put first");
+    printed("qrls 2[]");
+    printed("qdel 1");
+    user.ends(5, "completed");
+    assert_eq!(user.file(2, "job.o2-5").text(), "2[5].skep 5 batch\n");
+    assert_has(printed("tracejob 6"), "S  Put first by admin.");
+    assert_has(printed("showstats -u"), "\nada   5  ");
 }

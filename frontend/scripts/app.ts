@@ -1,5 +1,6 @@
 // Adds to server-rendered pages what only a browser can do.
 
+import { submitInPlace } from "./forms.ts";
 import { keepFresh } from "./fragments.ts";
 import { showLog } from "./log.ts";
 import { localiseTimes } from "./times.ts";
@@ -13,8 +14,10 @@ localiseTimes(document);
 each("[data-live]", keepFresh);
 each("[data-log]", showLog);
 each("#submit", enhanceSubmitForm);
-each<HTMLAnchorElement>(".top nav a", (link) => {
-  if (link.pathname === location.pathname) link.setAttribute("aria-current", "page");
+each<HTMLAnchorElement>(".top nav a, .sections a", (link) => {
+  if (link.dataset.covers && location.pathname.startsWith(link.dataset.covers))
+    link.setAttribute("aria-current", "true");
+  else if (link.pathname === location.pathname) link.setAttribute("aria-current", "page");
 });
 
 each("[data-copy]", (button) =>
@@ -33,6 +36,10 @@ each("[data-copy]", (button) =>
 );
 
 document.addEventListener("submit", (event) => {
-  const question = (event.target as HTMLFormElement).dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const form = event.target as HTMLFormElement;
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
+  if ("inPlace" in form.dataset) {
+    event.preventDefault();
+    submitInPlace(form);
+  }
 });

@@ -4,6 +4,12 @@ import { Idiomorph } from "idiomorph";
 import { listen } from "./socket.ts";
 import { localiseTimes } from "./times.ts";
 
+/** What the user has opened or begun to type is not the server's to take back. */
+const callbacks = {
+  beforeAttributeUpdated: (name: string): boolean => name !== "open",
+  beforeNodeMorphed: (stale: Node): boolean => !(stale instanceof HTMLFormElement && stale.closest("details[open]")),
+};
+
 /** Each top-level element of a fragment replaces the page's element with the same id. */
 export function keepFresh(region: HTMLElement): void {
   listen(
@@ -14,7 +20,7 @@ export function keepFresh(region: HTMLElement): void {
       localiseTimes(template.content);
       for (const fresh of [...template.content.children]) {
         const stale = document.getElementById(fresh.id);
-        if (stale) Idiomorph.morph(stale, fresh);
+        if (stale) Idiomorph.morph(stale, fresh, { callbacks });
       }
     },
   );

@@ -2,6 +2,8 @@
 // no page from the server could put back.
 
 import { type Choice, dropped, fileChoice, layOut, pickedFolder } from "./chosen.ts";
+import { postFields } from "./forms.ts";
+import { localiseTimes } from "./times.ts";
 
 /** A plan takes an upload of its own, so for more than this it waits to be asked for. */
 const PLAN_UNASKED_BYTES = 8 << 20;
@@ -76,11 +78,16 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
   let latestPlan = 0;
   const showPlan = async (asked: boolean): Promise<void> => {
     const turn = ++latestPlan;
-    if (choices.size === 0 && !field("folder").value) return plan.replaceChildren();
-    if (!asked && size() > PLAN_UNASKED_BYTES)
-      return plan.replaceChildren(button("Show the plan", () => showPlan(true)));
-    const shown = (await post("/jobs/plan"))?.responseXML?.querySelector(".plan");
-    if (turn === latestPlan) plan.replaceChildren(...(shown ? [shown] : []));
+    const isTooLarge = !asked && size() > PLAN_UNASKED_BYTES;
+    const isWhole = !isTooLarge && (choices.size > 0 || field("folder").value || field("command").value);
+    const page = isWhole ? (await post("/jobs/plan"))?.responseXML : (await postFields("/jobs/start", form))?.page;
+    const shown = page?.querySelector(".plan");
+    if (turn !== latestPlan) return;
+    plan.replaceChildren(
+      ...(shown ? [shown] : []),
+      ...(isTooLarge ? [button("Show the whole plan", () => showPlan(true))] : []),
+    );
+    localiseTimes(plan);
   };
   const changed = (): void => {
     const item = (choice: Choice) => drawChoice(choice, () => choices.delete(choice.name) && changed());
@@ -118,6 +125,8 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
     alert.textContent = "";
     showPlan(false);
   });
+
+  showPlan(false);
 
   // The whole page takes a drop, since a miss would otherwise open the file in its place.
   document.addEventListener("dragover", (event) => {

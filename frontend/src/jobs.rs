@@ -5,12 +5,12 @@ use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use skep_engine::{Engine, Error};
-use skep_model::{FileOrigin, JobId, JobState, words};
-use skep_protocol::rest::{File, Job, JobFilter, List};
+use skep_model::{FileOrigin, JobId, JobState, Queue, words};
+use skep_protocol::rest::{File, Job, JobEvent, JobFilter, List};
 
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html, see};
-use crate::submit::Typed;
+use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor};
 
 /// A page with more rows than this is no help to anybody.
@@ -41,7 +41,10 @@ impl JobTable {
     }
 
     fn is_filtered(&self) -> bool {
-        self.filter.state.is_some() || self.filter.owner.is_some() || self.filter.cursor.is_some()
+        self.filter.state.is_some()
+            || self.filter.owner.is_some()
+            || self.filter.array.is_some()
+            || self.filter.cursor.is_some()
     }
 }
 
@@ -53,14 +56,20 @@ struct JobsPage {
 }
 
 impl JobsPage {
-    const STATES: [JobState; 6] = [
+    const STATES: [JobState; 7] = [
         JobState::Building,
         JobState::Queued,
+        JobState::Held,
         JobState::Running,
         JobState::Succeeded,
         JobState::Failed,
         JobState::Cancelled,
     ];
+
+    /// The same list, in another state.
+    fn query_with(&self, state: Option<JobState>) -> String {
+        serde_urlencoded::to_string(JobFilter { state, cursor: None, ..self.table.filter.clone() }).unwrap_or_default()
+    }
 }
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Query(filter): Query<JobFilter>) -> Result {
@@ -97,6 +106,9 @@ struct JobParts {
     job: Job,
     files: Vec<File>,
     files_not_shown: usize,
+    history: Vec<JobEvent>,
+    queues: Vec<Queue>,
+    is_admin: bool,
     csrf: String,
 }
 
@@ -110,7 +122,16 @@ impl JobParts {
         let mut files = engine.files(&visitor.user, id).await?;
         files.sort_by_key(|file| file.origin != FileOrigin::Output);
         let files_not_shown = files.drain(files.len().min(FILES_SHOWN)..).count();
-        Ok(Self { job, files, files_not_shown, csrf: visitor.csrf.clone() })
+        let (history, queues) = (engine.history(&visitor.user, id).await?, engine.queues(&visitor.user));
+        Ok(Self {
+            job,
+            files,
+            files_not_shown,
+            history,
+            queues,
+            is_admin: visitor.user.is_admin(),
+            csrf: visitor.csrf.clone(),
+        })
     }
 }
 
@@ -150,13 +171,30 @@ pub(crate) async fn live_job(
     ))
 }
 
-pub(crate) async fn cancel(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
-    let id = job_id(&id)?;
-    match engine.cancel(&visitor.user, id).await {
-        // It ended by itself just before the click, and its page says how.
+fn back_to(id: JobId, done: skep_engine::Result<Job>) -> Result {
+    match done {
+        // It started or ended just before the click, and its page says so.
         Ok(_) | Err(Error::WrongState(_)) => Ok(see(&format!("/jobs/{id}"))),
         Err(error) => Err(error.into()),
     }
+}
+
+macro_rules! buttons {
+    ($($action:ident),*) => {$(
+        pub(crate) async fn $action(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
+            back_to(job_id(&id)?, engine.$action(&visitor.user, job_id(&id)?).await)
+        }
+    )*};
+}
+buttons!(cancel, hold, release, expedite);
+
+pub(crate) async fn change(
+    State(engine): State<Engine>,
+    Path(id): Path<String>,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
+    let job = engine.change_job(&visitor.user, job_id(&id)?, typed.to_spec()?).await?;
+    Ok(see(&format!("/jobs/{}", job.id)))
 }
 
 pub(crate) async fn rerun(

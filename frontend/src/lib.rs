@@ -9,7 +9,12 @@ mod live;
 mod login;
 mod nodes;
 mod page;
+mod queue;
+mod setup;
 mod submit;
+mod timeline;
+mod typed;
+mod usage;
 mod visitor;
 
 use axum::Router;
@@ -21,20 +26,31 @@ pub fn pages() -> Router<Engine> {
         .route("/", get(submit::home))
         .route("/jobs", get(jobs::list).post(submit::submit))
         .route("/jobs/plan", post(submit::plan))
+        .route("/jobs/start", post(submit::start))
         .route("/jobs/example", post(submit::run_example))
         .route("/jobs/{id}", get(jobs::show))
         .route("/jobs/{id}/cancel", post(jobs::cancel))
+        .route("/jobs/{id}/hold", post(jobs::hold))
+        .route("/jobs/{id}/release", post(jobs::release))
+        .route("/jobs/{id}/expedite", post(jobs::expedite))
+        .route("/jobs/{id}/change", post(jobs::change))
         .route("/jobs/{id}/rerun", post(jobs::rerun))
         .route("/jobs/{id}/delete", post(jobs::delete))
+        .route("/queue", get(queue::show))
+        .route("/timeline", get(timeline::show))
+        .route("/usage", get(usage::show))
         .route("/nodes", get(nodes::list))
         .route("/live/jobs", get(jobs::live_list))
         .route("/live/jobs/{id}", get(jobs::live_job))
+        .route("/live/queue", get(queue::live))
+        .route("/live/timeline", get(timeline::live))
         .route("/live/nodes", get(nodes::live_list))
         .route("/tokens", get(account::tokens).post(account::add_token))
         .route("/tokens/{id}/revoke", post(account::revoke_token))
         .route("/admin/users", get(admin::users).post(admin::add_user))
         .route("/admin/nodes", get(admin::nodes).post(admin::add_node))
         .route("/admin/nodes/{name}/revoke", post(admin::revoke_node))
+        .route("/admin/{section}", get(setup::show).post(setup::save))
         .route("/login", get(login::form).post(login::log_in))
         .route("/logout", post(login::log_out))
         .route("/setup/{token}", get(login::setup_form).post(login::set_up))

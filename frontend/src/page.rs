@@ -7,8 +7,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use skep_api::Problem;
 use skep_engine::{Engine, Error};
-use skep_model::words;
-use skep_protocol::rest::Job;
+use skep_model::{Name, words};
+use skep_protocol::rest::{Affected, Job};
 
 use crate::visitor::Visitor;
 
@@ -82,6 +82,11 @@ impl Complaint {
         self.0.as_ref().map(|problem| &*problem.detail)
     }
 
+    /// The jobs that a change would affect, if it could be forced.
+    pub fn affected(&self) -> Option<&[Affected]> {
+        self.0.as_ref().filter(|problem| problem.code == "affects_jobs").map(|problem| &*problem.affected)
+    }
+
     /// The page, with the refusal's status.
     pub fn respond(&self, page: &impl Template) -> Response {
         (self.0.as_ref().map_or(StatusCode::OK, |problem| problem.status), html(page)).into_response()
@@ -105,6 +110,11 @@ pub(crate) fn run_time(job: &Job) -> String {
 
 pub(crate) fn node_names(job: &Job) -> String {
     job.nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// Of a queue or a reservation.
+pub(crate) fn node_choice(names: &[Name]) -> String {
+    if names.is_empty() { "all".into() } else { words::join(names) }
 }
 
 pub(crate) fn size(bytes: &u64) -> String {

@@ -1,82 +1,25 @@
 //! The first page: the form that starts a job, above the latest jobs.
 
-use std::collections::HashMap;
-
 use askama::Template;
 use axum::extract::{Request, State};
 use skep_api::{Problem, read_file, read_multipart, read_text};
-use skep_engine::{Engine, Error, Upload};
-use skep_model::{JobSpec, Mpi, NodeState, parse_duration, parse_memory_mb, words};
+use skep_engine::{Engine, Upload};
+use skep_model::{Group, JobSpec, Mpi, NodeState, Queue, Reservation, words};
 use skep_protocol::rest::{JobFilter, Plan};
 
 use crate::jobs::JobTable;
 use crate::page::{self, Complaint, Result, html, see};
+use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor, malformed};
 
 const RECENT_JOBS: u32 = 12;
 const EXAMPLE: &str = include_str!("../../examples/hello.c");
+/// The fields behind "When and where".
+const TERMS: &[&str] =
+    &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold"];
 /// The fields behind "More options".
-const EXTRAS: [&str; 12] =
-    ["name", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build", "command"];
-
-/// The form's fields exactly as they were typed, so that a refusal can show them again.
-#[derive(Default, serde::Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Typed(HashMap<String, String>);
-
-impl Typed {
-    fn get(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    fn given(&self, name: &str) -> Option<&str> {
-        Some(self.get(name).trim()).filter(|text| !text.is_empty())
-    }
-
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
-    }
-
-    fn has_extras(&self) -> bool {
-        EXTRAS.iter().any(|name| self.given(name).is_some())
-    }
-
-    fn number(&self, name: &str) -> skep_engine::Result<Option<u32>> {
-        let parse =
-            |text: &str| text.parse().map_err(|_| Error::invalid(format!("\"{text}\" is not a number of {name}.")));
-        self.given(name).map(parse).transpose()
-    }
-
-    pub(crate) fn to_spec(&self) -> skep_engine::Result<JobSpec> {
-        let text = |name| self.given(name).map(str::to_owned);
-        let split = |words: &str| {
-            shlex::split(words).ok_or_else(|| Error::invalid(format!("A quote is never closed in: {words}")))
-        };
-        let variable = |pair: String| match pair.split_once('=') {
-            Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-            None => Err(Error::invalid(format!("Write the variable \"{pair}\" as NAME=VALUE."))),
-        };
-        Ok(JobSpec {
-            name: text("name"),
-            main: text("main"),
-            root: text("root"),
-            program: text("program"),
-            folder: text("folder"),
-            mpi: text("mpi"),
-            env: self.given("env").map(|pairs| split(pairs)?.into_iter().map(variable).collect()).transpose()?,
-            ranks: self.number("ranks")?,
-            nodes: self.number("nodes")?,
-            threads: self.number("threads")?,
-            time_limit_s: self.given("time").map(parse_duration).transpose()?,
-            memory_mb: self.given("memory").map(parse_memory_mb).transpose()?,
-            args: self.given("args").map(split).transpose()?,
-            stdin: text("stdin"),
-            build: text("build"),
-            command: text("command"),
-            ..JobSpec::default()
-        })
-    }
-}
+const EXTRAS: &[&str] =
+    &["name", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build", "command"];
 
 #[derive(Template)]
 #[template(path = "home.html")]
@@ -88,13 +31,28 @@ struct HomePage<'a> {
     nodes_up: u32,
     cores_up: u32,
     mpis: Vec<Mpi>,
+    /// Those that the visitor may use, as are the next two.
+    queues: Vec<Queue>,
+    reservations: Vec<Reservation>,
+    groups: Vec<Group>,
     table: JobTable,
 }
 
 async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &Complaint) -> Result {
     let mut nodes = engine.nodes(&visitor.user);
     nodes.retain(|node| node.state == NodeState::Up);
+    let (name, mut groups) = (&visitor.user.name, engine.groups(&visitor.user));
+    groups.retain(|group| group.members.contains(name));
+    let queues = engine.queues(&visitor.user).into_iter().filter(|queue| queue.admits(name, &groups)).collect();
+    let reservations = crate::queue::coming_reservations(engine, &visitor)
+        .into_iter()
+        .map(|(terms, _)| terms)
+        .filter(|terms| terms.admits(name, &groups))
+        .collect();
     Ok(complaint.respond(&HomePage {
+        queues,
+        reservations,
+        groups,
         table: JobTable::load(engine, &visitor, JobFilter { limit: Some(RECENT_JOBS), ..JobFilter::default() }).await?,
         visitor,
         typed,
@@ -132,7 +90,7 @@ async fn read_form(
             // The fields after a refused file are still wanted, to show them again.
             _ => {}
         }
-        if typed.0.len() > 32 {
+        if typed.0.len() > 64 {
             return Err(malformed("too many fields").into());
         }
     }
@@ -148,6 +106,8 @@ async fn read_form(
 #[template(path = "plan.html")]
 struct PlanPart {
     plan: std::result::Result<Plan, Problem>,
+    /// Its files were not sent, so only its size and its start are known.
+    is_partial: bool,
 }
 
 pub(crate) async fn plan(State(engine): State<Engine>, visitor: Visitor, request: Request) -> Result {
@@ -156,7 +116,20 @@ pub(crate) async fn plan(State(engine): State<Engine>, visitor: Visitor, request
         let (spec, upload) = submission?;
         Ok(engine.plan(&visitor.user, spec, upload).await?)
     };
-    Ok(html(&PlanPart { plan: plan.await }))
+    Ok(html(&PlanPart { plan: plan.await, is_partial: false }))
+}
+
+/// When a job of this size would start, whatever it runs.
+pub(crate) async fn start(State(engine): State<Engine>, Posted(visitor, mut typed): Posted<Typed>) -> Result {
+    typed.0.retain(|name, _| {
+        TERMS.contains(&&**name)
+            || ["ranks", "nodes", "threads", "time", "memory", "mpi", "time_zone"].contains(&&**name)
+    });
+    let plan = async {
+        let spec = JobSpec { command: Some("true".into()), ..typed.to_spec()? };
+        Ok(engine.plan(&visitor.user, spec, engine.upload(&visitor.user)).await?)
+    };
+    Ok(html(&PlanPart { plan: plan.await, is_partial: true }))
 }
 
 pub(crate) async fn submit(State(engine): State<Engine>, visitor: Visitor, request: Request) -> Result {

@@ -1,23 +1,13 @@
 import { cp, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import AxeBuilder from "@axe-core/playwright";
-import { expect, type Page } from "@playwright/test";
+import { expect } from "@playwright/test";
 import { PASSWORD, test } from "./cluster.ts";
-
-const press = (page: Page, name: string) => page.getByRole("button", { name, exact: true }).click();
-const follow = (page: Page, name: string) => page.getByRole("link", { name, exact: true }).click();
-const verdict = (page: Page) => page.locator("#verdict");
-
-async function runCommand(page: Page, command: string): Promise<void> {
-  await follow(page, "Run");
-  await page.getByText("More options").click();
-  await page.getByLabel("Run command").fill(command);
-  await press(page, "Run");
-  await page.waitForURL(/jobs\/\d+/);
-}
+import { expectAccessible, follow, press, runCommand, verdict } from "./steps.ts";
 
 test("from the first-admin link to a job's live output on two nodes", async ({ page, context, cluster }) => {
   await cluster.createFirstAdmin(page);
+  await follow(page, "Admin");
   await follow(page, "Add a node");
   await press(page, "Make the command");
   cluster.join(await page.locator(".copyable pre").innerText(), "bee2");
@@ -52,7 +42,7 @@ test("from the first-admin link to a job's live output on two nodes", async ({ p
 
 test("a new user drops files in, downloads a result, runs again and deletes", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Users");
+  await follow(page, "Admin");
   await page.getByLabel("Name").fill("ada");
   await page.getByLabel("Password").fill(PASSWORD);
   await press(page, "Add user");
@@ -76,7 +66,7 @@ test("a new user drops files in, downloads a result, runs again and deletes", as
   await page.getByLabel("Ranks", { exact: true }).fill("999");
   await page.getByLabel("Arguments").fill("'<b>two words</b>'");
   await press(page, "Run");
-  await expect(page.getByRole("alert")).toContainText("999 ranks is more than the cluster can ever give");
+  await expect(page.getByRole("alert")).toContainText('999 ranks is more than queue "batch" can ever give');
   await page.getByLabel("Ranks", { exact: true }).fill("2");
   await press(page, "Run");
   await expect(verdict(page)).toContainText("2 ranks finished");
@@ -153,12 +143,15 @@ test("every page is accessible, light and dark", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   await press(page, "Run the example");
   await expect(page.getByRole("log")).toContainText("add up to 1");
-  for (const colorScheme of ["light", "dark"] as const) {
-    await page.emulateMedia({ colorScheme });
-    for (const path of ["", "jobs", "jobs/1", "nodes", "tokens", "admin/users", "admin/nodes", "login", "absent"]) {
-      await page.goto(`${cluster.url}/${path}`);
-      const { violations } = await new AxeBuilder({ page }).analyze();
-      expect(violations.flatMap(({ id, nodes }) => nodes.map((node) => `${path} ${id} ${node.html}`))).toEqual([]);
-    }
-  }
+  await expectAccessible(page, [
+    "",
+    "jobs",
+    "jobs/1",
+    "nodes",
+    "tokens",
+    "admin/users",
+    "admin/nodes",
+    "login",
+    "absent",
+  ]);
 });

@@ -37,6 +37,18 @@ pub fn assert_has(text: impl ToString, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
+/// This many seconds from now, as the API writes times.
+pub fn in_seconds(seconds: i64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).unwrap())
+}
+
+/// How many seconds `later` is after `earlier`.
+#[track_caller]
+pub fn seconds_between(earlier: &serde_json::Value, later: &serde_json::Value) -> f64 {
+    let [earlier, later] = [earlier, later].map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+    later.duration_since(earlier).as_secs_f64()
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

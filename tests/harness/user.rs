@@ -156,6 +156,50 @@ impl User {
         self.send(Method::PUT, path, |request| request.body(content.to_vec()))
     }
 
+    pub fn set(&self, path: &str, body: Value) -> Reply {
+        self.put(&format!("/api/v1/{path}"), body.to_string().as_bytes())
+    }
+
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        self.get(&format!("/api/v1/{path}")).expect(200).json()["items"].as_array().unwrap().clone()
+    }
+
+    pub fn act(&self, id: i64, action: &str) -> Reply {
+        self.post(&format!("/api/v1/jobs/{id}/{action}"), json!({}))
+    }
+
+    pub fn change(&self, id: i64, changes: Value) -> Reply {
+        self.send(Method::PATCH, &format!("/api/v1/jobs/{id}"), |request| request.json(&changes))
+    }
+
+    /// Submits a job that keeps its cores until it is cancelled.
+    #[track_caller]
+    pub fn occupy(&self, mut spec: Value) -> i64 {
+        spec["command"] = "exec sleep 300".into();
+        self.submit_spec(spec)
+    }
+
+    /// Why the job waits, which must be for this reason.
+    #[track_caller]
+    pub fn waits(&self, id: i64, reason: &str) -> Value {
+        let job = self.job(id);
+        assert_eq!(job["waiting"]["reason"], reason, "{job:#}");
+        job["waiting"].clone()
+    }
+
+    #[track_caller]
+    pub fn starts(&self, id: i64) -> Value {
+        wait_for(&format!("job {id} to start"), || Some(self.job(id)).filter(|job| !job["started_at"].is_null()))
+    }
+
+    /// Cancels every job that this user may, the last in the queue first.
+    pub fn clear_queue(&self) {
+        let ids: Vec<i64> = self.list("schedule").iter().rev().map(|job| job["id"].as_i64().unwrap()).collect();
+        ids.iter().for_each(|&id| drop(self.act(id, "cancel")));
+        ids.iter().for_each(|&id| drop(self.wait(id)));
+    }
+
     pub fn rerun(&self, id: i64, changes: Value) -> Reply {
         self.post(&format!("/api/v1/jobs/{id}/rerun"), changes)
     }

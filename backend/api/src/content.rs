@@ -41,7 +41,7 @@ impl LogFilter {
 
 /// Read a job's log
 ///
-/// What its build and its run have printed so far. Bytes that are not UTF-8 appear as U+FFFD.
+/// What its build and its run have printed so far; for an array, each member's in turn. Bytes that are not UTF-8 appear as U+FFFD.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/log", tag = "jobs", operation_id = "read_log", params(("id" = i64, Path), LogFilter),
     responses((status = 200, description = "The output.", body = String, content_type = "text/plain")))]
 pub(crate) async fn log(

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
 use skep_model::JobId;
-use skep_protocol::rest::{Job, JobFilter, List};
+use skep_protocol::rest::{Job, JobEvent, JobFilter, List};
 use utoipa::IntoParams;
 
 use crate::caller::Caller;
@@ -49,6 +49,17 @@ pub(crate) async fn show(
     let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0).min(MAX_WAIT_S));
     let patience = patience.map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
     Ok(Json(engine.wait_for_job(&user, id, patience).await?))
+}
+
+/// List a job's events
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/events", tag = "jobs", operation_id = "list_events", params(("id" = i64, Path)),
+    responses((status = 200, description = "Its whole history, oldest first.", body = List<JobEvent>)))]
+pub(crate) async fn history(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+) -> Result<Json<List<JobEvent>>> {
+    Ok(Json(engine.history(&user, id).await?.into()))
 }
 
 /// Cancel a job

@@ -10,7 +10,10 @@ mod jobs;
 mod linger;
 mod nodes;
 mod problem;
+mod schedule;
+mod setup;
 mod socket;
+mod steering;
 mod submit;
 mod users;
 mod workers;
@@ -56,7 +59,9 @@ impl Modify for Conventions {
             .content(problem::MEDIA_TYPE, problem)
             .build();
         for item in document.paths.paths.values_mut() {
-            for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten() {
+            for operation in
+                [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
+            {
                 operation.responses.responses.insert("default".into(), refusal.clone().into());
             }
         }
@@ -68,7 +73,11 @@ impl Modify for Conventions {
 pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
     let (api, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(submit::submit, jobs::list))
-        .routes(routes!(jobs::show, jobs::delete))
+        .routes(routes!(jobs::show, jobs::delete, steering::change))
+        .routes(routes!(jobs::history))
+        .routes(routes!(steering::hold))
+        .routes(routes!(steering::release))
+        .routes(routes!(steering::expedite))
         .routes(routes!(jobs::cancel))
         .routes(routes!(submit::rerun))
         .routes(routes!(submit::plan))
@@ -82,6 +91,17 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(content::live))
         .routes(routes!(content::files))
         .routes(routes!(content::file))
+        .routes(routes!(schedule::summary))
+        .routes(routes!(schedule::timeline))
+        .routes(routes!(schedule::usage))
+        .routes(routes!(schedule::usage_csv))
+        .routes(routes!(setup::queues))
+        .routes(routes!(setup::put_queue, setup::delete_queue))
+        .routes(routes!(setup::groups))
+        .routes(routes!(setup::put_group, setup::delete_group))
+        .routes(routes!(setup::reservations))
+        .routes(routes!(setup::put_reservation, setup::delete_reservation))
+        .routes(routes!(setup::put_labels))
         .routes(routes!(nodes::list))
         .routes(routes!(nodes::revoke))
         .routes(routes!(nodes::add_join_token))

@@ -12,9 +12,10 @@ pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
 #[derive(Debug)]
 pub struct Problem {
     pub status: StatusCode,
-    code: &'static str,
+    pub code: &'static str,
     pub detail: String,
     pub choices: Option<Box<Choices>>,
+    pub affected: Box<[rest::Affected]>,
     retry_after_s: Option<u64>,
 }
 
@@ -22,7 +23,7 @@ pub(crate) type Result<T> = std::result::Result<T, Problem>;
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), choices: None, retry_after_s: None }
+        Self { status, code, detail: detail.into(), choices: None, affected: Box::default(), retry_after_s: None }
     }
 }
 
@@ -40,14 +41,21 @@ impl From<Error> for Problem {
             Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Error::NameTaken(_) => (StatusCode::CONFLICT, "name_taken"),
             Error::WrongState(_) => (StatusCode::CONFLICT, "wrong_state"),
+            Error::QueueFull(_) => (StatusCode::CONFLICT, "queue_full"),
+            Error::Overlap(_) => (StatusCode::CONFLICT, "overlap"),
+            Error::AffectsJobs(..) => (StatusCode::CONFLICT, "affects_jobs"),
             Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
             Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
             Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };
         let retry_after_s = if let Error::Throttled(seconds) = error { Some(seconds) } else { None };
         let detail = error.to_string();
-        let choices = if let Error::Ambiguous(_, choices) = error { Some(choices) } else { None };
-        Self { status, code, detail, choices, retry_after_s }
+        let plain = Self { retry_after_s, ..Self::new(status, code, detail) };
+        match error {
+            Error::Ambiguous(_, choices) => Self { choices: Some(choices), ..plain },
+            Error::AffectsJobs(_, affected) => Self { affected, ..plain },
+            _ => plain,
+        }
     }
 }
 
@@ -60,6 +68,7 @@ impl IntoResponse for Problem {
             code: self.code.to_owned(),
             detail: self.detail,
             choices: self.choices,
+            affected: self.affected,
         };
         let mut response = (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
         response.headers_mut().extend(self.retry_after_s.map(|seconds| (header::RETRY_AFTER, seconds.into())));

@@ -58,7 +58,15 @@ pub(crate) async fn logs(client: &Client, id: JobId, rank: Option<u32>) -> anyho
     let print = |output: &Output| {
         if rank.is_none() || rank == output.rank { write_now(io::stdout(), &output.text) } else { Ok(()) }
     };
-    follow(client, id, |_| (), print).await.map(drop)
+    print_members(client, &follow(client, id, |_| (), print).await?, rank).await
+}
+
+/// An array's members print all at once, so their output comes when they have ended, each one's together.
+async fn print_members(client: &Client, job: &Job, rank: Option<u32>) -> anyhow::Result<()> {
+    if job.array.is_some() {
+        client.log(job.id, rank, Some(Phase::Run), &mut tokio::io::stdout()).await?;
+    }
+    Ok(())
 }
 
 /// Says each thing about a job once.
@@ -75,7 +83,10 @@ impl Remarks {
         let nodes = job.nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", ");
         let status = match (&job.outcome, &job.waiting) {
             (Some(outcome), _) => format!("Job {} {}. {}", job.id, ended_as(job.state), outcome.message),
-            (_, Some(waiting)) => format!("Job {}: {}", job.id, waiting.message),
+            _ if let Some(array) = job.array.as_ref().filter(|_| job.state == JobState::Running) => {
+                format!("Job {} has {array}.", job.id)
+            }
+            (_, Some(waiting)) => format!("Job {}: {}", job.id, crate::listing::sentence(waiting)),
             _ if job.state == JobState::Running => format!("Job {} is running on {nodes}.", job.id),
             _ => format!("Job {} is {}.", job.id, job.state),
         };
@@ -125,6 +136,7 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
         ended = follow(client, job.id, |job| remarks.on_job(job), print) => ended?,
         () = cancel => return Ok(INTERRUPTED.into()),
     };
+    print_members(client, &ended, None).await?;
     remarks.on_job(&ended);
     if let Some(choices) = ended.outcome.as_ref().and_then(|outcome| outcome.choices.as_ref()) {
         eprintln!("{}", crate::submit::flags_for(choices));

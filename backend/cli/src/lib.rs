@@ -8,6 +8,8 @@ mod home;
 mod listing;
 mod local;
 mod login;
+mod schedule;
+mod setup;
 mod submit;
 mod torque;
 
@@ -17,10 +19,26 @@ use std::process::ExitCode;
 use skep_model::{FilePath, JobId, JobState};
 use skep_protocol::rest::JobFilter;
 
-use crate::submit::{Request, Submission};
+use crate::submit::{Request, Submission, Terms};
 
 /// Commands that also work through a link of their name.
-pub const LINK_NAMES: [&str; 4] = ["qsub", "qstat", "qdel", "pbsnodes"];
+pub const LINK_NAMES: [&str; 15] = [
+    "qsub",
+    "qstat",
+    "qdel",
+    "qalter",
+    "qhold",
+    "qrls",
+    "qrun",
+    "pbsnodes",
+    "tracejob",
+    "showq",
+    "showstart",
+    "showres",
+    "showstats",
+    "checkjob",
+    "checknode",
+];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -57,6 +75,9 @@ pub enum Command {
         /// Only this user's jobs (for admins)
         #[arg(long, value_name = "USER")]
         owner: Option<String>,
+        /// The jobs of this array, by index
+        #[arg(long, value_name = "JOB")]
+        array: Option<JobId>,
         /// How many to list, at most 1000
         #[arg(long, default_value_t = 50)]
         limit: u32,
@@ -86,6 +107,35 @@ pub enum Command {
         #[arg(required = true)]
         jobs: Vec<JobId>,
     },
+    /// Keep waiting jobs from starting
+    Hold {
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
+    },
+    /// Let held jobs start
+    Release {
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
+    },
+    /// Change what waiting jobs ask for
+    Change {
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
+        #[command(flatten)]
+        changes: Terms,
+    },
+    /// Put waiting jobs before all others (for admins)
+    Expedite {
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
+    },
+    /// Show all that has happened to a job
+    History {
+        job: JobId,
+        /// Print JSON, as the API gives it
+        #[arg(long)]
+        json: bool,
+    },
     /// Delete jobs that have ended, with their logs and files
     Delete {
         #[arg(required = true)]
@@ -110,6 +160,10 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    #[command(flatten)]
+    Schedule(schedule::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
     /// Log in, and save an API token for the other commands
     Login(login::Options),
     /// Keep files on the server
@@ -135,13 +189,28 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Rerun { job, changes, json } => {
             listing::submitted(&client()?.rerun(job, &changes.into_spec()).await.map_err(submit::with_advice)?, json)?
         }
-        Command::Jobs { state, owner, limit, json } => {
-            listing::jobs(&client()?.jobs(&JobFilter { state, owner, limit: Some(limit), cursor: None }).await?, json)?;
+        Command::Jobs { state, owner, array, limit, json } => {
+            listing::jobs(
+                &client()?.jobs(&JobFilter { state, owner, array, limit: Some(limit), cursor: None }).await?,
+                json,
+            )?;
         }
         Command::Show { job, json } => listing::job(&client()?.job(job, 0).await?, json)?,
         Command::Logs { job, follow: true, rank } => follow::logs(&client()?, job, rank).await?,
-        Command::Logs { job, follow: false, rank } => client()?.log(job, rank, &mut tokio::io::stdout()).await?,
+        Command::Logs { job, follow: false, rank } => client()?.log(job, rank, None, &mut tokio::io::stdout()).await?,
         Command::Cancel { jobs } => return each(jobs, async |client, job| client.cancel(job).await.map(drop)).await,
+        Command::Hold { jobs } => return each(jobs, async |client, job| client.hold(job).await.map(drop)).await,
+        Command::Release { jobs } => return each(jobs, async |client, job| client.release(job).await.map(drop)).await,
+        Command::Expedite { jobs } => {
+            return each(jobs, async |client, job| client.expedite(job).await.map(drop)).await;
+        }
+        Command::Change { jobs, changes } => {
+            let changes = changes.into_spec();
+            return each(jobs, async |client, job| client.change(job, &changes).await.map(drop)).await;
+        }
+        Command::History { job, json } => listing::history(&client()?.history(job).await?, json)?,
+        Command::Schedule(command) => schedule::run(&client()?, command).await?,
+        Command::Setup(command) => setup::run(&client()?, command).await?,
         Command::Delete { jobs } => return each(jobs, async |client, job| client.delete(job).await).await,
         Command::Fetch { job, paths, output, force } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
         Command::Nodes { json } => listing::nodes(&client()?.nodes().await?, json)?,

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 use bytesize::ByteSize;
 use comfy_table::{Table, presets};
 use serde::Serialize;
-use skep_model::words;
-use skep_protocol::rest::{Job, List, Node, Plan};
+use skep_model::words::{self, join};
+use skep_model::{Timestamp, Waiting};
+use skep_protocol::rest::{Job, JobEvent, List, Node, Plan};
 
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
@@ -22,6 +23,27 @@ pub(crate) fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String
         column.set_padding((0, 2));
     }
     writeln!(io::stdout(), "{}", table.trim_fmt())
+}
+
+pub(crate) fn print_titled<const N: usize>(
+    titles: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    print_table([titles.map(String::from)].into_iter().chain(rows))
+}
+
+/// In this machine's zone.
+pub(crate) fn local(time: Timestamp) -> String {
+    time.in_zone(&jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+pub(crate) fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub(crate) fn sentence(waiting: &Waiting) -> String {
+    let start = waiting.estimated_start.map(|start| format!(" Expected start: {}.", local(start)));
+    format!("{}{}", waiting.message, text(start))
 }
 
 fn node_names(job: &Job) -> String {
@@ -57,15 +79,18 @@ pub(crate) fn jobs(jobs: &List<Job>, json: bool) -> io::Result<()> {
             job.ranks.to_string(),
             node_names(job),
             run_time(job),
+            text(
+                job.array
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .or(job.member.map(|member| format!("index {}", member.index)))
+                    .or(job.waiting.as_ref().map(|waiting| waiting.message.clone())),
+            ),
         ]
     };
-    print_table(
-        [["JOB", "NAME", "OWNER", "STATE", "RANKS", "NODES", "TIME"].map(String::from)]
-            .into_iter()
-            .chain(jobs.items.iter().map(row)),
-    )?;
+    print_titled(["JOB", "NAME", "OWNER", "STATE", "RANKS", "NODES", "TIME", ""], jobs.items.iter().map(row))?;
     if jobs.next.is_some() {
-        eprintln!("There are older jobs. List more with --limit.");
+        eprintln!("There are more jobs. List them with --limit.");
     }
     Ok(())
 }
@@ -74,17 +99,25 @@ pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
     if json {
         return print_json(job);
     }
-    let text = |value: Option<&dyn ToString>| value.map(ToString::to_string).unwrap_or_default();
+    let waiting = job.waiting.as_ref();
     let facts = [
         ("Job", format!("{} ({})", job.id, job.name)),
         ("Owner", job.owner.to_string()),
         ("State", job.state_word()),
-        ("Waiting", text(job.waiting.as_ref().map(|waiting| &waiting.message as _))),
-        ("Expected start", text(job.waiting.as_ref().and_then(|waiting| Some(waiting.estimated_start.as_ref()? as _)))),
-        ("Outcome", text(job.outcome.as_ref().map(|outcome| &outcome.message as _))),
+        ("Array", text(job.array.as_ref())),
+        ("Array", text(job.member.map(|member| format!("index {} of job {}", member.index, member.array)))),
+        ("Waiting", text(waiting.map(|waiting| &waiting.message))),
+        ("Place in queue", text(waiting.and_then(|waiting| waiting.position))),
+        ("Expected start", text(waiting.and_then(|waiting| waiting.estimated_start).map(local))),
+        ("Outcome", text(job.outcome.as_ref().map(|outcome| &outcome.message))),
         ("Ranks", job.ranks.to_string()),
         ("Nodes", node_names(job)),
-        ("Submitted", job.submitted_at.to_string()),
+        ("Queue", job.queue.clone()),
+        ("Group", text(job.group.as_ref())),
+        ("Asks for nodes", job.node_terms()),
+        ("Depends on", join(&job.depends_on)),
+        ("Earliest start", text(job.earliest_start.map(local))),
+        ("Submitted", local(job.submitted_at)),
         ("Run time", run_time(job)),
         ("Time limit", words::seconds(job.time_limit_s)),
         ("MPI", job.mpi.clone()),
@@ -100,7 +133,15 @@ pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
     print_facts(facts)
 }
 
-fn print_facts<const N: usize>(facts: [(&str, String); N]) -> io::Result<()> {
+pub(crate) fn history(events: &List<JobEvent>, json: bool) -> io::Result<()> {
+    if json {
+        print_json(events)
+    } else {
+        print_table(events.items.iter().map(|event| [local(event.at), event.message.clone()]))
+    }
+}
+
+pub(crate) fn print_facts<const N: usize>(facts: [(&str, String); N]) -> io::Result<()> {
     print_table(
         facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.to_owned(), value]),
     )
@@ -119,6 +160,8 @@ pub(crate) fn plan(plan: &Plan, json: bool) -> io::Result<()> {
         ("Build", plan.build_command.clone().unwrap_or_default()),
         ("Run", plan.run_command.clone()),
         ("Size", plan.size()),
+        ("Queue", plan.queue.to_string()),
+        ("Start", plan.waiting.as_ref().map_or("at once".into(), sentence)),
         ("Notes", plan.notes.join("\n")),
     ])
 }
@@ -137,13 +180,10 @@ pub(crate) fn nodes(nodes: &List<Node>, json: bool) -> io::Result<()> {
             health(|health| {
                 format!("{} of {}", ByteSize::mib(health.memory_used_mb), ByteSize::mib(health.memory_total_mb))
             }),
+            join(&node.labels),
             node.toolchain.mpis.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(" "),
             node.reason.iter().chain(&node.unenforced).cloned().collect::<Vec<_>>().join("\n"),
         ]
     };
-    print_table(
-        [["NODE", "STATE", "CORES", "LOAD", "MEMORY", "MPI", ""].map(String::from)]
-            .into_iter()
-            .chain(nodes.items.iter().map(row)),
-    )
+    print_titled(["NODE", "STATE", "CORES", "LOAD", "MEMORY", "LABELS", "MPI", ""], nodes.items.iter().map(row))
 }

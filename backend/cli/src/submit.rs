@@ -5,13 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use skep_client::{Client, LocalFile};
-use skep_model::{Choices, JobSpec, parse_duration, parse_memory_mb};
-use skep_protocol::rest::{Job, Problem};
+use skep_model::{
+    Choices, Dependency, Invalid, JobSpec, Timestamp, parse_dependencies, parse_duration, parse_memory_mb, parse_time,
+};
+use skep_protocol::rest::Job;
 
 use crate::local;
 
+/// What a job asks of the scheduler, which can be changed while it waits.
 #[derive(clap::Args)]
-pub struct Request {
+#[command(about = None, long_about = None)]
+pub struct Terms {
     /// How many ranks [default: one on each node]
     #[arg(short = 'n', long)]
     ranks: Option<u32>,
@@ -21,7 +25,7 @@ pub struct Request {
     /// Cores for each rank, and OMP_NUM_THREADS [default: 1]
     #[arg(long, value_name = "N")]
     threads: Option<u32>,
-    /// The time limit, such as 90s, 10m or 01:30:00 [default: 1h]
+    /// The time limit, such as 90s, 10m or 01:30:00 [default: the queue's, or 1h]
     #[arg(long, value_parser = parse_duration)]
     time: Option<u32>,
     /// Memory for the whole job, such as 512M or 4G [default: its cores' share]
@@ -30,6 +34,42 @@ pub struct Request {
     /// The job's name [default: the first file's]
     #[arg(long)]
     name: Option<String>,
+    /// The queue [default: the default one, or else one that takes the job]
+    #[arg(short, long)]
+    queue: Option<String>,
+    /// Share its nodes with no other job
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    exclusive: Option<bool>,
+    /// Only nodes that have all of these labels
+    #[arg(long, alias = "label", value_name = "LABEL,...", value_delimiter = ',')]
+    labels: Option<Vec<String>>,
+    /// Only these nodes
+    #[arg(long, alias = "host", value_name = "NODE,...", value_delimiter = ',')]
+    hosts: Option<Vec<String>>,
+    /// Start only within this reservation
+    #[arg(long, value_name = "NAME")]
+    reservation: Option<String>,
+    /// Which of your groups is charged [default: the first by name]
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// The earliest start, such as 18:00, +2h or "2027-01-05 14:00"
+    #[arg(long, value_name = "TIME", value_parser = local_time)]
+    begin: Option<Timestamp>,
+    /// Wait for other jobs: after, afterok, afternotok or afterany, as in afterok:12:13
+    #[arg(long, value_name = "CONDITION:JOB", value_parser = parse_dependencies)]
+    depend: Option<std::vec::Vec<Dependency>>,
+}
+
+#[derive(clap::Args)]
+pub struct Request {
+    #[command(flatten)]
+    terms: Terms,
+    /// Build it, and then wait for "skep release"
+    #[arg(long)]
+    hold: bool,
+    /// Run it once for each index, which is in SKEP_ARRAY_INDEX: 1-100, or 1-100%5 for 5 at a time
+    #[arg(long, value_name = "INDICES")]
+    array: Option<String>,
     /// Set a variable for the job; may be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     env: Vec<(String, String)>,
@@ -78,8 +118,14 @@ fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("Write it as NAME=VALUE.")
 }
 
-impl Request {
+fn local_time(text: &str) -> Result<Timestamp, Invalid> {
+    parse_time(text, &jiff::Zoned::now())
+}
+
+impl Terms {
     pub(crate) fn into_spec(self) -> JobSpec {
+        // An empty value takes the list away.
+        let names = |list: Vec<String>| list.into_iter().filter(|name| !name.is_empty()).collect();
         JobSpec {
             name: self.name,
             ranks: self.ranks,
@@ -87,6 +133,24 @@ impl Request {
             threads: self.threads,
             time_limit_s: self.time,
             memory_mb: self.memory,
+            queue: self.queue,
+            exclusive: self.exclusive,
+            labels: self.labels.map(names),
+            hosts: self.hosts.map(names),
+            reservation: self.reservation,
+            group: self.group,
+            earliest_start: self.begin,
+            depends_on: self.depend,
+            ..JobSpec::default()
+        }
+    }
+}
+
+impl Request {
+    pub(crate) fn into_spec(self) -> JobSpec {
+        JobSpec {
+            hold: self.hold.then_some(true),
+            array: self.array,
             args: (!self.args.is_empty()).then_some(self.args),
             env: (!self.env.is_empty()).then(|| self.env.into_iter().collect()),
             build: self.build,
@@ -95,7 +159,7 @@ impl Request {
             root: self.root,
             program: self.program,
             mpi: self.mpi,
-            ..JobSpec::default()
+            ..self.terms.into_spec()
         }
     }
 }
@@ -164,7 +228,7 @@ pub(crate) async fn send(client: &Client, (spec, files): (JobSpec, Vec<LocalFile
 /// Puts a refusal's remedy in the terms of the command line.
 pub(crate) fn with_advice(error: skep_client::Error) -> anyhow::Error {
     match &error {
-        skep_client::Error::Refused(Problem { choices: Some(choices), .. }) => {
+        skep_client::Error::Refused(problem) if let Some(choices) = &problem.choices => {
             anyhow::anyhow!("{error}\n{}", flags_for(choices))
         }
         skep_client::Error::Refused(problem) if problem.code == "too_large" => {

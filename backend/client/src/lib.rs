@@ -3,6 +3,7 @@
 mod home;
 mod multipart;
 mod node;
+mod scheduling;
 mod socket;
 mod user;
 
@@ -14,13 +15,14 @@ use skep_protocol::rest::Problem;
 use url::Url;
 
 pub use multipart::LocalFile;
+pub use scheduling::Configurable;
 pub use socket::{Receiver, Sender};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The server understood, and said no.
     #[error("{}", .0.detail)]
-    Refused(Problem),
+    Refused(Box<Problem>),
     #[error("Cannot reach {server}: {cause}.")]
     Unreachable { server: Url, cause: String },
     #[error("The server's answer is not Skep's ({0}). Check the URL.")]

@@ -1,7 +1,7 @@
 //! The REST API, as a user calls it.
 
 use reqwest::Method;
-use skep_model::{FilePath, JobId, JobSpec};
+use skep_model::{FilePath, JobId, JobSpec, Phase};
 use skep_protocol::rest::{CreatedToken, File, Job, JobFilter, List, Login, Node, Plan, User};
 use tokio::io::AsyncWrite;
 
@@ -34,6 +34,19 @@ impl Client {
         self.json(self.request(Method::GET, "api/v1/jobs").query(filter)).await
     }
 
+    /// Every page of them.
+    pub async fn all_jobs(&self, filter: JobFilter) -> Result<Vec<Job>, Error> {
+        let (mut jobs, mut filter) = (Vec::new(), JobFilter { limit: Some(1000), ..filter });
+        loop {
+            let page = self.jobs(&filter).await?;
+            jobs.extend(page.items);
+            filter.cursor = page.next;
+            if filter.cursor.is_none() {
+                return Ok(jobs);
+            }
+        }
+    }
+
     /// Answers when the job has ended or `wait_s` has passed.
     pub async fn job(&self, job: JobId, wait_s: u32) -> Result<Job, Error> {
         self.json(self.request(Method::GET, &format!("api/v1/jobs/{job}")).query(&[("wait", wait_s)])).await
@@ -47,8 +60,20 @@ impl Client {
         self.send(self.request(Method::DELETE, &format!("api/v1/jobs/{job}"))).await.map(drop)
     }
 
-    pub async fn log(&self, job: JobId, rank: Option<u32>, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
-        self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/log")).query(&[("rank", rank)]), to).await
+    pub async fn log(
+        &self,
+        job: JobId,
+        rank: Option<u32>,
+        phase: Option<Phase>,
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(), Error> {
+        self.download(
+            self.request(Method::GET, &format!("api/v1/jobs/{job}/log"))
+                .query(&[("rank", rank)])
+                .query(&[("phase", phase)]),
+            to,
+        )
+        .await
     }
 
     /// Yields [`skep_protocol::rest::LiveFrame`]s.

@@ -2,6 +2,7 @@
 
 use skep_intake::Refusal;
 use skep_model::{Choices, Invalid};
+use skep_protocol::rest::Affected;
 use skep_scheduler::NeverFits;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +29,14 @@ pub enum Error {
     /// The job is not in a state that allows this.
     #[error("{0}")]
     WrongState(String),
+    /// The user has as many jobs waiting as the queue allows.
+    #[error("{0}")]
+    QueueFull(String),
+    #[error("{0}")]
+    Overlap(String),
+    /// The same request with `force` would be carried out.
+    #[error("{0}")]
+    AffectsJobs(String, Box<[Affected]>),
     #[error("This Idempotency-Key was used for a different request. Use a new key for each job.")]
     KeyReused,
     #[error("Too many failed logins. Try again in {0} seconds.")]

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use skep_model::{Health, JobId, NodeName, Waiting};
+use skep_model::{Health, JobId, NodeName};
 use tokio::sync::watch;
 
-use crate::queue::NodeStatus;
+use crate::queue::{NodeStatus, Outlook};
 
 #[derive(Default)]
 pub(crate) struct Feeds {
@@ -20,7 +20,7 @@ pub(crate) struct Feeds {
 
 #[derive(Default)]
 struct State {
-    waits: HashMap<JobId, Waiting>,
+    outlook: Arc<Outlook>,
     nodes: Arc<Vec<NodeStatus>>,
     health: HashMap<NodeName, Health>,
     /// The number counts changes to the job itself. New output wakes viewers and leaves it alone.
@@ -32,16 +32,17 @@ impl Feeds {
         self.state.lock().expect("no holder of this lock panics")
     }
 
-    pub fn publish(
-        &self,
-        changed: impl IntoIterator<Item = JobId>,
-        waits: HashMap<JobId, Waiting>,
-        nodes: Vec<NodeStatus>,
-    ) {
+    pub fn publish(&self, changed: impl IntoIterator<Item = JobId>, outlook: Outlook, nodes: Vec<NodeStatus>) {
         let mut state = self.state();
-        let earlier = std::mem::replace(&mut state.waits, waits);
-        let differs = |job: &&JobId| earlier.get(job) != state.waits.get(job);
-        let waits_changed: Vec<JobId> = earlier.keys().chain(state.waits.keys()).filter(differs).copied().collect();
+        let earlier = std::mem::replace(&mut state.outlook, outlook.into());
+        let differs = |job: &JobId| earlier.waiting(*job) != state.outlook.waiting(*job);
+        let waits_changed: Vec<JobId> = state.watched.keys().copied().filter(differs).collect();
+        let later = &state.outlook;
+        if (&earlier.schedule, &earlier.builds) != (&later.schedule, &later.builds)
+            || !Arc::ptr_eq(&earlier.site, &later.site)
+        {
+            self.any_job.send_replace(());
+        }
         if *state.nodes != nodes {
             state.nodes = Arc::new(nodes);
             self.any_node.send_replace(());
@@ -70,8 +71,8 @@ impl Feeds {
         self.state().watched.entry(job).or_default().subscribe()
     }
 
-    pub fn waiting(&self, job: JobId) -> Option<Waiting> {
-        self.state().waits.get(&job).cloned()
+    pub fn outlook(&self) -> Arc<Outlook> {
+        self.state().outlook.clone()
     }
 
     pub fn nodes(&self) -> Arc<Vec<NodeStatus>> {

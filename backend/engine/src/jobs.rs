@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use skep_model::{FileOrigin, Job, JobFile, JobId, JobState, User, WaitReason, Waiting};
+use skep_model::{FileOrigin, Job, JobFile, JobId, JobState, Tally, User, WaitReason, Waiting};
 use skep_protocol::rest::{self, JobFilter, List};
 use skep_store::JobQuery;
 use tokio::sync::watch;
@@ -12,10 +12,36 @@ use crate::owner::Command;
 use crate::{Engine, Error, Result};
 
 const DEFAULT_PAGE: u32 = 50;
-const MAX_PAGE: u32 = 1000;
+pub(crate) const MAX_PAGE: u32 = 1000;
 
 pub(crate) fn shown_folder(folder: &str) -> String {
     if folder.is_empty() { "." } else { folder }.to_owned()
+}
+
+pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
+    let (jobs, limit) = (job.count(), job.plan.array.as_ref()?.limit);
+    let none = rest::ArrayProgress { jobs, limit, ..Default::default() };
+    Some(match job.tally {
+        Some(ref tally @ Tally { running, succeeded, failed, cancelled, .. }) => rest::ArrayProgress {
+            waiting: jobs - running - tally.ended(),
+            running,
+            succeeded,
+            failed,
+            cancelled,
+            ..none
+        },
+        None if job.state.is_final() => rest::ArrayProgress { cancelled: jobs, ..none },
+        None => rest::ArrayProgress { waiting: jobs, ..none },
+    })
+}
+
+/// A page's size, and where it begins.
+pub(crate) fn page<T: std::str::FromStr>(limit: u32, cursor: Option<&str>) -> Result<(u32, Option<T>)> {
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(Error::invalid(format!("limit must be from 1 to {MAX_PAGE}.")));
+    }
+    let cursor = cursor.map(str::parse).transpose();
+    Ok((limit, cursor.map_err(|_| Error::invalid("cursor must be the next of an earlier page."))?))
 }
 
 impl Engine {
@@ -33,21 +59,20 @@ impl Engine {
     }
 
     fn view(&self, job: Job) -> rest::Job {
-        let turn = match job.state {
-            JobState::Building if job.builder.is_none() => Some("Waiting for its turn to be built."),
-            JobState::Queued => Some("Waiting for its turn in the queue."),
-            _ => None,
+        // The outlook may be a moment older or newer than the row.
+        let waits = job.is_waiting() || (job.tally.is_some() && !job.state.is_final());
+        let unexplained = || Waiting {
+            reason: WaitReason::QueueOrder,
+            message: "Waiting for its turn in the queue.".into(),
+            position: None,
+            estimated_start: None,
         };
-        // Only jobs near the head have a reason of their own.
-        let waiting = turn.map(|message| {
-            self.feeds.waiting(job.id).unwrap_or_else(|| Waiting {
-                reason: WaitReason::QueueOrder,
-                message: message.into(),
-                estimated_start: None,
-            })
-        });
+        let waiting = self.feeds.outlook().waiting(job.id).filter(|_| waits && job.builder.is_none());
+        let waiting = waiting.or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
         rest::Job {
             run_command: skep_intake::run_command(&job.plan),
+            array: progress(&job),
+            held_by: job.standing.held_by.filter(|_| waits),
             id: job.id,
             name: job.plan.name,
             owner: job.owner_name,
@@ -58,8 +83,16 @@ impl Engine {
             nodes: job.placement.into_iter().map(|part| part.node).collect(),
             time_limit_s: job.plan.time_limit_s,
             memory_mb: job.plan.memory_mb,
-            queue: skep_intake::QUEUE.into(),
-            mpi: job.plan.mpi,
+            queue: job.plan.needs.queue.to_string(),
+            group: job.plan.group,
+            exclusive: job.plan.exclusive,
+            labels: job.plan.needs.labels,
+            hosts: job.plan.needs.hosts,
+            reservation: job.plan.needs.reservation,
+            earliest_start: job.plan.earliest_start,
+            depends_on: job.plan.depends_on,
+            member: job.member,
+            mpi: job.plan.needs.mpi,
             root: shown_folder(&job.plan.root),
             attempt: job.attempt,
             submitted_at: job.submitted_at,
@@ -96,12 +129,7 @@ impl Engine {
 
     /// Newest first.
     pub async fn jobs(&self, actor: &User, filter: &JobFilter) -> Result<List<rest::Job>> {
-        let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
-        if !(1..=MAX_PAGE).contains(&limit) {
-            return Err(Error::invalid(format!("limit must be from 1 to {MAX_PAGE}.")));
-        }
-        let before = filter.cursor.as_deref().map(str::parse).transpose();
-        let before = before.map_err(|_| Error::invalid("cursor must be the next of an earlier page."))?;
+        let (limit, after) = page(filter.limit.unwrap_or(DEFAULT_PAGE), filter.cursor.as_deref())?;
         let owner = match &filter.owner {
             None => (!actor.is_admin()).then_some(actor.id),
             Some(name) => match self.store.user_named(name).await?.filter(|owner| actor.may_see(owner.id)) {
@@ -109,11 +137,25 @@ impl Engine {
                 None => return Ok(Vec::new().into()),
             },
         };
-        let mut jobs = self.store.jobs(&JobQuery { owner, state: filter.state, before, limit: limit + 1 }).await?;
+        let mut jobs = self
+            .store
+            .jobs(&JobQuery { owner, state: filter.state, array: filter.array, after, limit: limit + 1 })
+            .await?;
         let has_more = jobs.len() > limit as usize;
         jobs.truncate(limit as usize);
         let next = jobs.last().filter(|_| has_more).map(|last| last.id.to_string());
         Ok(List { items: jobs.into_iter().map(|job| self.view(job)).collect(), next })
+    }
+
+    /// Oldest first.
+    pub async fn history(&self, actor: &User, id: JobId) -> Result<Vec<rest::JobEvent>> {
+        self.visible_job(actor, id).await?;
+        let view = |(at, event): (_, skep_model::Event)| rest::JobEvent {
+            at,
+            kind: <&str>::from(&event).into(),
+            message: event.describe(),
+        };
+        Ok(self.store.job_events(id).await?.into_iter().map(view).collect())
     }
 
     /// Wakes when any job changes, and says nothing of which.
@@ -137,8 +179,13 @@ impl Engine {
     }
 
     pub async fn delete_job(&self, actor: &User, id: JobId) -> Result<()> {
-        self.visible_job(actor, id).await?;
-        if !self.store.delete_finished_job(id).await? {
+        let job = self.visible_job(actor, id).await?;
+        if let Some(member) = job.member {
+            return Err(Error::WrongState(format!(
+                "Job {id} is part of the array {0}. Delete job {0}, and all of them go.",
+                member.array
+            )));
+        } else if !self.store.delete_finished_job(&job).await? {
             return Err(Error::WrongState(format!("Job {id} has not ended. Cancel it first.")));
         }
         self.feeds.jobs_changed([id]);

@@ -13,10 +13,14 @@ mod nodes;
 mod owner;
 mod passwords;
 mod queue;
+mod schedule;
 mod session;
 mod settings;
+mod setup;
+mod steering;
 mod submit;
 mod upload;
+mod usage;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -28,9 +32,11 @@ use skep_store::Store;
 pub use accounts::admin_token;
 pub use error::{Error, Result};
 pub use live::LiveJob;
+pub use queue::SetupChange;
 pub use settings::Settings;
 pub use skep_store::{SESSION_USER_KEY, Sessions};
 pub use upload::Upload;
+pub use usage::{time_zone, usage_csv};
 
 use crate::feeds::Feeds;
 use crate::owner::Owner;

@@ -1,6 +1,6 @@
 //! Reading a job's log, as it stands or as it grows.
 
-use futures_util::{Stream, stream};
+use futures_util::{Stream, StreamExt, stream};
 use skep_model::{JobId, LogEntry, User};
 use skep_protocol::rest::{self, LiveFrame, Output};
 use tokio::sync::watch;
@@ -36,13 +36,16 @@ impl Engine {
         Ok(entries.into_iter().map(output).collect())
     }
 
-    /// What the job has printed so far, some at a time.
+    /// What the job has printed so far, some at a time. For an array, what each member has follows.
     pub async fn log(&self, actor: &User, id: JobId) -> Result<impl Stream<Item = Result<Vec<Output>>> + use<>> {
-        self.visible_job(actor, id).await?;
-        let end = self.store.logs.length(id);
-        Ok(stream::try_unfold((self.clone(), 0), move |(engine, mut offset)| async move {
-            let output = if offset < end { engine.output(id, &mut offset).await? } else { Vec::new() };
-            Ok((!output.is_empty()).then_some((output, (engine, offset))))
+        let (members, engine) = (self.visible_job(actor, id).await?.members(), self.clone());
+        let ids = stream::iter([id].into_iter().chain((members.start.0..members.end.0).map(JobId)));
+        Ok(ids.flat_map(move |id| {
+            let end = engine.store.logs.length(id);
+            stream::try_unfold((engine.clone(), 0), move |(engine, mut offset)| async move {
+                let output = if offset < end { engine.output(id, &mut offset).await? } else { Vec::new() };
+                Ok((!output.is_empty()).then_some((output, (engine, offset))))
+            })
         }))
     }
 

@@ -31,6 +31,7 @@ impl Engine {
             revoked: status.revoked,
             cores: machine.cores,
             cores_in_use: status.cores_in_use,
+            labels: status.labels.clone(),
             memory_mb: machine.memory_mb,
             health: self
                 .feeds

@@ -5,19 +5,23 @@
 //! the database and drops every worker, which then repeats its reports.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_model::{FileOrigin, JobId, Machine, NodeName, TaskId, UserName};
+use skep_model::{Dependency, FileOrigin, JobFile, JobId, Machine, NodeName, TaskId, Timestamp, User, UserName};
+use skep_protocol::rest::Affected;
 use skep_protocol::worker::ToWorker;
 use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
-use crate::queue::{Queue, Submission, TaskReport};
+use crate::queue::{Fates, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
 use crate::{Error, Result, Settings, now};
 
 const BATCH: usize = 256;
+/// Usage that is older counts for less than a thousandth.
+const HALF_LIVES_KEPT: i64 = 10;
 
 /// Tells one connection of a node from its others.
 pub(crate) type SessionId = u64;
@@ -27,6 +31,15 @@ pub(crate) enum Command {
     Cancel {
         job: JobId,
         by: UserName,
+    },
+    Steer {
+        job: JobId,
+        actor: User,
+        steering: Steering,
+    },
+    Configure {
+        change: Box<SetupChange>,
+        force: bool,
     },
     Enrolled(NodeName),
     Revoked(NodeName),
@@ -49,8 +62,15 @@ pub(crate) enum Command {
     },
 }
 
-/// The job that a submission made or found.
-type Answer = Result<Option<JobId>>;
+#[derive(Default)]
+pub(crate) struct Done {
+    /// The job that a submission made or found.
+    pub job: Option<JobId>,
+    /// By a change to the setup.
+    pub affected: Vec<Affected>,
+}
+
+type Answer = Result<Done>;
 type Request = (Command, Option<oneshot::Sender<Answer>>);
 
 #[derive(Clone)]
@@ -82,13 +102,26 @@ pub(crate) struct Owner {
 }
 
 async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
-    let mut jobs = Vec::new();
+    let (mut jobs, mut files_of) = (Vec::new(), HashMap::<_, [Arc<[JobFile]>; 2]>::new());
     for job in store.unfinished_jobs().await? {
-        let files = store.job_files(job.id).await?.into_iter();
-        let (inputs, built): (Vec<_>, Vec<_>) = files.partition(|(origin, _)| *origin == FileOrigin::Input);
-        jobs.push((job, [inputs, built].map(|files| files.into_iter().map(|(_, file)| file).collect())));
+        let whole = job.member.map_or(job.id, |member| member.array);
+        if let Entry::Vacant(entry) = files_of.entry(whole) {
+            let files = store.job_files(whole).await?.into_iter();
+            let (inputs, built): (Vec<_>, Vec<_>) = files.partition(|(origin, _)| *origin == FileOrigin::Input);
+            entry.insert([inputs, built].map(|files| files.into_iter().map(|(_, file)| file).collect()));
+        }
+        jobs.push((job, files_of[&whole].clone()));
     }
-    Ok(Queue::restore(settings.clone(), store.last_job_id().await?, jobs, store.nodes().await?, now()))
+    let since =
+        Timestamp::from_millis(now().millis() - HALF_LIVES_KEPT * 1000 * i64::from(settings.scheduler.half_life));
+    let stored = Stored {
+        last_id: store.last_job_id().await?,
+        jobs,
+        nodes: store.nodes().await?,
+        setup: store.setup().await?,
+        charges: store.charges(since).await?,
+    };
+    Ok(Queue::restore(settings.clone(), stored, jiff::tz::TimeZone::system(), now()))
 }
 
 impl Owner {
@@ -104,7 +137,7 @@ impl Owner {
     async fn run(mut self, mut inbox: mpsc::Receiver<Request>) {
         let mut requests = Vec::new();
         loop {
-            let patience = self.queue.next_deadline().map_or(Duration::MAX, |deadline| deadline.since(now()));
+            let patience = self.queue.next_deadline().since(now());
             if tokio::time::timeout(patience, inbox.recv_many(&mut requests, BATCH)).await == Ok(0) {
                 return;
             }
@@ -131,7 +164,18 @@ impl Owner {
 
     async fn apply(&mut self, command: Command) -> Answer {
         match command {
-            Command::Submit(submission) => return self.submit(*submission).await.map(Some),
+            Command::Submit(submission) => {
+                return Ok(Done { job: Some(self.submit(*submission).await?), ..Done::default() });
+            }
+            Command::Configure { change, force } => {
+                return Ok(Done { job: None, affected: self.queue.on_configure(*change, force)? });
+            }
+            Command::Steer { job, actor, steering } => {
+                let dependencies =
+                    if let Steering::Change(changes) = &steering { changes.depends_on.as_deref() } else { None };
+                let fates = self.fates(dependencies.unwrap_or_default()).await?;
+                self.queue.on_steer(job, &actor, steering, &fates)?;
+            }
             Command::Cancel { job, by } => self.queue.on_cancel(job, &by),
             Command::Enrolled(node) => self.queue.on_enrolled(node),
             Command::Revoked(node) => {
@@ -151,7 +195,7 @@ impl Owner {
             }
             Command::Disconnected { .. } | Command::Report { .. } => {}
         }
-        Ok(None)
+        Ok(Done::default())
     }
 
     async fn submit(&mut self, submission: Submission) -> Result<JobId> {
@@ -162,7 +206,20 @@ impl Owner {
                 return if request_hash == idempotency.request_hash { Ok(job) } else { Err(Error::KeyReused) };
             }
         }
-        Ok(self.queue.on_submit(submission)?)
+        let fates = self.fates(&submission.plan.depends_on).await?;
+        self.queue.on_submit(submission, &fates)
+    }
+
+    async fn fates(&self, dependencies: &[Dependency]) -> Result<Fates> {
+        let mut fates = Fates::new();
+        for &Dependency { job: id, .. } in dependencies {
+            let fate = match self.queue.fate(id) {
+                None => self.store.job(id).await?.map(|job| (job.state, job.started_at.is_some())),
+                known => known,
+            };
+            fates.insert(id, fate.ok_or_else(|| Error::invalid(format!("Job {id} has just been deleted.")))?);
+        }
+        Ok(fates)
     }
 
     fn is_current(&self, node: &NodeName, session: SessionId) -> bool {
@@ -176,7 +233,7 @@ impl Owner {
 
     async fn conclude(&mut self) -> skep_store::Result<()> {
         self.queue.expire_nodes();
-        let waits = self.queue.dispatch();
+        let outlook = self.queue.dispatch();
         let effects = self.queue.take_effects();
         self.store.commit(&effects.batch).await?;
         for (node, message) in effects.messages {
@@ -185,7 +242,7 @@ impl Owner {
                 self.disconnect(&node);
             }
         }
-        self.feeds.publish(effects.batch.jobs.into_keys(), waits, self.queue.node_statuses());
+        self.feeds.publish(effects.batch.jobs.into_keys(), outlook, self.queue.node_statuses());
         Ok(())
     }
 

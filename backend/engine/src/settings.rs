@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer};
 use skep_model::Mount;
+use skep_scheduler::Policy;
 use url::Url;
 
 #[derive(Debug, Clone, Deserialize)]
@@ -24,6 +25,8 @@ pub struct Settings {
     #[serde(deserialize_with = "duration")]
     pub job_file_retention: Option<u32>,
     pub mounts: Vec<Mount>,
+    pub array_limit: NonZeroU32,
+    pub scheduler: Policy,
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
@@ -47,6 +50,8 @@ impl Default for Settings {
             node_grace_s: positive(120),
             job_file_retention: None,
             mounts: Vec::new(),
+            array_limit: positive(1000),
+            scheduler: Policy::default(),
         }
     }
 }

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use skep_intake::{Cluster, Planned, Prepared};
-use skep_model::{FileOrigin, JobFile, JobId, JobSpec, Launch, Machine, Mpi, Plan, Toolchain, User};
+use skep_intake::{Planned, Prepared};
+use skep_model::{FileOrigin, Job, JobFile, JobId, JobSpec, Launch, Machine, Plan, Toolchain, User};
 use skep_protocol::rest;
-use skep_scheduler::{NeverFits, oversubscription_note, settle};
 use skep_store::Idempotency;
 
 use crate::jobs::shown_folder;
 use crate::owner::Command;
-use crate::queue::{EarlierBuild, NodeStatus, Submission, build_key, scheduler_node};
+use crate::queue::{EarlierBuild, NodeStatus, Submission, build_key, never_met};
 use crate::upload::{blocking, keep};
-use crate::{Engine, Error, Result, Upload};
+use crate::{Engine, Error, Result, Upload, now};
 
 const MAX_SPEC_BYTES: usize = 100 << 10;
 const MAX_KEY_BYTES: usize = 255;
@@ -47,13 +46,23 @@ impl Engine {
         let Draft { spec, prepared, planned: Planned { plan, main, mut notes, .. }, upload } =
             self.draft_upload(actor, spec, upload).await?;
         tokio::task::spawn_blocking(move || drop(upload));
-        let nodes: Vec<_> =
-            registered(&self.feeds.nodes()).map(|(node, machine)| scheduler_node(&node.name, machine)).collect();
-        match settle(&(&plan).into(), &nodes) {
-            Ok(shape) => notes.extend(oversubscription_note(&(&plan).into(), &shape)),
-            Err(NeverFits::NoNodes | NeverFits::Software(_)) => notes.push("It would wait for a node to join.".into()),
-            Err(never) => return Err(never.into()),
+        let mut job = Job::new(JobId(0), (actor.id, actor.name.clone()), JobSpec::default(), plan.clone(), now());
+        job.standing.awaiting.clear();
+        for (dependency, other) in self.awaited_jobs(actor, &plan.depends_on).await? {
+            match dependency.condition.is_met(other.state, other.started_at.is_some()) {
+                None => job.standing.awaiting.push(dependency),
+                Some(false) => {
+                    return Err(Error::invalid(format!(
+                        "It would end at once. {}",
+                        never_met(dependency, other.state)
+                    )));
+                }
+                Some(true) => {}
+            }
         }
+        let (outlook, jobs) = (self.feeds.outlook(), job.count());
+        let (note, waiting) = blocking(move || outlook.preview(job, now())).await?;
+        notes.extend(note);
         Ok(rest::Plan {
             run_command: match (&plan.launch, spec.program) {
                 (Launch::Built, Some(program)) => {
@@ -71,7 +80,10 @@ impl Engine {
             },
             name: plan.name,
             build_command: plan.build,
-            mpi: plan.mpi,
+            mpi: plan.needs.mpi,
+            queue: plan.needs.queue,
+            jobs,
+            waiting,
             ranks: plan.ranks,
             nodes: plan.nodes,
             threads: plan.threads,
@@ -98,7 +110,23 @@ impl Engine {
         // Looked at second, so that the files cannot have gone in between.
         let job = self.job_with_files(actor, id).await?;
         let prepared = Prepared { inputs, first: None, notes: Vec::new() };
-        let draft = self.draft(job.spec.changed_by(changes), self.upload(actor), |_, _| Ok(prepared)).await?;
+        let spec = match job.member {
+            Some(member) => JobSpec {
+                array: Some(member.index.to_string()),
+                ..self.visible_job(actor, member.array).await?.spec.changed_by(job.spec)
+            },
+            None => job.spec,
+        };
+        // What it waited for is past, even if its script says otherwise.
+        let at_once = JobSpec {
+            hold: job.plan.starts_held.then_some(false),
+            earliest_start: job.plan.earliest_start.map(|_| job.submitted_at),
+            depends_on: (!job.plan.depends_on.is_empty()).then(Vec::new),
+            ..JobSpec::default()
+        };
+        let draft = self
+            .draft(actor, spec.changed_by(at_once).changed_by(changes), self.upload(actor), |_, _| Ok(prepared))
+            .await?;
         self.make_job(actor, draft, idempotency_key).await
     }
 
@@ -123,7 +151,7 @@ impl Engine {
             spec.main.get_or_insert_default();
         }
         let limits = self.settings.intake_limits();
-        self.draft(spec, upload, move |spec, upload| {
+        self.draft(actor, spec, upload, move |spec, upload| {
             let uploaded: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
             inputs.extend(at_home.into_iter().filter(|input| !uploaded.contains(&input.path)));
             let scratch = if inputs.is_empty() { Default::default() } else { upload.scratch()? };
@@ -134,6 +162,7 @@ impl Engine {
 
     async fn draft(
         &self,
+        actor: &User,
         mut spec: JobSpec,
         mut upload: Upload,
         prepare: impl FnOnce(&mut JobSpec, &mut Upload) -> Result<Prepared> + Send + 'static,
@@ -144,21 +173,13 @@ impl Engine {
                 MAX_SPEC_BYTES >> 10
             )));
         }
-        let nodes = self.feeds.nodes();
+        let (cluster, most) = (self.cluster(actor), self.settings.array_limit);
         blocking(move || {
-            let toolchains = || registered(&nodes).map(|(_, machine)| &machine.toolchain);
-            let cluster = Cluster {
-                nodes: toolchains().count() as u32,
-                architectures: toolchains()
-                    .map(|toolchain| &toolchain.arch)
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .cloned()
-                    .collect(),
-                mpis: Mpi::among(toolchains().map(|toolchain| &toolchain.mpis[..])),
-            };
             let prepared = prepare(&mut spec, &mut upload)?;
             let planned = skep_intake::plan(&spec, &prepared, &cluster)?;
+            if planned.plan.array.as_ref().is_some_and(|array| array.indices.len() > most.get() as usize) {
+                return Err(Error::invalid(format!("An array may have at most {most} jobs. Submit it in parts.")));
+            }
             // The order of the upload is not stored, so what it decided is kept in the spec.
             let main = planned.main.as_ref().filter(|_| !planned.main_was_guessed).map(ToString::to_string);
             spec.main = (!prepared.inputs.is_empty()).then(|| main.unwrap_or_default());
@@ -169,6 +190,7 @@ impl Engine {
 
     async fn make_job(&self, actor: &User, draft: Draft, idempotency_key: Option<&str>) -> Result<rest::Job> {
         let Draft { spec, prepared, planned: Planned { plan, notes, .. }, upload } = draft;
+        self.awaited_jobs(actor, &plan.depends_on).await?;
         let blobs = self.store.blobs.clone();
         let inputs = match prepared.inputs {
             none if none.is_empty() => Vec::new(),
@@ -177,7 +199,7 @@ impl Engine {
         let idempotency = idempotency_key.map(|key| idempotency(key, &spec, &inputs)).transpose()?;
         let earlier_build = self.earlier_build(actor, &plan, &inputs).await?;
         let submission = Submission { owner: actor.clone(), spec, plan, inputs, notes, earlier_build, idempotency };
-        let id = self.owner.ask(Command::Submit(Box::new(submission))).await?;
+        let id = self.owner.ask(Command::Submit(Box::new(submission))).await?.job;
         self.job(actor, id.expect("a submission is answered with a job")).await
     }
 

@@ -1,5 +1,6 @@
 //! Checks that an uploaded program can run here, and finds the MPI that it was built for.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use elf::endian::AnyEndian;
@@ -37,6 +38,7 @@ pub(crate) struct Linked {
     pub family: Option<&'static str>,
     /// Where it looks for its libraries.
     pub search_path: String,
+    pub arch: &'static str,
 }
 
 pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
@@ -51,11 +53,12 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
     if start[7] == abi::ELFOSABI_FREEBSD {
         return refuse(format!("\"{name}\" is a FreeBSD program, and the nodes run Linux. {INSTEAD}"));
     }
-    if !cluster.architectures.is_empty() && !cluster.architectures.iter().any(|arch| arch == found.arch) {
+    let architectures: BTreeSet<&str> = cluster.site.nodes.iter().map(|node| &*node.arch).collect();
+    if !architectures.is_empty() && !architectures.contains(found.arch) {
         return refuse(format!(
             "\"{name}\" is built for {} processors, and the nodes have {}. {INSTEAD}",
             found.arch,
-            cluster.architectures.join(" and ")
+            Vec::from_iter(architectures).join(" and ")
         ));
     }
     if found.is_object || is_library(name) {
@@ -72,7 +75,7 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
                 .map(|(_, family)| family)
         }
     };
-    Ok(Linked { family, search_path: found.search_path })
+    Ok(Linked { family, search_path: found.search_path, arch: found.arch })
 }
 
 struct Elf {

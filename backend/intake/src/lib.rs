@@ -6,6 +6,7 @@
 mod archive;
 mod batch;
 mod binary;
+mod change;
 mod compile;
 mod makefile;
 mod mpi;
@@ -15,22 +16,25 @@ mod project;
 mod repair;
 mod request;
 mod source;
+mod terms;
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mpi};
+use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mpi, UserName};
+use skep_scheduler::Site;
 use unicode_normalization::UnicodeNormalization;
 
 pub use archive::unpack;
-pub use mpi::substitute_mpi;
+pub use change::{change, read_changes};
+pub use mpi::substitute_software;
 pub use planner::{Planned, plan};
 pub use program::{program_after_build, run_command};
+pub use request::MAX_TIME_LIMIT_S;
 
-/// The one queue.
-pub const QUEUE: &str = "batch";
 /// Messages to workers list every file, and must stay small.
 const MAX_NAME_BYTES: usize = 4 << 20;
 
@@ -109,13 +113,19 @@ pub struct Limits {
     pub files: usize,
 }
 
-/// What the registered nodes have. All of it is empty while there are none.
-#[derive(Debug, Default)]
+/// The cluster as one user finds it.
 pub struct Cluster {
-    pub nodes: u32,
-    pub architectures: Vec<String>,
-    /// The default first.
-    pub mpis: Vec<Mpi>,
+    pub site: Arc<Site>,
+    pub user: UserName,
+    /// In the server's zone, which is that of the times in a script.
+    pub now: jiff::Zoned,
+}
+
+impl Cluster {
+    /// The default first. Empty while no node is registered.
+    fn mpis(&self) -> Vec<Mpi> {
+        Mpi::among(self.site.nodes.iter().map(|node| &node.mpis[..]))
+    }
 }
 
 /// Reads a name as clients send it. macOS spells `é` as two characters, and source code as one.

@@ -1,13 +1,14 @@
 //! Chooses a job's MPI.
 
-use skep_model::{JobSpec, Mpi, MpiWish, Plan};
+use skep_model::{JobSpec, Mpi, MpiWish, Needs};
+use skep_scheduler::{Node, Site, choose_arch};
 
 use crate::binary::Linked;
-use crate::{Cluster, Result, listed, refuse};
+use crate::{Result, listed, refuse};
 
 /// What the job's files say about the MPI that they need.
 #[derive(Default)]
-pub(crate) struct Needs {
+pub(crate) struct Signs {
     /// An uploaded program's name, and what it links.
     pub linked: Option<(String, Linked)>,
     /// From the script's first `module load` of an MPI.
@@ -16,8 +17,8 @@ pub(crate) struct Needs {
 }
 
 /// The MPI's full name, or the wish for one while no node is registered.
-pub(crate) fn choose(asked: Option<&str>, needs: &Needs, cluster: &Cluster) -> Result<String> {
-    let here = || listed(&cluster.mpis.iter().map(|mpi| &mpi.name).collect::<Vec<_>>());
+pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result<String> {
+    let here = || listed(&mpis.iter().map(|mpi| &mpi.name).collect::<Vec<_>>());
     let wish = match asked.map(|text| (text, MpiWish::parse(text))) {
         Some((text, None)) => {
             return refuse(format!(
@@ -26,7 +27,7 @@ pub(crate) fn choose(asked: Option<&str>, needs: &Needs, cluster: &Cluster) -> R
         }
         other => other.and_then(|(_, wish)| wish),
     };
-    let linked = needs.linked.as_ref().and_then(|(name, linked)| Some((name, linked.family?, &linked.search_path)));
+    let linked = signs.linked.as_ref().and_then(|(name, linked)| Some((name, linked.family?, &linked.search_path)));
     if let Some(((name, family, _), wish)) =
         linked.zip(wish.as_ref()).filter(|((_, family, _), wish)| wish.family != *family)
     {
@@ -35,12 +36,12 @@ pub(crate) fn choose(asked: Option<&str>, needs: &Needs, cluster: &Cluster) -> R
             wish.family
         ));
     }
-    if cluster.mpis.is_empty() {
+    if mpis.is_empty() {
         return Ok(asked.or(linked.map(|(_, family, _)| family)).unwrap_or_default().to_owned());
     }
 
     let mut fitting: Vec<&Mpi> =
-        cluster.mpis.iter().filter(|mpi| wish.as_ref().is_none_or(|wish| wish.is_met_by(&mpi.name))).collect();
+        mpis.iter().filter(|mpi| wish.as_ref().is_none_or(|wish| wish.is_met_by(&mpi.name))).collect();
     if fitting.is_empty() {
         return refuse(format!("No node has the MPI \"{}\". They have {}.", asked.unwrap_or_default(), here()));
     }
@@ -56,7 +57,7 @@ pub(crate) fn choose(asked: Option<&str>, needs: &Needs, cluster: &Cluster) -> R
             ));
         }
     }
-    if needs.mpi4py {
+    if signs.mpi4py {
         fitting.retain(|mpi| mpi.mpi4py);
         if fitting.is_empty() {
             let which = asked.map(|asked| format!(" for {asked}")).unwrap_or_default();
@@ -66,20 +67,34 @@ pub(crate) fn choose(asked: Option<&str>, needs: &Needs, cluster: &Cluster) -> R
         }
     }
     let by_module =
-        needs.module.as_ref().and_then(|module| module.nearest(fitting.iter().map(|mpi| mpi.name.as_str())));
+        signs.module.as_ref().and_then(|module| module.nearest(fitting.iter().map(|mpi| mpi.name.as_str())));
     Ok(by_module.unwrap_or(&fitting[0].name).to_owned())
 }
 
-/// The MPI for a waiting job whose own no node has: it was submitted before any had joined, or the
-/// nodes have been upgraded since.
-pub fn substitute_mpi<'a>(spec: &JobSpec, plan: &Plan, mpis: &'a [Mpi]) -> Option<&'a str> {
-    let asked = spec.mpi.as_deref().and_then(MpiWish::parse);
-    let fits = |mpi: &&Mpi| {
-        (mpi.mpi4py || !plan.needs_mpi4py) && asked.as_ref().is_none_or(|asked| asked.is_met_by(&mpi.name))
-    };
-    let mut names = mpis.iter().filter(fits).map(|mpi| mpi.name.as_str());
-    match MpiWish::parse(&plan.mpi) {
-        Some(planned) => planned.nearest(names),
-        None => names.next(),
+/// The MPIs of the nodes that the job is allowed on, the default first.
+pub(crate) fn allowed(site: &Site, needs: &Needs) -> Vec<Mpi> {
+    let is_allowed = site.allowed_for(needs);
+    let has_arch = |node: &Node| needs.arch.as_ref().is_none_or(|arch| *arch == node.arch);
+    Mpi::among(site.nodes.iter().filter(|node| is_allowed(node) && has_arch(node)).map(|node| &node.mpis[..]))
+}
+
+/// The MPI and the processor for a waiting job that was submitted before its nodes had joined, or whose
+/// own MPI they have lost in an upgrade.
+pub fn substitute_software(spec: &JobSpec, needs: &Needs, site: &Site) -> Option<(String, Option<String>)> {
+    let mut needs = needs.clone();
+    if !site.nodes.iter().any(|node| node.has_software(&needs)) {
+        let (asked, mpis) = (spec.mpi.as_deref().and_then(MpiWish::parse), allowed(site, &needs));
+        let fits =
+            |mpi: &&Mpi| (mpi.mpi4py || !needs.mpi4py) && asked.as_ref().is_none_or(|asked| asked.is_met_by(&mpi.name));
+        let mut names = mpis.iter().filter(fits).map(|mpi| mpi.name.as_str());
+        needs.mpi = match MpiWish::parse(&needs.mpi) {
+            Some(planned) => planned.nearest(names),
+            None => names.next(),
+        }?
+        .to_owned();
+    } else if needs.arch.is_some() {
+        return None;
     }
+    let arch = choose_arch(site, &needs)?;
+    Some((needs.mpi, Some(arch)))
 }

@@ -1,12 +1,13 @@
 //! Puts a plan together. The spec wins over a script's directives, and those over every guess.
 
-use skep_model::{FilePath, JobSpec, Launch, Plan};
+use skep_model::{FilePath, JobSpec, Launch, Mpi, Needs, Plan};
 
 use crate::batch::{self, Script};
-use crate::mpi::{self, Needs};
+use crate::mpi::{self, Signs};
 use crate::project::{Kind, Project};
 use crate::{
     Cluster, Input, Prepared, Result, binary, compile, file_name, listed, makefile, operand, quote, refuse, request,
+    terms,
 };
 
 pub struct Planned {
@@ -27,7 +28,7 @@ struct Planner<'a> {
     main_was_guessed: bool,
     /// A script or command that compiles for itself.
     own_build: Option<String>,
-    needs: Needs,
+    signs: Signs,
     notes: Vec<String>,
 }
 
@@ -39,7 +40,7 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
     let is_named = spec.main.as_deref().is_some_and(|main| !main.is_empty());
     let main_was_guessed = !is_named && (spec.main.is_some() || main.map(|main| &main.path) != prepared.first.as_ref());
     let mut planner =
-        Planner { spec, cluster, project, root, main_was_guessed, own_build: None, needs: Needs::default(), notes };
+        Planner { spec, cluster, project, root, main_was_guessed, own_build: None, signs: Signs::default(), notes };
     let plan = planner.plan(main)?;
     Ok(Planned { plan, main: main.map(|main| main.path.clone()), main_was_guessed, notes: planner.notes })
 }
@@ -66,13 +67,13 @@ impl<'a> Planner<'a> {
                 (self.script_launch(main, &text, &script)?, self.build_for_shell(&text, None)?)
             }
             (None, Some((main, Kind::Python))) => {
-                self.needs.mpi4py = self.imports_mpi4py()?;
+                self.signs.mpi4py = self.imports_mpi4py()?;
                 let folder = self.project.working_folder(main, spec)?;
                 self.root.get_or_insert_with(|| folder.to_owned());
                 (Launch::Python(main.path.clone()), None)
             }
             (None, Some((main, Kind::Binary))) => {
-                self.needs.linked = Some((main.path.to_string(), binary::check(main, self.cluster)?));
+                self.signs.linked = Some((main.path.to_string(), binary::check(main, self.cluster)?));
                 (Launch::Program(main.path.clone()), None)
             }
             (None, Some((main, Kind::Source | Kind::BuildFile))) => {
@@ -91,19 +92,26 @@ impl<'a> Planner<'a> {
             return refuse("With an empty build there is no program to run. Give a command, or upload the program.");
         }
 
+        terms::drop_foreign(&mut script.spec, self.cluster, &mut self.notes);
         let mut asked = script.spec.changed_by(spec.clone());
         if spec.nodes.is_none() {
             asked.nodes = asked.nodes.map(|nodes| nodes.min(asked.ranks.unwrap_or(nodes)));
         }
         let default_name = main.map(|main| self.default_name(main, kind)).or(command).unwrap_or_default();
-        let mut plan = request::complete(&asked, default_name, build, launch, &mut self.notes)?;
+        let (plan, note) = terms::route(&asked, self.cluster, |queue| {
+            let mut plan = request::complete(&asked, queue, self.cluster, default_name, launch.clone())?;
+            self.choose_software(&mut plan.needs)?;
+            Ok(plan)
+        })?;
+        self.notes.extend(note);
+        let mut plan = Plan { build, ..plan };
         plan.stdin = asked
             .stdin
             .as_deref()
             .map(|name| self.project.find("stdin", name))
             .transpose()?
             .map(|input| input.path.clone());
-        plan.batch = script.batch.map(|batch| batch::name_outputs(batch, &plan.name));
+        plan.batch = script.batch.map(|batch| batch::name_outputs(batch, &plan.name, plan.array.is_some()));
         self.complete(&mut plan)?;
         Ok(plan)
     }
@@ -114,11 +122,23 @@ impl<'a> Planner<'a> {
         only_program.map_or(&main.path, |mains| mains[0]).file_name()
     }
 
+    fn choose_software(&self, needs: &mut Needs) -> Result<()> {
+        let (site, choose) =
+            (&self.cluster.site, |mpis: &[Mpi]| mpi::choose(self.spec.mpi.as_deref(), &self.signs, mpis));
+        needs.mpi4py = self.signs.mpi4py;
+        needs.arch = self.signs.linked.as_ref().map(|(_, linked)| linked.arch.to_owned());
+        // If its own nodes have none that will do, the scheduler says what keeps it from the others.
+        let on_own_nodes =
+            Some(mpi::allowed(site, needs)).filter(|mpis| !mpis.is_empty()).and_then(|mpis| choose(&mpis).ok());
+        needs.mpi = on_own_nodes.map_or_else(|| choose(&self.cluster.mpis()), Ok)?;
+        needs.arch = needs.arch.clone().or_else(|| skep_scheduler::choose_arch(site, needs));
+        Ok(())
+    }
+
     fn complete(&mut self, plan: &mut Plan) -> Result<()> {
         plan.root = self.root().to_owned();
-        plan.mpi = mpi::choose(self.spec.mpi.as_deref(), &self.needs, self.cluster)?;
-        plan.needs_mpi4py = self.needs.mpi4py;
-        let uploads_its_program = self.needs.linked.is_some();
+
+        let uploads_its_program = self.signs.linked.is_some();
         if (plan.build.is_some() || self.own_build.is_some())
             && !uploads_its_program
             && !self.project.mains()?.is_empty()
@@ -218,7 +238,7 @@ impl<'a> Planner<'a> {
     /// What has to be built before a script or a command can run, unless it builds for itself.
     /// `main` is what the user has named to build from.
     fn build_for_shell(&mut self, text: &str, main: Option<&'a Input>) -> Result<Option<String>> {
-        self.needs.module = batch::mpi_module(text);
+        self.signs.module = batch::mpi_module(text);
         let launched: Vec<String> = batch::launches(text).flatten().collect();
         let in_root = |word: &str| {
             self.project.get(format!("{}/{}", self.root(), word.trim_start_matches("./")).trim_start_matches('/'))
@@ -229,7 +249,7 @@ impl<'a> Planner<'a> {
             .filter(|word| in_root(word).is_none() && !word.contains('$'))
             .filter_map(|word| word.strip_prefix("./"))
             .collect();
-        self.needs.mpi4py =
+        self.signs.mpi4py =
             files.iter().any(|file| file.path.stem_and_extension().1 == "py") && self.imports_mpi4py()?;
         if batch::compiles(text) {
             self.own_build = Some(text.to_owned());
@@ -255,7 +275,7 @@ impl<'a> Planner<'a> {
             let start = file.start(4)?;
             // One for another system is of no use, but its source may be here too.
             if binary::is_native(&start) && (mains.is_empty() || binary::check(file, self.cluster).is_ok()) {
-                self.needs.linked = Some((file.path.to_string(), binary::check(file, self.cluster)?));
+                self.signs.linked = Some((file.path.to_string(), binary::check(file, self.cluster)?));
                 if !mains.is_empty() {
                     self.notes.push(format!(
                         "\"{}\" runs as it was uploaded. To have it built from the sources, leave it out.",
@@ -265,7 +285,7 @@ impl<'a> Planner<'a> {
                 return Ok(None);
             }
         }
-        if mains.is_empty() || self.needs.mpi4py {
+        if mains.is_empty() || self.signs.mpi4py {
             return Ok(None);
         }
         let root = self.root.get_or_insert_default().clone();

@@ -1,13 +1,14 @@
 //! Checks a spec's numbers and words, and fills in the defaults.
 
 use skep_model::words::{count, seconds};
-use skep_model::{Invalid, JobSpec, Launch, Plan};
+use skep_model::{Invalid, JobSpec, Launch, Plan, Queue};
 
-use crate::QUEUE;
+use crate::{Cluster, terms};
 
 const DEFAULT_TIME_LIMIT_S: u32 = 3600;
-pub(crate) const MAX_TIME_LIMIT_S: u32 = 7 * 24 * 3600;
+pub const MAX_TIME_LIMIT_S: u32 = 7 * 24 * 3600;
 const MAX_NAME_CHARS: usize = 100;
+const MAX_DEPENDENCIES: usize = 1000;
 const MAX_THREADS: u32 = 4096;
 /// `mpirun` alone needs about this much.
 const MIN_MEMORY_MB: u64 = 16;
@@ -18,25 +19,34 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Invali
 
 pub(crate) fn complete(
     spec: &JobSpec,
+    queue: &Queue,
+    cluster: &Cluster,
     default_name: &str,
-    build: Option<String>,
     launch: Launch,
-    notes: &mut Vec<String>,
 ) -> Result<Plan, Invalid> {
+    let needs = terms::needs(spec, queue, cluster)?;
+    let hosts = Some(needs.hosts.len() as u32).filter(|&hosts| hosts > 0);
+    let ranks = spec.ranks.or(spec.nodes).or(hosts).or(queue.default_ranks).unwrap_or(1);
+    let default_time_s = queue.default_time_s.unwrap_or(DEFAULT_TIME_LIMIT_S.min(queue.max_time_s.unwrap_or(u32::MAX)));
     let plan = Plan {
         name: name(spec, default_name)?,
-        ranks: spec.ranks.or(spec.nodes).unwrap_or(1),
-        nodes: spec.nodes,
+        ranks,
+        nodes: spec.nodes.or(hosts.map(|hosts| hosts.min(ranks))),
         threads: spec.threads.unwrap_or(1),
-        time_limit_s: spec.time_limit_s.unwrap_or(DEFAULT_TIME_LIMIT_S),
+        time_limit_s: spec.time_limit_s.unwrap_or(default_time_s),
         memory_mb: spec.memory_mb,
-        build,
+        exclusive: spec.exclusive.unwrap_or(false),
+        needs,
+        group: terms::group(spec, cluster)?,
+        starts_held: spec.hold.unwrap_or(false),
+        earliest_start: spec.earliest_start,
+        depends_on: spec.depends_on.clone().unwrap_or_default(),
+        array: spec.array.as_deref().filter(|text| !text.trim().is_empty()).map(str::parse).transpose()?,
         launch,
         args: spec.args.clone().unwrap_or_default(),
         env: spec.env.clone().unwrap_or_default(),
         // The planner fills these in.
-        mpi: String::new(),
-        needs_mpi4py: false,
+        build: None,
         root: String::new(),
         left_out: Vec::new(),
         stdin: None,
@@ -67,9 +77,9 @@ pub(crate) fn complete(
             plan.memory_mb.unwrap_or(0)
         )
     })?;
-    if let Some(queue) = spec.queue.as_deref().filter(|&queue| queue != QUEUE) {
-        notes.push(format!("There is no queue \"{queue}\" here, so the job is in \"{QUEUE}\"."));
-    }
+    require(plan.depends_on.len() <= MAX_DEPENDENCIES, || {
+        format!("A job may wait for at most {MAX_DEPENDENCIES} others. Make them an array.")
+    })?;
     for name in plan.env.keys() {
         require(!name.is_empty() && !name.contains('='), || {
             format!("{name:?} cannot be the name of a variable in env.")

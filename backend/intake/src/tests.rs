@@ -18,14 +18,26 @@ fn prepared(spec: &mut JobSpec, files: Files, scratch: &Path) -> Result<Prepared
     prepare(spec, files.iter().map(input).collect(), scratch, Limits { unpacked_bytes: 1 << 20, files: 20 })
 }
 
+/// Its nodes are `bee1`, `bee2` and so on, and `bee1` is `fast`. It is a Tuesday, 13:00.
+pub(crate) fn cluster(nodes: u32) -> Cluster {
+    let mpi = |name: &str, mpi4py| Mpi { name: name.into(), prefix: None, mpi4py };
+    let node = |number| skep_scheduler::Node {
+        name: format!("bee{number}").parse().unwrap(),
+        cores: 4,
+        memory_mb: 4000,
+        arch: "riscv64".into(),
+        mpis: vec![mpi("openmpi/4.1.4", false), mpi("mpich/4.0.2", true)],
+        labels: Vec::from_iter((number == 1).then(|| "fast".parse().unwrap())),
+        is_up: true,
+    };
+    let site =
+        Site { nodes: (1..=nodes).map(node).collect(), queues: skep_model::Setup::default().queues, ..Site::default() };
+    Cluster { site: site.into(), user: "ada".parse().unwrap(), now: "2027-01-05T13:00+01:00[+01:00]".parse().unwrap() }
+}
+
 fn planned(spec: &str, files: Files) -> std::result::Result<(Plan, String), String> {
     let scratch = tempfile::tempdir().unwrap();
-    let mpi = |name: &str, mpi4py| Mpi { name: name.into(), prefix: None, mpi4py };
-    let cluster = Cluster {
-        nodes: 1,
-        architectures: vec!["riscv64".into()],
-        mpis: vec![mpi("openmpi/4.1.4", false), mpi("mpich/4.0.2", true)],
-    };
+    let cluster = cluster(1);
     let mut spec = JobSpec::from_json(spec.as_bytes()).unwrap();
     let planned = prepared(&mut spec, files, scratch.path()).and_then(|prepared| plan(&spec, &prepared, &cluster));
     planned.map(|planned| (planned.plan, planned.notes.join(" "))).map_err(|refusal| refusal.to_string())
@@ -183,7 +195,7 @@ fn a_script_gets_what_it_launches_built_unless_it_builds_for_itself() {
     );
     assert_eq!(with("#!/bin/bash -e\nmpicc solve.c\nmpirun ./a.out"), " |  | ./job.pbs");
     let plan = planned(r#"{"ranks": 1}"#, &[("j", b"#SBATCH -N 2 -t 5 -p gpu\nmodule load mpich/3.2\n")]).unwrap();
-    assert_eq!((plan.0.nodes, plan.0.time_limit_s, &*plan.0.mpi), (Some(1), 300, "mpich/4.0.2"));
+    assert_eq!((plan.0.nodes, plan.0.time_limit_s, &*plan.0.needs.mpi), (Some(1), 300, "mpich/4.0.2"));
     let with_options = planned(r#"{"qsub": ["-N", "x", "-v", "A='1,2',B=3"]}"#, &[("j", b"#SBATCH -n 4\n")]).unwrap().0;
     assert_eq!((with_options.ranks, &*with_options.name, &*with_options.env["A"]), (4, "x", "1,2"));
     assert!(plan.1.contains("no queue \"gpu\""));
@@ -197,7 +209,7 @@ fn python_gets_the_mpi_that_has_mpi4py() {
     let files: Files =
         &[files[0], ("make_input.c", MAIN), ("run.py", b"import halo"), ("test_halo.py", b"import mpi4py")];
     assert_eq!(steps(FIND, files), " |  | mpirun -n 1 python3 ./run.py");
-    assert_eq!(planned(FIND, files).unwrap().0.mpi, "mpich/4.0.2");
+    assert_eq!(planned(FIND, files).unwrap().0.needs.mpi, "mpich/4.0.2");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The variables and files that a PBS or Slurm script expects to find.
 
-use skep_model::{Dialect, Host, JobId};
+use skep_model::{Dialect, Host, JobId, Member};
 
 pub(crate) const NODE_FILE: &str = "/run/skep/nodefile";
 /// Launchers that saw these would try that system's own way of starting ranks.
@@ -10,6 +10,8 @@ pub(crate) struct Facts<'a> {
     pub id: JobId,
     pub name: &'a str,
     pub owner: &'a str,
+    pub queue: &'a str,
+    pub member: Option<Member>,
     pub hosts: &'a [Host],
     pub index: usize,
     pub threads: u32,
@@ -33,9 +35,15 @@ impl Facts<'_> {
         };
         set(&["TMPDIR"], &"/tmp");
         if dialect == Dialect::Pbs {
-            set(&["PBS_JOBID"], &format!("{}.skep", self.id));
-            set(&["PBS_JOBNAME"], &self.name);
-            set(&["PBS_QUEUE", "PBS_O_QUEUE"], &"batch");
+            if let Some(Member { array, index, .. }) = self.member {
+                set(&["PBS_JOBID"], &format!("{array}[{index}].skep"));
+                set(&["PBS_JOBNAME"], &format!("{}-{index}", self.name));
+                set(&["PBS_ARRAYID", "PBS_ARRAY_INDEX"], &index);
+            } else {
+                set(&["PBS_JOBID"], &format!("{}.skep", self.id));
+                set(&["PBS_JOBNAME"], &self.name);
+            }
+            set(&["PBS_QUEUE", "PBS_O_QUEUE"], &self.queue);
             set(&["PBS_SERVER", "PBS_O_HOST"], &"skep");
             set(&["PBS_ENVIRONMENT"], &"PBS_BATCH");
             set(&["PBS_O_WORKDIR"], &self.folder);
@@ -51,9 +59,16 @@ impl Facts<'_> {
             return variables;
         }
         set(&["SLURM_JOB_ID", "SLURM_JOBID"], &self.id);
+        if let Some(member) = self.member {
+            set(&["SLURM_ARRAY_JOB_ID"], &member.array);
+            set(&["SLURM_ARRAY_TASK_ID"], &member.index);
+            set(&["SLURM_ARRAY_TASK_COUNT"], &member.count);
+            set(&["SLURM_ARRAY_TASK_MIN"], &member.first);
+            set(&["SLURM_ARRAY_TASK_MAX"], &member.last);
+        }
         set(&["SLURM_JOB_NAME"], &self.name);
         set(&["SLURM_JOB_USER"], &self.owner);
-        set(&["SLURM_JOB_PARTITION"], &"batch");
+        set(&["SLURM_JOB_PARTITION"], &self.queue);
         set(&["SLURM_SUBMIT_HOST", "SLURM_CLUSTER_NAME"], &"skep");
         set(&["SLURM_SUBMIT_DIR"], &self.folder);
         set(
@@ -91,8 +106,10 @@ impl Facts<'_> {
             let letter = after.trim_start_matches(|c: char| c.is_ascii_digit());
             let width = after[..after.len() - letter.len()].parse().unwrap_or(0).min(10);
             let value = match letter.chars().next() {
-                Some('j' | 'J' | 'A') => format!("{:0width$}", self.id.0),
-                Some('a' | 'n' | 't') => format!("{:0width$}", 0),
+                Some('j' | 'J') => format!("{:0width$}", self.id.0),
+                Some('A') => format!("{:0width$}", self.member.map_or(self.id, |member| member.array).0),
+                Some('a') => format!("{:0width$}", self.member.map_or(0, |member| member.index)),
+                Some('n' | 't') => format!("{:0width$}", 0),
                 Some('s') => "batch".to_owned(),
                 Some('x') => self.name.replace('/', "_"),
                 Some('u') => self.owner.to_owned(),
@@ -123,6 +140,8 @@ mod tests {
             id: JobId(42),
             name: "a/b",
             owner: "ada",
+            queue: "batch",
+            member: None,
             hosts: &hosts,
             index: 0,
             threads: 1,

@@ -99,7 +99,9 @@ impl Setup {
 
     fn prepare_run(&mut self, assignment: &Assignment) {
         let task = &assignment.task;
-        let Work::Run { launch, args, stdin, threads, hosts, index, batch, job_name, owner, .. } = &task.work else {
+        let Work::Run { launch, args, stdin, threads, hosts, index, batch, member, queue, job_name, owner, .. } =
+            &task.work
+        else {
             return;
         };
         let ranks_here = hosts[*index].ranks;
@@ -117,6 +119,7 @@ impl Setup {
         // Room for large local arrays, yet endless recursion is still a crash and not a lack of memory.
         self.stack_mb = Some((task.limits.memory_mb / u64::from(ranks_here) / 2).clamp(8, 2048));
         self.set([("OMP_NUM_THREADS", threads.to_string()), ("SKEP_JOB_ID", task.id.job.to_string())]);
+        self.set(member.map(|member| ("SKEP_ARRAY_INDEX", member.index.to_string())));
         // gfortran and Python would keep their last lines in a buffer, and lose them in a crash.
         self.set([
             ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
@@ -149,6 +152,8 @@ impl Setup {
             let facts = Facts {
                 id: task.id.job,
                 name: job_name,
+                queue,
+                member: *member,
                 owner,
                 hosts,
                 index: *index,

@@ -2,18 +2,46 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FilePath, Job, JobId, JobState, Launch, NodeName, Outcome, Part, Shape, Timestamp};
+use crate::words::count;
+use crate::{
+    Dependency, FilePath, Job, JobId, JobSpec, JobState, Launch, NodeName, Outcome, Part, Plan, Shape, Standing,
+    Timestamp, UserName,
+};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     Submitted,
     Shaped {
         shape: Option<Shape>,
     },
-    /// For a job that was submitted before any node had an MPI for it.
-    MpiChosen {
+    /// What only the nodes could settle: at submission, or when they change.
+    SoftwareChosen {
         mpi: String,
+        arch: Option<String>,
+    },
+    Held {
+        by: UserName,
+    },
+    Released {
+        by: UserName,
+    },
+    /// An admin has put it before all others, whatever it waited for.
+    Expedited {
+        by: UserName,
+    },
+    Changed {
+        by: UserName,
+        changes: Box<JobSpec>,
+        plan: Box<Plan>,
+    },
+    DependencyMet {
+        dependency: Dependency,
+    },
+    /// An array has made its members, whose ids begin with `first`.
+    Multiplied {
+        first: JobId,
     },
     Noted {
         note: String,
@@ -39,12 +67,80 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// A sentence for the job's history.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Submitted => "Submitted.".into(),
+            Self::Shaped { shape: None } => "No nodes can hold it now.".into(),
+            Self::Shaped { shape: Some(Shape::Packed) } => "It may run on any nodes that have room.".into(),
+            Self::Shaped { shape: Some(Shape::Shares(shares)) } => {
+                format!("It is to run on {}.", count(shares.len() as u64, "node"))
+            }
+            Self::SoftwareChosen { mpi, arch } => {
+                format!("It is to use {mpi} on {}.", arch.as_deref().unwrap_or("any processor"))
+            }
+            Self::Held { by } => format!("Held by {by}."),
+            Self::Released { by } => format!("Released by {by}."),
+            Self::Expedited { by } => format!("Put first by {by}."),
+            Self::Changed { by, changes, .. } => {
+                format!("Changed by {by}: {}", serde_json::to_string(changes).unwrap_or_default())
+            }
+            Self::DependencyMet { dependency } => {
+                format!("It no longer waits for job {} to {}.", dependency.job, dependency.condition.verb())
+            }
+            Self::Multiplied { first } => format!("Its jobs were made, from job {first} on."),
+            Self::Noted { note } => note.clone(),
+            Self::BuildStarted { node } => format!("Its build began on {node}."),
+            Self::BuildAbandoned => "The node that was building it was lost.".into(),
+            Self::Built { reused_from: Some(job), .. } => format!("It uses the build of job {job}."),
+            Self::Built { .. } => "Built.".into(),
+            Self::Started { placement } if placement.is_empty() => "Its first job started.".into(),
+            Self::Started { placement } => {
+                let parts: Vec<String> =
+                    placement.iter().map(|part| format!("{} ({})", part.node, count(part.cores, "core"))).collect();
+                format!("Started on {}.", parts.join(", "))
+            }
+            Self::StopRequested { outcome } => format!("Told to stop. {}", outcome.message),
+            Self::Finished { outcome } => format!("Ended. {}", outcome.message),
+        }
+    }
+}
+
 impl Job {
     pub fn apply(&mut self, event: &Event, now: Timestamp) {
         match event {
             Event::Submitted => self.submitted_at = now,
             Event::Shaped { shape } => self.shape.clone_from(shape),
-            Event::MpiChosen { mpi } => self.plan.mpi.clone_from(mpi),
+            Event::SoftwareChosen { mpi, arch } => {
+                (self.plan.needs.mpi, self.plan.needs.arch) = (mpi.clone(), arch.clone())
+            }
+            Event::Held { by } => (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false),
+            Event::Released { .. } => (self.standing.held_by, self.standing.ready_at) = (None, now),
+            Event::Expedited { .. } => {
+                self.standing = Standing { held_by: None, urgent: true, awaiting: Vec::new(), ..self.standing };
+                self.plan.earliest_start = None;
+            }
+            Event::Changed { changes, plan, .. } => {
+                let size = |plan: &Plan| u64::from(plan.ranks) * u64::from(plan.threads) * u64::from(plan.time_limit_s);
+                // Otherwise a small job could wait its way to the front, and then grow.
+                if size(plan) > size(&self.plan)
+                    || (plan.exclusive && !self.plan.exclusive)
+                    || plan.needs.queue != self.plan.needs.queue
+                {
+                    (self.standing.ready_at, self.standing.urgent) = (now, false);
+                }
+                if changes.depends_on.is_some() {
+                    (self.standing.awaiting, self.standing.ready_at) = (plan.depends_on.clone(), now);
+                }
+                self.spec = self.spec.clone().changed_by(*changes.clone());
+                self.plan = *plan.clone();
+            }
+            Event::DependencyMet { dependency } => {
+                self.standing.awaiting.retain(|other| other != dependency);
+                self.standing.ready_at = now;
+            }
+            Event::Multiplied { first } => self.tally = Some(crate::Tally::new(*first)),
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::BuildStarted { node } => {
                 self.build_attempt += 1;
@@ -58,6 +154,7 @@ impl Job {
                 self.build_reused_from = *reused_from;
                 self.builder = None;
                 self.state = JobState::Queued;
+                self.standing.ready_at = now;
             }
             Event::Started { placement } => {
                 self.attempt += 1;
@@ -73,6 +170,9 @@ impl Job {
                 self.outcome = Some(outcome.clone());
                 self.finished_at = Some(now);
             }
+        }
+        if matches!(self.state, JobState::Queued | JobState::Held) {
+            self.state = if self.standing.held_by.is_some() { JobState::Held } else { JobState::Queued };
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{JobSpec, NodeName, Plan, Timestamp, UserId, UserName};
+use crate::{JobSpec, Member, NodeName, Plan, Standing, Tally, Timestamp, UserId, UserName};
 
 /// Never reused, even after the job is deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
@@ -19,7 +19,7 @@ impl std::str::FromStr for JobId {
     type Err = std::num::ParseIntError;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // As qsub prints it.
-        text.trim_end_matches(".skep").parse().map(Self)
+        text.trim_end_matches(".skep").trim_end_matches("[]").parse().map(Self)
     }
 }
 
@@ -57,6 +57,10 @@ pub enum Cause {
     /// A node could not start the job, through no fault of the job.
     LaunchFailed,
     Cancelled,
+    /// What it waited for can no longer happen.
+    Dependency,
+    /// Some jobs of the array did not succeed.
+    ArrayFailed,
     /// A cause from a later release than this client's.
     #[serde(other)]
     Other,
@@ -93,22 +97,35 @@ impl Outcome {
     pub fn state(&self) -> JobState {
         match self.cause {
             Cause::Completed => JobState::Succeeded,
-            Cause::Cancelled => JobState::Cancelled,
+            Cause::Cancelled | Cause::Dependency => JobState::Cancelled,
             _ => JobState::Failed,
         }
     }
 }
 
 /// Why a job has not started. Later releases may add reasons.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum WaitReason {
     /// The nodes that are up could not hold it even if they were idle.
     Nodes,
     Cores,
     Memory,
-    /// An earlier job starts first.
+    /// Jobs of higher priority start first.
     QueueOrder,
+    /// Its nodes are set aside for others or for maintenance, or its own reservation has not begun.
+    Reservation,
+    /// Its owner's running jobs have the most cores that the queue allows.
+    UserLimit,
+    ArrayLimit,
+    Held,
+    EarliestStart,
+    Dependency,
+    /// Its queue or its reservation has been changed, and no longer takes it.
+    Stranded,
+    /// Other builds come first.
+    Build,
     /// A reason from a later release than this client's.
     #[serde(other)]
     Other,
@@ -118,12 +135,15 @@ pub enum WaitReason {
 pub struct Waiting {
     pub reason: WaitReason,
     pub message: String,
-    /// When it starts if every job before it uses its whole time limit.
+    /// Its place in the queue, from 1. Null while it waits to be built.
+    pub position: Option<u32>,
+    /// When it starts if every job before it uses its whole time limit. Rough far back in the queue, and
+    /// null if it waits for a person or a node.
     pub estimated_start: Option<Timestamp>,
 }
 
 /// What one node is to give a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Share {
     pub ranks: u32,
     /// Fewer than ranks × threads when the job is oversubscribed.
@@ -131,7 +151,7 @@ pub struct Share {
 }
 
 /// How a job may be laid over nodes. It is settled at submission.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
     /// On any nodes, with a core for every thread.
@@ -157,6 +177,10 @@ pub struct Job {
     pub spec: JobSpec,
     pub plan: Plan,
     pub state: JobState,
+    pub standing: Standing,
+    pub member: Option<Member>,
+    /// Only on the job that stands for an array, once that is built and has made its members.
+    pub tally: Option<Tally>,
     /// `None` until nodes that could hold it have registered.
     pub shape: Option<Shape>,
     pub build_attempt: u32,
@@ -176,4 +200,59 @@ pub struct Job {
     pub finished_at: Option<Timestamp>,
     /// When the retention time took its files.
     pub files_removed_at: Option<Timestamp>,
+}
+
+impl Job {
+    pub fn new(id: JobId, owner: (UserId, UserName), spec: JobSpec, plan: Plan, now: Timestamp) -> Self {
+        Self {
+            id,
+            owner: owner.0,
+            owner_name: owner.1,
+            state: if plan.build.is_some() { JobState::Building } else { JobState::Queued },
+            standing: Standing { held_by: None, urgent: false, awaiting: plan.depends_on.clone(), ready_at: now },
+            spec,
+            plan,
+            member: None,
+            tally: None,
+            shape: None,
+            build_attempt: 0,
+            builder: None,
+            build_reused_from: None,
+            attempt: 0,
+            placement: Vec::new(),
+            stopping: None,
+            outcome: None,
+            notes: Vec::new(),
+            submitted_at: now,
+            started_at: None,
+            finished_at: None,
+            files_removed_at: None,
+        }
+    }
+
+    /// It has not started, and may still be held or changed.
+    pub fn is_waiting(&self) -> bool {
+        self.started_at.is_none() && self.stopping.is_none() && !self.state.is_final()
+    }
+
+    /// How many jobs it stands for.
+    pub fn count(&self) -> u32 {
+        self.plan.array.as_ref().map_or(1, |array| array.indices.len() as u32)
+    }
+
+    /// The ids of an array's members. Empty until it has made them, and for any other job.
+    pub fn members(&self) -> std::ops::Range<JobId> {
+        self.tally
+            .as_ref()
+            .map_or(self.id..self.id, |tally| tally.first..JobId(tally.first.0 + i64::from(self.count())))
+    }
+
+    /// Its wait counts from here.
+    pub fn eligible_at(&self) -> Timestamp {
+        self.standing.ready_at.max(self.plan.earliest_start.unwrap_or(self.submitted_at))
+    }
+
+    pub fn cores(&self) -> u32 {
+        self.placement.iter().map(|part| part.cores).sum()
+    }
 }

@@ -8,7 +8,9 @@ mod file;
 mod job;
 mod mpi;
 mod node;
+mod order;
 mod output;
+mod site;
 mod spec;
 mod task;
 mod time;
@@ -20,13 +22,15 @@ pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
 pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
 pub use mpi::{Mpi, MpiWish, linked_family};
 pub use node::{Health, Machine, NodeName, NodeState, Toolchain};
+pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
+pub use site::{Group, Name, Queue, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
     Ending, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task, TaskId,
     TaskLimits, TaskResult, Work,
 };
-pub use time::{Timestamp, parse_duration};
+pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Role, User, UserId, UserName};
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.

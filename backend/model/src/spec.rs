@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{FilePath, Invalid};
+use crate::{Array, Dependency, FilePath, Invalid, Name, Needs, Timestamp};
 
 /// A request to run something. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -54,9 +54,36 @@ pub struct JobSpec {
     /// program links or the script loads, or else the nodes' first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mpi: Option<String>,
-    /// `batch`.
+    /// Default: the default queue, or else the first that takes the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
+    /// It shares its nodes with no other job, and is charged for all of their cores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclusive: Option<bool>,
+    /// Only nodes that have all of these labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Vec<String>>,
+    /// Only these nodes; and all of them, unless `nodes` or `ranks` is fewer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<Vec<String>>,
+    /// It starts only within this reservation. Empty for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<String>,
+    /// Which of your groups is charged. Default: the first by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// It is built, and then waits to be released.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earliest_start: Option<Timestamp>,
+    /// Earlier jobs of yours, all of which it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depends_on: Option<Vec<Dependency>>,
+    /// Runs it once for each index, which is in `SKEP_ARRAY_INDEX`: `1-100`, `0,5,10-20:2`; `1-100%5` for
+    /// at most 5 at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array: Option<String>,
     /// A shell line that replaces Skep's compile command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<String>,
@@ -97,6 +124,16 @@ impl JobSpec {
             stdin: changes.stdin.or(self.stdin),
             mpi: changes.mpi.or(self.mpi),
             queue: changes.queue.or(self.queue),
+            exclusive: changes.exclusive.or(self.exclusive),
+            labels: changes.labels.or(self.labels),
+            hosts: changes.hosts.or(self.hosts),
+            reservation: changes.reservation.or(self.reservation),
+            group: changes.group.or(self.group),
+            hold: changes.hold.or(self.hold),
+            earliest_start: changes.earliest_start.or(self.earliest_start),
+            depends_on: changes.depends_on.or(self.depends_on),
+            array: changes.array.or(self.array),
+
             build: changes.build.or(self.build),
             command: changes.command.or(self.command),
         }
@@ -120,10 +157,15 @@ pub struct Plan {
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
-    /// An MPI's full name. Until a node has one for the job it is only the wish, and may be empty.
-    pub mpi: String,
-    /// It can run only where a Python has mpi4py for that MPI.
-    pub needs_mpi4py: bool,
+    pub exclusive: bool,
+    pub needs: Needs,
+    /// The group that is charged.
+    pub group: Option<Name>,
+    pub starts_held: bool,
+    pub earliest_start: Option<Timestamp>,
+    pub depends_on: Vec<Dependency>,
+    /// Only on the job that stands for the whole array. That one builds, and its members run.
+    pub array: Option<Array>,
     /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
     pub root: String,
     /// Uploaded files that the job does not get, since they would keep its build from running.

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Batch, Chunk, FilePath, JobFile, JobId, Launch, NodeName, Timestamp};
+use crate::{Batch, Chunk, FilePath, JobFile, JobId, Launch, Member, NodeName, Timestamp};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, strum::Display,
@@ -61,6 +61,8 @@ pub enum Work {
         stdin: Option<FilePath>,
         threads: u32,
         batch: Option<Batch>,
+        member: Option<Member>,
+        queue: String,
         job_name: String,
         owner: String,
         /// Every node of the job, in rank order.

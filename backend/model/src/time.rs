@@ -64,6 +64,59 @@ impl<'de> Deserialize<'de> for Timestamp {
     }
 }
 
+impl From<&jiff::Zoned> for Timestamp {
+    fn from(time: &jiff::Zoned) -> Self {
+        Self(time.timestamp().as_millisecond())
+    }
+}
+
+impl Timestamp {
+    pub fn in_zone(self, zone: &jiff::tz::TimeZone) -> jiff::Zoned {
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX).to_zoned(zone.clone())
+    }
+}
+
+/// Reads `2027-01-05 14:00`, a date, RFC 3339, `14:00` (the next one), `+2h`, `now+2hours`, `tomorrow`,
+/// `noon` or `midnight`, in the zone of `now`.
+pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
+    let lower = text.trim().to_lowercase();
+    if let Some(delay) = lower.trim_start_matches("now").trim_start().strip_prefix('+') {
+        // Slurm's bare number is seconds.
+        return Ok(Timestamp::from(now).plus_seconds(delay.parse().or_else(|_| parse_duration(delay))?));
+    }
+    let next = |clock: jiff::civil::Time| {
+        let today = now.with().time(clock).build().ok()?;
+        if today > *now { Some(today) } else { today.tomorrow().ok() }
+    };
+    let zone = || now.time_zone().clone();
+    let found = match &*lower {
+        "now" => Some(now.clone()),
+        "today" => now.start_of_day().ok(),
+        "tomorrow" | "midnight" => next(jiff::civil::Time::midnight()),
+        "noon" => next(jiff::civil::time(12, 0, 0, 0)),
+        _ if !lower.contains('-') => format!("{}{lower}", if lower.find(':') == Some(1) { "0" } else { "" })
+            .parse()
+            .ok()
+            .filter(|_| lower.contains(':'))
+            .and_then(next),
+        _ => match lower.parse::<jiff::Timestamp>() {
+            Ok(instant) => Some(instant.to_zoned(zone())),
+            Err(_) => lower.parse::<jiff::civil::DateTime>().and_then(|local| local.to_zoned(zone())).ok(),
+        },
+    };
+    let unreadable = || {
+        Invalid(format!("\"{text}\" is not a time that Skep can read. Write it like 2027-01-05 14:00, 14:00 or +2h."))
+    };
+    found.as_ref().map(Timestamp::from).ok_or_else(unreadable)
+}
+
+/// Reads the end of some time, where a date alone means the last moment of that day.
+pub fn parse_last_day(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
+    let time = parse_time(text, now)?;
+    let is_date = !text.contains(':') && text.trim().parse::<jiff::civil::Date>().is_ok();
+    Ok(time.in_zone(now.time_zone()).end_of_day().ok().filter(|_| is_date).map_or(time, |end| (&end).into()))
+}
+
 /// Reads `90s`, `10m`, `1h 30m`, `1.5h`, `2 days` or `HH:MM:SS` as whole seconds.
 ///
 /// A bare number and `10:00` are refused: Slurm and Torque read them differently.
@@ -90,6 +143,25 @@ pub fn parse_duration(text: &str) -> Result<u32, Invalid> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn times_are_read_in_the_zone_of_whoever_types_them() {
+        let now = "2027-01-05T13:00+01:00[+01:00]".parse().unwrap();
+        let read = |text| parse_time(text, &now).map(|time| time.to_string()[..16].to_owned());
+        for text in [
+            "14:30",
+            "2027-01-05 14:30",
+            "2027-01-05T14:30:00",
+            "2027-01-05T13:30:00Z",
+            "+90m",
+            "now+5400",
+            "now + 1h 30m",
+        ] {
+            assert_eq!(read(text).unwrap(), "2027-01-05T13:30", "{text}");
+        }
+        assert_eq!(["9:00", "tomorrow"].map(|text| read(text).unwrap()), ["2027-01-06T08:00", "2027-01-05T23:00"]);
+        assert!(["01/02/2027", "14", "2027-02-30"].into_iter().all(|text| read(text).is_err()));
+    }
 
     #[test]
     fn durations_are_read_as_people_type_them() {

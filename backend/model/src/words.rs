@@ -10,6 +10,11 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
     }
 }
 
+/// `a, b, c`.
+pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
 /// The two largest units: `0.3 s`, `45 s`, `2 min 5 s`, `1 h`, `7 d`.
 pub fn duration(length: Duration) -> String {
     let seconds = length.as_secs();

@@ -1,5 +1,8 @@
 //! Commands that are run on the machine itself, and need no login.
 
+pub mod simulate;
+mod swf;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};

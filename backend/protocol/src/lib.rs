@@ -1,4 +1,5 @@
 //! What goes over the network. These names are released: add to them, never change them.
 
 pub mod rest;
+mod scheduling;
 pub mod worker;

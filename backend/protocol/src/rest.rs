@@ -1,12 +1,14 @@
 //! The bodies of `/api/v1`. Doc comments here are the OpenAPI descriptions.
 
 use serde::{Deserialize, Serialize};
-use skep_model::words::{count, seconds};
+use skep_model::words::{count, join, seconds};
 use skep_model::{
-    Choices, FileOrigin, FilePath, Health, JobId, JobSpec, JobState, NodeName, NodeState, Outcome, Phase, Role, Stream,
-    Timestamp, Toolchain, UserName, Waiting,
+    Choices, Dependency, FileOrigin, FilePath, Health, JobId, JobSpec, JobState, Member, Name, NodeName, NodeState,
+    Outcome, Phase, Role, Stream, Timestamp, Toolchain, UserName, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
+
+pub use crate::scheduling::*;
 
 /// An error, as RFC 9457 describes.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -20,6 +22,9 @@ pub struct Problem {
     /// With the code `ambiguous`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub choices: Option<Box<Choices>>,
+    /// With the code `affects_jobs`.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub affected: Box<[Affected]>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -51,6 +56,21 @@ pub struct Job {
     /// Null if it has its cores' share.
     pub memory_mb: Option<u64>,
     pub queue: String,
+    /// The group that is charged for it.
+    pub group: Option<Name>,
+    pub exclusive: bool,
+    pub labels: Vec<Name>,
+    /// The only nodes that it may have. Empty for any.
+    pub hosts: Vec<NodeName>,
+    pub reservation: Option<Name>,
+    pub earliest_start: Option<Timestamp>,
+    pub depends_on: Vec<Dependency>,
+    /// A job that is held while it is built becomes `held` afterwards.
+    pub held_by: Option<UserName>,
+    /// Only on the job that stands for an array. `?array=ID` lists its members.
+    pub array: Option<ArrayProgress>,
+    /// Only on a member of an array.
+    pub member: Option<Member>,
     /// Such as `openmpi/4.1.4`. Less exact, or empty, while no node has one for it.
     pub mpi: String,
     /// The folder in which it builds and runs; `.` for the top.
@@ -70,7 +90,8 @@ pub struct Job {
     /// The earlier job with the same sources whose build it uses.
     pub build_reused_from: Option<JobId>,
     pub run_command: String,
-    /// The spec as it was submitted.
+    /// The spec as it was submitted, with any changes since.
+    #[serde(deserialize_with = "known_fields")]
     pub spec: JobSpec,
 }
 
@@ -78,6 +99,23 @@ impl Job {
     /// The state, for people.
     pub fn state_word(&self) -> String {
         if self.stopping { "stopping".to_owned() } else { self.state.to_string() }
+    }
+
+    /// It, or some of its array, has not started and may still be changed.
+    pub fn is_waiting(&self) -> bool {
+        let waits = self.array.as_ref().map_or(self.started_at.is_none(), |array| array.waiting > 0);
+        waits && !self.stopping && !self.state.is_final()
+    }
+
+    /// What it asks of its nodes, for people.
+    pub fn node_terms(&self) -> String {
+        let terms = [
+            (!self.hosts.is_empty()).then(|| format!("only {}", join(&self.hosts))),
+            (!self.labels.is_empty()).then(|| format!("labelled {}", join(&self.labels))),
+            self.reservation.as_ref().map(|name| format!("in the reservation {name}")),
+            self.exclusive.then(|| "shared with no other job".to_owned()),
+        ];
+        terms.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 
     pub fn run_time(&self, now: Timestamp) -> Option<std::time::Duration> {
@@ -105,6 +143,11 @@ pub struct Plan {
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
+    pub queue: Name,
+    /// How many times it would run: more than once for an array.
+    pub jobs: u32,
+    /// Why it would wait once it is built, and until when. Null if it would start at once.
+    pub waiting: Option<Waiting>,
     pub notes: Vec<String>,
 }
 
@@ -115,7 +158,8 @@ impl Plan {
         let nodes = self.nodes.map(|nodes| format!(" on {}", count(nodes, "node")));
         let memory = self.memory_mb.map(|memory| format!(" with {memory} MiB"));
         let details: String = [threads, nodes, memory].into_iter().flatten().collect();
-        format!("{}{details}, for up to {}", count(self.ranks, "rank"), seconds(self.time_limit_s))
+        let jobs = if self.jobs > 1 { format!("{} jobs of ", self.jobs) } else { String::new() };
+        format!("{jobs}{}{details}, for up to {}", count(self.ranks, "rank"), seconds(self.time_limit_s))
     }
 }
 
@@ -126,6 +170,9 @@ pub struct JobFilter {
     pub state: Option<JobState>,
     /// Only this user's jobs. An admin sees everybody's without it; others only ever see their own.
     pub owner: Option<String>,
+    /// The members of this array, by index. Without it an array is one item.
+    #[param(value_type = Option<i64>)]
+    pub array: Option<JobId>,
     /// Default 50, at most 1000.
     pub limit: Option<u32>,
     /// The `next` of the page before.
@@ -244,6 +291,7 @@ pub struct Node {
     pub revoked: bool,
     pub cores: u32,
     pub cores_in_use: u32,
+    pub labels: Vec<Name>,
     /// The memory that jobs may book.
     pub memory_mb: u64,
     /// Null while it is out of touch.

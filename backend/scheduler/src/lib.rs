@@ -1,52 +1,124 @@
-//! First come, first served, as pure functions.
+//! Decides which jobs start where, and why the others wait. Everything here is a pure function.
 //!
-//! [`settle`] decides once, at submission, how a job may be laid over the registered nodes.
-//! [`plan`] decides, from a snapshot, which jobs start now and why the others wait.
-//! No core and no memory is ever booked twice.
+//! [`settle`] decides, at submission, whether a job can ever run and how it may be laid over nodes.
+//! [`plan`] takes a [`Snapshot`], puts the waiting jobs in order of priority, and books them in that
+//! order on one timeline, which also holds the running jobs and the reservations. So no core and no
+//! memory is booked twice, and a job that starts out of turn delays none that has a booking.
 
+mod failures;
+mod fairness;
+mod forecast;
+mod order;
 mod place;
 mod plan;
 mod settle;
+pub mod simulate;
+mod site;
+mod timeline;
+mod why;
 
-use skep_model::{Mpi, NodeName, Plan};
+use skep_model::{Dependency, JobId, Name, Needs, Part, Plan, Shape, Timestamp, UserName, Waiting};
 
-pub use plan::{Queued, Running, Schedule, plan};
-pub use settle::{NeverFits, could_hold, oversubscription_note, settle};
+pub use fairness::Ledger;
+pub use plan::{Booking, Schedule, Start, plan};
+pub use settle::{NeverFits, choose_arch, oversubscription_note, settle};
+pub use site::{Node, Policy, Reserved, Site};
+pub use why::Wait;
 
 /// The most threads that may share one core.
 pub const MAX_OVERSUBSCRIPTION: u32 = 8;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Node {
-    pub name: NodeName,
-    pub cores: u32,
-    pub memory_mb: u64,
-    pub mpis: Vec<Mpi>,
-}
-
-impl Node {
-    /// Whether it has the software for this job.
-    pub fn suits(&self, request: &Request) -> bool {
-        self.mpis.iter().any(|mpi| mpi.serves(request.mpi, request.needs_mpi4py))
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Request<'a> {
+/// How much a job asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Request {
     pub ranks: u32,
     pub nodes: Option<u32>,
     pub threads: u32,
     pub memory_mb: Option<u64>,
     pub time_limit_s: u32,
-    pub mpi: &'a str,
-    pub needs_mpi4py: bool,
+    pub exclusive: bool,
 }
 
-impl<'a> From<&'a Plan> for Request<'a> {
-    fn from(plan: &'a Plan) -> Self {
-        let &Plan { ranks, nodes, threads, memory_mb, time_limit_s, ref mpi, needs_mpi4py, .. } = plan;
-        Self { ranks, nodes, threads, memory_mb, time_limit_s, mpi, needs_mpi4py }
+impl From<&Plan> for Request {
+    fn from(plan: &Plan) -> Self {
+        let &Plan { ranks, nodes, threads, memory_mb, time_limit_s, exclusive, .. } = plan;
+        Self { ranks, nodes, threads, memory_mb, time_limit_s, exclusive }
     }
+}
+
+impl Request {
+    /// The least that it books.
+    pub fn cores(&self, shape: &Shape) -> u32 {
+        match shape {
+            Shape::Packed => self.ranks.saturating_mul(self.threads),
+            Shape::Shares(shares) => shares.iter().map(|share| share.cores).sum(),
+        }
+    }
+}
+
+/// Who asks, and for which nodes. A pass is quickest when jobs with equal claims share one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub user: UserName,
+    pub group: Option<Name>,
+    pub needs: Needs,
+}
+
+impl Claim {
+    pub fn new(user: &UserName, plan: &Plan) -> Self {
+        Self { user: user.clone(), group: plan.group.clone(), needs: plan.needs.clone() }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Running<'a> {
+    pub id: JobId,
+    pub claim: &'a Claim,
+    pub parts: &'a [Part],
+    pub started_at: Timestamp,
+    pub time_limit_s: u32,
+    pub array: Option<JobId>,
+}
+
+impl Running<'_> {
+    fn cores(&self) -> u32 {
+        self.parts.iter().map(|part| part.cores).sum()
+    }
+}
+
+/// What keeps a job from taking its turn.
+#[derive(Debug, Clone, Copy)]
+pub enum Gate<'a> {
+    Open,
+    /// It is open, and before all others.
+    Urgent,
+    Held,
+    After(&'a [Dependency]),
+    /// [`settle`] no longer accepts it.
+    Unfit(&'a Waiting),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Pending<'a> {
+    pub id: JobId,
+    pub claim: &'a Claim,
+    pub request: Request,
+    pub shape: &'a Shape,
+    pub gate: Gate<'a>,
+    /// Its age counts from here, and it does not start before.
+    pub eligible_at: Timestamp,
+    /// Its array, and how many of that may run at once.
+    pub array: Option<(JobId, Option<u32>)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub site: &'a Site,
+    pub ledger: &'a Ledger,
+    /// By id, as is `pending`.
+    pub running: &'a [Running<'a>],
+    pub pending: &'a [Pending<'a>],
+    pub now: Timestamp,
 }
 
 #[cfg(test)]

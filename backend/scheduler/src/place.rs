@@ -1,84 +1,108 @@
-//! Lays one job over what the nodes have free.
+//! Lays one job over what some nodes have free.
 
 use std::cmp::Reverse;
 
-use skep_model::{Part, Shape, Share};
+use skep_model::{Shape, Share};
 
-use crate::{Node, Request};
+use crate::Request;
 
-/// What one node has left.
-#[derive(Clone)]
-pub(crate) struct Free<'a> {
-    pub node: &'a Node,
+/// Cores and memory.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Amount {
     pub cores: u32,
     pub memory_mb: u64,
 }
 
-pub(crate) fn idle(nodes: &[Node]) -> Vec<Free<'_>> {
-    nodes.iter().map(|node| Free { node, cores: node.cores, memory_mb: node.memory_mb }).collect()
+/// What one node has free, out of its whole.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Room {
+    pub node: usize,
+    pub free: Amount,
+    pub whole: Amount,
 }
 
-pub(crate) fn book(free: &mut [Free], parts: &[Part]) {
-    for part in parts {
-        if let Some(left) = free.iter_mut().find(|left| left.node.name == part.node) {
-            // A worker may come back smaller than what its running jobs booked.
-            left.cores = left.cores.saturating_sub(part.cores);
-            left.memory_mb = left.memory_mb.saturating_sub(part.memory_mb);
+/// What one node gives a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub node: usize,
+    pub ranks: u32,
+    pub amount: Amount,
+}
+
+impl Room {
+    /// The slot for `share`, if there is room for it.
+    pub fn offer(&self, request: &Request, share: Share) -> Option<Slot> {
+        if share.cores > self.free.cores || (request.exclusive && self.free != self.whole) {
+            return None;
         }
+        let memory_mb = match request.memory_mb {
+            Some(total) => total.saturating_mul(share.ranks.into()).div_ceil(request.ranks.into()),
+            None => self.whole.memory_mb * u64::from(share.cores) / u64::from(self.whole.cores.max(1)),
+        };
+        let amount = if request.exclusive { self.whole } else { Amount { cores: share.cores, memory_mb } };
+        (memory_mb <= self.free.memory_mb).then_some(Slot { node: self.node, ranks: share.ranks, amount })
+    }
+
+    /// How many ranks of a packed job it could take.
+    pub fn ranks(&self, request: &Request) -> u32 {
+        if self.free.cores < request.threads || (request.exclusive && self.free != self.whole) {
+            return 0;
+        }
+        // Each inverts the rounding in `offer`.
+        let by_memory = match request.memory_mb {
+            Some(total) => (self.free.memory_mb * u64::from(request.ranks)).checked_div(total),
+            None => ((self.free.memory_mb + 1) * u64::from(self.whole.cores) - 1)
+                .checked_div(self.whole.memory_mb * u64::from(request.threads)),
+        };
+        u64::from((self.free.cores / request.threads).min(request.ranks)).min(by_memory.unwrap_or(u64::MAX)) as u32
     }
 }
 
-pub(crate) fn place(request: &Request, shape: &Shape, free: &[Free]) -> Option<Vec<Part>> {
-    let suitable = free.iter().filter(|left| left.cores > 0 && left.node.suits(request)).collect();
+pub(crate) fn packed(request: &Request, ranks: u32) -> Share {
+    Share { ranks, cores: ranks.saturating_mul(request.threads) }
+}
+
+/// Of nodes that do equally well, the first in `rooms` is taken.
+pub(crate) fn place(request: &Request, shape: &Shape, rooms: Vec<Room>) -> Option<Vec<Slot>> {
     match shape {
-        Shape::Packed => pack(request, suitable),
-        Shape::Shares(shares) => spread(request, shares, suitable),
+        Shape::Packed => pack(request, rooms),
+        Shape::Shares(shares) => spread(request, shares, rooms),
     }
 }
 
-/// The part that `left` could give, if it has room.
-fn offer(request: &Request, share: Share, left: &Free) -> Option<Part> {
-    let memory_mb = match request.memory_mb {
-        Some(total) => total.saturating_mul(share.ranks.into()).div_ceil(request.ranks.into()),
-        None => left.node.memory_mb * u64::from(share.cores) / u64::from(left.node.cores.max(1)),
-    };
-    (share.cores <= left.cores && memory_mb <= left.memory_mb).then(|| Part {
-        node: left.node.name.clone(),
-        ranks: share.ranks,
-        cores: share.cores,
-        memory_mb,
-    })
-}
-
-/// Takes the node that `share` fits most tightly, which keeps larger gaps for larger jobs.
-fn take_tightest(request: &Request, share: Share, unused: &mut Vec<&Free>) -> Option<Part> {
-    let offers = unused.iter().enumerate().filter_map(|(at, left)| Some((at, offer(request, share, left)?)));
-    let (at, part) = offers.min_by_key(|&(at, _)| unused[at].cores)?;
-    unused.remove(at);
-    Some(part)
-}
-
-fn spread(request: &Request, shares: &[Share], mut unused: Vec<&Free>) -> Option<Vec<Part>> {
-    shares.iter().map(|&share| take_tightest(request, share, &mut unused)).collect()
-}
-
-/// Fills the roomiest nodes first, so that the job spans as few as it can.
-fn pack(request: &Request, mut unused: Vec<&Free>) -> Option<Vec<Part>> {
-    let share = |ranks: u32| Share { ranks, cores: ranks.saturating_mul(request.threads) };
-    let largest_offer =
-        |left: &Free| (1..=left.cores / request.threads).rev().find_map(|ranks| offer(request, share(ranks), left));
-    unused.retain(|left| left.cores >= request.threads);
-    let mut parts = Vec::new();
-    let mut ranks_left = request.ranks;
-    loop {
-        if let Some(last) = take_tightest(request, share(ranks_left), &mut unused) {
-            parts.push(last);
-            return Some(parts);
+/// Each share takes the node that it fits most tightly, which keeps larger gaps for larger jobs.
+fn spread(request: &Request, shares: &[Share], mut rooms: Vec<Room>) -> Option<Vec<Slot>> {
+    rooms.sort_by_key(|room| room.free.cores);
+    let mut slots = Vec::with_capacity(shares.len());
+    for alike in shares.chunk_by(|a, b| a == b) {
+        let wanted = slots.len() + alike.len();
+        rooms.retain(|room| {
+            let slot = (slots.len() < wanted).then(|| room.offer(request, alike[0])).flatten();
+            slots.extend(slot);
+            slot.is_none()
+        });
+        if slots.len() < wanted {
+            return None;
         }
-        let offers = unused.iter().enumerate().filter_map(|(at, left)| Some((at, largest_offer(left)?)));
-        let (at, part) = offers.min_by_key(|(_, part)| Reverse(part.ranks))?;
-        unused.remove(at);
-        ranks_left -= part.ranks;
-        parts.push(part);
     }
+    Some(slots)
+}
+
+/// Fills the roomiest nodes first, so that the job spans as few as it can. The rest goes where it is tightest.
+fn pack(request: &Request, rooms: Vec<Room>) -> Option<Vec<Slot>> {
+    let mut rooms: Vec<(u32, Room)> =
+        rooms.into_iter().map(|room| (room.ranks(request), room)).filter(|(ranks, _)| *ranks > 0).collect();
+    rooms.sort_by_key(|(ranks, _)| Reverse(*ranks));
+    let (mut slots, mut left) = (Vec::new(), request.ranks);
+    for (at, (ranks, room)) in rooms.iter().enumerate() {
+        if *ranks >= left {
+            let (_, tightest) =
+                rooms[at..].iter().take_while(|(ranks, _)| *ranks >= left).min_by_key(|(_, room)| room.free.cores)?;
+            slots.push(tightest.offer(request, packed(request, left))?);
+            return Some(slots);
+        }
+        slots.push(room.offer(request, packed(request, *ranks))?);
+        left -= ranks;
+    }
+    None
 }

@@ -1,123 +1,308 @@
-//! One pass over the queue, in order.
+//! One pass over the waiting jobs, in order of priority.
 //!
-//! A job that must wait holds back every later one, unless it waits for nodes that are not up:
-//! one dead machine must not stop the cluster.
+//! A job starts if it fits now without touching a booking. The first few that do not fit are booked
+//! at their earliest time. The rest get only a rough start, and may still fill a gap.
 
+use foldhash::HashMap;
 use skep_model::words::count;
-use skep_model::{JobId, Part, Shape, Timestamp, WaitReason, Waiting};
+use skep_model::{JobId, Part, Shape, Timestamp, WaitReason};
 
-use crate::place::{Free, book, idle, place};
-use crate::{Node, Request};
+use crate::failures::Failures;
+use crate::forecast::{Forecast, estimate_gated, in_about};
+use crate::order::{Kind, Order, Turn, order};
+use crate::place::{Slot, place};
+use crate::timeline::{Class, Demand, Timeline};
+use crate::why::{Shortage, Wait, Why};
+use crate::{Request, Snapshot};
 
-/// How many blocked jobs get an estimate. It keeps a pass cheap however long the queue is.
-const HORIZON: usize = 32;
+/// Backfill ends for this pass when searches that failed have looked at each node this often, on average.
+const VAIN_LOOKS_PER_NODE: usize = 64;
+const LEAST_VAIN_LOOKS: usize = 20_000;
 
-pub struct Running {
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Start {
     pub job: JobId,
     pub parts: Vec<Part>,
-    /// When its time limit ends.
-    pub deadline: Timestamp,
+    /// It was the first of its owner's in its queue. Tell the [`crate::Ledger`].
+    pub in_turn: bool,
 }
 
-pub struct Queued<'a> {
+/// Where and when a waiting job is to run, if nothing changes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Booking {
     pub job: JobId,
-    pub request: Request<'a>,
-    pub shape: &'a Shape,
+    pub start: Timestamp,
+    /// Indices into the site's nodes, with the cores on each.
+    pub nodes: Vec<(usize, u32)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
-    pub starts: Vec<(JobId, Vec<Part>)>,
-    /// Jobs far back in the queue are in neither list.
-    pub waits: Vec<(JobId, Waiting)>,
+    pub starts: Vec<Start>,
+    pub bookings: Vec<Booking>,
+    /// One for every job that does not start, in the order of the queue.
+    pub waits: Vec<Wait>,
+    /// By id, with 0 for a job that starts.
+    positions: Vec<(JobId, u32)>,
+    /// When something may start even though no job has come or gone.
+    pub next_change: Option<Timestamp>,
 }
 
-/// `nodes` are those that are up, and `queue` is in order of submission.
-pub fn plan<'a>(
-    nodes: &[Node],
-    mut running: Vec<Running>,
-    queue: impl IntoIterator<Item = Queued<'a>>,
-    now: Timestamp,
-) -> Schedule {
-    let mut schedule = Schedule::default();
-    let all_idle = idle(nodes);
-    let mut free = left_by(nodes, &running);
-    let mut start = now;
-    let mut blocked = 0;
-    for Queued { job, request, shape } in queue {
-        if blocked == HORIZON {
-            break;
-        }
-        if place(&request, shape, &all_idle).is_none() {
-            schedule.waits.push((job, for_nodes(nodes.len())));
-            continue;
-        }
-        let shortage = (blocked == 0).then(|| shortage(&request, shape, &free));
-        // Let jobs end, in the order of their deadlines, until this one fits.
-        let mut awaited = None;
-        let parts = loop {
-            if let Some(parts) = place(&request, shape, &free) {
-                break parts;
-            }
-            let first = (0..running.len()).min_by_key(|&at| running[at].deadline);
-            let ended = running.swap_remove(first.expect("the job fits on idle nodes"));
-            start = start.max(ended.deadline);
-            awaited = Some(ended.job);
-            free = left_by(nodes, &running);
-        };
-        book(&mut free, &parts);
-        running.push(Running { job, parts: parts.clone(), deadline: start.plus_seconds(request.time_limit_s) });
-        let (reason, message) = match (shortage, awaited) {
-            (Some(_), None) => {
-                schedule.starts.push((job, parts));
-                continue;
-            }
-            (Some((reason, lack)), Some(other)) => (reason, format!("{lack} Expected to start when job {other} ends.")),
-            (None, _) => (WaitReason::QueueOrder, format!("Waiting behind {}.", count(blocked as u64, "earlier job"))),
-        };
-        blocked += 1;
-        schedule.waits.push((job, Waiting { reason, message, estimated_start: Some(start) }));
+impl Schedule {
+    pub fn wait_of(&self, job: JobId) -> Option<&Wait> {
+        let at = self.positions.binary_search_by_key(&job, |(id, _)| *id).ok()?;
+        self.waits.get(self.positions[at].1.checked_sub(1)? as usize)
     }
-    schedule
 }
 
-fn left_by<'a>(nodes: &'a [Node], running: &[Running]) -> Vec<Free<'a>> {
-    let mut free = idle(nodes);
-    running.iter().for_each(|job| book(&mut free, &job.parts));
-    free
+/// One user's use of one queue.
+#[derive(Clone, Copy, Default)]
+struct Tab {
+    cores: u32,
+    /// Core-seconds that are still to come, of running jobs and of those that the limit holds back.
+    work: f64,
+    /// Its later jobs wait too, or small ones could keep a large one out for ever.
+    is_full: bool,
 }
 
-fn for_nodes(up: usize) -> Waiting {
-    let message = match up {
-        0 => "Waiting for a node: none is up.".to_owned(),
-        1 => "Waiting for a node to come back: the one that is up cannot hold this job.".to_owned(),
-        _ => format!("Waiting for a node to come back: the {up} that are up cannot hold this job."),
-    };
-    Waiting { reason: WaitReason::Nodes, message, estimated_start: None }
+struct Pass<'a> {
+    snapshot: Snapshot<'a>,
+    timeline: Timeline<'a>,
+    forecast: Forecast,
+    tabs: Vec<Tab>,
+    /// For each class: what does not fit now, and what does not fit on the nodes that are up at all.
+    failures: Vec<[Failures; 2]>,
+    vain_looks_left: usize,
+    /// Whether each queue's first waiting job has been met.
+    has_head: Vec<bool>,
+    schedule: Schedule,
 }
 
-/// What the job would lack, if it does not fit in `free`.
-fn shortage(request: &Request, shape: &Shape, free: &[Free]) -> (WaitReason, String) {
-    let suitable = || free.iter().filter(|left| left.node.suits(request));
-    if place(&Request { memory_mb: Some(0), ..*request }, shape, free).is_some() {
-        let free_mb: u64 = suitable().map(|left| left.memory_mb).sum();
-        return (WaitReason::Memory, format!("Waiting for memory; other jobs have booked all but {free_mb} MiB."));
+pub fn plan(snapshot: &Snapshot) -> Schedule {
+    let Snapshot { site, pending, now, .. } = *snapshot;
+    if pending.is_empty() {
+        return Schedule::default();
     }
-    let wanted = match shape {
-        Shape::Packed => count(request.ranks * request.threads, "core"),
-        Shape::Shares(shares) => format!(
-            "{} on {}",
-            count(shares.iter().map(|share| share.cores).sum::<u32>(), "core"),
-            count(shares.len() as u64, "node")
-        ),
-    };
-    let available = match suitable().map(|left| left.cores).sum::<u32>() {
-        0 => "none is free".to_owned(),
-        1 => "1 is free".to_owned(),
-        cores if *shape == Shape::Packed => format!("{cores} are free"),
-        cores => {
-            format!("{cores} are free, on {}", count(suitable().filter(|left| left.cores > 0).count() as u64, "node"))
+    let Order { classes, kinds, lines, turns, gated } = order(snapshot);
+    let timeline = Timeline::new(site, snapshot.running, now);
+    let line_of: HashMap<_, _> =
+        lines.iter().enumerate().map(|(at, claim)| ((&claim.user, &claim.needs.queue), at)).collect();
+    let mut tabs = vec![Tab::default(); lines.len()];
+    for job in snapshot.running {
+        if let Some(tab) = line_of.get(&(&job.claim.user, &job.claim.needs.queue)).map(|&line| &mut tabs[line]) {
+            tab.cores += job.cores();
+            tab.work += f64::from(job.cores()) * timeline.end_of(job).since(now).as_secs_f64();
         }
+    }
+    let mut pass = Pass {
+        snapshot: *snapshot,
+        forecast: Forecast::new(snapshot, &timeline),
+        timeline,
+        tabs,
+        failures: vec![Default::default(); classes.len()],
+        vain_looks_left: LEAST_VAIN_LOOKS.max(VAIN_LOOKS_PER_NODE * site.nodes.len()),
+        has_head: vec![false; site.queues.len()],
+        schedule: Schedule::default(),
     };
-    (WaitReason::Cores, format!("Waiting for {wanted}; {available}."))
+
+    let (mut waits, mut positions) = (Vec::with_capacity(pending.len()), vec![0; pending.len()]);
+    let mut wait = |at: usize, job, why, start| {
+        positions[at] = waits.len() as u32 + 1;
+        waits.push(Wait { job, why, position: positions[at], start });
+    };
+    for turn in &turns {
+        let kind = kinds[turn.kind as usize];
+        if let Some((why, start)) = pass.take_turn(turn, kind, &classes[kind.class]) {
+            wait(turn.job as usize, turn.id, why, start);
+        }
+    }
+    gated.iter().for_each(|(at, why)| wait(*at, pending[*at].id, why.clone(), None));
+    let gated: Vec<usize> = gated.into_iter().map(|(at, _)| at).collect();
+    estimate_gated(snapshot, &gated, &positions, &mut waits);
+
+    let earliest_starts = gated.iter().map(|&at| pending[at].eligible_at);
+    let edges = site
+        .reservations
+        .iter()
+        .filter_map(|reserved| reserved.window_from(now))
+        .flat_map(|window| [window.start, window.end]);
+    let next_change = earliest_starts
+        .chain(edges)
+        .chain(pass.schedule.bookings.iter().map(|booking| booking.start))
+        .filter(|&time| time > now)
+        .min();
+    let positions = pending.iter().map(|job| job.id).zip(positions).collect();
+    Schedule { waits, positions, next_change, ..pass.schedule }
+}
+
+impl Pass<'_> {
+    /// Why the job waits, and until when; `None` if it starts.
+    fn take_turn(&mut self, turn: &Turn, kind: Kind, class: &Class) -> Option<(Why, Option<Timestamp>)> {
+        let Snapshot { site, now, .. } = self.snapshot;
+        let (request, cores, work) = (&turn.request, turn.cores, turn.work());
+        let demand = || Demand { request, shape: turn.shape, class };
+        let limit = site.queues[kind.queue].max_running_cores_per_user.filter(|_| !turn.is_urgent);
+        if let Some(limited) = self.limited(kind, limit, cores, work) {
+            return Some(limited);
+        }
+
+        let has_bookings_left = self.schedule.bookings.len() < site.policy.depth.get().into();
+        let [not_now, never] = &mut self.failures[kind.class];
+        let may_start =
+            (site.policy.backfill || self.schedule.bookings.is_empty()) && u64::from(cores) <= self.timeline.free_cores;
+        // An oversubscribed job's shares cannot be compared with other jobs'.
+        let is_plain = cores == request.cores(&Shape::Packed);
+        let mut found = None;
+        if may_start && (has_bookings_left || self.vain_looks_left > 0) && !(is_plain && not_now.cover(request)) {
+            self.timeline.looks.set(1);
+            match self.timeline.fit_now(&demand()) {
+                Ok(slots) => found = Some((now, slots)),
+                Err(room) => {
+                    if is_plain {
+                        not_now.add(request, Some(room));
+                    }
+                    self.vain_looks_left = self.vain_looks_left.saturating_sub(self.timeline.looks.get());
+                }
+            }
+        }
+        let is_too_large = || Some((Why::Nodes { up: class.nodes.len() as u32 }, None));
+        if found.is_none() && is_plain && never.cover(request) {
+            return is_too_large();
+        } else if found.is_none() && has_bookings_left {
+            // Without backfill nothing may start before what is already booked.
+            let last_booked =
+                self.schedule.bookings.last().filter(|_| !site.policy.backfill).map(|booking| booking.start);
+            found = self.timeline.earliest(&demand(), last_booked.unwrap_or(now));
+            if found.is_none() {
+                if is_plain {
+                    never.add(
+                        &Request {
+                            time_limit_s: if class.bound.is_some() { request.time_limit_s } else { 0 },
+                            ..*request
+                        },
+                        None,
+                    );
+                }
+                return is_too_large();
+            }
+        }
+        let Some((start, slots)) = found else {
+            let start = self.forecast.next_start(kind.queue);
+            self.forecast.add(kind.queue, work);
+            return Some((Why::Behind, Some(start)));
+        };
+
+        // Whole nodes may be more than it asked for.
+        let booked = slots.iter().map(|slot| slot.amount.cores).sum();
+        if let Some(limited) = self.limited(kind, limit, booked, work) {
+            return Some(limited);
+        }
+        let why = (start > now).then(|| self.explain(&demand(), kind, start));
+        self.book(turn, kind, start, slots);
+        self.tabs[kind.line].cores += if start == now { booked } else { 0 };
+        self.tabs[kind.line].work += work;
+        self.forecast.add(kind.queue, work);
+        Some((why?, Some(start)))
+    }
+
+    fn limited(&mut self, kind: Kind, limit: Option<u32>, cores: u32, work: f64) -> Option<(Why, Option<Timestamp>)> {
+        let (tab, limit) = (&mut self.tabs[kind.line], limit?);
+        tab.is_full |= tab.cores > 0 && tab.cores.saturating_add(cores) > limit;
+        let start = tab.is_full.then(|| in_about(self.snapshot.now, tab.work / f64::from(limit)))?;
+        tab.work += work;
+        Some((Why::UserLimit { cores: limit }, Some(start)))
+    }
+
+    fn book(&mut self, turn: &Turn, kind: Kind, start: Timestamp, slots: Vec<Slot>) {
+        self.timeline.book(&self.timeline.span(start, turn.request.time_limit_s), &slots);
+        if start > self.snapshot.now {
+            self.forecast.note_booking(kind.queue, start);
+            let nodes = slots.iter().map(|slot| (slot.node, slot.amount.cores)).collect();
+            return self.schedule.bookings.push(Booking { job: turn.id, start, nodes });
+        }
+        let part = |Slot { node, ranks, amount }| Part {
+            node: self.snapshot.site.nodes[node].name.clone(),
+            ranks,
+            cores: amount.cores,
+            memory_mb: amount.memory_mb,
+        };
+        self.schedule.starts.push(Start {
+            job: turn.id,
+            parts: slots.into_iter().map(part).collect(),
+            in_turn: turn.is_first_in_line,
+        });
+    }
+
+    /// Why a job that is to be booked at `start` cannot start now.
+    fn explain(&mut self, demand: &Demand, kind: Kind, start: Timestamp) -> Why {
+        let (Demand { request, shape, class }, Snapshot { site, now, .. }) = (*demand, self.snapshot);
+        let reserved = |at: usize| {
+            let terms = &site.reservations[at].terms;
+            Why::Reserved { name: terms.name.clone().into(), is_maintenance: terms.is_maintenance() }
+        };
+        let is_head = !std::mem::replace(&mut self.has_head[kind.queue], true);
+        if let Some(at) = (0..class.barred.len())
+            .find(|&at| class.barred[at] && site.reservations[at].windows.iter().any(|window| window.end == start))
+        {
+            return reserved(at);
+        } else if !is_head {
+            return Why::Behind;
+        }
+        let rooms: Vec<_> =
+            class.nodes.iter().map(|&node| self.timeline.room_now(node)).filter(|room| room.free.cores > 0).collect();
+        if place(request, shape, rooms.clone()).is_some() {
+            let span = self.timeline.span(now, request.time_limit_s);
+            match rooms.iter().find_map(|room| self.timeline.barring(class, room.node, &span)) {
+                Some(at) => return reserved(at),
+                None if !self.schedule.bookings.is_empty() => return Why::Behind,
+                None => {}
+            }
+        }
+
+        let free: u32 = rooms.iter().map(|room| room.free.cores).sum();
+        let idle = rooms.iter().filter(|room| room.free == room.whole).count();
+        let are = |number: u64| match number {
+            0 => "none is".to_owned(),
+            1 => "1 is".to_owned(),
+            _ => format!("{number} are"),
+        };
+        let cores = count(request.cores(shape), "core");
+        let (reason, message) = match shape {
+            _ if request.exclusive => {
+                (WaitReason::Cores, format!("Waiting for whole nodes with {cores}; {} idle.", are(idle as u64)))
+            }
+            _ if place(&Request { memory_mb: Some(0), ..*request }, shape, rooms.clone()).is_some() => {
+                let free_mb: u64 = rooms.iter().map(|room| room.free.memory_mb).sum();
+                (WaitReason::Memory, format!("Waiting for memory; the nodes with free cores have {free_mb} MiB left."))
+            }
+            Shape::Shares(shares) => {
+                let spread =
+                    if free > 1 { format!(", on {}", count(rooms.len() as u64, "node")) } else { String::new() };
+                (
+                    WaitReason::Cores,
+                    format!(
+                        "Waiting for {cores} on {}; {} free{spread}.",
+                        count(shares.len() as u64, "node"),
+                        are(free.into())
+                    ),
+                )
+            }
+            Shape::Packed => (WaitReason::Cores, format!("Waiting for {cores}; {} free.", are(free.into()))),
+        };
+        let running = self.snapshot.running.iter().find(|job| self.timeline.end_of(job) == start).map(|job| job.id);
+        let time_limit_s = |id| {
+            self.snapshot
+                .pending
+                .binary_search_by_key(&id, |job| job.id)
+                .map_or(0, |at| self.snapshot.pending[at].request.time_limit_s)
+        };
+        let starting = || {
+            self.schedule
+                .starts
+                .iter()
+                .map(|started| started.job)
+                .find(|&id| self.timeline.span(now, time_limit_s(id)).end == start)
+        };
+        Why::Short(Box::new(Shortage { reason, message, awaited: running.or_else(starting) }))
+    }
 }

@@ -1,70 +1,214 @@
-//! Decides whether the registered nodes could ever hold a job, and in what shape.
+//! Decides whether a job could ever run on the registered nodes, up or not, and in what shape.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use skep_model::words::count;
-use skep_model::{Shape, Share};
+use skep_model::words::{count, seconds};
+use skep_model::{Needs, Shape, Share, Timestamp};
 
-use crate::place::{idle, place};
-use crate::{MAX_OVERSUBSCRIPTION, Node, Request};
+use crate::place::{Amount, Room, Slot, place};
+use crate::timeline::{Class, Demand, Timeline};
+use crate::{Claim, MAX_OVERSUBSCRIPTION, Node, Request, Site};
+
+const WEEK_S: u32 = 7 * 24 * 3600;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum NeverFits {
-    #[error("No node has joined the cluster yet.")]
-    NoNodes,
-    #[error("None has {0}.")]
-    Software(String),
-    #[error("{asked} nodes is more than the cluster has{with} ({registered}). Ask for fewer.")]
-    Nodes { asked: u32, with: String, registered: usize },
-    #[error("{asked} is more than {scope} can ever give ({most}, at {MAX_OVERSUBSCRIPTION} to a core). Ask for fewer.")]
-    Ranks { asked: String, scope: String, most: u64 },
-    #[error(
-        "{asked_mb} MiB of memory is more than the nodes for this job can ever give ({most_mb} MiB). Ask for less."
-    )]
-    Memory { asked_mb: u64, most_mb: u64 },
+    /// No node at all has an MPI for it, which is how every cluster begins.
+    #[error("No node with {0} has joined the cluster yet.")]
+    NoNodes(String),
+    /// Its queue or its reservation does not take it.
+    #[error("{0}")]
+    Rule(String),
+    #[error("{0}")]
+    Size(String),
 }
 
-/// `nodes` are all registered nodes, whether up or not.
-pub fn settle(request: &Request, nodes: &[Node]) -> Result<Shape, NeverFits> {
-    let mut cores: Vec<u32> = nodes.iter().filter(|node| node.suits(request)).map(|node| node.cores).collect();
-    let software = || match (request.mpi, request.needs_mpi4py) {
+/// `known` is the shape that the job already has, which it keeps if the nodes can still hold it.
+pub fn settle(
+    site: &Site,
+    claim: &Claim,
+    request: &Request,
+    known: Option<&Shape>,
+    now: Timestamp,
+) -> Result<Shape, NeverFits> {
+    check_rules(site, claim, request, now).map_err(NeverFits::Rule)?;
+    let nodes: Vec<usize> = site.nodes_for(&claim.needs).collect();
+    if nodes.is_empty() {
+        return Err(why_no_node(site, &claim.needs));
+    }
+    let idle = |request: &Request, shape: &Shape| {
+        let room = |&node: &usize| {
+            let whole = Amount { cores: site.nodes[node].cores, memory_mb: site.nodes[node].memory_mb };
+            Room { node, free: whole, whole }
+        };
+        place(request, shape, nodes.iter().map(room).collect())
+    };
+    let shape = known
+        .filter(|shape| idle(request, shape).is_some())
+        .cloned()
+        .map_or_else(|| shape(site, &claim.needs, request, &nodes), Ok)?;
+    let Some(slots) = idle(request, &shape) else {
+        // Only named memory can stand in the way here. Bisect for the most that would fit.
+        let asked_mb = request.memory_mb.unwrap_or(0);
+        let (mut fits, mut too_much) = (0, asked_mb);
+        while too_much - fits > 1 {
+            let middle = fits + (too_much - fits) / 2;
+            *if idle(&Request { memory_mb: Some(middle), ..*request }, &shape).is_some() {
+                &mut fits
+            } else {
+                &mut too_much
+            } = middle;
+        }
+        return Err(NeverFits::Size(format!(
+            "{asked_mb} MiB of memory is more than the nodes for this job can ever give ({fits} MiB). Ask for less."
+        )));
+    };
+    check_whole_nodes(site, claim, &slots)
+        .and_then(|()| check_calendar(site, claim, request, &shape, now))
+        .map_err(NeverFits::Rule)?;
+    Ok(shape)
+}
+
+/// A job runs on one kind of processor. This is the kind that has most cores for it.
+pub fn choose_arch(site: &Site, needs: &Needs) -> Option<String> {
+    let mut cores: BTreeMap<&String, u64> = BTreeMap::new();
+    site.nodes_for(needs)
+        .for_each(|at| *cores.entry(&site.nodes[at].arch).or_default() += u64::from(site.nodes[at].cores));
+    cores.into_iter().max_by_key(|(_, cores)| *cores).map(|(arch, _)| arch.clone())
+}
+
+fn check_rules(site: &Site, claim: &Claim, request: &Request, now: Timestamp) -> Result<(), String> {
+    let name = &claim.needs.queue;
+    let queue = site.queue(name).ok_or_else(|| format!("There is no queue \"{name}\"."))?;
+    if !queue.admits(&claim.user, &site.groups) {
+        return Err(format!("Queue \"{name}\" is not open to {}.", &claim.user));
+    }
+    if let Some(most) = queue.max_time_s.filter(|&most| request.time_limit_s > most) {
+        return Err(format!(
+            "A time limit of {} is more than queue \"{name}\" allows ({}). Ask for less.",
+            seconds(request.time_limit_s),
+            seconds(most)
+        ));
+    }
+    if let Some(most) = queue.most_cores().filter(|&most| request.cores(&Shape::Packed) > most) {
+        return Err(format!(
+            "{} is more than queue \"{name}\" gives a job ({}). Ask for fewer.",
+            asked(request),
+            count(most, "core")
+        ));
+    }
+    let Some(name) = &claim.needs.reservation else { return Ok(()) };
+    match site.reservation(name) {
+        None => Err(format!("There is no reservation \"{name}\".")),
+        Some(reserved) if !reserved.terms.admits(&claim.user, &site.groups) => {
+            Err(format!("The reservation \"{name}\" is not for {}.", &claim.user))
+        }
+        Some(reserved) if reserved.window_from(now).is_none() => Err(format!("The reservation \"{name}\" is over.")),
+        Some(_) => Ok(()),
+    }
+}
+
+fn check_whole_nodes(site: &Site, claim: &Claim, slots: &[Slot]) -> Result<(), String> {
+    let (name, cores) = (&claim.needs.queue, slots.iter().map(|slot| slot.amount.cores).sum::<u32>());
+    match site.queue(name).and_then(|queue| queue.most_cores()).filter(|&most| cores > most) {
+        Some(most) => Err(format!(
+            "Whole nodes for this job have {cores} cores, which is more than queue \"{name}\" gives a job ({most})."
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Reservations that come every week for ever may leave no gap that is long enough.
+fn check_calendar(site: &Site, claim: &Claim, request: &Request, shape: &Shape, now: Timestamp) -> Result<(), String> {
+    let mut barred = Class::barred_for(site, &claim.user);
+    let is_endless = |at: usize| site.reservations[at].terms.weekly && site.reservations[at].terms.until.is_none();
+    (0..barred.len()).for_each(|at| barred[at] &= is_endless(at) || claim.needs.reservation.is_some());
+    let Some(first) = barred.iter().position(|&is_barred| is_barred) else { return Ok(()) };
+    let all_begun = (0..barred.len())
+        .filter(|&at| barred[at] && is_endless(at))
+        .map(|at| site.reservations[at].terms.start)
+        .fold(now, Timestamp::max);
+    let class = Class::new(site, &claim.needs, barred, false);
+    let start =
+        Timeline::new(site, &[], now).earliest(&Demand { request, shape, class: &class }, now).map(|(start, _)| start);
+    let own_begins =
+        claim.needs.reservation.as_ref().and_then(|name| site.reservation(name)).map_or(now, |own| own.terms.start);
+    if start.is_some_and(|start| start <= all_begun.max(own_begins).plus_seconds(WEEK_S + 3600)) {
+        return Ok(());
+    }
+    Err(format!(
+        "Reservations such as \"{}\" never leave its nodes free for {}. Ask for less time.",
+        site.reservations[first].terms.name,
+        seconds(request.time_limit_s)
+    ))
+}
+
+fn software(needs: &Needs) -> String {
+    let mpi = match (&*needs.mpi, needs.mpi4py) {
         ("", false) => "an MPI".to_owned(),
         ("", true) => "mpi4py".to_owned(),
         (mpi, false) => mpi.to_owned(),
         (mpi, true) => format!("mpi4py for {mpi}"),
     };
-    let with = if cores.len() < nodes.len() { format!(" with {}", software()) } else { String::new() };
-    cores.sort_unstable_by_key(|&cores| Reverse(cores));
-    let shape = match request.nodes {
-        _ if nodes.is_empty() => return Err(NeverFits::NoNodes),
-        _ if cores.is_empty() => return Err(NeverFits::Software(software())),
-        Some(asked) if asked as usize > cores.len() => {
-            return Err(NeverFits::Nodes { asked, with, registered: cores.len() });
-        }
-        Some(asked) => evenly(request, &cores[..asked as usize])?,
-        None if total(cores.iter().map(|cores| cores / request.threads)) >= request.ranks.into() => Shape::Packed,
-        None => over_all(request, &cores, &with)?,
-    };
-    let idle = idle(nodes);
-    if place(request, &shape, &idle).is_some() {
-        return Ok(shape);
-    }
-    // Only named memory can stand in the way here. Bisect for the most that would fit.
-    let asked_mb = request.memory_mb.unwrap_or(0);
-    let (mut fits, mut too_much) = (0, asked_mb);
-    while too_much - fits > 1 {
-        let middle = fits + (too_much - fits) / 2;
-        match place(&Request { memory_mb: Some(middle), ..*request }, &shape, &idle) {
-            Some(_) => fits = middle,
-            None => too_much = middle,
-        }
-    }
-    Err(NeverFits::Memory { asked_mb, most_mb: fits })
+    needs.arch.as_ref().map_or(mpi.clone(), |arch| format!("{mpi} on {arch}"))
 }
 
-/// Whether `nodes`, if they were idle, could give a job of this shape what it needs.
-pub fn could_hold(request: &Request, shape: &Shape, nodes: &[Node]) -> bool {
-    place(request, shape, &idle(nodes)).is_some()
+/// Names the first condition that leaves no node.
+fn why_no_node(site: &Site, needs: &Needs) -> NeverFits {
+    let mut nodes: Vec<&Node> = site.nodes.iter().collect();
+    if !nodes.iter().any(|node| node.has_software(needs)) {
+        return NeverFits::NoNodes(software(needs));
+    }
+    let (queue, list) = (&needs.queue, |names: Vec<&str>| names.join(", "));
+    let mut leaves_none = |keep: &dyn Fn(&Node) -> bool| {
+        nodes.retain(|node| keep(node));
+        nodes.is_empty()
+    };
+    NeverFits::Rule(if leaves_none(&|node| site.queue(queue).is_none_or(|queue| node.is_among(&queue.nodes))) {
+        format!("Queue \"{queue}\" has no nodes.")
+    } else if leaves_none(&|node| needs.hosts.is_empty() || needs.hosts.contains(&node.name)) {
+        format!("Queue \"{queue}\" does not have {}.", list(needs.hosts.iter().map(|host| host.as_str()).collect()))
+    } else if leaves_none(&|node| node.is_chosen_by(needs)) {
+        format!(
+            "No node for this job in queue \"{queue}\" has the labels {}.",
+            list(needs.labels.iter().map(|label| label.as_str()).collect())
+        )
+    } else if leaves_none(&|node| node.has_software(needs)) {
+        format!("No node for this job in queue \"{queue}\" has {}.", software(needs))
+    } else {
+        "Its reservation has none of the nodes that suit it.".into()
+    })
+}
+
+fn shape(site: &Site, needs: &Needs, request: &Request, nodes: &[usize]) -> Result<Shape, NeverFits> {
+    let mut cores: Vec<u32> = nodes.iter().map(|&at| site.nodes[at].cores).collect();
+    cores.sort_unstable_by_key(|&cores| Reverse(cores));
+    let in_queue = site
+        .nodes
+        .iter()
+        .filter(|node| site.queue(&needs.queue).is_some_and(|queue| node.is_among(&queue.nodes)))
+        .count();
+    let scope = format!("queue \"{}\"", needs.queue);
+    let suiting = if nodes.len() < in_queue { " on the nodes that suit this job" } else { "" };
+    let too_many = |scope: &str, most: u64| {
+        let asked = asked(request);
+        NeverFits::Size(format!(
+            "{asked} is more than {scope} can ever give{suiting} ({most}, at {MAX_OVERSUBSCRIPTION} to a core). Ask for fewer."
+        ))
+    };
+    match request.nodes {
+        Some(asked) if asked as usize > cores.len() => {
+            let suiting = if suiting.is_empty() { "" } else { " that suit this job" };
+            Err(NeverFits::Size(format!(
+                "{asked} nodes is more than {scope} has{suiting} ({}). Ask for fewer.",
+                cores.len()
+            )))
+        }
+        Some(asked) => evenly(request, &cores[..asked as usize]).map_err(|most| too_many(&count(asked, "node"), most)),
+        None if total(cores.iter().map(|cores| cores / request.threads)) >= request.ranks.into() => Ok(Shape::Packed),
+        None => over_all(request, &cores).map_err(|most| too_many(&scope, most)),
+    }
 }
 
 fn total(numbers: impl Iterator<Item = u32>) -> u64 {
@@ -86,25 +230,25 @@ fn asked(request: &Request) -> String {
     }
 }
 
-/// `cores` are those of the largest nodes, in falling order.
-fn evenly(request: &Request, cores: &[u32]) -> Result<Shape, NeverFits> {
+/// `cores` are those of the largest nodes, in falling order. The error is the most ranks that would fit.
+fn evenly(request: &Request, cores: &[u32]) -> Result<Shape, u64> {
     let nodes = cores.len() as u32;
     // Node `at` gets its next rank at the totals at + 1, at + 1 + nodes, and so on.
     let limits =
         cores.iter().zip(0..).map(|(&cores, at)| u64::from(most_ranks(request, cores)) * u64::from(nodes) + at);
     let most = limits.min().unwrap_or(0);
     if u64::from(request.ranks) > most {
-        return Err(NeverFits::Ranks { asked: asked(request), scope: count(nodes, "node"), most });
+        return Err(most);
     }
     let ranks_on = |at: u32| request.ranks / nodes + u32::from(at < request.ranks % nodes);
     Ok(Shape::Shares(cores.iter().zip(0..).map(|(&cores, at)| share(request, ranks_on(at), cores)).collect()))
 }
 
 /// Gives each rank in turn to the node that it leaves least crowded.
-fn over_all(request: &Request, cores: &[u32], with: &str) -> Result<Shape, NeverFits> {
+fn over_all(request: &Request, cores: &[u32]) -> Result<Shape, u64> {
     let most = total(cores.iter().map(|&cores| most_ranks(request, cores)));
     if u64::from(request.ranks) > most {
-        return Err(NeverFits::Ranks { asked: asked(request), scope: format!("the cluster{with}"), most });
+        return Err(most);
     }
     let all_cores = total(cores.iter().copied());
     let fair = |cores: u32| (u64::from(request.ranks) * u64::from(cores) / all_cores) as u32;

@@ -1,11 +1,15 @@
 //! The queue's writes. Many events, and the rows that they lead to, go into one transaction.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use skep_model::{Event, FileOrigin, Job, JobFile, JobId, Machine, NodeName, Timestamp};
+use skep_model::{Event, FileOrigin, Job, JobFile, JobId, Machine, NodeName, Setup, Timestamp};
 use sqlx::SqliteConnection;
 
-use crate::{Result, Store, to_json};
+use crate::{Result, Store, setup, to_json, usage};
+
+/// An array lists no more of its members' results than this. Each member still has all of its own.
+const MAX_ARRAY_FILES: u32 = 100_000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Idempotency {
@@ -17,23 +21,27 @@ pub struct Idempotency {
 #[derive(Debug, Default)]
 pub struct Batch {
     /// New and changed jobs, as they are after `events`.
-    pub jobs: BTreeMap<JobId, Job>,
+    pub jobs: BTreeMap<JobId, Arc<Job>>,
     pub events: Vec<(JobId, Timestamp, Event)>,
     pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
     pub build_keys: Vec<(JobId, String)>,
     pub machines: Vec<(NodeName, Machine)>,
+    pub setup: Option<Arc<Setup>>,
+    /// The cores of all registered nodes.
+    pub capacity: Option<(Timestamp, u32)>,
 }
 
 impl Store {
     pub async fn commit(&self, batch: &Batch) -> Result<()> {
-        if batch.jobs.is_empty() && batch.machines.is_empty() {
+        if batch.jobs.is_empty() && batch.machines.is_empty() && batch.setup.is_none() && batch.capacity.is_none() {
             return Ok(());
         }
         let mut transaction = self.begin().await?;
         let db = &mut *transaction;
         for job in batch.jobs.values() {
             save_job(db, job).await?;
+            usage::save(db, job).await?;
         }
         for (job, at, event) in &batch.events {
             sqlx::query!(
@@ -57,6 +65,9 @@ impl Store {
             .execute(&mut *db)
             .await?;
         }
+        for array in batch.jobs.values().filter(|job| job.tally.is_some() && job.state.is_final()) {
+            gather_results(db, array.id).await?;
+        }
         for (job, Idempotency { key, request_hash }) in &batch.idempotency {
             sqlx::query!(
                 "UPDATE jobs SET idempotency_key = ?, request_hash = ? WHERE id = ?",
@@ -75,6 +86,12 @@ impl Store {
                 .execute(&mut *db)
                 .await?;
         }
+        if let Some(setup) = &batch.setup {
+            setup::save(db, setup).await?;
+        }
+        if let Some((at, cores)) = batch.capacity {
+            usage::save_capacity(db, at, cores).await?;
+        }
         Ok(transaction.commit().await?)
     }
 }
@@ -82,11 +99,12 @@ impl Store {
 async fn save_job(db: &mut SqliteConnection, job: &Job) -> Result<()> {
     sqlx::query!(
         "INSERT INTO jobs (id, owner_id, state, spec, plan, shape, build_attempt, builder, build_reused_from, attempt,
-                           placement, stopping, outcome, notes, submitted_at, started_at, finished_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
+                           placement, stopping, outcome, notes, submitted_at, started_at, finished_at,
+                           standing, member, array_id, tally)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21)
          ON CONFLICT (id) DO UPDATE SET state = ?3, plan = ?5, shape = ?6, build_attempt = ?7, builder = ?8,
              build_reused_from = ?9, attempt = ?10, placement = ?11, stopping = ?12, outcome = ?13, notes = ?14,
-             started_at = ?16, finished_at = ?17",
+             started_at = ?16, finished_at = ?17, spec = ?4, standing = ?18, tally = ?21",
         job.id.0,
         job.owner.0,
         job.state.to_string(),
@@ -104,6 +122,25 @@ async fn save_job(db: &mut SqliteConnection, job: &Job) -> Result<()> {
         job.submitted_at.millis(),
         job.started_at.map(Timestamp::millis),
         job.finished_at.map(Timestamp::millis),
+        to_json(&job.standing),
+        job.member.as_ref().map(to_json),
+        job.member.map(|member| member.array.0),
+        job.tally.as_ref().map(to_json),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// An array's results are its members'. Where they differ under one name, each is in a folder named for its index.
+async fn gather_results(db: &mut SqliteConnection, array: JobId) -> Result<()> {
+    sqlx::query!(
+        "INSERT OR IGNORE INTO job_files (job_id, origin, path, digest, size, executable)
+         SELECT ?1, origin, iif(min(digest) OVER same = max(digest) OVER same, path, (member ->> 'index') || '/' || path),
+                digest, size, executable
+         FROM jobs JOIN job_files ON job_id = jobs.id WHERE array_id = ?1 WINDOW same AS (PARTITION BY path) LIMIT ?2",
+        array.0,
+        MAX_ARRAY_FILES
     )
     .execute(db)
     .await?;

@@ -1,16 +1,18 @@
 //! Reads jobs and their files, and deletes finished ones.
 
-use skep_model::{FileOrigin, Job, JobFile, JobId, JobState, Timestamp, UserId};
+use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
 use crate::{Result, Store, from_json, parse};
 
-/// Newest first.
+/// Newest first; but an array's members, which are otherwise left out, by index.
 #[derive(Debug)]
 pub struct JobQuery {
     pub owner: Option<UserId>,
     pub state: Option<JobState>,
-    pub before: Option<JobId>,
+    pub array: Option<JobId>,
+    /// The last of the page before.
+    pub after: Option<JobId>,
     pub limit: u32,
 }
 
@@ -22,6 +24,9 @@ struct JobRow {
     state: String,
     spec: String,
     plan: String,
+    standing: String,
+    member: Option<String>,
+    tally: Option<String>,
     shape: Option<String>,
     build_attempt: u32,
     builder: Option<String>,
@@ -46,6 +51,9 @@ impl JobRow {
             spec: from_json(&self.spec)?,
             plan: from_json(&self.plan)?,
             state: parse(&self.state)?,
+            standing: from_json(&self.standing)?,
+            member: self.member.as_deref().map(from_json).transpose()?,
+            tally: self.tally.as_deref().map(from_json).transpose()?,
             shape: self.shape.as_deref().map(from_json).transpose()?,
             build_attempt: self.build_attempt,
             builder: self.builder.as_deref().map(parse).transpose()?,
@@ -87,14 +95,25 @@ impl Store {
         if let Some(state) = filter.state {
             query.push(" AND state = ").push_bind(state.to_string());
         }
-        if let Some(before) = filter.before {
-            query.push(" AND jobs.id < ").push_bind(before.0);
+        query.push(" AND array_id IS ").push_bind(filter.array.map(|array| array.0));
+        let (beyond, order) = if filter.array.is_some() { (">", "ASC") } else { ("<", "DESC") };
+        if let Some(last) = filter.after {
+            query.push(format!(" AND jobs.id {beyond} ")).push_bind(last.0);
         }
-        self.fetch_jobs(query.push(" ORDER BY jobs.id DESC LIMIT ").push_bind(filter.limit)).await
+        self.fetch_jobs(query.push(format!(" ORDER BY jobs.id {order} LIMIT ")).push_bind(filter.limit)).await
     }
 
     pub async fn unfinished_jobs(&self) -> Result<Vec<Job>> {
         self.fetch_jobs(select_jobs().push(" AND state IN ('building', 'queued', 'held', 'running')")).await
+    }
+
+    pub async fn job_events(&self, job: JobId) -> Result<Vec<(Timestamp, Event)>> {
+        let rows = sqlx::query!("SELECT at, event FROM job_events WHERE job_id = ? ORDER BY id", job.0);
+        rows.fetch_all(&self.readers)
+            .await?
+            .iter()
+            .map(|row| Ok((Timestamp::from_millis(row.at), from_json(&row.event)?)))
+            .collect()
     }
 
     pub async fn last_job_id(&self) -> Result<JobId> {
@@ -120,7 +139,8 @@ impl Store {
 
     /// By path, and for one path the earliest version first.
     pub async fn job_files(&self, job: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
-        let rows = sqlx::query!("SELECT origin, path, digest, size, executable FROM job_files WHERE job_id = ?", job.0);
+        let rows = sqlx::query!("SELECT origin, path, digest, size, executable FROM job_files
+             WHERE job_id = ?1 OR (job_id = (SELECT array_id FROM jobs WHERE id = ?1) AND origin IN ('input', 'build'))", job.0);
         let mut files = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             let file = JobFile {
@@ -138,7 +158,8 @@ impl Store {
     /// The digest of the latest version of one file.
     pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<skep_model::Digest>> {
         let digest = sqlx::query_scalar!(
-            "SELECT digest FROM job_files WHERE job_id = ? AND origin IN ('input', 'build', 'output') AND path = ?
+            "SELECT digest FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
+             AND origin IN ('input', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')
              ORDER BY origin = 'output' DESC, origin = 'build' DESC LIMIT 1",
             job.0,
             path
@@ -147,8 +168,11 @@ impl Store {
     }
 
     pub async fn job_has_content(&self, job: JobId, digest: &str) -> Result<bool> {
-        let found =
-            sqlx::query_scalar!("SELECT job_id FROM job_files WHERE digest = ? AND job_id = ? LIMIT 1", digest, job.0);
+        let found = sqlx::query_scalar!(
+            "SELECT job_id FROM job_files WHERE digest = ?1 AND job_id IN (?2, (SELECT array_id FROM jobs WHERE id = ?2)) LIMIT 1",
+            digest,
+            job.0
+        );
         Ok(found.fetch_optional(&self.readers).await?.is_some())
     }
 
@@ -157,7 +181,10 @@ impl Store {
         let mut transaction = self.begin().await?;
         let job = sqlx::query_scalar!(
             r#"UPDATE jobs SET files_removed_at = ?, build_key = NULL
-               WHERE id = (SELECT id FROM jobs WHERE files_removed_at IS NULL AND finished_at < ? LIMIT 1) RETURNING id AS "id!""#,
+               WHERE id = (SELECT id FROM jobs WHERE files_removed_at IS NULL AND finished_at < ?
+                           AND (SELECT finished_at FROM jobs AS whole WHERE whole.id = coalesce(jobs.array_id, jobs.id)) IS NOT NULL
+                           LIMIT 1)
+               RETURNING id AS "id!""#,
             now.millis(),
             cutoff.millis()
         );
@@ -167,12 +194,15 @@ impl Store {
         Ok(job.map(JobId))
     }
 
-    /// Does nothing to a job that has not finished, which is the queue's alone to change.
-    pub async fn delete_finished_job(&self, job: JobId) -> Result<bool> {
-        let delete = sqlx::query!("DELETE FROM jobs WHERE id = ? AND finished_at IS NOT NULL", job.0);
+    /// An array goes with its members. Does nothing to a job that has not finished, which is the queue's
+    /// alone to change.
+    pub async fn delete_finished_job(&self, job: &Job) -> Result<bool> {
+        let delete = sqlx::query!("DELETE FROM jobs WHERE id = ? AND finished_at IS NOT NULL", job.id.0);
         let deleted = delete.execute(&self.writer).await?.rows_affected() > 0;
         if deleted {
-            self.logs.remove(job)?;
+            (job.members().start.0..job.members().end.0)
+                .chain([job.id.0])
+                .try_for_each(|id| self.logs.remove(JobId(id)))?;
         }
         Ok(deleted)
     }

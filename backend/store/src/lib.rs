@@ -14,6 +14,8 @@ mod jobs;
 mod logs;
 mod nodes;
 mod sessions;
+mod setup;
+mod usage;
 mod users;
 
 use std::fs::{self, Permissions};
@@ -31,6 +33,7 @@ pub use jobs::JobQuery;
 pub use logs::{LogWriter, Logs};
 pub use nodes::{Enrolment, NodeRecord};
 pub use sessions::{SESSION_USER_KEY, Sessions};
+pub use usage::{Charge, Use, UseQuery};
 pub use users::TokenRecord;
 
 #[derive(Debug, thiserror::Error)]

@@ -211,6 +211,8 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             stdin: None,
             threads: 1,
             batch: None,
+            member: None,
+            queue: String::new(),
             job_name: String::new(),
             owner: String::new(),
             hosts,

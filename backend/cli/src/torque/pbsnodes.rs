@@ -65,7 +65,17 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
         let attributes = [
             ("state", Some(state(node).to_owned())),
             ("np", Some(node.cores.to_string())),
-            ("properties", Some(node.toolchain.mpis.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(","))),
+            (
+                "properties",
+                Some(
+                    node.labels
+                        .iter()
+                        .map(|label| label.as_str())
+                        .chain(node.toolchain.mpis.iter().map(|mpi| &*mpi.name))
+                        .collect::<Vec<_>>()
+                        .join(","),
+                ),
+            ),
             ("ntype", Some("cluster".into())),
             ("status", status),
             ("note", node.reason.clone()),

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use skep_client::Client;
-use skep_model::JobState;
-use skep_protocol::rest::{Job, JobFilter};
+use skep_model::{JobState, Queue, WaitReason, Waiting};
+use skep_protocol::rest::{Job, JobFilter, JobSummary};
 
-use super::{SERVER, for_each, full_id};
+use super::{SERVER, clock, for_each, full_id, members};
 
 /// How long a job that has ended is still listed, as with Torque's `keep_completed`.
 const KEEP_COMPLETED: Duration = Duration::from_secs(300);
@@ -41,6 +41,9 @@ pub struct Options {
     /// Those on the job's own line; with -f, no effect
     #[arg(short = '1')]
     one_line: bool,
+    /// An array's members in place of the array
+    #[arg(short = 't')]
+    members: bool,
     /// Queues in place of jobs
     #[arg(short = 'Q', short_alias = 'q')]
     queues: bool,
@@ -51,21 +54,23 @@ pub(super) async fn unfinished(client: &Client, owner: Option<String>) -> anyhow
     let mut jobs = std::collections::BTreeMap::new();
     // In the order in which a job passes through them, so that none slips between two requests.
     for state in [JobState::Building, JobState::Held, JobState::Queued, JobState::Running] {
-        let mut filter = JobFilter { state: Some(state), owner: owner.clone(), limit: Some(1000), cursor: None };
-        loop {
-            let page = client.jobs(&filter).await?;
-            jobs.extend(page.items.into_iter().map(|job| (job.id, job)));
-            filter.cursor = page.next;
-            if filter.cursor.is_none() {
-                break;
-            }
-        }
+        let filter = JobFilter { state: Some(state), owner: owner.clone(), ..JobFilter::default() };
+        jobs.extend(client.all_jobs(filter).await?.into_iter().map(|job| (job.id, job)));
     }
     Ok(jobs.into_values().collect())
 }
 
 pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8> {
-    let (mut jobs, code) = if options.queues || options.ids.iter().all(|id| id == "batch") {
+    let mut named = client.all::<Queue>().await?;
+    named.retain(|queue| {
+        options.ids.iter().any(|id| id == queue.name.as_str()) || (options.queues && options.ids.is_empty())
+    });
+    if options.queues {
+        let jobs = client.schedule(Default::default()).await?;
+        queues(&mut io::stdout().lock(), &named, &jobs)?;
+        return Ok(u8::from(named.is_empty()));
+    }
+    let (mut jobs, code) = if named.len() == options.ids.len() {
         let now = skep_model::Timestamp::from(SystemTime::now());
         let mut jobs = unfinished(client, None).await?;
         let latest = client.jobs(&JobFilter { limit: Some(200), ..JobFilter::default() }).await?.items;
@@ -75,18 +80,23 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
         );
         jobs.sort_by_key(|job| job.id);
         jobs.dedup_by_key(|job| job.id);
+        jobs.retain(|job| named.is_empty() || options.ids.contains(&job.queue));
         (jobs, 0)
     } else {
-        for_each("qstat", &options.ids, async |id| client.job(id, 0).await).await?
+        for_each(client, "qstat", &options.ids, async |id| client.job(id, 0).await).await?
     };
+    for job in if options.members { std::mem::take(&mut jobs) } else { Vec::new() } {
+        let members = if job.array.is_some() { members(client, job.id).await? } else { Vec::new() };
+        jobs.extend(if members.is_empty() { vec![job] } else { members });
+    }
     jobs.retain(|job| {
-        let is_chosen = (options.idle && matches!(letter(job), "Q" | "H")) || (options.running && letter(job) == "R");
+        let is_chosen =
+            (options.idle && matches!(letter(job), "Q" | "H" | "W")) || (options.running && letter(job) == "R");
         let is_owners = options.users.is_empty() || options.users.iter().any(|user| user == job.owner.as_str());
         is_owners && (is_chosen || !(options.idle || options.running))
     });
     let out = &mut io::stdout().lock();
     match options {
-        Options { queues: true, .. } => queues(out, &jobs)?,
         _ if jobs.is_empty() => {}
         Options { full: true, .. } => jobs.iter().try_for_each(|job| full(out, job))?,
         Options { all: false, idle: false, running: false, nodes: false, comments: false, ref users, .. }
@@ -99,18 +109,22 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
     Ok(code)
 }
 
+fn waiting_letter(waiting: Option<&Waiting>) -> &'static str {
+    match waiting.map(|waiting| waiting.reason) {
+        Some(WaitReason::Held | WaitReason::Dependency) => "H",
+        Some(WaitReason::EarliestStart) => "W",
+        _ => "Q",
+    }
+}
+
 fn letter(job: &Job) -> &'static str {
     match job.state {
-        JobState::Building | JobState::Queued => "Q",
-        JobState::Held => "H",
+        JobState::Building | JobState::Queued if job.held_by.is_none() => waiting_letter(job.waiting.as_ref()),
+        JobState::Building | JobState::Queued | JobState::Held => "H",
         JobState::Running if job.stopping => "E",
         JobState::Running => "R",
         JobState::Succeeded | JobState::Failed | JobState::Cancelled => "C",
     }
-}
-
-fn clock(seconds: u64) -> String {
-    format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }
 
 fn elapsed(job: &Job) -> Option<String> {
@@ -120,6 +134,7 @@ fn elapsed(job: &Job) -> Option<String> {
 /// Scripts split these lines at blanks.
 fn name(job: &Job) -> String {
     job.name.replace(char::is_whitespace, "_")
+        + &job.member.map(|member| format!("-{}", member.index)).unwrap_or_default()
 }
 
 fn hosts(job: &Job) -> String {
@@ -153,7 +168,7 @@ fn brief(out: &mut impl Write, jobs: &[Job]) -> io::Result<()> {
         writeln!(
             out,
             "{}",
-            row(widths, [&full_id(job.id), &name(job), job.owner.as_str(), &time, letter(job), &job.queue])
+            row(widths, [&full_id(job), &name(job), job.owner.as_str(), &time, letter(job), &job.queue])
         )
     })
 }
@@ -175,7 +190,7 @@ fn wide(out: &mut impl Write, jobs: &[Job], options: &Options) -> io::Result<()>
         let line = row(
             widths,
             [
-                &full_id(job.id),
+                &full_id(job),
                 job.owner.as_str(),
                 &job.queue,
                 &name(job),
@@ -205,7 +220,7 @@ fn full(out: &mut impl Write, job: &Job) -> io::Result<()> {
         skep_model::Cause::MemoryLimit => -10,
         skep_model::Cause::TimeLimit => -11,
         // 256 and SIGTERM.
-        skep_model::Cause::Cancelled => 271,
+        skep_model::Cause::Cancelled | skep_model::Cause::Dependency => 271,
         skep_model::Cause::Completed => 0,
         _ => outcome.exit_code.filter(|&code| code != 0).unwrap_or(1),
     });
@@ -217,6 +232,13 @@ fn full(out: &mut impl Write, job: &Job) -> io::Result<()> {
         ("queue", Some(job.queue.clone())),
         ("server", Some(SERVER.into())),
         ("exec_host", Some(hosts(job)).filter(|hosts| !hosts.is_empty())),
+        ("Account_Name", job.group.as_ref().map(ToString::to_string)),
+        (
+            "depend",
+            Some(job.depends_on.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+                .filter(|list| !list.is_empty()),
+        ),
+        ("Execution_Time", job.earliest_start.map(|time| time.to_string())),
         ("qtime", Some(job.submitted_at.to_string())),
         ("Resource_List.mem", job.memory_mb.map(|memory| format!("{memory}mb"))),
         ("Resource_List.procs", Some((job.ranks * job.threads).to_string())),
@@ -226,38 +248,36 @@ fn full(out: &mut impl Write, job: &Job) -> io::Result<()> {
         ("start_time", job.started_at.map(|time| time.to_string())),
         ("comp_time", job.finished_at.map(|time| time.to_string())),
     ];
-    writeln!(out, "Job Id: {}", full_id(job.id))?;
+    writeln!(out, "Job Id: {}", full_id(job))?;
     attributes
         .into_iter()
         .try_for_each(|(name, value)| value.map_or(Ok(()), |value| writeln!(out, "    {name} = {value}")))?;
     writeln!(out)
 }
 
-fn queues(out: &mut impl Write, jobs: &[Job]) -> io::Result<()> {
+/// Counts everybody's jobs, and each member of an array.
+fn queues(out: &mut impl Write, queues: &[Queue], jobs: &[JobSummary]) -> io::Result<()> {
     let widths = [-16, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, -1, 5];
     heading(out, widths, ["Queue", "Max", "Tot", "Ena", "Str", "Que", "Run", "Hld", "Wat", "Trn", "Ext", "T", "Cpt"])?;
-    let [queued, running, held, exiting, done] =
-        ["Q", "R", "H", "E", "C"].map(|state| jobs.iter().filter(|job| letter(job) == state).count().to_string());
-    writeln!(
-        out,
-        "{}",
-        row(
-            widths,
-            [
-                "batch",
-                "0",
-                &jobs.len().to_string(),
-                "yes",
-                "yes",
-                &queued,
-                &running,
-                &held,
-                "0",
-                "0",
-                &exiting,
-                "E",
-                &done
-            ]
-        )
-    )
+    for Queue { name, .. } in queues {
+        let [mut queued, mut running, mut held, mut timed] = [0; 4];
+        for job in jobs.iter().filter(|job| job.queue == *name) {
+            let alone = (u32::from(job.started_at.is_some()), u32::from(job.started_at.is_none()));
+            let (run, wait) = job.array.as_ref().map_or(alone, |array| (array.running, array.waiting));
+            running += run;
+            *match waiting_letter(job.waiting.as_ref()) {
+                "H" => &mut held,
+                "W" => &mut timed,
+                _ => &mut queued,
+            } += wait;
+        }
+        let [all, queued, running, held, timed] =
+            [queued + running + held + timed, queued, running, held, timed].map(|jobs| jobs.to_string());
+        writeln!(
+            out,
+            "{}",
+            row(widths, [name.as_str(), "0", &all, "yes", "yes", &queued, &running, &held, &timed, "0", "0", "E", "0"])
+        )?;
+    }
+    Ok(())
 }

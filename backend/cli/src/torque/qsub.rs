@@ -21,29 +21,40 @@ const PREFIXES_NOT_PASSED: [&str; 9] = ["SKEP_", "LD_", "LC_", "XDG_", "SSH_", "
 #[command(disable_help_flag = true)]
 pub struct Options {
     /// Torque's options, such as -N NAME, -l nodes=2:ppn=4,walltime=10:00, -o FILE, -j oe, -v A=1 and -V;
-    /// then the script, which is otherwise read from standard input
-    #[arg(allow_hyphen_values = true, value_name = "OPTION|SCRIPT")]
+    /// then for qsub the script, which is otherwise read from standard input, and for qalter the jobs
+    #[arg(allow_hyphen_values = true, value_name = "OPTION|OPERAND")]
     words: Vec<String>,
     /// Print help
     #[arg(long, action = clap::ArgAction::Help)]
     help: Option<bool>,
 }
 
-pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8> {
-    let (mut given, mut script) = (Vec::new(), None);
-    let mut words = options.words.into_iter();
-    while let Some(word) = words.next() {
-        if word == "--version" {
-            writeln!(std::io::stdout(), "Version: Skep {}", env!("CARGO_PKG_VERSION"))?;
-            return Ok(0);
-        } else if word.starts_with('-') && word != "-" {
-            let value = (word.len() == 2 && !WITHOUT_A_VALUE.contains(&&*word)).then(|| words.next()).flatten();
-            given.extend([word].into_iter().chain(value));
-        } else if let Some(first) = script.replace(word.clone()) {
-            eprintln!("qsub: it takes one script, and was given {first} and {word}. Pass arguments with -F \"a b\".");
-            return Ok(2);
+impl Options {
+    /// The options with their values, and the other words.
+    pub(super) fn split(self) -> (Vec<String>, Vec<String>) {
+        let (mut options, mut operands, mut words) = (Vec::new(), Vec::new(), self.words.into_iter());
+        while let Some(word) = words.next() {
+            if word.starts_with('-') && word != "-" {
+                let value = (word.len() == 2 && !WITHOUT_A_VALUE.contains(&&*word)).then(|| words.next()).flatten();
+                options.extend([word].into_iter().chain(value));
+            } else {
+                operands.push(word);
+            }
         }
+        (options, operands)
     }
+}
+
+pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8> {
+    let (given, mut scripts) = options.split();
+    if given.iter().any(|word| word == "--version") {
+        writeln!(std::io::stdout(), "Version: Skep {}", env!("CARGO_PKG_VERSION"))?;
+        return Ok(0);
+    } else if let [first, second, ..] = &scripts[..] {
+        eprintln!("qsub: it takes one script, and was given {first} and {second}. Pass arguments with -F \"a b\".");
+        return Ok(2);
+    }
+    let script = scripts.pop();
 
     let mut piped = tempfile::NamedTempFile::new()?;
     let (path, name) = match script.as_deref().filter(|&script| script != "-") {
@@ -66,7 +77,7 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
     let job = submit::send(client, (spec, files)).await?;
     job.notes.iter().for_each(|note| eprintln!("qsub: {note}"));
     if !all.iter().any(|word| word == "-z") {
-        writeln!(std::io::stdout(), "{}", full_id(job.id))?;
+        writeln!(std::io::stdout(), "{}", full_id(&job))?;
     }
     Ok(0)
 }

@@ -1,95 +1,72 @@
-//! Hands out builds and runs, and writes the tasks that tell nodes of them.
+//! Starts what the scheduler says, and writes the tasks that tell nodes of runs and builds.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
-use skep_model::{
-    Ending, Event, Host, Job, JobId, JobState, Machine, Mount, NodeName, Task, TaskId, TaskLimits, TaskResult, UserId,
-    WaitReason, Waiting, Work,
-};
+use skep_model::{Ending, Event, Host, JobId, Machine, Mount, NodeName, Task, TaskId, TaskLimits, TaskResult, Work};
 use skep_protocol::worker::ToWorker;
-use skep_scheduler::{Queued, Running, plan, settle};
+use skep_scheduler::Start;
 
-use super::membership::{Link, Member};
+use super::membership::Link;
+use super::outlook::{Entry, Outlook, pass};
 use super::{Active, Ended, Queue, TaskReport};
 use crate::settings::bytes;
 
-/// Builds book no cores, so only this keeps a class's first minute from swamping a node.
-const MAX_BUILDS_PER_NODE: u32 = 4;
+/// Priorities change with time alone, so waiting jobs are looked at this often in any case.
+const PASS_EVERY_S: u32 = 60;
 const BUILD_OUTPUT_BYTES: u64 = 1 << 20;
 const BASE_PROCESSES: u32 = 256;
 const PROCESSES_PER_THREAD: u32 = 8;
 const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
 
 impl Queue {
-    /// Starts what can start, and says why jobs near the head of the queue wait.
-    pub fn dispatch(&mut self) -> HashMap<JobId, Waiting> {
-        let mut waits = HashMap::new();
-        self.dispatch_builds(&mut waits);
-
-        let jobs = || self.jobs.values().map(|active| &active.job);
-        let running = jobs().filter_map(|job| {
-            Some(Running {
-                job: job.id,
-                deadline: job.started_at?.plus_seconds(job.plan.time_limit_s),
-                parts: job.placement.clone(),
-            })
-        });
-        let queued = || jobs().filter(|job| job.state == JobState::Queued);
-        let shaped = queued()
-            .filter_map(|job| Some(Queued { job: job.id, request: (&job.plan).into(), shape: job.shape.as_ref()? }));
-        let schedule = plan(&self.nodes_where(Member::takes_work), running.collect(), shaped, self.now);
-        waits.extend(schedule.waits);
-        for job in queued().filter(|job| job.shape.is_none()) {
-            if let Err(cause) = settle(&(&job.plan).into(), &self.registered()) {
-                waits.insert(job.id, for_nodes(format!("Waiting for nodes to join. {cause}")));
-            }
-        }
-        for (id, placement) in schedule.starts {
-            self.record(id, Event::Started { placement });
-            self.start_everywhere(id);
-        }
-        waits
+    fn entries(&self) -> Vec<Entry> {
+        let entry = |active: &Active| Entry {
+            job: active.job.clone(),
+            claim: active.claim.clone(),
+            unfit: active.unfit.clone(),
+        };
+        self.jobs.values().map(entry).collect()
     }
 
-    /// Users take turns, so that one's hundred builds do not hold up another's first.
-    fn dispatch_builds(&mut self, waits: &mut HashMap<JobId, Waiting>) {
-        let building = || self.jobs.values().map(|active| &active.job).filter(|job| job.state == JobState::Building);
-        if building().all(|job| job.builder.is_some()) {
-            return;
-        }
-        let nodes = self.nodes_where(Member::takes_work);
-        let mut builds: Vec<u32> = nodes
-            .iter()
-            .map(|node| building().filter(|job| job.builder.as_ref() == Some(&node.name)).count() as u32)
-            .collect();
-        let (started, mut unassigned): (Vec<_>, Vec<_>) = building().partition(|job| job.builder.is_some());
-        let mut turns: HashMap<UserId, u32> = HashMap::new();
-        let mut turn = |job: &&Job| *turns.entry(job.owner).and_modify(|turn| *turn += 1).or_default();
-        started.iter().for_each(|job| _ = turn(job));
-        unassigned.sort_by_cached_key(turn);
-
-        let mut starts = Vec::new();
-        for job in unassigned {
-            let suitable = || (0..nodes.len()).filter(|&at| nodes[at].suits(&(&job.plan).into()));
-            if let Some(at) = suitable()
-                .filter(|&at| builds[at] < nodes[at].cores.min(MAX_BUILDS_PER_NODE))
-                .min_by_key(|&at| builds[at])
-            {
-                builds[at] += 1;
-                starts.push((job.id, nodes[at].name.clone()));
-            } else if suitable().next().is_none() {
-                let which = if nodes.is_empty() { "none" } else { "none with its MPI" };
-                waits.insert(job.id, for_nodes(format!("Waiting for a node to build on: {which} is up.")));
+    /// Starts what can start, and says why the rest waits.
+    pub fn dispatch(&mut self) -> Outlook {
+        self.follow_up();
+        self.refresh();
+        let builds = self.dispatch_builds();
+        let (entries, schedule) = loop {
+            let entries = self.entries();
+            let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);
+            if schedule.starts.is_empty() {
+                break (entries, schedule);
             }
-        }
-        for (id, node) in starts {
-            self.record(id, Event::BuildStarted { node });
-            self.start_everywhere(id);
+            drop(entries);
+            for Start { job: id, parts, in_turn } in std::mem::take(&mut schedule.starts) {
+                if in_turn {
+                    let claim = &self.jobs[&id].claim;
+                    Arc::make_mut(&mut self.ledger).note_turn(&claim.user, &claim.needs.queue, self.now);
+                }
+                self.record(id, Event::Started { placement: parts });
+                self.start_everywhere(id);
+            }
+            if !self.follow_up() {
+                break (self.entries(), schedule);
+            }
+        };
+        let is_any_waiting = !schedule.waits.is_empty() || !builds.is_empty();
+        self.next_pass =
+            is_any_waiting.then(|| self.now.plus_seconds(PASS_EVERY_S)).into_iter().chain(schedule.next_change).min();
+        Outlook {
+            site: self.site.clone(),
+            setup: self.setup.clone(),
+            ledger: self.ledger.clone(),
+            entries,
+            schedule,
+            builds,
         }
     }
 
-    fn start_everywhere(&mut self, id: JobId) {
+    pub(super) fn start_everywhere(&mut self, id: JobId) {
         let active = &self.jobs[&id];
         let starts: Vec<_> = active.nodes().map(|node| (node.clone(), self.start_message(active, node))).collect();
         self.effects.messages.extend(starts);
@@ -143,7 +120,7 @@ impl Queue {
             built: active.built.iter().map(|file| file.path.clone()).collect(),
             submitted_at: job.submitted_at,
             root: job.plan.root.clone(),
-            mpi: job.plan.mpi.clone(),
+            mpi: job.plan.needs.mpi.clone(),
             // A build that is reused would not write there again.
             mounts: settings.mounts.iter().map(|mount| Mount { writable: false, ..mount.clone() }).collect(),
             env: Default::default(),
@@ -178,6 +155,8 @@ impl Queue {
                 stdin: plan.stdin.clone(),
                 threads: plan.threads,
                 batch: plan.batch.clone(),
+                member: job.member,
+                queue: plan.needs.queue.to_string(),
                 job_name: plan.name.clone(),
                 owner: job.owner_name.to_string(),
                 hosts: job.placement.iter().map(host).collect(),
@@ -199,8 +178,4 @@ impl Queue {
             .filter_map(|(_, member)| member.machine.as_deref())
             .any(|other| other.boot_id == own.boot_id && other.cpus.iter().any(|cpu| own.cpus.contains(cpu)))
     }
-}
-
-fn for_nodes(message: String) -> Waiting {
-    Waiting { reason: WaitReason::Nodes, message, estimated_start: None }
 }

@@ -7,9 +7,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use skep_model::words::seconds;
-use skep_model::{Cause, Event, JobId, Machine, Mpi, NodeName, NodeState, Outcome, Shape, TaskId, Timestamp};
+use skep_model::{Cause, Event, JobId, Machine, Name, NodeName, NodeState, Outcome, TaskId, Timestamp};
 use skep_protocol::worker::ToWorker;
-use skep_scheduler::{Node, Request, oversubscription_note, settle};
 
 use super::Queue;
 
@@ -40,27 +39,10 @@ pub(crate) struct NodeStatus {
     pub revoked: bool,
     pub machine: Option<Arc<Machine>>,
     pub cores_in_use: u32,
-}
-
-pub(crate) fn scheduler_node(name: &NodeName, machine: &Machine) -> Node {
-    Node {
-        name: name.clone(),
-        cores: machine.cores,
-        memory_mb: machine.memory_mb,
-        mpis: machine.toolchain.mpis.clone(),
-    }
+    pub labels: Vec<Name>,
 }
 
 impl Queue {
-    pub(super) fn nodes_where(&self, wanted: impl Fn(&Member) -> bool) -> Vec<Node> {
-        let members = self.members.iter().filter(|(_, member)| wanted(member));
-        members.filter_map(|(name, member)| Some(scheduler_node(name, member.machine.as_ref()?))).collect()
-    }
-
-    pub(super) fn registered(&self) -> Vec<Node> {
-        self.nodes_where(|member| member.link != Link::Revoked)
-    }
-
     pub fn node_statuses(&self) -> Vec<NodeStatus> {
         let mut in_use: HashMap<&NodeName, u32> = HashMap::new();
         for part in self.jobs.values().flat_map(|active| &active.job.placement) {
@@ -80,6 +62,7 @@ impl Queue {
                 state,
                 revoked: member.link == Link::Revoked,
                 machine: member.machine.clone(),
+                labels: self.setup.labels.get(name).cloned().unwrap_or_default(),
                 cores_in_use,
             }
         };
@@ -88,6 +71,7 @@ impl Queue {
 
     pub fn on_enrolled(&mut self, node: NodeName) {
         self.members.insert(node, Member { machine: None, link: Link::Unknown { since: self.now } });
+        self.outdate_site();
     }
 
     /// `kept` are the tasks that the worker has. False if the node may not connect.
@@ -97,10 +81,9 @@ impl Queue {
         };
         member.link = Link::Connected;
         let before = member.machine.replace(Arc::new(machine.clone()));
-        if before.as_ref().is_none_or(|before| scheduler_node(node, before) != scheduler_node(node, &machine)) {
-            self.settle_waiting_jobs();
-        }
+        self.outdate_site();
         if before.as_deref() != Some(&machine) {
+            self.is_unsettled = true;
             self.effects.batch.machines.push((node.clone(), machine));
         }
 
@@ -125,12 +108,13 @@ impl Queue {
     pub fn on_disconnected(&mut self, node: &NodeName) {
         if let Some(member) = self.members.get_mut(node).filter(|member| member.link == Link::Connected) {
             member.link = Link::Unknown { since: self.now };
+            self.outdate_site();
         }
     }
 
     pub fn on_revoked(&mut self, node: &NodeName) {
         self.give_up(node, Link::Revoked, "was removed from the cluster while the job ran");
-        self.settle_waiting_jobs();
+        self.is_unsettled = true;
     }
 
     fn grace_ends(&self) -> impl Iterator<Item = (Timestamp, &NodeName)> {
@@ -140,9 +124,9 @@ impl Queue {
         })
     }
 
-    /// When [`Self::expire_nodes`] next has work.
-    pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.grace_ends().map(|(end, _)| end).min()
+    /// When [`Self::expire_nodes`] or [`Self::dispatch`] next has work.
+    pub fn next_deadline(&self) -> Timestamp {
+        self.grace_ends().map(|(end, _)| end).chain(self.next_pass).fold(self.site_expires, Timestamp::min)
     }
 
     pub fn expire_nodes(&mut self) {
@@ -168,6 +152,7 @@ impl Queue {
     fn give_up(&mut self, node: &NodeName, link: Link, how: &str) {
         let Some(member) = self.members.get_mut(node) else { return };
         member.link = link;
+        self.outdate_site();
         for id in self.jobs_busy_on(node) {
             let active = &self.jobs[&id];
             if active.job.builder.is_some() {
@@ -185,39 +170,6 @@ impl Queue {
                 self.stop(id, Outcome::new(Cause::NodeLost, format!("Node {node} {how}, so the job was stopped.")));
             }
             self.end_part(id, node, None);
-        }
-    }
-
-    fn settle_waiting_jobs(&mut self) {
-        let registered = self.registered();
-        let waiting = self.jobs.values().filter(|active| active.job.placement.is_empty());
-        for id in waiting.map(|active| active.job.id).collect::<Vec<_>>() {
-            self.settle_anew(id, &registered);
-        }
-    }
-
-    /// An MPI and a shape are settled once. They change only if the registered nodes cannot give them.
-    pub(super) fn settle_anew(&mut self, id: JobId, registered: &[Node]) {
-        let job = &self.jobs[&id].job;
-        if !registered.iter().any(|node| node.suits(&Request::from(&job.plan))) {
-            let mpis = Mpi::among(registered.iter().map(|node| &node.mpis[..]));
-            if let Some(mpi) = skep_intake::substitute_mpi(&job.spec, &job.plan, &mpis) {
-                self.record(id, Event::MpiChosen { mpi: mpi.to_owned() });
-            }
-        }
-        let job = &self.jobs[&id].job;
-        let request = Request::from(&job.plan);
-        if !job.shape.as_ref().is_some_and(|shape| skep_scheduler::could_hold(&request, shape, registered)) {
-            self.reshape(id, settle(&request, registered).ok());
-        }
-    }
-
-    pub(super) fn reshape(&mut self, id: JobId, shape: Option<Shape>) {
-        let job = &self.jobs[&id].job;
-        if job.shape != shape {
-            let note = shape.as_ref().and_then(|shape| oversubscription_note(&Request::from(&job.plan), shape));
-            self.record(id, Event::Shaped { shape });
-            note.into_iter().for_each(|note| self.note(id, note));
         }
     }
 }

@@ -6,27 +6,39 @@
 //! A task's reports are kept only in memory until its job's next event. That is safe because a worker
 //! repeats them on every connection until it is told to forget the task.
 
+mod arrays;
+mod builds;
+mod configure;
+mod dependencies;
 mod dispatch;
 mod membership;
+mod outlook;
 mod reports;
+mod settling;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use skep_model::{
     Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, NodeName, Outcome, Phase, Plan,
-    RemoteStart, TaskId, Timestamp, Toolchain, User, UserId, UserName,
+    RemoteStart, Setup, TaskId, Timestamp, Toolchain, User, UserId, UserName, Waiting,
 };
 use skep_protocol::worker::ToWorker;
-use skep_scheduler::NeverFits;
-use skep_store::{Batch, Idempotency, NodeRecord};
+use skep_scheduler::{Claim, Ledger, Site};
+use skep_store::{Batch, Charge, Idempotency, NodeRecord};
 
-pub(crate) use membership::{NodeStatus, scheduler_node};
+pub use configure::SetupChange;
+pub(crate) use dependencies::{Fates, never_met};
+pub(crate) use membership::NodeStatus;
+pub(crate) use outlook::Outlook;
 pub(crate) use reports::{Ended, TaskReport};
+pub(crate) use waiting::Steering;
 
-use crate::Settings;
+use crate::{Result, Settings};
 use membership::{Link, Member};
 
 #[derive(Default)]
@@ -52,9 +64,12 @@ pub(crate) struct EarlierBuild {
 }
 
 struct Active {
-    job: Job,
-    inputs: Vec<JobFile>,
-    built: Vec<JobFile>,
+    job: Arc<Job>,
+    claim: Arc<Claim>,
+    /// Why it has no shape.
+    unfit: Option<Arc<Waiting>>,
+    inputs: Arc<[JobFile]>,
+    built: Arc<[JobFile]>,
     /// The nodes that have finished their part of the run. `None` for one that was lost.
     ends: BTreeMap<NodeName, Option<Ended>>,
     quiet: BTreeSet<NodeName>,
@@ -65,27 +80,15 @@ struct Active {
 }
 
 impl Active {
-    fn new(job: Job, inputs: Vec<JobFile>, built: Vec<JobFile>) -> Self {
-        Self {
-            job,
-            inputs,
-            built,
-            ends: BTreeMap::new(),
-            quiet: BTreeSet::new(),
-            remote_starts: Vec::new(),
-            remote_exits: Vec::new(),
-        }
-    }
-
     /// What its next task starts with. What was built takes the place of inputs of the same name.
     fn files(&self) -> Vec<JobFile> {
         let left_out: BTreeSet<_> = self.job.plan.left_out.iter().collect();
-        let files = self.inputs.iter().filter(|file| !left_out.contains(&file.path)).chain(&self.built);
+        let files = self.inputs.iter().filter(|file| !left_out.contains(&file.path)).chain(self.built.iter());
         files.map(|file| (&file.path, file)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
     }
 
     fn task_id(&self) -> TaskId {
-        let Job { id: job, state, build_attempt, attempt, .. } = self.job;
+        let Job { id: job, state, build_attempt, attempt, .. } = *self.job;
         match state {
             JobState::Building => TaskId { job, phase: Phase::Build, attempt: build_attempt },
             _ => TaskId { job, phase: Phase::Run, attempt },
@@ -108,41 +111,77 @@ pub(crate) struct Queue {
     last_id: JobId,
     jobs: BTreeMap<JobId, Active>,
     members: BTreeMap<NodeName, Member>,
+    setup: Arc<Setup>,
+    /// The server's.
+    zone: TimeZone,
+    /// What [`Self::refresh`] last made of `members` and `setup`.
+    site: Arc<Site>,
+    site_expires: Timestamp,
+    /// Something has changed that may decide whether a waiting job can ever run.
+    is_unsettled: bool,
+    ledger: Arc<Ledger>,
+    claims: HashSet<Arc<Claim>>,
+    /// Who may be waiting for each job.
+    dependents: BTreeMap<JobId, BTreeSet<JobId>>,
+    /// Jobs as they were on starting or ending, until their arrays and dependents have been told.
+    moved: VecDeque<Arc<Job>>,
+    /// When to schedule again even if nothing happens.
+    next_pass: Option<Timestamp>,
     now: Timestamp,
     effects: Effects,
+}
+
+/// What the database has.
+pub(crate) struct Stored {
+    pub last_id: JobId,
+    /// Each with its inputs and what was built.
+    pub jobs: Vec<(Job, [Arc<[JobFile]>; 2])>,
+    pub nodes: Vec<NodeRecord>,
+    pub setup: Setup,
+    pub charges: Vec<Charge>,
 }
 
 /// Names what a build depends on. The owner is part of it, so that how fast a job starts tells nobody
 /// what others have compiled.
 pub(crate) fn build_key(owner: UserId, inputs: &[JobFile], plan: &Plan, toolchain: &Toolchain) -> String {
     let inputs: BTreeMap<_, _> = inputs.iter().map(|file| (&file.path, &file.digest)).collect();
-    let parts = serde_json::to_vec(&(owner, inputs, &plan.left_out, &plan.root, &plan.build, &plan.mpi, toolchain))
-        .expect("paths are strings");
+    let parts =
+        serde_json::to_vec(&(owner, inputs, &plan.left_out, &plan.root, &plan.build, &plan.needs.mpi, toolchain))
+            .expect("paths are strings");
     blake3::hash(&parts).to_string()
 }
 
 impl Queue {
-    /// Each job comes with its inputs and what was built. Every node starts as unknown, with a fresh
-    /// grace period.
-    pub fn restore(
-        settings: Arc<Settings>,
-        last_id: JobId,
-        jobs: Vec<(Job, [Vec<JobFile>; 2])>,
-        nodes: Vec<NodeRecord>,
-        now: Timestamp,
-    ) -> Self {
+    /// Every node starts as unknown, with a fresh grace period.
+    pub fn restore(settings: Arc<Settings>, stored: Stored, zone: TimeZone, now: Timestamp) -> Self {
         let member = |node: NodeRecord| {
             let link = if node.revoked { Link::Revoked } else { Link::Unknown { since: now } };
             (node.name, Member { machine: node.machine.map(Arc::<Machine>::new), link })
         };
+        let mut ledger = Ledger::default();
+        for Charge { user, group, queue, last_start, ended } in &stored.charges {
+            ledger.note_turn(user, queue, *last_start);
+            ended.iter().for_each(|&(core_s, at)| ledger.charge(user, group.as_ref(), core_s, at, &settings.scheduler));
+        }
         let mut queue = Self {
             settings,
-            last_id,
-            jobs: jobs.into_iter().map(|(job, [inputs, built])| (job.id, Active::new(job, inputs, built))).collect(),
-            members: nodes.into_iter().map(member).collect(),
+            last_id: stored.last_id,
+            jobs: BTreeMap::new(),
+            members: stored.nodes.into_iter().map(member).collect(),
+            setup: stored.setup.into(),
+            zone,
+            site: Arc::default(),
+            site_expires: now,
+            is_unsettled: true,
+            ledger: ledger.into(),
+            claims: HashSet::new(),
+            dependents: BTreeMap::new(),
+            moved: VecDeque::new(),
+            next_pass: None,
             now,
             effects: Effects::default(),
         };
+        stored.jobs.into_iter().for_each(|(job, files)| queue.admit(job, files));
         // The server may have stopped between a revocation and its effect on jobs.
         let revoked: Vec<_> = queue
             .members
@@ -170,46 +209,53 @@ impl Queue {
         found.map(|(job, used)| (*job, used.request_hash.clone()))
     }
 
-    pub fn on_submit(&mut self, submission: Submission) -> Result<JobId, NeverFits> {
-        let Submission { owner, spec, plan, inputs, notes, earlier_build, idempotency } = submission;
-        let shape = match skep_scheduler::settle(&(&plan).into(), &self.registered()) {
-            Err(NeverFits::NoNodes | NeverFits::Software(_)) => None,
-            settled => Some(settled?),
+    fn intern_claim(&mut self, job: &Job) -> Arc<Claim> {
+        let claim = Arc::new(Claim::new(&job.owner_name, &job.plan));
+        self.claims.insert(claim.clone());
+        self.claims.get(&claim).expect("it was just put there").clone()
+    }
+
+    fn admit(&mut self, job: Job, [inputs, built]: [Arc<[JobFile]>; 2]) {
+        self.list_as_dependent(&job);
+        let active = Active {
+            claim: self.intern_claim(&job),
+            job: job.into(),
+            unfit: None,
+            inputs,
+            built,
+            ends: BTreeMap::new(),
+            quiet: BTreeSet::new(),
+            remote_starts: Vec::new(),
+            remote_exits: Vec::new(),
         };
+        self.jobs.insert(active.job.id, active);
+    }
+
+    fn next_id(&mut self) -> JobId {
         self.last_id.0 += 1;
-        let id = self.last_id;
-        let job = Job {
-            id,
-            owner: owner.id,
-            owner_name: owner.name,
-            state: if plan.build.is_some() { JobState::Building } else { JobState::Queued },
-            spec,
-            plan,
-            shape: None,
-            build_attempt: 0,
-            builder: None,
-            build_reused_from: None,
-            attempt: 0,
-            placement: Vec::new(),
-            stopping: None,
-            outcome: None,
-            notes,
-            submitted_at: self.now,
-            started_at: None,
-            finished_at: None,
-            files_removed_at: None,
-        };
+        self.last_id
+    }
+
+    pub fn on_submit(&mut self, submission: Submission, fates: &Fates) -> Result<JobId> {
+        let Submission { owner, spec, plan, inputs, notes, earlier_build, idempotency } = submission;
+        self.refresh();
+        let job = Job { notes, ..Job::new(JobId(0), (owner.id, owner.name.clone()), spec, plan, self.now) };
+        settling::check(&self.site, &job, self.now)?;
+        waiting::check_room(&self.site, self.jobs.values().map(|active| &*active.job), &job, job.count())?;
+        let (id, starts_held) = (self.next_id(), job.plan.starts_held);
         self.save_files(id, FileOrigin::Input, &inputs);
         self.effects.batch.idempotency.extend(idempotency.map(|idempotency| (id, idempotency)));
-        self.jobs.insert(id, Active::new(job, inputs, Vec::new()));
+        self.admit(Job { id, ..job }, [inputs.into(), Arc::default()]);
         self.record(id, Event::Submitted);
-        match shape {
-            Some(_) => self.reshape(id, shape),
-            // A node may have joined since it was planned.
-            None => self.settle_anew(id, &self.registered()),
+        if starts_held {
+            self.record(id, Event::Held { by: owner.name });
         }
-        if let Some(EarlierBuild { job, key, files }) = earlier_build {
-            self.accept_build(id, key, files, Some(job));
+        self.settle_anew([id], false);
+        self.weigh_dependencies(id, fates);
+        match earlier_build {
+            _ if !self.jobs.contains_key(&id) => {}
+            Some(EarlierBuild { job, key, files }) => self.accept_build(id, key, files, Some(job)),
+            None => self.multiply(id),
         }
         Ok(id)
     }
@@ -221,7 +267,11 @@ impl Queue {
 
     fn stop(&mut self, id: JobId, outcome: Outcome) {
         let Some(active) = self.jobs.get(&id).filter(|active| active.job.stopping.is_none()) else { return };
-        if active.nodes().next().is_none() {
+        if active.job.tally.is_some() {
+            let members = self.members_of(id);
+            self.record(id, Event::StopRequested { outcome: outcome.clone() });
+            return members.into_iter().for_each(|member| self.stop(member, outcome.clone()));
+        } else if active.nodes().next().is_none() {
             return self.record(id, Event::Finished { outcome });
         }
         self.record(id, Event::StopRequested { outcome });
@@ -244,17 +294,42 @@ impl Queue {
         self.jobs.get_mut(&id).expect("the caller has found this job")
     }
 
-    /// The only place where a job changes.
+    /// The only place where a job changes, but for an array's tally.
     fn record(&mut self, id: JobId, event: Event) {
         let now = self.now;
         let job = &mut self.active(id).job;
-        job.apply(&event, now);
+        Arc::make_mut(job).apply(&event, now);
         let job = job.clone();
+        match event {
+            Event::Changed { .. } | Event::SoftwareChosen { .. } => self.active(id).claim = self.intern_claim(&job),
+            Event::Started { .. } | Event::Finished { .. } => self.moved.push_back(job.clone()),
+            _ => {}
+        }
         if job.state.is_final() {
             self.jobs.remove(&id);
         }
         self.effects.batch.jobs.insert(id, job);
         self.effects.batch.events.push((id, now, event));
+    }
+
+    /// Carries out what follows from starts and ends, and from what follows from those. True if that let a job go on.
+    fn follow_up(&mut self) -> bool {
+        let mut has_freed = false;
+        while let Some(job) = self.moved.pop_front() {
+            if let Some((start, end)) = job.started_at.zip(job.finished_at) {
+                let core_s = f64::from(job.cores()) * end.since(start).as_secs_f64();
+                Arc::make_mut(&mut self.ledger).charge(
+                    &job.owner_name,
+                    job.plan.group.as_ref(),
+                    core_s,
+                    end,
+                    &self.settings.scheduler,
+                );
+            }
+            self.tell_array(&job);
+            has_freed |= self.tell_dependents(&job);
+        }
+        has_freed
     }
 
     fn note(&mut self, id: JobId, note: String) {

@@ -91,9 +91,10 @@ impl Queue {
         let active = self.active(id);
         match skep_intake::program_after_build(&active.job.spec, &active.job.plan, &active.files(), &built) {
             Ok(program) => {
-                active.built = built;
+                active.built = built.into();
                 active.quiet.clear();
                 self.record(id, Event::Built { reused_from, program });
+                self.multiply(id);
             }
             Err(outcome) => self.record(id, Event::Finished { outcome }),
         }

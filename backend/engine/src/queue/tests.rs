@@ -23,17 +23,30 @@ fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
     let spec =
         JobSpec { ranks: Some(2), command: Some("true".into()), build: build.map(String::from), ..JobSpec::default() };
     let prepared = skep_intake::Prepared { inputs: Vec::new(), first: None, notes: Vec::new() };
-    let plan = skep_intake::plan(&spec, &prepared, &Default::default()).unwrap().plan;
+    queue.refresh();
+    let cluster = skep_intake::Cluster {
+        site: queue.site.clone(),
+        user: "ada".parse().unwrap(),
+        now: queue.now.in_zone(&queue.zone),
+    };
+    let plan = skep_intake::plan(&spec, &prepared, &cluster).unwrap().plan;
     let owner = User { id: UserId(owner), name: "ada".parse().unwrap(), role: Role::User };
     let submission =
         Submission { owner, spec, plan, inputs: Vec::new(), notes: Vec::new(), earlier_build: None, idempotency: None };
-    queue.on_submit(submission).unwrap()
+    queue.on_submit(submission, &Fates::new()).unwrap()
 }
 
 /// Nodes a and b, and a job that has been handed out: to build on a, or to run on both.
 fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
     let nodes = ["a", "b"].map(|name| NodeRecord { name: node(name), revoked: false, machine: None });
-    let mut queue = Queue::restore(Arc::default(), JobId(0), Vec::new(), nodes.into(), Timestamp::from_millis(0));
+    let stored = Stored {
+        last_id: JobId(0),
+        jobs: Vec::new(),
+        nodes: nodes.into(),
+        setup: Setup::default(),
+        charges: Vec::new(),
+    };
+    let mut queue = Queue::restore(Arc::default(), stored, TimeZone::UTC, Timestamp::from_millis(0));
     connect(&mut queue, "a", &[]);
     connect(&mut queue, "b", &[]);
     let id = submit(&mut queue, 1, build);
@@ -56,13 +69,13 @@ fn end(queue: &mut Queue, name: &str, task: TaskId) {
 fn effects(queue: &mut Queue) -> Vec<String> {
     let Effects { batch, messages } = queue.take_effects();
     let kind = |message: &ToWorker| format!("{message:?}").split(' ').next().unwrap().to_owned();
-    let outcomes = batch.jobs.into_values().filter_map(|job| Some(format!("{:?}", job.outcome?.cause)));
+    let outcomes = batch.jobs.into_values().filter_map(|job| Some(format!("{:?}", job.outcome.as_ref()?.cause)));
     messages.iter().map(|(node, message)| format!("{node} {}", kind(message))).chain(outcomes).collect()
 }
 
 fn lose(queue: &mut Queue, name: &str) {
     queue.on_disconnected(&node(name));
-    queue.set_time(queue.next_deadline().unwrap());
+    queue.set_time(queue.now.plus_seconds(queue.settings.node_grace_s.get()));
     queue.expire_nodes();
 }
 

@@ -9,9 +9,12 @@ mod slurm;
 mod tests;
 mod units;
 
-use skep_model::{Batch, Dialect, FilePath, JobSpec, MpiWish};
+use skep_model::{Batch, Dialect, FilePath, Invalid, JobSpec, MpiWish};
 
 use crate::{Cluster, Refusal, Result};
+
+/// Stands for the part of an output file's name that [`name_outputs`] fills in.
+const UNSETTLED: &str = "\u{1}";
 
 /// What a script's directives ask for.
 #[derive(Debug, Default)]
@@ -31,6 +34,10 @@ struct Directive {
 }
 
 impl Directive {
+    fn unreadable(&self, cause: Invalid) -> Refusal {
+        self.refusal(cause.0.trim_end_matches('.'))
+    }
+
     fn refusal(&self, cause: impl std::fmt::Display) -> Refusal {
         Refusal::Invalid(format!("{}: {cause}.", self.place))
     }
@@ -75,7 +82,7 @@ pub(crate) fn read(
     };
     let options = qsub.map(|words| Directive { place: "qsub".into(), words: words.to_vec() });
     if dialect == Dialect::Slurm {
-        let mut script = slurm::read(&directives::read(path, text, "#SBATCH", notes)?, notes)?;
+        let mut script = slurm::read(&directives::read(path, text, "#SBATCH", notes)?, cluster, notes)?;
         script.spec = script.spec.changed_by(pbs::read(options.as_slice(), cluster, notes)?.spec);
         if qsub.into_iter().flatten().any(|word| ["-o", "-e", "-j"].iter().any(|option| word.starts_with(option))) {
             notes.push(
@@ -89,13 +96,28 @@ pub(crate) fn read(
     pbs::read(&directives, cluster, notes)
 }
 
-/// Makes the patterns of PBS's output files, which are named after the job.
-pub(crate) fn name_outputs(mut batch: Batch, job_name: &str) -> Batch {
-    let short: String = job_name.chars().take(50).collect();
-    for pattern in
-        [&mut batch.stdout, &mut batch.stderr].into_iter().flatten().filter(|_| batch.dialect == Dialect::Pbs)
-    {
-        *pattern = pattern.replace(pbs::JOB_NAME, &short.replace('%', "%%").replace('/', "_"));
+/// What `qalter`'s options ask for. Here one that would have no effect is refused.
+pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<JobSpec> {
+    let (options, mut notes) = ([Directive { place: "qalter".into(), words }], Vec::new());
+    let script = pbs::read(&options, cluster, &mut notes)?;
+    let plain = pbs::read(&[], cluster, &mut notes)?;
+    match notes.pop() {
+        Some(note) => Err(options[0].refusal(note.replace(", and were ignored", "").trim_end_matches('.'))),
+        None if (script.batch, script.folder, script.shell) != (plain.batch, None, None) => {
+            Err(options[0].refusal("a job's output files, folder and shell cannot be changed"))
+        }
+        None => Ok(script.spec),
+    }
+}
+
+/// Completes the patterns of the output files, which depend on the job's name and on its being an array.
+pub(crate) fn name_outputs(mut batch: Batch, job_name: &str, is_array: bool) -> Batch {
+    let short = job_name.chars().take(50).collect::<String>().replace('%', "%%").replace('/', "_");
+    for pattern in [&mut batch.stdout, &mut batch.stderr].into_iter().flatten() {
+        *pattern = match batch.dialect {
+            Dialect::Pbs => pattern.replace(UNSETTLED, &short) + if is_array { "-%a" } else { "" },
+            Dialect::Slurm => pattern.replace(UNSETTLED, if is_array { "%A_%a" } else { "%j" }),
+        };
     }
     batch
 }

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Batch, Dialect};
+use skep_model::{Array, Batch, Dialect, parse_dependencies};
 
-use super::units::{count, mebibytes, pbs_time, size};
-use super::{Directive, Script, output_path};
+use super::units::{count, mebibytes, pbs_date, pbs_time, size};
+use super::{Directive, Script, UNSETTLED, output_path};
 use crate::{Cluster, Result};
 
-/// Stands for the job's name in an output file's, until that is settled.
-pub(super) const JOB_NAME: &str = "\u{1}";
 const WITHOUT_A_VALUE: &str = "fhInVxXz";
 const NO_GPUS: &str = "asks for GPUs, which Skep does not offer";
 
@@ -41,16 +39,16 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
                 "" => words.next().ok_or_else(|| directive.refusal(format_args!("-{option} needs a value")))?,
                 attached => attached,
             };
-            reader.option(directive, option, value)?;
+            reader.option(directive, option, value, cluster)?;
         }
     }
     reader.resources(cluster, notes)?;
 
     let Reader { mut script, outputs, join, ignored, .. } = reader;
     let [stdout, stderr] = [(&outputs[0], 'o'), (&outputs[1], 'e')].map(|(given, letter)| {
-        let default = format!("{JOB_NAME}.{letter}%j");
+        let default = format!("{UNSETTLED}.{letter}%A");
         let given = given.as_deref().map_or("", |path| path.rsplit(':').next().unwrap_or(path)).replace('%', "%%");
-        let variables = [("PBS_JOBID", "%j.skep"), ("PBS_JOBNAME", JOB_NAME), ("PBS_O_WORKDIR", ".")];
+        let variables = [("PBS_JOBID", "%A.skep"), ("PBS_JOBNAME", UNSETTLED), ("PBS_O_WORKDIR", ".")];
         let given = variables.iter().fold(given, |path, (name, value)| {
             path.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
         });
@@ -76,7 +74,7 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
 }
 
 impl<'a> Reader<'a> {
-    fn option(&mut self, directive: &'a Directive, option: char, value: &str) -> Result<()> {
+    fn option(&mut self, directive: &'a Directive, option: char, value: &str, cluster: &Cluster) -> Result<()> {
         let spec = &mut self.script.spec;
         let refused =
             |why: &str| Err(directive.refusal(format_args!("\"{}\" {why}", format!("-{option} {value}").trim_end())));
@@ -117,18 +115,49 @@ impl<'a> Reader<'a> {
                     .get_or_insert_default()
                     .extend(pairs.map(|(name, value)| (name.trim().to_owned(), value.to_owned())));
             }
-            't' | 'J' => return refused("asks for an array, which Skep does not have. Submit each member by itself"),
-            'I' | 'X' | 'x' => return refused("asks for an interactive job, which Skep does not have"),
-            'a' | 'h' => return refused("holds the job back, which Skep cannot do"),
-            'W' if value.contains("depend") => return refused("makes it wait for another job, which Skep cannot do"),
-            'W' if value.contains("stage") => {
-                return refused("copies files between hosts. Upload them with the job instead");
+            't' | 'J' => {
+                value.parse::<Array>().map_err(|cause| directive.unreadable(cause))?;
+                spec.array = Some(value.into());
             }
+            'h' if value.is_empty() => spec.hold = Some(true),
+            'n' => spec.exclusive = Some(value != "n"),
+            'A' => spec.group = Some(value.into()),
+            'a' => match pbs_date(value, &cluster.now) {
+                None => return refused("is not a time of the form [[[[CC]YY]MM]DD]hhmm[.SS]"),
+                start => spec.earliest_start = start,
+            },
+            'W' => return self.attributes(directive, value),
+            'I' | 'X' | 'x' => return refused("asks for an interactive job, which Skep does not have"),
             'L' if value.contains("gpus") => return refused(NO_GPUS),
             // The client deals with -V and -z, and these others ask for what happens anyway.
             'V' | 'z' | 'r' | 'k' => {}
             'm' if value == "n" => {}
             _ => self.ignored.push(format!("-{option} {value}").trim_end().to_owned()),
+        }
+        Ok(())
+    }
+
+    /// `-W` takes a list of attributes, in which a dependency has commas of its own.
+    fn attributes(&mut self, directive: &Directive, list: &str) -> Result<()> {
+        let (spec, mut name) = (&mut self.script.spec, "");
+        for item in list.split(',') {
+            let value;
+            (name, value) = item.split_once('=').unwrap_or((name, item));
+            match name {
+                "depend" => {
+                    let dependencies = parse_dependencies(value).map_err(|cause| directive.unreadable(cause))?;
+                    spec.depends_on.get_or_insert_default().extend(dependencies);
+                }
+                "group_list" => spec.group = value.split('@').next().map(Into::into),
+                // Maui's way.
+                "x" if let Some((_, name)) = value.split_once("ADVRES:") => spec.reservation = Some(name.into()),
+                "stagein" | "stageout" => {
+                    return Err(directive.refusal(format_args!(
+                        "\"-W {item}\" copies files between hosts. Upload them with the job instead"
+                    )));
+                }
+                _ => self.ignored.push(format!("-W {item}")),
+            }
         }
         Ok(())
     }
@@ -153,7 +182,9 @@ impl<'a> Reader<'a> {
         let seconds = self.take("walltime", "a time such as 01:30:00", pbs_time)?;
         let torque = self.take("nodes", "of the form 2:ppn=4", |spec| chunks(spec, false))?;
         let selected = self.take("select", "of the form 2:ncpus=4:mpiprocs=4:mem=2gb", |spec| chunks(spec, true))?;
-        let placement = self.take("place", "", |how| Some(how.to_owned()))?.unwrap_or_default();
+        let [placement, access, features, reservation] = ["place", "naccesspolicy", "feature", "advres"]
+            .map(|name| self.resources.remove(name).map(|(text, _)| text));
+        let placement = placement.unwrap_or_default();
         let mut numbers = [None; 4];
         for (number, name) in numbers.iter_mut().zip(["procs", "ncpus", "tpn", "ppn"]) {
             *number = self.take(name, "a number", count)?;
@@ -179,13 +210,26 @@ impl<'a> Reader<'a> {
         // OpenPBS may put several chunks on one node.
         if is_select && placement.contains("pack") {
             spec.nodes = Some(1);
-        } else if is_select && !placement.contains("scatter") && asked.nodes > cluster.nodes.max(1) {
+        } else if is_select && !placement.contains("scatter") && asked.nodes as usize > cluster.site.nodes.len().max(1)
+        {
             spec.nodes = None;
         }
         spec.memory_mb = mem
             .or(pmem.map(|each| each.saturating_mul(ranks.max(1).into())))
             .or(Some(asked.bytes).filter(|&bytes| bytes > 0))
             .map(mebibytes);
+        if placement.contains("excl") || access.is_some_and(|access| access.to_lowercase().starts_with("single")) {
+            spec.exclusive = Some(true);
+        }
+        spec.reservation = reservation.or(spec.reservation.take());
+        // Where a node's name may stand, so may a property.
+        let (mut labels, hosts): (Vec<_>, Vec<_>) =
+            asked.hosts.into_iter().partition(|name| cluster.label(name).is_ok());
+        labels.extend(
+            asked.properties.into_iter().chain(features.iter().flat_map(|list| list.split([':', '&'])).map(Into::into)),
+        );
+        labels.dedup();
+        [spec.labels, spec.hosts] = [labels, hosts].map(|names| Some(names).filter(|names| !names.is_empty()));
         if asked.is_uneven {
             notes.push(
                 "The script asks for different numbers of ranks on its nodes. They are spread evenly instead.".into(),
@@ -205,6 +249,8 @@ struct Chunks {
     threads: Option<u32>,
     bytes: u64,
     is_uneven: bool,
+    hosts: Vec<String>,
+    properties: Vec<String>,
     ignored: Vec<String>,
 }
 
@@ -214,6 +260,7 @@ fn chunks(spec: &str, is_select: bool) -> Option<Chunks> {
     for chunk in spec.split('+') {
         let mut parts = chunk.split(':').peekable();
         let nodes = parts.next_if(|first| first.bytes().all(|byte| byte.is_ascii_digit())).map_or(Some(1), count)?;
+        sum.hosts.extend(parts.next_if(|first| !first.contains('=') && chunk.starts_with(first)).map(Into::into));
         let (mut ranks, mut cpus, mut threads, mut bytes) = (1, None, None, 0);
         for part in parts {
             match part.split_once('=') {
@@ -221,7 +268,8 @@ fn chunks(spec: &str, is_select: bool) -> Option<Chunks> {
                 Some(("ncpus", number)) if is_select => cpus = Some(count(number)?),
                 Some(("ompthreads", number)) => threads = Some(count(number)?),
                 Some(("mem", amount)) => bytes = size(amount, 1)?,
-                // A host's name or a property.
+                Some(("host" | "vnode", name)) => sum.hosts.push(name.into()),
+                None => sum.properties.push(part.into()),
                 _ => sum.ignored.push(part.to_owned()),
             }
         }

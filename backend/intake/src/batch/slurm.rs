@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Batch, Dialect};
+use skep_model::{Array, Batch, Dialect, Invalid, JobSpec, parse_dependencies, parse_time, words};
 
-use super::units::{count, mebibytes, size, slurm_time};
-use super::{Directive, Script, output_path};
-use crate::Result;
+use super::units::{count, host_list, mebibytes, size, slurm_time};
+use super::{Directive, Script, UNSETTLED, output_path};
 use crate::request::MAX_TIME_LIMIT_S;
+use crate::{Cluster, Result};
 
 const SHORT: [(char, &str); 24] = [
     ('A', "account"),
@@ -35,8 +35,19 @@ const SHORT: [(char, &str); 24] = [
     ('w', "nodelist"),
     ('x', "exclude"),
 ];
-const LONG_ONLY: [&str; 9] =
-    ["ntasks-per-node", "tasks-per-node", "mem", "mem-per-cpu", "export", "gres", "workdir", "mail-type", "mail-user"];
+const LONG_ONLY: [&str; 11] = [
+    "ntasks-per-node",
+    "tasks-per-node",
+    "mem",
+    "mem-per-cpu",
+    "export",
+    "gres",
+    "workdir",
+    "mail-type",
+    "mail-user",
+    "exclusive",
+    "reservation",
+];
 
 fn known() -> impl Iterator<Item = &'static str> {
     SHORT.into_iter().map(|(_, long)| long).chain(LONG_ONLY)
@@ -93,16 +104,45 @@ impl<'a> Options<'a> {
         self.take(name, "complete", |value| Some(value.to_owned()).filter(|value| !value.is_empty()))
     }
 
+    fn parsed<T>(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(&str) -> std::result::Result<T, Invalid>,
+    ) -> Result<Option<T>> {
+        self.0
+            .remove(name)
+            .map(|(value, directive)| read(&value).map_err(|cause| directive.unreadable(cause)))
+            .transpose()
+    }
+
+    /// Where and when it may run.
+    fn terms(&mut self, cluster: &Cluster) -> Result<JobSpec> {
+        let is_plain = |(list, _): &(String, _)| !list.contains(['|', '[', '(', '*']);
+        let labels = if self.0.get("constraint").is_some_and(is_plain) { self.text("constraint")? } else { None };
+        Ok(JobSpec {
+            queue: self
+                .text("partition")?
+                .map(|list| list.split(',').find(|name| cluster.queue(name).is_ok()).unwrap_or(&list).to_owned()),
+            group: self.text("account")?,
+            reservation: self.text("reservation")?,
+            labels: labels.map(|list| list.split(['&', ',']).map(Into::into).collect()),
+            hosts: self.take("nodelist", "a list such as bee[01-04]", host_list)?,
+            exclusive: self.0.remove("exclusive").map(|_| true),
+            hold: self.0.remove("hold").map(|_| true),
+            earliest_start: self.parsed("begin", |text| parse_time(text, &cluster.now))?,
+            depends_on: self.parsed("dependency", parse_dependencies)?,
+            array: self.parsed("array", |text| text.parse::<Array>().map(|_| text.to_owned()))?,
+            ..JobSpec::default()
+        })
+    }
+
     fn refuse_what_would_change_the_result(&self) -> Result<()> {
         for (name, (value, directive)) in &self.0 {
             let why = match &**name {
-                _ if matches!(&**value, "0" | "none" | "gpu:0") && name != "array" => continue,
+                _ if matches!(&**value, "0" | "none" | "gpu:0") => continue,
                 _ if name.contains("gpu") || (name.contains("res") && value.contains("gpu")) => {
                     "asks for GPUs, which Skep does not offer"
                 }
-                "array" => "asks for an array, which Skep does not have. Submit each member by itself",
-                "dependency" => "makes it wait for another job, which Skep cannot do",
-                "begin" | "hold" => "holds the job back, which Skep cannot do",
                 "container" => "asks for a container, which Skep does not have",
                 _ => continue,
             };
@@ -116,13 +156,17 @@ fn shown(name: &str, value: &str) -> String {
     format!("--{name}={value}").trim_end_matches('=').to_owned()
 }
 
-pub(super) fn read(directives: &[Directive], notes: &mut Vec<String>) -> Result<Script> {
+pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<String>) -> Result<Script> {
     let mut options = Options::new(directives)?;
     options.refuse_what_would_change_the_result()?;
-    let mut script = Script { folder: options.text("chdir")?.or(options.text("workdir")?), ..Script::default() };
+    let mut script = Script {
+        spec: options.terms(cluster)?,
+        folder: options.text("chdir")?.or(options.text("workdir")?),
+        ..Script::default()
+    };
     let spec = &mut script.spec;
     spec.name = options.text("job-name")?;
-    spec.queue = options.text("partition")?;
+
     spec.stdin = options.text("input")?.filter(|path| path != "/dev/null");
     spec.env = options.text("export")?.map(|list| {
         list.split(',')
@@ -131,14 +175,23 @@ pub(super) fn read(directives: &[Directive], notes: &mut Vec<String>) -> Result<
             .collect()
     });
 
+    let queue = cluster
+        .site
+        .queues
+        .iter()
+        .max_by_key(|queue| (spec.queue.as_deref() == Some(queue.name.as_str()), queue.default));
+    let longest = queue.and_then(|queue| queue.max_time_s).unwrap_or(MAX_TIME_LIMIT_S);
     let unlimited = |text: &str| ["infinite", "unlimited"].contains(&&*text.to_lowercase()).then_some(0);
     spec.time_limit_s = options
         .take("time", "a time such as 30, 1:30:00 or 2-12", |text| unlimited(text).or(slurm_time(text)))?
         .map(|seconds| {
             if seconds == 0 {
-                notes.push("The script asks for no time limit, and gets the longest: 7 days.".into());
+                notes.push(format!(
+                    "The script asks for no time limit, and gets the longest: {}.",
+                    words::seconds(longest)
+                ));
             }
-            if seconds == 0 { MAX_TIME_LIMIT_S } else { seconds.try_into().unwrap_or(u32::MAX) }
+            if seconds == 0 { longest } else { seconds.try_into().unwrap_or(u32::MAX) }
         });
 
     let nodes = options.take("nodes", "a number", |range| count(range.split('-').next()?))?;
@@ -163,7 +216,7 @@ pub(super) fn read(directives: &[Directive], notes: &mut Vec<String>) -> Result<
         notes.push("The script asks for all of each node's memory, and gets its cores' share.".into());
     }
 
-    let stdout = output_path(&options.text("output")?.unwrap_or("slurm-%j.out".into()), notes);
+    let stdout = output_path(&options.text("output")?.unwrap_or(format!("slurm-{UNSETTLED}.out")), notes);
     let stderr = options.text("error")?.map_or(stdout.clone(), |path| output_path(&path, notes));
     script.batch = Some(Batch { dialect: Dialect::Slurm, stdout, stderr });
     let ignored: Vec<String> = options.0.iter().map(|(name, (value, _))| shown(name, value)).collect();

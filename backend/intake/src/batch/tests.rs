@@ -6,7 +6,7 @@ use super::*;
 
 fn script(text: &str) -> std::result::Result<(Script, String), String> {
     let mut notes = Vec::new();
-    let read = read(&"job".parse().unwrap(), text, None, &Cluster { nodes: 4, ..Cluster::default() }, &mut notes);
+    let read = read(&"job".parse().unwrap(), text, None, &crate::tests::cluster(4), &mut notes);
     read.map(|script| (script, notes.join(" "))).map_err(|refusal| refusal.to_string())
 }
 
@@ -39,14 +39,38 @@ fn each_system_is_read_by_its_own_rules() {
 }
 
 #[test]
+fn both_systems_say_where_and_when_a_job_may_run() {
+    let expected = r#"{"ranks": 2, "nodes": 2, "queue": "long", "exclusive": true, "labels": ["fast"], "hosts": ["bee1", "bee2"],
+        "reservation": "lab", "group": "physics", "hold": true, "earliest_start": "2027-01-06T08:30:00Z", "array": "1-9%2",
+        "depends_on": [{"condition": "afterok", "job": 7}, {"condition": "afterany", "job": 8}]}"#;
+    let scripts = [
+        "#PBS -q long -n -l nodes=bee1:fast+bee2,advres=lab -A physics -h -a 0930 -t 1-9%2 -W depend=afterok:7.head,afterany:8",
+        "#PBS -q long@head -l select=host=bee1+host=bee2,place=excl,feature=fast -W x=FLAGS:ADVRES:lab,depend=afterok:7,afterany:8,group_list=physics -h -a 202701060930.00 -J 1-9%2",
+        "#SBATCH -N2 -p long --exclusive -C fast -w bee[1-2] --reservation=lab -A physics -H --begin=9:30 --array=1-9%2 -d afterok:7,8",
+    ];
+    for text in scripts {
+        assert_eq!(
+            script(text).map(|(script, notes)| (script.spec, notes)),
+            Ok((JobSpec::from_json(expected.as_bytes()).unwrap(), String::new())),
+            "{text}"
+        );
+    }
+    assert_eq!(super::units::host_list("n[08-10,3]a,m").unwrap(), ["n08a", "n09a", "n10a", "n3a", "m"]);
+    assert_eq!(super::units::host_list("n[1-99999999999]"), None);
+}
+
+#[test]
 fn output_files_are_named_as_each_system_names_them() {
     let outputs = |text| {
-        let batch = name_outputs(script(text).unwrap().0.batch.unwrap(), "50%");
+        let batch =
+            name_outputs(script(text).unwrap().0.batch.unwrap(), "50%", text.contains("-t") || text.contains("-a"));
         format!("{} {}", batch.stdout.unwrap_or_default(), batch.stderr.unwrap_or_default())
     };
-    assert_eq!(outputs("#PBS -N x"), "50%%.o%j 50%%.e%j");
-    assert_eq!(outputs("#PBS -j oe -o logs/"), "logs/50%%.o%j logs/50%%.o%j");
-    assert_eq!(outputs("#PBS -o head:/home/ada/run.$PBS_JOBID -e /dev/null"), "run.%j.skep ");
+    assert_eq!(outputs("#PBS -N x"), "50%%.o%A 50%%.e%A");
+    assert_eq!(outputs("#PBS -t 1-2 -e log"), "50%%.o%A-%a log-%a");
+    assert_eq!(outputs("#SBATCH -a 1-2"), "slurm-%A_%a.out slurm-%A_%a.out");
+    assert_eq!(outputs("#PBS -j oe -o logs/"), "logs/50%%.o%A logs/50%%.o%A");
+    assert_eq!(outputs("#PBS -o head:/home/ada/run.$PBS_JOBID -e /dev/null"), "run.%A.skep ");
     assert_eq!(outputs("#SBATCH -J x"), "slurm-%j.out slurm-%j.out");
     assert_eq!(outputs("#SBATCH -o %x.out --error=../%j.err"), "%x.out %j.err");
 }
@@ -58,9 +82,10 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
         ("#PBS -l select=1:ngpus=2", "GPUs"),
         ("#SBATCH --gres=gpu:v100:1", "\"--gres=gpu:v100:1\" asks for GPUs"),
         ("#SBATCH -G 1", "GPUs"),
-        ("#SBATCH --array=0", "an array"),
-        ("#PBS -t 1-9", "\"-t 1-9\" asks for an array"),
-        ("#PBS -W depend=afterok:7", "another job"),
+        ("#SBATCH --array=9-1", "Line 1 of job: \"9-1\" is not an array"),
+        ("#SBATCH -d singleton", "\"singleton\" is not a dependency"),
+        ("#PBS -W depend=afterok:7,beforeok:8", "\"beforeok:8\" is not a dependency"),
+        ("#PBS -a 2560", "\"-a 2560\" is not a time"),
         ("#PBS -l walltime=1h", "\"walltime=1h\" is not a time"),
         ("#PBS -l nodes=1, mem=1gb", "a list has no spaces"),
         ("#SBATCH -n $N", "\"--ntasks=$N\" is not a number"),
@@ -73,13 +98,13 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
         script("#PBS -M ada@example.org -l nodes=1:fast,vmem=1gb")
             .unwrap()
             .1
-            .ends_with("ignored: -M ada@example.org, fast, -l vmem=1gb.")
+            .ends_with("ignored: -M ada@example.org, -l vmem=1gb.")
     );
     assert!(
-        script("#SBATCH --exclusive -A x --gpus=0")
+        script("#SBATCH --requeue -C a|b --gpus=0")
             .unwrap()
             .1
-            .ends_with("ignored: --account=x, --exclusive, --gpus=0.")
+            .ends_with("ignored: --constraint=a|b, --gpus=0, --requeue.")
     );
     assert!(script("echo\n#SBATCH -n 2").unwrap().1.contains("Line 2 of job comes after the first command"));
 }
@@ -126,7 +151,7 @@ proptest! {
     #[test]
     fn any_directive_is_read_or_refused_with_its_line(
         prefix in "#PBS |#SBATCH ",
-        words in prop::collection::vec("-[lNntocé]? ?|--(mem|time|nodes|é)=|(nodes|select|walltime|mem|ppn|tpn|procs)=|[0-9]{1,22}|[-:+,.='gé ]", 0..10),
+        words in prop::collection::vec("-[lNntocaWwé]? ?|--(mem|time|nodes|begin|array|é)=|[\\[\\]%]|(nodes|select|walltime|mem|ppn|tpn|procs)=|[0-9]{1,22}|[-:+,.='gé ]", 0..10),
     ) {
         if let Err(refusal) = script(&format!("{prefix}{}", words.concat())) {
             prop_assert!(refusal.starts_with("Line 1 of job: "), "{}", refusal);

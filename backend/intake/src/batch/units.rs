@@ -18,6 +18,49 @@ pub(super) fn pbs_time(text: &str) -> Option<u64> {
     total(&fields, &[1, 60, 3600, 86_400])?.checked_add(u64::from(fraction >= "5"))
 }
 
+/// `[[[[CC]YY]MM]DD]hhmm[.SS]`. What is left out is as it is now, or the next if that has passed.
+pub(super) fn pbs_date(text: &str, now: &jiff::Zoned) -> Option<skep_model::Timestamp> {
+    let (digits, seconds) = text.split_once('.').unwrap_or((text, "00"));
+    let whole = now.strftime("%Y%m%d").to_string().get(..12usize.checked_sub(digits.len())?)?.to_owned() + digits;
+    number(&whole).and(number(seconds)).filter(|_| digits.len().is_multiple_of(2))?;
+    let given = jiff::civil::DateTime::strptime("%Y%m%d%H%M.%S", format!("{whole}.{seconds}")).ok()?;
+    let given = given.to_zoned(now.time_zone().clone()).ok()?;
+    let step = match digits.len() {
+        // This minute is now, and not a day from now.
+        _ if now.duration_since(&given).as_secs() < 60 => jiff::Span::new(),
+        4 => jiff::Span::new().days(1),
+        6 => jiff::Span::new().months(1),
+        8 => jiff::Span::new().years(1),
+        _ => jiff::Span::new(),
+    };
+    Some((&given.checked_add(step).ok()?).into())
+}
+
+/// Slurm's list of nodes, such as `bee[01-03,7],wasp`.
+pub(super) fn host_list(text: &str) -> Option<Vec<String>> {
+    const MOST: usize = 10_000;
+    let (mut hosts, mut is_within) = (Vec::new(), false);
+    let items = text.split(|c| {
+        is_within ^= matches!(c, '[' | ']');
+        c == ',' && !is_within
+    });
+    for item in items {
+        let Some((before, rest)) = item.split_once('[') else {
+            hosts.push(item.to_owned());
+            continue;
+        };
+        let (ranges, after) = rest.split_once(']')?;
+        for range in ranges.split(',') {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let (width, room) = (first.len().min(20), MOST.checked_sub(hosts.len())?);
+            hosts.extend(
+                (number(first)?..=number(last)?).take(room + 1).map(|at| format!("{before}{at:0width$}{after}")),
+            );
+        }
+    }
+    (1..=MOST).contains(&hosts.len()).then_some(hosts)
+}
+
 /// `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, in seconds, rounded up to a minute as Slurm does.
 pub(super) fn slurm_time(text: &str) -> Option<u64> {
     let fields: Vec<&str> = text.splitn(2, '-').flat_map(|part| part.split(':')).collect();

@@ -1,0 +1,217 @@
+//! Changes to queues, groups, reservations and labels. Each is tried on a copy, and then made whole or not at all.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use skep_model::words::{count, join};
+use skep_model::{Group, Job, Name, NodeName, Reservation, Setup, Shape, Timestamp};
+use skep_protocol::rest::Affected;
+use skep_scheduler::{Request, Site, oversubscription_note};
+
+use super::Queue;
+use super::settling::Settler;
+use crate::{Error, Result};
+
+/// Two weekly reservations in different zones may meet in only some weeks of a year.
+const WEEKS_COMPARED: usize = 54;
+
+#[derive(Debug, Clone)]
+pub enum SetupChange {
+    /// In place of any of that name, as for groups and reservations.
+    Queue(skep_model::Queue),
+    Group(Group),
+    Reservation(Reservation),
+    DeleteQueue(String),
+    DeleteGroup(String),
+    DeleteReservation(String),
+    Labels(Vec<NodeName>, Vec<Name>),
+}
+
+fn put<T>(list: &mut Vec<T>, item: T, name: impl Fn(&T) -> &Name) {
+    match list.binary_search_by(|other| name(other).cmp(name(&item))) {
+        Ok(at) => list[at] = item,
+        Err(at) => list.insert(at, item),
+    }
+}
+
+fn remove<T>(list: &mut Vec<T>, kind: &str, wanted: &str, name: impl Fn(&T) -> &Name) -> Result<()> {
+    let at = list.iter().position(|item| name(item).as_str() == wanted);
+    at.map(|at| drop(list.remove(at))).ok_or_else(|| Error::NotFound(format!("{kind} \"{wanted}\"")))
+}
+
+/// Each queue and reservation, with the nodes and the groups that it names.
+fn references(setup: &Setup) -> impl Iterator<Item = (String, &[Name], &[Name])> {
+    let queues = setup.queues.iter().map(|queue| (format!("queue \"{}\"", queue.name), &*queue.nodes, &*queue.groups));
+    queues.chain(
+        setup
+            .reservations
+            .iter()
+            .map(|terms| (format!("reservation \"{}\"", terms.name), &*terms.nodes, &*terms.groups)),
+    )
+}
+
+impl Queue {
+    pub fn on_configure(&mut self, change: SetupChange, force: bool) -> Result<Vec<Affected>> {
+        self.refresh();
+        let setup = self.changed_setup(change)?;
+        self.check_references(&setup)?;
+        let site = Arc::new(self.site_with(&setup));
+        let warning = self.check_overlaps(&site)?;
+        let affected = self.affected_by(&site);
+        if !force && (warning.is_some() || !affected.is_empty()) {
+            let more = if affected.len() > 1 { " The first:" } else { "" };
+            let jobs = affected
+                .first()
+                .map(|first| format!("This change affects {}.{more} {first}", count(affected.len() as u64, "job")));
+            let causes: Vec<String> = warning.into_iter().chain(jobs).collect();
+            return Err(Error::AffectsJobs(format!("{} Nothing was changed.", causes.join(" ")), affected.into()));
+        }
+        self.setup = setup.into();
+        self.effects.batch.setup = Some(self.setup.clone());
+        self.is_unsettled = true;
+        self.outdate_site();
+        Ok(affected)
+    }
+
+    fn changed_setup(&self, change: SetupChange) -> Result<Setup> {
+        let mut setup = Setup::clone(&self.setup);
+        match change {
+            SetupChange::Queue(queue) => {
+                setup.queues.iter_mut().for_each(|other| other.default &= !queue.default);
+                put(&mut setup.queues, queue, |queue| &queue.name);
+            }
+            SetupChange::Group(group) => put(&mut setup.groups, group, |group| &group.name),
+            SetupChange::Reservation(terms) => put(&mut setup.reservations, terms, |terms| &terms.name),
+            SetupChange::DeleteQueue(name) => remove(&mut setup.queues, "queue", &name, |queue| &queue.name)?,
+            SetupChange::DeleteGroup(name) => remove(&mut setup.groups, "group", &name, |group| &group.name)?,
+            SetupChange::DeleteReservation(name) => {
+                remove(&mut setup.reservations, "reservation", &name, |terms| &terms.name)?
+            }
+            SetupChange::Labels(nodes, labels) => {
+                for node in nodes {
+                    if !self.members.contains_key(&node) {
+                        return Err(Error::NotFound(format!("node \"{node}\"")));
+                    }
+                    setup.labels.insert(node, labels.clone());
+                }
+            }
+        }
+        if !setup.queues.iter().any(|queue| queue.default) {
+            return Err(Error::invalid("One queue must be the default. Make another the default first."));
+        }
+        Ok(setup)
+    }
+
+    /// A name with a slip in it would leave a queue without its nodes, and one that had lost its last
+    /// group would be open to all.
+    fn check_references(&self, setup: &Setup) -> Result<()> {
+        let labels = setup.labels.values().flatten().map(Name::as_str);
+        let used_before = references(&self.setup).flat_map(|(_, nodes, _)| nodes).map(Name::as_str);
+        let known: BTreeSet<&str> =
+            self.members.keys().map(NodeName::as_str).chain(labels).chain(used_before).collect();
+        for (holder, nodes, groups) in references(setup) {
+            if let Some(name) = nodes.iter().find(|name| !known.contains(name.as_str())) {
+                return Err(Error::invalid(format!("\"{name}\" is neither a node nor a label of one.")));
+            }
+            let is_in = |setup: &Setup, name: &Name| setup.groups.iter().any(|group| group.name == *name);
+            match groups.iter().find(|name| !is_in(setup, name)) {
+                Some(name) if is_in(&self.setup, name) => {
+                    return Err(Error::invalid(format!(
+                        "The {holder} is for the group \"{name}\". Change that first."
+                    )));
+                }
+                Some(name) => return Err(Error::invalid(format!("There is no group \"{name}\"."))),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// When, and on which nodes, two reservations first meet.
+    fn overlap(&self, site: &Site, a: &Reservation, b: &Reservation) -> Option<(Timestamp, String)> {
+        let common: Vec<_> = site
+            .nodes
+            .iter()
+            .filter(|node| node.is_among(&a.nodes) && node.is_among(&b.nodes))
+            .map(|node| &node.name)
+            .take(3)
+            .collect();
+        let nodes = if a.nodes.is_empty() && b.nodes.is_empty() {
+            "every node".into()
+        } else {
+            Some(join(common)).filter(|nodes| !nodes.is_empty())?
+        };
+        let from = self.now.max(a.start).max(b.start);
+        let time = a.windows(from, &self.zone).take(WEEKS_COMPARED).find_map(|window| {
+            let other = b.windows(window.start.max(from), &self.zone).next()?;
+            (other.start < window.end).then(|| window.start.max(other.start))
+        })?;
+        Some((time, nodes))
+    }
+
+    /// Maintenance may overlap another reservation, and then wins. That is a warning.
+    fn check_overlaps(&self, site: &Site) -> Result<Option<String>> {
+        let all: Vec<&Reservation> = site
+            .reservations
+            .iter()
+            .filter(|reserved| !reserved.windows.is_empty())
+            .map(|reserved| &reserved.terms)
+            .collect();
+        let mut warning = None;
+        for (a, b) in all.iter().enumerate().flat_map(|(at, a)| all[at + 1..].iter().map(move |b| (*a, *b))) {
+            let is_old = [a, b].iter().all(|terms| self.setup.reservations.contains(terms));
+            let Some((time, nodes)) =
+                self.overlap(site, a, b).filter(|_| !is_old || self.overlap(&self.site, a, b).is_none())
+            else {
+                continue;
+            };
+            let time = time.in_zone(&self.zone).strftime("%Y-%m-%d %H:%M %Z");
+            let sentence =
+                format!("The reservations \"{}\" and \"{}\" would overlap from {time}, on {nodes}.", a.name, b.name);
+            if a.is_maintenance() == b.is_maintenance() {
+                return Err(Error::Overlap(sentence));
+            }
+            warning = Some(format!("{sentence} The maintenance would win."));
+        }
+        Ok(warning)
+    }
+
+    /// The reservation that a running job may run into, though it is not for its owner.
+    fn intrusion<'a>(&self, site: &'a Site, job: &Job) -> Option<&'a Name> {
+        let end = job.started_at?.plus_seconds(job.plan.time_limit_s);
+        let nodes = || site.nodes.iter().filter(|node| job.placement.iter().any(|part| part.node == node.name));
+        let mut coming = site
+            .reservations
+            .iter()
+            .filter(|reserved| reserved.windows.first().is_some_and(|window| window.start < end));
+        let reserved = coming.find(|reserved| {
+            !reserved.terms.admits(&job.owner_name, &site.groups)
+                && nodes().any(|node| node.is_among(&reserved.terms.nodes))
+        })?;
+        Some(&reserved.terms.name)
+    }
+
+    /// An array is listed once.
+    fn affected_by(&self, site: &Arc<Site>) -> Vec<Affected> {
+        let (mut settler, mut listed) = (Settler::new(site.clone(), self.now), BTreeSet::new());
+        let mut effect = |active: &super::Active| {
+            let (job, request) = (&active.job, Request::from(&active.job.plan));
+            if job.started_at.is_some() {
+                let name = self.intrusion(site, job).filter(|&name| self.intrusion(&self.site, job) != Some(name))?;
+                return Some(format!(
+                    "It is running, and its time limit reaches into the reservation \"{name}\". It is not stopped."
+                ));
+            }
+            let shape: &Shape = job.shape.as_ref().filter(|_| job.tally.is_none())?;
+            match settler.settle((active.claim.clone(), request, Some(shape.clone()))) {
+                Ok(new) => oversubscription_note(&request, &new).filter(|_| new != *shape),
+                Err(cause) => Some(cause.to_string()),
+            }
+        };
+        let affected = self.jobs.values().filter_map(|active| {
+            let job = active.job.member.map_or(active.job.id, |member| member.array);
+            Some(Affected { job, owner: active.job.owner_name.clone(), message: effect(active)? })
+        });
+        affected.filter(|affected| listed.insert(affected.job)).collect()
+    }
+}

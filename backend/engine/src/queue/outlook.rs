@@ -1,0 +1,113 @@
+//! The queue as it was after the last pass. Readers share one of these, and never wait for the queue's owner.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use skep_model::{Job, JobId, JobState, Setup, Shape, Timestamp, WaitReason, Waiting};
+use skep_scheduler::{
+    Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note, settle,
+};
+
+use super::{settling, waiting};
+use crate::Result;
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub job: Arc<Job>,
+    pub(super) claim: Arc<Claim>,
+    pub(super) unfit: Option<Arc<Waiting>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Outlook {
+    pub site: Arc<Site>,
+    pub setup: Arc<Setup>,
+    pub(super) ledger: Arc<Ledger>,
+    /// Every job that has not ended, by id.
+    pub entries: Vec<Entry>,
+    pub schedule: Schedule,
+    /// Of the jobs that wait to be built.
+    pub builds: HashMap<JobId, Waiting>,
+}
+
+/// `entries` are by id.
+pub(super) fn pass<'a>(
+    site: &Site,
+    ledger: &Ledger,
+    entries: impl Iterator<Item = &'a Entry>,
+    now: Timestamp,
+) -> Schedule {
+    let (mut running, mut pending, mut limits) = (Vec::new(), Vec::new(), HashMap::new());
+    for Entry { job, claim, unfit } in entries {
+        let (id, standing, array) = (job.id, &job.standing, job.member.map(|member| member.array));
+        if let Some(whole) = job.plan.array.as_ref() {
+            limits.insert(id, whole.limit);
+        } else if let Some(started_at) = job.started_at {
+            running.push(Running {
+                id,
+                claim,
+                parts: &job.placement,
+                started_at,
+                time_limit_s: job.plan.time_limit_s,
+                array,
+            });
+        } else if job.state != JobState::Building {
+            let gate = match unfit {
+                _ if standing.held_by.is_some() => Gate::Held,
+                Some(unfit) => Gate::Unfit(unfit),
+                None if !standing.awaiting.is_empty() => Gate::After(&standing.awaiting),
+                None if standing.urgent => Gate::Urgent,
+                None => Gate::Open,
+            };
+            pending.push(Pending {
+                id,
+                claim,
+                request: (&job.plan).into(),
+                shape: job.shape.as_ref().unwrap_or(&Shape::Packed),
+                gate,
+                eligible_at: job.eligible_at(),
+                array: array.map(|array| (array, limits.get(&array).copied().flatten())),
+            });
+        }
+    }
+    skep_scheduler::plan(&Snapshot { site, ledger, running: &running, pending: &pending, now })
+}
+
+impl Outlook {
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.entries.binary_search_by_key(&id, |entry| entry.job.id).ok().map(|at| &*self.entries[at].job)
+    }
+
+    /// An array's is that of its member that is first in the queue.
+    pub fn wait_of(&self, job: &Job) -> Option<&Wait> {
+        let members = (job.members().start.0..job.members().end.0).map(JobId);
+        members.chain([job.id]).filter_map(|id| self.schedule.wait_of(id)).min_by_key(|wait| wait.position)
+    }
+
+    pub fn waiting(&self, id: JobId) -> Option<Waiting> {
+        let Some(wait) = self.wait_of(self.job(id)?) else { return self.builds.get(&id).cloned() };
+        let mut waiting = Waiting::from(wait);
+        if let Some(holder) =
+            self.job(wait.job)?.standing.held_by.as_ref().filter(|_| waiting.reason == WaitReason::Held)
+        {
+            waiting.message = format!("Held by {holder} until it is released.");
+        }
+        Some(waiting)
+    }
+
+    /// What would become of one more job that was built already: any note, and its wait. It takes a whole pass.
+    pub fn preview(&self, mut job: Job, now: Timestamp) -> Result<(Option<String>, Option<Waiting>)> {
+        job.shape = settling::check(&self.site, &job, now)?;
+        waiting::check_room(&self.site, self.entries.iter().map(|entry| &*entry.job), &job, job.count())?;
+        (job.id, job.state, job.plan.array) = (JobId(i64::MAX), JobState::Queued, None);
+        job.standing.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
+        let (claim, request) = (Claim::new(&job.owner_name, &job.plan), (&job.plan).into());
+        let note = job.shape.as_ref().and_then(|shape| oversubscription_note(&request, shape));
+        let unfit = settle(&self.site, &claim, &request, job.shape.as_ref(), now)
+            .err()
+            .map(|cause| settling::unfit(&cause).into());
+        let entry = Entry { job: job.into(), claim: claim.into(), unfit };
+        let schedule = pass(&self.site, &self.ledger, self.entries.iter().chain([&entry]), now);
+        Ok((note, schedule.wait_of(entry.job.id).map(Waiting::from)))
+    }
+}

@@ -1,0 +1,103 @@
+//! What people can do to a job that has not started. What is done to an array is done to its waiting members.
+
+use skep_intake::Cluster;
+use skep_model::words::count;
+use skep_model::{Event, Job, JobId, JobSpec, User};
+use skep_scheduler::Site;
+
+use super::{Fates, Queue, settling};
+use crate::{Error, Result};
+
+pub(crate) enum Steering {
+    Hold,
+    Release,
+    Expedite,
+    Change(Box<JobSpec>),
+}
+
+/// Refuses `more` jobs like `job` if its owner would have too many waiting in its queue.
+pub(super) fn check_room<'a>(site: &Site, others: impl Iterator<Item = &'a Job>, job: &Job, more: u32) -> Result<()> {
+    let queue = &job.plan.needs.queue;
+    let Some(most) = site.queue(queue).and_then(|queue| queue.max_queued_jobs_per_user) else { return Ok(()) };
+    let own = others.filter(|other| other.owner == job.owner && other.plan.needs.queue == *queue);
+    let waiting: u32 = own.filter(|other| other.is_waiting() && other.tally.is_none()).map(Job::count).sum();
+    if waiting + more <= most {
+        return Ok(());
+    }
+    Err(Error::QueueFull(format!(
+        "Queue \"{queue}\" takes {} from each user, and this would make {} for {}.",
+        count(most, "waiting job"),
+        waiting + more,
+        job.owner_name
+    )))
+}
+
+impl Queue {
+    /// `actor` may see the job. `fates` are of the jobs that a change makes it depend on.
+    pub fn on_steer(&mut self, id: JobId, actor: &User, steering: Steering, fates: &Fates) -> Result<()> {
+        let too_late = || Error::WrongState(format!("Job {id} is no longer waiting."));
+        let job = self.jobs.get(&id).ok_or_else(too_late)?.job.clone();
+        let mut ids = self.members_of(id);
+        ids.retain(|member| self.jobs[member].job.is_waiting());
+        if ids.is_empty() && (job.tally.is_some() || !job.is_waiting()) {
+            return Err(too_late());
+        }
+        ids.insert(0, id);
+        let by = actor.name.clone();
+        let may_release = |holder| actor.is_admin() || holder == &by;
+        match (steering, &job.standing.held_by) {
+            (Steering::Release, Some(holder)) if !may_release(holder) => {
+                return Err(Error::Forbidden("An admin has held this job, so only an admin may release it."));
+            }
+            (Steering::Release, _) => {
+                ids.retain(|id| self.jobs[id].job.standing.held_by.as_ref().is_some_and(may_release));
+                ids.into_iter().for_each(|id| self.record(id, Event::Released { by: by.clone() }));
+            }
+            (Steering::Hold, _) => {
+                ids.retain(|id| {
+                    self.jobs[id].job.standing.held_by.as_ref().is_none_or(|holder| *holder != by && actor.is_admin())
+                });
+                ids.into_iter().for_each(|id| self.record(id, Event::Held { by: by.clone() }));
+            }
+            (Steering::Expedite, _) => {
+                ids.into_iter().for_each(|id| self.record(id, Event::Expedited { by: by.clone() }))
+            }
+            (Steering::Change(changes), _) => self.change(&job, &ids, actor, &changes, fates)?,
+        }
+        Ok(())
+    }
+
+    /// Changes all of `ids`, which are `job` and its waiting members, or none.
+    fn change(&mut self, job: &Job, ids: &[JobId], actor: &User, changes: &JobSpec, fates: &Fates) -> Result<()> {
+        let own = job.member.map_or(job.id, |member| member.array);
+        if let Some(later) = changes.depends_on.iter().flatten().find(|dependency| dependency.job >= own) {
+            return Err(Error::invalid(format!(
+                "Job {own} can wait only for earlier jobs, and {} is not one.",
+                later.job
+            )));
+        }
+        self.refresh();
+        let cluster =
+            Cluster { site: self.site.clone(), user: job.owner_name.clone(), now: self.now.in_zone(&self.zone) };
+        let (mut changed, mut moving) = (Vec::new(), 0);
+        for old in ids.iter().map(|id| &*self.jobs[id].job) {
+            let new = Job { plan: skep_intake::change(&old.plan, changes, &cluster)?, ..old.clone() };
+            settling::check(&self.site, &new, self.now)?;
+            moving += if new.plan.needs.queue != old.plan.needs.queue && old.tally.is_none() { old.count() } else { 0 };
+            changed.push(new);
+        }
+        if moving > 0 {
+            check_room(&self.site, self.jobs.values().map(|active| &*active.job), &changed[0], moving)?;
+        }
+        for Job { id, plan, .. } in changed {
+            self.record(
+                id,
+                Event::Changed { by: actor.name.clone(), changes: changes.clone().into(), plan: plan.into() },
+            );
+            self.list_as_dependent(&self.jobs[&id].job.clone());
+        }
+        self.settle_anew(ids.iter().copied(), false);
+        ids.iter().for_each(|&id| _ = self.weigh_dependencies(id, fates));
+        Ok(())
+    }
+}

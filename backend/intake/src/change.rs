@@ -1,0 +1,100 @@
+//! Changes what a waiting job asks of the scheduler. What it builds and runs stays.
+
+use skep_model::{JobSpec, Needs, Plan};
+
+use crate::{Cluster, Result, batch, refuse, request};
+
+/// The fields of `spec` that may change, and no others.
+fn changeable(spec: &JobSpec) -> JobSpec {
+    let JobSpec {
+        name,
+        ranks,
+        nodes,
+        threads,
+        time_limit_s,
+        memory_mb,
+        queue,
+        exclusive,
+        labels,
+        hosts,
+        reservation,
+        group,
+        earliest_start,
+        depends_on,
+        ..
+    } = spec.clone();
+    JobSpec {
+        name,
+        ranks,
+        nodes,
+        threads,
+        time_limit_s,
+        memory_mb,
+        queue,
+        exclusive,
+        labels,
+        hosts,
+        reservation,
+        group,
+        earliest_start,
+        depends_on,
+        ..JobSpec::default()
+    }
+}
+
+/// Puts `qsub` options into fields, and refuses a field that cannot change.
+pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> {
+    if let Some(options) = changes.qsub.take() {
+        changes = batch::read_alterations(options, cluster)?.changed_by(changes);
+    }
+    if changes != changeable(&changes) {
+        return refuse(
+            "Only a job's name, size, time, queue, nodes, reservation, group, earliest start and dependencies can be changed. For anything else, run it again.",
+        );
+    } else if changes == JobSpec::default() {
+        return refuse("Say what is to be changed.");
+    }
+    Ok(changes)
+}
+
+/// `changes` have been through [`read_changes`].
+pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan> {
+    let old = plan.clone();
+    let size = JobSpec {
+        ranks: Some(old.ranks),
+        nodes: old.nodes.filter(|_| changes.hosts.as_ref().is_none_or(Vec::is_empty)),
+        threads: Some(old.threads),
+        time_limit_s: Some(old.time_limit_s),
+        memory_mb: old.memory_mb,
+        exclusive: Some(old.exclusive),
+        earliest_start: old.earliest_start,
+        depends_on: Some(old.depends_on.clone()),
+        ..JobSpec::default()
+    };
+    let queue = cluster.queue(changes.queue.as_deref().unwrap_or(old.needs.queue.as_str()))?;
+    let new = request::complete(&size.changed_by(changes.clone()), queue, cluster, &old.name, old.launch.clone())?;
+    // Names that stay are not looked up again, since what they stood for may have gone.
+    let needs = Needs {
+        queue: new.needs.queue,
+        labels: if changes.labels.is_some() { new.needs.labels } else { old.needs.labels },
+        hosts: if changes.hosts.is_some() { new.needs.hosts } else { old.needs.hosts },
+        reservation: if changes.reservation.is_some() { new.needs.reservation } else { old.needs.reservation },
+        ..old.needs
+    };
+    let group = if changes.group.is_some() { new.group } else { old.group };
+    let Plan { name, ranks, nodes, threads, time_limit_s, memory_mb, exclusive, earliest_start, depends_on, .. } = new;
+    Ok(Plan {
+        name,
+        ranks,
+        nodes,
+        threads,
+        time_limit_s,
+        memory_mb,
+        exclusive,
+        earliest_start,
+        depends_on,
+        needs,
+        group,
+        ..old
+    })
+}

@@ -1,0 +1,237 @@
+//! What admins set up: queues, groups and reservations.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::words::{count, join, seconds};
+use crate::{Invalid, NodeName, Timestamp, UserName, checked_string};
+
+checked_string!(
+    /// The name of a queue, a group, a reservation or a label.
+    Name,
+    check_name
+);
+
+fn check_name(name: &str) -> Result<(), Invalid> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(Invalid(format!(
+        "\"{name}\" cannot be a name here. Use up to 63 of a-z, A-Z, 0-9 and . _ -, starting with a letter or digit."
+    )))
+}
+
+/// Reads names with commas, semicolons or blanks between them.
+pub fn parse_names<T: std::str::FromStr<Err = Invalid>>(text: &str) -> Result<Vec<T>, Invalid> {
+    text.split(|c: char| c.is_whitespace() || ",;".contains(c))
+        .filter(|name| !name.is_empty())
+        .map(str::parse)
+        .collect()
+}
+
+/// Each list is by name. There is always a queue, and exactly one is the default.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Setup {
+    pub queues: Vec<Queue>,
+    pub groups: Vec<Group>,
+    pub reservations: Vec<Reservation>,
+    pub labels: BTreeMap<NodeName, Vec<Name>>,
+}
+
+impl Default for Setup {
+    /// How every cluster begins.
+    fn default() -> Self {
+        let batch = Queue { default: true, ..Queue::open(Name("batch".into())) };
+        Self { queues: vec![batch], groups: Vec::new(), reservations: Vec::new(), labels: BTreeMap::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Queue {
+    pub name: Name,
+    /// A job that names no queue goes here, if this takes it. One queue is the default.
+    #[serde(default)]
+    pub default: bool,
+    /// Added to its jobs' priority. A point is worth an hour of waiting.
+    #[serde(default)]
+    pub priority: i32,
+    /// Names and labels of its nodes. Empty for all.
+    #[serde(default)]
+    pub nodes: Vec<Name>,
+    /// With `groups`, who may use it. Both are empty for everybody.
+    #[serde(default)]
+    pub users: Vec<UserName>,
+    #[serde(default)]
+    pub groups: Vec<Name>,
+    pub default_time_s: Option<u32>,
+    pub max_time_s: Option<u32>,
+    pub default_ranks: Option<u32>,
+    /// For one job.
+    pub max_cores: Option<u32>,
+    pub max_running_cores_per_user: Option<u32>,
+    pub max_queued_jobs_per_user: Option<u32>,
+}
+
+impl Queue {
+    /// Open to everybody, on every node, without limits.
+    pub fn open(name: Name) -> Self {
+        Self {
+            name,
+            default: false,
+            priority: 0,
+            nodes: Vec::new(),
+            users: Vec::new(),
+            groups: Vec::new(),
+            default_time_s: None,
+            max_time_s: None,
+            default_ranks: None,
+            max_cores: None,
+            max_running_cores_per_user: None,
+            max_queued_jobs_per_user: None,
+        }
+    }
+
+    pub fn admits(&self, user: &UserName, groups: &[Group]) -> bool {
+        (self.users.is_empty() && self.groups.is_empty()) || is_among(user, &self.users, &self.groups, groups)
+    }
+
+    /// Who may use it, for people.
+    pub fn audience(&self) -> String {
+        audience(&self.users, &self.groups).unwrap_or("everybody".into())
+    }
+
+    /// Its defaults and limits, for people.
+    pub fn limits(&self) -> String {
+        let terms = [
+            self.max_time_s.map(|time| format!("up to {}", seconds(time))),
+            self.max_cores.map(|cores| format!("{} a job", count(cores, "core"))),
+            self.max_running_cores_per_user.map(|cores| format!("{} a user", count(cores, "running core"))),
+            self.max_queued_jobs_per_user.map(|jobs| format!("{} a user", count(jobs, "waiting job"))),
+            self.default_time_s.map(|time| format!("{} by default", seconds(time))),
+            self.default_ranks.map(|ranks| format!("{} by default", count(ranks, "rank"))),
+        ];
+        join(terms.into_iter().flatten())
+    }
+
+    /// The most that one job can ever have here.
+    pub fn most_cores(&self) -> Option<u32> {
+        self.max_cores.into_iter().chain(self.max_running_cores_per_user).min()
+    }
+}
+
+fn audience(users: &[UserName], groups: &[Name]) -> Option<String> {
+    let all = groups.iter().map(|group| format!("group {group}")).chain(users.iter().map(ToString::to_string));
+    Some(join(all)).filter(|text| !text.is_empty())
+}
+
+fn is_among(user: &UserName, users: &[UserName], names: &[Name], groups: &[Group]) -> bool {
+    users.contains(user) || groups.iter().any(|group| names.contains(&group.name) && group.members.contains(user))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub name: Name,
+    /// Its part of the cluster when others want it too. A user without a group has 1.
+    #[serde(default = "one")]
+    pub shares: u32,
+    #[serde(default)]
+    pub members: Vec<UserName>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+/// Whole nodes, set aside for some people or, with none named, for maintenance.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reservation {
+    pub name: Name,
+    /// Names and labels of nodes. Empty for all.
+    #[serde(default)]
+    pub nodes: Vec<Name>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// It comes again every week, at the same time by the clock of `time_zone`.
+    #[serde(default)]
+    pub weekly: bool,
+    /// No week's begins after this.
+    pub until: Option<Timestamp>,
+    /// Such as `Europe/Berlin`. Default: the server's.
+    pub time_zone: Option<String>,
+    #[serde(default)]
+    pub users: Vec<UserName>,
+    #[serde(default)]
+    pub groups: Vec<Name>,
+}
+
+impl Reservation {
+    /// Of every node, once.
+    pub fn maintenance(name: Name, Range { start, end }: Range<Timestamp>) -> Self {
+        Self {
+            name,
+            nodes: Vec::new(),
+            start,
+            end,
+            weekly: false,
+            until: None,
+            time_zone: None,
+            users: Vec::new(),
+            groups: Vec::new(),
+        }
+    }
+
+    /// Who it is for, for people.
+    pub fn audience(&self) -> String {
+        audience(&self.users, &self.groups).unwrap_or("maintenance".into())
+    }
+
+    /// The times at which it holds, of which the first is the first that has not ended by `from`.
+    /// `home` is the zone of one that names none.
+    pub fn windows(&self, from: Timestamp, home: &TimeZone) -> impl Iterator<Item = Range<Timestamp>> {
+        const WEEK_MS: i64 = 7 * 24 * 3_600_000;
+        let zone = self.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(home.clone());
+        let first = [self.start, self.end].map(|time| time.in_zone(&zone));
+        let weeks =
+            if self.weekly { ((from.millis() - self.end.millis()) / WEEK_MS - 1).max(0)..i64::MAX } else { 0..1 };
+        let window = move |week: i64| {
+            let later = |time: &jiff::Zoned| {
+                Some(Timestamp::from(&time.checked_add(jiff::Span::new().try_weeks(week).ok()?).ok()?))
+            };
+            Some(later(&first[0])?..later(&first[1])?)
+        };
+        let all = weeks.map_while(window).take_while(|window| self.until.is_none_or(|until| window.start <= until));
+        // An hour that the clocks skip may leave nothing of it.
+        all.filter(move |window| window.end > from && !window.is_empty())
+    }
+
+    pub fn is_maintenance(&self) -> bool {
+        self.users.is_empty() && self.groups.is_empty()
+    }
+
+    pub fn admits(&self, user: &UserName, groups: &[Group]) -> bool {
+        is_among(user, &self.users, &self.groups, groups)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_weekly_reservation_keeps_its_time_by_the_clock() {
+        let json = r#"{"name": "lab", "start": "2026-01-06T14:00:00+01:00", "end": "2026-01-06T16:00:00+01:00",
+            "weekly": true, "until": "2027-03-31T00:00:00Z", "time_zone": "Europe/Berlin"}"#;
+        let lab: Reservation = serde_json::from_str(json).unwrap();
+        let during = serde_json::from_str(r#""2027-03-23T14:59:00Z""#).unwrap();
+        let starts: Vec<String> = lab.windows(during, &TimeZone::UTC).map(|window| window.start.to_string()).collect();
+        assert_eq!(starts, ["2027-03-23T13:00:00.000Z", "2027-03-30T12:00:00.000Z"]);
+    }
+}

@@ -1,0 +1,111 @@
+//! Rough starts for jobs that have no booking: the work before them, over the cores that do it.
+
+use foldhash::HashMap;
+use skep_model::{Condition, JobId, Timestamp};
+
+use crate::timeline::Timeline;
+use crate::why::{Wait, Why};
+use crate::{Gate, Snapshot};
+
+/// To the next whole minute, so that it does not look different at every pass.
+pub(crate) fn in_about(now: Timestamp, seconds: f64) -> Timestamp {
+    const MINUTE: i64 = 60_000;
+    // A century is as good as for ever, and still has a date.
+    let millis = now.millis() + (seconds.min(3.2e9) * 1000.0) as i64;
+    Timestamp::from_millis((millis + MINUTE - 1) / MINUTE * MINUTE)
+}
+
+pub(crate) struct Forecast {
+    now: Timestamp,
+    /// For each queue, the seconds that a core-second of each queue's work keeps its nodes busy for.
+    costs: Vec<Vec<f64>>,
+    busy_s: Vec<f64>,
+    /// The latest booking in each queue.
+    not_before: Vec<Timestamp>,
+}
+
+impl Forecast {
+    pub fn new(snapshot: &Snapshot, timeline: &Timeline) -> Self {
+        let (site, now) = (snapshot.site, snapshot.now);
+        let queues = 0..site.queues.len();
+        let mut common = vec![vec![0.0; queues.len()]; queues.len()];
+        let mut within = Vec::new();
+        for node in site.nodes.iter().filter(|node| node.is_up) {
+            within.clear();
+            within.extend(queues.clone().filter(|&at| node.is_among(&site.queues[at].nodes)));
+            within.iter().for_each(|&a| within.iter().for_each(|&b| common[a][b] += f64::from(node.cores)));
+        }
+        let costs = queues
+            .clone()
+            .map(|a| queues.clone().map(|b| common[a][b] / (common[a][a] * common[b][b]).max(1.0)).collect())
+            .collect();
+        let mut forecast = Self { now, costs, busy_s: vec![0.0; queues.len()], not_before: vec![now; queues.len()] };
+        for job in snapshot.running {
+            let queue = site.queues.iter().position(|queue| queue.name == job.claim.needs.queue).unwrap_or(0);
+            forecast.add(queue, f64::from(job.cores()) * timeline.end_of(job).since(now).as_secs_f64());
+        }
+        forecast
+    }
+
+    pub fn add(&mut self, queue: usize, core_s: f64) {
+        self.busy_s.iter_mut().zip(&self.costs[queue]).for_each(|(busy, cost)| *busy += core_s * cost);
+    }
+
+    pub fn note_booking(&mut self, queue: usize, start: Timestamp) {
+        self.not_before[queue] = self.not_before[queue].max(start);
+    }
+
+    pub fn next_start(&self, queue: usize) -> Timestamp {
+        in_about(self.now, self.busy_s[queue]).max(self.not_before[queue])
+    }
+}
+
+/// Gives starts to the jobs that wait for a time or for other jobs. `positions` has one for each of
+/// `pending`, which is 0 if that starts now.
+pub(crate) fn estimate_gated(snapshot: &Snapshot, gated: &[usize], positions: &[u32], waits: &mut [Wait]) {
+    let Snapshot { site, running, pending, now, .. } = *snapshot;
+    // For each job and each array: when it starts, and when it ends.
+    let mut times: HashMap<JobId, (Timestamp, Timestamp)> = HashMap::default();
+    let has_dependents = gated.iter().any(|&at| matches!(pending[at].gate, Gate::After(_)));
+    let note = |times: &mut HashMap<_, _>, id: JobId, array: Option<JobId>, start: Timestamp, limit_s: u32| {
+        for id in has_dependents.then_some(id).into_iter().chain(array) {
+            let (first, last) = times.entry(id).or_insert((start, start));
+            (*first, *last) = (start.min(*first), start.plus_seconds(limit_s).max(*last));
+        }
+    };
+    if gated.is_empty() {
+        return;
+    }
+    running.iter().for_each(|job| note(&mut times, job.id, job.array, job.started_at, job.time_limit_s));
+    // A job depends only on earlier ones, whose starts are known by then.
+    let mut gated = gated.iter().peekable();
+    for (at, (job, position)) in pending.iter().zip(positions).enumerate() {
+        let mut wait = position.checked_sub(1).map(|at| &mut waits[at as usize]);
+        let limit_s = job.request.time_limit_s;
+        if let Some(wait) = wait.as_mut().filter(|_| gated.next_if_eq(&&at).is_some()) {
+            let earliest = job.eligible_at.max(now);
+            wait.start = match (&wait.why, job.gate) {
+                (Why::EarliestStart, _) => Some(earliest),
+                (Why::OwnReservation(_), _) => job
+                    .claim
+                    .needs
+                    .reservation
+                    .as_ref()
+                    .and_then(|name| site.reservation(name)?.window_from(now))
+                    .map(|window| window.start),
+                (&Why::ArrayLimit { limit, before }, _) => {
+                    let begun = job.array.and_then(|(array, _)| times.get(&array)).map_or(now, |(first, _)| *first);
+                    Some(in_about(begun, f64::from(before / limit) * f64::from(limit_s)).max(now))
+                }
+                (Why::Dependency(..), Gate::After(all)) => all.iter().try_fold(earliest, |latest, dependency| {
+                    let (start, end) = *times.get(&dependency.job)?;
+                    Some(latest.max(if dependency.condition == Condition::After { start } else { end }))
+                }),
+                _ => None,
+            };
+        }
+        if let Some(start) = wait.as_ref().map_or(Some(now), |wait| wait.start) {
+            note(&mut times, job.id, job.array.map(|(array, _)| array), start, limit_s);
+        }
+    }
+}

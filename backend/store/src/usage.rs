@@ -1,0 +1,127 @@
+//! What jobs have had of the cluster, and how much there was to have.
+
+use futures_util::TryStreamExt;
+use skep_model::{Job, JobId, Name, Timestamp, UserName};
+use sqlx::SqliteConnection;
+
+use crate::{Result, Store, parse};
+
+/// Attempts that ran at some time from `from` until `to`.
+pub struct UseQuery<'a> {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub user: Option<&'a str>,
+    pub group: Option<&'a str>,
+    pub queue: Option<&'a str>,
+}
+
+pub struct Use {
+    pub job: JobId,
+    pub name: String,
+    pub user: String,
+    pub group: Option<String>,
+    pub queue: String,
+    pub cores: u32,
+    pub eligible_at: Timestamp,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+}
+
+/// One user's attempts in one queue that ended within the same hour, or have not ended.
+pub struct Charge {
+    pub user: UserName,
+    pub group: Option<Name>,
+    pub queue: Name,
+    pub last_start: Timestamp,
+    /// The core-seconds, and the last end.
+    pub ended: Option<(f64, Timestamp)>,
+}
+
+impl Store {
+    /// Stops when `visit` returns false.
+    pub async fn visit_usage(&self, query: &UseQuery<'_>, mut visit: impl FnMut(Use) -> bool) -> Result<()> {
+        let (from, to) = (query.from.millis(), query.to.millis());
+        let mut rows = sqlx::query!(
+            r#"SELECT job_id AS "job_id!", usage.name, users.name AS user, group_name, queue, cores, eligible_at, started_at, finished_at
+             FROM usage JOIN users ON users.id = user_id
+             WHERE (finished_at >= ?1 OR finished_at IS NULL) AND started_at < ?2
+             AND (?3 IS NULL OR users.name = ?3) AND (?4 IS NULL OR group_name = ?4) AND (?5 IS NULL OR queue = ?5)"#,
+            from, to, query.user, query.group, query.queue
+        )
+        .fetch(&self.readers);
+        while let Some(row) = rows.try_next().await?
+            && visit(Use {
+                job: JobId(row.job_id),
+                name: row.name,
+                user: row.user,
+                group: row.group_name,
+                queue: row.queue,
+                cores: row.cores as u32,
+                eligible_at: Timestamp::from_millis(row.eligible_at),
+                started_at: Timestamp::from_millis(row.started_at),
+                finished_at: row.finished_at.map(Timestamp::from_millis),
+            })
+        {}
+        Ok(())
+    }
+
+    pub async fn charges(&self, since: Timestamp) -> Result<Vec<Charge>> {
+        let rows = sqlx::query!(
+            r#"SELECT users.name AS "user!", group_name, queue AS "queue!", max(started_at) AS "last_start!: i64",
+                      total(cores * (finished_at - started_at)) / 1000 AS "core_s!: f64", max(finished_at) AS "last_end?: i64"
+               FROM usage JOIN users ON users.id = user_id WHERE finished_at >= ? OR finished_at IS NULL
+               GROUP BY user_id, group_name, queue, finished_at / 3600000"#,
+            since.millis()
+        );
+        let mut charges = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            charges.push(Charge {
+                user: parse(&row.user)?,
+                group: row.group_name.as_deref().map(parse).transpose()?,
+                queue: parse(&row.queue)?,
+                last_start: Timestamp::from_millis(row.last_start),
+                ended: row.last_end.map(|end| (row.core_s.max(0.0), Timestamp::from_millis(end))),
+            });
+        }
+        Ok(charges)
+    }
+
+    /// The cluster's cores from each time on, in order.
+    pub async fn capacity(&self) -> Result<Vec<(Timestamp, u32)>> {
+        let rows = sqlx::query!("SELECT at, cores FROM capacity ORDER BY at").fetch_all(&self.readers).await?;
+        Ok(rows.iter().map(|row| (Timestamp::from_millis(row.at), row.cores as u32)).collect())
+    }
+}
+
+/// Does nothing for a job that has had no cores.
+pub(crate) async fn save(db: &mut SqliteConnection, job: &Job) -> Result<()> {
+    let Some(started_at) = job.started_at.filter(|_| !job.placement.is_empty()) else { return Ok(()) };
+    sqlx::query!(
+        "INSERT OR REPLACE INTO usage (job_id, attempt, name, user_id, group_name, queue, cores, eligible_at, started_at, finished_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        job.id.0,
+        job.attempt,
+        &*job.plan.name,
+        job.owner.0,
+        job.plan.group.as_ref().map(Name::as_str),
+        job.plan.needs.queue.as_str(),
+        job.cores(),
+        job.eligible_at().millis(),
+        started_at.millis(),
+        job.finished_at.map(Timestamp::millis),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub(crate) async fn save_capacity(db: &mut SqliteConnection, at: Timestamp, cores: u32) -> Result<()> {
+    sqlx::query!(
+        "INSERT OR REPLACE INTO capacity SELECT ?1, ?2 WHERE ?2 IS NOT (SELECT cores FROM capacity ORDER BY at DESC LIMIT 1)",
+        at.millis(),
+        cores
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The whole queue in summary, with the queues and reservations that shape it.
+
+use askama::Template;
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::{Query, State};
+use axum::response::Response;
+use skep_engine::Engine;
+use skep_model::{Queue, Reservation, words};
+use skep_protocol::rest::{JobSummary, List, ScheduleFilter, Window};
+
+use crate::live::{Fragment, push};
+use crate::page::{self, Result, fragment, html};
+use crate::visitor::Visitor;
+
+const ROWS: u32 = 100;
+
+/// Each with its next window, the soonest first.
+pub(crate) fn coming_reservations(engine: &Engine, visitor: &Visitor) -> Vec<(Reservation, Window)> {
+    let now = jiff::Zoned::now();
+    let with_next = |terms: Reservation| {
+        let next = terms.windows((&now).into(), now.time_zone()).next()?;
+        Some((terms, Window { start: next.start, end: next.end }))
+    };
+    let mut all: Vec<_> = engine.reservations(&visitor.user).into_iter().filter_map(with_next).collect();
+    all.sort_by_key(|(_, next)| next.start);
+    all
+}
+
+#[derive(Template)]
+#[template(path = "queue_table.html")]
+struct QueueTable {
+    jobs: List<JobSummary>,
+    filter: ScheduleFilter,
+}
+
+impl QueueTable {
+    fn load(engine: &Engine, visitor: &Visitor, filter: ScheduleFilter) -> Result<Self> {
+        let jobs = engine.schedule(&visitor.user, &ScheduleFilter { limit: Some(ROWS), ..filter.clone() })?;
+        Ok(Self { jobs, filter })
+    }
+
+    fn query(&self, cursor: &Option<String>) -> String {
+        serde_urlencoded::to_string(ScheduleFilter { cursor: cursor.clone(), ..self.filter.clone() })
+            .unwrap_or_default()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "queue.html")]
+struct QueuePage {
+    visitor: Visitor,
+    table: QueueTable,
+    queues: Vec<Queue>,
+    reservations: Vec<(Reservation, Window)>,
+}
+
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(filter): Query<ScheduleFilter>,
+) -> Result {
+    let (queues, reservations) = (engine.queues(&visitor.user), coming_reservations(&engine, &visitor));
+    Ok(html(&QueuePage { table: QueueTable::load(&engine, &visitor, filter)?, queues, reservations, visitor }))
+}
+
+pub(crate) async fn live(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(filter): Query<ScheduleFilter>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let changes = engine.watch_jobs();
+    let render = move || {
+        let table = QueueTable::load(&engine, &visitor, filter.clone()).ok();
+        std::future::ready(table.map(|table| Fragment { html: fragment(&table), ticks: false }))
+    };
+    push(upgrade, changes, |_, _| true, render)
+}

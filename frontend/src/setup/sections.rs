@@ -1,0 +1,199 @@
+//! What each of those pages asks for and lists.
+
+use skep_engine::{Engine, Error, Result, SetupChange, time_zone};
+use skep_model::words::join;
+use skep_model::{Group, Queue, Reservation, Timestamp, User, parse_last_day, parse_time};
+
+use super::{Item, Section};
+use crate::page::node_choice;
+use crate::typed::Typed;
+
+const NAME: [&str; 4] = ["name", "Name", "text", ""];
+const NODES: [&str; 4] = ["nodes", "Nodes", "list", "all; or names and labels"];
+
+pub(super) static ALL: [Section; 4] = [
+    Section {
+        path: "queues",
+        title: "Queues",
+        invitation: "Add a queue",
+        advice: "A job that names no queue goes to the default, or else to one that takes it. A point of priority is worth an hour of waiting.",
+        fields: &[
+            &[NAME, ["priority", "Priority", "number", "0"], NODES, ["default", "The default queue", "checkbox", ""]],
+            &[["users", "For these users", "list", "everybody"], ["groups", "And these groups", "list", "everybody"]],
+            &[
+                ["default_time", "Default time", "text", "1h"],
+                ["max_time", "Greatest time", "text", "7d"],
+                ["default_ranks", "Default ranks", "number", "1"],
+                ["max_cores", "Cores a job", "number", "any"],
+                ["running_cores", "Running cores a user", "number", "any"],
+                ["queued_jobs", "Waiting jobs a user", "number", "any"],
+            ],
+        ],
+        columns: &["Queue", "Priority", "Nodes", "For", "Limits"],
+        items: queues,
+        read: read_queue,
+        delete: Some(SetupChange::DeleteQueue),
+    },
+    Section {
+        path: "groups",
+        title: "Groups",
+        invitation: "Add a group",
+        advice: "A busy cluster is divided among groups by their shares, and each group's part equally among its users. A user in no group has one share.",
+        fields: &[&[NAME, ["shares", "Shares", "number", "1"], ["members", "Members", "list", "ada, bob"]]],
+        columns: &["Group", "Shares", "Members"],
+        items: groups,
+        read: |typed| {
+            let (name, members) = (typed.get("name").trim().parse()?, typed.names("members")?);
+            Ok(SetupChange::Group(Group { name, shares: typed.number("shares")?.unwrap_or(1), members }))
+        },
+        delete: Some(SetupChange::DeleteGroup),
+    },
+    Section {
+        path: "reservations",
+        title: "Reservations",
+        invitation: "Add a reservation",
+        advice: "Only its users and groups get these nodes at these times. With none named it is a maintenance window, and nothing runs.",
+        fields: &[
+            &[
+                NAME,
+                NODES,
+                ["users", "For these users", "list", "nobody"],
+                ["groups", "And these groups", "list", "nobody"],
+            ],
+            &[
+                ["start", "Start", "datetime-local", ""],
+                ["end", "End", "datetime-local", ""],
+                ["weekly", "Every week", "checkbox", ""],
+                ["until", "Until", "date", ""],
+                ["time_zone", "Time zone", "list", "the server's"],
+            ],
+        ],
+        columns: &["Reservation", "Next", "Repeats", "Nodes", "For"],
+        items: reservations,
+        read: read_reservation,
+        delete: Some(SetupChange::DeleteReservation),
+    },
+    Section {
+        path: "labels",
+        title: "Labels",
+        invitation: "Label nodes",
+        advice: "Jobs, queues and reservations choose nodes by their labels. These take the place of those that the nodes have.",
+        fields: &[&[["name", "Nodes", "list", "bee1, bee2"], ["labels", "Labels", "list", "bigmem, lab"]]],
+        columns: &["Node", "Labels"],
+        items: |engine, user| {
+            let nodes = engine.nodes(user).into_iter().filter(|node| !node.revoked);
+            nodes
+                .map(|node| item(&node.name, vec![join(&node.labels)], [("labels", Some(join(&node.labels)))]))
+                .collect()
+        },
+        read: |typed| Ok(SetupChange::Labels(typed.names("name")?, typed.names("labels")?)),
+        delete: None,
+    },
+];
+
+fn item<const N: usize>(name: &impl ToString, cells: Vec<String>, fields: [(&str, Option<String>); N]) -> Item {
+    let typed = fields.into_iter().filter_map(|(field, value)| Some((field.to_owned(), value?)));
+    Item { name: name.to_string(), cells, typed: Typed(typed.collect()) }
+}
+
+fn ticked(is_on: bool) -> Option<String> {
+    is_on.then(|| "on".into())
+}
+
+fn queues(engine: &Engine, user: &User) -> Vec<Item> {
+    let number = |value: Option<u32>| value.map(|value| value.to_string());
+    let time = |value: Option<u32>| {
+        value.map(|seconds| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
+    };
+    let show = |queue: &Queue| {
+        let audience = format!("{}{}", queue.audience(), if queue.default { ", by default" } else { "" });
+        let fields = [
+            ("priority", Some(queue.priority.to_string())),
+            ("nodes", Some(join(&queue.nodes))),
+            ("default", ticked(queue.default)),
+            ("users", Some(join(&queue.users))),
+            ("groups", Some(join(&queue.groups))),
+            ("default_time", time(queue.default_time_s)),
+            ("max_time", time(queue.max_time_s)),
+            ("default_ranks", number(queue.default_ranks)),
+            ("max_cores", number(queue.max_cores)),
+            ("running_cores", number(queue.max_running_cores_per_user)),
+            ("queued_jobs", number(queue.max_queued_jobs_per_user)),
+        ];
+        item(&queue.name, vec![queue.priority.to_string(), node_choice(&queue.nodes), audience, queue.limits()], fields)
+    };
+    engine.queues(user).iter().map(show).collect()
+}
+
+fn read_queue(typed: &Typed) -> Result<SetupChange> {
+    Ok(SetupChange::Queue(Queue {
+        name: typed.get("name").trim().parse()?,
+        default: typed.has("default"),
+        priority: typed.number("priority")?.unwrap_or(0),
+        nodes: typed.names("nodes")?,
+        users: typed.names("users")?,
+        groups: typed.names("groups")?,
+        default_time_s: typed.duration("default_time")?,
+        max_time_s: typed.duration("max_time")?,
+        default_ranks: typed.number("default_ranks")?,
+        max_cores: typed.number("max_cores")?,
+        max_running_cores_per_user: typed.number("running_cores")?,
+        max_queued_jobs_per_user: typed.number("queued_jobs")?,
+    }))
+}
+
+fn groups(engine: &Engine, user: &User) -> Vec<Item> {
+    let show = |group: &Group| {
+        let cells = vec![group.shares.to_string(), join(&group.members)];
+        item(&group.name, cells.clone(), [("shares", Some(cells[0].clone())), ("members", Some(cells[1].clone()))])
+    };
+    engine.groups(user).iter().map(show).collect()
+}
+
+fn reservations(engine: &Engine, user: &User) -> Vec<Item> {
+    let show = |terms: &Reservation| {
+        let zone = time_zone(terms.time_zone.as_deref()).unwrap_or(jiff::tz::TimeZone::system());
+        let write = |time: Timestamp, form| time.in_zone(&zone).strftime(form).to_string();
+        let next = terms.windows(std::time::SystemTime::now().into(), &zone).next();
+        let next = next.map_or("over".into(), |next| {
+            format!("{} to {}", write(next.start, "%a %Y-%m-%d %H:%M"), write(next.end, "%a %H:%M %Z"))
+        });
+        let until = terms.until.map(|until| write(until, "%Y-%m-%d"));
+        let repeats = until
+            .as_ref()
+            .map_or(if terms.weekly { "weekly" } else { "" }.into(), |until| format!("weekly until {until}"));
+        let fields = [
+            ("nodes", Some(join(&terms.nodes))),
+            ("users", Some(join(&terms.users))),
+            ("groups", Some(join(&terms.groups))),
+            ("start", Some(write(terms.start, "%Y-%m-%dT%H:%M"))),
+            ("end", Some(write(terms.end, "%Y-%m-%dT%H:%M"))),
+            ("weekly", ticked(terms.weekly)),
+            ("until", until),
+            ("time_zone", terms.time_zone.clone()),
+        ];
+        item(&terms.name, vec![next, repeats, node_choice(&terms.nodes), terms.audience()], fields)
+    };
+    engine.reservations(user).iter().map(show).collect()
+}
+
+fn read_reservation(typed: &Typed) -> Result<SetupChange> {
+    let now = typed.now()?;
+    let time = |field| {
+        Ok::<_, Error>(parse_time(
+            typed.given(field).ok_or_else(|| Error::invalid("A reservation needs a start and an end."))?,
+            &now,
+        )?)
+    };
+    Ok(SetupChange::Reservation(Reservation {
+        name: typed.get("name").trim().parse()?,
+        nodes: typed.names("nodes")?,
+        start: time("start")?,
+        end: time("end")?,
+        weekly: typed.has("weekly"),
+        until: typed.given("until").map(|text| parse_last_day(text, &now)).transpose()?,
+        time_zone: typed.given("time_zone").map(Into::into),
+        users: typed.names("users")?,
+        groups: typed.names("groups")?,
+    }))
+}

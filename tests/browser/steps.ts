@@ -1,0 +1,32 @@
+// What a user does on many pages.
+
+import AxeBuilder from "@axe-core/playwright";
+import { expect, type Page } from "@playwright/test";
+
+export const press = (page: Page, name: string) => page.getByRole("button", { name, exact: true }).click();
+export const follow = (page: Page, name: string) => page.getByRole("link", { name, exact: true }).click();
+export const verdict = (page: Page) => page.locator("#verdict");
+
+export async function fill(page: Page, fields: Record<string, string>): Promise<void> {
+  for (const [label, value] of Object.entries(fields)) await page.getByLabel(label, { exact: true }).fill(value);
+}
+
+export async function runCommand(page: Page, command: string, fields: Record<string, string> = {}): Promise<void> {
+  await follow(page, "Run");
+  await page.getByText("When and where").click();
+  await page.getByText("More options").click();
+  await fill(page, { "Run command": command, ...fields });
+  await press(page, "Run");
+  await page.waitForURL(/jobs\/\d+/);
+}
+
+export async function expectAccessible(page: Page, paths: string[]): Promise<void> {
+  for (const path of paths) {
+    await page.goto(new URL(`/${path}`, page.url()).href);
+    for (const colorScheme of ["light", "dark"] as const) {
+      await page.emulateMedia({ colorScheme });
+      const { violations } = await new AxeBuilder({ page }).analyze();
+      expect(violations.flatMap(({ id, nodes }) => nodes.map((node) => `${path} ${id} ${node.html}`))).toEqual([]);
+    }
+  }
+}
