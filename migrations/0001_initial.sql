@@ -104,6 +104,7 @@ CREATE TABLE usage (
     eligible_at INTEGER NOT NULL,
     started_at INTEGER NOT NULL,
     finished_at INTEGER,
+    was_in_turn INTEGER NOT NULL,
     PRIMARY KEY (job_id, attempt)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX usage_by_end ON usage (finished_at);

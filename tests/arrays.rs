@@ -56,6 +56,8 @@ fn an_array_keeps_its_limit_across_a_restart_and_is_steered_as_a_whole() {
     );
     let id = ada.submit_texts(json!({"command": "cat data; exec sleep 300", "array": "1-5%2"}), &[("data", "up\n")]);
     let after = ada.submit_spec(json!({"command": "true", "depends_on": [{"condition": "afterany", "job": id}]}));
+    let many = json!({"depends_on": vec![json!({"condition": "after", "job": 1}); 1001]});
+    assert_has(ada.change(after, many).refusal(422, "invalid"), "at most 1000 others");
     let counts = || ["running", "waiting", "cancelled"].map(|state| ada.job(id)["array"][state].clone());
     assert_eq!(counts(), [2, 3, 0]);
     ada.waits(id, "array_limit");

@@ -32,7 +32,7 @@ fn jobs_get_the_nodes_that_they_ask_for() {
 
 #[test]
 fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
-    let cluster = Cluster::with_workers(2, "");
+    let mut cluster = Cluster::with_workers(2, "");
     let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
     let first = ada.occupy(json!({"name": "secret", "ranks": 2, "time_limit_s": 600}));
     let head = ada.occupy(json!({"name": "secret", "ranks": 4, "time_limit_s": 600}));
@@ -73,6 +73,10 @@ fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     }
     assert_eq!(ada.list("schedule?limit=1&cursor=1")[0]["name"], "secret");
 
+    cluster.workers[0].kill();
+    cluster.wait_for_node("bee1", "unknown");
+    ada.waits(long, "queue_order");
+    cluster.workers[0].start_again();
     ada.cancel(first);
     ada.starts(head);
     cluster.admin.clear_queue();

@@ -112,6 +112,8 @@ fn torques_and_mauis_other_commands_steer_and_explain_jobs() {
     user.occupy(serde_json::json!({"ranks": 2}));
     assert_eq!(printed("qsub -t 3,5 job"), "2[].skep\n");
     assert_eq!(printed("qsub -W depend=afterokarray:2[].skep job"), "5.skep\n");
+    assert_has(run(&user, "qsub -W depend=afterok:2[4] job").2, "Job 2 has no member 4");
+    assert_has(printed("submit --dry-run --command true --depend afterok:2_5"), "Waiting for job 4 to succeed");
     printed("qsub -a 209901010000 job");
     printed("qhold -h u 2[5].skep");
     assert_eq!(states("qstat"), "1.skep R, 2[].skep Q, 5.skep H, 6.skep W");

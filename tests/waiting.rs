@@ -16,7 +16,7 @@ fn kinds(user: &User, id: i64) -> String {
 fn a_held_job_is_built_and_changed_and_runs_once_released() {
     let mut cluster = Cluster::with_workers(2, "");
     let ada = cluster.user("ada");
-    let id = ada.submit(json!({"hold": true}), &program("ring.c"));
+    let id = ada.submit(json!({"hold": true, "nodes": 1}), &program("ring.c"));
     crate::harness::wait_until("the build", || ada.job(id)["state"] == "held");
     assert_eq!(ada.waits(id, "held")["message"], "Held by ada until it is released.");
 
@@ -27,7 +27,7 @@ fn a_held_job_is_built_and_changed_and_runs_once_released() {
         "only for earlier jobs",
     );
     assert_eq!(ada.job(id)["name"], "ring.c");
-    ada.change(id, json!({"ranks": 3, "time_limit_s": 90})).expect(200);
+    ada.change(id, json!({"ranks": 3, "time_limit_s": 90, "nodes": 0})).expect(200);
     cluster.admin.act(id, "hold").expect(200);
     ada.act(id, "hold").expect(200);
 
@@ -39,7 +39,17 @@ fn a_held_job_is_built_and_changed_and_runs_once_released() {
     let job = ada.ends(id, "completed");
     assert_eq!([&job["ranks"], &job["time_limit_s"], &job["spec"]["ranks"]], [3, 90, 3]);
     assert_eq!(ada.log(id).matches("sum 3").count(), 3);
-    assert_eq!(kinds(&ada, id), "submitted held shaped build_started built changed held released started finished");
+    assert_eq!(
+        kinds(&ada, id),
+        "submitted held layout_chosen build_started built changed layout_chosen held released started finished"
+    );
+    assert_eq!(
+        ada.list(&format!("jobs/{id}/events"))
+            .iter()
+            .filter(|event| event["message"] == "Changed by ada: ranks 3; nodes none; time limit 1 min 30 s.")
+            .count(),
+        1
+    );
     ada.act(id, "hold").refusal(409, "wrong_state");
     ada.ends(ada.rerun(id, json!({})).id(), "completed");
 }
@@ -54,11 +64,20 @@ fn a_job_starts_by_itself_at_its_earliest_start_or_when_an_admin_puts_it_first()
     assert_eq!(ada.waits(second, "earliest_start")["estimated_start"], late);
     assert!(seconds_between(&soon, &ada.ends(first, "completed")["started_at"]) >= 0.0);
 
+    let never = ada.submit_spec(json!({"command": "true", "earliest_start": "9999-12-31T23:59:59-01:00"}));
+    assert_eq!(ada.waits(never, "earliest_start")["estimated_start"], "9999-12-31T23:59:59.999Z");
+
     let (running, other) = (ada.occupy(json!({"ranks": 2})), ada.occupy(json!({"ranks": 2})));
     assert_eq!(cluster.admin.act(second, "expedite").expect(200).json()["waiting"]["position"], 1);
     ada.cancel(running);
     let end = ada.ends(second, "completed")["finished_at"].clone();
     assert!(seconds_between(&end, &ada.starts(other)["started_at"]) >= 0.0);
+    let waited =
+        ada.list("usage?by=job").into_iter().find(|row| row["job"] == second).unwrap()["max_wait_s"].as_f64().unwrap();
+    assert!(
+        waited < seconds_between(&soon, &ada.job(second)["started_at"]) + 0.001,
+        "the time before it was put first is no wait"
+    );
     ada.clear_queue();
 }
 

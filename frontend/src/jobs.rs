@@ -5,7 +5,7 @@ use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use skep_engine::{Engine, Error};
-use skep_model::{FileOrigin, JobId, JobState, Queue, words};
+use skep_model::{FileOrigin, JobId, JobSpec, JobState, Queue, words};
 use skep_protocol::rest::{File, Job, JobEvent, JobFilter, List};
 
 use crate::live::{Fragment, push};
@@ -15,6 +15,7 @@ use crate::visitor::{Posted, Visitor};
 
 /// A page with more rows than this is no help to anybody.
 const FILES_SHOWN: usize = 200;
+const MEMBERS_SHOWN: u32 = 20;
 
 #[derive(Template)]
 #[template(path = "job_table.html")]
@@ -140,6 +141,8 @@ impl JobParts {
 struct JobPage {
     visitor: Visitor,
     parts: JobParts,
+    /// Of an array.
+    members: Option<JobTable>,
 }
 
 fn job_id(text: &str) -> Result<JobId> {
@@ -147,7 +150,12 @@ fn job_id(text: &str) -> Result<JobId> {
 }
 
 pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Path(id): Path<String>) -> Result {
-    Ok(html(&JobPage { parts: JobParts::load(&engine, &visitor, job_id(&id)?).await?, visitor }))
+    let (parts, mut members) = (JobParts::load(&engine, &visitor, job_id(&id)?).await?, None);
+    if parts.job.array.is_some() {
+        let filter = JobFilter { array: Some(parts.job.id), limit: Some(MEMBERS_SHOWN), ..JobFilter::default() };
+        members = Some(JobTable::load(&engine, &visitor, filter).await?);
+    }
+    Ok(html(&JobPage { parts, members, visitor }))
 }
 
 pub(crate) async fn live_job(
@@ -188,12 +196,36 @@ macro_rules! buttons {
 }
 buttons!(cancel, hold, release, expedite);
 
+/// The fields of the form that show their present values, since emptying one is a change.
+fn clearable(job: &Job) -> [(&'static str, &'static str, String); 6] {
+    [
+        ("name", "Name", job.name.clone()),
+        ("depend", "After jobs", words::join(&job.depends_on)),
+        ("labels", "Node labels", words::join(&job.labels)),
+        ("hosts", "Only nodes", words::join(&job.hosts)),
+        ("reservation", "Reservation", words::join(&job.reservation)),
+        ("group", "Group", words::join(&job.group)),
+    ]
+}
+
 pub(crate) async fn change(
     State(engine): State<Engine>,
     Path(id): Path<String>,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
-    let job = engine.change_job(&visitor.user, job_id(&id)?, typed.to_spec()?).await?;
+    let (job, mut typed, mut cleared) = (engine.job(&visitor.user, job_id(&id)?).await?, typed, JobSpec::default());
+    for (name, _, value) in clearable(&job) {
+        match (name, typed.0.get(name).map(|text| text.trim())) {
+            (_, Some(text)) if text == value => drop(typed.0.remove(name)),
+            ("labels", Some("")) => cleared.labels = Some(Vec::new()),
+            ("hosts", Some("")) => cleared.hosts = Some(Vec::new()),
+            ("depend", Some("")) => cleared.depends_on = Some(Vec::new()),
+            ("reservation", Some("")) => cleared.reservation = Some(String::new()),
+            _ => {}
+        }
+    }
+    let exclusive = Some(typed.has("exclusive")).filter(|&is_on| is_on != job.exclusive);
+    engine.change_job(&visitor.user, job.id, JobSpec { exclusive, ..cleared.changed_by(typed.to_spec()?) }).await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 

@@ -19,8 +19,14 @@ use crate::visitor::Visitor;
 
 const NODES_A_PAGE: usize = 100;
 /// Each view's name, its hours, and the minutes between its marks.
-const SPANS: [(&str, u32, u32); 5] =
-    [("hour", 1, 10), ("6 hours", 6, 60), ("day", 24, 180), ("week", 168, 1440), ("4 weeks", 672, 5760)];
+const SPANS: [(&str, u32, u32); 6] = [
+    ("hour", 1, 10),
+    ("4 hours", 4, 30),
+    ("12 hours", 12, 60),
+    ("2 days", 48, 360),
+    ("week", 168, 1440),
+    ("4 weeks", 672, 5760),
+];
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
@@ -72,14 +78,18 @@ fn stack(mut jobs: Vec<(&Booking, u32)>, cores: u32, now: Timestamp) -> Vec<(&Bo
 impl Chart {
     fn load(engine: &Engine, visitor: &Visitor, view: View) -> Self {
         let Timeline { now, jobs, reservations } = engine.timeline(&visitor.user);
-        let needed =
-            jobs.iter().map(|job| job.end.since(now).as_secs().div_ceil(3600).min(168) as u32).max().unwrap_or(24);
+        let needed = jobs
+            .iter()
+            .map(|job| if job.planned { job.start.plus_seconds(1800) } else { job.end })
+            .map(|time| time.since(now).as_secs().div_ceil(3600).min(48) as u32)
+            .max()
+            .unwrap_or(12);
         let wanted = if view.hours == 0 { needed } else { view.hours };
-        let (_, hours, step_min) = SPANS.into_iter().find(|span| span.1 >= wanted).unwrap_or(SPANS[4]);
+        let (_, hours, step_min) = SPANS.into_iter().find(|span| span.1 >= wanted).unwrap_or(SPANS[SPANS.len() - 1]);
         let step = i64::from(step_min) * 60_000;
-        let left = (now.millis() - step / 4) / step * step;
+        let left = now.millis() / step * step;
         let marks: Vec<Timestamp> =
-            (0..i64::from(hours * 60 / step_min) + 2).map(|at| Timestamp::from_millis(left + at * step)).collect();
+            (0..i64::from(hours * 60 / step_min) + 1).map(|at| Timestamp::from_millis(left + at * step)).collect();
         let place = |time: Timestamp| {
             ((time.millis() - left) as f64 / (step * marks.len() as i64) as f64 * 100.0).clamp(0.0, 100.0)
         };

@@ -13,8 +13,8 @@ use crate::problem::Result;
 /// Change a waiting job
 ///
 /// Takes `name`, `ranks`, `nodes`, `threads`, `time_limit_s`, `memory_mb`, `queue`, `exclusive`, `labels`, `hosts`,
-/// `reservation`, `group`, `earliest_start` and `depends_on`, or `qsub` options for those. A job that grows or
-/// changes its queue begins its wait again.
+/// `reservation`, `group`, `earliest_start` and `depends_on`, or `qsub` options for those. An empty value, or 0 for
+/// `nodes` or `memory_mb`, takes that request away. A job that grows or changes its queue begins its wait again.
 #[utoipa::path(patch, path = "/api/v1/jobs/{id}", tag = "jobs", operation_id = "change_job", params(("id" = i64, Path)),
     request_body = JobSpec, responses((status = 200, description = "The job.", body = Job)))]
 pub(crate) async fn change(

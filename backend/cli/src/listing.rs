@@ -58,7 +58,10 @@ pub(crate) fn submitted(job: &Job, json: bool) -> io::Result<()> {
     if json {
         return print_json(job);
     }
-    job.notes.iter().for_each(|note| eprintln!("skep: {note}"));
+    job.notes
+        .iter()
+        .chain(job.outcome.iter().map(|outcome| &outcome.message))
+        .for_each(|note| eprintln!("skep: {note}"));
     writeln!(io::stdout(), "{}", job.id)
 }
 

@@ -220,9 +220,13 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
         Command::Reservations(options) => {
             let row = |terms: &Reservation| {
                 let next = terms.windows((&jiff::Zoned::now()).into(), &jiff::tz::TimeZone::system()).next();
-                let repeats = terms
-                    .weekly
-                    .then(|| format!("weekly{}", text(terms.until.map(|until| format!(" until {}", local(until))))));
+                let repeats = terms.weekly.then(|| {
+                    format!(
+                        "weekly in {}{}",
+                        terms.time_zone.as_deref().unwrap_or("the server's zone"),
+                        text(terms.until.map(|until| format!(" until {}", local(until))))
+                    )
+                });
                 let length = seconds(terms.end.since(terms.start).as_secs().try_into().unwrap_or(u32::MAX));
                 [
                     terms.name.to_string(),

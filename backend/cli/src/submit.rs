@@ -119,7 +119,7 @@ fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn local_time(text: &str) -> Result<Timestamp, Invalid> {
-    parse_time(text, &jiff::Zoned::now())
+    parse_time(if text.is_empty() { "now" } else { text }, &jiff::Zoned::now())
 }
 
 impl Terms {

@@ -43,6 +43,8 @@ fn check_reservation(terms: &mut Reservation) -> Result<()> {
         "A weekly reservation must be shorter than a week. Give the end of its first week's as its end."
     } else if !terms.weekly && terms.until.is_some() {
         "Only a weekly reservation has an \"until\"."
+    } else if terms.until.is_some_and(|until| until < terms.start) {
+        "A reservation's \"until\" cannot be before its start."
     } else if terms.windows(now(), &TimeZone::UTC).next().is_none() {
         "That reservation would be over already."
     } else {

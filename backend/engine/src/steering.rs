@@ -2,11 +2,12 @@
 
 use jiff::tz::TimeZone;
 use skep_intake::Cluster;
-use skep_model::{Dependency, Job, JobId, JobSpec, User};
+use skep_model::{Dependency, JobId, JobSpec, User};
 use skep_protocol::rest;
 
 use crate::owner::Command;
-use crate::queue::Steering;
+use crate::queue::{Steering, never_met};
+use crate::submit::check_size;
 use crate::{Engine, Error, Result, now, require_admin};
 
 impl Engine {
@@ -18,19 +19,50 @@ impl Engine {
         }
     }
 
-    /// Refuses a job that the actor may not see, since waiting for one tells how it ended.
-    pub(crate) async fn awaited_jobs(
+    /// Puts each array index as its member's id, and returns those that are still open. It refuses a job
+    /// that the actor may not see, since waiting for one tells how it ended; and if `is_strict`, a
+    /// dependency that can no longer be met.
+    pub(crate) async fn resolve(
         &self,
         actor: &User,
-        dependencies: &[Dependency],
-    ) -> Result<Vec<(Dependency, Job)>> {
-        let mut jobs = Vec::new();
-        for &dependency in dependencies {
-            let job = self.store.job(dependency.job).await?.filter(|job| actor.may_see(job.owner));
-            let absent = || Error::invalid(format!("You have no job {} for this one to wait for.", dependency.job));
-            jobs.push((dependency, job.ok_or_else(absent)?));
+        dependencies: &mut [Dependency],
+        is_strict: bool,
+    ) -> Result<Vec<Dependency>> {
+        let mut open = Vec::new();
+        for dependency in dependencies {
+            let find = async |id| {
+                let job = self.store.job(id).await?.filter(|job| actor.may_see(job.owner));
+                job.ok_or_else(|| Error::invalid(format!("You have no job {id} for this one to wait for.")))
+            };
+            let mut job = find(dependency.job).await?;
+            if let Some(index) = dependency.index.take() {
+                let place = job
+                    .plan
+                    .array
+                    .as_ref()
+                    .and_then(|array| array.indices.binary_search(&index).ok())
+                    .zip(job.tally.as_ref());
+                let absent = || {
+                    Error::invalid(format!(
+                        "Job {} has no member {index}. An array makes its members once it is built.",
+                        job.id
+                    ))
+                };
+                dependency.job = place.map(|(at, tally)| JobId(tally.first.0 + at as i64)).ok_or_else(absent)?;
+                job = find(dependency.job).await?;
+            }
+            match dependency.condition.is_met(job.state, job.started_at.is_some()) {
+                None => open.push(*dependency),
+                Some(false) if is_strict => {
+                    return Err(Error::invalid(format!(
+                        "The job would end at once, with: {}",
+                        never_met(*dependency, job.state)
+                    )));
+                }
+                Some(_) => {}
+            }
         }
-        Ok(jobs)
+        Ok(open)
     }
 
     async fn steer(&self, actor: &User, id: JobId, steering: Steering) -> Result<rest::Job> {
@@ -55,8 +87,9 @@ impl Engine {
 
     pub async fn change_job(&self, actor: &User, id: JobId, changes: JobSpec) -> Result<rest::Job> {
         self.visible_job(actor, id).await?;
-        let changes = skep_intake::read_changes(changes, &self.cluster(actor))?;
-        self.awaited_jobs(actor, changes.depends_on.as_deref().unwrap_or_default()).await?;
+        check_size(&changes)?;
+        let mut changes = skep_intake::read_changes(changes, &self.cluster(actor))?;
+        self.resolve(actor, changes.depends_on.as_deref_mut().unwrap_or_default(), true).await?;
         self.steer(actor, id, Steering::Change(changes.into())).await
     }
 }

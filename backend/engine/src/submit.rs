@@ -9,7 +9,7 @@ use skep_store::Idempotency;
 
 use crate::jobs::shown_folder;
 use crate::owner::Command;
-use crate::queue::{EarlierBuild, NodeStatus, Submission, build_key, never_met};
+use crate::queue::{EarlierBuild, NodeStatus, Submission, build_key};
 use crate::upload::{blocking, keep};
 use crate::{Engine, Error, Result, Upload, now};
 
@@ -26,6 +26,16 @@ struct Draft {
 
 fn registered(nodes: &[NodeStatus]) -> impl Iterator<Item = (&NodeStatus, &Machine)> {
     nodes.iter().filter(|node| !node.revoked).filter_map(|node| Some((node, node.machine.as_deref()?)))
+}
+
+pub(crate) fn check_size(spec: &JobSpec) -> Result<()> {
+    if serde_json::to_vec(spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
+        return Err(Error::TooLarge(format!(
+            "A spec may have at most {} KiB. Put long text in a file.",
+            MAX_SPEC_BYTES >> 10
+        )));
+    }
+    Ok(())
 }
 
 impl Engine {
@@ -47,19 +57,7 @@ impl Engine {
             self.draft_upload(actor, spec, upload).await?;
         tokio::task::spawn_blocking(move || drop(upload));
         let mut job = Job::new(JobId(0), (actor.id, actor.name.clone()), JobSpec::default(), plan.clone(), now());
-        job.standing.awaiting.clear();
-        for (dependency, other) in self.awaited_jobs(actor, &plan.depends_on).await? {
-            match dependency.condition.is_met(other.state, other.started_at.is_some()) {
-                None => job.standing.awaiting.push(dependency),
-                Some(false) => {
-                    return Err(Error::invalid(format!(
-                        "It would end at once. {}",
-                        never_met(dependency, other.state)
-                    )));
-                }
-                Some(true) => {}
-            }
-        }
+        job.standing.awaiting = self.resolve(actor, &mut job.plan.depends_on, true).await?;
         let (outlook, jobs) = (self.feeds.outlook(), job.count());
         let (note, waiting) = blocking(move || outlook.preview(job, now())).await?;
         notes.extend(note);
@@ -167,12 +165,7 @@ impl Engine {
         mut upload: Upload,
         prepare: impl FnOnce(&mut JobSpec, &mut Upload) -> Result<Prepared> + Send + 'static,
     ) -> Result<Draft> {
-        if serde_json::to_vec(&spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
-            return Err(Error::TooLarge(format!(
-                "A spec may have at most {} KiB. Put long text in a file.",
-                MAX_SPEC_BYTES >> 10
-            )));
-        }
+        check_size(&spec)?;
         let (cluster, most) = (self.cluster(actor), self.settings.array_limit);
         blocking(move || {
             let prepared = prepare(&mut spec, &mut upload)?;
@@ -189,8 +182,9 @@ impl Engine {
     }
 
     async fn make_job(&self, actor: &User, draft: Draft, idempotency_key: Option<&str>) -> Result<rest::Job> {
-        let Draft { spec, prepared, planned: Planned { plan, notes, .. }, upload } = draft;
-        self.awaited_jobs(actor, &plan.depends_on).await?;
+        let Draft { spec, prepared, planned: Planned { mut plan, notes, .. }, upload } = draft;
+        // Not strictly, or a script that submits a chain would fail or not by how soon its first job did.
+        self.resolve(actor, &mut plan.depends_on, false).await?;
         let blobs = self.store.blobs.clone();
         let inputs = match prepared.inputs {
             none if none.is_empty() => Vec::new(),
@@ -209,7 +203,10 @@ impl Engine {
         }
         let nodes = self.feeds.nodes();
         let toolchains: BTreeSet<&Toolchain> = registered(&nodes).map(|(_, machine)| &machine.toolchain).collect();
-        for toolchain in toolchains {
+        for toolchain in toolchains
+            .into_iter()
+            .filter(|toolchain| plan.needs.arch.as_ref().is_none_or(|arch| *arch == toolchain.arch))
+        {
             let key = build_key(actor.id, inputs, plan, toolchain);
             let Some(job) = self.store.job_with_build(&key).await? else { continue };
             let files = self.renew_contents(self.files_from(job, FileOrigin::Build).await?).await?;

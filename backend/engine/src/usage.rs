@@ -31,7 +31,14 @@ fn range(filter: &UsageFilter, zone: &TimeZone) -> Result<Range<Timestamp>> {
     let default = || {
         Timestamp::from_millis(to.millis() - 1).in_zone(zone).saturating_sub((DEFAULT_DAYS - 1).days()).start_of_day()
     };
-    let from = filter.from.as_deref().map(|text| parse_time(text, &present)).transpose()?;
+    // A time of day means the last one here, and not the next.
+    let from = filter
+        .from
+        .as_deref()
+        .map(|text| {
+            parse_time(text, &if text.contains(':') { present.saturating_sub(1.day()) } else { present.clone() })
+        })
+        .transpose()?;
     let range = from.or_else(|| Some((&default().ok()?).into())).map(|from| from..to);
     range.filter(|range| !range.is_empty()).ok_or_else(|| Error::invalid("\"from\" must be before \"to\"."))
 }

@@ -47,6 +47,10 @@ pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> 
     if let Some(options) = changes.qsub.take() {
         changes = batch::read_alterations(options, cluster)?.changed_by(changes);
     }
+    for names in [&mut changes.labels, &mut changes.hosts].into_iter().flatten() {
+        names.sort();
+        names.dedup();
+    }
     if changes != changeable(&changes) {
         return refuse(
             "Only a job's name, size, time, queue, nodes, reservation, group, earliest start and dependencies can be changed. For anything else, run it again.",
@@ -72,7 +76,11 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
         ..JobSpec::default()
     };
     let queue = cluster.queue(changes.queue.as_deref().unwrap_or(old.needs.queue.as_str()))?;
-    let new = request::complete(&size.changed_by(changes.clone()), queue, cluster, &old.name, old.launch.clone())?;
+    let mut asked = size.changed_by(changes.clone());
+    // In a change, 0 takes the request away.
+    asked.nodes.take_if(|nodes| *nodes == 0);
+    asked.memory_mb.take_if(|memory| *memory == 0);
+    let new = request::complete(&asked, queue, cluster, &old.name, old.launch.clone())?;
     // Names that stay are not looked up again, since what they stood for may have gone.
     let needs = Needs {
         queue: new.needs.queue,

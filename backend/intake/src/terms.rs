@@ -77,6 +77,8 @@ pub(crate) fn drop_foreign(script: &mut JobSpec, cluster: &Cluster, notes: &mut 
     let mut is_foreign =
         |fault: Option<Invalid>| fault.map(|fault| notes.push(format!("{fault} That request was ignored."))).is_some();
     script.queue.take_if(|text| is_foreign(cluster.queue(text).err()));
+    // Maui numbers the reservations of a standing one.
+    script.reservation.iter_mut().for_each(|name| name.truncate(name.strip_suffix(".0.0").unwrap_or(name).len()));
     script.reservation.take_if(|text| is_foreign(cluster.reservation(text).err()));
     script.group.take_if(|text| is_foreign(cluster.group(text).err()));
     script.hosts.take_if(|hosts| is_foreign(hosts.iter().find_map(|text| cluster.host(text).err())));

@@ -29,6 +29,7 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         mpis: vec![mpi("openmpi/4.1.4", false), mpi("mpich/4.0.2", true)],
         labels: Vec::from_iter((number == 1).then(|| "fast".parse().unwrap())),
         is_up: true,
+        is_away: false,
     };
     let site =
         Site { nodes: (1..=nodes).map(node).collect(), queues: skep_model::Setup::default().queues, ..Site::default() };

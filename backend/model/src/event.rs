@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::words::count;
+use crate::words::{count, join, seconds};
 use crate::{
     Dependency, FilePath, Job, JobId, JobSpec, JobState, Launch, NodeName, Outcome, Part, Plan, Shape, Standing,
     Timestamp, UserName,
@@ -13,8 +13,10 @@ use crate::{
 #[strum(serialize_all = "snake_case")]
 pub enum Event {
     Submitted,
-    Shaped {
+    /// `cause` says why there is no shape.
+    LayoutChosen {
         shape: Option<Shape>,
+        cause: Option<String>,
     },
     /// What only the nodes could settle: at submission, or when they change.
     SoftwareChosen {
@@ -34,13 +36,16 @@ pub enum Event {
     Changed {
         by: UserName,
         changes: Box<JobSpec>,
-        plan: Box<Plan>,
+        /// What the changes made of the plan. The job has it, so it is not stored here too.
+        #[serde(skip)]
+        plan: Option<Box<Plan>>,
+        loses_place: bool,
     },
     DependencyMet {
         dependency: Dependency,
     },
     /// An array has made its members, whose ids begin with `first`.
-    Multiplied {
+    MembersMade {
         first: JobId,
     },
     Noted {
@@ -58,6 +63,7 @@ pub enum Event {
     },
     Started {
         placement: Vec<Part>,
+        in_turn: bool,
     },
     StopRequested {
         outcome: Outcome,
@@ -67,14 +73,41 @@ pub enum Event {
     },
 }
 
+fn in_words(changes: &JobSpec) -> String {
+    let or_none = |text: String| if text.is_empty() || text == "0" { "none".to_owned() } else { text };
+    let fields = [
+        ("name", changes.name.clone()),
+        ("ranks", changes.ranks.map(|ranks| ranks.to_string())),
+        ("nodes", changes.nodes.map(|nodes| nodes.to_string())),
+        ("threads", changes.threads.map(|threads| threads.to_string())),
+        ("time limit", changes.time_limit_s.map(seconds)),
+        ("MiB of memory", changes.memory_mb.map(|memory| memory.to_string())),
+        ("queue", changes.queue.clone()),
+        ("whole nodes", changes.exclusive.map(|is_on| if is_on { "yes" } else { "no" }.into())),
+        ("labels", changes.labels.as_ref().map(join)),
+        ("hosts", changes.hosts.as_ref().map(join)),
+        ("reservation", changes.reservation.clone()),
+        ("group", changes.group.clone()),
+        ("earliest start", changes.earliest_start.map(|time| time.to_string())),
+        ("dependencies", changes.depends_on.as_ref().map(join)),
+    ];
+    fields
+        .into_iter()
+        .filter_map(|(field, value)| Some(format!("{field} {}", or_none(value?))))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
 impl Event {
     /// A sentence for the job's history.
     pub fn describe(&self) -> String {
         match self {
             Self::Submitted => "Submitted.".into(),
-            Self::Shaped { shape: None } => "No nodes can hold it now.".into(),
-            Self::Shaped { shape: Some(Shape::Packed) } => "It may run on any nodes that have room.".into(),
-            Self::Shaped { shape: Some(Shape::Shares(shares)) } => {
+            Self::LayoutChosen { shape: None, cause } => {
+                format!("It cannot run as things are. {}", cause.as_deref().unwrap_or_default())
+            }
+            Self::LayoutChosen { shape: Some(Shape::Packed), .. } => "It may run on any nodes that have room.".into(),
+            Self::LayoutChosen { shape: Some(Shape::Shares(shares)), .. } => {
                 format!("It is to run on {}.", count(shares.len() as u64, "node"))
             }
             Self::SoftwareChosen { mpi, arch } => {
@@ -83,20 +116,24 @@ impl Event {
             Self::Held { by } => format!("Held by {by}."),
             Self::Released { by } => format!("Released by {by}."),
             Self::Expedited { by } => format!("Put first by {by}."),
-            Self::Changed { by, changes, .. } => {
-                format!("Changed by {by}: {}", serde_json::to_string(changes).unwrap_or_default())
+            Self::Changed { by, changes, loses_place, .. } => {
+                format!(
+                    "Changed by {by}: {}.{}",
+                    in_words(changes),
+                    if *loses_place { " Its wait begins again." } else { "" }
+                )
             }
             Self::DependencyMet { dependency } => {
                 format!("It no longer waits for job {} to {}.", dependency.job, dependency.condition.verb())
             }
-            Self::Multiplied { first } => format!("Its jobs were made, from job {first} on."),
+            Self::MembersMade { first } => format!("Its jobs were made, from job {first} on."),
             Self::Noted { note } => note.clone(),
             Self::BuildStarted { node } => format!("Its build began on {node}."),
             Self::BuildAbandoned => "The node that was building it was lost.".into(),
             Self::Built { reused_from: Some(job), .. } => format!("It uses the build of job {job}."),
             Self::Built { .. } => "Built.".into(),
-            Self::Started { placement } if placement.is_empty() => "Its first job started.".into(),
-            Self::Started { placement } => {
+            Self::Started { placement, .. } if placement.is_empty() => "Its first job started.".into(),
+            Self::Started { placement, .. } => {
                 let parts: Vec<String> =
                     placement.iter().map(|part| format!("{} ({})", part.node, count(part.cores, "core"))).collect();
                 format!("Started on {}.", parts.join(", "))
@@ -111,36 +148,35 @@ impl Job {
     pub fn apply(&mut self, event: &Event, now: Timestamp) {
         match event {
             Event::Submitted => self.submitted_at = now,
-            Event::Shaped { shape } => self.shape.clone_from(shape),
+            Event::LayoutChosen { shape, .. } => self.shape.clone_from(shape),
             Event::SoftwareChosen { mpi, arch } => {
                 (self.plan.needs.mpi, self.plan.needs.arch) = (mpi.clone(), arch.clone())
             }
             Event::Held { by } => (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false),
             Event::Released { .. } => (self.standing.held_by, self.standing.ready_at) = (None, now),
             Event::Expedited { .. } => {
-                self.standing = Standing { held_by: None, urgent: true, awaiting: Vec::new(), ..self.standing };
+                let was_kept = self.standing.held_by.is_some() || !self.standing.awaiting.is_empty();
+                let ready_at = if was_kept { now } else { self.eligible_at().min(now) };
+                self.standing =
+                    Standing { held_by: None, urgent: true, awaiting: Vec::new(), ready_at, was_in_turn: false };
                 self.plan.earliest_start = None;
             }
-            Event::Changed { changes, plan, .. } => {
-                let size = |plan: &Plan| u64::from(plan.ranks) * u64::from(plan.threads) * u64::from(plan.time_limit_s);
-                // Otherwise a small job could wait its way to the front, and then grow.
-                if size(plan) > size(&self.plan)
-                    || (plan.exclusive && !self.plan.exclusive)
-                    || plan.needs.queue != self.plan.needs.queue
-                {
-                    (self.standing.ready_at, self.standing.urgent) = (now, false);
-                }
+            Event::Changed { changes, plan, loses_place, .. } => {
+                self.standing.ready_at = if *loses_place { now } else { self.eligible_at().min(now) };
+                self.standing.urgent &= !loses_place;
+                self.plan = plan.as_deref().unwrap_or(&self.plan).clone();
                 if changes.depends_on.is_some() {
-                    (self.standing.awaiting, self.standing.ready_at) = (plan.depends_on.clone(), now);
+                    (self.standing.awaiting, self.standing.ready_at) = (self.plan.depends_on.clone(), now);
                 }
                 self.spec = self.spec.clone().changed_by(*changes.clone());
-                self.plan = *plan.clone();
+                self.spec.nodes.take_if(|nodes| *nodes == 0);
+                self.spec.memory_mb.take_if(|memory| *memory == 0);
             }
             Event::DependencyMet { dependency } => {
                 self.standing.awaiting.retain(|other| other != dependency);
                 self.standing.ready_at = now;
             }
-            Event::Multiplied { first } => self.tally = Some(crate::Tally::new(*first)),
+            Event::MembersMade { first } => self.tally = Some(crate::Tally::new(*first)),
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::BuildStarted { node } => {
                 self.build_attempt += 1;
@@ -156,7 +192,8 @@ impl Job {
                 self.state = JobState::Queued;
                 self.standing.ready_at = now;
             }
-            Event::Started { placement } => {
+            Event::Started { placement, in_turn } => {
+                self.standing.was_in_turn = *in_turn;
                 self.attempt += 1;
                 self.placement.clone_from(placement);
                 self.state = JobState::Running;

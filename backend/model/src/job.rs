@@ -209,7 +209,13 @@ impl Job {
             owner: owner.0,
             owner_name: owner.1,
             state: if plan.build.is_some() { JobState::Building } else { JobState::Queued },
-            standing: Standing { held_by: None, urgent: false, awaiting: plan.depends_on.clone(), ready_at: now },
+            standing: Standing {
+                held_by: None,
+                urgent: false,
+                awaiting: plan.depends_on.clone(),
+                ready_at: now,
+                was_in_turn: false,
+            },
             spec,
             plan,
             member: None,
@@ -245,6 +251,14 @@ impl Job {
         self.tally
             .as_ref()
             .map_or(self.id..self.id, |tally| tally.first..JobId(tally.first.0 + i64::from(self.count())))
+    }
+
+    /// A small job must not wait its way to the front, and then grow.
+    pub fn would_lose_its_place(&self, new: &Plan) -> bool {
+        let size = |plan: &Plan| u128::from(plan.ranks) * u128::from(plan.threads) * u128::from(plan.time_limit_s);
+        size(new) > size(&self.plan)
+            || (new.exclusive && !self.plan.exclusive)
+            || new.needs.queue != self.plan.needs.queue
     }
 
     /// Its wait counts from here.

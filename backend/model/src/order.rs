@@ -77,6 +77,9 @@ impl Condition {
 pub struct Dependency {
     pub condition: Condition,
     pub job: JobId,
+    /// With an array as `job`, only this member of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<u32>,
 }
 
 impl std::fmt::Display for Dependency {
@@ -99,9 +102,15 @@ pub fn parse_dependencies(text: &str) -> Result<Vec<Dependency>, Invalid> {
             word.replace("afterstartarray", "after").trim_end_matches("array").parse().map_err(|_| unreadable())?;
         for id in ids.split(':') {
             let number = id.split(['.', '@']).next().unwrap_or(id).trim_end_matches("[]");
+            let (job, index) = number
+                .trim_end_matches(']')
+                .split_once(['[', '_'])
+                .map_or((number, None), |(job, index)| (job, Some(index)));
+            let index = index.map(str::parse).transpose().map_err(|_| unreadable())?;
             all.push(Dependency {
                 condition,
-                job: number.parse().ok().filter(|_| !id.contains('?')).ok_or_else(unreadable)?,
+                job: job.parse().ok().filter(|_| !id.contains('?')).ok_or_else(unreadable)?,
+                index,
             });
         }
     }
@@ -126,20 +135,22 @@ impl FromStr for Array {
         let read = || {
             let number = |text: &str| text.trim().parse::<u32>().ok();
             let (list, limit) = text.split_once('%').map_or((text, None), |(list, limit)| (list, Some(limit)));
-            let mut indices = std::collections::BTreeSet::new();
+            let mut indices = Vec::new();
             for item in list.split(',') {
                 let (range, step) = item.split_once(':').unwrap_or((item, "1"));
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
                 let range = Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())?;
                 // Enough to be refused for its size.
                 indices.extend(
-                    range
-                        .step_by(number(step).filter(|&step| step > 0)? as usize)
-                        .take(MOST + 1 - indices.len().min(MOST)),
+                    range.step_by(number(step).filter(|&step| step > 0)? as usize).take(MOST + 1 - indices.len()),
                 );
             }
+            if indices.len() <= MOST {
+                indices.sort_unstable();
+                indices.dedup();
+            }
             let limit = limit.map_or(Some(None), |limit| number(limit).filter(|&limit| limit > 0).map(Some))?;
-            Some(Self { indices: indices.into_iter().collect(), limit })
+            Some(Self { indices, limit })
         };
         read().ok_or_else(|| {
             Invalid(format!(
@@ -169,7 +180,7 @@ pub struct Tally {
     pub succeeded: u32,
     pub failed: u32,
     pub cancelled: u32,
-    /// A sentence on the first that did not succeed.
+    /// A sentence on the first that failed, or else the first that was cancelled.
     pub first_failure: Option<String>,
 }
 
@@ -193,6 +204,8 @@ pub struct Standing {
     pub awaiting: Vec<Dependency>,
     /// Since when nothing of its own has kept it from starting.
     pub ready_at: Timestamp,
+    /// It started as the first of its owner's in its queue, from when the next one gains age.
+    pub was_in_turn: bool,
 }
 
 #[cfg(test)]
@@ -216,6 +229,10 @@ mod tests {
         assert_eq!(
             read("afterok:1.head:2,afterokarray:3[].skep,4").unwrap(),
             "afterok:1 afterok:2 afterok:3 afterany:4"
+        );
+        assert_eq!(
+            parse_dependencies("afterok:7[2].skep:7_2").unwrap(),
+            [Dependency { condition: Condition::AfterOk, job: JobId(7), index: Some(2) }; 2]
         );
         for text in ["singleton", "before:1", "afterok:", "afterok:1?afterok:2", "after:1+5", "afterok:$JOB"] {
             assert!(read(text).is_err(), "{text}");

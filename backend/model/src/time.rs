@@ -46,7 +46,9 @@ impl From<Timestamp> for SystemTime {
 
 impl std::fmt::Display for Timestamp {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        humantime::format_rfc3339_millis(UNIX_EPOCH + self.since(Self(0))).fmt(f)
+        // RFC 3339 has no year after 9999.
+        const LAST: Timestamp = Timestamp(253_402_300_799_999);
+        humantime::format_rfc3339_millis(UNIX_EPOCH + LAST.min(*self).since(Self(0))).fmt(f)
     }
 }
 
@@ -101,7 +103,14 @@ pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
             .and_then(next),
         _ => match lower.parse::<jiff::Timestamp>() {
             Ok(instant) => Some(instant.to_zoned(zone())),
-            Err(_) => lower.parse::<jiff::civil::DateTime>().and_then(|local| local.to_zoned(zone())).ok(),
+            Err(_) => {
+                match lower.parse::<jiff::civil::DateTime>().and_then(|local| Ok((local, local.to_zoned(zone())?))) {
+                    Ok((local, zoned)) if zoned.datetime() != local && lower.contains(':') => {
+                        return Err(Invalid(format!("There is no \"{text}\": the clocks skip it.")));
+                    }
+                    found => found.ok().map(|(_, zoned)| zoned),
+                }
+            }
         },
     };
     let unreadable = || {
@@ -161,6 +170,7 @@ mod tests {
         }
         assert_eq!(["9:00", "tomorrow"].map(|text| read(text).unwrap()), ["2027-01-06T08:00", "2027-01-05T23:00"]);
         assert!(["01/02/2027", "14", "2027-02-30"].into_iter().all(|text| read(text).is_err()));
+        assert!(parse_time("2027-03-28 02:30", &now.in_tz("Europe/Berlin").unwrap()).unwrap_err().0.contains("skip"));
     }
 
     #[test]
@@ -183,5 +193,6 @@ mod tests {
         let json = serde_json::to_string(&instant).unwrap();
         assert_eq!(json, r#""2023-11-14T22:13:20.250Z""#);
         assert_eq!(serde_json::from_str::<Timestamp>(&json).unwrap(), instant);
+        assert_eq!(Timestamp::from_millis(i64::MAX).to_string(), "9999-12-31T23:59:59.999Z");
     }
 }

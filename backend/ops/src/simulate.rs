@@ -103,7 +103,16 @@ fn compare(jobs: &[TraceJob], cores: u32, nodes: u32, policy: Policy) -> anyhow:
         let (name, cores) =
             (format!("node{at}").parse().expect("a valid name"), cores / nodes + u32::from(at < cores % nodes));
         let mpis = vec![Mpi { name: String::new(), prefix: None, mpi4py: false }];
-        Node { name, cores, memory_mb: cores.into(), arch: String::new(), mpis, labels: Vec::new(), is_up: true }
+        Node {
+            name,
+            cores,
+            memory_mb: cores.into(),
+            arch: String::new(),
+            mpis,
+            labels: Vec::new(),
+            is_up: true,
+            is_away: false,
+        }
     };
     let site =
         |policy| Site { nodes: (0..nodes).map(node).collect(), queues: queues.clone(), policy, ..Site::default() };
@@ -121,6 +130,11 @@ fn compare(jobs: &[TraceJob], cores: u32, nodes: u32, policy: Policy) -> anyhow:
 }
 
 pub fn run(options: Options, policy: Policy) -> anyhow::Result<()> {
+    ensure!(
+        options.trace.extension().is_none_or(|kind| kind != "gz"),
+        "Unpack it first: gunzip {}",
+        options.trace.display()
+    );
     let read = || swf::read(&encoding_rs::UTF_8.decode(&std::fs::read(&options.trace)?).0);
     let mut trace =
         read().with_context(|| format!("Cannot read {} as the Standard Workload Format", options.trace.display()))?;

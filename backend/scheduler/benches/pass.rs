@@ -33,6 +33,7 @@ fn site(nodes: usize) -> Site {
             .map(|(_, label)| name(label))
             .collect(),
         is_up: at % 100 != 99,
+        is_away: false,
     };
     let reserved = |label: &str, nodes: Vec<Name>, groups: Vec<Name>, hours: Vec<u32>| Reserved {
         windows: hours.iter().map(|hour| NOW.plus_seconds(hour * HOUR)..NOW.plus_seconds((hour + 2) * HOUR)).collect(),
@@ -163,7 +164,9 @@ fn running<'a>(starts: &'a [Start], jobs: &[Pending<'a>]) -> Vec<Running<'a>> {
 fn compare(state: &str, snapshots: [Snapshot; 2]) {
     let time = |snapshot: Snapshot| {
         let start = Instant::now();
-        std::hint::black_box(plan(&snapshot));
+        drop(std::hint::black_box(plan(&snapshot)));
+        // The allocator tidies what was freed at the next large request, which would be the other size's.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(1 << 16)));
         start.elapsed().as_secs_f64() * 1000.0
     };
     let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| snapshots.map(time)).collect();

@@ -3,9 +3,12 @@
 use foldhash::HashMap;
 use skep_model::{Condition, JobId, Timestamp};
 
-use crate::timeline::Timeline;
+use crate::timeline::{Class, Demand, Timeline};
 use crate::why::{Wait, Why};
 use crate::{Gate, Snapshot};
+
+/// Jobs that wait for a time or another job are looked for on the timeline until this many nodes have been.
+const NODES_SEARCHED: usize = 4000;
 
 /// To the next whole minute, so that it does not look different at every pass.
 pub(crate) fn in_about(now: Timestamp, seconds: f64) -> Timestamp {
@@ -30,7 +33,7 @@ impl Forecast {
         let queues = 0..site.queues.len();
         let mut common = vec![vec![0.0; queues.len()]; queues.len()];
         let mut within = Vec::new();
-        for node in site.nodes.iter().filter(|node| node.is_up) {
+        for node in site.nodes.iter().filter(|node| node.is_up || node.is_away) {
             within.clear();
             within.extend(queues.clone().filter(|&at| node.is_among(&site.queues[at].nodes)));
             within.iter().for_each(|&a| within.iter().for_each(|&b| common[a][b] += f64::from(node.cores)));
@@ -62,11 +65,17 @@ impl Forecast {
 
 /// Gives starts to the jobs that wait for a time or for other jobs. `positions` has one for each of
 /// `pending`, which is 0 if that starts now.
-pub(crate) fn estimate_gated(snapshot: &Snapshot, gated: &[usize], positions: &[u32], waits: &mut [Wait]) {
+pub(crate) fn estimate_gated(
+    snapshot: &Snapshot,
+    timeline: &Timeline,
+    gated: &[(usize, &Class)],
+    positions: &[u32],
+    waits: &mut [Wait],
+) {
     let Snapshot { site, running, pending, now, .. } = *snapshot;
     // For each job and each array: when it starts, and when it ends.
     let mut times: HashMap<JobId, (Timestamp, Timestamp)> = HashMap::default();
-    let has_dependents = gated.iter().any(|&at| matches!(pending[at].gate, Gate::After(_)));
+    let has_dependents = gated.iter().any(|&(at, _)| matches!(pending[at].gate, Gate::After(_)));
     let note = |times: &mut HashMap<_, _>, id: JobId, array: Option<JobId>, start: Timestamp, limit_s: u32| {
         for id in has_dependents.then_some(id).into_iter().chain(array) {
             let (first, last) = times.entry(id).or_insert((start, start));
@@ -78,21 +87,14 @@ pub(crate) fn estimate_gated(snapshot: &Snapshot, gated: &[usize], positions: &[
     }
     running.iter().for_each(|job| note(&mut times, job.id, job.array, job.started_at, job.time_limit_s));
     // A job depends only on earlier ones, whose starts are known by then.
-    let mut gated = gated.iter().peekable();
+    let (mut gated, mut searches_left) = (gated.iter().peekable(), NODES_SEARCHED / site.nodes.len().max(16));
     for (at, (job, position)) in pending.iter().zip(positions).enumerate() {
         let mut wait = position.checked_sub(1).map(|at| &mut waits[at as usize]);
         let limit_s = job.request.time_limit_s;
-        if let Some(wait) = wait.as_mut().filter(|_| gated.next_if_eq(&&at).is_some()) {
+        if let Some((wait, (_, class))) = wait.as_mut().zip(gated.next_if(|(next, _)| *next == at)) {
             let earliest = job.eligible_at.max(now);
             wait.start = match (&wait.why, job.gate) {
                 (Why::EarliestStart, _) => Some(earliest),
-                (Why::OwnReservation(_), _) => job
-                    .claim
-                    .needs
-                    .reservation
-                    .as_ref()
-                    .and_then(|name| site.reservation(name)?.window_from(now))
-                    .map(|window| window.start),
                 (&Why::ArrayLimit { limit, before }, _) => {
                     let begun = job.array.and_then(|(array, _)| times.get(&array)).map_or(now, |(first, _)| *first);
                     Some(in_about(begun, f64::from(before / limit) * f64::from(limit_s)).max(now))
@@ -103,6 +105,15 @@ pub(crate) fn estimate_gated(snapshot: &Snapshot, gated: &[usize], positions: &[
                 }),
                 _ => None,
             };
+            // The newest job's owner is the likeliest to be looking.
+            if let Some(from) = wait.start.filter(|_| {
+                !matches!(wait.why, Why::ArrayLimit { .. }) && (searches_left > 0 || at + 1 == pending.len())
+            }) {
+                searches_left = searches_left.saturating_sub(1);
+                wait.start = timeline
+                    .earliest(&Demand { request: &job.request, shape: job.shape, class }, from)
+                    .map(|(start, _)| start);
+            }
         }
         if let Some(start) = wait.as_ref().map_or(Some(now), |wait| wait.start) {
             note(&mut times, job.id, job.array.map(|(array, _)| array), start, limit_s);

@@ -21,6 +21,8 @@ pub(crate) struct Kind {
     pub class: usize,
     pub queue: usize,
     pub line: usize,
+    /// They are for a reservation that has not begun.
+    pub is_early: bool,
 }
 
 /// All that a pass needs of most jobs. Going back to the snapshot for each, out of its order, would
@@ -52,8 +54,8 @@ pub(crate) struct Order<'a> {
     pub lines: Vec<&'a Claim>,
     /// The highest priority first.
     pub turns: Vec<Turn<'a>>,
-    /// Jobs that have no turn now, by id.
-    pub gated: Vec<(usize, Why)>,
+    /// Jobs that have no turn now, by id, each with its class.
+    pub gated: Vec<(usize, usize, Why)>,
 }
 
 /// Gives each distinct key the next index.
@@ -82,7 +84,9 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
         let kind = intern(&mut kind_of, &mut kinds, std::ptr::from_ref(claim), |_| {
             claims.push(claim);
             let key = (&claim.needs, Class::barred_for(site, &claim.user));
+            let own = claim.needs.reservation.as_ref().and_then(|name| site.reservation(name));
             Kind {
+                is_early: own.is_some_and(|own| own.window_from(now).is_none_or(|window| window.start > now)),
                 class: intern(&mut class_of, &mut classes, key, |(needs, barred)| {
                     Class::new(site, needs, barred.clone(), true)
                 }),
@@ -91,7 +95,7 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
             }
         });
         match gate(snapshot, job, &classes[kinds[kind].class], &mut in_array) {
-            Some(why) => gated.push((at, why)),
+            Some(why) => gated.push((at, kinds[kind].class, why)),
             None => open.push(Turn {
                 id: job.id,
                 shape: job.shape,
@@ -106,13 +110,14 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
     }
 
     let (factors, policy) = (factors(snapshot, &claims), &site.policy);
-    let mut work_before: Vec<Option<f64>> = vec![None; lines.len()];
+    // A job for next week is in a line apart, so that it does not hold up those for today.
+    let mut work_before: Vec<[Option<f64>; 2]> = vec![[None; 2]; lines.len()];
     let mut ranked = Vec::with_capacity(open.len());
     for turn in &mut open {
         let (at, kind) = (turn.job as usize, turn.kind as usize);
-        let Kind { queue, line, .. } = kinds[kind];
-        let before = work_before[line];
-        work_before[line] = Some(before.unwrap_or(0.0) + turn.work());
+        let Kind { queue, line, is_early, .. } = kinds[kind];
+        let in_line = &mut work_before[line][usize::from(is_early)];
+        let before = in_line.replace(in_line.unwrap_or(0.0) + turn.work());
         turn.is_first_in_line = before.is_none();
         let age_s = || {
             let first_since =
@@ -140,7 +145,7 @@ fn descending(number: f64) -> u64 {
 }
 
 fn gate(snapshot: &Snapshot, job: &Pending, class: &Class, in_array: &mut HashMap<JobId, u32>) -> Option<Why> {
-    let Snapshot { site, now, .. } = *snapshot;
+    let now = snapshot.now;
     match job.gate {
         Gate::Held => return Some(Why::Held),
         Gate::Unfit(waiting) => return Some(Why::Unfit((waiting.reason, waiting.message.clone()).into())),
@@ -152,13 +157,6 @@ fn gate(snapshot: &Snapshot, job: &Pending, class: &Class, in_array: &mut HashMa
         || job.request.nodes.is_some_and(|nodes| nodes as usize > class.nodes.len())
     {
         return Some(Why::Nodes { up: class.nodes.len() as u32 });
-    }
-    if let Some(reserved) = class
-        .bound
-        .map(|at| &site.reservations[at])
-        .filter(|reserved| reserved.window_from(now).is_none_or(|window| window.start > now))
-    {
-        return Some(Why::OwnReservation(reserved.terms.name.clone().into()));
     }
     let (array, limit) =
         job.array.filter(|_| !matches!(job.gate, Gate::Urgent)).and_then(|(array, limit)| Some((array, limit?)))?;

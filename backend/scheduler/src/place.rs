@@ -70,6 +70,17 @@ pub(crate) fn place(request: &Request, shape: &Shape, rooms: Vec<Room>) -> Optio
     }
 }
 
+/// Whole nodes may be more cores than a job asked for, and must still be no more than `most_cores`.
+pub(crate) fn place_within(
+    request: &Request,
+    shape: &Shape,
+    mut rooms: Vec<Room>,
+    most_cores: u32,
+) -> Option<Vec<Slot>> {
+    rooms.retain(|room| !request.exclusive || room.whole.cores <= most_cores);
+    place(request, shape, rooms).filter(|slots| slots.iter().map(|slot| slot.amount.cores).sum::<u32>() <= most_cores)
+}
+
 /// Each share takes the node that it fits most tightly, which keeps larger gaps for larger jobs.
 fn spread(request: &Request, shares: &[Share], mut rooms: Vec<Room>) -> Option<Vec<Slot>> {
     rooms.sort_by_key(|room| room.free.cores);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use skep_model::words::{count, seconds};
 use skep_model::{Needs, Shape, Share, Timestamp};
 
-use crate::place::{Amount, Room, Slot, place};
+use crate::place::{Amount, Room, place, place_within};
 use crate::timeline::{Class, Demand, Timeline};
 use crate::{Claim, MAX_OVERSUBSCRIPTION, Node, Request, Site};
 
@@ -37,13 +37,11 @@ pub fn settle(
     if nodes.is_empty() {
         return Err(why_no_node(site, &claim.needs));
     }
-    let idle = |request: &Request, shape: &Shape| {
-        let room = |&node: &usize| {
-            let whole = Amount { cores: site.nodes[node].cores, memory_mb: site.nodes[node].memory_mb };
-            Room { node, free: whole, whole }
-        };
-        place(request, shape, nodes.iter().map(room).collect())
+    let room = |&node: &usize| {
+        let whole = Amount { cores: site.nodes[node].cores, memory_mb: site.nodes[node].memory_mb };
+        Room { node, free: whole, whole }
     };
+    let idle = |request: &Request, shape: &Shape| place(request, shape, nodes.iter().map(room).collect());
     let shape = known
         .filter(|shape| idle(request, shape).is_some())
         .cloned()
@@ -64,9 +62,14 @@ pub fn settle(
             "{asked_mb} MiB of memory is more than the nodes for this job can ever give ({fits} MiB). Ask for less."
         )));
     };
-    check_whole_nodes(site, claim, &slots)
-        .and_then(|()| check_calendar(site, claim, request, &shape, now))
-        .map_err(NeverFits::Rule)?;
+    let (queue, most) = (&claim.needs.queue, site.most_cores(&claim.needs.queue));
+    if request.exclusive && place_within(request, &shape, nodes.iter().map(room).collect(), most).is_none() {
+        let cores: u32 = slots.iter().map(|slot| slot.amount.cores).sum();
+        return Err(NeverFits::Rule(format!(
+            "Whole nodes for this job have {cores} cores, which is more than queue \"{queue}\" gives a job ({most})."
+        )));
+    }
+    check_calendar(site, claim, request, &shape, now).map_err(NeverFits::Rule)?;
     Ok(shape)
 }
 
@@ -106,16 +109,6 @@ fn check_rules(site: &Site, claim: &Claim, request: &Request, now: Timestamp) ->
         }
         Some(reserved) if reserved.window_from(now).is_none() => Err(format!("The reservation \"{name}\" is over.")),
         Some(_) => Ok(()),
-    }
-}
-
-fn check_whole_nodes(site: &Site, claim: &Claim, slots: &[Slot]) -> Result<(), String> {
-    let (name, cores) = (&claim.needs.queue, slots.iter().map(|slot| slot.amount.cores).sum::<u32>());
-    match site.queue(name).and_then(|queue| queue.most_cores()).filter(|&most| cores > most) {
-        Some(most) => Err(format!(
-            "Whole nodes for this job have {cores} cores, which is more than queue \"{name}\" gives a job ({most})."
-        )),
-        None => Ok(()),
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Node {
     pub labels: Vec<Name>,
     /// It takes new jobs now.
     pub is_up: bool,
+    /// It is out of touch, and expected back. Bookings keep it, or each restart would let small jobs past.
+    pub is_away: bool,
 }
 
 impl Node {
@@ -92,6 +94,11 @@ pub struct Site {
 impl Site {
     pub fn queue(&self, name: &Name) -> Option<&Queue> {
         self.queues.iter().find(|queue| queue.name == *name)
+    }
+
+    /// For one job.
+    pub(crate) fn most_cores(&self, queue: &Name) -> u32 {
+        self.queue(queue).and_then(Queue::most_cores).unwrap_or(u32::MAX)
     }
 
     pub fn reservation(&self, name: &Name) -> Option<&Reserved> {

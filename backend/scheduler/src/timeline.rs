@@ -8,7 +8,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use skep_model::{Needs, NodeName, Shape, Timestamp, UserName};
 
-use crate::place::{Amount, Room, Slot, packed, place};
+use crate::place::{Amount, Room, Slot, packed, place_within};
 use crate::{Request, Running, Site};
 
 /// Up to this many nodes, looking at all is quicker than using the index.
@@ -16,11 +16,13 @@ const FEW_NODES: usize = 64;
 
 /// The nodes and the reservations that some jobs may use.
 pub(crate) struct Class {
-    /// Those that are up.
+    /// Those that are up or away.
     pub nodes: Vec<usize>,
-    has_node: Vec<bool>,
+    pub has_node: Vec<bool>,
     pub cores: u64,
     least_cores: u32,
+    /// For one job.
+    most_cores: u32,
     /// For each reservation, whether it keeps these jobs out.
     pub barred: Vec<bool>,
     /// The reservation within which they must start.
@@ -33,7 +35,8 @@ impl Class {
     }
 
     pub fn new(site: &Site, needs: &Needs, barred: Vec<bool>, only_up: bool) -> Self {
-        let nodes: Vec<usize> = site.nodes_for(needs).filter(|&at| site.nodes[at].is_up || !only_up).collect();
+        let nodes: Vec<usize> =
+            site.nodes_for(needs).filter(|&at| site.nodes[at].is_up || site.nodes[at].is_away || !only_up).collect();
         let mut has_node = vec![false; site.nodes.len()];
         nodes.iter().for_each(|&at| has_node[at] = true);
         let cores = || nodes.iter().map(|&at| site.nodes[at].cores);
@@ -42,6 +45,7 @@ impl Class {
         Self {
             cores: cores().map(u64::from).sum(),
             least_cores: cores().min().unwrap_or(0),
+            most_cores: site.most_cores(&needs.queue),
             nodes,
             has_node,
             barred,
@@ -100,11 +104,16 @@ impl Demand<'_> {
     /// What a node adds towards the two totals of [`Self::need`].
     fn worth(&self, room: &Room) -> [u32; 2] {
         match self.shape {
+            _ if self.request.exclusive && room.whole.cores > self.class.most_cores => [0, 0],
             Shape::Packed => [room.ranks(self.request), 0],
             Shape::Shares(shares) => {
                 [shares[shares.len() - 1], shares[0]].map(|share| room.offer(self.request, share).is_some().into())
             }
         }
+    }
+
+    fn place(&self, rooms: Vec<Room>) -> Option<Vec<Slot>> {
+        place_within(self.request, self.shape, rooms, self.class.most_cores)
     }
 
     /// Ranks; or nodes for the smallest share, and for the largest. Only a job with more than two sizes
@@ -157,6 +166,9 @@ impl<'a> Timeline<'a> {
             for (part, &at) in job.parts.iter().filter_map(|part| Some((part, index.get(&part.node)?))) {
                 timeline.lanes[at].book(&span, Amount { cores: part.cores, memory_mb: part.memory_mb });
             }
+        }
+        for (lane, _) in timeline.lanes.iter_mut().zip(&site.nodes).filter(|(_, node)| node.is_away) {
+            lane.book(&(now..now.plus_seconds(1)), lane.whole);
         }
         let free = timeline.lanes.iter().enumerate().map(|(at, lane)| (lane.steps[0].free.cores, at));
         timeline.by_free_cores = free.filter(|&(cores, at)| cores > 0 && site.nodes[at].is_up).collect();
@@ -234,7 +246,7 @@ impl<'a> Timeline<'a> {
     /// Where the job could start now, without touching any booking. The error is how much room there
     /// is for it, as [`Demand::worth`] counts it.
     pub fn fit_now(&self, demand: &Demand) -> Result<Vec<Slot>, u32> {
-        let Demand { request, shape, class } = *demand;
+        let Demand { request, class, .. } = *demand;
         let span = self.span(self.now, request.time_limit_s);
         let room = |node: usize| {
             self.looks.update(|looks| looks + 1);
@@ -246,7 +258,7 @@ impl<'a> Timeline<'a> {
             self.candidates(demand, room)
         };
         let worth = rooms.iter().map(|room| demand.worth(room)[0]).fold(0, u32::saturating_add);
-        (u64::from(worth) >= demand.need()[0]).then(|| place(request, shape, rooms)).flatten().ok_or(worth)
+        (u64::from(worth) >= demand.need()[0]).then(|| demand.place(rooms)).flatten().ok_or(worth)
     }
 
     /// Enough of the roomiest nodes, or all that are of any use; and a few that would be a tighter fit.
@@ -335,10 +347,7 @@ impl<'a> Timeline<'a> {
         let (mut changes, mut start) = (BinaryHeap::from(changes), starts.start);
         loop {
             let is_enough = total[0] >= need[0] && total[1] >= need[1];
-            if let Some(slots) = is_enough
-                .then(|| place(demand.request, demand.shape, rooms.iter().flatten().copied().collect()))
-                .flatten()
-            {
+            if let Some(slots) = is_enough.then(|| demand.place(rooms.iter().flatten().copied().collect())).flatten() {
                 return Some((start, slots));
             }
             start = Some(changes.peek()?.0.0).filter(|next| starts.contains(next))?;

@@ -1,7 +1,7 @@
 //! Why a job waits. A pass gives a reason to every job, so it is put into words only when somebody asks.
 
 use skep_model::words::count;
-use skep_model::{Dependency, JobId, Name, Timestamp, WaitReason, Waiting};
+use skep_model::{Dependency, JobId, Name, NodeName, Timestamp, WaitReason, Waiting};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Why {
@@ -21,7 +21,9 @@ pub(crate) enum Why {
     Nodes {
         up: u32,
     },
+    Away(Box<NodeName>),
     OwnReservation(Box<Name>),
+    ReservationFull(Box<Name>),
     Reserved {
         name: Box<Name>,
         is_maintenance: bool,
@@ -53,7 +55,7 @@ impl From<&Wait> for Waiting {
         let (reason, message) = match &wait.why {
             Why::Held => (WaitReason::Held, "Held until it is released.".into()),
             Why::EarliestStart => (WaitReason::EarliestStart, "Waiting for its earliest start.".into()),
-            Why::Dependency(Dependency { condition, job }, more) => {
+            Why::Dependency(Dependency { condition, job, .. }, more) => {
                 let others = if *more > 0 { format!(", and for {}", count(*more, "other job")) } else { String::new() };
                 (WaitReason::Dependency, format!("Waiting for job {job} to {}{others}.", condition.verb()))
             }
@@ -76,6 +78,11 @@ impl From<&Wait> for Waiting {
             Why::Nodes { up } => (
                 WaitReason::Nodes,
                 format!("Waiting for a node to come back: the {up} that are up cannot hold this job."),
+            ),
+            Why::Away(node) => (WaitReason::Nodes, format!("Waiting for {node}, which is out of touch.")),
+            Why::ReservationFull(name) => (
+                WaitReason::Reservation,
+                format!("Waiting: other jobs may keep the nodes of the reservation \"{name}\" until it is over."),
             ),
             Why::OwnReservation(name) => {
                 (WaitReason::Reservation, format!("Waiting for the reservation \"{name}\" to begin."))

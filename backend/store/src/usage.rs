@@ -32,7 +32,8 @@ pub struct Charge {
     pub user: UserName,
     pub group: Option<Name>,
     pub queue: Name,
-    pub last_start: Timestamp,
+    /// The last start of one that was the first in its line.
+    pub last_turn: Timestamp,
     /// The core-seconds, and the last end.
     pub ended: Option<(f64, Timestamp)>,
 }
@@ -67,7 +68,7 @@ impl Store {
 
     pub async fn charges(&self, since: Timestamp) -> Result<Vec<Charge>> {
         let rows = sqlx::query!(
-            r#"SELECT users.name AS "user!", group_name, queue AS "queue!", max(started_at) AS "last_start!: i64",
+            r#"SELECT users.name AS "user!", group_name, queue AS "queue!", max(started_at * was_in_turn) AS "last_turn!: i64",
                       total(cores * (finished_at - started_at)) / 1000 AS "core_s!: f64", max(finished_at) AS "last_end?: i64"
                FROM usage JOIN users ON users.id = user_id WHERE finished_at >= ? OR finished_at IS NULL
                GROUP BY user_id, group_name, queue, finished_at / 3600000"#,
@@ -79,7 +80,7 @@ impl Store {
                 user: parse(&row.user)?,
                 group: row.group_name.as_deref().map(parse).transpose()?,
                 queue: parse(&row.queue)?,
-                last_start: Timestamp::from_millis(row.last_start),
+                last_turn: Timestamp::from_millis(row.last_turn),
                 ended: row.last_end.map(|end| (row.core_s.max(0.0), Timestamp::from_millis(end))),
             });
         }
@@ -97,10 +98,11 @@ impl Store {
 pub(crate) async fn save(db: &mut SqliteConnection, job: &Job) -> Result<()> {
     let Some(started_at) = job.started_at.filter(|_| !job.placement.is_empty()) else { return Ok(()) };
     sqlx::query!(
-        "INSERT OR REPLACE INTO usage (job_id, attempt, name, user_id, group_name, queue, cores, eligible_at, started_at, finished_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name, queue, cores, eligible_at, started_at, finished_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         job.id.0,
         job.attempt,
+job.standing.was_in_turn,
         &*job.plan.name,
         job.owner.0,
         job.plan.group.as_ref().map(Name::as_str),

@@ -148,7 +148,11 @@ fn showq(out: &mut impl Write, jobs: &[JobSummary], nodes: &[Node], wanted: [boo
             format!(
                 "{}{}",
                 job.id,
-                text(job.array.as_ref().map(|array| format!("({})", array.running + array.waiting)))
+                text(
+                    job.array
+                        .as_ref()
+                        .map(|array| format!("({})", if array.running > 0 { array.running } else { array.waiting }))
+                )
             ),
             job.owner.to_string(),
             state.into(),

@@ -75,7 +75,10 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
     let spec =
         JobSpec { main: Some(name.to_string()), env: environment(&all), qsub: Some(given), ..JobSpec::default() };
     let job = submit::send(client, (spec, files)).await?;
-    job.notes.iter().for_each(|note| eprintln!("qsub: {note}"));
+    job.notes
+        .iter()
+        .chain(job.outcome.iter().map(|outcome| &outcome.message))
+        .for_each(|note| eprintln!("qsub: {note}"));
     if !all.iter().any(|word| word == "-z") {
         writeln!(std::io::stdout(), "{}", full_id(&job))?;
     }

@@ -8,6 +8,28 @@ use skep_model::{Cause, Event, Job, JobId, JobSpec, JobState, Member, Outcome, P
 
 use super::Queue;
 
+const MAX_ARRAY_BYTES: usize = 32 << 20;
+const MAX_ARRAY_DEPENDENCIES: usize = 10_000;
+
+/// Each member has a plan of its own, and an event for each dependency. All other jobs wait while those are written.
+pub(super) fn check_weight(job: &Job) -> crate::Result<()> {
+    let members = job.count() as usize;
+    let bytes = || serde_json::to_vec(&Plan { array: None, ..job.plan.clone() }).map_or(0, |json| json.len());
+    Err(crate::Error::TooLarge(if members * job.plan.depends_on.len() > MAX_ARRAY_DEPENDENCIES {
+        format!(
+            "An array of {members} may wait for at most {}. Put one job between them.",
+            count((MAX_ARRAY_DEPENDENCIES / members) as u64, "job")
+        )
+    } else if members > 1 && members * bytes() > MAX_ARRAY_BYTES {
+        format!(
+            "The spec of an array of {members} may have about {} KiB. Put long text in a file.",
+            (MAX_ARRAY_BYTES / members) >> 10
+        )
+    } else {
+        return Ok(());
+    }))
+}
+
 impl Queue {
     /// Those that have not ended. None, for a job that is no array.
     pub(super) fn members_of(&self, id: JobId) -> Vec<JobId> {
@@ -20,7 +42,7 @@ impl Queue {
         let (whole, unfit, files) =
             (active.job.clone(), active.unfit.clone(), [active.inputs.clone(), active.built.clone()]);
         let Some(array) = whole.plan.array.as_ref().filter(|_| whole.state != JobState::Building) else { return };
-        self.record(id, Event::Multiplied { first: JobId(self.last_id.0 + 1) });
+        self.record(id, Event::MembersMade { first: JobId(self.last_id.0 + 1) });
         let (first, last) = (array.indices[0], array.indices[array.indices.len() - 1]);
         let pattern = Job {
             spec: JobSpec::default(),
@@ -48,6 +70,9 @@ impl Queue {
             JobState::Cancelled => &mut tally.cancelled,
             _ => &mut tally.running,
         } += 1;
+        if member.state == JobState::Failed && tally.failed == 1 {
+            tally.first_failure = None;
+        }
         if let Some(outcome) = member.outcome.as_ref().filter(|outcome| outcome.cause != Cause::Completed) {
             tally
                 .first_failure
@@ -66,7 +91,7 @@ impl Queue {
         if let Some(outcome) = outcome {
             self.record(id, Event::Finished { outcome: whole.stopping.clone().unwrap_or(outcome) });
         } else if whole.started_at.is_none() && member.state == JobState::Running {
-            self.record(id, Event::Started { placement: Vec::new() });
+            self.record(id, Event::Started { placement: Vec::new(), in_turn: false });
         }
     }
 }

@@ -23,20 +23,20 @@ impl Queue {
         unassigned.sort_by_cached_key(turn);
 
         let (site, mut starts, mut waits, mut nodes_for) = (&self.site, Vec::new(), HashMap::new(), HashMap::new());
-        let is_in_maintenance = |node: &Node| {
+        let maintenance_end = |node: &Node| {
             let mut windows = site
                 .reservations
                 .iter()
                 .filter(|reserved| reserved.terms.is_maintenance() && node.is_among(&reserved.terms.nodes))
                 .flat_map(|reserved| reserved.windows.first());
-            windows.any(|window| window.contains(&self.now))
+            windows.find(|window| window.contains(&self.now)).map(|window| window.end)
         };
         for Active { job, unfit, .. } in unassigned {
             // One that it may run on, in case the compiler tunes for the processor.
             let up: &Vec<&Node> = nodes_for.entry(&job.plan.needs).or_insert_with(|| {
                 site.nodes_for(&job.plan.needs).map(|at| &site.nodes[at]).filter(|node| node.is_up).collect()
             });
-            let usable = || up.iter().filter(|node| !is_in_maintenance(node));
+            let usable = || up.iter().filter(|node| maintenance_end(node).is_none());
             let load = |node: &Node| builds.get(&node.name).copied().unwrap_or(0);
             if let Some(node) =
                 usable().filter(|node| load(node) < node.cores.min(MAX_BUILDS_PER_NODE)).min_by_key(|node| load(node))
@@ -55,7 +55,8 @@ impl Queue {
                 }
                 None => (WaitReason::Build, "Waiting for its turn to be built."),
             };
-            waits.insert(job.id, Waiting { reason, message: message.into(), position: None, estimated_start: None });
+            let estimated_start = up.iter().map(|node| maintenance_end(node)).min().flatten();
+            waits.insert(job.id, Waiting { reason, message: message.into(), position: None, estimated_start });
         }
         for (id, node) in starts {
             self.record(id, Event::BuildStarted { node });

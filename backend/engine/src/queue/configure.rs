@@ -56,7 +56,7 @@ impl Queue {
         let setup = self.changed_setup(change)?;
         self.check_references(&setup)?;
         let site = Arc::new(self.site_with(&setup));
-        let warning = self.check_overlaps(&site)?;
+        let warning = self.check_overlaps(&site)?.or_else(|| self.left_without_nodes(&site));
         let affected = self.affected_by(&site);
         if !force && (warning.is_some() || !affected.is_empty()) {
             let more = if affected.len() > 1 { " The first:" } else { "" };
@@ -159,10 +159,14 @@ impl Queue {
             .collect();
         let mut warning = None;
         for (a, b) in all.iter().enumerate().flat_map(|(at, a)| all[at + 1..].iter().map(move |b| (*a, *b))) {
-            let is_old = [a, b].iter().all(|terms| self.setup.reservations.contains(terms));
-            let Some((time, nodes)) =
-                self.overlap(site, a, b).filter(|_| !is_old || self.overlap(&self.site, a, b).is_none())
-            else {
+            let old = |terms: &Reservation| {
+                self.site
+                    .reservation(&terms.name)
+                    .map(|old| &old.terms)
+                    .filter(|old| old.is_maintenance() == terms.is_maintenance())
+            };
+            let is_new = || old(a).zip(old(b)).is_none_or(|(a, b)| self.overlap(&self.site, a, b).is_none());
+            let Some((time, nodes)) = self.overlap(site, a, b).filter(|_| is_new()) else {
                 continue;
             };
             let time = time.in_zone(&self.zone).strftime("%Y-%m-%d %H:%M %Z");
@@ -174,6 +178,13 @@ impl Queue {
             warning = Some(format!("{sentence} The maintenance would win."));
         }
         Ok(warning)
+    }
+
+    fn left_without_nodes(&self, site: &Site) -> Option<String> {
+        let has_any = |site: &Site, names| site.nodes.iter().any(|node| node.is_among(names));
+        let (holder, ..) =
+            references(&self.setup).find(|(_, names, _)| has_any(&self.site, names) && !has_any(site, names))?;
+        Some(format!("The {holder} would be left without nodes."))
     }
 
     /// The reservation that a running job may run into, though it is not for its owner.

@@ -10,7 +10,7 @@ use super::Queue;
 pub(crate) type Fates = HashMap<JobId, (JobState, bool)>;
 
 /// The job that was waited for has ended in `state`.
-pub(crate) fn never_met(Dependency { condition, job }: Dependency, state: JobState) -> String {
+pub(crate) fn never_met(Dependency { condition, job, .. }: Dependency, state: JobState) -> String {
     let how = match (condition, state) {
         (Condition::After, _) => "ended without starting".into(),
         (_, JobState::Cancelled) => "was cancelled".into(),

@@ -46,7 +46,7 @@ impl Queue {
                     let claim = &self.jobs[&id].claim;
                     Arc::make_mut(&mut self.ledger).note_turn(&claim.user, &claim.needs.queue, self.now);
                 }
-                self.record(id, Event::Started { placement: parts });
+                self.record(id, Event::Started { placement: parts, in_turn });
                 self.start_everywhere(id);
             }
             if !self.follow_up() {

@@ -28,7 +28,12 @@ pub(super) struct Member {
 
 impl Member {
     pub fn takes_work(&self) -> bool {
-        self.link == Link::Connected && self.machine.as_ref().is_some_and(|machine| machine.fault.is_none())
+        self.link == Link::Connected && self.is_sound()
+    }
+
+    /// It would take work if it were in touch.
+    pub fn is_sound(&self) -> bool {
+        self.machine.as_ref().is_some_and(|machine| machine.fault.is_none())
     }
 }
 

@@ -159,8 +159,8 @@ impl Queue {
             (node.name, Member { machine: node.machine.map(Arc::<Machine>::new), link })
         };
         let mut ledger = Ledger::default();
-        for Charge { user, group, queue, last_start, ended } in &stored.charges {
-            ledger.note_turn(user, queue, *last_start);
+        for Charge { user, group, queue, last_turn, ended } in &stored.charges {
+            ledger.note_turn(user, queue, *last_turn);
             ended.iter().for_each(|&(core_s, at)| ledger.charge(user, group.as_ref(), core_s, at, &settings.scheduler));
         }
         let mut queue = Self {

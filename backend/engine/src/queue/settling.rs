@@ -16,10 +16,27 @@ const SITE_LIFE_S: u32 = 3600;
 const SLACK_S: u32 = 5;
 
 /// Refuses a job that can never run. One for which no node has joined yet has no shape, and may wait.
-pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> Result<Option<Shape>, NeverFits> {
+pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> crate::Result<Option<Shape>> {
+    super::arrays::check_weight(job)?;
+    let own = job
+        .plan
+        .needs
+        .reservation
+        .as_ref()
+        .and_then(|name| site.reservation(name))
+        .zip(job.plan.earliest_start.filter(|&start| start > now));
+    if let Some((own, _)) =
+        own.filter(|(own, start)| own.terms.windows(*start, &jiff::tz::TimeZone::UTC).next().is_none())
+    {
+        return Err(NeverFits::Rule(format!(
+            "The reservation \"{}\" is over before the job's earliest start.",
+            own.terms.name
+        ))
+        .into());
+    }
     match settle(site, &Claim::new(&job.owner_name, &job.plan), &(&job.plan).into(), None, now) {
         Err(NeverFits::NoNodes(_)) => Ok(None),
-        settled => settled.map(Some),
+        settled => Ok(Some(settled?)),
     }
 }
 
@@ -66,6 +83,7 @@ impl Queue {
                     mpis: machine.toolchain.mpis.clone(),
                     labels: setup.labels.get(name).cloned().unwrap_or_default(),
                     is_up: member.takes_work(),
+                    is_away: member.is_sound() && matches!(member.link, Link::Unknown { .. }),
                 })
             });
         let reserved = setup.reservations.iter().map(|terms| Reserved {
@@ -122,10 +140,10 @@ impl Queue {
             let settled =
                 settler.settle((active.claim.clone(), request, active.job.shape.clone().filter(|_| keep_shapes)));
             active.unfit = settled.as_ref().err().map(|cause| unfit(cause).into());
-            let shape = settled.ok();
+            let (cause, shape) = (settled.as_ref().err().map(ToString::to_string), settled.ok());
             let note = shape.as_ref().and_then(|shape| oversubscription_note(&request, shape));
             if active.job.shape != shape {
-                self.record(id, Event::Shaped { shape });
+                self.record(id, Event::LayoutChosen { shape, cause });
             }
             note.into_iter().for_each(|note| self.note(id, note));
         }

@@ -2,7 +2,7 @@
 
 use skep_intake::Cluster;
 use skep_model::words::count;
-use skep_model::{Event, Job, JobId, JobSpec, User};
+use skep_model::{Event, Job, JobId, JobSpec, Plan, User};
 use skep_scheduler::Site;
 
 use super::{Fates, Queue, settling};
@@ -45,24 +45,26 @@ impl Queue {
         ids.insert(0, id);
         let by = actor.name.clone();
         let may_release = |holder| actor.is_admin() || holder == &by;
-        match (steering, &job.standing.held_by) {
-            (Steering::Release, Some(holder)) if !may_release(holder) => {
-                return Err(Error::Forbidden("An admin has held this job, so only an admin may release it."));
+        match steering {
+            Steering::Release => {
+                let holder = |id: &JobId| self.jobs[id].job.standing.held_by.as_ref();
+                let (own, admins): (Vec<_>, Vec<_>) = ids
+                    .into_iter()
+                    .filter(|id| holder(id).is_some())
+                    .partition(|id| holder(id).is_some_and(may_release));
+                if own.is_empty() && !admins.is_empty() {
+                    return Err(Error::Forbidden("An admin has held this job, so only an admin may release it."));
+                }
+                own.into_iter().for_each(|id| self.record(id, Event::Released { by: by.clone() }));
             }
-            (Steering::Release, _) => {
-                ids.retain(|id| self.jobs[id].job.standing.held_by.as_ref().is_some_and(may_release));
-                ids.into_iter().for_each(|id| self.record(id, Event::Released { by: by.clone() }));
-            }
-            (Steering::Hold, _) => {
+            Steering::Hold => {
                 ids.retain(|id| {
                     self.jobs[id].job.standing.held_by.as_ref().is_none_or(|holder| *holder != by && actor.is_admin())
                 });
                 ids.into_iter().for_each(|id| self.record(id, Event::Held { by: by.clone() }));
             }
-            (Steering::Expedite, _) => {
-                ids.into_iter().for_each(|id| self.record(id, Event::Expedited { by: by.clone() }))
-            }
-            (Steering::Change(changes), _) => self.change(&job, &ids, actor, &changes, fates)?,
+            Steering::Expedite => ids.into_iter().for_each(|id| self.record(id, Event::Expedited { by: by.clone() })),
+            Steering::Change(changes) => self.change(&job, &ids, actor, &changes, fates)?,
         }
         Ok(())
     }
@@ -79,21 +81,32 @@ impl Queue {
         self.refresh();
         let cluster =
             Cluster { site: self.site.clone(), user: job.owner_name.clone(), now: self.now.in_zone(&self.zone) };
-        let (mut changed, mut moving) = (Vec::new(), 0);
+        let (mut changed, mut moving): (Vec<(&Job, Box<Plan>)>, _) = (Vec::new(), 0);
         for old in ids.iter().map(|id| &*self.jobs[id].job) {
-            let new = Job { plan: skep_intake::change(&old.plan, changes, &cluster)?, ..old.clone() };
-            settling::check(&self.site, &new, self.now)?;
-            moving += if new.plan.needs.queue != old.plan.needs.queue && old.tally.is_none() { old.count() } else { 0 };
-            changed.push(new);
+            // Members are nearly always alike.
+            let plan = match changed.last().filter(|(other, _)| other.plan == old.plan) {
+                Some((_, plan)) => plan.clone(),
+                None => {
+                    let new = Job { plan: skep_intake::change(&old.plan, changes, &cluster)?, ..old.clone() };
+                    settling::check(&self.site, &new, self.now)?;
+                    new.plan.into()
+                }
+            };
+            moving += if plan.needs.queue != old.plan.needs.queue && old.tally.is_none() { old.count() } else { 0 };
+            changed.push((old, plan));
         }
         if moving > 0 {
-            check_room(&self.site, self.jobs.values().map(|active| &*active.job), &changed[0], moving)?;
+            let moved = Job { plan: *changed[0].1.clone(), ..job.clone() };
+            check_room(&self.site, self.jobs.values().map(|active| &*active.job), &moved, moving)?;
         }
-        for Job { id, plan, .. } in changed {
-            self.record(
-                id,
-                Event::Changed { by: actor.name.clone(), changes: changes.clone().into(), plan: plan.into() },
-            );
+        let event = |(old, plan): (&Job, Box<Plan>)| Event::Changed {
+            by: actor.name.clone(),
+            changes: changes.clone().into(),
+            loses_place: old.would_lose_its_place(&plan),
+            plan: Some(plan),
+        };
+        for (&id, event) in ids.iter().zip(changed.into_iter().map(event).collect::<Vec<_>>()) {
+            self.record(id, event);
             self.list_as_dependent(&self.jobs[&id].job.clone());
         }
         self.settle_anew(ids.iter().copied(), false);

@@ -204,7 +204,7 @@ fn each_kind_of_wait_has_its_sentence_and_its_estimate() {
     let schedule = pass(&site, &jobs, |jobs| {
         jobs[4].gate = Gate::Held;
         jobs[5].eligible_at = at(5000);
-        jobs[6].gate = Gate::After(&[Dependency { condition: Condition::AfterOk, job: JobId(2) }]);
+        jobs[6].gate = Gate::After(&[Dependency { condition: Condition::AfterOk, job: JobId(2), index: None }]);
         jobs[7..].iter_mut().for_each(|job| job.array = Some((JobId(0), Some(1))));
     });
     let expected = [
@@ -221,4 +221,46 @@ fn each_kind_of_wait_has_its_sentence_and_its_estimate() {
 
     let hungry = Request { memory_mb: Some(3000), ..ranks(1, 60) };
     assert_eq!(Waiting::from(&pass(&site, &[(ada, hungry); 2], |_| ()).waits[0]).reason, WaitReason::Memory);
+}
+
+fn started(schedule: &Schedule) -> Vec<i64> {
+    schedule.starts.iter().map(|start| start.job.0).collect()
+}
+
+#[test]
+fn the_head_keeps_its_booking_while_one_of_its_nodes_is_out_of_touch() {
+    let (mut site, ada) = (site(&[2, 2]), claim("ada"));
+    (site.nodes[1].is_up, site.nodes[1].is_away) = (false, true);
+    let schedule = pass(&site, &[(ada, ranks(4, 60)), (ada, ranks(1, 6000))], |_| ());
+    assert_eq!((started(&schedule), &*said(&schedule)[0].0), (vec![], "Waiting for bee1, which is out of touch."));
+}
+
+#[test]
+fn each_queues_head_is_booked_however_many_wait_in_another() {
+    let mut site = site(&[1, 2]);
+    site.queues[0].nodes = vec![name("bee1")];
+    site.queues.push(Queue { priority: 99, nodes: vec![name("bee0")], ..Queue::open(name("other")) });
+    let mut jobs = vec![(claim("ada"), ranks(1, 60)), (claim("ada"), ranks(2, 60)), (claim("ada"), ranks(1, 6000))];
+    jobs.extend([(claim_with("bob", None, Needs { queue: name("other"), ..needs() }), ranks(1, 60)); 30]);
+    assert_eq!(started(&pass(&site, &jobs, |_| ())), [4, 1]);
+    site.policy.backfill = false;
+    assert_eq!(started(&pass(&site, &jobs, |_| ())), [4, 1], "nor does a booking hold up jobs for other nodes");
+}
+
+#[test]
+fn a_job_is_booked_in_its_reservation_before_that_begins_and_is_told_when_it_is_full() {
+    let mut site = site(&[2]);
+    site.reservations = vec![reserved("lab", &[], &["ada", "bob"], &[(100, 200)])];
+    let bound = claim_with("ada", None, Needs { reservation: Some(name("lab")), ..needs() });
+    let jobs = [(bound, ranks(2, 50)), (claim("bob"), ranks(1, 500)), (bound, ranks(2, 500))];
+    let expected = [
+        ("Waiting for the reservation \"lab\" to begin.", Some(100)),
+        ("Waiting behind 1 job of higher priority.", Some(150)),
+        ("Waiting: other jobs may keep the nodes of the reservation \"lab\" until it is over.", None),
+    ];
+    assert_eq!(said(&pass(&site, &jobs, |_| ())), expected.map(|(message, start)| (message.to_owned(), start)));
+
+    site.policy.backfill = false;
+    assert_eq!(starts(&site, &[(100, claim("cy"), ranks(1, 60)), (101, claim("ada"), ranks(1, 60))]), [200, 101]);
+    assert_eq!(said(&pass(&site, &[(claim("cy"), ranks(1, 60))], |jobs| jobs[0].eligible_at = at(90)))[0].1, Some(200));
 }

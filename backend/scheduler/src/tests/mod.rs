@@ -24,6 +24,7 @@ fn site(cores: &[u32]) -> Site {
         mpis: vec![Mpi { name: "openmpi/4".into(), prefix: None, mpi4py: false }],
         labels: Vec::new(),
         is_up: true,
+        is_away: false,
     };
     Site {
         nodes: cores.iter().enumerate().map(node).collect(),

@@ -102,7 +102,7 @@ proptest! {
             }
             let own: Vec<_> = beside().filter(|(other, _)| other.claim == job.claim).map(|(_, run)| run.parts.iter().map(|part| part.cores).sum::<u32>()).collect();
             let limit = site.queue(&job.claim.needs.queue).unwrap().max_running_cores_per_user;
-            prop_assert!(own.len() == 1 || limit.is_none_or(|limit| own.iter().sum::<u32>() <= limit));
+            prop_assert!(limit.is_none_or(|limit| own.iter().sum::<u32>() <= limit));
         }
     }
 
@@ -117,7 +117,7 @@ proptest! {
                 Running { id, claim, parts: &start.parts, started_at: snapshot.now, time_limit_s: request.time_limit_s, array: None }
             });
             let running: Vec<Running> = snapshot.running.iter().copied().chain(started).collect();
-            let pending = [Pending { gate: Gate::Urgent, ..job(head.job) }];
+            let pending = [job(head.job)];
             assert_eq!(first_booking(&Snapshot { running: &running, pending: &pending, ..*snapshot }).unwrap().start, head.start);
 
             // And it is no later than if nothing had been allowed past it.

@@ -1,18 +1,19 @@
 //! One pass over the waiting jobs, in order of priority.
 //!
-//! A job starts if it fits now without touching a booking. The first few that do not fit are booked
-//! at their earliest time. The rest get only a rough start, and may still fill a gap.
+//! A job starts if it fits now without touching a booking. The first few that do not fit, and each
+//! queue's first, are booked at their earliest time. The rest get only a rough start, and may still fill a gap.
+
+mod explain;
 
 use foldhash::HashMap;
-use skep_model::words::count;
-use skep_model::{JobId, Part, Shape, Timestamp, WaitReason};
+use skep_model::{JobId, Part, Shape, Timestamp};
 
 use crate::failures::Failures;
 use crate::forecast::{Forecast, estimate_gated, in_about};
 use crate::order::{Kind, Order, Turn, order};
-use crate::place::{Slot, place};
+use crate::place::Slot;
 use crate::timeline::{Class, Demand, Timeline};
-use crate::why::{Shortage, Wait, Why};
+use crate::why::{Wait, Why};
 use crate::{Request, Snapshot};
 
 /// Backfill ends for this pass when searches that failed have looked at each node this often, on average.
@@ -58,7 +59,9 @@ impl Schedule {
 /// One user's use of one queue.
 #[derive(Clone, Copy, Default)]
 struct Tab {
+    /// Running or booked. If a booking did not count, the user's own smaller jobs could use up the limit first.
     cores: u32,
+    first_booking: Option<Timestamp>,
     /// Core-seconds that are still to come, of running jobs and of those that the limit holds back.
     work: f64,
     /// Its later jobs wait too, or small ones could keep a large one out for ever.
@@ -75,6 +78,11 @@ struct Pass<'a> {
     vain_looks_left: usize,
     /// Whether each queue's first waiting job has been met.
     has_head: Vec<bool>,
+    /// For jobs that could start now, and for those whose reservation has not begun.
+    bookings_left: [u16; 2],
+    classes: &'a [Class],
+    /// Without backfill: for each class, the last booking that its jobs may not overtake.
+    not_before: Vec<Timestamp>,
     schedule: Schedule,
 }
 
@@ -102,6 +110,9 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
         failures: vec![Default::default(); classes.len()],
         vain_looks_left: LEAST_VAIN_LOOKS.max(VAIN_LOOKS_PER_NODE * site.nodes.len()),
         has_head: vec![false; site.queues.len()],
+        bookings_left: [site.policy.depth.get(); 2],
+        classes: &classes,
+        not_before: vec![now; classes.len()],
         schedule: Schedule::default(),
     };
 
@@ -116,11 +127,11 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
             wait(turn.job as usize, turn.id, why, start);
         }
     }
-    gated.iter().for_each(|(at, why)| wait(*at, pending[*at].id, why.clone(), None));
-    let gated: Vec<usize> = gated.into_iter().map(|(at, _)| at).collect();
-    estimate_gated(snapshot, &gated, &positions, &mut waits);
+    gated.iter().for_each(|(at, _, why)| wait(*at, pending[*at].id, why.clone(), None));
+    let gated: Vec<_> = gated.into_iter().map(|(at, class, _)| (at, &classes[class])).collect();
+    estimate_gated(snapshot, &pass.timeline, &gated, &positions, &mut waits);
 
-    let earliest_starts = gated.iter().map(|&at| pending[at].eligible_at);
+    let earliest_starts = gated.iter().map(|&(at, _)| pending[at].eligible_at);
     let edges = site
         .reservations
         .iter()
@@ -141,15 +152,16 @@ impl Pass<'_> {
         let Snapshot { site, now, .. } = self.snapshot;
         let (request, cores, work) = (&turn.request, turn.cores, turn.work());
         let demand = || Demand { request, shape: turn.shape, class };
-        let limit = site.queues[kind.queue].max_running_cores_per_user.filter(|_| !turn.is_urgent);
+        let limit = site.queues[kind.queue].max_running_cores_per_user.filter(|_| !turn.is_urgent && !kind.is_early);
         if let Some(limited) = self.limited(kind, limit, cores, work) {
             return Some(limited);
         }
 
-        let has_bookings_left = self.schedule.bookings.len() < site.policy.depth.get().into();
+        let has_bookings_left =
+            self.bookings_left[usize::from(kind.is_early)] > 0 || !(kind.is_early || self.has_head[kind.queue]);
         let [not_now, never] = &mut self.failures[kind.class];
         let may_start =
-            (site.policy.backfill || self.schedule.bookings.is_empty()) && u64::from(cores) <= self.timeline.free_cores;
+            !kind.is_early && self.not_before[kind.class] == now && u64::from(cores) <= self.timeline.free_cores;
         // An oversubscribed job's shares cannot be compared with other jobs'.
         let is_plain = cores == request.cores(&Shape::Packed);
         let mut found = None;
@@ -165,14 +177,19 @@ impl Pass<'_> {
                 }
             }
         }
-        let is_too_large = || Some((Why::Nodes { up: class.nodes.len() as u32 }, None));
+        let own = class.bound.map(|at| &site.reservations[at]);
+        let is_too_large = || {
+            Some((
+                own.map_or(Why::Nodes { up: class.nodes.len() as u32 }, |own| {
+                    Why::ReservationFull(own.terms.name.clone().into())
+                }),
+                None,
+            ))
+        };
         if found.is_none() && is_plain && never.cover(request) {
             return is_too_large();
         } else if found.is_none() && has_bookings_left {
-            // Without backfill nothing may start before what is already booked.
-            let last_booked =
-                self.schedule.bookings.last().filter(|_| !site.policy.backfill).map(|booking| booking.start);
-            found = self.timeline.earliest(&demand(), last_booked.unwrap_or(now));
+            found = self.timeline.earliest(&demand(), self.not_before[kind.class]);
             if found.is_none() {
                 if is_plain {
                     never.add(
@@ -186,6 +203,11 @@ impl Pass<'_> {
                 return is_too_large();
             }
         }
+        if let Some(own) = own.filter(|_| kind.is_early) {
+            let start = found.as_ref().map(|(start, _)| *start).or(own.window_from(now).map(|window| window.start));
+            found.into_iter().for_each(|(start, slots)| self.book(turn, kind, start, slots));
+            return Some((Why::OwnReservation(own.terms.name.clone().into()), start));
+        }
         let Some((start, slots)) = found else {
             let start = self.forecast.next_start(kind.queue);
             self.forecast.add(kind.queue, work);
@@ -197,10 +219,15 @@ impl Pass<'_> {
         if let Some(limited) = self.limited(kind, limit, booked, work) {
             return Some(limited);
         }
-        let why = (start > now).then(|| self.explain(&demand(), kind, start));
+        let why = (start > now).then(|| self.explain(&demand(), kind, start, &slots));
+        if start > now {
+            self.forecast.note_booking(kind.queue, start);
+            self.bar_overtaking(start, &slots, matches!(why, Some(Why::Reserved { .. })).then_some(class));
+        }
         self.book(turn, kind, start, slots);
-        self.tabs[kind.line].cores += if start == now { booked } else { 0 };
-        self.tabs[kind.line].work += work;
+        let tab = &mut self.tabs[kind.line];
+        tab.first_booking = tab.first_booking.or((tab.cores == 0).then_some(start));
+        (tab.cores, tab.work) = (tab.cores + booked, tab.work + work);
         self.forecast.add(kind.queue, work);
         Some((why?, Some(start)))
     }
@@ -208,15 +235,33 @@ impl Pass<'_> {
     fn limited(&mut self, kind: Kind, limit: Option<u32>, cores: u32, work: f64) -> Option<(Why, Option<Timestamp>)> {
         let (tab, limit) = (&mut self.tabs[kind.line], limit?);
         tab.is_full |= tab.cores > 0 && tab.cores.saturating_add(cores) > limit;
-        let start = tab.is_full.then(|| in_about(self.snapshot.now, tab.work / f64::from(limit)))?;
+        let start = tab
+            .is_full
+            .then(|| in_about(tab.first_booking.unwrap_or(self.snapshot.now), tab.work / f64::from(limit)))?;
         tab.work += work;
         Some((Why::UserLimit { cores: limit }, Some(start)))
+    }
+
+    /// Without backfill, jobs that could use a booking's nodes wait for it. If it is `kept_out` by a
+    /// reservation, those that the reservation is for do not.
+    fn bar_overtaking(&mut self, start: Timestamp, slots: &[Slot], kept_out: Option<&Class>) {
+        if self.snapshot.site.policy.backfill {
+            return;
+        }
+        for (class, not_before) in self.classes.iter().zip(&mut self.not_before) {
+            let is_admitted = kept_out
+                .is_some_and(|other| other.barred.iter().zip(&class.barred).any(|(&other, &own)| other && !own));
+            if !is_admitted && slots.iter().any(|slot| class.has_node[slot.node]) {
+                *not_before = start.max(*not_before);
+            }
+        }
     }
 
     fn book(&mut self, turn: &Turn, kind: Kind, start: Timestamp, slots: Vec<Slot>) {
         self.timeline.book(&self.timeline.span(start, turn.request.time_limit_s), &slots);
         if start > self.snapshot.now {
-            self.forecast.note_booking(kind.queue, start);
+            let left = &mut self.bookings_left[usize::from(kind.is_early)];
+            *left = left.saturating_sub(1);
             let nodes = slots.iter().map(|slot| (slot.node, slot.amount.cores)).collect();
             return self.schedule.bookings.push(Booking { job: turn.id, start, nodes });
         }
@@ -231,78 +276,5 @@ impl Pass<'_> {
             parts: slots.into_iter().map(part).collect(),
             in_turn: turn.is_first_in_line,
         });
-    }
-
-    /// Why a job that is to be booked at `start` cannot start now.
-    fn explain(&mut self, demand: &Demand, kind: Kind, start: Timestamp) -> Why {
-        let (Demand { request, shape, class }, Snapshot { site, now, .. }) = (*demand, self.snapshot);
-        let reserved = |at: usize| {
-            let terms = &site.reservations[at].terms;
-            Why::Reserved { name: terms.name.clone().into(), is_maintenance: terms.is_maintenance() }
-        };
-        let is_head = !std::mem::replace(&mut self.has_head[kind.queue], true);
-        if let Some(at) = (0..class.barred.len())
-            .find(|&at| class.barred[at] && site.reservations[at].windows.iter().any(|window| window.end == start))
-        {
-            return reserved(at);
-        } else if !is_head {
-            return Why::Behind;
-        }
-        let rooms: Vec<_> =
-            class.nodes.iter().map(|&node| self.timeline.room_now(node)).filter(|room| room.free.cores > 0).collect();
-        if place(request, shape, rooms.clone()).is_some() {
-            let span = self.timeline.span(now, request.time_limit_s);
-            match rooms.iter().find_map(|room| self.timeline.barring(class, room.node, &span)) {
-                Some(at) => return reserved(at),
-                None if !self.schedule.bookings.is_empty() => return Why::Behind,
-                None => {}
-            }
-        }
-
-        let free: u32 = rooms.iter().map(|room| room.free.cores).sum();
-        let idle = rooms.iter().filter(|room| room.free == room.whole).count();
-        let are = |number: u64| match number {
-            0 => "none is".to_owned(),
-            1 => "1 is".to_owned(),
-            _ => format!("{number} are"),
-        };
-        let cores = count(request.cores(shape), "core");
-        let (reason, message) = match shape {
-            _ if request.exclusive => {
-                (WaitReason::Cores, format!("Waiting for whole nodes with {cores}; {} idle.", are(idle as u64)))
-            }
-            _ if place(&Request { memory_mb: Some(0), ..*request }, shape, rooms.clone()).is_some() => {
-                let free_mb: u64 = rooms.iter().map(|room| room.free.memory_mb).sum();
-                (WaitReason::Memory, format!("Waiting for memory; the nodes with free cores have {free_mb} MiB left."))
-            }
-            Shape::Shares(shares) => {
-                let spread =
-                    if free > 1 { format!(", on {}", count(rooms.len() as u64, "node")) } else { String::new() };
-                (
-                    WaitReason::Cores,
-                    format!(
-                        "Waiting for {cores} on {}; {} free{spread}.",
-                        count(shares.len() as u64, "node"),
-                        are(free.into())
-                    ),
-                )
-            }
-            Shape::Packed => (WaitReason::Cores, format!("Waiting for {cores}; {} free.", are(free.into()))),
-        };
-        let running = self.snapshot.running.iter().find(|job| self.timeline.end_of(job) == start).map(|job| job.id);
-        let time_limit_s = |id| {
-            self.snapshot
-                .pending
-                .binary_search_by_key(&id, |job| job.id)
-                .map_or(0, |at| self.snapshot.pending[at].request.time_limit_s)
-        };
-        let starting = || {
-            self.schedule
-                .starts
-                .iter()
-                .map(|started| started.job)
-                .find(|&id| self.timeline.span(now, time_limit_s(id)).end == start)
-        };
-        Why::Short(Box::new(Shortage { reason, message, awaited: running.or_else(starting) }))
     }
 }
