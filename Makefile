@@ -33,7 +33,7 @@ format: node_modules
 	npx biome check --write
 
 bench: packages-test
-	cargo bench --locked --workspace --bench pass --bench launch
+	cargo bench --locked --workspace --bench pass --bench launch --bench fleet
 
 packages-run packages-test:
 	@scripts/install-packages $(@:packages-%=%)

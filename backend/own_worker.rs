@@ -25,9 +25,11 @@ impl OwnWorker {
         server: Url,
         cores: Option<u32>,
         mpis: &[PathBuf],
+        checks: &skep_worker::Checks,
     ) -> anyhow::Result<Self> {
         // Checked here, since the worker would only be started again and again.
         skep_launch::check_prefixes(mpis)?;
+        checks.verify()?;
         let identity =
             match skep_worker::load_identity(&data).context("Cannot read the credential of this machine's worker")? {
                 Some(saved) => saved,
@@ -41,6 +43,8 @@ impl OwnWorker {
         command.arg0("skep").args(["worker", "--embedded", "--server", server.as_str(), "--data"]).arg(data);
         command.args(cores.map(|cores| format!("--cores={cores}"))).env_remove("SKEP_JOIN").stdin(Stdio::piped());
         command.args(mpis.iter().flat_map(|prefix| ["--mpi".as_ref(), prefix.as_os_str()]));
+        command.args(checks.scripts.iter().flat_map(|script| ["--check".as_ref(), script.as_os_str()]));
+        command.arg(format!("--check-every={}s", checks.every_s));
         // Its own group, so that Ctrl+C reaches the server alone, which then stops it in order.
         command.process_group(0);
         Ok(Self { node: identity.name, command: command.into(), running: None })

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, bail, ensure};
 use axum::serve::ListenerExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use skep_engine::Engine;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -32,6 +33,8 @@ pub struct Options {
     /// Where one more MPI is installed, for this machine's worker; may be repeated
     #[arg(long, value_name = "PREFIX")]
     mpi: Vec<PathBuf>,
+    #[command(flatten)]
+    checks: skep_worker::Checks,
     /// Run no jobs on this machine
     #[arg(long)]
     no_worker: bool,
@@ -43,6 +46,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let real_data = std::fs::create_dir_all(&data).and_then(|()| data.canonicalize()).with_context(unusable)?;
     let settings = crate::config::read(options.config.as_deref(), Some(&real_data))?;
     let _lock = lock(&data).with_context(unusable)?;
+    // Each node has a socket, and the usual limit is 1024.
+    setrlimit(Resource::Nofile, Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) })
+        .ok();
     let listener =
         TcpListener::bind(&options.listen).await.with_context(|| format!("Cannot listen on {}", options.listen))?;
     let address = listener.local_addr()?;
@@ -52,9 +58,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let local_url = local_url(address)?;
     let mut worker = match options.no_worker {
         true => None,
-        false => {
-            Some(OwnWorker::enrol(&engine, data.join("worker"), local_url.clone(), options.cores, &options.mpi).await?)
-        }
+        false => Some(
+            OwnWorker::enrol(
+                &engine,
+                data.join("worker"),
+                local_url.clone(),
+                options.cores,
+                &options.mpi,
+                &options.checks,
+            )
+            .await?,
+        ),
     };
     let public_url = engine.settings().public_url.clone().unwrap_or(local_url);
     if !address.ip().is_loopback() && public_url.scheme() == "http" {
@@ -68,7 +82,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
 
     let ready = Arc::new(AtomicBool::new(worker.is_none()));
-    let site = skep_api::site(engine.clone(), skep_frontend::pages(), ready.clone());
+    let site = skep_api::site(engine.clone(), skep_frontend::pages(&engine), ready.clone());
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let keep_worker = async {
         if let Some(worker) = &mut worker {

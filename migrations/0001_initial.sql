@@ -5,7 +5,17 @@ CREATE TABLE users (
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
     name TEXT NOT NULL UNIQUE COLLATE NOCASE,
     role TEXT NOT NULL,
+    source TEXT NOT NULL,
     password_hash TEXT,
+    email TEXT,
+    disabled INTEGER NOT NULL DEFAULT 0,
+    -- Null for the cluster's.
+    home_quota_mb INTEGER,
+    shares INTEGER NOT NULL DEFAULT 1,
+    -- The link with which its password can be chosen, once.
+    link_hash TEXT UNIQUE,
+    link_expires_at INTEGER,
+    last_login_at INTEGER,
     created_at INTEGER NOT NULL
 ) STRICT;
 
@@ -19,16 +29,20 @@ CREATE TABLE api_tokens (
 CREATE INDEX api_tokens_by_user ON api_tokens (user_id);
 
 CREATE TABLE sessions (
-    hash TEXT PRIMARY KEY NOT NULL,
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
     user_id INTEGER REFERENCES users ON DELETE CASCADE,
     data TEXT NOT NULL,
     expires_at INTEGER NOT NULL
 ) STRICT;
 
+CREATE INDEX sessions_by_user ON sessions (user_id);
+
 CREATE TABLE join_tokens (
-    hash TEXT PRIMARY KEY NOT NULL,
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
     uses_left INTEGER NOT NULL,
-    created_by INTEGER NOT NULL REFERENCES users,
+    created_by INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
     expires_at INTEGER NOT NULL
 ) STRICT;
 
@@ -39,8 +53,18 @@ CREATE TABLE nodes (
     -- Null until its worker has connected.
     machine TEXT,
     labels TEXT NOT NULL DEFAULT '[]',
+    -- Why it takes no jobs until an admin resumes it.
+    drain_reason TEXT,
     joined_at INTEGER NOT NULL
 ) STRICT;
+
+CREATE TABLE node_events (
+    id INTEGER PRIMARY KEY NOT NULL,
+    node TEXT NOT NULL REFERENCES nodes ON DELETE CASCADE,
+    at INTEGER NOT NULL,
+    message TEXT NOT NULL
+) STRICT;
+CREATE INDEX node_events_by_node ON node_events (node);
 
 -- Empty until an admin first changes something, which stands for the one queue that a cluster begins with.
 CREATE TABLE queues (name TEXT PRIMARY KEY NOT NULL, terms TEXT NOT NULL) STRICT;
@@ -101,6 +125,7 @@ CREATE TABLE usage (
     group_name TEXT,
     queue TEXT NOT NULL,
     cores INTEGER NOT NULL,
+    placement TEXT NOT NULL,
     eligible_at INTEGER NOT NULL,
     started_at INTEGER NOT NULL,
     finished_at INTEGER,
@@ -111,6 +136,8 @@ CREATE INDEX usage_by_end ON usage (finished_at);
 
 -- The cores of all registered nodes, from each time until the next.
 CREATE TABLE capacity (at INTEGER PRIMARY KEY NOT NULL, cores INTEGER NOT NULL) STRICT;
+
+CREATE TABLE job_traces (job_id INTEGER PRIMARY KEY NOT NULL REFERENCES jobs ON DELETE CASCADE, trace TEXT NOT NULL) STRICT;
 
 CREATE TABLE job_files (
     job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
@@ -133,3 +160,30 @@ CREATE TABLE home_files (
     PRIMARY KEY (user_id, path)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX home_files_by_digest ON home_files (digest);
+
+-- Names are text, so that an entry outlives what it is about.
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    at INTEGER NOT NULL,
+    actor TEXT COLLATE NOCASE,
+    action TEXT NOT NULL,
+    message TEXT NOT NULL
+) STRICT;
+CREATE INDEX audit_by_actor ON audit (actor);
+
+CREATE TABLE notice (id INTEGER PRIMARY KEY NOT NULL CHECK (id = 1), text TEXT NOT NULL) STRICT;
+
+-- Mail that has not been sent yet. Alerts to one address are gathered in one row.
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    address TEXT NOT NULL,
+    -- Whose job it is about.
+    owner_id INTEGER,
+    is_alert INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    due_at INTEGER NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX outbox_alerts ON outbox (address) WHERE is_alert;
+CREATE INDEX outbox_by_due ON outbox (due_at);

@@ -44,6 +44,14 @@ impl Scene {
         if path.contains("/home") {
             self.ada.put("/api/v1/home/files/data", b"no archive").expect(200);
         }
+        if path.contains("join-tokens/{id}") {
+            path = path
+                .replace("{id}", &self.cluster.admin.post("/api/v1/join-tokens", json!({})).json()["id"].to_string());
+        }
+        if path.contains("logins/{id}") {
+            self.cluster.anonymous().log_in("ada");
+            path = path.replace("{id}", &self.ada.list("users/ada/logins")[0]["id"].to_string());
+        }
         if path.contains("tokens/{id}") {
             path = path.replace(
                 "{id}",
@@ -57,7 +65,10 @@ impl Scene {
                 self.cluster.anonymous().post("/worker/v1/join", join).json()["name"].as_str().unwrap(),
             );
         }
-        path.replace("s/{name}", "s/one").replace("{section}", "groups")
+        path.replace("s/{name}", "s/one")
+            .replace("{section}", "groups")
+            .replace("ada/{action}", "ada/save")
+            .replace("{action}", "revoke")
     }
 
     fn check(&self, rows: &[(&str, [u16; 4])], roles: [&[User]; 4], call: impl Fn(&User, Method, &str) -> u16) {
@@ -149,6 +160,29 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("PUT /api/v1/nodes/{name}/labels", [401, 403, 403, 200]),
         ("GET /api/v1/nodes", [401, 200, 200, 200]),
         ("POST /api/v1/nodes/{name}/revoke", [401, 403, 403, 200]),
+        ("GET /api/v1/nodes/{name}", [401, 200, 200, 200]),
+        ("GET /api/v1/nodes/{name}/history", [401, 200, 200, 200]),
+        ("GET /api/v1/nodes/{name}/events", [401, 200, 200, 200]),
+        ("POST /api/v1/nodes/{name}/drain", [401, 403, 403, 200]),
+        ("POST /api/v1/nodes/{name}/resume", [401, 403, 403, 200]),
+        ("DELETE /api/v1/nodes/{name}", [401, 403, 403, 204]),
+        ("GET /api/v1/overview", [401, 200, 200, 200]),
+        ("GET /api/v1/overview/history", [401, 200, 200, 200]),
+        ("GET /api/v1/jobs/{id}/metrics", [401, 404, 200, 200]),
+        ("GET /metrics", [401, 200, 200, 200]),
+        ("GET /api/v1/audit", [401, 403, 403, 200]),
+        ("GET /api/v1/notice", [200; 4]),
+        ("PUT /api/v1/notice", [401, 403, 403, 200]),
+        ("GET /api/v1/users/{name}", [401, 403, 200, 200]),
+        ("PATCH /api/v1/users/{name}", [401, 403, 200, 200]),
+        ("DELETE /api/v1/users/{name}", [401, 403, 403, 409]),
+        ("PUT /api/v1/users/{name}/password", [401, 403, 204, 204]),
+        ("POST /api/v1/users/{name}/password-link", [401, 403, 403, 201]),
+        ("GET /api/v1/users/{name}/logins", [401, 403, 200, 200]),
+        ("DELETE /api/v1/users/{name}/logins/{id}", [401, 403, 204, 204]),
+        ("POST /api/v1/user-imports", [401, 403, 403, 422]),
+        ("GET /api/v1/join-tokens", [401, 403, 403, 200]),
+        ("DELETE /api/v1/join-tokens/{id}", [401, 403, 403, 204]),
         ("POST /api/v1/join-tokens", [401, 403, 403, 201]),
         ("GET /api/v1/users", [401, 403, 403, 200]),
         ("POST /api/v1/users", [401, 403, 403, 201]),
@@ -176,6 +210,10 @@ fn every_api_route_answers_each_role_as_it_should() {
     scene.check(&rows, [&strangers, from_ref(bob), from_ref(ada), from_ref(&cluster.admin)], |user, method, path| {
         let body = match path.rsplit('/').next().unwrap() {
             "jobs" | "plans" => json!({"command": "true"}),
+            "drain" => json!({"reason": "test"}),
+            "notice" => json!({"text": ""}),
+            "ada" => json!({}),
+            "password" => json!({"password": PASSWORD, "current_password": PASSWORD}),
             "labels" => json!({"labels": []}),
             _ if path.contains("reservations") => {
                 json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
@@ -240,12 +278,24 @@ fn every_page_answers_each_role_as_it_should() {
         ("POST /admin/users", [TO_LOGIN, 403, 403, 303]),
         ("GET /admin/nodes", [TO_LOGIN, 403, 403, 200]),
         ("POST /admin/nodes", [TO_LOGIN, 403, 403, 200]),
-        ("POST /admin/nodes/{name}/revoke", [TO_LOGIN, 403, 403, 303]),
+        ("POST /admin/nodes/{name}/{action}", [TO_LOGIN, 403, 403, 303]),
+        ("POST /admin/join-tokens/{id}/revoke", [TO_LOGIN, 403, 403, 303]),
+        ("GET /nodes/{name}", [TO_LOGIN, 200, 200, 200]),
+        ("GET /live/nodes/{name}", [303, 101, 101, 101]),
+        ("GET /users/{name}", [TO_LOGIN, 403, 200, 200]),
+        ("POST /users/{name}/{action}", [TO_LOGIN, 403, 200, 200]),
+        ("POST /admin/import", [TO_LOGIN, 403, 403, 422]),
+        ("POST /admin/import/confirm", [TO_LOGIN, 403, 403, 422]),
+        ("GET /admin/audit", [TO_LOGIN, 403, 403, 200]),
+        ("GET /admin/notice", [TO_LOGIN, 403, 403, 200]),
+        ("POST /admin/notice", [TO_LOGIN, 403, 403, 303]),
+        ("GET /welcome/{token}", [403; 4]),
         ("GET /login", [200; 4]),
         ("GET /setup/{token}", [403; 4]),
         ("GET /static/{name}", [200; 4]),
     ];
-    let tested_with_logins = ["POST /login", "POST /logout", "POST /setup/{token}"].map(String::from);
+    let tested_with_logins =
+        ["POST /login", "POST /logout", "POST /setup/{token}", "POST /welcome/{token}"].map(String::from);
     let declared = include_str!("../frontend/src/lib.rs").split(".route(\"").skip(1).flat_map(|route| {
         let (path, handlers) = route.split_once('"').unwrap();
         ["get", "post"]
@@ -261,7 +311,7 @@ fn every_page_answers_each_role_as_it_should() {
     let call = |user: &User, method: Method, path: &str| {
         let reply = match (method.as_str(), path) {
             ("GET", _) => user.get(&path.replace("{name}", "app.js").replace("/setup/{token}", &cluster.setup_path)),
-            (_, "/jobs" | "/jobs/plan") => user.send(method, path, |request| {
+            (_, "/jobs" | "/jobs/plan" | "/admin/import") => user.send(method, path, |request| {
                 request.multipart(Form::new().text("csrf", user.csrf.clone()).text("command", "true"))
             }),
             _ => user.form(path, &[("name", &fresh_name()), ("password", PASSWORD), ("uses", "1")]),

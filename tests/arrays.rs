@@ -68,9 +68,7 @@ fn an_array_keeps_its_limit_across_a_restart_and_is_steered_as_a_whole() {
     ada.act(id, "hold").expect(200);
     ada.cancel(2);
     ada.ends(2, "cancelled");
-    cluster.server.kill();
-    cluster.server.start_again();
-    cluster.wait_until_healthy();
+    cluster.restart_server();
     assert_eq!(counts(), [1, 3, 1]);
     ada.act(id, "release").expect(200);
     ada.wait_for_output(4, "up", 1);

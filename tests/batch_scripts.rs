@@ -16,7 +16,7 @@ fn a_pbs_script_has_its_variables_node_file_and_output_files() {
     let job = user.ends(id, "completed");
     assert_eq!((&job["name"], &job["ranks"], &job["time_limit_s"]), (&json!("sim"), &json!(4), &json!(120)));
     assert_has(&job["mpi"], "mpich/");
-    ["no queue \\\"long\\\"", "-m abe", "gcc/9.3"].into_iter().for_each(|note| assert_has(&job["notes"], note));
+    ["no queue \\\"long\\\"", "asks for mail", "gcc/9.3"].into_iter().for_each(|note| assert_has(&job["notes"], note));
     assert_eq!(user.file(id, "sim.o1").text(), "1.skep sim 4 2 2 2 2\n4\n");
     assert_has(user.file(id, "sim.e1").text(), "warning\n");
 }

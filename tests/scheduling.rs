@@ -106,9 +106,7 @@ fn past_usage_counts_against_a_user_also_after_a_restart() {
     let [adas, bobs] = [&ada, &bob].map(|user| user.occupy(json!({"ranks": 2})));
     let places = || [ada.job(adas), bob.job(bobs)].map(|job| job["waiting"]["position"].clone());
     assert_eq!(places(), [2, 1]);
-    cluster.server.kill();
-    cluster.server.start_again();
-    cluster.wait_until_healthy();
+    cluster.restart_server();
     cluster.wait_for_node("bee1", "up");
     assert_eq!(places(), [2, 1]);
     cluster.admin.clear_queue();

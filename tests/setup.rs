@@ -85,9 +85,7 @@ fn a_change_that_would_strand_jobs_names_them_and_a_bad_one_changes_nothing() {
 
     assert_has(skep("queues set long --max-time 10m --force").2, "Job 1 of ada");
     ada.act(id, "release").expect(200);
-    cluster.server.kill();
-    cluster.server.start_again();
-    cluster.wait_until_healthy();
+    cluster.restart_server();
     assert_has(&ada.waits(id, "stranded")["message"], "allows (10 min)");
     assert_has(skep("queues").1, "-2        big    group class  up to 10 min");
     assert_eq!(skep("queues set long --max-time none").0, 0);

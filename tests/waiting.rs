@@ -31,9 +31,7 @@ fn a_held_job_is_built_and_changed_and_runs_once_released() {
     cluster.admin.act(id, "hold").expect(200);
     ada.act(id, "hold").expect(200);
 
-    cluster.server.kill();
-    cluster.server.start_again();
-    cluster.wait_until_healthy();
+    cluster.restart_server();
     assert_has(ada.act(id, "release").refusal(403, "forbidden"), "An admin has held");
     cluster.admin.act(id, "release").expect(200);
     let job = ada.ends(id, "completed");

@@ -7,7 +7,8 @@ import { localiseTimes } from "./times.ts";
 /** What the user has opened or begun to type is not the server's to take back. */
 const callbacks = {
   beforeAttributeUpdated: (name: string): boolean => name !== "open",
-  beforeNodeMorphed: (stale: Node): boolean => !(stale instanceof HTMLFormElement && stale.closest("details[open]")),
+  beforeNodeMorphed: (stale: Node): boolean =>
+    !(stale instanceof HTMLFormElement && stale.closest("details[open], [data-keep]")),
 };
 
 /** Each top-level element of a fragment replaces the page's element with the same id. */

@@ -1,69 +1,154 @@
-//! A user's own API tokens.
+//! One user's page: for themselves, and with more on it for an admin.
 
 use askama::Template;
 use axum::extract::{Path, State};
-use axum::http::HeaderMap;
-use skep_engine::Engine;
-use skep_protocol::rest::{CreatedToken, Token};
+use skep_api::Site;
+use skep_engine::{Engine, Error};
+use skep_model::{Source, parse_memory_mb, words};
+use skep_protocol::rest::{BrowserLogin, NewPassword, PasswordLink, Token, User, UserChange};
 
-use crate::page::{Complaint, Result, see, site_url};
-use crate::visitor::{Posted, Visitor};
+use crate::login::typed_twice;
+use crate::page::{self, Complaint, Result, see};
+use crate::typed::Typed;
+use crate::visitor::{Browser, Posted, Visitor};
 
-#[derive(serde::Deserialize)]
-pub(crate) struct TokenForm {
-    name: String,
+/// What has just been done.
+#[derive(Default)]
+enum Done {
+    #[default]
+    Nothing,
+    Said(&'static str),
+    Link(PasswordLink),
 }
 
 #[derive(Template)]
-#[template(path = "tokens.html")]
-struct TokensPage<'a> {
+#[template(path = "account.html")]
+struct AccountPage<'a> {
     visitor: Visitor,
-    site: String,
+    user: User,
+    logins: Vec<BrowserLogin>,
     tokens: Vec<Token>,
-    created: Option<CreatedToken>,
-    typed_name: &'a str,
+    typed: Typed,
+    default_quota_mb: u64,
+    done: Done,
     complaint: &'a Complaint,
 }
 
-async fn tokens_page(
-    engine: &Engine,
-    visitor: Visitor,
-    headers: &HeaderMap,
-    created: Option<CreatedToken>,
-    typed_name: &str,
-    complaint: &Complaint,
-) -> Result {
-    let tokens = engine.tokens(&visitor.user, visitor.user.name.as_str()).await?;
-    Ok(complaint.respond(&TokensPage {
-        visitor,
-        site: site_url(engine, headers),
-        tokens,
-        created,
-        typed_name,
-        complaint,
-    }))
-}
+impl AccountPage<'_> {
+    fn is_own(&self) -> bool {
+        self.user.name == self.visitor.user.name
+    }
 
-pub(crate) async fn tokens(State(engine): State<Engine>, visitor: Visitor, headers: HeaderMap) -> Result {
-    tokens_page(&engine, visitor, &headers, None, "", &Complaint::default()).await
-}
-
-pub(crate) async fn add_token(
-    State(engine): State<Engine>,
-    headers: HeaderMap,
-    Posted(visitor, form): Posted<TokenForm>,
-) -> Result {
-    match engine.add_token(&visitor.user, visitor.user.name.as_str(), &form.name).await {
-        Ok(created) => tokens_page(&engine, visitor, &headers, Some(created), "", &Complaint::default()).await,
-        Err(error) => tokens_page(&engine, visitor, &headers, None, &form.name, &Complaint::about(error)).await,
+    fn address(&self, action: &str) -> String {
+        format!("/users/{}/{action}", self.user.name)
     }
 }
 
-pub(crate) async fn revoke_token(
-    State(engine): State<Engine>,
-    Path(id): Path<i64>,
-    Posted(visitor, _): Posted,
+async fn page(
+    engine: &Engine,
+    visitor: Visitor,
+    browser: &Browser,
+    name: &str,
+    mut typed: Typed,
+    done: skep_engine::Result<Done>,
 ) -> Result {
-    engine.revoke_token(&visitor.user, visitor.user.name.as_str(), id).await?;
-    Ok(see("/tokens"))
+    let (actor, session) = (&visitor.user, browser.session.id().map(|id| id.to_string()));
+    let (user, logins, tokens) = (
+        engine.user(actor, name).await?,
+        engine.logins(actor, name, session.as_deref()).await?,
+        engine.tokens(actor, name).await?,
+    );
+    let quota =
+        user.home_quota_mb.map(|size| if size % 1024 == 0 { format!("{}G", size / 1024) } else { format!("{size}M") });
+    for (field, value) in [
+        ("email", words::join(&user.email)),
+        ("role", user.role.to_string()),
+        ("shares", user.shares.to_string()),
+        ("quota", quota.unwrap_or_default()),
+    ] {
+        typed.0.entry(field.into()).or_insert(value);
+    }
+    let ((done, complaint), default_quota_mb) = (Complaint::split(done), engine.settings().home_quota_mb.into());
+    Ok(complaint.respond(&AccountPage {
+        visitor,
+        user,
+        logins,
+        tokens,
+        typed,
+        default_quota_mb,
+        done,
+        complaint: &complaint,
+    }))
+}
+
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    browser: Browser,
+    Path(name): Path<String>,
+) -> Result {
+    page(&engine, visitor, &browser, &name, Typed::default(), Ok(Done::Nothing)).await
+}
+
+fn read_change(typed: &Typed) -> skep_engine::Result<UserChange> {
+    let quota = typed.given("quota").map(parse_memory_mb).transpose()?.map(|size| size.try_into().unwrap_or(u32::MAX));
+    Ok(UserChange {
+        email: Some(typed.given("email").map(str::parse).transpose()?),
+        role: typed.get("role").parse().ok(),
+        home_quota_mb: typed.has("quota").then_some(quota),
+        shares: typed.number("shares")?,
+        disabled: None,
+    })
+}
+
+pub(crate) async fn act(
+    State(engine): State<Engine>,
+    browser: Browser,
+    Site(site): Site,
+    Path((name, action)): Path<(String, String)>,
+    Posted(mut visitor, typed): Posted<Typed>,
+) -> Result {
+    let (actor, is_own) = (&visitor.user.clone(), visitor.user.name.as_str().eq_ignore_ascii_case(&name));
+    let set_disabled = |is_disabled| {
+        engine.change_user(actor, &name, UserChange { disabled: Some(is_disabled), ..Default::default() })
+    };
+    let done = async {
+        Ok(Done::Said(match &*action {
+            "save" => engine.change_user(actor, &name, read_change(&typed)?).await.map(|_| "Saved.")?,
+            "disable" => {
+                set_disabled(true).await.map(|_| "Disabled. Their logins and tokens have ended; their jobs go on.")?
+            }
+            "enable" => set_disabled(false).await.map(|_| "Enabled.")?,
+            "delete" => engine.delete_user(actor, &name).await.map(|()| "")?,
+            "end-login" => engine
+                .end_login(actor, &name, typed.number("id")?.unwrap_or(0))
+                .await
+                .map(|()| "That browser is logged out.")?,
+            "revoke-token" => engine
+                .revoke_token(actor, &name, typed.number("id")?.unwrap_or(0))
+                .await
+                .map(|()| "That token is revoked.")?,
+            "link" => return engine.add_password_link(actor, &name, &site).await.map(Done::Link),
+            "password" => {
+                let new = NewPassword {
+                    password: typed_twice(typed.get("password"), typed.get("repeat"))?,
+                    current_password: Some(typed.get("current").into()),
+                };
+                engine
+                    .set_password(actor, &name, new, browser.from)
+                    .await
+                    .map(|()| "The password is changed, and other browsers are logged out.")?
+            }
+            _ => return Err(Error::NotFound("page at this address".into())),
+        }))
+    };
+    match done.await {
+        Ok(_) if action == "delete" => Ok(see("/admin/users")),
+        Ok(done) if action == "password" && is_own => {
+            visitor = Visitor::begin(&browser, actor).await?;
+            browser.session.save().await.map_err(Error::internal)?;
+            page(&engine, visitor, &browser, &name, Typed::default(), Ok(done)).await
+        }
+        done => page(&engine, visitor, &browser, &name, typed, done).await,
+    }
 }

@@ -1,13 +1,14 @@
 //! The job list and a job's own page.
 
 use askama::Template;
-use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
+use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
 use skep_model::{FileOrigin, JobId, JobSpec, JobState, Queue, words};
 use skep_protocol::rest::{File, Job, JobEvent, JobFilter, List};
 
+use crate::graph::Graph;
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html, see};
 use crate::typed::Typed;
@@ -81,7 +82,7 @@ pub(crate) async fn live_list(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<JobFilter>,
-    upgrade: WebSocketUpgrade,
+    upgrade: Upgrade,
 ) -> Response {
     push(
         upgrade,
@@ -108,6 +109,8 @@ struct JobParts {
     files: Vec<File>,
     files_not_shown: usize,
     history: Vec<JobEvent>,
+    graphs: Vec<Graph>,
+    remarks: Vec<String>,
     queues: Vec<Queue>,
     is_admin: bool,
     csrf: String,
@@ -124,7 +127,10 @@ impl JobParts {
         files.sort_by_key(|file| file.origin != FileOrigin::Output);
         let files_not_shown = files.drain(files.len().min(FILES_SHOWN)..).count();
         let (history, queues) = (engine.history(&visitor.user, id).await?, engine.queues(&visitor.user));
+        let metrics = engine.job_metrics(&visitor.user, id).await?;
         Ok(Self {
+            graphs: Graph::of_job(&metrics, job.memory_mb),
+            remarks: metrics.remarks,
             job,
             files,
             files_not_shown,
@@ -162,7 +168,7 @@ pub(crate) async fn live_job(
     State(engine): State<Engine>,
     visitor: Visitor,
     Path(id): Path<String>,
-    upgrade: WebSocketUpgrade,
+    upgrade: Upgrade,
 ) -> Result {
     let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
     Ok(push(

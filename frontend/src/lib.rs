@@ -2,26 +2,32 @@
 //! a server cannot do. Like the API, they hold no rules: every action is a call to the engine.
 
 mod account;
-mod admin;
 mod assets;
+mod audit;
+mod graph;
+mod import;
 mod jobs;
+mod joining;
 mod live;
 mod login;
+mod node;
 mod nodes;
 mod page;
 mod queue;
 mod setup;
 mod submit;
 mod timeline;
+mod tokens;
 mod typed;
 mod usage;
+mod users;
 mod visitor;
 
 use axum::Router;
 use axum::routing::{get, post};
 use skep_engine::Engine;
 
-pub fn pages() -> Router<Engine> {
+pub fn pages(engine: &Engine) -> Router<Engine> {
     Router::new()
         .route("/", get(submit::home))
         .route("/jobs", get(jobs::list).post(submit::submit))
@@ -36,6 +42,7 @@ pub fn pages() -> Router<Engine> {
         .route("/jobs/{id}/change", post(jobs::change))
         .route("/jobs/{id}/rerun", post(jobs::rerun))
         .route("/jobs/{id}/delete", post(jobs::delete))
+        .route("/nodes/{name}", get(node::show))
         .route("/queue", get(queue::show))
         .route("/timeline", get(timeline::show))
         .route("/usage", get(usage::show))
@@ -45,15 +52,25 @@ pub fn pages() -> Router<Engine> {
         .route("/live/queue", get(queue::live))
         .route("/live/timeline", get(timeline::live))
         .route("/live/nodes", get(nodes::live_list))
-        .route("/tokens", get(account::tokens).post(account::add_token))
-        .route("/tokens/{id}/revoke", post(account::revoke_token))
-        .route("/admin/users", get(admin::users).post(admin::add_user))
-        .route("/admin/nodes", get(admin::nodes).post(admin::add_node))
-        .route("/admin/nodes/{name}/revoke", post(admin::revoke_node))
+        .route("/live/nodes/{name}", get(node::live))
+        .route("/users/{name}", get(account::show))
+        .route("/users/{name}/{action}", post(account::act))
+        .route("/tokens", get(tokens::list).post(tokens::add))
+        .route("/tokens/{id}/revoke", post(tokens::revoke))
+        .route("/admin/users", get(users::list).post(users::add))
+        .route("/admin/import", post(import::preview))
+        .route("/admin/import/confirm", post(import::confirm))
+        .route("/admin/audit", get(audit::list))
+        .route("/admin/notice", get(audit::notice).post(audit::set_notice))
+        .route("/admin/nodes", get(joining::show).post(joining::add_token))
+        .route("/admin/nodes/{name}/{action}", post(node::act))
+        .route("/admin/join-tokens/{id}/revoke", post(joining::revoke_token))
         .route("/admin/{section}", get(setup::show).post(setup::save))
         .route("/login", get(login::form).post(login::log_in))
         .route("/logout", post(login::log_out))
         .route("/setup/{token}", get(login::setup_form).post(login::set_up))
+        .route("/welcome/{token}", get(login::welcome_form).post(login::welcome))
         .route("/static/{name}", get(assets::serve))
         .fallback(page::not_found)
+        .layer(axum::middleware::from_fn_with_state(engine.clone(), page::with_notice))
 }

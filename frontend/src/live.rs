@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use axum::extract::ws::WebSocketUpgrade;
 use axum::response::Response;
+use skep_api::Upgrade;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -21,7 +21,7 @@ pub(crate) struct Fragment {
 /// `render` gives `None` once there is nothing more to show. `is_news` compares the value in
 /// `changes` before and after a signal.
 pub(crate) fn push<T, F>(
-    upgrade: WebSocketUpgrade,
+    upgrade: Upgrade,
     mut changes: watch::Receiver<T>,
     is_news: fn(&T, &T) -> bool,
     render: impl Fn() -> F + Send + 'static,
@@ -30,7 +30,7 @@ where
     T: Copy + Send + Sync + 'static,
     F: Future<Output = Option<Fragment>> + Send,
 {
-    skep_api::serve_viewer(upgrade, async move |viewer| {
+    upgrade.serve(async move |viewer| {
         let mut shown = String::new();
         loop {
             let seen = *changes.borrow_and_update();

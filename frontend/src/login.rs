@@ -1,15 +1,12 @@
-//! Logging in and out, and the one-time page that makes the first admin.
-
-use std::net::SocketAddr;
+//! Logging in and out, and the one-time pages on which a password is chosen.
 
 use askama::Template;
-use axum::extract::{ConnectInfo, Path, Query, State};
+use axum::extract::{Path, Query, State};
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
-use tower_sessions::Session;
 
 use crate::page::{Complaint, Result, html, see};
-use crate::visitor::{Anonymous, Posted, Visitor};
+use crate::visitor::{Anonymous, Browser, Posted, Visitor};
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
@@ -33,6 +30,8 @@ struct LoginPage<'a> {
 #[template(path = "setup.html")]
 struct SetupPage<'a> {
     name: &'a str,
+    /// The user exists, and only chooses a password.
+    is_invited: bool,
     complaint: &'a Complaint,
 }
 
@@ -46,12 +45,11 @@ pub(crate) async fn form(State(engine): State<Engine>, Query(typed): Query<Crede
 
 pub(crate) async fn log_in(
     State(engine): State<Engine>,
-    ConnectInfo(from): ConnectInfo<SocketAddr>,
-    session: Session,
+    browser: Browser,
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
-    match engine.log_in(&typed.name, typed.password.clone(), from.ip()).await {
-        Ok(user) => Visitor::begin(&session, &user).await.map(|()| see(on_this_site(&typed.next))),
+    match engine.log_in(&typed.name, typed.password.clone(), browser.from).await {
+        Ok(user) => Visitor::begin(&browser, &user).await.map(|_| see(on_this_site(&typed.next))),
         Err(error) => login_page(&engine, &typed, &Complaint::about(error)).await,
     }
 }
@@ -62,29 +60,57 @@ fn on_this_site(next: &str) -> &str {
     if is_plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
 }
 
-pub(crate) async fn log_out(session: Session, _: Posted) -> Result {
-    session.flush().await.map_err(Error::internal)?;
+pub(crate) async fn log_out(State(engine): State<Engine>, browser: Browser, Posted(visitor, _): Posted) -> Result {
+    browser.session.flush().await.map_err(Error::internal)?;
+    engine.logged_out(&visitor.user).await;
     Ok(see("/login"))
 }
 
 pub(crate) async fn setup_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
     engine.check_setup_token(&token).await?;
-    Ok(html(&SetupPage { name: "", complaint: &Complaint::default() }))
+    Ok(html(&SetupPage { name: "", is_invited: false, complaint: &Complaint::default() }))
 }
 
 pub(crate) async fn set_up(
     State(engine): State<Engine>,
     Path(token): Path<String>,
-    session: Session,
+    browser: Browser,
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
     engine.check_setup_token(&token).await?;
-    let admin = match typed.password == typed.repeat {
-        true => engine.set_up(&token, &typed.name, typed.password).await,
-        false => Err(Error::invalid("The two passwords differ.")),
-    };
+    let admin = async { engine.set_up(&token, &typed.name, typed_twice(&typed.password, &typed.repeat)?).await }.await;
     match admin.map_err(Complaint::about) {
-        Ok(admin) => Visitor::begin(&session, &admin).await.map(|()| see("/")),
-        Err(complaint) => Ok(complaint.respond(&SetupPage { name: &typed.name, complaint: &complaint })),
+        Ok(admin) => Visitor::begin(&browser, &admin).await.map(|_| see("/")),
+        Err(complaint) => {
+            Ok(complaint.respond(&SetupPage { name: &typed.name, is_invited: false, complaint: &complaint }))
+        }
+    }
+}
+
+pub(crate) fn typed_twice(password: &str, repeat: &str) -> skep_engine::Result<String> {
+    (password == repeat).then(|| password.to_owned()).ok_or_else(|| Error::invalid("The two passwords differ."))
+}
+
+pub(crate) async fn welcome_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
+    Ok(html(&SetupPage {
+        name: engine.user_with_link(&token).await?.name.as_str(),
+        is_invited: true,
+        complaint: &Complaint::default(),
+    }))
+}
+
+pub(crate) async fn welcome(
+    State(engine): State<Engine>,
+    Path(token): Path<String>,
+    browser: Browser,
+    Anonymous(typed): Anonymous<Credentials>,
+) -> Result {
+    let name = engine.user_with_link(&token).await?.name;
+    let user = async { engine.use_link(&token, typed_twice(&typed.password, &typed.repeat)?, browser.from).await };
+    match user.await.map_err(Complaint::about) {
+        Ok(user) => Visitor::begin(&browser, &user).await.map(|_| see("/")),
+        Err(complaint) => {
+            Ok(complaint.respond(&SetupPage { name: name.as_str(), is_invited: true, complaint: &complaint }))
+        }
     }
 }

@@ -1,29 +1,135 @@
-//! The node list.
+//! The cluster at a glance: totals, a heat map, graphs and the node list.
 
 use askama::Template;
-use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Query, State};
 use axum::response::Response;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use skep_api::Upgrade;
 use skep_engine::Engine;
-use skep_protocol::rest::Node;
+use skep_model::{NodeState, words};
+use skep_protocol::rest::{Node, Overview, Span};
+use strum::VariantArray;
 
+use crate::graph::Graph;
 use crate::live::{Fragment, push};
-use crate::page::{self, fragment, html};
+use crate::page::{self, Result, fragment, html};
 use crate::visitor::Visitor;
+
+const ROWS: usize = 50;
+/// Up to this many, the heat map has room for names.
+const NAMED_TILES: usize = 48;
+
+/// What the heat map shows.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, strum::Display, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+enum Heat {
+    #[default]
+    #[strum(to_string = "CPU")]
+    Cpu,
+    Booked,
+    Memory,
+    Disk,
+    Temperature,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct View {
+    heat: Heat,
+    span: Span,
+    page: u16,
+}
+
+impl View {
+    fn query(self) -> String {
+        serde_urlencoded::to_string(self).unwrap_or_default()
+    }
+
+    fn with_heat(self, heat: &Heat) -> String {
+        Self { heat: *heat, ..self }.query()
+    }
+
+    fn with_span(self, span: &Span) -> String {
+        Self { span: *span, ..self }.query()
+    }
+
+    fn next_page(self) -> String {
+        Self { page: self.page.saturating_add(1), ..self }.query()
+    }
+}
+
+struct Tile {
+    name: String,
+    /// A step of heat, or a state.
+    class: String,
+    value: String,
+}
+
+fn tile(node: &Node, heat: Heat) -> Tile {
+    let part = |used: u64, total: u64| used as f64 / total.max(1) as f64;
+    let level = node.health.and_then(|health| match heat {
+        Heat::Cpu => Some(health.cpu),
+        Heat::Booked => Some(part(node.cores_in_use.into(), node.cores.into())),
+        Heat::Memory => Some(part(health.memory_used_mb, health.memory_total_mb)),
+        Heat::Disk => Some(part(health.disk_used_mb, health.disk_total_mb)),
+        Heat::Temperature => health.temperature_c.map(|degrees| degrees / 100.0),
+    });
+    let show = |level: f64| {
+        if heat == Heat::Temperature { format!("{:.0} °C", level * 100.0) } else { page::percent(&level) }
+    };
+    let (class, value) = match node.state {
+        NodeState::Up => {
+            (format!("heat-{:.0}", level.unwrap_or(0.0).clamp(0.0, 1.0) * 5.0), level.map_or("no reading".into(), show))
+        }
+        state => (state.to_string(), state.to_string()),
+    };
+    Tile { name: node.name.to_string(), class, value }
+}
 
 #[derive(Template)]
 #[template(path = "node_table.html")]
 pub(crate) struct NodeTable {
     nodes: Vec<Node>,
-    visitor: Visitor,
-    /// With a button to revoke each.
-    manage: bool,
+    more: usize,
+    view: View,
+    is_admin: bool,
 }
 
 impl NodeTable {
-    pub fn load(engine: &Engine, visitor: &Visitor, manage: bool) -> Self {
-        Self { nodes: engine.nodes(&visitor.user), manage: manage && visitor.user.is_admin(), visitor: visitor.clone() }
+    /// On a large cluster those that need attention come first.
+    pub fn new(mut nodes: Vec<Node>, visitor: &Visitor, view: View) -> Self {
+        if nodes.len() > ROWS {
+            nodes.sort_by_key(|node| node.state == NodeState::Up || node.revoked);
+        }
+        let mut rest = nodes.into_iter().skip(usize::from(view.page) * ROWS);
+        Self { nodes: rest.by_ref().take(ROWS).collect(), more: rest.count(), view, is_admin: visitor.user.is_admin() }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Glance {
+    totals: Overview,
+    tiles: Vec<Tile>,
+    graphs: Vec<Graph>,
+    table: NodeTable,
+    view: View,
+}
+
+impl Glance {
+    async fn load(engine: &Engine, visitor: &Visitor, view: View) -> Result<Self> {
+        let mut graphs = Graph::of_history(&engine.cluster_history(&visitor.user, view.span).await?);
+        graphs.truncate(3);
+        let nodes = engine.nodes(&visitor.user);
+        let tiles = nodes.iter().filter(|node| !node.revoked).map(|node| tile(node, view.heat)).collect();
+        Ok(Self {
+            totals: engine.overview(&visitor.user),
+            tiles,
+            graphs,
+            table: NodeTable::new(nodes, visitor, view),
+            view,
+        })
     }
 }
 
@@ -31,34 +137,23 @@ impl NodeTable {
 #[template(path = "nodes.html")]
 struct NodesPage {
     visitor: Visitor,
-    table: NodeTable,
+    glance: Glance,
 }
 
-pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Response {
-    html(&NodesPage { table: NodeTable::load(&engine, &visitor, false), visitor })
-}
-
-#[derive(Deserialize)]
-pub(crate) struct View {
-    #[serde(default)]
-    manage: bool,
+pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Query(view): Query<View>) -> Result {
+    Ok(html(&NodesPage { glance: Glance::load(&engine, &visitor, view).await?, visitor }))
 }
 
 pub(crate) async fn live_list(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(view): Query<View>,
-    upgrade: WebSocketUpgrade,
+    upgrade: Upgrade,
 ) -> Response {
-    push(
-        upgrade,
-        engine.watch_nodes(),
-        |_, _| true,
-        move || {
-            std::future::ready(Some(Fragment {
-                html: fragment(&NodeTable::load(&engine, &visitor, view.manage)),
-                ticks: false,
-            }))
-        },
-    )
+    let changes = engine.watch_nodes();
+    let render = move || {
+        let (engine, visitor) = (engine.clone(), visitor.clone());
+        async move { Some(Fragment { html: fragment(&Glance::load(&engine, &visitor, view).await.ok()?), ticks: false }) }
+    };
+    push(upgrade, changes, |_, _| true, render)
 }

@@ -3,7 +3,9 @@
 use std::time::SystemTime;
 
 use askama::Template;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use skep_api::Problem;
 use skep_engine::{Engine, Error};
@@ -78,6 +80,11 @@ impl Complaint {
         Self(Some(error.into()))
     }
 
+    /// What was made, or why it was not.
+    pub fn split<T: Default>(result: skep_engine::Result<T>) -> (T, Self) {
+        result.map_or_else(|error| (T::default(), Self::about(error)), |made| (made, Self::default()))
+    }
+
     pub fn text(&self) -> Option<&str> {
         self.0.as_ref().map(|problem| &*problem.detail)
     }
@@ -93,15 +100,21 @@ impl Complaint {
     }
 }
 
-/// The address at which this visitor reaches the server, with no final slash.
-pub(crate) fn site_url(engine: &Engine, headers: &HeaderMap) -> String {
-    let from_host = || format!("http://{}", headers.get(header::HOST)?.to_str().ok()?).parse::<url::Url>().ok();
-    engine
-        .settings()
-        .public_url
-        .clone()
-        .or_else(from_host)
-        .map_or_else(|| "URL".into(), |url| url.origin().ascii_serialization())
+tokio::task_local! {
+static NOTICE: String;
+}
+
+/// Lets every template show the notice, those of errors too.
+pub(crate) async fn with_notice(State(engine): State<Engine>, request: Request, next: Next) -> Response {
+    NOTICE.scope(engine.notice().text, next.run(request)).await
+}
+
+pub(crate) fn notice() -> String {
+    NOTICE.try_with(String::clone).unwrap_or_default()
+}
+
+pub(crate) fn percent(part: &f64) -> String {
+    format!("{:.0}%", part * 100.0)
 }
 
 pub(crate) fn run_time(job: &Job) -> String {
@@ -122,7 +135,7 @@ pub(crate) fn size(bytes: &u64) -> String {
 }
 
 pub(crate) fn mebibytes(count: &u64) -> String {
-    size(&count.saturating_mul(1 << 20))
+    words::mebibytes(*count)
 }
 
 impl Visitor {

@@ -1,9 +1,9 @@
 //! The whole queue in summary, with the queues and reservations that shape it.
 
 use askama::Template;
-use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Query, State};
 use axum::response::Response;
+use skep_api::Upgrade;
 use skep_engine::Engine;
 use skep_model::{Queue, Reservation, words};
 use skep_protocol::rest::{JobSummary, List, ScheduleFilter, Window};
@@ -67,7 +67,7 @@ pub(crate) async fn live(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<ScheduleFilter>,
-    upgrade: WebSocketUpgrade,
+    upgrade: Upgrade,
 ) -> Response {
     let changes = engine.watch_jobs();
     let render = move || {

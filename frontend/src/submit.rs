@@ -18,8 +18,9 @@ const EXAMPLE: &str = include_str!("../../examples/hello.c");
 const TERMS: &[&str] =
     &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold"];
 /// The fields behind "More options".
-const EXTRAS: &[&str] =
-    &["name", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build", "command"];
+const EXTRAS: &[&str] = &[
+    "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build", "command",
+];
 
 #[derive(Template)]
 #[template(path = "home.html")]
@@ -31,6 +32,7 @@ struct HomePage<'a> {
     nodes_up: u32,
     cores_up: u32,
     mpis: Vec<Mpi>,
+    sends_mail: bool,
     /// Those that the visitor may use, as are the next two.
     queues: Vec<Queue>,
     reservations: Vec<Reservation>,
@@ -58,6 +60,7 @@ async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &
         typed,
         complaint,
         upload_limit: engine.upload_limit(),
+        sends_mail: engine.settings().mail.is_some(),
         mpis: Mpi::among(nodes.iter().map(|node| &node.toolchain.mpis[..])),
         nodes_up: nodes.len() as u32,
         cores_up: nodes.iter().map(|node| node.cores).sum(),
@@ -75,12 +78,7 @@ async fn read_form(
     request: Request,
 ) -> Result<(Typed, skep_engine::Result<(JobSpec, Upload)>)> {
     let mut form = read_multipart(engine, request).await?;
-    // It comes first, so that nothing of a forged form is stored.
-    let proof = form.next_field().await.map_err(malformed)?.filter(|field| field.name() == Some("csrf"));
-    visitor.check_csrf(&match proof {
-        Some(field) => read_text(field).await?,
-        None => String::new(),
-    })?;
+    visitor.check_first_field(&mut form).await?;
 
     let (mut typed, mut upload, mut received) = (Typed::default(), engine.upload(&visitor.user), Ok(()));
     while let Some(field) = form.next_field().await.map_err(malformed)? {

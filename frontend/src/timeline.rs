@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use askama::Template;
-use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use serde::Deserialize;
+use skep_api::Upgrade;
 use skep_engine::Engine;
 use skep_model::words::{count, duration};
 use skep_model::{JobId, NodeName, NodeState, Timestamp};
@@ -170,7 +170,7 @@ pub(crate) async fn live(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(view): Query<View>,
-    upgrade: WebSocketUpgrade,
+    upgrade: Upgrade,
 ) -> Response {
     let changes = engine.watch_jobs();
     let render = move || {

@@ -82,6 +82,7 @@ impl Typed {
             reservation: text("reservation"),
             group: text("group"),
             array: text("array"),
+            mail: self.given("mail").map(|events| events.split(' ').flat_map(str::parse).collect()),
             labels: list("labels"),
             hosts: list("hosts"),
             exclusive: self.has("exclusive").then_some(true),

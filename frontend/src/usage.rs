@@ -125,9 +125,6 @@ struct UsagePage<'a> {
 }
 
 pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Query(typed): Query<Typed>) -> Result {
-    let (figures, complaint) = match Figures::load(&engine, &visitor, &typed).await {
-        Ok(figures) => (figures, Complaint::default()),
-        Err(error) => (Figures::default(), Complaint::about(error)),
-    };
+    let (figures, complaint) = Complaint::split(Figures::load(&engine, &visitor, &typed).await);
     Ok(complaint.respond(&UsagePage { visitor, typed, figures, complaint: &complaint }))
 }

@@ -1,18 +1,39 @@
 //! Who is looking at a page, and whether a form really came from one of ours.
 
+use std::net::{IpAddr, SocketAddr};
+use std::time::SystemTime;
+
 use axum::Form;
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{ConnectInfo, FromRequest, FromRequestParts, Request};
+use axum::http::header;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use skep_engine::{Engine, Error, SESSION_USER_KEY, is_same_secret, new_secret};
-use skep_model::User;
+use skep_engine::{Engine, Error, SESSION_ABOUT_KEY, SESSION_USER_KEY, is_same_secret, new_secret};
+use skep_model::{Timestamp, User};
 use tower_sessions::Session;
 
 use crate::page::{Refusal, Result};
 
 const CSRF_KEY: &str = "csrf";
+
+/// Where a request comes from, whether or not it is logged in.
+pub(crate) struct Browser {
+    pub session: Session,
+    pub from: IpAddr,
+    name: String,
+}
+
+impl FromRequestParts<Engine> for Browser {
+    type Rejection = Refusal;
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
+        let session = Session::from_request_parts(parts, engine).await.map_err(|(_, cause)| Error::internal(cause))?;
+        let from = ConnectInfo::<SocketAddr>::from_request_parts(parts, engine).await.map_err(Error::internal)?.ip();
+        let name = parts.headers.get(header::USER_AGENT).and_then(|name| name.to_str().ok()).unwrap_or_default();
+        Ok(Self { session, from, name: name.chars().take(200).collect() })
+    }
+}
 
 /// A user who is logged in.
 #[derive(Clone)]
@@ -24,13 +45,26 @@ pub(crate) struct Visitor {
 
 impl Visitor {
     /// The session gets a new id, so that one planted before the login is worth nothing.
-    pub async fn begin(session: &Session, user: &User) -> Result<()> {
+    pub async fn begin(Browser { session, from, name }: &Browser, user: &User) -> Result<Self> {
         session.cycle_id().await.map_err(Error::internal)?;
         session.insert(SESSION_USER_KEY, user.id).await.map_err(Error::internal)?;
-        Ok(session.insert(CSRF_KEY, new_secret("form")).await.map_err(Error::internal)?)
+        let about = (Timestamp::from(SystemTime::now()), from, name);
+        session.insert(SESSION_ABOUT_KEY, about).await.map_err(Error::internal)?;
+        let csrf = new_secret("form");
+        session.insert(CSRF_KEY, &csrf).await.map_err(Error::internal)?;
+        Ok(Self { user: user.clone(), csrf })
     }
 
-    pub fn check_csrf(&self, given: &str) -> Result<()> {
+    /// A multipart form has it first, so that nothing of a forged one is stored.
+    pub async fn check_first_field(&self, form: &mut axum::extract::Multipart) -> Result<()> {
+        let proof = form.next_field().await.map_err(malformed)?.filter(|field| field.name() == Some("csrf"));
+        self.check_csrf(&match proof {
+            Some(field) => skep_api::read_text(field).await?,
+            None => String::new(),
+        })
+    }
+
+    fn check_csrf(&self, given: &str) -> Result<()> {
         match is_same_secret(given, &self.csrf) {
             true => Ok(()),
             false => Err(Error::Forbidden("This form is from an earlier login. Reload the page and try again.").into()),
@@ -41,7 +75,7 @@ impl Visitor {
 impl FromRequestParts<Engine> for Visitor {
     type Rejection = Refusal;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
-        let session = Session::from_request_parts(parts, engine).await.map_err(|(_, cause)| Error::internal(cause))?;
+        let session = Browser::from_request_parts(parts, engine).await?.session;
         let csrf = session.get(CSRF_KEY).await.map_err(Error::internal)?;
         let here = parts.uri.path_and_query().filter(|_| parts.method.is_safe()).map_or("/", |here| here.as_str());
         let known = skep_api::session_user(engine, &session).await?.zip(csrf);

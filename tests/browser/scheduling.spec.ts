@@ -39,7 +39,7 @@ test("a wait is foretold, explained, drawn, changed and accounted for", async ({
   await press(page, "Cancel");
   await expect(verdict(queue)).toHaveText("All 3 jobs succeeded.");
   await follow(page, "Usage");
-  await follow(page, "grace");
+  await page.getByRole("main").getByRole("link", { name: "grace", exact: true }).click();
   await expect(page.locator("tbody tr")).toHaveCount(4);
   const download = page.waitForEvent("download");
   await follow(page, "totals");

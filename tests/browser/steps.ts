@@ -23,6 +23,15 @@ export async function runCommand(page: Page, command: string, fields: Record<str
 export async function expectAccessible(page: Page, paths: string[]): Promise<void> {
   for (const path of paths) {
     await page.goto(new URL(`/${path}`, page.url()).href);
+    // Which levels of heat a page has depends on the load, so give it all of them.
+    await page.evaluate(() => {
+      const tiles = [0, 1, 2, 3, 4, 5].map((level) => `<a class="heat-${level}" href="/nodes">bee${level}</a>`);
+      if (document.querySelector(".heat-map")) {
+        document
+          .querySelector("main")
+          ?.insertAdjacentHTML("beforeend", `<div class="heat-map">${tiles.join("")}</div>`);
+      }
+    });
     for (const colorScheme of ["light", "dark"] as const) {
       await page.emulateMedia({ colorScheme });
       const { violations } = await new AxeBuilder({ page }).analyze();

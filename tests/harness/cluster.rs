@@ -19,7 +19,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    fn start(mut command: Command, output: PathBuf) -> Self {
+    pub fn start(mut command: Command, output: PathBuf) -> Self {
         let file = File::options().create(true).append(true).open(&output).unwrap();
         command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
         Self { child: command.spawn().unwrap(), command, output }
@@ -27,6 +27,15 @@ impl Daemon {
 
     pub fn output(&self) -> String {
         fs::read_to_string(&self.output).unwrap()
+    }
+
+    #[allow(dead_code, reason = "only a benchmark uses it")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     pub fn kill(&mut self) {
@@ -105,6 +114,7 @@ impl Builder {
                 .map(|line| line.trim().to_owned())
         });
         let (url, setup_path) = link.split_at(link.find("/setup/").unwrap());
+        assert!(!self.config.contains("public_url") || url.starts_with("http://127."), "tests stay on loopback");
         // When it is started again, workers must find it where it was.
         let mut again = command(self.listen.unwrap_or(url.trim_start_matches("http://")));
         again.stdout(Stdio::null()).stderr(File::options().append(true).open(&server.output).unwrap());
@@ -160,6 +170,12 @@ impl Cluster {
         wait_until("the server to be healthy", || {
             self.anonymous().try_get("/healthz").is_some_and(|reply| reply.status == 200)
         });
+    }
+
+    pub fn restart_server(&mut self) {
+        self.server.kill();
+        self.server.start_again();
+        self.wait_until_healthy();
     }
 
     pub fn anonymous(&self) -> User {

@@ -2,15 +2,19 @@
 
 mod cluster;
 mod network;
+mod simulated;
 mod user;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use cluster::{Cluster, SKEP};
+pub use cluster::{Cluster, Daemon, SKEP};
 pub use network::Lan;
-pub use user::{PASSWORD, User};
+pub use simulated::SimulatedNode;
+pub use user::{PASSWORD, Reply, User};
 
+/// Where scripts/install-packages unpacks slapd and promtool.
+pub const SERVERS: &str = "/var/tmp/skep-test-servers";
 /// Long enough for a loaded machine. Only a failing test ever waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -47,6 +51,11 @@ pub fn in_seconds(seconds: i64) -> String {
 pub fn seconds_between(earlier: &serde_json::Value, later: &serde_json::Value) -> f64 {
     let [earlier, later] = [earlier, later].map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
     later.duration_since(earlier).as_secs_f64()
+}
+
+/// For a server that cannot choose its own.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn is_root() -> bool {

@@ -165,12 +165,36 @@ impl User {
         self.get(&format!("/api/v1/{path}")).expect(200).json()["items"].as_array().unwrap().clone()
     }
 
+    pub fn patch(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::PATCH, &format!("/api/v1/{path}"), |request| request.json(&body))
+    }
+
+    /// Asks for a token with a password.
+    pub fn try_password(&self, name: &str, password: &str) -> Reply {
+        self.post("/api/v1/login", json!({"name": name, "password": password, "token_name": "test"}))
+    }
+
+    /// Runs `skep` with the words of `line` and this input.
+    pub fn run(&self, line: &str, input: &str) -> (i32, String, String) {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        std::io::Write::write_all(&mut file, input.as_bytes()).unwrap();
+        super::outcome(self.skep(&line.split(' ').collect::<Vec<_>>()).stdin(file.reopen().unwrap()))
+    }
+
+    /// What `skep` prints, having succeeded.
+    #[track_caller]
+    pub fn prints(&self, line: &str) -> String {
+        let (code, printed, said) = self.run(line, "");
+        assert_eq!(code, 0, "{line}: {said}");
+        printed
+    }
+
     pub fn act(&self, id: i64, action: &str) -> Reply {
         self.post(&format!("/api/v1/jobs/{id}/{action}"), json!({}))
     }
 
     pub fn change(&self, id: i64, changes: Value) -> Reply {
-        self.send(Method::PATCH, &format!("/api/v1/jobs/{id}"), |request| request.json(&changes))
+        self.patch(&format!("jobs/{id}"), changes)
     }
 
     /// Submits a job that keeps its cores until it is cancelled.
@@ -293,7 +317,7 @@ impl User {
     }
 }
 
-pub struct Socket(WebSocket<TcpStream>);
+pub struct Socket(pub(super) WebSocket<TcpStream>);
 
 impl Iterator for Socket {
     type Item = Value;
@@ -304,6 +328,17 @@ impl Iterator for Socket {
                 Message::Text(text) => return Some(serde_json::from_str(&text).unwrap()),
                 Message::Close(_) => return None,
                 _ => {}
+            }
+        }
+    }
+}
+
+impl Socket {
+    /// Reads until the server closes it.
+    pub fn close_code(mut self) -> u16 {
+        loop {
+            if let Message::Close(frame) = self.0.read().unwrap() {
+                return frame.unwrap().code.into();
             }
         }
     }

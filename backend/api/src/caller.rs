@@ -1,5 +1,7 @@
 //! Who is asking.
 
+use std::time::Duration;
+
 use axum::extract::FromRequestParts;
 use axum::http::header;
 use axum::http::request::Parts;
@@ -46,5 +48,41 @@ impl FromRequestParts<Engine> for CallingNode {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         Ok(Self(engine.node_with_credential(bearer(parts).unwrap_or_default()).await?))
+    }
+}
+
+/// The token and the login that a request came with, for one that stays open and must end when they do.
+pub(crate) struct Pass {
+    engine: Engine,
+    token: Option<String>,
+    session: Option<String>,
+}
+
+impl FromRequestParts<Engine> for Pass {
+    type Rejection = Problem;
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
+        let session = parts.extensions.get::<Session>().and_then(Session::id).map(|id| id.to_string());
+        Ok(Self { engine: engine.clone(), token: bearer(parts).map(Into::into), session })
+    }
+}
+
+impl Pass {
+    async fn holders(&self) -> [Option<User>; 2] {
+        let by_token = async { self.engine.user_with_token(self.token.as_ref()?).await.ok() };
+        let by_session = async { self.engine.user_of_session(self.session.as_ref()?).await.ok()? };
+        [by_token.await, by_session.await]
+    }
+
+    /// Returns when either has stopped working, or its user's role has changed.
+    pub async fn lost(self) {
+        // A login that expires, and a change from the server's shell, send no signal.
+        const LOOK_ANYWAY: Duration = Duration::from_secs(60);
+        let mut changes = self.engine.watch_access();
+        let first = self.holders().await;
+        let mut is_good = first.iter().any(Option::is_some);
+        while is_good {
+            let _ = tokio::time::timeout(LOOK_ANYWAY, changes.changed()).await;
+            is_good = self.holders().await == first;
+        }
     }
 }

@@ -3,8 +3,6 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::extract::ws::WebSocketUpgrade;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
@@ -18,8 +16,8 @@ use utoipa::IntoParams;
 
 use crate::caller::Caller;
 use crate::extract::{Path, Query};
-use crate::problem::{Problem, Result};
-use crate::serve_viewer;
+use crate::problem::Result;
+use crate::socket::Upgrade;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -75,12 +73,10 @@ pub(crate) async fn live(
     Caller(user): Caller,
     Path(id): Path<JobId>,
     Query(resume): Query<Resume>,
-    upgrade: std::result::Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    upgrade: Result<Upgrade>,
 ) -> Result<Response> {
     let mut live = engine.live(&user, id, resume.offset.unwrap_or(0)).await?;
-    let upgrade = upgrade
-        .map_err(|rejection| Problem::new(rejection.status(), "not_a_websocket", "This route is a WebSocket."))?;
-    Ok(serve_viewer(upgrade, async move |viewer| {
+    Ok(upgrade?.serve(async move |viewer| {
         let json = |frame: LiveFrame| serde_json::to_string(&frame).expect("a frame has only string keys");
         while let Ok(frames) = live.next().await {
             if frames.is_empty() || !viewer.send(frames.into_iter().map(json)).await {

@@ -4,7 +4,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
-use skep_engine::Error;
+use skep_engine::{Engine, Error};
 
 use crate::problem::{Problem, Result};
 
@@ -27,6 +27,26 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
         Ok(Self(query.map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))?.0))
+    }
+}
+
+/// The address at which this caller reaches the server, with no final slash.
+pub struct Site(pub String);
+
+impl FromRequestParts<Engine> for Site {
+    type Rejection = std::convert::Infallible;
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> std::result::Result<Self, Self::Rejection> {
+        let from_host = || {
+            format!("http://{}", parts.headers.get(axum::http::header::HOST)?.to_str().ok()?).parse::<url::Url>().ok()
+        };
+        Ok(Self(
+            engine
+                .settings()
+                .public_url
+                .clone()
+                .or_else(from_host)
+                .map_or_else(|| "URL".into(), |url| url.origin().ascii_serialization()),
+        ))
     }
 }
 

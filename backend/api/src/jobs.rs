@@ -11,7 +11,7 @@ use skep_model::JobId;
 use skep_protocol::rest::{Job, JobEvent, JobFilter, List};
 use utoipa::IntoParams;
 
-use crate::caller::Caller;
+use crate::caller::{Caller, Pass};
 use crate::extract::{Path, Query};
 use crate::problem::Result;
 
@@ -45,10 +45,14 @@ pub(crate) async fn show(
     Caller(user): Caller,
     Path(id): Path<JobId>,
     Query(query): Query<Wait>,
+    pass: Pass,
 ) -> Result<Json<Job>> {
     let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0).min(MAX_WAIT_S));
     let patience = patience.map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
-    Ok(Json(engine.wait_for_job(&user, id, patience).await?))
+    tokio::select! {
+        job = engine.wait_for_job(&user, id, patience) => Ok(Json(job?)),
+        () = pass.lost(), if !patience.is_zero() => Err(Error::Unauthenticated("The token or the login has just ended.").into()),
+    }
 }
 
 /// List a job's events

@@ -1,13 +1,17 @@
 //! The REST API, its WebSockets and the workers' routes. Handlers only translate: the rules, and
 //! who may do what, are the engine's.
 
+mod audit;
 mod caller;
 mod content;
 mod extract;
 mod guards;
+mod health;
 mod home;
 mod jobs;
 mod linger;
+mod logins;
+mod metrics;
 mod nodes;
 mod problem;
 mod schedule;
@@ -33,8 +37,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use caller::session_user;
+pub use extract::Site;
 pub use problem::Problem;
-pub use socket::{Viewer, serve_viewer};
+pub use socket::{Upgrade, Viewer};
 pub use submit::{read_file, read_multipart, read_text};
 
 #[derive(OpenApi)]
@@ -104,12 +109,30 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(setup::put_labels))
         .routes(routes!(nodes::list))
         .routes(routes!(nodes::revoke))
-        .routes(routes!(nodes::add_join_token))
+        .routes(routes!(nodes::show, nodes::remove))
+        .routes(routes!(nodes::drain))
+        .routes(routes!(nodes::resume))
+        .routes(routes!(nodes::add_join_token, nodes::join_tokens))
+        .routes(routes!(nodes::revoke_join_token))
+        .routes(routes!(health::overview))
+        .routes(routes!(health::cluster_history))
+        .routes(routes!(health::node_history))
+        .routes(routes!(health::node_events))
+        .routes(routes!(health::job_metrics))
+        .routes(routes!(metrics::metrics))
+        .routes(routes!(audit::list))
+        .routes(routes!(audit::notice, audit::set_notice))
         .routes(routes!(users::add, users::list))
         .routes(routes!(users::me))
-        .routes(routes!(users::login))
-        .routes(routes!(users::add_token, users::tokens))
-        .routes(routes!(users::revoke_token))
+        .routes(routes!(users::show, users::change, users::delete))
+        .routes(routes!(users::import))
+        .routes(routes!(logins::login))
+        .routes(routes!(logins::add_token, logins::tokens))
+        .routes(routes!(logins::revoke_token))
+        .routes(routes!(logins::set_password))
+        .routes(routes!(logins::add_link))
+        .routes(routes!(logins::logins))
+        .routes(routes!(logins::end_login))
         .split_for_parts();
     Conventions.modify(&mut document);
     // The star is axum's sign for "the rest of the path", and means nothing to OpenAPI.

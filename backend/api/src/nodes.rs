@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use skep_engine::Engine;
-use skep_protocol::rest::{JoinToken, List, NewJoinToken, Node};
+use skep_protocol::rest::{Drain, JoinToken, List, NewJoinToken, Node, OpenJoinToken};
 
 use crate::caller::Caller;
 use crate::extract::{JsonBody, Path};
@@ -41,4 +41,82 @@ pub(crate) async fn add_join_token(
     JsonBody(new): JsonBody<NewJoinToken>,
 ) -> Result<(StatusCode, Json<JoinToken>)> {
     Ok((StatusCode::CREATED, Json(engine.add_join_token(&user, new).await?)))
+}
+
+/// Show a node
+#[utoipa::path(get, path = "/api/v1/nodes/{name}", tag = "nodes", operation_id = "show_node", params(("name" = String, Path)),
+    responses((status = 200, description = "The node.", body = Node)))]
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+) -> Result<Json<Node>> {
+    Ok(Json(engine.node(&user, &name)?))
+}
+
+/// Drain a node
+///
+/// For admins. Its jobs go on, and it gets no more until it is resumed.
+#[utoipa::path(post, path = "/api/v1/nodes/{name}/drain", tag = "nodes", operation_id = "drain_node", params(("name" = String, Path)),
+    request_body = Drain, responses((status = 200, description = "The node.", body = Node)))]
+pub(crate) async fn drain(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+    JsonBody(drain): JsonBody<Drain>,
+) -> Result<Json<Node>> {
+    Ok(Json(engine.drain_node(&user, &name, Some(&drain.reason)).await?))
+}
+
+/// Resume a node
+///
+/// For admins. It stays drained while a check fails.
+#[utoipa::path(post, path = "/api/v1/nodes/{name}/resume", tag = "nodes", operation_id = "resume_node", params(("name" = String, Path)),
+    responses((status = 200, description = "The node.", body = Node)))]
+pub(crate) async fn resume(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+) -> Result<Json<Node>> {
+    Ok(Json(engine.drain_node(&user, &name, None).await?))
+}
+
+/// Remove a node
+///
+/// For admins. It must have no job.
+#[utoipa::path(delete, path = "/api/v1/nodes/{name}", tag = "nodes", operation_id = "remove_node", params(("name" = String, Path)),
+    responses((status = 204, description = "It is gone, with its credential and its history.")))]
+pub(crate) async fn remove(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+) -> Result<StatusCode> {
+    engine.remove_node(&user, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List join tokens
+///
+/// For admins.
+#[utoipa::path(get, path = "/api/v1/join-tokens", tag = "nodes", operation_id = "list_join_tokens",
+    responses((status = 200, description = "Those that can still be used, without their secrets.", body = List<OpenJoinToken>)))]
+pub(crate) async fn join_tokens(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+) -> Result<Json<List<OpenJoinToken>>> {
+    Ok(Json(engine.join_tokens(&user).await?.into()))
+}
+
+/// Revoke a join token
+///
+/// For admins.
+#[utoipa::path(delete, path = "/api/v1/join-tokens/{id}", tag = "nodes", operation_id = "revoke_join_token", params(("id" = i64, Path)),
+    responses((status = 204, description = "No more nodes can join with it.")))]
+pub(crate) async fn revoke_join_token(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<i64>,
+) -> Result<StatusCode> {
+    engine.revoke_join_token(&user, id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -45,6 +45,7 @@ impl From<Error> for Problem {
             Error::Overlap(_) => (StatusCode::CONFLICT, "overlap"),
             Error::AffectsJobs(..) => (StatusCode::CONFLICT, "affects_jobs"),
             Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
+            Error::DirectoryDown => (StatusCode::SERVICE_UNAVAILABLE, "directory_down"),
             Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
             Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };

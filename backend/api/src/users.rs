@@ -1,15 +1,13 @@
-//! Routes about users and their API tokens.
-
-use std::net::SocketAddr;
+//! Routes about users.
 
 use axum::Json;
-use axum::extract::{ConnectInfo, State};
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use skep_engine::Engine;
-use skep_protocol::rest::{CreatedToken, List, Login, NewToken, NewUser, Token, User};
+use skep_engine::{Engine, Error, MAX_ROSTER_BYTES};
+use skep_protocol::rest::{Import, ImportOptions, List, NewUser, User, UserChange};
 
 use crate::caller::Caller;
-use crate::extract::{JsonBody, Path};
+use crate::extract::{JsonBody, Path, Query, Site};
 use crate::problem::Result;
 
 /// Add a user
@@ -20,9 +18,10 @@ use crate::problem::Result;
 pub(crate) async fn add(
     State(engine): State<Engine>,
     Caller(user): Caller,
+    Site(site): Site,
     JsonBody(new): JsonBody<NewUser>,
 ) -> Result<(StatusCode, Json<User>)> {
-    Ok((StatusCode::CREATED, Json(engine.add_user(&user, new).await?)))
+    Ok((StatusCode::CREATED, Json(engine.add_user(&user, new, &site).await?)))
 }
 
 /// List users
@@ -37,59 +36,71 @@ pub(crate) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> 
 /// Show whose token this is
 #[utoipa::path(get, path = "/api/v1/me", tag = "users", operation_id = "show_me",
     responses((status = 200, description = "The user.", body = User)))]
-pub(crate) async fn me(Caller(user): Caller) -> Json<User> {
-    Json(User { name: user.name, role: user.role })
+pub(crate) async fn me(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<User>> {
+    Ok(Json(engine.user(&user, user.name.as_str()).await?))
 }
 
-/// Exchange a password for an API token
-///
-/// Repeated failures are throttled.
-#[utoipa::path(post, path = "/api/v1/login", tag = "users", operation_id = "log_in", security(()), request_body = Login,
-    responses((status = 201, description = "The token.", body = CreatedToken)))]
-pub(crate) async fn login(
-    State(engine): State<Engine>,
-    ConnectInfo(from): ConnectInfo<SocketAddr>,
-    JsonBody(login): JsonBody<Login>,
-) -> Result<(StatusCode, Json<CreatedToken>)> {
-    let user = engine.log_in(&login.name, login.password, from.ip()).await?;
-    Ok((StatusCode::CREATED, Json(engine.add_token(&user, user.name.as_str(), &login.token_name).await?)))
-}
-
-/// Make an API token
+/// Show a user
 ///
 /// For that user, or an admin.
-#[utoipa::path(post, path = "/api/v1/users/{name}/tokens", tag = "users", operation_id = "add_token", params(("name" = String, Path)),
-    request_body = NewToken,
-    responses((status = 201, description = "The token.", body = CreatedToken)))]
-pub(crate) async fn add_token(
+#[utoipa::path(get, path = "/api/v1/users/{name}", tag = "users", operation_id = "show_user", params(("name" = String, Path)),
+    responses((status = 200, description = "The user.", body = User)))]
+pub(crate) async fn show(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
-    JsonBody(new): JsonBody<NewToken>,
-) -> Result<(StatusCode, Json<CreatedToken>)> {
-    Ok((StatusCode::CREATED, Json(engine.add_token(&user, &name, &new.name).await?)))
+) -> Result<Json<User>> {
+    Ok(Json(engine.user(&user, &name).await?))
 }
 
-/// List a user's API tokens
-#[utoipa::path(get, path = "/api/v1/users/{name}/tokens", tag = "users", operation_id = "list_tokens", params(("name" = String, Path)),
-    responses((status = 200, description = "The tokens, without their secrets.", body = List<Token>)))]
-pub(crate) async fn tokens(
+/// Change a user
+///
+/// For admins, but for your own address. The last admin cannot be disabled or made a user.
+#[utoipa::path(patch, path = "/api/v1/users/{name}", tag = "users", operation_id = "change_user", params(("name" = String, Path)),
+    request_body = UserChange, responses((status = 200, description = "The user.", body = User)))]
+pub(crate) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
-) -> Result<Json<List<Token>>> {
-    Ok(Json(engine.tokens(&user, &name).await?.into()))
+    JsonBody(change): JsonBody<UserChange>,
+) -> Result<Json<User>> {
+    Ok(Json(engine.change_user(&user, &name, change).await?))
 }
 
-/// Revoke an API token
-#[utoipa::path(delete, path = "/api/v1/users/{name}/tokens/{id}", tag = "users", operation_id = "revoke_token",
-    params(("name" = String, Path), ("id" = i64, Path)),
-    responses((status = 204, description = "The token no longer works.")))]
-pub(crate) async fn revoke_token(
+/// Delete a user who has had no jobs
+///
+/// For admins.
+#[utoipa::path(delete, path = "/api/v1/users/{name}", tag = "users", operation_id = "delete_user", params(("name" = String, Path)),
+    responses((status = 204, description = "The user is gone, with their home folder.")))]
+pub(crate) async fn delete(
     State(engine): State<Engine>,
     Caller(user): Caller,
-    Path((name, id)): Path<(String, i64)>,
+    Path(name): Path<String>,
 ) -> Result<StatusCode> {
-    engine.revoke_token(&user, &name, id).await?;
+    engine.delete_user(&user, &name).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Add users from a list
+///
+/// For admins. The body is a CSV file, whose first row has titles: `username` or `email`, and any of `groups`, `role`,
+/// `password`, `shares` and `quota`. If any row is bad, nobody is added.
+#[utoipa::path(post, path = "/api/v1/user-imports", tag = "users", operation_id = "import_users", params(ImportOptions),
+    request_body(content = String, content_type = "text/csv"),
+    responses((status = 200, description = "What was done, or would be.", body = Import)))]
+pub(crate) async fn import(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Query(options): Query<ImportOptions>,
+    Site(site): Site,
+    request: Request,
+) -> Result<Json<Import>> {
+    let too_large = |_| {
+        Error::TooLarge(format!(
+            "The list was cut short, or is larger than the {} KiB allowed.",
+            MAX_ROSTER_BYTES >> 10
+        ))
+    };
+    let csv = axum::body::to_bytes(request.into_body(), MAX_ROSTER_BYTES).await.map_err(too_large)?;
+    Ok(Json(engine.import_users(&user, &csv, &options, &site).await?))
 }

@@ -2,16 +2,19 @@
 //!
 //! What a script would read (a job's output, an id, JSON) goes to stdout, and remarks to stderr.
 
+mod account;
 mod fetch;
 mod follow;
 mod home;
 mod listing;
 mod local;
 mod login;
+mod nodes;
 mod schedule;
 mod setup;
 mod submit;
 mod torque;
+mod users;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +22,7 @@ use std::process::ExitCode;
 use skep_model::{FilePath, JobId, JobState};
 use skep_protocol::rest::JobFilter;
 
+pub use crate::login::new_password;
 use crate::submit::{Request, Submission, Terms};
 
 /// Commands that also work through a link of their name.
@@ -154,12 +158,12 @@ pub enum Command {
         #[arg(short, long)]
         force: bool,
     },
-    /// List nodes
-    Nodes {
-        /// Print JSON, as the API gives it
-        #[arg(long)]
-        json: bool,
-    },
+    #[command(flatten)]
+    Nodes(nodes::Command),
+    #[command(flatten)]
+    Account(account::Command),
+    #[command(flatten)]
+    Users(users::Command),
     #[command(flatten)]
     Schedule(schedule::Command),
     #[command(flatten)]
@@ -195,7 +199,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
                 json,
             )?;
         }
-        Command::Show { job, json } => listing::job(&client()?.job(job, 0).await?, json)?,
+        Command::Show { job, json } => listing::show_job(&client()?, job, json).await?,
         Command::Logs { job, follow: true, rank } => follow::logs(&client()?, job, rank).await?,
         Command::Logs { job, follow: false, rank } => client()?.log(job, rank, None, &mut tokio::io::stdout()).await?,
         Command::Cancel { jobs } => return each(jobs, async |client, job| client.cancel(job).await.map(drop)).await,
@@ -213,7 +217,9 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Setup(command) => setup::run(&client()?, command).await?,
         Command::Delete { jobs } => return each(jobs, async |client, job| client.delete(job).await).await,
         Command::Fetch { job, paths, output, force } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
-        Command::Nodes { json } => listing::nodes(&client()?.nodes().await?, json)?,
+        Command::Nodes(command) => nodes::run(&client()?, command).await?,
+        Command::Account(command) => account::run(&client()?, command).await?,
+        Command::Users(command) => users::run(&client()?, command).await?,
         Command::Login(options) => login::login(options).await?,
         Command::Home(command) => home::run(&client()?, command).await?,
         Command::Torque(command) => return torque::run(command).await,

@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use bytesize::ByteSize;
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use skep_model::words::{self, join};
-use skep_model::{Timestamp, Waiting};
-use skep_protocol::rest::{Job, JobEvent, List, Node, Plan};
+use skep_model::{JobId, Timestamp, Waiting};
+use skep_protocol::rest::{Job, JobEvent, JobMetrics, List, Plan};
 
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
@@ -98,10 +97,16 @@ pub(crate) fn jobs(jobs: &List<Job>, json: bool) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
-    if json {
-        return print_json(job);
-    }
+pub(crate) async fn show_job(client: &skep_client::Client, id: JobId, json: bool) -> anyhow::Result<()> {
+    let found = client.job(id, 0).await?;
+    Ok(if json { print_json(&found) } else { job(&found, &client.job_metrics(id).await?) }?)
+}
+
+fn job(job: &Job, metrics: &JobMetrics) -> io::Result<()> {
+    let mean = metrics.points.iter().map(|point| point.cores).sum::<f32>() / metrics.points.len() as f32;
+    let used = metrics.points.iter().map(|point| point.memory_mb).max().map(|peak| {
+        format!("{mean:.1} of {}, and up to {}", words::count(metrics.cores, "core"), words::mebibytes(peak))
+    });
     let waiting = job.waiting.as_ref();
     let facts = [
         ("Job", format!("{} ({})", job.id, job.name)),
@@ -122,6 +127,7 @@ pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
         ("Earliest start", text(job.earliest_start.map(local))),
         ("Submitted", local(job.submitted_at)),
         ("Run time", run_time(job)),
+        ("Used", text(used)),
         ("Time limit", words::seconds(job.time_limit_s)),
         ("MPI", job.mpi.clone()),
         ("Folder", Some(job.root.clone()).filter(|root| root != ".").unwrap_or_default()),
@@ -131,7 +137,7 @@ pub(crate) fn job(job: &Job, json: bool) -> io::Result<()> {
             "Files",
             job.files_removed_at.map(|time| format!("removed at {time}, after the retention time")).unwrap_or_default(),
         ),
-        ("Notes", job.notes.join("\n")),
+        ("Notes", [&job.notes[..], &metrics.remarks].concat().join("\n")),
     ];
     print_facts(facts)
 }
@@ -169,24 +175,12 @@ pub(crate) fn plan(plan: &Plan, json: bool) -> io::Result<()> {
     ])
 }
 
-pub(crate) fn nodes(nodes: &List<Node>, json: bool) -> io::Result<()> {
-    if json {
-        return print_json(nodes);
-    }
-    let row = |node: &Node| {
-        let health = |show: fn(skep_model::Health) -> String| node.health.map(show).unwrap_or_default();
-        [
-            node.name.to_string(),
-            node.state.to_string(),
-            format!("{}/{}", node.cores_in_use, node.cores),
-            health(|health| format!("{:.2}", health.load)),
-            health(|health| {
-                format!("{} of {}", ByteSize::mib(health.memory_used_mb), ByteSize::mib(health.memory_total_mb))
-            }),
-            join(&node.labels),
-            node.toolchain.mpis.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(" "),
-            node.reason.iter().chain(&node.unenforced).cloned().collect::<Vec<_>>().join("\n"),
-        ]
-    };
-    print_titled(["NODE", "STATE", "CORES", "LOAD", "MEMORY", "LABELS", "MPI", ""], nodes.items.iter().map(row))
+/// As JSON, or with a row for each item.
+pub(crate) fn print_list<T: Serialize, const N: usize>(
+    list: &List<T>,
+    json: bool,
+    titles: [&str; N],
+    row: impl Fn(&T) -> [String; N],
+) -> io::Result<()> {
+    if json { print_json(list) } else { print_titled(titles, list.items.iter().map(row)) }
 }

@@ -59,7 +59,21 @@ pub(crate) fn client() -> anyhow::Result<Client> {
 }
 
 fn read_line() -> anyhow::Result<String> {
-    std::io::stdin().lines().next().context("Standard input ended before the name and password.")?.map_err(Into::into)
+    std::io::stdin().lines().next().context("Standard input ended before a name or a password.")?.map_err(Into::into)
+}
+
+pub(crate) fn read_password(prompt: &str) -> anyhow::Result<String> {
+    if std::io::stdin().is_terminal() { Ok(rpassword::prompt_password(prompt)?) } else { read_line() }
+}
+
+/// At a terminal it is asked for twice.
+pub fn new_password() -> anyhow::Result<String> {
+    let password = read_password("New password: ")?;
+    anyhow::ensure!(
+        !std::io::stdin().is_terminal() || read_password("The same again: ")? == password,
+        "The two passwords differ."
+    );
+    Ok(password)
 }
 
 pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
@@ -74,8 +88,7 @@ pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
                 },
                 Ok,
             )?;
-            let password =
-                if std::io::stdin().is_terminal() { rpassword::prompt_password("Password: ")? } else { read_line()? };
+            let password = read_password("Password: ")?;
             Client::new(url.clone(), None)?
                 .login(&Login { name, password, token_name: "skep login".into() })
                 .await?

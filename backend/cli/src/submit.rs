@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use skep_client::{Client, LocalFile};
 use skep_model::{
-    Choices, Dependency, Invalid, JobSpec, Timestamp, parse_dependencies, parse_duration, parse_memory_mb, parse_time,
+    Choices, Dependency, Email, Invalid, JobSpec, MailEvent, Timestamp, parse_dependencies, parse_duration,
+    parse_memory_mb, parse_time,
 };
 use skep_protocol::rest::Job;
 
@@ -70,6 +71,12 @@ pub struct Request {
     /// Run it once for each index, which is in SKEP_ARRAY_INDEX: 1-100, or 1-100%5 for 5 at a time
     #[arg(long, value_name = "INDICES")]
     array: Option<String>,
+    /// When to send mail about it: begin, end, fail
+    #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
+    mail: Option<Vec<MailEvent>>,
+    /// Where to [default: your account's address]
+    #[arg(long, value_name = "ADDRESS", requires = "mail")]
+    mail_to: Option<Email>,
     /// Set a variable for the job; may be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     env: Vec<(String, String)>,
@@ -151,6 +158,8 @@ impl Request {
         JobSpec {
             hold: self.hold.then_some(true),
             array: self.array,
+            mail: self.mail,
+            mail_to: self.mail_to,
             args: (!self.args.is_empty()).then_some(self.args),
             env: (!self.env.is_empty()).then(|| self.env.into_iter().collect()),
             build: self.build,

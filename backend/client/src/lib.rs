@@ -1,5 +1,6 @@
 //! The client side of the REST API and of the worker protocol.
 
+mod admin;
 mod home;
 mod multipart;
 mod node;

@@ -7,7 +7,9 @@ mod build;
 mod probe;
 mod run;
 mod signal;
+mod thrift;
 
 pub use build::{build_failure, build_note};
 pub use probe::{Marks, PROBE, PROBE_VARIABLE, SHARED_VARIABLE};
 pub use run::{run_outcome, serial_note};
+pub use thrift::thrift_remarks;

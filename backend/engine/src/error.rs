@@ -41,6 +41,8 @@ pub enum Error {
     KeyReused,
     #[error("Too many failed logins. Try again in {0} seconds.")]
     Throttled(u64),
+    #[error("The directory that checks passwords cannot be asked just now. Try again, or tell the cluster's admin.")]
+    DirectoryDown,
     #[error("The server's disk is full, so nothing was saved. Tell the cluster's admin.")]
     DiskFull,
     /// The cause is in the server's log, and not for users.

@@ -4,10 +4,11 @@
 //! nobody and misses nothing.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use skep_model::{Health, JobId, NodeName};
-use tokio::sync::watch;
+use skep_model::JobId;
+use tokio::sync::{Notify, watch};
 
 use crate::queue::{NodeStatus, Outlook};
 
@@ -16,13 +17,18 @@ pub(crate) struct Feeds {
     state: Mutex<State>,
     pub any_job: watch::Sender<()>,
     pub any_node: watch::Sender<()>,
+    /// Some login or token may have stopped working.
+    pub access: watch::Sender<()>,
+    pub notice: watch::Sender<String>,
+    pub mail: Notify,
+    /// How many jobs have succeeded, failed and been cancelled since the server started.
+    pub ended: [AtomicU64; 3],
 }
 
 #[derive(Default)]
 struct State {
     outlook: Arc<Outlook>,
     nodes: Arc<Vec<NodeStatus>>,
-    health: HashMap<NodeName, Health>,
     /// The number counts changes to the job itself. New output wakes viewers and leaves it alone.
     watched: HashMap<JobId, watch::Sender<u64>>,
 }
@@ -77,14 +83,5 @@ impl Feeds {
 
     pub fn nodes(&self) -> Arc<Vec<NodeStatus>> {
         self.state().nodes.clone()
-    }
-
-    pub fn set_health(&self, node: &NodeName, health: Health) {
-        self.state().health.insert(node.clone(), health);
-        self.any_node.send_replace(());
-    }
-
-    pub fn health(&self, node: &NodeName) -> Option<Health> {
-        self.state().health.get(node).copied()
     }
 }

@@ -34,12 +34,13 @@ fn inside(folder: &str, rest: &str) -> Result<FilePath> {
 }
 
 impl Engine {
-    fn quota(&self) -> Usage {
-        Usage { bytes: u64::from(self.settings.home_quota_mb) << 20, files: QUOTA_FILES.into() }
+    async fn quota(&self, actor: &User) -> Result<Usage> {
+        let own = self.store.account(actor.name.as_str()).await?.and_then(|account| account.home_quota_mb);
+        Ok(Usage { bytes: u64::from(own.unwrap_or(self.settings.home_quota_mb)) << 20, files: QUOTA_FILES.into() })
     }
 
     pub async fn home(&self, actor: &User) -> Result<rest::Home> {
-        let (used, quota) = (self.store.home_usage(actor.id).await?, self.quota());
+        let (used, quota) = (self.store.home_usage(actor.id).await?, self.quota(actor).await?);
         Ok(rest::Home { used_bytes: used.bytes, quota_bytes: quota.bytes, files: used.files, quota_files: quota.files })
     }
 
@@ -103,7 +104,7 @@ impl Engine {
         let path = below_the_top(path)?;
         let replaced = self.file_at(actor, path.as_str()).await.map_or(0, |file| file.size);
         let others = self.store.home_usage(actor.id).await?.bytes.saturating_sub(replaced);
-        let mut room = self.quota().bytes.saturating_sub(others).max(replaced);
+        let mut room = self.quota(actor).await?.bytes.saturating_sub(others).max(replaced);
         let blobs = self.store.blobs.clone();
         let scratch = blobs.scratch()?;
         let file = scratch.path().join("upload");
@@ -149,7 +150,7 @@ impl Engine {
             None => archive.path.parent().to_owned(),
         };
         let (blobs, limits, to, quota) =
-            (self.store.blobs.clone(), self.settings.intake_limits(), folder.clone(), self.quota());
+            (self.store.blobs.clone(), self.settings.intake_limits(), folder.clone(), self.quota(actor).await?);
         let unpacked = blocking(move || {
             let (scratch, mut notes) = (blobs.scratch()?, Vec::new());
             let mut inputs = skep_intake::unpack(&archive, scratch.path(), limits, &mut notes)?;
@@ -202,7 +203,7 @@ impl Engine {
         Err(
             match self
                 .store
-                .change_home(actor.id, &HomeChange { remove, add, replace, quota: self.quota() }, now())
+                .change_home(actor.id, &HomeChange { remove, add, replace, quota: self.quota(actor).await? }, now())
                 .await?
             {
                 None => return Ok(added),

@@ -170,11 +170,12 @@ impl Engine {
 
     /// Returns once the request is on disk. A running job ends when its nodes confirm.
     pub async fn cancel(&self, actor: &User, id: JobId) -> Result<rest::Job> {
-        let state = self.visible_job(actor, id).await?.state;
+        let job @ Job { state, .. } = self.visible_job(actor, id).await?;
         if state.is_final() && state != JobState::Cancelled {
             return Err(Error::WrongState(format!("Job {id} has already {state}.")));
         }
         self.owner.ask(Command::Cancel { job: id, by: actor.name.clone() }).await?;
+        self.record_on_job(actor, &job, "cancelled").await;
         self.job(actor, id).await
     }
 
@@ -189,6 +190,7 @@ impl Engine {
             return Err(Error::WrongState(format!("Job {id} has not ended. Cancel it first.")));
         }
         self.feeds.jobs_changed([id]);
+        self.record_on_job(actor, &job, "deleted").await;
         Ok(())
     }
 

@@ -3,16 +3,24 @@
 //!
 //! Only [`owner`] changes jobs that have not finished. Everything else reads the database.
 
-mod accounts;
+mod ailments;
+mod audit;
+mod directory;
 mod error;
 mod feeds;
+mod health;
 mod homes;
+mod import;
 mod jobs;
 mod live;
+mod logins;
+mod mailer;
+mod monitor;
 mod nodes;
 mod owner;
 mod passwords;
 mod queue;
+mod rescue;
 mod schedule;
 mod session;
 mod settings;
@@ -21,6 +29,7 @@ mod steering;
 mod submit;
 mod upload;
 mod usage;
+mod users;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -29,16 +38,18 @@ use std::time::{Duration, SystemTime};
 use skep_model::Timestamp;
 use skep_store::Store;
 
-pub use accounts::admin_token;
 pub use error::{Error, Result};
 pub use live::LiveJob;
 pub use queue::SetupChange;
+pub use rescue::{admin_token, recover_admin};
 pub use settings::Settings;
-pub use skep_store::{SESSION_USER_KEY, Sessions};
+pub use skep_intake::MAX_ROSTER_BYTES;
+pub use skep_store::{SESSION_ABOUT_KEY, SESSION_USER_KEY, Sessions};
 pub use upload::Upload;
 pub use usage::{time_zone, usage_csv};
 
 use crate::feeds::Feeds;
+use crate::monitor::Monitor;
 use crate::owner::Owner;
 use crate::passwords::Passwords;
 
@@ -51,7 +62,10 @@ pub struct Engine {
     settings: Arc<Settings>,
     owner: owner::Handle,
     feeds: Arc<Feeds>,
+    monitor: Arc<Monitor>,
     passwords: Arc<Passwords>,
+    /// Held from finding that a name is free until it is taken.
+    naming: Arc<tokio::sync::Mutex<()>>,
     /// The secret in the link that makes the first admin, until it has been used.
     setup_token: Arc<tokio::sync::Mutex<Option<String>>>,
 }
@@ -64,7 +78,22 @@ impl Engine {
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
         tokio::spawn(sweep(store.clone(), settings.job_file_retention, feeds.clone()));
-        Ok(Self { store, settings, owner, feeds, passwords: Arc::default(), setup_token: Arc::new(setup_token.into()) })
+        feeds.notice.send_replace(store.notice().await?);
+        let monitor = Arc::new(Monitor::default());
+        tokio::spawn(monitor.clone().run(store.clone(), feeds.clone()));
+        if let Some(mail) = settings.mail.clone() {
+            tokio::spawn(mail.run(store.clone(), feeds.clone()));
+        }
+        Ok(Self {
+            store,
+            settings,
+            owner,
+            feeds,
+            monitor,
+            naming: Arc::default(),
+            passwords: Arc::default(),
+            setup_token: Arc::new(setup_token.into()),
+        })
     }
 
     /// Returns only if the queue's owner has died, after which the server must not carry on.
@@ -114,6 +143,13 @@ pub fn new_secret(kind: &str) -> String {
 /// Compares in constant time.
 pub fn is_same_secret(a: &str, b: &str) -> bool {
     blake3::hash(a.as_bytes()) == blake3::hash(b.as_bytes())
+}
+
+/// Text that is shown to others.
+fn one_line<'a>(what: &str, text: &'a str, chars: std::ops::RangeInclusive<usize>) -> Result<&'a str> {
+    let fits = chars.contains(&text.trim().chars().count()) && !text.trim().contains(char::is_control);
+    fits.then(|| text.trim())
+        .ok_or_else(|| Error::invalid(format!("{what}: one line of at most {} characters.", chars.end())))
 }
 
 fn require_admin(actor: &skep_model::User) -> Result<()> {

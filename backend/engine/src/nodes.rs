@@ -1,18 +1,19 @@
-//! Nodes: listing, joining and revoking them, and the file contents that they may send and fetch.
+//! Nodes: listing, joining, draining and removing them, and the file contents that they may send and fetch.
 
 use bytes::Bytes;
 use futures_util::Stream;
-use skep_model::{Digest, JobId, NodeName, NodeState, User};
-use skep_protocol::rest::{self, JoinToken, NewJoinToken};
+use skep_model::words::{count, seconds};
+use skep_model::{Digest, JobId, NodeName, NodeState, Timestamp, User};
+use skep_protocol::rest::{self, JoinToken, NewJoinToken, OpenJoinToken};
 use skep_protocol::worker::{Identity, Join, StoredBlob};
-use skep_store::Enrolment;
+use skep_store::{Enrolment, JoinTokenRecord};
 use tokio::sync::watch;
 
 use crate::owner::Command;
 use crate::queue::NodeStatus;
 use crate::settings::bytes;
 use crate::upload::{blocking, receive};
-use crate::{Engine, Error, Result, new_secret, now, require_admin};
+use crate::{Engine, Error, Result, new_secret, now, one_line, require_admin};
 
 const DEFAULT_JOIN_TOKEN_LIFE_S: u32 = 24 * 3600;
 
@@ -22,24 +23,30 @@ impl Engine {
         self.feeds.nodes().iter().map(|status| self.node_view(status)).collect()
     }
 
+    pub fn node(&self, _actor: &User, name: &str) -> Result<rest::Node> {
+        let statuses = self.feeds.nodes();
+        let found = statuses.iter().find(|status| status.name.as_str() == name);
+        found.map(|status| self.node_view(status)).ok_or_else(|| Error::NotFound(format!("node \"{name}\"")))
+    }
+
     fn node_view(&self, status: &NodeStatus) -> rest::Node {
         let machine = status.machine.as_deref().cloned().unwrap_or_default();
         rest::Node {
             name: status.name.clone(),
             state: status.state,
-            reason: if status.revoked { Some("Its credential was revoked.".into()) } else { machine.fault },
+            reason: if status.revoked { Some("Its credential was revoked.".into()) } else { status.reason.clone() },
+            needs_resuming: status.needs_resuming,
             revoked: status.revoked,
             cores: machine.cores,
             cores_in_use: status.cores_in_use,
             labels: status.labels.clone(),
             memory_mb: machine.memory_mb,
-            health: self
-                .feeds
-                .health(&status.name)
-                .filter(|_| !matches!(status.state, NodeState::Unknown | NodeState::Down)),
+            health: self.monitor.load(status).map(|load| load.health),
             address: machine.address.map(|address| address.to_string()),
             toolchain: machine.toolchain,
             version: machine.version,
+            processor: machine.processor,
+            system: machine.system,
             unenforced: machine.unenforced,
         }
     }
@@ -64,9 +71,36 @@ impl Engine {
         if uses == 0 || life_s == 0 {
             return Err(Error::invalid("uses and expires_in_s must each be at least 1."));
         }
-        let token = JoinToken { token: new_secret("join"), uses, expires_at: now().plus_seconds(life_s) };
-        self.store.add_join_token(&token.token, uses, actor.id, token.expires_at).await?;
-        Ok(token)
+        let (token, expires_at) = (new_secret("join"), now().plus_seconds(life_s));
+        let id = self.store.add_join_token(&token, uses, actor.id, expires_at).await?;
+        self.record(
+            actor,
+            "join_token_made",
+            format!("Made join token {id}, for {} within {}.", count(uses, "node"), seconds(life_s)),
+        )
+        .await;
+        Ok(JoinToken { id, token, uses, expires_at })
+    }
+
+    pub async fn join_tokens(&self, actor: &User) -> Result<Vec<OpenJoinToken>> {
+        require_admin(actor)?;
+        let view = |JoinTokenRecord { id, uses_left, created_by, expires_at }| OpenJoinToken {
+            id,
+            uses_left: uses_left as u32,
+            created_by,
+            expires_at: Timestamp::from_millis(expires_at),
+        };
+        Ok(self.store.join_tokens(now()).await?.into_iter().map(view).collect())
+    }
+
+    /// Nodes that have joined with it stay.
+    pub async fn revoke_join_token(&self, actor: &User, id: i64) -> Result<()> {
+        require_admin(actor)?;
+        if !self.store.delete_join_token(id).await? {
+            return Err(Error::NotFound(format!("join token {id}")));
+        }
+        self.record(actor, "join_token_revoked", format!("Revoked join token {id}.")).await;
+        Ok(())
     }
 
     pub async fn join(&self, join: Join) -> Result<Identity> {
@@ -85,6 +119,7 @@ impl Engine {
         match self.store.enrol(token, std::iter::once(name.clone()).chain(numbered), &credential, now()).await? {
             Enrolment::Joined(name) => {
                 self.owner.ask(Command::Enrolled(name.clone())).await?;
+                self.record_as(None, "node_joined", format!("Node {name} joined.")).await;
                 Ok(Identity { name, credential })
             }
             Enrolment::BadToken => Err(Error::Unauthenticated(
@@ -96,24 +131,50 @@ impl Engine {
         }
     }
 
+    /// In a task of its own, so that a client that hangs up cannot leave it half done.
+    async fn order_node<F>(
+        &self,
+        actor: &User,
+        name: &str,
+        done: &str,
+        detail: &str,
+        work: impl FnOnce(Self, NodeName) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        require_admin(actor)?;
+        let node = self.node(actor, name)?.name;
+        tokio::spawn(work(self.clone(), node)).await.map_err(Error::internal)??;
+        self.record(actor, &format!("node_{done}"), format!("Node {name} was {done}.{detail}")).await;
+        Ok(())
+    }
+
     /// The node's running jobs fail, and its name is free to join again.
     pub async fn revoke_node(&self, actor: &User, name: &str) -> Result<rest::Node> {
-        require_admin(actor)?;
-        let find = || {
-            self.nodes(actor)
-                .into_iter()
-                .find(|node| node.name.as_str() == name)
-                .ok_or_else(|| Error::NotFound(format!("node \"{name}\"")))
+        let revoke = async |engine: Self, node| {
+            engine.store.revoke_node(&node).await?;
+            engine.owner.ask(Command::Revoked(node)).await.map(drop)
         };
-        let node = find()?.name;
-        let (store, owner) = (self.store.clone(), self.owner.clone());
-        // In a task of its own, so that a client that hangs up cannot leave it half done.
-        let revoke = tokio::spawn(async move {
-            store.revoke_node(&node).await?;
-            owner.ask(Command::Revoked(node)).await
-        });
-        revoke.await.map_err(Error::internal)??;
-        find()
+        self.order_node(actor, name, "revoked", "", revoke).await.and_then(|()| self.node(actor, name))
+    }
+
+    /// Its running jobs go on, and it gets no more. With no `reason` it is resumed.
+    pub async fn drain_node(&self, actor: &User, name: &str, reason: Option<&str>) -> Result<rest::Node> {
+        require_admin(actor)?;
+        let reason = reason.map(|reason| one_line("Draining needs a reason", reason, 1..=200)).transpose()?;
+        let (done, detail) = reason.map_or(("resumed", String::new()), |reason| ("drained", format!(" {reason}")));
+        let (by, reason) = (actor.name.clone(), reason.map(str::to_owned));
+        let drain = async |engine: Self, node| engine.owner.ask(Command::Drain { node, by, reason }).await.map(drop);
+        self.order_node(actor, name, done, &detail, drain).await.and_then(|()| self.node(actor, name))
+    }
+
+    /// With its credential, its labels and its history.
+    pub async fn remove_node(&self, actor: &User, name: &str) -> Result<()> {
+        let remove = async |engine: Self, node: NodeName| {
+            engine.owner.ask(Command::Remove(node.clone())).await.map(|_| engine.store.history.remove(node.as_str()))
+        };
+        self.order_node(actor, name, "removed", "", remove).await
     }
 
     pub async fn node_with_credential(&self, credential: &str) -> Result<NodeName> {

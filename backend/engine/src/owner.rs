@@ -7,16 +7,19 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use skep_model::{Dependency, FileOrigin, JobFile, JobId, Machine, NodeName, TaskId, Timestamp, User, UserName};
+use skep_model::{
+    Dependency, FileOrigin, JobFile, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User, UserName,
+};
 use skep_protocol::rest::Affected;
 use skep_protocol::worker::ToWorker;
 use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
-use crate::queue::{Fates, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
+use crate::queue::{Check, Fates, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
 use crate::{Error, Result, Settings, now};
 
 const BATCH: usize = 256;
@@ -43,12 +46,26 @@ pub(crate) enum Command {
     },
     Enrolled(NodeName),
     Revoked(NodeName),
+    Remove(NodeName),
+    /// With no reason, resume.
+    Drain {
+        node: NodeName,
+        by: UserName,
+        reason: Option<String>,
+    },
+    Checked {
+        node: NodeName,
+        session: SessionId,
+        check: Check,
+    },
+    People(People),
     Connected {
         node: NodeName,
         session: SessionId,
         outbox: mpsc::Sender<ToWorker>,
         machine: Box<Machine>,
         kept: Vec<TaskId>,
+        ailment: Option<String>,
     },
     Disconnected {
         node: NodeName,
@@ -182,8 +199,8 @@ impl Owner {
                 self.sessions.remove(&node);
                 self.queue.on_revoked(&node);
             }
-            Command::Connected { node, session, outbox, machine, kept } => {
-                if self.queue.on_connected(&node, *machine, &kept)
+            Command::Connected { node, session, outbox, machine, kept, ailment } => {
+                if self.queue.on_connected(&node, *machine, ailment, &kept)
                     && let Some((_, earlier)) = self.sessions.insert(node, (session, outbox))
                 {
                     let _ = earlier.try_send(ToWorker::Replaced);
@@ -193,7 +210,16 @@ impl Owner {
             Command::Report { node, session, task, report } if self.is_current(&node, session) => {
                 self.queue.on_report(&node, task, report);
             }
-            Command::Disconnected { .. } | Command::Report { .. } => {}
+            Command::Checked { node, session, check } if self.is_current(&node, session) => {
+                self.queue.on_checked(&node, check)
+            }
+            Command::Drain { node, by, reason } => self.queue.on_drain(&node, &by, reason),
+            Command::Remove(node) => {
+                self.queue.on_remove(&node)?;
+                self.sessions.remove(&node);
+            }
+            Command::People(people) => self.queue.on_people(people),
+            Command::Checked { .. } | Command::Disconnected { .. } | Command::Report { .. } => {}
         }
         Ok(Done::default())
     }
@@ -241,6 +267,17 @@ impl Owner {
             if self.sessions.get(&node).is_some_and(|(_, outbox)| outbox.try_send(message).is_err()) {
                 self.disconnect(&node);
             }
+        }
+        if !effects.batch.letters.is_empty() {
+            self.feeds.mail.notify_one();
+        }
+        for (state, ended) in
+            [JobState::Succeeded, JobState::Failed, JobState::Cancelled].into_iter().zip(&self.feeds.ended)
+        {
+            ended.fetch_add(
+                effects.batch.jobs.values().filter(|job| job.state == state && job.tally.is_none()).count() as u64,
+                Ordering::Relaxed,
+            );
         }
         self.feeds.publish(effects.batch.jobs.into_keys(), outlook, self.queue.node_statuses());
         Ok(())

@@ -14,6 +14,7 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use skep_model::{Invalid, Source};
 use tokio::sync::Semaphore;
 
 use crate::upload::blocking;
@@ -28,6 +29,8 @@ type Guesser = (IpAddr, Option<String>);
 pub(crate) struct Passwords {
     /// A hash takes 19 MiB and a core, so a flood of logins must queue.
     hashing: Semaphore,
+    /// Apart, so that a directory that hangs does not keep local admins out.
+    asking: Semaphore,
     failures_by_name: DefaultKeyedRateLimiter<Guesser>,
     failures_by_address: DefaultKeyedRateLimiter<Guesser>,
     barred_until: Mutex<HashMap<Guesser, Instant>>,
@@ -42,6 +45,7 @@ impl Default for Passwords {
         // A whole class may sit behind one address.
         Self {
             hashing: Semaphore::new(2),
+            asking: Semaphore::new(8),
             failures_by_name: limiter(5, 30),
             failures_by_address: limiter(100, 2),
             barred_until: Mutex::default(),
@@ -49,38 +53,54 @@ impl Default for Passwords {
     }
 }
 
+pub(crate) fn check_strength(password: &str) -> std::result::Result<(), Invalid> {
+    let is_fine = password.chars().count() >= MIN_PASSWORD_CHARS && password.len() <= MAX_PASSWORD_BYTES;
+    is_fine.then_some(()).ok_or_else(|| {
+        Invalid(format!(
+            "A password needs at least {MIN_PASSWORD_CHARS} characters, and at most {MAX_PASSWORD_BYTES} bytes."
+        ))
+    })
+}
+
+/// With no `hash` it fails just as slowly, so that timing does not show which names exist.
+pub(crate) async fn verify(password: String, hash: Option<String>) -> Result<bool> {
+    blocking(move || {
+        let Some(hash) = hash else {
+            return Ok(Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false));
+        };
+        Ok(Argon2::default()
+            .verify_password(password.as_bytes(), &PasswordHash::new(&hash).map_err(Error::internal)?)
+            .is_ok())
+    })
+    .await
+}
+
 impl Passwords {
     pub async fn hash(&self, password: String) -> Result<String> {
-        if password.chars().count() < MIN_PASSWORD_CHARS || password.len() > MAX_PASSWORD_BYTES {
-            return Err(Error::invalid(format!(
-                "A password needs at least {MIN_PASSWORD_CHARS} characters, and at most {MAX_PASSWORD_BYTES} bytes."
-            )));
-        }
+        check_strength(&password)?;
         let _turn = self.hashing.acquire().await;
         blocking(move || Ok(Argon2::default().hash_password(password.as_bytes()).map_err(Error::internal)?.to_string()))
             .await
     }
 
-    /// With no `hash` it fails just as slowly, so that timing does not show which names exist.
-    pub async fn verify(&self, from: IpAddr, name: &str, password: String, hash: Option<String>) -> Result<bool> {
+    /// Runs `check` unless this guesser is barred, and counts it if it finds nobody.
+    pub async fn attempt<T>(
+        &self,
+        from: IpAddr,
+        name: &str,
+        source: Source,
+        check: impl Future<Output = Result<Option<T>>>,
+    ) -> Result<Option<T>> {
         let guessers = [(from, Some(name.to_ascii_lowercase().chars().take(64).collect())), (from, None)];
         self.refuse_if_barred(&guessers)?;
-        let _turn = self.hashing.acquire().await;
+        let _turn = if source == Source::Local { &self.hashing } else { &self.asking }.acquire().await;
         // Again, for guesses that were sent all at once.
         self.refuse_if_barred(&guessers)?;
-        let matches = blocking(move || {
-            let Some(hash) = hash else {
-                return Ok(Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false));
-            };
-            Ok(Argon2::default()
-                .verify_password(password.as_bytes(), &PasswordHash::new(&hash).map_err(Error::internal)?)
-                .is_ok())
+        check.await.inspect(|found| {
+            if found.is_none() {
+                self.count_failure(guessers)
+            }
         })
-        .await?;
-        if !matches {
-            self.count_failure(guessers);
-        }
-        Ok(matches)
     }
 
     fn refuse_if_barred(&self, guessers: &[Guesser]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! One worker's connection. Output and health go straight to the log and the feeds; only what can
+//! One worker's connection. Output and health go straight to the log and the monitor; only what can
 //! change a job goes to the queue's owner.
 
 use std::collections::HashMap;
@@ -13,10 +13,11 @@ use skep_store::LogWriter;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{interval, timeout};
 
+use crate::ailments::Ailments;
 use crate::owner::{Command, SessionId};
-use crate::queue::{Ended, TaskReport};
+use crate::queue::{Check, Ended, TaskReport};
 use crate::settings::bytes;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, now};
 
 /// A worker tries its sandbox before it says hello.
 const HELLO_PATIENCE: Duration = Duration::from_secs(90);
@@ -46,7 +47,8 @@ impl Engine {
         outgoing: impl Sink<ToWorker>,
     ) {
         let mut incoming = pin!(incoming);
-        let Ok(Some(ToServer::Hello { machine, tasks: kept })) = timeout(HELLO_PATIENCE, incoming.next()).await else {
+        let Ok(Some(ToServer::Hello { machine, tasks: kept, sample })) = timeout(HELLO_PATIENCE, incoming.next()).await
+        else {
             return;
         };
         if !(1..=MAX_NODE_CORES).contains(&machine.cores) || machine.memory_mb > MAX_NODE_MEMORY_MB {
@@ -54,12 +56,21 @@ impl Engine {
         }
         let id = NEXT_SESSION.fetch_add(1, Ordering::Relaxed);
         let session = Session { engine: self, node: node.clone(), id, logs: Mutex::default() };
+        let mut ailments = Ailments::default();
+        ailments.update(&sample, &self.settings.health, now());
+        self.monitor.record(&node, sample.health, []);
+        let ailment = ailments.sentence();
         let (outbox, orders) = mpsc::channel(OUTBOX);
-        if self.owner.ask(Command::Connected { node: node.clone(), session: id, outbox, machine, kept }).await.is_ok() {
+        if self
+            .owner
+            .ask(Command::Connected { node: node.clone(), session: id, outbox, machine, kept, ailment })
+            .await
+            .is_ok()
+        {
             tracing::info!("Node {node} has connected.");
             // An error was logged where it arose, and the worker repeats itself when it is back.
             let _ = tokio::select! {
-                result = session.listen(incoming) => result,
+                result = session.listen(incoming, ailments) => result,
                 result = session.speak(orders, outgoing) => result,
             };
             tracing::info!("Node {node} has disconnected.");
@@ -93,9 +104,9 @@ impl Session<'_> {
         }
     }
 
-    async fn listen(&self, mut incoming: impl Stream<Item = ToServer> + Unpin) -> Result<()> {
+    async fn listen(&self, mut incoming: impl Stream<Item = ToServer> + Unpin, mut ailments: Ailments) -> Result<()> {
         while let Ok(Some(message)) = timeout(Duration::from_secs(SILENCE_S), incoming.next()).await {
-            self.on_message(message).await?;
+            self.on_message(message, &mut ailments).await?;
         }
         Ok(())
     }
@@ -104,13 +115,22 @@ impl Session<'_> {
         self.logs.lock().await.get(&task).cloned()
     }
 
-    async fn on_message(&self, message: ToServer) -> Result<()> {
-        let Engine { feeds, owner, settings, .. } = self.engine;
+    async fn on_message(&self, message: ToServer, ailments: &mut Ailments) -> Result<()> {
+        let Engine { feeds, owner, settings, monitor, .. } = self.engine;
+        let checked = |check| owner.tell(Command::Checked { node: self.node.clone(), session: self.id, check });
         let (task, report) = match message {
             ToServer::Hello { .. } => return Ok(()),
-            ToServer::Health(health) => {
-                feeds.set_health(&self.node, health);
-                return Ok(());
+            ToServer::Checked { fault } => return checked(Check::Own(fault)).await,
+            ToServer::Sample(sample) => {
+                let given = self.logs.lock().await;
+                monitor.record(
+                    &self.node,
+                    sample.health,
+                    sample.tasks.iter().copied().filter(|used| given.contains_key(&used.task)),
+                );
+                drop(given);
+                let has_changed = ailments.update(&sample, &settings.health, now());
+                return if has_changed { checked(Check::Sampled(ailments.sentence())).await } else { Ok(()) };
             }
             ToServer::Output { task, chunks } => {
                 if let Some(log) = self.log_of(task).await {
@@ -163,6 +183,12 @@ impl Session<'_> {
                 &output,
             );
         }
-        Ok(Ended { result, files, notes, build_failure })
+        Ok(Ended {
+            result,
+            files,
+            notes,
+            build_failure,
+            peak_memory_mb: self.engine.monitor.peak_memory_mb(task.job, &self.node),
+        })
     }
 }

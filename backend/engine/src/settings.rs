@@ -7,7 +7,10 @@ use skep_model::Mount;
 use skep_scheduler::Policy;
 use url::Url;
 
-#[derive(Debug, Clone, Deserialize)]
+use crate::directory::Directory;
+use crate::mailer::MailSettings;
+
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
     pub public_url: Option<Url>,
@@ -27,6 +30,24 @@ pub struct Settings {
     pub mounts: Vec<Mount>,
     pub array_limit: NonZeroU32,
     pub scheduler: Policy,
+    pub health: HealthSettings,
+    pub ldap: Option<Directory>,
+    pub mail: Option<MailSettings>,
+}
+
+/// 0 turns a check off.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct HealthSettings {
+    pub min_free_disk_mb: u64,
+    pub max_clock_skew_s: u32,
+    pub failures_to_drain: u32,
+}
+
+impl Default for HealthSettings {
+    fn default() -> Self {
+        Self { min_free_disk_mb: 500, max_clock_skew_s: 30, failures_to_drain: 3 }
+    }
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
@@ -52,6 +73,9 @@ impl Default for Settings {
             mounts: Vec::new(),
             array_limit: positive(1000),
             scheduler: Policy::default(),
+            health: HealthSettings::default(),
+            ldap: None,
+            mail: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use skep_intake::MAX_TIME_LIMIT_S;
-use skep_model::words::seconds;
+use skep_model::words::{join, seconds};
 use skep_model::{Group, Queue, Reservation, User, UserName};
 use skep_protocol::rest::Changed;
 
@@ -50,6 +50,24 @@ fn check_reservation(terms: &mut Reservation) -> Result<()> {
     } else {
         return Ok(());
     }))
+}
+
+fn for_the_record(change: &SetupChange) -> (String, String) {
+    let set = |kind, terms: serde_json::Result<String>| {
+        (format!("{kind}_set"), format!("Set the {kind} {}.", terms.unwrap_or_default()))
+    };
+    let deleted = |kind, name| (format!("{kind}_deleted"), format!("Deleted the {kind} {name}."));
+    match change {
+        SetupChange::Queue(queue) => set("queue", serde_json::to_string(queue)),
+        SetupChange::Group(group) => set("group", serde_json::to_string(group)),
+        SetupChange::Reservation(terms) => set("reservation", serde_json::to_string(terms)),
+        SetupChange::DeleteQueue(name) => deleted("queue", name),
+        SetupChange::DeleteGroup(name) => deleted("group", name),
+        SetupChange::DeleteReservation(name) => deleted("reservation", name),
+        SetupChange::Labels(nodes, labels) => {
+            ("node_labelled".into(), format!("Gave {} the labels [{}].", join(nodes), join(labels)))
+        }
+    }
 }
 
 fn tidy<T: Ord>(list: &mut Vec<T>) {
@@ -102,6 +120,9 @@ impl Engine {
             SetupChange::Labels(_, labels) => tidy(labels),
             SetupChange::DeleteQueue(_) | SetupChange::DeleteGroup(_) | SetupChange::DeleteReservation(_) => {}
         }
-        Ok(Changed { affected: self.owner.ask(Command::Configure { change: change.into(), force }).await?.affected })
+        let (action, message) = for_the_record(&change);
+        let affected = self.owner.ask(Command::Configure { change: change.into(), force }).await?.affected;
+        self.record(actor, &action, message + if force { " It was forced." } else { "" }).await;
+        Ok(Changed { affected })
     }
 }

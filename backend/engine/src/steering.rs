@@ -66,8 +66,15 @@ impl Engine {
     }
 
     async fn steer(&self, actor: &User, id: JobId, steering: Steering) -> Result<rest::Job> {
-        self.visible_job(actor, id).await?;
+        let job = self.visible_job(actor, id).await?;
+        let done = match steering {
+            Steering::Hold => "held",
+            Steering::Release => "released",
+            Steering::Expedite => "expedited",
+            Steering::Change(_) => "changed",
+        };
         self.owner.ask(Command::Steer { job: id, actor: actor.clone(), steering }).await?;
+        self.record_on_job(actor, &job, done).await;
         self.job(actor, id).await
     }
 

@@ -167,11 +167,21 @@ impl Engine {
     ) -> Result<Draft> {
         check_size(&spec)?;
         let (cluster, most) = (self.cluster(actor), self.settings.array_limit);
+        let (sends_mail, has_address) = (
+            self.settings.mail.is_some(),
+            self.settings.mail.is_some()
+                && self.store.account(actor.name.as_str()).await?.is_some_and(|account| account.email.is_some()),
+        );
         blocking(move || {
             let prepared = prepare(&mut spec, &mut upload)?;
-            let planned = skep_intake::plan(&spec, &prepared, &cluster)?;
+            let mut planned = skep_intake::plan(&spec, &prepared, &cluster)?;
             if planned.plan.array.as_ref().is_some_and(|array| array.indices.len() > most.get() as usize) {
                 return Err(Error::invalid(format!("An array may have at most {most} jobs. Submit it in parts.")));
+            }
+            let can_be_mailed = has_address || (sends_mail && planned.plan.mail_to.is_some());
+            if !planned.plan.mail.is_empty() && !can_be_mailed {
+                let why = if sends_mail { "your account has no address" } else { "this cluster sends none" };
+                planned.notes.push(format!("The job asks for mail, and {why}."));
             }
             // The order of the upload is not stored, so what it decided is kept in the spec.
             let main = planned.main.as_ref().filter(|_| !planned.main_was_guessed).map(ToString::to_string);

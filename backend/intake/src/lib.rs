@@ -15,6 +15,7 @@ mod program;
 mod project;
 mod repair;
 mod request;
+mod roster;
 mod source;
 mod terms;
 
@@ -34,6 +35,7 @@ pub use mpi::substitute_software;
 pub use planner::{Planned, plan};
 pub use program::{program_after_build, run_command};
 pub use request::MAX_TIME_LIMIT_S;
+pub use roster::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
 
 /// Messages to workers list every file, and must stay small.
 const MAX_NAME_BYTES: usize = 4 << 20;

@@ -42,6 +42,8 @@ pub(crate) fn complete(
         earliest_start: spec.earliest_start,
         depends_on: spec.depends_on.clone().unwrap_or_default(),
         array: spec.array.as_deref().filter(|text| !text.trim().is_empty()).map(str::parse).transpose()?,
+        mail: spec.mail.clone().unwrap_or_default(),
+        mail_to: spec.mail_to.clone(),
         launch,
         args: spec.args.clone().unwrap_or_default(),
         env: spec.env.clone().unwrap_or_default(),

@@ -30,7 +30,7 @@ pub use mpi::{Installation, check_prefixes, discover};
 pub use skep_sandbox::can_be_mounted;
 pub use wire::Order;
 
-const SUPERVISOR: &str = "skep-supervisor";
+pub const SUPERVISOR: &str = "skep-supervisor";
 const INIT: &str = "skep-init";
 const RANK: &str = "skep-rank";
 const RSH: &str = "skep-rsh";

@@ -72,11 +72,18 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         out_of_memory: assignment.cgroup.ran_out_of_memory(),
         memory_limit_mb: limits.memory_mb,
         elapsed_ms: supervisor.started.elapsed().as_millis() as u64,
+        cpu_ms: children_cpu_ms().unwrap_or(0),
         ..supervisor.seen
     };
     assignment.cgroup.remove();
     supervisor.spool.finish(result)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Every process of the sandbox has been waited for by now, by us or by one that we waited for.
+fn children_cpu_ms() -> procfs::ProcResult<u64> {
+    let own = procfs::process::Process::myself()?.stat()?;
+    Ok((own.cutime + own.cstime) as u64 * 1000 / procfs::ticks_per_second())
 }
 
 fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<(Child, Channel)> {

@@ -6,6 +6,7 @@
 mod event;
 mod file;
 mod job;
+mod mail;
 mod mpi;
 mod node;
 mod order;
@@ -20,8 +21,9 @@ pub mod words;
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
 pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
+pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
-pub use node::{Health, Machine, NodeName, NodeState, Toolchain};
+pub use node::{Health, Machine, NodeName, NodeState, TaskUse, Toolchain};
 pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use site::{Group, Name, Queue, Reservation, Setup, parse_names};
@@ -31,7 +33,7 @@ pub use task::{
     TaskLimits, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
-pub use user::{Role, User, UserId, UserName};
+pub use user::{Account, Role, Source, User, UserId, UserName};
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -25,7 +25,7 @@ fn check_name(name: &str) -> Result<(), Invalid> {
     Err(Invalid(format!("\"{name}\" cannot be a node name. Use up to 63 letters, digits, - and _, like bee03.")))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum NodeState {
@@ -62,16 +62,43 @@ pub struct Machine {
     pub address: Option<std::net::IpAddr>,
     pub toolchain: Toolchain,
     pub version: String,
+    pub processor: String,
+    /// The distribution and the kernel.
+    pub system: String,
     /// Why it cannot run jobs, and how to mend that.
     pub fault: Option<String>,
     /// A sentence for each limit that it cannot enforce.
     pub unenforced: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+/// Of the whole machine. Rates are over the last two seconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
 pub struct Health {
+    /// The part of the processors' time that was not idle, from 0 to 1.
+    pub cpu: f64,
     /// The load average over one minute.
     pub load: f64,
     pub memory_used_mb: u64,
     pub memory_total_mb: u64,
+    pub swap_used_mb: u64,
+    pub swap_total_mb: u64,
+    /// Of the file system that jobs work in.
+    pub disk_used_mb: u64,
+    pub disk_total_mb: u64,
+    pub disk_read_bytes_per_s: u64,
+    pub disk_write_bytes_per_s: u64,
+    pub network_in_bytes_per_s: u64,
+    pub network_out_bytes_per_s: u64,
+    /// The hottest sensor's, if there is one.
+    pub temperature_c: Option<f64>,
+}
+
+/// What a running job takes of one node.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TaskUse {
+    pub task: crate::TaskId,
+    /// How many cores it kept busy.
+    pub cores: f32,
+    pub memory_mb: u64,
 }

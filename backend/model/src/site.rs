@@ -41,13 +41,21 @@ pub struct Setup {
     pub groups: Vec<Group>,
     pub reservations: Vec<Reservation>,
     pub labels: BTreeMap<NodeName, Vec<Name>>,
+    /// Of the users who have more than one.
+    pub shares: BTreeMap<UserName, u32>,
 }
 
 impl Default for Setup {
     /// How every cluster begins.
     fn default() -> Self {
         let batch = Queue { default: true, ..Queue::open(Name("batch".into())) };
-        Self { queues: vec![batch], groups: Vec::new(), reservations: Vec::new(), labels: BTreeMap::new() }
+        Self {
+            queues: vec![batch],
+            groups: Vec::new(),
+            reservations: Vec::new(),
+            labels: BTreeMap::new(),
+            shares: BTreeMap::new(),
+        }
     }
 }
 
@@ -138,7 +146,7 @@ fn is_among(user: &UserName, users: &[UserName], names: &[Name], groups: &[Group
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: Name,
-    /// Its part of the cluster when others want it too. A user without a group has 1.
+    /// Its part of the cluster when others want it too. A user without a group is one, with their own shares.
     #[serde(default = "one")]
     pub shares: u32,
     #[serde(default)]

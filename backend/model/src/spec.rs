@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Array, Dependency, FilePath, Invalid, Name, Needs, Timestamp};
+use crate::{Array, Dependency, Email, FilePath, Invalid, MailEvent, Name, Needs, Timestamp};
 
 /// A request to run something. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -84,6 +84,12 @@ pub struct JobSpec {
     /// at most 5 at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub array: Option<String>,
+    /// When to send mail about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<Vec<MailEvent>>,
+    /// Where to. Default: your account's address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail_to: Option<Email>,
     /// A shell line that replaces Skep's compile command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<String>,
@@ -133,6 +139,8 @@ impl JobSpec {
             earliest_start: changes.earliest_start.or(self.earliest_start),
             depends_on: changes.depends_on.or(self.depends_on),
             array: changes.array.or(self.array),
+            mail: changes.mail.or(self.mail),
+            mail_to: changes.mail_to.or(self.mail_to),
 
             build: changes.build.or(self.build),
             command: changes.command.or(self.command),
@@ -166,6 +174,8 @@ pub struct Plan {
     pub depends_on: Vec<Dependency>,
     /// Only on the job that stands for the whole array. That one builds, and its members run.
     pub array: Option<Array>,
+    pub mail: Vec<MailEvent>,
+    pub mail_to: Option<Email>,
     /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
     pub root: String,
     /// Uploaded files that the job does not get, since they would keep its build from running.

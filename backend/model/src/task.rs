@@ -151,6 +151,8 @@ pub struct TaskResult {
     pub out_of_memory: bool,
     pub memory_limit_mb: u64,
     pub elapsed_ms: u64,
+    /// Of all its processes together.
+    pub cpu_ms: u64,
 }
 
 impl TaskResult {
@@ -165,6 +167,7 @@ impl TaskResult {
             out_of_memory: false,
             memory_limit_mb: 0,
             elapsed_ms: 0,
+            cpu_ms: 0,
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Invalid, checked_string};
+use crate::{Email, Invalid, Timestamp, checked_string};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct UserId(pub i64);
@@ -40,6 +40,29 @@ pub struct User {
     pub id: UserId,
     pub name: UserName,
     pub role: Role,
+}
+
+/// Who checks an account's password.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    Local,
+    Directory,
+}
+
+/// All that is kept of a user, but for secrets.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Account {
+    pub user: User,
+    pub source: Source,
+    pub email: Option<Email>,
+    pub disabled: bool,
+    pub has_password: bool,
+    /// `None` for the cluster's.
+    pub home_quota_mb: Option<u32>,
+    pub shares: u32,
+    pub last_login_at: Option<Timestamp>,
 }
 
 impl User {

@@ -32,6 +32,10 @@ pub fn duration(length: Duration) -> String {
     }
 }
 
+pub fn mebibytes(count: u64) -> String {
+    bytesize::ByteSize::mib(count.min(1 << 40)).to_string().replace(".0 ", " ")
+}
+
 /// For a file that `node` and an earlier node wrote differently.
 pub fn clash_note(path: &str, node: &crate::NodeName) -> String {
     format!(

@@ -23,13 +23,32 @@ pub enum Admin {
         #[arg(long, value_name = "DIR")]
         data: Option<PathBuf>,
     },
+    /// Make a user an enabled, local admin with a new password, which is asked for or read from standard input
+    Recover {
+        /// The user, who is made if need be
+        name: skep_model::UserName,
+        /// The server's data folder [default: ~/.local/share/skep/server]
+        #[arg(long, value_name = "DIR")]
+        data: Option<PathBuf>,
+    },
 }
 
 pub async fn admin(command: Admin) -> anyhow::Result<()> {
-    let Admin::Token { data } = command;
-    let data = data_folder(data, "server")?;
+    let (Admin::Token { data } | Admin::Recover { data, .. }) = &command;
+    let data = data_folder(data.clone(), "server")?;
     let is_new = !data.join("skep.db").exists();
-    let token = skep_engine::admin_token(&data).await.with_context(|| format!("Cannot use {}", data.display()))?;
+    if let Admin::Recover { name, .. } = command {
+        ensure!(!is_new, "{} holds no cluster. Say where it is with --data.", data.display());
+        skep_engine::recover_admin(&data, name.clone(), skep_cli::new_password()?)
+            .await
+            .map_err(anyhow::Error::from_boxed)?;
+        eprintln!("{name} is an admin, and can log in with that password.");
+        return Ok(());
+    }
+    let token = skep_engine::admin_token(&data)
+        .await
+        .map_err(anyhow::Error::from_boxed)
+        .with_context(|| format!("Cannot use {}", data.display()))?;
     if is_new {
         eprintln!("skep: {} held no cluster, so a new one was made there.", data.display());
     }

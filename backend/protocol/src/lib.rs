@@ -1,5 +1,7 @@
 //! What goes over the network. These names are released: add to them, never change them.
 
+mod nodes;
 pub mod rest;
 mod scheduling;
+mod users;
 pub mod worker;

@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 use skep_model::words::{count, join, seconds};
 use skep_model::{
-    Choices, Dependency, FileOrigin, FilePath, Health, JobId, JobSpec, JobState, Member, Name, NodeName, NodeState,
-    Outcome, Phase, Role, Stream, Timestamp, Toolchain, UserName, Waiting,
+    Choices, Dependency, FileOrigin, FilePath, JobId, JobSpec, JobState, Member, Name, NodeName, Outcome, Phase,
+    Stream, Timestamp, UserName, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
 
+pub use crate::nodes::*;
 pub use crate::scheduling::*;
+pub use crate::users::*;
 
 /// An error, as RFC 9457 describes.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -279,91 +281,4 @@ pub struct Output {
     pub text: String,
     /// Pass this as `offset` to continue after this frame.
     pub offset: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Node {
-    pub name: NodeName,
-    pub state: NodeState,
-    /// Why it takes no jobs.
-    pub reason: Option<String>,
-    /// Its credential has been withdrawn.
-    pub revoked: bool,
-    pub cores: u32,
-    pub cores_in_use: u32,
-    pub labels: Vec<Name>,
-    /// The memory that jobs may book.
-    pub memory_mb: u64,
-    /// Null while it is out of touch.
-    pub health: Option<Health>,
-    pub address: Option<String>,
-    pub toolchain: Toolchain,
-    /// The worker's version of Skep.
-    pub version: String,
-    /// A sentence for each limit that it cannot enforce.
-    pub unenforced: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewJoinToken {
-    /// How many nodes may join with it. Default 1.
-    pub uses: Option<u32>,
-    /// Default: one day.
-    pub expires_in_s: Option<u32>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct JoinToken {
-    /// Shown only this once.
-    pub token: String,
-    pub uses: u32,
-    pub expires_at: Timestamp,
-}
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewUser {
-    pub name: String,
-    /// At least 8 characters.
-    pub password: String,
-    #[serde(default)]
-    pub role: Role,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct User {
-    pub name: UserName,
-    pub role: Role,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewToken {
-    /// What the token is for, such as "laptop".
-    pub name: String,
-}
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Login {
-    pub name: String,
-    pub password: String,
-    /// The name of the token to make.
-    pub token_name: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Token {
-    pub id: i64,
-    pub name: String,
-    pub created_at: Timestamp,
-}
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-pub struct CreatedToken {
-    pub id: i64,
-    pub name: String,
-    /// Shown only this once.
-    pub token: String,
 }

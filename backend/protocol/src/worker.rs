@@ -6,7 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult,
+    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult, TaskUse,
+    Timestamp,
 };
 
 pub const JOIN_PATH: &str = "worker/v1/join";
@@ -18,7 +19,7 @@ pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Each side speaks at least this often.
 pub const HEARTBEAT_S: u64 = 2;
 /// A side that has heard nothing for this long drops the connection.
-pub const SILENCE_S: u64 = 10;
+pub const SILENCE_S: u64 = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Join {
@@ -35,6 +36,14 @@ pub struct Identity {
     pub credential: String,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// By the node's own clock.
+    pub at: Timestamp,
+    pub health: Health,
+    pub tasks: Vec<TaskUse>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StoredBlob {
     pub digest: Digest,
@@ -48,8 +57,14 @@ pub enum ToServer {
     Hello {
         machine: Box<Machine>,
         tasks: Vec<TaskId>,
+        sample: Box<Sample>,
     },
-    Health(Health),
+    /// Also the heartbeat.
+    Sample(Sample),
+    /// The result of the node's own checks has changed. It replaces the machine's `fault`.
+    Checked {
+        fault: Option<String>,
+    },
     /// Each chunk comes with the spool offset at which it ends.
     Output {
         task: TaskId,

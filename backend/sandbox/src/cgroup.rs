@@ -105,6 +105,16 @@ impl Cgroup {
         })
     }
 
+    /// What its processes hold, and its files in memory. Cached files do not count, since they give way.
+    pub fn memory_used_mb(&self) -> Option<u64> {
+        let place = self.place(Controller::Memory)?;
+        let (counts, own) =
+            (fs::read_to_string(place.dir.join("memory.stat")).ok()?, if place.unified { "anon" } else { "rss" });
+        let held =
+            counts.lines().filter_map(|line| line.split_once(' ')).filter(|(name, _)| [own, "shmem"].contains(name));
+        Some(held.filter_map(|(_, bytes)| bytes.parse::<u64>().ok()).sum::<u64>().div_ceil(1 << 20))
+    }
+
     /// Does nothing to a group that still has processes or children.
     pub fn remove(&self) {
         for place in &self.places {

@@ -67,6 +67,7 @@ fn site(nodes: usize) -> Site {
             reserved("class", vec![name("lab")], vec![name("g0")], (0..10).map(|week| 5 + 168 * week).collect()),
             reserved("repair", Vec::new(), Vec::new(), vec![48]),
         ],
+        shares: Default::default(),
         policy: Policy::default(),
         slack_s: 10,
     }

@@ -1,7 +1,7 @@
 //! Who has used how much, and what that makes of their priority.
 //!
 //! The cluster is shared among the groups that want it now, by their shares, and each group's part
-//! equally among its users. A user without a group is a group of one.
+//! among its users by theirs. A user without a group is a group of one.
 
 use std::collections::BTreeMap;
 
@@ -75,6 +75,7 @@ type Account<'a> = (&'a UserName, Option<&'a Name>);
 pub(crate) fn factors<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Vec<Factor> {
     let Snapshot { site, ledger, running, now, .. } = *snapshot;
     let branch_of = |(user, group): Account<'a>| group.ok_or(user);
+    let own_shares = |user: &UserName| site.shares.get(user).map_or(1.0, |&shares| f64::from(shares));
     let mut by_user: HashMap<Account, f64> = HashMap::default();
     // In order, so that sums are the same every time.
     let mut branches: BTreeMap<Result<&Name, &UserName>, (f64, f64)> = BTreeMap::new();
@@ -84,7 +85,7 @@ pub(crate) fn factors<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Vec
         .chain(running.iter().map(|job| &job.claim))
         .filter(|claim| active.insert((&claim.user, claim.group.as_ref())))
     {
-        branches.entry(branch_of((&claim.user, claim.group.as_ref()))).or_default().1 += 1.0;
+        branches.entry(branch_of((&claim.user, claim.group.as_ref()))).or_default().1 += own_shares(&claim.user);
     }
     let past = ledger.used.iter().map(|((user, group), used)| ((user, group.as_ref()), used.by(now, &site.policy)));
     let present = running.iter().map(|job| {
@@ -98,14 +99,17 @@ pub(crate) fn factors<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Vec
     }
 
     let shares: HashMap<&Name, f64> = site.groups.iter().map(|group| (&group.name, group.shares.into())).collect();
-    let shares_of =
-        |branch: &Result<&Name, _>| branch.ok().and_then(|name| shares.get(name)).map_or(1.0, |shares| shares.max(1.0));
+    let shares_of = |branch: &Result<&Name, _>| {
+        branch.map_or_else(own_shares, |name| shares.get(name).map_or(1.0, |shares| shares.max(1.0)))
+    };
     let all_shares: f64 = branches.keys().map(shares_of).sum();
     let least = LEAST_USAGE_S * site.nodes.iter().map(|node| f64::from(node.cores)).sum::<f64>().max(1.0);
     let all_usage = branches.values().map(|(usage, _)| usage).sum::<f64>().max(least);
     let factor = |claim: &&'a Claim| {
         let branch = branch_of((&claim.user, claim.group.as_ref()));
         let ((usage, users), part) = (branches[&branch], shares_of(&branch) / all_shares);
+        // As many users with this one's shares as the group has shares among its users.
+        let users = users / own_shares(&claim.user);
         let (due, own_due) = (all_usage * part, usage.max(least * part) / users);
         let own = by_user.get(&(&claim.user, claim.group.as_ref())).copied().unwrap_or(0.0);
         // While this user gets some work done, the others in the group are taken to get as much.

@@ -1,9 +1,10 @@
 //! The cluster as the scheduler sees it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Deserializer};
-use skep_model::{Group, Mpi, Name, Needs, NodeName, Queue, Reservation, Timestamp};
+use skep_model::{Group, Mpi, Name, Needs, NodeName, Queue, Reservation, Timestamp, UserName};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
@@ -86,6 +87,8 @@ pub struct Site {
     pub queues: Vec<Queue>,
     pub groups: Vec<Group>,
     pub reservations: Vec<Reserved>,
+    /// Of the users who have more than one.
+    pub shares: BTreeMap<UserName, u32>,
     pub policy: Policy,
     /// How long past its time limit a job may take to go.
     pub slack_s: u32,

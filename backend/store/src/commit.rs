@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use skep_model::{Event, FileOrigin, Job, JobFile, JobId, Machine, NodeName, Setup, Timestamp};
+use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timestamp};
 use sqlx::SqliteConnection;
 
-use crate::{Result, Store, setup, to_json, usage};
+use crate::{Letter, NewAccount, NodeChange, Result, Store, accounts, nodes, outbox, setup, to_json, usage};
 
 /// An array lists no more of its members' results than this. Each member still has all of its own.
 const MAX_ARRAY_FILES: u32 = 100_000;
@@ -26,7 +26,10 @@ pub struct Batch {
     pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
     pub build_keys: Vec<(JobId, String)>,
-    pub machines: Vec<(NodeName, Machine)>,
+    pub nodes: Vec<(NodeName, NodeChange)>,
+    /// They come with a change to `setup`, which has their groups.
+    pub accounts: Vec<NewAccount>,
+    pub letters: Vec<Letter>,
     pub setup: Option<Arc<Setup>>,
     /// The cores of all registered nodes.
     pub capacity: Option<(Timestamp, u32)>,
@@ -34,7 +37,7 @@ pub struct Batch {
 
 impl Store {
     pub async fn commit(&self, batch: &Batch) -> Result<()> {
-        if batch.jobs.is_empty() && batch.machines.is_empty() && batch.setup.is_none() && batch.capacity.is_none() {
+        if batch.jobs.is_empty() && batch.nodes.is_empty() && batch.setup.is_none() && batch.capacity.is_none() {
             return Ok(());
         }
         let mut transaction = self.begin().await?;
@@ -81,10 +84,14 @@ impl Store {
         for (job, key) in &batch.build_keys {
             sqlx::query!("UPDATE jobs SET build_key = ? WHERE id = ?", key, job.0).execute(&mut *db).await?;
         }
-        for (node, machine) in &batch.machines {
-            sqlx::query!("UPDATE nodes SET machine = ? WHERE name = ?", to_json(machine), node.as_str())
-                .execute(&mut *db)
-                .await?;
+        for (node, change) in &batch.nodes {
+            nodes::save(db, node, change).await?;
+        }
+        for account in &batch.accounts {
+            accounts::insert(db, account).await?;
+        }
+        for letter in &batch.letters {
+            outbox::save(db, letter).await?;
         }
         if let Some(setup) = &batch.setup {
             setup::save(db, setup).await?;

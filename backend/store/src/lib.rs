@@ -3,18 +3,24 @@
 //! ```text
 //! skep.db           SQLite, WAL, synchronous=FULL: one writing connection and a pool of readers
 //! blobs/AB/DIGEST   file contents
+//! history/NODE.v1   a node's health over time
 //! incoming/         uploads that are not blobs yet
 //! logs/N/JOB.jsonl  output; N is the job's id divided by 1000
 //! ```
 
+mod accounts;
+mod audit;
 mod blobs;
 mod commit;
+mod history;
 mod homes;
 mod jobs;
 mod logs;
 mod nodes;
+mod outbox;
 mod sessions;
 mod setup;
+mod traces;
 mod usage;
 mod users;
 
@@ -26,14 +32,19 @@ use std::time::Duration;
 use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 
+pub use accounts::{AccountChange, AccountRefusal, NewAccount};
+pub use audit::AuditRecord;
 pub use blobs::Blobs;
 pub use commit::{Batch, Idempotency};
+pub use history::{History, Readings, SERIES, Tier};
 pub use homes::{HomeChange, HomeFile, HomeRefusal, Usage};
 pub use jobs::JobQuery;
 pub use logs::{LogWriter, Logs};
-pub use nodes::{Enrolment, NodeRecord};
-pub use sessions::{SESSION_USER_KEY, Sessions};
-pub use usage::{Charge, Use, UseQuery};
+pub use nodes::{Enrolment, JoinTokenRecord, NodeChange, NodeRecord};
+pub use outbox::{Letter, Recipient, Unsent};
+pub use sessions::{LoginRecord, SESSION_ABOUT_KEY, SESSION_USER_KEY, Sessions};
+pub use traces::{Trace, TracePoint};
+pub use usage::{Charge, Stay, Use, UseQuery};
 pub use users::TokenRecord;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +78,7 @@ pub struct Store {
     readers: SqlitePool,
     pub blobs: Blobs,
     pub logs: Logs,
+    pub history: History,
 }
 
 impl Store {
@@ -84,7 +96,7 @@ impl Store {
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(writing).await?;
         sqlx::migrate!("../../migrations").run(&writer).await?;
         let readers = pool(8).connect_with(options.read_only(true)).await?;
-        Ok(Self { writer, readers, blobs: Blobs::open(data)?, logs: Logs::new(data) })
+        Ok(Self { writer, readers, blobs: Blobs::open(data)?, logs: Logs::new(data), history: History::open(data)? })
     }
 
     async fn begin(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {

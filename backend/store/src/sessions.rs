@@ -1,6 +1,7 @@
 //! Browser logins, for `tower-sessions`. Ids are stored hashed, as tokens are.
 
 use async_trait::async_trait;
+use skep_model::{Timestamp, User, UserId};
 use time::OffsetDateTime;
 use tower_sessions::session::{Id, Record};
 use tower_sessions::session_store::{Error, Result, SessionStore};
@@ -10,6 +11,50 @@ use crate::{Store, from_json, secret_hash, to_json};
 /// The session value that holds the user's id. It has a column too, so that all of a user's logins
 /// can be found.
 pub const SESSION_USER_KEY: &str = "user_id";
+
+/// The session value that holds when it began, from which address, and in which browser.
+pub const SESSION_ABOUT_KEY: &str = "about";
+
+pub struct LoginRecord {
+    pub id: i64,
+    pub about: (Timestamp, String, String),
+    pub is_current: bool,
+}
+
+impl Store {
+    /// `current` is the id of the session that asks, if one does.
+    pub async fn logins(&self, user: UserId, current: Option<&str>, now: Timestamp) -> crate::Result<Vec<LoginRecord>> {
+        let rows = sqlx::query!(
+            r#"SELECT id AS "id!", hash, data -> 'about' AS "about!: String" FROM sessions WHERE user_id = ? AND expires_at > ? ORDER BY id"#,
+            user.0,
+            now.millis()
+        );
+        let (rows, current) = (rows.fetch_all(&self.readers).await?, current.map(secret_hash));
+        rows.into_iter()
+            .map(|row| {
+                Ok(LoginRecord { id: row.id, about: from_json(&row.about)?, is_current: Some(row.hash) == current })
+            })
+            .collect()
+    }
+
+    pub async fn user_of_session(&self, id: &str, now: Timestamp) -> crate::Result<Option<User>> {
+        let found = sqlx::query_scalar!(
+            "SELECT user_id FROM sessions WHERE hash = ? AND expires_at > ?",
+            secret_hash(id),
+            now.millis()
+        );
+        let Some(user) = found.fetch_optional(&self.readers).await?.flatten() else { return Ok(None) };
+        self.user(UserId(user)).await
+    }
+
+    pub async fn delete_login(&self, user: UserId, id: i64) -> crate::Result<bool> {
+        Ok(sqlx::query!("DELETE FROM sessions WHERE user_id = ? AND id = ?", user.0, id)
+            .execute(&self.writer)
+            .await?
+            .rows_affected()
+            > 0)
+    }
+}
 
 #[derive(Clone)]
 pub struct Sessions(pub Store);
@@ -37,7 +82,8 @@ impl SessionStore for Sessions {
 
     async fn save(&self, record: &Record) -> Result<()> {
         let save = sqlx::query!(
-            "INSERT OR REPLACE INTO sessions (hash, user_id, data, expires_at) VALUES (?, ?, ?, ?)",
+            "INSERT INTO sessions (hash, user_id, data, expires_at) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (hash) DO UPDATE SET user_id = ?2, data = ?3, expires_at = ?4",
             hash(&record.id),
             record.data.get(SESSION_USER_KEY).and_then(serde_json::Value::as_i64),
             to_json(&record.data),

@@ -14,7 +14,9 @@ impl Store {
         let db = &self.readers;
         let queues = read_all(sqlx::query_scalar!("SELECT terms FROM queues ORDER BY name").fetch_all(db).await?)?;
         let labels = sqlx::query!("SELECT name, labels FROM nodes WHERE labels != '[]'").fetch_all(db).await?;
+        let shares = sqlx::query!("SELECT name, shares FROM users WHERE shares != 1").fetch_all(db).await?;
         Ok(Setup {
+            shares: shares.iter().map(|row| Ok((parse(&row.name)?, row.shares as u32))).collect::<Result<_>>()?,
             queues: if queues.is_empty() { Setup::default().queues } else { queues },
             groups: read_all(sqlx::query_scalar!("SELECT terms FROM user_groups ORDER BY name").fetch_all(db).await?)?,
             reservations: read_all(
@@ -25,6 +27,7 @@ impl Store {
     }
 }
 
+/// Users' shares are saved with their accounts.
 pub(crate) async fn save(db: &mut SqliteConnection, setup: &Setup) -> Result<()> {
     sqlx::raw_sql("DELETE FROM queues; DELETE FROM user_groups; DELETE FROM reservations").execute(&mut *db).await?;
     let [queues, groups, reservations, labels] =

@@ -1,10 +1,10 @@
 //! What jobs have had of the cluster, and how much there was to have.
 
 use futures_util::TryStreamExt;
-use skep_model::{Job, JobId, Name, Timestamp, UserName};
+use skep_model::{Job, JobId, Name, NodeName, Timestamp, UserId, UserName};
 use sqlx::SqliteConnection;
 
-use crate::{Result, Store, parse};
+use crate::{Result, Store, parse, to_json};
 
 /// Attempts that ran at some time from `from` until `to`.
 pub struct UseQuery<'a> {
@@ -38,7 +38,45 @@ pub struct Charge {
     pub ended: Option<(f64, Timestamp)>,
 }
 
+/// A job's time on one node.
+pub struct Stay {
+    pub job: JobId,
+    pub name: String,
+    pub owner: (UserId, UserName),
+    pub cores: u32,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+}
+
 impl Store {
+    /// Those that go on, and those that ended last. On a busy cluster it looks only so far back.
+    pub async fn stays(&self, node: &NodeName, since: Timestamp, limit: u32) -> Result<Vec<Stay>> {
+        let rows = sqlx::query!(
+            r#"SELECT job_id AS "job_id!", recent.name AS "name!", user_id AS "user_id!", users.name AS "user!", value ->> 'cores' AS "cores!: u32",
+                      started_at AS "started_at!", finished_at AS "finished_at?"
+               FROM (SELECT * FROM usage WHERE finished_at IS NULL
+                     UNION ALL SELECT * FROM (SELECT * FROM usage WHERE finished_at >= ?2 ORDER BY finished_at DESC LIMIT 20000)) AS recent
+               CROSS JOIN json_each(placement) CROSS JOIN users ON users.id = user_id WHERE value ->> 'node' = ?1 LIMIT ?3"#,
+            node.as_str(),
+            since.millis(),
+            limit
+        );
+        let mut stays = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            let (started_at, finished_at) =
+                (Timestamp::from_millis(row.started_at), row.finished_at.map(Timestamp::from_millis));
+            stays.push(Stay {
+                job: JobId(row.job_id),
+                name: row.name,
+                owner: (UserId(row.user_id), parse(&row.user)?),
+                cores: row.cores,
+                started_at,
+                finished_at,
+            });
+        }
+        Ok(stays)
+    }
+
     /// Stops when `visit` returns false.
     pub async fn visit_usage(&self, query: &UseQuery<'_>, mut visit: impl FnMut(Use) -> bool) -> Result<()> {
         let (from, to) = (query.from.millis(), query.to.millis());
@@ -98,8 +136,8 @@ impl Store {
 pub(crate) async fn save(db: &mut SqliteConnection, job: &Job) -> Result<()> {
     let Some(started_at) = job.started_at.filter(|_| !job.placement.is_empty()) else { return Ok(()) };
     sqlx::query!(
-        "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name, queue, cores, eligible_at, started_at, finished_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name, queue, cores, placement, eligible_at, started_at, finished_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         job.id.0,
         job.attempt,
 job.standing.was_in_turn,
@@ -108,6 +146,7 @@ job.standing.was_in_turn,
         job.plan.group.as_ref().map(Name::as_str),
         job.plan.needs.queue.as_str(),
         job.cores(),
+to_json(&job.placement),
         job.eligible_at().millis(),
         started_at.millis(),
         job.finished_at.map(Timestamp::millis),

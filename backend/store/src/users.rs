@@ -1,6 +1,6 @@
-//! Users and their API tokens.
+//! Finding users, and their API tokens.
 
-use skep_model::{Role, Timestamp, User, UserId, UserName};
+use skep_model::{Timestamp, User, UserId};
 
 use crate::{Result, Store, parse, secret_hash};
 
@@ -23,30 +23,6 @@ pub struct TokenRecord {
 }
 
 impl Store {
-    /// `None` if the name is taken.
-    pub async fn add_user(
-        &self,
-        name: &UserName,
-        role: Role,
-        password_hash: Option<&str>,
-        now: Timestamp,
-    ) -> Result<Option<User>> {
-        let insert = sqlx::query!(
-            "INSERT INTO users (name, role, password_hash, created_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            name.as_str(),
-            role.to_string(),
-            password_hash,
-            now.millis()
-        );
-        let done = insert.execute(&self.writer).await?;
-        Ok((done.rows_affected() > 0).then(|| User { id: UserId(done.last_insert_rowid()), name: name.clone(), role }))
-    }
-
-    pub async fn set_password_hash(&self, user: UserId, hash: &str) -> Result<()> {
-        sqlx::query!("UPDATE users SET password_hash = ? WHERE id = ?", hash, user.0).execute(&self.writer).await?;
-        Ok(())
-    }
-
     pub async fn password_hash(&self, user: UserId) -> Result<Option<String>> {
         Ok(sqlx::query_scalar!("SELECT password_hash FROM users WHERE id = ?", user.0).fetch_one(&self.readers).await?)
     }
@@ -57,8 +33,9 @@ impl Store {
         Ok(admin.fetch_optional(&self.readers).await?.is_some())
     }
 
+    /// Unless the account is disabled, as for a token.
     pub async fn user(&self, id: UserId) -> Result<Option<User>> {
-        let row = sqlx::query_as!(UserRow, "SELECT id, name, role FROM users WHERE id = ?", id.0);
+        let row = sqlx::query_as!(UserRow, "SELECT id, name, role FROM users WHERE id = ? AND NOT disabled", id.0);
         row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
     }
 
@@ -70,17 +47,10 @@ impl Store {
     pub async fn user_with_token(&self, token: &str) -> Result<Option<User>> {
         let row = sqlx::query_as!(
             UserRow,
-            "SELECT users.id, users.name, role FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ?",
+            "SELECT users.id, users.name, role FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ? AND NOT disabled",
             secret_hash(token)
         );
         row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
-    }
-
-    /// Oldest first.
-    pub async fn users(&self) -> Result<Vec<User>> {
-        let rows =
-            sqlx::query_as!(UserRow, "SELECT id, name, role FROM users ORDER BY id").fetch_all(&self.readers).await?;
-        rows.into_iter().map(UserRow::into_user).collect()
     }
 
     pub async fn add_token(&self, user: UserId, name: &str, token: &str, now: Timestamp) -> Result<i64> {

@@ -10,12 +10,13 @@ use skep_client::{Client, Receiver, Sender};
 use skep_launch::Order;
 use skep_model::{Machine, TaskId};
 use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{interval, timeout};
 
 use crate::follow::follow;
 use crate::node::Node;
+use crate::sampler::Sampler;
 use crate::{Backoff, doctor, machine, stage};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
@@ -38,15 +39,20 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpA
     let (outbox, outgoing) = mpsc::channel(32);
     let mut tasks = Tasks { node, client, outbox, followers: JoinSet::new(), followed: HashMap::new() };
     let conversation = async {
-        let machine = Box::new(describe(node, client, address).await?);
+        let (mut sampler, mut faults) = (Sampler::new(node.clone()), node.fault.subscribe());
+        let mut machine = Box::new(describe(node, client, address).await?);
         let is_faulty = machine.fault.is_some();
+        machine.fault = machine.fault.or(faults.borrow_and_update().clone());
         let kept = node.assignments().map(|assignment| assignment.task.id).collect();
-        tasks.outbox.send(ToServer::Hello { machine, tasks: kept }).await?;
+        tasks.outbox.send(ToServer::Hello { machine, tasks: kept, sample: sampler.sample().into() }).await?;
+        let outbox = tasks.outbox.clone();
         tokio::select! {
-            result = speak(node, sender, outgoing) => result,
-            result = tasks.listen(receiver, pause) => result,
-            () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
-        }
+                    result = speak(node, sender, outgoing) => result,
+                    result = tasks.listen(receiver, pause) => result,
+                    result = keep_sampling(sampler, &outbox) => result,
+        result = report_checks(faults, &outbox), if !is_faulty => result,
+        () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
+                }
     };
     let parting = conversation.await.unwrap_or_else(Parting::Lost);
     tasks.followers.shutdown().await;
@@ -76,6 +82,8 @@ async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyh
             None => machine::address_towards(client.server()).await,
             given => given,
         },
+        processor: machine::processor(),
+        system: machine::system(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         fault,
         unenforced: doctor::unenforced(node),
@@ -83,13 +91,33 @@ async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyh
     })
 }
 
+async fn keep_sampling(mut sampler: Sampler, outbox: &mpsc::Sender<ToServer>) -> anyhow::Result<Parting> {
+    loop {
+        tokio::time::sleep(Duration::from_secs(HEARTBEAT_S)).await;
+        let sample;
+        (sample, sampler) = tokio::task::spawn_blocking(move || (sampler.sample(), sampler)).await?;
+        outbox.send(ToServer::Sample(sample)).await?;
+    }
+}
+
+async fn report_checks(
+    mut faults: watch::Receiver<Option<String>>,
+    outbox: &mpsc::Sender<ToServer>,
+) -> anyhow::Result<Parting> {
+    loop {
+        faults.changed().await?;
+        let fault = faults.borrow_and_update().clone();
+        tracing::warn!("{}", fault.as_deref().unwrap_or("This node's checks pass again."));
+        outbox.send(ToServer::Checked { fault }).await?;
+    }
+}
+
 async fn speak(node: &Node, mut sender: Sender, mut outgoing: mpsc::Receiver<ToServer>) -> anyhow::Result<Parting> {
     sender.send(&outgoing.recv().await).await?;
-    let (mut heartbeat, mut sweep) = (interval(Duration::from_secs(HEARTBEAT_S)), interval(CACHE_SWEEP));
+    let mut sweep = interval(CACHE_SWEEP);
     loop {
         tokio::select! {
             Some(message) = outgoing.recv() => sender.send(&message).await?,
-            _ = heartbeat.tick() => sender.send(&ToServer::Health(machine::health()?)).await?,
             _ = sweep.tick() => {
                 let cache = node.cache.clone();
                 tokio::task::spawn_blocking(move || stage::sweep_cache(&cache));

@@ -51,8 +51,9 @@ const VERSIONS: &str = r#"
 for tool in mpicc mpicxx mpifort make cmake; do echo "$tool=$($tool --version 2>/dev/null | head -n 1)"; done
 "#;
 
+/// A node without a compiler can still run binaries, so then only the launcher is tried.
 const COLLECTIVE: &str = r#"
-mpicc -x c - -o probe <<'END' && mpirun -n 2 ./probe
+mpicc -x c - -o probe <<'END' || exec mpirun -n 2 true
 #include <mpi.h>
 int main(void) {
     int one = 1, sum = 0;
@@ -62,6 +63,7 @@ int main(void) {
     return sum != 2;
 }
 END
+mpirun -n 2 ./probe
 "#;
 
 /// What a worker checks before it offers itself.
@@ -70,7 +72,7 @@ pub(crate) async fn examine(node: &Node) -> Examination {
     let printed = match trial(node, "", VERSIONS).await {
         Ok(printed) => printed,
         Err(fault) => {
-            let text = format!("The sandbox does not start ({fault}). {}", sandbox_remedy(&fault));
+            let text = sandbox_fault(&fault);
             return Examination {
                 checks: vec![Check { subject: "sandbox", verdict: Verdict::Broken, text }],
                 toolchain,
@@ -116,19 +118,38 @@ pub(crate) async fn examine(node: &Node) -> Examination {
     Examination { checks, toolchain }
 }
 
+async fn try_mpi(node: &Node, name: &str) -> Result<String, String> {
+    trial(node, name, COLLECTIVE)
+        .await
+        .map(|_| format!("{name} runs 2 ranks"))
+        .map_err(|fault| format!("A 2-rank test failed with {name} ({fault}). Mend that MPI, or remove it."))
+}
+
+/// What keeps the sandbox or an MPI from working now.
+pub(crate) async fn self_test(node: &Node) -> Option<String> {
+    if let Err(fault) = trial(node, "", "true").await {
+        return Some(sandbox_fault(&fault));
+    }
+    for mpi in &node.mpis {
+        if let Err(fault) = try_mpi(node, &mpi.name).await {
+            return Some(fault);
+        }
+    }
+    None
+}
+
+fn sandbox_fault(fault: &str) -> String {
+    format!("The sandbox does not start ({fault}). {}", sandbox_remedy(fault))
+}
+
 /// Every check, with `scratch` as the data folder.
 pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Result<Vec<Check>> {
     let node = Node::open(scratch, host_name(), None, skep_launch::discover(prefixes)?)?;
     let mut examination = examine(&node).await;
-    let can_compile = examination.fault().is_none() && examination.toolchain.c.is_some();
-    for name in node.mpis.iter().map(|mpi| &mpi.name).filter(|_| can_compile) {
-        let ran = trial(&node, name, COLLECTIVE).await.map(|_| format!("2 ranks completed an Allreduce with {name}"));
-        let advice = |fault| {
-            format!(
-                "A 2-rank Allreduce failed with {name} ({fault}). Check that its mpicc and its headers are installed."
-            )
-        };
-        examination.checks.push(check("MPI test", ran.map_err(advice), Verdict::Broken));
+    if examination.fault().is_none() {
+        for mpi in &node.mpis {
+            examination.checks.push(check("MPI test", try_mpi(&node, &mpi.name).await, Verdict::Broken));
+        }
     }
     let version = if node.cgroup.is_version_2() { 2 } else { 1 };
     let remedy = match rustix::process::geteuid().is_root() {
@@ -221,6 +242,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             cores_are_own: false,
         },
     };
+    let _turn = node.trying.lock().await;
     let (id, folder) = (task.id, node.folder(task.id));
     node.discard(id).await;
     let run = async {

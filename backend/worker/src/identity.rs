@@ -29,8 +29,9 @@ pub fn save_identity(data: &Path, identity: &Identity) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) async fn establish(options: &Options, data: &Path) -> anyhow::Result<Identity> {
-    if let Some(saved) = load_identity(data).with_context(|| format!("Cannot read {}", data.join(FILE).display()))? {
+pub(crate) async fn establish(options: &Options, data: &Path, anew: bool) -> anyhow::Result<Identity> {
+    let saved = load_identity(data).with_context(|| format!("Cannot read {}", data.join(FILE).display()))?;
+    if let Some(saved) = saved.filter(|_| !anew) {
         // The same command line must work again, though its token is used up by now.
         if options.join.is_none() || is_accepted(options, &saved).await? {
             if let Some(name) = options.name.as_ref().filter(|&name| *name != saved.name) {

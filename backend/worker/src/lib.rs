@@ -4,6 +4,7 @@
 //! All that matters is on disk or in the supervisors, so a new connection and a restarted worker
 //! are the same case, and neither disturbs a running job.
 
+mod checks;
 mod collect;
 mod connection;
 pub mod doctor;
@@ -11,7 +12,9 @@ mod follow;
 mod identity;
 mod machine;
 mod node;
+mod sampler;
 mod stage;
+mod task_use;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -24,6 +27,7 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
 
+pub use checks::Checks;
 pub use identity::{load_identity, save_identity};
 pub use machine::host_name;
 
@@ -56,6 +60,8 @@ pub struct Options {
     /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
     #[arg(long, value_name = "PREFIX")]
     pub mpi: Vec<PathBuf>,
+    #[command(flatten)]
+    pub checks: Checks,
     /// Exit when standard input closes, which is how a server's own worker ends with it
     #[arg(long, hide = true)]
     pub embedded: bool,
@@ -97,23 +103,36 @@ pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
 async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>) -> anyhow::Result<()> {
     // Before joining, so that a mistyped prefix does not use up the token.
     let mpis = skep_launch::discover(&options.mpi)?;
-    let identity = identity::establish(options, &data).await?;
-    let client = Client::new(options.server.clone(), Some(&identity.credential))?;
-    let node = opened.insert(Arc::new(Node::open(&data, identity.name, options.cores, mpis)?));
+    options.checks.verify()?;
+    let mut is_a_clone = false;
+    loop {
+        let identity = identity::establish(options, &data, is_a_clone).await?;
+        let client = Client::new(options.server.clone(), Some(&identity.credential))?;
+        let node = opened.insert(Arc::new(Node::open(&data, identity.name, options.cores, mpis.clone())?));
+        node.fault.send_replace(options.checks.run_scripts().await);
+        let parting = tokio::select! {
+            parting = stay_connected(node, &client, options.address) => parting,
+            never = options.checks.keep_checking(node) => match never {},
+        };
+        // A disk image that was copied after it had joined gives every machine the same credential.
+        is_a_clone = matches!(parting, Parting::Replaced) && options.join.is_some() && options.name.is_none();
+        anyhow::ensure!(
+            is_a_clone || matches!(parting, Parting::Revoked),
+            "Another worker has connected as {}. Each needs a --data folder of its own, and not a copy.",
+            node.name
+        );
+        node.discard_all().await;
+        anyhow::ensure!(is_a_clone, Revoked(node.name.clone()));
+        tracing::warn!("Another worker has connected as {}, so this one joins under a new name.", node.name);
+    }
+}
+
+async fn stay_connected(node: &Arc<Node>, client: &Client, address: Option<IpAddr>) -> Parting {
     let mut pause = Backoff::default();
     loop {
-        match connection::serve(node, &client, options.address, &mut pause).await {
-            Parting::Revoked => {
-                node.discard_all().await;
-                return Err(Revoked(node.name.clone()).into());
-            }
-            Parting::Replaced => {
-                anyhow::bail!(
-                    "Another worker has connected as {}. Each needs a --data folder of its own, and not a copy.",
-                    node.name
-                )
-            }
+        match connection::serve(node, client, address, &mut pause).await {
             Parting::Lost(cause) => pause.after(&cause).await,
+            parting => return parting,
         }
     }
 }

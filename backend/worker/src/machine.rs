@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
-use procfs::{Current, LoadAverage, Meminfo};
-use skep_model::{Health, NodeName};
+use procfs::{CpuInfo, Current, Meminfo};
+use skep_model::NodeName;
 use url::Url;
 
 /// The host name up to its first dot, or `node` if that cannot be a node's name.
@@ -13,18 +13,22 @@ pub fn host_name() -> NodeName {
     host.split('.').next().unwrap_or_default().parse().unwrap_or_else(|_| "node".parse().expect("a valid name"))
 }
 
-pub(crate) fn health() -> anyhow::Result<Health> {
-    let memory = Meminfo::current()?;
-    Ok(Health {
-        load: (f64::from(LoadAverage::current()?.one) * 100.0).round() / 100.0,
-        memory_used_mb: memory.mem_total.saturating_sub(memory.mem_available.unwrap_or(memory.mem_free)) >> 20,
-        memory_total_mb: memory.mem_total >> 20,
-    })
+pub(crate) fn processor() -> String {
+    CpuInfo::current().ok().and_then(|info| info.model_name(0).map(str::to_owned)).unwrap_or_default()
+}
+
+pub(crate) fn system() -> String {
+    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let name = release
+        .lines()
+        .find_map(|line| line.strip_prefix("PRETTY_NAME="))
+        .map(|name| format!("{}, ", name.trim_matches('"')));
+    format!("{}Linux {}", name.unwrap_or_default(), rustix::system::uname().release().to_string_lossy())
 }
 
 /// A tenth of the memory, up to 2 GiB, is kept for the system and the worker.
 pub(crate) fn memory_for_jobs_mb() -> anyhow::Result<u64> {
-    let total = health()?.memory_total_mb.min(skep_sandbox::own_memory_limit_mb().unwrap_or(u64::MAX));
+    let total = (Meminfo::current()?.mem_total >> 20).min(skep_sandbox::own_memory_limit_mb().unwrap_or(u64::MAX));
     Ok(total - (total / 10).min(2048))
 }
 

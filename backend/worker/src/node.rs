@@ -57,6 +57,10 @@ pub(crate) struct Node {
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
+    /// What its repeated checks last found.
+    pub fault: tokio::sync::watch::Sender<Option<String>>,
+    /// Held during a trial, since all have the same folder.
+    pub trying: tokio::sync::Mutex<()>,
     cpus_in_use: Mutex<BTreeMap<TaskId, Vec<u32>>>,
 }
 
@@ -87,6 +91,8 @@ impl Node {
             cores,
             cpus,
             memory_mb,
+            fault: Default::default(),
+            trying: Default::default(),
             cpus_in_use: Mutex::default(),
         };
         node.take_over()?;

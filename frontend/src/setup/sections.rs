@@ -38,7 +38,7 @@ pub(super) static ALL: [Section; 4] = [
         path: "groups",
         title: "Groups",
         invitation: "Add a group",
-        advice: "A busy cluster is divided among groups by their shares, and each group's part equally among its users. A user in no group has one share.",
+        advice: "A busy cluster is divided among groups by their shares, and each group's part among its users by theirs. A user in no group counts as one.",
         fields: &[&[NAME, ["shares", "Shares", "number", "1"], ["members", "Members", "list", "ada, bob"]]],
         columns: &["Group", "Shares", "Members"],
         items: groups,

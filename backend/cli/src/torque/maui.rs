@@ -93,7 +93,7 @@ pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<u8>
             let (jobs, code) = for_each(client, "checkjob", &jobs, async |id| client.job(id, 0).await).await?;
             for job in jobs {
                 writeln!(out, "checking job {}\n", number(&job))?;
-                listing::job(&job, false)?;
+                listing::show_job(client, job.id, false).await?;
                 if verbose {
                     writeln!(out)?;
                     listing::history(&client.history(job.id).await?, false)?;

@@ -17,6 +17,15 @@ pub struct Options {
     /// Only names and states, of nodes that are down or offline unless a state is given
     #[arg(short = 'l')]
     list: bool,
+    /// Drain these nodes (for admins)
+    #[arg(short = 'o', requires = "names", conflicts_with = "clear")]
+    offline: bool,
+    /// With -o, the reason
+    #[arg(short = 'N', value_name = "NOTE", default_value = "offline")]
+    note: String,
+    /// Resume these nodes (for admins)
+    #[arg(short = 'c', short_alias = 'r', requires = "names")]
+    clear: bool,
 }
 
 fn state(node: &Node) -> &'static str {
@@ -30,6 +39,10 @@ fn state(node: &Node) -> &'static str {
 }
 
 pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8> {
+    if options.offline || options.clear {
+        let nodes: Vec<_> = options.names.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
+        return crate::nodes::set_drained(client, &nodes, options.offline.then_some(options.note)).await.map(|()| 0);
+    }
     let is_meant = |node: &Node, word: &str| match word {
         "all" if options.list => true,
         "up" if options.list => node.state == NodeState::Up,

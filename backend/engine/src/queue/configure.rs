@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use skep_model::words::{count, join};
-use skep_model::{Group, Job, Name, NodeName, Reservation, Setup, Shape, Timestamp};
+use skep_model::{Group, Job, Name, NodeName, Reservation, Setup, Shape, Timestamp, UserName};
 use skep_protocol::rest::Affected;
 use skep_scheduler::{Request, Site, oversubscription_note};
+
+use skep_store::NewAccount;
 
 use super::Queue;
 use super::settling::Settler;
@@ -27,7 +29,17 @@ pub enum SetupChange {
     Labels(Vec<NodeName>, Vec<Name>),
 }
 
-fn put<T>(list: &mut Vec<T>, item: T, name: impl Fn(&T) -> &Name) {
+/// A change to users that the scheduler must know of. It is never refused.
+#[derive(Default)]
+pub(crate) struct People {
+    pub accounts: Vec<NewAccount>,
+    pub shares: Vec<(UserName, u32)>,
+    /// A group that does not exist is made. Joining wins over leaving.
+    pub joins: Vec<(UserName, Name)>,
+    pub leaves: Vec<(UserName, Name)>,
+}
+
+fn put<T, K: Ord>(list: &mut Vec<T>, item: T, name: impl Fn(&T) -> &K) {
     match list.binary_search_by(|other| name(other).cmp(name(&item))) {
         Ok(at) => list[at] = item,
         Err(at) => list.insert(at, item),
@@ -66,11 +78,39 @@ impl Queue {
             let causes: Vec<String> = warning.into_iter().chain(jobs).collect();
             return Err(Error::AffectsJobs(format!("{} Nothing was changed.", causes.join(" ")), affected.into()));
         }
+        self.adopt(setup);
+        Ok(affected)
+    }
+
+    pub fn on_people(&mut self, People { accounts, shares, joins, leaves }: People) {
+        let mut setup = Setup::clone(&self.setup);
+        setup.shares.extend(shares);
+        setup.shares.retain(|_, shares| *shares != 1);
+        for (user, name) in &leaves {
+            setup
+                .groups
+                .iter_mut()
+                .filter(|group| group.name == *name)
+                .for_each(|group| group.members.retain(|member| member != user));
+        }
+        for (user, name) in joins {
+            let at = setup.groups.binary_search_by(|group| group.name.cmp(&name));
+            let at = at
+                .inspect_err(|&at| setup.groups.insert(at, Group { name, shares: 1, members: Vec::new() }))
+                .unwrap_or_else(|at| at);
+            put(&mut setup.groups[at].members, user, |user| user);
+        }
+        if setup != *self.setup || !accounts.is_empty() {
+            self.effects.batch.accounts.extend(accounts);
+            self.adopt(setup);
+        }
+    }
+
+    fn adopt(&mut self, setup: Setup) {
         self.setup = setup.into();
         self.effects.batch.setup = Some(self.setup.clone());
         self.is_unsettled = true;
         self.outdate_site();
-        Ok(affected)
     }
 
     fn changed_setup(&self, change: SetupChange) -> Result<Setup> {

@@ -83,6 +83,7 @@ impl Queue {
                 files: Vec::new(),
                 notes: Vec::new(),
                 build_failure: None,
+                peak_memory_mb: 0,
             };
             return self.on_report(node, task, TaskReport::Ended(Box::new(never_started)));
         }

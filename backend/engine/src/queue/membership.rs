@@ -10,6 +10,8 @@ use skep_model::words::seconds;
 use skep_model::{Cause, Event, JobId, Machine, Name, NodeName, NodeState, Outcome, TaskId, Timestamp};
 use skep_protocol::worker::ToWorker;
 
+use skep_store::NodeChange;
+
 use super::Queue;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,16 +26,31 @@ pub(super) struct Member {
     /// `None` until its worker has connected.
     pub machine: Option<Arc<Machine>>,
     pub link: Link,
+    /// Why it takes no jobs until an admin resumes it.
+    pub drain_reason: Option<String>,
+    /// What its samples show to be wrong.
+    pub ailment: Option<String>,
+    /// How many tasks in a row it has failed to start.
+    pub failures: u32,
 }
 
 impl Member {
+    pub fn new(link: Link) -> Self {
+        Self { machine: None, link, drain_reason: None, ailment: None, failures: 0 }
+    }
+
+    /// What its checks have found.
+    pub fn faults(&self) -> impl Iterator<Item = &String> {
+        self.machine.iter().flat_map(|machine| &machine.fault).chain(&self.ailment)
+    }
+
     pub fn takes_work(&self) -> bool {
         self.link == Link::Connected && self.is_sound()
     }
 
     /// It would take work if it were in touch.
     pub fn is_sound(&self) -> bool {
-        self.machine.as_ref().is_some_and(|machine| machine.fault.is_none())
+        self.machine.is_some() && self.drain_reason.is_none() && self.faults().next().is_none()
     }
 }
 
@@ -42,6 +59,8 @@ pub(crate) struct NodeStatus {
     pub name: NodeName,
     pub state: NodeState,
     pub revoked: bool,
+    pub reason: Option<String>,
+    pub needs_resuming: bool,
     pub machine: Option<Arc<Machine>>,
     pub cores_in_use: u32,
     pub labels: Vec<Name>,
@@ -66,6 +85,13 @@ impl Queue {
                 name: name.clone(),
                 state,
                 revoked: member.link == Link::Revoked,
+                reason: member
+                    .drain_reason
+                    .iter()
+                    .chain(member.faults())
+                    .cloned()
+                    .reduce(|first, next| format!("{first} {next}")),
+                needs_resuming: member.drain_reason.is_some(),
                 machine: member.machine.clone(),
                 labels: self.setup.labels.get(name).cloned().unwrap_or_default(),
                 cores_in_use,
@@ -75,21 +101,33 @@ impl Queue {
     }
 
     pub fn on_enrolled(&mut self, node: NodeName) {
-        self.members.insert(node, Member { machine: None, link: Link::Unknown { since: self.now } });
+        self.node_event(&node, "Joined.");
+        self.members.insert(node, Member::new(Link::Unknown { since: self.now }));
         self.outdate_site();
     }
 
     /// `kept` are the tasks that the worker has. False if the node may not connect.
-    pub fn on_connected(&mut self, node: &NodeName, machine: Machine, kept: &[TaskId]) -> bool {
+    pub fn on_connected(
+        &mut self,
+        node: &NodeName,
+        machine: Machine,
+        ailment: Option<String>,
+        kept: &[TaskId],
+    ) -> bool {
         let Some(member) = self.members.get_mut(node).filter(|member| member.link != Link::Revoked) else {
             return false;
         };
-        member.link = Link::Connected;
-        let before = member.machine.replace(Arc::new(machine.clone()));
-        self.outdate_site();
+        let (was_down, before) =
+            (std::mem::replace(&mut member.link, Link::Connected) == Link::Down, member.machine.clone());
+        if was_down {
+            self.alert(node, "is back", "It is in touch again.")
+        } else {
+            self.node_event(node, "Connected.")
+        }
+        self.change_checks(node, |member| (member.machine, member.ailment) = (Some(machine.clone().into()), ailment));
         if before.as_deref() != Some(&machine) {
             self.is_unsettled = true;
-            self.effects.batch.machines.push((node.clone(), machine));
+            self.effects.batch.nodes.push((node.clone(), NodeChange::Machine(machine.into())));
         }
 
         let wanted = self.jobs_busy_on(node);
@@ -113,11 +151,31 @@ impl Queue {
     pub fn on_disconnected(&mut self, node: &NodeName) {
         if let Some(member) = self.members.get_mut(node).filter(|member| member.link == Link::Connected) {
             member.link = Link::Unknown { since: self.now };
+            self.node_event(node, "Lost touch.");
             self.outdate_site();
         }
     }
 
+    pub fn on_remove(&mut self, node: &NodeName) -> crate::Result<()> {
+        if let Some(job) = self.jobs_busy_on(node).first() {
+            return Err(crate::Error::WrongState(format!(
+                "Node {node} still has job {job}. Drain it and wait, or revoke it first."
+            )));
+        }
+        self.members.remove(node);
+        Arc::make_mut(&mut self.setup).labels.remove(node);
+        self.effects.batch.nodes.push((node.clone(), NodeChange::Removed));
+        self.is_unsettled = true;
+        self.outdate_site();
+        Ok(())
+    }
+
     pub fn on_revoked(&mut self, node: &NodeName) {
+        self.node_event(node, "Its credential was revoked.");
+        self.give_up_revoked(node);
+    }
+
+    pub(super) fn give_up_revoked(&mut self, node: &NodeName) {
         self.give_up(node, Link::Revoked, "was removed from the cluster while the job ran");
         self.is_unsettled = true;
     }
@@ -137,12 +195,10 @@ impl Queue {
     pub fn expire_nodes(&mut self) {
         let overdue: Vec<NodeName> =
             self.grace_ends().filter(|(end, _)| *end <= self.now).map(|(_, name)| name.clone()).collect();
+        let how = format!("was out of touch for more than {}", seconds(self.settings.node_grace_s.get()));
         for node in overdue {
-            self.give_up(
-                &node,
-                Link::Down,
-                &format!("was out of touch for more than {}", seconds(self.settings.node_grace_s.get())),
-            );
+            self.alert(&node, "is down", &format!("It {how}."));
+            self.give_up(&node, Link::Down, &how);
         }
     }
 

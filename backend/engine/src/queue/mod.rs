@@ -11,6 +11,8 @@ mod builds;
 mod configure;
 mod dependencies;
 mod dispatch;
+mod draining;
+mod letters;
 mod membership;
 mod outlook;
 mod reports;
@@ -31,8 +33,10 @@ use skep_protocol::worker::ToWorker;
 use skep_scheduler::{Claim, Ledger, Site};
 use skep_store::{Batch, Charge, Idempotency, NodeRecord};
 
+pub(crate) use configure::People;
 pub use configure::SetupChange;
 pub(crate) use dependencies::{Fates, never_met};
+pub(crate) use draining::Check;
 pub(crate) use membership::NodeStatus;
 pub(crate) use outlook::Outlook;
 pub(crate) use reports::{Ended, TaskReport};
@@ -156,7 +160,14 @@ impl Queue {
     pub fn restore(settings: Arc<Settings>, stored: Stored, zone: TimeZone, now: Timestamp) -> Self {
         let member = |node: NodeRecord| {
             let link = if node.revoked { Link::Revoked } else { Link::Unknown { since: now } };
-            (node.name, Member { machine: node.machine.map(Arc::<Machine>::new), link })
+            (
+                node.name,
+                Member {
+                    machine: node.machine.map(Arc::<Machine>::new),
+                    drain_reason: node.drain_reason,
+                    ..Member::new(link)
+                },
+            )
         };
         let mut ledger = Ledger::default();
         for Charge { user, group, queue, last_turn, ended } in &stored.charges {
@@ -189,7 +200,7 @@ impl Queue {
             .filter(|(_, member)| member.link == Link::Revoked)
             .map(|(name, _)| name.clone())
             .collect();
-        revoked.iter().for_each(|node| queue.on_revoked(node));
+        revoked.iter().for_each(|node| queue.give_up_revoked(node));
         queue
     }
 
@@ -326,6 +337,7 @@ impl Queue {
                     &self.settings.scheduler,
                 );
             }
+            self.mail_owner(&job);
             self.tell_array(&job);
             has_freed |= self.tell_dependents(&job);
         }

@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use skep_model::{
-    Event, FileOrigin, FilePath, JobFile, JobId, NodeName, Outcome, Phase, RemoteExit, RemoteStart, TaskId, TaskResult,
+    Event, FileOrigin, FilePath, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit, RemoteStart, TaskId,
+    TaskResult,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -23,6 +24,8 @@ pub(crate) struct Ended {
     pub notes: Vec<String>,
     /// Worked out by the session, since it takes the log.
     pub build_failure: Option<Outcome>,
+    /// The most that its samples showed.
+    pub peak_memory_mb: u64,
 }
 
 impl Active {
@@ -43,8 +46,14 @@ impl Queue {
         let Some(active) = current else { return };
         let first_node = active.nodes().next().expect("this node is one").clone();
         match report {
-            TaskReport::Ended(ended) if task.phase == Phase::Build => self.end_build(id, node, *ended),
-            TaskReport::Ended(ended) => self.end_part(id, node, Some(*ended)),
+            TaskReport::Ended(ended) => {
+                self.count_failure(node, &ended.result);
+                if task.phase == Phase::Build {
+                    self.end_build(id, node, *ended)
+                } else {
+                    self.end_part(id, node, Some(*ended))
+                }
+            }
             TaskReport::RemoteStart(start) => {
                 let known =
                     active.remote_starts.contains(&start) || active.remote_exits.iter().any(|exit| exit.id == start.id);
@@ -117,6 +126,18 @@ impl Queue {
         let outcome = job.stopping.clone().unwrap_or_else(|| skep_diagnosis::run_outcome(&job.plan, &results));
         let (files, mut notes) = merge_outputs(&parts);
         notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
+        if let Some(elapsed_ms) =
+            results.iter().map(|(_, result)| result.elapsed_ms).max().filter(|_| parts.len() == ends.len())
+        {
+            let busy_cores = results.iter().map(|(_, result)| result.cpu_ms as f64).sum::<f64>() / elapsed_ms as f64;
+            let peak = |part: &Part| ends[&part.node].as_ref().map_or(0, |ended| ended.peak_memory_mb);
+            notes.extend(skep_diagnosis::thrift_remarks(
+                job,
+                std::time::Duration::from_millis(elapsed_ms),
+                busy_cores,
+                peak,
+            ));
+        }
         self.save_files(id, FileOrigin::Output, &files);
         notes.into_iter().for_each(|note| self.note(id, note));
         self.record(id, Event::Finished { outcome });

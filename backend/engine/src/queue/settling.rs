@@ -95,6 +95,7 @@ impl Queue {
             queues: setup.queues.clone(),
             groups: setup.groups.clone(),
             reservations: reserved.collect(),
+            shares: setup.shares.clone(),
             policy: self.settings.scheduler.clone(),
             slack_s: self.settings.stop_grace_s.saturating_add(SLACK_S),
         }

@@ -16,7 +16,7 @@ fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
         toolchain: Toolchain { mpis, ..Toolchain::default() },
         ..Machine::default()
     };
-    assert!(queue.on_connected(&node(name), machine, kept));
+    assert!(queue.on_connected(&node(name), machine, None, kept));
 }
 
 fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
@@ -38,7 +38,8 @@ fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
 
 /// Nodes a and b, and a job that has been handed out: to build on a, or to run on both.
 fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
-    let nodes = ["a", "b"].map(|name| NodeRecord { name: node(name), revoked: false, machine: None });
+    let nodes =
+        ["a", "b"].map(|name| NodeRecord { name: node(name), revoked: false, machine: None, drain_reason: None });
     let stored = Stored {
         last_id: JobId(0),
         jobs: Vec::new(),
@@ -61,7 +62,13 @@ fn end(queue: &mut Queue, name: &str, task: TaskId) {
     queue.on_report(
         &node(name),
         task,
-        TaskReport::Ended(Box::new(Ended { result, files: Vec::new(), notes: Vec::new(), build_failure: None })),
+        TaskReport::Ended(Box::new(Ended {
+            result,
+            files: Vec::new(),
+            notes: Vec::new(),
+            build_failure: None,
+            peak_memory_mb: 0,
+        })),
     );
 }
 

@@ -9,7 +9,7 @@ mod slurm;
 mod tests;
 mod units;
 
-use skep_model::{Batch, Dialect, FilePath, Invalid, JobSpec, MpiWish};
+use skep_model::{Batch, Dialect, Email, FilePath, Invalid, JobSpec, MpiWish};
 
 use crate::{Cluster, Refusal, Result};
 
@@ -120,6 +120,17 @@ pub(crate) fn name_outputs(mut batch: Batch, job_name: &str, is_array: bool) -> 
         };
     }
     batch
+}
+
+/// The first of a list. A bare user name meant that user on another site's own machine.
+fn mail_address(list: &str, notes: &mut Vec<String>) -> Option<Email> {
+    let address = list.split(',').next().and_then(|first| first.trim().parse().ok());
+    match &address {
+        None => notes.push(format!("\"{list}\" is not a whole mail address, so any mail goes to your account's.")),
+        Some(first) if list.contains(',') => notes.push(format!("Mail goes only to the first address, {first}.")),
+        Some(_) => {}
+    }
+    address
 }
 
 /// An output file's path within the job. Another site's folders are not here, so only the name is kept.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Array, Batch, Dialect, parse_dependencies};
+use skep_model::{Array, Batch, Dialect, MailEvent, parse_dependencies};
 
 use super::units::{count, mebibytes, pbs_date, pbs_time, size};
-use super::{Directive, Script, UNSETTLED, output_path};
+use super::{Directive, Script, UNSETTLED, mail_address, output_path};
 use crate::{Cluster, Result};
 
 const WITHOUT_A_VALUE: &str = "fhInVxXz";
@@ -18,6 +18,7 @@ struct Reader<'a> {
     resources: BTreeMap<String, (String, &'a Directive)>,
     outputs: [Option<String>; 2],
     join: String,
+    mail_to: Option<String>,
     ignored: Vec<String>,
 }
 
@@ -44,7 +45,8 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
     }
     reader.resources(cluster, notes)?;
 
-    let Reader { mut script, outputs, join, ignored, .. } = reader;
+    let Reader { mut script, outputs, join, mail_to, ignored, .. } = reader;
+    script.spec.mail_to = mail_to.and_then(|list| mail_address(&list, notes));
     let [stdout, stderr] = [(&outputs[0], 'o'), (&outputs[1], 'e')].map(|(given, letter)| {
         let default = format!("{UNSETTLED}.{letter}%A");
         let given = given.as_deref().map_or("", |path| path.rsplit(':').next().unwrap_or(path)).replace('%', "%%");
@@ -131,7 +133,16 @@ impl<'a> Reader<'a> {
             'L' if value.contains("gpus") => return refused(NO_GPUS),
             // The client deals with -V and -z, and these others ask for what happens anyway.
             'V' | 'z' | 'r' | 'k' => {}
-            'm' if value == "n" => {}
+            'm' if value.chars().all(|letter| "abefnpj".contains(letter)) => {
+                let events = [("b", MailEvent::Begin), ("e", MailEvent::End), ("af", MailEvent::Fail)].into_iter();
+                spec.mail = Some(
+                    events
+                        .filter(|(letters, _)| value.contains(|c| letters.contains(c)))
+                        .map(|(_, event)| event)
+                        .collect(),
+                );
+            }
+            'M' => self.mail_to = Some(value.into()),
             _ => self.ignored.push(format!("-{option} {value}").trim_end().to_owned()),
         }
         Ok(())

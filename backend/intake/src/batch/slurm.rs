@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Array, Batch, Dialect, Invalid, JobSpec, parse_dependencies, parse_time, words};
+use skep_model::{Array, Batch, Dialect, Invalid, JobSpec, MailEvent, parse_dependencies, parse_time, words};
 
 use super::units::{count, host_list, mebibytes, size, slurm_time};
-use super::{Directive, Script, UNSETTLED, output_path};
+use super::{Directive, Script, UNSETTLED, mail_address, output_path};
 use crate::request::MAX_TIME_LIMIT_S;
 use crate::{Cluster, Result};
 
@@ -167,6 +167,12 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
     let spec = &mut script.spec;
     spec.name = options.text("job-name")?;
 
+    spec.mail_to = options.text("mail-user")?.and_then(|list| mail_address(&list, notes));
+    spec.mail = options.text("mail-type")?.map(|list| {
+        let list = list.to_lowercase();
+        let is_named = |event: &MailEvent| list.split(',').any(|word| word == "all" || word == event.to_string());
+        [MailEvent::Begin, MailEvent::End, MailEvent::Fail].into_iter().filter(is_named).collect()
+    });
     spec.stdin = options.text("input")?.filter(|path| path != "/dev/null");
     spec.env = options.text("export")?.map(|list| {
         list.split(',')

@@ -42,11 +42,12 @@ fn each_system_is_read_by_its_own_rules() {
 fn both_systems_say_where_and_when_a_job_may_run() {
     let expected = r#"{"ranks": 2, "nodes": 2, "queue": "long", "exclusive": true, "labels": ["fast"], "hosts": ["bee1", "bee2"],
         "reservation": "lab", "group": "physics", "hold": true, "earliest_start": "2027-01-06T08:30:00Z", "array": "1-9%2",
+        "mail": ["begin", "fail"], "mail_to": "ada@example.org",
         "depends_on": [{"condition": "afterok", "job": 7}, {"condition": "afterany", "job": 8}]}"#;
     let scripts = [
-        "#PBS -q long -n -l nodes=bee1:fast+bee2,advres=lab -A physics -h -a 0930 -t 1-9%2 -W depend=afterok:7.head,afterany:8",
-        "#PBS -q long@head -l select=host=bee1+host=bee2,place=excl,feature=fast -W x=FLAGS:ADVRES:lab,depend=afterok:7,afterany:8,group_list=physics -h -a 202701060930.00 -J 1-9%2",
-        "#SBATCH -N2 -p long --exclusive -C fast -w bee[1-2] --reservation=lab -A physics -H --begin=9:30 --array=1-9%2 -d afterok:7,8",
+        "#PBS -q long -n -l nodes=bee1:fast+bee2,advres=lab -A physics -h -a 0930 -t 1-9%2 -m ab -M ada@example.org -W depend=afterok:7.head,afterany:8",
+        "#PBS -q long@head -l select=host=bee1+host=bee2,place=excl,feature=fast -W x=FLAGS:ADVRES:lab,depend=afterok:7,afterany:8,group_list=physics -h -a 202701060930.00 -J 1-9%2 -m bf -M ada@example.org",
+        "#SBATCH -N2 -p long --exclusive -C fast -w bee[1-2] --reservation=lab -A physics -H --begin=9:30 --array=1-9%2 --mail-type=FAIL,BEGIN --mail-user=ada@example.org -d afterok:7,8",
     ];
     for text in scripts {
         assert_eq!(
@@ -94,12 +95,7 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
     for (text, cause) in refusals {
         assert!(script(text).unwrap_err().contains(cause), "{text}: {:?}", script(text));
     }
-    assert!(
-        script("#PBS -M ada@example.org -l nodes=1:fast,vmem=1gb")
-            .unwrap()
-            .1
-            .ends_with("ignored: -M ada@example.org, -l vmem=1gb.")
-    );
+    assert!(script("#PBS -p 5 -l nodes=1:fast,vmem=1gb").unwrap().1.ends_with("ignored: -p 5, -l vmem=1gb."));
     assert!(
         script("#SBATCH --requeue -C a|b --gpus=0")
             .unwrap()

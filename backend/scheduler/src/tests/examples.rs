@@ -264,3 +264,17 @@ fn a_job_is_booked_in_its_reservation_before_that_begins_and_is_told_when_it_is_
     assert_eq!(starts(&site, &[(100, claim("cy"), ranks(1, 60)), (101, claim("ada"), ranks(1, 60))]), [200, 101]);
     assert_eq!(said(&pass(&site, &[(claim("cy"), ranks(1, 60))], |jobs| jobs[0].eligible_at = at(90)))[0].1, Some(200));
 }
+
+#[test]
+fn a_users_own_shares_count_within_a_group_and_without_one() {
+    let mut site = site(&[1]);
+    site.shares.insert("bob".parse().unwrap(), 3);
+    for group in [None, Some("class")] {
+        let users = ["ada", "bob"].map(|user| claim_with(user, group, needs()));
+        site.policy.fair_share_weight = 1000;
+        let starts =
+            starts(&site, &users.repeat(100).into_iter().map(|claim| (0, claim, ranks(1, HOUR))).collect::<Vec<_>>());
+        let adas = starts.iter().step_by(2).filter(|&&start| start < u64::from(100 * HOUR)).count();
+        assert!((22..=32).contains(&adas), "{adas} of the first 100 in {group:?}");
+    }
+}

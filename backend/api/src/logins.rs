@@ -1,0 +1,119 @@
+//! Routes about getting in: API tokens, passwords and browser logins.
+
+use std::net::SocketAddr;
+
+use axum::Json;
+use axum::extract::{ConnectInfo, State};
+use axum::http::StatusCode;
+use skep_engine::Engine;
+use skep_protocol::rest::{BrowserLogin, CreatedToken, List, Login, NewPassword, NewToken, PasswordLink, Token};
+
+use crate::caller::Caller;
+use crate::extract::{JsonBody, Path, Site};
+use crate::problem::Result;
+
+/// Exchange a password for an API token
+///
+/// Repeated failures are throttled.
+#[utoipa::path(post, path = "/api/v1/login", tag = "users", operation_id = "log_in", security(()), request_body = Login,
+    responses((status = 201, description = "The token.", body = CreatedToken)))]
+pub(crate) async fn login(
+    State(engine): State<Engine>,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    JsonBody(login): JsonBody<Login>,
+) -> Result<(StatusCode, Json<CreatedToken>)> {
+    let user = engine.log_in(&login.name, login.password, from.ip()).await?;
+    Ok((StatusCode::CREATED, Json(engine.add_token(&user, user.name.as_str(), &login.token_name).await?)))
+}
+
+/// Make an API token
+///
+/// For that user, or an admin.
+#[utoipa::path(post, path = "/api/v1/users/{name}/tokens", tag = "users", operation_id = "add_token", params(("name" = String, Path)),
+    request_body = NewToken,
+    responses((status = 201, description = "The token.", body = CreatedToken)))]
+pub(crate) async fn add_token(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+    JsonBody(new): JsonBody<NewToken>,
+) -> Result<(StatusCode, Json<CreatedToken>)> {
+    Ok((StatusCode::CREATED, Json(engine.add_token(&user, &name, &new.name).await?)))
+}
+
+/// List a user's API tokens
+#[utoipa::path(get, path = "/api/v1/users/{name}/tokens", tag = "users", operation_id = "list_tokens", params(("name" = String, Path)),
+    responses((status = 200, description = "The tokens, without their secrets.", body = List<Token>)))]
+pub(crate) async fn tokens(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+) -> Result<Json<List<Token>>> {
+    Ok(Json(engine.tokens(&user, &name).await?.into()))
+}
+
+/// Revoke an API token
+#[utoipa::path(delete, path = "/api/v1/users/{name}/tokens/{id}", tag = "users", operation_id = "revoke_token",
+    params(("name" = String, Path), ("id" = i64, Path)),
+    responses((status = 204, description = "The token no longer works.")))]
+pub(crate) async fn revoke_token(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path((name, id)): Path<(String, i64)>,
+) -> Result<StatusCode> {
+    engine.revoke_token(&user, &name, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Set a password
+///
+/// For that user, or an admin. It ends the user's browser logins, and leaves their tokens.
+#[utoipa::path(put, path = "/api/v1/users/{name}/password", tag = "users", operation_id = "set_password", params(("name" = String, Path)),
+    request_body = NewPassword, responses((status = 204, description = "It is set.")))]
+pub(crate) async fn set_password(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    JsonBody(new): JsonBody<NewPassword>,
+) -> Result<StatusCode> {
+    engine.set_password(&user, &name, new, from.ip()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Make a link with which a user chooses a password
+///
+/// For admins. It replaces any earlier link.
+#[utoipa::path(post, path = "/api/v1/users/{name}/password-link", tag = "users", operation_id = "add_password_link", params(("name" = String, Path)),
+    responses((status = 201, description = "The link.", body = PasswordLink)))]
+pub(crate) async fn add_link(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+    Site(site): Site,
+) -> Result<(StatusCode, Json<PasswordLink>)> {
+    Ok((StatusCode::CREATED, Json(engine.add_password_link(&user, &name, &site).await?)))
+}
+
+/// List a user's browser logins
+#[utoipa::path(get, path = "/api/v1/users/{name}/logins", tag = "users", operation_id = "list_logins", params(("name" = String, Path)),
+    responses((status = 200, description = "Oldest first.", body = List<BrowserLogin>)))]
+pub(crate) async fn logins(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(name): Path<String>,
+) -> Result<Json<List<BrowserLogin>>> {
+    Ok(Json(engine.logins(&user, &name, None).await?.into()))
+}
+
+/// End a browser login
+#[utoipa::path(delete, path = "/api/v1/users/{name}/logins/{id}", tag = "users", operation_id = "end_login", params(("name" = String, Path), ("id" = i64, Path)),
+    responses((status = 204, description = "That browser is logged out.")))]
+pub(crate) async fn end_login(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path((name, id)): Path<(String, i64)>,
+) -> Result<StatusCode> {
+    engine.end_login(&user, &name, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

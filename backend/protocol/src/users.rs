@@ -1,0 +1,210 @@
+//! The bodies of the routes about users, their logins, and what admins do.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use skep_model::{Email, Name, Role, Source, Timestamp, UserName};
+use utoipa::{IntoParams, ToSchema};
+
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewUser {
+    pub name: String,
+    /// At least 8 characters. Without one, the answer has a link with which the user chooses it.
+    pub password: Option<String>,
+    #[serde(default)]
+    pub role: Role,
+    pub email: Option<Email>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct User {
+    pub name: UserName,
+    pub role: Role,
+    pub source: Source,
+    pub email: Option<Email>,
+    pub disabled: bool,
+    /// False for a directory's user, and for one who has not followed their link yet.
+    pub has_password: bool,
+    pub groups: Vec<Name>,
+    /// Null for the cluster's.
+    pub home_quota_mb: Option<u32>,
+    /// Against the others in their group or, without one, against the groups.
+    pub shares: u32,
+    pub last_login_at: Option<Timestamp>,
+    /// Only in the answer that makes a user without a password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<PasswordLink>,
+}
+
+impl User {
+    /// For people.
+    pub fn standing(&self) -> &'static str {
+        match self.source {
+            _ if self.disabled => "disabled",
+            Source::Local if !self.has_password => "invited",
+            _ => "active",
+        }
+    }
+}
+
+/// Tells a field that is null from one that is left out.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
+}
+
+/// What is left out stays. Users may change only their own `email`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct UserChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Null for none.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub email: Option<Option<Email>>,
+    /// True ends their logins, tokens and open sockets at once. Their jobs go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disabled: Option<bool>,
+    /// Null for the cluster's.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub home_quota_mb: Option<Option<u32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shares: Option<u32>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewPassword {
+    pub password: String,
+    /// Needed to change your own.
+    pub current_password: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct PasswordLink {
+    /// It works once, and is shown only this once.
+    pub url: String,
+    pub expires_at: Timestamp,
+    /// It is also being sent to the user's address.
+    pub mailed: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BrowserLogin {
+    pub id: i64,
+    pub created_at: Timestamp,
+    pub address: String,
+    /// As it named itself.
+    pub browser: String,
+    /// It is the one that asks.
+    pub current: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ImportOptions {
+    /// Answer with what would be done, and do nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// A group for all of them. It is made if need be, as are those in the file.
+    pub group: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Import {
+    pub items: Vec<ImportedUser>,
+    pub ignored_columns: Vec<String>,
+}
+
+impl Import {
+    /// `3 users`.
+    pub fn added(&self) -> String {
+        skep_model::words::count(self.items.iter().filter(|user| user.is_new).count() as u64, "user")
+    }
+
+    /// For a mail merge. No name or link can hold a comma or start a formula, and an address that could is left out.
+    pub fn links_as_csv(&self) -> String {
+        let is_plain =
+            |email: &&str| email.starts_with(|c: char| c.is_ascii_alphanumeric()) && !email.contains([',', '"', ';']);
+        let line = |user: &ImportedUser| {
+            Some(format!(
+                "{},{},{}\n",
+                user.name,
+                user.email.as_ref().map(Email::as_str).filter(is_plain).unwrap_or_default(),
+                user.link.as_ref()?.url
+            ))
+        };
+        ["username,email,link\n".to_owned()].into_iter().chain(self.items.iter().filter_map(line)).collect()
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ImportedUser {
+    pub line: u64,
+    pub name: UserName,
+    pub email: Option<Email>,
+    pub role: Role,
+    pub groups: Vec<Name>,
+    /// A user who exists only joins the groups.
+    pub is_new: bool,
+    /// For a new user without a password.
+    pub link: Option<PasswordLink>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct AuditFilter {
+    pub actor: Option<String>,
+    pub action: Option<String>,
+    /// Default 100, at most 1000.
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct AuditEntry {
+    pub id: i64,
+    pub at: Timestamp,
+    /// Null for the server's shell, a joining node, and a name that is nobody's.
+    pub actor: Option<String>,
+    /// Such as `login`, `login_failed`, `user_changed` or `node_drained`. Later releases may add actions.
+    pub action: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Notice {
+    /// Shown on every page, the login page too. Empty for none.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// What the token is for, such as "laptop".
+    pub name: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    pub name: String,
+    pub password: String,
+    /// The name of the token to make.
+    pub token_name: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub id: i64,
+    pub name: String,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct CreatedToken {
+    pub id: i64,
+    pub name: String,
+    /// Shown only this once.
+    pub token: String,
+}

@@ -1,0 +1,210 @@
+//! Making, changing and deleting accounts. No change here leaves the cluster without an admin who can get in.
+
+use skep_model::{Account, Email, Role, Source, Timestamp, User, UserId, UserName};
+use sqlx::SqliteConnection;
+
+use crate::{Result, Store, parse, secret_hash};
+
+#[derive(Debug)]
+pub struct NewAccount {
+    pub name: UserName,
+    pub role: Role,
+    pub source: Source,
+    pub email: Option<Email>,
+    pub password_hash: Option<String>,
+    /// Its secret, and when it expires.
+    pub link: Option<(String, Timestamp)>,
+    pub home_quota_mb: Option<u32>,
+    pub shares: u32,
+    pub at: Timestamp,
+}
+
+impl NewAccount {
+    pub fn local(name: UserName, role: Role, at: Timestamp) -> Self {
+        Self {
+            name,
+            role,
+            source: Source::Local,
+            email: None,
+            password_hash: None,
+            link: None,
+            home_quota_mb: None,
+            shares: 1,
+            at,
+        }
+    }
+}
+
+/// What is `None` stays.
+#[derive(Default)]
+pub struct AccountChange {
+    pub role: Option<Role>,
+    pub email: Option<Option<Email>>,
+    /// Disabling also deletes the account's logins, tokens and link.
+    pub disabled: Option<bool>,
+    pub home_quota_mb: Option<Option<u32>>,
+    pub shares: Option<u32>,
+    /// It makes the account a local one, and deletes its logins and its link.
+    pub password_hash: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum AccountRefusal {
+    LastAdmin,
+    HasJobs,
+}
+
+/// False if the name is taken.
+pub(crate) async fn insert(db: &mut SqliteConnection, new: &NewAccount) -> Result<bool> {
+    let insert = sqlx::query!(
+        "INSERT INTO users (name, role, source, email, password_hash, link_hash, link_expires_at, home_quota_mb, shares, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        new.name.as_str(),
+        new.role.to_string(),
+        new.source.to_string(),
+        new.email.as_ref().map(Email::as_str),
+        new.password_hash.as_deref(),
+        new.link.as_ref().map(|(secret, _)| secret_hash(secret)),
+        new.link.as_ref().map(|(_, expiry)| expiry.millis()),
+        new.home_quota_mb,
+        new.shares,
+        new.at.millis()
+    );
+    Ok(insert.execute(db).await?.rows_affected() > 0)
+}
+
+/// Whether there is an admin at all, and one who needs no directory.
+async fn admins(db: &mut SqliteConnection) -> Result<[bool; 2]> {
+    let counts = sqlx::query!(
+        "SELECT count(*) AS any, count(password_hash) AS local FROM users WHERE role = 'admin' AND NOT disabled"
+    )
+    .fetch_one(db)
+    .await?;
+    Ok([counts.any > 0, counts.local > 0])
+}
+
+async fn commit_unless_last_admin(
+    mut transaction: sqlx::Transaction<'_, sqlx::Sqlite>,
+    before: [bool; 2],
+) -> Result<Option<AccountRefusal>> {
+    if admins(&mut transaction).await? < before {
+        return Ok(Some(AccountRefusal::LastAdmin));
+    }
+    Ok(transaction.commit().await.map(|()| None)?)
+}
+
+impl Store {
+    /// `None` if the name is taken.
+    pub async fn add_account(&self, new: &NewAccount) -> Result<Option<Account>> {
+        if insert(&mut *self.writer.acquire().await?, new).await? {
+            self.account(new.name.as_str()).await
+        } else {
+            Ok(None)
+        }
+    }
+
+    pub async fn account(&self, name: &str) -> Result<Option<Account>> {
+        Ok(self.select_accounts(Some(name)).await?.pop())
+    }
+
+    /// Oldest first.
+    pub async fn accounts(&self) -> Result<Vec<Account>> {
+        self.select_accounts(None).await
+    }
+
+    async fn select_accounts(&self, name: Option<&str>) -> Result<Vec<Account>> {
+        // A range, so that one name and all names both use the index.
+        let rows = sqlx::query!(
+            r#"SELECT id AS "id!", name, role, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at FROM users
+               WHERE name BETWEEN coalesce(?1, '') AND coalesce(?1, '~') ORDER BY +id"#,
+            name
+        );
+        let mut accounts = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            accounts.push(Account {
+                user: User { id: UserId(row.id), name: parse(&row.name)?, role: parse(&row.role)? },
+                source: parse(&row.source)?,
+                email: row.email.as_deref().map(parse).transpose()?,
+                disabled: row.disabled != 0,
+                has_password: row.password_hash.is_some(),
+                home_quota_mb: row.home_quota_mb.map(|size| size as u32),
+                shares: row.shares as u32,
+                last_login_at: row.last_login_at.map(Timestamp::from_millis),
+            });
+        }
+        Ok(accounts)
+    }
+
+    pub async fn change_account(&self, UserId(id): UserId, change: &AccountChange) -> Result<Option<AccountRefusal>> {
+        let mut transaction = self.begin().await?;
+        let before = admins(&mut transaction).await?;
+        sqlx::query!(
+            "UPDATE users SET role = coalesce(?2, role), disabled = coalesce(?3, disabled), shares = coalesce(?4, shares),
+                 email = iif(?5, ?6, email), home_quota_mb = iif(?7, ?8, home_quota_mb),
+                 password_hash = coalesce(?9, password_hash), source = iif(?9 IS NULL, source, 'local')
+             WHERE id = ?1",
+            id,
+            change.role.map(|role| role.to_string()),
+            change.disabled,
+            change.shares,
+            change.email.is_some(),
+            change.email.as_ref().and_then(|email| email.as_ref().map(Email::as_str)),
+            change.home_quota_mb.is_some(),
+            change.home_quota_mb.flatten(),
+            change.password_hash.as_deref(),
+        )
+        .execute(&mut *transaction)
+        .await?;
+        if change.disabled == Some(true) || change.password_hash.is_some() {
+            sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id).execute(&mut *transaction).await?;
+            sqlx::query!("UPDATE users SET link_hash = NULL WHERE id = ?", id).execute(&mut *transaction).await?;
+        }
+        if change.disabled == Some(true) {
+            sqlx::query!("DELETE FROM api_tokens WHERE user_id = ?", id).execute(&mut *transaction).await?;
+        }
+        commit_unless_last_admin(transaction, before).await
+    }
+
+    /// With its home folder. Accounting needs whoever has had jobs.
+    pub async fn delete_account(&self, UserId(id): UserId) -> Result<Option<AccountRefusal>> {
+        let mut transaction = self.begin().await?;
+        let before = admins(&mut transaction).await?;
+        match sqlx::query!("DELETE FROM users WHERE id = ?", id).execute(&mut *transaction).await {
+            Err(sqlx::Error::Database(error)) if error.is_foreign_key_violation() => {
+                return Ok(Some(AccountRefusal::HasJobs));
+            }
+            deleted => deleted?,
+        };
+        commit_unless_last_admin(transaction, before).await
+    }
+
+    pub async fn note_login(&self, user: UserId, at: Timestamp) -> Result<()> {
+        sqlx::query!("UPDATE users SET last_login_at = ? WHERE id = ?", at.millis(), user.0)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+
+    /// In place of any earlier one.
+    pub async fn set_link(&self, user: UserId, secret: &str, expiry: Timestamp) -> Result<()> {
+        sqlx::query!(
+            "UPDATE users SET link_hash = ?, link_expires_at = ? WHERE id = ?",
+            secret_hash(secret),
+            expiry.millis(),
+            user.0
+        )
+        .execute(&self.writer)
+        .await?;
+        Ok(())
+    }
+
+    pub async fn user_with_link(&self, secret: &str, now: Timestamp) -> Result<Option<User>> {
+        let id = sqlx::query_scalar!(
+            r#"SELECT id AS "id!" FROM users WHERE link_hash = ? AND link_expires_at > ?"#,
+            secret_hash(secret),
+            now.millis()
+        );
+        let Some(id) = id.fetch_optional(&self.readers).await? else { return Ok(None) };
+        self.user(UserId(id)).await
+    }
+}

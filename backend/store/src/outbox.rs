@@ -1,0 +1,92 @@
+//! Mail that is still to be sent. It is stored in the commit that causes it, so none is lost in a restart.
+
+use skep_model::{Email, Timestamp, UserId};
+use sqlx::SqliteConnection;
+
+use crate::{Result, Store};
+
+/// An alert waits this long for others, so that a rack's power cut is one mail.
+const GATHER_ALERTS_S: u32 = 5;
+
+#[derive(Debug)]
+pub enum Recipient {
+    /// Of a job; at their account's address, unless the job has another.
+    Owner(UserId, Option<Email>),
+    Address(Email),
+    Admins,
+}
+
+#[derive(Debug)]
+pub struct Letter {
+    pub to: Recipient,
+    pub at: Timestamp,
+    pub subject: String,
+    pub body: String,
+}
+
+pub struct Unsent {
+    pub id: i64,
+    pub address: String,
+    pub owner_id: Option<i64>,
+    pub subject: String,
+    pub body: String,
+    pub created_at: i64,
+    pub due_at: i64,
+}
+
+/// Somebody who has no address gets none.
+pub(crate) async fn save(db: &mut SqliteConnection, Letter { to, at, subject, body }: &Letter) -> Result<()> {
+    let (owner, address, is_alert) = match to {
+        Recipient::Owner(owner, address) => (Some(owner.0), address.as_ref(), false),
+        Recipient::Address(address) => (None, Some(address), false),
+        Recipient::Admins => (None, None, true),
+    };
+    sqlx::query!(
+        "INSERT INTO outbox (address, owner_id, is_alert, subject, body, created_at, due_at)
+         SELECT address, ?1, ?3, ?4, ?5, ?6, ?7 FROM (
+             SELECT coalesce(?2, (SELECT email FROM users WHERE id = ?1)) AS address
+             UNION SELECT email FROM users WHERE ?3 AND role = 'admin' AND NOT disabled
+         ) WHERE address IS NOT NULL
+         ON CONFLICT (address) WHERE is_alert DO UPDATE SET subject = 'Several nodes need attention', body = substr(body || ?5, -200000)",
+        owner,
+        address.map(Email::as_str),
+        is_alert,
+        subject,
+        body,
+        at.millis(),
+        at.plus_seconds(if is_alert { GATHER_ALERTS_S } else { 0 }).millis(),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+impl Store {
+    pub async fn post(&self, letter: &Letter) -> Result<()> {
+        save(&mut *self.writer.acquire().await?, letter).await
+    }
+
+    /// The one that is due first.
+    pub async fn next_letter(&self) -> Result<Option<Unsent>> {
+        let next = sqlx::query_as!(
+            Unsent,
+            r#"SELECT id AS "id!", address, owner_id, subject, body, created_at, due_at FROM outbox ORDER BY due_at, id LIMIT 1"#
+        );
+        Ok(next.fetch_optional(&self.readers).await?)
+    }
+
+    pub async fn put_off_letter(&self, letter: &Unsent, until: Timestamp) -> Result<()> {
+        sqlx::query!("UPDATE outbox SET due_at = ? WHERE id = ?", until.millis(), letter.id)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+
+    /// An alert that has grown meanwhile stays.
+    pub async fn remove_letter(&self, letter: &Unsent) -> Result<()> {
+        sqlx::query!("DELETE FROM outbox WHERE id = ? AND body = ?", letter.id, &*letter.body)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+}

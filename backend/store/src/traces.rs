@@ -1,0 +1,89 @@
+//! What a job took of its nodes over time, in a bounded number of points however long it runs.
+
+use serde::{Deserialize, Serialize};
+use skep_model::JobId;
+
+use crate::{Result, Store, from_json, to_json};
+
+const MAX_POINTS: usize = 240;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct TracePoint {
+    /// Since the job started.
+    pub at_s: u32,
+    /// The mean of its readings.
+    pub cores: f32,
+    /// The most of them.
+    pub memory_mb: u64,
+    pub readings: u32,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Trace {
+    /// A point stands for 2 to the power of this many seconds.
+    scale: u32,
+    pub points: Vec<TracePoint>,
+}
+
+impl Trace {
+    /// True if that made a new point.
+    pub fn add(&mut self, new: TracePoint) -> bool {
+        if let Some(last) = self.points.last_mut().filter(|last| last.at_s >> self.scale >= new.at_s >> self.scale) {
+            last.readings += new.readings;
+            last.cores += (new.cores - last.cores) * new.readings as f32 / last.readings as f32;
+            last.memory_mb = last.memory_mb.max(new.memory_mb);
+            return false;
+        }
+        self.points.push(new);
+        if self.points.len() > MAX_POINTS {
+            self.scale += 1;
+            std::mem::take(&mut self.points).into_iter().for_each(|point| _ = self.add(point));
+        }
+        true
+    }
+
+    pub fn mean_cores(&self) -> f64 {
+        let sum = |of: fn(&TracePoint) -> f32| {
+            self.points.iter().map(|point| f64::from(of(point)) * f64::from(point.readings)).sum::<f64>()
+        };
+        sum(|point| point.cores) / sum(|_| 1.0).max(1.0)
+    }
+}
+
+impl Store {
+    pub async fn trace(&self, job: JobId) -> Result<Option<Trace>> {
+        let trace = sqlx::query_scalar!("SELECT trace FROM job_traces WHERE job_id = ?", job.0);
+        trace.fetch_optional(&self.readers).await?.as_deref().map(from_json).transpose()
+    }
+
+    /// A job may have been deleted meanwhile.
+    pub async fn save_traces(&self, traces: &[(JobId, Trace)]) -> Result<()> {
+        // In parts, since the queue's commits wait for each.
+        for some in traces.chunks(100) {
+            sqlx::query!("INSERT OR REPLACE INTO job_traces SELECT jobs.id, value -> 1 FROM json_each(?) CROSS JOIN jobs ON jobs.id = value ->> 0", to_json(&some)).execute(&self.writer).await?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_trace_keeps_its_mean_and_its_peak_in_few_points() {
+        let mut trace = Trace::default();
+        (0..100_000).for_each(|at| {
+            _ = trace.add(TracePoint {
+                at_s: 2 * at,
+                cores: (at % 4) as f32,
+                memory_mb: (at == 777).into(),
+                readings: 1,
+            })
+        });
+        assert!(
+            (MAX_POINTS / 2..=MAX_POINTS).contains(&trace.points.len()) && (trace.mean_cores() - 1.5).abs() < 0.001
+        );
+        assert_eq!(trace.points.iter().map(|point| point.memory_mb).sum::<u64>(), 1);
+    }
+}

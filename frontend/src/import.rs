@@ -1,0 +1,65 @@
+//! Importing a class: a preview of the file, and then the links for those who were added.
+
+use askama::Template;
+use axum::extract::{Request, State};
+use skep_api::{Site, read_multipart, read_text};
+use skep_engine::{Engine, MAX_ROSTER_BYTES};
+use skep_model::words;
+use skep_protocol::rest::{Import, ImportOptions};
+
+use crate::page::{Complaint, Result};
+use crate::typed::Typed;
+use crate::visitor::{Posted, Visitor, malformed};
+
+#[derive(Template)]
+#[template(path = "admin_import.html")]
+struct ImportPage<'a> {
+    visitor: Visitor,
+    /// The preview carries the file in `csv`, in hex, so that the very same bytes are imported.
+    typed: Typed,
+    import: Option<Import>,
+    is_preview: bool,
+    complaint: &'a Complaint,
+}
+
+async fn page(engine: &Engine, visitor: Visitor, typed: Typed, site: &str, is_preview: bool) -> Result {
+    visitor.require_admin()?;
+    let (csv, options) = (
+        hex::decode(typed.get("csv")).map_err(malformed)?,
+        ImportOptions { dry_run: is_preview, group: typed.given("group").map(Into::into) },
+    );
+    let (import, complaint) =
+        Complaint::split(engine.import_users(&visitor.user, &csv, &options, site).await.map(Some));
+    Ok(complaint.respond(&ImportPage { visitor, typed, import, is_preview, complaint: &complaint }))
+}
+
+pub(crate) async fn preview(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Site(site): Site,
+    request: Request,
+) -> Result {
+    visitor.require_admin()?;
+    let (mut form, mut typed, mut csv) = (read_multipart(&engine, request).await?, Typed::default(), Vec::new());
+    visitor.check_first_field(&mut form).await?;
+    while let Some(mut field) = form.next_field().await.map_err(malformed)? {
+        if field.name() == Some("group") {
+            typed.0.insert("group".into(), read_text(field).await?);
+            continue;
+        }
+        // Enough to be refused for its size.
+        while let Some(bytes) = field.chunk().await.map_err(malformed)?.filter(|_| csv.len() <= MAX_ROSTER_BYTES) {
+            csv.extend_from_slice(&bytes);
+        }
+    }
+    typed.0.insert("csv".into(), hex::encode(csv));
+    page(&engine, visitor, typed, &site, true).await
+}
+
+pub(crate) async fn confirm(
+    State(engine): State<Engine>,
+    Site(site): Site,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
+    page(&engine, visitor, typed, &site, false).await
+}

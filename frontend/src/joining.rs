@@ -1,0 +1,75 @@
+//! The admin's page for adding nodes.
+
+use askama::Template;
+use axum::extract::{Path, State};
+use skep_api::Site;
+use skep_engine::Engine;
+use skep_protocol::rest::{JoinToken, NewJoinToken, OpenJoinToken};
+
+use crate::nodes::NodeTable;
+use crate::page::{Complaint, Result, see};
+use crate::typed::Typed;
+use crate::visitor::{Posted, Visitor};
+
+#[derive(Template)]
+#[template(path = "admin_nodes.html")]
+struct JoiningPage<'a> {
+    visitor: Visitor,
+    table: NodeTable,
+    tokens: Vec<OpenJoinToken>,
+    site: String,
+    created: Option<JoinToken>,
+    typed: Typed,
+    complaint: &'a Complaint,
+}
+
+impl JoiningPage<'_> {
+    fn is_on_loopback(&self) -> bool {
+        ["://127.", "://localhost", "://[::1]"].iter().any(|host| self.site.contains(host))
+    }
+}
+
+async fn page(
+    engine: &Engine,
+    visitor: Visitor,
+    site: String,
+    typed: Typed,
+    made: skep_engine::Result<Option<JoinToken>>,
+) -> Result {
+    let (tokens, table) = (
+        engine.join_tokens(&visitor.user).await?,
+        NodeTable::new(engine.nodes(&visitor.user), &visitor, Default::default()),
+    );
+    let (created, complaint) = &Complaint::split(made);
+    Ok(complaint.respond(&JoiningPage { visitor, table, tokens, site, created: created.clone(), typed, complaint }))
+}
+
+pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Site(site): Site) -> Result {
+    page(&engine, visitor, site, Typed::default(), Ok(None)).await
+}
+
+pub(crate) async fn add_token(
+    State(engine): State<Engine>,
+    Site(site): Site,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
+    let made = async {
+        engine
+            .add_join_token(
+                &visitor.user,
+                NewJoinToken { uses: typed.number("uses")?, expires_in_s: typed.duration("expires")? },
+            )
+            .await
+    }
+    .await;
+    page(&engine, visitor, site, typed, made.map(Some)).await
+}
+
+pub(crate) async fn revoke_token(
+    State(engine): State<Engine>,
+    Path(id): Path<i64>,
+    Posted(visitor, _): Posted,
+) -> Result {
+    engine.revoke_join_token(&visitor.user, id).await?;
+    Ok(see("/admin/nodes"))
+}

@@ -1,0 +1,94 @@
+//! One node's page, and what an admin can do to the node.
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use skep_api::Upgrade;
+use skep_engine::{Engine, Error};
+use skep_model::words;
+use skep_protocol::rest::{HistoryFilter, Node, NodeEvent, NodeJob, Span};
+use strum::VariantArray;
+
+use crate::graph::Graph;
+use crate::live::{Fragment, push};
+use crate::page::{self, Result, fragment, html, see};
+use crate::typed::Typed;
+use crate::visitor::{Posted, Visitor};
+
+const LISTED: usize = 15;
+
+#[derive(Template)]
+#[template(path = "node_parts.html")]
+struct NodeParts {
+    visitor: Visitor,
+    node: Node,
+    span: Span,
+    graphs: Vec<Graph>,
+    jobs: Vec<NodeJob>,
+    events: Vec<NodeEvent>,
+}
+
+impl NodeParts {
+    async fn load(engine: &Engine, visitor: Visitor, name: &str, span: Span) -> Result<Self> {
+        let (history, events) =
+            (engine.node_history(&visitor.user, name, span).await?, engine.node_events(&visitor.user, name).await?);
+        Ok(Self {
+            node: engine.node(&visitor.user, name)?,
+            visitor,
+            span,
+            graphs: Graph::of_history(&history),
+            jobs: history.jobs,
+            events,
+        })
+    }
+}
+
+#[derive(Template)]
+#[template(path = "node.html")]
+struct NodePage {
+    visitor: Visitor,
+    parts: NodeParts,
+}
+
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Path(name): Path<String>,
+    Query(view): Query<HistoryFilter>,
+) -> Result {
+    Ok(html(&NodePage { parts: NodeParts::load(&engine, visitor.clone(), &name, view.span).await?, visitor }))
+}
+
+pub(crate) async fn live(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Path(name): Path<String>,
+    Query(view): Query<HistoryFilter>,
+    upgrade: Upgrade,
+) -> Result {
+    let changes = engine.watch_nodes();
+    let render = move || {
+        let (engine, visitor, name) = (engine.clone(), visitor.clone(), name.clone());
+        async move {
+            Some(Fragment {
+                html: fragment(&NodeParts::load(&engine, visitor, &name, view.span).await.ok()?),
+                ticks: false,
+            })
+        }
+    };
+    Ok(push(upgrade, changes, |_, _| true, render))
+}
+
+pub(crate) async fn act(
+    State(engine): State<Engine>,
+    Path((name, action)): Path<(String, String)>,
+    Posted(Visitor { user, .. }, typed): Posted<Typed>,
+) -> Result {
+    let node = match &*action {
+        "drain" => engine.drain_node(&user, &name, Some(typed.get("reason"))).await?,
+        "resume" => engine.drain_node(&user, &name, None).await?,
+        "revoke" => engine.revoke_node(&user, &name).await?,
+        "remove" => return Ok(engine.remove_node(&user, &name).await.map(|()| see("/nodes"))?),
+        _ => return Err(Error::NotFound("page at this address".into()).into()),
+    };
+    Ok(see(&format!("/nodes/{}", node.name)))
+}

@@ -1,0 +1,58 @@
+//! A user's own API tokens.
+
+use askama::Template;
+use axum::extract::{Path, State};
+use skep_api::Site;
+use skep_engine::Engine;
+use skep_protocol::rest::{CreatedToken, Token};
+
+use crate::page::{Complaint, Result, see};
+use crate::visitor::{Posted, Visitor};
+
+#[derive(serde::Deserialize)]
+pub(crate) struct TokenForm {
+    name: String,
+}
+
+#[derive(Template)]
+#[template(path = "tokens.html")]
+struct TokensPage<'a> {
+    visitor: Visitor,
+    site: String,
+    tokens: Vec<Token>,
+    created: Option<CreatedToken>,
+    typed_name: &'a str,
+    complaint: &'a Complaint,
+}
+
+async fn tokens_page(
+    engine: &Engine,
+    visitor: Visitor,
+    site: String,
+    created: Option<CreatedToken>,
+    typed_name: &str,
+    complaint: &Complaint,
+) -> Result {
+    let tokens = engine.tokens(&visitor.user, visitor.user.name.as_str()).await?;
+    Ok(complaint.respond(&TokensPage { visitor, site, tokens, created, typed_name, complaint }))
+}
+
+pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Site(site): Site) -> Result {
+    tokens_page(&engine, visitor, site, None, "", &Complaint::default()).await
+}
+
+pub(crate) async fn add(
+    State(engine): State<Engine>,
+    Site(site): Site,
+    Posted(visitor, form): Posted<TokenForm>,
+) -> Result {
+    match engine.add_token(&visitor.user, visitor.user.name.as_str(), &form.name).await {
+        Ok(created) => tokens_page(&engine, visitor, site, Some(created), "", &Complaint::default()).await,
+        Err(error) => tokens_page(&engine, visitor, site, None, &form.name, &Complaint::about(error)).await,
+    }
+}
+
+pub(crate) async fn revoke(State(engine): State<Engine>, Path(id): Path<i64>, Posted(visitor, _): Posted) -> Result {
+    engine.revoke_token(&visitor.user, visitor.user.name.as_str(), id).await?;
+    Ok(see("/tokens"))
+}

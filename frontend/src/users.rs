@@ -1,0 +1,56 @@
+//! The admin's list of users.
+
+use askama::Template;
+use axum::extract::State;
+use skep_api::Site;
+use skep_engine::Engine;
+use skep_model::{Role, Source, words};
+use skep_protocol::rest::{NewUser, PasswordLink, User};
+
+use crate::page::{Complaint, Result, see};
+use crate::typed::Typed;
+use crate::visitor::{Posted, Visitor};
+
+#[derive(Template)]
+#[template(path = "admin_users.html")]
+struct UsersPage<'a> {
+    visitor: Visitor,
+    users: Vec<User>,
+    typed: Typed,
+    link: Option<PasswordLink>,
+    complaint: &'a Complaint,
+}
+
+async fn page(
+    engine: &Engine,
+    visitor: Visitor,
+    typed: Typed,
+    link: Option<PasswordLink>,
+    complaint: &Complaint,
+) -> Result {
+    let mut users = engine.users(&visitor.user).await?;
+    users.sort_by_cached_key(|user| user.name.as_str().to_lowercase());
+    Ok(complaint.respond(&UsersPage { users, visitor, typed, link, complaint }))
+}
+
+pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
+    page(&engine, visitor, Typed::default(), None, &Complaint::default()).await
+}
+
+pub(crate) async fn add(
+    State(engine): State<Engine>,
+    Site(site): Site,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
+    let made = async {
+        let password = Some(typed.get("password").to_owned()).filter(|password| !password.is_empty());
+        let (email, role) =
+            (typed.given("email").map(str::parse).transpose()?, typed.get("role").parse().unwrap_or(Role::User));
+        engine.add_user(&visitor.user, NewUser { name: typed.get("name").into(), password, role, email }, &site).await
+    };
+    match made.await {
+        Ok(User { link: None, .. }) => Ok(see("/admin/users")),
+        Ok(User { link, .. }) => page(&engine, visitor, Typed::default(), link, &Complaint::default()).await,
+        Err(error) => page(&engine, visitor, typed, None, &Complaint::about(error)).await,
+    }
+}
