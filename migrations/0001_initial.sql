@@ -9,6 +9,8 @@ CREATE TABLE users (
     password_hash TEXT,
     email TEXT,
     disabled INTEGER NOT NULL DEFAULT 0,
+    -- Rises whenever its logins are ended, so that one that was then under way ends too.
+    generation INTEGER NOT NULL DEFAULT 0,
     -- Null for the cluster's.
     home_quota_mb INTEGER,
     shares INTEGER NOT NULL DEFAULT 1,
@@ -186,4 +188,4 @@ CREATE TABLE outbox (
     due_at INTEGER NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX outbox_alerts ON outbox (address) WHERE is_alert;
-CREATE INDEX outbox_by_due ON outbox (due_at);
+CREATE INDEX outbox_by_owner ON outbox (owner_id);

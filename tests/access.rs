@@ -176,7 +176,6 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("GET /api/v1/users/{name}", [401, 403, 200, 200]),
         ("PATCH /api/v1/users/{name}", [401, 403, 200, 200]),
         ("DELETE /api/v1/users/{name}", [401, 403, 403, 409]),
-        ("PUT /api/v1/users/{name}/password", [401, 403, 204, 204]),
         ("POST /api/v1/users/{name}/password-link", [401, 403, 403, 201]),
         ("GET /api/v1/users/{name}/logins", [401, 403, 200, 200]),
         ("DELETE /api/v1/users/{name}/logins/{id}", [401, 403, 204, 204]),
@@ -191,6 +190,8 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("GET /api/v1/users/{name}/tokens", [401, 403, 200, 200]),
         ("POST /api/v1/users/{name}/tokens", [401, 403, 201, 201]),
         ("DELETE /api/v1/users/{name}/tokens/{id}", [401, 403, 204, 204]),
+        // Last, since an admin's call ends the owner's token.
+        ("PUT /api/v1/users/{name}/password", [401, 403, 204, 204]),
     ];
     let scene = Scene::new();
     let Scene { cluster, ada, bob } = &scene;
@@ -201,6 +202,18 @@ fn every_api_route_answers_each_role_as_it_should() {
     assert_eq!(routes_of(&rows), operations.collect());
 
     let bearer = |token: &str| User::with_token(&cluster.url, token);
+
+    // A browser's cookie reads, and changes nothing.
+    let browser = cluster.anonymous().log_in("root");
+    for (route, _) in rows.iter().filter(|(route, _)| !route.starts_with("GET") && !route.ends_with("login")) {
+        let (method, template) = route.split_once(' ').unwrap();
+        assert_eq!(
+            browser.send(method.parse().unwrap(), &scene.fill(template), |request| request).status,
+            401,
+            "{route}"
+        );
+    }
+
     let strangers = [
         cluster.anonymous(),
         bearer("skep_api_0"),
@@ -228,17 +241,6 @@ fn every_api_route_answers_each_role_as_it_should() {
         };
         user.send(method, path, |request| request.json(&body)).status
     });
-
-    // A browser's cookie reads, and changes nothing.
-    let browser = cluster.anonymous().log_in("root");
-    for (route, _) in rows.iter().filter(|(route, _)| !route.starts_with("GET") && !route.ends_with("login")) {
-        let (method, template) = route.split_once(' ').unwrap();
-        assert_eq!(
-            browser.send(method.parse().unwrap(), &scene.fill(template), |request| request).status,
-            401,
-            "{route}"
-        );
-    }
 }
 
 #[test]
@@ -286,6 +288,7 @@ fn every_page_answers_each_role_as_it_should() {
         ("POST /users/{name}/{action}", [TO_LOGIN, 403, 200, 200]),
         ("POST /admin/import", [TO_LOGIN, 403, 403, 422]),
         ("POST /admin/import/confirm", [TO_LOGIN, 403, 403, 422]),
+        ("GET /admin", [303; 4]),
         ("GET /admin/audit", [TO_LOGIN, 403, 403, 200]),
         ("GET /admin/notice", [TO_LOGIN, 403, 403, 200]),
         ("POST /admin/notice", [TO_LOGIN, 403, 403, 303]),

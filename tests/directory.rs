@@ -130,11 +130,17 @@ fn accounts_are_made_at_the_first_login_and_follow_the_directorys_groups() {
     }
     assert_has(stranger.try_password("eve", PASSWORD).refusal(403, "forbidden"), "none of the directory's groups");
     // The directory takes these wide letters for plain ones.
-    assert_has(stranger.try_password("ｒｏｏｔ", PASSWORD).refusal(403, "forbidden"), "a local account");
+    stranger.try_password("ａｄａ", PASSWORD).refusal(401, "unauthenticated");
     assert_eq!(cluster.admin.list("users").len(), 2);
 
     assert_eq!(log_in(&cluster, " ADA"), json!(["Ada", "admin", "directory", "Ada@example.org", ["hpc", "tutors"]]));
-    assert_eq!(log_in(&cluster, "bob"), json!(["bob", "user", "directory", "bob@example.org", ["hpc"]]));
+    let list = cluster.path("class.csv");
+    std::fs::write(&list, "username,group\nbob,class\neve,class").unwrap();
+    cluster.admin.prints(&format!("users import {}", list.display()));
+    assert_eq!(log_in(&cluster, "bob"), json!(["bob", "user", "directory", "bob@example.org", ["class", "hpc"]]));
+    let eve = User::with_token(&cluster.url, cluster.admin.prints("tokens --user eve add left").trim());
+    stranger.try_password("eve", PASSWORD).refusal(403, "forbidden");
+    eve.get("/api/v1/me").expect(401);
     assert_has(cluster.admin.run("users reset bob", "").2, "is the directory's");
     cluster.admin.prints("users disable bob");
     stranger.try_password("bob", PASSWORD).refusal(403, "forbidden");
@@ -167,6 +173,7 @@ fn a_bad_setting_is_refused_with_its_line() {
         ("[ldap]\nbase = ''\nfilter = '(uid={name}'", "an LDAP filter"),
         ("[ldap]\nbase = ''\nca_file = 'absent.pem'", "No such file"),
         ("[mail]\nfrom = 'a@example.org'\nurl = 'host:25'", "smtp://host:25"),
+        ("[mail]\n\nurl = 'smtp://ada:secret@host'", "a password needs"),
         ("[mail]\n\nfrom = 'nobody'", "skep@example.org"),
         ("[health]\n\nmin_free_disk = 1", "unknown field"),
     ] {

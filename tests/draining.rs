@@ -104,7 +104,7 @@ fn a_full_disk_or_a_wrong_clock_drains_a_node_until_it_is_well_clear() {
             |seen: &serde_json::Value| seen["health"]["disk_used_mb"] == 100_000 - free_mb && seen["state"] == state;
         wait_for("the sample", || Some(cluster.nodes().remove(0)).inspect(|_| node.report()).filter(has_arrived))["reason"].clone()
     };
-    assert_eq!(reason_with(499, 0, "drained"), "Its disk is nearly full: 499 MiB of 97.7 GiB is free.");
+    assert_eq!(reason_with(499, 0, "drained"), "Its disk is nearly full: 499 MiB is free, and it needs 500 MiB.");
     assert_has(reason_with(510, 0, "drained"), "nearly full");
     reason_with(700, 20, "up");
     assert_has(reason_with(701, 7201, "drained"), "Its clock is 2 h ahead of the server's.");
@@ -114,12 +114,29 @@ fn a_full_disk_or_a_wrong_clock_drains_a_node_until_it_is_well_clear() {
 #[test]
 fn a_node_that_cannot_start_jobs_is_drained_and_one_whose_jobs_crash_is_not() {
     let folder = tempfile::tempdir().unwrap();
-    let cluster = Cluster::with_workers(1, &format!("[[mounts]]\npath = {:?}", folder.path()));
-    let admin = &cluster.admin;
-    let fail = |cause| (0..3).for_each(|_| drop(admin.ends(admin.submit_spec(json!({"command": "false"})), cause)));
-    fail("exit_code");
+    let cluster = Cluster::with_workers(2, &format!("[[mounts]]\npath = {:?}", folder.path()));
+    let (admin, ada) = (&cluster.admin, cluster.user("ada"));
+    let fail = |node: &str, line: &str, cause| {
+        (0..3).for_each(|_| drop(admin.ends(admin.submit_spec(json!({"command": line, "hosts": [node]})), cause)))
+    };
+    fail("bee1", "false", "exit_code");
+    fail("bee1", "prlimit --pid 1 --nofile=1:1; echo a; sleep 9", "launch_failed");
     drop(folder);
-    fail("launch_failed");
+    fail("bee1", "true", "launch_failed");
     assert_eq!(cluster.wait_for_node("bee1", "drained")["reason"], "It failed to start 3 jobs in a row.");
+    // One user's word is good for only one node.
+    fail("bee2", "true", "launch_failed");
+    ada.ends(ada.submit_spec(json!({"command": "true"})), "launch_failed");
+    cluster.wait_for_node("bee2", "drained");
     assert_eq!(admin.post("/api/v1/nodes/bee1/resume", json!({})).json()["state"], "up");
+}
+
+#[test]
+fn a_build_may_swap_files_and_folders_without_harm_to_the_node() {
+    let cluster = Cluster::with_workers(1, "");
+    let spec =
+        json!({"root": ".", "build": "rm -r sub f; echo a > sub; mkdir f; echo b > f/g", "command": "cat sub f/g"});
+    let id = cluster.admin.submit_texts(spec, &[("sub/f", "x"), ("f", "y")]);
+    cluster.admin.ends(id, "completed");
+    assert_has(cluster.admin.log(id), "a\nb\n");
 }

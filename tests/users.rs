@@ -1,5 +1,8 @@
 //! Accounts: inviting, importing, changing and shutting out; the audit log and the notice.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, PASSWORD, User, assert_has};
@@ -112,6 +115,51 @@ fn disabling_a_user_ends_every_way_in_at_once() {
 }
 
 #[test]
+fn a_request_that_is_under_way_does_not_outlast_its_users_access() {
+    let cluster = Cluster::with_workers(0, "");
+    let (admin, _) = (&cluster.admin, cluster.user("ada"));
+    admin.post("/api/v1/users", json!({"name": "root", "password": PASSWORD, "role": "admin"})).expect(201);
+    admin.prints("users set ada --role admin");
+    let token = admin.prints("tokens --user ada add slow");
+    User::with_token(&cluster.url, token.trim()).prints("join-tokens add");
+    let (body, mut line) = (r#"{"name": "eve", "role": "admin"}"#, String::new());
+    let mut stream = TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap();
+    let head = format!("Host: x\r\nAuthorization: Bearer {}\r\nContent-Length: {}", token.trim(), body.len());
+    write!(stream, "POST /api/v1/users HTTP/1.1\r\n{head}\r\nExpect: 100-continue\r\n\r\n").unwrap();
+    let mut answer = BufReader::new(stream.try_clone().unwrap());
+    // The server asks for the body once it knows who is calling.
+    while !line.ends_with("100 Continue\r\n\r\n") {
+        assert_ne!(answer.read_line(&mut line).unwrap(), 0);
+    }
+    admin.prints("users set ada --role user");
+    stream.write_all(body.as_bytes()).unwrap();
+    answer.read_line(&mut line).unwrap();
+    assert_has(line, "401 Unauthorized");
+    assert_eq!((admin.list("users").len(), admin.list("join-tokens").len()), (3, 0));
+}
+
+#[test]
+fn a_reset_leaves_no_way_in_to_whoever_had_the_old_password() {
+    let cluster = Cluster::with_workers(0, "");
+    let (ada, stranger) = (cluster.user("ada"), cluster.anonymous());
+    let (pages, tokens) = std::thread::scope(|scope| {
+        let pages =
+            [(); 2].map(|()| scope.spawn(|| stranger.form("/login", &[("name", "ada"), ("password", PASSWORD)])));
+        let tokens = [(); 2].map(|()| scope.spawn(|| stranger.try_password("ada", PASSWORD)));
+        assert_eq!(cluster.admin.run("password --user ada", "something new\n").0, 0);
+        (pages.map(|page| page.join().unwrap()), tokens.map(|token| token.join().unwrap()))
+    });
+    assert!(pages.iter().chain(&tokens).all(|reply| [201, 303, 401].contains(&reply.status)));
+    assert_eq!(["users/ada/logins", "users/ada/tokens"].map(|path| cluster.admin.list(path).len()), [0, 0]);
+    ada.get("/api/v1/me").expect(401);
+
+    cluster.admin.prints("users set ada --email wrong@example.org");
+    let link = cluster.admin.prints("users reset ada");
+    cluster.admin.prints("users set ada --email right@example.org");
+    follow_link(&cluster, &link, PASSWORD).expect(403);
+}
+
+#[test]
 fn the_last_admin_stays_and_the_servers_shell_recovers_access() {
     let cluster = Cluster::with_workers(0, "");
     let admin = &cluster.admin;
@@ -161,6 +209,8 @@ fn a_class_is_previewed_and_imported_whole_or_not_at_all() {
     follow_link(&cluster, links.strip_prefix("username,email,link\nbob,bob@example.org,").unwrap(), PASSWORD)
         .expect(303);
     assert_eq!(import(good, "").1, "username,email,link\n");
+    assert_has(import("email,group\nBob@example.org,TUTORS", "").2, "Added 0 users, beside 1");
+    assert_eq!(admin.get("/api/v1/users/bob").json()["groups"], json!(["class", "tutors"]));
 }
 
 #[test]

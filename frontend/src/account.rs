@@ -145,7 +145,8 @@ pub(crate) async fn act(
     match done.await {
         Ok(_) if action == "delete" => Ok(see("/admin/users")),
         Ok(done) if action == "password" && is_own => {
-            visitor = Visitor::begin(&browser, actor).await?;
+            visitor = Visitor::begin(&browser, &skep_model::User { generation: actor.generation + 1, ..actor.clone() })
+                .await?;
             browser.session.save().await.map_err(Error::internal)?;
             page(&engine, visitor, &browser, &name, Typed::default(), Ok(done)).await
         }

@@ -57,6 +57,7 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/users/{name}/{action}", post(account::act))
         .route("/tokens", get(tokens::list).post(tokens::add))
         .route("/tokens/{id}/revoke", post(tokens::revoke))
+        .route("/admin", get(async || page::see("/admin/users")))
         .route("/admin/users", get(users::list).post(users::add))
         .route("/admin/import", post(import::preview))
         .route("/admin/import/confirm", post(import::confirm))

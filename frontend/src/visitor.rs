@@ -10,7 +10,9 @@ use axum::http::header;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use skep_engine::{Engine, Error, SESSION_ABOUT_KEY, SESSION_USER_KEY, is_same_secret, new_secret};
+use skep_engine::{
+    Engine, Error, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, is_same_secret, new_secret,
+};
 use skep_model::{Timestamp, User};
 use tower_sessions::Session;
 
@@ -48,6 +50,7 @@ impl Visitor {
     pub async fn begin(Browser { session, from, name }: &Browser, user: &User) -> Result<Self> {
         session.cycle_id().await.map_err(Error::internal)?;
         session.insert(SESSION_USER_KEY, user.id).await.map_err(Error::internal)?;
+        session.insert(SESSION_GENERATION_KEY, user.generation).await.map_err(Error::internal)?;
         let about = (Timestamp::from(SystemTime::now()), from, name);
         session.insert(SESSION_ABOUT_KEY, about).await.map_err(Error::internal)?;
         let csrf = new_secret("form");

@@ -1,12 +1,18 @@
 //! Who is asking.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::extract::FromRequestParts;
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequestParts, Request};
 use axum::http::header;
 use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use skep_engine::{Engine, Error, SESSION_USER_KEY};
-use skep_model::{NodeName, User};
+use skep_model::{NodeName, Role, User, UserId};
 use tower_sessions::Session;
 
 use crate::problem::{Problem, Result};
@@ -67,10 +73,10 @@ impl FromRequestParts<Engine> for Pass {
 }
 
 impl Pass {
-    async fn holders(&self) -> [Option<User>; 2] {
+    async fn holders(&self) -> [Option<(UserId, Role)>; 2] {
         let by_token = async { self.engine.user_with_token(self.token.as_ref()?).await.ok() };
         let by_session = async { self.engine.user_of_session(self.session.as_ref()?).await.ok()? };
-        [by_token.await, by_session.await]
+        [by_token.await, by_session.await].map(|holder| holder.map(|user| (user.id, user.role)))
     }
 
     /// Returns when either has stopped working, or its user's role has changed.
@@ -85,4 +91,30 @@ impl Pass {
             is_good = self.holders().await == first;
         }
     }
+}
+
+/// A handler learns who is asking before it reads the body, which can be held back for any time. So the body
+/// breaks off if the pass is lost meanwhile.
+pub(crate) async fn guard_body(pass: Pass, request: Request, next: Next) -> Response {
+    if request.body().is_end_stream() {
+        return next.run(request).await;
+    }
+    let (changes, is_lost) = (pass.engine.watch_access(), Arc::new(AtomicBool::new(false)));
+    let (first, (parts, body)) = (pass.holders().await, request.into_parts());
+    let state = (body.into_data_stream().fuse(), pass, changes, is_lost.clone());
+    let guarded = futures_util::stream::unfold(state, move |(mut body, pass, mut changes, is_lost)| async move {
+        let mut chunk = body.next().await;
+        if changes.has_changed().unwrap_or(false) {
+            changes.mark_unchanged();
+            if pass.holders().await != first && !is_lost.swap(true, Ordering::Relaxed) {
+                chunk = Some(Err(axum::Error::new("the pass is lost")));
+            }
+        }
+        Some((chunk?, (body, pass, changes, is_lost)))
+    });
+    let response = next.run(Request::from_parts(parts, Body::from_stream(guarded.fuse()))).await;
+    if is_lost.load(Ordering::Relaxed) {
+        return Problem::from(Error::Unauthenticated("Your access changed while this was being sent.")).into_response();
+    }
+    response
 }

@@ -13,7 +13,7 @@ use tower_sessions::cookie::SameSite;
 use tower_sessions::{Expiry, SessionManagerLayer};
 use url::Url;
 
-use crate::{Problem, linger};
+use crate::{Problem, caller, linger};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -34,6 +34,7 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
     }
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     routes
+        .layer(middleware::from_fn_with_state(engine.clone(), caller::guard_body))
         .layer(logins)
         .layer(same_origin.with_rejection_response(|_| foreign_origin()))
         .layer(middleware::from_fn_with_state(engine.clone(), check_socket_origin))

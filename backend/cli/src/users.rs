@@ -159,7 +159,10 @@ async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> 
         Action::Disable { name } => set_disabled(name, true).await?,
         Action::Enable { name } => set_disabled(name, false).await?,
         Action::Reset { name } if json => print_json(&client.add_password_link(&name).await?)?,
-        Action::Reset { name } => print_link(&client.add_password_link(&name).await?)?,
+        Action::Reset { name } => {
+            print_link(&client.add_password_link(&name).await?)?;
+            eprintln!("Their password, logins and tokens work until it is used. To end them now, disable the user.");
+        }
         Action::Delete { name } => client.delete_user(&name).await?,
         Action::Import { file, group, dry_run } => {
             let csv = std::fs::read(&file).with_context(|| format!("Cannot read {}", file.display()))?;
@@ -181,14 +184,14 @@ fn print_link(link: &PasswordLink) -> io::Result<()> {
 
 fn print_import(import: &Import, is_preview: bool) -> io::Result<()> {
     if !import.ignored_columns.is_empty() {
-        eprintln!("These columns are not used: {:?}", import.ignored_columns);
+        eprintln!("These columns are not used: {}.", join(&import.ignored_columns).escape_debug());
     }
     if is_preview {
         let rows = import.items.iter().map(|user| {
             [
                 user.line.to_string(),
                 user.name.to_string(),
-                if user.is_new { "new" } else { "exists" }.into(),
+                user.standing().into(),
                 user.role.to_string(),
                 text(user.email.as_ref()),
                 join(&user.groups),

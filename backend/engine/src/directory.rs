@@ -18,8 +18,10 @@ use crate::queue::People;
 use crate::{Engine, Error, Result, now};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const NO_SUCH_OBJECT: u32 = 32;
-const INVALID_CREDENTIALS: u32 = 49;
+/// A referral, and no such object.
+const NOT_HERE: [u32; 2] = [10, 32];
+/// Invalid credentials, and the ways in which servers say that an account is locked.
+const REFUSED: [u32; 3] = [49, 19, 53];
 
 /// docs/users.md explains each key.
 #[derive(Clone, Deserialize)]
@@ -128,7 +130,7 @@ impl Directory {
             .map_or("(|(member={dn})(uniqueMember={dn})(memberUid={name}))", |filter| &filter.0);
         // 1.1 asks for no attributes.
         let found = ldap.search(group, Scope::Base, &fill(filter, name, dn), ["1.1"]).await?;
-        if found.1.rc == NO_SUCH_OBJECT {
+        if NOT_HERE.contains(&found.1.rc) {
             tracing::warn!("The directory has no group {group}.");
             return Ok(false);
         }
@@ -138,7 +140,8 @@ impl Directory {
     /// `None` if the name or the password is wrong.
     async fn look_up(&self, typed: &str, password: &str) -> std::result::Result<Option<Entry>, LdapError> {
         // A bind without a password is an anonymous one, which succeeds whatever the name.
-        if typed.is_empty() || password.is_empty() {
+        // And a directory takes many odd spellings for one name, each of which would have its own guesses.
+        if password.is_empty() || typed.parse::<UserName>().is_err() {
             return Ok(None);
         }
         let mut ldap = self.connect().await?;
@@ -166,7 +169,7 @@ impl Directory {
         }
         let bound = ldap.simple_bind(&entry.dn, password).await?;
         let _ = ldap.unbind().await;
-        if bound.rc == INVALID_CREDENTIALS {
+        if REFUSED.contains(&bound.rc) {
             Ok(None)
         } else {
             bound.success().map(|_| Some(Entry { name, mail: value("mail"), groups }))
@@ -190,6 +193,14 @@ impl Engine {
         let is_in_any = |groups: &[String]| groups.iter().any(|group| entry.groups.contains(group));
         let role = if is_in_any(&directory.admin_groups) { Role::Admin } else { Role::User };
         if role == Role::User && !directory.user_groups.is_empty() && !is_in_any(&directory.user_groups) {
+            if let Some(former) =
+                self.store.account(&entry.name).await?.filter(|known| known.source == Source::Directory)
+            {
+                self.store
+                    .change_account(former.user.id, &AccountChange { shuts_out: true, ..Default::default() })
+                    .await?;
+                self.feeds.access.send_replace(());
+            }
             return Err(Error::Forbidden("You are in none of the directory's groups that may use this cluster."));
         }
         let (name, email): (UserName, _) =
@@ -205,7 +216,8 @@ impl Engine {
             "Your name in the directory is that of a local account here. Ask the cluster's admin.",
         ))?;
         let role = Some(role).filter(|&role| !directory.admin_groups.is_empty() && role != account.user.role);
-        self.store
+        let refusal = self
+            .store
             .change_account(
                 account.user.id,
                 &AccountChange {
@@ -217,7 +229,9 @@ impl Engine {
             .await?;
         if let Some(role) = role {
             self.feeds.access.send_replace(());
-            self.record(&account.user, "user_changed", format!("The directory's groups gave the role {role}.")).await;
+            let but = if refusal.is_some() { ", but the last admin stays one" } else { "" };
+            self.record(&account.user, "user_changed", format!("The directory's groups gave the role {role}{but}."))
+                .await;
         }
         let mut people = People::default();
         for (dn, group) in &directory.groups {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use skep_intake::{MAX_ROSTER_BYTES, Person, read_roster};
+use itertools::Itertools;
+use skep_intake::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
 use skep_model::words::{count, join};
-use skep_model::{Name, User};
+use skep_model::{Account, Name, Source, User};
 use skep_protocol::rest::{Import, ImportOptions, ImportedUser};
 use skep_store::NewAccount;
 
@@ -13,6 +14,15 @@ use crate::passwords::check_strength;
 use crate::queue::People;
 use crate::users::new_link;
 use crate::{Engine, Error, Result, now, require_admin};
+
+/// In lower case. An address counts when it is nobody's name and only one user's.
+fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
+    let addresses =
+        accounts.iter().filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)));
+    let sole = addresses.into_group_map().into_iter().filter(|(_, holders)| holders.len() == 1);
+    let names = accounts.iter().map(|account| (account.user.name.as_str().to_lowercase(), account));
+    sole.map(|(address, holders)| (address, holders[0])).chain(names).collect()
+}
 
 impl Engine {
     pub async fn import_users(&self, actor: &User, csv: &[u8], options: &ImportOptions, site: &str) -> Result<Import> {
@@ -36,12 +46,37 @@ impl Engine {
         {
             hashes.insert(line, self.passwords.hash(password).await?);
         }
+        // In a task of its own, so that a caller who hangs up leaves nobody made but not invited.
+        let (engine, actor, site, dry_run) = (self.clone(), actor.clone(), site.to_owned(), options.dry_run);
+        let enrol = async move { engine.enrol_people(&actor, roster, hashes, common, dry_run, &site).await };
+        tokio::spawn(enrol).await.map_err(Error::internal)?
+    }
 
+    async fn enrol_people(
+        &self,
+        actor: &User,
+        roster: Roster,
+        mut hashes: HashMap<u64, String>,
+        common: Option<Name>,
+        dry_run: bool,
+        site: &str,
+    ) -> Result<Import> {
         let naming = self.naming.lock().await;
+        let accounts = self.store.accounts().await?;
+        let known = by_name_or_address(&accounts);
+        let mut spellings: HashMap<String, Name> = self
+            .feeds
+            .outlook()
+            .setup
+            .groups
+            .iter()
+            .map(|group| (group.name.as_str().to_lowercase(), group.name.clone()))
+            .collect();
         let (mut people, mut items, mut links) = (People::default(), Vec::new(), Vec::new());
-        for Person { line, name, email, mut groups, role, password, shares, home_quota_mb } in roster.people {
-            groups.extend(common.clone().filter(|group| !groups.contains(group)));
-            let item = match self.store.account(name.as_str()).await? {
+        for Person { line, name, email, groups, role, password, shares, home_quota_mb } in roster.people {
+            let spell = |group: Name| spellings.entry(group.as_str().to_lowercase()).or_insert(group).clone();
+            let groups: Vec<Name> = groups.into_iter().chain(common.clone()).map(spell).unique().collect();
+            let item = match known.get(&name.as_str().to_lowercase()).copied().cloned() {
                 Some(known) => ImportedUser {
                     line,
                     name: known.user.name,
@@ -49,28 +84,33 @@ impl Engine {
                     role: known.user.role,
                     groups,
                     is_new: false,
+                    source: known.source,
                     link: None,
                 },
                 None => {
-                    let (link, shares) = (password.is_none().then(new_link), shares.unwrap_or(1));
+                    let is_local = password.is_some() || self.settings.ldap.is_none();
+                    let source = if is_local { Source::Local } else { Source::Directory };
+                    let (link, shares) = ((is_local && password.is_none()).then(new_link), shares.unwrap_or(1));
                     links.extend(link.clone().map(|link| (items.len(), link)));
                     people.shares.push((name.clone(), shares));
                     let password_hash = hashes.remove(&line);
                     people.accounts.push(NewAccount {
                         email: email.clone(),
+                        source,
                         password_hash,
                         link,
                         home_quota_mb,
                         shares,
                         ..NewAccount::local(name.clone(), role, now())
                     });
-                    ImportedUser { line, name, email, role, groups, is_new: true, link: None }
+                    ImportedUser { line, name, email, role, groups, is_new: true, source, link: None }
                 }
             };
             people.joins.extend(item.groups.iter().map(|group| (item.name.clone(), group.clone())));
             items.push(item);
         }
-        if !options.dry_run {
+        if !dry_run {
+            let groups = join(people.joins.iter().map(|(_, group)| group).unique());
             let made = join(people.accounts.iter().map(|account| format!("{} {}", account.role, account.name)));
             self.owner.ask(Command::People(people)).await?;
             drop(naming);
@@ -78,9 +118,10 @@ impl Engine {
                 actor,
                 "users_imported",
                 format!(
-                    "Imported {}. New: {}.",
+                    "Imported {}. New: {}. Groups: {}.",
                     count(items.len() as u64, "user"),
-                    if made.is_empty() { "none" } else { &made }
+                    if made.is_empty() { "none" } else { &made },
+                    if groups.is_empty() { "none" } else { &groups }
                 ),
             )
             .await;

@@ -44,7 +44,7 @@ pub use queue::SetupChange;
 pub use rescue::{admin_token, recover_admin};
 pub use settings::Settings;
 pub use skep_intake::MAX_ROSTER_BYTES;
-pub use skep_store::{SESSION_ABOUT_KEY, SESSION_USER_KEY, Sessions};
+pub use skep_store::{SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
 pub use upload::Upload;
 pub use usage::{time_zone, usage_csv};
 

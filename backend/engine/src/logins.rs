@@ -11,6 +11,9 @@ use crate::passwords::verify;
 use crate::users::name_taken;
 use crate::{Engine, Error, Result, is_same_secret, new_secret, now, one_line};
 
+pub(crate) const OVERTAKEN: Error =
+    Error::Unauthenticated("The account was disabled or given a new password meanwhile.");
+
 impl Engine {
     /// The secret of the link that makes the first admin, while no admin has a password.
     pub async fn setup_token(&self) -> Result<Option<String>> {
@@ -41,7 +44,7 @@ impl Engine {
                 .store
                 .change_account(admin.id, &AccountChange { password_hash, disabled: Some(false), ..Default::default() })
                 .await
-                .map(|_| admin)?,
+                .map(|_| User { generation: admin.generation + 1, ..admin })?,
             None => {
                 let new = NewAccount { password_hash, ..NewAccount::local(name.clone(), Role::Admin, now()) };
                 self.store.add_account(&new).await?.ok_or_else(|| name_taken(&name))?.user
@@ -136,7 +139,8 @@ impl Engine {
             return Err(Error::WrongState(format!("{} is disabled.", owner.user.name)));
         }
         let (name, token) = (one_line("A token needs a name", name, 1..=100)?, new_secret("api"));
-        let id = self.store.add_token(owner.user.id, name, &token, now()).await?;
+        let holder = if owner.user.id == actor.id { actor } else { &owner.user };
+        let id = self.store.add_token(holder, name, &token, now()).await?.ok_or(OVERTAKEN)?;
         self.record(actor, "token_made", format!("Made token {id} (\"{name}\") for {}.", owner.user.name)).await;
         Ok(CreatedToken { id, name: name.to_owned(), token })
     }

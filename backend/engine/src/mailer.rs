@@ -35,7 +35,13 @@ pub struct MailSettings {
 fn transport<'de, D: Deserializer<'de>>(text: D) -> Result<Transport, D::Error> {
     let advice =
         |error| de::Error::custom(format!("{error}; write it like smtp://host:25 or smtps://user:password@host"));
-    Ok(Transport::from_url(&String::deserialize(text)?).map_err(advice)?.build())
+    let text = String::deserialize(text)?;
+    let is_exposed =
+        |url: url::Url| url.scheme() == "smtp" && url.password().is_some() && url.query() != Some("tls=required");
+    if text.parse().is_ok_and(is_exposed) {
+        return Err(de::Error::custom("a password needs smtps://, or ?tls=required at the end"));
+    }
+    Ok(Transport::from_url(&text).map_err(advice)?.build())
 }
 
 fn mailbox<'de, D: Deserializer<'de>>(text: D) -> Result<Mailbox, D::Error> {
@@ -64,7 +70,10 @@ impl MailSettings {
             .insert_raw(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()));
         match timeout(PATIENCE, self.url.send(message)).await {
             Ok(Ok(_)) => Ok(()),
-            Ok(Err(error)) if error.is_permanent() => Err(for_good(&error)),
+            // 53x is about our own login, which the admin can mend.
+            Ok(Err(error)) if error.is_permanent() && error.status().is_none_or(|code| u16::from(code) / 10 != 53) => {
+                Err(for_good(&error))
+            }
             Ok(Err(error)) => Err(Failure::ForNow(error.to_string())),
             Err(_) => Err(Failure::ForNow("the mail server does not answer".into())),
         }
@@ -74,7 +83,7 @@ impl MailSettings {
         let limiter = RateLimiter::keyed(Quota::per_hour(JOB_MAILS_AN_HOUR));
         // How long there is nothing to do.
         let step = async || {
-            let Some(letter) = store.next_letter().await? else { return Ok(Duration::MAX) };
+            let Some(letter) = store.next_letter(now()).await? else { return Ok(Duration::MAX) };
             let (wait, age) = (
                 Timestamp::from_millis(letter.due_at).since(now()),
                 now().since(Timestamp::from_millis(letter.created_at)),
@@ -97,7 +106,11 @@ impl MailSettings {
                         .map(|()| Duration::ZERO);
                 }
                 Err(Failure::ForNow(cause) | Failure::ForGood(cause)) => {
-                    tracing::error!("Mail to {} is given up: {cause}", letter.address)
+                    let message = format!("Mail to {} is given up: {cause}", letter.address);
+                    tracing::error!("{message}");
+                    if letter.owner_id.is_none() {
+                        let _ = store.add_to_audit(now(), None, "mail_failed", &message).await;
+                    }
                 }
                 Ok(()) => {}
             }

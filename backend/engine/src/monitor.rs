@@ -2,7 +2,7 @@
 //!
 //! A sample only replaces a value in memory and wakes nobody, so that a thousand nodes cost little.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -132,7 +132,7 @@ impl Monitor {
     pub fn record(&self, node: &NodeName, health: Health, tasks: impl IntoIterator<Item = TaskUse>) {
         let mut state = self.state();
         state.health.insert(node.clone(), health);
-        for used in tasks {
+        for used in tasks.into_iter().filter(|used| (0.0..=1e6).contains(&used.cores)) {
             let part = state.jobs.entry(used.task.job).or_default().parts.entry(node.clone()).or_insert((used, 0));
             *part = (used, part.1.max(used.memory_mb));
         }
@@ -160,16 +160,20 @@ impl Monitor {
     pub async fn run(self: Arc<Self>, store: Store, feeds: Arc<Feeds>) {
         let (began, mut sums, mut earlier) = (now(), Sums::new(), (now(), Sums::new()));
         let slot = |time: Timestamp| time.millis() / 1000 / i64::from(Tier(0).step_s());
+        let mut failure = None;
         let mut rounds = tokio::time::interval(Duration::from_secs(HEARTBEAT_S));
         rounds.set_missed_tick_behavior(MissedTickBehavior::Skip);
         for round in (0..ROUNDS_BETWEEN_SAVES).cycle() {
             rounds.tick().await;
-            let (time, mut result) = (now(), Ok(()));
+            let (time, statuses, mut result) = (now(), feeds.nodes(), Ok(()));
             if slot(time) != slot(earlier.0) {
+                // Or a node that has just been removed would get its file back.
+                let names: HashSet<&str> = statuses.iter().map(|status| status.name.as_str()).collect();
+                sums.retain(|name, _| name == CLUSTER || names.contains(&**name));
+                self.state().health.retain(|name, _| names.contains(name.as_str()));
                 result = store.history.add(earlier.0, means(&sums)).await;
                 earlier = (time, std::mem::take(&mut sums));
             }
-            let statuses = feeds.nodes();
             let mut loads: Vec<_> =
                 statuses.iter().filter_map(|status| Some((status.name.as_str(), self.load(status)?))).collect();
             loads.extend(loads.iter().map(|(_, load)| *load).reduce(Load::plus).map(|all| (CLUSTER, all)));
@@ -181,9 +185,8 @@ impl Monitor {
                 (*totals, *count) = (std::array::from_fn(|at| totals[at] + readings[at]), *count + 1.0);
             }
             let traced = self.trace_jobs(&store, &feeds, began, round == 0).await;
-            if let Some(error) =
-                result.and(store.history.add(time, newcomers).await).and(traced).err().filter(|_| round == 0)
-            {
+            failure = result.and(store.history.add(time, newcomers).await).and(traced).err().or(failure);
+            if let Some(error) = failure.take_if(|_| round == 0) {
                 tracing::warn!("Cannot keep the history of health: {error}");
             }
             feeds.any_node.send_replace(());

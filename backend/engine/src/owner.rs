@@ -59,6 +59,8 @@ pub(crate) enum Command {
         check: Check,
     },
     People(People),
+    /// Here, so that it cannot come between a job's submission and its commit.
+    DeleteUser(User),
     Connected {
         node: NodeName,
         session: SessionId,
@@ -219,12 +221,27 @@ impl Owner {
                 self.sessions.remove(&node);
             }
             Command::People(people) => self.queue.on_people(people),
+            Command::DeleteUser(user) => self.delete_user(user).await?,
             Command::Checked { .. } | Command::Disconnected { .. } | Command::Report { .. } => {}
         }
         Ok(Done::default())
     }
 
+    async fn delete_user(&mut self, User { id, name, .. }: User) -> Result<()> {
+        let refusal = match self.queue.has_uncommitted_job(id) {
+            true => Some(skep_store::AccountRefusal::HasJobs),
+            false => self.store.delete_account(id).await?,
+        };
+        crate::users::refused(refusal, &name)?;
+        self.feeds.access.send_replace(());
+        let leaves = self.queue.group_names().map(|group| (name.clone(), group.clone())).collect();
+        self.queue.on_people(People { leaves, shares: vec![(name, 1)], ..People::default() });
+        Ok(())
+    }
+
     async fn submit(&mut self, submission: Submission) -> Result<JobId> {
+        let gone = Error::Unauthenticated("The account was disabled or deleted meanwhile.");
+        self.store.user(submission.owner.id).await?.ok_or(gone)?;
         if let Some(idempotency) = &submission.idempotency {
             let (owner, key) = (submission.owner.id, &idempotency.key);
             let stored = self.store.job_with_idempotency_key(owner, key).await?;

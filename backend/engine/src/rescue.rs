@@ -24,30 +24,37 @@ pub async fn admin_token(data: &Path) -> Result<String> {
         oldest().await?.ok_or("there is no admin; make one with \"skep admin recover NAME\"")?.user,
         new_secret("api"),
     );
-    store.add_token(admin.id, "skep admin token", &token, now()).await?;
+    store.add_token(&admin, "skep admin token", &token, now()).await?.ok_or("the admin has just been changed")?;
     store
         .add_to_audit(now(), None, "token_made", &format!("A token for {} was made in the server's shell.", admin.name))
         .await?;
     Ok(token)
 }
 
-/// Makes `name` an enabled, local admin with this password, whether or not there is such a user.
-pub async fn recover_admin(data: &Path, name: UserName, password: String) -> Result<()> {
+/// Makes `name` an enabled, local admin with this password, and no other way in. True if the user is new.
+pub async fn recover_admin(data: &Path, name: UserName, password: String) -> Result<bool> {
     let (password_hash, store) = (Some(Passwords::default().hash(password).await?), Store::open(data).await?);
-    store.add_account(&NewAccount::local(name.clone(), Role::Admin, now())).await?;
+    let is_new = store.add_account(&NewAccount::local(name.clone(), Role::Admin, now())).await?.is_some();
     let user = store.user_named(name.as_str()).await?.ok_or("the user has just been deleted")?;
     store
         .change_account(
             user.id,
-            &AccountChange { role: Some(Role::Admin), disabled: Some(false), password_hash, ..Default::default() },
+            &AccountChange {
+                role: Some(Role::Admin),
+                disabled: Some(false),
+                password_hash,
+                shuts_out: true,
+                ..Default::default()
+            },
         )
         .await?;
-    Ok(store
+    store
         .add_to_audit(
             now(),
             None,
             "admin_recovered",
             &format!("{} was made an admin, with a new password, in the server's shell.", user.name),
         )
-        .await?)
+        .await?;
+    Ok(is_new)
 }

@@ -133,6 +133,7 @@ impl Session<'_> {
                 return if has_changed { checked(Check::Sampled(ailments.sentence())).await } else { Ok(()) };
             }
             ToServer::Output { task, chunks } => {
+                ailments.last_output = Some(now());
                 if let Some(log) = self.log_of(task).await {
                     log.append(
                         task,

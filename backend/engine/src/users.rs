@@ -8,6 +8,7 @@ use skep_model::{Account, Email, Setup, Source, Timestamp, User, UserName};
 use skep_protocol::rest::{self, NewPassword, NewUser, PasswordLink, UserChange};
 use skep_store::{AccountChange, AccountRefusal, Letter, NewAccount, Recipient};
 
+use crate::logins::OVERTAKEN;
 use crate::owner::Command;
 use crate::queue::People;
 use crate::{Engine, Error, Result, new_secret, now, require_admin};
@@ -51,7 +52,7 @@ fn view(account: Account, setup: &Setup) -> rest::User {
     }
 }
 
-fn refused(refusal: Option<AccountRefusal>, name: &UserName) -> Result<()> {
+pub(crate) fn refused(refusal: Option<AccountRefusal>, name: &UserName) -> Result<()> {
     refusal.map_or(Ok(()), |refusal| {
         Err(Error::WrongState(match refusal {
             AccountRefusal::LastAdmin => {
@@ -125,7 +126,7 @@ impl Engine {
             home_quota_mb.map(|quota| quota.map_or("the cluster's quota".into(), |quota| format!("quota {quota} MiB"))),
             shares.map(|shares| format!("shares {shares}")),
         ];
-        self.alter(&user, AccountChange { role, email, disabled, home_quota_mb, shares, password_hash: None }).await?;
+        self.alter(&user, AccountChange { role, email, disabled, home_quota_mb, shares, ..Default::default() }).await?;
         if let Some(shares) = shares {
             self.owner
                 .ask(Command::People(People { shares: vec![(user.name.clone(), shares)], ..People::default() }))
@@ -159,17 +160,12 @@ impl Engine {
             return Err(Error::WrongState(format!("The {kind} \"{holder}\" names {}. Change that first.", user.name)));
         }
         let _naming = self.naming.lock().await;
-        refused(self.store.delete_account(user.id).await?, &user.name)?;
-        self.feeds.access.send_replace(());
-        let leaves = setup.groups.iter().map(|group| (user.name.clone(), group.name.clone())).collect();
-        self.owner
-            .ask(Command::People(People { leaves, shares: vec![(user.name.clone(), 1)], ..People::default() }))
-            .await?;
+        self.owner.ask(Command::DeleteUser(user.clone())).await?;
         self.record(actor, "user_deleted", format!("Deleted {}.", user.name)).await;
         Ok(())
     }
 
-    /// Ends the user's browser logins. Their tokens stay.
+    /// Ends the user's browser logins, and their tokens too when it resets somebody else's password.
     pub async fn set_password(&self, actor: &User, name: &str, new: NewPassword, from: IpAddr) -> Result<()> {
         let account = self.own_account(actor, name).await?;
         require_local(&account)?;
@@ -180,11 +176,11 @@ impl Engine {
         {
             return Err(Error::Forbidden("The present password is wrong."));
         }
-        self.alter(
-            &account.user,
-            AccountChange { password_hash: Some(self.passwords.hash(new.password).await?), ..Default::default() },
-        )
-        .await?;
+        let password_hash = Some(self.passwords.hash(new.password).await?);
+        let _alone = self.naming.lock().await;
+        self.store.user(actor.id).await?.filter(|present| present == actor).ok_or(OVERTAKEN)?;
+        let shuts_out = account.has_password && account.user.id != actor.id;
+        self.alter(&account.user, AccountChange { password_hash, shuts_out, ..Default::default() }).await?;
         self.record(actor, "password_set", format!("Set the password of {}.", account.user.name)).await;
         Ok(())
     }
@@ -241,7 +237,9 @@ impl Engine {
         // Again, and alone, so that it cannot be used twice.
         let _alone = self.naming.lock().await;
         let user = self.user_with_link(secret).await?;
-        self.alter(&user, AccountChange { password_hash, ..Default::default() }).await?;
+        let shuts_out = self.store.password_hash(user.id).await?.is_some();
+        self.alter(&user, AccountChange { password_hash, shuts_out, ..Default::default() }).await?;
+        let user = self.store.user(user.id).await?.ok_or(OVERTAKEN)?;
         self.store.note_login(user.id, now()).await?;
         self.record(&user, "login", format!("Chose a password through a link, from {from}.")).await;
         Ok(user)

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use skep_model::{Email, Invalid, Name, Role, UserName, parse_memory_mb, parse_names};
+use skep_model::{Email, Invalid, Name, Role, UserName, parse_memory_mb};
 
 pub const MAX_ROSTER_BYTES: usize = 512 << 10;
 const MAX_PEOPLE: usize = 2000;
+/// Rows that Canvas adds to a gradebook.
+const NOT_PEOPLE: [&str; 2] = ["Points Possible", "Student, Test"];
 const FAULTS_NAMED: usize = 10;
 
 /// Each column's titles, the best first, in lower case and without blanks or punctuation. Beside a
@@ -83,9 +85,16 @@ fn person(
     };
     Ok(Person {
         line,
-        name: name.parse()?,
+        name: name
+            .parse()
+            .map_err(|Invalid(cause)| Invalid(format!("{cause} A column titled \"username\" wins over any other.")))?,
         email: email.map(str::parse).transpose()?,
-        groups: parse_names(groups.unwrap_or_default())?,
+        groups: groups
+            .unwrap_or_default()
+            .split([',', ';'])
+            .filter(|group| !group.trim().is_empty())
+            .map(|group| group.split_whitespace().collect::<Vec<_>>().join("-").parse())
+            .collect::<Result<_, _>>()?,
         role,
         password: password.map(Into::into),
         shares: shares.map(count).transpose()?,
@@ -113,7 +122,7 @@ pub fn read_roster(bytes: &[u8], check: impl Fn(&Person) -> Result<(), Invalid>)
     }
 
     let (mut people, mut faults, mut lines) = (Vec::new(), Vec::new(), HashMap::new());
-    for (line, record) in rows {
+    for (line, record) in rows.filter(|(_, record)| !NOT_PEOPLE.contains(&record[0].trim())) {
         let read = person(line, &record, places, titles.len()).and_then(|person| {
             match lines.insert(person.name.as_str().to_lowercase(), line) {
                 Some(earlier) => Err(Invalid(format!("{} is also on line {earlier}.", person.name))),
@@ -122,7 +131,7 @@ pub fn read_roster(bytes: &[u8], check: impl Fn(&Person) -> Result<(), Invalid>)
         });
         match read {
             Ok(person) => people.push(person),
-            Err(fault) => faults.push(format!("Line {line}: {:.200}", fault.0)),
+            Err(fault) => faults.push(format!("Line {line}: {:.260}", fault.0)),
         }
     }
     if !faults.is_empty() {
@@ -159,12 +168,18 @@ mod tests {
     fn a_list_reads_the_same_however_it_was_saved() {
         let clean = "Name,Username,E-mail,Group\n\"Zoë, A\",ada,ada@example.org,\"a,b\"\nB,007,,\n";
         let semicolons = "sep=;\r\nName;User name ;Email address;Groups;;\r\nZoë, A; ada\u{a0};ada@example.org;a,b;;\r\n;;;;;\r\nB;007\r\n\r\n";
-        let tabs = "\u{feff}NAME\tLOGIN\tMAIL\tGROUP\rZoë\tada\tada@example.org\ta b\rB\t007\t\t";
+        let tabs = "\u{feff}NAME\tLOGIN\tMAIL\tGROUP\rZoë\tada\tada@example.org\ta; b\rB\t007\t\t";
         let (utf16, latin): (Vec<u8>, Vec<u8>) =
             (tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(), clean.chars().map(|c| c as u8).collect());
         for bytes in [clean.as_bytes(), semicolons.as_bytes(), tabs.as_bytes(), &utf16, &latin] {
             assert_eq!(read(bytes).unwrap(), r#"ada Some("ada@example.org") ["a", "b"]|007 None []"#);
         }
+    }
+
+    #[test]
+    fn a_course_systems_own_rows_and_blanks_in_groups_are_no_trouble() {
+        let canvas = "Student,SIS Login ID,Groups\n    Points Possible,,\n\"L, Ada\",ada,\"Group A, Lab 2\"\n\"Student, Test\",8f3c,\n";
+        assert_eq!(read(canvas.as_bytes()).unwrap(), r#"ada None ["Group-A", "Lab-2"]"#);
     }
 
     #[test]

@@ -232,6 +232,7 @@ impl Supervisor {
 
     fn record(&mut self, message: FromInit) -> io::Result<()> {
         match message {
+            FromInit::Begun => self.seen.has_begun = true,
             FromInit::Output(chunk) => return self.spool.output(chunk),
             FromInit::RankWasSerial => self.seen.serial_ranks = self.seen.serial_ranks.saturating_add(1),
             FromInit::LaunchEnded(end) if self.ending.is_none() => self.seen.last_launch = Some(end),

@@ -42,6 +42,7 @@ pub(crate) enum ToInit {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum FromInit {
+    Begun,
     Output(Chunk),
     RankFailed(RankEnd),
     RankWasSerial,

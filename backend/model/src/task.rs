@@ -138,6 +138,8 @@ pub struct RemoteExit {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskResult {
     pub ending: Ending,
+    /// Its sandbox came up, so that the job's own code may have run.
+    pub has_begun: bool,
     /// The latest ranks on this node that failed by themselves, not because `mpirun` ended them.
     pub failed_ranks: Vec<RankEnd>,
     /// How many ranks here ended well without ever calling `MPI_Init`.
@@ -159,6 +161,7 @@ impl TaskResult {
     pub fn of(ending: Ending) -> Self {
         Self {
             ending,
+            has_begun: false,
             failed_ranks: Vec::new(),
             serial_ranks: 0,
             last_launch: None,

@@ -40,6 +40,8 @@ pub struct User {
     pub id: UserId,
     pub name: UserName,
     pub role: Role,
+    /// How often all of its logins had been ended when this was read. A later ending makes it good for no new one.
+    pub generation: i64,
 }
 
 /// Who checks an account's password.

@@ -39,10 +39,15 @@ pub async fn admin(command: Admin) -> anyhow::Result<()> {
     let is_new = !data.join("skep.db").exists();
     if let Admin::Recover { name, .. } = command {
         ensure!(!is_new, "{} holds no cluster. Say where it is with --data.", data.display());
-        skep_engine::recover_admin(&data, name.clone(), skep_cli::new_password()?)
+        let is_new_user = skep_engine::recover_admin(&data, name.clone(), skep_cli::new_password()?)
             .await
             .map_err(anyhow::Error::from_boxed)?;
-        eprintln!("{name} is an admin, and can log in with that password.");
+        let news = if is_new_user {
+            "There was no such user, so one was made."
+        } else {
+            "Their logins and tokens have ended."
+        };
+        eprintln!("{name} is an admin, and can log in with that password. {news}");
         return Ok(());
     }
     let token = skep_engine::admin_token(&data)

@@ -114,10 +114,26 @@ pub struct Import {
     pub ignored_columns: Vec<String>,
 }
 
+impl ImportedUser {
+    pub fn standing(&self) -> &'static str {
+        match (self.is_new, self.source) {
+            (false, _) => "exists",
+            (true, Source::Local) => "new",
+            (true, Source::Directory) => "new, in the directory",
+        }
+    }
+}
+
 impl Import {
-    /// `3 users`.
+    /// `3 users, beside 2 who have an account and only join the groups`.
     pub fn added(&self) -> String {
-        skep_model::words::count(self.items.iter().filter(|user| user.is_new).count() as u64, "user")
+        let known = self.items.iter().filter(|user| !user.is_new).count();
+        let new = skep_model::words::count((self.items.len() - known) as u64, "user");
+        match known {
+            0 => new,
+            1 => format!("{new}, beside 1 who has an account and only joins the groups"),
+            _ => format!("{new}, beside {known} who have an account and only join the groups"),
+        }
     }
 
     /// For a mail merge. No name or link can hold a comma or start a formula, and an address that could is left out.
@@ -145,7 +161,9 @@ pub struct ImportedUser {
     pub groups: Vec<Name>,
     /// A user who exists only joins the groups.
     pub is_new: bool,
-    /// For a new user without a password.
+    /// Where the cluster has a directory, a new user without a password logs in through that.
+    pub source: Source,
+    /// For a new, local user without a password.
     pub link: Option<PasswordLink>,
 }
 

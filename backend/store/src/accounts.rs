@@ -38,14 +38,18 @@ impl NewAccount {
 /// What is `None` stays.
 #[derive(Default)]
 pub struct AccountChange {
+    /// A former admin's join tokens go.
     pub role: Option<Role>,
+    /// The link goes with the address to which it was sent.
     pub email: Option<Option<Email>>,
-    /// Disabling also deletes the account's logins, tokens and link.
+    /// Disabling also shuts out.
     pub disabled: Option<bool>,
     pub home_quota_mb: Option<Option<u32>>,
     pub shares: Option<u32>,
     /// It makes the account a local one, and deletes its logins and its link.
     pub password_hash: Option<String>,
+    /// Deletes its logins, its tokens of both kinds and its link.
+    pub shuts_out: bool,
 }
 
 #[derive(Debug)]
@@ -115,14 +119,19 @@ impl Store {
     async fn select_accounts(&self, name: Option<&str>) -> Result<Vec<Account>> {
         // A range, so that one name and all names both use the index.
         let rows = sqlx::query!(
-            r#"SELECT id AS "id!", name, role, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at FROM users
+            r#"SELECT id AS "id!", name, role, generation, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at FROM users
                WHERE name BETWEEN coalesce(?1, '') AND coalesce(?1, '~') ORDER BY +id"#,
             name
         );
         let mut accounts = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             accounts.push(Account {
-                user: User { id: UserId(row.id), name: parse(&row.name)?, role: parse(&row.role)? },
+                user: User {
+                    id: UserId(row.id),
+                    name: parse(&row.name)?,
+                    role: parse(&row.role)?,
+                    generation: row.generation,
+                },
                 source: parse(&row.source)?,
                 email: row.email.as_deref().map(parse).transpose()?,
                 disabled: row.disabled != 0,
@@ -141,6 +150,7 @@ impl Store {
         sqlx::query!(
             "UPDATE users SET role = coalesce(?2, role), disabled = coalesce(?3, disabled), shares = coalesce(?4, shares),
                  email = iif(?5, ?6, email), home_quota_mb = iif(?7, ?8, home_quota_mb),
+                 link_hash = iif(?5 AND email IS NOT NULL AND email IS NOT ?6, NULL, link_hash),
                  password_hash = coalesce(?9, password_hash), source = iif(?9 IS NULL, source, 'local')
              WHERE id = ?1",
             id,
@@ -155,11 +165,17 @@ impl Store {
         )
         .execute(&mut *transaction)
         .await?;
-        if change.disabled == Some(true) || change.password_hash.is_some() {
+        let shuts_out = change.shuts_out || change.disabled == Some(true);
+        if shuts_out || change.password_hash.is_some() {
             sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id).execute(&mut *transaction).await?;
-            sqlx::query!("UPDATE users SET link_hash = NULL WHERE id = ?", id).execute(&mut *transaction).await?;
+            sqlx::query!("UPDATE users SET link_hash = NULL, generation = generation + 1 WHERE id = ?", id)
+                .execute(&mut *transaction)
+                .await?;
         }
-        if change.disabled == Some(true) {
+        if shuts_out || change.role == Some(Role::User) {
+            sqlx::query!("DELETE FROM join_tokens WHERE created_by = ?", id).execute(&mut *transaction).await?;
+        }
+        if shuts_out {
             sqlx::query!("DELETE FROM api_tokens WHERE user_id = ?", id).execute(&mut *transaction).await?;
         }
         commit_unless_last_admin(transaction, before).await

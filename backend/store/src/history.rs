@@ -98,7 +98,12 @@ impl History {
     /// Not synced: a power cut may cost the last half minute.
     pub async fn add(&self, time: Timestamp, all: Vec<(String, Readings)>) -> Result<()> {
         let history = self.clone();
-        blocking(move || all.iter().try_for_each(|(name, readings)| add(&history.path(name), time, readings))).await
+        // One bad file must not cost the others their readings.
+        let add_all = move || {
+            let results: Vec<_> = all.iter().map(|(name, readings)| add(&history.path(name), time, readings)).collect();
+            results.into_iter().collect()
+        };
+        blocking(add_all).await
     }
 
     /// Each slot that has readings, with its start.

@@ -42,7 +42,7 @@ pub use jobs::JobQuery;
 pub use logs::{LogWriter, Logs};
 pub use nodes::{Enrolment, JoinTokenRecord, NodeChange, NodeRecord};
 pub use outbox::{Letter, Recipient, Unsent};
-pub use sessions::{LoginRecord, SESSION_ABOUT_KEY, SESSION_USER_KEY, Sessions};
+pub use sessions::{LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
 pub use traces::{Trace, TracePoint};
 pub use usage::{Charge, Stay, Use, UseQuery};
 pub use users::TokenRecord;

@@ -123,7 +123,7 @@ impl Store {
         for name in names {
             let insert = sqlx::query_scalar!(
                 "INSERT INTO nodes (name, credential_hash, joined_at) VALUES (?1, ?2, ?3)
-                 ON CONFLICT (name) DO UPDATE SET credential_hash = ?2, joined_at = ?3, machine = NULL, drain_reason = NULL
+                 ON CONFLICT (name) DO UPDATE SET credential_hash = ?2, joined_at = ?3, machine = NULL
                  WHERE credential_hash IS NULL RETURNING name",
                 name.as_str(),
                 secret_hash(credential),

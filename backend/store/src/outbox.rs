@@ -7,6 +7,7 @@ use crate::{Result, Store};
 
 /// An alert waits this long for others, so that a rack's power cut is one mail.
 const GATHER_ALERTS_S: u32 = 5;
+const MAX_WAITING_FOR_OWNER: u32 = 200;
 
 #[derive(Debug)]
 pub enum Recipient {
@@ -46,7 +47,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, Letter { to, at, subject, bo
          SELECT address, ?1, ?3, ?4, ?5, ?6, ?7 FROM (
              SELECT coalesce(?2, (SELECT email FROM users WHERE id = ?1)) AS address
              UNION SELECT email FROM users WHERE ?3 AND role = 'admin' AND NOT disabled
-         ) WHERE address IS NOT NULL
+         ) WHERE address IS NOT NULL AND (SELECT count(*) FROM outbox WHERE owner_id = ?1) < ?8
          ON CONFLICT (address) WHERE is_alert DO UPDATE SET subject = 'Several nodes need attention', body = substr(body || ?5, -200000)",
         owner,
         address.map(Email::as_str),
@@ -55,6 +56,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, Letter { to, at, subject, bo
         body,
         at.millis(),
         at.plus_seconds(if is_alert { GATHER_ALERTS_S } else { 0 }).millis(),
+        MAX_WAITING_FOR_OWNER,
     )
     .execute(db)
     .await?;
@@ -66,11 +68,13 @@ impl Store {
         save(&mut *self.writer.acquire().await?, letter).await
     }
 
-    /// The one that is due first.
-    pub async fn next_letter(&self) -> Result<Option<Unsent>> {
+    /// The one that is due first. Among those that are due, mail about jobs comes last.
+    pub async fn next_letter(&self, now: Timestamp) -> Result<Option<Unsent>> {
         let next = sqlx::query_as!(
             Unsent,
-            r#"SELECT id AS "id!", address, owner_id, subject, body, created_at, due_at FROM outbox ORDER BY due_at, id LIMIT 1"#
+            r#"SELECT id AS "id!", address, owner_id, subject, body, created_at, due_at FROM outbox
+               ORDER BY max(due_at, ?), owner_id IS NOT NULL, due_at, id LIMIT 1"#,
+            now.millis()
         );
         Ok(next.fetch_optional(&self.readers).await?)
     }

@@ -12,6 +12,9 @@ use crate::{Store, from_json, secret_hash, to_json};
 /// can be found.
 pub const SESSION_USER_KEY: &str = "user_id";
 
+/// The session value that holds the user's generation. A session with an earlier one is not stored.
+pub const SESSION_GENERATION_KEY: &str = "generation";
+
 /// The session value that holds when it began, from which address, and in which browser.
 pub const SESSION_ABOUT_KEY: &str = "about";
 
@@ -82,12 +85,14 @@ impl SessionStore for Sessions {
 
     async fn save(&self, record: &Record) -> Result<()> {
         let save = sqlx::query!(
-            "INSERT INTO sessions (hash, user_id, data, expires_at) VALUES (?1, ?2, ?3, ?4)
+            "INSERT INTO sessions (hash, user_id, data, expires_at)
+             SELECT ?1, ?2, ?3, ?4 WHERE ?2 IS NULL OR (SELECT generation FROM users WHERE id = ?2) = ?5
              ON CONFLICT (hash) DO UPDATE SET user_id = ?2, data = ?3, expires_at = ?4",
             hash(&record.id),
             record.data.get(SESSION_USER_KEY).and_then(serde_json::Value::as_i64),
             to_json(&record.data),
-            record.expiry_date.unix_timestamp() * 1000
+            record.expiry_date.unix_timestamp() * 1000,
+            record.data.get(SESSION_GENERATION_KEY).and_then(serde_json::Value::as_i64)
         );
         save.execute(&self.0.writer).await.map(drop).map_err(backend)
     }

@@ -8,11 +8,17 @@ struct UserRow {
     id: i64,
     name: String,
     role: String,
+    generation: i64,
 }
 
 impl UserRow {
     fn into_user(self) -> Result<User> {
-        Ok(User { id: UserId(self.id), name: parse(&self.name)?, role: parse(&self.role)? })
+        Ok(User {
+            id: UserId(self.id),
+            name: parse(&self.name)?,
+            role: parse(&self.role)?,
+            generation: self.generation,
+        })
     }
 }
 
@@ -35,33 +41,41 @@ impl Store {
 
     /// Unless the account is disabled, as for a token.
     pub async fn user(&self, id: UserId) -> Result<Option<User>> {
-        let row = sqlx::query_as!(UserRow, "SELECT id, name, role FROM users WHERE id = ? AND NOT disabled", id.0);
+        let row = sqlx::query_as!(
+            UserRow,
+            "SELECT id, name, role, generation FROM users WHERE id = ? AND NOT disabled",
+            id.0
+        );
         row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
     }
 
     pub async fn user_named(&self, name: &str) -> Result<Option<User>> {
-        let row = sqlx::query_as!(UserRow, "SELECT id, name, role FROM users WHERE name = ?", name);
+        let row = sqlx::query_as!(UserRow, "SELECT id, name, role, generation FROM users WHERE name = ?", name);
         row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
     }
 
     pub async fn user_with_token(&self, token: &str) -> Result<Option<User>> {
         let row = sqlx::query_as!(
             UserRow,
-            "SELECT users.id, users.name, role FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ? AND NOT disabled",
+            "SELECT users.id, users.name, role, generation FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ? AND NOT disabled",
             secret_hash(token)
         );
         row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
     }
 
-    pub async fn add_token(&self, user: UserId, name: &str, token: &str, now: Timestamp) -> Result<i64> {
+    /// `None` if the user's logins have been ended meanwhile.
+    pub async fn add_token(&self, user: &User, name: &str, token: &str, now: Timestamp) -> Result<Option<i64>> {
         let insert = sqlx::query!(
-            "INSERT INTO api_tokens (user_id, name, hash, created_at) VALUES (?, ?, ?, ?)",
-            user.0,
+            "INSERT INTO api_tokens (user_id, name, hash, created_at)
+             SELECT id, ?, ?, ? FROM users WHERE id = ? AND generation = ?",
             name,
             secret_hash(token),
-            now.millis()
+            now.millis(),
+            user.id.0,
+            user.generation
         );
-        Ok(insert.execute(&self.writer).await?.last_insert_rowid())
+        let done = insert.execute(&self.writer).await?;
+        Ok((done.rows_affected() > 0).then(|| done.last_insert_rowid()))
     }
 
     pub async fn tokens(&self, user: UserId) -> Result<Vec<TokenRecord>> {

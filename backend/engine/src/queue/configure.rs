@@ -82,6 +82,10 @@ impl Queue {
         Ok(affected)
     }
 
+    pub fn group_names(&self) -> impl Iterator<Item = &Name> {
+        self.setup.groups.iter().map(|group| &group.name)
+    }
+
     pub fn on_people(&mut self, People { accounts, shares, joins, leaves }: People) {
         let mut setup = Setup::clone(&self.setup);
         setup.shares.extend(shares);

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use skep_model::{Ending, NodeName, TaskResult, UserName};
+use skep_model::{Ending, NodeName, TaskResult, UserId, UserName};
 use skep_store::NodeChange;
 
 use super::Queue;
@@ -48,31 +48,35 @@ impl Queue {
     pub fn on_drain(&mut self, node: &NodeName, by: &UserName, reason: Option<String>) {
         let reason = reason.map(|reason| format!("Drained by {by}: {}.", reason.trim_end_matches('.')));
         self.node_event(node, reason.clone().unwrap_or(format!("Resumed by {by}.")));
+        self.change_checks(node, |member| member.failures.clear());
         self.set_drain_reason(node, reason);
     }
 
     fn set_drain_reason(&mut self, node: &NodeName, reason: Option<String>) {
-        self.change_checks(node, |member| (member.drain_reason, member.failures) = (reason.clone(), 0));
+        self.change_checks(node, |member| member.drain_reason = reason.clone());
         self.effects.batch.nodes.push((node.clone(), NodeChange::DrainReason(reason)));
     }
 
     /// Only what cannot be the job's own doing counts, or a class's first crashes would drain the cluster.
-    pub(super) fn count_failure(&mut self, node: &NodeName, result: &TaskResult) {
+    pub(super) fn count_failure(&mut self, node: &NodeName, owner: UserId, result: &TaskResult) {
         let Some(member) = self.members.get_mut(node).filter(|member| member.drain_reason.is_none()) else { return };
-        match &result.ending {
-            Ending::Fault(fault) if !result.out_of_memory => {
-                member.failures += 1;
-                if member.failures == self.settings.health.failures_to_drain {
-                    // Every user can read this, and the fault may name somebody's file.
-                    let reason =
-                        format!("It failed to start {} in a row.", skep_model::words::count(member.failures, "job"));
-                    tracing::warn!("Node {node} is drained. {reason} The last: {fault}");
-                    self.alert(node, "is drained", &reason);
-                    self.set_drain_reason(node, Some(reason));
-                }
-            }
-            Ending::Fault(_) | Ending::Stopped => {}
-            Ending::Exited(_) | Ending::TimeLimit => member.failures = 0,
+        let (enough, failures) = (self.settings.health.failures_to_drain as usize, &mut member.failures);
+        if result.has_begun {
+            return failures.clear();
+        }
+        let (Ending::Fault(fault), false, 1..) = (&result.ending, result.out_of_memory, enough) else { return };
+        failures.push(owner);
+        failures.drain(..failures.len().saturating_sub(enough));
+        // When one user's jobs, and only theirs, fail on a second node too, the fault may well be in the jobs.
+        let (failures, theirs) = (failures.clone(), vec![owner; failures.len()]);
+        let has_drained_one =
+            self.members.values().any(|other| other.drain_reason.is_some() && other.failures == theirs);
+        if failures.len() == enough && !(failures == theirs && has_drained_one) {
+            // Every user can read this, and the fault may name somebody's file.
+            let reason = format!("It failed to start {} in a row.", skep_model::words::count(enough as u64, "job"));
+            tracing::warn!("Node {node} is drained. {reason} The last: {fault}");
+            self.alert(node, "is drained", &reason);
+            self.set_drain_reason(node, Some(reason));
         }
     }
 }

@@ -30,13 +30,13 @@ pub(super) struct Member {
     pub drain_reason: Option<String>,
     /// What its samples show to be wrong.
     pub ailment: Option<String>,
-    /// How many tasks in a row it has failed to start.
-    pub failures: u32,
+    /// The owners of the last few tasks, if it has failed to start those in a row.
+    pub failures: Vec<skep_model::UserId>,
 }
 
 impl Member {
     pub fn new(link: Link) -> Self {
-        Self { machine: None, link, drain_reason: None, ailment: None, failures: 0 }
+        Self { machine: None, link, drain_reason: None, ailment: None, failures: Vec::new() }
     }
 
     /// What its checks have found.
@@ -102,7 +102,8 @@ impl Queue {
 
     pub fn on_enrolled(&mut self, node: NodeName) {
         self.node_event(&node, "Joined.");
-        self.members.insert(node, Member::new(Link::Unknown { since: self.now }));
+        let drain_reason = self.members.remove(&node).and_then(|earlier| earlier.drain_reason);
+        self.members.insert(node, Member { drain_reason, ..Member::new(Link::Unknown { since: self.now }) });
         self.outdate_site();
     }
 

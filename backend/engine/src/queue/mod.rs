@@ -87,7 +87,17 @@ impl Active {
     /// What its next task starts with. What was built takes the place of inputs of the same name.
     fn files(&self) -> Vec<JobFile> {
         let left_out: BTreeSet<_> = self.job.plan.left_out.iter().collect();
-        let files = self.inputs.iter().filter(|file| !left_out.contains(&file.path)).chain(self.built.iter());
+        // A build may have put a file in a folder's place, or a folder in a file's.
+        let built: BTreeSet<_> = self.built.iter().map(|file| file.path.as_str()).collect();
+        let built_folders: BTreeSet<_> = self.built.iter().flat_map(|file| file.path.folders()).collect();
+        let is_replaced = |file: &JobFile| {
+            built_folders.contains(file.path.as_str()) || file.path.folders().any(|folder| built.contains(folder))
+        };
+        let files = self
+            .inputs
+            .iter()
+            .filter(|file| !left_out.contains(&file.path) && !is_replaced(file))
+            .chain(self.built.iter());
         files.map(|file| (&file.path, file)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
     }
 
@@ -218,6 +228,10 @@ impl Queue {
         let batch = &self.effects.batch;
         let found = batch.idempotency.iter().find(|(job, used)| used.key == key && batch.jobs[job].owner == owner);
         found.map(|(job, used)| (*job, used.request_hash.clone()))
+    }
+
+    pub fn has_uncommitted_job(&self, owner: UserId) -> bool {
+        self.effects.batch.jobs.values().any(|job| job.owner == owner)
     }
 
     fn intern_claim(&mut self, job: &Job) -> Arc<Claim> {

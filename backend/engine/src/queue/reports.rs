@@ -47,7 +47,8 @@ impl Queue {
         let first_node = active.nodes().next().expect("this node is one").clone();
         match report {
             TaskReport::Ended(ended) => {
-                self.count_failure(node, &ended.result);
+                let owner = active.job.owner;
+                self.count_failure(node, owner, &ended.result);
                 if task.phase == Phase::Build {
                     self.end_build(id, node, *ended)
                 } else {

@@ -30,7 +30,7 @@ fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
         now: queue.now.in_zone(&queue.zone),
     };
     let plan = skep_intake::plan(&spec, &prepared, &cluster).unwrap().plan;
-    let owner = User { id: UserId(owner), name: "ada".parse().unwrap(), role: Role::User };
+    let owner = User { id: UserId(owner), name: "ada".parse().unwrap(), role: Role::User, generation: 0 };
     let submission =
         Submission { owner, spec, plan, inputs: Vec::new(), notes: Vec::new(), earlier_build: None, idempotency: None };
     queue.on_submit(submission, &Fates::new()).unwrap()

@@ -46,6 +46,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             _ => messages = supervisor.receive()?.context("the supervisor has gone")?.into_iter(),
         }
     };
+    supervisor.send(&FromInit::Begun)?;
     let mut init = Init {
         supervisor,
         child_signals,
