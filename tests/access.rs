@@ -168,6 +168,7 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("DELETE /api/v1/nodes/{name}", [401, 403, 403, 204]),
         ("GET /api/v1/overview", [401, 200, 200, 200]),
         ("GET /api/v1/overview/history", [401, 200, 200, 200]),
+        ("GET /api/v1/jobs/{id}/diagnosis", [401, 404, 200, 200]),
         ("GET /api/v1/jobs/{id}/metrics", [401, 404, 200, 200]),
         ("GET /metrics", [401, 200, 200, 200]),
         ("GET /api/v1/audit", [401, 403, 403, 200]),

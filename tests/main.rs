@@ -9,6 +9,7 @@ mod cli;
 mod collectives;
 mod directory;
 mod draining;
+mod findings;
 mod harness;
 mod health;
 mod homes;

@@ -9,12 +9,17 @@ fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
     let failures = [
-        (&["segv"][..], "signal", 139, "Rank 1 on NODE crashed: segmentation fault (SIGSEGV)."),
-        (&["exit", "3"], "exit_code", 3, "Rank 1 on NODE exited with code 3."),
-        (&["exit", "0"], "exit_code", 1, "Rank 1 on NODE exited without calling MPI_Finalize."),
-        (&["abort", "7"], "mpi_abort", 7, "Rank 1 on NODE called MPI_Abort with code 7."),
-        (&["abort", "0"], "mpi_abort", 0, "Rank 1 on NODE called MPI_Abort with code 0."),
-        (&["misuse"], "mpi_abort", 6, "Rank 1 on NODE was stopped by an error in an MPI call, which its output names."),
+        (&["segv"][..], "signal", 139, "Rank 1 on NODE crashed: segmentation fault (SIGSEGV) at fail.c:22."),
+        (&["exit", "3"], "exit_code", 3, "Rank 1 on NODE exited with code 3 at fail.c:30."),
+        (&["exit", "0"], "exit_code", 1, "Rank 1 on NODE exited at fail.c:30 without calling MPI_Finalize."),
+        (&["abort", "7"], "mpi_abort", 7, "Rank 1 on NODE called MPI_Abort with code 7 at fail.c:26."),
+        (&["abort", "0"], "mpi_abort", 0, "Rank 1 on NODE called MPI_Abort with code 0 at fail.c:26."),
+        (
+            &["misuse"],
+            "mpi_abort",
+            6,
+            "Rank 1 on NODE was stopped by an error in MPI_Send at fail.c:28. Its output names the error.",
+        ),
     ];
     for nodes in [1, 2] {
         for (args, cause, code, message) in failures {

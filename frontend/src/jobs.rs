@@ -5,7 +5,7 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
-use skep_model::{FileOrigin, JobId, JobSpec, JobState, Queue, words};
+use skep_model::{FileOrigin, Finding, JobId, JobSpec, JobState, Queue, words};
 use skep_protocol::rest::{File, Job, JobEvent, JobFilter, List};
 
 use crate::graph::Graph;
@@ -111,6 +111,7 @@ struct JobParts {
     history: Vec<JobEvent>,
     graphs: Vec<Graph>,
     remarks: Vec<String>,
+    findings: Vec<Finding>,
     queues: Vec<Queue>,
     is_admin: bool,
     csrf: String,
@@ -131,6 +132,7 @@ impl JobParts {
         Ok(Self {
             graphs: Graph::of_job(&metrics, job.memory_mb),
             remarks: metrics.remarks,
+            findings: engine.diagnosis(&visitor.user, id).await?.findings,
             job,
             files,
             files_not_shown,

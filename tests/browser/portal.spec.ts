@@ -130,6 +130,14 @@ test("output goes on without gap or repeat after the server restarts", async ({ 
   await expect(page.getByText("The server is out of reach")).toBeHidden();
 });
 
+test("a crash is shown with its source lines", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await runCommand(page, "echo 'int main() { return *(volatile int *)0; }' > a.c; mpicc a.c; mpirun ./a.out");
+  await expect(verdict(page)).toContainText("(SIGSEGV) at a.c:1.");
+  await expect(page.locator(".frames pre")).toHaveText("int main() { return *(volatile int *)0; }");
+  await expectAccessible(page, ["jobs/1"]);
+});
+
 test("a long log shows its start and its end", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   await runCommand(page, "seq 500000");

@@ -80,6 +80,7 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(submit::submit, jobs::list))
         .routes(routes!(jobs::show, jobs::delete, steering::change))
         .routes(routes!(jobs::history))
+        .routes(routes!(jobs::diagnosis))
         .routes(routes!(steering::hold))
         .routes(routes!(steering::release))
         .routes(routes!(steering::expedite))

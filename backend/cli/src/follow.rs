@@ -138,6 +138,7 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
     };
     print_members(client, &ended, None).await?;
     remarks.on_job(&ended);
+    crate::findings::of(client, &ended).await.iter().for_each(|line| eprintln!("    {line}"));
     if let Some(choices) = ended.outcome.as_ref().and_then(|outcome| outcome.choices.as_ref()) {
         eprintln!("{}", crate::submit::flags_for(choices));
     }

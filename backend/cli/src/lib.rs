@@ -4,6 +4,7 @@
 
 mod account;
 mod fetch;
+mod findings;
 mod follow;
 mod home;
 mod listing;

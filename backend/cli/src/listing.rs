@@ -99,10 +99,14 @@ pub(crate) fn jobs(jobs: &List<Job>, json: bool) -> io::Result<()> {
 
 pub(crate) async fn show_job(client: &skep_client::Client, id: JobId, json: bool) -> anyhow::Result<()> {
     let found = client.job(id, 0).await?;
-    Ok(if json { print_json(&found) } else { job(&found, &client.job_metrics(id).await?) }?)
+    Ok(if json {
+        print_json(&found)
+    } else {
+        job(&found, &client.job_metrics(id).await?, &crate::findings::of(client, &found).await)
+    }?)
 }
 
-fn job(job: &Job, metrics: &JobMetrics) -> io::Result<()> {
+fn job(job: &Job, metrics: &JobMetrics, findings: &[String]) -> io::Result<()> {
     let mean = metrics.points.iter().map(|point| point.cores).sum::<f32>() / metrics.points.len() as f32;
     let used = metrics.points.iter().map(|point| point.memory_mb).max().map(|peak| {
         format!("{mean:.1} of {}, and up to {}", words::count(metrics.cores, "core"), words::mebibytes(peak))
@@ -118,6 +122,7 @@ fn job(job: &Job, metrics: &JobMetrics) -> io::Result<()> {
         ("Place in queue", text(waiting.and_then(|waiting| waiting.position))),
         ("Expected start", text(waiting.and_then(|waiting| waiting.estimated_start).map(local))),
         ("Outcome", text(job.outcome.as_ref().map(|outcome| &outcome.message))),
+        ("Where", findings.join("\n")),
         ("Ranks", job.ranks.to_string()),
         ("Nodes", node_names(job)),
         ("Queue", job.queue.clone()),

@@ -32,6 +32,7 @@ impl Client {
         resume_node(name: &NodeName) = POST "nodes/{name}/resume" -> Node;
         revoke_node(name: &NodeName) = POST "nodes/{name}/revoke";
         remove_node(name: &NodeName) = DELETE "nodes/{name}";
+        diagnosis(id: JobId) = GET "jobs/{id}/diagnosis" -> skep_protocol::rest::Diagnosis;
         job_metrics(id: JobId) = GET "jobs/{id}/metrics" -> JobMetrics;
         join_tokens() = GET "join-tokens" -> List<OpenJoinToken>;
         add_join_token(new: &NewJoinToken) = POST "join-tokens" json(new) -> JoinToken;

@@ -5,6 +5,7 @@
  * here under its PMPI name too, since some Fortran bindings call only that. */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE /* It would define read for itself. */
+#include "probe.h"
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -16,7 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static void mark(const char *what, int code) {
+void mark(const char *what, int code) {
     const char *path = getenv("SKEP_PROBE");
     int file = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     if (file >= 0) {
@@ -25,11 +26,30 @@ static void mark(const char *what, int code) {
     }
 }
 
-/* Without this mark the program is static, and the absence of others means nothing. */
-__attribute__((constructor)) static void loaded(void) { mark("loaded", 0); }
+static int is_in_mpi;
+static int launcher_file = -1;
+static ssize_t (*real_write)(int, const void *, size_t);
+static void (*real_exit)(int);
 
-/* What `name` would be without us. Python loads MPI privately, where only the caller can see it. */
-static void *behind(const char *name, const void *caller) {
+static void on_leaving(int code, void *nothing) {
+    (void)nothing;
+    if (code || is_in_mpi)
+        mark_stack(code);
+}
+
+__attribute__((constructor)) static void loaded(void) {
+    /* Without this mark the program is static, and the absence of others means nothing. */
+    mark("loaded", 0);
+    const char *launcher = getenv("PMI_FD");
+    launcher_file = launcher ? atoi(launcher) : -1;
+    /* Now, since both may be called first from a signal handler. */
+    real_write = dlsym(RTLD_NEXT, "write");
+    real_exit = dlsym(RTLD_NEXT, "_exit");
+    on_exit(on_leaving, NULL);
+}
+
+/* Python loads MPI privately, where only the caller can see it. */
+void *behind(const char *name, const void *caller) {
     void *found = dlsym(RTLD_NEXT, name);
     Dl_info place;
     if (!found && dladdr(caller, &place)) {
@@ -60,6 +80,8 @@ static void check_launcher(const void *caller) {
         check_launcher(caller);                                                                                        \
         mark("init", 0);                                                                                               \
         int status = real arguments;                                                                                   \
+        is_in_mpi = 1;                                                                                                 \
+        catch_crashes();                                                                                               \
         if (printer)                                                                                                   \
             *printer = direct;                                                                                         \
         return status;                                                                                                 \
@@ -99,8 +121,7 @@ ssize_t read(int file, void *buffer, size_t size) {
     static ssize_t (*real)(int, void *, size_t);
     if (!real)
         real = dlsym(RTLD_NEXT, "read");
-    const char *launcher = finalizing && ucx_worker ? getenv("PMI_FD") : NULL;
-    if (launcher && atoi(launcher) == file)
+    if (finalizing && ucx_worker && file == launcher_file)
         while (poll(&(struct pollfd){.fd = file, .events = POLLIN}, 1, 1) == 0)
             ucx_progress(ucx_worker);
     return real(file, buffer, size);
@@ -109,6 +130,7 @@ ssize_t read(int file, void *buffer, size_t size) {
 #define FINALIZE(name)                                                                                                 \
     int name(void) {                                                                                                   \
         int (*real)(void) = behind(#name, __builtin_return_address(0));                                                \
+        is_in_mpi = 0;                                                                                                 \
         finalizing = 1;                                                                                                \
         mark("finalize", 0);                                                                                           \
         return real();                                                                                                 \
@@ -121,7 +143,9 @@ FINALIZE(PMPI_Finalize)
 static _Noreturn void give_up(const char *what, int code) {
     mark(what, code);
     fflush(stdout);
-    _exit(code & 0xff ? code : 1);
+    code = code & 0xff ? code : 1;
+    mark_stack(code);
+    _Exit(code);
 }
 
 int MPI_Abort(const void *communicator, int code) {
@@ -164,6 +188,23 @@ static void check_file(const void *communicator, const char *path, int mode, con
     }
 FILE_OPEN(MPI_File_open)
 FILE_OPEN(PMPI_File_open)
+
+/* Open MPI leaves in this way after a call outside MPI_Init and MPI_Finalize. */
+void _exit(int code) {
+    on_leaving(code, NULL);
+    (real_exit ? real_exit : _Exit)(code);
+    __builtin_unreachable();
+}
+
+/* How MPICH ends a job after an error in a call. */
+ssize_t write(int file, const void *buffer, size_t size) {
+    static const char ABORT[] = "cmd=abort exitcode=";
+    if (!real_write)
+        real_write = dlsym(RTLD_NEXT, "write");
+    if (is_in_mpi && file == launcher_file && size >= sizeof ABORT && !memcmp(buffer, ABORT, sizeof ABORT - 1))
+        give_up("error", atoi((const char *)buffer + sizeof ABORT - 1) & 0xff);
+    return real_write(file, buffer, size);
+}
 
 /* How Open MPI ends a job after an error in a call. */
 int PMIx_Abort(int code, const char *message, const void *ranks, size_t count) {

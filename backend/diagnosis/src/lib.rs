@@ -4,12 +4,15 @@
 //! job's outcome and nothing else.
 
 mod build;
+mod failure;
 mod probe;
 mod run;
 mod signal;
+mod stack;
 mod thrift;
 
 pub use build::{build_failure, build_note};
-pub use probe::{Marks, PROBE, PROBE_VARIABLE, SHARED_VARIABLE};
+pub use probe::{Marks, PROBE, PROBE_VARIABLE, SHARED_VARIABLE, WRAPPER_VARIABLE};
 pub use run::{run_outcome, serial_note};
+pub use stack::{Site, own_stack, read_addr2line};
 pub use thrift::thrift_remarks;

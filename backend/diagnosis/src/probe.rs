@@ -1,10 +1,13 @@
 //! The library that is preloaded into ranks, and the reading of what it wrote.
 
-use skep_model::{Exit, Failure};
+use skep_model::{Exit, Failure, Stack};
 
 pub const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 /// Names the file to which the probe appends.
 pub const PROBE_VARIABLE: &str = "SKEP_PROBE";
+
+/// The process id of the rank's wrapper. Only its own child marks stacks.
+pub const WRAPPER_VARIABLE: &str = "SKEP_WRAPPER";
 
 /// The folders that all nodes can write to, each with a slash and a line end after it.
 pub const SHARED_VARIABLE: &str = "SKEP_SHARED";
@@ -27,6 +30,24 @@ impl Marks<'_> {
             (_, _, Exit::Code(0)) => unfinalized.then_some(Failure::Unfinalized),
             _ => Some(Failure::Exit(exit)),
         }
+    }
+
+    /// A rank that exits from inside an MPI call was ended by MPI, and not by its own code.
+    pub fn refine(&self, failure: Failure, stack: &Stack) -> Failure {
+        match (&failure, stack.mpi_call()) {
+            (&(Failure::Exit(Exit::Code(code)) | Failure::MpiError(code)), Some(call)) => match () {
+                () if call == "MPI_Abort" => failure,
+                () if self.find("init").is_none() => Failure::BeforeInit(code),
+                () if self.has_finalized() && call != "MPI_Finalize" => Failure::AfterFinalize(code),
+                () => Failure::MpiError(code),
+            },
+            _ => failure,
+        }
+    }
+
+    /// Where it was when it ended in this way.
+    pub fn sites(&self, exit: Exit) -> Vec<crate::Site<'_>> {
+        crate::stack::sites(self.0, if let Exit::Signal(signal) = exit { signal } else { 0 })
     }
 
     pub fn has_loaded(&self) -> bool {

@@ -6,12 +6,13 @@
 use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
-use skep_model::{Cause, Ending, Exit, Failure, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult};
+use skep_model::{Cause, Ending, Exit, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult};
 
+use crate::failure::{exited, rank_failure};
 use crate::signal::fate;
 
 /// `results` has one entry for each node, with the node that ran the command first.
-pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome {
+pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> (Outcome, Option<Finding>) {
     let head = results[0].1;
     let in_shell = matches!(plan.launch, Launch::Shell(_));
     let shell = if plan.batch.is_some() { "The script" } else { "The command" };
@@ -28,14 +29,16 @@ pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome
     let failed_launch = head.last_launch.filter(|launch| launch.code != 0);
     let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0)) && failed_launch.is_none();
     if in_shell && exited_cleanly {
-        return completed();
+        return (completed(), None);
     }
     let counts = |end: &RankEnd| !in_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch);
-    if let Some(outcome) = limit_reached(plan, results, exited_cleanly).or_else(|| rank_failure(results, counts)) {
-        return outcome;
+    if let Some(outcome) = limit_reached(plan, results, exited_cleanly) {
+        return (outcome, None);
+    } else if let Some(verdict) = rank_failure(results, counts) {
+        return verdict;
     }
     let what = if in_shell { shell } else { "mpirun" };
-    match head.ending {
+    let outcome = match head.ending {
         Ending::Exited(Exit::Code(0)) => match failed_launch {
             Some(LaunchEnd { code, .. }) => {
                 Outcome::new(Cause::ExitCode, exited("The last mpirun", code)).with_code(code)
@@ -47,7 +50,8 @@ pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome
             Outcome::new(Cause::Signal, format!("{what} {}.", fate(signal))).with_code(exit.code())
         }
         _ => Outcome::new(Cause::LaunchFailed, "The job was stopped before its program ended."),
-    }
+    };
+    (outcome, None)
 }
 
 fn limit_reached(plan: &Plan, results: &[(&NodeName, &TaskResult)], exited_cleanly: bool) -> Option<Outcome> {
@@ -70,40 +74,6 @@ fn limit_reached(plan: &Plan, results: &[(&NodeName, &TaskResult)], exited_clean
     })
 }
 
-fn rank_failure(results: &[(&NodeName, &TaskResult)], counts: impl Fn(&RankEnd) -> bool) -> Option<Outcome> {
-    let failures = results.iter().flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
-    // An error in a call may be only the loss of a peer.
-    let (node, end) = failures
-        .filter(|(_, end)| counts(end))
-        .min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
-    let who = format!("Rank {} on {node}", end.rank);
-    let (cause, message, code) = match end.failure {
-        Failure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}.", fate(signal)), exit.code()),
-        Failure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited(&who, code), code),
-        Failure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}."), code),
-        Failure::MpiError(code) => {
-            (Cause::MpiAbort, format!("{who} was stopped by an error in an MPI call, which its output names."), code)
-        }
-        Failure::MissingLibrary(ref library) => (
-            Cause::ExitCode,
-            format!("The program needs {library}, which {node} does not have. Upload that with it, or upload its source."),
-            127,
-        ),
-        Failure::WrongMpi => (
-            Cause::MpiAbort,
-            "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
-            1,
-        ),
-        Failure::UnsharedFile => (
-            Cause::MpiAbort,
-            "Ranks on several nodes opened one file for writing with MPI-IO, but nodes share no file system. Use one node, or a file on a shared mount.".into(),
-            1,
-        ),
-        Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited without calling MPI_Finalize."), 1),
-    };
-    Some(Outcome::new(cause, message).with_code(code))
-}
-
 /// The warning for a program that ran as several copies of itself, and not as one MPI program.
 pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<String> {
     let serial: u64 = results.iter().map(|(_, result)| u64::from(result.serial_ranks)).sum();
@@ -114,13 +84,4 @@ pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<
         ),
         Launch::Shell(_) => format!("{serial} of the processes that mpirun started never called MPI_Init, so they were separate serial copies."),
     })
-}
-
-fn exited(who: &str, code: i32) -> String {
-    let hint = match code {
-        126 => ", which usually means that a file could not be executed",
-        127 => ", which usually means that a program or library was not found",
-        _ => "",
-    };
-    format!("{who} exited with code {code}{hint}.")
 }

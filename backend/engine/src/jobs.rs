@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use skep_model::{FileOrigin, Job, JobFile, JobId, JobState, Tally, User, WaitReason, Waiting};
+use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobState, Tally, User, WaitReason, Waiting};
 use skep_protocol::rest::{self, JobFilter, List};
 use skep_store::JobQuery;
 use tokio::sync::watch;
@@ -150,12 +150,19 @@ impl Engine {
     /// Oldest first.
     pub async fn history(&self, actor: &User, id: JobId) -> Result<Vec<rest::JobEvent>> {
         self.visible_job(actor, id).await?;
-        let view = |(at, event): (_, skep_model::Event)| rest::JobEvent {
+        let view = |(at, event): (_, Event)| rest::JobEvent {
             at,
             kind: <&str>::from(&event).into(),
             message: event.describe(),
         };
-        Ok(self.store.job_events(id).await?.into_iter().map(view).collect())
+        let events = self.store.job_events(id).await?.into_iter();
+        Ok(events.filter(|(_, event)| !matches!(event, Event::Found { .. })).map(view).collect())
+    }
+
+    pub async fn diagnosis(&self, actor: &User, id: JobId) -> Result<rest::Diagnosis> {
+        self.visible_job(actor, id).await?;
+        let finding = |(_, event)| if let Event::Found { finding } = event { Some(finding) } else { None };
+        Ok(rest::Diagnosis { findings: self.store.job_events(id).await?.into_iter().filter_map(finding).collect() })
     }
 
     /// Wakes when any job changes, and says nothing of which.

@@ -247,8 +247,15 @@ impl Supervisor {
             FromInit::RemoteStart(start) => return self.spool.report(&Report::RemoteStart(start)),
             FromInit::RemoteExit(exit) => return self.spool.report(&Report::RemoteExit(exit)),
             FromInit::Quiet => return self.spool.report(&Report::Quiet),
-            FromInit::RankFailed(end) => {
+            FromInit::RankFailed(mut end) => {
                 let failed = &mut self.seen.failed_ranks;
+                end.stack = end.stack.tidied();
+                if let Some(known) = failed.iter_mut().find(|known| {
+                    (known.launch, known.rank) == (end.launch, end.rank) && known.after_ms == end.after_ms
+                }) {
+                    *known = end;
+                    return Ok(());
+                }
                 if failed.len() == MAX_FAILED_RANKS {
                     // Only the last launch decides the outcome.
                     failed.retain(|other| other.launch >= end.launch);

@@ -51,6 +51,10 @@ pub enum Event {
     Noted {
         note: String,
     },
+    /// Findings are read from the events, so that a list of jobs need not carry them.
+    Found {
+        finding: crate::Finding,
+    },
     BuildStarted {
         node: NodeName,
     },
@@ -128,6 +132,7 @@ impl Event {
             }
             Self::MembersMade { first } => format!("Its jobs were made, from job {first} on."),
             Self::Noted { note } => note.clone(),
+            Self::Found { finding } => finding.message.clone(),
             Self::BuildStarted { node } => format!("Its build began on {node}."),
             Self::BuildAbandoned => "The node that was building it was lost.".into(),
             Self::Built { reused_from: Some(job), .. } => format!("It uses the build of job {job}."),
@@ -178,6 +183,7 @@ impl Job {
             }
             Event::MembersMade { first } => self.tally = Some(crate::Tally::new(*first)),
             Event::Noted { note } => self.notes.push(note.clone()),
+            Event::Found { .. } => {}
             Event::BuildStarted { node } => {
                 self.build_attempt += 1;
                 self.builder = Some(node.clone());

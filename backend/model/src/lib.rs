@@ -5,6 +5,7 @@
 
 mod event;
 mod file;
+mod finding;
 mod job;
 mod mail;
 mod mpi;
@@ -20,6 +21,7 @@ pub mod words;
 
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
+pub use finding::{Finding, FindingKind, Frame, RankPlace, Stack};
 pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};

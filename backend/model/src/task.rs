@@ -218,6 +218,9 @@ pub enum Failure {
     Abort(i32),
     /// MPI ended it for an error in a call.
     MpiError(i32),
+    /// MPI ended it, with this code, for a call before `MPI_Init`.
+    BeforeInit(i32),
+    AfterFinalize(i32),
     /// It exited with 0, without `MPI_Finalize`.
     Unfinalized,
     /// It was started by the launcher of another MPI than its own.
@@ -236,4 +239,6 @@ pub struct RankEnd {
     pub failure: Failure,
     /// Since the rank started. Ranks start together, so this orders them without a common clock.
     pub after_ms: u64,
+    #[serde(default)]
+    pub stack: crate::Stack,
 }

@@ -124,7 +124,10 @@ impl Queue {
         let parts: Vec<(&NodeName, &Ended)> =
             job.placement.iter().filter_map(|part| Some((&part.node, ends[&part.node].as_ref()?))).collect();
         let results: Vec<_> = parts.iter().map(|(node, ended)| (*node, &ended.result)).collect();
-        let outcome = job.stopping.clone().unwrap_or_else(|| skep_diagnosis::run_outcome(&job.plan, &results));
+        let (outcome, finding) = job
+            .stopping
+            .clone()
+            .map_or_else(|| skep_diagnosis::run_outcome(&job.plan, &results), |outcome| (outcome, None));
         let (files, mut notes) = merge_outputs(&parts);
         notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
         if let Some(elapsed_ms) =
@@ -141,6 +144,7 @@ impl Queue {
         }
         self.save_files(id, FileOrigin::Output, &files);
         notes.into_iter().for_each(|note| self.note(id, note));
+        finding.into_iter().for_each(|finding| self.record(id, Event::Found { finding }));
         self.record(id, Event::Finished { outcome });
     }
 }

@@ -2,6 +2,7 @@
 
 mod capture;
 pub(crate) mod init;
+mod locate;
 pub(crate) mod module;
 pub(crate) mod mpirun;
 mod processes;

@@ -15,9 +15,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
-use skep_diagnosis::{Marks, PROBE_VARIABLE};
-use skep_model::{Exit, Failure, RankEnd};
+use skep_diagnosis::{Marks, PROBE_VARIABLE, WRAPPER_VARIABLE};
+use skep_model::{Exit, Failure, RankEnd, Stack};
 
+use super::locate::locate;
 use super::mpirun::STDIN_VARIABLE;
 use super::srun::TASKS_VARIABLE;
 use super::{Call, Line};
@@ -49,7 +50,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     set_environment(&mut command, &runtime, mpi, rank, local_rank);
     let marks = format!("/run/skep/marks-{}", std::process::id());
     File::create(&marks)?;
-    command.env(PROBE_VARIABLE, &marks);
+    command.env(PROBE_VARIABLE, &marks).env(WRAPPER_VARIABLE, std::process::id().to_string());
 
     if runtime.program.is_some() {
         let (stdout, rank_stdout) =
@@ -77,25 +78,26 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         }
     };
     let after_ms = started.elapsed().as_millis() as u64;
-    let marked = std::fs::read_to_string(&marks).unwrap_or_default();
+    let marked = String::from_utf8_lossy(&std::fs::read(&marks).unwrap_or_default()).into_owned();
     let _ = std::fs::remove_file(marks);
     let marks = Marks(&marked);
     let failure = marks.failure(exit).map(|failure| {
         let missing = (!marks.has_loaded()).then(|| missing_library(program, &command)).flatten();
         missing.map_or(failure, Failure::MissingLibrary)
     });
-    let has_failed = failure.is_some();
     let launch = std::env::var(LAUNCH_VARIABLE).ok().and_then(|launch| launch.parse().ok()).unwrap_or(0);
     // Nobody takes "mpirun hostname" for an MPI program.
     let is_serial = marks.is_serial() && (is_users_own || runtime.program.is_some());
-    init.ask(&Call::RankEnded {
-        failed: failure.map(|failure| RankEnd { launch, rank, failure, after_ms }),
-        is_serial,
-    })?;
-    if !has_failed {
-        return Ok(ExitCode::SUCCESS);
-    }
+    let failed = failure.map(|failure| RankEnd { launch, rank, failure, after_ms, stack: Stack::default() });
+    init.ask(&Call::RankEnded { failed: failed.clone(), is_serial })?;
+    let Some(end) = failed else { return Ok(ExitCode::SUCCESS) };
 
+    // In a second report, so that the failure is known even if this wrapper is killed meanwhile.
+    let stack = locate(&marks.sites(exit), program);
+    if !stack.frames.is_empty() {
+        let failure = marks.refine(end.failure.clone(), &stack);
+        Line::to_init()?.ask(&Call::RankEnded { failed: Some(RankEnd { failure, stack, ..end }), is_serial })?;
+    }
     std::thread::sleep(LAST_WORDS);
     let code = (exit.code() as u8).max(1);
     if std::env::var_os("PMI_FD").is_some() && !marks.has_finalized() {

@@ -19,6 +19,9 @@ struct Compiler {
     defaults: &'static str,
 }
 
+/// Optimisation would merge calls that look alike, and a finding would then name the wrong line. Only GCC has these.
+const EXACT_LINES: &str = "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
+
 const COMPILERS: [Compiler; 3] = [
     Compiler {
         wrapper: "mpicc",
@@ -81,10 +84,12 @@ fn script(mpi: &Installation, compiler: &Compiler) -> String {
     let choice = if is_here { String::new() } else { format!("export {open_mpi}={gnu} {mpich}={gnu}\n") };
     let defaults = if !is_here || called.ends_with(gnu) { compiler.defaults } else { "" };
     let real = real.display();
+    let exact_lines = if !is_here || (called.ends_with(gnu) && !called.contains("clang")) { EXACT_LINES } else { "" };
     // Questions, such as CMake asks, get the wrapper's own answer. -Werror is meant to cover everything.
     format!(
         "#!/bin/sh
 {choice}case \"$1\" in ''|-show*|--show*|--version|--help|-v|-compile[-_]info|-link[-_]info) exec '{real}' \"$@\" ;; esac
+case \"${{{open_mpi}:-{gnu}}} ${{{mpich}:-{gnu}}} $*\" in *' -cc='*|*' -cxx='*|*' -fc='*) ;; '{gnu} {gnu} '*) set -- {exact_lines} \"$@\" ;; esac
 case \" $* \" in *' -Werror '*) exec '{real}' \"$@\" -lm ;; esac
 exec '{real}' {defaults} \"$@\" -lm
 "

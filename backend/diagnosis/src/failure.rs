@@ -1,0 +1,108 @@
+//! Picks the rank whose failure ended a run, and says what happened to it and where.
+
+use skep_model::{
+    Cause, Exit, Failure, Finding, FindingKind, NodeName, Outcome, RankEnd, RankPlace, Stack, TaskResult,
+};
+
+use crate::signal::fate;
+
+pub(crate) fn rank_failure(
+    results: &[(&NodeName, &TaskResult)],
+    counts: impl Fn(&RankEnd) -> bool,
+) -> Option<(Outcome, Option<Finding>)> {
+    let failures = results.iter().flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
+    // An error in a call may be only the loss of a peer.
+    let failures = failures.filter(|(_, end)| counts(end));
+    let (node, end) =
+        failures.clone().min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
+    // The first may have been killed before it could say where it was.
+    let located = failures.clone().filter(|(_, other)| other.failure == end.failure && !other.stack.frames.is_empty());
+    let (node, end) = located.min_by_key(|(_, other)| other.after_ms).unwrap_or((node, end));
+    let (who, at) = (format!("Rank {} on {node}", end.rank), whereabouts(&end.stack));
+    let mpi_call = end.stack.mpi_call();
+    let call = mpi_call.unwrap_or("an MPI call");
+    let (cause, message, code) = match end.failure {
+        Failure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}{}{at}.", fate(signal), mpi_call.map(|call| format!(" in {call}")).unwrap_or_default()), exit.code()),
+        Failure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited_at(&who, code, &at), code),
+        Failure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}{at}."), code),
+        Failure::MpiError(code) => {
+            (Cause::MpiAbort, format!("{who} was stopped by an error in {call}{at}. Its output names the error."), code)
+        }
+        Failure::BeforeInit(code) => (Cause::MpiAbort, format!("{who} called {call}{at} before MPI_Init."), code),
+        Failure::AfterFinalize(code) => (Cause::MpiAbort, format!("{who} called {call}{at} after MPI_Finalize."), code),
+        Failure::MissingLibrary(ref library) => (
+            Cause::ExitCode,
+            format!("The program needs {library}, which {node} does not have. Upload that with it, or upload its source."),
+            127,
+        ),
+        Failure::WrongMpi => (
+            Cause::MpiAbort,
+            "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
+            1,
+        ),
+        Failure::UnsharedFile => (
+            Cause::MpiAbort,
+            "Ranks on several nodes opened one file for writing with MPI-IO, but nodes share no file system. Use one node, or a file on a shared mount.".into(),
+            1,
+        ),
+        Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
+    };
+    let finding = kind(&end.failure).map(|kind| {
+        let alike = failures.filter(|(_, other)| {
+            other.failure == end.failure && other.stack.frames.first() == end.stack.frames.first()
+        });
+        let mut ranks: Vec<_> = alike.map(|(node, other)| place(node, other, other.rank == end.rank)).collect();
+        ranks.sort_by_key(|place| place.rank);
+        ranks.dedup_by_key(|place| place.rank);
+        Finding { kind, message: message.clone(), ranks }
+    });
+    Some((Outcome::new(cause, message).with_code(code), finding))
+}
+
+/// `None` for a failure that no line of the program is to blame for.
+fn kind(failure: &Failure) -> Option<FindingKind> {
+    match failure {
+        Failure::Exit(Exit::Signal(_)) => Some(FindingKind::Crash),
+        Failure::Exit(Exit::Code(_)) => Some(FindingKind::Exit),
+        Failure::Abort(_) => Some(FindingKind::MpiAbort),
+        Failure::MpiError(_) => Some(FindingKind::MpiError),
+        Failure::BeforeInit(_) => Some(FindingKind::CallBeforeInit),
+        Failure::AfterFinalize(_) => Some(FindingKind::CallAfterFinalize),
+        Failure::Unfinalized => Some(FindingKind::MissingFinalize),
+        Failure::MissingLibrary(_) | Failure::WrongMpi | Failure::UnsharedFile => None,
+    }
+}
+
+fn place(node: &NodeName, end: &RankEnd, with_stack: bool) -> RankPlace {
+    let frame = end.stack.frames.first();
+    RankPlace {
+        rank: end.rank,
+        node: node.clone(),
+        file: frame.and_then(|frame| frame.file.clone()),
+        line: frame.and_then(|frame| frame.line),
+        stack: frame.filter(|_| with_stack).map(|_| end.stack.clone()),
+    }
+}
+
+/// ` at ring.c:23`, or as much as is known.
+fn whereabouts(stack: &Stack) -> String {
+    let words = |frame: &skep_model::Frame| match frame.place() {
+        Some(place) => Some(format!(" at {place}")),
+        None => Some(format!(" in {} (build with -g to see the line)", frame.function.as_ref()?)),
+    };
+    stack.frames.first().and_then(words).unwrap_or_default()
+}
+
+pub(crate) fn exited(who: &str, code: i32) -> String {
+    exited_at(who, code, "")
+}
+
+fn exited_at(who: &str, code: i32, at: &str) -> String {
+    let hint = match code {
+        _ if !at.is_empty() => at,
+        126 => ", which usually means that a file could not be executed",
+        127 => ", which usually means that a program or library was not found",
+        _ => "",
+    };
+    format!("{who} exited with code {code}{hint}.")
+}
