@@ -11,8 +11,8 @@ pub(crate) fn rank_failure(
     counts: impl Fn(&RankEnd) -> bool,
 ) -> Option<(Outcome, Option<Finding>)> {
     let failures = results.iter().flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
-    // An error in a call may be only the loss of a peer.
     let failures = failures.filter(|(_, end)| counts(end));
+    // An error in a call may be only the loss of a peer.
     let (node, end) =
         failures.clone().min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
     // The first may have been killed before it could say where it was.

@@ -196,10 +196,7 @@ impl Engine {
             if let Some(former) =
                 self.store.account(&entry.name).await?.filter(|known| known.source == Source::Directory)
             {
-                self.store
-                    .change_account(former.user.id, &AccountChange { shuts_out: true, ..Default::default() })
-                    .await?;
-                self.feeds.access.send_replace(());
+                self.alter(&former.user, AccountChange { shuts_out: true, ..Default::default() }).await?;
             }
             return Err(Error::Forbidden("You are in none of the directory's groups that may use this cluster."));
         }

@@ -37,14 +37,10 @@ impl Engine {
             options.group.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::parse).transpose()?;
         let roster = read_roster(csv, |person| person.password.as_deref().map_or(Ok(()), check_strength))?;
         let mut hashes = HashMap::new();
-        for (line, password) in roster
-            .people
-            .iter()
-            .filter(|_| !options.dry_run)
-            .filter_map(|person| Some((person.line, person.password.clone()?)))
-            .collect::<Vec<_>>()
-        {
-            hashes.insert(line, self.passwords.hash(password).await?);
+        for person in &roster.people {
+            if let (Some(password), false) = (&person.password, options.dry_run) {
+                hashes.insert(person.line, self.passwords.hash(password.clone()).await?);
+            }
         }
         // In a task of its own, so that a caller who hangs up leaves nobody made but not invited.
         let (engine, actor, site, dry_run) = (self.clone(), actor.clone(), site.to_owned(), options.dry_run);

@@ -143,7 +143,7 @@ impl Engine {
         self.user(actor, name).await
     }
 
-    async fn alter(&self, user: &User, change: AccountChange) -> Result<()> {
+    pub(crate) async fn alter(&self, user: &User, change: AccountChange) -> Result<()> {
         refused(self.store.change_account(user.id, &change).await?, &user.name)?;
         self.feeds.access.send_replace(());
         Ok(())

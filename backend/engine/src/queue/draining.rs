@@ -48,7 +48,9 @@ impl Queue {
     pub fn on_drain(&mut self, node: &NodeName, by: &UserName, reason: Option<String>) {
         let reason = reason.map(|reason| format!("Drained by {by}: {}.", reason.trim_end_matches('.')));
         self.node_event(node, reason.clone().unwrap_or(format!("Resumed by {by}.")));
-        self.change_checks(node, |member| member.failures.clear());
+        if let Some(member) = self.members.get_mut(node) {
+            member.failures.clear();
+        }
         self.set_drain_reason(node, reason);
     }
 

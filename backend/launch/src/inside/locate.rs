@@ -8,8 +8,8 @@ use std::process::{Command, Stdio};
 
 use skep_diagnosis::{Site, own_stack, read_addr2line};
 use skep_model::{Frame, Stack};
+use skep_sandbox::WORK_DIR;
 
-const JOB: &str = "/job";
 /// The job ends only after this, so a huge program goes without its lines.
 const PATIENCE_S: &str = "2";
 const MAX_MODULES: usize = 3;
@@ -19,7 +19,7 @@ pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
     let program = program.canonicalize().ok().filter(|path| !path.starts_with("/usr"));
     let is_own = |module: &&str| {
         let path = Path::new(module);
-        path.is_relative() || path.starts_with(JOB) || path.starts_with("/tmp") || Some(path) == program.as_deref()
+        path.is_relative() || path.starts_with(WORK_DIR) || path.starts_with("/tmp") || Some(path) == program.as_deref()
     };
     let modules: BTreeSet<&str> = sites.iter().map(|site| site.module).filter(is_own).collect();
     let mut known = HashMap::new();
@@ -56,7 +56,7 @@ pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
 /// Also makes its file a path in the job.
 fn add_source(frame: &mut Frame) -> Option<()> {
     let file = Path::new(frame.file.as_ref()?).canonicalize().ok().filter(|file| file.is_file())?;
-    frame.file = Some(file.strip_prefix(JOB).ok()?.to_str()?.to_owned());
+    frame.file = Some(file.strip_prefix(WORK_DIR).ok()?.to_str()?.to_owned());
     let mut lines = BufReader::new(File::open(file).ok()?.take(MAX_SOURCE_BYTES)).split(b'\n');
     frame.source = Some(String::from_utf8_lossy(&lines.nth(frame.line? as usize - 1)?.ok()?).into_owned());
     Some(())
