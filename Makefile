@@ -26,14 +26,14 @@ check: packages-test node_modules frontend/node_modules
 	npx biome ci --error-on-warnings
 	npx tsc --strict
 	shellcheck .ci/run scripts/*
-	cppcheck --quiet --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe examples
+	cppcheck --quiet --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples
 
 format: node_modules
 	cargo fmt --all
 	npx biome check --write
 
 bench: packages-test
-	cargo bench --locked --workspace --bench pass --bench launch --bench fleet
+	cargo bench --locked --workspace --bench pass --bench launch --bench watch --bench fleet
 
 packages-run packages-test:
 	@scripts/install-packages $(@:packages-%=%)

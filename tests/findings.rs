@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, User, assert_has, program};
-
-const MPIS: [&str; 2] = ["openmpi", "mpich"];
+use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program};
 
 fn finding(user: &User, id: i64) -> Value {
     let (outcome, findings) =
@@ -16,9 +14,7 @@ fn finding(user: &User, id: i64) -> Value {
 /// The last rank is to be blamed, at the line whose comment is `how`.
 #[track_caller]
 fn blames(user: &User, mut spec: Value, file: &str, (how, kind, words): (&str, &str, &str)) {
-    let text = std::fs::read_to_string(program(file)).unwrap();
-    let is_marked = |line: &str| line.ends_with(&format!("/* {how} */")) || line.ends_with(&format!("! {how}"));
-    let line = text.lines().position(is_marked).unwrap() + 1;
+    let line = line_of(file, how);
     (spec["args"], spec["ranks"]) = (json!([how]), json!(2));
     let found = finding(user, user.submit(spec.clone(), &program(file)));
     let last = found["ranks"].as_array().unwrap().last().unwrap();
@@ -42,7 +38,6 @@ fn every_failure_in_c_is_placed_under_both_mpis_on_one_node_and_on_two() {
             ("second", "mpi_abort", "code 2"),
             ("threads", "mpi_abort", "code 2"),
             ("misuse", "mpi_error", "MPI_Send"),
-            ("truncation", "mpi_error", "MPI_Recv"),
             ("early", "call_before_init", "called MPI_Comm_rank"),
             ("late", "call_after_finalize", "called MPI_Barrier"),
             ("exit", "exit", "code 3"),

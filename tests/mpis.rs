@@ -162,9 +162,7 @@ fn a_binary_that_cannot_run_here_is_told_exactly_why() {
 fn debians_hpcc_reports_success_on_two_workers() {
     let cluster = Cluster::with_workers(2, "");
     let (user, binary) = (&cluster.admin, fs::read("/usr/bin/hpcc").unwrap());
-    // One value on each line: a 400 × 400 matrix in blocks of 80 on a 2 × 2 grid, and HPL's usual tuning.
-    let input = "title title HPL.out 8 1 400 1 80 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 1 0 1 "
-        .replace(' ', "\n");
+    let input = crate::harness::hpcc_input(400, (2, 2));
     let id = user.upload(json!({"ranks": 4, "nodes": 2}), &[("hpcc", &binary), ("hpccinf.txt", input.as_bytes())]).id();
     assert_eq!(user.ends(id, "completed")["nodes"].as_array().unwrap().len(), 2);
     let report = user.file(id, "hpccoutf.txt").expect(200).text();

@@ -5,14 +5,17 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
-use skep_model::{FileOrigin, Finding, JobId, JobSpec, JobState, Queue, words};
+use skep_model::{FileOrigin, Finding, FindingKind, JobId, JobSpec, JobState, Profile, Queue, words};
 use skep_protocol::rest::{File, Job, JobEvent, JobFilter, List};
 
 use crate::graph::Graph;
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html, see};
+use crate::ranks::Ranks;
+use crate::scaling::Study;
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor};
+use crate::waits::Waits;
 
 /// A page with more rows than this is no help to anybody.
 const FILES_SHOWN: usize = 200;
@@ -112,24 +115,73 @@ struct JobParts {
     graphs: Vec<Graph>,
     remarks: Vec<String>,
     findings: Vec<Finding>,
+    ranks: Option<Ranks>,
+    /// Of its longest launch.
+    profile: Option<Profile>,
+    study: Option<Study>,
     queues: Vec<Queue>,
     is_admin: bool,
     csrf: String,
 }
 
+/// The job's own address may name a second scaling study.
+#[derive(Clone, serde::Deserialize)]
+pub(crate) struct Comparison {
+    #[serde(default)]
+    with: String,
+}
+
+fn title(finding: &Finding) -> &'static str {
+    match finding.kind {
+        FindingKind::NoProgress => "Stalled",
+        FindingKind::UnreceivedMessage => "Unreceived message",
+        FindingKind::UnfinishedRequest => "Unfinished request",
+        FindingKind::CollectiveMismatch => "Collectives differ",
+        FindingKind::TypeMismatch => "Types differ",
+        _ => "Also",
+    }
+}
+
+async fn study(engine: &Engine, visitor: &Visitor, id: JobId, comparison: &Comparison) -> Result<Study> {
+    let mut studies = vec![engine.scaling(&visitor.user, id).await?];
+    if !comparison.with.is_empty() {
+        studies.push(engine.scaling(&visitor.user, job_id(&comparison.with)?).await?);
+    }
+    let mut others = engine.scaling_studies(&visitor.user).await?;
+    others.retain(|(other, _)| *other != id);
+    Ok(Study { studies, others })
+}
+
 impl JobParts {
+    /// Strict mode and a scaling study are for MPI programs.
+    fn has_run_mpi(&self) -> bool {
+        self.profile.is_some() || !self.findings.is_empty()
+    }
+
+    fn checks(&self) -> &'static str {
+        match (self.job.spec.strict, self.job.spec.watch) {
+            (Some(true), _) => "strict",
+            (_, Some(false)) => "off",
+            _ => "usual",
+        }
+    }
+
     fn args(&self) -> String {
         shlex::try_join(self.job.spec.args.iter().flatten().map(String::as_str)).unwrap_or_default()
     }
 
-    async fn load(engine: &Engine, visitor: &Visitor, id: JobId) -> Result<Self> {
+    async fn load(engine: &Engine, visitor: &Visitor, id: JobId, comparison: &Comparison) -> Result<Self> {
         let job = engine.job(&visitor.user, id).await?;
         let mut files = engine.files(&visitor.user, id).await?;
         files.sort_by_key(|file| file.origin != FileOrigin::Output);
         let files_not_shown = files.drain(files.len().min(FILES_SHOWN)..).count();
         let (history, queues) = (engine.history(&visitor.user, id).await?, engine.queues(&visitor.user));
         let metrics = engine.job_metrics(&visitor.user, id).await?;
+        let mut launches = if job.state.is_final() { engine.profiles(&visitor.user, id).await? } else { Vec::new() };
         Ok(Self {
+            profile: crate::profile::longest(&launches).map(|at| launches.swap_remove(at)),
+            ranks: Ranks::of(&engine.ranks(&visitor.user, id).await?),
+            study: if job.spec.scaling.is_some() { Some(study(engine, visitor, id, comparison).await?) } else { None },
             graphs: Graph::of_job(&metrics, job.memory_mb),
             remarks: metrics.remarks,
             findings: engine.diagnosis(&visitor.user, id).await?.findings,
@@ -153,12 +205,17 @@ struct JobPage {
     members: Option<JobTable>,
 }
 
-fn job_id(text: &str) -> Result<JobId> {
+pub(crate) fn job_id(text: &str) -> Result<JobId> {
     Ok(text.parse().map_err(|_| Error::NotFound(format!("job \"{text}\"")))?)
 }
 
-pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Path(id): Path<String>) -> Result {
-    let (parts, mut members) = (JobParts::load(&engine, &visitor, job_id(&id)?).await?, None);
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Path(id): Path<String>,
+    Query(comparison): Query<Comparison>,
+) -> Result {
+    let (parts, mut members) = (JobParts::load(&engine, &visitor, job_id(&id)?, &comparison).await?, None);
     if parts.job.array.is_some() {
         let filter = JobFilter { array: Some(parts.job.id), limit: Some(MEMBERS_SHOWN), ..JobFilter::default() };
         members = Some(JobTable::load(&engine, &visitor, filter).await?);
@@ -170,6 +227,7 @@ pub(crate) async fn live_job(
     State(engine): State<Engine>,
     visitor: Visitor,
     Path(id): Path<String>,
+    Query(comparison): Query<Comparison>,
     upgrade: Upgrade,
 ) -> Result {
     let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
@@ -178,9 +236,9 @@ pub(crate) async fn live_job(
         engine.watch_job(id),
         |before, after| before != after,
         move || {
-            let (engine, visitor) = (engine.clone(), visitor.clone());
+            let (engine, visitor, comparison) = (engine.clone(), visitor.clone(), comparison.clone());
             async move {
-                let parts = JobParts::load(&engine, &visitor, id).await.ok()?;
+                let parts = JobParts::load(&engine, &visitor, id, &comparison).await.ok()?;
                 Some(Fragment { html: fragment(&parts), ticks: parts.job.state == JobState::Running })
             }
         },
@@ -245,6 +303,9 @@ pub(crate) async fn rerun(
     let mut changes = typed.to_spec()?;
     // An empty field otherwise means no change.
     changes.args = changes.args.or(typed.has("args").then(Vec::new));
+    if let Some(checks) = typed.given("checks") {
+        (changes.strict, changes.watch) = (Some(checks == "strict"), Some(checks != "off"));
+    }
     let job = engine.rerun(&visitor.user, job_id(&id)?, changes, None).await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }

@@ -13,7 +13,10 @@ mod login;
 mod node;
 mod nodes;
 mod page;
+mod profile;
 mod queue;
+mod ranks;
+mod scaling;
 mod setup;
 mod submit;
 mod timeline;
@@ -22,6 +25,7 @@ mod typed;
 mod usage;
 mod users;
 mod visitor;
+mod waits;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -35,6 +39,7 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/jobs/start", post(submit::start))
         .route("/jobs/example", post(submit::run_example))
         .route("/jobs/{id}", get(jobs::show))
+        .route("/jobs/{id}/profile", get(profile::show))
         .route("/jobs/{id}/cancel", post(jobs::cancel))
         .route("/jobs/{id}/hold", post(jobs::hold))
         .route("/jobs/{id}/release", post(jobs::release))

@@ -131,7 +131,7 @@ pub(crate) fn node_choice(names: &[Name]) -> String {
 }
 
 pub(crate) fn size(bytes: &u64) -> String {
-    bytesize::ByteSize(*bytes).to_string().replace(".0 ", " ")
+    words::bytes(*bytes)
 }
 
 pub(crate) fn mebibytes(count: &u64) -> String {

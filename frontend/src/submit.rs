@@ -19,7 +19,8 @@ const TERMS: &[&str] =
     &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold"];
 /// The fields behind "More options".
 const EXTRAS: &[&str] = &[
-    "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build", "command",
+    "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build",
+    "command", "repeats",
 ];
 
 #[derive(Template)]
@@ -121,7 +122,8 @@ pub(crate) async fn plan(State(engine): State<Engine>, visitor: Visitor, request
 pub(crate) async fn start(State(engine): State<Engine>, Posted(visitor, mut typed): Posted<Typed>) -> Result {
     typed.0.retain(|name, _| {
         TERMS.contains(&&**name)
-            || ["ranks", "nodes", "threads", "time", "memory", "mpi", "time_zone"].contains(&&**name)
+            || ["ranks", "nodes", "threads", "time", "memory", "mpi", "time_zone", "scaling", "repeats"]
+                .contains(&&**name)
     });
     let plan = async {
         let spec = JobSpec { command: Some("true".into()), ..typed.to_spec()? };

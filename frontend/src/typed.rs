@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use skep_engine::Error;
-use skep_model::{Invalid, JobSpec, parse_dependencies, parse_duration, parse_memory_mb, parse_names, parse_time};
+use skep_model::{
+    Invalid, JobSpec, ScalingSpec, parse_dependencies, parse_duration, parse_memory_mb, parse_names, parse_time,
+};
 
 /// The form's fields exactly as they were typed, so that a refusal can show them again.
 #[derive(Default, serde::Deserialize)]
@@ -48,6 +50,10 @@ impl Typed {
         Ok(jiff::Zoned::now().with_time_zone(skep_engine::time_zone(self.given("time_zone"))?))
     }
 
+    fn scaling(&self) -> skep_engine::Result<ScalingSpec> {
+        Ok(ScalingSpec { sizes: None, repeats: self.number("repeats")? })
+    }
+
     pub fn to_spec(&self) -> skep_engine::Result<JobSpec> {
         let text = |name| self.given(name).map(str::to_owned);
         let list = |name| {
@@ -82,6 +88,9 @@ impl Typed {
             reservation: text("reservation"),
             group: text("group"),
             array: text("array"),
+            scaling: self.has("scaling").then(|| self.scaling()).transpose()?,
+            strict: (self.get("checks") == "strict").then_some(true),
+            watch: (self.get("checks") == "off").then_some(false),
             mail: self.given("mail").map(|events| events.split(' ').flat_map(str::parse).collect()),
             labels: list("labels"),
             hosts: list("hosts"),

@@ -151,12 +151,16 @@ impl Cluster {
 
     /// Nodes `bee1`, `bee2`… with 2 cores each, and none of the server's own.
     pub fn with_workers(count: u8, config: &str) -> Self {
+        Self::with_workers_of(count, 2, config)
+    }
+
+    pub fn with_workers_of(count: u8, cores: u32, config: &str) -> Self {
         let mut cluster = Self::builder().args(&["--no-worker"]).config(config).start();
         for number in 1..=count {
             cluster.add_worker(
                 &format!("bee{number}"),
                 Command::new(SKEP),
-                &["--address", &format!("127.0.0.{}", number + 1)],
+                &["--cores", &cores.to_string(), "--address", &format!("127.0.0.{}", number + 1)],
             );
         }
         cluster
@@ -198,9 +202,9 @@ impl Cluster {
 
     /// `skep` is a command that runs the binary. The worker's data is in a folder named `label`.
     pub fn spawn_worker(&self, label: &str, mut skep: Command, args: &[&str]) -> Daemon {
-        skep.args(["worker", "--cores", "2", "--data"]).arg(self.path(label)).args(args);
-        if !args.contains(&"--server") {
-            skep.args(["--server", &self.url]);
+        skep.args(["worker", "--data"]).arg(self.path(label)).args(args);
+        for default in [["--server", &self.url], ["--cores", "2"]].iter().filter(|[flag, _]| !args.contains(flag)) {
+            skep.args(default);
         }
         Daemon::start(skep, self.path(format!("{label}.log")))
     }

@@ -15,6 +15,7 @@ pub use user::{PASSWORD, Reply, User};
 
 /// Where scripts/install-packages unpacks slapd and promtool.
 pub const SERVERS: &str = "/var/tmp/skep-test-servers";
+pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 /// Long enough for a loaded machine. Only a failing test ever waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -68,6 +69,21 @@ pub fn program(name: &str) -> PathBuf {
 
 pub fn source(name: &str) -> String {
     std::fs::read_to_string(program(name)).unwrap()
+}
+
+/// The number of the line of this program whose comment is `mark`.
+#[track_caller]
+pub fn line_of(name: &str, mark: &str) -> usize {
+    let endings = [format!("/* {mark} */"), format!("! {mark}"), format!("# {mark}")];
+    source(name).lines().position(|line| endings.iter().any(|ending| line.ends_with(ending))).unwrap() + 1
+}
+
+/// One value on each line: a square matrix in blocks of 80 on this grid of ranks, and HPL's usual tuning.
+pub fn hpcc_input(side: u32, (rows, columns): (u32, u32)) -> String {
+    format!(
+        "title title HPL.out 8 1 {side} 1 80 0 1 {rows} {columns} 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 1 0 1 "
+    )
+    .replace(' ', "\n")
 }
 
 /// Writes these files beneath `folder`.

@@ -250,6 +250,10 @@ impl User {
         self.get(&format!("/api/v1/jobs/{id}")).expect(200).json()
     }
 
+    pub fn findings(&self, id: i64) -> Vec<Value> {
+        self.get(&format!("/api/v1/jobs/{id}/diagnosis")).expect(200).json()["findings"].as_array().unwrap().clone()
+    }
+
     pub fn log(&self, id: i64) -> String {
         self.get(&format!("/api/v1/jobs/{id}/log")).expect(200).text()
     }

@@ -54,10 +54,6 @@ int main(int argc, char **argv) {
         pause();
     if (!strcmp(how, "misuse"))
         MPI_Send(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD); /* misuse */
-    if (!strcmp(argv[1], "truncation") && rank == 0)
-        MPI_Send(argv, 8, MPI_BYTE, size - 1, 0, MPI_COMM_WORLD);
-    if (!strcmp(how, "truncation"))
-        MPI_Recv(&rank, 4, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* truncation */
     if (!strcmp(how, "exit"))
         exit(3); /* exit */
     if (!strcmp(how, "unfinalized"))

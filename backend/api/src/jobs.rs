@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
 use skep_model::JobId;
-use skep_protocol::rest::{Diagnosis, Job, JobEvent, JobFilter, List};
+use skep_protocol::rest::{Job, JobEvent, JobFilter, List};
 use utoipa::IntoParams;
 
 use crate::caller::{Caller, Pass};
@@ -89,15 +89,4 @@ pub(crate) async fn delete(
 ) -> Result<StatusCode> {
     engine.delete_job(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-/// Show what went wrong in a job, and where
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/diagnosis", tag = "jobs", operation_id = "show_job_diagnosis", params(("id" = i64, Path)),
-    responses((status = 200, description = "Its findings so far, if any.", body = Diagnosis)))]
-pub(crate) async fn diagnosis(
-    State(engine): State<Engine>,
-    Caller(user): Caller,
-    Path(id): Path<JobId>,
-) -> Result<Json<Diagnosis>> {
-    Ok(Json(engine.diagnosis(&user, id).await?))
 }

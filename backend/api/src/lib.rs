@@ -4,6 +4,7 @@
 mod audit;
 mod caller;
 mod content;
+mod diagnosis;
 mod extract;
 mod guards;
 mod health;
@@ -80,7 +81,12 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(submit::submit, jobs::list))
         .routes(routes!(jobs::show, jobs::delete, steering::change))
         .routes(routes!(jobs::history))
-        .routes(routes!(jobs::diagnosis))
+        .routes(routes!(diagnosis::findings))
+        .routes(routes!(diagnosis::ranks))
+        .routes(routes!(diagnosis::profile))
+        .routes(routes!(diagnosis::trace))
+        .routes(routes!(diagnosis::scaling))
+        .routes(routes!(diagnosis::scaling_csv))
         .routes(routes!(steering::hold))
         .routes(routes!(steering::release))
         .routes(routes!(steering::expedite))

@@ -9,6 +9,8 @@ use skep_model::{JobId, JobState, Phase, Stream};
 use skep_protocol::rest::{Job, LiveFrame, Output};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::findings;
+
 /// As a shell reports an interrupt.
 const INTERRUPTED: u8 = 130;
 
@@ -135,10 +137,13 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
     let ended = tokio::select! {
         ended = follow(client, job.id, |job| remarks.on_job(job), print) => ended?,
         () = cancel => return Ok(INTERRUPTED.into()),
+        _ = findings::tell_of_stalls(client, &job) => unreachable!(),
     };
-    print_members(client, &ended, None).await?;
+    if ended.spec.scaling.is_none() {
+        print_members(client, &ended, None).await?;
+    }
     remarks.on_job(&ended);
-    crate::findings::of(client, &ended).await.iter().for_each(|line| eprintln!("    {line}"));
+    findings::say(&ended, &findings::of(client, &ended).await);
     if let Some(choices) = ended.outcome.as_ref().and_then(|outcome| outcome.choices.as_ref()) {
         eprintln!("{}", crate::submit::flags_for(choices));
     }

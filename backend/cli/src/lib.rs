@@ -14,6 +14,7 @@ mod nodes;
 mod schedule;
 mod setup;
 mod submit;
+mod timing;
 mod torque;
 mod users;
 
@@ -160,6 +161,8 @@ pub enum Command {
         force: bool,
     },
     #[command(flatten)]
+    Timing(timing::Command),
+    #[command(flatten)]
     Nodes(nodes::Command),
     #[command(flatten)]
     Account(account::Command),
@@ -218,6 +221,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Setup(command) => setup::run(&client()?, command).await?,
         Command::Delete { jobs } => return each(jobs, async |client, job| client.delete(job).await).await,
         Command::Fetch { job, paths, output, force } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
+        Command::Timing(command) => return timing::run(&client()?, command).await,
         Command::Nodes(command) => nodes::run(&client()?, command).await?,
         Command::Account(command) => account::run(&client()?, command).await?,
         Command::Users(command) => users::run(&client()?, command).await?,

@@ -102,7 +102,11 @@ pub(crate) async fn show_job(client: &skep_client::Client, id: JobId, json: bool
     Ok(if json {
         print_json(&found)
     } else {
-        job(&found, &client.job_metrics(id).await?, &crate::findings::of(client, &found).await)
+        job(
+            &found,
+            &client.job_metrics(id).await?,
+            &crate::findings::lines(&found, &crate::findings::of(client, &found).await),
+        )
     }?)
 }
 
@@ -122,7 +126,7 @@ fn job(job: &Job, metrics: &JobMetrics, findings: &[String]) -> io::Result<()> {
         ("Place in queue", text(waiting.and_then(|waiting| waiting.position))),
         ("Expected start", text(waiting.and_then(|waiting| waiting.estimated_start).map(local))),
         ("Outcome", text(job.outcome.as_ref().map(|outcome| &outcome.message))),
-        ("Where", findings.join("\n")),
+        ("Findings", findings.join("\n")),
         ("Ranks", job.ranks.to_string()),
         ("Nodes", node_names(job)),
         ("Queue", job.queue.clone()),

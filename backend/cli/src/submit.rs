@@ -98,6 +98,15 @@ pub struct Request {
     /// A shell line to run on the first node, in place of "mpirun PROGRAM"
     #[arg(long, value_name = "LINE")]
     command: Option<String>,
+    /// Make sends and collectives wait for their peers, and build with AddressSanitizer, UBSan and bounds checks
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    strict: Option<bool>,
+    /// Do not follow its MPI calls: no deadlocks, mistakes or profile
+    #[arg(long, overrides_with = "watch")]
+    no_watch: bool,
+    /// Follow them, in a rerun of a job that did not
+    #[arg(long, hide = true)]
+    watch: bool,
     /// Arguments for the program
     #[arg(last = true, value_name = "ARG")]
     args: Vec<String>,
@@ -157,6 +166,8 @@ impl Request {
     pub(crate) fn into_spec(self) -> JobSpec {
         JobSpec {
             hold: self.hold.then_some(true),
+            strict: self.strict,
+            watch: (self.watch || self.no_watch).then_some(self.watch),
             array: self.array,
             mail: self.mail,
             mail_to: self.mail_to,

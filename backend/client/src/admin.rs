@@ -33,6 +33,9 @@ impl Client {
         revoke_node(name: &NodeName) = POST "nodes/{name}/revoke";
         remove_node(name: &NodeName) = DELETE "nodes/{name}";
         diagnosis(id: JobId) = GET "jobs/{id}/diagnosis" -> skep_protocol::rest::Diagnosis;
+        ranks(id: JobId) = GET "jobs/{id}/ranks" -> List<skep_model::RankActivity>;
+        profiles(id: JobId) = GET "jobs/{id}/profile" -> skep_protocol::rest::Profiles;
+        scaling(id: JobId) = GET "jobs/{id}/scaling" -> skep_model::Scaling;
         job_metrics(id: JobId) = GET "jobs/{id}/metrics" -> JobMetrics;
         join_tokens() = GET "join-tokens" -> List<OpenJoinToken>;
         add_join_token(new: &NewJoinToken) = POST "join-tokens" json(new) -> JoinToken;

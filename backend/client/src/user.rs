@@ -90,6 +90,14 @@ impl Client {
         self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/files/{path}")), to).await
     }
 
+    pub async fn trace(&self, job: JobId, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
+        self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/trace")), to).await
+    }
+
+    pub async fn scaling_csv(&self, job: JobId, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
+        self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/scaling.csv")), to).await
+    }
+
     pub async fn nodes(&self) -> Result<List<Node>, Error> {
         self.json(self.request(Method::GET, "api/v1/nodes")).await
     }

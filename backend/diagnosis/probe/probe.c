@@ -79,7 +79,9 @@ static void check_launcher(const void *caller) {
         int(*real) parameters = behind(#name, caller);                                                                 \
         check_launcher(caller);                                                                                        \
         mark("init", 0);                                                                                               \
+        watch_before_init();                                                                                           \
         int status = real arguments;                                                                                   \
+        watch_after_init(caller, status);                                                                              \
         is_in_mpi = 1;                                                                                                 \
         catch_crashes();                                                                                               \
         if (printer)                                                                                                   \
@@ -133,7 +135,7 @@ ssize_t read(int file, void *buffer, size_t size) {
         is_in_mpi = 0;                                                                                                 \
         finalizing = 1;                                                                                                \
         mark("finalize", 0);                                                                                           \
-        return real();                                                                                                 \
+        return watch_finalize(real, __builtin_return_address(0));                                                      \
     }
 FINALIZE(MPI_Finalize)
 FINALIZE(PMPI_Finalize)
@@ -182,9 +184,9 @@ static void check_file(const void *communicator, const char *path, int mode, con
 #define FILE_OPEN(name)                                                                                                \
     int name(const void *communicator, const char *path, int mode, const void *info, void *file) {                     \
         const void *caller = __builtin_return_address(0);                                                              \
-        int (*real)(const void *, const char *, int, const void *, void *) = behind(#name, caller);                    \
+        const uintptr_t args[] = {(uintptr_t)communicator, (uintptr_t)path, mode, (uintptr_t)info, (uintptr_t)file};   \
         check_file(communicator, path, mode, caller);                                                                  \
-        return real(communicator, path, mode, info, file);                                                             \
+        return watch_file_open(behind(#name, caller), caller, args);                                                   \
     }
 FILE_OPEN(MPI_File_open)
 FILE_OPEN(PMPI_File_open)

@@ -1,5 +1,6 @@
 /* What the probe's files share. None of it is exported. */
 #pragma once
+#include <stdint.h>
 #pragma GCC visibility push(hidden)
 
 void mark(const char *what, int code);
@@ -10,5 +11,11 @@ void *behind(const char *name, const void *caller);
 void mark_stack(int code);
 /* To be called again after a library may have installed handlers of its own. */
 void catch_crashes(void);
+
+/* Either the folder "watch" or unwatched.c has these. */
+void watch_before_init(void);
+void watch_after_init(const void *caller, int status);
+int watch_finalize(int (*real)(void), const void *caller);
+int watch_file_open(void *real, const void *caller, const uintptr_t args[5]);
 
 #pragma GCC visibility pop

@@ -94,6 +94,32 @@ void mark_stack(int code) {
         tell(0, code, NULL);
 }
 
+/* A sanitizer aborts once it has printed its report. This marks what that was about. */
+static void mark_check(const char *what) {
+    static char line[100];
+    snprintf(line, sizeof line, "check %.80s", what);
+    mark(line, 0);
+}
+
+void __asan_on_error(void) {
+    const char *(*describe)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_description");
+    if (describe && is_the_rank())
+        mark_check(describe());
+}
+
+void __ubsan_on_report(void) {
+    void (*describe)(const char **, const char **, const char **, unsigned *, unsigned *, char **) =
+        dlsym(RTLD_DEFAULT, "__ubsan_get_current_report_data");
+    const char *kind, *message, *file;
+    unsigned line, column;
+    char *address;
+    /* Outside strict mode the program goes on, and may fail for another reason. */
+    if (describe && is_the_rank() && getenv("SKEP_STRICT")) {
+        describe(&kind, &message, &file, &line, &column, &address);
+        mark_check(kind);
+    }
+}
+
 static void on_crash(int number) {
     if (!is_the_rank())
         die_of(number);

@@ -1,7 +1,7 @@
 //! Picks the rank whose failure ended a run, and says what happened to it and where.
 
 use skep_model::{
-    Cause, Exit, Failure, Finding, FindingKind, NodeName, Outcome, RankEnd, RankPlace, Stack, TaskResult,
+    Cause, Exit, Failure, Finding, FindingKind, Frame, NodeName, Outcome, RankEnd, RankPlace, TaskResult,
 };
 
 use crate::signal::fate;
@@ -18,10 +18,18 @@ pub(crate) fn rank_failure(
     // The first may have been killed before it could say where it was.
     let located = failures.clone().filter(|(_, other)| other.failure == end.failure && !other.stack.frames.is_empty());
     let (node, end) = located.min_by_key(|(_, other)| other.after_ms).unwrap_or((node, end));
-    let (who, at) = (format!("Rank {} on {node}", end.rank), whereabouts(&end.stack));
+    let (who, at) = (
+        format!("Rank {} on {node}", end.rank),
+        end.stack.frames.first().and_then(Frame::whereabouts).unwrap_or_default(),
+    );
     let mpi_call = end.stack.mpi_call();
     let call = mpi_call.unwrap_or("an MPI call");
+    let check = failed_check(end);
     let (cause, message, code) = match end.failure {
+        Failure::Exit(exit) if let Some(check) = &check => {
+            let cause = if matches!(exit, Exit::Signal(_)) { Cause::Signal } else { Cause::ExitCode };
+            (cause, format!("{who} was stopped by a check{at}: {check}. Its output has the details."), exit.code())
+        }
         Failure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}{}{at}.", fate(signal), mpi_call.map(|call| format!(" in {call}")).unwrap_or_default()), exit.code()),
         Failure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited_at(&who, code, &at), code),
         Failure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}{at}."), code),
@@ -47,16 +55,28 @@ pub(crate) fn rank_failure(
         ),
         Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
     };
-    let finding = kind(&end.failure).map(|kind| {
+    let finding = check.map(|_| FindingKind::FailedCheck).or(kind(&end.failure)).map(|kind| {
         let alike = failures.filter(|(_, other)| {
             other.failure == end.failure && other.stack.frames.first() == end.stack.frames.first()
         });
         let mut ranks: Vec<_> = alike.map(|(node, other)| place(node, other, other.rank == end.rank)).collect();
         ranks.sort_by_key(|place| place.rank);
         ranks.dedup_by_key(|place| place.rank);
-        Finding { kind, message: message.clone(), ranks }
+        Finding { kind, message: message.clone(), ranks, parts: Vec::new(), advice: None }
     });
     Some((Outcome::new(cause, message).with_code(code), finding))
+}
+
+/// What a sanitizer or Fortran's bounds check found.
+fn failed_check(end: &RankEnd) -> Option<String> {
+    let named =
+        |name: &str| name.chars().filter(|c| c.is_ascii_graphic()).take(80).collect::<String>().replace('-', " ");
+    let is_fortran = end.stack.call.as_deref() == Some("gfortran_runtime_error_at");
+    end.check
+        .as_deref()
+        .filter(|check| *check != "SEGV")
+        .map(named)
+        .or(is_fortran.then(|| "a Fortran run-time error, such as an index out of bounds".into()))
 }
 
 /// `None` for a failure that no line of the program is to blame for.
@@ -81,16 +101,8 @@ fn place(node: &NodeName, end: &RankEnd, with_stack: bool) -> RankPlace {
         file: frame.and_then(|frame| frame.file.clone()),
         line: frame.and_then(|frame| frame.line),
         stack: frame.filter(|_| with_stack).map(|_| end.stack.clone()),
+        waits_for: Vec::new(),
     }
-}
-
-/// ` at ring.c:23`, or as much as is known.
-fn whereabouts(stack: &Stack) -> String {
-    let words = |frame: &skep_model::Frame| match frame.place() {
-        Some(place) => Some(format!(" at {place}")),
-        None => Some(format!(" in {} (build with -g to see the line)", frame.function.as_ref()?)),
-    };
-    stack.frames.first().and_then(words).unwrap_or_default()
 }
 
 pub(crate) fn exited(who: &str, code: i32) -> String {

@@ -2,7 +2,16 @@
 
 use skep_model::{Exit, Failure, Stack};
 
-pub const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+/// The one without the watch, and then one for each family of MPIs.
+pub const PROBES: [(&str, &[u8]); 3] = [
+    ("unwatched", include_bytes!(concat!(env!("OUT_DIR"), "/unwatched.so"))),
+    ("openmpi", include_bytes!(concat!(env!("OUT_DIR"), "/open_mpi.so"))),
+    ("mpich", include_bytes!(concat!(env!("OUT_DIR"), "/mpich.so"))),
+];
+/// Names the file in which the watch keeps its record.
+pub const RECORD_VARIABLE: &str = "SKEP_RECORD";
+/// Set for the compilers and the ranks of a job in strict mode.
+pub const STRICT_VARIABLE: &str = "SKEP_STRICT";
 /// Names the file to which the probe appends.
 pub const PROBE_VARIABLE: &str = "SKEP_PROBE";
 
@@ -48,6 +57,20 @@ impl Marks<'_> {
     /// Where it was when it ended in this way.
     pub fn sites(&self, exit: Exit) -> Vec<crate::Site<'_>> {
         crate::stack::sites(self.0, if let Exit::Signal(signal) = exit { signal } else { 0 })
+    }
+
+    /// What a sanitizer stopped it for, such as `heap-buffer-overflow`.
+    pub fn failed_check(&self) -> Option<String> {
+        let check = self.0.lines().rev().find_map(|line| line.strip_prefix("check ")?.strip_suffix(" 0"))?;
+        Some(check.into())
+    }
+
+    /// Why a rank that was to be watched was not.
+    pub fn watch_note(&self) -> Option<&'static str> {
+        match () {
+            () if !self.has_loaded() => Some("The program is linked statically, so Skep could not watch it. It has no findings and no profile."),
+            () => self.find("unknown").map(|_| "The program uses an MPI that Skep does not know, so it was not watched for deadlocks and has no profile."),
+        }
     }
 
     pub fn has_loaded(&self) -> bool {

@@ -21,6 +21,7 @@ pub(crate) struct Feeds {
     pub access: watch::Sender<()>,
     pub notice: watch::Sender<String>,
     pub mail: Notify,
+    pub ranks: crate::watch::Watch,
     /// How many jobs have succeeded, failed and been cancelled since the server started.
     pub ended: [AtomicU64; 3],
 }

@@ -159,12 +159,6 @@ impl Engine {
         Ok(events.filter(|(_, event)| !matches!(event, Event::Found { .. })).map(view).collect())
     }
 
-    pub async fn diagnosis(&self, actor: &User, id: JobId) -> Result<rest::Diagnosis> {
-        self.visible_job(actor, id).await?;
-        let finding = |(_, event)| if let Event::Found { finding } = event { Some(finding) } else { None };
-        Ok(rest::Diagnosis { findings: self.store.job_events(id).await?.into_iter().filter_map(finding).collect() })
-    }
-
     /// Wakes when any job changes, and says nothing of which.
     pub fn watch_jobs(&self) -> watch::Receiver<()> {
         self.feeds.any_job.subscribe()

@@ -5,6 +5,7 @@
 
 mod ailments;
 mod audit;
+mod diagnosis;
 mod directory;
 mod error;
 mod feeds;
@@ -21,6 +22,7 @@ mod owner;
 mod passwords;
 mod queue;
 mod rescue;
+mod scaling;
 mod schedule;
 mod session;
 mod settings;
@@ -30,6 +32,7 @@ mod submit;
 mod upload;
 mod usage;
 mod users;
+mod watch;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -42,6 +45,7 @@ pub use error::{Error, Result};
 pub use live::LiveJob;
 pub use queue::SetupChange;
 pub use rescue::{admin_token, recover_admin};
+pub use scaling::scaling_csv;
 pub use settings::Settings;
 pub use skep_intake::MAX_ROSTER_BYTES;
 pub use skep_store::{SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};

@@ -296,6 +296,8 @@ impl Owner {
                 Ordering::Relaxed,
             );
         }
+        let unplaced = effects.batch.jobs.values().filter(|job| job.state != JobState::Running);
+        unplaced.for_each(|job| self.feeds.ranks.forget(job.id, job.attempt));
         self.feeds.publish(effects.batch.jobs.into_keys(), outlook, self.queue.node_statuses());
         Ok(())
     }

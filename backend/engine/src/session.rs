@@ -34,6 +34,7 @@ struct Session<'a> {
     engine: &'a Engine,
     node: NodeName,
     id: SessionId,
+    outbox: mpsc::WeakSender<ToWorker>,
     /// The tasks that this connection has been given, which are all that it may write logs for.
     logs: Mutex<HashMap<TaskId, LogWriter>>,
 }
@@ -55,12 +56,13 @@ impl Engine {
             return tracing::warn!("Node {node} reports an impossible size.");
         }
         let id = NEXT_SESSION.fetch_add(1, Ordering::Relaxed);
-        let session = Session { engine: self, node: node.clone(), id, logs: Mutex::default() };
+        let (outbox, orders) = mpsc::channel(OUTBOX);
+        let session =
+            Session { engine: self, node: node.clone(), id, outbox: outbox.downgrade(), logs: Mutex::default() };
         let mut ailments = Ailments::default();
         ailments.update(&sample, &self.settings.health, now());
         self.monitor.record(&node, sample.health, []);
         let ailment = ailments.sentence();
-        let (outbox, orders) = mpsc::channel(OUTBOX);
         if self
             .owner
             .ask(Command::Connected { node: node.clone(), session: id, outbox, machine, kept, ailment })
@@ -94,8 +96,15 @@ impl Session<'_> {
                     let log = self.engine.store.logs.writer(task.id.job);
                     *spool_offset = log.spool_offset(task.id, self.node.clone()).await?;
                     self.logs.lock().await.insert(task.id, log);
+                    self.engine.feeds.ranks.expect(task, &self.node, self.outbox.clone());
                 }
-                ToWorker::Forget { task } => drop(self.logs.lock().await.remove(task)),
+                ToWorker::Forget { task } => {
+                    self.logs.lock().await.remove(task);
+                    // The owner may have forgotten it before this session had handled its start.
+                    if task.phase == Phase::Run {
+                        self.engine.feeds.ranks.forget(task.job, task.attempt);
+                    }
+                }
                 _ => {}
             }
             if outgoing.send(order).await.is_err() {
@@ -148,6 +157,11 @@ impl Session<'_> {
             }
             ToServer::RemoteStart { task, start } => (task, TaskReport::RemoteStart(start)),
             ToServer::RemoteExit { task, exit } => (task, TaskReport::RemoteExit(exit)),
+            ToServer::Swept { task, sweep } => {
+                let Some(_) = self.log_of(task).await else { return Ok(()) };
+                let Some(deadlock) = feeds.ranks.on_sweep(task, &self.node, sweep).await else { return Ok(()) };
+                (task, TaskReport::Deadlocked(deadlock))
+            }
             ToServer::Quiet { task } => (task, TaskReport::Quiet),
             ToServer::Ended { task, result, files, notes } => {
                 let Some(log) = self.log_of(task).await else { return Ok(()) };
@@ -161,7 +175,7 @@ impl Session<'_> {
     async fn ended(
         &self,
         task: TaskId,
-        result: TaskResult,
+        mut result: TaskResult,
         files: Vec<JobFile>,
         mut notes: Vec<String>,
     ) -> Result<Ended> {
@@ -185,6 +199,7 @@ impl Session<'_> {
             );
         }
         Ok(Ended {
+            explained: self.engine.feeds.ranks.on_end(task, &self.node, std::mem::take(&mut result.watched)).await,
             result,
             files,
             notes,

@@ -69,6 +69,7 @@ impl Engine {
                 _ => skep_intake::run_command(&plan),
             },
             main,
+            sizes: plan.sizes().to_vec(),
             files: (prepared.inputs.iter().filter(|input| !input.path.is_folder_mark()).count() - plan.left_out.len())
                 as u32,
             root: shown_folder(&plan.root),
@@ -109,9 +110,11 @@ impl Engine {
         let job = self.job_with_files(actor, id).await?;
         let prepared = Prepared { inputs, first: None, notes: Vec::new() };
         let spec = match job.member {
-            Some(member) => JobSpec {
-                array: Some(member.index.to_string()),
-                ..self.visible_job(actor, member.array).await?.spec.changed_by(job.spec)
+            Some(member) => match self.visible_job(actor, member.array).await?.spec.changed_by(job.spec) {
+                study @ JobSpec { scaling: Some(_), .. } => {
+                    JobSpec { scaling: None, ranks: Some(job.plan.ranks), nodes: job.plan.nodes, ..study }
+                }
+                array => JobSpec { array: Some(member.index.to_string()), ..array },
             },
             None => job.spec,
         };

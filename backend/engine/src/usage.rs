@@ -151,7 +151,7 @@ impl Engine {
 
 /// A spreadsheet takes a cell for a formula by its first character, and an apostrophe there means text.
 /// Some split cells at a semicolon whatever the file has, so a formula must not follow one either.
-fn as_text(text: &str) -> String {
+pub(crate) fn as_text(text: &str) -> String {
     let guard = |part: &str| {
         if part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '\t', '\r']) {
             format!("'{part}")

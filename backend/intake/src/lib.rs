@@ -16,6 +16,7 @@ mod project;
 mod repair;
 mod request;
 mod roster;
+mod scaling;
 mod source;
 mod terms;
 

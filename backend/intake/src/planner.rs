@@ -7,7 +7,7 @@ use crate::mpi::{self, Signs};
 use crate::project::{Kind, Project};
 use crate::{
     Cluster, Input, Prepared, Result, binary, compile, file_name, listed, makefile, operand, quote, refuse, request,
-    terms,
+    scaling, terms,
 };
 
 pub struct Planned {
@@ -105,6 +105,9 @@ impl<'a> Planner<'a> {
         })?;
         self.notes.extend(note);
         let mut plan = Plan { build, ..plan };
+        if asked.scaling.is_some() && asked.exclusive.is_none() {
+            self.notes.extend(scaling::claim_whole_nodes(&mut plan, self.cluster));
+        }
         plan.stdin = asked
             .stdin
             .as_deref()

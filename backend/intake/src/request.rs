@@ -3,7 +3,7 @@
 use skep_model::words::{count, seconds};
 use skep_model::{Invalid, JobSpec, Launch, Plan, Queue};
 
-use crate::{Cluster, terms};
+use crate::{Cluster, scaling, terms};
 
 const DEFAULT_TIME_LIMIT_S: u32 = 3600;
 pub const MAX_TIME_LIMIT_S: u32 = 7 * 24 * 3600;
@@ -28,7 +28,7 @@ pub(crate) fn complete(
     let hosts = Some(needs.hosts.len() as u32).filter(|&hosts| hosts > 0);
     let ranks = spec.ranks.or(spec.nodes).or(hosts).or(queue.default_ranks).unwrap_or(1);
     let default_time_s = queue.default_time_s.unwrap_or(DEFAULT_TIME_LIMIT_S.min(queue.max_time_s.unwrap_or(u32::MAX)));
-    let plan = Plan {
+    let mut plan = Plan {
         name: name(spec, default_name)?,
         ranks,
         nodes: spec.nodes.or(hosts.map(|hosts| hosts.min(ranks))),
@@ -47,6 +47,8 @@ pub(crate) fn complete(
         launch,
         args: spec.args.clone().unwrap_or_default(),
         env: spec.env.clone().unwrap_or_default(),
+        is_unwatched: spec.watch == Some(false),
+        is_strict: spec.strict == Some(true),
         // The planner fills these in.
         build: None,
         root: String::new(),
@@ -59,6 +61,12 @@ pub(crate) fn complete(
     {
         require(value != Some(0), || format!("{field} must be at least 1."))?;
     }
+    if let Some(study) = &spec.scaling {
+        scaling::lay_out(&mut plan, spec, study, cluster)?;
+    }
+    require(!(plan.is_strict && plan.is_unwatched), || {
+        "Strict mode needs the watch. Leave out one of strict and watch.".into()
+    })?;
     require(plan.threads <= MAX_THREADS, || {
         format!("{} threads is more than a rank may have ({MAX_THREADS}).", plan.threads)
     })?;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
-use skep_model::{NodeName, Task};
+use skep_model::{NodeName, Sweep, Task};
 use skep_sandbox::Cgroup;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -50,6 +50,27 @@ impl TaskFolder {
     /// What bubblewrap, init and the supervisor had to say about their own failures.
     pub fn errors(&self) -> PathBuf {
         self.0.join("errors")
+    }
+
+    /// Only the newest of each kind matters, so sweeps stay out of the spool.
+    fn sweep_file(&self, is_answer: bool) -> PathBuf {
+        self.0.join(if is_answer { "answer.json" } else { "sweep.json" })
+    }
+
+    pub(crate) fn leave_sweep(&self, sweep: &Sweep) -> io::Result<()> {
+        let draft = self.0.join("sweep.new");
+        fs::write(&draft, serde_json::to_vec(sweep)?)?;
+        fs::rename(draft, self.sweep_file(sweep.round.is_some()))
+    }
+
+    /// Those that have been left since the last call.
+    pub fn take_sweeps(&self) -> Vec<Sweep> {
+        let taken = self.0.join("sweep.taken");
+        let take = |is_answer| {
+            fs::rename(self.sweep_file(is_answer), &taken).ok()?;
+            serde_json::from_slice(&fs::read(&taken).ok()?).ok()
+        };
+        [true, false].into_iter().filter_map(take).collect()
     }
 
     fn assignment_file(&self) -> PathBuf {

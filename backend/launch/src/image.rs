@@ -10,11 +10,17 @@ use skep_model::NodeName;
 use skep_sandbox::{HOME, UID};
 
 use crate::mpi::{Installation, shims};
-use crate::{INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, SYNC};
+use crate::{INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, SYNC, WATCHER};
 
 /// Our helpers, inside the sandbox.
 pub(crate) const BIN: &str = "/etc/skep/bin";
-pub(crate) const PROBE_LIBRARY: &str = "/etc/skep/probe.so";
+
+/// The probe that watches this MPI or, with none, the one that does not watch.
+pub(crate) fn probe_library(mpi: Option<&Installation>) -> String {
+    let [(unwatched, _), families @ ..] = skep_diagnosis::PROBES;
+    let family = families.into_iter().find(|(family, _)| mpi.is_some_and(|mpi| mpi.name.starts_with(family)));
+    format!("/etc/skep/{}/probe.so", family.map_or(unwatched, |(family, _)| family))
+}
 
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
 /// `module`, and Lmod's short form of it.
@@ -25,7 +31,11 @@ ml() { case "${1-list}" in list|av|avail|spider|load|add|unload|purge|reset|swap
 /// Fills the new folder `etc`.
 pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Result<()> {
     // Modes are set outright, since jobs may run as another user and the umask may be strict.
-    for dir in ["", "alternatives", "profile.d", "skep", "skep/bin", "skep/mpi"] {
+    let probes = skep_diagnosis::PROBES.map(|(name, library)| (format!("skep/{name}"), library));
+    for dir in ["", "alternatives", "profile.d", "skep", "skep/bin", "skep/mpi"]
+        .into_iter()
+        .chain(probes.iter().map(|(dir, _)| &**dir))
+    {
         fs::create_dir_all(etc.join(dir))?;
         fs::set_permissions(etc.join(dir), Permissions::from_mode(0o755))?;
     }
@@ -50,10 +60,10 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         }
     }
 
-    write("skep/probe.so", skep_diagnosis::PROBE)?;
+    probes.iter().try_for_each(|(dir, library)| write(&format!("{dir}/probe.so"), library))?;
     keep_own_binary(&etc.join("skep/skep"))?;
     let bin = etc.join("skep/bin");
-    for helper in [INIT, RANK, RSH, SYNC, MODULE].into_iter().chain(LAUNCH_COMMANDS) {
+    for helper in [INIT, RANK, RSH, SYNC, WATCHER, MODULE].into_iter().chain(LAUNCH_COMMANDS) {
         symlink("../skep", bin.join(helper))?;
     }
     mpis.iter().try_for_each(|mpi| shims::write(etc, mpi))

@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! worker ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
-//!              │              ┊  └ hears from rank wrappers and the remote-shell hook
-//!            spool       outside ┊ inside the sandbox
+//!              │              ┊  ├ hears from rank wrappers and the remote-shell hook
+//!            spool            ┊  └ watcher, which reads the ranks' records
+//!                     outside ┊ inside the sandbox
 //! ```
 //!
 //! All of our programs here are the `skep` binary under another name. The supervisor outlives its
@@ -28,12 +29,13 @@ pub use folder::{Assignment, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
 pub use skep_sandbox::can_be_mounted;
-pub use wire::Order;
+pub use wire::{Order, SWEPT};
 
 pub const SUPERVISOR: &str = "skep-supervisor";
 const INIT: &str = "skep-init";
 const RANK: &str = "skep-rank";
 const RSH: &str = "skep-rsh";
+const WATCHER: &str = "skep-watcher";
 const SYNC: &str = "skep-sync";
 /// Our stand-ins for what a script expects of a cluster.
 const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
@@ -48,6 +50,7 @@ pub fn run_helper() -> Option<ExitCode> {
         INIT => inside::init::main,
         RANK => inside::rank::main,
         RSH => inside::rsh::main,
+        WATCHER => inside::watcher::main,
         SYNC => inside::sync::main,
         MODULE => inside::module::main,
         "mpirun" | "mpiexec" => inside::mpirun::main,

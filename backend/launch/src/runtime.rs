@@ -26,6 +26,7 @@ pub(crate) struct Runtime {
     pub stdin: Option<String>,
     /// The processors of each rank on this node. Empty if ranks share them.
     pub cpus: Vec<Vec<u32>>,
+    pub is_watched: bool,
 }
 
 impl Runtime {

@@ -66,6 +66,7 @@ impl Setup {
             program: None,
             stdin: None,
             cpus: Vec::new(),
+            is_watched: task.is_watched,
         };
         let mut setup = Self {
             runtime,
@@ -81,6 +82,7 @@ impl Setup {
         };
         let path = format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS);
         setup.set([("PATH", &*path), ("HOME", HOME), ("USER", "skep"), ("SHELL", BASH), ("LANG", "C.UTF-8")]);
+        setup.set(task.is_strict.then_some((skep_diagnosis::STRICT_VARIABLE, "1")));
         match &task.work {
             Work::Build { line } => {
                 setup.command = Some(shell(line, &[]));

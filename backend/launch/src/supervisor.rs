@@ -20,14 +20,14 @@ use skep_sandbox::{Limits, Sandbox};
 use crate::image::BIN;
 use crate::setup::Setup;
 use crate::spool::Spool;
-use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
+use crate::wire::{Channel, FromInit, Order, SWEPT, ToInit, wait_readable};
 use crate::{Assignment, INIT, TaskFolder};
 
 /// A job's host uid is this plus its supervisor's pid, which no other running job can have, even
 /// under another worker. The range is one that neither systemd nor `useradd` hands out.
 const FIRST_JOB_UID: u32 = 2_000_000_000;
-/// Time for init to hand over the last output before it is killed as well.
-const KILL_PATIENCE: Duration = Duration::from_secs(3);
+/// Time for init to hand over the last output and records before it is killed as well.
+const KILL_PATIENCE: Duration = Duration::from_secs(7);
 const MAX_FAILED_RANKS: usize = 64;
 const MAX_NOTES: usize = 20;
 const MAX_NOTE_CHARS: usize = 500;
@@ -42,6 +42,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mut supervisor = Supervisor {
         spool: Spool::new(File::options().append(true).open(folder.spool())?, limits.output_bytes),
         listener: UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?),
+        folder: folder.clone(),
         worker: None,
         started: Instant::now(),
         stage: Stage::Running,
@@ -154,6 +155,7 @@ enum Stage {
 struct Supervisor {
     spool: Spool<File>,
     listener: UnixListener,
+    folder: TaskFolder,
     worker: Option<Channel>,
     started: Instant,
     stage: Stage,
@@ -179,7 +181,7 @@ impl Supervisor {
             if ready[0] {
                 let Some(messages) = init.receive()? else { return Ok(()) };
                 messages.into_iter().try_for_each(|message| self.record(message)).context("writing its spool")?;
-                self.wake_worker();
+                self.wake_worker(b'.');
             }
             if Instant::now() >= self.deadline {
                 match self.stage {
@@ -193,12 +195,12 @@ impl Supervisor {
                     Order::Stop => self.advance(init, Stage::Stopping, Ending::Stopped)?,
                     Order::Kill => self.advance(init, Stage::Killing, Ending::Stopped)?,
                     Order::RemoteStart(start) if !self.remote_starts.insert(start.id) => {}
-                    Order::RemoteStart(_) | Order::RemoteExit(_) => tell(init, order)?,
+                    Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_) => tell(init, order)?,
                 }
             }
             if ready[1] {
                 self.worker = Some(Channel::new(self.listener.accept()?.0));
-                self.wake_worker();
+                self.wake_worker(b'.');
             }
         }
     }
@@ -223,10 +225,10 @@ impl Supervisor {
         })
     }
 
-    fn wake_worker(&self) {
+    fn wake_worker(&self, byte: u8) {
         if let Some(worker) = &self.worker {
             // If this fails, the worker is gone or has earlier wake-ups still to read.
-            let _ = rustix::net::send(&worker.stream, b".", SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            let _ = rustix::net::send(&worker.stream, &[byte], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
         }
     }
 
@@ -246,6 +248,13 @@ impl Supervisor {
             }
             FromInit::RemoteStart(start) => return self.spool.report(&Report::RemoteStart(start)),
             FromInit::RemoteExit(exit) => return self.spool.report(&Report::RemoteExit(exit)),
+            FromInit::Swept(sweep) => {
+                // On a full disk the job goes on unwatched.
+                if self.folder.leave_sweep(&sweep).is_ok() {
+                    self.wake_worker(SWEPT);
+                }
+            }
+            FromInit::Watched(launches) => self.seen.watched = launches,
             FromInit::Quiet => return self.spool.report(&Report::Quiet),
             FromInit::RankFailed(mut end) => {
                 let failed = &mut self.seen.failed_ranks;

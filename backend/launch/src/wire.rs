@@ -8,11 +8,13 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skep_model::{Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart};
+use skep_model::{Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart, Sweep, Watched};
 
 use crate::setup::Setup;
 
-const MAX_MESSAGE_BYTES: usize = 8 << 20;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 8 << 20;
+/// The byte with which a supervisor wakes its worker for a new sweep. Any other is for the spool.
+pub const SWEPT: u8 = b's';
 
 /// From the worker to a supervisor. Each is safe to repeat.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,6 +28,8 @@ pub enum Order {
     RemoteStart(RemoteStart),
     /// Tell this node's `mpirun` that such a command has ended.
     RemoteExit(RemoteExit),
+    /// Sweep now, with the ranks' books, and name this round.
+    Sweep(u64),
 }
 
 impl Order {
@@ -47,12 +51,17 @@ pub(crate) enum FromInit {
     RankFailed(RankEnd),
     RankWasSerial,
     LaunchEnded(LaunchEnd),
-    Synced { at: i64 },
+    Synced {
+        at: i64,
+    },
     Note(String),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     CommandEnded(Exit),
     Quiet,
+    Swept(Sweep),
+    /// The last records.
+    Watched(Vec<Watched>),
 }
 
 pub(crate) fn line(message: &impl Serialize) -> Vec<u8> {
@@ -89,7 +98,8 @@ impl Channel {
         if self.unread.len() > MAX_MESSAGE_BYTES {
             return Err(io::Error::other("a message is too long"));
         }
-        let complete = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        let last_end = buffer[..length].iter().rposition(|&byte| byte == b'\n');
+        let complete = last_end.map_or(0, |end| self.unread.len() - length + end + 1);
         let messages =
             serde_json::Deserializer::from_slice(&self.unread[..complete]).into_iter().collect::<Result<_, _>>()?;
         self.unread.drain(..complete);

@@ -1,5 +1,7 @@
 //! What Skep has found wrong with a run, and where in the user's code.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -17,6 +19,20 @@ pub enum FindingKind {
     MissingFinalize,
     CallBeforeInit,
     CallAfterFinalize,
+    Deadlock,
+    /// No rank has got anywhere in MPI for a while. The job is left to run.
+    NoProgress,
+    UnreceivedMessage,
+    UnfinishedRequest,
+    /// In their order, root, operation, type or size.
+    CollectiveMismatch,
+    TypeMismatch,
+    Truncation,
+    /// A sanitizer's, or Fortran's of bounds.
+    FailedCheck,
+    /// A kind from a later release than this client's.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -25,6 +41,20 @@ pub struct Finding {
     pub message: String,
     /// In order. Others may have been ended before they could fail in the same way.
     pub ranks: Vec<RankPlace>,
+    /// The message taken apart, where it is about several lines or states.
+    #[serde(default)]
+    pub parts: Vec<FindingPart>,
+    /// The likely cause, or the rule that was broken. The message ends with it.
+    #[serde(default)]
+    pub advice: Option<String>,
+}
+
+/// Ranks that did the same at the same line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FindingPart {
+    pub ranks: Vec<u32>,
+    pub message: String,
+    pub frame: Option<Frame>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -36,6 +66,9 @@ pub struct RankPlace {
     pub line: Option<u32>,
     /// Only for the rank that the message names.
     pub stack: Option<Stack>,
+    /// In a deadlock, up to 16 of the ranks that it waits for.
+    #[serde(default)]
+    pub waits_for: Vec<u32>,
 }
 
 /// Where a rank was, in the user's own code.
@@ -47,7 +80,7 @@ pub struct Stack {
     pub frames: Vec<Frame>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Frame {
     pub function: Option<String>,
     /// Its path in the job, or else where the program was built.
@@ -64,11 +97,30 @@ impl Finding {
 
     /// `Ranks 0-3, 7 failed in this way.`, if it is more than one.
     pub fn company(&self) -> Option<String> {
-        let runs = self.ranks.chunk_by(|a, b| a.rank.checked_add(1) == Some(b.rank)).map(|run| match run {
-            [first, .., last] => format!("{}-{}", first.rank, last.rank),
-            _ => run[0].rank.to_string(),
-        });
-        (self.ranks.len() > 1).then(|| format!("Ranks {} failed in this way.", crate::words::join(runs)))
+        let ranks = || crate::words::ranks(self.ranks.iter().map(|place| place.rank));
+        (self.ranks.len() > 1 && self.parts.is_empty()).then(|| format!("R{} failed in this way.", &ranks()[1..]))
+    }
+
+    /// Each line that its parts name, with `rank 0` or `ranks 0-3`.
+    pub fn frames(&self) -> Vec<(String, &Frame)> {
+        const MAX_FRAMES: usize = 8;
+        let placed = || {
+            self.parts.iter().filter_map(|part| Some((part, part.frame.as_ref().filter(|frame| frame.line.is_some())?)))
+        };
+        let mut seen = BTreeSet::new();
+        let with_ranks = |(_, frame): (_, &Frame)| {
+            let there = placed().filter(|(_, other)| other.place() == frame.place());
+            crate::words::ranks(there.flat_map(|(part, _)| part.ranks.clone()).collect::<BTreeSet<_>>())
+        };
+        placed()
+            .filter(|(_, frame)| seen.insert(frame.place()))
+            .take(MAX_FRAMES)
+            .map(|it| (with_ranks(it), it.1))
+            .collect()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = Option<String>> {
+        self.parts.iter().map(|part| part.frame.as_ref().and_then(Frame::place))
     }
 }
 
@@ -76,6 +128,14 @@ impl Frame {
     /// `ring.c:23`.
     pub fn place(&self) -> Option<String> {
         Some(format!("{}:{}", self.file.as_ref()?, self.line?))
+    }
+
+    /// ` at ring.c:23`, or as much as is known.
+    pub fn whereabouts(&self) -> Option<String> {
+        match self.place() {
+            Some(place) => Some(format!(" at {place}")),
+            None => Some(format!(" in {} (build with -g to see the line)", self.function.as_ref()?)),
+        }
     }
 }
 

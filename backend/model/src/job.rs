@@ -51,6 +51,7 @@ pub enum Cause {
     ExitCode,
     Signal,
     MpiAbort,
+    Deadlock,
     TimeLimit,
     MemoryLimit,
     NodeLost,

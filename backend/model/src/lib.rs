@@ -12,22 +12,27 @@ mod mpi;
 mod node;
 mod order;
 mod output;
+mod profile;
+mod scaling;
 mod site;
 mod spec;
 mod task;
 mod time;
 mod user;
+mod watch;
 pub mod words;
 
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
-pub use finding::{Finding, FindingKind, Frame, RankPlace, Stack};
+pub use finding::{Finding, FindingKind, FindingPart, Frame, RankPlace, Stack};
 pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
 pub use node::{Health, Machine, NodeName, NodeState, TaskUse, Toolchain};
 pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
+pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
+pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use site::{Group, Name, Queue, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
@@ -36,6 +41,10 @@ pub use task::{
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, Role, Source, User, UserId, UserName};
+pub use watch::{
+    Books, CallSite, CollectiveLog, CollectiveStep, CommunicatorId, Doing, Link, MessageTally, Needed, Operation,
+    OperationKind, RankView, SiteCost, SiteSpan, Sweep, Watched,
+};
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -124,6 +124,9 @@ pub struct Array {
     pub indices: Vec<u32>,
     /// How many may run at once.
     pub limit: Option<u32>,
+    /// Only for a scaling study: its numbers of ranks, in rising order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sizes: Vec<u32>,
 }
 
 impl FromStr for Array {
@@ -150,7 +153,7 @@ impl FromStr for Array {
                 indices.dedup();
             }
             let limit = limit.map_or(Some(None), |limit| number(limit).filter(|&limit| limit > 0).map(Some))?;
-            Some(Self { indices, limit })
+            Some(Self { indices, limit, sizes: Vec::new() })
         };
         read().ok_or_else(|| {
             Invalid(format!(
@@ -214,7 +217,7 @@ mod tests {
 
     #[test]
     fn arrays_are_read_in_both_systems_forms() {
-        assert_eq!("9, 0-6:3,3%2".parse(), Ok(Array { indices: vec![0, 3, 6, 9], limit: Some(2) }));
+        assert_eq!("9, 0-6:3,3%2".parse(), Ok(Array { indices: vec![0, 3, 6, 9], limit: Some(2), sizes: Vec::new() }));
         assert_eq!("0-4294967295".parse::<Array>().unwrap().indices.len(), 100_001);
         for text in ["", "5-1", "1-", "1-5:0", "1-5%0", "a", "-1"] {
             assert!(text.parse::<Array>().is_err(), "{text}");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Array, Dependency, Email, FilePath, Invalid, MailEvent, Name, Needs, Timestamp};
+use crate::{Array, Dependency, Email, FilePath, Invalid, MailEvent, Name, Needs, ScalingSpec, Timestamp};
 
 /// A request to run something. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -84,6 +84,9 @@ pub struct JobSpec {
     /// at most 5 at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub array: Option<String>,
+    /// Makes it a scaling study, which is built once and run at several sizes. `{}` takes the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<ScalingSpec>,
     /// When to send mail about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mail: Option<Vec<MailEvent>>,
@@ -96,6 +99,12 @@ pub struct JobSpec {
     /// A shell line to run once, on the first node, in place of `mpirun PROGRAM`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// Whether Skep follows its MPI calls, for deadlocks, mistakes and a profile. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<bool>,
+    /// Sends and collectives wait for their peers, and it is built with AddressSanitizer, UBSan and bounds checks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
     /// Options as `qsub` takes them. `main` is then a PBS script, whose directives they override.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub qsub: Option<Vec<String>>,
@@ -139,9 +148,11 @@ impl JobSpec {
             earliest_start: changes.earliest_start.or(self.earliest_start),
             depends_on: changes.depends_on.or(self.depends_on),
             array: changes.array.or(self.array),
+            scaling: changes.scaling.or(self.scaling),
             mail: changes.mail.or(self.mail),
             mail_to: changes.mail_to.or(self.mail_to),
-
+            watch: changes.watch.or(self.watch),
+            strict: changes.strict.or(self.strict),
             build: changes.build.or(self.build),
             command: changes.command.or(self.command),
         }
@@ -186,6 +197,24 @@ pub struct Plan {
     pub env: BTreeMap<String, String>,
     pub stdin: Option<FilePath>,
     pub batch: Option<Batch>,
+    #[serde(default)]
+    pub is_unwatched: bool,
+    #[serde(default)]
+    pub is_strict: bool,
+}
+
+impl Plan {
+    /// The numbers of ranks of a scaling study. Empty for any other job.
+    pub fn sizes(&self) -> &[u32] {
+        self.array.as_ref().map_or(&[], |array| &array.sizes)
+    }
+
+    /// That of an array's member, by its place among them. A study takes its sizes in turn, so that a drift in the
+    /// cluster's speed touches all alike.
+    pub fn of_member(&self, place: usize) -> Self {
+        let ranks = place.checked_rem(self.sizes().len()).map_or(self.ranks, |turn| self.sizes()[turn]);
+        Self { array: None, ranks, nodes: self.nodes.map(|nodes| nodes.min(ranks)), ..self.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -46,6 +46,10 @@ pub struct Task {
     pub env: BTreeMap<String, String>,
     pub limits: TaskLimits,
     pub work: Work,
+    #[serde(default)]
+    pub is_watched: bool,
+    #[serde(default)]
+    pub is_strict: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -155,6 +159,9 @@ pub struct TaskResult {
     pub elapsed_ms: u64,
     /// Of all its processes together.
     pub cpu_ms: u64,
+    /// The last records of its ranks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub watched: Vec<crate::Watched>,
 }
 
 impl TaskResult {
@@ -171,6 +178,7 @@ impl TaskResult {
             memory_limit_mb: 0,
             elapsed_ms: 0,
             cpu_ms: 0,
+            watched: Vec::new(),
         }
     }
 }
@@ -241,4 +249,7 @@ pub struct RankEnd {
     pub after_ms: u64,
     #[serde(default)]
     pub stack: crate::Stack,
+    /// What a sanitizer stopped it for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }

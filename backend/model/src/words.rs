@@ -15,6 +15,54 @@ pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// `rank 2`, `ranks 0, 1`, `ranks 0-3, 7`, `ranks 0, 2 … 254`. They must be in order.
+pub fn ranks(numbers: impl IntoIterator<Item = u32>) -> String {
+    const MAX_RUNS: usize = 6;
+    let numbers: Vec<u32> = numbers.into_iter().collect();
+    let (mut rest, mut runs) = (&numbers[..], Vec::new());
+    while let [first, ..] = *rest {
+        if runs.len() == MAX_RUNS {
+            return format!("ranks {} and {} more", join(runs), rest.len());
+        }
+        let step = rest.get(1).map_or(0, |second| second.wrapping_sub(first));
+        let length = 1 + rest.windows(2).take_while(|pair| pair[1].wrapping_sub(pair[0]) == step).count();
+        let (run, length) = match (step, length) {
+            (1, 3..) => (format!("{first}-{}", rest[length - 1]), length),
+            (_, 5..) => (format!("{first}, {} … {}", rest[1], rest[length - 1]), length),
+            _ => (first.to_string(), 1),
+        };
+        runs.push(run);
+        rest = &rest[length..];
+    }
+    format!("{} {}", if numbers.len() == 1 { "rank" } else { "ranks" }, join(runs))
+}
+
+/// Three digits of a time that may be very short: `340 ns`, `12.5 ms`, `2.05 s`.
+pub fn nanoseconds(ns: u64) -> String {
+    let (size, unit) = match ns {
+        0..1000 => return format!("{ns} ns"),
+        1000..999_500 => (1e3, "µs"),
+        999_500..999_500_000 => (1e6, "ms"),
+        999_500_000..100_000_000_000 => (1e9, "s"),
+        _ => return duration(Duration::from_nanos(ns)),
+    };
+    let value = ns as f64 / size;
+    format!("{value:.*} {unit}", usize::from(value < 99.95) + usize::from(value < 9.995))
+}
+
+/// `0.4%`, `12%`, of a part from 0 to 1.
+pub fn percent(part: f64) -> String {
+    format!("{:.*}%", usize::from((0.0005..0.0995).contains(&part)), part * 100.0)
+}
+
+pub fn short_time(seconds: f64) -> String {
+    nanoseconds((seconds * 1e9) as u64)
+}
+
+pub fn bytes(count: u64) -> String {
+    bytesize::ByteSize(count).to_string().replace(".0 ", " ")
+}
+
 /// The two largest units: `0.3 s`, `45 s`, `2 min 5 s`, `1 h`, `7 d`.
 pub fn duration(length: Duration) -> String {
     let seconds = length.as_secs();
@@ -33,7 +81,7 @@ pub fn duration(length: Duration) -> String {
 }
 
 pub fn mebibytes(count: u64) -> String {
-    bytesize::ByteSize::mib(count.min(1 << 40)).to_string().replace(".0 ", " ")
+    bytes(count.min(1 << 40) << 20)
 }
 
 /// For a file that `node` and an earlier node wrote differently.
@@ -50,6 +98,29 @@ pub fn seconds(seconds: u32) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn many_ranks_read_as_few_words() {
+        let said = [
+            ranks([2]),
+            ranks([0, 1]),
+            ranks([0, 1, 2, 3, 7]),
+            ranks((0..256).step_by(2)),
+            ranks((0..9).map(|n| n * n)),
+        ];
+        assert_eq!(
+            said,
+            ["rank 2", "ranks 0, 1", "ranks 0-3, 7", "ranks 0, 2 … 254", "ranks 0, 1, 4, 9, 16, 25 and 3 more"]
+        );
+    }
+
+    #[test]
+    fn short_times_keep_three_digits() {
+        assert_eq!(
+            [340, 12_500_000, 999_700, 2_050_000_000].map(nanoseconds),
+            ["340 ns", "12.5 ms", "1.00 ms", "2.05 s"]
+        );
+    }
 
     #[test]
     fn durations_keep_their_two_largest_units() {

@@ -47,6 +47,12 @@ pub struct Diagnosis {
     pub findings: Vec<skep_model::Finding>,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Profiles {
+    /// One for each `mpirun`, in order. Of more than 8, the last and the longest of the others.
+    pub launches: Vec<skep_model::Profile>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: JobId,
@@ -108,6 +114,21 @@ impl Job {
         if self.stopping { "stopping".to_owned() } else { self.state.to_string() }
     }
 
+    /// Its outcome says the same.
+    pub fn has_ended_with(&self, finding: &skep_model::Finding) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.message.contains(&finding.message))
+    }
+
+    pub fn why_no_profile(&self) -> &'static str {
+        match self {
+            _ if self.array.is_some() => "Each of its jobs has its own.",
+            _ if self.spec.watch == Some(false) => "It ran without the watch.",
+            _ if !self.state.is_final() => "It has not ended yet.",
+            _ if self.files_removed_at.is_some() => "That went with its files, after the retention time.",
+            _ => "No program in it got past MPI_Init on every rank while Skep followed it.",
+        }
+    }
+
     /// It, or some of its array, has not started and may still be changed.
     pub fn is_waiting(&self) -> bool {
         let waits = self.array.as_ref().map_or(self.started_at.is_none(), |array| array.waiting > 0);
@@ -153,6 +174,9 @@ pub struct Plan {
     pub queue: Name,
     /// How many times it would run: more than once for an array.
     pub jobs: u32,
+    /// The numbers of ranks of a scaling study. Empty for any other job.
+    #[serde(default)]
+    pub sizes: Vec<u32>,
     /// Why it would wait once it is built, and until when. Null if it would start at once.
     pub waiting: Option<Waiting>,
     pub notes: Vec<String>,
@@ -166,7 +190,9 @@ impl Plan {
         let memory = self.memory_mb.map(|memory| format!(" with {memory} MiB"));
         let details: String = [threads, nodes, memory].into_iter().flatten().collect();
         let jobs = if self.jobs > 1 { format!("{} jobs of ", self.jobs) } else { String::new() };
-        format!("{jobs}{}{details}, for up to {}", count(self.ranks, "rank"), seconds(self.time_limit_s))
+        let ranks =
+            if self.sizes.is_empty() { count(self.ranks, "rank") } else { format!("{} ranks", join(&self.sizes)) };
+        format!("{jobs}{ranks}{details}, for up to {}", seconds(self.time_limit_s))
     }
 }
 

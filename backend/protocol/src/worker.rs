@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult, TaskUse,
-    Timestamp,
+    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Sweep, Task, TaskId, TaskResult,
+    TaskUse, Timestamp,
 };
 
 pub const JOIN_PATH: &str = "worker/v1/join";
@@ -81,6 +81,11 @@ pub enum ToServer {
     Quiet {
         task: TaskId,
     },
+    /// Only for a task that is watched. It may be lost, since the next follows within a second.
+    Swept {
+        task: TaskId,
+        sweep: Sweep,
+    },
     /// Sent after all output, and after the content of `files` has been stored.
     Ended {
         task: TaskId,
@@ -114,6 +119,11 @@ pub enum ToWorker {
     RemoteExit {
         task: TaskId,
         exit: RemoteExit,
+    },
+    /// Only for a task that has sent a sweep, and so never to a worker that does not know of them.
+    Sweep {
+        task: TaskId,
+        round: u64,
     },
     /// Kill what is left of the task and delete its files.
     Forget {

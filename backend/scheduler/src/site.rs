@@ -100,7 +100,7 @@ impl Site {
     }
 
     /// For one job.
-    pub(crate) fn most_cores(&self, queue: &Name) -> u32 {
+    pub fn most_cores(&self, queue: &Name) -> u32 {
         self.queue(queue).and_then(Queue::most_cores).unwrap_or(u32::MAX)
     }
 

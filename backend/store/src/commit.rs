@@ -6,7 +6,10 @@ use std::sync::Arc;
 use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timestamp};
 use sqlx::SqliteConnection;
 
-use crate::{Letter, NewAccount, NodeChange, Result, Store, accounts, nodes, outbox, setup, to_json, usage};
+use crate::{
+    Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, nodes, outbox, profiles, setup, to_json,
+    usage,
+};
 
 /// An array lists no more of its members' results than this. Each member still has all of its own.
 const MAX_ARRAY_FILES: u32 = 100_000;
@@ -26,6 +29,7 @@ pub struct Batch {
     pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
     pub build_keys: Vec<(JobId, String)>,
+    pub profiles: Vec<(JobId, PackedProfiles)>,
     pub nodes: Vec<(NodeName, NodeChange)>,
     /// They come with a change to `setup`, which has their groups.
     pub accounts: Vec<NewAccount>,
@@ -83,6 +87,9 @@ impl Store {
         }
         for (job, key) in &batch.build_keys {
             sqlx::query!("UPDATE jobs SET build_key = ? WHERE id = ?", key, job.0).execute(&mut *db).await?;
+        }
+        for (job, packed) in &batch.profiles {
+            profiles::save(db, *job, packed).await?;
         }
         for (node, change) in &batch.nodes {
             nodes::save(db, node, change).await?;

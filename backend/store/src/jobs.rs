@@ -190,6 +190,9 @@ impl Store {
         );
         let job = job.fetch_optional(&mut *transaction).await?;
         sqlx::query!("DELETE FROM job_files WHERE job_id = ?", job).execute(&mut *transaction).await?;
+        sqlx::query!("UPDATE job_profiles SET profiles = NULL WHERE job_id = ?", job)
+            .execute(&mut *transaction)
+            .await?;
         transaction.commit().await?;
         Ok(job.map(JobId))
     }

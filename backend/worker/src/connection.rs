@@ -149,6 +149,7 @@ impl Tasks<'_> {
                 ToWorker::Replaced => return Ok(Parting::Replaced),
                 ToWorker::Start { task, spool_offset } => self.start(*task, spool_offset),
                 ToWorker::Forget { task } => self.forget(task),
+                ToWorker::Sweep { task, round } => self.order(task, Order::Sweep(round))?,
                 ToWorker::Stop { task } => self.order(task, Order::Stop)?,
                 ToWorker::Kill { task } => self.order(task, Order::Kill)?,
                 ToWorker::RemoteStart { task, start } => self.order(task, Order::RemoteStart(start))?,

@@ -226,6 +226,8 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             result_bytes: 0,
             result_files: 0,
         },
+        is_watched: false,
+        is_strict: false,
         work: Work::Run {
             launch,
             args: Vec::new(),

@@ -5,7 +5,7 @@ use std::io;
 
 use anyhow::Context;
 use skep_client::Client;
-use skep_launch::{Order, TaskFolder};
+use skep_launch::{Order, SWEPT, TaskFolder};
 use skep_model::{Chunk, Ending, Report, Task, TaskId, TaskResult};
 use skep_protocol::worker::ToServer;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -55,7 +55,9 @@ async fn run(
     let mut early_orders = Vec::new();
     if folder.assignment().is_err() {
         let stopped = async {
-            while let Some(order @ (Order::RemoteStart(_) | Order::RemoteExit(_))) = orders.recv().await {
+            while let Some(order @ (Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_))) =
+                orders.recv().await
+            {
                 early_orders.extend(order.to_line());
             }
         };
@@ -107,7 +109,14 @@ impl Relay<'_> {
                         said.lines().last().unwrap_or("its supervisor was killed, or the node restarted")
                     );
                 }
-                supervised = wake_ups.read(&mut [0; 512]).await.is_ok_and(|read| read > 0);
+                let mut reasons = [0; 512];
+                supervised = wake_ups.read(&mut reasons).await.is_ok_and(|read| read > 0);
+                if reasons.contains(&SWEPT) {
+                    let folder = folder.clone();
+                    for sweep in tokio::task::spawn_blocking(move || folder.take_sweeps()).await? {
+                        self.send(ToServer::Swept { task: self.task, sweep }).await?;
+                    }
+                }
                 continue;
             }
             let task = self.task;

@@ -220,7 +220,7 @@ fn full(out: &mut impl Write, job: &Job) -> io::Result<()> {
         skep_model::Cause::MemoryLimit => -10,
         skep_model::Cause::TimeLimit => -11,
         // 256 and SIGTERM.
-        skep_model::Cause::Cancelled | skep_model::Cause::Dependency => 271,
+        skep_model::Cause::Cancelled | skep_model::Cause::Dependency | skep_model::Cause::Deadlock => 271,
         skep_model::Cause::Completed => 0,
         _ => outcome.exit_code.filter(|&code| code != 0).unwrap_or(1),
     });

@@ -46,15 +46,23 @@ impl Queue {
         let (first, last) = (array.indices[0], array.indices[array.indices.len() - 1]);
         let pattern = Job {
             spec: JobSpec::default(),
-            plan: Plan { array: None, ..whole.plan.clone() },
+            plan: whole.plan.of_member(0),
+            shape: whole.shape.clone().filter(|_| array.sizes.is_empty()),
             notes: Vec::new(),
             ..(*whole).clone()
         };
-        for &index in &array.indices {
+        for (at, &index) in array.indices.iter().enumerate() {
             let (member, place) = (self.next_id(), Member { array: id, index, count: whole.count(), first, last });
-            self.admit(Job { id: member, member: Some(place), ..pattern.clone() }, files.clone());
+            let mut job = Job { id: member, member: Some(place), ..pattern.clone() };
+            if !array.sizes.is_empty() {
+                job.plan = whole.plan.of_member(at);
+            }
+            self.admit(job, files.clone());
             self.active(member).unfit = unfit.clone();
             self.record(member, Event::Submitted);
+        }
+        if !array.sizes.is_empty() {
+            self.settle_anew(self.members_of(id), false);
         }
     }
 
@@ -62,6 +70,10 @@ impl Queue {
     pub(super) fn tell_array(&mut self, member: &Job) {
         let Some(Member { array: id, index, count: all, .. }) = member.member else { return };
         let whole = &mut self.active(id).job;
+        let which = match whole.plan.sizes() {
+            [] => format!("Index {index}"),
+            _ => format!("With {}", count(member.plan.ranks, "rank")),
+        };
         let tally = Arc::make_mut(whole).tally.as_mut().expect("it has made this member");
         tally.running -= u32::from(member.state.is_final() && member.started_at.is_some());
         *match member.state {
@@ -74,9 +86,7 @@ impl Queue {
             tally.first_failure = None;
         }
         if let Some(outcome) = member.outcome.as_ref().filter(|outcome| outcome.cause != Cause::Completed) {
-            tally
-                .first_failure
-                .get_or_insert_with(|| format!("Index {index} (job {}): {}", member.id, outcome.message));
+            tally.first_failure.get_or_insert_with(|| format!("{which} (job {}): {}", member.id, outcome.message));
         }
         let outcome = (tally.ended() == all).then(|| match &tally.first_failure {
             None if all == 1 => Outcome::new(Cause::Completed, "Its one job succeeded.").with_code(0),

@@ -84,6 +84,7 @@ impl Queue {
                 notes: Vec::new(),
                 build_failure: None,
                 peak_memory_mb: 0,
+                explained: None,
             };
             return self.on_report(node, task, TaskReport::Ended(Box::new(never_started)));
         }
@@ -126,6 +127,8 @@ impl Queue {
             mounts: settings.mounts.iter().map(|mount| Mount { writable: false, ..mount.clone() }).collect(),
             env: Default::default(),
             limits: build_limits,
+            is_watched: false,
+            is_strict: job.plan.is_strict,
             work: Work::Build { line: job.plan.build.clone().unwrap_or_default() },
         };
         if let Some(index) = job.placement.iter().position(|part| part.node == *node) {
@@ -141,6 +144,7 @@ impl Queue {
                     .unwrap_or(Ipv4Addr::LOCALHOST.into()),
                 ranks: part.ranks,
             };
+            task.is_watched = !plan.is_unwatched;
             task.env = plan.env.clone();
             task.mounts = settings.mounts.clone();
             task.limits = TaskLimits {

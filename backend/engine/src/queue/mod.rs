@@ -162,7 +162,7 @@ pub(crate) fn build_key(owner: UserId, inputs: &[JobFile], plan: &Plan, toolchai
     let parts =
         serde_json::to_vec(&(owner, inputs, &plan.left_out, &plan.root, &plan.build, &plan.needs.mpi, toolchain))
             .expect("paths are strings");
-    blake3::hash(&parts).to_string()
+    blake3::hash(&[&parts[..], if plan.is_strict { &b"strict"[..] } else { &[] }].concat()).to_string()
 }
 
 impl Queue {

@@ -4,17 +4,19 @@
 use std::collections::{BTreeMap, HashSet};
 
 use skep_model::{
-    Event, FileOrigin, FilePath, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit, RemoteStart, TaskId,
-    TaskResult,
+    Cause, Event, FileOrigin, FilePath, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit,
+    RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::ToWorker;
 
 use super::{Active, Queue, build_key};
+use crate::watch::Explained;
 
 pub(crate) enum TaskReport {
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     Quiet,
+    Deadlocked(Finding),
     Ended(Box<Ended>),
 }
 
@@ -26,6 +28,7 @@ pub(crate) struct Ended {
     pub build_failure: Option<Outcome>,
     /// The most that its samples showed.
     pub peak_memory_mb: u64,
+    pub explained: Option<Explained>,
 }
 
 impl Active {
@@ -69,6 +72,14 @@ impl Queue {
                 self.effects.messages.push((first_node, ToWorker::RemoteExit { task, exit }));
             }
             TaskReport::RemoteExit(_) => {}
+            TaskReport::Deadlocked(finding) => {
+                // Ranks that are left waiting while a job ends for another reason are no deadlock.
+                if active.job.stopping.is_none() && active.ends.is_empty() && active.quiet.is_empty() {
+                    let outcome = Outcome::new(Cause::Deadlock, finding.message.clone());
+                    self.record(id, Event::Found { finding });
+                    self.stop(id, outcome);
+                }
+            }
             TaskReport::Quiet => {
                 let is_first = active.quiet.is_empty();
                 active.quiet.insert(node.clone());
@@ -119,12 +130,15 @@ impl Queue {
             }
             return;
         }
+        let explained = active.ends.values_mut().flatten().find_map(|ended| ended.explained.take());
+        let (explanation, profiles) = explained.map(|it| (it.explanation, it.profiles)).unwrap_or_default();
+        self.effects.batch.profiles.extend(profiles.map(|profiles| (id, profiles)));
         self.forget_task(id);
         let Active { job, ends, .. } = &self.jobs[&id];
         let parts: Vec<(&NodeName, &Ended)> =
             job.placement.iter().filter_map(|part| Some((&part.node, ends[&part.node].as_ref()?))).collect();
         let results: Vec<_> = parts.iter().map(|(node, ended)| (*node, &ended.result)).collect();
-        let (outcome, finding) = job
+        let (mut outcome, finding) = job
             .stopping
             .clone()
             .map_or_else(|| skep_diagnosis::run_outcome(&job.plan, &results), |outcome| (outcome, None));
@@ -144,7 +158,10 @@ impl Queue {
         }
         self.save_files(id, FileOrigin::Output, &files);
         notes.into_iter().for_each(|note| self.note(id, note));
-        finding.into_iter().for_each(|finding| self.record(id, Event::Found { finding }));
+        explanation
+            .findings(&mut outcome, finding)
+            .into_iter()
+            .for_each(|finding| self.record(id, Event::Found { finding }));
         self.record(id, Event::Finished { outcome });
     }
 }

@@ -18,6 +18,10 @@ const SLACK_S: u32 = 5;
 /// Refuses a job that can never run. One for which no node has joined yet has no shape, and may wait.
 pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> crate::Result<Option<Shape>> {
     super::arrays::check_weight(job)?;
+    // The memory that it names may not fit on the one node of its smallest run.
+    if !job.plan.sizes().is_empty() {
+        check(site, &Job { plan: job.plan.of_member(0), ..job.clone() }, now)?;
+    }
     let own = job
         .plan
         .needs

@@ -68,6 +68,7 @@ fn end(queue: &mut Queue, name: &str, task: TaskId) {
             notes: Vec::new(),
             build_failure: None,
             peak_memory_mb: 0,
+            explained: None,
         })),
     );
 }

@@ -78,6 +78,10 @@ impl Queue {
                 later.job
             )));
         }
+        let resizes = changes.ranks.or(changes.nodes).or(changes.threads).is_some() || changes.hosts.is_some();
+        if resizes && !self.jobs[&own].job.plan.sizes().is_empty() {
+            return Err(Error::invalid("A scaling study keeps its sizes and its nodes. Cancel it, and start another."));
+        }
         self.refresh();
         let cluster =
             Cluster { site: self.site.clone(), user: job.owner_name.clone(), now: self.now.in_zone(&self.zone) };

@@ -17,7 +17,8 @@ use rustix::process::{DumpableBehavior, Pid, Signal};
 use skep_model::{Chunk, Exit, RemoteExit, RemoteStart, Stream};
 
 use super::capture::Capture;
-use super::{Call, Line, processes};
+use super::watcher::WatcherLink;
+use super::{Call, Line, SOCKET, processes};
 use crate::mpi::{settings, without_noise};
 use crate::setup::{BASH, Setup};
 use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
@@ -50,7 +51,8 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mut init = Init {
         supervisor,
         child_signals,
-        listener: Line::listen()?,
+        listener: Line::listen(SOCKET)?,
+        watcher: setup.runtime.is_watched.then(WatcherLink::listen).transpose()?,
         setup,
         callers: Vec::new(),
         captures: Vec::new(),
@@ -81,6 +83,7 @@ struct Init {
     supervisor: Channel,
     child_signals: UnixStream,
     listener: OwnedFd,
+    watcher: Option<WatcherLink>,
     setup: Setup,
     callers: Vec<Line>,
     captures: Vec<Capture>,
@@ -100,11 +103,18 @@ impl Init {
         let fds = [self.supervisor.stream.as_fd(), self.child_signals.as_fd(), self.listener.as_fd()]
             .into_iter()
             .chain(self.captures.iter().map(|capture| capture.fd.as_fd()))
-            .chain(self.callers.iter().map(|caller| caller.0.as_fd()));
+            .chain(self.callers.iter().map(|caller| caller.0.as_fd()))
+            .chain(self.watcher.as_ref().map(WatcherLink::fd));
         let deadlines = self.captures.iter().filter_map(|capture| capture.due);
         let ready = wait_readable(fds, deadlines.chain(self.stopping.then(|| Instant::now() + STOP_POLL)).min())?;
         let (captures_ready, callers_ready) = ready[3..].split_at(self.captures.len());
 
+        if let Some(watcher) = self.watcher.as_mut().filter(|_| ready.last() == Some(&true)) {
+            match watcher.on_readable() {
+                Some(messages) => messages.iter().try_for_each(|message| self.supervisor.send(message))?,
+                None => self.watcher = None,
+            }
+        }
         self.forward_output(captures_ready)?;
         for (caller, &ready) in std::mem::take(&mut self.callers).into_iter().zip(callers_ready) {
             if !ready {
@@ -163,7 +173,9 @@ impl Init {
 
     /// Ends what is left of the job, and sends all that it had written.
     fn drain(&mut self) -> io::Result<()> {
+        let records = self.watcher.take().map(WatcherLink::finish).unwrap_or_default();
         processes::kill_all();
+        records.iter().try_for_each(|message| self.supervisor.send(message))?;
         // A descriptor from a forged call might never run dry.
         let patience = Instant::now() + Duration::from_secs(2);
         while !self.captures.is_empty() && Instant::now() < patience {
@@ -213,18 +225,23 @@ impl Init {
         )?)
     }
 
-    /// Without the shells that hold MPI's daemons.
+    /// Without the shells that hold MPI's daemons, and what looks up lines for the watcher.
     fn users_processes(&self) -> Vec<Pid> {
         let is_remote = |pid: &Pid| {
             matches!(self.children.get(&pid.as_raw_nonzero().get().unsigned_abs()), Some(Purpose::Remote(_)))
         };
-        processes::users_processes().filter(|pid| !is_remote(pid)).collect()
+        processes::users_processes()
+            .filter(|pid| !is_remote(pid) && !self.watcher.as_ref().is_some_and(|watcher| watcher.owns(*pid)))
+            .collect()
     }
 
     fn on_message(&mut self, message: ToInit) -> anyhow::Result<()> {
         match message {
             ToInit::Setup(_) => {}
             ToInit::Order(Order::Kill) => self.done = true,
+            ToInit::Order(Order::Sweep(round)) => {
+                self.watcher.iter_mut().for_each(|watcher| watcher.ask_for_sweep(round))
+            }
             ToInit::Order(Order::Stop) => {
                 self.stopping = true;
                 // Listed first, so that what a signal handler starts is not signalled too.

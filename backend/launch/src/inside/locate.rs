@@ -1,4 +1,4 @@
-//! Finds the source lines of a failed rank's stack. It runs in the sandbox, since it reads the job's programs.
+//! Finds the source lines of stacks and of calls. It runs in the sandbox, since it reads the job's programs.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -6,16 +6,17 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use skep_diagnosis::{Site, own_stack, read_addr2line};
-use skep_model::{Frame, Stack};
+use skep_diagnosis::{RawSite, Site, own_stack, read_addr2line};
+use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
 
 /// The job ends only after this, so a huge program goes without its lines.
 const PATIENCE_S: &str = "2";
-const MAX_MODULES: usize = 3;
+const MAX_MODULES: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
-pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
+/// The frames at each of these addresses that is in one of the user's own modules.
+fn frames_of<'a>(sites: &[Site<'a>], program: &Path) -> HashMap<(&'a str, u64), Vec<Frame>> {
     let program = program.canonicalize().ok().filter(|path| !path.starts_with("/usr"));
     let is_own = |module: &&str| {
         let path = Path::new(module);
@@ -29,6 +30,7 @@ pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
         let output = Command::new("timeout")
             .args([
                 "--signal=KILL",
+                "--foreground",
                 PATIENCE_S,
                 "addr2line",
                 "--addresses",
@@ -46,11 +48,42 @@ pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
             addresses.into_iter().map(|address| (module, address)).zip(read_addr2line(&String::from_utf8_lossy(&said))),
         );
     }
+    known
+}
+
+pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
+    let known = frames_of(sites, program);
     let mut stack = own_stack(sites, |site| known.get(&(site.module, site.address)).cloned().unwrap_or_default());
     for frame in &mut stack.frames {
         add_source(frame);
     }
     stack.tidied()
+}
+
+/// One for each of `calls`. The watcher does not run in the ranks' folder, where their relative paths begin.
+pub(super) fn locate_calls(calls: &[RawSite], program: &Path, folder: &Path) -> Vec<CallSite> {
+    let paths: Vec<String> =
+        calls.iter().map(|call| folder.join(&call.module).to_string_lossy().into_owned()).collect();
+    let native = calls.iter().zip(&paths).filter(|(call, _)| call.line.is_none() && !call.module.is_empty());
+    let native: Vec<_> = native.map(|(call, module)| Site { address: call.address, symbol: None, module }).collect();
+    let known = frames_of(&native, program);
+    let locate = |(call, module): (&RawSite, &String)| {
+        let frames = match call.line {
+            Some(line) => vec![Frame { function: None, file: Some(module.clone()), line: Some(line), source: None }],
+            None => known.get(&(&**module, call.address)).cloned().unwrap_or_default(),
+        };
+        let mut stack = own_stack(&[Site { address: call.address, symbol: None, module }], |_| frames.clone());
+        stack.frames.truncate(1);
+        stack.frames.first_mut().and_then(add_source);
+        let frame = stack.tidied().frames.pop();
+        let library = Path::new(&call.module).file_name().filter(|_| frame.is_none());
+        CallSite {
+            call: call.call.clone(),
+            library: library.map(|name| name.to_string_lossy().chars().take(60).collect()),
+            frame,
+        }
+    };
+    calls.iter().zip(&paths).map(locate).collect()
 }
 
 /// Also makes its file a path in the job.

@@ -10,6 +10,7 @@ pub(crate) mod rank;
 pub(crate) mod rsh;
 mod srun;
 pub(crate) mod sync;
+pub(crate) mod watcher;
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -63,9 +64,9 @@ impl Line {
         Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC | flags, None)?)
     }
 
-    fn listen() -> io::Result<OwnedFd> {
+    fn listen(path: &str) -> io::Result<OwnedFd> {
         let listener = Self::socket(SocketFlags::NONBLOCK)?;
-        net::bind(&listener, &SocketAddrUnix::new(SOCKET)?)?;
+        net::bind(&listener, &SocketAddrUnix::new(path)?)?;
         net::listen(&listener, 1024)?;
         Ok(listener)
     }
@@ -75,8 +76,12 @@ impl Line {
     }
 
     fn to_init() -> io::Result<Self> {
+        Self::to(SOCKET)
+    }
+
+    fn to(path: &str) -> io::Result<Self> {
         let socket = Self::socket(SocketFlags::empty())?;
-        net::connect(&socket, &SocketAddrUnix::new(SOCKET)?)?;
+        net::connect(&socket, &SocketAddrUnix::new(path)?)?;
         Ok(Self(socket))
     }
 

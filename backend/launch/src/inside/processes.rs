@@ -6,7 +6,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, set
 use skep_model::Exit;
 
 use crate::setup::Setup;
-use crate::{LAUNCH_COMMANDS, RANK, RSH, SYNC, mpi};
+use crate::{LAUNCH_COMMANDS, RANK, RSH, SYNC, WATCHER, mpi};
 
 /// Sets what every process inherits.
 pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
@@ -41,7 +41,8 @@ pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
         let stat = fs::read(entry.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let ours = [RANK, RSH, SYNC].iter().chain(&LAUNCH_COMMANDS).chain(&mpi::LAUNCHERS).any(|ours| *ours == name);
+        let ours =
+            [RANK, RSH, SYNC, WATCHER].iter().chain(&LAUNCH_COMMANDS).chain(&mpi::LAUNCHERS).any(|ours| *ours == name);
         (!rest.starts_with('Z')).then_some((pid, ours, LAUNCH_COMMANDS.contains(&name)))
     });
     let (ours, mut users): (Vec<_>, Vec<_>) = living.partition(|&(_, ours, _)| ours);
@@ -63,10 +64,14 @@ pub(super) fn reap() -> Option<(u32, Exit)> {
     Some((pid.as_raw_nonzero().get().unsigned_abs(), exit))
 }
 
-/// Returns once no other process is left.
-pub(super) fn kill_all() {
+pub(super) fn signal_all(signal: Signal) {
     // This is kill(-1), which outside a sandbox would reach far more than a job.
     assert!(rustix::process::getpid().is_init());
-    let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
+    let _ = rustix::process::kill_process_group(Pid::INIT, signal);
+}
+
+/// Returns once no other process is left.
+pub(super) fn kill_all() {
+    signal_all(Signal::KILL);
     skep_sandbox::wait_until_empty();
 }

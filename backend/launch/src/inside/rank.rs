@@ -15,15 +15,16 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
-use skep_diagnosis::{Marks, PROBE_VARIABLE, WRAPPER_VARIABLE};
+use skep_diagnosis::{Marks, PROBE_VARIABLE, RECORD_VARIABLE, STRICT_VARIABLE, WRAPPER_VARIABLE};
 use skep_model::{Exit, Failure, RankEnd, Stack};
 
 use super::locate::locate;
 use super::mpirun::STDIN_VARIABLE;
 use super::srun::TASKS_VARIABLE;
-use super::{Call, Line};
+use super::watcher::RecordLoan;
+use super::{Call, Line, note};
 use crate::batch;
-use crate::image::PROBE_LIBRARY;
+use crate::image::probe_library;
 use crate::mpi::{self, Installation, settings};
 use crate::runtime::{LAUNCH_VARIABLE, Runtime};
 
@@ -47,6 +48,15 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let program = if is_users_own { here.as_path() } else { Path::new(program) };
     let mut command = with_mpi4py(program, args, mpi).unwrap_or_else(|| Command::new(program));
     command.args(args);
+    let launch = std::env::var(LAUNCH_VARIABLE).ok().and_then(|launch| launch.parse().ok());
+    // Without a number, two launches of one script could not be told apart.
+    let is_watched = runtime.is_watched && (launch.is_some() || runtime.program.is_some());
+    let launch = launch.unwrap_or(0);
+    let script = args.iter().map(Path::new).find(|arg| arg.extension().is_some_and(|ending| ending == "py"));
+    let record = is_watched
+        .then(|| RecordLoan::new(launch, rank, script.filter(|_| !is_users_own).unwrap_or(program)).ok())
+        .flatten();
+    command.envs(record.as_ref().map(|record| (RECORD_VARIABLE, record.path())));
     set_environment(&mut command, &runtime, mpi, rank, local_rank);
     let marks = format!("/run/skep/marks-{}", std::process::id());
     File::create(&marks)?;
@@ -85,12 +95,27 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         let missing = (!marks.has_loaded()).then(|| missing_library(program, &command)).flatten();
         missing.map_or(failure, Failure::MissingLibrary)
     });
-    let launch = std::env::var(LAUNCH_VARIABLE).ok().and_then(|launch| launch.parse().ok()).unwrap_or(0);
+    // A program that the loader could not start has not loaded the probe either.
+    let has_run = marks.has_loaded()
+        || !matches!(exit, Exit::Code(126 | 127)) && !matches!(failure, Some(Failure::MissingLibrary(_)));
+    if let Some(text) = marks.watch_note().filter(|_| is_watched && has_run && local_rank == 0) {
+        note(text.into());
+    }
     // Nobody takes "mpirun hostname" for an MPI program.
     let is_serial = marks.is_serial() && (is_users_own || runtime.program.is_some());
-    let failed = failure.map(|failure| RankEnd { launch, rank, failure, after_ms, stack: Stack::default() });
+    let failed = failure.map(|failure| RankEnd {
+        launch,
+        rank,
+        failure,
+        after_ms,
+        stack: Stack::default(),
+        check: marks.failed_check(),
+    });
     init.ask(&Call::RankEnded { failed: failed.clone(), is_serial })?;
-    let Some(end) = failed else { return Ok(ExitCode::SUCCESS) };
+    let Some(end) = failed else {
+        record.filter(|_| runtime.program.is_none()).into_iter().for_each(RecordLoan::hand_back);
+        return Ok(ExitCode::SUCCESS);
+    };
 
     // In a second report, so that the failure is known even if this wrapper is killed meanwhile.
     let stack = locate(&marks.sites(exit), program);
@@ -145,9 +170,18 @@ fn set_environment(command: &mut Command, runtime: &Runtime, mpi: &Installation,
         let items = [item.into()].into_iter().chain(std::env::var_os(variable)).collect::<Vec<OsString>>();
         command.env(variable, items.join(":".as_ref()));
     };
-    prepend("LD_PRELOAD", PROBE_LIBRARY);
+    prepend("LD_PRELOAD", &probe_library(runtime.is_watched.then_some(mpi)));
     // AddressSanitizer would refuse to start behind another library.
-    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    if runtime.env.contains_key(STRICT_VARIABLE) {
+        // An abort leaves a stack. MPI itself leaks.
+        prepend(
+            "ASAN_OPTIONS",
+            "verify_asan_link_order=0:abort_on_error=1:detect_leaks=0:handle_segv=0:handle_sigfpe=0:handle_sigbus=0",
+        );
+        prepend("UBSAN_OPTIONS", "abort_on_error=1");
+    } else {
+        prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    }
     // A program from elsewhere does not know where this MPI's libraries are.
     mpi.library_path().into_iter().for_each(|path| prepend("LD_LIBRARY_PATH", &path));
 }

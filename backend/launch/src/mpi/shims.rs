@@ -17,10 +17,16 @@ struct Compiler {
     /// The variables that name what the wrapper calls, and the system's own compiler.
     fallback: ([&'static str; 2], &'static str),
     defaults: &'static str,
+    /// What strict mode adds to [`SANITIZERS`].
+    checks: &'static str,
 }
 
 /// Optimisation would merge calls that look alike, and a finding would then name the wrong line. Only GCC has these.
 const EXACT_LINES: &str = "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
+
+/// AddressSanitizer says more of an overrun than the check of objects' sizes, which would come first.
+const SANITIZERS: &str =
+    "-fsanitize=address,undefined -fno-sanitize=object-size -fno-sanitize-recover=all -fno-omit-frame-pointer";
 
 const COMPILERS: [Compiler; 3] = [
     Compiler {
@@ -30,12 +36,14 @@ const COMPILERS: [Compiler; 3] = [
         // GCC 10 stopped merging globals from headers, 14 made errors of these, and 15 moved to C23.
         defaults: "-std=gnu17 -fcommon -Wno-error=implicit-function-declaration -Wno-error=implicit-int \
                    -Wno-error=int-conversion -Wno-error=incompatible-pointer-types",
+        checks: "",
     },
     Compiler {
         wrapper: "mpicxx",
         names: &["mpicxx", "mpic++", "mpiCC", "mpiicpc", "mpiicpx", "mpigxx"],
         fallback: (["OMPI_CXX", "MPICH_CXX"], "g++"),
         defaults: "",
+        checks: "-D_GLIBCXX_ASSERTIONS",
     },
     Compiler {
         wrapper: "mpifort",
@@ -43,6 +51,7 @@ const COMPILERS: [Compiler; 3] = [
         fallback: (["OMPI_FC", "MPICH_FC"], "gfortran"),
         // Code that includes mpif.h passes buffers of many types to one routine.
         defaults: "-ffree-line-length-none -fallow-argument-mismatch -fallow-invalid-boz",
+        checks: "-fcheck=bounds",
     },
 ];
 
@@ -85,11 +94,14 @@ fn script(mpi: &Installation, compiler: &Compiler) -> String {
     let defaults = if !is_here || called.ends_with(gnu) { compiler.defaults } else { "" };
     let real = real.display();
     let exact_lines = if !is_here || (called.ends_with(gnu) && !called.contains("clang")) { EXACT_LINES } else { "" };
+    let (strict, checks) =
+        (skep_diagnosis::STRICT_VARIABLE, if defaults == compiler.defaults { compiler.checks } else { "" });
     // Questions, such as CMake asks, get the wrapper's own answer. -Werror is meant to cover everything.
     format!(
         "#!/bin/sh
 {choice}case \"$1\" in ''|-show*|--show*|--version|--help|-v|-compile[-_]info|-link[-_]info) exec '{real}' \"$@\" ;; esac
 case \"${{{open_mpi}:-{gnu}}} ${{{mpich}:-{gnu}}} $*\" in *' -cc='*|*' -cxx='*|*' -fc='*) ;; '{gnu} {gnu} '*) set -- {exact_lines} \"$@\" ;; esac
+case \"${strict} $* \" in *' -static '*|*' -fsanitize='*) ;; 1*) set -- {SANITIZERS} {checks} \"$@\" ;; esac
 case \" $* \" in *' -Werror '*) exec '{real}' \"$@\" -lm ;; esac
 exec '{real}' {defaults} \"$@\" -lm
 "

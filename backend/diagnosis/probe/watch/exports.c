@@ -1,0 +1,79 @@
+/* The symbols that stand in for MPI's own. Each is here under its PMPI name too, since some Fortran bindings call
+ * only that. */
+#include "watch.h"
+
+#define EACH_1(as) as(a)
+#define EACH_2(as) EACH_1(as), as(b)
+#define EACH_3(as) EACH_2(as), as(c)
+#define EACH_4(as) EACH_3(as), as(d)
+#define EACH_5(as) EACH_4(as), as(e)
+#define EACH_6(as) EACH_5(as), as(f)
+#define EACH_7(as) EACH_6(as), as(g)
+#define EACH_8(as) EACH_7(as), as(h)
+#define EACH_9(as) EACH_8(as), as(i)
+#define EACH_10(as) EACH_9(as), as(j)
+#define EACH_11(as) EACH_10(as), as(k)
+#define EACH_12(as) EACH_11(as), as(l)
+#define EACH_13(as) EACH_12(as), as(m)
+#define EACH_14(as) EACH_13(as), as(n)
+#define EACH_15(as) EACH_14(as), as(o)
+#define EACH_16(as) EACH_15(as), as(p)
+#define PARAMETER(name) Word name
+#define ARGUMENT(name) name
+
+#define EXPORT(exported, function, arity, has_large_counts) \
+    int exported(EACH_##arity(PARAMETER)) { \
+        static Symbol symbol = {#exported, &function, has_large_counts, arity > 7, NULL, NULL}; \
+        const Word args[] = {EACH_##arity(ARGUMENT)}; \
+        Call call; \
+        call.symbol = &symbol, call.caller = __builtin_return_address(0); \
+        __builtin_memcpy(call.args, args, sizeof args); \
+        return dispatch(&call); \
+    }
+
+/* A Fortran binding calls the C function, which would take the binding for its caller. Sixteen words cover the
+ * most arguments that any has, with the hidden lengths of its strings. */
+typedef void Binding(EACH_16(PARAMETER));
+
+#define BINDING(exported) \
+    void exported(EACH_16(PARAMETER)) { \
+        static Binding *real; \
+        const void *outer = fortran_caller, *caller = __builtin_return_address(0); \
+        if (!real) \
+            real = behind(#exported, caller); \
+        fortran_caller = outer ? outer : caller; \
+        real(EACH_16(ARGUMENT)); \
+        fortran_caller = outer; \
+    }
+
+#define BINDINGS(name) BINDING(mpi_##name##_) BINDING(mpi_##name##_f08_)
+
+#define IN_C(Name, arity, handler, traits) \
+    static const Function Name = {"MPI_" #Name, arity, handler, traits}; \
+    EXPORT(MPI_##Name, Name, arity, false) \
+    EXPORT(PMPI_##Name, Name, arity, false)
+
+#define PLAIN(Name, name, arity, handler, traits) IN_C(Name, arity, handler, traits) BINDINGS(name)
+
+/* Some programs use the large forms if they find them, so they are here only for the MPI that has them. */
+#ifdef OPEN_MPI
+#define COUNTED(Name, name, ...) PLAIN(Name, name, __VA_ARGS__) BINDING(mpi_##name##_f08ts_)
+#else
+#define COUNTED(Name, name, arity, handler, traits) \
+    PLAIN(Name, name, arity, handler, traits) \
+    BINDING(mpi_##name##_f08ts_) \
+    EXPORT(MPI_##Name##_c, Name, arity, true) \
+    EXPORT(PMPI_##Name##_c, Name, arity, true)
+#endif
+
+#include "functions.h"
+
+BINDINGS(finalize)
+BINDINGS(file_open)
+
+int watch_file_open(void *real, const void *caller, const uintptr_t args[5]) {
+    static const Function OPEN = {"MPI_File_open", 5, watch_on_first, APART};
+    static Symbol symbol = {.function = &OPEN};
+    symbol.real = real;
+    return dispatch(&(Call){&symbol, .caller = caller, .args = {args[0], args[1], args[2], args[3], args[4]}});
+}

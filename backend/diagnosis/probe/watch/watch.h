@@ -1,0 +1,247 @@
+/* The watch follows a rank's MPI calls and keeps its record. It never communicates.
+ *
+ * A handler calls `enter`, describes what it is about to do, calls `run`, notes what came of it, and calls `leave`.
+ * The record is locked from `enter` to `leave`, except inside `run`. Whatever the watch cannot follow, it must
+ * own up to with `lose_track`: no verdict then rests on this rank. */
+#pragma once
+#define _GNU_SOURCE
+#include "../probe.h"
+#include "abi.h"
+#include "record.h"
+#include <stdatomic.h>
+#include <stddef.h>
+#pragma GCC visibility push(hidden)
+
+/* For the handlers that a message's latency runs through. What they seldom do is COLD, and stays apart. */
+#define HOT __attribute__((flatten))
+#define COLD __attribute__((noinline, cold))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+typedef struct Call Call;
+typedef int Handler(Call *);
+typedef int Real(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+
+enum Trait {
+    /* Its last argument gets a request. */
+    NONBLOCKING = 1,
+    PERSISTENT = 2,
+    SYNCHRONOUS = 4,
+    BUFFERED = 8,
+    /* A send that MPI may buffer, and that strict mode makes synchronous. */
+    STANDARD = 16,
+    /* A probe that takes the message that it finds. */
+    MATCHING = 32,
+    /* It is neither timed nor guarded, since it may call back into the program. */
+    UNTIMED = 64,
+    /* It sends no message that a receive could match. */
+    APART = 128,
+    /* Its last argument gets a communicator or, with WINDOW, a window. */
+    CREATES = 256,
+    WINDOW = 512,
+};
+
+typedef struct {
+    const char *name;
+    int arity;
+    Handler *handler;
+    int traits;
+} Function;
+
+/* One of a function's exported names. */
+typedef struct {
+    const char *name;
+    const Function *function;
+    bool has_large_counts, has_many_arguments;
+    Real *real, *synchronous;
+} Symbol;
+
+/* A site, as the probe itself knows it. */
+typedef struct {
+    const void *key;
+    int line;
+    const Function *function;
+    int index;
+    bool is_in_mpi4py, has_stepped;
+    uint64_t name_hash;
+    Site *shown;
+} Place;
+
+struct Call {
+    Symbol *symbol;
+    Real *real;
+    const void *caller;
+    Place *place;
+    Number began;
+    Word args[13];
+};
+
+/* A type's signature, cut down to the shortest part that repeats. Two messages agree only if theirs are equal. */
+typedef struct {
+    /* 0 for one that may match any other. */
+    Number text;
+    Number size;
+} Type;
+
+typedef struct {
+    int size;
+    const int *ranks;
+} Group;
+
+typedef struct {
+    _Atomic Handle handle;
+    uint64_t id, digest;
+    /* Of an intercommunicator, `peers` is the remote group and `members` is both. */
+    Group peers, members;
+    int rank, early_steps;
+    bool is_inter;
+    Number steps;
+    Communicator *shown;
+} Context;
+
+typedef struct {
+    Operation shown;
+    Type type;
+    Group peers;
+    Site *site;
+} Transfer;
+
+/* The real functions that the watch calls for itself, and MPI's constants. */
+extern struct Mpi {
+    int (*Barrier)(Handle);
+    int (*Comm_create_keyval)(void *, int (*)(Handle, int, void *, void *), int *, void *);
+    int (*Comm_set_attr)(Handle, int, void *);
+    int (*Comm_get_parent)(Handle *);
+    int (*Comm_group)(Handle, Handle *);
+    int (*Comm_rank)(Handle, int *);
+    int (*Comm_remote_group)(Handle, Handle *);
+    int (*Comm_size)(Handle, int *);
+    int (*Comm_test_inter)(Handle, int *);
+    int (*Group_free)(Handle *);
+    int (*Group_size)(Handle, int *);
+    int (*Group_translate_ranks)(Handle, int, const int *, Handle, int *);
+    int (*Query_thread)(int *);
+    int (*Type_free)(Handle *);
+    int (*Type_get_contents)(Handle, int, int, int, int *, intptr_t *, Handle *);
+    int (*Type_get_envelope)(Handle, int *, int *, int *, int *);
+    int (*Type_get_envelope_c)(Handle, int64_t *, int64_t *, int64_t *, int64_t *, int *);
+    int (*Type_get_name)(Handle, char *, int *);
+    int (*Type_size_x)(Handle, int64_t *);
+    Handle world, self, no_communicator, no_request, no_type;
+} mpi;
+
+/* Null until MPI_Init, and for good if this rank is not watched. */
+extern Record *record;
+extern int world_size;
+extern bool is_strict;
+/* Some programs call MPI from threads without having asked for that, so starting one is enough. */
+extern bool has_threads;
+/* Above 0 inside MPI, which calls some of its own functions. */
+extern THREAD_LOCAL int depth;
+extern THREAD_LOCAL const void *fortran_caller;
+
+/* session.c */
+void *variable(const char *name);
+void lose_track(const Call *call);
+
+/* calling.c */
+int dispatch(Call *call);
+void lock(void);
+void unlock(void);
+void enter(Call *call);
+int run(Call *call, enum Wait wait);
+int leave(Call *call, int status);
+Operation *own_operation(void);
+/* Runs a poll, and times only some. If it has found something, the caller must then `enter_found` and `unlock`. */
+int run_poll(Call *call);
+void enter_found(void);
+Handler watch_time, watch_unmodelled;
+
+/* timeline.c */
+void start_clock(void);
+void set_clock(void);
+Number now(void);
+void add_time(const Place *place, Number start, Number end);
+
+/* places.c */
+typedef struct {
+    uintptr_t start, end, base;
+    const char *path;
+} Module;
+Module module_of(const void *address);
+bool is_mpi_itself(const void *address);
+Number text(const char *string);
+uint64_t hash_text(const char *string);
+Place *place_of(const Function *function, const void *caller);
+Place *new_place(const Function *function, const void *key, int line, const char *module, uintptr_t address);
+Place *known_place(const Function *function, const void *key, int line);
+
+/* python.c */
+Place *python_place(const Function *function);
+
+/* threads.c */
+void publish_helpers(void);
+
+/* types.c */
+Type type_of(Word handle);
+Handler watch_type_free;
+
+/* communicators.c */
+void add_predefined_contexts(void);
+Context *context_of(Word handle);
+void add_child(const Call *call, const Context *parent);
+Handler watch_group_creation, watch_communicator_free;
+
+/* tallies.c */
+void count_sent(Transfer *transfer);
+void count_received(const Transfer *transfer, const Status *status);
+
+/* messages.c */
+Number next_sequence(void);
+Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_probe;
+
+/* requests.c */
+int run_nonblocking(Call *call, Transfer *transfer);
+Handler watch_start, watch_cancel, watch_request_free, watch_wait, watch_wait_all, watch_wait_any, watch_wait_some,
+    watch_test, watch_test_all, watch_test_any, watch_test_some;
+
+/* collectives.c */
+void name_operations(void);
+Handler watch_on_first, watch_on_last, watch_window_creation, watch_window_allocation, watch_window_free,
+    watch_broadcast, watch_gather, watch_gather_varied, watch_scatter, watch_scatter_varied, watch_all_gather, watch_all_gather_varied,
+    watch_all_to_all_varied, watch_all_to_all_typed, watch_reduce, watch_all_reduce, watch_reduce_scatter;
+
+static inline uint64_t mix(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15u;
+    return hash ^ hash >> 32;
+}
+
+/* Word by word. A wider load of what was just stored would wait until MPI's last stores have reached the other rank. */
+static inline void copy_operation(Operation *to, const Operation *from) {
+#pragma GCC unroll 16
+    for (size_t at = 0; at < sizeof *to / sizeof(Number); at++)
+        ((volatile Number *)to)[at] = ((const Number *)from)[at];
+}
+
+static inline bool has(const Call *call, int traits) { return call->symbol->function->traits & traits; }
+static inline Word *last_argument(Call *call) { return &call->args[call->symbol->function->arity - 1]; }
+
+static inline Number count_of(const Call *call, Word count) {
+    return call->symbol->has_large_counts ? (Number)count : (int)count;
+}
+
+static inline int call_real(const Call *call) {
+    typedef int Short(Word, Word, Word, Word, Word, Word, Word);
+    const Word *a = call->args;
+    if (!call->symbol->has_many_arguments)
+        return ((Short *)(void *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
+    return call->real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
+}
+
+/* Has MPI fill in `spare` if the program wants no status. */
+static inline Status *status_in(Word *argument, Status *spare) {
+    if (*argument == IGNORED_STATUS)
+        *argument = (Word)spare;
+    return (Status *)*argument;
+}
+
+#pragma GCC visibility pop

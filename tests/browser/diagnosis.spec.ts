@@ -1,0 +1,53 @@
+import { expect } from "@playwright/test";
+import { test } from "./cluster.ts";
+import { expectAccessible, fill, follow, press, verdict } from "./steps.ts";
+
+test("one click in strict mode shows a hidden deadlock, with its graph and its line", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await page.locator("input[type=file]").setInputFiles("tests/programs/stuck.c");
+  await fill(page, { Ranks: "2", Arguments: "buffered" });
+  await press(page, "Run");
+  await expect(verdict(page)).toContainText("2 ranks finished");
+  await follow(page, "Whole profile");
+  await expect(page.getByRole("region", { name: "Traffic" }).getByText("4 B")).toHaveCount(2);
+  await page.goBack();
+
+  await press(page, "Run in strict mode");
+  await expect(verdict(page)).toContainText("Deadlock. Rank 0 waits in MPI_Send for rank 1");
+  await expect(page.locator(".frames pre")).toContainText("/* buffered */");
+  await expect(page.locator(".waits text")).toHaveText(["0", "1"]);
+  await expect(page.locator(".waits .arrow")).toHaveCount(2);
+
+  await page.getByText("Run with changes").click();
+  await fill(page, { Arguments: "polls" });
+  await press(page, "Run");
+  await expect(page.getByLabel("Ranks now")).toContainText("polls with MPI_Iprobe at stuck.c");
+  await press(page, "Cancel");
+  await expect(verdict(page)).toContainText("Cancelled");
+  await expectAccessible(page, ["jobs/2", "jobs/1/profile"]);
+});
+
+test("two scaling studies are started from the pages, and compared on one plot", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await page.locator("input[type=file]").setInputFiles("tests/programs/amdahl.c");
+  await fill(page, { Arguments: "20 200" });
+  await page.getByLabel("Scaling study").check();
+  await expect(page.getByLabel("Plan")).toContainText("6 jobs of 1, 2 ranks");
+  await press(page, "Run");
+  await expect(verdict(page)).toHaveText("All 6 jobs succeeded.");
+  await expect(page.locator(".plot rect")).toHaveCount(3 * 2);
+
+  await follow(page, "Run");
+  await page.locator("input[type=file]").setInputFiles("tests/programs/traffic.c");
+  await fill(page, { Ranks: "2", Arguments: "10" });
+  await press(page, "Run");
+  await page.getByText("Study its scaling").click();
+  await fill(page, { "Up to ranks": "3", Repeats: "1" });
+  await press(page, "Start the study");
+  await page.getByLabel("Compare with").selectOption("1 amdahl.c");
+  await press(page, "Show");
+  await expect(page.locator(".plot .series-2 rect")).toHaveCount(3 * 2);
+  await expect(page.locator(".plot .hollow")).toHaveCount(3);
+  await expect(page.getByText("Job 10 failed with 1 rank")).toBeVisible();
+  await expectAccessible(page, ["jobs/9?with=1"]);
+});
