@@ -26,7 +26,7 @@ check: packages-test node_modules frontend/node_modules
 	npx biome ci --error-on-warnings
 	npx tsc --strict
 	shellcheck .ci/run scripts/*
-	cppcheck --quiet --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples
+	cppcheck --quiet --inline-suppr --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples
 
 format: node_modules
 	cargo fmt --all

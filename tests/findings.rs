@@ -112,3 +112,12 @@ fn a_forged_stack_changes_only_its_own_jobs_words() {
     let id = cluster.admin.submit_texts(json!({"command": "chmod +x forge; mpirun ./forge"}), &[("forge", forge)]);
     assert_eq!(finding(&cluster.admin, id)["ranks"][0]["stack"], Value::Null);
 }
+
+#[test]
+fn a_crash_in_a_scripts_earlier_launch_is_a_finding_though_the_script_succeeds() {
+    let cluster = Cluster::start();
+    let command = "mpicc crashes.c; mpirun ./a.out exit; mpirun ./a.out segv; mpirun ./a.out fine";
+    let id = cluster.admin.submit(json!({"ranks": 2, "command": command}), &program("crashes.c"));
+    assert_has(&cluster.admin.ends(id, "completed")["outcome"]["message"], "Skep found 1 mistake.");
+    assert_has(&cluster.admin.findings(id)[0]["message"], &format!("at crashes.c:{}", line_of("crashes.c", "segv")));
+}

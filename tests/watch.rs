@@ -121,6 +121,7 @@ fn strict_mode_exposes_what_works_only_by_luck() {
         for (file, how, kind, words) in [
             ("stuck.c", "buffered", "deadlock", "waits in MPI_Send"),
             ("stuck.c", "unsynchronised", "deadlock", "waits in MPI_Bcast"),
+            ("stuck.c", "exchanged", "deadlock", "waits in MPI_Sendrecv"),
             ("stuck.c", "overrun", "failed_check", "heap buffer overflow"),
             ("stuck.c", "overflow", "failed_check", "signed integer overflow"),
             ("stuck.F90", "bounds", "failed_check", "out of bounds"),
@@ -136,8 +137,10 @@ fn strict_mode_exposes_what_works_only_by_luck() {
         }
         let correct =
             user.submit(json!({"mpi": mpi, "ranks": 3, "args": ["5"], "strict": true}), &program("traffic.c"));
-        user.ends(correct, "completed");
+        assert_eq!(user.ends(correct, "completed")["notes"], json!([]));
     }
+    let spec = json!({"args": ["fine"], "strict": true, "build": "gcc stuck.c $(mpicc --showme:compile) $(mpicc --showme:link)"});
+    assert_has(&user.ends(user.submit(spec, &program("stuck.c")), "completed")["notes"], "and not its memory");
 }
 
 #[test]

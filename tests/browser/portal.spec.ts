@@ -107,7 +107,7 @@ test("a folder's plan is shown, its choices are offered, and it runs again with 
   await press(page, "Run f");
   await expect(verdict(page)).toContainText("1 rank finished");
   await page.getByText("Run with changes").click();
-  await page.getByLabel("Ranks").fill("3");
+  await page.getByLabel("Ranks", { exact: true }).fill("3");
   await press(page, "Run");
   await expect(page.getByRole("log").getByText("sum 3, wrong 0")).toHaveCount(3);
   await expect(page.getByText("Reused from job 1")).toBeVisible();

@@ -29,6 +29,10 @@ int main(int argc, char **argv) {
         if (rank == 0)
             MPI_Send(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
     }
+    if (!strcmp(how, "exchanged")) {
+        MPI_Sendrecv(&rank, 1, MPI_INT, 1 - rank, 0, NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* exchanged */
+        MPI_Recv(&value, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
     if (!strcmp(how, "overrun") && rank == 1)
         ((volatile int *)cells)[size + 2] = 1; /* overrun */
     if (!strcmp(how, "overflow") && rank == 1)

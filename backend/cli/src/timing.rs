@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use skep_client::Client;
 use skep_model::words::{bytes, count, nanoseconds, percent, short_time};
 use skep_model::{
-    CallCost, JobId, JobSpec, JobState, Profile, RankActivity, RankTime, Scaling, ScalingPoint, ScalingSpec,
+    CallCost, JobId, JobSpec, JobState, Profile, RankActivity, RankTime, Scaling, ScalingPoint, ScalingSpec, Traffic,
 };
 
 use crate::listing::{self, print_json, print_list, print_titled, text};
@@ -116,6 +116,18 @@ fn print_profile(profile: &Profile) -> io::Result<()> {
         [it.call.clone(), text(it.place()), it.count.to_string(), bytes(it.bytes), nanoseconds(it.total_ns)]
     };
     print_titled(["CALL", "WHERE", "CALLS", "DATA", "TIME"], profile.calls.iter().take(ROWS_SHOWN).map(call))?;
+    let mut pairs: Vec<_> = profile.traffic.iter().collect();
+    pairs.sort_by_key(|pair| std::cmp::Reverse(pair.bytes.saturating_add(pair.collective_bytes)));
+    let pair = |it: &Traffic| {
+        [it.from.to_string(), it.to.to_string(), it.messages.to_string(), bytes(it.bytes), bytes(it.collective_bytes)]
+    };
+    if !pairs.is_empty() {
+        writeln!(io::stdout())?;
+        print_titled(
+            ["FROM", "TO", "MESSAGES", "DATA", "IN COLLECTIVES"],
+            pairs.into_iter().take(ROWS_SHOWN).map(pair),
+        )?;
+    }
     writeln!(io::stdout())
 }
 

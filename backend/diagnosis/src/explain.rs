@@ -13,9 +13,11 @@ use crate::world::worlds;
 
 /// A job that ran out of time is worth telling of after less.
 const SHORT_STALL: Duration = Duration::from_secs(3);
+/// In the outcome of a job that succeeded all the same.
+pub(crate) const FOUND: &str = "Skep found";
 const MAX_FINDINGS: usize = 12;
-/// `MPI_ERR_TRUNCATE` in MPICH and in Open MPI.
-const TRUNCATED: [i32; 2] = [14, 15];
+/// `MPI_ERR_TRUNCATE` and `MPI_ERR_IN_STATUS`, in MPICH and in Open MPI.
+const TRUNCATED: [i32; 4] = [14, 17, 15, 18];
 
 #[derive(Default)]
 pub struct Explanation {
@@ -68,8 +70,9 @@ impl Explanation {
             // It was given as the likely cause.
             self.mistakes.retain(|found| !outcome.message.contains(&found.message));
         }
-        if outcome.cause == Cause::Completed && !self.mistakes.is_empty() {
-            outcome.message += &format!(" Skep found {}.", count(self.mistakes.len() as u64, "mistake"));
+        let found = self.mistakes.len() + usize::from(failure.is_some());
+        if outcome.cause == Cause::Completed && found > 0 {
+            outcome.message += &format!(" {FOUND} {}.", count(found as u64, "mistake"));
         }
         failure.into_iter().chain(stall.map(|(_, finding)| finding)).chain(self.mistakes).collect()
     }

@@ -65,10 +65,13 @@ impl Marks<'_> {
         Some(check.into())
     }
 
-    /// Why a rank that was to be watched was not.
+    /// Why a rank was not watched as closely as it was to be.
     pub fn watch_note(&self) -> Option<&'static str> {
         match () {
             () if !self.has_loaded() => Some("The program is linked statically, so Skep could not watch it. It has no findings and no profile."),
+            () if self.find("unchecked").is_some() => Some(
+                "The program was not built by mpicc or its like, so strict mode checks its MPI calls and not its memory.",
+            ),
             () => self.find("unknown").map(|_| "The program uses an MPI that Skep does not know, so it was not watched for deadlocks and has no profile."),
         }
     }

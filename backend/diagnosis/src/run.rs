@@ -6,7 +6,9 @@
 use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
-use skep_model::{Cause, Ending, Exit, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult};
+use skep_model::{
+    Cause, Ending, Exit, Failure, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult,
+};
 
 use crate::failure::{exited, rank_failure};
 use crate::signal::fate;
@@ -29,7 +31,10 @@ pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> (Outcom
     let failed_launch = head.last_launch.filter(|launch| launch.code != 0);
     let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0)) && failed_launch.is_none();
     if in_shell && exited_cleanly {
-        return (completed(), None);
+        // A script may well exit a program with a code, and go on. It does not mean one to crash.
+        let earlier =
+            rank_failure(results, |end| !matches!(end.failure, Failure::Exit(Exit::Code(_))) || end.check.is_some());
+        return (completed(), earlier.and_then(|(_, finding)| finding));
     }
     let counts = |end: &RankEnd| !in_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch);
     if let Some(outcome) = limit_reached(plan, results, exited_cleanly) {

@@ -59,12 +59,18 @@ fn remarks(points: &[ScalingPoint], runs: &[Run], is_from_profiles: bool) -> Vec
             run.job.id, run.job.plan.ranks
         ))
     });
+    let mistaken = runs
+        .iter()
+        .find(|run| run.job.outcome.as_ref().is_some_and(|outcome| outcome.message.contains(crate::explain::FOUND)));
     let base = timed().next();
     let noisy = timed().find(|(point, time)| {
         !point.oversubscribed && time.median >= SHORT_S && time.max - time.min > NOISY * time.median
     });
     let remarks = [
         failure,
+        mistaken.map(|Run { job, .. }| {
+            format!("Job {} made a mistake with {}. Its page says which.", job.id, count(job.plan.ranks, "rank"))
+        }),
         fixed_size,
         (!is_from_profiles)
             .then(|| "Some runs have no profile, so times are those of whole jobs, with MPI's start.".into()),

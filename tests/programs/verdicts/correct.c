@@ -439,3 +439,17 @@ PROGRAM(a_thread_completes_a_request_of_its_own, 2) {
     MPI_Wait(requests, IGNORE);
     pthread_join(thread, NULL);
 }
+
+PROGRAM(leaders_of_every_division, 4) {
+    for (int sides = 1; sides < 8; sides++) {
+        MPI_Comm across;
+        int side = sides >> rank & 1, other_leader = __builtin_ctz(side ? ~sides : sides);
+        MPI_Comm_split(WORLD, side, rank, &part);
+        MPI_Intercomm_create(part, 0, WORLD, other_leader, sides, &across);
+        MPI_Comm_rank(across, &got);
+        if (got == 0 && side)
+            sides == 5 ? send_late(0, 0, across) : (void)MPI_Send(&one, 1, MPI_INT, 0, 0, across);
+        else if (got == 0)
+            MPI_Recv(in, 1, MPI_INT, 0, 0, across, IGNORE);
+    }
+}

@@ -124,3 +124,18 @@ PROGRAM(too_long_for_a_request, 2, "truncation", "room for only 8 bytes in MPI_I
     else
         MPI_Irecv(in, 2, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, requests), MPI_Wait(requests, IGNORE); /* here */
 }
+
+PROGRAM(too_long_for_one_of_all, 2, "truncation", "room for only 8 bytes in MPI_Irecv") {
+    if (rank == 0)
+        MPI_Send(out, 4, MPI_INT, 1, 0, WORLD); /* here */
+    else
+        MPI_Irecv(in, 2, MPI_INT, 0, 0, WORLD, requests), MPI_Waitall(1, requests, statuses); /* here */
+}
+
+PROGRAM(first_of_two_sends_is_lost, 2, "unfinished_request", "from MPI_Isend") {
+    MPI_Isend(&one, 1, MPI_INT, other, 0, WORLD, requests); /* here */
+    MPI_Isend(&one, 1, MPI_INT, other, 0, WORLD, requests);
+    MPI_Recv(&got, 1, MPI_INT, other, 0, WORLD, IGNORE);
+    MPI_Recv(&got, 1, MPI_INT, other, 0, WORLD, IGNORE);
+    MPI_Wait(requests, IGNORE);
+}

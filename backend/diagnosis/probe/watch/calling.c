@@ -27,7 +27,9 @@ void unlock(void) {
 
 static COLD void resolve(Symbol *symbol, const void *caller) {
     int traits = symbol->function->traits;
-    if (traits & STANDARD) {
+    if (traits & STANDARD && symbol->has_many_arguments) {
+        symbol->synchronous = symbol->has_large_counts ? NULL : exchange_synchronously;
+    } else if (traits & STANDARD) {
         char name[32];
         const char *send = traits & PERSISTENT ? "Ssend_init" : traits & NONBLOCKING ? "Issend" : "Ssend";
         snprintf(name, sizeof name, "PMPI_%s%s", send, symbol->has_large_counts ? "_c" : "");
@@ -43,6 +45,7 @@ static void on_return(const void **outer_caller) {
 }
 
 HOT int dispatch(Call *call) {
+    // cppcheck-suppress ctuuninitvar ; the caller sets what is read here
     Symbol *symbol = call->symbol;
     if (!symbol->real)
         resolve(symbol, call->caller);

@@ -20,14 +20,14 @@ static KeptGroup *keep(const int *ranks, int size) {
     enum { GROUPS = 1024 };
     static KeptGroup groups[GROUPS];
     static int count, used;
-    uint64_t hash = 1;
+    uint64_t hash = SEED;
     for (int at = 0; at < size; at++) {
         if (ranks[at] < 0 || ranks[at] >= world_size)
             return NULL;
         hash = mix(hash, ranks[at] + 1);
     }
     for (int at = 0; at < count; at++)
-        if (groups[at].hash == hash)
+        if (groups[at].hash == hash && groups[at].group.size == size && !memcmp(groups[at].group.ranks, ranks, size * sizeof *ranks))
             return &groups[at];
     if (count == GROUPS || size > MAX_MEMBERS - used)
         return NULL;

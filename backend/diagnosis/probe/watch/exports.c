@@ -26,7 +26,8 @@
         static Symbol symbol = {#exported, &function, has_large_counts, arity > 7, NULL, NULL}; \
         const Word args[] = {EACH_##arity(ARGUMENT)}; \
         Call call; \
-        call.symbol = &symbol, call.caller = __builtin_return_address(0); \
+        call.symbol = &symbol; \
+        call.caller = __builtin_return_address(0); \
         __builtin_memcpy(call.args, args, sizeof args); \
         return dispatch(&call); \
     }

@@ -71,6 +71,16 @@ HOT int watch_receive(Call *call) {
     return leave(call, has(call, NONBLOCKING) ? run_nonblocking(call, &transfer) : run_receiving(call, &transfer));
 }
 
+/* MPI_Sendrecv, for strict mode. */
+int exchange_synchronously(Word out, Word out_count, Word out_type, Word to, Word out_tag, Word in, Word in_count,
+                           Word in_type, Word from, Word in_tag, Word communicator, Word status, Word unused) {
+    (void)unused;
+    Handle send;
+    int error = mpi.Issend(out, out_count, out_type, to, out_tag, communicator, &send);
+    error = error ? error : mpi.Recv(in, in_count, in_type, from, in_tag, communicator, status);
+    return error ? error : mpi.Wait(&send, IGNORED_STATUS);
+}
+
 /* MPI_Sendrecv has a count and a type for each way, and MPI_Sendrecv_replace one for both. */
 HOT int watch_exchange(Call *call) {
     const Word *args = call->args, *end = last_argument(call);

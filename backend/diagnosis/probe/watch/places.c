@@ -38,7 +38,7 @@ COLD bool is_mpi_itself(const void *address) {
 }
 
 uint64_t hash_text(const char *string) {
-    uint64_t hash = 1;
+    uint64_t hash = SEED;
     while (*string)
         hash = mix(hash, *string++);
     return hash;

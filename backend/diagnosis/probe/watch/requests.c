@@ -30,9 +30,11 @@ static void publish(const Request *request) {
     shown->kind = !request->is_active ? IDLE : request->is_buffered ? LOCAL : request->transfer.shown.kind;
 }
 
-/* Of several, the one that was kept in `variable`, or else the oldest. */
+/* Of several, the one that was last kept in `variable`, or else the oldest. */
 static Request *find(Handle handle, const Handle *variable) {
-    Request *oldest = NULL;
+    Request *oldest = NULL, *newest = chain_of(handle)->last;
+    if (newest && newest->variable == variable && (Handle)newest->transfer.shown.request == handle)
+        return newest;
     int tried = 0;
     for (Request *request = chain_of(handle)->first; request && tried < SHARERS_TRIED; request = request->next) {
         if ((Handle)request->transfer.shown.request != handle)
@@ -145,10 +147,11 @@ typedef struct {
 
 /* The call's last argument gets one status, or one for each. If there is no room, the batch is empty. */
 static inline bool gather(Batch *batch, Call *call, int count, Word variables, bool has_status_for_each) {
+    // cppcheck-suppress ctuuninitvar ; only its address is taken
     Status *spare = batch->few_statuses;
+    batch->allocated = NULL;
     batch->variables = (Handle *)variables;
     batch->handles = batch->few_handles;
-    batch->allocated = NULL;
     batch->count = variables && count > 0 ? count : 0;
     if (batch->count > FEW) {
         spare = batch->allocated = malloc(count * (sizeof(Status) + sizeof(Handle)));

@@ -36,7 +36,8 @@ static bool find_mpi(void) {
     mpi.no_request = PREDEFINED("request_null", 0x2c000000);
     mpi.no_type = PREDEFINED("mpi_datatype_null", 0x0c000000);
     FIND(Type_get_envelope_c);
-    return FIND(Barrier) && FIND(Comm_create_keyval) && FIND(Comm_set_attr) && FIND(Comm_get_parent) &&
+    return FIND(Barrier) && FIND(Issend) && FIND(Recv) && FIND(Wait) &&
+           FIND(Comm_create_keyval) && FIND(Comm_set_attr) && FIND(Comm_get_parent) &&
            FIND(Comm_group) && FIND(Comm_rank) && FIND(Comm_remote_group) && FIND(Comm_size) && FIND(Comm_test_inter) &&
            FIND(Group_free) && FIND(Group_size) && FIND(Group_translate_ranks) && FIND(Query_thread) &&
            FIND(Type_free) && FIND(Type_get_contents) && FIND(Type_get_envelope) && FIND(Type_get_name) &&
@@ -98,6 +99,8 @@ void watch_after_init(const void *caller, int status) {
     if (parent != mpi.no_communicator || world_size > MAX_RANKS || !(record = map_record()))
         return;
     is_strict = getenv("SKEP_STRICT") != NULL;
+    if (is_strict && !variable("__asan_init") && !variable("Py_IsInitialized"))
+        mark("unchecked", 0);
     has_threads |= threads == THREAD_MULTIPLE;
     lock();
     record->header.pid = getpid();

@@ -108,6 +108,9 @@ typedef struct {
 /* The real functions that the watch calls for itself, and MPI's constants. */
 extern struct Mpi {
     int (*Barrier)(Handle);
+    int (*Issend)(Word, Word, Word, Word, Word, Word, Handle *);
+    int (*Recv)(Word, Word, Word, Word, Word, Word, Word);
+    int (*Wait)(Handle *, Word);
     int (*Comm_create_keyval)(void *, int (*)(Handle, int, void *, void *), int *, void *);
     int (*Comm_set_attr)(Handle, int, void *);
     int (*Comm_get_parent)(Handle *);
@@ -197,6 +200,7 @@ void count_received(const Transfer *transfer, const Status *status);
 
 /* messages.c */
 Number next_sequence(void);
+Real exchange_synchronously;
 Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_probe;
 
 /* requests.c */
@@ -209,6 +213,9 @@ void name_operations(void);
 Handler watch_on_first, watch_on_last, watch_window_creation, watch_window_allocation, watch_window_free,
     watch_broadcast, watch_gather, watch_gather_varied, watch_scatter, watch_scatter_varied, watch_all_gather, watch_all_gather_varied,
     watch_all_to_all_varied, watch_all_to_all_typed, watch_reduce, watch_all_reduce, watch_reduce_scatter;
+
+/* A hash must begin with many bits set, or small values would cancel it. */
+#define SEED 0x243f6a8885a308d3u
 
 static inline uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15u;

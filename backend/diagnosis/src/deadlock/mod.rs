@@ -167,7 +167,10 @@ impl<'a> Causes<'_, 'a> {
 
     fn order(&self) -> Option<String> {
         let all = |kind: OperationKind| self.stuck.values().flatten().all(|(operation, _)| operation.kind == kind);
-        let advice = if all(OperationKind::Send) {
+        let is_alone = |(rank, blockers): (&u32, &Vec<Blocker>)| blockers.iter().all(|(_, peers)| *peers == [*rank]);
+        let advice = if self.stuck.iter().all(is_alone) {
+            "A blocking call cannot exchange a message with its own rank. Check the peer's number, or use MPI_Sendrecv."
+        } else if all(OperationKind::Send) {
             "Each sends before it receives, and a send may wait until its receive begins. Use MPI_Sendrecv, or have some ranks receive first."
         } else if all(OperationKind::Receive) && self.stuck.len() > 1 {
             "Each receives before it sends. Use MPI_Sendrecv, or have some ranks send first."
