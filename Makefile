@@ -16,7 +16,7 @@ test-rust: packages-test
 	cargo test --workspace --locked
 
 test-browser: packages-test node_modules
-	cargo build --locked
+	cargo test --workspace --locked --no-run
 	[ -x /usr/bin/chromium ] || npx playwright install --with-deps chromium
 	npx playwright test
 

@@ -1,7 +1,7 @@
-//! Bundles `scripts/` and its npm packages into `OUT_DIR/app.js`.
+//! Bundles `scripts/` and its npm packages into `OUT_DIR`: `app.js` for all pages, and `editor.js`.
 //!
 //! The work happens in `OUT_DIR`, so the source tree stays untouched and may be read-only.
-//! `SKEP_BUNDLE=DIR` takes a ready `app.js` from there instead, for builds without Node.js.
+//! `SKEP_BUNDLE=DIR` takes ready bundles from there instead, for builds without Node.js.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,9 +11,10 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     println!("cargo::rerun-if-env-changed=SKEP_BUNDLE");
     if let Some(ready) = env::var_os("SKEP_BUNDLE") {
-        let bundle = Path::new(&ready).join("app.js");
-        println!("cargo::rerun-if-changed={}", bundle.display());
-        return fs::copy(bundle, out.join("app.js")).map(drop);
+        println!("cargo::rerun-if-changed={}", ready.display());
+        return ["app.js", "editor.js"]
+            .iter()
+            .try_for_each(|name| fs::copy(Path::new(&ready).join(name), out.join(name)).map(drop));
     }
     for input in ["scripts", "package.json", "package-lock.json"] {
         println!("cargo::rerun-if-changed={input}");
@@ -28,8 +29,16 @@ fn main() -> io::Result<()> {
         fs::write(installed, lock)?;
     }
     run(Command::new(out.join("node_modules/.bin/esbuild"))
-        .args(["scripts/app.ts", "--bundle", "--minify", "--format=esm", "--target=es2022", "--log-level=warning"])
-        .arg(format!("--outfile={}", out.join("app.js").display()))
+        .args([
+            "scripts/app.ts",
+            "scripts/editor.ts",
+            "--bundle",
+            "--minify",
+            "--format=esm",
+            "--target=es2022",
+            "--log-level=warning",
+        ])
+        .arg(format!("--outdir={}", out.display()))
         .env("NODE_PATH", out.join("node_modules")));
     Ok(())
 }

@@ -33,13 +33,17 @@ impl Scene {
 
     /// Fills in a route's parameters with things that are new, so that no call spoils the next.
     fn fill(&self, route: &str) -> String {
-        let mut path = route.replace("{path}", "data").replace("users/{name}", "users/ada");
+        let mut path = route.replace("{path}", "data").replace("{file}", "add.c").replace("users/{name}", "users/ada");
         if path.contains("jobs/{id}") {
             let id =
                 self.ada.upload(json!({"command": "exec sleep 60"}), &[("data", b"")]).json()["id"].as_i64().unwrap();
             self.ada.cancel(id);
             self.ada.wait(id);
             path = path.replace("{id}", &id.to_string());
+        }
+        if path.contains("templates/{id}") {
+            let saved = self.ada.post("/api/v1/templates", json!({"name": fresh_name()})).id();
+            path = path.replace("{id}", &saved.to_string()).replace("{action}", "delete");
         }
         if path.contains("/home") {
             self.ada.put("/api/v1/home/files/data", b"no archive").expect(200);
@@ -169,6 +173,16 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("GET /api/v1/overview", [401, 200, 200, 200]),
         ("GET /api/v1/overview/history", [401, 200, 200, 200]),
         ("GET /api/v1/jobs/{id}/diagnosis", [401, 404, 200, 200]),
+        ("GET /api/v1/jobs/{id}/marks", [401, 404, 200, 200]),
+        ("GET /api/v1/jobs/{id}/archive", [401, 404, 200, 200]),
+        ("GET /api/v1/jobs/{id}/images", [401, 404, 200, 200]),
+        ("GET /api/v1/jobs/{id}/images/{path}", [401, 404, 422, 422]),
+        ("GET /api/v1/home/archive", [401, 200, 200, 200]),
+        ("GET /api/v1/home/images/{path}", [401, 422, 422, 422]),
+        ("GET /api/v1/templates", [401, 200, 200, 200]),
+        ("POST /api/v1/templates", [401, 201, 201, 201]),
+        ("PATCH /api/v1/templates/{id}", [401, 403, 403, 404]),
+        ("DELETE /api/v1/templates/{id}", [401, 404, 204, 404]),
         ("GET /api/v1/jobs/{id}/ranks", [401, 404, 200, 200]),
         ("GET /api/v1/jobs/{id}/profile", [401, 404, 200, 200]),
         ("GET /api/v1/jobs/{id}/trace", [401, 404, 200, 200]),
@@ -237,7 +251,9 @@ fn every_api_route_answers_each_role_as_it_should() {
             _ if path.contains("reservations") => {
                 json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
             }
+            _ if method == Method::PATCH && path.contains("/templates") => json!({"published": true}),
             _ if method == Method::PATCH => json!({"ranks": 1}),
+            "templates" => json!({"name": fresh_name()}),
             "move" => json!({"from": "data", "to": "moved"}),
             "unpack" => json!({"path": "data"}),
             "users" => json!({"name": fresh_name(), "password": PASSWORD}),
@@ -261,6 +277,25 @@ fn every_page_answers_each_role_as_it_should() {
         ("POST /jobs/example", [TO_LOGIN, 303, 303, 303]),
         ("GET /jobs/{id}", [TO_LOGIN, 404, 200, 200]),
         ("GET /jobs/{id}/profile", [TO_LOGIN, 404, 200, 200]),
+        ("GET /jobs/{id}/files", [TO_LOGIN, 404, 200, 200]),
+        ("POST /jobs/{id}/edit", [TO_LOGIN, 404, 303, 303]),
+        ("POST /jobs/{id}/save", [TO_LOGIN, 404, 303, 303]),
+        ("POST /jobs/many", [TO_LOGIN, 303, 303, 303]),
+        ("POST /jobs/command", [TO_LOGIN, 200, 200, 200]),
+        ("GET /live/editor/jobs/{id}", [303, 404, 101, 101]),
+        ("GET /editor", [TO_LOGIN, 200, 200, 200]),
+        ("POST /editor", [TO_LOGIN, 303, 303, 303]),
+        ("POST /editor/run", [TO_LOGIN, 422, 422, 422]),
+        ("GET /files", [TO_LOGIN, 200, 200, 200]),
+        ("POST /files", [TO_LOGIN, 303, 303, 303]),
+        ("GET /examples", [TO_LOGIN, 200, 200, 200]),
+        ("POST /examples", [TO_LOGIN, 303, 303, 303]),
+        ("POST /examples/{file}", [TO_LOGIN, 303, 303, 303]),
+        ("GET /templates", [TO_LOGIN, 200, 200, 200]),
+        ("POST /templates", [TO_LOGIN, 303, 303, 303]),
+        ("POST /templates/{id}/{action}", [TO_LOGIN, 404, 303, 404]),
+        ("GET /help", [TO_LOGIN, 200, 200, 200]),
+        ("GET /help/api", [TO_LOGIN, 200, 200, 200]),
         ("POST /jobs/{id}/cancel", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/rerun", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/delete", [TO_LOGIN, 404, 303, 303]),

@@ -1,8 +1,11 @@
 // Adds to server-rendered pages what only a browser can do.
 
+import { copy } from "./commands.ts";
 import { submitInPlace } from "./forms.ts";
 import { keepFresh } from "./fragments.ts";
-import { showLog } from "./log.ts";
+import { enhanceFileManager } from "./home.ts";
+import { LogPanel } from "./log/panel.ts";
+import { countTicked, enhanceSelection } from "./selection.ts";
 import { localiseTimes } from "./times.ts";
 import { enhanceSubmitForm } from "./upload.ts";
 
@@ -11,34 +14,43 @@ function each<T extends HTMLElement>(selector: string, enhance: (element: T) => 
 }
 
 localiseTimes(document);
-each("[data-live]", keepFresh);
-each("[data-log]", showLog);
+each("[data-live]", (region) => keepFresh(region.dataset.live ?? "", countTicked));
+each("[data-log]", (section) => new LogPanel(section).watch(section.dataset.log ?? ""));
 each("#submit", enhanceSubmitForm);
-each<HTMLAnchorElement>(".top nav a, .sections a", (link) => {
-  if (link.dataset.covers && location.pathname.startsWith(link.dataset.covers))
-    link.setAttribute("aria-current", "true");
-  else if (link.pathname === location.pathname) link.setAttribute("aria-current", "page");
+each("[data-many]", enhanceSelection);
+each("[data-upload-to]", enhanceFileManager);
+each("[data-copy]", (button) => button.addEventListener("click", () => copy(button)));
+each("[data-back]", (button) => {
+  button.hidden = history.length < 2;
+  button.addEventListener("click", () => history.back());
+});
+each<HTMLAnchorElement>(".top nav a, .sections a:not([href^='?'])", (link) => {
+  const covers = link.dataset.covers?.split(" ").some((start) => location.pathname.startsWith(start));
+  if (!covers && link.pathname !== location.pathname) return;
+  link.setAttribute("aria-current", covers ? "true" : "page");
+  link.parentElement?.scrollTo({ left: link.offsetLeft - innerWidth / 2 });
 });
 
-each("[data-copy]", (button) =>
-  button.addEventListener("click", async () => {
-    const source = button.previousElementSibling;
-    if (!source) return;
-    getSelection()?.selectAllChildren(source);
-    // Browsers offer the clipboard only over HTTPS and on loopback.
-    button.textContent = await Promise.resolve()
-      .then(() => navigator.clipboard.writeText(source.textContent))
-      .then(
-        () => "Copied",
-        () => "Press Ctrl+C",
-      );
-  }),
-);
+function openLinked(): void {
+  const linked = document.getElementById(location.hash.slice(1));
+  if (linked instanceof HTMLDetailsElement) linked.open = true;
+}
+addEventListener("hashchange", openLinked);
+openLinked();
+
+/** A form or its button may ask first: whether to go on, or for the field "answer". */
+function isWanted(form: HTMLFormElement, { dataset }: HTMLElement): boolean {
+  const question = dataset.confirm ?? form.dataset.confirm;
+  if (!dataset.prompt) return !question || confirm(question);
+  const answer = prompt(dataset.prompt, dataset.answer)?.trim();
+  if (answer) (form.elements.namedItem("answer") as HTMLInputElement).value = answer;
+  return Boolean(answer);
+}
 
 document.addEventListener("submit", (event) => {
   const form = event.target as HTMLFormElement;
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
-  if ("inPlace" in form.dataset) {
+  if (!isWanted(form, event.submitter ?? form)) event.preventDefault();
+  else if ("inPlace" in form.dataset) {
     event.preventDefault();
     submitInPlace(form);
   }

@@ -17,7 +17,7 @@ export function fileChoice(file: File): Choice {
   return { name: file.name, isFolder: false, files: new Map([[file.name, file]]) };
 }
 
-export function pickedFolder(picked: File[]): Choice[] {
+function pickedFolder(picked: File[]): Choice[] {
   const name = picked[0]?.webkitRelativePath.split("/")[0];
   if (!name) return [];
   const named = picked.map((file) => [file.webkitRelativePath.slice(name.length + 1), file] as const);
@@ -41,13 +41,48 @@ async function walk(folder: FileSystemDirectoryEntry, prefix: string, files: Fil
 }
 
 /** Call it within the drop event, after which the browser takes the items away. */
-export function dropped(transfer: DataTransfer): Promise<Choice[]> {
+function dropped(transfer: DataTransfer): Promise<Choice[]> {
   const read = async (item: DataTransferItem): Promise<Choice[]> => {
     const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
     if (!entry?.isDirectory) return file ? [fileChoice(file)] : [];
     return [{ name: entry.name, isFolder: true, files: await walk(entry as FileSystemDirectoryEntry, "", new Map()) }];
   };
   return Promise.all([...transfer.items].map(read)).then((choices) => choices.flat());
+}
+
+/** Opens the browser's own dialog. */
+export function pick(isFolder: boolean, onPicked: (choices: Choice[]) => void): void {
+  const input = Object.assign(document.createElement("input"), {
+    type: "file",
+    multiple: true,
+    webkitdirectory: isFolder,
+  });
+  input.addEventListener("change", () => {
+    const picked = [...(input.files ?? [])];
+    onPicked(isFolder ? pickedFolder(picked) : picked.map(fileChoice));
+  });
+  input.click();
+}
+
+/** The whole page takes a drop, since a miss would otherwise open the file in its place. */
+export function onDrop(onDropped: (choices: Choice[]) => void, onFailure: (error: Error) => void): void {
+  const { classList } = document.body;
+  document.addEventListener("dragover", (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    classList.add("dragging");
+  });
+  document.addEventListener("dragleave", () => classList.remove("dragging"));
+  const take = (event: DragEvent): void => {
+    classList.remove("dragging");
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    event.stopPropagation();
+    dropped(event.dataTransfer).then(onDropped, (error: Error) =>
+      onFailure(new Error(`The folder cannot be read: ${error.message}`)),
+    );
+  };
+  document.addEventListener("drop", take, { capture: true });
 }
 
 /** A folder that comes alone is the project, and its contents are the top of the job. */

@@ -1,8 +1,8 @@
 // Sends a small form without leaving the page, so that a refusal keeps what was typed.
 
-function fieldsOf(form: HTMLFormElement): URLSearchParams {
+export function fieldsOf(form: HTMLFormElement, submitter?: HTMLElement | null): URLSearchParams {
   return new URLSearchParams(
-    [...new FormData(form)].filter((field): field is [string, string] => typeof field[1] === "string"),
+    [...new FormData(form, submitter)].filter((field): field is [string, string] => typeof field[1] === "string"),
   );
 }
 

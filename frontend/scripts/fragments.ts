@@ -4,17 +4,17 @@ import { Idiomorph } from "idiomorph";
 import { listen } from "./socket.ts";
 import { localiseTimes } from "./times.ts";
 
-/** What the user has opened or begun to type is not the server's to take back. */
+/** What the user has opened, ticked or begun to type is not the server's to take back. */
 const callbacks = {
-  beforeAttributeUpdated: (name: string): boolean => name !== "open",
+  beforeAttributeUpdated: (name: string): boolean => name !== "open" && name !== "checked",
   beforeNodeMorphed: (stale: Node): boolean =>
     !(stale instanceof HTMLFormElement && stale.closest("details[open], [data-keep]")),
 };
 
-/** Each top-level element of a fragment replaces the page's element with the same id. */
-export function keepFresh(region: HTMLElement): void {
-  listen(
-    () => region.dataset.live ?? "",
+/** Each top-level element of a fragment replaces the page's element with the same id. Returns a way to stop. */
+export function keepFresh(path: string, afterwards?: () => void): () => void {
+  return listen(
+    () => path,
     (html) => {
       const template = document.createElement("template");
       template.innerHTML = html;
@@ -23,6 +23,7 @@ export function keepFresh(region: HTMLElement): void {
         const stale = document.getElementById(fresh.id);
         if (stale) Idiomorph.morph(stale, fresh, { callbacks });
       }
+      afterwards?.();
     },
   );
 }

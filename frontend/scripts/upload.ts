@@ -1,22 +1,14 @@
 // The form that starts a job. It is sent from here so that a refusal keeps the chosen files, which
 // no page from the server could put back.
 
-import { type Choice, dropped, fileChoice, layOut, pickedFolder } from "./chosen.ts";
+import { type Choice, fileChoice, layOut, onDrop, pick } from "./chosen.ts";
+import { offerCommands } from "./commands.ts";
+import { button } from "./dom.ts";
 import { postFields } from "./forms.ts";
 import { localiseTimes } from "./times.ts";
 
 /** A plan takes an upload of its own, so for more than this it waits to be asked for. */
 const PLAN_UNASKED_BYTES = 8 << 20;
-
-function button(text: string, onClick: () => void): HTMLButtonElement {
-  const made = Object.assign(document.createElement("button"), {
-    type: "button",
-    className: "plain",
-    textContent: text,
-  });
-  made.addEventListener("click", onClick);
-  return made;
-}
 
 function drawChoice(choice: Choice, remove: () => void): HTMLElement {
   const item = document.createElement("li");
@@ -59,7 +51,7 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
   const run = form.querySelector<HTMLButtonElement>("button.primary");
   if (!picker || !folderButton || !list || !plan || !alert || !progress || !run) return;
   const choices = new Map<string, Choice>();
-  const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement;
+  const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement | null;
   const size = () => layOut([...choices.values()]).reduce((total, [, file]) => total + file.size, 0);
 
   const post = async (url: string): Promise<XMLHttpRequest | undefined> => {
@@ -79,7 +71,8 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
   const showPlan = async (asked: boolean): Promise<void> => {
     const turn = ++latestPlan;
     const isTooLarge = !asked && size() > PLAN_UNASKED_BYTES;
-    const isWhole = !isTooLarge && (choices.size > 0 || field("folder").value || field("command").value);
+    const isWhole =
+      !isTooLarge && (choices.size > 0 || ["folder", "command", "template"].some((name) => field(name)?.value));
     const page = isWhole ? (await post("/jobs/plan"))?.responseXML : (await postFields("/jobs/start", form))?.page;
     const shown = page?.querySelector(".plan");
     if (turn !== latestPlan) return;
@@ -100,17 +93,13 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
     changed();
   };
 
-  const folderPicker = Object.assign(document.createElement("input"), { type: "file", webkitdirectory: true });
   folderButton.hidden = false;
-  folderButton.addEventListener("click", () => folderPicker.click());
-  for (const input of [picker, folderPicker]) {
-    input.addEventListener("change", (event) => {
-      event.stopPropagation();
-      const picked = [...(input.files ?? [])];
-      input.value = "";
-      add(input.webkitdirectory ? pickedFolder(picked) : picked.map(fileChoice));
-    });
-  }
+  folderButton.addEventListener("click", () => pick(true, add));
+  picker.addEventListener("change", () => {
+    const picked = [...(picker.files ?? [])];
+    picker.value = "";
+    add(picked.map(fileChoice));
+  });
   // As the user types, and not when a field is left: Run would move from under the pointer.
   let pause = 0;
   form.addEventListener("input", (event) => {
@@ -119,7 +108,9 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
   });
   plan.addEventListener("click", ({ target }) => {
     if (!(target instanceof HTMLButtonElement) || !target.dataset.fill) return;
-    const input = Object.assign(field(target.dataset.fill), { value: target.value });
+    const input = field(target.dataset.fill);
+    if (!input) return;
+    input.value = target.value;
     input.closest("details")?.setAttribute("open", "");
     input.focus();
     alert.textContent = "";
@@ -128,20 +119,8 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
 
   showPlan(false);
 
-  // The whole page takes a drop, since a miss would otherwise open the file in its place.
-  document.addEventListener("dragover", (event) => {
-    event.preventDefault();
-    form.classList.add("dragging");
-  });
-  document.addEventListener("dragleave", () => form.classList.remove("dragging"));
-  document.addEventListener("drop", (event) => {
-    if (!event.dataTransfer?.files.length) return;
-    event.preventDefault();
-    form.classList.remove("dragging");
-    dropped(event.dataTransfer).then(add, (error: Error) => {
-      alert.textContent = `The folder cannot be read: ${error.message}`;
-    });
-  });
+  onDrop(add, (error) => alert.replaceChildren(error.message));
+  offerCommands(form, () => [...choices.values()]);
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();

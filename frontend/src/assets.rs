@@ -1,4 +1,4 @@
-//! The style sheet, script and icon, which are inside the binary.
+//! The style sheets, scripts and icon, which are inside the binary.
 
 use std::sync::LazyLock;
 
@@ -6,9 +6,17 @@ use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-const ASSETS: [(&str, &str, &[u8]); 3] = [
+macro_rules! sheets {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("../../static/", $name, ".css"))),*) };
+}
+
+/// Later ones win.
+const STYLES: &str = sheets!("frame", "forms", "messages", "tables", "cluster", "job", "log", "profile", "editor");
+
+const ASSETS: [(&str, &str, &[u8]); 4] = [
+    ("editor.js", "text/javascript; charset=utf-8", include_bytes!(concat!(env!("OUT_DIR"), "/editor.js"))),
     ("app.js", "text/javascript; charset=utf-8", include_bytes!(concat!(env!("OUT_DIR"), "/app.js"))),
-    ("app.css", "text/css; charset=utf-8", include_bytes!("../../static/app.css")),
+    ("app.css", "text/css; charset=utf-8", STYLES.as_bytes()),
     ("icon.svg", "image/svg+xml", include_bytes!("../../static/icon.svg")),
 ];
 

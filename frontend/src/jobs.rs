@@ -1,14 +1,14 @@
-//! The job list and a job's own page.
+//! A job's own page.
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
-use axum::response::Response;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
 use skep_model::{FileOrigin, Finding, FindingKind, JobId, JobSpec, JobState, Profile, Queue, words};
-use skep_protocol::rest::{File, Job, JobEvent, JobFilter, List};
+use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter};
 
 use crate::graph::Graph;
+use crate::job_list::JobTable;
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html, see};
 use crate::ranks::Ranks;
@@ -18,91 +18,8 @@ use crate::visitor::{Posted, Visitor};
 use crate::waits::Waits;
 
 /// A page with more rows than this is no help to anybody.
-const FILES_SHOWN: usize = 200;
+const FILES_SHOWN: usize = 12;
 const MEMBERS_SHOWN: u32 = 20;
-
-#[derive(Template)]
-#[template(path = "job_table.html")]
-pub(crate) struct JobTable {
-    jobs: List<Job>,
-    filter: JobFilter,
-    shows_owner: bool,
-    csrf: String,
-}
-
-impl JobTable {
-    pub async fn load(engine: &Engine, visitor: &Visitor, filter: JobFilter) -> Result<Self> {
-        let jobs = engine.jobs(&visitor.user, &filter).await?;
-        Ok(Self { jobs, filter, shows_owner: visitor.user.is_admin(), csrf: visitor.csrf.clone() })
-    }
-
-    pub fn query(&self) -> String {
-        serde_urlencoded::to_string(&self.filter).unwrap_or_default()
-    }
-
-    fn older_query(&self) -> Option<String> {
-        let filter = JobFilter { cursor: Some(self.jobs.next.clone()?), limit: None, ..self.filter.clone() };
-        serde_urlencoded::to_string(filter).ok()
-    }
-
-    fn is_filtered(&self) -> bool {
-        self.filter.state.is_some()
-            || self.filter.owner.is_some()
-            || self.filter.array.is_some()
-            || self.filter.cursor.is_some()
-    }
-}
-
-#[derive(Template)]
-#[template(path = "jobs.html")]
-struct JobsPage {
-    visitor: Visitor,
-    table: JobTable,
-}
-
-impl JobsPage {
-    const STATES: [JobState; 7] = [
-        JobState::Building,
-        JobState::Queued,
-        JobState::Held,
-        JobState::Running,
-        JobState::Succeeded,
-        JobState::Failed,
-        JobState::Cancelled,
-    ];
-
-    /// The same list, in another state.
-    fn query_with(&self, state: Option<JobState>) -> String {
-        serde_urlencoded::to_string(JobFilter { state, cursor: None, ..self.table.filter.clone() }).unwrap_or_default()
-    }
-}
-
-pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Query(filter): Query<JobFilter>) -> Result {
-    Ok(html(&JobsPage { table: JobTable::load(&engine, &visitor, filter).await?, visitor }))
-}
-
-pub(crate) async fn live_list(
-    State(engine): State<Engine>,
-    visitor: Visitor,
-    Query(filter): Query<JobFilter>,
-    upgrade: Upgrade,
-) -> Response {
-    push(
-        upgrade,
-        engine.watch_jobs(),
-        |_, _| true,
-        move || {
-            let (engine, visitor, filter) = (engine.clone(), visitor.clone(), filter.clone());
-            async move {
-                let table = JobTable::load(&engine, &visitor, filter).await.ok()?;
-                Some(Fragment {
-                    html: fragment(&table),
-                    ticks: table.jobs.items.iter().any(|job| job.state == JobState::Running),
-                })
-            }
-        },
-    )
-}
 
 /// All of a job's page that changes, except its output.
 #[derive(Template)]
@@ -115,12 +32,14 @@ struct JobParts {
     graphs: Vec<Graph>,
     remarks: Vec<String>,
     findings: Vec<Finding>,
+    images: Vec<Image>,
     ranks: Option<Ranks>,
     /// Of its longest launch.
     profile: Option<Profile>,
     study: Option<Study>,
     queues: Vec<Queue>,
     is_admin: bool,
+    is_own: bool,
     csrf: String,
 }
 
@@ -131,7 +50,7 @@ pub(crate) struct Comparison {
     with: String,
 }
 
-fn title(finding: &Finding) -> &'static str {
+pub(crate) fn title(finding: &Finding) -> &'static str {
     match finding.kind {
         FindingKind::NoProgress => "Stalled",
         FindingKind::UnreceivedMessage => "Unreceived message",
@@ -158,18 +77,6 @@ impl JobParts {
         self.profile.is_some() || !self.findings.is_empty()
     }
 
-    fn checks(&self) -> &'static str {
-        match (self.job.spec.strict, self.job.spec.watch) {
-            (Some(true), _) => "strict",
-            (_, Some(false)) => "off",
-            _ => "usual",
-        }
-    }
-
-    fn args(&self) -> String {
-        shlex::try_join(self.job.spec.args.iter().flatten().map(String::as_str)).unwrap_or_default()
-    }
-
     async fn load(engine: &Engine, visitor: &Visitor, id: JobId, comparison: &Comparison) -> Result<Self> {
         let job = engine.job(&visitor.user, id).await?;
         let mut files = engine.files(&visitor.user, id).await?;
@@ -180,11 +87,13 @@ impl JobParts {
         let mut launches = if job.state.is_final() { engine.profiles(&visitor.user, id).await? } else { Vec::new() };
         Ok(Self {
             profile: crate::profile::longest(&launches).map(|at| launches.swap_remove(at)),
+            images: engine.images(&visitor.user, id).await?,
             ranks: Ranks::of(&engine.ranks(&visitor.user, id).await?),
             study: if job.spec.scaling.is_some() { Some(study(engine, visitor, id, comparison).await?) } else { None },
             graphs: Graph::of_job(&metrics, job.memory_mb),
             remarks: metrics.remarks,
             findings: engine.diagnosis(&visitor.user, id).await?.findings,
+            is_own: job.owner == visitor.user.name,
             job,
             files,
             files_not_shown,
@@ -239,7 +148,13 @@ pub(crate) async fn live_job(
             let (engine, visitor, comparison) = (engine.clone(), visitor.clone(), comparison.clone());
             async move {
                 let parts = JobParts::load(&engine, &visitor, id, &comparison).await.ok()?;
-                Some(Fragment { html: fragment(&parts), ticks: parts.job.state == JobState::Running })
+                // The study that it is compared with may end later.
+                let is_any_study_open =
+                    parts.study.iter().flat_map(|it| &it.studies).any(|study| !study.state.is_final());
+                Some(Fragment {
+                    html: fragment(&parts),
+                    ticks: parts.job.state == JobState::Running || is_any_study_open,
+                })
             }
         },
     ))

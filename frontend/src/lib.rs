@@ -4,8 +4,14 @@
 mod account;
 mod assets;
 mod audit;
+mod commands;
+mod editor;
+mod examples;
+mod files;
 mod graph;
 mod import;
+mod installed;
+mod job_list;
 mod jobs;
 mod joining;
 mod live;
@@ -13,12 +19,15 @@ mod login;
 mod node;
 mod nodes;
 mod page;
+mod preview;
 mod profile;
 mod queue;
 mod ranks;
+mod reference;
 mod scaling;
 mod setup;
 mod submit;
+mod templates;
 mod timeline;
 mod tokens;
 mod typed;
@@ -34,9 +43,11 @@ use skep_engine::Engine;
 pub fn pages(engine: &Engine) -> Router<Engine> {
     Router::new()
         .route("/", get(submit::home))
-        .route("/jobs", get(jobs::list).post(submit::submit))
+        .route("/jobs", get(job_list::list).post(submit::submit))
         .route("/jobs/plan", post(submit::plan))
         .route("/jobs/start", post(submit::start))
+        .route("/jobs/command", post(commands::write))
+        .route("/jobs/many", post(job_list::act_on_many))
         .route("/jobs/example", post(submit::run_example))
         .route("/jobs/{id}", get(jobs::show))
         .route("/jobs/{id}/profile", get(profile::show))
@@ -47,13 +58,26 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/jobs/{id}/change", post(jobs::change))
         .route("/jobs/{id}/rerun", post(jobs::rerun))
         .route("/jobs/{id}/delete", post(jobs::delete))
+        .route("/jobs/{id}/edit", post(editor::edit_a_copy))
+        .route("/jobs/{id}/files", get(files::of_job))
+        .route("/jobs/{id}/save", post(files::save_results))
+        .route("/editor", get(editor::show).post(editor::begin))
+        .route("/editor/run", post(editor::run))
+        .route("/files", get(files::at_home).post(files::act))
+        .route("/examples", get(examples::gallery).post(examples::compare))
+        .route("/examples/{file}", post(examples::run))
+        .route("/templates", get(templates::list).post(templates::save))
+        .route("/templates/{id}/{action}", post(templates::act))
+        .route("/help", get(installed::show))
+        .route("/help/api", get(reference::show))
         .route("/nodes/{name}", get(node::show))
         .route("/queue", get(queue::show))
         .route("/timeline", get(timeline::show))
         .route("/usage", get(usage::show))
         .route("/nodes", get(nodes::list))
-        .route("/live/jobs", get(jobs::live_list))
+        .route("/live/jobs", get(job_list::live_list))
         .route("/live/jobs/{id}", get(jobs::live_job))
+        .route("/live/editor/jobs/{id}", get(editor::live))
         .route("/live/queue", get(queue::live))
         .route("/live/timeline", get(timeline::live))
         .route("/live/nodes", get(nodes::live_list))

@@ -32,6 +32,7 @@ impl<E: Into<Error>> From<E> for Refusal {
 #[template(path = "error.html")]
 struct ErrorPage {
     title: &'static str,
+    advice: &'static str,
     detail: String,
 }
 
@@ -39,17 +40,16 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         match self {
             Self::LogInFirst(next) if next == "/" => Redirect::to("/login").into_response(),
-            Self::LogInFirst(next) => {
-                Redirect::to(&format!("/login?{}", serde_urlencoded::to_string([("next", next)]).unwrap_or_default()))
-                    .into_response()
-            }
+            Self::LogInFirst(next) => see(&address("/login", &[("next", &next)])),
             Self::Problem(Problem { status, detail, .. }) => {
-                let title = match status {
-                    StatusCode::NOT_FOUND => "Not found",
-                    StatusCode::FORBIDDEN => "Not allowed",
-                    _ => "That did not work",
+                let (title, advice) = match status {
+                    StatusCode::NOT_FOUND => ("Not found", "It may have been deleted, or be somebody else's."),
+                    StatusCode::FORBIDDEN => {
+                        ("Not allowed", "If you think that it should be, ask the cluster's admin.")
+                    }
+                    _ => ("That did not work", "What you had typed is still on the page before."),
                 };
-                (status, html(&ErrorPage { title, detail })).into_response()
+                (status, html(&ErrorPage { title, advice, detail })).into_response()
             }
         }
     }
@@ -69,6 +69,11 @@ pub(crate) fn html(template: &impl Template) -> Response {
 
 pub(crate) fn see(address: &str) -> Response {
     Redirect::to(address).into_response()
+}
+
+/// `path?a=b`, with the values encoded.
+pub(crate) fn address(path: &str, query: &[(&str, &str)]) -> String {
+    format!("{path}?{}", serde_urlencoded::to_string(query).unwrap_or_default())
 }
 
 /// Why a form was refused, to show above what was typed.

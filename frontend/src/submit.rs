@@ -1,19 +1,18 @@
 //! The first page: the form that starts a job, above the latest jobs.
 
 use askama::Template;
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use skep_api::{Problem, read_file, read_multipart, read_text};
 use skep_engine::{Engine, Upload};
 use skep_model::{Group, JobSpec, Mpi, NodeState, Queue, Reservation, words};
 use skep_protocol::rest::{JobFilter, Plan};
 
-use crate::jobs::JobTable;
+use crate::job_list::JobTable;
 use crate::page::{self, Complaint, Result, html, see};
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor, malformed};
 
 const RECENT_JOBS: u32 = 12;
-const EXAMPLE: &str = include_str!("../../examples/hello.c");
 /// The fields behind "When and where".
 const TERMS: &[&str] =
     &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold"];
@@ -38,6 +37,7 @@ struct HomePage<'a> {
     queues: Vec<Queue>,
     reservations: Vec<Reservation>,
     groups: Vec<Group>,
+    templates: Vec<skep_protocol::rest::Template>,
     table: JobTable,
 }
 
@@ -56,6 +56,7 @@ async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &
         queues,
         reservations,
         groups,
+        templates: engine.templates(&visitor.user).await?,
         table: JobTable::load(engine, &visitor, JobFilter { limit: Some(RECENT_JOBS), ..JobFilter::default() }).await?,
         visitor,
         typed,
@@ -68,8 +69,10 @@ async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &
     }))
 }
 
-pub(crate) async fn home(State(engine): State<Engine>, visitor: Visitor) -> Result {
-    home_page(&engine, visitor, Typed::default(), &Complaint::default()).await
+pub(crate) async fn home(State(engine): State<Engine>, visitor: Visitor, Query(mut typed): Query<Typed>) -> Result {
+    // A link may choose what to run, but never brings a command of its own.
+    typed.0.retain(|name, _| name == "template" || name == "folder");
+    home_page(&engine, visitor, typed, &Complaint::default()).await
 }
 
 /// What was typed, and the submission that it stands for unless something is wrong with it.
@@ -146,7 +149,7 @@ pub(crate) async fn submit(State(engine): State<Engine>, visitor: Visitor, reque
 
 pub(crate) async fn run_example(State(engine): State<Engine>, Posted(visitor, _): Posted) -> Result {
     let mut upload = engine.upload(&visitor.user);
-    upload.add("hello.c", futures_util::stream::iter([Ok(EXAMPLE.into())])).await?;
+    upload.add("hello.c", futures_util::stream::iter([Ok(crate::examples::HELLO.into())])).await?;
     let job = engine.submit(&visitor.user, JobSpec { ranks: Some(2), ..JobSpec::default() }, upload, None).await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }

@@ -50,6 +50,28 @@ impl Typed {
         Ok(jiff::Zoned::now().with_time_zone(skep_engine::time_zone(self.given("time_zone"))?))
     }
 
+    /// The fields that the editor offers, as they would be typed for this spec.
+    pub fn of_spec(spec: &JobSpec) -> Self {
+        let number = |number: Option<u32>| number.map(|number| number.to_string());
+        let checks = match (spec.strict, spec.watch) {
+            (Some(true), _) => "strict",
+            (_, Some(false)) => "off",
+            _ => "usual",
+        };
+        let fields = [
+            ("ranks", number(spec.ranks)),
+            ("nodes", number(spec.nodes)),
+            ("time", spec.time_limit_s.map(|seconds| format!("{seconds}s"))),
+            ("args", shlex::try_join(spec.args.iter().flatten().map(String::as_str)).ok()),
+            ("checks", Some(checks.into())),
+            ("mpi", spec.mpi.clone()),
+            ("stdin", spec.stdin.clone()),
+            ("build", spec.build.clone()),
+            ("command", spec.command.clone()),
+        ];
+        Self(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+    }
+
     fn scaling(&self) -> skep_engine::Result<ScalingSpec> {
         Ok(ScalingSpec { sizes: None, repeats: self.number("repeats")? })
     }
@@ -73,6 +95,7 @@ impl Typed {
             root: text("root"),
             program: text("program"),
             folder: text("folder"),
+            template: text("template"),
             mpi: text("mpi"),
             env: self.given("env").map(|pairs| split(pairs)?.into_iter().map(variable).collect()).transpose()?,
             ranks: self.number("ranks")?,

@@ -10,6 +10,7 @@ use axum::http::header;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use skep_api::SESSION_CSRF_KEY;
 use skep_engine::{
     Engine, Error, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, is_same_secret, new_secret,
 };
@@ -17,8 +18,6 @@ use skep_model::{Timestamp, User};
 use tower_sessions::Session;
 
 use crate::page::{Refusal, Result};
-
-const CSRF_KEY: &str = "csrf";
 
 /// Where a request comes from, whether or not it is logged in.
 pub(crate) struct Browser {
@@ -54,7 +53,7 @@ impl Visitor {
         let about = (Timestamp::from(SystemTime::now()), from, name);
         session.insert(SESSION_ABOUT_KEY, about).await.map_err(Error::internal)?;
         let csrf = new_secret("form");
-        session.insert(CSRF_KEY, &csrf).await.map_err(Error::internal)?;
+        session.insert(SESSION_CSRF_KEY, &csrf).await.map_err(Error::internal)?;
         Ok(Self { user: user.clone(), csrf })
     }
 
@@ -79,7 +78,7 @@ impl FromRequestParts<Engine> for Visitor {
     type Rejection = Refusal;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         let session = Browser::from_request_parts(parts, engine).await?.session;
-        let csrf = session.get(CSRF_KEY).await.map_err(Error::internal)?;
+        let csrf = session.get(SESSION_CSRF_KEY).await.map_err(Error::internal)?;
         let here = parts.uri.path_and_query().filter(|_| parts.method.is_safe()).map_or("/", |here| here.as_str());
         let known = skep_api::session_user(engine, &session).await?.zip(csrf);
         known.map(|(user, csrf)| Self { user, csrf }).ok_or_else(|| Refusal::LogInFirst(here.to_owned()))

@@ -1,4 +1,4 @@
-// A real server for each test. A test fails if a page breaks the content security policy or throws.
+// A real server for each test. A test fails if a page throws, or logs an error such as a breach of the content security policy.
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -53,6 +53,14 @@ export class Cluster {
     await rm(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
+  async logIn(page: Page, name = "grace"): Promise<void> {
+    await page.goto(`${this.url}/login`);
+    await page.getByLabel("Name").fill(name);
+    await page.getByLabel("Password").fill(PASSWORD);
+    await page.getByRole("button", { name: "Log in" }).click();
+    await expect(page.getByRole("heading", { name: "Run a job" })).toBeVisible();
+  }
+
   async createFirstAdmin(page: Page): Promise<void> {
     await page.goto(this.setupLink);
     await page.getByLabel("Name").fill("grace");
@@ -68,7 +76,9 @@ export const test = base.extend<{ cluster: Cluster }>({
     const faults: string[] = [];
     context.on("weberror", (error) => faults.push(error.error().message));
     context.on("console", (message) => {
-      if (message.text().includes("Content Security Policy")) faults.push(message.text());
+      // Chromium logs each refusal and each lost connection too, and the tests cause those on purpose.
+      const isNetwork = /^(Failed to load resource|WebSocket connection to)/.test(message.text());
+      if (message.type() === "error" && !isNetwork) faults.push(message.text());
     });
     const cluster = new Cluster(await mkdtemp(join(tmpdir(), "skep-browser-")));
     try {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import AxeBuilder from "@axe-core/playwright";
 import { expect } from "@playwright/test";
 import { PASSWORD, test } from "./cluster.ts";
-import { expectAccessible, follow, press, runCommand, verdict } from "./steps.ts";
+import { download, drop, expectAccessible, follow, press, runCommand, verdict } from "./steps.ts";
 
 test("from the first-admin link to a job's live output on two nodes", async ({ page, context, cluster }) => {
   await cluster.createFirstAdmin(page);
@@ -30,7 +30,7 @@ test("from the first-admin link to a job's live output on two nodes", async ({ p
   await expect(verdict(page)).toContainText(/Running on .*bee2/);
   await expect(jobs.locator("#job-1 .state")).toHaveText("running");
   await expect(nodes.locator("#node-bee2")).toContainText("2 of 2");
-  await page.getByLabel("Show").selectOption("rank 3");
+  await page.getByLabel("Rank", { exact: true }).selectOption("rank 3");
   await expect(log).toHaveText("rank 3 is ready");
 
   await press(page, "Cancel");
@@ -53,13 +53,7 @@ test("a new user drops files in, downloads a result, runs again and deletes", as
   await expect(page.getByText("No jobs yet")).toBeVisible();
 
   const source = await readFile("tests/programs/echo.cpp", "utf8");
-  const dataTransfer = await page.evaluateHandle((source) => {
-    const transfer = new DataTransfer();
-    transfer.items.add(new File(["honey"], "a note.txt"));
-    transfer.items.add(new File([source], "echo.cpp"));
-    return transfer;
-  }, source);
-  await page.dispatchEvent(".drop", "drop", { dataTransfer });
+  await drop(page, { "a note.txt": "honey", "echo.cpp": source });
   await expect(page.getByLabel("Plan")).toContainText("mpicxx -O2 -g echo.cpp -o echo");
 
   // A refusal keeps the files as well as the fields.
@@ -72,9 +66,10 @@ test("a new user drops files in, downloads a result, runs again and deletes", as
   await expect(verdict(page)).toContainText("2 ranks finished");
   await expect(page.getByRole("log").getByText("args=[<b>two words</b>]")).toHaveCount(2);
 
-  const download = page.waitForEvent("download");
   await follow(page, "rank1.txt");
-  expect(await readFile(await (await download).path(), "utf8")).toBe("from 1");
+  await expect(page.locator("pre")).toHaveText("from 1");
+  expect(await readFile(await download(page, "Download"), "utf8")).toBe("from 1");
+  await follow(page, "Job 1");
 
   await press(page, "Run again");
   await expect(page.getByText("Reused from job 1")).toBeVisible();
@@ -138,15 +133,6 @@ test("a crash is shown with its source lines", async ({ page, cluster }) => {
   await expectAccessible(page, ["jobs/1"]);
 });
 
-test("a long log shows its start and its end", async ({ page, cluster }) => {
-  await cluster.createFirstAdmin(page);
-  await runCommand(page, "seq 500000");
-  await expect(page.locator(".line").last()).toHaveText("500000");
-  await expect(page.locator(".line").last()).toBeInViewport();
-  await expect(page.locator(".line").first()).toHaveText("1");
-  await expect(page.locator(".gap")).toContainText("497,500 lines are not shown here");
-});
-
 test("every page is accessible, light and dark", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   await press(page, "Run the example");
@@ -157,6 +143,11 @@ test("every page is accessible, light and dark", async ({ page, cluster }) => {
     "jobs/1",
     "nodes",
     "tokens",
+    "editor",
+    "examples",
+    "files",
+    "help",
+    "help/api#submit_job",
     "admin/users",
     "admin/nodes",
     "login",

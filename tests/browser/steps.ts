@@ -20,9 +20,11 @@ export async function runCommand(page: Page, command: string, fields: Record<str
   await page.waitForURL(/jobs\/\d+/);
 }
 
-export async function expectAccessible(page: Page, paths: string[]): Promise<void> {
+/** `awaited` is something that the pages draw only after they have loaded. */
+export async function expectAccessible(page: Page, paths: string[], awaited = "main"): Promise<void> {
   for (const path of paths) {
     await page.goto(new URL(`/${path}`, page.url()).href);
+    await page.locator(awaited).first().waitFor();
     // Which levels of heat a page has depends on the load, so give it all of them.
     await page.evaluate(() => {
       const tiles = [0, 1, 2, 3, 4, 5].map((level) => `<a class="heat-${level}" href="/nodes">bee${level}</a>`);
@@ -38,4 +40,23 @@ export async function expectAccessible(page: Page, paths: string[]): Promise<voi
       expect(violations.flatMap(({ id, nodes }) => nodes.map((node) => `${path} ${id} ${node.html}`))).toEqual([]);
     }
   }
+}
+
+/** Markup that would show as an image, and run, if it were ever taken for more than text. */
+export const MARKUP = "<img src=x onerror=alert(1)>";
+
+/** Drops files on the page, each by its name and its text. */
+export async function drop(page: Page, files: Record<string, string>): Promise<void> {
+  const dataTransfer = await page.evaluateHandle((files) => {
+    const transfer = new DataTransfer();
+    for (const [name, text] of Object.entries(files)) transfer.items.add(new File([text], name));
+    return transfer;
+  }, files);
+  await page.dispatchEvent("main", "drop", { dataTransfer });
+}
+
+export async function download(page: Page, link: string): Promise<string> {
+  const started = page.waitForEvent("download");
+  await follow(page, link);
+  return (await started).path();
 }

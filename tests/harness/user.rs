@@ -41,6 +41,13 @@ impl Reply {
         self.expect(201).json()["id"].as_i64().unwrap()
     }
 
+    /// Of the job that a page's form has made.
+    #[track_caller]
+    pub fn leads_to_job(self) -> i64 {
+        let address = self.expect(303).header("location").to_owned();
+        address.split("?with").next().unwrap().rsplit(['/', '=']).next().unwrap().parse().unwrap()
+    }
+
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }

@@ -17,8 +17,10 @@ use tower_sessions::Session;
 
 use crate::problem::{Problem, Result};
 
-/// A user with an API token. A browser's login counts too, but only for reading, so the API has no
-/// request that another site could forge.
+/// Every form of a login carries this secret, and no other site can know it.
+pub const SESSION_CSRF_KEY: &str = "csrf";
+
+/// A user with an API token, or with a browser's login. To change anything, the latter must send its secret in a header.
 pub(crate) struct Caller(pub User);
 
 /// A worker with its node's credential.
@@ -36,12 +38,20 @@ pub async fn session_user(engine: &Engine, session: &Session) -> skep_engine::Re
     }
 }
 
+async fn has_secret(parts: &Parts, session: &Session) -> bool {
+    let given = parts.headers.get("x-csrf-token").and_then(|given| given.to_str().ok());
+    let own: Option<String> = session.get(SESSION_CSRF_KEY).await.unwrap_or_default();
+    given.zip(own).is_some_and(|(given, own)| skep_engine::is_same_secret(given, &own))
+}
+
 impl FromRequestParts<Engine> for Caller {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         let user = match (bearer(parts), parts.extensions.get::<Session>()) {
             (Some(token), _) => Some(engine.user_with_token(token).await?),
-            (None, Some(session)) if parts.method.is_safe() => session_user(engine, session).await?,
+            (None, Some(session)) if parts.method.is_safe() || has_secret(parts, session).await => {
+                session_user(engine, session).await?
+            }
             (None, _) => None,
         };
         Ok(Self(

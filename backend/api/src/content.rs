@@ -1,4 +1,4 @@
-//! Routes to what a job printed and wrote. None of it is ever served as something a browser runs.
+//! Routes to what a job printed and wrote.
 
 use axum::Json;
 use axum::body::Body;
@@ -6,15 +6,14 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use skep_engine::{Engine, Error};
+use skep_engine::Engine;
 use skep_model::{JobId, Phase, Stream};
-use skep_protocol::rest::{File, List, LiveFrame, Output};
-use tokio_util::io::ReaderStream;
+use skep_protocol::rest::{File, Image, List, LiveFrame, Output};
 use utoipa::IntoParams;
 
 use crate::caller::Caller;
+use crate::downloads;
 use crate::extract::{Path, Query};
 use crate::problem::Result;
 use crate::socket::Upgrade;
@@ -108,22 +107,49 @@ pub(crate) async fn file(
     Caller(user): Caller,
     Path((id, path)): Path<(JobId, String)>,
 ) -> Result<Response> {
-    attachment(&path, engine.open_file(&user, id, &path).await?).await
+    downloads::attachment(&path, engine.open_file(&user, id, &path).await?).await
 }
 
-pub(crate) async fn attachment(path: &str, file: tokio::fs::File) -> Result<Response> {
-    let content = download(file).await?;
-    let name = path.rsplit('/').next().unwrap_or_default();
-    // For clients that do not know RFC 8187.
-    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
-    let disposition =
-        format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
-    Ok(([(header::CONTENT_DISPOSITION, disposition)], content).into_response())
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Part {
+    /// A folder of the job, or `.` for all its files. Default: all that its run wrote.
+    path: Option<String>,
 }
 
-pub(crate) async fn download(file: tokio::fs::File) -> Result<Response> {
-    let length = file.metadata().await.map_err(Error::from)?.len();
-    let headers =
-        [(header::CONTENT_TYPE, "application/octet-stream".to_owned()), (header::CONTENT_LENGTH, length.to_string())];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))).into_response())
+/// Download a job's results as a zip
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/archive", tag = "jobs", operation_id = "download_job_archive", params(("id" = i64, Path), Part),
+    responses((status = 200, description = "One folder, with the files in it.", content_type = "application/zip")))]
+pub(crate) async fn archive(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    Query(part): Query<Part>,
+) -> Result<Response> {
+    Ok(downloads::zip(engine.job_archive(&user, id, part.path.as_deref()).await?))
+}
+
+/// List the images that a job has written
+///
+/// While it runs, the newest 100 of up to 8 MiB each, a second or two after they were written.
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/images", tag = "jobs", operation_id = "list_job_images", params(("id" = i64, Path)),
+    responses((status = 200, description = "The newest is last.", body = List<Image>)))]
+pub(crate) async fn images(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+) -> Result<Json<List<Image>>> {
+    Ok(Json(engine.images(&user, id).await?.into()))
+}
+
+/// Get an image of a job, in a form that a browser shows
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/images/{*path}", tag = "jobs", operation_id = "show_job_image",
+    params(("id" = i64, Path), ("path" = String, Path, description = "It may hold slashes.")),
+    responses((status = 200, description = "As it is, or as PNG if it is in a Netpbm format.", content_type = "image/*")))]
+pub(crate) async fn image(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path((id, path)): Path<(JobId, String)>,
+) -> Result<Response> {
+    downloads::image(&path, engine.open_image(&user, id, &path).await?).await
 }

@@ -3,15 +3,15 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::Response;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
-use skep_engine::{Engine, Error};
+use skep_engine::{Engine, Error, Expected};
 use skep_model::JobId;
 use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
 
 use crate::caller::Caller;
-use crate::content::attachment;
+use crate::downloads;
 use crate::extract::{JsonBody, Path, Query};
 use crate::problem::Result;
 use crate::submit::announced_length;
@@ -45,14 +45,57 @@ pub(crate) async fn get(
     Caller(user): Caller,
     Path(path): Path<String>,
 ) -> Result<Response> {
-    attachment(&path, engine.open_home_file(&user, &path).await?).await
+    let (file, content) = engine.open_home_file(&user, &path).await?;
+    Ok(([(header::ETAG, format!("\"{}\"", file.digest))], downloads::attachment(&path, content).await?).into_response())
+}
+
+/// Get an image of yours, in a form that a browser shows
+#[utoipa::path(get, path = "/api/v1/home/images/{*path}", tag = "home", operation_id = "show_home_image",
+    params(("path" = String, Path, description = "It may hold slashes.")),
+    responses((status = 200, description = "As it is, or as PNG if it is in a Netpbm format.", content_type = "image/*")))]
+pub(crate) async fn image(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(path): Path<String>,
+) -> Result<Response> {
+    downloads::image(&path, engine.open_home_file(&user, &path).await?.1).await
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Folder {
+    /// Default: your whole home folder.
+    path: Option<String>,
+}
+
+/// Download a folder of yours as a zip
+#[utoipa::path(get, path = "/api/v1/home/archive", tag = "home", operation_id = "download_home_archive", params(Folder),
+    responses((status = 200, description = "That folder, with the files in it.", content_type = "application/zip")))]
+pub(crate) async fn archive(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Query(folder): Query<Folder>,
+) -> Result<Response> {
+    Ok(downloads::zip(engine.home_archive(&user, &folder.path.unwrap_or_default()).await?))
+}
+
+fn expectation(headers: &HeaderMap) -> Expected {
+    // A proxy that compresses marks the tag as weak.
+    let digest = |tag: &[u8]| String::from_utf8_lossy(tag).trim_start_matches("W/").trim_matches('"').to_owned();
+    match headers.get(header::IF_MATCH) {
+        Some(tag) => Expected::Content(digest(tag.as_bytes())),
+        None if headers.contains_key(header::IF_NONE_MATCH) => Expected::Nothing,
+        None => Expected::Anything,
+    }
 }
 
 /// Upload a file
 ///
 /// The body is its content. It replaces any file of that name, and folders come into being as needed.
 #[utoipa::path(put, path = "/api/v1/home/files/{*path}", tag = "home", operation_id = "upload_home_file",
-    params(("path" = String, Path, description = "It may hold slashes.")),
+    params(("path" = String, Path, description = "It may hold slashes."),
+        ("If-Match" = Option<String>, Header, description = "The `ETag` of the file that it replaces. If that has changed, it is refused with `changed`."),
+        ("If-None-Match" = Option<String>, Header, description = "With `*`, it replaces no other content.")),
     request_body(content_type = "application/octet-stream"),
     responses((status = 200, description = "The file is safely on disk.", body = Added)))]
 pub(crate) async fn put(
@@ -63,7 +106,7 @@ pub(crate) async fn put(
     body: Body,
 ) -> Result<Json<Added>> {
     let content = body.into_data_stream().map_err(|_| Error::invalid("The upload was cut short."));
-    Ok(Json(engine.put_home_file(&user, &path, announced_length(&headers), content).await?))
+    Ok(Json(engine.put_home_file(&user, &path, expectation(&headers), announced_length(&headers), content).await?))
 }
 
 /// Delete a file, or a folder with all that is in it

@@ -18,8 +18,6 @@ use crate::problem::Result;
 const MAX_WAIT_S: f64 = 3600.0;
 
 /// List jobs
-///
-/// Newest first.
 #[utoipa::path(get, path = "/api/v1/jobs", tag = "jobs", operation_id = "list_jobs", params(JobFilter),
     responses((status = 200, description = "One page of jobs.", body = List<Job>)))]
 pub(crate) async fn list(

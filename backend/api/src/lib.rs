@@ -5,6 +5,7 @@ mod audit;
 mod caller;
 mod content;
 mod diagnosis;
+mod downloads;
 mod extract;
 mod guards;
 mod health;
@@ -20,6 +21,7 @@ mod setup;
 mod socket;
 mod steering;
 mod submit;
+mod templates;
 mod users;
 mod workers;
 
@@ -37,7 +39,7 @@ use utoipa::{Modify, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use caller::session_user;
+pub use caller::{SESSION_CSRF_KEY, session_user};
 pub use extract::Site;
 pub use problem::Problem;
 pub use socket::{Upgrade, Viewer};
@@ -74,10 +76,8 @@ impl Modify for Conventions {
     }
 }
 
-/// The whole site: this API and `pages`, behind the guards that they share. `/healthz` fails until
-/// `ready` is set.
-pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
-    let (api, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+fn described_routes() -> OpenApiRouter<Engine> {
+    OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(submit::submit, jobs::list))
         .routes(routes!(jobs::show, jobs::delete, steering::change))
         .routes(routes!(jobs::history))
@@ -103,6 +103,14 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(content::live))
         .routes(routes!(content::files))
         .routes(routes!(content::file))
+        .routes(routes!(content::archive))
+        .routes(routes!(content::images))
+        .routes(routes!(content::image))
+        .routes(routes!(diagnosis::marks))
+        .routes(routes!(home::archive))
+        .routes(routes!(home::image))
+        .routes(routes!(templates::list, templates::save))
+        .routes(routes!(templates::change, templates::delete))
         .routes(routes!(schedule::summary))
         .routes(routes!(schedule::timeline))
         .routes(routes!(schedule::usage))
@@ -140,17 +148,25 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         .routes(routes!(logins::add_link))
         .routes(routes!(logins::logins))
         .routes(routes!(logins::end_login))
-        .split_for_parts();
+}
+
+/// The OpenAPI document, as JSON.
+pub fn document() -> String {
+    let mut document = described_routes().into_openapi();
     Conventions.modify(&mut document);
     // The star is axum's sign for "the rest of the path", and means nothing to OpenAPI.
-    let document = document.to_json().expect("the document is plain data").replace("{*path}", "{path}");
+    document.to_json().expect("the document is plain data").replace("{*path}", "{path}")
+}
 
+/// The whole site: this API and `pages`, behind the guards that they share. `/healthz` fails until
+/// `ready` is set.
+pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
     let health = async move || match ready.load(Ordering::Relaxed) {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
     };
-    let routes = api
-        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
+    let routes = Router::from(described_routes())
+        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document())))
         .route("/healthz", get(health))
         .merge(workers::routes())
         .method_not_allowed_fallback(async || {

@@ -16,7 +16,7 @@ use skep_protocol::worker::{
 };
 
 use crate::caller::CallingNode;
-use crate::content::download;
+use crate::downloads::download;
 use crate::extract::{JsonBody, Path};
 use crate::problem::Result;
 

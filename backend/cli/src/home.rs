@@ -162,7 +162,7 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
         );
     }
     let sent = futures_util::stream::iter(&files).map(|file| client.put_home_file(file)).buffered(TRANSFERS);
-    let nothing = Added { path: to, files: 0, bytes: 0, notes: Vec::new() };
+    let nothing = Added { digest: None, path: to, files: 0, bytes: 0, notes: Vec::new() };
     Ok(sent
         .try_fold(nothing, async |sum, one| {
             Ok(Added { files: sum.files + one.files, bytes: sum.bytes + one.bytes, ..sum })

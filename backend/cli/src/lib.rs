@@ -14,6 +14,7 @@ mod nodes;
 mod schedule;
 mod setup;
 mod submit;
+mod templates;
 mod timing;
 mod torque;
 mod users;
@@ -84,6 +85,9 @@ pub enum Command {
         /// The jobs of this array, by index
         #[arg(long, value_name = "JOB")]
         array: Option<JobId>,
+        /// Only jobs whose name holds this
+        #[arg(long, value_name = "TEXT")]
+        name: Option<String>,
         /// How many to list, at most 1000
         #[arg(long, default_value_t = 50)]
         limit: u32,
@@ -174,6 +178,8 @@ pub enum Command {
     Setup(setup::Command),
     /// Log in, and save an API token for the other commands
     Login(login::Options),
+    /// List job templates, or change them
+    Templates(templates::Options),
     /// Keep files on the server
     #[command(subcommand)]
     Home(home::Command),
@@ -197,9 +203,11 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Rerun { job, changes, json } => {
             listing::submitted(&client()?.rerun(job, &changes.into_spec()).await.map_err(submit::with_advice)?, json)?
         }
-        Command::Jobs { state, owner, array, limit, json } => {
+        Command::Jobs { state, owner, array, name, limit, json } => {
             listing::jobs(
-                &client()?.jobs(&JobFilter { state, owner, array, limit: Some(limit), cursor: None }).await?,
+                &client()?
+                    .jobs(&JobFilter { state, owner, array, name, limit: Some(limit), ..JobFilter::default() })
+                    .await?,
                 json,
             )?;
         }
@@ -226,6 +234,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Account(command) => account::run(&client()?, command).await?,
         Command::Users(command) => users::run(&client()?, command).await?,
         Command::Login(options) => login::login(options).await?,
+        Command::Templates(options) => templates::run(&client()?, options).await?,
         Command::Home(command) => home::run(&client()?, command).await?,
         Command::Torque(command) => return torque::run(command).await,
     }

@@ -115,11 +115,14 @@ pub struct Request {
 #[derive(clap::Args)]
 pub struct Submission {
     /// A folder or an archive; or a source, script or program, and then what else it needs
-    #[arg(value_name = "FILE", required_unless_present_any = ["command", "from"])]
+    #[arg(value_name = "FILE", required_unless_present_any = ["command", "from", "template"])]
     files: Vec<PathBuf>,
     /// Take files from this folder in your home folder on the server
     #[arg(long, value_name = "FOLDER")]
     from: Option<String>,
+    /// Take the settings and files that are not given from this template
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
     /// Show what would be built and run, and stop
     #[arg(long)]
     pub dry_run: bool,
@@ -187,7 +190,7 @@ impl Request {
 impl Submission {
     /// A folder that comes first is the project, and its contents are the top of the job.
     pub(crate) fn gather(self) -> anyhow::Result<(JobSpec, Vec<LocalFile>)> {
-        let mut spec = JobSpec { folder: self.from, ..self.request.into_spec() };
+        let mut spec = JobSpec { folder: self.from, template: self.template, ..self.request.into_spec() };
         let mut files = Vec::new();
         for (at, path) in self.files.iter().enumerate() {
             if at == 0
@@ -208,7 +211,8 @@ impl Submission {
             spec.main.get_or_insert_default();
         }
         if let Some(stdin) = self.stdin {
-            let is_within_the_job = !stdin.exists() && (spec.folder.is_some() || !files.is_empty());
+            let is_within_the_job =
+                !stdin.exists() && (spec.folder.is_some() || spec.template.is_some() || !files.is_empty());
             let real = stdin.canonicalize().ok();
             let sent = files
                 .iter()

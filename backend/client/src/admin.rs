@@ -4,8 +4,8 @@ use reqwest::Method;
 use skep_model::{JobId, NodeName, UserName};
 use skep_protocol::rest::{
     AuditEntry, AuditFilter, BrowserLogin, CreatedToken, Drain, Import, ImportOptions, JobMetrics, JoinToken, List,
-    NewJoinToken, NewPassword, NewToken, NewUser, Node, NodeEvent, Notice, OpenJoinToken, PasswordLink, Token, User,
-    UserChange,
+    NewJoinToken, NewPassword, NewTemplate, NewToken, NewUser, Node, NodeEvent, Notice, OpenJoinToken, PasswordLink,
+    Template, TemplateChange, Token, User, UserChange,
 };
 
 use crate::{Client, Error};
@@ -36,6 +36,10 @@ impl Client {
         ranks(id: JobId) = GET "jobs/{id}/ranks" -> List<skep_model::RankActivity>;
         profiles(id: JobId) = GET "jobs/{id}/profile" -> skep_protocol::rest::Profiles;
         scaling(id: JobId) = GET "jobs/{id}/scaling" -> skep_model::Scaling;
+        templates() = GET "templates" -> List<Template>;
+        save_template(new: &NewTemplate) = POST "templates" json(new) -> Template;
+        publish_template(id: i64, published: bool) = PATCH "templates/{id}" json(&TemplateChange { published });
+        delete_template(id: i64) = DELETE "templates/{id}";
         job_metrics(id: JobId) = GET "jobs/{id}/metrics" -> JobMetrics;
         join_tokens() = GET "join-tokens" -> List<OpenJoinToken>;
         add_join_token(new: &NewJoinToken) = POST "join-tokens" json(new) -> JoinToken;

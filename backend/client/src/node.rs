@@ -20,7 +20,7 @@ impl Client {
         self.download(self.request(Method::GET, &format!("{JOBS_PATH}/{job}/blobs/{digest}")), to).await
     }
 
-    pub async fn store_blob(&self, job: JobId, content: File) -> Result<StoredBlob, Error> {
+    pub async fn store_blob(&self, job: JobId, content: impl Into<reqwest::Body>) -> Result<StoredBlob, Error> {
         self.json(self.request(Method::POST, &format!("{JOBS_PATH}/{job}/blobs")).body(content)).await
     }
 }

@@ -9,6 +9,7 @@ mod deadlock;
 mod explain;
 mod failure;
 mod mail;
+mod marks;
 mod mistakes;
 mod probe;
 mod profile;
@@ -23,6 +24,7 @@ mod world;
 
 pub use build::{build_failure, build_note};
 pub use explain::{Explanation, explain};
+pub use marks::marks;
 pub use probe::{Marks, PROBE_VARIABLE, PROBES, RECORD_VARIABLE, SHARED_VARIABLE, STRICT_VARIABLE, WRAPPER_VARIABLE};
 pub use profile::trace;
 pub use record::{Circumstances, Detail, Legend, Pulse, RECORD_BYTES, RawSite, read_record, trim_rank, trim_to_fit};

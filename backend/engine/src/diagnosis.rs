@@ -1,11 +1,36 @@
 //! What went wrong in a job, what its ranks are doing, and where its time went.
 
-use skep_model::{Event, JobId, JobState, Profile, RankActivity, User};
+use std::collections::BTreeMap;
+
+use skep_model::{Cause, Event, JobId, JobState, Mark, Phase, Profile, RankActivity, Stream, User};
 use skep_protocol::rest;
 
 use crate::{Engine, Result};
 
+/// Of a log's start, where its build is, and of its end.
+const MARKED_BYTES: u64 = 256 << 10;
+
 impl Engine {
+    /// What the compiler, Python and the findings say of the job's lines.
+    pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<Mark>> {
+        let (job, logs) = (self.visible_job(actor, id).await?, &self.store.logs);
+        let mut entries = logs.read(job.build_reused_from.unwrap_or(id), 0, MARKED_BYTES).await?;
+        entries.retain(|(_, entry)| entry.phase == Phase::Build);
+        if job.outcome.is_some_and(|outcome| outcome.cause == Cause::ExitCode) {
+            let end = logs.read(id, logs.length(id).saturating_sub(MARKED_BYTES), MARKED_BYTES).await?;
+            entries.extend(
+                end.into_iter().filter(|(_, entry)| entry.phase == Phase::Run && entry.chunk.stream == Stream::Stderr),
+            );
+        }
+        let mut outputs: BTreeMap<_, String> = BTreeMap::new();
+        for (_, entry) in entries {
+            *outputs.entry((entry.phase, entry.chunk.rank)).or_default() += &entry.chunk.text;
+        }
+        let findings = self.diagnosis(actor, id).await?.findings;
+        let mark = move || Ok(skep_diagnosis::marks(outputs.values().map(String::as_str), &job.plan.root, &findings));
+        crate::upload::blocking(mark).await
+    }
+
     pub async fn diagnosis(&self, actor: &User, id: JobId) -> Result<rest::Diagnosis> {
         let job = self.visible_job(actor, id).await?;
         let finding = |(_, event)| if let Event::Found { finding } = event { Some(finding) } else { None };

@@ -26,6 +26,9 @@ pub enum Error {
     TooLarge(String),
     #[error("{0}")]
     NameTaken(String),
+    /// The file is not what the request expected.
+    #[error("{0}")]
+    Changed(String),
     /// The job is not in a state that allows this.
     #[error("{0}")]
     WrongState(String),

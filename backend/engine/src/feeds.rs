@@ -22,6 +22,7 @@ pub(crate) struct Feeds {
     pub notice: watch::Sender<String>,
     pub mail: Notify,
     pub ranks: crate::watch::Watch,
+    pub drawings: crate::results::Drawings,
     /// How many jobs have succeeded, failed and been cancelled since the server started.
     pub ended: [AtomicU64; 3],
 }

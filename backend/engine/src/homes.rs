@@ -14,9 +14,18 @@ use crate::{Engine, Error, Result, now};
 
 const QUOTA_FILES: u32 = 100_000;
 const PAGE: u32 = 1000;
+const TAKEN: &str = "Your home folder has another";
+
+/// What an upload must find in its place.
+pub enum Expected {
+    Anything,
+    Nothing,
+    /// A file with this digest.
+    Content(String),
+}
 
 /// Reads a path as people type it. `None` is the top.
-fn place(typed: &str) -> Result<Option<FilePath>> {
+pub(crate) fn place(typed: &str) -> Result<Option<FilePath>> {
     let path = typed.strip_prefix("~/").unwrap_or(typed).trim_end_matches('/');
     Ok((!matches!(path, "" | "." | "~")).then(|| file_name(path)).transpose()?)
 }
@@ -53,8 +62,8 @@ impl Engine {
         }
         let next = found.get(PAGE as usize - 1).map(|last| last.file.path.to_string());
         let shown = found.into_iter().filter(|found| !found.file.path.is_folder_mark());
-        let view = |skep_store::HomeFile { file: JobFile { path, size, executable, .. }, modified_at }| {
-            rest::HomeFile { path, size, executable, modified_at }
+        let view = |skep_store::HomeFile { file: JobFile { path, size, executable, digest }, modified_at }| {
+            rest::HomeFile { path, size, executable, modified_at, digest: digest.to_string() }
         };
         Ok(List { items: shown.map(view).collect(), next })
     }
@@ -89,20 +98,37 @@ impl Engine {
         self.all_at(actor, folder.as_ref()).await?.into_iter().map(relative).collect()
     }
 
-    pub async fn open_home_file(&self, actor: &User, path: &str) -> Result<tokio::fs::File> {
-        Ok(tokio::fs::File::open(self.store.blobs.path(&self.file_at(actor, path).await?.digest)).await?)
+    pub async fn open_home_file(&self, actor: &User, path: &str) -> Result<(JobFile, tokio::fs::File)> {
+        let file = self.file_at(actor, path).await?;
+        let content = tokio::fs::File::open(self.store.blobs.path(&file.digest)).await?;
+        Ok((file, content))
     }
 
-    /// Stores the bytes as they are, in place of any file of that name. `announced` is their length.
+    /// The file at `path`, or all beneath it, with the marks of empty folders.
+    pub async fn home_tree(&self, actor: &User, path: &str) -> Result<Vec<skep_store::HomeFile>> {
+        let path = place(path)?;
+        let found = self.store.home_files(actor.id, path.as_ref(), "", QUOTA_FILES).await?;
+        path.filter(|_| found.is_empty()).map_or(Ok(found), |path| Err(absent(&path)))
+    }
+
+    pub async fn home_archive(&self, actor: &User, path: &str) -> Result<crate::Archive> {
+        let top = place(path)?;
+        let name = top.as_ref().map_or(actor.name.as_str(), FilePath::file_name);
+        self.archive(name, text(top.as_ref()), self.all_at(actor, top.as_ref()).await?).await
+    }
+
+    /// Stores the bytes as they are. `announced` is their length. Bytes that are there already meet any expectation.
     pub async fn put_home_file(
         &self,
         actor: &User,
         path: &str,
+        expected: Expected,
         announced: Option<u64>,
         content: impl Stream<Item = Result<Bytes>>,
     ) -> Result<Added> {
         let path = below_the_top(path)?;
-        let replaced = self.file_at(actor, path.as_str()).await.map_or(0, |file| file.size);
+        let old = self.file_at(actor, path.as_str()).await.ok();
+        let replaced = old.as_ref().map_or(0, |file| file.size);
         let others = self.store.home_usage(actor.id).await?.bytes.saturating_sub(replaced);
         let mut room = self.quota(actor).await?.bytes.saturating_sub(others).max(replaced);
         let blobs = self.store.blobs.clone();
@@ -113,7 +139,20 @@ impl Engine {
         }
         let shown = path.to_string();
         let files = blocking(move || keep(&blobs, vec![Input::new(path, file)?])).await?;
-        self.change_home(actor, &shown, Vec::new(), files, true).await
+        let changed = |how| Error::Changed(format!("\"{shown}\" {how}, so nothing was saved."));
+        // The store removes the old file only if it is still the same, and then refuses to replace another.
+        let (remove, how) = match &expected {
+            Expected::Anything => return self.change_home(actor, &shown, Vec::new(), files, true).await,
+            Expected::Nothing => (None, "exists already"),
+            Expected::Content(_) if old.is_none() => return Err(changed("has been moved or deleted")),
+            Expected::Content(digest) => {
+                (old.filter(|old| old.digest.as_str() == digest), "has been changed elsewhere")
+            }
+        };
+        let added = self.change_home(actor, &shown, Vec::from_iter(remove), files, false).await;
+        added.map_err(|error| {
+            if matches!(&error, Error::NameTaken(why) if why.starts_with(TAKEN)) { changed(how) } else { error }
+        })
     }
 
     /// A folder goes with all that is in it.
@@ -185,6 +224,20 @@ impl Engine {
             .await
     }
 
+    /// Returns the folder. If the job's uploaded files have been copied before, that copy stays as it is now.
+    pub async fn copy_inputs_home(&self, actor: &User, id: JobId) -> Result<String> {
+        let mut files = self.renew_contents(self.files_from(id, FileOrigin::Input).await?).await?;
+        self.job_with_files(actor, id).await?;
+        let folder = format!("job-{id}-source");
+        if self.home_tree(actor, &folder).await.is_err() {
+            for file in &mut files {
+                file.path = inside(&folder, file.path.as_str())?;
+            }
+            self.change_home(actor, &folder, Vec::new(), files, false).await?;
+        }
+        Ok(folder)
+    }
+
     async fn change_home(
         &self,
         actor: &User,
@@ -199,6 +252,7 @@ impl Engine {
             files: real().count() as u64,
             bytes: real().map(|file| file.size).sum(),
             notes: Vec::new(),
+            digest: if let [file] = &add[..] { Some(file.digest.to_string()) } else { None },
         };
         Err(
             match self
@@ -208,7 +262,7 @@ impl Engine {
             {
                 None => return Ok(added),
                 Some(HomeRefusal::Exists(path)) => Error::NameTaken(format!(
-                    "Your home folder has another \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
+                    "{TAKEN} \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
                 )),
                 Some(HomeRefusal::FileAndFolder(path)) => {
                     Error::NameTaken(format!("\"{path}\" would be both a file and a folder, so nothing was changed."))

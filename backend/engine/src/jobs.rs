@@ -1,9 +1,8 @@
 //! Looking at jobs, and ending them. Somebody else's job does not exist, except for an admin.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobState, Tally, User, WaitReason, Waiting};
+use skep_model::{Event, Job, JobId, JobState, Tally, User, WaitReason, Waiting};
 use skep_protocol::rest::{self, JobFilter, List};
 use skep_store::JobQuery;
 use tokio::sync::watch;
@@ -11,6 +10,7 @@ use tokio::sync::watch;
 use crate::owner::Command;
 use crate::{Engine, Error, Result};
 
+const MAX_SOUGHT_CHARS: usize = 100;
 const DEFAULT_PAGE: u32 = 50;
 pub(crate) const MAX_PAGE: u32 = 1000;
 
@@ -127,9 +127,8 @@ impl Engine {
         }
     }
 
-    /// Newest first.
     pub async fn jobs(&self, actor: &User, filter: &JobFilter) -> Result<List<rest::Job>> {
-        let (limit, after) = page(filter.limit.unwrap_or(DEFAULT_PAGE), filter.cursor.as_deref())?;
+        let (limit, cursor) = page::<JobId>(filter.limit.unwrap_or(DEFAULT_PAGE), filter.cursor.as_deref())?;
         let owner = match &filter.owner {
             None => (!actor.is_admin()).then_some(actor.id),
             Some(name) => match self.store.user_named(name).await?.filter(|owner| actor.may_see(owner.id)) {
@@ -137,13 +136,33 @@ impl Engine {
                 None => return Ok(Vec::new().into()),
             },
         };
-        let mut jobs = self
-            .store
-            .jobs(&JobQuery { owner, state: filter.state, array: filter.array, after, limit: limit + 1 })
-            .await?;
+        let given =
+            |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
+        let (name, queue, order) = (given(&filter.name), given(&filter.queue), filter.sort.unwrap_or_default());
+        if name.as_ref().is_some_and(|name| name.chars().count() > MAX_SOUGHT_CHARS) {
+            return Err(Error::invalid(format!("A job's name has at most {MAX_SOUGHT_CHARS} characters.")));
+        }
+        let mut query = JobQuery {
+            owner,
+            state: filter.state,
+            array: filter.array,
+            name,
+            queue,
+            order,
+            limit: limit + 1,
+            ..JobQuery::default()
+        };
+        // In other orders the cursor counts jobs, since the one that it would name may be deleted.
+        match cursor {
+            Some(count) if !query.is_by_id() => query.skipped = count.0.clamp(0, i32::MAX.into()) as u32,
+            last => query.after = last,
+        }
+        let mut jobs = self.store.jobs(&query).await?;
         let has_more = jobs.len() > limit as usize;
         jobs.truncate(limit as usize);
-        let next = jobs.last().filter(|_| has_more).map(|last| last.id.to_string());
+        let cursor =
+            |last: &Job| if query.is_by_id() { last.id.to_string() } else { (query.skipped + limit).to_string() };
+        let next = jobs.last().filter(|_| has_more).map(cursor);
         Ok(List { items: jobs.into_iter().map(|job| self.view(job)).collect(), next })
     }
 
@@ -193,29 +212,5 @@ impl Engine {
         self.feeds.jobs_changed([id]);
         self.record_on_job(actor, &job, "deleted").await;
         Ok(())
-    }
-
-    /// The latest version of each file, by path.
-    pub(crate) async fn latest_files(&self, job: JobId) -> Result<impl Iterator<Item = (FileOrigin, JobFile)>> {
-        let all = self.store.job_files(job).await?.into_iter();
-        Ok(all.map(|(origin, file)| (file.path.clone(), (origin, file))).collect::<BTreeMap<_, _>>().into_values())
-    }
-
-    pub async fn files(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
-        self.visible_job(actor, id).await?;
-        let files = self.latest_files(id).await?.filter(|(_, file)| !file.path.is_folder_mark());
-        Ok(files
-            .map(|(origin, JobFile { path, size, executable, .. })| rest::File { path, size, executable, origin })
-            .collect())
-    }
-
-    pub async fn open_file(&self, actor: &User, id: JobId, path: &str) -> Result<tokio::fs::File> {
-        self.visible_job(actor, id).await?;
-        let digest = self
-            .store
-            .job_file(id, path)
-            .await?
-            .ok_or_else(|| Error::NotFound(format!("file \"{path}\" in job {id}")))?;
-        Ok(tokio::fs::File::open(self.store.blobs.path(&digest)).await?)
     }
 }

@@ -4,6 +4,7 @@
 //! Only [`owner`] changes jobs that have not finished. Everything else reads the database.
 
 mod ailments;
+mod archive;
 mod audit;
 mod diagnosis;
 mod directory;
@@ -22,6 +23,7 @@ mod owner;
 mod passwords;
 mod queue;
 mod rescue;
+mod results;
 mod scaling;
 mod schedule;
 mod session;
@@ -29,6 +31,7 @@ mod settings;
 mod setup;
 mod steering;
 mod submit;
+mod templates;
 mod upload;
 mod usage;
 mod users;
@@ -41,7 +44,9 @@ use std::time::{Duration, SystemTime};
 use skep_model::Timestamp;
 use skep_store::Store;
 
+pub use archive::Archive;
 pub use error::{Error, Result};
+pub use homes::Expected;
 pub use live::LiveJob;
 pub use queue::SetupChange;
 pub use rescue::{admin_token, recover_admin};
@@ -123,6 +128,7 @@ async fn sweep(store: Store, retention_s: Option<u32>, feeds: Arc<Feeds>) {
         {
             feeds.jobs_changed([job]);
         }
+        feeds.drawings.contents().iter().for_each(|image| drop(store.blobs.renew(&image.digest)));
         store.sweep_blobs(SWEEP).await.and(store.sweep_expired(now()).await)
     };
     loop {

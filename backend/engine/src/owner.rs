@@ -297,7 +297,10 @@ impl Owner {
             );
         }
         let unplaced = effects.batch.jobs.values().filter(|job| job.state != JobState::Running);
-        unplaced.for_each(|job| self.feeds.ranks.forget(job.id, job.attempt));
+        for job in unplaced {
+            self.feeds.ranks.forget(job.id, job.attempt);
+            self.feeds.drawings.forget(job.id);
+        }
         self.feeds.publish(effects.batch.jobs.into_keys(), outlook, self.queue.node_statuses());
         Ok(())
     }

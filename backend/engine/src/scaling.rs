@@ -32,7 +32,7 @@ impl Engine {
         if study.plan.sizes().is_empty() {
             return Err(Error::NotFound(format!("scaling study in job {id}")));
         }
-        let members = JobQuery { owner: None, state: None, array: Some(id), after: None, limit: study.count() };
+        let members = JobQuery { array: Some(id), limit: study.count(), ..JobQuery::default() };
         let (members, totals, nodes) =
             (self.store.jobs(&members).await?, self.store.members_totals(id).await?, self.feeds.nodes());
         let run = |job: Job| Run {

@@ -103,6 +103,7 @@ impl Session<'_> {
                     // The owner may have forgotten it before this session had handled its start.
                     if task.phase == Phase::Run {
                         self.engine.feeds.ranks.forget(task.job, task.attempt);
+                        self.engine.feeds.drawings.forget(task.job);
                     }
                 }
                 _ => {}
@@ -161,6 +162,12 @@ impl Session<'_> {
                 let Some(_) = self.log_of(task).await else { return Ok(()) };
                 let Some(deadlock) = feeds.ranks.on_sweep(task, &self.node, sweep).await else { return Ok(()) };
                 (task, TaskReport::Deadlocked(deadlock))
+            }
+            ToServer::Drew { task, images } => {
+                if self.logs.lock().await.contains_key(&task) {
+                    feeds.drawings.add(task.job, images);
+                }
+                return Ok(());
             }
             ToServer::Quiet { task } => (task, TaskReport::Quiet),
             ToServer::Ended { task, result, files, notes } => {

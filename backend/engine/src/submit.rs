@@ -100,24 +100,16 @@ impl Engine {
         changes: JobSpec,
         idempotency_key: Option<&str>,
     ) -> Result<rest::Job> {
-        if changes.folder.is_some() {
+        if changes.folder.is_some() || changes.template.is_some() {
             return Err(Error::invalid(
-                "A job runs again with the files that it had. For a folder's, submit a new job.",
+                "A job runs again with the files that it had. For a folder's or a template's, submit a new job.",
             ));
         }
         let inputs = self.stored_inputs(self.files_from(id, FileOrigin::Input).await?).await?;
         // Looked at second, so that the files cannot have gone in between.
         let job = self.job_with_files(actor, id).await?;
         let prepared = Prepared { inputs, first: None, notes: Vec::new() };
-        let spec = match job.member {
-            Some(member) => match self.visible_job(actor, member.array).await?.spec.changed_by(job.spec) {
-                study @ JobSpec { scaling: Some(_), .. } => {
-                    JobSpec { scaling: None, ranks: Some(job.plan.ranks), nodes: job.plan.nodes, ..study }
-                }
-                array => JobSpec { array: Some(member.index.to_string()), ..array },
-            },
-            None => job.spec,
-        };
+        let spec = self.whole_spec(actor, &job).await?;
         // What it waited for is past, even if its script says otherwise.
         let at_once = JobSpec {
             hold: job.plan.starts_held.then_some(false),
@@ -131,7 +123,18 @@ impl Engine {
         self.make_job(actor, draft, idempotency_key).await
     }
 
-    async fn files_from(&self, job: JobId, wanted: FileOrigin) -> Result<Vec<JobFile>> {
+    /// For a member of an array, one that would make just that member again.
+    pub(crate) async fn whole_spec(&self, actor: &User, job: &Job) -> Result<JobSpec> {
+        let Some(member) = job.member else { return Ok(job.spec.clone()) };
+        Ok(match self.visible_job(actor, member.array).await?.spec.changed_by(job.spec.clone()) {
+            study @ JobSpec { scaling: Some(_), .. } => {
+                JobSpec { scaling: None, ranks: Some(job.plan.ranks), nodes: job.plan.nodes, ..study }
+            }
+            array => JobSpec { array: Some(member.index.to_string()), ..array },
+        })
+    }
+
+    pub(crate) async fn files_from(&self, job: JobId, wanted: FileOrigin) -> Result<Vec<JobFile>> {
         Ok(self
             .store
             .job_files(job)
@@ -142,7 +145,9 @@ impl Engine {
             .collect())
     }
 
-    async fn draft_upload(&self, actor: &User, mut spec: JobSpec, mut upload: Upload) -> Result<Draft> {
+    async fn draft_upload(&self, actor: &User, spec: JobSpec, mut upload: Upload) -> Result<Draft> {
+        let (mut spec, from_template) = self.apply_template(actor, spec).await?;
+        let from_template = self.stored_inputs(from_template).await?;
         let mut inputs = std::mem::take(&mut upload.inputs);
         let at_home = match &spec.folder {
             Some(folder) => self.stored_inputs(self.folder_contents(actor, folder).await?).await?,
@@ -153,8 +158,8 @@ impl Engine {
         }
         let limits = self.settings.intake_limits();
         self.draft(actor, spec, upload, move |spec, upload| {
-            let uploaded: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
-            inputs.extend(at_home.into_iter().filter(|input| !uploaded.contains(&input.path)));
+            let mut taken: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
+            inputs.extend(at_home.into_iter().chain(from_template).filter(|input| taken.insert(input.path.clone())));
             let scratch = if inputs.is_empty() { Default::default() } else { upload.scratch()? };
             Ok(skep_intake::prepare(spec, inputs, &scratch, limits)?)
         })

@@ -85,6 +85,20 @@ impl FilePath {
         self.0.len() + self.0.matches(['"', '\\']).count()
     }
 
+    /// The type under which a browser may show it, if its name is that of an image.
+    pub fn image_type(&self) -> Option<&'static str> {
+        Some(match &*self.stem_and_extension().1.to_ascii_lowercase() {
+            "png" => "image/png",
+            "jpg" | "jpeg" => "image/jpeg",
+            "gif" => "image/gif",
+            "webp" => "image/webp",
+            "bmp" => "image/bmp",
+            "svg" => "image/svg+xml",
+            "ppm" | "pgm" | "pbm" | "pnm" => "image/x-portable-anymap",
+            _ => return None,
+        })
+    }
+
     pub fn is_folder_mark(&self) -> bool {
         self.file_name() == FOLDER_MARK
     }

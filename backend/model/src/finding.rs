@@ -156,3 +156,24 @@ impl Stack {
         self
     }
 }
+
+/// Something to say beside a line of a job's source.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Mark {
+    /// Its path in the job.
+    pub file: String,
+    pub line: u32,
+    /// From 1, as the compiler counts.
+    pub column: Option<u32>,
+    pub severity: Severity,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    Error,
+    #[serde(other)]
+    Warning,
+}

@@ -7,6 +7,7 @@ mod event;
 mod file;
 mod finding;
 mod job;
+mod listing;
 mod mail;
 mod mpi;
 mod node;
@@ -24,8 +25,9 @@ pub mod words;
 
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
-pub use finding::{Finding, FindingKind, FindingPart, Frame, RankPlace, Stack};
+pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
 pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
+pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
 pub use node::{Health, Machine, NodeName, NodeState, TaskUse, Toolchain};

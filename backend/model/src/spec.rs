@@ -27,6 +27,9 @@ pub struct JobSpec {
     /// A folder in your home folder whose files the job gets, beside any uploaded; `.` for all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// The name of a template of yours, or of a published one. It gives the fields and the files that the job does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// Default: one on each node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<u32>,
@@ -128,6 +131,7 @@ impl JobSpec {
             root: changes.root.or(self.root),
             program: changes.program.or(self.program),
             folder: changes.folder.or(self.folder),
+            template: changes.template.or(self.template),
             qsub: changes.qsub.or(self.qsub),
             ranks: changes.ranks.or(self.ranks),
             nodes: changes.nodes.or(self.nodes),

@@ -3,5 +3,6 @@
 mod nodes;
 pub mod rest;
 mod scheduling;
+mod templates;
 mod users;
 pub mod worker;

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 pub use crate::nodes::*;
 pub use crate::scheduling::*;
+pub use crate::templates::*;
 pub use crate::users::*;
 
 /// An error, as RFC 9457 describes.
@@ -206,6 +207,12 @@ pub struct JobFilter {
     /// The members of this array, by index. Without it an array is one item.
     #[param(value_type = Option<i64>)]
     pub array: Option<JobId>,
+    /// Only jobs whose name holds this text, in any case of A to Z.
+    pub name: Option<String>,
+    pub queue: Option<String>,
+    /// Default: `newest`. An array's members are always by index.
+    #[param(inline)]
+    pub sort: Option<skep_model::JobOrder>,
     /// Default 50, at most 1000.
     pub limit: Option<u32>,
     /// The `next` of the page before.
@@ -234,6 +241,9 @@ pub struct HomeFile {
     pub size: u64,
     pub executable: bool,
     pub modified_at: Timestamp,
+    /// Changes with its content. In quotes, it is the file's `ETag`.
+    #[serde(default)]
+    pub digest: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -286,6 +296,17 @@ pub struct Added {
     pub files: u64,
     pub bytes: u64,
     pub notes: Vec<String>,
+    /// Only if it is one file.
+    #[serde(default)]
+    pub digest: Option<String>,
+}
+
+/// An image that a job has written.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Image {
+    pub path: FilePath,
+    /// Changes with its content.
+    pub digest: String,
 }
 
 /// A text frame of a job's WebSocket. Ignore types that you do not know.

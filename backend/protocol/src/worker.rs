@@ -86,6 +86,11 @@ pub enum ToServer {
         task: TaskId,
         sweep: Sweep,
     },
+    /// Images that a running task has written, the newest last. Their content has been stored.
+    Drew {
+        task: TaskId,
+        images: Vec<JobFile>,
+    },
     /// Sent after all output, and after the content of `files` has been stored.
     Ended {
         task: TaskId,

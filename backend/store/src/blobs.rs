@@ -103,6 +103,7 @@ impl Store {
                 let digest = path.file_name().and_then(|name| name.to_str());
                 let is_used = sqlx::query_scalar!(
                     r#"SELECT EXISTS (SELECT 1 FROM job_files WHERE digest = ?1)
+                           OR EXISTS (SELECT 1 FROM template_files WHERE digest = ?1)
                            OR EXISTS (SELECT 1 FROM home_files WHERE digest = ?1) AS "used!: bool""#,
                     digest
                 );

@@ -3,7 +3,7 @@
 use skep_model::{FilePath, JobFile, Timestamp, UserId};
 use sqlx::SqliteExecutor;
 
-use crate::{Result, Store, parse, to_json};
+use crate::{Result, Store, to_json};
 
 #[derive(Debug, Clone)]
 pub struct HomeFile {
@@ -69,12 +69,7 @@ impl Store {
         );
         let mut files = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            let file = JobFile {
-                path: parse(&row.path)?,
-                digest: parse(&row.digest)?,
-                size: row.size as u64,
-                executable: row.executable != 0,
-            };
+            let file = crate::job_file(&row.path, &row.digest, row.size, row.executable)?;
             files.push(HomeFile { file, modified_at: Timestamp::from_millis(row.modified_at) });
         }
         Ok(files)

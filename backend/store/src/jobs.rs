@@ -1,19 +1,30 @@
 //! Reads jobs and their files, and deletes finished ones.
 
-use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobState, Timestamp, UserId};
+use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
 use crate::{Result, Store, from_json, parse};
 
-/// Newest first; but an array's members, which are otherwise left out, by index.
-#[derive(Debug)]
+/// An array's members are left out unless it is named, and are then by index.
+#[derive(Debug, Default)]
 pub struct JobQuery {
     pub owner: Option<UserId>,
     pub state: Option<JobState>,
     pub array: Option<JobId>,
-    /// The last of the page before.
+    /// A part of its name.
+    pub name: Option<String>,
+    pub queue: Option<String>,
+    pub order: JobOrder,
+    /// The last of the page before. Only for an order by id.
     pub after: Option<JobId>,
+    pub skipped: u32,
     pub limit: u32,
+}
+
+impl JobQuery {
+    pub fn is_by_id(&self) -> bool {
+        self.array.is_some() || matches!(self.order, JobOrder::Newest | JobOrder::Oldest)
+    }
 }
 
 #[derive(sqlx::FromRow)]
@@ -88,19 +99,49 @@ impl Store {
     }
 
     pub async fn jobs(&self, filter: &JobQuery) -> Result<Vec<Job>> {
+        // These are spelt as in the index jobs_for_lists.
+        let order = match if filter.array.is_some() { JobOrder::Oldest } else { filter.order } {
+            JobOrder::Newest => "jobs.id DESC",
+            JobOrder::Oldest => "jobs.id",
+            JobOrder::Name => "(plan ->> 'name') COLLATE NOCASE, jobs.id DESC",
+            JobOrder::NameReversed => "(plan ->> 'name') COLLATE NOCASE DESC, jobs.id DESC",
+            JobOrder::Largest => "plan ->> 'ranks' DESC, jobs.id DESC",
+            JobOrder::Smallest => "plan ->> 'ranks', jobs.id DESC",
+            JobOrder::Longest => "finished_at - started_at DESC, jobs.id DESC",
+            JobOrder::Shortest => "finished_at - started_at NULLS LAST, jobs.id DESC",
+        };
+        let is_plain = filter.is_by_id() && filter.name.is_none() && filter.queue.is_none();
         let mut query = select_jobs();
+        query.push(" AND jobs.id IN (SELECT id FROM jobs ");
+        match filter.array {
+            Some(array) => query.push("WHERE array_id = ").push_bind(array.0),
+            None if is_plain && (filter.owner.is_none() || filter.state.is_none()) => {
+                query.push("WHERE array_id IS NULL")
+            }
+            None => query.push("INDEXED BY jobs_for_lists WHERE array_id IS NULL"),
+        };
         if let Some(owner) = filter.owner {
             query.push(" AND owner_id = ").push_bind(owner.0);
         }
         if let Some(state) = filter.state {
             query.push(" AND state = ").push_bind(state.to_string());
         }
-        query.push(" AND array_id IS ").push_bind(filter.array.map(|array| array.0));
-        let (beyond, order) = if filter.array.is_some() { (">", "ASC") } else { ("<", "DESC") };
-        if let Some(last) = filter.after {
-            query.push(format!(" AND jobs.id {beyond} ")).push_bind(last.0);
+        if let Some(name) = &filter.name {
+            let pattern = format!("%{}%", name.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+            query.push(" AND plan ->> 'name' LIKE ").push_bind(pattern).push(" ESCAPE '!'");
         }
-        self.fetch_jobs(query.push(format!(" ORDER BY jobs.id {order} LIMIT ")).push_bind(filter.limit)).await
+        if let Some(queue) = &filter.queue {
+            query.push(" AND plan ->> '$.needs.queue' = ").push_bind(queue);
+        }
+        if let Some(last) = filter.after {
+            query.push(if order.ends_with("DESC") { " AND id < " } else { " AND id > " }).push_bind(last.0);
+        }
+        query
+            .push(format!(" ORDER BY {order} LIMIT "))
+            .push_bind(filter.limit)
+            .push(" OFFSET ")
+            .push_bind(filter.skipped);
+        self.fetch_jobs(query.push(format!(") ORDER BY {order}"))).await
     }
 
     pub async fn unfinished_jobs(&self) -> Result<Vec<Job>> {
@@ -143,12 +184,7 @@ impl Store {
              WHERE job_id = ?1 OR (job_id = (SELECT array_id FROM jobs WHERE id = ?1) AND origin IN ('input', 'build'))", job.0);
         let mut files = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            let file = JobFile {
-                path: parse(&row.path)?,
-                digest: parse(&row.digest)?,
-                size: row.size as u64,
-                executable: row.executable != 0,
-            };
+            let file = crate::job_file(&row.path, &row.digest, row.size, row.executable)?;
             files.push((parse::<FileOrigin>(&row.origin)?, file));
         }
         files.sort_by(|a, b| (&a.1.path, a.0).cmp(&(&b.1.path, b.0)));

@@ -21,6 +21,7 @@ mod outbox;
 mod profiles;
 mod sessions;
 mod setup;
+mod templates;
 mod traces;
 mod usage;
 mod users;
@@ -45,6 +46,7 @@ pub use nodes::{Enrolment, JoinTokenRecord, NodeChange, NodeRecord};
 pub use outbox::{Letter, Recipient, Unsent};
 pub use profiles::PackedProfiles;
 pub use sessions::{LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
+pub use templates::Template;
 pub use traces::{Trace, TracePoint};
 pub use usage::{Charge, Stay, Use, UseQuery};
 pub use users::TokenRecord;
@@ -125,4 +127,13 @@ fn secret_hash(secret: &str) -> String {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T> {
     Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)??)
+}
+
+fn job_file(path: &str, digest: &str, size: i64, executable: i64) -> Result<skep_model::JobFile> {
+    Ok(skep_model::JobFile {
+        path: parse(path)?,
+        digest: parse(digest)?,
+        size: size as u64,
+        executable: executable != 0,
+    })
 }

@@ -45,7 +45,8 @@ pub(crate) async fn collect(
     let root = &root;
     let store = |(path, executable): (FilePath, bool)| async move {
         let content = || if path.is_folder_mark() { File::open("/dev/null") } else { open(root, &path) };
-        let stored = persist(|| async { client.store_blob(task.id.job, content()?.into()).await }).await?;
+        let stored =
+            persist(|| async { client.store_blob(task.id.job, tokio::fs::File::from(content()?)).await }).await?;
         anyhow::Ok(JobFile { path, digest: stored.digest, size: stored.size, executable })
     };
     let files = futures_util::stream::iter(found.files).map(store).buffered(TRANSFERS).try_collect().await?;

@@ -6,12 +6,13 @@ use std::io;
 use anyhow::Context;
 use skep_client::Client;
 use skep_launch::{Order, SWEPT, TaskFolder};
-use skep_model::{Chunk, Ending, Report, Task, TaskId, TaskResult};
+use skep_model::{Chunk, Ending, Phase, Report, Task, TaskId, TaskResult};
 use skep_protocol::worker::ToServer;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use crate::collect::{Collected, collect};
+use crate::images::send_images;
 use crate::node::{Node, connect};
 use crate::stage::stage;
 
@@ -78,8 +79,17 @@ async fn run(
         }
         std::future::pending().await
     };
+    let (server, work) = (relay.server, folder.work());
+    let show_images = async {
+        // All of them come back when the job ends, whatever fails here.
+        if task.id.phase == Phase::Run {
+            let _ = send_images(client, task, &work, server).await;
+        }
+        std::future::pending().await
+    };
     tokio::select! {
         result = relay.spool(&folder, wake_ups) => result,
+        never = show_images => never,
         never = forward => never,
     }
 }

@@ -10,6 +10,7 @@ mod connection;
 pub mod doctor;
 mod follow;
 mod identity;
+mod images;
 mod machine;
 mod node;
 mod sampler;

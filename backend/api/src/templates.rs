@@ -1,0 +1,57 @@
+//! Routes to job templates. A submission uses one by naming it in its spec.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use skep_engine::Engine;
+use skep_protocol::rest::{List, NewTemplate, Template, TemplateChange};
+
+use crate::caller::Caller;
+use crate::extract::{JsonBody, Path};
+use crate::problem::Result;
+
+/// List your templates and the published ones
+#[utoipa::path(get, path = "/api/v1/templates", tag = "templates", operation_id = "list_templates",
+    responses((status = 200, description = "By name.", body = List<Template>)))]
+pub(crate) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<List<Template>>> {
+    Ok(Json(engine.templates(&user).await?.into()))
+}
+
+/// Save a template
+///
+/// A job uses it by naming it as `template` in its spec.
+#[utoipa::path(post, path = "/api/v1/templates", tag = "templates", operation_id = "save_template", request_body = NewTemplate,
+    responses((status = 201, description = "The template.", body = Template)))]
+pub(crate) async fn save(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    JsonBody(new): JsonBody<NewTemplate>,
+) -> Result<(StatusCode, Json<Template>)> {
+    Ok((StatusCode::CREATED, Json(engine.save_template(&user, new).await?)))
+}
+
+/// Publish a template, or withdraw it
+///
+/// For admins.
+#[utoipa::path(patch, path = "/api/v1/templates/{id}", tag = "templates", operation_id = "change_template", params(("id" = i64, Path)),
+    request_body = TemplateChange, responses((status = 200, description = "The template.", body = Template)))]
+pub(crate) async fn change(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<i64>,
+    JsonBody(change): JsonBody<TemplateChange>,
+) -> Result<Json<Template>> {
+    Ok(Json(engine.publish_template(&user, id, change.published).await?))
+}
+
+/// Delete a template
+#[utoipa::path(delete, path = "/api/v1/templates/{id}", tag = "templates", operation_id = "delete_template", params(("id" = i64, Path)),
+    responses((status = 204, description = "It is gone. Jobs that were made of it stay.")))]
+pub(crate) async fn delete(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<i64>,
+) -> Result<StatusCode> {
+    engine.delete_template(&user, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

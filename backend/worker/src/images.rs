@@ -1,0 +1,103 @@
+//! Sends the server the images that a running job writes, so that its page can show them.
+//!
+//! The job is changing its folder meanwhile. No link is followed, and only what proves to be a regular file is read.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, MetadataExt, OpenOptions};
+use skep_client::Client;
+use skep_model::{FilePath, JobFile, Task};
+use skep_protocol::worker::ToServer;
+use tokio::sync::mpsc;
+
+const LOOK_EVERY: Duration = Duration::from_millis(700);
+/// Looking may take one part in so many of the time.
+const THRIFT: u32 = 200;
+const MAX_ENTRIES: usize = 20_000;
+const MAX_IMAGE_BYTES: u64 = 8 << 20;
+/// Of more new ones, only the newest are sent.
+const MAX_AT_ONCE: usize = 12;
+/// A job that draws without end must not fill the server's disk.
+const BYTES_AT_FIRST: f64 = 32e6;
+const BYTES_PER_SECOND: f64 = 250e3;
+
+/// When it was last written, and its size.
+type Version = ((i64, i64), u64);
+
+fn survey(root: &Dir) -> HashMap<FilePath, Version> {
+    let (mut images, mut folders, mut room) = (HashMap::new(), vec![String::new()], 0..MAX_ENTRIES);
+    while let Some(prefix) = folders.pop().filter(|_| !room.is_empty()) {
+        let entries =
+            root.open_dir_nofollow(format!("./{}", prefix.trim_end_matches('/'))).and_then(|dir| dir.entries());
+        for (entry, _) in entries.into_iter().flatten().flatten().zip(&mut room) {
+            let Some(Ok(path)) = entry.file_name().to_str().map(|name| format!("{prefix}{name}").parse::<FilePath>())
+            else {
+                continue;
+            };
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(format!("{path}/"));
+            } else if let Some(Ok(facts)) = path.image_type().map(|_| entry.metadata())
+                && facts.is_file()
+                && (1..=MAX_IMAGE_BYTES).contains(&facts.len())
+            {
+                images.insert(path, ((facts.mtime(), facts.mtime_nsec()), facts.len()));
+            }
+        }
+    }
+    images
+}
+
+fn read(root: &Dir, path: &FilePath) -> io::Result<Vec<u8>> {
+    let file =
+        root.open_with(path.as_str(), OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
+    let mut content = Vec::new();
+    if file.metadata()?.is_file() {
+        file.take(MAX_IMAGE_BYTES).read_to_end(&mut content)?;
+    }
+    Ok(content)
+}
+
+/// It goes on until it is dropped, or something fails.
+pub(crate) async fn send_images(
+    client: &Client,
+    task: &Task,
+    work: &Path,
+    server: &mpsc::Sender<ToServer>,
+) -> anyhow::Result<()> {
+    tokio::time::sleep(LOOK_EVERY).await;
+    let root = std::sync::Arc::new(Dir::open_ambient_dir(work, cap_std::ambient_authority())?);
+    let uploaded: HashMap<&FilePath, u64> = task.files.iter().map(|file| (&file.path, file.size)).collect();
+    let (mut before, mut sent) = (HashMap::new(), HashMap::new());
+    let (began, mut bytes_sent) = (Instant::now(), 0.0);
+    loop {
+        let (looked, own_root) = (Instant::now(), root.clone());
+        let now = tokio::task::spawn_blocking(move || survey(&own_root)).await?;
+        let pause = LOOK_EVERY.max(looked.elapsed() * THRIFT);
+        // One that is the same as at the last look is taken to be whole.
+        let is_new = |(path, version): &(&FilePath, &Version)| {
+            before.get(*path) == Some(*version)
+                && sent.get(*path) != Some(*version)
+                && uploaded.get(*path) != Some(&version.1)
+        };
+        let mut new: Vec<_> = now.iter().filter(is_new).map(|(path, version)| (*version, path.clone())).collect();
+        new.sort();
+        sent.retain(|path, _| now.contains_key(path));
+        sent.extend(new.iter().map(|(version, path)| (path.clone(), *version)));
+        for (_, path) in new.split_off(new.len().saturating_sub(MAX_AT_ONCE)) {
+            let (own_root, own_path) = (root.clone(), path.clone());
+            let Ok(content) = tokio::task::spawn_blocking(move || read(&own_root, &own_path)).await? else { continue };
+            // Each costs the server a block of its disk and a sync, however small it is.
+            bytes_sent += content.len().max(32 << 10) as f64;
+            let stored = client.store_blob(task.id.job, content).await?;
+            let images = vec![JobFile { path, digest: stored.digest, size: stored.size, executable: false }];
+            server.send(ToServer::Drew { task: task.id, images }).await?;
+        }
+        before = now;
+        let due = Duration::from_secs_f64((bytes_sent - BYTES_AT_FIRST).max(0.0) / BYTES_PER_SECOND);
+        tokio::time::sleep(pause.max(due.saturating_sub(began.elapsed()))).await;
+    }
+}

@@ -1,0 +1,34 @@
+/* Two ranks add the numbers from 1 to 1000: each takes a half, and rank 1 sends its sum to rank 0. */
+#include <mpi.h>
+#include <stdio.h>
+
+enum { LAST = 1000, TAG = 0 };
+
+int main(int argc, char **argv) {
+    int rank, size, sum = 0, other_sum = 0, is_wrong = 0;
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (size != 2) {
+        fprintf(stderr, "This program needs exactly 2 ranks.\n");
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+
+    /* Both ranks run the same code. Only their numbers tell them apart. */
+    for (int number = rank * LAST / 2 + 1; number <= (rank + 1) * LAST / 2; number++)
+        sum += number;
+    printf("Rank %d has %d\n", rank, sum);
+
+    if (rank == 1) {
+        MPI_Send(&sum, 1, MPI_INT, 0, TAG, MPI_COMM_WORLD);
+    } else {
+        /* A receive must name the same tag and communicator as its send. */
+        MPI_Recv(&other_sum, 1, MPI_INT, 1, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        is_wrong = sum + other_sum != LAST * (LAST + 1) / 2;
+        printf("Together they have %d: %s\n", sum + other_sum, is_wrong ? "WRONG" : "correct");
+    }
+
+    MPI_Finalize();
+    return is_wrong;
+}

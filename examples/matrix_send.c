@@ -1,0 +1,71 @@
+/* Multiplies a 4000 x 100 matrix by a 100 x 40 matrix, on any number of ranks. Each rank gets a block of A's rows
+ * and all of B, and returns its block of C. Here rank 0 sends and receives each block by itself. */
+#include <mpi.h>
+#include <stdio.h>
+
+/* One product takes only milliseconds, so it is repeated to be worth timing. */
+enum { ROWS = 4000, INNER = 100, COLUMNS = 40, ROUNDS = 50 };
+static double a[ROWS][INNER], b[INNER][COLUMNS], c[ROWS][COLUMNS];
+static int rank, size;
+
+/* The blocks differ by one row at most. */
+static int first_row(int of_rank) { return (long)of_rank * ROWS / size; }
+static int rows_of(int of_rank) { return first_row(of_rank + 1) - first_row(of_rank); }
+
+/* Each rank keeps its block at the top of its own A and C. */
+static void multiply_block(void) {
+    for (int i = 0, rows = rows_of(rank); i < rows; i++)
+        for (int j = 0; j < COLUMNS; j++) {
+            double sum = 0;
+            for (int k = 0; k < INNER; k++)
+                sum += a[i][k] * b[k][j];
+            c[i][j] = sum;
+        }
+}
+
+static void multiply(void) {
+    if (rank == 0) {
+        for (int to = 1; to < size; to++) {
+            MPI_Send(a + first_row(to), rows_of(to) * INNER, MPI_DOUBLE, to, 0, MPI_COMM_WORLD);
+            MPI_Send(b, INNER * COLUMNS, MPI_DOUBLE, to, 1, MPI_COMM_WORLD);
+        }
+        multiply_block();
+        for (int from = 1; from < size; from++)
+            MPI_Recv(c + first_row(from), rows_of(from) * COLUMNS, MPI_DOUBLE, from, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(a, rows_of(rank) * INNER, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(b, INNER * COLUMNS, MPI_DOUBLE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        multiply_block();
+        MPI_Send(c, rows_of(rank) * COLUMNS, MPI_DOUBLE, 0, 2, MPI_COMM_WORLD);
+    }
+}
+
+int main(int argc, char **argv) {
+    int is_wrong = 0;
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    for (int k = 0; rank == 0 && k < INNER; k++) {
+        for (int i = 0; i < ROWS; i++)
+            a[i][k] = i + k;
+        for (int j = 0; j < COLUMNS; j++)
+            b[k][j] = j + 1;
+    }
+
+    double start = MPI_Wtime();
+    for (int round = 0; round < ROUNDS; round++)
+        multiply();
+
+    if (rank == 0) {
+        double time = (MPI_Wtime() - start) / ROUNDS;
+        /* The sum over k of (i + k) (j + 1). */
+        for (int i = 0; i < ROWS; i++)
+            for (int j = 0; j < COLUMNS; j++)
+                is_wrong |= c[i][j] != (INNER * i + INNER * (INNER - 1) / 2) * (j + 1);
+        printf("One product takes %.2f ms: %s\n", time * 1000, is_wrong ? "WRONG" : "correct");
+    }
+
+    MPI_Finalize();
+    return is_wrong;
+}

@@ -1,0 +1,85 @@
+// Runs the project, and follows that job beside the editor.
+
+import { json, Refusal, request } from "../api.ts";
+import { button, make, part, putInAddress } from "../dom.ts";
+import { fieldsOf } from "../forms.ts";
+import { keepFresh } from "../fragments.ts";
+import { LogPanel } from "../log/panel.ts";
+import type { Mark } from "./code.ts";
+import type { Project } from "./project.ts";
+
+export class Runs {
+  private readonly log: LogPanel;
+  private stop?: () => void;
+  private shownMarks = "[]";
+  private isStarting = false;
+
+  constructor(
+    private readonly bench: HTMLElement,
+    private readonly project: Project,
+    private readonly onJob: (job: string) => void,
+  ) {
+    this.log = new LogPanel(part(bench, ".output"));
+    bench.addEventListener("click", ({ target }) => {
+      const job = target instanceof HTMLElement && target.dataset.cancel;
+      if (job) request("POST", `/api/v1/jobs/${job}/cancel`).catch((error) => this.refuse(error));
+    });
+  }
+
+  watch(job: string): void {
+    this.stop?.();
+    this.mark("[]");
+    this.stop = keepFresh(`/live/editor/jobs/${job}`, () =>
+      this.mark(part(this.bench, "#report").dataset.marks ?? "[]"),
+    );
+    this.log.watch(job);
+    putInAddress({ job });
+    this.onJob(job);
+  }
+
+  private mark(asJson: string): void {
+    if (asJson === this.shownMarks) return;
+    this.shownMarks = asJson;
+    const { project } = this;
+    const marks: Mark[] = JSON.parse(asJson);
+    const item = (mark: Mark): HTMLElement => {
+      const place = button(`${mark.file}:${mark.line}`, () => project.attempt(() => project.open(mark.file, mark)));
+      return make("li", mark.severity === "error" ? "failed" : "cautioned", place, ` ${mark.message}`);
+    };
+    part(this.bench, "#problems").replaceChildren(...marks.map(item));
+    project.setMarks(marks);
+    const first = marks.find(({ file, severity }) => file === project.current && severity === "error");
+    if (first) project.reveal(first, false);
+  }
+
+  private refuse(error: Error): void {
+    const choices = error instanceof Refusal ? error.problem.choices : undefined;
+    const choice = (value: string): HTMLElement => {
+      const made = Object.assign(make("button", "", `Run ${value}`), { name: choices?.field, value });
+      made.setAttribute("form", "run");
+      return made;
+    };
+    part(this.bench, "#refusal").replaceChildren(
+      error.message,
+      make("span", "choices", ...(choices?.options.slice(0, 100).map(choice) ?? [])),
+    );
+  }
+
+  async start(form: HTMLFormElement, submitter: HTMLElement | null): Promise<void> {
+    if (this.isStarting) return;
+    this.isStarting = true;
+    const body = fieldsOf(form);
+    if (submitter instanceof HTMLButtonElement && submitter.name) body.set(submitter.name, submitter.value);
+    body.set("open", this.project.current);
+    try {
+      if (!(await this.project.saveAll())) throw new Error("It was not run, since a file is not saved.");
+      const { id } = await json<{ id: number }>("POST", form.action, { body });
+      part(this.bench, "#refusal").replaceChildren();
+      history.replaceState(null, "", location.pathname + location.search);
+      this.watch(String(id));
+    } catch (error) {
+      this.refuse(error as Error);
+    }
+    this.isStarting = false;
+  }
+}

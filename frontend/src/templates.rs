@@ -1,0 +1,57 @@
+//! Saved and published job templates.
+
+use askama::Template;
+use axum::extract::{Path, State};
+use skep_engine::{Engine, Error};
+use skep_model::JobSpec;
+use skep_protocol::rest::{self, NewTemplate};
+
+use crate::jobs::job_id;
+use crate::page::{Result, html, see};
+use crate::typed::Typed;
+use crate::visitor::{Posted, Visitor};
+
+#[derive(Template)]
+#[template(path = "templates.html")]
+struct TemplatesPage {
+    visitor: Visitor,
+    templates: Vec<rest::Template>,
+}
+
+pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
+    Ok(html(&TemplatesPage { templates: engine.templates(&visitor.user).await?, visitor }))
+}
+
+pub(crate) async fn save(State(engine): State<Engine>, Posted(visitor, typed): Posted<Typed>) -> Result {
+    let new = NewTemplate {
+        name: typed.get("name").into(),
+        about: typed.get("about").into(),
+        job: typed.given("job").map(job_id).transpose()?,
+        with_files: Some(typed.has("files")),
+        ..NewTemplate::default()
+    };
+    engine.save_template(&visitor.user, new).await?;
+    Ok(see("/templates"))
+}
+
+pub(crate) async fn act(
+    State(engine): State<Engine>,
+    Path((id, action)): Path<(i64, String)>,
+    Posted(visitor, _): Posted,
+) -> Result {
+    let user = &visitor.user;
+    match &*action {
+        "publish" | "withdraw" => drop(engine.publish_template(user, id, action == "publish").await?),
+        "delete" => engine.delete_template(user, id).await?,
+        "run" => {
+            let found = engine.templates(user).await?.into_iter().find(|template| template.id == id);
+            let spec = JobSpec {
+                template: Some(found.ok_or(Error::NotFound(format!("template {id}")))?.name),
+                ..JobSpec::default()
+            };
+            return Ok(see(&format!("/jobs/{}", engine.submit(user, spec, engine.upload(user), None).await?.id)));
+        }
+        _ => return Err(crate::page::not_found().await),
+    }
+    Ok(see("/templates"))
+}

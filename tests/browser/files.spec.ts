@@ -1,0 +1,97 @@
+import { execFileSync } from "node:child_process";
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { expect } from "@playwright/test";
+import { test } from "./cluster.ts";
+import { download, drop, expectAccessible, fill, follow, MARKUP, press, runCommand, verdict } from "./steps.ts";
+
+test("a zip is uploaded and run, and its results are looked at and downloaded", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  const zip = join(cluster.folder, "heat.zip");
+  execFileSync("zip", ["-j", zip, "examples/heat.c"]);
+  await page.locator("input[type=file]").setInputFiles(zip);
+  await fill(page, { Ranks: "2", Arguments: "10" });
+  await press(page, "Copy as skep");
+  await expect(page.locator("#command pre")).toHaveText("skep run heat.zip --ranks=2 -- 10");
+  await press(page, "Run");
+  await expect(verdict(page)).toContainText("2 ranks finished");
+  await expect(page.getByLabel("Images").getByRole("img")).toHaveCount(8);
+  const listed = execFileSync("unzip", ["-Z1", await download(page, "Download the results as a zip")]);
+  expect(listed.toString().trim().split("\n")).toEqual([1, 2, 3, 4, 5, 6, 7, 8].map((n) => `job-1/heat-${n}.ppm`));
+
+  await follow(page, "Browse");
+  await press(page, "Copy its results home");
+  await follow(page, "heat-8.ppm");
+  await expect(page.getByAltText(/The image/)).toHaveJSProperty("naturalWidth", 240);
+  await expectAccessible(page, ["jobs/1", "jobs/1/files", "files?path=job-1"]);
+  await page.goto(`${cluster.url}/jobs/1`);
+  await press(page, "Edit a copy");
+  await expect(page.locator(".cm-content")).toContainText("Heat spreads");
+  await expect(page.getByLabel("Arguments")).toHaveValue("10");
+});
+
+test("a home folder is filled and tidied, and markup in it stays text", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await follow(page, "Files");
+  await mkdir(join(cluster.folder, "lab/deep"), { recursive: true });
+  await writeFile(join(cluster.folder, "lab/deep/50% #1?.csv"), `size,note\n1,${MARKUP}\n`);
+  const chooser = page.waitForEvent("filechooser");
+  await press(page, "Upload a folder");
+  await (await chooser).setFiles(join(cluster.folder, "lab"));
+  for (const name of ["lab/", "deep/", "50% #1?.csv"]) await follow(page, name);
+  await expect(page.locator("td")).toHaveText(["1", MARKUP]);
+
+  await follow(page, "Home");
+  await drop(page, { [MARKUP]: MARKUP, "b.txt": "old" });
+  await expect(page.getByRole("link", { name: MARKUP, exact: true })).toBeVisible();
+  page.once("dialog", (dialog) => dialog.accept());
+  await drop(page, { "b.txt": "newer" });
+  await expect(page.getByRole("row", { name: "b.txt" })).toContainText("5 B");
+  page.once("dialog", (dialog) => dialog.accept("c.txt"));
+  await press(page, "Rename b.txt");
+  page.once("dialog", (dialog) => dialog.accept("kept"));
+  await press(page, "New folder");
+  await page.getByLabel("Select c.txt").check();
+  page.once("dialog", (dialog) => dialog.accept("kept"));
+  await press(page, "Move");
+  await page.getByLabel("Select all").check();
+  await page.getByLabel("Select kept").uncheck();
+  page.once("dialog", (dialog) => dialog.accept());
+  await press(page, "Delete");
+  await expect(page.locator("td.grow")).toHaveText(["kept/"]);
+  expect(execFileSync("unzip", ["-p", await download(page, "Download kept"), "kept/c.txt"]).toString()).toBe("newer");
+});
+
+test("jobs are searched, sorted and deleted together, and one becomes a template", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  for (const name of ["wasp", MARKUP, "bee"]) await runCommand(page, `echo '${MARKUP}'`, { "Job name": name });
+  await expect(page.getByRole("log")).toHaveText(MARKUP);
+  await expect(verdict(page)).toContainText("finished");
+  await page.getByText("Save as a template").click();
+  await fill(page, { "Template name": MARKUP });
+  await press(page, "Save the template");
+  page.once("dialog", (dialog) => dialog.accept());
+  await press(page, "Publish");
+  await expect(page.getByText("published by grace")).toBeVisible();
+  await expectAccessible(page, ["templates"]);
+  await follow(page, "Use in the form");
+  await expect(page.getByLabel("Plan")).toContainText(`echo '${MARKUP}'`);
+
+  const list = await page.context().newPage();
+  await list.goto(`${cluster.url}/jobs`);
+  await follow(list, "Job");
+  await expect(list.locator("td.clip")).toHaveText([`2 ${MARKUP}`, "3 bee", "1 wasp"]);
+  await list.getByLabel("Select job 2").check();
+  await list.getByLabel("Select job 1").check();
+  // A live update leaves the ticks alone.
+  await press(page, "Run");
+  await expect(list.locator("#job-4 .state")).toHaveText("succeeded");
+  await expect(list.getByLabel("Selection")).toHaveText("2 selected");
+  list.once("dialog", (dialog) => dialog.accept());
+  await press(list, "Delete");
+  await expect(list.locator("td.clip")).toHaveText(["4 bee", "3 bee"]);
+  await list.getByLabel("Job name").fill("wasp");
+  await press(list, "Search");
+  await expect(list.getByText("No job matches")).toBeVisible();
+  await expect(list).toHaveURL(/sort=name&name=wasp/);
+});

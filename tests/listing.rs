@@ -1,0 +1,61 @@
+//! Searching, sorting and paging jobs, and acting on many.
+
+use serde_json::json;
+
+use crate::harness::{Cluster, User, assert_has};
+
+/// Two at a time.
+fn ids(user: &User, query: &str) -> Vec<i64> {
+    let (mut ids, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = user.get(&format!("/api/v1/jobs?limit=2&{query}{cursor}")).expect(200).json();
+        ids.extend(page["items"].as_array().unwrap().iter().map(|job| job["id"].as_i64().unwrap()));
+        let Some(next) = page["next"].as_str() else { return ids };
+        cursor = format!("&cursor={next}");
+    }
+}
+
+#[test]
+fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
+    let cluster = Cluster::start();
+    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    cluster.admin.set("queues/short", json!({})).expect(200);
+    for (name, ranks, queue) in
+        [("beta", 2, "batch"), ("Alpha", 3, "short"), ("50%_done", 1, "batch"), ("alps", 2, "short")]
+    {
+        ada.submit_spec(json!({"command": "true", "name": name, "ranks": ranks, "queue": queue, "hold": true}));
+    }
+    ada.ends(ada.submit_spec(json!({"command": "true", "name": "zeta"})), "completed");
+    let bobs = bob.submit_spec(json!({"command": "true", "name": "alpine", "hold": true}));
+    for (query, expected) in [
+        ("", &[5, 4, 3, 2, 1][..]),
+        ("sort=oldest", &[1, 2, 3, 4, 5]),
+        ("sort=name", &[3, 2, 4, 1, 5]),
+        ("sort=name_reversed", &[5, 1, 4, 2, 3]),
+        ("sort=largest", &[2, 4, 1, 5, 3]),
+        ("sort=smallest&state=held", &[3, 4, 1, 2]),
+        ("sort=longest", &[5, 4, 3, 2, 1]),
+        ("sort=shortest", &[5, 4, 3, 2, 1]),
+        ("name=ALP", &[4, 2]),
+        ("name=%25", &[3]),
+        ("name=_", &[3]),
+        ("name='%20OR%201--", &[]),
+        ("queue=batch&state=held&sort=oldest", &[1, 3]),
+    ] {
+        assert_eq!(ids(&ada, query), expected, "{query}");
+    }
+    assert_eq!(ids(&cluster.admin, "name=alp&sort=name"), [2, bobs, 4]);
+    ada.get("/api/v1/jobs?sort=fastest").refusal(422, "invalid");
+
+    let browser = cluster.anonymous().log_in("ada");
+    let act = |action, jobs: &[&str]| {
+        let fields: Vec<_> = jobs.iter().map(|job| ("job", *job)).chain([("action", action)]).collect();
+        browser.form("/jobs/many?sort=name", &fields)
+    };
+    assert_eq!(act("cancel", &["1", "2"]).expect(303).header("location"), "/jobs?sort=name");
+    assert_has(
+        act("delete", &["1", "3", "6", "2"]).expect(409).text(),
+        "done for 2 of 4 jobs.\nJob 3 has not ended. Cancel it first.\nThere is no job 6.",
+    );
+    assert_eq!(ids(&cluster.admin, ""), [6, 5, 4, 3]);
+}
