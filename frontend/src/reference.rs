@@ -48,7 +48,7 @@ struct Schema {
 struct ReferencePage {
     visitor: Visitor,
     site: String,
-    sections: BTreeMap<&'static str, Vec<Operation>>,
+    sections: Vec<(&'static str, Vec<Operation>)>,
     schemas: Vec<Schema>,
 }
 
@@ -159,6 +159,8 @@ pub(crate) async fn show(visitor: Visitor, Site(site): Site) -> Result {
             sections.entry(text(&spec["tags"][0])).or_default().push(operation(&site, path, method, spec));
         }
     }
+    let mut sections = Vec::from_iter(sections);
+    sections.sort_by_key(|(name, _)| *name != "jobs");
     let schema =
         |(name, schema)| Schema { name, about: description(schema), kind: kind(schema), fields: fields(schema, "") };
     Ok(html(&ReferencePage {

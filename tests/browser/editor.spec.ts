@@ -30,11 +30,11 @@ test("a newcomer goes from login to a running example in three clicks", async ({
   await expect(code(page)).toContainText("Heat spreads over a plate");
   await expect(page.getByRole("log")).toContainText("Picture 1 of 8");
 
-  // With more steps it goes on for minutes, so a picture that shows is a running job's.
-  await fill(page, { Arguments: "100000" });
+  await fill(page, { Arguments: "30000" });
   await page.keyboard.press("Control+Enter");
   await expect(page.getByRole("link", { name: "Job 2" })).toBeVisible();
   await expect(page.getByAltText("heat-1.ppm")).toHaveJSProperty("naturalWidth", 240);
+  // Only a running job can be cancelled, so the picture showed before the end.
   await press(page, "Cancel");
   await expect(verdict(page)).toContainText("Cancelled");
 });

@@ -36,7 +36,10 @@ export async function expectAccessible(page: Page, paths: string[], awaited = "m
     });
     for (const colorScheme of ["light", "dark"] as const) {
       await page.emulateMedia({ colorScheme });
-      const { violations } = await new AxeBuilder({ page }).analyze();
+      // Only the colours differ in the dark.
+      const axe = new AxeBuilder({ page }).options({ resultTypes: ["violations"] }).setLegacyMode();
+      if (colorScheme === "dark") axe.withRules(["color-contrast", "link-in-text-block"]);
+      const { violations } = await axe.analyze();
       expect(violations.flatMap(({ id, nodes }) => nodes.map((node) => `${path} ${id} ${node.html}`))).toEqual([]);
     }
   }

@@ -78,6 +78,7 @@ export function newState(path: string, text: string, onEdit: (state: EditorState
       LANGUAGES.find(([ending]) => ending.test(path))?.[1]() ?? [],
       indentUnit.of("    "),
       basicSetup,
+      EditorView.lineWrapping,
       keymap.of([indentWithTab]),
       lintGutter(),
       syntaxHighlighting(colours),

@@ -42,9 +42,11 @@ export class Runs {
     this.shownMarks = asJson;
     const { project } = this;
     const marks: Mark[] = JSON.parse(asJson);
+    const report = part(this.bench, "#report").textContent;
     const item = (mark: Mark): HTMLElement => {
       const place = button(`${mark.file}:${mark.line}`, () => project.attempt(() => project.open(mark.file, mark)));
-      return make("li", mark.severity === "error" ? "failed" : "cautioned", place, ` ${mark.message}`);
+      const message = report.includes(mark.message) ? "" : ` ${mark.message}`;
+      return make("li", mark.severity === "error" ? "failed" : "cautioned", place, message);
     };
     part(this.bench, "#problems").replaceChildren(...marks.map(item));
     project.setMarks(marks);
