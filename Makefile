@@ -3,7 +3,7 @@
 # More arguments for the server, as in: make run ARGS="--listen 0.0.0.0:8080"
 ARGS ?=
 
-.PHONY: run test test-rust test-browser check format bench packages-run packages-test
+.PHONY: run test test-rust test-browser test-faults check format bench packages-run packages-test packages-bench
 .NOTPARALLEL:
 
 run: packages-run
@@ -14,6 +14,10 @@ test: test-rust test-browser
 
 test-rust: packages-test
 	cargo test --workspace --locked
+
+# A part of test-rust.
+test-faults: packages-test
+	cargo test --workspace --locked -- faults:: simulation::
 
 test-browser: packages-test node_modules
 	cargo test --workspace --locked --no-run
@@ -26,16 +30,18 @@ check: packages-test node_modules frontend/node_modules
 	npx biome ci --error-on-warnings
 	npx tsc --strict
 	shellcheck .ci/run scripts/*
+	pyflakes3 benches examples
+	mypy --strict --ignore-missing-imports --cache-dir target/mypy benches
 	cppcheck --quiet --inline-suppr --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples
 
 format: node_modules
 	cargo fmt --all
 	npx biome check --write
 
-bench: packages-test
-	cargo bench --locked --workspace --bench pass --bench launch --bench watch --bench fleet
+bench: packages-bench
+	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet
 
-packages-run packages-test:
+packages-run packages-test packages-bench:
 	@scripts/install-packages $(@:packages-%=%)
 
 node_modules frontend/node_modules: %node_modules: %package-lock.json

@@ -24,6 +24,7 @@ impl OwnWorker {
         data: PathBuf,
         server: Url,
         cores: Option<u32>,
+        tunnel_port: Option<u16>,
         mpis: &[PathBuf],
         checks: &skep_worker::Checks,
     ) -> anyhow::Result<Self> {
@@ -42,6 +43,7 @@ impl OwnWorker {
         let mut command = std::process::Command::new("/proc/self/exe");
         command.arg0("skep").args(["worker", "--embedded", "--server", server.as_str(), "--data"]).arg(data);
         command.args(cores.map(|cores| format!("--cores={cores}"))).env_remove("SKEP_JOIN").stdin(Stdio::piped());
+        command.args(tunnel_port.map(|port| format!("--tunnel-port={port}")));
         command.args(mpis.iter().flat_map(|prefix| ["--mpi".as_ref(), prefix.as_os_str()]));
         command.args(checks.scripts.iter().flat_map(|script| ["--check".as_ref(), script.as_os_str()]));
         command.arg(format!("--check-every={}s", checks.every_s));

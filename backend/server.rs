@@ -30,6 +30,9 @@ pub struct Options {
     /// Cores that this machine's worker offers [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     cores: Option<u32>,
+    /// The UDP port on which jobs' private networks reach this machine's worker
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    tunnel_port: Option<u16>,
     /// Where one more MPI is installed, for this machine's worker; may be repeated
     #[arg(long, value_name = "PREFIX")]
     mpi: Vec<PathBuf>,
@@ -64,6 +67,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
                 data.join("worker"),
                 local_url.clone(),
                 options.cores,
+                options.tunnel_port,
                 &options.mpi,
                 &options.checks,
             )

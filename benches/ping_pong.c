@@ -1,4 +1,5 @@
 /* Prints the one-way latency of 8 bytes in nanoseconds: past the probe, and then through it.
+ * With an argument there need be no probe.
  *
  * Latency drifts by more than the probe adds, so short blocks of the two take turns. */
 #define _GNU_SOURCE
@@ -22,7 +23,7 @@ int main(int argc, char **argv) {
     void *library = dlopen(mpi.dli_fname, RTLD_LAZY);
     __typeof__(MPI_Send) *sends[] = {dlsym(library, "PMPI_Send"), MPI_Send};
     __typeof__(MPI_Recv) *receives[] = {dlsym(library, "PMPI_Recv"), MPI_Recv};
-    if (sends[0] == sends[1])
+    if (argc == 1 && sends[0] == sends[1])
         MPI_Abort(MPI_COMM_WORLD, 1);
     for (int block = 0; block < 2 * BLOCKS; block++) {
         int way = block % 2;

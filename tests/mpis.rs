@@ -6,15 +6,12 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Lan, SKEP, assert_has, is_root, outcome, program, shell_in, source, write_files};
+use crate::harness::{
+    Cluster, Lan, SKEP, assert_has, is_root, mount_config, outcome, program, shell_in, source, write_files,
+};
 
 /// Where scripts/install-packages puts it.
 const OPEN_MPI_5: &str = "/var/tmp/skep-openmpi5";
-
-fn mount_config(folder: &Path) -> String {
-    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
-    format!("[[mounts]]\npath = {folder:?}\nwritable = true")
-}
 
 /// All that should hold for each MPI, on a cluster of two nodes that has `shared` mounted.
 fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {

@@ -15,7 +15,7 @@ use crate::visitor::{Posted, Visitor, malformed};
 const RECENT_JOBS: u32 = 12;
 /// The fields behind "When and where".
 const TERMS: &[&str] =
-    &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold"];
+    &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold", "requeue"];
 /// The fields behind "More options".
 const EXTRAS: &[&str] = &[
     "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build",

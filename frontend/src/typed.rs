@@ -119,6 +119,7 @@ impl Typed {
             hosts: list("hosts"),
             exclusive: self.has("exclusive").then_some(true),
             hold: self.has("hold").then_some(true),
+            requeue: self.has("requeue").then_some(true),
             earliest_start: self
                 .given("begin")
                 .map(|text| skep_engine::Result::Ok(parse_time(text, &self.now()?)?))

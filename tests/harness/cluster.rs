@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{PASSWORD, User, processes_with, wait_for, wait_until};
+use super::{PASSWORD, SmallDisk, User, processes_with, wait_for, wait_until};
 
 pub const SKEP: &str = env!("CARGO_BIN_EXE_skep");
 
@@ -69,6 +69,7 @@ pub struct Builder {
     args: Vec<String>,
     config: String,
     listen: Option<&'static str>,
+    small_disk: Option<&'static str>,
 }
 
 impl Builder {
@@ -85,11 +86,17 @@ impl Builder {
         Self { listen: Some(address), ..self }
     }
 
+    /// For this folder of the cluster's. Only within [`super::with_own_mounts`].
+    pub fn small_disk(self, folder: &'static str) -> Self {
+        Self { small_disk: Some(folder), ..self }
+    }
+
     pub fn start(self) -> Cluster {
         let folder = tempfile::Builder::new().prefix("skep-test-").tempdir().unwrap();
         // A worker under another user id has to pass through.
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
         fs::write(folder.path().join("skep.toml"), &self.config).unwrap();
+        let disk = self.small_disk.map(|name| SmallDisk::at(&folder.path().join(name)));
         let command = |listen: &str| {
             let mut command = Command::new(SKEP);
             command.current_dir(folder.path()).args([
@@ -123,8 +130,15 @@ impl Builder {
         let token =
             Command::new(SKEP).args(["admin", "token", "--data"]).arg(folder.path().join("server")).output().unwrap();
         let admin = User::with_token(url, String::from_utf8(token.stdout).unwrap().trim());
-        let cluster =
-            Cluster { url: url.into(), setup_path: setup_path.into(), admin, workers: Vec::new(), server, folder };
+        let cluster = Cluster {
+            url: url.into(),
+            setup_path: setup_path.into(),
+            admin,
+            workers: Vec::new(),
+            server,
+            disk,
+            folder,
+        };
         cluster.wait_until_healthy();
         cluster
     }
@@ -136,6 +150,7 @@ pub struct Cluster {
     pub admin: User,
     pub workers: Vec<Daemon>,
     pub server: Daemon,
+    pub disk: Option<SmallDisk>,
     folder: TempDir,
 }
 
@@ -178,6 +193,10 @@ impl Cluster {
 
     pub fn restart_server(&mut self) {
         self.server.kill();
+        self.start_server_again();
+    }
+
+    pub fn start_server_again(&mut self) {
         self.server.start_again();
         self.wait_until_healthy();
     }
@@ -226,9 +245,19 @@ impl Cluster {
         })
     }
 
+    /// Makes a file in the folder of a running job's first attempt.
+    pub fn tell_job(&self, node: &str, id: i64, file: &str) {
+        fs::write(self.path(format!("{node}/work/{id}-run-1/job/{file}")), "").unwrap();
+    }
+
+    /// As a power cut would end them.
+    pub fn kill_supervisors_of(&self, node: &str) {
+        kill_all(supervisors_in(&self.path(node)));
+    }
+
     /// The supervisors of this cluster's workers.
     pub fn supervisors(&self) -> Vec<PathBuf> {
-        processes_with(&format!("skep-supervisor\0{}", self.folder.path().canonicalize().unwrap().display()))
+        supervisors_in(self.folder.path())
     }
 }
 
@@ -240,9 +269,19 @@ impl Drop for Cluster {
             assert_eq!(unfinished, Some(json!([])), "the test has left jobs running");
             return wait_until("the supervisors to exit", || self.supervisors().is_empty());
         }
-        for supervisor in self.supervisors() {
-            let pid = supervisor.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
-            let _ = pid.map(|pid| kill_process(pid, Signal::KILL));
-        }
+        kill_all(self.supervisors());
+    }
+}
+
+fn supervisors_in(folder: &Path) -> Vec<PathBuf> {
+    let mut all = processes_with(&format!("skep-supervisor\0{}/", folder.canonicalize().unwrap().display()));
+    all.retain(|process| fs::read(process.join("comm")).is_ok_and(|name| name == b"skep-supervisor\n"));
+    all
+}
+
+fn kill_all(processes: Vec<PathBuf>) {
+    for process in processes {
+        let pid = process.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+        let _ = pid.map(|pid| kill_process(pid, Signal::KILL));
     }
 }

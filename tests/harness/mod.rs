@@ -1,6 +1,7 @@
 //! A cluster of real processes in a temporary folder, and users who talk to it.
 
 mod cluster;
+mod disk;
 mod network;
 mod simulated;
 mod user;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Daemon, SKEP};
+pub use disk::{SmallDisk, with_own_mounts};
 pub use network::Lan;
 pub use simulated::SimulatedNode;
 pub use user::{PASSWORD, Reply, User};
@@ -124,4 +126,10 @@ pub fn processes_with(text: &str) -> Vec<PathBuf> {
             std::fs::read(folder.join("cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains(text))
         })
         .collect()
+}
+
+/// Opens `folder` to all, and returns the settings that share it with jobs.
+pub fn mount_config(folder: &Path) -> String {
+    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    format!("[[mounts]]\npath = {folder:?}\nwritable = true")
 }

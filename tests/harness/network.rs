@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::SKEP;
+use super::{Cluster, SKEP};
 
 /// Network namespaces on one bridge, which is in a further one with the address 10.77.0.1. Nothing
 /// connects them to the machine's own network. It takes root.
@@ -39,6 +39,28 @@ impl Lan {
             }
         }
         lan
+    }
+
+    /// Runs `test` at the hub of a new network, with a server there and a worker `beeN` of 2 cores on each host.
+    pub fn with_cluster(name: &str, hosts: usize, config: &str, test: impl FnOnce(&Self, &mut Cluster) + Send) {
+        if !super::is_root() {
+            return eprintln!("skipped: this takes root");
+        }
+        let lan = Self::new(name, hosts);
+        lan.at_hub(|| {
+            let mut cluster = Cluster::builder().listen("10.77.0.1:8080").args(&["--no-worker"]).config(config).start();
+            (1..=hosts).for_each(|host| cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]));
+            test(&lan, &mut cluster);
+        });
+    }
+
+    /// Its packets vanish, and nobody is told.
+    pub fn cut(&self, host: usize) {
+        ip(&format!("-n {} link set port{host} nomaster", self.namespaces[0]));
+    }
+
+    pub fn mend(&self, host: usize) {
+        ip(&format!("-n {} link set port{host} master hub", self.namespaces[0]));
     }
 
     /// Runs `test`, with all that it starts, in the bridge's namespace.

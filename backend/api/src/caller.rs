@@ -20,8 +20,15 @@ use crate::problem::{Problem, Result};
 /// Every form of a login carries this secret, and no other site can know it.
 pub const SESSION_CSRF_KEY: &str = "csrf";
 
+/// An upload that sends nothing for this long is given up.
+const BODY_STALL: Duration = Duration::from_secs(120);
+
 /// A user with an API token, or with a browser's login. To change anything, the latter must send its secret in a header.
 pub(crate) struct Caller(pub User);
+
+/// Whose token a request has, where that has been looked up already.
+#[derive(Clone)]
+struct TokenHolder(User);
 
 /// A worker with its node's credential.
 pub(crate) struct CallingNode(pub NodeName);
@@ -47,6 +54,9 @@ async fn has_secret(parts: &Parts, session: &Session) -> bool {
 impl FromRequestParts<Engine> for Caller {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
+        if let Some(TokenHolder(user)) = parts.extensions.remove() {
+            return Ok(Self(user));
+        }
         let user = match (bearer(parts), parts.extensions.get::<Session>()) {
             (Some(token), _) => Some(engine.user_with_token(token).await?),
             (None, Some(session)) if parts.method.is_safe() || has_secret(parts, session).await => {
@@ -82,11 +92,19 @@ impl FromRequestParts<Engine> for Pass {
     }
 }
 
+fn rights(users: &[Option<User>; 2]) -> [Option<(UserId, Role)>; 2] {
+    users.each_ref().map(|user| user.as_ref().map(|user| (user.id, user.role)))
+}
+
 impl Pass {
-    async fn holders(&self) -> [Option<(UserId, Role)>; 2] {
+    async fn users(&self) -> [Option<User>; 2] {
         let by_token = async { self.engine.user_with_token(self.token.as_ref()?).await.ok() };
         let by_session = async { self.engine.user_of_session(self.session.as_ref()?).await.ok()? };
-        [by_token.await, by_session.await].map(|holder| holder.map(|user| (user.id, user.role)))
+        [by_token.await, by_session.await]
+    }
+
+    async fn holders(&self) -> [Option<(UserId, Role)>; 2] {
+        rights(&self.users().await)
     }
 
     /// Returns when either has stopped working, or its user's role has changed.
@@ -103,17 +121,22 @@ impl Pass {
     }
 }
 
-/// A handler learns who is asking before it reads the body, which can be held back for any time. So the body
+/// A handler learns who is asking before it reads the body, which can be held back for long. So the body
 /// breaks off if the pass is lost meanwhile.
 pub(crate) async fn guard_body(pass: Pass, request: Request, next: Next) -> Response {
     if request.body().is_end_stream() {
         return next.run(request).await;
     }
     let (changes, is_lost) = (pass.engine.watch_access(), Arc::new(AtomicBool::new(false)));
-    let (first, (parts, body)) = (pass.holders().await, request.into_parts());
+    let (users, (mut parts, body)) = (pass.users().await, request.into_parts());
+    let first = rights(&users);
+    if let [Some(user), _] = users {
+        parts.extensions.insert(TokenHolder(user));
+    }
     let state = (body.into_data_stream().fuse(), pass, changes, is_lost.clone());
     let guarded = futures_util::stream::unfold(state, move |(mut body, pass, mut changes, is_lost)| async move {
-        let mut chunk = body.next().await;
+        let stalled = |_| Some(Err(axum::Error::new("nothing came for too long")));
+        let mut chunk = tokio::time::timeout(BODY_STALL, body.next()).await.unwrap_or_else(stalled);
         if changes.has_changed().unwrap_or(false) {
             changes.mark_unchanged();
             if pass.holders().await != first && !is_lost.swap(true, Ordering::Relaxed) {

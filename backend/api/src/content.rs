@@ -26,6 +26,8 @@ pub(crate) struct LogFilter {
     stream: Option<Stream>,
     #[param(inline)]
     phase: Option<Phase>,
+    /// Of a job that was requeued, only this attempt at its run.
+    attempt: Option<u32>,
 }
 
 impl LogFilter {
@@ -33,6 +35,7 @@ impl LogFilter {
         self.rank.is_none_or(|rank| output.rank == Some(rank))
             && self.stream.is_none_or(|stream| output.stream == stream)
             && self.phase.is_none_or(|phase| output.phase == phase)
+            && self.attempt.is_none_or(|attempt| (output.phase, output.attempt) == (Phase::Run, attempt))
     }
 }
 

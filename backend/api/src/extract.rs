@@ -50,13 +50,13 @@ impl FromRequestParts<Engine> for Site {
     }
 }
 
-/// An empty body is `{}`. The content type is not looked at, since `curl -d` sends a wrong one.
+/// An empty body, and `null`, are `{}`. The content type is not looked at, since `curl -d` sends a wrong one.
 pub(crate) async fn json_bytes(body: Body) -> Result<Bytes> {
     let too_large = |_| {
         Error::TooLarge(format!("The body was cut short, or is larger than the {} KiB allowed.", MAX_JSON_BYTES >> 10))
     };
     let bytes = axum::body::to_bytes(body, MAX_JSON_BYTES).await.map_err(too_large)?;
-    Ok(if bytes.is_empty() { Bytes::from_static(b"{}") } else { bytes })
+    Ok(if bytes.is_empty() || bytes == "null" { Bytes::from_static(b"{}") } else { bytes })
 }
 
 pub(crate) struct JsonBody<T>(pub T);

@@ -32,6 +32,7 @@ pub(crate) async fn list(
 #[into_params(parameter_in = Query)]
 pub(crate) struct Wait {
     /// Answer when the job ends, or after this many seconds. More than 3600 counts as 3600.
+    #[param(minimum = 0)]
     wait: Option<f64>,
 }
 

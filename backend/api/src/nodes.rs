@@ -33,7 +33,7 @@ pub(crate) async fn revoke(
 /// Make a join token
 ///
 /// For admins. A machine joins with `skep worker --server URL --join TOKEN`.
-#[utoipa::path(post, path = "/api/v1/join-tokens", tag = "nodes", operation_id = "add_join_token", request_body = NewJoinToken,
+#[utoipa::path(post, path = "/api/v1/join-tokens", tag = "nodes", operation_id = "add_join_token", request_body = Option<NewJoinToken>,
     responses((status = 201, description = "The token.", body = JoinToken)))]
 pub(crate) async fn add_join_token(
     State(engine): State<Engine>,

@@ -59,7 +59,7 @@ pub(crate) async fn queues(State(engine): State<Engine>, Caller(user): Caller) -
 /// For admins. The body may leave out `name`. A change that would strand waiting jobs is refused with
 /// `affects_jobs` and a list of them, unless it is forced.
 #[utoipa::path(put, path = "/api/v1/queues/{name}", tag = "setup", operation_id = "put_queue", params(("name" = String, Path), Force),
-    request_body = Queue, responses((status = 200, description = "It is done.", body = Changed)))]
+    request_body = Option<Queue>, responses((status = 200, description = "It is done.", body = Changed)))]
 pub(crate) async fn put_queue(order: Order, JsonBody(fields): JsonBody<Fields>) -> Result<Json<Changed>> {
     order.carry_out(|name| named(name, fields).map(SetupChange::Queue)).await
 }
@@ -84,7 +84,7 @@ pub(crate) async fn groups(State(engine): State<Engine>, Caller(user): Caller) -
 ///
 /// For admins. The body may leave out `name`.
 #[utoipa::path(put, path = "/api/v1/groups/{name}", tag = "setup", operation_id = "put_group", params(("name" = String, Path), Force),
-    request_body = Group, responses((status = 200, description = "It is done.", body = Changed)))]
+    request_body = Option<Group>, responses((status = 200, description = "It is done.", body = Changed)))]
 pub(crate) async fn put_group(order: Order, JsonBody(fields): JsonBody<Fields>) -> Result<Json<Changed>> {
     order.carry_out(|name| named(name, fields).map(SetupChange::Group)).await
 }

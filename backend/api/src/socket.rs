@@ -80,11 +80,11 @@ impl Upgrade {
                 }
             };
             tokio::select! {
-                        () = talk_and_close => {}
-                        () = ping => {}
-            () = pass.lost() => viewer.close(close_code::POLICY).await,
-                        () = async { while let Some(Ok(_)) = incoming.next().await {} } => {}
-                    }
+                () = talk_and_close => {}
+                () = ping => {}
+                () = pass.lost() => viewer.close(close_code::POLICY).await,
+                () = async { while let Some(Ok(_)) = incoming.next().await {} } => {}
+            }
         })
     }
 }

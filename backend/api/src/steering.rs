@@ -16,7 +16,7 @@ use crate::problem::Result;
 /// `reservation`, `group`, `earliest_start` and `depends_on`, or `qsub` options for those. An empty value, or 0 for
 /// `nodes` or `memory_mb`, takes that request away. A job that grows or changes its queue begins its wait again.
 #[utoipa::path(patch, path = "/api/v1/jobs/{id}", tag = "jobs", operation_id = "change_job", params(("id" = i64, Path)),
-    request_body = JobSpec, responses((status = 200, description = "The job.", body = Job)))]
+    request_body = Option<JobSpec>, responses((status = 200, description = "The job.", body = Job)))]
 pub(crate) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,

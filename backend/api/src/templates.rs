@@ -34,7 +34,7 @@ pub(crate) async fn save(
 ///
 /// For admins.
 #[utoipa::path(patch, path = "/api/v1/templates/{id}", tag = "templates", operation_id = "change_template", params(("id" = i64, Path)),
-    request_body = TemplateChange, responses((status = 200, description = "The template.", body = Template)))]
+    request_body = Option<TemplateChange>, responses((status = 200, description = "The template.", body = Template)))]
 pub(crate) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,

@@ -57,7 +57,7 @@ pub(crate) async fn show(
 ///
 /// For admins, but for your own address. The last admin cannot be disabled or made a user.
 #[utoipa::path(patch, path = "/api/v1/users/{name}", tag = "users", operation_id = "change_user", params(("name" = String, Path)),
-    request_body = UserChange, responses((status = 200, description = "The user.", body = User)))]
+    request_body = Option<UserChange>, responses((status = 200, description = "The user.", body = User)))]
 pub(crate) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,

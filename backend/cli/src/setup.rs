@@ -109,6 +109,9 @@ pub struct QueueFlags {
     /// The most jobs that each user may have waiting
     #[arg(long, value_name = "N", value_parser = number_limit)]
     max_queued_jobs: Option<Limit>,
+    /// Give its jobs on several nodes the nodes' own network and InfiniBand, and so a way to the nodes' services
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    host_network: Option<bool>,
 }
 
 #[derive(clap::Args)]
@@ -163,6 +166,7 @@ fn set_queue(name: Name, old: Option<Queue>, flags: QueueFlags) -> anyhow::Resul
         max_cores: flags.max_cores.unwrap_or(old.max_cores),
         max_running_cores_per_user: flags.max_running_cores.unwrap_or(old.max_running_cores_per_user),
         max_queued_jobs_per_user: flags.max_queued_jobs.unwrap_or(old.max_queued_jobs_per_user),
+        host_network: flags.host_network.unwrap_or(old.host_network),
     })
 }
 

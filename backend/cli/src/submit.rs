@@ -101,6 +101,9 @@ pub struct Request {
     /// Make sends and collectives wait for their peers, and build with AddressSanitizer, UBSan and bounds checks
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     strict: Option<bool>,
+    /// Run it again from its inputs if one of its nodes is lost
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    requeue: Option<bool>,
     /// Do not follow its MPI calls: no deadlocks, mistakes or profile
     #[arg(long, overrides_with = "watch")]
     no_watch: bool,
@@ -170,6 +173,7 @@ impl Request {
         JobSpec {
             hold: self.hold.then_some(true),
             strict: self.strict,
+            requeue: self.requeue,
             watch: (self.watch || self.no_watch).then_some(self.watch),
             array: self.array,
             mail: self.mail,

@@ -26,6 +26,9 @@ pub fn build_failure(node: &NodeName, result: &TaskResult, time_limit_s: u32, ou
         _ if result.out_of_memory => {
             failed(format!("The build used more than its {} MiB of memory.", result.memory_limit_mb))
         }
+        _ if let Some(excess) = result.excess => {
+            failed(format!("The build {}.", crate::excess::passed(excess, node).1))
+        }
         Ending::Exited(exit) => failed(match first_error(output) {
             Some(error) => format!("The build failed{error}.{}", advice(output)),
             None => format!("The build failed with exit code {}.", exit.code()),

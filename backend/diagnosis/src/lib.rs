@@ -6,6 +6,7 @@
 mod activity;
 mod build;
 mod deadlock;
+mod excess;
 mod explain;
 mod failure;
 mod mail;

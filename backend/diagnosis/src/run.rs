@@ -10,6 +10,7 @@ use skep_model::{
     Cause, Ending, Exit, Failure, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult,
 };
 
+use crate::excess::passed;
 use crate::failure::{exited, rank_failure};
 use crate::signal::fate;
 
@@ -66,6 +67,9 @@ fn limit_reached(plan: &Plan, results: &[(&NodeName, &TaskResult)], exited_clean
             Cause::MemoryLimit,
             format!("The job needed more than its {limit} MiB of memory on {node} and was stopped."),
         ));
+    }
+    if let Some((cause, passed)) = results.iter().find_map(|(node, result)| Some(passed(result.excess?, node))) {
+        return Some(Outcome::new(cause, format!("The job {passed}.")));
     }
     results.iter().find_map(|(node, result)| match &result.ending {
         Ending::Fault(fault) => {

@@ -40,16 +40,19 @@ impl Feeds {
         self.state.lock().expect("no holder of this lock panics")
     }
 
-    pub fn publish(&self, changed: impl IntoIterator<Item = JobId>, outlook: Outlook, nodes: Vec<NodeStatus>) {
+    /// Without an `outlook`, the last one stays.
+    pub fn publish(&self, changed: impl IntoIterator<Item = JobId>, outlook: Option<Outlook>, nodes: Vec<NodeStatus>) {
         let mut state = self.state();
-        let earlier = std::mem::replace(&mut state.outlook, outlook.into());
-        let differs = |job: &JobId| earlier.waiting(*job) != state.outlook.waiting(*job);
-        let waits_changed: Vec<JobId> = state.watched.keys().copied().filter(differs).collect();
-        let later = &state.outlook;
-        if (&earlier.schedule, &earlier.builds) != (&later.schedule, &later.builds)
-            || !Arc::ptr_eq(&earlier.site, &later.site)
-        {
-            self.any_job.send_replace(());
+        let earlier = outlook.map(|outlook| std::mem::replace(&mut state.outlook, outlook.into()));
+        let mut waits_changed = Vec::new();
+        if let Some(earlier) = &earlier {
+            let later = &state.outlook;
+            waits_changed.extend(state.watched.keys().filter(|&&job| earlier.waiting(job) != later.waiting(job)));
+            if (&earlier.schedule, &earlier.builds) != (&later.schedule, &later.builds)
+                || !Arc::ptr_eq(&earlier.site, &later.site)
+            {
+                self.any_job.send_replace(());
+            }
         }
         if *state.nodes != nodes {
             state.nodes = Arc::new(nodes);

@@ -58,7 +58,7 @@ impl Engine {
         Some(self.visible_job(actor, id).await?).filter(|job| job.files_removed_at.is_none()).ok_or_else(gone)
     }
 
-    fn view(&self, job: Job) -> rest::Job {
+    pub(crate) fn view(&self, job: Job) -> rest::Job {
         // The outlook may be a moment older or newer than the row.
         let waits = job.is_waiting() || (job.tally.is_some() && !job.state.is_final());
         let unexplained = || Waiting {

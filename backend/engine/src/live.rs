@@ -25,7 +25,8 @@ impl Engine {
     async fn output(&self, id: JobId, offset: &mut u64) -> Result<Vec<Output>> {
         let entries = self.store.logs.read(id, *offset, READ_BYTES).await?;
         *offset = entries.last().map_or(*offset, |(end, _)| *end);
-        let output = |(offset, LogEntry { phase, node, chunk, .. })| Output {
+        let output = |(offset, LogEntry { phase, attempt, node, chunk, .. })| Output {
+            attempt,
             phase,
             node,
             rank: chunk.rank,

@@ -133,7 +133,11 @@ impl Monitor {
         let mut state = self.state();
         state.health.insert(node.clone(), health);
         for used in tasks.into_iter().filter(|used| (0.0..=1e6).contains(&used.cores)) {
-            let part = state.jobs.entry(used.task.job).or_default().parts.entry(node.clone()).or_insert((used, 0));
+            let parts = &mut state.jobs.entry(used.task.job).or_default().parts;
+            if parts.values().next().is_some_and(|(earlier, _)| earlier.task < used.task) {
+                parts.clear();
+            }
+            let part = parts.entry(node.clone()).or_insert((used, 0));
             *part = (used, part.1.max(used.memory_mb));
         }
     }

@@ -48,6 +48,7 @@ impl Engine {
             processor: machine.processor,
             system: machine.system,
             unenforced: machine.unenforced,
+            tunnel_port: machine.tunnel.map(|tunnel| tunnel.port),
         }
     }
 

@@ -4,14 +4,14 @@
 //! does it answer, message workers and wake viewers. If the commit fails it rebuilds the queue from
 //! the database and drops every worker, which then repeats its reports.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use skep_model::{
-    Dependency, FileOrigin, JobFile, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User, UserName,
+    Dependency, FileOrigin, Job, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User, UserId, UserName,
 };
 use skep_protocol::rest::Affected;
 use skep_protocol::worker::ToWorker;
@@ -19,7 +19,7 @@ use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
-use crate::queue::{Check, Fates, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
+use crate::queue::{Check, Fates, Files, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
 use crate::{Error, Result, Settings, now};
 
 const BATCH: usize = 256;
@@ -85,6 +85,8 @@ pub(crate) enum Command {
 pub(crate) struct Done {
     /// The job that a submission made or found.
     pub job: Option<JobId>,
+    /// That job, if this commit has changed it.
+    pub committed: Option<Arc<Job>>,
     /// By a change to the setup.
     pub affected: Vec<Affected>,
 }
@@ -118,10 +120,12 @@ pub(crate) struct Owner {
     feeds: Arc<Feeds>,
     queue: Queue,
     sessions: HashMap<NodeName, (SessionId, mpsc::Sender<ToWorker>)>,
+    /// Those who were found to exist since the last commit.
+    known_users: Vec<UserId>,
 }
 
 async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
-    let (mut jobs, mut files_of) = (Vec::new(), HashMap::<_, [Arc<[JobFile]>; 2]>::new());
+    let (mut jobs, mut files_of) = (Vec::new(), HashMap::<_, Files>::new());
     for job in store.unfinished_jobs().await? {
         let whole = job.member.map_or(job.id, |member| member.array);
         if let Entry::Vacant(entry) = files_of.entry(whole) {
@@ -146,7 +150,7 @@ async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Que
 impl Owner {
     pub async fn spawn(store: Store, settings: Arc<Settings>, feeds: Arc<Feeds>) -> skep_store::Result<Handle> {
         let queue = load(&store, &settings).await?;
-        let mut owner = Self { store, settings, feeds, queue, sessions: HashMap::new() };
+        let mut owner = Self { store, settings, feeds, queue, sessions: HashMap::new(), known_users: Vec::new() };
         owner.conclude().await?;
         let (handle, inbox) = mpsc::channel(BATCH);
         tokio::spawn(owner.run(inbox));
@@ -165,17 +169,20 @@ impl Owner {
             for (command, reply) in requests.drain(..) {
                 answers.push((reply, self.apply(command).await));
             }
-            let failure = self.conclude().await.err().map(Error::from);
+            self.known_users.clear();
+            let committed = self.conclude().await.map_err(Error::from);
             for (reply, answer) in answers {
-                let answer = match failure {
-                    None => answer,
-                    Some(Error::DiskFull) => Err(Error::DiskFull),
-                    Some(_) => Err(Error::Internal),
+                let answer = match &committed {
+                    Ok(jobs) => {
+                        answer.map(|done| Done { committed: done.job.and_then(|id| jobs.get(&id).cloned()), ..done })
+                    }
+                    Err(Error::DiskFull) => Err(Error::DiskFull),
+                    Err(_) => Err(Error::Internal),
                 };
                 // Whoever asked may have hung up.
                 let _ = reply.map(|reply| reply.send(answer));
             }
-            if failure.is_some() {
+            if committed.is_err() {
                 self.recover().await;
             }
         }
@@ -187,7 +194,7 @@ impl Owner {
                 return Ok(Done { job: Some(self.submit(*submission).await?), ..Done::default() });
             }
             Command::Configure { change, force } => {
-                return Ok(Done { job: None, affected: self.queue.on_configure(*change, force)? });
+                return Ok(Done { affected: self.queue.on_configure(*change, force)?, ..Done::default() });
             }
             Command::Steer { job, actor, steering } => {
                 let dependencies =
@@ -233,6 +240,7 @@ impl Owner {
             false => self.store.delete_account(id).await?,
         };
         crate::users::refused(refusal, &name)?;
+        self.known_users.clear();
         self.feeds.access.send_replace(());
         let leaves = self.queue.group_names().map(|group| (name.clone(), group.clone())).collect();
         self.queue.on_people(People { leaves, shares: vec![(name, 1)], ..People::default() });
@@ -240,8 +248,10 @@ impl Owner {
     }
 
     async fn submit(&mut self, submission: Submission) -> Result<JobId> {
-        let gone = Error::Unauthenticated("The account was disabled or deleted meanwhile.");
-        self.store.user(submission.owner.id).await?.ok_or(gone)?;
+        if !self.known_users.contains(&submission.owner.id) {
+            let gone = Error::Unauthenticated("The account was disabled or deleted meanwhile.");
+            self.known_users.push(self.store.user(submission.owner.id).await?.ok_or(gone)?.id);
+        }
         if let Some(idempotency) = &submission.idempotency {
             let (owner, key) = (submission.owner.id, &idempotency.key);
             let stored = self.store.job_with_idempotency_key(owner, key).await?;
@@ -274,7 +284,8 @@ impl Owner {
         self.queue.on_disconnected(node);
     }
 
-    async fn conclude(&mut self) -> skep_store::Result<()> {
+    /// Returns the jobs that have changed.
+    async fn conclude(&mut self) -> skep_store::Result<BTreeMap<JobId, Arc<Job>>> {
         self.queue.expire_nodes();
         let outlook = self.queue.dispatch();
         let effects = self.queue.take_effects();
@@ -301,8 +312,8 @@ impl Owner {
             self.feeds.ranks.forget(job.id, job.attempt);
             self.feeds.drawings.forget(job.id);
         }
-        self.feeds.publish(effects.batch.jobs.into_keys(), outlook, self.queue.node_statuses());
-        Ok(())
+        self.feeds.publish(effects.batch.jobs.keys().copied(), outlook, self.queue.node_statuses());
+        Ok(effects.batch.jobs)
     }
 
     async fn recover(&mut self) {

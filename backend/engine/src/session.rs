@@ -98,7 +98,7 @@ impl Session<'_> {
                     self.logs.lock().await.insert(task.id, log);
                     self.engine.feeds.ranks.expect(task, &self.node, self.outbox.clone());
                 }
-                ToWorker::Forget { task } => {
+                ToWorker::Forget { task } | ToWorker::Abandon { task } => {
                     self.logs.lock().await.remove(task);
                     // The owner may have forgotten it before this session had handled its start.
                     if task.phase == Phase::Run {
@@ -170,6 +170,7 @@ impl Session<'_> {
                 return Ok(());
             }
             ToServer::Quiet { task } => (task, TaskReport::Quiet),
+            ToServer::Gone { task } => (task, TaskReport::Gone),
             ToServer::Ended { task, result, files, notes } => {
                 let Some(log) = self.log_of(task).await else { return Ok(()) };
                 log.sync().await?;

@@ -118,7 +118,7 @@ impl Engine {
             ..JobSpec::default()
         };
         let draft = self
-            .draft(actor, spec.changed_by(at_once).changed_by(changes), self.upload(actor), |_, _| Ok(prepared))
+            .draft(actor, spec.changed_by(at_once).changed_by(changes), self.upload(actor), true, |_, _| Ok(prepared))
             .await?;
         self.make_job(actor, draft, idempotency_key).await
     }
@@ -157,7 +157,8 @@ impl Engine {
             spec.main.get_or_insert_default();
         }
         let limits = self.settings.intake_limits();
-        self.draft(actor, spec, upload, move |spec, upload| {
+        let has_files = !(inputs.is_empty() && at_home.is_empty() && from_template.is_empty());
+        self.draft(actor, spec, upload, has_files, move |spec, upload| {
             let mut taken: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
             inputs.extend(at_home.into_iter().chain(from_template).filter(|input| taken.insert(input.path.clone())));
             let scratch = if inputs.is_empty() { Default::default() } else { upload.scratch()? };
@@ -171,6 +172,7 @@ impl Engine {
         actor: &User,
         mut spec: JobSpec,
         mut upload: Upload,
+        has_files: bool,
         prepare: impl FnOnce(&mut JobSpec, &mut Upload) -> Result<Prepared> + Send + 'static,
     ) -> Result<Draft> {
         check_size(&spec)?;
@@ -180,7 +182,8 @@ impl Engine {
             self.settings.mail.is_some()
                 && self.store.account(actor.name.as_str()).await?.is_some_and(|account| account.email.is_some()),
         );
-        blocking(move || {
+        let is_quick = !has_files && spec.array.is_none();
+        let plan = move || {
             let prepared = prepare(&mut spec, &mut upload)?;
             let mut planned = skep_intake::plan(&spec, &prepared, &cluster)?;
             if planned.plan.array.as_ref().is_some_and(|array| array.indices.len() > most.get() as usize) {
@@ -195,8 +198,8 @@ impl Engine {
             let main = planned.main.as_ref().filter(|_| !planned.main_was_guessed).map(ToString::to_string);
             spec.main = (!prepared.inputs.is_empty()).then(|| main.unwrap_or_default());
             Ok(Draft { spec, prepared, planned, upload })
-        })
-        .await
+        };
+        if is_quick { plan() } else { blocking(plan).await }
     }
 
     async fn make_job(&self, actor: &User, draft: Draft, idempotency_key: Option<&str>) -> Result<rest::Job> {
@@ -211,8 +214,11 @@ impl Engine {
         let idempotency = idempotency_key.map(|key| idempotency(key, &spec, &inputs)).transpose()?;
         let earlier_build = self.earlier_build(actor, &plan, &inputs).await?;
         let submission = Submission { owner: actor.clone(), spec, plan, inputs, notes, earlier_build, idempotency };
-        let id = self.owner.ask(Command::Submit(Box::new(submission))).await?.job;
-        self.job(actor, id.expect("a submission is answered with a job")).await
+        let done = self.owner.ask(Command::Submit(Box::new(submission))).await?;
+        match done.committed {
+            Some(job) => Ok(self.view(Job::clone(&job))),
+            None => self.job(actor, done.job.expect("a submission is answered with a job")).await,
+        }
     }
 
     async fn earlier_build(&self, actor: &User, plan: &Plan, inputs: &[JobFile]) -> Result<Option<EarlierBuild>> {

@@ -49,6 +49,7 @@ pub(crate) fn complete(
         env: spec.env.clone().unwrap_or_default(),
         is_unwatched: spec.watch == Some(false),
         is_strict: spec.strict == Some(true),
+        may_requeue: spec.requeue == Some(true),
         // The planner fills these in.
         build: None,
         root: String::new(),

@@ -5,17 +5,17 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 use skep_model::{NodeName, Sweep, Task};
 use skep_sandbox::Cgroup;
 
 pub const FORMAT_VERSION: u32 = 1;
+/// A file beside the tasks' folders. A supervisor deletes it to make room for its last report on a full disk.
+pub const BALLAST: &str = "ballast";
 
 /// A task, with what its worker has chosen for it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -81,17 +81,22 @@ impl TaskFolder {
         Ok(serde_json::from_slice(&fs::read(self.assignment_file())?)?)
     }
 
-    /// Saves the assignment, and returns the command that starts its supervisor.
-    pub fn supervisor(&self, assignment: &Assignment) -> io::Result<Command> {
-        fs::write(self.assignment_file(), serde_json::to_vec(assignment)?)?;
+    /// From now on the task counts as started.
+    pub fn assign(&self, assignment: &Assignment) -> io::Result<()> {
         File::create(self.spool())?;
-        // Bound here, so that connecting never has to wait for the supervisor.
-        let listener = self.at_socket(|path| UnixListener::bind(path))?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(crate::SUPERVISOR).arg(&self.0).env_clear();
-        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null());
-        command.stderr(File::options().create(true).append(true).open(self.errors())?);
-        Ok(command)
+        fs::write(self.assignment_file(), serde_json::to_vec(assignment)?)
+    }
+
+    /// For a folder whose sandbox is kept for another task.
+    pub fn unassign(&self) -> io::Result<()> {
+        fs::remove_file(self.assignment_file())?;
+        fs::remove_file(self.spool())?;
+        self.take_sweeps();
+        Ok(())
+    }
+
+    pub(crate) fn listen(&self) -> io::Result<UnixListener> {
+        self.at_socket(|path| UnixListener::bind(path))
     }
 
     /// Write [`crate::Order::to_line`]s to the stream. A byte comes back when the spool has

@@ -1,10 +1,10 @@
 //! Runs one task on one node.
 //!
 //! ```text
-//! worker ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
-//!              │              ┊  ├ hears from rank wrappers and the remote-shell hook
-//!            spool            ┊  └ watcher, which reads the ranks' records
-//!                     outside ┊ inside the sandbox
+//! worker ─ nursery ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
+//!                        │              ┊  ├ hears from rank wrappers and the remote-shell hook
+//!                      spool            ┊  └ watcher, which reads the ranks' records
+//!                               outside ┊ inside the sandbox
 //! ```
 //!
 //! All of our programs here are the `skep` binary under another name. The supervisor outlives its
@@ -13,10 +13,14 @@
 
 mod batch;
 mod folder;
+mod guard;
 mod image;
 mod inside;
+mod line;
 mod mpi;
+mod nursery;
 mod runtime;
+mod sandbox;
 mod setup;
 mod spool;
 mod supervisor;
@@ -25,11 +29,13 @@ mod wire;
 use std::path::Path;
 use std::process::ExitCode;
 
-pub use folder::{Assignment, FORMAT_VERSION, TaskFolder};
+pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
+pub use nursery::Nursery;
+pub use sandbox::hand_over;
 pub use skep_sandbox::can_be_mounted;
-pub use wire::{Order, SWEPT};
+pub use wire::{KEPT, Order, SWEPT};
 
 pub const SUPERVISOR: &str = "skep-supervisor";
 const INIT: &str = "skep-init";
@@ -46,7 +52,7 @@ pub fn run_helper() -> Option<ExitCode> {
     let called = std::env::args_os().next()?;
     let name = Path::new(&called).file_name()?.to_str()?;
     let helper = match name {
-        SUPERVISOR => supervisor::main,
+        SUPERVISOR => nursery::main,
         INIT => inside::init::main,
         RANK => inside::rank::main,
         RSH => inside::rsh::main,
@@ -61,4 +67,10 @@ pub fn run_helper() -> Option<ExitCode> {
         eprintln!("{name}: {error:#}");
         ExitCode::FAILURE
     }))
+}
+
+/// Of all processes that this one has waited for, or that those have.
+fn children_cpu_ms() -> u64 {
+    let own = <procfs::process::Stat as procfs::FromRead>::from_file("/proc/self/stat");
+    own.map_or(0, |own| (own.cutime + own.cstime) as u64 * 1000 / procfs::ticks_per_second())
 }

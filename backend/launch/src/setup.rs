@@ -27,6 +27,8 @@ pub(crate) struct Setup {
     pub files: Vec<(String, String)>,
     /// `None` on a node that only answers `mpirun`.
     pub command: Option<Vec<String>>,
+    /// What `command` gives a shell, if that shell would start with nothing of the user's.
+    pub line: Option<String>,
     /// Files that get a copy of the command's stdout and stderr.
     pub copies: [Option<String>; 2],
     pub processes: u32,
@@ -34,6 +36,8 @@ pub(crate) struct Setup {
     pub low_priority: bool,
     /// Jobs run under different user ids, and must still be able to change each other's shared files.
     pub shares_files: bool,
+    /// Another member of its array may have the sandbox next.
+    pub may_keep_sandbox: bool,
 }
 
 fn shell(line: &str, args: &[String]) -> Vec<String> {
@@ -74,11 +78,13 @@ impl Setup {
             folder: format!("{WORK_DIR}/{}", task.root).trim_end_matches('/').to_owned(),
             files: Vec::new(),
             command: None,
+            line: None,
             copies: [None, None],
             processes: task.limits.processes,
             stack_mb: None,
             low_priority: false,
             shares_files: task.mounts.iter().any(|mount| mount.writable),
+            may_keep_sandbox: matches!(&task.work, Work::Run { member: Some(_), hosts, .. } if hosts.len() == 1),
         };
         let path = format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS);
         setup.set([("PATH", &*path), ("HOME", HOME), ("USER", "skep"), ("SHELL", BASH), ("LANG", "C.UTF-8")]);
@@ -118,6 +124,9 @@ impl Setup {
             Launch::Shell(line) => shell(line, args),
             _ => vec![format!("{BIN}/mpirun"), "-n".into(), ranks, format!("{BIN}/{RANK}")],
         });
+        if let (Launch::Shell(line), false) = (launch, task.env.contains_key("BASH_ENV")) {
+            self.line = Some(line.clone());
+        }
         // Room for large local arrays, yet endless recursion is still a crash and not a lack of memory.
         self.stack_mb = Some((task.limits.memory_mb / u64::from(ranks_here) / 2).clamp(8, 2048));
         self.set([("OMP_NUM_THREADS", threads.to_string()), ("SKEP_JOB_ID", task.id.job.to_string())]);

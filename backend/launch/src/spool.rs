@@ -1,5 +1,5 @@
 //! Writes a task's reports to disk. Output past the limit is dropped from the middle, since a
-//! run's settings are at its start and its result at its end.
+//! run's settings are at its start and its result at its end. While the disk is full, reports wait in memory.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -15,6 +15,8 @@ const MAX_TAIL_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Spool<W> {
     file: W,
+    unwritten: VecDeque<u8>,
+    printed_bytes: u64,
     /// What may still be written at once. The rest of the limit is kept for the tail.
     head_room: Option<u64>,
     tail_limit: u64,
@@ -34,6 +36,8 @@ impl<W: Write> Spool<W> {
         let tail_limit = (output_limit / 4).min(MAX_TAIL_BYTES);
         Self {
             file,
+            unwritten: VecDeque::new(),
+            printed_bytes: 0,
             head_room: Some(output_limit - tail_limit),
             tail_limit,
             tail: VecDeque::new(),
@@ -42,21 +46,43 @@ impl<W: Write> Spool<W> {
         }
     }
 
-    pub fn report(&mut self, report: &Report) -> io::Result<()> {
-        self.file.write_all(&line(report))
+    pub fn printed_bytes(&self) -> u64 {
+        self.printed_bytes
     }
 
-    pub fn output(&mut self, chunk: Chunk) -> io::Result<()> {
+    pub fn is_behind(&self) -> bool {
+        !self.unwritten.is_empty()
+    }
+
+    /// Writes as much as the disk has room for.
+    pub fn flush(&mut self) -> io::Result<()> {
+        while self.is_behind() {
+            match self.file.write(self.unwritten.as_slices().0) {
+                Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                    break;
+                }
+                written => drop(self.unwritten.drain(..written?)),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn report(&mut self, report: &Report) {
+        self.unwritten.extend(line(report));
+    }
+
+    pub fn output(&mut self, chunk: Chunk) {
         let text_bytes = chunk.text.len() as u64;
+        self.printed_bytes += text_bytes;
         let record = line(&Report::Output(chunk));
         if let Some(room) = self.head_room {
             self.head_room = room.checked_sub(cost(&record, text_bytes));
             if self.head_room.is_some() {
-                return self.file.write_all(&record);
+                return self.unwritten.extend(record);
             }
             self.report(&Report::Output(Chunk::remark(
                 "The output has reached its limit. Its end follows when the job ends.",
-            )))?;
+            )));
         }
         self.tail_bytes += cost(&record, text_bytes);
         self.tail.push_back((record, text_bytes));
@@ -65,18 +91,15 @@ impl<W: Write> Spool<W> {
             self.tail_bytes -= cost(&oldest, text_bytes);
             self.dropped += text_bytes;
         }
-        Ok(())
     }
 
-    pub fn finish(mut self, result: TaskResult) -> io::Result<()> {
+    pub fn finish(&mut self, result: TaskResult) {
         if self.dropped > 0 {
-            self.report(&Report::Output(Chunk::remark(format_args!(
-                "{} of output is left out here.",
-                ByteSize(self.dropped)
-            ))))?;
+            let gap = format!("{} of output is left out here.", ByteSize(self.dropped));
+            self.report(&Report::Output(Chunk::remark(gap)));
         }
-        self.tail.iter().try_for_each(|(record, _)| self.file.write_all(record))?;
-        self.report(&Report::Ended(result))
+        self.unwritten.extend(self.tail.drain(..).flat_map(|(record, _)| record));
+        self.report(&Report::Ended(result));
     }
 }
 
@@ -90,9 +113,10 @@ mod tests {
         let mut file = Vec::new();
         let mut spool = Spool::new(&mut file, limit);
         for number in 0..lines {
-            spool.output(Chunk { rank: Some(0), stream: Stream::Stdout, text: format!("<{number}>\n") }).unwrap();
+            spool.output(Chunk { rank: Some(0), stream: Stream::Stdout, text: format!("<{number}>\n") });
         }
-        spool.finish(TaskResult::of(Ending::Stopped)).unwrap();
+        spool.finish(TaskResult::of(Ending::Stopped));
+        spool.flush().unwrap();
         String::from_utf8(file).unwrap()
     }
 

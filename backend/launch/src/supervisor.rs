@@ -1,148 +1,83 @@
 //! Owns one sandbox from start to end, whatever happens to the worker or the server meanwhile.
 //!
-//! It enforces the time limit and appends reports to the spool. The last report is written only
-//! once every process in the sandbox is gone. If the supervisor dies, so does the sandbox.
+//! It enforces the limits and appends reports to the spool. The last report is written only once
+//! all of the task's processes are gone. If the supervisor dies, so does the sandbox.
+//!
+//! Members of one array may have a sandbox in turn. Between two, the worker holds its connection
+//! while it renames the task's folder and puts the next assignment there.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::process::{Child, ExitCode, Stdio};
+use std::process::{Child, ExitCode};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use rustix::net::SendFlags;
-use skep_model::{Ending, Mount, Report, TaskResult, Work};
-use skep_sandbox::{Limits, Sandbox};
+use skep_model::{Chunk, Ending, Excess, Exit, Report, TaskLimits, TaskResult, Work};
 
-use crate::image::BIN;
+use crate::guard::Guard;
 use crate::setup::Setup;
 use crate::spool::Spool;
-use crate::wire::{Channel, FromInit, Order, SWEPT, ToInit, wait_readable};
-use crate::{Assignment, INIT, TaskFolder};
+use crate::wire::{Channel, FromInit, KEPT, Order, SWEPT, ToInit, wait_readable};
+use crate::{Assignment, BALLAST, TaskFolder, children_cpu_ms, sandbox};
 
-/// A job's host uid is this plus its supervisor's pid, which no other running job can have, even
-/// under another worker. The range is one that neither systemd nor `useradd` hands out.
-const FIRST_JOB_UID: u32 = 2_000_000_000;
 /// Time for init to hand over the last output and records before it is killed as well.
 const KILL_PATIENCE: Duration = Duration::from_secs(7);
+/// How often a full disk is tried again.
+const RETRY: Duration = Duration::from_millis(200);
+/// Most tasks of an array end sooner, and so need no thread to watch them.
+const UNGUARDED: Duration = Duration::from_millis(20);
+/// Bubblewrap and init.
+const IDLE_PROCESSES: u64 = 2;
 const MAX_FAILED_RANKS: usize = 64;
 const MAX_NOTES: usize = 20;
 const MAX_NOTE_CHARS: usize = 500;
 
-pub(crate) fn main() -> anyhow::Result<ExitCode> {
+pub(crate) fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<ExitCode> {
     // Ctrl+C at the worker's terminal must not reach the job.
     rustix::process::setsid()?;
     rustix::thread::set_name(c"skep-supervisor")?;
-    let folder = TaskFolder(std::env::args_os().nth(1).context("no task folder was given")?.into());
-    let mut assignment = folder.assignment()?;
-    let limits = assignment.task.limits;
-    let mut supervisor = Supervisor {
-        spool: Spool::new(File::options().append(true).open(folder.spool())?, limits.output_bytes),
-        listener: UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?),
-        folder: folder.clone(),
-        worker: None,
-        started: Instant::now(),
-        stage: Stage::Running,
-        deadline: Instant::now() + Duration::from_secs(limits.time_s.into()),
-        stop_grace: Duration::from_secs(limits.stop_grace_s.into()),
-        ending: None,
-        seen: TaskResult::of(Ending::Stopped),
-        remote_starts: HashSet::new(),
-    };
+    std::env::set_current_dir(folder)?;
+    let mut assignment = TaskFolder(".".into()).assignment()?;
+    let (mut sandbox, mut earlier_cpu_ms) = (None, 0);
+    loop {
+        let mut supervisor = Supervisor::new(&assignment, &listener)?;
+        let followed = supervisor.run(&mut assignment, &mut sandbox);
+        let mut result = supervisor.seen.clone();
+        let refused_forks = assignment.cgroup.refused_forks();
+        result.out_of_memory = assignment.cgroup.ran_out_of_memory();
+        let is_spotless = refused_forks == 0 && !result.out_of_memory && supervisor.stage == Stage::Running;
+        let idle_cpu_ms =
+            supervisor.idle_cpu_ms.filter(|_| is_spotless && assignment.cgroup.processes() <= Some(IDLE_PROCESSES));
+        if idle_cpu_ms.is_none() {
+            end(sandbox.take(), &assignment)?;
+        }
+        let cpu_ms = idle_cpu_ms.unwrap_or_else(children_cpu_ms);
+        result.cpu_ms = cpu_ms.saturating_sub(std::mem::replace(&mut earlier_cpu_ms, cpu_ms));
+        supervisor.finish(result, followed, refused_forks, sandbox.is_some())?;
+        if sandbox.is_none() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        supervisor.wait_for_worker()?;
+        match TaskFolder(".".into()).assignment() {
+            Ok(next) if next.task.id != assignment.task.id => assignment = next,
+            _ => return end(sandbox, &assignment).map(|()| ExitCode::SUCCESS),
+        }
+    }
+}
 
-    let followed = start(&folder, &mut assignment).and_then(|(mut bubblewrap, mut init)| {
-        let followed = supervisor.follow(&mut init);
+/// Returns once its processes and its cgroup are gone.
+fn end(sandbox: Option<(Child, Channel)>, assignment: &Assignment) -> anyhow::Result<()> {
+    if let Some((mut bubblewrap, _init)) = sandbox {
         bubblewrap.kill()?;
-        followed
-    });
+    }
     skep_sandbox::wait_until_empty();
-
-    let ending = supervisor.ending.unwrap_or_else(|| {
-        let said = fs::read_to_string(folder.errors()).unwrap_or_default();
-        Ending::Fault(match (said.lines().last(), followed) {
-            (Some(last), _) => last.trim_end_matches('.').to_owned(),
-            (None, Err(error)) => format!("{error:#}"),
-            (None, Ok(())) => "its sandbox was killed".to_owned(),
-        })
-    });
-    let result = TaskResult {
-        ending,
-        out_of_memory: assignment.cgroup.ran_out_of_memory(),
-        memory_limit_mb: limits.memory_mb,
-        elapsed_ms: supervisor.started.elapsed().as_millis() as u64,
-        cpu_ms: children_cpu_ms().unwrap_or(0),
-        ..supervisor.seen
-    };
     assignment.cgroup.remove();
-    supervisor.spool.finish(result)?;
-    Ok(ExitCode::SUCCESS)
-}
-
-/// Every process of the sandbox has been waited for by now, by us or by one that we waited for.
-fn children_cpu_ms() -> procfs::ProcResult<u64> {
-    let own = procfs::process::Process::myself()?.stat()?;
-    Ok((own.cutime + own.cstime) as u64 * 1000 / procfs::ticks_per_second())
-}
-
-fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<(Child, Channel)> {
-    let setup = Setup::new(assignment)?;
-    let Assignment { task, node, base, image, cgroup, cpus, mpis, .. } = assignment;
-    let limits = Limits {
-        memory_mb: task.limits.memory_mb,
-        processes: task.limits.processes,
-        cpus: cpus.as_deref(),
-        low_priority: setup.low_priority,
-    };
-    cgroup.make(&limits).context("making its cgroup")?;
-    let host_uid = rustix::process::geteuid().is_root().then(|| FIRST_JOB_UID + std::process::id());
-    if let Some(uid) = host_uid {
-        hand_over(&folder.work(), uid).with_context(|| format!("giving its files to uid {uid}"))?;
-    }
-    let work = folder.work();
-    let prefixes = mpis.iter().filter_map(|mpi| mpi.prefix.as_deref()).filter(|prefix| !prefix.starts_with("/usr"));
-    let mut shared: Vec<(&Path, bool)> = prefixes.map(|prefix| (prefix, false)).collect();
-    for Mount { path, writable } in &task.mounts {
-        ensure!(path.is_dir(), "it does not have the shared folder {}", path.display());
-        ensure!(
-            !base.starts_with(path.canonicalize()?),
-            "the shared folder {} holds its worker's data",
-            path.display()
-        );
-        shared.push((path, *writable));
-    }
-    // An inner folder must be mounted after the one around it.
-    shared.sort();
-    let sandbox = Sandbox {
-        shared,
-        base,
-        etc: image.strip_prefix(&base)?,
-        work: work.strip_prefix(&base)?,
-        hostname: node.as_str(),
-        host_network: matches!(&task.work, Work::Run { hosts, .. } if hosts.len() > 1),
-        host_uid,
-        cpus: cpus.clone(),
-        cgroup,
-    };
-    let (ours, theirs) = UnixStream::pair()?;
-    // An init that stops reading must not stop the time limit.
-    ours.set_write_timeout(Some(Duration::from_secs(10)))?;
-    let bubblewrap = sandbox
-        .spawn(&format!("{BIN}/{INIT}"), OwnedFd::from(theirs).into(), Stdio::null(), Stdio::inherit())
-        .context("starting bubblewrap")?;
-    let mut init = Channel::new(ours);
-    init.send(&ToInit::Setup(Box::new(setup)))?;
-    Ok((bubblewrap, init))
-}
-
-/// The worker has just made this tree and no job has touched it, so its paths can be trusted.
-fn hand_over(path: &Path, uid: u32) -> io::Result<()> {
-    if fs::symlink_metadata(path)?.is_dir() {
-        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), uid))?;
-    }
-    std::os::unix::fs::lchown(path, Some(uid), Some(uid))
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -152,37 +87,88 @@ enum Stage {
     Killing,
 }
 
-struct Supervisor {
+struct Supervisor<'a> {
     spool: Spool<File>,
-    listener: UnixListener,
+    listener: &'a UnixListener,
     folder: TaskFolder,
+    limits: TaskLimits,
     worker: Option<Channel>,
     started: Instant,
     stage: Stage,
     /// When the next stage begins.
     deadline: Instant,
-    stop_grace: Duration,
     /// The first reason for the task to end. What follows from it is not a cause.
     ending: Option<Ending>,
     /// The result so far, apart from how the task ended.
     seen: TaskResult,
     remote_starts: HashSet<u64>,
+    /// Set when init has said that the sandbox can take another task.
+    idle_cpu_ms: Option<u64>,
 }
 
-impl Supervisor {
-    /// Returns when init has gone, or has ignored the order to go.
-    fn follow(&mut self, init: &mut Channel) -> anyhow::Result<()> {
-        loop {
+impl<'a> Supervisor<'a> {
+    fn new(assignment: &Assignment, listener: &'a UnixListener) -> io::Result<Self> {
+        let (folder, limits) = (TaskFolder(std::env::current_dir()?), assignment.task.limits);
+        Ok(Self {
+            spool: Spool::new(File::options().append(true).open(folder.spool())?, limits.output_bytes),
+            listener,
+            folder,
+            limits,
+            worker: None,
+            started: Instant::now(),
+            stage: Stage::Running,
+            deadline: Instant::now() + Duration::from_secs(limits.time_s.into()),
+            ending: None,
+            seen: TaskResult::of(Ending::Stopped),
+            remote_starts: HashSet::new(),
+            idle_cpu_ms: None,
+        })
+    }
+
+    fn run(&mut self, assignment: &mut Assignment, sandbox: &mut Option<(Child, Channel)>) -> anyhow::Result<()> {
+        if let (Work::Run { index: 0, .. }, attempt @ 2..) = (&assignment.task.work, assignment.task.id.attempt) {
+            self.spool.output(Chunk::remark(format_args!("Attempt {attempt} begins, from the job's inputs.")));
+        }
+        let (_, init) = match sandbox {
+            Some(kept) => kept,
+            None => {
+                let network = sandbox::enter_network(&mut assignment.task)?;
+                sandbox.insert(sandbox::start(&self.folder, assignment, network)?)
+            }
+        };
+        init.send(&ToInit::Setup(Box::new(Setup::new(assignment)?)))?;
+        self.follow(init, Guard { folder: self.folder.clone(), limits: self.limits, cgroup: assignment.cgroup.clone() })
+    }
+
+    /// Returns when init is idle or has gone, or has ignored the order to go.
+    fn follow(&mut self, init: &mut Channel, guard: Guard) -> anyhow::Result<()> {
+        let (mut guard, mut alarms): (_, Option<Channel>) = (Some(guard), None);
+        while self.idle_cpu_ms.is_none() {
             let worker = self.worker.as_ref().map(|worker| worker.stream.as_fd());
-            let ready = wait_readable(
-                [init.stream.as_fd(), self.listener.as_fd()].into_iter().chain(worker),
-                Some(self.deadline),
+            let alarm = alarms.as_ref().map(|alarms| alarms.stream.as_fd());
+            let wake_ups = [
+                guard.as_ref().map(|_| self.started + UNGUARDED),
+                self.spool.is_behind().then(|| Instant::now() + RETRY),
+            ];
+            let mut ready = wait_readable(
+                [init.stream.as_fd(), self.listener.as_fd()].into_iter().chain(worker).chain(alarm),
+                Some(wake_ups.into_iter().flatten().fold(self.deadline, Instant::min)),
             )?;
+            if alarms.is_some() && ready.pop() == Some(true) {
+                let excess = alarms.take().map(|mut alarms| alarms.receive()).transpose()?.flatten();
+                excess.into_iter().flatten().try_for_each(|excess| self.kill_for(init, excess))?;
+            }
+            if let Some(guard) = guard.take_if(|_| self.started.elapsed() >= UNGUARDED) {
+                alarms = Some(guard.start()?);
+            }
             if ready[0] {
                 let Some(messages) = init.receive()? else { return Ok(()) };
-                messages.into_iter().try_for_each(|message| self.record(message)).context("writing its spool")?;
-                self.wake_worker(b'.');
+                messages.into_iter().for_each(|message| self.record(message));
+                if (1..self.spool.printed_bytes()).contains(&self.limits.printed_bytes) {
+                    self.kill_for(init, Excess::Output { limit_mb: self.limits.printed_bytes >> 20 })?;
+                }
             }
+            self.flush()?;
             if Instant::now() >= self.deadline {
                 match self.stage {
                     Stage::Running => self.advance(init, Stage::Stopping, Ending::TimeLimit)?,
@@ -203,14 +189,79 @@ impl Supervisor {
                 self.wake_worker(b'.');
             }
         }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        if self.spool.is_behind() {
+            self.spool.flush().context("writing its spool")?;
+            self.wake_worker(b'.');
+        }
+        Ok(())
+    }
+
+    /// Writes the last report, however long a full disk makes that take.
+    fn finish(
+        &mut self,
+        mut result: TaskResult,
+        followed: anyhow::Result<()>,
+        refused_forks: u64,
+        is_sandbox_kept: bool,
+    ) -> anyhow::Result<()> {
+        result.ending = self.ending.take().unwrap_or_else(|| {
+            let said = fs::read_to_string(self.folder.errors()).unwrap_or_default();
+            Ending::Fault(match (said.lines().last(), followed) {
+                (Some(last), _) => last.trim_end_matches('.').to_owned(),
+                (None, Err(error)) => format!("{error:#}"),
+                (None, Ok(())) => "its sandbox was killed".to_owned(),
+            })
+        });
+        (result.memory_limit_mb, result.elapsed_ms) =
+            (self.limits.memory_mb, self.started.elapsed().as_millis() as u64);
+        if refused_forks > 0 && result.excess.is_none() {
+            let limit = self.limits.processes;
+            match result.ending {
+                Ending::Exited(Exit::Code(1..)) => result.excess = Some(Excess::Processes { limit }),
+                _ => result.notes.push(format!("It reached its limit of {limit} processes and threads on one node.")),
+            }
+        }
+        if is_sandbox_kept {
+            self.wake_worker(KEPT);
+        }
+        self.spool.finish(result);
+        self.flush()?;
+        while self.spool.is_behind() {
+            let _ = fs::remove_file(self.folder.0.with_file_name(BALLAST));
+            std::thread::sleep(RETRY);
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Returns when the worker lets go of its connection, or makes another.
+    fn wait_for_worker(&mut self) -> io::Result<()> {
+        while let Some(worker) = &self.worker
+            && !wait_readable([worker.stream.as_fd(), self.listener.as_fd()], None)?[1]
+        {
+            self.orders();
+        }
+        Ok(())
+    }
+
+    fn kill_for(&mut self, init: &mut Channel, excess: Excess) -> io::Result<()> {
+        if self.ending.is_none() {
+            self.seen.excess = Some(excess);
+        }
+        self.advance(init, Stage::Killing, Ending::Stopped)
     }
 
     fn advance(&mut self, init: &mut Channel, stage: Stage, cause: Ending) -> io::Result<()> {
         if stage <= self.stage {
             return Ok(());
         }
+        let grace = Duration::from_secs(self.limits.stop_grace_s.into());
         let (order, patience) =
-            if stage == Stage::Stopping { (Order::Stop, self.stop_grace) } else { (Order::Kill, KILL_PATIENCE) };
+            if stage == Stage::Stopping { (Order::Stop, grace) } else { (Order::Kill, KILL_PATIENCE) };
         self.stage = stage;
         self.deadline = Instant::now() + patience;
         self.ending.get_or_insert(cause);
@@ -232,10 +283,11 @@ impl Supervisor {
         }
     }
 
-    fn record(&mut self, message: FromInit) -> io::Result<()> {
+    fn record(&mut self, message: FromInit) {
         match message {
             FromInit::Begun => self.seen.has_begun = true,
-            FromInit::Output(chunk) => return self.spool.output(chunk),
+            FromInit::Output(chunk) => self.spool.output(chunk),
+            FromInit::Idle { cpu_ms } => self.idle_cpu_ms = Some(cpu_ms),
             FromInit::RankWasSerial => self.seen.serial_ranks = self.seen.serial_ranks.saturating_add(1),
             FromInit::LaunchEnded(end) if self.ending.is_none() => self.seen.last_launch = Some(end),
             FromInit::LaunchEnded(_) => {}
@@ -246,8 +298,8 @@ impl Supervisor {
                     self.seen.notes.push(note);
                 }
             }
-            FromInit::RemoteStart(start) => return self.spool.report(&Report::RemoteStart(start)),
-            FromInit::RemoteExit(exit) => return self.spool.report(&Report::RemoteExit(exit)),
+            FromInit::RemoteStart(start) => self.spool.report(&Report::RemoteStart(start)),
+            FromInit::RemoteExit(exit) => self.spool.report(&Report::RemoteExit(exit)),
             FromInit::Swept(sweep) => {
                 // On a full disk the job goes on unwatched.
                 if self.folder.leave_sweep(&sweep).is_ok() {
@@ -255,7 +307,7 @@ impl Supervisor {
                 }
             }
             FromInit::Watched(launches) => self.seen.watched = launches,
-            FromInit::Quiet => return self.spool.report(&Report::Quiet),
+            FromInit::Quiet => self.spool.report(&Report::Quiet),
             FromInit::RankFailed(mut end) => {
                 let failed = &mut self.seen.failed_ranks;
                 end.stack = end.stack.tidied();
@@ -263,7 +315,7 @@ impl Supervisor {
                     (known.launch, known.rank) == (end.launch, end.rank) && known.after_ms == end.after_ms
                 }) {
                     *known = end;
-                    return Ok(());
+                    return;
                 }
                 if failed.len() == MAX_FAILED_RANKS {
                     // Only the last launch decides the outcome.
@@ -277,7 +329,6 @@ impl Supervisor {
                 self.ending.get_or_insert(Ending::Exited(exit));
             }
         }
-        Ok(())
     }
 }
 

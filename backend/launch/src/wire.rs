@@ -13,8 +13,10 @@ use skep_model::{Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart, Sweep
 use crate::setup::Setup;
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 8 << 20;
-/// The byte with which a supervisor wakes its worker for a new sweep. Any other is for the spool.
+/// The byte with which a supervisor wakes its worker for a new sweep. An unknown one is for the spool.
 pub const SWEPT: u8 = b's';
+/// Sent before a task's last report: the sandbox waits for another task for as long as this connection lasts.
+pub const KEPT: u8 = b'k';
 
 /// From the worker to a supervisor. Each is safe to repeat.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,6 +64,10 @@ pub(crate) enum FromInit {
     Swept(Sweep),
     /// The last records.
     Watched(Vec<Watched>),
+    /// The task's processes are gone and have left nothing behind. The time is of all tasks so far.
+    Idle {
+        cpu_ms: u64,
+    },
 }
 
 pub(crate) fn line(message: &impl Serialize) -> Vec<u8> {

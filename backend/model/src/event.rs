@@ -72,6 +72,15 @@ pub enum Event {
     StopRequested {
         outcome: Outcome,
     },
+    /// Its attempt ended with a node, and it waits to run again.
+    Requeued {
+        cause: String,
+        lost_on: Vec<NodeName>,
+    },
+    /// With no node, an admin has said so of them all.
+    AttemptGone {
+        node: Option<NodeName>,
+    },
     Finished {
         outcome: Outcome,
     },
@@ -144,6 +153,9 @@ impl Event {
                 format!("Started on {}.", parts.join(", "))
             }
             Self::StopRequested { outcome } => format!("Told to stop. {}", outcome.message),
+            Self::Requeued { cause, .. } => format!("Put back in the queue. {cause}"),
+            Self::AttemptGone { node: Some(node) } => format!("Its lost attempt has stopped on {node}."),
+            Self::AttemptGone { node: None } => "An admin has confirmed that its lost attempt has stopped.".into(),
             Self::Finished { outcome } => format!("Ended. {}", outcome.message),
         }
     }
@@ -160,10 +172,17 @@ impl Job {
             Event::Held { by } => (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false),
             Event::Released { .. } => (self.standing.held_by, self.standing.ready_at) = (None, now),
             Event::Expedited { .. } => {
+                let lost_on = std::mem::take(&mut self.standing.lost_on);
                 let was_kept = self.standing.held_by.is_some() || !self.standing.awaiting.is_empty();
                 let ready_at = if was_kept { now } else { self.eligible_at().min(now) };
-                self.standing =
-                    Standing { held_by: None, urgent: true, awaiting: Vec::new(), ready_at, was_in_turn: false };
+                self.standing = Standing {
+                    held_by: None,
+                    urgent: true,
+                    awaiting: Vec::new(),
+                    ready_at,
+                    was_in_turn: false,
+                    lost_on,
+                };
                 self.plan.earliest_start = None;
             }
             Event::Changed { changes, plan, loses_place, .. } => {
@@ -206,6 +225,14 @@ impl Job {
                 self.started_at = Some(now);
             }
             Event::StopRequested { outcome } => self.stopping = Some(outcome.clone()),
+            Event::Requeued { lost_on, .. } => {
+                (self.state, self.started_at, self.stopping) = (JobState::Queued, None, None);
+                self.placement.clear();
+                (self.standing.lost_on, self.standing.ready_at) = (lost_on.clone(), now);
+            }
+            Event::AttemptGone { node } => {
+                self.standing.lost_on.retain(|lost| node.as_ref().is_some_and(|node| node != lost));
+            }
             Event::Finished { outcome } => {
                 self.builder = None;
                 self.stopping = None;

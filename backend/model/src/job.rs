@@ -54,6 +54,10 @@ pub enum Cause {
     Deadlock,
     TimeLimit,
     MemoryLimit,
+    ProcessLimit,
+    OutputLimit,
+    FileLimit,
+    DiskLimit,
     NodeLost,
     /// A node could not start the job, through no fault of the job.
     LaunchFailed,
@@ -127,6 +131,8 @@ pub enum WaitReason {
     Stranded,
     /// Other builds come first.
     Build,
+    /// It is to run again, once its lost attempt is known to have stopped.
+    LostAttempt,
     /// A reason from a later release than this client's.
     #[serde(other)]
     Other,
@@ -216,6 +222,7 @@ impl Job {
                 awaiting: plan.depends_on.clone(),
                 ready_at: now,
                 was_in_turn: false,
+                lost_on: Vec::new(),
             },
             spec,
             plan,
@@ -237,7 +244,7 @@ impl Job {
         }
     }
 
-    /// It has not started, and may still be held or changed.
+    /// It has not started, or is to start again, and may still be held or changed.
     pub fn is_waiting(&self) -> bool {
         self.started_at.is_none() && self.stopping.is_none() && !self.state.is_final()
     }

@@ -30,7 +30,7 @@ pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share,
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
-pub use node::{Health, Machine, NodeName, NodeState, TaskUse, Toolchain};
+pub use node::{Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
 pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
@@ -38,8 +38,8 @@ pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec,
 pub use site::{Group, Name, Queue, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
-    Ending, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task, TaskId,
-    TaskLimits, TaskResult, Work,
+    Ending, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task,
+    TaskId, TaskLimits, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, Role, Source, User, UserId, UserName};
@@ -56,10 +56,10 @@ pub struct Invalid(pub String);
 /// Declares a string that has passed `$check` wherever it came from, JSON included.
 macro_rules! checked_string {
     ($(#[$doc:meta])* $name:ident, $check:path) => {
-        $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         #[serde(try_from = "String")]
+        $(#[$doc])*
         pub struct $name(String);
 
         impl TryFrom<String> for $name {

@@ -7,6 +7,7 @@ use crate::{Invalid, Mpi, checked_string};
 
 checked_string!(
     /// A node's name, which is also the host name that its jobs see.
+    #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
     NodeName,
     check_name
 );
@@ -69,6 +70,19 @@ pub struct Machine {
     pub fault: Option<String>,
     /// A sentence for each limit that it cannot enforce.
     pub unenforced: Vec<String>,
+    /// Only if it can give jobs a private network.
+    pub tunnel: Option<Tunnel>,
+    /// Its worker can say when a task that it was told to give up has gone.
+    #[serde(default)]
+    pub confirms_abandoning: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tunnel {
+    /// UDP.
+    pub port: u16,
+    /// For a worker that reaches the server over loopback, and so does not know which the other nodes reach.
+    pub addresses: Vec<std::net::Ipv4Addr>,
 }
 
 /// Of the whole machine. Rates are over the last two seconds.

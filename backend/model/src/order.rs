@@ -121,12 +121,47 @@ pub fn parse_dependencies(text: &str) -> Result<Vec<Dependency>, Invalid> {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Array {
     /// In rising order, and never empty.
+    #[serde(with = "runs")]
     pub indices: Vec<u32>,
     /// How many may run at once.
     pub limit: Option<u32>,
     /// Only for a scaling study: its numbers of ranks, in rising order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<u32>,
+}
+
+/// An array's row is written whenever a member starts or ends, so its indices are stored in runs.
+mod runs {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Run {
+        One(u32),
+        Many { first: u32, last: u32, step: std::num::NonZeroU32 },
+    }
+
+    pub fn serialize<S: Serializer>(mut indices: &[u32], out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(std::iter::from_fn(|| {
+            let first = *indices.first()?;
+            let step = indices.get(1).map_or(0, |next| next.saturating_sub(first));
+            let more = indices.windows(2).take_while(|pair| pair[0].checked_add(step) == Some(pair[1])).count();
+            let (run, length) = match step.try_into() {
+                Ok(step) if more >= 8 => (Run::Many { first, last: indices[more], step }, more + 1),
+                _ => (Run::One(first), 1),
+            };
+            indices = &indices[length..];
+            Some(run)
+        }))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
+        let indices = |run| match run {
+            Run::One(index) => (index..=index).step_by(1),
+            Run::Many { first, last, step } => (first..=last).step_by(step.get() as usize),
+        };
+        Ok(Vec::deserialize(from)?.into_iter().flat_map(indices).collect())
+    }
 }
 
 impl FromStr for Array {
@@ -209,11 +244,24 @@ pub struct Standing {
     pub ready_at: Timestamp,
     /// It started as the first of its owner's in its queue, from when the next one gains age.
     pub was_in_turn: bool,
+    /// Lost nodes on which its last attempt may still be writing to a shared folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_on: Vec<crate::NodeName>,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn indices_are_stored_in_runs_and_read_back_from_a_plain_list_too() {
+        let array: Array = "3,7,10-5000:2,5001-9000,4294967295".parse().unwrap();
+        let stored = serde_json::to_string(&array).unwrap();
+        assert!(stored.len() < 150, "{stored}");
+        assert_eq!(serde_json::from_str::<Array>(&stored).unwrap(), array);
+        let plain: Array = serde_json::from_str(r#"{"indices": [1, 2, 3], "limit": null}"#).unwrap();
+        assert_eq!(plain.indices, [1, 2, 3]);
+    }
 
     #[test]
     fn arrays_are_read_in_both_systems_forms() {

@@ -12,6 +12,7 @@ use crate::{Invalid, NodeName, Timestamp, UserName, checked_string};
 
 checked_string!(
     /// The name of a queue, a group, a reservation or a label.
+    #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
     Name,
     check_name
 );
@@ -84,6 +85,9 @@ pub struct Queue {
     pub max_cores: Option<u32>,
     pub max_running_cores_per_user: Option<u32>,
     pub max_queued_jobs_per_user: Option<u32>,
+    /// Its jobs on several nodes use the nodes' own network and InfiniBand devices, and can reach what the nodes can.
+    #[serde(default)]
+    pub host_network: bool,
 }
 
 impl Queue {
@@ -102,6 +106,7 @@ impl Queue {
             max_cores: None,
             max_running_cores_per_user: None,
             max_queued_jobs_per_user: None,
+            host_network: false,
         }
     }
 
@@ -123,6 +128,7 @@ impl Queue {
             self.max_queued_jobs_per_user.map(|jobs| format!("{} a user", count(jobs, "waiting job"))),
             self.default_time_s.map(|time| format!("{} by default", seconds(time))),
             self.default_ranks.map(|ranks| format!("{} by default", count(ranks, "rank"))),
+            self.host_network.then(|| "the nodes' own network".into()),
         ];
         join(terms.into_iter().flatten())
     }
@@ -148,6 +154,7 @@ pub struct Group {
     pub name: Name,
     /// Its part of the cluster when others want it too. A user without a group is one, with their own shares.
     #[serde(default = "one")]
+    #[schema(minimum = 1)]
     pub shares: u32,
     #[serde(default)]
     pub members: Vec<UserName>,

@@ -108,6 +108,9 @@ pub struct JobSpec {
     /// Sends and collectives wait for their peers, and it is built with AddressSanitizer, UBSan and bounds checks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strict: Option<bool>,
+    /// If one of its nodes is lost, it runs again from its inputs, up to 3 times. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue: Option<bool>,
     /// Options as `qsub` takes them. `main` is then a PBS script, whose directives they override.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub qsub: Option<Vec<String>>,
@@ -157,6 +160,7 @@ impl JobSpec {
             mail_to: changes.mail_to.or(self.mail_to),
             watch: changes.watch.or(self.watch),
             strict: changes.strict.or(self.strict),
+            requeue: changes.requeue.or(self.requeue),
             build: changes.build.or(self.build),
             command: changes.command.or(self.command),
         }
@@ -205,6 +209,8 @@ pub struct Plan {
     pub is_unwatched: bool,
     #[serde(default)]
     pub is_strict: bool,
+    #[serde(default)]
+    pub may_requeue: bool,
 }
 
 impl Plan {

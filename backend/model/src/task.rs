@@ -2,7 +2,7 @@
 //! it reports. These types are in a supervisor's spool, which outlives an upgrade of the worker.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -76,6 +76,9 @@ pub enum Work {
         cores: u32,
         /// No other worker uses this node's processors.
         cores_are_own: bool,
+        /// Where each of `hosts` takes in the job's private network. Empty if it uses the nodes' own.
+        #[serde(default)]
+        tunnels: Vec<SocketAddrV4>,
     },
 }
 
@@ -95,7 +98,7 @@ pub struct Host {
     pub ranks: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskLimits {
     pub time_s: u32,
     /// The time between SIGTERM and the kill.
@@ -106,6 +109,49 @@ pub struct TaskLimits {
     pub output_bytes: u64,
     pub result_bytes: u64,
     pub result_files: u32,
+    /// The task is stopped once it has printed this much. For these, 0 is no limit.
+    #[serde(default)]
+    pub printed_bytes: u64,
+    /// Of its folder.
+    #[serde(default)]
+    pub disk_mb: u64,
+    #[serde(default)]
+    pub disk_files: u64,
+    /// What is to stay free on the node's disk.
+    #[serde(default)]
+    pub min_free_disk_mb: u64,
+}
+
+/// A limit that a task has passed, other than of time or memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Excess {
+    Processes {
+        limit: u32,
+    },
+    Output {
+        limit_mb: u64,
+    },
+    Files {
+        limit: u64,
+    },
+    Disk {
+        limit_mb: u64,
+    },
+    /// The node's disk ran short, and no task had more of it.
+    NodeDisk {
+        used_mb: u64,
+    },
+    /// Likewise of the files that the disk can hold.
+    NodeFiles {
+        files: u64,
+    },
+}
+
+impl Excess {
+    pub fn is_of_disk(self) -> bool {
+        !matches!(self, Self::Processes { .. } | Self::Output { .. })
+    }
 }
 
 /// One record of a task's spool.
@@ -162,6 +208,11 @@ pub struct TaskResult {
     /// The last records of its ranks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watched: Vec<crate::Watched>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excess: Option<Excess>,
+    /// It vanished without a report, as when its node restarts.
+    #[serde(default)]
+    pub was_lost: bool,
 }
 
 impl TaskResult {
@@ -179,6 +230,8 @@ impl TaskResult {
             elapsed_ms: 0,
             cpu_ms: 0,
             watched: Vec::new(),
+            excess: None,
+            was_lost: false,
         }
     }
 }

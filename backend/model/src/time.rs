@@ -28,7 +28,7 @@ impl Timestamp {
 
     /// Zero if `earlier` is in fact later, as after a clock step.
     pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_millis((self.0 - earlier.0).try_into().unwrap_or(0))
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 }
 

@@ -10,6 +10,7 @@ pub struct UserId(pub i64);
 
 checked_string!(
     /// A login name. Two names that differ only in letter case are the same name.
+    #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$")]
     UserName,
     check_name
 );

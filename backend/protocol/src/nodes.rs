@@ -30,14 +30,18 @@ pub struct Node {
     pub version: String,
     /// A sentence for each limit that it cannot enforce.
     pub unenforced: Vec<String>,
+    /// The UDP port on which jobs' private networks reach it. Null if it cannot make them.
+    pub tunnel_port: Option<u16>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewJoinToken {
     /// How many nodes may join with it. Default 1.
+    #[schema(minimum = 1)]
     pub uses: Option<u32>,
     /// Default: one day.
+    #[schema(minimum = 1)]
     pub expires_in_s: Option<u32>,
 }
 
@@ -62,6 +66,7 @@ pub struct OpenJoinToken {
 #[serde(deny_unknown_fields)]
 pub struct Drain {
     /// Every user sees it.
+    #[schema(min_length = 1, max_length = 200)]
     pub reason: String,
 }
 

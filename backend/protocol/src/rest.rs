@@ -131,6 +131,10 @@ impl Job {
     }
 
     /// It, or some of its array, has not started and may still be changed.
+    pub fn awaits_lost_attempt(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|waiting| waiting.reason == skep_model::WaitReason::LostAttempt)
+    }
+
     pub fn is_waiting(&self) -> bool {
         let waits = self.array.as_ref().map_or(self.started_at.is_none(), |array| array.waiting > 0);
         waits && !self.stopping && !self.state.is_final()
@@ -214,6 +218,7 @@ pub struct JobFilter {
     #[param(inline)]
     pub sort: Option<skep_model::JobOrder>,
     /// Default 50, at most 1000.
+    #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
@@ -325,6 +330,9 @@ pub enum LiveFrame {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Output {
     pub phase: Phase,
+    /// Of that phase, from 1.
+    #[serde(default)]
+    pub attempt: u32,
     pub node: NodeName,
     /// Null for a compiler, a shell or `mpirun` itself.
     pub rank: Option<u32>,

@@ -74,6 +74,7 @@ pub struct ScheduleFilter {
     pub queue: Option<String>,
     pub owner: Option<String>,
     /// Default and at most 1000.
+    #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
     /// The `next` of the page before. Jobs may move between pages meanwhile.
     pub cursor: Option<String>,

@@ -22,8 +22,10 @@ pub struct Template {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewTemplate {
+    #[schema(min_length = 1, max_length = 60)]
     pub name: String,
     #[serde(default)]
+    #[schema(max_length = 300)]
     pub about: String,
     /// The job whose spec it starts from.
     pub job: Option<JobId>,

@@ -7,8 +7,10 @@ use utoipa::{IntoParams, ToSchema};
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewUser {
+    #[schema(value_type = UserName)]
     pub name: String,
     /// At least 8 characters. Without one, the answer has a link with which the user chooses it.
+    #[schema(min_length = 8, max_length = 1024)]
     pub password: Option<String>,
     #[serde(default)]
     pub role: Role,
@@ -67,12 +69,14 @@ pub struct UserChange {
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub home_quota_mb: Option<Option<u32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
     pub shares: Option<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewPassword {
+    #[schema(min_length = 8, max_length = 1024)]
     pub password: String,
     /// Needed to change your own.
     pub current_password: Option<String>,
@@ -173,6 +177,7 @@ pub struct AuditFilter {
     pub actor: Option<String>,
     pub action: Option<String>,
     /// Default 100, at most 1000.
+    #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
     /// The `next` of the page before.
     pub cursor: Option<String>,

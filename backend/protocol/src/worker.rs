@@ -91,6 +91,10 @@ pub enum ToServer {
         task: TaskId,
         images: Vec<JobFile>,
     },
+    /// The answer to [`ToWorker::Abandon`]. The task's processes are gone.
+    Gone {
+        task: TaskId,
+    },
     /// Sent after all output, and after the content of `files` has been stored.
     Ended {
         task: TaskId,
@@ -132,6 +136,10 @@ pub enum ToWorker {
     },
     /// Kill what is left of the task and delete its files.
     Forget {
+        task: TaskId,
+    },
+    /// As `Forget`, with an answer. Only for a worker whose machine `confirms_abandoning`.
+    Abandon {
         task: TaskId,
     },
     /// Another worker has connected with the same credential.

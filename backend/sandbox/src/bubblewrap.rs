@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::process::{Gid, Uid, WaitOptions};
 use rustix::thread::{UnshareFlags, set_thread_gid, set_thread_groups, set_thread_uid, unshare_unsafe};
 
@@ -28,6 +28,16 @@ pub fn can_be_mounted(folder: &Path) -> bool {
     !is_within && !["/tmp", "/usr", HOME].iter().any(|own| Path::new(own).starts_with(folder))
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Network {
+    /// A private loopback interface.
+    None,
+    /// The [`crate::Overlay`] that the caller has entered.
+    Overlay,
+    /// The host's, with any InfiniBand devices.
+    Host,
+}
+
 pub struct Sandbox<'a> {
     /// A folder that anybody may pass through. Keep it beneath one that nobody else may.
     pub base: &'a Path,
@@ -38,8 +48,7 @@ pub struct Sandbox<'a> {
     /// More of the host's folders, each at its own path, and whether it may be written to.
     pub shared: Vec<(&'a Path, bool)>,
     pub hostname: &'a str,
-    /// Without it there is only a private loopback interface.
-    pub host_network: bool,
+    pub network: Network,
     /// The host's id to run as. Root must give one.
     pub host_uid: Option<u32>,
     pub cpus: Option<Vec<u32>>,
@@ -58,11 +67,11 @@ impl Sandbox<'_> {
         let mut command = self.bubblewrap();
         command.arg(program).stdin(stdin).stdout(stdout).stderr(stderr);
         let mut doors = self.cgroup.doors()?;
-        let (base, host_uid, cpus) = (self.base.to_owned(), self.host_uid, self.cpus);
+        let (base, host_uid, cpus, network) = (self.base.to_owned(), self.host_uid, self.cpus, self.network);
         let enter = move || {
             doors.iter_mut().try_for_each(|door| door.write_all(b"0"))?;
             cpus.as_deref().map(crate::pin_to).transpose()?;
-            host_uid.map_or(Ok(()), |uid| give_up_root(&base, uid))
+            host_uid.map_or(Ok(()), |uid| give_up_root(&base, uid, network))
         };
         #[allow(unsafe_code)]
         // SAFETY: the caller has one thread, so the forked child holds no lock of another's.
@@ -78,9 +87,8 @@ impl Sandbox<'_> {
         let mut command = Command::new("bwrap");
         command.current_dir("/").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
         command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"]);
-        if !self.host_network {
-            command.arg("--unshare-net");
-        }
+        let is_alone = self.network == Network::None;
+        command.args(is_alone.then_some("--unshare-net"));
         command.args(["--disable-userns", "--new-session", "--clearenv", "--die-with-parent", "--as-pid-1"]);
         command.args(["--uid", &id, "--gid", &id, "--hostname", self.hostname]);
         command.args(["--ro-bind", "/usr", "/usr"]);
@@ -93,14 +101,16 @@ impl Sandbox<'_> {
         command.arg("--ro-bind").arg(base.join(self.etc)).arg("/etc");
         command.args(["--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]);
         // The processors and interfaces, which MPI and OpenMP look up. All of /sys would show others' cgroups.
-        let hardware: &[&str] =
-            if self.host_network { &["/sys/devices", "/sys/class"] } else { &["/sys/devices/system"] };
+        let hardware: &[&str] = if is_alone { &["/sys/devices/system"] } else { &["/sys/devices", "/sys/class"] };
         for folder in hardware {
             command.args(["--ro-bind-try", folder, folder]);
         }
         // UCX complains if it cannot even list the interfaces.
-        command.args((!self.host_network).then_some(["--dir", "/sys/class/net"]).into_iter().flatten());
+        command.args(is_alone.then_some(["--dir", "/sys/class/net"]).into_iter().flatten());
         command.args(["--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", HOME]);
+        if self.network == Network::Host {
+            command.args(["--dev-bind-try", "/dev/infiniband", "/dev/infiniband"]);
+        }
         for (folder, writable) in &self.shared {
             command.arg(if *writable { "--bind" } else { "--ro-bind" }).args([folder, folder]);
         }
@@ -110,7 +120,7 @@ impl Sandbox<'_> {
 }
 
 /// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.
-fn give_up_root(base: &Path, id: u32) -> io::Result<()> {
+fn give_up_root(base: &Path, id: u32, network: Network) -> io::Result<()> {
     #[allow(unsafe_code)]
     // SAFETY: only unsharing the descriptor table is unsound, and this leaves it alone.
     unsafe {
@@ -118,6 +128,10 @@ fn give_up_root(base: &Path, id: u32) -> io::Result<()> {
     }
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
     mount_bind(base, NEUTRAL_BASE)?;
+    if network == Network::Overlay {
+        // It shows the interfaces of the namespace in which it was mounted, and MPICH looks there.
+        mount("sysfs", "/sys", "sysfs", MountFlags::RDONLY, None)?;
+    }
     set_thread_groups(&[])?;
     set_thread_gid(Gid::from_raw(id))?;
     Ok(set_thread_uid(Uid::from_raw(id))?)

@@ -96,13 +96,26 @@ impl Cgroup {
         doors.iter().map(|door| File::options().write(true).open(door)).collect()
     }
 
+    /// From a file of names and numbers.
+    fn count(place: &Place, file: &str, name: &str) -> Option<u64> {
+        let counts = fs::read_to_string(place.dir.join(file)).ok()?;
+        counts.lines().find_map(|line| line.strip_prefix(name)?.trim_start().parse().ok())
+    }
+
     /// Whether the kernel has killed a process here for lack of memory.
     pub fn ran_out_of_memory(&self) -> bool {
-        self.place(Controller::Memory).is_some_and(|place| {
-            let events = place.dir.join(if place.unified { "memory.events" } else { "memory.oom_control" });
-            let events = fs::read_to_string(events).unwrap_or_default();
-            events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
-        })
+        let file = |place: &Place| if place.unified { "memory.events" } else { "memory.oom_control" };
+        self.place(Controller::Memory).and_then(|place| Self::count(place, file(place), "oom_kill ")) > Some(0)
+    }
+
+    /// How often its limit has kept a process or a thread from starting.
+    pub fn refused_forks(&self) -> u64 {
+        self.place(Controller::Pids).and_then(|place| Self::count(place, "pids.events", "max ")).unwrap_or(0)
+    }
+
+    /// With their threads.
+    pub fn processes(&self) -> Option<u64> {
+        Self::count(self.place(Controller::Pids)?, "pids.current", "")
     }
 
     /// What its processes hold, and its files in memory. Cached files do not count, since they give way.

@@ -4,10 +4,14 @@
 mod bubblewrap;
 mod cgroup;
 mod hierarchy;
+mod overlay;
+mod system_calls;
 
-pub use bubblewrap::{HOME, Sandbox, UID, WORK_DIR, can_be_mounted, wait_until_empty};
+pub use bubblewrap::{HOME, Network, Sandbox, UID, WORK_DIR, can_be_mounted, wait_until_empty};
 pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;
+pub use overlay::Overlay;
+pub use system_calls::filter_system_calls;
 
 /// The processors that this process may run on.
 pub fn allowed_cpus() -> std::io::Result<Vec<u32>> {

@@ -13,6 +13,8 @@ use crate::{
 
 /// An array lists no more of its members' results than this. Each member still has all of its own.
 const MAX_ARRAY_FILES: u32 = 100_000;
+/// A statement costs more than a row does, so rows go in as one JSON array.
+const ROWS_AT_ONCE: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Idempotency {
@@ -25,6 +27,8 @@ pub struct Idempotency {
 pub struct Batch {
     /// New and changed jobs, as they are after `events`.
     pub jobs: BTreeMap<JobId, Arc<Job>>,
+    /// Jobs as they were when an attempt ended that is to be followed by another.
+    pub lost_attempts: Vec<Job>,
     pub events: Vec<(JobId, Timestamp, Event)>,
     pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
@@ -46,22 +50,25 @@ impl Store {
         }
         let mut transaction = self.begin().await?;
         let db = &mut *transaction;
-        for job in batch.jobs.values() {
-            save_job(db, job).await?;
-            usage::save(db, job).await?;
+        let jobs: Vec<&Job> = batch.jobs.values().map(|job| &**job).collect();
+        for jobs in jobs.chunks(ROWS_AT_ONCE) {
+            save_jobs(db, jobs).await?;
         }
-        for (job, at, event) in &batch.events {
+        let has_run = |job: &&Job| job.started_at.is_some() && !job.placement.is_empty();
+        let attempts: Vec<&Job> = batch.lost_attempts.iter().chain(jobs).filter(has_run).collect();
+        for attempts in attempts.chunks(ROWS_AT_ONCE) {
+            usage::save(db, attempts).await?;
+        }
+        for events in batch.events.chunks(ROWS_AT_ONCE) {
+            let rows: Vec<_> = events.iter().map(|(job, at, event)| (job, at.millis(), event)).collect();
             sqlx::query!(
-                "INSERT INTO job_events (job_id, at, event) VALUES (?, ?, ?)",
-                job.0,
-                at.millis(),
-                to_json(event)
+                "INSERT INTO job_events (job_id, at, event) SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
+                to_json(&rows)
             )
             .execute(&mut *db)
             .await?;
         }
         for (job, origin, files) in &batch.files {
-            // One statement, since a job may have thousands and every other commit waits for this one.
             sqlx::query!(
                 "INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable)
                  SELECT ?, ?, value ->> 'path', value ->> 'digest', value ->> 'size', value ->> 'executable' FROM json_each(?)",
@@ -110,36 +117,37 @@ impl Store {
     }
 }
 
-async fn save_job(db: &mut SqliteConnection, job: &Job) -> Result<()> {
+async fn save_jobs(db: &mut SqliteConnection, jobs: &[&Job]) -> Result<()> {
+    let rows = jobs.iter().map(|job| {
+        let times = [Some(job.submitted_at), job.started_at, job.finished_at].map(|time| time.map(Timestamp::millis));
+        (
+            (job.id, job.owner.0, job.state, job.attempt, job.member.map(|member| member.array)),
+            (job.build_attempt, &job.builder, job.build_reused_from),
+            times,
+            (&job.spec, &job.plan, &job.standing, &job.placement, &job.notes),
+            (&job.shape, &job.stopping, &job.outcome, &job.member, &job.tally),
+        )
+    });
     sqlx::query!(
-        "INSERT INTO jobs (id, owner_id, state, spec, plan, shape, build_attempt, builder, build_reused_from, attempt,
-                           placement, stopping, outcome, notes, submitted_at, started_at, finished_at,
-                           standing, member, array_id, tally)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21)
-         ON CONFLICT (id) DO UPDATE SET state = ?3, plan = ?5, shape = ?6, build_attempt = ?7, builder = ?8,
-             build_reused_from = ?9, attempt = ?10, placement = ?11, stopping = ?12, outcome = ?13, notes = ?14,
-             started_at = ?16, finished_at = ?17, spec = ?4, standing = ?18, tally = ?21",
-        job.id.0,
-        job.owner.0,
-        job.state.to_string(),
-        to_json(&job.spec),
-        to_json(&job.plan),
-        job.shape.as_ref().map(to_json),
-        job.build_attempt,
-        job.builder.as_ref().map(NodeName::as_str),
-        job.build_reused_from.map(|job| job.0),
-        job.attempt,
-        to_json(&job.placement),
-        job.stopping.as_ref().map(to_json),
-        job.outcome.as_ref().map(to_json),
-        to_json(&job.notes),
-        job.submitted_at.millis(),
-        job.started_at.map(Timestamp::millis),
-        job.finished_at.map(Timestamp::millis),
-        to_json(&job.standing),
-        job.member.as_ref().map(to_json),
-        job.member.map(|member| member.array.0),
-        job.tally.as_ref().map(to_json),
+        "WITH rows AS MATERIALIZED (SELECT jsonb(value) AS job FROM json_each(?))
+         INSERT INTO jobs (id, owner_id, state, attempt, array_id,
+                           build_attempt, builder, build_reused_from,
+                           submitted_at, started_at, finished_at,
+                           spec, plan, standing, placement, notes,
+                           shape, stopping, outcome, member, tally)
+         SELECT job ->> '$[0][0]', job ->> '$[0][1]', job ->> '$[0][2]', job ->> '$[0][3]', job ->> '$[0][4]',
+                job ->> '$[1][0]', job ->> '$[1][1]', job ->> '$[1][2]',
+                job ->> '$[2][0]', job ->> '$[2][1]', job ->> '$[2][2]',
+                job -> '$[3][0]', job -> '$[3][1]', job -> '$[3][2]', job -> '$[3][3]', job -> '$[3][4]',
+                nullif(job -> '$[4][0]', 'null'), job ->> '$[4][1]', job ->> '$[4][2]', job ->> '$[4][3]', job ->> '$[4][4]'
+         FROM rows WHERE true
+         ON CONFLICT (id) DO UPDATE SET
+             (state, attempt, build_attempt, builder, build_reused_from, started_at, finished_at,
+              spec, plan, standing, placement, notes, shape, stopping, outcome, tally) =
+             (excluded.state, excluded.attempt, excluded.build_attempt, excluded.builder, excluded.build_reused_from,
+              excluded.started_at, excluded.finished_at, excluded.spec, excluded.plan, excluded.standing,
+              excluded.placement, excluded.notes, excluded.shape, excluded.stopping, excluded.outcome, excluded.tally)",
+        to_json(&Vec::from_iter(rows))
     )
     .execute(db)
     .await?;

@@ -1,5 +1,8 @@
 //! Reads jobs and their files, and deletes finished ones.
 
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt};
 use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
@@ -144,8 +147,11 @@ impl Store {
         self.fetch_jobs(query.push(format!(") ORDER BY {order}"))).await
     }
 
-    pub async fn unfinished_jobs(&self) -> Result<Vec<Job>> {
-        self.fetch_jobs(select_jobs().push(" AND state IN ('building', 'queued', 'held', 'running')")).await
+    /// Row by row, since all at once they would take twice the memory.
+    pub async fn unfinished_jobs(&self) -> Result<Vec<Arc<Job>>> {
+        let mut query = select_jobs();
+        let rows = query.push(" AND state IN ('building', 'queued', 'held', 'running')").build_query_as::<JobRow>();
+        rows.fetch(&self.readers).map(|row| Ok(row?.into_job()?.into())).try_collect().await
     }
 
     pub async fn job_events(&self, job: JobId) -> Result<Vec<(Timestamp, Event)>> {

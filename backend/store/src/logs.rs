@@ -152,6 +152,11 @@ impl Appender {
 }
 
 impl LogWriter {
+    /// Saves most jobs a trip to another thread.
+    fn is_unwritten(&self) -> bool {
+        self.0.try_lock().is_ok_and(|appender| appender.path.try_exists().is_ok_and(|exists| !exists))
+    }
+
     async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Appender) -> io::Result<T> + Send + 'static,
@@ -167,6 +172,9 @@ impl LogWriter {
 
     /// How much of this node's spool is in the log.
     pub async fn spool_offset(&self, task: TaskId, node: NodeName) -> Result<u64> {
+        if self.is_unwritten() {
+            return Ok(0);
+        }
         self.with(move |appender| Ok(appender.spool_offsets.get(&(task, node)).copied().unwrap_or(0))).await
     }
 
@@ -199,6 +207,9 @@ impl LogWriter {
 
     /// Call this before a worker is allowed to forget its spool.
     pub async fn sync(&self) -> Result<()> {
+        if self.is_unwritten() {
+            return Ok(());
+        }
         self.with(|appender| appender.file.as_ref().map_or(Ok(()), File::sync_data)).await
     }
 }

@@ -133,23 +133,20 @@ impl Store {
 }
 
 /// Does nothing for a job that has had no cores.
-pub(crate) async fn save(db: &mut SqliteConnection, job: &Job) -> Result<()> {
-    let Some(started_at) = job.started_at.filter(|_| !job.placement.is_empty()) else { return Ok(()) };
+pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result<()> {
+    let rows = attempts.iter().map(|job| {
+        let Job { id, attempt, owner, plan, placement, standing, .. } = job;
+        let [eligible, started, finished] =
+            [Some(job.eligible_at()), job.started_at, job.finished_at].map(|time| time.map(Timestamp::millis));
+        let (name, group, queue, in_turn) = (&plan.name, &plan.group, &plan.needs.queue, standing.was_in_turn);
+        (id, attempt, in_turn, name, owner.0, group, queue, job.cores(), placement, eligible, started, finished)
+    });
     sqlx::query!(
-        "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name, queue, cores, placement, eligible_at, started_at, finished_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        job.id.0,
-        job.attempt,
-job.standing.was_in_turn,
-        &*job.plan.name,
-        job.owner.0,
-        job.plan.group.as_ref().map(Name::as_str),
-        job.plan.needs.queue.as_str(),
-        job.cores(),
-to_json(&job.placement),
-        job.eligible_at().millis(),
-        started_at.millis(),
-        job.finished_at.map(Timestamp::millis),
+        "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name,
+                                       queue, cores, placement, eligible_at, started_at, finished_at)
+         SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5,
+                value ->> 6, value ->> 7, value -> 8, value ->> 9, value ->> 10, value ->> 11 FROM json_each(?)",
+        to_json(&Vec::from_iter(rows))
     )
     .execute(db)
     .await?;

@@ -14,7 +14,7 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, Permissions, PermissionsExt};
 use futures_util::{StreamExt, TryStreamExt};
 use skep_client::Client;
 use skep_model::words::count;
-use skep_model::{FOLDER_MARK, FilePath, JobFile, Phase, Task};
+use skep_model::{Excess, FOLDER_MARK, FilePath, JobFile, Phase, Task, TaskResult};
 
 use crate::stage::digest_of;
 use crate::{TRANSFERS, persist};
@@ -25,22 +25,34 @@ const MAX_ENTRIES: u32 = 200_000;
 /// The report lists every file, and must fit in one message.
 const MAX_NAME_BYTES: usize = 4 << 20;
 
+/// What comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
+const RUNAWAY_BYTES: u64 = 16 << 20;
+const RUNAWAY_FILES: u32 = 100;
+
 pub(crate) struct Collected {
     pub files: Vec<JobFile>,
     /// Sentences on what was left behind.
     pub notes: Vec<String>,
 }
 
-/// What has not changed since `synced_at` is left to the first node, which has it.
+/// What has not changed since the last sync is left to the first node, which has it.
 pub(crate) async fn collect(
     client: &Client,
     task: &Task,
     work: &Path,
-    synced_at: Option<i64>,
+    result: &TaskResult,
 ) -> anyhow::Result<Collected> {
     std::fs::set_permissions(work, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     let root = Dir::open_ambient_dir(work, cap_std::ambient_authority())?;
-    let (walked, owned_task) = (root.try_clone()?, task.clone());
+    if root.entries()?.next().is_none() {
+        return Ok(Collected { files: Vec::new(), notes: Vec::new() });
+    }
+    let (walked, mut owned_task, synced_at) = (root.try_clone()?, task.clone(), result.synced_at);
+    if result.excess.is_some_and(Excess::is_of_disk) {
+        let limits = &mut owned_task.limits;
+        (limits.result_bytes, limits.result_files) =
+            (limits.result_bytes.min(RUNAWAY_BYTES), limits.result_files.min(RUNAWAY_FILES));
+    }
     let found = tokio::task::spawn_blocking(move || survey(&walked, &owned_task, synced_at)).await??;
     let root = &root;
     let store = |(path, executable): (FilePath, bool)| async move {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use skep_client::{Client, Receiver, Sender};
 use skep_launch::Order;
-use skep_model::{Machine, TaskId};
+use skep_model::{Machine, TaskId, Tunnel};
 use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -17,6 +17,7 @@ use tokio::time::{interval, timeout};
 use crate::follow::follow;
 use crate::node::Node;
 use crate::sampler::Sampler;
+use crate::spares::Spares;
 use crate::{Backoff, doctor, machine, stage};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
@@ -37,7 +38,8 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpA
         Err(_) => return Parting::Lost(anyhow!("The server does not answer.")),
     };
     let (outbox, outgoing) = mpsc::channel(32);
-    let mut tasks = Tasks { node, client, outbox, followers: JoinSet::new(), followed: HashMap::new() };
+    let mut tasks =
+        Tasks { node, client, outbox, followers: JoinSet::new(), followed: HashMap::new(), spares: Spares::default() };
     let conversation = async {
         let (mut sampler, mut faults) = (Sampler::new(node.clone()), node.fault.subscribe());
         let mut machine = Box::new(describe(node, client, address).await?);
@@ -47,12 +49,12 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpA
         tasks.outbox.send(ToServer::Hello { machine, tasks: kept, sample: sampler.sample().into() }).await?;
         let outbox = tasks.outbox.clone();
         tokio::select! {
-                    result = speak(node, sender, outgoing) => result,
-                    result = tasks.listen(receiver, pause) => result,
-                    result = keep_sampling(sampler, &outbox) => result,
-        result = report_checks(faults, &outbox), if !is_faulty => result,
-        () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
-                }
+            result = speak(node, sender, outgoing) => result,
+            result = tasks.listen(receiver, pause) => result,
+            result = keep_sampling(sampler, &outbox) => result,
+            result = report_checks(faults, &outbox), if !is_faulty => result,
+            () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
+        }
     };
     let parting = conversation.await.unwrap_or_else(Parting::Lost);
     tasks.followers.shutdown().await;
@@ -73,15 +75,19 @@ async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyh
     if let Some(fault) = &fault {
         tracing::error!("This node cannot run jobs. {fault}");
     }
+    let address = match address {
+        None => machine::address_towards(client.server()).await,
+        given => given,
+    };
+    let addresses = if address.is_none_or(|address| address.is_loopback()) { machine::addresses() } else { Vec::new() };
     Ok(Machine {
         cores: node.cores,
         memory_mb: node.memory_mb,
         boot_id: procfs::sys::kernel::random::boot_id()?.trim().to_owned(),
         cpus: node.cpus.clone(),
-        address: match address {
-            None => machine::address_towards(client.server()).await,
-            given => given,
-        },
+        address,
+        tunnel: node.tunnel_port.as_ref().ok().map(|&port| Tunnel { port, addresses }),
+        confirms_abandoning: true,
         processor: machine::processor(),
         system: machine::system(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -132,6 +138,7 @@ struct Tasks<'a> {
     outbox: mpsc::Sender<ToServer>,
     followers: JoinSet<()>,
     followed: HashMap<TaskId, (mpsc::Sender<Order>, AbortHandle)>,
+    spares: Spares,
 }
 
 impl Tasks<'_> {
@@ -148,7 +155,8 @@ impl Tasks<'_> {
                 ToWorker::Heartbeat => {}
                 ToWorker::Replaced => return Ok(Parting::Replaced),
                 ToWorker::Start { task, spool_offset } => self.start(*task, spool_offset),
-                ToWorker::Forget { task } => self.forget(task),
+                ToWorker::Forget { task } => self.forget(task, None),
+                ToWorker::Abandon { task } => self.forget(task, Some(self.outbox.clone())),
                 ToWorker::Sweep { task, round } => self.order(task, Order::Sweep(round))?,
                 ToWorker::Stop { task } => self.order(task, Order::Stop)?,
                 ToWorker::Kill { task } => self.order(task, Order::Kill)?,
@@ -163,10 +171,9 @@ impl Tasks<'_> {
         self.followed.entry(task.id).or_insert_with(|| {
             let (orders, received) = mpsc::channel(4096);
             let (node, client, outbox) = (self.node.clone(), self.client.clone(), self.outbox.clone());
-            (
-                orders,
-                self.followers.spawn(async move { follow(&node, &client, task, spool_offset, received, outbox).await }),
-            )
+            let spares = self.spares.clone();
+            let follower = async move { follow(&node, &client, &spares, task, spool_offset, received, outbox).await };
+            (orders, self.followers.spawn(follower))
         });
     }
 
@@ -180,9 +187,12 @@ impl Tasks<'_> {
         }
     }
 
-    fn forget(&mut self, task: TaskId) {
+    fn forget(&mut self, task: TaskId, confirm_to: Option<mpsc::Sender<ToServer>>) {
         let follower = self.followed.remove(&task);
         let node = self.node.clone();
+        if confirm_to.is_none() && self.spares.release(&node, task) {
+            return;
+        }
         tokio::spawn(async move {
             if let Some((orders, follower)) = follower {
                 follower.abort();
@@ -190,6 +200,9 @@ impl Tasks<'_> {
                 orders.closed().await;
             }
             node.discard(task).await;
+            if let Some(server) = confirm_to {
+                let _ = server.send(ToServer::Gone { task }).await;
+            }
         });
     }
 }

@@ -144,7 +144,7 @@ fn sandbox_fault(fault: &str) -> String {
 
 /// Every check, with `scratch` as the data folder.
 pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Result<Vec<Check>> {
-    let node = Node::open(scratch, host_name(), None, skep_launch::discover(prefixes)?)?;
+    let node = Node::open(scratch, host_name(), None, None, skep_launch::discover(prefixes)?)?;
     let mut examination = examine(&node).await;
     if examination.fault().is_none() {
         for mpi in &node.mpis {
@@ -154,9 +154,9 @@ pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Re
     let version = if node.cgroup.is_version_2() { 2 } else { 1 };
     let remedy = match rustix::process::geteuid().is_root() {
         true => "Give the worker a cgroup of its own: systemd-run --scope -p Delegate=yes skep worker …",
-        false => "Run the worker as root, or see \"Limits\" in docs/administration.md.",
+        false => "Run the worker as root, or see \"Memory and cores\" in docs/administration.md.",
     };
-    let limits = match unenforced(&node).join(" ") {
+    let limits = match lacking_cgroups(&node).collect::<Vec<_>>().join(" ") {
         _ if node.cgroup.is_in_undelegated_unit() => {
             Err(format!("systemd would stop the worker when a job runs out of memory. {remedy}"))
         }
@@ -164,11 +164,24 @@ pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Re
         lacks => Err(format!("{lacks} {remedy}")),
     };
     examination.checks.push(check("cgroups", limits, Verdict::Lacking));
+    let network = lacking_network(&node).map_or(Ok("a job on several nodes gets a private one".into()), Err);
+    examination.checks.push(check("network", network, Verdict::Lacking));
     node.cgroup.release();
     Ok(examination.checks)
 }
 
 pub(crate) fn unenforced(node: &Node) -> Vec<String> {
+    let shared_user = "Jobs have no user ids of their own, and can hide files from their disk limit: the worker does not run as root.";
+    let shared_user = (!rustix::process::geteuid().is_root()).then(|| shared_user.to_owned());
+    lacking_cgroups(node).chain(lacking_network(node)).chain(shared_user).collect()
+}
+
+fn lacking_network(node: &Node) -> Option<String> {
+    let cause = node.tunnel_port.as_ref().err()?;
+    Some(format!("A job on several nodes can reach what they can: the worker cannot make a private network ({cause})."))
+}
+
+fn lacking_cgroups(node: &Node) -> impl Iterator<Item = String> {
     // Processes are also limited without a cgroup, and a build's share of the processor hardly matters.
     let lack = |(controller, cause): &(Controller, std::io::Error)| match controller {
         Controller::Memory => {
@@ -179,7 +192,7 @@ pub(crate) fn unenforced(node: &Node) -> Vec<String> {
         }
         Controller::Pids | Controller::Cpu => None,
     };
-    node.cgroup_faults.iter().filter_map(lack).collect()
+    node.cgroup_faults.iter().filter_map(lack)
 }
 
 fn sandbox_remedy(fault: &str) -> &'static str {
@@ -225,6 +238,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             output_bytes: 1 << 20,
             result_bytes: 0,
             result_files: 0,
+            ..TaskLimits::default()
         },
         is_watched: false,
         is_strict: false,
@@ -242,6 +256,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             index: 0,
             cores: 1,
             cores_are_own: false,
+            tunnels: Vec::new(),
         },
     };
     let _turn = node.trying.lock().await;

@@ -1,45 +1,61 @@
 //! Sees one task through, for as long as one connection lasts: starts it if need be, passes orders
 //! to its supervisor, and relays its spool. It may be dropped at any await.
 
-use std::io;
+use std::io::{self, BufRead, BufReader};
 
 use anyhow::Context;
+use rustix::net::RecvFlags;
 use skep_client::Client;
-use skep_launch::{Order, SWEPT, TaskFolder};
+use skep_launch::{KEPT, Order, SWEPT, TaskFolder};
 use skep_model::{Chunk, Ending, Phase, Report, Task, TaskId, TaskResult};
 use skep_protocol::worker::ToServer;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 
 use crate::collect::{Collected, collect};
 use crate::images::send_images;
 use crate::node::{Node, connect};
-use crate::stage::stage;
+use crate::spares::Spares;
+use crate::stage::stage_and_start;
 
 const BATCH_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 32 << 10;
 
 pub(crate) async fn follow(
     node: &Node,
     client: &Client,
+    spares: &Spares,
     task: Task,
     spool_offset: u64,
     orders: mpsc::Receiver<Order>,
     server: mpsc::Sender<ToServer>,
 ) {
     let folder = node.folder(task.id);
-    let mut relay = Relay { task: task.id, spool_offset, server: &server, batch: Vec::new(), batch_bytes: 0 };
-    let result = run(node, client, &task, orders, &mut relay).await;
+    let mut relay = Relay {
+        task: task.id,
+        spool_offset,
+        server: &server,
+        batch: Vec::new(),
+        batch_bytes: 0,
+        is_sandbox_kept: false,
+        kept_by: None,
+    };
+    let result = run(node, client, spares, &task, orders, &mut relay).await;
     // Only a supervisor's own result shows that the job's processes have gone.
-    let has_run = result.is_ok() && folder.0.exists();
+    let has_run = result.as_ref().is_ok_and(|result| !result.was_lost) && folder.0.exists();
     let result =
         result.unwrap_or_else(|error| TaskResult::of(Ending::Fault(format!("{error:#}").trim_end_matches('.').into())));
     node.release_cpus(task.id);
     let mut collected = Collected { files: Vec::new(), notes: Vec::new() };
     if has_run {
-        match collect(client, &task, &folder.work(), result.synced_at).await {
+        match collect(client, &task, &folder.work(), &result).await {
             Ok(all) => collected = all,
             Err(error) => collected.notes.push(format!("The files on {} could not be collected: {error:#}", node.name)),
         }
+    }
+    if let Some(supervisor) = relay.kept_by {
+        spares.hold(task.id, supervisor);
     }
     let _ =
         server.send(ToServer::Ended { task: task.id, result, files: collected.files, notes: collected.notes }).await;
@@ -48,12 +64,13 @@ pub(crate) async fn follow(
 async fn run(
     node: &Node,
     client: &Client,
+    spares: &Spares,
     task: &Task,
     mut orders: mpsc::Receiver<Order>,
     relay: &mut Relay<'_>,
 ) -> anyhow::Result<TaskResult> {
     let folder = node.folder(task.id);
-    let mut early_orders = Vec::new();
+    let (mut early_orders, mut earlier) = (Vec::new(), None);
     if folder.assignment().is_err() {
         let stopped = async {
             while let Some(order @ (Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_))) =
@@ -65,12 +82,12 @@ async fn run(
         tokio::select! {
             biased;
             () = stopped => return Ok(TaskResult::of(Ending::Stopped)),
-            staged = stage(node, client, task) => staged.context("fetching its files")?,
+            started = stage_and_start(node, client, spares, task) => earlier = started?,
         }
-        node.start(task.clone()).context("starting its supervisor")?;
     }
-    let Ok(supervisor) = connect(&folder) else { return relay.spool(&folder, tokio::io::empty()).await };
-    let (wake_ups, mut to_supervisor) = supervisor.into_split();
+    let Ok(mut supervisor) = connect(&folder) else { return relay.spool(&folder, tokio::io::empty()).await };
+    drop(earlier);
+    let (wake_ups, mut to_supervisor) = supervisor.split();
     let forward = async {
         // A supervisor that has gone needs no orders, and the spool says why it went.
         let _ = to_supervisor.write_all(&early_orders).await;
@@ -87,11 +104,15 @@ async fn run(
         }
         std::future::pending().await
     };
-    tokio::select! {
+    let result = tokio::select! {
         result = relay.spool(&folder, wake_ups) => result,
         never = show_images => never,
         never = forward => never,
-    }
+    };
+    let mut unread = [0; 512];
+    let _ = rustix::net::recv(&supervisor, &mut unread, RecvFlags::DONTWAIT);
+    relay.kept_by = (relay.is_sandbox_kept || unread.contains(&KEPT)).then_some(supervisor);
+    result
 }
 
 struct Relay<'a> {
@@ -101,26 +122,30 @@ struct Relay<'a> {
     server: &'a mpsc::Sender<ToServer>,
     batch: Vec<(u64, Chunk)>,
     batch_bytes: usize,
+    is_sandbox_kept: bool,
+    /// The connection that keeps the sandbox, once the task has ended.
+    kept_by: Option<UnixStream>,
 }
 
 impl Relay<'_> {
     /// Reads from the start, since the server may have lost the reports that are not output.
     async fn spool(&mut self, folder: &TaskFolder, mut wake_ups: impl AsyncRead + Unpin) -> anyhow::Result<TaskResult> {
-        let mut spool = BufReader::with_capacity(BATCH_BYTES, tokio::fs::File::open(folder.spool()).await?);
+        // It has just been written, so reading it is quicker than handing that to another thread.
+        let mut spool = BufReader::with_capacity(READ_BYTES, std::fs::File::open(folder.spool())?);
         let (mut line, mut offset, mut supervised) = (Vec::new(), 0, true);
         loop {
-            offset += spool.read_until(b'\n', &mut line).await? as u64;
+            offset += spool.read_until(b'\n', &mut line)? as u64;
             if !line.ends_with(b"\n") {
                 self.flush().await?;
                 if !supervised {
                     let said = std::fs::read_to_string(folder.errors()).unwrap_or_default();
-                    anyhow::bail!(
-                        "{}",
-                        said.lines().last().unwrap_or("its supervisor was killed, or the node restarted")
-                    );
+                    anyhow::ensure!(said.is_empty(), "{}", said.lines().last().unwrap_or_default());
+                    let fault = Ending::Fault("its supervisor was killed, or the node restarted".into());
+                    return Ok(TaskResult { was_lost: true, ..TaskResult::of(fault) });
                 }
                 let mut reasons = [0; 512];
                 supervised = wake_ups.read(&mut reasons).await.is_ok_and(|read| read > 0);
+                self.is_sandbox_kept |= reasons.contains(&KEPT);
                 if reasons.contains(&SWEPT) {
                     let folder = folder.clone();
                     for sweep in tokio::task::spawn_blocking(move || folder.take_sweeps()).await? {
@@ -145,6 +170,7 @@ impl Relay<'_> {
                 Report::Ended(result) => return Ok(self.flush().await.map(|()| result)?),
             }
             line.clear();
+            tokio::task::coop::consume_budget().await;
         }
     }
 

@@ -14,6 +14,7 @@ mod images;
 mod machine;
 mod node;
 mod sampler;
+mod spares;
 mod stage;
 mod task_use;
 
@@ -58,6 +59,9 @@ pub struct Options {
     /// Where other nodes reach this one [default: the address that reaches the server]
     #[arg(long, value_name = "IP")]
     pub address: Option<IpAddr>,
+    /// The UDP port on which jobs' private networks reach this node [default: from 20000 to 29999, by the data folder's path]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub tunnel_port: Option<u16>,
     /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
     #[arg(long, value_name = "PREFIX")]
     pub mpi: Vec<PathBuf>,
@@ -109,7 +113,13 @@ async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>)
     loop {
         let identity = identity::establish(options, &data, is_a_clone).await?;
         let client = Client::new(options.server.clone(), Some(&identity.credential))?;
-        let node = opened.insert(Arc::new(Node::open(&data, identity.name, options.cores, mpis.clone())?));
+        let node = opened.insert(Arc::new(Node::open(
+            &data,
+            identity.name,
+            options.cores,
+            options.tunnel_port,
+            mpis.clone(),
+        )?));
         node.fault.send_replace(options.checks.run_scripts().await);
         let parting = tokio::select! {
             parting = stay_connected(node, &client, options.address) => parting,

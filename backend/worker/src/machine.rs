@@ -41,3 +41,12 @@ pub(crate) async fn address_towards(server: &Url) -> Option<IpAddr> {
     probe.connect(target).ok()?;
     Some(probe.local_addr().ok()?.ip())
 }
+
+/// Of its interfaces other than loopback.
+pub(crate) fn addresses() -> Vec<Ipv4Addr> {
+    let of = |interface: if_addrs::Interface| match interface.ip() {
+        IpAddr::V4(address) if !address.is_loopback() => Some(address),
+        _ => None,
+    };
+    if_addrs::get_if_addrs().into_iter().flatten().filter_map(of).collect()
+}

@@ -5,6 +5,8 @@
 //! cache/DIGEST          inputs, by content
 //! work/image-XXXX/      the sandboxes' /etc; a new one at each start
 //! work/TASK/            see skep_launch::TaskFolder
+//! work/spare-TASK/      the same, while its sandbox waits for another member of its array
+//! work/ballast          room for a last report on a full disk
 //! ```
 
 use std::collections::BTreeMap;
@@ -15,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
-use skep_launch::{Assignment, FORMAT_VERSION, Installation, Order, TaskFolder};
+use skep_launch::{Assignment, BALLAST, FORMAT_VERSION, Installation, Nursery, Order, TaskFolder};
 use skep_model::{NodeName, Task, TaskId, Work};
 use skep_sandbox::{Cgroup, Controller};
 use tokio::io::AsyncWriteExt;
@@ -45,6 +47,9 @@ pub(crate) fn open_to_jobs(dir: &Path) -> io::Result<()> {
     fs::set_permissions(dir, Permissions::from_mode(0o711))
 }
 
+const BALLAST_BYTES: u64 = 8 << 20;
+const FIRST_TUNNEL_PORT: u16 = 20_000;
+
 pub(crate) struct Node {
     pub name: NodeName,
     pub cache: PathBuf,
@@ -54,6 +59,8 @@ pub(crate) struct Node {
     pub cgroup: Cgroup,
     /// Why each missing controller cannot be used.
     pub cgroup_faults: Vec<(Controller, io::Error)>,
+    /// Or why it cannot give jobs a private network.
+    pub tunnel_port: io::Result<u16>,
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
@@ -62,10 +69,17 @@ pub(crate) struct Node {
     /// Held during a trial, since all have the same folder.
     pub trying: tokio::sync::Mutex<()>,
     cpus_in_use: Mutex<BTreeMap<TaskId, Vec<u32>>>,
+    nursery: Mutex<Nursery>,
 }
 
 impl Node {
-    pub fn open(data: &Path, name: NodeName, cores: Option<u32>, mpis: Vec<Installation>) -> anyhow::Result<Self> {
+    pub fn open(
+        data: &Path,
+        name: NodeName,
+        cores: Option<u32>,
+        tunnel_port: Option<u16>,
+        mpis: Vec<Installation>,
+    ) -> anyhow::Result<Self> {
         let data = data.canonicalize()?;
         let (cache, work) = (data.join("cache"), data.join("work"));
         fs::create_dir_all(&cache)?;
@@ -78,9 +92,17 @@ impl Node {
         let mut cpus = skep_sandbox::allowed_cpus()?;
         cpus.truncate(cores as usize);
         let memory_mb = machine::memory_for_jobs_mb()?;
-        let group = format!("skep-{:.12}", blake3::hash(data.as_os_str().as_encoded_bytes()).to_hex().as_str());
+        // Several workers may share a machine, and each must find the same group and port after a restart.
+        let own = blake3::hash(data.as_os_str().as_encoded_bytes());
+        let group = format!("skep-{:.12}", own.to_hex().as_str());
+        let own_port = FIRST_TUNNEL_PORT + u16::from_le_bytes([own.as_bytes()[0], own.as_bytes()[1]]) % 10_000;
+        let tunnel_port = match rustix::process::geteuid().is_root() {
+            true => skep_sandbox::Overlay::try_out().map(|()| tunnel_port.unwrap_or(own_port)),
+            false => Err(io::Error::other("it does not run as root")),
+        };
         let (cgroup, cgroup_faults) = Cgroup::parent(&group, memory_mb);
         let node = Self {
+            nursery: Nursery::new(&work).into(),
             name,
             cache,
             work,
@@ -88,6 +110,7 @@ impl Node {
             mpis,
             cgroup,
             cgroup_faults,
+            tunnel_port,
             cores,
             cpus,
             memory_mb,
@@ -96,12 +119,13 @@ impl Node {
             cpus_in_use: Mutex::default(),
         };
         node.take_over()?;
+        node.take_on_ballast();
         Ok(node)
     }
 
     /// Notes what an earlier worker's tasks still use, and removes what nothing uses.
     fn take_over(&self) -> io::Result<()> {
-        let mut needed = vec![self.image.clone()];
+        let mut needed = vec![self.image.clone(), self.work.join(BALLAST)];
         for assignment in self.assignments() {
             let folder = self.folder(assignment.task.id);
             if let (Some(cpus), Ok(_)) = (assignment.cpus, folder.connect()) {
@@ -118,6 +142,16 @@ impl Node {
         Ok(())
     }
 
+    /// If there is no room now, the next task's end tries again.
+    fn take_on_ballast(&self) {
+        let path = self.work.join(BALLAST);
+        if let Ok(ballast) = File::create_new(&path)
+            && rustix::fs::fallocate(ballast, rustix::fs::FallocateFlags::empty(), 0, BALLAST_BYTES).is_err()
+        {
+            let _ = fs::remove_file(path);
+        }
+    }
+
     fn in_use(&self) -> std::sync::MutexGuard<'_, BTreeMap<TaskId, Vec<u32>>> {
         self.cpus_in_use.lock().expect("no holder of this lock panics")
     }
@@ -131,27 +165,30 @@ impl Node {
         entries.filter_map(|entry| TaskFolder(entry.path()).assignment().ok())
     }
 
-    /// Starts the supervisor of a task whose folder is staged.
-    pub fn start(&self, task: Task) -> io::Result<()> {
-        let folder = self.folder(task.id);
-        let assignment = Assignment {
+    pub fn assignment(&self, task: Task, cgroup: Cgroup, cpus: Option<Vec<u32>>) -> Assignment {
+        Assignment {
             version: FORMAT_VERSION,
             node: self.name.clone(),
             base: self.work.clone(),
             image: self.image.clone(),
             mpis: self.mpis.clone(),
-            cgroup: self.cgroup.child(&task.id.to_string()),
-            cpus: self.reserve_cpus(&task),
+            cgroup,
+            cpus,
             task,
-        };
-        // The runtime reaps it.
-        Command::from(folder.supervisor(&assignment)?).spawn().map(drop)
+        }
     }
 
-    fn reserve_cpus(&self, task: &Task) -> Option<Vec<u32>> {
+    /// Starts the supervisor of a task whose folder is staged.
+    pub fn start(&self, task: Task) -> io::Result<()> {
+        let (cgroup, cpus) = (self.cgroup.child(&task.id.to_string()), self.reserve_cpus(&task, &self.cpus));
+        self.nursery.lock().expect("no holder of this lock panics").start(&self.assignment(task, cgroup, cpus))
+    }
+
+    /// `None` if it is to have none of its own, or too few are free `among` these.
+    pub fn reserve_cpus(&self, task: &Task, among: &[u32]) -> Option<Vec<u32>> {
         let Work::Run { cores, cores_are_own: true, .. } = task.work else { return None };
         let mut in_use = self.in_use();
-        let free = self.cpus.iter().copied().filter(|cpu| !in_use.values().any(|cpus| cpus.contains(cpu)));
+        let free = among.iter().copied().filter(|cpu| !in_use.values().any(|cpus| cpus.contains(cpu)));
         let cpus: Vec<u32> = free.take(cores as usize).collect();
         (cpus.len() == cores as usize).then(|| in_use.entry(task.id).or_insert(cpus).clone())
     }
@@ -163,18 +200,20 @@ impl Node {
     /// Kills what is left of a task, and deletes it.
     pub async fn discard(&self, task: TaskId) {
         let folder = self.folder(task);
-        if let Ok(mut supervisor) = connect(&folder) {
+        // A supervisor keeps only its newest connection, so the end of one is not yet its own.
+        while let Ok(mut supervisor) = connect(&folder) {
             let _ = supervisor.write_all(&Order::Kill.to_line()).await;
             let _ = tokio::io::copy(&mut supervisor, &mut tokio::io::sink()).await;
         }
         self.release_cpus(task);
         // A supervisor that was killed has left its group behind.
-        self.cgroup.child(&task.to_string()).remove();
+        folder.assignment().iter().for_each(|assignment| assignment.cgroup.remove());
         if fs::remove_dir(folder.work()).is_ok() {
             let _ = fs::remove_dir_all(&folder.0);
         } else if folder.0.exists() {
             remove_tree(folder.0).await;
         }
+        self.take_on_ballast();
     }
 
     pub async fn discard_all(&self) {
@@ -193,7 +232,7 @@ pub(crate) fn connect(folder: &TaskFolder) -> io::Result<UnixStream> {
 
 /// A job can leave folders that are locked, or nested deeply enough to overflow a recursive
 /// remover. These two tools cope with both, and follow no link.
-async fn remove_tree(path: PathBuf) {
+pub(crate) async fn remove_tree(path: PathBuf) {
     let run = async |tool: &str, options: &[&str]| {
         let status =
             Command::new(tool).args(options).arg("--").arg(&path).stderr(std::process::Stdio::null()).status().await;

@@ -7,14 +7,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 use skep_client::Client;
 use skep_launch::TaskFolder;
 use skep_model::{Digest, JobFile, JobId, Task};
+use tempfile::TempDir;
+use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
 use crate::node::{Node, open_to_jobs};
+use crate::spares::Spares;
 use crate::{TRANSFERS, persist};
 
 const CACHE_LIFE: Duration = Duration::from_secs(24 * 3600);
@@ -23,27 +26,51 @@ pub(crate) fn digest_of(file: &File) -> io::Result<Digest> {
     Ok(Digest::from(*blake3::Hasher::new().update_reader(file)?.finalize().as_bytes()))
 }
 
-pub(crate) async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<()> {
+/// Starts the task once its files are here, in a spare sandbox if one suits it. Connect to its supervisor before
+/// dropping what this returns, or a short task may end unheard and its sandbox with it.
+pub(crate) async fn stage_and_start(
+    node: &Node,
+    client: &Client,
+    spares: &Spares,
+    task: &Task,
+) -> anyhow::Result<Option<UnixStream>> {
+    let staging = match task.files.is_empty() {
+        true => None,
+        false => Some(stage(node, client, task).await.context("fetching its files")?),
+    };
+    // Nothing from here on awaits, so a task that is dropped has either started or left nothing.
+    let folder = node.folder(task.id).0;
+    // Left by a worker that died between staging and starting.
+    let _ = fs::remove_dir_all(&folder);
+    if let Some(spare) = spares.take(node, task) {
+        let staged = staging.as_ref().map(|staging| TaskFolder(staging.path().to_owned()));
+        return spare.start(node, task.clone(), staged.as_ref()).context("reusing a sandbox");
+    }
+    let start = || {
+        fs::rename(staging.map_or_else(|| staging_folder(node), Ok)?.keep(), folder)?;
+        node.start(task.clone())
+    };
+    start().map(|()| None).context("starting its supervisor")
+}
+
+fn staging_folder(node: &Node) -> io::Result<TempDir> {
     let staging = tempfile::Builder::new().prefix("staging-").tempdir_in(&node.work)?;
-    let work = TaskFolder(staging.path().to_owned()).work();
     open_to_jobs(staging.path())?;
-    fs::create_dir(&work)?;
+    fs::create_dir(TaskFolder(staging.path().to_owned()).work())?;
+    Ok(staging)
+}
+
+async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<TempDir> {
+    let staging = staging_folder(node)?;
+    let work = TaskFolder(staging.path().to_owned()).work();
     let distinct: BTreeMap<&Digest, &JobFile> =
         task.files.iter().filter(|file| !file.path.is_folder_mark()).map(|file| (&file.digest, file)).collect();
     let fetches: Vec<_> = distinct.into_values().map(|file| fetch(node, client, task.id.job, file)).collect();
     futures_util::stream::iter(fetches).buffer_unordered(TRANSFERS).try_collect::<()>().await?;
-    if !task.files.is_empty() {
-        let (cache, task) = (node.cache.clone(), task.clone());
-        spawn_blocking(move || {
-            task.files.iter().try_for_each(|file| place(&cache, file, &work, modified(&task, file)))
-        })
+    let (cache, task) = (node.cache.clone(), task.clone());
+    spawn_blocking(move || task.files.iter().try_for_each(|file| place(&cache, file, &work, modified(&task, file))))
         .await??;
-    }
-    let folder = node.folder(task.id).0;
-    // Left by a worker that died between staging and starting.
-    let _ = fs::remove_dir_all(&folder);
-    fs::rename(staging.keep(), folder)?;
-    Ok(())
+    Ok(staging)
 }
 
 /// Sources are older than what was built from them, and newer than what came built with them. So a

@@ -6,12 +6,13 @@ use std::path::Path;
 use procfs::Current;
 use procfs::process::{Process, Stat};
 use skep_model::{JobId, Phase, TaskId, TaskUse};
+use skep_sandbox::Cgroup;
 
 use crate::node::Node;
 
-/// Each task's processor time at the last look, and the machine's uptime then, in ticks.
+/// Each task's processor time at the last look, the machine's uptime then, in ticks, and its group.
 #[derive(Default)]
-pub(crate) struct Meter(HashMap<TaskId, (u64, u64)>);
+pub(crate) struct Meter(HashMap<TaskId, (u64, u64, Cgroup)>);
 
 /// The run whose folder this is.
 fn run_in(node: &Node, folder: &Path) -> Option<TaskId> {
@@ -25,7 +26,7 @@ fn run_in(node: &Node, folder: &Path) -> Option<TaskId> {
 
 impl Meter {
     pub fn measure(&mut self, node: &Node) -> Vec<TaskUse> {
-        let (earlier, mut uses) = (std::mem::take(&mut self.0), Vec::new());
+        let (mut earlier, mut uses) = (std::mem::take(&mut self.0), Vec::new());
         let has_runs = std::fs::read_dir(&node.work)
             .into_iter()
             .flatten()
@@ -47,10 +48,10 @@ impl Meter {
                 unseen.extend(children.remove(&top.pid).unwrap_or_default());
                 continue;
             }
-            let folder =
-                Process::new(top.pid).and_then(|process| process.cmdline()).ok().and_then(|mut words| words.pop());
-            let Some(task) = folder.and_then(|folder| run_in(node, folder.as_ref())) else { continue };
-            let (before, then) = earlier.get(&task).copied().unwrap_or((0, top.starttime));
+            let folder = Process::new(top.pid).and_then(|supervisor| supervisor.cwd());
+            let Some(task) = folder.ok().and_then(|folder| run_in(node, &folder)) else { continue };
+            let first_look = || Some((0, top.starttime, node.folder(task).assignment().ok()?.cgroup));
+            let Some((before, then, cgroup)) = earlier.remove(&task).or_else(first_look) else { continue };
             let (mut ticks, mut pages, mut family) = (0, 0, vec![top]);
             while let Some(process) = family.pop() {
                 ticks += process.utime + process.stime + (process.cutime + process.cstime) as u64;
@@ -58,9 +59,8 @@ impl Meter {
                 family.extend(children.remove(&process.pid).unwrap_or_default());
             }
             // A process that ends during the look may be missed, and turns up in its parent's time at the next.
-            self.0.insert(task, (ticks.max(before), now));
-            let memory_mb =
-                node.cgroup.child(&task.to_string()).memory_used_mb().unwrap_or((pages * procfs::page_size()) >> 20);
+            let memory_mb = cgroup.memory_used_mb().unwrap_or((pages * procfs::page_size()) >> 20);
+            self.0.insert(task, (ticks.max(before), now, cgroup));
             uses.push(TaskUse {
                 task,
                 cores: ticks.saturating_sub(before) as f32 / now.saturating_sub(then).max(10) as f32,

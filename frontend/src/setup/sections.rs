@@ -28,6 +28,7 @@ pub(super) static ALL: [Section; 4] = [
                 ["running_cores", "Running cores a user", "number", "any"],
                 ["queued_jobs", "Waiting jobs a user", "number", "any"],
             ],
+            &[["host_network", "Use the nodes' own network", "checkbox", ""]],
         ],
         columns: &["Queue", "Priority", "Nodes", "For", "Limits"],
         items: queues,
@@ -119,6 +120,7 @@ fn queues(engine: &Engine, user: &User) -> Vec<Item> {
             ("max_cores", number(queue.max_cores)),
             ("running_cores", number(queue.max_running_cores_per_user)),
             ("queued_jobs", number(queue.max_queued_jobs_per_user)),
+            ("host_network", ticked(queue.host_network)),
         ];
         item(&queue.name, vec![queue.priority.to_string(), node_choice(&queue.nodes), audience, queue.limits()], fields)
     };
@@ -139,6 +141,7 @@ fn read_queue(typed: &Typed) -> Result<SetupChange> {
         max_cores: typed.number("max_cores")?,
         max_running_cores_per_user: typed.number("running_cores")?,
         max_queued_jobs_per_user: typed.number("queued_jobs")?,
+        host_network: typed.has("host_network"),
     }))
 }
 

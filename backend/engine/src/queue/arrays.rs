@@ -9,22 +9,22 @@ use skep_model::{Cause, Event, Job, JobId, JobSpec, JobState, Member, Outcome, P
 use super::Queue;
 
 const MAX_ARRAY_BYTES: usize = 32 << 20;
+/// An ordinary plan, which any array may have for each member.
+const PLAN_BYTES: usize = 1 << 10;
 const MAX_ARRAY_DEPENDENCIES: usize = 10_000;
 
 /// Each member has a plan of its own, and an event for each dependency. All other jobs wait while those are written.
 pub(super) fn check_weight(job: &Job) -> crate::Result<()> {
     let members = job.count() as usize;
+    let most_bytes = PLAN_BYTES.max(MAX_ARRAY_BYTES / members);
     let bytes = || serde_json::to_vec(&Plan { array: None, ..job.plan.clone() }).map_or(0, |json| json.len());
     Err(crate::Error::TooLarge(if members * job.plan.depends_on.len() > MAX_ARRAY_DEPENDENCIES {
         format!(
             "An array of {members} may wait for at most {}. Put one job between them.",
             count((MAX_ARRAY_DEPENDENCIES / members) as u64, "job")
         )
-    } else if members > 1 && members * bytes() > MAX_ARRAY_BYTES {
-        format!(
-            "The spec of an array of {members} may have about {} KiB. Put long text in a file.",
-            (MAX_ARRAY_BYTES / members) >> 10
-        )
+    } else if members > 1 && bytes() > most_bytes {
+        format!("The spec of an array of {members} may have about {} KiB. Put long text in a file.", most_bytes >> 10)
     } else {
         return Ok(());
     }))
@@ -57,7 +57,7 @@ impl Queue {
             if !array.sizes.is_empty() {
                 job.plan = whole.plan.of_member(at);
             }
-            self.admit(job, files.clone());
+            self.admit(job.into(), files.clone());
             self.active(member).unfit = unfit.clone();
             self.record(member, Event::Submitted);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use skep_model::{Event, JobId, JobState, NodeName, UserId, WaitReason, Waiting};
+use skep_model::{Event, JobId, NodeName, UserId, WaitReason, Waiting};
 use skep_scheduler::Node;
 
 use super::{Active, Queue};
@@ -13,7 +13,7 @@ const MAX_BUILDS_PER_NODE: u32 = 4;
 impl Queue {
     /// Users take turns, so that one's hundred builds do not hold up another's first. Says why the others wait.
     pub(super) fn dispatch_builds(&mut self) -> HashMap<JobId, Waiting> {
-        let building = self.jobs.values().filter(|active| active.job.state == JobState::Building);
+        let building = self.building.iter().map(|id| &self.jobs[id]);
         let (started, mut unassigned): (Vec<_>, Vec<_>) = building.partition(|active| active.job.builder.is_some());
         let mut builds: HashMap<&NodeName, u32> = HashMap::new();
         started.iter().flat_map(|active| &active.job.builder).for_each(|node| *builds.entry(node).or_default() += 1);

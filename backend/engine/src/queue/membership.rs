@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use skep_model::words::seconds;
-use skep_model::{Cause, Event, JobId, Machine, Name, NodeName, NodeState, Outcome, TaskId, Timestamp};
+use skep_model::{JobId, Machine, Name, NodeName, NodeState, TaskId, Timestamp};
 use skep_protocol::worker::ToWorker;
 
 use skep_store::NodeChange;
@@ -69,7 +69,7 @@ pub(crate) struct NodeStatus {
 impl Queue {
     pub fn node_statuses(&self) -> Vec<NodeStatus> {
         let mut in_use: HashMap<&NodeName, u32> = HashMap::new();
-        for part in self.jobs.values().flat_map(|active| &active.job.placement) {
+        for part in self.placed.iter().flat_map(|id| &self.jobs[id].job.placement) {
             *in_use.entry(&part.node).or_default() += part.cores;
         }
         let status = |(name, member): (&NodeName, &Member)| {
@@ -126,12 +126,13 @@ impl Queue {
             self.node_event(node, "Connected.")
         }
         self.change_checks(node, |member| (member.machine, member.ailment) = (Some(machine.clone().into()), ailment));
+        let has_restarted = before.as_ref().is_some_and(|before| before.boot_id != machine.boot_id);
         if before.as_deref() != Some(&machine) {
             self.is_unsettled = true;
             self.effects.batch.nodes.push((node.clone(), NodeChange::Machine(machine.into())));
         }
 
-        let wanted = self.jobs_busy_on(node);
+        self.ask_after_lost_attempts(node, kept);
         for &task in kept {
             // A finished part is kept until its whole job's result has been committed.
             let needed = self.jobs.get(&task.job).is_some_and(|active| {
@@ -143,8 +144,13 @@ impl Queue {
                 self.effects.messages.push((node.clone(), ToWorker::Forget { task }));
             }
         }
-        for id in wanted {
-            self.resume(id, node, kept);
+        for id in self.jobs_busy_on(node) {
+            // A power cut can take the folder of a task that had begun, which must not begin again.
+            if has_restarted && !kept.contains(&self.jobs[&id].task_id()) {
+                self.lose_part(id, node, "was restarted");
+            } else {
+                self.resume(id, node, kept);
+            }
         }
         true
     }
@@ -190,7 +196,7 @@ impl Queue {
 
     /// When [`Self::expire_nodes`] or [`Self::dispatch`] next has work.
     pub fn next_deadline(&self) -> Timestamp {
-        self.grace_ends().map(|(end, _)| end).chain(self.next_pass).fold(self.site_expires, Timestamp::min)
+        self.grace_ends().map(|(end, _)| end).chain(self.passes.next).fold(self.site_expires, Timestamp::min)
     }
 
     pub fn expire_nodes(&mut self) {
@@ -203,35 +209,15 @@ impl Queue {
         }
     }
 
-    fn jobs_busy_on(&self, node: &NodeName) -> Vec<JobId> {
-        self.jobs
-            .values()
-            .filter(|active| active.busy_nodes().any(|name| name == node))
-            .map(|active| active.job.id)
-            .collect()
+    pub(super) fn jobs_busy_on(&self, node: &NodeName) -> Vec<JobId> {
+        let is_busy = |id: &JobId| self.jobs[id].busy_nodes().any(|name| name == node);
+        self.building.iter().chain(&self.placed).copied().filter(is_busy).collect()
     }
 
     fn give_up(&mut self, node: &NodeName, link: Link, how: &str) {
         let Some(member) = self.members.get_mut(node) else { return };
         member.link = link;
         self.outdate_site();
-        for id in self.jobs_busy_on(node) {
-            let active = &self.jobs[&id];
-            if active.job.builder.is_some() {
-                let event =
-                    active.job.stopping.clone().map_or(Event::BuildAbandoned, |outcome| Event::Finished { outcome });
-                self.record(id, event);
-                continue;
-            }
-            if matches!(active.ends.get(&active.job.placement[0].node), Some(Some(_))) {
-                self.note(
-                    id,
-                    format!("Node {node} was lost after the program ended, with its last output and its files."),
-                );
-            } else {
-                self.stop(id, Outcome::new(Cause::NodeLost, format!("Node {node} {how}, so the job was stopped.")));
-            }
-            self.end_part(id, node, None);
-        }
+        self.jobs_busy_on(node).into_iter().for_each(|id| self.lose_part(id, node, how));
     }
 }

@@ -13,10 +13,14 @@ mod dependencies;
 mod dispatch;
 mod draining;
 mod letters;
+mod losses;
 mod membership;
 mod outlook;
 mod reports;
 mod settling;
+#[cfg(test)]
+mod simulation;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod waiting;
@@ -43,6 +47,7 @@ pub(crate) use reports::{Ended, TaskReport};
 pub(crate) use waiting::Steering;
 
 use crate::{Result, Settings};
+use dispatch::Passes;
 use membership::{Link, Member};
 
 #[derive(Default)]
@@ -139,17 +144,21 @@ pub(crate) struct Queue {
     dependents: BTreeMap<JobId, BTreeSet<JobId>>,
     /// Jobs as they were on starting or ending, until their arrays and dependents have been told.
     moved: VecDeque<Arc<Job>>,
-    /// When to schedule again even if nothing happens.
-    next_pass: Option<Timestamp>,
+    /// Those of `jobs` that have cores, and those that are to be built.
+    placed: BTreeSet<JobId>,
+    building: BTreeSet<JobId>,
+    passes: Passes,
     now: Timestamp,
     effects: Effects,
 }
 
+/// A job's inputs, and what was built.
+pub(crate) type Files = [Arc<[JobFile]>; 2];
+
 /// What the database has.
 pub(crate) struct Stored {
     pub last_id: JobId,
-    /// Each with its inputs and what was built.
-    pub jobs: Vec<(Job, [Arc<[JobFile]>; 2])>,
+    pub jobs: Vec<(Arc<Job>, Files)>,
     pub nodes: Vec<NodeRecord>,
     pub setup: Setup,
     pub charges: Vec<Charge>,
@@ -198,7 +207,9 @@ impl Queue {
             claims: HashSet::new(),
             dependents: BTreeMap::new(),
             moved: VecDeque::new(),
-            next_pass: None,
+            placed: BTreeSet::new(),
+            building: BTreeSet::new(),
+            passes: Passes::default(),
             now,
             effects: Effects::default(),
         };
@@ -240,11 +251,12 @@ impl Queue {
         self.claims.get(&claim).expect("it was just put there").clone()
     }
 
-    fn admit(&mut self, job: Job, [inputs, built]: [Arc<[JobFile]>; 2]) {
+    fn admit(&mut self, job: Arc<Job>, [inputs, built]: Files) {
         self.list_as_dependent(&job);
+        self.index(&job);
         let active = Active {
             claim: self.intern_claim(&job),
-            job: job.into(),
+            job,
             unfit: None,
             inputs,
             built,
@@ -254,6 +266,17 @@ impl Queue {
             remote_exits: Vec::new(),
         };
         self.jobs.insert(active.job.id, active);
+    }
+
+    fn index(&mut self, job: &Job) {
+        let is_placed = job.state == JobState::Running && !job.placement.is_empty();
+        for (index, belongs) in [(&mut self.placed, is_placed), (&mut self.building, job.state == JobState::Building)] {
+            if belongs {
+                index.insert(job.id)
+            } else {
+                index.remove(&job.id)
+            };
+        }
     }
 
     fn next_id(&mut self) -> JobId {
@@ -270,7 +293,7 @@ impl Queue {
         let (id, starts_held) = (self.next_id(), job.plan.starts_held);
         self.save_files(id, FileOrigin::Input, &inputs);
         self.effects.batch.idempotency.extend(idempotency.map(|idempotency| (id, idempotency)));
-        self.admit(Job { id, ..job }, [inputs.into(), Arc::default()]);
+        self.admit(Job { id, ..job }.into(), [inputs.into(), Arc::default()]);
         self.record(id, Event::Submitted);
         if starts_held {
             self.record(id, Event::Held { by: owner.name });
@@ -291,7 +314,15 @@ impl Queue {
     }
 
     fn stop(&mut self, id: JobId, outcome: Outcome) {
-        let Some(active) = self.jobs.get(&id).filter(|active| active.job.stopping.is_none()) else { return };
+        // One that is only stopping in order to run again can still be stopped for good.
+        let is_open = |active: &&Active| {
+            active
+                .job
+                .stopping
+                .as_ref()
+                .is_none_or(|earlier| outcome.cause == Cause::Cancelled && losses::runs_again(&active.job, earlier))
+        };
+        let Some(active) = self.jobs.get(&id).filter(is_open) else { return };
         if active.job.tally.is_some() {
             let members = self.members_of(id);
             self.record(id, Event::StopRequested { outcome: outcome.clone() });
@@ -325,6 +356,7 @@ impl Queue {
         let job = &mut self.active(id).job;
         Arc::make_mut(job).apply(&event, now);
         let job = job.clone();
+        self.index(&job);
         match event {
             Event::Changed { .. } | Event::SoftwareChosen { .. } => self.active(id).claim = self.intern_claim(&job),
             Event::Started { .. } | Event::Finished { .. } => self.moved.push_back(job.clone()),
@@ -341,21 +373,21 @@ impl Queue {
     fn follow_up(&mut self) -> bool {
         let mut has_freed = false;
         while let Some(job) = self.moved.pop_front() {
-            if let Some((start, end)) = job.started_at.zip(job.finished_at) {
-                let core_s = f64::from(job.cores()) * end.since(start).as_secs_f64();
-                Arc::make_mut(&mut self.ledger).charge(
-                    &job.owner_name,
-                    job.plan.group.as_ref(),
-                    core_s,
-                    end,
-                    &self.settings.scheduler,
-                );
-            }
+            self.charge(&job);
             self.mail_owner(&job);
             self.tell_array(&job);
             has_freed |= self.tell_dependents(&job);
         }
         has_freed
+    }
+
+    /// For an attempt that has ended.
+    fn charge(&mut self, job: &Job) {
+        let Some((start, end)) = job.started_at.zip(job.finished_at) else { return };
+        let core_s = f64::from(job.cores()) * end.since(start).as_secs_f64();
+        let (group, policy) = (job.plan.group.as_ref(), &self.settings.scheduler);
+        Arc::make_mut(&mut self.ledger).charge(&job.owner_name, group, core_s, end, policy);
+        self.passes.freed_cores += job.cores() as usize;
     }
 
     fn note(&mut self, id: JobId, note: String) {

@@ -8,7 +8,7 @@ use skep_scheduler::{
     Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note, settle,
 };
 
-use super::{settling, waiting};
+use super::{losses, settling, waiting};
 use crate::Result;
 
 #[derive(Clone)]
@@ -34,10 +34,12 @@ pub(crate) struct Outlook {
 pub(super) fn pass<'a>(
     site: &Site,
     ledger: &Ledger,
-    entries: impl Iterator<Item = &'a Entry>,
+    entries: impl Iterator<Item = &'a Entry> + Clone,
     now: Timestamp,
 ) -> Schedule {
     let (mut running, mut pending, mut limits) = (Vec::new(), Vec::new(), HashMap::new());
+    let lost_attempt = |entry: &Entry| Some((entry.job.id, losses::wait_for_lost_attempt(&entry.job)?));
+    let lost_attempts: HashMap<JobId, Waiting> = entries.clone().filter_map(lost_attempt).collect();
     for Entry { job, claim, unfit } in entries {
         let (id, standing, array) = (job.id, &job.standing, job.member.map(|member| member.array));
         if let Some(whole) = job.plan.array.as_ref() {
@@ -54,6 +56,7 @@ pub(super) fn pass<'a>(
         } else if job.state != JobState::Building {
             let gate = match unfit {
                 _ if standing.held_by.is_some() => Gate::Held,
+                _ if !standing.lost_on.is_empty() => Gate::Unfit(&lost_attempts[&id]),
                 Some(unfit) => Gate::Unfit(unfit),
                 None if !standing.awaiting.is_empty() => Gate::After(&standing.awaiting),
                 None if standing.urgent => Gate::Urgent,

@@ -9,6 +9,7 @@ use skep_model::{
 };
 use skep_protocol::worker::ToWorker;
 
+use super::losses::runs_again;
 use super::{Active, Queue, build_key};
 use crate::watch::Explained;
 
@@ -16,6 +17,7 @@ pub(crate) enum TaskReport {
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     Quiet,
+    Gone,
     Deadlocked(Finding),
     Ended(Box<Ended>),
 }
@@ -31,6 +33,12 @@ pub(crate) struct Ended {
     pub explained: Option<Explained>,
 }
 
+impl Ended {
+    pub fn of(result: TaskResult) -> Self {
+        Self { result, files: Vec::new(), notes: Vec::new(), build_failure: None, peak_memory_mb: 0, explained: None }
+    }
+}
+
 impl Active {
     /// Whether nothing is left that a kill could cut short.
     pub(super) fn is_over(&self) -> bool {
@@ -41,6 +49,9 @@ impl Active {
 impl Queue {
     /// Drops a report on an earlier attempt, a repeated end, and one from a node that has no part.
     pub fn on_report(&mut self, node: &NodeName, task: TaskId, report: TaskReport) {
+        if matches!(report, TaskReport::Gone) {
+            return self.on_gone(node, task);
+        }
         let id = task.job;
         let current = self
             .jobs
@@ -49,6 +60,9 @@ impl Queue {
         let Some(active) = current else { return };
         let first_node = active.nodes().next().expect("this node is one").clone();
         match report {
+            TaskReport::Ended(ended) if ended.result.was_lost => {
+                self.lose_part(id, node, "was restarted, or the job's supervisor there was killed")
+            }
             TaskReport::Ended(ended) => {
                 let owner = active.job.owner;
                 self.count_failure(node, owner, &ended.result);
@@ -71,7 +85,7 @@ impl Queue {
                 active.remote_exits.push(exit);
                 self.effects.messages.push((first_node, ToWorker::RemoteExit { task, exit }));
             }
-            TaskReport::RemoteExit(_) => {}
+            TaskReport::RemoteExit(_) | TaskReport::Gone => {}
             TaskReport::Deadlocked(finding) => {
                 // Ranks that are left waiting while a job ends for another reason are no deadlock.
                 if active.job.stopping.is_none() && active.ends.is_empty() && active.quiet.is_empty() {
@@ -129,6 +143,10 @@ impl Queue {
                 self.tell_busy_nodes(id, |task| ToWorker::Kill { task });
             }
             return;
+        }
+        if let Some(outcome) = active.job.stopping.clone().filter(|outcome| runs_again(&active.job, outcome)) {
+            self.forget_task(id);
+            return self.requeue(id, outcome.message);
         }
         let explained = active.ends.values_mut().flatten().find_map(|ended| ended.explained.take());
         let (explanation, profiles) = explained.map(|it| (it.explanation, it.profiles)).unwrap_or_default();

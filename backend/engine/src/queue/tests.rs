@@ -22,6 +22,10 @@ fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
 fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
     let spec =
         JobSpec { ranks: Some(2), command: Some("true".into()), build: build.map(String::from), ..JobSpec::default() };
+    submit_spec(queue, owner, spec)
+}
+
+pub(super) fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId {
     let prepared = skep_intake::Prepared { inputs: Vec::new(), first: None, notes: Vec::new() };
     queue.refresh();
     let cluster = skep_intake::Cluster {
@@ -59,18 +63,7 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
 
 fn end(queue: &mut Queue, name: &str, task: TaskId) {
     let result = TaskResult::of(Ending::Exited(Exit::Code(0)));
-    queue.on_report(
-        &node(name),
-        task,
-        TaskReport::Ended(Box::new(Ended {
-            result,
-            files: Vec::new(),
-            notes: Vec::new(),
-            build_failure: None,
-            peak_memory_mb: 0,
-            explained: None,
-        })),
-    );
+    queue.on_report(&node(name), task, TaskReport::Ended(Ended::of(result).into()));
 }
 
 /// Each message as its node and its kind, and how any job has ended.
@@ -104,7 +97,7 @@ fn a_build_moves_on_from_a_lost_node_whose_late_report_is_dropped() {
     let (mut queue, first) = queue_with_job(Some("make"));
     lose(&mut queue, "a");
     queue.dispatch();
-    assert_eq!(effects(&mut queue), ["b Start"]);
+    assert_eq!(effects(&mut queue), ["a Forget", "b Start"]);
     connect(&mut queue, "a", &[first]);
     end(&mut queue, "a", first);
     end(&mut queue, "b", first);

@@ -48,13 +48,20 @@ impl Queue {
         match steering {
             Steering::Release => {
                 let holder = |id: &JobId| self.jobs[id].job.standing.held_by.as_ref();
+                let lost = ids.iter().copied().filter(|id| !self.jobs[id].job.standing.lost_on.is_empty());
+                // Releasing a held job says nothing of its lost attempt.
+                let lost: Vec<_> = lost.filter(|id| holder(id).is_none()).collect();
                 let (own, admins): (Vec<_>, Vec<_>) = ids
                     .into_iter()
                     .filter(|id| holder(id).is_some())
                     .partition(|id| holder(id).is_some_and(may_release));
                 if own.is_empty() && !admins.is_empty() {
                     return Err(Error::Forbidden("An admin has held this job, so only an admin may release it."));
+                } else if own.is_empty() && !lost.is_empty() && !actor.is_admin() {
+                    return Err(Error::Forbidden("Only an admin may confirm that a lost attempt has stopped."));
                 }
+                let confirmed = lost.into_iter().filter(|_| actor.is_admin());
+                confirmed.for_each(|id| self.record(id, Event::AttemptGone { node: None }));
                 own.into_iter().for_each(|id| self.record(id, Event::Released { by: by.clone() }));
             }
             Steering::Hold => {

@@ -131,6 +131,7 @@ impl<'a> Reader<'a> {
             'W' => return self.attributes(directive, value),
             'I' | 'X' | 'x' => return refused("asks for an interactive job, which Skep does not have"),
             'L' if value.contains("gpus") => return refused(NO_GPUS),
+            'r' if matches!(value, "y" | "n") => spec.requeue = Some(value == "y"),
             // The client deals with -V and -z, and these others ask for what happens anyway.
             'V' | 'z' | 'r' | 'k' => {}
             'm' if value.chars().all(|letter| "abefnpj".contains(letter)) => {

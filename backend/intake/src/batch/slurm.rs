@@ -129,6 +129,7 @@ impl<'a> Options<'a> {
             hosts: self.take("nodelist", "a list such as bee[01-04]", host_list)?,
             exclusive: self.0.remove("exclusive").map(|_| true),
             hold: self.0.remove("hold").map(|_| true),
+            requeue: self.0.remove("no-requeue").map(|_| false).or(self.0.remove("requeue").map(|_| true)),
             earliest_start: self.parsed("begin", |text| parse_time(text, &cluster.now))?,
             depends_on: self.parsed("dependency", parse_dependencies)?,
             array: self.parsed("array", |text| text.parse::<Array>().map(|_| text.to_owned()))?,

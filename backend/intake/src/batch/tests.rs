@@ -97,10 +97,10 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
     }
     assert!(script("#PBS -p 5 -l nodes=1:fast,vmem=1gb").unwrap().1.ends_with("ignored: -p 5, -l vmem=1gb."));
     assert!(
-        script("#SBATCH --requeue -C a|b --gpus=0")
+        script("#SBATCH --signal=USR1 -C a|b --gpus=0")
             .unwrap()
             .1
-            .ends_with("ignored: --constraint=a|b, --gpus=0, --requeue.")
+            .ends_with("ignored: --constraint=a|b, --gpus=0, --signal=USR1.")
     );
     assert!(script("echo\n#SBATCH -n 2").unwrap().1.contains("Line 2 of job comes after the first command"));
 }

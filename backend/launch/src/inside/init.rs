@@ -1,15 +1,16 @@
 //! Process 1 of the sandbox. It starts the task's commands and gathers all output.
 //!
-//! It exits when the task's command does, on a kill order, or when a one-node job that was told to
-//! stop has done so. It has one thread, so that a job at its process limit cannot hold it up.
+//! A task ends when its command does, on a kill order, or when a one-node job that was told to stop has
+//! done so. Init has one thread, so that a job at its process limit cannot hold it up.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -17,14 +18,17 @@ use rustix::process::{DumpableBehavior, Pid, Signal};
 use skep_model::{Chunk, Exit, RemoteExit, RemoteStart, Stream};
 
 use super::capture::Capture;
+use super::leavings::leavings;
 use super::watcher::WatcherLink;
-use super::{Call, Line, SOCKET, processes};
+use super::{Call, Line, SOCKET, plain, processes};
 use crate::mpi::{settings, without_noise};
+use crate::runtime::Runtime;
 use crate::setup::{BASH, Setup};
 use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
 
 /// Only children announce their end, so a stopping job is looked at this often.
 const STOP_POLL: Duration = Duration::from_millis(20);
+const OWN_FOLDER: &str = "/run/skep";
 const FORWARDING: Duration = Duration::from_millis(100);
 /// Remote starts go through the spool and the server, so they are bounded as output is.
 const REMOTE_START_BYTES: usize = 16 << 20;
@@ -36,42 +40,54 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     ensure!(rustix::process::getpid().is_init(), "this only runs as a sandbox's first process");
     // The job has our uid, and could otherwise take our descriptors.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    fs::create_dir_all("/run/skep")?;
+    skep_sandbox::filter_system_calls().context("filtering its system calls")?;
     let (child_signals, wake) = UnixStream::pair()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, wake)?;
     let mut supervisor = Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into());
-    let mut messages = Vec::new().into_iter();
-    let setup = loop {
-        match messages.next() {
-            Some(ToInit::Setup(setup)) => break *setup,
-            _ => messages = supervisor.receive()?.context("the supervisor has gone")?.into_iter(),
+    let mut pristine = None;
+    loop {
+        let mut messages = Vec::new().into_iter();
+        let setup = loop {
+            match messages.next() {
+                Some(ToInit::Setup(setup)) => break *setup,
+                Some(ToInit::Order(_)) => {}
+                None => match supervisor.receive()? {
+                    Some(more) => messages = more.into_iter(),
+                    None => return Ok(ExitCode::SUCCESS),
+                },
+            }
+        };
+        fs::create_dir_all(OWN_FOLDER)?;
+        pristine = pristine.or_else(|| setup.may_keep_sandbox.then(leavings));
+        supervisor.send(&FromInit::Begun)?;
+        let mut init = Init {
+            supervisor: &mut supervisor,
+            child_signals: &child_signals,
+            listener: Line::listen(SOCKET)?,
+            watcher: setup.runtime.is_watched.then(WatcherLink::listen).transpose()?,
+            setup,
+            callers: Vec::new(),
+            captures: Vec::new(),
+            children: HashMap::new(),
+            awaited: HashMap::new(),
+            next_remote_id: 0,
+            remote_start_bytes: 0,
+            stopping: false,
+            empty_since: None,
+            quiet: false,
+            done: false,
+        };
+        init.begin()?;
+        messages.try_for_each(|message| init.on_message(message))?;
+        while !init.done {
+            init.turn()?;
         }
-    };
-    supervisor.send(&FromInit::Begun)?;
-    let mut init = Init {
-        supervisor,
-        child_signals,
-        listener: Line::listen(SOCKET)?,
-        watcher: setup.runtime.is_watched.then(WatcherLink::listen).transpose()?,
-        setup,
-        callers: Vec::new(),
-        captures: Vec::new(),
-        children: HashMap::new(),
-        awaited: HashMap::new(),
-        next_remote_id: 0,
-        remote_start_bytes: 0,
-        stopping: false,
-        empty_since: None,
-        quiet: false,
-        done: false,
-    };
-    init.begin()?;
-    messages.try_for_each(|message| init.on_message(message))?;
-    while !init.done {
-        init.turn()?;
+        init.drain()?;
+        if pristine.as_ref().is_none_or(|pristine| *pristine != leavings()) || fs::remove_dir_all(OWN_FOLDER).is_err() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        supervisor.send(&FromInit::Idle { cpu_ms: crate::children_cpu_ms() })?;
     }
-    init.drain()?;
-    Ok(ExitCode::SUCCESS)
 }
 
 enum Purpose {
@@ -79,9 +95,9 @@ enum Purpose {
     Remote(u64),
 }
 
-struct Init {
-    supervisor: Channel,
-    child_signals: UnixStream,
+struct Init<'a> {
+    supervisor: &'a mut Channel,
+    child_signals: &'a UnixStream,
     listener: OwnedFd,
     watcher: Option<WatcherLink>,
     setup: Setup,
@@ -98,7 +114,7 @@ struct Init {
     done: bool,
 }
 
-impl Init {
+impl Init<'_> {
     fn turn(&mut self) -> anyhow::Result<()> {
         let fds = [self.supervisor.stream.as_fd(), self.child_signals.as_fd(), self.listener.as_fd()]
             .into_iter()
@@ -206,7 +222,7 @@ impl Init {
                 open(path).map_err(|error| format!("The output file \"{path}\" could not be made: {error}."))
             })
         });
-        self.start(Purpose::Command, &command, stdin.into()).with_context(|| format!("starting {}", command[0]))?;
+        self.start(Purpose::Command, &command, stdin).with_context(|| format!("starting {}", command[0]))?;
         for (at, copy) in copies.into_iter().enumerate() {
             match copy.transpose() {
                 Ok(copy) => self.captures[at].copy = copy,
@@ -254,8 +270,9 @@ impl Init {
             }
             ToInit::Order(Order::RemoteStart(RemoteStart { id, mpi, line, .. })) => {
                 let words = [BASH.into(), "-c".into(), line];
-                if let Err(error) =
-                    self.select(&mpi).and_then(|()| Ok(self.start(Purpose::Remote(id), &words, Stdio::null())?))
+                if let Err(error) = self
+                    .select(&mpi)
+                    .and_then(|()| Ok(self.start(Purpose::Remote(id), &words, File::open("/dev/null")?)?))
                 {
                     self.supervisor.send(&FromInit::Output(Chunk::remark(format_args!("{error:#}."))))?;
                     self.on_exit(Purpose::Remote(id), Exit::Code(UNREACHABLE))?;
@@ -270,16 +287,22 @@ impl Init {
         Ok(())
     }
 
-    fn start(&mut self, purpose: Purpose, words: &[String], stdin: Stdio) -> io::Result<()> {
+    fn start(&mut self, purpose: Purpose, words: &[String], stdin: File) -> io::Result<()> {
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).envs(&self.setup.runtime.env).stdin(stdin).stdout(child_stdout).stderr(child_stderr);
-        // A script may have removed the folder that it started in, and the removal been mirrored here.
+        let Setup { runtime: Runtime { env, .. }, line, folder, .. } = &self.setup;
+        let spawn = |command: &mut Command| {
+            command.envs(env).stdin(stdin.try_clone()?);
+            command.stdout(child_stdout.try_clone()?).stderr(child_stderr.try_clone()?).spawn()
+        };
+        let (mut command, mut child) = (Command::new(&words[0]), None);
         if matches!(purpose, Purpose::Remote(_)) {
+            // A script may have removed the folder that it started in, and the removal been mirrored here.
             command.current_dir(skep_sandbox::HOME);
+        } else if let Some((program, words)) = line.as_ref().and_then(|line| plain::command(line, env)) {
+            child = spawn(Command::new(program).arg0(words[0]).args(&words[1..]).env("PWD", folder)).ok();
         }
-        self.children.insert(command.spawn()?.id(), purpose);
+        self.children.insert(child.map_or_else(|| spawn(command.args(&words[1..])), Ok)?.id(), purpose);
         self.captures.push(Capture::new(stdout.into(), None, Stream::Stdout));
         self.captures.push(Capture::new(stderr.into(), None, Stream::Stderr));
         Ok(())

@@ -1,0 +1,302 @@
+//! One history, and what must hold throughout it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use jiff::tz::TimeZone;
+use skep_model::{
+    Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Setup,
+    TaskId, Timestamp, Toolchain,
+};
+use skep_protocol::worker::ToServer;
+use skep_store::{NodeChange, NodeRecord};
+
+use super::worker::{Connection, Worker, result_of};
+use crate::Settings;
+use crate::queue::tests::submit_spec;
+use crate::queue::{Ended, Queue, Stored, TaskReport};
+
+const CORES: u32 = 2;
+
+/// What has been committed.
+#[derive(Default)]
+struct Database {
+    jobs: BTreeMap<JobId, Arc<Job>>,
+    results: BTreeMap<JobId, Vec<JobFile>>,
+    machines: BTreeMap<NodeName, Machine>,
+    kinds_of_event: BTreeSet<&'static str>,
+}
+
+pub(super) struct History {
+    seed: u64,
+    random: Rng,
+    now: Timestamp,
+    settings: Arc<Settings>,
+    queue: Queue,
+    database: Database,
+    workers: Vec<Worker>,
+    /// Submissions and cancellations whose answers wait for the next commit.
+    unanswered: [Vec<JobId>; 2],
+    acknowledged: BTreeSet<JobId>,
+    cancelled: BTreeSet<JobId>,
+    started: BTreeSet<(TaskId, NodeName)>,
+    /// No node has been given up, or has lost power.
+    is_harmless: bool,
+}
+
+fn restore(settings: &Arc<Settings>, database: &Database, workers: &[Worker], now: Timestamp) -> Queue {
+    let node = |Worker { name, .. }: &Worker| {
+        let machine = database.machines.get(name).cloned();
+        NodeRecord { name: name.clone(), revoked: false, machine, drain_reason: None }
+    };
+    let unfinished = database.jobs.values().filter(|job| !job.state.is_final());
+    let stored = Stored {
+        last_id: database.jobs.keys().last().copied().unwrap_or(JobId(0)),
+        jobs: unfinished.map(|job| (job.clone(), Default::default())).collect(),
+        nodes: workers.iter().map(node).collect(),
+        setup: Setup::default(),
+        charges: Vec::new(),
+    };
+    Queue::restore(settings.clone(), stored, TimeZone::UTC, now)
+}
+
+impl History {
+    pub fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mounts = random.bool().then(|| Mount { path: "/scratch".into(), writable: true }).into_iter().collect();
+        let (settings, database) = (Arc::new(Settings { mounts, ..Settings::default() }), Database::default());
+        let worker =
+            |name: &str| Worker { name: name.parse().unwrap(), boots: 0, tasks: BTreeMap::new(), connection: None };
+        let (workers, now) = (Vec::from(["a", "b", "c"].map(worker)), Timestamp::from_millis(0));
+        let mut history = Self {
+            queue: restore(&settings, &database, &workers, now),
+            seed,
+            random,
+            now,
+            settings,
+            database,
+            workers,
+            unanswered: Default::default(),
+            acknowledged: BTreeSet::new(),
+            cancelled: BTreeSet::new(),
+            started: BTreeSet::new(),
+            is_harmless: true,
+        };
+        (0..3).for_each(|at| history.connect(at));
+        history.commit();
+        history
+    }
+
+    pub fn step(&mut self) {
+        let at = self.random.usize(..self.workers.len());
+        match self.random.u32(..100) {
+            0..6 => self.submit(),
+            6 => self.cancel(),
+            7..10 => self.disconnect(at),
+            10..20 => self.connect(at),
+            20 => {
+                self.disconnect(at);
+                self.is_harmless = false;
+                self.workers[at].lose_power(|| self.random.bool());
+            }
+            21..23 => self.kill_server(),
+            23..26 => {
+                let seconds = self.random.u32(1..250);
+                self.pass_time(seconds);
+            }
+            26..40 => self.advance(at),
+            40..70 => self.deliver_down(at),
+            _ => self.deliver_up(at),
+        }
+        // Several commands may share a commit, and the server may die before it.
+        if self.random.u32(..4) > 0 {
+            self.commit();
+        }
+    }
+
+    fn submit(&mut self) {
+        let spec = JobSpec {
+            ranks: Some(self.random.u32(1..=5)),
+            command: Some("true".into()),
+            build: (self.random.u32(..3) == 0).then(|| "make".into()),
+            array: (self.random.u32(..6) == 0).then(|| "1-3".into()),
+            requeue: Some(self.random.bool()),
+            ..JobSpec::default()
+        };
+        let id = submit_spec(&mut self.queue, 1, spec);
+        assert!(!self.database.jobs.contains_key(&id), "seed {}: id {id} is used twice", self.seed);
+        self.unanswered[0].push(id);
+    }
+
+    fn cancel(&mut self) {
+        let Some(id) = self.random.choice(self.queue.jobs.keys()).copied() else { return };
+        self.queue.on_cancel(id, &"ada".parse().unwrap());
+        self.unanswered[1].push(id);
+    }
+
+    fn pass_time(&mut self, seconds: u32) {
+        self.now = self.now.plus_seconds(seconds);
+        self.queue.set_time(self.now);
+        self.is_harmless &= self.workers.iter().all(|worker| worker.connection.is_some());
+    }
+
+    fn connect(&mut self, at: usize) {
+        let worker = &mut self.workers[at];
+        if worker.connection.is_some() {
+            return;
+        }
+        let mpis = vec![Mpi { name: "openmpi/4.1.4".into(), prefix: None, mpi4py: false }];
+        let machine = Machine {
+            cores: CORES,
+            memory_mb: 1000,
+            boot_id: format!("{}{}", worker.name, worker.boots),
+            toolchain: Toolchain { mpis, ..Toolchain::default() },
+            confirms_abandoning: true,
+            ..Machine::default()
+        };
+        // A session's orders begin with the commit of its hello.
+        worker.connection = Some(Connection::default());
+        let kept: Vec<_> = worker.tasks.keys().copied().collect();
+        assert!(self.queue.on_connected(&worker.name, machine, None, &kept));
+    }
+
+    fn disconnect(&mut self, at: usize) {
+        if self.workers[at].connection.take().is_some() {
+            self.queue.on_disconnected(&self.workers[at].name);
+        }
+    }
+
+    fn kill_server(&mut self) {
+        self.workers.iter_mut().for_each(|worker| worker.connection = None);
+        self.unanswered = Default::default();
+        self.now = self.now.plus_seconds(self.random.u32(..1000));
+        self.queue = restore(&self.settings, &self.database, &self.workers, self.now);
+    }
+
+    fn advance(&mut self, at: usize) {
+        self.workers[at].tasks.values_mut().for_each(|kept| kept.advance());
+        self.workers[at].relay();
+    }
+
+    fn deliver_down(&mut self, at: usize) {
+        let worker = &mut self.workers[at];
+        let Some(order) = worker.connection.as_mut().and_then(|it| it.down.pop_front()) else { return };
+        let repeat = (self.random.u32(..8) == 0).then(|| order.clone());
+        let started: Vec<_> = repeat.into_iter().chain([order]).filter_map(|order| worker.obey(order)).collect();
+        worker.relay();
+        started.into_iter().for_each(|task| self.check_start(task, at));
+    }
+
+    fn deliver_up(&mut self, at: usize) {
+        let worker = &mut self.workers[at];
+        let Some(up) = worker.connection.as_mut().map(|it| &mut it.up) else { return };
+        let Some(message) = up.pop_front() else { return };
+        up.extend((self.random.u32(..8) == 0).then(|| message.clone()));
+        let (task, report) = match message {
+            ToServer::RemoteStart { task, start } => (task, TaskReport::RemoteStart(start)),
+            ToServer::RemoteExit { task, exit } => (task, TaskReport::RemoteExit(exit)),
+            ToServer::Quiet { task } => (task, TaskReport::Quiet),
+            ToServer::Gone { task } => (task, TaskReport::Gone),
+            ToServer::Ended { task, result, files, .. } => {
+                let build_failure = skep_diagnosis::build_failure(&worker.name, &result, 1, "");
+                (task, TaskReport::Ended(Ended { files, build_failure, ..Ended::of(result) }.into()))
+            }
+            other => unreachable!("{other:?}"),
+        };
+        self.queue.on_report(&worker.name, task, report);
+    }
+
+    /// As the queue's owner does.
+    fn commit(&mut self) {
+        self.queue.expire_nodes();
+        self.queue.dispatch();
+        let (effects, seed) = (self.queue.take_effects(), self.seed);
+        for (id, _, event) in &effects.batch.events {
+            let has_ended = self.database.jobs.get(id).is_some_and(|job| job.state.is_final());
+            assert!(!has_ended, "seed {seed}: job {id} has ended, and then: {event:?}");
+            let is_start = matches!(event, Event::Started { .. } | Event::BuildStarted { .. });
+            assert!(!(is_start && self.cancelled.contains(id)), "seed {seed}: job {id} starts after its cancellation");
+            self.database.kinds_of_event.insert(event.into());
+        }
+        self.database.jobs.extend(effects.batch.jobs);
+        for (id, _, files) in effects.batch.files.into_iter().filter(|(_, origin, _)| *origin == FileOrigin::Output) {
+            assert!(self.database.results.insert(id, files).is_none(), "seed {seed}: job {id} has results twice");
+        }
+        for (node, change) in effects.batch.nodes {
+            if let NodeChange::Machine(machine) = change {
+                self.database.machines.insert(node, *machine);
+            }
+        }
+        let [submitted, cancelled] = std::mem::take(&mut self.unanswered);
+        self.acknowledged.extend(submitted);
+        self.cancelled.extend(cancelled);
+        for (node, order) in effects.messages {
+            let worker = self.workers.iter_mut().find(|worker| worker.name == node).unwrap();
+            worker.connection.iter_mut().for_each(|connection| connection.down.push_back(order.clone()));
+        }
+        for Worker { name, .. } in &self.workers {
+            let running = self.database.jobs.values().filter(|job| job.state == JobState::Running);
+            let parts = running.flat_map(|job| &job.placement).filter(|part| part.node == *name);
+            assert!(parts.map(|part| part.cores).sum::<u32>() <= CORES, "seed {seed}: {name} is booked twice");
+        }
+    }
+
+    fn check_start(&mut self, task: TaskId, at: usize) {
+        let (seed, node) = (self.seed, &self.workers[at].name);
+        assert!(self.database.jobs.contains_key(&task.job), "seed {seed}: {task} runs and was never committed");
+        assert!(self.started.insert((task, node.clone())), "seed {seed}: {task} runs twice on {node}");
+        let others = self.workers.iter().flat_map(|worker| worker.tasks.values()).filter(|kept| kept.is_running);
+        let mut rivals =
+            others.map(|kept| kept.task.id).filter(|other| (other.job, other.phase) == (task.job, Phase::Run));
+        let shares_files = !self.settings.mounts.is_empty() && task.phase == Phase::Run;
+        assert!(!shares_files || rivals.all(|other| other == task), "seed {seed}: {task} runs beside another attempt");
+    }
+
+    /// Lets everything come back and run out. Returns the causes and the kinds of event that the history had.
+    pub fn heal_and_finish(mut self) -> BTreeSet<String> {
+        let seed = self.seed;
+        (0..self.workers.len()).for_each(|at| self.connect(at));
+        for round in 0.. {
+            self.commit();
+            let is_idle =
+                |worker: &Worker| worker.tasks.is_empty() && worker.connection.as_ref().unwrap().down.is_empty();
+            if self.queue.jobs.is_empty() && self.workers.iter().all(is_idle) {
+                break;
+            }
+            let left = || self.queue.jobs.values().map(|active| &active.job).collect::<Vec<_>>();
+            assert!(round < 2000, "seed {seed}: these never end: {:#?}", left());
+            for at in (0..self.workers.len()).cycle().take(9) {
+                self.deliver_down(at);
+                self.advance(at);
+                self.deliver_up(at);
+            }
+        }
+        assert!(self.acknowledged.iter().all(|id| self.database.jobs.contains_key(id)), "seed {seed}: a job is lost");
+        let mut kinds: BTreeSet<String> = self.database.kinds_of_event.iter().map(|kind| kind.to_string()).collect();
+        for job in self.database.jobs.values() {
+            let (id, cause) = (job.id, job.outcome.as_ref().unwrap().cause);
+            let last = TaskId { job: id, phase: Phase::Run, attempt: job.attempt };
+            let results = self.database.results.get(&id).map_or(&[][..], Vec::as_slice);
+            assert!(results.iter().all(|file| *file == result_of(last)), "seed {seed}: job {id} has stale results");
+            assert!(
+                cause != Cause::Completed || job.tally.is_some() || !results.is_empty(),
+                "seed {seed}: job {id} has none"
+            );
+            assert!(
+                job.tally.as_ref().is_none_or(|tally| (tally.running, tally.ended()) == (0, 3)),
+                "seed {seed}: {job:?}"
+            );
+            let is_expected = match cause {
+                Cause::NodeLost => {
+                    !self.is_harmless && (!job.plan.may_requeue || job.attempt.max(job.build_attempt) == 4)
+                }
+                Cause::Completed | Cause::Cancelled | Cause::ArrayFailed => true,
+                _ => false,
+            };
+            assert!(is_expected && (job.attempt <= 1 || !self.is_harmless), "seed {seed}: {job:#?}");
+            kinds.insert(format!("{cause:?}"));
+        }
+        kinds
+    }
+}

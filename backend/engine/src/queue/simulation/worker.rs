@@ -1,0 +1,135 @@
+//! A worker and its supervisors, as the protocol describes them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use skep_model::{Digest, Ending, Exit, JobFile, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult, Work};
+use skep_protocol::worker::{ToServer, ToWorker};
+
+/// A task's folder. It outlives the worker.
+pub(super) struct Kept {
+    pub task: Task,
+    spool: Vec<ToServer>,
+    pub is_running: bool,
+    /// Commands that run here for the first node, and those that have.
+    remote: BTreeMap<u64, bool>,
+    /// The first node's command ends only when each of its remote ones has.
+    awaited: BTreeSet<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Connection {
+    pub up: VecDeque<ToServer>,
+    pub down: VecDeque<ToWorker>,
+    /// How much of each task's spool has been sent.
+    followed: BTreeMap<TaskId, usize>,
+}
+
+pub(super) struct Worker {
+    pub name: NodeName,
+    pub boots: u32,
+    pub tasks: BTreeMap<TaskId, Kept>,
+    pub connection: Option<Connection>,
+}
+
+/// The file that an attempt leaves, which tells it from the others.
+pub(super) fn result_of(task: TaskId) -> JobFile {
+    JobFile {
+        path: "result".parse().unwrap(),
+        digest: Digest::from([task.attempt as u8; 32]),
+        size: 1,
+        executable: false,
+    }
+}
+
+impl Kept {
+    fn end(&mut self, result: TaskResult) {
+        if std::mem::take(&mut self.is_running) {
+            let task = self.task.id;
+            self.spool.push(ToServer::Ended { task, result, files: vec![result_of(task)], notes: Vec::new() });
+        }
+    }
+
+    fn is_first(&self) -> bool {
+        !matches!(self.task.work, Work::Run { index: 1.., .. })
+    }
+
+    /// Its program gets on a little.
+    pub fn advance(&mut self) {
+        let task = self.task.id;
+        if !self.is_running {
+        } else if let Some((&id, is_running)) = self.remote.iter_mut().find(|(_, is_running)| **is_running) {
+            *is_running = false;
+            self.spool.push(ToServer::RemoteExit { task, exit: RemoteExit { id, code: 0 } });
+        } else if self.is_first() && self.awaited.is_empty() {
+            self.end(TaskResult::of(Ending::Exited(Exit::Code(0))));
+        }
+    }
+}
+
+impl Worker {
+    /// Returns the task whose program this starts, if any.
+    pub fn obey(&mut self, order: ToWorker) -> Option<TaskId> {
+        let connection = self.connection.as_mut().unwrap();
+        match order {
+            ToWorker::Start { task, .. } => {
+                connection.followed.entry(task.id).or_default();
+                if !self.tasks.contains_key(&task.id) {
+                    return Some(self.start(*task));
+                }
+            }
+            ToWorker::Forget { task } | ToWorker::Abandon { task } => {
+                self.tasks.remove(&task);
+                connection.followed.remove(&task);
+                connection.up.extend(matches!(order, ToWorker::Abandon { .. }).then_some(ToServer::Gone { task }));
+            }
+            ToWorker::Kill { task } => self.followed(task)?.end(TaskResult::of(Ending::Stopped)),
+            ToWorker::Stop { task } => match self.followed(task)? {
+                kept if matches!(&kept.task.work, Work::Run { hosts, .. } if hosts.len() > 1) => {
+                    // It waits for the kill.
+                    kept.awaited.insert(u64::MAX);
+                    kept.spool.extend(kept.is_running.then_some(ToServer::Quiet { task }));
+                }
+                kept => kept.end(TaskResult::of(Ending::Stopped)),
+            },
+            ToWorker::RemoteStart { task, start } => _ = self.followed(task)?.remote.entry(start.id).or_insert(true),
+            ToWorker::RemoteExit { task, exit } => _ = self.followed(task)?.awaited.remove(&exit.id),
+            ToWorker::Heartbeat | ToWorker::Sweep { .. } | ToWorker::Replaced => {}
+        }
+        None
+    }
+
+    fn followed(&mut self, task: TaskId) -> Option<&mut Kept> {
+        self.tasks.get_mut(&task).filter(|_| self.connection.as_ref().is_some_and(|it| it.followed.contains_key(&task)))
+    }
+
+    fn start(&mut self, task: Task) -> TaskId {
+        let (mut spool, mut awaited, id) = (Vec::new(), BTreeSet::new(), task.id);
+        if let Work::Run { hosts, index: 0, .. } = &task.work {
+            for (host, number) in hosts[1..].iter().zip(1..) {
+                let start =
+                    RemoteStart { id: number, node: host.node.clone(), mpi: String::new(), line: "orted".into() };
+                spool.push(ToServer::RemoteStart { task: id, start });
+                awaited.insert(number);
+            }
+        }
+        self.tasks.insert(id, Kept { task, spool, is_running: true, remote: BTreeMap::new(), awaited });
+        id
+    }
+
+    /// Sends what is new in the spools.
+    pub fn relay(&mut self) {
+        let Some(Connection { up, followed, .. }) = &mut self.connection else { return };
+        for (task, sent) in followed {
+            let spool = &self.tasks[task].spool;
+            up.extend(spool[std::mem::replace(sent, spool.len())..].iter().cloned());
+        }
+    }
+
+    /// What was not synced may be gone.
+    pub fn lose_power(&mut self, mut keeps: impl FnMut() -> bool) {
+        self.boots += 1;
+        self.tasks.retain(|_, _| keeps());
+        let lost = TaskResult { was_lost: true, ..TaskResult::of(Ending::Fault(String::new())) };
+        self.tasks.values_mut().for_each(|kept| kept.end(lost.clone()));
+    }
+}

@@ -1,0 +1,94 @@
+//! Starts a task's sandbox, with init in it.
+
+use std::fs;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use skep_model::{Mount, Phase, Task, Work};
+use skep_sandbox::{Limits, Network, Overlay, Sandbox};
+
+use crate::image::BIN;
+use crate::wire::Channel;
+use crate::{Assignment, INIT, TaskFolder};
+
+/// A job's host uid is this plus its supervisor's pid, which no other running job can have, even
+/// under another worker. The range is one that neither systemd nor `useradd` hands out.
+const FIRST_JOB_UID: u32 = 2_000_000_000;
+
+/// In a private network, the task's hosts get their addresses there.
+pub(crate) fn enter_network(task: &mut Task) -> anyhow::Result<Network> {
+    let Work::Run { hosts, index, tunnels, .. } = &mut task.work else { return Ok(Network::None) };
+    if tunnels.is_empty() {
+        return Ok(if hosts.len() > 1 { Network::Host } else { Network::None });
+    }
+    // A lost attempt may still be sending, and must not reach the next.
+    let id = task.id.job.0 as u64 * 4 + u64::from(task.id.attempt % 4);
+    let overlay = Overlay { id, ends: tunnels, own: *index };
+    overlay.enter().with_context(|| format!("making its private network on UDP port {}", tunnels[*index].port()))?;
+    hosts.iter_mut().enumerate().for_each(|(end, host)| host.address = Overlay::address(end).into());
+    Ok(Network::Overlay)
+}
+
+pub(crate) fn start(
+    folder: &TaskFolder,
+    assignment: &mut Assignment,
+    network: Network,
+) -> anyhow::Result<(Child, Channel)> {
+    let Assignment { task, node, base, image, cgroup, cpus, mpis, .. } = assignment;
+    let limits = Limits {
+        memory_mb: task.limits.memory_mb,
+        processes: task.limits.processes,
+        cpus: cpus.as_deref(),
+        low_priority: task.id.phase == Phase::Build,
+    };
+    cgroup.make(&limits).context("making its cgroup")?;
+    let host_uid = rustix::process::geteuid().is_root().then(|| FIRST_JOB_UID + std::process::id());
+    let work = folder.work();
+    if let Some(uid) = host_uid {
+        hand_over(&work, uid).with_context(|| format!("giving its files to uid {uid}"))?;
+    }
+    let prefixes = mpis.iter().filter_map(|mpi| mpi.prefix.as_deref()).filter(|prefix| !prefix.starts_with("/usr"));
+    let mut shared: Vec<(&Path, bool)> = prefixes.map(|prefix| (prefix, false)).collect();
+    for Mount { path, writable } in &task.mounts {
+        ensure!(path.is_dir(), "it does not have the shared folder {}", path.display());
+        ensure!(
+            !base.starts_with(path.canonicalize()?),
+            "the shared folder {} holds its worker's data",
+            path.display()
+        );
+        shared.push((path, *writable));
+    }
+    // An inner folder must be mounted after the one around it.
+    shared.sort();
+    let sandbox = Sandbox {
+        shared,
+        base,
+        etc: image.strip_prefix(&base)?,
+        work: work.strip_prefix(&base)?,
+        hostname: node.as_str(),
+        network,
+        host_uid,
+        cpus: cpus.clone(),
+        cgroup,
+    };
+    let (ours, theirs) = UnixStream::pair()?;
+    // An init that stops reading must not stop the time limit.
+    ours.set_write_timeout(Some(Duration::from_secs(10)))?;
+    let bubblewrap = sandbox
+        .spawn(&format!("{BIN}/{INIT}"), OwnedFd::from(theirs).into(), Stdio::null(), Stdio::inherit())
+        .context("starting bubblewrap")?;
+    Ok((bubblewrap, Channel::new(ours)))
+}
+
+/// Only for a tree that the worker has just made and no job has touched, so that its paths can be trusted.
+pub fn hand_over(path: &Path, uid: u32) -> io::Result<()> {
+    if fs::symlink_metadata(path)?.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), uid))?;
+    }
+    std::os::unix::fs::lchown(path, Some(uid), Some(uid))
+}

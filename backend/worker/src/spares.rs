@@ -1,0 +1,138 @@
+//! Sandboxes that are kept between members of one array, since making one costs more than a short task does.
+//!
+//! A kept sandbox's supervisor waits for as long as its connection is held. The sandbox has the folder `job`
+//! mounted, so that stays, and the task's folder around it is renamed.
+
+use std::collections::HashMap;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use skep_launch::{Assignment, TaskFolder};
+use skep_model::{JobId, Mount, Task, TaskId, TaskLimits, Work};
+use tokio::net::UnixStream;
+
+use crate::node::{Node, remove_tree};
+
+/// The next member comes with the news that the last one's result is safe, or not soon.
+const LIFE: Duration = Duration::from_millis(500);
+
+/// All that goes into making a sandbox, and differs between tasks.
+fn design(task: &Task) -> Option<(JobId, TaskLimits, u32, bool, &[Mount])> {
+    let Work::Run { member: Some(member), cores, cores_are_own, hosts, .. } = &task.work else { return None };
+    (hosts.len() == 1).then_some((member.array, task.limits, *cores, *cores_are_own, &task.mounts))
+}
+
+pub(crate) struct Spare {
+    folder: TaskFolder,
+    last: Assignment,
+    /// Taken when the sandbox has its next task.
+    supervisor: Option<UnixStream>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Their tasks' folders are still needed, until the server has the results.
+    held: HashMap<TaskId, UnixStream>,
+    free: Vec<Spare>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Spares(Arc<Mutex<State>>);
+
+impl Spares {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("no holder of this lock panics")
+    }
+
+    pub fn hold(&self, task: TaskId, supervisor: UnixStream) {
+        self.state().held.insert(task, supervisor);
+    }
+
+    /// True if the task's sandbox was kept, and so nothing of the task is left to discard.
+    pub fn release(&self, node: &Node, task: TaskId) -> bool {
+        let Some(supervisor) = self.state().held.remove(&task) else { return false };
+        let (own, folder) = (node.folder(task), TaskFolder(node.work.join(format!("spare-{task}"))));
+        let Ok(last) = own.assignment() else { return false };
+        if fs::rename(&own.0, &folder.0).is_err() {
+            return false;
+        }
+        let spare = Spare { folder, last, supervisor: Some(supervisor) };
+        if spare.folder.unassign().and_then(|()| empty(&spare.folder.work(), &node.work)).is_ok() {
+            self.state().free.push(spare);
+            let spares = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(LIFE).await;
+                spares.state().free.retain(|spare| spare.last.task.id != task);
+            });
+        }
+        true
+    }
+
+    /// One that suits the task. Its processors are then reserved.
+    pub fn take(&self, node: &Node, task: &Task) -> Option<Spare> {
+        let (wanted, mut state) = (design(task)?, self.state());
+        let (.., cores_are_own, _) = wanted;
+        state.free.retain(Spare::is_alive);
+        let suits = |Spare { last, .. }: &Spare| {
+            design(&last.task) == Some(wanted)
+                && last.cpus.as_ref().map_or(!cores_are_own, |cpus| node.reserve_cpus(task, cpus).is_some())
+        };
+        let at = state.free.iter().position(suits)?;
+        Some(state.free.swap_remove(at))
+    }
+}
+
+/// Deletes what is in `work`, and follows no link.
+fn empty(work: &Path, scratch: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(work)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            let trash = tempfile::Builder::new().prefix("trash-").tempdir_in(scratch)?.keep();
+            let moved = fs::rename(entry.path(), &trash);
+            tokio::spawn(remove_tree(trash));
+            moved?;
+        } else {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    fs::set_permissions(work, Permissions::from_mode(0o755))
+}
+
+impl Spare {
+    fn is_alive(&self) -> bool {
+        let flags = rustix::net::RecvFlags::DONTWAIT;
+        let unread = |supervisor| rustix::net::recv(supervisor, &mut [0; 256], flags).map(|(read, _)| read);
+        self.supervisor.as_ref().is_some_and(|supervisor| unread(supervisor) != Ok(0))
+    }
+
+    /// Moves the `staged` files in. The task starts when the returned connection is replaced or dropped.
+    pub fn start(mut self, node: &Node, task: Task, staged: Option<&TaskFolder>) -> io::Result<Option<UnixStream>> {
+        let (work, folder) = (self.folder.work(), node.folder(task.id));
+        if let Some(staged) = staged.map(TaskFolder::work) {
+            if rustix::process::geteuid().is_root() {
+                skep_launch::hand_over(&staged, work.metadata()?.uid())?;
+            }
+            for entry in fs::read_dir(staged)? {
+                let entry = entry?;
+                fs::rename(entry.path(), work.join(entry.file_name()))?;
+            }
+        }
+        fs::rename(&self.folder.0, &folder.0)?;
+        self.folder = folder;
+        self.folder.assign(&node.assignment(task, self.last.cgroup.clone(), self.last.cpus.clone()))?;
+        Ok(self.supervisor.take())
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        // If the worker is exiting, the next one removes the folder.
+        if let (Some(_), Ok(runtime)) = (&self.supervisor, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(remove_tree(self.folder.0.clone()));
+        }
+    }
+}
