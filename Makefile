@@ -3,12 +3,16 @@
 # More arguments for the server, as in: make run ARGS="--listen 0.0.0.0:8080"
 ARGS ?=
 
-.PHONY: run test test-rust test-browser test-faults check format bench packages-run packages-test packages-bench
+.PHONY: run test test-rust test-browser test-faults check format bench deb packages-deb packages-run packages-test packages-bench
 .NOTPARALLEL:
 
 run: packages-run
 	cargo build --release --locked
 	target/release/skep server $(ARGS)
+
+deb: packages-deb
+	cargo build --release --locked
+	scripts/make-deb
 
 test: test-rust test-browser
 
@@ -29,7 +33,7 @@ check: packages-test node_modules frontend/node_modules
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	npx biome ci --error-on-warnings
 	npx tsc --strict
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* packaging/p*
 	pyflakes3 benches examples
 	mypy --strict --ignore-missing-imports --cache-dir target/mypy benches
 	cppcheck --quiet --inline-suppr --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples
@@ -41,7 +45,7 @@ format: node_modules
 bench: packages-bench
 	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet
 
-packages-run packages-test packages-bench:
+packages-deb packages-run packages-test packages-bench:
 	@scripts/install-packages $(@:packages-%=%)
 
 node_modules frontend/node_modules: %node_modules: %package-lock.json

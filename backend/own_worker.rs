@@ -1,13 +1,14 @@
 //! The server's own worker: an ordinary one, run as a child process and restarted if it dies.
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Context;
 use skep_engine::Engine;
 use skep_model::NodeName;
+use skep_worker::{Membership, Options};
 use tokio::process::{Child, ChildStdin, Command};
 use url::Url;
 
@@ -19,37 +20,42 @@ pub struct OwnWorker {
 }
 
 impl OwnWorker {
+    /// Of `options`, it takes those that describe the machine.
     pub async fn enrol(
         engine: &Engine,
         data: PathBuf,
         server: Url,
-        cores: Option<u32>,
-        tunnel_port: Option<u16>,
-        mpis: &[PathBuf],
-        checks: &skep_worker::Checks,
+        options: &Options,
+        config: Option<&Path>,
     ) -> anyhow::Result<Self> {
         // Checked here, since the worker would only be started again and again.
-        skep_launch::check_prefixes(mpis)?;
-        checks.verify()?;
-        let identity =
-            match skep_worker::load_identity(&data).context("Cannot read the credential of this machine's worker")? {
-                Some(saved) => saved,
-                None => {
-                    let new = engine.join_own_worker(skep_worker::host_name()).await?;
-                    skep_worker::save_identity(&data, &new)?;
-                    new
-                }
-            };
+        skep_launch::check_prefixes(&options.mpi)?;
+        options.checks().verify()?;
+        let saved = Membership::load(&data).context("Cannot read the credential of this machine's worker")?;
+        let membership = match saved {
+            Some(saved) => saved,
+            None => {
+                let name = options.name.clone().unwrap_or_else(skep_worker::host_name);
+                let new = Membership::from(engine.join_own_worker(name).await?);
+                new.save(&data)?;
+                new
+            }
+        };
         let mut command = std::process::Command::new("/proc/self/exe");
         command.arg0("skep").args(["worker", "--embedded", "--server", server.as_str(), "--data"]).arg(data);
-        command.args(cores.map(|cores| format!("--cores={cores}"))).env_remove("SKEP_JOIN").stdin(Stdio::piped());
-        command.args(tunnel_port.map(|port| format!("--tunnel-port={port}")));
-        command.args(mpis.iter().flat_map(|prefix| ["--mpi".as_ref(), prefix.as_os_str()]));
-        command.args(checks.scripts.iter().flat_map(|script| ["--check".as_ref(), script.as_os_str()]));
-        command.arg(format!("--check-every={}s", checks.every_s));
+        command.args(options.cores.map(|cores| format!("--cores={cores}")));
+        command.args(options.address.map(|address| format!("--address={address}")));
+        command.args(options.tunnel_port.map(|port| format!("--tunnel-port={port}")));
+        command.args(options.check_every.map(|seconds| format!("--check-every={seconds}s")));
+        let paths = options.mpi.iter().map(|prefix| ("--mpi", &**prefix));
+        let paths = paths.chain(options.check.iter().map(|script| ("--check", &**script)));
+        for (flag, path) in paths.chain(config.map(|file| ("--config", file))) {
+            command.arg(flag).arg(path);
+        }
+        command.env_remove("SKEP_JOIN").stdin(Stdio::piped());
         // Its own group, so that Ctrl+C reaches the server alone, which then stops it in order.
         command.process_group(0);
-        Ok(Self { node: identity.name, command: command.into(), running: None })
+        Ok(Self { node: membership.name, command: command.into(), running: None })
     }
 
     /// Returns only if the node has been revoked.

@@ -1,93 +1,108 @@
 //! `skep server`: wires the engine, the site and the server's own worker together.
 
-use std::fs::File;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use axum::serve::ListenerExt;
+use anyhow::{Context, anyhow, ensure};
+use axum::Router;
+use axum::serve::{Listener, ListenerExt};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use skep_engine::Engine;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use skep_engine::{Engine, Serving, Settings};
+use tls_listener::TlsListener;
+use tls_listener::rustls::TlsAcceptor;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 use url::Url;
 
+use crate::config::Config;
 use crate::own_worker::OwnWorker;
+
+/// For the requests that are under way when it is told to stop.
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Where to keep the database, files and logs [default: ~/.local/share/skep/server]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// The address to serve on; 0.0.0.0:8080 lets other machines in
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
-    listen: String,
+    /// The address to serve on; 0.0.0.0:8080 lets other machines in [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<String>,
     /// A TOML file of settings
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// Cores that this machine's worker offers [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     cores: Option<u32>,
     /// The UDP port on which jobs' private networks reach this machine's worker
-    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
-    tunnel_port: Option<u16>,
+    #[arg(long, value_name = "PORT")]
+    tunnel_port: Option<std::num::NonZeroU16>,
     /// Where one more MPI is installed, for this machine's worker; may be repeated
     #[arg(long, value_name = "PREFIX")]
     mpi: Vec<PathBuf>,
-    #[command(flatten)]
-    checks: skep_worker::Checks,
+    /// A program that tests this machine, as for "skep worker"; may be repeated
+    #[arg(long, value_name = "PROGRAM")]
+    check: Vec<PathBuf>,
+    /// The time between checks [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = skep_model::parse_duration)]
+    check_every: Option<u32>,
     /// Run no jobs on this machine
     #[arg(long)]
     no_worker: bool,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let data = skep_ops::data_folder(options.data, "server")?;
+pub async fn run(options: Options, Config { process, mut settings }: Config) -> anyhow::Result<()> {
+    let Options { data, listen, config, cores, tunnel_port, mpi, check, check_every, no_worker } = options;
+    let data = skep_ops::data_folder(data.or(process.data), "server")?;
     let unusable = || format!("Cannot use {} as the data folder", data.display());
-    let real_data = std::fs::create_dir_all(&data).and_then(|()| data.canonicalize()).with_context(unusable)?;
-    let settings = crate::config::read(options.config.as_deref(), Some(&real_data))?;
-    let _lock = lock(&data).with_context(unusable)?;
+    let _lock = claim(&data, &settings).with_context(unusable)?;
     // Each node has a socket, and the usual limit is 1024.
     setrlimit(Resource::Nofile, Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) })
         .ok();
-    let listener =
-        TcpListener::bind(&options.listen).await.with_context(|| format!("Cannot listen on {}", options.listen))?;
-    let address = listener.local_addr()?;
+    let listen = listen.or(process.listen.map(|address| address.to_string())).unwrap_or("127.0.0.1:8080".into());
+    let listener = TcpListener::bind(&listen).await.with_context(|| format!("Cannot listen on {listen}"))?;
+    let (address, has_tls) = (listener.local_addr()?, process.tls.is_some());
+    let [local_url, outer_url] = urls(address, has_tls)?;
+    let hosts = [&local_url, &outer_url].into_iter().chain(&settings.public_url).filter_map(Url::host_str);
+    let names = hosts.chain(["localhost"]).map(|host| host.trim_matches(['[', ']']).to_owned()).collect();
+    let (tls, pin) = skep_ops::tls::prepare(process.tls.as_ref(), &data, names)?;
+    let shown_url = settings.public_url.clone().unwrap_or(if has_tls { &outer_url } else { &local_url }.clone());
+    settings.serving = Serving { url: Some(outer_url), has_tls, pin };
     let engine = Engine::start(&data, settings).await.with_context(unusable)?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = skep_worker::stop_signal()?;
 
-    let local_url = local_url(address)?;
-    let mut worker = match options.no_worker {
-        true => None,
-        false => Some(
-            OwnWorker::enrol(
-                &engine,
-                data.join("worker"),
-                local_url.clone(),
-                options.cores,
-                options.tunnel_port,
-                &options.mpi,
-                &options.checks,
-            )
-            .await?,
-        ),
-    };
-    let public_url = engine.settings().public_url.clone().unwrap_or(local_url);
-    if !address.ip().is_loopback() && public_url.scheme() == "http" {
-        tracing::warn!(
-            "Passwords and tokens cross the network unencrypted. Use a trusted network, or a proxy with TLS."
-        );
-    }
-    println!("Skep is serving at {public_url} with its data in {}", data.display());
-    if let Some(token) = engine.setup_token().await? {
-        println!("\nOpen this link to create the first admin. It works once.\n\n    {public_url}setup/{token}\n");
-    }
-
-    let ready = Arc::new(AtomicBool::new(worker.is_none()));
+    let has_worker = !no_worker && process.own_worker != Some(false);
+    let (ready, stopping) = (Arc::new(AtomicBool::new(!has_worker)), watch::Sender::new(()));
     let site = skep_api::site(engine.clone(), skep_frontend::pages(&engine), ready.clone());
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let mut machine =
+        skep_worker::Options { cores, tunnel_port, mpi, check, check_every, ..Default::default() }.or(process.worker);
+    let (mut doors, mut worker_url) = (JoinSet::new(), local_url);
+    if has_tls && has_worker {
+        // It could check no certificate of the site's, which is for another name.
+        let back_door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        worker_url = format!("http://{}", back_door.local_addr()?).parse()?;
+        machine.address = machine.address.or(Some(address.ip()).filter(|ip| ip.is_ipv4() && !ip.is_unspecified()));
+        doors.spawn(serve(back_door, |stream| stream, site.clone(), stopping.subscribe()));
+    }
+    let mut worker = match has_worker {
+        true => Some(OwnWorker::enrol(&engine, data.join("worker"), worker_url, &machine, config.as_deref()).await?),
+        false => None,
+    };
+    if !address.ip().is_loopback() && !has_tls {
+        tracing::warn!("Passwords and tokens cross the network unencrypted. Add [tls] to the configuration file.");
+    }
+    announce(&engine, &shown_url, &data).await?;
+    match tls.map(|tls| TlsAcceptor::from(Arc::new(tls))) {
+        Some(tls) => {
+            doors.spawn(serve(TlsListener::new(tls, listener), |stream| stream.get_ref().0, site, stopping.subscribe()))
+        }
+        None => doors.spawn(serve(listener, |stream| stream, site, stopping.subscribe())),
+    };
+
     let keep_worker = async {
         if let Some(worker) = &mut worker {
             let node = worker.node.clone();
@@ -99,31 +114,65 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
         std::future::pending::<()>().await;
     };
-    tokio::select! {
-        result = axum::serve(listener, site.into_make_service_with_connect_info::<SocketAddr>()) => result?,
-        () = engine.failed() => bail!("The queue has stopped. Running jobs carry on; start the server again."),
-        () = keep_worker => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    let result = tokio::select! {
+        () = engine.failed() => Err(anyhow!("The queue has stopped. Running jobs carry on; start the server again.")),
+        () = keep_worker => Ok(()),
+        () = stop => Ok(()),
+    };
+    tracing::info!("Stopping. Running jobs carry on.");
+    drop(stopping);
+    let _ = tokio::time::timeout(LAST_ANSWERS, doors.join_all()).await;
     if let Some(worker) = worker {
         worker.stop().await;
+    }
+    result
+}
+
+/// Until `stopping` is closed and the requests that had begun are answered.
+async fn serve<L: Listener<Addr = SocketAddr>>(
+    listener: L,
+    socket: fn(&L::Io) -> &TcpStream,
+    site: Router,
+    mut stopping: watch::Receiver<()>,
+) -> std::io::Result<()> {
+    let listener = listener.tap_io(move |stream| drop(socket(stream).set_nodelay(true)));
+    let serving = axum::serve(listener, site.into_make_service_with_connect_info::<SocketAddr>());
+    serving.with_graceful_shutdown(async move { _ = stopping.changed().await }).await
+}
+
+fn claim(data: &Path, settings: &Settings) -> anyhow::Result<std::fs::File> {
+    std::fs::create_dir_all(data)?;
+    let real = data.canonicalize()?;
+    for path in settings.mounts.iter().map(|mount| &mount.path) {
+        let is_around = real.starts_with(path.canonicalize().as_ref().unwrap_or(path));
+        ensure!(!is_around, "the mount {} would show jobs the data folder", path.display());
+    }
+    Ok(skep_store::lock(data)?)
+}
+
+async fn announce(engine: &Engine, url: &Url, data: &Path) -> anyhow::Result<()> {
+    println!("Skep is serving at {url} with its data in {}", data.display());
+    if let Some(pin) = &engine.settings().serving.pin {
+        println!("It has signed its own certificate, so browsers will warn. The SHA-256 fingerprint is {}", pin.0);
+    }
+    if let Some(token) = engine.setup_token().await? {
+        println!("\nOpen this link to create the first admin. It works once.\n\n    {url}setup/{token}\n");
     }
     Ok(())
 }
 
-fn lock(data: &Path) -> anyhow::Result<File> {
-    let file = File::create(data.join("server.lock"))?;
-    ensure!(file.try_lock().is_ok(), "another server is using it");
-    Ok(file)
-}
-
-/// How this machine reaches a server that listens on `address`.
-fn local_url(mut address: SocketAddr) -> Result<Url, url::ParseError> {
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
+/// How this machine, and then how others, would reach a server that listens on `address`.
+fn urls(address: SocketAddr, has_tls: bool) -> Result<[Url; 2], url::ParseError> {
+    let local_ip = match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    let scheme = if has_tls { "https" } else { "http" };
+    let local: Url = format!("{scheme}://{}", SocketAddr::new(local_ip, address.port())).parse()?;
+    let mut outer = local.clone();
+    if address.ip().is_unspecified() {
+        outer.set_host(Some(&rustix::system::uname().nodename().to_string_lossy())).ok();
     }
-    format!("http://{address}").parse()
+    Ok([local, outer])
 }

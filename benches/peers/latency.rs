@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 
+use crate::harness::Slurm;
 use crate::harness::{Cluster, wait_for};
-use crate::slurm::Slurm;
 use crate::{BUBBLEWRAP, command, medians, milliseconds, percentile, printed_by, report};
 
 const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe -n 2";

@@ -8,7 +8,6 @@
 mod harness;
 mod latency;
 mod reading;
-mod slurm;
 mod throughput;
 
 use std::process::{Command, Stdio};

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use serde_json::json;
 
 use crate::harness::Cluster;
-use crate::slurm::Slurm;
+use crate::harness::Slurm;
 use crate::{BUBBLEWRAP, command, medians, printed_by, rate, report, report_memory, scale};
 
 /// Every system is told that the machine has this many cores.

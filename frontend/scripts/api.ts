@@ -1,5 +1,7 @@
 // Requests in the name of the login. They outlast that login, once the user has logged in again in any tab.
 
+import { rooted } from "./dom.ts";
+
 export interface Problem {
   code: string;
   detail: string;
@@ -29,7 +31,7 @@ function attempt(method: string, url: string, { body, headers, onProgress }: Opt
   // fetch cannot report the progress of an upload.
   return new Promise((resolve) => {
     const request = new XMLHttpRequest();
-    request.open(method, url);
+    request.open(method, rooted(url));
     request.responseType = "arraybuffer";
     for (const pair of Object.entries({ "X-CSRF-Token": secret(document), ...headers }))
       request.setRequestHeader(...pair);
@@ -41,7 +43,7 @@ function attempt(method: string, url: string, { body, headers, onProgress }: Opt
 
 /** False unless there is a newer login than this page's, of the same user. */
 async function adoptNewLogin(): Promise<boolean> {
-  const html = await fetch("/tokens").then((answer) => answer.text(), String);
+  const html = await fetch(rooted("/tokens")).then((answer) => answer.text(), String);
   const page = new DOMParser().parseFromString(html, "text/html");
   const [before, now] = [document, page].map((each) => each.querySelector(".account a")?.textContent);
   if (before !== now) return false;

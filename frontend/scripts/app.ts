@@ -1,6 +1,7 @@
 // Adds to server-rendered pages what only a browser can do.
 
 import { copy } from "./commands.ts";
+import { rooted } from "./dom.ts";
 import { submitInPlace } from "./forms.ts";
 import { keepFresh } from "./fragments.ts";
 import { enhanceFileManager } from "./home.ts";
@@ -25,7 +26,7 @@ each("[data-back]", (button) => {
   button.addEventListener("click", () => history.back());
 });
 each<HTMLAnchorElement>(".top nav a, .sections a:not([href^='?'])", (link) => {
-  const covers = link.dataset.covers?.split(" ").some((start) => location.pathname.startsWith(start));
+  const covers = link.dataset.covers?.split(" ").some((start) => location.pathname.startsWith(rooted(start)));
   if (!covers && link.pathname !== location.pathname) return;
   link.setAttribute("aria-current", covers ? "true" : "page");
   link.parentElement?.scrollTo({ left: link.offsetLeft - innerWidth / 2 });

@@ -24,6 +24,9 @@ export function button(text: string, onClick: () => void, className = "plain"): 
   return made;
 }
 
+/** A path of the portal's, which may be beneath another behind a proxy. */
+export const rooted = (path: string): string => (document.documentElement.dataset.root ?? "") + path;
+
 export const inAddress = (name: string): string => new URLSearchParams(location.search).get(name) ?? "";
 
 /** Changes these parts of the page's address, and no others. An empty value takes one away. */

@@ -1,5 +1,7 @@
 // A WebSocket that comes back by itself, with a notice while any is away.
 
+import { rooted } from "./dom.ts";
+
 const NORMAL_CLOSE = 1000;
 /** The login has ended, or the user's role has changed. */
 const POLICY_CLOSE = 1008;
@@ -25,7 +27,7 @@ export function listen(path: () => string, onText: (text: string) => void): () =
     retry = window.setTimeout(connect, Math.min(500 * 2 ** failures++, 5000));
   };
   const connect = (): void => {
-    const url = new URL(path(), location.href);
+    const url = new URL(rooted(path()), location.href);
     url.protocol = url.protocol.replace("http", "ws");
     const socket = new WebSocket(url);
     connection = new AbortController();

@@ -3,7 +3,7 @@
 
 import { type Choice, fileChoice, layOut, onDrop, pick } from "./chosen.ts";
 import { offerCommands } from "./commands.ts";
-import { button } from "./dom.ts";
+import { button, rooted } from "./dom.ts";
 import { postFields } from "./forms.ts";
 import { localiseTimes } from "./times.ts";
 
@@ -34,7 +34,7 @@ function refusal(answer: XMLHttpRequest): string {
   if (answer.status === 0) {
     return "The upload did not get through. If you have changed a file since you chose it, choose it again.";
   }
-  if (new URL(answer.responseURL).pathname === "/login") {
+  if (new URL(answer.responseURL).pathname === rooted("/login")) {
     return "Your login has ended. Log in again in another tab, and then reload this page.";
   }
   const said = answer.responseXML?.querySelector("[role=alert]")?.textContent;
@@ -73,7 +73,9 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
     const isTooLarge = !asked && size() > PLAN_UNASKED_BYTES;
     const isWhole =
       !isTooLarge && (choices.size > 0 || ["folder", "command", "template"].some((name) => field(name)?.value));
-    const page = isWhole ? (await post("/jobs/plan"))?.responseXML : (await postFields("/jobs/start", form))?.page;
+    const page = isWhole
+      ? (await post(rooted("/jobs/plan")))?.responseXML
+      : (await postFields(rooted("/jobs/start"), form))?.page;
     const shown = page?.querySelector(".plan");
     if (turn !== latestPlan) return;
     plan.replaceChildren(

@@ -24,6 +24,7 @@ mod profile;
 mod queue;
 mod ranks;
 mod reference;
+mod root;
 mod scaling;
 mod setup;
 mod submit;
@@ -40,7 +41,10 @@ use axum::Router;
 use axum::routing::{get, post};
 use skep_engine::Engine;
 
+use crate::root::ROOT;
+
 pub fn pages(engine: &Engine) -> Router<Engine> {
+    ROOT.set(engine.settings().root());
     Router::new()
         .route("/", get(submit::home))
         .route("/jobs", get(job_list::list).post(submit::submit))

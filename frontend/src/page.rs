@@ -39,7 +39,7 @@ struct ErrorPage {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         match self {
-            Self::LogInFirst(next) if next == "/" => Redirect::to("/login").into_response(),
+            Self::LogInFirst(next) if next == "/" => see("/login"),
             Self::LogInFirst(next) => see(&address("/login", &[("next", &next)])),
             Self::Problem(Problem { status, detail, .. }) => {
                 let (title, advice) = match status {
@@ -68,7 +68,7 @@ pub(crate) fn html(template: &impl Template) -> Response {
 }
 
 pub(crate) fn see(address: &str) -> Response {
-    Redirect::to(address).into_response()
+    Redirect::to(&format!("{}{address}", crate::ROOT)).into_response()
 }
 
 /// `path?a=b`, with the values encoded.

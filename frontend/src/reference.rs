@@ -10,7 +10,7 @@ use skep_api::Site;
 use crate::page::{Result, html};
 use crate::visitor::Visitor;
 
-static DOCUMENT: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(&skep_api::document()).expect("it is JSON"));
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(&skep_api::document("")).expect("it is JSON"));
 
 /// A type in words, and the schema that has its details.
 struct Kind {

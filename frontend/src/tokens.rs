@@ -19,6 +19,7 @@ pub(crate) struct TokenForm {
 struct TokensPage<'a> {
     visitor: Visitor,
     site: String,
+    pin: Option<&'a str>,
     tokens: Vec<Token>,
     created: Option<CreatedToken>,
     typed_name: &'a str,
@@ -34,7 +35,8 @@ async fn tokens_page(
     complaint: &Complaint,
 ) -> Result {
     let tokens = engine.tokens(&visitor.user, visitor.user.name.as_str()).await?;
-    Ok(complaint.respond(&TokensPage { visitor, site, tokens, created, typed_name, complaint }))
+    let pin = engine.settings().serving.pin.as_ref().map(|pin| &*pin.0);
+    Ok(complaint.respond(&TokensPage { visitor, site, pin, tokens, created, typed_name, complaint }))
 }
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Site(site): Site) -> Result {

@@ -25,16 +25,16 @@ export class Cluster {
 
   constructor(readonly folder: string) {}
 
-  async startServer(): Promise<void> {
+  async startServer(...more: string[]): Promise<void> {
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
-    const args = ["server", "--data", join(this.folder, "server"), "--listen", listen, "--cores", "2"];
+    const args = ["server", "--data", join(this.folder, "server"), "--listen", listen, "--cores", "2", ...more];
     const server = spawn(SKEP, args, { stdio: ["ignore", "pipe", "ignore"] });
     this.server = server;
     createInterface(server.stdout).on("line", (line) => {
       if (line.includes("/setup/")) this.setupLink = line.trim();
     });
     await expect.poll(() => this.setupLink).not.toBe("");
-    this.url = new URL(this.setupLink).origin;
+    this.url = this.setupLink.replace(/\/setup\/.*/, "");
     await expect.poll(() => fetch(`${this.url}/healthz`).then((reply) => reply.status, String)).toBe(200);
   }
 

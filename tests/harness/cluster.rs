@@ -29,6 +29,15 @@ impl Daemon {
         fs::read_to_string(&self.output).unwrap()
     }
 
+    /// Waits for a line with `start`, and returns the rest of it.
+    #[track_caller]
+    pub fn announced(&mut self, start: &str) -> String {
+        wait_for(start, || {
+            assert!(self.child.try_wait().unwrap().is_none(), "it has exited");
+            Some(self.output().split_once(start)?.1.split_once('\n')?.0.to_owned())
+        })
+    }
+
     #[allow(dead_code, reason = "only a benchmark uses it")]
     pub fn id(&self) -> u32 {
         self.child.id()
@@ -68,7 +77,9 @@ impl Drop for Daemon {
 pub struct Builder {
     args: Vec<String>,
     config: String,
-    listen: Option<&'static str>,
+    env: Vec<(&'static str, String)>,
+    data: Option<PathBuf>,
+    listen: Option<String>,
     small_disk: Option<&'static str>,
 }
 
@@ -82,8 +93,17 @@ impl Builder {
         Self { config: toml.into(), ..self }
     }
 
-    pub fn listen(self, address: &'static str) -> Self {
-        Self { listen: Some(address), ..self }
+    pub fn env(self, env: Vec<(&'static str, String)>) -> Self {
+        Self { env, ..self }
+    }
+
+    /// Starts on a copy of this data folder.
+    pub fn data(self, folder: PathBuf) -> Self {
+        Self { data: Some(folder), ..self }
+    }
+
+    pub fn listen(self, address: &str) -> Self {
+        Self { listen: Some(address.into()), ..self }
     }
 
     /// For this folder of the cluster's. Only within [`super::with_own_mounts`].
@@ -97,6 +117,9 @@ impl Builder {
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
         fs::write(folder.path().join("skep.toml"), &self.config).unwrap();
         let disk = self.small_disk.map(|name| SmallDisk::at(&folder.path().join(name)));
+        if let Some(data) = &self.data {
+            super::shell_in(folder.path(), &format!("cp -r {data:?} server"));
+        }
         let command = |listen: &str| {
             let mut command = Command::new(SKEP);
             command.current_dir(folder.path()).args([
@@ -108,22 +131,17 @@ impl Builder {
                 "--listen",
                 listen,
             ]);
-            command.args(&self.args);
+            command.args(&self.args).envs(self.env.clone());
             command
         };
-        let mut server = Daemon::start(command(self.listen.unwrap_or("127.0.0.1:0")), folder.path().join("server.log"));
-        let link = wait_for("the first-admin link", || {
-            assert!(server.child.try_wait().unwrap().is_none(), "the server has exited");
-            server
-                .output()
-                .split_inclusive('\n')
-                .find(|line| line.contains("/setup/") && line.ends_with('\n'))
-                .map(|line| line.trim().to_owned())
-        });
-        let (url, setup_path) = link.split_at(link.find("/setup/").unwrap());
+        let mut server =
+            Daemon::start(command(self.listen.as_deref().unwrap_or("127.0.0.1:0")), folder.path().join("server.log"));
+        let url = &server.announced("Skep is serving at ");
+        let url = url.split(' ').next().unwrap().trim_end_matches('/');
+        let setup_path = if self.data.is_some() { String::new() } else { server.announced(&format!("{url}/setup")) };
         assert!(!self.config.contains("public_url") || url.starts_with("http://127."), "tests stay on loopback");
         // When it is started again, workers must find it where it was.
-        let mut again = command(self.listen.unwrap_or(url.trim_start_matches("http://")));
+        let mut again = command(self.listen.as_deref().unwrap_or(url.trim_start_matches("http://")));
         again.stdout(Stdio::null()).stderr(File::options().append(true).open(&server.output).unwrap());
         server.command = again;
 
@@ -132,7 +150,7 @@ impl Builder {
         let admin = User::with_token(url, String::from_utf8(token.stdout).unwrap().trim());
         let cluster = Cluster {
             url: url.into(),
-            setup_path: setup_path.into(),
+            setup_path: format!("/setup{setup_path}"),
             admin,
             workers: Vec::new(),
             server,

@@ -3,7 +3,9 @@
 mod cluster;
 mod disk;
 mod network;
+mod nginx;
 mod simulated;
+mod slurm;
 mod user;
 
 use std::path::{Path, PathBuf};
@@ -12,10 +14,12 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, Daemon, SKEP};
 pub use disk::{SmallDisk, with_own_mounts};
 pub use network::Lan;
+pub use nginx::Nginx;
 pub use simulated::SimulatedNode;
+pub use slurm::Slurm;
 pub use user::{PASSWORD, Reply, User};
 
-/// Where scripts/install-packages unpacks slapd and promtool.
+/// Where scripts/install-packages unpacks slapd, nginx and promtool.
 pub const SERVERS: &str = "/var/tmp/skep-test-servers";
 pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 /// Long enough for a loaded machine. Only a failing test ever waits this long.

@@ -75,13 +75,17 @@ impl Lan {
     }
 
     /// With a `/sys` that shows that host's interfaces. `ip netns exec` would hide the cgroups.
-    pub fn skep_on(&self, host: usize) -> Command {
+    pub fn command_on(&self, host: usize, program: &str) -> Command {
         let own_sys =
             "mount --rbind /sys/fs/cgroup /mnt && mount -t sysfs sysfs /sys && mount --move /mnt /sys/fs/cgroup";
         let mut command = Command::new("nsenter");
         command.arg(format!("--net=/run/netns/{}", self.namespaces[host]));
-        command.args(["unshare", "--mount", "sh", "-c", &format!("{own_sys} && exec \"$0\" \"$@\""), SKEP]);
+        command.args(["unshare", "--mount", "sh", "-c", &format!("{own_sys} && exec \"$0\" \"$@\""), program]);
         command
+    }
+
+    pub fn skep_on(&self, host: usize) -> Command {
+        self.command_on(host, SKEP)
     }
 }
 

@@ -310,7 +310,7 @@ impl User {
         request
             .headers_mut()
             .extend(self.headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap())));
-        let stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
+        let stream = TcpStream::connect(self.url.split('/').nth(2).unwrap()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         match tungstenite::client(request, stream) {
             Ok((socket, _)) => Ok(Socket(socket)),

@@ -11,8 +11,8 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use skep_engine::{Engine, Error, SESSION_USER_KEY};
-use skep_model::{NodeName, Role, User, UserId};
+use skep_engine::{Engine, Error, NodeLogin, SESSION_USER_KEY};
+use skep_model::{Role, User, UserId};
 use tower_sessions::Session;
 
 use crate::problem::{Problem, Result};
@@ -31,7 +31,7 @@ pub(crate) struct Caller(pub User);
 struct TokenHolder(User);
 
 /// A worker with its node's credential.
-pub(crate) struct CallingNode(pub NodeName);
+pub(crate) struct CallingNode(pub NodeLogin);
 
 fn bearer(parts: &Parts) -> Option<&str> {
     let (scheme, token) = parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;

@@ -36,17 +36,15 @@ pub struct Site(pub String);
 impl FromRequestParts<Engine> for Site {
     type Rejection = std::convert::Infallible;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> std::result::Result<Self, Self::Rejection> {
+        let settings = engine.settings();
+        let scheme = if settings.is_encrypted() { "https" } else { "http" };
         let from_host = || {
-            format!("http://{}", parts.headers.get(axum::http::header::HOST)?.to_str().ok()?).parse::<url::Url>().ok()
+            format!("{scheme}://{}", parts.headers.get(axum::http::header::HOST)?.to_str().ok()?)
+                .parse::<url::Url>()
+                .ok()
         };
-        Ok(Self(
-            engine
-                .settings()
-                .public_url
-                .clone()
-                .or_else(from_host)
-                .map_or_else(|| "URL".into(), |url| url.origin().ascii_serialization()),
-        ))
+        let site = |url: url::Url| url.origin().ascii_serialization() + settings.root();
+        Ok(Self(settings.public_url.clone().or_else(from_host).map_or_else(|| "URL".into(), site)))
     }
 }
 

@@ -13,7 +13,7 @@ use tower_sessions::cookie::SameSite;
 use tower_sessions::{Expiry, SessionManagerLayer};
 use url::Url;
 
-use crate::{Problem, caller, linger};
+use crate::{Problem, caller, linger, requests};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -24,7 +24,8 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
     // Secure and Strict, the defaults, would break plain HTTP on a LAN and links from a course page.
     let logins = SessionManagerLayer::new(engine.sessions())
         .with_name("skep_session")
-        .with_secure(public_url.is_some_and(|url| url.scheme() == "https"))
+        .with_secure(engine.settings().is_encrypted())
+        .with_path(public_url.map_or("/", Url::path).to_owned())
         .with_same_site(SameSite::Lax)
         .with_expiry(Expiry::OnInactivity(LOGIN_LIFE));
     let mut same_origin = CsrfLayer::new();
@@ -43,6 +44,7 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
         .layer(always(header::CACHE_CONTROL, "no-store"))
+        .layer(middleware::from_fn_with_state(engine.clone(), requests::trace))
 }
 
 fn foreign_origin() -> Response {

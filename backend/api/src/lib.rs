@@ -16,6 +16,7 @@ mod logins;
 mod metrics;
 mod nodes;
 mod problem;
+mod requests;
 mod schedule;
 mod setup;
 mod socket;
@@ -151,8 +152,9 @@ fn described_routes() -> OpenApiRouter<Engine> {
 }
 
 /// The OpenAPI document, as JSON.
-pub fn document() -> String {
+pub fn document(root: &str) -> String {
     let mut document = described_routes().into_openapi();
+    document.servers = (!root.is_empty()).then(|| vec![utoipa::openapi::Server::new(root)]);
     Conventions.modify(&mut document);
     // The star is axum's sign for "the rest of the path", and means nothing to OpenAPI.
     document.to_json().expect("the document is plain data").replace("{*path}", "{path}")
@@ -165,8 +167,9 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
     };
+    let root = engine.settings().root().to_owned();
     let routes = Router::from(described_routes())
-        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document())))
+        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document(&root))))
         .route("/healthz", get(health))
         .merge(workers::routes())
         .method_not_allowed_fallback(async || {
@@ -179,5 +182,7 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
             }),
         )
         .merge(pages);
-    guards::surround(routes, &engine).with_state(engine)
+    let site = guards::surround(routes, &engine).with_state(engine);
+    // A proxy may or may not take the root off, and the server's own worker never has it.
+    if root.is_empty() { site } else { Router::new().nest_service(&root, site.clone()).fallback_service(site) }
 }

@@ -20,7 +20,7 @@ const ENVELOPE_BYTES: u64 = 1 << 20;
 const PART_BYTES: u64 = 400;
 
 fn unreadable(error: MultipartError) -> Error {
-    Error::invalid(format!("The upload is incomplete or malformed: {}.", error.body_text()))
+    Error::invalid(format!("The upload was cut short or is malformed: {}.", error.body_text()))
 }
 
 pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
@@ -67,8 +67,13 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
     Ok(key.map_err(|_| Error::invalid("An Idempotency-Key must be ASCII text."))?)
 }
 
-fn created(job: Job) -> Response {
-    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{}", job.id))], Json(job)).into_response()
+fn created(engine: &Engine, job: Job) -> Response {
+    (
+        StatusCode::CREATED,
+        [(header::LOCATION, format!("{}/api/v1/jobs/{}", engine.settings().root(), job.id))],
+        Json(job),
+    )
+        .into_response()
 }
 
 #[derive(ToSchema)]
@@ -90,7 +95,7 @@ struct JobUpload {
 pub(crate) async fn submit(State(engine): State<Engine>, Caller(user): Caller, request: Request) -> Result<Response> {
     let key = idempotency_key(request.headers())?;
     let (spec, upload) = read_submission(&engine, &user, request).await?;
-    Ok(created(engine.submit(&user, spec, upload, key.as_deref()).await?))
+    Ok(created(&engine, engine.submit(&user, spec, upload, key.as_deref()).await?))
 }
 
 /// Plan a job
@@ -146,5 +151,5 @@ pub(crate) async fn rerun(
 ) -> Result<Response> {
     let key = idempotency_key(request.headers())?;
     let changes = JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?;
-    Ok(created(engine.rerun(&user, id, changes, key.as_deref()).await?))
+    Ok(created(&engine, engine.rerun(&user, id, changes, key.as_deref()).await?))
 }

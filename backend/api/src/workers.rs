@@ -5,20 +5,21 @@ use std::future::ready;
 use axum::body::Body;
 use axum::extract::State;
 use axum::extract::ws::{Message, WebSocketUpgrade};
+use axum::http::StatusCode;
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
 use skep_engine::{Engine, Error};
 use skep_model::{Digest, JobId};
 use skep_protocol::worker::{
-    CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, MAX_MESSAGE_BYTES, StoredBlob, ToWorker,
+    CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, MAX_MESSAGE_BYTES, StoredBlob, ToWorker, VERSION,
 };
 
 use crate::caller::CallingNode;
 use crate::downloads::download;
 use crate::extract::{JsonBody, Path};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 
 pub(crate) fn routes() -> Router<Engine> {
     Router::new()
@@ -26,6 +27,18 @@ pub(crate) fn routes() -> Router<Engine> {
         .route(&format!("/{CONNECT_PATH}"), get(connect))
         .route(&format!("/{JOBS_PATH}/{{job}}/blobs"), post(store_blob))
         .route(&format!("/{JOBS_PATH}/{{job}}/blobs/{{digest}}"), get(fetch_blob))
+        .route("/worker/{version}/{*rest}", any(other_version))
+}
+
+async fn other_version(Path((version, _)): Path<(String, String)>) -> Problem {
+    if version == VERSION {
+        return Error::NotFound("such route".into()).into();
+    }
+    let detail = format!(
+        "The worker speaks protocol {version:.8}, and the server (Skep {}) speaks {VERSION}. Upgrade the older of the two.",
+        env!("CARGO_PKG_VERSION")
+    );
+    Problem::new(StatusCode::BAD_REQUEST, "protocol_version", detail)
 }
 
 async fn join(State(engine): State<Engine>, JsonBody(join): JsonBody<Join>) -> Result<Json<Identity>> {
@@ -40,7 +53,7 @@ async fn connect(State(engine): State<Engine>, CallingNode(node): CallingNode, u
         .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
     upgrade.on_upgrade(async move |socket| {
         let (sink, stream) = socket.split();
-        let (name, peer) = (node.clone(), node.clone());
+        let (name, peer) = (node.name.clone(), node.name.clone());
         let stream = stream.inspect_err(move |error| tracing::info!("The connection of {peer} broke: {error}"));
         let incoming = stream.take_while(|frame| ready(frame.is_ok())).filter_map(move |frame| {
             let Ok(Message::Text(text)) = frame else { return ready(None) };
@@ -65,7 +78,7 @@ async fn store_blob(
     body: Body,
 ) -> Result<Json<StoredBlob>> {
     let content = body.into_data_stream().map_err(|_| Error::invalid("The upload was cut short."));
-    Ok(Json(engine.store_blob(&node, job, content).await?))
+    Ok(Json(engine.store_blob(&node.name, job, content).await?))
 }
 
 async fn fetch_blob(
@@ -73,5 +86,5 @@ async fn fetch_blob(
     CallingNode(node): CallingNode,
     Path((job, digest)): Path<(JobId, Digest)>,
 ) -> Result<Response> {
-    download(engine.open_blob(&node, job, &digest).await?).await
+    download(engine.open_blob(&node.name, job, &digest).await?).await
 }

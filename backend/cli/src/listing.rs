@@ -129,7 +129,7 @@ fn job(job: &Job, metrics: &JobMetrics, findings: &[String]) -> io::Result<()> {
         ("Findings", findings.join("\n")),
         ("Ranks", job.ranks.to_string()),
         ("Nodes", node_names(job)),
-        ("Queue", job.queue.clone()),
+        ("Queue", job.slurm_job.map_or(job.queue.clone(), |id| format!("{}, as Slurm's job {id}", job.queue))),
         ("Group", text(job.group.as_ref())),
         ("Asks for nodes", job.node_terms()),
         ("Depends on", join(&job.depends_on)),

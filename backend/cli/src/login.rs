@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use skep_client::{Client, parse_server_url};
 use skep_protocol::rest::Login;
+use skep_protocol::worker::Pin;
 use url::Url;
 
 const LOCAL_SERVER: &str = "http://127.0.0.1:8080";
@@ -22,12 +23,16 @@ pub struct Options {
     /// Save this API token, in place of giving a name and password
     #[arg(long, conflicts_with = "user")]
     token: Option<String>,
+    /// Trust the certificate with this SHA-256 fingerprint, and no other
+    #[arg(long, env = "SKEP_PIN", value_name = "FINGERPRINT")]
+    pin: Option<Pin>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
     url: Url,
     token: String,
+    pin: Option<Pin>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -45,17 +50,18 @@ fn load() -> anyhow::Result<Option<Saved>> {
     read().map(Some).with_context(|| format!("Cannot read {}. Run skep login again", file.display()))
 }
 
-/// `SKEP_URL` and `SKEP_TOKEN` win over the saved login. A saved token goes only to its own server.
+/// `SKEP_URL`, `SKEP_TOKEN` and `SKEP_PIN` win over the saved login. A saved token goes only to its own server.
 pub(crate) fn client() -> anyhow::Result<Client> {
     let url = variable("SKEP_URL").map(|url| parse_server_url(&url)).transpose().map_err(anyhow::Error::msg)?;
     let token = variable("SKEP_TOKEN");
     let saved = if url.is_some() && token.is_some() { None } else { load()? };
     let saved = saved.filter(|saved| url.as_ref().is_none_or(|url| *url == saved.url));
+    let pin = variable("SKEP_PIN").map(|pin| pin.parse()).transpose()?.or_else(|| saved.as_ref()?.pin.clone());
     let (saved_url, saved_token) = saved.map(|saved| (saved.url, saved.token)).unzip();
     let Some(token) = token.or(saved_token) else {
         bail!("You are not logged in. Run skep login URL, or set SKEP_URL and SKEP_TOKEN.");
     };
-    Ok(Client::new(url.or(saved_url).map_or_else(|| LOCAL_SERVER.parse(), Ok)?, Some(&token))?)
+    Ok(Client::new(url.or(saved_url).map_or_else(|| LOCAL_SERVER.parse(), Ok)?, pin, Some(&token))?)
 }
 
 fn read_line() -> anyhow::Result<String> {
@@ -77,7 +83,7 @@ pub fn new_password() -> anyhow::Result<String> {
 }
 
 pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
-    let Options { url, user, token } = options;
+    let Options { url, user, token, pin } = options;
     let token = match token {
         Some(token) => token.trim().to_owned(),
         None => {
@@ -89,13 +95,13 @@ pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
                 Ok,
             )?;
             let password = read_password("Password: ")?;
-            Client::new(url.clone(), None)?
+            Client::new(url.clone(), pin.clone(), None)?
                 .login(&Login { name, password, token_name: "skep login".into() })
                 .await?
                 .token
         }
     };
-    let me = Client::new(url.clone(), Some(&token))?.me().await?;
+    let me = Client::new(url.clone(), pin.clone(), Some(&token))?.me().await?;
 
     let file = saved_file().context("There is no home folder to save the login in.")?;
     let save = || {
@@ -103,7 +109,7 @@ pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
         std::fs::create_dir_all(folder)?;
         // Only its owner can read a temporary file, and the rename keeps that.
         let mut private = tempfile::NamedTempFile::new_in(folder)?;
-        private.write_all(toml::to_string(&Saved { url: url.clone(), token })?.as_bytes())?;
+        private.write_all(toml::to_string(&Saved { url: url.clone(), token, pin })?.as_bytes())?;
         anyhow::Ok(private.persist(&file)?)
     };
     save().with_context(|| format!("Cannot write {}", file.display()))?;

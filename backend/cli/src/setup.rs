@@ -4,7 +4,8 @@ use anyhow::{Context, anyhow, bail};
 use skep_client::{Client, Configurable, Error};
 use skep_model::words::{join, seconds};
 use skep_model::{
-    Group, Invalid, Name, NodeName, Queue, Reservation, Timestamp, UserName, parse_duration, parse_names, parse_time,
+    Group, Invalid, Name, NodeName, Queue, QueueEngine, Reservation, Timestamp, UserName, parse_duration, parse_names,
+    parse_time,
 };
 use skep_protocol::rest::{Changed, List};
 
@@ -62,6 +63,11 @@ enum Action<F: clap::Args> {
 type Names = Vec<Name>;
 type Users = Vec<UserName>;
 type Limit = Option<u32>;
+type Choice = Option<Name>;
+
+fn choice(text: &str) -> Result<Choice, Invalid> {
+    (!text.trim().is_empty()).then(|| text.trim().parse()).transpose()
+}
 
 fn limit(text: &str, parse: fn(&str) -> Result<u32, Invalid>) -> Result<Limit, Invalid> {
     (!matches!(text.trim(), "" | "none")).then(|| parse(text)).transpose()
@@ -112,6 +118,18 @@ pub struct QueueFlags {
     /// Give its jobs on several nodes the nodes' own network and InfiniBand, and so a way to the nodes' services
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     host_network: Option<bool>,
+    /// slurm hands its jobs to a Slurm cluster [default: skep]
+    #[arg(long)]
+    engine: Option<QueueEngine>,
+    /// Slurm's partition for its jobs
+    #[arg(long, value_name = "NAME", value_parser = choice)]
+    partition: Option<Choice>,
+    /// Slurm's account for its jobs
+    #[arg(long, value_name = "NAME", value_parser = choice)]
+    account: Option<Choice>,
+    /// Slurm's quality of service for its jobs
+    #[arg(long, value_name = "NAME", value_parser = choice)]
+    qos: Option<Choice>,
 }
 
 #[derive(clap::Args)]
@@ -167,6 +185,10 @@ fn set_queue(name: Name, old: Option<Queue>, flags: QueueFlags) -> anyhow::Resul
         max_running_cores_per_user: flags.max_running_cores.unwrap_or(old.max_running_cores_per_user),
         max_queued_jobs_per_user: flags.max_queued_jobs.unwrap_or(old.max_queued_jobs_per_user),
         host_network: flags.host_network.unwrap_or(old.host_network),
+        engine: flags.engine.unwrap_or(old.engine),
+        partition: flags.partition.unwrap_or(old.partition),
+        account: flags.account.unwrap_or(old.account),
+        qos: flags.qos.unwrap_or(old.qos),
     })
 }
 
@@ -213,7 +235,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
         Command::Queues(options) => {
             let row = |queue: &Queue| {
                 let name = format!("{}{}", queue.name, if queue.default { " (default)" } else { "" });
-                [name, queue.priority.to_string(), all(&queue.nodes), queue.audience(), queue.limits()]
+                [name, queue.priority.to_string(), queue.whereabouts(), queue.audience(), queue.limits()]
             };
             manage(client, options, set_queue, ["QUEUE", "PRIORITY", "NODES", "FOR", "LIMITS"], row).await
         }

@@ -6,6 +6,7 @@ mod multipart;
 mod node;
 mod scheduling;
 mod socket;
+mod tls;
 mod user;
 
 use std::time::Duration;
@@ -13,11 +14,13 @@ use std::time::Duration;
 use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use skep_protocol::rest::Problem;
+use skep_protocol::worker::Pin;
 use url::Url;
 
 pub use multipart::LocalFile;
 pub use scheduling::Configurable;
 pub use socket::{Receiver, Sender};
+pub use tls::{crypto_provider, fingerprint};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,6 +29,8 @@ pub enum Error {
     Refused(Box<Problem>),
     #[error("Cannot reach {server}: {cause}.")]
     Unreachable { server: Url, cause: String },
+    #[error("The certificate of {server} is not trusted: {cause}.")]
+    Untrusted { server: Url, cause: String },
     #[error("The server's answer is not Skep's ({0}). Check the URL.")]
     NotSkep(String),
     #[error("Cannot read or write on this machine")]
@@ -38,7 +43,7 @@ impl Error {
         match self {
             Self::Refused(problem) => problem.status >= 500,
             Self::Unreachable { .. } => true,
-            Self::NotSkep(_) | Self::Local(_) => false,
+            Self::Untrusted { .. } | Self::NotSkep(_) | Self::Local(_) => false,
         }
     }
 
@@ -66,14 +71,20 @@ pub struct Client {
 
 impl Client {
     /// `token` is a user's API token or a node's credential.
-    pub fn new(server: Url, token: Option<&str>) -> Result<Self, Error> {
-        #[allow(deprecated, reason = "the post-quantum provider needs a much heavier build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+    pub fn new(server: Url, pin: Option<Pin>, token: Option<&str>) -> Result<Self, Error> {
+        let _ = crypto_provider().install_default();
         // A cluster's own traffic is not for the proxy through which its machines reach the web.
         let mut builder = reqwest::Client::builder().no_proxy().http1_only().connect_timeout(Duration::from_secs(10));
-        if server.scheme() == "http" {
+        if server.scheme() == "http" && pin.is_some() {
+            return Err(Error::Untrusted {
+                server,
+                cause: "one is pinned, so the address must begin with https://".into(),
+            });
+        } else if server.scheme() == "http" {
             // Loading the system's certificates would be most of a short command's time.
             builder = builder.tls_certs_only([]);
+        } else if let Some(pin) = pin {
+            builder = builder.tls_backend_preconfigured(tls::trusting(pin).map_err(std::io::Error::other)?);
         }
         let http = builder.build().map_err(std::io::Error::other)?;
         Ok(Self { http, server, token: token.map(|token| token.trim().to_owned()) })
@@ -99,8 +110,15 @@ impl Client {
     }
 
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        if let Some(cause) = tls::distrust(error) {
+            return Error::Untrusted { server: self.server.clone(), cause };
+        }
         let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Error::Unreachable { server: self.server.clone(), cause: root.to_string() }
+        let mut cause = root.to_string();
+        if cause.contains("invalid HTTP version") || cause.contains("InvalidContentType") {
+            cause += if self.server.scheme() == "http" { ". Try https://" } else { ". Try http://" };
+        }
+        Error::Unreachable { server: self.server.clone(), cause }
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {

@@ -21,6 +21,7 @@ pub(crate) struct Feeds {
     pub access: watch::Sender<()>,
     pub notice: watch::Sender<String>,
     pub mail: Notify,
+    pub slurm: Notify,
     pub ranks: crate::watch::Watch,
     pub drawings: crate::results::Drawings,
     /// How many jobs have succeeded, failed and been cancelled since the server started.

@@ -70,6 +70,7 @@ impl Engine {
         let waiting = self.feeds.outlook().waiting(job.id).filter(|_| waits && job.builder.is_none());
         let waiting = waiting.or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
         rest::Job {
+            slurm_job: job.standing.allocation.as_ref().and_then(|allocation| allocation.slurm_id),
             run_command: skep_intake::run_command(&job.plan),
             array: progress(&job),
             held_by: job.standing.held_by.filter(|_| waits),

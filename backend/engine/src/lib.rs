@@ -29,6 +29,7 @@ mod schedule;
 mod session;
 mod settings;
 mod setup;
+mod slurm;
 mod steering;
 mod submit;
 mod templates;
@@ -48,10 +49,11 @@ pub use archive::Archive;
 pub use error::{Error, Result};
 pub use homes::Expected;
 pub use live::LiveJob;
+pub use nodes::NodeLogin;
 pub use queue::SetupChange;
-pub use rescue::{admin_token, recover_admin};
+pub use rescue::{admin_token, join_token, recover_admin};
 pub use scaling::scaling_csv;
-pub use settings::Settings;
+pub use settings::{Serving, Settings};
 pub use skep_intake::MAX_ROSTER_BYTES;
 pub use skep_store::{SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
 pub use upload::Upload;
@@ -73,6 +75,7 @@ pub struct Engine {
     feeds: Arc<Feeds>,
     monitor: Arc<Monitor>,
     passwords: Arc<Passwords>,
+    slurm_key: slurm::Key,
     /// Held from finding that a name is free until it is taken.
     naming: Arc<tokio::sync::Mutex<()>>,
     /// The secret in the link that makes the first admin, until it has been used.
@@ -83,6 +86,7 @@ impl Engine {
     /// The caller sees to it that no other server uses `data`.
     pub async fn start(data: &Path, settings: Settings) -> skep_store::Result<Self> {
         let store = Store::open(data).await?;
+        store.logs.remove_after(store.last_job_id().await?)?;
         let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
@@ -93,7 +97,10 @@ impl Engine {
         if let Some(mail) = settings.mail.clone() {
             tokio::spawn(mail.run(store.clone(), feeds.clone()));
         }
+        let slurm_key = slurm::Key::open(data)?;
+        tokio::spawn(slurm::Liaison::new(data, slurm_key, settings.clone()).run(owner.clone(), feeds.clone()));
         Ok(Self {
+            slurm_key,
             store,
             settings,
             owner,

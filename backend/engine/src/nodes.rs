@@ -5,17 +5,24 @@ use futures_util::Stream;
 use skep_model::words::{count, seconds};
 use skep_model::{Digest, JobId, NodeName, NodeState, Timestamp, User};
 use skep_protocol::rest::{self, JoinToken, NewJoinToken, OpenJoinToken};
-use skep_protocol::worker::{Identity, Join, StoredBlob};
+use skep_protocol::worker::{Identity, Join, StoredBlob, with_pin};
 use skep_store::{Enrolment, JoinTokenRecord};
 use tokio::sync::watch;
 
 use crate::owner::Command;
 use crate::queue::NodeStatus;
 use crate::settings::bytes;
+use crate::slurm::Ticket;
 use crate::upload::{blocking, receive};
 use crate::{Engine, Error, Result, new_secret, now, one_line, require_admin};
 
 const DEFAULT_JOIN_TOKEN_LIFE_S: u32 = 24 * 3600;
+
+/// A worker that has shown its credential.
+pub struct NodeLogin {
+    pub name: NodeName,
+    pub(crate) ticket: Option<Ticket>,
+}
 
 impl Engine {
     /// Every user may see every node.
@@ -80,7 +87,7 @@ impl Engine {
             format!("Made join token {id}, for {} within {}.", count(uses, "node"), seconds(life_s)),
         )
         .await;
-        Ok(JoinToken { id, token, uses, expires_at })
+        Ok(JoinToken { id, token: with_pin(&token, self.settings.serving.pin.as_ref()), uses, expires_at })
     }
 
     pub async fn join_tokens(&self, actor: &User) -> Result<Vec<OpenJoinToken>> {
@@ -178,11 +185,17 @@ impl Engine {
         self.order_node(actor, name, "removed", "", remove).await
     }
 
-    pub async fn node_with_credential(&self, credential: &str) -> Result<NodeName> {
-        self.store
-            .node_with_credential(credential)
-            .await?
-            .ok_or(Error::Unauthenticated("The node's credential is wrong or has been revoked."))
+    pub async fn node_with_credential(&self, credential: &str) -> Result<NodeLogin> {
+        let login = match self.slurm_key.read_credential(credential) {
+            Some((ticket, name)) => {
+                let job = self.store.job(ticket.job).await?;
+                let is_current = job.as_ref().and_then(Ticket::of) == Some(ticket);
+                let is_taken = self.feeds.nodes().iter().any(|status| status.name == name);
+                (is_current && !is_taken).then_some(NodeLogin { name, ticket: Some(ticket) })
+            }
+            None => self.store.node_with_credential(credential).await?.map(|name| NodeLogin { name, ticket: None }),
+        };
+        login.ok_or(Error::Unauthenticated("The node's credential is wrong or has been revoked."))
     }
 
     async fn require_task(&self, node: &NodeName, id: JobId) -> Result<()> {

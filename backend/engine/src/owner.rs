@@ -19,7 +19,8 @@ use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
-use crate::queue::{Check, Fates, Files, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
+use crate::queue::{Check, Fates, Files, News, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
+use crate::slurm::Ticket;
 use crate::{Error, Result, Settings, now};
 
 const BATCH: usize = 256;
@@ -61,8 +62,11 @@ pub(crate) enum Command {
     People(People),
     /// Here, so that it cannot come between a job's submission and its commit.
     DeleteUser(User),
+    Slurm(Vec<(Ticket, News)>),
     Connected {
         node: NodeName,
+        /// Only for a one-job node.
+        ticket: Option<Ticket>,
         session: SessionId,
         outbox: mpsc::Sender<ToWorker>,
         machine: Box<Machine>,
@@ -122,6 +126,7 @@ pub(crate) struct Owner {
     sessions: HashMap<NodeName, (SessionId, mpsc::Sender<ToWorker>)>,
     /// Those who were found to exist since the last commit.
     known_users: Vec<UserId>,
+    owes_slurm_a_call: bool,
 }
 
 async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
@@ -150,7 +155,15 @@ async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Que
 impl Owner {
     pub async fn spawn(store: Store, settings: Arc<Settings>, feeds: Arc<Feeds>) -> skep_store::Result<Handle> {
         let queue = load(&store, &settings).await?;
-        let mut owner = Self { store, settings, feeds, queue, sessions: HashMap::new(), known_users: Vec::new() };
+        let mut owner = Self {
+            store,
+            settings,
+            feeds,
+            queue,
+            sessions: HashMap::new(),
+            known_users: Vec::new(),
+            owes_slurm_a_call: false,
+        };
         owner.conclude().await?;
         let (handle, inbox) = mpsc::channel(BATCH);
         tokio::spawn(owner.run(inbox));
@@ -208,10 +221,13 @@ impl Owner {
                 self.sessions.remove(&node);
                 self.queue.on_revoked(&node);
             }
-            Command::Connected { node, session, outbox, machine, kept, ailment } => {
-                if self.queue.on_connected(&node, *machine, ailment, &kept)
-                    && let Some((_, earlier)) = self.sessions.insert(node, (session, outbox))
-                {
+            Command::Slurm(all) => all.into_iter().for_each(|(ticket, news)| self.queue.on_news(ticket, news)),
+            Command::Connected { node, ticket, session, outbox, machine, kept, ailment } => {
+                let is_wanted = match ticket {
+                    Some(ticket) => self.queue.on_guest_connected(&node, ticket, *machine, &kept),
+                    None => self.queue.on_connected(&node, *machine, ailment, &kept),
+                };
+                if is_wanted && let Some((_, earlier)) = self.sessions.insert(node, (session, outbox)) {
                     let _ = earlier.try_send(ToWorker::Replaced);
                 }
             }
@@ -296,6 +312,7 @@ impl Owner {
                 self.disconnect(&node);
             }
         }
+        effects.dismissed.iter().for_each(|node| drop(self.sessions.remove(node)));
         if !effects.batch.letters.is_empty() {
             self.feeds.mail.notify_one();
         }
@@ -312,7 +329,13 @@ impl Owner {
             self.feeds.ranks.forget(job.id, job.attempt);
             self.feeds.drawings.forget(job.id);
         }
+        // It reads the outlook, so it is woken once there is a new one.
+        self.owes_slurm_a_call |= effects.wakes_slurm;
+        let wakes_slurm = outlook.is_some() && std::mem::take(&mut self.owes_slurm_a_call);
         self.feeds.publish(effects.batch.jobs.keys().copied(), outlook, self.queue.node_statuses());
+        if wakes_slurm {
+            self.feeds.slurm.notify_one();
+        }
         Ok(effects.batch.jobs)
     }
 

@@ -17,7 +17,7 @@ use crate::ailments::Ailments;
 use crate::owner::{Command, SessionId};
 use crate::queue::{Check, Ended, TaskReport};
 use crate::settings::bytes;
-use crate::{Engine, Error, Result, now};
+use crate::{Engine, Error, NodeLogin, Result, now};
 
 /// A worker tries its sandbox before it says hello.
 const HELLO_PATIENCE: Duration = Duration::from_secs(90);
@@ -40,10 +40,10 @@ struct Session<'a> {
 }
 
 impl Engine {
-    /// Returns when the connection is to be closed. `node` has shown its credential.
+    /// Returns when the connection is to be closed.
     pub async fn serve_worker(
         &self,
-        node: NodeName,
+        NodeLogin { name: node, ticket }: NodeLogin,
         incoming: impl Stream<Item = ToServer>,
         outgoing: impl Sink<ToWorker>,
     ) {
@@ -65,7 +65,7 @@ impl Engine {
         let ailment = ailments.sentence();
         if self
             .owner
-            .ask(Command::Connected { node: node.clone(), session: id, outbox, machine, kept, ailment })
+            .ask(Command::Connected { node: node.clone(), ticket, session: id, outbox, machine, kept, ailment })
             .await
             .is_ok()
         {

@@ -1,19 +1,25 @@
-//! What an admin can change in the configuration file. docs/administration.md explains each key.
+//! What an admin can change in the configuration file. docs/configuration.md explains each key.
 
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer};
 use skep_model::Mount;
+use skep_protocol::worker::Pin;
 use skep_scheduler::Policy;
 use url::Url;
 
 use crate::directory::Directory;
 use crate::mailer::MailSettings;
+use crate::slurm::SlurmSettings;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    #[serde(deserialize_with = "site")]
     pub public_url: Option<Url>,
+    /// Whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpAddr>,
     pub upload_limit_mb: NonZeroU32,
     pub unpacked_limit_mb: NonZeroU32,
     pub file_limit: NonZeroU32,
@@ -36,6 +42,19 @@ pub struct Settings {
     pub health: HealthSettings,
     pub ldap: Option<Directory>,
     pub mail: Option<MailSettings>,
+    pub slurm: SlurmSettings,
+    #[serde(skip)]
+    pub serving: Serving,
+}
+
+/// What the server finds out as it starts.
+#[derive(Clone, Default)]
+pub struct Serving {
+    /// Its best guess at how other machines reach it.
+    pub url: Option<Url>,
+    pub has_tls: bool,
+    /// Only of a certificate that it has generated.
+    pub pin: Option<Pin>,
 }
 
 /// 0 turns a check off.
@@ -53,6 +72,19 @@ impl Default for HealthSettings {
     }
 }
 
+/// Its path ends with a slash, so that a page's can follow.
+pub(crate) fn site<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
+    let advice = || serde::de::Error::custom("write it like https://cluster.example.org or https://example.org/skep");
+    let mut url: Url = String::deserialize(text)?.parse().map_err(|_| advice())?;
+    let path = format!("{}/", url.path().trim_end_matches('/'));
+    let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c)) && !path.contains("//");
+    if !matches!(url.scheme(), "http" | "https") || !is_plain || url.query().or(url.fragment()).is_some() {
+        return Err(advice());
+    }
+    url.set_path(&path);
+    Ok(Some(url))
+}
+
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
     skep_model::parse_duration(&String::deserialize(text)?).map(Some).map_err(serde::de::Error::custom)
 }
@@ -62,6 +94,7 @@ impl Default for Settings {
         let positive = |value| NonZeroU32::new(value).expect("no default is zero");
         Self {
             public_url: None,
+            trusted_proxies: Vec::new(),
             upload_limit_mb: positive(256),
             unpacked_limit_mb: positive(1024),
             file_limit: positive(20_000),
@@ -81,11 +114,31 @@ impl Default for Settings {
             health: HealthSettings::default(),
             ldap: None,
             mail: None,
+            slurm: SlurmSettings::default(),
+            serving: Serving::default(),
         }
     }
 }
 
 impl Settings {
+    /// What comes before the path of every page: empty, or like `/skep`.
+    pub fn root(&self) -> &str {
+        self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+
+    /// Whether browsers reach it over TLS.
+    pub fn is_encrypted(&self) -> bool {
+        self.public_url.as_ref().map_or(self.serving.has_tls, |url| url.scheme() == "https")
+    }
+
+    pub(crate) fn url_for_slurm(&self) -> &str {
+        [&self.slurm.server_url, &self.public_url, &self.serving.url]
+            .into_iter()
+            .flatten()
+            .next()
+            .map_or("", Url::as_str)
+    }
+
     pub(crate) fn intake_limits(&self) -> skep_intake::Limits {
         skep_intake::Limits { unpacked_bytes: bytes(self.unpacked_limit_mb), files: self.file_limit.get() as usize }
     }

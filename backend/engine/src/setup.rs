@@ -28,6 +28,10 @@ fn check_queue(queue: &Queue) -> Result<()> {
         format!("The default time ({}) is more than the greatest ({}).", seconds(default), seconds(most))
     } else if let Some((default, most)) = exceeds(queue.default_ranks, queue.most_cores()) {
         format!("The default number of ranks ({default}) is more than the cores that a job may have ({most}).")
+    } else if queue.is_slurms() && !queue.nodes.is_empty() {
+        "Slurm chooses the nodes of its queues. Name a partition in place of nodes.".into()
+    } else if !queue.is_slurms() && [&queue.partition, &queue.account, &queue.qos].iter().any(|name| name.is_some()) {
+        "Only a queue whose engine is slurm has a partition, an account or a QOS.".into()
     } else {
         return Ok(());
     }))

@@ -222,7 +222,8 @@ impl Engine {
     }
 
     async fn earlier_build(&self, actor: &User, plan: &Plan, inputs: &[JobFile]) -> Result<Option<EarlierBuild>> {
-        if plan.build.is_none() {
+        // What Slurm's nodes have is not known until it starts the job.
+        if plan.build.is_none() || self.feeds.outlook().site.is_slurms(&plan.needs.queue) {
             return Ok(None);
         }
         let nodes = self.feeds.nodes();

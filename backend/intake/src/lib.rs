@@ -32,7 +32,7 @@ use unicode_normalization::UnicodeNormalization;
 
 pub use archive::unpack;
 pub use change::{change, read_changes};
-pub use mpi::substitute_software;
+pub use mpi::{nearest_mpi, substitute_software};
 pub use planner::{Planned, plan};
 pub use program::{program_after_build, run_command};
 pub use request::MAX_TIME_LIMIT_S;

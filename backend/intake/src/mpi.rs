@@ -78,20 +78,25 @@ pub(crate) fn allowed(site: &Site, needs: &Needs) -> Vec<Mpi> {
     Mpi::among(site.nodes.iter().filter(|node| is_allowed(node) && has_arch(node)).map(|node| &node.mpis[..]))
 }
 
+/// Which of `mpis` comes nearest to the one that was planned.
+pub fn nearest_mpi(spec: &JobSpec, needs: &Needs, mpis: &[Mpi]) -> Option<String> {
+    let asked = spec.mpi.as_deref().and_then(MpiWish::parse);
+    let fits =
+        |mpi: &&Mpi| (mpi.mpi4py || !needs.mpi4py) && asked.as_ref().is_none_or(|asked| asked.is_met_by(&mpi.name));
+    let mut names = mpis.iter().filter(fits).map(|mpi| mpi.name.as_str());
+    match MpiWish::parse(&needs.mpi) {
+        Some(planned) => planned.nearest(names),
+        None => names.next(),
+    }
+    .map(str::to_owned)
+}
+
 /// The MPI and the processor for a waiting job that was submitted before its nodes had joined, or whose
 /// own MPI they have lost in an upgrade.
 pub fn substitute_software(spec: &JobSpec, needs: &Needs, site: &Site) -> Option<(String, Option<String>)> {
     let mut needs = needs.clone();
     if !site.nodes.iter().any(|node| node.has_software(&needs)) {
-        let (asked, mpis) = (spec.mpi.as_deref().and_then(MpiWish::parse), allowed(site, &needs));
-        let fits =
-            |mpi: &&Mpi| (mpi.mpi4py || !needs.mpi4py) && asked.as_ref().is_none_or(|asked| asked.is_met_by(&mpi.name));
-        let mut names = mpis.iter().filter(fits).map(|mpi| mpi.name.as_str());
-        needs.mpi = match MpiWish::parse(&needs.mpi) {
-            Some(planned) => planned.nearest(names),
-            None => names.next(),
-        }?
-        .to_owned();
+        needs.mpi = nearest_mpi(spec, &needs, &allowed(site, &needs))?;
     } else if needs.arch.is_some() {
         return None;
     }

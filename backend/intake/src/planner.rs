@@ -130,6 +130,11 @@ impl<'a> Planner<'a> {
             (&self.cluster.site, |mpis: &[Mpi]| mpi::choose(self.spec.mpi.as_deref(), &self.signs, mpis));
         needs.mpi4py = self.signs.mpi4py;
         needs.arch = self.signs.linked.as_ref().map(|(_, linked)| linked.arch.to_owned());
+        if site.is_slurms(&needs.queue) {
+            let by_module = self.signs.module.iter().map(|module| module.family.to_owned());
+            needs.mpi = [choose(&[])?].into_iter().chain(by_module).find(|wish| !wish.is_empty()).unwrap_or_default();
+            return Ok(());
+        }
         // If its own nodes have none that will do, the scheduler says what keeps it from the others.
         let on_own_nodes =
             Some(mpi::allowed(site, needs)).filter(|mpis| !mpis.is_empty()).and_then(|mpis| choose(&mpis).ok());

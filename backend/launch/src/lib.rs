@@ -38,7 +38,7 @@ pub use skep_sandbox::can_be_mounted;
 pub use wire::{KEPT, Order, SWEPT};
 
 pub const SUPERVISOR: &str = "skep-supervisor";
-const INIT: &str = "skep-init";
+pub const INIT: &str = "skep-init";
 const RANK: &str = "skep-rank";
 const RSH: &str = "skep-rsh";
 const WATCHER: &str = "skep-watcher";

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::words::{count, join, seconds};
 use crate::{
-    Dependency, FilePath, Job, JobId, JobSpec, JobState, Launch, NodeName, Outcome, Part, Plan, Shape, Standing,
-    Timestamp, UserName,
+    Allocation, Ask, Dependency, FilePath, Guest, Job, JobId, JobSpec, JobState, Launch, NodeName, Outcome, Part, Plan,
+    Shape, Standing, Timestamp, UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -55,6 +55,22 @@ pub enum Event {
     Found {
         finding: crate::Finding,
     },
+    BuildPutOff,
+    /// It has left Slurm's queues unbuilt.
+    BuildDue,
+    /// It is to be submitted to Slurm.
+    HandedOver {
+        ask: Box<Ask>,
+        asked_at: Timestamp,
+    },
+    SlurmAccepted {
+        slurm_id: u64,
+    },
+    Allocated {
+        guests: Vec<Guest>,
+    },
+    /// Slurm's job is no longer wanted.
+    TakenBack,
     BuildStarted {
         node: NodeName,
     },
@@ -142,6 +158,14 @@ impl Event {
             Self::MembersMade { first } => format!("Its jobs were made, from job {first} on."),
             Self::Noted { note } => note.clone(),
             Self::Found { finding } => finding.message.clone(),
+            Self::BuildPutOff => "It is to be built once Slurm starts it.".into(),
+            Self::BuildDue => "It is to be built on the cluster's own nodes.".into(),
+            Self::HandedOver { .. } => "Handed to Slurm.".into(),
+            Self::SlurmAccepted { slurm_id } => format!("Slurm has it as job {slurm_id}."),
+            Self::Allocated { guests } => {
+                format!("Slurm has given it {}.", join(guests.iter().map(|guest| &guest.part.node)))
+            }
+            Self::TakenBack => "It has given up its job in Slurm.".into(),
             Self::BuildStarted { node } => format!("Its build began on {node}."),
             Self::BuildAbandoned => "The node that was building it was lost.".into(),
             Self::Built { reused_from: Some(job), .. } => format!("It uses the build of job {job}."),
@@ -172,7 +196,6 @@ impl Job {
             Event::Held { by } => (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false),
             Event::Released { .. } => (self.standing.held_by, self.standing.ready_at) = (None, now),
             Event::Expedited { .. } => {
-                let lost_on = std::mem::take(&mut self.standing.lost_on);
                 let was_kept = self.standing.held_by.is_some() || !self.standing.awaiting.is_empty();
                 let ready_at = if was_kept { now } else { self.eligible_at().min(now) };
                 self.standing = Standing {
@@ -181,7 +204,7 @@ impl Job {
                     awaiting: Vec::new(),
                     ready_at,
                     was_in_turn: false,
-                    lost_on,
+                    ..self.standing.clone()
                 };
                 self.plan.earliest_start = None;
             }
@@ -203,6 +226,22 @@ impl Job {
             Event::MembersMade { first } => self.tally = Some(crate::Tally::new(*first)),
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } => {}
+            Event::BuildPutOff => (self.state, self.standing.is_build_put_off) = (JobState::Queued, true),
+            Event::BuildDue => (self.state, self.standing.is_build_put_off) = (JobState::Building, false),
+            Event::HandedOver { ask, asked_at } => {
+                let new = Allocation { asked_at: *asked_at, ask: *ask.clone(), slurm_id: None, guests: Vec::new() };
+                self.standing.allocation = Some(new.into());
+            }
+            Event::SlurmAccepted { slurm_id } => {
+                self.standing.allocation.iter_mut().for_each(|allocation| allocation.slurm_id = Some(*slurm_id));
+            }
+            Event::Allocated { guests } => {
+                self.standing.allocation.iter_mut().for_each(|allocation| allocation.guests.clone_from(guests));
+                if std::mem::take(&mut self.standing.is_build_put_off) {
+                    self.state = JobState::Building;
+                }
+            }
+            Event::TakenBack => self.standing.allocation = None,
             Event::BuildStarted { node } => {
                 self.build_attempt += 1;
                 self.builder = Some(node.clone());
@@ -228,6 +267,7 @@ impl Job {
             Event::Requeued { lost_on, .. } => {
                 (self.state, self.started_at, self.stopping) = (JobState::Queued, None, None);
                 self.placement.clear();
+                self.standing.allocation = None;
                 (self.standing.lost_on, self.standing.ready_at) = (lost_on.clone(), now);
             }
             Event::AttemptGone { node } => {

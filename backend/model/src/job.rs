@@ -66,6 +66,7 @@ pub enum Cause {
     Dependency,
     /// Some jobs of the array did not succeed.
     ArrayFailed,
+    SlurmRefused,
     /// A cause from a later release than this client's.
     #[serde(other)]
     Other,
@@ -133,6 +134,8 @@ pub enum WaitReason {
     Build,
     /// It is to run again, once its lost attempt is known to have stopped.
     LostAttempt,
+    /// It is up to Slurm, whose own reason is in the message.
+    Slurm,
     /// A reason from a later release than this client's.
     #[serde(other)]
     Other,
@@ -142,7 +145,7 @@ pub enum WaitReason {
 pub struct Waiting {
     pub reason: WaitReason,
     pub message: String,
-    /// Its place in the queue, from 1. Null while it waits to be built.
+    /// Its place in the queue, from 1. Null while it waits to be built, or for Slurm.
     pub position: Option<u32>,
     /// When it starts if every job before it uses its whole time limit. Rough far back in the queue, and
     /// null if it waits for a person or a node.
@@ -223,6 +226,8 @@ impl Job {
                 ready_at: now,
                 was_in_turn: false,
                 lost_on: Vec::new(),
+                is_build_put_off: false,
+                allocation: None,
             },
             spec,
             plan,
@@ -272,6 +277,11 @@ impl Job {
     /// Its wait counts from here.
     pub fn eligible_at(&self) -> Timestamp {
         self.standing.ready_at.max(self.plan.earliest_start.unwrap_or(self.submitted_at))
+    }
+
+    /// The allocation that it waits for or has.
+    pub fn allocation(&self) -> Option<&crate::Allocation> {
+        self.standing.allocation.as_deref().filter(|_| !self.state.is_final())
     }
 
     pub fn cores(&self) -> u32 {

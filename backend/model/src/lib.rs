@@ -3,6 +3,7 @@
 //! Most of these types are stored or sent as JSON, so their field names are a released format:
 //! add fields with defaults, and never rename or remove one.
 
+mod allocation;
 mod event;
 mod file;
 mod finding;
@@ -23,6 +24,7 @@ mod user;
 mod watch;
 pub mod words;
 
+pub use allocation::{Allocation, Ask, Guest, Seat};
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
 pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
@@ -35,7 +37,7 @@ pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, pa
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
-pub use site::{Group, Name, Queue, Reservation, Setup, parse_names};
+pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
     Ending, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task,

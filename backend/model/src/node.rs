@@ -75,6 +75,9 @@ pub struct Machine {
     /// Its worker can say when a task that it was told to give up has gone.
     #[serde(default)]
     pub confirms_abandoning: bool,
+    /// Only for a worker that Slurm has started for one job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seat: Option<crate::Seat>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

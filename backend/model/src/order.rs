@@ -247,6 +247,11 @@ pub struct Standing {
     /// Lost nodes on which its last attempt may still be writing to a shared folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_on: Vec<crate::NodeName>,
+    /// It waits in the queue unbuilt, since it has nowhere to build until Slurm starts it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_build_put_off: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocation: Option<Box<crate::Allocation>>,
 }
 
 #[cfg(test)]

@@ -88,6 +88,26 @@ pub struct Queue {
     /// Its jobs on several nodes use the nodes' own network and InfiniBand devices, and can reach what the nodes can.
     #[serde(default)]
     pub host_network: bool,
+    #[serde(default)]
+    pub engine: QueueEngine,
+    /// These three are only for the engine `slurm`, and default to Slurm's own.
+    pub partition: Option<Name>,
+    pub account: Option<Name>,
+    pub qos: Option<Name>,
+}
+
+/// Who decides when and where a queue's jobs run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive, parse_err_ty = Invalid, parse_err_fn = no_such_engine)]
+pub enum QueueEngine {
+    #[default]
+    Skep,
+    Slurm,
+}
+
+fn no_such_engine(text: &str) -> Invalid {
+    Invalid(format!("There is no engine \"{text}\", only skep and slurm."))
 }
 
 impl Queue {
@@ -107,6 +127,24 @@ impl Queue {
             max_running_cores_per_user: None,
             max_queued_jobs_per_user: None,
             host_network: false,
+            engine: QueueEngine::Skep,
+            partition: None,
+            account: None,
+            qos: None,
+        }
+    }
+
+    pub fn is_slurms(&self) -> bool {
+        self.engine == QueueEngine::Slurm
+    }
+
+    /// Where its jobs run, for people.
+    pub fn whereabouts(&self) -> String {
+        match &self.partition {
+            Some(partition) => format!("Slurm's partition {partition}"),
+            None if self.is_slurms() => "Slurm's".into(),
+            None if self.nodes.is_empty() => "all".into(),
+            None => join(&self.nodes),
         }
     }
 

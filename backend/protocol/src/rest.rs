@@ -103,6 +103,8 @@ pub struct Job {
     pub build_command: Option<String>,
     /// The earlier job with the same sources whose build it uses.
     pub build_reused_from: Option<JobId>,
+    /// Slurm's id for it, once a queue has handed it over.
+    pub slurm_job: Option<u64>,
     pub run_command: String,
     /// The spec as it was submitted, with any changes since.
     #[serde(deserialize_with = "known_fields")]

@@ -10,6 +10,7 @@ use skep_model::{
     TaskUse, Timestamp,
 };
 
+pub const VERSION: &str = "v1";
 pub const JOIN_PATH: &str = "worker/v1/join";
 pub const CONNECT_PATH: &str = "worker/v1/connect";
 /// Followed by `/{job}/blobs` to store content, and `/{job}/blobs/{digest}` to fetch it.
@@ -21,6 +22,31 @@ pub const HEARTBEAT_S: u64 = 2;
 /// A side that has heard nothing for this long drops the connection.
 pub const SILENCE_S: u64 = 8;
 
+/// The SHA-256 fingerprint of the one certificate that a client is to accept, in lower-case hex.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pin(pub String);
+
+impl std::str::FromStr for Pin {
+    type Err = skep_model::Invalid;
+
+    /// Browsers and `openssl` show it with colons or blanks.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let digits = text.trim().replace([':', ' '], "").to_ascii_lowercase();
+        let is_whole = digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let fault = "A certificate's SHA-256 fingerprint has 64 hex digits. Copy the whole of it.";
+        is_whole.then_some(Self(digits)).ok_or_else(|| skep_model::Invalid(fault.into()))
+    }
+}
+
+/// A join token as people get it. Only its secret is sent back.
+pub fn with_pin(secret: &str, pin: Option<&Pin>) -> String {
+    pin.map_or(secret.to_owned(), |pin| format!("{secret}.{}", pin.0))
+}
+
+pub fn split_pin(token: &str) -> Result<(&str, Option<Pin>), skep_model::Invalid> {
+    token.trim().split_once('.').map_or(Ok((token.trim(), None)), |(secret, pin)| Ok((secret, Some(pin.parse()?))))
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Join {
     pub token: String,
@@ -29,7 +55,6 @@ pub struct Join {
     pub may_rename: bool,
 }
 
-/// Also the content of a worker's credential file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Identity {
     pub name: NodeName,

@@ -103,11 +103,13 @@ pub(crate) fn estimate_gated(
                     let (start, end) = *times.get(&dependency.job)?;
                     Some(latest.max(if dependency.condition == Condition::After { start } else { end }))
                 }),
+                (Why::Unfit(_), Gate::Unfit(waiting)) => waiting.estimated_start,
                 _ => None,
             };
             // The newest job's owner is the likeliest to be looking.
             if let Some(from) = wait.start.filter(|_| {
-                !matches!(wait.why, Why::ArrayLimit { .. }) && (searches_left > 0 || at + 1 == pending.len())
+                !matches!(wait.why, Why::ArrayLimit { .. } | Why::Unfit(_))
+                    && (searches_left > 0 || at + 1 == pending.len())
             }) {
                 searches_left = searches_left.saturating_sub(1);
                 wait.start = timeline

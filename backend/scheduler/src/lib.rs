@@ -94,7 +94,7 @@ pub enum Gate<'a> {
     Urgent,
     Held,
     After(&'a [Dependency]),
-    /// [`settle`] no longer accepts it.
+    /// It waits for something else than the cluster's nodes, as when [`settle`] no longer accepts it.
     Unfit(&'a Waiting),
 }
 

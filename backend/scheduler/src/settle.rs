@@ -33,6 +33,12 @@ pub fn settle(
     now: Timestamp,
 ) -> Result<Shape, NeverFits> {
     check_rules(site, claim, request, now).map_err(NeverFits::Rule)?;
+    let Needs { queue, labels, hosts, reservation, .. } = &claim.needs;
+    if site.is_slurms(queue) {
+        let chooses_nodes = !labels.is_empty() || !hosts.is_empty() || reservation.is_some();
+        let rule = || format!("Slurm chooses the nodes in queue \"{queue}\". Name no labels, hosts or reservation.");
+        return if chooses_nodes { Err(NeverFits::Rule(rule())) } else { Ok(Shape::Packed) };
+    }
     let nodes: Vec<usize> = site.nodes_for(&claim.needs).collect();
     if nodes.is_empty() {
         return Err(why_no_node(site, &claim.needs));
@@ -62,7 +68,7 @@ pub fn settle(
             "{asked_mb} MiB of memory is more than the nodes for this job can ever give ({fits} MiB). Ask for less."
         )));
     };
-    let (queue, most) = (&claim.needs.queue, site.most_cores(&claim.needs.queue));
+    let most = site.most_cores(queue);
     if request.exclusive && place_within(request, &shape, nodes.iter().map(room).collect(), most).is_none() {
         let cores: u32 = slots.iter().map(|slot| slot.amount.cores).sum();
         return Err(NeverFits::Rule(format!(

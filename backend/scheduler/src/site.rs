@@ -99,6 +99,10 @@ impl Site {
         self.queues.iter().find(|queue| queue.name == *name)
     }
 
+    pub fn is_slurms(&self, queue: &Name) -> bool {
+        self.queue(queue).is_some_and(Queue::is_slurms)
+    }
+
     /// For one job.
     pub fn most_cores(&self, queue: &Name) -> u32 {
         self.queue(queue).and_then(Queue::most_cores).unwrap_or(u32::MAX)
@@ -110,13 +114,14 @@ impl Site {
 
     /// Says whether a node is one that the job's queue, reservation, labels and hosts allow.
     pub fn allowed_for<'a>(&'a self, needs: &'a Needs) -> impl Fn(&Node) -> bool {
+        let is_own = !self.is_slurms(&needs.queue);
         let queue = self.queue(&needs.queue).map_or(&[][..], |queue| &queue.nodes);
         let reserved = needs
             .reservation
             .as_ref()
             .and_then(|name| self.reservation(name))
             .map_or(&[][..], |reserved| &reserved.terms.nodes);
-        move |node| node.is_among(queue) && node.is_among(reserved) && node.is_chosen_by(needs)
+        move |node| is_own && node.is_among(queue) && node.is_among(reserved) && node.is_chosen_by(needs)
     }
 
     /// The indices of the nodes that could ever take a job with these needs.

@@ -100,6 +100,7 @@ impl From<&Wait> for Waiting {
                 format!("Waiting behind {} of higher priority.", count(wait.position - 1, "job")),
             ),
         };
-        Self { reason, message, position: Some(wait.position), estimated_start: wait.start }
+        let position = (reason != WaitReason::Slurm).then_some(wait.position);
+        Self { reason, message, position, estimated_start: wait.start }
     }
 }

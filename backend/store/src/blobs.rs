@@ -92,6 +92,8 @@ fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
 impl Store {
     /// Deletes abandoned uploads, and blobs that nothing refers to once they are `age` old.
     pub async fn sweep_blobs(&self, age: Duration) -> Result<()> {
+        let data = self.blobs.root.parent().expect("it is in the data folder");
+        let Some(_lock) = crate::backup::keep_backups_out(data)? else { return Ok(()) };
         let old = |folder: PathBuf, age| {
             blocking(move || Ok(entries(&folder)?.into_iter().filter(|path| is_older(path, age)).collect::<Vec<_>>()))
         };

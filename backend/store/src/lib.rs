@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! skep.db           SQLite, WAL, synchronous=FULL: one writing connection and a pool of readers
+//! skep.format-N.db  the database as it was before a migration
 //! blobs/AB/DIGEST   file contents
 //! history/NODE.v1   a node's health over time
 //! incoming/         uploads that are not blobs yet
@@ -10,6 +11,7 @@
 
 mod accounts;
 mod audit;
+mod backup;
 mod blobs;
 mod commit;
 mod history;
@@ -19,6 +21,7 @@ mod logs;
 mod nodes;
 mod outbox;
 mod profiles;
+mod schema;
 mod sessions;
 mod setup;
 mod templates;
@@ -36,6 +39,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 
 pub use accounts::{AccountChange, AccountRefusal, NewAccount};
 pub use audit::AuditRecord;
+pub use backup::{back_up, restore};
 pub use blobs::Blobs;
 pub use commit::{Batch, Idempotency};
 pub use history::{History, Readings, SERIES, Tier};
@@ -45,11 +49,14 @@ pub use logs::{LogWriter, Logs};
 pub use nodes::{Enrolment, JoinTokenRecord, NodeChange, NodeRecord};
 pub use outbox::{Letter, Recipient, Unsent};
 pub use profiles::PackedProfiles;
+pub use schema::{is_outdated, lock};
 pub use sessions::{LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
 pub use templates::Template;
 pub use traces::{Trace, TracePoint};
 pub use usage::{Charge, Stay, Use, UseQuery};
 pub use users::TokenRecord;
+
+pub const DATABASE: &str = "skep.db";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -61,6 +68,16 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("a stored value cannot be read: {0}")]
     Damaged(String),
+    #[error(
+        "its data is from a newer version of Skep (format {found}, and this one reads up to {known}). Upgrade Skep"
+    )]
+    Newer { found: i64, known: i64 },
+    #[error("another server is using it")]
+    InUse,
+    #[error("it holds a cluster already. Move that away first, or choose another --data")]
+    Occupied,
+    #[error("the file is not a whole backup, or there is no room for it ({0})")]
+    Unpacking(String),
 }
 
 impl Error {
@@ -89,8 +106,8 @@ impl Store {
     /// Makes the folder if it is missing, and brings its database up to date.
     pub async fn open(data: &Path) -> Result<Self> {
         fs::create_dir_all(data)?;
-        fs::set_permissions(data, Permissions::from_mode(0o700))?;
-        let options = SqliteConnectOptions::new().filename(data.join("skep.db")).busy_timeout(Duration::from_secs(10));
+        make_private(data)?;
+        let options = SqliteConnectOptions::new().filename(data.join(DATABASE)).busy_timeout(Duration::from_secs(10));
         let pool = |connections| SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
         let writing = options
             .clone()
@@ -98,7 +115,7 @@ impl Store {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(writing).await?;
-        sqlx::migrate!("../../migrations").run(&writer).await?;
+        schema::migrate(&mut *writer.acquire().await?, data).await?;
         let readers = pool(8).connect_with(options.read_only(true)).await?;
         Ok(Self { writer, readers, blobs: Blobs::open(data)?, logs: Logs::new(data), history: History::open(data)? })
     }
@@ -106,6 +123,10 @@ impl Store {
     async fn begin(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {
         Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
     }
+}
+
+fn make_private(data: &Path) -> std::io::Result<()> {
+    fs::set_permissions(data, Permissions::from_mode(0o700))
 }
 
 fn to_json(value: &impl serde::Serialize) -> String {

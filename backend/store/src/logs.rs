@@ -63,7 +63,7 @@ impl Logs {
         Self { root: data.join("logs"), writers: Arc::default() }
     }
 
-    fn path(&self, job: JobId) -> PathBuf {
+    pub(crate) fn path(&self, job: JobId) -> PathBuf {
         self.root.join(format!("{}/{job}.jsonl", job.0 / 1000))
     }
 
@@ -105,6 +105,17 @@ impl Logs {
 
     pub fn length(&self, job: JobId) -> u64 {
         fs::metadata(self.path(job)).map_or(0, |file| file.len())
+    }
+
+    /// An older copy of the database gives ids out again, and their new owners must not get the old output.
+    pub fn remove_after(&self, last: JobId) -> io::Result<()> {
+        let number = |path: &Path| path.file_stem()?.to_str()?.parse::<i64>().ok();
+        let listed = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let folders = listed(&self.root).filter(|folder| number(folder) >= Some(last.0 / 1000));
+        folders
+            .flat_map(|folder| listed(&folder))
+            .filter(|log| number(log) > Some(last.0))
+            .try_for_each(fs::remove_file)
     }
 
     pub(crate) fn remove(&self, job: JobId) -> io::Result<()> {

@@ -17,15 +17,9 @@ const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
 /// The self-test starts MPIs, so while it passes it runs only in every so many rounds.
 const SELF_TEST_EVERY: u32 = 10;
 
-#[derive(Debug, Clone, clap::Args)]
-#[command(about = None, long_about = None)]
 pub struct Checks {
-    /// A program that tests this machine; while it fails, the node is drained with its first line. May be repeated
-    #[arg(long = "check", value_name = "PROGRAM")]
-    pub scripts: Vec<PathBuf>,
-    /// The time between checks
-    #[arg(long = "check-every", value_name = "TIME", default_value = "30s", value_parser = skep_model::parse_duration)]
-    pub every_s: u32,
+    pub(crate) scripts: Vec<PathBuf>,
+    pub(crate) every_s: u32,
 }
 
 async fn run_script(script: &Path) -> std::io::Result<Option<String>> {

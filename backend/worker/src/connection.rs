@@ -88,6 +88,7 @@ async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyh
         address,
         tunnel: node.tunnel_port.as_ref().ok().map(|&port| Tunnel { port, addresses }),
         confirms_abandoning: true,
+        seat: node.seat,
         processor: machine::processor(),
         system: machine::system(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -150,6 +151,7 @@ impl Tasks<'_> {
             if !std::mem::replace(&mut greeted, true) {
                 tracing::info!("Connected to {} as {}.", self.client.server(), self.node.name);
                 *pause = Backoff::default();
+                self.node.show_connected(true);
             }
             match message {
                 ToWorker::Heartbeat => {}

@@ -154,7 +154,7 @@ pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Re
     let version = if node.cgroup.is_version_2() { 2 } else { 1 };
     let remedy = match rustix::process::geteuid().is_root() {
         true => "Give the worker a cgroup of its own: systemd-run --scope -p Delegate=yes skep worker …",
-        false => "Run the worker as root, or see \"Memory and cores\" in docs/administration.md.",
+        false => "Run the worker as root, or see \"Memory and cores\" in docs/security.md.",
     };
     let limits = match lacking_cgroups(&node).collect::<Vec<_>>().join(" ") {
         _ if node.cgroup.is_in_undelegated_unit() => {
@@ -206,13 +206,14 @@ fn sandbox_remedy(fault: &str) -> &'static str {
     } else if fault.contains("execvp") {
         "The data folder must be on a file system that allows programs to run. Give --data another."
     } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor forbids user namespaces. Allow them: sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+        "AppArmor forbids user namespaces. Install Skep's package, whose profile allows them, or allow them to all: \
+         sysctl kernel.apparmor_restrict_unprivileged_userns=0"
     } else if is("kernel/unprivileged_userns_clone", "0") {
         "Allow user namespaces: sysctl kernel.unprivileged_userns_clone=1"
     } else if is("user/max_user_namespaces", "0") {
         "Allow user namespaces: sysctl user.max_user_namespaces=15000"
     } else {
-        "It needs user and mount namespaces. In a container, run with --privileged."
+        "It needs user and mount namespaces. In a container, set the security options that compose.yaml has."
     }
 }
 

@@ -6,8 +6,8 @@ use std::io::{self, BufRead, BufReader};
 use anyhow::Context;
 use rustix::net::RecvFlags;
 use skep_client::Client;
-use skep_launch::{KEPT, Order, SWEPT, TaskFolder};
-use skep_model::{Chunk, Ending, Phase, Report, Task, TaskId, TaskResult};
+use skep_launch::{INIT, KEPT, Order, SWEPT, TaskFolder};
+use skep_model::{Chunk, Ending, Exit, Phase, Report, Task, TaskId, TaskResult};
 use skep_protocol::worker::ToServer;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -19,6 +19,9 @@ use crate::node::{Node, connect};
 use crate::spares::Spares;
 use crate::stage::stage_and_start;
 
+/// Slurm ends a job by signalling all of its processes, and may come to this worker last. Its own word on why is
+/// better than ours, so a failure is held back for this long.
+const SLURMS_SIGNAL: std::time::Duration = std::time::Duration::from_secs(1);
 const BATCH_BYTES: usize = 256 << 10;
 const READ_BYTES: usize = 32 << 10;
 
@@ -46,6 +49,11 @@ pub(crate) async fn follow(
     let has_run = result.as_ref().is_ok_and(|result| !result.was_lost) && folder.0.exists();
     let result =
         result.unwrap_or_else(|error| TaskResult::of(Ending::Fault(format!("{error:#}").trim_end_matches('.').into())));
+    if node.seat.is_some()
+        && !matches!(result.ending, Ending::Exited(Exit::Code(0)) | Ending::Stopped | Ending::TimeLimit)
+    {
+        tokio::time::sleep(SLURMS_SIGNAL).await;
+    }
     node.release_cpus(task.id);
     let mut collected = Collected { files: Vec::new(), notes: Vec::new() };
     if has_run {
@@ -139,7 +147,10 @@ impl Relay<'_> {
                 self.flush().await?;
                 if !supervised {
                     let said = std::fs::read_to_string(folder.errors()).unwrap_or_default();
-                    anyhow::ensure!(said.is_empty(), "{}", said.lines().last().unwrap_or_default());
+                    // A sandbox that outlives its supervisor for a moment complains of that here too.
+                    if let Some(fault) = said.lines().rfind(|line| !line.starts_with(INIT)) {
+                        anyhow::bail!("{fault}");
+                    }
                     let fault = Ending::Fault("its supervisor was killed, or the node restarted".into());
                     return Ok(TaskResult { was_lost: true, ..TaskResult::of(fault) });
                 }

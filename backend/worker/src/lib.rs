@@ -9,17 +9,19 @@ mod collect;
 mod connection;
 pub mod doctor;
 mod follow;
+mod guest;
 mod identity;
 mod images;
 mod machine;
 mod node;
+mod options;
 mod sampler;
 mod spares;
 mod stage;
 mod task_use;
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,50 +29,17 @@ use skep_client::Client;
 use skep_model::NodeName;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
-use url::Url;
 
-pub use checks::Checks;
-pub use identity::{load_identity, save_identity};
+pub use guest::serve_one_job;
+pub use identity::Membership;
 pub use machine::host_name;
+pub use options::Options;
 
 use crate::connection::Parting;
 use crate::node::Node;
 
 /// How many of one task's files travel at once.
 const TRANSFERS: usize = 8;
-
-#[derive(Debug, clap::Args)]
-pub struct Options {
-    /// The server's address
-    #[arg(long, value_name = "URL", value_parser = skep_client::parse_server_url)]
-    pub server: Url,
-    /// A join token from the admin page; needed only the first time
-    #[arg(long, value_name = "TOKEN", env = "SKEP_JOIN", hide_env_values = true)]
-    pub join: Option<String>,
-    /// Where to keep the credential and running jobs [default: ~/.local/share/skep/worker]
-    #[arg(long, value_name = "DIR")]
-    pub data: Option<PathBuf>,
-    /// The node's name, when it joins [default: the host name]
-    #[arg(long)]
-    pub name: Option<NodeName>,
-    /// Cores to offer; with more than there are, ranks are not pinned [default: all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
-    pub cores: Option<u32>,
-    /// Where other nodes reach this one [default: the address that reaches the server]
-    #[arg(long, value_name = "IP")]
-    pub address: Option<IpAddr>,
-    /// The UDP port on which jobs' private networks reach this node [default: from 20000 to 29999, by the data folder's path]
-    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
-    pub tunnel_port: Option<u16>,
-    /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
-    #[arg(long, value_name = "PREFIX")]
-    pub mpi: Vec<PathBuf>,
-    #[command(flatten)]
-    pub checks: Checks,
-    /// Exit when standard input closes, which is how a server's own worker ends with it
-    #[arg(long, hide = true)]
-    pub embedded: bool,
-}
 
 /// The server no longer accepts this node's credential. Starting again will not help.
 #[derive(Debug)]
@@ -88,18 +57,34 @@ impl std::fmt::Display for Revoked {
 
 impl std::error::Error for Revoked {}
 
+/// SIGTERM or SIGINT, from now on.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Only gets the node's credential, for a later worker to use.
+pub async fn join(options: &Options, data: &Path) -> anyhow::Result<NodeName> {
+    let _lock = node::claim(data)?;
+    Ok(identity::establish(options, data, false).await?.name)
+}
+
 /// Runs until a signal ends it. Running jobs carry on, and the next worker takes them over.
 pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
     let _lock = node::claim(&data)?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (mut stdin, mut node) = (tokio::io::stdin(), None);
+    let (stop, mut stdin, mut node) = (stop_signal()?, tokio::io::stdin(), None);
     let result = tokio::select! {
         result = serve(&options, data, &mut node) => result,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        () = stop => Ok(()),
         _ = stdin.read_u8(), if options.embedded => Ok(()),
     };
     if let Some(node) = node {
+        node.show_connected(false);
         node.cgroup.release();
     }
     result
@@ -107,26 +92,21 @@ pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
 
 async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>) -> anyhow::Result<()> {
     // Before joining, so that a mistyped prefix does not use up the token.
-    let mpis = skep_launch::discover(&options.mpi)?;
-    options.checks.verify()?;
+    let (mpis, checks) = (skep_launch::discover(&options.mpi)?, options.checks());
+    checks.verify()?;
     let mut is_a_clone = false;
     loop {
-        let identity = identity::establish(options, &data, is_a_clone).await?;
-        let client = Client::new(options.server.clone(), Some(&identity.credential))?;
-        let node = opened.insert(Arc::new(Node::open(
-            &data,
-            identity.name,
-            options.cores,
-            options.tunnel_port,
-            mpis.clone(),
-        )?));
-        node.fault.send_replace(options.checks.run_scripts().await);
+        let membership = identity::establish(options, &data, is_a_clone).await?;
+        let (client, tunnel_port) = (membership.client()?, options.tunnel_port.map(u16::from));
+        let node = opened.insert(Node::open(&data, membership.name, options.cores, tunnel_port, mpis.clone())?.into());
+        node.fault.send_replace(checks.run_scripts().await);
         let parting = tokio::select! {
             parting = stay_connected(node, &client, options.address) => parting,
-            never = options.checks.keep_checking(node) => match never {},
+            never = checks.keep_checking(node) => match never {},
         };
         // A disk image that was copied after it had joined gives every machine the same credential.
-        is_a_clone = matches!(parting, Parting::Replaced) && options.join.is_some() && options.name.is_none();
+        is_a_clone =
+            matches!(parting, Parting::Replaced) && options.name.is_none() && identity::join_token(options)?.is_some();
         anyhow::ensure!(
             is_a_clone || matches!(parting, Parting::Revoked),
             "Another worker has connected as {}. Each needs a --data folder of its own, and not a copy.",
@@ -141,7 +121,9 @@ async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>)
 async fn stay_connected(node: &Arc<Node>, client: &Client, address: Option<IpAddr>) -> Parting {
     let mut pause = Backoff::default();
     loop {
-        match connection::serve(node, client, address, &mut pause).await {
+        let parting = connection::serve(node, client, address, &mut pause).await;
+        node.show_connected(false);
+        match parting {
             Parting::Lost(cause) => pause.after(&cause).await,
             parting => return parting,
         }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! credential.json
+//! connected             there while the server answers
 //! cache/DIGEST          inputs, by content
 //! work/image-XXXX/      the sandboxes' /etc; a new one at each start
 //! work/TASK/            see skep_launch::TaskFolder
@@ -18,7 +19,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 use skep_launch::{Assignment, BALLAST, FORMAT_VERSION, Installation, Nursery, Order, TaskFolder};
-use skep_model::{NodeName, Task, TaskId, Work};
+use skep_model::{NodeName, Seat, Task, TaskId, Work};
 use skep_sandbox::{Cgroup, Controller};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -64,6 +65,7 @@ pub(crate) struct Node {
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
+    pub seat: Option<Seat>,
     /// What its repeated checks last found.
     pub fault: tokio::sync::watch::Sender<Option<String>>,
     /// Held during a trial, since all have the same folder.
@@ -114,13 +116,31 @@ impl Node {
             cores,
             cpus,
             memory_mb,
+            seat: None,
             fault: Default::default(),
             trying: Default::default(),
             cpus_in_use: Mutex::default(),
         };
         node.take_over()?;
         node.take_on_ballast();
+        node.show_connected(false);
         Ok(node)
+    }
+
+    /// Makes it a node of one of Slurm's allocations.
+    pub fn seated(mut self, seat: Seat) -> io::Result<Self> {
+        // Unless Slurm has confined it to its cores, other jobs would pin their ranks to the same ones.
+        if skep_sandbox::allowed_cpus()?.len() != self.cores as usize {
+            self.cpus.clear();
+        }
+        let tunnel_port = Err(io::Error::other("it is Slurm's"));
+        Ok(Self { seat: Some(seat), tunnel_port, ..self })
+    }
+
+    /// For a container's health check.
+    pub fn show_connected(&self, is_connected: bool) {
+        let mark = self.work.with_file_name("connected");
+        let _ = if is_connected { fs::write(mark, "") } else { fs::remove_file(mark) };
     }
 
     /// Notes what an earlier worker's tasks still use, and removes what nothing uses.

@@ -4,7 +4,7 @@ import { setDiagnostics } from "@codemirror/lint";
 import { EditorState } from "@codemirror/state";
 import { EditorView } from "@codemirror/view";
 import { homeFile, isRefusal, json, request } from "../api.ts";
-import { button, make, part, putInAddress } from "../dom.ts";
+import { button, make, part, putInAddress, rooted } from "../dom.ts";
 import { diagnosticOf, type Mark, newView } from "./code.ts";
 import { Drafts } from "./drafts.ts";
 import { Sheet } from "./sheet.ts";
@@ -167,7 +167,7 @@ export class Project {
 
   private remedies(path: string, sheet: Sheet): (Node | string)[] {
     if (isRefusal(sheet.refusal, "unauthenticated")) {
-      const link = Object.assign(make("a", "", "Log in again"), { href: "/login", target: "_blank" });
+      const link = Object.assign(make("a", "", "Log in again"), { href: rooted("/login"), target: "_blank" });
       return [" What you type is kept in this browser, and is saved once you are back. ", link];
     }
     if (!sheet.hasConflict) return [sheet.isKept ? " What you type is kept in this browser meanwhile." : ""];

@@ -45,10 +45,12 @@ export class Runs {
     const report = part(this.bench, "#report").textContent;
     const item = (mark: Mark): HTMLElement => {
       const place = button(`${mark.file}:${mark.line}`, () => project.attempt(() => project.open(mark.file, mark)));
-      const message = report.includes(mark.message) ? "" : ` ${mark.message}`;
+      const isSaid = mark.message.split(". ").every((sentence) => report.includes(sentence));
+      const message = isSaid ? "" : ` ${mark.message}`;
       return make("li", mark.severity === "error" ? "failed" : "cautioned", place, message);
     };
-    part(this.bench, "#problems").replaceChildren(...marks.map(item));
+    const distinct = new Map(marks.map(item).map((made) => [made.textContent, made]));
+    part(this.bench, "#problems").replaceChildren(...distinct.values());
     project.setMarks(marks);
     const first = marks.find(({ file, severity }) => file === project.current && severity === "error");
     if (first) project.reveal(first, false);
@@ -75,7 +77,7 @@ export class Runs {
     body.set("open", this.project.current);
     try {
       if (!(await this.project.saveAll())) throw new Error("It was not run, since a file is not saved.");
-      const { id } = await json<{ id: number }>("POST", form.action, { body });
+      const { id } = await json<{ id: number }>("POST", "/editor/run", { body });
       part(this.bench, "#refusal").replaceChildren();
       history.replaceState(null, "", location.pathname + location.search);
       this.watch(String(id));

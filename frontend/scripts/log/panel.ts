@@ -1,6 +1,6 @@
 // The output panel: its connection, its filters and its search. The page's address holds what is chosen.
 
-import { inAddress, part, putInAddress } from "../dom.ts";
+import { inAddress, part, putInAddress, rooted } from "../dom.ts";
 import { listen } from "../socket.ts";
 import { type Filter, Lines, type Output, Selection } from "./lines.ts";
 import { Scroller } from "./scroller.ts";
@@ -96,7 +96,7 @@ export class LogPanel {
     const { rank, stream } = this.filter;
     const link = part<HTMLAnchorElement>(this.section, "[data-download]");
     const query = new URLSearchParams(Object.entries({ rank, stream }).filter(([, value]) => value));
-    Object.assign(link, { href: `/api/v1/jobs/${this.job}/log?${query}`, download: `job-${this.job}.log` });
+    Object.assign(link, { href: rooted(`/api/v1/jobs/${this.job}/log?${query}`), download: `job-${this.job}.log` });
     this.selection = new Selection(lines, { ...this.filter });
     this.match = -1;
     this.scroller.show(this.selection);

@@ -2,7 +2,7 @@
 
 use skep_engine::{Engine, Error, Result, SetupChange, time_zone};
 use skep_model::words::join;
-use skep_model::{Group, Queue, Reservation, Timestamp, User, parse_last_day, parse_time};
+use skep_model::{Group, Queue, QueueEngine, Reservation, Timestamp, User, parse_last_day, parse_time};
 
 use super::{Item, Section};
 use crate::page::node_choice;
@@ -29,6 +29,12 @@ pub(super) static ALL: [Section; 4] = [
                 ["queued_jobs", "Waiting jobs a user", "number", "any"],
             ],
             &[["host_network", "Use the nodes' own network", "checkbox", ""]],
+            &[
+                ["slurm", "Hand its jobs to Slurm", "checkbox", ""],
+                ["partition", "Partition", "text", "Slurm's default"],
+                ["account", "Account", "text", "Slurm's default"],
+                ["qos", "QOS", "text", "Slurm's default"],
+            ],
         ],
         columns: &["Queue", "Priority", "Nodes", "For", "Limits"],
         items: queues,
@@ -121,13 +127,18 @@ fn queues(engine: &Engine, user: &User) -> Vec<Item> {
             ("running_cores", number(queue.max_running_cores_per_user)),
             ("queued_jobs", number(queue.max_queued_jobs_per_user)),
             ("host_network", ticked(queue.host_network)),
+            ("slurm", ticked(queue.is_slurms())),
+            ("partition", Some(join(&queue.partition))),
+            ("account", Some(join(&queue.account))),
+            ("qos", Some(join(&queue.qos))),
         ];
-        item(&queue.name, vec![queue.priority.to_string(), node_choice(&queue.nodes), audience, queue.limits()], fields)
+        item(&queue.name, vec![queue.priority.to_string(), queue.whereabouts(), audience, queue.limits()], fields)
     };
     engine.queues(user).iter().map(show).collect()
 }
 
 fn read_queue(typed: &Typed) -> Result<SetupChange> {
+    let name = |field| Some(typed.get(field).trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
     Ok(SetupChange::Queue(Queue {
         name: typed.get("name").trim().parse()?,
         default: typed.has("default"),
@@ -142,6 +153,10 @@ fn read_queue(typed: &Typed) -> Result<SetupChange> {
         max_running_cores_per_user: typed.number("running_cores")?,
         max_queued_jobs_per_user: typed.number("queued_jobs")?,
         host_network: typed.has("host_network"),
+        engine: if typed.has("slurm") { QueueEngine::Slurm } else { QueueEngine::Skep },
+        partition: name("partition")?,
+        account: name("account")?,
+        qos: name("qos")?,
     }))
 }
 

@@ -33,7 +33,7 @@ pub(super) struct Passes {
 }
 
 fn entry(active: &Active) -> Entry {
-    Entry { job: active.job.clone(), claim: active.claim.clone(), unfit: active.unfit.clone() }
+    Entry { job: active.job.clone(), claim: active.claim.clone(), unfit: active.obstacle() }
 }
 
 impl Queue {
@@ -58,7 +58,12 @@ impl Queue {
     }
 
     fn whole_pass(&mut self) -> Outlook {
-        let builds = self.dispatch_builds();
+        let mut builds = self.hand_over();
+        // A job that has just started in Slurm may be what another waits for.
+        while self.follow_up() {
+            builds = self.hand_over();
+        }
+        builds.extend(self.dispatch_builds());
         let (entries, schedule) = loop {
             let entries: Vec<_> = self.jobs.values().map(entry).collect();
             let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);

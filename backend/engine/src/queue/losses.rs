@@ -16,6 +16,11 @@ pub(super) fn runs_again(job: &Job, outcome: &Outcome) -> bool {
     outcome.cause == Cause::NodeLost && job.plan.may_requeue && job.attempt < MAX_ATTEMPTS
 }
 
+/// `how` follows the node's name in a sentence.
+pub(super) fn lost(node: &NodeName, how: &str) -> Outcome {
+    Outcome::new(Cause::NodeLost, format!("Node {node} {how}, so the job was stopped."))
+}
+
 /// Two attempts must not write to a shared folder at once.
 pub(super) fn wait_for_lost_attempt(job: &Job) -> Option<Waiting> {
     (!job.standing.lost_on.is_empty()).then(|| Waiting {
@@ -30,10 +35,12 @@ pub(super) fn wait_for_lost_attempt(job: &Job) -> Option<Waiting> {
 }
 
 impl Queue {
-    /// `how` follows the node's name in a sentence.
     pub(super) fn lose_part(&mut self, id: JobId, node: &NodeName, how: &str) {
+        self.lose_part_with(id, node, lost(node, how));
+    }
+
+    pub(super) fn lose_part_with(&mut self, id: JobId, node: &NodeName, lost: Outcome) {
         let active = &self.jobs[&id];
-        let lost = Outcome::new(Cause::NodeLost, format!("Node {node} {how}, so the job was stopped."));
         if active.job.builder.is_some() {
             let last = active.job.stopping.clone().or((active.job.build_attempt >= MAX_ATTEMPTS).then_some(lost));
             self.forget_task(id);

@@ -133,17 +133,7 @@ impl Queue {
         }
 
         self.ask_after_lost_attempts(node, kept);
-        for &task in kept {
-            // A finished part is kept until its whole job's result has been committed.
-            let needed = self.jobs.get(&task.job).is_some_and(|active| {
-                active.task_id() == task
-                    && active.nodes().any(|name| name == node)
-                    && !matches!(active.ends.get(node), Some(None))
-            });
-            if !needed {
-                self.effects.messages.push((node.clone(), ToWorker::Forget { task }));
-            }
-        }
+        self.forget_unneeded(node, kept);
         for id in self.jobs_busy_on(node) {
             // A power cut can take the folder of a task that had begun, which must not begin again.
             if has_restarted && !kept.contains(&self.jobs[&id].task_id()) {
@@ -155,7 +145,22 @@ impl Queue {
         true
     }
 
+    pub(super) fn forget_unneeded(&mut self, node: &NodeName, kept: &[TaskId]) {
+        for &task in kept {
+            // A finished part is kept until its whole job's result has been committed.
+            let needed = self.jobs.get(&task.job).is_some_and(|active| {
+                active.task_id() == task
+                    && active.nodes().any(|name| name == node)
+                    && !matches!(active.ends.get(node), Some(None))
+            });
+            if !needed {
+                self.effects.messages.push((node.clone(), ToWorker::Forget { task }));
+            }
+        }
+    }
+
     pub fn on_disconnected(&mut self, node: &NodeName) {
+        self.on_guest_left(node);
         if let Some(member) = self.members.get_mut(node).filter(|member| member.link == Link::Connected) {
             member.link = Link::Unknown { since: self.now };
             self.node_event(node, "Lost touch.");
@@ -196,10 +201,12 @@ impl Queue {
 
     /// When [`Self::expire_nodes`] or [`Self::dispatch`] next has work.
     pub fn next_deadline(&self) -> Timestamp {
-        self.grace_ends().map(|(end, _)| end).chain(self.passes.next).fold(self.site_expires, Timestamp::min)
+        let graces = self.grace_ends().chain(self.guests_grace_ends()).map(|(end, _)| end);
+        graces.chain(self.passes.next).fold(self.site_expires, Timestamp::min)
     }
 
     pub fn expire_nodes(&mut self) {
+        self.expire_guests();
         let overdue: Vec<NodeName> =
             self.grace_ends().filter(|(end, _)| *end <= self.now).map(|(_, name)| name.clone()).collect();
         let how = format!("was out of touch for more than {}", seconds(self.settings.node_grace_s.get()));

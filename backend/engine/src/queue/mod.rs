@@ -12,6 +12,8 @@ mod configure;
 mod dependencies;
 mod dispatch;
 mod draining;
+mod guests;
+mod handover;
 mod letters;
 mod losses;
 mod membership;
@@ -41,6 +43,7 @@ pub(crate) use configure::People;
 pub use configure::SetupChange;
 pub(crate) use dependencies::{Fates, never_met};
 pub(crate) use draining::Check;
+pub(crate) use handover::News;
 pub(crate) use membership::NodeStatus;
 pub(crate) use outlook::Outlook;
 pub(crate) use reports::{Ended, TaskReport};
@@ -54,6 +57,10 @@ use membership::{Link, Member};
 pub(crate) struct Effects {
     pub batch: Batch,
     pub messages: Vec<(NodeName, ToWorker)>,
+    /// One-job nodes whose connections are to be closed after those.
+    pub dismissed: Vec<NodeName>,
+    /// Slurm has something to be told, or may have something to tell.
+    pub wakes_slurm: bool,
 }
 
 pub(crate) struct Submission {
@@ -77,6 +84,10 @@ struct Active {
     claim: Arc<Claim>,
     /// Why it has no shape.
     unfit: Option<Arc<Waiting>>,
+    /// Why it waits in a queue of Slurm's.
+    slurm_wait: Option<Arc<Waiting>>,
+    /// When Slurm was first seen to have started it.
+    allocated_at: Option<Timestamp>,
     inputs: Arc<[JobFile]>,
     built: Arc<[JobFile]>,
     /// The nodes that have finished their part of the run. `None` for one that was lost.
@@ -89,6 +100,11 @@ struct Active {
 }
 
 impl Active {
+    /// What keeps it from the scheduler.
+    fn obstacle(&self) -> Option<Arc<Waiting>> {
+        self.unfit.clone().or_else(|| self.slurm_wait.clone())
+    }
+
     /// What its next task starts with. What was built takes the place of inputs of the same name.
     fn files(&self) -> Vec<JobFile> {
         let left_out: BTreeSet<_> = self.job.plan.left_out.iter().collect();
@@ -130,6 +146,7 @@ pub(crate) struct Queue {
     last_id: JobId,
     jobs: BTreeMap<JobId, Active>,
     members: BTreeMap<NodeName, Member>,
+    guests: BTreeMap<NodeName, guests::Visit>,
     setup: Arc<Setup>,
     /// The server's.
     zone: TimeZone,
@@ -198,6 +215,7 @@ impl Queue {
             last_id: stored.last_id,
             jobs: BTreeMap::new(),
             members: stored.nodes.into_iter().map(member).collect(),
+            guests: BTreeMap::new(),
             setup: stored.setup.into(),
             zone,
             site: Arc::default(),
@@ -254,8 +272,11 @@ impl Queue {
     fn admit(&mut self, job: Arc<Job>, [inputs, built]: Files) {
         self.list_as_dependent(&job);
         self.index(&job);
+        self.expect_guests(&job);
         let active = Active {
             claim: self.intern_claim(&job),
+            slurm_wait: job.allocation().map(|_| handover::up_to_slurm("Waiting for news from Slurm.", None)),
+            allocated_at: None,
             job,
             unfit: None,
             inputs,
@@ -354,9 +375,14 @@ impl Queue {
     fn record(&mut self, id: JobId, event: Event) {
         let now = self.now;
         let job = &mut self.active(id).job;
+        let was_with_slurm = job.allocation().is_some();
         Arc::make_mut(job).apply(&event, now);
         let job = job.clone();
         self.index(&job);
+        if was_with_slurm != job.allocation().is_some() {
+            (self.active(id).allocated_at, self.effects.wakes_slurm) = (None, true);
+            self.dismiss_guests(id);
+        }
         match event {
             Event::Changed { .. } | Event::SoftwareChosen { .. } => self.active(id).claim = self.intern_claim(&job),
             Event::Started { .. } | Event::Finished { .. } => self.moved.push_back(job.clone()),

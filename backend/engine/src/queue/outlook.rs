@@ -8,7 +8,7 @@ use skep_scheduler::{
     Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note, settle,
 };
 
-use super::{losses, settling, waiting};
+use super::{handover, losses, settling, waiting};
 use crate::Result;
 
 #[derive(Clone)]
@@ -44,6 +44,8 @@ pub(super) fn pass<'a>(
         let (id, standing, array) = (job.id, &job.standing, job.member.map(|member| member.array));
         if let Some(whole) = job.plan.array.as_ref() {
             limits.insert(id, whole.limit);
+        } else if job.started_at.is_some() && job.allocation().is_some() {
+            continue;
         } else if let Some(started_at) = job.started_at {
             running.push(Running {
                 id,
@@ -109,6 +111,9 @@ impl Outlook {
         let unfit = settle(&self.site, &claim, &request, job.shape.as_ref(), now)
             .err()
             .map(|cause| settling::unfit(&cause).into());
+        let is_up_to_slurm =
+            self.site.is_slurms(&claim.needs.queue) && job.standing.awaiting.is_empty() && job.eligible_at() <= now;
+        let unfit = unfit.or(is_up_to_slurm.then(|| handover::up_to_slurm("Slurm decides when it starts.", None)));
         let entry = Entry { job: job.into(), claim: claim.into(), unfit };
         let schedule = pass(&self.site, &self.ledger, self.entries.iter().chain([&entry]), now);
         Ok((note, schedule.wait_of(entry.job.id).map(Waiting::from)))

@@ -128,7 +128,11 @@ impl Queue {
             Ok(program) => {
                 active.built = built.into();
                 active.quiet.clear();
+                let was_only_to_build = active.job.plan.array.is_some() && active.job.allocation().is_some();
                 self.record(id, Event::Built { reused_from, program });
+                if was_only_to_build {
+                    self.record(id, Event::TakenBack);
+                }
                 self.multiply(id);
             }
             Err(outcome) => self.record(id, Event::Finished { outcome }),

@@ -45,7 +45,10 @@ impl Queue {
     }
 
     pub(super) fn machine(&self, node: &NodeName) -> Option<&Machine> {
-        self.members.get(node)?.machine.as_deref()
+        match self.members.get(node) {
+            Some(member) => member.machine.as_deref(),
+            None => Some(&self.guests.get(node)?.machine),
+        }
     }
 
     /// The session that sends it fills in the spool offset.

@@ -68,7 +68,7 @@ fn end(queue: &mut Queue, name: &str, task: TaskId) {
 
 /// Each message as its node and its kind, and how any job has ended.
 fn effects(queue: &mut Queue) -> Vec<String> {
-    let Effects { batch, messages } = queue.take_effects();
+    let Effects { batch, messages, .. } = queue.take_effects();
     let kind = |message: &ToWorker| format!("{message:?}").split(' ').next().unwrap().to_owned();
     let outcomes = batch.jobs.into_values().filter_map(|job| Some(format!("{:?}", job.outcome.as_ref()?.cause)));
     messages.iter().map(|(node, message)| format!("{node} {}", kind(message))).chain(outcomes).collect()

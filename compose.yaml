@@ -1,0 +1,66 @@
+# A server and three workers: docker compose up --build. See docs/installing.md.
+name: skep
+
+x-skep: &skep
+  image: skep
+  pull_policy: never
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges:true]
+  init: true
+
+x-worker: &worker
+  <<: *skep
+  command: [skep, worker, --server, "http://server:8080", --data, /var/lib/skep-worker, --join-file, /var/lib/skep-join/token]
+  # The sandbox makes user namespaces, mounts in them, and needs a /proc of its own.
+  security_opt: [no-new-privileges:true, seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+  restart: unless-stopped
+  depends_on:
+    invite: { condition: service_completed_successfully }
+  healthcheck:
+    test: [CMD, test, -e, /var/lib/skep-worker/connected]
+    interval: 10s
+    start_period: 30s
+
+services:
+  server:
+    <<: *skep
+    build:
+      context: .
+      args: [BUILD_IMAGE, BASE_IMAGE]
+    command: [skep, server, --data, /var/lib/skep, --listen, "0.0.0.0:8080", --no-worker]
+    restart: unless-stopped
+    ports: ["127.0.0.1:8080:8080"]
+    volumes: [server:/var/lib/skep]
+    healthcheck:
+      test: [CMD, curl, --silent, --fail, "http://127.0.0.1:8080/healthz"]
+      interval: 5s
+      start_period: 30s
+
+  # Leaves a short-lived join token where the workers find it. They need it only the first time.
+  invite:
+    <<: *skep
+    command: [sh, -c, "skep admin join-token --data /var/lib/skep --uses 3 --expires 10m >/var/lib/skep-join/token"]
+    network_mode: none
+    depends_on:
+      server: { condition: service_healthy }
+    volumes: [server:/var/lib/skep, join:/var/lib/skep-join]
+
+  bee1:
+    <<: *worker
+    hostname: bee1
+    volumes: [bee1:/var/lib/skep-worker, "join:/var/lib/skep-join:ro"]
+  bee2:
+    <<: *worker
+    hostname: bee2
+    volumes: [bee2:/var/lib/skep-worker, "join:/var/lib/skep-join:ro"]
+  bee3:
+    <<: *worker
+    hostname: bee3
+    volumes: [bee3:/var/lib/skep-worker, "join:/var/lib/skep-join:ro"]
+
+volumes:
+  server:
+  join:
+  bee1:
+  bee2:
+  bee3:

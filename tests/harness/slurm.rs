@@ -1,0 +1,107 @@
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Daemon, Lan, outcome, wait_until};
+
+/// A private Slurm, with the settings under which it starts jobs soonest. Start it at the hub of a [`Lan`].
+pub struct Slurm {
+    daemons: Vec<Daemon>,
+    pub folder: TempDir,
+}
+
+impl Slurm {
+    /// Its one node is the hub itself.
+    #[allow(dead_code, reason = "only a benchmark uses it")]
+    pub fn start(slots: usize) -> Self {
+        Self::start_with(
+            &format!("NodeName=n0 NodeAddr=10.77.0.1 CPUs={slots}"),
+            [(0, Command::new("/usr/sbin/slurmd"))],
+        )
+    }
+
+    /// Nodes `n1` and `n2`, of two cores each, on the first two hosts.
+    pub fn on(lan: &Lan) -> Self {
+        let nodes = "NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000\nPartitionName=long Nodes=ALL";
+        Self::start_with(nodes, [1, 2].map(|host| (host, lan.command_on(host, "/usr/sbin/slurmd"))))
+    }
+
+    fn start_with(nodes: &str, slurmds: impl IntoIterator<Item = (usize, Command)>) -> Self {
+        let mut slurm = Self { daemons: Vec::new(), folder: tempfile::tempdir().unwrap() };
+        let own = slurm.folder.path().to_str().unwrap().to_owned();
+        fs::set_permissions(&own, Permissions::from_mode(0o755)).unwrap();
+        let host = rustix::system::uname().nodename().to_str().unwrap().split('.').next().unwrap().to_owned();
+        let settings = format!(
+            "ClusterName=own\nSlurmctldHost={host}(10.77.0.1)\nSlurmUser=root\nAuthInfo=socket={own}/munge
+StateSaveLocation={own}/state\nSlurmdSpoolDir={own}/spool-%n\nSlurmctldPidFile={own}/ctld.pid\nSlurmdPidFile={own}/%n.pid
+ProctrackType=proctrack/linuxproc\nSlurmdParameters=config_overrides\nMailProg=/bin/true
+SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nSlurmctldDebug=error\nSlurmdDebug=error
+SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+{nodes}\nPartitionName=batch Nodes=ALL Default=YES\n"
+        );
+        fs::write(format!("{own}/slurm.conf"), settings).unwrap();
+        fs::write(format!("{own}/cgroup.conf"), "CgroupPlugin=cgroup/v1\nCgroupAutomount=no\n").unwrap();
+        slurm.prints(&format!("/usr/sbin/mungekey --keyfile={own}/key"));
+        let files =
+            format!("--socket={own}/munge --key-file={own}/key --pid-file={own}/munge.pid --seed-file={own}/seed");
+        slurm.start_daemon(slurm.command(&format!("/usr/sbin/munged --foreground --force --num-threads=10 {files}")));
+        wait_until("munge", || slurm.folder.path().join("munge").exists());
+        slurm.start_daemon(slurm.command("/usr/sbin/slurmctld -D"));
+        for (node, mut slurmd) in slurmds {
+            slurmd.args(["-D", "-N", &format!("n{node}")]);
+            slurm.start_daemon(slurmd);
+        }
+        wait_until("Slurm's nodes", || slurm.command("sinfo -h -o %t").output().unwrap().stdout == b"idle\n");
+        slurm
+    }
+
+    fn start_daemon(&mut self, mut command: Command) {
+        command.env("SLURM_CONF", self.settings());
+        self.daemons.insert(0, Daemon::start(command, self.folder.path().join(format!("{}.log", self.daemons.len()))));
+    }
+
+    pub fn settings(&self) -> String {
+        self.folder.path().join("slurm.conf").display().to_string()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).env("SLURM_CONF", self.settings()).current_dir(self.folder.path());
+        command
+    }
+
+    #[track_caller]
+    pub fn prints(&self, line: &str) -> String {
+        succeed(&mut self.command(line))
+    }
+
+    /// Returns the job's id.
+    #[allow(dead_code, reason = "only a benchmark uses it")]
+    pub fn submit(&self, options: &str, line: &str) -> String {
+        succeed(self.command(&format!("sbatch --parsable {options} --wrap")).arg(line))
+    }
+
+    pub fn wait_until_idle(&self) {
+        wait_until("Slurm's jobs to end", || self.prints("squeue -h -o %i").is_empty());
+    }
+}
+
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let (code, printed, said) = outcome(command);
+    assert_eq!(code, 0, "{command:?}: {said}");
+    printed.trim().into()
+}
+
+impl Drop for Slurm {
+    /// Its jobs would outlive its daemons.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", outcome(&mut self.command("scontrol show job")).1);
+            let _ = self.command("scancel --me --full --signal=KILL").status();
+        }
+    }
+}
