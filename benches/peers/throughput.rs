@@ -19,10 +19,9 @@ fn cluster() -> Cluster {
 
 fn hyperqueue_rate(tasks: usize) -> f64 {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/hyperqueue_rate.py");
-    printed_by(command(HYPERQUEUE_PYTHON).args([script, &tasks.to_string(), &SLOTS.to_string()]))
-        .trim()
-        .parse()
-        .unwrap()
+    let printed = printed_by(command(HYPERQUEUE_PYTHON).args([script, &tasks.to_string(), &SLOTS.to_string()]));
+    // Its server describes itself first.
+    printed.lines().last().unwrap().parse().unwrap()
 }
 
 pub fn burst() {
