@@ -1,5 +1,8 @@
 //! The watch in every language and kind of job, and strict mode. verdicts.rs has MPI's rules.
 
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program, source, wait_for};
@@ -206,4 +209,34 @@ fn a_deadlock_that_begins_while_the_server_is_away_is_found() {
     cluster.server.start_again();
     cluster.wait_until_healthy();
     assert_has(&cluster.admin.ends(id, "deadlock")["outcome"]["message"], &receivers_deadlock("MPI_Recv", "stuck.c"));
+}
+
+/// For this thread and all that it starts.
+fn behave_as_before_linux_6_4() {
+    const PR_GET_AUXV: u64 = 0x4155_5856;
+    let asks = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, PR_GET_AUXV).unwrap();
+    let rules = [(libc::SYS_prctl, vec![SeccompRule::new(vec![asks]).unwrap()])];
+    let (unknown, machine) = (SeccompAction::Errno(libc::EINVAL as u32), std::env::consts::ARCH.try_into().unwrap());
+    let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, unknown, machine).unwrap();
+    seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+}
+
+#[test]
+fn deadlocks_are_found_on_the_kernel_of_debian_12() {
+    let test = || {
+        behave_as_before_linux_6_4();
+        let cluster = Cluster::start();
+        cluster.admin.ends(cluster.admin.submit(pair(&json!({}), "receive"), &program("stuck.c")), "deadlock");
+    };
+    std::thread::spawn(test).join().unwrap();
+}
+
+#[test]
+fn a_job_whose_watcher_dies_runs_on_and_is_told() {
+    let cluster = Cluster::start();
+    let command =
+        "mpirun ./stuck fine && kill -9 $(grep -lx skep-watcher /proc/*/comm | cut -d/ -f3) && mpirun ./stuck fine";
+    let spec = json!({"ranks": 2, "build": "mpicc stuck.c -o stuck", "command": command});
+    let job = cluster.admin.ends(cluster.admin.submit(spec, &program("stuck.c")), "completed");
+    assert_has(&job["notes"], "could not watch this job to its end");
 }

@@ -26,6 +26,8 @@ use crate::runtime::Runtime;
 use crate::setup::{BASH, Setup};
 use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
 
+const WATCHER_LOST: &str =
+    "Skep could not watch this job to its end, so findings and parts of its profile may be missing.";
 /// Only children announce their end, so a stopping job is looked at this often.
 const STOP_POLL: Duration = Duration::from_millis(20);
 const OWN_FOLDER: &str = "/run/skep";
@@ -128,7 +130,10 @@ impl Init<'_> {
         if let Some(watcher) = self.watcher.as_mut().filter(|_| ready.last() == Some(&true)) {
             match watcher.on_readable() {
                 Some(messages) => messages.iter().try_for_each(|message| self.supervisor.send(message))?,
-                None => self.watcher = None,
+                None => {
+                    self.watcher = None;
+                    self.supervisor.send(&FromInit::Note(WATCHER_LOST.into()))?;
+                }
             }
         }
         self.forward_output(captures_ready)?;
