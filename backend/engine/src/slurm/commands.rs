@@ -121,6 +121,7 @@ pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String>
 }
 
 /// The nodes may share no disk with the server, so a worker's last words come back as the job's comment.
+/// `srun` may report a worker's exit before it passes those on.
 pub(super) fn script(skep: &Path, job: JobId, token: &str, settings: &Settings) -> String {
     let quote = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let slurm = &settings.slurm;
@@ -133,7 +134,8 @@ export SKEP_JOIN={token}
 unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
 said=$(srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --whole --cpu-bind=none \
     --mpi=none --kill-on-bad-exit --quiet {skep} worker --slurm-for {job} --server {server}{paths} 2>&1) && exit
-scontrol update JobId="$SLURM_JOB_ID" Comment="$(printf '%s\n' "$said" | grep -E -m 1 '^skep: |error|not found' | cut -c -400)"
+causes=$(for sign in '^skep: ' 'execve|not found' error; do printf '%s\n' "$said" | grep -E "$sign"; done)
+scontrol update JobId="$SLURM_JOB_ID" Comment="$(printf '%s\n' "$causes" | head -n 1 | cut -c -400)"
 exit 1
 "#
     )
@@ -185,5 +187,21 @@ mod tests {
         assert_eq!(news("a|7|COMPLETING|1|None|"), News::Running);
         let message = "Its workers ended too soon: a|b (Slurm's job 7).";
         assert_eq!(news("a|7|FAILED|1|NonZeroExitCode|a|b."), News::Ended(Outcome::new(Cause::LaunchFailed, message)));
+    }
+
+    #[test]
+    fn the_comment_has_the_cause_in_whichever_order_srun_prints() {
+        let script = script(Path::new("skep"), JobId(1), "token", &Settings::default());
+        let comment = |lines: [&str; 2]| {
+            let slurm = r#"srun() { echo "$SAID"; return 1; }; scontrol() { printf %s "${3#Comment=}"; }"#;
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", &format!("{slurm}\n{script}")]).env("SAID", lines.join("\n"));
+            String::from_utf8(shell.output().unwrap().stdout).unwrap()
+        };
+        let exit = "srun: error: n1: task 0: Exited with exit code 1";
+        for cause in ["skep: Cannot make a folder", "slurmstepd: error: execve(): skep: No such file or directory"] {
+            assert_eq!([comment([exit, cause]), comment([cause, exit])], [cause; 2]);
+        }
+        assert_eq!(comment(["Starting", exit]), exit);
     }
 }
