@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use skep_client::Client;
-use skep_model::{JobId, JobState, Phase, Stream};
+use skep_model::{JobId, JobState, Phase, Stream, Timestamp};
 use skep_protocol::rest::{Job, LiveFrame, Output};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -76,6 +76,7 @@ async fn print_members(client: &Client, job: &Job, rank: Option<u32>) -> anyhow:
 struct Remarks {
     notes_said: usize,
     status: String,
+    start: Option<Timestamp>,
 }
 
 impl Remarks {
@@ -88,14 +89,24 @@ impl Remarks {
             _ if let Some(array) = job.array.as_ref().filter(|_| job.state == JobState::Running) => {
                 format!("Job {} has {array}.", job.id)
             }
-            (_, Some(waiting)) => format!("Job {}: {}", job.id, crate::listing::sentence(waiting)),
+            (_, Some(waiting)) => format!("Job {}: {}", job.id, waiting.message),
             _ if job.state == JobState::Running => format!("Job {} is running on {nodes}.", job.id),
             _ => format!("Job {} is {}.", job.id, job.state),
         };
-        if status != self.status {
-            eprintln!("skep: {status}");
-            self.status = status;
+        let start = job.waiting.as_ref().and_then(|waiting| waiting.estimated_start);
+        if self.is_news(&status, start) {
+            eprintln!("skep: {status}{}", crate::listing::expected(start));
+            (self.status, self.start) = (status, start);
         }
+    }
+
+    /// An estimate can slip with every pass, as while a node is out of touch.
+    fn is_news(&self, status: &str, start: Option<Timestamp>) -> bool {
+        let has_moved = match (self.start, start) {
+            (Some(said), Some(start)) => start >= said.plus_seconds(60) || said >= start.plus_seconds(60),
+            (said, start) => said != start,
+        };
+        has_moved || status != self.status
     }
 }
 
@@ -149,4 +160,18 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
     }
     let code = ended.outcome.and_then(|outcome| u8::try_from(outcome.exit_code?).ok());
     Ok(if ended.state == JobState::Succeeded { 0 } else { code.unwrap_or(1).max(1) }.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_told_again_for_another_reason_or_a_start_that_has_moved_by_a_minute() {
+        let at = |seconds: i64| Some(Timestamp::from_millis(seconds * 1000));
+        let said = Remarks { status: "Waiting".into(), start: at(100), ..Remarks::default() };
+        let starts = [at(100), at(159), at(160), at(40), None];
+        assert_eq!(starts.map(|start| said.is_news("Waiting", start)), [false, false, true, true, true]);
+        assert!(said.is_news("Held", at(100)));
+    }
 }

@@ -40,9 +40,12 @@ pub(crate) fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
+pub(crate) fn expected(start: Option<Timestamp>) -> String {
+    text(start.map(|start| format!(" Expected start: {}.", local(start))))
+}
+
 pub(crate) fn sentence(waiting: &Waiting) -> String {
-    let start = waiting.estimated_start.map(|start| format!(" Expected start: {}.", local(start)));
-    format!("{}{}", waiting.message, text(start))
+    format!("{}{}", waiting.message, expected(waiting.estimated_start))
 }
 
 fn node_names(job: &Job) -> String {
