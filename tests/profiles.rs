@@ -60,6 +60,23 @@ fn traffic_and_calls_are_counted_exactly_under_both_mpis_on_one_node_and_on_two(
 }
 
 #[test]
+fn every_poll_is_counted_and_so_is_what_the_last_one_finds() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    for mpi in MPIS {
+        let id = user.submit(json!({"mpi": mpi, "ranks": 2}), &program("polls.c"));
+        let profile = profile(user, id);
+        let calls = columns(&profile["calls"], &["call", "count", "bytes"]);
+        let polls: Vec<u64> = user.log(id).lines().filter_map(|line| line.parse().ok()).collect();
+        for (kind, call) in ["MPI_Test", "MPI_Testall", "MPI_Testany", "MPI_Testsome"].into_iter().enumerate() {
+            assert!(calls.contains(&json!([call, polls[kind], 0])), "{polls:?} {calls:?}");
+        }
+        assert!(calls.contains(&json!(["MPI_Irecv", 8, 48])), "{calls:?}");
+        assert!(user.findings(id).is_empty());
+    }
+}
+
+#[test]
 fn a_long_runs_timeline_is_bounded_and_still_has_every_call() {
     let cluster = Cluster::start();
     let ada = cluster.user("ada");

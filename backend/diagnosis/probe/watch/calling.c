@@ -1,5 +1,5 @@
 /* What every watched call does before and after MPI's own. */
-#include "watch.h"
+#include "polls.h"
 #include <sched.h>
 #include <stdio.h>
 
@@ -127,9 +127,6 @@ int leave(Call *call, int status) {
     return status;
 }
 
-/* Reading the clock costs as much as a poll, so after its first polls a site has one timed in each so many. */
-enum { POLLS_PER_SAMPLE = 61 };
-
 static COLD int time_poll(Call *call, Number polls) {
     Number began = now();
     int status = call_real(call);
@@ -142,10 +139,12 @@ static COLD int time_poll(Call *call, Number polls) {
 }
 
 int run_poll(Call *call) {
-    Number polls = ++call->place->shown->calls;
-    record->header.polls++;
-    record->header.poll_site = call->place->index;
-    return polls > POLLS_PER_SAMPLE && polls % POLLS_PER_SAMPLE ? call_real(call) : time_poll(call, polls);
+    count_poll(call->place);
+    /* One address in mpi4py stands for many lines. */
+    if (!call->place->is_in_mpi4py)
+        atomic_store_explicit(&call->symbol->last_poller, call->place, memory_order_release);
+    Number polls = call->place->shown->calls;
+    return is_timed(polls) ? time_poll(call, polls) : call_real(call);
 }
 
 void enter_found(void) {

@@ -1,6 +1,6 @@
 /* The symbols that stand in for MPI's own. Each is here under its PMPI name too, since some Fortran bindings call
  * only that. */
-#include "watch.h"
+#include "polls.h"
 
 #define EACH_1(as) as(a)
 #define EACH_2(as) EACH_1(as), as(b)
@@ -32,6 +32,19 @@
         return dispatch(&call); \
     }
 
+#define EXPORT_TEST(exported, function, arity, which) \
+    static Symbol exported##_symbol = {#exported, &function}; \
+    static __attribute__((noinline)) int exported##_wholly(EACH_##arity(PARAMETER), const void *caller) { \
+        return dispatch(&(Call){&exported##_symbol, .caller = caller, .args = {EACH_##arity(ARGUMENT)}}); \
+    } \
+    int exported(EACH_##arity(PARAMETER)) { \
+        const void *caller = __builtin_return_address(0); \
+        int error; \
+        if (test_quickly(&exported##_symbol, caller, which, arity, (Word[5]){EACH_##arity(ARGUMENT)}, &error)) \
+            return error; \
+        return exported##_wholly(EACH_##arity(ARGUMENT), caller); \
+    }
+
 /* A Fortran binding calls the C function, which would take the binding for its caller. Sixteen words cover the
  * most arguments that any has, with the hidden lengths of its strings. */
 typedef void Binding(EACH_16(PARAMETER));
@@ -55,6 +68,12 @@ typedef void Binding(EACH_16(PARAMETER));
     EXPORT(PMPI_##Name, Name, arity, false)
 
 #define PLAIN(Name, name, arity, handler, traits) IN_C(Name, arity, handler, traits) BINDINGS(name)
+
+#define TEST(Name, name, arity, handler, which) \
+    static const Function Name = {"MPI_" #Name, arity, handler, 0}; \
+    EXPORT_TEST(MPI_##Name, Name, arity, which) \
+    EXPORT_TEST(PMPI_##Name, Name, arity, which) \
+    BINDINGS(name)
 
 /* Some programs use the large forms if they find them, so they are here only for the MPI that has them. */
 #ifdef OPEN_MPI

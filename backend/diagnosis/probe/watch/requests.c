@@ -1,7 +1,7 @@
 /* Requests, from the call that makes one to the call that completes it.
  *
  * MPI gives one shared handle to all requests that complete at once, so a handle may stand for several. */
-#include "watch.h"
+#include "polls.h"
 #include <stdlib.h>
 
 typedef struct Request {
@@ -178,8 +178,6 @@ static void complete(const Batch *batch, int at, int status_at) {
     (request->is_persistent ? publish(request) : drop(request));
 }
 
-enum Which { THE_ONE, ALL, ONE_OF, SOME };
-
 /* All of these have, after their requests, the index or the count and indices of those that completed. */
 static inline void complete_those(const Batch *batch, const Call *call, enum Which which) {
     if (which == ONE_OF)
@@ -193,8 +191,8 @@ static inline void complete_those(const Batch *batch, const Call *call, enum Whi
 }
 
 static inline bool gather_for(Batch *batch, Call *call, enum Which which) {
-    return which == THE_ONE ? gather(batch, call, 1, call->args[0], false)
-                            : gather(batch, call, call->args[0], call->args[1], which != ONE_OF);
+    const Word *args = call->args;
+    return gather(batch, call, request_count_in(args, which), (Word)requests_in(args, which), which == ALL || which == SOME);
 }
 
 static int wait_for(Call *call, enum Which which) {
@@ -216,22 +214,34 @@ static int wait_for(Call *call, enum Which which) {
     return leave(call, error);
 }
 
-/* `found` is the argument that gets a flag or a count. */
-static int test_for(Call *call, enum Which which, int found) {
-    Batch batch;
-    bool has_room = gather_for(&batch, call, which);
-    int error = run_poll(call);
-    bool has_found = !error && *(int *)call->args[found] > 0;
+static inline void end_test(const Batch *batch, const Call *call, enum Which which, int error, bool has_room) {
+    bool has_found = !error && found_in(call->args, which) > 0;
     /* Both also say yes when there was nothing to wait for. */
     if (has_found && which == ONE_OF)
         has_found = *(int *)call->args[2] != UNDEFINED;
     else if (has_found && which == THE_ONE)
-        has_found = batch.count && batch.handles[0] != mpi.no_request;
+        has_found = batch->count && batch->handles[0] != mpi.no_request;
     if (has_found || error || !has_room) {
         enter_found();
-        (error || !has_room ? lose_track(call) : complete_those(&batch, call, which));
+        (error || !has_room ? lose_track(call) : complete_those(batch, call, which));
         unlock();
     }
+}
+
+COLD void end_quick_test(const Call *call, enum Which which, Handle *handles, int error) {
+    Batch batch;
+    batch.count = request_count_in(call->args, which);
+    batch.variables = requests_in(call->args, which);
+    batch.handles = handles;
+    batch.statuses = (Status *)call->args[call->symbol->function->arity - 1];
+    end_test(&batch, call, which, error, true);
+}
+
+static int test_for(Call *call, enum Which which) {
+    Batch batch;
+    bool has_room = gather_for(&batch, call, which);
+    int error = run_poll(call);
+    end_test(&batch, call, which, error, has_room);
     if (batch.allocated)
         free(batch.allocated);
     return error;
@@ -241,7 +251,7 @@ HOT int watch_wait(Call *call) { return wait_for(call, THE_ONE); }
 HOT int watch_wait_all(Call *call) { return wait_for(call, ALL); }
 HOT int watch_wait_any(Call *call) { return wait_for(call, ONE_OF); }
 HOT int watch_wait_some(Call *call) { return wait_for(call, SOME); }
-HOT int watch_test(Call *call) { return test_for(call, THE_ONE, 1); }
-HOT int watch_test_all(Call *call) { return test_for(call, ALL, 2); }
-HOT int watch_test_any(Call *call) { return test_for(call, ONE_OF, 3); }
-HOT int watch_test_some(Call *call) { return test_for(call, SOME, 2); }
+HOT int watch_test(Call *call) { return test_for(call, THE_ONE); }
+HOT int watch_test_all(Call *call) { return test_for(call, ALL); }
+HOT int watch_test_any(Call *call) { return test_for(call, ONE_OF); }
+HOT int watch_test_some(Call *call) { return test_for(call, SOME); }

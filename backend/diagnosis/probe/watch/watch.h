@@ -47,14 +47,6 @@ typedef struct {
     int traits;
 } Function;
 
-/* One of a function's exported names. */
-typedef struct {
-    const char *name;
-    const Function *function;
-    bool has_large_counts, has_many_arguments;
-    Real *real, *synchronous;
-} Symbol;
-
 /* A site, as the probe itself knows it. */
 typedef struct {
     const void *key;
@@ -65,6 +57,15 @@ typedef struct {
     uint64_t name_hash;
     Site *shown;
 } Place;
+
+/* One of a function's exported names. */
+typedef struct {
+    const char *name;
+    const Function *function;
+    bool has_large_counts, has_many_arguments;
+    Real *real, *synchronous;
+    const Place *_Atomic last_poller;
+} Symbol;
 
 struct Call {
     Symbol *symbol;
@@ -204,6 +205,8 @@ Real exchange_synchronously;
 Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_probe;
 
 /* requests.c */
+enum Which { THE_ONE, ALL, ONE_OF, SOME };
+void end_quick_test(const Call *call, enum Which which, Handle *handles, int error);
 int run_nonblocking(Call *call, Transfer *transfer);
 Handler watch_start, watch_cancel, watch_request_free, watch_wait, watch_wait_all, watch_wait_any, watch_wait_some,
     watch_test, watch_test_all, watch_test_any, watch_test_some;
