@@ -55,11 +55,25 @@ pub struct Options {
     no_worker: bool,
 }
 
+/// Left to itself, glibc keeps the 19 MiB of a password's hashing for each thread that has ever done one.
+#[cfg(target_env = "gnu")]
+fn give_back_large_blocks() {
+    for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        #[allow(unsafe_code)]
+        // SAFETY: it takes no pointer, and sets only the size from which memory is mapped or released.
+        unsafe {
+            libc::mallopt(setting, 4 << 20);
+        }
+    }
+}
+
 pub async fn run(options: Options, Config { process, mut settings }: Config) -> anyhow::Result<()> {
     let Options { data, listen, config, cores, tunnel_port, mpi, check, check_every, no_worker } = options;
     let data = skep_ops::data_folder(data.or(process.data), "server")?;
     let unusable = || format!("Cannot use {} as the data folder", data.display());
     let _lock = claim(&data, &settings).with_context(unusable)?;
+    #[cfg(target_env = "gnu")]
+    give_back_large_blocks();
     // Each node has a socket, and the usual limit is 1024.
     setrlimit(Resource::Nofile, Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) })
         .ok();

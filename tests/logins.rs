@@ -124,3 +124,16 @@ fn a_refused_form_keeps_what_was_typed_as_text() {
         assert_has(page, "&#60;b&#62;");
     }
 }
+
+#[test]
+fn hashing_passwords_leaves_no_memory_behind() {
+    let cluster = Cluster::with_workers(0, "");
+    let server = procfs::process::Process::new(cluster.server.id() as i32).unwrap();
+    let mebibytes = || server.status().unwrap().rssanon.unwrap() / 1024;
+    let before = mebibytes();
+    cluster.user("ada");
+    for _ in 0..4 {
+        cluster.anonymous().log_in("ada");
+    }
+    assert!(mebibytes() < before + 15, "from {before} MiB to {}", mebibytes());
+}
