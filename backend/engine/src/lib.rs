@@ -67,8 +67,19 @@ use crate::passwords::Passwords;
 /// How often unused content is looked for, and how old it must be.
 const SWEEP: Duration = Duration::from_secs(3600);
 
+/// It is one pointer, because the router clones it dozens of times for each request.
 #[derive(Clone)]
-pub struct Engine {
+pub struct Engine(Arc<Parts>);
+
+impl std::ops::Deref for Engine {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+pub struct Parts {
     store: Store,
     settings: Arc<Settings>,
     owner: owner::Handle,
@@ -99,7 +110,7 @@ impl Engine {
         }
         let slurm_key = slurm::Key::open(data)?;
         tokio::spawn(slurm::Liaison::new(data, slurm_key, settings.clone()).run(owner.clone(), feeds.clone()));
-        Ok(Self {
+        Ok(Self(Arc::new(Parts {
             slurm_key,
             store,
             settings,
@@ -109,7 +120,7 @@ impl Engine {
             naming: Arc::default(),
             passwords: Arc::default(),
             setup_token: Arc::new(setup_token.into()),
-        })
+        })))
     }
 
     /// Returns only if the queue's owner has died, after which the server must not carry on.

@@ -17,7 +17,7 @@ use crate::ailments::Ailments;
 use crate::owner::{Command, SessionId};
 use crate::queue::{Check, Ended, TaskReport};
 use crate::settings::bytes;
-use crate::{Engine, Error, NodeLogin, Result, now};
+use crate::{Engine, Error, NodeLogin, Parts, Result, now};
 
 /// A worker tries its sandbox before it says hello.
 const HELLO_PATIENCE: Duration = Duration::from_secs(90);
@@ -126,7 +126,7 @@ impl Session<'_> {
     }
 
     async fn on_message(&self, message: ToServer, ailments: &mut Ailments) -> Result<()> {
-        let Engine { feeds, owner, settings, monitor, .. } = self.engine;
+        let Parts { feeds, owner, settings, monitor, .. } = &*self.engine.0;
         let checked = |check| owner.tell(Command::Checked { node: self.node.clone(), session: self.id, check });
         let (task, report) = match message {
             ToServer::Hello { .. } => return Ok(()),
