@@ -3,6 +3,9 @@
 # More arguments for the server, as in: make run ARGS="--listen 0.0.0.0:8080"
 ARGS ?=
 
+# The tests mostly wait for their jobs, so more of them run at once than a small machine has cores.
+export RUST_TEST_THREADS ?= 4
+
 .PHONY: run test test-rust test-browser test-faults check format bench deb packages-deb packages-run packages-test packages-bench
 .NOTPARALLEL:
 
