@@ -63,8 +63,8 @@ fn traffic_and_calls_are_counted_exactly_under_both_mpis_on_one_node_and_on_two(
 fn every_poll_is_counted_and_so_is_what_the_last_one_finds() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    for mpi in MPIS {
-        let id = user.submit(json!({"mpi": mpi, "ranks": 2}), &program("polls.c"));
+    for (mpi, requests) in MPIS.into_iter().flat_map(|mpi| [(mpi, "1"), (mpi, "2")]) {
+        let id = user.submit(json!({"mpi": mpi, "ranks": 2, "args": [requests]}), &program("polls.c"));
         let profile = profile(user, id);
         let calls = columns(&profile["calls"], &["call", "count", "bytes"]);
         let polls: Vec<u64> = user.log(id).lines().filter_map(|line| line.parse().ok()).collect();

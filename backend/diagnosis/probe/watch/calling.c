@@ -127,13 +127,21 @@ int leave(Call *call, int status) {
     return status;
 }
 
-static COLD int time_poll(Call *call, Number polls) {
+/* Reading the clock costs more than a poll, so the more polls a site has made, the fewer are timed. The numbers
+ * are primes, so as not to keep in step with a loop. */
+static Number polls_per_sample(Number polls) { return polls < 61 ? 1 : polls < 100000 ? 61 : 509; }
+
+static COLD int time_poll(Call *call) {
+    Place *place = call->place;
     Number began = now();
     int status = call_real(call);
     Number ended = now();
     lock();
     note_thread();
-    add_time(call->place, ended - (ended - began) * (polls > POLLS_PER_SAMPLE ? POLLS_PER_SAMPLE : 1), ended);
+    Number polls = place->shown->calls;
+    add_time(place, ended - (ended - began) * (polls - place->last_timed), ended);
+    place->last_timed = polls;
+    place->untimed_until = polls + polls_per_sample(polls) - 1;
     unlock();
     return status;
 }
@@ -143,8 +151,7 @@ int run_poll(Call *call) {
     /* One address in mpi4py stands for many lines. */
     if (!call->place->is_in_mpi4py)
         atomic_store_explicit(&call->symbol->last_poller, call->place, memory_order_release);
-    Number polls = call->place->shown->calls;
-    return is_timed(polls) ? time_poll(call, polls) : call_real(call);
+    return call->place->shown->calls > call->place->untimed_until ? time_poll(call) : call_real(call);
 }
 
 void enter_found(void) {

@@ -39,10 +39,10 @@
     } \
     int exported(EACH_##arity(PARAMETER)) { \
         const void *caller = __builtin_return_address(0); \
-        int error; \
-        if (test_quickly(&exported##_symbol, caller, which, arity, (Word[5]){EACH_##arity(ARGUMENT)}, &error)) \
-            return error; \
-        return exported##_wholly(EACH_##arity(ARGUMENT), caller); \
+        Word args[5] = {EACH_##arity(ARGUMENT)}; \
+        const Place *place = repeated_place(&exported##_symbol, caller, which, args); \
+        return place ? test_quickly(&exported##_symbol, place, which, arity, args) \
+                     : exported##_wholly(EACH_##arity(ARGUMENT), caller); \
     }
 
 /* A Fortran binding calls the C function, which would take the binding for its caller. Sixteen words cover the

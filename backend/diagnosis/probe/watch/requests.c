@@ -228,13 +228,16 @@ static inline void end_test(const Batch *batch, const Call *call, enum Which whi
     }
 }
 
-COLD void end_quick_test(const Call *call, enum Which which, Handle *handles, int error) {
+COLD int end_quick_test(Symbol *symbol, QuickTest *test, enum Which which, int error) {
+    Call call = {symbol};
+    __builtin_memcpy(call.args, test->args, sizeof test->args);
     Batch batch;
-    batch.count = request_count_in(call->args, which);
-    batch.variables = requests_in(call->args, which);
-    batch.handles = handles;
-    batch.statuses = (Status *)call->args[call->symbol->function->arity - 1];
-    end_test(&batch, call, which, error, true);
+    batch.count = 1;
+    batch.variables = requests_in(call.args, which);
+    batch.handles = &test->handle;
+    batch.statuses = (Status *)*last_argument(&call);
+    end_test(&batch, &call, which, error, true);
+    return error;
 }
 
 static int test_for(Call *call, enum Which which) {

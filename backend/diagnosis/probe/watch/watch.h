@@ -56,6 +56,8 @@ typedef struct {
     bool is_in_mpi4py, has_stepped;
     uint64_t name_hash;
     Site *shown;
+    /* Counts of polls. */
+    Number last_timed, untimed_until;
 } Place;
 
 /* One of a function's exported names. */
@@ -206,7 +208,6 @@ Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_pr
 
 /* requests.c */
 enum Which { THE_ONE, ALL, ONE_OF, SOME };
-void end_quick_test(const Call *call, enum Which which, Handle *handles, int error);
 int run_nonblocking(Call *call, Transfer *transfer);
 Handler watch_start, watch_cancel, watch_request_free, watch_wait, watch_wait_all, watch_wait_any, watch_wait_some,
     watch_test, watch_test_all, watch_test_any, watch_test_some;
