@@ -7,7 +7,10 @@ mod harness;
 use harness::{Cluster, MPIS, User, program, seconds_between};
 use serde_json::{Value, json};
 
-const HPCC_ROUNDS: usize = 15;
+/// Two runs of hpcc differ by more than the watch adds.
+const HPCC_PAIRS: usize = 41;
+/// The true median lies, 19 times in 20, between the ratios that are left without this many at each end.
+const OUTSIDE_INTERVAL: usize = 13;
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.collect();
@@ -42,9 +45,13 @@ fn hpcc(user: &User) {
         let (first, second) = (once(watches_first), once(!watches_first));
         if watches_first { (second, first) } else { (first, second) }
     };
-    let pairs: Vec<(f64, f64)> = (0..HPCC_ROUNDS).map(pair).collect();
-    let (bare, ratio) = (median(pairs.iter().map(|pair| pair.0)), median(pairs.iter().map(|pair| pair.1 / pair.0)));
-    println!("hpcc: {bare:.2} s, and the watch adds {:.1}%", (ratio - 1.0) * 100.0);
+    let pairs: Vec<(f64, f64)> = (0..HPCC_PAIRS).map(pair).collect();
+    let mut added: Vec<f64> = pairs.iter().map(|(bare, watched)| (watched / bare - 1.0) * 100.0).collect();
+    added.sort_by(f64::total_cmp);
+    let [least, middle, most] =
+        [OUTSIDE_INTERVAL, HPCC_PAIRS / 2, HPCC_PAIRS - 1 - OUTSIDE_INTERVAL].map(|at| added[at]);
+    let bare = median(pairs.iter().map(|pair| pair.0));
+    println!("hpcc: {bare:.2} s, and the watch adds {middle:.1}% ({least:.1}% to {most:.1}%)");
 }
 
 fn main() {

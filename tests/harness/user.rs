@@ -94,7 +94,8 @@ impl User {
     /// Keeps its connections open, which tests avoid since they restart servers.
     #[allow(dead_code, reason = "only the benchmark uses it")]
     pub fn keeping_connections(&self) -> Self {
-        Self { http: Client::builder().no_proxy().tls_certs_only([]).build().unwrap(), ..self.clone() }
+        let http = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE * 2).build().unwrap();
+        Self { http, ..self.clone() }
     }
 
     /// A browser that has just got this answer to a login.
