@@ -43,7 +43,7 @@ static inline const Place *repeated_place(Symbol *symbol, const void *caller, en
 static inline __attribute__((always_inline)) int
 test_quickly(Symbol *symbol, const Place *place, enum Which which, int arity, Word *args) {
     QuickTest test;
-    args[arity - 1] = args[arity - 1] == IGNORED_STATUS ? (Word)&test.spare : args[arity - 1];
+    status_in(&args[arity - 1], &test.spare);
     test.handle = *requests_in(args, which);
     test.args[0] = args[0], test.args[1] = args[1], test.args[2] = args[2], test.args[3] = args[3], test.args[4] = args[4];
     /* In registers they would cost twice as much, for saving and restoring the caller's. */
