@@ -85,12 +85,12 @@ pub struct Parts {
     owner: owner::Handle,
     feeds: Arc<Feeds>,
     monitor: Arc<Monitor>,
-    passwords: Arc<Passwords>,
+    passwords: Passwords,
     slurm_key: slurm::Key,
     /// Held from finding that a name is free until it is taken.
-    naming: Arc<tokio::sync::Mutex<()>>,
+    naming: tokio::sync::Mutex<()>,
     /// The secret in the link that makes the first admin, until it has been used.
-    setup_token: Arc<tokio::sync::Mutex<Option<String>>>,
+    setup_token: tokio::sync::Mutex<Option<String>>,
 }
 
 impl Engine {
@@ -117,9 +117,9 @@ impl Engine {
             owner,
             feeds,
             monitor,
-            naming: Arc::default(),
-            passwords: Arc::default(),
-            setup_token: Arc::new(setup_token.into()),
+            naming: tokio::sync::Mutex::default(),
+            passwords: Passwords::default(),
+            setup_token: setup_token.into(),
         })))
     }
 
