@@ -4,7 +4,7 @@ use std::process::Command;
 
 use reqwest::Method;
 use reqwest::blocking::multipart::{Form, Part};
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 use reqwest::header::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 use tungstenite::client::IntoClientRequest;
@@ -72,12 +72,16 @@ pub struct User {
     pub csrf: String,
 }
 
+/// It outlasts a request that waits for a job.
+fn client() -> ClientBuilder {
+    Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE * 2)
+}
+
 impl User {
     pub fn anonymous(url: &str) -> Self {
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-        let http = http.pool_max_idle_per_host(0).timeout(PATIENCE * 2).build().unwrap();
+        let http = client().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0).build().unwrap();
         Self { url: url.into(), http, headers: Vec::new(), token: String::new(), csrf: String::new() }
     }
 
@@ -94,8 +98,7 @@ impl User {
     /// Keeps its connections open, which tests avoid since they restart servers.
     #[allow(dead_code, reason = "only the benchmark uses it")]
     pub fn keeping_connections(&self) -> Self {
-        let http = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE * 2).build().unwrap();
-        Self { http, ..self.clone() }
+        Self { http: client().build().unwrap(), ..self.clone() }
     }
 
     /// A browser that has just got this answer to a login.
