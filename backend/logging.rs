@@ -38,11 +38,22 @@ impl Log {
             Least::Error => Level::ERROR,
         };
         // It reports each browser that does not like the certificate as an error of ours.
-        let wanted = Targets::new().with_default(level).with_target("tls_listener", LevelFilter::OFF);
-        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        let wanted = Targets::new()
+            .with_default(level)
+            .with_target("tls_listener", LevelFilter::OFF);
+        let log = tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false);
         match self.format {
             Format::Text => log.finish().with(wanted).init(),
-            Format::Json => log.json().flatten_event(true).with_span_list(false).finish().with(wanted).init(),
+            Format::Json => log
+                .json()
+                .flatten_event(true)
+                .with_span_list(false)
+                .finish()
+                .with(wanted)
+                .init(),
         }
     }
 }

@@ -65,7 +65,11 @@ impl Command {
     fn config_file(&self) -> Option<&Path> {
         match self {
             Self::Server(options) => options.config.as_deref(),
-            Self::Worker { config, service, .. } => config.as_deref().or(service.then_some(PACKAGED_CONFIG.as_ref())),
+            Self::Worker {
+                config, service, ..
+            } => config
+                .as_deref()
+                .or(service.then_some(PACKAGED_CONFIG.as_ref())),
             Self::Simulate(options) => options.config.as_deref(),
             _ => None,
         }
@@ -77,24 +81,37 @@ fn main() -> ExitCode {
         return code;
     }
     let mut args: Vec<_> = std::env::args_os().collect();
-    let called = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default().to_owned();
+    let called = args
+        .first()
+        .and_then(|path| Path::new(path).file_name())
+        .unwrap_or_default()
+        .to_owned();
     if skep_cli::LINK_NAMES.iter().any(|name| called == *name) {
         args.splice(..1, ["skep".into(), called]);
     }
     // As mpirun has it.
-    args.iter_mut().take_while(|arg| *arg != "--").filter(|arg| *arg == "-np").for_each(|arg| *arg = "-n".into());
+    args.iter_mut()
+        .take_while(|arg| *arg != "--")
+        .filter(|arg| *arg == "-np")
+        .for_each(|arg| *arg = "-n".into());
     let error = match run(Command::parse_from(args)) {
         Ok(code) => return code,
         Err(error) => error,
     };
     let output_was_closed = |cause: &(dyn std::error::Error + 'static)| {
-        cause.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        cause
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
     };
     // As with "skep logs 7 | head".
     if !error.chain().any(output_was_closed) {
         eprintln!("skep: {error:#}");
     }
-    if error.is::<skep_worker::Revoked>() { REVOKED.into() } else { ExitCode::FAILURE }
+    if error.is::<skep_worker::Revoked>() {
+        REVOKED.into()
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -113,10 +130,21 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         match command {
             Command::User(command) => return skep_cli::run(command).await,
             Command::Server(options) => server::run(options, config).await?,
-            Command::Worker { options, service: true, .. } => {
+            Command::Worker {
+                options,
+                service: true,
+                ..
+            } => {
                 skep_ops::join_as_service(options, config.process.worker).await?;
             }
-            Command::Worker { options: options @ skep_worker::Options { slurm_for: Some(job), .. }, .. } => {
+            Command::Worker {
+                options:
+                    options @ skep_worker::Options {
+                        slurm_for: Some(job),
+                        ..
+                    },
+                ..
+            } => {
                 skep_worker::serve_one_job(options, job).await?;
             }
             Command::Worker { options, .. } => {
@@ -125,7 +153,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
                 skep_worker::run(options, data).await?;
             }
             Command::Admin(command) => skep_ops::admin(command).await?,
-            Command::Simulate(options) => skep_ops::simulate::run(options, config.settings.scheduler)?,
+            Command::Simulate(options) => {
+                skep_ops::simulate::run(options, config.settings.scheduler)?
+            }
             Command::Completions { shell } => manual::print_completions(Command::command(), shell)?,
             Command::LinkNames => println!("{}", skep_cli::LINK_NAMES.join("\n")),
             Command::ManPages { folder } => manual::write_pages(Command::command(), &folder)?,

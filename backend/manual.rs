@@ -7,7 +7,10 @@ pub fn write_pages(command: clap::Command, folder: &Path) -> std::io::Result<()>
     clap_mangen::generate_to(command, folder)
 }
 
-pub fn print_completions(mut command: clap::Command, shell: clap_complete::Shell) -> std::io::Result<()> {
+pub fn print_completions(
+    mut command: clap::Command,
+    shell: clap_complete::Shell,
+) -> std::io::Result<()> {
     // It would panic at a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "skep", &mut script);

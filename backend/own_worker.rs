@@ -31,7 +31,8 @@ impl OwnWorker {
         // Checked here, since the worker would only be started again and again.
         skep_launch::check_prefixes(&options.mpi)?;
         options.checks().verify()?;
-        let saved = Membership::load(&data).context("Cannot read the credential of this machine's worker")?;
+        let saved = Membership::load(&data)
+            .context("Cannot read the credential of this machine's worker")?;
         let membership = match saved {
             Some(saved) => saved,
             None => {
@@ -42,11 +43,32 @@ impl OwnWorker {
             }
         };
         let mut command = std::process::Command::new("/proc/self/exe");
-        command.arg0("skep").args(["worker", "--embedded", "--server", server.as_str(), "--data"]).arg(data);
+        command
+            .arg0("skep")
+            .args([
+                "worker",
+                "--embedded",
+                "--server",
+                server.as_str(),
+                "--data",
+            ])
+            .arg(data);
         command.args(options.cores.map(|cores| format!("--cores={cores}")));
-        command.args(options.address.map(|address| format!("--address={address}")));
-        command.args(options.tunnel_port.map(|port| format!("--tunnel-port={port}")));
-        command.args(options.check_every.map(|seconds| format!("--check-every={seconds}s")));
+        command.args(
+            options
+                .address
+                .map(|address| format!("--address={address}")),
+        );
+        command.args(
+            options
+                .tunnel_port
+                .map(|port| format!("--tunnel-port={port}")),
+        );
+        command.args(
+            options
+                .check_every
+                .map(|seconds| format!("--check-every={seconds}s")),
+        );
         let paths = options.mpi.iter().map(|prefix| ("--mpi", &**prefix));
         let paths = paths.chain(options.check.iter().map(|script| ("--check", &**script)));
         for (flag, path) in paths.chain(config.map(|file| ("--config", file))) {
@@ -55,7 +77,11 @@ impl OwnWorker {
         command.env_remove("SKEP_JOIN").stdin(Stdio::piped());
         // Its own group, so that Ctrl+C reaches the server alone, which then stops it in order.
         command.process_group(0);
-        Ok(Self { node: membership.name, command: command.into(), running: None })
+        Ok(Self {
+            node: membership.name,
+            command: command.into(),
+            running: None,
+        })
     }
 
     /// Returns only if the node has been revoked.
@@ -72,7 +98,9 @@ impl OwnWorker {
                         "This machine runs no jobs. To undo that, delete worker/credential.json in the data folder."
                     );
                 }
-                Ok(status) => tracing::warn!("This machine's worker has ended ({status}). Starting it again."),
+                Ok(status) => {
+                    tracing::warn!("This machine's worker has ended ({status}). Starting it again.")
+                }
                 Err(error) => tracing::error!("Cannot start this machine's worker: {error}"),
             }
             tokio::time::sleep(Duration::from_secs(1)).await;

@@ -67,53 +67,125 @@ fn give_back_large_blocks() {
     }
 }
 
-pub async fn run(options: Options, Config { process, mut settings }: Config) -> anyhow::Result<()> {
-    let Options { data, listen, config, cores, tunnel_port, mpi, check, check_every, no_worker } = options;
+pub async fn run(
+    options: Options,
+    Config {
+        process,
+        mut settings,
+    }: Config,
+) -> anyhow::Result<()> {
+    let Options {
+        data,
+        listen,
+        config,
+        cores,
+        tunnel_port,
+        mpi,
+        check,
+        check_every,
+        no_worker,
+    } = options;
     let data = skep_ops::data_folder(data.or(process.data), "server")?;
     let unusable = || format!("Cannot use {} as the data folder", data.display());
     let _lock = claim(&data, &settings).with_context(unusable)?;
     #[cfg(target_env = "gnu")]
     give_back_large_blocks();
     // Each node has a socket, and the usual limit is 1024.
-    setrlimit(Resource::Nofile, Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) })
-        .ok();
-    let listen = listen.or(process.listen.map(|address| address.to_string())).unwrap_or("127.0.0.1:8080".into());
-    let listener = TcpListener::bind(&listen).await.with_context(|| format!("Cannot listen on {listen}"))?;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: getrlimit(Resource::Nofile).maximum,
+            ..getrlimit(Resource::Nofile)
+        },
+    )
+    .ok();
+    let listen = listen
+        .or(process.listen.map(|address| address.to_string()))
+        .unwrap_or("127.0.0.1:8080".into());
+    let listener = TcpListener::bind(&listen)
+        .await
+        .with_context(|| format!("Cannot listen on {listen}"))?;
     let (address, has_tls) = (listener.local_addr()?, process.tls.is_some());
     let [local_url, outer_url] = urls(address, has_tls)?;
-    let hosts = [&local_url, &outer_url].into_iter().chain(&settings.public_url).filter_map(Url::host_str);
-    let names = hosts.chain(["localhost"]).map(|host| host.trim_matches(['[', ']']).to_owned()).collect();
+    let hosts = [&local_url, &outer_url]
+        .into_iter()
+        .chain(&settings.public_url)
+        .filter_map(Url::host_str);
+    let names = hosts
+        .chain(["localhost"])
+        .map(|host| host.trim_matches(['[', ']']).to_owned())
+        .collect();
     let (tls, pin) = skep_ops::tls::prepare(process.tls.as_ref(), &data, names)?;
-    let shown_url = settings.public_url.clone().unwrap_or(if has_tls { &outer_url } else { &local_url }.clone());
-    settings.serving = Serving { url: Some(outer_url), has_tls, pin };
-    let engine = Engine::start(&data, settings).await.with_context(unusable)?;
+    let shown_url = settings
+        .public_url
+        .clone()
+        .unwrap_or(if has_tls { &outer_url } else { &local_url }.clone());
+    settings.serving = Serving {
+        url: Some(outer_url),
+        has_tls,
+        pin,
+    };
+    let engine = Engine::start(&data, settings)
+        .await
+        .with_context(unusable)?;
     let stop = skep_worker::stop_signal()?;
 
     let has_worker = !no_worker && process.own_worker != Some(false);
-    let (ready, stopping) = (Arc::new(AtomicBool::new(!has_worker)), watch::Sender::new(()));
+    let (ready, stopping) = (
+        Arc::new(AtomicBool::new(!has_worker)),
+        watch::Sender::new(()),
+    );
     let site = skep_api::site(engine.clone(), skep_frontend::pages(&engine), ready.clone());
-    let mut machine =
-        skep_worker::Options { cores, tunnel_port, mpi, check, check_every, ..Default::default() }.or(process.worker);
+    let mut machine = skep_worker::Options {
+        cores,
+        tunnel_port,
+        mpi,
+        check,
+        check_every,
+        ..Default::default()
+    }
+    .or(process.worker);
     let (mut doors, mut worker_url) = (JoinSet::new(), local_url);
     if has_tls && has_worker {
         // It could check no certificate of the site's, which is for another name.
         let back_door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         worker_url = format!("http://{}", back_door.local_addr()?).parse()?;
-        machine.address = machine.address.or(Some(address.ip()).filter(|ip| ip.is_ipv4() && !ip.is_unspecified()));
-        doors.spawn(serve(back_door, |stream| stream, site.clone(), stopping.subscribe()));
+        machine.address = machine
+            .address
+            .or(Some(address.ip()).filter(|ip| ip.is_ipv4() && !ip.is_unspecified()));
+        doors.spawn(serve(
+            back_door,
+            |stream| stream,
+            site.clone(),
+            stopping.subscribe(),
+        ));
     }
     let mut worker = match has_worker {
-        true => Some(OwnWorker::enrol(&engine, data.join("worker"), worker_url, &machine, config.as_deref()).await?),
+        true => Some(
+            OwnWorker::enrol(
+                &engine,
+                data.join("worker"),
+                worker_url,
+                &machine,
+                config.as_deref(),
+            )
+            .await?,
+        ),
         false => None,
     };
     if !address.ip().is_loopback() && !has_tls {
-        tracing::warn!("Passwords and tokens cross the network unencrypted. Add [tls] to the configuration file.");
+        tracing::warn!(
+            "Passwords and tokens cross the network unencrypted. Add [tls] to the configuration file."
+        );
     }
     announce(&engine, &shown_url, &data).await?;
     match tls.map(|tls| TlsAcceptor::from(Arc::new(tls))) {
-        Some(tls) => {
-            doors.spawn(serve(TlsListener::new(tls, listener), |stream| stream.get_ref().0, site, stopping.subscribe()))
-        }
+        Some(tls) => doors.spawn(serve(
+            TlsListener::new(tls, listener),
+            |stream| stream.get_ref().0,
+            site,
+            stopping.subscribe(),
+        )),
         None => doors.spawn(serve(listener, |stream| stream, site, stopping.subscribe())),
     };
 
@@ -150,8 +222,13 @@ async fn serve<L: Listener<Addr = SocketAddr>>(
     mut stopping: watch::Receiver<()>,
 ) -> std::io::Result<()> {
     let listener = listener.tap_io(move |stream| drop(socket(stream).set_nodelay(true)));
-    let serving = axum::serve(listener, site.into_make_service_with_connect_info::<SocketAddr>());
-    serving.with_graceful_shutdown(async move { _ = stopping.changed().await }).await
+    let serving = axum::serve(
+        listener,
+        site.into_make_service_with_connect_info::<SocketAddr>(),
+    );
+    serving
+        .with_graceful_shutdown(async move { _ = stopping.changed().await })
+        .await
 }
 
 fn claim(data: &Path, settings: &Settings) -> anyhow::Result<std::fs::File> {
@@ -159,18 +236,30 @@ fn claim(data: &Path, settings: &Settings) -> anyhow::Result<std::fs::File> {
     let real = data.canonicalize()?;
     for path in settings.mounts.iter().map(|mount| &mount.path) {
         let is_around = real.starts_with(path.canonicalize().as_ref().unwrap_or(path));
-        ensure!(!is_around, "the mount {} would show jobs the data folder", path.display());
+        ensure!(
+            !is_around,
+            "the mount {} would show jobs the data folder",
+            path.display()
+        );
     }
     Ok(skep_store::lock(data)?)
 }
 
 async fn announce(engine: &Engine, url: &Url, data: &Path) -> anyhow::Result<()> {
-    println!("Skep is serving at {url} with its data in {}", data.display());
+    println!(
+        "Skep is serving at {url} with its data in {}",
+        data.display()
+    );
     if let Some(pin) = &engine.settings().serving.pin {
-        println!("It has signed its own certificate, so browsers will warn. The SHA-256 fingerprint is {}", pin.0);
+        println!(
+            "It has signed its own certificate, so browsers will warn. The SHA-256 fingerprint is {}",
+            pin.0
+        );
     }
     if let Some(token) = engine.setup_token().await? {
-        println!("\nOpen this link to create the first admin. It works once.\n\n    {url}setup/{token}\n");
+        println!(
+            "\nOpen this link to create the first admin. It works once.\n\n    {url}setup/{token}\n"
+        );
     }
     Ok(())
 }
@@ -186,7 +275,9 @@ fn urls(address: SocketAddr, has_tls: bool) -> Result<[Url; 2], url::ParseError>
     let local: Url = format!("{scheme}://{}", SocketAddr::new(local_ip, address.port())).parse()?;
     let mut outer = local.clone();
     if address.ip().is_unspecified() {
-        outer.set_host(Some(&rustix::system::uname().nodename().to_string_lossy())).ok();
+        outer
+            .set_host(Some(&rustix::system::uname().nodename().to_string_lossy()))
+            .ok();
     }
     Ok([local, outer])
 }

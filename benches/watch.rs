@@ -24,12 +24,21 @@ fn run_time(job: &Value) -> f64 {
 
 fn latency(user: &User, mpi: &str) {
     let once = |_| {
-        let id = user.submit_texts(json!({"ranks": 2, "mpi": mpi}), &[("ping_pong.c", include_str!("ping_pong.c"))]);
+        let id = user.submit_texts(
+            json!({"ranks": 2, "mpi": mpi}),
+            &[("ping_pong.c", include_str!("ping_pong.c"))],
+        );
         user.ends(id, "completed");
-        user.log(id).lines().filter_map(|line| line.parse().ok()).collect::<Vec<f64>>()
+        user.log(id)
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .collect::<Vec<f64>>()
     };
     let runs: Vec<_> = (0..5).map(once).collect();
-    let (bare, added) = (median(runs.iter().map(|run| run[0])), median(runs.iter().map(|run| run[1] - run[0])));
+    let (bare, added) = (
+        median(runs.iter().map(|run| run[0])),
+        median(runs.iter().map(|run| run[1] - run[0])),
+    );
     println!("8-byte latency under {mpi}: {bare:.0} ns, and the watch adds {added:.0} ns");
 }
 
@@ -38,18 +47,35 @@ fn hpcc(user: &User) {
     let input = harness::hpcc_input(3000, (1, 2));
     let once = |watch: bool| {
         let files = [("hpcc", &binary[..]), ("hpccinf.txt", input.as_bytes())];
-        run_time(&user.ends(user.upload(json!({"ranks": 2, "watch": watch}), &files).id(), "completed"))
+        run_time(
+            &user.ends(
+                user.upload(json!({"ranks": 2, "watch": watch}), &files)
+                    .id(),
+                "completed",
+            ),
+        )
     };
     let pair = |round: usize| {
         let watches_first = round.is_multiple_of(2);
         let (first, second) = (once(watches_first), once(!watches_first));
-        if watches_first { (second, first) } else { (first, second) }
+        if watches_first {
+            (second, first)
+        } else {
+            (first, second)
+        }
     };
     let pairs: Vec<(f64, f64)> = (0..HPCC_PAIRS).map(pair).collect();
-    let mut added: Vec<f64> = pairs.iter().map(|(bare, watched)| (watched / bare - 1.0) * 100.0).collect();
+    let mut added: Vec<f64> = pairs
+        .iter()
+        .map(|(bare, watched)| (watched / bare - 1.0) * 100.0)
+        .collect();
     added.sort_by(f64::total_cmp);
-    let [least, middle, most] =
-        [OUTSIDE_INTERVAL, HPCC_PAIRS / 2, HPCC_PAIRS - 1 - OUTSIDE_INTERVAL].map(|at| added[at]);
+    let [least, middle, most] = [
+        OUTSIDE_INTERVAL,
+        HPCC_PAIRS / 2,
+        HPCC_PAIRS - 1 - OUTSIDE_INTERVAL,
+    ]
+    .map(|at| added[at]);
     let bare = median(pairs.iter().map(|pair| pair.0));
     println!("hpcc: {bare:.2} s, and the watch adds {middle:.1}% ({least:.1}% to {most:.1}%)");
 }
@@ -61,7 +87,10 @@ fn main() {
         latency(user, mpi);
         let deadlock = |_| {
             user.ends(
-                user.submit(json!({"ranks": 2, "mpi": mpi, "args": ["receive"]}), &program("stuck.c")),
+                user.submit(
+                    json!({"ranks": 2, "mpi": mpi, "args": ["receive"]}),
+                    &program("stuck.c"),
+                ),
                 "deadlock",
             )
         };

@@ -25,7 +25,9 @@ fn main() -> io::Result<()> {
     if fs::read(&installed).ok().as_ref() != Some(&lock) {
         fs::copy("package.json", out.join("package.json"))?;
         fs::write(out.join("package-lock.json"), &lock)?;
-        run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(&out));
+        run(Command::new("npm")
+            .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .current_dir(&out));
         fs::write(installed, lock)?;
     }
     run(Command::new(out.join("node_modules/.bin/esbuild"))
@@ -46,6 +48,8 @@ fn main() -> io::Result<()> {
 fn run(command: &mut Command) {
     match command.status() {
         Ok(status) => assert!(status.success(), "{command:?} failed"),
-        Err(error) => panic!("The pages need Node.js and npm to build ({error}). Install them, or set SKEP_BUNDLE."),
+        Err(error) => panic!(
+            "The pages need Node.js and npm to build ({error}). Install them, or set SKEP_BUNDLE."
+        ),
     }
 }

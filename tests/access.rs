@@ -21,52 +21,98 @@ struct Scene {
 impl Scene {
     fn new() -> Self {
         let cluster = Cluster::with_workers(1, "");
-        cluster.admin.post("/api/v1/users", json!({"name": "root", "password": PASSWORD, "role": "admin"})).expect(201);
-        Self { ada: cluster.user("ada"), bob: cluster.user("bob"), cluster }
+        cluster
+            .admin
+            .post(
+                "/api/v1/users",
+                json!({"name": "root", "password": PASSWORD, "role": "admin"}),
+            )
+            .expect(201);
+        Self {
+            ada: cluster.user("ada"),
+            bob: cluster.user("bob"),
+            cluster,
+        }
     }
 
     fn node_credential(&self, node: &str) -> String {
-        let identity: Value =
-            serde_json::from_slice(&fs::read(self.cluster.path(node).join("credential.json")).unwrap()).unwrap();
+        let identity: Value = serde_json::from_slice(
+            &fs::read(self.cluster.path(node).join("credential.json")).unwrap(),
+        )
+        .unwrap();
         identity["credential"].as_str().unwrap().into()
     }
 
     /// Fills in a route's parameters with things that are new, so that no call spoils the next.
     fn fill(&self, route: &str) -> String {
-        let mut path = route.replace("{path}", "data").replace("{file}", "add.c").replace("users/{name}", "users/ada");
+        let mut path = route
+            .replace("{path}", "data")
+            .replace("{file}", "add.c")
+            .replace("users/{name}", "users/ada");
         if path.contains("jobs/{id}") {
-            let id =
-                self.ada.upload(json!({"command": "exec sleep 60"}), &[("data", b"")]).json()["id"].as_i64().unwrap();
+            let id = self
+                .ada
+                .upload(json!({"command": "exec sleep 60"}), &[("data", b"")])
+                .json()["id"]
+                .as_i64()
+                .unwrap();
             self.ada.cancel(id);
             self.ada.wait(id);
             path = path.replace("{id}", &id.to_string());
         }
         if path.contains("templates/{id}") {
-            let saved = self.ada.post("/api/v1/templates", json!({"name": fresh_name()})).id();
-            path = path.replace("{id}", &saved.to_string()).replace("{action}", "delete");
+            let saved = self
+                .ada
+                .post("/api/v1/templates", json!({"name": fresh_name()}))
+                .id();
+            path = path
+                .replace("{id}", &saved.to_string())
+                .replace("{action}", "delete");
         }
         if path.contains("/home") {
-            self.ada.put("/api/v1/home/files/data", b"no archive").expect(200);
+            self.ada
+                .put("/api/v1/home/files/data", b"no archive")
+                .expect(200);
         }
         if path.contains("join-tokens/{id}") {
-            path = path
-                .replace("{id}", &self.cluster.admin.post("/api/v1/join-tokens", json!({})).json()["id"].to_string());
+            path = path.replace(
+                "{id}",
+                &self
+                    .cluster
+                    .admin
+                    .post("/api/v1/join-tokens", json!({}))
+                    .json()["id"]
+                    .to_string(),
+            );
         }
         if path.contains("logins/{id}") {
             self.cluster.anonymous().log_in("ada");
-            path = path.replace("{id}", &self.ada.list("users/ada/logins")[0]["id"].to_string());
+            path = path.replace(
+                "{id}",
+                &self.ada.list("users/ada/logins")[0]["id"].to_string(),
+            );
         }
         if path.contains("tokens/{id}") {
             path = path.replace(
                 "{id}",
-                &self.ada.post("/api/v1/users/ada/tokens", json!({"name": "t"})).json()["id"].to_string(),
+                &self
+                    .ada
+                    .post("/api/v1/users/ada/tokens", json!({"name": "t"}))
+                    .json()["id"]
+                    .to_string(),
             );
         }
         if path.contains("nodes/{name}") {
-            let join = json!({"token": self.cluster.join_token(1), "name": "spare", "may_rename": true});
+            let join =
+                json!({"token": self.cluster.join_token(1), "name": "spare", "may_rename": true});
             path = path.replace(
                 "{name}",
-                self.cluster.anonymous().post("/worker/v1/join", join).json()["name"].as_str().unwrap(),
+                self.cluster
+                    .anonymous()
+                    .post("/worker/v1/join", join)
+                    .json()["name"]
+                    .as_str()
+                    .unwrap(),
             );
         }
         path.replace("s/{name}", "s/one")
@@ -75,11 +121,17 @@ impl Scene {
             .replace("{action}", "revoke")
     }
 
-    fn check(&self, rows: &[(&str, [u16; 4])], roles: [&[User]; 4], call: impl Fn(&User, Method, &str) -> u16) {
+    fn check(
+        &self,
+        rows: &[(&str, [u16; 4])],
+        roles: [&[User]; 4],
+        call: impl Fn(&User, Method, &str) -> u16,
+    ) {
         for (route, statuses) in rows {
             let (method, template) = route.split_once(' ').unwrap();
-            for (role, (users, expected)) in
-                ["stranger", "other user", "owner", "admin"].iter().zip(roles.iter().zip(statuses))
+            for (role, (users, expected)) in ["stranger", "other user", "owner", "admin"]
+                .iter()
+                .zip(roles.iter().zip(statuses))
             {
                 for user in *users {
                     let path = self.fill(template);
@@ -112,7 +164,10 @@ impl Scene {
 
 fn fresh_name() -> String {
     static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
-    format!("new{}", NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+    format!(
+        "new{}",
+        NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+    )
 }
 
 fn routes_of(rows: &[(&str, [u16; 4])]) -> BTreeSet<String> {
@@ -196,9 +251,15 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("GET /api/v1/users/{name}", [401, 403, 200, 200]),
         ("PATCH /api/v1/users/{name}", [401, 403, 200, 200]),
         ("DELETE /api/v1/users/{name}", [401, 403, 403, 409]),
-        ("POST /api/v1/users/{name}/password-link", [401, 403, 403, 201]),
+        (
+            "POST /api/v1/users/{name}/password-link",
+            [401, 403, 403, 201],
+        ),
         ("GET /api/v1/users/{name}/logins", [401, 403, 200, 200]),
-        ("DELETE /api/v1/users/{name}/logins/{id}", [401, 403, 204, 204]),
+        (
+            "DELETE /api/v1/users/{name}/logins/{id}",
+            [401, 403, 204, 204],
+        ),
         ("POST /api/v1/user-imports", [401, 403, 403, 422]),
         ("GET /api/v1/join-tokens", [401, 403, 403, 200]),
         ("DELETE /api/v1/join-tokens/{id}", [401, 403, 403, 204]),
@@ -209,26 +270,43 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("POST /api/v1/login", [201, 201, 201, 201]),
         ("GET /api/v1/users/{name}/tokens", [401, 403, 200, 200]),
         ("POST /api/v1/users/{name}/tokens", [401, 403, 201, 201]),
-        ("DELETE /api/v1/users/{name}/tokens/{id}", [401, 403, 204, 204]),
+        (
+            "DELETE /api/v1/users/{name}/tokens/{id}",
+            [401, 403, 204, 204],
+        ),
         // Last, since an admin's call ends the owner's token.
         ("PUT /api/v1/users/{name}/password", [401, 403, 204, 204]),
     ];
     let scene = Scene::new();
     let Scene { cluster, ada, bob } = &scene;
     let document = cluster.anonymous().get("/api/v1/openapi.json").json();
-    let operations = document["paths"].as_object().unwrap().iter().flat_map(|(path, item)| {
-        item.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
-    });
+    let operations = document["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .flat_map(|(path, item)| {
+            item.as_object()
+                .unwrap()
+                .keys()
+                .map(move |method| format!("{} {path}", method.to_uppercase()))
+        });
     assert_eq!(routes_of(&rows), operations.collect());
 
     let bearer = |token: &str| User::with_token(&cluster.url, token);
 
     // A browser's cookie reads, and changes nothing.
     let browser = cluster.anonymous().log_in("root");
-    for (route, _) in rows.iter().filter(|(route, _)| !route.starts_with("GET") && !route.ends_with("login")) {
+    for (route, _) in rows
+        .iter()
+        .filter(|(route, _)| !route.starts_with("GET") && !route.ends_with("login"))
+    {
         let (method, template) = route.split_once(' ').unwrap();
         assert_eq!(
-            browser.send(method.parse().unwrap(), &scene.fill(template), |request| request).status,
+            browser
+                .send(method.parse().unwrap(), &scene.fill(template), |request| {
+                    request
+                })
+                .status,
             401,
             "{route}"
         );
@@ -240,29 +318,41 @@ fn every_api_route_answers_each_role_as_it_should() {
         bearer(&scene.node_credential("bee1")),
         bearer(&cluster.join_token(1)),
     ];
-    scene.check(&rows, [&strangers, from_ref(bob), from_ref(ada), from_ref(&cluster.admin)], |user, method, path| {
-        let body = match path.rsplit('/').next().unwrap() {
-            "jobs" | "plans" => json!({"command": "true"}),
-            "drain" => json!({"reason": "test"}),
-            "notice" => json!({"text": ""}),
-            "ada" => json!({}),
-            "password" => json!({"password": PASSWORD, "current_password": PASSWORD}),
-            "labels" => json!({"labels": []}),
-            _ if path.contains("reservations") => {
-                json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
-            }
-            _ if method == Method::PATCH && path.contains("/templates") => json!({"published": true}),
-            _ if method == Method::PATCH => json!({"ranks": 1}),
-            "templates" => json!({"name": fresh_name()}),
-            "move" => json!({"from": "data", "to": "moved"}),
-            "unpack" => json!({"path": "data"}),
-            "users" => json!({"name": fresh_name(), "password": PASSWORD}),
-            "tokens" => json!({"name": "t"}),
-            "login" => json!({"name": "ada", "password": PASSWORD, "token_name": "t"}),
-            _ => json!({}),
-        };
-        user.send(method, path, |request| request.json(&body)).status
-    });
+    scene.check(
+        &rows,
+        [
+            &strangers,
+            from_ref(bob),
+            from_ref(ada),
+            from_ref(&cluster.admin),
+        ],
+        |user, method, path| {
+            let body = match path.rsplit('/').next().unwrap() {
+                "jobs" | "plans" => json!({"command": "true"}),
+                "drain" => json!({"reason": "test"}),
+                "notice" => json!({"text": ""}),
+                "ada" => json!({}),
+                "password" => json!({"password": PASSWORD, "current_password": PASSWORD}),
+                "labels" => json!({"labels": []}),
+                _ if path.contains("reservations") => {
+                    json!({"start": "2099-01-01T00:00:00Z", "end": "2099-01-02T00:00:00Z"})
+                }
+                _ if method == Method::PATCH && path.contains("/templates") => {
+                    json!({"published": true})
+                }
+                _ if method == Method::PATCH => json!({"ranks": 1}),
+                "templates" => json!({"name": fresh_name()}),
+                "move" => json!({"from": "data", "to": "moved"}),
+                "unpack" => json!({"path": "data"}),
+                "users" => json!({"name": fresh_name(), "password": PASSWORD}),
+                "tokens" => json!({"name": "t"}),
+                "login" => json!({"name": "ada", "password": PASSWORD, "token_name": "t"}),
+                _ => json!({}),
+            };
+            user.send(method, path, |request| request.json(&body))
+                .status
+        },
+    );
 }
 
 #[test]
@@ -322,8 +412,14 @@ fn every_page_answers_each_role_as_it_should() {
         ("POST /admin/users", [TO_LOGIN, 403, 403, 303]),
         ("GET /admin/nodes", [TO_LOGIN, 403, 403, 200]),
         ("POST /admin/nodes", [TO_LOGIN, 403, 403, 200]),
-        ("POST /admin/nodes/{name}/{action}", [TO_LOGIN, 403, 403, 303]),
-        ("POST /admin/join-tokens/{id}/revoke", [TO_LOGIN, 403, 403, 303]),
+        (
+            "POST /admin/nodes/{name}/{action}",
+            [TO_LOGIN, 403, 403, 303],
+        ),
+        (
+            "POST /admin/join-tokens/{id}/revoke",
+            [TO_LOGIN, 403, 403, 303],
+        ),
         ("GET /nodes/{name}", [TO_LOGIN, 200, 200, 200]),
         ("GET /live/nodes/{name}", [303, 101, 101, 101]),
         ("GET /users/{name}", [TO_LOGIN, 403, 200, 200]),
@@ -339,37 +435,82 @@ fn every_page_answers_each_role_as_it_should() {
         ("GET /setup/{token}", [403; 4]),
         ("GET /static/{name}", [200; 4]),
     ];
-    let tested_with_logins =
-        ["POST /login", "POST /logout", "POST /setup/{token}", "POST /welcome/{token}"].map(String::from);
-    let declared = include_str!("../frontend/src/lib.rs").split(".route(\"").skip(1).flat_map(|route| {
-        let (path, handlers) = route.split_once('"').unwrap();
-        ["get", "post"]
+    let tested_with_logins = [
+        "POST /login",
+        "POST /logout",
+        "POST /setup/{token}",
+        "POST /welcome/{token}",
+    ]
+    .map(String::from);
+    let declared = include_str!("../frontend/src/lib.rs")
+        .split(".route(\"")
+        .skip(1)
+        .flat_map(|route| {
+            let (path, handlers) = route.split_once('"').unwrap();
+            ["get", "post"]
+                .into_iter()
+                .filter(move |method| handlers.contains(&format!("{method}(")))
+                .map(move |method| format!("{} {path}", method.to_uppercase()))
+        });
+    assert_eq!(
+        routes_of(&rows)
             .into_iter()
-            .filter(move |method| handlers.contains(&format!("{method}(")))
-            .map(move |method| format!("{} {path}", method.to_uppercase()))
-    });
-    assert_eq!(routes_of(&rows).into_iter().chain(tested_with_logins).collect::<BTreeSet<_>>(), declared.collect());
+            .chain(tested_with_logins)
+            .collect::<BTreeSet<_>>(),
+        declared.collect()
+    );
 
     let scene = Scene::new();
     let cluster = &scene.cluster;
     let [bob, ada, admin] = ["bob", "ada", "root"].map(|name| [cluster.anonymous().log_in(name)]);
     let call = |user: &User, method: Method, path: &str| {
         let reply = match (method.as_str(), path) {
-            ("GET", _) => user.get(&path.replace("{name}", "app.js").replace("/setup/{token}", &cluster.setup_path)),
+            ("GET", _) => user.get(
+                &path
+                    .replace("{name}", "app.js")
+                    .replace("/setup/{token}", &cluster.setup_path),
+            ),
             (_, "/jobs" | "/jobs/plan" | "/admin/import") => user.send(method, path, |request| {
-                request.multipart(Form::new().text("csrf", user.csrf.clone()).text("command", "true"))
+                request.multipart(
+                    Form::new()
+                        .text("csrf", user.csrf.clone())
+                        .text("command", "true"),
+                )
             }),
-            _ => user.form(path, &[("name", &fresh_name()), ("password", PASSWORD), ("uses", "1")]),
+            _ => user.form(
+                path,
+                &[
+                    ("name", &fresh_name()),
+                    ("password", PASSWORD),
+                    ("uses", "1"),
+                ],
+            ),
         };
-        if reply.header("location").starts_with("/login") { TO_LOGIN } else { reply.status }
+        if reply.header("location").starts_with("/login") {
+            TO_LOGIN
+        } else {
+            reply.status
+        }
     };
-    scene.check(&rows, [&[cluster.anonymous(), cluster.admin.clone()], &bob, &ada, &admin], call);
+    scene.check(
+        &rows,
+        [
+            &[cluster.anonymous(), cluster.admin.clone()],
+            &bob,
+            &ada,
+            &admin,
+        ],
+        call,
+    );
 
     // No form works without its token, or from another site, and no socket opens from one.
     let mut without_token = admin[0].clone();
     without_token.csrf.clone_from(&bob[0].csrf);
     let foreign = admin[0].with_header("origin", "http://127.0.0.1:1");
-    for (route, _) in rows.iter().chain(&[("POST /logout", [0; 4]), ("GET /api/v1/jobs/{id}/live", [0; 4])]) {
+    for (route, _) in rows.iter().chain(&[
+        ("POST /logout", [0; 4]),
+        ("GET /api/v1/jobs/{id}/live", [0; 4]),
+    ]) {
         match route.split_once(' ').unwrap() {
             ("POST", template) => {
                 let path = scene.fill(template);
@@ -380,7 +521,11 @@ fn every_page_answers_each_role_as_it_should() {
                 );
             }
             (_, template) if template.contains("/live") => {
-                assert_eq!(foreign.socket(&scene.fill(template)).err(), Some(403), "{route}")
+                assert_eq!(
+                    foreign.socket(&scene.fill(template)).err(),
+                    Some(403),
+                    "{route}"
+                )
             }
             _ => {}
         }
@@ -390,25 +535,64 @@ fn every_page_answers_each_role_as_it_should() {
 #[test]
 fn a_nodes_credential_opens_only_the_jobs_that_are_on_that_node() {
     let mut scene = Scene::new();
-    scene.cluster.add_worker("bee2", std::process::Command::new(crate::harness::SKEP), &[]);
+    scene.cluster.add_worker(
+        "bee2",
+        std::process::Command::new(crate::harness::SKEP),
+        &[],
+    );
     let Scene { cluster, ada, bob } = &scene;
-    let id =
-        ada.upload(json!({"command": "echo begun; sleep 60"}), &[("data", b"ada's")]).json()["id"].as_i64().unwrap();
+    let id = ada
+        .upload(
+            json!({"command": "echo begun; sleep 60"}),
+            &[("data", b"ada's")],
+        )
+        .json()["id"]
+        .as_i64()
+        .unwrap();
     ada.wait_for_output(id, "begun", 1);
-    let digest =
-        fs::read_dir(cluster.path("bee1/cache")).unwrap().next().unwrap().unwrap().file_name().into_string().unwrap();
+    let digest = fs::read_dir(cluster.path("bee1/cache"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .file_name()
+        .into_string()
+        .unwrap();
     let bobs = bob.submit_spec(json!({"command": "sleep 60"}));
-    assert_eq!([ada.job(id), bob.job(bobs)].map(|job| job["nodes"][0].clone()), ["bee1", "bee1"]);
+    assert_eq!(
+        [ada.job(id), bob.job(bobs)].map(|job| job["nodes"][0].clone()),
+        ["bee1", "bee1"]
+    );
 
-    let [here, elsewhere] = ["bee1", "bee2"].map(|node| User::with_token(&cluster.url, &scene.node_credential(node)));
-    let fetch = |user: &User, job| user.get(&format!("/worker/v1/jobs/{job}/blobs/{digest}")).status;
-    let store = |user: &User| user.post(&format!("/worker/v1/jobs/{id}/blobs"), json!("content")).status;
-    assert_eq!([fetch(&here, id), store(&here), fetch(&here, bobs)], [200, 200, 404]);
+    let [here, elsewhere] =
+        ["bee1", "bee2"].map(|node| User::with_token(&cluster.url, &scene.node_credential(node)));
+    let fetch = |user: &User, job| {
+        user.get(&format!("/worker/v1/jobs/{job}/blobs/{digest}"))
+            .status
+    };
+    let store = |user: &User| {
+        user.post(&format!("/worker/v1/jobs/{id}/blobs"), json!("content"))
+            .status
+    };
+    assert_eq!(
+        [fetch(&here, id), store(&here), fetch(&here, bobs)],
+        [200, 200, 404]
+    );
     assert_eq!([fetch(&elsewhere, id), store(&elsewhere)], [404, 404]);
     for user in [&cluster.anonymous(), ada, &cluster.admin] {
-        assert_eq!([fetch(user, id), store(user), user.socket("/worker/v1/connect").err().unwrap()], [401; 3]);
-        user.post("/worker/v1/join", json!({"token": user.token, "name": "x", "may_rename": true}))
-            .refusal(401, "unauthenticated");
+        assert_eq!(
+            [
+                fetch(user, id),
+                store(user),
+                user.socket("/worker/v1/connect").err().unwrap()
+            ],
+            [401; 3]
+        );
+        user.post(
+            "/worker/v1/join",
+            json!({"token": user.token, "name": "x", "may_rename": true}),
+        )
+        .refusal(401, "unauthenticated");
     }
     scene.cancel_all();
     assert_eq!([fetch(&here, id), store(&here)], [404, 404]);

@@ -12,11 +12,19 @@ fn a_pbs_script_has_its_variables_node_file_and_output_files() {
                   module purge\nmodule load gcc/9.3 mpich/3.3\ncd $PBS_O_WORKDIR\n\
                   echo $PBS_JOBID $PBS_JOBNAME $PBS_NP $PBS_NUM_NODES $PBS_NUM_PPN $(uniq -c $PBS_NODEFILE | awk '{print $1}')\n\
                   mpirun -machinefile $PBS_NODEFILE -np $PBS_NP ./ring > ring.out\ngrep -c 'sum 6, wrong 0' ring.out\necho warning >&2\n";
-    let id = user.submit_texts(json!({}), &[("job.pbs", script), ("ring.c", &source("ring.c"))]);
+    let id = user.submit_texts(
+        json!({}),
+        &[("job.pbs", script), ("ring.c", &source("ring.c"))],
+    );
     let job = user.ends(id, "completed");
-    assert_eq!((&job["name"], &job["ranks"], &job["time_limit_s"]), (&json!("sim"), &json!(4), &json!(120)));
+    assert_eq!(
+        (&job["name"], &job["ranks"], &job["time_limit_s"]),
+        (&json!("sim"), &json!(4), &json!(120))
+    );
     assert_has(&job["mpi"], "mpich/");
-    ["no queue \\\"long\\\"", "asks for mail", "gcc/9.3"].into_iter().for_each(|note| assert_has(&job["notes"], note));
+    ["no queue \\\"long\\\"", "asks for mail", "gcc/9.3"]
+        .into_iter()
+        .for_each(|note| assert_has(&job["notes"], note));
     assert_eq!(user.file(id, "sim.o1").text(), "1.skep sim 4 2 2 2 2\n4\n");
     assert_has(user.file(id, "sim.e1").text(), "warning\n");
 }
@@ -59,7 +67,10 @@ mpicc ring.c -o other && mpirun ./other | grep -c 'sum 1'
     ];
     let id = user.submit_texts(json!({"mpi": "openmpi"}), &files);
     let job = user.ends(id, "completed");
-    assert_eq!(user.file(id, "job.pbs.o1").text(), "2\nfirst\nfirst\nsecond\nsecond\n2\n");
+    assert_eq!(
+        user.file(id, "job.pbs.o1").text(),
+        "2\nfirst\nfirst\nsecond\nsecond\n2\n"
+    );
     assert_has(&job["notes"], "such as \\\"clash\\\"");
     let listed = user.get("/api/v1/jobs/1/files").json();
     let written = listed["items"]
@@ -70,7 +81,16 @@ mpicc ring.c -o other && mpirun ./other | grep -c 'sum 1'
         .map(|file| file["path"].as_str().unwrap());
     assert_eq!(
         written.collect::<Vec<_>>(),
-        ["agreed", "bee2/clash", "clash", "input", "job.pbs.e1", "job.pbs.o1", "other", "ring"]
+        [
+            "agreed",
+            "bee2/clash",
+            "clash",
+            "input",
+            "job.pbs.e1",
+            "job.pbs.o1",
+            "other",
+            "ring"
+        ]
     );
 }
 
@@ -86,7 +106,10 @@ echo * $(cat out.* ../bee2/results/*)
 cd /tmp; srun true
 "#;
     let id = user.submit_texts(json!({}), &[("job.sh", script)]);
-    assert_has(&user.ends(id, "completed")["notes"], "Ranks were started in /tmp");
+    assert_has(
+        &user.ends(id, "completed")["notes"],
+        "Ranks were started in /tmp",
+    );
     assert_eq!(user.log(id), "new.0 new.1 out.a out.b a0 b0 a1 b1\n");
     user.file(id, "results/new.1").expect(200);
 }
@@ -115,17 +138,30 @@ fn a_program_never_runs_under_another_mpis_launcher_however_it_is_called() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
     let run = |lines: &str| {
-        let script =
-            format!("#PBS -l nodes=2\nexport PATH=/usr/bin:$PATH\nmkdir bin; mpicc.mpich ring.c -o bin/a\n{lines}\n");
-        user.submit_texts(json!({"mpi": "openmpi"}), &[("job.pbs", &script), ("ring.c", &source("ring.c"))])
+        let script = format!(
+            "#PBS -l nodes=2\nexport PATH=/usr/bin:$PATH\nmkdir bin; mpicc.mpich ring.c -o bin/a\n{lines}\n"
+        );
+        user.submit_texts(
+            json!({"mpi": "openmpi"}),
+            &[("job.pbs", &script), ("ring.c", &source("ring.c"))],
+        )
     };
-    let built =
-        user.submit(json!({"nodes": 2, "build": "mpicc.mpich ring.c -o ring"}), &crate::harness::program("ring.c"));
-    for id in [built, run("cd bin; EXE=./a; mpirun $EXE"), run("ml mpich; /share/apps/bin/mpiexec.hydra sh -c bin/a")] {
+    let built = user.submit(
+        json!({"nodes": 2, "build": "mpicc.mpich ring.c -o ring"}),
+        &crate::harness::program("ring.c"),
+    );
+    for id in [
+        built,
+        run("cd bin; EXE=./a; mpirun $EXE"),
+        run("ml mpich; /share/apps/bin/mpiexec.hydra sh -c bin/a"),
+    ] {
         user.ends(id, "completed");
         assert_eq!(user.log(id).matches("sum 1, wrong 0").count(), 2);
     }
-    assert_has(&user.ends(run("mpirun sh -c bin/a; echo done"), "mpi_abort")["outcome"], "linked to another MPI");
+    assert_has(
+        &user.ends(run("mpirun sh -c bin/a; echo done"), "mpi_abort")["outcome"],
+        "linked to another MPI",
+    );
 }
 
 #[test]
@@ -135,14 +171,29 @@ fn only_the_last_launch_decides_and_harmless_failing_lines_do_not() {
     let run = |lines: &str| {
         user.submit_texts(
             json!({}),
-            &[("job.pbs", &format!("#PBS -l procs=2\n{lines}\necho done\n")), ("fail.c", &source("fail.c"))],
+            &[
+                ("job.pbs", &format!("#PBS -l procs=2\n{lines}\necho done\n")),
+                ("fail.c", &source("fail.c")),
+            ],
         )
     };
-    user.ends(run("rm absent\nmpirun ./fail segv\nmpirun true"), "completed");
-    assert_has(&user.ends(run("mpirun true\nmpirun ./fail segv | tee log"), "signal")["outcome"], "Rank 1 on");
-    assert_has(&user.ends(run("mpirun ./fail abort 0"), "mpi_abort")["outcome"], "MPI_Abort with code 0");
+    user.ends(
+        run("rm absent\nmpirun ./fail segv\nmpirun true"),
+        "completed",
+    );
     assert_has(
-        &user.ends(run("mpirun ./fail exit 0 || true\nmpirun /absent"), "exit_code")["notes"],
+        &user.ends(run("mpirun true\nmpirun ./fail segv | tee log"), "signal")["outcome"],
+        "Rank 1 on",
+    );
+    assert_has(
+        &user.ends(run("mpirun ./fail abort 0"), "mpi_abort")["outcome"],
+        "MPI_Abort with code 0",
+    );
+    assert_has(
+        &user.ends(
+            run("mpirun ./fail exit 0 || true\nmpirun /absent"),
+            "exit_code",
+        )["notes"],
         "/absent\\\" was not found",
     );
 }
@@ -152,8 +203,10 @@ fn ranks_that_are_stopped_can_still_be_heard_through_a_pipe() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
     let rank = "trap 'echo saved; exit' TERM; echo up; while :; do sleep 0.05; done";
-    let id =
-        user.submit_texts(json!({"nodes": 2, "command": "mpirun bash rank.txt | tee kept"}), &[("rank.txt", rank)]);
+    let id = user.submit_texts(
+        json!({"nodes": 2, "command": "mpirun bash rank.txt | tee kept"}),
+        &[("rank.txt", rank)],
+    );
     user.wait_for_output(id, "up", 2);
     user.cancel(id);
     user.ends(id, "cancelled");
@@ -171,7 +224,13 @@ fn what_would_change_the_result_is_refused_by_name_and_line() {
     ] {
         let detail = cluster
             .admin
-            .upload(json!({}), &[("job.sh", format!("#!/bin/bash\n{directive}\ntrue\n").as_bytes())])
+            .upload(
+                json!({}),
+                &[(
+                    "job.sh",
+                    format!("#!/bin/bash\n{directive}\ntrue\n").as_bytes(),
+                )],
+            )
             .refusal(422, "invalid");
         assert_has(&detail, "Line 2 of job.sh");
         assert_has(&detail, cause);

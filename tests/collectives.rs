@@ -9,16 +9,24 @@ use crate::harness::{Cluster, Lan, SKEP, assert_has, is_root, marker, program};
 /// Two ranks on each node, in C and in Fortran, both submitted at once.
 fn rings_cross(cluster: &Cluster, nodes: usize) {
     let (user, ranks) = (&cluster.admin, nodes * 2);
-    for id in
-        ["ring.c", "ring.f90"].map(|source| user.submit(json!({"ranks": ranks, "nodes": nodes}), &program(source)))
+    for id in ["ring.c", "ring.f90"]
+        .map(|source| user.submit(json!({"ranks": ranks, "nodes": nodes}), &program(source)))
     {
         let job = user.ends(id, "completed");
         assert_eq!(job["notes"], json!([]));
         assert_eq!(user.log(id).lines().count(), ranks, "{}", user.log(id));
         for rank in 0..ranks {
-            let (node, sum) = (job["nodes"][rank / 2].as_str().unwrap(), ranks * (ranks - 1) / 2);
-            let printed = user.get(&format!("/api/v1/jobs/{id}/log?rank={rank}")).text();
-            assert_eq!(printed, format!("rank {rank} on {node}: sum {sum}, wrong 0\n"));
+            let (node, sum) = (
+                job["nodes"][rank / 2].as_str().unwrap(),
+                ranks * (ranks - 1) / 2,
+            );
+            let printed = user
+                .get(&format!("/api/v1/jobs/{id}/log?rank={rank}"))
+                .text();
+            assert_eq!(
+                printed,
+                format!("rank {rank} on {node}: sum {sum}, wrong 0\n")
+            );
         }
     }
 }
@@ -35,7 +43,10 @@ fn allreduce_and_a_ring_cross_three_network_namespaces() {
     }
     let lan = Lan::new("three", 3);
     lan.at_hub(|| {
-        let mut cluster = Cluster::builder().listen("10.77.0.1:8080").args(&["--no-worker"]).start();
+        let mut cluster = Cluster::builder()
+            .listen("10.77.0.1:8080")
+            .args(&["--no-worker"])
+            .start();
         (1..=3).for_each(|host| cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]));
         assert_eq!(cluster.wait_for_node("bee2", "up")["address"], "10.77.0.12");
         rings_cross(&cluster, 3);
@@ -49,7 +60,10 @@ fn the_servers_own_worker_shares_a_job_with_another_machine() {
     }
     let lan = Lan::new("own", 1);
     lan.at_hub(|| {
-        let mut cluster = Cluster::builder().listen("0.0.0.0:8080").args(&["--cores", "2"]).start();
+        let mut cluster = Cluster::builder()
+            .listen("0.0.0.0:8080")
+            .args(&["--cores", "2"])
+            .start();
         cluster.add_worker("bee1", lan.skep_on(1), &["--server", "10.77.0.1:8080"]);
         rings_cross(&cluster, 2);
     });
@@ -63,7 +77,14 @@ fn a_worker_without_privileges_runs_jobs_and_shows_what_it_cannot_enforce() {
     let mut cluster = Cluster::with_workers(1, "");
     let (binary, data, nobody) = (cluster.path("skep"), cluster.path("plain"), 65534);
     // Copied by a child, so that no other test's child inherits the file while it is open for writing.
-    assert!(Command::new("install").arg(SKEP).arg(&binary).status().unwrap().success());
+    assert!(
+        Command::new("install")
+            .arg(SKEP)
+            .arg(&binary)
+            .status()
+            .unwrap()
+            .success()
+    );
     std::fs::create_dir(&data).unwrap();
     std::os::unix::fs::chown(&data, Some(nobody), Some(nobody)).unwrap();
     let mut skep = Command::new(binary);
@@ -71,14 +92,22 @@ fn a_worker_without_privileges_runs_jobs_and_shows_what_it_cannot_enforce() {
     cluster.add_worker("plain", skep, &[]);
 
     rings_cross(&cluster, 2);
-    assert_has(&cluster.wait_for_node("plain", "up")["unenforced"], "Memory limits are not enforced");
+    assert_has(
+        &cluster.wait_for_node("plain", "up")["unenforced"],
+        "Memory limits are not enforced",
+    );
 }
 
 #[test]
 fn two_jobs_run_at_once_on_the_same_nodes_and_a_third_waits_for_cores() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
-    let submit = || user.submit(json!({"ranks": 2, "nodes": 2, "args": [marker("two")]}), &program("linger.c"));
+    let submit = || {
+        user.submit(
+            json!({"ranks": 2, "nodes": 2, "args": [marker("two")]}),
+            &program("linger.c"),
+        )
+    };
     let (first, second) = (submit(), submit());
     user.wait_for_output(first, "is ready", 2);
     user.wait_for_output(second, "is ready", 2);
@@ -87,7 +116,10 @@ fn two_jobs_run_at_once_on_the_same_nodes_and_a_third_waits_for_cores() {
     let third = user.submit_spec(json!({"ranks": 2, "command": "true"}));
     let waiting = &user.job(third)["waiting"];
     assert_eq!(waiting["reason"], "cores");
-    assert_has(&waiting["message"], "Waiting for 2 cores; none is free. Expected to start when job");
+    assert_has(
+        &waiting["message"],
+        "Waiting for 2 cores; none is free. Expected to start when job",
+    );
     assert!(waiting["estimated_start"].is_string());
 
     user.cancel(first);
@@ -101,10 +133,17 @@ fn two_jobs_run_at_once_on_the_same_nodes_and_a_third_waits_for_cores() {
 fn more_ranks_than_cores_run_oversubscribed_up_to_eight_a_core() {
     let cluster = Cluster::builder().args(&["--cores", "1"]).start();
     let user = &cluster.admin;
-    let job = user.ends(user.submit(json!({"ranks": 8}), &program("ring.c")), "completed");
-    assert_has(&job["notes"], "oversubscribed, with 8 ranks on 1 core, so its timings mean little");
+    let job = user.ends(
+        user.submit(json!({"ranks": 8}), &program("ring.c")),
+        "completed",
+    );
     assert_has(
-        user.post("/api/v1/jobs", json!({"ranks": 9, "command": "true"})).refusal(422, "never_fits"),
+        &job["notes"],
+        "oversubscribed, with 8 ranks on 1 core, so its timings mean little",
+    );
+    assert_has(
+        user.post("/api/v1/jobs", json!({"ranks": 9, "command": "true"}))
+            .refusal(422, "never_fits"),
         "9 ranks is more than",
     );
 }
@@ -123,8 +162,20 @@ fn a_shell_lines_own_mpirun_reaches_every_node_and_its_output_can_be_piped() {
 fn an_uploaded_binary_runs_without_a_build() {
     let cluster = Cluster::start();
     let binary = cluster.path("ring");
-    let compiler = if std::path::Path::new("/usr/bin/mpicc.openmpi").exists() { "mpicc.openmpi" } else { "mpicc" };
-    assert!(Command::new(compiler).arg(program("ring.c")).arg("-o").arg(&binary).status().unwrap().success());
+    let compiler = if std::path::Path::new("/usr/bin/mpicc.openmpi").exists() {
+        "mpicc.openmpi"
+    } else {
+        "mpicc"
+    };
+    assert!(
+        Command::new(compiler)
+            .arg(program("ring.c"))
+            .arg("-o")
+            .arg(&binary)
+            .status()
+            .unwrap()
+            .success()
+    );
     let id = cluster.admin.submit(json!({"ranks": 3}), &binary);
     assert!(cluster.admin.ends(id, "completed")["build_command"].is_null());
     assert_eq!(cluster.admin.log(id).matches("sum 3, wrong 0").count(), 3);

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{
-    Cluster, Daemon, PASSWORD, SERVERS, SKEP, User, assert_has, free_port, outcome, shell_in, wait_until, write_files,
+    Cluster, Daemon, PASSWORD, SERVERS, SKEP, User, assert_has, free_port, outcome, shell_in,
+    wait_until, write_files,
 };
 
 struct Directory {
@@ -28,10 +29,15 @@ fn entries(staff: &str) -> String {
             "dn: cn={more},{BASE}\nobjectClass: inetOrgPerson\nsn: x\nuid: {name}\nmail: {name}@example.org\nuserPassword: {PASSWORD}\n\n"
         )
     };
-    let people =
-        [("Ada", "Lovelace\\, Ada (Dr*)"), ("bob", "Bob"), ("eve", "Eve"), ("root", "Root"), ("reader", "Reader")]
-            .map(person)
-            .concat();
+    let people = [
+        ("Ada", "Lovelace\\, Ada (Dr*)"),
+        ("bob", "Bob"),
+        ("eve", "Eve"),
+        ("root", "Root"),
+        ("reader", "Reader"),
+    ]
+    .map(person)
+    .concat();
     format!(
         "dn: {BASE}\nobjectClass: domain\n\n{people}dn: cn=staff,{BASE}\nobjectClass: groupOfNames\nmember: cn={staff},{BASE}\n\n\
          dn: cn=hpc,{BASE}\nobjectClass: posixGroup\ngidNumber: 1\nmemberUid: Ada\nmemberUid: bob\nmemberUid: root\n"
@@ -65,10 +71,17 @@ impl Directory {
                 "-f",
                 "slapd.conf",
                 "-h",
-                &format!("ldap://127.0.0.1:{} ldaps://127.0.0.1:{}", ports[0], ports[1]),
+                &format!(
+                    "ldap://127.0.0.1:{} ldaps://127.0.0.1:{}",
+                    ports[0], ports[1]
+                ),
             ])
             .current_dir(&folder);
-        let directory = Self { server: Daemon::start(slapd, folder.path().join("log")), folder, ports };
+        let directory = Self {
+            server: Daemon::start(slapd, folder.path().join("log")),
+            folder,
+            ports,
+        };
         directory.wait();
         directory
     }
@@ -85,7 +98,9 @@ impl Directory {
     }
 
     fn wait(&self) {
-        wait_until("slapd", || std::net::TcpStream::connect(("127.0.0.1", self.ports[1])).is_ok());
+        wait_until("slapd", || {
+            std::net::TcpStream::connect(("127.0.0.1", self.ports[1])).is_ok()
+        });
     }
 
     fn settings(&self, scheme: &str, authority: &str) -> String {
@@ -101,9 +116,21 @@ impl Directory {
 
 #[track_caller]
 fn log_in(cluster: &Cluster, name: &str) -> Value {
-    let token = cluster.anonymous().try_password(name, PASSWORD).expect(201).json();
-    let me = User::with_token(&cluster.url, token["token"].as_str().unwrap()).get("/api/v1/me").json();
-    json!([me["name"], me["role"], me["source"], me["email"], me["groups"]])
+    let token = cluster
+        .anonymous()
+        .try_password(name, PASSWORD)
+        .expect(201)
+        .json();
+    let me = User::with_token(&cluster.url, token["token"].as_str().unwrap())
+        .get("/api/v1/me")
+        .json();
+    json!([
+        me["name"],
+        me["role"],
+        me["source"],
+        me["email"],
+        me["groups"]
+    ])
 }
 
 #[test]
@@ -112,7 +139,10 @@ fn accounts_are_made_at_the_first_login_and_follow_the_directorys_groups() {
     let cluster = Cluster::with_workers(0, &directory.settings("ldap", "ca"));
     cluster
         .admin
-        .post("/api/v1/users", json!({"name": "root", "password": "a local password", "role": "admin"}))
+        .post(
+            "/api/v1/users",
+            json!({"name": "root", "password": "a local password", "role": "admin"}),
+        )
         .expect(201);
     let stranger = cluster.anonymous();
     for (name, password) in [
@@ -126,41 +156,96 @@ fn accounts_are_made_at_the_first_login_and_follow_the_directorys_groups() {
         ("\\61da", PASSWORD),
         ("root", PASSWORD),
     ] {
-        stranger.try_password(name, password).refusal(401, "unauthenticated");
+        stranger
+            .try_password(name, password)
+            .refusal(401, "unauthenticated");
     }
-    assert_has(stranger.try_password("eve", PASSWORD).refusal(403, "forbidden"), "none of the directory's groups");
+    assert_has(
+        stranger
+            .try_password("eve", PASSWORD)
+            .refusal(403, "forbidden"),
+        "none of the directory's groups",
+    );
     // The directory takes these wide letters for plain ones.
-    stranger.try_password("ａｄａ", PASSWORD).refusal(401, "unauthenticated");
+    stranger
+        .try_password("ａｄａ", PASSWORD)
+        .refusal(401, "unauthenticated");
     assert_eq!(cluster.admin.list("users").len(), 2);
 
-    assert_eq!(log_in(&cluster, " ADA"), json!(["Ada", "admin", "directory", "Ada@example.org", ["hpc", "tutors"]]));
+    assert_eq!(
+        log_in(&cluster, " ADA"),
+        json!([
+            "Ada",
+            "admin",
+            "directory",
+            "Ada@example.org",
+            ["hpc", "tutors"]
+        ])
+    );
     let list = cluster.path("class.csv");
     std::fs::write(&list, "username,group\nbob,class\neve,class").unwrap();
-    cluster.admin.prints(&format!("users import {}", list.display()));
-    assert_eq!(log_in(&cluster, "bob"), json!(["bob", "user", "directory", "bob@example.org", ["class", "hpc"]]));
-    let eve = User::with_token(&cluster.url, cluster.admin.prints("tokens --user eve add left").trim());
-    stranger.try_password("eve", PASSWORD).refusal(403, "forbidden");
+    cluster
+        .admin
+        .prints(&format!("users import {}", list.display()));
+    assert_eq!(
+        log_in(&cluster, "bob"),
+        json!([
+            "bob",
+            "user",
+            "directory",
+            "bob@example.org",
+            ["class", "hpc"]
+        ])
+    );
+    let eve = User::with_token(
+        &cluster.url,
+        cluster.admin.prints("tokens --user eve add left").trim(),
+    );
+    stranger
+        .try_password("eve", PASSWORD)
+        .refusal(403, "forbidden");
     eve.get("/api/v1/me").expect(401);
-    assert_has(cluster.admin.run("users reset bob", "").2, "is the directory's");
+    assert_has(
+        cluster.admin.run("users reset bob", "").2,
+        "is the directory's",
+    );
     cluster.admin.prints("users disable bob");
-    stranger.try_password("bob", PASSWORD).refusal(403, "forbidden");
+    stranger
+        .try_password("bob", PASSWORD)
+        .refusal(403, "forbidden");
 
     directory.server.kill();
-    stranger.try_password("ada", PASSWORD).refusal(503, "directory_down");
-    stranger.try_password("root", "a local password").expect(201);
+    stranger
+        .try_password("ada", PASSWORD)
+        .refusal(503, "directory_down");
+    stranger
+        .try_password("root", "a local password")
+        .expect(201);
     Directory::fill(&directory.folder, "Bob");
     directory.server.start_again();
     directory.wait();
-    assert_eq!(log_in(&cluster, "ada"), json!(["Ada", "user", "directory", "Ada@example.org", ["hpc"]]));
+    assert_eq!(
+        log_in(&cluster, "ada"),
+        json!(["Ada", "user", "directory", "Ada@example.org", ["hpc"]])
+    );
 }
 
 #[test]
 fn no_password_goes_to_a_server_that_is_not_trusted() {
     let directory = Directory::start();
-    assert_eq!(log_in(&Cluster::with_workers(0, &directory.settings("ldaps", "ca")), "bob")[0], "bob");
+    assert_eq!(
+        log_in(
+            &Cluster::with_workers(0, &directory.settings("ldaps", "ca")),
+            "bob"
+        )[0],
+        "bob"
+    );
     for scheme in ["ldap", "ldaps"] {
         let cluster = Cluster::with_workers(0, &directory.settings(scheme, "other"));
-        cluster.anonymous().try_password("bob", PASSWORD).refusal(503, "directory_down");
+        cluster
+            .anonymous()
+            .try_password("bob", PASSWORD)
+            .refusal(503, "directory_down");
         assert_has(cluster.server.output(), "certificate");
     }
 }
@@ -170,17 +255,34 @@ fn a_bad_setting_is_refused_with_its_line() {
     let folder = tempfile::tempdir().unwrap();
     for (config, cause) in [
         ("[ldap]\nbase = ''\nurl = 'https://host'", "ldaps://host"),
-        ("[ldap]\nbase = ''\nfilter = '(uid={name}'", "an LDAP filter"),
+        (
+            "[ldap]\nbase = ''\nfilter = '(uid={name}'",
+            "an LDAP filter",
+        ),
         ("[ldap]\nbase = ''\nca_file = 'absent.pem'", "No such file"),
-        ("[mail]\nfrom = 'a@example.org'\nurl = 'host:25'", "smtp://host:25"),
-        ("[mail]\n\nurl = 'smtp://ada:secret@host'", "a password needs"),
+        (
+            "[mail]\nfrom = 'a@example.org'\nurl = 'host:25'",
+            "smtp://host:25",
+        ),
+        (
+            "[mail]\n\nurl = 'smtp://ada:secret@host'",
+            "a password needs",
+        ),
         ("[mail]\n\nfrom = 'nobody'", "skep@example.org"),
         ("[health]\n\nmin_free_disk = 1", "unknown field"),
     ] {
         write_files(folder.path(), &[("c.toml", config)]);
         let said = outcome(
             Command::new(SKEP)
-                .args(["server", "--data", "d", "--config", "c.toml", "--listen", "127.0.0.1:0"])
+                .args([
+                    "server",
+                    "--data",
+                    "d",
+                    "--config",
+                    "c.toml",
+                    "--listen",
+                    "127.0.0.1:0",
+                ])
                 .current_dir(&folder),
         )
         .2;

@@ -11,8 +11,14 @@ fn unzipped(reply: Reply) -> String {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("all.zip"), reply.expect(200).body).unwrap();
     shell_in(folder.path(), "LC_ALL=C.UTF-8 unzip -q all.zip -d all");
-    let list = "cd all; find . -type f -printf '%P %m %s\n' -o -empty -printf '%P/\n' | LC_ALL=C sort";
-    outcome(std::process::Command::new("sh").args(["-c", list]).current_dir(folder.path())).1
+    let list =
+        "cd all; find . -type f -printf '%P %m %s\n' -o -empty -printf '%P/\n' | LC_ALL=C sort";
+    outcome(
+        std::process::Command::new("sh")
+            .args(["-c", list])
+            .current_dir(folder.path()),
+    )
+    .1
 }
 
 #[test]
@@ -26,11 +32,13 @@ fn a_folder_and_a_jobs_results_come_as_zips() {
         ("lab/..%5Cup", "1"),
         ("lab2", ""),
     ] {
-        ada.put(&format!("/api/v1/home/files/{path}"), text.as_bytes()).expect(200);
+        ada.put(&format!("/api/v1/home/files/{path}"), text.as_bytes())
+            .expect(200);
     }
     let lab = "lab/..＼up 644 1\nlab/none/\nlab/run.sh 755 3\nlab/Übung 1.c 644 2\n";
     assert_eq!(unzipped(ada.get("/api/v1/home/archive?path=lab")), lab);
-    ada.get("/api/v1/home/archive?path=absent").refusal(404, "not_found");
+    ada.get("/api/v1/home/archive?path=absent")
+        .refusal(404, "not_found");
 
     let id = ada.submit_texts(
         json!({"command": "mkdir out; head -c 3000000 /dev/urandom > out/big; echo > small"}),
@@ -39,7 +47,10 @@ fn a_folder_and_a_jobs_results_come_as_zips() {
     ada.ends(id, "completed");
     let zip = |query: &str| unzipped(ada.get(&format!("/api/v1/jobs/{id}/archive{query}")));
     assert_eq!(zip(""), "job-1/out/big 644 3000000\njob-1/small 644 1\n");
-    assert_eq!([zip("?path=out"), zip("?path=.").lines().count().to_string()], ["out/big 644 3000000\n", "3"]);
+    assert_eq!(
+        [zip("?path=out"), zip("?path=.").lines().count().to_string()],
+        ["out/big 644 3000000\n", "3"]
+    );
 }
 
 #[test]
@@ -47,34 +58,51 @@ fn images_show_while_a_job_runs_and_nothing_else_does() {
     let mut cluster = Cluster::with_workers(1, "");
     let ada = cluster.user("ada");
     fs::write(cluster.path("secret.png"), "secret").unwrap();
-    let draw =
-        "mkdir plots; printf 'P2 2 1 255 0 255\\n' > plots/a.pgm; echo '<svg><script/></svg>' > b.svg; exec sleep 300";
+    let draw = "mkdir plots; printf 'P2 2 1 255 0 255\\n' > plots/a.pgm; echo '<svg><script/></svg>' > b.svg; exec sleep 300";
     let command = format!(
         "mkfifo pipe.png; ln -s {} link.png; ln -s {} away; {draw}",
         cluster.path("secret.png").display(),
         cluster.path("").display()
     );
     let id = ada.submit_texts(json!({"command": command}), &[("given.png", "given")]);
-    let images =
-        || ada.list(&format!("jobs/{id}/images")).iter().map(|image| image["path"].to_string()).collect::<Vec<_>>();
+    let images = || {
+        ada.list(&format!("jobs/{id}/images"))
+            .iter()
+            .map(|image| image["path"].to_string())
+            .collect::<Vec<_>>()
+    };
     for _ in 0..2 {
-        let mut shown = wait_for("both images", || Some(images()).filter(|images| images.len() >= 2));
+        let mut shown = wait_for("both images", || {
+            Some(images()).filter(|images| images.len() >= 2)
+        });
         shown.sort();
         assert_eq!(shown, ["\"b.svg\"", "\"plots/a.pgm\""]);
-        assert!(ada.get(&format!("/api/v1/jobs/{id}/images/plots/a.pgm")).expect(200).body.starts_with(b"\x89PNG"));
+        assert!(
+            ada.get(&format!("/api/v1/jobs/{id}/images/plots/a.pgm"))
+                .expect(200)
+                .body
+                .starts_with(b"\x89PNG")
+        );
         cluster.restart_server();
     }
     ada.cancel(id);
     ada.wait(id);
     assert_eq!(images().len(), 2);
-    let svg = ada.get(&format!("/api/v1/jobs/{id}/images/b.svg")).expect(200);
+    let svg = ada
+        .get(&format!("/api/v1/jobs/{id}/images/b.svg"))
+        .expect(200);
     assert!(
         svg.header("content-disposition").starts_with("attachment")
             && svg.header("content-security-policy").ends_with("sandbox")
     );
 
-    ada.put("/api/v1/home/files/huge.ppm", b"P6 100000 100000 255 ").expect(200);
-    assert_has(ada.get("/api/v1/home/images/huge.ppm").refusal(422, "invalid"), "cannot be shown");
+    ada.put("/api/v1/home/files/huge.ppm", b"P6 100000 100000 255 ")
+        .expect(200);
+    assert_has(
+        ada.get("/api/v1/home/images/huge.ppm")
+            .refusal(422, "invalid"),
+        "cannot be shown",
+    );
 }
 
 #[test]
@@ -82,17 +110,32 @@ fn a_table_is_previewed_alike_however_it_was_saved() {
     let cluster = Cluster::start();
     let (ada, browser) = (cluster.user("ada"), cluster.anonymous().log_in("ada"));
     let preview = |name: &str, content: &[u8]| {
-        ada.put(&format!("/api/v1/home/files/{name}"), content).expect(200);
-        browser.get(&format!("/files?path={name}")).expect(200).text()
+        ada.put(&format!("/api/v1/home/files/{name}"), content)
+            .expect(200);
+        browser
+            .get(&format!("/files?path={name}"))
+            .expect(200)
+            .text()
     };
-    let wide: Vec<u8> = "\u{feff}n\tnote\r\n1\t<b>, é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for content in ["n,note\n1,\"<b>, é\"".as_bytes(), "\u{feff}n;note\r\n1;<b>, é\r\n".as_bytes(), &wide] {
+    let wide: Vec<u8> = "\u{feff}n\tnote\r\n1\t<b>, é\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for content in [
+        "n,note\n1,\"<b>, é\"".as_bytes(),
+        "\u{feff}n;note\r\n1;<b>, é\r\n".as_bytes(),
+        &wide,
+    ] {
         let page = preview("t.CSV", content);
         assert!(
-            page.contains("<th>n</th><th>note</th>") && page.contains("<td>1</td><td>&#60;b&#62;, é</td>"),
+            page.contains("<th>n</th><th>note</th>")
+                && page.contains("<td>1</td><td>&#60;b&#62;, é</td>"),
             "{page}"
         );
     }
     assert_has(preview("a.out", b"\x7fELF\0\0"), "can only be downloaded");
-    assert_has(preview("long.txt", &b"line\n".repeat(100_000)), "This is its start");
+    assert_has(
+        preview("long.txt", &b"line\n".repeat(100_000)),
+        "This is its start",
+    );
 }

@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program};
 
 fn finding(user: &User, id: i64) -> Value {
-    let (outcome, findings) =
-        (user.wait(id)["outcome"].take(), user.get(&format!("/api/v1/jobs/{id}/diagnosis")).json());
+    let (outcome, findings) = (
+        user.wait(id)["outcome"].take(),
+        user.get(&format!("/api/v1/jobs/{id}/diagnosis")).json(),
+    );
     assert_eq!(findings["findings"][0]["message"], outcome["message"]);
     findings["findings"][0].clone()
 }
@@ -18,8 +20,15 @@ fn blames(user: &User, mut spec: Value, file: &str, (how, kind, words): (&str, &
     (spec["args"], spec["ranks"]) = (json!([how]), json!(2));
     let found = finding(user, user.submit(spec.clone(), &program(file)));
     let last = found["ranks"].as_array().unwrap().last().unwrap();
-    assert_eq!(json!([found["kind"], last["file"], last["line"]]), json!([kind, file, line]), "{spec}: {found}");
-    assert!(how == "early" || (found["ranks"][0]["rank"] == 1 && last["rank"] == 1), "{spec}: {found}");
+    assert_eq!(
+        json!([found["kind"], last["file"], last["line"]]),
+        json!([kind, file, line]),
+        "{spec}: {found}"
+    );
+    assert!(
+        how == "early" || (found["ranks"][0]["rank"] == 1 && last["rank"] == 1),
+        "{spec}: {found}"
+    );
     assert_has(&found["message"], &format!("{words} at {file}:{line}"));
 }
 
@@ -43,7 +52,12 @@ fn every_failure_in_c_is_placed_under_both_mpis_on_one_node_and_on_two() {
             ("exit", "exit", "code 3"),
             ("unfinalized", "missing_finalize", "exited"),
         ] {
-            blames(&cluster.admin, json!({"mpi": mpi, "nodes": nodes}), "crashes.c", case);
+            blames(
+                &cluster.admin,
+                json!({"mpi": mpi, "nodes": nodes}),
+                "crashes.c",
+                case,
+            );
         }
     }
 }
@@ -51,8 +65,12 @@ fn every_failure_in_c_is_placed_under_both_mpis_on_one_node_and_on_two() {
 #[test]
 fn every_failure_in_fortran_is_placed_in_all_three_bindings() {
     let cluster = Cluster::start();
-    for (mpi, binding) in MPIS.into_iter().flat_map(|mpi| [1, 2, 3].map(|binding| (mpi, binding))) {
-        let spec = json!({"mpi": mpi, "build": format!("mpifort -O2 -DBINDING={binding} crashes.F90")});
+    for (mpi, binding) in MPIS
+        .into_iter()
+        .flat_map(|mpi| [1, 2, 3].map(|binding| (mpi, binding)))
+    {
+        let spec =
+            json!({"mpi": mpi, "build": format!("mpifort -O2 -DBINDING={binding} crashes.F90")});
         for case in [
             ("segv", "crash", "(SIGSEGV)"),
             ("abort", "crash", "(SIGABRT)"),
@@ -71,15 +89,25 @@ fn no_line_is_blamed_for_a_handled_signal_a_childs_crash_or_a_stripped_program()
     let cluster = Cluster::start();
     let user = &cluster.admin;
     let run = |how: &str, flags: &str| {
-        user.submit(json!({"args": [how], "build": format!("mpicc {flags} crashes.c")}), &program("crashes.c"))
+        user.submit(
+            json!({"args": [how], "build": format!("mpicc {flags} crashes.c")}),
+            &program("crashes.c"),
+        )
     };
     let recovered = run("recovers", "");
     user.ends(recovered, "completed");
-    assert_eq!(user.get(&format!("/api/v1/jobs/{recovered}/diagnosis")).json(), json!({"findings": []}));
+    assert_eq!(
+        user.get(&format!("/api/v1/jobs/{recovered}/diagnosis"))
+            .json(),
+        json!({"findings": []})
+    );
     for id in [run("child", ""), run("segv", "-s")] {
         assert_eq!(finding(user, id)["ranks"][0]["line"], Value::Null);
     }
-    assert_has(&finding(user, run("segv", "-g0"))["message"], "in store (build with -g to see the line)");
+    assert_has(
+        &finding(user, run("segv", "-g0"))["message"],
+        "in store (build with -g to see the line)",
+    );
 }
 
 #[test]
@@ -88,11 +116,28 @@ fn a_scripts_crash_is_shown_with_its_source_as_text_in_the_command_and_on_the_pa
     let ada = cluster.user("ada");
     let source = "#include <vector>\nint cell(std::vector<int> &all) {\n  return all.at(3); // <b>\u{1b}[2J\n}\nint main() {\n  std::vector<int> all(1);\n  return cell(all);\n}\n";
     let script = "#!/bin/sh\n#PBS -l nodes=1:ppn=2\ncd src\nmpicxx -O2 ./grid.cpp -o ../grid\ncd ..\nmpirun ./grid\n";
-    let id = ada.submit_texts(json!({"main": "job.pbs"}), &[("job.pbs", script), ("src/grid.cpp", source)]);
-    assert_has(&finding(&ada, id)["message"], "(SIGABRT) at src/grid.cpp:3.");
+    let id = ada.submit_texts(
+        json!({"main": "job.pbs"}),
+        &[("job.pbs", script), ("src/grid.cpp", source)],
+    );
+    assert_has(
+        &finding(&ada, id)["message"],
+        "(SIGABRT) at src/grid.cpp:3.",
+    );
     let shown = ada.prints(&format!("show {id}"));
-    assert!(shown.contains("return all.at(3); // <b> [2J") && shown.contains("in main at src/grid.cpp:7"), "{shown}");
-    assert_has(cluster.anonymous().log_in("ada").get(&format!("/jobs/{id}")).text(), "all.at(3); // &#60;b&#62;");
+    assert!(
+        shown.contains("return all.at(3); // <b> [2J")
+            && shown.contains("in main at src/grid.cpp:7"),
+        "{shown}"
+    );
+    assert_has(
+        cluster
+            .anonymous()
+            .log_in("ada")
+            .get(&format!("/jobs/{id}"))
+            .text(),
+        "all.at(3); // &#60;b&#62;",
+    );
 }
 
 #[test]
@@ -102,22 +147,42 @@ fn a_crash_while_a_library_is_being_loaded_does_not_hang() {
         __attribute__((constructor)) void start(void) { pthread_t t; pthread_create(&t, 0, crash, 0); pthread_join(t, 0); }\n";
     let loader = "#include <dlfcn.h>\nint main(void) { return !dlopen(\"./l.so\", RTLD_NOW); }\n";
     let spec = json!({"command": "gcc -shared -fPIC l.c -o l.so; gcc a.c; mpirun ./a.out", "time_limit_s": 30});
-    cluster.admin.ends(cluster.admin.submit_texts(spec, &[("l.c", library), ("a.c", loader)]), "signal");
+    cluster.admin.ends(
+        cluster
+            .admin
+            .submit_texts(spec, &[("l.c", library), ("a.c", loader)]),
+        "signal",
+    );
 }
 
 #[test]
 fn a_forged_stack_changes_only_its_own_jobs_words() {
     let cluster = Cluster::start();
     let forge = "#!/bin/sh\nmkfifo pipe\nprintf 'stack 9\\nframe 1 \\377 pipe\\nframe ffffffffffffffff - --help\\nframe' >> $SKEP_PROBE\nkill -9 $$\n";
-    let id = cluster.admin.submit_texts(json!({"command": "chmod +x forge; mpirun ./forge"}), &[("forge", forge)]);
-    assert_eq!(finding(&cluster.admin, id)["ranks"][0]["stack"], Value::Null);
+    let id = cluster.admin.submit_texts(
+        json!({"command": "chmod +x forge; mpirun ./forge"}),
+        &[("forge", forge)],
+    );
+    assert_eq!(
+        finding(&cluster.admin, id)["ranks"][0]["stack"],
+        Value::Null
+    );
 }
 
 #[test]
 fn a_crash_in_a_scripts_earlier_launch_is_a_finding_though_the_script_succeeds() {
     let cluster = Cluster::start();
     let command = "mpicc crashes.c; mpirun ./a.out exit; mpirun ./a.out segv; mpirun ./a.out fine";
-    let id = cluster.admin.submit(json!({"ranks": 2, "command": command}), &program("crashes.c"));
-    assert_has(&cluster.admin.ends(id, "completed")["outcome"]["message"], "Skep found 1 mistake.");
-    assert_has(&cluster.admin.findings(id)[0]["message"], &format!("at crashes.c:{}", line_of("crashes.c", "segv")));
+    let id = cluster.admin.submit(
+        json!({"ranks": 2, "command": command}),
+        &program("crashes.c"),
+    );
+    assert_has(
+        &cluster.admin.ends(id, "completed")["outcome"]["message"],
+        "Skep found 1 mistake.",
+    );
+    assert_has(
+        &cluster.admin.findings(id)[0]["message"],
+        &format!("at crashes.c:{}", line_of("crashes.c", "segv")),
+    );
 }

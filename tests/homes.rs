@@ -5,11 +5,18 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, SKEP, User, assert_has, outcome, shell_in, source, wait_until, write_files};
+use crate::harness::{
+    Cluster, SKEP, User, assert_has, outcome, shell_in, source, wait_until, write_files,
+};
 
 fn paths(user: &User) -> Vec<String> {
     let listing = user.get("/api/v1/home/files").json();
-    listing["items"].as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap().into()).collect()
+    listing["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| file["path"].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
@@ -20,7 +27,10 @@ fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
         &folder,
         &[
             ("sim/ring.c", &source("ring.c")),
-            ("sim/job.pbs", "#PBS -l procs=2\r\nmpirun ./ring > out/Maß\r\n"),
+            (
+                "sim/job.pbs",
+                "#PBS -l procs=2\r\nmpirun ./ring > out/Maß\r\n",
+            ),
             ("notes/a b#?%.txt", "kept"),
         ],
     );
@@ -34,22 +44,47 @@ fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
     skep(&["home", "unpack", "sim.tgz"]);
     skep(&["home", "move", "sim", "projects/"]);
     skep(&["home", "delete", "sim.tgz"]);
-    assert_eq!(paths(&user), ["notes/a b#?%.txt", "projects/sim/job.pbs", "projects/sim/ring.c"]);
+    assert_eq!(
+        paths(&user),
+        [
+            "notes/a b#?%.txt",
+            "projects/sim/job.pbs",
+            "projects/sim/ring.c"
+        ]
+    );
     assert_has(skep(&["home", "list", "notes"]), "a b#?%.txt");
 
     skep(&["run", "--from", "projects/sim"]);
     skep(&["home", "save", "1", "out", "--to", "projects/sim"]);
     skep(&["delete", "1"]);
     skep(&["home", "download", "~/projects/sim", "notes", "-o", "back"]);
-    assert_eq!(fs::read_to_string(folder.join("back/sim/out/Maß")).unwrap().matches("wrong 0").count(), 2);
-    assert_eq!(fs::read(folder.join("back/sim/job.pbs")).unwrap(), fs::read(folder.join("sim/job.pbs")).unwrap());
-    assert_eq!(fs::read_to_string(folder.join("back/notes/a b#?%.txt")).unwrap(), "kept");
+    assert_eq!(
+        fs::read_to_string(folder.join("back/sim/out/Maß"))
+            .unwrap()
+            .matches("wrong 0")
+            .count(),
+        2
+    );
+    assert_eq!(
+        fs::read(folder.join("back/sim/job.pbs")).unwrap(),
+        fs::read(folder.join("sim/job.pbs")).unwrap()
+    );
+    assert_eq!(
+        fs::read_to_string(folder.join("back/notes/a b#?%.txt")).unwrap(),
+        "kept"
+    );
 
-    let both = user.submit_texts(json!({"folder": "~/notes/", "command": "cat *.txt"}), &[("more.txt", " and sent")]);
+    let both = user.submit_texts(
+        json!({"folder": "~/notes/", "command": "cat *.txt"}),
+        &[("more.txt", " and sent")],
+    );
     user.ends(both, "completed");
     assert_eq!(user.log(both), "kept and sent");
     assert_has(
-        cluster.admin.post("/api/v1/jobs", json!({"folder": "notes"})).refusal(404, "not_found"),
+        cluster
+            .admin
+            .post("/api/v1/jobs", json!({"folder": "notes"}))
+            .refusal(404, "not_found"),
         "in your home folder",
     );
 }
@@ -58,15 +93,40 @@ fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
 fn a_change_that_would_lose_a_file_is_refused_whole() {
     let cluster = Cluster::with_workers(0, "");
     let user = &cluster.admin;
-    for (path, content) in [("a/1", "one"), ("a/2", "two"), ("a.txt", ""), ("a0", ""), ("b/2", "other")] {
-        user.put(&format!("/api/v1/home/files/{path}"), content.as_bytes()).expect(200);
+    for (path, content) in [
+        ("a/1", "one"),
+        ("a/2", "two"),
+        ("a.txt", ""),
+        ("a0", ""),
+        ("b/2", "other"),
+    ] {
+        user.put(&format!("/api/v1/home/files/{path}"), content.as_bytes())
+            .expect(200);
     }
-    let (before, rename) = (paths(user), |request| user.post("/api/v1/home/move", request));
-    assert_has(rename(json!({"from": "a", "to": "b"})).refusal(409, "name_taken"), "another \"b/2\"");
-    assert_has(rename(json!({"from": "a0", "to": "b"})).refusal(409, "name_taken"), "both a file and a folder");
-    assert_has(user.put("/api/v1/home/files/a0/x", b"").refusal(409, "name_taken"), "both a file and a folder");
-    assert_has(rename(json!({"from": "a", "to": "a/inner"})).refusal(422, "invalid"), "into itself");
-    assert_has(rename(json!({"from": "a", "to": "../x"})).refusal(422, "invalid"), "../x");
+    let (before, rename) = (paths(user), |request| {
+        user.post("/api/v1/home/move", request)
+    });
+    assert_has(
+        rename(json!({"from": "a", "to": "b"})).refusal(409, "name_taken"),
+        "another \"b/2\"",
+    );
+    assert_has(
+        rename(json!({"from": "a0", "to": "b"})).refusal(409, "name_taken"),
+        "both a file and a folder",
+    );
+    assert_has(
+        user.put("/api/v1/home/files/a0/x", b"")
+            .refusal(409, "name_taken"),
+        "both a file and a folder",
+    );
+    assert_has(
+        rename(json!({"from": "a", "to": "a/inner"})).refusal(422, "invalid"),
+        "into itself",
+    );
+    assert_has(
+        rename(json!({"from": "a", "to": "../x"})).refusal(422, "invalid"),
+        "../x",
+    );
     assert_eq!(paths(user), before);
     rename(json!({"from": "a", "to": "b", "replace": true})).expect(200);
     assert_eq!(paths(user), ["a.txt", "a0", "b/1", "b/2"]);
@@ -77,12 +137,21 @@ fn a_change_that_would_lose_a_file_is_refused_whole() {
 fn a_full_quota_says_so_and_still_lets_the_user_log_in_and_delete() {
     let mut cluster = Cluster::builder().config("home_quota_mb = 2").start();
     let user = cluster.user("ada");
-    let put = |name: &str, kib: usize| user.put(&format!("/api/v1/home/files/{name}"), &vec![b'x'; kib << 10]);
+    let put = |name: &str, kib: usize| {
+        user.put(
+            &format!("/api/v1/home/files/{name}"),
+            &vec![b'x'; kib << 10],
+        )
+    };
     put("a", 1024).expect(200);
     put("b", 1024).expect(200);
-    assert_has(put("c", 1).refusal(413, "over_quota"), "holds 2.0 MiB of its quota of 2.0 MiB");
+    assert_has(
+        put("c", 1).refusal(413, "over_quota"),
+        "holds 2.0 MiB of its quota of 2.0 MiB",
+    );
     user.shell("echo result > out");
-    user.post("/api/v1/jobs/1/save", json!({})).refusal(413, "over_quota");
+    user.post("/api/v1/jobs/1/save", json!({}))
+        .refusal(413, "over_quota");
 
     fs::write(cluster.path("skep.toml"), "home_quota_mb = 1").unwrap();
     cluster.server.kill();
@@ -90,10 +159,19 @@ fn a_full_quota_says_so_and_still_lets_the_user_log_in_and_delete() {
     cluster.wait_until_healthy();
     cluster.anonymous().log_in("ada");
     put("b", 512).expect(200);
-    user.post("/api/v1/home/move", json!({"from": "a", "to": "z"})).expect(200);
+    user.post("/api/v1/home/move", json!({"from": "a", "to": "z"}))
+        .expect(200);
     user.delete("/api/v1/home/files/z").expect(204);
-    assert_eq!(user.post("/api/v1/jobs/1/save", json!({})).expect(200).json()["path"], "job-1");
-    assert_eq!(user.get("/api/v1/home").json()["used_bytes"], (512 << 10) + 7);
+    assert_eq!(
+        user.post("/api/v1/jobs/1/save", json!({}))
+            .expect(200)
+            .json()["path"],
+        "job-1"
+    );
+    assert_eq!(
+        user.get("/api/v1/home").json()["used_bytes"],
+        (512 << 10) + 7
+    );
 }
 
 #[test]
@@ -101,25 +179,46 @@ fn mounts_are_shown_as_declared_and_never_hold_the_data_folder() {
     let shared = tempfile::tempdir().unwrap();
     write_files(shared.path(), &[("software/version", "7\n")]);
     shell_in(shared.path(), "mkdir scratch; chmod -R a+rwX .");
-    let [software, scratch] = ["software", "scratch"].map(|name| shared.path().join(name).display().to_string());
+    let [software, scratch] =
+        ["software", "scratch"].map(|name| shared.path().join(name).display().to_string());
     let cluster = Cluster::with_workers(
         1,
-        &format!("[[mounts]]\npath = {software:?}\n[[mounts]]\npath = {scratch:?}\nwritable = true"),
+        &format!(
+            "[[mounts]]\npath = {software:?}\n[[mounts]]\npath = {scratch:?}\nwritable = true"
+        ),
     );
     let user = &cluster.admin;
     assert_has(
-        user.shell(&format!("cat {software}/version > {scratch}/copy; ! touch {software}/new")),
+        user.shell(&format!(
+            "cat {software}/version > {scratch}/copy; ! touch {software}/new"
+        )),
         "Read-only file system",
     );
-    assert_eq!(user.shell(&format!("echo 8 >> {scratch}/copy; cat {scratch}/copy")), "7\n8\n");
+    assert_eq!(
+        user.shell(&format!("echo 8 >> {scratch}/copy; cat {scratch}/copy")),
+        "7\n8\n"
+    );
 
-    for (path, cause) in
-        [(&*software, "would show jobs the data folder"), ("scratch", "must be whole"), ("/etc", "have their own")]
-    {
-        fs::write(cluster.path("wrong.toml"), format!("[[mounts]]\npath = {path:?}")).unwrap();
+    for (path, cause) in [
+        (&*software, "would show jobs the data folder"),
+        ("scratch", "must be whole"),
+        ("/etc", "have their own"),
+    ] {
+        fs::write(
+            cluster.path("wrong.toml"),
+            format!("[[mounts]]\npath = {path:?}"),
+        )
+        .unwrap();
         let (code, _, said) = outcome(
             Command::new(SKEP)
-                .args(["server", "--listen", "127.0.0.1:0", "--data", &format!("{software}/data"), "--config"])
+                .args([
+                    "server",
+                    "--listen",
+                    "127.0.0.1:0",
+                    "--data",
+                    &format!("{software}/data"),
+                    "--config",
+                ])
                 .arg(cluster.path("wrong.toml")),
         );
         assert_eq!(code, 1);
@@ -129,14 +228,28 @@ fn mounts_are_shown_as_declared_and_never_hold_the_data_folder() {
 
 #[test]
 fn the_retention_time_takes_a_finished_jobs_files_and_leaves_its_log() {
-    let cluster = Cluster::builder().args(&["--cores", "2"]).config("job_file_retention = \"1s\"").start();
+    let cluster = Cluster::builder()
+        .args(&["--cores", "2"])
+        .config("job_file_retention = \"1s\"")
+        .start();
     let user = &cluster.admin;
     let waiting = user.submit_texts(json!({"command": "sleep 60"}), &[("data", "needed")]);
-    let id = user.submit_texts(json!({"command": "echo said; echo result > out"}), &[("data", "")]);
-    wait_until("the files to go", || !user.job(id)["files_removed_at"].is_null());
+    let id = user.submit_texts(
+        json!({"command": "echo said; echo result > out"}),
+        &[("data", "")],
+    );
+    wait_until("the files to go", || {
+        !user.job(id)["files_removed_at"].is_null()
+    });
     user.file(id, "out").expect(404);
-    assert_eq!((user.log(id), user.file(waiting, "data").text()), ("said\n".into(), "needed".into()));
-    assert_has(user.rerun(id, json!({})).refusal(409, "wrong_state"), "retention time");
+    assert_eq!(
+        (user.log(id), user.file(waiting, "data").text()),
+        ("said\n".into(), "needed".into())
+    );
+    assert_has(
+        user.rerun(id, json!({})).refusal(409, "wrong_state"),
+        "retention time",
+    );
     user.cancel(waiting);
     user.wait(waiting);
 }

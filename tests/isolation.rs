@@ -31,20 +31,36 @@ fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
          done 2> /dev/null; echo tried $n",
         secrets.join(" ")
     );
-    let in_run = eve.submit_spec(json!({"nodes": 2, "command": "mpirun bash -c \"$1\"", "args": [attempt]}));
-    let in_build = eve.submit_spec(json!({"build": attempt, "command": "cat link* folder*/*; true"}));
+    let in_run =
+        eve.submit_spec(json!({"nodes": 2, "command": "mpirun bash -c \"$1\"", "args": [attempt]}));
+    let in_build =
+        eve.submit_spec(json!({"build": attempt, "command": "cat link* folder*/*; true"}));
     for (id, tries) in [(in_run, 2), (in_build, 1)] {
         let job = eve.ends(id, "completed");
         let log = eve.log(id);
         assert_eq!(log.matches("tried 7").count(), tries, "{log}");
-        assert!(!log.contains("READ") && !log.contains("private") && !log.contains("skep_node"), "{log}");
-        assert_eq!(eve.get(&format!("/api/v1/jobs/{id}/files")).json()["items"], json!([]));
+        assert!(
+            !log.contains("READ") && !log.contains("private") && !log.contains("skep_node"),
+            "{log}"
+        );
+        assert_eq!(
+            eve.get(&format!("/api/v1/jobs/{id}/files")).json()["items"],
+            json!([])
+        );
         assert_has(&job["notes"], "Links to elsewhere");
-        for path in ["link1", "folder1/skep.db", "..%2F..%2Fskep.db", "%2Fetc%2Fpasswd"] {
+        for path in [
+            "link1",
+            "folder1/skep.db",
+            "..%2F..%2Fskep.db",
+            "%2Fetc%2Fpasswd",
+        ] {
             eve.file(id, path).refusal(404, "not_found");
         }
     }
-    assert!(secrets.iter().all(|path| fs::read(path).is_ok()), "clearing up has followed a link");
+    assert!(
+        secrets.iter().all(|path| fs::read(path).is_ok()),
+        "clearing up has followed a link"
+    );
     ada.cancel(other);
     ada.ends(other, "cancelled");
 }
@@ -56,7 +72,9 @@ fn builds_and_one_node_jobs_have_no_network() {
     let attempt = format!(
         "(exec 3<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null || echo refused; tail -n +3 /proc/net/dev | cut -d: -f1 | grep -E 'lo|eth|en|wl' | xargs"
     );
-    let id = cluster.admin.submit_spec(json!({"build": attempt, "command": attempt}));
+    let id = cluster
+        .admin
+        .submit_spec(json!({"build": attempt, "command": attempt}));
     cluster.admin.ends(id, "completed");
     assert_eq!(cluster.admin.log(id), "refused\nlo\n".repeat(2));
 }
@@ -67,7 +85,10 @@ fn a_job_has_no_privilege_and_nothing_of_the_workers_environment() {
     let attempts = "id -u; grep CapEff /proc/self/status; env | grep -c -e CARGO -e SKEP_TOKEN
         for act in 'touch /usr/x' 'touch /etc/x' 'unshare -U true' 'ls /proc/1/fd/0/'; do $act 2>/dev/null && echo DID $act; done
         kill -9 1; echo alive";
-    assert_eq!(cluster.admin.shell(attempts), "1000\nCapEff:\t0000000000000000\n0\nalive\n");
+    assert_eq!(
+        cluster.admin.shell(attempts),
+        "1000\nCapEff:\t0000000000000000\n0\nalive\n"
+    );
 }
 
 #[test]
@@ -82,11 +103,20 @@ fn under_a_root_worker_each_running_job_has_a_user_id_of_its_own() {
         (
             id,
             wait_for("its process", || {
-                Some(processes_with(&format!("{}\x0060", marker(name))).first()?.metadata().ok()?.uid())
+                Some(
+                    processes_with(&format!("{}\x0060", marker(name)))
+                        .first()?
+                        .metadata()
+                        .ok()?
+                        .uid(),
+                )
             }),
         )
     });
-    assert!(jobs[0].1 != jobs[1].1 && jobs.iter().all(|(_, uid)| *uid > 1_000_000), "{jobs:?}");
+    assert!(
+        jobs[0].1 != jobs[1].1 && jobs.iter().all(|(_, uid)| *uid > 1_000_000),
+        "{jobs:?}"
+    );
     for (id, _) in jobs {
         user.cancel(id);
         user.ends(id, "cancelled");
@@ -100,7 +130,13 @@ fn a_job_cannot_start_processes_without_end() {
         int made = 0, child;
         while (made < 600 && (child = fork()) >= 0) { if (!child) { sleep(60); _exit(0); } made++; }
         printf(\"%d\", made);\n}\n";
-    let id = cluster.admin.upload(json!({"command": "./forks"}), &[("forks.c", source.as_bytes())]).json()["id"]
+    let id = cluster
+        .admin
+        .upload(
+            json!({"command": "./forks"}),
+            &[("forks.c", source.as_bytes())],
+        )
+        .json()["id"]
         .as_i64()
         .unwrap();
     cluster.admin.ends(id, "completed");
@@ -116,11 +152,18 @@ fn ranks_get_cores_of_their_own_and_keep_to_them() {
     let user = &cluster.admin;
     let id = user.submit(json!({"ranks": 2}), &program("echo.cpp"));
     user.ends(id, "completed");
-    let places = [0, 1].map(|rank| user.get(&format!("/api/v1/jobs/{id}/log?rank={rank}&stream=stderr")).text());
-    assert!(places[0] != places[1] && places.iter().all(|place| place.starts_with("cpus=1 ")), "{places:?}");
+    let places = [0, 1].map(|rank| {
+        user.get(&format!("/api/v1/jobs/{id}/log?rank={rank}&stream=stderr"))
+            .text()
+    });
+    assert!(
+        places[0] != places[1] && places.iter().all(|place| place.starts_with("cpus=1 ")),
+        "{places:?}"
+    );
 
-    let jobs =
-        [(); 2].map(|()| user.submit_spec(json!({"command": "grep Cpus_allowed_list /proc/self/status; sleep 60"})));
+    let jobs = [(); 2].map(|()| {
+        user.submit_spec(json!({"command": "grep Cpus_allowed_list /proc/self/status; sleep 60"}))
+    });
     let [first, second] = jobs.map(|id| user.wait_for_output(id, "\n", 1));
     assert_ne!(first, second);
     for id in jobs {

@@ -8,9 +8,20 @@ use crate::harness::{Cluster, User, assert_has};
 fn ids(user: &User, query: &str) -> Vec<i64> {
     let (mut ids, mut cursor) = (Vec::new(), String::new());
     loop {
-        let page = user.get(&format!("/api/v1/jobs?limit=2&{query}{cursor}")).expect(200).json();
-        ids.extend(page["items"].as_array().unwrap().iter().map(|job| job["id"].as_i64().unwrap()));
-        let Some(next) = page["next"].as_str() else { return ids };
+        let page = user
+            .get(&format!("/api/v1/jobs?limit=2&{query}{cursor}"))
+            .expect(200)
+            .json();
+        ids.extend(
+            page["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|job| job["id"].as_i64().unwrap()),
+        );
+        let Some(next) = page["next"].as_str() else {
+            return ids;
+        };
         cursor = format!("&cursor={next}");
     }
 }
@@ -20,12 +31,20 @@ fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
     let cluster = Cluster::start();
     let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
     cluster.admin.set("queues/short", json!({})).expect(200);
-    for (name, ranks, queue) in
-        [("beta", 2, "batch"), ("Alpha", 3, "short"), ("50%_done", 1, "batch"), ("alps", 2, "short")]
-    {
-        ada.submit_spec(json!({"command": "true", "name": name, "ranks": ranks, "queue": queue, "hold": true}));
+    for (name, ranks, queue) in [
+        ("beta", 2, "batch"),
+        ("Alpha", 3, "short"),
+        ("50%_done", 1, "batch"),
+        ("alps", 2, "short"),
+    ] {
+        ada.submit_spec(
+            json!({"command": "true", "name": name, "ranks": ranks, "queue": queue, "hold": true}),
+        );
     }
-    ada.ends(ada.submit_spec(json!({"command": "true", "name": "zeta"})), "completed");
+    ada.ends(
+        ada.submit_spec(json!({"command": "true", "name": "zeta"})),
+        "completed",
+    );
     let bobs = bob.submit_spec(json!({"command": "true", "name": "alpine", "hold": true}));
     for (query, expected) in [
         ("", &[5, 4, 3, 2, 1][..]),
@@ -49,10 +68,17 @@ fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
 
     let browser = cluster.anonymous().log_in("ada");
     let act = |action, jobs: &[&str]| {
-        let fields: Vec<_> = jobs.iter().map(|job| ("job", *job)).chain([("action", action)]).collect();
+        let fields: Vec<_> = jobs
+            .iter()
+            .map(|job| ("job", *job))
+            .chain([("action", action)])
+            .collect();
         browser.form("/jobs/many?sort=name", &fields)
     };
-    assert_eq!(act("cancel", &["1", "2"]).expect(303).header("location"), "/jobs?sort=name");
+    assert_eq!(
+        act("cancel", &["1", "2"]).expect(303).header("location"),
+        "/jobs?sort=name"
+    );
     assert_has(
         act("delete", &["1", "3", "6", "2"]).expect(409).text(),
         "done for 2 of 4 jobs.\nJob 3 has not ended. Cancel it first.\nThere is no job 6.",

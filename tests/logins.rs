@@ -11,17 +11,33 @@ fn the_first_admin_link_works_once_and_there_is_no_default_password() {
     let cluster = Cluster::with_workers(0, "");
     let nobody = cluster.anonymous();
     for password in ["", "admin"] {
-        nobody.form("/login", &[("name", "admin"), ("password", password)]).expect(401);
+        nobody
+            .form("/login", &[("name", "admin"), ("password", password)])
+            .expect(401);
     }
-    let set_up =
-        |path: &str, name, repeat| nobody.form(path, &[("name", name), ("password", PASSWORD), ("repeat", repeat)]);
+    let set_up = |path: &str, name, repeat| {
+        nobody.form(
+            path,
+            &[("name", name), ("password", PASSWORD), ("repeat", repeat)],
+        )
+    };
     set_up("/setup/skep_setup_0", "eve", PASSWORD).expect(403);
-    let typo = set_up(&cluster.setup_path, "grace", "correct hose").expect(422).text();
+    let typo = set_up(&cluster.setup_path, "grace", "correct hose")
+        .expect(422)
+        .text();
     assert_has(&typo, "The two passwords differ");
     assert_has(&typo, "value=\"grace\"");
 
-    nobody.with_cookie_from(set_up(&cluster.setup_path, "grace", PASSWORD)).get("/admin/users").expect(200);
-    assert_has(set_up(&cluster.setup_path, "eve", PASSWORD).expect(403).text(), "This link has been used");
+    nobody
+        .with_cookie_from(set_up(&cluster.setup_path, "grace", PASSWORD))
+        .get("/admin/users")
+        .expect(200);
+    assert_has(
+        set_up(&cluster.setup_path, "eve", PASSWORD)
+            .expect(403)
+            .text(),
+        "This link has been used",
+    );
 }
 
 #[test]
@@ -29,13 +45,19 @@ fn guessing_is_throttled_and_locks_out_nobody_else() {
     let cluster = Cluster::with_workers(0, "");
     let _ = (cluster.user("ada"), cluster.user("bob"));
     let log_in = |name, password| {
-        cluster.anonymous().post("/api/v1/login", json!({"name": name, "password": password, "token_name": "t"}))
+        cluster.anonymous().post(
+            "/api/v1/login",
+            json!({"name": name, "password": password, "token_name": "t"}),
+        )
     };
     let statuses: Vec<u16> = (0..8).map(|_| log_in("ada", "a guess").status).collect();
     assert_eq!((statuses[0], statuses[7]), (401, 429));
     let barred = log_in("ADA", PASSWORD).expect(429);
     assert!(barred.header("retry-after").parse::<u32>().unwrap() > 0);
-    cluster.anonymous().form("/login", &[("name", "ada"), ("password", PASSWORD)]).expect(429);
+    cluster
+        .anonymous()
+        .form("/login", &[("name", "ada"), ("password", PASSWORD)])
+        .expect(429);
     (0..8).for_each(|_| drop(log_in("bob", PASSWORD).expect(201)));
 }
 
@@ -44,7 +66,10 @@ fn a_login_gets_a_new_private_cookie_stays_on_this_site_and_ends_at_logout() {
     let cluster = Cluster::with_workers(0, "");
     cluster.user("ada");
     let nobody = cluster.anonymous();
-    assert_eq!(nobody.get("/jobs?state=failed").header("location"), "/login?next=%2Fjobs%3Fstate%3Dfailed");
+    assert_eq!(
+        nobody.get("/jobs?state=failed").header("location"),
+        "/login?next=%2Fjobs%3Fstate%3Dfailed"
+    );
     for (next, goes_to) in [
         ("/nodes", "/nodes"),
         ("//evil.example", "/"),
@@ -52,9 +77,16 @@ fn a_login_gets_a_new_private_cookie_stays_on_this_site_and_ends_at_logout() {
         ("/\t/evil.example", "/"),
         ("http://evil.example", "/"),
     ] {
-        let reply = nobody.form("/login", &[("name", " Ada "), ("password", PASSWORD), ("next", next)]);
+        let reply = nobody.form(
+            "/login",
+            &[("name", " Ada "), ("password", PASSWORD), ("next", next)],
+        );
         assert_eq!(reply.header("location"), goes_to);
-        assert!(["HttpOnly", "SameSite=Lax"].iter().all(|flag| reply.header("set-cookie").contains(flag)));
+        assert!(
+            ["HttpOnly", "SameSite=Lax"]
+                .iter()
+                .all(|flag| reply.header("set-cookie").contains(flag))
+        );
     }
     nobody
         .with_header("origin", "http://127.0.0.1:1")
@@ -64,7 +96,10 @@ fn a_login_gets_a_new_private_cookie_stays_on_this_site_and_ends_at_logout() {
     let before = nobody.log_in("ada");
     let after = before.log_in("ada");
     before.get("/").expect(303);
-    assert_has(after.get("/").expect(200).header("content-security-policy"), "default-src 'none'; script-src 'self';");
+    assert_has(
+        after.get("/").expect(200).header("content-security-policy"),
+        "default-src 'none'; script-src 'self';",
+    );
     after.form("/logout", &[]).expect(303);
     after.get("/").expect(303);
 }
@@ -73,11 +108,22 @@ fn a_login_gets_a_new_private_cookie_stays_on_this_site_and_ends_at_logout() {
 fn no_secret_is_stored_or_logged_as_it_is_and_a_revoked_token_stops_working() {
     let cluster = Cluster::with_workers(1, "");
     let ada = cluster.user("ada");
-    let cookie = cluster.anonymous().form("/login", &[("name", "ada"), ("password", PASSWORD)]);
-    let cookie = cookie.header("set-cookie").split(['=', ';']).nth(1).unwrap();
+    let cookie = cluster
+        .anonymous()
+        .form("/login", &[("name", "ada"), ("password", PASSWORD)]);
+    let cookie = cookie
+        .header("set-cookie")
+        .split(['=', ';'])
+        .nth(1)
+        .unwrap();
     let join_token = cluster.join_token(1);
-    let stored = ["server/skep.db", "server/skep.db-wal", "server.log", "bee1.log"]
-        .map(|file| std::fs::read(cluster.path(file)).unwrap());
+    let stored = [
+        "server/skep.db",
+        "server/skep.db-wal",
+        "server.log",
+        "bee1.log",
+    ]
+    .map(|file| std::fs::read(cluster.path(file)).unwrap());
     let stored = String::from_utf8_lossy(&stored.concat()).into_owned();
     assert!(stored.contains("$argon2id$"));
     for secret in [PASSWORD, &ada.token, cookie, &join_token, "skep_node_"] {
@@ -85,16 +131,27 @@ fn no_secret_is_stored_or_logged_as_it_is_and_a_revoked_token_stops_working() {
     }
 
     let id = ada.get("/api/v1/users/ada/tokens").json()["items"][0]["id"].clone();
-    ada.delete(&format!("/api/v1/users/ada/tokens/{id}")).expect(204);
+    ada.delete(&format!("/api/v1/users/ada/tokens/{id}"))
+        .expect(204);
     ada.get("/api/v1/me").refusal(401, "unauthenticated");
 }
 
 #[test]
 fn a_bad_user_is_refused_with_the_cause() {
     let cluster = Cluster::with_workers(0, "");
-    let add = |name, password| cluster.admin.post("/api/v1/users", json!({"name": name, "password": password}));
-    assert_has(add("a b", PASSWORD).refusal(422, "invalid"), "cannot be a user name");
-    assert_has(add("ada", "short").refusal(422, "invalid"), "at least 8 characters");
+    let add = |name, password| {
+        cluster
+            .admin
+            .post("/api/v1/users", json!({"name": name, "password": password}))
+    };
+    assert_has(
+        add("a b", PASSWORD).refusal(422, "invalid"),
+        "cannot be a user name",
+    );
+    assert_has(
+        add("ada", "short").refusal(422, "invalid"),
+        "at least 8 characters",
+    );
     add("ada", PASSWORD).expect(201);
     add("ADA", PASSWORD).refusal(409, "name_taken");
 }
@@ -105,7 +162,9 @@ fn a_refused_form_keeps_what_was_typed_as_text() {
     cluster.user("ada");
     let browser = cluster.anonymous().log_in("ada");
     let submit = |ranks: &str| {
-        let form = Form::new().text("csrf", browser.csrf.clone()).part("file", Part::text("").file_name("<b>.txt"));
+        let form = Form::new()
+            .text("csrf", browser.csrf.clone())
+            .part("file", Part::text("").file_name("<b>.txt"));
         let form = form
             .text("ranks", ranks.to_owned())
             .text("time", "90 s")
@@ -114,12 +173,21 @@ fn a_refused_form_keeps_what_was_typed_as_text() {
         browser.send(Method::POST, "/jobs", |request| request.multipart(form))
     };
     let refused = submit("999").expect(422).text();
-    for kept in ["999 ranks is more than", "value=\"999\"", "value=\"90 s\"", "<details open>"] {
+    for kept in [
+        "999 ranks is more than",
+        "value=\"999\"",
+        "value=\"90 s\"",
+        "<details open>",
+    ] {
         assert_has(&refused, kept);
     }
     let accepted = submit("1").expect(303);
     cluster.admin.ends(1, "completed");
-    for page in [refused, browser.get(accepted.header("location")).text(), browser.get("/jobs").text()] {
+    for page in [
+        refused,
+        browser.get(accepted.header("location")).text(),
+        browser.get("/jobs").text(),
+    ] {
         assert!(!page.contains("<b>"), "{page}");
         assert_has(page, "&#60;b&#62;");
     }
@@ -135,5 +203,9 @@ fn hashing_passwords_leaves_no_memory_behind() {
     for _ in 0..4 {
         cluster.anonymous().log_in("ada");
     }
-    assert!(mebibytes() < before + 15, "from {before} MiB to {}", mebibytes());
+    assert!(
+        mebibytes() < before + 15,
+        "from {before} MiB to {}",
+        mebibytes()
+    );
 }

@@ -8,26 +8,46 @@ use serde_json::json;
 use crate::harness::{Cluster, Daemon, SKEP, assert_has, free_port, wait_for};
 
 fn settings(port: u16) -> String {
-    format!("node_grace_s = 2\n[mail]\nurl = 'smtp://127.0.0.1:{port}'\nfrom = 'Skep <skep@example.org>'")
+    format!(
+        "node_grace_s = 2\n[mail]\nurl = 'smtp://127.0.0.1:{port}'\nfrom = 'Skep <skep@example.org>'"
+    )
 }
 
 fn mail_server(cluster: &Cluster, port: u16) -> Daemon {
     let mut python = Command::new("/usr/bin/python3");
     python
-        .args(["-m", "aiosmtpd", "-n", "-l", &format!("127.0.0.1:{port}"), "-c", "aiosmtpd.handlers.Mailbox"])
+        .args([
+            "-m",
+            "aiosmtpd",
+            "-n",
+            "-l",
+            &format!("127.0.0.1:{port}"),
+            "-c",
+            "aiosmtpd.handlers.Mailbox",
+        ])
         .arg(cluster.path("inbox"));
     Daemon::start(python, cluster.path("smtp.log"))
 }
 
 fn inbox(cluster: &Cluster) -> Vec<String> {
-    let files = std::fs::read_dir(cluster.path("inbox/new")).into_iter().flatten();
-    files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap().replace("=\n", "")).collect()
+    let files = std::fs::read_dir(cluster.path("inbox/new"))
+        .into_iter()
+        .flatten();
+    files
+        .map(|file| {
+            std::fs::read_to_string(file.unwrap().path())
+                .unwrap()
+                .replace("=\n", "")
+        })
+        .collect()
 }
 
 #[track_caller]
 fn mail_with(cluster: &Cluster, to: &str, text: &str) -> String {
     wait_for(&format!("a mail with {text:?}"), || {
-        inbox(cluster).into_iter().find(|mail| mail.contains(&format!("X-RcptTo: {to}\n")) && mail.contains(text))
+        inbox(cluster)
+            .into_iter()
+            .find(|mail| mail.contains(&format!("X-RcptTo: {to}\n")) && mail.contains(text))
     })
 }
 
@@ -37,26 +57,53 @@ fn jobs_invitations_and_lost_nodes_send_mail() {
     let address = format!("127.0.0.1:{}", free_port()).leak();
     let config = format!("public_url = 'http://{address}'\n{}", settings(port));
     let mut cluster = Cluster::builder().listen(address).config(&config).start();
-    ["bee2", "bee3"].into_iter().for_each(|name| cluster.add_worker(name, Command::new(SKEP), &[]));
-    let (_server, admin, ada) = (mail_server(&cluster, port), cluster.admin.clone(), cluster.user("ada"));
+    ["bee2", "bee3"]
+        .into_iter()
+        .for_each(|name| cluster.add_worker(name, Command::new(SKEP), &[]));
+    let (_server, admin, ada) = (
+        mail_server(&cluster, port),
+        cluster.admin.clone(),
+        cluster.user("ada"),
+    );
     assert_has(
-        &ada.ends(ada.submit_spec(json!({"command": "true", "mail": ["end"]})), "completed")["notes"],
+        &ada.ends(
+            ada.submit_spec(json!({"command": "true", "mail": ["end"]})),
+            "completed",
+        )["notes"],
         "your account has no address",
     );
     ada.prints("users set ada --email ada@example.org");
     admin.prints("users set admin --email admin@example.org");
-    ada.ends(ada.submit_spec(json!({"command": "true", "mail": ["fail"]})), "completed");
-    ada.wait(ada.submit_texts(json!({}), &[("job", "#PBS -m abe -M lab@example.org\nexit 3\n")]));
-    ada.wait(ada.submit_spec(json!({"command": "true", "name": "Bcc: x", "array": "1-3", "mail": ["end"]})));
-    mail_with(&cluster, "lab@example.org", "Subject: [Skep] Job 3 (job) has begun");
+    ada.ends(
+        ada.submit_spec(json!({"command": "true", "mail": ["fail"]})),
+        "completed",
+    );
+    ada.wait(ada.submit_texts(
+        json!({}),
+        &[("job", "#PBS -m abe -M lab@example.org\nexit 3\n")],
+    ));
+    ada.wait(ada.submit_spec(
+        json!({"command": "true", "name": "Bcc: x", "array": "1-3", "mail": ["end"]}),
+    ));
+    mail_with(
+        &cluster,
+        "lab@example.org",
+        "Subject: [Skep] Job 3 (job) has begun",
+    );
     let failure = mail_with(&cluster, "lab@example.org", "Job 3 (job) failed");
-    assert!(failure.contains("code 3") && failure.contains(&format!("{}/jobs/3", cluster.url)), "{failure}");
+    assert!(
+        failure.contains("code 3") && failure.contains(&format!("{}/jobs/3", cluster.url)),
+        "{failure}"
+    );
     mail_with(&cluster, "ada@example.org", "All 3 jobs succeeded.");
 
     let link = admin.prints("users add bob --email bob@example.org");
     mail_with(&cluster, "bob@example.org", link.trim());
     cluster.workers.iter_mut().for_each(Daemon::kill);
-    assert_has(mail_with(&cluster, "admin@example.org", "Node bee2 is down"), "Node bee3 is down");
+    assert_has(
+        mail_with(&cluster, "admin@example.org", "Node bee2 is down"),
+        "Node bee3 is down",
+    );
     assert_eq!(inbox(&cluster).len(), 5);
 }
 
@@ -67,7 +114,9 @@ fn a_mail_server_that_hangs_delays_nothing_and_no_mail_is_lost() {
     let mut cluster = Cluster::builder().config(&settings(port)).start();
     let run = || {
         cluster.admin.ends(
-            cluster.admin.submit_spec(json!({"command": "true", "mail": ["begin", "end"], "mail_to": "a@example.org"})),
+            cluster.admin.submit_spec(
+                json!({"command": "true", "mail": ["begin", "end"], "mail_to": "a@example.org"}),
+            ),
             "completed",
         )
     };
@@ -83,7 +132,12 @@ fn a_mail_server_that_hangs_delays_nothing_and_no_mail_is_lost() {
     drop((hanging, unanswered));
     cluster.restart_server();
     let _server = mail_server(&cluster, port);
-    ["1 (true) has begun", "1 (true) succeeded", "2 (true) has begun", "2 (true) succeeded"]
-        .into_iter()
-        .for_each(|text| drop(mail_with(&cluster, "a@example.org", text)));
+    [
+        "1 (true) has begun",
+        "1 (true) succeeded",
+        "2 (true) has begun",
+        "2 (true) succeeded",
+    ]
+    .into_iter()
+    .for_each(|text| drop(mail_with(&cluster, "a@example.org", text)));
 }

@@ -7,7 +7,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, Lan, SKEP, assert_has, is_root, mount_config, outcome, program, shell_in, source, write_files,
+    Cluster, Lan, SKEP, assert_has, is_root, mount_config, outcome, program, shell_in, source,
+    write_files,
 };
 
 /// Where scripts/install-packages puts it.
@@ -18,13 +19,24 @@ fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {
     let user = &cluster.admin;
     for nodes in [1, 2] {
         let run = |name, args: &[&str]| {
-            user.submit(json!({"mpi": mpi, "ranks": 4, "nodes": nodes, "args": args}), &program(name))
+            user.submit(
+                json!({"mpi": mpi, "ranks": 4, "nodes": nodes, "args": args}),
+                &program(name),
+            )
         };
         for name in ["ring.c", "ring.f90"] {
             let id = run(name, &[]);
-            assert!(user.ends(id, "completed")["mpi"].as_str().unwrap().starts_with(mpi));
             assert!(
-                user.log(id).lines().map(|line| line.ends_with("sum 6, wrong 0")).eq([true; 4]),
+                user.ends(id, "completed")["mpi"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with(mpi)
+            );
+            assert!(
+                user.log(id)
+                    .lines()
+                    .map(|line| line.ends_with("sum 6, wrong 0"))
+                    .eq([true; 4]),
                 "{}",
                 user.log(id)
             );
@@ -35,10 +47,14 @@ fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {
             (&["exit", "0"], "exit_code"),
             (&["abort", "0"], "mpi_abort"),
         ] {
-            assert_has(&user.ends(run("fail.c", args), cause)["outcome"], "Rank 3 on bee");
+            assert_has(
+                &user.ends(run("fail.c", args), cause)["outcome"],
+                "Rank 3 on bee",
+            );
         }
 
-        let script = "mpirun wc -c < data | sort > counted\nsrun hostname | sort -u | wc -l\ncat counted";
+        let script =
+            "mpirun wc -c < data | sort > counted\nsrun hostname | sort -u | wc -l\ncat counted";
         let id = user.submit_texts(
             json!({"mpi": mpi, "ranks": 2, "nodes": nodes, "command": script}),
             &[("data", &"x".repeat(3 << 20))],
@@ -56,7 +72,10 @@ fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {
     let reading = run(&["in", "read"]);
     user.ends(reading, "completed");
     assert_has(user.log(reading), "rank 1 has z");
-    assert_has(&user.ends(run(&["out"]), "mpi_abort")["outcome"], "nodes share no file system");
+    assert_has(
+        &user.ends(run(&["out"]), "mpi_abort")["outcome"],
+        "nodes share no file system",
+    );
     user.ends(run(&[shared.join("out").to_str().unwrap()]), "completed");
     assert_eq!(fs::read_to_string(shared.join("out")).unwrap(), "ab");
 }
@@ -65,8 +84,13 @@ fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {
 fn the_systems_open_mpi_and_mpich_behave_alike_on_one_node_and_on_two() {
     let shared = tempfile::tempdir().unwrap();
     let cluster = Cluster::with_workers(2, &mount_config(shared.path()));
-    let has_open_mpi_4 = cluster.nodes()[0]["toolchain"]["mpis"].to_string().contains("openmpi/4");
-    for mpi in ["openmpi/4", "mpich"].into_iter().skip(usize::from(!has_open_mpi_4)) {
+    let has_open_mpi_4 = cluster.nodes()[0]["toolchain"]["mpis"]
+        .to_string()
+        .contains("openmpi/4");
+    for mpi in ["openmpi/4", "mpich"]
+        .into_iter()
+        .skip(usize::from(!has_open_mpi_4))
+    {
         behaves(&cluster, mpi, shared.path());
         fs::remove_file(shared.path().join("out")).unwrap();
     }
@@ -86,7 +110,11 @@ fn mpich_and_an_open_mpi_5_added_by_prefix_behave_across_network_namespaces() {
             .config(&mount_config(shared.path()))
             .start();
         for host in [1, 2] {
-            cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &["--mpi", OPEN_MPI_5]);
+            cluster.add_worker(
+                &format!("bee{host}"),
+                lan.skep_on(host),
+                &["--mpi", OPEN_MPI_5],
+            );
         }
         for mpi in ["openmpi/5", "mpich"] {
             behaves(&cluster, mpi, shared.path());
@@ -99,7 +127,10 @@ fn mpich_and_an_open_mpi_5_added_by_prefix_behave_across_network_namespaces() {
 fn windows_under_threads_and_spawning_work() {
     let cluster = Cluster::start();
     for (ranks, args, value) in [(3, &[][..], "value 3"), (1, &["spawn"], "value 1")] {
-        let id = cluster.admin.submit(json!({"ranks": ranks, "args": args}), &program("features.c"));
+        let id = cluster.admin.submit(
+            json!({"ranks": ranks, "args": args}),
+            &program("features.c"),
+        );
         cluster.admin.ends(id, "completed");
         assert_has(cluster.admin.log(id), value);
     }
@@ -108,9 +139,19 @@ fn windows_under_threads_and_spawning_work() {
 #[test]
 fn a_job_that_waits_for_the_first_node_gets_its_mpi_from_it_and_a_wrong_prefix_is_refused() {
     let mut cluster = Cluster::with_workers(0, "");
-    let ids = [json!({}), json!({"mpi": "mpich"})].map(|spec| cluster.admin.submit(spec, &program("ring.c")));
+    let ids = [json!({}), json!({"mpi": "mpich"})]
+        .map(|spec| cluster.admin.submit(spec, &program("ring.c")));
     let (code, _, said) = outcome(
-        Command::new(SKEP).args(["worker", "--server", &cluster.url, "--mpi", "/var", "--data"]).arg(cluster.path("w")),
+        Command::new(SKEP)
+            .args([
+                "worker",
+                "--server",
+                &cluster.url,
+                "--mpi",
+                "/var",
+                "--data",
+            ])
+            .arg(cluster.path("w")),
     );
     assert_eq!(code, 1);
     assert_has(said, "/var is not an MPI's prefix");
@@ -119,7 +160,10 @@ fn a_job_that_waits_for_the_first_node_gets_its_mpi_from_it_and_a_wrong_prefix_i
         assert_has(&cluster.admin.ends(id, "completed")["mpi"], family);
     }
     assert_has(
-        cluster.admin.post("/api/v1/jobs", json!({"command": "true", "mpi": "mpich/2"})).refusal(422, "invalid"),
+        cluster
+            .admin
+            .post("/api/v1/jobs", json!({"command": "true", "mpi": "mpich/2"}))
+            .refusal(422, "invalid"),
         "They have openmpi/",
     );
 }
@@ -128,17 +172,35 @@ fn a_job_that_waits_for_the_first_node_gets_its_mpi_from_it_and_a_wrong_prefix_i
 fn a_binary_that_cannot_run_here_is_told_exactly_why() {
     let cluster = Cluster::start();
     let (user, folder) = (&cluster.admin, cluster.path("built"));
-    write_files(&folder, &[("ring.c", &source("ring.c")), ("extra.c", "int extra(void) { return 0; }")]);
-    shell_in(&folder, "gcc -shared extra.c -o libextra.so; mpicc.mpich ring.c -Wl,--no-as-needed -L. -lextra -o ring");
+    write_files(
+        &folder,
+        &[
+            ("ring.c", &source("ring.c")),
+            ("extra.c", "int extra(void) { return 0; }"),
+        ],
+    );
+    shell_in(
+        &folder,
+        "gcc -shared extra.c -o libextra.so; mpicc.mpich ring.c -Wl,--no-as-needed -L. -lextra -o ring",
+    );
     let [ring, library] = ["ring", "libextra.so"].map(|name| fs::read(folder.join(name)).unwrap());
 
-    let lacking = user.ends(user.upload(json!({"ranks": 2}), &[("ring", &ring)]).id(), "exit_code");
+    let lacking = user.ends(
+        user.upload(json!({"ranks": 2}), &[("ring", &ring)]).id(),
+        "exit_code",
+    );
     assert_has(&lacking["outcome"], "The program needs libextra.so");
-    let whole = user.upload(json!({"ranks": 2}), &[("ring", &ring), ("libextra.so", &library)]).id();
+    let whole = user
+        .upload(
+            json!({"ranks": 2}),
+            &[("ring", &ring), ("libextra.so", &library)],
+        )
+        .id();
     assert_has(&user.ends(whole, "completed")["mpi"], "mpich");
     assert_eq!(user.log(whole).matches("sum 1, wrong 0").count(), 2);
     assert_has(
-        user.upload(json!({"mpi": "openmpi"}), &[("ring", &ring)]).refusal(422, "invalid"),
+        user.upload(json!({"mpi": "openmpi"}), &[("ring", &ring)])
+            .refusal(422, "invalid"),
         "is linked to mpich",
     );
 
@@ -151,7 +213,11 @@ fn a_binary_that_cannot_run_here_is_told_exactly_why() {
         (b"\xcf\xfa\xed\xfe\x0c\0\0\x01", "macOS"),
         (&ring[..100], "incomplete"),
     ] {
-        assert_has(user.upload(json!({}), &[("app", binary)]).refusal(422, "invalid"), cause);
+        assert_has(
+            user.upload(json!({}), &[("app", binary)])
+                .refusal(422, "invalid"),
+            cause,
+        );
     }
 }
 
@@ -160,8 +226,19 @@ fn debians_hpcc_reports_success_on_two_workers() {
     let cluster = Cluster::with_workers(2, "");
     let (user, binary) = (&cluster.admin, fs::read("/usr/bin/hpcc").unwrap());
     let input = crate::harness::hpcc_input(400, (2, 2));
-    let id = user.upload(json!({"ranks": 4, "nodes": 2}), &[("hpcc", &binary), ("hpccinf.txt", input.as_bytes())]).id();
-    assert_eq!(user.ends(id, "completed")["nodes"].as_array().unwrap().len(), 2);
+    let id = user
+        .upload(
+            json!({"ranks": 4, "nodes": 2}),
+            &[("hpcc", &binary), ("hpccinf.txt", input.as_bytes())],
+        )
+        .id();
+    assert_eq!(
+        user.ends(id, "completed")["nodes"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
     let report = user.file(id, "hpccoutf.txt").expect(200).text();
     assert_has(&report, "\nSuccess=1\n");
     assert_has(&report, "\nCommWorldProcs=4\n");

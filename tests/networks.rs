@@ -8,9 +8,13 @@ use crate::harness::{Cluster, Lan, SKEP, User, is_root, program};
 
 /// How many of a job's two nodes can connect to this address of the test's own.
 fn reaching(user: &User, queue: &str, address: &str) -> usize {
-    let attempt = format!("(exec 3<>/dev/tcp/{}) 2>/dev/null && echo reached; true", address.replace(':', "/"));
-    let id =
-        user.submit_spec(json!({"nodes": 2, "queue": queue, "command": "mpirun bash -c \"$1\"", "args": [attempt]}));
+    let attempt = format!(
+        "(exec 3<>/dev/tcp/{}) 2>/dev/null && echo reached; true",
+        address.replace(':', "/")
+    );
+    let id = user.submit_spec(
+        json!({"nodes": 2, "queue": queue, "command": "mpirun bash -c \"$1\"", "args": [attempt]}),
+    );
     user.ends(id, "completed");
     user.log(id).matches("reached").count()
 }
@@ -19,32 +23,55 @@ fn reaching(user: &User, queue: &str, address: &str) -> usize {
 fn it_reaches_neither_the_server_nor_another_job_unless_its_queue_has_the_nodes_network() {
     Lan::with_cluster("private", 2, "", |_, cluster| {
         let user = &cluster.admin;
-        user.set("queues/fast", json!({"name": "fast", "host_network": true})).expect(200);
-        assert_eq!(["batch", "fast"].map(|queue| reaching(user, queue, "10.77.0.1:8080")), [0, 2]);
-        user.ends(user.submit(json!({"nodes": 2, "queue": "fast"}), &program("ring.c")), "completed");
+        user.set("queues/fast", json!({"name": "fast", "host_network": true}))
+            .expect(200);
+        assert_eq!(
+            ["batch", "fast"].map(|queue| reaching(user, queue, "10.77.0.1:8080")),
+            [0, 2]
+        );
+        user.ends(
+            user.submit(json!({"nodes": 2, "queue": "fast"}), &program("ring.c")),
+            "completed",
+        );
 
         let listen = "python3 -c 'import socket, time; s = socket.create_server((\"\", 7000)); print(\"open\"); time.sleep(100)' &
             until [ -e go ]; do sleep 0.02; done; mpirun bash -c 'exec 3<>/dev/tcp/10.128.0.1/7000'";
         let other = user.submit_spec(json!({"nodes": 2, "command": listen, "time_limit_s": 120}));
         user.wait_for_output(other, "open", 1);
-        assert_eq!(["10.128.0.1:7000", "10.77.0.11:7000"].map(|address| reaching(user, "batch", address)), [0, 0]);
+        assert_eq!(
+            ["10.128.0.1:7000", "10.77.0.11:7000"].map(|address| reaching(user, "batch", address)),
+            [0, 0]
+        );
         cluster.tell_job("bee1", other, "go");
         user.ends(other, "completed");
     });
 }
 
 #[test]
-fn workers_on_one_machine_give_it_a_private_network_and_so_does_the_servers_own_with_another_host() {
+fn workers_on_one_machine_give_it_a_private_network_and_so_does_the_servers_own_with_another_host()
+{
     if !is_root() {
         return eprintln!("skipped: this takes root");
     }
     let lan = Lan::new("own", 1);
     lan.at_hub(|| {
-        let mut cluster = Cluster::builder().listen("0.0.0.0:8080").args(&["--cores", "1"]).start();
+        let mut cluster = Cluster::builder()
+            .listen("0.0.0.0:8080")
+            .args(&["--cores", "1"])
+            .start();
         cluster.add_worker("near", Command::new(SKEP), &["--cores", "1"]);
         assert_eq!(reaching(&cluster.admin, "batch", "127.0.0.1:8080"), 0);
-        cluster.add_worker("far", lan.skep_on(1), &["--server", "http://10.77.0.1:8080", "--tunnel-port", "4789"]);
+        cluster.add_worker(
+            "far",
+            lan.skep_on(1),
+            &["--server", "http://10.77.0.1:8080", "--tunnel-port", "4789"],
+        );
         assert_eq!(cluster.wait_for_node("far", "up")["tunnel_port"], 4789);
-        cluster.admin.ends(cluster.admin.submit(json!({"nodes": 3}), &program("ring.c")), "completed");
+        cluster.admin.ends(
+            cluster
+                .admin
+                .submit(json!({"nodes": 3}), &program("ring.c")),
+            "completed",
+        );
     });
 }

@@ -4,37 +4,59 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, SKEP, assert_has, marker, processes_with, program, wait_for, wait_until};
+use crate::harness::{
+    Cluster, SKEP, assert_has, marker, processes_with, program, wait_for, wait_until,
+};
 
 #[test]
 fn a_job_waits_for_the_first_node_and_the_node_reports_its_health() {
     let mut cluster = Cluster::with_workers(0, "");
     let user = cluster.admin.clone();
-    let (built, plain) =
-        (user.submit(json!({"ranks": 3}), &program("ring.c")), user.submit_spec(json!({"command": "true"})));
-    [built, plain].into_iter().for_each(|id| assert_has(user.waits(id, "nodes"), "No node with an MPI has joined"));
+    let (built, plain) = (
+        user.submit(json!({"ranks": 3}), &program("ring.c")),
+        user.submit_spec(json!({"command": "true"})),
+    );
+    [built, plain]
+        .into_iter()
+        .for_each(|id| assert_has(user.waits(id, "nodes"), "No node with an MPI has joined"));
     cluster.add_worker("bee1", Command::new(SKEP), &[]);
     assert_has(&user.ends(built, "completed")["notes"], "oversubscribed");
     user.ends(plain, "completed");
 
-    let health =
-        wait_for("its health", || Some(cluster.nodes()[0]["health"].clone()).filter(|health| health.is_object()));
-    assert!(health["load"].is_number() && health["memory_total_mb"].as_u64() > health["memory_used_mb"].as_u64());
+    let health = wait_for("its health", || {
+        Some(cluster.nodes()[0]["health"].clone()).filter(|health| health.is_object())
+    });
+    assert!(
+        health["load"].is_number()
+            && health["memory_total_mb"].as_u64() > health["memory_used_mb"].as_u64()
+    );
 }
 
 #[test]
 fn a_join_token_enrols_as_many_nodes_as_it_says_and_a_refusal_does_not_use_it() {
     let cluster = Cluster::with_workers(1, "");
     let token = cluster.join_token(2);
-    let join =
-        |label, args: &[&str]| cluster.spawn_worker(label, Command::new(SKEP), &[&["--join", &token], args].concat());
+    let join = |label, args: &[&str]| {
+        cluster.spawn_worker(
+            label,
+            Command::new(SKEP),
+            &[&["--join", &token], args].concat(),
+        )
+    };
 
     let mut namesake = join("namesake", &["--name", "bee1"]);
     assert!(!namesake.wait().success());
     assert_has(namesake.output(), "There is already a node named bee1");
     // Both have this machine's host name.
     let _clones = [join("clone1", &[]), join("clone2", &[])];
-    wait_until("both to be up", || cluster.nodes().iter().filter(|node| node["state"] == "up").count() == 3);
+    wait_until("both to be up", || {
+        cluster
+            .nodes()
+            .iter()
+            .filter(|node| node["state"] == "up")
+            .count()
+            == 3
+    });
     let mut late = join("late", &[]);
     assert!(!late.wait().success());
     assert_has(late.output(), "wrong, used up or expired");
@@ -62,10 +84,18 @@ fn a_revoked_node_loses_its_jobs_and_stays_out_until_it_joins_again() {
     let (user, marker) = (cluster.admin.clone(), marker("revoked"));
     let id = user.submit_spec(json!({"command": format!("echo begun; sleep 60; : {marker}")}));
     user.wait_for_output(id, "begun", 1);
-    assert_eq!(user.post("/api/v1/nodes/bee1/revoke", json!({})).expect(200).json()["revoked"], true);
+    assert_eq!(
+        user.post("/api/v1/nodes/bee1/revoke", json!({}))
+            .expect(200)
+            .json()["revoked"],
+        true
+    );
     user.ends(id, "node_lost");
     assert!(!cluster.workers[0].wait().success());
-    assert_has(cluster.workers[0].output(), "does not accept the credential of node bee1");
+    assert_has(
+        cluster.workers[0].output(),
+        "does not accept the credential of node bee1",
+    );
     assert_eq!(processes_with(&marker).len(), 0);
 
     cluster.add_worker("bee1", Command::new(SKEP), &[]);
@@ -79,7 +109,11 @@ fn a_worker_whose_sandbox_does_not_start_takes_no_jobs_and_says_how_to_mend_it()
     let mut confined = Command::new("unshare");
     let forbid = "echo 0 > /proc/sys/user/max_user_namespaces && exec \"$@\"";
     confined.args(["--user", "--map-root-user", "sh", "-c", forbid, "sh", SKEP]);
-    let _worker = cluster.spawn_worker("bee1", confined, &["--name", "bee1", "--join", &cluster.join_token(1)]);
+    let _worker = cluster.spawn_worker(
+        "bee1",
+        confined,
+        &["--name", "bee1", "--join", &cluster.join_token(1)],
+    );
     let reason = cluster.wait_for_node("bee1", "drained")["reason"].clone();
     assert_has(&reason, "The sandbox does not start");
     assert_has(&reason, "sysctl");

@@ -13,28 +13,53 @@ use crate::harness::*;
 fn the_log_has_a_record_with_an_id_for_each_request_and_no_secret() {
     let cluster = Cluster::builder().config("[log]\nformat = 'json'").start();
     let (admin, nobody) = (&cluster.admin, cluster.anonymous());
-    let invited = admin.post("/api/v1/users", json!({"name": "bob"})).expect(201).json();
-    let link = invited["link"]["url"].as_str().unwrap().strip_prefix(&cluster.url).unwrap();
-    for path in [link, &format!("{link}/"), &cluster.setup_path, &format!("/login?password={PASSWORD}")] {
+    let invited = admin
+        .post("/api/v1/users", json!({"name": "bob"}))
+        .expect(201)
+        .json();
+    let link = invited["link"]["url"]
+        .as_str()
+        .unwrap()
+        .strip_prefix(&cluster.url)
+        .unwrap();
+    for path in [
+        link,
+        &format!("{link}/"),
+        &cluster.setup_path,
+        &format!("/login?password={PASSWORD}"),
+    ] {
         nobody.get(path);
     }
     cluster.user("ada").log_in("ada");
     cluster.join_token(1);
     admin.shell("true");
-    let refusal = nobody.with_header("x-request-id", "chosen").get("/api/v1/jobs");
+    let refusal = nobody
+        .with_header("x-request-id", "chosen")
+        .get("/api/v1/jobs");
 
     let log = cluster.server.output();
     let lines = log.lines().filter(|line| {
-        !line.is_empty() && !["Skep is", "Open this", "    http"].iter().any(|start| line.starts_with(start))
+        !line.is_empty()
+            && !["Skep is", "Open this", "    http"]
+                .iter()
+                .any(|start| line.starts_with(start))
     });
-    let records: Vec<Value> = lines.map(|line| serde_json::from_str(line).expect(line)).collect();
-    let record = records.iter().find(|record| record["span"]["id"] == refusal.header("x-request-id")).unwrap();
+    let records: Vec<Value> = lines
+        .map(|line| serde_json::from_str(line).expect(line))
+        .collect();
+    let record = records
+        .iter()
+        .find(|record| record["span"]["id"] == refusal.header("x-request-id"))
+        .unwrap();
     assert_eq!(
         (&record["path"], &record["status"], &record["from"]),
         (&json!("/api/v1/jobs"), &json!(401), &json!("127.0.0.1"))
     );
     for secret in ["skep_", "horse", "chosen"] {
-        assert!(!json!(records).to_string().contains(secret), "{secret} is in {log}");
+        assert!(
+            !json!(records).to_string().contains(secret),
+            "{secret} is in {log}"
+        );
     }
 }
 
@@ -42,15 +67,31 @@ fn the_log_has_a_record_with_an_id_for_each_request_and_no_secret() {
 fn sigterm_lets_a_request_finish_and_leaves_jobs_running() {
     let mut cluster = Cluster::start();
     let user = cluster.admin.clone();
-    let id = user.submit_spec(json!({"command": "echo begun; until [ -e go ]; do sleep 0.1; done"}));
+    let id =
+        user.submit_spec(json!({"command": "echo begun; until [ -e go ]; do sleep 0.1; done"}));
     user.wait_for_output(id, "begun", 1);
     let mut upload = TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap();
-    let headers = format!("Host: x\r\nAuthorization: Bearer {}\r\nContent-Length: 4", user.token);
-    write!(upload, "PUT /api/v1/home/files/late HTTP/1.1\r\n{headers}\r\n\r\nla").unwrap();
-    wait_until("the upload to begin", || std::fs::read_dir(cluster.path("server/incoming")).unwrap().count() == 1);
+    let headers = format!(
+        "Host: x\r\nAuthorization: Bearer {}\r\nContent-Length: 4",
+        user.token
+    );
+    write!(
+        upload,
+        "PUT /api/v1/home/files/late HTTP/1.1\r\n{headers}\r\n\r\nla"
+    )
+    .unwrap();
+    wait_until("the upload to begin", || {
+        std::fs::read_dir(cluster.path("server/incoming"))
+            .unwrap()
+            .count()
+            == 1
+    });
     cluster.server.signal(Signal::TERM);
     cluster.server.announced("Stopping");
-    upload.write_all(b"te").and_then(|()| upload.read_to_end(&mut Vec::new())).unwrap();
+    upload
+        .write_all(b"te")
+        .and_then(|()| upload.read_to_end(&mut Vec::new()))
+        .unwrap();
     assert!(cluster.server.wait().success());
 
     cluster.start_server_again();
@@ -63,14 +104,30 @@ fn sigterm_lets_a_request_finish_and_leaves_jobs_running() {
 fn a_worker_takes_its_settings_from_the_file_and_can_hand_over_to_the_service() {
     let cluster = Cluster::with_workers(0, "");
     let systemctl = "#!/bin/sh\necho \"$@\" >>told";
-    write_files(&cluster.path(""), &[("node.toml", "[worker]\ndata = 'bee'\ncores = 3"), ("systemctl", systemctl)]);
-    let join =
-        format!("PATH=$PWD {SKEP} worker --config node.toml --service --name bee --server {} --join", cluster.url);
-    shell_in(&cluster.path(""), &format!("chmod +x systemctl; {join} {}", cluster.join_token(1)));
+    write_files(
+        &cluster.path(""),
+        &[
+            ("node.toml", "[worker]\ndata = 'bee'\ncores = 3"),
+            ("systemctl", systemctl),
+        ],
+    );
+    let join = format!(
+        "PATH=$PWD {SKEP} worker --config node.toml --service --name bee --server {} --join",
+        cluster.url
+    );
+    shell_in(
+        &cluster.path(""),
+        &format!("chmod +x systemctl; {join} {}", cluster.join_token(1)),
+    );
     let told = std::fs::read_to_string(cluster.path("told")).unwrap();
-    assert_eq!(told.replace(" skep-worker.service\n", ","), "stop,start,enable,");
+    assert_eq!(
+        told.replace(" skep-worker.service\n", ","),
+        "stop,start,enable,"
+    );
     let mut service = Command::new(SKEP);
-    service.args(["worker", "--config", "node.toml"]).current_dir(cluster.path(""));
+    service
+        .args(["worker", "--config", "node.toml"])
+        .current_dir(cluster.path(""));
     let _worker = Daemon::start(service, cluster.path("bee.log"));
     assert_eq!(cluster.wait_for_node("bee", "up")["cores"], 3);
 }

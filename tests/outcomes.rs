@@ -9,11 +9,36 @@ fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
     let failures = [
-        (&["segv"][..], "signal", 139, "Rank 1 on NODE crashed: segmentation fault (SIGSEGV) at fail.c:22."),
-        (&["exit", "3"], "exit_code", 3, "Rank 1 on NODE exited with code 3 at fail.c:30."),
-        (&["exit", "0"], "exit_code", 1, "Rank 1 on NODE exited at fail.c:30 without calling MPI_Finalize."),
-        (&["abort", "7"], "mpi_abort", 7, "Rank 1 on NODE called MPI_Abort with code 7 at fail.c:26."),
-        (&["abort", "0"], "mpi_abort", 0, "Rank 1 on NODE called MPI_Abort with code 0 at fail.c:26."),
+        (
+            &["segv"][..],
+            "signal",
+            139,
+            "Rank 1 on NODE crashed: segmentation fault (SIGSEGV) at fail.c:22.",
+        ),
+        (
+            &["exit", "3"],
+            "exit_code",
+            3,
+            "Rank 1 on NODE exited with code 3 at fail.c:30.",
+        ),
+        (
+            &["exit", "0"],
+            "exit_code",
+            1,
+            "Rank 1 on NODE exited at fail.c:30 without calling MPI_Finalize.",
+        ),
+        (
+            &["abort", "7"],
+            "mpi_abort",
+            7,
+            "Rank 1 on NODE called MPI_Abort with code 7 at fail.c:26.",
+        ),
+        (
+            &["abort", "0"],
+            "mpi_abort",
+            0,
+            "Rank 1 on NODE called MPI_Abort with code 0 at fail.c:26.",
+        ),
         (
             &["misuse"],
             "mpi_abort",
@@ -23,14 +48,24 @@ fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
     ];
     for nodes in [1, 2] {
         for (args, cause, code, message) in failures {
-            let id = user.submit(json!({"ranks": 2, "nodes": nodes, "args": args}), &program("fail.c"));
+            let id = user.submit(
+                json!({"ranks": 2, "nodes": nodes, "args": args}),
+                &program("fail.c"),
+            );
             let job = user.ends(id, cause);
             let message = message.replace("NODE", job["nodes"][nodes - 1].as_str().unwrap());
-            assert_eq!(job["outcome"], json!({"cause": cause, "exit_code": code, "message": message}));
+            assert_eq!(
+                job["outcome"],
+                json!({"cause": cause, "exit_code": code, "message": message})
+            );
             assert_eq!(job["state"], "failed");
             let printed = user.get(&format!("/api/v1/jobs/{id}/log?rank=1")).text();
             assert_has(&printed, "about to fail\n");
-            assert_eq!(printed.contains("MPI_ERR_RANK"), args == ["misuse"], "{printed}");
+            assert_eq!(
+                printed.contains("MPI_ERR_RANK"),
+                args == ["misuse"],
+                "{printed}"
+            );
         }
     }
 }
@@ -39,8 +74,16 @@ fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
 fn a_fortran_crash_keeps_its_last_line() {
     let cluster = Cluster::start();
     let source = "program p\n integer, pointer, volatile :: n => null()\n print *, 'last words'\n n = 1\nend\n";
-    let id = cluster.admin.upload(json!({}), &[("p.f90", source.as_bytes())]).json()["id"].as_i64().unwrap();
-    assert_has(&cluster.admin.ends(id, "signal")["outcome"], "segmentation fault");
+    let id = cluster
+        .admin
+        .upload(json!({}), &[("p.f90", source.as_bytes())])
+        .json()["id"]
+        .as_i64()
+        .unwrap();
+    assert_has(
+        &cluster.admin.ends(id, "signal")["outcome"],
+        "segmentation fault",
+    );
     assert_has(cluster.admin.log(id), "last words");
 }
 
@@ -49,23 +92,49 @@ fn an_abort_in_fortran_is_named_and_serial_copies_get_a_note() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
     let run = |name, source: &str| {
-        user.upload(json!({"ranks": 2}), &[(name, source.as_bytes())]).json()["id"].as_i64().unwrap()
+        user.upload(json!({"ranks": 2}), &[(name, source.as_bytes())])
+            .json()["id"]
+            .as_i64()
+            .unwrap()
     };
-    let abort = run("a.f90", "use mpi\ncall MPI_Init(i)\ncall MPI_Abort(MPI_COMM_WORLD, 0, i)\nend\n");
-    assert_has(&user.ends(abort, "mpi_abort")["outcome"], "called MPI_Abort with code 0");
-    assert_has(&user.ends(run("s.c", "int main(void) {}"), "completed")["notes"], "never called MPI_Init");
+    let abort = run(
+        "a.f90",
+        "use mpi\ncall MPI_Init(i)\ncall MPI_Abort(MPI_COMM_WORLD, 0, i)\nend\n",
+    );
+    assert_has(
+        &user.ends(abort, "mpi_abort")["outcome"],
+        "called MPI_Abort with code 0",
+    );
+    assert_has(
+        &user.ends(run("s.c", "int main(void) {}"), "completed")["notes"],
+        "never called MPI_Init",
+    );
 }
 
 #[test]
 fn a_job_past_its_memory_is_stopped_and_endless_recursion_is_still_a_crash() {
     let cluster = Cluster::start();
-    if cluster.nodes()[0]["unenforced"].to_string().contains("Memory") {
+    if cluster.nodes()[0]["unenforced"]
+        .to_string()
+        .contains("Memory")
+    {
         return eprintln!("skipped: there is no memory cgroup to use");
     }
     let user = &cluster.admin;
-    let run = |how| user.submit(json!({"ranks": 2, "memory_mb": 128, "args": [how]}), &program("fail.c"));
-    assert_has(&user.ends(run("memory"), "memory_limit")["outcome"], "more than its 128 MiB of memory");
-    assert_has(&user.ends(run("recurse"), "signal")["outcome"], "segmentation fault");
+    let run = |how| {
+        user.submit(
+            json!({"ranks": 2, "memory_mb": 128, "args": [how]}),
+            &program("fail.c"),
+        )
+    };
+    assert_has(
+        &user.ends(run("memory"), "memory_limit")["outcome"],
+        "more than its 128 MiB of memory",
+    );
+    assert_has(
+        &user.ends(run("recurse"), "signal")["outcome"],
+        "segmentation fault",
+    );
     // Files in /tmp are memory too.
     user.ends(
         user.submit_spec(json!({"memory_mb": 32, "command": "head -c 128M /dev/zero > /tmp/full"})),
@@ -78,20 +147,42 @@ fn a_failed_build_names_the_users_file_and_line() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
     let builds = [
-        ("my sum.c", "int main(void) {\n  return total;\n}\n", "at my sum.c:2: ‘total’ undeclared"),
-        ("v.cpp", "#include <vector>\nint main() {\n  std::vector<int> v; v.add(1);\n}\n", "at v.cpp:3: "),
-        ("m.f90", "program m\n  implicit none\n  x = 1\nend\n", "at m.f90:3: Symbol ‘x’"),
-        ("u.f90", "program u\n  use absent\nend\n", "at u.f90:2: Cannot open module file"),
+        (
+            "my sum.c",
+            "int main(void) {\n  return total;\n}\n",
+            "at my sum.c:2: ‘total’ undeclared",
+        ),
+        (
+            "v.cpp",
+            "#include <vector>\nint main() {\n  std::vector<int> v; v.add(1);\n}\n",
+            "at v.cpp:3: ",
+        ),
+        (
+            "m.f90",
+            "program m\n  implicit none\n  x = 1\nend\n",
+            "at m.f90:3: Symbol ‘x’",
+        ),
+        (
+            "u.f90",
+            "program u\n  use absent\nend\n",
+            "at u.f90:2: Cannot open module file",
+        ),
         (
             "link.c",
             "void absent(void);\nint main(void) {\n  absent();\n}\n",
             "at link.c:3: undefined reference to `absent'",
         ),
-        ("h.c", "\n#include \"absent.h\"\n", "at h.c:2: absent.h: No such file"),
+        (
+            "h.c",
+            "\n#include \"absent.h\"\n",
+            "at h.c:2: absent.h: No such file",
+        ),
         ("empty.c", "", "undefined reference to `main'"),
     ];
     for (name, source, cause) in builds {
-        let id = user.upload(json!({}), &[(name, source.as_bytes())]).json()["id"].as_i64().unwrap();
+        let id = user.upload(json!({}), &[(name, source.as_bytes())]).json()["id"]
+            .as_i64()
+            .unwrap();
         let job = user.ends(id, "build_failed");
         assert_has(job["outcome"]["message"].as_str().unwrap(), cause);
         assert!(job["started_at"].is_null());
@@ -100,18 +191,34 @@ fn a_failed_build_names_the_users_file_and_line() {
 
 #[test]
 fn a_users_own_build_runs_what_it_made_or_says_that_it_made_nothing() {
-    let cluster = Cluster::builder().config("build_time_limit_s = 3\nstop_grace_s = 0").start();
+    let cluster = Cluster::builder()
+        .config("build_time_limit_s = 3\nstop_grace_s = 0")
+        .start();
     let user = &cluster.admin;
     let build = |line| user.submit(json!({"build": line}), &program("ring.c"));
-    assert_eq!(user.ends(build("cp /bin/true other"), "completed")["run_command"], "mpirun -n 1 ./other");
-    assert_has(&user.ends(build("echo usage"), "build_failed")["outcome"], "without making a program");
-    assert_has(&user.ends(build("sleep 60"), "build_failed")["outcome"], "took longer than 3 s");
+    assert_eq!(
+        user.ends(build("cp /bin/true other"), "completed")["run_command"],
+        "mpirun -n 1 ./other"
+    );
+    assert_has(
+        &user.ends(build("echo usage"), "build_failed")["outcome"],
+        "without making a program",
+    );
+    assert_has(
+        &user.ends(build("sleep 60"), "build_failed")["outcome"],
+        "took longer than 3 s",
+    );
 }
 
 #[test]
 fn a_command_ends_with_its_exit_code_and_an_unfinished_line_is_kept() {
     let cluster = Cluster::start();
-    let id = cluster.admin.submit_spec(json!({"command": "printf 'no newline'; exit $1", "args": ["42"]}));
-    assert_eq!(cluster.admin.ends(id, "exit_code")["outcome"]["exit_code"], 42);
+    let id = cluster
+        .admin
+        .submit_spec(json!({"command": "printf 'no newline'; exit $1", "args": ["42"]}));
+    assert_eq!(
+        cluster.admin.ends(id, "exit_code")["outcome"]["exit_code"],
+        42
+    );
     assert_eq!(cluster.admin.log(id), "no newline");
 }

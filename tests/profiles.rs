@@ -6,11 +6,18 @@ use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program};
 
 fn profile(user: &User, id: i64) -> Value {
     user.ends(id, "completed");
-    user.get(&format!("/api/v1/jobs/{id}/profile")).expect(200).json()["launches"][0].take()
+    user.get(&format!("/api/v1/jobs/{id}/profile"))
+        .expect(200)
+        .json()["launches"][0]
+        .take()
 }
 
 fn columns(rows: &Value, names: &[&str]) -> Vec<Value> {
-    rows.as_array().unwrap().iter().map(|row| names.iter().map(|name| row[name].clone()).collect()).collect()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| names.iter().map(|name| row[name].clone()).collect())
+        .collect()
 }
 
 #[test]
@@ -21,7 +28,10 @@ fn traffic_and_calls_are_counted_exactly_under_both_mpis_on_one_node_and_on_two(
         let spec = json!({"mpi": mpi, "nodes": nodes, "ranks": 3, "args": ["100"]});
         let profile = profile(user, user.submit(spec, &program("traffic.c")));
         assert_eq!(
-            json!(columns(&profile["traffic"], &["from", "to", "messages", "bytes", "collective_bytes"])),
+            json!(columns(
+                &profile["traffic"],
+                &["from", "to", "messages", "bytes", "collective_bytes"]
+            )),
             json!([
                 [0, 1, 100, 400, 48],
                 [0, 2, 1, 48, 40],
@@ -46,15 +56,31 @@ fn traffic_and_calls_are_counted_exactly_under_both_mpis_on_one_node_and_on_two(
                 ["MPI_Wait", 300, 0, 3],
             ])
         );
-        let ring =
-            profile["calls"].as_array().unwrap().iter().find(|it| it["call"] == "MPI_Send" && it["count"] == 300);
+        let ring = profile["calls"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["call"] == "MPI_Send" && it["count"] == 300);
         assert_eq!(ring.unwrap()["frame"]["line"], line_of("traffic.c", "ring"));
 
         let ns = |value: &Value| value.as_u64().unwrap();
-        assert!(ns(&profile["ranks"][0]["compute_ns"]) >= 299_000_000, "its sleep is not in MPI: {profile}");
-        let by_rank: u64 = (0..3).map(|rank| ns(&profile["ranks"][rank]["mpi_ns"])).sum();
+        assert!(
+            ns(&profile["ranks"][0]["compute_ns"]) >= 299_000_000,
+            "its sleep is not in MPI: {profile}"
+        );
+        let by_rank: u64 = (0..3)
+            .map(|rank| ns(&profile["ranks"][rank]["mpi_ns"]))
+            .sum();
         for (rows, name) in [("calls", "total_ns"), ("timeline", "mpi_ns")] {
-            assert_eq!(profile[rows].as_array().unwrap().iter().map(|row| ns(&row[name])).sum::<u64>(), by_rank);
+            assert_eq!(
+                profile[rows]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|row| ns(&row[name]))
+                    .sum::<u64>(),
+                by_rank
+            );
         }
     }
 }
@@ -64,12 +90,25 @@ fn every_poll_is_counted_and_so_is_what_the_last_one_finds() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
     for (mpi, requests) in MPIS.into_iter().flat_map(|mpi| [(mpi, "1"), (mpi, "2")]) {
-        let id = user.submit(json!({"mpi": mpi, "ranks": 2, "args": [requests]}), &program("polls.c"));
+        let id = user.submit(
+            json!({"mpi": mpi, "ranks": 2, "args": [requests]}),
+            &program("polls.c"),
+        );
         let profile = profile(user, id);
         let calls = columns(&profile["calls"], &["call", "count", "bytes"]);
-        let polls: Vec<u64> = user.log(id).lines().filter_map(|line| line.parse().ok()).collect();
-        for (kind, call) in ["MPI_Test", "MPI_Testall", "MPI_Testany", "MPI_Testsome"].into_iter().enumerate() {
-            assert!(calls.contains(&json!([call, polls[kind], 0])), "{polls:?} {calls:?}");
+        let polls: Vec<u64> = user
+            .log(id)
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .collect();
+        for (kind, call) in ["MPI_Test", "MPI_Testall", "MPI_Testany", "MPI_Testsome"]
+            .into_iter()
+            .enumerate()
+        {
+            assert!(
+                calls.contains(&json!([call, polls[kind], 0])),
+                "{polls:?} {calls:?}"
+            );
         }
         assert!(calls.contains(&json!(["MPI_Irecv", 8, 48])), "{calls:?}");
         assert!(user.findings(id).is_empty());
@@ -80,20 +119,46 @@ fn every_poll_is_counted_and_so_is_what_the_last_one_finds() {
 fn a_long_runs_timeline_is_bounded_and_still_has_every_call() {
     let cluster = Cluster::start();
     let ada = cluster.user("ada");
-    let id = ada.submit(json!({"ranks": 2, "args": ["50000"]}), &program("traffic.c"));
+    let id = ada.submit(
+        json!({"ranks": 2, "args": ["50000"]}),
+        &program("traffic.c"),
+    );
     let profile = profile(&ada, id);
     let spans = profile["timeline"].as_array().unwrap();
     assert!((100..=2 * 513).contains(&spans.len()), "{}", spans.len());
-    assert_eq!(spans.iter().map(|span| span["count"].as_u64().unwrap()).sum::<u64>(), 2 * (3 * 50_000 + 3) + 3);
+    assert_eq!(
+        spans
+            .iter()
+            .map(|span| span["count"].as_u64().unwrap())
+            .sum::<u64>(),
+        2 * (3 * 50_000 + 3) + 3
+    );
 
     let trace: Value = serde_json::from_str(&ada.prints(&format!("profile {id} --trace"))).unwrap();
-    let slices: Vec<_> = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X").collect();
+    let slices: Vec<_> = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["ph"] == "X")
+        .collect();
     let end = |slice: &Value| slice["ts"].as_f64().unwrap() + slice["dur"].as_f64().unwrap();
     assert_eq!(slices.len(), spans.len());
-    assert!(slices.is_sorted_by(|a, b| a["tid"] != b["tid"] || end(a) <= b["ts"].as_f64().unwrap() + 0.001));
-    let page = cluster.anonymous().log_in("ada").get(&format!("/jobs/{id}/profile")).expect(200).text();
+    assert!(
+        slices.is_sorted_by(
+            |a, b| a["tid"] != b["tid"] || end(a) <= b["ts"].as_f64().unwrap() + 0.001
+        )
+    );
+    let page = cluster
+        .anonymous()
+        .log_in("ada")
+        .get(&format!("/jobs/{id}/profile"))
+        .expect(200)
+        .text();
     for shown in [page, ada.prints(&format!("profile {id}"))] {
-        assert_has(shown, &format!("traffic.c:{}", line_of("traffic.c", "broadcast")));
+        assert_has(
+            shown,
+            &format!("traffic.c:{}", line_of("traffic.c", "broadcast")),
+        );
     }
 }
 
@@ -101,10 +166,21 @@ fn a_long_runs_timeline_is_bounded_and_still_has_every_call() {
 fn a_script_has_a_profile_for_each_launch_up_to_eight() {
     let cluster = Cluster::start();
     let command = "mpicc amdahl.c; mpirun -n 2 ./a.out 500 0; for i in 1 2 3 4 5 6 7 8; do mpirun -n 1 ./a.out 0 0; done; mpirun ./a.out 0 0";
-    let id = cluster.admin.submit(json!({"ranks": 3, "command": command, "mpi": "mpich"}), &program("amdahl.c"));
+    let id = cluster.admin.submit(
+        json!({"ranks": 3, "command": command, "mpi": "mpich"}),
+        &program("amdahl.c"),
+    );
     cluster.admin.ends(id, "completed");
-    let launches = cluster.admin.get(&format!("/api/v1/jobs/{id}/profile")).json()["launches"].take();
-    let sizes: Vec<_> =
-        launches.as_array().unwrap().iter().map(|launch| launch["ranks"].as_array().unwrap().len()).collect();
+    let launches = cluster
+        .admin
+        .get(&format!("/api/v1/jobs/{id}/profile"))
+        .json()["launches"]
+        .take();
+    let sizes: Vec<_> = launches
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|launch| launch["ranks"].as_array().unwrap().len())
+        .collect();
     assert_eq!(sizes, [2, 1, 1, 1, 1, 1, 1, 3]);
 }

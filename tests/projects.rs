@@ -27,23 +27,45 @@ fn a_folder_is_planned_and_run_with_its_makefile_less_what_is_ignored() {
     write_files(&folder, &files);
     fs::create_dir(folder.join("plots")).unwrap();
 
-    let (code, printed, _) =
-        outcome(user.skep(&["submit", ".", "-n", "3", "--dry-run", "--json"]).current_dir(&folder));
+    let (code, printed, _) = outcome(
+        user.skep(&["submit", ".", "-n", "3", "--dry-run", "--json"])
+            .current_dir(&folder),
+    );
     let plan: Value = serde_json::from_str(&printed).unwrap();
     assert_eq!(
-        (code, &plan["root"], &plan["main"], &plan["files"], &plan["name"]),
-        (0, &json!("src"), &json!("src/makefile"), &json!(4), &json!("my project"))
+        (
+            code,
+            &plan["root"],
+            &plan["main"],
+            &plan["files"],
+            &plan["name"]
+        ),
+        (
+            0,
+            &json!("src"),
+            &json!("src/makefile"),
+            &json!(4),
+            &json!("my project")
+        )
     );
     assert_has(&plan["notes"], "Windows line ends");
-    assert_has(outcome(user.skep(&["run", "--dry-run"]).arg(&folder)).1, "Build  make");
+    assert_has(
+        outcome(user.skep(&["run", "--dry-run"]).arg(&folder)).1,
+        "Build  make",
+    );
     assert_eq!(user.get("/api/v1/jobs").json()["items"], json!([]));
 
     let (code, printed, remarks) = outcome(user.skep(&["run", "-n", "3"]).arg(&folder));
     assert_eq!((code, rings(&printed)), (0, 3), "{remarks}");
     assert_eq!(user.job(1)["run_command"], "mpirun -n 3 ./bin/app");
-    let listing = user.rerun(1, json!({"command": "ls -d results ../plots; ls -A .."})).id();
+    let listing = user
+        .rerun(1, json!({"command": "ls -d results ../plots; ls -A .."}))
+        .id();
     assert_eq!(user.ends(listing, "completed")["build_reused_from"], 1);
-    assert_eq!(user.log(listing), "../plots\nresults\na \"b\" \\c.txt\ncommon\nplots\nsrc\n");
+    assert_eq!(
+        user.log(listing),
+        "../plots\nresults\na \"b\" \\c.txt\ncommon\nplots\nsrc\n"
+    );
 }
 
 #[test]
@@ -55,7 +77,11 @@ fn cmake_with_two_programs_offers_them_and_the_choice_is_not_built_again() {
     for mpi in ["openmpi", "mpich"] {
         let id = user.submit_texts(
             json!({"ranks": 2, "mpi": mpi}),
-            &[("CMakeLists.txt", lists), ("ring.c", &source("ring.c")), ("count.c", &source("count.c"))],
+            &[
+                ("CMakeLists.txt", lists),
+                ("ring.c", &source("ring.c")),
+                ("count.c", &source("count.c")),
+            ],
         );
         assert_eq!(
             user.ends(id, "build_failed")["outcome"]["choices"],
@@ -71,28 +97,56 @@ fn cmake_with_two_programs_offers_them_and_the_choice_is_not_built_again() {
 fn several_mains_are_offered_and_a_make_that_builds_nothing_is_no_success() {
     let cluster = Cluster::start();
     let (user, folder) = (&cluster.admin, cluster.path("labs"));
-    write_files(&folder, &[("lab 1/ring.c", &source("ring.c")), ("lab2/ring.f90", &source("ring.f90"))]);
+    write_files(
+        &folder,
+        &[
+            ("lab 1/ring.c", &source("ring.c")),
+            ("lab2/ring.f90", &source("ring.f90")),
+        ],
+    );
     shell_in(&folder, "zip -qr ../labs.zip .");
     let zip = fs::read(cluster.path("labs.zip")).unwrap();
-    let refused = user.upload(json!({}), &[("labs.zip", &zip)]).expect(422).json();
+    let refused = user
+        .upload(json!({}), &[("labs.zip", &zip)])
+        .expect(422)
+        .json();
     assert_eq!(
         (&refused["code"], &refused["choices"]),
-        (&json!("ambiguous"), &json!({"field": "main", "options": ["lab 1/ring.c", "lab2/ring.f90"]}))
+        (
+            &json!("ambiguous"),
+            &json!({"field": "main", "options": ["lab 1/ring.c", "lab2/ring.f90"]})
+        )
     );
-    assert_has(outcome(user.skep(&["run"]).arg(&folder)).2, "--main 'lab 1/ring.c'");
+    assert_has(
+        outcome(user.skep(&["run"]).arg(&folder)).2,
+        "--main 'lab 1/ring.c'",
+    );
     for main in refused["choices"]["options"].as_array().unwrap() {
-        user.ends(user.upload(json!({"main": main}), &[("labs.zip", &zip)]).id(), "completed");
+        user.ends(
+            user.upload(json!({"main": main}), &[("labs.zip", &zip)])
+                .id(),
+            "completed",
+        );
     }
 
     let help = user.submit_texts(
         json!({}),
         &[
-            ("Makefile", "help:\n\t@echo try make ring\nring: ring.c\n\tmpicc $< -o $@\n"),
+            (
+                "Makefile",
+                "help:\n\t@echo try make ring\nring: ring.c\n\tmpicc $< -o $@\n",
+            ),
             ("ring.c", &source("ring.c")),
         ],
     );
-    assert_has(&user.ends(help, "build_failed")["outcome"], "without making a program");
-    user.ends(user.rerun(help, json!({"build": "make ring"})).id(), "completed");
+    assert_has(
+        &user.ends(help, "build_failed")["outcome"],
+        "without making a program",
+    );
+    user.ends(
+        user.rerun(help, json!({"build": "make ring"})).id(),
+        "completed",
+    );
 }
 
 #[test]
@@ -102,13 +156,23 @@ fn legacy_code_builds_as_it_is_and_the_users_own_flags_win() {
     let fortran = "      PROGRAM OLD\n      INCLUDE 'mpif.h'\n      REAL A(20000000)\n      CALL MPI_INIT(IE)\n      A = 1\n      N = 2\n\
                    \x20     CALL MPI_BCAST(A,1,MPI_REAL,0,MPI_COMM_WORLD,IE)\n      CALL MPI_BCAST(N,1,MPI_INTEGER,0,MPI_COMM_WORLD,IE)\n\
                    \x20     CALL MPI_FINALIZE(IE)\n      END\n";
-    user.ends(user.submit_texts(json!({"ranks": 2}), &[("OLD.F", fortran)]), "completed");
+    user.ends(
+        user.submit_texts(json!({"ranks": 2}), &[("OLD.F", fortran)]),
+        "completed",
+    );
     let main = "#include <mpi.h>\n#include <math.h>\nint shared;\nmain(argc, argv) char **argv; { volatile double big[4000000];\n\
                 MPI_Init(&argc, &argv); big[0] = cbrt(argc); helper(); MPI_Finalize(); return 0; }";
-    let id = user.submit_texts(json!({"ranks": 2}), &[("main.c", main), ("helper.c", "int shared;\nhelper() {}")]);
+    let id = user.submit_texts(
+        json!({"ranks": 2}),
+        &[("main.c", main), ("helper.c", "int shared;\nhelper() {}")],
+    );
     user.ends(id, "completed");
     assert_has(
-        &user.ends(user.rerun(id, json!({"build": "mpicc -fno-common *.c -o app"})).id(), "build_failed")["outcome"],
+        &user.ends(
+            user.rerun(id, json!({"build": "mpicc -fno-common *.c -o app"}))
+                .id(),
+            "build_failed",
+        )["outcome"],
         "multiple definition",
     );
 }
@@ -119,16 +183,25 @@ fn python_runs_with_mpi4py_and_one_ranks_exception_ends_the_job() {
     let user = &cluster.admin;
     let script = "import sys\nfrom mpi4py import MPI\nimport tools\nworld = MPI.COMM_WORLD\n\
                   if world.rank == 1 and sys.argv[1:]:\n    exec(sys.argv[1])\nprint('total', world.allreduce(tools.ONE))\n";
-    let id = user.submit_texts(json!({"main": "", "nodes": 2}), &[("tools.py", "ONE = 1\n"), ("sum.py", script)]);
+    let id = user.submit_texts(
+        json!({"main": "", "nodes": 2}),
+        &[("tools.py", "ONE = 1\n"), ("sum.py", script)],
+    );
     user.ends(id, "completed");
     assert_eq!(user.log(id), "total 2\ntotal 2\n");
-    for changes in [json!({"args": ["1/0"]}), json!({"command": "mpirun python3 sum.py 1/0; echo done"})] {
+    for changes in [
+        json!({"args": ["1/0"]}),
+        json!({"command": "mpirun python3 sum.py 1/0; echo done"}),
+    ] {
         let failing = user.rerun(id, changes).id();
         assert_has(&user.ends(failing, "exit_code")["outcome"], "Rank 1 on bee");
         assert_has(user.log(failing), "ZeroDivisionError");
     }
     assert_eq!(
-        user.ends(user.rerun(id, json!({"args": ["sys.exit(4)"]})).id(), "exit_code")["outcome"]["exit_code"],
+        user.ends(
+            user.rerun(id, json!({"args": ["sys.exit(4)"]})).id(),
+            "exit_code"
+        )["outcome"]["exit_code"],
         4
     );
 }
@@ -150,7 +223,10 @@ fn one_ranks_failure_ends_the_job_in_fortran_and_cpp() {
             ("c.cpp", cpp, "signal"),
         ] {
             assert_has(
-                &user.ends(user.submit_texts(json!({"ranks": 2, "mpi": mpi}), &[(name, text)]), cause)["outcome"],
+                &user.ends(
+                    user.submit_texts(json!({"ranks": 2, "mpi": mpi}), &[(name, text)]),
+                    cause,
+                )["outcome"],
                 "Rank 1 on",
             );
         }
@@ -159,7 +235,9 @@ fn one_ranks_failure_ends_the_job_in_fortran_and_cpp() {
 
 #[test]
 fn an_archive_past_a_limit_or_leading_outside_is_refused_by_name_and_leaves_nothing() {
-    let cluster = Cluster::builder().config("unpacked_limit_mb = 1\nfile_limit = 10").start();
+    let cluster = Cluster::builder()
+        .config("unpacked_limit_mb = 1\nfile_limit = 10")
+        .start();
     let folder = cluster.path("packing");
     write_files(&folder, &[("a.c", "int main(void) {}")]);
     shell_in(&folder, "head -c 2M /dev/zero > big; touch {1..11}; zip -q big.zip a.c big; tar czf many.tgz a.c {1..11}
@@ -172,13 +250,21 @@ fn an_archive_past_a_limit_or_leading_outside_is_refused_by_name_and_leaves_noth
         ("cut.tar.gz", 422, "cut short"),
     ];
     for (name, status, cause) in refusals {
-        let detail =
-            cluster.admin.upload(json!({}), &[(name, &fs::read(folder.join(name)).unwrap())]).expect(status).text();
+        let detail = cluster
+            .admin
+            .upload(json!({}), &[(name, &fs::read(folder.join(name)).unwrap())])
+            .expect(status)
+            .text();
         assert_has(&detail, name);
         assert_has(&detail, cause);
     }
     for kept in ["incoming", "blobs"] {
-        assert_eq!(fs::read_dir(cluster.path("server").join(kept)).unwrap().count(), 0);
+        assert_eq!(
+            fs::read_dir(cluster.path("server").join(kept))
+                .unwrap()
+                .count(),
+            0
+        );
     }
 }
 
@@ -188,10 +274,27 @@ fn thousands_of_files_go_there_and_back() {
     let folder = cluster.path("many");
     write_files(
         &folder,
-        &[("run.sh", "mkdir out; for f in in/*; do echo new $f > out/${f#in/}; done; cat in/* | wc -l")],
+        &[(
+            "run.sh",
+            "mkdir out; for f in in/*; do echo new $f > out/${f#in/}; done; cat in/* | wc -l",
+        )],
     );
-    shell_in(&folder, "mkdir in; for n in {1..2500}; do echo $n > in/$n; done");
-    let (code, printed, remarks) = outcome(cluster.admin.skep(&["run", "--main", "run.sh"]).arg(&folder));
+    shell_in(
+        &folder,
+        "mkdir in; for n in {1..2500}; do echo $n > in/$n; done",
+    );
+    let (code, printed, remarks) = outcome(
+        cluster
+            .admin
+            .skep(&["run", "--main", "run.sh"])
+            .arg(&folder),
+    );
     assert_eq!((code, &*printed), (0, "2500\n"), "{remarks}");
-    assert_eq!(cluster.admin.get("/api/v1/jobs/1/files").json()["items"].as_array().unwrap().len(), 5001);
+    assert_eq!(
+        cluster.admin.get("/api/v1/jobs/1/files").json()["items"]
+            .as_array()
+            .unwrap()
+            .len(),
+        5001
+    );
 }

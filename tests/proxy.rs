@@ -10,8 +10,18 @@ use crate::harness::*;
 fn behind_nginx(change: impl Fn(String) -> String) -> (Cluster, Nginx) {
     let listen = format!("127.0.0.1:{}", free_port());
     let nginx = Nginx::start(&listen, change);
-    let config = format!("public_url = 'http://127.0.0.1:{}/skep'\ntrusted_proxies = ['127.0.0.1']", nginx.port);
-    (Cluster::builder().listen(&listen).args(&["--no-worker"]).config(&config).start(), nginx)
+    let config = format!(
+        "public_url = 'http://127.0.0.1:{}/skep'\ntrusted_proxies = ['127.0.0.1']",
+        nginx.port
+    );
+    (
+        Cluster::builder()
+            .listen(&listen)
+            .args(&["--no-worker"])
+            .config(&config)
+            .start(),
+        nginx,
+    )
 }
 
 #[test]
@@ -19,15 +29,37 @@ fn workers_commands_sockets_and_every_link_stay_beneath_the_path() {
     let (mut cluster, _nginx) = behind_nginx(|same| same);
     cluster.add_worker("bee1", Command::new(SKEP), &[]);
     let ada = cluster.user("ada");
-    let made = ada.upload(json!({"ranks": 2}), &[("ring.c", source("ring.c").as_bytes()), ("data", &vec![7; 3 << 20])]);
+    let made = ada.upload(
+        json!({"ranks": 2}),
+        &[
+            ("ring.c", source("ring.c").as_bytes()),
+            ("data", &vec![7; 3 << 20]),
+        ],
+    );
     assert_eq!(made.header("location"), "/skep/api/v1/jobs/1");
-    assert_has(ada.socket("/api/v1/jobs/1/live").unwrap().last().unwrap(), "succeeded");
-    assert_eq!(ada.get("/api/v1/openapi.json").json()["servers"][0]["url"], "/skep");
-    ada.put("/api/v1/home/files/project/a.c", b"int main() {}").expect(200);
+    assert_has(
+        ada.socket("/api/v1/jobs/1/live").unwrap().last().unwrap(),
+        "succeeded",
+    );
+    assert_eq!(
+        ada.get("/api/v1/openapi.json").json()["servers"][0]["url"],
+        "/skep"
+    );
+    ada.put("/api/v1/home/files/project/a.c", b"int main() {}")
+        .expect(200);
 
-    assert_eq!(cluster.anonymous().get("/jobs").header("location"), "/skep/login?next=%2Fjobs");
-    cluster.admin.patch("users/ada", json!({"role": "admin"})).expect(200);
-    let login = cluster.anonymous().form("/login", &[("name", "ada"), ("password", PASSWORD), ("next", "/jobs")]);
+    assert_eq!(
+        cluster.anonymous().get("/jobs").header("location"),
+        "/skep/login?next=%2Fjobs"
+    );
+    cluster
+        .admin
+        .patch("users/ada", json!({"role": "admin"}))
+        .expect(200);
+    let login = cluster.anonymous().form(
+        "/login",
+        &[("name", "ada"), ("password", PASSWORD), ("next", "/jobs")],
+    );
     assert_eq!(login.header("location"), "/skep/jobs");
     assert_has(login.header("set-cookie"), "Path=/skep/");
     let browser = ada.with_cookie_from(login);
@@ -35,21 +67,33 @@ fn workers_commands_sockets_and_every_link_stay_beneath_the_path() {
     while let Some(path) = unseen.pop() {
         let page = browser.get(&path);
         assert!(page.status < 400, "{path}: {}", page.status);
-        let html = if page.header("content-type").starts_with("text/html") { page.text() } else { String::new() };
+        let html = if page.header("content-type").starts_with("text/html") {
+            page.text()
+        } else {
+            String::new()
+        };
         for attribute in ["href", "src", "action"] {
             for rest in html.split(&format!("{attribute}=\"/")).skip(1) {
                 let link = rest.split(['"', '#']).next().unwrap();
-                let inner = link.strip_prefix("skep").unwrap_or_else(|| panic!("{path} leads to /{link}"));
-                let is_new = attribute != "action" && seen.insert(inner.split('?').next().unwrap().to_owned());
+                let inner = link
+                    .strip_prefix("skep")
+                    .unwrap_or_else(|| panic!("{path} leads to /{link}"));
+                let is_new = attribute != "action"
+                    && seen.insert(inner.split('?').next().unwrap().to_owned());
                 unseen.extend(is_new.then(|| inner.replace("&amp;", "&").replace("&#38;", "&")));
             }
         }
     }
     assert!(
-        ["/editor", "/jobs/1/profile", "/nodes/bee1", "/admin/audit"].iter().all(|page| seen.contains(*page)),
+        ["/editor", "/jobs/1/profile", "/nodes/bee1", "/admin/audit"]
+            .iter()
+            .all(|page| seen.contains(*page)),
         "{seen:?}"
     );
-    assert_has(browser.form("/admin/nodes", &[]).text(), &format!("--server {} --join", cluster.url));
+    assert_has(
+        browser.form("/admin/nodes", &[]).text(),
+        &format!("--server {} --join", cluster.url),
+    );
     drop(cluster);
 }
 
@@ -67,19 +111,40 @@ fn a_proxy_may_take_the_path_off_and_the_log_has_its_request_id_and_the_real_cli
     ]);
     let answer = outcome(&mut curl).1;
     assert_has(&answer, "action=\"/skep/login\"");
-    let id = answer.split_once("x-request-id: ").unwrap().1.lines().next().unwrap();
+    let id = answer
+        .split_once("x-request-id: ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap();
     let log = cluster.server.output();
     assert_eq!(id.len(), 32);
-    assert_has(log.lines().find(|line| line.contains(id)).unwrap(), "from=127.0.0.9");
+    assert_has(
+        log.lines().find(|line| line.contains(id)).unwrap(),
+        "from=127.0.0.9",
+    );
     drop(cluster);
 }
 
 #[test]
 fn a_worker_of_another_protocol_version_says_so() {
-    let (cluster, _nginx) =
-        behind_nginx(|block| block.replacen("{", "{ rewrite ^/skep/worker/v1/(.*) /skep/worker/v2/$1 break;", 1));
-    let mut worker = cluster.spawn_worker("bee1", Command::new(SKEP), &["--join", &cluster.join_token(1)]);
+    let (cluster, _nginx) = behind_nginx(|block| {
+        block.replacen(
+            "{",
+            "{ rewrite ^/skep/worker/v1/(.*) /skep/worker/v2/$1 break;",
+            1,
+        )
+    });
+    let mut worker = cluster.spawn_worker(
+        "bee1",
+        Command::new(SKEP),
+        &["--join", &cluster.join_token(1)],
+    );
     assert!(!worker.wait().success());
-    assert_has(worker.output(), "The worker speaks protocol v2, and the server (Skep ");
+    assert_has(
+        worker.output(),
+        "The worker speaks protocol v2, and the server (Skep ",
+    );
     drop(cluster);
 }

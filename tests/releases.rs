@@ -8,31 +8,41 @@ use serde_json::Value;
 use crate::harness::*;
 
 fn release(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/releases")
+        .join(name)
 }
 
 /// Later releases may add fields and items.
 #[track_caller]
 fn assert_holds(now: &Value, then: &Value, place: &str) {
     match then {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, then)| assert_holds(&now[name], then, &format!("{place}.{name}")))
-        }
-        Value::Array(items) => {
-            (0..items.len()).for_each(|at| assert_holds(&now[at], &items[at], &format!("{place}[{at}]")))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(name, then)| assert_holds(&now[name], then, &format!("{place}.{name}"))),
+        Value::Array(items) => (0..items.len())
+            .for_each(|at| assert_holds(&now[at], &items[at], &format!("{place}[{at}]"))),
         _ => assert_eq!(now, then, "{place}"),
     }
 }
 
 #[test]
 fn every_releases_data_folder_opens_whole_and_its_waiting_job_runs() {
-    let folders: Vec<_> = std::fs::read_dir(release("")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let folders: Vec<_> = std::fs::read_dir(release(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(!folders.is_empty());
     for folder in folders {
-        let mut cluster = Cluster::builder().args(&["--no-worker"]).data(folder.join("data")).start();
+        let mut cluster = Cluster::builder()
+            .args(&["--no-worker"])
+            .data(folder.join("data"))
+            .start();
         let ada = cluster.anonymous().log_in("ada");
-        for line in std::fs::read_to_string(folder.join("answers.tsv")).unwrap().lines() {
+        for line in std::fs::read_to_string(folder.join("answers.tsv"))
+            .unwrap()
+            .lines()
+        {
             let (route, then) = line.split_once('\t').unwrap();
             let now = ada.get(&format!("/api/v1/{route}")).expect(200).text();
             let [now, then] = [now, serde_json::from_str(then).unwrap()]

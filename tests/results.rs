@@ -10,12 +10,25 @@ fn ranks_get_their_arguments_and_input_and_every_nodes_files_come_back() {
     let user = &cluster.admin;
     let source = std::fs::read(program("echo.cpp")).unwrap();
     let spec = json!({"nodes": 2, "args": [":", "-n", "$HOME", "two words", ""], "env": {"COLOUR": "a 'b'"}, "stdin": "data/in.txt"});
-    let id = user.upload(spec, &[("echo.cpp", &source), ("data/in.txt", b"honey\n")]).json()["id"].as_i64().unwrap();
+    let id = user
+        .upload(spec, &[("echo.cpp", &source), ("data/in.txt", b"honey\n")])
+        .json()["id"]
+        .as_i64()
+        .unwrap();
     let job = user.ends(id, "completed");
 
-    let stdout = |rank| user.get(&format!("/api/v1/jobs/{id}/log?stream=stdout&rank={rank}")).text();
-    assert_eq!(stdout(0), "input=honey args=[:][-n][$HOME][two words][] colour=a 'b'\n");
-    assert_eq!(stdout(1), "input= args=[:][-n][$HOME][two words][] colour=a 'b'\n");
+    let stdout = |rank| {
+        user.get(&format!("/api/v1/jobs/{id}/log?stream=stdout&rank={rank}"))
+            .text()
+    };
+    assert_eq!(
+        stdout(0),
+        "input=honey args=[:][-n][$HOME][two words][] colour=a 'b'\n"
+    );
+    assert_eq!(
+        stdout(1),
+        "input= args=[:][-n][$HOME][two words][] colour=a 'b'\n"
+    );
     let files = user.get(&format!("/api/v1/jobs/{id}/files")).json();
     let listed: Vec<String> = files["items"]
         .as_array()
@@ -47,21 +60,32 @@ fn running_again_reuses_the_build_and_starts_from_the_inputs() {
     let source = std::fs::read(program("ring.c")).unwrap();
     let spec = json!({"command": "ls; cat z.txt; echo changed > z.txt; touch made"});
     let files: [(&str, &[u8]); 2] = [("ring.c", &source), ("z.txt", b"original\n")];
-    let first = ada.upload(spec.clone(), &files).json()["id"].as_i64().unwrap();
+    let first = ada.upload(spec.clone(), &files).json()["id"]
+        .as_i64()
+        .unwrap();
     assert!(ada.ends(first, "completed")["build_reused_from"].is_null());
     assert_eq!(ada.file(first, "z.txt").text(), "changed\n");
 
-    let again = ada.post(&format!("/api/v1/jobs/{first}/rerun"), json!({"ranks": 3})).expect(201).json();
-    assert_eq!((&again["build_reused_from"], &again["ranks"]), (&json!(first), &json!(3)));
+    let again = ada
+        .post(&format!("/api/v1/jobs/{first}/rerun"), json!({"ranks": 3}))
+        .expect(201)
+        .json();
+    assert_eq!(
+        (&again["build_reused_from"], &again["ranks"]),
+        (&json!(first), &json!(3))
+    );
     let again = again["id"].as_i64().unwrap();
     ada.delete(&format!("/api/v1/jobs/{first}")).expect(204);
     ada.ends(again, "completed");
     assert_eq!(ada.log(again), "ring\nring.c\nz.txt\noriginal\n");
-    ada.get(&format!("/api/v1/jobs/{first}/log")).refusal(404, "not_found");
+    ada.get(&format!("/api/v1/jobs/{first}/log"))
+        .refusal(404, "not_found");
 
     let edited = [source.as_slice(), b"\n"].concat();
     for (user, files) in [(&bob, files), (&ada, [("ring.c", &edited), files[1]])] {
-        let id = user.upload(spec.clone(), &files).json()["id"].as_i64().unwrap();
+        let id = user.upload(spec.clone(), &files).json()["id"]
+            .as_i64()
+            .unwrap();
         assert!(user.ends(id, "completed")["build_reused_from"].is_null());
     }
 }
@@ -70,25 +94,40 @@ fn running_again_reuses_the_build_and_starts_from_the_inputs() {
 fn files_are_served_as_downloads_whatever_their_name_or_mode() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let line = r#"mkfifo pipe; mkdir 'a b'; echo '<script>' > 'a b/é"?.html'; chmod 0 'a b'/* 'a b' ."#;
+    let line =
+        r#"mkfifo pipe; mkdir 'a b'; echo '<script>' > 'a b/é"?.html'; chmod 0 'a b'/* 'a b' ."#;
     let id = user.submit_spec(json!({"command": line}));
     user.ends(id, "completed");
     let file = user.file(id, "a%20b/%C3%A9%22%3F.html").expect(200);
-    assert_eq!((file.text().as_str(), file.header("content-type")), ("<script>\n", "application/octet-stream"));
+    assert_eq!(
+        (file.text().as_str(), file.header("content-type")),
+        ("<script>\n", "application/octet-stream")
+    );
     assert_eq!(
         file.header("content-disposition"),
         "attachment; filename=\"___.html\"; filename*=UTF-8''%C3%A9%22%3F%2Ehtml"
     );
     assert_eq!(file.header("x-content-type-options"), "nosniff");
-    wait_until("the job's folder to be removed", || !cluster.path(format!("server/worker/work/{id}-run-1")).exists());
+    wait_until("the job's folder to be removed", || {
+        !cluster
+            .path(format!("server/worker/work/{id}-run-1"))
+            .exists()
+    });
 }
 
 #[test]
 fn output_and_results_past_their_limits_are_cut_with_a_note() {
-    let cluster = Cluster::builder().config("output_limit_mb = 1\nresult_limit_mb = 1").start();
+    let cluster = Cluster::builder()
+        .config("output_limit_mb = 1\nresult_limit_mb = 1")
+        .start();
     let user = &cluster.admin;
-    let id = user.submit_spec(json!({"command": "seq 1000000; echo small > kept; head -c 2M /dev/zero > dump"}));
-    assert_has(user.ends(id, "completed")["notes"][0].as_str().unwrap(), "left out 1 file, such as \"dump\"");
+    let id = user.submit_spec(
+        json!({"command": "seq 1000000; echo small > kept; head -c 2M /dev/zero > dump"}),
+    );
+    assert_has(
+        user.ends(id, "completed")["notes"][0].as_str().unwrap(),
+        "left out 1 file, such as \"dump\"",
+    );
     let log = user.log(id);
     assert!(log.starts_with("1\n2\n") && log.ends_with("\n1000000\n") && log.len() < 1 << 20);
     assert_has(log, "of output is left out here");
@@ -96,14 +135,19 @@ fn output_and_results_past_their_limits_are_cut_with_a_note() {
 }
 
 fn text_of(frames: &[Value]) -> String {
-    frames.iter().filter_map(|frame| frame["text"].as_str()).collect()
+    frames
+        .iter()
+        .filter_map(|frame| frame["text"].as_str())
+        .collect()
 }
 
 #[test]
 fn the_socket_sends_output_as_it_comes_and_continues_from_an_offset() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id = user.submit_spec(json!({"command": "trap 'echo second; exit' TERM; printf 'first, '; sleep 60 & wait"}));
+    let id = user.submit_spec(
+        json!({"command": "trap 'echo second; exit' TERM; printf 'first, '; sleep 60 & wait"}),
+    );
     let mut live = user.socket(&format!("/api/v1/jobs/{id}/live")).unwrap();
     assert_eq!(live.next().unwrap()["job"]["state"], "running");
     let first = live.next().unwrap();
@@ -117,8 +161,11 @@ fn the_socket_sends_output_as_it_comes_and_continues_from_an_offset() {
     assert_eq!(text_of(&rest), "second\n");
     assert_eq!(rest.last().unwrap()["job"]["state"], "cancelled");
 
-    let replay =
-        |offset: &Value| user.socket(&format!("/api/v1/jobs/{id}/live?offset={offset}")).unwrap().collect::<Vec<_>>();
+    let replay = |offset: &Value| {
+        user.socket(&format!("/api/v1/jobs/{id}/live?offset={offset}"))
+            .unwrap()
+            .collect::<Vec<_>>()
+    };
     assert_eq!(text_of(&replay(&json!(0))), "first, second\n");
     assert_eq!(text_of(&replay(&first["offset"])), "second\n");
     assert_eq!(replay(&json!(u64::MAX)).len(), 1);

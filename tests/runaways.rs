@@ -8,8 +8,15 @@ use crate::harness::{Cluster, SKEP, User, assert_has, program, source, with_own_
 
 fn run_away(user: &User, way: &str, in_build: bool) -> i64 {
     let (compile, run) = ("gcc runaway.c -o runaway", format!("./runaway {way}"));
-    let build = if in_build { format!("{compile} && {run}") } else { compile.into() };
-    user.submit_texts(json!({"build": build, "command": run, "memory_mb": 200}), &[("runaway.c", &source("runaway.c"))])
+    let build = if in_build {
+        format!("{compile} && {run}")
+    } else {
+        compile.into()
+    };
+    user.submit_texts(
+        json!({"build": build, "command": run, "memory_mb": 200}),
+        &[("runaway.c", &source("runaway.c"))],
+    )
 }
 
 /// A job that keeps forking and writing, and fails if it ever cannot.
@@ -30,7 +37,9 @@ fn each_kind_of_runaway_ends_with_its_cause_in_a_build_too_and_harms_no_neighbou
         1,
         "output_limit_mb = 1\ndisk_limit_mb = 20\ndisk_file_limit = 2000\nbuild_memory_mb = 200",
     );
-    let has_cgroups = !cluster.nodes()[0]["unenforced"].to_string().contains("cgroup");
+    let has_cgroups = !cluster.nodes()[0]["unenforced"]
+        .to_string()
+        .contains("cgroup");
     beside_a_neighbour(&cluster, |user| {
         for (way, cause, words) in [
             ("forks", "process_limit", "processes and threads on bee1"),
@@ -53,13 +62,20 @@ fn each_kind_of_runaway_ends_with_its_cause_in_a_build_too_and_harms_no_neighbou
 fn the_job_that_fills_a_nodes_disk_is_stopped_before_it_is_full() {
     with_own_mounts(|| {
         let config = "[health]\nmin_free_disk_mb = 60";
-        let mut cluster = Cluster::builder().args(&["--no-worker"]).config(config).small_disk("bee1").start();
+        let mut cluster = Cluster::builder()
+            .args(&["--no-worker"])
+            .config(config)
+            .small_disk("bee1")
+            .start();
         cluster.add_worker("bee1", Command::new(SKEP), &[]);
         cluster.disk.as_ref().unwrap().fill_but_for(100);
         beside_a_neighbour(&cluster, |user| {
             for (way, cause) in [("disk", "disk_limit"), ("files", "file_limit")] {
                 let id = run_away(user, way, false);
-                assert_has(&user.ends(id, cause)["outcome"], "was filling the disk of bee1");
+                assert_has(
+                    &user.ends(id, cause)["outcome"],
+                    "was filling the disk of bee1",
+                );
                 assert!(user.list(&format!("jobs/{id}/files")).len() <= 102);
             }
         });
@@ -70,7 +86,13 @@ fn the_job_that_fills_a_nodes_disk_is_stopped_before_it_is_full() {
 fn system_calls_that_computing_has_no_use_for_are_refused_in_a_build_too() {
     let cluster = Cluster::start();
     let build = "gcc calls.c -o calls && ./calls";
-    let id = cluster.admin.submit(json!({"build": build, "command": "./calls"}), &program("calls.c"));
+    let id = cluster.admin.submit(
+        json!({"build": build, "command": "./calls"}),
+        &program("calls.c"),
+    );
     cluster.admin.ends(id, "completed");
-    assert_eq!(cluster.admin.log(id), "refused: keyctl io_uring userfaultfd bpf vsock fallocate\n".repeat(2));
+    assert_eq!(
+        cluster.admin.log(id),
+        "refused: keyctl io_uring userfaultfd bpf vsock fallocate\n".repeat(2)
+    );
 }

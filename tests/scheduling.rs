@@ -8,14 +8,29 @@ use crate::harness::{Cluster, assert_has, outcome, seconds_between};
 fn jobs_get_the_nodes_that_they_ask_for() {
     let cluster = Cluster::with_workers(3, "");
     let (admin, ada) = (&cluster.admin, cluster.user("ada"));
-    admin.set("nodes/bee3/labels", json!({"labels": ["fast"]})).expect(200);
+    admin
+        .set("nodes/bee3/labels", json!({"labels": ["fast"]}))
+        .expect(200);
     let nodes = |spec| ada.job(ada.occupy(spec))["nodes"].clone();
     assert_eq!(nodes(json!({"labels": ["fast"]})), json!(["bee3"]));
-    assert_eq!(nodes(json!({})), json!(["bee3"]), "it fills the node that is in use");
-    assert_eq!(nodes(json!({"hosts": ["bee2"], "exclusive": true})), json!(["bee2"]));
-    assert_has(&ada.waits(ada.occupy(json!({"hosts": ["bee2"]})), "cores")["message"], "none is free");
+    assert_eq!(
+        nodes(json!({})),
+        json!(["bee3"]),
+        "it fills the node that is in use"
+    );
+    assert_eq!(
+        nodes(json!({"hosts": ["bee2"], "exclusive": true})),
+        json!(["bee2"])
+    );
+    assert_has(
+        &ada.waits(ada.occupy(json!({"hosts": ["bee2"]})), "cores")["message"],
+        "none is free",
+    );
     let memory = cluster.nodes()[0]["memory_mb"].as_u64().unwrap();
-    assert_eq!(nodes(json!({"memory_mb": memory, "time_limit_s": 60})), json!(["bee1"]));
+    assert_eq!(
+        nodes(json!({"memory_mb": memory, "time_limit_s": 60})),
+        json!(["bee1"])
+    );
     admin.act(4, "cancel").expect(200);
     ada.waits(ada.occupy(json!({"memory_mb": 100})), "memory");
 
@@ -23,10 +38,22 @@ fn jobs_get_the_nodes_that_they_ask_for() {
         spec["command"] = "true".into();
         ada.post("/api/v1/jobs", spec).refusal(422, code)
     };
-    assert_has(refusal(json!({"labels": ["slow"]}), "invalid"), "No node has the label \"slow\", only fast.");
-    assert_has(refusal(json!({"hosts": ["bee9"]}), "invalid"), "There is no node \"bee9\"");
-    assert_has(refusal(json!({"queue": "gpu"}), "invalid"), "There is no queue \"gpu\", only batch.");
-    assert_has(refusal(json!({"labels": ["fast"], "nodes": 2}), "never_fits"), "that suit this job (1)");
+    assert_has(
+        refusal(json!({"labels": ["slow"]}), "invalid"),
+        "No node has the label \"slow\", only fast.",
+    );
+    assert_has(
+        refusal(json!({"hosts": ["bee9"]}), "invalid"),
+        "There is no node \"bee9\"",
+    );
+    assert_has(
+        refusal(json!({"queue": "gpu"}), "invalid"),
+        "There is no queue \"gpu\", only batch.",
+    );
+    assert_has(
+        refusal(json!({"labels": ["fast"], "nodes": 2}), "never_fits"),
+        "that suit this job (1)",
+    );
     admin.clear_queue();
 }
 
@@ -37,11 +64,22 @@ fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     let first = ada.occupy(json!({"name": "secret", "ranks": 2, "time_limit_s": 600}));
     let head = ada.occupy(json!({"name": "secret", "ranks": 4, "time_limit_s": 600}));
     let waiting = ada.waits(head, "cores");
-    assert_eq!(waiting["message"], "Waiting for 4 cores; 2 are free. Expected to start when job 1 ends.");
-    assert!((600.0..620.0).contains(&seconds_between(&ada.job(first)["started_at"], &waiting["estimated_start"])));
+    assert_eq!(
+        waiting["message"],
+        "Waiting for 4 cores; 2 are free. Expected to start when job 1 ends."
+    );
+    assert!((600.0..620.0).contains(&seconds_between(
+        &ada.job(first)["started_at"],
+        &waiting["estimated_start"]
+    )));
 
     let preview = |time| {
-        ada.post("/api/v1/plans", json!({"command": "true", "time_limit_s": time})).expect(200).json()["waiting"]
+        ada.post(
+            "/api/v1/plans",
+            json!({"command": "true", "time_limit_s": time}),
+        )
+        .expect(200)
+        .json()["waiting"]
             .clone()
     };
     assert_eq!(preview(60), json!(null));
@@ -49,27 +87,47 @@ fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     let long = ada.occupy(json!({"time_limit_s": 7200}));
     assert_eq!(ada.waits(long, "queue_order"), foretold);
     assert_eq!(foretold["position"], 2);
-    ada.ends(ada.submit_spec(json!({"command": "true", "time_limit_s": 60})), "completed");
+    ada.ends(
+        ada.submit_spec(json!({"command": "true", "time_limit_s": 60})),
+        "completed",
+    );
     assert_eq!(ada.waits(head, "cores"), waiting);
 
     let seen = bob.list("schedule");
     assert_eq!(
-        seen.iter().map(|job| json!([job["id"], job["owner"], job["cores"], job["state"]])).collect::<Vec<_>>(),
-        [json!([1, "ada", 2, "running"]), json!([2, "ada", 4, "queued"]), json!([3, "ada", 1, "queued"])]
+        seen.iter()
+            .map(|job| json!([job["id"], job["owner"], job["cores"], job["state"]]))
+            .collect::<Vec<_>>(),
+        [
+            json!([1, "ada", 2, "running"]),
+            json!([2, "ada", 4, "queued"]),
+            json!([3, "ada", 1, "queued"])
+        ]
     );
     let timeline = bob.get("/api/v1/timeline").json();
     assert_eq!(
-        (&timeline["jobs"][1]["start"], &timeline["jobs"][1]["planned"]),
+        (
+            &timeline["jobs"][1]["start"],
+            &timeline["jobs"][1]["planned"]
+        ),
         (&waiting["estimated_start"], &json!(true))
     );
     let browser = cluster.anonymous().log_in("bob");
-    let printed = [["schedule"], ["timeline"], ["showq"], ["showres"]].map(|args| outcome(&mut bob.skep(&args)).1);
-    for text in
-        [json!(seen).to_string(), timeline.to_string(), browser.get("/queue").text(), browser.get("/timeline").text()]
-            .iter()
-            .chain(&printed)
+    let printed = [["schedule"], ["timeline"], ["showq"], ["showres"]]
+        .map(|args| outcome(&mut bob.skep(&args)).1);
+    for text in [
+        json!(seen).to_string(),
+        timeline.to_string(),
+        browser.get("/queue").text(),
+        browser.get("/timeline").text(),
+    ]
+    .iter()
+    .chain(&printed)
     {
-        assert!(!text.contains("secret") && (text.contains("ada") || text.contains("Job")), "{text}");
+        assert!(
+            !text.contains("secret") && (text.contains("ada") || text.contains("Job")),
+            "{text}"
+        );
     }
     assert_eq!(ada.list("schedule?limit=1&cursor=1")[0]["name"], "secret");
 
@@ -91,7 +149,9 @@ fn one_users_thousand_jobs_do_not_keep_anothers_first_waiting() {
     assert_eq!(bob.waits(bobs, "cores")["position"], 1);
     let last = ada.waits(array + 1000, "queue_order");
     assert_eq!(last["position"], 999);
-    assert!(seconds_between(&ada.job(array)["started_at"], &last["estimated_start"]) > 490.0 * 3600.0);
+    assert!(
+        seconds_between(&ada.job(array)["started_at"], &last["estimated_start"]) > 490.0 * 3600.0
+    );
     ada.cancel(array + 1);
     bob.ends(bobs, "completed");
     cluster.admin.clear_queue();
@@ -101,7 +161,10 @@ fn one_users_thousand_jobs_do_not_keep_anothers_first_waiting() {
 fn past_usage_counts_against_a_user_also_after_a_restart() {
     let mut cluster = Cluster::with_workers(1, "[scheduler]\nfair_share_weight = 1000000");
     let [ada, bob, cy] = ["ada", "bob", "cy"].map(|name| cluster.user(name));
-    ada.ends(ada.submit_spec(json!({"command": "true", "ranks": 2})), "completed");
+    ada.ends(
+        ada.submit_spec(json!({"command": "true", "ranks": 2})),
+        "completed",
+    );
     cy.occupy(json!({"ranks": 2}));
     let [adas, bobs] = [&ada, &bob].map(|user| user.occupy(json!({"ranks": 2})));
     let places = || [ada.job(adas), bob.job(bobs)].map(|job| job["waiting"]["position"].clone());

@@ -28,7 +28,11 @@ fn a_member_finds_nothing_of_the_one_before_and_has_only_its_own_results() {
     for (id, index) in run_array(user, 9, line).zip(1..) {
         user.ends(id, if index == 6 { "exit_code" } else { "completed" });
         assert_eq!(user.log(id), "fresh 0 0 0\n");
-        let files: Vec<_> = user.list(&format!("jobs/{id}/files")).iter().map(|file| file["path"].clone()).collect();
+        let files: Vec<_> = user
+            .list(&format!("jobs/{id}/files"))
+            .iter()
+            .map(|file| file["path"].clone())
+            .collect();
         assert_eq!(files, ["in/data", &format!("out{index}/file"), "sandbox"]);
         sandboxes.insert(user.file(id, "sandbox").text());
     }
@@ -48,5 +52,10 @@ fn a_long_array_runs_each_member_once_across_a_killed_worker_and_a_killed_server
     user.ends(id + 100, "completed");
     cluster.restart_server();
     user.ends(id, "completed");
-    assert_eq!(user.log(id), (1..=400).map(|index| format!("{index}\n")).collect::<String>());
+    assert_eq!(
+        user.log(id),
+        (1..=400)
+            .map(|index| format!("{index}\n"))
+            .collect::<String>()
+    );
 }

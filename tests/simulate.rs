@@ -9,9 +9,16 @@ use crate::harness::{SKEP, assert_has, outcome, write_files};
 fn simulate(trace: &str, config: &str) -> Result<Value, String> {
     let folder = tempfile::tempdir().unwrap();
     write_files(folder.path(), &[("t.swf", trace), ("c.toml", config)]);
-    let (code, printed, said) =
-        outcome(Command::new(SKEP).args(["simulate", "t.swf", "--config", "c.toml", "--json"]).current_dir(&folder));
-    if code == 0 { Ok(serde_json::from_str(&printed).unwrap()) } else { Err(said) }
+    let (code, printed, said) = outcome(
+        Command::new(SKEP)
+            .args(["simulate", "t.swf", "--config", "c.toml", "--json"])
+            .current_dir(&folder),
+    );
+    if code == 0 {
+        Ok(serde_json::from_str(&printed).unwrap())
+    } else {
+        Err(said)
+    }
 }
 
 /// The third job fits beside the first, and would be over before the second could start. The fourth never ran.
@@ -27,21 +34,46 @@ fn a_trace_gives_the_figures_that_can_be_worked_out_by_hand() {
     let report = simulate(TRACE, "").unwrap();
     let plain = json!({"utilisation": 0.7, "mean_wait_s": 90.0, "max_wait_s": 180.0, "bounded_slowdown": 2.5});
     assert_eq!(
-        [&report["jobs"], &report["left_out"], &report["first_come_first_served"]],
+        [
+            &report["jobs"],
+            &report["left_out"],
+            &report["first_come_first_served"]
+        ],
         [&json!(3), &json!(1), &plain]
     );
     assert_eq!(
         report["configured"],
         json!({"utilisation": 0.875, "mean_wait_s": 30.0, "max_wait_s": 90.0, "bounded_slowdown": 1.3})
     );
-    assert_eq!(simulate(TRACE, "[scheduler]\nbackfill = false").unwrap()["configured"], plain);
-    assert_eq!(simulate(&format!("\u{feff}{}", TRACE.replace('\n', "\r\n").replace(" -1", "\t-1")), ""), Ok(report));
+    assert_eq!(
+        simulate(TRACE, "[scheduler]\nbackfill = false").unwrap()["configured"],
+        plain
+    );
+    assert_eq!(
+        simulate(
+            &format!(
+                "\u{feff}{}",
+                TRACE.replace('\n', "\r\n").replace(" -1", "\t-1")
+            ),
+            ""
+        ),
+        Ok(report)
+    );
 }
 
 #[test]
 fn a_bad_trace_or_policy_is_refused_with_its_line() {
-    assert_has(simulate(&TRACE.replace("100.0", "100,0"), "").unwrap_err(), "line 3: \"100,0\" is not a number");
-    assert_has(simulate(&TRACE[..TRACE.len() - 7], "").unwrap_err(), "line 5 has 16 numbers");
+    assert_has(
+        simulate(&TRACE.replace("100.0", "100,0"), "").unwrap_err(),
+        "line 3: \"100,0\" is not a number",
+    );
+    assert_has(
+        simulate(&TRACE[..TRACE.len() - 7], "").unwrap_err(),
+        "line 5 has 16 numbers",
+    );
     assert_has(simulate("; nothing", "").unwrap_err(), "has no job");
-    assert_has(simulate(TRACE, "[scheduler]\nbackfil = true").unwrap_err(), "line 2");
+    assert_has(
+        simulate(TRACE, "[scheduler]\nbackfil = true").unwrap_err(),
+        "line 2",
+    );
 }

@@ -36,35 +36,65 @@ fn with_slurm(name: &str, config: &str, test: impl FnOnce(&Slurm, &mut Cluster) 
 
 fn calls(slurm: &Slurm, program: &str) -> Vec<String> {
     let all = fs::read_to_string(slurm.folder.path().join("calls")).unwrap_or_default();
-    all.lines().filter(|line| line.starts_with(program)).map(Into::into).collect()
+    all.lines()
+        .filter(|line| line.starts_with(program))
+        .map(Into::into)
+        .collect()
 }
 
 fn slurm_id(user: &User, id: i64) -> u64 {
-    wait_for("Slurm to have the job", || user.job(id)["slurm_job"].as_u64())
+    wait_for("Slurm to have the job", || {
+        user.job(id)["slurm_job"].as_u64()
+    })
 }
 
 #[track_caller]
 fn waits_with(user: &User, id: i64, words: &str) -> Value {
-    wait_for(words, || Some(user.job(id)).filter(|job| job["waiting"].to_string().contains(words)))
+    wait_for(words, || {
+        Some(user.job(id)).filter(|job| job["waiting"].to_string().contains(words))
+    })
 }
 
 #[test]
 fn jobs_are_built_run_and_explained_on_slurms_nodes() {
     with_slurm("slurm-runs", "", |slurm, cluster| {
         let user = &cluster.user("ada");
-        let ring = user.submit(json!({"ranks": 4, "nodes": 2, "time_limit_s": 300}), &program("ring.c"));
+        let ring = user.submit(
+            json!({"ranks": 4, "nodes": 2, "time_limit_s": 300}),
+            &program("ring.c"),
+        );
         let job = user.ends(ring, "completed");
-        assert_eq!(job["nodes"], json!([format!("n1-j{ring}"), format!("n2-j{ring}")]));
+        assert_eq!(
+            job["nodes"],
+            json!([format!("n1-j{ring}"), format!("n2-j{ring}")])
+        );
         assert_has(&job["mpi"], "openmpi/");
-        assert_has(&calls(slurm, "sbatch")[0], "--partition=long --account=physics --qos=normal --ntasks=4");
-        assert_eq!(slurm.prints(&format!("squeue -h -t all -j {} -o %P,%a,%D", job["slurm_job"])), "long,physics,2");
+        assert_has(
+            &calls(slurm, "sbatch")[0],
+            "--partition=long --account=physics --qos=normal --ntasks=4",
+        );
+        assert_eq!(
+            slurm.prints(&format!(
+                "squeue -h -t all -j {} -o %P,%a,%D",
+                job["slurm_job"]
+            )),
+            "long,physics,2"
+        );
 
-        let stuck =
-            user.submit(json!({"ranks": 2, "nodes": 2, "args": ["receive"], "mpi": "mpich"}), &program("stuck.c"));
+        let stuck = user.submit(
+            json!({"ranks": 2, "nodes": 2, "args": ["receive"], "mpi": "mpich"}),
+            &program("stuck.c"),
+        );
         let typo = user.submit_texts(json!({}), &[("typo.c", "int main() { return x; }")]);
-        let source = "#include <stdio.h>\nint main() { return fputs(\"kept\", fopen(\"out\", \"w\")) < 0; }";
-        let array = user.submit_texts(json!({"array": "1-2%1", "memory_mb": 200}), &[("keep.c", source)]);
-        let last = user.submit_spec(json!({"command": "true", "depends_on": [{"condition": "afterok", "job": array}]}));
+        let source =
+            "#include <stdio.h>\nint main() { return fputs(\"kept\", fopen(\"out\", \"w\")) < 0; }";
+        let array = user.submit_texts(
+            json!({"array": "1-2%1", "memory_mb": 200}),
+            &[("keep.c", source)],
+        );
+        let last = user.submit_spec(
+            json!({"command": "true", "depends_on": [{"condition": "afterok", "job": array}]}),
+        );
         user.waits(last, "dependency");
         user.ends(stuck, "deadlock");
         assert_has(&user.findings(stuck)[0]["message"], "stuck.c:");
@@ -77,7 +107,15 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
         slurm.wait_until_idle();
         let states = slurm.prints("squeue -h -t all -o %T");
         assert!(states.lines().all(|state| state == "COMPLETED"), "{states}");
-        assert_eq!((cluster.nodes().len(), fs::read_dir(slurm.folder.path().join("scratch")).unwrap().count()), (0, 1));
+        assert_eq!(
+            (
+                cluster.nodes().len(),
+                fs::read_dir(slurm.folder.path().join("scratch"))
+                    .unwrap()
+                    .count()
+            ),
+            (0, 1)
+        );
     });
 }
 
@@ -87,100 +125,177 @@ fn slurms_reasons_refusals_and_endings_are_the_jobs() {
         let user = &cluster.admin;
         let [timed, killed, cancelled] =
             [(); 3].map(|()| user.submit_spec(json!({"command": "echo begun; sleep 300"})));
-        [timed, killed, cancelled].iter().for_each(|&id| drop(user.wait_for_output(id, "begun", 1)));
-        slurm.prints(&format!("scontrol update JobId={} EndTime=now+1", slurm_id(user, timed)));
+        [timed, killed, cancelled]
+            .iter()
+            .for_each(|&id| drop(user.wait_for_output(id, "begun", 1)));
+        slurm.prints(&format!(
+            "scontrol update JobId={} EndTime=now+1",
+            slurm_id(user, timed)
+        ));
 
         let wide = user.submit(json!({"ranks": 4}), &program("ring.c"));
         assert_eq!(waits_with(user, wide, "Resources")["state"], "queued");
         let (first, start) = (slurm_id(user, wide), in_seconds(7200));
         slurm.prints(&format!("scontrol update JobId={first} StartTime=now+7200"));
         let waiting = wait_for("its start", || {
-            Some(waits_with(user, wide, "BeginTime")["waiting"]["estimated_start"].clone()).filter(Value::is_string)
+            Some(waits_with(user, wide, "BeginTime")["waiting"]["estimated_start"].clone())
+                .filter(Value::is_string)
         });
         assert!(seconds_between(&json!(start), &waiting).abs() < 60.0);
         assert_eq!(user.act(wide, "hold").json()["slurm_job"], Value::Null);
-        wait_until("Slurm to drop it", || slurm.prints(&format!("squeue -h -t all -j {first} -o %T")) == "CANCELLED");
+        wait_until("Slurm to drop it", || {
+            slurm.prints(&format!("squeue -h -t all -j {first} -o %T")) == "CANCELLED"
+        });
         user.act(wide, "release");
-        slurm.prints(&format!("scancel {} {}", slurm_id(user, wide), slurm_id(user, killed)));
-        [wide, killed].iter().for_each(|&id| assert_has(&user.ends(id, "cancelled")["outcome"], "Cancelled in Slurm"));
+        slurm.prints(&format!(
+            "scancel {} {}",
+            slurm_id(user, wide),
+            slurm_id(user, killed)
+        ));
+        [wide, killed].iter().for_each(|&id| {
+            assert_has(&user.ends(id, "cancelled")["outcome"], "Cancelled in Slurm")
+        });
         user.cancel(cancelled);
-        assert_has(&user.ends(cancelled, "cancelled")["outcome"], "Cancelled by admin");
+        assert_has(
+            &user.ends(cancelled, "cancelled")["outcome"],
+            "Cancelled by admin",
+        );
 
-        user.set("queues/gone", json!({"name": "gone", "engine": "slurm", "partition": "gone"})).expect(200);
+        user.set(
+            "queues/gone",
+            json!({"name": "gone", "engine": "slurm", "partition": "gone"}),
+        )
+        .expect(200);
         let refused = user.submit_spec(json!({"command": "true", "queue": "gone"}));
-        assert_has(&user.ends(refused, "slurm_refused")["outcome"], "Invalid partition");
+        assert_has(
+            &user.ends(refused, "slurm_refused")["outcome"],
+            "Invalid partition",
+        );
         let lacking = user.submit_spec(json!({"command": "true", "mpi": "openmpi/99"}));
         assert_has(
             &user.ends(lacking, "launch_failed")["outcome"],
             "It needs openmpi/99, and Slurm's nodes have openmpi/",
         );
         let scratch = slurm.folder.path().join("scratch");
-        assert_has(&user.ends(timed, "time_limit")["outcome"], "Slurm stopped it");
+        assert_has(
+            &user.ends(timed, "time_limit")["outcome"],
+            "Slurm stopped it",
+        );
         slurm.wait_until_idle();
-        fs::remove_file(scratch.join(".keep")).and_then(|()| fs::remove_dir(scratch)).unwrap();
+        fs::remove_file(scratch.join(".keep"))
+            .and_then(|()| fs::remove_dir(scratch))
+            .unwrap();
         let homeless = user.submit_spec(json!({"command": "true"}));
-        assert_has(&user.ends(homeless, "launch_failed")["outcome"], "Cannot make a folder in");
+        assert_has(
+            &user.ends(homeless, "launch_failed")["outcome"],
+            "Cannot make a folder in",
+        );
     });
 }
 
 #[test]
 fn a_restart_neither_loses_a_job_nor_submits_it_twice_and_one_query_covers_all() {
     let shared = tempfile::tempdir().unwrap();
-    with_slurm("slurm-restart", &mount_config(shared.path()), |slurm, cluster| {
-        let (user, folder) = (cluster.admin.clone(), shared.path().display());
-        let line = format!("echo before; until [ -e {folder}/go ]; do sleep 0.1; done; mpirun hostname");
-        let running = user.submit_spec(json!({"command": line, "ranks": 4}));
-        user.wait_for_output(running, "before", 1);
-        let pending = user.submit_spec(json!({"command": "echo once"}));
-        let script = slurm.prints(&format!("scontrol write batch_script {} -", slurm_id(&user, pending)));
-        let secret = script.split_once("SKEP_JOIN=").unwrap().1.lines().next().unwrap();
-        let fetch = |secret: &str, job| {
-            let route = format!("/worker/v1/jobs/{job}/blobs");
-            User::with_token("http://10.77.0.1:8080", &format!("{secret}:n1")).post(&route, json!({})).status
-        };
-        assert_eq!([fetch(secret, running), fetch(&secret.replace("job_2", "job_1"), running)], [404, 401]);
+    with_slurm(
+        "slurm-restart",
+        &mount_config(shared.path()),
+        |slurm, cluster| {
+            let (user, folder) = (cluster.admin.clone(), shared.path().display());
+            let line = format!(
+                "echo before; until [ -e {folder}/go ]; do sleep 0.1; done; mpirun hostname"
+            );
+            let running = user.submit_spec(json!({"command": line, "ranks": 4}));
+            user.wait_for_output(running, "before", 1);
+            let pending = user.submit_spec(json!({"command": "echo once"}));
+            let script = slurm.prints(&format!(
+                "scontrol write batch_script {} -",
+                slurm_id(&user, pending)
+            ));
+            let secret = script
+                .split_once("SKEP_JOIN=")
+                .unwrap()
+                .1
+                .lines()
+                .next()
+                .unwrap();
+            let fetch = |secret: &str, job| {
+                let route = format!("/worker/v1/jobs/{job}/blobs");
+                User::with_token("http://10.77.0.1:8080", &format!("{secret}:n1"))
+                    .post(&route, json!({}))
+                    .status
+            };
+            assert_eq!(
+                [
+                    fetch(secret, running),
+                    fetch(&secret.replace("job_2", "job_1"), running)
+                ],
+                [404, 401]
+            );
 
-        // The server dies while its sbatch is under way, and that succeeds only after the next has started.
-        let stall = slurm.folder.path().join("stall");
-        fs::write(&stall, "").unwrap();
-        let caught = user.submit_spec(json!({"command": "echo once"}));
-        wait_until("its sbatch", || calls(slurm, "sbatch").len() == 3);
-        cluster.restart_server();
-        fs::remove_file(stall).unwrap();
-        slurm_id(&user, caught);
-        fs::write(shared.path().join("go"), "").unwrap();
+            // The server dies while its sbatch is under way, and that succeeds only after the next has started.
+            let stall = slurm.folder.path().join("stall");
+            fs::write(&stall, "").unwrap();
+            let caught = user.submit_spec(json!({"command": "echo once"}));
+            wait_until("its sbatch", || calls(slurm, "sbatch").len() == 3);
+            cluster.restart_server();
+            fs::remove_file(stall).unwrap();
+            slurm_id(&user, caught);
+            fs::write(shared.path().join("go"), "").unwrap();
 
-        user.ends(running, "completed");
-        assert_eq!((user.log(running).matches("before").count(), user.log(running).matches("n2-j1").count()), (1, 2));
-        for id in [pending, caught] {
-            user.ends(id, "completed");
-            assert_eq!(user.log(id), "once\n");
-        }
-        assert_eq!((calls(slurm, "sbatch").len(), fetch(secret, pending)), (3, 401));
-        assert_eq!(std::collections::HashSet::<_>::from_iter(calls(slurm, "squeue")).len(), 1, "no query names a job");
+            user.ends(running, "completed");
+            assert_eq!(
+                (
+                    user.log(running).matches("before").count(),
+                    user.log(running).matches("n2-j1").count()
+                ),
+                (1, 2)
+            );
+            for id in [pending, caught] {
+                user.ends(id, "completed");
+                assert_eq!(user.log(id), "once\n");
+            }
+            assert_eq!(
+                (calls(slurm, "sbatch").len(), fetch(secret, pending)),
+                (3, 401)
+            );
+            assert_eq!(
+                std::collections::HashSet::<_>::from_iter(calls(slurm, "squeue")).len(),
+                1,
+                "no query names a job"
+            );
 
-        // Slurm vouches that the lost attempt has stopped, though its node never comes back.
-        let line = format!("[ -e {folder}/again ] || {{ echo begun; sleep 300; }}");
-        let lost = user.submit_spec(json!({"command": line, "requeue": true}));
-        user.wait_for_output(lost, "begun", 1);
-        let node = slurm.prints(&format!("squeue -h -j {} -o %N", slurm_id(&user, lost)));
-        fs::write(shared.path().join("again"), "").unwrap();
-        slurm.prints(&format!("scontrol update NodeName={node} State=DOWN Reason=test"));
-        assert_eq!(user.ends(lost, "completed")["attempt"], 2);
-    });
+            // Slurm vouches that the lost attempt has stopped, though its node never comes back.
+            let line = format!("[ -e {folder}/again ] || {{ echo begun; sleep 300; }}");
+            let lost = user.submit_spec(json!({"command": line, "requeue": true}));
+            user.wait_for_output(lost, "begun", 1);
+            let node = slurm.prints(&format!("squeue -h -j {} -o %N", slurm_id(&user, lost)));
+            fs::write(shared.path().join("again"), "").unwrap();
+            slurm.prints(&format!(
+                "scontrol update NodeName={node} State=DOWN Reason=test"
+            ));
+            assert_eq!(user.ends(lost, "completed")["attempt"], 2);
+        },
+    );
 }
 
 #[test]
 fn without_slurm_a_job_says_so_and_can_move_to_the_clusters_own_queue() {
-    let cluster = Cluster::builder().env(vec![("SLURM_CONF", "/dev/null".into())]).start();
+    let cluster = Cluster::builder()
+        .env(vec![("SLURM_CONF", "/dev/null".into())])
+        .start();
     let user = &cluster.admin;
     assert_has(
-        user.set("queues/big", json!({"name": "big", "partition": "long"})).refusal(422, "invalid"),
+        user.set("queues/big", json!({"name": "big", "partition": "long"}))
+            .refusal(422, "invalid"),
         "engine is slurm",
     );
-    user.set("queues/big", json!({"name": "big", "engine": "slurm"})).expect(200);
+    user.set("queues/big", json!({"name": "big", "engine": "slurm"}))
+        .expect(200);
     let id = user.submit(json!({"queue": "big", "ranks": 2}), &program("ring.c"));
-    assert_eq!(waits_with(user, id, "Waiting for Slurm to answer")["waiting"]["reason"], "slurm");
+    assert_eq!(
+        waits_with(user, id, "Waiting for Slurm to answer")["waiting"]["reason"],
+        "slurm"
+    );
     user.change(id, json!({"queue": "batch"})).expect(200);
     user.ends(id, "completed");
 }

@@ -9,12 +9,23 @@ fn every_rank_on_every_node_gets_sigterm_and_time_to_save_its_work() {
     let cluster = Cluster::with_workers(2, "stop_grace_s = 600");
     let user = cluster.user("ada");
     for nodes in [1, 2] {
-        let id = user.submit(json!({"ranks": 2, "nodes": nodes, "args": ["polite"]}), &program("linger.c"));
+        let id = user.submit(
+            json!({"ranks": 2, "nodes": nodes, "args": ["polite"]}),
+            &program("linger.c"),
+        );
         user.wait_for_output(id, "is ready", 2);
         user.cancel(id);
         // It also shows that a job that has stopped does not sit out the grace period.
-        assert_eq!(user.ends(id, "cancelled")["outcome"]["message"], "Cancelled by ada.");
-        assert_eq!(user.log(id).matches("has saved its work").count(), 2, "{}", user.log(id));
+        assert_eq!(
+            user.ends(id, "cancelled")["outcome"]["message"],
+            "Cancelled by ada."
+        );
+        assert_eq!(
+            user.log(id).matches("has saved its work").count(),
+            2,
+            "{}",
+            user.log(id)
+        );
     }
 }
 
@@ -27,7 +38,11 @@ fn cancel_and_the_time_limit_leave_no_process_of_a_job_that_resists() {
         let spec = json!({"ranks": 4, "time_limit_s": time_limit_s, "args": ["stubborn", marker]});
         let id = user.submit(spec, &program("linger.c"));
         user.wait_for_output(id, "is ready", 4);
-        assert_eq!(processes_with(&marker).len(), 8, "four ranks, each with a daemon");
+        assert_eq!(
+            processes_with(&marker).len(),
+            8,
+            "four ranks, each with a daemon"
+        );
         if cause == "cancelled" {
             assert_eq!(user.cancel(id)["stopping"], true);
         }
@@ -52,7 +67,9 @@ fn the_time_limit_sends_sigterm_first_and_what_the_job_then_writes_is_kept() {
 fn a_job_that_ends_takes_its_daemons_with_it() {
     let cluster = Cluster::start();
     let marker = marker("daemon");
-    cluster.admin.shell(&format!("setsid bash -c 'sleep 60; : {marker}' & until [ -e /proc/$! ]; do :; done"));
+    cluster.admin.shell(&format!(
+        "setsid bash -c 'sleep 60; : {marker}' & until [ -e /proc/$! ]; do :; done"
+    ));
     assert_eq!(processes_with(&marker).len(), 0);
 }
 
@@ -69,12 +86,17 @@ fn a_job_can_be_cancelled_while_it_builds_or_waits_but_not_once_it_has_ended() {
     user.cancel(building);
     assert!(user.ends(building, "cancelled")["started_at"].is_null());
 
-    assert_has(user.delete(&format!("/api/v1/jobs/{hog}")).refusal(409, "wrong_state"), "Cancel it first");
+    assert_has(
+        user.delete(&format!("/api/v1/jobs/{hog}"))
+            .refusal(409, "wrong_state"),
+        "Cancel it first",
+    );
     user.cancel(hog);
     let done = user.submit_spec(json!({"ranks": 4, "command": "true"}));
     user.ends(done, "completed");
     assert_has(
-        user.post(&format!("/api/v1/jobs/{done}/cancel"), json!({})).refusal(409, "wrong_state"),
+        user.post(&format!("/api/v1/jobs/{done}/cancel"), json!({}))
+            .refusal(409, "wrong_state"),
         "already succeeded",
     );
 }

@@ -8,24 +8,34 @@ use crate::harness::{Cluster, assert_has};
 fn a_template_outlasts_its_job_and_gives_what_a_submission_lacks() {
     let cluster = Cluster::start();
     let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
-    let spec =
-        json!({"command": "cat a b; echo $X $Y $1", "env": {"X": "x", "Y": "y"}, "args": ["one"], "time_limit_s": 90});
+    let spec = json!({"command": "cat a b; echo $X $Y $1", "env": {"X": "x", "Y": "y"}, "args": ["one"], "time_limit_s": 90});
     let first = ada.submit_texts(spec, &[("a", "A"), ("b", "B")]);
     ada.ends(first, "completed");
     ada.prints(&format!("templates save lab {first} --about week-1"));
     ada.delete(&format!("/api/v1/jobs/{first}")).expect(204);
 
     assert_eq!(ada.prints("run --template lab"), "ABx y one\n");
-    let own = ada.submit_texts(json!({"template": "lab", "env": {"Y": "z"}}), &[("b", "mine ")]);
+    let own = ada.submit_texts(
+        json!({"template": "lab", "env": {"Y": "z"}}),
+        &[("b", "mine ")],
+    );
     assert_eq!(ada.ends(own, "completed")["time_limit_s"], 90);
     assert_eq!(ada.log(own), "Amine x z one\n");
-    assert_has(ada.run(&format!("templates save lab {own}"), "").2, "ask to replace it");
+    assert_has(
+        ada.run(&format!("templates save lab {own}"), "").2,
+        "ask to replace it",
+    );
     ada.prints(&format!("templates save lab {own} --force"));
     assert_eq!(ada.prints("run --template lab"), "Amine x z one\n");
 
     assert!(bob.list("templates").is_empty());
-    assert_has(bob.post("/api/v1/jobs", json!({"template": "lab"})).refusal(422, "invalid"), "no template \"lab\"");
-    bob.post("/api/v1/templates", json!({"name": "theirs", "job": own})).refusal(404, "not_found");
+    assert_has(
+        bob.post("/api/v1/jobs", json!({"template": "lab"}))
+            .refusal(422, "invalid"),
+        "no template \"lab\"",
+    );
+    bob.post("/api/v1/templates", json!({"name": "theirs", "job": own}))
+        .refusal(404, "not_found");
     ada.prints("templates delete lab");
     ada.ends(ada.rerun(own, json!({})).id(), "completed");
 }
@@ -34,20 +44,47 @@ fn a_template_outlasts_its_job_and_gives_what_a_submission_lacks() {
 fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
     let cluster = Cluster::start();
     let (admin, ada) = (&cluster.admin, cluster.user("ada"));
-    let solution = admin.submit_texts(json!({"ranks": 3}), &[("solution.c", include_str!("../examples/ring.c"))]);
+    let solution = admin.submit_texts(
+        json!({"ranks": 3}),
+        &[("solution.c", include_str!("../examples/ring.c"))],
+    );
     admin.ends(solution, "completed");
     admin.prints(&format!("templates save homework {solution} --no-files"));
     admin.prints("templates publish homework");
     let listed = ada.list("templates");
-    assert_eq!(json!([listed[0]["published"], listed[0]["files"], listed[0]["spec"]]), json!([true, [], {"ranks": 3}]));
-    ada.delete(&format!("/api/v1/templates/{}", listed[0]["id"])).refusal(403, "forbidden");
+    assert_eq!(
+        json!([
+            listed[0]["published"],
+            listed[0]["files"],
+            listed[0]["spec"]
+        ]),
+        json!([true, [], {"ranks": 3}])
+    );
+    ada.delete(&format!("/api/v1/templates/{}", listed[0]["id"]))
+        .refusal(403, "forbidden");
 
-    let submit = || ada.upload(json!({"template": "homework"}), &[("mine.c", include_bytes!("../examples/hello.c"))]);
+    let submit = || {
+        ada.upload(
+            json!({"template": "homework"}),
+            &[("mine.c", include_bytes!("../examples/hello.c"))],
+        )
+    };
     assert_eq!(ada.ends(submit().id(), "completed")["ranks"], 3);
-    ada.post("/api/v1/templates", json!({"name": "homework", "spec": {"ranks": 2}})).expect(201);
-    assert_eq!(ada.ends(submit().id(), "completed")["ranks"], 2, "her own comes first");
+    ada.post(
+        "/api/v1/templates",
+        json!({"name": "homework", "spec": {"ranks": 2}}),
+    )
+    .expect(201);
+    assert_eq!(
+        ada.ends(submit().id(), "completed")["ranks"],
+        2,
+        "her own comes first"
+    );
     ada.prints("templates delete homework");
     admin.prints("templates withdraw homework");
     submit().refusal(422, "invalid");
-    assert_has(admin.prints("audit"), "The template \"homework\" was withdrawn.");
+    assert_has(
+        admin.prints("audit"),
+        "The template \"homework\" was withdrawn.",
+    );
 }

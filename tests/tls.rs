@@ -9,16 +9,33 @@ use crate::harness::*;
 fn serve(folder: &Path, listen: &str, config: &str) -> (Daemon, String) {
     write_files(
         folder,
-        &[("skep.toml", &format!("data = 'server'\nlisten = '{listen}'\n{config}")), ("server.log", "")],
+        &[
+            (
+                "skep.toml",
+                &format!("data = 'server'\nlisten = '{listen}'\n{config}"),
+            ),
+            ("server.log", ""),
+        ],
     );
-    let mut server = Daemon::start(skep(folder, "server --config skep.toml"), folder.join("server.log"));
-    let url = server.announced("Skep is serving at ").split("/ ").next().unwrap().to_owned();
+    let mut server = Daemon::start(
+        skep(folder, "server --config skep.toml"),
+        folder.join("server.log"),
+    );
+    let url = server
+        .announced("Skep is serving at ")
+        .split("/ ")
+        .next()
+        .unwrap()
+        .to_owned();
     (server, url)
 }
 
 fn skep(folder: &Path, line: &str) -> Command {
     let mut command = Command::new(SKEP);
-    command.args(line.split(' ')).current_dir(folder).env("XDG_CONFIG_HOME", folder);
+    command
+        .args(line.split(' '))
+        .current_dir(folder)
+        .env("XDG_CONFIG_HOME", folder);
     command
 }
 
@@ -34,8 +51,14 @@ fn a_generated_certificate_is_pinned_by_the_join_token_and_by_a_login() {
     let folder = tempfile::tempdir().unwrap();
     let (here, config) = (folder.path(), "own_worker = false\n[tls]");
     let (mut server, url) = serve(here, "127.0.0.1:0", config);
-    let (pin, token) = (server.announced("fingerprint is "), prints(here, "admin token --data server"));
-    assert_has(outcome(&mut skep(here, &format!("login {url} --token {token}"))).2, "no authority");
+    let (pin, token) = (
+        server.announced("fingerprint is "),
+        prints(here, "admin token --data server"),
+    );
+    assert_has(
+        outcome(&mut skep(here, &format!("login {url} --token {token}"))).2,
+        "no authority",
+    );
     shell_in(here, &format!(
         "pin=$(openssl x509 -in server/tls/certificate.pem -noout -fingerprint -sha256)
          XDG_CONFIG_HOME=$PWD {SKEP} login {url} --token {token} --pin ${{pin#*=}}
@@ -43,20 +66,44 @@ fn a_generated_certificate_is_pinned_by_the_join_token_and_by_a_login() {
     ));
 
     let plain = url.replace("https", "http");
-    assert_has(outcome(&mut skep(here, &format!("login {plain} --token {token}"))).2, "Try https://");
     assert_has(
-        outcome(&mut skep(here, &format!("login {plain} --token {token} --pin {pin}"))).2,
+        outcome(&mut skep(here, &format!("login {plain} --token {token}"))).2,
+        "Try https://",
+    );
+    assert_has(
+        outcome(&mut skep(
+            here,
+            &format!("login {plain} --token {token} --pin {pin}"),
+        ))
+        .2,
         "must begin with https://",
     );
 
     let join = prints(here, "admin join-token --data server");
-    let joining = |token: &str| skep(here, &format!("worker --data bee --name bee --server {url} --join {token}"));
-    assert_has(outcome(&mut joining(&join.replace(&pin, &"0".repeat(64)))).2, "not the one that was pinned");
-    assert_has(outcome(&mut joining(&join[..join.len() - 1])).2, "not whole");
+    let joining = |token: &str| {
+        skep(
+            here,
+            &format!("worker --data bee --name bee --server {url} --join {token}"),
+        )
+    };
+    assert_has(
+        outcome(&mut joining(&join.replace(&pin, &"0".repeat(64)))).2,
+        "not the one that was pinned",
+    );
+    assert_has(
+        outcome(&mut joining(&join[..join.len() - 1])).2,
+        "not whole",
+    );
     Daemon::start(joining(&join), here.join("first.log")).announced("Connected to");
     // It remembers both the server and the pin.
     let mut worker = Daemon::start(skep(here, "worker --data bee"), here.join("bee.log"));
-    assert_has(prints(here, &format!("run {}/examples/hello.c -np 2", env!("CARGO_MANIFEST_DIR"))), "bee");
+    assert_has(
+        prints(
+            here,
+            &format!("run {}/examples/hello.c -np 2", env!("CARGO_MANIFEST_DIR")),
+        ),
+        "bee",
+    );
     assert!(here.join("bee/connected").exists());
 
     drop(server);
@@ -65,8 +112,11 @@ fn a_generated_certificate_is_pinned_by_the_join_token_and_by_a_login() {
     worker.announced("not the one that was pinned");
     assert!(!here.join("bee/connected").exists());
     drop(worker);
-    Daemon::start(joining(&prints(here, "admin join-token --data server")), here.join("again.log"))
-        .announced("Connected to");
+    Daemon::start(
+        joining(&prints(here, "admin join-token --data server")),
+        here.join("again.log"),
+    )
+    .announced("Connected to");
 }
 
 #[test]
@@ -80,10 +130,23 @@ fn the_sites_certificate_serves_browsers_and_is_not_pinned() {
         $new -subj /CN=head -keyout key.pem -out head.pem -CA ca.pem -CAkey ca.key \\
             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
-    write_files(here, &[("wrong.toml", "listen = '127.0.0.1:0'\n[tls]\ncertificate = 'head.pem'\nkey = 'ca.key'")]);
-    assert_has(outcome(&mut skep(here, "server --data server --config wrong.toml")).2, "ca.key is not the key");
+    write_files(
+        here,
+        &[(
+            "wrong.toml",
+            "listen = '127.0.0.1:0'\n[tls]\ncertificate = 'head.pem'\nkey = 'ca.key'",
+        )],
+    );
+    assert_has(
+        outcome(&mut skep(here, "server --data server --config wrong.toml")).2,
+        "ca.key is not the key",
+    );
 
-    let (mut server, url) = serve(here, "127.0.0.1:0", "[tls]\ncertificate = 'head.pem'\nkey = 'key.pem'");
+    let (mut server, url) = serve(
+        here,
+        "127.0.0.1:0",
+        "[tls]\ncertificate = 'head.pem'\nkey = 'key.pem'",
+    );
     let link = server.announced("\n    ");
     shell_in(here, &format!(
         "curl -si --cacert ca.pem -d 'name=ada&password=long+enough&repeat=long+enough' {link} | grep -i 'set-cookie.*Secure'

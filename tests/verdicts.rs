@@ -19,8 +19,13 @@ fn programs_in(text: &str) -> Vec<Program> {
     let mut programs: Vec<Program> = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         if let Some(heading) = line.strip_prefix("PROGRAM(") {
-            let (words, quoted): (Vec<_>, Vec<_>) = (heading.split([',', ')']).collect(), heading.split('"').collect());
-            let fault = quoted.get(3).map(|said| (quoted[1].into(), said.to_string()));
+            let (words, quoted): (Vec<_>, Vec<_>) = (
+                heading.split([',', ')']).collect(),
+                heading.split('"').collect(),
+            );
+            let fault = quoted
+                .get(3)
+                .map(|said| (quoted[1].into(), said.to_string()));
             programs.push(Program {
                 name: words[0].into(),
                 ranks: words[1].trim().parse().unwrap(),
@@ -36,9 +41,17 @@ fn programs_in(text: &str) -> Vec<Program> {
 
 impl Program {
     fn is_judged_rightly(&self, file: &str, cause: &Value, findings: &[Value]) -> bool {
-        let Some((kind, words)) = &self.fault else { return cause == "completed" && findings.is_empty() };
-        let Some(found) = findings.iter().find(|found| found["kind"] == *kind) else { return false };
-        let places = found["ranks"].as_array().unwrap().iter().filter(|place| place["file"] == file);
+        let Some((kind, words)) = &self.fault else {
+            return cause == "completed" && findings.is_empty();
+        };
+        let Some(found) = findings.iter().find(|found| found["kind"] == *kind) else {
+            return false;
+        };
+        let places = found["ranks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|place| place["file"] == file);
         let expected_cause = match &**kind {
             "deadlock" => "deadlock",
             "truncation" => "mpi_abort",
@@ -47,7 +60,10 @@ impl Program {
         cause == expected_cause
             && findings.iter().all(|other| other["kind"] == *kind)
             && found["message"].as_str().unwrap().contains(words)
-            && places.map(|place| place["line"].as_u64().unwrap()).collect::<BTreeSet<_>>() == self.lines
+            && places
+                .map(|place| place["line"].as_u64().unwrap())
+                .collect::<BTreeSet<_>>()
+                == self.lines
     }
 }
 
@@ -60,15 +76,24 @@ fn judge(file: &str, at_least: usize) {
     let mut wrong = Vec::new();
     for (mpi, nodes) in MPIS.into_iter().flat_map(|mpi| [(mpi, 1), (mpi, 2)]) {
         let submit = |program: &Program| {
-            let spec =
-                json!({"mpi": mpi, "nodes": nodes, "ranks": program.ranks, "args": [program.name], "time_limit_s": 40});
-            cluster.admin.submit_texts(spec, &[(file, &text), ("suite.h", &header)])
+            let spec = json!({"mpi": mpi, "nodes": nodes, "ranks": program.ranks, "args": [program.name], "time_limit_s": 40});
+            cluster
+                .admin
+                .submit_texts(spec, &[(file, &text), ("suite.h", &header)])
         };
-        for (program, id) in programs.iter().zip(programs.iter().map(submit).collect::<Vec<_>>()) {
-            let (outcome, findings) = (cluster.admin.wait(id)["outcome"].take(), cluster.admin.findings(id));
+        for (program, id) in programs
+            .iter()
+            .zip(programs.iter().map(submit).collect::<Vec<_>>())
+        {
+            let (outcome, findings) = (
+                cluster.admin.wait(id)["outcome"].take(),
+                cluster.admin.findings(id),
+            );
             if !program.is_judged_rightly(file, &outcome["cause"], &findings) {
-                let said: Vec<_> =
-                    findings.iter().map(|found| format!("{} {}", found["kind"], found["message"])).collect();
+                let said: Vec<_> = findings
+                    .iter()
+                    .map(|found| format!("{} {}", found["kind"], found["message"]))
+                    .collect();
                 wrong.push(format!(
                     "{}, {mpi} on {nodes}: {outcome}\n{said:#?}\n{}",
                     program.name,

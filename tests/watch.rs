@@ -1,7 +1,8 @@
 //! The watch in every language and kind of job, and strict mode. verdicts.rs has MPI's rules.
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use serde_json::{Value, json};
 
@@ -26,19 +27,41 @@ fn is_followed(user: &User, spec: Value, file: &str, receive: &str) {
         ["fine", "receive", "barrier"].map(|how| user.submit(pair(&spec, how), &program(file)));
     user.ends(fine, "completed");
     assert_eq!(user.findings(fine), [] as [Value; 0], "{spec}");
-    assert_has(&user.ends(receives, "deadlock")["outcome"]["message"], &receivers_deadlock(receive, file));
-    let skipped = format!("Rank 0 waits in MPI_Barrier for rank 1 at {file}:{}.", line_of(file, "barrier"));
-    assert_has(&user.ends(skips, "deadlock")["outcome"]["message"], &skipped);
+    assert_has(
+        &user.ends(receives, "deadlock")["outcome"]["message"],
+        &receivers_deadlock(receive, file),
+    );
+    let skipped = format!(
+        "Rank 0 waits in MPI_Barrier for rank 1 at {file}:{}.",
+        line_of(file, "barrier")
+    );
+    assert_has(
+        &user.ends(skips, "deadlock")["outcome"]["message"],
+        &skipped,
+    );
 }
 
 #[test]
 fn deadlocks_are_placed_in_all_three_fortran_bindings_and_in_python() {
     let cluster = Cluster::with_workers_of(2, 3, "");
-    for (mpi, binding) in MPIS.into_iter().flat_map(|mpi| [1, 2, 3].map(|binding| (mpi, binding))) {
+    for (mpi, binding) in MPIS
+        .into_iter()
+        .flat_map(|mpi| [1, 2, 3].map(|binding| (mpi, binding)))
+    {
         let build = format!("mpifort -O2 -DBINDING={binding} stuck.F90");
-        is_followed(&cluster.admin, json!({"mpi": mpi, "nodes": 2, "build": build}), "stuck.F90", "MPI_Recv");
+        is_followed(
+            &cluster.admin,
+            json!({"mpi": mpi, "nodes": 2, "build": build}),
+            "stuck.F90",
+            "MPI_Recv",
+        );
     }
-    is_followed(&cluster.admin, json!({"nodes": 2}), "stuck.py", "MPI_Mprobe");
+    is_followed(
+        &cluster.admin,
+        json!({"nodes": 2}),
+        "stuck.py",
+        "MPI_Mprobe",
+    );
 }
 
 #[test]
@@ -47,18 +70,34 @@ fn a_deadlock_in_a_scripts_second_launch_ends_it_and_is_shown_everywhere() {
     let ada = cluster.user("ada");
     let script = "#PBS -l nodes=2:ppn=1\ncd $PBS_O_WORKDIR\nmpicxx -O2 -fpermissive -x c++ stuck.c -o stuck\n\
         mpirun ./stuck unreceived\nmpirun ./stuck receive\necho went on\n";
-    let id = ada.submit_texts(json!({}), &[("job.pbs", script), ("stuck.c", &source("stuck.c"))]);
-    assert_has(&ada.ends(id, "deadlock")["outcome"]["message"], &receivers_deadlock("MPI_Recv", "stuck.c"));
+    let id = ada.submit_texts(
+        json!({}),
+        &[("job.pbs", script), ("stuck.c", &source("stuck.c"))],
+    );
+    assert_has(
+        &ada.ends(id, "deadlock")["outcome"]["message"],
+        &receivers_deadlock("MPI_Recv", "stuck.c"),
+    );
     assert!(!ada.log(id).contains("went on"));
     let findings = ada.findings(id);
-    assert_eq!(findings.iter().map(|found| &found["kind"]).collect::<Vec<_>>(), ["deadlock", "unreceived_message"]);
+    assert_eq!(
+        findings
+            .iter()
+            .map(|found| &found["kind"])
+            .collect::<Vec<_>>(),
+        ["deadlock", "unreceived_message"]
+    );
     assert_eq!(
         findings[0]["ranks"][1],
         json!({
             "rank": 1, "node": "bee2", "file": "stuck.c", "line": line_of("stuck.c", "receive"), "stack": null, "waits_for": [0]
         })
     );
-    let page = cluster.anonymous().log_in("ada").get(&format!("/jobs/{id}")).text();
+    let page = cluster
+        .anonymous()
+        .log_in("ada")
+        .get(&format!("/jobs/{id}"))
+        .text();
     for shown in [page, ada.prints(&format!("show {id}"))] {
         assert_has(&shown, "1 - rank, 8, MPI_COMM_WORLD");
         assert_has(&shown, "that was never received");
@@ -68,23 +107,50 @@ fn a_deadlock_in_a_scripts_second_launch_ends_it_and_is_shown_everywhere() {
 #[test]
 fn skep_run_tells_of_a_deadlock_and_of_a_mistake_in_a_job_that_succeeds() {
     let cluster = Cluster::start();
-    let run = |how: &str| cluster.admin.run(&format!("run {} -n 2 -- {how}", program("stuck.c").display()), "");
+    let run = |how: &str| {
+        cluster.admin.run(
+            &format!("run {} -n 2 -- {how}", program("stuck.c").display()),
+            "",
+        )
+    };
     let (code, _, said) = run("receive");
-    assert_eq!((code, said.matches(&receivers_deadlock("MPI_Recv", "stuck.c")).count()), (1, 1), "{said}");
+    assert_eq!(
+        (
+            code,
+            said.matches(&receivers_deadlock("MPI_Recv", "stuck.c"))
+                .count()
+        ),
+        (1, 1),
+        "{said}"
+    );
     let (code, _, said) = run("unreceived");
     assert_eq!(code, 0);
-    assert_has(&said, "Skep found 1 mistake.\nskep: Rank 0 sent a message to rank 1 (tag 3) at stuck.c:");
+    assert_has(
+        &said,
+        "Skep found 1 mistake.\nskep: Rank 0 sent a message to rank 1 (tag 3) at stuck.c:",
+    );
     assert_has(&said, "MPI_Send(&value, 1, MPI_INT, 1, 3, MPI_COMM_WORLD);");
 }
 
 #[test]
 fn many_ranks_in_three_states_read_as_three_sentences() {
     let cluster = Cluster::with_workers_of(2, 16, "");
-    let id = cluster.admin.submit(json!({"ranks": 32, "args": ["crowd"]}), &program("stuck.c"));
+    let id = cluster
+        .admin
+        .submit(json!({"ranks": 32, "args": ["crowd"]}), &program("stuck.c"));
     cluster.admin.ends(id, "deadlock");
     let found = &cluster.admin.findings(id)[0];
     let parts = found["parts"].as_array().unwrap().iter();
-    let sentences: Vec<_> = parts.map(|part| part["message"].as_str().unwrap().split(" at ").next().unwrap()).collect();
+    let sentences: Vec<_> = parts
+        .map(|part| {
+            part["message"]
+                .as_str()
+                .unwrap()
+                .split(" at ")
+                .next()
+                .unwrap()
+        })
+        .collect();
     assert_eq!(
         sentences,
         [
@@ -93,7 +159,10 @@ fn many_ranks_in_three_states_read_as_three_sentences() {
             "Rank 31 has reached MPI_Finalize",
         ]
     );
-    assert_eq!(found["advice"], "Rank 31 skipped MPI_Barrier, which every rank of the communicator must call.");
+    assert_eq!(
+        found["advice"],
+        "Rank 31 skipped MPI_Barrier, which every rank of the communicator must call."
+    );
 }
 
 #[test]
@@ -102,9 +171,15 @@ fn a_job_that_may_only_be_slow_is_shown_as_stalled_and_left_to_run() {
     let user = &cluster.admin;
     let id = user.submit(json!({"ranks": 2, "args": ["polls"]}), &program("stuck.c"));
     let found = wait_for("a finding", || user.findings(id).pop());
-    let polls = format!("polls with MPI_Iprobe at stuck.c:{}", line_of("stuck.c", "polls"));
+    let polls = format!(
+        "polls with MPI_Iprobe at stuck.c:{}",
+        line_of("stuck.c", "polls")
+    );
     assert_eq!(found["kind"], "no_progress");
-    assert_has(&found["message"], &format!("no progress for 30 s. Rank 0 {polls}. Rank 1 has been computing"));
+    assert_has(
+        &found["message"],
+        &format!("no progress for 30 s. Rank 0 {polls}. Rank 1 has been computing"),
+    );
     let ranks = user.list(&format!("jobs/{id}/ranks"));
     assert_eq!(
         json!([ranks[0]["doing"], ranks[0]["message"], ranks[1]["doing"]]),
@@ -123,14 +198,29 @@ fn strict_mode_exposes_what_works_only_by_luck() {
     for mpi in MPIS {
         for (file, how, kind, words) in [
             ("stuck.c", "buffered", "deadlock", "waits in MPI_Send"),
-            ("stuck.c", "unsynchronised", "deadlock", "waits in MPI_Bcast"),
+            (
+                "stuck.c",
+                "unsynchronised",
+                "deadlock",
+                "waits in MPI_Bcast",
+            ),
             ("stuck.c", "exchanged", "deadlock", "waits in MPI_Sendrecv"),
             ("stuck.c", "overrun", "failed_check", "heap buffer overflow"),
-            ("stuck.c", "overflow", "failed_check", "signed integer overflow"),
+            (
+                "stuck.c",
+                "overflow",
+                "failed_check",
+                "signed integer overflow",
+            ),
             ("stuck.F90", "bounds", "failed_check", "out of bounds"),
         ] {
-            let build = file.ends_with("F90").then_some("mpifort -DBINDING=3 stuck.F90");
-            let usual = user.submit(pair(&json!({"mpi": mpi, "build": build}), how), &program(file));
+            let build = file
+                .ends_with("F90")
+                .then_some("mpifort -DBINDING=3 stuck.F90");
+            let usual = user.submit(
+                pair(&json!({"mpi": mpi, "build": build}), how),
+                &program(file),
+            );
             user.ends(usual, "completed");
             let strict = user.rerun(usual, json!({"strict": true})).id();
             let message = user.wait(strict)["outcome"]["message"].to_string();
@@ -138,24 +228,38 @@ fn strict_mode_exposes_what_works_only_by_luck() {
             assert_has(&message, words);
             assert_eq!(user.findings(strict)[0]["kind"], kind);
         }
-        let correct =
-            user.submit(json!({"mpi": mpi, "ranks": 3, "args": ["5"], "strict": true}), &program("traffic.c"));
+        let correct = user.submit(
+            json!({"mpi": mpi, "ranks": 3, "args": ["5"], "strict": true}),
+            &program("traffic.c"),
+        );
         assert_eq!(user.ends(correct, "completed")["notes"], json!([]));
     }
     let spec = json!({"args": ["fine"], "strict": true, "build": "gcc stuck.c $(mpicc --showme:compile) $(mpicc --showme:link)"});
-    assert_has(&user.ends(user.submit(spec, &program("stuck.c")), "completed")["notes"], "and not its memory");
+    assert_has(
+        &user.ends(user.submit(spec, &program("stuck.c")), "completed")["notes"],
+        "and not its memory",
+    );
 }
 
 #[test]
 fn without_the_watch_a_deadlock_lasts_until_the_time_limit() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id =
-        user.submit(json!({"ranks": 2, "args": ["receive"], "watch": false, "time_limit_s": 4}), &program("stuck.c"));
+    let id = user.submit(
+        json!({"ranks": 2, "args": ["receive"], "watch": false, "time_limit_s": 4}),
+        &program("stuck.c"),
+    );
     user.ends(id, "time_limit");
     assert!(user.findings(id).is_empty());
-    assert_has(user.run(&format!("profile {id}"), "").2, "It ran without the watch.");
-    assert_has(user.rerun(id, json!({"strict": true})).refusal(422, "invalid"), "Strict mode needs the watch");
+    assert_has(
+        user.run(&format!("profile {id}"), "").2,
+        "It ran without the watch.",
+    );
+    assert_has(
+        user.rerun(id, json!({"strict": true}))
+            .refusal(422, "invalid"),
+        "Strict mode needs the watch",
+    );
 }
 
 #[test]
@@ -167,10 +271,16 @@ fn a_program_that_the_probe_cannot_follow_runs_with_a_note() {
         int main(void) { MPI_Init(0, 0); return MPI_Send() - 7 + MPI_Finalize(); }\n";
     for (build, words) in [
         ("gcc -static main.c mpi.c", "static"),
-        ("gcc -shared -fPIC mpi.c -o libother.so && gcc main.c ./libother.so", "MPI that Skep does not know"),
+        (
+            "gcc -shared -fPIC mpi.c -o libother.so && gcc main.c ./libother.so",
+            "MPI that Skep does not know",
+        ),
     ] {
         let spec = json!({"command": format!("{build} && mpirun ./a.out"), "build": ""});
-        let job = user.ends(user.submit_texts(spec, &[("main.c", main), ("mpi.c", mpi)]), "completed");
+        let job = user.ends(
+            user.submit_texts(spec, &[("main.c", main), ("mpi.c", mpi)]),
+            "completed",
+        );
         assert_has(&job["notes"], words);
     }
 }
@@ -179,44 +289,78 @@ fn a_program_that_the_probe_cannot_follow_runs_with_a_note() {
 fn a_forged_record_harms_no_other_job_and_no_page() {
     let cluster = Cluster::start();
     let (ada, browser) = (cluster.user("ada"), cluster.anonymous().log_in("ada"));
-    let forgers: Vec<i64> =
-        (1..=6).map(|seed| ada.submit(pair(&json!({}), &seed.to_string()), &program("forger.c"))).collect();
+    let forgers: Vec<i64> = (1..=6)
+        .map(|seed| ada.submit(pair(&json!({}), &seed.to_string()), &program("forger.c")))
+        .collect();
     for id in forgers {
         assert!(
             ["completed", "deadlock"].contains(&ada.wait(id)["outcome"]["cause"].as_str().unwrap()),
             "{}",
             ada.job(id)
         );
-        assert!(ada.get(&format!("/api/v1/jobs/{id}/profile")).expect(200).json()["launches"][0].is_object());
-        for page in [format!("/jobs/{id}"), format!("/jobs/{id}/profile"), format!("/api/v1/jobs/{id}/trace")] {
+        assert!(
+            ada.get(&format!("/api/v1/jobs/{id}/profile"))
+                .expect(200)
+                .json()["launches"][0]
+                .is_object()
+        );
+        for page in [
+            format!("/jobs/{id}"),
+            format!("/jobs/{id}/profile"),
+            format!("/api/v1/jobs/{id}/trace"),
+        ] {
             browser.get(&page).expect(200);
         }
     }
-    ada.ends(ada.submit(pair(&json!({}), "receive"), &program("stuck.c")), "deadlock");
+    ada.ends(
+        ada.submit(pair(&json!({}), "receive"), &program("stuck.c")),
+        "deadlock",
+    );
     assert!(!cluster.server.output().contains("panicked"));
 }
 
 #[test]
 fn a_deadlock_that_begins_while_the_server_is_away_is_found() {
     let shared = tempfile::tempdir().unwrap();
-    std::fs::set_permissions(shared.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let mut cluster = Cluster::with_workers(2, &format!("[[mounts]]\npath = {:?}\n", shared.path()));
+    std::fs::set_permissions(
+        shared.path(),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    let mut cluster =
+        Cluster::with_workers(2, &format!("[[mounts]]\npath = {:?}\n", shared.path()));
     let signal = shared.path().join("go");
-    let id = cluster.admin.submit(json!({"nodes": 2, "args": ["later", signal]}), &program("stuck.c"));
-    wait_for("both ranks", || cluster.admin.list(&format!("jobs/{id}/ranks")).get(1).cloned());
+    let id = cluster.admin.submit(
+        json!({"nodes": 2, "args": ["later", signal]}),
+        &program("stuck.c"),
+    );
+    wait_for("both ranks", || {
+        cluster
+            .admin
+            .list(&format!("jobs/{id}/ranks"))
+            .get(1)
+            .cloned()
+    });
     cluster.server.kill();
     std::fs::write(signal, "").unwrap();
     cluster.server.start_again();
     cluster.wait_until_healthy();
-    assert_has(&cluster.admin.ends(id, "deadlock")["outcome"]["message"], &receivers_deadlock("MPI_Recv", "stuck.c"));
+    assert_has(
+        &cluster.admin.ends(id, "deadlock")["outcome"]["message"],
+        &receivers_deadlock("MPI_Recv", "stuck.c"),
+    );
 }
 
 /// For this thread and all that it starts.
 fn behave_as_before_linux_6_4() {
     const PR_GET_AUXV: u64 = 0x4155_5856;
-    let asks = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, PR_GET_AUXV).unwrap();
+    let asks =
+        SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, PR_GET_AUXV).unwrap();
     let rules = [(libc::SYS_prctl, vec![SeccompRule::new(vec![asks]).unwrap()])];
-    let (unknown, machine) = (SeccompAction::Errno(libc::EINVAL as u32), std::env::consts::ARCH.try_into().unwrap());
+    let (unknown, machine) = (
+        SeccompAction::Errno(libc::EINVAL as u32),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
     let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, unknown, machine).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
@@ -226,7 +370,12 @@ fn deadlocks_are_found_on_the_kernel_of_debian_12() {
     let test = || {
         behave_as_before_linux_6_4();
         let cluster = Cluster::start();
-        cluster.admin.ends(cluster.admin.submit(pair(&json!({}), "receive"), &program("stuck.c")), "deadlock");
+        cluster.admin.ends(
+            cluster
+                .admin
+                .submit(pair(&json!({}), "receive"), &program("stuck.c")),
+            "deadlock",
+        );
     };
     std::thread::spawn(test).join().unwrap();
 }
@@ -234,9 +383,10 @@ fn deadlocks_are_found_on_the_kernel_of_debian_12() {
 #[test]
 fn a_job_whose_watcher_dies_runs_on_and_is_told() {
     let cluster = Cluster::start();
-    let command =
-        "mpirun ./stuck fine && kill -9 $(grep -lx skep-watcher /proc/*/comm | cut -d/ -f3) && mpirun ./stuck fine";
+    let command = "mpirun ./stuck fine && kill -9 $(grep -lx skep-watcher /proc/*/comm | cut -d/ -f3) && mpirun ./stuck fine";
     let spec = json!({"ranks": 2, "build": "mpicc stuck.c -o stuck", "command": command});
-    let job = cluster.admin.ends(cluster.admin.submit(spec, &program("stuck.c")), "completed");
+    let job = cluster
+        .admin
+        .ends(cluster.admin.submit(spec, &program("stuck.c")), "completed");
     assert_has(&job["notes"], "could not watch this job to its end");
 }

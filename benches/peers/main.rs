@@ -32,7 +32,11 @@ fn command(line: &str) -> Command {
 
 fn printed_by(command: &mut Command) -> String {
     let output = command.stdin(Stdio::null()).output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -48,8 +52,13 @@ fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
 }
 
 /// The sides take turns, so that all see the same machine.
-fn medians<const SIDES: usize>(rounds: usize, mut sides: [&mut dyn FnMut() -> f64; SIDES]) -> [f64; SIDES] {
-    let rounds: Vec<_> = (0..rounds).map(|_| sides.each_mut().map(|side| side())).collect();
+fn medians<const SIDES: usize>(
+    rounds: usize,
+    mut sides: [&mut dyn FnMut() -> f64; SIDES],
+) -> [f64; SIDES] {
+    let rounds: Vec<_> = (0..rounds)
+        .map(|_| sides.each_mut().map(|side| side()))
+        .collect();
     std::array::from_fn(|side| percentile(rounds.iter().map(|round| round[side]).collect(), 50))
 }
 
@@ -72,18 +81,31 @@ fn rate(times: usize, threads: usize, work: impl Fn() + Sync, finish: impl FnOnc
 }
 
 fn report(what: &str, unit: &str, skep: f64, others: &[(&str, f64)]) {
-    let others = others.iter().map(|(name, value)| format!("; {name} {value:.1}, ratio {:.3}", skep / value));
-    println!("{what}, {unit}: Skep {skep:.1}{}", others.collect::<String>());
+    let others = others
+        .iter()
+        .map(|(name, value)| format!("; {name} {value:.1}, ratio {:.3}", skep / value));
+    println!(
+        "{what}, {unit}: Skep {skep:.1}{}",
+        others.collect::<String>()
+    );
 }
 
 fn report_memory(cluster: &Cluster) {
     let server = procfs::process::Process::new(cluster.server.id() as i32).unwrap();
-    report("    the server's greatest memory", "MiB", server.status().unwrap().vmhwm.unwrap() as f64 / 1024.0, &[]);
+    report(
+        "    the server's greatest memory",
+        "MiB",
+        server.status().unwrap().vmhwm.unwrap() as f64 / 1024.0,
+        &[],
+    );
 }
 
 fn main() {
     assert!(harness::is_root(), "This benchmark takes root.");
-    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let chosen: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let parts: [(&str, fn()); 8] = [
         ("start", latency::first_instruction),
         ("hello", latency::hello),
@@ -94,6 +116,8 @@ fn main() {
         ("viewers", reading::viewers),
         ("list", reading::list),
     ];
-    let parts = parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
+    let parts = parts
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
     Lan::new("bench", 0).at_hub(|| parts.for_each(|(_, part)| part()));
 }

@@ -58,8 +58,13 @@ async fn page(
         engine.logins(actor, name, session.as_deref()).await?,
         engine.tokens(actor, name).await?,
     );
-    let quota =
-        user.home_quota_mb.map(|size| if size % 1024 == 0 { format!("{}G", size / 1024) } else { format!("{size}M") });
+    let quota = user.home_quota_mb.map(|size| {
+        if size % 1024 == 0 {
+            format!("{}G", size / 1024)
+        } else {
+            format!("{size}M")
+        }
+    });
     for (field, value) in [
         ("email", words::join(&user.email)),
         ("role", user.role.to_string()),
@@ -68,7 +73,10 @@ async fn page(
     ] {
         typed.0.entry(field.into()).or_insert(value);
     }
-    let ((done, complaint), default_quota_mb) = (Complaint::split(done), engine.settings().home_quota_mb.into());
+    let ((done, complaint), default_quota_mb) = (
+        Complaint::split(done),
+        engine.settings().home_quota_mb.into(),
+    );
     Ok(complaint.respond(&AccountPage {
         visitor,
         user,
@@ -87,11 +95,23 @@ pub(crate) async fn show(
     browser: Browser,
     Path(name): Path<String>,
 ) -> Result {
-    page(&engine, visitor, &browser, &name, Typed::default(), Ok(Done::Nothing)).await
+    page(
+        &engine,
+        visitor,
+        &browser,
+        &name,
+        Typed::default(),
+        Ok(Done::Nothing),
+    )
+    .await
 }
 
 fn read_change(typed: &Typed) -> skep_engine::Result<UserChange> {
-    let quota = typed.given("quota").map(parse_memory_mb).transpose()?.map(|size| size.try_into().unwrap_or(u32::MAX));
+    let quota = typed
+        .given("quota")
+        .map(parse_memory_mb)
+        .transpose()?
+        .map(|size| size.try_into().unwrap_or(u32::MAX));
     Ok(UserChange {
         email: Some(typed.given("email").map(str::parse).transpose()?),
         role: typed.get("role").parse().ok(),
@@ -108,16 +128,29 @@ pub(crate) async fn act(
     Path((name, action)): Path<(String, String)>,
     Posted(mut visitor, typed): Posted<Typed>,
 ) -> Result {
-    let (actor, is_own) = (&visitor.user.clone(), visitor.user.name.as_str().eq_ignore_ascii_case(&name));
+    let (actor, is_own) = (
+        &visitor.user.clone(),
+        visitor.user.name.as_str().eq_ignore_ascii_case(&name),
+    );
     let set_disabled = |is_disabled| {
-        engine.change_user(actor, &name, UserChange { disabled: Some(is_disabled), ..Default::default() })
+        engine.change_user(
+            actor,
+            &name,
+            UserChange {
+                disabled: Some(is_disabled),
+                ..Default::default()
+            },
+        )
     };
     let done = async {
         Ok(Done::Said(match &*action {
-            "save" => engine.change_user(actor, &name, read_change(&typed)?).await.map(|_| "Saved.")?,
-            "disable" => {
-                set_disabled(true).await.map(|_| "Disabled. Their logins and tokens have ended; their jobs go on.")?
-            }
+            "save" => engine
+                .change_user(actor, &name, read_change(&typed)?)
+                .await
+                .map(|_| "Saved.")?,
+            "disable" => set_disabled(true)
+                .await
+                .map(|_| "Disabled. Their logins and tokens have ended; their jobs go on.")?,
             "enable" => set_disabled(false).await.map(|_| "Enabled.")?,
             "delete" => engine.delete_user(actor, &name).await.map(|()| "")?,
             "end-login" => engine
@@ -128,7 +161,12 @@ pub(crate) async fn act(
                 .revoke_token(actor, &name, typed.number("id")?.unwrap_or(0))
                 .await
                 .map(|()| "That token is revoked.")?,
-            "link" => return engine.add_password_link(actor, &name, &site).await.map(Done::Link),
+            "link" => {
+                return engine
+                    .add_password_link(actor, &name, &site)
+                    .await
+                    .map(Done::Link);
+            }
             "password" => {
                 let new = NewPassword {
                     password: typed_twice(typed.get("password"), typed.get("repeat"))?,
@@ -145,10 +183,24 @@ pub(crate) async fn act(
     match done.await {
         Ok(_) if action == "delete" => Ok(see("/admin/users")),
         Ok(done) if action == "password" && is_own => {
-            visitor = Visitor::begin(&browser, &skep_model::User { generation: actor.generation + 1, ..actor.clone() })
-                .await?;
+            visitor = Visitor::begin(
+                &browser,
+                &skep_model::User {
+                    generation: actor.generation + 1,
+                    ..actor.clone()
+                },
+            )
+            .await?;
             browser.session.save().await.map_err(Error::internal)?;
-            page(&engine, visitor, &browser, &name, Typed::default(), Ok(done)).await
+            page(
+                &engine,
+                visitor,
+                &browser,
+                &name,
+                Typed::default(),
+                Ok(done),
+            )
+            .await
         }
         done => page(&engine, visitor, &browser, &name, typed, done).await,
     }

@@ -19,13 +19,24 @@ struct AuditPage {
 
 impl AuditPage {
     fn older_query(&self) -> Option<String> {
-        serde_urlencoded::to_string(AuditFilter { cursor: Some(self.entries.next.clone()?), ..self.filter.clone() })
-            .ok()
+        serde_urlencoded::to_string(AuditFilter {
+            cursor: Some(self.entries.next.clone()?),
+            ..self.filter.clone()
+        })
+        .ok()
     }
 }
 
-pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Query(filter): Query<AuditFilter>) -> Result {
-    Ok(html(&AuditPage { entries: engine.audit(&visitor.user, &filter).await?, filter, visitor }))
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(filter): Query<AuditFilter>,
+) -> Result {
+    Ok(html(&AuditPage {
+        entries: engine.audit(&visitor.user, &filter).await?,
+        filter,
+        visitor,
+    }))
 }
 
 #[derive(Template)]
@@ -38,13 +49,30 @@ struct NoticePage<'a> {
 
 pub(crate) async fn notice(State(engine): State<Engine>, visitor: Visitor) -> Result {
     visitor.require_admin()?;
-    Ok(html(&NoticePage { visitor, text: &engine.notice().text, complaint: &Complaint::default() }))
+    Ok(html(&NoticePage {
+        visitor,
+        text: &engine.notice().text,
+        complaint: &Complaint::default(),
+    }))
 }
 
-pub(crate) async fn set_notice(State(engine): State<Engine>, Posted(visitor, typed): Posted<Typed>) -> Result {
+pub(crate) async fn set_notice(
+    State(engine): State<Engine>,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
     visitor.require_admin()?;
-    Ok(match engine.set_notice(&visitor.user, typed.get("text")).await.map_err(Complaint::about) {
-        Ok(_) => see("/admin/notice"),
-        Err(complaint) => complaint.respond(&NoticePage { visitor, text: typed.get("text"), complaint: &complaint }),
-    })
+    Ok(
+        match engine
+            .set_notice(&visitor.user, typed.get("text"))
+            .await
+            .map_err(Complaint::about)
+        {
+            Ok(_) => see("/admin/notice"),
+            Err(complaint) => complaint.respond(&NoticePage {
+                visitor,
+                text: typed.get("text"),
+                complaint: &complaint,
+            }),
+        },
+    )
 }

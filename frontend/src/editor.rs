@@ -20,17 +20,32 @@ use crate::visitor::{Posted, Visitor};
 use crate::waits::Waits;
 
 const PROJECTS_SHOWN: usize = 30;
-const SOURCE_ENDINGS: [&str; 11] = ["c", "cc", "cpp", "cxx", "f", "f90", "f95", "f08", "py", "pbs", "sh"];
+const SOURCE_ENDINGS: [&str; 11] = [
+    "c", "cc", "cpp", "cxx", "f", "f90", "f95", "f08", "py", "pbs", "sh",
+];
 /// What a new project begins with.
 const STARTERS: [(&str, &str, &str); 4] = [
     ("C", "main.c", crate::examples::HELLO),
-    ("C++", "main.cpp", include_str!("../../examples/starters/main.cpp")),
-    ("Fortran", "main.f90", include_str!("../../examples/starters/main.f90")),
-    ("Python", "main.py", include_str!("../../examples/starters/main.py")),
+    (
+        "C++",
+        "main.cpp",
+        include_str!("../../examples/starters/main.cpp"),
+    ),
+    (
+        "Fortran",
+        "main.f90",
+        include_str!("../../examples/starters/main.f90"),
+    ),
+    (
+        "Python",
+        "main.py",
+        include_str!("../../examples/starters/main.py"),
+    ),
 ];
 
 pub(crate) fn editor_address(folder: &str, job: Option<JobId>) -> String {
-    address("/editor", &[("folder", folder)]) + &job.map(|job| format!("&job={job}")).unwrap_or_default()
+    address("/editor", &[("folder", folder)])
+        + &job.map(|job| format!("&job={job}")).unwrap_or_default()
 }
 
 pub(crate) async fn put_text(
@@ -40,7 +55,16 @@ pub(crate) async fn put_text(
     text: &'static str,
     expected: Expected,
 ) -> skep_engine::Result<()> {
-    engine.put_home_file(user, path, expected, None, futures_util::stream::iter([Ok(text.into())])).await.map(drop)
+    engine
+        .put_home_file(
+            user,
+            path,
+            expected,
+            None,
+            futures_util::stream::iter([Ok(text.into())]),
+        )
+        .await
+        .map(drop)
 }
 
 #[derive(Template)]
@@ -63,47 +87,103 @@ struct EditorPage {
     mpis: Vec<Mpi>,
 }
 
-async fn projects_page(engine: &Engine, visitor: Visitor, typed: &Typed, complaint: &Complaint) -> Result {
+async fn projects_page(
+    engine: &Engine,
+    visitor: Visitor,
+    typed: &Typed,
+    complaint: &Complaint,
+) -> Result {
     let mut changed: BTreeMap<String, Timestamp> = BTreeMap::new();
     for found in engine.home_tree(&visitor.user, "").await? {
         let path = &found.file.path;
         if SOURCE_ENDINGS.contains(&&*path.stem_and_extension().1.to_lowercase()) {
             // A project's sources may lie in folders within it. The examples are projects of their own.
-            let folder = path.folders().find(|folder| *folder != "examples").unwrap_or(".");
-            let latest = changed.entry(folder.to_owned()).or_insert(found.modified_at);
+            let folder = path
+                .folders()
+                .find(|folder| *folder != "examples")
+                .unwrap_or(".");
+            let latest = changed
+                .entry(folder.to_owned())
+                .or_insert(found.modified_at);
             *latest = found.modified_at.max(*latest);
         }
     }
     let mut projects = Vec::from_iter(changed);
     projects.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
     projects.truncate(PROJECTS_SHOWN);
-    Ok(complaint.respond(&ProjectsPage { visitor, projects, typed, complaint }))
+    Ok(complaint.respond(&ProjectsPage {
+        visitor,
+        projects,
+        typed,
+        complaint,
+    }))
 }
 
-pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Query(asked): Query<Typed>) -> Result {
-    let Some(folder) = asked.given("folder").map(|folder| folder.trim_matches('/').to_owned()) else {
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(asked): Query<Typed>,
+) -> Result {
+    let Some(folder) = asked
+        .given("folder")
+        .map(|folder| folder.trim_matches('/').to_owned())
+    else {
         return projects_page(&engine, visitor, &Typed::default(), &Complaint::default()).await;
     };
     // A job that has been deleted since is no reason to refuse the page. Nor is another's a source of commands.
     let job = match asked.given("job").and_then(|id| id.parse().ok()) {
-        Some(id) => engine.job(&visitor.user, id).await.ok().filter(|job| job.owner == visitor.user.name),
+        Some(id) => engine
+            .job(&visitor.user, id)
+            .await
+            .ok()
+            .filter(|job| job.owner == visitor.user.name),
         None => None,
     };
-    let usual = JobSpec { ranks: Some(2), ..JobSpec::default() };
-    let mpis = Mpi::among(engine.nodes(&visitor.user).iter().map(|node| &node.toolchain.mpis[..]));
+    let usual = JobSpec {
+        ranks: Some(2),
+        ..JobSpec::default()
+    };
+    let mpis = Mpi::among(
+        engine
+            .nodes(&visitor.user)
+            .iter()
+            .map(|node| &node.toolchain.mpis[..]),
+    );
     let typed = Typed::of_spec(job.as_ref().map_or(&usual, |job| &job.spec));
-    Ok(html(&EditorPage { visitor, folder, job: job.map(|job| job.id), typed, mpis }))
+    Ok(html(&EditorPage {
+        visitor,
+        folder,
+        job: job.map(|job| job.id),
+        typed,
+        mpis,
+    }))
 }
 
-pub(crate) async fn begin(State(engine): State<Engine>, Posted(visitor, typed): Posted<Typed>) -> Result {
-    let (_, file, text) = STARTERS.into_iter().find(|(name, ..)| *name == typed.get("language")).unwrap_or(STARTERS[0]);
+pub(crate) async fn begin(
+    State(engine): State<Engine>,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
+    let (_, file, text) = STARTERS
+        .into_iter()
+        .find(|(name, ..)| *name == typed.get("language"))
+        .unwrap_or(STARTERS[0]);
     let made = async {
-        let folder = typed.given("name").ok_or_else(|| Error::invalid("Give the project a name."))?;
+        let folder = typed
+            .given("name")
+            .ok_or_else(|| Error::invalid("Give the project a name."))?;
         if engine.home_tree(&visitor.user, folder).await.is_ok() {
-            return Err(Error::NameTaken(format!("Your home folder has a \"{folder}\" already. Choose another name.")));
+            return Err(Error::NameTaken(format!(
+                "Your home folder has a \"{folder}\" already. Choose another name."
+            )));
         }
-        put_text(&engine, &visitor.user, &format!("{}/{file}", folder.trim_end_matches('/')), text, Expected::Nothing)
-            .await?;
+        put_text(
+            &engine,
+            &visitor.user,
+            &format!("{}/{file}", folder.trim_end_matches('/')),
+            text,
+            Expected::Nothing,
+        )
+        .await?;
         Ok(editor_address(folder, None))
     };
     match made.await {
@@ -118,17 +198,26 @@ pub(crate) async fn edit_a_copy(
     Posted(visitor, _): Posted,
 ) -> Result {
     let id = job_id(&id)?;
-    Ok(see(&editor_address(&engine.copy_inputs_home(&visitor.user, id).await?, Some(id))))
+    Ok(see(&editor_address(
+        &engine.copy_inputs_home(&visitor.user, id).await?,
+        Some(id),
+    )))
 }
 
 /// Answers as the API does. Where a folder has several programs, the one that is `open` runs.
-pub(crate) async fn run(State(engine): State<Engine>, Posted(Visitor { user, .. }, typed): Posted<Typed>) -> Response {
+pub(crate) async fn run(
+    State(engine): State<Engine>,
+    Posted(Visitor { user, .. }, typed): Posted<Typed>,
+) -> Response {
     let submit = async |main: Option<&str>| {
         let spec = typed.to_spec()?;
         engine
             .submit(
                 &user,
-                JobSpec { main: main.map(Into::into).or(spec.main.clone()), ..spec },
+                JobSpec {
+                    main: main.map(Into::into).or(spec.main.clone()),
+                    ..spec
+                },
                 engine.upload(&user),
                 None,
             )
@@ -160,11 +249,23 @@ struct Report {
 impl Report {
     async fn load(engine: &Engine, user: &User, id: JobId) -> skep_engine::Result<Self> {
         let job = engine.job(user, id).await?;
-        let (findings, ranks) = (engine.diagnosis(user, id).await?.findings, engine.ranks(user, id).await?);
-        let marks =
-            if job.state.is_final() || !findings.is_empty() { engine.marks(user, id).await? } else { Vec::new() };
+        let (findings, ranks) = (
+            engine.diagnosis(user, id).await?.findings,
+            engine.ranks(user, id).await?,
+        );
+        let marks = if job.state.is_final() || !findings.is_empty() {
+            engine.marks(user, id).await?
+        } else {
+            Vec::new()
+        };
         let marks = serde_json::to_string(&marks).map_err(Error::internal)?;
-        Ok(Self { job, findings, images: engine.images(user, id).await?, ranks: Ranks::of(&ranks), marks })
+        Ok(Self {
+            job,
+            findings,
+            images: engine.images(user, id).await?,
+            ranks: Ranks::of(&ranks),
+            marks,
+        })
     }
 }
 
@@ -183,7 +284,10 @@ pub(crate) async fn live(
             let (engine, user) = (engine.clone(), visitor.user.clone());
             async move {
                 let report = Report::load(&engine, &user, id).await.ok()?;
-                Some(Fragment { html: fragment(&report), ticks: report.job.state == JobState::Running })
+                Some(Fragment {
+                    html: fragment(&report),
+                    ticks: report.job.state == JobState::Running,
+                })
             }
         },
     ))

@@ -71,7 +71,10 @@ const SHELVES: [(&str, &[Example]); 4] = [
 
 impl Example {
     fn named(file: &str) -> skep_engine::Result<&'static Self> {
-        let found = SHELVES.iter().flat_map(|(_, examples)| *examples).find(|example| example.file == file);
+        let found = SHELVES
+            .iter()
+            .flat_map(|(_, examples)| *examples)
+            .find(|example| example.file == file);
         found.ok_or_else(|| Error::NotFound(format!("example \"{file}\"")))
     }
 
@@ -92,7 +95,11 @@ impl Example {
     async fn copy_home(&self, engine: &Engine, user: &User) -> skep_engine::Result<String> {
         let stem = self.file.split('.').next().unwrap_or_default();
         for number in 1..=MAX_COPIES {
-            let folder = if number == 1 { format!("examples/{stem}") } else { format!("examples/{stem}-{number}") };
+            let folder = if number == 1 {
+                format!("examples/{stem}")
+            } else {
+                format!("examples/{stem}-{number}")
+            };
             match crate::editor::put_text(
                 engine,
                 user,
@@ -143,22 +150,51 @@ pub(crate) async fn run(
     Posted(Visitor { user, .. }, _): Posted,
 ) -> Result {
     let example = Example::named(&file)?;
-    let spec = JobSpec { ranks: Some(example.ranks), ..example.spec(&engine, &user).await? };
-    let job = match engine.submit(&user, spec.clone(), engine.upload(&user), None).await {
+    let spec = JobSpec {
+        ranks: Some(example.ranks),
+        ..example.spec(&engine, &user).await?
+    };
+    let job = match engine
+        .submit(&user, spec.clone(), engine.upload(&user), None)
+        .await
+    {
         Err(Error::NeverFits(_)) => {
-            engine.submit(&user, JobSpec { ranks: Some(2), ..spec }, engine.upload(&user), None).await?
+            engine
+                .submit(
+                    &user,
+                    JobSpec {
+                        ranks: Some(2),
+                        ..spec
+                    },
+                    engine.upload(&user),
+                    None,
+                )
+                .await?
         }
         job => job?,
     };
-    Ok(see(&editor_address(job.spec.folder.as_deref().unwrap_or_default(), Some(job.id))))
+    Ok(see(&editor_address(
+        job.spec.folder.as_deref().unwrap_or_default(),
+        Some(job.id),
+    )))
 }
 
-pub(crate) async fn compare(State(engine): State<Engine>, Posted(Visitor { user, .. }, _): Posted) -> Result {
+pub(crate) async fn compare(
+    State(engine): State<Engine>,
+    Posted(Visitor { user, .. }, _): Posted,
+) -> Result {
     let mut studies = Vec::new();
     for file in RIVALS {
-        let spec =
-            JobSpec { scaling: Some(ScalingSpec::default()), ..Example::named(file)?.spec(&engine, &user).await? };
-        studies.push(engine.submit(&user, spec, engine.upload(&user), None).await?.id);
+        let spec = JobSpec {
+            scaling: Some(ScalingSpec::default()),
+            ..Example::named(file)?.spec(&engine, &user).await?
+        };
+        studies.push(
+            engine
+                .submit(&user, spec, engine.upload(&user), None)
+                .await?
+                .id,
+        );
     }
     Ok(see(&format!("/jobs/{}?with={}", studies[1], studies[0])))
 }

@@ -46,7 +46,9 @@ impl Entry {
 
     fn is_archive(&self) -> bool {
         !self.is_folder
-            && [".zip", ".tar", ".tar.gz", ".tgz"].iter().any(|ending| self.path.to_lowercase().ends_with(ending))
+            && [".zip", ".tar", ".tar.gz", ".tgz"]
+                .iter()
+                .any(|ending| self.path.to_lowercase().ends_with(ending))
     }
 }
 
@@ -68,12 +70,26 @@ struct FilesPage<'a> {
 fn level(folder: &str, files: impl Iterator<Item = (FilePath, Entry)>) -> Vec<Entry> {
     let mut entries: BTreeMap<_, Entry> = BTreeMap::new();
     for (path, file) in files {
-        let Some(rest) = path.beneath(folder).filter(|rest| *rest != FOLDER_MARK) else { continue };
-        let own = &path.as_str()[..path.as_str().len() - rest.len() + rest.find('/').unwrap_or(rest.len())];
+        let Some(rest) = path.beneath(folder).filter(|rest| *rest != FOLDER_MARK) else {
+            continue;
+        };
+        let own = &path.as_str()
+            [..path.as_str().len() - rest.len() + rest.find('/').unwrap_or(rest.len())];
         let is_folder = rest.contains('/');
-        let entry = entries.entry((!is_folder, own.to_lowercase(), own.to_owned())).or_default();
-        let (size, modified_at) = (entry.size + file.size, entry.modified_at.max(file.modified_at));
-        *entry = Entry { path: own.into(), is_folder, size, modified_at, origin: entry.origin.max(file.origin) };
+        let entry = entries
+            .entry((!is_folder, own.to_lowercase(), own.to_owned()))
+            .or_default();
+        let (size, modified_at) = (
+            entry.size + file.size,
+            entry.modified_at.max(file.modified_at),
+        );
+        *entry = Entry {
+            path: own.into(),
+            is_folder,
+            size,
+            modified_at,
+            origin: entry.origin.max(file.origin),
+        };
     }
     entries.into_values().collect()
 }
@@ -95,8 +111,15 @@ impl FilesPage<'_> {
 
     /// Each folder on the way here, and this place itself: its name and its path.
     fn trail(&self) -> Vec<(&str, &str)> {
-        let ends = self.path.match_indices('/').map(|(end, _)| end).chain([self.path.len()]).filter(|&end| end > 0);
-        ends.map(|end| &self.path[..end]).map(|path| (path.rsplit('/').next().unwrap_or_default(), path)).collect()
+        let ends = self
+            .path
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([self.path.len()])
+            .filter(|&end| end > 0);
+        ends.map(|end| &self.path[..end])
+            .map(|path| (path.rsplit('/').next().unwrap_or_default(), path))
+            .collect()
     }
 
     /// The folder itself, or the one that has the file.
@@ -123,14 +146,33 @@ async fn files_page(
         None => {
             let all = engine.home_tree(user, path).await?.into_iter();
             let all = all.map(|it| {
-                (it.file.path, Entry { size: it.file.size, modified_at: Some(it.modified_at), ..Entry::default() })
+                (
+                    it.file.path,
+                    Entry {
+                        size: it.file.size,
+                        modified_at: Some(it.modified_at),
+                        ..Entry::default()
+                    },
+                )
             });
             (Store::Home(engine.home(user).await?), all.collect())
         }
         Some(id) => {
             let all = engine.files(user, id).await?.into_iter();
-            let all = all.map(|it| (it.path, Entry { size: it.size, origin: Some(it.origin), ..Entry::default() }));
-            (Store::Job(engine.job(user, id).await?.into()), all.collect())
+            let all = all.map(|it| {
+                (
+                    it.path,
+                    Entry {
+                        size: it.size,
+                        origin: Some(it.origin),
+                        ..Entry::default()
+                    },
+                )
+            });
+            (
+                Store::Job(engine.job(user, id).await?.into()),
+                all.collect(),
+            )
         }
     };
     let mut preview = None;
@@ -146,11 +188,27 @@ async fn files_page(
         return Err(Error::NotFound(format!("\"{path}\" in this job")).into());
     }
     let next = Some(place.skip.saturating_add(ENTRIES_SHOWN)).filter(|&next| next < entries.len());
-    entries = entries.into_iter().skip(place.skip).take(ENTRIES_SHOWN).collect();
-    Ok(complaint.respond(&FilesPage { path: path.into(), visitor, store, entries, next, preview, complaint }))
+    entries = entries
+        .into_iter()
+        .skip(place.skip)
+        .take(ENTRIES_SHOWN)
+        .collect();
+    Ok(complaint.respond(&FilesPage {
+        path: path.into(),
+        visitor,
+        store,
+        entries,
+        next,
+        preview,
+        complaint,
+    }))
 }
 
-pub(crate) async fn at_home(State(engine): State<Engine>, visitor: Visitor, Query(place): Query<Place>) -> Result {
+pub(crate) async fn at_home(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(place): Query<Place>,
+) -> Result {
     files_page(&engine, visitor, None, place, &Complaint::default()).await
 }
 
@@ -160,7 +218,14 @@ pub(crate) async fn of_job(
     Path(id): Path<String>,
     Query(place): Query<Place>,
 ) -> Result {
-    files_page(&engine, visitor, Some(job_id(&id)?), place, &Complaint::default()).await
+    files_page(
+        &engine,
+        visitor,
+        Some(job_id(&id)?),
+        place,
+        &Complaint::default(),
+    )
+    .await
 }
 
 pub(crate) async fn save_results(
@@ -168,27 +233,84 @@ pub(crate) async fn save_results(
     Path(id): Path<String>,
     Posted(visitor, _): Posted,
 ) -> Result {
-    let saved = engine.save_results(&visitor.user, job_id(&id)?, SaveResults::default()).await?;
-    Ok(see(&address("/files", &[("path", if saved.files == 0 { "" } else { &saved.path })])))
+    let saved = engine
+        .save_results(&visitor.user, job_id(&id)?, SaveResults::default())
+        .await?;
+    Ok(see(&address(
+        "/files",
+        &[("path", if saved.files == 0 { "" } else { &saved.path })],
+    )))
 }
 
-async fn carry_out(engine: &Engine, user: &User, folder: &str, fields: &[(String, String)]) -> skep_engine::Result<()> {
-    let values = |name: &'static str| fields.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.clone());
-    let answer = values("answer").next().unwrap_or_default().trim().to_owned();
-    let here = |name: &str| format!("{folder}/{name}").trim_start_matches('/').to_owned();
+async fn carry_out(
+    engine: &Engine,
+    user: &User,
+    folder: &str,
+    fields: &[(String, String)],
+) -> skep_engine::Result<()> {
+    let values = |name: &'static str| {
+        fields
+            .iter()
+            .filter(move |(key, _)| key == name)
+            .map(|(_, value)| value.clone())
+    };
+    let answer = values("answer")
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_owned();
+    let here = |name: &str| {
+        format!("{folder}/{name}")
+            .trim_start_matches('/')
+            .to_owned()
+    };
     if let Some(from) = values("rename").next() {
-        engine.move_in_home(user, Move { from, to: here(&answer), replace: false }).await?;
+        engine
+            .move_in_home(
+                user,
+                Move {
+                    from,
+                    to: here(&answer),
+                    replace: false,
+                },
+            )
+            .await?;
     } else if let Some(path) = values("unpack").next() {
-        engine.unpack_in_home(user, Unpack { path, to: None, replace: false }).await?;
+        engine
+            .unpack_in_home(
+                user,
+                Unpack {
+                    path,
+                    to: None,
+                    replace: false,
+                },
+            )
+            .await?;
     }
     match values("action").next().as_deref() {
         Some("folder") => {
-            put_text(engine, user, &here(&format!("{answer}/{FOLDER_MARK}")), "", Expected::Anything).await?
+            put_text(
+                engine,
+                user,
+                &here(&format!("{answer}/{FOLDER_MARK}")),
+                "",
+                Expected::Anything,
+            )
+            .await?
         }
         Some("move") => {
             for from in values("path") {
                 let to = format!("{}/", answer.trim_matches('/'));
-                engine.move_in_home(user, Move { from, to, replace: false }).await?;
+                engine
+                    .move_in_home(
+                        user,
+                        Move {
+                            from,
+                            to,
+                            replace: false,
+                        },
+                    )
+                    .await?;
             }
         }
         Some("delete") => {
@@ -209,8 +331,18 @@ pub(crate) async fn act(
     let (user, folder) = (&visitor.user, place.path.trim_matches('/'));
     let done = carry_out(&engine, user, folder, &fields).await;
     // A folder would otherwise vanish with its last file, from under the one who is looking at it.
-    if matches!(engine.home_tree(user, folder).await, Err(Error::NotFound(_))) {
-        put_text(&engine, user, &format!("{folder}/{FOLDER_MARK}"), "", Expected::Anything).await?;
+    if matches!(
+        engine.home_tree(user, folder).await,
+        Err(Error::NotFound(_))
+    ) {
+        put_text(
+            &engine,
+            user,
+            &format!("{folder}/{FOLDER_MARK}"),
+            "",
+            Expected::Anything,
+        )
+        .await?;
     }
     match done {
         Ok(()) => Ok(see(&address("/files", &[("path", folder)]))),

@@ -22,15 +22,34 @@ struct ImportPage<'a> {
     complaint: &'a Complaint,
 }
 
-async fn page(engine: &Engine, visitor: Visitor, typed: Typed, site: &str, is_preview: bool) -> Result {
+async fn page(
+    engine: &Engine,
+    visitor: Visitor,
+    typed: Typed,
+    site: &str,
+    is_preview: bool,
+) -> Result {
     visitor.require_admin()?;
     let (csv, options) = (
         hex::decode(typed.get("csv")).map_err(malformed)?,
-        ImportOptions { dry_run: is_preview, group: typed.given("group").map(Into::into) },
+        ImportOptions {
+            dry_run: is_preview,
+            group: typed.given("group").map(Into::into),
+        },
     );
-    let (import, complaint) =
-        Complaint::split(engine.import_users(&visitor.user, &csv, &options, site).await.map(Some));
-    Ok(complaint.respond(&ImportPage { visitor, typed, import, is_preview, complaint: &complaint }))
+    let (import, complaint) = Complaint::split(
+        engine
+            .import_users(&visitor.user, &csv, &options, site)
+            .await
+            .map(Some),
+    );
+    Ok(complaint.respond(&ImportPage {
+        visitor,
+        typed,
+        import,
+        is_preview,
+        complaint: &complaint,
+    }))
 }
 
 pub(crate) async fn preview(
@@ -40,7 +59,11 @@ pub(crate) async fn preview(
     request: Request,
 ) -> Result {
     visitor.require_admin()?;
-    let (mut form, mut typed, mut csv) = (read_multipart(&engine, request).await?, Typed::default(), Vec::new());
+    let (mut form, mut typed, mut csv) = (
+        read_multipart(&engine, request).await?,
+        Typed::default(),
+        Vec::new(),
+    );
     visitor.check_first_field(&mut form).await?;
     while let Some(mut field) = form.next_field().await.map_err(malformed)? {
         if field.name() == Some("group") {
@@ -48,7 +71,12 @@ pub(crate) async fn preview(
             continue;
         }
         // Enough to be refused for its size.
-        while let Some(bytes) = field.chunk().await.map_err(malformed)?.filter(|_| csv.len() <= MAX_ROSTER_BYTES) {
+        while let Some(bytes) = field
+            .chunk()
+            .await
+            .map_err(malformed)?
+            .filter(|_| csv.len() <= MAX_ROSTER_BYTES)
+        {
             csv.extend_from_slice(&bytes);
         }
     }

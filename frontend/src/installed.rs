@@ -27,21 +27,46 @@ struct InstalledPage {
 }
 
 fn software(nodes: &[Node]) -> Vec<(&'static str, String, String)> {
-    let default = Mpi::among(nodes.iter().map(|node| &node.toolchain.mpis[..])).into_iter().next().map(|mpi| mpi.name);
+    let default = Mpi::among(nodes.iter().map(|node| &node.toolchain.mpis[..]))
+        .into_iter()
+        .next()
+        .map(|mpi| mpi.name);
     let mut holders: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
     for node in nodes {
         let tools = &node.toolchain;
         let named = |mpi: &Mpi| {
-            format!("{}{}", mpi.name, if Some(&mpi.name) == default.as_ref() { " (the default)" } else { "" })
+            format!(
+                "{}{}",
+                mpi.name,
+                if Some(&mpi.name) == default.as_ref() {
+                    " (the default)"
+                } else {
+                    ""
+                }
+            )
         };
         let mpis = tools.mpis.iter().map(|mpi| (0, "MPI", named(mpi)));
-        let pythons =
-            tools.mpis.iter().filter(|mpi| mpi.mpi4py).map(|mpi| (4, "Python", format!("mpi4py for {}", mpi.name)));
-        let compilers = [(1, "C", &tools.c), (2, "C++", &tools.cxx), (3, "Fortran", &tools.fortran)];
-        let compilers =
-            compilers.into_iter().filter_map(|(order, kind, version)| Some((order, kind, version.clone()?)));
-        let machine =
-            [(5, "System", node.system.clone()), (6, "Processor", format!("{} ({})", node.processor, tools.arch))];
+        let pythons = tools
+            .mpis
+            .iter()
+            .filter(|mpi| mpi.mpi4py)
+            .map(|mpi| (4, "Python", format!("mpi4py for {}", mpi.name)));
+        let compilers = [
+            (1, "C", &tools.c),
+            (2, "C++", &tools.cxx),
+            (3, "Fortran", &tools.fortran),
+        ];
+        let compilers = compilers
+            .into_iter()
+            .filter_map(|(order, kind, version)| Some((order, kind, version.clone()?)));
+        let machine = [
+            (5, "System", node.system.clone()),
+            (
+                6,
+                "Processor",
+                format!("{} ({})", node.processor, tools.arch),
+            ),
+        ];
         mpis.chain(pythons)
             .chain(compilers)
             .chain(machine)
@@ -57,17 +82,40 @@ fn software(nodes: &[Node]) -> Vec<(&'static str, String, String)> {
 
 pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Result {
     let (user, settings) = (&visitor.user, engine.settings());
-    let (mut nodes, mut groups, mut queues) = (engine.nodes(user), engine.groups(user), engine.queues(user));
+    let (mut nodes, mut groups, mut queues) =
+        (engine.nodes(user), engine.groups(user), engine.queues(user));
     nodes.retain(|node| !node.revoked && node.cores > 0);
     groups.retain(|group| group.members.contains(&user.name));
     queues.retain(|queue| queue.admits(&user.name, &groups));
-    let usage = engine.usage(user, &UsageFilter { user: Some(user.name.to_string()), ..Default::default() }).await?;
-    let own = ScheduleFilter { owner: Some(user.name.to_string()), limit: Some(1000), ..Default::default() };
+    let usage = engine
+        .usage(
+            user,
+            &UsageFilter {
+                user: Some(user.name.to_string()),
+                ..Default::default()
+            },
+        )
+        .await?;
+    let own = ScheduleFilter {
+        owner: Some(user.name.to_string()),
+        limit: Some(1000),
+        ..Default::default()
+    };
     let jobs = engine.schedule(user, &own)?.items;
-    let running = jobs.iter().filter(|job| job.state == JobState::Running).count();
+    let running = jobs
+        .iter()
+        .filter(|job| job.state == JobState::Running)
+        .count();
     let size = |mebibytes: std::num::NonZeroU32| words::mebibytes(mebibytes.get().into());
     let limits = vec![
-        ("An upload", format!("{}, and {} files", size(settings.upload_limit_mb), settings.file_limit)),
+        (
+            "An upload",
+            format!(
+                "{}, and {} files",
+                size(settings.upload_limit_mb),
+                settings.file_limit
+            ),
+        ),
         (
             "A build",
             format!(
@@ -77,20 +125,28 @@ pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Resu
             ),
         ),
         ("A job's output", size(settings.output_limit_mb)),
-        ("A job's results", format!("{} from each node", size(settings.result_limit_mb))),
+        (
+            "A job's results",
+            format!("{} from each node", size(settings.result_limit_mb)),
+        ),
         ("An array", words::count(settings.array_limit.get(), "job")),
         (
             "Jobs' files are kept",
             settings
                 .job_file_retention
-                .map_or("until you delete them".into(), |time| format!("for {}", words::seconds(time))),
+                .map_or("until you delete them".into(), |time| {
+                    format!("for {}", words::seconds(time))
+                }),
         ),
     ];
     Ok(html(&InstalledPage {
         software: software(&nodes),
         mounts: settings.mounts.clone(),
         home: engine.home(user).await?,
-        core_hours: usage.items.iter().fold(0.0, |sum, row| sum + row.core_hours),
+        core_hours: usage
+            .items
+            .iter()
+            .fold(0.0, |sum, row| sum + row.core_hours),
         waiting: jobs.len() - running,
         running,
         queues,

@@ -4,7 +4,9 @@ use askama::Template;
 use axum::extract::{Path, Query, State};
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
-use skep_model::{FileOrigin, Finding, FindingKind, JobId, JobSpec, JobState, Profile, Queue, words};
+use skep_model::{
+    FileOrigin, Finding, FindingKind, JobId, JobSpec, JobState, Profile, Queue, words,
+};
 use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter};
 
 use crate::graph::Graph;
@@ -61,10 +63,19 @@ pub(crate) fn title(finding: &Finding) -> &'static str {
     }
 }
 
-async fn study(engine: &Engine, visitor: &Visitor, id: JobId, comparison: &Comparison) -> Result<Study> {
+async fn study(
+    engine: &Engine,
+    visitor: &Visitor,
+    id: JobId,
+    comparison: &Comparison,
+) -> Result<Study> {
     let mut studies = vec![engine.scaling(&visitor.user, id).await?];
     if !comparison.with.is_empty() {
-        studies.push(engine.scaling(&visitor.user, job_id(&comparison.with)?).await?);
+        studies.push(
+            engine
+                .scaling(&visitor.user, job_id(&comparison.with)?)
+                .await?,
+        );
     }
     let mut others = engine.scaling_studies(&visitor.user).await?;
     others.retain(|(other, _)| *other != id);
@@ -77,19 +88,35 @@ impl JobParts {
         self.profile.is_some() || !self.findings.is_empty()
     }
 
-    async fn load(engine: &Engine, visitor: &Visitor, id: JobId, comparison: &Comparison) -> Result<Self> {
+    async fn load(
+        engine: &Engine,
+        visitor: &Visitor,
+        id: JobId,
+        comparison: &Comparison,
+    ) -> Result<Self> {
         let job = engine.job(&visitor.user, id).await?;
         let mut files = engine.files(&visitor.user, id).await?;
         files.sort_by_key(|file| file.origin != FileOrigin::Output);
         let files_not_shown = files.drain(files.len().min(FILES_SHOWN)..).count();
-        let (history, queues) = (engine.history(&visitor.user, id).await?, engine.queues(&visitor.user));
+        let (history, queues) = (
+            engine.history(&visitor.user, id).await?,
+            engine.queues(&visitor.user),
+        );
         let metrics = engine.job_metrics(&visitor.user, id).await?;
-        let mut launches = if job.state.is_final() { engine.profiles(&visitor.user, id).await? } else { Vec::new() };
+        let mut launches = if job.state.is_final() {
+            engine.profiles(&visitor.user, id).await?
+        } else {
+            Vec::new()
+        };
         Ok(Self {
             profile: crate::profile::longest(&launches).map(|at| launches.swap_remove(at)),
             images: engine.images(&visitor.user, id).await?,
             ranks: Ranks::of(&engine.ranks(&visitor.user, id).await?),
-            study: if job.spec.scaling.is_some() { Some(study(engine, visitor, id, comparison).await?) } else { None },
+            study: if job.spec.scaling.is_some() {
+                Some(study(engine, visitor, id, comparison).await?)
+            } else {
+                None
+            },
             graphs: Graph::of_job(&metrics, job.memory_mb),
             remarks: metrics.remarks,
             findings: engine.diagnosis(&visitor.user, id).await?.findings,
@@ -115,7 +142,9 @@ struct JobPage {
 }
 
 pub(crate) fn job_id(text: &str) -> Result<JobId> {
-    Ok(text.parse().map_err(|_| Error::NotFound(format!("job \"{text}\"")))?)
+    Ok(text
+        .parse()
+        .map_err(|_| Error::NotFound(format!("job \"{text}\"")))?)
 }
 
 pub(crate) async fn show(
@@ -124,12 +153,23 @@ pub(crate) async fn show(
     Path(id): Path<String>,
     Query(comparison): Query<Comparison>,
 ) -> Result {
-    let (parts, mut members) = (JobParts::load(&engine, &visitor, job_id(&id)?, &comparison).await?, None);
+    let (parts, mut members) = (
+        JobParts::load(&engine, &visitor, job_id(&id)?, &comparison).await?,
+        None,
+    );
     if parts.job.array.is_some() {
-        let filter = JobFilter { array: Some(parts.job.id), limit: Some(MEMBERS_SHOWN), ..JobFilter::default() };
+        let filter = JobFilter {
+            array: Some(parts.job.id),
+            limit: Some(MEMBERS_SHOWN),
+            ..JobFilter::default()
+        };
         members = Some(JobTable::load(&engine, &visitor, filter).await?);
     }
-    Ok(html(&JobPage { parts, members, visitor }))
+    Ok(html(&JobPage {
+        parts,
+        members,
+        visitor,
+    }))
 }
 
 pub(crate) async fn live_job(
@@ -145,12 +185,18 @@ pub(crate) async fn live_job(
         engine.watch_job(id),
         |before, after| before != after,
         move || {
-            let (engine, visitor, comparison) = (engine.clone(), visitor.clone(), comparison.clone());
+            let (engine, visitor, comparison) =
+                (engine.clone(), visitor.clone(), comparison.clone());
             async move {
-                let parts = JobParts::load(&engine, &visitor, id, &comparison).await.ok()?;
+                let parts = JobParts::load(&engine, &visitor, id, &comparison)
+                    .await
+                    .ok()?;
                 // The study that it is compared with may end later.
-                let is_any_study_open =
-                    parts.study.iter().flat_map(|it| &it.studies).any(|study| !study.state.is_final());
+                let is_any_study_open = parts
+                    .study
+                    .iter()
+                    .flat_map(|it| &it.studies)
+                    .any(|study| !study.state.is_final());
                 Some(Fragment {
                     html: fragment(&parts),
                     ticks: parts.job.state == JobState::Running || is_any_study_open,
@@ -194,7 +240,11 @@ pub(crate) async fn change(
     Path(id): Path<String>,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
-    let (job, mut typed, mut cleared) = (engine.job(&visitor.user, job_id(&id)?).await?, typed, JobSpec::default());
+    let (job, mut typed, mut cleared) = (
+        engine.job(&visitor.user, job_id(&id)?).await?,
+        typed,
+        JobSpec::default(),
+    );
     for (name, _, value) in clearable(&job) {
         match (name, typed.0.get(name).map(|text| text.trim())) {
             (_, Some(text)) if text == value => drop(typed.0.remove(name)),
@@ -206,7 +256,16 @@ pub(crate) async fn change(
         }
     }
     let exclusive = Some(typed.has("exclusive")).filter(|&is_on| is_on != job.exclusive);
-    engine.change_job(&visitor.user, job.id, JobSpec { exclusive, ..cleared.changed_by(typed.to_spec()?) }).await?;
+    engine
+        .change_job(
+            &visitor.user,
+            job.id,
+            JobSpec {
+                exclusive,
+                ..cleared.changed_by(typed.to_spec()?)
+            },
+        )
+        .await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 
@@ -221,11 +280,17 @@ pub(crate) async fn rerun(
     if let Some(checks) = typed.given("checks") {
         (changes.strict, changes.watch) = (Some(checks == "strict"), Some(checks != "off"));
     }
-    let job = engine.rerun(&visitor.user, job_id(&id)?, changes, None).await?;
+    let job = engine
+        .rerun(&visitor.user, job_id(&id)?, changes, None)
+        .await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 
-pub(crate) async fn delete(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
+pub(crate) async fn delete(
+    State(engine): State<Engine>,
+    Path(id): Path<String>,
+    Posted(visitor, _): Posted,
+) -> Result {
     engine.delete_job(&visitor.user, job_id(&id)?).await?;
     Ok(see("/"))
 }

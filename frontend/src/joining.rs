@@ -25,7 +25,9 @@ struct JoiningPage<'a> {
 
 impl JoiningPage<'_> {
     fn is_on_loopback(&self) -> bool {
-        ["://127.", "://localhost", "://[::1]"].iter().any(|host| self.site.contains(host))
+        ["://127.", "://localhost", "://[::1]"]
+            .iter()
+            .any(|host| self.site.contains(host))
     }
 }
 
@@ -41,10 +43,22 @@ async fn page(
         NodeTable::new(engine.nodes(&visitor.user), &visitor, Default::default()),
     );
     let (created, complaint) = &Complaint::split(made);
-    Ok(complaint.respond(&JoiningPage { visitor, table, tokens, site, created: created.clone(), typed, complaint }))
+    Ok(complaint.respond(&JoiningPage {
+        visitor,
+        table,
+        tokens,
+        site,
+        created: created.clone(),
+        typed,
+        complaint,
+    }))
 }
 
-pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Site(site): Site) -> Result {
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Site(site): Site,
+) -> Result {
     page(&engine, visitor, site, Typed::default(), Ok(None)).await
 }
 
@@ -57,7 +71,10 @@ pub(crate) async fn add_token(
         engine
             .add_join_token(
                 &visitor.user,
-                NewJoinToken { uses: typed.number("uses")?, expires_in_s: typed.duration("expires")? },
+                NewJoinToken {
+                    uses: typed.number("uses")?,
+                    expires_in_s: typed.duration("expires")?,
+                },
             )
             .await
     }

@@ -98,13 +98,22 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/admin/notice", get(audit::notice).post(audit::set_notice))
         .route("/admin/nodes", get(joining::show).post(joining::add_token))
         .route("/admin/nodes/{name}/{action}", post(node::act))
-        .route("/admin/join-tokens/{id}/revoke", post(joining::revoke_token))
+        .route(
+            "/admin/join-tokens/{id}/revoke",
+            post(joining::revoke_token),
+        )
         .route("/admin/{section}", get(setup::show).post(setup::save))
         .route("/login", get(login::form).post(login::log_in))
         .route("/logout", post(login::log_out))
         .route("/setup/{token}", get(login::setup_form).post(login::set_up))
-        .route("/welcome/{token}", get(login::welcome_form).post(login::welcome))
+        .route(
+            "/welcome/{token}",
+            get(login::welcome_form).post(login::welcome),
+        )
         .route("/static/{name}", get(assets::serve))
         .fallback(page::not_found)
-        .layer(axum::middleware::from_fn_with_state(engine.clone(), page::with_notice))
+        .layer(axum::middleware::from_fn_with_state(
+            engine.clone(),
+            page::with_notice,
+        ))
 }

@@ -34,13 +34,17 @@ where
         let mut shown = String::new();
         loop {
             let seen = *changes.borrow_and_update();
-            let Some(Fragment { html, ticks }) = render().await else { return };
+            let Some(Fragment { html, ticks }) = render().await else {
+                return;
+            };
             if html != shown && !viewer.send([html.clone()]).await {
                 return;
             }
             shown = html;
             sleep(REST).await;
-            let news = async { while changes.changed().await.is_ok() && !is_news(&seen, &changes.borrow()) {} };
+            let news = async {
+                while changes.changed().await.is_ok() && !is_news(&seen, &changes.borrow()) {}
+            };
             let _ = timeout(if ticks { TICK - REST } else { Duration::MAX }, news).await;
         }
     })

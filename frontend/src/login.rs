@@ -36,7 +36,11 @@ struct SetupPage<'a> {
 }
 
 async fn login_page(engine: &Engine, typed: &Credentials, complaint: &Complaint) -> Result {
-    Ok(complaint.respond(&LoginPage { typed, complaint, awaits_setup: engine.setup_token().await?.is_some() }))
+    Ok(complaint.respond(&LoginPage {
+        typed,
+        complaint,
+        awaits_setup: engine.setup_token().await?.is_some(),
+    }))
 }
 
 pub(crate) async fn form(State(engine): State<Engine>, Query(typed): Query<Credentials>) -> Result {
@@ -48,19 +52,34 @@ pub(crate) async fn log_in(
     browser: Browser,
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
-    match engine.log_in(&typed.name, typed.password.clone(), browser.from).await {
-        Ok(user) => Visitor::begin(&browser, &user).await.map(|_| see(on_this_site(&typed.next))),
+    match engine
+        .log_in(&typed.name, typed.password.clone(), browser.from)
+        .await
+    {
+        Ok(user) => Visitor::begin(&browser, &user)
+            .await
+            .map(|_| see(on_this_site(&typed.next))),
         Err(error) => login_page(&engine, &typed, &Complaint::about(error)).await,
     }
 }
 
 /// A link to the login page must not be able to lead to another site afterwards.
 fn on_this_site(next: &str) -> &str {
-    let is_plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    if is_plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
+    let is_plain = next
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_plain && next.starts_with('/') && !next.starts_with("//") {
+        next
+    } else {
+        "/"
+    }
 }
 
-pub(crate) async fn log_out(State(engine): State<Engine>, browser: Browser, Posted(visitor, _): Posted) -> Result {
+pub(crate) async fn log_out(
+    State(engine): State<Engine>,
+    browser: Browser,
+    Posted(visitor, _): Posted,
+) -> Result {
     browser.session.flush().await.map_err(Error::internal)?;
     engine.logged_out(&visitor.user).await;
     Ok(see("/login"))
@@ -68,7 +87,11 @@ pub(crate) async fn log_out(State(engine): State<Engine>, browser: Browser, Post
 
 pub(crate) async fn setup_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
     engine.check_setup_token(&token).await?;
-    Ok(html(&SetupPage { name: "", is_invited: false, complaint: &Complaint::default() }))
+    Ok(html(&SetupPage {
+        name: "",
+        is_invited: false,
+        complaint: &Complaint::default(),
+    }))
 }
 
 pub(crate) async fn set_up(
@@ -78,20 +101,36 @@ pub(crate) async fn set_up(
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
     engine.check_setup_token(&token).await?;
-    let admin = async { engine.set_up(&token, &typed.name, typed_twice(&typed.password, &typed.repeat)?).await }.await;
+    let admin = async {
+        engine
+            .set_up(
+                &token,
+                &typed.name,
+                typed_twice(&typed.password, &typed.repeat)?,
+            )
+            .await
+    }
+    .await;
     match admin.map_err(Complaint::about) {
         Ok(admin) => Visitor::begin(&browser, &admin).await.map(|_| see("/")),
-        Err(complaint) => {
-            Ok(complaint.respond(&SetupPage { name: &typed.name, is_invited: false, complaint: &complaint }))
-        }
+        Err(complaint) => Ok(complaint.respond(&SetupPage {
+            name: &typed.name,
+            is_invited: false,
+            complaint: &complaint,
+        })),
     }
 }
 
 pub(crate) fn typed_twice(password: &str, repeat: &str) -> skep_engine::Result<String> {
-    (password == repeat).then(|| password.to_owned()).ok_or_else(|| Error::invalid("The two passwords differ."))
+    (password == repeat)
+        .then(|| password.to_owned())
+        .ok_or_else(|| Error::invalid("The two passwords differ."))
 }
 
-pub(crate) async fn welcome_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
+pub(crate) async fn welcome_form(
+    State(engine): State<Engine>,
+    Path(token): Path<String>,
+) -> Result {
     Ok(html(&SetupPage {
         name: engine.user_with_link(&token).await?.name.as_str(),
         is_invited: true,
@@ -106,11 +145,21 @@ pub(crate) async fn welcome(
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
     let name = engine.user_with_link(&token).await?.name;
-    let user = async { engine.use_link(&token, typed_twice(&typed.password, &typed.repeat)?, browser.from).await };
+    let user = async {
+        engine
+            .use_link(
+                &token,
+                typed_twice(&typed.password, &typed.repeat)?,
+                browser.from,
+            )
+            .await
+    };
     match user.await.map_err(Complaint::about) {
         Ok(user) => Visitor::begin(&browser, &user).await.map(|_| see("/")),
-        Err(complaint) => {
-            Ok(complaint.respond(&SetupPage { name: name.as_str(), is_invited: true, complaint: &complaint }))
-        }
+        Err(complaint) => Ok(complaint.respond(&SetupPage {
+            name: name.as_str(),
+            is_invited: true,
+            complaint: &complaint,
+        })),
     }
 }

@@ -29,8 +29,10 @@ struct NodeParts {
 
 impl NodeParts {
     async fn load(engine: &Engine, visitor: Visitor, name: &str, span: Span) -> Result<Self> {
-        let (history, events) =
-            (engine.node_history(&visitor.user, name, span).await?, engine.node_events(&visitor.user, name).await?);
+        let (history, events) = (
+            engine.node_history(&visitor.user, name, span).await?,
+            engine.node_events(&visitor.user, name).await?,
+        );
         Ok(Self {
             node: engine.node(&visitor.user, name)?,
             visitor,
@@ -55,7 +57,10 @@ pub(crate) async fn show(
     Path(name): Path<String>,
     Query(view): Query<HistoryFilter>,
 ) -> Result {
-    Ok(html(&NodePage { parts: NodeParts::load(&engine, visitor.clone(), &name, view.span).await?, visitor }))
+    Ok(html(&NodePage {
+        parts: NodeParts::load(&engine, visitor.clone(), &name, view.span).await?,
+        visitor,
+    }))
 }
 
 pub(crate) async fn live(
@@ -70,7 +75,11 @@ pub(crate) async fn live(
         let (engine, visitor, name) = (engine.clone(), visitor.clone(), name.clone());
         async move {
             Some(Fragment {
-                html: fragment(&NodeParts::load(&engine, visitor, &name, view.span).await.ok()?),
+                html: fragment(
+                    &NodeParts::load(&engine, visitor, &name, view.span)
+                        .await
+                        .ok()?,
+                ),
                 ticks: false,
             })
         }
@@ -84,10 +93,19 @@ pub(crate) async fn act(
     Posted(Visitor { user, .. }, typed): Posted<Typed>,
 ) -> Result {
     let node = match &*action {
-        "drain" => engine.drain_node(&user, &name, Some(typed.get("reason"))).await?,
+        "drain" => {
+            engine
+                .drain_node(&user, &name, Some(typed.get("reason")))
+                .await?
+        }
         "resume" => engine.drain_node(&user, &name, None).await?,
         "revoke" => engine.revoke_node(&user, &name).await?,
-        "remove" => return Ok(engine.remove_node(&user, &name).await.map(|()| see("/nodes"))?),
+        "remove" => {
+            return Ok(engine
+                .remove_node(&user, &name)
+                .await
+                .map(|()| see("/nodes"))?);
+        }
         _ => return Err(Error::NotFound("page at this address".into()).into()),
     };
     Ok(see(&format!("/nodes/{}", node.name)))

@@ -47,15 +47,27 @@ impl View {
     }
 
     fn with_heat(self, heat: &Heat) -> String {
-        Self { heat: *heat, ..self }.query()
+        Self {
+            heat: *heat,
+            ..self
+        }
+        .query()
     }
 
     fn with_span(self, span: &Span) -> String {
-        Self { span: *span, ..self }.query()
+        Self {
+            span: *span,
+            ..self
+        }
+        .query()
     }
 
     fn next_page(self) -> String {
-        Self { page: self.page.saturating_add(1), ..self }.query()
+        Self {
+            page: self.page.saturating_add(1),
+            ..self
+        }
+        .query()
     }
 }
 
@@ -76,15 +88,24 @@ fn tile(node: &Node, heat: Heat) -> Tile {
         Heat::Temperature => health.temperature_c.map(|degrees| degrees / 100.0),
     });
     let show = |level: f64| {
-        if heat == Heat::Temperature { format!("{:.0} °C", level * 100.0) } else { page::percent(&level) }
+        if heat == Heat::Temperature {
+            format!("{:.0} °C", level * 100.0)
+        } else {
+            page::percent(&level)
+        }
     };
     let (class, value) = match node.state {
-        NodeState::Up => {
-            (format!("heat-{:.0}", level.unwrap_or(0.0).clamp(0.0, 1.0) * 5.0), level.map_or("no reading".into(), show))
-        }
+        NodeState::Up => (
+            format!("heat-{:.0}", level.unwrap_or(0.0).clamp(0.0, 1.0) * 5.0),
+            level.map_or("no reading".into(), show),
+        ),
         state => (state.to_string(), state.to_string()),
     };
-    Tile { name: node.name.to_string(), class, value }
+    Tile {
+        name: node.name.to_string(),
+        class,
+        value,
+    }
 }
 
 #[derive(Template)]
@@ -103,7 +124,12 @@ impl NodeTable {
             nodes.sort_by_key(|node| node.state == NodeState::Up || node.revoked);
         }
         let mut rest = nodes.into_iter().skip(usize::from(view.page) * ROWS);
-        Self { nodes: rest.by_ref().take(ROWS).collect(), more: rest.count(), view, is_admin: visitor.user.is_admin() }
+        Self {
+            nodes: rest.by_ref().take(ROWS).collect(),
+            more: rest.count(),
+            view,
+            is_admin: visitor.user.is_admin(),
+        }
     }
 }
 
@@ -119,10 +145,15 @@ struct Glance {
 
 impl Glance {
     async fn load(engine: &Engine, visitor: &Visitor, view: View) -> Result<Self> {
-        let mut graphs = Graph::of_history(&engine.cluster_history(&visitor.user, view.span).await?);
+        let mut graphs =
+            Graph::of_history(&engine.cluster_history(&visitor.user, view.span).await?);
         graphs.truncate(3);
         let nodes = engine.nodes(&visitor.user);
-        let tiles = nodes.iter().filter(|node| !node.revoked).map(|node| tile(node, view.heat)).collect();
+        let tiles = nodes
+            .iter()
+            .filter(|node| !node.revoked)
+            .map(|node| tile(node, view.heat))
+            .collect();
         Ok(Self {
             totals: engine.overview(&visitor.user),
             tiles,
@@ -140,8 +171,15 @@ struct NodesPage {
     glance: Glance,
 }
 
-pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Query(view): Query<View>) -> Result {
-    Ok(html(&NodesPage { glance: Glance::load(&engine, &visitor, view).await?, visitor }))
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(view): Query<View>,
+) -> Result {
+    Ok(html(&NodesPage {
+        glance: Glance::load(&engine, &visitor, view).await?,
+        visitor,
+    }))
 }
 
 pub(crate) async fn live_list(
@@ -153,7 +191,12 @@ pub(crate) async fn live_list(
     let changes = engine.watch_nodes();
     let render = move || {
         let (engine, visitor) = (engine.clone(), visitor.clone());
-        async move { Some(Fragment { html: fragment(&Glance::load(&engine, &visitor, view).await.ok()?), ticks: false }) }
+        async move {
+            Some(Fragment {
+                html: fragment(&Glance::load(&engine, &visitor, view).await.ok()?),
+                ticks: false,
+            })
+        }
     };
     push(upgrade, changes, |_, _| true, render)
 }

@@ -43,13 +43,28 @@ impl IntoResponse for Refusal {
             Self::LogInFirst(next) => see(&address("/login", &[("next", &next)])),
             Self::Problem(Problem { status, detail, .. }) => {
                 let (title, advice) = match status {
-                    StatusCode::NOT_FOUND => ("Not found", "It may have been deleted, or be somebody else's."),
-                    StatusCode::FORBIDDEN => {
-                        ("Not allowed", "If you think that it should be, ask the cluster's admin.")
-                    }
-                    _ => ("That did not work", "What you had typed is still on the page before."),
+                    StatusCode::NOT_FOUND => (
+                        "Not found",
+                        "It may have been deleted, or be somebody else's.",
+                    ),
+                    StatusCode::FORBIDDEN => (
+                        "Not allowed",
+                        "If you think that it should be, ask the cluster's admin.",
+                    ),
+                    _ => (
+                        "That did not work",
+                        "What you had typed is still on the page before.",
+                    ),
                 };
-                (status, html(&ErrorPage { title, advice, detail })).into_response()
+                (
+                    status,
+                    html(&ErrorPage {
+                        title,
+                        advice,
+                        detail,
+                    }),
+                )
+                    .into_response()
             }
         }
     }
@@ -60,7 +75,9 @@ pub(crate) async fn not_found() -> Refusal {
 }
 
 pub(crate) fn fragment(template: &impl Template) -> String {
-    template.render().expect("no value in a template fails to display")
+    template
+        .render()
+        .expect("no value in a template fails to display")
 }
 
 pub(crate) fn html(template: &impl Template) -> Response {
@@ -73,7 +90,10 @@ pub(crate) fn see(address: &str) -> Response {
 
 /// `path?a=b`, with the values encoded.
 pub(crate) fn address(path: &str, query: &[(&str, &str)]) -> String {
-    format!("{path}?{}", serde_urlencoded::to_string(query).unwrap_or_default())
+    format!(
+        "{path}?{}",
+        serde_urlencoded::to_string(query).unwrap_or_default()
+    )
 }
 
 /// Why a form was refused, to show above what was typed.
@@ -87,7 +107,10 @@ impl Complaint {
 
     /// What was made, or why it was not.
     pub fn split<T: Default>(result: skep_engine::Result<T>) -> (T, Self) {
-        result.map_or_else(|error| (T::default(), Self::about(error)), |made| (made, Self::default()))
+        result.map_or_else(
+            |error| (T::default(), Self::about(error)),
+            |made| (made, Self::default()),
+        )
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -96,12 +119,21 @@ impl Complaint {
 
     /// The jobs that a change would affect, if it could be forced.
     pub fn affected(&self) -> Option<&[Affected]> {
-        self.0.as_ref().filter(|problem| problem.code == "affects_jobs").map(|problem| &*problem.affected)
+        self.0
+            .as_ref()
+            .filter(|problem| problem.code == "affects_jobs")
+            .map(|problem| &*problem.affected)
     }
 
     /// The page, with the refusal's status.
     pub fn respond(&self, page: &impl Template) -> Response {
-        (self.0.as_ref().map_or(StatusCode::OK, |problem| problem.status), html(page)).into_response()
+        (
+            self.0
+                .as_ref()
+                .map_or(StatusCode::OK, |problem| problem.status),
+            html(page),
+        )
+            .into_response()
     }
 }
 
@@ -110,7 +142,11 @@ static NOTICE: String;
 }
 
 /// Lets every template show the notice, those of errors too.
-pub(crate) async fn with_notice(State(engine): State<Engine>, request: Request, next: Next) -> Response {
+pub(crate) async fn with_notice(
+    State(engine): State<Engine>,
+    request: Request,
+    next: Next,
+) -> Response {
     NOTICE.scope(engine.notice().text, next.run(request)).await
 }
 
@@ -123,16 +159,26 @@ pub(crate) fn percent(part: &f64) -> String {
 }
 
 pub(crate) fn run_time(job: &Job) -> String {
-    job.run_time(SystemTime::now().into()).map(words::duration).unwrap_or_default()
+    job.run_time(SystemTime::now().into())
+        .map(words::duration)
+        .unwrap_or_default()
 }
 
 pub(crate) fn node_names(job: &Job) -> String {
-    job.nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", ")
+    job.nodes
+        .iter()
+        .map(|node| node.as_str())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Of a queue or a reservation.
 pub(crate) fn node_choice(names: &[Name]) -> String {
-    if names.is_empty() { "all".into() } else { words::join(names) }
+    if names.is_empty() {
+        "all".into()
+    } else {
+        words::join(names)
+    }
 }
 
 pub(crate) fn size(bytes: &u64) -> String {
@@ -146,6 +192,10 @@ pub(crate) fn mebibytes(count: &u64) -> String {
 impl Visitor {
     /// The engine refuses the actions too. This keeps others from seeing forms that cannot work.
     pub(crate) fn require_admin(&self) -> Result<()> {
-        if self.user.is_admin() { Ok(()) } else { Err(Error::Forbidden("This page is for admins.").into()) }
+        if self.user.is_admin() {
+            Ok(())
+        } else {
+            Err(Error::Forbidden("This page is for admins.").into())
+        }
     }
 }

@@ -18,17 +18,28 @@ pub(crate) enum Preview {
 fn table(text: &str, is_cut: bool) -> Preview {
     // Where a comma marks decimals, spreadsheets save with semicolons.
     let titles = text.lines().next().unwrap_or_default();
-    let delimiter = [b'\t', b';', b','].into_iter().max_by_key(|&mark| titles.matches(char::from(mark)).count());
+    let delimiter = [b'\t', b';', b',']
+        .into_iter()
+        .max_by_key(|&mark| titles.matches(char::from(mark)).count());
     let mut reader = csv::ReaderBuilder::new();
-    let reader =
-        reader.has_headers(false).flexible(true).delimiter(delimiter.unwrap_or(b',')).from_reader(text.as_bytes());
-    let mut rows: Vec<_> = reader.into_records().map_while(Result::ok).take(MAX_ROWS + 1).collect();
+    let reader = reader
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter.unwrap_or(b','))
+        .from_reader(text.as_bytes());
+    let mut rows: Vec<_> = reader
+        .into_records()
+        .map_while(Result::ok)
+        .take(MAX_ROWS + 1)
+        .collect();
     let is_cut = is_cut || rows.len() > MAX_ROWS;
     // The last may have lost its end.
     rows.truncate(rows.len().saturating_sub(usize::from(is_cut)).max(1));
     let is_wide = rows.iter().any(|row| row.len() > MAX_COLUMNS);
     Preview::Table(
-        rows.iter().map(|row| row.iter().take(MAX_COLUMNS).map(String::from).collect()).collect(),
+        rows.iter()
+            .map(|row| row.iter().take(MAX_COLUMNS).map(String::from).collect())
+            .collect(),
         is_cut || is_wide,
     )
 }

@@ -57,11 +57,29 @@ pub(crate) fn share(part: u64, whole: u64) -> f64 {
 pub(crate) fn family(call: &str) -> &'static str {
     let has = |parts: &[&str]| parts.iter().any(|part| call.to_lowercase().contains(part));
     match () {
-        () if has(&["file_", "win_", "put", "get", "accumulate", "_and_", "comm_", "cart_", "graph_"]) => "call-other",
+        () if has(&[
+            "file_",
+            "win_",
+            "put",
+            "get",
+            "accumulate",
+            "_and_",
+            "comm_",
+            "cart_",
+            "graph_",
+        ]) =>
+        {
+            "call-other"
+        }
         () if has(&["recv", "probe"]) => "call-receive",
         () if has(&["send"]) => "call-send",
         () if has(&["wait", "test", "start"]) => "call-wait",
-        () if has(&["barrier", "bcast", "gather", "scatter", "alltoall", "reduce", "scan"]) => "call-collective",
+        () if has(&[
+            "barrier", "bcast", "gather", "scatter", "alltoall", "reduce", "scan",
+        ]) =>
+        {
+            "call-collective"
+        }
         () => "call-other",
     }
 }
@@ -72,10 +90,21 @@ pub(crate) fn longest(launches: &[Profile]) -> Option<usize> {
 
 fn block(profile: &Profile, span: &Span) -> Block {
     let cost = span.call.and_then(|call| profile.calls.get(call as usize));
-    let (call, place) = (cost.map_or("MPI", |cost| &cost.call), cost.and_then(CallCost::place));
-    let (place, length) = (place.map(|place| format!(" at {place}")).unwrap_or_default(), span.end_ns - span.start_ns);
-    let others =
-        if span.count > 1 { format!(" and {}", words::count(span.count - 1, "shorter call")) } else { String::new() };
+    let (call, place) = (
+        cost.map_or("MPI", |cost| &cost.call),
+        cost.and_then(CallCost::place),
+    );
+    let (place, length) = (
+        place
+            .map(|place| format!(" at {place}"))
+            .unwrap_or_default(),
+        span.end_ns - span.start_ns,
+    );
+    let others = if span.count > 1 {
+        format!(" and {}", words::count(span.count - 1, "shorter call"))
+    } else {
+        String::new()
+    };
     Block {
         left: 100.0 * share(span.start_ns, profile.elapsed_ns),
         width: (100.0 * share(length, profile.elapsed_ns)).max(0.1),
@@ -88,9 +117,19 @@ fn block(profile: &Profile, span: &Span) -> Block {
 /// Of very many ranks, some at even steps.
 fn lanes(profile: &Profile) -> Vec<(&RankTime, Vec<Block>)> {
     let step = profile.ranks.len().div_ceil(MAX_LANES).max(1);
-    let blocks =
-        |rank: u32| profile.timeline.iter().filter(move |span| span.rank == rank).map(|span| block(profile, span));
-    profile.ranks.iter().step_by(step).map(|rank| (rank, blocks(rank.rank).collect())).collect()
+    let blocks = |rank: u32| {
+        profile
+            .timeline
+            .iter()
+            .filter(move |span| span.rank == rank)
+            .map(|span| block(profile, span))
+    };
+    profile
+        .ranks
+        .iter()
+        .step_by(step)
+        .map(|rank| (rank, blocks(rank.rank).collect()))
+        .collect()
 }
 
 /// Each row with the ranks that it stands for. Empty if no data moved.
@@ -99,16 +138,26 @@ fn matrix(profile: &Profile) -> Vec<(String, Vec<Cell>)> {
     let step = size.div_ceil(MAX_CELLS_A_SIDE * stored).max(1) * stored;
     let mut sums: BTreeMap<(u32, u32), Traffic> = BTreeMap::new();
     for traffic in &profile.traffic {
-        let sum = sums.entry((traffic.from / step * step, traffic.to / step * step)).or_default();
+        let sum = sums
+            .entry((traffic.from / step * step, traffic.to / step * step))
+            .or_default();
         sum.messages = sum.messages.saturating_add(traffic.messages);
         sum.bytes = sum.bytes.saturating_add(traffic.bytes);
-        sum.collective_bytes = sum.collective_bytes.saturating_add(traffic.collective_bytes);
+        sum.collective_bytes = sum
+            .collective_bytes
+            .saturating_add(traffic.collective_bytes);
     }
     let total = |sum: &Traffic| sum.bytes.saturating_add(sum.collective_bytes);
-    let Some(most) = sums.values().map(total).max() else { return Vec::new() };
+    let Some(most) = sums.values().map(total).max() else {
+        return Vec::new();
+    };
     let ranks = |first: u32| words::ranks(first..(first + step).min(size));
     let cell = |from: u32, to: u32| match sums.get(&(from, to)) {
-        None => Cell { heat: 0, amount: String::new(), title: String::new() },
+        None => Cell {
+            heat: 0,
+            amount: String::new(),
+            title: String::new(),
+        },
         Some(sum) => Cell {
             heat: 1 + (4.0 * share(total(sum), most).sqrt()) as u8,
             amount: words::bytes(total(sum)),
@@ -123,7 +172,14 @@ fn matrix(profile: &Profile) -> Vec<(String, Vec<Cell>)> {
         },
     };
     let firsts = || (0..size).step_by(step as usize);
-    firsts().map(|from| (from.to_string(), firsts().map(|to| cell(from, to)).collect())).collect()
+    firsts()
+        .map(|from| {
+            (
+                from.to_string(),
+                firsts().map(|to| cell(from, to)).collect(),
+            )
+        })
+        .collect()
 }
 
 pub(crate) async fn show(
@@ -136,8 +192,19 @@ pub(crate) async fn show(
     let launches = engine.profiles(&visitor.user, job.id).await?;
     let chosen = match choice.launch {
         Some(number) if (1..=launches.len()).contains(&number) => number - 1,
-        Some(number) => return Err(Error::NotFound(format!("launch {number} in the profile of job {}", job.id)).into()),
+        Some(number) => {
+            return Err(Error::NotFound(format!(
+                "launch {number} in the profile of job {}",
+                job.id
+            ))
+            .into());
+        }
         None => longest(&launches).unwrap_or(0),
     };
-    Ok(html(&ProfilePage { visitor, job, launches, chosen }))
+    Ok(html(&ProfilePage {
+        visitor,
+        job,
+        launches,
+        chosen,
+    }))
 }

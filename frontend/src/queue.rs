@@ -15,13 +15,26 @@ use crate::visitor::Visitor;
 const ROWS: u32 = 100;
 
 /// Each with its next window, the soonest first.
-pub(crate) fn coming_reservations(engine: &Engine, visitor: &Visitor) -> Vec<(Reservation, Window)> {
+pub(crate) fn coming_reservations(
+    engine: &Engine,
+    visitor: &Visitor,
+) -> Vec<(Reservation, Window)> {
     let now = jiff::Zoned::now();
     let with_next = |terms: Reservation| {
         let next = terms.windows((&now).into(), now.time_zone()).next()?;
-        Some((terms, Window { start: next.start, end: next.end }))
+        Some((
+            terms,
+            Window {
+                start: next.start,
+                end: next.end,
+            },
+        ))
     };
-    let mut all: Vec<_> = engine.reservations(&visitor.user).into_iter().filter_map(with_next).collect();
+    let mut all: Vec<_> = engine
+        .reservations(&visitor.user)
+        .into_iter()
+        .filter_map(with_next)
+        .collect();
     all.sort_by_key(|(_, next)| next.start);
     all
 }
@@ -35,13 +48,22 @@ struct QueueTable {
 
 impl QueueTable {
     fn load(engine: &Engine, visitor: &Visitor, filter: ScheduleFilter) -> Result<Self> {
-        let jobs = engine.schedule(&visitor.user, &ScheduleFilter { limit: Some(ROWS), ..filter.clone() })?;
+        let jobs = engine.schedule(
+            &visitor.user,
+            &ScheduleFilter {
+                limit: Some(ROWS),
+                ..filter.clone()
+            },
+        )?;
         Ok(Self { jobs, filter })
     }
 
     fn query(&self, cursor: &Option<String>) -> String {
-        serde_urlencoded::to_string(ScheduleFilter { cursor: cursor.clone(), ..self.filter.clone() })
-            .unwrap_or_default()
+        serde_urlencoded::to_string(ScheduleFilter {
+            cursor: cursor.clone(),
+            ..self.filter.clone()
+        })
+        .unwrap_or_default()
     }
 }
 
@@ -59,8 +81,16 @@ pub(crate) async fn show(
     visitor: Visitor,
     Query(filter): Query<ScheduleFilter>,
 ) -> Result {
-    let (queues, reservations) = (engine.queues(&visitor.user), coming_reservations(&engine, &visitor));
-    Ok(html(&QueuePage { table: QueueTable::load(&engine, &visitor, filter)?, queues, reservations, visitor }))
+    let (queues, reservations) = (
+        engine.queues(&visitor.user),
+        coming_reservations(&engine, &visitor),
+    );
+    Ok(html(&QueuePage {
+        table: QueueTable::load(&engine, &visitor, filter)?,
+        queues,
+        reservations,
+        visitor,
+    }))
 }
 
 pub(crate) async fn live(
@@ -72,7 +102,10 @@ pub(crate) async fn live(
     let changes = engine.watch_jobs();
     let render = move || {
         let table = QueueTable::load(&engine, &visitor, filter.clone()).ok();
-        std::future::ready(table.map(|table| Fragment { html: fragment(&table), ticks: false }))
+        std::future::ready(table.map(|table| Fragment {
+            html: fragment(&table),
+            ticks: false,
+        }))
     };
     push(upgrade, changes, |_, _| true, render)
 }

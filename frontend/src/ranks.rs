@@ -25,7 +25,10 @@ impl Ranks {
         let mut groups: BTreeMap<_, Vec<&RankActivity>> = BTreeMap::new();
         for it in all {
             let own_row = (all.len() <= MAX_ROWS).then_some(it.rank);
-            groups.entry((own_row, it.doing, &it.file, it.line, &it.call)).or_default().push(it);
+            groups
+                .entry((own_row, it.doing, &it.file, it.line, &it.call))
+                .or_default()
+                .push(it);
         }
         let row = |group: Vec<&RankActivity>| {
             let first = group[0];
@@ -44,7 +47,11 @@ impl Ranks {
                     },
                     first.message
                 ),
-                unchanged_s: group.iter().map(|it| it.unchanged_ms / 1000).min().unwrap_or(0) as u32,
+                unchanged_s: group
+                    .iter()
+                    .map(|it| it.unchanged_ms / 1000)
+                    .min()
+                    .unwrap_or(0) as u32,
                 mpi_share: group.iter().map(|it| it.mpi_share).sum::<f64>() / group.len() as f64,
             }
         };

@@ -10,7 +10,8 @@ use skep_api::Site;
 use crate::page::{Result, html};
 use crate::visitor::Visitor;
 
-static DOCUMENT: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(&skep_api::document("")).expect("it is JSON"));
+static DOCUMENT: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(&skep_api::document("")).expect("it is JSON"));
 
 /// A type in words, and the schema that has its details.
 struct Kind {
@@ -57,7 +58,11 @@ fn text(value: &'static Value) -> &'static str {
 }
 
 fn entries(value: &'static Value) -> impl Iterator<Item = (&'static str, &'static Value)> {
-    value.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value))
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.as_str(), value))
 }
 
 fn items(value: &'static Value) -> impl Iterator<Item = &'static Value> {
@@ -66,26 +71,44 @@ fn items(value: &'static Value) -> impl Iterator<Item = &'static Value> {
 
 /// Whether it may be null is left to the description.
 fn without_null(schema: &'static Value) -> Vec<&'static Value> {
-    items(&schema["oneOf"]).filter(|choice| choice["type"] != "null").collect()
+    items(&schema["oneOf"])
+        .filter(|choice| choice["type"] != "null")
+        .collect()
 }
 
 fn kind(schema: &'static Value) -> Kind {
-    let plain = |words: String| Kind { words, schema: None };
+    let plain = |words: String| Kind {
+        words,
+        schema: None,
+    };
     let own_type = items(&schema["type"]).next().unwrap_or(&schema["type"]);
     match &without_null(schema)[..] {
-        _ if let Some((_, name)) = text(&schema["$ref"]).rsplit_once('/') => {
-            Kind { words: name.into(), schema: Some(name) }
-        }
-        _ if schema["enum"].is_array() => {
-            plain(items(&schema["enum"]).map(Value::to_string).collect::<Vec<_>>().join(", "))
-        }
+        _ if let Some((_, name)) = text(&schema["$ref"]).rsplit_once('/') => Kind {
+            words: name.into(),
+            schema: Some(name),
+        },
+        _ if schema["enum"].is_array() => plain(
+            items(&schema["enum"])
+                .map(Value::to_string)
+                .collect::<Vec<_>>()
+                .join(", "),
+        ),
         _ if own_type == "array" => {
             let item = kind(&schema["items"]);
-            Kind { words: format!("list of {}", item.words), ..item }
+            Kind {
+                words: format!("list of {}", item.words),
+                ..item
+            }
         }
         [] => plain(text(own_type).into()),
         [only] => kind(only),
-        choices => plain(choices.iter().map(|choice| kind(choice).words).collect::<Vec<_>>().join(" or ")),
+        choices => plain(
+            choices
+                .iter()
+                .map(|choice| kind(choice).words)
+                .collect::<Vec<_>>()
+                .join(" or "),
+        ),
     }
 }
 
@@ -100,11 +123,23 @@ fn description(schema: &'static Value) -> &'static str {
 /// Those of its parts and its choices too. A list's items are described in place, and so are named by their path.
 fn fields(schema: &'static Value, prefix: &str) -> Vec<Field> {
     let own = entries(&schema["properties"]).flat_map(|(name, schema)| {
-        let field = Field { name: format!("{prefix}{name}"), kind: kind(schema), about: description(schema) };
-        [field].into_iter().chain(fields(&schema["items"], &format!("{prefix}{name}[].")))
+        let field = Field {
+            name: format!("{prefix}{name}"),
+            kind: kind(schema),
+            about: description(schema),
+        };
+        [field]
+            .into_iter()
+            .chain(fields(&schema["items"], &format!("{prefix}{name}[].")))
     });
-    let own: Vec<_> = if schema.is_null() { Vec::new() } else { own.collect() };
-    let parts = items(&schema["oneOf"]).chain(items(&schema["allOf"])).flat_map(|part| fields(part, prefix));
+    let own: Vec<_> = if schema.is_null() {
+        Vec::new()
+    } else {
+        own.collect()
+    };
+    let parts = items(&schema["oneOf"])
+        .chain(items(&schema["allOf"]))
+        .flat_map(|part| fields(part, prefix));
     own.into_iter().chain(parts).collect()
 }
 
@@ -115,27 +150,48 @@ fn operation(site: &str, path: &'static str, method: &str, spec: &'static Value)
         about: text(&it["description"]),
     });
     let content = |(media, content): (&str, &'static Value)| {
-        if content["schema"].is_null() { Kind { words: media.into(), schema: None } } else { kind(&content["schema"]) }
+        if content["schema"].is_null() {
+            Kind {
+                words: media.into(),
+                schema: None,
+            }
+        } else {
+            kind(&content["schema"])
+        }
     };
     let bodies = entries(&spec["requestBody"]["content"]).map(|body| Field {
         name: "body".into(),
         kind: content(body),
         about: body.0,
     });
-    let answers =
-        entries(&spec["responses"]).filter(|(status, _)| *status != "default").map(|(status, answer)| Field {
+    let answers = entries(&spec["responses"])
+        .filter(|(status, _)| *status != "default")
+        .map(|(status, answer)| Field {
             name: format!("answer {status}"),
-            kind: entries(&answer["content"]).next().map_or(Kind { words: String::new(), schema: None }, content),
+            kind: entries(&answer["content"]).next().map_or(
+                Kind {
+                    words: String::new(),
+                    schema: None,
+                },
+                content,
+            ),
             about: text(&answer["description"]),
         });
-    let body = match entries(&spec["requestBody"]["content"]).last().map(|(media, _)| media) {
+    let body = match entries(&spec["requestBody"]["content"])
+        .last()
+        .map(|(media, _)| media)
+    {
         Some("multipart/form-data") => " -F 'spec={\"ranks\": 2}' -F file=@hello.c",
         Some("application/json") => " -d '{}'",
         Some(_) => " --data-binary @FILE",
         None => "",
     };
     let method = method.to_uppercase();
-    let how = if method == "GET" { String::new() } else { format!(" -X {method}") };
+    let how = if method == "GET" {
+        String::new()
+    } else {
+        format!(" -X {method}")
+    };
     Operation {
         id: text(&spec["operationId"]),
         curl: format!("curl{how} -H \"Authorization: Bearer $SKEP_TOKEN\"{body} {site}{path}"),
@@ -156,17 +212,26 @@ pub(crate) async fn show(visitor: Visitor, Site(site): Site) -> Result {
     let mut sections: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (path, methods) in entries(&DOCUMENT["paths"]) {
         for (method, spec) in entries(methods) {
-            sections.entry(text(&spec["tags"][0])).or_default().push(operation(&site, path, method, spec));
+            sections
+                .entry(text(&spec["tags"][0]))
+                .or_default()
+                .push(operation(&site, path, method, spec));
         }
     }
     let mut sections = Vec::from_iter(sections);
     sections.sort_by_key(|(name, _)| *name != "jobs");
-    let schema =
-        |(name, schema)| Schema { name, about: description(schema), kind: kind(schema), fields: fields(schema, "") };
+    let schema = |(name, schema)| Schema {
+        name,
+        about: description(schema),
+        kind: kind(schema),
+        fields: fields(schema, ""),
+    };
     Ok(html(&ReferencePage {
         visitor,
         site,
         sections,
-        schemas: entries(&DOCUMENT["components"]["schemas"]).map(schema).collect(),
+        schemas: entries(&DOCUMENT["components"]["schemas"])
+            .map(schema)
+            .collect(),
     }))
 }

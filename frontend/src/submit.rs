@@ -14,12 +14,23 @@ use crate::visitor::{Posted, Visitor, malformed};
 
 const RECENT_JOBS: u32 = 12;
 /// The fields behind "When and where".
-const TERMS: &[&str] =
-    &["queue", "reservation", "group", "labels", "hosts", "begin", "depend", "array", "exclusive", "hold", "requeue"];
+const TERMS: &[&str] = &[
+    "queue",
+    "reservation",
+    "group",
+    "labels",
+    "hosts",
+    "begin",
+    "depend",
+    "array",
+    "exclusive",
+    "hold",
+    "requeue",
+];
 /// The fields behind "More options".
 const EXTRAS: &[&str] = &[
-    "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program", "mpi", "build",
-    "command", "repeats",
+    "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program",
+    "mpi", "build", "command", "repeats",
 ];
 
 #[derive(Template)]
@@ -41,12 +52,21 @@ struct HomePage<'a> {
     table: JobTable,
 }
 
-async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &Complaint) -> Result {
+async fn home_page(
+    engine: &Engine,
+    visitor: Visitor,
+    typed: Typed,
+    complaint: &Complaint,
+) -> Result {
     let mut nodes = engine.nodes(&visitor.user);
     nodes.retain(|node| node.state == NodeState::Up);
     let (name, mut groups) = (&visitor.user.name, engine.groups(&visitor.user));
     groups.retain(|group| group.members.contains(name));
-    let queues = engine.queues(&visitor.user).into_iter().filter(|queue| queue.admits(name, &groups)).collect();
+    let queues = engine
+        .queues(&visitor.user)
+        .into_iter()
+        .filter(|queue| queue.admits(name, &groups))
+        .collect();
     let reservations = crate::queue::coming_reservations(engine, &visitor)
         .into_iter()
         .map(|(terms, _)| terms)
@@ -57,7 +77,15 @@ async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &
         reservations,
         groups,
         templates: engine.templates(&visitor.user).await?,
-        table: JobTable::load(engine, &visitor, JobFilter { limit: Some(RECENT_JOBS), ..JobFilter::default() }).await?,
+        table: JobTable::load(
+            engine,
+            &visitor,
+            JobFilter {
+                limit: Some(RECENT_JOBS),
+                ..JobFilter::default()
+            },
+        )
+        .await?,
         visitor,
         typed,
         complaint,
@@ -69,9 +97,15 @@ async fn home_page(engine: &Engine, visitor: Visitor, typed: Typed, complaint: &
     }))
 }
 
-pub(crate) async fn home(State(engine): State<Engine>, visitor: Visitor, Query(mut typed): Query<Typed>) -> Result {
+pub(crate) async fn home(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(mut typed): Query<Typed>,
+) -> Result {
     // A link may choose what to run, but never brings a command of its own.
-    typed.0.retain(|name, _| name == "template" || name == "folder");
+    typed
+        .0
+        .retain(|name, _| name == "template" || name == "folder");
     home_page(&engine, visitor, typed, &Complaint::default()).await
 }
 
@@ -84,7 +118,8 @@ async fn read_form(
     let mut form = read_multipart(engine, request).await?;
     visitor.check_first_field(&mut form).await?;
 
-    let (mut typed, mut upload, mut received) = (Typed::default(), engine.upload(&visitor.user), Ok(()));
+    let (mut typed, mut upload, mut received) =
+        (Typed::default(), engine.upload(&visitor.user), Ok(()));
     while let Some(field) = form.next_field().await.map_err(malformed)? {
         match field.name().unwrap_or_default().to_owned() {
             name if name != "file" => drop(typed.0.insert(name, read_text(field).await?)),
@@ -112,30 +147,62 @@ struct PlanPart {
     is_partial: bool,
 }
 
-pub(crate) async fn plan(State(engine): State<Engine>, visitor: Visitor, request: Request) -> Result {
+pub(crate) async fn plan(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    request: Request,
+) -> Result {
     let (_, submission) = read_form(&engine, &visitor, request).await?;
     let plan = async {
         let (spec, upload) = submission?;
         Ok(engine.plan(&visitor.user, spec, upload).await?)
     };
-    Ok(html(&PlanPart { plan: plan.await, is_partial: false }))
+    Ok(html(&PlanPart {
+        plan: plan.await,
+        is_partial: false,
+    }))
 }
 
 /// When a job of this size would start, whatever it runs.
-pub(crate) async fn start(State(engine): State<Engine>, Posted(visitor, mut typed): Posted<Typed>) -> Result {
+pub(crate) async fn start(
+    State(engine): State<Engine>,
+    Posted(visitor, mut typed): Posted<Typed>,
+) -> Result {
     typed.0.retain(|name, _| {
         TERMS.contains(&&**name)
-            || ["ranks", "nodes", "threads", "time", "memory", "mpi", "time_zone", "scaling", "repeats"]
-                .contains(&&**name)
+            || [
+                "ranks",
+                "nodes",
+                "threads",
+                "time",
+                "memory",
+                "mpi",
+                "time_zone",
+                "scaling",
+                "repeats",
+            ]
+            .contains(&&**name)
     });
     let plan = async {
-        let spec = JobSpec { command: Some("true".into()), ..typed.to_spec()? };
-        Ok(engine.plan(&visitor.user, spec, engine.upload(&visitor.user)).await?)
+        let spec = JobSpec {
+            command: Some("true".into()),
+            ..typed.to_spec()?
+        };
+        Ok(engine
+            .plan(&visitor.user, spec, engine.upload(&visitor.user))
+            .await?)
     };
-    Ok(html(&PlanPart { plan: plan.await, is_partial: true }))
+    Ok(html(&PlanPart {
+        plan: plan.await,
+        is_partial: true,
+    }))
 }
 
-pub(crate) async fn submit(State(engine): State<Engine>, visitor: Visitor, request: Request) -> Result {
+pub(crate) async fn submit(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    request: Request,
+) -> Result {
     let (typed, submission) = read_form(&engine, &visitor, request).await?;
     let submitted = async {
         let (spec, upload) = submission?;
@@ -147,9 +214,27 @@ pub(crate) async fn submit(State(engine): State<Engine>, visitor: Visitor, reque
     }
 }
 
-pub(crate) async fn run_example(State(engine): State<Engine>, Posted(visitor, _): Posted) -> Result {
+pub(crate) async fn run_example(
+    State(engine): State<Engine>,
+    Posted(visitor, _): Posted,
+) -> Result {
     let mut upload = engine.upload(&visitor.user);
-    upload.add("hello.c", futures_util::stream::iter([Ok(crate::examples::HELLO.into())])).await?;
-    let job = engine.submit(&visitor.user, JobSpec { ranks: Some(2), ..JobSpec::default() }, upload, None).await?;
+    upload
+        .add(
+            "hello.c",
+            futures_util::stream::iter([Ok(crate::examples::HELLO.into())]),
+        )
+        .await?;
+    let job = engine
+        .submit(
+            &visitor.user,
+            JobSpec {
+                ranks: Some(2),
+                ..JobSpec::default()
+            },
+            upload,
+            None,
+        )
+        .await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }

@@ -19,10 +19,16 @@ struct TemplatesPage {
 }
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
-    Ok(html(&TemplatesPage { templates: engine.templates(&visitor.user).await?, visitor }))
+    Ok(html(&TemplatesPage {
+        templates: engine.templates(&visitor.user).await?,
+        visitor,
+    }))
 }
 
-pub(crate) async fn save(State(engine): State<Engine>, Posted(visitor, typed): Posted<Typed>) -> Result {
+pub(crate) async fn save(
+    State(engine): State<Engine>,
+    Posted(visitor, typed): Posted<Typed>,
+) -> Result {
     let new = NewTemplate {
         name: typed.get("name").into(),
         about: typed.get("about").into(),
@@ -41,15 +47,29 @@ pub(crate) async fn act(
 ) -> Result {
     let user = &visitor.user;
     match &*action {
-        "publish" | "withdraw" => drop(engine.publish_template(user, id, action == "publish").await?),
+        "publish" | "withdraw" => drop(
+            engine
+                .publish_template(user, id, action == "publish")
+                .await?,
+        ),
         "delete" => engine.delete_template(user, id).await?,
         "run" => {
-            let found = engine.templates(user).await?.into_iter().find(|template| template.id == id);
+            let found = engine
+                .templates(user)
+                .await?
+                .into_iter()
+                .find(|template| template.id == id);
             let spec = JobSpec {
                 template: Some(found.ok_or(Error::NotFound(format!("template {id}")))?.name),
                 ..JobSpec::default()
             };
-            return Ok(see(&format!("/jobs/{}", engine.submit(user, spec, engine.upload(user), None).await?.id)));
+            return Ok(see(&format!(
+                "/jobs/{}",
+                engine
+                    .submit(user, spec, engine.upload(user), None)
+                    .await?
+                    .id
+            )));
         }
         _ => return Err(crate::page::not_found().await),
     }

@@ -63,39 +63,68 @@ struct Chart {
 }
 
 /// Gives each job, in order of start, the lowest cores that are free then. Those are only for drawing.
-fn stack(mut jobs: Vec<(&Booking, u32)>, cores: u32, now: Timestamp) -> Vec<(&Booking, u32, Range<u32>)> {
+fn stack(
+    mut jobs: Vec<(&Booking, u32)>,
+    cores: u32,
+    now: Timestamp,
+) -> Vec<(&Booking, u32, Range<u32>)> {
     jobs.sort_by_key(|(job, _)| job.start);
     let (mut free_from, mut pieces) = (vec![Timestamp::from_millis(0); cores as usize], Vec::new());
     for (job, wanted) in jobs {
-        let taken: Vec<u32> =
-            (0..cores).filter(|&core| free_from[core as usize] <= job.start).take(wanted as usize).collect();
-        taken.iter().for_each(|&core| free_from[core as usize] = job.end.max(now));
-        pieces.extend(taken.chunk_by(|a, b| a + 1 == *b).map(|run| (job, wanted, run[0]..run[run.len() - 1] + 1)));
+        let taken: Vec<u32> = (0..cores)
+            .filter(|&core| free_from[core as usize] <= job.start)
+            .take(wanted as usize)
+            .collect();
+        taken
+            .iter()
+            .for_each(|&core| free_from[core as usize] = job.end.max(now));
+        pieces.extend(
+            taken
+                .chunk_by(|a, b| a + 1 == *b)
+                .map(|run| (job, wanted, run[0]..run[run.len() - 1] + 1)),
+        );
     }
     pieces
 }
 
 impl Chart {
     fn load(engine: &Engine, visitor: &Visitor, view: View) -> Self {
-        let Timeline { now, jobs, reservations } = engine.timeline(&visitor.user);
+        let Timeline {
+            now,
+            jobs,
+            reservations,
+        } = engine.timeline(&visitor.user);
         let needed = jobs
             .iter()
-            .map(|job| if job.planned { job.start.plus_seconds(1800) } else { job.end })
+            .map(|job| {
+                if job.planned {
+                    job.start.plus_seconds(1800)
+                } else {
+                    job.end
+                }
+            })
             .map(|time| time.since(now).as_secs().div_ceil(3600).min(48) as u32)
             .max()
             .unwrap_or(12);
         let wanted = if view.hours == 0 { needed } else { view.hours };
-        let (_, hours, step_min) = SPANS.into_iter().find(|span| span.1 >= wanted).unwrap_or(SPANS[SPANS.len() - 1]);
+        let (_, hours, step_min) = SPANS
+            .into_iter()
+            .find(|span| span.1 >= wanted)
+            .unwrap_or(SPANS[SPANS.len() - 1]);
         let step = i64::from(step_min) * 60_000;
         let left = now.millis() / step * step;
-        let marks: Vec<Timestamp> =
-            (0..i64::from(hours * 60 / step_min) + 1).map(|at| Timestamp::from_millis(left + at * step)).collect();
+        let marks: Vec<Timestamp> = (0..i64::from(hours * 60 / step_min) + 1)
+            .map(|at| Timestamp::from_millis(left + at * step))
+            .collect();
         let place = |time: Timestamp| {
-            ((time.millis() - left) as f64 / (step * marks.len() as i64) as f64 * 100.0).clamp(0.0, 100.0)
+            ((time.millis() - left) as f64 / (step * marks.len() as i64) as f64 * 100.0)
+                .clamp(0.0, 100.0)
         };
         let when = |start: Timestamp, end: Timestamp| {
             let minutes = |time: Timestamp| {
-                duration(std::time::Duration::from_secs(time.since(now).as_secs().next_multiple_of(60).max(60)))
+                duration(std::time::Duration::from_secs(
+                    time.since(now).as_secs().next_multiple_of(60).max(60),
+                ))
             };
             if start > now {
                 format!("in {}, for {}", minutes(start), duration(end.since(start)))
@@ -106,44 +135,72 @@ impl Chart {
 
         let mut on_node: HashMap<&NodeName, Vec<(&Booking, u32)>> = HashMap::new();
         jobs.iter().for_each(|job| {
-            job.nodes.iter().for_each(|node| on_node.entry(&node.name).or_default().push((job, node.cores)))
+            job.nodes.iter().for_each(|node| {
+                on_node
+                    .entry(&node.name)
+                    .or_default()
+                    .push((job, node.cores))
+            })
         });
         let row = |node: Node| {
-            let reserved =
-                reservations.iter().filter(|reserved| reserved.nodes.contains(&node.name)).flat_map(|reserved| {
-                    let class = if reserved.maintenance { "maintenance" } else { "reservation" };
+            let reserved = reservations
+                .iter()
+                .filter(|reserved| reserved.nodes.contains(&node.name))
+                .flat_map(|reserved| {
+                    let class = if reserved.maintenance {
+                        "maintenance"
+                    } else {
+                        "reservation"
+                    };
                     reserved.windows.iter().map(move |window| Block {
                         across: place(window.start)..place(window.end),
                         down: 0.0..100.0,
                         class,
                         label: reserved.name.to_string(),
-                        title: format!("The {class} {}, {}", reserved.name, when(window.start, window.end)),
+                        title: format!(
+                            "The {class} {}, {}",
+                            reserved.name,
+                            when(window.start, window.end)
+                        ),
                         link: None,
                     })
                 });
             let height = |core: u32| f64::from(core) / f64::from(node.cores) * 100.0;
-            let booked = stack(on_node.remove(&node.name).unwrap_or_default(), node.cores, now).into_iter().map(
-                |(job, cores, run)| Block {
-                    across: place(job.start)..place(job.end.max(now)),
-                    down: height(run.start)..height(run.end),
-                    class: [["others", "others planned"], ["own", "own planned"]]
-                        [usize::from(job.owner == visitor.user.name)][usize::from(job.planned)],
-                    label: format!(
-                        "{} {}",
-                        job.id,
-                        job.name.as_deref().filter(|_| job.owner == visitor.user.name).unwrap_or(job.owner.as_str())
-                    ),
-                    title: format!(
-                        "Job {} of {}: {} {}",
-                        job.id,
-                        job.owner,
-                        count(cores, "core"),
-                        when(job.start, job.end)
-                    ),
-                    link: job.name.as_ref().map(|_| job.id),
-                },
-            );
-            Row { blocks: reserved.chain(booked).filter(|block| !block.across.is_empty()).collect(), node }
+            let booked = stack(
+                on_node.remove(&node.name).unwrap_or_default(),
+                node.cores,
+                now,
+            )
+            .into_iter()
+            .map(|(job, cores, run)| Block {
+                across: place(job.start)..place(job.end.max(now)),
+                down: height(run.start)..height(run.end),
+                class: [["others", "others planned"], ["own", "own planned"]]
+                    [usize::from(job.owner == visitor.user.name)][usize::from(job.planned)],
+                label: format!(
+                    "{} {}",
+                    job.id,
+                    job.name
+                        .as_deref()
+                        .filter(|_| job.owner == visitor.user.name)
+                        .unwrap_or(job.owner.as_str())
+                ),
+                title: format!(
+                    "Job {} of {}: {} {}",
+                    job.id,
+                    job.owner,
+                    count(cores, "core"),
+                    when(job.start, job.end)
+                ),
+                link: job.name.as_ref().map(|_| job.id),
+            });
+            Row {
+                blocks: reserved
+                    .chain(booked)
+                    .filter(|block| !block.across.is_empty())
+                    .collect(),
+                node,
+            }
         };
         let mut nodes = engine
             .nodes(&visitor.user)
@@ -151,7 +208,14 @@ impl Chart {
             .filter(|node| !node.revoked)
             .skip(usize::from(view.page) * NODES_A_PAGE);
         let rows = nodes.by_ref().take(NODES_A_PAGE).map(row).collect();
-        Self { view, hours, now: place(now), rows, has_more: nodes.next().is_some(), marks }
+        Self {
+            view,
+            hours,
+            now: place(now),
+            rows,
+            has_more: nodes.next().is_some(),
+            marks,
+        }
     }
 }
 
@@ -162,8 +226,15 @@ struct TimelinePage {
     chart: Chart,
 }
 
-pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Query(view): Query<View>) -> Response {
-    html(&TimelinePage { chart: Chart::load(&engine, &visitor, view), visitor })
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(view): Query<View>,
+) -> Response {
+    html(&TimelinePage {
+        chart: Chart::load(&engine, &visitor, view),
+        visitor,
+    })
 }
 
 pub(crate) async fn live(
@@ -174,7 +245,10 @@ pub(crate) async fn live(
 ) -> Response {
     let changes = engine.watch_jobs();
     let render = move || {
-        std::future::ready(Some(Fragment { html: fragment(&Chart::load(&engine, &visitor, view)), ticks: true }))
+        std::future::ready(Some(Fragment {
+            html: fragment(&Chart::load(&engine, &visitor, view)),
+            ticks: true,
+        }))
     };
     push(upgrade, changes, |_, _| true, render)
 }

@@ -34,12 +34,26 @@ async fn tokens_page(
     typed_name: &str,
     complaint: &Complaint,
 ) -> Result {
-    let tokens = engine.tokens(&visitor.user, visitor.user.name.as_str()).await?;
+    let tokens = engine
+        .tokens(&visitor.user, visitor.user.name.as_str())
+        .await?;
     let pin = engine.settings().serving.pin.as_ref().map(|pin| &*pin.0);
-    Ok(complaint.respond(&TokensPage { visitor, site, pin, tokens, created, typed_name, complaint }))
+    Ok(complaint.respond(&TokensPage {
+        visitor,
+        site,
+        pin,
+        tokens,
+        created,
+        typed_name,
+        complaint,
+    }))
 }
 
-pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor, Site(site): Site) -> Result {
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Site(site): Site,
+) -> Result {
     tokens_page(&engine, visitor, site, None, "", &Complaint::default()).await
 }
 
@@ -48,13 +62,42 @@ pub(crate) async fn add(
     Site(site): Site,
     Posted(visitor, form): Posted<TokenForm>,
 ) -> Result {
-    match engine.add_token(&visitor.user, visitor.user.name.as_str(), &form.name).await {
-        Ok(created) => tokens_page(&engine, visitor, site, Some(created), "", &Complaint::default()).await,
-        Err(error) => tokens_page(&engine, visitor, site, None, &form.name, &Complaint::about(error)).await,
+    match engine
+        .add_token(&visitor.user, visitor.user.name.as_str(), &form.name)
+        .await
+    {
+        Ok(created) => {
+            tokens_page(
+                &engine,
+                visitor,
+                site,
+                Some(created),
+                "",
+                &Complaint::default(),
+            )
+            .await
+        }
+        Err(error) => {
+            tokens_page(
+                &engine,
+                visitor,
+                site,
+                None,
+                &form.name,
+                &Complaint::about(error),
+            )
+            .await
+        }
     }
 }
 
-pub(crate) async fn revoke(State(engine): State<Engine>, Path(id): Path<i64>, Posted(visitor, _): Posted) -> Result {
-    engine.revoke_token(&visitor.user, visitor.user.name.as_str(), id).await?;
+pub(crate) async fn revoke(
+    State(engine): State<Engine>,
+    Path(id): Path<i64>,
+    Posted(visitor, _): Posted,
+) -> Result {
+    engine
+        .revoke_token(&visitor.user, visitor.user.name.as_str(), id)
+        .await?;
     Ok(see("/tokens"))
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use skep_engine::Error;
 use skep_model::{
-    Invalid, JobSpec, ScalingSpec, parse_dependencies, parse_duration, parse_memory_mb, parse_names, parse_time,
+    Invalid, JobSpec, ScalingSpec, parse_dependencies, parse_duration, parse_memory_mb,
+    parse_names, parse_time,
 };
 
 /// The form's fields exactly as they were typed, so that a refusal can show them again.
@@ -31,13 +32,20 @@ impl Typed {
 
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> skep_engine::Result<Option<T>> {
         let parse = |text: &str| {
-            text.parse()
-                .map_err(|_| Error::invalid(format!("\"{text}\" is not a number for {}.", name.replace('_', " "))))
+            text.parse().map_err(|_| {
+                Error::invalid(format!(
+                    "\"{text}\" is not a number for {}.",
+                    name.replace('_', " ")
+                ))
+            })
         };
         self.given(name).map(parse).transpose()
     }
 
-    pub fn names<T: std::str::FromStr<Err = Invalid>>(&self, name: &str) -> skep_engine::Result<Vec<T>> {
+    pub fn names<T: std::str::FromStr<Err = Invalid>>(
+        &self,
+        name: &str,
+    ) -> skep_engine::Result<Vec<T>> {
         Ok(parse_names(self.get(name))?)
     }
 
@@ -61,33 +69,54 @@ impl Typed {
         let fields = [
             ("ranks", number(spec.ranks)),
             ("nodes", number(spec.nodes)),
-            ("time", spec.time_limit_s.map(|seconds| format!("{seconds}s"))),
-            ("args", shlex::try_join(spec.args.iter().flatten().map(String::as_str)).ok()),
+            (
+                "time",
+                spec.time_limit_s.map(|seconds| format!("{seconds}s")),
+            ),
+            (
+                "args",
+                shlex::try_join(spec.args.iter().flatten().map(String::as_str)).ok(),
+            ),
             ("checks", Some(checks.into())),
             ("mpi", spec.mpi.clone()),
             ("stdin", spec.stdin.clone()),
             ("build", spec.build.clone()),
             ("command", spec.command.clone()),
         ];
-        Self(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+        Self(
+            fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+                .collect(),
+        )
     }
 
     fn scaling(&self) -> skep_engine::Result<ScalingSpec> {
-        Ok(ScalingSpec { sizes: None, repeats: self.number("repeats")? })
+        Ok(ScalingSpec {
+            sizes: None,
+            repeats: self.number("repeats")?,
+        })
     }
 
     pub fn to_spec(&self) -> skep_engine::Result<JobSpec> {
         let text = |name| self.given(name).map(str::to_owned);
         let list = |name| {
-            self.given(name)
-                .map(|text| text.split([',', ' ']).filter(|item| !item.is_empty()).map(Into::into).collect())
+            self.given(name).map(|text| {
+                text.split([',', ' '])
+                    .filter(|item| !item.is_empty())
+                    .map(Into::into)
+                    .collect()
+            })
         };
         let split = |words: &str| {
-            shlex::split(words).ok_or_else(|| Error::invalid(format!("A quote is never closed in: {words}")))
+            shlex::split(words)
+                .ok_or_else(|| Error::invalid(format!("A quote is never closed in: {words}")))
         };
         let variable = |pair: String| match pair.split_once('=') {
             Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-            None => Err(Error::invalid(format!("Write the variable \"{pair}\" as NAME=VALUE."))),
+            None => Err(Error::invalid(format!(
+                "Write the variable \"{pair}\" as NAME=VALUE."
+            ))),
         };
         Ok(JobSpec {
             name: text("name"),
@@ -97,7 +126,10 @@ impl Typed {
             folder: text("folder"),
             template: text("template"),
             mpi: text("mpi"),
-            env: self.given("env").map(|pairs| split(pairs)?.into_iter().map(variable).collect()).transpose()?,
+            env: self
+                .given("env")
+                .map(|pairs| split(pairs)?.into_iter().map(variable).collect())
+                .transpose()?,
             ranks: self.number("ranks")?,
             nodes: self.number("nodes")?,
             threads: self.number("threads")?,
@@ -114,7 +146,9 @@ impl Typed {
             scaling: self.has("scaling").then(|| self.scaling()).transpose()?,
             strict: (self.get("checks") == "strict").then_some(true),
             watch: (self.get("checks") == "off").then_some(false),
-            mail: self.given("mail").map(|events| events.split(' ').flat_map(str::parse).collect()),
+            mail: self
+                .given("mail")
+                .map(|events| events.split(' ').flat_map(str::parse).collect()),
             labels: list("labels"),
             hosts: list("hosts"),
             exclusive: self.has("exclusive").then_some(true),

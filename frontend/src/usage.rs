@@ -47,10 +47,24 @@ impl Figures {
     async fn load(engine: &Engine, visitor: &Visitor, typed: &Typed) -> skep_engine::Result<Self> {
         let text = |name| typed.given(name).map(str::to_owned);
         let unknown = |_| Error::invalid("Choose one of the offered periods and groupings.");
-        let by = if visitor.user.is_admin() { UsageKey::User } else { UsageKey::Queue };
+        let by = if visitor.user.is_admin() {
+            UsageKey::User
+        } else {
+            UsageKey::Queue
+        };
         let filter = UsageFilter {
-            by: Some(typed.given("by").map_or(Ok(by), str::parse).map_err(unknown)?),
-            period: Some(typed.given("period").map_or(Ok(Period::Day), str::parse).map_err(unknown)?),
+            by: Some(
+                typed
+                    .given("by")
+                    .map_or(Ok(by), str::parse)
+                    .map_err(unknown)?,
+            ),
+            period: Some(
+                typed
+                    .given("period")
+                    .map_or(Ok(Period::Day), str::parse)
+                    .map_err(unknown)?,
+            ),
             from: text("from"),
             to: text("to"),
             time_zone: text("time_zone"),
@@ -59,29 +73,52 @@ impl Figures {
             queue: text("queue"),
         };
         let rows = async |by, period| {
-            engine.usage(&visitor.user, &UsageFilter { by, period, ..filter.clone() }).await.map(|usage| usage.items)
+            engine
+                .usage(
+                    &visitor.user,
+                    &UsageFilter {
+                        by,
+                        period,
+                        ..filter.clone()
+                    },
+                )
+                .await
+                .map(|usage| usage.items)
         };
-        let (total, periods, rows) =
-            (rows(None, None).await?.remove(0), rows(None, filter.period).await?, rows(filter.by, None).await?);
-        Ok(Self { filter, total, periods, rows })
+        let (total, periods, rows) = (
+            rows(None, None).await?.remove(0),
+            rows(None, filter.period).await?,
+            rows(filter.by, None).await?,
+        );
+        Ok(Self {
+            filter,
+            total,
+            periods,
+            rows,
+        })
     }
 
     fn charts(&self) -> [Chart; 3] {
-        let chart = |title, value: fn(&UsageRow) -> f64, least_top: f64, show: fn(f64) -> String| {
-            let top = self.periods.iter().map(value).fold(least_top, f64::max);
-            let bar = |row: &UsageRow| {
-                (
-                    format!("{}: {}", row.period.as_deref().unwrap_or_default(), show(value(row))),
-                    value(row) / top * 100.0,
-                )
+        let chart =
+            |title, value: fn(&UsageRow) -> f64, least_top: f64, show: fn(f64) -> String| {
+                let top = self.periods.iter().map(value).fold(least_top, f64::max);
+                let bar = |row: &UsageRow| {
+                    (
+                        format!(
+                            "{}: {}",
+                            row.period.as_deref().unwrap_or_default(),
+                            show(value(row))
+                        ),
+                        value(row) / top * 100.0,
+                    )
+                };
+                Chart {
+                    title,
+                    total: show(value(&self.total)),
+                    top: show(top),
+                    bars: self.periods.iter().map(bar).collect(),
+                }
             };
-            Chart {
-                title,
-                total: show(value(&self.total)),
-                top: show(top),
-                bars: self.periods.iter().map(bar).collect(),
-            }
-        };
         [
             chart("Core-hours", |row| row.core_hours, 0.01, hours),
             chart("Utilisation", |row| row.utilisation, 1.0, percent),
@@ -124,7 +161,16 @@ struct UsagePage<'a> {
     complaint: &'a Complaint,
 }
 
-pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor, Query(typed): Query<Typed>) -> Result {
+pub(crate) async fn show(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(typed): Query<Typed>,
+) -> Result {
     let (figures, complaint) = Complaint::split(Figures::load(&engine, &visitor, &typed).await);
-    Ok(complaint.respond(&UsagePage { visitor, typed, figures, complaint: &complaint }))
+    Ok(complaint.respond(&UsagePage {
+        visitor,
+        typed,
+        figures,
+        complaint: &complaint,
+    }))
 }

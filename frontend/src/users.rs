@@ -30,11 +30,24 @@ async fn page(
 ) -> Result {
     let mut users = engine.users(&visitor.user).await?;
     users.sort_by_cached_key(|user| user.name.as_str().to_lowercase());
-    Ok(complaint.respond(&UsersPage { users, visitor, typed, link, complaint }))
+    Ok(complaint.respond(&UsersPage {
+        users,
+        visitor,
+        typed,
+        link,
+        complaint,
+    }))
 }
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
-    page(&engine, visitor, Typed::default(), None, &Complaint::default()).await
+    page(
+        &engine,
+        visitor,
+        Typed::default(),
+        None,
+        &Complaint::default(),
+    )
+    .await
 }
 
 pub(crate) async fn add(
@@ -43,14 +56,37 @@ pub(crate) async fn add(
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
     let made = async {
-        let password = Some(typed.get("password").to_owned()).filter(|password| !password.is_empty());
-        let (email, role) =
-            (typed.given("email").map(str::parse).transpose()?, typed.get("role").parse().unwrap_or(Role::User));
-        engine.add_user(&visitor.user, NewUser { name: typed.get("name").into(), password, role, email }, &site).await
+        let password =
+            Some(typed.get("password").to_owned()).filter(|password| !password.is_empty());
+        let (email, role) = (
+            typed.given("email").map(str::parse).transpose()?,
+            typed.get("role").parse().unwrap_or(Role::User),
+        );
+        engine
+            .add_user(
+                &visitor.user,
+                NewUser {
+                    name: typed.get("name").into(),
+                    password,
+                    role,
+                    email,
+                },
+                &site,
+            )
+            .await
     };
     match made.await {
         Ok(User { link: None, .. }) => Ok(see("/admin/users")),
-        Ok(User { link, .. }) => page(&engine, visitor, Typed::default(), link, &Complaint::default()).await,
+        Ok(User { link, .. }) => {
+            page(
+                &engine,
+                visitor,
+                Typed::default(),
+                link,
+                &Complaint::default(),
+            )
+            .await
+        }
         Err(error) => page(&engine, visitor, typed, None, &Complaint::about(error)).await,
     }
 }

@@ -12,7 +12,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use skep_api::SESSION_CSRF_KEY;
 use skep_engine::{
-    Engine, Error, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, is_same_secret, new_secret,
+    Engine, Error, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, is_same_secret,
+    new_secret,
 };
 use skep_model::{Timestamp, User};
 use tower_sessions::Session;
@@ -29,10 +30,23 @@ pub(crate) struct Browser {
 impl FromRequestParts<Engine> for Browser {
     type Rejection = Refusal;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
-        let session = Session::from_request_parts(parts, engine).await.map_err(|(_, cause)| Error::internal(cause))?;
-        let from = ConnectInfo::<SocketAddr>::from_request_parts(parts, engine).await.map_err(Error::internal)?.ip();
-        let name = parts.headers.get(header::USER_AGENT).and_then(|name| name.to_str().ok()).unwrap_or_default();
-        Ok(Self { session, from, name: name.chars().take(200).collect() })
+        let session = Session::from_request_parts(parts, engine)
+            .await
+            .map_err(|(_, cause)| Error::internal(cause))?;
+        let from = ConnectInfo::<SocketAddr>::from_request_parts(parts, engine)
+            .await
+            .map_err(Error::internal)?
+            .ip();
+        let name = parts
+            .headers
+            .get(header::USER_AGENT)
+            .and_then(|name| name.to_str().ok())
+            .unwrap_or_default();
+        Ok(Self {
+            session,
+            from,
+            name: name.chars().take(200).collect(),
+        })
     }
 }
 
@@ -46,20 +60,46 @@ pub(crate) struct Visitor {
 
 impl Visitor {
     /// The session gets a new id, so that one planted before the login is worth nothing.
-    pub async fn begin(Browser { session, from, name }: &Browser, user: &User) -> Result<Self> {
+    pub async fn begin(
+        Browser {
+            session,
+            from,
+            name,
+        }: &Browser,
+        user: &User,
+    ) -> Result<Self> {
         session.cycle_id().await.map_err(Error::internal)?;
-        session.insert(SESSION_USER_KEY, user.id).await.map_err(Error::internal)?;
-        session.insert(SESSION_GENERATION_KEY, user.generation).await.map_err(Error::internal)?;
+        session
+            .insert(SESSION_USER_KEY, user.id)
+            .await
+            .map_err(Error::internal)?;
+        session
+            .insert(SESSION_GENERATION_KEY, user.generation)
+            .await
+            .map_err(Error::internal)?;
         let about = (Timestamp::from(SystemTime::now()), from, name);
-        session.insert(SESSION_ABOUT_KEY, about).await.map_err(Error::internal)?;
+        session
+            .insert(SESSION_ABOUT_KEY, about)
+            .await
+            .map_err(Error::internal)?;
         let csrf = new_secret("form");
-        session.insert(SESSION_CSRF_KEY, &csrf).await.map_err(Error::internal)?;
-        Ok(Self { user: user.clone(), csrf })
+        session
+            .insert(SESSION_CSRF_KEY, &csrf)
+            .await
+            .map_err(Error::internal)?;
+        Ok(Self {
+            user: user.clone(),
+            csrf,
+        })
     }
 
     /// A multipart form has it first, so that nothing of a forged one is stored.
     pub async fn check_first_field(&self, form: &mut axum::extract::Multipart) -> Result<()> {
-        let proof = form.next_field().await.map_err(malformed)?.filter(|field| field.name() == Some("csrf"));
+        let proof = form
+            .next_field()
+            .await
+            .map_err(malformed)?
+            .filter(|field| field.name() == Some("csrf"));
         self.check_csrf(&match proof {
             Some(field) => skep_api::read_text(field).await?,
             None => String::new(),
@@ -69,7 +109,10 @@ impl Visitor {
     fn check_csrf(&self, given: &str) -> Result<()> {
         match is_same_secret(given, &self.csrf) {
             true => Ok(()),
-            false => Err(Error::Forbidden("This form is from an earlier login. Reload the page and try again.").into()),
+            false => Err(Error::Forbidden(
+                "This form is from an earlier login. Reload the page and try again.",
+            )
+            .into()),
         }
     }
 }
@@ -78,10 +121,19 @@ impl FromRequestParts<Engine> for Visitor {
     type Rejection = Refusal;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         let session = Browser::from_request_parts(parts, engine).await?.session;
-        let csrf = session.get(SESSION_CSRF_KEY).await.map_err(Error::internal)?;
-        let here = parts.uri.path_and_query().filter(|_| parts.method.is_safe()).map_or("/", |here| here.as_str());
+        let csrf = session
+            .get(SESSION_CSRF_KEY)
+            .await
+            .map_err(Error::internal)?;
+        let here = parts
+            .uri
+            .path_and_query()
+            .filter(|_| parts.method.is_safe())
+            .map_or("/", |here| here.as_str());
         let known = skep_api::session_user(engine, &session).await?.zip(csrf);
-        known.map(|(user, csrf)| Self { user, csrf }).ok_or_else(|| Refusal::LogInFirst(here.to_owned()))
+        known
+            .map(|(user, csrf)| Self { user, csrf })
+            .ok_or_else(|| Refusal::LogInFirst(here.to_owned()))
     }
 }
 
@@ -100,9 +152,18 @@ impl<T: DeserializeOwned> FromRequest<Engine> for Posted<T> {
         }
         let (mut parts, body) = request.into_parts();
         let visitor = Visitor::from_request_parts(&mut parts, engine).await?;
-        let body = Bytes::from_request(Request::from_parts(parts, body), engine).await.map_err(malformed)?;
-        visitor.check_csrf(&serde_urlencoded::from_bytes::<Proof>(&body).unwrap_or_default().csrf)?;
-        Ok(Self(visitor, serde_urlencoded::from_bytes(&body).map_err(malformed)?))
+        let body = Bytes::from_request(Request::from_parts(parts, body), engine)
+            .await
+            .map_err(malformed)?;
+        visitor.check_csrf(
+            &serde_urlencoded::from_bytes::<Proof>(&body)
+                .unwrap_or_default()
+                .csrf,
+        )?;
+        Ok(Self(
+            visitor,
+            serde_urlencoded::from_bytes(&body).map_err(malformed)?,
+        ))
     }
 }
 
@@ -112,10 +173,17 @@ pub(crate) struct Anonymous<T>(pub T);
 impl<T: DeserializeOwned> FromRequest<Engine> for Anonymous<T> {
     type Rejection = Refusal;
     async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
-        Ok(Self(Form::from_request(request, engine).await.map_err(malformed)?.0))
+        Ok(Self(
+            Form::from_request(request, engine)
+                .await
+                .map_err(malformed)?
+                .0,
+        ))
     }
 }
 
 pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("The form did not arrive whole ({cause}). Reload the page and try again."))
+    Error::invalid(format!(
+        "The form did not arrive whole ({cause}). Reload the page and try again."
+    ))
 }

@@ -10,7 +10,10 @@ use crate::harness::{Cluster, SKEP, assert_has, program, wait_for, wait_until, w
 #[test]
 fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself() {
     with_own_mounts(|| {
-        let mut cluster = Cluster::builder().args(&["--no-worker"]).small_disk("server").start();
+        let mut cluster = Cluster::builder()
+            .args(&["--no-worker"])
+            .small_disk("server")
+            .start();
         cluster.add_worker("bee1", Command::new(SKEP), &[]);
         let (user, disk) = (&cluster.admin, cluster.disk.as_ref().unwrap());
         user.put("/api/v1/home/files/notes", b"kept").expect(200);
@@ -18,11 +21,21 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
         user.wait_for_output(id, "step 5\n", 1);
 
         disk.fill_but_for(0);
-        assert_has(user.put("/api/v1/home/files/notes", &[1; 100_000]).refusal(507, "disk_full"), "disk is full");
-        user.upload(json!({"command": "true"}), &[("data", &[1; 100_000])]).refusal(507, "disk_full");
+        assert_has(
+            user.put("/api/v1/home/files/notes", &[1; 100_000])
+                .refusal(507, "disk_full"),
+            "disk is full",
+        );
+        user.upload(json!({"command": "true"}), &[("data", &[1; 100_000])])
+            .refusal(507, "disk_full");
         // The database may have room left in its own files.
         let mut acknowledged = Vec::new();
-        let submit = || user.post("/api/v1/jobs", json!({"command": "echo once", "args": ["x".repeat(90_000)]}));
+        let submit = || {
+            user.post(
+                "/api/v1/jobs",
+                json!({"command": "echo once", "args": ["x".repeat(90_000)]}),
+            )
+        };
         wait_for("a refusal", || match submit() {
             reply if reply.status == 201 => {
                 acknowledged.push(reply.id());
@@ -51,17 +64,25 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
 fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_has() {
     with_own_mounts(|| {
         let config = "[health]\nmin_free_disk_mb = 20";
-        let mut cluster = Cluster::builder().args(&["--no-worker"]).config(config).small_disk("bee1").start();
+        let mut cluster = Cluster::builder()
+            .args(&["--no-worker"])
+            .config(config)
+            .small_disk("bee1")
+            .start();
         cluster.add_worker("bee1", Command::new(SKEP), &[]);
         let (user, disk) = (&cluster.admin, cluster.disk.as_ref().unwrap());
         let counting = user.submit(json!({}), &program("count.c"));
-        let ending =
-            user.submit_spec(json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done; seq 50000"}));
+        let ending = user.submit_spec(
+            json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done; seq 50000"}),
+        );
         user.wait_for_output(counting, "step 5\n", 1);
         user.wait_for_output(ending, "begun", 1);
 
         disk.fill_but_for(0);
-        assert_has(&cluster.wait_for_node("bee1", "draining")["reason"], "Its disk is nearly full");
+        assert_has(
+            &cluster.wait_for_node("bee1", "draining")["reason"],
+            "Its disk is nearly full",
+        );
         cluster.tell_job("bee1", ending, "go");
         user.ends(ending, "completed");
         assert_eq!(user.log(ending).lines().count(), 50_001);

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::{assert_counted_once, goes_on};
-use crate::harness::{Cluster, Lan, assert_has, marker, mount_config, processes_with, program, wait_for, wait_until};
+use crate::harness::{
+    Cluster, Lan, assert_has, marker, mount_config, processes_with, program, wait_for, wait_until,
+};
 
 #[test]
 fn a_link_that_is_cut_for_less_than_the_grace_period_changes_nothing() {
@@ -23,33 +25,59 @@ fn a_link_that_is_cut_for_less_than_the_grace_period_changes_nothing() {
 
 #[test]
 fn past_the_grace_period_a_job_fails_or_runs_again_and_the_node_stops_its_part_on_its_return() {
-    Lan::with_cluster("cut", 3, "node_grace_s = 1\nstop_grace_s = 1", |lan, cluster| {
-        let (user, marker) = (&cluster.admin, marker("cut"));
-        let ranks = format!("touch on-$(hostname); echo ready; [ $(hostname) != bee2 ] || exec -a {marker} sleep 100");
-        let spec =
-            |requeue| json!({"nodes": 2, "requeue": requeue, "command": "mpirun bash -c \"$1\"", "args": [ranks]});
-        let [again, once] = [true, false].map(|requeue| user.submit_spec(spec(requeue)));
-        for id in [again, once] {
-            user.wait_for_output(id, "ready", 2);
-            assert_eq!(user.job(id)["nodes"], json!(["bee1", "bee2"]));
-        }
-        lan.cut(2);
-        assert_has(&user.ends(once, "node_lost")["outcome"], "Node bee2 was out of touch for more than 1 s");
-        let job = user.ends(again, "completed");
-        assert_eq!((&job["attempt"], &job["nodes"]), (&json!(2), &json!(["bee1", "bee3"])));
-        assert_has(&job["notes"], "Attempt 1 does not count. Node bee2 was out of touch");
-        let second = user.get(&format!("/api/v1/jobs/{again}/log?attempt=2")).text();
-        assert_eq!(second, "Attempt 2 begins, from the job's inputs.\nready\nready\n");
-        assert_eq!(user.log(again), format!("ready\nready\n{second}"));
+    Lan::with_cluster(
+        "cut",
+        3,
+        "node_grace_s = 1\nstop_grace_s = 1",
+        |lan, cluster| {
+            let (user, marker) = (&cluster.admin, marker("cut"));
+            let ranks = format!(
+                "touch on-$(hostname); echo ready; [ $(hostname) != bee2 ] || exec -a {marker} sleep 100"
+            );
+            let spec = |requeue| json!({"nodes": 2, "requeue": requeue, "command": "mpirun bash -c \"$1\"", "args": [ranks]});
+            let [again, once] = [true, false].map(|requeue| user.submit_spec(spec(requeue)));
+            for id in [again, once] {
+                user.wait_for_output(id, "ready", 2);
+                assert_eq!(user.job(id)["nodes"], json!(["bee1", "bee2"]));
+            }
+            lan.cut(2);
+            assert_has(
+                &user.ends(once, "node_lost")["outcome"],
+                "Node bee2 was out of touch for more than 1 s",
+            );
+            let job = user.ends(again, "completed");
+            assert_eq!(
+                (&job["attempt"], &job["nodes"]),
+                (&json!(2), &json!(["bee1", "bee3"]))
+            );
+            assert_has(
+                &job["notes"],
+                "Attempt 1 does not count. Node bee2 was out of touch",
+            );
+            let second = user
+                .get(&format!("/api/v1/jobs/{again}/log?attempt=2"))
+                .text();
+            assert_eq!(
+                second,
+                "Attempt 2 begins, from the job's inputs.\nready\nready\n"
+            );
+            assert_eq!(user.log(again), format!("ready\nready\n{second}"));
 
-        assert_eq!(processes_with(&format!("{marker}\0")).len(), 2);
-        lan.mend(2);
-        wait_until("the lost parts to be stopped", || processes_with(&marker).is_empty());
-        let files: Vec<_> = user.list(&format!("jobs/{again}/files")).iter().map(|file| file["path"].clone()).collect();
-        assert_eq!(files, ["on-bee1", "on-bee3"]);
-        assert_eq!(user.job(once)["outcome"]["cause"], "node_lost");
-        cluster.wait_for_node("bee2", "up");
-    });
+            assert_eq!(processes_with(&format!("{marker}\0")).len(), 2);
+            lan.mend(2);
+            wait_until("the lost parts to be stopped", || {
+                processes_with(&marker).is_empty()
+            });
+            let files: Vec<_> = user
+                .list(&format!("jobs/{again}/files"))
+                .iter()
+                .map(|file| file["path"].clone())
+                .collect();
+            assert_eq!(files, ["on-bee1", "on-bee3"]);
+            assert_eq!(user.job(once)["outcome"]["cause"], "node_lost");
+            cluster.wait_for_node("bee2", "up");
+        },
+    );
 }
 
 #[test]
@@ -57,13 +85,18 @@ fn a_node_that_restarts_within_the_grace_period_has_lost_its_jobs() {
     let mut cluster = Cluster::with_workers(1, "");
     let user = cluster.admin.clone();
     let script = |directive| format!("#!/bin/bash\n{directive}\necho begun\nsleep 100\n");
-    let [again, once] =
-        ["#SBATCH --requeue", "#PBS -r n"].map(|line| user.submit_texts(json!({}), &[("job.sh", &script(line))]));
-    [again, once].into_iter().for_each(|id| drop(user.wait_for_output(id, "begun", 1)));
+    let [again, once] = ["#SBATCH --requeue", "#PBS -r n"]
+        .map(|line| user.submit_texts(json!({}), &[("job.sh", &script(line))]));
+    [again, once]
+        .into_iter()
+        .for_each(|id| drop(user.wait_for_output(id, "begun", 1)));
     cluster.workers[0].kill();
     cluster.kill_supervisors_of("bee1");
     cluster.workers[0].start_again();
-    assert_has(&user.ends(once, "node_lost")["outcome"], "Node bee1 was restarted");
+    assert_has(
+        &user.ends(once, "node_lost")["outcome"],
+        "Node bee1 was restarted",
+    );
     for attempt in 2..=4 {
         user.wait_for_output(again, "begun", attempt);
         cluster.kill_supervisors_of("bee1");
@@ -76,20 +109,33 @@ fn a_node_that_restarts_within_the_grace_period_has_lost_its_jobs() {
 #[test]
 fn with_a_writable_mount_a_job_runs_again_only_when_its_node_or_an_admin_says_that_it_is_gone() {
     let shared = tempfile::tempdir().unwrap();
-    let mut cluster = Cluster::with_workers(2, &format!("node_grace_s = 1\n{}", mount_config(shared.path())));
+    let mut cluster = Cluster::with_workers(
+        2,
+        &format!("node_grace_s = 1\n{}", mount_config(shared.path())),
+    );
     let (admin, ada) = (cluster.admin.clone(), cluster.user("ada"));
-    let hold_lock = "flock -n $1 sh -c 'echo locked; [ -e $0.again ] || { touch $0.again; sleep 100; }' $1";
-    let spec = |name| json!({"requeue": true, "command": hold_lock, "args": [shared.path().join(name)]});
+    let hold_lock =
+        "flock -n $1 sh -c 'echo locked; [ -e $0.again ] || { touch $0.again; sleep 100; }' $1";
+    let spec =
+        |name| json!({"requeue": true, "command": hold_lock, "args": [shared.path().join(name)]});
     let [patient, released] = ["a", "b"].map(|name| ada.submit_spec(spec(name)));
     wait_until("both to have their locks", || {
-        ["a.again", "b.again"].iter().all(|name| shared.path().join(name).exists())
+        ["a.again", "b.again"]
+            .iter()
+            .all(|name| shared.path().join(name).exists())
     });
-    assert_eq!([patient, released].map(|id| ada.job(id)["nodes"][0].clone()), ["bee1", "bee1"]);
+    assert_eq!(
+        [patient, released].map(|id| ada.job(id)["nodes"][0].clone()),
+        ["bee1", "bee1"]
+    );
     cluster.workers[0].kill();
     let waiting = wait_for("the requeue", || {
         Some(ada.job(released)["waiting"].clone()).filter(|it| it["reason"] == "lost_attempt")
     });
-    assert_has(waiting, "It runs again when bee1 is back, or an admin releases it.");
+    assert_has(
+        waiting,
+        "It runs again when bee1 is back, or an admin releases it.",
+    );
     ada.act(released, "release").refusal(403, "forbidden");
     admin.act(released, "release").expect(200);
     // The admin was wrong, and the lock shows it.

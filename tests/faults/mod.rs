@@ -15,8 +15,14 @@ fn goes_on(user: &User, id: i64) {
 #[track_caller]
 fn assert_counted_once(user: &User, id: i64, ranks: usize) {
     assert_eq!(user.ends(id, "completed")["attempt"], 1);
-    let whole: String = (0..user.log(id).lines().count() / ranks).map(|step| format!("step {step}\n")).collect();
+    let whole: String = (0..user.log(id).lines().count() / ranks)
+        .map(|step| format!("step {step}\n"))
+        .collect();
     for rank in 0..ranks {
-        assert_eq!(user.get(&format!("/api/v1/jobs/{id}/log?rank={rank}")).text(), whole);
+        assert_eq!(
+            user.get(&format!("/api/v1/jobs/{id}/log?rank={rank}"))
+                .text(),
+            whole
+        );
     }
 }

@@ -9,7 +9,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{assert_counted_once, goes_on};
-use crate::harness::{Cluster, Lan, SKEP, mount_config, processes_with, program, shell_in, wait_until};
+use crate::harness::{
+    Cluster, Lan, SKEP, mount_config, processes_with, program, shell_in, wait_until,
+};
 
 #[test]
 fn a_running_job_outlives_kill_9_of_the_server_and_of_its_workers_with_its_log_whole() {
@@ -23,13 +25,18 @@ fn a_running_job_outlives_kill_9_of_the_server_and_of_its_workers_with_its_log_w
         goes_on(&user, id);
         cluster.workers.iter_mut().for_each(|worker| worker.kill());
         cluster.wait_for_node("bee1", "unknown");
-        cluster.workers.iter_mut().for_each(|worker| worker.start_again());
+        cluster
+            .workers
+            .iter_mut()
+            .for_each(|worker| worker.start_again());
         goes_on(&user, id);
 
         // The job ends while the server is away.
         cluster.server.kill();
         cluster.tell_job("bee1", id, "enough");
-        wait_until("the first node to finish", || cluster.supervisors().len() < 2);
+        wait_until("the first node to finish", || {
+            cluster.supervisors().len() < 2
+        });
         cluster.start_server_again();
         assert_counted_once(&user, id, 4);
         user.ends(waiting, "completed");
@@ -42,20 +49,27 @@ fn killed_again_and_again_under_load_the_server_loses_no_job_and_runs_none_twice
     let shared = tempfile::tempdir().unwrap();
     Lan::with_cluster("load", 2, &mount_config(shared.path()), |_, cluster| {
         let user = cluster.admin.clone();
-        let line = format!("echo ran >> {}/$SKEP_JOB_ID; seq 300; echo $SKEP_JOB_ID > result", shared.path().display());
+        let line = format!(
+            "echo ran >> {}/$SKEP_JOB_ID; seq 300; echo $SKEP_JOB_ID > result",
+            shared.path().display()
+        );
         let mut acknowledged = Vec::new();
         for round in 0..8 {
             let ids = Mutex::new(Vec::new());
             let submit = |nodes: u32| {
-                let request =
-                    user.request(reqwest::Method::POST, "/api/v1/jobs").json(&json!({"command": line, "nodes": nodes}));
+                let request = user
+                    .request(reqwest::Method::POST, "/api/v1/jobs")
+                    .json(&json!({"command": line, "nodes": nodes}));
                 request.send().ok()?.json::<Value>().ok()?["id"].as_i64()
             };
             std::thread::scope(|scope| {
                 for nodes in [1, 1, 2] {
                     let (ids, submit) = (&ids, &submit);
-                    scope
-                        .spawn(move || (0..3).map_while(|_| submit(nodes)).for_each(|id| ids.lock().unwrap().push(id)));
+                    scope.spawn(move || {
+                        (0..3)
+                            .map_while(|_| submit(nodes))
+                            .for_each(|id| ids.lock().unwrap().push(id))
+                    });
                 }
                 // Among the submissions in some rounds, and among the starts and ends in the others.
                 while ids.lock().unwrap().len() <= round {
@@ -71,13 +85,23 @@ fn killed_again_and_again_under_load_the_server_loses_no_job_and_runs_none_twice
             cluster.start_server_again();
         }
         assert_eq!(BTreeSet::from_iter(&acknowledged).len(), acknowledged.len());
-        let stored: Vec<i64> = user.list("jobs?limit=1000").iter().map(|job| job["id"].as_i64().unwrap()).collect();
+        let stored: Vec<i64> = user
+            .list("jobs?limit=1000")
+            .iter()
+            .map(|job| job["id"].as_i64().unwrap())
+            .collect();
         assert!(acknowledged.iter().all(|id| stored.contains(id)));
         let numbers: String = (1..=300).map(|number| format!("{number}\n")).collect();
         for id in stored {
             user.ends(id, "completed");
-            assert_eq!((user.log(id), user.file(id, "result").text()), (numbers.clone(), format!("{id}\n")));
-            assert_eq!(fs::read_to_string(shared.path().join(id.to_string())).unwrap(), "ran\n");
+            assert_eq!(
+                (user.log(id), user.file(id, "result").text()),
+                (numbers.clone(), format!("{id}\n"))
+            );
+            assert_eq!(
+                fs::read_to_string(shared.path().join(id.to_string())).unwrap(),
+                "ran\n"
+            );
         }
     });
 }
@@ -93,7 +117,11 @@ fn a_script_waits_between_two_mpiruns_for_a_server_that_is_away_beyond_the_grace
         user.wait_for_output(id, "first", 1);
         cluster.server.kill();
         cluster.tell_job("bee1", id, "go");
-        wait_until("a long outage", || cluster.path(format!("bee1/work/{id}-run-1/job/outage-is-long")).exists());
+        wait_until("a long outage", || {
+            cluster
+                .path(format!("bee1/work/{id}-run-1/job/outage-is-long"))
+                .exists()
+        });
         cluster.start_server_again();
         assert_eq!(user.ends(id, "completed")["attempt"], 1);
         assert_eq!(user.log(id), "first\nbee2\nbee2\n");
@@ -105,7 +133,8 @@ fn a_job_goes_on_starting_ranks_after_its_workers_binary_is_replaced() {
     let mut cluster = Cluster::with_workers(0, "");
     let (user, installed) = (cluster.admin.clone(), cluster.path("skep"));
     // By another process, since a file that any thread here has open for writing cannot be run.
-    let install = |cluster: &Cluster| shell_in(&cluster.path(""), &format!("cp {SKEP} new && mv new skep"));
+    let install =
+        |cluster: &Cluster| shell_in(&cluster.path(""), &format!("cp {SKEP} new && mv new skep"));
     install(&cluster);
     cluster.add_worker("bee1", Command::new(&installed), &[]);
     let script = "echo before; until [ -e go ]; do sleep 0.02; done; mpirun -n 2 echo after";
@@ -126,11 +155,18 @@ fn a_job_goes_on_starting_ranks_after_its_workers_binary_is_replaced() {
 fn acknowledged_jobs_survive_kill_9_and_no_id_is_used_twice() {
     let mut cluster = Cluster::with_workers(0, "");
     let user = cluster.admin.clone();
-    let ids: Vec<i64> = (0..20).map(|_| user.submit_spec(json!({"command": "true"}))).collect();
+    let ids: Vec<i64> = (0..20)
+        .map(|_| user.submit_spec(json!({"command": "true"})))
+        .collect();
     user.cancel(ids[19]);
-    user.delete(&format!("/api/v1/jobs/{}", ids[19])).expect(204);
+    user.delete(&format!("/api/v1/jobs/{}", ids[19]))
+        .expect(204);
     cluster.restart_server();
-    assert!(ids[..19].iter().all(|&id| user.job(id)["state"] == "queued"));
+    assert!(
+        ids[..19]
+            .iter()
+            .all(|&id| user.job(id)["state"] == "queued")
+    );
     assert_eq!(user.submit_spec(json!({"command": "true"})), ids[19] + 1);
 }
 
@@ -142,9 +178,14 @@ fn the_servers_own_worker_ends_with_it_and_takes_its_job_back() {
         .submit_spec(json!({"command": "echo begun; until [ -e enough ]; do sleep 0.02; done", "time_limit_s": 120}));
     user.wait_for_output(id, "begun", 1);
     cluster.server.kill();
-    wait_until("the worker to exit", || processes_with(&format!("--server\0{}/\0", cluster.url)).is_empty());
+    wait_until("the worker to exit", || {
+        processes_with(&format!("--server\0{}/\0", cluster.url)).is_empty()
+    });
     cluster.start_server_again();
     cluster.tell_job("server/worker", id, "enough");
     user.ends(id, "completed");
-    assert_eq!((user.log(id).as_str(), cluster.nodes().len()), ("begun\n", 1));
+    assert_eq!(
+        (user.log(id).as_str(), cluster.nodes().len()),
+        ("begun\n", 1)
+    );
 }

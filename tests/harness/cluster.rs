@@ -20,9 +20,20 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(mut command: Command, output: PathBuf) -> Self {
-        let file = File::options().create(true).append(true).open(&output).unwrap();
-        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
-        Self { child: command.spawn().unwrap(), command, output }
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&output)
+            .unwrap();
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file);
+        Self {
+            child: command.spawn().unwrap(),
+            command,
+            output,
+        }
     }
 
     pub fn output(&self) -> String {
@@ -34,7 +45,14 @@ impl Daemon {
     pub fn announced(&mut self, start: &str) -> String {
         wait_for(start, || {
             assert!(self.child.try_wait().unwrap().is_none(), "it has exited");
-            Some(self.output().split_once(start)?.1.split_once('\n')?.0.to_owned())
+            Some(
+                self.output()
+                    .split_once(start)?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .to_owned(),
+            )
         })
     }
 
@@ -90,7 +108,10 @@ impl Builder {
     }
 
     pub fn config(self, toml: &str) -> Self {
-        Self { config: toml.into(), ..self }
+        Self {
+            config: toml.into(),
+            ..self
+        }
     }
 
     pub fn env(self, env: Vec<(&'static str, String)>) -> Self {
@@ -99,24 +120,38 @@ impl Builder {
 
     /// Starts on a copy of this data folder.
     pub fn data(self, folder: PathBuf) -> Self {
-        Self { data: Some(folder), ..self }
+        Self {
+            data: Some(folder),
+            ..self
+        }
     }
 
     pub fn listen(self, address: &str) -> Self {
-        Self { listen: Some(address.into()), ..self }
+        Self {
+            listen: Some(address.into()),
+            ..self
+        }
     }
 
     /// For this folder of the cluster's. Only within [`super::with_own_mounts`].
     pub fn small_disk(self, folder: &'static str) -> Self {
-        Self { small_disk: Some(folder), ..self }
+        Self {
+            small_disk: Some(folder),
+            ..self
+        }
     }
 
     pub fn start(self) -> Cluster {
-        let folder = tempfile::Builder::new().prefix("skep-test-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("skep-test-")
+            .tempdir()
+            .unwrap();
         // A worker under another user id has to pass through.
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
         fs::write(folder.path().join("skep.toml"), &self.config).unwrap();
-        let disk = self.small_disk.map(|name| SmallDisk::at(&folder.path().join(name)));
+        let disk = self
+            .small_disk
+            .map(|name| SmallDisk::at(&folder.path().join(name)));
         if let Some(data) = &self.data {
             super::shell_in(folder.path(), &format!("cp -r {data:?} server"));
         }
@@ -134,19 +169,37 @@ impl Builder {
             command.args(&self.args).envs(self.env.clone());
             command
         };
-        let mut server =
-            Daemon::start(command(self.listen.as_deref().unwrap_or("127.0.0.1:0")), folder.path().join("server.log"));
+        let mut server = Daemon::start(
+            command(self.listen.as_deref().unwrap_or("127.0.0.1:0")),
+            folder.path().join("server.log"),
+        );
         let url = &server.announced("Skep is serving at ");
         let url = url.split(' ').next().unwrap().trim_end_matches('/');
-        let setup_path = if self.data.is_some() { String::new() } else { server.announced(&format!("{url}/setup")) };
-        assert!(!self.config.contains("public_url") || url.starts_with("http://127."), "tests stay on loopback");
+        let setup_path = if self.data.is_some() {
+            String::new()
+        } else {
+            server.announced(&format!("{url}/setup"))
+        };
+        assert!(
+            !self.config.contains("public_url") || url.starts_with("http://127."),
+            "tests stay on loopback"
+        );
         // When it is started again, workers must find it where it was.
-        let mut again = command(self.listen.as_deref().unwrap_or(url.trim_start_matches("http://")));
-        again.stdout(Stdio::null()).stderr(File::options().append(true).open(&server.output).unwrap());
+        let mut again = command(
+            self.listen
+                .as_deref()
+                .unwrap_or(url.trim_start_matches("http://")),
+        );
+        again
+            .stdout(Stdio::null())
+            .stderr(File::options().append(true).open(&server.output).unwrap());
         server.command = again;
 
-        let token =
-            Command::new(SKEP).args(["admin", "token", "--data"]).arg(folder.path().join("server")).output().unwrap();
+        let token = Command::new(SKEP)
+            .args(["admin", "token", "--data"])
+            .arg(folder.path().join("server"))
+            .output()
+            .unwrap();
         let admin = User::with_token(url, String::from_utf8(token.stdout).unwrap().trim());
         let cluster = Cluster {
             url: url.into(),
@@ -188,12 +241,20 @@ impl Cluster {
     }
 
     pub fn with_workers_of(count: u8, cores: u32, config: &str) -> Self {
-        let mut cluster = Self::builder().args(&["--no-worker"]).config(config).start();
+        let mut cluster = Self::builder()
+            .args(&["--no-worker"])
+            .config(config)
+            .start();
         for number in 1..=count {
             cluster.add_worker(
                 &format!("bee{number}"),
                 Command::new(SKEP),
-                &["--cores", &cores.to_string(), "--address", &format!("127.0.0.{}", number + 1)],
+                &[
+                    "--cores",
+                    &cores.to_string(),
+                    "--address",
+                    &format!("127.0.0.{}", number + 1),
+                ],
             );
         }
         cluster
@@ -205,7 +266,9 @@ impl Cluster {
 
     pub fn wait_until_healthy(&self) {
         wait_until("the server to be healthy", || {
-            self.anonymous().try_get("/healthz").is_some_and(|reply| reply.status == 200)
+            self.anonymous()
+                .try_get("/healthz")
+                .is_some_and(|reply| reply.status == 200)
         });
     }
 
@@ -224,14 +287,25 @@ impl Cluster {
     }
 
     pub fn user(&self, name: &str) -> User {
-        self.admin.post("/api/v1/users", json!({"name": name, "password": PASSWORD})).expect(201);
-        let token =
-            self.admin.post(&format!("/api/v1/users/{name}/tokens"), json!({"name": "test"})).expect(201).json();
+        self.admin
+            .post("/api/v1/users", json!({"name": name, "password": PASSWORD}))
+            .expect(201);
+        let token = self
+            .admin
+            .post(
+                &format!("/api/v1/users/{name}/tokens"),
+                json!({"name": "test"}),
+            )
+            .expect(201)
+            .json();
         User::with_token(&self.url, token["token"].as_str().unwrap())
     }
 
     pub fn join_token(&self, uses: u32) -> String {
-        self.admin.post("/api/v1/join-tokens", json!({"uses": uses})).expect(201).json()["token"]
+        self.admin
+            .post("/api/v1/join-tokens", json!({"uses": uses}))
+            .expect(201)
+            .json()["token"]
             .as_str()
             .unwrap()
             .into()
@@ -239,27 +313,41 @@ impl Cluster {
 
     /// `skep` is a command that runs the binary. The worker's data is in a folder named `label`.
     pub fn spawn_worker(&self, label: &str, mut skep: Command, args: &[&str]) -> Daemon {
-        skep.args(["worker", "--data"]).arg(self.path(label)).args(args);
-        for default in [["--server", &self.url], ["--cores", "2"]].iter().filter(|[flag, _]| !args.contains(flag)) {
+        skep.args(["worker", "--data"])
+            .arg(self.path(label))
+            .args(args);
+        for default in [["--server", &self.url], ["--cores", "2"]]
+            .iter()
+            .filter(|[flag, _]| !args.contains(flag))
+        {
             skep.args(default);
         }
         Daemon::start(skep, self.path(format!("{label}.log")))
     }
 
     pub fn add_worker(&mut self, name: &str, skep: Command, args: &[&str]) {
-        let worker = self.spawn_worker(name, skep, &[&["--name", name, "--join", &self.join_token(1)], args].concat());
+        let worker = self.spawn_worker(
+            name,
+            skep,
+            &[&["--name", name, "--join", &self.join_token(1)], args].concat(),
+        );
         self.workers.push(worker);
         self.wait_for_node(name, "up");
     }
 
     pub fn nodes(&self) -> Vec<Value> {
-        self.admin.get("/api/v1/nodes").json()["items"].as_array().unwrap().clone()
+        self.admin.get("/api/v1/nodes").json()["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     #[track_caller]
     pub fn wait_for_node(&self, name: &str, state: &str) -> Value {
         wait_for(&format!("{name} to be {state}"), || {
-            self.nodes().into_iter().find(|node| node["name"] == name && node["state"] == state)
+            self.nodes()
+                .into_iter()
+                .find(|node| node["name"] == name && node["state"] == state)
         })
     }
 
@@ -282,9 +370,16 @@ impl Cluster {
 impl Drop for Cluster {
     /// Jobs outlive servers and workers, so a failed test would otherwise leave its jobs running.
     fn drop(&mut self) {
-        let unfinished = self.admin.try_get("/api/v1/jobs?state=running").map(|reply| reply.json()["items"].clone());
+        let unfinished = self
+            .admin
+            .try_get("/api/v1/jobs?state=running")
+            .map(|reply| reply.json()["items"].clone());
         if !std::thread::panicking() {
-            assert_eq!(unfinished, Some(json!([])), "the test has left jobs running");
+            assert_eq!(
+                unfinished,
+                Some(json!([])),
+                "the test has left jobs running"
+            );
             return wait_until("the supervisors to exit", || self.supervisors().is_empty());
         }
         kill_all(self.supervisors());
@@ -292,14 +387,21 @@ impl Drop for Cluster {
 }
 
 fn supervisors_in(folder: &Path) -> Vec<PathBuf> {
-    let mut all = processes_with(&format!("skep-supervisor\0{}/", folder.canonicalize().unwrap().display()));
-    all.retain(|process| fs::read(process.join("comm")).is_ok_and(|name| name == b"skep-supervisor\n"));
+    let mut all = processes_with(&format!(
+        "skep-supervisor\0{}/",
+        folder.canonicalize().unwrap().display()
+    ));
+    all.retain(|process| {
+        fs::read(process.join("comm")).is_ok_and(|name| name == b"skep-supervisor\n")
+    });
     all
 }
 
 fn kill_all(processes: Vec<PathBuf>) {
     for process in processes {
-        let pid = process.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+        let pid = process
+            .file_name()
+            .and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
         let _ = pid.map(|pid| kill_process(pid, Signal::KILL));
     }
 }

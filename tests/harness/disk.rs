@@ -1,7 +1,9 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
+};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 /// Runs `test`, with all that it starts, where its mounts are seen by nothing else. It takes root.
@@ -16,7 +18,11 @@ pub fn with_own_mounts(test: impl FnOnce() + Send) {
             unsafe {
                 unshare_unsafe(UnshareFlags::NEWNS).unwrap();
             }
-            mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).unwrap();
+            mount_change(
+                "/",
+                MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+            )
+            .unwrap();
             test();
         });
     });
@@ -29,18 +35,33 @@ impl SmallDisk {
     pub fn at(folder: &Path) -> Self {
         fs::create_dir_all(folder).unwrap();
         // A worker keeps a copy of the binary there.
-        let options = format!("size={},nr_inodes=40000", fs::metadata(super::SKEP).unwrap().len() * 2 + (200 << 20));
-        mount("tmpfs", folder, "tmpfs", MountFlags::empty(), std::ffi::CString::new(options).unwrap().as_c_str())
-            .unwrap();
+        let options = format!(
+            "size={},nr_inodes=40000",
+            fs::metadata(super::SKEP).unwrap().len() * 2 + (200 << 20)
+        );
+        mount(
+            "tmpfs",
+            folder,
+            "tmpfs",
+            MountFlags::empty(),
+            std::ffi::CString::new(options).unwrap().as_c_str(),
+        )
+        .unwrap();
         Self(folder.into())
     }
 
     pub fn free_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.0).map(|disk| disk.f_bavail * disk.f_frsize).unwrap()
+        rustix::fs::statvfs(&self.0)
+            .map(|disk| disk.f_bavail * disk.f_frsize)
+            .unwrap()
     }
 
     pub fn fill_but_for(&self, free_mb: u64) {
-        let filler = File::options().create(true).append(true).open(self.0.join("filler")).unwrap();
+        let filler = File::options()
+            .create(true)
+            .append(true)
+            .open(self.0.join("filler"))
+            .unwrap();
         while let excess @ 1.. = self.free_bytes().saturating_sub(free_mb << 20) {
             let _ = rustix::fs::fallocate(
                 &filler,

@@ -50,19 +50,27 @@ pub fn assert_has(text: impl ToString, part: &str) {
 
 /// This many seconds from now, as the API writes times.
 pub fn in_seconds(seconds: i64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).unwrap())
+    format!(
+        "{:.3}",
+        jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).unwrap()
+    )
 }
 
 /// How many seconds `later` is after `earlier`.
 #[track_caller]
 pub fn seconds_between(earlier: &serde_json::Value, later: &serde_json::Value) -> f64 {
-    let [earlier, later] = [earlier, later].map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+    let [earlier, later] =
+        [earlier, later].map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
     later.duration_since(earlier).as_secs_f64()
 }
 
 /// For a server that cannot choose its own.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn is_root() -> bool {
@@ -70,7 +78,9 @@ pub fn is_root() -> bool {
 }
 
 pub fn program(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/programs")
+        .join(name)
 }
 
 pub fn source(name: &str) -> String {
@@ -80,8 +90,16 @@ pub fn source(name: &str) -> String {
 /// The number of the line of this program whose comment is `mark`.
 #[track_caller]
 pub fn line_of(name: &str, mark: &str) -> usize {
-    let endings = [format!("/* {mark} */"), format!("! {mark}"), format!("# {mark}")];
-    source(name).lines().position(|line| endings.iter().any(|ending| line.ends_with(ending))).unwrap() + 1
+    let endings = [
+        format!("/* {mark} */"),
+        format!("! {mark}"),
+        format!("# {mark}"),
+    ];
+    source(name)
+        .lines()
+        .position(|line| endings.iter().any(|ending| line.ends_with(ending)))
+        .unwrap()
+        + 1
 }
 
 /// One value on each line: a square matrix in blocks of 80 on this grid of ranks, and HPL's usual tuning.
@@ -103,7 +121,11 @@ pub fn write_files(folder: &Path, files: &[(&str, &str)]) {
 /// Runs a shell line on this machine, as a user preparing an upload would.
 #[track_caller]
 pub fn shell_in(folder: &Path, line: &str) {
-    let (code, _, errors) = outcome(std::process::Command::new("bash").args(["-ec", line]).current_dir(folder));
+    let (code, _, errors) = outcome(
+        std::process::Command::new("bash")
+            .args(["-ec", line])
+            .current_dir(folder),
+    );
     assert_eq!(code, 0, "{line}: {errors}");
 }
 
@@ -124,10 +146,14 @@ pub fn marker(test: &str) -> String {
 
 /// The `/proc` folders of this machine's processes that have `text` on their command line.
 pub fn processes_with(text: &str) -> Vec<PathBuf> {
-    let folders = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let folders = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.path());
     folders
         .filter(|folder| {
-            std::fs::read(folder.join("cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains(text))
+            std::fs::read(folder.join("cmdline"))
+                .is_ok_and(|line| String::from_utf8_lossy(&line).contains(text))
         })
         .collect()
 }

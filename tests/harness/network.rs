@@ -13,14 +13,24 @@ pub struct Lan {
 }
 
 fn ip(line: &str) {
-    assert!(Command::new("ip").args(line.split(' ')).status().unwrap().success(), "ip {line}");
+    assert!(
+        Command::new("ip")
+            .args(line.split(' '))
+            .status()
+            .unwrap()
+            .success(),
+        "ip {line}"
+    );
 }
 
 impl Lan {
     /// Host `n`, from 1, has the address 10.77.0.1n, on an interface with a name of its own.
     pub fn new(name: &str, hosts: usize) -> Self {
-        let lan =
-            Self { namespaces: (0..=hosts).map(|host| format!("skep-{}-{name}-{host}", std::process::id())).collect() };
+        let lan = Self {
+            namespaces: (0..=hosts)
+                .map(|host| format!("skep-{}-{name}-{host}", std::process::id()))
+                .collect(),
+        };
         let hub = &lan.namespaces[0];
         for (host, namespace) in lan.namespaces.iter().enumerate() {
             ip(&format!("netns add {namespace}"));
@@ -33,8 +43,12 @@ impl Lan {
                 ip(&format!(
                     "-n {hub} link add port{host} up master hub type veth peer name eth{host} netns {namespace}"
                 ));
-                ip(&format!("-n {namespace} address add 10.77.0.1{host}/24 dev eth{host}"));
-                ip(&format!("-n {namespace} address add fd77::1{host}/64 dev eth{host} nodad"));
+                ip(&format!(
+                    "-n {namespace} address add 10.77.0.1{host}/24 dev eth{host}"
+                ));
+                ip(&format!(
+                    "-n {namespace} address add fd77::1{host}/64 dev eth{host} nodad"
+                ));
                 ip(&format!("-n {namespace} link set eth{host} up"));
             }
         }
@@ -42,25 +56,41 @@ impl Lan {
     }
 
     /// Runs `test` at the hub of a new network, with a server there and a worker `beeN` of 2 cores on each host.
-    pub fn with_cluster(name: &str, hosts: usize, config: &str, test: impl FnOnce(&Self, &mut Cluster) + Send) {
+    pub fn with_cluster(
+        name: &str,
+        hosts: usize,
+        config: &str,
+        test: impl FnOnce(&Self, &mut Cluster) + Send,
+    ) {
         if !super::is_root() {
             return eprintln!("skipped: this takes root");
         }
         let lan = Self::new(name, hosts);
         lan.at_hub(|| {
-            let mut cluster = Cluster::builder().listen("10.77.0.1:8080").args(&["--no-worker"]).config(config).start();
-            (1..=hosts).for_each(|host| cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]));
+            let mut cluster = Cluster::builder()
+                .listen("10.77.0.1:8080")
+                .args(&["--no-worker"])
+                .config(config)
+                .start();
+            (1..=hosts)
+                .for_each(|host| cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]));
             test(&lan, &mut cluster);
         });
     }
 
     /// Its packets vanish, and nobody is told.
     pub fn cut(&self, host: usize) {
-        ip(&format!("-n {} link set port{host} nomaster", self.namespaces[0]));
+        ip(&format!(
+            "-n {} link set port{host} nomaster",
+            self.namespaces[0]
+        ));
     }
 
     pub fn mend(&self, host: usize) {
-        ip(&format!("-n {} link set port{host} master hub", self.namespaces[0]));
+        ip(&format!(
+            "-n {} link set port{host} master hub",
+            self.namespaces[0]
+        ));
     }
 
     /// Runs `test`, with all that it starts, in the bridge's namespace.
@@ -76,11 +106,17 @@ impl Lan {
 
     /// With a `/sys` that shows that host's interfaces. `ip netns exec` would hide the cgroups.
     pub fn command_on(&self, host: usize, program: &str) -> Command {
-        let own_sys =
-            "mount --rbind /sys/fs/cgroup /mnt && mount -t sysfs sysfs /sys && mount --move /mnt /sys/fs/cgroup";
+        let own_sys = "mount --rbind /sys/fs/cgroup /mnt && mount -t sysfs sysfs /sys && mount --move /mnt /sys/fs/cgroup";
         let mut command = Command::new("nsenter");
         command.arg(format!("--net=/run/netns/{}", self.namespaces[host]));
-        command.args(["unshare", "--mount", "sh", "-c", &format!("{own_sys} && exec \"$0\" \"$@\""), program]);
+        command.args([
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            &format!("{own_sys} && exec \"$0\" \"$@\""),
+            program,
+        ]);
         command
     }
 
@@ -92,7 +128,9 @@ impl Lan {
 impl Drop for Lan {
     fn drop(&mut self) {
         for namespace in &self.namespaces {
-            let _ = Command::new("ip").args(["netns", "delete", namespace]).status();
+            let _ = Command::new("ip")
+                .args(["netns", "delete", namespace])
+                .status();
         }
     }
 }

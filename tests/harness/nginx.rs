@@ -15,10 +15,11 @@ impl Nginx {
     pub fn start(upstream: &str, change: impl Fn(String) -> String) -> Self {
         let manual = include_str!("../../docs/installing.md");
         let block = &manual[manual.find("    location /skep/ {").unwrap()..];
-        let location = change(block[..block.find("\n    }").unwrap() + 6].replace("127.0.0.1:8080", upstream));
+        let location =
+            change(block[..block.find("\n    }").unwrap() + 6].replace("127.0.0.1:8080", upstream));
         let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
-        let scratch =
-            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
+        let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|kind| format!("{kind}_temp_path {kind};"));
         let settings = format!(
             "daemon off; master_process off; pid pid; events {{}}
             http {{ access_log off; {} server {{ listen 127.0.0.1:{port}; {location} }} }}",
@@ -26,9 +27,17 @@ impl Nginx {
         );
         std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
         let mut nginx = Command::new(format!("{SERVERS}/usr/sbin/nginx"));
-        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
+        nginx
+            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+            .arg(folder.path());
         let daemon = Daemon::start(nginx, folder.path().join("nginx.log"));
-        wait_until("nginx", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-        Self { port, _daemon: daemon, _folder: folder }
+        wait_until("nginx", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        Self {
+            port,
+            _daemon: daemon,
+            _folder: folder,
+        }
     }
 }

@@ -20,11 +20,16 @@ pub struct SimulatedNode {
 impl SimulatedNode {
     pub fn join(stranger: &User, token: &str) -> Self {
         let identity = stranger
-            .post("/worker/v1/join", json!({"token": token, "name": "sim", "may_rename": true}))
+            .post(
+                "/worker/v1/join",
+                json!({"token": token, "name": "sim", "may_rename": true}),
+            )
             .expect(200)
             .json();
-        let user =
-            stranger.with_header("authorization", &format!("Bearer {}", identity["credential"].as_str().unwrap()));
+        let user = stranger.with_header(
+            "authorization",
+            &format!("Bearer {}", identity["credential"].as_str().unwrap()),
+        );
         let health = Health {
             cpu: 0.5,
             load: 16.0,
@@ -35,9 +40,17 @@ impl SimulatedNode {
             temperature_c: Some(55.0),
             ..Health::default()
         };
-        let mut node =
-            Self { socket: user.socket("/worker/v1/connect").unwrap(), tasks: Vec::new(), health, clock_ahead_s: 0 };
-        let mpis = vec![Mpi { name: "openmpi/4.1.4".into(), prefix: None, mpi4py: true }];
+        let mut node = Self {
+            socket: user.socket("/worker/v1/connect").unwrap(),
+            tasks: Vec::new(),
+            health,
+            clock_ahead_s: 0,
+        };
+        let mpis = vec![Mpi {
+            name: "openmpi/4.1.4".into(),
+            prefix: None,
+            mpi4py: true,
+        }];
         let toolchain = Toolchain {
             arch: "x86_64".into(),
             mpis,
@@ -52,18 +65,37 @@ impl SimulatedNode {
             toolchain,
             ..Machine::default()
         };
-        node.send(ToServer::Hello { machine: machine.into(), tasks: Vec::new(), sample: node.sample().into() });
+        node.send(ToServer::Hello {
+            machine: machine.into(),
+            tasks: Vec::new(),
+            sample: node.sample().into(),
+        });
         node.socket.0.get_ref().set_nonblocking(true).unwrap();
         node
     }
 
     fn sample(&self) -> Sample {
-        let tasks = self.tasks.iter().map(|&task| TaskUse { task, cores: 30.0, memory_mb: 4000 }).collect();
-        Sample { at: Timestamp::from(SystemTime::now()).plus_seconds(self.clock_ahead_s), health: self.health, tasks }
+        let tasks = self
+            .tasks
+            .iter()
+            .map(|&task| TaskUse {
+                task,
+                cores: 30.0,
+                memory_mb: 4000,
+            })
+            .collect();
+        Sample {
+            at: Timestamp::from(SystemTime::now()).plus_seconds(self.clock_ahead_s),
+            health: self.health,
+            tasks,
+        }
     }
 
     fn send(&mut self, message: ToServer) {
-        self.socket.0.send(Message::text(serde_json::to_string(&message).unwrap())).unwrap();
+        self.socket
+            .0
+            .send(Message::text(serde_json::to_string(&message).unwrap()))
+            .unwrap();
     }
 
     /// Takes what the server has sent, and answers with a sample.

@@ -25,14 +25,27 @@ impl Slurm {
     /// Nodes `n1` and `n2`, of two cores each, on the first two hosts.
     pub fn on(lan: &Lan) -> Self {
         let nodes = "NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000\nPartitionName=long Nodes=ALL";
-        Self::start_with(nodes, [1, 2].map(|host| (host, lan.command_on(host, "/usr/sbin/slurmd"))))
+        Self::start_with(
+            nodes,
+            [1, 2].map(|host| (host, lan.command_on(host, "/usr/sbin/slurmd"))),
+        )
     }
 
     fn start_with(nodes: &str, slurmds: impl IntoIterator<Item = (usize, Command)>) -> Self {
-        let mut slurm = Self { daemons: Vec::new(), folder: tempfile::tempdir().unwrap() };
+        let mut slurm = Self {
+            daemons: Vec::new(),
+            folder: tempfile::tempdir().unwrap(),
+        };
         let own = slurm.folder.path().to_str().unwrap().to_owned();
         fs::set_permissions(&own, Permissions::from_mode(0o755)).unwrap();
-        let host = rustix::system::uname().nodename().to_str().unwrap().split('.').next().unwrap().to_owned();
+        let host = rustix::system::uname()
+            .nodename()
+            .to_str()
+            .unwrap()
+            .split('.')
+            .next()
+            .unwrap()
+            .to_owned();
         let settings = format!(
             "ClusterName=own\nSlurmctldHost={host}(10.77.0.1)\nSlurmUser=root\nAuthInfo=socket={own}/munge
 StateSaveLocation={own}/state\nSlurmdSpoolDir={own}/spool-%n\nSlurmctldPidFile={own}/ctld.pid\nSlurmdPidFile={own}/%n.pid
@@ -42,24 +55,41 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
 {nodes}\nPartitionName=batch Nodes=ALL Default=YES\n"
         );
         fs::write(format!("{own}/slurm.conf"), settings).unwrap();
-        fs::write(format!("{own}/cgroup.conf"), "CgroupPlugin=cgroup/v1\nCgroupAutomount=no\n").unwrap();
+        fs::write(
+            format!("{own}/cgroup.conf"),
+            "CgroupPlugin=cgroup/v1\nCgroupAutomount=no\n",
+        )
+        .unwrap();
         slurm.prints(&format!("/usr/sbin/mungekey --keyfile={own}/key"));
-        let files =
-            format!("--socket={own}/munge --key-file={own}/key --pid-file={own}/munge.pid --seed-file={own}/seed");
-        slurm.start_daemon(slurm.command(&format!("/usr/sbin/munged --foreground --force --num-threads=10 {files}")));
+        let files = format!(
+            "--socket={own}/munge --key-file={own}/key --pid-file={own}/munge.pid --seed-file={own}/seed"
+        );
+        slurm.start_daemon(slurm.command(&format!(
+            "/usr/sbin/munged --foreground --force --num-threads=10 {files}"
+        )));
         wait_until("munge", || slurm.folder.path().join("munge").exists());
         slurm.start_daemon(slurm.command("/usr/sbin/slurmctld -D"));
         for (node, mut slurmd) in slurmds {
             slurmd.args(["-D", "-N", &format!("n{node}")]);
             slurm.start_daemon(slurmd);
         }
-        wait_until("Slurm's nodes", || slurm.command("sinfo -h -o %t").output().unwrap().stdout == b"idle\n");
+        wait_until("Slurm's nodes", || {
+            slurm.command("sinfo -h -o %t").output().unwrap().stdout == b"idle\n"
+        });
         slurm
     }
 
     fn start_daemon(&mut self, mut command: Command) {
         command.env("SLURM_CONF", self.settings());
-        self.daemons.insert(0, Daemon::start(command, self.folder.path().join(format!("{}.log", self.daemons.len()))));
+        self.daemons.insert(
+            0,
+            Daemon::start(
+                command,
+                self.folder
+                    .path()
+                    .join(format!("{}.log", self.daemons.len())),
+            ),
+        );
     }
 
     pub fn settings(&self) -> String {
@@ -69,7 +99,10 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).env("SLURM_CONF", self.settings()).current_dir(self.folder.path());
+        command
+            .args(words)
+            .env("SLURM_CONF", self.settings())
+            .current_dir(self.folder.path());
         command
     }
 
@@ -81,11 +114,16 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
     /// Returns the job's id.
     #[allow(dead_code, reason = "only a benchmark uses it")]
     pub fn submit(&self, options: &str, line: &str) -> String {
-        succeed(self.command(&format!("sbatch --parsable {options} --wrap")).arg(line))
+        succeed(
+            self.command(&format!("sbatch --parsable {options} --wrap"))
+                .arg(line),
+        )
     }
 
     pub fn wait_until_idle(&self) {
-        wait_until("Slurm's jobs to end", || self.prints("squeue -h -o %i").is_empty());
+        wait_until("Slurm's jobs to end", || {
+            self.prints("squeue -h -o %i").is_empty()
+        });
     }
 }
 

@@ -45,11 +45,21 @@ impl Reply {
     #[track_caller]
     pub fn leads_to_job(self) -> i64 {
         let address = self.expect(303).header("location").to_owned();
-        address.split("?with").next().unwrap().rsplit(['/', '=']).next().unwrap().parse().unwrap()
+        address
+            .split("?with")
+            .next()
+            .unwrap()
+            .rsplit(['/', '='])
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     /// Checks that this is a problem document with this status and code, and returns its detail.
@@ -74,19 +84,35 @@ pub struct User {
 
 /// It outlasts a request that waits for a job.
 fn client() -> ClientBuilder {
-    Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE * 2)
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(PATIENCE * 2)
 }
 
 impl User {
     pub fn anonymous(url: &str) -> Self {
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = client().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0).build().unwrap();
-        Self { url: url.into(), http, headers: Vec::new(), token: String::new(), csrf: String::new() }
+        let http = client()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(0)
+            .build()
+            .unwrap();
+        Self {
+            url: url.into(),
+            http,
+            headers: Vec::new(),
+            token: String::new(),
+            csrf: String::new(),
+        }
     }
 
     pub fn with_token(url: &str, token: &str) -> Self {
-        Self { token: token.into(), ..Self::anonymous(url).with_header("authorization", &format!("Bearer {token}")) }
+        Self {
+            token: token.into(),
+            ..Self::anonymous(url).with_header("authorization", &format!("Bearer {token}"))
+        }
     }
 
     pub fn with_header(&self, name: &'static str, value: &str) -> Self {
@@ -98,15 +124,35 @@ impl User {
     /// Keeps its connections open, which tests avoid since they restart servers.
     #[allow(dead_code, reason = "only the benchmark uses it")]
     pub fn keeping_connections(&self) -> Self {
-        Self { http: client().build().unwrap(), ..self.clone() }
+        Self {
+            http: client().build().unwrap(),
+            ..self.clone()
+        }
     }
 
     /// A browser that has just got this answer to a login.
     pub fn with_cookie_from(&self, reply: Reply) -> Self {
-        let browser = Self::anonymous(&self.url)
-            .with_header("cookie", reply.expect(303).header("set-cookie").split(';').next().unwrap());
+        let browser = Self::anonymous(&self.url).with_header(
+            "cookie",
+            reply
+                .expect(303)
+                .header("set-cookie")
+                .split(';')
+                .next()
+                .unwrap(),
+        );
         let page = browser.get("/").expect(200).text();
-        Self { csrf: page.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap().into(), ..browser }
+        Self {
+            csrf: page
+                .split("name=\"csrf\" value=\"")
+                .nth(1)
+                .unwrap()
+                .split('"')
+                .next()
+                .unwrap()
+                .into(),
+            ..browser
+        }
     }
 
     pub fn log_in(&self, name: &str) -> Self {
@@ -114,9 +160,10 @@ impl User {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.headers.iter().fold(self.http.request(method, format!("{}{path}", self.url)), |request, (name, value)| {
-            request.header(*name, value)
-        })
+        self.headers.iter().fold(
+            self.http.request(method, format!("{}{path}", self.url)),
+            |request, (name, value)| request.header(*name, value),
+        )
     }
 
     fn try_send(request: RequestBuilder) -> reqwest::Result<Reply> {
@@ -128,7 +175,12 @@ impl User {
         })
     }
 
-    pub fn send(&self, method: Method, path: &str, complete: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Reply {
+    pub fn send(
+        &self,
+        method: Method,
+        path: &str,
+        complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Reply {
         Self::try_send(complete(self.request(method, path))).unwrap()
     }
 
@@ -149,7 +201,9 @@ impl User {
     }
 
     pub fn form(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
-        self.send(Method::POST, path, |request| request.form(&[fields, &[("csrf", &*self.csrf)]].concat()))
+        self.send(Method::POST, path, |request| {
+            request.form(&[fields, &[("csrf", &*self.csrf)]].concat())
+        })
     }
 
     pub fn upload(&self, spec: Value, files: &[(&str, &[u8])]) -> Reply {
@@ -159,7 +213,10 @@ impl User {
     /// Submits these texts as files, and returns the job's id.
     #[track_caller]
     pub fn submit_texts(&self, spec: Value, files: &[(&str, &str)]) -> i64 {
-        let files: Vec<_> = files.iter().map(|(name, text)| (*name, text.as_bytes())).collect();
+        let files: Vec<_> = files
+            .iter()
+            .map(|(name, text)| (*name, text.as_bytes()))
+            .collect();
         self.upload(spec, &files).id()
     }
 
@@ -173,23 +230,34 @@ impl User {
 
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
-        self.get(&format!("/api/v1/{path}")).expect(200).json()["items"].as_array().unwrap().clone()
+        self.get(&format!("/api/v1/{path}")).expect(200).json()["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn patch(&self, path: &str, body: Value) -> Reply {
-        self.send(Method::PATCH, &format!("/api/v1/{path}"), |request| request.json(&body))
+        self.send(Method::PATCH, &format!("/api/v1/{path}"), |request| {
+            request.json(&body)
+        })
     }
 
     /// Asks for a token with a password.
     pub fn try_password(&self, name: &str, password: &str) -> Reply {
-        self.post("/api/v1/login", json!({"name": name, "password": password, "token_name": "test"}))
+        self.post(
+            "/api/v1/login",
+            json!({"name": name, "password": password, "token_name": "test"}),
+        )
     }
 
     /// Runs `skep` with the words of `line` and this input.
     pub fn run(&self, line: &str, input: &str) -> (i32, String, String) {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         std::io::Write::write_all(&mut file, input.as_bytes()).unwrap();
-        super::outcome(self.skep(&line.split(' ').collect::<Vec<_>>()).stdin(file.reopen().unwrap()))
+        super::outcome(
+            self.skep(&line.split(' ').collect::<Vec<_>>())
+                .stdin(file.reopen().unwrap()),
+        )
     }
 
     /// What `skep` prints, having succeeded.
@@ -225,12 +293,19 @@ impl User {
 
     #[track_caller]
     pub fn starts(&self, id: i64) -> Value {
-        wait_for(&format!("job {id} to start"), || Some(self.job(id)).filter(|job| !job["started_at"].is_null()))
+        wait_for(&format!("job {id} to start"), || {
+            Some(self.job(id)).filter(|job| !job["started_at"].is_null())
+        })
     }
 
     /// Cancels every job that this user may, the last in the queue first.
     pub fn clear_queue(&self) {
-        let ids: Vec<i64> = self.list("schedule").iter().rev().map(|job| job["id"].as_i64().unwrap()).collect();
+        let ids: Vec<i64> = self
+            .list("schedule")
+            .iter()
+            .rev()
+            .map(|job| job["id"].as_i64().unwrap())
+            .collect();
         ids.iter().for_each(|&id| drop(self.act(id, "cancel")));
         ids.iter().for_each(|&id| drop(self.wait(id)));
     }
@@ -240,21 +315,32 @@ impl User {
     }
 
     pub fn upload_to(&self, route: &str, spec: Value, files: &[(&str, &[u8])]) -> Reply {
-        let part = |(name, bytes): &(&str, &[u8])| Part::bytes(bytes.to_vec()).file_name(name.to_string());
-        let form =
-            files.iter().fold(Form::new().text("spec", spec.to_string()), |form, file| form.part("file", part(file)));
+        let part =
+            |(name, bytes): &(&str, &[u8])| Part::bytes(bytes.to_vec()).file_name(name.to_string());
+        let form = files
+            .iter()
+            .fold(Form::new().text("spec", spec.to_string()), |form, file| {
+                form.part("file", part(file))
+            });
         self.send(Method::POST, route, |request| request.multipart(form))
     }
 
     #[track_caller]
     pub fn submit(&self, spec: Value, file: &Path) -> i64 {
-        let file = (file.file_name().unwrap().to_str().unwrap(), &*std::fs::read(file).unwrap());
-        self.upload(spec, &[file]).expect(201).json()["id"].as_i64().unwrap()
+        let file = (
+            file.file_name().unwrap().to_str().unwrap(),
+            &*std::fs::read(file).unwrap(),
+        );
+        self.upload(spec, &[file]).expect(201).json()["id"]
+            .as_i64()
+            .unwrap()
     }
 
     #[track_caller]
     pub fn submit_spec(&self, spec: Value) -> i64 {
-        self.post("/api/v1/jobs", spec).expect(201).json()["id"].as_i64().unwrap()
+        self.post("/api/v1/jobs", spec).expect(201).json()["id"]
+            .as_i64()
+            .unwrap()
     }
 
     pub fn job(&self, id: i64) -> Value {
@@ -262,11 +348,18 @@ impl User {
     }
 
     pub fn findings(&self, id: i64) -> Vec<Value> {
-        self.get(&format!("/api/v1/jobs/{id}/diagnosis")).expect(200).json()["findings"].as_array().unwrap().clone()
+        self.get(&format!("/api/v1/jobs/{id}/diagnosis"))
+            .expect(200)
+            .json()["findings"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn log(&self, id: i64) -> String {
-        self.get(&format!("/api/v1/jobs/{id}/log")).expect(200).text()
+        self.get(&format!("/api/v1/jobs/{id}/log"))
+            .expect(200)
+            .text()
     }
 
     pub fn file(&self, id: i64, path: &str) -> Reply {
@@ -274,11 +367,15 @@ impl User {
     }
 
     pub fn cancel(&self, id: i64) -> Value {
-        self.post(&format!("/api/v1/jobs/{id}/cancel"), json!({})).expect(200).json()
+        self.post(&format!("/api/v1/jobs/{id}/cancel"), json!({}))
+            .expect(200)
+            .json()
     }
 
     pub fn wait(&self, id: i64) -> Value {
-        self.get(&format!("/api/v1/jobs/{id}?wait={}", PATIENCE.as_secs())).expect(200).json()
+        self.get(&format!("/api/v1/jobs/{id}?wait={}", PATIENCE.as_secs()))
+            .expect(200)
+            .json()
     }
 
     /// Waits for the job, which must end for this cause.
@@ -310,10 +407,14 @@ impl User {
 
     /// The socket, or the status with which it was refused.
     pub fn socket(&self, path: &str) -> Result<Socket, u16> {
-        let mut request = format!("{}{path}", self.url.replace("http", "ws")).into_client_request().unwrap();
-        request
-            .headers_mut()
-            .extend(self.headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap())));
+        let mut request = format!("{}{path}", self.url.replace("http", "ws"))
+            .into_client_request()
+            .unwrap();
+        request.headers_mut().extend(
+            self.headers
+                .iter()
+                .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap())),
+        );
         let stream = TcpStream::connect(self.url.split('/').nth(2).unwrap()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         match tungstenite::client(request, stream) {
@@ -327,7 +428,10 @@ impl User {
 
     pub fn skep(&self, args: &[&str]) -> Command {
         let mut command = Command::new(SKEP);
-        command.env("SKEP_URL", &self.url).env("SKEP_TOKEN", &self.token).args(args);
+        command
+            .env("SKEP_URL", &self.url)
+            .env("SKEP_TOKEN", &self.token)
+            .args(args);
         command
     }
 }

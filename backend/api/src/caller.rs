@@ -34,21 +34,35 @@ struct TokenHolder(User);
 pub(crate) struct CallingNode(pub NodeLogin);
 
 fn bearer(parts: &Parts) -> Option<&str> {
-    let (scheme, token) = parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let (scheme, token) = parts
+        .headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 pub async fn session_user(engine: &Engine, session: &Session) -> skep_engine::Result<Option<User>> {
-    match session.get(SESSION_USER_KEY).await.map_err(Error::internal)? {
+    match session
+        .get(SESSION_USER_KEY)
+        .await
+        .map_err(Error::internal)?
+    {
         Some(id) => engine.user_with_id(id).await,
         None => Ok(None),
     }
 }
 
 async fn has_secret(parts: &Parts, session: &Session) -> bool {
-    let given = parts.headers.get("x-csrf-token").and_then(|given| given.to_str().ok());
+    let given = parts
+        .headers
+        .get("x-csrf-token")
+        .and_then(|given| given.to_str().ok());
     let own: Option<String> = session.get(SESSION_CSRF_KEY).await.unwrap_or_default();
-    given.zip(own).is_some_and(|(given, own)| skep_engine::is_same_secret(given, &own))
+    given
+        .zip(own)
+        .is_some_and(|(given, own)| skep_engine::is_same_secret(given, &own))
 }
 
 impl FromRequestParts<Engine> for Caller {
@@ -64,16 +78,20 @@ impl FromRequestParts<Engine> for Caller {
             }
             (None, _) => None,
         };
-        Ok(Self(
-            user.ok_or(Error::Unauthenticated("This needs an API token, sent as \"Authorization: Bearer TOKEN\"."))?,
-        ))
+        Ok(Self(user.ok_or(Error::Unauthenticated(
+            "This needs an API token, sent as \"Authorization: Bearer TOKEN\".",
+        ))?))
     }
 }
 
 impl FromRequestParts<Engine> for CallingNode {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
-        Ok(Self(engine.node_with_credential(bearer(parts).unwrap_or_default()).await?))
+        Ok(Self(
+            engine
+                .node_with_credential(bearer(parts).unwrap_or_default())
+                .await?,
+        ))
     }
 }
 
@@ -87,19 +105,34 @@ pub(crate) struct Pass {
 impl FromRequestParts<Engine> for Pass {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
-        let session = parts.extensions.get::<Session>().and_then(Session::id).map(|id| id.to_string());
-        Ok(Self { engine: engine.clone(), token: bearer(parts).map(Into::into), session })
+        let session = parts
+            .extensions
+            .get::<Session>()
+            .and_then(Session::id)
+            .map(|id| id.to_string());
+        Ok(Self {
+            engine: engine.clone(),
+            token: bearer(parts).map(Into::into),
+            session,
+        })
     }
 }
 
 fn rights(users: &[Option<User>; 2]) -> [Option<(UserId, Role)>; 2] {
-    users.each_ref().map(|user| user.as_ref().map(|user| (user.id, user.role)))
+    users
+        .each_ref()
+        .map(|user| user.as_ref().map(|user| (user.id, user.role)))
 }
 
 impl Pass {
     async fn users(&self) -> [Option<User>; 2] {
         let by_token = async { self.engine.user_with_token(self.token.as_ref()?).await.ok() };
-        let by_session = async { self.engine.user_of_session(self.session.as_ref()?).await.ok()? };
+        let by_session = async {
+            self.engine
+                .user_of_session(self.session.as_ref()?)
+                .await
+                .ok()?
+        };
         [by_token.await, by_session.await]
     }
 
@@ -133,21 +166,39 @@ pub(crate) async fn guard_body(pass: Pass, request: Request, next: Next) -> Resp
     if let [Some(user), _] = users {
         parts.extensions.insert(TokenHolder(user));
     }
-    let state = (body.into_data_stream().fuse(), pass, changes, is_lost.clone());
-    let guarded = futures_util::stream::unfold(state, move |(mut body, pass, mut changes, is_lost)| async move {
-        let stalled = |_| Some(Err(axum::Error::new("nothing came for too long")));
-        let mut chunk = tokio::time::timeout(BODY_STALL, body.next()).await.unwrap_or_else(stalled);
-        if changes.has_changed().unwrap_or(false) {
-            changes.mark_unchanged();
-            if pass.holders().await != first && !is_lost.swap(true, Ordering::Relaxed) {
-                chunk = Some(Err(axum::Error::new("the pass is lost")));
+    let state = (
+        body.into_data_stream().fuse(),
+        pass,
+        changes,
+        is_lost.clone(),
+    );
+    let guarded = futures_util::stream::unfold(
+        state,
+        move |(mut body, pass, mut changes, is_lost)| async move {
+            let stalled = |_| Some(Err(axum::Error::new("nothing came for too long")));
+            let mut chunk = tokio::time::timeout(BODY_STALL, body.next())
+                .await
+                .unwrap_or_else(stalled);
+            if changes.has_changed().unwrap_or(false) {
+                changes.mark_unchanged();
+                if pass.holders().await != first && !is_lost.swap(true, Ordering::Relaxed) {
+                    chunk = Some(Err(axum::Error::new("the pass is lost")));
+                }
             }
-        }
-        Some((chunk?, (body, pass, changes, is_lost)))
-    });
-    let response = next.run(Request::from_parts(parts, Body::from_stream(guarded.fuse()))).await;
+            Some((chunk?, (body, pass, changes, is_lost)))
+        },
+    );
+    let response = next
+        .run(Request::from_parts(
+            parts,
+            Body::from_stream(guarded.fuse()),
+        ))
+        .await;
     if is_lost.load(Ordering::Relaxed) {
-        return Problem::from(Error::Unauthenticated("Your access changed while this was being sent.")).into_response();
+        return Problem::from(Error::Unauthenticated(
+            "Your access changed while this was being sent.",
+        ))
+        .into_response();
     }
     response
 }

@@ -35,7 +35,9 @@ impl LogFilter {
         self.rank.is_none_or(|rank| output.rank == Some(rank))
             && self.stream.is_none_or(|stream| output.stream == stream)
             && self.phase.is_none_or(|phase| output.phase == phase)
-            && self.attempt.is_none_or(|attempt| (output.phase, output.attempt) == (Phase::Run, attempt))
+            && self
+                .attempt
+                .is_none_or(|attempt| (output.phase, output.attempt) == (Phase::Run, attempt))
     }
 }
 
@@ -51,7 +53,11 @@ pub(crate) async fn log(
     Query(filter): Query<LogFilter>,
 ) -> Result<Response> {
     let text = move |batch: Vec<Output>| {
-        batch.into_iter().filter(|output| filter.admits(output)).map(|output| output.text).collect::<String>()
+        batch
+            .into_iter()
+            .filter(|output| filter.admits(output))
+            .map(|output| output.text)
+            .collect::<String>()
     };
     let body = Body::from_stream(engine.log(&user, id).await?.map_ok(text));
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response())
@@ -79,7 +85,8 @@ pub(crate) async fn live(
 ) -> Result<Response> {
     let mut live = engine.live(&user, id, resume.offset.unwrap_or(0)).await?;
     Ok(upgrade?.serve(async move |viewer| {
-        let json = |frame: LiveFrame| serde_json::to_string(&frame).expect("a frame has only string keys");
+        let json =
+            |frame: LiveFrame| serde_json::to_string(&frame).expect("a frame has only string keys");
         while let Ok(frames) = live.next().await {
             if frames.is_empty() || !viewer.send(frames.into_iter().map(json)).await {
                 break;
@@ -129,7 +136,9 @@ pub(crate) async fn archive(
     Path(id): Path<JobId>,
     Query(part): Query<Part>,
 ) -> Result<Response> {
-    Ok(downloads::zip(engine.job_archive(&user, id, part.path.as_deref()).await?))
+    Ok(downloads::zip(
+        engine.job_archive(&user, id, part.path.as_deref()).await?,
+    ))
 }
 
 /// List the images that a job has written

@@ -44,7 +44,9 @@ pub(crate) async fn profile(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Profiles>> {
-    Ok(Json(Profiles { launches: engine.profiles(&user, id).await? }))
+    Ok(Json(Profiles {
+        launches: engine.profiles(&user, id).await?,
+    }))
 }
 
 /// Download a job's timeline
@@ -56,7 +58,10 @@ pub(crate) async fn trace(
     Path(id): Path<JobId>,
 ) -> Result<impl IntoResponse> {
     let name = format!("attachment; filename=\"job-{id}.trace.json\"");
-    Ok(([(CONTENT_DISPOSITION, name)], Json(engine.trace_events(&user, id).await?)))
+    Ok((
+        [(CONTENT_DISPOSITION, name)],
+        Json(engine.trace_events(&user, id).await?),
+    ))
 }
 
 /// Show a scaling study's results
@@ -81,8 +86,14 @@ pub(crate) async fn scaling_csv(
     Path(id): Path<JobId>,
 ) -> Result<impl IntoResponse> {
     let name = format!("attachment; filename=\"job-{id}.scaling.csv\"");
-    let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()), (CONTENT_DISPOSITION, name)];
-    Ok((headers, skep_engine::scaling_csv(&engine.scaling(&user, id).await?)))
+    let headers = [
+        (CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (CONTENT_DISPOSITION, name),
+    ];
+    Ok((
+        headers,
+        skep_engine::scaling_csv(&engine.scaling(&user, id).await?),
+    ))
 }
 
 /// List what is to be said beside a job's source lines

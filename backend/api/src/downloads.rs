@@ -20,16 +20,28 @@ static CONVERTERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2)
 fn saved_as(path: &str) -> [(header::HeaderName, String); 1] {
     let name = path.rsplit('/').next().unwrap_or_default();
     // For clients that do not know RFC 8187.
-    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
+    let plain = name.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
+        "_",
+    );
     let encoded = utf8_percent_encode(name, NON_ALPHANUMERIC);
-    [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{encoded}"))]
+    [(
+        header::CONTENT_DISPOSITION,
+        format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{encoded}"),
+    )]
 }
 
 pub(crate) async fn download(file: File) -> Result<Response> {
     let length = file.metadata().await.map_err(Error::from)?.len();
-    let headers =
-        [(header::CONTENT_TYPE, "application/octet-stream".to_owned()), (header::CONTENT_LENGTH, length.to_string())];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))).into_response())
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_LENGTH, length.to_string()),
+    ];
+    Ok((
+        headers,
+        Body::from_stream(ReaderStream::with_capacity(file, 256 << 10)),
+    )
+        .into_response())
 }
 
 pub(crate) async fn attachment(path: &str, file: File) -> Result<Response> {
@@ -38,13 +50,20 @@ pub(crate) async fn attachment(path: &str, file: File) -> Result<Response> {
 
 pub(crate) fn zip(archive: Archive) -> Response {
     let name = saved_as(&format!("{}.zip", archive.name));
-    (name, [(header::CONTENT_TYPE, "application/zip")], Body::from_stream(archive.into_stream())).into_response()
+    (
+        name,
+        [(header::CONTENT_TYPE, "application/zip")],
+        Body::from_stream(archive.into_stream()),
+    )
+        .into_response()
 }
 
 /// Programs often write Netpbm's formats, and no browser shows them.
 fn as_png(file: std::fs::File) -> image::ImageResult<Vec<u8>> {
-    let (mut reader, mut limits) =
-        (image::ImageReader::with_format(BufReader::new(file), ImageFormat::Pnm), image::Limits::default());
+    let (mut reader, mut limits) = (
+        image::ImageReader::with_format(BufReader::new(file), ImageFormat::Pnm),
+        image::Limits::default(),
+    );
     limits.max_alloc = Some(MAX_DECODED_BYTES);
     reader.limits(limits);
     let mut png = Cursor::new(Vec::new());
@@ -54,19 +73,29 @@ fn as_png(file: std::fs::File) -> image::ImageResult<Vec<u8>> {
 
 /// It stays an attachment, so a browser draws an SVG in a page and never opens it as one.
 pub(crate) async fn image(path: &str, file: File) -> Result<Response> {
-    let kind = path.parse::<FilePath>().ok().and_then(|path| path.image_type());
-    let kind = kind.ok_or_else(|| Error::invalid(format!("\"{path}\" is not named like an image.")))?;
+    let kind = path
+        .parse::<FilePath>()
+        .ok()
+        .and_then(|path| path.image_type());
+    let kind =
+        kind.ok_or_else(|| Error::invalid(format!("\"{path}\" is not named like an image.")))?;
     let headers = |kind| {
         [
             (header::CONTENT_TYPE, kind),
-            (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"),
+            (
+                header::CONTENT_SECURITY_POLICY,
+                "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
+            ),
         ]
     };
     if !kind.ends_with("anymap") {
         return Ok((headers(kind), attachment(path, file).await?).into_response());
     }
     let (file, turn) = (file.into_std().await, CONVERTERS.acquire().await);
-    let png = tokio::task::spawn_blocking(move || (as_png(file), turn).0).await.map_err(Error::internal)?;
-    let png = png.map_err(|cause| Error::invalid(format!("\"{path}\" cannot be shown: {cause}.")))?;
+    let png = tokio::task::spawn_blocking(move || (as_png(file), turn).0)
+        .await
+        .map_err(Error::internal)?;
+    let png =
+        png.map_err(|cause| Error::invalid(format!("\"{path}\" cannot be shown: {cause}.")))?;
     Ok((headers("image/png"), saved_as(&format!("{path}.png")), png).into_response())
 }

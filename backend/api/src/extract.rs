@@ -16,7 +16,10 @@ impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Path<T>
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        Ok(Self(path.map_err(|_| Error::NotFound(format!("such thing as {}", parts.uri.path())))?.0))
+        Ok(Self(
+            path.map_err(|_| Error::NotFound(format!("such thing as {}", parts.uri.path())))?
+                .0,
+        ))
     }
 }
 
@@ -26,7 +29,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        Ok(Self(query.map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))?.0))
+        Ok(Self(
+            query
+                .map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))?
+                .0,
+        ))
     }
 }
 
@@ -35,26 +42,51 @@ pub struct Site(pub String);
 
 impl FromRequestParts<Engine> for Site {
     type Rejection = std::convert::Infallible;
-    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> std::result::Result<Self, Self::Rejection> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        engine: &Engine,
+    ) -> std::result::Result<Self, Self::Rejection> {
         let settings = engine.settings();
-        let scheme = if settings.is_encrypted() { "https" } else { "http" };
+        let scheme = if settings.is_encrypted() {
+            "https"
+        } else {
+            "http"
+        };
         let from_host = || {
-            format!("{scheme}://{}", parts.headers.get(axum::http::header::HOST)?.to_str().ok()?)
-                .parse::<url::Url>()
-                .ok()
+            format!(
+                "{scheme}://{}",
+                parts.headers.get(axum::http::header::HOST)?.to_str().ok()?
+            )
+            .parse::<url::Url>()
+            .ok()
         };
         let site = |url: url::Url| url.origin().ascii_serialization() + settings.root();
-        Ok(Self(settings.public_url.clone().or_else(from_host).map_or_else(|| "URL".into(), site)))
+        Ok(Self(
+            settings
+                .public_url
+                .clone()
+                .or_else(from_host)
+                .map_or_else(|| "URL".into(), site),
+        ))
     }
 }
 
 /// An empty body, and `null`, are `{}`. The content type is not looked at, since `curl -d` sends a wrong one.
 pub(crate) async fn json_bytes(body: Body) -> Result<Bytes> {
     let too_large = |_| {
-        Error::TooLarge(format!("The body was cut short, or is larger than the {} KiB allowed.", MAX_JSON_BYTES >> 10))
+        Error::TooLarge(format!(
+            "The body was cut short, or is larger than the {} KiB allowed.",
+            MAX_JSON_BYTES >> 10
+        ))
     };
-    let bytes = axum::body::to_bytes(body, MAX_JSON_BYTES).await.map_err(too_large)?;
-    Ok(if bytes.is_empty() || bytes == "null" { Bytes::from_static(b"{}") } else { bytes })
+    let bytes = axum::body::to_bytes(body, MAX_JSON_BYTES)
+        .await
+        .map_err(too_large)?;
+    Ok(if bytes.is_empty() || bytes == "null" {
+        Bytes::from_static(b"{}")
+    } else {
+        bytes
+    })
 }
 
 pub(crate) struct JsonBody<T>(pub T);
@@ -63,7 +95,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let bytes = json_bytes(request.into_body()).await?;
-        let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
-        Ok(Self(parsed.map_err(|cause| Error::invalid(format!("The body is malformed: {cause}.")))?))
+        let parsed =
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
+        Ok(Self(parsed.map_err(|cause| {
+            Error::invalid(format!("The body is malformed: {cause}."))
+        })?))
     }
 }

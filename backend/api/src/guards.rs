@@ -30,21 +30,32 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
         .with_expiry(Expiry::OnInactivity(LOGIN_LIFE));
     let mut same_origin = CsrfLayer::new();
     if let Some(url) = public_url {
-        same_origin =
-            same_origin.add_trusted_origin(url.origin().ascii_serialization()).expect("an HTTP URL has an origin");
+        same_origin = same_origin
+            .add_trusted_origin(url.origin().ascii_serialization())
+            .expect("an HTTP URL has an origin");
     }
-    let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
+    let always =
+        |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     routes
-        .layer(middleware::from_fn_with_state(engine.clone(), caller::guard_body))
+        .layer(middleware::from_fn_with_state(
+            engine.clone(),
+            caller::guard_body,
+        ))
         .layer(logins)
         .layer(same_origin.with_rejection_response(|_| foreign_origin()))
-        .layer(middleware::from_fn_with_state(engine.clone(), check_socket_origin))
+        .layer(middleware::from_fn_with_state(
+            engine.clone(),
+            check_socket_origin,
+        ))
         .layer(middleware::map_request(linger::linger))
         .layer(always(header::CONTENT_SECURITY_POLICY, POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
         .layer(always(header::CACHE_CONTROL, "no-store"))
-        .layer(middleware::from_fn_with_state(engine.clone(), requests::trace))
+        .layer(middleware::from_fn_with_state(
+            engine.clone(),
+            requests::trace,
+        ))
 }
 
 fn foreign_origin() -> Response {
@@ -53,7 +64,11 @@ fn foreign_origin() -> Response {
 }
 
 /// A WebSocket starts as a GET, which the CSRF layer lets pass, yet any site may open and read one.
-async fn check_socket_origin(State(engine): State<Engine>, request: Request, next: Next) -> Response {
+async fn check_socket_origin(
+    State(engine): State<Engine>,
+    request: Request,
+    next: Next,
+) -> Response {
     if request.headers().contains_key(header::UPGRADE)
         && is_foreign(request.headers(), engine.settings().public_url.as_ref())
     {
@@ -64,10 +79,16 @@ async fn check_socket_origin(State(engine): State<Engine>, request: Request, nex
 
 /// Only browsers send an origin, and only they carry somebody's cookie unasked.
 fn is_foreign(headers: &HeaderMap, public_url: Option<&Url>) -> bool {
-    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let text = |name| {
+        headers
+            .get(name)
+            .map(|value: &HeaderValue| value.to_str().unwrap_or_default())
+    };
     text(header::ORIGIN).is_some_and(|origin| {
         let is_public = public_url.is_some_and(|url| url.origin().ascii_serialization() == origin);
-        let is_this_host = origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == text(header::HOST));
+        let is_this_host = origin
+            .split_once("://")
+            .is_some_and(|(_, authority)| Some(authority) == text(header::HOST));
         !is_public && !is_this_host
     })
 }

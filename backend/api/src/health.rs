@@ -13,7 +13,10 @@ use crate::problem::Result;
 /// Show the cluster's totals
 #[utoipa::path(get, path = "/api/v1/overview", tag = "health", operation_id = "show_overview",
     responses((status = 200, description = "Nodes, cores, health and jobs.", body = Overview)))]
-pub(crate) async fn overview(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<Overview>> {
+pub(crate) async fn overview(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+) -> Result<Json<Overview>> {
     Ok(Json(engine.overview(&user)))
 }
 

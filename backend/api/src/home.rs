@@ -19,7 +19,10 @@ use crate::submit::announced_length;
 /// Show how full your home folder is
 #[utoipa::path(get, path = "/api/v1/home", tag = "home", operation_id = "show_home",
     responses((status = 200, description = "What it holds, and its quota.", body = Home)))]
-pub(crate) async fn usage(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<Home>> {
+pub(crate) async fn usage(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+) -> Result<Json<Home>> {
     Ok(Json(engine.home(&user).await?))
 }
 
@@ -46,7 +49,11 @@ pub(crate) async fn get(
     Path(path): Path<String>,
 ) -> Result<Response> {
     let (file, content) = engine.open_home_file(&user, &path).await?;
-    Ok(([(header::ETAG, format!("\"{}\"", file.digest))], downloads::attachment(&path, content).await?).into_response())
+    Ok((
+        [(header::ETAG, format!("\"{}\"", file.digest))],
+        downloads::attachment(&path, content).await?,
+    )
+        .into_response())
 }
 
 /// Get an image of yours, in a form that a browser shows
@@ -76,12 +83,21 @@ pub(crate) async fn archive(
     Caller(user): Caller,
     Query(folder): Query<Folder>,
 ) -> Result<Response> {
-    Ok(downloads::zip(engine.home_archive(&user, &folder.path.unwrap_or_default()).await?))
+    Ok(downloads::zip(
+        engine
+            .home_archive(&user, &folder.path.unwrap_or_default())
+            .await?,
+    ))
 }
 
 fn expectation(headers: &HeaderMap) -> Expected {
     // A proxy that compresses marks the tag as weak.
-    let digest = |tag: &[u8]| String::from_utf8_lossy(tag).trim_start_matches("W/").trim_matches('"').to_owned();
+    let digest = |tag: &[u8]| {
+        String::from_utf8_lossy(tag)
+            .trim_start_matches("W/")
+            .trim_matches('"')
+            .to_owned()
+    };
     match headers.get(header::IF_MATCH) {
         Some(tag) => Expected::Content(digest(tag.as_bytes())),
         None if headers.contains_key(header::IF_NONE_MATCH) => Expected::Nothing,
@@ -105,8 +121,20 @@ pub(crate) async fn put(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Added>> {
-    let content = body.into_data_stream().map_err(|_| Error::invalid("The upload was cut short."));
-    Ok(Json(engine.put_home_file(&user, &path, expectation(&headers), announced_length(&headers), content).await?))
+    let content = body
+        .into_data_stream()
+        .map_err(|_| Error::invalid("The upload was cut short."));
+    Ok(Json(
+        engine
+            .put_home_file(
+                &user,
+                &path,
+                expectation(&headers),
+                announced_length(&headers),
+                content,
+            )
+            .await?,
+    ))
 }
 
 /// Delete a file, or a folder with all that is in it

@@ -47,7 +47,8 @@ pub(crate) async fn show(
     pass: Pass,
 ) -> Result<Json<Job>> {
     let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0).min(MAX_WAIT_S));
-    let patience = patience.map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
+    let patience = patience
+        .map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
     tokio::select! {
         job = engine.wait_for_job(&user, id, patience) => Ok(Json(job?)),
         () = pass.lost(), if !patience.is_zero() => Err(Error::Unauthenticated("The token or the login has just ended.").into()),

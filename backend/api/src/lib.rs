@@ -61,17 +61,32 @@ impl Modify for Conventions {
     fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
         document.info.license = None;
         let components = document.components.get_or_insert_default();
-        components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-        let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
+        components.add_security_scheme(
+            "token",
+            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+        );
+        let problem = ContentBuilder::new()
+            .schema(Some(Ref::from_schema_name("Problem")))
+            .build();
         let refusal = ResponseBuilder::new()
             .description("A refusal, with its cause.")
             .content(problem::MEDIA_TYPE, problem)
             .build();
         for item in document.paths.paths.values_mut() {
-            for operation in
-                [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
+            for operation in [
+                &mut item.get,
+                &mut item.post,
+                &mut item.put,
+                &mut item.patch,
+                &mut item.delete,
+            ]
+            .into_iter()
+            .flatten()
             {
-                operation.responses.responses.insert("default".into(), refusal.clone().into());
+                operation
+                    .responses
+                    .responses
+                    .insert("default".into(), refusal.clone().into());
             }
         }
     }
@@ -157,7 +172,10 @@ pub fn document(root: &str) -> String {
     document.servers = (!root.is_empty()).then(|| vec![utoipa::openapi::Server::new(root)]);
     Conventions.modify(&mut document);
     // The star is axum's sign for "the rest of the path", and means nothing to OpenAPI.
-    document.to_json().expect("the document is plain data").replace("{*path}", "{path}")
+    document
+        .to_json()
+        .expect("the document is plain data")
+        .replace("{*path}", "{path}")
 }
 
 /// The whole site: this API and `pages`, behind the guards that they share. `/healthz` fails until
@@ -169,20 +187,40 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
     };
     let root = engine.settings().root().to_owned();
     let routes = Router::from(described_routes())
-        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document(&root))))
+        .route(
+            "/api/v1/openapi.json",
+            get((
+                [(header::CONTENT_TYPE, "application/json")],
+                document(&root),
+            )),
+        )
         .route("/healthz", get(health))
         .merge(workers::routes())
         .method_not_allowed_fallback(async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "This route does not take that method.")
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                "This route does not take that method.",
+            )
         })
         .route(
             "/api/{*rest}",
             any(async || {
-                Problem::new(StatusCode::NOT_FOUND, "not_found", "There is no such route. See /api/v1/openapi.json.")
+                Problem::new(
+                    StatusCode::NOT_FOUND,
+                    "not_found",
+                    "There is no such route. See /api/v1/openapi.json.",
+                )
             }),
         )
         .merge(pages);
     let site = guards::surround(routes, &engine).with_state(engine);
     // A proxy may or may not take the root off, and the server's own worker never has it.
-    if root.is_empty() { site } else { Router::new().nest_service(&root, site.clone()).fallback_service(site) }
+    if root.is_empty() {
+        site
+    } else {
+        Router::new()
+            .nest_service(&root, site.clone())
+            .fallback_service(site)
+    }
 }

@@ -25,7 +25,12 @@ pub(crate) async fn linger(request: Request) -> Request {
         return request;
     }
     let client_is_sending = !request.headers().contains_key(header::EXPECT);
-    request.map(|body| Body::from_stream(Lingering { rest: Some(body.into_data_stream()), client_is_sending }))
+    request.map(|body| {
+        Body::from_stream(Lingering {
+            rest: Some(body.into_data_stream()),
+            client_is_sending,
+        })
+    })
 }
 
 impl Stream for Lingering {
@@ -33,7 +38,9 @@ impl Stream for Lingering {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.client_is_sending = true;
-        let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
+        let Some(rest) = &mut self.rest else {
+            return Poll::Ready(None);
+        };
         let item = ready!(rest.poll_next_unpin(context));
         if !matches!(item, Some(Ok(_))) {
             self.rest = None;
@@ -45,7 +52,9 @@ impl Stream for Lingering {
 impl Drop for Lingering {
     fn drop(&mut self) {
         if let Some(mut rest) = self.rest.take().filter(|_| self.client_is_sending) {
-            tokio::spawn(tokio::time::timeout(PATIENCE, async move { while let Some(Ok(_)) = rest.next().await {} }));
+            tokio::spawn(tokio::time::timeout(PATIENCE, async move {
+                while let Some(Ok(_)) = rest.next().await {}
+            }));
         }
     }
 }

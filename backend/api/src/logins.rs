@@ -6,7 +6,9 @@ use axum::Json;
 use axum::extract::{ConnectInfo, State};
 use axum::http::StatusCode;
 use skep_engine::Engine;
-use skep_protocol::rest::{BrowserLogin, CreatedToken, List, Login, NewPassword, NewToken, PasswordLink, Token};
+use skep_protocol::rest::{
+    BrowserLogin, CreatedToken, List, Login, NewPassword, NewToken, PasswordLink, Token,
+};
 
 use crate::caller::Caller;
 use crate::extract::{JsonBody, Path, Site};
@@ -22,8 +24,17 @@ pub(crate) async fn login(
     ConnectInfo(from): ConnectInfo<SocketAddr>,
     JsonBody(login): JsonBody<Login>,
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
-    let user = engine.log_in(&login.name, login.password, from.ip()).await?;
-    Ok((StatusCode::CREATED, Json(engine.add_token(&user, user.name.as_str(), &login.token_name).await?)))
+    let user = engine
+        .log_in(&login.name, login.password, from.ip())
+        .await?;
+    Ok((
+        StatusCode::CREATED,
+        Json(
+            engine
+                .add_token(&user, user.name.as_str(), &login.token_name)
+                .await?,
+        ),
+    ))
 }
 
 /// Make an API token
@@ -38,7 +49,10 @@ pub(crate) async fn add_token(
     Path(name): Path<String>,
     JsonBody(new): JsonBody<NewToken>,
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
-    Ok((StatusCode::CREATED, Json(engine.add_token(&user, &name, &new.name).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(engine.add_token(&user, &name, &new.name).await?),
+    ))
 }
 
 /// List a user's API tokens
@@ -92,7 +106,10 @@ pub(crate) async fn add_link(
     Path(name): Path<String>,
     Site(site): Site,
 ) -> Result<(StatusCode, Json<PasswordLink>)> {
-    Ok((StatusCode::CREATED, Json(engine.add_password_link(&user, &name, &site).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(engine.add_password_link(&user, &name, &site).await?),
+    ))
 }
 
 /// List a user's browser logins

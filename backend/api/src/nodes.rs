@@ -40,7 +40,10 @@ pub(crate) async fn add_join_token(
     Caller(user): Caller,
     JsonBody(new): JsonBody<NewJoinToken>,
 ) -> Result<(StatusCode, Json<JoinToken>)> {
-    Ok((StatusCode::CREATED, Json(engine.add_join_token(&user, new).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(engine.add_join_token(&user, new).await?),
+    ))
 }
 
 /// Show a node
@@ -65,7 +68,9 @@ pub(crate) async fn drain(
     Path(name): Path<String>,
     JsonBody(drain): JsonBody<Drain>,
 ) -> Result<Json<Node>> {
-    Ok(Json(engine.drain_node(&user, &name, Some(&drain.reason)).await?))
+    Ok(Json(
+        engine.drain_node(&user, &name, Some(&drain.reason)).await?,
+    ))
 }
 
 /// Resume a node

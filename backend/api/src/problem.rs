@@ -23,7 +23,14 @@ pub(crate) type Result<T> = std::result::Result<T, Problem>;
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), choices: None, affected: Box::default(), retry_after_s: None }
+        Self {
+            status,
+            code,
+            detail: detail.into(),
+            choices: None,
+            affected: Box::default(),
+            retry_after_s: None,
+        }
     }
 }
 
@@ -50,11 +57,21 @@ impl From<Error> for Problem {
             Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
             Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };
-        let retry_after_s = if let Error::Throttled(seconds) = error { Some(seconds) } else { None };
+        let retry_after_s = if let Error::Throttled(seconds) = error {
+            Some(seconds)
+        } else {
+            None
+        };
         let detail = error.to_string();
-        let plain = Self { retry_after_s, ..Self::new(status, code, detail) };
+        let plain = Self {
+            retry_after_s,
+            ..Self::new(status, code, detail)
+        };
         match error {
-            Error::Ambiguous(_, choices) => Self { choices: Some(choices), ..plain },
+            Error::Ambiguous(_, choices) => Self {
+                choices: Some(choices),
+                ..plain
+            },
             Error::AffectsJobs(_, affected) => Self { affected, ..plain },
             _ => plain,
         }
@@ -63,7 +80,11 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let title = self.status.canonical_reason().unwrap_or_default().to_owned();
+        let title = self
+            .status
+            .canonical_reason()
+            .unwrap_or_default()
+            .to_owned();
         let document = rest::Problem {
             title,
             status: self.status.as_u16(),
@@ -72,10 +93,20 @@ impl IntoResponse for Problem {
             choices: self.choices,
             affected: self.affected,
         };
-        let mut response = (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
-        response.headers_mut().extend(self.retry_after_s.map(|seconds| (header::RETRY_AFTER, seconds.into())));
+        let mut response = (
+            self.status,
+            [(header::CONTENT_TYPE, MEDIA_TYPE)],
+            Json(document),
+        )
+            .into_response();
+        response.headers_mut().extend(
+            self.retry_after_s
+                .map(|seconds| (header::RETRY_AFTER, seconds.into())),
+        );
         if self.status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

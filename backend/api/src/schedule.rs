@@ -54,7 +54,14 @@ pub(crate) async fn usage_csv(
 ) -> Result<Response> {
     let headers = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"usage.csv\""),
+        (
+            header::CONTENT_DISPOSITION,
+            "attachment; filename=\"usage.csv\"",
+        ),
     ];
-    Ok((headers, skep_engine::usage_csv(&engine.usage(&user, &filter).await?)).into_response())
+    Ok((
+        headers,
+        skep_engine::usage_csv(&engine.usage(&user, &filter).await?),
+    )
+        .into_response())
 }

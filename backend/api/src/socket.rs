@@ -26,16 +26,27 @@ pub struct Viewer(std::sync::Arc<Mutex<SplitSink<WebSocket, Message>>>);
 impl Viewer {
     /// False once the viewer has gone.
     pub async fn send(&self, texts: impl IntoIterator<Item = String>) -> bool {
-        self.deliver(texts.into_iter().map(Message::text).collect()).await
+        self.deliver(texts.into_iter().map(Message::text).collect())
+            .await
     }
 
     async fn close(&self, code: u16) {
-        self.deliver(vec![Message::Close(Some(CloseFrame { code, reason: "".into() }))]).await;
+        self.deliver(vec![Message::Close(Some(CloseFrame {
+            code,
+            reason: "".into(),
+        }))])
+        .await;
     }
 
     async fn deliver(&self, messages: Vec<Message>) -> bool {
         let mut messages = futures_util::stream::iter(messages).map(Ok);
-        matches!(timeout(STALL, async { self.0.lock().await.send_all(&mut messages).await }).await, Ok(Ok(())))
+        matches!(
+            timeout(STALL, async {
+                self.0.lock().await.send_all(&mut messages).await
+            })
+            .await,
+            Ok(Ok(()))
+        )
     }
 }
 
@@ -46,9 +57,17 @@ impl FromRequestParts<Engine> for Upgrade {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Problem> {
         let upgrade = WebSocketUpgrade::from_request_parts(parts, engine).await;
-        let upgrade = upgrade
-            .map_err(|rejection| Problem::new(rejection.status(), "not_a_websocket", "This route is a WebSocket."))?;
-        Ok(Self(upgrade, Pass::from_request_parts(parts, engine).await?))
+        let upgrade = upgrade.map_err(|rejection| {
+            Problem::new(
+                rejection.status(),
+                "not_a_websocket",
+                "This route is a WebSocket.",
+            )
+        })?;
+        Ok(Self(
+            upgrade,
+            Pass::from_request_parts(parts, engine).await?,
+        ))
     }
 }
 
@@ -75,7 +94,10 @@ impl Upgrade {
             };
             let ping = async {
                 tokio::time::sleep(PING).await;
-                while viewer.deliver(vec![Message::Ping(Default::default())]).await {
+                while viewer
+                    .deliver(vec![Message::Ping(Default::default())])
+                    .await
+                {
                     tokio::time::sleep(PING).await;
                 }
             };

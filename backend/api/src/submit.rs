@@ -20,16 +20,29 @@ const ENVELOPE_BYTES: u64 = 1 << 20;
 const PART_BYTES: u64 = 400;
 
 fn unreadable(error: MultipartError) -> Error {
-    Error::invalid(format!("The upload was cut short or is malformed: {}.", error.body_text()))
+    Error::invalid(format!(
+        "The upload was cut short or is malformed: {}.",
+        error.body_text()
+    ))
 }
 
 pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
-    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+    headers
+        .get(header::CONTENT_LENGTH)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()
 }
 
 /// Refuses at once an upload that announces itself as too large.
-pub async fn read_multipart(engine: &Engine, mut request: Request) -> skep_engine::Result<Multipart> {
-    let limit = engine.upload_limit() + ENVELOPE_BYTES + PART_BYTES * u64::from(engine.settings().file_limit.get());
+pub async fn read_multipart(
+    engine: &Engine,
+    mut request: Request,
+) -> skep_engine::Result<Multipart> {
+    let limit = engine.upload_limit()
+        + ENVELOPE_BYTES
+        + PART_BYTES * u64::from(engine.settings().file_limit.get());
     if announced_length(request.headers()).is_some_and(|length| length > limit) {
         return Err(engine.upload_too_large());
     }
@@ -50,12 +63,15 @@ pub async fn read_text(mut field: Field<'_>) -> skep_engine::Result<String> {
             )));
         }
     }
-    String::from_utf8(text).map_err(|_| Error::invalid("A part that is not a file must be UTF-8 text."))
+    String::from_utf8(text)
+        .map_err(|_| Error::invalid("A part that is not a file must be UTF-8 text."))
 }
 
 pub async fn read_file(upload: &mut Upload, field: Field<'_>) -> skep_engine::Result<()> {
     match field.file_name().map(str::to_owned) {
-        None => Err(Error::invalid("A file part needs a file name. With curl, write -F file=@hello.c")),
+        None => Err(Error::invalid(
+            "A file part needs a file name. With curl, write -F file=@hello.c",
+        )),
         // What a browser sends when no file was chosen.
         Some(name) if name.is_empty() => Ok(()),
         Some(name) => upload.add(&name, field.map_err(unreadable)).await,
@@ -63,14 +79,20 @@ pub async fn read_file(upload: &mut Upload, field: Field<'_>) -> skep_engine::Re
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
-    let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned)).transpose();
+    let key = headers
+        .get("idempotency-key")
+        .map(|key| key.to_str().map(str::to_owned))
+        .transpose();
     Ok(key.map_err(|_| Error::invalid("An Idempotency-Key must be ASCII text."))?)
 }
 
 fn created(engine: &Engine, job: Job) -> Response {
     (
         StatusCode::CREATED,
-        [(header::LOCATION, format!("{}/api/v1/jobs/{}", engine.settings().root(), job.id))],
+        [(
+            header::LOCATION,
+            format!("{}/api/v1/jobs/{}", engine.settings().root(), job.id),
+        )],
         Json(job),
     )
         .into_response()
@@ -92,10 +114,17 @@ struct JobUpload {
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat of a request with the same key returns the first job.")),
     request_body(content((JobUpload = "multipart/form-data"), (JobSpec = "application/json"))),
     responses((status = 201, description = "The job.", body = Job)))]
-pub(crate) async fn submit(State(engine): State<Engine>, Caller(user): Caller, request: Request) -> Result<Response> {
+pub(crate) async fn submit(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    request: Request,
+) -> Result<Response> {
     let key = idempotency_key(request.headers())?;
     let (spec, upload) = read_submission(&engine, &user, request).await?;
-    Ok(created(&engine, engine.submit(&user, spec, upload, key.as_deref()).await?))
+    Ok(created(
+        &engine,
+        engine.submit(&user, spec, upload, key.as_deref()).await?,
+    ))
 }
 
 /// Plan a job
@@ -105,14 +134,25 @@ pub(crate) async fn submit(State(engine): State<Engine>, Caller(user): Caller, r
 #[utoipa::path(post, path = "/api/v1/plans", tag = "jobs", operation_id = "plan_job",
     request_body(content((JobUpload = "multipart/form-data"), (JobSpec = "application/json"))),
     responses((status = 200, description = "The plan.", body = Plan)))]
-pub(crate) async fn plan(State(engine): State<Engine>, Caller(user): Caller, request: Request) -> Result<Json<Plan>> {
+pub(crate) async fn plan(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    request: Request,
+) -> Result<Json<Plan>> {
     let (spec, upload) = read_submission(&engine, &user, request).await?;
     Ok(Json(engine.plan(&user, spec, upload).await?))
 }
 
-async fn read_submission(engine: &Engine, user: &User, request: Request) -> Result<(JobSpec, Upload)> {
+async fn read_submission(
+    engine: &Engine,
+    user: &User,
+    request: Request,
+) -> Result<(JobSpec, Upload)> {
     let mut upload = engine.upload(user);
-    let content_type = request.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());
+    let content_type = request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .map(|value| value.as_bytes().to_ascii_lowercase());
     let mut spec = None;
     if content_type.is_some_and(|value| value.starts_with(b"multipart/")) {
         let mut multipart = read_multipart(engine, request).await?;
@@ -120,7 +160,10 @@ async fn read_submission(engine: &Engine, user: &User, request: Request) -> Resu
             match field.name().unwrap_or_default() {
                 "file" => read_file(&mut upload, field).await?,
                 "spec" if spec.is_none() => {
-                    spec = Some(JobSpec::from_json(read_text(field).await?.as_bytes()).map_err(Error::from)?)
+                    spec = Some(
+                        JobSpec::from_json(read_text(field).await?.as_bytes())
+                            .map_err(Error::from)?,
+                    )
                 }
                 other => {
                     return Err(Error::invalid(format!(
@@ -131,7 +174,8 @@ async fn read_submission(engine: &Engine, user: &User, request: Request) -> Resu
             }
         }
     } else {
-        spec = Some(JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?);
+        spec =
+            Some(JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?);
     }
     Ok((spec.unwrap_or_default(), upload))
 }
@@ -150,6 +194,10 @@ pub(crate) async fn rerun(
     request: Request,
 ) -> Result<Response> {
     let key = idempotency_key(request.headers())?;
-    let changes = JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?;
-    Ok(created(&engine, engine.rerun(&user, id, changes, key.as_deref()).await?))
+    let changes =
+        JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?;
+    Ok(created(
+        &engine,
+        engine.rerun(&user, id, changes, key.as_deref()).await?,
+    ))
 }

@@ -13,7 +13,10 @@ use crate::problem::Result;
 /// List your templates and the published ones
 #[utoipa::path(get, path = "/api/v1/templates", tag = "templates", operation_id = "list_templates",
     responses((status = 200, description = "By name.", body = List<Template>)))]
-pub(crate) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<List<Template>>> {
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+) -> Result<Json<List<Template>>> {
     Ok(Json(engine.templates(&user).await?.into()))
 }
 
@@ -27,7 +30,10 @@ pub(crate) async fn save(
     Caller(user): Caller,
     JsonBody(new): JsonBody<NewTemplate>,
 ) -> Result<(StatusCode, Json<Template>)> {
-    Ok((StatusCode::CREATED, Json(engine.save_template(&user, new).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(engine.save_template(&user, new).await?),
+    ))
 }
 
 /// Publish a template, or withdraw it
@@ -41,7 +47,9 @@ pub(crate) async fn change(
     Path(id): Path<i64>,
     JsonBody(change): JsonBody<TemplateChange>,
 ) -> Result<Json<Template>> {
-    Ok(Json(engine.publish_template(&user, id, change.published).await?))
+    Ok(Json(
+        engine.publish_template(&user, id, change.published).await?,
+    ))
 }
 
 /// Delete a template

@@ -21,7 +21,10 @@ pub(crate) async fn add(
     Site(site): Site,
     JsonBody(new): JsonBody<NewUser>,
 ) -> Result<(StatusCode, Json<User>)> {
-    Ok((StatusCode::CREATED, Json(engine.add_user(&user, new, &site).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(engine.add_user(&user, new, &site).await?),
+    ))
 }
 
 /// List users
@@ -29,7 +32,10 @@ pub(crate) async fn add(
 /// For admins.
 #[utoipa::path(get, path = "/api/v1/users", tag = "users", operation_id = "list_users",
     responses((status = 200, description = "Every user, oldest first.", body = List<User>)))]
-pub(crate) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<List<User>>> {
+pub(crate) async fn list(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+) -> Result<Json<List<User>>> {
     Ok(Json(engine.users(&user).await?.into()))
 }
 
@@ -101,6 +107,10 @@ pub(crate) async fn import(
             MAX_ROSTER_BYTES >> 10
         ))
     };
-    let csv = axum::body::to_bytes(request.into_body(), MAX_ROSTER_BYTES).await.map_err(too_large)?;
-    Ok(Json(engine.import_users(&user, &csv, &options, &site).await?))
+    let csv = axum::body::to_bytes(request.into_body(), MAX_ROSTER_BYTES)
+        .await
+        .map_err(too_large)?;
+    Ok(Json(
+        engine.import_users(&user, &csv, &options, &site).await?,
+    ))
 }

@@ -13,7 +13,8 @@ use futures_util::{SinkExt, StreamExt, TryStreamExt};
 use skep_engine::{Engine, Error};
 use skep_model::{Digest, JobId};
 use skep_protocol::worker::{
-    CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, MAX_MESSAGE_BYTES, StoredBlob, ToWorker, VERSION,
+    CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, MAX_MESSAGE_BYTES, StoredBlob, ToWorker,
+    VERSION,
 };
 
 use crate::caller::CallingNode;
@@ -26,7 +27,10 @@ pub(crate) fn routes() -> Router<Engine> {
         .route(&format!("/{JOIN_PATH}"), post(join))
         .route(&format!("/{CONNECT_PATH}"), get(connect))
         .route(&format!("/{JOBS_PATH}/{{job}}/blobs"), post(store_blob))
-        .route(&format!("/{JOBS_PATH}/{{job}}/blobs/{{digest}}"), get(fetch_blob))
+        .route(
+            &format!("/{JOBS_PATH}/{{job}}/blobs/{{digest}}"),
+            get(fetch_blob),
+        )
         .route("/worker/{version}/{*rest}", any(other_version))
 }
 
@@ -41,11 +45,18 @@ async fn other_version(Path((version, _)): Path<(String, String)>) -> Problem {
     Problem::new(StatusCode::BAD_REQUEST, "protocol_version", detail)
 }
 
-async fn join(State(engine): State<Engine>, JsonBody(join): JsonBody<Join>) -> Result<Json<Identity>> {
+async fn join(
+    State(engine): State<Engine>,
+    JsonBody(join): JsonBody<Join>,
+) -> Result<Json<Identity>> {
     Ok(Json(engine.join(join).await?))
 }
 
-async fn connect(State(engine): State<Engine>, CallingNode(node): CallingNode, upgrade: WebSocketUpgrade) -> Response {
+async fn connect(
+    State(engine): State<Engine>,
+    CallingNode(node): CallingNode,
+    upgrade: WebSocketUpgrade,
+) -> Response {
     let upgrade = upgrade
         .read_buffer_size(16 << 10)
         .max_message_size(MAX_MESSAGE_BYTES)
@@ -54,18 +65,29 @@ async fn connect(State(engine): State<Engine>, CallingNode(node): CallingNode, u
     upgrade.on_upgrade(async move |socket| {
         let (sink, stream) = socket.split();
         let (name, peer) = (node.name.clone(), node.name.clone());
-        let stream = stream.inspect_err(move |error| tracing::info!("The connection of {peer} broke: {error}"));
-        let incoming = stream.take_while(|frame| ready(frame.is_ok())).filter_map(move |frame| {
-            let Ok(Message::Text(text)) = frame else { return ready(None) };
-            // A newer worker may say things that this server has no use for.
-            ready(
-                serde_json::from_str(&text)
-                    .inspect_err(|error| tracing::warn!("Ignoring a message from {name}: {error}"))
-                    .ok(),
-            )
-        });
+        let stream = stream
+            .inspect_err(move |error| tracing::info!("The connection of {peer} broke: {error}"));
+        let incoming = stream
+            .take_while(|frame| ready(frame.is_ok()))
+            .filter_map(move |frame| {
+                let Ok(Message::Text(text)) = frame else {
+                    return ready(None);
+                };
+                // A newer worker may say things that this server has no use for.
+                ready(
+                    serde_json::from_str(&text)
+                        .inspect_err(|error| {
+                            tracing::warn!("Ignoring a message from {name}: {error}")
+                        })
+                        .ok(),
+                )
+            });
         let outgoing = sink.with(|message: ToWorker| {
-            ready(serde_json::to_string(&message).map(Message::text).map_err(axum::Error::new))
+            ready(
+                serde_json::to_string(&message)
+                    .map(Message::text)
+                    .map_err(axum::Error::new),
+            )
         });
         engine.serve_worker(node, incoming, outgoing).await;
     })
@@ -77,7 +99,9 @@ async fn store_blob(
     Path(job): Path<JobId>,
     body: Body,
 ) -> Result<Json<StoredBlob>> {
-    let content = body.into_data_stream().map_err(|_| Error::invalid("The upload was cut short."));
+    let content = body
+        .into_data_stream()
+        .map_err(|_| Error::invalid("The upload was cut short."));
     Ok(Json(engine.store_blob(&node.name, job, content).await?))
 }
 

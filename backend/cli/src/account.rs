@@ -54,30 +54,75 @@ pub enum LoginAction {
 
 pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     let me = client.me().await?;
-    let (Command::Password { user } | Command::Tokens(Own { user, .. }) | Command::Logins(Own { user, .. })) = &command;
+    let (Command::Password { user }
+    | Command::Tokens(Own { user, .. })
+    | Command::Logins(Own { user, .. })) = &command;
     let user = &user.clone().unwrap_or(me.name.clone());
     match command {
         Command::Password { .. } => {
             let is_own = me.has_password && user.as_str().eq_ignore_ascii_case(me.name.as_str());
-            let current_password = is_own.then(|| read_password("Present password: ")).transpose()?;
-            client.set_password(user, &NewPassword { password: new_password()?, current_password }).await?;
+            let current_password = is_own
+                .then(|| read_password("Present password: "))
+                .transpose()?;
+            client
+                .set_password(
+                    user,
+                    &NewPassword {
+                        password: new_password()?,
+                        current_password,
+                    },
+                )
+                .await?;
         }
-        Command::Tokens(Own { action: None, json, .. }) => {
-            print_list(&client.tokens(user).await?, json, ["ID", "MADE", "NAME"], |token| {
-                [token.id.to_string(), local(token.created_at), token.name.clone()]
-            })?
-        }
-        Command::Tokens(Own { action: Some(TokenAction::Add { name }), json, .. }) => {
+        Command::Tokens(Own {
+            action: None, json, ..
+        }) => print_list(
+            &client.tokens(user).await?,
+            json,
+            ["ID", "MADE", "NAME"],
+            |token| {
+                [
+                    token.id.to_string(),
+                    local(token.created_at),
+                    token.name.clone(),
+                ]
+            },
+        )?,
+        Command::Tokens(Own {
+            action: Some(TokenAction::Add { name }),
+            json,
+            ..
+        }) => {
             let made = client.add_token(user, &NewToken { name }).await?;
-            if json { print_json(&made)? } else { writeln!(io::stdout(), "{}", made.token)? }
+            if json {
+                print_json(&made)?
+            } else {
+                writeln!(io::stdout(), "{}", made.token)?
+            }
         }
-        Command::Tokens(Own { action: Some(TokenAction::Revoke { id }), .. }) => client.revoke_token(user, id).await?,
-        Command::Logins(Own { action: None, json, .. }) => {
-            print_list(&client.logins(user).await?, json, ["ID", "BEGAN", "FROM", "BROWSER"], |login| {
-                [login.id.to_string(), local(login.created_at), login.address.clone(), login.browser.clone()]
-            })?
-        }
-        Command::Logins(Own { action: Some(LoginAction::End { id }), .. }) => client.end_login(user, id).await?,
+        Command::Tokens(Own {
+            action: Some(TokenAction::Revoke { id }),
+            ..
+        }) => client.revoke_token(user, id).await?,
+        Command::Logins(Own {
+            action: None, json, ..
+        }) => print_list(
+            &client.logins(user).await?,
+            json,
+            ["ID", "BEGAN", "FROM", "BROWSER"],
+            |login| {
+                [
+                    login.id.to_string(),
+                    local(login.created_at),
+                    login.address.clone(),
+                    login.browser.clone(),
+                ]
+            },
+        )?,
+        Command::Logins(Own {
+            action: Some(LoginAction::End { id }),
+            ..
+        }) => client.end_login(user, id).await?,
     }
     Ok(())
 }

@@ -19,7 +19,10 @@ pub(crate) async fn fetch(
         !files.is_empty() || client.job(job, 0).await?.files_removed_at.is_none(),
         "The files of job {job} have passed the retention time, and are gone."
     );
-    if let Some(missing) = wanted.iter().find(|path| !files.iter().any(|file| file.path.is_within(path))) {
+    if let Some(missing) = wanted
+        .iter()
+        .find(|path| !files.iter().any(|file| file.path.is_within(path)))
+    {
         bail!("Job {job} has no file \"{missing}\".");
     }
     files.retain(|file| match wanted {
@@ -38,7 +41,10 @@ pub(crate) async fn fetch(
         executable: file.executable,
         path: file.path,
     });
-    save(files.collect(), force, async |path, to| client.file(job, path, to).await).await
+    save(files.collect(), force, async |path, to| {
+        client.file(job, path, to).await
+    })
+    .await
 }
 
 pub(crate) struct Download {
@@ -52,22 +58,37 @@ pub(crate) async fn save(
     force: bool,
     get: impl AsyncFn(&FilePath, &mut tokio::fs::File) -> Result<(), skep_client::Error>,
 ) -> anyhow::Result<()> {
-    if let Some(existing) = files.iter().find(|file| !force && file.target.symlink_metadata().is_ok()) {
+    if let Some(existing) = files
+        .iter()
+        .find(|file| !force && file.target.symlink_metadata().is_ok())
+    {
         bail!(
             "{} exists, so nothing was fetched. Use --output for another folder, or --force.",
             existing.target.display()
         );
     }
-    for Download { path, target, executable } in &files {
+    for Download {
+        path,
+        target,
+        executable,
+    } in &files
+    {
         let save = async {
             let parent = target.parent().expect("it is beneath a folder");
             std::fs::create_dir_all(parent)?;
-            let mode = std::os::unix::fs::PermissionsExt::from_mode(if *executable { 0o777 } else { 0o666 });
-            let partial = tempfile::Builder::new().permissions(mode).tempfile_in(parent)?;
+            let mode = std::os::unix::fs::PermissionsExt::from_mode(if *executable {
+                0o777
+            } else {
+                0o666
+            });
+            let partial = tempfile::Builder::new()
+                .permissions(mode)
+                .tempfile_in(parent)?;
             get(path, &mut partial.as_file().try_clone()?.into()).await?;
             anyhow::Ok(partial.persist(target)?)
         };
-        save.await.with_context(|| format!("Cannot fetch {}", target.display()))?;
+        save.await
+            .with_context(|| format!("Cannot fetch {}", target.display()))?;
         writeln!(std::io::stdout(), "{}", target.display())?;
     }
     Ok(())

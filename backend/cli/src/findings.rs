@@ -5,7 +5,9 @@ use skep_model::{Finding, FindingKind, Frame, JobState};
 use skep_protocol::rest::Job;
 
 fn with_source(heading: String, frame: &Frame) -> impl Iterator<Item = String> {
-    [heading].into_iter().chain(frame.source.as_ref().map(|source| format!("    {source}")))
+    [heading]
+        .into_iter()
+        .chain(frame.source.as_ref().map(|source| format!("    {source}")))
 }
 
 /// Where it was, with the source lines.
@@ -18,11 +20,17 @@ fn places(finding: &Finding) -> Vec<String> {
                 frame.function.as_ref().map(|name| format!("in {name}")),
                 frame.place().map(|place| format!("at {place}")),
             ];
-            lines.extend(with_source(words.into_iter().flatten().collect::<Vec<_>>().join(" "), frame));
+            lines.extend(with_source(
+                words.into_iter().flatten().collect::<Vec<_>>().join(" "),
+                frame,
+            ));
         }
     }
     for (ranks, frame) in finding.frames() {
-        lines.extend(with_source(format!("{ranks} at {}", frame.place().unwrap_or_default()), frame));
+        lines.extend(with_source(
+            format!("{ranks} at {}", frame.place().unwrap_or_default()),
+            frame,
+        ));
     }
     lines.extend(finding.company());
     lines
@@ -33,21 +41,32 @@ pub(crate) async fn of(client: &Client, job: &Job) -> Vec<Finding> {
     if job.started_at.is_none() || job.array.is_some() {
         return Vec::new();
     }
-    client.diagnosis(job.id).await.map(|diagnosis| diagnosis.findings).unwrap_or_default()
+    client
+        .diagnosis(job.id)
+        .await
+        .map(|diagnosis| diagnosis.findings)
+        .unwrap_or_default()
 }
 
 /// Without a message that is the job's outcome.
 pub(crate) fn lines(job: &Job, findings: &[Finding]) -> Vec<String> {
     let told = |finding: &Finding| {
         let message = Some(finding.message.clone()).filter(|_| !job.has_ended_with(finding));
-        message.into_iter().chain(places(finding).into_iter().map(|line| format!("    {line}")))
+        message.into_iter().chain(
+            places(finding)
+                .into_iter()
+                .map(|line| format!("    {line}")),
+        )
     };
     findings.iter().flat_map(told).collect()
 }
 
 pub(crate) fn say(job: &Job, findings: &[Finding]) {
     for line in lines(job, findings) {
-        eprintln!("{}{line}", if line.starts_with(' ') { "" } else { "skep: " });
+        eprintln!(
+            "{}{line}",
+            if line.starts_with(' ') { "" } else { "skep: " }
+        );
     }
 }
 
@@ -56,9 +75,18 @@ pub(crate) async fn tell_of_stalls(client: &Client, job: &Job) -> ! {
     let mut was_stalled = false;
     loop {
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
-        let Ok(mut diagnosis) = client.diagnosis(job.id).await else { continue };
-        diagnosis.findings.retain(|finding| finding.kind == FindingKind::NoProgress);
-        let is_running = async || client.job(job.id, 0).await.is_ok_and(|job| job.state == JobState::Running);
+        let Ok(mut diagnosis) = client.diagnosis(job.id).await else {
+            continue;
+        };
+        diagnosis
+            .findings
+            .retain(|finding| finding.kind == FindingKind::NoProgress);
+        let is_running = async || {
+            client
+                .job(job.id, 0)
+                .await
+                .is_ok_and(|job| job.state == JobState::Running)
+        };
         if !was_stalled && !diagnosis.findings.is_empty() && is_running().await {
             say(job, &diagnosis.findings);
         }

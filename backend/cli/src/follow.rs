@@ -29,7 +29,9 @@ async fn follow(
             (was_connected, is_connected) = (true, true);
             loop {
                 match frames.receive().await? {
-                    LiveFrame::Job { job } if job.state.is_final() => return Ok::<_, skep_client::Error>(*job),
+                    LiveFrame::Job { job } if job.state.is_final() => {
+                        return Ok::<_, skep_client::Error>(*job);
+                    }
                     LiveFrame::Job { job } => on_job(&job),
                     LiveFrame::Output(output) => {
                         on_output(&output)?;
@@ -58,7 +60,11 @@ fn write_now(mut to: impl Write, text: &str) -> io::Result<()> {
 
 pub(crate) async fn logs(client: &Client, id: JobId, rank: Option<u32>) -> anyhow::Result<()> {
     let print = |output: &Output| {
-        if rank.is_none() || rank == output.rank { write_now(io::stdout(), &output.text) } else { Ok(()) }
+        if rank.is_none() || rank == output.rank {
+            write_now(io::stdout(), &output.text)
+        } else {
+            Ok(())
+        }
     };
     print_members(client, &follow(client, id, |_| (), print).await?, rank).await
 }
@@ -66,7 +72,9 @@ pub(crate) async fn logs(client: &Client, id: JobId, rank: Option<u32>) -> anyho
 /// An array's members print all at once, so their output comes when they have ended, each one's together.
 async fn print_members(client: &Client, job: &Job, rank: Option<u32>) -> anyhow::Result<()> {
     if job.array.is_some() {
-        client.log(job.id, rank, Some(Phase::Run), &mut tokio::io::stdout()).await?;
+        client
+            .log(job.id, rank, Some(Phase::Run), &mut tokio::io::stdout())
+            .await?;
     }
     Ok(())
 }
@@ -81,19 +89,39 @@ struct Remarks {
 
 impl Remarks {
     fn on_job(&mut self, job: &Job) {
-        job.notes.iter().skip(self.notes_said).for_each(|note| eprintln!("skep: {note}"));
+        job.notes
+            .iter()
+            .skip(self.notes_said)
+            .for_each(|note| eprintln!("skep: {note}"));
         self.notes_said = job.notes.len();
-        let nodes = job.nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", ");
+        let nodes = job
+            .nodes
+            .iter()
+            .map(|node| node.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
         let status = match (&job.outcome, &job.waiting) {
-            (Some(outcome), _) => format!("Job {} {}. {}", job.id, ended_as(job.state), outcome.message),
-            _ if let Some(array) = job.array.as_ref().filter(|_| job.state == JobState::Running) => {
+            (Some(outcome), _) => format!(
+                "Job {} {}. {}",
+                job.id,
+                ended_as(job.state),
+                outcome.message
+            ),
+            _ if let Some(array) = job
+                .array
+                .as_ref()
+                .filter(|_| job.state == JobState::Running) =>
+            {
                 format!("Job {} has {array}.", job.id)
             }
             (_, Some(waiting)) => format!("Job {}: {}", job.id, waiting.message),
             _ if job.state == JobState::Running => format!("Job {} is running on {nodes}.", job.id),
             _ => format!("Job {} is {}.", job.id, job.state),
         };
-        let start = job.waiting.as_ref().and_then(|waiting| waiting.estimated_start);
+        let start = job
+            .waiting
+            .as_ref()
+            .and_then(|waiting| waiting.estimated_start);
         if self.is_news(&status, start) {
             eprintln!("skep: {status}{}", crate::listing::expected(start));
             (self.status, self.start) = (status, start);
@@ -103,7 +131,9 @@ impl Remarks {
     /// An estimate can slip with every pass, as while a node is out of touch.
     fn is_news(&self, status: &str, start: Option<Timestamp>) -> bool {
         let has_moved = match (self.start, start) {
-            (Some(said), Some(start)) => start >= said.plus_seconds(60) || said >= start.plus_seconds(60),
+            (Some(said), Some(start)) => {
+                start >= said.plus_seconds(60) || said >= start.plus_seconds(60)
+            }
             (said, start) => said != start,
         };
         has_moved || status != self.status
@@ -111,7 +141,11 @@ impl Remarks {
 }
 
 fn ended_as(state: JobState) -> String {
-    if state == JobState::Cancelled { "has stopped".to_owned() } else { state.to_string() }
+    if state == JobState::Cancelled {
+        "has stopped".to_owned()
+    } else {
+        state.to_string()
+    }
 }
 
 /// The program's stdout goes to ours, and everything else to stderr. Ctrl+C cancels the job, as it
@@ -131,7 +165,10 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
         let mut text = String::new();
         for line in output.text.split_inclusive('\n') {
             let source = (output.rank, output.stream);
-            if let Some(rank) = output.rank.filter(|_| tag && unfinished_line_of != Some(source)) {
+            if let Some(rank) = output
+                .rank
+                .filter(|_| tag && unfinished_line_of != Some(source))
+            {
                 text += &format!("[{rank}] ");
             }
             unfinished_line_of = (!line.ends_with('\n')).then_some(source);
@@ -155,11 +192,22 @@ pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<
     }
     remarks.on_job(&ended);
     findings::say(&ended, &findings::of(client, &ended).await);
-    if let Some(choices) = ended.outcome.as_ref().and_then(|outcome| outcome.choices.as_ref()) {
+    if let Some(choices) = ended
+        .outcome
+        .as_ref()
+        .and_then(|outcome| outcome.choices.as_ref())
+    {
         eprintln!("{}", crate::submit::flags_for(choices));
     }
-    let code = ended.outcome.and_then(|outcome| u8::try_from(outcome.exit_code?).ok());
-    Ok(if ended.state == JobState::Succeeded { 0 } else { code.unwrap_or(1).max(1) }.into())
+    let code = ended
+        .outcome
+        .and_then(|outcome| u8::try_from(outcome.exit_code?).ok());
+    Ok(if ended.state == JobState::Succeeded {
+        0
+    } else {
+        code.unwrap_or(1).max(1)
+    }
+    .into())
 }
 
 #[cfg(test)]
@@ -169,9 +217,16 @@ mod tests {
     #[test]
     fn a_wait_is_told_again_for_another_reason_or_a_start_that_has_moved_by_a_minute() {
         let at = |seconds: i64| Some(Timestamp::from_millis(seconds * 1000));
-        let said = Remarks { status: "Waiting".into(), start: at(100), ..Remarks::default() };
+        let said = Remarks {
+            status: "Waiting".into(),
+            start: at(100),
+            ..Remarks::default()
+        };
         let starts = [at(100), at(159), at(160), at(40), None];
-        assert_eq!(starts.map(|start| said.is_news("Waiting", start)), [false, false, true, true, true]);
+        assert_eq!(
+            starts.map(|start| said.is_news("Waiting", start)),
+            [false, false, true, true, true]
+        );
         assert!(said.is_news("Held", at(100)));
     }
 }

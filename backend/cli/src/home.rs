@@ -90,33 +90,78 @@ pub enum Command {
 
 pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     match command {
-        Command::List { path, json: true } => print_json(&List::from(client.home_files(path).await?))?,
+        Command::List { path, json: true } => {
+            print_json(&List::from(client.home_files(path).await?))?
+        }
         Command::List { path, json: false } => list(client, client.home_files(path).await?).await?,
         Command::Upload { files, to } => report(upload(client, &files, to).await?),
-        Command::Download { paths, output, force } => {
+        Command::Download {
+            paths,
+            output,
+            force,
+        } => {
             let mut downloads = Vec::new();
             for top in paths {
                 let above = remote_path(&top).map_or(0, |top| top.folders().count());
-                downloads.extend(client.home_files(Some(top)).await?.into_iter().map(|file| Download {
-                    target: output.join(file.path.as_str().split('/').skip(above).collect::<PathBuf>()),
-                    executable: file.executable,
-                    path: file.path,
+                downloads.extend(client.home_files(Some(top)).await?.into_iter().map(|file| {
+                    Download {
+                        target: output.join(
+                            file.path
+                                .as_str()
+                                .split('/')
+                                .skip(above)
+                                .collect::<PathBuf>(),
+                        ),
+                        executable: file.executable,
+                        path: file.path,
+                    }
                 }));
             }
-            save(downloads, force, async |path, to| client.home_file(path, to).await).await?;
+            save(downloads, force, async |path, to| {
+                client.home_file(path, to).await
+            })
+            .await?;
         }
-        Command::Move { from, to, force } => report(client.move_in_home(&Move { from, to, replace: force }).await?),
+        Command::Move { from, to, force } => report(
+            client
+                .move_in_home(&Move {
+                    from,
+                    to,
+                    replace: force,
+                })
+                .await?,
+        ),
         Command::Delete { paths } => {
             for path in paths {
                 client.delete_from_home(&path).await?;
             }
         }
-        Command::Unpack { archive, to, force } => {
-            report(client.unpack_in_home(&Unpack { path: archive, to, replace: force }).await?)
-        }
-        Command::Save { job, paths, to, force } => {
-            report(client.save_results(job, &SaveResults { to, paths, replace: force }).await?)
-        }
+        Command::Unpack { archive, to, force } => report(
+            client
+                .unpack_in_home(&Unpack {
+                    path: archive,
+                    to,
+                    replace: force,
+                })
+                .await?,
+        ),
+        Command::Save {
+            job,
+            paths,
+            to,
+            force,
+        } => report(
+            client
+                .save_results(
+                    job,
+                    &SaveResults {
+                        to,
+                        paths,
+                        replace: force,
+                    },
+                )
+                .await?,
+        ),
     }
     Ok(())
 }
@@ -131,28 +176,48 @@ async fn list(client: &Client, files: Vec<HomeFile>) -> anyhow::Result<()> {
             ]
         };
         print_table(
-            [["SIZE", "CHANGED (UTC)", "PATH"].map(String::from)].into_iter().chain(files.into_iter().map(row)),
+            [["SIZE", "CHANGED (UTC)", "PATH"].map(String::from)]
+                .into_iter()
+                .chain(files.into_iter().map(row)),
         )?;
     }
     let home = client.home().await?;
-    eprintln!("Your home folder holds {} of its quota of {}.", ByteSize(home.used_bytes), ByteSize(home.quota_bytes));
+    eprintln!(
+        "Your home folder holds {} of its quota of {}.",
+        ByteSize(home.used_bytes),
+        ByteSize(home.quota_bytes)
+    );
     Ok(())
 }
 
 async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Result<Added> {
     let mut files = Vec::new();
     for path in paths {
-        let name = remote_path(&format!("{}/{}", to.trim_end_matches('/'), local::last_part(path)?))?;
+        let name = remote_path(&format!(
+            "{}/{}",
+            to.trim_end_matches('/'),
+            local::last_part(path)?
+        ))?;
         files.extend(local::files(path, name.as_str())?);
     }
     let mut sizes: HashMap<&FilePath, u64> = HashMap::new();
-    if let Some(twice) = files.iter().find(|file| sizes.insert(&file.name, file.size).is_some()) {
-        bail!("Two of the files would be \"{}\". Send them to different folders.", twice.name);
+    if let Some(twice) = files
+        .iter()
+        .find(|file| sizes.insert(&file.name, file.size).is_some())
+    {
+        bail!(
+            "Two of the files would be \"{}\". Send them to different folders.",
+            twice.name
+        );
     }
     // Each file is a request of its own, and half a folder is of no use.
     if files.len() > 1 {
         let (home, there) = (client.home().await?, client.home_files(None).await?);
-        let kept: u64 = there.iter().filter(|file| !sizes.contains_key(&file.path)).map(|file| file.size).sum();
+        let kept: u64 = there
+            .iter()
+            .filter(|file| !sizes.contains_key(&file.path))
+            .map(|file| file.size)
+            .sum();
         let after = kept + sizes.values().sum::<u64>();
         ensure!(
             after <= home.quota_bytes.max(home.used_bytes),
@@ -161,16 +226,36 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
             ByteSize(home.quota_bytes)
         );
     }
-    let sent = futures_util::stream::iter(&files).map(|file| client.put_home_file(file)).buffered(TRANSFERS);
-    let nothing = Added { digest: None, path: to, files: 0, bytes: 0, notes: Vec::new() };
+    let sent = futures_util::stream::iter(&files)
+        .map(|file| client.put_home_file(file))
+        .buffered(TRANSFERS);
+    let nothing = Added {
+        digest: None,
+        path: to,
+        files: 0,
+        bytes: 0,
+        notes: Vec::new(),
+    };
     Ok(sent
         .try_fold(nothing, async |sum, one| {
-            Ok(Added { files: sum.files + one.files, bytes: sum.bytes + one.bytes, ..sum })
+            Ok(Added {
+                files: sum.files + one.files,
+                bytes: sum.bytes + one.bytes,
+                ..sum
+            })
         })
         .await?)
 }
 
 fn report(added: Added) {
-    added.notes.iter().for_each(|note| eprintln!("skep: {note}"));
-    eprintln!("{} ({}) at {}", count(added.files, "file"), ByteSize(added.bytes), added.path);
+    added
+        .notes
+        .iter()
+        .for_each(|note| eprintln!("skep: {note}"));
+    eprintln!(
+        "{} ({}) at {}",
+        count(added.files, "file"),
+        ByteSize(added.bytes),
+        added.path
+    );
 }

@@ -191,7 +191,9 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let client = login::client;
     match command {
         Command::Run { submission, .. } if submission.dry_run => dry_run(submission, false).await?,
-        Command::Submit { submission, json } if submission.dry_run => dry_run(submission, json).await?,
+        Command::Submit { submission, json } if submission.dry_run => {
+            dry_run(submission, json).await?
+        }
         Command::Run { submission, tag } => {
             let client = client()?;
             let job = submit::send(&client, submission.gather()?).await?;
@@ -200,35 +202,87 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Submit { submission, json } => {
             listing::submitted(&submit::send(&client()?, submission.gather()?).await?, json)?
         }
-        Command::Rerun { job, changes, json } => {
-            listing::submitted(&client()?.rerun(job, &changes.into_spec()).await.map_err(submit::with_advice)?, json)?
-        }
-        Command::Jobs { state, owner, array, name, limit, json } => {
+        Command::Rerun { job, changes, json } => listing::submitted(
+            &client()?
+                .rerun(job, &changes.into_spec())
+                .await
+                .map_err(submit::with_advice)?,
+            json,
+        )?,
+        Command::Jobs {
+            state,
+            owner,
+            array,
+            name,
+            limit,
+            json,
+        } => {
             listing::jobs(
                 &client()?
-                    .jobs(&JobFilter { state, owner, array, name, limit: Some(limit), ..JobFilter::default() })
+                    .jobs(&JobFilter {
+                        state,
+                        owner,
+                        array,
+                        name,
+                        limit: Some(limit),
+                        ..JobFilter::default()
+                    })
                     .await?,
                 json,
             )?;
         }
         Command::Show { job, json } => listing::show_job(&client()?, job, json).await?,
-        Command::Logs { job, follow: true, rank } => follow::logs(&client()?, job, rank).await?,
-        Command::Logs { job, follow: false, rank } => client()?.log(job, rank, None, &mut tokio::io::stdout()).await?,
-        Command::Cancel { jobs } => return each(jobs, async |client, job| client.cancel(job).await.map(drop)).await,
-        Command::Hold { jobs } => return each(jobs, async |client, job| client.hold(job).await.map(drop)).await,
-        Command::Release { jobs } => return each(jobs, async |client, job| client.release(job).await.map(drop)).await,
+        Command::Logs {
+            job,
+            follow: true,
+            rank,
+        } => follow::logs(&client()?, job, rank).await?,
+        Command::Logs {
+            job,
+            follow: false,
+            rank,
+        } => {
+            client()?
+                .log(job, rank, None, &mut tokio::io::stdout())
+                .await?
+        }
+        Command::Cancel { jobs } => {
+            return each(jobs, async |client, job| client.cancel(job).await.map(drop)).await;
+        }
+        Command::Hold { jobs } => {
+            return each(jobs, async |client, job| client.hold(job).await.map(drop)).await;
+        }
+        Command::Release { jobs } => {
+            return each(jobs, async |client, job| {
+                client.release(job).await.map(drop)
+            })
+            .await;
+        }
         Command::Expedite { jobs } => {
-            return each(jobs, async |client, job| client.expedite(job).await.map(drop)).await;
+            return each(jobs, async |client, job| {
+                client.expedite(job).await.map(drop)
+            })
+            .await;
         }
         Command::Change { jobs, changes } => {
             let changes = changes.into_spec();
-            return each(jobs, async |client, job| client.change(job, &changes).await.map(drop)).await;
+            return each(jobs, async |client, job| {
+                client.change(job, &changes).await.map(drop)
+            })
+            .await;
         }
         Command::History { job, json } => listing::history(&client()?.history(job).await?, json)?,
         Command::Schedule(command) => schedule::run(&client()?, command).await?,
         Command::Setup(command) => setup::run(&client()?, command).await?,
-        Command::Delete { jobs } => return each(jobs, async |client, job| client.delete(job).await).await,
-        Command::Fetch { job, paths, output, force } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
+        Command::Delete { jobs } => {
+            return each(jobs, async |client, job| client.delete(job).await).await;
+        }
+        Command::Fetch {
+            job,
+            paths,
+            output,
+            force,
+        } => fetch::fetch(&client()?, job, &paths, &output, force).await?,
         Command::Timing(command) => return timing::run(&client()?, command).await,
         Command::Nodes(command) => nodes::run(&client()?, command).await?,
         Command::Account(command) => account::run(&client()?, command).await?,
@@ -243,12 +297,21 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 /// As a shell completes it, with `~/` or `./` before or `/` after.
 fn remote_path(text: &str) -> Result<FilePath, skep_model::Invalid> {
-    text.trim_start_matches("~/").trim_start_matches("./").trim_end_matches('/').parse()
+    text.trim_start_matches("~/")
+        .trim_start_matches("./")
+        .trim_end_matches('/')
+        .parse()
 }
 
 async fn dry_run(submission: Submission, json: bool) -> anyhow::Result<()> {
     let (spec, files) = submission.gather()?;
-    Ok(listing::plan(&login::client()?.plan(&spec, &files).await.map_err(submit::with_advice)?, json)?)
+    Ok(listing::plan(
+        &login::client()?
+            .plan(&spec, &files)
+            .await
+            .map_err(submit::with_advice)?,
+        json,
+    )?)
 }
 
 /// One job's refusal does not spare the others.

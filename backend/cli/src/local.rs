@@ -9,18 +9,26 @@ use skep_model::{FOLDER_MARK, FilePath};
 const IGNORE_FILE: &str = ".skepignore";
 
 pub(crate) fn text_of(path: &Path) -> anyhow::Result<&str> {
-    path.to_str().with_context(|| format!("The name {} is not UTF-8. Rename it.", path.display()))
+    path.to_str()
+        .with_context(|| format!("The name {} is not UTF-8. Rename it.", path.display()))
 }
 
 /// What is beneath the present folder keeps its path, so that a program finds it where it does here.
 /// Anything else goes by its last part.
 pub(crate) fn name_of(path: &Path) -> anyhow::Result<FilePath> {
-    let relative = text_of(path)?.trim_start_matches("./").trim_end_matches('/').parse();
+    let relative = text_of(path)?
+        .trim_start_matches("./")
+        .trim_end_matches('/')
+        .parse();
     relative.or_else(|_| last_part(path))
 }
 
 pub(crate) fn last_part(path: &Path) -> anyhow::Result<FilePath> {
-    let whole = if path.file_name().is_some() { path.to_owned() } else { path.canonicalize()? };
+    let whole = if path.file_name().is_some() {
+        path.to_owned()
+    } else {
+        path.canonicalize()?
+    };
     Ok(text_of(whole.file_name().unwrap_or_default().as_ref())?.parse()?)
 }
 
@@ -29,7 +37,11 @@ pub(crate) fn last_part(path: &Path) -> anyhow::Result<FilePath> {
 pub(crate) fn files(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
     let unreadable = |path: &Path| format!("Cannot read {}", path.display());
     let top = std::fs::metadata(path).with_context(|| unreadable(path))?;
-    ensure!(top.is_file() || top.is_dir(), "{} is not an ordinary file.", path.display());
+    ensure!(
+        top.is_file() || top.is_dir(),
+        "{} is not an ordinary file.",
+        path.display()
+    );
     let mut walk = ignore::WalkBuilder::new(path);
     walk.standard_filters(false)
         .hidden(true)
@@ -39,7 +51,11 @@ pub(crate) fn files(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
     let mut files = Vec::new();
     for entry in walk.build() {
         let entry = match entry {
-            Err(error) if error.io_error().is_none_or(|cause| cause.kind() == std::io::ErrorKind::NotFound) => {
+            Err(error)
+                if error
+                    .io_error()
+                    .is_none_or(|cause| cause.kind() == std::io::ErrorKind::NotFound) =>
+            {
                 eprintln!("skep: Left out: {error}");
                 continue;
             }
@@ -48,15 +64,31 @@ pub(crate) fn files(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
         if let Some(error) = entry.error() {
             anyhow::bail!("{error}");
         }
-        let (metadata, within) = (entry.metadata()?, text_of(entry.path().strip_prefix(path)?)?);
+        let (metadata, within) = (
+            entry.metadata()?,
+            text_of(entry.path().strip_prefix(path)?)?,
+        );
         let name = |last: &str| {
-            [name, within, last].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/").parse()
+            [name, within, last]
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("/")
+                .parse()
         };
         if metadata.is_file() {
             std::fs::File::open(entry.path()).with_context(|| unreadable(entry.path()))?;
-            files.push(LocalFile { name: name("")?, path: entry.into_path(), size: metadata.len() });
+            files.push(LocalFile {
+                name: name("")?,
+                path: entry.into_path(),
+                size: metadata.len(),
+            });
         } else if metadata.is_dir() && entry.depth() > 0 && is_empty(entry.path()) {
-            files.push(LocalFile { name: name(FOLDER_MARK)?, path: "/dev/null".into(), size: 0 });
+            files.push(LocalFile {
+                name: name(FOLDER_MARK)?,
+                path: "/dev/null".into(),
+                size: 0,
+            });
         }
     }
     Ok(files)

@@ -36,40 +36,70 @@ struct Saved {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }
 
 fn saved_file() -> Option<PathBuf> {
-    let config = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".config")));
+    let config = variable("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".config")));
     Some(config?.join("skep/login.toml"))
 }
 
 fn load() -> anyhow::Result<Option<Saved>> {
-    let Some(file) = saved_file().filter(|file| file.exists()) else { return Ok(None) };
+    let Some(file) = saved_file().filter(|file| file.exists()) else {
+        return Ok(None);
+    };
     let read = || anyhow::Ok(toml::from_str(&std::fs::read_to_string(&file)?)?);
-    read().map(Some).with_context(|| format!("Cannot read {}. Run skep login again", file.display()))
+    read()
+        .map(Some)
+        .with_context(|| format!("Cannot read {}. Run skep login again", file.display()))
 }
 
 /// `SKEP_URL`, `SKEP_TOKEN` and `SKEP_PIN` win over the saved login. A saved token goes only to its own server.
 pub(crate) fn client() -> anyhow::Result<Client> {
-    let url = variable("SKEP_URL").map(|url| parse_server_url(&url)).transpose().map_err(anyhow::Error::msg)?;
+    let url = variable("SKEP_URL")
+        .map(|url| parse_server_url(&url))
+        .transpose()
+        .map_err(anyhow::Error::msg)?;
     let token = variable("SKEP_TOKEN");
-    let saved = if url.is_some() && token.is_some() { None } else { load()? };
+    let saved = if url.is_some() && token.is_some() {
+        None
+    } else {
+        load()?
+    };
     let saved = saved.filter(|saved| url.as_ref().is_none_or(|url| *url == saved.url));
-    let pin = variable("SKEP_PIN").map(|pin| pin.parse()).transpose()?.or_else(|| saved.as_ref()?.pin.clone());
+    let pin = variable("SKEP_PIN")
+        .map(|pin| pin.parse())
+        .transpose()?
+        .or_else(|| saved.as_ref()?.pin.clone());
     let (saved_url, saved_token) = saved.map(|saved| (saved.url, saved.token)).unzip();
     let Some(token) = token.or(saved_token) else {
         bail!("You are not logged in. Run skep login URL, or set SKEP_URL and SKEP_TOKEN.");
     };
-    Ok(Client::new(url.or(saved_url).map_or_else(|| LOCAL_SERVER.parse(), Ok)?, pin, Some(&token))?)
+    Ok(Client::new(
+        url.or(saved_url).map_or_else(|| LOCAL_SERVER.parse(), Ok)?,
+        pin,
+        Some(&token),
+    )?)
 }
 
 fn read_line() -> anyhow::Result<String> {
-    std::io::stdin().lines().next().context("Standard input ended before a name or a password.")?.map_err(Into::into)
+    std::io::stdin()
+        .lines()
+        .next()
+        .context("Standard input ended before a name or a password.")?
+        .map_err(Into::into)
 }
 
 pub(crate) fn read_password(prompt: &str) -> anyhow::Result<String> {
-    if std::io::stdin().is_terminal() { Ok(rpassword::prompt_password(prompt)?) } else { read_line() }
+    if std::io::stdin().is_terminal() {
+        Ok(rpassword::prompt_password(prompt)?)
+    } else {
+        read_line()
+    }
 }
 
 /// At a terminal it is asked for twice.
@@ -83,7 +113,12 @@ pub fn new_password() -> anyhow::Result<String> {
 }
 
 pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
-    let Options { url, user, token, pin } = options;
+    let Options {
+        url,
+        user,
+        token,
+        pin,
+    } = options;
     let token = match token {
         Some(token) => token.trim().to_owned(),
         None => {
@@ -96,12 +131,18 @@ pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
             )?;
             let password = read_password("Password: ")?;
             Client::new(url.clone(), pin.clone(), None)?
-                .login(&Login { name, password, token_name: "skep login".into() })
+                .login(&Login {
+                    name,
+                    password,
+                    token_name: "skep login".into(),
+                })
                 .await?
                 .token
         }
     };
-    let me = Client::new(url.clone(), pin.clone(), Some(&token))?.me().await?;
+    let me = Client::new(url.clone(), pin.clone(), Some(&token))?
+        .me()
+        .await?;
 
     let file = saved_file().context("There is no home folder to save the login in.")?;
     let save = || {
@@ -109,7 +150,14 @@ pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
         std::fs::create_dir_all(folder)?;
         // Only its owner can read a temporary file, and the rename keeps that.
         let mut private = tempfile::NamedTempFile::new_in(folder)?;
-        private.write_all(toml::to_string(&Saved { url: url.clone(), token, pin })?.as_bytes())?;
+        private.write_all(
+            toml::to_string(&Saved {
+                url: url.clone(),
+                token,
+                pin,
+            })?
+            .as_bytes(),
+        )?;
         anyhow::Ok(private.persist(&file)?)
     };
     save().with_context(|| format!("Cannot write {}", file.display()))?;

@@ -72,35 +72,81 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
         Command::Nodes { action: None, json } => print_list(
             &client.nodes().await?,
             json,
-            ["NODE", "STATE", "CORES", "CPU", "LOAD", "MEMORY", "LABELS", "MPI", ""],
+            [
+                "NODE", "STATE", "CORES", "CPU", "LOAD", "MEMORY", "LABELS", "MPI", "",
+            ],
             row,
         )?,
-        Command::Nodes { action: Some(Action::Show { node }), json: true } => print_json(&client.node(&node).await?)?,
-        Command::Nodes { action: Some(Action::Show { node }), .. } => {
-            show(&client.node(&node).await?, &client.node_events(&node).await?.items)?
+        Command::Nodes {
+            action: Some(Action::Show { node }),
+            json: true,
+        } => print_json(&client.node(&node).await?)?,
+        Command::Nodes {
+            action: Some(Action::Show { node }),
+            ..
+        } => show(
+            &client.node(&node).await?,
+            &client.node_events(&node).await?.items,
+        )?,
+        Command::Nodes {
+            action: Some(Action::Drain { nodes, reason }),
+            ..
+        } => set_drained(client, &nodes, Some(reason)).await?,
+        Command::Nodes {
+            action: Some(Action::Resume { nodes }),
+            ..
+        } => set_drained(client, &nodes, None).await?,
+        Command::Nodes {
+            action: Some(Action::Revoke { node }),
+            ..
+        } => client.revoke_node(&node).await?,
+        Command::Nodes {
+            action: Some(Action::Remove { node }),
+            ..
+        } => client.remove_node(&node).await?,
+        Command::JoinTokens { action: None, json } => print_list(
+            &client.join_tokens().await?,
+            json,
+            ["ID", "USES LEFT", "EXPIRES", "MADE BY"],
+            |token| {
+                [
+                    token.id.to_string(),
+                    token.uses_left.to_string(),
+                    local(token.expires_at),
+                    token.created_by.clone(),
+                ]
+            },
+        )?,
+        Command::JoinTokens {
+            action: Some(TokenAction::Add { uses, expires }),
+            json,
+        } => {
+            let made = client
+                .add_join_token(&NewJoinToken {
+                    uses,
+                    expires_in_s: expires,
+                })
+                .await?;
+            if json {
+                print_json(&made)?
+            } else {
+                writeln!(io::stdout(), "{}", made.token)?
+            }
         }
-        Command::Nodes { action: Some(Action::Drain { nodes, reason }), .. } => {
-            set_drained(client, &nodes, Some(reason)).await?
-        }
-        Command::Nodes { action: Some(Action::Resume { nodes }), .. } => set_drained(client, &nodes, None).await?,
-        Command::Nodes { action: Some(Action::Revoke { node }), .. } => client.revoke_node(&node).await?,
-        Command::Nodes { action: Some(Action::Remove { node }), .. } => client.remove_node(&node).await?,
-        Command::JoinTokens { action: None, json } => {
-            print_list(&client.join_tokens().await?, json, ["ID", "USES LEFT", "EXPIRES", "MADE BY"], |token| {
-                [token.id.to_string(), token.uses_left.to_string(), local(token.expires_at), token.created_by.clone()]
-            })?
-        }
-        Command::JoinTokens { action: Some(TokenAction::Add { uses, expires }), json } => {
-            let made = client.add_join_token(&NewJoinToken { uses, expires_in_s: expires }).await?;
-            if json { print_json(&made)? } else { writeln!(io::stdout(), "{}", made.token)? }
-        }
-        Command::JoinTokens { action: Some(TokenAction::Revoke { id }), .. } => client.revoke_join_token(id).await?,
+        Command::JoinTokens {
+            action: Some(TokenAction::Revoke { id }),
+            ..
+        } => client.revoke_join_token(id).await?,
     }
     Ok(())
 }
 
 /// With no reason they are resumed. A slip in one name changes none of them.
-pub(crate) async fn set_drained(client: &Client, nodes: &[NodeName], reason: Option<String>) -> anyhow::Result<()> {
+pub(crate) async fn set_drained(
+    client: &Client,
+    nodes: &[NodeName],
+    reason: Option<String>,
+) -> anyhow::Result<()> {
     futures_util::future::try_join_all(nodes.iter().map(|node| client.node(node))).await?;
     for node in nodes {
         match &reason {
@@ -131,15 +177,28 @@ fn row(node: &Node) -> [String; 9] {
         format!("{}/{}", node.cores_in_use, node.cores),
         health(node, |health| format!("{:.0}%", health.cpu * 100.0)),
         health(node, |health| format!("{:.2}", health.load)),
-        health(node, |health| part(health.memory_used_mb, health.memory_total_mb)),
+        health(node, |health| {
+            part(health.memory_used_mb, health.memory_total_mb)
+        }),
         join(&node.labels),
-        node.toolchain.mpis.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(" "),
-        node.reason.iter().chain(&node.unenforced).cloned().collect::<Vec<_>>().join("\n"),
+        node.toolchain
+            .mpis
+            .iter()
+            .map(|mpi| &*mpi.name)
+            .collect::<Vec<_>>()
+            .join(" "),
+        node.reason
+            .iter()
+            .chain(&node.unenforced)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("\n"),
     ]
 }
 
 fn show(node: &Node, events: &[NodeEvent]) -> io::Result<()> {
-    let ([name, state, cores, cpu, load, memory, labels, mpis, remarks], rate) = (row(node), bytesize::ByteSize);
+    let ([name, state, cores, cpu, load, memory, labels, mpis, remarks], rate) =
+        (row(node), bytesize::ByteSize);
     print_facts([
         ("Node", name),
         ("State", state),
@@ -148,7 +207,12 @@ fn show(node: &Node, events: &[NodeEvent]) -> io::Result<()> {
         ("CPU", cpu),
         ("Load", load),
         ("Memory", memory),
-        ("Swap", health(node, |health| part(health.swap_used_mb, health.swap_total_mb))),
+        (
+            "Swap",
+            health(node, |health| {
+                part(health.swap_used_mb, health.swap_total_mb)
+            }),
+        ),
         (
             "Disk",
             health(node, |health| {
@@ -163,11 +227,27 @@ fn show(node: &Node, events: &[NodeEvent]) -> io::Result<()> {
         (
             "Network",
             health(node, |health| {
-                format!("{}/s in, {}/s out", rate(health.network_in_bytes_per_s), rate(health.network_out_bytes_per_s))
+                format!(
+                    "{}/s in, {}/s out",
+                    rate(health.network_in_bytes_per_s),
+                    rate(health.network_out_bytes_per_s)
+                )
             }),
         ),
-        ("Temperature", health(node, |health| text(health.temperature_c.map(|degrees| format!("{degrees:.0} °C"))))),
-        ("Processor", format!("{} ({})", node.processor, node.toolchain.arch)),
+        (
+            "Temperature",
+            health(node, |health| {
+                text(
+                    health
+                        .temperature_c
+                        .map(|degrees| format!("{degrees:.0} °C")),
+                )
+            }),
+        ),
+        (
+            "Processor",
+            format!("{} ({})", node.processor, node.toolchain.arch),
+        ),
         ("System", node.system.clone()),
         ("Labels", labels),
         ("MPI", mpis),

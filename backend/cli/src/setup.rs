@@ -4,8 +4,8 @@ use anyhow::{Context, anyhow, bail};
 use skep_client::{Client, Configurable, Error};
 use skep_model::words::{join, seconds};
 use skep_model::{
-    Group, Invalid, Name, NodeName, Queue, QueueEngine, Reservation, Timestamp, UserName, parse_duration, parse_names,
-    parse_time,
+    Group, Invalid, Name, NodeName, Queue, QueueEngine, Reservation, Timestamp, UserName,
+    parse_duration, parse_names, parse_time,
 };
 use skep_protocol::rest::{Changed, List};
 
@@ -66,11 +66,15 @@ type Limit = Option<u32>;
 type Choice = Option<Name>;
 
 fn choice(text: &str) -> Result<Choice, Invalid> {
-    (!text.trim().is_empty()).then(|| text.trim().parse()).transpose()
+    (!text.trim().is_empty())
+        .then(|| text.trim().parse())
+        .transpose()
 }
 
 fn limit(text: &str, parse: fn(&str) -> Result<u32, Invalid>) -> Result<Limit, Invalid> {
-    (!matches!(text.trim(), "" | "none")).then(|| parse(text)).transpose()
+    (!matches!(text.trim(), "" | "none"))
+        .then(|| parse(text))
+        .transpose()
 }
 
 fn time_limit(text: &str) -> Result<Limit, Invalid> {
@@ -78,7 +82,10 @@ fn time_limit(text: &str) -> Result<Limit, Invalid> {
 }
 
 fn number_limit(text: &str) -> Result<Limit, Invalid> {
-    limit(text, |text| text.parse().map_err(|_| Invalid("Give a whole number, or none.".into())))
+    limit(text, |text| {
+        text.parse()
+            .map_err(|_| Invalid("Give a whole number, or none.".into()))
+    })
 }
 
 #[derive(clap::Args)]
@@ -182,8 +189,12 @@ fn set_queue(name: Name, old: Option<Queue>, flags: QueueFlags) -> anyhow::Resul
         max_time_s: flags.max_time.unwrap_or(old.max_time_s),
         default_ranks: flags.default_ranks.unwrap_or(old.default_ranks),
         max_cores: flags.max_cores.unwrap_or(old.max_cores),
-        max_running_cores_per_user: flags.max_running_cores.unwrap_or(old.max_running_cores_per_user),
-        max_queued_jobs_per_user: flags.max_queued_jobs.unwrap_or(old.max_queued_jobs_per_user),
+        max_running_cores_per_user: flags
+            .max_running_cores
+            .unwrap_or(old.max_running_cores_per_user),
+        max_queued_jobs_per_user: flags
+            .max_queued_jobs
+            .unwrap_or(old.max_queued_jobs_per_user),
         host_network: flags.host_network.unwrap_or(old.host_network),
         engine: flags.engine.unwrap_or(old.engine),
         partition: flags.partition.unwrap_or(old.partition),
@@ -193,7 +204,11 @@ fn set_queue(name: Name, old: Option<Queue>, flags: QueueFlags) -> anyhow::Resul
 }
 
 fn set_group(name: Name, old: Option<Group>, flags: GroupFlags) -> anyhow::Result<Group> {
-    let old = old.unwrap_or(Group { name, shares: 1, members: Vec::new() });
+    let old = old.unwrap_or(Group {
+        name,
+        shares: 1,
+        members: Vec::new(),
+    });
     Ok(Group {
         name: old.name,
         shares: flags.shares.unwrap_or(old.shares),
@@ -201,27 +216,46 @@ fn set_group(name: Name, old: Option<Group>, flags: GroupFlags) -> anyhow::Resul
     })
 }
 
-fn set_reservation(name: Name, old: Option<Reservation>, flags: ReservationFlags) -> anyhow::Result<Reservation> {
+fn set_reservation(
+    name: Name,
+    old: Option<Reservation>,
+    flags: ReservationFlags,
+) -> anyhow::Result<Reservation> {
     let now = jiff::Zoned::now();
     let old = match old {
         Some(old) => old,
-        None if flags.start.is_none() || flags.end.is_none() => bail!("A new reservation needs --start and --end."),
+        None if flags.start.is_none() || flags.end.is_none() => {
+            bail!("A new reservation needs --start and --end.")
+        }
         None => Reservation::maintenance(name, Timestamp::from(&now)..Timestamp::from(&now)),
     };
-    let time_zone = flags.time_zone.or(old.time_zone).or(now.time_zone().iana_name().map(Into::into));
+    let time_zone = flags
+        .time_zone
+        .or(old.time_zone)
+        .or(now.time_zone().iana_name().map(Into::into));
     let now = time_zone
         .as_deref()
         .map_or(Ok(now.clone()), |zone| now.in_tz(zone))
         .context("Write the time zone like Europe/Berlin")?;
-    let start = flags.start.map_or(Ok(old.start), |text| parse_time(&text, &now))?;
+    let start = flags
+        .start
+        .map_or(Ok(old.start), |text| parse_time(&text, &now))?;
     let weekly = flags.weekly.unwrap_or(old.weekly);
-    let until = |text: String| (!text.is_empty()).then(|| skep_model::parse_last_day(&text, &now)).transpose();
+    let until = |text: String| {
+        (!text.is_empty())
+            .then(|| skep_model::parse_last_day(&text, &now))
+            .transpose()
+    };
     Ok(Reservation {
         name: old.name,
         start,
-        end: flags.end.map_or(Ok(old.end), |text| parse_time(&text, &start.in_zone(now.time_zone())))?,
+        end: flags.end.map_or(Ok(old.end), |text| {
+            parse_time(&text, &start.in_zone(now.time_zone()))
+        })?,
         weekly,
-        until: flags.until.map_or(Ok(old.until.filter(|_| weekly)), until)?,
+        until: flags
+            .until
+            .map_or(Ok(old.until.filter(|_| weekly)), until)?,
         time_zone,
         nodes: flags.nodes.unwrap_or(old.nodes),
         users: flags.users.unwrap_or(old.users),
@@ -230,22 +264,60 @@ fn set_reservation(name: Name, old: Option<Reservation>, flags: ReservationFlags
 }
 
 pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
-    let all = |nodes: &[Name]| if nodes.is_empty() { "all".into() } else { join(nodes) };
+    let all = |nodes: &[Name]| {
+        if nodes.is_empty() {
+            "all".into()
+        } else {
+            join(nodes)
+        }
+    };
     match command {
         Command::Queues(options) => {
             let row = |queue: &Queue| {
-                let name = format!("{}{}", queue.name, if queue.default { " (default)" } else { "" });
-                [name, queue.priority.to_string(), queue.whereabouts(), queue.audience(), queue.limits()]
+                let name = format!(
+                    "{}{}",
+                    queue.name,
+                    if queue.default { " (default)" } else { "" }
+                );
+                [
+                    name,
+                    queue.priority.to_string(),
+                    queue.whereabouts(),
+                    queue.audience(),
+                    queue.limits(),
+                ]
             };
-            manage(client, options, set_queue, ["QUEUE", "PRIORITY", "NODES", "FOR", "LIMITS"], row).await
+            manage(
+                client,
+                options,
+                set_queue,
+                ["QUEUE", "PRIORITY", "NODES", "FOR", "LIMITS"],
+                row,
+            )
+            .await
         }
         Command::Groups(options) => {
-            let row = |group: &Group| [group.name.to_string(), group.shares.to_string(), join(&group.members)];
-            manage(client, options, set_group, ["GROUP", "SHARES", "MEMBERS"], row).await
+            let row = |group: &Group| {
+                [
+                    group.name.to_string(),
+                    group.shares.to_string(),
+                    join(&group.members),
+                ]
+            };
+            manage(
+                client,
+                options,
+                set_group,
+                ["GROUP", "SHARES", "MEMBERS"],
+                row,
+            )
+            .await
         }
         Command::Reservations(options) => {
             let row = |terms: &Reservation| {
-                let next = terms.windows((&jiff::Zoned::now()).into(), &jiff::tz::TimeZone::system()).next();
+                let next = terms
+                    .windows((&jiff::Zoned::now()).into(), &jiff::tz::TimeZone::system())
+                    .next();
                 let repeats = terms.weekly.then(|| {
                     format!(
                         "weekly in {}{}",
@@ -253,7 +325,14 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                         text(terms.until.map(|until| format!(" until {}", local(until))))
                     )
                 });
-                let length = seconds(terms.end.since(terms.start).as_secs().try_into().unwrap_or(u32::MAX));
+                let length = seconds(
+                    terms
+                        .end
+                        .since(terms.start)
+                        .as_secs()
+                        .try_into()
+                        .unwrap_or(u32::MAX),
+                );
                 [
                     terms.name.to_string(),
                     next.map_or("over".into(), |next| local(next.start)),
@@ -263,10 +342,20 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                     terms.audience(),
                 ]
             };
-            manage(client, options, set_reservation, ["RESERVATION", "NEXT", "LENGTH", "REPEATS", "NODES", "FOR"], row)
-                .await
+            manage(
+                client,
+                options,
+                set_reservation,
+                ["RESERVATION", "NEXT", "LENGTH", "REPEATS", "NODES", "FOR"],
+                row,
+            )
+            .await
         }
-        Command::Label { node, labels, force } => report(client.label(&node, labels, force).await),
+        Command::Label {
+            node,
+            labels,
+            force,
+        } => report(client.label(&node, labels, force).await),
     }
 }
 
@@ -292,11 +381,22 @@ async fn manage<T: Configurable, F: clap::Args, const N: usize>(
 fn report(answer: Result<Changed, Error>) -> anyhow::Result<()> {
     match answer {
         Err(Error::Refused(problem)) if problem.code == "affects_jobs" => {
-            let others: String = problem.affected.iter().skip(1).map(|job| format!("\n    {job}")).collect();
-            Err(anyhow!("{}{others}\nTo do it anyway, add --force.", problem.detail))
+            let others: String = problem
+                .affected
+                .iter()
+                .skip(1)
+                .map(|job| format!("\n    {job}"))
+                .collect();
+            Err(anyhow!(
+                "{}{others}\nTo do it anyway, add --force.",
+                problem.detail
+            ))
         }
         answer => {
-            answer?.affected.iter().for_each(|job| eprintln!("skep: {job}"));
+            answer?
+                .affected
+                .iter()
+                .for_each(|job| eprintln!("skep: {job}"));
             Ok(())
         }
     }

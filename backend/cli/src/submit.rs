@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use skep_client::{Client, LocalFile};
 use skep_model::{
-    Choices, Dependency, Email, Invalid, JobSpec, MailEvent, Timestamp, parse_dependencies, parse_duration,
-    parse_memory_mb, parse_time,
+    Choices, Dependency, Email, Invalid, JobSpec, MailEvent, Timestamp, parse_dependencies,
+    parse_duration, parse_memory_mb, parse_time,
 };
 use skep_protocol::rest::Job;
 
@@ -137,11 +137,16 @@ pub struct Submission {
 }
 
 fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("Write it as NAME=VALUE.")
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("Write it as NAME=VALUE.")
 }
 
 fn local_time(text: &str) -> Result<Timestamp, Invalid> {
-    parse_time(if text.is_empty() { "now" } else { text }, &jiff::Zoned::now())
+    parse_time(
+        if text.is_empty() { "now" } else { text },
+        &jiff::Zoned::now(),
+    )
 }
 
 impl Terms {
@@ -194,17 +199,31 @@ impl Request {
 impl Submission {
     /// A folder that comes first is the project, and its contents are the top of the job.
     pub(crate) fn gather(self) -> anyhow::Result<(JobSpec, Vec<LocalFile>)> {
-        let mut spec = JobSpec { folder: self.from, template: self.template, ..self.request.into_spec() };
+        let mut spec = JobSpec {
+            folder: self.from,
+            template: self.template,
+            ..self.request.into_spec()
+        };
         let mut files = Vec::new();
         for (at, path) in self.files.iter().enumerate() {
             if at == 0
                 && path.is_dir()
-                && !self.files[1..].iter().any(|other| other.is_dir() && other.parent() == path.parent())
+                && !self.files[1..]
+                    .iter()
+                    .any(|other| other.is_dir() && other.parent() == path.parent())
             {
                 files = local::files(path, "")?;
                 spec.main.get_or_insert_default();
-                spec.name =
-                    spec.name.or_else(|| Some(local::last_part(path).ok()?.as_str().chars().take(100).collect()));
+                spec.name = spec.name.or_else(|| {
+                    Some(
+                        local::last_part(path)
+                            .ok()?
+                            .as_str()
+                            .chars()
+                            .take(100)
+                            .collect(),
+                    )
+                });
             } else if path.is_dir() && path.canonicalize()? == std::env::current_dir()? {
                 files.extend(local::files(path, "")?);
             } else {
@@ -215,12 +234,12 @@ impl Submission {
             spec.main.get_or_insert_default();
         }
         if let Some(stdin) = self.stdin {
-            let is_within_the_job =
-                !stdin.exists() && (spec.folder.is_some() || spec.template.is_some() || !files.is_empty());
+            let is_within_the_job = !stdin.exists()
+                && (spec.folder.is_some() || spec.template.is_some() || !files.is_empty());
             let real = stdin.canonicalize().ok();
-            let sent = files
-                .iter()
-                .find(|file| file.path.file_name() == stdin.file_name() && file.path.canonicalize().ok() == real);
+            let sent = files.iter().find(|file| {
+                file.path.file_name() == stdin.file_name() && file.path.canonicalize().ok() == real
+            });
             let name = sent.map_or_else(|| local::name_of(&stdin), |file| Ok(file.name.clone()))?;
             if !is_within_the_job {
                 files.extend(local::files(&stdin, name.as_str())?);
@@ -231,13 +250,17 @@ impl Submission {
         let mut seen = HashMap::new();
         files.retain(|file| {
             let earlier = seen.insert(file.name.clone(), file.path.clone());
-            earlier.is_none_or(|earlier| earlier.canonicalize().ok() != file.path.canonicalize().ok())
+            earlier
+                .is_none_or(|earlier| earlier.canonicalize().ok() != file.path.canonicalize().ok())
         });
         Ok((spec, files))
     }
 }
 
-pub(crate) async fn send(client: &Client, (spec, files): (JobSpec, Vec<LocalFile>)) -> anyhow::Result<Job> {
+pub(crate) async fn send(
+    client: &Client,
+    (spec, files): (JobSpec, Vec<LocalFile>),
+) -> anyhow::Result<Job> {
     // With the key, trying again after a lost answer cannot make a second job.
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(anyhow::Error::msg)?;
@@ -267,6 +290,11 @@ pub(crate) fn with_advice(error: skep_client::Error) -> anyhow::Error {
 }
 
 pub(crate) fn flags_for(Choices { field, options }: &Choices) -> String {
-    let flag = |option: &String| format!("    --{field} {}", shlex::try_quote(option).unwrap_or_default());
+    let flag = |option: &String| {
+        format!(
+            "    --{field} {}",
+            shlex::try_quote(option).unwrap_or_default()
+        )
+    };
     options.iter().map(flag).collect::<Vec<_>>().join("\n")
 }

@@ -23,7 +23,12 @@ enum Action {
         name: String,
         job: JobId,
         /// A line on what it is for
-        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        #[arg(
+            long,
+            value_name = "TEXT",
+            default_value = "",
+            hide_default_value = true
+        )]
         about: String,
         /// Only its settings
         #[arg(long)]
@@ -43,15 +48,37 @@ enum Action {
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()> {
     let all = client.templates().await?;
     let find = |name: &str, is_wanted: fn(&Template) -> bool| {
-        let found = all.items.iter().find(|template| template.name == name && is_wanted(template));
-        found.map(|template| template.id).with_context(|| format!("There is no such template \"{name}\"."))
+        let found = all
+            .items
+            .iter()
+            .find(|template| template.name == name && is_wanted(template));
+        found
+            .map(|template| template.id)
+            .with_context(|| format!("There is no such template \"{name}\"."))
     };
     match options.action {
-        None => print_list(&all, options.json, ["NAME", "OWNER", "", "FILES", "ABOUT"], |it| {
-            let files = words::join(it.files.iter().take(3));
-            [it.name.clone(), it.owner.to_string(), text(it.published.then_some("published")), files, it.about.clone()]
-        })?,
-        Some(Action::Save { name, job, about, no_files, force }) => {
+        None => print_list(
+            &all,
+            options.json,
+            ["NAME", "OWNER", "", "FILES", "ABOUT"],
+            |it| {
+                let files = words::join(it.files.iter().take(3));
+                [
+                    it.name.clone(),
+                    it.owner.to_string(),
+                    text(it.published.then_some("published")),
+                    files,
+                    it.about.clone(),
+                ]
+            },
+        )?,
+        Some(Action::Save {
+            name,
+            job,
+            about,
+            no_files,
+            force,
+        }) => {
             let new = NewTemplate {
                 name,
                 about,
@@ -62,8 +89,16 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
             };
             client.save_template(&new).await?;
         }
-        Some(Action::Publish { name }) => client.publish_template(find(&name, |_| true)?, true).await?,
-        Some(Action::Withdraw { name }) => client.publish_template(find(&name, |it| it.published)?, false).await?,
+        Some(Action::Publish { name }) => {
+            client
+                .publish_template(find(&name, |_| true)?, true)
+                .await?
+        }
+        Some(Action::Withdraw { name }) => {
+            client
+                .publish_template(find(&name, |it| it.published)?, false)
+                .await?
+        }
         Some(Action::Delete { name }) => client.delete_template(find(&name, |_| true)?).await?,
     }
     Ok(())

@@ -100,20 +100,38 @@ pub enum Action {
 }
 
 fn parse_quota(text: &str) -> Result<Quota, Invalid> {
-    (!text.is_empty()).then(|| Ok(parse_memory_mb(text)?.try_into().unwrap_or(u32::MAX))).transpose()
+    (!text.is_empty())
+        .then(|| Ok(parse_memory_mb(text)?.try_into().unwrap_or(u32::MAX)))
+        .transpose()
 }
 
 pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Users { action: Some(action), json } => act(client, action, json).await?,
+        Command::Users {
+            action: Some(action),
+            json,
+        } => act(client, action, json).await?,
         Command::Users { action: None, json } => {
             print_list(
                 &client.users().await?,
                 json,
-                ["USER", "ROLE", "STATE", "SOURCE", "EMAIL", "GROUPS", "SHARES", "QUOTA", "LAST LOGIN"],
+                [
+                    "USER",
+                    "ROLE",
+                    "STATE",
+                    "SOURCE",
+                    "EMAIL",
+                    "GROUPS",
+                    "SHARES",
+                    "QUOTA",
+                    "LAST LOGIN",
+                ],
                 |user| {
                     let quota = text(user.home_quota_mb.map(|quota| mebibytes(quota.into())));
-                    let (email, last_login) = (text(user.email.as_ref()), text(user.last_login_at.map(local)));
+                    let (email, last_login) = (
+                        text(user.email.as_ref()),
+                        text(user.last_login_at.map(local)),
+                    );
                     [
                         user.name.to_string(),
                         user.role.to_string(),
@@ -128,10 +146,27 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                 },
             )?;
         }
-        Command::Audit { actor, action, limit, json } => {
-            let entries = client.audit(&AuditFilter { actor, action, limit: Some(limit), cursor: None }).await?;
+        Command::Audit {
+            actor,
+            action,
+            limit,
+            json,
+        } => {
+            let entries = client
+                .audit(&AuditFilter {
+                    actor,
+                    action,
+                    limit: Some(limit),
+                    cursor: None,
+                })
+                .await?;
             print_list(&entries, json, ["TIME", "WHO", "ACTION", ""], |entry| {
-                [local(entry.at), text(entry.actor.as_ref()), entry.action.clone(), entry.message.clone()]
+                [
+                    local(entry.at),
+                    text(entry.actor.as_ref()),
+                    entry.action.clone(),
+                    entry.message.clone(),
+                ]
             })?;
         }
         Command::Notice { text: Some(text) } => client.set_notice(text).await?,
@@ -142,18 +177,56 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
 
 async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> {
     let set_disabled = async |name, is_disabled| {
-        client.change_user(&name, &UserChange { disabled: Some(is_disabled), ..Default::default() }).await.map(drop)
+        client
+            .change_user(
+                &name,
+                &UserChange {
+                    disabled: Some(is_disabled),
+                    ..Default::default()
+                },
+            )
+            .await
+            .map(drop)
     };
     match action {
-        Action::Add { name, email, role, password } => {
+        Action::Add {
+            name,
+            email,
+            role,
+            password,
+        } => {
             let user = client
-                .add_user(&NewUser { name, email, role, password: password.then(new_password).transpose()? })
+                .add_user(&NewUser {
+                    name,
+                    email,
+                    role,
+                    password: password.then(new_password).transpose()?,
+                })
                 .await?;
-            if json { print_json(&user)? } else { user.link.iter().try_for_each(print_link)? }
+            if json {
+                print_json(&user)?
+            } else {
+                user.link.iter().try_for_each(print_link)?
+            }
         }
-        Action::Set { name, email, role, quota, shares } => drop(
+        Action::Set {
+            name,
+            email,
+            role,
+            quota,
+            shares,
+        } => drop(
             client
-                .change_user(&name, &UserChange { email, role, home_quota_mb: quota, shares, disabled: None })
+                .change_user(
+                    &name,
+                    &UserChange {
+                        email,
+                        role,
+                        home_quota_mb: quota,
+                        shares,
+                        disabled: None,
+                    },
+                )
                 .await?,
         ),
         Action::Disable { name } => set_disabled(name, true).await?,
@@ -161,13 +234,26 @@ async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> 
         Action::Reset { name } if json => print_json(&client.add_password_link(&name).await?)?,
         Action::Reset { name } => {
             print_link(&client.add_password_link(&name).await?)?;
-            eprintln!("Their password, logins and tokens work until it is used. To end them now, disable the user.");
+            eprintln!(
+                "Their password, logins and tokens work until it is used. To end them now, disable the user."
+            );
         }
         Action::Delete { name } => client.delete_user(&name).await?,
-        Action::Import { file, group, dry_run } => {
-            let csv = std::fs::read(&file).with_context(|| format!("Cannot read {}", file.display()))?;
-            let import = client.import_users(csv, &ImportOptions { dry_run, group }).await?;
-            if json { print_json(&import)? } else { print_import(&import, dry_run)? }
+        Action::Import {
+            file,
+            group,
+            dry_run,
+        } => {
+            let csv =
+                std::fs::read(&file).with_context(|| format!("Cannot read {}", file.display()))?;
+            let import = client
+                .import_users(csv, &ImportOptions { dry_run, group })
+                .await?;
+            if json {
+                print_json(&import)?
+            } else {
+                print_import(&import, dry_run)?
+            }
         }
     }
     Ok(())
@@ -176,7 +262,11 @@ async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> 
 fn print_link(link: &PasswordLink) -> io::Result<()> {
     eprintln!(
         "{} It works once, until {}.",
-        if link.mailed { "This link is being mailed to them." } else { "Give them this link." },
+        if link.mailed {
+            "This link is being mailed to them."
+        } else {
+            "Give them this link."
+        },
         local(link.expires_at)
     );
     writeln!(io::stdout(), "{}", link.url)
@@ -184,7 +274,10 @@ fn print_link(link: &PasswordLink) -> io::Result<()> {
 
 fn print_import(import: &Import, is_preview: bool) -> io::Result<()> {
     if !import.ignored_columns.is_empty() {
-        eprintln!("These columns are not used: {}.", join(&import.ignored_columns).escape_debug());
+        eprintln!(
+            "These columns are not used: {}.",
+            join(&import.ignored_columns).escape_debug()
+        );
     }
     if is_preview {
         let rows = import.items.iter().map(|user| {

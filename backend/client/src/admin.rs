@@ -3,9 +3,9 @@
 use reqwest::Method;
 use skep_model::{JobId, NodeName, UserName};
 use skep_protocol::rest::{
-    AuditEntry, AuditFilter, BrowserLogin, CreatedToken, Drain, Import, ImportOptions, JobMetrics, JoinToken, List,
-    NewJoinToken, NewPassword, NewTemplate, NewToken, NewUser, Node, NodeEvent, Notice, OpenJoinToken, PasswordLink,
-    Template, TemplateChange, Token, User, UserChange,
+    AuditEntry, AuditFilter, BrowserLogin, CreatedToken, Drain, Import, ImportOptions, JobMetrics,
+    JoinToken, List, NewJoinToken, NewPassword, NewTemplate, NewToken, NewUser, Node, NodeEvent,
+    Notice, OpenJoinToken, PasswordLink, Template, TemplateChange, Token, User, UserChange,
 };
 
 use crate::{Client, Error};

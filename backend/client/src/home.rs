@@ -21,7 +21,12 @@ impl Client {
     pub async fn home_files(&self, path: Option<String>) -> Result<Vec<HomeFile>, Error> {
         let (mut filter, mut files) = (HomeFilter { path, cursor: None }, Vec::new());
         loop {
-            let page: List<HomeFile> = self.json(self.request(Method::GET, "api/v1/home/files").query(&filter)).await?;
+            let page: List<HomeFile> = self
+                .json(
+                    self.request(Method::GET, "api/v1/home/files")
+                        .query(&filter),
+                )
+                .await?;
             files.extend(page.items);
             filter.cursor = page.next;
             if filter.cursor.is_none() {
@@ -30,29 +35,51 @@ impl Client {
         }
     }
 
-    pub async fn home_file(&self, path: &FilePath, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
-        self.download(self.request(Method::GET, &route(path)), to).await
+    pub async fn home_file(
+        &self,
+        path: &FilePath,
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(), Error> {
+        self.download(self.request(Method::GET, &route(path)), to)
+            .await
     }
 
     pub async fn put_home_file(&self, file: &LocalFile) -> Result<Added, Error> {
-        let content = ReaderStream::with_capacity(tokio::fs::File::open(&file.path).await?.take(file.size), 1 << 16);
-        let request = self.request(Method::PUT, &route(&file.name)).header(header::CONTENT_LENGTH, file.size);
-        self.json(request.body(reqwest::Body::wrap_stream(content))).await
+        let content = ReaderStream::with_capacity(
+            tokio::fs::File::open(&file.path).await?.take(file.size),
+            1 << 16,
+        );
+        let request = self
+            .request(Method::PUT, &route(&file.name))
+            .header(header::CONTENT_LENGTH, file.size);
+        self.json(request.body(reqwest::Body::wrap_stream(content)))
+            .await
     }
 
     pub async fn delete_from_home(&self, path: &FilePath) -> Result<(), Error> {
-        self.send(self.request(Method::DELETE, &route(path))).await.map(drop)
+        self.send(self.request(Method::DELETE, &route(path)))
+            .await
+            .map(drop)
     }
 
     pub async fn move_in_home(&self, request: &Move) -> Result<Added, Error> {
-        self.json(self.request(Method::POST, "api/v1/home/move").json(request)).await
+        self.json(self.request(Method::POST, "api/v1/home/move").json(request))
+            .await
     }
 
     pub async fn unpack_in_home(&self, request: &Unpack) -> Result<Added, Error> {
-        self.json(self.request(Method::POST, "api/v1/home/unpack").json(request)).await
+        self.json(
+            self.request(Method::POST, "api/v1/home/unpack")
+                .json(request),
+        )
+        .await
     }
 
     pub async fn save_results(&self, job: JobId, request: &SaveResults) -> Result<Added, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/save")).json(request)).await
+        self.json(
+            self.request(Method::POST, &format!("api/v1/jobs/{job}/save"))
+                .json(request),
+        )
+        .await
     }
 }

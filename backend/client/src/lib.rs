@@ -55,11 +55,17 @@ impl Error {
 /// Reads a server's address as people type it: `head:8080` means `http://head:8080/`.
 pub fn parse_server_url(text: &str) -> Result<Url, String> {
     let text = text.trim();
-    let whole = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let whole = if text.contains("://") {
+        text.to_owned()
+    } else {
+        format!("http://{text}")
+    };
     Url::parse(&whole)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| format!("\"{text}\" is not a server's address. Write it like http://head:8080."))
+        .ok_or_else(|| {
+            format!("\"{text}\" is not a server's address. Write it like http://head:8080.")
+        })
 }
 
 #[derive(Clone)]
@@ -74,7 +80,10 @@ impl Client {
     pub fn new(server: Url, pin: Option<Pin>, token: Option<&str>) -> Result<Self, Error> {
         let _ = crypto_provider().install_default();
         // A cluster's own traffic is not for the proxy through which its machines reach the web.
-        let mut builder = reqwest::Client::builder().no_proxy().http1_only().connect_timeout(Duration::from_secs(10));
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .http1_only()
+            .connect_timeout(Duration::from_secs(10));
         if server.scheme() == "http" && pin.is_some() {
             return Err(Error::Untrusted {
                 server,
@@ -84,10 +93,15 @@ impl Client {
             // Loading the system's certificates would be most of a short command's time.
             builder = builder.tls_certs_only([]);
         } else if let Some(pin) = pin {
-            builder = builder.tls_backend_preconfigured(tls::trusting(pin).map_err(std::io::Error::other)?);
+            builder = builder
+                .tls_backend_preconfigured(tls::trusting(pin).map_err(std::io::Error::other)?);
         }
         let http = builder.build().map_err(std::io::Error::other)?;
-        Ok(Self { http, server, token: token.map(|token| token.trim().to_owned()) })
+        Ok(Self {
+            http,
+            server,
+            token: token.map(|token| token.trim().to_owned()),
+        })
     }
 
     pub fn server(&self) -> &Url {
@@ -97,7 +111,10 @@ impl Client {
     /// The server's URL with `path` appended. Each part between slashes is percent-encoded.
     pub fn url(&self, path: &str) -> Url {
         let mut url = self.server.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path.split('/'));
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .extend(path.split('/'));
         url
     }
 
@@ -111,18 +128,33 @@ impl Client {
 
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         if let Some(cause) = tls::distrust(error) {
-            return Error::Untrusted { server: self.server.clone(), cause };
+            return Error::Untrusted {
+                server: self.server.clone(),
+                cause,
+            };
         }
-        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let root = std::iter::successors(Some(error), |error| error.source())
+            .last()
+            .unwrap_or(error);
         let mut cause = root.to_string();
         if cause.contains("invalid HTTP version") || cause.contains("InvalidContentType") {
-            cause += if self.server.scheme() == "http" { ". Try https://" } else { ". Try http://" };
+            cause += if self.server.scheme() == "http" {
+                ". Try https://"
+            } else {
+                ". Try http://"
+            };
         }
-        Error::Unreachable { server: self.server.clone(), cause }
+        Error::Unreachable {
+            server: self.server.clone(),
+            cause,
+        }
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.unreachable(&error))?;
         let status = response.status();
         if !status.is_client_error() && !status.is_server_error() {
             return Ok(response);
@@ -130,15 +162,21 @@ impl Client {
         Err(match response.json().await {
             Ok(problem) => Error::Refused(problem),
             // A proxy answers so while the server behind it restarts.
-            Err(_) if status.is_server_error() => {
-                Error::Unreachable { server: self.server.clone(), cause: status.to_string() }
-            }
+            Err(_) if status.is_server_error() => Error::Unreachable {
+                server: self.server.clone(),
+                cause: status.to_string(),
+            },
             Err(_) => Error::NotSkep(status.to_string()),
         })
     }
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
-        let body = self.send(request).await?.bytes().await.map_err(|error| self.unreachable(&error))?;
+        let body = self
+            .send(request)
+            .await?
+            .bytes()
+            .await
+            .map_err(|error| self.unreachable(&error))?;
         serde_json::from_slice(&body).map_err(|error| Error::NotSkep(error.to_string()))
     }
 
@@ -149,7 +187,11 @@ impl Client {
     ) -> Result<(), Error> {
         use tokio::io::AsyncWriteExt;
         let mut response = self.send(request).await?;
-        while let Some(bytes) = response.chunk().await.map_err(|error| self.unreachable(&error))? {
+        while let Some(bytes) = response
+            .chunk()
+            .await
+            .map_err(|error| self.unreachable(&error))?
+        {
             to.write_all(&bytes).await?;
         }
         Ok(to.flush().await?)

@@ -25,7 +25,10 @@ pub struct Receiver {
 }
 
 impl Client {
-    pub(crate) async fn socket(&self, request: RequestBuilder) -> Result<(Sender, Receiver), Error> {
+    pub(crate) async fn socket(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<(Sender, Receiver), Error> {
         let request = request
             .header(header::CONNECTION, "upgrade")
             .header(header::UPGRADE, "websocket")
@@ -33,23 +36,44 @@ impl Client {
             .header(header::SEC_WEBSOCKET_KEY, generate_key());
         let response = self.send(request).await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Error::NotSkep(format!("{} in place of a WebSocket", response.status())));
+            return Err(Error::NotSkep(format!(
+                "{} in place of a WebSocket",
+                response.status()
+            )));
         }
-        let connection = response.upgrade().await.map_err(|error| self.unreachable(&error))?;
+        let connection = response
+            .upgrade()
+            .await
+            .map_err(|error| self.unreachable(&error))?;
         let config = WebSocketConfig::default()
             .read_buffer_size(16 << 10)
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES))
             .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
-        let (sink, stream) = WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await.split();
-        Ok((Sender { client: self.clone(), sink }, Receiver { client: self.clone(), stream }))
+        let (sink, stream) =
+            WebSocketStream::from_raw_socket(connection, Role::Client, Some(config))
+                .await
+                .split();
+        Ok((
+            Sender {
+                client: self.clone(),
+                sink,
+            },
+            Receiver {
+                client: self.clone(),
+                stream,
+            },
+        ))
     }
 }
 
 impl Sender {
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), Error> {
         let text = serde_json::to_string(message).map_err(std::io::Error::from)?;
-        self.sink.send(Message::text(text)).await.map_err(|error| self.client.unreachable(&error))
+        self.sink
+            .send(Message::text(text))
+            .await
+            .map_err(|error| self.client.unreachable(&error))
     }
 }
 
@@ -58,9 +82,12 @@ impl Receiver {
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         while let Some(frame) = self.stream.next().await {
             if let Message::Text(text) = frame.map_err(|error| self.client.unreachable(&error))? {
-                return serde_json::from_str(&text).map_err(|error| Error::NotSkep(error.to_string()));
+                return serde_json::from_str(&text)
+                    .map_err(|error| Error::NotSkep(error.to_string()));
             }
         }
-        Err(self.client.unreachable(&std::io::Error::other("it closed the connection")))
+        Err(self
+            .client
+            .unreachable(&std::io::Error::other("it closed the connection")))
     }
 }

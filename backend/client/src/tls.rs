@@ -10,19 +10,31 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureSch
 use skep_protocol::worker::Pin;
 
 pub fn fingerprint(certificate: &CertificateDer) -> Pin {
-    Pin(hex::encode(ring::digest::digest(&ring::digest::SHA256, certificate)))
+    Pin(hex::encode(ring::digest::digest(
+        &ring::digest::SHA256,
+        certificate,
+    )))
 }
 
-#[allow(deprecated, reason = "the post-quantum provider needs a much heavier build")]
+#[allow(
+    deprecated,
+    reason = "the post-quantum provider needs a much heavier build"
+)]
 pub fn crypto_provider() -> CryptoProvider {
     crypto::ring::default_provider()
 }
 
 pub(crate) fn trusting(pin: Pin) -> Result<ClientConfig, rustls::Error> {
-    let verifier = Arc::new(Pinned(pin, crypto_provider().signature_verification_algorithms));
-    let builder =
-        ClientConfig::builder_with_provider(crypto_provider().into()).with_safe_default_protocol_versions()?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+    let verifier = Arc::new(Pinned(
+        pin,
+        crypto_provider().signature_verification_algorithms,
+    ));
+    let builder = ClientConfig::builder_with_provider(crypto_provider().into())
+        .with_safe_default_protocol_versions()?;
+    Ok(builder
+        .dangerous()
+        .with_custom_certificate_verifier(verifier)
+        .with_no_client_auth())
 }
 
 /// What is wrong with the server's certificate, if that is why a request failed.
@@ -34,8 +46,11 @@ pub(crate) fn distrust(error: &(dyn Error + 'static)) -> Option<String> {
             None => error.source(),
         }
     }
-    let found = std::iter::successors(Some(error), inner).find_map(|error| error.downcast_ref::<rustls::Error>())?;
-    let rustls::Error::InvalidCertificate(fault) = found else { return None };
+    let found = std::iter::successors(Some(error), inner)
+        .find_map(|error| error.downcast_ref::<rustls::Error>())?;
+    let rustls::Error::InvalidCertificate(fault) = found else {
+        return None;
+    };
     Some(match fault {
         CertificateError::ApplicationVerificationFailure => {
             "it is not the one that was pinned. If the server has a new one, log in or join again with that".into()
@@ -60,7 +75,9 @@ impl ServerCertVerifier for Pinned {
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let is_pinned = fingerprint(certificate) == self.0;
-        is_pinned.then(ServerCertVerified::assertion).ok_or(CertificateError::ApplicationVerificationFailure.into())
+        is_pinned
+            .then(ServerCertVerified::assertion)
+            .ok_or(CertificateError::ApplicationVerificationFailure.into())
     }
 
     fn verify_tls12_signature(

@@ -10,33 +10,57 @@ use crate::{Client, Error, LocalFile, Receiver};
 
 impl Client {
     pub async fn login(&self, login: &Login) -> Result<CreatedToken, Error> {
-        self.json(self.request(Method::POST, "api/v1/login").json(login)).await
+        self.json(self.request(Method::POST, "api/v1/login").json(login))
+            .await
     }
 
     pub async fn me(&self) -> Result<User, Error> {
         self.json(self.request(Method::GET, "api/v1/me")).await
     }
 
-    pub async fn submit(&self, spec: &JobSpec, files: &[LocalFile], idempotency_key: &str) -> Result<Job, Error> {
-        let request = self.request(Method::POST, "api/v1/jobs").header("Idempotency-Key", idempotency_key);
+    pub async fn submit(
+        &self,
+        spec: &JobSpec,
+        files: &[LocalFile],
+        idempotency_key: &str,
+    ) -> Result<Job, Error> {
+        let request = self
+            .request(Method::POST, "api/v1/jobs")
+            .header("Idempotency-Key", idempotency_key);
         self.json(attach(request, spec, files)?).await
     }
 
     pub async fn plan(&self, spec: &JobSpec, files: &[LocalFile]) -> Result<Plan, Error> {
-        self.json(attach(self.request(Method::POST, "api/v1/plans"), spec, files)?).await
+        self.json(attach(
+            self.request(Method::POST, "api/v1/plans"),
+            spec,
+            files,
+        )?)
+        .await
     }
 
     pub async fn rerun(&self, job: JobId, changes: &JobSpec) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/rerun")).json(changes)).await
+        self.json(
+            self.request(Method::POST, &format!("api/v1/jobs/{job}/rerun"))
+                .json(changes),
+        )
+        .await
     }
 
     pub async fn jobs(&self, filter: &JobFilter) -> Result<List<Job>, Error> {
-        self.json(self.request(Method::GET, "api/v1/jobs").query(filter)).await
+        self.json(self.request(Method::GET, "api/v1/jobs").query(filter))
+            .await
     }
 
     /// Every page of them.
     pub async fn all_jobs(&self, filter: JobFilter) -> Result<Vec<Job>, Error> {
-        let (mut jobs, mut filter) = (Vec::new(), JobFilter { limit: Some(1000), ..filter });
+        let (mut jobs, mut filter) = (
+            Vec::new(),
+            JobFilter {
+                limit: Some(1000),
+                ..filter
+            },
+        );
         loop {
             let page = self.jobs(&filter).await?;
             jobs.extend(page.items);
@@ -49,15 +73,22 @@ impl Client {
 
     /// Answers when the job has ended or `wait_s` has passed.
     pub async fn job(&self, job: JobId, wait_s: u32) -> Result<Job, Error> {
-        self.json(self.request(Method::GET, &format!("api/v1/jobs/{job}")).query(&[("wait", wait_s)])).await
+        self.json(
+            self.request(Method::GET, &format!("api/v1/jobs/{job}"))
+                .query(&[("wait", wait_s)]),
+        )
+        .await
     }
 
     pub async fn cancel(&self, job: JobId) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/cancel"))).await
+        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/cancel")))
+            .await
     }
 
     pub async fn delete(&self, job: JobId) -> Result<(), Error> {
-        self.send(self.request(Method::DELETE, &format!("api/v1/jobs/{job}"))).await.map(drop)
+        self.send(self.request(Method::DELETE, &format!("api/v1/jobs/{job}")))
+            .await
+            .map(drop)
     }
 
     pub async fn log(
@@ -78,24 +109,48 @@ impl Client {
 
     /// Yields [`skep_protocol::rest::LiveFrame`]s.
     pub async fn live(&self, job: JobId, offset: u64) -> Result<Receiver, Error> {
-        let request = self.request(Method::GET, &format!("api/v1/jobs/{job}/live")).query(&[("offset", offset)]);
+        let request = self
+            .request(Method::GET, &format!("api/v1/jobs/{job}/live"))
+            .query(&[("offset", offset)]);
         Ok(self.socket(request).await?.1)
     }
 
     pub async fn files(&self, job: JobId) -> Result<List<File>, Error> {
-        self.json(self.request(Method::GET, &format!("api/v1/jobs/{job}/files"))).await
+        self.json(self.request(Method::GET, &format!("api/v1/jobs/{job}/files")))
+            .await
     }
 
-    pub async fn file(&self, job: JobId, path: &FilePath, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
-        self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/files/{path}")), to).await
+    pub async fn file(
+        &self,
+        job: JobId,
+        path: &FilePath,
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(), Error> {
+        self.download(
+            self.request(Method::GET, &format!("api/v1/jobs/{job}/files/{path}")),
+            to,
+        )
+        .await
     }
 
     pub async fn trace(&self, job: JobId, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
-        self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/trace")), to).await
+        self.download(
+            self.request(Method::GET, &format!("api/v1/jobs/{job}/trace")),
+            to,
+        )
+        .await
     }
 
-    pub async fn scaling_csv(&self, job: JobId, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
-        self.download(self.request(Method::GET, &format!("api/v1/jobs/{job}/scaling.csv")), to).await
+    pub async fn scaling_csv(
+        &self,
+        job: JobId,
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(), Error> {
+        self.download(
+            self.request(Method::GET, &format!("api/v1/jobs/{job}/scaling.csv")),
+            to,
+        )
+        .await
     }
 
     pub async fn nodes(&self) -> Result<List<Node>, Error> {

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use skep_model::words::{duration, ranks};
-use skep_model::{CallSite, Doing, Finding, FindingKind, Needed, Operation, OperationKind, RankActivity};
+use skep_model::{
+    CallSite, Doing, Finding, FindingKind, Needed, Operation, OperationKind, RankActivity,
+};
 
 use crate::world::{Deed, Rank, World, subject, told};
 
@@ -27,10 +29,18 @@ pub(crate) struct State<'a> {
 impl<'a> State<'a> {
     pub fn of(rank: Rank<'a>) -> Self {
         let is_with_peer = |operation: &&Operation| {
-            matches!(operation.kind, OperationKind::Send | OperationKind::Receive | OperationKind::Probe)
+            matches!(
+                operation.kind,
+                OperationKind::Send | OperationKind::Receive | OperationKind::Probe
+            )
         };
         let awaited = rank.awaited().filter(is_with_peer);
-        Self::blocked(rank, &awaited.map(|operation| (operation, Vec::from_iter(operation.peer))).collect::<Vec<_>>())
+        Self::blocked(
+            rank,
+            &awaited
+                .map(|operation| (operation, Vec::from_iter(operation.peer)))
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub fn blocked(rank: Rank<'a>, blockers: &[(&Operation, Vec<u32>)]) -> Self {
@@ -38,26 +48,40 @@ impl<'a> State<'a> {
         let has_tag = |operation: &&&Operation| operation.kind != OperationKind::Collective;
         Self {
             rank,
-            peers: blockers.iter().flat_map(|(_, peers)| peers).copied().collect(),
+            peers: blockers
+                .iter()
+                .flat_map(|(_, peers)| peers)
+                .copied()
+                .collect(),
             kind: common(operations().map(|operation| operation.kind)),
             tag: common(operations().filter(has_tag).map(|operation| operation.tag)).flatten(),
-            is_for_anybody: operations().filter(has_tag).any(|operation| operation.peer.is_none()),
+            is_for_anybody: operations()
+                .filter(has_tag)
+                .any(|operation| operation.peer.is_none()),
             origin: common(operations().map(|operation| rank.site(operation.site)))
                 .filter(|&site| site != rank.current_site()),
         }
     }
 
     fn whom(&self) -> Option<String> {
-        let choice = if self.rank.view.needs == Some(Needed::One) && self.peers.len() > 1 { "one of " } else { "" };
+        let choice = if self.rank.view.needs == Some(Needed::One) && self.peers.len() > 1 {
+            "one of "
+        } else {
+            ""
+        };
         match () {
             () if self.is_for_anybody => Some("any rank".into()),
-            () => (!self.peers.is_empty()).then(|| format!("{choice}{}", ranks(self.peers.iter().copied()))),
+            () => (!self.peers.is_empty())
+                .then(|| format!("{choice}{}", ranks(self.peers.iter().copied()))),
         }
     }
 
     /// How far round the ring of all ranks its one peer is.
     fn offset(&self, size: u32) -> Option<u32> {
-        let peer = self.peers.first().filter(|&&peer| self.peers.len() == 1 && !self.is_for_anybody && peer < size)?;
+        let peer = self
+            .peers
+            .first()
+            .filter(|&&peer| self.peers.len() == 1 && !self.is_for_anybody && peer < size)?;
         Some((peer + size - self.rank.number()) % size)
     }
 }
@@ -75,25 +99,41 @@ fn predicate(states: &[State], size: u32) -> String {
     let verb = |one: &'static str, several: &'static str| if is_one { one } else { several };
     match first.rank.view.doing {
         Doing::Computing if call.is_empty() => {
-            format!("{} since MPI_Init", verb("has been computing", "have been computing"))
+            format!(
+                "{} since MPI_Init",
+                verb("has been computing", "have been computing")
+            )
         }
         Doing::Computing => format!("{} after {call}{at}", verb("is computing", "are computing")),
         Doing::Polling => format!("{} with {call}{at}", verb("polls", "poll")),
-        Doing::Finalizing | Doing::Finished => format!("{} reached MPI_Finalize{at}", verb("has", "have")),
+        Doing::Finalizing | Doing::Finished => {
+            format!("{} reached MPI_Finalize{at}", verb("has", "have"))
+        }
         Doing::Waiting => {
-            let whom =
-                match (common(states.iter().map(State::whom)), common(states.iter().map(|state| state.offset(size)))) {
-                    (Some(whom), _) => whom.map(|whom| format!(" for {whom}")).unwrap_or_default(),
-                    (None, Some(Some(0))) => ", each for itself".into(),
-                    (None, Some(Some(1))) => ", each for the next rank".into(),
-                    (None, Some(Some(offset))) if offset == size - 1 => ", each for the rank before it".into(),
-                    (None, _) => match first.whom() {
-                        Some(whom) => format!(" for others, such as rank {} for {whom}", first.rank.number()),
-                        None => " for others".into(),
-                    },
-                };
-            let tag = common(states.iter().map(|state| state.tag)).flatten().map(|tag| format!(" (tag {tag})"));
-            let origin = first.origin.map(|origin| format!(", on the {}{}", origin.call, origin.whereabouts()));
+            let whom = match (
+                common(states.iter().map(State::whom)),
+                common(states.iter().map(|state| state.offset(size))),
+            ) {
+                (Some(whom), _) => whom.map(|whom| format!(" for {whom}")).unwrap_or_default(),
+                (None, Some(Some(0))) => ", each for itself".into(),
+                (None, Some(Some(1))) => ", each for the next rank".into(),
+                (None, Some(Some(offset))) if offset == size - 1 => {
+                    ", each for the rank before it".into()
+                }
+                (None, _) => match first.whom() {
+                    Some(whom) => format!(
+                        " for others, such as rank {} for {whom}",
+                        first.rank.number()
+                    ),
+                    None => " for others".into(),
+                },
+            };
+            let tag = common(states.iter().map(|state| state.tag))
+                .flatten()
+                .map(|tag| format!(" (tag {tag})"));
+            let origin = first
+                .origin
+                .map(|origin| format!(", on the {}{}", origin.call, origin.whereabouts()));
             format!(
                 "{} in {call}{whom}{}{at}{}",
                 verb("waits", "wait"),
@@ -108,19 +148,39 @@ fn predicate(states: &[State], size: u32) -> String {
 pub(crate) fn grouped(states: Vec<State>, size: u32) -> Vec<Deed> {
     let mut alike: BTreeMap<_, Vec<State>> = BTreeMap::new();
     for state in states {
-        let doing = if state.rank.has_finalized() { Doing::Finalizing } else { state.rank.view.doing };
-        alike.entry((doing, state.rank.current_site(), state.kind, state.origin)).or_default().push(state);
+        let doing = if state.rank.has_finalized() {
+            Doing::Finalizing
+        } else {
+            state.rank.view.doing
+        };
+        alike
+            .entry((doing, state.rank.current_site(), state.kind, state.origin))
+            .or_default()
+            .push(state);
     }
     let mut deeds = Vec::new();
     for states in alike.into_values() {
         let is_uniform = common(states.iter().map(|state| (state.whom(), state.tag))).is_some();
-        for states in states.chunks(if is_uniform || states.len() >= CROWD { states.len() } else { 1 }) {
+        for states in states.chunks(if is_uniform || states.len() >= CROWD {
+            states.len()
+        } else {
+            1
+        }) {
             let ranks: Vec<Rank> = states.iter().map(|state| state.rank).collect();
             let message = format!("{} {}.", subject(&ranks), predicate(states, size));
-            deeds.push(Deed { site: ranks[0].current_site(), ranks, message });
+            deeds.push(Deed {
+                site: ranks[0].current_site(),
+                ranks,
+                message,
+            });
         }
     }
-    deeds.sort_by_key(|deed| (deed.ranks[0].view.doing != Doing::Waiting, deed.ranks[0].number()));
+    deeds.sort_by_key(|deed| {
+        (
+            deed.ranks[0].view.doing != Doing::Waiting,
+            deed.ranks[0].number(),
+        )
+    });
     deeds
 }
 
@@ -143,35 +203,58 @@ pub(crate) fn activity(rank: Rank, size: u32) -> RankActivity {
 /// For how long no rank has got anywhere in MPI, if one is waiting there.
 pub(crate) fn stalled_for(world: &World) -> Option<Duration> {
     let views = || world.ranks.values().map(|rank| rank.view);
-    let is_any_waiting = views().any(|view| matches!(view.doing, Doing::Waiting | Doing::Polling | Doing::Finalizing));
-    let still_ms = views().filter(|view| view.doing != Doing::Finished).map(|view| view.still_ms).min()?;
+    let is_any_waiting = views().any(|view| {
+        matches!(
+            view.doing,
+            Doing::Waiting | Doing::Polling | Doing::Finalizing
+        )
+    });
+    let still_ms = views()
+        .filter(|view| view.doing != Doing::Finished)
+        .map(|view| view.still_ms)
+        .min()?;
     (is_any_waiting && world.is_whole()).then(|| Duration::from_millis(still_ms))
 }
 
 pub(crate) fn no_progress(world: &World, stalled: Duration) -> Finding {
     // So that the sentence does not change every second.
     let step = if stalled < STALL { 1 } else { STALL.as_secs() };
-    let opening =
-        format!("The job has made no progress for {}.", duration(Duration::from_secs(stalled.as_secs() / step * step)));
+    let opening = format!(
+        "The job has made no progress for {}.",
+        duration(Duration::from_secs(stalled.as_secs() / step * step))
+    );
     let doubt = |rank: &Rank| {
         let (view, number) = (rank.view, rank.number());
         Some(match (view.doing, &view.lost_at) {
             (Doing::Computing, _) => (0, format!("rank {number} may only be slow")),
             (Doing::Polling, _) => (1, format!("rank {number} may give up polling")),
-            (_, Some(call)) => (2, format!("Skep has not followed rank {number} since {call}")),
-            (Doing::Waiting, _) if view.has_threads => (3, format!("another thread of rank {number} may call MPI")),
-            (Doing::Waiting, _) if view.needs.is_none() => {
-                (4, format!("Skep does not follow {}", rank.current_site().call))
+            (_, Some(call)) => (
+                2,
+                format!("Skep has not followed rank {number} since {call}"),
+            ),
+            (Doing::Waiting, _) if view.has_threads => {
+                (3, format!("another thread of rank {number} may call MPI"))
             }
+            (Doing::Waiting, _) if view.needs.is_none() => (
+                4,
+                format!("Skep does not follow {}", rank.current_site().call),
+            ),
             _ => return None,
         })
     };
-    let doubt = world.ranks.values().filter_map(doubt).min_by_key(|(order, _)| *order);
+    let doubt = world
+        .ranks
+        .values()
+        .filter_map(doubt)
+        .min_by_key(|(order, _)| *order);
     let advice = doubt.map(|(_, doubt)| format!("This need not be a deadlock: {doubt}."));
     told(
         FindingKind::NoProgress,
         &opening,
-        grouped(world.ranks.values().copied().map(State::of).collect(), world.size),
+        grouped(
+            world.ranks.values().copied().map(State::of).collect(),
+            world.size,
+        ),
         advice,
     )
 }

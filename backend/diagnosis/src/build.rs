@@ -19,45 +19,79 @@ static ERRORS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
 });
 
 /// `None` if the build succeeded.
-pub fn build_failure(node: &NodeName, result: &TaskResult, time_limit_s: u32, output: &str) -> Option<Outcome> {
+pub fn build_failure(
+    node: &NodeName,
+    result: &TaskResult,
+    time_limit_s: u32,
+    output: &str,
+) -> Option<Outcome> {
     let failed = |message: String| Outcome::new(Cause::BuildFailed, message);
     Some(match &result.ending {
         Ending::Exited(Exit::Code(0)) => return None,
-        _ if result.out_of_memory => {
-            failed(format!("The build used more than its {} MiB of memory.", result.memory_limit_mb))
-        }
-        _ if let Some(excess) = result.excess => {
-            failed(format!("The build {}.", crate::excess::passed(excess, node).1))
-        }
+        _ if result.out_of_memory => failed(format!(
+            "The build used more than its {} MiB of memory.",
+            result.memory_limit_mb
+        )),
+        _ if let Some(excess) = result.excess => failed(format!(
+            "The build {}.",
+            crate::excess::passed(excess, node).1
+        )),
         Ending::Exited(exit) => failed(match first_error(output) {
             Some(error) => format!("The build failed{error}.{}", advice(output)),
             None => format!("The build failed with exit code {}.", exit.code()),
         })
         .with_code(exit.code()),
-        Ending::TimeLimit => failed(format!("The build took longer than {} and was stopped.", seconds(time_limit_s))),
+        Ending::TimeLimit => failed(format!(
+            "The build took longer than {} and was stopped.",
+            seconds(time_limit_s)
+        )),
         Ending::Stopped => failed("The build was stopped.".into()),
-        Ending::Fault(fault) => {
-            Outcome::new(Cause::LaunchFailed, format!("Node {node} could not build the job: {fault}."))
-        }
+        Ending::Fault(fault) => Outcome::new(
+            Cause::LaunchFailed,
+            format!("Node {node} could not build the job: {fault}."),
+        ),
     })
 }
 
 /// For errors whose cure the message does not give.
 fn advice(output: &str) -> &'static str {
     let cures = [
-        ("was removed in MPI-3.0", " MPICH still has these old calls: ask for mpich as \"mpi\"."),
-        ("relocation truncated to fit", " Its static arrays pass 2 GiB: add -mcmodel=medium to the build command."),
-        ("stray ‘\\342’", " That is a typographic quote or dash, as from a PDF: type it again."),
-        ("mpi.h: No such file", " It must be compiled with mpicc: give a build command such as \"make CC=mpicc\"."),
+        (
+            "was removed in MPI-3.0",
+            " MPICH still has these old calls: ask for mpich as \"mpi\".",
+        ),
+        (
+            "relocation truncated to fit",
+            " Its static arrays pass 2 GiB: add -mcmodel=medium to the build command.",
+        ),
+        (
+            "stray ‘\\342’",
+            " That is a typographic quote or dash, as from a PDF: type it again.",
+        ),
+        (
+            "mpi.h: No such file",
+            " It must be compiled with mpicc: give a build command such as \"make CC=mpicc\".",
+        ),
     ];
-    cures.into_iter().find(|(sign, _)| output.contains(sign)).map_or("", |(_, cure)| cure)
+    cures
+        .into_iter()
+        .find(|(sign, _)| output.contains(sign))
+        .map_or("", |(_, cure)| cure)
 }
 
 /// For a warning that is as good as an error once the compiler optimises.
 pub fn build_note(output: &str) -> Option<String> {
-    let line =
-        output.lines().find(|line| line.contains("warning: no return statement in function returning non-void"))?;
-    let place: String = line.split(": warning").next()?.rsplit_once(':')?.0.chars().take(200).collect();
+    let line = output.lines().find(|line| {
+        line.contains("warning: no return statement in function returning non-void")
+    })?;
+    let place: String = line
+        .split(": warning")
+        .next()?
+        .rsplit_once(':')?
+        .0
+        .chars()
+        .take(200)
+        .collect();
     Some(format!(
         "The function that ends at {place} lacks its return. Optimised C++ then crashes or loops; add one, or make it void."
     ))
@@ -65,7 +99,11 @@ pub fn build_note(output: &str) -> Option<String> {
 
 fn first_error(output: &str) -> Option<String> {
     let found = ERRORS.iter().find_map(|pattern| pattern.captures(output))?;
-    let message: String = found[2].trim_end_matches(['.', '\r']).chars().take(300).collect();
+    let message: String = found[2]
+        .trim_end_matches(['.', '\r'])
+        .chars()
+        .take(300)
+        .collect();
     Some(match &found[1] {
         "" => format!(": {message}"),
         place => format!(" at {place}: {message}"),
@@ -78,7 +116,8 @@ mod tests {
 
     #[test]
     fn the_first_error_is_found_among_warnings() {
-        let gcc = "a b.c:3:1: warning: x\n./a b.c:11:5: error: 'n' undeclared\na b.c:12:1: error: y\n";
+        let gcc =
+            "a b.c:3:1: warning: x\n./a b.c:11:5: error: 'n' undeclared\na b.c:12:1: error: y\n";
         assert_eq!(first_error(gcc).unwrap(), " at a b.c:11: 'n' undeclared");
         let gfortran = "m.f90:2:3:\n\n    2 | x\n      | 1\nWarning: old\nm.f90:4:9:\n\n    4 |   call\n      |      1\nError: Syntax error at (1)\n";
         assert_eq!(first_error(gfortran).unwrap(), " at m.f90:4: Syntax error");
@@ -92,14 +131,18 @@ mod tests {
 
     #[test]
     fn a_missing_return_gets_a_note() {
-        let note =
-            super::build_note("a.cpp:4:1: warning: no return statement in function returning non-void [-Wreturn-type]");
+        let note = super::build_note(
+            "a.cpp:4:1: warning: no return statement in function returning non-void [-Wreturn-type]",
+        );
         assert!(note.unwrap().contains("ends at a.cpp:4 lacks"));
     }
 
     #[test]
     fn linker_errors_name_the_symbol() {
         let output = "/usr/bin/ld: /tmp/c.o: in function `main':\n/job/./m.c:7: undefined reference to `f'\ncollect2: error: ld returned 1 exit status\n";
-        assert_eq!(first_error(output).unwrap(), " at m.c:7: undefined reference to `f'");
+        assert_eq!(
+            first_error(output).unwrap(),
+            " at m.c:7: undefined reference to `f'"
+        );
     }
 }

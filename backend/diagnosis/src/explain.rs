@@ -28,20 +28,30 @@ pub struct Explanation {
 }
 
 /// A launch that some node has not told of gets no profile.
-pub fn explain<'a>(nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])>) -> (Explanation, Vec<Profile>) {
+pub fn explain<'a>(
+    nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])>,
+) -> (Explanation, Vec<Profile>) {
     let (mut explanation, mut profiles) = (Explanation::default(), Vec::new());
     for world in worlds(nodes) {
         let mail = Mail::of(&world);
         for finding in mistakes(&world, &mail) {
             // A script may run the same program many times.
-            if !explanation.mistakes.iter().any(|known| known.kind == finding.kind && known.lines().eq(finding.lines()))
+            if !explanation
+                .mistakes
+                .iter()
+                .any(|known| known.kind == finding.kind && known.lines().eq(finding.lines()))
             {
                 explanation.mistakes.push(finding);
             }
         }
-        let receiving = world.ranks.values().filter(|rank| rank.view.doing == Doing::Waiting).take(256);
-        explanation.truncations =
-            receiving.filter_map(|&rank| Some((rank.number(), truncation(&world, &mail, rank)?))).collect();
+        let receiving = world
+            .ranks
+            .values()
+            .filter(|rank| rank.view.doing == Doing::Waiting)
+            .take(256);
+        explanation.truncations = receiving
+            .filter_map(|&rank| Some((rank.number(), truncation(&world, &mail, rank)?)))
+            .collect();
         let stalled = stalled_for(&world).filter(|&stalled| stalled >= SHORT_STALL);
         explanation.stall = stalled.map(|stalled| (stalled, no_progress(&world, stalled)));
         profiles.extend(world.is_whole().then(|| profile(&world)));
@@ -53,10 +63,19 @@ pub fn explain<'a>(nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])
 impl Explanation {
     /// All of the run's findings but a deadlock, which was recorded when it was found.
     pub fn findings(mut self, outcome: &mut Outcome, mut failure: Option<Finding>) -> Vec<Finding> {
-        let is_truncated = outcome.exit_code.is_some_and(|code| TRUNCATED.contains(&(code & 0x7f)));
-        if let Some(error) = failure.as_mut().filter(|found| found.kind == FindingKind::MpiError && is_truncated) {
+        let is_truncated = outcome
+            .exit_code
+            .is_some_and(|code| TRUNCATED.contains(&(code & 0x7f)));
+        if let Some(error) = failure
+            .as_mut()
+            .filter(|found| found.kind == FindingKind::MpiError && is_truncated)
+        {
             let has_failed = |rank: u32| error.ranks.iter().any(|place| place.rank == rank);
-            if let Some((_, truncation)) = self.truncations.into_iter().find(|(rank, _)| has_failed(*rank)) {
+            if let Some((_, truncation)) = self
+                .truncations
+                .into_iter()
+                .find(|(rank, _)| has_failed(*rank))
+            {
                 outcome.message.clone_from(&truncation.message);
                 *error = truncation;
             }
@@ -68,12 +87,17 @@ impl Explanation {
         });
         if outcome.cause == Cause::Deadlock {
             // It was given as the likely cause.
-            self.mistakes.retain(|found| !outcome.message.contains(&found.message));
+            self.mistakes
+                .retain(|found| !outcome.message.contains(&found.message));
         }
         let found = self.mistakes.len() + usize::from(failure.is_some());
         if outcome.cause == Cause::Completed && found > 0 {
             outcome.message += &format!(" {FOUND} {}.", count(found as u64, "mistake"));
         }
-        failure.into_iter().chain(stall.map(|(_, finding)| finding)).chain(self.mistakes).collect()
+        failure
+            .into_iter()
+            .chain(stall.map(|(_, finding)| finding))
+            .chain(self.mistakes)
+            .collect()
     }
 }

@@ -1,7 +1,8 @@
 //! Picks the rank whose failure ended a run, and says what happened to it and where.
 
 use skep_model::{
-    Cause, Exit, Failure, Finding, FindingKind, Frame, NodeName, Outcome, RankEnd, RankPlace, TaskResult,
+    Cause, Exit, Failure, Finding, FindingKind, Frame, NodeName, Outcome, RankEnd, RankPlace,
+    TaskResult,
 };
 
 use crate::signal::fate;
@@ -10,17 +11,28 @@ pub(crate) fn rank_failure(
     results: &[(&NodeName, &TaskResult)],
     counts: impl Fn(&RankEnd) -> bool,
 ) -> Option<(Outcome, Option<Finding>)> {
-    let failures = results.iter().flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
+    let failures = results
+        .iter()
+        .flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
     let failures = failures.filter(|(_, end)| counts(end));
     // An error in a call may be only the loss of a peer.
-    let (node, end) =
-        failures.clone().min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
+    let (node, end) = failures
+        .clone()
+        .min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
     // The first may have been killed before it could say where it was.
-    let located = failures.clone().filter(|(_, other)| other.failure == end.failure && !other.stack.frames.is_empty());
-    let (node, end) = located.min_by_key(|(_, other)| other.after_ms).unwrap_or((node, end));
+    let located = failures
+        .clone()
+        .filter(|(_, other)| other.failure == end.failure && !other.stack.frames.is_empty());
+    let (node, end) = located
+        .min_by_key(|(_, other)| other.after_ms)
+        .unwrap_or((node, end));
     let (who, at) = (
         format!("Rank {} on {node}", end.rank),
-        end.stack.frames.first().and_then(Frame::whereabouts).unwrap_or_default(),
+        end.stack
+            .frames
+            .first()
+            .and_then(Frame::whereabouts)
+            .unwrap_or_default(),
     );
     let mpi_call = end.stack.mpi_call();
     let call = mpi_call.unwrap_or("an MPI call");
@@ -55,22 +67,39 @@ pub(crate) fn rank_failure(
         ),
         Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
     };
-    let finding = check.map(|_| FindingKind::FailedCheck).or(kind(&end.failure)).map(|kind| {
-        let alike = failures.filter(|(_, other)| {
-            other.failure == end.failure && other.stack.frames.first() == end.stack.frames.first()
+    let finding = check
+        .map(|_| FindingKind::FailedCheck)
+        .or(kind(&end.failure))
+        .map(|kind| {
+            let alike = failures.filter(|(_, other)| {
+                other.failure == end.failure
+                    && other.stack.frames.first() == end.stack.frames.first()
+            });
+            let mut ranks: Vec<_> = alike
+                .map(|(node, other)| place(node, other, other.rank == end.rank))
+                .collect();
+            ranks.sort_by_key(|place| place.rank);
+            ranks.dedup_by_key(|place| place.rank);
+            Finding {
+                kind,
+                message: message.clone(),
+                ranks,
+                parts: Vec::new(),
+                advice: None,
+            }
         });
-        let mut ranks: Vec<_> = alike.map(|(node, other)| place(node, other, other.rank == end.rank)).collect();
-        ranks.sort_by_key(|place| place.rank);
-        ranks.dedup_by_key(|place| place.rank);
-        Finding { kind, message: message.clone(), ranks, parts: Vec::new(), advice: None }
-    });
     Some((Outcome::new(cause, message).with_code(code), finding))
 }
 
 /// What a sanitizer or Fortran's bounds check found.
 fn failed_check(end: &RankEnd) -> Option<String> {
-    let named =
-        |name: &str| name.chars().filter(|c| c.is_ascii_graphic()).take(80).collect::<String>().replace('-', " ");
+    let named = |name: &str| {
+        name.chars()
+            .filter(|c| c.is_ascii_graphic())
+            .take(80)
+            .collect::<String>()
+            .replace('-', " ")
+    };
     let is_fortran = end.stack.call.as_deref() == Some("gfortran_runtime_error_at");
     end.check
         .as_deref()

@@ -26,9 +26,15 @@ mod world;
 pub use build::{build_failure, build_note};
 pub use explain::{Explanation, explain};
 pub use marks::marks;
-pub use probe::{Marks, PROBE_VARIABLE, PROBES, RECORD_VARIABLE, SHARED_VARIABLE, STRICT_VARIABLE, WRAPPER_VARIABLE};
+pub use probe::{
+    Marks, PROBE_VARIABLE, PROBES, RECORD_VARIABLE, SHARED_VARIABLE, STRICT_VARIABLE,
+    WRAPPER_VARIABLE,
+};
 pub use profile::trace;
-pub use record::{Circumstances, Detail, Legend, Pulse, RECORD_BYTES, RawSite, read_record, trim_rank, trim_to_fit};
+pub use record::{
+    Circumstances, Detail, Legend, Pulse, RECORD_BYTES, RawSite, read_record, trim_rank,
+    trim_to_fit,
+};
 pub use run::{run_outcome, serial_note};
 pub use scaling::{Run, scaling};
 pub use stack::{Site, own_stack, read_addr2line};

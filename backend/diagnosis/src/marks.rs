@@ -22,7 +22,11 @@ static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
 
 /// `None` for a file that is not the job's. Tools name files from the folder `root`.
 fn path_in_job(file: &str, root: &str) -> Option<String> {
-    let whole = if file.starts_with('/') { file.strip_prefix("/job/")?.to_owned() } else { format!("{root}/{file}") };
+    let whole = if file.starts_with('/') {
+        file.strip_prefix("/job/")?.to_owned()
+    } else {
+        format!("{root}/{file}")
+    };
     let mut parts = Vec::new();
     for part in whole.split('/').filter(|part| !matches!(*part, "" | ".")) {
         match part {
@@ -34,42 +38,80 @@ fn path_in_job(file: &str, root: &str) -> Option<String> {
 }
 
 fn in_output(output: &str, root: &str) -> impl Iterator<Item = Mark> {
-    PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(output)).filter_map(move |found| {
-        Some(Mark {
-            file: path_in_job(&found[1], root)?,
-            line: found[2].parse().ok()?,
-            column: found.get(3).and_then(|column| column.as_str().parse().ok()),
-            severity: if found[4].to_lowercase().starts_with('w') { Severity::Warning } else { Severity::Error },
-            message: found[5].trim_end().trim_end_matches(" at (1)").chars().take(500).collect(),
+    PATTERNS
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(output))
+        .filter_map(move |found| {
+            Some(Mark {
+                file: path_in_job(&found[1], root)?,
+                line: found[2].parse().ok()?,
+                column: found.get(3).and_then(|column| column.as_str().parse().ok()),
+                severity: if found[4].to_lowercase().starts_with('w') {
+                    Severity::Warning
+                } else {
+                    Severity::Error
+                },
+                message: found[5]
+                    .trim_end()
+                    .trim_end_matches(" at (1)")
+                    .chars()
+                    .take(500)
+                    .collect(),
+            })
         })
-    })
 }
 
 fn of_finding(finding: &Finding) -> impl Iterator<Item = Mark> {
     use FindingKind::*;
-    let is_survivable =
-        matches!(finding.kind, NoProgress | UnreceivedMessage | UnfinishedRequest | CollectiveMismatch | TypeMismatch);
-    let parts = finding
-        .parts
-        .iter()
-        .filter_map(|part| Some((part.frame.as_ref()?, [Some(&part.message), finding.advice.as_ref()])));
-    let top = finding.stack().and_then(|stack| Some((stack.frames.first()?, [Some(&finding.message), None])));
+    let is_survivable = matches!(
+        finding.kind,
+        NoProgress | UnreceivedMessage | UnfinishedRequest | CollectiveMismatch | TypeMismatch
+    );
+    let parts = finding.parts.iter().filter_map(|part| {
+        Some((
+            part.frame.as_ref()?,
+            [Some(&part.message), finding.advice.as_ref()],
+        ))
+    });
+    let top = finding
+        .stack()
+        .and_then(|stack| Some((stack.frames.first()?, [Some(&finding.message), None])));
     parts.chain(top).filter_map(move |(frame, sentences)| {
         Some(Mark {
             file: frame.file.clone()?,
             line: frame.line?,
             column: None,
-            severity: if is_survivable { Severity::Warning } else { Severity::Error },
-            message: sentences.into_iter().flatten().cloned().collect::<Vec<_>>().join(" "),
+            severity: if is_survivable {
+                Severity::Warning
+            } else {
+                Severity::Error
+            },
+            message: sentences
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(" "),
         })
     })
 }
 
 /// Errors come first. Each of `outputs` is what one process printed.
-pub fn marks<'a>(outputs: impl Iterator<Item = &'a str>, root: &str, findings: &[Finding]) -> Vec<Mark> {
-    let all = findings.iter().flat_map(of_finding).chain(outputs.flat_map(|output| in_output(output, root)));
+pub fn marks<'a>(
+    outputs: impl Iterator<Item = &'a str>,
+    root: &str,
+    findings: &[Finding],
+) -> Vec<Mark> {
+    let all = findings
+        .iter()
+        .flat_map(of_finding)
+        .chain(outputs.flat_map(|output| in_output(output, root)));
     let by_severity: BTreeSet<_> = all.map(|mark| (mark.severity, mark)).collect();
-    by_severity.into_iter().map(|(_, mark)| mark).take(MAX_MARKS).collect()
+    by_severity
+        .into_iter()
+        .map(|(_, mark)| mark)
+        .take(MAX_MARKS)
+        .collect()
 }
 
 #[cfg(test)]
@@ -77,7 +119,16 @@ mod tests {
     fn marked(output: &str) -> Vec<String> {
         let marks = super::marks([output].into_iter(), "src", &[]).into_iter();
         marks
-            .map(|it| format!("{}:{}:{} {} {}", it.file, it.line, it.column.unwrap_or(0), it.severity, it.message))
+            .map(|it| {
+                format!(
+                    "{}:{}:{} {} {}",
+                    it.file,
+                    it.line,
+                    it.column.unwrap_or(0),
+                    it.severity,
+                    it.message
+                )
+            })
             .collect()
     }
 

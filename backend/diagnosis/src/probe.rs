@@ -4,9 +4,18 @@ use skep_model::{Exit, Failure, Stack};
 
 /// The one without the watch, and then one for each family of MPIs.
 pub const PROBES: [(&str, &[u8]); 3] = [
-    ("unwatched", include_bytes!(concat!(env!("OUT_DIR"), "/unwatched.so"))),
-    ("openmpi", include_bytes!(concat!(env!("OUT_DIR"), "/open_mpi.so"))),
-    ("mpich", include_bytes!(concat!(env!("OUT_DIR"), "/mpich.so"))),
+    (
+        "unwatched",
+        include_bytes!(concat!(env!("OUT_DIR"), "/unwatched.so")),
+    ),
+    (
+        "openmpi",
+        include_bytes!(concat!(env!("OUT_DIR"), "/open_mpi.so")),
+    ),
+    (
+        "mpich",
+        include_bytes!(concat!(env!("OUT_DIR"), "/mpich.so")),
+    ),
 ];
 /// Names the file in which the watch keeps its record.
 pub const RECORD_VARIABLE: &str = "SKEP_RECORD";
@@ -26,7 +35,9 @@ pub struct Marks<'a>(pub &'a str);
 
 impl Marks<'_> {
     fn find(&self, what: &str) -> Option<i32> {
-        self.0.lines().find_map(|line| line.strip_prefix(what)?.strip_prefix(' ')?.parse().ok())
+        self.0
+            .lines()
+            .find_map(|line| line.strip_prefix(what)?.strip_prefix(' ')?.parse().ok())
     }
 
     pub fn failure(&self, exit: Exit) -> Option<Failure> {
@@ -44,24 +55,39 @@ impl Marks<'_> {
     /// A rank that exits from inside an MPI call was ended by MPI, and not by its own code.
     pub fn refine(&self, failure: Failure, stack: &Stack) -> Failure {
         match (&failure, stack.mpi_call()) {
-            (&(Failure::Exit(Exit::Code(code)) | Failure::MpiError(code)), Some(call)) => match () {
-                () if call == "MPI_Abort" => failure,
-                () if self.find("init").is_none() => Failure::BeforeInit(code),
-                () if self.has_finalized() && call != "MPI_Finalize" => Failure::AfterFinalize(code),
-                () => Failure::MpiError(code),
-            },
+            (&(Failure::Exit(Exit::Code(code)) | Failure::MpiError(code)), Some(call)) => {
+                match () {
+                    () if call == "MPI_Abort" => failure,
+                    () if self.find("init").is_none() => Failure::BeforeInit(code),
+                    () if self.has_finalized() && call != "MPI_Finalize" => {
+                        Failure::AfterFinalize(code)
+                    }
+                    () => Failure::MpiError(code),
+                }
+            }
             _ => failure,
         }
     }
 
     /// Where it was when it ended in this way.
     pub fn sites(&self, exit: Exit) -> Vec<crate::Site<'_>> {
-        crate::stack::sites(self.0, if let Exit::Signal(signal) = exit { signal } else { 0 })
+        crate::stack::sites(
+            self.0,
+            if let Exit::Signal(signal) = exit {
+                signal
+            } else {
+                0
+            },
+        )
     }
 
     /// What a sanitizer stopped it for, such as `heap-buffer-overflow`.
     pub fn failed_check(&self) -> Option<String> {
-        let check = self.0.lines().rev().find_map(|line| line.strip_prefix("check ")?.strip_suffix(" 0"))?;
+        let check = self
+            .0
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix("check ")?.strip_suffix(" 0"))?;
         Some(check.into())
     }
 

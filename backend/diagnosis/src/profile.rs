@@ -36,7 +36,12 @@ pub(crate) fn profile(world: &World) -> Profile {
     let ranks_per_cell = world.size.div_ceil(MAX_CELLS_A_SIDE);
     Profile {
         program: world.program.to_owned(),
-        elapsed_ns: world.ranks.values().map(|rank| rank.view.elapsed_ns).max().unwrap_or(0),
+        elapsed_ns: world
+            .ranks
+            .values()
+            .map(|rank| rank.view.elapsed_ns)
+            .max()
+            .unwrap_or(0),
         mpi_share: mpi / (mpi + compute).max(1.0),
         timeline: spans.take(MAX_SPANS).collect(),
         traffic: traffic(world, ranks_per_cell),
@@ -52,7 +57,11 @@ fn calls<'a>(world: &World<'a>) -> Vec<(&'a CallSite, CallCost)> {
     for rank in world.ranks.values() {
         let mut own_ns: BTreeMap<&CallSite, u64> = BTreeMap::new();
         for cost in &rank.view.costs {
-            let site @ CallSite { call, frame, library } = rank.site(cost.site);
+            let site @ CallSite {
+                call,
+                frame,
+                library,
+            } = rank.site(cost.site);
             let blank = || CallCost {
                 call: call.clone(),
                 frame: frame.clone(),
@@ -84,10 +93,16 @@ fn traffic(world: &World, ranks_per_cell: u32) -> Vec<Traffic> {
     let cell_of = |rank: u32| rank / ranks_per_cell * ranks_per_cell;
     for rank in world.ranks.values() {
         for link in
-            rank.view.links.iter().filter(|link| link.peer < world.size && (link.sent > 0 || link.collective_bytes > 0))
+            rank.view.links.iter().filter(|link| {
+                link.peer < world.size && (link.sent > 0 || link.collective_bytes > 0)
+            })
         {
             let (from, to) = (cell_of(rank.number()), cell_of(link.peer));
-            let cell = cells.entry((from, to)).or_insert(Traffic { from, to, ..Traffic::default() });
+            let cell = cells.entry((from, to)).or_insert(Traffic {
+                from,
+                to,
+                ..Traffic::default()
+            });
             cell.messages = cell.messages.saturating_add(link.sent);
             cell.bytes = cell.bytes.saturating_add(link.sent_bytes);
             cell.collective_bytes = cell.collective_bytes.saturating_add(link.collective_bytes);
@@ -106,7 +121,11 @@ pub fn trace(profiles: &[Profile]) -> serde_json::Value {
         // Perfetto takes thread 0 for the kernel's, and wants no id twice.
         let tid = |rank: u32| pid * 100_000 + rank;
         let drawn: BTreeSet<u32> = profile.timeline.iter().map(|span| span.rank).collect();
-        for RankTime { rank, node, .. } in profile.ranks.iter().filter(|rank| drawn.contains(&rank.rank)) {
+        for RankTime { rank, node, .. } in profile
+            .ranks
+            .iter()
+            .filter(|rank| drawn.contains(&rank.rank))
+        {
             let name = format!("Rank {rank} on {node}");
             events
                 .push(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid(*rank), "args": {"name": name}}));

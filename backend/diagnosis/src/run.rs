@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
 use skep_model::{
-    Cause, Ending, Exit, Failure, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, TaskResult,
+    Cause, Ending, Exit, Failure, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd,
+    TaskResult,
 };
 
 use crate::excess::passed;
@@ -15,10 +16,17 @@ use crate::failure::{exited, rank_failure};
 use crate::signal::fate;
 
 /// `results` has one entry for each node, with the node that ran the command first.
-pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> (Outcome, Option<Finding>) {
+pub fn run_outcome(
+    plan: &Plan,
+    results: &[(&NodeName, &TaskResult)],
+) -> (Outcome, Option<Finding>) {
     let head = results[0].1;
     let in_shell = matches!(plan.launch, Launch::Shell(_));
-    let shell = if plan.batch.is_some() { "The script" } else { "The command" };
+    let shell = if plan.batch.is_some() {
+        "The script"
+    } else {
+        "The command"
+    };
     let completed = || {
         let elapsed = duration(Duration::from_millis(head.elapsed_ms));
         let what = match results.len() {
@@ -33,11 +41,14 @@ pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> (Outcom
     let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0)) && failed_launch.is_none();
     if in_shell && exited_cleanly {
         // A script may well exit a program with a code, and go on. It does not mean one to crash.
-        let earlier =
-            rank_failure(results, |end| !matches!(end.failure, Failure::Exit(Exit::Code(_))) || end.check.is_some());
+        let earlier = rank_failure(results, |end| {
+            !matches!(end.failure, Failure::Exit(Exit::Code(_))) || end.check.is_some()
+        });
         return (completed(), earlier.and_then(|(_, finding)| finding));
     }
-    let counts = |end: &RankEnd| !in_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch);
+    let counts = |end: &RankEnd| {
+        !in_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch)
+    };
     if let Some(outcome) = limit_reached(plan, results, exited_cleanly) {
         return (outcome, None);
     } else if let Some(verdict) = rank_failure(results, counts) {
@@ -51,41 +62,67 @@ pub fn run_outcome(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> (Outcom
             }
             None => completed(),
         },
-        Ending::Exited(Exit::Code(code)) => Outcome::new(Cause::ExitCode, exited(what, code)).with_code(code),
+        Ending::Exited(Exit::Code(code)) => {
+            Outcome::new(Cause::ExitCode, exited(what, code)).with_code(code)
+        }
         Ending::Exited(exit @ Exit::Signal(signal)) => {
             Outcome::new(Cause::Signal, format!("{what} {}.", fate(signal))).with_code(exit.code())
         }
-        _ => Outcome::new(Cause::LaunchFailed, "The job was stopped before its program ended."),
+        _ => Outcome::new(
+            Cause::LaunchFailed,
+            "The job was stopped before its program ended.",
+        ),
     };
     (outcome, None)
 }
 
-fn limit_reached(plan: &Plan, results: &[(&NodeName, &TaskResult)], exited_cleanly: bool) -> Option<Outcome> {
-    if let Some((node, result)) = results.iter().find(|(_, result)| result.out_of_memory && !exited_cleanly) {
+fn limit_reached(
+    plan: &Plan,
+    results: &[(&NodeName, &TaskResult)],
+    exited_cleanly: bool,
+) -> Option<Outcome> {
+    if let Some((node, result)) = results
+        .iter()
+        .find(|(_, result)| result.out_of_memory && !exited_cleanly)
+    {
         let limit = result.memory_limit_mb;
         return Some(Outcome::new(
             Cause::MemoryLimit,
-            format!("The job needed more than its {limit} MiB of memory on {node} and was stopped."),
+            format!(
+                "The job needed more than its {limit} MiB of memory on {node} and was stopped."
+            ),
         ));
     }
-    if let Some((cause, passed)) = results.iter().find_map(|(node, result)| Some(passed(result.excess?, node))) {
+    if let Some((cause, passed)) = results
+        .iter()
+        .find_map(|(node, result)| Some(passed(result.excess?, node)))
+    {
         return Some(Outcome::new(cause, format!("The job {passed}.")));
     }
-    results.iter().find_map(|(node, result)| match &result.ending {
-        Ending::Fault(fault) => {
-            Some(Outcome::new(Cause::LaunchFailed, format!("Node {node} could not run the job: {fault}.")))
-        }
-        Ending::TimeLimit if !exited_cleanly => Some(Outcome::new(
-            Cause::TimeLimit,
-            format!("The job reached its time limit of {} and was stopped.", seconds(plan.time_limit_s)),
-        )),
-        _ => None,
-    })
+    results
+        .iter()
+        .find_map(|(node, result)| match &result.ending {
+            Ending::Fault(fault) => Some(Outcome::new(
+                Cause::LaunchFailed,
+                format!("Node {node} could not run the job: {fault}."),
+            )),
+            Ending::TimeLimit if !exited_cleanly => Some(Outcome::new(
+                Cause::TimeLimit,
+                format!(
+                    "The job reached its time limit of {} and was stopped.",
+                    seconds(plan.time_limit_s)
+                ),
+            )),
+            _ => None,
+        })
 }
 
 /// The warning for a program that ran as several copies of itself, and not as one MPI program.
 pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<String> {
-    let serial: u64 = results.iter().map(|(_, result)| u64::from(result.serial_ranks)).sum();
+    let serial: u64 = results
+        .iter()
+        .map(|(_, result)| u64::from(result.serial_ranks))
+        .sum();
     (serial > 1).then(|| match plan.launch {
         Launch::Python(_) => format!("The script never imported mpi4py.MPI, so its {serial} ranks were separate serial copies."),
         Launch::Program(_) | Launch::Built => format!(

@@ -22,7 +22,11 @@ pub(crate) fn sites(marks: &str, signal: i32) -> Vec<Site<'_>> {
         let (address, rest) = line.strip_prefix("frame ")?.split_once(' ')?;
         let (symbol, module) = rest.split_once(' ')?;
         let symbol = Some(symbol).filter(|symbol| *symbol != "-");
-        Some(Site { address: u64::from_str_radix(address, 16).ok()?, symbol, module })
+        Some(Site {
+            address: u64::from_str_radix(address, 16).ok()?,
+            symbol,
+            module,
+        })
     });
     sites.take(64).collect()
 }
@@ -34,10 +38,19 @@ pub fn read_addr2line(output: &str) -> Vec<Vec<Frame>> {
         let (file, line) = place.rsplit_once(':').unwrap_or_default();
         let line = line.parse().ok().filter(|&line| line > 0);
         let function = Some(pair[0].to_owned()).filter(|name| name != "??");
-        Frame { function, file: line.map(|_| file.to_owned()), line, source: None }
+        Frame {
+            function,
+            file: line.map(|_| file.to_owned()),
+            line,
+            source: None,
+        }
     };
     let lines: Vec<&str> = output.lines().collect();
-    lines.split(|line| line.starts_with("0x")).skip(1).map(|pairs| pairs.chunks_exact(2).map(frame).collect()).collect()
+    lines
+        .split(|line| line.starts_with("0x"))
+        .skip(1)
+        .map(|pairs| pairs.chunks_exact(2).map(frame).collect())
+        .collect()
 }
 
 /// `frames_at` gives those of a site in the user's own modules, and none for a library's.
@@ -53,10 +66,13 @@ pub fn own_stack(sites: &[Site], frames_at: impl Fn(&Site) -> Vec<Frame>) -> Sta
         }
         for frame in frames {
             let name = frame.function.as_deref();
-            let is_in_a_header = frame.file.as_ref().is_some_and(|file| file.starts_with("/usr/"));
+            let is_in_a_header = frame
+                .file
+                .as_ref()
+                .is_some_and(|file| file.starts_with("/usr/"));
             // gfortran's own main only calls the user's program.
-            let is_start =
-                name == Some("_start") || (name == Some("main") && stack.frames.last().is_some_and(is_fortran));
+            let is_start = name == Some("_start")
+                || (name == Some("main") && stack.frames.last().is_some_and(is_fortran));
             if is_in_a_header && stack.frames.is_empty() {
                 stack.call = frame.function;
             } else if !is_in_a_header && !is_start && (name.is_some() || frame.line.is_some()) {
@@ -65,7 +81,11 @@ pub fn own_stack(sites: &[Site], frames_at: impl Fn(&Site) -> Vec<Frame>) -> Sta
         }
     }
     stack.frames.dedup();
-    if stack.frames.is_empty() { Stack::default() } else { stack.tidied() }
+    if stack.frames.is_empty() {
+        Stack::default()
+    } else {
+        stack.tidied()
+    }
 }
 
 fn is_fortran(frame: &Frame) -> bool {
@@ -79,12 +99,24 @@ fn is_mpi(symbol: &str) -> bool {
 /// An MPI function as the standard writes it, whichever binding's symbol this is.
 fn plain_name(symbol: &str) -> String {
     let lower = symbol.to_ascii_lowercase();
-    let binding = lower.strip_prefix("ompi_").filter(|name| name.ends_with("_f"));
-    let Some(name) = binding.or(lower.strip_prefix("mpi_")).or(lower.strip_prefix("pmpi_")) else {
-        return symbol.trim_start_matches("__libc").trim_start_matches('_').to_owned();
+    let binding = lower
+        .strip_prefix("ompi_")
+        .filter(|name| name.ends_with("_f"));
+    let Some(name) = binding
+        .or(lower.strip_prefix("mpi_"))
+        .or(lower.strip_prefix("pmpi_"))
+    else {
+        return symbol
+            .trim_start_matches("__libc")
+            .trim_start_matches('_')
+            .to_owned();
     };
     let name = name.trim_end_matches('_');
-    let mut name = ["_f08ts", "_f08", "_f"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name).to_owned();
+    let mut name = ["_f08ts", "_f08", "_f"]
+        .iter()
+        .find_map(|end| name.strip_suffix(end))
+        .unwrap_or(name)
+        .to_owned();
     if let Some(first) = name.get_mut(..1) {
         first.make_ascii_uppercase();
     }
@@ -98,29 +130,55 @@ mod tests {
     #[test]
     fn only_the_last_stack_counts_and_only_for_its_own_signal() {
         let marks = "loaded 0\nstack 11\nframe 1 - /a\nstack 6\nframe zz - /a\nframe 2f f /my lib.so\nframe 3";
-        assert_eq!(sites(marks, 6), [Site { address: 0x2f, symbol: Some("f"), module: "/my lib.so" }]);
+        assert_eq!(
+            sites(marks, 6),
+            [Site {
+                address: 0x2f,
+                symbol: Some("f"),
+                module: "/my lib.so"
+            }]
+        );
         assert!(sites(marks, 11).is_empty() && sites("", 0).is_empty());
     }
 
     #[test]
     fn inlined_library_code_is_the_call_and_a_recursion_is_one_frame() {
-        let said =
-            "0x1\nat()\n/usr/include/v.h:9\ncell\n/job/a.c:5 (discriminator 1)\n0x2\ncell\n/job/a.c:5\n0x3\n??\n??:0\n";
+        let said = "0x1\nat()\n/usr/include/v.h:9\ncell\n/job/a.c:5 (discriminator 1)\n0x2\ncell\n/job/a.c:5\n0x3\n??\n??:0\n";
         let frames = read_addr2line(said);
-        let sites: Vec<_> = (0..3).map(|address| Site { address, symbol: None, module: "/job/a" }).collect();
+        let sites: Vec<_> = (0..3)
+            .map(|address| Site {
+                address,
+                symbol: None,
+                module: "/job/a",
+            })
+            .collect();
         let stack = own_stack(&sites, |site| frames[site.address as usize].clone());
         assert_eq!(stack.call.as_deref(), Some("at()"));
-        assert_eq!(stack.frames.iter().map(Frame::place).collect::<Vec<_>>(), [Some("/job/a.c:5".into())]);
+        assert_eq!(
+            stack.frames.iter().map(Frame::place).collect::<Vec<_>>(),
+            [Some("/job/a.c:5".into())]
+        );
     }
 
     #[test]
     fn every_bindings_symbol_gives_the_standards_name() {
-        for symbol in
-            ["PMPI_Comm_rank", "mpi_comm_rank_", "pmpi_comm_rank__", "ompi_comm_rank_f", "mpi_comm_rank_f08ts_"]
-        {
+        for symbol in [
+            "PMPI_Comm_rank",
+            "mpi_comm_rank_",
+            "pmpi_comm_rank__",
+            "ompi_comm_rank_f",
+            "mpi_comm_rank_f08ts_",
+        ] {
             assert_eq!(plain_name(symbol), "MPI_Comm_rank");
         }
         assert!(!is_mpi("ompi_errhandler_invoke"));
-        assert_eq!([plain_name("mpi_"), plain_name("mpi_é"), plain_name("__libc_free")], ["MPI_", "MPI_é", "free"]);
+        assert_eq!(
+            [
+                plain_name("mpi_"),
+                plain_name("mpi_é"),
+                plain_name("__libc_free")
+            ],
+            ["MPI_", "MPI_é", "free"]
+        );
     }
 }

@@ -9,7 +9,12 @@ use skep_model::{Job, Part};
 const LEAST_TIME: Duration = Duration::from_secs(10);
 
 /// `busy_cores` is the mean so far. `peak_mb` gives the most that a part has been seen to hold.
-pub fn thrift_remarks(job: &Job, elapsed: Duration, busy_cores: f64, peak_mb: impl Fn(&Part) -> u64) -> Vec<String> {
+pub fn thrift_remarks(
+    job: &Job,
+    elapsed: Duration,
+    busy_cores: f64,
+    peak_mb: impl Fn(&Part) -> u64,
+) -> Vec<String> {
     let mut remarks = Vec::new();
     if elapsed < LEAST_TIME {
         return remarks;
@@ -21,9 +26,16 @@ pub fn thrift_remarks(job: &Job, elapsed: Duration, busy_cores: f64, peak_mb: im
         } else {
             "With fewer it might start sooner, and run as fast."
         };
-        remarks.push(format!("It used {:.0}% of its {}. {advice}", part * 100.0, count(cores, "core")));
+        remarks.push(format!(
+            "It used {:.0}% of its {}. {advice}",
+            part * 100.0,
+            count(cores, "core")
+        ));
     }
-    let (Some(asked), peak) = (job.plan.memory_mb, job.placement.iter().map(&peak_mb).sum::<u64>()) else {
+    let (Some(asked), peak) = (
+        job.plan.memory_mb,
+        job.placement.iter().map(&peak_mb).sum::<u64>(),
+    ) else {
         return remarks;
     };
     if asked >= 1024 && (1..asked / 4).contains(&peak) {
@@ -32,8 +44,15 @@ pub fn thrift_remarks(job: &Job, elapsed: Duration, busy_cores: f64, peak_mb: im
             mebibytes(peak),
             mebibytes(asked)
         ));
-    } else if let Some(full) = job.placement.iter().find(|part| peak_mb(part) > part.memory_mb / 10 * 9) {
-        remarks.push(format!("It came within a tenth of its memory limit on {}. Ask for more, to be safe.", full.node));
+    } else if let Some(full) = job
+        .placement
+        .iter()
+        .find(|part| peak_mb(part) > part.memory_mb / 10 * 9)
+    {
+        remarks.push(format!(
+            "It came within a tenth of its memory limit on {}. Ask for more, to be safe.",
+            full.node
+        ));
     }
     remarks
 }

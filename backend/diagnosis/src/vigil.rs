@@ -71,30 +71,58 @@ impl Vigil {
         new_round: impl FnOnce() -> u64,
     ) -> Option<Step> {
         if let Some(round) = sweep.round {
-            let inquiry = self.open.as_mut().filter(|inquiry| inquiry.round == round)?;
+            let inquiry = self
+                .open
+                .as_mut()
+                .filter(|inquiry| inquiry.round == round)?;
             inquiry.silent.remove(node);
             inquiry.answers.insert(node.clone(), sweep.launches);
-            return self.open.take_if(|inquiry| inquiry.silent.is_empty()).map(Step::Judge);
+            return self
+                .open
+                .take_if(|inquiry| inquiry.silent.is_empty())
+                .map(Step::Judge);
         }
         self.latest.insert(node.clone(), sweep.launches);
-        let since = self.asked.as_ref().map_or(Duration::MAX, |(at, _)| now.saturating_duration_since(*at));
+        let since = self
+            .asked
+            .as_ref()
+            .map_or(Duration::MAX, |(at, _)| now.saturating_duration_since(*at));
         if since < LEAST_PAUSE || (self.open.is_some() && since < ANSWER_PATIENCE) {
             return None;
         }
         let launches = self.latest.values().flatten();
-        let views = launches.flat_map(|launch| launch.ranks.iter().map(|view| (launch.launch, view)));
+        let views =
+            launches.flat_map(|launch| launch.ranks.iter().map(|view| (launch.launch, view)));
         let (still, moving): (Vec<_>, Vec<_>) = views.partition(|(_, view)| is_still(view));
-        still.iter().find(|(_, view)| view.needs.is_some() && view.doing == Doing::Waiting)?;
-        let before: Progress = still.iter().map(|(launch, view)| ((*launch, view.rank), view.progress)).collect();
+        still
+            .iter()
+            .find(|(_, view)| view.needs.is_some() && view.doing == Doing::Waiting)?;
+        let before: Progress = still
+            .iter()
+            .map(|(launch, view)| ((*launch, view.rank), view.progress))
+            .collect();
         // Nothing but time on a processor can change the verdict on the same states.
-        let repeats = if self.asked.as_ref().is_some_and(|(_, last)| *last == before) { self.repeats + 1 } else { 0 };
-        let for_size =
-            if moving.is_empty() { Duration::ZERO } else { PAUSE_PER_RANK * (still.len() + moving.len()) as u32 };
-        let pause = (LEAST_PAUSE.mul_f64(1.4f64.powi(repeats.min(20) as i32)) + for_size).min(LONGEST_PAUSE);
+        let repeats = if self.asked.as_ref().is_some_and(|(_, last)| *last == before) {
+            self.repeats + 1
+        } else {
+            0
+        };
+        let for_size = if moving.is_empty() {
+            Duration::ZERO
+        } else {
+            PAUSE_PER_RANK * (still.len() + moving.len()) as u32
+        };
+        let pause = (LEAST_PAUSE.mul_f64(1.4f64.powi(repeats.min(20) as i32)) + for_size)
+            .min(LONGEST_PAUSE);
         if since < pause && !self.is_proven.load(Ordering::Relaxed) {
             return None;
         }
-        let has_still_ranks = |launches: &[Watched]| launches.iter().flat_map(|launch| &launch.ranks).any(is_still);
+        let has_still_ranks = |launches: &[Watched]| {
+            launches
+                .iter()
+                .flat_map(|launch| &launch.ranks)
+                .any(is_still)
+        };
         let silent: BTreeSet<_> = self
             .latest
             .iter()
@@ -114,13 +142,24 @@ impl Vigil {
     }
 
     pub fn activities(&self) -> Vec<RankActivity> {
-        let each = |world: &World| world.ranks.values().map(|&rank| activity(rank, world.size)).collect::<Vec<_>>();
+        let each = |world: &World| {
+            world
+                .ranks
+                .values()
+                .map(|&rank| activity(rank, world.size))
+                .collect::<Vec<_>>()
+        };
         worlds_of(&self.latest).iter().flat_map(each).collect()
     }
 
     /// It lasts only for as long as it is true.
     pub fn stall(&self) -> Option<Finding> {
-        let stalled = |world: &World| Some(no_progress(world, stalled_for(world).filter(|&stalled| stalled >= STALL)?));
+        let stalled = |world: &World| {
+            Some(no_progress(
+                world,
+                stalled_for(world).filter(|&stalled| stalled >= STALL)?,
+            ))
+        };
         worlds_of(&self.latest).iter().find_map(stalled)
     }
 }
@@ -130,10 +169,20 @@ impl Inquiry {
     pub fn deadlock(&self) -> Option<Finding> {
         let was_proven = self.is_proven.swap(false, Ordering::Relaxed);
         worlds_of(&self.answers).iter().find_map(|world| {
-            let found =
-                deadlock(world, |rank| self.before.get(&(world.launch, rank.number())) == Some(&rank.view.progress))?;
-            let finished = world.ranks.values().filter(|rank| rank.has_finalized()).map(|rank| rank.number());
-            let settled: BTreeSet<u32> = found.ranks.iter().map(|place| place.rank).chain(finished).collect();
+            let found = deadlock(world, |rank| {
+                self.before.get(&(world.launch, rank.number())) == Some(&rank.view.progress)
+            })?;
+            let finished = world
+                .ranks
+                .values()
+                .filter(|rank| rank.has_finalized())
+                .map(|rank| rank.number());
+            let settled: BTreeSet<u32> = found
+                .ranks
+                .iter()
+                .map(|place| place.rank)
+                .chain(finished)
+                .collect();
             self.is_proven.store(true, Ordering::Relaxed);
             (was_proven || settled.len() == world.size as usize).then_some(found)
         })

@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 
 use skep_model::{
-    Books, CallSite, CollectiveLog, CommunicatorId, Doing, Finding, FindingKind, FindingPart, Link, NodeName,
-    Operation, RankPlace, RankView, Watched,
+    Books, CallSite, CollectiveLog, CommunicatorId, Doing, Finding, FindingKind, FindingPart, Link,
+    NodeName, Operation, RankPlace, RankView, Watched,
 };
 
 use crate::record::MAX_RANKS;
 
-static NO_SITE: CallSite = CallSite { call: String::new(), frame: None, library: None };
+static NO_SITE: CallSite = CallSite {
+    call: String::new(),
+    frame: None,
+    library: None,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rank<'a> {
@@ -28,30 +32,81 @@ pub(crate) struct World<'a> {
 }
 
 /// The earliest first. A launch that has a rank twice is left out, since it is really several.
-pub(crate) fn worlds<'a>(nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])>) -> Vec<World<'a>> {
+pub(crate) fn worlds<'a>(
+    nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])>,
+) -> Vec<World<'a>> {
     let mut worlds: BTreeMap<u64, Option<World>> = BTreeMap::new();
-    for (node, part) in nodes.into_iter().flat_map(|(node, parts)| parts.iter().map(move |part| (node, part))) {
-        let Watched { launch, ref program, size, .. } = *part;
-        let empty = || Some(World { launch, program, size, ranks: BTreeMap::new(), members: HashMap::new() });
-        worlds.entry(launch).or_insert_with(empty).take_if(|world| !world.add(node, part));
+    for (node, part) in nodes
+        .into_iter()
+        .flat_map(|(node, parts)| parts.iter().map(move |part| (node, part)))
+    {
+        let Watched {
+            launch,
+            ref program,
+            size,
+            ..
+        } = *part;
+        let empty = || {
+            Some(World {
+                launch,
+                program,
+                size,
+                ranks: BTreeMap::new(),
+                members: HashMap::new(),
+            })
+        };
+        worlds
+            .entry(launch)
+            .or_insert_with(empty)
+            .take_if(|world| !world.add(node, part));
     }
-    worlds.into_values().flatten().filter(|world| !world.ranks.is_empty()).collect()
+    worlds
+        .into_values()
+        .flatten()
+        .filter(|world| !world.ranks.is_empty())
+        .collect()
 }
 
 impl<'a> World<'a> {
     fn add(&mut self, node: &'a NodeName, part: &'a Watched) -> bool {
         let is_sound = |runs: &[(u32, u32)]| {
-            runs.iter().all(|&(first, last)| first <= last && last < part.size) && runs.is_sorted_by(|a, b| a.1 < b.0)
+            runs.iter()
+                .all(|&(first, last)| first <= last && last < part.size)
+                && runs.is_sorted_by(|a, b| a.1 < b.0)
         };
-        self.members.extend(part.members.iter().filter(|(_, runs)| is_sound(runs)).map(|(id, runs)| (*id, &runs[..])));
+        self.members.extend(
+            part.members
+                .iter()
+                .filter(|(_, runs)| is_sound(runs))
+                .map(|(id, runs)| (*id, &runs[..])),
+        );
         let add_rank = |view: &'a RankView| {
-            view.rank < self.size && self.ranks.insert(view.rank, Rank { node, view, sites: &part.sites }).is_none()
+            view.rank < self.size
+                && self
+                    .ranks
+                    .insert(
+                        view.rank,
+                        Rank {
+                            node,
+                            view,
+                            sites: &part.sites,
+                        },
+                    )
+                    .is_none()
         };
         part.size == self.size && part.size as usize <= MAX_RANKS && part.ranks.iter().all(add_rank)
     }
 
-    pub fn members(&self, communicator: CommunicatorId) -> Option<impl Iterator<Item = u32> + Clone + use<'a>> {
-        Some(self.members.get(&communicator)?.iter().flat_map(|&(first, last)| first..=last))
+    pub fn members(
+        &self,
+        communicator: CommunicatorId,
+    ) -> Option<impl Iterator<Item = u32> + Clone + use<'a>> {
+        Some(
+            self.members
+                .get(&communicator)?
+                .iter()
+                .flat_map(|&(first, last)| first..=last),
+        )
     }
 
     pub fn is_whole(&self) -> bool {
@@ -64,7 +119,9 @@ impl<'a> World<'a> {
 
     /// Those whose every message and collective has been followed.
     pub fn with_books(&self) -> impl Iterator<Item = (Rank<'a>, &'a Books)> {
-        self.ranks.values().filter_map(|rank| Some((*rank, rank.view.books.as_ref()?)))
+        self.ranks
+            .values()
+            .filter_map(|rank| Some((*rank, rank.view.books.as_ref()?)))
     }
 }
 
@@ -86,16 +143,26 @@ impl<'a> Rank<'a> {
     }
 
     pub fn awaited(self) -> impl Iterator<Item = &'a Operation> + Clone {
-        self.view.operations.iter().filter(|operation| operation.is_awaited)
+        self.view
+            .operations
+            .iter()
+            .filter(|operation| operation.is_awaited)
     }
 
     pub fn link(self, peer: u32) -> Link {
         let links = &self.view.links;
-        links.binary_search_by_key(&peer, |link| link.peer).map_or(Link::default(), |at| links[at])
+        links
+            .binary_search_by_key(&peer, |link| link.peer)
+            .map_or(Link::default(), |at| links[at])
     }
 
     pub fn log(self, communicator: CommunicatorId) -> Option<&'a CollectiveLog> {
-        self.view.books.as_ref()?.collectives.iter().find(|log| log.communicator == communicator)
+        self.view
+            .books
+            .as_ref()?
+            .collectives
+            .iter()
+            .find(|log| log.communicator == communicator)
     }
 
     pub fn place(self, site: &CallSite) -> RankPlace {
@@ -118,29 +185,68 @@ pub(crate) struct Deed<'a> {
     pub message: String,
 }
 
-pub(crate) fn finding(kind: FindingKind, message: String, deeds: Vec<Deed>, advice: Option<String>) -> Finding {
-    let mut ranks: Vec<_> = deeds.iter().flat_map(|deed| deed.ranks.iter().map(|rank| rank.place(deed.site))).collect();
+pub(crate) fn finding(
+    kind: FindingKind,
+    message: String,
+    deeds: Vec<Deed>,
+    advice: Option<String>,
+) -> Finding {
+    let mut ranks: Vec<_> = deeds
+        .iter()
+        .flat_map(|deed| deed.ranks.iter().map(|rank| rank.place(deed.site)))
+        .collect();
     ranks.sort_by_key(|place| place.rank);
     let part = |deed: Deed| FindingPart {
         ranks: deed.ranks.iter().map(|rank| rank.number()).collect(),
         message: deed.message,
         frame: deed.site.frame.clone(),
     };
-    Finding { kind, message, ranks, parts: deeds.into_iter().map(part).collect(), advice }
+    Finding {
+        kind,
+        message,
+        ranks,
+        parts: deeds.into_iter().map(part).collect(),
+        advice,
+    }
 }
 
 /// A finding whose message is its deeds' sentences.
-pub(crate) fn told(kind: FindingKind, opening: &str, deeds: Vec<Deed>, advice: Option<String>) -> Finding {
+pub(crate) fn told(
+    kind: FindingKind,
+    opening: &str,
+    deeds: Vec<Deed>,
+    advice: Option<String>,
+) -> Finding {
     const MAX_SENTENCES: usize = 5;
-    let untold: usize = deeds.iter().skip(MAX_SENTENCES).map(|deed| deed.ranks.len()).sum();
-    let rest =
-        (untold > 0).then(|| format!("{untold} more {} elsewhere.", if untold == 1 { "rank is" } else { "ranks are" }));
-    let sentences = deeds.iter().take(MAX_SENTENCES).map(|deed| &*deed.message).chain(rest.as_deref());
-    let message = [opening].into_iter().chain(sentences).chain(advice.as_deref()).collect::<Vec<_>>().join(" ");
+    let untold: usize = deeds
+        .iter()
+        .skip(MAX_SENTENCES)
+        .map(|deed| deed.ranks.len())
+        .sum();
+    let rest = (untold > 0).then(|| {
+        format!(
+            "{untold} more {} elsewhere.",
+            if untold == 1 { "rank is" } else { "ranks are" }
+        )
+    });
+    let sentences = deeds
+        .iter()
+        .take(MAX_SENTENCES)
+        .map(|deed| &*deed.message)
+        .chain(rest.as_deref());
+    let message = [opening]
+        .into_iter()
+        .chain(sentences)
+        .chain(advice.as_deref())
+        .collect::<Vec<_>>()
+        .join(" ");
     finding(kind, message, deeds, advice)
 }
 
 /// `Rank 2`, or `Ranks 0-3, 7`.
 pub(crate) fn subject(ranks: &[Rank]) -> String {
-    format!("R{}", &skep_model::words::ranks(ranks.iter().map(|rank| rank.number()))[1..])
+    format!(
+        "R{}",
+        &skep_model::words::ranks(ranks.iter().map(|rank| rank.number()))[1..]
+    )
 }

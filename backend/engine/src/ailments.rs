@@ -22,16 +22,28 @@ pub(crate) struct Ailments {
 impl Ailments {
     /// True if one has begun or ended.
     pub fn update(&mut self, sample: &Sample, limits: &HealthSettings, now: Timestamp) -> bool {
-        let [disk_margin, clock_margin] =
-            self.known.each_ref().map(|ailment| if ailment.is_some() { 1.25 } else { 1.0 });
-        let (total, free) =
-            (sample.health.disk_total_mb, sample.health.disk_total_mb.saturating_sub(sample.health.disk_used_mb));
+        let [disk_margin, clock_margin] = self
+            .known
+            .each_ref()
+            .map(|ailment| if ailment.is_some() { 1.25 } else { 1.0 });
+        let (total, free) = (
+            sample.health.disk_total_mb,
+            sample
+                .health
+                .disk_total_mb
+                .saturating_sub(sample.health.disk_used_mb),
+        );
         let is_full = total > 0 && (free as f64) < limits.min_free_disk_mb as f64 * disk_margin;
         let (skew_s, way) = (
             (sample.at.millis() - now.millis()).unsigned_abs() / 1000,
-            if sample.at > now { "ahead of" } else { "behind" },
+            if sample.at > now {
+                "ahead of"
+            } else {
+                "behind"
+            },
         );
-        let may_be_late = sample.at < now && self.last_output.is_some_and(|at| now.since(at) < BACKLOG);
+        let may_be_late =
+            sample.at < now && self.last_output.is_some_and(|at| now.since(at) < BACKLOG);
         let is_skewed = (!may_be_late || self.known[1].is_some())
             && limits.max_clock_skew_s > 0
             && skew_s as f64 * clock_margin > limits.max_clock_skew_s.into();
@@ -43,7 +55,12 @@ impl Ailments {
                     mebibytes(limits.min_free_disk_mb)
                 )
             }),
-            is_skewed.then(|| format!("Its clock is {} {way} the server's.", duration(Duration::from_secs(skew_s)))),
+            is_skewed.then(|| {
+                format!(
+                    "Its clock is {} {way} the server's.",
+                    duration(Duration::from_secs(skew_s))
+                )
+            }),
         ];
         self.known
             .iter_mut()
@@ -55,7 +72,11 @@ impl Ailments {
     }
 
     pub fn sentence(&self) -> Option<String> {
-        self.known.iter().flatten().cloned().reduce(|disk, clock| format!("{disk} {clock}"))
+        self.known
+            .iter()
+            .flatten()
+            .cloned()
+            .reduce(|disk, clock| format!("{disk} {clock}"))
     }
 }
 
@@ -66,10 +87,20 @@ mod tests {
     #[test]
     fn a_sample_that_queued_behind_output_is_not_taken_for_a_slow_clock() {
         let at = |seconds| Timestamp::from_millis(0).plus_seconds(seconds);
-        let sample = Sample { at: at(0), health: Default::default(), tasks: Vec::new() };
-        let mut ailments = Ailments { last_output: Some(at(59)), ..Default::default() };
+        let sample = Sample {
+            at: at(0),
+            health: Default::default(),
+            tasks: Vec::new(),
+        };
+        let mut ailments = Ailments {
+            last_output: Some(at(59)),
+            ..Default::default()
+        };
         assert!(!ailments.update(&sample, &HealthSettings::default(), at(60)));
         assert!(ailments.update(&sample, &HealthSettings::default(), at(120)));
-        assert_eq!(ailments.sentence().unwrap(), "Its clock is 2 min behind the server's.");
+        assert_eq!(
+            ailments.sentence().unwrap(),
+            "Its clock is 2 min behind the server's."
+        );
     }
 }

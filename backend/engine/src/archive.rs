@@ -27,7 +27,9 @@ struct Outlet(mpsc::Sender<io::Result<Bytes>>);
 
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = self.0.send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL);
+        let sent = self
+            .0
+            .send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL);
         tokio::runtime::Handle::current()
             .block_on(sent)
             .map(|()| bytes.len())
@@ -42,30 +44,53 @@ impl Write for Outlet {
 fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Result<()> {
     let mut zip = zip::ZipWriter::new_stream(BufWriter::with_capacity(128 << 10, outlet));
     let now = jiff::Zoned::now();
-    let [month, day, hour, minute] = [now.month(), now.day(), now.hour(), now.minute()].map(i8::unsigned_abs);
-    let now = zip::DateTime::from_date_and_time(now.year().unsigned_abs(), month, day, hour, minute, 0);
+    let [month, day, hour, minute] =
+        [now.month(), now.day(), now.hour(), now.minute()].map(i8::unsigned_abs);
+    let now =
+        zip::DateTime::from_date_and_time(now.year().unsigned_abs(), month, day, hour, minute, 0);
     let options = SimpleFileOptions::default().last_modified_time(now.unwrap_or_default());
     for (name, file) in files {
         if file.path.is_folder_mark() {
             zip.add_directory(name.trim_end_matches(FOLDER_MARK), options)?;
             continue;
         }
-        let options = options.compression_level(Some(1)).large_file(file.size > u64::from(u32::MAX) / 2);
-        zip.start_file(name, options.unix_permissions(if file.executable { 0o755 } else { 0o644 }))?;
-        io::copy(&mut std::fs::File::open(blobs.path(&file.digest))?, &mut zip)?;
+        let options = options
+            .compression_level(Some(1))
+            .large_file(file.size > u64::from(u32::MAX) / 2);
+        zip.start_file(
+            name,
+            options.unix_permissions(if file.executable { 0o755 } else { 0o644 }),
+        )?;
+        io::copy(
+            &mut std::fs::File::open(blobs.path(&file.digest))?,
+            &mut zip,
+        )?;
     }
     zip.finish()?.flush()
 }
 
 impl Engine {
     /// The files are beneath `top`, which the zip calls `name`.
-    pub(crate) async fn archive(&self, name: &str, top: &str, files: Vec<JobFile>) -> Result<Archive> {
+    pub(crate) async fn archive(
+        &self,
+        name: &str,
+        top: &str,
+        files: Vec<JobFile>,
+    ) -> Result<Archive> {
         let named = |file: JobFile| {
             // Some unpackers take a backslash for a separator, and would follow one out of the folder.
-            let path = format!("{name}/{}", file.path.beneath(top).unwrap_or(file.path.file_name()));
+            let path = format!(
+                "{name}/{}",
+                file.path.beneath(top).unwrap_or(file.path.file_name())
+            );
             (path.replace('\\', "\u{ff3c}"), file)
         };
-        let files = self.renew_contents(files).await?.into_iter().map(named).collect();
+        let files = self
+            .renew_contents(files)
+            .await?
+            .into_iter()
+            .map(named)
+            .collect();
         let (blobs, (outlet, chunks)) = (self.store.blobs.clone(), mpsc::channel(2));
         let turn = PACKERS.acquire().await;
         tokio::spawn(async move {
@@ -77,7 +102,10 @@ impl Engine {
                 let _ = outlet.send(Err(error)).await;
             }
         });
-        Ok(Archive { name: name.to_owned(), chunks })
+        Ok(Archive {
+            name: name.to_owned(),
+            chunks,
+        })
     }
 }
 

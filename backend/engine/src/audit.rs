@@ -8,10 +8,21 @@ use crate::{Engine, Result, now, one_line, require_admin};
 
 impl Engine {
     /// For after the deed. A full disk must not keep an admin from mending it, so a failure is only logged.
-    pub(crate) async fn record_as(&self, actor: Option<&UserName>, action: &str, message: impl AsRef<str>) {
-        if let Err(error) = self.store.add_to_audit(now(), actor.map(UserName::as_str), action, message.as_ref()).await
+    pub(crate) async fn record_as(
+        &self,
+        actor: Option<&UserName>,
+        action: &str,
+        message: impl AsRef<str>,
+    ) {
+        if let Err(error) = self
+            .store
+            .add_to_audit(now(), actor.map(UserName::as_str), action, message.as_ref())
+            .await
         {
-            tracing::error!("Not in the audit log ({error}): {actor:?} {action} {:?}", message.as_ref());
+            tracing::error!(
+                "Not in the audit log ({error}): {actor:?} {action} {:?}",
+                message.as_ref()
+            );
         }
     }
 
@@ -22,8 +33,12 @@ impl Engine {
     /// What people do to their own jobs is in those jobs' histories alone.
     pub(crate) async fn record_on_job(&self, actor: &User, job: &Job, done: &str) {
         if actor.id != job.owner || done == "expedited" {
-            self.record(actor, &format!("job_{done}"), format!("Job {} of {} was {done}.", job.id, job.owner_name))
-                .await;
+            self.record(
+                actor,
+                &format!("job_{done}"),
+                format!("Job {} of {} was {done}.", job.id, job.owner_name),
+            )
+            .await;
         }
     }
 
@@ -31,23 +46,40 @@ impl Engine {
     pub async fn audit(&self, actor: &User, filter: &AuditFilter) -> Result<List<AuditEntry>> {
         require_admin(actor)?;
         let (limit, before) = page(filter.limit.unwrap_or(100), filter.cursor.as_deref())?;
-        let [who, what] =
-            [&filter.actor, &filter.action].map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()));
+        let [who, what] = [&filter.actor, &filter.action].map(|text| {
+            text.as_deref()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+        });
         let mut records = self.store.audit(who, what, before, limit + 1).await?;
-        let next = records.drain(records.len().min(limit as usize)..).next().map(|older| (older.id + 1).to_string());
-        let view = |skep_store::AuditRecord { id, at, actor, action, message }| AuditEntry {
+        let next = records
+            .drain(records.len().min(limit as usize)..)
+            .next()
+            .map(|older| (older.id + 1).to_string());
+        let view = |skep_store::AuditRecord {
+                        id,
+                        at,
+                        actor,
+                        action,
+                        message,
+                    }| AuditEntry {
             id,
             at: Timestamp::from_millis(at),
             actor,
             action,
             message,
         };
-        Ok(List { items: records.into_iter().map(view).collect(), next })
+        Ok(List {
+            items: records.into_iter().map(view).collect(),
+            next,
+        })
     }
 
     /// It is public.
     pub fn notice(&self) -> Notice {
-        Notice { text: self.feeds.notice.borrow().clone() }
+        Notice {
+            text: self.feeds.notice.borrow().clone(),
+        }
     }
 
     pub async fn set_notice(&self, actor: &User, text: &str) -> Result<Notice> {
@@ -58,7 +90,11 @@ impl Engine {
         self.record(
             actor,
             "notice_set",
-            if text.is_empty() { "Took the notice down.".into() } else { format!("Put up the notice: {text}") },
+            if text.is_empty() {
+                "Took the notice down.".into()
+            } else {
+                format!("Put up the notice: {text}")
+            },
         )
         .await;
         Ok(self.notice())

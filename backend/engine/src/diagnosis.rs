@@ -14,27 +14,56 @@ impl Engine {
     /// What the compiler, Python and the findings say of the job's lines.
     pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<Mark>> {
         let (job, logs) = (self.visible_job(actor, id).await?, &self.store.logs);
-        let mut entries = logs.read(job.build_reused_from.unwrap_or(id), 0, MARKED_BYTES).await?;
+        let mut entries = logs
+            .read(job.build_reused_from.unwrap_or(id), 0, MARKED_BYTES)
+            .await?;
         entries.retain(|(_, entry)| entry.phase == Phase::Build);
-        if job.outcome.is_some_and(|outcome| outcome.cause == Cause::ExitCode) {
-            let end = logs.read(id, logs.length(id).saturating_sub(MARKED_BYTES), MARKED_BYTES).await?;
-            entries.extend(
-                end.into_iter().filter(|(_, entry)| entry.phase == Phase::Run && entry.chunk.stream == Stream::Stderr),
-            );
+        if job
+            .outcome
+            .is_some_and(|outcome| outcome.cause == Cause::ExitCode)
+        {
+            let end = logs
+                .read(
+                    id,
+                    logs.length(id).saturating_sub(MARKED_BYTES),
+                    MARKED_BYTES,
+                )
+                .await?;
+            entries.extend(end.into_iter().filter(|(_, entry)| {
+                entry.phase == Phase::Run && entry.chunk.stream == Stream::Stderr
+            }));
         }
         let mut outputs: BTreeMap<_, String> = BTreeMap::new();
         for (_, entry) in entries {
             *outputs.entry((entry.phase, entry.chunk.rank)).or_default() += &entry.chunk.text;
         }
         let findings = self.diagnosis(actor, id).await?.findings;
-        let mark = move || Ok(skep_diagnosis::marks(outputs.values().map(String::as_str), &job.plan.root, &findings));
+        let mark = move || {
+            Ok(skep_diagnosis::marks(
+                outputs.values().map(String::as_str),
+                &job.plan.root,
+                &findings,
+            ))
+        };
         crate::upload::blocking(mark).await
     }
 
     pub async fn diagnosis(&self, actor: &User, id: JobId) -> Result<rest::Diagnosis> {
         let job = self.visible_job(actor, id).await?;
-        let finding = |(_, event)| if let Event::Found { finding } = event { Some(finding) } else { None };
-        let mut findings: Vec<_> = self.store.job_events(id).await?.into_iter().filter_map(finding).collect();
+        let finding = |(_, event)| {
+            if let Event::Found { finding } = event {
+                Some(finding)
+            } else {
+                None
+            }
+        };
+        let mut findings: Vec<_> = self
+            .store
+            .job_events(id)
+            .await?
+            .into_iter()
+            .filter_map(finding)
+            .collect();
         if job.state == JobState::Running && findings.is_empty() {
             findings.extend(self.feeds.ranks.vigil(id, |vigil| vigil.stall()).flatten());
         }
@@ -44,7 +73,11 @@ impl Engine {
     /// Empty unless the job is running an MPI program.
     pub async fn ranks(&self, actor: &User, id: JobId) -> Result<Vec<RankActivity>> {
         self.visible_job(actor, id).await?;
-        Ok(self.feeds.ranks.vigil(id, |vigil| vigil.activities()).unwrap_or_default())
+        Ok(self
+            .feeds
+            .ranks
+            .vigil(id, |vigil| vigil.activities())
+            .unwrap_or_default())
     }
 
     /// One for each launch that is kept. Empty until the job has ended.

@@ -71,9 +71,13 @@ impl TryFrom<PathBuf> for Trust {
     fn try_from(file: PathBuf) -> std::result::Result<Self, String> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(
-            CertificateDer::pem_file_iter(file).map_err(|error| error.to_string())?.flatten(),
+            CertificateDer::pem_file_iter(file)
+                .map_err(|error| error.to_string())?
+                .flatten(),
         );
-        (!roots.is_empty()).then_some(Self(roots)).ok_or("it has no certificate in PEM form".into())
+        (!roots.is_empty())
+            .then_some(Self(roots))
+            .ok_or("it has no certificate in PEM form".into())
     }
 }
 
@@ -84,8 +88,11 @@ struct Filter(String);
 impl TryFrom<String> for Filter {
     type Error = &'static str;
     fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        let is_sound = ldap3::parse_filter(&text).is_ok() && (text.contains("{name}") || text.contains("{dn}"));
-        is_sound.then_some(Self(text)).ok_or("write an LDAP filter with {name} or {dn} in it, like (uid={name})")
+        let is_sound = ldap3::parse_filter(&text).is_ok()
+            && (text.contains("{name}") || text.contains("{dn}"));
+        is_sound
+            .then_some(Self(text))
+            .ok_or("write an LDAP filter with {name} or {dn} in it, like (uid={name})")
     }
 }
 
@@ -106,16 +113,22 @@ struct Entry {
 }
 
 impl Directory {
-    #[allow(deprecated, reason = "the post-quantum provider needs a much heavier build")]
+    #[allow(
+        deprecated,
+        reason = "the post-quantum provider needs a much heavier build"
+    )]
     async fn connect(&self) -> std::result::Result<Ldap, LdapError> {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut settings = LdapConnSettings::new().set_starttls(self.url.0.scheme() == "ldap");
         if let Some(Trust(roots)) = self.ca_file.clone() {
             settings = settings.set_config(Arc::new(
-                rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth(),
+                rustls::ClientConfig::builder()
+                    .with_root_certificates(roots)
+                    .with_no_client_auth(),
             ));
         }
-        let (connection, mut ldap) = LdapConnAsync::from_url_with_settings(settings, &self.url.0).await?;
+        let (connection, mut ldap) =
+            LdapConnAsync::from_url_with_settings(settings, &self.url.0).await?;
         tokio::spawn(tokio::time::timeout(PATIENCE, connection.drive()));
         if let Some(dn) = &self.bind_dn {
             ldap.simple_bind(dn, &self.bind_password).await?.success()?;
@@ -123,13 +136,21 @@ impl Directory {
         Ok(ldap)
     }
 
-    async fn is_in(&self, ldap: &mut Ldap, group: &str, name: &str, dn: &str) -> std::result::Result<bool, LdapError> {
-        let filter = self
-            .member_filter
-            .as_ref()
-            .map_or("(|(member={dn})(uniqueMember={dn})(memberUid={name}))", |filter| &filter.0);
+    async fn is_in(
+        &self,
+        ldap: &mut Ldap,
+        group: &str,
+        name: &str,
+        dn: &str,
+    ) -> std::result::Result<bool, LdapError> {
+        let filter = self.member_filter.as_ref().map_or(
+            "(|(member={dn})(uniqueMember={dn})(memberUid={name}))",
+            |filter| &filter.0,
+        );
         // 1.1 asks for no attributes.
-        let found = ldap.search(group, Scope::Base, &fill(filter, name, dn), ["1.1"]).await?;
+        let found = ldap
+            .search(group, Scope::Base, &fill(filter, name, dn), ["1.1"])
+            .await?;
         if NOT_HERE.contains(&found.1.rc) {
             tracing::warn!("The directory has no group {group}.");
             return Ok(false);
@@ -138,20 +159,35 @@ impl Directory {
     }
 
     /// `None` if the name or the password is wrong.
-    async fn look_up(&self, typed: &str, password: &str) -> std::result::Result<Option<Entry>, LdapError> {
+    async fn look_up(
+        &self,
+        typed: &str,
+        password: &str,
+    ) -> std::result::Result<Option<Entry>, LdapError> {
         // A bind without a password is an anonymous one, which succeeds whatever the name.
         // And a directory takes many odd spellings for one name, each of which would have its own guesses.
         if password.is_empty() || typed.parse::<UserName>().is_err() {
             return Ok(None);
         }
         let mut ldap = self.connect().await?;
-        let filter =
-            self.filter.as_ref().map_or(format!("({}={{name}})", self.name_attribute), |filter| filter.0.clone());
+        let filter = self
+            .filter
+            .as_ref()
+            .map_or(format!("({}={{name}})", self.name_attribute), |filter| {
+                filter.0.clone()
+            });
         let (found, _) = ldap
-            .search(&self.base, Scope::Subtree, &fill(&filter, typed, ""), [&*self.name_attribute, "mail"])
+            .search(
+                &self.base,
+                Scope::Subtree,
+                &fill(&filter, typed, ""),
+                [&*self.name_attribute, "mail"],
+            )
             .await?
             .success()?;
-        let Ok([only]) = <[_; 1]>::try_from(found) else { return Ok(None) };
+        let Ok([only]) = <[_; 1]>::try_from(found) else {
+            return Ok(None);
+        };
         let entry = SearchEntry::construct(only);
         let value = |wanted: &str| {
             entry
@@ -162,7 +198,12 @@ impl Directory {
         };
         let (name, mut groups) = (value(&self.name_attribute).unwrap_or_default(), Vec::new());
         // Before the user's own bind, which may be allowed to see less.
-        for group in self.user_groups.iter().chain(&self.admin_groups).chain(self.groups.keys()) {
+        for group in self
+            .user_groups
+            .iter()
+            .chain(&self.admin_groups)
+            .chain(self.groups.keys())
+        {
             if self.is_in(&mut ldap, group, &name, &entry.dn).await? {
                 groups.push(group.clone());
             }
@@ -172,7 +213,13 @@ impl Directory {
         if REFUSED.contains(&bound.rc) {
             Ok(None)
         } else {
-            bound.success().map(|_| Some(Entry { name, mail: value("mail"), groups }))
+            bound.success().map(|_| {
+                Some(Entry {
+                    name,
+                    mail: value("mail"),
+                    groups,
+                })
+            })
         }
     }
 }
@@ -188,31 +235,69 @@ impl Engine {
         let answer = tokio::time::timeout(PATIENCE, directory.look_up(typed, password))
             .await
             .unwrap_or_else(|late| Err(late.into()));
-        let answer = answer.inspect_err(|error| tracing::error!("The directory at {}: {error}", directory.url.0));
-        let Some(entry) = answer.map_err(|_| Error::DirectoryDown)? else { return Ok(None) };
+        let answer = answer
+            .inspect_err(|error| tracing::error!("The directory at {}: {error}", directory.url.0));
+        let Some(entry) = answer.map_err(|_| Error::DirectoryDown)? else {
+            return Ok(None);
+        };
         let is_in_any = |groups: &[String]| groups.iter().any(|group| entry.groups.contains(group));
-        let role = if is_in_any(&directory.admin_groups) { Role::Admin } else { Role::User };
-        if role == Role::User && !directory.user_groups.is_empty() && !is_in_any(&directory.user_groups) {
-            if let Some(former) =
-                self.store.account(&entry.name).await?.filter(|known| known.source == Source::Directory)
+        let role = if is_in_any(&directory.admin_groups) {
+            Role::Admin
+        } else {
+            Role::User
+        };
+        if role == Role::User
+            && !directory.user_groups.is_empty()
+            && !is_in_any(&directory.user_groups)
+        {
+            if let Some(former) = self
+                .store
+                .account(&entry.name)
+                .await?
+                .filter(|known| known.source == Source::Directory)
             {
-                self.alter(&former.user, AccountChange { shuts_out: true, ..Default::default() }).await?;
+                self.alter(
+                    &former.user,
+                    AccountChange {
+                        shuts_out: true,
+                        ..Default::default()
+                    },
+                )
+                .await?;
             }
-            return Err(Error::Forbidden("You are in none of the directory's groups that may use this cluster."));
+            return Err(Error::Forbidden(
+                "You are in none of the directory's groups that may use this cluster.",
+            ));
         }
-        let (name, email): (UserName, _) =
-            (entry.name.parse()?, entry.mail.as_deref().and_then(|mail| mail.parse().ok()));
+        let (name, email): (UserName, _) = (
+            entry.name.parse()?,
+            entry.mail.as_deref().and_then(|mail| mail.parse().ok()),
+        );
 
         let _naming = self.naming.lock().await;
-        let new = NewAccount { source: Source::Directory, email, ..NewAccount::local(name.clone(), role, now()) };
+        let new = NewAccount {
+            source: Source::Directory,
+            email,
+            ..NewAccount::local(name.clone(), role, now())
+        };
         if let Some(made) = self.store.add_account(&new).await? {
-            self.record(&made.user, "user_made", format!("Made from the directory, as {role}.")).await;
+            self.record(
+                &made.user,
+                "user_made",
+                format!("Made from the directory, as {role}."),
+            )
+            .await;
         }
-        let account = self.store.account(name.as_str()).await?.filter(|account| account.source == Source::Directory);
+        let account = self
+            .store
+            .account(name.as_str())
+            .await?
+            .filter(|account| account.source == Source::Directory);
         let account = account.ok_or(Error::Forbidden(
             "Your name in the directory is that of a local account here. Ask the cluster's admin.",
         ))?;
-        let role = Some(role).filter(|&role| !directory.admin_groups.is_empty() && role != account.user.role);
+        let role = Some(role)
+            .filter(|&role| !directory.admin_groups.is_empty() && role != account.user.role);
         let refusal = self
             .store
             .change_account(
@@ -226,14 +311,26 @@ impl Engine {
             .await?;
         if let Some(role) = role {
             self.feeds.access.send_replace(());
-            let but = if refusal.is_some() { ", but the last admin stays one" } else { "" };
-            self.record(&account.user, "user_changed", format!("The directory's groups gave the role {role}{but}."))
-                .await;
+            let but = if refusal.is_some() {
+                ", but the last admin stays one"
+            } else {
+                ""
+            };
+            self.record(
+                &account.user,
+                "user_changed",
+                format!("The directory's groups gave the role {role}{but}."),
+            )
+            .await;
         }
         let mut people = People::default();
         for (dn, group) in &directory.groups {
-            if entry.groups.contains(dn) { &mut people.joins } else { &mut people.leaves }
-                .push((account.user.name.clone(), group.clone()));
+            if entry.groups.contains(dn) {
+                &mut people.joins
+            } else {
+                &mut people.leaves
+            }
+            .push((account.user.name.clone(), group.clone()));
         }
         self.owner.ask(Command::People(people)).await?;
         Ok(self.store.account(name.as_str()).await?)

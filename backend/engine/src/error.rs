@@ -44,7 +44,9 @@ pub enum Error {
     KeyReused,
     #[error("Too many failed logins. Try again in {0} seconds.")]
     Throttled(u64),
-    #[error("The directory that checks passwords cannot be asked just now. Try again, or tell the cluster's admin.")]
+    #[error(
+        "The directory that checks passwords cannot be asked just now. Try again, or tell the cluster's admin."
+    )]
     DirectoryDown,
     #[error("The server's disk is full, so nothing was saved. Tell the cluster's admin.")]
     DiskFull,
@@ -69,7 +71,11 @@ impl Error {
 impl From<skep_store::Error> for Error {
     fn from(error: skep_store::Error) -> Self {
         let internal = Self::internal(format_args!("The data folder: {error}"));
-        if error.is_disk_full() { Self::DiskFull } else { internal }
+        if error.is_disk_full() {
+            Self::DiskFull
+        } else {
+            internal
+        }
     }
 }
 

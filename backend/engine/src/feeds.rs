@@ -42,13 +42,23 @@ impl Feeds {
     }
 
     /// Without an `outlook`, the last one stays.
-    pub fn publish(&self, changed: impl IntoIterator<Item = JobId>, outlook: Option<Outlook>, nodes: Vec<NodeStatus>) {
+    pub fn publish(
+        &self,
+        changed: impl IntoIterator<Item = JobId>,
+        outlook: Option<Outlook>,
+        nodes: Vec<NodeStatus>,
+    ) {
         let mut state = self.state();
         let earlier = outlook.map(|outlook| std::mem::replace(&mut state.outlook, outlook.into()));
         let mut waits_changed = Vec::new();
         if let Some(earlier) = &earlier {
             let later = &state.outlook;
-            waits_changed.extend(state.watched.keys().filter(|&&job| earlier.waiting(job) != later.waiting(job)));
+            waits_changed.extend(
+                state
+                    .watched
+                    .keys()
+                    .filter(|&&job| earlier.waiting(job) != later.waiting(job)),
+            );
             if (&earlier.schedule, &earlier.builds) != (&later.schedule, &later.builds)
                 || !Arc::ptr_eq(&earlier.site, &later.site)
             {
@@ -70,7 +80,8 @@ impl Feeds {
         }
         let mut state = self.state();
         state.watched.retain(|_, viewers| !viewers.is_closed());
-        jobs.filter_map(|job| state.watched.get(&job)).for_each(|viewers| viewers.send_modify(|changes| *changes += 1));
+        jobs.filter_map(|job| state.watched.get(&job))
+            .for_each(|viewers| viewers.send_modify(|changes| *changes += 1));
     }
 
     pub fn output_grew(&self, job: JobId) {

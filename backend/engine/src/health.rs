@@ -15,24 +15,56 @@ const JOBS_MARKED: u32 = 200;
 impl Engine {
     pub fn overview(&self, actor: &User) -> Overview {
         let statuses = self.feeds.nodes();
-        let Load { health, cores, cores_in_use } =
-            statuses.iter().filter_map(|status| self.monitor.load(status)).fold(Load::default(), Load::plus);
-        let [jobs_running, jobs_waiting] =
-            self.jobs_by_queue(actor).into_values().fold([0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
+        let Load {
+            health,
+            cores,
+            cores_in_use,
+        } = statuses
+            .iter()
+            .filter_map(|status| self.monitor.load(status))
+            .fold(Load::default(), Load::plus);
+        let [jobs_running, jobs_waiting] = self
+            .jobs_by_queue(actor)
+            .into_values()
+            .fold([0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
         let nodes = statuses.iter().filter(|status| !status.revoked).count() as u32;
-        let nodes_up = statuses.iter().filter(|status| status.state == NodeState::Up).count() as u32;
-        Overview { nodes, nodes_up, cores, cores_in_use, health, jobs_running, jobs_waiting }
+        let nodes_up = statuses
+            .iter()
+            .filter(|status| status.state == NodeState::Up)
+            .count() as u32;
+        Overview {
+            nodes,
+            nodes_up,
+            cores,
+            cores_in_use,
+            health,
+            jobs_running,
+            jobs_waiting,
+        }
     }
 
     /// How many run, and how many wait.
     pub fn jobs_by_queue(&self, _actor: &User) -> BTreeMap<Name, [u32; 2]> {
         let outlook = self.feeds.outlook();
-        let mut counts: BTreeMap<&Name, [u32; 2]> =
-            outlook.setup.queues.iter().map(|queue| (&queue.name, [0; 2])).collect();
-        for job in outlook.entries.iter().map(|entry| &entry.job).filter(|job| job.tally.is_none()) {
-            counts.entry(&job.plan.needs.queue).or_default()[usize::from(job.started_at.is_none())] += job.count();
+        let mut counts: BTreeMap<&Name, [u32; 2]> = outlook
+            .setup
+            .queues
+            .iter()
+            .map(|queue| (&queue.name, [0; 2]))
+            .collect();
+        for job in outlook
+            .entries
+            .iter()
+            .map(|entry| &entry.job)
+            .filter(|job| job.tally.is_none())
+        {
+            counts.entry(&job.plan.needs.queue).or_default()
+                [usize::from(job.started_at.is_none())] += job.count();
         }
-        counts.into_iter().map(|(queue, counts)| (queue.clone(), counts)).collect()
+        counts
+            .into_iter()
+            .map(|(queue, counts)| (queue.clone(), counts))
+            .collect()
     }
 
     /// Since the server started.
@@ -51,17 +83,33 @@ impl Engine {
             .into_iter()
             .map(|(at, readings)| point(at, readings, present));
         let from = Timestamp::from_millis(to.millis() - i64::from(tier.length_s()) * 1000);
-        Ok(History { from, to, step_s: tier.step_s(), points: points.collect(), jobs: Vec::new() })
+        Ok(History {
+            from,
+            to,
+            step_s: tier.step_s(),
+            points: points.collect(),
+            jobs: Vec::new(),
+        })
     }
 
     pub async fn cluster_history(&self, actor: &User, span: Span) -> Result<History> {
-        self.read_history(CLUSTER, span, self.overview(actor).health).await
+        self.read_history(CLUSTER, span, self.overview(actor).health)
+            .await
     }
 
     pub async fn node_history(&self, actor: &User, name: &str, span: Span) -> Result<History> {
         let node = self.node(actor, name)?;
-        let history = self.read_history(node.name.as_str(), span, node.health.unwrap_or_default()).await?;
-        let view = |Stay { job: id, name, owner: (owner_id, owner), cores, started_at, finished_at }| NodeJob {
+        let history = self
+            .read_history(node.name.as_str(), span, node.health.unwrap_or_default())
+            .await?;
+        let view = |Stay {
+                        job: id,
+                        name,
+                        owner: (owner_id, owner),
+                        cores,
+                        started_at,
+                        finished_at,
+                    }| NodeJob {
             id,
             name: actor.may_see(owner_id).then_some(name),
             owner,
@@ -70,15 +118,27 @@ impl Engine {
             finished_at,
         };
         Ok(History {
-            jobs: self.store.stays(&node.name, history.from, JOBS_MARKED).await?.into_iter().map(view).collect(),
+            jobs: self
+                .store
+                .stays(&node.name, history.from, JOBS_MARKED)
+                .await?
+                .into_iter()
+                .map(view)
+                .collect(),
             ..history
         })
     }
 
     /// Newest first.
     pub async fn node_events(&self, actor: &User, name: &str) -> Result<Vec<NodeEvent>> {
-        let events = self.store.node_events(&self.node(actor, name)?.name).await?;
-        Ok(events.into_iter().map(|(at, message)| NodeEvent { at, message }).collect())
+        let events = self
+            .store
+            .node_events(&self.node(actor, name)?.name)
+            .await?;
+        Ok(events
+            .into_iter()
+            .map(|(at, message)| NodeEvent { at, message })
+            .collect())
     }
 
     pub async fn job_metrics(&self, actor: &User, id: JobId) -> Result<JobMetrics> {
@@ -87,18 +147,26 @@ impl Engine {
             None => self.store.trace(id).await?.unwrap_or_default(),
             Some(trace) => trace,
         };
-        let mut metrics = JobMetrics { cores: job.cores(), points: Vec::new(), remarks: Vec::new() };
+        let mut metrics = JobMetrics {
+            cores: job.cores(),
+            points: Vec::new(),
+            remarks: Vec::new(),
+        };
         if let Some(start) = job.started_at.filter(|_| !trace.points.is_empty()) {
-            metrics.points.extend(trace.points.iter().map(|point| JobPoint {
-                at: start.plus_seconds(point.at_s),
-                cores: point.cores,
-                memory_mb: point.memory_mb,
-            }));
+            metrics
+                .points
+                .extend(trace.points.iter().map(|point| JobPoint {
+                    at: start.plus_seconds(point.at_s),
+                    cores: point.cores,
+                    memory_mb: point.memory_mb,
+                }));
             if job.state == JobState::Running {
-                metrics.remarks =
-                    skep_diagnosis::thrift_remarks(&job, now().since(start), trace.mean_cores(), |part| {
-                        self.monitor.peak_memory_mb(id, &part.node)
-                    });
+                metrics.remarks = skep_diagnosis::thrift_remarks(
+                    &job,
+                    now().since(start),
+                    trace.mean_cores(),
+                    |part| self.monitor.peak_memory_mb(id, &part.node),
+                );
             }
         }
         Ok(metrics)

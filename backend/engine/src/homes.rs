@@ -26,12 +26,18 @@ pub enum Expected {
 
 /// Reads a path as people type it. `None` is the top.
 pub(crate) fn place(typed: &str) -> Result<Option<FilePath>> {
-    let path = typed.strip_prefix("~/").unwrap_or(typed).trim_end_matches('/');
-    Ok((!matches!(path, "" | "." | "~")).then(|| file_name(path)).transpose()?)
+    let path = typed
+        .strip_prefix("~/")
+        .unwrap_or(typed)
+        .trim_end_matches('/');
+    Ok((!matches!(path, "" | "." | "~"))
+        .then(|| file_name(path))
+        .transpose()?)
 }
 
 fn below_the_top(typed: &str) -> Result<FilePath> {
-    place(typed)?.ok_or_else(|| Error::invalid("Name a file or a folder, and not the whole home folder."))
+    place(typed)?
+        .ok_or_else(|| Error::invalid("Name a file or a folder, and not the whole home folder."))
 }
 
 fn text(place: Option<&FilePath>) -> &str {
@@ -44,33 +50,84 @@ fn inside(folder: &str, rest: &str) -> Result<FilePath> {
 
 impl Engine {
     async fn quota(&self, actor: &User) -> Result<Usage> {
-        let own = self.store.account(actor.name.as_str()).await?.and_then(|account| account.home_quota_mb);
-        Ok(Usage { bytes: u64::from(own.unwrap_or(self.settings.home_quota_mb)) << 20, files: QUOTA_FILES.into() })
+        let own = self
+            .store
+            .account(actor.name.as_str())
+            .await?
+            .and_then(|account| account.home_quota_mb);
+        Ok(Usage {
+            bytes: u64::from(own.unwrap_or(self.settings.home_quota_mb)) << 20,
+            files: QUOTA_FILES.into(),
+        })
     }
 
     pub async fn home(&self, actor: &User) -> Result<rest::Home> {
-        let (used, quota) = (self.store.home_usage(actor.id).await?, self.quota(actor).await?);
-        Ok(rest::Home { used_bytes: used.bytes, quota_bytes: quota.bytes, files: used.files, quota_files: quota.files })
+        let (used, quota) = (
+            self.store.home_usage(actor.id).await?,
+            self.quota(actor).await?,
+        );
+        Ok(rest::Home {
+            used_bytes: used.bytes,
+            quota_bytes: quota.bytes,
+            files: used.files,
+            quota_files: quota.files,
+        })
     }
 
-    pub async fn home_files(&self, actor: &User, filter: &HomeFilter) -> Result<List<rest::HomeFile>> {
+    pub async fn home_files(
+        &self,
+        actor: &User,
+        filter: &HomeFilter,
+    ) -> Result<List<rest::HomeFile>> {
         let path = place(filter.path.as_deref().unwrap_or_default())?;
-        let found =
-            self.store.home_files(actor.id, path.as_ref(), filter.cursor.as_deref().unwrap_or_default(), PAGE).await?;
+        let found = self
+            .store
+            .home_files(
+                actor.id,
+                path.as_ref(),
+                filter.cursor.as_deref().unwrap_or_default(),
+                PAGE,
+            )
+            .await?;
         if let Some(path) = path.filter(|_| found.is_empty() && filter.cursor.is_none()) {
             return Err(absent(&path));
         }
-        let next = found.get(PAGE as usize - 1).map(|last| last.file.path.to_string());
-        let shown = found.into_iter().filter(|found| !found.file.path.is_folder_mark());
-        let view = |skep_store::HomeFile { file: JobFile { path, size, executable, digest }, modified_at }| {
-            rest::HomeFile { path, size, executable, modified_at, digest: digest.to_string() }
+        let next = found
+            .get(PAGE as usize - 1)
+            .map(|last| last.file.path.to_string());
+        let shown = found
+            .into_iter()
+            .filter(|found| !found.file.path.is_folder_mark());
+        let view = |skep_store::HomeFile {
+                        file:
+                            JobFile {
+                                path,
+                                size,
+                                executable,
+                                digest,
+                            },
+                        modified_at,
+                    }| {
+            rest::HomeFile {
+                path,
+                size,
+                executable,
+                modified_at,
+                digest: digest.to_string(),
+            }
         };
-        Ok(List { items: shown.map(view).collect(), next })
+        Ok(List {
+            items: shown.map(view).collect(),
+            next,
+        })
     }
 
     /// The file at `path`, or all beneath it.
     async fn all_at(&self, actor: &User, path: Option<&FilePath>) -> Result<Vec<JobFile>> {
-        let found = self.store.home_files(actor.id, path, "", QUOTA_FILES).await?;
+        let found = self
+            .store
+            .home_files(actor.id, path, "", QUOTA_FILES)
+            .await?;
         match path {
             Some(path) if found.is_empty() => Err(absent(path)),
             _ => Ok(found.into_iter().map(|found| found.file).collect()),
@@ -79,9 +136,16 @@ impl Engine {
 
     async fn file_at(&self, actor: &User, typed: &str) -> Result<JobFile> {
         let path = below_the_top(typed)?;
-        match self.store.home_files(actor.id, Some(&path), "", 1).await?.pop() {
+        match self
+            .store
+            .home_files(actor.id, Some(&path), "", 1)
+            .await?
+            .pop()
+        {
             Some(found) if found.file.path == path => Ok(found.file),
-            Some(_) => Err(Error::invalid(format!("\"{path}\" is a folder, and not a file."))),
+            Some(_) => Err(Error::invalid(format!(
+                "\"{path}\" is a folder, and not a file."
+            ))),
             None => Err(absent(&path)),
         }
     }
@@ -91,14 +155,26 @@ impl Engine {
         let folder = place(typed)?;
         let relative = |file: JobFile| {
             Ok(JobFile {
-                path: file.path.beneath(text(folder.as_ref())).unwrap_or(file.path.file_name()).parse()?,
+                path: file
+                    .path
+                    .beneath(text(folder.as_ref()))
+                    .unwrap_or(file.path.file_name())
+                    .parse()?,
                 ..file
             })
         };
-        self.all_at(actor, folder.as_ref()).await?.into_iter().map(relative).collect()
+        self.all_at(actor, folder.as_ref())
+            .await?
+            .into_iter()
+            .map(relative)
+            .collect()
     }
 
-    pub async fn open_home_file(&self, actor: &User, path: &str) -> Result<(JobFile, tokio::fs::File)> {
+    pub async fn open_home_file(
+        &self,
+        actor: &User,
+        path: &str,
+    ) -> Result<(JobFile, tokio::fs::File)> {
         let file = self.file_at(actor, path).await?;
         let content = tokio::fs::File::open(self.store.blobs.path(&file.digest)).await?;
         Ok((file, content))
@@ -107,14 +183,25 @@ impl Engine {
     /// The file at `path`, or all beneath it, with the marks of empty folders.
     pub async fn home_tree(&self, actor: &User, path: &str) -> Result<Vec<skep_store::HomeFile>> {
         let path = place(path)?;
-        let found = self.store.home_files(actor.id, path.as_ref(), "", QUOTA_FILES).await?;
-        path.filter(|_| found.is_empty()).map_or(Ok(found), |path| Err(absent(&path)))
+        let found = self
+            .store
+            .home_files(actor.id, path.as_ref(), "", QUOTA_FILES)
+            .await?;
+        path.filter(|_| found.is_empty())
+            .map_or(Ok(found), |path| Err(absent(&path)))
     }
 
     pub async fn home_archive(&self, actor: &User, path: &str) -> Result<crate::Archive> {
         let top = place(path)?;
-        let name = top.as_ref().map_or(actor.name.as_str(), FilePath::file_name);
-        self.archive(name, text(top.as_ref()), self.all_at(actor, top.as_ref()).await?).await
+        let name = top
+            .as_ref()
+            .map_or(actor.name.as_str(), FilePath::file_name);
+        self.archive(
+            name,
+            text(top.as_ref()),
+            self.all_at(actor, top.as_ref()).await?,
+        )
+        .await
     }
 
     /// Stores the bytes as they are. `announced` is their length. Bytes that are there already meet any expectation.
@@ -129,12 +216,24 @@ impl Engine {
         let path = below_the_top(path)?;
         let old = self.file_at(actor, path.as_str()).await.ok();
         let replaced = old.as_ref().map_or(0, |file| file.size);
-        let others = self.store.home_usage(actor.id).await?.bytes.saturating_sub(replaced);
-        let mut room = self.quota(actor).await?.bytes.saturating_sub(others).max(replaced);
+        let others = self
+            .store
+            .home_usage(actor.id)
+            .await?
+            .bytes
+            .saturating_sub(replaced);
+        let mut room = self
+            .quota(actor)
+            .await?
+            .bytes
+            .saturating_sub(others)
+            .max(replaced);
         let blobs = self.store.blobs.clone();
         let scratch = blobs.scratch()?;
         let file = scratch.path().join("upload");
-        if announced.is_some_and(|length| length > room) || !receive(&file, content, &mut room).await? {
+        if announced.is_some_and(|length| length > room)
+            || !receive(&file, content, &mut room).await?
+        {
             return Err(self.over_quota(actor).await);
         }
         let shown = path.to_string();
@@ -142,23 +241,38 @@ impl Engine {
         let changed = |how| Error::Changed(format!("\"{shown}\" {how}, so nothing was saved."));
         // The store removes the old file only if it is still the same, and then refuses to replace another.
         let (remove, how) = match &expected {
-            Expected::Anything => return self.change_home(actor, &shown, Vec::new(), files, true).await,
-            Expected::Nothing => (None, "exists already"),
-            Expected::Content(_) if old.is_none() => return Err(changed("has been moved or deleted")),
-            Expected::Content(digest) => {
-                (old.filter(|old| old.digest.as_str() == digest), "has been changed elsewhere")
+            Expected::Anything => {
+                return self
+                    .change_home(actor, &shown, Vec::new(), files, true)
+                    .await;
             }
+            Expected::Nothing => (None, "exists already"),
+            Expected::Content(_) if old.is_none() => {
+                return Err(changed("has been moved or deleted"));
+            }
+            Expected::Content(digest) => (
+                old.filter(|old| old.digest.as_str() == digest),
+                "has been changed elsewhere",
+            ),
         };
-        let added = self.change_home(actor, &shown, Vec::from_iter(remove), files, false).await;
+        let added = self
+            .change_home(actor, &shown, Vec::from_iter(remove), files, false)
+            .await;
         added.map_err(|error| {
-            if matches!(&error, Error::NameTaken(why) if why.starts_with(TAKEN)) { changed(how) } else { error }
+            if matches!(&error, Error::NameTaken(why) if why.starts_with(TAKEN)) {
+                changed(how)
+            } else {
+                error
+            }
         })
     }
 
     /// A folder goes with all that is in it.
     pub async fn delete_from_home(&self, actor: &User, path: &str) -> Result<()> {
         let files = self.all_at(actor, Some(&below_the_top(path)?)).await?;
-        self.change_home(actor, path, files, Vec::new(), false).await.map(drop)
+        self.change_home(actor, path, files, Vec::new(), false)
+            .await
+            .map(drop)
     }
 
     pub async fn move_in_home(&self, actor: &User, request: Move) -> Result<Added> {
@@ -169,27 +283,42 @@ impl Engine {
             folder => inside(text(folder.as_ref()), from.file_name())?,
         };
         if to.beneath(from.as_str()).is_some() {
-            return Err(Error::invalid(format!("\"{from}\" cannot be moved into itself.")));
+            return Err(Error::invalid(format!(
+                "\"{from}\" cannot be moved into itself."
+            )));
         }
-        let files = self.renew_contents(self.all_at(actor, Some(&from)).await?).await?;
+        let files = self
+            .renew_contents(self.all_at(actor, Some(&from)).await?)
+            .await?;
         let moved = |file: &JobFile| {
             Ok(JobFile {
-                path: inside(to.as_str(), file.path.beneath(from.as_str()).unwrap_or_default())?,
+                path: inside(
+                    to.as_str(),
+                    file.path.beneath(from.as_str()).unwrap_or_default(),
+                )?,
                 ..file.clone()
             })
         };
         let moved = files.iter().map(moved).collect::<Result<_>>()?;
-        self.change_home(actor, to.as_str(), files, moved, request.replace).await
+        self.change_home(actor, to.as_str(), files, moved, request.replace)
+            .await
     }
 
     pub async fn unpack_in_home(&self, actor: &User, request: Unpack) -> Result<Added> {
-        let archive = self.stored_inputs(vec![self.file_at(actor, &request.path).await?]).await?.remove(0);
+        let archive = self
+            .stored_inputs(vec![self.file_at(actor, &request.path).await?])
+            .await?
+            .remove(0);
         let folder = match &request.to {
             Some(folder) => text(place(folder)?.as_ref()).to_owned(),
             None => archive.path.parent().to_owned(),
         };
-        let (blobs, limits, to, quota) =
-            (self.store.blobs.clone(), self.settings.intake_limits(), folder.clone(), self.quota(actor).await?);
+        let (blobs, limits, to, quota) = (
+            self.store.blobs.clone(),
+            self.settings.intake_limits(),
+            folder.clone(),
+            self.quota(actor).await?,
+        );
         let unpacked = blocking(move || {
             let (scratch, mut notes) = (blobs.scratch()?, Vec::new());
             let mut inputs = skep_intake::unpack(&archive, scratch.path(), limits, &mut notes)?;
@@ -197,43 +326,80 @@ impl Engine {
                 input.path = inside(&to, input.path.as_str())?;
             }
             let could_fit = inputs.iter().map(|input| input.size).sum::<u64>() <= quota.bytes;
-            could_fit.then(|| Ok((keep(&blobs, inputs)?, notes))).transpose()
+            could_fit
+                .then(|| Ok((keep(&blobs, inputs)?, notes)))
+                .transpose()
         });
-        let Some((files, notes)) = unpacked.await? else { return Err(self.over_quota(actor).await) };
-        Ok(Added { notes, ..self.change_home(actor, &folder, Vec::new(), files, request.replace).await? })
+        let Some((files, notes)) = unpacked.await? else {
+            return Err(self.over_quota(actor).await);
+        };
+        Ok(Added {
+            notes,
+            ..self
+                .change_home(actor, &folder, Vec::new(), files, request.replace)
+                .await?
+        })
     }
 
-    pub async fn save_results(&self, actor: &User, id: JobId, request: SaveResults) -> Result<Added> {
+    pub async fn save_results(
+        &self,
+        actor: &User,
+        id: JobId,
+        request: SaveResults,
+    ) -> Result<Added> {
         if !self.job_with_files(actor, id).await?.state.is_final() {
-            return Err(Error::WrongState(format!("Job {id} has not ended. Its files can be saved when it has.")));
+            return Err(Error::WrongState(format!(
+                "Job {id} has not ended. Its files can be saved when it has."
+            )));
         }
         let folder = place(&request.to.unwrap_or_else(|| format!("job-{id}")))?;
-        let wanted = request.paths.iter().map(|path| below_the_top(path)).collect::<Result<Vec<_>>>()?;
+        let wanted = request
+            .paths
+            .iter()
+            .map(|path| below_the_top(path))
+            .collect::<Result<Vec<_>>>()?;
         let is_wanted = |(origin, file): &(FileOrigin, JobFile)| match &wanted[..] {
             [] => *origin == FileOrigin::Output,
             paths => paths.iter().any(|path| file.path.is_within(path)),
         };
-        let mut files: Vec<JobFile> = self.latest_files(id).await?.filter(is_wanted).map(|(_, file)| file).collect();
-        if let Some(missing) = wanted.iter().find(|path| !files.iter().any(|file| file.path.is_within(path))) {
+        let mut files: Vec<JobFile> = self
+            .latest_files(id)
+            .await?
+            .filter(is_wanted)
+            .map(|(_, file)| file)
+            .collect();
+        if let Some(missing) = wanted
+            .iter()
+            .find(|path| !files.iter().any(|file| file.path.is_within(path)))
+        {
             return Err(Error::NotFound(format!("file \"{missing}\" in job {id}")));
         }
         for file in &mut files {
             file.path = inside(text(folder.as_ref()), file.path.as_str())?;
         }
-        self.change_home(actor, text(folder.as_ref()), Vec::new(), self.renew_contents(files).await?, request.replace)
-            .await
+        self.change_home(
+            actor,
+            text(folder.as_ref()),
+            Vec::new(),
+            self.renew_contents(files).await?,
+            request.replace,
+        )
+        .await
     }
 
     /// Returns the folder. If the job's uploaded files have been copied before, that copy stays as it is now.
     pub async fn copy_inputs_home(&self, actor: &User, id: JobId) -> Result<String> {
-        let mut files = self.renew_contents(self.files_from(id, FileOrigin::Input).await?).await?;
+        let mut files = self
+            .renew_contents(self.files_from(id, FileOrigin::Input).await?)
+            .await?;
         self.job_with_files(actor, id).await?;
         let folder = format!("job-{id}-source");
         if self.home_tree(actor, &folder).await.is_err() {
             for file in &mut files {
                 file.path = inside(&folder, file.path.as_str())?;
             }
-            self.change_home(actor, &folder, Vec::new(), files, false).await?;
+            self.change_home(actor, &folder, Vec::new(), files, false)
+                .await?;
         }
         Ok(folder)
     }
@@ -252,23 +418,38 @@ impl Engine {
             files: real().count() as u64,
             bytes: real().map(|file| file.size).sum(),
             notes: Vec::new(),
-            digest: if let [file] = &add[..] { Some(file.digest.to_string()) } else { None },
+            digest: if let [file] = &add[..] {
+                Some(file.digest.to_string())
+            } else {
+                None
+            },
         };
         Err(
             match self
                 .store
-                .change_home(actor.id, &HomeChange { remove, add, replace, quota: self.quota(actor).await? }, now())
+                .change_home(
+                    actor.id,
+                    &HomeChange {
+                        remove,
+                        add,
+                        replace,
+                        quota: self.quota(actor).await?,
+                    },
+                    now(),
+                )
                 .await?
             {
                 None => return Ok(added),
                 Some(HomeRefusal::Exists(path)) => Error::NameTaken(format!(
                     "{TAKEN} \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
                 )),
-                Some(HomeRefusal::FileAndFolder(path)) => {
-                    Error::NameTaken(format!("\"{path}\" would be both a file and a folder, so nothing was changed."))
-                }
+                Some(HomeRefusal::FileAndFolder(path)) => Error::NameTaken(format!(
+                    "\"{path}\" would be both a file and a folder, so nothing was changed."
+                )),
                 Some(HomeRefusal::OverQuota(after)) if after.files > QUOTA_FILES.into() => {
-                    Error::OverQuota(format!("That would pass your quota of {QUOTA_FILES} files. Delete some first."))
+                    Error::OverQuota(format!(
+                        "That would pass your quota of {QUOTA_FILES} files. Delete some first."
+                    ))
                 }
                 Some(HomeRefusal::OverQuota(_)) => self.over_quota(actor).await,
             },

@@ -17,15 +17,29 @@ use crate::{Engine, Error, Result, now, require_admin};
 
 /// In lower case. An address counts when it is nobody's name and only one user's.
 fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
-    let addresses =
-        accounts.iter().filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)));
-    let sole = addresses.into_group_map().into_iter().filter(|(_, holders)| holders.len() == 1);
-    let names = accounts.iter().map(|account| (account.user.name.as_str().to_lowercase(), account));
-    sole.map(|(address, holders)| (address, holders[0])).chain(names).collect()
+    let addresses = accounts
+        .iter()
+        .filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)));
+    let sole = addresses
+        .into_group_map()
+        .into_iter()
+        .filter(|(_, holders)| holders.len() == 1);
+    let names = accounts
+        .iter()
+        .map(|account| (account.user.name.as_str().to_lowercase(), account));
+    sole.map(|(address, holders)| (address, holders[0]))
+        .chain(names)
+        .collect()
 }
 
 impl Engine {
-    pub async fn import_users(&self, actor: &User, csv: &[u8], options: &ImportOptions, site: &str) -> Result<Import> {
+    pub async fn import_users(
+        &self,
+        actor: &User,
+        csv: &[u8],
+        options: &ImportOptions,
+        site: &str,
+    ) -> Result<Import> {
         require_admin(actor)?;
         if csv.len() > MAX_ROSTER_BYTES {
             return Err(Error::TooLarge(format!(
@@ -33,9 +47,16 @@ impl Engine {
                 MAX_ROSTER_BYTES >> 10
             )));
         }
-        let common: Option<Name> =
-            options.group.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::parse).transpose()?;
-        let roster = read_roster(csv, |person| person.password.as_deref().map_or(Ok(()), check_strength))?;
+        let common: Option<Name> = options
+            .group
+            .as_deref()
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(str::parse)
+            .transpose()?;
+        let roster = read_roster(csv, |person| {
+            person.password.as_deref().map_or(Ok(()), check_strength)
+        })?;
         let mut hashes = HashMap::new();
         for person in &roster.people {
             if let (Some(password), false) = (&person.password, options.dry_run) {
@@ -43,8 +64,17 @@ impl Engine {
             }
         }
         // In a task of its own, so that a caller who hangs up leaves nobody made but not invited.
-        let (engine, actor, site, dry_run) = (self.clone(), actor.clone(), site.to_owned(), options.dry_run);
-        let enrol = async move { engine.enrol_people(&actor, roster, hashes, common, dry_run, &site).await };
+        let (engine, actor, site, dry_run) = (
+            self.clone(),
+            actor.clone(),
+            site.to_owned(),
+            options.dry_run,
+        );
+        let enrol = async move {
+            engine
+                .enrol_people(&actor, roster, hashes, common, dry_run, &site)
+                .await
+        };
         tokio::spawn(enrol).await.map_err(Error::internal)?
     }
 
@@ -69,9 +99,29 @@ impl Engine {
             .map(|group| (group.name.as_str().to_lowercase(), group.name.clone()))
             .collect();
         let (mut people, mut items, mut links) = (People::default(), Vec::new(), Vec::new());
-        for Person { line, name, email, groups, role, password, shares, home_quota_mb } in roster.people {
-            let spell = |group: Name| spellings.entry(group.as_str().to_lowercase()).or_insert(group).clone();
-            let groups: Vec<Name> = groups.into_iter().chain(common.clone()).map(spell).unique().collect();
+        for Person {
+            line,
+            name,
+            email,
+            groups,
+            role,
+            password,
+            shares,
+            home_quota_mb,
+        } in roster.people
+        {
+            let spell = |group: Name| {
+                spellings
+                    .entry(group.as_str().to_lowercase())
+                    .or_insert(group)
+                    .clone()
+            };
+            let groups: Vec<Name> = groups
+                .into_iter()
+                .chain(common.clone())
+                .map(spell)
+                .unique()
+                .collect();
             let item = match known.get(&name.as_str().to_lowercase()).copied().cloned() {
                 Some(known) => ImportedUser {
                     line,
@@ -85,8 +135,15 @@ impl Engine {
                 },
                 None => {
                     let is_local = password.is_some() || self.settings.ldap.is_none();
-                    let source = if is_local { Source::Local } else { Source::Directory };
-                    let (link, shares) = ((is_local && password.is_none()).then(new_link), shares.unwrap_or(1));
+                    let source = if is_local {
+                        Source::Local
+                    } else {
+                        Source::Directory
+                    };
+                    let (link, shares) = (
+                        (is_local && password.is_none()).then(new_link),
+                        shares.unwrap_or(1),
+                    );
                     links.extend(link.clone().map(|link| (items.len(), link)));
                     people.shares.push((name.clone(), shares));
                     let password_hash = hashes.remove(&line);
@@ -99,15 +156,33 @@ impl Engine {
                         shares,
                         ..NewAccount::local(name.clone(), role, now())
                     });
-                    ImportedUser { line, name, email, role, groups, is_new: true, source, link: None }
+                    ImportedUser {
+                        line,
+                        name,
+                        email,
+                        role,
+                        groups,
+                        is_new: true,
+                        source,
+                        link: None,
+                    }
                 }
             };
-            people.joins.extend(item.groups.iter().map(|group| (item.name.clone(), group.clone())));
+            people.joins.extend(
+                item.groups
+                    .iter()
+                    .map(|group| (item.name.clone(), group.clone())),
+            );
             items.push(item);
         }
         if !dry_run {
             let groups = join(people.joins.iter().map(|(_, group)| group).unique());
-            let made = join(people.accounts.iter().map(|account| format!("{} {}", account.role, account.name)));
+            let made = join(
+                people
+                    .accounts
+                    .iter()
+                    .map(|account| format!("{} {}", account.role, account.name)),
+            );
             self.owner.ask(Command::People(people)).await?;
             drop(naming);
             self.record(
@@ -122,9 +197,15 @@ impl Engine {
             )
             .await;
             for (at, link) in links {
-                items[at].link = Some(self.send_link(&items[at].name, items[at].email.as_ref(), &link, site).await?);
+                items[at].link = Some(
+                    self.send_link(&items[at].name, items[at].email.as_ref(), &link, site)
+                        .await?,
+                );
             }
         }
-        Ok(Import { items, ignored_columns: roster.ignored_columns })
+        Ok(Import {
+            items,
+            ignored_columns: roster.ignored_columns,
+        })
     }
 }

@@ -20,9 +20,21 @@ pub(crate) fn shown_folder(folder: &str) -> String {
 
 pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
     let (jobs, limit) = (job.count(), job.plan.array.as_ref()?.limit);
-    let none = rest::ArrayProgress { jobs, limit, ..Default::default() };
+    let none = rest::ArrayProgress {
+        jobs,
+        limit,
+        ..Default::default()
+    };
     Some(match job.tally {
-        Some(ref tally @ Tally { running, succeeded, failed, cancelled, .. }) => rest::ArrayProgress {
+        Some(
+            ref tally @ Tally {
+                running,
+                succeeded,
+                failed,
+                cancelled,
+                ..
+            },
+        ) => rest::ArrayProgress {
             waiting: jobs - running - tally.ended(),
             running,
             succeeded,
@@ -30,18 +42,32 @@ pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
             cancelled,
             ..none
         },
-        None if job.state.is_final() => rest::ArrayProgress { cancelled: jobs, ..none },
-        None => rest::ArrayProgress { waiting: jobs, ..none },
+        None if job.state.is_final() => rest::ArrayProgress {
+            cancelled: jobs,
+            ..none
+        },
+        None => rest::ArrayProgress {
+            waiting: jobs,
+            ..none
+        },
     })
 }
 
 /// A page's size, and where it begins.
-pub(crate) fn page<T: std::str::FromStr>(limit: u32, cursor: Option<&str>) -> Result<(u32, Option<T>)> {
+pub(crate) fn page<T: std::str::FromStr>(
+    limit: u32,
+    cursor: Option<&str>,
+) -> Result<(u32, Option<T>)> {
     if !(1..=MAX_PAGE).contains(&limit) {
-        return Err(Error::invalid(format!("limit must be from 1 to {MAX_PAGE}.")));
+        return Err(Error::invalid(format!(
+            "limit must be from 1 to {MAX_PAGE}."
+        )));
     }
     let cursor = cursor.map(str::parse).transpose();
-    Ok((limit, cursor.map_err(|_| Error::invalid("cursor must be the next of an earlier page."))?))
+    Ok((
+        limit,
+        cursor.map_err(|_| Error::invalid("cursor must be the next of an earlier page."))?,
+    ))
 }
 
 impl Engine {
@@ -54,8 +80,14 @@ impl Engine {
     }
 
     pub(crate) async fn job_with_files(&self, actor: &User, id: JobId) -> Result<Job> {
-        let gone = || Error::WrongState(format!("The files of job {id} have passed the retention time, and are gone."));
-        Some(self.visible_job(actor, id).await?).filter(|job| job.files_removed_at.is_none()).ok_or_else(gone)
+        let gone = || {
+            Error::WrongState(format!(
+                "The files of job {id} have passed the retention time, and are gone."
+            ))
+        };
+        Some(self.visible_job(actor, id).await?)
+            .filter(|job| job.files_removed_at.is_none())
+            .ok_or_else(gone)
     }
 
     pub(crate) fn view(&self, job: Job) -> rest::Job {
@@ -67,10 +99,19 @@ impl Engine {
             position: None,
             estimated_start: None,
         };
-        let waiting = self.feeds.outlook().waiting(job.id).filter(|_| waits && job.builder.is_none());
-        let waiting = waiting.or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
+        let waiting = self
+            .feeds
+            .outlook()
+            .waiting(job.id)
+            .filter(|_| waits && job.builder.is_none());
+        let waiting = waiting
+            .or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
         rest::Job {
-            slurm_job: job.standing.allocation.as_ref().and_then(|allocation| allocation.slurm_id),
+            slurm_job: job
+                .standing
+                .allocation
+                .as_ref()
+                .and_then(|allocation| allocation.slurm_id),
             run_command: skep_intake::run_command(&job.plan),
             array: progress(&job),
             held_by: job.standing.held_by.filter(|_| waits),
@@ -114,14 +155,21 @@ impl Engine {
     }
 
     /// The job once it has ended, or as it is when `patience` runs out.
-    pub async fn wait_for_job(&self, actor: &User, id: JobId, patience: Duration) -> Result<rest::Job> {
+    pub async fn wait_for_job(
+        &self,
+        actor: &User,
+        id: JobId,
+        patience: Duration,
+    ) -> Result<rest::Job> {
         let mut changes = self.feeds.watch(id);
         let deadline = tokio::time::Instant::now() + patience;
         loop {
             let seen = *changes.borrow_and_update();
             let job = self.job(actor, id).await?;
             if job.state.is_final()
-                || tokio::time::timeout_at(deadline, changes.wait_for(|&count| count != seen)).await.is_err()
+                || tokio::time::timeout_at(deadline, changes.wait_for(|&count| count != seen))
+                    .await
+                    .is_err()
             {
                 return Ok(job);
             }
@@ -129,19 +177,40 @@ impl Engine {
     }
 
     pub async fn jobs(&self, actor: &User, filter: &JobFilter) -> Result<List<rest::Job>> {
-        let (limit, cursor) = page::<JobId>(filter.limit.unwrap_or(DEFAULT_PAGE), filter.cursor.as_deref())?;
+        let (limit, cursor) = page::<JobId>(
+            filter.limit.unwrap_or(DEFAULT_PAGE),
+            filter.cursor.as_deref(),
+        )?;
         let owner = match &filter.owner {
             None => (!actor.is_admin()).then_some(actor.id),
-            Some(name) => match self.store.user_named(name).await?.filter(|owner| actor.may_see(owner.id)) {
+            Some(name) => match self
+                .store
+                .user_named(name)
+                .await?
+                .filter(|owner| actor.may_see(owner.id))
+            {
                 Some(owner) => Some(owner.id),
                 None => return Ok(Vec::new().into()),
             },
         };
-        let given =
-            |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
-        let (name, queue, order) = (given(&filter.name), given(&filter.queue), filter.sort.unwrap_or_default());
-        if name.as_ref().is_some_and(|name| name.chars().count() > MAX_SOUGHT_CHARS) {
-            return Err(Error::invalid(format!("A job's name has at most {MAX_SOUGHT_CHARS} characters.")));
+        let given = |text: &Option<String>| {
+            text.as_deref()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+                .map(String::from)
+        };
+        let (name, queue, order) = (
+            given(&filter.name),
+            given(&filter.queue),
+            filter.sort.unwrap_or_default(),
+        );
+        if name
+            .as_ref()
+            .is_some_and(|name| name.chars().count() > MAX_SOUGHT_CHARS)
+        {
+            return Err(Error::invalid(format!(
+                "A job's name has at most {MAX_SOUGHT_CHARS} characters."
+            )));
         }
         let mut query = JobQuery {
             owner,
@@ -155,16 +224,26 @@ impl Engine {
         };
         // In other orders the cursor counts jobs, since the one that it would name may be deleted.
         match cursor {
-            Some(count) if !query.is_by_id() => query.skipped = count.0.clamp(0, i32::MAX.into()) as u32,
+            Some(count) if !query.is_by_id() => {
+                query.skipped = count.0.clamp(0, i32::MAX.into()) as u32
+            }
             last => query.after = last,
         }
         let mut jobs = self.store.jobs(&query).await?;
         let has_more = jobs.len() > limit as usize;
         jobs.truncate(limit as usize);
-        let cursor =
-            |last: &Job| if query.is_by_id() { last.id.to_string() } else { (query.skipped + limit).to_string() };
+        let cursor = |last: &Job| {
+            if query.is_by_id() {
+                last.id.to_string()
+            } else {
+                (query.skipped + limit).to_string()
+            }
+        };
         let next = jobs.last().filter(|_| has_more).map(cursor);
-        Ok(List { items: jobs.into_iter().map(|job| self.view(job)).collect(), next })
+        Ok(List {
+            items: jobs.into_iter().map(|job| self.view(job)).collect(),
+            next,
+        })
     }
 
     /// Oldest first.
@@ -176,7 +255,10 @@ impl Engine {
             message: event.describe(),
         };
         let events = self.store.job_events(id).await?.into_iter();
-        Ok(events.filter(|(_, event)| !matches!(event, Event::Found { .. })).map(view).collect())
+        Ok(events
+            .filter(|(_, event)| !matches!(event, Event::Found { .. }))
+            .map(view)
+            .collect())
     }
 
     /// Wakes when any job changes, and says nothing of which.
@@ -195,7 +277,12 @@ impl Engine {
         if state.is_final() && state != JobState::Cancelled {
             return Err(Error::WrongState(format!("Job {id} has already {state}.")));
         }
-        self.owner.ask(Command::Cancel { job: id, by: actor.name.clone() }).await?;
+        self.owner
+            .ask(Command::Cancel {
+                job: id,
+                by: actor.name.clone(),
+            })
+            .await?;
         self.record_on_job(actor, &job, "cancelled").await;
         self.job(actor, id).await
     }
@@ -208,7 +295,9 @@ impl Engine {
                 member.array
             )));
         } else if !self.store.delete_finished_job(&job).await? {
-            return Err(Error::WrongState(format!("Job {id} has not ended. Cancel it first.")));
+            return Err(Error::WrongState(format!(
+                "Job {id} has not ended. Cancel it first."
+            )));
         }
         self.feeds.jobs_changed([id]);
         self.record_on_job(actor, &job, "deleted").await;

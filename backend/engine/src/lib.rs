@@ -101,7 +101,11 @@ impl Engine {
         let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
-        tokio::spawn(sweep(store.clone(), settings.job_file_retention, feeds.clone()));
+        tokio::spawn(sweep(
+            store.clone(),
+            settings.job_file_retention,
+            feeds.clone(),
+        ));
         feeds.notice.send_replace(store.notice().await?);
         let monitor = Arc::new(Monitor::default());
         tokio::spawn(monitor.clone().run(store.clone(), feeds.clone()));
@@ -109,7 +113,10 @@ impl Engine {
             tokio::spawn(mail.run(store.clone(), feeds.clone()));
         }
         let slurm_key = slurm::Key::open(data)?;
-        tokio::spawn(slurm::Liaison::new(data, slurm_key, settings.clone()).run(owner.clone(), feeds.clone()));
+        tokio::spawn(
+            slurm::Liaison::new(data, slurm_key, settings.clone())
+                .run(owner.clone(), feeds.clone()),
+        );
         Ok(Self(Arc::new(Parts {
             slurm_key,
             store,
@@ -146,8 +153,15 @@ async fn sweep(store: Store, retention_s: Option<u32>, feeds: Arc<Feeds>) {
         {
             feeds.jobs_changed([job]);
         }
-        feeds.drawings.contents().iter().for_each(|image| drop(store.blobs.renew(&image.digest)));
-        store.sweep_blobs(SWEEP).await.and(store.sweep_expired(now()).await)
+        feeds
+            .drawings
+            .contents()
+            .iter()
+            .for_each(|image| drop(store.blobs.renew(&image.digest)));
+        store
+            .sweep_blobs(SWEEP)
+            .await
+            .and(store.sweep_expired(now()).await)
     };
     loop {
         if let Err(error) = clear().await {
@@ -174,12 +188,25 @@ pub fn is_same_secret(a: &str, b: &str) -> bool {
 }
 
 /// Text that is shown to others.
-fn one_line<'a>(what: &str, text: &'a str, chars: std::ops::RangeInclusive<usize>) -> Result<&'a str> {
-    let fits = chars.contains(&text.trim().chars().count()) && !text.trim().contains(char::is_control);
-    fits.then(|| text.trim())
-        .ok_or_else(|| Error::invalid(format!("{what}: one line of at most {} characters.", chars.end())))
+fn one_line<'a>(
+    what: &str,
+    text: &'a str,
+    chars: std::ops::RangeInclusive<usize>,
+) -> Result<&'a str> {
+    let fits =
+        chars.contains(&text.trim().chars().count()) && !text.trim().contains(char::is_control);
+    fits.then(|| text.trim()).ok_or_else(|| {
+        Error::invalid(format!(
+            "{what}: one line of at most {} characters.",
+            chars.end()
+        ))
+    })
 }
 
 fn require_admin(actor: &skep_model::User) -> Result<()> {
-    if actor.is_admin() { Ok(()) } else { Err(Error::Forbidden("Only an admin may do this.")) }
+    if actor.is_admin() {
+        Ok(())
+    } else {
+        Err(Error::Forbidden("Only an admin may do this."))
+    }
 }

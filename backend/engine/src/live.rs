@@ -25,7 +25,16 @@ impl Engine {
     async fn output(&self, id: JobId, offset: &mut u64) -> Result<Vec<Output>> {
         let entries = self.store.logs.read(id, *offset, READ_BYTES).await?;
         *offset = entries.last().map_or(*offset, |(end, _)| *end);
-        let output = |(offset, LogEntry { phase, attempt, node, chunk, .. })| Output {
+        let output = |(
+            offset,
+            LogEntry {
+                phase,
+                attempt,
+                node,
+                chunk,
+                ..
+            },
+        )| Output {
             attempt,
             phase,
             node,
@@ -38,15 +47,29 @@ impl Engine {
     }
 
     /// What the job has printed so far, some at a time. For an array, what each member has follows.
-    pub async fn log(&self, actor: &User, id: JobId) -> Result<impl Stream<Item = Result<Vec<Output>>> + use<>> {
+    pub async fn log(
+        &self,
+        actor: &User,
+        id: JobId,
+    ) -> Result<impl Stream<Item = Result<Vec<Output>>> + use<>> {
         let (members, engine) = (self.visible_job(actor, id).await?.members(), self.clone());
-        let ids = stream::iter([id].into_iter().chain((members.start.0..members.end.0).map(JobId)));
+        let ids = stream::iter(
+            [id].into_iter()
+                .chain((members.start.0..members.end.0).map(JobId)),
+        );
         Ok(ids.flat_map(move |id| {
             let end = engine.store.logs.length(id);
-            stream::try_unfold((engine.clone(), 0), move |(engine, mut offset)| async move {
-                let output = if offset < end { engine.output(id, &mut offset).await? } else { Vec::new() };
-                Ok((!output.is_empty()).then_some((output, (engine, offset))))
-            })
+            stream::try_unfold(
+                (engine.clone(), 0),
+                move |(engine, mut offset)| async move {
+                    let output = if offset < end {
+                        engine.output(id, &mut offset).await?
+                    } else {
+                        Vec::new()
+                    };
+                    Ok((!output.is_empty()).then_some((output, (engine, offset))))
+                },
+            )
         }))
     }
 
@@ -55,7 +78,15 @@ impl Engine {
         let mut changes = self.feeds.watch(id);
         let seen = *changes.borrow_and_update();
         let job = self.job(actor, id).await?;
-        Ok(LiveJob { engine: self.clone(), actor: actor.clone(), changes, seen, job, job_is_sent: false, offset })
+        Ok(LiveJob {
+            engine: self.clone(),
+            actor: actor.clone(),
+            changes,
+            seen,
+            job,
+            job_is_sent: false,
+            offset,
+        })
     }
 }
 
@@ -78,7 +109,9 @@ impl LiveJob {
                 }
             }
             if !std::mem::replace(&mut self.job_is_sent, true) {
-                return Ok(vec![LiveFrame::Job { job: Box::new(self.job.clone()) }]);
+                return Ok(vec![LiveFrame::Job {
+                    job: Box::new(self.job.clone()),
+                }]);
             }
             if ended || self.changes.changed().await.is_err() {
                 return Ok(Vec::new());

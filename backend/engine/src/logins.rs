@@ -17,7 +17,11 @@ pub(crate) const OVERTAKEN: Error =
 impl Engine {
     /// The secret of the link that makes the first admin, while no admin has a password.
     pub async fn setup_token(&self) -> Result<Option<String>> {
-        Ok(if self.store.an_admin_has_a_password().await? { None } else { self.setup_token.lock().await.clone() })
+        Ok(if self.store.an_admin_has_a_password().await? {
+            None
+        } else {
+            self.setup_token.lock().await.clone()
+        })
     }
 
     pub async fn check_setup_token(&self, token: &str) -> Result<()> {
@@ -26,7 +30,9 @@ impl Engine {
             Some(_) => Err(Error::Forbidden(
                 "This link is out of date. Use the one that the server printed when it last started.",
             )),
-            None => Err(Error::Forbidden("This link has been used: the cluster has an admin. Log in instead.")),
+            None => Err(Error::Forbidden(
+                "This link has been used: the cluster has an admin. Log in instead.",
+            )),
         }
     }
 
@@ -39,42 +45,77 @@ impl Engine {
         if unused.is_none() {
             return Err(Error::Forbidden("This link has just been used."));
         }
-        let admin = match self.store.user_named(name.as_str()).await?.filter(User::is_admin) {
+        let admin = match self
+            .store
+            .user_named(name.as_str())
+            .await?
+            .filter(User::is_admin)
+        {
             Some(admin) => self
                 .store
-                .change_account(admin.id, &AccountChange { password_hash, disabled: Some(false), ..Default::default() })
+                .change_account(
+                    admin.id,
+                    &AccountChange {
+                        password_hash,
+                        disabled: Some(false),
+                        ..Default::default()
+                    },
+                )
                 .await
-                .map(|_| User { generation: admin.generation + 1, ..admin })?,
+                .map(|_| User {
+                    generation: admin.generation + 1,
+                    ..admin
+                })?,
             None => {
-                let new = NewAccount { password_hash, ..NewAccount::local(name.clone(), Role::Admin, now()) };
-                self.store.add_account(&new).await?.ok_or_else(|| name_taken(&name))?.user
+                let new = NewAccount {
+                    password_hash,
+                    ..NewAccount::local(name.clone(), Role::Admin, now())
+                };
+                self.store
+                    .add_account(&new)
+                    .await?
+                    .ok_or_else(|| name_taken(&name))?
+                    .user
             }
         };
         *unused = None;
-        self.record(&admin, "user_made", "Became the first admin.").await;
+        self.record(&admin, "user_made", "Became the first admin.")
+            .await;
         Ok(admin)
     }
 
     /// A local account's password is never sent to the directory.
     pub async fn log_in(&self, name: &str, password: String, from: IpAddr) -> Result<User> {
         let (name, known) = (name.trim(), self.store.account(name.trim()).await?);
-        let found = match self
-            .settings
-            .ldap
-            .as_ref()
-            .filter(|_| known.as_ref().is_none_or(|account| account.source == Source::Directory))
-        {
+        let found = match self.settings.ldap.as_ref().filter(|_| {
+            known
+                .as_ref()
+                .is_none_or(|account| account.source == Source::Directory)
+        }) {
             Some(directory) => {
                 self.passwords
-                    .attempt(from, name, Source::Directory, self.log_in_through(directory, name, &password))
+                    .attempt(
+                        from,
+                        name,
+                        Source::Directory,
+                        self.log_in_through(directory, name, &password),
+                    )
                     .await
             }
-            None => self.check_password(from, name, known.as_ref(), password).await,
+            None => {
+                self.check_password(from, name, known.as_ref(), password)
+                    .await
+            }
         };
         let refusal = match found {
-            Ok(Some(Account { user, disabled: false, .. })) => {
+            Ok(Some(Account {
+                user,
+                disabled: false,
+                ..
+            })) => {
                 self.store.note_login(user.id, now()).await?;
-                self.record(&user, "login", format!("Logged in from {from}.")).await;
+                self.record(&user, "login", format!("Logged in from {from}."))
+                    .await;
                 return Ok(user);
             }
             Ok(Some(_)) => Error::Forbidden("This account is disabled. Ask the cluster's admin."),
@@ -103,15 +144,23 @@ impl Engine {
             Some(account) => self.store.password_hash(account.user.id).await?,
             None => None,
         };
-        let check = async { verify(password, hash).await.map(|matches| account.filter(|_| matches).cloned()) };
-        self.passwords.attempt(from, name, Source::Local, check).await
+        let check = async {
+            verify(password, hash)
+                .await
+                .map(|matches| account.filter(|_| matches).cloned())
+        };
+        self.passwords
+            .attempt(from, name, Source::Local, check)
+            .await
     }
 
     pub async fn user_with_token(&self, token: &str) -> Result<User> {
         self.store
             .user_with_token(token)
             .await?
-            .ok_or(Error::Unauthenticated("The API token is wrong or has been revoked."))
+            .ok_or(Error::Unauthenticated(
+                "The API token is wrong or has been revoked.",
+            ))
     }
 
     pub async fn user_with_id(&self, id: UserId) -> Result<Option<User>> {
@@ -136,32 +185,81 @@ impl Engine {
     pub async fn add_token(&self, actor: &User, user: &str, name: &str) -> Result<CreatedToken> {
         let owner = self.own_account(actor, user).await?;
         if owner.disabled {
-            return Err(Error::WrongState(format!("{} is disabled.", owner.user.name)));
+            return Err(Error::WrongState(format!(
+                "{} is disabled.",
+                owner.user.name
+            )));
         }
-        let (name, token) = (one_line("A token needs a name", name, 1..=100)?, new_secret("api"));
-        let holder = if owner.user.id == actor.id { actor } else { &owner.user };
-        let id = self.store.add_token(holder, name, &token, now()).await?.ok_or(OVERTAKEN)?;
-        self.record(actor, "token_made", format!("Made token {id} (\"{name}\") for {}.", owner.user.name)).await;
-        Ok(CreatedToken { id, name: name.to_owned(), token })
+        let (name, token) = (
+            one_line("A token needs a name", name, 1..=100)?,
+            new_secret("api"),
+        );
+        let holder = if owner.user.id == actor.id {
+            actor
+        } else {
+            &owner.user
+        };
+        let id = self
+            .store
+            .add_token(holder, name, &token, now())
+            .await?
+            .ok_or(OVERTAKEN)?;
+        self.record(
+            actor,
+            "token_made",
+            format!("Made token {id} (\"{name}\") for {}.", owner.user.name),
+        )
+        .await;
+        Ok(CreatedToken {
+            id,
+            name: name.to_owned(),
+            token,
+        })
     }
 
     pub async fn tokens(&self, actor: &User, user: &str) -> Result<Vec<Token>> {
-        let tokens = self.store.tokens(self.own_account(actor, user).await?.user.id).await?;
+        let tokens = self
+            .store
+            .tokens(self.own_account(actor, user).await?.user.id)
+            .await?;
         Ok(tokens
             .into_iter()
-            .map(|token| Token { id: token.id, name: token.name, created_at: token.created_at })
+            .map(|token| Token {
+                id: token.id,
+                name: token.name,
+                created_at: token.created_at,
+            })
             .collect())
     }
 
     pub async fn revoke_token(&self, actor: &User, user: &str, id: i64) -> Result<()> {
         let owner = self.own_account(actor, user).await?.user;
-        self.withdraw(actor, &owner, "token", id, self.store.delete_token(owner.id, id).await?).await
+        self.withdraw(
+            actor,
+            &owner,
+            "token",
+            id,
+            self.store.delete_token(owner.id, id).await?,
+        )
+        .await
     }
 
     /// `current` is the id of the session that asks, if one does.
-    pub async fn logins(&self, actor: &User, user: &str, current: Option<&str>) -> Result<Vec<BrowserLogin>> {
-        let logins = self.store.logins(self.own_account(actor, user).await?.user.id, current, now()).await?;
-        let view = |skep_store::LoginRecord { id, about: (created_at, address, browser), is_current }| BrowserLogin {
+    pub async fn logins(
+        &self,
+        actor: &User,
+        user: &str,
+        current: Option<&str>,
+    ) -> Result<Vec<BrowserLogin>> {
+        let logins = self
+            .store
+            .logins(self.own_account(actor, user).await?.user.id, current, now())
+            .await?;
+        let view = |skep_store::LoginRecord {
+                        id,
+                        about: (created_at, address, browser),
+                        is_current,
+                    }| BrowserLogin {
             id,
             created_at,
             address,
@@ -173,15 +271,34 @@ impl Engine {
 
     pub async fn end_login(&self, actor: &User, user: &str, id: i64) -> Result<()> {
         let owner = self.own_account(actor, user).await?.user;
-        self.withdraw(actor, &owner, "login", id, self.store.delete_login(owner.id, id).await?).await
+        self.withdraw(
+            actor,
+            &owner,
+            "login",
+            id,
+            self.store.delete_login(owner.id, id).await?,
+        )
+        .await
     }
 
-    async fn withdraw(&self, actor: &User, owner: &User, kind: &str, id: i64, was_there: bool) -> Result<()> {
+    async fn withdraw(
+        &self,
+        actor: &User,
+        owner: &User,
+        kind: &str,
+        id: i64,
+        was_there: bool,
+    ) -> Result<()> {
         if !was_there {
             return Err(Error::NotFound(format!("{kind} {id}")));
         }
         self.feeds.access.send_replace(());
-        self.record(actor, &format!("{kind}_revoked"), format!("Revoked {kind} {id} of {}.", owner.name)).await;
+        self.record(
+            actor,
+            &format!("{kind}_revoked"),
+            format!("Revoked {kind} {id} of {}.", owner.name),
+        )
+        .await;
         Ok(())
     }
 }

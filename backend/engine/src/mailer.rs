@@ -33,19 +33,27 @@ pub struct MailSettings {
 }
 
 fn transport<'de, D: Deserializer<'de>>(text: D) -> Result<Transport, D::Error> {
-    let advice =
-        |error| de::Error::custom(format!("{error}; write it like smtp://host:25 or smtps://user:password@host"));
+    let advice = |error| {
+        de::Error::custom(format!(
+            "{error}; write it like smtp://host:25 or smtps://user:password@host"
+        ))
+    };
     let text = String::deserialize(text)?;
-    let is_exposed =
-        |url: url::Url| url.scheme() == "smtp" && url.password().is_some() && url.query() != Some("tls=required");
+    let is_exposed = |url: url::Url| {
+        url.scheme() == "smtp" && url.password().is_some() && url.query() != Some("tls=required")
+    };
     if text.parse().is_ok_and(is_exposed) {
-        return Err(de::Error::custom("a password needs smtps://, or ?tls=required at the end"));
+        return Err(de::Error::custom(
+            "a password needs smtps://, or ?tls=required at the end",
+        ));
     }
     Ok(Transport::from_url(&text).map_err(advice)?.build())
 }
 
 fn mailbox<'de, D: Deserializer<'de>>(text: D) -> Result<Mailbox, D::Error> {
-    String::deserialize(text)?.parse().map_err(|_| de::Error::custom("write it like Skep <skep@example.org>"))
+    String::deserialize(text)?
+        .parse()
+        .map_err(|_| de::Error::custom("write it like Skep <skep@example.org>"))
 }
 
 enum Failure {
@@ -65,13 +73,17 @@ impl MailSettings {
             .body(letter.body.clone())
             .map_err(|error| for_good(&error))?;
         // So that nobody's holiday notice answers it.
-        message
-            .headers_mut()
-            .insert_raw(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()));
+        message.headers_mut().insert_raw(HeaderValue::new(
+            HeaderName::new_from_ascii_str("Auto-Submitted"),
+            "auto-generated".into(),
+        ));
         match timeout(PATIENCE, self.url.send(message)).await {
             Ok(Ok(_)) => Ok(()),
             // 53x is about our own login, which the admin can mend.
-            Ok(Err(error)) if error.is_permanent() && error.status().is_none_or(|code| u16::from(code) / 10 != 53) => {
+            Ok(Err(error))
+                if error.is_permanent()
+                    && error.status().is_none_or(|code| u16::from(code) / 10 != 53) =>
+            {
                 Err(for_good(&error))
             }
             Ok(Err(error)) => Err(Failure::ForNow(error.to_string())),
@@ -83,7 +95,9 @@ impl MailSettings {
         let limiter = RateLimiter::keyed(Quota::per_hour(JOB_MAILS_AN_HOUR));
         // How long there is nothing to do.
         let step = async || {
-            let Some(letter) = store.next_letter(now()).await? else { return Ok(Duration::MAX) };
+            let Some(letter) = store.next_letter(now()).await? else {
+                return Ok(Duration::MAX);
+            };
             let (wait, age) = (
                 Timestamp::from_millis(letter.due_at).since(now()),
                 now().since(Timestamp::from_millis(letter.created_at)),
@@ -92,16 +106,23 @@ impl MailSettings {
                 return Ok(wait);
             }
             let is_too_many = letter.due_at == letter.created_at
-                && letter.owner_id.is_some_and(|owner| limiter.check_key(&owner).is_err());
+                && letter
+                    .owner_id
+                    .is_some_and(|owner| limiter.check_key(&owner).is_err());
             match if is_too_many {
-                Err(Failure::ForGood("its user's jobs have sent too many".into()))
+                Err(Failure::ForGood(
+                    "its user's jobs have sent too many".into(),
+                ))
             } else {
                 self.send(&letter).await
             } {
                 Err(Failure::ForNow(cause)) if age < GIVE_UP => {
                     tracing::warn!("Mail to {} is put off: {cause}", letter.address);
                     return store
-                        .put_off_letter(&letter, now().plus_seconds((age.as_secs() / 2).clamp(1, 600) as u32))
+                        .put_off_letter(
+                            &letter,
+                            now().plus_seconds((age.as_secs() / 2).clamp(1, 600) as u32),
+                        )
                         .await
                         .map(|()| Duration::ZERO);
                 }
@@ -109,7 +130,9 @@ impl MailSettings {
                     let message = format!("Mail to {} is given up: {cause}", letter.address);
                     tracing::error!("{message}");
                     if letter.owner_id.is_none() {
-                        let _ = store.add_to_audit(now(), None, "mail_failed", &message).await;
+                        let _ = store
+                            .add_to_audit(now(), None, "mail_failed", &message)
+                            .await;
                     }
                 }
                 Ok(()) => {}

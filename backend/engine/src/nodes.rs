@@ -27,13 +27,19 @@ pub struct NodeLogin {
 impl Engine {
     /// Every user may see every node.
     pub fn nodes(&self, _actor: &User) -> Vec<rest::Node> {
-        self.feeds.nodes().iter().map(|status| self.node_view(status)).collect()
+        self.feeds
+            .nodes()
+            .iter()
+            .map(|status| self.node_view(status))
+            .collect()
     }
 
     pub fn node(&self, _actor: &User, name: &str) -> Result<rest::Node> {
         let statuses = self.feeds.nodes();
         let found = statuses.iter().find(|status| status.name.as_str() == name);
-        found.map(|status| self.node_view(status)).ok_or_else(|| Error::NotFound(format!("node \"{name}\"")))
+        found
+            .map(|status| self.node_view(status))
+            .ok_or_else(|| Error::NotFound(format!("node \"{name}\"")))
     }
 
     fn node_view(&self, status: &NodeStatus) -> rest::Node {
@@ -41,7 +47,11 @@ impl Engine {
         rest::Node {
             name: status.name.clone(),
             state: status.state,
-            reason: if status.revoked { Some("Its credential was revoked.".into()) } else { status.reason.clone() },
+            reason: if status.revoked {
+                Some("Its credential was revoked.".into())
+            } else {
+                status.reason.clone()
+            },
             needs_resuming: status.needs_resuming,
             revoked: status.revoked,
             cores: machine.cores,
@@ -65,40 +75,73 @@ impl Engine {
 
     /// Returns when the node's worker has connected, or never will since it is revoked.
     pub async fn wait_for_node(&self, node: &NodeName) {
-        let settled =
-            |status: &NodeStatus| status.revoked || !matches!(status.state, NodeState::Unknown | NodeState::Down);
+        let settled = |status: &NodeStatus| {
+            status.revoked || !matches!(status.state, NodeState::Unknown | NodeState::Down)
+        };
         let mut changes = self.watch_nodes();
-        while !self.feeds.nodes().iter().any(|status| status.name == *node && settled(status))
+        while !self
+            .feeds
+            .nodes()
+            .iter()
+            .any(|status| status.name == *node && settled(status))
             && changes.changed().await.is_ok()
         {}
     }
 
     pub async fn add_join_token(&self, actor: &User, new: NewJoinToken) -> Result<JoinToken> {
         require_admin(actor)?;
-        let (uses, life_s) = (new.uses.unwrap_or(1), new.expires_in_s.unwrap_or(DEFAULT_JOIN_TOKEN_LIFE_S));
+        let (uses, life_s) = (
+            new.uses.unwrap_or(1),
+            new.expires_in_s.unwrap_or(DEFAULT_JOIN_TOKEN_LIFE_S),
+        );
         if uses == 0 || life_s == 0 {
-            return Err(Error::invalid("uses and expires_in_s must each be at least 1."));
+            return Err(Error::invalid(
+                "uses and expires_in_s must each be at least 1.",
+            ));
         }
         let (token, expires_at) = (new_secret("join"), now().plus_seconds(life_s));
-        let id = self.store.add_join_token(&token, uses, actor.id, expires_at).await?;
+        let id = self
+            .store
+            .add_join_token(&token, uses, actor.id, expires_at)
+            .await?;
         self.record(
             actor,
             "join_token_made",
-            format!("Made join token {id}, for {} within {}.", count(uses, "node"), seconds(life_s)),
+            format!(
+                "Made join token {id}, for {} within {}.",
+                count(uses, "node"),
+                seconds(life_s)
+            ),
         )
         .await;
-        Ok(JoinToken { id, token: with_pin(&token, self.settings.serving.pin.as_ref()), uses, expires_at })
+        Ok(JoinToken {
+            id,
+            token: with_pin(&token, self.settings.serving.pin.as_ref()),
+            uses,
+            expires_at,
+        })
     }
 
     pub async fn join_tokens(&self, actor: &User) -> Result<Vec<OpenJoinToken>> {
         require_admin(actor)?;
-        let view = |JoinTokenRecord { id, uses_left, created_by, expires_at }| OpenJoinToken {
+        let view = |JoinTokenRecord {
+                        id,
+                        uses_left,
+                        created_by,
+                        expires_at,
+                    }| OpenJoinToken {
             id,
             uses_left: uses_left as u32,
             created_by,
             expires_at: Timestamp::from_millis(expires_at),
         };
-        Ok(self.store.join_tokens(now()).await?.into_iter().map(view).collect())
+        Ok(self
+            .store
+            .join_tokens(now())
+            .await?
+            .into_iter()
+            .map(view)
+            .collect())
     }
 
     /// Nodes that have joined with it stay.
@@ -107,12 +150,18 @@ impl Engine {
         if !self.store.delete_join_token(id).await? {
             return Err(Error::NotFound(format!("join token {id}")));
         }
-        self.record(actor, "join_token_revoked", format!("Revoked join token {id}.")).await;
+        self.record(
+            actor,
+            "join_token_revoked",
+            format!("Revoked join token {id}."),
+        )
+        .await;
         Ok(())
     }
 
     pub async fn join(&self, join: Join) -> Result<Identity> {
-        self.enrol(Some(&join.token), join.name, join.may_rename).await
+        self.enrol(Some(&join.token), join.name, join.may_rename)
+            .await
     }
 
     /// For the worker that the server itself starts.
@@ -120,14 +169,30 @@ impl Engine {
         self.enrol(None, name, true).await
     }
 
-    async fn enrol(&self, token: Option<&str>, name: NodeName, may_rename: bool) -> Result<Identity> {
-        let numbered =
-            (2..10_000).take_while(|_| may_rename).filter_map(|number| format!("{name:.58}-{number}").parse().ok());
+    async fn enrol(
+        &self,
+        token: Option<&str>,
+        name: NodeName,
+        may_rename: bool,
+    ) -> Result<Identity> {
+        let numbered = (2..10_000)
+            .take_while(|_| may_rename)
+            .filter_map(|number| format!("{name:.58}-{number}").parse().ok());
         let credential = new_secret("node");
-        match self.store.enrol(token, std::iter::once(name.clone()).chain(numbered), &credential, now()).await? {
+        match self
+            .store
+            .enrol(
+                token,
+                std::iter::once(name.clone()).chain(numbered),
+                &credential,
+                now(),
+            )
+            .await?
+        {
             Enrolment::Joined(name) => {
                 self.owner.ask(Command::Enrolled(name.clone())).await?;
-                self.record_as(None, "node_joined", format!("Node {name} joined.")).await;
+                self.record_as(None, "node_joined", format!("Node {name} joined."))
+                    .await;
                 Ok(Identity { name, credential })
             }
             Enrolment::BadToken => Err(Error::Unauthenticated(
@@ -153,8 +218,15 @@ impl Engine {
     {
         require_admin(actor)?;
         let node = self.node(actor, name)?.name;
-        tokio::spawn(work(self.clone(), node)).await.map_err(Error::internal)??;
-        self.record(actor, &format!("node_{done}"), format!("Node {name} was {done}.{detail}")).await;
+        tokio::spawn(work(self.clone(), node))
+            .await
+            .map_err(Error::internal)??;
+        self.record(
+            actor,
+            &format!("node_{done}"),
+            format!("Node {name} was {done}.{detail}"),
+        )
+        .await;
         Ok(())
     }
 
@@ -164,23 +236,46 @@ impl Engine {
             engine.store.revoke_node(&node).await?;
             engine.owner.ask(Command::Revoked(node)).await.map(drop)
         };
-        self.order_node(actor, name, "revoked", "", revoke).await.and_then(|()| self.node(actor, name))
+        self.order_node(actor, name, "revoked", "", revoke)
+            .await
+            .and_then(|()| self.node(actor, name))
     }
 
     /// Its running jobs go on, and it gets no more. With no `reason` it is resumed.
-    pub async fn drain_node(&self, actor: &User, name: &str, reason: Option<&str>) -> Result<rest::Node> {
+    pub async fn drain_node(
+        &self,
+        actor: &User,
+        name: &str,
+        reason: Option<&str>,
+    ) -> Result<rest::Node> {
         require_admin(actor)?;
-        let reason = reason.map(|reason| one_line("Draining needs a reason", reason, 1..=200)).transpose()?;
-        let (done, detail) = reason.map_or(("resumed", String::new()), |reason| ("drained", format!(" {reason}")));
+        let reason = reason
+            .map(|reason| one_line("Draining needs a reason", reason, 1..=200))
+            .transpose()?;
+        let (done, detail) = reason.map_or(("resumed", String::new()), |reason| {
+            ("drained", format!(" {reason}"))
+        });
         let (by, reason) = (actor.name.clone(), reason.map(str::to_owned));
-        let drain = async |engine: Self, node| engine.owner.ask(Command::Drain { node, by, reason }).await.map(drop);
-        self.order_node(actor, name, done, &detail, drain).await.and_then(|()| self.node(actor, name))
+        let drain = async |engine: Self, node| {
+            engine
+                .owner
+                .ask(Command::Drain { node, by, reason })
+                .await
+                .map(drop)
+        };
+        self.order_node(actor, name, done, &detail, drain)
+            .await
+            .and_then(|()| self.node(actor, name))
     }
 
     /// With its credential, its labels and its history.
     pub async fn remove_node(&self, actor: &User, name: &str) -> Result<()> {
         let remove = async |engine: Self, node: NodeName| {
-            engine.owner.ask(Command::Remove(node.clone())).await.map(|_| engine.store.history.remove(node.as_str()))
+            engine
+                .owner
+                .ask(Command::Remove(node.clone()))
+                .await
+                .map(|_| engine.store.history.remove(node.as_str()))
         };
         self.order_node(actor, name, "removed", "", remove).await
     }
@@ -191,22 +286,45 @@ impl Engine {
                 let job = self.store.job(ticket.job).await?;
                 let is_current = job.as_ref().and_then(Ticket::of) == Some(ticket);
                 let is_taken = self.feeds.nodes().iter().any(|status| status.name == name);
-                (is_current && !is_taken).then_some(NodeLogin { name, ticket: Some(ticket) })
+                (is_current && !is_taken).then_some(NodeLogin {
+                    name,
+                    ticket: Some(ticket),
+                })
             }
-            None => self.store.node_with_credential(credential).await?.map(|name| NodeLogin { name, ticket: None }),
+            None => self
+                .store
+                .node_with_credential(credential)
+                .await?
+                .map(|name| NodeLogin { name, ticket: None }),
         };
-        login.ok_or(Error::Unauthenticated("The node's credential is wrong or has been revoked."))
+        login.ok_or(Error::Unauthenticated(
+            "The node's credential is wrong or has been revoked.",
+        ))
     }
 
     async fn require_task(&self, node: &NodeName, id: JobId) -> Result<()> {
-        let job = self.store.job(id).await?.filter(|job| !job.state.is_final());
+        let job = self
+            .store
+            .job(id)
+            .await?
+            .filter(|job| !job.state.is_final());
         let is_here = job.is_some_and(|job| {
-            job.builder.as_ref() == Some(node) || job.placement.iter().any(|part| part.node == *node)
+            job.builder.as_ref() == Some(node)
+                || job.placement.iter().any(|part| part.node == *node)
         });
-        if is_here { Ok(()) } else { Err(Error::NotFound(format!("job {id} on this node"))) }
+        if is_here {
+            Ok(())
+        } else {
+            Err(Error::NotFound(format!("job {id} on this node")))
+        }
     }
 
-    pub async fn open_blob(&self, node: &NodeName, job: JobId, digest: &Digest) -> Result<tokio::fs::File> {
+    pub async fn open_blob(
+        &self,
+        node: &NodeName,
+        job: JobId,
+        digest: &Digest,
+    ) -> Result<tokio::fs::File> {
         self.require_task(node, job).await?;
         if !self.store.job_has_content(job, digest.as_str()).await? {
             return Err(Error::NotFound(format!("such content in job {job}")));
@@ -225,8 +343,17 @@ impl Engine {
         let scratch = blobs.scratch()?;
         let file = scratch.path().join("result");
         if !receive(&file, content, &mut bytes(self.settings.result_limit_mb)).await? {
-            return Err(Error::TooLarge(format!("A result may have at most {} MiB.", self.settings.result_limit_mb)));
+            return Err(Error::TooLarge(format!(
+                "A result may have at most {} MiB.",
+                self.settings.result_limit_mb
+            )));
         }
-        blocking(move || Ok(StoredBlob { size: file.metadata()?.len(), digest: blobs.keep(&[&file])?.remove(0) })).await
+        blocking(move || {
+            Ok(StoredBlob {
+                size: file.metadata()?.len(),
+                digest: blobs.keep(&[&file])?.remove(0),
+            })
+        })
+        .await
     }
 }

@@ -11,7 +11,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use skep_model::{
-    Dependency, FileOrigin, Job, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User, UserId, UserName,
+    Dependency, FileOrigin, Job, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User,
+    UserId, UserName,
 };
 use skep_protocol::rest::Affected;
 use skep_protocol::worker::ToWorker;
@@ -19,7 +20,9 @@ use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
-use crate::queue::{Check, Fates, Files, News, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport};
+use crate::queue::{
+    Check, Fates, Files, News, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport,
+};
 use crate::slurm::Ticket;
 use crate::{Error, Result, Settings, now};
 
@@ -105,7 +108,10 @@ impl Handle {
     /// Returns once the command's effects are committed.
     pub async fn ask(&self, command: Command) -> Answer {
         let (reply, answer) = oneshot::channel();
-        self.0.send((command, Some(reply))).await.map_err(Error::internal)?;
+        self.0
+            .send((command, Some(reply)))
+            .await
+            .map_err(Error::internal)?;
         answer.await.map_err(Error::internal)?
     }
 
@@ -135,13 +141,17 @@ async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Que
         let whole = job.member.map_or(job.id, |member| member.array);
         if let Entry::Vacant(entry) = files_of.entry(whole) {
             let files = store.job_files(whole).await?.into_iter();
-            let (inputs, built): (Vec<_>, Vec<_>) = files.partition(|(origin, _)| *origin == FileOrigin::Input);
-            entry.insert([inputs, built].map(|files| files.into_iter().map(|(_, file)| file).collect()));
+            let (inputs, built): (Vec<_>, Vec<_>) =
+                files.partition(|(origin, _)| *origin == FileOrigin::Input);
+            entry.insert(
+                [inputs, built].map(|files| files.into_iter().map(|(_, file)| file).collect()),
+            );
         }
         jobs.push((job, files_of[&whole].clone()));
     }
-    let since =
-        Timestamp::from_millis(now().millis() - HALF_LIVES_KEPT * 1000 * i64::from(settings.scheduler.half_life));
+    let since = Timestamp::from_millis(
+        now().millis() - HALF_LIVES_KEPT * 1000 * i64::from(settings.scheduler.half_life),
+    );
     let stored = Stored {
         last_id: store.last_job_id().await?,
         jobs,
@@ -149,11 +159,20 @@ async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Que
         setup: store.setup().await?,
         charges: store.charges(since).await?,
     };
-    Ok(Queue::restore(settings.clone(), stored, jiff::tz::TimeZone::system(), now()))
+    Ok(Queue::restore(
+        settings.clone(),
+        stored,
+        jiff::tz::TimeZone::system(),
+        now(),
+    ))
 }
 
 impl Owner {
-    pub async fn spawn(store: Store, settings: Arc<Settings>, feeds: Arc<Feeds>) -> skep_store::Result<Handle> {
+    pub async fn spawn(
+        store: Store,
+        settings: Arc<Settings>,
+        feeds: Arc<Feeds>,
+    ) -> skep_store::Result<Handle> {
         let queue = load(&store, &settings).await?;
         let mut owner = Self {
             store,
@@ -174,7 +193,8 @@ impl Owner {
         let mut requests = Vec::new();
         loop {
             let patience = self.queue.next_deadline().since(now());
-            if tokio::time::timeout(patience, inbox.recv_many(&mut requests, BATCH)).await == Ok(0) {
+            if tokio::time::timeout(patience, inbox.recv_many(&mut requests, BATCH)).await == Ok(0)
+            {
                 return;
             }
             self.queue.set_time(now());
@@ -186,9 +206,10 @@ impl Owner {
             let committed = self.conclude().await.map_err(Error::from);
             for (reply, answer) in answers {
                 let answer = match &committed {
-                    Ok(jobs) => {
-                        answer.map(|done| Done { committed: done.job.and_then(|id| jobs.get(&id).cloned()), ..done })
-                    }
+                    Ok(jobs) => answer.map(|done| Done {
+                        committed: done.job.and_then(|id| jobs.get(&id).cloned()),
+                        ..done
+                    }),
                     Err(Error::DiskFull) => Err(Error::DiskFull),
                     Err(_) => Err(Error::Internal),
                 };
@@ -204,14 +225,27 @@ impl Owner {
     async fn apply(&mut self, command: Command) -> Answer {
         match command {
             Command::Submit(submission) => {
-                return Ok(Done { job: Some(self.submit(*submission).await?), ..Done::default() });
+                return Ok(Done {
+                    job: Some(self.submit(*submission).await?),
+                    ..Done::default()
+                });
             }
             Command::Configure { change, force } => {
-                return Ok(Done { affected: self.queue.on_configure(*change, force)?, ..Done::default() });
+                return Ok(Done {
+                    affected: self.queue.on_configure(*change, force)?,
+                    ..Done::default()
+                });
             }
-            Command::Steer { job, actor, steering } => {
-                let dependencies =
-                    if let Steering::Change(changes) = &steering { changes.depends_on.as_deref() } else { None };
+            Command::Steer {
+                job,
+                actor,
+                steering,
+            } => {
+                let dependencies = if let Steering::Change(changes) = &steering {
+                    changes.depends_on.as_deref()
+                } else {
+                    None
+                };
                 let fates = self.fates(dependencies.unwrap_or_default()).await?;
                 self.queue.on_steer(job, &actor, steering, &fates)?;
             }
@@ -221,23 +255,46 @@ impl Owner {
                 self.sessions.remove(&node);
                 self.queue.on_revoked(&node);
             }
-            Command::Slurm(all) => all.into_iter().for_each(|(ticket, news)| self.queue.on_news(ticket, news)),
-            Command::Connected { node, ticket, session, outbox, machine, kept, ailment } => {
+            Command::Slurm(all) => all
+                .into_iter()
+                .for_each(|(ticket, news)| self.queue.on_news(ticket, news)),
+            Command::Connected {
+                node,
+                ticket,
+                session,
+                outbox,
+                machine,
+                kept,
+                ailment,
+            } => {
                 let is_wanted = match ticket {
-                    Some(ticket) => self.queue.on_guest_connected(&node, ticket, *machine, &kept),
+                    Some(ticket) => self
+                        .queue
+                        .on_guest_connected(&node, ticket, *machine, &kept),
                     None => self.queue.on_connected(&node, *machine, ailment, &kept),
                 };
-                if is_wanted && let Some((_, earlier)) = self.sessions.insert(node, (session, outbox)) {
+                if is_wanted
+                    && let Some((_, earlier)) = self.sessions.insert(node, (session, outbox))
+                {
                     let _ = earlier.try_send(ToWorker::Replaced);
                 }
             }
-            Command::Disconnected { node, session } if self.is_current(&node, session) => self.disconnect(&node),
-            Command::Report { node, session, task, report } if self.is_current(&node, session) => {
+            Command::Disconnected { node, session } if self.is_current(&node, session) => {
+                self.disconnect(&node)
+            }
+            Command::Report {
+                node,
+                session,
+                task,
+                report,
+            } if self.is_current(&node, session) => {
                 self.queue.on_report(&node, task, report);
             }
-            Command::Checked { node, session, check } if self.is_current(&node, session) => {
-                self.queue.on_checked(&node, check)
-            }
+            Command::Checked {
+                node,
+                session,
+                check,
+            } if self.is_current(&node, session) => self.queue.on_checked(&node, check),
             Command::Drain { node, by, reason } => self.queue.on_drain(&node, &by, reason),
             Command::Remove(node) => {
                 self.queue.on_remove(&node)?;
@@ -258,21 +315,36 @@ impl Owner {
         crate::users::refused(refusal, &name)?;
         self.known_users.clear();
         self.feeds.access.send_replace(());
-        let leaves = self.queue.group_names().map(|group| (name.clone(), group.clone())).collect();
-        self.queue.on_people(People { leaves, shares: vec![(name, 1)], ..People::default() });
+        let leaves = self
+            .queue
+            .group_names()
+            .map(|group| (name.clone(), group.clone()))
+            .collect();
+        self.queue.on_people(People {
+            leaves,
+            shares: vec![(name, 1)],
+            ..People::default()
+        });
         Ok(())
     }
 
     async fn submit(&mut self, submission: Submission) -> Result<JobId> {
         if !self.known_users.contains(&submission.owner.id) {
             let gone = Error::Unauthenticated("The account was disabled or deleted meanwhile.");
-            self.known_users.push(self.store.user(submission.owner.id).await?.ok_or(gone)?.id);
+            self.known_users
+                .push(self.store.user(submission.owner.id).await?.ok_or(gone)?.id);
         }
         if let Some(idempotency) = &submission.idempotency {
             let (owner, key) = (submission.owner.id, &idempotency.key);
             let stored = self.store.job_with_idempotency_key(owner, key).await?;
-            if let Some((job, request_hash)) = stored.or_else(|| self.queue.uncommitted_key(owner, key)) {
-                return if request_hash == idempotency.request_hash { Ok(job) } else { Err(Error::KeyReused) };
+            if let Some((job, request_hash)) =
+                stored.or_else(|| self.queue.uncommitted_key(owner, key))
+            {
+                return if request_hash == idempotency.request_hash {
+                    Ok(job)
+                } else {
+                    Err(Error::KeyReused)
+                };
             }
         }
         let fates = self.fates(&submission.plan.depends_on).await?;
@@ -283,16 +355,25 @@ impl Owner {
         let mut fates = Fates::new();
         for &Dependency { job: id, .. } in dependencies {
             let fate = match self.queue.fate(id) {
-                None => self.store.job(id).await?.map(|job| (job.state, job.started_at.is_some())),
+                None => self
+                    .store
+                    .job(id)
+                    .await?
+                    .map(|job| (job.state, job.started_at.is_some())),
                 known => known,
             };
-            fates.insert(id, fate.ok_or_else(|| Error::invalid(format!("Job {id} has just been deleted.")))?);
+            fates.insert(
+                id,
+                fate.ok_or_else(|| Error::invalid(format!("Job {id} has just been deleted.")))?,
+            );
         }
         Ok(fates)
     }
 
     fn is_current(&self, node: &NodeName, session: SessionId) -> bool {
-        self.sessions.get(node).is_some_and(|(current, _)| *current == session)
+        self.sessions
+            .get(node)
+            .is_some_and(|(current, _)| *current == session)
     }
 
     fn disconnect(&mut self, node: &NodeName) {
@@ -308,23 +389,40 @@ impl Owner {
         self.store.commit(&effects.batch).await?;
         for (node, message) in effects.messages {
             // A node that is away, or too far behind, is told everything when it connects again.
-            if self.sessions.get(&node).is_some_and(|(_, outbox)| outbox.try_send(message).is_err()) {
+            if self
+                .sessions
+                .get(&node)
+                .is_some_and(|(_, outbox)| outbox.try_send(message).is_err())
+            {
                 self.disconnect(&node);
             }
         }
-        effects.dismissed.iter().for_each(|node| drop(self.sessions.remove(node)));
+        effects
+            .dismissed
+            .iter()
+            .for_each(|node| drop(self.sessions.remove(node)));
         if !effects.batch.letters.is_empty() {
             self.feeds.mail.notify_one();
         }
-        for (state, ended) in
-            [JobState::Succeeded, JobState::Failed, JobState::Cancelled].into_iter().zip(&self.feeds.ended)
+        for (state, ended) in [JobState::Succeeded, JobState::Failed, JobState::Cancelled]
+            .into_iter()
+            .zip(&self.feeds.ended)
         {
             ended.fetch_add(
-                effects.batch.jobs.values().filter(|job| job.state == state && job.tally.is_none()).count() as u64,
+                effects
+                    .batch
+                    .jobs
+                    .values()
+                    .filter(|job| job.state == state && job.tally.is_none())
+                    .count() as u64,
                 Ordering::Relaxed,
             );
         }
-        let unplaced = effects.batch.jobs.values().filter(|job| job.state != JobState::Running);
+        let unplaced = effects
+            .batch
+            .jobs
+            .values()
+            .filter(|job| job.state != JobState::Running);
         for job in unplaced {
             self.feeds.ranks.forget(job.id, job.attempt);
             self.feeds.drawings.forget(job.id);
@@ -332,7 +430,11 @@ impl Owner {
         // It reads the outlook, so it is woken once there is a new one.
         self.owes_slurm_a_call |= effects.wakes_slurm;
         let wakes_slurm = outlook.is_some() && std::mem::take(&mut self.owes_slurm_a_call);
-        self.feeds.publish(effects.batch.jobs.keys().copied(), outlook, self.queue.node_statuses());
+        self.feeds.publish(
+            effects.batch.jobs.keys().copied(),
+            outlook,
+            self.queue.node_statuses(),
+        );
         if wakes_slurm {
             self.feeds.slurm.notify_one();
         }

@@ -39,8 +39,13 @@ pub(crate) struct Passwords {
 impl Default for Passwords {
     fn default() -> Self {
         let limiter = |burst, then_every_s| {
-            let quota = Quota::with_period(Duration::from_secs(then_every_s)).zip(NonZeroU32::new(burst));
-            RateLimiter::keyed(quota.map(|(quota, burst)| quota.allow_burst(burst)).expect("neither number is zero"))
+            let quota =
+                Quota::with_period(Duration::from_secs(then_every_s)).zip(NonZeroU32::new(burst));
+            RateLimiter::keyed(
+                quota
+                    .map(|(quota, burst)| quota.allow_burst(burst))
+                    .expect("neither number is zero"),
+            )
         };
         // A whole class may sit behind one address.
         Self {
@@ -54,7 +59,8 @@ impl Default for Passwords {
 }
 
 pub(crate) fn check_strength(password: &str) -> std::result::Result<(), Invalid> {
-    let is_fine = password.chars().count() >= MIN_PASSWORD_CHARS && password.len() <= MAX_PASSWORD_BYTES;
+    let is_fine =
+        password.chars().count() >= MIN_PASSWORD_CHARS && password.len() <= MAX_PASSWORD_BYTES;
     is_fine.then_some(()).ok_or_else(|| {
         Invalid(format!(
             "A password needs at least {MIN_PASSWORD_CHARS} characters, and at most {MAX_PASSWORD_BYTES} bytes."
@@ -66,10 +72,15 @@ pub(crate) fn check_strength(password: &str) -> std::result::Result<(), Invalid>
 pub(crate) async fn verify(password: String, hash: Option<String>) -> Result<bool> {
     blocking(move || {
         let Some(hash) = hash else {
-            return Ok(Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false));
+            return Ok(Argon2::default()
+                .hash_password(password.as_bytes())
+                .is_ok_and(|_| false));
         };
         Ok(Argon2::default()
-            .verify_password(password.as_bytes(), &PasswordHash::new(&hash).map_err(Error::internal)?)
+            .verify_password(
+                password.as_bytes(),
+                &PasswordHash::new(&hash).map_err(Error::internal)?,
+            )
             .is_ok())
     })
     .await
@@ -79,8 +90,13 @@ impl Passwords {
     pub async fn hash(&self, password: String) -> Result<String> {
         check_strength(&password)?;
         let _turn = self.hashing.acquire().await;
-        blocking(move || Ok(Argon2::default().hash_password(password.as_bytes()).map_err(Error::internal)?.to_string()))
-            .await
+        blocking(move || {
+            Ok(Argon2::default()
+                .hash_password(password.as_bytes())
+                .map_err(Error::internal)?
+                .to_string())
+        })
+        .await
     }
 
     /// Runs `check` unless this guesser is barred, and counts it if it finds nobody.
@@ -91,9 +107,21 @@ impl Passwords {
         source: Source,
         check: impl Future<Output = Result<Option<T>>>,
     ) -> Result<Option<T>> {
-        let guessers = [(from, Some(name.to_ascii_lowercase().chars().take(64).collect())), (from, None)];
+        let guessers = [
+            (
+                from,
+                Some(name.to_ascii_lowercase().chars().take(64).collect()),
+            ),
+            (from, None),
+        ];
         self.refuse_if_barred(&guessers)?;
-        let _turn = if source == Source::Local { &self.hashing } else { &self.asking }.acquire().await;
+        let _turn = if source == Source::Local {
+            &self.hashing
+        } else {
+            &self.asking
+        }
+        .acquire()
+        .await;
         // Again, for guesses that were sent all at once.
         self.refuse_if_barred(&guessers)?;
         check.await.inspect(|found| {
@@ -104,20 +132,36 @@ impl Passwords {
     }
 
     fn refuse_if_barred(&self, guessers: &[Guesser]) -> Result<()> {
-        let barred = self.barred_until.lock().expect("no holder of this lock panics");
-        match guessers.iter().filter_map(|guesser| barred.get(guesser)?.checked_duration_since(Instant::now())).max() {
+        let barred = self
+            .barred_until
+            .lock()
+            .expect("no holder of this lock panics");
+        match guessers
+            .iter()
+            .filter_map(|guesser| barred.get(guesser)?.checked_duration_since(Instant::now()))
+            .max()
+        {
             Some(left) => Err(Error::Throttled(left.as_secs() + 1)),
             None => Ok(()),
         }
     }
 
     fn count_failure(&self, guessers: [Guesser; 2]) {
-        let mut barred = self.barred_until.lock().expect("no holder of this lock panics");
+        let mut barred = self
+            .barred_until
+            .lock()
+            .expect("no holder of this lock panics");
         barred.retain(|_, until| *until > Instant::now());
-        for (guesser, limiter) in guessers.into_iter().zip([&self.failures_by_name, &self.failures_by_address]) {
+        for (guesser, limiter) in guessers
+            .into_iter()
+            .zip([&self.failures_by_name, &self.failures_by_address])
+        {
             limiter.retain_recent();
             if let Err(too_soon) = limiter.check_key(&guesser) {
-                barred.insert(guesser, Instant::now() + too_soon.wait_time_from(limiter.clock().now()));
+                barred.insert(
+                    guesser,
+                    Instant::now() + too_soon.wait_time_from(limiter.clock().now()),
+                );
             }
         }
     }

@@ -23,7 +23,11 @@ impl Drawings {
     pub fn add(&self, job: JobId, new: Vec<JobFile>) {
         let mut all = self.all();
         let images = all.entry(job).or_default();
-        for image in new.into_iter().filter(|image| image.path.image_type().is_some()).take(MAX_IMAGES) {
+        for image in new
+            .into_iter()
+            .filter(|image| image.path.image_type().is_some())
+            .take(MAX_IMAGES)
+        {
             images.retain(|old| old.path != image.path);
             images.push(image);
         }
@@ -47,42 +51,95 @@ fn in_counting_order(path: &FilePath) -> (usize, FilePath) {
 
 impl Engine {
     /// The latest version of each file, by path.
-    pub(crate) async fn latest_files(&self, job: JobId) -> Result<impl Iterator<Item = (FileOrigin, JobFile)>> {
+    pub(crate) async fn latest_files(
+        &self,
+        job: JobId,
+    ) -> Result<impl Iterator<Item = (FileOrigin, JobFile)>> {
         let all = self.store.job_files(job).await?.into_iter();
-        Ok(all.map(|(origin, file)| (file.path.clone(), (origin, file))).collect::<BTreeMap<_, _>>().into_values())
+        Ok(all
+            .map(|(origin, file)| (file.path.clone(), (origin, file)))
+            .collect::<BTreeMap<_, _>>()
+            .into_values())
     }
 
     pub async fn files(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
         self.visible_job(actor, id).await?;
-        let files = self.latest_files(id).await?.filter(|(_, file)| !file.path.is_folder_mark());
+        let files = self
+            .latest_files(id)
+            .await?
+            .filter(|(_, file)| !file.path.is_folder_mark());
         Ok(files
-            .map(|(origin, JobFile { path, size, executable, .. })| rest::File { path, size, executable, origin })
+            .map(
+                |(
+                    origin,
+                    JobFile {
+                        path,
+                        size,
+                        executable,
+                        ..
+                    },
+                )| rest::File {
+                    path,
+                    size,
+                    executable,
+                    origin,
+                },
+            )
             .collect())
     }
 
     pub async fn open_file(&self, actor: &User, id: JobId, path: &str) -> Result<tokio::fs::File> {
         self.visible_job(actor, id).await?;
-        let digest = self.store.job_file(id, path).await?.ok_or_else(|| absent(path, id))?;
+        let digest = self
+            .store
+            .job_file(id, path)
+            .await?
+            .ok_or_else(|| absent(path, id))?;
         Ok(tokio::fs::File::open(self.store.blobs.path(&digest)).await?)
     }
 
     /// Those that its run has written so far. The newest is last, as far as that is known.
     pub async fn images(&self, actor: &User, id: JobId) -> Result<Vec<rest::Image>> {
         // Looked at first, since they are forgotten when it ends.
-        let mut images = self.feeds.drawings.all().get(&id).cloned().unwrap_or_default();
+        let mut images = self
+            .feeds
+            .drawings
+            .all()
+            .get(&id)
+            .cloned()
+            .unwrap_or_default();
         if self.visible_job(actor, id).await?.state.is_final() {
-            let written = self.latest_files(id).await?.filter(|(origin, _)| *origin == FileOrigin::Output);
-            images = written.map(|(_, file)| file).filter(|file| file.path.image_type().is_some()).collect();
+            let written = self
+                .latest_files(id)
+                .await?
+                .filter(|(origin, _)| *origin == FileOrigin::Output);
+            images = written
+                .map(|(_, file)| file)
+                .filter(|file| file.path.image_type().is_some())
+                .collect();
             images.sort_by_cached_key(|image| in_counting_order(&image.path));
         }
-        Ok(images.into_iter().map(|image| rest::Image { path: image.path, digest: image.digest.to_string() }).collect())
+        Ok(images
+            .into_iter()
+            .map(|image| rest::Image {
+                path: image.path,
+                digest: image.digest.to_string(),
+            })
+            .collect())
     }
 
     /// As [`Self::open_file`], or else as the running job last wrote it.
     pub async fn open_image(&self, actor: &User, id: JobId, path: &str) -> Result<tokio::fs::File> {
         self.visible_job(actor, id).await?;
-        let find =
-            |images: &Vec<JobFile>| Some(images.iter().find(|image| image.path.as_str() == path)?.digest.clone());
+        let find = |images: &Vec<JobFile>| {
+            Some(
+                images
+                    .iter()
+                    .find(|image| image.path.as_str() == path)?
+                    .digest
+                    .clone(),
+            )
+        };
         let drawn = self.feeds.drawings.all().get(&id).and_then(find);
         match drawn {
             Some(digest) => Ok(tokio::fs::File::open(self.store.blobs.path(&digest)).await?),
@@ -91,14 +148,24 @@ impl Engine {
     }
 
     /// What the run wrote; or, if a folder is named, all that the job has there.
-    pub async fn job_archive(&self, actor: &User, id: JobId, folder: Option<&str>) -> Result<crate::Archive> {
+    pub async fn job_archive(
+        &self,
+        actor: &User,
+        id: JobId,
+        folder: Option<&str>,
+    ) -> Result<crate::Archive> {
         self.job_with_files(actor, id).await?;
         let top = folder.map(crate::homes::place).transpose()?;
         let is_wanted = |(origin, file): &(FileOrigin, JobFile)| match &top {
             None => *origin == FileOrigin::Output,
             Some(top) => top.as_ref().is_none_or(|top| file.path.is_within(top)),
         };
-        let files: Vec<_> = self.latest_files(id).await?.filter(is_wanted).map(|(_, file)| file).collect();
+        let files: Vec<_> = self
+            .latest_files(id)
+            .await?
+            .filter(is_wanted)
+            .map(|(_, file)| file)
+            .collect();
         match top.flatten() {
             Some(top) if files.is_empty() => Err(absent(top.as_str(), id)),
             Some(top) => self.archive(top.file_name(), top.as_str(), files).await,

@@ -1,7 +1,9 @@
 //! The whole queue, as everybody may see it. Only a job's owner and admins learn its name.
 
 use skep_model::{Job, JobState, Shape, Timestamp, User};
-use skep_protocol::rest::{BookedNode, Booking, JobSummary, List, ReservedTimes, ScheduleFilter, Timeline, Window};
+use skep_protocol::rest::{
+    BookedNode, Booking, JobSummary, List, ReservedTimes, ScheduleFilter, Timeline, Window,
+};
 use skep_scheduler::{Request, Reserved};
 
 use crate::jobs::{MAX_PAGE, page, progress};
@@ -14,16 +16,27 @@ fn name_for(actor: &User, job: &Job) -> Option<String> {
 impl Engine {
     /// Jobs that run, then those that wait in the order of the queue, and last those that are being built.
     pub fn schedule(&self, actor: &User, filter: &ScheduleFilter) -> Result<List<JobSummary>> {
-        let (limit, skipped) = page::<u32>(filter.limit.unwrap_or(MAX_PAGE), filter.cursor.as_deref())?;
+        let (limit, skipped) =
+            page::<u32>(filter.limit.unwrap_or(MAX_PAGE), filter.cursor.as_deref())?;
         let (outlook, skipped) = (self.feeds.outlook(), skipped.unwrap_or(0) as usize);
         let is_wanted = |job: &&Job| {
-            let is_owners =
-                filter.owner.as_ref().is_none_or(|owner| owner.eq_ignore_ascii_case(job.owner_name.as_str()));
+            let is_owners = filter
+                .owner
+                .as_ref()
+                .is_none_or(|owner| owner.eq_ignore_ascii_case(job.owner_name.as_str()));
             job.member.is_none()
                 && is_owners
-                && filter.queue.as_ref().is_none_or(|queue| queue == job.plan.needs.queue.as_str())
+                && filter
+                    .queue
+                    .as_ref()
+                    .is_none_or(|queue| queue == job.plan.needs.queue.as_str())
         };
-        let mut jobs: Vec<&Job> = outlook.entries.iter().map(|entry| &*entry.job).filter(is_wanted).collect();
+        let mut jobs: Vec<&Job> = outlook
+            .entries
+            .iter()
+            .map(|entry| &*entry.job)
+            .filter(is_wanted)
+            .collect();
         jobs.sort_by_cached_key(|job| match job.state {
             JobState::Running => 0,
             _ => outlook.wait_of(job).map_or(u32::MAX, |wait| wait.position),
@@ -34,7 +47,9 @@ impl Engine {
             owner: job.owner_name.clone(),
             queue: job.plan.needs.queue.clone(),
             state: job.state,
-            cores: job.cores().max(Request::from(&job.plan).cores(job.shape.as_ref().unwrap_or(&Shape::Packed))),
+            cores: job
+                .cores()
+                .max(Request::from(&job.plan).cores(job.shape.as_ref().unwrap_or(&Shape::Packed))),
             time_limit_s: job.plan.time_limit_s,
             array: progress(job),
             submitted_at: job.submitted_at,
@@ -60,20 +75,44 @@ impl Engine {
             end: start.plus_seconds(job.plan.time_limit_s),
             nodes,
         };
-        let running =
-            outlook.entries.iter().map(|entry| &entry.job).filter(|job| !job.placement.is_empty()).filter_map(|job| {
-                let parts = job.placement.iter().map(|part| BookedNode { name: part.node.clone(), cores: part.cores });
+        let running = outlook
+            .entries
+            .iter()
+            .map(|entry| &entry.job)
+            .filter(|job| !job.placement.is_empty())
+            .filter_map(|job| {
+                let parts = job.placement.iter().map(|part| BookedNode {
+                    name: part.node.clone(),
+                    cores: part.cores,
+                });
                 Some(booking(job, job.started_at?, parts.collect()))
             });
         let planned = outlook.schedule.bookings.iter().filter_map(|booked| {
-            let parts = booked.nodes.iter().map(|&(at, cores)| BookedNode { name: nodes[at].name.clone(), cores });
-            Some(booking(outlook.job(booked.job)?, booked.start, parts.collect()))
+            let parts = booked.nodes.iter().map(|&(at, cores)| BookedNode {
+                name: nodes[at].name.clone(),
+                cores,
+            });
+            Some(booking(
+                outlook.job(booked.job)?,
+                booked.start,
+                parts.collect(),
+            ))
         });
         let times = |Reserved { terms, windows }: &Reserved| ReservedTimes {
             name: terms.name.clone(),
             maintenance: terms.is_maintenance(),
-            nodes: nodes.iter().filter(|node| node.is_among(&terms.nodes)).map(|node| node.name.clone()).collect(),
-            windows: windows.iter().map(|window| Window { start: window.start, end: window.end }).collect(),
+            nodes: nodes
+                .iter()
+                .filter(|node| node.is_among(&terms.nodes))
+                .map(|node| node.name.clone())
+                .collect(),
+            windows: windows
+                .iter()
+                .map(|window| Window {
+                    start: window.start,
+                    end: window.end,
+                })
+                .collect(),
         };
         Timeline {
             now: now(),

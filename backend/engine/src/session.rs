@@ -48,24 +48,42 @@ impl Engine {
         outgoing: impl Sink<ToWorker>,
     ) {
         let mut incoming = pin!(incoming);
-        let Ok(Some(ToServer::Hello { machine, tasks: kept, sample })) = timeout(HELLO_PATIENCE, incoming.next()).await
+        let Ok(Some(ToServer::Hello {
+            machine,
+            tasks: kept,
+            sample,
+        })) = timeout(HELLO_PATIENCE, incoming.next()).await
         else {
             return;
         };
-        if !(1..=MAX_NODE_CORES).contains(&machine.cores) || machine.memory_mb > MAX_NODE_MEMORY_MB {
+        if !(1..=MAX_NODE_CORES).contains(&machine.cores) || machine.memory_mb > MAX_NODE_MEMORY_MB
+        {
             return tracing::warn!("Node {node} reports an impossible size.");
         }
         let id = NEXT_SESSION.fetch_add(1, Ordering::Relaxed);
         let (outbox, orders) = mpsc::channel(OUTBOX);
-        let session =
-            Session { engine: self, node: node.clone(), id, outbox: outbox.downgrade(), logs: Mutex::default() };
+        let session = Session {
+            engine: self,
+            node: node.clone(),
+            id,
+            outbox: outbox.downgrade(),
+            logs: Mutex::default(),
+        };
         let mut ailments = Ailments::default();
         ailments.update(&sample, &self.settings.health, now());
         self.monitor.record(&node, sample.health, []);
         let ailment = ailments.sentence();
         if self
             .owner
-            .ask(Command::Connected { node: node.clone(), ticket, session: id, outbox, machine, kept, ailment })
+            .ask(Command::Connected {
+                node: node.clone(),
+                ticket,
+                session: id,
+                outbox,
+                machine,
+                kept,
+                ailment,
+            })
             .await
             .is_ok()
         {
@@ -77,12 +95,19 @@ impl Engine {
             };
             tracing::info!("Node {node} has disconnected.");
         }
-        let _ = self.owner.tell(Command::Disconnected { node, session: id }).await;
+        let _ = self
+            .owner
+            .tell(Command::Disconnected { node, session: id })
+            .await;
     }
 }
 
 impl Session<'_> {
-    async fn speak(&self, mut orders: mpsc::Receiver<ToWorker>, outgoing: impl Sink<ToWorker>) -> Result<()> {
+    async fn speak(
+        &self,
+        mut orders: mpsc::Receiver<ToWorker>,
+        outgoing: impl Sink<ToWorker>,
+    ) -> Result<()> {
         let mut outgoing = pin!(outgoing);
         let mut heartbeat = interval(Duration::from_secs(HEARTBEAT_S));
         loop {
@@ -90,13 +115,18 @@ impl Session<'_> {
                 order = orders.recv() => order,
                 _ = heartbeat.tick() => Some(ToWorker::Heartbeat),
             };
-            let Some(mut order) = order else { return Ok(()) };
+            let Some(mut order) = order else {
+                return Ok(());
+            };
             match &mut order {
                 ToWorker::Start { task, spool_offset } => {
                     let log = self.engine.store.logs.writer(task.id.job);
                     *spool_offset = log.spool_offset(task.id, self.node.clone()).await?;
                     self.logs.lock().await.insert(task.id, log);
-                    self.engine.feeds.ranks.expect(task, &self.node, self.outbox.clone());
+                    self.engine
+                        .feeds
+                        .ranks
+                        .expect(task, &self.node, self.outbox.clone());
                 }
                 ToWorker::Forget { task } | ToWorker::Abandon { task } => {
                     self.logs.lock().await.remove(task);
@@ -114,8 +144,13 @@ impl Session<'_> {
         }
     }
 
-    async fn listen(&self, mut incoming: impl Stream<Item = ToServer> + Unpin, mut ailments: Ailments) -> Result<()> {
-        while let Ok(Some(message)) = timeout(Duration::from_secs(SILENCE_S), incoming.next()).await {
+    async fn listen(
+        &self,
+        mut incoming: impl Stream<Item = ToServer> + Unpin,
+        mut ailments: Ailments,
+    ) -> Result<()> {
+        while let Ok(Some(message)) = timeout(Duration::from_secs(SILENCE_S), incoming.next()).await
+        {
             self.on_message(message, &mut ailments).await?;
         }
         Ok(())
@@ -126,8 +161,20 @@ impl Session<'_> {
     }
 
     async fn on_message(&self, message: ToServer, ailments: &mut Ailments) -> Result<()> {
-        let Parts { feeds, owner, settings, monitor, .. } = &*self.engine.0;
-        let checked = |check| owner.tell(Command::Checked { node: self.node.clone(), session: self.id, check });
+        let Parts {
+            feeds,
+            owner,
+            settings,
+            monitor,
+            ..
+        } = &*self.engine.0;
+        let checked = |check| {
+            owner.tell(Command::Checked {
+                node: self.node.clone(),
+                session: self.id,
+                check,
+            })
+        };
         let (task, report) = match message {
             ToServer::Hello { .. } => return Ok(()),
             ToServer::Checked { fault } => return checked(Check::Own(fault)).await,
@@ -136,11 +183,19 @@ impl Session<'_> {
                 monitor.record(
                     &self.node,
                     sample.health,
-                    sample.tasks.iter().copied().filter(|used| given.contains_key(&used.task)),
+                    sample
+                        .tasks
+                        .iter()
+                        .copied()
+                        .filter(|used| given.contains_key(&used.task)),
                 );
                 drop(given);
                 let has_changed = ailments.update(&sample, &settings.health, now());
-                return if has_changed { checked(Check::Sampled(ailments.sentence())).await } else { Ok(()) };
+                return if has_changed {
+                    checked(Check::Sampled(ailments.sentence())).await
+                } else {
+                    Ok(())
+                };
             }
             ToServer::Output { task, chunks } => {
                 ailments.last_output = Some(now());
@@ -159,8 +214,12 @@ impl Session<'_> {
             ToServer::RemoteStart { task, start } => (task, TaskReport::RemoteStart(start)),
             ToServer::RemoteExit { task, exit } => (task, TaskReport::RemoteExit(exit)),
             ToServer::Swept { task, sweep } => {
-                let Some(_) = self.log_of(task).await else { return Ok(()) };
-                let Some(deadlock) = feeds.ranks.on_sweep(task, &self.node, sweep).await else { return Ok(()) };
+                let Some(_) = self.log_of(task).await else {
+                    return Ok(());
+                };
+                let Some(deadlock) = feeds.ranks.on_sweep(task, &self.node, sweep).await else {
+                    return Ok(());
+                };
                 (task, TaskReport::Deadlocked(deadlock))
             }
             ToServer::Drew { task, images } => {
@@ -171,13 +230,30 @@ impl Session<'_> {
             }
             ToServer::Quiet { task } => (task, TaskReport::Quiet),
             ToServer::Gone { task } => (task, TaskReport::Gone),
-            ToServer::Ended { task, result, files, notes } => {
-                let Some(log) = self.log_of(task).await else { return Ok(()) };
+            ToServer::Ended {
+                task,
+                result,
+                files,
+                notes,
+            } => {
+                let Some(log) = self.log_of(task).await else {
+                    return Ok(());
+                };
                 log.sync().await?;
-                (task, TaskReport::Ended(Box::new(self.ended(task, result, files, notes).await?)))
+                (
+                    task,
+                    TaskReport::Ended(Box::new(self.ended(task, result, files, notes).await?)),
+                )
             }
         };
-        owner.tell(Command::Report { node: self.node.clone(), session: self.id, task, report }).await
+        owner
+            .tell(Command::Report {
+                node: self.node.clone(),
+                session: self.id,
+                task,
+                report,
+            })
+            .await
     }
 
     async fn ended(
@@ -194,10 +270,18 @@ impl Session<'_> {
             .map_err(|_| Error::internal("A node named content that it had not sent."))?;
         let mut build_failure = None;
         if task.phase == Phase::Build {
-            let entries =
-                self.engine.store.logs.read(task.job, 0, LOG_SLACK_BYTES).await?.into_iter().map(|(_, entry)| entry);
-            let output: String =
-                entries.filter(|entry| entry.attempt == task.attempt).map(|entry| entry.chunk.text).collect();
+            let entries = self
+                .engine
+                .store
+                .logs
+                .read(task.job, 0, LOG_SLACK_BYTES)
+                .await?
+                .into_iter()
+                .map(|(_, entry)| entry);
+            let output: String = entries
+                .filter(|entry| entry.attempt == task.attempt)
+                .map(|entry| entry.chunk.text)
+                .collect();
             notes.extend(skep_diagnosis::build_note(&output));
             build_failure = skep_diagnosis::build_failure(
                 &self.node,
@@ -207,7 +291,12 @@ impl Session<'_> {
             );
         }
         Ok(Ended {
-            explained: self.engine.feeds.ranks.on_end(task, &self.node, std::mem::take(&mut result.watched)).await,
+            explained: self
+                .engine
+                .feeds
+                .ranks
+                .on_end(task, &self.node, std::mem::take(&mut result.watched))
+                .await,
             result,
             files,
             notes,

@@ -68,17 +68,31 @@ pub struct HealthSettings {
 
 impl Default for HealthSettings {
     fn default() -> Self {
-        Self { min_free_disk_mb: 500, max_clock_skew_s: 30, failures_to_drain: 3 }
+        Self {
+            min_free_disk_mb: 500,
+            max_clock_skew_s: 30,
+            failures_to_drain: 3,
+        }
     }
 }
 
 /// Its path ends with a slash, so that a page's can follow.
 pub(crate) fn site<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
-    let advice = || serde::de::Error::custom("write it like https://cluster.example.org or https://example.org/skep");
+    let advice = || {
+        serde::de::Error::custom(
+            "write it like https://cluster.example.org or https://example.org/skep",
+        )
+    };
     let mut url: Url = String::deserialize(text)?.parse().map_err(|_| advice())?;
     let path = format!("{}/", url.path().trim_end_matches('/'));
-    let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c)) && !path.contains("//");
-    if !matches!(url.scheme(), "http" | "https") || !is_plain || url.query().or(url.fragment()).is_some() {
+    let is_plain = path
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c))
+        && !path.contains("//");
+    if !matches!(url.scheme(), "http" | "https")
+        || !is_plain
+        || url.query().or(url.fragment()).is_some()
+    {
         return Err(advice());
     }
     url.set_path(&path);
@@ -86,7 +100,9 @@ pub(crate) fn site<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D:
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
-    skep_model::parse_duration(&String::deserialize(text)?).map(Some).map_err(serde::de::Error::custom)
+    skep_model::parse_duration(&String::deserialize(text)?)
+        .map(Some)
+        .map_err(serde::de::Error::custom)
 }
 
 impl Default for Settings {
@@ -123,12 +139,16 @@ impl Default for Settings {
 impl Settings {
     /// What comes before the path of every page: empty, or like `/skep`.
     pub fn root(&self) -> &str {
-        self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+        self.public_url
+            .as_ref()
+            .map_or("", |url| url.path().trim_end_matches('/'))
     }
 
     /// Whether browsers reach it over TLS.
     pub fn is_encrypted(&self) -> bool {
-        self.public_url.as_ref().map_or(self.serving.has_tls, |url| url.scheme() == "https")
+        self.public_url
+            .as_ref()
+            .map_or(self.serving.has_tls, |url| url.scheme() == "https")
     }
 
     pub(crate) fn url_for_slurm(&self) -> &str {
@@ -140,7 +160,10 @@ impl Settings {
     }
 
     pub(crate) fn intake_limits(&self) -> skep_intake::Limits {
-        skep_intake::Limits { unpacked_bytes: bytes(self.unpacked_limit_mb), files: self.file_limit.get() as usize }
+        skep_intake::Limits {
+            unpacked_bytes: bytes(self.unpacked_limit_mb),
+            files: self.file_limit.get() as usize,
+        }
     }
 }
 

@@ -13,28 +13,58 @@ const MAX_LABELS: usize = 64;
 const WEEK_S: u64 = 7 * 24 * 3600;
 
 fn check_queue(queue: &Queue) -> Result<()> {
-    let times = [("default_time_s", queue.default_time_s), ("max_time_s", queue.max_time_s)];
+    let times = [
+        ("default_time_s", queue.default_time_s),
+        ("max_time_s", queue.max_time_s),
+    ];
     let counts = [
         ("default_ranks", queue.default_ranks),
         ("max_cores", queue.max_cores),
-        ("max_running_cores_per_user", queue.max_running_cores_per_user),
+        (
+            "max_running_cores_per_user",
+            queue.max_running_cores_per_user,
+        ),
     ];
-    let exceeds = |default: Option<u32>, most: Option<u32>| default.zip(most).filter(|(default, most)| default > most);
-    Err(Error::invalid(if let Some((field, _)) = times.iter().chain(&counts).find(|(_, value)| *value == Some(0)) {
-        format!("{field} must be at least 1. Leave it out for none.")
-    } else if let Some(time) = times.iter().find_map(|(_, time)| time.filter(|&time| time > MAX_TIME_LIMIT_S)) {
-        format!("A time of {} is more than the 7 days that any job may have.", seconds(time))
-    } else if let Some((default, most)) = exceeds(queue.default_time_s, queue.max_time_s) {
-        format!("The default time ({}) is more than the greatest ({}).", seconds(default), seconds(most))
-    } else if let Some((default, most)) = exceeds(queue.default_ranks, queue.most_cores()) {
-        format!("The default number of ranks ({default}) is more than the cores that a job may have ({most}).")
-    } else if queue.is_slurms() && !queue.nodes.is_empty() {
-        "Slurm chooses the nodes of its queues. Name a partition in place of nodes.".into()
-    } else if !queue.is_slurms() && [&queue.partition, &queue.account, &queue.qos].iter().any(|name| name.is_some()) {
-        "Only a queue whose engine is slurm has a partition, an account or a QOS.".into()
-    } else {
-        return Ok(());
-    }))
+    let exceeds = |default: Option<u32>, most: Option<u32>| {
+        default.zip(most).filter(|(default, most)| default > most)
+    };
+    Err(Error::invalid(
+        if let Some((field, _)) = times
+            .iter()
+            .chain(&counts)
+            .find(|(_, value)| *value == Some(0))
+        {
+            format!("{field} must be at least 1. Leave it out for none.")
+        } else if let Some(time) = times
+            .iter()
+            .find_map(|(_, time)| time.filter(|&time| time > MAX_TIME_LIMIT_S))
+        {
+            format!(
+                "A time of {} is more than the 7 days that any job may have.",
+                seconds(time)
+            )
+        } else if let Some((default, most)) = exceeds(queue.default_time_s, queue.max_time_s) {
+            format!(
+                "The default time ({}) is more than the greatest ({}).",
+                seconds(default),
+                seconds(most)
+            )
+        } else if let Some((default, most)) = exceeds(queue.default_ranks, queue.most_cores()) {
+            format!(
+                "The default number of ranks ({default}) is more than the cores that a job may have ({most})."
+            )
+        } else if queue.is_slurms() && !queue.nodes.is_empty() {
+            "Slurm chooses the nodes of its queues. Name a partition in place of nodes.".into()
+        } else if !queue.is_slurms()
+            && [&queue.partition, &queue.account, &queue.qos]
+                .iter()
+                .any(|name| name.is_some())
+        {
+            "Only a queue whose engine is slurm has a partition, an account or a QOS.".into()
+        } else {
+            return Ok(());
+        },
+    ))
 }
 
 fn check_reservation(terms: &mut Reservation) -> Result<()> {
@@ -58,9 +88,17 @@ fn check_reservation(terms: &mut Reservation) -> Result<()> {
 
 fn for_the_record(change: &SetupChange) -> (String, String) {
     let set = |kind, terms: serde_json::Result<String>| {
-        (format!("{kind}_set"), format!("Set the {kind} {}.", terms.unwrap_or_default()))
+        (
+            format!("{kind}_set"),
+            format!("Set the {kind} {}.", terms.unwrap_or_default()),
+        )
     };
-    let deleted = |kind, name| (format!("{kind}_deleted"), format!("Deleted the {kind} {name}."));
+    let deleted = |kind, name| {
+        (
+            format!("{kind}_deleted"),
+            format!("Deleted the {kind} {name}."),
+        )
+    };
     match change {
         SetupChange::Queue(queue) => set("queue", serde_json::to_string(queue)),
         SetupChange::Group(group) => set("group", serde_json::to_string(group)),
@@ -68,9 +106,10 @@ fn for_the_record(change: &SetupChange) -> (String, String) {
         SetupChange::DeleteQueue(name) => deleted("queue", name),
         SetupChange::DeleteGroup(name) => deleted("group", name),
         SetupChange::DeleteReservation(name) => deleted("reservation", name),
-        SetupChange::Labels(nodes, labels) => {
-            ("node_labelled".into(), format!("Gave {} the labels [{}].", join(nodes), join(labels)))
-        }
+        SetupChange::Labels(nodes, labels) => (
+            "node_labelled".into(),
+            format!("Gave {} the labels [{}].", join(nodes), join(labels)),
+        ),
     }
 }
 
@@ -87,7 +126,14 @@ impl Engine {
     /// A user sees only the groups that they are in.
     pub fn groups(&self, actor: &User) -> Vec<Group> {
         let is_visible = |group: &&Group| actor.is_admin() || group.members.contains(&actor.name);
-        self.feeds.outlook().setup.groups.iter().filter(is_visible).cloned().collect()
+        self.feeds
+            .outlook()
+            .setup
+            .groups
+            .iter()
+            .filter(is_visible)
+            .cloned()
+            .collect()
     }
 
     pub fn reservations(&self, _actor: &User) -> Vec<Reservation> {
@@ -98,35 +144,60 @@ impl Engine {
     async fn resolve_users(&self, names: &mut Vec<UserName>) -> Result<()> {
         for name in names.iter_mut() {
             let user = self.store.user_named(name.as_str()).await?;
-            *name = user.ok_or_else(|| Error::invalid(format!("There is no user \"{name}\".")))?.name;
+            *name = user
+                .ok_or_else(|| Error::invalid(format!("There is no user \"{name}\".")))?
+                .name;
         }
         tidy(names);
         Ok(())
     }
 
     /// Without `force`, a change that would affect jobs is refused with a list of them.
-    pub async fn configure(&self, actor: &User, mut change: SetupChange, force: bool) -> Result<Changed> {
+    pub async fn configure(
+        &self,
+        actor: &User,
+        mut change: SetupChange,
+        force: bool,
+    ) -> Result<Changed> {
         require_admin(actor)?;
         match &mut change {
             SetupChange::Queue(queue) => {
                 check_queue(queue)?;
                 self.resolve_users(&mut queue.users).await?;
             }
-            SetupChange::Group(Group { shares: 0, .. }) => return Err(Error::invalid("shares must be at least 1.")),
+            SetupChange::Group(Group { shares: 0, .. }) => {
+                return Err(Error::invalid("shares must be at least 1."));
+            }
             SetupChange::Group(group) => self.resolve_users(&mut group.members).await?,
             SetupChange::Reservation(terms) => {
                 check_reservation(terms)?;
                 self.resolve_users(&mut terms.users).await?;
             }
             SetupChange::Labels(_, labels) if labels.len() > MAX_LABELS => {
-                return Err(Error::invalid(format!("A node may have at most {MAX_LABELS} labels.")));
+                return Err(Error::invalid(format!(
+                    "A node may have at most {MAX_LABELS} labels."
+                )));
             }
             SetupChange::Labels(_, labels) => tidy(labels),
-            SetupChange::DeleteQueue(_) | SetupChange::DeleteGroup(_) | SetupChange::DeleteReservation(_) => {}
+            SetupChange::DeleteQueue(_)
+            | SetupChange::DeleteGroup(_)
+            | SetupChange::DeleteReservation(_) => {}
         }
         let (action, message) = for_the_record(&change);
-        let affected = self.owner.ask(Command::Configure { change: change.into(), force }).await?.affected;
-        self.record(actor, &action, message + if force { " It was forced." } else { "" }).await;
+        let affected = self
+            .owner
+            .ask(Command::Configure {
+                change: change.into(),
+                force,
+            })
+            .await?
+            .affected;
+        self.record(
+            actor,
+            &action,
+            message + if force { " It was forced." } else { "" },
+        )
+        .await;
         Ok(Changed { affected })
     }
 }

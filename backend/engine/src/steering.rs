@@ -31,8 +31,14 @@ impl Engine {
         let mut open = Vec::new();
         for dependency in dependencies {
             let find = async |id| {
-                let job = self.store.job(id).await?.filter(|job| actor.may_see(job.owner));
-                job.ok_or_else(|| Error::invalid(format!("You have no job {id} for this one to wait for.")))
+                let job = self
+                    .store
+                    .job(id)
+                    .await?
+                    .filter(|job| actor.may_see(job.owner));
+                job.ok_or_else(|| {
+                    Error::invalid(format!("You have no job {id} for this one to wait for."))
+                })
             };
             let mut job = find(dependency.job).await?;
             if let Some(index) = dependency.index.take() {
@@ -48,10 +54,15 @@ impl Engine {
                         job.id
                     ))
                 };
-                dependency.job = place.map(|(at, tally)| JobId(tally.first.0 + at as i64)).ok_or_else(absent)?;
+                dependency.job = place
+                    .map(|(at, tally)| JobId(tally.first.0 + at as i64))
+                    .ok_or_else(absent)?;
                 job = find(dependency.job).await?;
             }
-            match dependency.condition.is_met(job.state, job.started_at.is_some()) {
+            match dependency
+                .condition
+                .is_met(job.state, job.started_at.is_some())
+            {
                 None => open.push(*dependency),
                 Some(false) if is_strict => {
                     return Err(Error::invalid(format!(
@@ -73,7 +84,13 @@ impl Engine {
             Steering::Expedite => "expedited",
             Steering::Change(_) => "changed",
         };
-        self.owner.ask(Command::Steer { job: id, actor: actor.clone(), steering }).await?;
+        self.owner
+            .ask(Command::Steer {
+                job: id,
+                actor: actor.clone(),
+                steering,
+            })
+            .await?;
         self.record_on_job(actor, &job, done).await;
         self.job(actor, id).await
     }
@@ -96,7 +113,13 @@ impl Engine {
         self.visible_job(actor, id).await?;
         check_size(&changes)?;
         let mut changes = skep_intake::read_changes(changes, &self.cluster(actor))?;
-        self.resolve(actor, changes.depends_on.as_deref_mut().unwrap_or_default(), true).await?;
-        self.steer(actor, id, Steering::Change(changes.into())).await
+        self.resolve(
+            actor,
+            changes.depends_on.as_deref_mut().unwrap_or_default(),
+            true,
+        )
+        .await?;
+        self.steer(actor, id, Steering::Change(changes.into()))
+            .await
     }
 }

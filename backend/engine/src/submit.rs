@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use skep_intake::{Planned, Prepared};
-use skep_model::{FileOrigin, Job, JobFile, JobId, JobSpec, Launch, Machine, Plan, Toolchain, User};
+use skep_model::{
+    FileOrigin, Job, JobFile, JobId, JobSpec, Launch, Machine, Plan, Toolchain, User,
+};
 use skep_protocol::rest;
 use skep_store::Idempotency;
 
@@ -25,7 +27,10 @@ struct Draft {
 }
 
 fn registered(nodes: &[NodeStatus]) -> impl Iterator<Item = (&NodeStatus, &Machine)> {
-    nodes.iter().filter(|node| !node.revoked).filter_map(|node| Some((node, node.machine.as_deref()?)))
+    nodes
+        .iter()
+        .filter(|node| !node.revoked)
+        .filter_map(|node| Some((node, node.machine.as_deref()?)))
 }
 
 pub(crate) fn check_size(spec: &JobSpec) -> Result<()> {
@@ -53,25 +58,47 @@ impl Engine {
 
     /// What [`Self::submit`] would do, or its refusal. Nothing is kept.
     pub async fn plan(&self, actor: &User, spec: JobSpec, upload: Upload) -> Result<rest::Plan> {
-        let Draft { spec, prepared, planned: Planned { plan, main, mut notes, .. }, upload } =
-            self.draft_upload(actor, spec, upload).await?;
+        let Draft {
+            spec,
+            prepared,
+            planned:
+                Planned {
+                    plan,
+                    main,
+                    mut notes,
+                    ..
+                },
+            upload,
+        } = self.draft_upload(actor, spec, upload).await?;
         tokio::task::spawn_blocking(move || drop(upload));
-        let mut job = Job::new(JobId(0), (actor.id, actor.name.clone()), JobSpec::default(), plan.clone(), now());
+        let mut job = Job::new(
+            JobId(0),
+            (actor.id, actor.name.clone()),
+            JobSpec::default(),
+            plan.clone(),
+            now(),
+        );
         job.standing.awaiting = self.resolve(actor, &mut job.plan.depends_on, true).await?;
         let (outlook, jobs) = (self.feeds.outlook(), job.count());
         let (note, waiting) = blocking(move || outlook.preview(job, now())).await?;
         notes.extend(note);
         Ok(rest::Plan {
             run_command: match (&plan.launch, spec.program) {
-                (Launch::Built, Some(program)) => {
-                    skep_intake::run_command(&plan).replacen("PROGRAM", program.trim_start_matches("./"), 1)
-                }
+                (Launch::Built, Some(program)) => skep_intake::run_command(&plan).replacen(
+                    "PROGRAM",
+                    program.trim_start_matches("./"),
+                    1,
+                ),
                 _ => skep_intake::run_command(&plan),
             },
             main,
             sizes: plan.sizes().to_vec(),
-            files: (prepared.inputs.iter().filter(|input| !input.path.is_folder_mark()).count() - plan.left_out.len())
-                as u32,
+            files: (prepared
+                .inputs
+                .iter()
+                .filter(|input| !input.path.is_folder_mark())
+                .count()
+                - plan.left_out.len()) as u32,
             root: shown_folder(&plan.root),
             program: match plan.launch {
                 Launch::Program(path) | Launch::Python(path) => Some(path),
@@ -105,10 +132,16 @@ impl Engine {
                 "A job runs again with the files that it had. For a folder's or a template's, submit a new job.",
             ));
         }
-        let inputs = self.stored_inputs(self.files_from(id, FileOrigin::Input).await?).await?;
+        let inputs = self
+            .stored_inputs(self.files_from(id, FileOrigin::Input).await?)
+            .await?;
         // Looked at second, so that the files cannot have gone in between.
         let job = self.job_with_files(actor, id).await?;
-        let prepared = Prepared { inputs, first: None, notes: Vec::new() };
+        let prepared = Prepared {
+            inputs,
+            first: None,
+            notes: Vec::new(),
+        };
         let spec = self.whole_spec(actor, &job).await?;
         // What it waited for is past, even if its script says otherwise.
         let at_once = JobSpec {
@@ -118,20 +151,43 @@ impl Engine {
             ..JobSpec::default()
         };
         let draft = self
-            .draft(actor, spec.changed_by(at_once).changed_by(changes), self.upload(actor), true, |_, _| Ok(prepared))
+            .draft(
+                actor,
+                spec.changed_by(at_once).changed_by(changes),
+                self.upload(actor),
+                true,
+                |_, _| Ok(prepared),
+            )
             .await?;
         self.make_job(actor, draft, idempotency_key).await
     }
 
     /// For a member of an array, one that would make just that member again.
     pub(crate) async fn whole_spec(&self, actor: &User, job: &Job) -> Result<JobSpec> {
-        let Some(member) = job.member else { return Ok(job.spec.clone()) };
-        Ok(match self.visible_job(actor, member.array).await?.spec.changed_by(job.spec.clone()) {
-            study @ JobSpec { scaling: Some(_), .. } => {
-                JobSpec { scaling: None, ranks: Some(job.plan.ranks), nodes: job.plan.nodes, ..study }
-            }
-            array => JobSpec { array: Some(member.index.to_string()), ..array },
-        })
+        let Some(member) = job.member else {
+            return Ok(job.spec.clone());
+        };
+        Ok(
+            match self
+                .visible_job(actor, member.array)
+                .await?
+                .spec
+                .changed_by(job.spec.clone())
+            {
+                study @ JobSpec {
+                    scaling: Some(_), ..
+                } => JobSpec {
+                    scaling: None,
+                    ranks: Some(job.plan.ranks),
+                    nodes: job.plan.nodes,
+                    ..study
+                },
+                array => JobSpec {
+                    array: Some(member.index.to_string()),
+                    ..array
+                },
+            },
+        )
     }
 
     pub(crate) async fn files_from(&self, job: JobId, wanted: FileOrigin) -> Result<Vec<JobFile>> {
@@ -150,7 +206,10 @@ impl Engine {
         let from_template = self.stored_inputs(from_template).await?;
         let mut inputs = std::mem::take(&mut upload.inputs);
         let at_home = match &spec.folder {
-            Some(folder) => self.stored_inputs(self.folder_contents(actor, folder).await?).await?,
+            Some(folder) => {
+                self.stored_inputs(self.folder_contents(actor, folder).await?)
+                    .await?
+            }
             None => Vec::new(),
         };
         if inputs.is_empty() {
@@ -160,8 +219,17 @@ impl Engine {
         let has_files = !(inputs.is_empty() && at_home.is_empty() && from_template.is_empty());
         self.draft(actor, spec, upload, has_files, move |spec, upload| {
             let mut taken: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
-            inputs.extend(at_home.into_iter().chain(from_template).filter(|input| taken.insert(input.path.clone())));
-            let scratch = if inputs.is_empty() { Default::default() } else { upload.scratch()? };
+            inputs.extend(
+                at_home
+                    .into_iter()
+                    .chain(from_template)
+                    .filter(|input| taken.insert(input.path.clone())),
+            );
+            let scratch = if inputs.is_empty() {
+                Default::default()
+            } else {
+                upload.scratch()?
+            };
             Ok(skep_intake::prepare(spec, inputs, &scratch, limits)?)
         })
         .await
@@ -180,30 +248,72 @@ impl Engine {
         let (sends_mail, has_address) = (
             self.settings.mail.is_some(),
             self.settings.mail.is_some()
-                && self.store.account(actor.name.as_str()).await?.is_some_and(|account| account.email.is_some()),
+                && self
+                    .store
+                    .account(actor.name.as_str())
+                    .await?
+                    .is_some_and(|account| account.email.is_some()),
         );
         let is_quick = !has_files && spec.array.is_none();
         let plan = move || {
             let prepared = prepare(&mut spec, &mut upload)?;
             let mut planned = skep_intake::plan(&spec, &prepared, &cluster)?;
-            if planned.plan.array.as_ref().is_some_and(|array| array.indices.len() > most.get() as usize) {
-                return Err(Error::invalid(format!("An array may have at most {most} jobs. Submit it in parts.")));
+            if planned
+                .plan
+                .array
+                .as_ref()
+                .is_some_and(|array| array.indices.len() > most.get() as usize)
+            {
+                return Err(Error::invalid(format!(
+                    "An array may have at most {most} jobs. Submit it in parts."
+                )));
             }
             let can_be_mailed = has_address || (sends_mail && planned.plan.mail_to.is_some());
             if !planned.plan.mail.is_empty() && !can_be_mailed {
-                let why = if sends_mail { "your account has no address" } else { "this cluster sends none" };
-                planned.notes.push(format!("The job asks for mail, and {why}."));
+                let why = if sends_mail {
+                    "your account has no address"
+                } else {
+                    "this cluster sends none"
+                };
+                planned
+                    .notes
+                    .push(format!("The job asks for mail, and {why}."));
             }
             // The order of the upload is not stored, so what it decided is kept in the spec.
-            let main = planned.main.as_ref().filter(|_| !planned.main_was_guessed).map(ToString::to_string);
+            let main = planned
+                .main
+                .as_ref()
+                .filter(|_| !planned.main_was_guessed)
+                .map(ToString::to_string);
             spec.main = (!prepared.inputs.is_empty()).then(|| main.unwrap_or_default());
-            Ok(Draft { spec, prepared, planned, upload })
+            Ok(Draft {
+                spec,
+                prepared,
+                planned,
+                upload,
+            })
         };
-        if is_quick { plan() } else { blocking(plan).await }
+        if is_quick {
+            plan()
+        } else {
+            blocking(plan).await
+        }
     }
 
-    async fn make_job(&self, actor: &User, draft: Draft, idempotency_key: Option<&str>) -> Result<rest::Job> {
-        let Draft { spec, prepared, planned: Planned { mut plan, notes, .. }, upload } = draft;
+    async fn make_job(
+        &self,
+        actor: &User,
+        draft: Draft,
+        idempotency_key: Option<&str>,
+    ) -> Result<rest::Job> {
+        let Draft {
+            spec,
+            prepared,
+            planned: Planned {
+                mut plan, notes, ..
+            },
+            upload,
+        } = draft;
         // Not strictly, or a script that submits a chain would fail or not by how soon its first job did.
         self.resolve(actor, &mut plan.depends_on, false).await?;
         let blobs = self.store.blobs.clone();
@@ -211,30 +321,62 @@ impl Engine {
             none if none.is_empty() => Vec::new(),
             inputs => blocking(move || keep(&blobs, inputs).inspect(|_| drop(upload))).await?,
         };
-        let idempotency = idempotency_key.map(|key| idempotency(key, &spec, &inputs)).transpose()?;
+        let idempotency = idempotency_key
+            .map(|key| idempotency(key, &spec, &inputs))
+            .transpose()?;
         let earlier_build = self.earlier_build(actor, &plan, &inputs).await?;
-        let submission = Submission { owner: actor.clone(), spec, plan, inputs, notes, earlier_build, idempotency };
-        let done = self.owner.ask(Command::Submit(Box::new(submission))).await?;
+        let submission = Submission {
+            owner: actor.clone(),
+            spec,
+            plan,
+            inputs,
+            notes,
+            earlier_build,
+            idempotency,
+        };
+        let done = self
+            .owner
+            .ask(Command::Submit(Box::new(submission)))
+            .await?;
         match done.committed {
             Some(job) => Ok(self.view(Job::clone(&job))),
-            None => self.job(actor, done.job.expect("a submission is answered with a job")).await,
+            None => {
+                self.job(
+                    actor,
+                    done.job.expect("a submission is answered with a job"),
+                )
+                .await
+            }
         }
     }
 
-    async fn earlier_build(&self, actor: &User, plan: &Plan, inputs: &[JobFile]) -> Result<Option<EarlierBuild>> {
+    async fn earlier_build(
+        &self,
+        actor: &User,
+        plan: &Plan,
+        inputs: &[JobFile],
+    ) -> Result<Option<EarlierBuild>> {
         // What Slurm's nodes have is not known until it starts the job.
         if plan.build.is_none() || self.feeds.outlook().site.is_slurms(&plan.needs.queue) {
             return Ok(None);
         }
         let nodes = self.feeds.nodes();
-        let toolchains: BTreeSet<&Toolchain> = registered(&nodes).map(|(_, machine)| &machine.toolchain).collect();
-        for toolchain in toolchains
-            .into_iter()
-            .filter(|toolchain| plan.needs.arch.as_ref().is_none_or(|arch| *arch == toolchain.arch))
-        {
+        let toolchains: BTreeSet<&Toolchain> = registered(&nodes)
+            .map(|(_, machine)| &machine.toolchain)
+            .collect();
+        for toolchain in toolchains.into_iter().filter(|toolchain| {
+            plan.needs
+                .arch
+                .as_ref()
+                .is_none_or(|arch| *arch == toolchain.arch)
+        }) {
             let key = build_key(actor.id, inputs, plan, toolchain);
-            let Some(job) = self.store.job_with_build(&key).await? else { continue };
-            let files = self.renew_contents(self.files_from(job, FileOrigin::Build).await?).await?;
+            let Some(job) = self.store.job_with_build(&key).await? else {
+                continue;
+            };
+            let files = self
+                .renew_contents(self.files_from(job, FileOrigin::Build).await?)
+                .await?;
             // That job may have been deleted just now.
             if !files.is_empty() {
                 return Ok(Some(EarlierBuild { job, key, files }));
@@ -246,9 +388,14 @@ impl Engine {
 
 fn idempotency(key: &str, spec: &JobSpec, inputs: &[JobFile]) -> Result<Idempotency> {
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-        return Err(Error::invalid(format!("An Idempotency-Key has 1 to {MAX_KEY_BYTES} characters.")));
+        return Err(Error::invalid(format!(
+            "An Idempotency-Key has 1 to {MAX_KEY_BYTES} characters."
+        )));
     }
     let mut hasher = blake3::Hasher::new();
     serde_json::to_writer(&mut hasher, &(spec, inputs)).map_err(Error::internal)?;
-    Ok(Idempotency { key: key.to_owned(), request_hash: hasher.finalize().to_string() })
+    Ok(Idempotency {
+        key: key.to_owned(),
+        request_hash: hasher.finalize().to_string(),
+    })
 }

@@ -12,10 +12,33 @@ const FILES_LISTED: u32 = 20;
 
 impl Engine {
     async fn shown_template(&self, template: Template) -> Result<rest::Template> {
-        let Template { id, owner_name: owner, name, about, is_published: published, spec, saved_at, .. } = template;
-        let files = self.store.template_files(id, FILES_LISTED).await?.into_iter().map(|file| file.path);
+        let Template {
+            id,
+            owner_name: owner,
+            name,
+            about,
+            is_published: published,
+            spec,
+            saved_at,
+            ..
+        } = template;
+        let files = self
+            .store
+            .template_files(id, FILES_LISTED)
+            .await?
+            .into_iter()
+            .map(|file| file.path);
         let files = files.filter(|path| !path.is_folder_mark()).collect();
-        Ok(rest::Template { id, name, about, owner, published, spec, files, saved_at })
+        Ok(rest::Template {
+            id,
+            name,
+            about,
+            owner,
+            published,
+            spec,
+            files,
+            saved_at,
+        })
     }
 
     /// The actor's own and the published ones, by name.
@@ -25,7 +48,12 @@ impl Engine {
     }
 
     async fn visible_template(&self, actor: &User, id: i64) -> Result<Template> {
-        let found = self.store.templates(actor.id).await?.into_iter().find(|template| template.id == id);
+        let found = self
+            .store
+            .templates(actor.id)
+            .await?
+            .into_iter()
+            .find(|template| template.id == id);
         found.ok_or_else(|| Error::NotFound(format!("template {id}")))
     }
 
@@ -42,12 +70,16 @@ impl Engine {
             }
             Some(old) if old.is_published => require_admin(actor)?,
             None if own.len() >= MAX_TEMPLATES => {
-                return Err(Error::OverQuota(format!("You may have {MAX_TEMPLATES} templates. Delete one first.")));
+                return Err(Error::OverQuota(format!(
+                    "You may have {MAX_TEMPLATES} templates. Delete one first."
+                )));
             }
             _ => {}
         }
         if new.spec.folder.is_some() || new.spec.template.is_some() {
-            return Err(Error::invalid("A template cannot name a folder or another template. Make it from a job."));
+            return Err(Error::invalid(
+                "A template cannot name a folder or another template. Make it from a job.",
+            ));
         }
         let (mut spec, mut files) = (JobSpec::default(), Vec::new());
         if let Some(id) = new.job {
@@ -64,53 +96,116 @@ impl Engine {
             if new.with_files == Some(false) {
                 (spec.main, spec.root) = (None, None);
             } else {
-                files = self.renew_contents(self.files_from(id, FileOrigin::Input).await?).await?;
+                files = self
+                    .renew_contents(self.files_from(id, FileOrigin::Input).await?)
+                    .await?;
                 self.job_with_files(actor, id).await?;
             }
         }
         let spec = spec.changed_by(new.spec);
         check_size(&spec)?;
         let (owner, owner_name) = (actor.id, actor.name.clone());
-        let template = Template { id: 0, owner, owner_name, name, about, is_published: false, spec, saved_at: now() };
-        let saved = self.visible_template(actor, self.store.save_template(&template, &files).await?).await?;
+        let template = Template {
+            id: 0,
+            owner,
+            owner_name,
+            name,
+            about,
+            is_published: false,
+            spec,
+            saved_at: now(),
+        };
+        let saved = self
+            .visible_template(actor, self.store.save_template(&template, &files).await?)
+            .await?;
         if saved.is_published {
-            self.record(actor, "template_changed", format!("The published template \"{}\" was replaced.", saved.name))
-                .await;
+            self.record(
+                actor,
+                "template_changed",
+                format!("The published template \"{}\" was replaced.", saved.name),
+            )
+            .await;
         }
         self.shown_template(saved).await
     }
 
-    pub async fn publish_template(&self, actor: &User, id: i64, is_published: bool) -> Result<rest::Template> {
+    pub async fn publish_template(
+        &self,
+        actor: &User,
+        id: i64,
+        is_published: bool,
+    ) -> Result<rest::Template> {
         require_admin(actor)?;
         let template @ Template { .. } = self.visible_template(actor, id).await?;
         let name = &template.name;
         if !self.store.publish_template(id, is_published).await? {
-            return Err(Error::NameTaken(format!("Another template \"{name}\" is published. Withdraw that first.")));
+            return Err(Error::NameTaken(format!(
+                "Another template \"{name}\" is published. Withdraw that first."
+            )));
         }
-        let done = if is_published { "published" } else { "withdrawn" };
-        self.record(actor, &format!("template_{done}"), format!("The template \"{name}\" was {done}.")).await;
-        self.shown_template(Template { is_published, ..template }).await
+        let done = if is_published {
+            "published"
+        } else {
+            "withdrawn"
+        };
+        self.record(
+            actor,
+            &format!("template_{done}"),
+            format!("The template \"{name}\" was {done}."),
+        )
+        .await;
+        self.shown_template(Template {
+            is_published,
+            ..template
+        })
+        .await
     }
 
     pub async fn delete_template(&self, actor: &User, id: i64) -> Result<()> {
-        let Template { owner, name, is_published, .. } = self.visible_template(actor, id).await?;
+        let Template {
+            owner,
+            name,
+            is_published,
+            ..
+        } = self.visible_template(actor, id).await?;
         if owner != actor.id {
             require_admin(actor)?;
         }
         self.store.delete_template(id).await?;
         if is_published {
-            self.record(actor, "template_deleted", format!("The published template \"{name}\" was deleted.")).await;
+            self.record(
+                actor,
+                "template_deleted",
+                format!("The published template \"{name}\" was deleted."),
+            )
+            .await;
         }
         Ok(())
     }
 
     /// The spec with all that its template adds, and that template's files.
-    pub(crate) async fn apply_template(&self, actor: &User, mut spec: JobSpec) -> Result<(JobSpec, Vec<JobFile>)> {
-        let Some(name) = spec.template.take() else { return Ok((spec, Vec::new())) };
-        let found = self.store.templates(actor.id).await?.into_iter().find(|template| template.name == name.trim());
-        let template = found.ok_or_else(|| Error::invalid(format!("There is no template \"{name}\".")))?;
+    pub(crate) async fn apply_template(
+        &self,
+        actor: &User,
+        mut spec: JobSpec,
+    ) -> Result<(JobSpec, Vec<JobFile>)> {
+        let Some(name) = spec.template.take() else {
+            return Ok((spec, Vec::new()));
+        };
+        let found = self
+            .store
+            .templates(actor.id)
+            .await?
+            .into_iter()
+            .find(|template| template.name == name.trim());
+        let template =
+            found.ok_or_else(|| Error::invalid(format!("There is no template \"{name}\".")))?;
         // Clients send this for "look for it", which the template need not.
-        spec.main.take_if(|main| main.is_empty() && template.spec.main.is_some());
-        Ok((template.spec.changed_by(spec), self.store.template_files(template.id, u32::MAX).await?))
+        spec.main
+            .take_if(|main| main.is_empty() && template.spec.main.is_some());
+        Ok((
+            template.spec.changed_by(spec),
+            self.store.template_files(template.id, u32::MAX).await?,
+        ))
     }
 }

@@ -24,7 +24,12 @@ pub struct Upload {
 
 impl Engine {
     pub fn upload(&self, _actor: &User) -> Upload {
-        Upload { engine: self.clone(), bytes_left: self.upload_limit(), scratch: None, inputs: Vec::new() }
+        Upload {
+            engine: self.clone(),
+            bytes_left: self.upload_limit(),
+            scratch: None,
+            inputs: Vec::new(),
+        }
     }
 
     pub fn upload_limit(&self) -> u64 {
@@ -44,30 +49,59 @@ impl Engine {
             return Ok(files);
         }
         let blobs = self.store.blobs.clone();
-        blocking(move || Ok(files.iter().try_for_each(|file| blobs.renew(&file.digest)).map(|()| files)?)).await
+        blocking(move || {
+            Ok(files
+                .iter()
+                .try_for_each(|file| blobs.renew(&file.digest))
+                .map(|()| files)?)
+        })
+        .await
     }
 
     pub(crate) async fn stored_inputs(&self, files: Vec<JobFile>) -> Result<Vec<Input>> {
-        let input = |JobFile { path, digest, size, executable }| Input {
+        let input = |JobFile {
+                         path,
+                         digest,
+                         size,
+                         executable,
+                     }| Input {
             path,
             content: self.store.blobs.path(&digest),
             size,
             executable,
             digest: Some(digest),
         };
-        Ok(self.renew_contents(files).await?.into_iter().map(input).collect())
+        Ok(self
+            .renew_contents(files)
+            .await?
+            .into_iter()
+            .map(input)
+            .collect())
     }
 }
 
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Error::internal)?
 }
 
 /// Writes `content` to a new file, and takes its size off `room`. False if it does not fit.
-pub(crate) async fn receive(file: &Path, content: impl Stream<Item = Result<Bytes>>, room: &mut u64) -> Result<bool> {
-    let (mut file, mut content) = (tokio::fs::File::from_std(std::fs::File::create_new(file)?), pin!(content));
+pub(crate) async fn receive(
+    file: &Path,
+    content: impl Stream<Item = Result<Bytes>>,
+    room: &mut u64,
+) -> Result<bool> {
+    let (mut file, mut content) = (
+        tokio::fs::File::from_std(std::fs::File::create_new(file)?),
+        pin!(content),
+    );
     while let Some(bytes) = content.next().await.transpose()? {
-        let Some(left) = room.checked_sub(bytes.len() as u64) else { return Ok(false) };
+        let Some(left) = room.checked_sub(bytes.len() as u64) else {
+            return Ok(false);
+        };
         *room = left;
         file.write_all(&bytes).await?;
     }
@@ -77,13 +111,25 @@ pub(crate) async fn receive(file: &Path, content: impl Stream<Item = Result<Byte
 
 /// Stores the contents that are not stored yet. It blocks.
 pub(crate) fn keep(blobs: &Blobs, inputs: Vec<Input>) -> Result<Vec<JobFile>> {
-    let new: Vec<&Path> = inputs.iter().filter(|input| input.digest.is_none()).map(|input| &*input.content).collect();
+    let new: Vec<&Path> = inputs
+        .iter()
+        .filter(|input| input.digest.is_none())
+        .map(|input| &*input.content)
+        .collect();
     let mut digests = blobs.keep(&new)?.into_iter();
-    let file = |Input { path, size, executable, digest, .. }| JobFile {
+    let file = |Input {
+                    path,
+                    size,
+                    executable,
+                    digest,
+                    ..
+                }| JobFile {
         path,
         size,
         executable,
-        digest: digest.or_else(|| digests.next()).expect("each new content has a digest"),
+        digest: digest
+            .or_else(|| digests.next())
+            .expect("each new content has a digest"),
     };
     Ok(inputs.into_iter().map(file).collect())
 }
@@ -94,14 +140,26 @@ impl Upload {
     }
 
     pub(crate) fn scratch(&mut self) -> Result<PathBuf> {
-        let scratch = self.scratch.take().map_or_else(|| self.engine.store.blobs.scratch(), Ok)?;
+        let scratch = self
+            .scratch
+            .take()
+            .map_or_else(|| self.engine.store.blobs.scratch(), Ok)?;
         Ok(self.scratch.insert(scratch).path().to_owned())
     }
 
-    pub async fn add(&mut self, name: &str, content: impl Stream<Item = Result<Bytes>>) -> Result<()> {
-        let (path, most) = (skep_intake::file_name(name)?, self.engine.settings.file_limit);
+    pub async fn add(
+        &mut self,
+        name: &str,
+        content: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<()> {
+        let (path, most) = (
+            skep_intake::file_name(name)?,
+            self.engine.settings.file_limit,
+        );
         if self.inputs.len() >= most.get() as usize {
-            return Err(Error::TooLarge(format!("A job may have at most {most} files.")));
+            return Err(Error::TooLarge(format!(
+                "A job may have at most {most} files."
+            )));
         }
         let file = self.scratch()?.join(self.inputs.len().to_string());
         if !receive(&file, content, &mut self.bytes_left).await? {

@@ -21,7 +21,10 @@ pub(crate) fn name_taken(name: &UserName) -> Error {
 
 /// Its secret, and when it expires.
 pub(crate) fn new_link() -> (String, Timestamp) {
-    (new_secret("link"), now().plus_seconds(LINK_LIFE_DAYS * 24 * 3600))
+    (
+        new_secret("link"),
+        now().plus_seconds(LINK_LIFE_DAYS * 24 * 3600),
+    )
 }
 
 fn view(account: Account, setup: &Setup) -> rest::User {
@@ -35,8 +38,12 @@ fn view(account: Account, setup: &Setup) -> rest::User {
         shares,
         last_login_at,
     } = account;
-    let groups =
-        setup.groups.iter().filter(|group| group.members.contains(&name)).map(|group| group.name.clone()).collect();
+    let groups = setup
+        .groups
+        .iter()
+        .filter(|group| group.members.contains(&name))
+        .map(|group| group.name.clone())
+        .collect();
     rest::User {
         name,
         role,
@@ -67,76 +74,149 @@ pub(crate) fn refused(refusal: Option<AccountRefusal>, name: &UserName) -> Resul
 
 fn require_local(account: &Account) -> Result<()> {
     let refusal = || {
-        Error::WrongState(format!("The password of {} is the directory's, and is changed there.", account.user.name))
+        Error::WrongState(format!(
+            "The password of {} is the directory's, and is changed there.",
+            account.user.name
+        ))
     };
-    (account.source == Source::Local).then_some(()).ok_or_else(refusal)
+    (account.source == Source::Local)
+        .then_some(())
+        .ok_or_else(refusal)
 }
 
 impl Engine {
     /// The actor's own, or for an admin anybody's.
     pub(crate) async fn own_account(&self, actor: &User, name: &str) -> Result<Account> {
         if !actor.is_admin() && !actor.name.as_str().eq_ignore_ascii_case(name) {
-            return Err(Error::Forbidden("Only an admin may see or change another user's account."));
+            return Err(Error::Forbidden(
+                "Only an admin may see or change another user's account.",
+            ));
         }
-        self.store.account(name).await?.ok_or_else(|| Error::NotFound(format!("user \"{name}\"")))
+        self.store
+            .account(name)
+            .await?
+            .ok_or_else(|| Error::NotFound(format!("user \"{name}\"")))
     }
 
     pub async fn user(&self, actor: &User, name: &str) -> Result<rest::User> {
-        Ok(view(self.own_account(actor, name).await?, &self.feeds.outlook().setup))
+        Ok(view(
+            self.own_account(actor, name).await?,
+            &self.feeds.outlook().setup,
+        ))
     }
 
     pub async fn users(&self, actor: &User) -> Result<Vec<rest::User>> {
         require_admin(actor)?;
         let setup = self.feeds.outlook().setup.clone();
-        Ok(self.store.accounts().await?.into_iter().map(|account| view(account, &setup)).collect())
+        Ok(self
+            .store
+            .accounts()
+            .await?
+            .into_iter()
+            .map(|account| view(account, &setup))
+            .collect())
     }
 
     pub async fn add_user(&self, actor: &User, new: NewUser, site: &str) -> Result<rest::User> {
         require_admin(actor)?;
-        let mut account =
-            NewAccount { email: new.email, ..NewAccount::local(new.name.trim().parse()?, new.role, now()) };
+        let mut account = NewAccount {
+            email: new.email,
+            ..NewAccount::local(new.name.trim().parse()?, new.role, now())
+        };
         match new.password {
             Some(password) => account.password_hash = Some(self.passwords.hash(password).await?),
             None => account.link = Some(new_link()),
         }
         let naming = self.naming.lock().await;
-        let made = self.store.add_account(&account).await?.ok_or_else(|| name_taken(&account.name))?;
+        let made = self
+            .store
+            .add_account(&account)
+            .await?
+            .ok_or_else(|| name_taken(&account.name))?;
         drop(naming);
-        self.record(actor, "user_made", format!("Made the {} {}.", account.role, account.name)).await;
+        self.record(
+            actor,
+            "user_made",
+            format!("Made the {} {}.", account.role, account.name),
+        )
+        .await;
         let mut user = view(made, &self.feeds.outlook().setup);
         if let Some(link) = &account.link {
-            user.link = Some(self.send_link(&user.name, user.email.as_ref(), link, site).await?);
+            user.link = Some(
+                self.send_link(&user.name, user.email.as_ref(), link, site)
+                    .await?,
+            );
         }
         Ok(user)
     }
 
-    pub async fn change_user(&self, actor: &User, name: &str, change: UserChange) -> Result<rest::User> {
+    pub async fn change_user(
+        &self,
+        actor: &User,
+        name: &str,
+        change: UserChange,
+    ) -> Result<rest::User> {
         let user = self.own_account(actor, name).await?.user;
-        if change != (UserChange { email: change.email.clone(), ..UserChange::default() }) {
+        if change
+            != (UserChange {
+                email: change.email.clone(),
+                ..UserChange::default()
+            })
+        {
             require_admin(actor)?;
         }
-        let UserChange { role, email, disabled, home_quota_mb, shares } = change;
+        let UserChange {
+            role,
+            email,
+            disabled,
+            home_quota_mb,
+            shares,
+        } = change;
         if shares == Some(0) {
             return Err(Error::invalid("shares must be at least 1."));
         }
         let words = [
             role.map(|role| format!("role {role}")),
-            email.as_ref().map(|email| format!("address {}", email.as_ref().map_or("none", Email::as_str))),
+            email
+                .as_ref()
+                .map(|email| format!("address {}", email.as_ref().map_or("none", Email::as_str))),
             disabled.map(|is_disabled| if is_disabled { "disabled" } else { "enabled" }.into()),
-            home_quota_mb.map(|quota| quota.map_or("the cluster's quota".into(), |quota| format!("quota {quota} MiB"))),
+            home_quota_mb.map(|quota| {
+                quota.map_or("the cluster's quota".into(), |quota| {
+                    format!("quota {quota} MiB")
+                })
+            }),
             shares.map(|shares| format!("shares {shares}")),
         ];
-        self.alter(&user, AccountChange { role, email, disabled, home_quota_mb, shares, ..Default::default() }).await?;
+        self.alter(
+            &user,
+            AccountChange {
+                role,
+                email,
+                disabled,
+                home_quota_mb,
+                shares,
+                ..Default::default()
+            },
+        )
+        .await?;
         if let Some(shares) = shares {
             self.owner
-                .ask(Command::People(People { shares: vec![(user.name.clone(), shares)], ..People::default() }))
+                .ask(Command::People(People {
+                    shares: vec![(user.name.clone(), shares)],
+                    ..People::default()
+                }))
                 .await?;
         }
         if words.iter().any(Option::is_some) {
             self.record(
                 actor,
                 "user_changed",
-                format!("Changed {}: {}.", user.name, skep_model::words::join(words.into_iter().flatten())),
+                format!(
+                    "Changed {}: {}.",
+                    user.name,
+                    skep_model::words::join(words.into_iter().flatten())
+                ),
             )
             .await;
         }
@@ -144,59 +224,117 @@ impl Engine {
     }
 
     pub(crate) async fn alter(&self, user: &User, change: AccountChange) -> Result<()> {
-        refused(self.store.change_account(user.id, &change).await?, &user.name)?;
+        refused(
+            self.store.change_account(user.id, &change).await?,
+            &user.name,
+        )?;
         self.feeds.access.send_replace(());
         Ok(())
     }
 
     pub async fn delete_user(&self, actor: &User, name: &str) -> Result<()> {
         require_admin(actor)?;
-        let (user, setup) = (self.own_account(actor, name).await?.user, self.feeds.outlook().setup.clone());
+        let (user, setup) = (
+            self.own_account(actor, name).await?.user,
+            self.feeds.outlook().setup.clone(),
+        );
         // Without its last user a queue would be open to all, and a reservation would be maintenance.
-        let queues = setup.queues.iter().map(|queue| ("queue", &queue.name, &queue.users));
-        let mut holders =
-            queues.chain(setup.reservations.iter().map(|terms| ("reservation", &terms.name, &terms.users)));
+        let queues = setup
+            .queues
+            .iter()
+            .map(|queue| ("queue", &queue.name, &queue.users));
+        let mut holders = queues.chain(
+            setup
+                .reservations
+                .iter()
+                .map(|terms| ("reservation", &terms.name, &terms.users)),
+        );
         if let Some((kind, holder, _)) = holders.find(|(.., users)| users.contains(&user.name)) {
-            return Err(Error::WrongState(format!("The {kind} \"{holder}\" names {}. Change that first.", user.name)));
+            return Err(Error::WrongState(format!(
+                "The {kind} \"{holder}\" names {}. Change that first.",
+                user.name
+            )));
         }
         let _naming = self.naming.lock().await;
         self.owner.ask(Command::DeleteUser(user.clone())).await?;
-        self.record(actor, "user_deleted", format!("Deleted {}.", user.name)).await;
+        self.record(actor, "user_deleted", format!("Deleted {}.", user.name))
+            .await;
         Ok(())
     }
 
     /// Ends the user's browser logins, and their tokens too when it resets somebody else's password.
-    pub async fn set_password(&self, actor: &User, name: &str, new: NewPassword, from: IpAddr) -> Result<()> {
+    pub async fn set_password(
+        &self,
+        actor: &User,
+        name: &str,
+        new: NewPassword,
+        from: IpAddr,
+    ) -> Result<()> {
         let account = self.own_account(actor, name).await?;
         require_local(&account)?;
         let current = new.current_password.unwrap_or_default();
         if account.user.id == actor.id
             && account.has_password
-            && self.check_password(from, name, Some(&account), current).await?.is_none()
+            && self
+                .check_password(from, name, Some(&account), current)
+                .await?
+                .is_none()
         {
             return Err(Error::Forbidden("The present password is wrong."));
         }
         let password_hash = Some(self.passwords.hash(new.password).await?);
         let _alone = self.naming.lock().await;
-        self.store.user(actor.id).await?.filter(|present| present == actor).ok_or(OVERTAKEN)?;
+        self.store
+            .user(actor.id)
+            .await?
+            .filter(|present| present == actor)
+            .ok_or(OVERTAKEN)?;
         let shuts_out = account.has_password && account.user.id != actor.id;
-        self.alter(&account.user, AccountChange { password_hash, shuts_out, ..Default::default() }).await?;
-        self.record(actor, "password_set", format!("Set the password of {}.", account.user.name)).await;
+        self.alter(
+            &account.user,
+            AccountChange {
+                password_hash,
+                shuts_out,
+                ..Default::default()
+            },
+        )
+        .await?;
+        self.record(
+            actor,
+            "password_set",
+            format!("Set the password of {}.", account.user.name),
+        )
+        .await;
         Ok(())
     }
 
     /// In place of any earlier link. The present password works until this is used.
-    pub async fn add_password_link(&self, actor: &User, name: &str, site: &str) -> Result<PasswordLink> {
+    pub async fn add_password_link(
+        &self,
+        actor: &User,
+        name: &str,
+        site: &str,
+    ) -> Result<PasswordLink> {
         require_admin(actor)?;
         let (account, link) = (self.own_account(actor, name).await?, new_link());
         require_local(&account)?;
         if account.disabled {
-            return Err(Error::WrongState(format!("{} is disabled.", account.user.name)));
+            return Err(Error::WrongState(format!(
+                "{} is disabled.",
+                account.user.name
+            )));
         }
-        self.store.set_link(account.user.id, &link.0, link.1).await?;
-        self.record(actor, "password_link_made", format!("Made a link to set the password of {}.", account.user.name))
-            .await;
-        self.send_link(&account.user.name, account.email.as_ref(), &link, site).await
+        self.store
+            .set_link(account.user.id, &link.0, link.1)
+            .await?;
+        self.record(
+            actor,
+            "password_link_made",
+            format!("Made a link to set the password of {}.", account.user.name),
+        )
+        .await;
+        self.send_link(&account.user.name, account.email.as_ref(), &link, site)
+            .await
     }
 
     pub(crate) async fn send_link(
@@ -206,7 +344,10 @@ impl Engine {
         (secret, expires_at): &(String, Timestamp),
         site: &str,
     ) -> Result<PasswordLink> {
-        let (url, email) = (format!("{site}/welcome/{secret}"), email.filter(|_| self.settings.mail.is_some()));
+        let (url, email) = (
+            format!("{site}/welcome/{secret}"),
+            email.filter(|_| self.settings.mail.is_some()),
+        );
         if let Some(email) = email {
             let body = format!(
                 "You are {name} on the cluster at {site}.\nChoose your password here, within {LINK_LIFE_DAYS} days:\n\n{url}\n"
@@ -221,7 +362,11 @@ impl Engine {
                 .await?;
             self.feeds.mail.notify_one();
         }
-        Ok(PasswordLink { url, expires_at: *expires_at, mailed: email.is_some() })
+        Ok(PasswordLink {
+            url,
+            expires_at: *expires_at,
+            mailed: email.is_some(),
+        })
     }
 
     pub async fn user_with_link(&self, secret: &str) -> Result<User> {
@@ -238,10 +383,23 @@ impl Engine {
         let _alone = self.naming.lock().await;
         let user = self.user_with_link(secret).await?;
         let shuts_out = self.store.password_hash(user.id).await?.is_some();
-        self.alter(&user, AccountChange { password_hash, shuts_out, ..Default::default() }).await?;
+        self.alter(
+            &user,
+            AccountChange {
+                password_hash,
+                shuts_out,
+                ..Default::default()
+            },
+        )
+        .await?;
         let user = self.store.user(user.id).await?.ok_or(OVERTAKEN)?;
         self.store.note_login(user.id, now()).await?;
-        self.record(&user, "login", format!("Chose a password through a link, from {from}.")).await;
+        self.record(
+            &user,
+            "login",
+            format!("Chose a password through a link, from {from}."),
+        )
+        .await;
         Ok(user)
     }
 }

@@ -33,16 +33,26 @@ pub(crate) struct Explained {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     // What a job has forged is to harm no other, even if it should make us panic.
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    mutex
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 impl Watch {
     /// `node` is being told to start its part, or told so again.
     pub fn expect(&self, task: &Task, node: &NodeName, outbox: WeakSender<ToWorker>) {
-        let (Work::Run { hosts, .. }, true) = (&task.work, task.is_watched) else { return };
+        let (Work::Run { hosts, .. }, true) = (&task.work, task.is_watched) else {
+            return;
+        };
         let new = || {
             let (outboxes, vigil, last_records) = Default::default();
-            Arc::new(Mutex::new(Run { task: task.id, nodes: hosts.len(), outboxes, vigil, last_records }))
+            Arc::new(Mutex::new(Run {
+                task: task.id,
+                nodes: hosts.len(),
+                outboxes,
+                vigil,
+                last_records,
+            }))
         };
         let mut runs = lock(&self.runs);
         let (newest, run) = runs.entry(task.id.job).or_insert_with(|| (task.id, new()));
@@ -56,7 +66,10 @@ impl Watch {
 
     pub fn forget(&self, job: JobId, attempt: u32) {
         let mut runs = lock(&self.runs);
-        if runs.get(&job).is_some_and(|(task, _)| task.attempt <= attempt) {
+        if runs
+            .get(&job)
+            .is_some_and(|(task, _)| task.attempt <= attempt)
+        {
             runs.remove(&job);
         }
     }
@@ -73,34 +86,54 @@ impl Watch {
     /// Returns the deadlock that this sweep proves, if any.
     pub async fn on_sweep(&self, task: TaskId, node: &NodeName, sweep: Sweep) -> Option<Finding> {
         let inquiry = self.with(task.job, |run| {
-            let new_round = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+            let new_round = || {
+                SystemTime::now()
+                    .duration_since(UNIX_EPOCH)
+                    .unwrap_or_default()
+                    .as_nanos() as u64
+            };
             let is_current = run.task == task;
-            match is_current.then(|| run.vigil.on_sweep(node, sweep, Instant::now(), new_round))?? {
+            match is_current
+                .then(|| run.vigil.on_sweep(node, sweep, Instant::now(), new_round))??
+            {
                 Step::Judge(inquiry) => Some(inquiry),
                 Step::Ask(round, nodes) => {
-                    let outboxes = nodes.iter().filter_map(|node| run.outboxes.get(node)?.upgrade());
+                    let outboxes = nodes
+                        .iter()
+                        .filter_map(|node| run.outboxes.get(node)?.upgrade());
                     // If one is lost, the vigil asks again.
-                    outboxes.for_each(|outbox| drop(outbox.try_send(ToWorker::Sweep { task, round })));
+                    outboxes
+                        .for_each(|outbox| drop(outbox.try_send(ToWorker::Sweep { task, round })));
                     None
                 }
             }
         })?;
-        tokio::task::spawn_blocking(move || inquiry.deadlock()).await.ok()?
+        tokio::task::spawn_blocking(move || inquiry.deadlock())
+            .await
+            .ok()?
     }
 
     /// `None` until every node's part has ended.
-    pub async fn on_end(&self, task: TaskId, node: &NodeName, records: Vec<Watched>) -> Option<Explained> {
+    pub async fn on_end(
+        &self,
+        task: TaskId,
+        node: &NodeName,
+        records: Vec<Watched>,
+    ) -> Option<Explained> {
         let records = self.with(task.job, |run| {
             (run.task == task).then(|| run.last_records.insert(node.clone(), records))?;
             // They are kept, since this end may be lost with its connection, and come again.
-            let is_ready =
-                run.last_records.len() == run.nodes && run.last_records.values().any(|records| !records.is_empty());
+            let is_ready = run.last_records.len() == run.nodes
+                && run.last_records.values().any(|records| !records.is_empty());
             is_ready.then(|| run.last_records.clone())
         })?;
         let explain = move || {
             let (explanation, profiles) =
                 skep_diagnosis::explain(records.iter().map(|(node, records)| (node, &records[..])));
-            Explained { explanation, profiles: (!profiles.is_empty()).then(|| PackedProfiles::of(&profiles)) }
+            Explained {
+                explanation,
+                profiles: (!profiles.is_empty()).then(|| PackedProfiles::of(&profiles)),
+            }
         };
         tokio::task::spawn_blocking(explain).await.ok()
     }

@@ -10,8 +10,10 @@ use skep_model::{FOLDER_MARK, FilePath};
 
 use crate::{Input, Limits, Refusal, Result, file_name, listed, new_content, refuse};
 
-const EXTENSIONS: [&str; 11] =
-    [".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".7z", ".rar"];
+const EXTENSIONS: [&str; 11] = [
+    ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".7z",
+    ".rar",
+];
 /// What a tar stream may hold for each entry, beyond its content.
 const TAR_ENTRY_OVERHEAD: u64 = 4096;
 
@@ -19,7 +21,8 @@ const TAR_ENTRY_OVERHEAD: u64 = 4096;
 pub(crate) fn is_named_like_one(path: &FilePath) -> bool {
     let name = path.as_str().to_lowercase();
     // A second download of "work.tar.gz" is saved as "work.tar (1).gz".
-    EXTENSIONS.iter().any(|extension| name.ends_with(extension)) || (name.ends_with(".gz") && name.contains(".tar"))
+    EXTENSIONS.iter().any(|extension| name.ends_with(extension))
+        || (name.ends_with(".gz") && name.contains(".tar"))
 }
 
 /// What file managers and version control leave about.
@@ -39,7 +42,8 @@ pub(crate) fn is_litter(path: &str) -> bool {
         ".idea",
         ".vs",
     ];
-    path.split('/').any(|part| part.starts_with("._") || litter.contains(&part))
+    path.split('/')
+        .any(|part| part.starts_with("._") || litter.contains(&part))
 }
 
 enum Entry<'a> {
@@ -68,7 +72,12 @@ struct Unpacking<'a> {
     litter: bool,
 }
 
-pub fn unpack(archive: &Input, scratch: &Path, limits: Limits, notes: &mut Vec<String>) -> Result<Vec<Input>> {
+pub fn unpack(
+    archive: &Input,
+    scratch: &Path,
+    limits: Limits,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Input>> {
     let name = &archive.path;
     let mut unpacking = Unpacking {
         archive: name,
@@ -82,7 +91,10 @@ pub fn unpack(archive: &Input, scratch: &Path, limits: Limits, notes: &mut Vec<S
         recoded: Vec::new(),
         litter: false,
     };
-    let (start, file) = (archive.start(512)?, BufReader::new(File::open(&archive.content)?));
+    let (start, file) = (
+        archive.start(512)?,
+        BufReader::new(File::open(&archive.content)?),
+    );
     if !is_named_like_one(name) && !start.starts_with(b"PK") {
         return refuse(format!("\"{name}\" is not a .zip, a .tar or a .tar.gz."));
     }
@@ -107,8 +119,10 @@ pub fn unpack(archive: &Input, scratch: &Path, limits: Limits, notes: &mut Vec<S
         return refuse(format!("The archive \"{name}\" has no files in it."));
     }
     if !unpacking.recoded.is_empty() {
-        notes
-            .push(format!("Some names in \"{name}\" are not UTF-8, and were read as: {}.", listed(&unpacking.recoded)));
+        notes.push(format!(
+            "Some names in \"{name}\" are not UTF-8, and were read as: {}.",
+            listed(&unpacking.recoded)
+        ));
     }
     if unpacking.litter {
         notes.push(format!("What a file manager, an editor or version control had added to \"{name}\" was left out."));
@@ -133,7 +147,12 @@ fn inside(path: &str) -> Option<String> {
 
 impl Unpacking<'_> {
     fn damaged(&self, cause: impl std::fmt::Display) -> Refusal {
-        let cause: String = cause.to_string().chars().filter(|c| !c.is_control()).take(100).collect();
+        let cause: String = cause
+            .to_string()
+            .chars()
+            .filter(|c| !c.is_control())
+            .take(100)
+            .collect();
         Refusal::Invalid(format!(
             "The archive \"{}\" is damaged or cut short ({cause}). Make it and upload it again.",
             self.archive
@@ -141,64 +160,114 @@ impl Unpacking<'_> {
     }
 
     fn count(&mut self, entries: usize, bytes: u64) -> Result<()> {
-        (self.entries, self.bytes) = (self.entries.saturating_add(entries), self.bytes.saturating_add(bytes));
+        (self.entries, self.bytes) = (
+            self.entries.saturating_add(entries),
+            self.bytes.saturating_add(bytes),
+        );
         let excess = match self.limits {
-            Limits { files, .. } if self.entries > files => format!("has more than the {files} entries allowed"),
+            Limits { files, .. } if self.entries > files => {
+                format!("has more than the {files} entries allowed")
+            }
             Limits { unpacked_bytes, .. } if self.bytes > unpacked_bytes => {
-                format!("unpacks to more than the {} MiB allowed", unpacked_bytes >> 20)
+                format!(
+                    "unpacks to more than the {} MiB allowed",
+                    unpacked_bytes >> 20
+                )
             }
             _ => return Ok(()),
         };
-        Err(Refusal::TooLarge(format!("The archive \"{}\" {excess}.", self.archive)))
+        Err(Refusal::TooLarge(format!(
+            "The archive \"{}\" {excess}.",
+            self.archive
+        )))
     }
 
     fn zip(&mut self, file: BufReader<File>) -> Result<()> {
         let mut zip = zip::ZipArchive::new(file).map_err(|error| self.damaged(error))?;
         // Its directory says enough to refuse it before any work is done.
-        let declared =
-            (0..zip.len()).filter_map(|index| Some(zip.by_index_raw(index).ok()?.size())).fold(0, u64::saturating_add);
+        let declared = (0..zip.len())
+            .filter_map(|index| Some(zip.by_index_raw(index).ok()?.size()))
+            .fold(0, u64::saturating_add);
         self.count(zip.len(), declared)?;
         (self.entries, self.bytes) = (0, 0);
         for index in 0..zip.len() {
             if zip.by_index_raw(index).is_ok_and(|entry| entry.encrypted()) {
-                return refuse(format!("The archive \"{}\" has a password. Make it without one.", self.archive));
+                return refuse(format!(
+                    "The archive \"{}\" has a password. Make it without one.",
+                    self.archive
+                ));
             }
             let mut entry = zip.by_index(index).map_err(|error| self.damaged(error))?;
             // Windows tools write backslashes.
-            let name = entry.name().map_err(|error| self.damaged(error))?.replace('\\', "/");
-            self.recoded.extend(std::str::from_utf8(entry.name_raw()).is_err().then(|| name.clone()));
+            let name = entry
+                .name()
+                .map_err(|error| self.damaged(error))?
+                .replace('\\', "/");
+            self.recoded.extend(
+                std::str::from_utf8(entry.name_raw())
+                    .is_err()
+                    .then(|| name.clone()),
+            );
             let (size, mode) = (entry.size(), entry.unix_mode().unwrap_or(0));
             if entry.is_symlink() {
                 let mut target = String::new();
-                entry.take(4096).read_to_string(&mut target).map_err(|error| self.damaged(error))?;
+                entry
+                    .take(4096)
+                    .read_to_string(&mut target)
+                    .map_err(|error| self.damaged(error))?;
                 self.add(&name, self.link(&name, &target)?)?;
             } else if name.ends_with('/') {
                 self.add(&name, Entry::Folder)?;
             } else {
-                self.add(&name, Entry::File { content: &mut entry, size, executable: mode & 0o100 != 0 })?;
+                self.add(
+                    &name,
+                    Entry::File {
+                        content: &mut entry,
+                        size,
+                        executable: mode & 0o100 != 0,
+                    },
+                )?;
             }
         }
         Ok(())
     }
 
     fn tar(&mut self, stream: impl Read) -> Result<()> {
-        let most = self.limits.unpacked_bytes + (self.limits.files as u64 + 16) * TAR_ENTRY_OVERHEAD;
+        let most =
+            self.limits.unpacked_bytes + (self.limits.files as u64 + 16) * TAR_ENTRY_OVERHEAD;
         let mut tar = tar::Archive::new(stream.take(most));
         let mut end_of_entries = 0;
         for entry in tar.entries().map_err(|error| self.damaged(error))? {
             let mut entry = entry.map_err(|error| self.damaged(error))?;
-            end_of_entries = entry
-                .raw_file_position()
-                .saturating_add(entry.header().entry_size().unwrap_or(0).next_multiple_of(512));
+            end_of_entries = entry.raw_file_position().saturating_add(
+                entry
+                    .header()
+                    .entry_size()
+                    .unwrap_or(0)
+                    .next_multiple_of(512),
+            );
             let name = self.decode(&entry.path_bytes());
             let target = self.decode(&entry.link_name_bytes().unwrap_or_default());
-            let (kind, size, mode) = (entry.header().entry_type(), entry.size(), entry.header().mode().unwrap_or(0));
+            let (kind, size, mode) = (
+                entry.header().entry_type(),
+                entry.size(),
+                entry.header().mode().unwrap_or(0),
+            );
             match kind {
                 _ if kind.is_dir() => self.add(&name, Entry::Folder)?,
                 _ if kind.is_symlink() => self.add(&name, self.link(&name, &target)?)?,
-                _ if kind.is_hard_link() => self.add(&name, Entry::Link(self.within(&name, &target)?))?,
+                _ if kind.is_hard_link() => {
+                    self.add(&name, Entry::Link(self.within(&name, &target)?))?
+                }
                 _ if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() => {
-                    self.add(&name, Entry::File { content: &mut entry, size, executable: mode & 0o100 != 0 })?;
+                    self.add(
+                        &name,
+                        Entry::File {
+                            content: &mut entry,
+                            size,
+                            executable: mode & 0o100 != 0,
+                        },
+                    )?;
                 }
                 _ => self.count(1, size)?,
             }
@@ -206,7 +275,11 @@ impl Unpacking<'_> {
         // A cut between two entries shows only in the missing end, or in gzip's checksum there.
         let mut rest = tar.into_inner();
         io::copy(&mut rest, &mut io::sink()).map_err(|error| self.damaged(error))?;
-        if most - rest.limit() <= end_of_entries { Err(self.damaged("its end is missing")) } else { Ok(()) }
+        if most - rest.limit() <= end_of_entries {
+            Err(self.damaged("its end is missing"))
+        } else {
+            Ok(())
+        }
     }
 
     fn decode(&mut self, name: &[u8]) -> String {
@@ -232,13 +305,24 @@ impl Unpacking<'_> {
         if is_litter(name) {
             return Ok(Entry::Folder);
         }
-        let from_top = if target.starts_with('/') { target.to_owned() } else { format!("{name}/../{target}") };
+        let from_top = if target.starts_with('/') {
+            target.to_owned()
+        } else {
+            format!("{name}/../{target}")
+        };
         Ok(Entry::Link(self.within(name, &from_top)?))
     }
 
     fn add(&mut self, name: &str, entry: Entry) -> Result<()> {
         let path = self.within(name, name)?;
-        self.count(1, if let Entry::File { size, .. } = entry { size } else { 0 })?;
+        self.count(
+            1,
+            if let Entry::File { size, .. } = entry {
+                size
+            } else {
+                0
+            },
+        )?;
         if is_litter(&path) || path.ends_with("Icon\r") {
             self.litter = true;
             return Ok(());
@@ -246,7 +330,11 @@ impl Unpacking<'_> {
         match entry {
             Entry::Folder => self.folders.push(path),
             Entry::Link(target) => self.links.push((path, target)),
-            Entry::File { content, size, executable } => {
+            Entry::File {
+                content,
+                size,
+                executable,
+            } => {
                 let mut input = Input::new(self.name(&path)?, self.copy_out(content, size)?)?;
                 input.executable |= executable && input.path.stem_and_extension().1.is_empty();
                 self.files.insert(input.path.clone(), input);
@@ -256,7 +344,9 @@ impl Unpacking<'_> {
     }
 
     fn name(&self, path: &str) -> Result<FilePath> {
-        file_name(path).map_err(|cause| Refusal::Invalid(format!("In the archive \"{}\", {cause}", self.archive)))
+        file_name(path).map_err(|cause| {
+            Refusal::Invalid(format!("In the archive \"{}\", {cause}", self.archive))
+        })
     }
 
     /// Not `io::copy`, which would not tell a damaged archive from a full disk.
@@ -264,7 +354,9 @@ impl Unpacking<'_> {
         let (mut file, path) = new_content(self.scratch)?;
         let (mut buffer, mut left) = (vec![0; 1 << 16], size);
         loop {
-            let read = content.read(&mut buffer).map_err(|error| self.damaged(error))?;
+            let read = content
+                .read(&mut buffer)
+                .map_err(|error| self.damaged(error))?;
             match left.checked_sub(read as u64) {
                 Some(0) if read == 0 => return Ok(path),
                 Some(rest) if read > 0 => left = rest,
@@ -280,7 +372,9 @@ impl Unpacking<'_> {
         for _ in 0..8 {
             for (link, target) in std::mem::take(&mut self.links) {
                 let (link_path, target) = (self.name(&link)?, file_name(&target).ok());
-                let Some(target) = target.filter(|target| link_path.beneath(target.as_str()).is_none()) else {
+                let Some(target) =
+                    target.filter(|target| link_path.beneath(target.as_str()).is_none())
+                else {
                     continue;
                 };
                 let from_target = self
@@ -289,7 +383,12 @@ impl Unpacking<'_> {
                     .take_while(|(path, _)| path.as_str().starts_with(target.as_str()));
                 let copies: Vec<(String, Input)> = from_target
                     .filter(|(path, _)| **path == target || path.beneath(target.as_str()).is_some())
-                    .map(|(path, input)| (format!("{link}{}", &path.as_str()[target.as_str().len()..]), input.clone()))
+                    .map(|(path, input)| {
+                        (
+                            format!("{link}{}", &path.as_str()[target.as_str().len()..]),
+                            input.clone(),
+                        )
+                    })
                     .collect();
                 if copies.is_empty() {
                     self.links.push((link, target.to_string()));
@@ -303,15 +402,23 @@ impl Unpacking<'_> {
         }
         if !self.links.is_empty() {
             let broken: Vec<&String> = self.links.iter().map(|(link, _)| link).collect();
-            notes.push(format!("Links to nothing in \"{}\" were left out: {}.", self.archive, listed(&broken)));
+            notes.push(format!(
+                "Links to nothing in \"{}\" were left out: {}.",
+                self.archive,
+                listed(&broken)
+            ));
         }
         Ok(())
     }
 
     /// Programs count on a folder such as `output/` being there.
     fn mark_empty_folders(&mut self) -> Result<()> {
-        let used: std::collections::HashSet<String> =
-            self.files.keys().flat_map(FilePath::folders).map(str::to_owned).collect();
+        let used: std::collections::HashSet<String> = self
+            .files
+            .keys()
+            .flat_map(FilePath::folders)
+            .map(str::to_owned)
+            .collect();
         for folder in std::mem::take(&mut self.folders)
             .into_iter()
             .filter(|folder| !folder.is_empty() && !self.files.is_empty())
@@ -319,7 +426,10 @@ impl Unpacking<'_> {
         {
             let mark = self.name(&format!("{folder}/{FOLDER_MARK}"))?;
             if !used.contains(mark.parent()) {
-                self.files.insert(mark.clone(), Input::new(mark, new_content(self.scratch)?.1)?);
+                self.files.insert(
+                    mark.clone(),
+                    Input::new(mark, new_content(self.scratch)?.1)?,
+                );
             }
         }
         Ok(())
@@ -328,14 +438,23 @@ impl Unpacking<'_> {
 
 /// Most archives hold one folder, whose name the job is better without: `make` trips on a space in it.
 pub(crate) fn drop_top_folder(inputs: &mut [Input], notes: &mut Vec<String>) -> Result<()> {
-    let Some(top) = inputs.first().and_then(|first| first.path.folders().next()).map(str::to_owned) else {
+    let Some(top) = inputs
+        .first()
+        .and_then(|first| first.path.folders().next())
+        .map(str::to_owned)
+    else {
         return Ok(());
     };
-    if inputs.iter().all(|input| input.path.beneath(&top).is_some()) {
+    if inputs
+        .iter()
+        .all(|input| input.path.beneath(&top).is_some())
+    {
         for input in inputs {
             input.path = input.path.seen_from(&top).parse()?;
         }
-        notes.push(format!("The archive's one folder, \"{top}\", is the top of the job."));
+        notes.push(format!(
+            "The archive's one folder, \"{top}\", is the top of the job."
+        ));
     }
     Ok(())
 }

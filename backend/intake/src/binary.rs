@@ -29,7 +29,11 @@ pub(crate) fn is_library(path: &FilePath) -> bool {
 }
 
 pub(crate) fn is_named_like_a_program(path: &FilePath) -> bool {
-    !is_library(path) && !matches!(path.stem_and_extension().1, "o" | "a" | "dll" | "dylib" | "class")
+    !is_library(path)
+        && !matches!(
+            path.stem_and_extension().1,
+            "o" | "a" | "dll" | "dylib" | "class"
+        )
 }
 
 #[derive(Default)]
@@ -45,13 +49,19 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
     const INSTEAD: &str = "Upload its source instead, and Skep will compile it.";
     let (name, start) = (&program.path, program.start(8)?);
     if let Some(system) = foreign_system(&start) {
-        return refuse(format!("\"{name}\" is a {system} program, and the nodes run Linux. {INSTEAD}"));
+        return refuse(format!(
+            "\"{name}\" is a {system} program, and the nodes run Linux. {INSTEAD}"
+        ));
     }
     let Ok(found) = inspect(program) else {
-        return refuse(format!("\"{name}\" is a damaged or incomplete program. Upload it again."));
+        return refuse(format!(
+            "\"{name}\" is a damaged or incomplete program. Upload it again."
+        ));
     };
     if start[7] == abi::ELFOSABI_FREEBSD {
-        return refuse(format!("\"{name}\" is a FreeBSD program, and the nodes run Linux. {INSTEAD}"));
+        return refuse(format!(
+            "\"{name}\" is a FreeBSD program, and the nodes run Linux. {INSTEAD}"
+        ));
     }
     let architectures: BTreeSet<&str> = cluster.site.nodes.iter().map(|node| &*node.arch).collect();
     if !architectures.is_empty() && !architectures.contains(found.arch) {
@@ -62,7 +72,9 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
         ));
     }
     if found.is_object || is_library(name) {
-        return refuse(format!("\"{name}\" is an object file or a library, and not a program. {INSTEAD}"));
+        return refuse(format!(
+            "\"{name}\" is an object file or a library, and not a program. {INSTEAD}"
+        ));
     }
     let family = match skep_model::linked_family(&found.libraries) {
         Some(family) => Some(family),
@@ -75,7 +87,11 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
                 .map(|(_, family)| family)
         }
     };
-    Ok(Linked { family, search_path: found.search_path, arch: found.arch })
+    Ok(Linked {
+        family,
+        search_path: found.search_path,
+        arch: found.arch,
+    })
 }
 
 struct Elf {
@@ -97,13 +113,23 @@ fn inspect(program: &Input) -> std::result::Result<Elf, elf::ParseError> {
         abi::EM_RISCV => "riscv64",
         _ => "other",
     };
-    let mut found =
-        Elf { arch, is_object: elf.ehdr.e_type == abi::ET_REL, libraries: Vec::new(), search_path: String::new() };
+    let mut found = Elf {
+        arch,
+        is_object: elf.ehdr.e_type == abi::ET_REL,
+        libraries: Vec::new(),
+        search_path: String::new(),
+    };
     let entries: Vec<_> = elf.dynamic()?.into_iter().flatten().take(1024).collect();
-    let Some(&header) = elf.section_header_by_name(".dynstr")? else { return Ok(found) };
+    let Some(&header) = elf.section_header_by_name(".dynstr")? else {
+        return Ok(found);
+    };
     let names = elf.section_data_as_strtab(&header)?;
     for entry in entries {
-        let text = || names.get(entry.d_val() as usize).map(|text| text.chars().take(4096).collect());
+        let text = || {
+            names
+                .get(entry.d_val() as usize)
+                .map(|text| text.chars().take(4096).collect())
+        };
         match entry.d_tag {
             abi::DT_NEEDED => found.libraries.push(text()?),
             abi::DT_RUNPATH | abi::DT_RPATH => found.search_path = text()?,

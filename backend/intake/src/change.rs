@@ -47,7 +47,10 @@ pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> 
     if let Some(options) = changes.qsub.take() {
         changes = batch::read_alterations(options, cluster)?.changed_by(changes);
     }
-    for names in [&mut changes.labels, &mut changes.hosts].into_iter().flatten() {
+    for names in [&mut changes.labels, &mut changes.hosts]
+        .into_iter()
+        .flatten()
+    {
         names.sort();
         names.dedup();
     }
@@ -66,7 +69,9 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
     let old = plan.clone();
     let size = JobSpec {
         ranks: Some(old.ranks),
-        nodes: old.nodes.filter(|_| changes.hosts.as_ref().is_none_or(Vec::is_empty)),
+        nodes: old
+            .nodes
+            .filter(|_| changes.hosts.as_ref().is_none_or(Vec::is_empty)),
         threads: Some(old.threads),
         time_limit_s: Some(old.time_limit_s),
         memory_mb: old.memory_mb,
@@ -84,13 +89,40 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
     // Names that stay are not looked up again, since what they stood for may have gone.
     let needs = Needs {
         queue: new.needs.queue,
-        labels: if changes.labels.is_some() { new.needs.labels } else { old.needs.labels },
-        hosts: if changes.hosts.is_some() { new.needs.hosts } else { old.needs.hosts },
-        reservation: if changes.reservation.is_some() { new.needs.reservation } else { old.needs.reservation },
+        labels: if changes.labels.is_some() {
+            new.needs.labels
+        } else {
+            old.needs.labels
+        },
+        hosts: if changes.hosts.is_some() {
+            new.needs.hosts
+        } else {
+            old.needs.hosts
+        },
+        reservation: if changes.reservation.is_some() {
+            new.needs.reservation
+        } else {
+            old.needs.reservation
+        },
         ..old.needs
     };
-    let group = if changes.group.is_some() { new.group } else { old.group };
-    let Plan { name, ranks, nodes, threads, time_limit_s, memory_mb, exclusive, earliest_start, depends_on, .. } = new;
+    let group = if changes.group.is_some() {
+        new.group
+    } else {
+        old.group
+    };
+    let Plan {
+        name,
+        ranks,
+        nodes,
+        threads,
+        time_limit_s,
+        memory_mb,
+        exclusive,
+        earliest_start,
+        depends_on,
+        ..
+    } = new;
     Ok(Plan {
         name,
         ranks,

@@ -68,14 +68,32 @@ fn refuse<T>(message: impl Into<String>) -> Result<T> {
 
 /// `several` says what there are several of.
 fn ambiguous<T>(several: &str, field: &str, options: Vec<String>) -> Result<T> {
-    let message = format!("There are {several}: {}. Choose one as \"{field}\".", listed(&options));
-    Err(Refusal::Ambiguous(message, Choices { field: field.into(), options }))
+    let message = format!(
+        "There are {several}: {}. Choose one as \"{field}\".",
+        listed(&options)
+    );
+    Err(Refusal::Ambiguous(
+        message,
+        Choices {
+            field: field.into(),
+            options,
+        },
+    ))
 }
 
 /// The first few, for a sentence.
 fn listed(items: &[impl std::fmt::Display]) -> String {
-    let first = items.iter().take(5).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    if items.len() > 5 { format!("{first} and {} more", items.len() - 5) } else { first }
+    let first = items
+        .iter()
+        .take(5)
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if items.len() > 5 {
+        format!("{first} and {} more", items.len() - 5)
+    } else {
+        first
+    }
 }
 
 /// A file of the job, and where its content can be read.
@@ -92,15 +110,25 @@ pub struct Input {
 impl Input {
     /// Uploads carry no mode, so whether it can be executed goes by its content.
     pub fn new(path: FilePath, content: PathBuf) -> std::io::Result<Self> {
-        let mut input = Self { path, size: content.metadata()?.len(), content, executable: false, digest: None };
-        input.executable = matches!(input.start(4)?[..], [0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..])
-            || input.path.stem_and_extension().1 == "sh";
+        let mut input = Self {
+            path,
+            size: content.metadata()?.len(),
+            content,
+            executable: false,
+            digest: None,
+        };
+        input.executable = matches!(
+            input.start(4)?[..],
+            [0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..]
+        ) || input.path.stem_and_extension().1 == "sh";
         Ok(input)
     }
 
     fn start(&self, bytes: u64) -> std::io::Result<Vec<u8>> {
         let mut start = Vec::new();
-        File::open(&self.content)?.take(bytes).read_to_end(&mut start)?;
+        File::open(&self.content)?
+            .take(bytes)
+            .read_to_end(&mut start)?;
         Ok(start)
     }
 
@@ -133,7 +161,11 @@ impl Cluster {
 
 /// Reads a name as clients send it. macOS spells `é` as two characters, and source code as one.
 pub fn file_name(given: &str) -> std::result::Result<FilePath, Invalid> {
-    given.trim_start_matches("./").nfc().collect::<String>().parse()
+    given
+        .trim_start_matches("./")
+        .nfc()
+        .collect::<String>()
+        .parse()
 }
 
 /// Files that are ready to be planned and stored.
@@ -148,36 +180,58 @@ pub struct Prepared {
 /// Archives are unpacked when the project is in them. Beside a source or a script they are data, and
 /// so is one that the user's own command deals with.
 fn is_packed(spec: &JobSpec, inputs: &[Input]) -> Result<bool> {
-    let (archives, loose): (Vec<_>, Vec<_>) = inputs.iter().partition(|input| archive::is_named_like_one(&input.path));
-    let Some(archive) = archives.first() else { return Ok(false) };
+    let (archives, loose): (Vec<_>, Vec<_>) = inputs
+        .iter()
+        .partition(|input| archive::is_named_like_one(&input.path));
+    let Some(archive) = archives.first() else {
+        return Ok(false);
+    };
     Ok(match spec.main.as_deref() {
-        _ if spec.command.iter().chain(&spec.build).any(|line| line.contains(archive.path.as_str())) => false,
-        Some("") => loose
-            .into_iter()
-            .try_fold(true, |none, input| Result::Ok(none && project::Project::kind(input)?.is_none()))?,
+        _ if spec
+            .command
+            .iter()
+            .chain(&spec.build)
+            .any(|line| line.contains(archive.path.as_str())) =>
+        {
+            false
+        }
+        Some("") => loose.into_iter().try_fold(true, |none, input| {
+            Result::Ok(none && project::Project::kind(input)?.is_none())
+        })?,
         Some(main) => {
             let ending = format!("/{}", file_name(main)?);
-            !loose.iter().any(|input| format!("/{}", input.path).ends_with(&ending))
+            !loose
+                .iter()
+                .any(|input| format!("/{}", input.path).ends_with(&ending))
         }
         None => archive.path == inputs[0].path,
     })
 }
 
 /// New contents are written to `scratch`.
-pub fn prepare(spec: &mut JobSpec, mut inputs: Vec<Input>, scratch: &Path, limits: Limits) -> Result<Prepared> {
+pub fn prepare(
+    spec: &mut JobSpec,
+    mut inputs: Vec<Input>,
+    scratch: &Path,
+    limits: Limits,
+) -> Result<Prepared> {
     let mut notes = Vec::new();
     let mut first = inputs.first().map(|input| input.path.clone());
     if is_packed(spec, &inputs)? {
         first = None;
-        spec.main.take_if(|main| file_name(main).is_ok_and(|main| archive::is_named_like_one(&main)));
-        let (archives, loose): (Vec<_>, Vec<_>) =
-            inputs.into_iter().partition(|input| archive::is_named_like_one(&input.path));
+        spec.main
+            .take_if(|main| file_name(main).is_ok_and(|main| archive::is_named_like_one(&main)));
+        let (archives, loose): (Vec<_>, Vec<_>) = inputs
+            .into_iter()
+            .partition(|input| archive::is_named_like_one(&input.path));
         let mut room = limits;
         inputs = Vec::new();
         for packed in &archives {
             let unpacked = unpack(packed, scratch, room, &mut notes)?;
             room.files -= unpacked.len().min(room.files);
-            room.unpacked_bytes = room.unpacked_bytes.saturating_sub(unpacked.iter().map(|input| input.size).sum());
+            room.unpacked_bytes = room
+                .unpacked_bytes
+                .saturating_sub(unpacked.iter().map(|input| input.size).sum());
             inputs.extend(unpacked);
         }
         archive::drop_top_folder(&mut inputs, &mut notes)?;
@@ -189,7 +243,11 @@ pub fn prepare(spec: &mut JobSpec, mut inputs: Vec<Input>, scratch: &Path, limit
     repair::repair_all(&mut inputs, spec.stdin.as_deref(), scratch, &mut notes)?;
     repair::name_headers_as_included(&mut inputs, &mut notes)?;
     check_names(&inputs, limits)?;
-    Ok(Prepared { inputs, first, notes })
+    Ok(Prepared {
+        inputs,
+        first,
+        notes,
+    })
 }
 
 fn check_names(inputs: &[Input], limits: Limits) -> Result<()> {
@@ -201,11 +259,23 @@ fn check_names(inputs: &[Input], limits: Limits) -> Result<()> {
         )));
     }
     let mut seen = BTreeSet::new();
-    if let Some(twice) = inputs.iter().find(|input| !seen.insert(input.path.as_str())) {
-        return refuse(format!("Two of the files are named \"{}\". Rename one.", twice.path));
+    if let Some(twice) = inputs
+        .iter()
+        .find(|input| !seen.insert(input.path.as_str()))
+    {
+        return refuse(format!(
+            "Two of the files are named \"{}\". Rename one.",
+            twice.path
+        ));
     }
-    match inputs.iter().flat_map(|input| input.path.folders()).find(|folder| seen.contains(folder)) {
-        Some(both) => refuse(format!("\"{both}\" is both a file and a folder. Rename one.")),
+    match inputs
+        .iter()
+        .flat_map(|input| input.path.folders())
+        .find(|folder| seen.contains(folder))
+    {
+        Some(both) => refuse(format!(
+            "\"{both}\" is both a file and a folder. Rename one."
+        )),
         None => Ok(()),
     }
 }
@@ -216,12 +286,18 @@ fn new_content(scratch: &Path) -> std::io::Result<(File, PathBuf)> {
 
 /// One word of a shell line.
 fn quote(word: &str) -> String {
-    shlex::try_quote(&word.replace('\0', "")).expect("only NUL cannot be quoted").into_owned()
+    shlex::try_quote(&word.replace('\0', ""))
+        .expect("only NUL cannot be quoted")
+        .into_owned()
 }
 
 /// A word that a command takes for a file, whatever the name starts with.
 fn operand(path: &str) -> String {
-    if path.starts_with(['-', '@', '+']) { quote(&format!("./{path}")) } else { quote(path) }
+    if path.starts_with(['-', '@', '+']) {
+        quote(&format!("./{path}"))
+    } else {
+        quote(path)
+    }
 }
 
 #[cfg(test)]

@@ -17,26 +17,37 @@ const PLAIN_NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const COMPILER_VARIABLES: [(&str, &[&str]); 3] = [
     ("mpicc", &["CC", "MPICC"]),
     ("mpicxx", &["CXX", "MPICXX"]),
-    ("mpifort", &["FC", "F77", "F90", "MPIFC", "MPIF77", "MPIF90"]),
+    (
+        "mpifort",
+        &["FC", "F77", "F90", "MPIFC", "MPIF77", "MPIF90"],
+    ),
 ];
 
-static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^ *(\w+)\s*[:?]?=[ \t]*(\S+)([^\n\\]*)").expect("a valid pattern"));
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^ *(\w+)\s*[:?]?=[ \t]*(\S+)([^\n\\]*)").expect("a valid pattern")
+});
 static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\b(mpi(cc|CC|cxx|c\+\+|fort|f77|f90|icc|icpc|ifort)|pkg-config)").expect("a valid pattern")
+    Regex::new(r"\b(mpi(cc|CC|cxx|c\+\+|fort|f77|f90|icc|icpc|ifort)|pkg-config)")
+        .expect("a valid pattern")
 });
 const LINKER_VARIABLES: [&str; 5] = ["LD", "LINK", "LINKER", "CLINKER", "FLINKER"];
 
 pub(crate) fn is_build_file(path: &FilePath) -> bool {
     let name = path.file_name().to_lowercase();
-    let is_template = [".in", ".am", ".inc", ".bak", ".orig", "~", ".cmake", ".common", ".config"]
-        .iter()
-        .any(|end| name.ends_with(end));
-    [CMAKE, "configure", "GNUmakefile"].contains(&path.file_name()) || (name.starts_with("makefile") && !is_template)
+    let is_template = [
+        ".in", ".am", ".inc", ".bak", ".orig", "~", ".cmake", ".common", ".config",
+    ]
+    .iter()
+    .any(|end| name.ends_with(end));
+    [CMAKE, "configure", "GNUmakefile"].contains(&path.file_name())
+        || (name.starts_with("makefile") && !is_template)
 }
 
 pub(crate) fn is_cmake_output(path: &FilePath) -> bool {
-    path.file_name() == "CMakeCache.txt" || path.folders().any(|folder| folder.rsplit('/').next() == Some("CMakeFiles"))
+    path.file_name() == "CMakeCache.txt"
+        || path
+            .folders()
+            .any(|folder| folder.rsplit('/').next() == Some("CMakeFiles"))
 }
 
 /// Settings on the command line that make a makefile use this cluster's MPI.
@@ -48,12 +59,18 @@ struct Overrides {
 }
 
 fn overrides(makefile: &str) -> Overrides {
-    let code: String =
-        makefile.lines().map(|line| line.split('#').next().unwrap_or_default().to_owned() + "\n").collect();
+    let code: String = makefile
+        .lines()
+        .map(|line| line.split('#').next().unwrap_or_default().to_owned() + "\n")
+        .collect();
     // Each as its variable, its first word and the rest.
-    let assignments: Vec<[&str; 3]> = ASSIGNMENT.captures_iter(&code).map(|found| found.extract().1).collect();
-    let includes_settings =
-        code.lines().any(|line| line.starts_with("include ") && !line.contains(".d") && !line.contains("DEP"));
+    let assignments: Vec<[&str; 3]> = ASSIGNMENT
+        .captures_iter(&code)
+        .map(|found| found.extract().1)
+        .collect();
+    let includes_settings = code
+        .lines()
+        .any(|line| line.starts_with("include ") && !line.contains(".d") && !line.contains("DEP"));
     let knows_mpi = includes_settings || WRAPPER.is_match(&code);
     let is_here = |compiler: &str| match compiler.rsplit_once('/') {
         Some((folder, name)) => folder == "/usr/bin" && name.starts_with("mpi"),
@@ -65,16 +82,27 @@ fn overrides(makefile: &str) -> Overrides {
     let mut replaced = BTreeMap::new();
     for (wrapper, variables) in COMPILER_VARIABLES {
         for &variable in variables {
-            let compilers =
-                || assignments.iter().filter(|[name, ..]| *name == variable).map(|[_, compiler, _]| *compiler);
+            let compilers = || {
+                assignments
+                    .iter()
+                    .filter(|[name, ..]| *name == variable)
+                    .map(|[_, compiler, _]| *compiler)
+            };
             match compilers().next_back() {
                 None if !knows_mpi && variable == variables[0] => {
                     overrides.settings.push(format!("{variable}={wrapper}"))
                 }
-                Some(last) if !compilers().any(|compiler| is_here(compiler) || (knows_mpi && is_gnu(compiler))) => {
-                    overrides.absent = overrides.absent.or((!is_gnu(last)).then(|| last.to_owned()));
+                Some(last)
+                    if !compilers()
+                        .any(|compiler| is_here(compiler) || (knows_mpi && is_gnu(compiler))) =>
+                {
+                    overrides.absent = overrides
+                        .absent
+                        .or((!is_gnu(last)).then(|| last.to_owned()));
                     // CC = g++ is common.
-                    let is_cxx = ["++", "pc", "px", "cxx", "CC"].iter().any(|end| last.ends_with(end));
+                    let is_cxx = ["++", "pc", "px", "cxx", "CC"]
+                        .iter()
+                        .any(|end| last.ends_with(end));
                     replaced.insert(last, if is_cxx { "mpicxx" } else { wrapper });
                 }
                 _ => {}
@@ -82,14 +110,22 @@ fn overrides(makefile: &str) -> Overrides {
         }
     }
     // Wherever that compiler is named, as in LD, and with the flags that follow it.
-    let last_values: BTreeMap<_, _> =
-        assignments.iter().map(|&[variable, compiler, flags]| (variable, (compiler, flags))).collect();
+    let last_values: BTreeMap<_, _> = assignments
+        .iter()
+        .map(|&[variable, compiler, flags]| (variable, (compiler, flags)))
+        .collect();
     for (variable, (compiler, flags)) in last_values {
-        let is_compiler_variable = COMPILER_VARIABLES.iter().any(|(_, variables)| variables.contains(&variable));
-        if let Some(wrapper) =
-            replaced.get(compiler).filter(|_| is_compiler_variable || LINKER_VARIABLES.contains(&variable))
+        let is_compiler_variable = COMPILER_VARIABLES
+            .iter()
+            .any(|(_, variables)| variables.contains(&variable));
+        if let Some(wrapper) = replaced
+            .get(compiler)
+            .filter(|_| is_compiler_variable || LINKER_VARIABLES.contains(&variable))
         {
-            overrides.settings.push(format!("{variable}={}", quote(format!("{wrapper}{flags}").trim_end())));
+            overrides.settings.push(format!(
+                "{variable}={}",
+                quote(format!("{wrapper}{flags}").trim_end())
+            ));
         }
     }
     overrides.settings.sort();
@@ -101,39 +137,73 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Those of `leftovers` that a script's own compile lines, or the makefiles that it calls, would make.
-pub(crate) fn made_by(script: &str, project: &Project, mut leftovers: Vec<FilePath>) -> Result<Vec<FilePath>> {
+pub(crate) fn made_by(
+    script: &str,
+    project: &Project,
+    mut leftovers: Vec<FilePath>,
+) -> Result<Vec<FilePath>> {
     let words_of_script: Vec<&str> = script.split_whitespace().collect();
-    let build_files = project.inputs.iter().filter(|input| is_build_file(&input.path) && script.contains("make"));
-    let texts = build_files.map(Input::text).collect::<std::io::Result<Vec<_>>>()?;
-    let outputs = words_of_script.windows(2).filter(|pair| pair[0] == "-o").flat_map(|pair| words(pair[1]));
-    let named: HashSet<&str> = outputs.chain(texts.iter().flat_map(|text| words(text))).chain(["a.out"]).collect();
+    let build_files = project
+        .inputs
+        .iter()
+        .filter(|input| is_build_file(&input.path) && script.contains("make"));
+    let texts = build_files
+        .map(Input::text)
+        .collect::<std::io::Result<Vec<_>>>()?;
+    let outputs = words_of_script
+        .windows(2)
+        .filter(|pair| pair[0] == "-o")
+        .flat_map(|pair| words(pair[1]));
+    let named: HashSet<&str> = outputs
+        .chain(texts.iter().flat_map(|text| words(text)))
+        .chain(["a.out"])
+        .collect();
     leftovers.retain(|path| {
-        named.contains(path.file_name()) || !crate::binary::is_named_like_a_program(path) || is_cmake_output(path)
+        named.contains(path.file_name())
+            || !crate::binary::is_named_like_a_program(path)
+            || is_cmake_output(path)
     });
     Ok(leftovers)
 }
 
 /// The build files nearest the top: the best of each folder, or several if none is best.
-pub(crate) fn outermost<'a>(project: &Project, mut files: Vec<&'a Input>) -> Result<Vec<&'a Input>> {
+pub(crate) fn outermost<'a>(
+    project: &Project,
+    mut files: Vec<&'a Input>,
+) -> Result<Vec<&'a Input>> {
     let depth = |input: &Input| input.path.folders().count();
     let least = files.iter().map(|input| depth(input)).min();
     files.retain(|input| Some(depth(input)) == least);
     files.sort_by_key(|input| input.path.parent());
     let mut best = Vec::new();
     for folder in files.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
-        let named = |name: &str| folder.iter().copied().find(|input| input.path.file_name() == name);
+        let named = |name: &str| {
+            folder
+                .iter()
+                .copied()
+                .find(|input| input.path.file_name() == name)
+        };
         let mut plain = PLAIN_NAMES.into_iter().find_map(named);
-        if let Some(text) =
-            plain.filter(|_| named(CMAKE).or(named("configure")).is_some()).map(Input::text).transpose()?
+        if let Some(text) = plain
+            .filter(|_| named(CMAKE).or(named("configure")).is_some())
+            .map(Input::text)
+            .transpose()?
         {
-            let was_generated = text.contains("CMAKE generated file") || text.contains("by configure");
-            plain = plain.filter(|_| !was_generated && (named(CMAKE).is_none() || overrides(&text).absent.is_none()));
+            let was_generated =
+                text.contains("CMAKE generated file") || text.contains("by configure");
+            plain = plain.filter(|_| {
+                !was_generated && (named(CMAKE).is_none() || overrides(&text).absent.is_none())
+            });
         }
-        let for_mpi: Vec<&Input> =
-            folder.iter().copied().filter(|input| input.path.file_name().to_lowercase().contains("mpi")).collect();
+        let for_mpi: Vec<&Input> = folder
+            .iter()
+            .copied()
+            .filter(|input| input.path.file_name().to_lowercase().contains("mpi"))
+            .collect();
         match (plain.or(named(CMAKE)).or(named("configure")), &for_mpi[..]) {
             (Some(plain), &[for_mpi])
-                if plain.path.file_name() != CMAKE && !plain.text()?.to_lowercase().contains("mpi") =>
+                if plain.path.file_name() != CMAKE
+                    && !plain.text()?.to_lowercase().contains("mpi") =>
             {
                 best.push(for_mpi)
             }
@@ -145,7 +215,9 @@ pub(crate) fn outermost<'a>(project: &Project, mut files: Vec<&'a Input>) -> Res
     let sources = project.sources()?;
     best.retain(|file| {
         file.path.parent().is_empty()
-            || sources.iter().any(|source| source.path.beneath(file.path.parent()).is_some())
+            || sources
+                .iter()
+                .any(|source| source.path.beneath(file.path.parent()).is_some())
             || file.text().is_ok_and(|text| text.contains("../"))
     });
     Ok(best)
@@ -159,21 +231,42 @@ pub(crate) fn covering<'a>(project: &Project<'a>, main: &FilePath) -> Result<Opt
         .filter(|input| is_build_file(&input.path) && main.beneath(input.path.parent()).is_some())
         .collect();
     // CMake starts from its outermost file, and make from the nearest.
-    let nearest = above.iter().map(|input| input.path.parent()).max_by_key(|folder| folder.len()).unwrap_or_default();
-    let candidates =
-        outermost(project, above.iter().copied().filter(|input| input.path.parent() == nearest).collect())?;
-    let [file] = candidates[..] else { return Ok(None) };
+    let nearest = above
+        .iter()
+        .map(|input| input.path.parent())
+        .max_by_key(|folder| folder.len())
+        .unwrap_or_default();
+    let candidates = outermost(
+        project,
+        above
+            .iter()
+            .copied()
+            .filter(|input| input.path.parent() == nearest)
+            .collect(),
+    )?;
+    let [file] = candidates[..] else {
+        return Ok(None);
+    };
     let text = file.text()?;
     let (stem, extension) = main.stem_and_extension();
     let is_named = words(&text).any(|word| {
         word == stem
-            || [extension, "o", "x", "exe"]
-                .contains(&word.strip_prefix(stem).and_then(|rest| rest.strip_prefix('.')).unwrap_or("/"))
+            || [extension, "o", "x", "exe"].contains(
+                &word
+                    .strip_prefix(stem)
+                    .and_then(|rest| rest.strip_prefix('.'))
+                    .unwrap_or("/"),
+            )
     });
     let covers = is_named
-        || [&*format!("*.{extension}"), "GLOB", "aux_source_directory", "$(shell"]
-            .iter()
-            .any(|sign| text.contains(sign));
+        || [
+            &*format!("*.{extension}"),
+            "GLOB",
+            "aux_source_directory",
+            "$(shell",
+        ]
+        .iter()
+        .any(|sign| text.contains(sign));
     let top = above
         .into_iter()
         .filter(|other| file.path.file_name() == CMAKE && other.path.file_name() == CMAKE)
@@ -182,17 +275,30 @@ pub(crate) fn covering<'a>(project: &Project<'a>, main: &FilePath) -> Result<Opt
 }
 
 /// `main` is `file`, or the source that the user has named.
-pub(crate) fn command(file: &Input, main: &FilePath, root: &str, notes: &mut Vec<String>) -> Result<String> {
+pub(crate) fn command(
+    file: &Input,
+    main: &FilePath,
+    root: &str,
+    notes: &mut Vec<String>,
+) -> Result<String> {
     let path = file.path.seen_from(root);
     let (folder, name) = path.rsplit_once('/').unwrap_or((".", &path));
-    let enter = if folder == "." { String::new() } else { format!("cd {} && ", operand(folder)) };
+    let enter = if folder == "." {
+        String::new()
+    } else {
+        format!("cd {} && ", operand(folder))
+    };
     match name {
         CMAKE => {
             return Ok(format!(
                 "{enter}CC=mpicc CXX=mpicxx FC=mpifort cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo && cmake --build build -j 2"
             ));
         }
-        "configure" => return Ok(format!("{enter}sh ./configure CC=mpicc CXX=mpicxx FC=mpifort && make")),
+        "configure" => {
+            return Ok(format!(
+                "{enter}sh ./configure CC=mpicc CXX=mpicxx FC=mpifort && make"
+            ));
+        }
         _ => {}
     }
     let text = file.text()?;

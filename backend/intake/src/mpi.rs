@@ -27,9 +27,13 @@ pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result
         }
         other => other.and_then(|(_, wish)| wish),
     };
-    let linked = signs.linked.as_ref().and_then(|(name, linked)| Some((name, linked.family?, &linked.search_path)));
-    if let Some(((name, family, _), wish)) =
-        linked.zip(wish.as_ref()).filter(|((_, family, _), wish)| wish.family != *family)
+    let linked = signs
+        .linked
+        .as_ref()
+        .and_then(|(name, linked)| Some((name, linked.family?, &linked.search_path)));
+    if let Some(((name, family, _), wish)) = linked
+        .zip(wish.as_ref())
+        .filter(|((_, family, _), wish)| wish.family != *family)
     {
         return refuse(format!(
             "\"{name}\" is linked to {family}. Under {} it would run as separate programs of one rank each.",
@@ -37,18 +41,29 @@ pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result
         ));
     }
     if mpis.is_empty() {
-        return Ok(asked.or(linked.map(|(_, family, _)| family)).unwrap_or_default().to_owned());
+        return Ok(asked
+            .or(linked.map(|(_, family, _)| family))
+            .unwrap_or_default()
+            .to_owned());
     }
 
-    let mut fitting: Vec<&Mpi> =
-        mpis.iter().filter(|mpi| wish.as_ref().is_none_or(|wish| wish.is_met_by(&mpi.name))).collect();
+    let mut fitting: Vec<&Mpi> = mpis
+        .iter()
+        .filter(|mpi| wish.as_ref().is_none_or(|wish| wish.is_met_by(&mpi.name)))
+        .collect();
     if fitting.is_empty() {
-        return refuse(format!("No node has the MPI \"{}\". They have {}.", asked.unwrap_or_default(), here()));
+        return refuse(format!(
+            "No node has the MPI \"{}\". They have {}.",
+            asked.unwrap_or_default(),
+            here()
+        ));
     }
     if let Some((name, family, search_path)) = linked {
         fitting.retain(|mpi| mpi.name.starts_with(family));
         fitting.sort_by_key(|mpi| {
-            !mpi.prefix.as_ref().is_some_and(|prefix| search_path.contains(&format!("{prefix}/lib")))
+            !mpi.prefix
+                .as_ref()
+                .is_some_and(|prefix| search_path.contains(&format!("{prefix}/lib")))
         });
         if fitting.is_empty() {
             return refuse(format!(
@@ -60,14 +75,18 @@ pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result
     if signs.mpi4py {
         fitting.retain(|mpi| mpi.mpi4py);
         if fitting.is_empty() {
-            let which = asked.map(|asked| format!(" for {asked}")).unwrap_or_default();
+            let which = asked
+                .map(|asked| format!(" for {asked}"))
+                .unwrap_or_default();
             return refuse(format!(
                 "No node has Python with mpi4py{which}. Ask the admin to install it: apt install python3-mpi4py"
             ));
         }
     }
-    let by_module =
-        signs.module.as_ref().and_then(|module| module.nearest(fitting.iter().map(|mpi| mpi.name.as_str())));
+    let by_module = signs
+        .module
+        .as_ref()
+        .and_then(|module| module.nearest(fitting.iter().map(|mpi| mpi.name.as_str())));
     Ok(by_module.unwrap_or(&fitting[0].name).to_owned())
 }
 
@@ -75,14 +94,23 @@ pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result
 pub(crate) fn allowed(site: &Site, needs: &Needs) -> Vec<Mpi> {
     let is_allowed = site.allowed_for(needs);
     let has_arch = |node: &Node| needs.arch.as_ref().is_none_or(|arch| *arch == node.arch);
-    Mpi::among(site.nodes.iter().filter(|node| is_allowed(node) && has_arch(node)).map(|node| &node.mpis[..]))
+    Mpi::among(
+        site.nodes
+            .iter()
+            .filter(|node| is_allowed(node) && has_arch(node))
+            .map(|node| &node.mpis[..]),
+    )
 }
 
 /// Which of `mpis` comes nearest to the one that was planned.
 pub fn nearest_mpi(spec: &JobSpec, needs: &Needs, mpis: &[Mpi]) -> Option<String> {
     let asked = spec.mpi.as_deref().and_then(MpiWish::parse);
-    let fits =
-        |mpi: &&Mpi| (mpi.mpi4py || !needs.mpi4py) && asked.as_ref().is_none_or(|asked| asked.is_met_by(&mpi.name));
+    let fits = |mpi: &&Mpi| {
+        (mpi.mpi4py || !needs.mpi4py)
+            && asked
+                .as_ref()
+                .is_none_or(|asked| asked.is_met_by(&mpi.name))
+    };
     let mut names = mpis.iter().filter(fits).map(|mpi| mpi.name.as_str());
     match MpiWish::parse(&needs.mpi) {
         Some(planned) => planned.nearest(names),
@@ -93,7 +121,11 @@ pub fn nearest_mpi(spec: &JobSpec, needs: &Needs, mpis: &[Mpi]) -> Option<String
 
 /// The MPI and the processor for a waiting job that was submitted before its nodes had joined, or whose
 /// own MPI they have lost in an upgrade.
-pub fn substitute_software(spec: &JobSpec, needs: &Needs, site: &Site) -> Option<(String, Option<String>)> {
+pub fn substitute_software(
+    spec: &JobSpec,
+    needs: &Needs,
+    site: &Site,
+) -> Option<(String, Option<String>)> {
     let mut needs = needs.clone();
     if !site.nodes.iter().any(|node| node.has_software(&needs)) {
         needs.mpi = nearest_mpi(spec, &needs, &allowed(site, &needs))?;

@@ -16,7 +16,9 @@ use crate::{Input, Result, batch, listed, makefile, new_content, source};
 
 /// A script that is larger carries data behind its text.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
-const TEXT_DATA: [&str; 11] = ["txt", "csv", "tsv", "in", "inp", "input", "cfg", "conf", "ini", "nml", "par"];
+const TEXT_DATA: [&str; 11] = [
+    "txt", "csv", "tsv", "in", "inp", "input", "cfg", "conf", "ini", "nml", "par",
+];
 
 /// MPI's commands by a whole path, or by the name of one MPI's own.
 static REAL_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,9 +33,15 @@ pub(crate) fn repair_all(
     notes: &mut Vec<String>,
 ) -> Result<()> {
     let mut repaired: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for input in inputs.iter_mut().filter(|input| input.size <= MAX_TEXT_BYTES) {
+    for input in inputs
+        .iter_mut()
+        .filter(|input| input.size <= MAX_TEXT_BYTES)
+    {
         let is_code = is_code(input)?;
-        if !is_code && !TEXT_DATA.contains(&input.path.stem_and_extension().1) && stdin != Some(input.path.as_str()) {
+        if !is_code
+            && !TEXT_DATA.contains(&input.path.stem_and_extension().1)
+            && stdin != Some(input.path.as_str())
+        {
             continue;
         }
         let (saved, mut repairs) = (fs::read(&input.content)?, Vec::new());
@@ -47,9 +55,15 @@ pub(crate) fn repair_all(
                 _ => with_plain_spaces(text, &mut repairs),
             };
         } else if text.windows(2).any(|pair| pair == b"\r\n") {
-            repairs.push("Windows line ends, which a program may take for part of a word, were left");
+            repairs
+                .push("Windows line ends, which a program may take for part of a word, were left");
         }
-        repairs.into_iter().for_each(|repair| repaired.entry(repair).or_default().push(format!("\"{}\"", input.path)));
+        repairs.into_iter().for_each(|repair| {
+            repaired
+                .entry(repair)
+                .or_default()
+                .push(format!("\"{}\"", input.path))
+        });
         if text != saved {
             let (mut file, content) = new_content(scratch)?;
             file.write_all(&text)?;
@@ -58,33 +72,60 @@ pub(crate) fn repair_all(
             input.executable |= executable;
         }
     }
-    notes.extend(repaired.into_iter().map(|(repair, files)| format!("{repair} in {}.", listed(&files))));
+    notes.extend(
+        repaired
+            .into_iter()
+            .map(|(repair, files)| format!("{repair} in {}.", listed(&files))),
+    );
     Ok(())
 }
 
 /// Windows and macOS find `Utils.h` as `utils.h`, and Windows takes a backslash. Such a header gets a
 /// copy under the name by which it is included. `inputs` are in order, and stay so.
-pub(crate) fn name_headers_as_included(inputs: &mut Vec<Input>, notes: &mut Vec<String>) -> Result<()> {
+pub(crate) fn name_headers_as_included(
+    inputs: &mut Vec<Input>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
     let mut headers: BTreeMap<String, Vec<&Input>> = BTreeMap::new();
     inputs
         .iter()
         .filter(|input| source::is_header(&input.path))
-        .for_each(|header| headers.entry(header.path.file_name().to_lowercase()).or_default().push(header));
+        .for_each(|header| {
+            headers
+                .entry(header.path.file_name().to_lowercase())
+                .or_default()
+                .push(header)
+        });
     if headers.is_empty() {
         return Ok(());
     }
     let (project, mut copies) = (Project::new(inputs), BTreeMap::new());
-    for (source, name) in
-        project.sources()?.iter().flat_map(|source| source.includes.iter().map(move |name| (source, name)))
+    for (source, name) in project
+        .sources()?
+        .iter()
+        .flat_map(|source| source.includes.iter().map(move |name| (source, name)))
     {
         let last_part = name.rsplit(['/', '\\']).next().unwrap_or(name);
-        let Some([header]) = headers.get(&last_part.to_lowercase()).map(Vec::as_slice) else { continue };
-        let (folder, name) =
-            if name.contains('\\') { (source.path.parent(), &**name) } else { (header.path.parent(), last_part) };
-        if let Ok(path) = format!("{folder}/{name}").trim_start_matches('/').parse::<skep_model::FilePath>()
+        let Some([header]) = headers.get(&last_part.to_lowercase()).map(Vec::as_slice) else {
+            continue;
+        };
+        let (folder, name) = if name.contains('\\') {
+            (source.path.parent(), &**name)
+        } else {
+            (header.path.parent(), last_part)
+        };
+        if let Ok(path) = format!("{folder}/{name}")
+            .trim_start_matches('/')
+            .parse::<skep_model::FilePath>()
             && project.get(path.as_str()).is_none()
         {
-            copies.insert(path.clone(), Input { path, ..(*header).clone() });
+            copies.insert(
+                path.clone(),
+                Input {
+                    path,
+                    ..(*header).clone()
+                },
+            );
         }
     }
     if !copies.is_empty() {
@@ -100,7 +141,10 @@ pub(crate) fn name_headers_as_included(inputs: &mut Vec<Input>, notes: &mut Vec<
 
 fn is_code(input: &Input) -> Result<bool> {
     let path = &input.path;
-    if source::is_source_or_header(path) || makefile::is_build_file(path) || batch::is_named_like_a_script(path) {
+    if source::is_source_or_header(path)
+        || makefile::is_build_file(path)
+        || batch::is_named_like_a_script(path)
+    {
         return Ok(true);
     }
     let start = input.start(4096)?;
@@ -132,11 +176,17 @@ fn with_unix_ends(mut text: Vec<u8>, repairs: &mut Vec<&'static str>) -> Vec<u8>
     }
     if text.contains(&b'\r') && !text.contains(&b'\n') {
         repairs.push("Old Mac line ends were converted");
-        return text.into_iter().map(|byte| if byte == b'\r' { b'\n' } else { byte }).collect();
+        return text
+            .into_iter()
+            .map(|byte| if byte == b'\r' { b'\n' } else { byte })
+            .collect();
     }
-    let lines = text
-        .split(|&byte| byte == b'\n')
-        .map(|line| &line[..line.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)]);
+    let lines = text.split(|&byte| byte == b'\n').map(|line| {
+        &line[..line
+            .iter()
+            .rposition(|&byte| byte != b'\r')
+            .map_or(0, |last| last + 1)]
+    });
     let unix = lines.collect::<Vec<_>>().join(&b'\n');
     if unix != text {
         repairs.push("Windows line ends were converted");
@@ -153,7 +203,9 @@ fn edit_lines(
 ) -> Vec<u8> {
     let lines = text.split_inclusive(|&byte| byte == b'\n');
     let edited: Vec<u8> = lines
-        .flat_map(|line| std::str::from_utf8(line).map_or_else(|_| line.to_vec(), |line| edit(line).into()))
+        .flat_map(|line| {
+            std::str::from_utf8(line).map_or_else(|_| line.to_vec(), |line| edit(line).into())
+        })
         .collect();
     repairs.extend((edited != text).then_some(repair));
     edited
@@ -170,10 +222,16 @@ fn with_plain_spaces(text: Vec<u8>, repairs: &mut Vec<&'static str>) -> Vec<u8> 
 
 /// The real commands would not know the job's nodes or report a failure, and another site's are not here.
 fn with_our_commands(text: Vec<u8>, repairs: &mut Vec<&'static str>) -> Vec<u8> {
-    let edit = |line: &str| match line.trim_start().starts_with('#') || !(line.contains("mpi") || line.contains("srun"))
+    let edit = |line: &str| match line.trim_start().starts_with('#')
+        || !(line.contains("mpi") || line.contains("srun"))
     {
         true => line.to_owned(),
         false => REAL_COMMAND.replace_all(line, "$1$2$3$4").into_owned(),
     };
-    edit_lines(text, edit, "Paths to MPI's commands were made plain names, such as mpirun,", repairs)
+    edit_lines(
+        text,
+        edit,
+        "Paths to MPI's commands were made plain names, such as mpirun,",
+        repairs,
+    )
 }

@@ -14,7 +14,11 @@ const MAX_THREADS: u32 = 4096;
 const MIN_MEMORY_MB: u64 = 16;
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid(otherwise())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Invalid(otherwise()))
+    }
 }
 
 pub(crate) fn complete(
@@ -26,8 +30,15 @@ pub(crate) fn complete(
 ) -> Result<Plan, Invalid> {
     let needs = terms::needs(spec, queue, cluster)?;
     let hosts = Some(needs.hosts.len() as u32).filter(|&hosts| hosts > 0);
-    let ranks = spec.ranks.or(spec.nodes).or(hosts).or(queue.default_ranks).unwrap_or(1);
-    let default_time_s = queue.default_time_s.unwrap_or(DEFAULT_TIME_LIMIT_S.min(queue.max_time_s.unwrap_or(u32::MAX)));
+    let ranks = spec
+        .ranks
+        .or(spec.nodes)
+        .or(hosts)
+        .or(queue.default_ranks)
+        .unwrap_or(1);
+    let default_time_s = queue
+        .default_time_s
+        .unwrap_or(DEFAULT_TIME_LIMIT_S.min(queue.max_time_s.unwrap_or(u32::MAX)));
     let mut plan = Plan {
         name: name(spec, default_name)?,
         ranks,
@@ -41,7 +52,12 @@ pub(crate) fn complete(
         starts_held: spec.hold.unwrap_or(false),
         earliest_start: spec.earliest_start,
         depends_on: spec.depends_on.clone().unwrap_or_default(),
-        array: spec.array.as_deref().filter(|text| !text.trim().is_empty()).map(str::parse).transpose()?,
+        array: spec
+            .array
+            .as_deref()
+            .filter(|text| !text.trim().is_empty())
+            .map(str::parse)
+            .transpose()?,
         mail: spec.mail.clone().unwrap_or_default(),
         mail_to: spec.mail_to.clone(),
         launch,
@@ -57,9 +73,12 @@ pub(crate) fn complete(
         stdin: None,
         batch: None,
     };
-    for (field, value) in
-        [("nodes", spec.nodes), ("ranks", spec.ranks), ("threads", spec.threads), ("time_limit_s", spec.time_limit_s)]
-    {
+    for (field, value) in [
+        ("nodes", spec.nodes),
+        ("ranks", spec.ranks),
+        ("threads", spec.threads),
+        ("time_limit_s", spec.time_limit_s),
+    ] {
         require(value != Some(0), || format!("{field} must be at least 1."))?;
     }
     if let Some(study) = &spec.scaling {
@@ -69,11 +88,17 @@ pub(crate) fn complete(
         "Strict mode needs the watch. Leave out one of strict and watch.".into()
     })?;
     require(plan.threads <= MAX_THREADS, || {
-        format!("{} threads is more than a rank may have ({MAX_THREADS}).", plan.threads)
+        format!(
+            "{} threads is more than a rank may have ({MAX_THREADS}).",
+            plan.threads
+        )
     })?;
     let nodes = plan.nodes.unwrap_or(1);
     require(plan.ranks >= nodes, || {
-        format!("{} cannot be spread over {nodes} nodes. Ask for more ranks or fewer nodes.", count(plan.ranks, "rank"))
+        format!(
+            "{} cannot be spread over {nodes} nodes. Ask for more ranks or fewer nodes.",
+            count(plan.ranks, "rank")
+        )
     })?;
     require(plan.time_limit_s <= MAX_TIME_LIMIT_S, || {
         format!(
@@ -82,12 +107,16 @@ pub(crate) fn complete(
             plan.time_limit_s
         )
     })?;
-    require(plan.memory_mb.is_none_or(|memory| memory >= MIN_MEMORY_MB * u64::from(nodes)), || {
-        format!(
-            "{} MiB of memory is too little for a job to start in. It needs at least {MIN_MEMORY_MB} on each node. Is a unit missing?",
-            plan.memory_mb.unwrap_or(0)
-        )
-    })?;
+    require(
+        plan.memory_mb
+            .is_none_or(|memory| memory >= MIN_MEMORY_MB * u64::from(nodes)),
+        || {
+            format!(
+                "{} MiB of memory is too little for a job to start in. It needs at least {MIN_MEMORY_MB} on each node. Is a unit missing?",
+                plan.memory_mb.unwrap_or(0)
+            )
+        },
+    )?;
     require(plan.depends_on.len() <= MAX_DEPENDENCIES, || {
         format!("A job may wait for at most {MAX_DEPENDENCIES} others. Make them an array.")
     })?;
@@ -96,8 +125,13 @@ pub(crate) fn complete(
             format!("{name:?} cannot be the name of a variable in env.")
         })?;
     }
-    let mut texts =
-        plan.args.iter().chain(plan.env.keys()).chain(plan.env.values()).chain(&spec.build).chain(&spec.command);
+    let mut texts = plan
+        .args
+        .iter()
+        .chain(plan.env.keys())
+        .chain(plan.env.values())
+        .chain(&spec.build)
+        .chain(&spec.command);
     require(!texts.any(|text| text.contains('\0')), || {
         "args, env, build and command cannot hold a NUL character.".into()
     })?;
@@ -105,12 +139,21 @@ pub(crate) fn complete(
 }
 
 fn name(spec: &JobSpec, default: &str) -> Result<String, Invalid> {
-    let Some(given) = spec.name.as_deref().map(str::trim).filter(|name| !name.is_empty()) else {
-        let one_line = default.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let Some(given) = spec
+        .name
+        .as_deref()
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+    else {
+        let one_line = default
+            .trim()
+            .chars()
+            .map(|c| if c.is_control() { ' ' } else { c });
         return Ok(one_line.take(MAX_NAME_CHARS).collect());
     };
-    require(given.chars().count() <= MAX_NAME_CHARS && !given.contains(char::is_control), || {
-        format!("A job's name is one line of at most {MAX_NAME_CHARS} characters.")
-    })?;
+    require(
+        given.chars().count() <= MAX_NAME_CHARS && !given.contains(char::is_control),
+        || format!("A job's name is one line of at most {MAX_NAME_CHARS} characters."),
+    )?;
     Ok(given.to_owned())
 }

@@ -13,7 +13,17 @@ const FAULTS_NAMED: usize = 10;
 /// Each column's titles, the best first, in lower case and without blanks or punctuation. Beside a
 /// "Username", a "Name" is the person's own.
 const COLUMNS: [&[&str]; 7] = [
-    &["username", "user", "login", "loginid", "sisloginid", "netid", "uid", "account", "name"],
+    &[
+        "username",
+        "user",
+        "login",
+        "loginid",
+        "sisloginid",
+        "netid",
+        "uid",
+        "account",
+        "name",
+    ],
     &["email", "emailaddress", "mail", "mailaddress"],
     &["groups", "group"],
     &["role"],
@@ -39,21 +49,41 @@ pub struct Roster {
 }
 
 fn places(titles: &csv::StringRecord) -> [Option<usize>; 7] {
-    let plain: Vec<String> =
-        titles.iter().map(|title| title.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")).collect();
-    COLUMNS.map(|names| names.iter().find_map(|name| plain.iter().position(|title| title == name)))
+    let plain: Vec<String> = titles
+        .iter()
+        .map(|title| {
+            title
+                .to_lowercase()
+                .replace(|c: char| !c.is_alphanumeric(), "")
+        })
+        .collect();
+    COLUMNS.map(|names| {
+        names
+            .iter()
+            .find_map(|name| plain.iter().position(|title| title == name))
+    })
 }
 
 /// Those that have anything in them, each with its line.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, csv::StringRecord)> {
-    let reader =
-        csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
     let numbered = reader.into_records().flatten().map(move |record| {
         // The reader's position is before any empty lines that it skipped.
-        let (line, rest) = record.position().map_or((1, ""), |at| (at.line(), &text[at.byte() as usize..]));
-        (line + rest.bytes().take_while(|&byte| byte == b'\n').count() as u64, record)
+        let (line, rest) = record
+            .position()
+            .map_or((1, ""), |at| (at.line(), &text[at.byte() as usize..]));
+        (
+            line + rest.bytes().take_while(|&byte| byte == b'\n').count() as u64,
+            record,
+        )
     });
-    numbered.filter(|(_, record)| record.iter().any(|cell| !cell.trim().is_empty()) && !record[0].starts_with("sep="))
+    numbered.filter(|(_, record)| {
+        record.iter().any(|cell| !cell.trim().is_empty()) && !record[0].starts_with("sep=")
+    })
 }
 
 fn person(
@@ -62,56 +92,105 @@ fn person(
     places: [Option<usize>; 7],
     columns: usize,
 ) -> Result<Person, Invalid> {
-    if record.iter().skip(columns).any(|cell| !cell.trim().is_empty()) {
-        return Err(Invalid("It has more cells than there are titles. Is a pair of quotes missing?".into()));
+    if record
+        .iter()
+        .skip(columns)
+        .any(|cell| !cell.trim().is_empty())
+    {
+        return Err(Invalid(
+            "It has more cells than there are titles. Is a pair of quotes missing?".into(),
+        ));
     } else if record.iter().any(|cell| cell.trim().contains('\n'))
         && places.iter().flatten().any(|&at| record.get(at).is_none())
     {
         return Err(Invalid("A quote is never closed.".into()));
     }
-    let [name, email, groups, role, password, shares, quota] =
-        places.map(|at| record.get(at?).map(str::trim).filter(|cell| !cell.is_empty()));
+    let [name, email, groups, role, password, shares, quota] = places.map(|at| {
+        record
+            .get(at?)
+            .map(str::trim)
+            .filter(|cell| !cell.is_empty())
+    });
     if password.is_some_and(|password| password.contains('\u{fffd}')) {
-        return Err(Invalid("The password is not UTF-8. Save the file as \"CSV UTF-8\".".into()));
+        return Err(Invalid(
+            "The password is not UTF-8. Save the file as \"CSV UTF-8\".".into(),
+        ));
     }
-    let name = if places[0].is_some() { name } else { email }.ok_or(Invalid("It has no user name.".into()))?;
+    let name = if places[0].is_some() { name } else { email }
+        .ok_or(Invalid("It has no user name.".into()))?;
     let role = match role.map(str::to_lowercase).as_deref() {
         None | Some("user" | "student") => Role::User,
         Some("admin") => Role::Admin,
-        Some(other) => return Err(Invalid(format!("\"{other}\" is not a role. Write user or admin."))),
+        Some(other) => {
+            return Err(Invalid(format!(
+                "\"{other}\" is not a role. Write user or admin."
+            )));
+        }
     };
     let count = |text: &str| {
-        text.parse().ok().filter(|&shares| shares > 0).ok_or(Invalid(format!("\"{text}\" is not a number of shares.")))
+        text.parse()
+            .ok()
+            .filter(|&shares| shares > 0)
+            .ok_or(Invalid(format!("\"{text}\" is not a number of shares.")))
     };
     Ok(Person {
         line,
-        name: name
-            .parse()
-            .map_err(|Invalid(cause)| Invalid(format!("{cause} A column titled \"username\" wins over any other.")))?,
+        name: name.parse().map_err(|Invalid(cause)| {
+            Invalid(format!(
+                "{cause} A column titled \"username\" wins over any other."
+            ))
+        })?,
         email: email.map(str::parse).transpose()?,
         groups: groups
             .unwrap_or_default()
             .split([',', ';'])
             .filter(|group| !group.trim().is_empty())
-            .map(|group| group.split_whitespace().collect::<Vec<_>>().join("-").parse())
+            .map(|group| {
+                group
+                    .split_whitespace()
+                    .collect::<Vec<_>>()
+                    .join("-")
+                    .parse()
+            })
             .collect::<Result<_, _>>()?,
         role,
         password: password.map(Into::into),
         shares: shares.map(count).transpose()?,
-        home_quota_mb: quota.map(parse_memory_mb).transpose()?.map(|size| size.try_into().unwrap_or(u32::MAX)),
+        home_quota_mb: quota
+            .map(parse_memory_mb)
+            .transpose()?
+            .map(|size| size.try_into().unwrap_or(u32::MAX)),
     })
 }
 
 /// `check` may refuse a person for reasons of its own. The error names every bad line, up to a few.
-pub fn read_roster(bytes: &[u8], check: impl Fn(&Person) -> Result<(), Invalid>) -> Result<Roster, Invalid> {
+pub fn read_roster(
+    bytes: &[u8],
+    check: impl Fn(&Person) -> Result<(), Invalid>,
+) -> Result<Roster, Invalid> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(Invalid("This is a spreadsheet's own file. Save it as CSV first.".into()));
+        return Err(Invalid(
+            "This is a spreadsheet's own file. Save it as CSV first.".into(),
+        ));
     }
     // Names and addresses are ASCII, so what an older encoding does to other columns does not matter.
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
-    let known =
-        |delimiter: &u8| records(&text, *delimiter).next().map(|(_, titles)| places(&titles).iter().flatten().count());
-    let mut rows = records(&text, [b'\t', b';', b','].into_iter().max_by_key(known).unwrap_or(b','));
+    let text = encoding_rs::UTF_8
+        .decode(bytes)
+        .0
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
+    let known = |delimiter: &u8| {
+        records(&text, *delimiter)
+            .next()
+            .map(|(_, titles)| places(&titles).iter().flatten().count())
+    };
+    let mut rows = records(
+        &text,
+        [b'\t', b';', b',']
+            .into_iter()
+            .max_by_key(known)
+            .unwrap_or(b','),
+    );
     let (first_line, titles) = rows.next().unwrap_or_default();
     let places = places(&titles);
     if places[0].or(places[1]).is_none() {
@@ -125,7 +204,10 @@ pub fn read_roster(bytes: &[u8], check: impl Fn(&Person) -> Result<(), Invalid>)
     for (line, record) in rows.filter(|(_, record)| !NOT_PEOPLE.contains(&record[0].trim())) {
         let read = person(line, &record, places, titles.len()).and_then(|person| {
             match lines.insert(person.name.as_str().to_lowercase(), line) {
-                Some(earlier) => Err(Invalid(format!("{} is also on line {earlier}.", person.name))),
+                Some(earlier) => Err(Invalid(format!(
+                    "{} is also on line {earlier}.",
+                    person.name
+                ))),
                 None => check(&person).map(|()| person),
             }
         });
@@ -139,11 +221,19 @@ pub fn read_roster(bytes: &[u8], check: impl Fn(&Person) -> Result<(), Invalid>)
         faults.extend((more > 0).then(|| format!("And {more} more.")));
         return Err(Invalid(format!("{}\nNobody was added.", faults.join("\n"))));
     } else if !(1..=MAX_PEOPLE).contains(&people.len()) {
-        return Err(Invalid(format!("The file has {} people. It needs from 1 to {MAX_PEOPLE}.", people.len())));
+        return Err(Invalid(format!(
+            "The file has {} people. It needs from 1 to {MAX_PEOPLE}.",
+            people.len()
+        )));
     }
-    let ignored =
-        titles.iter().enumerate().filter(|(at, title)| !places.contains(&Some(*at)) && !title.trim().is_empty());
-    Ok(Roster { people, ignored_columns: ignored.map(|(_, title)| title.trim().to_owned()).collect() })
+    let ignored = titles
+        .iter()
+        .enumerate()
+        .filter(|(at, title)| !places.contains(&Some(*at)) && !title.trim().is_empty());
+    Ok(Roster {
+        people,
+        ignored_columns: ignored.map(|(_, title)| title.trim().to_owned()).collect(),
+    })
 }
 
 #[cfg(test)]
@@ -169,17 +259,31 @@ mod tests {
         let clean = "Name,Username,E-mail,Group\n\"Zoë, A\",ada,ada@example.org,\"a,b\"\nB,007,,\n";
         let semicolons = "sep=;\r\nName;User name ;Email address;Groups;;\r\nZoë, A; ada\u{a0};ada@example.org;a,b;;\r\n;;;;;\r\nB;007\r\n\r\n";
         let tabs = "\u{feff}NAME\tLOGIN\tMAIL\tGROUP\rZoë\tada\tada@example.org\ta; b\rB\t007\t\t";
-        let (utf16, latin): (Vec<u8>, Vec<u8>) =
-            (tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(), clean.chars().map(|c| c as u8).collect());
-        for bytes in [clean.as_bytes(), semicolons.as_bytes(), tabs.as_bytes(), &utf16, &latin] {
-            assert_eq!(read(bytes).unwrap(), r#"ada Some("ada@example.org") ["a", "b"]|007 None []"#);
+        let (utf16, latin): (Vec<u8>, Vec<u8>) = (
+            tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            clean.chars().map(|c| c as u8).collect(),
+        );
+        for bytes in [
+            clean.as_bytes(),
+            semicolons.as_bytes(),
+            tabs.as_bytes(),
+            &utf16,
+            &latin,
+        ] {
+            assert_eq!(
+                read(bytes).unwrap(),
+                r#"ada Some("ada@example.org") ["a", "b"]|007 None []"#
+            );
         }
     }
 
     #[test]
     fn a_course_systems_own_rows_and_blanks_in_groups_are_no_trouble() {
         let canvas = "Student,SIS Login ID,Groups\n    Points Possible,,\n\"L, Ada\",ada,\"Group A, Lab 2\"\n\"Student, Test\",8f3c,\n";
-        assert_eq!(read(canvas.as_bytes()).unwrap(), r#"ada None ["Group-A", "Lab-2"]"#);
+        assert_eq!(
+            read(canvas.as_bytes()).unwrap(),
+            r#"ada None ["Group-A", "Lab-2"]"#
+        );
     }
 
     #[test]
@@ -195,7 +299,16 @@ mod tests {
             "8: It has more cells",
             "9: A quote",
         ];
-        assert!(causes.iter().all(|cause| refusal.contains(&format!("Line {cause}"))), "{refusal}");
-        assert!(read(b"ada\nbob").unwrap_err().contains("titles") && read(b"").is_err() && read(b"user\n").is_err());
+        assert!(
+            causes
+                .iter()
+                .all(|cause| refusal.contains(&format!("Line {cause}"))),
+            "{refusal}"
+        );
+        assert!(
+            read(b"ada\nbob").unwrap_err().contains("titles")
+                && read(b"").is_err()
+                && read(b"user\n").is_err()
+        );
     }
 }

@@ -29,11 +29,17 @@ impl Language {
 }
 
 pub(crate) fn has_fixed_form_name(path: &FilePath) -> bool {
-    matches!(&*path.stem_and_extension().1.to_lowercase(), "f" | "for" | "ftn" | "f77")
+    matches!(
+        &*path.stem_and_extension().1.to_lowercase(),
+        "f" | "for" | "ftn" | "f77"
+    )
 }
 
 pub(crate) fn is_header(path: &FilePath) -> bool {
-    matches!(path.stem_and_extension().1, "h" | "hh" | "hpp" | "hxx" | "inc" | "fh" | "tpp")
+    matches!(
+        path.stem_and_extension().1,
+        "h" | "hh" | "hpp" | "hxx" | "inc" | "fh" | "tpp"
+    )
 }
 
 pub(crate) fn is_source_or_header(path: &FilePath) -> bool {
@@ -67,12 +73,16 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-static C_NOISE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*""#));
-static C_MAIN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:^|[^\w.>:])main\s*\([^;{]*\)\s*(?:[\w\s*\[\],]+;\s*|->\s*int\s*|try\s*)*\{"));
-static INCLUDE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)^#?\s*include\s*["<']([^">']+)"#));
-static MODULE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:module\s+(\w+)|submodule\s*\(\s*(?:\w+\s*:\s*)?(\w+)\s*\)\s*(\w+))\s*$"));
+static C_NOISE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?s)/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*""#));
+static C_MAIN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:^|[^\w.>:])main\s*\([^;{]*\)\s*(?:[\w\s*\[\],]+;\s*|->\s*int\s*|try\s*)*\{")
+});
+static INCLUDE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?i)^#?\s*include\s*["<']([^">']+)"#));
+static MODULE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:module\s+(\w+)|submodule\s*\(\s*(?:\w+\s*:\s*)?(\w+)\s*\)\s*(\w+))\s*$")
+});
 static USE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^use\b\s*(?:,\s*\w+\s*)?(?:::)?\s*(\w+)"));
 static PROGRAM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^program\s+\w+\s*$"));
 static PROCEDURE: LazyLock<Regex> =
@@ -87,7 +97,9 @@ impl<'a> Source<'a> {
             is_foreign: false,
             has_main: false,
             has_void_main: text.contains("void main("),
-            uses_mpi: ["MPI_", "mpi_", "MPI::"].iter().any(|sign| text.contains(sign)),
+            uses_mpi: ["MPI_", "mpi_", "MPI::"]
+                .iter()
+                .any(|sign| text.contains(sign)),
             uses_openmp: false,
             needs_preprocessor: false,
             includes: Vec::new(),
@@ -98,7 +110,11 @@ impl<'a> Source<'a> {
         };
         let is_markup = ["{\\rtf", "<!doctype", "<html", "<?xml", "%pdf"]
             .iter()
-            .any(|start| text.trim_start().get(..start.len()).is_some_and(|got| got.eq_ignore_ascii_case(start)));
+            .any(|start| {
+                text.trim_start()
+                    .get(..start.len())
+                    .is_some_and(|got| got.eq_ignore_ascii_case(start))
+            });
         let is_prose = language.is_some_and(|language| language != Language::Fortran)
             && !text.trim().is_empty()
             && !text.contains([';', '{', '#']);
@@ -111,16 +127,28 @@ impl<'a> Source<'a> {
             .filter(|line| line.starts_with(['#', 'i', 'I', '!', 'c', 'C', '*', 'u', 'U', '_']))
         {
             let lower = line.to_ascii_lowercase().replace([' ', '\t'], "");
-            source.uses_openmp |= ["pragmaomp", "pragma(\"omp", "omp.h>", "\"omp.h", "$omp", "omp_lib"]
-                .iter()
-                .any(|sign| lower.contains(sign));
+            source.uses_openmp |= [
+                "pragmaomp",
+                "pragma(\"omp",
+                "omp.h>",
+                "\"omp.h",
+                "$omp",
+                "omp_lib",
+            ]
+            .iter()
+            .any(|sign| lower.contains(sign));
             if lower.trim_start_matches('#').starts_with("include") {
-                source.includes.extend(INCLUDE.captures(line).map(|found| found[1].to_owned()));
+                source
+                    .includes
+                    .extend(INCLUDE.captures(line).map(|found| found[1].to_owned()));
             }
         }
         match language {
             Some(Language::Fortran) => source.read_fortran(&text),
-            Some(_) => source.has_main = text.contains("main") && C_MAIN.is_match(&C_NOISE.replace_all(&text, " ")),
+            Some(_) => {
+                source.has_main =
+                    text.contains("main") && C_MAIN.is_match(&C_NOISE.replace_all(&text, " "))
+            }
             None => {}
         }
         Ok(source)
@@ -131,36 +159,60 @@ impl<'a> Source<'a> {
         let is_free_form = |line: &str| {
             let code = line.trim_start_matches(' ');
             line.len() - code.len() < 5
-                && ["program ", "module ", "subroutine ", "use ", "implicit ", "end"]
-                    .iter()
-                    .any(|word| code.to_lowercase().starts_with(word))
+                && [
+                    "program ",
+                    "module ",
+                    "subroutine ",
+                    "use ",
+                    "implicit ",
+                    "end",
+                ]
+                .iter()
+                .any(|word| code.to_lowercase().starts_with(word))
         };
         self.is_fixed_form = has_fixed_form_name(self.path) && !text.lines().any(is_free_form);
         self.needs_preprocessor = text.lines().any(|line| line.starts_with('#'));
         let is_fixed_form = self.is_fixed_form;
         let mut is_first_statement = true;
-        for line in
-            text.lines().filter(|line| !(line.starts_with('#') || (is_fixed_form && line.starts_with(['c', 'C', '*']))))
-        {
+        for line in text.lines().filter(|line| {
+            !(line.starts_with('#') || (is_fixed_form && line.starts_with(['c', 'C', '*'])))
+        }) {
             let code = line.split('!').next().unwrap_or_default().trim_end();
             let beyond = code.get(72..).filter(|_| is_fixed_form).unwrap_or_default();
             let is_card_number = beyond.len() == 8
                 && beyond.ends_with(|c: char| c.is_ascii_digit())
-                && beyond.chars().all(|c| c.is_ascii_alphanumeric() || c == ' ');
+                && beyond
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || c == ' ');
             self.has_long_lines |= !is_card_number && !matches!(beyond, "" | "&");
             let code = if is_card_number { &code[..72] } else { code }.to_ascii_lowercase();
-            for statement in code.split(';').map(str::trim).filter(|statement| !statement.is_empty()) {
+            for statement in code
+                .split(';')
+                .map(str::trim)
+                .filter(|statement| !statement.is_empty())
+            {
                 // A program needs no "program" line.
                 let is_unnamed_program = std::mem::take(&mut is_first_statement)
                     && !statement.starts_with("include")
                     && !PROCEDURE.is_match(statement);
-                self.has_main |=
-                    is_unnamed_program || (statement.starts_with("program") && PROGRAM.is_match(statement));
+                self.has_main |= is_unnamed_program
+                    || (statement.starts_with("program") && PROGRAM.is_match(statement));
                 if statement.starts_with("use") {
-                    self.uses.extend(USE.captures(statement).map(|found| found[1].to_owned()));
-                } else if let Some(found) = statement.contains("module").then(|| MODULE.captures(statement)).flatten() {
-                    self.defines.extend(found.get(1).or(found.get(3)).map(|name| name.as_str().to_owned()));
-                    self.uses.extend(found.get(2).map(|parent| parent.as_str().to_owned()));
+                    self.uses
+                        .extend(USE.captures(statement).map(|found| found[1].to_owned()));
+                } else if let Some(found) = statement
+                    .contains("module")
+                    .then(|| MODULE.captures(statement))
+                    .flatten()
+                {
+                    self.defines.extend(
+                        found
+                            .get(1)
+                            .or(found.get(3))
+                            .map(|name| name.as_str().to_owned()),
+                    );
+                    self.uses
+                        .extend(found.get(2).map(|parent| parent.as_str().to_owned()));
                 }
             }
         }

@@ -12,42 +12,85 @@ fn find<'a, T: ToString + Ord + 'a>(
     absent: &str,
 ) -> std::result::Result<&'a T, Invalid> {
     let known = Vec::from_iter(std::collections::BTreeSet::from_iter(known));
-    known.iter().copied().find(|name| name.to_string() == text.trim()).ok_or_else(|| {
-        let others = listed(&known.iter().map(|name| name.to_string()).collect::<Vec<_>>());
-        Invalid(format!(
-            "{absent} \"{text}\"{}.",
-            if known.is_empty() { String::new() } else { format!(", only {others}") }
-        ))
-    })
+    known
+        .iter()
+        .copied()
+        .find(|name| name.to_string() == text.trim())
+        .ok_or_else(|| {
+            let others = listed(
+                &known
+                    .iter()
+                    .map(|name| name.to_string())
+                    .collect::<Vec<_>>(),
+            );
+            Invalid(format!(
+                "{absent} \"{text}\"{}.",
+                if known.is_empty() {
+                    String::new()
+                } else {
+                    format!(", only {others}")
+                }
+            ))
+        })
 }
 
 type Found<T> = std::result::Result<T, Invalid>;
 
 impl Cluster {
     pub(crate) fn queue(&self, text: &str) -> Found<&Queue> {
-        let name = find(text, self.site.queues.iter().map(|queue| &queue.name), "There is no queue")?;
+        let name = find(
+            text,
+            self.site.queues.iter().map(|queue| &queue.name),
+            "There is no queue",
+        )?;
         Ok(self.site.queue(name).expect("it was just found"))
     }
 
     pub(crate) fn label(&self, text: &str) -> Found<Name> {
-        find(text, self.site.nodes.iter().flat_map(|node| &node.labels), "No node has the label").cloned()
+        find(
+            text,
+            self.site.nodes.iter().flat_map(|node| &node.labels),
+            "No node has the label",
+        )
+        .cloned()
     }
 
     fn host(&self, text: &str) -> Found<NodeName> {
-        find(text, self.site.nodes.iter().map(|node| &node.name), "There is no node").cloned()
+        find(
+            text,
+            self.site.nodes.iter().map(|node| &node.name),
+            "There is no node",
+        )
+        .cloned()
     }
 
     fn reservation(&self, text: &str) -> Found<Name> {
-        find(text, self.site.reservations.iter().map(|reserved| &reserved.terms.name), "There is no reservation")
-            .cloned()
+        find(
+            text,
+            self.site
+                .reservations
+                .iter()
+                .map(|reserved| &reserved.terms.name),
+            "There is no reservation",
+        )
+        .cloned()
     }
 
     fn own_groups(&self) -> impl Iterator<Item = &Name> {
-        self.site.groups.iter().filter(|group| group.members.contains(&self.user)).map(|group| &group.name)
+        self.site
+            .groups
+            .iter()
+            .filter(|group| group.members.contains(&self.user))
+            .map(|group| &group.name)
     }
 
     fn group(&self, text: &str) -> Found<Name> {
-        find(text, self.own_groups(), &format!("{} is in no group", self.user)).cloned()
+        find(
+            text,
+            self.own_groups(),
+            &format!("{} is in no group", self.user),
+        )
+        .cloned()
     }
 }
 
@@ -57,32 +100,54 @@ fn given(text: &Option<String>) -> Option<&str> {
 
 pub(crate) fn needs(spec: &JobSpec, queue: &Queue, cluster: &Cluster) -> Found<Needs> {
     fn all<T: Ord>(texts: &Option<Vec<String>>, find: impl Fn(&str) -> Found<T>) -> Found<Vec<T>> {
-        let found: Found<std::collections::BTreeSet<T>> = texts.iter().flatten().map(|text| find(text)).collect();
+        let found: Found<std::collections::BTreeSet<T>> =
+            texts.iter().flatten().map(|text| find(text)).collect();
         found.map(Vec::from_iter)
     }
     Ok(Needs {
         labels: all(&spec.labels, |text| cluster.label(text))?,
         hosts: all(&spec.hosts, |text| cluster.host(text))?,
-        reservation: given(&spec.reservation).map(|text| cluster.reservation(text)).transpose()?,
+        reservation: given(&spec.reservation)
+            .map(|text| cluster.reservation(text))
+            .transpose()?,
         ..Needs::of(queue.name.clone())
     })
 }
 
 pub(crate) fn group(spec: &JobSpec, cluster: &Cluster) -> Found<Option<Name>> {
-    given(&spec.group).map_or(Ok(cluster.own_groups().next().cloned()), |text| cluster.group(text).map(Some))
+    given(&spec.group).map_or(Ok(cluster.own_groups().next().cloned()), |text| {
+        cluster.group(text).map(Some)
+    })
 }
 
 /// A script may come from another site, so what it names and this one lacks is only noted.
 pub(crate) fn drop_foreign(script: &mut JobSpec, cluster: &Cluster, notes: &mut Vec<String>) {
-    let mut is_foreign =
-        |fault: Option<Invalid>| fault.map(|fault| notes.push(format!("{fault} That request was ignored."))).is_some();
-    script.queue.take_if(|text| is_foreign(cluster.queue(text).err()));
+    let mut is_foreign = |fault: Option<Invalid>| {
+        fault
+            .map(|fault| notes.push(format!("{fault} That request was ignored.")))
+            .is_some()
+    };
+    script
+        .queue
+        .take_if(|text| is_foreign(cluster.queue(text).err()));
     // Maui numbers the reservations of a standing one.
-    script.reservation.iter_mut().for_each(|name| name.truncate(name.strip_suffix(".0.0").unwrap_or(name).len()));
-    script.reservation.take_if(|text| is_foreign(cluster.reservation(text).err()));
-    script.group.take_if(|text| is_foreign(cluster.group(text).err()));
-    script.hosts.take_if(|hosts| is_foreign(hosts.iter().find_map(|text| cluster.host(text).err())));
-    script.labels.iter_mut().for_each(|labels| labels.retain(|text| !is_foreign(cluster.label(text).err())));
+    script
+        .reservation
+        .iter_mut()
+        .for_each(|name| name.truncate(name.strip_suffix(".0.0").unwrap_or(name).len()));
+    script
+        .reservation
+        .take_if(|text| is_foreign(cluster.reservation(text).err()));
+    script
+        .group
+        .take_if(|text| is_foreign(cluster.group(text).err()));
+    script
+        .hosts
+        .take_if(|hosts| is_foreign(hosts.iter().find_map(|text| cluster.host(text).err())));
+    script
+        .labels
+        .iter_mut()
+        .for_each(|labels| labels.retain(|text| !is_foreign(cluster.label(text).err())));
     let wanted = script.nodes.unwrap_or(0) as usize;
     if script.hosts.take_if(|hosts| hosts.len() < wanted).is_some() {
         notes.push("The script names only some of its nodes, so it may get any.".into());
@@ -112,8 +177,15 @@ pub(crate) fn route(
         Err(_) => 4 - u8::from(queue.admits(&cluster.user, &site.groups)),
     };
     let plans: Vec<Plan> = site.queues.iter().map(plan_for).collect::<Result<_>>()?;
-    let best = site.queues.iter().zip(plans).min_by_key(|(queue, plan)| (drawback(queue, plan), !queue.default));
+    let best = site
+        .queues
+        .iter()
+        .zip(plans)
+        .min_by_key(|(queue, plan)| (drawback(queue, plan), !queue.default));
     let (queue, plan) = best.expect("there is always a queue");
-    let note = format!("The default queue does not suit this job, so it is in \"{}\".", queue.name);
+    let note = format!(
+        "The default queue does not suit this job, so it is in \"{}\".",
+        queue.name
+    );
     Ok((plan, (!queue.default).then_some(note)))
 }

@@ -15,12 +15,24 @@ fn prepared(spec: &mut JobSpec, files: Files, scratch: &Path) -> Result<Prepared
         file.write_all(bytes).unwrap();
         Input::new(file_name(name).unwrap(), content).unwrap()
     };
-    prepare(spec, files.iter().map(input).collect(), scratch, Limits { unpacked_bytes: 1 << 20, files: 20 })
+    prepare(
+        spec,
+        files.iter().map(input).collect(),
+        scratch,
+        Limits {
+            unpacked_bytes: 1 << 20,
+            files: 20,
+        },
+    )
 }
 
 /// Its nodes are `bee1`, `bee2` and so on, and `bee1` is `fast`. It is a Tuesday, 13:00.
 pub(crate) fn cluster(nodes: u32) -> Cluster {
-    let mpi = |name: &str, mpi4py| Mpi { name: name.into(), prefix: None, mpi4py };
+    let mpi = |name: &str, mpi4py| Mpi {
+        name: name.into(),
+        prefix: None,
+        mpi4py,
+    };
     let node = |number| skep_scheduler::Node {
         name: format!("bee{number}").parse().unwrap(),
         cores: 4,
@@ -31,23 +43,38 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         is_up: true,
         is_away: false,
     };
-    let site =
-        Site { nodes: (1..=nodes).map(node).collect(), queues: skep_model::Setup::default().queues, ..Site::default() };
-    Cluster { site: site.into(), user: "ada".parse().unwrap(), now: "2027-01-05T13:00+01:00[+01:00]".parse().unwrap() }
+    let site = Site {
+        nodes: (1..=nodes).map(node).collect(),
+        queues: skep_model::Setup::default().queues,
+        ..Site::default()
+    };
+    Cluster {
+        site: site.into(),
+        user: "ada".parse().unwrap(),
+        now: "2027-01-05T13:00+01:00[+01:00]".parse().unwrap(),
+    }
 }
 
 fn planned(spec: &str, files: Files) -> std::result::Result<(Plan, String), String> {
     let scratch = tempfile::tempdir().unwrap();
     let cluster = cluster(1);
     let mut spec = JobSpec::from_json(spec.as_bytes()).unwrap();
-    let planned = prepared(&mut spec, files, scratch.path()).and_then(|prepared| plan(&spec, &prepared, &cluster));
-    planned.map(|planned| (planned.plan, planned.notes.join(" "))).map_err(|refusal| refusal.to_string())
+    let planned = prepared(&mut spec, files, scratch.path())
+        .and_then(|prepared| plan(&spec, &prepared, &cluster));
+    planned
+        .map(|planned| (planned.plan, planned.notes.join(" ")))
+        .map_err(|refusal| refusal.to_string())
 }
 
 /// The root, the build and the run.
 fn steps(spec: &str, files: Files) -> String {
     let plan = planned(spec, files).unwrap().0;
-    format!("{} | {} | {}", plan.root, plan.build.clone().unwrap_or_default(), run_command(&plan))
+    format!(
+        "{} | {} | {}",
+        plan.root,
+        plan.build.clone().unwrap_or_default(),
+        run_command(&plan)
+    )
 }
 
 const FIND: &str = r#"{"main": ""}"#;
@@ -76,12 +103,22 @@ fn sources_are_compiled_together_with_what_they_need() {
         ("lib/k.h", b""),
         ("lib/k.c", HELPER),
     ];
-    assert_eq!(steps("{}", files), " | mpicc -O2 -g -fopenmp -Ilib lib/k.c a/m.c -o m | mpirun -n 1 ./m");
+    assert_eq!(
+        steps("{}", files),
+        " | mpicc -O2 -g -fopenmp -Ilib lib/k.c a/m.c -o m | mpirun -n 1 ./m"
+    );
 }
 
 #[test]
 fn names_stay_names_in_the_command() {
-    let words = shlex::split(&planned("{}", &[("-o $(x); y.c", MAIN)]).unwrap().0.build.unwrap()).unwrap();
+    let words = shlex::split(
+        &planned("{}", &[("-o $(x); y.c", MAIN)])
+            .unwrap()
+            .0
+            .build
+            .unwrap(),
+    )
+    .unwrap();
     assert_eq!(words[3..], ["./-o $(x); y.c", "-o", "./-o $(x); y"]);
 }
 
@@ -99,20 +136,40 @@ fn fortran_is_compiled_in_the_order_of_its_modules() {
     assert!(steps(FIND, files).contains("mpifort -O2 -g d.f90 b.f90 c.f90 a.f90 -o a"));
     let card = format!("{:72}HEAT0010\n      END\n", "      PROGRAM HEAT");
     assert!(steps("{}", &[("h.f", card.as_bytes())]).contains("-std=legacy h.f"));
-    let long = format!("      PROGRAM HEAT\n      X = 1{}\n      END\n", " + 1".repeat(20));
+    let long = format!(
+        "      PROGRAM HEAT\n      X = 1{}\n      END\n",
+        " + 1".repeat(20)
+    );
     assert!(steps("{}", &[("h.f", long.as_bytes())]).contains("-ffixed-line-length-none h.f"));
 }
 
 #[test]
 fn a_project_is_built_by_its_own_means() {
     let build = |files: Files| {
-        steps(FIND, &[files, &[("src/app/main.c", MAIN)]].concat()).replace(" | mpirun -n 1 ./PROGRAM", "")
+        steps(FIND, &[files, &[("src/app/main.c", MAIN)]].concat())
+            .replace(" | mpirun -n 1 ./PROGRAM", "")
     };
-    let (mpi, intel, plain): (&[u8], &[u8], &[u8]) =
-        (b"CC = mpicc\napp:", b"CC = icc # or mpicc\napp:", b"app: main.o");
-    assert_eq!(build(&[("src/makefile", mpi), ("src/app/Makefile", mpi), ("doc/Makefile", b"")]), "src | make");
-    assert_eq!(build(&[("Makefile", plain)]), " | make CC=mpicc CXX=mpicxx FC=mpifort");
-    assert_eq!(build(&[("Makefile.mpi", mpi), ("Makefile.serial", plain)]), " | make -f Makefile.mpi");
+    let (mpi, intel, plain): (&[u8], &[u8], &[u8]) = (
+        b"CC = mpicc\napp:",
+        b"CC = icc # or mpicc\napp:",
+        b"app: main.o",
+    );
+    assert_eq!(
+        build(&[
+            ("src/makefile", mpi),
+            ("src/app/Makefile", mpi),
+            ("doc/Makefile", b"")
+        ]),
+        "src | make"
+    );
+    assert_eq!(
+        build(&[("Makefile", plain)]),
+        " | make CC=mpicc CXX=mpicxx FC=mpifort"
+    );
+    assert_eq!(
+        build(&[("Makefile.mpi", mpi), ("Makefile.serial", plain)]),
+        " | make -f Makefile.mpi"
+    );
     assert!(build(&[("Makefile", intel)]).starts_with(" | make CC=mpicc"));
     assert!(build(&[("Makefile", intel), ("CMakeLists.txt", b"")]).contains("cmake -B build"));
     assert_eq!(
@@ -127,20 +184,40 @@ fn a_project_is_built_by_its_own_means() {
         ("main.o", b""),
         ("vendor.o", b"\x7fELF"),
     ];
-    assert_eq!(listed(&planned("{}", stale).unwrap().0.left_out), "app, main.o");
+    assert_eq!(
+        listed(&planned("{}", stale).unwrap().0.left_out),
+        "app, main.o"
+    );
 }
 
 #[test]
 fn a_makefile_keeps_its_flags_and_builds_the_source_that_was_named() {
-    let build =
-        |makefile: &str| planned("{}", &[("b.c", MAIN), ("Makefile", makefile.as_bytes())]).unwrap().0.build.unwrap();
+    let build = |makefile: &str| {
+        planned("{}", &[("b.c", MAIN), ("Makefile", makefile.as_bytes())])
+            .unwrap()
+            .0
+            .build
+            .unwrap()
+    };
     for (makefile, line) in [
         ("CC=mpicc\na: a.c\nb: b.c", "make b"),
-        ("CC = gcc -fopenmp $(X) # old\nCXX=$(CC)\nFC=$(F)\nLIBS=-lmpi\napp: b.o", "make CC='mpicc -fopenmp $(X)'"),
+        (
+            "CC = gcc -fopenmp $(X) # old\nCXX=$(CC)\nFC=$(F)\nLIBS=-lmpi\napp: b.o",
+            "make CC='mpicc -fopenmp $(X)'",
+        ),
         ("CC=$(MPI_HOME)/bin/mpicc\napp: b.o", "make CC=mpicc"),
-        ("CC=cc\nCXX=$(CC)\nFC=ftn\nLD=ftn\napp: b.o", "make CC=mpicc FC=mpifort LD=mpifort"),
-        ("app: b.o\n-include $(OBJS:.o=.d)", "make CC=mpicc CXX=mpicxx FC=mpifort"),
-        ("report.pdf: report.tex *.bib\n\tpdflatex report; bibtex", "mpicc -O2 -g b.c -o b"),
+        (
+            "CC=cc\nCXX=$(CC)\nFC=ftn\nLD=ftn\napp: b.o",
+            "make CC=mpicc FC=mpifort LD=mpifort",
+        ),
+        (
+            "app: b.o\n-include $(OBJS:.o=.d)",
+            "make CC=mpicc CXX=mpicxx FC=mpifort",
+        ),
+        (
+            "report.pdf: report.tex *.bib\n\tpdflatex report; bibtex",
+            "mpicc -O2 -g b.c -o b",
+        ),
     ] {
         assert_eq!(build(makefile), line);
     }
@@ -148,67 +225,142 @@ fn a_makefile_keeps_its_flags_and_builds_the_source_that_was_named() {
 
 #[test]
 fn sources_get_the_flags_and_the_folder_that_they_count_on() {
-    assert!(steps("{}", &[("a.f90", b"program a\n#ifdef X\n#endif\nend")]).contains("mpifort -cpp"));
+    assert!(
+        steps("{}", &[("a.f90", b"program a\n#ifdef X\n#endif\nend")]).contains("mpifort -cpp")
+    );
     assert!(steps("{}", &[("a.f", b"program a\nend")]).contains("-ffree-form"));
     let reader: &[u8] = b"int main() { fopen(\"in.dat\", \"r\"); }";
-    assert!(steps("{}", &[("lab/a.c", reader), ("lab/in.dat", b"")]).starts_with("lab | mpicc -O2 -g a.c"));
+    assert!(
+        steps("{}", &[("lab/a.c", reader), ("lab/in.dat", b"")])
+            .starts_with("lab | mpicc -O2 -g a.c")
+    );
     assert!(steps("{}", &[("lab/a.c", reader), ("in.dat", b"")]).starts_with(" | "));
-    assert!(planned("{}", &[("a.c", b"void main() {}")]).unwrap().1.contains("left to chance"));
+    assert!(
+        planned("{}", &[("a.c", b"void main() {}")])
+            .unwrap()
+            .1
+            .contains("left to chance")
+    );
 }
 
 #[test]
 fn a_script_that_compiles_does_not_get_the_old_program() {
     let native: &[u8] = b"\x7fELF";
     let files: Files = &[
-        ("job.sh", b"mpicc a.c -o bin/solver\nmpirun bin/solver; ./tool"),
+        (
+            "job.sh",
+            b"mpicc a.c -o bin/solver\nmpirun bin/solver; ./tool",
+        ),
         ("a.c", MAIN),
         ("bin/solver", native),
         ("tool", native),
     ];
-    assert_eq!(listed(&planned("{}", files).unwrap().0.left_out), "bin/solver");
+    assert_eq!(
+        listed(&planned("{}", files).unwrap().0.left_out),
+        "bin/solver"
+    );
 }
 
 #[test]
 fn pasted_code_foreign_paths_and_marked_data_are_mended() {
     let scratch = tempfile::tempdir().unwrap();
     let files: Files = &[
-        ("a.c", "#include \"Util.H\"\n#include \"inc\\u.h\"\n\u{a0}puts(\"\u{a0}\");\n\x1a".as_bytes()),
+        (
+            "a.c",
+            "#include \"Util.H\"\n#include \"inc\\u.h\"\n\u{a0}puts(\"\u{a0}\");\n\x1a".as_bytes(),
+        ),
         ("in.txt", "\u{feff}1\r\n".as_bytes()),
         ("inc/u.h", b""),
-        ("job.sh", b"M=$MPI/bin/mpirun\n/opt/x/bin/mpiexec -n 2 a; mpiexec.hydra ./bin/mpirun\n"),
+        (
+            "job.sh",
+            b"M=$MPI/bin/mpirun\n/opt/x/bin/mpiexec -n 2 a; mpiexec.hydra ./bin/mpirun\n",
+        ),
         ("raw.bin", "\u{feff}1\r\n".as_bytes()),
         ("util.h", b""),
     ];
     let prepared = prepared(&mut JobSpec::default(), files, scratch.path()).unwrap();
-    let text = |name: &str| prepared.inputs.iter().find(|input| input.path.as_str() == name).unwrap().text().unwrap();
+    let text = |name: &str| {
+        prepared
+            .inputs
+            .iter()
+            .find(|input| input.path.as_str() == name)
+            .unwrap()
+            .text()
+            .unwrap()
+    };
     assert!(text("a.c").ends_with("\n puts(\"\u{a0}\");\n"));
-    assert_eq!(["Util.H", "inc\\u.h", "in.txt", "raw.bin"].map(text), ["", "", "1\r\n", "\u{feff}1\r\n"]);
-    assert_eq!(text("job.sh"), "M=mpirun\nmpiexec -n 2 a; mpiexec ./bin/mpirun\n");
+    assert_eq!(
+        ["Util.H", "inc\\u.h", "in.txt", "raw.bin"].map(text),
+        ["", "", "1\r\n", "\u{feff}1\r\n"]
+    );
+    assert_eq!(
+        text("job.sh"),
+        "M=mpirun\nmpiexec -n 2 a; mpiexec ./bin/mpirun\n"
+    );
     assert_eq!(prepared.notes.len(), 6, "{:?}", prepared.notes);
 }
 
 #[test]
 fn a_script_gets_what_it_launches_built_unless_it_builds_for_itself() {
-    let with = |script: &str| steps("{}", &[("job.pbs", script.as_bytes()), ("solve.c", MAIN), ("check.c", MAIN)]);
+    let with = |script: &str| {
+        steps(
+            "{}",
+            &[
+                ("job.pbs", script.as_bytes()),
+                ("solve.c", MAIN),
+                ("check.c", MAIN),
+            ],
+        )
+    };
     assert_eq!(
         with("#PBS -N x\nmodule load gcc\nmpirun ./solve.x > out"),
         " | mpicc -O2 -g solve.c -o solve.x | bash job.pbs"
     );
-    assert_eq!(with("#!/bin/bash -e\nmpicc solve.c\nmpirun ./a.out"), " |  | ./job.pbs");
-    let plan = planned(r#"{"ranks": 1}"#, &[("j", b"#SBATCH -N 2 -t 5 -p gpu\nmodule load mpich/3.2\n")]).unwrap();
-    assert_eq!((plan.0.nodes, plan.0.time_limit_s, &*plan.0.needs.mpi), (Some(1), 300, "mpich/4.0.2"));
-    let with_options = planned(r#"{"qsub": ["-N", "x", "-v", "A='1,2',B=3"]}"#, &[("j", b"#SBATCH -n 4\n")]).unwrap().0;
-    assert_eq!((with_options.ranks, &*with_options.name, &*with_options.env["A"]), (4, "x", "1,2"));
+    assert_eq!(
+        with("#!/bin/bash -e\nmpicc solve.c\nmpirun ./a.out"),
+        " |  | ./job.pbs"
+    );
+    let plan = planned(
+        r#"{"ranks": 1}"#,
+        &[("j", b"#SBATCH -N 2 -t 5 -p gpu\nmodule load mpich/3.2\n")],
+    )
+    .unwrap();
+    assert_eq!(
+        (plan.0.nodes, plan.0.time_limit_s, &*plan.0.needs.mpi),
+        (Some(1), 300, "mpich/4.0.2")
+    );
+    let with_options = planned(
+        r#"{"qsub": ["-N", "x", "-v", "A='1,2',B=3"]}"#,
+        &[("j", b"#SBATCH -n 4\n")],
+    )
+    .unwrap()
+    .0;
+    assert_eq!(
+        (
+            with_options.ranks,
+            &*with_options.name,
+            &*with_options.env["A"]
+        ),
+        (4, "x", "1,2")
+    );
     assert!(plan.1.contains("no queue \"gpu\""));
 }
 
 #[test]
 fn python_gets_the_mpi_that_has_mpi4py() {
-    let files: Files = &[("halo.py", b"from mpi4py import MPI"), ("plot.py", b""), ("run.py", b"import halo, mpi4py")];
+    let files: Files = &[
+        ("halo.py", b"from mpi4py import MPI"),
+        ("plot.py", b""),
+        ("run.py", b"import halo, mpi4py"),
+    ];
     let refusal = planned(FIND, files).unwrap_err();
     assert!(refusal.contains("plot.py, run.py"), "{refusal}");
-    let files: Files =
-        &[files[0], ("make_input.c", MAIN), ("run.py", b"import halo"), ("test_halo.py", b"import mpi4py")];
+    let files: Files = &[
+        files[0],
+        ("make_input.c", MAIN),
+        ("run.py", b"import halo"),
+        ("test_halo.py", b"import mpi4py"),
+    ];
     assert_eq!(steps(FIND, files), " |  | mpirun -n 1 python3 ./run.py");
     assert_eq!(planned(FIND, files).unwrap().0.needs.mpi, "mpich/4.0.2");
 }
@@ -222,24 +374,57 @@ fn what_cannot_run_is_refused_with_the_cause() {
         ("{}", &[("a.exe", b"MZ\x90\0")], "Windows program"),
         ("{}", &[("a.out", &this_program)], "the nodes have riscv64"),
         ("{}", &[("a.out", &this_program[..200])], "damaged"),
-        ("{}", &[("a.c", b"{\\rtf1")], "not source code in plain text"),
-        ("{}", &[("a.c.txt", MAIN)], "\"a.c.txt\" is not a source file"),
+        (
+            "{}",
+            &[("a.c", b"{\\rtf1")],
+            "not source code in plain text",
+        ),
+        (
+            "{}",
+            &[("a.c.txt", MAIN)],
+            "\"a.c.txt\" is not a source file",
+        ),
         ("{}", &[("a.c", b""), ("a.c", b"")], "Two of the files"),
-        ("{}", &[("a.c", b""), ("a.c/b", b"")], "both a file and a folder"),
-        (FIND, &[("a.c", MAIN), ("b.c", MAIN)], "several programs: a.c, b.c"),
+        (
+            "{}",
+            &[("a.c", b""), ("a.c/b", b"")],
+            "both a file and a folder",
+        ),
         (
             FIND,
-            &[("1/Makefile", b""), ("1/a.c", MAIN), ("2/Makefile", b""), ("2/a.c", MAIN)],
+            &[("a.c", MAIN), ("b.c", MAIN)],
+            "several programs: a.c, b.c",
+        ),
+        (
+            FIND,
+            &[
+                ("1/Makefile", b""),
+                ("1/a.c", MAIN),
+                ("2/Makefile", b""),
+                ("2/a.c", MAIN),
+            ],
             "several projects: 1/Makefile, 2/Makefile",
         ),
         (r#"{"main": "b.c"}"#, source, "main is \"b.c\""),
         (r#"{"root": "src"}"#, source, "no such folder"),
         (r#"{"ranks": 0}"#, source, "ranks must be at least 1"),
-        (r#"{"ranks": 2, "nodes": 3}"#, source, "2 ranks cannot be spread over 3 nodes"),
+        (
+            r#"{"ranks": 2, "nodes": 3}"#,
+            source,
+            "2 ranks cannot be spread over 3 nodes",
+        ),
         (r#"{"time_limit_s": 604801}"#, source, "7 days"),
-        (r#"{"mpi": "openmpi/5"}"#, source, "They have openmpi/4.1.4, mpich/4.0.2"),
+        (
+            r#"{"mpi": "openmpi/5"}"#,
+            source,
+            "They have openmpi/4.1.4, mpich/4.0.2",
+        ),
         (r#"{"mpi": "intel"}"#, source, "no MPI \"intel\""),
-        (r#"{"mpi": "openmpi"}"#, &[("a.py", b"import mpi4py")], "mpi4py for openmpi"),
+        (
+            r#"{"mpi": "openmpi"}"#,
+            &[("a.py", b"import mpi4py")],
+            "mpi4py for openmpi",
+        ),
         (r#"{"args": ["\u0000"]}"#, source, "NUL"),
     ];
     for (spec, files, cause) in refusals {
@@ -250,8 +435,13 @@ fn what_cannot_run_is_refused_with_the_cause() {
 
 #[test]
 fn the_program_is_found_among_what_the_build_made() {
-    let spec = JobSpec { main: Some("ex2.c".into()), ..JobSpec::default() };
-    let plan = planned(r#"{"build": "make"}"#, &[("ex2.c", MAIN)]).unwrap().0;
+    let spec = JobSpec {
+        main: Some("ex2.c".into()),
+        ..JobSpec::default()
+    };
+    let plan = planned(r#"{"build": "make"}"#, &[("ex2.c", MAIN)])
+        .unwrap()
+        .0;
     let after = |spec: &JobSpec, names: &[&str]| {
         let file = |(name, at): (&&str, u8)| JobFile {
             path: name.parse().unwrap(),
@@ -259,20 +449,43 @@ fn the_program_is_found_among_what_the_build_made() {
             size: 0,
             executable: true,
         };
-        let found = program_after_build(spec, &plan, &[], &names.iter().zip(0..).map(file).collect::<Vec<_>>());
+        let found = program_after_build(
+            spec,
+            &plan,
+            &[],
+            &names.iter().zip(0..).map(file).collect::<Vec<_>>(),
+        );
         found.map_or_else(|outcome| outcome.message, |path| path.unwrap().to_string())
     };
-    assert_eq!(after(&spec, &["build/CMakeFiles/3/a.out", "build/libk.so.1", "build/app"]), "build/app");
+    assert_eq!(
+        after(
+            &spec,
+            &["build/CMakeFiles/3/a.out", "build/libk.so.1", "build/app"]
+        ),
+        "build/app"
+    );
     assert_eq!(after(&spec, &["ex1", "ex2"]), "ex2");
     assert!(after(&spec, &[]).contains("without making a program"));
     assert!(after(&spec, &["a", "b"]).contains("several programs: a, b"));
-    assert_eq!(after(&JobSpec { program: Some("b".into()), ..spec }, &["a", "bin/b"]), "bin/b");
+    assert_eq!(
+        after(
+            &JobSpec {
+                program: Some("b".into()),
+                ..spec
+            },
+            &["a", "bin/b"]
+        ),
+        "bin/b"
+    );
 }
 
 #[test]
 fn code_is_repaired_and_data_keeps_its_line_ends() {
     let scratch = tempfile::tempdir().unwrap();
-    let utf16: Vec<u8> = "\u{feff}#PBS -N é\r\n".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}#PBS -N é\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_be_bytes)
+        .collect();
     let files: Files = &[
         ("a.sh", b"\xef\xbb\xbf#!/bin/sh\r\necho \xe4\r\n"),
         ("data.csv", b"\xef\xbb\xbf1\r\n"),
@@ -280,8 +493,20 @@ fn code_is_repaired_and_data_keeps_its_line_ends() {
         ("Makefile", b"a:\r\tb\r"),
     ];
     let prepared = prepared(&mut JobSpec::default(), files, scratch.path()).unwrap();
-    let contents: Vec<Vec<u8>> = prepared.inputs.iter().map(|input| std::fs::read(&input.content).unwrap()).collect();
-    assert_eq!(contents, [&b"a:\n\tb\n"[..], b"#!/bin/sh\necho \xe4\n", b"1\r\n", "#PBS -N é\n".as_bytes()]);
+    let contents: Vec<Vec<u8>> = prepared
+        .inputs
+        .iter()
+        .map(|input| std::fs::read(&input.content).unwrap())
+        .collect();
+    assert_eq!(
+        contents,
+        [
+            &b"a:\n\tb\n"[..],
+            b"#!/bin/sh\necho \xe4\n",
+            b"1\r\n",
+            "#PBS -N é\n".as_bytes()
+        ]
+    );
     assert!(prepared.inputs[1].executable);
     assert_eq!(prepared.notes.len(), 5);
 }
@@ -290,9 +515,14 @@ fn code_is_repaired_and_data_keeps_its_line_ends() {
 fn tar(entries: &[(&str, tar::EntryType, &str)]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for &(name, kind, text) in entries {
-        let (mut header, content) = (tar::Header::new_gnu(), if kind.is_file() { text } else { "" });
+        let (mut header, content) = (
+            tar::Header::new_gnu(),
+            if kind.is_file() { text } else { "" },
+        );
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-        header.set_link_name_literal(if kind.is_file() { "" } else { text }).unwrap();
+        header
+            .set_link_name_literal(if kind.is_file() { "" } else { text })
+            .unwrap();
         header.set_entry_type(kind);
         header.set_size(content.len() as u64);
         header.set_cksum();
@@ -304,7 +534,9 @@ fn tar(entries: &[(&str, tar::EntryType, &str)]) -> Vec<u8> {
 fn zip(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, content) in entries {
-        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(*name, zip::write::SimpleFileOptions::default())
+            .unwrap();
         archive.write_all(content).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -318,8 +550,14 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 fn unpacked(name: &str, archive: &[u8]) -> String {
     let scratch = tempfile::tempdir().unwrap();
-    let names =
-        |prepared: Prepared| prepared.inputs.iter().map(|input| input.path.to_string()).collect::<Vec<_>>().join(" ");
+    let names = |prepared: Prepared| {
+        prepared
+            .inputs
+            .iter()
+            .map(|input| input.path.to_string())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
     prepared(&mut JobSpec::default(), &[(name, archive)], scratch.path())
         .map_or_else(|refusal| refusal.to_string(), names)
 }
@@ -337,11 +575,25 @@ fn archives_are_unpacked_as_each_systems_tools_make_them() {
         ("./p/sub/inc", Symlink, "../inc"),
         ("./p/loop", Symlink, "."),
     ]);
-    for (name, bytes) in [("p.tar", &unix), ("p.tar.gz", &gzip(&unix)), ("P.TAR (1).gz", &unix)] {
-        assert_eq!(unpacked(name, bytes), "a.c inc/k.h out/.skep-folder same.c sub/inc/k.h");
+    for (name, bytes) in [
+        ("p.tar", &unix),
+        ("p.tar.gz", &gzip(&unix)),
+        ("P.TAR (1).gz", &unix),
+    ] {
+        assert_eq!(
+            unpacked(name, bytes),
+            "a.c inc/k.h out/.skep-folder same.c sub/inc/k.h"
+        );
     }
     assert_eq!(
-        unpacked("w.zip", &zip(&[("Lab\\src\\a.c", b""), ("Lab\\Thumbs.db", b""), ("Lab\\e\u{301}.txt", b"")])),
+        unpacked(
+            "w.zip",
+            &zip(&[
+                ("Lab\\src\\a.c", b""),
+                ("Lab\\Thumbs.db", b""),
+                ("Lab\\e\u{301}.txt", b"")
+            ])
+        ),
         "src/a.c é.txt"
     );
     // Without the flag that says UTF-8: as macOS writes a name, and as Windows does.
@@ -363,7 +615,10 @@ fn a_bad_archive_is_refused_by_name() {
     let archives = [
         (whole[..1024].to_vec(), "cut short"),
         (whole[..1200].to_vec(), "cut short"),
-        (gzip(&whole).split_last_chunk::<4>().unwrap().0.to_vec(), "cut short"),
+        (
+            gzip(&whole).split_last_chunk::<4>().unwrap().0.to_vec(),
+            "cut short",
+        ),
         (zip(&[("a.c", MAIN)])[..60].to_vec(), "cut short"),
         (Vec::new(), "cut short"),
         (tar(&[("a/../../x", Regular, "")]), "leads outside"),
@@ -373,14 +628,32 @@ fn a_bad_archive_is_refused_by_name() {
         (tar(&[("l", Link, "../x")]), "leads outside"),
         (zip(&[("..\\x", b"")]), "leads outside"),
         (zip(&[("C:\\x", b"")]), "leads outside"),
-        (zip(&[("big", large.as_bytes())]), "more than the 1 MiB allowed"),
-        (gzip(&tar(&[("big", Regular, &large)])), "more than the 1 MiB allowed"),
-        (tar(&[("a", Regular, &large[..600_000]), ("b", Link, "a")]), "more than the 1 MiB allowed"),
-        (zip(&names.iter().map(|name| (&**name, &b""[..])).collect::<Vec<_>>()), "more than the 20 entries"),
+        (
+            zip(&[("big", large.as_bytes())]),
+            "more than the 1 MiB allowed",
+        ),
+        (
+            gzip(&tar(&[("big", Regular, &large)])),
+            "more than the 1 MiB allowed",
+        ),
+        (
+            tar(&[("a", Regular, &large[..600_000]), ("b", Link, "a")]),
+            "more than the 1 MiB allowed",
+        ),
+        (
+            zip(&names
+                .iter()
+                .map(|name| (&**name, &b""[..]))
+                .collect::<Vec<_>>()),
+            "more than the 20 entries",
+        ),
         (b"Rar!\x1a".to_vec(), "does not unpack"),
     ];
     for (archive, cause) in archives {
         let refusal = unpacked("my work.zip", &archive);
-        assert!(refusal.contains("\"my work.zip\"") && refusal.contains(cause), "{cause}: {refusal}");
+        assert!(
+            refusal.contains("\"my work.zip\"") && refusal.contains(cause),
+            "{cause}: {refusal}"
+        );
     }
 }

@@ -23,7 +23,10 @@ pub(crate) struct Facts<'a> {
 impl Facts<'_> {
     /// One line for each rank.
     pub fn node_file(&self) -> String {
-        self.hosts.iter().map(|host| format!("{}\n", host.node).repeat(host.ranks as usize)).collect()
+        self.hosts
+            .iter()
+            .map(|host| format!("{}\n", host.node).repeat(host.ranks as usize))
+            .collect()
     }
 
     pub fn environment(&self, dialect: Dialect) -> Vec<(&'static str, String)> {
@@ -73,7 +76,12 @@ impl Facts<'_> {
         set(&["SLURM_SUBMIT_DIR"], &self.folder);
         set(
             &["SLURM_JOB_NODELIST", "SLURM_NODELIST"],
-            &self.hosts.iter().map(|host| host.node.as_str()).collect::<Vec<_>>().join(","),
+            &self
+                .hosts
+                .iter()
+                .map(|host| host.node.as_str())
+                .collect::<Vec<_>>()
+                .join(","),
         );
         set(&["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], &self.hosts.len());
         set(&["SLURM_NTASKS", "SLURM_NPROCS"], &ranks);
@@ -91,10 +99,13 @@ impl Facts<'_> {
 
     /// In Slurm's form, `2(x3),1`.
     fn per_node(&self, each_rank: u32) -> String {
-        let runs = self.hosts.chunk_by(|a, b| a.ranks == b.ranks).map(|run| match run.len() {
-            1 => (run[0].ranks * each_rank).to_string(),
-            nodes => format!("{}(x{nodes})", run[0].ranks * each_rank),
-        });
+        let runs = self
+            .hosts
+            .chunk_by(|a, b| a.ranks == b.ranks)
+            .map(|run| match run.len() {
+                1 => (run[0].ranks * each_rank).to_string(),
+                nodes => format!("{}(x{nodes})", run[0].ranks * each_rank),
+            });
         runs.collect::<Vec<_>>().join(",")
     }
 
@@ -104,10 +115,16 @@ impl Facts<'_> {
         let mut rest = pattern;
         while let Some((plain, after)) = rest.split_once('%') {
             let letter = after.trim_start_matches(|c: char| c.is_ascii_digit());
-            let width = after[..after.len() - letter.len()].parse().unwrap_or(0).min(10);
+            let width = after[..after.len() - letter.len()]
+                .parse()
+                .unwrap_or(0)
+                .min(10);
             let value = match letter.chars().next() {
                 Some('j' | 'J') => format!("{:0width$}", self.id.0),
-                Some('A') => format!("{:0width$}", self.member.map_or(self.id, |member| member.array).0),
+                Some('A') => format!(
+                    "{:0width$}",
+                    self.member.map_or(self.id, |member| member.array).0
+                ),
                 Some('a') => format!("{:0width$}", self.member.map_or(0, |member| member.index)),
                 Some('n' | 't') => format!("{:0width$}", 0),
                 Some('s') => "batch".to_owned(),
@@ -134,8 +151,11 @@ mod tests {
 
     #[test]
     fn patterns_and_counts_are_written_as_slurm_writes_them() {
-        let hosts =
-            [2, 2, 2, 1].map(|ranks| Host { node: "bee".parse().unwrap(), address: [127, 0, 0, 1].into(), ranks });
+        let hosts = [2, 2, 2, 1].map(|ranks| Host {
+            node: "bee".parse().unwrap(),
+            address: [127, 0, 0, 1].into(),
+            ranks,
+        });
         let facts = Facts {
             id: JobId(42),
             name: "a/b",
@@ -149,7 +169,10 @@ mod tests {
             memory_mb: 1,
             folder: "",
         };
-        assert_eq!(facts.file_name("out/%x-%4j.%N.%u.100%%.%é%"), "out/a_b-0042.bee.ada.100%.%é%");
+        assert_eq!(
+            facts.file_name("out/%x-%4j.%N.%u.100%%.%é%"),
+            "out/a_b-0042.bee.ada.100%.%é%"
+        );
         assert_eq!(facts.per_node(1), "2(x3),1");
     }
 }

@@ -54,7 +54,11 @@ impl TaskFolder {
 
     /// Only the newest of each kind matters, so sweeps stay out of the spool.
     fn sweep_file(&self, is_answer: bool) -> PathBuf {
-        self.0.join(if is_answer { "answer.json" } else { "sweep.json" })
+        self.0.join(if is_answer {
+            "answer.json"
+        } else {
+            "sweep.json"
+        })
     }
 
     pub(crate) fn leave_sweep(&self, sweep: &Sweep) -> io::Result<()> {
@@ -108,6 +112,9 @@ impl TaskFolder {
     /// A socket's path may have only 107 bytes, so this one goes through a descriptor.
     fn at_socket<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let folder = File::open(&self.0)?;
-        open(Path::new(&format!("/proc/self/fd/{}/control", folder.as_raw_fd())))
+        open(Path::new(&format!(
+            "/proc/self/fd/{}/control",
+            folder.as_raw_fd()
+        )))
     }
 }

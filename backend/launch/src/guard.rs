@@ -50,22 +50,44 @@ impl Guard {
     }
 
     fn watch(&self, supervisor: &Channel) -> Option<Excess> {
-        let TaskLimits { disk_mb, disk_files, min_free_disk_mb, processes, .. } = self.limits;
-        let most = [disk_mb << 20, disk_files].map(|limit| if limit == 0 { u64::MAX } else { limit });
-        let reserve = [min_free_disk_mb << 20, MIN_FREE_FILES.min(min_free_disk_mb * 100)];
-        let (mut used, mut free_then, mut due) = ([0; 2], self.free()?, Instant::now() + MEASURE_ANYWAY);
+        let TaskLimits {
+            disk_mb,
+            disk_files,
+            min_free_disk_mb,
+            processes,
+            ..
+        } = self.limits;
+        let most =
+            [disk_mb << 20, disk_files].map(|limit| if limit == 0 { u64::MAX } else { limit });
+        let reserve = [
+            min_free_disk_mb << 20,
+            MIN_FREE_FILES.min(min_free_disk_mb * 100),
+        ];
+        let (mut used, mut free_then, mut due) =
+            ([0; 2], self.free()?, Instant::now() + MEASURE_ANYWAY);
         let (mut free, mut rest) = (free_then, Duration::ZERO);
         loop {
             // What can be taken from the disk before this task's use can matter, for either reason.
             let room = [0, 1].map(|at| {
-                let to_reserve =
-                    free_then[at].saturating_sub(reserve[at]).max((reserve[at] / 2).saturating_sub(used[at]));
-                let to_reserve = if reserve[at] == 0 { u64::MAX } else { to_reserve.max(reserve[at] / 50) };
+                let to_reserve = free_then[at]
+                    .saturating_sub(reserve[at])
+                    .max((reserve[at] / 2).saturating_sub(used[at]));
+                let to_reserve = if reserve[at] == 0 {
+                    u64::MAX
+                } else {
+                    to_reserve.max(reserve[at] / 50)
+                };
                 most[at].saturating_sub(used[at]).min(to_reserve)
             });
-            let left = |free: Amount| [0, 1].map(|at| room[at].checked_sub(free_then[at].saturating_sub(free[at])));
-            let soonest_s = left(free).into_iter().zip(FASTEST).map(|(left, rate)| left.unwrap_or(0) as f64 / rate);
-            let pause = Duration::from_secs_f64(soonest_s.fold(PAUSES_S.1, f64::min).max(PAUSES_S.0));
+            let left = |free: Amount| {
+                [0, 1].map(|at| room[at].checked_sub(free_then[at].saturating_sub(free[at])))
+            };
+            let soonest_s = left(free)
+                .into_iter()
+                .zip(FASTEST)
+                .map(|(left, rate)| left.unwrap_or(0) as f64 / rate);
+            let pause =
+                Duration::from_secs_f64(soonest_s.fold(PAUSES_S.1, f64::min).max(PAUSES_S.0));
             let until = Instant::now() + pause.max(std::mem::take(&mut rest));
             if wait_readable([supervisor.stream.as_fd()], Some(until)).ok()?[0] {
                 return None;
@@ -88,7 +110,11 @@ impl Guard {
             match () {
                 () if used[0] > most[0] => return Some(Excess::Disk { limit_mb: disk_mb }),
                 () if used[1] > most[1] => return Some(Excess::Files { limit: disk_files }),
-                () if is_short(0) => return Some(Excess::NodeDisk { used_mb: used[0] >> 20 }),
+                () if is_short(0) => {
+                    return Some(Excess::NodeDisk {
+                        used_mb: used[0] >> 20,
+                    });
+                }
                 () if is_short(1) => return Some(Excess::NodeFiles { files: used[1] }),
                 () => rest = began.elapsed(),
             }
@@ -99,42 +125,82 @@ impl Guard {
     fn free(&self) -> Option<Amount> {
         let disk = rustix::fs::statvfs(&self.folder.0).ok()?;
         // Some file systems have no fixed number of files.
-        Some([disk.f_bavail * disk.f_frsize, if disk.f_files == 0 { u64::MAX } else { disk.f_favail }])
+        Some([
+            disk.f_bavail * disk.f_frsize,
+            if disk.f_files == 0 {
+                u64::MAX
+            } else {
+                disk.f_favail
+            },
+        ])
     }
 
     fn is_largest(&self, at: usize) -> bool {
-        let tasks = fs::read_dir(self.folder.0.join("..")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let tasks = fs::read_dir(self.folder.0.join(".."))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let is_other = |task: &PathBuf| task.file_name() != self.folder.0.file_name();
-        let others = tasks.filter(is_other).map(|task| TaskFolder(task).work()).filter(|work| work.exists());
+        let others = tasks
+            .filter(is_other)
+            .map(|task| TaskFolder(task).work())
+            .filter(|work| work.exists());
         // Its own comes last, so that it has had the longest to grow.
         let used = measure(&others.chain([self.folder.work()]).collect::<Vec<_>>());
-        used.iter().all(|other| other[at] <= used[used.len() - 1][at])
+        used.iter()
+            .all(|other| other[at] <= used[used.len() - 1][at])
     }
 }
 
 /// `du` follows no link, and copes with any depth and with a tree that changes beneath it.
 fn du(folder: &Path, unit: &str) -> Option<u64> {
-    let output =
-        Command::new("du").args(["-sx", unit]).arg(folder).stderr(std::process::Stdio::null()).output().ok()?;
-    String::from_utf8_lossy(&output.stdout).split('\t').next()?.parse().ok()
+    let output = Command::new("du")
+        .args(["-sx", unit])
+        .arg(folder)
+        .stderr(std::process::Stdio::null())
+        .output()
+        .ok()?;
+    String::from_utf8_lossy(&output.stdout)
+        .split('\t')
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// What each of these job folders takes, with the deleted files that its job keeps open.
 fn measure(folders: &[PathBuf]) -> Vec<Amount> {
-    let mut used: Vec<Amount> =
-        folders.iter().map(|folder| ["--block-size=1", "--inodes"].map(|unit| du(folder, unit).unwrap_or(0))).collect();
-    let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-    let places: HashMap<_, _> =
-        folders.iter().zip(0..).filter_map(|(folder, at)| Some((identity(folder)?, at))).collect();
+    let mut used: Vec<Amount> = folders
+        .iter()
+        .map(|folder| ["--block-size=1", "--inodes"].map(|unit| du(folder, unit).unwrap_or(0)))
+        .collect();
+    let identity = |path: &Path| {
+        fs::metadata(path)
+            .ok()
+            .map(|found| (found.dev(), found.ino()))
+    };
+    let places: HashMap<_, _> = folders
+        .iter()
+        .zip(0..)
+        .filter_map(|(folder, at)| Some((identity(folder)?, at)))
+        .collect();
     let mut counted = HashSet::new();
-    for process in fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let Some((&(device, _), &at)) =
-            identity(&process.join(format!("root{WORK_DIR}"))).and_then(|work| places.get_key_value(&work))
+    for process in fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+    {
+        let Some((&(device, _), &at)) = identity(&process.join(format!("root{WORK_DIR}")))
+            .and_then(|work| places.get_key_value(&work))
         else {
             continue;
         };
-        let open =
-            ["fd", "map_files"].into_iter().flat_map(|list| fs::read_dir(process.join(list))).flatten().flatten();
+        let open = ["fd", "map_files"]
+            .into_iter()
+            .flat_map(|list| fs::read_dir(process.join(list)))
+            .flatten()
+            .flatten();
         for file in open.filter_map(|entry| fs::metadata(entry.path()).ok()) {
             if file.dev() == device && file.nlink() == 0 && counted.insert(file.ino()) {
                 let [bytes, files]: Amount = used[at];

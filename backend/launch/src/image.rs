@@ -18,8 +18,13 @@ pub(crate) const BIN: &str = "/etc/skep/bin";
 /// The probe that watches this MPI or, with none, the one that does not watch.
 pub(crate) fn probe_library(mpi: Option<&Installation>) -> String {
     let [(unwatched, _), families @ ..] = skep_diagnosis::PROBES;
-    let family = families.into_iter().find(|(family, _)| mpi.is_some_and(|mpi| mpi.name.starts_with(family)));
-    format!("/etc/skep/{}/probe.so", family.map_or(unwatched, |(family, _)| family))
+    let family = families
+        .into_iter()
+        .find(|(family, _)| mpi.is_some_and(|mpi| mpi.name.starts_with(family)));
+    format!(
+        "/etc/skep/{}/probe.so",
+        family.map_or(unwatched, |(family, _)| family)
+    )
 }
 
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
@@ -32,9 +37,16 @@ ml() { case "${1-list}" in list|av|avail|spider|load|add|unload|purge|reset|swap
 pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Result<()> {
     // Modes are set outright, since jobs may run as another user and the umask may be strict.
     let probes = skep_diagnosis::PROBES.map(|(name, library)| (format!("skep/{name}"), library));
-    for dir in ["", "alternatives", "profile.d", "skep", "skep/bin", "skep/mpi"]
-        .into_iter()
-        .chain(probes.iter().map(|(dir, _)| &**dir))
+    for dir in [
+        "",
+        "alternatives",
+        "profile.d",
+        "skep",
+        "skep/bin",
+        "skep/mpi",
+    ]
+    .into_iter()
+    .chain(probes.iter().map(|(dir, _)| &**dir))
     {
         fs::create_dir_all(etc.join(dir))?;
         fs::set_permissions(etc.join(dir), Permissions::from_mode(0o755))?;
@@ -43,16 +55,29 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         fs::write(etc.join(name), content)?;
         fs::set_permissions(etc.join(name), Permissions::from_mode(0o644))
     };
-    write("passwd", format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n").as_bytes())?;
+    write(
+        "passwd",
+        format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n").as_bytes(),
+    )?;
     write("group", format!("skep:x:{UID}:\n").as_bytes())?;
     write("hosts", format!("127.0.0.1 localhost {node}\n").as_bytes())?;
-    write("nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files\n")?;
+    write(
+        "nsswitch.conf",
+        b"passwd: files\ngroup: files\nhosts: files\n",
+    )?;
     // Scripts source these to get `module`.
-    ["profile", "bashrc", "profile.d/modules.sh", "profile.d/lmod.sh"]
-        .into_iter()
-        .try_for_each(|name| write(name, b""))?;
+    [
+        "profile",
+        "bashrc",
+        "profile.d/modules.sh",
+        "profile.d/lmod.sh",
+    ]
+    .into_iter()
+    .try_for_each(|name| write(name, b""))?;
     // As functions, ours win even when a script puts /usr/bin first on its path.
-    let functions = LAUNCH_COMMANDS.map(|name| format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n")).concat();
+    let functions = LAUNCH_COMMANDS
+        .map(|name| format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n"))
+        .concat();
     write("skep/bash-functions", format!("{functions}{ML}").as_bytes())?;
     for name in ["ld.so.cache", "localtime"] {
         if let Ok(content) = fs::read(Path::new("/etc").join(name)) {
@@ -60,10 +85,15 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         }
     }
 
-    probes.iter().try_for_each(|(dir, library)| write(&format!("{dir}/probe.so"), library))?;
+    probes
+        .iter()
+        .try_for_each(|(dir, library)| write(&format!("{dir}/probe.so"), library))?;
     keep_own_binary(&etc.join("skep/skep"))?;
     let bin = etc.join("skep/bin");
-    for helper in [INIT, RANK, RSH, SYNC, WATCHER, MODULE].into_iter().chain(LAUNCH_COMMANDS) {
+    for helper in [INIT, RANK, RSH, SYNC, WATCHER, MODULE]
+        .into_iter()
+        .chain(LAUNCH_COMMANDS)
+    {
         symlink("../skep", bin.join(helper))?;
     }
     mpis.iter().try_for_each(|mpi| shims::write(etc, mpi))

@@ -72,5 +72,7 @@ pub fn run_helper() -> Option<ExitCode> {
 /// Of all processes that this one has waited for, or that those have.
 fn children_cpu_ms() -> u64 {
     let own = <procfs::process::Stat as procfs::FromRead>::from_file("/proc/self/stat");
-    own.map_or(0, |own| (own.cutime + own.cstime) as u64 * 1000 / procfs::ticks_per_second())
+    own.map_or(0, |own| {
+        (own.cutime + own.cstime) as u64 * 1000 / procfs::ticks_per_second()
+    })
 }

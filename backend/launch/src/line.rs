@@ -17,7 +17,12 @@ pub(crate) struct Line(pub OwnedFd);
 
 impl Line {
     fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
-        Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC | flags, None)?)
+        Ok(net::socket_with(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC | flags,
+            None,
+        )?)
     }
 
     pub fn listen(path: &str) -> io::Result<OwnedFd> {
@@ -28,11 +33,19 @@ impl Line {
     }
 
     pub fn accept(listener: impl AsFd) -> io::Result<Self> {
-        Ok(Self(net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)?))
+        Ok(Self(net::accept_with(
+            listener,
+            SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        )?))
     }
 
     pub fn pair() -> io::Result<(Self, Self)> {
-        let (one, other) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        let (one, other) = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
         Ok((Self(one), Self(other)))
     }
 
@@ -46,7 +59,12 @@ impl Line {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(fds));
-        net::sendmsg(&self.0, &[IoSlice::new(&serde_json::to_vec(message)?)], &mut control, SendFlags::NOSIGNAL)?;
+        net::sendmsg(
+            &self.0,
+            &[IoSlice::new(&serde_json::to_vec(message)?)],
+            &mut control,
+            SendFlags::NOSIGNAL,
+        )?;
         Ok(())
     }
 
@@ -55,8 +73,12 @@ impl Line {
         let mut buffer = vec![0; MAX_MESSAGE_BYTES];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        let received =
-            net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut buffer)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        let received = net::recvmsg(
+            &self.0,
+            &mut [IoSliceMut::new(&mut buffer)],
+            &mut control,
+            RecvFlags::CMSG_CLOEXEC,
+        )?;
         let mut fds = Vec::new();
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(rights) = message {

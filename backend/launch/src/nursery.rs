@@ -20,7 +20,10 @@ pub struct Nursery {
 
 impl Nursery {
     pub fn new(base: &Path) -> Self {
-        Self { base: base.to_owned(), running: None }
+        Self {
+            base: base.to_owned(),
+            running: None,
+        }
     }
 
     /// Saves the assignment, and starts its supervisor.
@@ -28,19 +31,34 @@ impl Nursery {
         let name = assignment.task.id.to_string();
         let folder = TaskFolder(self.base.join(&name));
         // Bound here, so that connecting never has to wait for the supervisor.
-        let (listener, errors) = (folder.listen()?, File::options().create(true).append(true).open(folder.errors())?);
+        let (listener, errors) = (
+            folder.listen()?,
+            File::options()
+                .create(true)
+                .append(true)
+                .open(folder.errors())?,
+        );
         let line = self.line()?;
         folder.assign(assignment)?;
         line.send(&name, &[listener.as_fd(), errors.as_fd()])
     }
 
     fn line(&mut self) -> io::Result<&Line> {
-        self.running.take_if(|(process, _)| !matches!(process.try_wait(), Ok(None)));
+        self.running
+            .take_if(|(process, _)| !matches!(process.try_wait(), Ok(None)));
         if self.running.is_none() {
             let (ours, theirs) = Line::pair()?;
             let mut command = Command::new("/proc/self/exe");
-            command.arg0(SUPERVISOR).arg(&self.base).env_clear().current_dir(&self.base).process_group(0);
-            command.stdin(theirs.0).stdout(Stdio::null()).stderr(Stdio::null());
+            command
+                .arg0(SUPERVISOR)
+                .arg(&self.base)
+                .env_clear()
+                .current_dir(&self.base)
+                .process_group(0);
+            command
+                .stdin(theirs.0)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             self.running = Some((command.spawn()?, ours));
         }
         Ok(&self.running.as_ref().expect("it was just started").1)
@@ -53,7 +71,9 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     reap_children_unasked(true);
     while let Ok((folder, fds)) = worker.receive::<String>() {
-        let Ok([listener, errors]) = <[OwnedFd; 2]>::try_from(fds) else { continue };
+        let Ok([listener, errors]) = <[OwnedFd; 2]>::try_from(fds) else {
+            continue;
+        };
         #[allow(unsafe_code)]
         // SAFETY: this process has one thread, so the child holds no lock of another's.
         match unsafe { libc::fork() } {
@@ -63,7 +83,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                 rustix::stdio::dup2_stderr(errors)?;
                 return supervisor::main(folder.as_ref(), listener.into());
             }
-            -1 => _ = rustix::io::write(errors, format!("forking: {}\n", io::Error::last_os_error()).as_bytes()),
+            -1 => {
+                _ = rustix::io::write(
+                    errors,
+                    format!("forking: {}\n", io::Error::last_os_error()).as_bytes(),
+                )
+            }
             _ => {}
         }
     }
@@ -74,6 +99,9 @@ fn reap_children_unasked(is_on: bool) {
     #[allow(unsafe_code)]
     // SAFETY: neither action runs code of ours.
     unsafe {
-        libc::signal(libc::SIGCHLD, if is_on { libc::SIG_IGN } else { libc::SIG_DFL });
+        libc::signal(
+            libc::SIGCHLD,
+            if is_on { libc::SIG_IGN } else { libc::SIG_DFL },
+        );
     }
 }

@@ -35,11 +35,16 @@ impl Runtime {
     }
 
     pub fn load() -> anyhow::Result<Self> {
-        let json = std::fs::read(FILE).map_err(|_| anyhow::anyhow!("this only runs inside a job"))?;
+        let json =
+            std::fs::read(FILE).map_err(|_| anyhow::anyhow!("this only runs inside a job"))?;
         Ok(serde_json::from_slice(&json)?)
     }
 
     pub fn peers(&self) -> &[Host] {
-        if self.index == 0 { &self.hosts[1..] } else { &[] }
+        if self.index == 0 {
+            &self.hosts[1..]
+        } else {
+            &[]
+        }
     }
 }

@@ -22,15 +22,39 @@ const FIRST_JOB_UID: u32 = 2_000_000_000;
 
 /// In a private network, the task's hosts get their addresses there.
 pub(crate) fn enter_network(task: &mut Task) -> anyhow::Result<Network> {
-    let Work::Run { hosts, index, tunnels, .. } = &mut task.work else { return Ok(Network::None) };
+    let Work::Run {
+        hosts,
+        index,
+        tunnels,
+        ..
+    } = &mut task.work
+    else {
+        return Ok(Network::None);
+    };
     if tunnels.is_empty() {
-        return Ok(if hosts.len() > 1 { Network::Host } else { Network::None });
+        return Ok(if hosts.len() > 1 {
+            Network::Host
+        } else {
+            Network::None
+        });
     }
     // A lost attempt may still be sending, and must not reach the next.
     let id = task.id.job.0 as u64 * 4 + u64::from(task.id.attempt % 4);
-    let overlay = Overlay { id, ends: tunnels, own: *index };
-    overlay.enter().with_context(|| format!("making its private network on UDP port {}", tunnels[*index].port()))?;
-    hosts.iter_mut().enumerate().for_each(|(end, host)| host.address = Overlay::address(end).into());
+    let overlay = Overlay {
+        id,
+        ends: tunnels,
+        own: *index,
+    };
+    overlay.enter().with_context(|| {
+        format!(
+            "making its private network on UDP port {}",
+            tunnels[*index].port()
+        )
+    })?;
+    hosts
+        .iter_mut()
+        .enumerate()
+        .for_each(|(end, host)| host.address = Overlay::address(end).into());
     Ok(Network::Overlay)
 }
 
@@ -39,7 +63,16 @@ pub(crate) fn start(
     assignment: &mut Assignment,
     network: Network,
 ) -> anyhow::Result<(Child, Channel)> {
-    let Assignment { task, node, base, image, cgroup, cpus, mpis, .. } = assignment;
+    let Assignment {
+        task,
+        node,
+        base,
+        image,
+        cgroup,
+        cpus,
+        mpis,
+        ..
+    } = assignment;
     let limits = Limits {
         memory_mb: task.limits.memory_mb,
         processes: task.limits.processes,
@@ -47,15 +80,24 @@ pub(crate) fn start(
         low_priority: task.id.phase == Phase::Build,
     };
     cgroup.make(&limits).context("making its cgroup")?;
-    let host_uid = rustix::process::geteuid().is_root().then(|| FIRST_JOB_UID + std::process::id());
+    let host_uid = rustix::process::geteuid()
+        .is_root()
+        .then(|| FIRST_JOB_UID + std::process::id());
     let work = folder.work();
     if let Some(uid) = host_uid {
         hand_over(&work, uid).with_context(|| format!("giving its files to uid {uid}"))?;
     }
-    let prefixes = mpis.iter().filter_map(|mpi| mpi.prefix.as_deref()).filter(|prefix| !prefix.starts_with("/usr"));
+    let prefixes = mpis
+        .iter()
+        .filter_map(|mpi| mpi.prefix.as_deref())
+        .filter(|prefix| !prefix.starts_with("/usr"));
     let mut shared: Vec<(&Path, bool)> = prefixes.map(|prefix| (prefix, false)).collect();
     for Mount { path, writable } in &task.mounts {
-        ensure!(path.is_dir(), "it does not have the shared folder {}", path.display());
+        ensure!(
+            path.is_dir(),
+            "it does not have the shared folder {}",
+            path.display()
+        );
         ensure!(
             !base.starts_with(path.canonicalize()?),
             "the shared folder {} holds its worker's data",
@@ -80,7 +122,12 @@ pub(crate) fn start(
     // An init that stops reading must not stop the time limit.
     ours.set_write_timeout(Some(Duration::from_secs(10)))?;
     let bubblewrap = sandbox
-        .spawn(&format!("{BIN}/{INIT}"), OwnedFd::from(theirs).into(), Stdio::null(), Stdio::inherit())
+        .spawn(
+            &format!("{BIN}/{INIT}"),
+            OwnedFd::from(theirs).into(),
+            Stdio::null(),
+            Stdio::inherit(),
+        )
         .context("starting bubblewrap")?;
     Ok((bubblewrap, Channel::new(ours)))
 }

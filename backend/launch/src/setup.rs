@@ -41,7 +41,11 @@ pub(crate) struct Setup {
 }
 
 fn shell(line: &str, args: &[String]) -> Vec<String> {
-    [BASH, "-c", line, "bash"].map(String::from).into_iter().chain(args.iter().cloned()).collect()
+    [BASH, "-c", line, "bash"]
+        .map(String::from)
+        .into_iter()
+        .chain(args.iter().cloned())
+        .collect()
 }
 
 impl Setup {
@@ -56,11 +60,20 @@ impl Setup {
         };
         let (hosts, index) = match &task.work {
             Work::Run { hosts, index, .. } => (hosts.clone(), *index),
-            Work::Build { .. } => {
-                (vec![Host { node: assignment.node.clone(), address: Ipv4Addr::LOCALHOST.into(), ranks: 1 }], 0)
-            }
+            Work::Build { .. } => (
+                vec![Host {
+                    node: assignment.node.clone(),
+                    address: Ipv4Addr::LOCALHOST.into(),
+                    ranks: 1,
+                }],
+                0,
+            ),
         };
-        let network = Network::choose(&hosts, index, mpi.is_some_and(|mpi| mpi.kind() == Kind::OpenMpi5))?;
+        let network = Network::choose(
+            &hosts,
+            index,
+            mpi.is_some_and(|mpi| mpi.kind() == Kind::OpenMpi5),
+        )?;
         let runtime = Runtime {
             hosts,
             index,
@@ -75,7 +88,9 @@ impl Setup {
         let mut setup = Self {
             runtime,
             mpi: mpi.map(|mpi| mpi.name.clone()).unwrap_or_default(),
-            folder: format!("{WORK_DIR}/{}", task.root).trim_end_matches('/').to_owned(),
+            folder: format!("{WORK_DIR}/{}", task.root)
+                .trim_end_matches('/')
+                .to_owned(),
             files: Vec::new(),
             command: None,
             line: None,
@@ -87,8 +102,17 @@ impl Setup {
             may_keep_sandbox: matches!(&task.work, Work::Run { member: Some(_), hosts, .. } if hosts.len() == 1),
         };
         let path = format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS);
-        setup.set([("PATH", &*path), ("HOME", HOME), ("USER", "skep"), ("SHELL", BASH), ("LANG", "C.UTF-8")]);
-        setup.set(task.is_strict.then_some((skep_diagnosis::STRICT_VARIABLE, "1")));
+        setup.set([
+            ("PATH", &*path),
+            ("HOME", HOME),
+            ("USER", "skep"),
+            ("SHELL", BASH),
+            ("LANG", "C.UTF-8"),
+        ]);
+        setup.set(
+            task.is_strict
+                .then_some((skep_diagnosis::STRICT_VARIABLE, "1")),
+        );
         match &task.work {
             Work::Build { line } => {
                 setup.command = Some(shell(line, &[]));
@@ -100,36 +124,68 @@ impl Setup {
         setup.runtime.env.extend(task.env.clone());
         // Ours stay first, or the job would lose its mpirun.
         if let Some(own) = task.env.get("PATH") {
-            setup.set([("PATH", format!("{BIN}:{}:{own}:{SYSTEM_PATH}", settings::COMMANDS))]);
+            setup.set([(
+                "PATH",
+                format!("{BIN}:{}:{own}:{SYSTEM_PATH}", settings::COMMANDS),
+            )]);
         }
         Ok(setup)
     }
 
     fn prepare_run(&mut self, assignment: &Assignment) {
         let task = &assignment.task;
-        let Work::Run { launch, args, stdin, threads, hosts, index, batch, member, queue, job_name, owner, .. } =
-            &task.work
+        let Work::Run {
+            launch,
+            args,
+            stdin,
+            threads,
+            hosts,
+            index,
+            batch,
+            member,
+            queue,
+            job_name,
+            owner,
+            ..
+        } = &task.work
         else {
             return;
         };
         let ranks_here = hosts[*index].ranks;
-        let own_cpus = assignment.cpus.as_deref().filter(|cpus| cpus.len() as u32 >= ranks_here * threads);
-        self.runtime.cpus = own_cpus.unwrap_or_default().chunks(*threads as usize).map(Vec::from).collect();
+        let own_cpus = assignment
+            .cpus
+            .as_deref()
+            .filter(|cpus| cpus.len() as u32 >= ranks_here * threads);
+        self.runtime.cpus = own_cpus
+            .unwrap_or_default()
+            .chunks(*threads as usize)
+            .map(Vec::from)
+            .collect();
         self.runtime.stdin = stdin.as_ref().map(|path| format!("{WORK_DIR}/{path}"));
-        self.runtime.program = launch.program(&task.root).map(|words| [words, args.clone()].concat());
+        self.runtime.program = launch
+            .program(&task.root)
+            .map(|words| [words, args.clone()].concat());
         // Wrappers learn the program from the runtime, since mpirun would take an argument such as
         // ":" for its own.
         let ranks = hosts.iter().map(|host| host.ranks).sum::<u32>().to_string();
         self.command = (*index == 0).then(|| match launch {
             Launch::Shell(line) => shell(line, args),
-            _ => vec![format!("{BIN}/mpirun"), "-n".into(), ranks, format!("{BIN}/{RANK}")],
+            _ => vec![
+                format!("{BIN}/mpirun"),
+                "-n".into(),
+                ranks,
+                format!("{BIN}/{RANK}"),
+            ],
         });
         if let (Launch::Shell(line), false) = (launch, task.env.contains_key("BASH_ENV")) {
             self.line = Some(line.clone());
         }
         // Room for large local arrays, yet endless recursion is still a crash and not a lack of memory.
         self.stack_mb = Some((task.limits.memory_mb / u64::from(ranks_here) / 2).clamp(8, 2048));
-        self.set([("OMP_NUM_THREADS", threads.to_string()), ("SKEP_JOB_ID", task.id.job.to_string())]);
+        self.set([
+            ("OMP_NUM_THREADS", threads.to_string()),
+            ("SKEP_JOB_ID", task.id.job.to_string()),
+        ]);
         self.set(member.map(|member| ("SKEP_ARRAY_INDEX", member.index.to_string())));
         // gfortran and Python would keep their last lines in a buffer, and lose them in a crash.
         self.set([
@@ -150,11 +206,17 @@ impl Setup {
             ("XDG_CONFIG_HOME", HOME),
             ("BASH_ENV", BASH_FUNCTIONS),
         ]);
-        let libraries =
-            task.built.iter().filter(|path| path.file_name().starts_with("lib") && path.file_name().contains(".so"));
-        let folders: BTreeSet<String> =
-            libraries.map(|path| format!("{WORK_DIR}/{}", path.parent())).take(100).collect();
-        self.set((!folders.is_empty()).then(|| ("LD_LIBRARY_PATH", Vec::from_iter(folders).join(":"))));
+        let libraries = task
+            .built
+            .iter()
+            .filter(|path| path.file_name().starts_with("lib") && path.file_name().contains(".so"));
+        let folders: BTreeSet<String> = libraries
+            .map(|path| format!("{WORK_DIR}/{}", path.parent()))
+            .take(100)
+            .collect();
+        self.set(
+            (!folders.is_empty()).then(|| ("LD_LIBRARY_PATH", Vec::from_iter(folders).join(":"))),
+        );
         self.set([("OMP_STACKSIZE", "64M"), ("MPLBACKEND", "Agg")]);
 
         if let Some(batch) = batch {
@@ -181,6 +243,10 @@ impl Setup {
     }
 
     fn set(&mut self, variables: impl IntoIterator<Item = (&'static str, impl Into<String>)>) {
-        self.runtime.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self.runtime.env.extend(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
     }
 }

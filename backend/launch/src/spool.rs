@@ -58,7 +58,12 @@ impl<W: Write> Spool<W> {
     pub fn flush(&mut self) -> io::Result<()> {
         while self.is_behind() {
             match self.file.write(self.unwritten.as_slices().0) {
-                Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+                    ) =>
+                {
                     break;
                 }
                 written => drop(self.unwritten.drain(..written?)),
@@ -98,7 +103,8 @@ impl<W: Write> Spool<W> {
             let gap = format!("{} of output is left out here.", ByteSize(self.dropped));
             self.report(&Report::Output(Chunk::remark(gap)));
         }
-        self.unwritten.extend(self.tail.drain(..).flat_map(|(record, _)| record));
+        self.unwritten
+            .extend(self.tail.drain(..).flat_map(|(record, _)| record));
         self.report(&Report::Ended(result));
     }
 }
@@ -113,7 +119,11 @@ mod tests {
         let mut file = Vec::new();
         let mut spool = Spool::new(&mut file, limit);
         for number in 0..lines {
-            spool.output(Chunk { rank: Some(0), stream: Stream::Stdout, text: format!("<{number}>\n") });
+            spool.output(Chunk {
+                rank: Some(0),
+                stream: Stream::Stdout,
+                text: format!("<{number}>\n"),
+            });
         }
         spool.finish(TaskResult::of(Ending::Stopped));
         spool.flush().unwrap();
@@ -125,7 +135,11 @@ mod tests {
         let text = spooled(1000, 20_000);
         assert!(text.len() < 20_000 * LOG_GROWTH as usize);
         let at = |needle: &str| text.find(needle).unwrap();
-        assert!(at("<0>") < at("left out here") && at("left out here") < at("<999>") && at("<999>") < at("ended"));
+        assert!(
+            at("<0>") < at("left out here")
+                && at("left out here") < at("<999>")
+                && at("<999>") < at("ended")
+        );
         assert!(!text.contains("<500>"));
     }
 

@@ -50,9 +50,11 @@ pub(crate) fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<Exit
         let mut result = supervisor.seen.clone();
         let refused_forks = assignment.cgroup.refused_forks();
         result.out_of_memory = assignment.cgroup.ran_out_of_memory();
-        let is_spotless = refused_forks == 0 && !result.out_of_memory && supervisor.stage == Stage::Running;
-        let idle_cpu_ms =
-            supervisor.idle_cpu_ms.filter(|_| is_spotless && assignment.cgroup.processes() <= Some(IDLE_PROCESSES));
+        let is_spotless =
+            refused_forks == 0 && !result.out_of_memory && supervisor.stage == Stage::Running;
+        let idle_cpu_ms = supervisor
+            .idle_cpu_ms
+            .filter(|_| is_spotless && assignment.cgroup.processes() <= Some(IDLE_PROCESSES));
         if idle_cpu_ms.is_none() {
             end(sandbox.take(), &assignment)?;
         }
@@ -110,7 +112,10 @@ impl<'a> Supervisor<'a> {
     fn new(assignment: &Assignment, listener: &'a UnixListener) -> io::Result<Self> {
         let (folder, limits) = (TaskFolder(std::env::current_dir()?), assignment.task.limits);
         Ok(Self {
-            spool: Spool::new(File::options().append(true).open(folder.spool())?, limits.output_bytes),
+            spool: Spool::new(
+                File::options().append(true).open(folder.spool())?,
+                limits.output_bytes,
+            ),
             listener,
             folder,
             limits,
@@ -125,9 +130,17 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    fn run(&mut self, assignment: &mut Assignment, sandbox: &mut Option<(Child, Channel)>) -> anyhow::Result<()> {
-        if let (Work::Run { index: 0, .. }, attempt @ 2..) = (&assignment.task.work, assignment.task.id.attempt) {
-            self.spool.output(Chunk::remark(format_args!("Attempt {attempt} begins, from the job's inputs.")));
+    fn run(
+        &mut self,
+        assignment: &mut Assignment,
+        sandbox: &mut Option<(Child, Channel)>,
+    ) -> anyhow::Result<()> {
+        if let (Work::Run { index: 0, .. }, attempt @ 2..) =
+            (&assignment.task.work, assignment.task.id.attempt)
+        {
+            self.spool.output(Chunk::remark(format_args!(
+                "Attempt {attempt} begins, from the job's inputs."
+            )));
         }
         let (_, init) = match sandbox {
             Some(kept) => kept,
@@ -137,7 +150,14 @@ impl<'a> Supervisor<'a> {
             }
         };
         init.send(&ToInit::Setup(Box::new(Setup::new(assignment)?)))?;
-        self.follow(init, Guard { folder: self.folder.clone(), limits: self.limits, cgroup: assignment.cgroup.clone() })
+        self.follow(
+            init,
+            Guard {
+                folder: self.folder.clone(),
+                limits: self.limits,
+                cgroup: assignment.cgroup.clone(),
+            },
+        )
     }
 
     /// Returns when init is idle or has gone, or has ignored the order to go.
@@ -151,21 +171,45 @@ impl<'a> Supervisor<'a> {
                 self.spool.is_behind().then(|| Instant::now() + RETRY),
             ];
             let mut ready = wait_readable(
-                [init.stream.as_fd(), self.listener.as_fd()].into_iter().chain(worker).chain(alarm),
-                Some(wake_ups.into_iter().flatten().fold(self.deadline, Instant::min)),
+                [init.stream.as_fd(), self.listener.as_fd()]
+                    .into_iter()
+                    .chain(worker)
+                    .chain(alarm),
+                Some(
+                    wake_ups
+                        .into_iter()
+                        .flatten()
+                        .fold(self.deadline, Instant::min),
+                ),
             )?;
             if alarms.is_some() && ready.pop() == Some(true) {
-                let excess = alarms.take().map(|mut alarms| alarms.receive()).transpose()?.flatten();
-                excess.into_iter().flatten().try_for_each(|excess| self.kill_for(init, excess))?;
+                let excess = alarms
+                    .take()
+                    .map(|mut alarms| alarms.receive())
+                    .transpose()?
+                    .flatten();
+                excess
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|excess| self.kill_for(init, excess))?;
             }
             if let Some(guard) = guard.take_if(|_| self.started.elapsed() >= UNGUARDED) {
                 alarms = Some(guard.start()?);
             }
             if ready[0] {
-                let Some(messages) = init.receive()? else { return Ok(()) };
-                messages.into_iter().for_each(|message| self.record(message));
+                let Some(messages) = init.receive()? else {
+                    return Ok(());
+                };
+                messages
+                    .into_iter()
+                    .for_each(|message| self.record(message));
                 if (1..self.spool.printed_bytes()).contains(&self.limits.printed_bytes) {
-                    self.kill_for(init, Excess::Output { limit_mb: self.limits.printed_bytes >> 20 })?;
+                    self.kill_for(
+                        init,
+                        Excess::Output {
+                            limit_mb: self.limits.printed_bytes >> 20,
+                        },
+                    )?;
                 }
             }
             self.flush()?;
@@ -176,12 +220,18 @@ impl<'a> Supervisor<'a> {
                     Stage::Killing => bail!("its sandbox did not answer"),
                 }
             }
-            for order in if ready.get(2) == Some(&true) { self.orders() } else { Vec::new() } {
+            for order in if ready.get(2) == Some(&true) {
+                self.orders()
+            } else {
+                Vec::new()
+            } {
                 match &order {
                     Order::Stop => self.advance(init, Stage::Stopping, Ending::Stopped)?,
                     Order::Kill => self.advance(init, Stage::Killing, Ending::Stopped)?,
                     Order::RemoteStart(start) if !self.remote_starts.insert(start.id) => {}
-                    Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_) => tell(init, order)?,
+                    Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_) => {
+                        tell(init, order)?
+                    }
                 }
             }
             if ready[1] {
@@ -216,13 +266,19 @@ impl<'a> Supervisor<'a> {
                 (None, Ok(())) => "its sandbox was killed".to_owned(),
             })
         });
-        (result.memory_limit_mb, result.elapsed_ms) =
-            (self.limits.memory_mb, self.started.elapsed().as_millis() as u64);
+        (result.memory_limit_mb, result.elapsed_ms) = (
+            self.limits.memory_mb,
+            self.started.elapsed().as_millis() as u64,
+        );
         if refused_forks > 0 && result.excess.is_none() {
             let limit = self.limits.processes;
             match result.ending {
-                Ending::Exited(Exit::Code(1..)) => result.excess = Some(Excess::Processes { limit }),
-                _ => result.notes.push(format!("It reached its limit of {limit} processes and threads on one node.")),
+                Ending::Exited(Exit::Code(1..)) => {
+                    result.excess = Some(Excess::Processes { limit })
+                }
+                _ => result.notes.push(format!(
+                    "It reached its limit of {limit} processes and threads on one node."
+                )),
             }
         }
         if is_sandbox_kept {
@@ -260,8 +316,11 @@ impl<'a> Supervisor<'a> {
             return Ok(());
         }
         let grace = Duration::from_secs(self.limits.stop_grace_s.into());
-        let (order, patience) =
-            if stage == Stage::Stopping { (Order::Stop, grace) } else { (Order::Kill, KILL_PATIENCE) };
+        let (order, patience) = if stage == Stage::Stopping {
+            (Order::Stop, grace)
+        } else {
+            (Order::Kill, KILL_PATIENCE)
+        };
         self.stage = stage;
         self.deadline = Instant::now() + patience;
         self.ending.get_or_insert(cause);
@@ -269,7 +328,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn orders(&mut self) -> Vec<Order> {
-        let received = self.worker.as_mut().and_then(|worker| worker.receive().ok().flatten());
+        let received = self
+            .worker
+            .as_mut()
+            .and_then(|worker| worker.receive().ok().flatten());
         received.unwrap_or_else(|| {
             self.worker = None;
             Vec::new()
@@ -279,7 +341,11 @@ impl<'a> Supervisor<'a> {
     fn wake_worker(&self, byte: u8) {
         if let Some(worker) = &self.worker {
             // If this fails, the worker is gone or has earlier wake-ups still to read.
-            let _ = rustix::net::send(&worker.stream, &[byte], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            let _ = rustix::net::send(
+                &worker.stream,
+                &[byte],
+                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+            );
         }
     }
 
@@ -288,12 +354,20 @@ impl<'a> Supervisor<'a> {
             FromInit::Begun => self.seen.has_begun = true,
             FromInit::Output(chunk) => self.spool.output(chunk),
             FromInit::Idle { cpu_ms } => self.idle_cpu_ms = Some(cpu_ms),
-            FromInit::RankWasSerial => self.seen.serial_ranks = self.seen.serial_ranks.saturating_add(1),
-            FromInit::LaunchEnded(end) if self.ending.is_none() => self.seen.last_launch = Some(end),
+            FromInit::RankWasSerial => {
+                self.seen.serial_ranks = self.seen.serial_ranks.saturating_add(1)
+            }
+            FromInit::LaunchEnded(end) if self.ending.is_none() => {
+                self.seen.last_launch = Some(end)
+            }
             FromInit::LaunchEnded(_) => {}
             FromInit::Synced { at } => self.seen.synced_at = Some(at),
             FromInit::Note(note) => {
-                let note = note.chars().filter(|c| !c.is_control()).take(MAX_NOTE_CHARS).collect();
+                let note = note
+                    .chars()
+                    .filter(|c| !c.is_control())
+                    .take(MAX_NOTE_CHARS)
+                    .collect();
                 if self.seen.notes.len() < MAX_NOTES && !self.seen.notes.contains(&note) {
                     self.seen.notes.push(note);
                 }
@@ -312,7 +386,8 @@ impl<'a> Supervisor<'a> {
                 let failed = &mut self.seen.failed_ranks;
                 end.stack = end.stack.tidied();
                 if let Some(known) = failed.iter_mut().find(|known| {
-                    (known.launch, known.rank) == (end.launch, end.rank) && known.after_ms == end.after_ms
+                    (known.launch, known.rank) == (end.launch, end.rank)
+                        && known.after_ms == end.after_ms
                 }) {
                     *known = end;
                     return;
@@ -335,7 +410,14 @@ impl<'a> Supervisor<'a> {
 /// An init that has just exited is no error: its last messages are still to be read.
 fn tell(init: &mut Channel, order: Order) -> io::Result<()> {
     match init.send(&ToInit::Order(order)) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+            ) =>
+        {
+            Ok(())
+        }
         other => other,
     }
 }

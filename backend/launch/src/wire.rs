@@ -83,7 +83,10 @@ pub(crate) struct Channel {
 
 impl Channel {
     pub fn new(stream: UnixStream) -> Self {
-        Self { stream, unread: Vec::new() }
+        Self {
+            stream,
+            unread: Vec::new(),
+        }
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -106,8 +109,9 @@ impl Channel {
         }
         let last_end = buffer[..length].iter().rposition(|&byte| byte == b'\n');
         let complete = last_end.map_or(0, |end| self.unread.len() - length + end + 1);
-        let messages =
-            serde_json::Deserializer::from_slice(&self.unread[..complete]).into_iter().collect::<Result<_, _>>()?;
+        let messages = serde_json::Deserializer::from_slice(&self.unread[..complete])
+            .into_iter()
+            .collect::<Result<_, _>>()?;
         self.unread.drain(..complete);
         Ok(Some(messages))
     }
@@ -118,11 +122,17 @@ pub(crate) fn wait_readable<'a>(
     fds: impl IntoIterator<Item = BorrowedFd<'a>>,
     deadline: Option<Instant>,
 ) -> io::Result<Vec<bool>> {
-    let mut polled: Vec<PollFd> = fds.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    let timeout =
-        deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
+    let mut polled: Vec<PollFd> = fds
+        .into_iter()
+        .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+        .collect();
+    let timeout = deadline.and_then(|deadline| {
+        Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok()
+    });
     match rustix::event::poll(&mut polled, timeout.as_ref()) {
-        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(polled.iter().map(|fd| !fd.revents().is_empty()).collect()),
+        Ok(_) | Err(rustix::io::Errno::INTR) => {
+            Ok(polled.iter().map(|fd| !fd.revents().is_empty()).collect())
+        }
         Err(error) => Err(error.into()),
     }
 }

@@ -45,7 +45,15 @@ impl Ask {
             return whole;
         }
         let time_limit_s = plan.time_limit_s.min(ARRAY_BUILD_S);
-        Self { ranks: 1, threads: 1, nodes: None, memory_mb: None, exclusive: false, time_limit_s, ..whole }
+        Self {
+            ranks: 1,
+            threads: 1,
+            nodes: None,
+            memory_mb: None,
+            exclusive: false,
+            time_limit_s,
+            ..whole
+        }
     }
 
     pub fn cores(&self) -> u32 {
@@ -74,7 +82,9 @@ pub struct Guest {
 impl Guest {
     /// Slurm may give one machine to several jobs at once.
     pub fn name(host: &NodeName, job: JobId) -> NodeName {
-        format!("{host:.40}-j{job}").parse().expect("it has only what a name may have")
+        format!("{host:.40}-j{job}")
+            .parse()
+            .expect("it has only what a name may have")
     }
 }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::words::{count, join, seconds};
 use crate::{
-    Allocation, Ask, Dependency, FilePath, Guest, Job, JobId, JobSpec, JobState, Launch, NodeName, Outcome, Part, Plan,
-    Shape, Standing, Timestamp, UserName,
+    Allocation, Ask, Dependency, FilePath, Guest, Job, JobId, JobSpec, JobState, Launch, NodeName,
+    Outcome, Part, Plan, Shape, Standing, Timestamp, UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -103,21 +103,41 @@ pub enum Event {
 }
 
 fn in_words(changes: &JobSpec) -> String {
-    let or_none = |text: String| if text.is_empty() || text == "0" { "none".to_owned() } else { text };
+    let or_none = |text: String| {
+        if text.is_empty() || text == "0" {
+            "none".to_owned()
+        } else {
+            text
+        }
+    };
     let fields = [
         ("name", changes.name.clone()),
         ("ranks", changes.ranks.map(|ranks| ranks.to_string())),
         ("nodes", changes.nodes.map(|nodes| nodes.to_string())),
-        ("threads", changes.threads.map(|threads| threads.to_string())),
+        (
+            "threads",
+            changes.threads.map(|threads| threads.to_string()),
+        ),
         ("time limit", changes.time_limit_s.map(seconds)),
-        ("MiB of memory", changes.memory_mb.map(|memory| memory.to_string())),
+        (
+            "MiB of memory",
+            changes.memory_mb.map(|memory| memory.to_string()),
+        ),
         ("queue", changes.queue.clone()),
-        ("whole nodes", changes.exclusive.map(|is_on| if is_on { "yes" } else { "no" }.into())),
+        (
+            "whole nodes",
+            changes
+                .exclusive
+                .map(|is_on| if is_on { "yes" } else { "no" }.into()),
+        ),
         ("labels", changes.labels.as_ref().map(join)),
         ("hosts", changes.hosts.as_ref().map(join)),
         ("reservation", changes.reservation.clone()),
         ("group", changes.group.clone()),
-        ("earliest start", changes.earliest_start.map(|time| time.to_string())),
+        (
+            "earliest start",
+            changes.earliest_start.map(|time| time.to_string()),
+        ),
         ("dependencies", changes.depends_on.as_ref().map(join)),
     ];
     fields
@@ -133,27 +153,52 @@ impl Event {
         match self {
             Self::Submitted => "Submitted.".into(),
             Self::LayoutChosen { shape: None, cause } => {
-                format!("It cannot run as things are. {}", cause.as_deref().unwrap_or_default())
+                format!(
+                    "It cannot run as things are. {}",
+                    cause.as_deref().unwrap_or_default()
+                )
             }
-            Self::LayoutChosen { shape: Some(Shape::Packed), .. } => "It may run on any nodes that have room.".into(),
-            Self::LayoutChosen { shape: Some(Shape::Shares(shares)), .. } => {
+            Self::LayoutChosen {
+                shape: Some(Shape::Packed),
+                ..
+            } => "It may run on any nodes that have room.".into(),
+            Self::LayoutChosen {
+                shape: Some(Shape::Shares(shares)),
+                ..
+            } => {
                 format!("It is to run on {}.", count(shares.len() as u64, "node"))
             }
             Self::SoftwareChosen { mpi, arch } => {
-                format!("It is to use {mpi} on {}.", arch.as_deref().unwrap_or("any processor"))
+                format!(
+                    "It is to use {mpi} on {}.",
+                    arch.as_deref().unwrap_or("any processor")
+                )
             }
             Self::Held { by } => format!("Held by {by}."),
             Self::Released { by } => format!("Released by {by}."),
             Self::Expedited { by } => format!("Put first by {by}."),
-            Self::Changed { by, changes, loses_place, .. } => {
+            Self::Changed {
+                by,
+                changes,
+                loses_place,
+                ..
+            } => {
                 format!(
                     "Changed by {by}: {}.{}",
                     in_words(changes),
-                    if *loses_place { " Its wait begins again." } else { "" }
+                    if *loses_place {
+                        " Its wait begins again."
+                    } else {
+                        ""
+                    }
                 )
             }
             Self::DependencyMet { dependency } => {
-                format!("It no longer waits for job {} to {}.", dependency.job, dependency.condition.verb())
+                format!(
+                    "It no longer waits for job {} to {}.",
+                    dependency.job,
+                    dependency.condition.verb()
+                )
             }
             Self::MembersMade { first } => format!("Its jobs were made, from job {first} on."),
             Self::Noted { note } => note.clone(),
@@ -163,23 +208,37 @@ impl Event {
             Self::HandedOver { .. } => "Handed to Slurm.".into(),
             Self::SlurmAccepted { slurm_id } => format!("Slurm has it as job {slurm_id}."),
             Self::Allocated { guests } => {
-                format!("Slurm has given it {}.", join(guests.iter().map(|guest| &guest.part.node)))
+                format!(
+                    "Slurm has given it {}.",
+                    join(guests.iter().map(|guest| &guest.part.node))
+                )
             }
             Self::TakenBack => "It has given up its job in Slurm.".into(),
             Self::BuildStarted { node } => format!("Its build began on {node}."),
             Self::BuildAbandoned => "The node that was building it was lost.".into(),
-            Self::Built { reused_from: Some(job), .. } => format!("It uses the build of job {job}."),
+            Self::Built {
+                reused_from: Some(job),
+                ..
+            } => format!("It uses the build of job {job}."),
             Self::Built { .. } => "Built.".into(),
-            Self::Started { placement, .. } if placement.is_empty() => "Its first job started.".into(),
+            Self::Started { placement, .. } if placement.is_empty() => {
+                "Its first job started.".into()
+            }
             Self::Started { placement, .. } => {
-                let parts: Vec<String> =
-                    placement.iter().map(|part| format!("{} ({})", part.node, count(part.cores, "core"))).collect();
+                let parts: Vec<String> = placement
+                    .iter()
+                    .map(|part| format!("{} ({})", part.node, count(part.cores, "core")))
+                    .collect();
                 format!("Started on {}.", parts.join(", "))
             }
             Self::StopRequested { outcome } => format!("Told to stop. {}", outcome.message),
             Self::Requeued { cause, .. } => format!("Put back in the queue. {cause}"),
-            Self::AttemptGone { node: Some(node) } => format!("Its lost attempt has stopped on {node}."),
-            Self::AttemptGone { node: None } => "An admin has confirmed that its lost attempt has stopped.".into(),
+            Self::AttemptGone { node: Some(node) } => {
+                format!("Its lost attempt has stopped on {node}.")
+            }
+            Self::AttemptGone { node: None } => {
+                "An admin has confirmed that its lost attempt has stopped.".into()
+            }
             Self::Finished { outcome } => format!("Ended. {}", outcome.message),
         }
     }
@@ -193,11 +252,18 @@ impl Job {
             Event::SoftwareChosen { mpi, arch } => {
                 (self.plan.needs.mpi, self.plan.needs.arch) = (mpi.clone(), arch.clone())
             }
-            Event::Held { by } => (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false),
+            Event::Held { by } => {
+                (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false)
+            }
             Event::Released { .. } => (self.standing.held_by, self.standing.ready_at) = (None, now),
             Event::Expedited { .. } => {
-                let was_kept = self.standing.held_by.is_some() || !self.standing.awaiting.is_empty();
-                let ready_at = if was_kept { now } else { self.eligible_at().min(now) };
+                let was_kept =
+                    self.standing.held_by.is_some() || !self.standing.awaiting.is_empty();
+                let ready_at = if was_kept {
+                    now
+                } else {
+                    self.eligible_at().min(now)
+                };
                 self.standing = Standing {
                     held_by: None,
                     urgent: true,
@@ -208,12 +274,22 @@ impl Job {
                 };
                 self.plan.earliest_start = None;
             }
-            Event::Changed { changes, plan, loses_place, .. } => {
-                self.standing.ready_at = if *loses_place { now } else { self.eligible_at().min(now) };
+            Event::Changed {
+                changes,
+                plan,
+                loses_place,
+                ..
+            } => {
+                self.standing.ready_at = if *loses_place {
+                    now
+                } else {
+                    self.eligible_at().min(now)
+                };
                 self.standing.urgent &= !loses_place;
                 self.plan = plan.as_deref().unwrap_or(&self.plan).clone();
                 if changes.depends_on.is_some() {
-                    (self.standing.awaiting, self.standing.ready_at) = (self.plan.depends_on.clone(), now);
+                    (self.standing.awaiting, self.standing.ready_at) =
+                        (self.plan.depends_on.clone(), now);
                 }
                 self.spec = self.spec.clone().changed_by(*changes.clone());
                 self.spec.nodes.take_if(|nodes| *nodes == 0);
@@ -226,17 +302,32 @@ impl Job {
             Event::MembersMade { first } => self.tally = Some(crate::Tally::new(*first)),
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } => {}
-            Event::BuildPutOff => (self.state, self.standing.is_build_put_off) = (JobState::Queued, true),
-            Event::BuildDue => (self.state, self.standing.is_build_put_off) = (JobState::Building, false),
+            Event::BuildPutOff => {
+                (self.state, self.standing.is_build_put_off) = (JobState::Queued, true)
+            }
+            Event::BuildDue => {
+                (self.state, self.standing.is_build_put_off) = (JobState::Building, false)
+            }
             Event::HandedOver { ask, asked_at } => {
-                let new = Allocation { asked_at: *asked_at, ask: *ask.clone(), slurm_id: None, guests: Vec::new() };
+                let new = Allocation {
+                    asked_at: *asked_at,
+                    ask: *ask.clone(),
+                    slurm_id: None,
+                    guests: Vec::new(),
+                };
                 self.standing.allocation = Some(new.into());
             }
             Event::SlurmAccepted { slurm_id } => {
-                self.standing.allocation.iter_mut().for_each(|allocation| allocation.slurm_id = Some(*slurm_id));
+                self.standing
+                    .allocation
+                    .iter_mut()
+                    .for_each(|allocation| allocation.slurm_id = Some(*slurm_id));
             }
             Event::Allocated { guests } => {
-                self.standing.allocation.iter_mut().for_each(|allocation| allocation.guests.clone_from(guests));
+                self.standing
+                    .allocation
+                    .iter_mut()
+                    .for_each(|allocation| allocation.guests.clone_from(guests));
                 if std::mem::take(&mut self.standing.is_build_put_off) {
                     self.state = JobState::Building;
                 }
@@ -247,7 +338,10 @@ impl Job {
                 self.builder = Some(node.clone());
             }
             Event::BuildAbandoned => self.builder = None,
-            Event::Built { reused_from, program } => {
+            Event::Built {
+                reused_from,
+                program,
+            } => {
                 if let Some(program) = program {
                     self.plan.launch = Launch::Program(program.clone());
                 }
@@ -271,7 +365,9 @@ impl Job {
                 (self.standing.lost_on, self.standing.ready_at) = (lost_on.clone(), now);
             }
             Event::AttemptGone { node } => {
-                self.standing.lost_on.retain(|lost| node.as_ref().is_some_and(|node| node != lost));
+                self.standing
+                    .lost_on
+                    .retain(|lost| node.as_ref().is_some_and(|node| node != lost));
             }
             Event::Finished { outcome } => {
                 self.builder = None;
@@ -282,7 +378,11 @@ impl Job {
             }
         }
         if matches!(self.state, JobState::Queued | JobState::Held) {
-            self.state = if self.standing.held_by.is_some() { JobState::Held } else { JobState::Queued };
+            self.state = if self.standing.held_by.is_some() {
+                JobState::Held
+            } else {
+                JobState::Queued
+            };
         }
     }
 }

@@ -54,7 +54,9 @@ impl FilePath {
     /// The file name before and after its last dot.
     pub fn stem_and_extension(&self) -> (&str, &str) {
         let name = self.file_name();
-        name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""))
+        name.rsplit_once('.')
+            .filter(|(stem, _)| !stem.is_empty())
+            .unwrap_or((name, ""))
     }
 
     /// The folder that holds it; empty at the top.
@@ -64,7 +66,11 @@ impl FilePath {
 
     /// The rest of the path, if it is beneath `folder`. Everything is beneath the empty one.
     pub fn beneath(&self, folder: &str) -> Option<&str> {
-        if folder.is_empty() { Some(&self.0) } else { self.0.strip_prefix(folder)?.strip_prefix('/') }
+        if folder.is_empty() {
+            Some(&self.0)
+        } else {
+            self.0.strip_prefix(folder)?.strip_prefix('/')
+        }
     }
 
     /// Whether it is `other`, or beneath it.
@@ -76,7 +82,10 @@ impl FilePath {
     pub fn seen_from(&self, folder: &str) -> String {
         match self.beneath(folder) {
             Some(rest) => rest.to_owned(),
-            None => format!("../{}", self.seen_from(folder.rsplit_once('/').map_or("", |(parent, _)| parent))),
+            None => format!(
+                "../{}",
+                self.seen_from(folder.rsplit_once('/').map_or("", |(parent, _)| parent))
+            ),
         }
     }
 
@@ -148,9 +157,22 @@ mod tests {
 
     #[test]
     fn paths_cannot_leave_the_job_folder() {
-        for path in ["", "/etc/passwd", "../x", "a/../../x", "a//b", "a/", ".", "a\nb", "a\0b"] {
+        for path in [
+            "",
+            "/etc/passwd",
+            "../x",
+            "a/../../x",
+            "a//b",
+            "a/",
+            ".",
+            "a\nb",
+            "a\0b",
+        ] {
             assert!(path.parse::<FilePath>().is_err(), "{path:?}");
-            assert!(serde_json::from_value::<FilePath>(path.into()).is_err(), "{path:?}");
+            assert!(
+                serde_json::from_value::<FilePath>(path.into()).is_err(),
+                "{path:?}"
+            );
         }
     }
 
@@ -159,7 +181,8 @@ mod tests {
         let path: FilePath = "week 1/src/Übung (final).v2.c".parse().unwrap();
         assert_eq!(path.stem_and_extension(), ("Übung (final).v2", "c"));
         assert_eq!(
-            ["week 1", "week 1/bin/x", "week"].map(|folder| path.seen_from(folder).replace("Übung (final).v2", "")),
+            ["week 1", "week 1/bin/x", "week"]
+                .map(|folder| path.seen_from(folder).replace("Übung (final).v2", "")),
             ["src/.c", "../../src/.c", "../week 1/src/.c"]
         );
         assert_eq!(path.folders().collect::<Vec<_>>(), ["week 1", "week 1/src"]);

@@ -98,19 +98,29 @@ impl Finding {
     /// `Ranks 0-3, 7 failed in this way.`, if it is more than one.
     pub fn company(&self) -> Option<String> {
         let ranks = || crate::words::ranks(self.ranks.iter().map(|place| place.rank));
-        (self.ranks.len() > 1 && self.parts.is_empty()).then(|| format!("R{} failed in this way.", &ranks()[1..]))
+        (self.ranks.len() > 1 && self.parts.is_empty())
+            .then(|| format!("R{} failed in this way.", &ranks()[1..]))
     }
 
     /// Each line that its parts name, with `rank 0` or `ranks 0-3`.
     pub fn frames(&self) -> Vec<(String, &Frame)> {
         const MAX_FRAMES: usize = 8;
         let placed = || {
-            self.parts.iter().filter_map(|part| Some((part, part.frame.as_ref().filter(|frame| frame.line.is_some())?)))
+            self.parts.iter().filter_map(|part| {
+                Some((
+                    part,
+                    part.frame.as_ref().filter(|frame| frame.line.is_some())?,
+                ))
+            })
         };
         let mut seen = BTreeSet::new();
         let with_ranks = |(_, frame): (_, &Frame)| {
             let there = placed().filter(|(_, other)| other.place() == frame.place());
-            crate::words::ranks(there.flat_map(|(part, _)| part.ranks.clone()).collect::<BTreeSet<_>>())
+            crate::words::ranks(
+                there
+                    .flat_map(|(part, _)| part.ranks.clone())
+                    .collect::<BTreeSet<_>>(),
+            )
         };
         placed()
             .filter(|(_, frame)| seen.insert(frame.place()))
@@ -120,7 +130,9 @@ impl Finding {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Option<String>> {
-        self.parts.iter().map(|part| part.frame.as_ref().and_then(Frame::place))
+        self.parts
+            .iter()
+            .map(|part| part.frame.as_ref().and_then(Frame::place))
     }
 }
 
@@ -134,7 +146,10 @@ impl Frame {
     pub fn whereabouts(&self) -> Option<String> {
         match self.place() {
             Some(place) => Some(format!(" at {place}")),
-            None => Some(format!(" in {} (build with -g to see the line)", self.function.as_ref()?)),
+            None => Some(format!(
+                " in {} (build with -g to see the line)",
+                self.function.as_ref()?
+            )),
         }
     }
 }
@@ -149,9 +164,17 @@ impl Stack {
     /// A job can forge its stack, so this makes any one short and fit to print.
     pub fn tidied(mut self) -> Self {
         self.frames.truncate(Self::MAX_FRAMES);
-        let texts = self.frames.iter_mut().flat_map(|frame| [&mut frame.function, &mut frame.file, &mut frame.source]);
+        let texts = self
+            .frames
+            .iter_mut()
+            .flat_map(|frame| [&mut frame.function, &mut frame.file, &mut frame.source]);
         for text in texts.chain([&mut self.call]).flatten() {
-            *text = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(160).collect();
+            *text = text
+                .trim()
+                .chars()
+                .map(|c| if c.is_control() { ' ' } else { c })
+                .take(160)
+                .collect();
         }
         self
     }
@@ -169,7 +192,19 @@ pub struct Mark {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {

@@ -6,7 +6,9 @@ use utoipa::ToSchema;
 use crate::{JobSpec, Member, NodeName, Plan, Standing, Tally, Timestamp, UserId, UserName};
 
 /// Never reused, even after the job is deleted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 pub struct JobId(pub i64);
 
 impl std::fmt::Display for JobId {
@@ -19,11 +21,25 @@ impl std::str::FromStr for JobId {
     type Err = std::num::ParseIntError;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // As qsub prints it.
-        text.trim_end_matches(".skep").trim_end_matches("[]").parse().map(Self)
+        text.trim_end_matches(".skep")
+            .trim_end_matches("[]")
+            .parse()
+            .map(Self)
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum JobState {
@@ -93,11 +109,19 @@ pub struct Choices {
 
 impl Outcome {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), exit_code: None, choices: None }
+        Self {
+            cause,
+            message: message.into(),
+            exit_code: None,
+            choices: None,
+        }
     }
 
     pub fn with_code(self, code: i32) -> Self {
-        Self { exit_code: Some(code), ..self }
+        Self {
+            exit_code: Some(code),
+            ..self
+        }
     }
 
     pub fn state(&self) -> JobState {
@@ -213,12 +237,22 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(id: JobId, owner: (UserId, UserName), spec: JobSpec, plan: Plan, now: Timestamp) -> Self {
+    pub fn new(
+        id: JobId,
+        owner: (UserId, UserName),
+        spec: JobSpec,
+        plan: Plan,
+        now: Timestamp,
+    ) -> Self {
         Self {
             id,
             owner: owner.0,
             owner_name: owner.1,
-            state: if plan.build.is_some() { JobState::Building } else { JobState::Queued },
+            state: if plan.build.is_some() {
+                JobState::Building
+            } else {
+                JobState::Queued
+            },
             standing: Standing {
                 held_by: None,
                 urgent: false,
@@ -256,19 +290,24 @@ impl Job {
 
     /// How many jobs it stands for.
     pub fn count(&self) -> u32 {
-        self.plan.array.as_ref().map_or(1, |array| array.indices.len() as u32)
+        self.plan
+            .array
+            .as_ref()
+            .map_or(1, |array| array.indices.len() as u32)
     }
 
     /// The ids of an array's members. Empty until it has made them, and for any other job.
     pub fn members(&self) -> std::ops::Range<JobId> {
-        self.tally
-            .as_ref()
-            .map_or(self.id..self.id, |tally| tally.first..JobId(tally.first.0 + i64::from(self.count())))
+        self.tally.as_ref().map_or(self.id..self.id, |tally| {
+            tally.first..JobId(tally.first.0 + i64::from(self.count()))
+        })
     }
 
     /// A small job must not wait its way to the front, and then grow.
     pub fn would_lose_its_place(&self, new: &Plan) -> bool {
-        let size = |plan: &Plan| u128::from(plan.ranks) * u128::from(plan.threads) * u128::from(plan.time_limit_s);
+        let size = |plan: &Plan| {
+            u128::from(plan.ranks) * u128::from(plan.threads) * u128::from(plan.time_limit_s)
+        };
         size(new) > size(&self.plan)
             || (new.exclusive && !self.plan.exclusive)
             || new.needs.queue != self.plan.needs.queue
@@ -276,12 +315,17 @@ impl Job {
 
     /// Its wait counts from here.
     pub fn eligible_at(&self) -> Timestamp {
-        self.standing.ready_at.max(self.plan.earliest_start.unwrap_or(self.submitted_at))
+        self.standing
+            .ready_at
+            .max(self.plan.earliest_start.unwrap_or(self.submitted_at))
     }
 
     /// The allocation that it waits for or has.
     pub fn allocation(&self) -> Option<&crate::Allocation> {
-        self.standing.allocation.as_deref().filter(|_| !self.state.is_final())
+        self.standing
+            .allocation
+            .as_deref()
+            .filter(|_| !self.state.is_final())
     }
 
     pub fn cores(&self) -> u32 {

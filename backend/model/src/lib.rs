@@ -28,7 +28,9 @@ pub use allocation::{Allocation, Ask, Guest, Seat};
 pub use event::Event;
 pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile};
 pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
-pub use job::{Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting};
+pub use job::{
+    Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting,
+};
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
@@ -40,14 +42,14 @@ pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec,
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
-    Ending, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart, Report, Task,
-    TaskId, TaskLimits, TaskResult, Work,
+    Ending, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart,
+    Report, Task, TaskId, TaskLimits, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, Role, Source, User, UserId, UserName};
 pub use watch::{
-    Books, CallSite, CollectiveLog, CollectiveStep, CommunicatorId, Doing, Link, MessageTally, Needed, Operation,
-    OperationKind, RankView, SiteCost, SiteSpan, Sweep, Watched,
+    Books, CallSite, CollectiveLog, CollectiveStep, CommunicatorId, Doing, Link, MessageTally,
+    Needed, Operation, OperationKind, RankView, SiteCost, SiteSpan, Sweep, Watched,
 };
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.

@@ -23,10 +23,13 @@ impl Mpi {
     pub fn among<'a>(nodes: impl IntoIterator<Item = &'a [Self]>) -> Vec<Self> {
         let mut all: Vec<(Self, u32)> = Vec::new();
         for (place, mpi) in nodes.into_iter().flat_map(|mpis| mpis.iter().enumerate()) {
-            let at = all.iter().position(|(known, _)| known.name == mpi.name).unwrap_or_else(|| {
-                all.push((mpi.clone(), 0));
-                all.len() - 1
-            });
+            let at = all
+                .iter()
+                .position(|(known, _)| known.name == mpi.name)
+                .unwrap_or_else(|| {
+                    all.push((mpi.clone(), 0));
+                    all.len() - 1
+                });
             all[at].0.mpi4py |= mpi.mpi4py;
             all[at].1 += u32::from(place == 0);
         }
@@ -38,7 +41,11 @@ impl Mpi {
 /// Which family of MPI a program needs, by the names of the libraries that it links.
 pub fn linked_family<S: AsRef<str>>(libraries: &[S]) -> Option<&'static str> {
     let needs = |starts: &[&str]| {
-        libraries.iter().any(|library| starts.iter().any(|start| library.as_ref().starts_with(start)))
+        libraries.iter().any(|library| {
+            starts
+                .iter()
+                .any(|start| library.as_ref().starts_with(start))
+        })
     };
     if needs(&["libmpich", "libmpi.so.12", "libmpifort."]) {
         Some("mpich")
@@ -57,19 +64,35 @@ pub struct MpiWish {
 impl MpiWish {
     /// Reads `mpich`, `openmpi5`, `Open MPI 4.1`, `OpenMPI/4.1.1-GCC-10.3.0` or `mpi/openmpi-x86_64`.
     pub fn parse(text: &str) -> Option<Self> {
-        let text =
-            text.to_lowercase().replace("x86_64", "").replace("open-mpi", "openmpi").replace("open mpi", "openmpi");
-        let (family, rest) =
-            ["openmpi", "mpich"].into_iter().find_map(|family| Some((family, text.split_once(family)?.1)))?;
-        let number = rest.split(['/', '-', '_', ' ', '@']).find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-        let version = number.unwrap_or_default().split('.').map_while(|part| part.parse().ok()).collect();
+        let text = text
+            .to_lowercase()
+            .replace("x86_64", "")
+            .replace("open-mpi", "openmpi")
+            .replace("open mpi", "openmpi");
+        let (family, rest) = ["openmpi", "mpich"]
+            .into_iter()
+            .find_map(|family| Some((family, text.split_once(family)?.1)))?;
+        let number = rest
+            .split(['/', '-', '_', ' ', '@'])
+            .find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+        let version = number
+            .unwrap_or_default()
+            .split('.')
+            .map_while(|part| part.parse().ok())
+            .collect();
         Some(Self { family, version })
     }
 
     /// How many parts of the version agree, if the family does.
     fn agreement(&self, name: &str) -> Option<usize> {
         let other = Self::parse(name).filter(|other| other.family == self.family)?;
-        Some(self.version.iter().zip(&other.version).take_while(|(a, b)| a == b).count())
+        Some(
+            self.version
+                .iter()
+                .zip(&other.version)
+                .take_while(|(a, b)| a == b)
+                .count(),
+        )
     }
 
     pub fn is_met_by(&self, name: &str) -> bool {
@@ -78,8 +101,12 @@ impl MpiWish {
 
     /// The first of this family whose version is nearest, since another site's exact one is seldom here.
     pub fn nearest<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-        let rated = names.into_iter().filter_map(|name| Some((self.agreement(name)?, name)));
-        rated.min_by_key(|(agreement, _)| std::cmp::Reverse(*agreement)).map(|(_, name)| name)
+        let rated = names
+            .into_iter()
+            .filter_map(|name| Some((self.agreement(name)?, name)));
+        rated
+            .min_by_key(|(agreement, _)| std::cmp::Reverse(*agreement))
+            .map(|(_, name)| name)
     }
 }
 
@@ -89,8 +116,15 @@ mod tests {
 
     #[test]
     fn module_names_from_other_sites_find_the_nearest_mpi() {
-        let nearest = |module| MpiWish::parse(module)?.nearest(["openmpi/4.1.4", "openmpi/5.0.7", "mpich/4.0.2"]);
-        for module in ["openmpi", "OpenMPI/4.0.5-GCC-10.2.0", "mpi/openmpi-x86_64", "openmpi/gcc/1.10"] {
+        let nearest = |module| {
+            MpiWish::parse(module)?.nearest(["openmpi/4.1.4", "openmpi/5.0.7", "mpich/4.0.2"])
+        };
+        for module in [
+            "openmpi",
+            "OpenMPI/4.0.5-GCC-10.2.0",
+            "mpi/openmpi-x86_64",
+            "openmpi/gcc/1.10",
+        ] {
             assert_eq!(nearest(module), Some("openmpi/4.1.4"), "{module}");
         }
         assert_eq!(
@@ -102,6 +136,10 @@ mod tests {
     #[test]
     fn a_version_that_is_asked_for_must_be_met() {
         let wish = MpiWish::parse("Open MPI 4.1").unwrap();
-        assert!(wish.is_met_by("openmpi/4.1.4") && !wish.is_met_by("openmpi/4.10.0") && !wish.is_met_by("mpich/4.1"));
+        assert!(
+            wish.is_met_by("openmpi/4.1.4")
+                && !wish.is_met_by("openmpi/4.10.0")
+                && !wish.is_met_by("mpich/4.1")
+        );
     }
 }

@@ -15,7 +15,8 @@ checked_string!(
 fn check_name(name: &str) -> Result<(), Invalid> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     // Open MPI takes "localhost" for its own node, and a number for an address.
-    let reserved = name.eq_ignore_ascii_case("localhost") || name.bytes().all(|b| b.is_ascii_digit());
+    let reserved =
+        name.eq_ignore_ascii_case("localhost") || name.bytes().all(|b| b.is_ascii_digit());
     if name.len() <= 63
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(allowed)
@@ -23,10 +24,23 @@ fn check_name(name: &str) -> Result<(), Invalid> {
     {
         return Ok(());
     }
-    Err(Invalid(format!("\"{name}\" cannot be a node name. Use up to 63 letters, digits, - and _, like bee03.")))
+    Err(Invalid(format!(
+        "\"{name}\" cannot be a node name. Use up to 63 letters, digits, - and _, like bee03."
+    )))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::VariantArray)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum NodeState {
@@ -41,7 +55,9 @@ pub enum NodeState {
 }
 
 /// The MPIs on a node, and its compilers by their own version lines.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 pub struct Toolchain {
     pub arch: String,
     /// The first is the default.

@@ -37,7 +37,18 @@ impl Needs {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Condition {
@@ -96,20 +107,38 @@ pub fn parse_dependencies(text: &str) -> Result<Vec<Dependency>, Invalid> {
         ))
     };
     let mut all = Vec::new();
-    for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+    for item in text
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+    {
         let (word, ids) = item.split_once(':').unwrap_or(("afterany", item));
-        let condition =
-            word.replace("afterstartarray", "after").trim_end_matches("array").parse().map_err(|_| unreadable())?;
+        let condition = word
+            .replace("afterstartarray", "after")
+            .trim_end_matches("array")
+            .parse()
+            .map_err(|_| unreadable())?;
         for id in ids.split(':') {
-            let number = id.split(['.', '@']).next().unwrap_or(id).trim_end_matches("[]");
+            let number = id
+                .split(['.', '@'])
+                .next()
+                .unwrap_or(id)
+                .trim_end_matches("[]");
             let (job, index) = number
                 .trim_end_matches(']')
                 .split_once(['[', '_'])
                 .map_or((number, None), |(job, index)| (job, Some(index)));
-            let index = index.map(str::parse).transpose().map_err(|_| unreadable())?;
+            let index = index
+                .map(str::parse)
+                .transpose()
+                .map_err(|_| unreadable())?;
             all.push(Dependency {
                 condition,
-                job: job.parse().ok().filter(|_| !id.contains('?')).ok_or_else(unreadable)?,
+                job: job
+                    .parse()
+                    .ok()
+                    .filter(|_| !id.contains('?'))
+                    .ok_or_else(unreadable)?,
                 index,
             });
         }
@@ -138,16 +167,30 @@ mod runs {
     #[serde(untagged)]
     enum Run {
         One(u32),
-        Many { first: u32, last: u32, step: std::num::NonZeroU32 },
+        Many {
+            first: u32,
+            last: u32,
+            step: std::num::NonZeroU32,
+        },
     }
 
     pub fn serialize<S: Serializer>(mut indices: &[u32], out: S) -> Result<S::Ok, S::Error> {
         out.collect_seq(std::iter::from_fn(|| {
             let first = *indices.first()?;
             let step = indices.get(1).map_or(0, |next| next.saturating_sub(first));
-            let more = indices.windows(2).take_while(|pair| pair[0].checked_add(step) == Some(pair[1])).count();
+            let more = indices
+                .windows(2)
+                .take_while(|pair| pair[0].checked_add(step) == Some(pair[1]))
+                .count();
             let (run, length) = match step.try_into() {
-                Ok(step) if more >= 8 => (Run::Many { first, last: indices[more], step }, more + 1),
+                Ok(step) if more >= 8 => (
+                    Run::Many {
+                        first,
+                        last: indices[more],
+                        step,
+                    },
+                    more + 1,
+                ),
                 _ => (Run::One(first), 1),
             };
             indices = &indices[length..];
@@ -160,7 +203,10 @@ mod runs {
             Run::One(index) => (index..=index).step_by(1),
             Run::Many { first, last, step } => (first..=last).step_by(step.get() as usize),
         };
-        Ok(Vec::deserialize(from)?.into_iter().flat_map(indices).collect())
+        Ok(Vec::deserialize(from)?
+            .into_iter()
+            .flat_map(indices)
+            .collect())
     }
 }
 
@@ -172,23 +218,34 @@ impl FromStr for Array {
         const MOST: usize = 100_000;
         let read = || {
             let number = |text: &str| text.trim().parse::<u32>().ok();
-            let (list, limit) = text.split_once('%').map_or((text, None), |(list, limit)| (list, Some(limit)));
+            let (list, limit) = text
+                .split_once('%')
+                .map_or((text, None), |(list, limit)| (list, Some(limit)));
             let mut indices = Vec::new();
             for item in list.split(',') {
                 let (range, step) = item.split_once(':').unwrap_or((item, "1"));
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
-                let range = Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())?;
+                let range =
+                    Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())?;
                 // Enough to be refused for its size.
                 indices.extend(
-                    range.step_by(number(step).filter(|&step| step > 0)? as usize).take(MOST + 1 - indices.len()),
+                    range
+                        .step_by(number(step).filter(|&step| step > 0)? as usize)
+                        .take(MOST + 1 - indices.len()),
                 );
             }
             if indices.len() <= MOST {
                 indices.sort_unstable();
                 indices.dedup();
             }
-            let limit = limit.map_or(Some(None), |limit| number(limit).filter(|&limit| limit > 0).map(Some))?;
-            Some(Self { indices, limit, sizes: Vec::new() })
+            let limit = limit.map_or(Some(None), |limit| {
+                number(limit).filter(|&limit| limit > 0).map(Some)
+            })?;
+            Some(Self {
+                indices,
+                limit,
+                sizes: Vec::new(),
+            })
         };
         read().ok_or_else(|| {
             Invalid(format!(
@@ -224,7 +281,14 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(first: JobId) -> Self {
-        Self { first, running: 0, succeeded: 0, failed: 0, cancelled: 0, first_failure: None }
+        Self {
+            first,
+            running: 0,
+            succeeded: 0,
+            failed: 0,
+            cancelled: 0,
+            first_failure: None,
+        }
     }
 
     pub fn ended(&self) -> u32 {
@@ -264,14 +328,25 @@ mod tests {
         let stored = serde_json::to_string(&array).unwrap();
         assert!(stored.len() < 150, "{stored}");
         assert_eq!(serde_json::from_str::<Array>(&stored).unwrap(), array);
-        let plain: Array = serde_json::from_str(r#"{"indices": [1, 2, 3], "limit": null}"#).unwrap();
+        let plain: Array =
+            serde_json::from_str(r#"{"indices": [1, 2, 3], "limit": null}"#).unwrap();
         assert_eq!(plain.indices, [1, 2, 3]);
     }
 
     #[test]
     fn arrays_are_read_in_both_systems_forms() {
-        assert_eq!("9, 0-6:3,3%2".parse(), Ok(Array { indices: vec![0, 3, 6, 9], limit: Some(2), sizes: Vec::new() }));
-        assert_eq!("0-4294967295".parse::<Array>().unwrap().indices.len(), 100_001);
+        assert_eq!(
+            "9, 0-6:3,3%2".parse(),
+            Ok(Array {
+                indices: vec![0, 3, 6, 9],
+                limit: Some(2),
+                sizes: Vec::new()
+            })
+        );
+        assert_eq!(
+            "0-4294967295".parse::<Array>().unwrap().indices.len(),
+            100_001
+        );
         for text in ["", "5-1", "1-", "1-5:0", "1-5%0", "a", "-1"] {
             assert!(text.parse::<Array>().is_err(), "{text}");
         }
@@ -280,7 +355,12 @@ mod tests {
     #[test]
     fn dependencies_are_read_in_both_systems_forms() {
         let read = |text| {
-            parse_dependencies(text).map(|all| all.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "))
+            parse_dependencies(text).map(|all| {
+                all.iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            })
         };
         assert_eq!(
             read("afterok:1.head:2,afterokarray:3[].skep,4").unwrap(),
@@ -288,9 +368,20 @@ mod tests {
         );
         assert_eq!(
             parse_dependencies("afterok:7[2].skep:7_2").unwrap(),
-            [Dependency { condition: Condition::AfterOk, job: JobId(7), index: Some(2) }; 2]
+            [Dependency {
+                condition: Condition::AfterOk,
+                job: JobId(7),
+                index: Some(2)
+            }; 2]
         );
-        for text in ["singleton", "before:1", "afterok:", "afterok:1?afterok:2", "after:1+5", "afterok:$JOB"] {
+        for text in [
+            "singleton",
+            "before:1",
+            "afterok:",
+            "afterok:1?afterok:2",
+            "after:1+5",
+            "afterok:$JOB",
+        ] {
             assert!(read(text).is_err(), "{text}");
         }
     }

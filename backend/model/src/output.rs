@@ -25,7 +25,11 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn remark(text: impl std::fmt::Display) -> Self {
-        Self { rank: None, stream: Stream::Skep, text: format!("{text}\n") }
+        Self {
+            rank: None,
+            stream: Stream::Skep,
+            text: format!("{text}\n"),
+        }
     }
 }
 

@@ -92,22 +92,42 @@ pub struct RankActivity {
 impl Profile {
     /// Of all ranks together.
     pub fn rank_time_ns(&self) -> u64 {
-        self.ranks.iter().fold(0, |sum, rank| sum.saturating_add(rank.compute_ns).saturating_add(rank.mpi_ns))
+        self.ranks.iter().fold(0, |sum, rank| {
+            sum.saturating_add(rank.compute_ns)
+                .saturating_add(rank.mpi_ns)
+        })
     }
 
     /// `It ran for 2.05 s, and its 4 ranks spent 12% of that in MPI.`, and whether their work was uneven.
     pub fn summary(&self) -> String {
         const LEAST_LOSS: f64 = 0.15;
         const LEAST_NS: u64 = 50_000_000;
-        let (ranks, elapsed) = (count(self.ranks.len() as u64, "rank"), nanoseconds(self.elapsed_ns));
-        let mean = self.ranks.iter().map(|rank| rank.compute_ns as f64).sum::<f64>() / self.ranks.len() as f64;
+        let (ranks, elapsed) = (
+            count(self.ranks.len() as u64, "rank"),
+            nanoseconds(self.elapsed_ns),
+        );
+        let mean = self
+            .ranks
+            .iter()
+            .map(|rank| rank.compute_ns as f64)
+            .sum::<f64>()
+            / self.ranks.len() as f64;
         let is_uneven = |most: &&RankTime| {
-            self.elapsed_ns > LEAST_NS && most.compute_ns as f64 - mean > LEAST_LOSS * self.elapsed_ns as f64
+            self.elapsed_ns > LEAST_NS
+                && most.compute_ns as f64 - mean > LEAST_LOSS * self.elapsed_ns as f64
         };
-        let uneven = self.ranks.iter().max_by_key(|rank| rank.compute_ns).filter(is_uneven).map(|most| {
-            let (own, mean) = (nanoseconds(most.compute_ns), nanoseconds(mean as u64));
-            format!(" The work is uneven: rank {} computed for {own}, and the average is {mean}.", most.rank)
-        });
+        let uneven = self
+            .ranks
+            .iter()
+            .max_by_key(|rank| rank.compute_ns)
+            .filter(is_uneven)
+            .map(|most| {
+                let (own, mean) = (nanoseconds(most.compute_ns), nanoseconds(mean as u64));
+                format!(
+                    " The work is uneven: rank {} computed for {own}, and the average is {mean}.",
+                    most.rank
+                )
+            });
         format!(
             "It ran for {elapsed}, and its {ranks} spent {} of that in MPI.{}",
             percent(self.mpi_share),
@@ -119,7 +139,10 @@ impl Profile {
 impl CallCost {
     /// `ring.c:23`, or as much as is known.
     pub fn place(&self) -> Option<String> {
-        let own = self.frame.as_ref().and_then(|frame| frame.place().or(frame.function.clone()));
+        let own = self
+            .frame
+            .as_ref()
+            .and_then(|frame| frame.place().or(frame.function.clone()));
         own.or(self.library.clone())
     }
 }

@@ -77,7 +77,10 @@ impl Scaling {
     pub fn verdict(&self) -> Option<String> {
         Some(match self.serial_fraction? {
             ..0.001 => "Next to none of the work is serial at these sizes.".into(),
-            0.9.. => "More ranks do not make it faster. It may be too short a run, or mostly serial.".into(),
+            0.9.. => {
+                "More ranks do not make it faster. It may be too short a run, or mostly serial."
+                    .into()
+            }
             part => format!(
                 "About {} of the work is serial, so no number of ranks would make it more than {:.*} times as fast.",
                 crate::words::percent(part),

@@ -19,7 +19,10 @@ checked_string!(
 
 fn check_name(name: &str) -> Result<(), Invalid> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    if name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) {
+    if name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+    {
         return Ok(());
     }
     Err(Invalid(format!(
@@ -49,7 +52,10 @@ pub struct Setup {
 impl Default for Setup {
     /// How every cluster begins.
     fn default() -> Self {
-        let batch = Queue { default: true, ..Queue::open(Name("batch".into())) };
+        let batch = Queue {
+            default: true,
+            ..Queue::open(Name("batch".into()))
+        };
         Self {
             queues: vec![batch],
             groups: Vec::new(),
@@ -97,7 +103,9 @@ pub struct Queue {
 }
 
 /// Who decides when and where a queue's jobs run.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumString)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(ascii_case_insensitive, parse_err_ty = Invalid, parse_err_fn = no_such_engine)]
 pub enum QueueEngine {
@@ -107,7 +115,9 @@ pub enum QueueEngine {
 }
 
 fn no_such_engine(text: &str) -> Invalid {
-    Invalid(format!("There is no engine \"{text}\", only skep and slurm."))
+    Invalid(format!(
+        "There is no engine \"{text}\", only skep and slurm."
+    ))
 }
 
 impl Queue {
@@ -149,7 +159,8 @@ impl Queue {
     }
 
     pub fn admits(&self, user: &UserName, groups: &[Group]) -> bool {
-        (self.users.is_empty() && self.groups.is_empty()) || is_among(user, &self.users, &self.groups, groups)
+        (self.users.is_empty() && self.groups.is_empty())
+            || is_among(user, &self.users, &self.groups, groups)
     }
 
     /// Who may use it, for people.
@@ -160,12 +171,18 @@ impl Queue {
     /// Its defaults and limits, for people.
     pub fn limits(&self) -> String {
         let terms = [
-            self.max_time_s.map(|time| format!("up to {}", seconds(time))),
-            self.max_cores.map(|cores| format!("{} a job", count(cores, "core"))),
-            self.max_running_cores_per_user.map(|cores| format!("{} a user", count(cores, "running core"))),
-            self.max_queued_jobs_per_user.map(|jobs| format!("{} a user", count(jobs, "waiting job"))),
-            self.default_time_s.map(|time| format!("{} by default", seconds(time))),
-            self.default_ranks.map(|ranks| format!("{} by default", count(ranks, "rank"))),
+            self.max_time_s
+                .map(|time| format!("up to {}", seconds(time))),
+            self.max_cores
+                .map(|cores| format!("{} a job", count(cores, "core"))),
+            self.max_running_cores_per_user
+                .map(|cores| format!("{} a user", count(cores, "running core"))),
+            self.max_queued_jobs_per_user
+                .map(|jobs| format!("{} a user", count(jobs, "waiting job"))),
+            self.default_time_s
+                .map(|time| format!("{} by default", seconds(time))),
+            self.default_ranks
+                .map(|ranks| format!("{} by default", count(ranks, "rank"))),
             self.host_network.then(|| "the nodes' own network".into()),
         ];
         join(terms.into_iter().flatten())
@@ -173,17 +190,26 @@ impl Queue {
 
     /// The most that one job can ever have here.
     pub fn most_cores(&self) -> Option<u32> {
-        self.max_cores.into_iter().chain(self.max_running_cores_per_user).min()
+        self.max_cores
+            .into_iter()
+            .chain(self.max_running_cores_per_user)
+            .min()
     }
 }
 
 fn audience(users: &[UserName], groups: &[Name]) -> Option<String> {
-    let all = groups.iter().map(|group| format!("group {group}")).chain(users.iter().map(ToString::to_string));
+    let all = groups
+        .iter()
+        .map(|group| format!("group {group}"))
+        .chain(users.iter().map(ToString::to_string));
     Some(join(all)).filter(|text| !text.is_empty())
 }
 
 fn is_among(user: &UserName, users: &[UserName], names: &[Name], groups: &[Group]) -> bool {
-    users.contains(user) || groups.iter().any(|group| names.contains(&group.name) && group.members.contains(user))
+    users.contains(user)
+        || groups
+            .iter()
+            .any(|group| names.contains(&group.name) && group.members.contains(user))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -248,19 +274,36 @@ impl Reservation {
 
     /// The times at which it holds, of which the first is the first that has not ended by `from`.
     /// `home` is the zone of one that names none.
-    pub fn windows(&self, from: Timestamp, home: &TimeZone) -> impl Iterator<Item = Range<Timestamp>> {
+    pub fn windows(
+        &self,
+        from: Timestamp,
+        home: &TimeZone,
+    ) -> impl Iterator<Item = Range<Timestamp>> {
         const WEEK_MS: i64 = 7 * 24 * 3_600_000;
-        let zone = self.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(home.clone());
+        let zone = self
+            .time_zone
+            .as_deref()
+            .and_then(|name| TimeZone::get(name).ok())
+            .unwrap_or(home.clone());
         let first = [self.start, self.end].map(|time| time.in_zone(&zone));
-        let weeks =
-            if self.weekly { ((from.millis() - self.end.millis()) / WEEK_MS - 1).max(0)..i64::MAX } else { 0..1 };
+        let weeks = if self.weekly {
+            ((from.millis() - self.end.millis()) / WEEK_MS - 1).max(0)..i64::MAX
+        } else {
+            0..1
+        };
         let window = move |week: i64| {
             let later = |time: &jiff::Zoned| {
-                Some(Timestamp::from(&time.checked_add(jiff::Span::new().try_weeks(week).ok()?).ok()?))
+                Some(Timestamp::from(
+                    &time
+                        .checked_add(jiff::Span::new().try_weeks(week).ok()?)
+                        .ok()?,
+                ))
             };
             Some(later(&first[0])?..later(&first[1])?)
         };
-        let all = weeks.map_while(window).take_while(|window| self.until.is_none_or(|until| window.start <= until));
+        let all = weeks
+            .map_while(window)
+            .take_while(|window| self.until.is_none_or(|until| window.start <= until));
         // An hour that the clocks skip may leave nothing of it.
         all.filter(move |window| window.end > from && !window.is_empty())
     }
@@ -284,7 +327,13 @@ mod tests {
             "weekly": true, "until": "2027-03-31T00:00:00Z", "time_zone": "Europe/Berlin"}"#;
         let lab: Reservation = serde_json::from_str(json).unwrap();
         let during = serde_json::from_str(r#""2027-03-23T14:59:00Z""#).unwrap();
-        let starts: Vec<String> = lab.windows(during, &TimeZone::UTC).map(|window| window.start.to_string()).collect();
-        assert_eq!(starts, ["2027-03-23T13:00:00.000Z", "2027-03-30T12:00:00.000Z"]);
+        let starts: Vec<String> = lab
+            .windows(during, &TimeZone::UTC)
+            .map(|window| window.start.to_string())
+            .collect();
+        assert_eq!(
+            starts,
+            ["2027-03-23T13:00:00.000Z", "2027-03-30T12:00:00.000Z"]
+        );
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Array, Dependency, Email, FilePath, Invalid, MailEvent, Name, Needs, ScalingSpec, Timestamp};
+use crate::{
+    Array, Dependency, Email, FilePath, Invalid, MailEvent, Name, Needs, ScalingSpec, Timestamp,
+};
 
 /// A request to run something. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -119,11 +121,14 @@ pub struct JobSpec {
 impl JobSpec {
     /// Reads JSON. The error names the field at fault.
     pub fn from_json(json: &[u8]) -> Result<Self, Invalid> {
-        let malformed = |cause: &dyn std::fmt::Display| Invalid(format!("The spec is malformed: {cause}."));
+        let malformed =
+            |cause: &dyn std::fmt::Display| Invalid(format!("The spec is malformed: {cause}."));
         // Editors on Windows start a saved spec with a byte order mark.
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let object: serde_json::Map<_, _> = serde_json::from_slice(json).map_err(|e| malformed(&e))?;
-        serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(|e| malformed(&e))
+        let object: serde_json::Map<_, _> =
+            serde_json::from_slice(json).map_err(|e| malformed(&e))?;
+        serde_path_to_error::deserialize(serde_json::Value::Object(object))
+            .map_err(|e| malformed(&e))
     }
 
     /// This spec with every field that `changes` gives replaced. Variables are replaced one by one.
@@ -142,7 +147,10 @@ impl JobSpec {
             time_limit_s: changes.time_limit_s.or(self.time_limit_s),
             memory_mb: changes.memory_mb.or(self.memory_mb),
             args: changes.args.or(self.args),
-            env: [self.env, changes.env].into_iter().flatten().reduce(|old, new| old.into_iter().chain(new).collect()),
+            env: [self.env, changes.env]
+                .into_iter()
+                .flatten()
+                .reduce(|old, new| old.into_iter().chain(new).collect()),
             stdin: changes.stdin.or(self.stdin),
             mpi: changes.mpi.or(self.mpi),
             queue: changes.queue.or(self.queue),
@@ -170,9 +178,13 @@ impl JobSpec {
 /// Reads `512M` or `4 GB`. As in every batch system, units are powers of 1024 however they are spelt.
 pub fn parse_memory_mb(text: &str) -> Result<u64, Invalid> {
     let lower = text.trim().to_lowercase();
-    let size = format!("{}ib", lower.trim_end_matches('b').trim_end_matches('i')).parse::<bytesize::ByteSize>();
-    size.map(|size| size.0.div_ceil(1 << 20))
-        .map_err(|_| Invalid(format!("\"{text}\" is not an amount of memory. Write it with a unit, like 512M or 4G.")))
+    let size = format!("{}ib", lower.trim_end_matches('b').trim_end_matches('i'))
+        .parse::<bytesize::ByteSize>();
+    size.map(|size| size.0.div_ceil(1 << 20)).map_err(|_| {
+        Invalid(format!(
+            "\"{text}\" is not an amount of memory. Write it with a unit, like 512M or 4G."
+        ))
+    })
 }
 
 /// A checked spec with its defaults filled in.
@@ -222,8 +234,15 @@ impl Plan {
     /// That of an array's member, by its place among them. A study takes its sizes in turn, so that a drift in the
     /// cluster's speed touches all alike.
     pub fn of_member(&self, place: usize) -> Self {
-        let ranks = place.checked_rem(self.sizes().len()).map_or(self.ranks, |turn| self.sizes()[turn]);
-        Self { array: None, ranks, nodes: self.nodes.map(|nodes| nodes.min(ranks)), ..self.clone() }
+        let ranks = place
+            .checked_rem(self.sizes().len())
+            .map_or(self.ranks, |turn| self.sizes()[turn]);
+        Self {
+            array: None,
+            ranks,
+            nodes: self.nodes.map(|nodes| nodes.min(ranks)),
+            ..self.clone()
+        }
     }
 }
 
@@ -261,7 +280,10 @@ impl Launch {
     pub fn program(&self, root: &str) -> Option<Vec<String>> {
         match self {
             Self::Program(path) => Some(vec![format!("./{}", path.seen_from(root))]),
-            Self::Python(path) => Some(vec!["python3".into(), format!("./{}", path.seen_from(root))]),
+            Self::Python(path) => Some(vec![
+                "python3".into(),
+                format!("./{}", path.seen_from(root)),
+            ]),
             Self::Built => Some(vec!["./PROGRAM".into()]),
             Self::Shell(_) => None,
         }

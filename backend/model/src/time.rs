@@ -34,7 +34,11 @@ impl Timestamp {
 
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
-        Self(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64)
+        Self(
+            time.duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_millis() as i64,
+        )
     }
 }
 
@@ -74,7 +78,9 @@ impl From<&jiff::Zoned> for Timestamp {
 
 impl Timestamp {
     pub fn in_zone(self, zone: &jiff::tz::TimeZone) -> jiff::Zoned {
-        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX).to_zoned(zone.clone())
+        jiff::Timestamp::from_millisecond(self.0)
+            .unwrap_or(jiff::Timestamp::MAX)
+            .to_zoned(zone.clone())
     }
 }
 
@@ -82,13 +88,23 @@ impl Timestamp {
 /// `noon` or `midnight`, in the zone of `now`.
 pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
     let lower = text.trim().to_lowercase();
-    if let Some(delay) = lower.trim_start_matches("now").trim_start().strip_prefix('+') {
+    if let Some(delay) = lower
+        .trim_start_matches("now")
+        .trim_start()
+        .strip_prefix('+')
+    {
         // Slurm's bare number is seconds.
-        return Ok(Timestamp::from(now).plus_seconds(delay.parse().or_else(|_| parse_duration(delay))?));
+        return Ok(
+            Timestamp::from(now).plus_seconds(delay.parse().or_else(|_| parse_duration(delay))?)
+        );
     }
     let next = |clock: jiff::civil::Time| {
         let today = now.with().time(clock).build().ok()?;
-        if today > *now { Some(today) } else { today.tomorrow().ok() }
+        if today > *now {
+            Some(today)
+        } else {
+            today.tomorrow().ok()
+        }
     };
     let zone = || now.time_zone().clone();
     let found = match &*lower {
@@ -96,17 +112,25 @@ pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
         "today" => now.start_of_day().ok(),
         "tomorrow" | "midnight" => next(jiff::civil::Time::midnight()),
         "noon" => next(jiff::civil::time(12, 0, 0, 0)),
-        _ if !lower.contains('-') => format!("{}{lower}", if lower.find(':') == Some(1) { "0" } else { "" })
-            .parse()
-            .ok()
-            .filter(|_| lower.contains(':'))
-            .and_then(next),
+        _ if !lower.contains('-') => format!(
+            "{}{lower}",
+            if lower.find(':') == Some(1) { "0" } else { "" }
+        )
+        .parse()
+        .ok()
+        .filter(|_| lower.contains(':'))
+        .and_then(next),
         _ => match lower.parse::<jiff::Timestamp>() {
             Ok(instant) => Some(instant.to_zoned(zone())),
             Err(_) => {
-                match lower.parse::<jiff::civil::DateTime>().and_then(|local| Ok((local, local.to_zoned(zone())?))) {
+                match lower
+                    .parse::<jiff::civil::DateTime>()
+                    .and_then(|local| Ok((local, local.to_zoned(zone())?)))
+                {
                     Ok((local, zoned)) if zoned.datetime() != local && lower.contains(':') => {
-                        return Err(Invalid(format!("There is no \"{text}\": the clocks skip it.")));
+                        return Err(Invalid(format!(
+                            "There is no \"{text}\": the clocks skip it."
+                        )));
                     }
                     found => found.ok().map(|(_, zoned)| zoned),
                 }
@@ -114,7 +138,9 @@ pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
         },
     };
     let unreadable = || {
-        Invalid(format!("\"{text}\" is not a time that Skep can read. Write it like 2027-01-05 14:00, 14:00 or +2h."))
+        Invalid(format!(
+            "\"{text}\" is not a time that Skep can read. Write it like 2027-01-05 14:00, 14:00 or +2h."
+        ))
     };
     found.as_ref().map(Timestamp::from).ok_or_else(unreadable)
 }
@@ -123,7 +149,12 @@ pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
 pub fn parse_last_day(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
     let time = parse_time(text, now)?;
     let is_date = !text.contains(':') && text.trim().parse::<jiff::civil::Date>().is_ok();
-    Ok(time.in_zone(now.time_zone()).end_of_day().ok().filter(|_| is_date).map_or(time, |end| (&end).into()))
+    Ok(time
+        .in_zone(now.time_zone())
+        .end_of_day()
+        .ok()
+        .filter(|_| is_date)
+        .map_or(time, |end| (&end).into()))
 }
 
 /// Reads `90s`, `10m`, `1h 30m`, `1.5h`, `2 days` or `HH:MM:SS` as whole seconds.
@@ -146,7 +177,9 @@ pub fn parse_duration(text: &str) -> Result<u32, Invalid> {
             })?
             .as_secs(),
     };
-    seconds.try_into().map_err(|_| Invalid(format!("The time \"{text}\" is too long.")))
+    seconds
+        .try_into()
+        .map_err(|_| Invalid(format!("The time \"{text}\" is too long.")))
 }
 
 #[cfg(test)]
@@ -168,14 +201,35 @@ mod tests {
         ] {
             assert_eq!(read(text).unwrap(), "2027-01-05T13:30", "{text}");
         }
-        assert_eq!(["9:00", "tomorrow"].map(|text| read(text).unwrap()), ["2027-01-06T08:00", "2027-01-05T23:00"]);
-        assert!(["01/02/2027", "14", "2027-02-30"].into_iter().all(|text| read(text).is_err()));
-        assert!(parse_time("2027-03-28 02:30", &now.in_tz("Europe/Berlin").unwrap()).unwrap_err().0.contains("skip"));
+        assert_eq!(
+            ["9:00", "tomorrow"].map(|text| read(text).unwrap()),
+            ["2027-01-06T08:00", "2027-01-05T23:00"]
+        );
+        assert!(
+            ["01/02/2027", "14", "2027-02-30"]
+                .into_iter()
+                .all(|text| read(text).is_err())
+        );
+        assert!(
+            parse_time("2027-03-28 02:30", &now.in_tz("Europe/Berlin").unwrap())
+                .unwrap_err()
+                .0
+                .contains("skip")
+        );
     }
 
     #[test]
     fn durations_are_read_as_people_type_them() {
-        for text in ["90m", "1h30m", " 1h 30m ", "1.5h", "01:30:00", "90 minutes", "90M", "5400s"] {
+        for text in [
+            "90m",
+            "1h30m",
+            " 1h 30m ",
+            "1.5h",
+            "01:30:00",
+            "90 minutes",
+            "90M",
+            "5400s",
+        ] {
             assert_eq!(parse_duration(text), Ok(5400), "{text}");
         }
     }
@@ -184,7 +238,12 @@ mod tests {
     fn ambiguous_durations_are_refused_with_the_cause() {
         assert!(parse_duration("10").unwrap_err().0.contains("needs a unit"));
         assert!(parse_duration("10:00").unwrap_err().0.contains("01:30:00"));
-        assert!(parse_duration("9999999h").unwrap_err().0.contains("too long"));
+        assert!(
+            parse_duration("9999999h")
+                .unwrap_err()
+                .0
+                .contains("too long")
+        );
     }
 
     #[test]
@@ -193,6 +252,9 @@ mod tests {
         let json = serde_json::to_string(&instant).unwrap();
         assert_eq!(json, r#""2023-11-14T22:13:20.250Z""#);
         assert_eq!(serde_json::from_str::<Timestamp>(&json).unwrap(), instant);
-        assert_eq!(Timestamp::from_millis(i64::MAX).to_string(), "9999-12-31T23:59:59.999Z");
+        assert_eq!(
+            Timestamp::from_millis(i64::MAX).to_string(),
+            "9999-12-31T23:59:59.999Z"
+        );
     }
 }

@@ -40,7 +40,9 @@ pub struct CallSite {
 }
 
 /// Later releases may add to these.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Doing {
     /// Inside an MPI call.
@@ -208,15 +210,41 @@ pub struct Link {
 type LinkRow = (u32, u64, u64, u32, u64, u32, u64);
 
 impl From<LinkRow> for Link {
-    fn from((peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes): LinkRow) -> Self {
-        Self { peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes }
+    fn from(
+        (peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes): LinkRow,
+    ) -> Self {
+        Self {
+            peer,
+            sent,
+            sent_bytes,
+            sent_print,
+            received,
+            received_print,
+            collective_bytes,
+        }
     }
 }
 
 impl From<Link> for LinkRow {
     fn from(link: Link) -> Self {
-        let Link { peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes } = link;
-        (peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes)
+        let Link {
+            peer,
+            sent,
+            sent_bytes,
+            sent_print,
+            received,
+            received_print,
+            collective_bytes,
+        } = link;
+        (
+            peer,
+            sent,
+            sent_bytes,
+            sent_print,
+            received,
+            received_print,
+            collective_bytes,
+        )
     }
 }
 
@@ -240,8 +268,26 @@ pub struct SiteSpan {
 impl RankView {
     /// Without all that refers to a site or takes room.
     pub fn outline(&self) -> Self {
-        let Self { rank, doing, is_gone, progress, still_ms, elapsed_ns, mpi_ns, .. } = *self;
-        Self { rank, doing, is_gone, progress, still_ms, elapsed_ns, mpi_ns, ..Self::default() }
+        let Self {
+            rank,
+            doing,
+            is_gone,
+            progress,
+            still_ms,
+            elapsed_ns,
+            mpi_ns,
+            ..
+        } = *self;
+        Self {
+            rank,
+            doing,
+            is_gone,
+            progress,
+            still_ms,
+            elapsed_ns,
+            mpi_ns,
+            ..Self::default()
+        }
     }
 }
 
@@ -249,6 +295,10 @@ impl CallSite {
     /// ` at ring.c:23`, or as much as is known.
     pub fn whereabouts(&self) -> String {
         let in_library = || Some(format!(" inside {}", self.library.as_ref()?));
-        self.frame.as_ref().and_then(Frame::whereabouts).or_else(in_library).unwrap_or_default()
+        self.frame
+            .as_ref()
+            .and_then(Frame::whereabouts)
+            .or_else(in_library)
+            .unwrap_or_default()
     }
 }

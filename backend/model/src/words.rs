@@ -12,7 +12,11 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
 
 /// `a, b, c`.
 pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// `rank 2`, `ranks 0, 1`, `ranks 0-3, 7`, `ranks 0, 2 … 254`. They must be in order.
@@ -25,16 +29,26 @@ pub fn ranks(numbers: impl IntoIterator<Item = u32>) -> String {
             return format!("ranks {} and {} more", join(runs), rest.len());
         }
         let step = rest.get(1).map_or(0, |second| second.wrapping_sub(first));
-        let length = 1 + rest.windows(2).take_while(|pair| pair[1].wrapping_sub(pair[0]) == step).count();
+        let length = 1 + rest
+            .windows(2)
+            .take_while(|pair| pair[1].wrapping_sub(pair[0]) == step)
+            .count();
         let (run, length) = match (step, length) {
             (1, 3..) => (format!("{first}-{}", rest[length - 1]), length),
-            (_, 5..) => (format!("{first}, {} … {}", rest[1], rest[length - 1]), length),
+            (_, 5..) => (
+                format!("{first}, {} … {}", rest[1], rest[length - 1]),
+                length,
+            ),
             _ => (first.to_string(), 1),
         };
         runs.push(run);
         rest = &rest[length..];
     }
-    format!("{} {}", if numbers.len() == 1 { "rank" } else { "ranks" }, join(runs))
+    format!(
+        "{} {}",
+        if numbers.len() == 1 { "rank" } else { "ranks" },
+        join(runs)
+    )
 }
 
 /// Three digits of a time that may be very short: `340 ns`, `12.5 ms`, `2.05 s`.
@@ -47,12 +61,19 @@ pub fn nanoseconds(ns: u64) -> String {
         _ => return duration(Duration::from_nanos(ns)),
     };
     let value = ns as f64 / size;
-    format!("{value:.*} {unit}", usize::from(value < 99.95) + usize::from(value < 9.995))
+    format!(
+        "{value:.*} {unit}",
+        usize::from(value < 99.95) + usize::from(value < 9.995)
+    )
 }
 
 /// `0.4%`, `12%`, of a part from 0 to 1.
 pub fn percent(part: f64) -> String {
-    format!("{:.*}%", usize::from((0.0005..0.0995).contains(&part)), part * 100.0)
+    format!(
+        "{:.*}%",
+        usize::from((0.0005..0.0995).contains(&part)),
+        part * 100.0
+    )
 }
 
 pub fn short_time(seconds: f64) -> String {
@@ -72,7 +93,9 @@ pub fn duration(length: Duration) -> String {
     };
     match seconds {
         0 if length.as_millis() < 100 => format!("{} ms", length.as_millis()),
-        0..10 if length.subsec_millis() >= 100 => format!("{seconds}.{} s", length.subsec_millis() / 100),
+        0..10 if length.subsec_millis() >= 100 => {
+            format!("{seconds}.{} s", length.subsec_millis() / 100)
+        }
         0..60 => format!("{seconds} s"),
         60..3600 => pair(60, "min", 1, "s"),
         3600..86_400 => pair(3600, "h", 60, "min"),
@@ -110,7 +133,13 @@ mod tests {
         ];
         assert_eq!(
             said,
-            ["rank 2", "ranks 0, 1", "ranks 0-3, 7", "ranks 0, 2 … 254", "ranks 0, 1, 4, 9, 16, 25 and 3 more"]
+            [
+                "rank 2",
+                "ranks 0, 1",
+                "ranks 0-3, 7",
+                "ranks 0, 2 … 254",
+                "ranks 0, 1, 4, 9, 16, 25 and 3 more"
+            ]
         );
     }
 
@@ -126,6 +155,17 @@ mod tests {
     fn durations_keep_their_two_largest_units() {
         let said = [40, 340, 2000, 45_500, 125_000, 3_600_000, 93_784_000]
             .map(|millis| duration(Duration::from_millis(millis)));
-        assert_eq!(said, ["40 ms", "0.3 s", "2 s", "45 s", "2 min 5 s", "1 h", "1 d 2 h"]);
+        assert_eq!(
+            said,
+            [
+                "40 ms",
+                "0.3 s",
+                "2 s",
+                "45 s",
+                "2 min 5 s",
+                "1 h",
+                "1 d 2 h"
+            ]
+        );
     }
 }

@@ -51,21 +51,38 @@ enum Action {
 
 pub async fn admin(Admin { action, data }: Admin) -> anyhow::Result<()> {
     let data = &crate::data_folder(data, "server")?;
-    let is_new = !data.join(skep_store::DATABASE).try_exists().with_context(|| unusable(data))?;
+    let is_new = !data
+        .join(skep_store::DATABASE)
+        .try_exists()
+        .with_context(|| unusable(data))?;
     let may_be_new = matches!(action, Action::Token | Action::Restore { .. });
-    ensure!(!is_new || may_be_new, "{} holds no cluster. Say where it is with --data.", data.display());
-    let checked = |result: Result<String, _>| result.map_err(anyhow::Error::from_boxed).with_context(|| unusable(data));
+    ensure!(
+        !is_new || may_be_new,
+        "{} holds no cluster. Say where it is with --data.",
+        data.display()
+    );
+    let checked = |result: Result<String, _>| {
+        result
+            .map_err(anyhow::Error::from_boxed)
+            .with_context(|| unusable(data))
+    };
     match action {
         Action::Token => {
             let token = checked(skep_engine::admin_token(data).await)?;
             if is_new {
-                eprintln!("skep: {} held no cluster, so a new one was made there.", data.display());
+                eprintln!(
+                    "skep: {} held no cluster, so a new one was made there.",
+                    data.display()
+                );
             }
             println!("{token}");
         }
         Action::JoinToken { uses, expires } => {
             let secret = checked(skep_engine::join_token(data, uses, expires).await)?;
-            println!("{}", with_pin(&secret, crate::tls::pin_in_use(data)?.as_ref()));
+            println!(
+                "{}",
+                with_pin(&secret, crate::tls::pin_in_use(data)?.as_ref())
+            );
         }
         Action::Recover { name } => recover(data, name).await?,
         Action::Backup { file } => back_up(data, &file).await?,
@@ -103,8 +120,14 @@ async fn back_up(data: &Path, file: &Path) -> anyhow::Result<()> {
         partial.persist_noclobber(file)?;
         Ok(jobs)
     };
-    let jobs = save.await.with_context(|| format!("Cannot back up {} to {}", data.display(), file.display()))?;
-    eprintln!("Backed up {}, with {}.", data.display(), count(jobs as u64, "job"));
+    let jobs = save
+        .await
+        .with_context(|| format!("Cannot back up {} to {}", data.display(), file.display()))?;
+    eprintln!(
+        "Backed up {}, with {}.",
+        data.display(),
+        count(jobs as u64, "job")
+    );
     Ok(())
 }
 
@@ -118,11 +141,16 @@ async fn restore(data: &Path, file: &Path) -> anyhow::Result<()> {
     let jobs = match file == Path::new("-") {
         true => skep_store::restore(std::io::stdin(), data).await,
         false => {
-            let backup = File::open(file).with_context(|| format!("Cannot read {}", file.display()))?;
+            let backup =
+                File::open(file).with_context(|| format!("Cannot read {}", file.display()))?;
             skep_store::restore(backup, data).await
         }
     };
     let jobs = jobs.with_context(|| format!("Cannot restore into {}", data.display()))?;
-    eprintln!("Restored {}, with {}. Start the server there.", data.display(), count(jobs as u64, "job"));
+    eprintln!(
+        "Restored {}, with {}. Start the server there.",
+        data.display(),
+        count(jobs as u64, "job")
+    );
     Ok(())
 }

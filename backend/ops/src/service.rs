@@ -8,8 +8,14 @@ use skep_worker::Options;
 const UNIT: &str = "skep-worker.service";
 
 fn systemctl(action: &str) -> anyhow::Result<()> {
-    let status = Command::new("systemctl").args([action, UNIT]).status().context("Cannot run systemctl")?;
-    ensure!(status.success(), "\"systemctl {action} {UNIT}\" has failed.");
+    let status = Command::new("systemctl")
+        .args([action, UNIT])
+        .status()
+        .context("Cannot run systemctl")?;
+    ensure!(
+        status.success(),
+        "\"systemctl {action} {UNIT}\" has failed."
+    );
     Ok(())
 }
 
@@ -28,7 +34,11 @@ pub async fn join_as_service(flags: Options, file: Options) -> anyhow::Result<()
     let options = flags.or(file);
     // That leaves its jobs running.
     systemctl("stop")?;
-    let joined = skep_worker::join(&options, &crate::data_folder(options.data.clone(), "worker")?).await;
+    let joined = skep_worker::join(
+        &options,
+        &crate::data_folder(options.data.clone(), "worker")?,
+    )
+    .await;
     let started = systemctl("start");
     let name = joined?;
     started.and(systemctl("enable"))?;

@@ -56,15 +56,22 @@ struct Report {
 fn measure(site: &Site, cores: u32, arrivals: &[Arrival]) -> anyhow::Result<Figures> {
     let runs: Option<Vec<_>> = replay(site, arrivals, |_, _| ()).into_iter().collect();
     let runs = runs.context("A job never started")?;
-    let (mut work, mut waits, mut max_wait_s, mut slowdowns, mut last_end) = (0.0, 0.0, 0f64, 0.0, arrivals[0].at);
+    let (mut work, mut waits, mut max_wait_s, mut slowdowns, mut last_end) =
+        (0.0, 0.0, 0f64, 0.0, arrivals[0].at);
     for (job, run) in arrivals.iter().zip(&runs) {
-        let (wait, length) = (run.start.since(job.at).as_secs_f64(), run.end.since(run.start).as_secs_f64());
+        let (wait, length) = (
+            run.start.since(job.at).as_secs_f64(),
+            run.end.since(run.start).as_secs_f64(),
+        );
         work += length * f64::from(job.request.ranks);
         waits += wait;
         slowdowns += ((wait + length) / length.max(SLOWDOWN_BOUND_S)).max(1.0);
         (max_wait_s, last_end) = (max_wait_s.max(wait), last_end.max(run.end));
     }
-    let (jobs, available) = (runs.len() as f64, last_end.since(arrivals[0].at).as_secs_f64() * f64::from(cores));
+    let (jobs, available) = (
+        runs.len() as f64,
+        last_end.since(arrivals[0].at).as_secs_f64() * f64::from(cores),
+    );
     Ok(Figures {
         utilisation: work / available,
         mean_wait_s: waits / jobs,
@@ -73,15 +80,29 @@ fn measure(site: &Site, cores: u32, arrivals: &[Arrival]) -> anyhow::Result<Figu
     })
 }
 
-fn compare(jobs: &[TraceJob], cores: u32, nodes: u32, policy: Policy) -> anyhow::Result<[Figures; 2]> {
+fn compare(
+    jobs: &[TraceJob],
+    cores: u32,
+    nodes: u32,
+    policy: Policy,
+) -> anyhow::Result<[Figures; 2]> {
     let queues = Setup::default().queues;
     let mut claims = HashMap::new();
     for job in jobs {
         let (user, group) = (
             format!("u{}", job.user.unwrap_or(0)).parse()?,
-            job.group.map(|group| format!("g{group}").parse()).transpose()?,
+            job.group
+                .map(|group| format!("g{group}").parse())
+                .transpose()?,
         );
-        claims.insert((job.user, job.group), Claim { user, group, needs: Needs::of(queues[0].name.clone()) });
+        claims.insert(
+            (job.user, job.group),
+            Claim {
+                user,
+                group,
+                needs: Needs::of(queues[0].name.clone()),
+            },
+        );
     }
     let arrival = |job: &TraceJob| Arrival {
         at: Timestamp::from_millis(0).plus_seconds(job.submitted_s),
@@ -100,9 +121,15 @@ fn compare(jobs: &[TraceJob], cores: u32, nodes: u32, policy: Policy) -> anyhow:
     };
     let arrivals: Vec<Arrival> = jobs.iter().map(arrival).collect();
     let node = |at: u32| {
-        let (name, cores) =
-            (format!("node{at}").parse().expect("a valid name"), cores / nodes + u32::from(at < cores % nodes));
-        let mpis = vec![Mpi { name: String::new(), prefix: None, mpi4py: false }];
+        let (name, cores) = (
+            format!("node{at}").parse().expect("a valid name"),
+            cores / nodes + u32::from(at < cores % nodes),
+        );
+        let mpis = vec![Mpi {
+            name: String::new(),
+            prefix: None,
+            mpi4py: false,
+        }];
         Node {
             name,
             cores,
@@ -114,8 +141,12 @@ fn compare(jobs: &[TraceJob], cores: u32, nodes: u32, policy: Policy) -> anyhow:
             is_away: false,
         }
     };
-    let site =
-        |policy| Site { nodes: (0..nodes).map(node).collect(), queues: queues.clone(), policy, ..Site::default() };
+    let site = |policy| Site {
+        nodes: (0..nodes).map(node).collect(),
+        queues: queues.clone(),
+        policy,
+        ..Site::default()
+    };
     let plain = site(Policy {
         first_come_first_served: true,
         backfill: false,
@@ -125,7 +156,10 @@ fn compare(jobs: &[TraceJob], cores: u32, nodes: u32, policy: Policy) -> anyhow:
     std::thread::scope(|scope| {
         let plain = scope.spawn(|| measure(&plain, cores, &arrivals));
         let configured = measure(&site(policy), cores, &arrivals);
-        Ok([plain.join().expect("the scheduler does not panic")?, configured?])
+        Ok([
+            plain.join().expect("the scheduler does not panic")?,
+            configured?,
+        ])
     })
 }
 
@@ -136,10 +170,23 @@ pub fn run(options: Options, policy: Policy) -> anyhow::Result<()> {
         options.trace.display()
     );
     let read = || swf::read(&encoding_rs::UTF_8.decode(&std::fs::read(&options.trace)?).0);
-    let mut trace =
-        read().with_context(|| format!("Cannot read {} as the Standard Workload Format", options.trace.display()))?;
-    let cores = options.cores.or(trace.cores).or(trace.jobs.iter().map(|job| job.cores).max()).unwrap_or(1);
-    ensure!(options.nodes <= cores, "{} cannot be spread over {} nodes.", count(cores, "core"), options.nodes);
+    let mut trace = read().with_context(|| {
+        format!(
+            "Cannot read {} as the Standard Workload Format",
+            options.trace.display()
+        )
+    })?;
+    let cores = options
+        .cores
+        .or(trace.cores)
+        .or(trace.jobs.iter().map(|job| job.cores).max())
+        .unwrap_or(1);
+    ensure!(
+        options.nodes <= cores,
+        "{} cannot be spread over {} nodes.",
+        count(cores, "core"),
+        options.nodes
+    );
     let left_out = trace.left_out + trace.jobs.extract_if(.., |job| job.cores > cores).count();
     ensure!(
         !trace.jobs.is_empty(),
@@ -148,25 +195,40 @@ pub fn run(options: Options, policy: Policy) -> anyhow::Result<()> {
         count(cores, "core")
     );
     let [first_come_first_served, configured] = compare(&trace.jobs, cores, options.nodes, policy)?;
-    let report = Report { jobs: trace.jobs.len(), left_out, cores, first_come_first_served, configured };
+    let report = Report {
+        jobs: trace.jobs.len(),
+        left_out,
+        cores,
+        first_come_first_served,
+        configured,
+    };
 
     let out = &mut std::io::stdout();
     if options.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?);
     }
-    let others =
-        if left_out > 0 { format!(" Left out: {left_out} that never ran or would not fit.") } else { String::new() };
-    writeln!(out, "{} on {}.{others}\n", count(report.jobs as u64, "job"), count(cores, "core"))?;
+    let others = if left_out > 0 {
+        format!(" Left out: {left_out} that never ran or would not fit.")
+    } else {
+        String::new()
+    };
+    writeln!(
+        out,
+        "{} on {}.{others}\n",
+        count(report.jobs as u64, "job"),
+        count(cores, "core")
+    )?;
     writeln!(
         out,
         "{:<26}{:>12}{:>14}{:>14}{:>18}",
         "POLICY", "UTILISATION", "MEAN WAIT", "LONGEST WAIT", "BOUNDED SLOWDOWN"
     )?;
-    for (name, figures) in
-        [("first come, first served", report.first_come_first_served), ("configured", report.configured)]
-    {
-        let [mean, longest] =
-            [figures.mean_wait_s, figures.max_wait_s].map(|wait| duration(Duration::from_secs_f64(wait)));
+    for (name, figures) in [
+        ("first come, first served", report.first_come_first_served),
+        ("configured", report.configured),
+    ] {
+        let [mean, longest] = [figures.mean_wait_s, figures.max_wait_s]
+            .map(|wait| duration(Duration::from_secs_f64(wait)));
         writeln!(
             out,
             "{name:<26}{:>11.1}%{mean:>14}{longest:>14}{:>18.2}",

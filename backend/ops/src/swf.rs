@@ -27,21 +27,47 @@ pub(crate) fn read(text: &str) -> anyhow::Result<Trace> {
     for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let (fields, comment) = line.split_once(';').unwrap_or((line, ""));
         let header = |name| {
-            comment.trim().strip_prefix(name)?.split_whitespace().next()?.parse().ok().filter(|&count| count > 0)
+            comment
+                .trim()
+                .strip_prefix(name)?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+                .filter(|&count| count > 0)
         };
-        (trace.cores, nodes) = (trace.cores.or(header("MaxProcs:")), nodes.or(header("MaxNodes:")));
+        (trace.cores, nodes) = (
+            trace.cores.or(header("MaxProcs:")),
+            nodes.or(header("MaxNodes:")),
+        );
         let parse = |word: &str| {
-            word.parse::<f64>().ok().filter(|value| value.is_finite()).with_context(|| {
-                format!("line {number}: {:?} is not a number", word.chars().take(20).collect::<String>())
-            })
+            word.parse::<f64>()
+                .ok()
+                .filter(|value| value.is_finite())
+                .with_context(|| {
+                    format!(
+                        "line {number}: {:?} is not a number",
+                        word.chars().take(20).collect::<String>()
+                    )
+                })
         };
-        let fields: Vec<f64> = fields.split_whitespace().map(parse).collect::<anyhow::Result<_>>()?;
+        let fields: Vec<f64> = fields
+            .split_whitespace()
+            .map(parse)
+            .collect::<anyhow::Result<_>>()?;
         if fields.is_empty() {
             continue;
         }
-        ensure!(fields.len() == 18, "line {number} has {} numbers, and a job has 18", fields.len());
-        let field =
-            |place: usize| Some(fields[place - 1]).filter(|&value| value >= 0.0).map(|value| value.ceil() as u32);
+        ensure!(
+            fields.len() == 18,
+            "line {number} has {} numbers, and a job has 18",
+            fields.len()
+        );
+        let field = |place: usize| {
+            Some(fields[place - 1])
+                .filter(|&value| value >= 0.0)
+                .map(|value| value.ceil() as u32)
+        };
         let positive = |place| field(place).filter(|&value| value > 0);
         match (field(2), positive(4), positive(5).or(positive(8))) {
             (Some(submitted_s), Some(run_s), Some(cores)) => {
@@ -58,5 +84,8 @@ pub(crate) fn read(text: &str) -> anyhow::Result<Trace> {
         }
     }
     trace.jobs.sort_by_key(|job| job.submitted_s);
-    Ok(Trace { cores: trace.cores.or(nodes), ..trace })
+    Ok(Trace {
+        cores: trace.cores.or(nodes),
+        ..trace
+    })
 }

@@ -53,7 +53,8 @@ pub fn prepare(
             if !data.join(CERTIFICATE).exists() {
                 generate(data, names).context("Cannot generate a certificate")?;
             }
-            load(&data.join(CERTIFICATE), &data.join(KEY)).map(|(config, pin)| (Some(config), Some(pin)))?
+            load(&data.join(CERTIFICATE), &data.join(KEY))
+                .map(|(config, pin)| (Some(config), Some(pin)))?
         }
     };
     match &pin {
@@ -66,7 +67,8 @@ pub fn prepare(
 
 pub(crate) fn pin_in_use(data: &Path) -> anyhow::Result<Option<Pin>> {
     let file = Some(data.join(PIN)).filter(|file| file.exists());
-    file.map(|file| Ok(std::fs::read_to_string(file)?.parse()?)).transpose()
+    file.map(|file| Ok(std::fs::read_to_string(file)?.parse()?))
+        .transpose()
 }
 
 /// Only its owner can read it.
@@ -78,25 +80,45 @@ fn save(path: &Path, text: &str) -> anyhow::Result<()> {
 }
 
 fn generate(data: &Path, names: Vec<String>) -> anyhow::Result<()> {
-    let (key, mut wanted) = (rcgen::KeyPair::generate()?, rcgen::CertificateParams::new(names)?);
-    wanted.distinguished_name.push(rcgen::DnType::CommonName, "Skep");
-    wanted.extended_key_usages.push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
+    let (key, mut wanted) = (
+        rcgen::KeyPair::generate()?,
+        rcgen::CertificateParams::new(names)?,
+    );
+    wanted
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "Skep");
+    wanted
+        .extended_key_usages
+        .push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
     std::fs::create_dir_all(data.join("tls"))?;
     save(&data.join(KEY), &key.serialize_pem())?;
     save(&data.join(CERTIFICATE), &wanted.self_signed(&key)?.pem())
 }
 
 fn load(certificate: &Path, key: &Path) -> anyhow::Result<(ServerConfig, Pin)> {
-    let unreadable = |what: &str, file: &Path| format!("Cannot read a {what} in PEM form from {}", file.display());
+    let unreadable = |what: &str, file: &Path| {
+        format!("Cannot read a {what} in PEM form from {}", file.display())
+    };
     let chain: Vec<_> = CertificateDer::pem_file_iter(certificate)
         .and_then(Iterator::collect)
         .with_context(|| unreadable("certificate", certificate))?;
-    let pin = skep_client::fingerprint(chain.first().with_context(|| unreadable("certificate", certificate))?);
-    let secret = PrivateKeyDer::from_pem_file(key).with_context(|| unreadable("key without a passphrase", key))?;
+    let pin = skep_client::fingerprint(
+        chain
+            .first()
+            .with_context(|| unreadable("certificate", certificate))?,
+    );
+    let secret = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| unreadable("key without a passphrase", key))?;
     let config = ServerConfig::builder_with_provider(skep_client::crypto_provider().into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, secret);
-    let unfit = || format!("{} is not the key of the first certificate in {}", key.display(), certificate.display());
+    let unfit = || {
+        format!(
+            "{} is not the key of the first certificate in {}",
+            key.display(),
+            certificate.display()
+        )
+    };
     Ok((config.with_context(unfit)?, pin))
 }

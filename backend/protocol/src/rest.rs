@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use skep_model::words::{count, join, seconds};
 use skep_model::{
-    Choices, Dependency, FileOrigin, FilePath, JobId, JobSpec, JobState, Member, Name, NodeName, Outcome, Phase,
-    Stream, Timestamp, UserName, Waiting,
+    Choices, Dependency, FileOrigin, FilePath, JobId, JobSpec, JobState, Member, Name, NodeName,
+    Outcome, Phase, Stream, Timestamp, UserName, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
 
@@ -114,12 +114,18 @@ pub struct Job {
 impl Job {
     /// The state, for people.
     pub fn state_word(&self) -> String {
-        if self.stopping { "stopping".to_owned() } else { self.state.to_string() }
+        if self.stopping {
+            "stopping".to_owned()
+        } else {
+            self.state.to_string()
+        }
     }
 
     /// Its outcome says the same.
     pub fn has_ended_with(&self, finding: &skep_model::Finding) -> bool {
-        self.outcome.as_ref().is_some_and(|outcome| outcome.message.contains(&finding.message))
+        self.outcome
+            .as_ref()
+            .is_some_and(|outcome| outcome.message.contains(&finding.message))
     }
 
     pub fn why_no_profile(&self) -> &'static str {
@@ -127,18 +133,25 @@ impl Job {
             _ if self.array.is_some() => "Each of its jobs has its own.",
             _ if self.spec.watch == Some(false) => "It ran without the watch.",
             _ if !self.state.is_final() => "It has not ended yet.",
-            _ if self.files_removed_at.is_some() => "That went with its files, after the retention time.",
+            _ if self.files_removed_at.is_some() => {
+                "That went with its files, after the retention time."
+            }
             _ => "No program in it got past MPI_Init on every rank while Skep followed it.",
         }
     }
 
     /// It, or some of its array, has not started and may still be changed.
     pub fn awaits_lost_attempt(&self) -> bool {
-        self.waiting.as_ref().is_some_and(|waiting| waiting.reason == skep_model::WaitReason::LostAttempt)
+        self.waiting
+            .as_ref()
+            .is_some_and(|waiting| waiting.reason == skep_model::WaitReason::LostAttempt)
     }
 
     pub fn is_waiting(&self) -> bool {
-        let waits = self.array.as_ref().map_or(self.started_at.is_none(), |array| array.waiting > 0);
+        let waits = self
+            .array
+            .as_ref()
+            .map_or(self.started_at.is_none(), |array| array.waiting > 0);
         waits && !self.stopping && !self.state.is_final()
     }
 
@@ -147,8 +160,11 @@ impl Job {
         let terms = [
             (!self.hosts.is_empty()).then(|| format!("only {}", join(&self.hosts))),
             (!self.labels.is_empty()).then(|| format!("labelled {}", join(&self.labels))),
-            self.reservation.as_ref().map(|name| format!("in the reservation {name}")),
-            self.exclusive.then(|| "shared with no other job".to_owned()),
+            self.reservation
+                .as_ref()
+                .map(|name| format!("in the reservation {name}")),
+            self.exclusive
+                .then(|| "shared with no other job".to_owned()),
         ];
         terms.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
@@ -193,13 +209,25 @@ impl Plan {
     /// What it asks for, for people.
     pub fn size(&self) -> String {
         let threads = (self.threads > 1).then(|| format!(" of {} threads", self.threads));
-        let nodes = self.nodes.map(|nodes| format!(" on {}", count(nodes, "node")));
+        let nodes = self
+            .nodes
+            .map(|nodes| format!(" on {}", count(nodes, "node")));
         let memory = self.memory_mb.map(|memory| format!(" with {memory} MiB"));
         let details: String = [threads, nodes, memory].into_iter().flatten().collect();
-        let jobs = if self.jobs > 1 { format!("{} jobs of ", self.jobs) } else { String::new() };
-        let ranks =
-            if self.sizes.is_empty() { count(self.ranks, "rank") } else { format!("{} ranks", join(&self.sizes)) };
-        format!("{jobs}{ranks}{details}, for up to {}", seconds(self.time_limit_s))
+        let jobs = if self.jobs > 1 {
+            format!("{} jobs of ", self.jobs)
+        } else {
+            String::new()
+        };
+        let ranks = if self.sizes.is_empty() {
+            count(self.ranks, "rank")
+        } else {
+            format!("{} ranks", join(&self.sizes))
+        };
+        format!(
+            "{jobs}{ranks}{details}, for up to {}",
+            seconds(self.time_limit_s)
+        )
     }
 }
 

@@ -12,7 +12,9 @@ pub struct Known<T> {
     pub fields: T,
 }
 
-pub(crate) fn known_fields<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<T, D::Error> {
+pub(crate) fn known_fields<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    value: D,
+) -> Result<T, D::Error> {
     Ok(Known::deserialize(value)?.fields)
 }
 
@@ -37,7 +39,10 @@ impl std::fmt::Display for ArrayProgress {
             (self.running, "running"),
             (self.waiting, "waiting"),
         ];
-        let some = states.iter().filter(|(jobs, _)| *jobs > 0).map(|(jobs, state)| format!("{jobs} {state}"));
+        let some = states
+            .iter()
+            .filter(|(jobs, _)| *jobs > 0)
+            .map(|(jobs, state)| format!("{jobs} {state}"));
         write!(f, "{}: {}", count(self.jobs, "job"), join(some))
     }
 }
@@ -156,7 +161,18 @@ pub struct Labels {
     pub labels: Vec<Name>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum UsageKey {
@@ -166,7 +182,18 @@ pub enum UsageKey {
     Job,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Period {
@@ -230,7 +257,12 @@ pub struct UsageRow {
 impl UsageRow {
     /// What the row is for, for people.
     pub fn subject(&self) -> String {
-        let job = self.job.map(|id| format!("{id} {}", self.name.as_deref().unwrap_or_default()));
-        job.or(self.user.clone()).or(self.group.clone()).or(self.queue.clone()).unwrap_or_default()
+        let job = self
+            .job
+            .map(|id| format!("{id} {}", self.name.as_deref().unwrap_or_default()));
+        job.or(self.user.clone())
+            .or(self.group.clone())
+            .or(self.queue.clone())
+            .unwrap_or_default()
     }
 }

@@ -142,17 +142,26 @@ impl Import {
 
     /// For a mail merge. No name or link can hold a comma or start a formula, and an address that could is left out.
     pub fn links_as_csv(&self) -> String {
-        let is_plain =
-            |email: &&str| email.starts_with(|c: char| c.is_ascii_alphanumeric()) && !email.contains([',', '"', ';']);
+        let is_plain = |email: &&str| {
+            email.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && !email.contains([',', '"', ';'])
+        };
         let line = |user: &ImportedUser| {
             Some(format!(
                 "{},{},{}\n",
                 user.name,
-                user.email.as_ref().map(Email::as_str).filter(is_plain).unwrap_or_default(),
+                user.email
+                    .as_ref()
+                    .map(Email::as_str)
+                    .filter(is_plain)
+                    .unwrap_or_default(),
                 user.link.as_ref()?.url
             ))
         };
-        ["username,email,link\n".to_owned()].into_iter().chain(self.items.iter().filter_map(line)).collect()
+        ["username,email,link\n".to_owned()]
+            .into_iter()
+            .chain(self.items.iter().filter_map(line))
+            .collect()
     }
 }
 

@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Sweep, Task, TaskId, TaskResult,
-    TaskUse, Timestamp,
+    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Sweep, Task,
+    TaskId, TaskResult, TaskUse, Timestamp,
 };
 
 pub const VERSION: &str = "v1";
@@ -34,7 +34,9 @@ impl std::str::FromStr for Pin {
         let digits = text.trim().replace([':', ' '], "").to_ascii_lowercase();
         let is_whole = digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         let fault = "A certificate's SHA-256 fingerprint has 64 hex digits. Copy the whole of it.";
-        is_whole.then_some(Self(digits)).ok_or_else(|| skep_model::Invalid(fault.into()))
+        is_whole
+            .then_some(Self(digits))
+            .ok_or_else(|| skep_model::Invalid(fault.into()))
     }
 }
 
@@ -44,7 +46,12 @@ pub fn with_pin(secret: &str, pin: Option<&Pin>) -> String {
 }
 
 pub fn split_pin(token: &str) -> Result<(&str, Option<Pin>), skep_model::Invalid> {
-    token.trim().split_once('.').map_or(Ok((token.trim(), None)), |(secret, pin)| Ok((secret, Some(pin.parse()?))))
+    token
+        .trim()
+        .split_once('.')
+        .map_or(Ok((token.trim(), None)), |(secret, pin)| {
+            Ok((secret, Some(pin.parse()?)))
+        })
 }
 
 #[derive(Serialize, Deserialize)]

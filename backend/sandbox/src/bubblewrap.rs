@@ -10,7 +10,9 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::process::{Gid, Uid, WaitOptions};
-use rustix::thread::{UnshareFlags, set_thread_gid, set_thread_groups, set_thread_uid, unshare_unsafe};
+use rustix::thread::{
+    UnshareFlags, set_thread_gid, set_thread_groups, set_thread_uid, unshare_unsafe,
+};
 
 use crate::Cgroup;
 
@@ -24,8 +26,13 @@ const NEUTRAL_BASE: &str = "/dev/shm";
 
 /// False for a folder that would cover, or be lost in, one of the sandbox's own.
 pub fn can_be_mounted(folder: &Path) -> bool {
-    let is_within = ["/dev", "/etc", "/proc", "/run", "/sys", HOME, WORK_DIR].iter().any(|own| folder.starts_with(own));
-    !is_within && !["/tmp", "/usr", HOME].iter().any(|own| Path::new(own).starts_with(folder))
+    let is_within = ["/dev", "/etc", "/proc", "/run", "/sys", HOME, WORK_DIR]
+        .iter()
+        .any(|own| folder.starts_with(own));
+    !is_within
+        && !["/tmp", "/usr", HOME]
+            .iter()
+            .any(|own| Path::new(own).starts_with(folder))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +64,13 @@ pub struct Sandbox<'a> {
 
 impl Sandbox<'_> {
     /// The caller must have only one thread. The sandbox dies with it.
-    pub fn spawn(self, program: &str, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
+    pub fn spawn(
+        self,
+        program: &str,
+        stdin: Stdio,
+        stdout: Stdio,
+        stderr: Stdio,
+    ) -> io::Result<Child> {
         if self.host_uid.is_none() && rustix::process::geteuid().is_root() {
             return Err(io::Error::other("a sandbox may not run as the host's root"));
         }
@@ -65,9 +78,14 @@ impl Sandbox<'_> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
         let mut command = self.bubblewrap();
-        command.arg(program).stdin(stdin).stdout(stdout).stderr(stderr);
+        command
+            .arg(program)
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr);
         let mut doors = self.cgroup.doors()?;
-        let (base, host_uid, cpus, network) = (self.base.to_owned(), self.host_uid, self.cpus, self.network);
+        let (base, host_uid, cpus, network) =
+            (self.base.to_owned(), self.host_uid, self.cpus, self.network);
         let enter = move || {
             doors.iter_mut().try_for_each(|door| door.write_all(b"0"))?;
             cpus.as_deref().map(crate::pin_to).transpose()?;
@@ -82,14 +100,33 @@ impl Sandbox<'_> {
     }
 
     fn bubblewrap(&self) -> Command {
-        let base = if self.host_uid.is_some() { Path::new(NEUTRAL_BASE) } else { self.base };
+        let base = if self.host_uid.is_some() {
+            Path::new(NEUTRAL_BASE)
+        } else {
+            self.base
+        };
         let id = UID.to_string();
         let mut command = Command::new("bwrap");
-        command.current_dir("/").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"]);
+        command
+            .current_dir("/")
+            .env_clear()
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        command.args([
+            "--unshare-user",
+            "--unshare-pid",
+            "--unshare-ipc",
+            "--unshare-uts",
+            "--unshare-cgroup",
+        ]);
         let is_alone = self.network == Network::None;
         command.args(is_alone.then_some("--unshare-net"));
-        command.args(["--disable-userns", "--new-session", "--clearenv", "--die-with-parent", "--as-pid-1"]);
+        command.args([
+            "--disable-userns",
+            "--new-session",
+            "--clearenv",
+            "--die-with-parent",
+            "--as-pid-1",
+        ]);
         command.args(["--uid", &id, "--gid", &id, "--hostname", self.hostname]);
         command.args(["--ro-bind", "/usr", "/usr"]);
         for top in ["/bin", "/sbin", "/lib", "/lib64"] {
@@ -98,23 +135,42 @@ impl Sandbox<'_> {
                 Err(_) => command.args(["--ro-bind-try", top, top]),
             };
         }
-        command.arg("--ro-bind").arg(base.join(self.etc)).arg("/etc");
+        command
+            .arg("--ro-bind")
+            .arg(base.join(self.etc))
+            .arg("/etc");
         command.args(["--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]);
         // The processors and interfaces, which MPI and OpenMP look up. All of /sys would show others' cgroups.
-        let hardware: &[&str] = if is_alone { &["/sys/devices/system"] } else { &["/sys/devices", "/sys/class"] };
+        let hardware: &[&str] = if is_alone {
+            &["/sys/devices/system"]
+        } else {
+            &["/sys/devices", "/sys/class"]
+        };
         for folder in hardware {
             command.args(["--ro-bind-try", folder, folder]);
         }
         // UCX complains if it cannot even list the interfaces.
-        command.args(is_alone.then_some(["--dir", "/sys/class/net"]).into_iter().flatten());
-        command.args(["--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", HOME]);
+        command.args(
+            is_alone
+                .then_some(["--dir", "/sys/class/net"])
+                .into_iter()
+                .flatten(),
+        );
+        command.args([
+            "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", HOME,
+        ]);
         if self.network == Network::Host {
             command.args(["--dev-bind-try", "/dev/infiniband", "/dev/infiniband"]);
         }
         for (folder, writable) in &self.shared {
-            command.arg(if *writable { "--bind" } else { "--ro-bind" }).args([folder, folder]);
+            command
+                .arg(if *writable { "--bind" } else { "--ro-bind" })
+                .args([folder, folder]);
         }
-        command.arg("--bind").arg(base.join(self.work)).args([WORK_DIR, "--chdir", WORK_DIR]);
+        command
+            .arg("--bind")
+            .arg(base.join(self.work))
+            .args([WORK_DIR, "--chdir", WORK_DIR]);
         command
     }
 }
@@ -126,7 +182,10 @@ fn give_up_root(base: &Path, id: u32, network: Network) -> io::Result<()> {
     unsafe {
         unshare_unsafe(UnshareFlags::NEWNS)?;
     }
-    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )?;
     mount_bind(base, NEUTRAL_BASE)?;
     if network == Network::Overlay {
         // It shows the interfaces of the namespace in which it was mounted, and MPICH looks there.

@@ -59,8 +59,11 @@ fn move_processes(from: &Path, to: &Path) -> io::Result<()> {
 
 /// While a group gives controllers to its children no process can join it, not even a restarted service.
 pub(crate) fn undelegate(dir: &Path) -> io::Result<()> {
-    let children: Vec<PathBuf> =
-        fs::read_dir(dir)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+    let children: Vec<PathBuf> = fs::read_dir(dir)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+        .collect();
     if children == [dir.join(LEAF)] {
         let control = dir.join("cgroup.subtree_control");
         fs::read_to_string(&control)?
@@ -73,25 +76,40 @@ pub(crate) fn undelegate(dir: &Path) -> io::Result<()> {
 }
 
 fn locate(controller: Controller, mounts: &[MountInfo], groups: &[ProcessCGroup]) -> Option<Place> {
-    let legacy = groups.iter().find(|group| group.controllers.iter().any(|name| name == controller.name()));
+    let legacy = groups.iter().find(|group| {
+        group
+            .controllers
+            .iter()
+            .any(|name| name == controller.name())
+    });
     let group = legacy.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
     let holds_it = |mount: &&MountInfo| match legacy {
         Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller.name()),
         None => mount.fs_type == "cgroup2",
     };
-    let mut dir = mounts
-        .iter()
-        .filter(holds_it)
-        .find_map(|mount| Some(mount.mount_point.join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?)))?;
+    let mut dir = mounts.iter().filter(holds_it).find_map(|mount| {
+        Some(
+            mount
+                .mount_point
+                .join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?),
+        )
+    })?;
     if dir.ends_with(LEAF) {
         dir.pop();
     }
-    Some(Place { controller, unified: legacy.is_none(), dir })
+    Some(Place {
+        controller,
+        unified: legacy.is_none(),
+        dir,
+    })
 }
 
 impl Place {
     pub fn child(&self, name: &str) -> Self {
-        Self { dir: self.dir.join(name), ..self.clone() }
+        Self {
+            dir: self.dir.join(name),
+            ..self.clone()
+        }
     }
 
     /// Makes this group if it is missing, ready to take processes.
@@ -102,7 +120,10 @@ impl Place {
         }
         if self.controller == Controller::Cpuset && !self.unified {
             for file in ["cpuset.mems", "cpuset.cpus"] {
-                fs::write(self.dir.join(file), fs::read(self.dir.with_file_name(file))?)?;
+                fs::write(
+                    self.dir.join(file),
+                    fs::read(self.dir.with_file_name(file))?,
+                )?;
             }
         }
         Ok(())
@@ -114,20 +135,32 @@ impl Place {
             return Ok(());
         }
         let offered = fs::read_to_string(self.dir.join("cgroup.controllers"))?;
-        if !offered.split_whitespace().any(|name| name == self.controller.name()) {
-            return Err(io::Error::other("it is not delegated to the worker's group"));
+        if !offered
+            .split_whitespace()
+            .any(|name| name == self.controller.name())
+        {
+            return Err(io::Error::other(
+                "it is not delegated to the worker's group",
+            ));
         }
         let enable = || {
             // Only the machine's root group lacks a type, and it may keep its processes.
             if self.dir.join("cgroup.type").exists() {
                 move_processes(&self.dir, &self.dir.join(LEAF))?;
             }
-            fs::write(self.dir.join("cgroup.subtree_control"), format!("+{}", self.controller.name()))
+            fs::write(
+                self.dir.join("cgroup.subtree_control"),
+                format!("+{}", self.controller.name()),
+            )
         };
         // A process that forks while it is moved leaves its child behind.
         (0..10)
             .map(|_| enable())
-            .find(|tried| !tried.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy))
+            .find(|tried| {
+                !tried
+                    .as_ref()
+                    .is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)
+            })
             .unwrap_or_else(enable)
     }
 }
@@ -139,7 +172,10 @@ mod tests {
     use super::*;
 
     fn memory_dir(mounts: &[&str], groups: &str) -> Option<(bool, PathBuf)> {
-        let mounts: Vec<_> = mounts.iter().map(|line| MountInfo::from_line(line).unwrap()).collect();
+        let mounts: Vec<_> = mounts
+            .iter()
+            .map(|line| MountInfo::from_line(line).unwrap())
+            .collect();
         let groups = ProcessCGroups::from_buf_read(groups.as_bytes()).unwrap().0;
         locate(Controller::Memory, &mounts, &groups).map(|place| (place.unified, place.dir))
     }
@@ -148,8 +184,14 @@ mod tests {
 
     #[test]
     fn version_2_is_found_from_the_leaf_too() {
-        for groups in ["0::/system.slice/skep.service\n", "0::/system.slice/skep.service/skep-main\n"] {
-            assert_eq!(memory_dir(&[V2], groups), Some((true, "/sys/fs/cgroup/system.slice/skep.service".into())));
+        for groups in [
+            "0::/system.slice/skep.service\n",
+            "0::/system.slice/skep.service/skep-main\n",
+        ] {
+            assert_eq!(
+                memory_dir(&[V2], groups),
+                Some((true, "/sys/fs/cgroup/system.slice/skep.service".into()))
+            );
         }
     }
 

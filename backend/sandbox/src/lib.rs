@@ -16,7 +16,10 @@ pub use system_calls::filter_system_calls;
 /// The processors that this process may run on.
 pub fn allowed_cpus() -> std::io::Result<Vec<u32>> {
     let set = rustix::thread::sched_getaffinity(None)?;
-    Ok((0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(|cpu| cpu as u32).collect())
+    Ok((0..rustix::thread::CpuSet::MAX_CPU)
+        .filter(|&cpu| set.is_set(cpu))
+        .map(|cpu| cpu as u32)
+        .collect())
 }
 
 /// Keeps the calling thread, and whatever it starts, on `cpus`.

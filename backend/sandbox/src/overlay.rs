@@ -36,32 +36,55 @@ impl Overlay<'_> {
     }
 
     fn hardware_address(end: usize) -> String {
-        Self::address(end).octets().iter().fold("02:00".to_owned(), |start, octet| format!("{start}:{octet:02x}"))
+        Self::address(end)
+            .octets()
+            .iter()
+            .fold("02:00".to_owned(), |start, octet| {
+                format!("{start}:{octet:02x}")
+            })
     }
 
     /// Why this machine cannot make one, if it cannot.
     pub fn try_out() -> io::Result<()> {
         let trial = || {
             leave_network()?;
-            run("ip", "link add trial type vxlan id 1 dstport 4789\n").and_then(|()| run("bridge", ""))
+            run("ip", "link add trial type vxlan id 1 dstport 4789\n")
+                .and_then(|()| run("bridge", ""))
         };
-        std::thread::spawn(trial).join().expect("the trial does not panic")
+        std::thread::spawn(trial)
+            .join()
+            .expect("the trial does not panic")
     }
 
     /// Moves the calling thread, and whatever it starts, into the network. It takes root.
     pub fn enter(&self) -> io::Result<()> {
-        let peers = || self.ends.iter().enumerate().filter(|(end, _)| *end != self.own);
-        let paths: Vec<_> = peers().map(|(_, &peer)| path_to(peer)).collect::<io::Result<_>>()?;
-        let mtu = paths.iter().map(|(_, mtu)| *mtu).fold(u16::MAX.into(), u32::min) - HEADER_BYTES;
+        let peers = || {
+            self.ends
+                .iter()
+                .enumerate()
+                .filter(|(end, _)| *end != self.own)
+        };
+        let paths: Vec<_> = peers()
+            .map(|(_, &peer)| path_to(peer))
+            .collect::<io::Result<_>>()?;
+        let mtu = paths
+            .iter()
+            .map(|(_, mtu)| *mtu)
+            .fold(u16::MAX.into(), u32::min)
+            - HEADER_BYTES;
         let namespace = || File::open("/proc/thread-self/ns/net");
-        let switch = |to: &File| move_into_link_name_space(to.as_fd(), Some(LinkNameSpaceType::Network));
+        let switch =
+            |to: &File| move_into_link_name_space(to.as_fd(), Some(LinkNameSpaceType::Network));
         let outer = namespace()?;
         leave_network()?;
         let inner = namespace()?;
 
         // The device's socket stays in the namespace from which it was made.
         switch(&outer)?;
-        let (path, id) = (format!("/proc/{}/fd/{}", std::process::id(), inner.as_raw_fd()), self.id % (1 << 24));
+        let (path, id) = (
+            format!("/proc/{}/fd/{}", std::process::id(), inner.as_raw_fd()),
+            self.id % (1 << 24),
+        );
         let (own, port) = (Self::hardware_address(self.own), self.ends[self.own].port());
         run(
             "ip",
@@ -72,12 +95,26 @@ impl Overlay<'_> {
         switch(&inner)?;
 
         let (mut links, mut routes) = (String::new(), String::new());
-        let _ = writeln!(links, "link set lo up\nlink set {INTERFACE} addrgenmode none\nlink set {INTERFACE} up");
-        let _ = writeln!(links, "address add {}/16 dev {INTERFACE}", Self::address(self.own));
+        let _ = writeln!(
+            links,
+            "link set lo up\nlink set {INTERFACE} addrgenmode none\nlink set {INTERFACE} up"
+        );
+        let _ = writeln!(
+            links,
+            "address add {}/16 dev {INTERFACE}",
+            Self::address(self.own)
+        );
         for ((end, peer), (to, _)) in peers().zip(paths) {
             let (address, hardware) = (Self::address(end), Self::hardware_address(end));
-            let _ = writeln!(links, "neighbour add {address} lladdr {hardware} dev {INTERFACE} nud permanent");
-            let _ = writeln!(routes, "fdb add {hardware} dev {INTERFACE} dst {to} port {}", peer.port());
+            let _ = writeln!(
+                links,
+                "neighbour add {address} lladdr {hardware} dev {INTERFACE} nud permanent"
+            );
+            let _ = writeln!(
+                routes,
+                "fdb add {hardware} dev {INTERFACE} dst {to} port {}",
+                peer.port()
+            );
         }
         run("ip", &links).and_then(|()| run("bridge", &routes))
     }
@@ -94,21 +131,42 @@ fn leave_network() -> io::Result<()> {
 /// Where to send, and the MTU. Connecting sends nothing; it only picks a route.
 fn path_to(peer: SocketAddrV4) -> io::Result<(Ipv4Addr, u32)> {
     let probe = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-    probe.connect(peer).map_err(|error| io::Error::other(format!("no route to {}: {error}", peer.ip())))?;
+    probe
+        .connect(peer)
+        .map_err(|error| io::Error::other(format!("no route to {}: {error}", peer.ip())))?;
     let is_here = peer.ip().is_loopback() || probe.local_addr()?.ip() == *peer.ip();
-    Ok((if is_here { THIS_MACHINE } else { *peer.ip() }, rustix::net::sockopt::ip_mtu(&probe)?))
+    Ok((
+        if is_here { THIS_MACHINE } else { *peer.ip() },
+        rustix::net::sockopt::ip_mtu(&probe)?,
+    ))
 }
 
 /// One of iproute2's tools, with a command on each line.
 fn run(tool: &str, lines: &str) -> io::Result<()> {
     let mut command = Command::new(tool);
-    command.args(["-batch", "-"]).env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut child = command.spawn().map_err(|error| io::Error::other(format!("iproute2's {tool}: {error}")))?;
+    command
+        .args(["-batch", "-"])
+        .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
+    let mut child = command
+        .spawn()
+        .map_err(|error| io::Error::other(format!("iproute2's {tool}: {error}")))?;
     // If it has stopped reading, it says why.
-    let _ = child.stdin.take().expect("it was piped").write_all(lines.as_bytes());
+    let _ = child
+        .stdin
+        .take()
+        .expect("it was piped")
+        .write_all(lines.as_bytes());
     let output = child.wait_with_output()?;
     let said = String::from_utf8_lossy(&output.stderr);
-    let refusal = || io::Error::other(format!("{tool}: {}", said.lines().next().unwrap_or("it failed")));
+    let refusal = || {
+        io::Error::other(format!(
+            "{tool}: {}",
+            said.lines().next().unwrap_or("it failed")
+        ))
+    };
     output.status.success().then_some(()).ok_or_else(refusal)
 }

@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 const REFUSED: &[libc::c_long] = &[
@@ -40,20 +41,44 @@ const REFUSED: &[libc::c_long] = &[
     libc::SYS_userfaultfd,
 ];
 /// Asking for another may load its module.
-const SOCKET_FAMILIES: [libc::c_int; 5] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK, libc::AF_IB];
+const SOCKET_FAMILIES: [libc::c_int; 5] = [
+    libc::AF_UNIX,
+    libc::AF_INET,
+    libc::AF_INET6,
+    libc::AF_NETLINK,
+    libc::AF_IB,
+];
 /// On x86-64 the same calls can be made with this bit set. Those of other 32-bit interfaces end the process.
 const X32: i64 = 0x4000_0000;
 
 /// For the calling thread and all that it starts. A refused call fails with "Operation not supported".
 pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
-    let is_not = |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
-    let other_family = SeccompRule::new(SOCKET_FAMILIES.into_iter().map(is_not).collect::<Result<_, _>>()?)?;
+    let is_not =
+        |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
+    let other_family = SeccompRule::new(
+        SOCKET_FAMILIES
+            .into_iter()
+            .map(is_not)
+            .collect::<Result<_, _>>()?,
+    )?;
     let mut rules: BTreeMap<i64, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
-    rules.extend([libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()])));
+    rules.extend(
+        [libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()])),
+    );
     if cfg!(target_arch = "x86_64") {
-        rules.extend(rules.clone().into_keys().map(|call| (call | X32, Vec::new())));
+        rules.extend(
+            rules
+                .clone()
+                .into_keys()
+                .map(|call| (call | X32, Vec::new())),
+        );
     }
     let refusal = SeccompAction::Errno(libc::EOPNOTSUPP as u32);
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?;
+    let filter = SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        refusal,
+        std::env::consts::ARCH.try_into()?,
+    )?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

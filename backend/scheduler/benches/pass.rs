@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use skep_model::{Group, JobId, Mpi, Name, Needs, Queue, Reservation, Shape, Share, Timestamp};
 use skep_scheduler::{
-    Claim, Gate, Ledger, Node, Pending, Policy, Request, Reserved, Running, Site, Snapshot, Start, plan,
+    Claim, Gate, Ledger, Node, Pending, Policy, Request, Reserved, Running, Site, Snapshot, Start,
+    plan,
 };
 
 const ROUNDS: usize = 31;
@@ -22,10 +23,18 @@ fn site(nodes: usize) -> Site {
     let node = |at: usize| Node {
         name: format!("bee{at}").parse().unwrap(),
         cores: if at.is_multiple_of(10) { 64 } else { 32 },
-        memory_mb: if at.is_multiple_of(10) { 512_000 } else { 128_000 },
+        memory_mb: if at.is_multiple_of(10) {
+            512_000
+        } else {
+            128_000
+        },
         arch: "x86_64".into(),
         mpis: ["openmpi/4.1.4", "mpich/4.0.2"]
-            .map(|name| Mpi { name: name.into(), prefix: None, mpi4py: false })
+            .map(|name| Mpi {
+                name: name.into(),
+                prefix: None,
+                mpi4py: false,
+            })
             .into(),
         labels: [(0, "big"), (1, "lab")]
             .into_iter()
@@ -36,7 +45,10 @@ fn site(nodes: usize) -> Site {
         is_away: false,
     };
     let reserved = |label: &str, nodes: Vec<Name>, groups: Vec<Name>, hours: Vec<u32>| Reserved {
-        windows: hours.iter().map(|hour| NOW.plus_seconds(hour * HOUR)..NOW.plus_seconds((hour + 2) * HOUR)).collect(),
+        windows: hours
+            .iter()
+            .map(|hour| NOW.plus_seconds(hour * HOUR)..NOW.plus_seconds((hour + 2) * HOUR))
+            .collect(),
         terms: Reservation {
             name: name(label),
             nodes,
@@ -53,8 +65,15 @@ fn site(nodes: usize) -> Site {
         nodes: (0..nodes).map(node).collect(),
         queues: vec![
             Queue::open(name("batch")),
-            Queue { priority: 2, max_running_cores_per_user: Some(256), ..Queue::open(name("short")) },
-            Queue { nodes: vec![name("big")], ..Queue::open(name("big")) },
+            Queue {
+                priority: 2,
+                max_running_cores_per_user: Some(256),
+                ..Queue::open(name("short"))
+            },
+            Queue {
+                nodes: vec![name("big")],
+                ..Queue::open(name("big"))
+            },
         ],
         groups: (0..20)
             .map(|at| Group {
@@ -64,7 +83,12 @@ fn site(nodes: usize) -> Site {
             })
             .collect(),
         reservations: vec![
-            reserved("class", vec![name("lab")], vec![name("g0")], (0..10).map(|week| 5 + 168 * week).collect()),
+            reserved(
+                "class",
+                vec![name("lab")],
+                vec![name("g0")],
+                (0..10).map(|week| 5 + 168 * week).collect(),
+            ),
             reserved("repair", Vec::new(), Vec::new(), vec![48]),
         ],
         shares: Default::default(),
@@ -90,7 +114,10 @@ fn jobs(count: usize, users: usize, random: &mut fastrand::Rng) -> Vec<Job> {
             queue = ["batch", "batch", "batch", "short", "big"][random.usize(..5)];
             mpi = ["openmpi/4.1.4", "openmpi/4.1.4", "mpich/4.0.2"][random.usize(..3)];
         }
-        let ranks: u32 = 1 << random.u32(..if queue == "batch" { 12 } else { 8 }).min(random.u32(..14));
+        let ranks: u32 = 1
+            << random
+                .u32(..if queue == "batch" { 12 } else { 8 })
+                .min(random.u32(..14));
         let nodes = (random.usize(..5) == 0).then(|| ranks.div_ceil(16));
         let request = Request {
             ranks,
@@ -101,12 +128,32 @@ fn jobs(count: usize, users: usize, random: &mut fastrand::Rng) -> Vec<Job> {
             exclusive: random.usize(..20) == 0,
         };
         let shape = nodes.map_or(Shape::Packed, |nodes| {
-            Shape::Shares(vec![Share { ranks: ranks / nodes, cores: ranks / nodes }; nodes as usize])
+            Shape::Shares(vec![
+                Share {
+                    ranks: ranks / nodes,
+                    cores: ranks / nodes
+                };
+                nodes as usize
+            ])
         });
-        let needs = Needs { mpi: mpi.into(), arch: Some("x86_64".into()), ..Needs::of(name(queue)) };
-        let claim =
-            Claim { user: format!("u{user}").parse().unwrap(), group: Some(name(&format!("g{}", user % 20))), needs };
-        Job { claim: claims.entry(claim.clone()).or_insert_with(|| claim.into()).clone(), request, shape }
+        let needs = Needs {
+            mpi: mpi.into(),
+            arch: Some("x86_64".into()),
+            ..Needs::of(name(queue))
+        };
+        let claim = Claim {
+            user: format!("u{user}").parse().unwrap(),
+            group: Some(name(&format!("g{}", user % 20))),
+            needs,
+        };
+        Job {
+            claim: claims
+                .entry(claim.clone())
+                .or_insert_with(|| claim.into())
+                .clone(),
+            request,
+            shape,
+        }
     };
     (0..count).map(job).collect()
 }
@@ -132,10 +179,20 @@ struct Cluster {
 }
 
 fn cluster(scale: usize) -> Cluster {
-    let (site, mut random, mut ledger) = (site(1000 * scale), fastrand::Rng::with_seed(7), Ledger::default());
+    let (site, mut random, mut ledger) = (
+        site(1000 * scale),
+        fastrand::Rng::with_seed(7),
+        Ledger::default(),
+    );
     let jobs = [(); 2].map(|()| jobs(10_000 * scale, 200 * scale, &mut random));
     jobs[0].iter().for_each(|job| {
-        ledger.charge(&job.claim.user, job.claim.group.as_ref(), random.f64() * 1e5, NOW, &site.policy)
+        ledger.charge(
+            &job.claim.user,
+            job.claim.group.as_ref(),
+            random.f64() * 1e5,
+            NOW,
+            &site.policy,
+        )
     });
     Cluster { site, ledger, jobs }
 }
@@ -143,19 +200,23 @@ fn cluster(scale: usize) -> Cluster {
 /// Each is some way through its time, and one in fifty has just ended.
 fn running<'a>(starts: &'a [Start], jobs: &[Pending<'a>]) -> Vec<Running<'a>> {
     let mut random = fastrand::Rng::with_seed(7);
-    let running = starts.iter().filter(|start| start.job.0 % 50 != 0).map(|start| {
-        let job = jobs[start.job.0 as usize];
-        let started_at =
-            Timestamp::from_millis(NOW.millis() - i64::from(random.u32(..job.request.time_limit_s)) * 1000);
-        Running {
-            id: job.id,
-            claim: job.claim,
-            parts: &start.parts,
-            started_at,
-            time_limit_s: job.request.time_limit_s,
-            array: None,
-        }
-    });
+    let running = starts
+        .iter()
+        .filter(|start| start.job.0 % 50 != 0)
+        .map(|start| {
+            let job = jobs[start.job.0 as usize];
+            let started_at = Timestamp::from_millis(
+                NOW.millis() - i64::from(random.u32(..job.request.time_limit_s)) * 1000,
+            );
+            Running {
+                id: job.id,
+                claim: job.claim,
+                parts: &start.parts,
+                started_at,
+                time_limit_s: job.request.time_limit_s,
+                array: None,
+            }
+        });
     let mut running: Vec<Running> = running.collect();
     running.sort_by_key(|job| job.id);
     running
@@ -182,13 +243,19 @@ fn compare(state: &str, snapshots: [Snapshot; 2]) {
         );
         times[ROUNDS / 2]
     });
-    println!("Ten times the size takes {:.1} times as long.", large / small);
+    println!(
+        "Ten times the size takes {:.1} times as long.",
+        large / small
+    );
 }
 
 fn main() {
     let clusters = [1, 10].map(cluster);
-    let [earlier, later] =
-        [0, 1].map(|which| clusters.each_ref().map(|cluster| pending(&cluster.jobs[which], 1_000_000 * which as i64)));
+    let [earlier, later] = [0, 1].map(|which| {
+        clusters
+            .each_ref()
+            .map(|cluster| pending(&cluster.jobs[which], 1_000_000 * which as i64))
+    });
     let idle = [0, 1].map(|size| Snapshot {
         site: &clusters[size].site,
         ledger: &clusters[size].ledger,
@@ -199,5 +266,12 @@ fn main() {
     compare("idle", idle);
     let starts = idle.map(|snapshot| plan(&snapshot).starts);
     let running = [0, 1].map(|size| running(&starts[size], &earlier[size]));
-    compare("full", [0, 1].map(|size| Snapshot { running: &running[size], pending: &later[size], ..idle[size] }));
+    compare(
+        "full",
+        [0, 1].map(|size| Snapshot {
+            running: &running[size],
+            pending: &later[size],
+            ..idle[size]
+        }),
+    );
 }

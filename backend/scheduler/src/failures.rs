@@ -18,7 +18,14 @@ struct Size {
 
 impl From<&Request> for Size {
     fn from(request: &Request) -> Self {
-        let &Request { ranks, nodes, threads, memory_mb, time_limit_s, exclusive } = request;
+        let &Request {
+            ranks,
+            nodes,
+            threads,
+            memory_mb,
+            time_limit_s,
+            exclusive,
+        } = request;
         let rank_memory_mb = memory_mb.map(|total| total as f32 / ranks as f32);
         Self {
             ranks,

@@ -35,23 +35,51 @@ impl Forecast {
         let mut within = Vec::new();
         for node in site.nodes.iter().filter(|node| node.is_up || node.is_away) {
             within.clear();
-            within.extend(queues.clone().filter(|&at| node.is_among(&site.queues[at].nodes)));
-            within.iter().for_each(|&a| within.iter().for_each(|&b| common[a][b] += f64::from(node.cores)));
+            within.extend(
+                queues
+                    .clone()
+                    .filter(|&at| node.is_among(&site.queues[at].nodes)),
+            );
+            within.iter().for_each(|&a| {
+                within
+                    .iter()
+                    .for_each(|&b| common[a][b] += f64::from(node.cores))
+            });
         }
         let costs = queues
             .clone()
-            .map(|a| queues.clone().map(|b| common[a][b] / (common[a][a] * common[b][b]).max(1.0)).collect())
+            .map(|a| {
+                queues
+                    .clone()
+                    .map(|b| common[a][b] / (common[a][a] * common[b][b]).max(1.0))
+                    .collect()
+            })
             .collect();
-        let mut forecast = Self { now, costs, busy_s: vec![0.0; queues.len()], not_before: vec![now; queues.len()] };
+        let mut forecast = Self {
+            now,
+            costs,
+            busy_s: vec![0.0; queues.len()],
+            not_before: vec![now; queues.len()],
+        };
         for job in snapshot.running {
-            let queue = site.queues.iter().position(|queue| queue.name == job.claim.needs.queue).unwrap_or(0);
-            forecast.add(queue, f64::from(job.cores()) * timeline.end_of(job).since(now).as_secs_f64());
+            let queue = site
+                .queues
+                .iter()
+                .position(|queue| queue.name == job.claim.needs.queue)
+                .unwrap_or(0);
+            forecast.add(
+                queue,
+                f64::from(job.cores()) * timeline.end_of(job).since(now).as_secs_f64(),
+            );
         }
         forecast
     }
 
     pub fn add(&mut self, queue: usize, core_s: f64) {
-        self.busy_s.iter_mut().zip(&self.costs[queue]).for_each(|(busy, cost)| *busy += core_s * cost);
+        self.busy_s
+            .iter_mut()
+            .zip(&self.costs[queue])
+            .for_each(|(busy, cost)| *busy += core_s * cost);
     }
 
     pub fn note_booking(&mut self, queue: usize, start: Timestamp) {
@@ -72,11 +100,23 @@ pub(crate) fn estimate_gated(
     positions: &[u32],
     waits: &mut [Wait],
 ) {
-    let Snapshot { site, running, pending, now, .. } = *snapshot;
+    let Snapshot {
+        site,
+        running,
+        pending,
+        now,
+        ..
+    } = *snapshot;
     // For each job and each array: when it starts, and when it ends.
     let mut times: HashMap<JobId, (Timestamp, Timestamp)> = HashMap::default();
-    let has_dependents = gated.iter().any(|&(at, _)| matches!(pending[at].gate, Gate::After(_)));
-    let note = |times: &mut HashMap<_, _>, id: JobId, array: Option<JobId>, start: Timestamp, limit_s: u32| {
+    let has_dependents = gated
+        .iter()
+        .any(|&(at, _)| matches!(pending[at].gate, Gate::After(_)));
+    let note = |times: &mut HashMap<_, _>,
+                id: JobId,
+                array: Option<JobId>,
+                start: Timestamp,
+                limit_s: u32| {
         for id in has_dependents.then_some(id).into_iter().chain(array) {
             let (first, last) = times.entry(id).or_insert((start, start));
             (*first, *last) = (start.min(*first), start.plus_seconds(limit_s).max(*last));
@@ -85,24 +125,45 @@ pub(crate) fn estimate_gated(
     if gated.is_empty() {
         return;
     }
-    running.iter().for_each(|job| note(&mut times, job.id, job.array, job.started_at, job.time_limit_s));
+    running.iter().for_each(|job| {
+        note(
+            &mut times,
+            job.id,
+            job.array,
+            job.started_at,
+            job.time_limit_s,
+        )
+    });
     // A job depends only on earlier ones, whose starts are known by then.
-    let (mut gated, mut searches_left) = (gated.iter().peekable(), NODES_SEARCHED / site.nodes.len().max(16));
+    let (mut gated, mut searches_left) = (
+        gated.iter().peekable(),
+        NODES_SEARCHED / site.nodes.len().max(16),
+    );
     for (at, (job, position)) in pending.iter().zip(positions).enumerate() {
         let mut wait = position.checked_sub(1).map(|at| &mut waits[at as usize]);
         let limit_s = job.request.time_limit_s;
-        if let Some((wait, (_, class))) = wait.as_mut().zip(gated.next_if(|(next, _)| *next == at)) {
+        if let Some((wait, (_, class))) = wait.as_mut().zip(gated.next_if(|(next, _)| *next == at))
+        {
             let earliest = job.eligible_at.max(now);
             wait.start = match (&wait.why, job.gate) {
                 (Why::EarliestStart, _) => Some(earliest),
                 (&Why::ArrayLimit { limit, before }, _) => {
-                    let begun = job.array.and_then(|(array, _)| times.get(&array)).map_or(now, |(first, _)| *first);
+                    let begun = job
+                        .array
+                        .and_then(|(array, _)| times.get(&array))
+                        .map_or(now, |(first, _)| *first);
                     Some(in_about(begun, f64::from(before / limit) * f64::from(limit_s)).max(now))
                 }
-                (Why::Dependency(..), Gate::After(all)) => all.iter().try_fold(earliest, |latest, dependency| {
-                    let (start, end) = *times.get(&dependency.job)?;
-                    Some(latest.max(if dependency.condition == Condition::After { start } else { end }))
-                }),
+                (Why::Dependency(..), Gate::After(all)) => {
+                    all.iter().try_fold(earliest, |latest, dependency| {
+                        let (start, end) = *times.get(&dependency.job)?;
+                        Some(latest.max(if dependency.condition == Condition::After {
+                            start
+                        } else {
+                            end
+                        }))
+                    })
+                }
                 (Why::Unfit(_), Gate::Unfit(waiting)) => waiting.estimated_start,
                 _ => None,
             };
@@ -113,12 +174,25 @@ pub(crate) fn estimate_gated(
             }) {
                 searches_left = searches_left.saturating_sub(1);
                 wait.start = timeline
-                    .earliest(&Demand { request: &job.request, shape: job.shape, class }, from)
+                    .earliest(
+                        &Demand {
+                            request: &job.request,
+                            shape: job.shape,
+                            class,
+                        },
+                        from,
+                    )
                     .map(|(start, _)| start);
             }
         }
         if let Some(start) = wait.as_ref().map_or(Some(now), |wait| wait.start) {
-            note(&mut times, job.id, job.array.map(|(array, _)| array), start, limit_s);
+            note(
+                &mut times,
+                job.id,
+                job.array.map(|(array, _)| array),
+                start,
+                limit_s,
+            );
         }
     }
 }

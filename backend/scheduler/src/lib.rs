@@ -41,8 +41,23 @@ pub struct Request {
 
 impl From<&Plan> for Request {
     fn from(plan: &Plan) -> Self {
-        let &Plan { ranks, nodes, threads, memory_mb, time_limit_s, exclusive, .. } = plan;
-        Self { ranks, nodes, threads, memory_mb, time_limit_s, exclusive }
+        let &Plan {
+            ranks,
+            nodes,
+            threads,
+            memory_mb,
+            time_limit_s,
+            exclusive,
+            ..
+        } = plan;
+        Self {
+            ranks,
+            nodes,
+            threads,
+            memory_mb,
+            time_limit_s,
+            exclusive,
+        }
     }
 }
 
@@ -66,7 +81,11 @@ pub struct Claim {
 
 impl Claim {
     pub fn new(user: &UserName, plan: &Plan) -> Self {
-        Self { user: user.clone(), group: plan.group.clone(), needs: plan.needs.clone() }
+        Self {
+            user: user.clone(),
+            group: plan.group.clone(),
+            needs: plan.needs.clone(),
+        }
     }
 }
 

@@ -72,11 +72,23 @@ fn intern<K: std::hash::Hash + Eq, V>(
 }
 
 pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
-    let Snapshot { site, ledger, pending, now, .. } = *snapshot;
-    let (mut classes, mut kinds, mut lines, mut claims) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let (mut class_of, mut kind_of, mut line_of) = (HashMap::default(), HashMap::default(), HashMap::default());
+    let Snapshot {
+        site,
+        ledger,
+        pending,
+        now,
+        ..
+    } = *snapshot;
+    let (mut classes, mut kinds, mut lines, mut claims) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut class_of, mut kind_of, mut line_of) =
+        (HashMap::default(), HashMap::default(), HashMap::default());
     let mut in_array: HashMap<JobId, u32> = HashMap::default();
-    snapshot.running.iter().filter_map(|job| job.array).for_each(|array| *in_array.entry(array).or_default() += 1);
+    snapshot
+        .running
+        .iter()
+        .filter_map(|job| job.array)
+        .for_each(|array| *in_array.entry(array).or_default() += 1);
 
     let (mut open, mut gated) = (Vec::with_capacity(pending.len()), Vec::new());
     for (at, job) in pending.iter().enumerate() {
@@ -84,14 +96,29 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
         let kind = intern(&mut kind_of, &mut kinds, std::ptr::from_ref(claim), |_| {
             claims.push(claim);
             let key = (&claim.needs, Class::barred_for(site, &claim.user));
-            let own = claim.needs.reservation.as_ref().and_then(|name| site.reservation(name));
+            let own = claim
+                .needs
+                .reservation
+                .as_ref()
+                .and_then(|name| site.reservation(name));
             Kind {
-                is_early: own.is_some_and(|own| own.window_from(now).is_none_or(|window| window.start > now)),
+                is_early: own.is_some_and(|own| {
+                    own.window_from(now).is_none_or(|window| window.start > now)
+                }),
                 class: intern(&mut class_of, &mut classes, key, |(needs, barred)| {
                     Class::new(site, needs, barred.clone(), true)
                 }),
-                queue: site.queues.iter().position(|queue| queue.name == claim.needs.queue).unwrap_or(0),
-                line: intern(&mut line_of, &mut lines, (&claim.user, &claim.needs.queue), |_| claim),
+                queue: site
+                    .queues
+                    .iter()
+                    .position(|queue| queue.name == claim.needs.queue)
+                    .unwrap_or(0),
+                line: intern(
+                    &mut line_of,
+                    &mut lines,
+                    (&claim.user, &claim.needs.queue),
+                    |_| claim,
+                ),
             }
         });
         match gate(snapshot, job, &classes[kinds[kind].class], &mut in_array) {
@@ -115,52 +142,91 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
     let mut ranked = Vec::with_capacity(open.len());
     for turn in &mut open {
         let (at, kind) = (turn.job as usize, turn.kind as usize);
-        let Kind { queue, line, is_early, .. } = kinds[kind];
+        let Kind {
+            queue,
+            line,
+            is_early,
+            ..
+        } = kinds[kind];
         let in_line = &mut work_before[line][usize::from(is_early)];
         let before = in_line.replace(in_line.unwrap_or(0.0) + turn.work());
         turn.is_first_in_line = before.is_none();
         let age_s = || {
-            let first_since =
-                ledger.last_turn(lines[line]).unwrap_or(Timestamp::from_millis(0)).max(pending[at].eligible_at);
+            let first_since = ledger
+                .last_turn(lines[line])
+                .unwrap_or(Timestamp::from_millis(0))
+                .max(pending[at].eligible_at);
             now.since(first_since).as_secs_f64()
         };
         let priority = match before {
             _ if turn.is_urgent => f64::MAX,
             _ if policy.first_come_first_served => 0.0,
             _ => {
-                let share = f64::from(policy.fair_share_weight) * factors[kind].after(before.unwrap_or(0.0));
-                f64::from(site.queues[queue].priority) + share + before.map_or_else(age_s, |_| 0.0) * POINTS_PER_SECOND
+                let share = f64::from(policy.fair_share_weight)
+                    * factors[kind].after(before.unwrap_or(0.0));
+                f64::from(site.queues[queue].priority)
+                    + share
+                    + before.map_or_else(age_s, |_| 0.0) * POINTS_PER_SECOND
             }
         };
         ranked.push((descending(priority), ranked.len()));
     }
     ranked.sort_unstable_by_key(|&(priority, at)| u128::from(priority) << 64 | at as u128);
     let turns = ranked.into_iter().map(|(_, at)| open[at]).collect();
-    Order { classes, kinds, lines, turns, gated }
+    Order {
+        classes,
+        kinds,
+        lines,
+        turns,
+        gated,
+    }
 }
 
 /// A whole number that sorts in the opposite order.
 fn descending(number: f64) -> u64 {
-    if number.is_sign_negative() { number.to_bits() } else { !number.to_bits() ^ 1 << 63 }
+    if number.is_sign_negative() {
+        number.to_bits()
+    } else {
+        !number.to_bits() ^ 1 << 63
+    }
 }
 
-fn gate(snapshot: &Snapshot, job: &Pending, class: &Class, in_array: &mut HashMap<JobId, u32>) -> Option<Why> {
+fn gate(
+    snapshot: &Snapshot,
+    job: &Pending,
+    class: &Class,
+    in_array: &mut HashMap<JobId, u32>,
+) -> Option<Why> {
     let now = snapshot.now;
     match job.gate {
         Gate::Held => return Some(Why::Held),
-        Gate::Unfit(waiting) => return Some(Why::Unfit((waiting.reason, waiting.message.clone()).into())),
-        Gate::After(&[first, ref others @ ..]) => return Some(Why::Dependency(first, others.len() as u32)),
+        Gate::Unfit(waiting) => {
+            return Some(Why::Unfit((waiting.reason, waiting.message.clone()).into()));
+        }
+        Gate::After(&[first, ref others @ ..]) => {
+            return Some(Why::Dependency(first, others.len() as u32));
+        }
         _ if job.eligible_at > now => return Some(Why::EarliestStart),
         _ => {}
     }
     if u64::from(job.request.cores(job.shape)) > class.cores
-        || job.request.nodes.is_some_and(|nodes| nodes as usize > class.nodes.len())
+        || job
+            .request
+            .nodes
+            .is_some_and(|nodes| nodes as usize > class.nodes.len())
     {
-        return Some(Why::Nodes { up: class.nodes.len() as u32 });
+        return Some(Why::Nodes {
+            up: class.nodes.len() as u32,
+        });
     }
-    let (array, limit) =
-        job.array.filter(|_| !matches!(job.gate, Gate::Urgent)).and_then(|(array, limit)| Some((array, limit?)))?;
+    let (array, limit) = job
+        .array
+        .filter(|_| !matches!(job.gate, Gate::Urgent))
+        .and_then(|(array, limit)| Some((array, limit?)))?;
     let before = in_array.entry(array).or_default();
     *before += 1;
-    (*before > limit).then_some(Why::ArrayLimit { limit, before: *before - 1 })
+    (*before > limit).then_some(Why::ArrayLimit {
+        limit,
+        before: *before - 1,
+    })
 }

@@ -36,11 +36,26 @@ impl Room {
             return None;
         }
         let memory_mb = match request.memory_mb {
-            Some(total) => total.saturating_mul(share.ranks.into()).div_ceil(request.ranks.into()),
-            None => self.whole.memory_mb * u64::from(share.cores) / u64::from(self.whole.cores.max(1)),
+            Some(total) => total
+                .saturating_mul(share.ranks.into())
+                .div_ceil(request.ranks.into()),
+            None => {
+                self.whole.memory_mb * u64::from(share.cores) / u64::from(self.whole.cores.max(1))
+            }
         };
-        let amount = if request.exclusive { self.whole } else { Amount { cores: share.cores, memory_mb } };
-        (memory_mb <= self.free.memory_mb).then_some(Slot { node: self.node, ranks: share.ranks, amount })
+        let amount = if request.exclusive {
+            self.whole
+        } else {
+            Amount {
+                cores: share.cores,
+                memory_mb,
+            }
+        };
+        (memory_mb <= self.free.memory_mb).then_some(Slot {
+            node: self.node,
+            ranks: share.ranks,
+            amount,
+        })
     }
 
     /// How many ranks of a packed job it could take.
@@ -54,12 +69,16 @@ impl Room {
             None => ((self.free.memory_mb + 1) * u64::from(self.whole.cores) - 1)
                 .checked_div(self.whole.memory_mb * u64::from(request.threads)),
         };
-        u64::from((self.free.cores / request.threads).min(request.ranks)).min(by_memory.unwrap_or(u64::MAX)) as u32
+        u64::from((self.free.cores / request.threads).min(request.ranks))
+            .min(by_memory.unwrap_or(u64::MAX)) as u32
     }
 }
 
 pub(crate) fn packed(request: &Request, ranks: u32) -> Share {
-    Share { ranks, cores: ranks.saturating_mul(request.threads) }
+    Share {
+        ranks,
+        cores: ranks.saturating_mul(request.threads),
+    }
 }
 
 /// Of nodes that do equally well, the first in `rooms` is taken.
@@ -78,7 +97,8 @@ pub(crate) fn place_within(
     most_cores: u32,
 ) -> Option<Vec<Slot>> {
     rooms.retain(|room| !request.exclusive || room.whole.cores <= most_cores);
-    place(request, shape, rooms).filter(|slots| slots.iter().map(|slot| slot.amount.cores).sum::<u32>() <= most_cores)
+    place(request, shape, rooms)
+        .filter(|slots| slots.iter().map(|slot| slot.amount.cores).sum::<u32>() <= most_cores)
 }
 
 /// Each share takes the node that it fits most tightly, which keeps larger gaps for larger jobs.
@@ -88,7 +108,9 @@ fn spread(request: &Request, shares: &[Share], mut rooms: Vec<Room>) -> Option<V
     for alike in shares.chunk_by(|a, b| a == b) {
         let wanted = slots.len() + alike.len();
         rooms.retain(|room| {
-            let slot = (slots.len() < wanted).then(|| room.offer(request, alike[0])).flatten();
+            let slot = (slots.len() < wanted)
+                .then(|| room.offer(request, alike[0]))
+                .flatten();
             slots.extend(slot);
             slot.is_none()
         });
@@ -101,14 +123,19 @@ fn spread(request: &Request, shares: &[Share], mut rooms: Vec<Room>) -> Option<V
 
 /// Fills the roomiest nodes first, so that the job spans as few as it can. The rest goes where it is tightest.
 fn pack(request: &Request, rooms: Vec<Room>) -> Option<Vec<Slot>> {
-    let mut rooms: Vec<(u32, Room)> =
-        rooms.into_iter().map(|room| (room.ranks(request), room)).filter(|(ranks, _)| *ranks > 0).collect();
+    let mut rooms: Vec<(u32, Room)> = rooms
+        .into_iter()
+        .map(|room| (room.ranks(request), room))
+        .filter(|(ranks, _)| *ranks > 0)
+        .collect();
     rooms.sort_by_key(|(ranks, _)| Reverse(*ranks));
     let (mut slots, mut left) = (Vec::new(), request.ranks);
     for (at, (ranks, room)) in rooms.iter().enumerate() {
         if *ranks >= left {
-            let (_, tightest) =
-                rooms[at..].iter().take_while(|(ranks, _)| *ranks >= left).min_by_key(|(_, room)| room.free.cores)?;
+            let (_, tightest) = rooms[at..]
+                .iter()
+                .take_while(|(ranks, _)| *ranks >= left)
+                .min_by_key(|(_, room)| room.free.cores)?;
             slots.push(tightest.offer(request, packed(request, left))?);
             return Some(slots);
         }

@@ -33,21 +33,43 @@ pub fn settle(
     now: Timestamp,
 ) -> Result<Shape, NeverFits> {
     check_rules(site, claim, request, now).map_err(NeverFits::Rule)?;
-    let Needs { queue, labels, hosts, reservation, .. } = &claim.needs;
+    let Needs {
+        queue,
+        labels,
+        hosts,
+        reservation,
+        ..
+    } = &claim.needs;
     if site.is_slurms(queue) {
         let chooses_nodes = !labels.is_empty() || !hosts.is_empty() || reservation.is_some();
-        let rule = || format!("Slurm chooses the nodes in queue \"{queue}\". Name no labels, hosts or reservation.");
-        return if chooses_nodes { Err(NeverFits::Rule(rule())) } else { Ok(Shape::Packed) };
+        let rule = || {
+            format!(
+                "Slurm chooses the nodes in queue \"{queue}\". Name no labels, hosts or reservation."
+            )
+        };
+        return if chooses_nodes {
+            Err(NeverFits::Rule(rule()))
+        } else {
+            Ok(Shape::Packed)
+        };
     }
     let nodes: Vec<usize> = site.nodes_for(&claim.needs).collect();
     if nodes.is_empty() {
         return Err(why_no_node(site, &claim.needs));
     }
     let room = |&node: &usize| {
-        let whole = Amount { cores: site.nodes[node].cores, memory_mb: site.nodes[node].memory_mb };
-        Room { node, free: whole, whole }
+        let whole = Amount {
+            cores: site.nodes[node].cores,
+            memory_mb: site.nodes[node].memory_mb,
+        };
+        Room {
+            node,
+            free: whole,
+            whole,
+        }
     };
-    let idle = |request: &Request, shape: &Shape| place(request, shape, nodes.iter().map(room).collect());
+    let idle =
+        |request: &Request, shape: &Shape| place(request, shape, nodes.iter().map(room).collect());
     let shape = known
         .filter(|shape| idle(request, shape).is_some())
         .cloned()
@@ -58,7 +80,15 @@ pub fn settle(
         let (mut fits, mut too_much) = (0, asked_mb);
         while too_much - fits > 1 {
             let middle = fits + (too_much - fits) / 2;
-            *if idle(&Request { memory_mb: Some(middle), ..*request }, &shape).is_some() {
+            *if idle(
+                &Request {
+                    memory_mb: Some(middle),
+                    ..*request
+                },
+                &shape,
+            )
+            .is_some()
+            {
                 &mut fits
             } else {
                 &mut too_much
@@ -69,7 +99,9 @@ pub fn settle(
         )));
     };
     let most = site.most_cores(queue);
-    if request.exclusive && place_within(request, &shape, nodes.iter().map(room).collect(), most).is_none() {
+    if request.exclusive
+        && place_within(request, &shape, nodes.iter().map(room).collect(), most).is_none()
+    {
         let cores: u32 = slots.iter().map(|slot| slot.amount.cores).sum();
         return Err(NeverFits::Rule(format!(
             "Whole nodes for this job have {cores} cores, which is more than queue \"{queue}\" gives a job ({most})."
@@ -82,14 +114,25 @@ pub fn settle(
 /// A job runs on one kind of processor. This is the kind that has most cores for it.
 pub fn choose_arch(site: &Site, needs: &Needs) -> Option<String> {
     let mut cores: BTreeMap<&String, u64> = BTreeMap::new();
-    site.nodes_for(needs)
-        .for_each(|at| *cores.entry(&site.nodes[at].arch).or_default() += u64::from(site.nodes[at].cores));
-    cores.into_iter().max_by_key(|(_, cores)| *cores).map(|(arch, _)| arch.clone())
+    site.nodes_for(needs).for_each(|at| {
+        *cores.entry(&site.nodes[at].arch).or_default() += u64::from(site.nodes[at].cores)
+    });
+    cores
+        .into_iter()
+        .max_by_key(|(_, cores)| *cores)
+        .map(|(arch, _)| arch.clone())
 }
 
-fn check_rules(site: &Site, claim: &Claim, request: &Request, now: Timestamp) -> Result<(), String> {
+fn check_rules(
+    site: &Site,
+    claim: &Claim,
+    request: &Request,
+    now: Timestamp,
+) -> Result<(), String> {
     let name = &claim.needs.queue;
-    let queue = site.queue(name).ok_or_else(|| format!("There is no queue \"{name}\"."))?;
+    let queue = site
+        .queue(name)
+        .ok_or_else(|| format!("There is no queue \"{name}\"."))?;
     if !queue.admits(&claim.user, &site.groups) {
         return Err(format!("Queue \"{name}\" is not open to {}.", &claim.user));
     }
@@ -100,39 +143,70 @@ fn check_rules(site: &Site, claim: &Claim, request: &Request, now: Timestamp) ->
             seconds(most)
         ));
     }
-    if let Some(most) = queue.most_cores().filter(|&most| request.cores(&Shape::Packed) > most) {
+    if let Some(most) = queue
+        .most_cores()
+        .filter(|&most| request.cores(&Shape::Packed) > most)
+    {
         return Err(format!(
             "{} is more than queue \"{name}\" gives a job ({}). Ask for fewer.",
             asked(request),
             count(most, "core")
         ));
     }
-    let Some(name) = &claim.needs.reservation else { return Ok(()) };
+    let Some(name) = &claim.needs.reservation else {
+        return Ok(());
+    };
     match site.reservation(name) {
         None => Err(format!("There is no reservation \"{name}\".")),
-        Some(reserved) if !reserved.terms.admits(&claim.user, &site.groups) => {
-            Err(format!("The reservation \"{name}\" is not for {}.", &claim.user))
+        Some(reserved) if !reserved.terms.admits(&claim.user, &site.groups) => Err(format!(
+            "The reservation \"{name}\" is not for {}.",
+            &claim.user
+        )),
+        Some(reserved) if reserved.window_from(now).is_none() => {
+            Err(format!("The reservation \"{name}\" is over."))
         }
-        Some(reserved) if reserved.window_from(now).is_none() => Err(format!("The reservation \"{name}\" is over.")),
         Some(_) => Ok(()),
     }
 }
 
 /// Reservations that come every week for ever may leave no gap that is long enough.
-fn check_calendar(site: &Site, claim: &Claim, request: &Request, shape: &Shape, now: Timestamp) -> Result<(), String> {
+fn check_calendar(
+    site: &Site,
+    claim: &Claim,
+    request: &Request,
+    shape: &Shape,
+    now: Timestamp,
+) -> Result<(), String> {
     let mut barred = Class::barred_for(site, &claim.user);
-    let is_endless = |at: usize| site.reservations[at].terms.weekly && site.reservations[at].terms.until.is_none();
-    (0..barred.len()).for_each(|at| barred[at] &= is_endless(at) || claim.needs.reservation.is_some());
-    let Some(first) = barred.iter().position(|&is_barred| is_barred) else { return Ok(()) };
+    let is_endless = |at: usize| {
+        site.reservations[at].terms.weekly && site.reservations[at].terms.until.is_none()
+    };
+    (0..barred.len())
+        .for_each(|at| barred[at] &= is_endless(at) || claim.needs.reservation.is_some());
+    let Some(first) = barred.iter().position(|&is_barred| is_barred) else {
+        return Ok(());
+    };
     let all_begun = (0..barred.len())
         .filter(|&at| barred[at] && is_endless(at))
         .map(|at| site.reservations[at].terms.start)
         .fold(now, Timestamp::max);
     let class = Class::new(site, &claim.needs, barred, false);
-    let start =
-        Timeline::new(site, &[], now).earliest(&Demand { request, shape, class: &class }, now).map(|(start, _)| start);
-    let own_begins =
-        claim.needs.reservation.as_ref().and_then(|name| site.reservation(name)).map_or(now, |own| own.terms.start);
+    let start = Timeline::new(site, &[], now)
+        .earliest(
+            &Demand {
+                request,
+                shape,
+                class: &class,
+            },
+            now,
+        )
+        .map(|(start, _)| start);
+    let own_begins = claim
+        .needs
+        .reservation
+        .as_ref()
+        .and_then(|name| site.reservation(name))
+        .map_or(now, |own| own.terms.start);
     if start.is_some_and(|start| start <= all_begun.max(own_begins).plus_seconds(WEEK_S + 3600)) {
         return Ok(());
     }
@@ -150,7 +224,10 @@ fn software(needs: &Needs) -> String {
         (mpi, false) => mpi.to_owned(),
         (mpi, true) => format!("mpi4py for {mpi}"),
     };
-    needs.arch.as_ref().map_or(mpi.clone(), |arch| format!("{mpi} on {arch}"))
+    needs
+        .arch
+        .as_ref()
+        .map_or(mpi.clone(), |arch| format!("{mpi} on {arch}"))
 }
 
 /// Names the first condition that leaves no node.
@@ -164,32 +241,55 @@ fn why_no_node(site: &Site, needs: &Needs) -> NeverFits {
         nodes.retain(|node| keep(node));
         nodes.is_empty()
     };
-    NeverFits::Rule(if leaves_none(&|node| site.queue(queue).is_none_or(|queue| node.is_among(&queue.nodes))) {
-        format!("Queue \"{queue}\" has no nodes.")
-    } else if leaves_none(&|node| needs.hosts.is_empty() || needs.hosts.contains(&node.name)) {
-        format!("Queue \"{queue}\" does not have {}.", list(needs.hosts.iter().map(|host| host.as_str()).collect()))
-    } else if leaves_none(&|node| node.is_chosen_by(needs)) {
-        format!(
-            "No node for this job in queue \"{queue}\" has the labels {}.",
-            list(needs.labels.iter().map(|label| label.as_str()).collect())
-        )
-    } else if leaves_none(&|node| node.has_software(needs)) {
-        format!("No node for this job in queue \"{queue}\" has {}.", software(needs))
-    } else {
-        "Its reservation has none of the nodes that suit it.".into()
-    })
+    NeverFits::Rule(
+        if leaves_none(&|node| {
+            site.queue(queue)
+                .is_none_or(|queue| node.is_among(&queue.nodes))
+        }) {
+            format!("Queue \"{queue}\" has no nodes.")
+        } else if leaves_none(&|node| needs.hosts.is_empty() || needs.hosts.contains(&node.name)) {
+            format!(
+                "Queue \"{queue}\" does not have {}.",
+                list(needs.hosts.iter().map(|host| host.as_str()).collect())
+            )
+        } else if leaves_none(&|node| node.is_chosen_by(needs)) {
+            format!(
+                "No node for this job in queue \"{queue}\" has the labels {}.",
+                list(needs.labels.iter().map(|label| label.as_str()).collect())
+            )
+        } else if leaves_none(&|node| node.has_software(needs)) {
+            format!(
+                "No node for this job in queue \"{queue}\" has {}.",
+                software(needs)
+            )
+        } else {
+            "Its reservation has none of the nodes that suit it.".into()
+        },
+    )
 }
 
-fn shape(site: &Site, needs: &Needs, request: &Request, nodes: &[usize]) -> Result<Shape, NeverFits> {
+fn shape(
+    site: &Site,
+    needs: &Needs,
+    request: &Request,
+    nodes: &[usize],
+) -> Result<Shape, NeverFits> {
     let mut cores: Vec<u32> = nodes.iter().map(|&at| site.nodes[at].cores).collect();
     cores.sort_unstable_by_key(|&cores| Reverse(cores));
     let in_queue = site
         .nodes
         .iter()
-        .filter(|node| site.queue(&needs.queue).is_some_and(|queue| node.is_among(&queue.nodes)))
+        .filter(|node| {
+            site.queue(&needs.queue)
+                .is_some_and(|queue| node.is_among(&queue.nodes))
+        })
         .count();
     let scope = format!("queue \"{}\"", needs.queue);
-    let suiting = if nodes.len() < in_queue { " on the nodes that suit this job" } else { "" };
+    let suiting = if nodes.len() < in_queue {
+        " on the nodes that suit this job"
+    } else {
+        ""
+    };
     let too_many = |scope: &str, most: u64| {
         let asked = asked(request);
         NeverFits::Size(format!(
@@ -198,14 +298,23 @@ fn shape(site: &Site, needs: &Needs, request: &Request, nodes: &[usize]) -> Resu
     };
     match request.nodes {
         Some(asked) if asked as usize > cores.len() => {
-            let suiting = if suiting.is_empty() { "" } else { " that suit this job" };
+            let suiting = if suiting.is_empty() {
+                ""
+            } else {
+                " that suit this job"
+            };
             Err(NeverFits::Size(format!(
                 "{asked} nodes is more than {scope} has{suiting} ({}). Ask for fewer.",
                 cores.len()
             )))
         }
-        Some(asked) => evenly(request, &cores[..asked as usize]).map_err(|most| too_many(&count(asked, "node"), most)),
-        None if total(cores.iter().map(|cores| cores / request.threads)) >= request.ranks.into() => Ok(Shape::Packed),
+        Some(asked) => evenly(request, &cores[..asked as usize])
+            .map_err(|most| too_many(&count(asked, "node"), most)),
+        None if total(cores.iter().map(|cores| cores / request.threads))
+            >= request.ranks.into() =>
+        {
+            Ok(Shape::Packed)
+        }
         None => over_all(request, &cores).map_err(|most| too_many(&scope, most)),
     }
 }
@@ -219,7 +328,10 @@ fn most_ranks(request: &Request, cores: u32) -> u32 {
 }
 
 fn share(request: &Request, ranks: u32, node_cores: u32) -> Share {
-    Share { ranks, cores: node_cores.min(ranks.saturating_mul(request.threads)) }
+    Share {
+        ranks,
+        cores: node_cores.min(ranks.saturating_mul(request.threads)),
+    }
 }
 
 fn asked(request: &Request) -> String {
@@ -233,14 +345,22 @@ fn asked(request: &Request) -> String {
 fn evenly(request: &Request, cores: &[u32]) -> Result<Shape, u64> {
     let nodes = cores.len() as u32;
     // Node `at` gets its next rank at the totals at + 1, at + 1 + nodes, and so on.
-    let limits =
-        cores.iter().zip(0..).map(|(&cores, at)| u64::from(most_ranks(request, cores)) * u64::from(nodes) + at);
+    let limits = cores
+        .iter()
+        .zip(0..)
+        .map(|(&cores, at)| u64::from(most_ranks(request, cores)) * u64::from(nodes) + at);
     let most = limits.min().unwrap_or(0);
     if u64::from(request.ranks) > most {
         return Err(most);
     }
     let ranks_on = |at: u32| request.ranks / nodes + u32::from(at < request.ranks % nodes);
-    Ok(Shape::Shares(cores.iter().zip(0..).map(|(&cores, at)| share(request, ranks_on(at), cores)).collect()))
+    Ok(Shape::Shares(
+        cores
+            .iter()
+            .zip(0..)
+            .map(|(&cores, at)| share(request, ranks_on(at), cores))
+            .collect(),
+    ))
 }
 
 /// Gives each rank in turn to the node that it leaves least crowded.
@@ -251,19 +371,27 @@ fn over_all(request: &Request, cores: &[u32]) -> Result<Shape, u64> {
     }
     let all_cores = total(cores.iter().copied());
     let fair = |cores: u32| (u64::from(request.ranks) * u64::from(cores) / all_cores) as u32;
-    let mut ranks: Vec<u32> = cores.iter().map(|&cores| fair(cores).min(most_ranks(request, cores))).collect();
+    let mut ranks: Vec<u32> = cores
+        .iter()
+        .map(|&cores| fair(cores).min(most_ranks(request, cores)))
+        .collect();
     for _ in total(ranks.iter().copied())..request.ranks.into() {
         let crowding = |at: usize| f64::from(ranks[at] + 1) / f64::from(cores[at]);
         let least = (0..cores.len()).min_by(|&a, &b| crowding(a).total_cmp(&crowding(b)));
         ranks[least.expect("settle has refused an empty cluster")] += 1;
     }
     let used = ranks.iter().zip(cores).filter(|(ranks, _)| **ranks > 0);
-    Ok(Shape::Shares(used.map(|(&ranks, &cores)| share(request, ranks, cores)).collect()))
+    Ok(Shape::Shares(
+        used.map(|(&ranks, &cores)| share(request, ranks, cores))
+            .collect(),
+    ))
 }
 
 /// The warning for a job whose threads outnumber its cores.
 pub fn oversubscription_note(request: &Request, shape: &Shape) -> Option<String> {
-    let Shape::Shares(shares) = shape else { return None };
+    let Shape::Shares(shares) = shape else {
+        return None;
+    };
     let cores = total(shares.iter().map(|share| share.cores));
     (cores < u64::from(request.ranks) * u64::from(request.threads)).then(|| {
         format!(

@@ -26,23 +26,49 @@ pub struct Run {
 
 /// `arrivals` are in order of time, and each one's index is its id. `watch` sees every pass. A job that
 /// never starts has no run.
-pub fn replay(site: &Site, arrivals: &[Arrival], mut watch: impl FnMut(&Snapshot, &Schedule)) -> Vec<Option<Run>> {
+pub fn replay(
+    site: &Site,
+    arrivals: &[Arrival],
+    mut watch: impl FnMut(&Snapshot, &Schedule),
+) -> Vec<Option<Run>> {
     let mut runs: Vec<Option<Run>> = vec![None; arrivals.len()];
     let (mut ledger, mut pending, mut running) = (Ledger::default(), Vec::new(), BTreeMap::new());
     let mut ends: BinaryHeap<Reverse<(Timestamp, usize)>> = BinaryHeap::new();
     let (mut coming, mut next_change) = (arrivals.iter().enumerate().peekable(), None);
-    while let Some(now) =
-        [coming.peek().map(|(_, job)| job.at), ends.peek().map(|end| end.0.0), next_change].into_iter().flatten().min()
+    while let Some(now) = [
+        coming.peek().map(|(_, job)| job.at),
+        ends.peek().map(|end| end.0.0),
+        next_change,
+    ]
+    .into_iter()
+    .flatten()
+    .min()
     {
         while let Some(&Reverse((_, at))) = ends.peek().filter(|end| end.0.0 == now) {
             ends.pop();
-            let (run, claim): (Run, _) = (running.remove(&at).expect("it has an end"), arrivals[at].claim);
-            let core_s =
-                run.parts.iter().map(|part| f64::from(part.cores)).sum::<f64>() * now.since(run.start).as_secs_f64();
+            let (run, claim): (Run, _) = (
+                running.remove(&at).expect("it has an end"),
+                arrivals[at].claim,
+            );
+            let core_s = run
+                .parts
+                .iter()
+                .map(|part| f64::from(part.cores))
+                .sum::<f64>()
+                * now.since(run.start).as_secs_f64();
             ledger.charge(&claim.user, claim.group.as_ref(), core_s, now, &site.policy);
             runs[at] = Some(run);
         }
-        while let Some((at, Arrival { claim, request, shape, .. })) = coming.next_if(|(_, job)| job.at <= now) {
+        while let Some((
+            at,
+            Arrival {
+                claim,
+                request,
+                shape,
+                ..
+            },
+        )) = coming.next_if(|(_, job)| job.at <= now)
+        {
             pending.push(Pending {
                 id: JobId(at as i64),
                 claim,
@@ -65,8 +91,18 @@ pub fn replay(site: &Site, arrivals: &[Arrival], mut watch: impl FnMut(&Snapshot
                 array: None,
             }
         };
-        let views: Vec<Running> = running.iter().filter(|_| !pending.is_empty()).map(view).collect();
-        let snapshot = Snapshot { site, ledger: &ledger, running: &views, pending: &pending, now };
+        let views: Vec<Running> = running
+            .iter()
+            .filter(|_| !pending.is_empty())
+            .map(view)
+            .collect();
+        let snapshot = Snapshot {
+            site,
+            ledger: &ledger,
+            running: &views,
+            pending: &pending,
+            now,
+        };
         let schedule = plan(&snapshot);
         watch(&snapshot, &schedule);
         next_change = schedule.next_change;
@@ -80,7 +116,14 @@ pub fn replay(site: &Site, arrivals: &[Arrival], mut watch: impl FnMut(&Snapshot
             }
             let end = now.plus_seconds(job.run_s.min(job.request.time_limit_s).max(1));
             ends.push(Reverse((end, at)));
-            running.insert(at, Run { start: now, end, parts: start.parts });
+            running.insert(
+                at,
+                Run {
+                    start: now,
+                    end,
+                    parts: start.parts,
+                },
+            );
         }
     }
     runs

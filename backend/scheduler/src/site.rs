@@ -23,12 +23,18 @@ pub struct Node {
 impl Node {
     /// `names` are of nodes and labels, and none means every node.
     pub fn is_among(&self, names: &[Name]) -> bool {
-        names.is_empty() || names.iter().any(|name| name.as_str() == self.name.as_str() || self.labels.contains(name))
+        names.is_empty()
+            || names
+                .iter()
+                .any(|name| name.as_str() == self.name.as_str() || self.labels.contains(name))
     }
 
     pub fn has_software(&self, needs: &Needs) -> bool {
         needs.arch.as_ref().is_none_or(|arch| *arch == self.arch)
-            && self.mpis.iter().any(|mpi| mpi.serves(&needs.mpi, needs.mpi4py))
+            && self
+                .mpis
+                .iter()
+                .any(|mpi| mpi.serves(&needs.mpi, needs.mpi4py))
     }
 
     pub(crate) fn is_chosen_by(&self, needs: &Needs) -> bool {
@@ -48,7 +54,8 @@ pub struct Reserved {
 impl Reserved {
     /// The first window that has not ended by `time`.
     pub fn window_from(&self, time: Timestamp) -> Option<&Range<Timestamp>> {
-        self.windows.get(self.windows.partition_point(|window| window.end <= time))
+        self.windows
+            .get(self.windows.partition_point(|window| window.end <= time))
     }
 }
 
@@ -76,7 +83,13 @@ fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<u32, D::Error> {
 impl Default for Policy {
     fn default() -> Self {
         let depth = 16.try_into().expect("it is not zero");
-        Self { first_come_first_served: false, backfill: true, fair_share_weight: 24, half_life: 7 * 24 * 3600, depth }
+        Self {
+            first_come_first_served: false,
+            backfill: true,
+            fair_share_weight: 24,
+            half_life: 7 * 24 * 3600,
+            depth,
+        }
     }
 }
 
@@ -105,28 +118,37 @@ impl Site {
 
     /// For one job.
     pub fn most_cores(&self, queue: &Name) -> u32 {
-        self.queue(queue).and_then(Queue::most_cores).unwrap_or(u32::MAX)
+        self.queue(queue)
+            .and_then(Queue::most_cores)
+            .unwrap_or(u32::MAX)
     }
 
     pub fn reservation(&self, name: &Name) -> Option<&Reserved> {
-        self.reservations.iter().find(|reserved| reserved.terms.name == *name)
+        self.reservations
+            .iter()
+            .find(|reserved| reserved.terms.name == *name)
     }
 
     /// Says whether a node is one that the job's queue, reservation, labels and hosts allow.
     pub fn allowed_for<'a>(&'a self, needs: &'a Needs) -> impl Fn(&Node) -> bool {
         let is_own = !self.is_slurms(&needs.queue);
-        let queue = self.queue(&needs.queue).map_or(&[][..], |queue| &queue.nodes);
+        let queue = self
+            .queue(&needs.queue)
+            .map_or(&[][..], |queue| &queue.nodes);
         let reserved = needs
             .reservation
             .as_ref()
             .and_then(|name| self.reservation(name))
             .map_or(&[][..], |reserved| &reserved.terms.nodes);
-        move |node| is_own && node.is_among(queue) && node.is_among(reserved) && node.is_chosen_by(needs)
+        move |node| {
+            is_own && node.is_among(queue) && node.is_among(reserved) && node.is_chosen_by(needs)
+        }
     }
 
     /// The indices of the nodes that could ever take a job with these needs.
     pub fn nodes_for<'a>(&'a self, needs: &'a Needs) -> impl Iterator<Item = usize> + 'a {
         let is_allowed = self.allowed_for(needs);
-        (0..self.nodes.len()).filter(move |&at| is_allowed(&self.nodes[at]) && self.nodes[at].has_software(needs))
+        (0..self.nodes.len())
+            .filter(move |&at| is_allowed(&self.nodes[at]) && self.nodes[at].has_software(needs))
     }
 }

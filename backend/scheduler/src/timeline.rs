@@ -31,17 +31,24 @@ pub(crate) struct Class {
 
 impl Class {
     pub fn barred_for(site: &Site, user: &UserName) -> Vec<bool> {
-        site.reservations.iter().map(|reserved| !reserved.terms.admits(user, &site.groups)).collect()
+        site.reservations
+            .iter()
+            .map(|reserved| !reserved.terms.admits(user, &site.groups))
+            .collect()
     }
 
     pub fn new(site: &Site, needs: &Needs, barred: Vec<bool>, only_up: bool) -> Self {
-        let nodes: Vec<usize> =
-            site.nodes_for(needs).filter(|&at| site.nodes[at].is_up || site.nodes[at].is_away || !only_up).collect();
+        let nodes: Vec<usize> = site
+            .nodes_for(needs)
+            .filter(|&at| site.nodes[at].is_up || site.nodes[at].is_away || !only_up)
+            .collect();
         let mut has_node = vec![false; site.nodes.len()];
         nodes.iter().for_each(|&at| has_node[at] = true);
         let cores = || nodes.iter().map(|&at| site.nodes[at].cores);
-        let bound =
-            site.reservations.iter().position(|reserved| Some(&reserved.terms.name) == needs.reservation.as_ref());
+        let bound = site
+            .reservations
+            .iter()
+            .position(|reserved| Some(&reserved.terms.name) == needs.reservation.as_ref());
         Self {
             cores: cores().map(u64::from).sum(),
             least_cores: cores().min().unwrap_or(0),
@@ -79,7 +86,13 @@ impl Lane {
             if self.steps[at].from == time {
                 return at;
             }
-            self.steps.insert(at + 1, Step { from: time, ..self.steps[at] });
+            self.steps.insert(
+                at + 1,
+                Step {
+                    from: time,
+                    ..self.steps[at]
+                },
+            );
             at + 1
         });
         for Step { free, .. } in &mut self.steps[first..end] {
@@ -106,9 +119,8 @@ impl Demand<'_> {
         match self.shape {
             _ if self.request.exclusive && room.whole.cores > self.class.most_cores => [0, 0],
             Shape::Packed => [room.ranks(self.request), 0],
-            Shape::Shares(shares) => {
-                [shares[shares.len() - 1], shares[0]].map(|share| room.offer(self.request, share).is_some().into())
-            }
+            Shape::Shares(shares) => [shares[shares.len() - 1], shares[0]]
+                .map(|share| room.offer(self.request, share).is_some().into()),
         }
     }
 
@@ -121,9 +133,11 @@ impl Demand<'_> {
     fn need(&self) -> [u64; 2] {
         match self.shape {
             Shape::Packed => [self.request.ranks.into(), 0],
-            Shape::Shares(shares) => {
-                [shares.len(), shares.iter().filter(|share| **share == shares[0]).count()].map(|nodes| nodes as u64)
-            }
+            Shape::Shares(shares) => [
+                shares.len(),
+                shares.iter().filter(|share| **share == shares[0]).count(),
+            ]
+            .map(|nodes| nodes as u64),
         }
     }
 }
@@ -143,12 +157,23 @@ pub(crate) struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub fn new(site: &'a Site, running: &[Running], now: Timestamp) -> Self {
         let lane = |node: &crate::Node| {
-            let whole = Amount { cores: node.cores, memory_mb: node.memory_mb };
-            let reservations =
-                (0..site.reservations.len()).filter(|&at| node.is_among(&site.reservations[at].terms.nodes)).collect();
+            let whole = Amount {
+                cores: node.cores,
+                memory_mb: node.memory_mb,
+            };
+            let reservations = (0..site.reservations.len())
+                .filter(|&at| node.is_among(&site.reservations[at].terms.nodes))
+                .collect();
             let mut steps = Vec::with_capacity(8);
-            steps.push(Step { from: now, free: whole });
-            Lane { whole, steps, reservations }
+            steps.push(Step {
+                from: now,
+                free: whole,
+            });
+            Lane {
+                whole,
+                steps,
+                reservations,
+            }
         };
         let mut timeline = Self {
             site,
@@ -159,20 +184,49 @@ impl<'a> Timeline<'a> {
             free_cores: 0,
             looks: Cell::default(),
         };
-        let index: HashMap<&NodeName, usize> =
-            site.nodes.iter().enumerate().map(|(at, node)| (&node.name, at)).collect();
+        let index: HashMap<&NodeName, usize> = site
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(at, node)| (&node.name, at))
+            .collect();
         for job in running {
             let span = now..timeline.end_of(job);
-            for (part, &at) in job.parts.iter().filter_map(|part| Some((part, index.get(&part.node)?))) {
-                timeline.lanes[at].book(&span, Amount { cores: part.cores, memory_mb: part.memory_mb });
+            for (part, &at) in job
+                .parts
+                .iter()
+                .filter_map(|part| Some((part, index.get(&part.node)?)))
+            {
+                timeline.lanes[at].book(
+                    &span,
+                    Amount {
+                        cores: part.cores,
+                        memory_mb: part.memory_mb,
+                    },
+                );
             }
         }
-        for (lane, _) in timeline.lanes.iter_mut().zip(&site.nodes).filter(|(_, node)| node.is_away) {
+        for (lane, _) in timeline
+            .lanes
+            .iter_mut()
+            .zip(&site.nodes)
+            .filter(|(_, node)| node.is_away)
+        {
             lane.book(&(now..now.plus_seconds(1)), lane.whole);
         }
-        let free = timeline.lanes.iter().enumerate().map(|(at, lane)| (lane.steps[0].free.cores, at));
-        timeline.by_free_cores = free.filter(|&(cores, at)| cores > 0 && site.nodes[at].is_up).collect();
-        timeline.free_cores = timeline.by_free_cores.iter().map(|&(cores, _)| u64::from(cores)).sum();
+        let free = timeline
+            .lanes
+            .iter()
+            .enumerate()
+            .map(|(at, lane)| (lane.steps[0].free.cores, at));
+        timeline.by_free_cores = free
+            .filter(|&(cores, at)| cores > 0 && site.nodes[at].is_up)
+            .collect();
+        timeline.free_cores = timeline
+            .by_free_cores
+            .iter()
+            .map(|&(cores, _)| u64::from(cores))
+            .sum();
         timeline
     }
 
@@ -182,7 +236,9 @@ impl<'a> Timeline<'a> {
 
     /// A job that is overdue is expected to go at any moment.
     pub fn end_of(&self, job: &Running) -> Timestamp {
-        self.span(job.started_at, job.time_limit_s).end.max(self.now.plus_seconds(1))
+        self.span(job.started_at, job.time_limit_s)
+            .end
+            .max(self.now.plus_seconds(1))
     }
 
     pub fn book(&mut self, span: &Range<Timestamp>, slots: &[Slot]) {
@@ -194,7 +250,8 @@ impl<'a> Timeline<'a> {
             if after != before {
                 self.free_cores -= u64::from(before - after);
                 self.by_free_cores.remove(&(before, slot.node));
-                self.by_free_cores.extend((after > 0).then_some((after, slot.node)));
+                self.by_free_cores
+                    .extend((after > 0).then_some((after, slot.node)));
             }
         }
     }
@@ -202,28 +259,47 @@ impl<'a> Timeline<'a> {
     /// What a node has free at this instant, whatever is to come.
     pub fn room_now(&self, node: usize) -> Room {
         let lane = &self.lanes[node];
-        Room { node, free: lane.steps[0].free, whole: lane.whole }
+        Room {
+            node,
+            free: lane.steps[0].free,
+            whole: lane.whole,
+        }
     }
 
     /// A reservation that keeps `class` off the node at some time in `span`.
     pub fn barring(&self, class: &Class, node: usize, span: &Range<Timestamp>) -> Option<usize> {
         let overlaps = |&at: &usize| {
-            self.site.reservations[at].window_from(span.start).is_some_and(|window| window.start < span.end)
+            self.site.reservations[at]
+                .window_from(span.start)
+                .is_some_and(|window| window.start < span.end)
         };
-        self.lanes[node].reservations.iter().copied().find(|at| class.barred[*at] && overlaps(at))
+        self.lanes[node]
+            .reservations
+            .iter()
+            .copied()
+            .find(|at| class.barred[*at] && overlaps(at))
     }
 
     /// What a node has free for the whole of `span`, and the next start at which that may be different.
-    fn room(&self, class: &Class, node: usize, span: &Range<Timestamp>) -> (Room, Option<Timestamp>) {
+    fn room(
+        &self,
+        class: &Class,
+        node: usize,
+        span: &Range<Timestamp>,
+    ) -> (Room, Option<Timestamp>) {
         let lane = &self.lanes[node];
-        let reaching =
-            |time: Timestamp| Timestamp::from_millis(time.millis() - (span.end.millis() - span.start.millis()) + 1);
+        let reaching = |time: Timestamp| {
+            Timestamp::from_millis(time.millis() - (span.end.millis() - span.start.millis()) + 1)
+        };
         let steps = &lane.steps[lane.step_at(span.start)..];
         let (mut free, mut change) = (steps[0].free, steps.get(1).map(|next| next.from));
-        let mut sooner = |time: Timestamp| change = Some(change.map_or(time, |known| known.min(time)));
+        let mut sooner =
+            |time: Timestamp| change = Some(change.map_or(time, |known| known.min(time)));
         for step in &steps[1..] {
-            let least =
-                Amount { cores: free.cores.min(step.free.cores), memory_mb: free.memory_mb.min(step.free.memory_mb) };
+            let least = Amount {
+                cores: free.cores.min(step.free.cores),
+                memory_mb: free.memory_mb.min(step.free.memory_mb),
+            };
             if step.from < span.end {
                 free = least;
             } else if least != free {
@@ -234,13 +310,27 @@ impl<'a> Timeline<'a> {
         for &at in lane.reservations.iter().filter(|&&at| class.barred[at]) {
             match self.site.reservations[at].window_from(span.start) {
                 Some(window) if window.start < span.end => {
-                    return (Room { node, free: Amount::default(), whole: lane.whole }, Some(window.end));
+                    return (
+                        Room {
+                            node,
+                            free: Amount::default(),
+                            whole: lane.whole,
+                        },
+                        Some(window.end),
+                    );
                 }
                 Some(window) => sooner(reaching(window.start)),
                 None => {}
             }
         }
-        (Room { node, free, whole: lane.whole }, change)
+        (
+            Room {
+                node,
+                free,
+                whole: lane.whole,
+            },
+            change,
+        )
     }
 
     /// Where the job could start now, without touching any booking. The error is how much room there
@@ -257,13 +347,23 @@ impl<'a> Timeline<'a> {
         } else {
             self.candidates(demand, room)
         };
-        let worth = rooms.iter().map(|room| demand.worth(room)[0]).fold(0, u32::saturating_add);
-        (u64::from(worth) >= demand.need()[0]).then(|| demand.place(rooms)).flatten().ok_or(worth)
+        let worth = rooms
+            .iter()
+            .map(|room| demand.worth(room)[0])
+            .fold(0, u32::saturating_add);
+        (u64::from(worth) >= demand.need()[0])
+            .then(|| demand.place(rooms))
+            .flatten()
+            .ok_or(worth)
     }
 
     /// Enough of the roomiest nodes, or all that are of any use; and a few that would be a tighter fit.
     fn candidates(&self, demand: &Demand, room_of: impl Fn(usize) -> Room) -> Vec<Room> {
-        let Demand { request, shape, class } = *demand;
+        let Demand {
+            request,
+            shape,
+            class,
+        } = *demand;
         let smallest = match shape {
             Shape::Packed => packed(request, 1),
             Shape::Shares(shares) => shares[shares.len() - 1],
@@ -271,7 +371,11 @@ impl<'a> Timeline<'a> {
         let (need, mut total, mut rooms) = (demand.need(), [0; 2], Vec::new());
         let mut last = smallest;
         for room in self
-            .roomiest(smallest.cores.max(if request.exclusive { class.least_cores } else { 0 }))
+            .roomiest(smallest.cores.max(if request.exclusive {
+                class.least_cores
+            } else {
+                0
+            }))
             .filter(|&node| class.has_node[node])
             .map(&room_of)
         {
@@ -281,7 +385,8 @@ impl<'a> Timeline<'a> {
             }
             total = [0, 1].map(|which| total[which] + u64::from(worth[which]));
             rooms.extend((worth[0] > 0).then_some(room));
-            let has_three_sizes = matches!(shape, Shape::Shares(shares) if shares[0].ranks > smallest.ranks + 1);
+            let has_three_sizes =
+                matches!(shape, Shape::Shares(shares) if shares[0].ranks > smallest.ranks + 1);
             if total[0] >= need[0] && total[1] >= need[1] && !has_three_sizes {
                 self.last_taken.set(room.node);
                 let tighter = self
@@ -307,12 +412,19 @@ impl<'a> Timeline<'a> {
     /// last that was taken, so that those which suit nobody are not looked at first every time.
     fn roomiest(&self, least: u32) -> impl Iterator<Item = usize> {
         let (index, from) = (&self.by_free_cores, self.last_taken.get());
-        let below = |cores: u32| index.range(..(cores, 0)).next_back().map(|&(cores, _)| cores);
-        let numbers =
-            std::iter::successors(below(u32::MAX), move |&cores| below(cores)).take_while(move |&cores| cores >= least);
+        let below = |cores: u32| {
+            index
+                .range(..(cores, 0))
+                .next_back()
+                .map(|&(cores, _)| cores)
+        };
+        let numbers = std::iter::successors(below(u32::MAX), move |&cores| below(cores))
+            .take_while(move |&cores| cores >= least);
         numbers
             .flat_map(move |cores| {
-                index.range((cores, from)..(cores + 1, 0)).chain(index.range((cores, 0)..(cores, from)))
+                index
+                    .range((cores, from)..(cores + 1, 0))
+                    .chain(index.range((cores, 0)..(cores, from)))
             })
             .map(|&(_, node)| node)
     }
@@ -322,21 +434,37 @@ impl<'a> Timeline<'a> {
         let Some(bound) = demand.class.bound else {
             return self.search(demand, from..Timestamp::from_millis(i64::MAX));
         };
-        let windows = self.site.reservations[bound].windows.iter().filter(|window| window.end > from);
-        windows.into_iter().find_map(|window| self.search(demand, window.start.max(from)..window.end))
+        let windows = self.site.reservations[bound]
+            .windows
+            .iter()
+            .filter(|window| window.end > from);
+        windows
+            .into_iter()
+            .find_map(|window| self.search(demand, window.start.max(from)..window.end))
     }
 
     /// Sweeps over the starts at which some node's room changes, looking again only at that node.
     fn search(&self, demand: &Demand, starts: Range<Timestamp>) -> Option<(Timestamp, Vec<Slot>)> {
         let (nodes, need) = (&demand.class.nodes, demand.need());
-        let (mut rooms, mut worths, mut total) =
-            (Vec::with_capacity(nodes.len()), vec![[0; 2]; nodes.len()], [0u64; 2]);
+        let (mut rooms, mut worths, mut total) = (
+            Vec::with_capacity(nodes.len()),
+            vec![[0; 2]; nodes.len()],
+            [0u64; 2],
+        );
         let mut look = |at: usize, start: Timestamp, total: &mut [u64; 2]| {
-            let (room, change) = self.room(demand.class, nodes[at], &self.span(start, demand.request.time_limit_s));
+            let (room, change) = self.room(
+                demand.class,
+                nodes[at],
+                &self.span(start, demand.request.time_limit_s),
+            );
             let (old, new) = (worths[at], demand.worth(&room));
             worths[at] = new;
-            *total = [0, 1].map(|which| total[which] - u64::from(old[which]) + u64::from(new[which]));
-            ((new[0] > 0).then_some(room), change.map(|change| Reverse((change, at))))
+            *total =
+                [0, 1].map(|which| total[which] - u64::from(old[which]) + u64::from(new[which]));
+            (
+                (new[0] > 0).then_some(room),
+                change.map(|change| Reverse((change, at))),
+            )
         };
         let mut changes = Vec::with_capacity(nodes.len());
         for at in 0..nodes.len() {
@@ -347,7 +475,10 @@ impl<'a> Timeline<'a> {
         let (mut changes, mut start) = (BinaryHeap::from(changes), starts.start);
         loop {
             let is_enough = total[0] >= need[0] && total[1] >= need[1];
-            if let Some(slots) = is_enough.then(|| demand.place(rooms.iter().flatten().copied().collect())).flatten() {
+            if let Some(slots) = is_enough
+                .then(|| demand.place(rooms.iter().flatten().copied().collect()))
+                .flatten()
+            {
                 return Some((start, slots));
             }
             start = Some(changes.peek()?.0.0).filter(|next| starts.contains(next))?;

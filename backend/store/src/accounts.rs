@@ -144,7 +144,11 @@ impl Store {
         Ok(accounts)
     }
 
-    pub async fn change_account(&self, UserId(id): UserId, change: &AccountChange) -> Result<Option<AccountRefusal>> {
+    pub async fn change_account(
+        &self,
+        UserId(id): UserId,
+        change: &AccountChange,
+    ) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
         let before = admins(&mut transaction).await?;
         sqlx::query!(
@@ -167,16 +171,25 @@ impl Store {
         .await?;
         let shuts_out = change.shuts_out || change.disabled == Some(true);
         if shuts_out || change.password_hash.is_some() {
-            sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id).execute(&mut *transaction).await?;
-            sqlx::query!("UPDATE users SET link_hash = NULL, generation = generation + 1 WHERE id = ?", id)
+            sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id)
+                .execute(&mut *transaction)
+                .await?;
+            sqlx::query!(
+                "UPDATE users SET link_hash = NULL, generation = generation + 1 WHERE id = ?",
+                id
+            )
+            .execute(&mut *transaction)
+            .await?;
+        }
+        if shuts_out || change.role == Some(Role::User) {
+            sqlx::query!("DELETE FROM join_tokens WHERE created_by = ?", id)
                 .execute(&mut *transaction)
                 .await?;
         }
-        if shuts_out || change.role == Some(Role::User) {
-            sqlx::query!("DELETE FROM join_tokens WHERE created_by = ?", id).execute(&mut *transaction).await?;
-        }
         if shuts_out {
-            sqlx::query!("DELETE FROM api_tokens WHERE user_id = ?", id).execute(&mut *transaction).await?;
+            sqlx::query!("DELETE FROM api_tokens WHERE user_id = ?", id)
+                .execute(&mut *transaction)
+                .await?;
         }
         commit_unless_last_admin(transaction, before).await
     }
@@ -185,7 +198,10 @@ impl Store {
     pub async fn delete_account(&self, UserId(id): UserId) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
         let before = admins(&mut transaction).await?;
-        match sqlx::query!("DELETE FROM users WHERE id = ?", id).execute(&mut *transaction).await {
+        match sqlx::query!("DELETE FROM users WHERE id = ?", id)
+            .execute(&mut *transaction)
+            .await
+        {
             Err(sqlx::Error::Database(error)) if error.is_foreign_key_violation() => {
                 return Ok(Some(AccountRefusal::HasJobs));
             }
@@ -195,9 +211,13 @@ impl Store {
     }
 
     pub async fn note_login(&self, user: UserId, at: Timestamp) -> Result<()> {
-        sqlx::query!("UPDATE users SET last_login_at = ? WHERE id = ?", at.millis(), user.0)
-            .execute(&self.writer)
-            .await?;
+        sqlx::query!(
+            "UPDATE users SET last_login_at = ? WHERE id = ?",
+            at.millis(),
+            user.0
+        )
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 
@@ -220,7 +240,9 @@ impl Store {
             secret_hash(secret),
             now.millis()
         );
-        let Some(id) = id.fetch_optional(&self.readers).await? else { return Ok(None) };
+        let Some(id) = id.fetch_optional(&self.readers).await? else {
+            return Ok(None);
+        };
         self.user(UserId(id)).await
     }
 }

@@ -16,7 +16,13 @@ pub struct AuditRecord {
 }
 
 impl Store {
-    pub async fn add_to_audit(&self, at: Timestamp, actor: Option<&str>, action: &str, message: &str) -> Result<()> {
+    pub async fn add_to_audit(
+        &self,
+        at: Timestamp,
+        actor: Option<&str>,
+        action: &str,
+        message: &str,
+    ) -> Result<()> {
         sqlx::query!(
             "INSERT INTO audit (at, actor, action, message) VALUES (?, ?, ?, ?)",
             at.millis(),
@@ -40,9 +46,16 @@ impl Store {
         let mut query = sqlx::QueryBuilder::new("SELECT * FROM audit WHERE id < ");
         query.push_bind(before.unwrap_or(i64::MAX));
         for (column, value) in [(" AND actor = ", actor), (" AND action = ", action)] {
-            value.into_iter().for_each(|value| _ = query.push(column).push_bind(value.to_owned()));
+            value
+                .into_iter()
+                .for_each(|value| _ = query.push(column).push_bind(value.to_owned()));
         }
-        Ok(query.push(" ORDER BY id DESC LIMIT ").push_bind(limit).build_query_as().fetch_all(&self.readers).await?)
+        Ok(query
+            .push(" ORDER BY id DESC LIMIT ")
+            .push_bind(limit)
+            .build_query_as()
+            .fetch_all(&self.readers)
+            .await?)
     }
 
     /// Failed logins go first, since anybody can make as many as they like.
@@ -64,11 +77,16 @@ impl Store {
 
     /// Empty for none.
     pub async fn notice(&self) -> Result<String> {
-        Ok(sqlx::query_scalar!("SELECT text FROM notice").fetch_optional(&self.readers).await?.unwrap_or_default())
+        Ok(sqlx::query_scalar!("SELECT text FROM notice")
+            .fetch_optional(&self.readers)
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn set_notice(&self, text: &str) -> Result<()> {
-        sqlx::query!("INSERT OR REPLACE INTO notice VALUES (1, ?)", text).execute(&self.writer).await?;
+        sqlx::query!("INSERT OR REPLACE INTO notice VALUES (1, ?)", text)
+            .execute(&self.writer)
+            .await?;
         Ok(())
     }
 }

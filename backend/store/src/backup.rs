@@ -27,12 +27,18 @@ pub(crate) fn keep_backups_out(data: &Path) -> io::Result<Option<File>> {
 }
 
 async fn jobs(db: &mut SqliteConnection, only_unfinished: bool) -> Result<Vec<JobId>> {
-    let query = sqlx::query_scalar("SELECT id FROM jobs WHERE finished_at IS NULL OR NOT ?").bind(only_unfinished);
+    let query = sqlx::query_scalar("SELECT id FROM jobs WHERE finished_at IS NULL OR NOT ?")
+        .bind(only_unfinished);
     Ok(query.fetch_all(db).await?.into_iter().map(JobId).collect())
 }
 
 /// Up to `most` bytes of a file that may be growing, or may have been deleted just now.
-fn append(tar: &mut tar::Builder<impl Write>, path: &Path, name: &Path, most: u64) -> io::Result<()> {
+fn append(
+    tar: &mut tar::Builder<impl Write>,
+    path: &Path,
+    name: &Path,
+    most: u64,
+) -> io::Result<()> {
     let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
@@ -40,8 +46,9 @@ fn append(tar: &mut tar::Builder<impl Write>, path: &Path, name: &Path, most: u6
     let (about, mut header) = (file.metadata()?, tar::Header::new_gnu());
     if about.is_dir() {
         let mut names = fs::read_dir(path)?.map(|entry| entry.map(|entry| entry.file_name()));
-        return names
-            .try_for_each(|inner| inner.and_then(|inner| append(tar, &path.join(&inner), &name.join(inner), most)));
+        return names.try_for_each(|inner| {
+            inner.and_then(|inner| append(tar, &path.join(&inner), &name.join(inner), most))
+        });
     }
     let size = about.len().min(most);
     header.set_metadata(&about);
@@ -53,30 +60,56 @@ fn append(tar: &mut tar::Builder<impl Write>, path: &Path, name: &Path, most: u6
 pub async fn back_up(data: &Path, out: impl Write) -> Result<usize> {
     let lock = File::open(data.join(LOCK)).or_else(|_| File::create(data.join(LOCK)))?;
     lock.lock_shared()?;
-    let (mut live, logs) = (schema::read_only(&data.join(DATABASE)).await?, Logs::new(data));
+    let (mut live, logs) = (
+        schema::read_only(&data.join(DATABASE)).await?,
+        Logs::new(data),
+    );
     schema::version(&mut live).await?;
     // A log must hold nothing of an attempt that the database does not know of.
-    let before: HashMap<JobId, u64> =
-        jobs(&mut live, true).await?.into_iter().map(|job| (job, logs.length(job))).collect();
+    let before: HashMap<JobId, u64> = jobs(&mut live, true)
+        .await?
+        .into_iter()
+        .map(|job| (job, logs.length(job)))
+        .collect();
     let scratch = tempfile::TempDir::new_in(data.join("incoming"))?;
     let snapshot = scratch.path().join(DATABASE);
     schema::copy(&mut live, &snapshot).await?;
     live.close().await?;
 
-    let mut db = SqliteConnectOptions::new().filename(&snapshot).connect().await?;
+    let mut db = SqliteConnectOptions::new()
+        .filename(&snapshot)
+        .connect()
+        .await?;
     // A node is then taken to have restarted, so that a job that has ended there meanwhile does not begin again.
-    sqlx::query("UPDATE nodes SET machine = json_set(machine, '$.boot_id', '')").execute(&mut db).await?;
-    let (all, unfinished) = (jobs(&mut db, false).await?, HashSet::<JobId>::from_iter(jobs(&mut db, true).await?));
+    sqlx::query("UPDATE nodes SET machine = json_set(machine, '$.boot_id', '')")
+        .execute(&mut db)
+        .await?;
+    let (all, unfinished) = (
+        jobs(&mut db, false).await?,
+        HashSet::<JobId>::from_iter(jobs(&mut db, true).await?),
+    );
     db.close().await?;
 
     let mut tar = tar::Builder::new(GzEncoder::new(out, Compression::fast()));
     append(&mut tar, &snapshot, DATABASE.as_ref(), u64::MAX)?;
     for job in &all {
         let (path, earlier) = (logs.path(*job), before.get(job).copied().unwrap_or(0));
-        let name = path.strip_prefix(data).expect("logs are in the data folder");
-        append(&mut tar, &path, name, if unfinished.contains(job) { earlier } else { u64::MAX })?;
+        let name = path
+            .strip_prefix(data)
+            .expect("logs are in the data folder");
+        append(
+            &mut tar,
+            &path,
+            name,
+            if unfinished.contains(job) {
+                earlier
+            } else {
+                u64::MAX
+            },
+        )?;
     }
-    KEPT.iter().try_for_each(|name| append(&mut tar, &data.join(name), name.as_ref(), u64::MAX))?;
+    KEPT.iter()
+        .try_for_each(|name| append(&mut tar, &data.join(name), name.as_ref(), u64::MAX))?;
     tar.into_inner()?.finish()?.flush()?;
     Ok(all.len())
 }
@@ -92,13 +125,20 @@ fn unpack(backup: impl Read, into: &Path) -> io::Result<()> {
 pub async fn restore(backup: impl Read, data: &Path) -> Result<usize> {
     fs::create_dir_all(data)?;
     let _lock = schema::lock(data)?;
-    if [DATABASE, "skep.db-wal", "logs"].iter().chain(&KEPT).any(|name| data.join(name).exists()) {
+    if [DATABASE, "skep.db-wal", "logs"]
+        .iter()
+        .chain(&KEPT)
+        .any(|name| data.join(name).exists())
+    {
         return Err(Error::Occupied);
     }
     let scratch = tempfile::TempDir::new_in(data)?;
     let snapshot = scratch.path().join(DATABASE);
     unpack(backup, scratch.path()).map_err(|error| {
-        let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+        let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+            error.source()
+        })
+        .last();
         Error::Unpacking(cause.map(ToString::to_string).unwrap_or_default())
     })?;
     if !snapshot.is_file() {
@@ -109,12 +149,15 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<usize> {
     let count = jobs(&mut db, false).await?.len();
     db.close().await?;
 
-    let mut names: Vec<PathBuf> =
-        fs::read_dir(scratch.path())?.map(|entry| Ok(entry?.file_name().into())).collect::<io::Result<_>>()?;
+    let mut names: Vec<PathBuf> = fs::read_dir(scratch.path())?
+        .map(|entry| Ok(entry?.file_name().into()))
+        .collect::<io::Result<_>>()?;
     // The folder holds a cluster once it has the database.
     names.sort_by_key(|name| name == Path::new(DATABASE));
     rustix::fs::syncfs(File::open(data)?).map_err(io::Error::from)?;
-    names.iter().try_for_each(|name| fs::rename(scratch.path().join(name), data.join(name)))?;
+    names
+        .iter()
+        .try_for_each(|name| fs::rename(scratch.path().join(name), data.join(name)))?;
     crate::make_private(data)?;
     File::open(data)?.sync_all()?;
     Ok(count)

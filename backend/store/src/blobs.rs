@@ -27,7 +27,10 @@ pub struct Blobs {
 
 impl Blobs {
     pub(crate) fn open(data: &Path) -> io::Result<Self> {
-        let blobs = Self { root: data.join("blobs"), incoming: data.join("incoming") };
+        let blobs = Self {
+            root: data.join("blobs"),
+            incoming: data.join("incoming"),
+        };
         fs::create_dir_all(&blobs.root)?;
         fs::create_dir_all(&blobs.incoming)?;
         Ok(blobs)
@@ -45,9 +48,17 @@ impl Blobs {
     /// Moves files in from a scratch folder. Returns each one's digest once all are safe on disk.
     pub fn keep(&self, contents: &[&Path]) -> io::Result<Vec<Digest>> {
         let digest = |content: &&Path| {
-            Ok(Digest::from(*blake3::Hasher::new().update_reader(File::open(content)?)?.finalize().as_bytes()))
+            Ok(Digest::from(
+                *blake3::Hasher::new()
+                    .update_reader(File::open(content)?)?
+                    .finalize()
+                    .as_bytes(),
+            ))
         };
-        let digests = contents.iter().map(digest).collect::<io::Result<Vec<_>>>()?;
+        let digests = contents
+            .iter()
+            .map(digest)
+            .collect::<io::Result<Vec<_>>>()?;
         let new: BTreeMap<PathBuf, &Path> = digests
             .iter()
             .zip(contents)
@@ -72,7 +83,9 @@ impl Blobs {
         if paths.len() > SYNCED_ONE_BY_ONE {
             return Ok(rustix::fs::syncfs(File::open(&self.root)?)?);
         }
-        paths.into_iter().try_for_each(|path| File::open(path)?.sync_all())
+        paths
+            .into_iter()
+            .try_for_each(|path| File::open(path)?.sync_all())
     }
 
     /// Keeps a blob from the sweep until a new row can refer to it. Fails if there is no such blob.
@@ -82,20 +95,31 @@ impl Blobs {
 }
 
 fn is_older(path: &Path, age: Duration) -> bool {
-    fs::metadata(path).and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|since| since >= age))
+    fs::metadata(path)
+        .and_then(|file| file.modified())
+        .is_ok_and(|time| time.elapsed().is_ok_and(|since| since >= age))
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+    fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect()
 }
 
 impl Store {
     /// Deletes abandoned uploads, and blobs that nothing refers to once they are `age` old.
     pub async fn sweep_blobs(&self, age: Duration) -> Result<()> {
         let data = self.blobs.root.parent().expect("it is in the data folder");
-        let Some(_lock) = crate::backup::keep_backups_out(data)? else { return Ok(()) };
+        let Some(_lock) = crate::backup::keep_backups_out(data)? else {
+            return Ok(());
+        };
         let old = |folder: PathBuf, age| {
-            blocking(move || Ok(entries(&folder)?.into_iter().filter(|path| is_older(path, age)).collect::<Vec<_>>()))
+            blocking(move || {
+                Ok(entries(&folder)?
+                    .into_iter()
+                    .filter(|path| is_older(path, age))
+                    .collect::<Vec<_>>())
+            })
         };
         for upload in old(self.blobs.incoming.clone(), ABANDONED).await? {
             blocking(move || fs::remove_dir_all(upload)).await?;

@@ -7,8 +7,8 @@ use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timest
 use sqlx::SqliteConnection;
 
 use crate::{
-    Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, nodes, outbox, profiles, setup, to_json,
-    usage,
+    Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, nodes, outbox,
+    profiles, setup, to_json, usage,
 };
 
 /// An array lists no more of its members' results than this. Each member still has all of its own.
@@ -45,7 +45,11 @@ pub struct Batch {
 
 impl Store {
     pub async fn commit(&self, batch: &Batch) -> Result<()> {
-        if batch.jobs.is_empty() && batch.nodes.is_empty() && batch.setup.is_none() && batch.capacity.is_none() {
+        if batch.jobs.is_empty()
+            && batch.nodes.is_empty()
+            && batch.setup.is_none()
+            && batch.capacity.is_none()
+        {
             return Ok(());
         }
         let mut transaction = self.begin().await?;
@@ -55,12 +59,20 @@ impl Store {
             save_jobs(db, jobs).await?;
         }
         let has_run = |job: &&Job| job.started_at.is_some() && !job.placement.is_empty();
-        let attempts: Vec<&Job> = batch.lost_attempts.iter().chain(jobs).filter(has_run).collect();
+        let attempts: Vec<&Job> = batch
+            .lost_attempts
+            .iter()
+            .chain(jobs)
+            .filter(has_run)
+            .collect();
         for attempts in attempts.chunks(ROWS_AT_ONCE) {
             usage::save(db, attempts).await?;
         }
         for events in batch.events.chunks(ROWS_AT_ONCE) {
-            let rows: Vec<_> = events.iter().map(|(job, at, event)| (job, at.millis(), event)).collect();
+            let rows: Vec<_> = events
+                .iter()
+                .map(|(job, at, event)| (job, at.millis(), event))
+                .collect();
             sqlx::query!(
                 "INSERT INTO job_events (job_id, at, event) SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
                 to_json(&rows)
@@ -79,7 +91,11 @@ impl Store {
             .execute(&mut *db)
             .await?;
         }
-        for array in batch.jobs.values().filter(|job| job.tally.is_some() && job.state.is_final()) {
+        for array in batch
+            .jobs
+            .values()
+            .filter(|job| job.tally.is_some() && job.state.is_final())
+        {
             gather_results(db, array.id).await?;
         }
         for (job, Idempotency { key, request_hash }) in &batch.idempotency {
@@ -93,7 +109,9 @@ impl Store {
             .await?;
         }
         for (job, key) in &batch.build_keys {
-            sqlx::query!("UPDATE jobs SET build_key = ? WHERE id = ?", key, job.0).execute(&mut *db).await?;
+            sqlx::query!("UPDATE jobs SET build_key = ? WHERE id = ?", key, job.0)
+                .execute(&mut *db)
+                .await?;
         }
         for (job, packed) in &batch.profiles {
             profiles::save(db, *job, packed).await?;
@@ -119,13 +137,32 @@ impl Store {
 
 async fn save_jobs(db: &mut SqliteConnection, jobs: &[&Job]) -> Result<()> {
     let rows = jobs.iter().map(|job| {
-        let times = [Some(job.submitted_at), job.started_at, job.finished_at].map(|time| time.map(Timestamp::millis));
+        let times = [Some(job.submitted_at), job.started_at, job.finished_at]
+            .map(|time| time.map(Timestamp::millis));
         (
-            (job.id, job.owner.0, job.state, job.attempt, job.member.map(|member| member.array)),
+            (
+                job.id,
+                job.owner.0,
+                job.state,
+                job.attempt,
+                job.member.map(|member| member.array),
+            ),
             (job.build_attempt, &job.builder, job.build_reused_from),
             times,
-            (&job.spec, &job.plan, &job.standing, &job.placement, &job.notes),
-            (&job.shape, &job.stopping, &job.outcome, &job.member, &job.tally),
+            (
+                &job.spec,
+                &job.plan,
+                &job.standing,
+                &job.placement,
+                &job.notes,
+            ),
+            (
+                &job.shape,
+                &job.stopping,
+                &job.outcome,
+                &job.member,
+                &job.tally,
+            ),
         )
     });
     sqlx::query!(

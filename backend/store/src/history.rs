@@ -18,7 +18,13 @@ pub const SERIES: usize = 12;
 pub type Readings = [f32; SERIES];
 
 /// Each ring's seconds to a slot, and its slots: an hour, a day, a week, a month and a year.
-const RINGS: [(u32, u32); 5] = [(10, 360), (120, 720), (900, 672), (3600, 744), (43_200, 732)];
+const RINGS: [(u32, u32); 5] = [
+    (10, 360),
+    (120, 720),
+    (900, 672),
+    (3600, 744),
+    (43_200, 732),
+];
 const SLOT_BYTES: usize = 4 * (2 + SERIES);
 
 /// An index into the rings.
@@ -48,21 +54,40 @@ impl Tier {
 fn decode(slot: &[u8], number: u32) -> Option<(u32, Readings)> {
     let words = slot.as_chunks::<4>().0;
     let (found, count) = (u32::from_le_bytes(words[0]), u32::from_le_bytes(words[1]));
-    (found == number && count > 0).then(|| (count, std::array::from_fn(|at| f32::from_le_bytes(words[2 + at]))))
+    (found == number && count > 0).then(|| {
+        (
+            count,
+            std::array::from_fn(|at| f32::from_le_bytes(words[2 + at])),
+        )
+    })
 }
 
 fn add(path: &Path, time: Timestamp, readings: &Readings) -> io::Result<()> {
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
     for tier in (0..RINGS.len()).map(Tier) {
         let (number, mut slot) = (tier.number_at(time), [0; SLOT_BYTES]);
         // Past the end of a new file there is nothing to read.
         file.read_at(&mut slot, tier.offset_of(number))?;
         let (count, means) = decode(&slot, number).unwrap_or((0, *readings));
         let mean = |(old, &new): (f32, &f32)| {
-            if old.is_nan() || new.is_nan() { old.max(new) } else { old + (new - old) / (count + 1) as f32 }
+            if old.is_nan() || new.is_nan() {
+                old.max(new)
+            } else {
+                old + (new - old) / (count + 1) as f32
+            }
         };
-        let words = [number, count + 1].into_iter().chain(means.into_iter().zip(readings).map(mean).map(f32::to_bits));
-        file.write_all_at(&words.flat_map(u32::to_le_bytes).collect::<Vec<_>>(), tier.offset_of(number))?;
+        let words = [number, count + 1]
+            .into_iter()
+            .chain(means.into_iter().zip(readings).map(mean).map(f32::to_bits));
+        file.write_all_at(
+            &words.flat_map(u32::to_le_bytes).collect::<Vec<_>>(),
+            tier.offset_of(number),
+        )?;
     }
     Ok(())
 }
@@ -75,11 +100,19 @@ fn read(path: &Path, tier: Tier, now: Timestamp) -> io::Result<Vec<(Timestamp, R
         file => drop(file?.read_at(&mut ring, tier.offset_of(0))?),
     }
     let point = |number: u32| {
-        let (_, means) = decode(&ring[(number % slots) as usize * SLOT_BYTES..][..SLOT_BYTES], number)?;
-        Some((Timestamp::from_millis(i64::from(number) * i64::from(tier.step_s()) * 1000), means))
+        let (_, means) = decode(
+            &ring[(number % slots) as usize * SLOT_BYTES..][..SLOT_BYTES],
+            number,
+        )?;
+        Some((
+            Timestamp::from_millis(i64::from(number) * i64::from(tier.step_s()) * 1000),
+            means,
+        ))
     };
     let last = tier.number_at(now);
-    Ok(((last + 1).saturating_sub(slots)..=last).filter_map(point).collect())
+    Ok(((last + 1).saturating_sub(slots)..=last)
+        .filter_map(point)
+        .collect())
 }
 
 /// Names are those of nodes, or others that can be a file's.
@@ -100,14 +133,22 @@ impl History {
         let history = self.clone();
         // One bad file must not cost the others their readings.
         let add_all = move || {
-            let results: Vec<_> = all.iter().map(|(name, readings)| add(&history.path(name), time, readings)).collect();
+            let results: Vec<_> = all
+                .iter()
+                .map(|(name, readings)| add(&history.path(name), time, readings))
+                .collect();
             results.into_iter().collect()
         };
         blocking(add_all).await
     }
 
     /// Each slot that has readings, with its start.
-    pub async fn read(&self, name: &str, tier: Tier, now: Timestamp) -> Result<Vec<(Timestamp, Readings)>> {
+    pub async fn read(
+        &self,
+        name: &str,
+        tier: Tier,
+        now: Timestamp,
+    ) -> Result<Vec<(Timestamp, Readings)>> {
         let path = self.path(name);
         blocking(move || read(&path, tier, now)).await
     }
@@ -124,13 +165,18 @@ mod tests {
     #[test]
     fn two_years_take_no_more_room_than_one_and_coarse_slots_are_means() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, hour) = (folder.path().join("bee"), |hour: u32| Timestamp::from_millis(0).plus_seconds(hour * 3600));
+        let (path, hour) = (folder.path().join("bee"), |hour: u32| {
+            Timestamp::from_millis(0).plus_seconds(hour * 3600)
+        });
         let last = 2 * 366 * 24 - 1;
         (0..=last).for_each(|at| add(&path, hour(at), &[(at % 12) as f32; SERIES]).unwrap());
         assert_eq!(path.metadata().unwrap().len(), 3228 * 56);
         let [day, month, year] = [1, 3, 4].map(|tier| read(&path, Tier(tier), hour(last)).unwrap());
         assert_eq!([day.len(), month.len(), year.len()], [24, 744, 732]);
-        assert_eq!((day[23].0, day[23].1[0], year[0].0, year[0].1[0]), (hour(last), 11.0, hour(366 * 24), 5.5));
+        assert_eq!(
+            (day[23].0, day[23].1[0], year[0].0, year[0].1[0]),
+            (hour(last), 11.0, hour(366 * 24), 5.5)
+        );
         assert!(read(&path, Tier(1), hour(last + 24)).unwrap().is_empty());
     }
 }

@@ -40,7 +40,10 @@ async fn usage(db: impl SqliteExecutor<'_>, user: UserId) -> Result<Usage> {
         user.0
     );
     let row = row.fetch_one(db).await?;
-    Ok(Usage { bytes: row.bytes as u64, files: row.files as u64 })
+    Ok(Usage {
+        bytes: row.bytes as u64,
+        files: row.files as u64,
+    })
 }
 
 impl Store {
@@ -70,16 +73,27 @@ impl Store {
         let mut files = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             let file = crate::job_file(&row.path, &row.digest, row.size, row.executable)?;
-            files.push(HomeFile { file, modified_at: Timestamp::from_millis(row.modified_at) });
+            files.push(HomeFile {
+                file,
+                modified_at: Timestamp::from_millis(row.modified_at),
+            });
         }
         Ok(files)
     }
 
     /// A change that takes no more room is allowed even over the quota.
-    pub async fn change_home(&self, user: UserId, change: &HomeChange, now: Timestamp) -> Result<Option<HomeRefusal>> {
+    pub async fn change_home(
+        &self,
+        user: UserId,
+        change: &HomeChange,
+        now: Timestamp,
+    ) -> Result<Option<HomeRefusal>> {
         let (removed, added) = (to_json(&change.remove), to_json(&change.add));
-        let folders: std::collections::BTreeSet<&str> =
-            change.add.iter().flat_map(|file| file.path.folders()).collect();
+        let folders: std::collections::BTreeSet<&str> = change
+            .add
+            .iter()
+            .flat_map(|file| file.path.folders())
+            .collect();
         let mut transaction = self.begin().await?;
         let db = &mut *transaction;
         let before = usage(&mut *db, user).await?;
@@ -125,7 +139,9 @@ impl Store {
             return Ok(Some(HomeRefusal::FileAndFolder(path)));
         }
         let after = usage(&mut *db, user).await?;
-        if after.bytes > change.quota.bytes.max(before.bytes) || after.files > change.quota.files.max(before.files) {
+        if after.bytes > change.quota.bytes.max(before.bytes)
+            || after.files > change.quota.files.max(before.files)
+        {
             return Ok(Some(HomeRefusal::OverQuota(after)));
         }
         transaction.commit().await?;

@@ -94,16 +94,29 @@ fn select_jobs() -> QueryBuilder<Sqlite> {
 
 impl Store {
     async fn fetch_jobs(&self, query: &mut QueryBuilder<Sqlite>) -> Result<Vec<Job>> {
-        query.build_query_as().fetch_all(&self.readers).await?.into_iter().map(JobRow::into_job).collect()
+        query
+            .build_query_as()
+            .fetch_all(&self.readers)
+            .await?
+            .into_iter()
+            .map(JobRow::into_job)
+            .collect()
     }
 
     pub async fn job(&self, id: JobId) -> Result<Option<Job>> {
-        Ok(self.fetch_jobs(select_jobs().push(" AND jobs.id = ").push_bind(id.0)).await?.pop())
+        Ok(self
+            .fetch_jobs(select_jobs().push(" AND jobs.id = ").push_bind(id.0))
+            .await?
+            .pop())
     }
 
     pub async fn jobs(&self, filter: &JobQuery) -> Result<Vec<Job>> {
         // These are spelt as in the index jobs_for_lists.
-        let order = match if filter.array.is_some() { JobOrder::Oldest } else { filter.order } {
+        let order = match if filter.array.is_some() {
+            JobOrder::Oldest
+        } else {
+            filter.order
+        } {
             JobOrder::Newest => "jobs.id DESC",
             JobOrder::Oldest => "jobs.id",
             JobOrder::Name => "(plan ->> 'name') COLLATE NOCASE, jobs.id DESC",
@@ -130,32 +143,57 @@ impl Store {
             query.push(" AND state = ").push_bind(state.to_string());
         }
         if let Some(name) = &filter.name {
-            let pattern = format!("%{}%", name.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
-            query.push(" AND plan ->> 'name' LIKE ").push_bind(pattern).push(" ESCAPE '!'");
+            let pattern = format!(
+                "%{}%",
+                name.replace('!', "!!")
+                    .replace('%', "!%")
+                    .replace('_', "!_")
+            );
+            query
+                .push(" AND plan ->> 'name' LIKE ")
+                .push_bind(pattern)
+                .push(" ESCAPE '!'");
         }
         if let Some(queue) = &filter.queue {
-            query.push(" AND plan ->> '$.needs.queue' = ").push_bind(queue);
+            query
+                .push(" AND plan ->> '$.needs.queue' = ")
+                .push_bind(queue);
         }
         if let Some(last) = filter.after {
-            query.push(if order.ends_with("DESC") { " AND id < " } else { " AND id > " }).push_bind(last.0);
+            query
+                .push(if order.ends_with("DESC") {
+                    " AND id < "
+                } else {
+                    " AND id > "
+                })
+                .push_bind(last.0);
         }
         query
             .push(format!(" ORDER BY {order} LIMIT "))
             .push_bind(filter.limit)
             .push(" OFFSET ")
             .push_bind(filter.skipped);
-        self.fetch_jobs(query.push(format!(") ORDER BY {order}"))).await
+        self.fetch_jobs(query.push(format!(") ORDER BY {order}")))
+            .await
     }
 
     /// Row by row, since all at once they would take twice the memory.
     pub async fn unfinished_jobs(&self) -> Result<Vec<Arc<Job>>> {
         let mut query = select_jobs();
-        let rows = query.push(" AND state IN ('building', 'queued', 'held', 'running')").build_query_as::<JobRow>();
-        rows.fetch(&self.readers).map(|row| Ok(row?.into_job()?.into())).try_collect().await
+        let rows = query
+            .push(" AND state IN ('building', 'queued', 'held', 'running')")
+            .build_query_as::<JobRow>();
+        rows.fetch(&self.readers)
+            .map(|row| Ok(row?.into_job()?.into()))
+            .try_collect()
+            .await
     }
 
     pub async fn job_events(&self, job: JobId) -> Result<Vec<(Timestamp, Event)>> {
-        let rows = sqlx::query!("SELECT at, event FROM job_events WHERE job_id = ? ORDER BY id", job.0);
+        let rows = sqlx::query!(
+            "SELECT at, event FROM job_events WHERE job_id = ? ORDER BY id",
+            job.0
+        );
         rows.fetch_all(&self.readers)
             .await?
             .iter()
@@ -164,23 +202,37 @@ impl Store {
     }
 
     pub async fn last_job_id(&self) -> Result<JobId> {
-        let last = sqlx::query_scalar!(r#"SELECT seq AS "seq!: i64" FROM sqlite_sequence WHERE name = 'jobs'"#);
-        Ok(JobId(last.fetch_optional(&self.readers).await?.unwrap_or(0)))
+        let last = sqlx::query_scalar!(
+            r#"SELECT seq AS "seq!: i64" FROM sqlite_sequence WHERE name = 'jobs'"#
+        );
+        Ok(JobId(
+            last.fetch_optional(&self.readers).await?.unwrap_or(0),
+        ))
     }
 
     /// The job that `owner` submitted with this key, and the hash of that request.
-    pub async fn job_with_idempotency_key(&self, owner: UserId, key: &str) -> Result<Option<(JobId, String)>> {
+    pub async fn job_with_idempotency_key(
+        &self,
+        owner: UserId,
+        key: &str,
+    ) -> Result<Option<(JobId, String)>> {
         let row = sqlx::query!(
             r#"SELECT id, request_hash AS "request_hash!" FROM jobs WHERE owner_id = ? AND idempotency_key = ?"#,
             owner.0,
             key
         );
-        Ok(row.fetch_optional(&self.readers).await?.map(|row| (JobId(row.id), row.request_hash)))
+        Ok(row
+            .fetch_optional(&self.readers)
+            .await?
+            .map(|row| (JobId(row.id), row.request_hash)))
     }
 
     /// The oldest job that still holds this build.
     pub async fn job_with_build(&self, key: &str) -> Result<Option<JobId>> {
-        let id = sqlx::query_scalar!("SELECT id FROM jobs WHERE build_key = ? ORDER BY id LIMIT 1", key);
+        let id = sqlx::query_scalar!(
+            "SELECT id FROM jobs WHERE build_key = ? ORDER BY id LIMIT 1",
+            key
+        );
         Ok(id.fetch_optional(&self.readers).await?.map(JobId))
     }
 
@@ -206,7 +258,12 @@ impl Store {
             job.0,
             path
         );
-        digest.fetch_optional(&self.readers).await?.as_deref().map(parse).transpose()
+        digest
+            .fetch_optional(&self.readers)
+            .await?
+            .as_deref()
+            .map(parse)
+            .transpose()
     }
 
     pub async fn job_has_content(&self, job: JobId, digest: &str) -> Result<bool> {
@@ -219,7 +276,11 @@ impl Store {
     }
 
     /// Takes the files of one job that finished before `cutoff`. Returns it, if there was one.
-    pub async fn remove_old_files(&self, cutoff: Timestamp, now: Timestamp) -> Result<Option<JobId>> {
+    pub async fn remove_old_files(
+        &self,
+        cutoff: Timestamp,
+        now: Timestamp,
+    ) -> Result<Option<JobId>> {
         let mut transaction = self.begin().await?;
         let job = sqlx::query_scalar!(
             r#"UPDATE jobs SET files_removed_at = ?, build_key = NULL
@@ -231,10 +292,15 @@ impl Store {
             cutoff.millis()
         );
         let job = job.fetch_optional(&mut *transaction).await?;
-        sqlx::query!("DELETE FROM job_files WHERE job_id = ?", job).execute(&mut *transaction).await?;
-        sqlx::query!("UPDATE job_profiles SET profiles = NULL WHERE job_id = ?", job)
+        sqlx::query!("DELETE FROM job_files WHERE job_id = ?", job)
             .execute(&mut *transaction)
             .await?;
+        sqlx::query!(
+            "UPDATE job_profiles SET profiles = NULL WHERE job_id = ?",
+            job
+        )
+        .execute(&mut *transaction)
+        .await?;
         transaction.commit().await?;
         Ok(job.map(JobId))
     }
@@ -242,7 +308,10 @@ impl Store {
     /// An array goes with its members. Does nothing to a job that has not finished, which is the queue's
     /// alone to change.
     pub async fn delete_finished_job(&self, job: &Job) -> Result<bool> {
-        let delete = sqlx::query!("DELETE FROM jobs WHERE id = ? AND finished_at IS NOT NULL", job.id.0);
+        let delete = sqlx::query!(
+            "DELETE FROM jobs WHERE id = ? AND finished_at IS NOT NULL",
+            job.id.0
+        );
         let deleted = delete.execute(&self.writer).await?.rows_affected() > 0;
         if deleted {
             (job.members().start.0..job.members().end.0)

@@ -50,7 +50,9 @@ pub use nodes::{Enrolment, JoinTokenRecord, NodeChange, NodeRecord};
 pub use outbox::{Letter, Recipient, Unsent};
 pub use profiles::PackedProfiles;
 pub use schema::{is_outdated, lock};
-pub use sessions::{LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
+pub use sessions::{
+    LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions,
+};
 pub use templates::Template;
 pub use traces::{Trace, TracePoint};
 pub use usage::{Charge, Stay, Use, UseQuery};
@@ -85,7 +87,9 @@ impl Error {
         const SQLITE_FULL: &str = "13";
         match self {
             Self::Io(error) => error.kind() == std::io::ErrorKind::StorageFull,
-            Self::Database(sqlx::Error::Database(error)) => error.code().as_deref() == Some(SQLITE_FULL),
+            Self::Database(sqlx::Error::Database(error)) => {
+                error.code().as_deref() == Some(SQLITE_FULL)
+            }
             _ => false,
         }
     }
@@ -107,17 +111,33 @@ impl Store {
     pub async fn open(data: &Path) -> Result<Self> {
         fs::create_dir_all(data)?;
         make_private(data)?;
-        let options = SqliteConnectOptions::new().filename(data.join(DATABASE)).busy_timeout(Duration::from_secs(10));
-        let pool = |connections| SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
+        let options = SqliteConnectOptions::new()
+            .filename(data.join(DATABASE))
+            .busy_timeout(Duration::from_secs(10));
+        let pool = |connections| {
+            SqlitePoolOptions::new()
+                .max_connections(connections)
+                .test_before_acquire(false)
+        };
         let writing = options
             .clone()
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
-        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(writing).await?;
+        let writer = pool(1)
+            .idle_timeout(None)
+            .max_lifetime(None)
+            .connect_with(writing)
+            .await?;
         schema::migrate(&mut *writer.acquire().await?, data).await?;
         let readers = pool(8).connect_with(options.read_only(true)).await?;
-        Ok(Self { writer, readers, blobs: Blobs::open(data)?, logs: Logs::new(data), history: History::open(data)? })
+        Ok(Self {
+            writer,
+            readers,
+            blobs: Blobs::open(data)?,
+            logs: Logs::new(data),
+            history: History::open(data)?,
+        })
     }
 
     async fn begin(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {
@@ -138,7 +158,8 @@ fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T> {
-    text.parse().map_err(|error: T::Err| Error::Damaged(error.to_string()))
+    text.parse()
+        .map_err(|error: T::Err| Error::Damaged(error.to_string()))
 }
 
 /// Secrets are long and random, so a fast hash is enough to make a stolen database useless.
@@ -146,8 +167,12 @@ fn secret_hash(secret: &str) -> String {
     blake3::hash(secret.as_bytes()).to_string()
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)??)
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> Result<T> {
+    Ok(tokio::task::spawn_blocking(work)
+        .await
+        .map_err(std::io::Error::other)??)
 }
 
 fn job_file(path: &str, digest: &str, size: i64, executable: i64) -> Result<skep_model::JobFile> {

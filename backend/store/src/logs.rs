@@ -38,7 +38,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Calls `visit` with each whole entry from `offset` on, and where it ends, until that says to stop.
-fn scan(path: &Path, mut offset: u64, mut visit: impl FnMut(u64, LogEntry) -> bool) -> io::Result<()> {
+fn scan(
+    path: &Path,
+    mut offset: u64,
+    mut visit: impl FnMut(u64, LogEntry) -> bool,
+) -> io::Result<()> {
     let mut reader = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => BufReader::with_capacity(1 << 16, file?),
@@ -60,7 +64,10 @@ fn scan(path: &Path, mut offset: u64, mut visit: impl FnMut(u64, LogEntry) -> bo
 
 impl Logs {
     pub(crate) fn new(data: &Path) -> Self {
-        Self { root: data.join("logs"), writers: Arc::default() }
+        Self {
+            root: data.join("logs"),
+            writers: Arc::default(),
+        }
     }
 
     pub(crate) fn path(&self, job: JobId) -> PathBuf {
@@ -110,7 +117,13 @@ impl Logs {
     /// An older copy of the database gives ids out again, and their new owners must not get the old output.
     pub fn remove_after(&self, last: JobId) -> io::Result<()> {
         let number = |path: &Path| path.file_stem()?.to_str()?.parse::<i64>().ok();
-        let listed = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let listed = |folder: &Path| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
         let folders = listed(&self.root).filter(|folder| number(folder) >= Some(last.0 / 1000));
         folders
             .flat_map(|folder| listed(&folder))
@@ -131,8 +144,13 @@ impl Appender {
     fn recover(&mut self) -> io::Result<()> {
         if !self.recovered && self.path.exists() {
             scan(&self.path, 0, |end, entry| {
-                let task = TaskId { job: self.job, phase: entry.phase, attempt: entry.attempt };
-                self.spool_offsets.insert((task, entry.node), entry.spool_offset);
+                let task = TaskId {
+                    job: self.job,
+                    phase: entry.phase,
+                    attempt: entry.attempt,
+                };
+                self.spool_offsets
+                    .insert((task, entry.node), entry.spool_offset);
                 self.length = end;
                 true
             })?;
@@ -165,7 +183,9 @@ impl Appender {
 impl LogWriter {
     /// Saves most jobs a trip to another thread.
     fn is_unwritten(&self) -> bool {
-        self.0.try_lock().is_ok_and(|appender| appender.path.try_exists().is_ok_and(|exists| !exists))
+        self.0
+            .try_lock()
+            .is_ok_and(|appender| appender.path.try_exists().is_ok_and(|exists| !exists))
     }
 
     async fn with<T: Send + 'static>(
@@ -186,11 +206,24 @@ impl LogWriter {
         if self.is_unwritten() {
             return Ok(0);
         }
-        self.with(move |appender| Ok(appender.spool_offsets.get(&(task, node)).copied().unwrap_or(0))).await
+        self.with(move |appender| {
+            Ok(appender
+                .spool_offsets
+                .get(&(task, node))
+                .copied()
+                .unwrap_or(0))
+        })
+        .await
     }
 
     /// Drops chunks that the log already has, and everything once it is `limit` bytes long.
-    pub async fn append(&self, task: TaskId, node: NodeName, chunks: Vec<(u64, Chunk)>, limit: u64) -> Result<()> {
+    pub async fn append(
+        &self,
+        task: TaskId,
+        node: NodeName,
+        chunks: Vec<(u64, Chunk)>,
+        limit: u64,
+    ) -> Result<()> {
         self.with(move |appender| {
             let source = (task, node);
             let mut reached = appender.spool_offsets.get(&source).copied().unwrap_or(0);
@@ -221,7 +254,8 @@ impl LogWriter {
         if self.is_unwritten() {
             return Ok(());
         }
-        self.with(|appender| appender.file.as_ref().map_or(Ok(()), File::sync_data)).await
+        self.with(|appender| appender.file.as_ref().map_or(Ok(()), File::sync_data))
+            .await
     }
 }
 
@@ -236,20 +270,49 @@ mod tests {
     #[tokio::test]
     async fn after_a_crash_nothing_is_lost_or_repeated() {
         let data = tempfile::tempdir().unwrap();
-        let task = TaskId { job: JobId(7), phase: Phase::Run, attempt: 1 };
+        let task = TaskId {
+            job: JobId(7),
+            phase: Phase::Run,
+            attempt: 1,
+        };
         let node = || "bee".parse::<NodeName>().unwrap();
-        let chunks = |offsets: &[u64]| offsets.iter().map(|&offset| (offset, Chunk::remark(offset))).collect();
+        let chunks = |offsets: &[u64]| {
+            offsets
+                .iter()
+                .map(|&offset| (offset, Chunk::remark(offset)))
+                .collect()
+        };
 
         let logs = Logs::new(data.path());
-        logs.writer(task.job).append(task, node(), chunks(&[10, 20]), u64::MAX).await.unwrap();
-        File::options().append(true).open(logs.path(task.job)).unwrap().write_all(b"{\"phase\":\"ru").unwrap();
+        logs.writer(task.job)
+            .append(task, node(), chunks(&[10, 20]), u64::MAX)
+            .await
+            .unwrap();
+        File::options()
+            .append(true)
+            .open(logs.path(task.job))
+            .unwrap()
+            .write_all(b"{\"phase\":\"ru")
+            .unwrap();
 
         let logs = Logs::new(data.path());
         let writer = logs.writer(task.job);
         assert_eq!(writer.spool_offset(task, node()).await.unwrap(), 20);
-        writer.append(task, node(), chunks(&[20, 30]), u64::MAX).await.unwrap();
+        writer
+            .append(task, node(), chunks(&[20, 30]), u64::MAX)
+            .await
+            .unwrap();
         let entries = logs.read(task.job, 0, u64::MAX).await.unwrap();
-        assert_eq!(entries.iter().map(|(_, entry)| &*entry.chunk.text).collect::<String>(), "10\n20\n30\n");
-        assert_eq!(logs.read(task.job, entries[1].0, u64::MAX).await.unwrap(), entries[2..]);
+        assert_eq!(
+            entries
+                .iter()
+                .map(|(_, entry)| &*entry.chunk.text)
+                .collect::<String>(),
+            "10\n20\n30\n"
+        );
+        assert_eq!(
+            logs.read(task.job, entries[1].0, u64::MAX).await.unwrap(),
+            entries[2..]
+        );
     }
 }

@@ -23,7 +23,11 @@ pub enum NodeChange {
     Removed,
 }
 
-pub(crate) async fn save(db: &mut SqliteConnection, node: &NodeName, change: &NodeChange) -> Result<()> {
+pub(crate) async fn save(
+    db: &mut SqliteConnection,
+    node: &NodeName,
+    change: &NodeChange,
+) -> Result<()> {
     let name = node.as_str();
     match change {
         NodeChange::Machine(machine) => {
@@ -63,7 +67,13 @@ pub enum Enrolment {
 }
 
 impl Store {
-    pub async fn add_join_token(&self, token: &str, uses: u32, by: UserId, expires_at: Timestamp) -> Result<i64> {
+    pub async fn add_join_token(
+        &self,
+        token: &str,
+        uses: u32,
+        by: UserId,
+        expires_at: Timestamp,
+    ) -> Result<i64> {
         let insert = sqlx::query!(
             "INSERT INTO join_tokens (hash, uses_left, created_by, expires_at) VALUES (?, ?, ?, ?)",
             secret_hash(token),
@@ -82,7 +92,11 @@ impl Store {
     }
 
     pub async fn delete_join_token(&self, id: i64) -> Result<bool> {
-        Ok(sqlx::query!("DELETE FROM join_tokens WHERE id = ?", id).execute(&self.writer).await?.rows_affected() > 0)
+        Ok(sqlx::query!("DELETE FROM join_tokens WHERE id = ?", id)
+            .execute(&self.writer)
+            .await?
+            .rows_affected()
+            > 0)
     }
 
     /// Newest first.
@@ -138,14 +152,24 @@ impl Store {
     }
 
     pub async fn node_with_credential(&self, credential: &str) -> Result<Option<NodeName>> {
-        let name = sqlx::query_scalar!("SELECT name FROM nodes WHERE credential_hash = ?", secret_hash(credential));
-        name.fetch_optional(&self.readers).await?.as_deref().map(parse).transpose()
+        let name = sqlx::query_scalar!(
+            "SELECT name FROM nodes WHERE credential_hash = ?",
+            secret_hash(credential)
+        );
+        name.fetch_optional(&self.readers)
+            .await?
+            .as_deref()
+            .map(parse)
+            .transpose()
     }
 
     pub async fn revoke_node(&self, name: &NodeName) -> Result<()> {
-        sqlx::query!("UPDATE nodes SET credential_hash = NULL WHERE name = ?", name.as_str())
-            .execute(&self.writer)
-            .await?;
+        sqlx::query!(
+            "UPDATE nodes SET credential_hash = NULL WHERE name = ?",
+            name.as_str()
+        )
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 
@@ -168,10 +192,15 @@ impl Store {
 
     /// Deletes join tokens and logins that can no longer be used, and the oldest events and audit entries.
     pub async fn sweep_expired(&self, now: Timestamp) -> Result<()> {
-        sqlx::query!("DELETE FROM join_tokens WHERE uses_left = 0 OR expires_at <= ?", now.millis())
+        sqlx::query!(
+            "DELETE FROM join_tokens WHERE uses_left = 0 OR expires_at <= ?",
+            now.millis()
+        )
+        .execute(&self.writer)
+        .await?;
+        sqlx::query!("DELETE FROM sessions WHERE expires_at <= ?", now.millis())
             .execute(&self.writer)
             .await?;
-        sqlx::query!("DELETE FROM sessions WHERE expires_at <= ?", now.millis()).execute(&self.writer).await?;
         sqlx::query!("DELETE FROM node_events WHERE id IN (
                  SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY node ORDER BY id DESC) AS age FROM node_events) WHERE age > ?)", EVENTS_KEPT).execute(&self.writer).await?;
         self.trim_audit().await

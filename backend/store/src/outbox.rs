@@ -36,7 +36,15 @@ pub struct Unsent {
 }
 
 /// Somebody who has no address gets none.
-pub(crate) async fn save(db: &mut SqliteConnection, Letter { to, at, subject, body }: &Letter) -> Result<()> {
+pub(crate) async fn save(
+    db: &mut SqliteConnection,
+    Letter {
+        to,
+        at,
+        subject,
+        body,
+    }: &Letter,
+) -> Result<()> {
     let (owner, address, is_alert) = match to {
         Recipient::Owner(owner, address) => (Some(owner.0), address.as_ref(), false),
         Recipient::Address(address) => (None, Some(address), false),
@@ -80,17 +88,25 @@ impl Store {
     }
 
     pub async fn put_off_letter(&self, letter: &Unsent, until: Timestamp) -> Result<()> {
-        sqlx::query!("UPDATE outbox SET due_at = ? WHERE id = ?", until.millis(), letter.id)
-            .execute(&self.writer)
-            .await?;
+        sqlx::query!(
+            "UPDATE outbox SET due_at = ? WHERE id = ?",
+            until.millis(),
+            letter.id
+        )
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 
     /// An alert that has grown meanwhile stays.
     pub async fn remove_letter(&self, letter: &Unsent) -> Result<()> {
-        sqlx::query!("DELETE FROM outbox WHERE id = ? AND body = ?", letter.id, &*letter.body)
-            .execute(&self.writer)
-            .await?;
+        sqlx::query!(
+            "DELETE FROM outbox WHERE id = ? AND body = ?",
+            letter.id,
+            &*letter.body
+        )
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 }

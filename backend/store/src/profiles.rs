@@ -21,19 +21,49 @@ impl PackedProfiles {
     pub fn of(profiles: &[Profile]) -> Self {
         let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
         serde_json::to_writer(&mut packer, profiles).expect("memory takes it");
-        let packed = packer.into_inner().ok().and_then(|packer| packer.finish().ok()).expect("memory takes it");
-        let elapsed: f64 = profiles.iter().map(|profile| profile.elapsed_ns as f64).sum();
-        let in_mpi: f64 = profiles.iter().map(|profile| profile.elapsed_ns as f64 * profile.mpi_share).sum();
-        let ranks = profiles.iter().map(|profile| profile.ranks.len() as u32).max().unwrap_or(0);
+        let packed = packer
+            .into_inner()
+            .ok()
+            .and_then(|packer| packer.finish().ok())
+            .expect("memory takes it");
+        let elapsed: f64 = profiles
+            .iter()
+            .map(|profile| profile.elapsed_ns as f64)
+            .sum();
+        let in_mpi: f64 = profiles
+            .iter()
+            .map(|profile| profile.elapsed_ns as f64 * profile.mpi_share)
+            .sum();
+        let ranks = profiles
+            .iter()
+            .map(|profile| profile.ranks.len() as u32)
+            .max()
+            .unwrap_or(0);
         Self {
-            totals: ProfileTotals { ranks, elapsed_ns: elapsed as u64, mpi_share: in_mpi / elapsed.max(1.0) },
+            totals: ProfileTotals {
+                ranks,
+                elapsed_ns: elapsed as u64,
+                mpi_share: in_mpi / elapsed.max(1.0),
+            },
             packed,
         }
     }
 }
 
-pub(crate) async fn save(db: &mut SqliteConnection, job: JobId, profiles: &PackedProfiles) -> Result<()> {
-    let PackedProfiles { totals: ProfileTotals { ranks, elapsed_ns, mpi_share }, packed } = profiles;
+pub(crate) async fn save(
+    db: &mut SqliteConnection,
+    job: JobId,
+    profiles: &PackedProfiles,
+) -> Result<()> {
+    let PackedProfiles {
+        totals:
+            ProfileTotals {
+                ranks,
+                elapsed_ns,
+                mpi_share,
+            },
+        packed,
+    } = profiles;
     let elapsed_ns = *elapsed_ns as i64;
     sqlx::query!(
         "INSERT OR REPLACE INTO job_profiles VALUES (?, ?, ?, ?, ?)",
@@ -57,7 +87,11 @@ impl Store {
         let totals = rows.fetch_all(&self.readers).await?.into_iter().map(|row| {
             (
                 JobId(row.job_id),
-                ProfileTotals { ranks: row.ranks as u32, elapsed_ns: row.elapsed_ns as u64, mpi_share: row.mpi_share },
+                ProfileTotals {
+                    ranks: row.ranks as u32,
+                    elapsed_ns: row.elapsed_ns as u64,
+                    mpi_share: row.mpi_share,
+                },
             )
         });
         Ok(totals.collect())
@@ -71,14 +105,25 @@ impl Store {
             owner.0,
             limit
         );
-        Ok(rows.fetch_all(&self.readers).await?.into_iter().map(|row| (JobId(row.id), row.name)).collect())
+        Ok(rows
+            .fetch_all(&self.readers)
+            .await?
+            .into_iter()
+            .map(|row| (JobId(row.id), row.name))
+            .collect())
     }
 
     pub async fn profiles(&self, job: JobId) -> Result<Vec<Profile>> {
-        let packed = sqlx::query_scalar!("SELECT profiles FROM job_profiles WHERE job_id = ?", job.0);
-        let Some(packed) = packed.fetch_optional(&self.readers).await?.flatten() else { return Ok(Vec::new()) };
-        let unpack = move || serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(&packed[..])));
-        let unpacked = tokio::task::spawn_blocking(unpack).await.map_err(|error| Error::Damaged(error.to_string()))?;
+        let packed =
+            sqlx::query_scalar!("SELECT profiles FROM job_profiles WHERE job_id = ?", job.0);
+        let Some(packed) = packed.fetch_optional(&self.readers).await?.flatten() else {
+            return Ok(Vec::new());
+        };
+        let unpack =
+            move || serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(&packed[..])));
+        let unpacked = tokio::task::spawn_blocking(unpack)
+            .await
+            .map_err(|error| Error::Damaged(error.to_string()))?;
         unpacked.map_err(|error| Error::Damaged(error.to_string()))
     }
 }

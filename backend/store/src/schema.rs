@@ -12,7 +12,11 @@ use crate::{DATABASE, Error, Result};
 static MIGRATOR: Migrator = sqlx::migrate!("../../migrations");
 
 fn known() -> i64 {
-    MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or(0)
+    MIGRATOR
+        .iter()
+        .map(|migration| migration.version)
+        .max()
+        .unwrap_or(0)
 }
 
 /// Keeps a second server out, for as long as the returned file is open.
@@ -22,18 +26,34 @@ pub fn lock(data: &Path) -> Result<File> {
 }
 
 pub(crate) async fn read_only(database: &Path) -> Result<SqliteConnection> {
-    Ok(SqliteConnectOptions::new().filename(database).read_only(true).connect().await?)
+    Ok(SqliteConnectOptions::new()
+        .filename(database)
+        .read_only(true)
+        .connect()
+        .await?)
 }
 
 /// The last migration that it has had, or 0. Refuses one from a later release.
 pub(crate) async fn version(db: &mut SqliteConnection) -> Result<i64> {
-    let tables =
-        sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'").fetch_optional(&mut *db).await?;
+    let tables = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'")
+        .fetch_optional(&mut *db)
+        .await?;
     let found = match tables {
-        Some(_) => sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM _sqlx_migrations").fetch_one(db).await?,
+        Some(_) => {
+            sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM _sqlx_migrations")
+                .fetch_one(db)
+                .await?
+        }
         None => 0,
     };
-    if found > known() { Err(Error::Newer { found, known: known() }) } else { Ok(found) }
+    if found > known() {
+        Err(Error::Newer {
+            found,
+            known: known(),
+        })
+    } else {
+        Ok(found)
+    }
 }
 
 /// Whether opening it would change it into what the release that wrote it cannot read.
@@ -50,7 +70,10 @@ pub async fn is_outdated(data: &Path) -> Result<bool> {
 
 /// As it is at one moment, also while others write.
 pub(crate) async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<()> {
-    sqlx::query("VACUUM INTO ?").bind(to.to_string_lossy()).execute(db).await?;
+    sqlx::query("VACUUM INTO ?")
+        .bind(to.to_string_lossy())
+        .execute(db)
+        .await?;
     Ok(File::open(to)?.sync_all()?)
 }
 
@@ -59,7 +82,10 @@ pub(crate) async fn migrate(db: &mut SqliteConnection, data: &Path) -> Result<()
     if (1..known()).contains(&found) {
         let scratch = tempfile::TempDir::new_in(data)?;
         copy(db, &scratch.path().join(DATABASE)).await?;
-        fs::rename(scratch.path().join(DATABASE), data.join(format!("skep.format-{found}.db")))?;
+        fs::rename(
+            scratch.path().join(DATABASE),
+            data.join(format!("skep.format-{found}.db")),
+        )?;
         File::open(data)?.sync_all()?;
     }
     Ok(MIGRATOR.run_direct(None, db, false).await?)

@@ -26,16 +26,28 @@ pub struct LoginRecord {
 
 impl Store {
     /// `current` is the id of the session that asks, if one does.
-    pub async fn logins(&self, user: UserId, current: Option<&str>, now: Timestamp) -> crate::Result<Vec<LoginRecord>> {
+    pub async fn logins(
+        &self,
+        user: UserId,
+        current: Option<&str>,
+        now: Timestamp,
+    ) -> crate::Result<Vec<LoginRecord>> {
         let rows = sqlx::query!(
             r#"SELECT id AS "id!", hash, data -> 'about' AS "about!: String" FROM sessions WHERE user_id = ? AND expires_at > ? ORDER BY id"#,
             user.0,
             now.millis()
         );
-        let (rows, current) = (rows.fetch_all(&self.readers).await?, current.map(secret_hash));
+        let (rows, current) = (
+            rows.fetch_all(&self.readers).await?,
+            current.map(secret_hash),
+        );
         rows.into_iter()
             .map(|row| {
-                Ok(LoginRecord { id: row.id, about: from_json(&row.about)?, is_current: Some(row.hash) == current })
+                Ok(LoginRecord {
+                    id: row.id,
+                    about: from_json(&row.about)?,
+                    is_current: Some(row.hash) == current,
+                })
             })
             .collect()
     }
@@ -46,15 +58,21 @@ impl Store {
             secret_hash(id),
             now.millis()
         );
-        let Some(user) = found.fetch_optional(&self.readers).await?.flatten() else { return Ok(None) };
+        let Some(user) = found.fetch_optional(&self.readers).await?.flatten() else {
+            return Ok(None);
+        };
         self.user(UserId(user)).await
     }
 
     pub async fn delete_login(&self, user: UserId, id: i64) -> crate::Result<bool> {
-        Ok(sqlx::query!("DELETE FROM sessions WHERE user_id = ? AND id = ?", user.0, id)
-            .execute(&self.writer)
-            .await?
-            .rows_affected()
+        Ok(sqlx::query!(
+            "DELETE FROM sessions WHERE user_id = ? AND id = ?",
+            user.0,
+            id
+        )
+        .execute(&self.writer)
+        .await?
+        .rows_affected()
             > 0)
     }
 }
@@ -94,16 +112,29 @@ impl SessionStore for Sessions {
             record.expiry_date.unix_timestamp() * 1000,
             record.data.get(SESSION_GENERATION_KEY).and_then(serde_json::Value::as_i64)
         );
-        save.execute(&self.0.writer).await.map(drop).map_err(backend)
+        save.execute(&self.0.writer)
+            .await
+            .map(drop)
+            .map_err(backend)
     }
 
     async fn load(&self, id: &Id) -> Result<Option<Record>> {
         let now = OffsetDateTime::now_utc().unix_timestamp() * 1000;
-        let row =
-            sqlx::query!("SELECT data, expires_at FROM sessions WHERE hash = ? AND expires_at > ?", hash(id), now);
-        let Some(row) = row.fetch_optional(&self.0.readers).await.map_err(backend)? else { return Ok(None) };
-        let expiry_date = OffsetDateTime::from_unix_timestamp(row.expires_at / 1000).map_err(backend)?;
-        Ok(Some(Record { id: *id, data: from_json(&row.data).map_err(backend)?, expiry_date }))
+        let row = sqlx::query!(
+            "SELECT data, expires_at FROM sessions WHERE hash = ? AND expires_at > ?",
+            hash(id),
+            now
+        );
+        let Some(row) = row.fetch_optional(&self.0.readers).await.map_err(backend)? else {
+            return Ok(None);
+        };
+        let expiry_date =
+            OffsetDateTime::from_unix_timestamp(row.expires_at / 1000).map_err(backend)?;
+        Ok(Some(Record {
+            id: *id,
+            data: from_json(&row.data).map_err(backend)?,
+            expiry_date,
+        }))
     }
 
     async fn delete(&self, id: &Id) -> Result<()> {

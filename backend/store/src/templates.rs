@@ -48,7 +48,9 @@ impl Store {
             limit
         );
         let rows = rows.fetch_all(&self.readers).await?;
-        rows.iter().map(|row| crate::job_file(&row.path, &row.digest, row.size, row.executable)).collect()
+        rows.iter()
+            .map(|row| crate::job_file(&row.path, &row.digest, row.size, row.executable))
+            .collect()
     }
 
     /// In place of the owner's of that name, which keeps its id and stays published if it is. `id` is not looked at.
@@ -64,7 +66,9 @@ impl Store {
             template.saved_at.millis()
         );
         let id = id.fetch_one(&mut *transaction).await?;
-        sqlx::query!("DELETE FROM template_files WHERE template_id = ?", id).execute(&mut *transaction).await?;
+        sqlx::query!("DELETE FROM template_files WHERE template_id = ?", id)
+            .execute(&mut *transaction)
+            .await?;
         sqlx::query!(
             "INSERT INTO template_files
              SELECT ?, value ->> 'path', value ->> 'digest', value ->> 'size', value ->> 'executable' FROM json_each(?)",
@@ -79,12 +83,18 @@ impl Store {
 
     /// False if another of its name is published.
     pub async fn publish_template(&self, id: i64, is_published: bool) -> Result<bool> {
-        let update = sqlx::query!("UPDATE OR IGNORE templates SET is_published = ? WHERE id = ?", is_published, id);
+        let update = sqlx::query!(
+            "UPDATE OR IGNORE templates SET is_published = ? WHERE id = ?",
+            is_published,
+            id
+        );
         Ok(update.execute(&self.writer).await?.rows_affected() > 0)
     }
 
     pub async fn delete_template(&self, id: i64) -> Result<()> {
-        sqlx::query!("DELETE FROM templates WHERE id = ?", id).execute(&self.writer).await?;
+        sqlx::query!("DELETE FROM templates WHERE id = ?", id)
+            .execute(&self.writer)
+            .await?;
         Ok(())
     }
 }

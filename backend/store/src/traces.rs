@@ -28,7 +28,11 @@ pub struct Trace {
 impl Trace {
     /// True if that made a new point.
     pub fn add(&mut self, new: TracePoint) -> bool {
-        if let Some(last) = self.points.last_mut().filter(|last| last.at_s >> self.scale >= new.at_s >> self.scale) {
+        if let Some(last) = self
+            .points
+            .last_mut()
+            .filter(|last| last.at_s >> self.scale >= new.at_s >> self.scale)
+        {
             last.readings += new.readings;
             last.cores += (new.cores - last.cores) * new.readings as f32 / last.readings as f32;
             last.memory_mb = last.memory_mb.max(new.memory_mb);
@@ -37,14 +41,19 @@ impl Trace {
         self.points.push(new);
         if self.points.len() > MAX_POINTS {
             self.scale += 1;
-            std::mem::take(&mut self.points).into_iter().for_each(|point| _ = self.add(point));
+            std::mem::take(&mut self.points)
+                .into_iter()
+                .for_each(|point| _ = self.add(point));
         }
         true
     }
 
     pub fn mean_cores(&self) -> f64 {
         let sum = |of: fn(&TracePoint) -> f32| {
-            self.points.iter().map(|point| f64::from(of(point)) * f64::from(point.readings)).sum::<f64>()
+            self.points
+                .iter()
+                .map(|point| f64::from(of(point)) * f64::from(point.readings))
+                .sum::<f64>()
         };
         sum(|point| point.cores) / sum(|_| 1.0).max(1.0)
     }
@@ -53,7 +62,12 @@ impl Trace {
 impl Store {
     pub async fn trace(&self, job: JobId) -> Result<Option<Trace>> {
         let trace = sqlx::query_scalar!("SELECT trace FROM job_traces WHERE job_id = ?", job.0);
-        trace.fetch_optional(&self.readers).await?.as_deref().map(from_json).transpose()
+        trace
+            .fetch_optional(&self.readers)
+            .await?
+            .as_deref()
+            .map(from_json)
+            .transpose()
     }
 
     /// A job may have been deleted meanwhile.
@@ -82,8 +96,16 @@ mod tests {
             })
         });
         assert!(
-            (MAX_POINTS / 2..=MAX_POINTS).contains(&trace.points.len()) && (trace.mean_cores() - 1.5).abs() < 0.001
+            (MAX_POINTS / 2..=MAX_POINTS).contains(&trace.points.len())
+                && (trace.mean_cores() - 1.5).abs() < 0.001
         );
-        assert_eq!(trace.points.iter().map(|point| point.memory_mb).sum::<u64>(), 1);
+        assert_eq!(
+            trace
+                .points
+                .iter()
+                .map(|point| point.memory_mb)
+                .sum::<u64>(),
+            1
+        );
     }
 }

@@ -63,8 +63,10 @@ impl Store {
         );
         let mut stays = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            let (started_at, finished_at) =
-                (Timestamp::from_millis(row.started_at), row.finished_at.map(Timestamp::from_millis));
+            let (started_at, finished_at) = (
+                Timestamp::from_millis(row.started_at),
+                row.finished_at.map(Timestamp::from_millis),
+            );
             stays.push(Stay {
                 job: JobId(row.job_id),
                 name: row.name,
@@ -78,7 +80,11 @@ impl Store {
     }
 
     /// Stops when `visit` returns false.
-    pub async fn visit_usage(&self, query: &UseQuery<'_>, mut visit: impl FnMut(Use) -> bool) -> Result<()> {
+    pub async fn visit_usage(
+        &self,
+        query: &UseQuery<'_>,
+        mut visit: impl FnMut(Use) -> bool,
+    ) -> Result<()> {
         let (from, to) = (query.from.millis(), query.to.millis());
         let mut rows = sqlx::query!(
             r#"SELECT job_id AS "job_id!", usage.name, users.name AS user, group_name, queue, cores, eligible_at, started_at, finished_at
@@ -119,7 +125,9 @@ impl Store {
                 group: row.group_name.as_deref().map(parse).transpose()?,
                 queue: parse(&row.queue)?,
                 last_turn: Timestamp::from_millis(row.last_turn),
-                ended: row.last_end.map(|end| (row.core_s.max(0.0), Timestamp::from_millis(end))),
+                ended: row
+                    .last_end
+                    .map(|end| (row.core_s.max(0.0), Timestamp::from_millis(end))),
             });
         }
         Ok(charges)
@@ -127,19 +135,51 @@ impl Store {
 
     /// The cluster's cores from each time on, in order.
     pub async fn capacity(&self) -> Result<Vec<(Timestamp, u32)>> {
-        let rows = sqlx::query!("SELECT at, cores FROM capacity ORDER BY at").fetch_all(&self.readers).await?;
-        Ok(rows.iter().map(|row| (Timestamp::from_millis(row.at), row.cores as u32)).collect())
+        let rows = sqlx::query!("SELECT at, cores FROM capacity ORDER BY at")
+            .fetch_all(&self.readers)
+            .await?;
+        Ok(rows
+            .iter()
+            .map(|row| (Timestamp::from_millis(row.at), row.cores as u32))
+            .collect())
     }
 }
 
 /// Does nothing for a job that has had no cores.
 pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result<()> {
     let rows = attempts.iter().map(|job| {
-        let Job { id, attempt, owner, plan, placement, standing, .. } = job;
+        let Job {
+            id,
+            attempt,
+            owner,
+            plan,
+            placement,
+            standing,
+            ..
+        } = job;
         let [eligible, started, finished] =
-            [Some(job.eligible_at()), job.started_at, job.finished_at].map(|time| time.map(Timestamp::millis));
-        let (name, group, queue, in_turn) = (&plan.name, &plan.group, &plan.needs.queue, standing.was_in_turn);
-        (id, attempt, in_turn, name, owner.0, group, queue, job.cores(), placement, eligible, started, finished)
+            [Some(job.eligible_at()), job.started_at, job.finished_at]
+                .map(|time| time.map(Timestamp::millis));
+        let (name, group, queue, in_turn) = (
+            &plan.name,
+            &plan.group,
+            &plan.needs.queue,
+            standing.was_in_turn,
+        );
+        (
+            id,
+            attempt,
+            in_turn,
+            name,
+            owner.0,
+            group,
+            queue,
+            job.cores(),
+            placement,
+            eligible,
+            started,
+            finished,
+        )
     });
     sqlx::query!(
         "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name,
@@ -153,7 +193,11 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
     Ok(())
 }
 
-pub(crate) async fn save_capacity(db: &mut SqliteConnection, at: Timestamp, cores: u32) -> Result<()> {
+pub(crate) async fn save_capacity(
+    db: &mut SqliteConnection,
+    at: Timestamp,
+    cores: u32,
+) -> Result<()> {
     sqlx::query!(
         "INSERT OR REPLACE INTO capacity SELECT ?1, ?2 WHERE ?2 IS NOT (SELECT cores FROM capacity ORDER BY at DESC LIMIT 1)",
         at.millis(),

@@ -30,12 +30,17 @@ pub struct TokenRecord {
 
 impl Store {
     pub async fn password_hash(&self, user: UserId) -> Result<Option<String>> {
-        Ok(sqlx::query_scalar!("SELECT password_hash FROM users WHERE id = ?", user.0).fetch_one(&self.readers).await?)
+        Ok(
+            sqlx::query_scalar!("SELECT password_hash FROM users WHERE id = ?", user.0)
+                .fetch_one(&self.readers)
+                .await?,
+        )
     }
 
     pub async fn an_admin_has_a_password(&self) -> Result<bool> {
-        let admin =
-            sqlx::query_scalar!("SELECT id FROM users WHERE role = 'admin' AND password_hash IS NOT NULL LIMIT 1");
+        let admin = sqlx::query_scalar!(
+            "SELECT id FROM users WHERE role = 'admin' AND password_hash IS NOT NULL LIMIT 1"
+        );
         Ok(admin.fetch_optional(&self.readers).await?.is_some())
     }
 
@@ -46,12 +51,22 @@ impl Store {
             "SELECT id, name, role, generation FROM users WHERE id = ? AND NOT disabled",
             id.0
         );
-        row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
+        row.fetch_optional(&self.readers)
+            .await?
+            .map(UserRow::into_user)
+            .transpose()
     }
 
     pub async fn user_named(&self, name: &str) -> Result<Option<User>> {
-        let row = sqlx::query_as!(UserRow, "SELECT id, name, role, generation FROM users WHERE name = ?", name);
-        row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
+        let row = sqlx::query_as!(
+            UserRow,
+            "SELECT id, name, role, generation FROM users WHERE name = ?",
+            name
+        );
+        row.fetch_optional(&self.readers)
+            .await?
+            .map(UserRow::into_user)
+            .transpose()
     }
 
     pub async fn user_with_token(&self, token: &str) -> Result<Option<User>> {
@@ -60,11 +75,20 @@ impl Store {
             "SELECT users.id, users.name, role, generation FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ? AND NOT disabled",
             secret_hash(token)
         );
-        row.fetch_optional(&self.readers).await?.map(UserRow::into_user).transpose()
+        row.fetch_optional(&self.readers)
+            .await?
+            .map(UserRow::into_user)
+            .transpose()
     }
 
     /// `None` if the user's logins have been ended meanwhile.
-    pub async fn add_token(&self, user: &User, name: &str, token: &str, now: Timestamp) -> Result<Option<i64>> {
+    pub async fn add_token(
+        &self,
+        user: &User,
+        name: &str,
+        token: &str,
+        now: Timestamp,
+    ) -> Result<Option<i64>> {
         let insert = sqlx::query!(
             "INSERT INTO api_tokens (user_id, name, hash, created_at)
              SELECT id, ?, ?, ? FROM users WHERE id = ? AND generation = ?",
@@ -79,15 +103,26 @@ impl Store {
     }
 
     pub async fn tokens(&self, user: UserId) -> Result<Vec<TokenRecord>> {
-        let rows = sqlx::query!("SELECT id, name, created_at FROM api_tokens WHERE user_id = ? ORDER BY id", user.0);
+        let rows = sqlx::query!(
+            "SELECT id, name, created_at FROM api_tokens WHERE user_id = ? ORDER BY id",
+            user.0
+        );
         let rows = rows.fetch_all(&self.readers).await?.into_iter();
         Ok(rows
-            .map(|row| TokenRecord { id: row.id, name: row.name, created_at: Timestamp::from_millis(row.created_at) })
+            .map(|row| TokenRecord {
+                id: row.id,
+                name: row.name,
+                created_at: Timestamp::from_millis(row.created_at),
+            })
             .collect())
     }
 
     pub async fn delete_token(&self, user: UserId, id: i64) -> Result<bool> {
-        let delete = sqlx::query!("DELETE FROM api_tokens WHERE user_id = ? AND id = ?", user.0, id);
+        let delete = sqlx::query!(
+            "DELETE FROM api_tokens WHERE user_id = ? AND id = ?",
+            user.0,
+            id
+        );
         Ok(delete.execute(&self.writer).await?.rows_affected() > 0)
     }
 }

@@ -26,23 +26,44 @@ async fn run_script(script: &Path) -> std::io::Result<Option<String>> {
     // A file, since a pipe would be kept open by whatever the script leaves behind.
     let mut output = tempfile::tempfile()?;
     let mut command = tokio::process::Command::new(std::path::absolute(script)?);
-    command.env_remove("SKEP_JOIN").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    command
+        .env_remove("SKEP_JOIN")
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output.try_clone()?);
     let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
     let Ok(status) = timeout(SCRIPT_PATIENCE, child.wait()).await else {
-        let _ = child.id().and_then(|id| Pid::from_raw(id as i32)).map(|group| kill_process_group(group, Signal::KILL));
-        return Ok(Some(format!("it did not end within {} s", SCRIPT_PATIENCE.as_secs())));
+        let _ = child
+            .id()
+            .and_then(|id| Pid::from_raw(id as i32))
+            .map(|group| kill_process_group(group, Signal::KILL));
+        return Ok(Some(format!(
+            "it did not end within {} s",
+            SCRIPT_PATIENCE.as_secs()
+        )));
     };
     let (status, mut start) = (status?, Vec::new());
-    output.rewind().and_then(|()| output.take(500).read_to_end(&mut start))?;
-    let said = String::from_utf8_lossy(&start).lines().map(str::trim).find(|line| !line.is_empty()).map(str::to_owned);
+    output
+        .rewind()
+        .and_then(|()| output.take(500).read_to_end(&mut start))?;
+    let said = String::from_utf8_lossy(&start)
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty())
+        .map(str::to_owned);
     Ok((!status.success()).then(|| said.unwrap_or(status.to_string())))
 }
 
 impl Checks {
     pub fn verify(&self) -> anyhow::Result<()> {
         self.scripts.iter().try_for_each(|script| {
-            let can_run = script.is_file() && rustix::fs::access(script, rustix::fs::Access::EXEC_OK).is_ok();
-            ensure!(can_run, "The check {} is not a file that can be run.", script.display());
+            let can_run =
+                script.is_file() && rustix::fs::access(script, rustix::fs::Access::EXEC_OK).is_ok();
+            ensure!(
+                can_run,
+                "The check {} is not a file that can be run.",
+                script.display()
+            );
             Ok(())
         })
     }
@@ -50,7 +71,10 @@ impl Checks {
     /// The first failure.
     pub(crate) async fn run_scripts(&self) -> Option<String> {
         for script in &self.scripts {
-            if let Some(cause) = run_script(script).await.unwrap_or_else(|error| Some(error.to_string())) {
+            if let Some(cause) = run_script(script)
+                .await
+                .unwrap_or_else(|error| Some(error.to_string()))
+            {
                 return Some(format!(
                     "The check {} failed: {}.",
                     script.file_name()?.display(),
@@ -71,7 +95,8 @@ impl Checks {
                 (own_fault, rounds_to_wait) = (doctor::self_test(node).await, SELF_TEST_EVERY);
             }
             let fault = self.run_scripts().await.or(own_fault.clone());
-            node.fault.send_if_modified(|known| std::mem::replace(known, fault.clone()) != fault);
+            node.fault
+                .send_if_modified(|known| std::mem::replace(known, fault.clone()) != fault);
         }
     }
 }

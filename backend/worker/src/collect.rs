@@ -45,24 +45,52 @@ pub(crate) async fn collect(
     std::fs::set_permissions(work, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     let root = Dir::open_ambient_dir(work, cap_std::ambient_authority())?;
     if root.entries()?.next().is_none() {
-        return Ok(Collected { files: Vec::new(), notes: Vec::new() });
+        return Ok(Collected {
+            files: Vec::new(),
+            notes: Vec::new(),
+        });
     }
     let (walked, mut owned_task, synced_at) = (root.try_clone()?, task.clone(), result.synced_at);
     if result.excess.is_some_and(Excess::is_of_disk) {
         let limits = &mut owned_task.limits;
-        (limits.result_bytes, limits.result_files) =
-            (limits.result_bytes.min(RUNAWAY_BYTES), limits.result_files.min(RUNAWAY_FILES));
+        (limits.result_bytes, limits.result_files) = (
+            limits.result_bytes.min(RUNAWAY_BYTES),
+            limits.result_files.min(RUNAWAY_FILES),
+        );
     }
-    let found = tokio::task::spawn_blocking(move || survey(&walked, &owned_task, synced_at)).await??;
+    let found =
+        tokio::task::spawn_blocking(move || survey(&walked, &owned_task, synced_at)).await??;
     let root = &root;
     let store = |(path, executable): (FilePath, bool)| async move {
-        let content = || if path.is_folder_mark() { File::open("/dev/null") } else { open(root, &path) };
-        let stored =
-            persist(|| async { client.store_blob(task.id.job, tokio::fs::File::from(content()?)).await }).await?;
-        anyhow::Ok(JobFile { path, digest: stored.digest, size: stored.size, executable })
+        let content = || {
+            if path.is_folder_mark() {
+                File::open("/dev/null")
+            } else {
+                open(root, &path)
+            }
+        };
+        let stored = persist(|| async {
+            client
+                .store_blob(task.id.job, tokio::fs::File::from(content()?))
+                .await
+        })
+        .await?;
+        anyhow::Ok(JobFile {
+            path,
+            digest: stored.digest,
+            size: stored.size,
+            executable,
+        })
     };
-    let files = futures_util::stream::iter(found.files).map(store).buffered(TRANSFERS).try_collect().await?;
-    Ok(Collected { files, notes: found.notes })
+    let files = futures_util::stream::iter(found.files)
+        .map(store)
+        .buffered(TRANSFERS)
+        .try_collect()
+        .await?;
+    Ok(Collected {
+        files,
+        notes: found.notes,
+    })
 }
 
 fn open(root: &Dir, path: &FilePath) -> io::Result<File> {
@@ -75,7 +103,8 @@ struct Survey {
 }
 
 fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey> {
-    let inputs: HashMap<&FilePath, &JobFile> = task.files.iter().map(|file| (&file.path, file)).collect();
+    let inputs: HashMap<&FilePath, &JobFile> =
+        task.files.iter().map(|file| (&file.path, file)).collect();
     let is_build = task.id.phase == Phase::Build;
     let mut changed = Vec::new();
     let mut odd = Vec::new();
@@ -85,19 +114,29 @@ fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey>
         let dir = root.open_dir_nofollow(format!("./{}", prefix.trim_end_matches('/')))?;
         // A makefile may make the folder that its program writes to.
         if is_build && !prefix.is_empty() && dir.entries()?.next().is_none() {
-            changed.extend(format!("{prefix}{FOLDER_MARK}").parse().map(|mark| (0, mark, false)));
+            changed.extend(
+                format!("{prefix}{FOLDER_MARK}")
+                    .parse()
+                    .map(|mark| (0, mark, false)),
+            );
         }
         for (entry, _) in dir.entries()?.zip(&mut entries) {
             let name = entry?.file_name();
             let shown = format!("{prefix}{}", name.to_string_lossy());
             let own = dir.symlink_metadata(&name)?;
-            let changed_at = own.ctime().saturating_mul(1_000_000_000).saturating_add(own.ctime_nsec());
+            let changed_at = own
+                .ctime()
+                .saturating_mul(1_000_000_000)
+                .saturating_add(own.ctime_nsec());
             if (is_build && name == "CMakeFiles")
                 || (!own.is_dir() && synced_at.is_some_and(|synced| changed_at < synced))
             {
                 continue;
             }
-            let linked = own.is_symlink().then(|| root.metadata(&shown).ok().filter(Metadata::is_file)).flatten();
+            let linked = own
+                .is_symlink()
+                .then(|| root.metadata(&shown).ok().filter(Metadata::is_file))
+                .flatten();
             let metadata = linked.unwrap_or(own);
             let path = name.to_str().and_then(|_| shown.parse::<FilePath>().ok());
             let Some(path) = path.filter(|_| metadata.is_dir() || metadata.is_file()) else {
@@ -110,8 +149,9 @@ fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey>
                 root.set_permissions(&shown, Permissions::from_mode(mode & 0o777 | needed))?;
             }
             let executable = mode & 0o100 != 0;
-            let same_size =
-                inputs.get(&path).filter(|input| (input.size, input.executable) == (metadata.len(), executable));
+            let same_size = inputs
+                .get(&path)
+                .filter(|input| (input.size, input.executable) == (metadata.len(), executable));
             // A build that makes the very file that was uploaded has still made it.
             let was_rebuilt = is_build
                 && executable
@@ -128,7 +168,9 @@ fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey>
 
     let mut notes = Vec::new();
     if entries.is_empty() {
-        notes.push(format!("Only the first {MAX_ENTRIES} entries of the job's folder were looked at."));
+        notes.push(format!(
+            "Only the first {MAX_ENTRIES} entries of the job's folder were looked at."
+        ));
     }
     if let Some(first) = odd.iter().min() {
         let odd = count(odd.len() as u64, "path");
@@ -138,11 +180,16 @@ fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey>
     }
     // Smallest first, so that one huge dump does not cost the results beside it.
     changed.sort();
-    let totals = changed.iter().scan((0u64, 0), |(bytes, names), (size, path, _)| {
-        (*bytes, *names) = (bytes.saturating_add(*size), *names + path.encoded_len());
-        Some(*bytes <= task.limits.result_bytes && *names <= MAX_NAME_BYTES)
-    });
-    let kept = totals.take(task.limits.result_files as usize).take_while(|&fits| fits).count();
+    let totals = changed
+        .iter()
+        .scan((0u64, 0), |(bytes, names), (size, path, _)| {
+            (*bytes, *names) = (bytes.saturating_add(*size), *names + path.encoded_len());
+            Some(*bytes <= task.limits.result_bytes && *names <= MAX_NAME_BYTES)
+        });
+    let kept = totals
+        .take(task.limits.result_files as usize)
+        .take_while(|&fits| fits)
+        .count();
     if let Some((_, largest, _)) = changed[kept..].last() {
         notes.push(format!(
             "A node keeps at most {} and {} of a job's results, with 4 MiB of names, which left out {}, such as \"{largest}\".",
@@ -151,6 +198,10 @@ fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey>
             count((changed.len() - kept) as u64, "file"),
         ));
     }
-    let files = changed.into_iter().take(kept).map(|(_, path, executable)| (path, executable)).collect();
+    let files = changed
+        .into_iter()
+        .take(kept)
+        .map(|(_, path, executable)| (path, executable))
+        .collect();
     Ok(Survey { files, notes })
 }

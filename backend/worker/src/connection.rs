@@ -30,7 +30,12 @@ pub(crate) enum Parting {
     Lost(anyhow::Error),
 }
 
-pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpAddr>, pause: &mut Backoff) -> Parting {
+pub(crate) async fn serve(
+    node: &Arc<Node>,
+    client: &Client,
+    address: Option<IpAddr>,
+    pause: &mut Backoff,
+) -> Parting {
     let (sender, receiver) = match timeout(SILENCE, client.connect_worker()).await {
         Ok(Ok(halves)) => halves,
         Ok(Err(error)) if error.is_unauthenticated() => return Parting::Revoked,
@@ -38,15 +43,31 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, address: Option<IpA
         Err(_) => return Parting::Lost(anyhow!("The server does not answer.")),
     };
     let (outbox, outgoing) = mpsc::channel(32);
-    let mut tasks =
-        Tasks { node, client, outbox, followers: JoinSet::new(), followed: HashMap::new(), spares: Spares::default() };
+    let mut tasks = Tasks {
+        node,
+        client,
+        outbox,
+        followers: JoinSet::new(),
+        followed: HashMap::new(),
+        spares: Spares::default(),
+    };
     let conversation = async {
         let (mut sampler, mut faults) = (Sampler::new(node.clone()), node.fault.subscribe());
         let mut machine = Box::new(describe(node, client, address).await?);
         let is_faulty = machine.fault.is_some();
         machine.fault = machine.fault.or(faults.borrow_and_update().clone());
-        let kept = node.assignments().map(|assignment| assignment.task.id).collect();
-        tasks.outbox.send(ToServer::Hello { machine, tasks: kept, sample: sampler.sample().into() }).await?;
+        let kept = node
+            .assignments()
+            .map(|assignment| assignment.task.id)
+            .collect();
+        tasks
+            .outbox
+            .send(ToServer::Hello {
+                machine,
+                tasks: kept,
+                sample: sampler.sample().into(),
+            })
+            .await?;
         let outbox = tasks.outbox.clone();
         tokio::select! {
             result = speak(node, sender, outgoing) => result,
@@ -69,7 +90,11 @@ async fn recovery(node: &Node) {
     }
 }
 
-async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyhow::Result<Machine> {
+async fn describe(
+    node: &Node,
+    client: &Client,
+    address: Option<IpAddr>,
+) -> anyhow::Result<Machine> {
     let examination = doctor::examine(node).await;
     let fault = examination.fault();
     if let Some(fault) = &fault {
@@ -79,14 +104,22 @@ async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyh
         None => machine::address_towards(client.server()).await,
         given => given,
     };
-    let addresses = if address.is_none_or(|address| address.is_loopback()) { machine::addresses() } else { Vec::new() };
+    let addresses = if address.is_none_or(|address| address.is_loopback()) {
+        machine::addresses()
+    } else {
+        Vec::new()
+    };
     Ok(Machine {
         cores: node.cores,
         memory_mb: node.memory_mb,
         boot_id: procfs::sys::kernel::random::boot_id()?.trim().to_owned(),
         cpus: node.cpus.clone(),
         address,
-        tunnel: node.tunnel_port.as_ref().ok().map(|&port| Tunnel { port, addresses }),
+        tunnel: node
+            .tunnel_port
+            .as_ref()
+            .ok()
+            .map(|&port| Tunnel { port, addresses }),
         confirms_abandoning: true,
         seat: node.seat,
         processor: machine::processor(),
@@ -98,11 +131,15 @@ async fn describe(node: &Node, client: &Client, address: Option<IpAddr>) -> anyh
     })
 }
 
-async fn keep_sampling(mut sampler: Sampler, outbox: &mpsc::Sender<ToServer>) -> anyhow::Result<Parting> {
+async fn keep_sampling(
+    mut sampler: Sampler,
+    outbox: &mpsc::Sender<ToServer>,
+) -> anyhow::Result<Parting> {
     loop {
         tokio::time::sleep(Duration::from_secs(HEARTBEAT_S)).await;
         let sample;
-        (sample, sampler) = tokio::task::spawn_blocking(move || (sampler.sample(), sampler)).await?;
+        (sample, sampler) =
+            tokio::task::spawn_blocking(move || (sampler.sample(), sampler)).await?;
         outbox.send(ToServer::Sample(sample)).await?;
     }
 }
@@ -114,12 +151,19 @@ async fn report_checks(
     loop {
         faults.changed().await?;
         let fault = faults.borrow_and_update().clone();
-        tracing::warn!("{}", fault.as_deref().unwrap_or("This node's checks pass again."));
+        tracing::warn!(
+            "{}",
+            fault.as_deref().unwrap_or("This node's checks pass again.")
+        );
         outbox.send(ToServer::Checked { fault }).await?;
     }
 }
 
-async fn speak(node: &Node, mut sender: Sender, mut outgoing: mpsc::Receiver<ToServer>) -> anyhow::Result<Parting> {
+async fn speak(
+    node: &Node,
+    mut sender: Sender,
+    mut outgoing: mpsc::Receiver<ToServer>,
+) -> anyhow::Result<Parting> {
     sender.send(&outgoing.recv().await).await?;
     let mut sweep = interval(CACHE_SWEEP);
     loop {
@@ -143,13 +187,22 @@ struct Tasks<'a> {
 }
 
 impl Tasks<'_> {
-    async fn listen(&mut self, mut receiver: Receiver, pause: &mut Backoff) -> anyhow::Result<Parting> {
+    async fn listen(
+        &mut self,
+        mut receiver: Receiver,
+        pause: &mut Backoff,
+    ) -> anyhow::Result<Parting> {
         let mut greeted = false;
         loop {
-            let message =
-                timeout(SILENCE, receiver.receive()).await.map_err(|_| anyhow!("The server has gone silent."))??;
+            let message = timeout(SILENCE, receiver.receive())
+                .await
+                .map_err(|_| anyhow!("The server has gone silent."))??;
             if !std::mem::replace(&mut greeted, true) {
-                tracing::info!("Connected to {} as {}.", self.client.server(), self.node.name);
+                tracing::info!(
+                    "Connected to {} as {}.",
+                    self.client.server(),
+                    self.node.name
+                );
                 *pause = Backoff::default();
                 self.node.show_connected(true);
             }
@@ -162,7 +215,9 @@ impl Tasks<'_> {
                 ToWorker::Sweep { task, round } => self.order(task, Order::Sweep(round))?,
                 ToWorker::Stop { task } => self.order(task, Order::Stop)?,
                 ToWorker::Kill { task } => self.order(task, Order::Kill)?,
-                ToWorker::RemoteStart { task, start } => self.order(task, Order::RemoteStart(start))?,
+                ToWorker::RemoteStart { task, start } => {
+                    self.order(task, Order::RemoteStart(start))?
+                }
                 ToWorker::RemoteExit { task, exit } => self.order(task, Order::RemoteExit(exit))?,
             }
             while self.followers.try_join_next().is_some() {}
@@ -172,15 +227,31 @@ impl Tasks<'_> {
     fn start(&mut self, task: skep_model::Task, spool_offset: u64) {
         self.followed.entry(task.id).or_insert_with(|| {
             let (orders, received) = mpsc::channel(4096);
-            let (node, client, outbox) = (self.node.clone(), self.client.clone(), self.outbox.clone());
+            let (node, client, outbox) =
+                (self.node.clone(), self.client.clone(), self.outbox.clone());
             let spares = self.spares.clone();
-            let follower = async move { follow(&node, &client, &spares, task, spool_offset, received, outbox).await };
+            let follower = async move {
+                follow(
+                    &node,
+                    &client,
+                    &spares,
+                    task,
+                    spool_offset,
+                    received,
+                    outbox,
+                )
+                .await
+            };
             (orders, self.followers.spawn(follower))
         });
     }
 
     fn order(&self, task: TaskId, order: Order) -> anyhow::Result<()> {
-        match self.followed.get(&task).map(|(orders, _)| orders.try_send(order)) {
+        match self
+            .followed
+            .get(&task)
+            .map(|(orders, _)| orders.try_send(order))
+        {
             // The server repeats its orders on the next connection.
             Some(Err(full @ mpsc::error::TrySendError::Full(_))) => {
                 Err(full).context("A task is not taking its orders.")

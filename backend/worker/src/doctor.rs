@@ -5,7 +5,9 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
-use skep_model::{Ending, Exit, Host, JobId, Launch, Phase, Report, Task, TaskId, TaskLimits, Toolchain, Work};
+use skep_model::{
+    Ending, Exit, Host, JobId, Launch, Phase, Report, Task, TaskId, TaskLimits, Toolchain, Work,
+};
 use skep_sandbox::Controller;
 
 use crate::host_name;
@@ -30,8 +32,16 @@ pub struct Check {
 
 fn check(subject: &'static str, found: Result<String, String>, otherwise: Verdict) -> Check {
     match found {
-        Ok(text) => Check { subject, verdict: Verdict::Good, text },
-        Err(text) => Check { subject, verdict: otherwise, text },
+        Ok(text) => Check {
+            subject,
+            verdict: Verdict::Good,
+            text,
+        },
+        Err(text) => Check {
+            subject,
+            verdict: otherwise,
+            text,
+        },
     }
 }
 
@@ -42,7 +52,10 @@ pub(crate) struct Examination {
 
 impl Examination {
     pub fn fault(&self) -> Option<String> {
-        self.checks.iter().find(|check| check.verdict == Verdict::Broken).map(|check| check.text.clone())
+        self.checks
+            .iter()
+            .find(|check| check.verdict == Verdict::Broken)
+            .map(|check| check.text.clone())
     }
 }
 
@@ -68,39 +81,71 @@ mpirun -n 2 ./probe
 
 /// What a worker checks before it offers itself.
 pub(crate) async fn examine(node: &Node) -> Examination {
-    let mut toolchain = Toolchain { arch: std::env::consts::ARCH.to_owned(), ..Toolchain::default() };
+    let mut toolchain = Toolchain {
+        arch: std::env::consts::ARCH.to_owned(),
+        ..Toolchain::default()
+    };
     let printed = match trial(node, "", VERSIONS).await {
         Ok(printed) => printed,
         Err(fault) => {
             let text = sandbox_fault(&fault);
             return Examination {
-                checks: vec![Check { subject: "sandbox", verdict: Verdict::Broken, text }],
+                checks: vec![Check {
+                    subject: "sandbox",
+                    verdict: Verdict::Broken,
+                    text,
+                }],
                 toolchain,
             };
         }
     };
     let version = |name: &str| {
-        let line = printed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        line.filter(|version| !version.is_empty()).map(str::to_owned)
+        let line = printed
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        line.filter(|version| !version.is_empty())
+            .map(str::to_owned)
     };
-    toolchain.mpis = node.mpis.iter().map(skep_launch::Installation::summary).collect();
+    toolchain.mpis = node
+        .mpis
+        .iter()
+        .map(skep_launch::Installation::summary)
+        .collect();
     let mpi = match &toolchain.mpis[..] {
         [] => Err("There is no Open MPI 4 or 5 or MPICH. Install one (apt install openmpi-bin libopenmpi-dev), or name its prefix with --mpi.".to_owned()),
         all => Ok(all.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(", ")),
     };
-    (toolchain.c, toolchain.cxx, toolchain.fortran) = (version("mpicc"), version("mpicxx"), version("mpifort"));
+    (toolchain.c, toolchain.cxx, toolchain.fortran) =
+        (version("mpicc"), version("mpicxx"), version("mpifort"));
     let compiler = |subject, found: &Option<String>, package: &str| {
-        let missing =
-            || format!("It is missing, so only binaries can run. Install it: apt install {package} libopenmpi-dev");
+        let missing = || {
+            format!(
+                "It is missing, so only binaries can run. Install it: apt install {package} libopenmpi-dev"
+            )
+        };
         check(subject, found.clone().ok_or_else(missing), Verdict::Lacking)
     };
-    let python = toolchain.mpis.iter().find(|mpi| mpi.mpi4py).map(|mpi| format!("mpi4py works with {}", mpi.name));
-    let python = python
-        .ok_or("No Python has mpi4py, so Python jobs cannot run. Install it: apt install python3-mpi4py".to_owned());
+    let python = toolchain
+        .mpis
+        .iter()
+        .find(|mpi| mpi.mpi4py)
+        .map(|mpi| format!("mpi4py works with {}", mpi.name));
+    let python = python.ok_or(
+        "No Python has mpi4py, so Python jobs cannot run. Install it: apt install python3-mpi4py"
+            .to_owned(),
+    );
     let tool = |subject, name: &str| {
-        check(subject, version(name).ok_or(format!("It is missing. Install it: apt install {name}")), Verdict::Lacking)
+        check(
+            subject,
+            version(name).ok_or(format!("It is missing. Install it: apt install {name}")),
+            Verdict::Lacking,
+        )
     };
-    let whose = if rustix::process::geteuid().is_root() { "a user id of its own" } else { "this user's id" };
+    let whose = if rustix::process::geteuid().is_root() {
+        "a user id of its own"
+    } else {
+        "this user's id"
+    };
     let checks = vec![
         Check {
             subject: "sandbox",
@@ -122,7 +167,9 @@ async fn try_mpi(node: &Node, name: &str) -> Result<String, String> {
     trial(node, name, COLLECTIVE)
         .await
         .map(|_| format!("{name} runs 2 ranks"))
-        .map_err(|fault| format!("A 2-rank test failed with {name} ({fault}). Mend that MPI, or remove it."))
+        .map_err(|fault| {
+            format!("A 2-rank test failed with {name} ({fault}). Mend that MPI, or remove it.")
+        })
 }
 
 /// What keeps the sandbox or an MPI from working now.
@@ -139,33 +186,55 @@ pub(crate) async fn self_test(node: &Node) -> Option<String> {
 }
 
 fn sandbox_fault(fault: &str) -> String {
-    format!("The sandbox does not start ({fault}). {}", sandbox_remedy(fault))
+    format!(
+        "The sandbox does not start ({fault}). {}",
+        sandbox_remedy(fault)
+    )
 }
 
 /// Every check, with `scratch` as the data folder.
 pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Result<Vec<Check>> {
-    let node = Node::open(scratch, host_name(), None, None, skep_launch::discover(prefixes)?)?;
+    let node = Node::open(
+        scratch,
+        host_name(),
+        None,
+        None,
+        skep_launch::discover(prefixes)?,
+    )?;
     let mut examination = examine(&node).await;
     if examination.fault().is_none() {
         for mpi in &node.mpis {
-            examination.checks.push(check("MPI test", try_mpi(&node, &mpi.name).await, Verdict::Broken));
+            examination.checks.push(check(
+                "MPI test",
+                try_mpi(&node, &mpi.name).await,
+                Verdict::Broken,
+            ));
         }
     }
     let version = if node.cgroup.is_version_2() { 2 } else { 1 };
     let remedy = match rustix::process::geteuid().is_root() {
-        true => "Give the worker a cgroup of its own: systemd-run --scope -p Delegate=yes skep worker …",
+        true => {
+            "Give the worker a cgroup of its own: systemd-run --scope -p Delegate=yes skep worker …"
+        }
         false => "Run the worker as root, or see \"Memory and cores\" in docs/security.md.",
     };
     let limits = match lacking_cgroups(&node).collect::<Vec<_>>().join(" ") {
-        _ if node.cgroup.is_in_undelegated_unit() => {
-            Err(format!("systemd would stop the worker when a job runs out of memory. {remedy}"))
-        }
-        lacks if lacks.is_empty() => Ok(format!("version {version}; memory, processes and cores are limited")),
+        _ if node.cgroup.is_in_undelegated_unit() => Err(format!(
+            "systemd would stop the worker when a job runs out of memory. {remedy}"
+        )),
+        lacks if lacks.is_empty() => Ok(format!(
+            "version {version}; memory, processes and cores are limited"
+        )),
         lacks => Err(format!("{lacks} {remedy}")),
     };
-    examination.checks.push(check("cgroups", limits, Verdict::Lacking));
-    let network = lacking_network(&node).map_or(Ok("a job on several nodes gets a private one".into()), Err);
-    examination.checks.push(check("network", network, Verdict::Lacking));
+    examination
+        .checks
+        .push(check("cgroups", limits, Verdict::Lacking));
+    let network =
+        lacking_network(&node).map_or(Ok("a job on several nodes gets a private one".into()), Err);
+    examination
+        .checks
+        .push(check("network", network, Verdict::Lacking));
     node.cgroup.release();
     Ok(examination.checks)
 }
@@ -173,23 +242,28 @@ pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Re
 pub(crate) fn unenforced(node: &Node) -> Vec<String> {
     let shared_user = "Jobs have no user ids of their own, and can hide files from their disk limit: the worker does not run as root.";
     let shared_user = (!rustix::process::geteuid().is_root()).then(|| shared_user.to_owned());
-    lacking_cgroups(node).chain(lacking_network(node)).chain(shared_user).collect()
+    lacking_cgroups(node)
+        .chain(lacking_network(node))
+        .chain(shared_user)
+        .collect()
 }
 
 fn lacking_network(node: &Node) -> Option<String> {
     let cause = node.tunnel_port.as_ref().err()?;
-    Some(format!("A job on several nodes can reach what they can: the worker cannot make a private network ({cause})."))
+    Some(format!(
+        "A job on several nodes can reach what they can: the worker cannot make a private network ({cause})."
+    ))
 }
 
 fn lacking_cgroups(node: &Node) -> impl Iterator<Item = String> {
     // Processes are also limited without a cgroup, and a build's share of the processor hardly matters.
     let lack = |(controller, cause): &(Controller, std::io::Error)| match controller {
-        Controller::Memory => {
-            Some(format!("Memory limits are not enforced: the worker has no memory cgroup ({cause})."))
-        }
-        Controller::Cpuset => {
-            Some(format!("A job can leave its own cores: the worker has no cpuset cgroup ({cause})."))
-        }
+        Controller::Memory => Some(format!(
+            "Memory limits are not enforced: the worker has no memory cgroup ({cause})."
+        )),
+        Controller::Cpuset => Some(format!(
+            "A job can leave its own cores: the worker has no cpuset cgroup ({cause})."
+        )),
         Controller::Pids | Controller::Cpu => None,
     };
     node.cgroup_faults.iter().filter_map(lack)
@@ -197,7 +271,8 @@ fn lacking_cgroups(node: &Node) -> impl Iterator<Item = String> {
 
 fn sandbox_remedy(fault: &str) -> &'static str {
     let is = |setting: &str, value: &str| {
-        fs::read_to_string(Path::new("/proc/sys").join(setting)).is_ok_and(|set| set.trim() == value)
+        fs::read_to_string(Path::new("/proc/sys").join(setting))
+            .is_ok_and(|set| set.trim() == value)
     };
     if fault.contains("starting bubblewrap: No such file") {
         "Install bubblewrap: apt install bubblewrap"
@@ -219,11 +294,19 @@ fn sandbox_remedy(fault: &str) -> &'static str {
 
 /// Runs `line` as a one-node job would. Returns its output, or what went wrong.
 async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
-    let hosts = vec![Host { node: node.name.clone(), address: Ipv4Addr::LOCALHOST.into(), ranks: 2 }];
+    let hosts = vec![Host {
+        node: node.name.clone(),
+        address: Ipv4Addr::LOCALHOST.into(),
+        ranks: 2,
+    }];
     let launch = Launch::Shell(line.to_owned());
     let task = Task {
         // No job has this id.
-        id: TaskId { job: JobId(0), phase: Phase::Run, attempt: 0 },
+        id: TaskId {
+            job: JobId(0),
+            phase: Phase::Run,
+            attempt: 0,
+        },
         files: Vec::new(),
         built: Default::default(),
         submitted_at: std::time::SystemTime::now().into(),
@@ -276,14 +359,25 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
     node.discard(id).await;
 
     let mut printed = String::new();
-    for report in serde_json::Deserializer::from_slice(&spool.map_err(|error| error.to_string())?).into_iter().flatten()
+    for report in serde_json::Deserializer::from_slice(&spool.map_err(|error| error.to_string())?)
+        .into_iter()
+        .flatten()
     {
         match report {
             Report::Output(chunk) => printed += &chunk.text,
-            Report::Ended(result) if result.ending == Ending::Exited(Exit::Code(0)) => return Ok(printed),
-            Report::Ended(skep_model::TaskResult { ending: Ending::Fault(fault), .. }) => return Err(fault),
+            Report::Ended(result) if result.ending == Ending::Exited(Exit::Code(0)) => {
+                return Ok(printed);
+            }
+            Report::Ended(skep_model::TaskResult {
+                ending: Ending::Fault(fault),
+                ..
+            }) => return Err(fault),
             _ => {}
         }
     }
-    Err(printed.lines().find(|line| line.contains(char::is_alphabetic)).unwrap_or("it gave no result").to_owned())
+    Err(printed
+        .lines()
+        .find(|line| line.contains(char::is_alphabetic))
+        .unwrap_or("it gave no result")
+        .to_owned())
 }

@@ -47,26 +47,44 @@ pub(crate) async fn follow(
     let result = run(node, client, spares, &task, orders, &mut relay).await;
     // Only a supervisor's own result shows that the job's processes have gone.
     let has_run = result.as_ref().is_ok_and(|result| !result.was_lost) && folder.0.exists();
-    let result =
-        result.unwrap_or_else(|error| TaskResult::of(Ending::Fault(format!("{error:#}").trim_end_matches('.').into())));
+    let result = result.unwrap_or_else(|error| {
+        TaskResult::of(Ending::Fault(
+            format!("{error:#}").trim_end_matches('.').into(),
+        ))
+    });
     if node.seat.is_some()
-        && !matches!(result.ending, Ending::Exited(Exit::Code(0)) | Ending::Stopped | Ending::TimeLimit)
+        && !matches!(
+            result.ending,
+            Ending::Exited(Exit::Code(0)) | Ending::Stopped | Ending::TimeLimit
+        )
     {
         tokio::time::sleep(SLURMS_SIGNAL).await;
     }
     node.release_cpus(task.id);
-    let mut collected = Collected { files: Vec::new(), notes: Vec::new() };
+    let mut collected = Collected {
+        files: Vec::new(),
+        notes: Vec::new(),
+    };
     if has_run {
         match collect(client, &task, &folder.work(), &result).await {
             Ok(all) => collected = all,
-            Err(error) => collected.notes.push(format!("The files on {} could not be collected: {error:#}", node.name)),
+            Err(error) => collected.notes.push(format!(
+                "The files on {} could not be collected: {error:#}",
+                node.name
+            )),
         }
     }
     if let Some(supervisor) = relay.kept_by {
         spares.hold(task.id, supervisor);
     }
-    let _ =
-        server.send(ToServer::Ended { task: task.id, result, files: collected.files, notes: collected.notes }).await;
+    let _ = server
+        .send(ToServer::Ended {
+            task: task.id,
+            result,
+            files: collected.files,
+            notes: collected.notes,
+        })
+        .await;
 }
 
 async fn run(
@@ -81,8 +99,9 @@ async fn run(
     let (mut early_orders, mut earlier) = (Vec::new(), None);
     if folder.assignment().is_err() {
         let stopped = async {
-            while let Some(order @ (Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_))) =
-                orders.recv().await
+            while let Some(
+                order @ (Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_)),
+            ) = orders.recv().await
             {
                 early_orders.extend(order.to_line());
             }
@@ -93,7 +112,9 @@ async fn run(
             started = stage_and_start(node, client, spares, task) => earlier = started?,
         }
     }
-    let Ok(mut supervisor) = connect(&folder) else { return relay.spool(&folder, tokio::io::empty()).await };
+    let Ok(mut supervisor) = connect(&folder) else {
+        return relay.spool(&folder, tokio::io::empty()).await;
+    };
     drop(earlier);
     let (wake_ups, mut to_supervisor) = supervisor.split();
     let forward = async {
@@ -137,7 +158,11 @@ struct Relay<'a> {
 
 impl Relay<'_> {
     /// Reads from the start, since the server may have lost the reports that are not output.
-    async fn spool(&mut self, folder: &TaskFolder, mut wake_ups: impl AsyncRead + Unpin) -> anyhow::Result<TaskResult> {
+    async fn spool(
+        &mut self,
+        folder: &TaskFolder,
+        mut wake_ups: impl AsyncRead + Unpin,
+    ) -> anyhow::Result<TaskResult> {
         // It has just been written, so reading it is quicker than handing that to another thread.
         let mut spool = BufReader::with_capacity(READ_BYTES, std::fs::File::open(folder.spool())?);
         let (mut line, mut offset, mut supervised) = (Vec::new(), 0, true);
@@ -151,8 +176,12 @@ impl Relay<'_> {
                     if let Some(fault) = said.lines().rfind(|line| !line.starts_with(INIT)) {
                         anyhow::bail!("{fault}");
                     }
-                    let fault = Ending::Fault("its supervisor was killed, or the node restarted".into());
-                    return Ok(TaskResult { was_lost: true, ..TaskResult::of(fault) });
+                    let fault =
+                        Ending::Fault("its supervisor was killed, or the node restarted".into());
+                    return Ok(TaskResult {
+                        was_lost: true,
+                        ..TaskResult::of(fault)
+                    });
                 }
                 let mut reasons = [0; 512];
                 supervised = wake_ups.read(&mut reasons).await.is_ok_and(|read| read > 0);
@@ -160,7 +189,11 @@ impl Relay<'_> {
                 if reasons.contains(&SWEPT) {
                     let folder = folder.clone();
                     for sweep in tokio::task::spawn_blocking(move || folder.take_sweeps()).await? {
-                        self.send(ToServer::Swept { task: self.task, sweep }).await?;
+                        self.send(ToServer::Swept {
+                            task: self.task,
+                            sweep,
+                        })
+                        .await?;
                     }
                 }
                 continue;
@@ -175,7 +208,9 @@ impl Relay<'_> {
                     }
                 }
                 Report::Output(_) => {}
-                Report::RemoteStart(start) => self.send(ToServer::RemoteStart { task, start }).await?,
+                Report::RemoteStart(start) => {
+                    self.send(ToServer::RemoteStart { task, start }).await?
+                }
                 Report::RemoteExit(exit) => self.send(ToServer::RemoteExit { task, exit }).await?,
                 Report::Quiet => self.send(ToServer::Quiet { task }).await?,
                 Report::Ended(result) => return Ok(self.flush().await.map(|()| result)?),
@@ -191,10 +226,17 @@ impl Relay<'_> {
         }
         self.batch_bytes = 0;
         let chunks = std::mem::take(&mut self.batch);
-        self.send(ToServer::Output { task: self.task, chunks }).await
+        self.send(ToServer::Output {
+            task: self.task,
+            chunks,
+        })
+        .await
     }
 
     async fn send(&self, message: ToServer) -> io::Result<()> {
-        self.server.send(message).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.server
+            .send(message)
+            .await
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

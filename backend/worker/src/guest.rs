@@ -12,7 +12,10 @@ use crate::node::{Node, claim, remove_tree};
 use crate::{Options, host_name, stay_connected, stop_signal};
 
 fn from_slurm<T: FromStr>(name: &str) -> anyhow::Result<T> {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).with_context(|| format!("Slurm has not set {name}."))
+    std::env::var(name)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .with_context(|| format!("Slurm has not set {name}."))
 }
 
 /// Returns when the server has no more use for it, or Slurm stops it.
@@ -23,16 +26,37 @@ pub async fn serve_one_job(options: Options, job: JobId) -> anyhow::Result<()> {
         nodes: from_slurm("SLURM_JOB_NUM_NODES")?,
     };
     let host: NodeName = from_slurm("SLURMD_NODENAME").unwrap_or_else(|_| host_name());
-    let (server, token) = options.server.zip(options.join).context("It needs a server and a token.")?;
+    let (server, token) = options
+        .server
+        .zip(options.join)
+        .context("It needs a server and a token.")?;
     let (secret, pin) = split_pin(&token)?;
     let client = Client::new(server, pin, Some(&format!("{secret}:{host}")))?;
-    let (mpis, cores) = (skep_launch::discover(&options.mpi)?, from_slurm("SLURM_CPUS_ON_NODE")?);
+    let (mpis, cores) = (
+        skep_launch::discover(&options.mpi)?,
+        from_slurm("SLURM_CPUS_ON_NODE")?,
+    );
 
-    let (stop, scratch) = (stop_signal()?, options.data.unwrap_or_else(std::env::temp_dir));
-    let data = tempfile::Builder::new().prefix(&format!("skep-{job}-")).tempdir_in(&scratch);
-    let data = data.with_context(|| format!("Cannot make a folder in {} on {host}", scratch.display()))?;
+    let (stop, scratch) = (
+        stop_signal()?,
+        options.data.unwrap_or_else(std::env::temp_dir),
+    );
+    let data = tempfile::Builder::new()
+        .prefix(&format!("skep-{job}-"))
+        .tempdir_in(&scratch);
+    let data =
+        data.with_context(|| format!("Cannot make a folder in {} on {host}", scratch.display()))?;
     let _lock = claim(data.path())?;
-    let node = Arc::new(Node::open(data.path(), Guest::name(&host, job), Some(cores), None, mpis)?.seated(seat)?);
+    let node = Arc::new(
+        Node::open(
+            data.path(),
+            Guest::name(&host, job),
+            Some(cores),
+            None,
+            mpis,
+        )?
+        .seated(seat)?,
+    );
     tokio::select! {
         biased;
         () = stop => {}

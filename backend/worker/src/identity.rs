@@ -24,7 +24,12 @@ pub struct Membership {
 
 impl From<Identity> for Membership {
     fn from(Identity { name, credential }: Identity) -> Self {
-        Self { name, credential, server: None, pin: None }
+        Self {
+            name,
+            credential,
+            server: None,
+            pin: None,
+        }
     }
 }
 
@@ -48,8 +53,15 @@ impl Membership {
     }
 
     pub(crate) fn client(&self) -> anyhow::Result<Client> {
-        let server = self.server.clone().context("Say where the server is with --server.")?;
-        Ok(Client::new(server, self.pin.clone(), Some(&self.credential))?)
+        let server = self
+            .server
+            .clone()
+            .context("Say where the server is with --server.")?;
+        Ok(Client::new(
+            server,
+            self.pin.clone(),
+            Some(&self.credential),
+        )?)
     }
 
     async fn is_accepted(&self) -> anyhow::Result<bool> {
@@ -62,21 +74,42 @@ impl Membership {
 }
 
 pub(crate) fn join_token(options: &Options) -> anyhow::Result<Option<String>> {
-    let file = options.join_file.as_ref().filter(|file| options.join.is_none() && file.exists());
-    let Some(file) = file else { return Ok(options.join.clone()) };
+    let file = options
+        .join_file
+        .as_ref()
+        .filter(|file| options.join.is_none() && file.exists());
+    let Some(file) = file else {
+        return Ok(options.join.clone());
+    };
     let bytes = std::fs::read(file).with_context(|| format!("Cannot read {}", file.display()))?;
     Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
 }
 
-pub(crate) async fn establish(options: &Options, data: &Path, anew: bool) -> anyhow::Result<Membership> {
-    let saved = Membership::load(data).with_context(|| format!("Cannot read {}", data.join(FILE).display()))?;
+pub(crate) async fn establish(
+    options: &Options,
+    data: &Path,
+    anew: bool,
+) -> anyhow::Result<Membership> {
+    let saved = Membership::load(data)
+        .with_context(|| format!("Cannot read {}", data.join(FILE).display()))?;
     let token = join_token(options)?;
-    let token = token.as_deref().map(split_pin).transpose().context("The join token is not whole")?;
-    let server = options.server.clone().or_else(|| saved.as_ref()?.server.clone());
+    let token = token
+        .as_deref()
+        .map(split_pin)
+        .transpose()
+        .context("The join token is not whole")?;
+    let server = options
+        .server
+        .clone()
+        .or_else(|| saved.as_ref()?.server.clone());
     if let Some(saved) = saved.filter(|_| !anew) {
         // A new token is how a node learns of a new certificate.
         let pin = token.as_ref().map_or(&saved.pin, |(_, pin)| pin).clone();
-        let present = Membership { server: server.clone(), pin, ..saved.clone() };
+        let present = Membership {
+            server: server.clone(),
+            pin,
+            ..saved.clone()
+        };
         // The same command line must work again, though its token is used up by now.
         if token.is_none() || present.is_accepted().await? {
             if let Some(name) = options.name.as_ref().filter(|&name| *name != saved.name) {
@@ -95,15 +128,30 @@ pub(crate) async fn establish(options: &Options, data: &Path, anew: bool) -> any
         }
     }
     let (secret, pin) = token.with_context(|| match &options.join_file {
-        Some(file) => format!("This machine has not joined yet, and there is no {}.", file.display()),
-        None => "This machine has not joined yet. Add --join with a token from the admin page.".into(),
+        Some(file) => format!(
+            "This machine has not joined yet, and there is no {}.",
+            file.display()
+        ),
+        None => {
+            "This machine has not joined yet. Add --join with a token from the admin page.".into()
+        }
     })?;
     let server = server.context("Say where the server is with --server.")?;
     let name = options.name.clone().unwrap_or_else(host_name);
-    let join = Join { token: secret.to_owned(), name, may_rename: options.name.is_none() };
+    let join = Join {
+        token: secret.to_owned(),
+        name,
+        may_rename: options.name.is_none(),
+    };
     let client = Client::new(server.clone(), pin.clone(), None)?;
-    let joined = Membership { server: Some(server), pin, ..persist(|| client.join(&join)).await?.into() };
-    joined.save(data).context("Cannot save the node's credential")?;
+    let joined = Membership {
+        server: Some(server),
+        pin,
+        ..persist(|| client.join(&join)).await?.into()
+    };
+    joined
+        .save(data)
+        .context("Cannot save the node's credential")?;
     tracing::info!("Joined {} as {}.", client.server(), joined.name);
     Ok(joined)
 }

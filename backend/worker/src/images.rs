@@ -31,10 +31,14 @@ type Version = ((i64, i64), u64);
 fn survey(root: &Dir) -> HashMap<FilePath, Version> {
     let (mut images, mut folders, mut room) = (HashMap::new(), vec![String::new()], 0..MAX_ENTRIES);
     while let Some(prefix) = folders.pop().filter(|_| !room.is_empty()) {
-        let entries =
-            root.open_dir_nofollow(format!("./{}", prefix.trim_end_matches('/'))).and_then(|dir| dir.entries());
+        let entries = root
+            .open_dir_nofollow(format!("./{}", prefix.trim_end_matches('/')))
+            .and_then(|dir| dir.entries());
         for (entry, _) in entries.into_iter().flatten().flatten().zip(&mut room) {
-            let Some(Ok(path)) = entry.file_name().to_str().map(|name| format!("{prefix}{name}").parse::<FilePath>())
+            let Some(Ok(path)) = entry
+                .file_name()
+                .to_str()
+                .map(|name| format!("{prefix}{name}").parse::<FilePath>())
             else {
                 continue;
             };
@@ -52,8 +56,13 @@ fn survey(root: &Dir) -> HashMap<FilePath, Version> {
 }
 
 fn read(root: &Dir, path: &FilePath) -> io::Result<Vec<u8>> {
-    let file =
-        root.open_with(path.as_str(), OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
+    let file = root.open_with(
+        path.as_str(),
+        OpenOptions::new()
+            .read(true)
+            .follow(FollowSymlinks::No)
+            .nonblock(true),
+    )?;
     let mut content = Vec::new();
     if file.metadata()?.is_file() {
         file.take(MAX_IMAGE_BYTES).read_to_end(&mut content)?;
@@ -70,7 +79,11 @@ pub(crate) async fn send_images(
 ) -> anyhow::Result<()> {
     tokio::time::sleep(LOOK_EVERY).await;
     let root = std::sync::Arc::new(Dir::open_ambient_dir(work, cap_std::ambient_authority())?);
-    let uploaded: HashMap<&FilePath, u64> = task.files.iter().map(|file| (&file.path, file.size)).collect();
+    let uploaded: HashMap<&FilePath, u64> = task
+        .files
+        .iter()
+        .map(|file| (&file.path, file.size))
+        .collect();
     let (mut before, mut sent) = (HashMap::new(), HashMap::new());
     let (began, mut bytes_sent) = (Instant::now(), 0.0);
     loop {
@@ -83,21 +96,40 @@ pub(crate) async fn send_images(
                 && sent.get(*path) != Some(*version)
                 && uploaded.get(*path) != Some(&version.1)
         };
-        let mut new: Vec<_> = now.iter().filter(is_new).map(|(path, version)| (*version, path.clone())).collect();
+        let mut new: Vec<_> = now
+            .iter()
+            .filter(is_new)
+            .map(|(path, version)| (*version, path.clone()))
+            .collect();
         new.sort();
         sent.retain(|path, _| now.contains_key(path));
         sent.extend(new.iter().map(|(version, path)| (path.clone(), *version)));
         for (_, path) in new.split_off(new.len().saturating_sub(MAX_AT_ONCE)) {
             let (own_root, own_path) = (root.clone(), path.clone());
-            let Ok(content) = tokio::task::spawn_blocking(move || read(&own_root, &own_path)).await? else { continue };
+            let Ok(content) =
+                tokio::task::spawn_blocking(move || read(&own_root, &own_path)).await?
+            else {
+                continue;
+            };
             // Each costs the server a block of its disk and a sync, however small it is.
             bytes_sent += content.len().max(32 << 10) as f64;
             let stored = client.store_blob(task.id.job, content).await?;
-            let images = vec![JobFile { path, digest: stored.digest, size: stored.size, executable: false }];
-            server.send(ToServer::Drew { task: task.id, images }).await?;
+            let images = vec![JobFile {
+                path,
+                digest: stored.digest,
+                size: stored.size,
+                executable: false,
+            }];
+            server
+                .send(ToServer::Drew {
+                    task: task.id,
+                    images,
+                })
+                .await?;
         }
         before = now;
-        let due = Duration::from_secs_f64((bytes_sent - BYTES_AT_FIRST).max(0.0) / BYTES_PER_SECOND);
+        let due =
+            Duration::from_secs_f64((bytes_sent - BYTES_AT_FIRST).max(0.0) / BYTES_PER_SECOND);
         tokio::time::sleep(pause.max(due.saturating_sub(began.elapsed()))).await;
     }
 }

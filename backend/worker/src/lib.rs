@@ -59,7 +59,10 @@ impl std::error::Error for Revoked {}
 
 /// SIGTERM or SIGINT, from now on.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -90,7 +93,11 @@ pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
     result
 }
 
-async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>) -> anyhow::Result<()> {
+async fn serve(
+    options: &Options,
+    data: PathBuf,
+    opened: &mut Option<Arc<Node>>,
+) -> anyhow::Result<()> {
     // Before joining, so that a mistyped prefix does not use up the token.
     let (mpis, checks) = (skep_launch::discover(&options.mpi)?, options.checks());
     checks.verify()?;
@@ -98,15 +105,25 @@ async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>)
     loop {
         let membership = identity::establish(options, &data, is_a_clone).await?;
         let (client, tunnel_port) = (membership.client()?, options.tunnel_port.map(u16::from));
-        let node = opened.insert(Node::open(&data, membership.name, options.cores, tunnel_port, mpis.clone())?.into());
+        let node = opened.insert(
+            Node::open(
+                &data,
+                membership.name,
+                options.cores,
+                tunnel_port,
+                mpis.clone(),
+            )?
+            .into(),
+        );
         node.fault.send_replace(checks.run_scripts().await);
         let parting = tokio::select! {
             parting = stay_connected(node, &client, options.address) => parting,
             never = checks.keep_checking(node) => match never {},
         };
         // A disk image that was copied after it had joined gives every machine the same credential.
-        is_a_clone =
-            matches!(parting, Parting::Replaced) && options.name.is_none() && identity::join_token(options)?.is_some();
+        is_a_clone = matches!(parting, Parting::Replaced)
+            && options.name.is_none()
+            && identity::join_token(options)?.is_some();
         anyhow::ensure!(
             is_a_clone || matches!(parting, Parting::Revoked),
             "Another worker has connected as {}. Each needs a --data folder of its own, and not a copy.",
@@ -114,7 +131,10 @@ async fn serve(options: &Options, data: PathBuf, opened: &mut Option<Arc<Node>>)
         );
         node.discard_all().await;
         anyhow::ensure!(is_a_clone, Revoked(node.name.clone()));
-        tracing::warn!("Another worker has connected as {}, so this one joins under a new name.", node.name);
+        tracing::warn!(
+            "Another worker has connected as {}, so this one joins under a new name.",
+            node.name
+        );
     }
 }
 

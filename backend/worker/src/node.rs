@@ -34,7 +34,8 @@ pub(crate) fn claim(data: &Path) -> anyhow::Result<File> {
         fs::set_permissions(data, Permissions::from_mode(0o700))?;
         File::create(data.join("worker.lock"))
     };
-    let lock = open().with_context(|| format!("Cannot use {} as the data folder", data.display()))?;
+    let lock =
+        open().with_context(|| format!("Cannot use {} as the data folder", data.display()))?;
     ensure!(
         lock.try_lock().is_ok(),
         "Another worker is using {}. Give each a --data folder of its own.",
@@ -87,17 +88,25 @@ impl Node {
         fs::create_dir_all(&cache)?;
         fs::create_dir_all(&work)?;
         open_to_jobs(&work)?;
-        let image = tempfile::Builder::new().prefix("image-").tempdir_in(&work)?.keep();
-        skep_launch::make_image(&image, &name, &mpis).context("Cannot prepare the sandboxes' files")?;
+        let image = tempfile::Builder::new()
+            .prefix("image-")
+            .tempdir_in(&work)?
+            .keep();
+        skep_launch::make_image(&image, &name, &mpis)
+            .context("Cannot prepare the sandboxes' files")?;
 
-        let cores = cores.map_or_else(|| std::thread::available_parallelism().map(|cores| cores.get() as u32), Ok)?;
+        let cores = cores.map_or_else(
+            || std::thread::available_parallelism().map(|cores| cores.get() as u32),
+            Ok,
+        )?;
         let mut cpus = skep_sandbox::allowed_cpus()?;
         cpus.truncate(cores as usize);
         let memory_mb = machine::memory_for_jobs_mb()?;
         // Several workers may share a machine, and each must find the same group and port after a restart.
         let own = blake3::hash(data.as_os_str().as_encoded_bytes());
         let group = format!("skep-{:.12}", own.to_hex().as_str());
-        let own_port = FIRST_TUNNEL_PORT + u16::from_le_bytes([own.as_bytes()[0], own.as_bytes()[1]]) % 10_000;
+        let own_port =
+            FIRST_TUNNEL_PORT + u16::from_le_bytes([own.as_bytes()[0], own.as_bytes()[1]]) % 10_000;
         let tunnel_port = match rustix::process::geteuid().is_root() {
             true => skep_sandbox::Overlay::try_out().map(|()| tunnel_port.unwrap_or(own_port)),
             false => Err(io::Error::other("it does not run as root")),
@@ -134,13 +143,21 @@ impl Node {
             self.cpus.clear();
         }
         let tunnel_port = Err(io::Error::other("it is Slurm's"));
-        Ok(Self { seat: Some(seat), tunnel_port, ..self })
+        Ok(Self {
+            seat: Some(seat),
+            tunnel_port,
+            ..self
+        })
     }
 
     /// For a container's health check.
     pub fn show_connected(&self, is_connected: bool) {
         let mark = self.work.with_file_name("connected");
-        let _ = if is_connected { fs::write(mark, "") } else { fs::remove_file(mark) };
+        let _ = if is_connected {
+            fs::write(mark, "")
+        } else {
+            fs::remove_file(mark)
+        };
     }
 
     /// Notes what an earlier worker's tasks still use, and removes what nothing uses.
@@ -166,14 +183,22 @@ impl Node {
     fn take_on_ballast(&self) {
         let path = self.work.join(BALLAST);
         if let Ok(ballast) = File::create_new(&path)
-            && rustix::fs::fallocate(ballast, rustix::fs::FallocateFlags::empty(), 0, BALLAST_BYTES).is_err()
+            && rustix::fs::fallocate(
+                ballast,
+                rustix::fs::FallocateFlags::empty(),
+                0,
+                BALLAST_BYTES,
+            )
+            .is_err()
         {
             let _ = fs::remove_file(path);
         }
     }
 
     fn in_use(&self) -> std::sync::MutexGuard<'_, BTreeMap<TaskId, Vec<u32>>> {
-        self.cpus_in_use.lock().expect("no holder of this lock panics")
+        self.cpus_in_use
+            .lock()
+            .expect("no holder of this lock panics")
     }
 
     pub fn folder(&self, task: TaskId) -> TaskFolder {
@@ -200,15 +225,31 @@ impl Node {
 
     /// Starts the supervisor of a task whose folder is staged.
     pub fn start(&self, task: Task) -> io::Result<()> {
-        let (cgroup, cpus) = (self.cgroup.child(&task.id.to_string()), self.reserve_cpus(&task, &self.cpus));
-        self.nursery.lock().expect("no holder of this lock panics").start(&self.assignment(task, cgroup, cpus))
+        let (cgroup, cpus) = (
+            self.cgroup.child(&task.id.to_string()),
+            self.reserve_cpus(&task, &self.cpus),
+        );
+        self.nursery
+            .lock()
+            .expect("no holder of this lock panics")
+            .start(&self.assignment(task, cgroup, cpus))
     }
 
     /// `None` if it is to have none of its own, or too few are free `among` these.
     pub fn reserve_cpus(&self, task: &Task, among: &[u32]) -> Option<Vec<u32>> {
-        let Work::Run { cores, cores_are_own: true, .. } = task.work else { return None };
+        let Work::Run {
+            cores,
+            cores_are_own: true,
+            ..
+        } = task.work
+        else {
+            return None;
+        };
         let mut in_use = self.in_use();
-        let free = among.iter().copied().filter(|cpu| !in_use.values().any(|cpus| cpus.contains(cpu)));
+        let free = among
+            .iter()
+            .copied()
+            .filter(|cpu| !in_use.values().any(|cpus| cpus.contains(cpu)));
         let cpus: Vec<u32> = free.take(cores as usize).collect();
         (cpus.len() == cores as usize).then(|| in_use.entry(task.id).or_insert(cpus).clone())
     }
@@ -227,7 +268,10 @@ impl Node {
         }
         self.release_cpus(task);
         // A supervisor that was killed has left its group behind.
-        folder.assignment().iter().for_each(|assignment| assignment.cgroup.remove());
+        folder
+            .assignment()
+            .iter()
+            .for_each(|assignment| assignment.cgroup.remove());
         if fs::remove_dir(folder.work()).is_ok() {
             let _ = fs::remove_dir_all(&folder.0);
         } else if folder.0.exists() {
@@ -254,11 +298,17 @@ pub(crate) fn connect(folder: &TaskFolder) -> io::Result<UnixStream> {
 /// remover. These two tools cope with both, and follow no link.
 pub(crate) async fn remove_tree(path: PathBuf) {
     let run = async |tool: &str, options: &[&str]| {
-        let status =
-            Command::new(tool).args(options).arg("--").arg(&path).stderr(std::process::Stdio::null()).status().await;
+        let status = Command::new(tool)
+            .args(options)
+            .arg("--")
+            .arg(&path)
+            .stderr(std::process::Stdio::null())
+            .status()
+            .await;
         status.is_ok_and(|status| status.success())
     };
-    let removed = run("rm", &["-rf"]).await || (run("chmod", &["-Rf", "u+rwx"]).await && run("rm", &["-rf"]).await);
+    let removed = run("rm", &["-rf"]).await
+        || (run("chmod", &["-Rf", "u+rwx"]).await && run("rm", &["-rf"]).await);
     if !removed {
         tracing::warn!("Cannot remove {}.", path.display());
     }

@@ -66,16 +66,22 @@ pub struct Options {
 }
 
 fn server_url<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
-    skep_client::parse_server_url(&String::deserialize(text)?).map(Some).map_err(D::Error::custom)
+    skep_client::parse_server_url(&String::deserialize(text)?)
+        .map(Some)
+        .map_err(D::Error::custom)
 }
 
 fn cores<'de, D: Deserializer<'de>>(number: D) -> Result<Option<u32>, D::Error> {
     let cores = Some(u32::deserialize(number)?).filter(|cores| (1..=MAX_CORES).contains(cores));
-    cores.map(Some).ok_or_else(|| D::Error::custom(format!("give from 1 to {MAX_CORES} cores")))
+    cores
+        .map(Some)
+        .ok_or_else(|| D::Error::custom(format!("give from 1 to {MAX_CORES} cores")))
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
-    skep_model::parse_duration(&String::deserialize(text)?).map(Some).map_err(D::Error::custom)
+    skep_model::parse_duration(&String::deserialize(text)?)
+        .map(Some)
+        .map_err(D::Error::custom)
 }
 
 impl Options {
@@ -100,6 +106,9 @@ impl Options {
     }
 
     pub fn checks(&self) -> Checks {
-        Checks { scripts: self.check.clone(), every_s: self.check_every.unwrap_or(CHECK_EVERY_S) }
+        Checks {
+            scripts: self.check.clone(),
+            every_s: self.check_every.unwrap_or(CHECK_EVERY_S),
+        }
     }
 }

@@ -24,14 +24,31 @@ struct Counters {
 
 fn counters() -> Counters {
     let ticks = KernelStats::current().map_or([0; 2], |KernelStats { total: cpu, .. }| {
-        let busy = cpu.user + cpu.nice + cpu.system + cpu.irq.unwrap_or(0) + cpu.softirq.unwrap_or(0);
-        [busy, busy + cpu.idle + cpu.iowait.unwrap_or(0) + cpu.steal.unwrap_or(0)]
+        let busy =
+            cpu.user + cpu.nice + cpu.system + cpu.irq.unwrap_or(0) + cpu.softirq.unwrap_or(0);
+        [
+            busy,
+            busy + cpu.idle + cpu.iowait.unwrap_or(0) + cpu.steal.unwrap_or(0),
+        ]
     });
     // Partitions, RAID sets, bridges and bonds would count the same bytes again.
-    let is_hardware = |class: &str, name: &str| Path::new("/sys").join(class).join(name).join("device").exists();
+    let is_hardware = |class: &str, name: &str| {
+        Path::new("/sys")
+            .join(class)
+            .join(name)
+            .join("device")
+            .exists()
+    };
     let mut bytes = [0; 4];
-    for disk in procfs::diskstats().into_iter().flatten().filter(|disk| is_hardware("block", &disk.name)) {
-        (bytes[0], bytes[1]) = (bytes[0] + disk.sectors_read * 512, bytes[1] + disk.sectors_written * 512);
+    for disk in procfs::diskstats()
+        .into_iter()
+        .flatten()
+        .filter(|disk| is_hardware("block", &disk.name))
+    {
+        (bytes[0], bytes[1]) = (
+            bytes[0] + disk.sectors_read * 512,
+            bytes[1] + disk.sectors_written * 512,
+        );
     }
     let links: Vec<_> = procfs::net::dev_status()
         .into_iter()
@@ -40,24 +57,39 @@ fn counters() -> Counters {
         .filter(|link| link.name != "lo")
         .collect();
     // A container has no hardware.
-    let has_hardware = links.iter().any(|link| is_hardware("class/net", &link.name));
-    for link in links.iter().filter(|link| !has_hardware || is_hardware("class/net", &link.name)) {
+    let has_hardware = links
+        .iter()
+        .any(|link| is_hardware("class/net", &link.name));
+    for link in links
+        .iter()
+        .filter(|link| !has_hardware || is_hardware("class/net", &link.name))
+    {
         (bytes[2], bytes[3]) = (bytes[2] + link.recv_bytes, bytes[3] + link.sent_bytes);
     }
-    Counters { at: Instant::now(), ticks, bytes }
+    Counters {
+        at: Instant::now(),
+        ticks,
+        bytes,
+    }
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// Each device's first sensor, which for a processor is the whole package's. Asking a disk would wake it.
 fn sensors(classes: &Path) -> Vec<PathBuf> {
     let is_disk = |device: &PathBuf| {
-        fs::read_to_string(device.join("name")).is_ok_and(|name| matches!(name.trim(), "drivetemp" | "nvme"))
+        fs::read_to_string(device.join("name"))
+            .is_ok_and(|name| matches!(name.trim(), "drivetemp" | "nvme"))
     };
-    let monitors =
-        entries(&classes.join("hwmon")).filter(|device| !is_disk(device)).map(|device| device.join("temp1_input"));
+    let monitors = entries(&classes.join("hwmon"))
+        .filter(|device| !is_disk(device))
+        .map(|device| device.join("temp1_input"));
     monitors
         .chain(entries(&classes.join("thermal")).map(|zone| zone.join("temp")))
         .filter(|file| file.exists())
@@ -65,7 +97,9 @@ fn sensors(classes: &Path) -> Vec<PathBuf> {
 }
 
 fn hottest(sensors: &[PathBuf]) -> Option<f64> {
-    let readings = sensors.iter().filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<i32>().ok());
+    let readings = sensors
+        .iter()
+        .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<i32>().ok());
     // A sensor that is not wired up gives one of its extremes.
     readings
         .filter(|millidegrees| (1..127_000).contains(millidegrees))
@@ -82,7 +116,12 @@ pub(crate) struct Sampler {
 
 impl Sampler {
     pub fn new(node: Arc<Node>) -> Self {
-        Self { node, earlier: counters(), sensors: sensors("/sys/class".as_ref()), meter: Meter::default() }
+        Self {
+            node,
+            earlier: counters(),
+            sensors: sensors("/sys/class".as_ref()),
+            meter: Meter::default(),
+        }
     }
 
     /// It blocks.
@@ -90,12 +129,13 @@ impl Sampler {
         let (earlier, now) = (self.earlier, counters());
         self.earlier = now;
         let seconds = (now.at - earlier.at).as_secs_f64().max(0.001);
-        let [read, written, received, sent] =
-            [0, 1, 2, 3].map(|at| (now.bytes[at].saturating_sub(earlier.bytes[at]) as f64 / seconds) as u64);
+        let [read, written, received, sent] = [0, 1, 2, 3]
+            .map(|at| (now.bytes[at].saturating_sub(earlier.bytes[at]) as f64 / seconds) as u64);
         let [busy, all] = [0, 1].map(|at| now.ticks[at].saturating_sub(earlier.ticks[at]));
         let mut health = Health {
             cpu: (busy * 1000 / all.max(busy).max(1)) as f64 / 1000.0,
-            load: LoadAverage::current().map_or(0.0, |load| (f64::from(load.one) * 100.0).round() / 100.0),
+            load: LoadAverage::current()
+                .map_or(0.0, |load| (f64::from(load.one) * 100.0).round() / 100.0),
             disk_read_bytes_per_s: read,
             disk_write_bytes_per_s: written,
             network_in_bytes_per_s: received,
@@ -104,10 +144,14 @@ impl Sampler {
             ..Health::default()
         };
         if let Ok(memory) = Meminfo::current() {
-            let used = memory.mem_total.saturating_sub(memory.mem_available.unwrap_or(memory.mem_free));
+            let used = memory
+                .mem_total
+                .saturating_sub(memory.mem_available.unwrap_or(memory.mem_free));
             (health.memory_used_mb, health.memory_total_mb) = (used >> 20, memory.mem_total >> 20);
-            (health.swap_used_mb, health.swap_total_mb) =
-                (memory.swap_total.saturating_sub(memory.swap_free) >> 20, memory.swap_total >> 20);
+            (health.swap_used_mb, health.swap_total_mb) = (
+                memory.swap_total.saturating_sub(memory.swap_free) >> 20,
+                memory.swap_total >> 20,
+            );
         }
         if let Ok(disk) = rustix::fs::statvfs(&self.node.work) {
             // What is kept for root is of no use to a job.
@@ -115,7 +159,11 @@ impl Sampler {
                 .map(|blocks| blocks.saturating_mul(disk.f_frsize) >> 20);
             (health.disk_used_mb, health.disk_total_mb) = (used, used + free);
         }
-        Sample { tasks: self.meter.measure(&self.node), health, at: SystemTime::now().into() }
+        Sample {
+            tasks: self.meter.measure(&self.node),
+            health,
+            at: SystemTime::now().into(),
+        }
     }
 }
 

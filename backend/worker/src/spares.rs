@@ -22,8 +22,23 @@ const LIFE: Duration = Duration::from_millis(500);
 
 /// All that goes into making a sandbox, and differs between tasks.
 fn design(task: &Task) -> Option<(JobId, TaskLimits, u32, bool, &[Mount])> {
-    let Work::Run { member: Some(member), cores, cores_are_own, hosts, .. } = &task.work else { return None };
-    (hosts.len() == 1).then_some((member.array, task.limits, *cores, *cores_are_own, &task.mounts))
+    let Work::Run {
+        member: Some(member),
+        cores,
+        cores_are_own,
+        hosts,
+        ..
+    } = &task.work
+    else {
+        return None;
+    };
+    (hosts.len() == 1).then_some((
+        member.array,
+        task.limits,
+        *cores,
+        *cores_are_own,
+        &task.mounts,
+    ))
 }
 
 pub(crate) struct Spare {
@@ -54,19 +69,38 @@ impl Spares {
 
     /// True if the task's sandbox was kept, and so nothing of the task is left to discard.
     pub fn release(&self, node: &Node, task: TaskId) -> bool {
-        let Some(supervisor) = self.state().held.remove(&task) else { return false };
-        let (own, folder) = (node.folder(task), TaskFolder(node.work.join(format!("spare-{task}"))));
-        let Ok(last) = own.assignment() else { return false };
+        let Some(supervisor) = self.state().held.remove(&task) else {
+            return false;
+        };
+        let (own, folder) = (
+            node.folder(task),
+            TaskFolder(node.work.join(format!("spare-{task}"))),
+        );
+        let Ok(last) = own.assignment() else {
+            return false;
+        };
         if fs::rename(&own.0, &folder.0).is_err() {
             return false;
         }
-        let spare = Spare { folder, last, supervisor: Some(supervisor) };
-        if spare.folder.unassign().and_then(|()| empty(&spare.folder.work(), &node.work)).is_ok() {
+        let spare = Spare {
+            folder,
+            last,
+            supervisor: Some(supervisor),
+        };
+        if spare
+            .folder
+            .unassign()
+            .and_then(|()| empty(&spare.folder.work(), &node.work))
+            .is_ok()
+        {
             self.state().free.push(spare);
             let spares = self.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(LIFE).await;
-                spares.state().free.retain(|spare| spare.last.task.id != task);
+                spares
+                    .state()
+                    .free
+                    .retain(|spare| spare.last.task.id != task);
             });
         }
         true
@@ -79,7 +113,9 @@ impl Spares {
         state.free.retain(Spare::is_alive);
         let suits = |Spare { last, .. }: &Spare| {
             design(&last.task) == Some(wanted)
-                && last.cpus.as_ref().map_or(!cores_are_own, |cpus| node.reserve_cpus(task, cpus).is_some())
+                && last.cpus.as_ref().map_or(!cores_are_own, |cpus| {
+                    node.reserve_cpus(task, cpus).is_some()
+                })
         };
         let at = state.free.iter().position(suits)?;
         Some(state.free.swap_remove(at))
@@ -91,7 +127,10 @@ fn empty(work: &Path, scratch: &Path) -> io::Result<()> {
     for entry in fs::read_dir(work)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
-            let trash = tempfile::Builder::new().prefix("trash-").tempdir_in(scratch)?.keep();
+            let trash = tempfile::Builder::new()
+                .prefix("trash-")
+                .tempdir_in(scratch)?
+                .keep();
             let moved = fs::rename(entry.path(), &trash);
             tokio::spawn(remove_tree(trash));
             moved?;
@@ -105,12 +144,20 @@ fn empty(work: &Path, scratch: &Path) -> io::Result<()> {
 impl Spare {
     fn is_alive(&self) -> bool {
         let flags = rustix::net::RecvFlags::DONTWAIT;
-        let unread = |supervisor| rustix::net::recv(supervisor, &mut [0; 256], flags).map(|(read, _)| read);
-        self.supervisor.as_ref().is_some_and(|supervisor| unread(supervisor) != Ok(0))
+        let unread =
+            |supervisor| rustix::net::recv(supervisor, &mut [0; 256], flags).map(|(read, _)| read);
+        self.supervisor
+            .as_ref()
+            .is_some_and(|supervisor| unread(supervisor) != Ok(0))
     }
 
     /// Moves the `staged` files in. The task starts when the returned connection is replaced or dropped.
-    pub fn start(mut self, node: &Node, task: Task, staged: Option<&TaskFolder>) -> io::Result<Option<UnixStream>> {
+    pub fn start(
+        mut self,
+        node: &Node,
+        task: Task,
+        staged: Option<&TaskFolder>,
+    ) -> io::Result<Option<UnixStream>> {
         let (work, folder) = (self.folder.work(), node.folder(task.id));
         if let Some(staged) = staged.map(TaskFolder::work) {
             if rustix::process::geteuid().is_root() {
@@ -123,7 +170,11 @@ impl Spare {
         }
         fs::rename(&self.folder.0, &folder.0)?;
         self.folder = folder;
-        self.folder.assign(&node.assignment(task, self.last.cgroup.clone(), self.last.cpus.clone()))?;
+        self.folder.assign(&node.assignment(
+            task,
+            self.last.cgroup.clone(),
+            self.last.cpus.clone(),
+        ))?;
         Ok(self.supervisor.take())
     }
 }

@@ -23,7 +23,12 @@ use crate::{TRANSFERS, persist};
 const CACHE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) fn digest_of(file: &File) -> io::Result<Digest> {
-    Ok(Digest::from(*blake3::Hasher::new().update_reader(file)?.finalize().as_bytes()))
+    Ok(Digest::from(
+        *blake3::Hasher::new()
+            .update_reader(file)?
+            .finalize()
+            .as_bytes(),
+    ))
 }
 
 /// Starts the task once its files are here, in a spare sandbox if one suits it. Connect to its supervisor before
@@ -36,25 +41,38 @@ pub(crate) async fn stage_and_start(
 ) -> anyhow::Result<Option<UnixStream>> {
     let staging = match task.files.is_empty() {
         true => None,
-        false => Some(stage(node, client, task).await.context("fetching its files")?),
+        false => Some(
+            stage(node, client, task)
+                .await
+                .context("fetching its files")?,
+        ),
     };
     // Nothing from here on awaits, so a task that is dropped has either started or left nothing.
     let folder = node.folder(task.id).0;
     // Left by a worker that died between staging and starting.
     let _ = fs::remove_dir_all(&folder);
     if let Some(spare) = spares.take(node, task) {
-        let staged = staging.as_ref().map(|staging| TaskFolder(staging.path().to_owned()));
-        return spare.start(node, task.clone(), staged.as_ref()).context("reusing a sandbox");
+        let staged = staging
+            .as_ref()
+            .map(|staging| TaskFolder(staging.path().to_owned()));
+        return spare
+            .start(node, task.clone(), staged.as_ref())
+            .context("reusing a sandbox");
     }
     let start = || {
-        fs::rename(staging.map_or_else(|| staging_folder(node), Ok)?.keep(), folder)?;
+        fs::rename(
+            staging.map_or_else(|| staging_folder(node), Ok)?.keep(),
+            folder,
+        )?;
         node.start(task.clone())
     };
     start().map(|()| None).context("starting its supervisor")
 }
 
 fn staging_folder(node: &Node) -> io::Result<TempDir> {
-    let staging = tempfile::Builder::new().prefix("staging-").tempdir_in(&node.work)?;
+    let staging = tempfile::Builder::new()
+        .prefix("staging-")
+        .tempdir_in(&node.work)?;
     open_to_jobs(staging.path())?;
     fs::create_dir(TaskFolder(staging.path().to_owned()).work())?;
     Ok(staging)
@@ -63,20 +81,35 @@ fn staging_folder(node: &Node) -> io::Result<TempDir> {
 async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<TempDir> {
     let staging = staging_folder(node)?;
     let work = TaskFolder(staging.path().to_owned()).work();
-    let distinct: BTreeMap<&Digest, &JobFile> =
-        task.files.iter().filter(|file| !file.path.is_folder_mark()).map(|file| (&file.digest, file)).collect();
-    let fetches: Vec<_> = distinct.into_values().map(|file| fetch(node, client, task.id.job, file)).collect();
-    futures_util::stream::iter(fetches).buffer_unordered(TRANSFERS).try_collect::<()>().await?;
+    let distinct: BTreeMap<&Digest, &JobFile> = task
+        .files
+        .iter()
+        .filter(|file| !file.path.is_folder_mark())
+        .map(|file| (&file.digest, file))
+        .collect();
+    let fetches: Vec<_> = distinct
+        .into_values()
+        .map(|file| fetch(node, client, task.id.job, file))
+        .collect();
+    futures_util::stream::iter(fetches)
+        .buffer_unordered(TRANSFERS)
+        .try_collect::<()>()
+        .await?;
     let (cache, task) = (node.cache.clone(), task.clone());
-    spawn_blocking(move || task.files.iter().try_for_each(|file| place(&cache, file, &work, modified(&task, file))))
-        .await??;
+    spawn_blocking(move || {
+        task.files
+            .iter()
+            .try_for_each(|file| place(&cache, file, &work, modified(&task, file)))
+    })
+    .await??;
     Ok(staging)
 }
 
 /// Sources are older than what was built from them, and newer than what came built with them. So a
 /// script's `make` neither does everything again nor leaves an old program in place.
 fn modified(task: &Task, file: &JobFile) -> SystemTime {
-    let came_built = file.executable || matches!(file.path.stem_and_extension().1, "o" | "a" | "mod");
+    let came_built =
+        file.executable || matches!(file.path.stem_and_extension().1, "o" | "a" | "mod");
     let age_s = match () {
         () if task.built.contains(&file.path) => 30,
         () if came_built => 120,
@@ -92,8 +125,15 @@ fn place(cache: &Path, file: &JobFile, work: &Path, modified: SystemTime) -> io:
         return Ok(());
     }
     let mut copy = File::create(work.join(file.path.as_str()))?;
-    io::copy(&mut File::open(cache.join(file.digest.as_str()))?, &mut copy)?;
-    copy.set_permissions(Permissions::from_mode(if file.executable { 0o755 } else { 0o644 }))?;
+    io::copy(
+        &mut File::open(cache.join(file.digest.as_str()))?,
+        &mut copy,
+    )?;
+    copy.set_permissions(Permissions::from_mode(if file.executable {
+        0o755
+    } else {
+        0o644
+    }))?;
     copy.set_modified(modified)
 }
 
@@ -109,20 +149,28 @@ async fn fetch(node: &Node, client: &Client, job: JobId, file: &JobFile) -> anyh
     }
     let download = persist(|| async {
         let download = tempfile::NamedTempFile::new_in(&node.cache)?;
-        client.fetch_blob(job, &file.digest, &mut download.reopen()?.into()).await?;
+        client
+            .fetch_blob(job, &file.digest, &mut download.reopen()?.into())
+            .await?;
         Ok(download)
     })
     .await?;
     let content = download.reopen()?;
-    ensure!(spawn_blocking(move || digest_of(&content)).await?? == file.digest, "{} arrived damaged", file.path);
+    ensure!(
+        spawn_blocking(move || digest_of(&content)).await?? == file.digest,
+        "{} arrived damaged",
+        file.path
+    );
     download.persist(&path)?;
     Ok(())
 }
 
 pub(crate) fn sweep_cache(cache: &Path) {
     for entry in fs::read_dir(cache).into_iter().flatten().flatten() {
-        let age =
-            entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed().unwrap_or_default());
+        let age = entry
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .map(|time| time.elapsed().unwrap_or_default());
         if age.is_ok_and(|age| age > CACHE_LIFE) {
             let _ = fs::remove_file(entry.path());
         }

@@ -60,9 +60,17 @@ pub(crate) async fn show(
     let (mut items, mut typed) = ((section.items)(&engine, &visitor.user), Typed::default());
     if let Some(item) = items.iter_mut().find(|item| item.name == query.get("edit")) {
         typed = std::mem::take(&mut item.typed);
-        typed.0.extend(["edit", "name"].map(|field| (field.into(), item.name.clone())));
+        typed
+            .0
+            .extend(["edit", "name"].map(|field| (field.into(), item.name.clone())));
     }
-    Ok(complaint.respond(&SetupPage { visitor, section, items, typed, complaint }))
+    Ok(complaint.respond(&SetupPage {
+        visitor,
+        section,
+        items,
+        typed,
+        complaint,
+    }))
 }
 
 pub(crate) async fn save(
@@ -74,19 +82,34 @@ pub(crate) async fn save(
     let items = (section.items)(&engine, &visitor.user);
     let is_taken = section.delete.is_some()
         && !typed.has("edit")
-        && items.iter().any(|item| Some(&*item.name) == typed.given("name"));
+        && items
+            .iter()
+            .any(|item| Some(&*item.name) == typed.given("name"));
     let change = match typed.given("delete").zip(section.delete) {
         Some((name, delete)) => Ok(delete(name.into())),
         None if is_taken => Err(Error::NameTaken(
-            "There is one of that name already. Edit it in the list below, or choose another name.".into(),
+            "There is one of that name already. Edit it in the list below, or choose another name."
+                .into(),
         )),
         None => (section.read)(&typed),
     };
-    match async { engine.configure(&visitor.user, change?, typed.has("force")).await }.await {
+    match async {
+        engine
+            .configure(&visitor.user, change?, typed.has("force"))
+            .await
+    }
+    .await
+    {
         Ok(_) => Ok(see(&format!("/admin/{path}"))),
         Err(error) => {
             let complaint = &Complaint::about(error);
-            Ok(complaint.respond(&SetupPage { visitor, section, items, typed, complaint }))
+            Ok(complaint.respond(&SetupPage {
+                visitor,
+                section,
+                items,
+                typed,
+                complaint,
+            }))
         }
     }
 }

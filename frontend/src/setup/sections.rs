@@ -2,7 +2,9 @@
 
 use skep_engine::{Engine, Error, Result, SetupChange, time_zone};
 use skep_model::words::join;
-use skep_model::{Group, Queue, QueueEngine, Reservation, Timestamp, User, parse_last_day, parse_time};
+use skep_model::{
+    Group, Queue, QueueEngine, Reservation, Timestamp, User, parse_last_day, parse_time,
+};
 
 use super::{Item, Section};
 use crate::page::node_choice;
@@ -18,8 +20,16 @@ pub(super) static ALL: [Section; 4] = [
         invitation: "Add a queue",
         advice: "A job that names no queue goes to the default, or else to one that takes it. A point of priority is worth an hour of waiting.",
         fields: &[
-            &[NAME, ["priority", "Priority", "number", "0"], NODES, ["default", "The default queue", "checkbox", ""]],
-            &[["users", "For these users", "list", "everybody"], ["groups", "And these groups", "list", "everybody"]],
+            &[
+                NAME,
+                ["priority", "Priority", "number", "0"],
+                NODES,
+                ["default", "The default queue", "checkbox", ""],
+            ],
+            &[
+                ["users", "For these users", "list", "everybody"],
+                ["groups", "And these groups", "list", "everybody"],
+            ],
             &[
                 ["default_time", "Default time", "text", "1h"],
                 ["max_time", "Greatest time", "text", "7d"],
@@ -46,12 +56,20 @@ pub(super) static ALL: [Section; 4] = [
         title: "Groups",
         invitation: "Add a group",
         advice: "A busy cluster is divided among groups by their shares, and each group's part among its users by theirs. A user in no group counts as one.",
-        fields: &[&[NAME, ["shares", "Shares", "number", "1"], ["members", "Members", "list", "ada, bob"]]],
+        fields: &[&[
+            NAME,
+            ["shares", "Shares", "number", "1"],
+            ["members", "Members", "list", "ada, bob"],
+        ]],
         columns: &["Group", "Shares", "Members"],
         items: groups,
         read: |typed| {
             let (name, members) = (typed.get("name").trim().parse()?, typed.names("members")?);
-            Ok(SetupChange::Group(Group { name, shares: typed.number("shares")?.unwrap_or(1), members }))
+            Ok(SetupChange::Group(Group {
+                name,
+                shares: typed.number("shares")?.unwrap_or(1),
+                members,
+            }))
         },
         delete: Some(SetupChange::DeleteGroup),
     },
@@ -85,22 +103,46 @@ pub(super) static ALL: [Section; 4] = [
         title: "Labels",
         invitation: "Label nodes",
         advice: "Jobs, queues and reservations choose nodes by their labels. These take the place of those that the nodes have.",
-        fields: &[&[["name", "Nodes", "list", "bee1, bee2"], ["labels", "Labels", "list", "bigmem, lab"]]],
+        fields: &[&[
+            ["name", "Nodes", "list", "bee1, bee2"],
+            ["labels", "Labels", "list", "bigmem, lab"],
+        ]],
         columns: &["Node", "Labels"],
         items: |engine, user| {
             let nodes = engine.nodes(user).into_iter().filter(|node| !node.revoked);
             nodes
-                .map(|node| item(&node.name, vec![join(&node.labels)], [("labels", Some(join(&node.labels)))]))
+                .map(|node| {
+                    item(
+                        &node.name,
+                        vec![join(&node.labels)],
+                        [("labels", Some(join(&node.labels)))],
+                    )
+                })
                 .collect()
         },
-        read: |typed| Ok(SetupChange::Labels(typed.names("name")?, typed.names("labels")?)),
+        read: |typed| {
+            Ok(SetupChange::Labels(
+                typed.names("name")?,
+                typed.names("labels")?,
+            ))
+        },
         delete: None,
     },
 ];
 
-fn item<const N: usize>(name: &impl ToString, cells: Vec<String>, fields: [(&str, Option<String>); N]) -> Item {
-    let typed = fields.into_iter().filter_map(|(field, value)| Some((field.to_owned(), value?)));
-    Item { name: name.to_string(), cells, typed: Typed(typed.collect()) }
+fn item<const N: usize>(
+    name: &impl ToString,
+    cells: Vec<String>,
+    fields: [(&str, Option<String>); N],
+) -> Item {
+    let typed = fields
+        .into_iter()
+        .filter_map(|(field, value)| Some((field.to_owned(), value?)));
+    Item {
+        name: name.to_string(),
+        cells,
+        typed: Typed(typed.collect()),
+    }
 }
 
 fn ticked(is_on: bool) -> Option<String> {
@@ -110,10 +152,21 @@ fn ticked(is_on: bool) -> Option<String> {
 fn queues(engine: &Engine, user: &User) -> Vec<Item> {
     let number = |value: Option<u32>| value.map(|value| value.to_string());
     let time = |value: Option<u32>| {
-        value.map(|seconds| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
+        value.map(|seconds| {
+            format!(
+                "{:02}:{:02}:{:02}",
+                seconds / 3600,
+                seconds / 60 % 60,
+                seconds % 60
+            )
+        })
     };
     let show = |queue: &Queue| {
-        let audience = format!("{}{}", queue.audience(), if queue.default { ", by default" } else { "" });
+        let audience = format!(
+            "{}{}",
+            queue.audience(),
+            if queue.default { ", by default" } else { "" }
+        );
         let fields = [
             ("priority", Some(queue.priority.to_string())),
             ("nodes", Some(join(&queue.nodes))),
@@ -132,13 +185,27 @@ fn queues(engine: &Engine, user: &User) -> Vec<Item> {
             ("account", Some(join(&queue.account))),
             ("qos", Some(join(&queue.qos))),
         ];
-        item(&queue.name, vec![queue.priority.to_string(), queue.whereabouts(), audience, queue.limits()], fields)
+        item(
+            &queue.name,
+            vec![
+                queue.priority.to_string(),
+                queue.whereabouts(),
+                audience,
+                queue.limits(),
+            ],
+            fields,
+        )
     };
     engine.queues(user).iter().map(show).collect()
 }
 
 fn read_queue(typed: &Typed) -> Result<SetupChange> {
-    let name = |field| Some(typed.get(field).trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
+    let name = |field| {
+        Some(typed.get(field).trim())
+            .filter(|text| !text.is_empty())
+            .map(str::parse)
+            .transpose()
+    };
     Ok(SetupChange::Queue(Queue {
         name: typed.get("name").trim().parse()?,
         default: typed.has("default"),
@@ -153,7 +220,11 @@ fn read_queue(typed: &Typed) -> Result<SetupChange> {
         max_running_cores_per_user: typed.number("running_cores")?,
         max_queued_jobs_per_user: typed.number("queued_jobs")?,
         host_network: typed.has("host_network"),
-        engine: if typed.has("slurm") { QueueEngine::Slurm } else { QueueEngine::Skep },
+        engine: if typed.has("slurm") {
+            QueueEngine::Slurm
+        } else {
+            QueueEngine::Skep
+        },
         partition: name("partition")?,
         account: name("account")?,
         qos: name("qos")?,
@@ -163,7 +234,14 @@ fn read_queue(typed: &Typed) -> Result<SetupChange> {
 fn groups(engine: &Engine, user: &User) -> Vec<Item> {
     let show = |group: &Group| {
         let cells = vec![group.shares.to_string(), join(&group.members)];
-        item(&group.name, cells.clone(), [("shares", Some(cells[0].clone())), ("members", Some(cells[1].clone()))])
+        item(
+            &group.name,
+            cells.clone(),
+            [
+                ("shares", Some(cells[0].clone())),
+                ("members", Some(cells[1].clone())),
+            ],
+        )
     };
     engine.groups(user).iter().map(show).collect()
 }
@@ -172,14 +250,22 @@ fn reservations(engine: &Engine, user: &User) -> Vec<Item> {
     let show = |terms: &Reservation| {
         let zone = time_zone(terms.time_zone.as_deref()).unwrap_or(jiff::tz::TimeZone::system());
         let write = |time: Timestamp, form| time.in_zone(&zone).strftime(form).to_string();
-        let next = terms.windows(std::time::SystemTime::now().into(), &zone).next();
+        let next = terms
+            .windows(std::time::SystemTime::now().into(), &zone)
+            .next();
         let next = next.map_or("over".into(), |next| {
-            format!("{} to {}", write(next.start, "%a %Y-%m-%d %H:%M"), write(next.end, "%a %H:%M %Z"))
+            format!(
+                "{} to {}",
+                write(next.start, "%a %Y-%m-%d %H:%M"),
+                write(next.end, "%a %H:%M %Z")
+            )
         });
         let until = terms.until.map(|until| write(until, "%Y-%m-%d"));
         let repeats = until
             .as_ref()
-            .map_or(if terms.weekly { "weekly" } else { "" }.into(), |until| format!("weekly until {until}"));
+            .map_or(if terms.weekly { "weekly" } else { "" }.into(), |until| {
+                format!("weekly until {until}")
+            });
         let fields = [
             ("nodes", Some(join(&terms.nodes))),
             ("users", Some(join(&terms.users))),
@@ -190,7 +276,11 @@ fn reservations(engine: &Engine, user: &User) -> Vec<Item> {
             ("until", until),
             ("time_zone", terms.time_zone.clone()),
         ];
-        item(&terms.name, vec![next, repeats, node_choice(&terms.nodes), terms.audience()], fields)
+        item(
+            &terms.name,
+            vec![next, repeats, node_choice(&terms.nodes), terms.audience()],
+            fields,
+        )
     };
     engine.reservations(user).iter().map(show).collect()
 }
@@ -199,7 +289,9 @@ fn read_reservation(typed: &Typed) -> Result<SetupChange> {
     let now = typed.now()?;
     let time = |field| {
         Ok::<_, Error>(parse_time(
-            typed.given(field).ok_or_else(|| Error::invalid("A reservation needs a start and an end."))?,
+            typed
+                .given(field)
+                .ok_or_else(|| Error::invalid("A reservation needs a start and an end."))?,
             &now,
         )?)
     };
@@ -209,7 +301,10 @@ fn read_reservation(typed: &Typed) -> Result<SetupChange> {
         start: time("start")?,
         end: time("end")?,
         weekly: typed.has("weekly"),
-        until: typed.given("until").map(|text| parse_last_day(text, &now)).transpose()?,
+        until: typed
+            .given("until")
+            .map(|text| parse_last_day(text, &now))
+            .transpose()?,
         time_zone: typed.given("time_zone").map(Into::into),
         users: typed.names("users")?,
         groups: typed.names("groups")?,

@@ -86,10 +86,14 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Qdel { jobs, .. } => qdel(&client, jobs).await?,
         Command::Qalter(options) => qalter(&client, options).await?,
         Command::Qhold(Holding { jobs, .. }) => {
-            for_each(&client, "qhold", &jobs, async |id| client.hold(id).await).await?.1
+            for_each(&client, "qhold", &jobs, async |id| client.hold(id).await)
+                .await?
+                .1
         }
         Command::Qrls(Holding { jobs, .. }) => {
-            for_each(&client, "qrls", &jobs, async |id| client.release(id).await).await?.1
+            for_each(&client, "qrls", &jobs, async |id| client.release(id).await)
+                .await?
+                .1
         }
         Command::Qrun { jobs, .. } => qrun(&client, &jobs).await?,
         Command::Tracejob { jobs, .. } => tracejob(&client, &jobs).await?,
@@ -112,16 +116,30 @@ fn full_id(job: &Job) -> String {
 }
 
 fn clock(seconds: u64) -> String {
-    format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+    format!(
+        "{:02}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    )
 }
 
 async fn members(client: &Client, array: JobId) -> Result<Vec<Job>, Error> {
-    client.all_jobs(JobFilter { array: Some(array), ..JobFilter::default() }).await
+    client
+        .all_jobs(JobFilter {
+            array: Some(array),
+            ..JobFilter::default()
+        })
+        .await
 }
 
 /// The job, and the index within it if there is one.
 fn read_number(number: &str) -> Option<(JobId, Option<u32>)> {
-    match number.strip_suffix(']').and_then(|rest| rest.split_once('[')).filter(|(_, index)| !index.is_empty()) {
+    match number
+        .strip_suffix(']')
+        .and_then(|rest| rest.split_once('['))
+        .filter(|(_, index)| !index.is_empty())
+    {
         Some((array, index)) => Some((array.parse().ok()?, Some(index.parse().ok()?))),
         None => Some((number.parse().ok()?, None)),
     }
@@ -144,7 +162,11 @@ async fn for_each<T>(
         };
         let is_meant = |job: &Job| job.member.map(|member| member.index) == index;
         let id = if index.is_some() {
-            members(client, id).await?.into_iter().find(is_meant).map(|job| job.id)
+            members(client, id)
+                .await?
+                .into_iter()
+                .find(is_meant)
+                .map(|job| job.id)
         } else {
             Some(id)
         };
@@ -154,7 +176,9 @@ async fn for_each<T>(
                 results.push(result);
                 continue;
             }
-            Err(Error::Refused(problem)) if problem.code == "not_found" => (UNKNOWN_JOB, "Unknown Job Id"),
+            Err(Error::Refused(problem)) if problem.code == "not_found" => {
+                (UNKNOWN_JOB, "Unknown Job Id")
+            }
             Err(Error::Refused(problem)) if problem.code == "wrong_state" => {
                 (WRONG_STATE, "Request invalid for state of job")
             }
@@ -177,23 +201,43 @@ async fn qdel(client: &Client, mut ids: Vec<String>) -> anyhow::Result<u8> {
         // Last first, so that no waiting job starts in the place of one that was just cancelled.
         ids = own.iter().rev().map(|job| job.id.to_string()).collect();
     }
-    Ok(for_each(client, "qdel", &ids, async |id| client.cancel(id).await).await?.1)
+    Ok(
+        for_each(client, "qdel", &ids, async |id| client.cancel(id).await)
+            .await?
+            .1,
+    )
 }
 
 async fn qalter(client: &Client, options: qsub::Options) -> anyhow::Result<u8> {
     let (options, ids) = options.split();
     if ids.is_empty() || options.is_empty() {
-        eprintln!("usage: qalter [-a time] [-A group] [-l resources] [-n] [-N name] [-q queue] [-W depend=...] job...");
+        eprintln!(
+            "usage: qalter [-a time] [-A group] [-l resources] [-n] [-N name] [-q queue] [-W depend=...] job..."
+        );
         return Ok(2);
     }
-    let changes = JobSpec { qsub: Some(options), ..JobSpec::default() };
-    Ok(for_each(client, "qalter", &ids, async |id| client.change(id, &changes).await).await?.1)
+    let changes = JobSpec {
+        qsub: Some(options),
+        ..JobSpec::default()
+    };
+    Ok(for_each(client, "qalter", &ids, async |id| {
+        client.change(id, &changes).await
+    })
+    .await?
+    .1)
 }
 
 async fn qrun(client: &Client, ids: &[String]) -> anyhow::Result<u8> {
     let (jobs, code) = for_each(client, "qrun", ids, async |id| client.expedite(id).await).await?;
-    for (job, waiting) in jobs.iter().filter_map(|job| Some((job, job.waiting.as_ref()?))) {
-        eprintln!("qrun: {} has been put first, and cannot start yet. {}", full_id(job), listing::sentence(waiting));
+    for (job, waiting) in jobs
+        .iter()
+        .filter_map(|job| Some((job, job.waiting.as_ref()?)))
+    {
+        eprintln!(
+            "qrun: {} has been put first, and cannot start yet. {}",
+            full_id(job),
+            listing::sentence(waiting)
+        );
     }
     Ok(code)
 }
@@ -204,9 +248,16 @@ async fn tracejob(client: &Client, ids: &[String]) -> anyhow::Result<u8> {
     for (job, events) in traces {
         writeln!(std::io::stdout(), "\nJob: {}\n", full_id(&job))?;
         let time = |at: skep_model::Timestamp| {
-            at.in_zone(&jiff::tz::TimeZone::system()).strftime("%m/%d/%Y %H:%M:%S").to_string()
+            at.in_zone(&jiff::tz::TimeZone::system())
+                .strftime("%m/%d/%Y %H:%M:%S")
+                .to_string()
         };
-        listing::print_table(events.items.into_iter().map(|event| [time(event.at), "S".into(), event.message]))?;
+        listing::print_table(
+            events
+                .items
+                .into_iter()
+                .map(|event| [time(event.at), "S".into(), event.message]),
+        )?;
     }
     Ok(code)
 }

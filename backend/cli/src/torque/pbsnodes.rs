@@ -40,8 +40,14 @@ fn state(node: &Node) -> &'static str {
 
 pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8> {
     if options.offline || options.clear {
-        let nodes: Vec<_> = options.names.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
-        return crate::nodes::set_drained(client, &nodes, options.offline.then_some(options.note)).await.map(|()| 0);
+        let nodes: Vec<_> = options
+            .names
+            .iter()
+            .map(|name| name.parse())
+            .collect::<Result<_, _>>()?;
+        return crate::nodes::set_drained(client, &nodes, options.offline.then_some(options.note))
+            .await
+            .map(|()| 0);
     }
     let is_meant = |node: &Node, word: &str| match word {
         "all" if options.list => true,
@@ -51,8 +57,10 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
     };
     let mut nodes = client.nodes().await?.items;
     nodes.retain(|node| !node.revoked);
-    if let Some(unknown) =
-        options.names.iter().find(|name| !options.list && !nodes.iter().any(|node| is_meant(node, name)))
+    if let Some(unknown) = options
+        .names
+        .iter()
+        .find(|name| !options.list && !nodes.iter().any(|node| is_meant(node, name)))
     {
         eprintln!("pbsnodes: Unknown node {unknown}");
         return Ok(1);
@@ -68,8 +76,10 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
             continue;
         }
         let status = node.health.map(|health| {
-            let (total, free) =
-                (health.memory_total_mb << 10, health.memory_total_mb.saturating_sub(health.memory_used_mb) << 10);
+            let (total, free) = (
+                health.memory_total_mb << 10,
+                health.memory_total_mb.saturating_sub(health.memory_used_mb) << 10,
+            );
             format!(
                 "opsys=linux,arch={},ncpus={},physmem={total}kb,availmem={free}kb,loadave={:.2}",
                 node.toolchain.arch, node.cores, health.load
@@ -94,8 +104,15 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
             ("note", node.reason.clone()),
         ];
         writeln!(out, "{}", node.name)?;
-        for (name, value) in attributes.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-            writeln!(out, "     {name} = {}", value.replace(char::is_control, " "))?;
+        for (name, value) in attributes
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+        {
+            writeln!(
+                out,
+                "     {name} = {}",
+                value.replace(char::is_control, " ")
+            )?;
         }
         writeln!(out)?;
     }

@@ -25,28 +25,59 @@ pub(crate) fn deadlock(world: &World, is_unchanged: impl Fn(Rank) -> bool) -> Op
         let rank = world.ranks[&number];
         let is_beside = |other: &u32, of: &Operation| {
             let step = |rank: Rank<'_>| {
-                let step = rank.log(of.communicator)?.steps.iter().find(|step| step.ordinal == of.ordinal)?;
-                Some((rank.site(step.site).call.clone(), step.root, step.reduction.clone(), step.sizes.clone()))
+                let step = rank
+                    .log(of.communicator)?
+                    .steps
+                    .iter()
+                    .find(|step| step.ordinal == of.ordinal)?;
+                Some((
+                    rank.site(step.site).call.clone(),
+                    step.root,
+                    step.reduction.clone(),
+                    step.sizes.clone(),
+                ))
             };
             *other == number || step(world.ranks[other]) == step(rank)
         };
-        for (operation, peers) in
-            blockers.iter_mut().filter(|(operation, _)| operation.kind == OperationKind::Collective)
+        for (operation, peers) in blockers
+            .iter_mut()
+            .filter(|(operation, _)| operation.kind == OperationKind::Collective)
         {
             peers.retain(|other| !is_beside(other, operation));
         }
     }
-    let awaited =
-        |blockers: &[Blocker]| blockers.iter().flat_map(|(_, ranks)| ranks.clone()).collect::<BTreeSet<u32>>();
-    let finished: BTreeSet<u32> =
-        stuck.values().flat_map(|blockers| awaited(blockers)).filter(|rank| !stuck.contains_key(rank)).collect();
-    let waiting = stuck.iter().map(|(rank, blockers)| State::blocked(world.ranks[rank], blockers));
-    let states: Vec<State> = waiting.chain(finished.iter().map(|rank| State::of(world.ranks[rank]))).collect();
+    let awaited = |blockers: &[Blocker]| {
+        blockers
+            .iter()
+            .flat_map(|(_, ranks)| ranks.clone())
+            .collect::<BTreeSet<u32>>()
+    };
+    let finished: BTreeSet<u32> = stuck
+        .values()
+        .flat_map(|blockers| awaited(blockers))
+        .filter(|rank| !stuck.contains_key(rank))
+        .collect();
+    let waiting = stuck
+        .iter()
+        .map(|(rank, blockers)| State::blocked(world.ranks[rank], blockers));
+    let states: Vec<State> = waiting
+        .chain(finished.iter().map(|rank| State::of(world.ranks[rank])))
+        .collect();
     if states.is_empty() {
         return None;
     }
-    let cause = Causes { world, mail: &mail, stuck: &stuck }.likeliest();
-    let mut finding = told(FindingKind::Deadlock, "Deadlock.", grouped(states, world.size), cause);
+    let cause = Causes {
+        world,
+        mail: &mail,
+        stuck: &stuck,
+    }
+    .likeliest();
+    let mut finding = told(
+        FindingKind::Deadlock,
+        "Deadlock.",
+        grouped(states, world.size),
+        cause,
+    );
     for place in &mut finding.ranks {
         let blockers = stuck.get(&place.rank).map_or(&[][..], Vec::as_slice);
         place.waits_for = awaited(blockers).into_iter().take(MAX_ARROWS).collect();
@@ -79,12 +110,19 @@ impl<'a> Causes<'_, 'a> {
         kinds: &'static [OperationKind],
     ) -> impl Iterator<Item = (Rank<'a>, &'a Operation, Vec<Rank<'a>>)> {
         const ENOUGH: usize = 256;
-        let all = self.stuck.iter().flat_map(|(rank, blockers)| blockers.iter().map(move |blocker| (rank, blocker)));
-        all.filter(|(_, (operation, _))| kinds.contains(&operation.kind)).take(ENOUGH).map(
-            |(rank, (operation, peers))| {
-                (self.world.ranks[rank], *operation, peers.iter().map(|peer| self.world.ranks[peer]).collect())
-            },
-        )
+        let all = self
+            .stuck
+            .iter()
+            .flat_map(|(rank, blockers)| blockers.iter().map(move |blocker| (rank, blocker)));
+        all.filter(|(_, (operation, _))| kinds.contains(&operation.kind))
+            .take(ENOUGH)
+            .map(|(rank, (operation, peers))| {
+                (
+                    self.world.ranks[rank],
+                    *operation,
+                    peers.iter().map(|peer| self.world.ranks[peer]).collect(),
+                )
+            })
     }
 
     fn receives(&self) -> impl Iterator<Item = (Rank<'a>, &'a Operation, Vec<Rank<'a>>)> {
@@ -92,13 +130,23 @@ impl<'a> Causes<'_, 'a> {
     }
 
     /// A message from `from` that none of `to`'s receives would take, and where it was sent.
-    fn stray(&self, from: Rank<'a>, to: Rank<'a>, is_near: impl Fn(Envelope) -> bool) -> Option<(Envelope, String)> {
+    fn stray(
+        &self,
+        from: Rank<'a>,
+        to: Rank<'a>,
+        is_near: impl Fn(Envelope) -> bool,
+    ) -> Option<(Envelope, String)> {
         let is_wanted = |envelope: Envelope| {
-            let mut receives = to.view.operations.iter().filter(|posted| posted.kind == OperationKind::Receive);
+            let mut receives = to
+                .view
+                .operations
+                .iter()
+                .filter(|posted| posted.kind == OperationKind::Receive);
             receives.any(|receive| envelope.suits(from.number(), receive))
         };
         let mut unreceived = self.mail.unreceived(from, to)?.into_iter();
-        let (envelope, messages) = unreceived.find(|&(envelope, _)| is_near(envelope) && !is_wanted(envelope))?;
+        let (envelope, messages) =
+            unreceived.find(|&(envelope, _)| is_near(envelope) && !is_wanted(envelope))?;
         Some((envelope, from.site(messages.site).whereabouts()))
     }
 
@@ -132,7 +180,8 @@ impl<'a> Causes<'_, 'a> {
 
     fn skipped_collective(&self) -> Option<String> {
         let skip = |(rank, operation, absent): (Rank, &Operation, Vec<Rank>)| {
-            let (finished, elsewhere): (Vec<_>, Vec<_>) = absent.into_iter().partition(|rank| rank.has_finalized());
+            let (finished, elsewhere): (Vec<_>, Vec<_>) =
+                absent.into_iter().partition(|rank| rank.has_finalized());
             let (who, deed) = match (&finished[..], &elsewhere[..]) {
                 ([], []) => return None,
                 ([], [_]) => (&elsewhere, "has not reached"),
@@ -142,7 +191,10 @@ impl<'a> Causes<'_, 'a> {
             let call = &rank.site(operation.site).call;
             Some((
                 finished.is_empty(),
-                format!("{} {deed} {call}, which every rank of the communicator must call.", subject(who)),
+                format!(
+                    "{} {deed} {call}, which every rank of the communicator must call.",
+                    subject(who)
+                ),
             ))
         };
         self.blockers(&[OperationKind::Collective])
@@ -152,22 +204,43 @@ impl<'a> Causes<'_, 'a> {
     }
 
     fn finished_peer(&self) -> Option<String> {
-        let mut blockers = self.blockers(&[OperationKind::Receive, OperationKind::Probe, OperationKind::Send]);
-        let (rank, operation, peers) =
-            blockers.find(|(.., peers)| !peers.is_empty() && peers.iter().all(|peer| peer.has_finalized()))?;
+        let mut blockers = self.blockers(&[
+            OperationKind::Receive,
+            OperationKind::Probe,
+            OperationKind::Send,
+        ]);
+        let (rank, operation, peers) = blockers.find(|(.., peers)| {
+            !peers.is_empty() && peers.iter().all(|peer| peer.has_finalized())
+        })?;
         let (who, own) = (subject(&peers), ranks([rank.number()]));
         if operation.kind == OperationKind::Send {
-            return Some(format!("{who} finished without receiving that message from {own}."));
+            return Some(format!(
+                "{who} finished without receiving that message from {own}."
+            ));
         }
-        Some(match peers.iter().fold(0u64, |sum, peer| sum.saturating_add(peer.link(rank.number()).sent)) {
-            0 => format!("{who} finished without sending anything to {own}."),
-            sent => format!("{who} finished after sending {} to {own}, which expects more.", count(sent, "message")),
-        })
+        Some(
+            match peers.iter().fold(0u64, |sum, peer| {
+                sum.saturating_add(peer.link(rank.number()).sent)
+            }) {
+                0 => format!("{who} finished without sending anything to {own}."),
+                sent => format!(
+                    "{who} finished after sending {} to {own}, which expects more.",
+                    count(sent, "message")
+                ),
+            },
+        )
     }
 
     fn order(&self) -> Option<String> {
-        let all = |kind: OperationKind| self.stuck.values().flatten().all(|(operation, _)| operation.kind == kind);
-        let is_alone = |(rank, blockers): (&u32, &Vec<Blocker>)| blockers.iter().all(|(_, peers)| *peers == [*rank]);
+        let all = |kind: OperationKind| {
+            self.stuck
+                .values()
+                .flatten()
+                .all(|(operation, _)| operation.kind == kind)
+        };
+        let is_alone = |(rank, blockers): (&u32, &Vec<Blocker>)| {
+            blockers.iter().all(|(_, peers)| *peers == [*rank])
+        };
         let advice = if self.stuck.iter().all(is_alone) {
             "A blocking call cannot exchange a message with its own rank. Check the peer's number, or use MPI_Sendrecv."
         } else if all(OperationKind::Send) {

@@ -41,12 +41,32 @@ pub(super) fn deadlocked<'a>(
 ) -> BTreeMap<u32, Vec<Blocker<'a>>> {
     let is_still = |rank: &Rank| {
         let view = rank.view;
-        let is_blocked = view.doing == Doing::Waiting && view.needs.is_some() && !view.has_threads && !view.is_gone;
+        let is_blocked = view.doing == Doing::Waiting
+            && view.needs.is_some()
+            && !view.has_threads
+            && !view.is_gone;
         view.books.is_some() && is_unchanged(*rank) && (is_blocked || rank.has_finalized())
     };
-    let still = world.ranks.values().copied().filter(is_still).map(|rank| (rank.number(), rank)).collect();
-    let mut rule = Rule { world, mail, still, collectives: HashMap::new(), looks: 0 };
-    let mut order: Vec<Rank> = rule.still.values().copied().filter(|rank| !rank.has_finalized()).collect();
+    let still = world
+        .ranks
+        .values()
+        .copied()
+        .filter(is_still)
+        .map(|rank| (rank.number(), rank))
+        .collect();
+    let mut rule = Rule {
+        world,
+        mail,
+        still,
+        collectives: HashMap::new(),
+        looks: 0,
+    };
+    let mut order: Vec<Rank> = rule
+        .still
+        .values()
+        .copied()
+        .filter(|rank| !rank.has_finalized())
+        .collect();
     order.sort_by_key(|rank| rank.number());
     loop {
         rule.collectives.clear();
@@ -92,7 +112,9 @@ impl<'a> Rule<'_, 'a> {
         for operation in &rank.view.operations {
             let prospect = match operation.kind {
                 _ if self.looks > PATIENCE => return None,
-                OperationKind::Receive | OperationKind::Probe => self.receive(rank, operation, &mut taken),
+                OperationKind::Receive | OperationKind::Probe => {
+                    self.receive(rank, operation, &mut taken)
+                }
                 _ if !operation.is_awaited => continue,
                 OperationKind::Send => self.send(rank, operation),
                 OperationKind::Collective => self.collective(operation),
@@ -102,17 +124,23 @@ impl<'a> Rule<'_, 'a> {
             match prospect {
                 _ if !operation.is_awaited => {}
                 Prospect::Stuck(ranks) => blockers.push((operation, ranks)),
-                Prospect::PartlyStuck(ranks) if operation.is_synchronous => blockers.push((operation, ranks)),
+                Prospect::PartlyStuck(ranks) if operation.is_synchronous => {
+                    blockers.push((operation, ranks))
+                }
                 _ if rank.view.needs == Some(Needed::One) => return None,
-                Prospect::Matched => moving_bytes = moving_bytes.saturating_add(operation.bytes.unwrap_or(0)),
+                Prospect::Matched => {
+                    moving_bytes = moving_bytes.saturating_add(operation.bytes.unwrap_or(0))
+                }
                 Prospect::Open | Prospect::PartlyStuck(_) => is_any_open = true,
             }
         }
         // A collective that all have entered, but disagree on, may end by luck.
         let is_certain = |(operation, ranks): &Blocker| {
-            operation.is_synchronous && !(operation.kind == OperationKind::Collective && ranks.contains(&rank.number()))
+            operation.is_synchronous
+                && !(operation.kind == OperationKind::Collective && ranks.contains(&rank.number()))
         };
-        let is_ripe = |bytes: u64| rank.view.still_cpu_ms >= RIPE_CPU_MS + bytes / SLOWEST_BYTES_PER_MS;
+        let is_ripe =
+            |bytes: u64| rank.view.still_cpu_ms >= RIPE_CPU_MS + bytes / SLOWEST_BYTES_PER_MS;
         let is_stuck = match rank.view.needs? {
             Needed::One => blockers.iter().all(is_certain) || is_ripe(0),
             Needed::All if blockers.iter().any(is_certain) => {
@@ -136,23 +164,53 @@ impl<'a> Rule<'_, 'a> {
         self.looks += senders.len() as u64;
         let mut choices = Vec::new();
         for &from in &senders {
-            let Some(unreceived) = self.still.get(&from).and_then(|&sender| self.mail.unreceived(sender, rank)) else {
+            let Some(unreceived) = self
+                .still
+                .get(&from)
+                .and_then(|&sender| self.mail.unreceived(sender, rank))
+            else {
                 return Prospect::Open;
             };
-            self.looks += self.mail.channels.get(&(from, rank.number())).map_or(0, |channels| channels.len() as u64);
-            for (envelope, messages) in unreceived.into_iter().filter(|(envelope, _)| envelope.suits(from, receive)) {
-                let gone = taken.surely.get(&from).and_then(|taken| taken.get(&envelope)).copied().unwrap_or(0);
-                choices.extend((messages.count > gone).then(|| (from, envelope, messages.count - gone)));
+            self.looks += self
+                .mail
+                .channels
+                .get(&(from, rank.number()))
+                .map_or(0, |channels| channels.len() as u64);
+            for (envelope, messages) in unreceived
+                .into_iter()
+                .filter(|(envelope, _)| envelope.suits(from, receive))
+            {
+                let gone = taken
+                    .surely
+                    .get(&from)
+                    .and_then(|taken| taken.get(&envelope))
+                    .copied()
+                    .unwrap_or(0);
+                choices.extend(
+                    (messages.count > gone).then(|| (from, envelope, messages.count - gone)),
+                );
             }
         }
-        let ahead = taken.by_pattern.entry((receive.communicator, receive.peer, receive.tag)).or_default();
+        let ahead = taken
+            .by_pattern
+            .entry((receive.communicator, receive.peer, receive.tag))
+            .or_default();
         match choices[..] {
-            _ if choices.iter().fold(0u64, |sum, choice| sum.saturating_add(choice.2)) <= *ahead => {
+            _ if choices
+                .iter()
+                .fold(0u64, |sum, choice| sum.saturating_add(choice.2))
+                <= *ahead =>
+            {
                 let is_other = |&from: &u32| from != rank.number() || senders.len() == 1;
                 return Prospect::Stuck(senders.iter().copied().filter(is_other).collect());
             }
             [(from, envelope, _)] if *ahead == 0 => {
-                *taken.surely.entry(from).or_default().entry(envelope).or_default() += 1
+                *taken
+                    .surely
+                    .entry(from)
+                    .or_default()
+                    .entry(envelope)
+                    .or_default() += 1
             }
             _ => *ahead += 1,
         }
@@ -160,10 +218,13 @@ impl<'a> Rule<'_, 'a> {
     }
 
     fn send(&mut self, rank: Rank<'a>, send: &Operation) -> Prospect {
-        let Some(&peer) = send.peer.and_then(|peer| self.still.get(&peer)) else { return Prospect::Open };
+        let Some(&peer) = send.peer.and_then(|peer| self.still.get(&peer)) else {
+            return Prospect::Open;
+        };
         let envelope = Envelope::of(send);
-        let is_for_it =
-            |receive: &&Operation| receive.kind == OperationKind::Receive && envelope.suits(rank.number(), receive);
+        let is_for_it = |receive: &&Operation| {
+            receive.kind == OperationKind::Receive && envelope.suits(rank.number(), receive)
+        };
         let posted = peer.view.operations.iter().filter(is_for_it).count() as u64;
         self.looks += (peer.view.operations.len() / 8) as u64 + 1;
         let is_matched = match self.mail.received(rank, peer, envelope) {
@@ -173,7 +234,11 @@ impl<'a> Rule<'_, 'a> {
                 None => return Prospect::Open,
             },
         };
-        if is_matched { Prospect::Matched } else { Prospect::Stuck(vec![peer.number()]) }
+        if is_matched {
+            Prospect::Matched
+        } else {
+            Prospect::Stuck(vec![peer.number()])
+        }
     }
 
     fn collective(&mut self, operation: &Operation) -> Prospect {
@@ -186,13 +251,21 @@ impl<'a> Rule<'_, 'a> {
     }
 
     fn gathering(&mut self, communicator: CommunicatorId, ordinal: u64) -> Prospect {
-        let Some(members) = self.world.members(communicator) else { return Prospect::Open };
+        let Some(members) = self.world.members(communicator) else {
+            return Prospect::Open;
+        };
         let (mut absent, mut present, mut is_any_live) = (BTreeSet::new(), Vec::new(), false);
         for member in members {
             self.looks += 1;
-            let count = self.world.ranks.get(&member).and_then(|rank| Some((*rank, rank.log(communicator)?.count)));
+            let count = self
+                .world
+                .ranks
+                .get(&member)
+                .and_then(|rank| Some((*rank, rank.log(communicator)?.count)));
             match count {
-                Some((rank, count)) if count >= ordinal && self.still.contains_key(&member) => present.push(rank),
+                Some((rank, count)) if count >= ordinal && self.still.contains_key(&member) => {
+                    present.push(rank)
+                }
                 Some(_) if self.still.contains_key(&member) => drop(absent.insert(member)),
                 _ => is_any_live = true,
             }

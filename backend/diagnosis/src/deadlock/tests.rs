@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, VecDeque};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use skep_model::{
-    Books, CollectiveLog, Doing, Link, MessageTally, Needed, Operation, OperationKind, RankView, Watched,
+    Books, CollectiveLog, Doing, Link, MessageTally, Needed, Operation, OperationKind, RankView,
+    Watched,
 };
 
 use crate::mail::Mail;
@@ -15,8 +16,15 @@ const RANKS: usize = 3;
 
 #[derive(Debug, Clone, Copy)]
 enum Call {
-    Isend { to: u32, tag: u32, is_synchronous: bool },
-    Irecv { from: Option<u32>, tag: Option<u32> },
+    Isend {
+        to: u32,
+        tag: u32,
+        is_synchronous: bool,
+    },
+    Irecv {
+        from: Option<u32>,
+        tag: Option<u32>,
+    },
     Ibarrier,
     Wait(Needed),
 }
@@ -48,9 +56,16 @@ struct Machine {
 
 impl Rank {
     fn count(&mut self, is_sent: bool, peer: u32, tag: u32) -> u64 {
-        let is_it = |tally: &MessageTally| (tally.is_sent, tally.peer, tally.tag) == (is_sent, peer, tag);
+        let is_it =
+            |tally: &MessageTally| (tally.is_sent, tally.peer, tally.tag) == (is_sent, peer, tag);
         if !self.tallies.iter().any(is_it) {
-            self.tallies.push(MessageTally { is_sent, peer, tag, first: 1, ..Default::default() });
+            self.tallies.push(MessageTally {
+                is_sent,
+                peer,
+                tag,
+                first: 1,
+                ..Default::default()
+            });
         }
         let tally = self.tallies.iter_mut().find(|tally| is_it(tally)).unwrap();
         (tally.count, tally.last) = (tally.count + 1, tally.count + 1);
@@ -59,9 +74,16 @@ impl Rank {
 
     fn view(&self, rank: u32) -> RankView {
         let total = |is_sent, peer| {
-            self.tallies.iter().filter(|it| (it.is_sent, it.peer) == (is_sent, peer)).map(|it| it.count).sum()
+            self.tallies
+                .iter()
+                .filter(|it| (it.is_sent, it.peer) == (is_sent, peer))
+                .map(|it| it.count)
+                .sum()
         };
-        let collectives = vec![CollectiveLog { count: self.barriers, ..Default::default() }];
+        let collectives = vec![CollectiveLog {
+            count: self.barriers,
+            ..Default::default()
+        }];
         RankView {
             rank,
             doing: match self.waits {
@@ -73,12 +95,23 @@ impl Rank {
             operations: self
                 .requests
                 .iter()
-                .map(|it| Operation { is_awaited: self.waits.is_some(), ..it.shown })
+                .map(|it| Operation {
+                    is_awaited: self.waits.is_some(),
+                    ..it.shown
+                })
                 .collect(),
             links: (0..RANKS as u32)
-                .map(|peer| Link { peer, sent: total(true, peer), received: total(false, peer), ..Default::default() })
+                .map(|peer| Link {
+                    peer,
+                    sent: total(true, peer),
+                    received: total(false, peer),
+                    ..Default::default()
+                })
                 .collect(),
-            books: Some(Books { tallies: Some(self.tallies.clone()), collectives }),
+            books: Some(Books {
+                tallies: Some(self.tallies.clone()),
+                collectives,
+            }),
             ..Default::default()
         }
     }
@@ -87,13 +120,24 @@ impl Rank {
 impl Machine {
     fn match_messages(&mut self, at: usize) {
         for request in 0..self.ranks[at].requests.len() {
-            let Rank { requests, unexpected, .. } = &mut self.ranks[at];
-            let Request { shown: asked, is_done, got } = &mut requests[request];
+            let Rank {
+                requests,
+                unexpected,
+                ..
+            } = &mut self.ranks[at];
+            let Request {
+                shown: asked,
+                is_done,
+                got,
+            } = &mut requests[request];
             let suits = |(from, send): &(u32, Operation)| {
-                asked.peer.is_none_or(|peer| peer == *from) && (asked.tag.is_none() || asked.tag == send.tag)
+                asked.peer.is_none_or(|peer| peer == *from)
+                    && (asked.tag.is_none() || asked.tag == send.tag)
             };
-            let Some(found) =
-                unexpected.iter().position(suits).filter(|_| asked.kind == OperationKind::Receive && !*is_done)
+            let Some(found) = unexpected
+                .iter()
+                .position(suits)
+                .filter(|_| asked.kind == OperationKind::Receive && !*is_done)
             else {
                 continue;
             };
@@ -113,27 +157,47 @@ impl Machine {
         let rank = &mut self.ranks[at];
         if let Some(needs) = rank.waits {
             let is_done = |it: &Request| {
-                it.is_done || (it.shown.kind == OperationKind::Collective && it.shown.ordinal <= barriers)
+                it.is_done
+                    || (it.shown.kind == OperationKind::Collective && it.shown.ordinal <= barriers)
             };
             let done: Vec<_> = match (needs, rank.requests.iter().position(is_done)) {
                 (Needed::One, Some(first)) => vec![rank.requests.remove(first)],
                 _ if rank.requests.iter().all(is_done) => std::mem::take(&mut rank.requests),
                 _ => return false,
             };
-            done.into_iter().filter_map(|it| it.got).for_each(|(from, tag)| _ = rank.count(false, from, tag));
+            done.into_iter()
+                .filter_map(|it| it.got)
+                .for_each(|(from, tag)| _ = rank.count(false, from, tag));
             rank.waits = None;
             return true;
         }
-        let blank = Operation { is_synchronous: true, bytes: Some(4), ..Default::default() };
+        let blank = Operation {
+            is_synchronous: true,
+            bytes: Some(4),
+            ..Default::default()
+        };
         let shown = match rank.calls.pop_front() {
             None => return false,
             Some(Call::Wait(needs)) => return rank.waits.replace(needs).is_none(),
-            Some(Call::Irecv { from, tag }) => Operation { kind: OperationKind::Receive, peer: from, tag, ..blank },
+            Some(Call::Irecv { from, tag }) => Operation {
+                kind: OperationKind::Receive,
+                peer: from,
+                tag,
+                ..blank
+            },
             Some(Call::Ibarrier) => {
                 rank.barriers += 1;
-                Operation { kind: OperationKind::Collective, ordinal: rank.barriers, ..blank }
+                Operation {
+                    kind: OperationKind::Collective,
+                    ordinal: rank.barriers,
+                    ..blank
+                }
             }
-            Some(Call::Isend { to, tag, is_synchronous }) => {
+            Some(Call::Isend {
+                to,
+                tag,
+                is_synchronous,
+            }) => {
                 let ordinal = rank.count(true, to, tag);
                 let send = Operation {
                     kind: OperationKind::Send,
@@ -147,7 +211,11 @@ impl Machine {
                 send
             }
         };
-        rank.requests.push(Request { shown, is_done: !shown.is_synchronous, got: None });
+        rank.requests.push(Request {
+            shown,
+            is_done: !shown.is_synchronous,
+            got: None,
+        });
         self.match_messages(at);
         true
     }
@@ -155,20 +223,26 @@ impl Machine {
     /// Makes the first move that it can, counting from `choice`. Returns the rank that moved, if it was not a message.
     fn advance(&mut self, choice: usize) -> Option<Option<u32>> {
         const MOVES: usize = RANKS + RANKS * RANKS;
-        (choice..choice + MOVES).map(|turn| turn % MOVES).find_map(|turn| match turn.checked_sub(RANKS) {
-            None => self.step(turn).then_some(Some(turn as u32)),
-            Some(wire) => {
-                let send = self.wires[wire / RANKS][wire % RANKS].pop_front()?;
-                self.ranks[wire % RANKS].unexpected.push(((wire / RANKS) as u32, send));
-                self.match_messages(wire % RANKS);
-                Some(None)
-            }
-        })
+        (choice..choice + MOVES)
+            .map(|turn| turn % MOVES)
+            .find_map(|turn| match turn.checked_sub(RANKS) {
+                None => self.step(turn).then_some(Some(turn as u32)),
+                Some(wire) => {
+                    let send = self.wires[wire / RANKS][wire % RANKS].pop_front()?;
+                    self.ranks[wire % RANKS]
+                        .unexpected
+                        .push(((wire / RANKS) as u32, send));
+                    self.match_messages(wire % RANKS);
+                    Some(None)
+                }
+            })
     }
 
     fn accused(&self) -> BTreeSet<u32> {
         // Time on a processor lets a rank finish what it can, and messages arrive.
-        let has_spun = |at: usize| self.wires.iter().flatten().all(VecDeque::is_empty) && !self.clone().step(at);
+        let has_spun = |at: usize| {
+            self.wires.iter().flatten().all(VecDeque::is_empty) && !self.clone().step(at)
+        };
         let view = |at: usize| RankView {
             still_cpu_ms: if has_spun(at) { 1000 } else { 0 },
             ..self.ranks[at].view(at as u32)
@@ -182,7 +256,9 @@ impl Machine {
         }];
         let node = "bee".parse().unwrap();
         let world = &worlds([(&node, &watched[..])])[0];
-        super::rule::deadlocked(world, &Mail::of(world), |_| true).into_keys().collect()
+        super::rule::deadlocked(world, &Mail::of(world), |_| true)
+            .into_keys()
+            .collect()
     }
 }
 
@@ -204,12 +280,18 @@ fn any_programs(has_wildcards: bool) -> impl Strategy<Value = [Vec<Call>; RANKS]
 /// Fails if a rank moves after it was accused.
 fn run(programs: [Vec<Call>; RANKS], timing: Vec<usize>) -> Machine {
     let mut machine = Machine {
-        ranks: programs.map(|calls| Rank { calls: calls.into(), ..Default::default() }),
+        ranks: programs.map(|calls| Rank {
+            calls: calls.into(),
+            ..Default::default()
+        }),
         ..Default::default()
     };
     let (mut accused, mut timing) = (BTreeSet::new(), timing.into_iter().cycle());
     while let Some(mover) = machine.advance(timing.next().unwrap()) {
-        assert!(mover.is_none_or(|rank| !accused.contains(&rank)), "rank {mover:?} was accused, and moved");
+        assert!(
+            mover.is_none_or(|rank| !accused.contains(&rank)),
+            "rank {mover:?} was accused, and moved"
+        );
         accused.extend(machine.accused());
     }
     machine

@@ -22,22 +22,43 @@ fn compare<'a>(entries: &[Entry<'a>]) -> Option<Sides<'a>> {
     type Aspect = fn(&Entry) -> Vec<String>;
     let aspects: [(Aspect, &str); 5] = [
         (
-            |(rank, step)| Vec::from_iter(Some(rank.site(step.site).call.clone()).filter(|call| !call.is_empty())),
+            |(rank, step)| {
+                Vec::from_iter(
+                    Some(rank.site(step.site).call.clone()).filter(|call| !call.is_empty()),
+                )
+            },
             "All ranks must call the same collectives in the same order.",
         ),
         (
             |(_, step)| Vec::from_iter(step.root.map(|root| format!("root {root}"))),
             "All ranks must name the same root.",
         ),
-        (|(_, step)| Vec::from_iter(step.reduction.clone()), "All ranks must name the same operation."),
-        (|(_, step)| step.datatypes.clone(), "What is sent and what is received must have the same type."),
         (
-            |(_, step)| step.sizes.iter().map(|&bytes| count(bytes, "byte")).collect(),
+            |(_, step)| Vec::from_iter(step.reduction.clone()),
+            "All ranks must name the same operation.",
+        ),
+        (
+            |(_, step)| step.datatypes.clone(),
+            "What is sent and what is received must have the same type.",
+        ),
+        (
+            |(_, step)| {
+                step.sizes
+                    .iter()
+                    .map(|&bytes| count(bytes, "byte"))
+                    .collect()
+            },
             "What is sent and what is received must have the same size, which is that of one rank's part.",
         ),
     ];
-    let differs =
-        |(_, (aspect, _)): &(usize, (Aspect, &str))| entries.iter().flat_map(aspect).collect::<BTreeSet<_>>().len() > 1;
+    let differs = |(_, (aspect, _)): &(usize, (Aspect, &str))| {
+        entries
+            .iter()
+            .flat_map(aspect)
+            .collect::<BTreeSet<_>>()
+            .len()
+            > 1
+    };
     let (order, (aspect, rule)) = aspects.into_iter().enumerate().find(differs)?;
     let mut sides: BTreeMap<_, Vec<Rank>> = BTreeMap::new();
     for entry @ &(rank, step) in entries {
@@ -50,7 +71,10 @@ fn compare<'a>(entries: &[Entry<'a>]) -> Option<Sides<'a>> {
         };
         sides.entry((deed, site)).or_default().push(rank);
     }
-    let mut sides: Vec<_> = sides.into_iter().map(|((deed, site), ranks)| (ranks, deed, site)).collect();
+    let mut sides: Vec<_> = sides
+        .into_iter()
+        .map(|((deed, site), ranks)| (ranks, deed, site))
+        .collect();
     sides.sort_by_key(|(ranks, ..)| ranks[0].number());
     Some(Sides { sides, rule })
 }
@@ -60,8 +84,15 @@ pub(crate) fn disagreement_at<'a>(
     communicator: CommunicatorId,
     ordinal: u64,
 ) -> Option<Sides<'a>> {
-    let entry =
-        |&rank: &Rank<'a>| Some((rank, rank.log(communicator)?.steps.iter().find(|step| step.ordinal == ordinal)?));
+    let entry = |&rank: &Rank<'a>| {
+        Some((
+            rank,
+            rank.log(communicator)?
+                .steps
+                .iter()
+                .find(|step| step.ordinal == ordinal)?,
+        ))
+    };
     compare(&members.iter().filter_map(entry).collect::<Vec<_>>())
 }
 
@@ -70,7 +101,10 @@ fn logs<'a>(world: &World<'a>) -> Vec<Vec<(Rank<'a>, &'a CollectiveLog)>> {
     let mut logs: BTreeMap<CommunicatorId, (usize, Vec<_>)> = BTreeMap::new();
     for (rank, books) in world.with_books() {
         for (age, log) in books.collectives.iter().enumerate() {
-            logs.entry(log.communicator).or_insert((age, Vec::new())).1.push((rank, log));
+            logs.entry(log.communicator)
+                .or_insert((age, Vec::new()))
+                .1
+                .push((rank, log));
         }
     }
     let mut logs: Vec<_> = logs.into_values().collect();
@@ -83,7 +117,9 @@ pub(crate) fn first_disagreement<'a>(world: &World<'a>) -> Option<Sides<'a>> {
     logs(world).into_iter().find_map(|logs| {
         let mut steps: BTreeMap<u64, Vec<Entry>> = BTreeMap::new();
         for (rank, log) in logs {
-            log.steps.iter().for_each(|step| steps.entry(step.ordinal).or_default().push((rank, step)));
+            log.steps
+                .iter()
+                .for_each(|step| steps.entry(step.ordinal).or_default().push((rank, step)));
         }
         steps.values().find_map(|entries| compare(entries))
     })
@@ -91,22 +127,37 @@ pub(crate) fn first_disagreement<'a>(world: &World<'a>) -> Option<Sides<'a>> {
 
 impl Sides<'_> {
     pub fn ranks(&self) -> impl Iterator<Item = u32> {
-        self.sides.iter().flat_map(|(ranks, ..)| ranks).map(|rank| rank.number())
+        self.sides
+            .iter()
+            .flat_map(|(ranks, ..)| ranks)
+            .map(|rank| rank.number())
     }
 
     pub fn sentence(&self) -> String {
         let clause = |(who, deed, site): &(Vec<Rank>, String, &CallSite)| {
-            format!("{} called {deed}{}", ranks(who.iter().map(|rank| rank.number())), site.whereabouts())
+            format!(
+                "{} called {deed}{}",
+                ranks(who.iter().map(|rank| rank.number())),
+                site.whereabouts()
+            )
         };
         let clauses: Vec<_> = self.sides.iter().take(MAX_SIDES).map(clause).collect();
-        let others = if clauses.len() > 1 { format!(", where {}", clauses[1..].join(", and ")) } else { String::new() };
+        let others = if clauses.len() > 1 {
+            format!(", where {}", clauses[1..].join(", and "))
+        } else {
+            String::new()
+        };
         format!("R{}{others}. {}", &clauses[0][1..], self.rule)
     }
 
     pub fn finding(self) -> Finding {
         let (message, advice) = (self.sentence(), Some(self.rule.to_owned()));
         let deed = |(ranks, deed, site): (Vec<_>, String, _)| Deed {
-            message: format!("{} called {deed}{}.", subject(&ranks), CallSite::whereabouts(site)),
+            message: format!(
+                "{} called {deed}{}.",
+                subject(&ranks),
+                CallSite::whereabouts(site)
+            ),
             ranks,
             site,
         };
@@ -121,25 +172,56 @@ impl Sides<'_> {
 
 /// For ranks that have all finished, and whose logged steps agree.
 pub(super) fn unequal_histories(world: &World) -> Option<Finding> {
-    let logs = logs(world).into_iter().find(|logs| logs.iter().any(|(_, log)| log.digest != logs[0].1.digest))?;
+    let logs = logs(world)
+        .into_iter()
+        .find(|logs| logs.iter().any(|(_, log)| log.digest != logs[0].1.digest))?;
     let fewest = logs.iter().map(|(_, log)| log.count).min()?;
     let (ahead, behind): (Vec<_>, Vec<_>) = logs.iter().partition(|(_, log)| log.count > fewest);
     let rule = "All ranks of a communicator must call the same collectives in the same order.";
     let Some(&&(first, log)) = ahead.first() else {
-        let (other, _) = logs.iter().find(|(_, log)| log.digest != logs[0].1.digest)?;
+        let (other, _) = logs
+            .iter()
+            .find(|(_, log)| log.digest != logs[0].1.digest)?;
         let message = format!(
             "Somewhere among their {}, ranks {} and {} differ in the call, its root or its operation. {rule}",
             count(fewest, "collective"),
             logs[0].0.number(),
             other.number()
         );
-        return Some(finding(FindingKind::CollectiveMismatch, message, Vec::new(), None));
+        return Some(finding(
+            FindingKind::CollectiveMismatch,
+            message,
+            Vec::new(),
+            None,
+        ));
     };
-    let site = first.site(log.steps.iter().find(|step| step.ordinal > fewest).map_or(u32::MAX, |step| step.site));
+    let site = first.site(
+        log.steps
+            .iter()
+            .find(|step| step.ordinal > fewest)
+            .map_or(u32::MAX, |step| step.site),
+    );
     let who: Vec<Rank> = ahead.iter().map(|(rank, _)| *rank).collect();
-    let call = if site.call.is_empty() { "a collective" } else { &site.call };
+    let call = if site.call.is_empty() {
+        "a collective"
+    } else {
+        &site.call
+    };
     let absent = ranks(behind.iter().map(|(rank, _)| rank.number()));
-    let said = format!("{} called {call}{}, which {absent} skipped.", subject(&who), site.whereabouts());
-    let deed = Deed { ranks: who, site, message: said.clone() };
-    Some(finding(FindingKind::CollectiveMismatch, format!("{said} {rule}"), vec![deed], Some(rule.into())))
+    let said = format!(
+        "{} called {call}{}, which {absent} skipped.",
+        subject(&who),
+        site.whereabouts()
+    );
+    let deed = Deed {
+        ranks: who,
+        site,
+        message: said.clone(),
+    };
+    Some(finding(
+        FindingKind::CollectiveMismatch,
+        format!("{said} {rule}"),
+        vec![deed],
+        Some(rule.into()),
+    ))
 }

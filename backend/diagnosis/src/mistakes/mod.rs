@@ -15,7 +15,10 @@ use crate::world::World;
 const MAX_FINDINGS: usize = 3;
 
 pub(crate) fn mistakes<'a>(world: &World<'a>, mail: &Mail<'a>) -> Vec<Finding> {
-    let mut found: Vec<_> = first_disagreement(world).map(|sides| sides.finding()).into_iter().collect();
+    let mut found: Vec<_> = first_disagreement(world)
+        .map(|sides| sides.finding())
+        .into_iter()
+        .collect();
     found.extend(messages::type_mismatches(world, mail).take(MAX_FINDINGS));
     // Until then, the rest may just not have happened yet.
     if world.has_finalized() {

@@ -38,9 +38,15 @@ impl Legend {
 
     pub(super) fn communicator(&mut self, id: CommunicatorId, members: &[i32]) {
         if self.runs < MAX_RUNS && !self.members.contains_key(&id) {
-            let mut ranks: Vec<u32> = members.iter().filter_map(|&rank| rank.try_into().ok()).collect();
+            let mut ranks: Vec<u32> = members
+                .iter()
+                .filter_map(|&rank| rank.try_into().ok())
+                .collect();
             ranks.sort_unstable();
-            let runs: Vec<_> = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run[run.len() - 1])).collect();
+            let runs: Vec<_> = ranks
+                .chunk_by(|a, b| a + 1 == *b)
+                .map(|run| (run[0], run[run.len() - 1]))
+                .collect();
             self.runs += runs.len() + 1;
             self.members.insert(id, runs);
         }

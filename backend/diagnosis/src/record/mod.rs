@@ -11,8 +11,8 @@ use std::os::unix::fs::FileExt;
 
 use bytemuck::{Pod, Zeroable};
 use skep_model::{
-    Books, CollectiveLog, CollectiveStep, Doing, Link, MessageTally, Needed, Operation, OperationKind, RankView,
-    SiteCost, SiteSpan,
+    Books, CollectiveLog, CollectiveStep, Doing, Link, MessageTally, Needed, Operation,
+    OperationKind, RankView, SiteCost, SiteSpan,
 };
 
 pub(crate) use layout::MAX_RANKS;
@@ -43,7 +43,8 @@ impl Pulse {
     /// `None` until the rank is past `MPI_Init`.
     pub fn of(file: &File) -> Option<Self> {
         let header: Header = *table(file, 0, 1, 1).first()?;
-        (header.size == RECORD_BYTES as i64 && (1..=MAX_RANKS as i64).contains(&header.ranks)).then_some(Self(header))
+        (header.size == RECORD_BYTES as i64 && (1..=MAX_RANKS as i64).contains(&header.ranks))
+            .then_some(Self(header))
     }
 
     pub fn progress(&self) -> u64 {
@@ -78,7 +79,14 @@ pub struct Circumstances {
 
 fn table<T: Pod>(file: &File, offset: usize, count: i64, capacity: usize) -> Vec<T> {
     let mut rows = vec![T::zeroed(); count.clamp(0, capacity as i64) as usize];
-    if file.read_exact_at(bytemuck::cast_slice_mut(&mut rows), offset as u64).is_ok() { rows } else { Vec::new() }
+    if file
+        .read_exact_at(bytemuck::cast_slice_mut(&mut rows), offset as u64)
+        .is_ok()
+    {
+        rows
+    } else {
+        Vec::new()
+    }
 }
 
 fn capacity<T, const N: usize>(_: fn(&Record) -> &[T; N]) -> usize {
@@ -88,7 +96,12 @@ fn capacity<T, const N: usize>(_: fn(&Record) -> &[T; N]) -> usize {
 /// The rows in use of one of the record's tables.
 macro_rules! rows {
     ($file:expr, $table:ident, $count:expr) => {
-        table($file, offset_of!(Record, $table), $count, capacity(|record| &record.$table))
+        table(
+            $file,
+            offset_of!(Record, $table),
+            $count,
+            capacity(|record| &record.$table),
+        )
     };
 }
 
@@ -97,10 +110,25 @@ fn amount(number: i64) -> u64 {
 }
 
 /// Fills in all but the rank's number and how long it has been still.
-pub fn read_record(file: &File, pulse: Pulse, facts: &Circumstances, detail: Detail, legend: &mut Legend) -> RankView {
+pub fn read_record(
+    file: &File,
+    pulse: Pulse,
+    facts: &Circumstances,
+    detail: Detail,
+    legend: &mut Legend,
+) -> RankView {
     let header = pulse.0;
-    let (sites, texts) = (rows!(file, sites, header.sites), rows!(file, texts, header.texts));
-    let mut reader = Reader { file, header, sites, texts, legend };
+    let (sites, texts) = (
+        rows!(file, sites, header.sites),
+        rows!(file, texts, header.texts),
+    );
+    let mut reader = Reader {
+        file,
+        header,
+        sites,
+        texts,
+        legend,
+    };
     let doing = match header.stage {
         layout::FINALIZING => Doing::Finalizing,
         layout::FINALIZED => Doing::Finished,
@@ -109,9 +137,16 @@ pub fn read_record(file: &File, pulse: Pulse, facts: &Circumstances, detail: Det
         _ => Doing::Computing,
     };
     let has_finalized = doing == Doing::Finalizing || doing == Doing::Finished;
-    let elapsed_ns =
-        amount(if has_finalized { header.finalized_at } else { facts.now_ns.saturating_sub(header.origin) });
-    let unfinished_ns = if doing == Doing::Waiting { elapsed_ns.saturating_sub(amount(header.entered_at)) } else { 0 };
+    let elapsed_ns = amount(if has_finalized {
+        header.finalized_at
+    } else {
+        facts.now_ns.saturating_sub(header.origin)
+    });
+    let unfinished_ns = if doing == Doing::Waiting {
+        elapsed_ns.saturating_sub(amount(header.entered_at))
+    } else {
+        0
+    };
     let site = match doing {
         Doing::Polling => Some(header.poll_site),
         _ => (header.progress > 0).then_some(header.site),
@@ -128,25 +163,35 @@ pub fn read_record(file: &File, pulse: Pulse, facts: &Circumstances, detail: Det
             _ => None,
         },
         may_have_threads: header.may_use_threads != 0,
-        has_threads: header.may_use_threads != 0 && facts.threads > header.helper_threads.saturating_add(1),
-        lost_at: (header.lost_at != 0).then(|| reader.text(header.lost_at).unwrap_or("a callback".into())),
+        has_threads: header.may_use_threads != 0
+            && facts.threads > header.helper_threads.saturating_add(1),
+        lost_at: (header.lost_at != 0)
+            .then(|| reader.text(header.lost_at).unwrap_or("a callback".into())),
         ..RankView::default()
     };
     if detail > Detail::Glance || view.needs.is_some() {
         view.operations = reader.operations(view.needs.is_some());
     }
     if detail == Detail::Glance {
-        view.operations.retain(|operation| operation.is_awaited && operation.kind != OperationKind::Local);
+        view.operations
+            .retain(|operation| operation.is_awaited && operation.kind != OperationKind::Local);
         view.operations.truncate(SHOWN_OPERATIONS);
         return view;
     }
     view.links = reader.links();
-    let books = view.lost_at.is_none().then(|| Books { tallies: reader.tallies(), collectives: reader.collectives() });
+    let books = view.lost_at.is_none().then(|| Books {
+        tallies: reader.tallies(),
+        collectives: reader.collectives(),
+    });
     if detail == Detail::Everything {
         reader.add_profile(&mut view, unfinished_ns);
     }
-    let is_whole = header.version % 2 == 0 && Pulse::of(file).is_some_and(|after| after.0.version == header.version);
-    RankView { books: books.filter(|_| is_whole), ..view }
+    let is_whole = header.version % 2 == 0
+        && Pulse::of(file).is_some_and(|after| after.0.version == header.version);
+    RankView {
+        books: books.filter(|_| is_whole),
+        ..view
+    }
 }
 
 struct Reader<'a> {
@@ -159,8 +204,12 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn long_text(&self, offset: i64, most_bytes: usize) -> Option<String> {
-        let rest = self.texts.get(usize::try_from(offset).ok().filter(|&offset| offset > 0)?..)?;
-        let text = rest[..rest.len().min(most_bytes)].split(|&byte| byte == 0).next()?;
+        let rest = self
+            .texts
+            .get(usize::try_from(offset).ok().filter(|&offset| offset > 0)?..)?;
+        let text = rest[..rest.len().min(most_bytes)]
+            .split(|&byte| byte == 0)
+            .next()?;
         Some(String::from_utf8_lossy(text).replace(char::is_control, " "))
     }
 
@@ -169,7 +218,11 @@ impl Reader<'_> {
     }
 
     fn site(&mut self, index: i64) -> u32 {
-        let site = self.sites.get(index as usize).copied().unwrap_or(Zeroable::zeroed());
+        let site = self
+            .sites
+            .get(index as usize)
+            .copied()
+            .unwrap_or(Zeroable::zeroed());
         self.legend.site(RawSite {
             call: self.long_text(site.call, 40).unwrap_or("MPI".into()),
             module: self.long_text(site.module, 4096).unwrap_or_default(),
@@ -181,23 +234,49 @@ impl Reader<'_> {
     fn operations(&mut self, is_waiting: bool) -> Vec<Operation> {
         let header = self.header;
         let requests: Vec<layout::Operation> = rows!(self.file, requests, header.requests);
-        let awaited: Vec<i64> = rows!(self.file, awaited, if is_waiting { header.awaited } else { 0 });
+        let awaited: Vec<i64> = rows!(
+            self.file,
+            awaited,
+            if is_waiting { header.awaited } else { 0 }
+        );
         let mut holders: HashMap<i64, u32> = HashMap::new();
-        requests.iter().for_each(|request| *holders.entry(request.request).or_default() += 1);
+        requests
+            .iter()
+            .for_each(|request| *holders.entry(request.request).or_default() += 1);
         let is_any_unknown = awaited.iter().any(|handle| !holders.contains_key(handle));
         let awaited: HashSet<i64> = awaited.into_iter().collect();
 
-        let pending = requests.iter().filter(|request| request.kind != layout::IDLE).map(|&request| {
-            // MPI shares a handle only among requests that are complete.
-            let kind = if holders[&request.request] > 1 { layout::LOCAL } else { request.kind };
-            (layout::Operation { kind, ..request }, awaited.contains(&request.request))
+        let pending = requests
+            .iter()
+            .filter(|request| request.kind != layout::IDLE)
+            .map(|&request| {
+                // MPI shares a handle only among requests that are complete.
+                let kind = if holders[&request.request] > 1 {
+                    layout::LOCAL
+                } else {
+                    request.kind
+                };
+                (
+                    layout::Operation { kind, ..request },
+                    awaited.contains(&request.request),
+                )
+            });
+        let own = header.own_operations.into_iter().take(if is_waiting {
+            header.own as usize
+        } else {
+            0
         });
-        let own = header.own_operations.into_iter().take(if is_waiting { header.own as usize } else { 0 });
         let mut all: Vec<_> = pending.collect();
         all.sort_by_key(|(operation, _)| operation.sequence);
         all.extend(own.map(|operation| (operation, true)));
-        let unknown = is_any_unknown.then(|| Operation { is_awaited: true, ..Operation::default() });
-        all.into_iter().map(|(operation, is_awaited)| self.operation(operation, is_awaited)).chain(unknown).collect()
+        let unknown = is_any_unknown.then(|| Operation {
+            is_awaited: true,
+            ..Operation::default()
+        });
+        all.into_iter()
+            .map(|(operation, is_awaited)| self.operation(operation, is_awaited))
+            .chain(unknown)
+            .collect()
     }
 
     fn operation(&mut self, raw: layout::Operation, is_awaited: bool) -> Operation {
@@ -234,7 +313,17 @@ impl Reader<'_> {
             received_print: totals.received_print as u32,
             collective_bytes: amount(totals.collective_bytes),
         };
-        (0..).zip(peers).map(link).filter(|link| *link != Link { peer: link.peer, ..Link::default() }).collect()
+        (0..)
+            .zip(peers)
+            .map(link)
+            .filter(|link| {
+                *link
+                    != Link {
+                        peer: link.peer,
+                        ..Link::default()
+                    }
+            })
+            .collect()
     }
 
     fn tallies(&mut self) -> Option<Vec<MessageTally>> {
@@ -259,32 +348,71 @@ impl Reader<'_> {
     }
 
     fn collectives(&mut self) -> Vec<CollectiveLog> {
-        let communicators: Vec<layout::Communicator> = rows!(self.file, communicators, self.header.communicators);
+        let communicators: Vec<layout::Communicator> =
+            rows!(self.file, communicators, self.header.communicators);
         let members: Vec<i32> = rows!(self.file, members, self.header.members);
         let log = |raw: layout::Communicator| {
-            let own = members.get(raw.first_member as usize..).and_then(|rest| rest.get(..raw.members as usize));
-            self.legend.communicator(raw.id as u64, own.unwrap_or_default());
-            let mut logged: Vec<_> = raw.logged.into_iter().filter(|step| step.ordinal > 0).collect();
+            let own = members
+                .get(raw.first_member as usize..)
+                .and_then(|rest| rest.get(..raw.members as usize));
+            self.legend
+                .communicator(raw.id as u64, own.unwrap_or_default());
+            let mut logged: Vec<_> = raw
+                .logged
+                .into_iter()
+                .filter(|step| step.ordinal > 0)
+                .collect();
             logged.sort_by_key(|step| step.ordinal);
             logged.dedup_by_key(|step| step.ordinal);
             let steps = logged.into_iter().map(|step| self.step(step)).collect();
-            CollectiveLog { communicator: raw.id as u64, count: amount(raw.steps), digest: raw.digest as u64, steps }
+            CollectiveLog {
+                communicator: raw.id as u64,
+                count: amount(raw.steps),
+                digest: raw.digest as u64,
+                steps,
+            }
         };
         communicators.into_iter().map(log).collect()
     }
 
     fn step(&mut self, raw: layout::Step) -> CollectiveStep {
-        let mut datatypes: Vec<_> = raw.blocks.iter().filter_map(|block| self.text(block.datatype)).collect();
-        let mut sizes: Vec<_> = raw.blocks.iter().filter_map(|block| block.bytes.try_into().ok()).collect();
+        let mut datatypes: Vec<_> = raw
+            .blocks
+            .iter()
+            .filter_map(|block| self.text(block.datatype))
+            .collect();
+        let mut sizes: Vec<_> = raw
+            .blocks
+            .iter()
+            .filter_map(|block| block.bytes.try_into().ok())
+            .collect();
         datatypes.dedup();
         sizes.dedup();
-        let (root, reduction) = (Some(raw.root).filter(|&root| root != -1), self.text(raw.operation));
-        CollectiveStep { ordinal: amount(raw.ordinal), site: self.site(raw.site), root, reduction, datatypes, sizes }
+        let (root, reduction) = (
+            Some(raw.root).filter(|&root| root != -1),
+            self.text(raw.operation),
+        );
+        CollectiveStep {
+            ordinal: amount(raw.ordinal),
+            site: self.site(raw.site),
+            root,
+            reduction,
+            datatypes,
+            sizes,
+        }
     }
 
     fn add_profile(&mut self, view: &mut RankView, unfinished_ns: u64) {
-        for (index, raw) in (0..).zip(self.sites.clone()).filter(|(_, raw)| raw.calls > 0) {
-            let ns = amount(raw.time) + if index == self.header.site { unfinished_ns } else { 0 };
+        for (index, raw) in (0..)
+            .zip(self.sites.clone())
+            .filter(|(_, raw)| raw.calls > 0)
+        {
+            let ns = amount(raw.time)
+                + if index == self.header.site {
+                    unfinished_ns
+                } else {
+                    0
+                };
             view.costs.push(SiteCost {
                 site: self.site(index),
                 calls: amount(raw.calls),
@@ -303,6 +431,12 @@ impl Reader<'_> {
         view.spans = spans.into_iter().map(span).collect();
         let (start_ns, end_ns) = (view.elapsed_ns - unfinished_ns, view.elapsed_ns);
         let unfinished = view.site.filter(|_| unfinished_ns > 0);
-        view.spans.extend(unfinished.map(|site| SiteSpan { site, start_ns, end_ns, mpi_ns: unfinished_ns, calls: 1 }));
+        view.spans.extend(unfinished.map(|site| SiteSpan {
+            site,
+            start_ns,
+            end_ns,
+            mpi_ns: unfinished_ns,
+            calls: 1,
+        }));
     }
 }

@@ -10,8 +10,16 @@ const STEPS: usize = 32768;
 pub fn trim_rank(view: &mut RankView, size: u32) {
     let Some(books) = &mut view.books else { return };
     // Rank 0 often talks with all others, while each of those talks with few.
-    let share = |total: usize| if view.rank == 0 { total } else { (total / size as usize).max(16) };
-    books.tallies.take_if(|tallies| tallies.len() > share(TALLIES));
+    let share = |total: usize| {
+        if view.rank == 0 {
+            total
+        } else {
+            (total / size as usize).max(16)
+        }
+    };
+    books
+        .tallies
+        .take_if(|tallies| tallies.len() > share(TALLIES));
     let mut room = share(STEPS).max(32);
     for log in &mut books.collectives {
         log.steps.truncate(room);
@@ -20,7 +28,11 @@ pub fn trim_rank(view: &mut RankView, size: u32) {
 }
 
 /// Leaves out the least useful until `size_of` gives no more than `limit`.
-pub fn trim_to_fit(launches: &mut Vec<Watched>, limit: usize, size_of: impl Fn(&[Watched]) -> usize) {
+pub fn trim_to_fit(
+    launches: &mut Vec<Watched>,
+    limit: usize,
+    size_of: impl Fn(&[Watched]) -> usize,
+) {
     let cuts: [fn(&mut RankView); 4] = [
         |view| view.books.iter_mut().for_each(|books| books.tallies = None),
         |view| view.spans.clear(),
@@ -31,7 +43,10 @@ pub fn trim_to_fit(launches: &mut Vec<Watched>, limit: usize, size_of: impl Fn(&
         if size_of(launches) <= limit {
             return;
         }
-        launches.iter_mut().flat_map(|launch| &mut launch.ranks).for_each(cut);
+        launches
+            .iter_mut()
+            .flat_map(|launch| &mut launch.ranks)
+            .for_each(cut);
     }
     while size_of(launches) > limit && !launches.is_empty() {
         launches.remove(0);

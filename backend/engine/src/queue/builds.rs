@@ -14,32 +14,50 @@ impl Queue {
     /// Users take turns, so that one's hundred builds do not hold up another's first. Says why the others wait.
     pub(super) fn dispatch_builds(&mut self) -> HashMap<JobId, Waiting> {
         let building = self.building.iter().map(|id| &self.jobs[id]);
-        let (started, mut unassigned): (Vec<_>, Vec<_>) = building.partition(|active| active.job.builder.is_some());
+        let (started, mut unassigned): (Vec<_>, Vec<_>) =
+            building.partition(|active| active.job.builder.is_some());
         let mut builds: HashMap<&NodeName, u32> = HashMap::new();
-        started.iter().flat_map(|active| &active.job.builder).for_each(|node| *builds.entry(node).or_default() += 1);
+        started
+            .iter()
+            .flat_map(|active| &active.job.builder)
+            .for_each(|node| *builds.entry(node).or_default() += 1);
         let mut turns: HashMap<UserId, u32> = HashMap::new();
-        let mut turn = |active: &&Active| *turns.entry(active.job.owner).and_modify(|turn| *turn += 1).or_default();
+        let mut turn = |active: &&Active| {
+            *turns
+                .entry(active.job.owner)
+                .and_modify(|turn| *turn += 1)
+                .or_default()
+        };
         started.iter().for_each(|active| _ = turn(active));
         unassigned.sort_by_cached_key(turn);
 
-        let (site, mut starts, mut waits, mut nodes_for) = (&self.site, Vec::new(), HashMap::new(), HashMap::new());
+        let (site, mut starts, mut waits, mut nodes_for) =
+            (&self.site, Vec::new(), HashMap::new(), HashMap::new());
         let maintenance_end = |node: &Node| {
             let mut windows = site
                 .reservations
                 .iter()
-                .filter(|reserved| reserved.terms.is_maintenance() && node.is_among(&reserved.terms.nodes))
+                .filter(|reserved| {
+                    reserved.terms.is_maintenance() && node.is_among(&reserved.terms.nodes)
+                })
                 .flat_map(|reserved| reserved.windows.first());
-            windows.find(|window| window.contains(&self.now)).map(|window| window.end)
+            windows
+                .find(|window| window.contains(&self.now))
+                .map(|window| window.end)
         };
         for Active { job, unfit, .. } in unassigned {
             // One that it may run on, in case the compiler tunes for the processor.
             let up: &Vec<&Node> = nodes_for.entry(&job.plan.needs).or_insert_with(|| {
-                site.nodes_for(&job.plan.needs).map(|at| &site.nodes[at]).filter(|node| node.is_up).collect()
+                site.nodes_for(&job.plan.needs)
+                    .map(|at| &site.nodes[at])
+                    .filter(|node| node.is_up)
+                    .collect()
             });
             let usable = || up.iter().filter(|node| maintenance_end(node).is_none());
             let load = |node: &Node| builds.get(&node.name).copied().unwrap_or(0);
-            if let Some(node) =
-                usable().filter(|node| load(node) < node.cores.min(MAX_BUILDS_PER_NODE)).min_by_key(|node| load(node))
+            if let Some(node) = usable()
+                .filter(|node| load(node) < node.cores.min(MAX_BUILDS_PER_NODE))
+                .min_by_key(|node| load(node))
             {
                 *builds.entry(&node.name).or_default() += 1;
                 starts.push((job.id, node.name.clone()));
@@ -47,16 +65,26 @@ impl Queue {
             }
             let (reason, message) = match unfit {
                 Some(unfit) => (unfit.reason, &*unfit.message),
-                None if up.is_empty() => {
-                    (WaitReason::Nodes, "Waiting for a node to build on: none that suits it is up.")
-                }
-                None if usable().next().is_none() => {
-                    (WaitReason::Reservation, "Waiting for a node to build on: those that suit it are in maintenance.")
-                }
+                None if up.is_empty() => (
+                    WaitReason::Nodes,
+                    "Waiting for a node to build on: none that suits it is up.",
+                ),
+                None if usable().next().is_none() => (
+                    WaitReason::Reservation,
+                    "Waiting for a node to build on: those that suit it are in maintenance.",
+                ),
                 None => (WaitReason::Build, "Waiting for its turn to be built."),
             };
             let estimated_start = up.iter().map(|node| maintenance_end(node)).min().flatten();
-            waits.insert(job.id, Waiting { reason, message: message.into(), position: None, estimated_start });
+            waits.insert(
+                job.id,
+                Waiting {
+                    reason,
+                    message: message.into(),
+                    position: None,
+                    estimated_start,
+                },
+            );
         }
         for (id, node) in starts {
             self.record(id, Event::BuildStarted { node });

@@ -46,20 +46,33 @@ fn put<T, K: Ord>(list: &mut Vec<T>, item: T, name: impl Fn(&T) -> &K) {
     }
 }
 
-fn remove<T>(list: &mut Vec<T>, kind: &str, wanted: &str, name: impl Fn(&T) -> &Name) -> Result<()> {
+fn remove<T>(
+    list: &mut Vec<T>,
+    kind: &str,
+    wanted: &str,
+    name: impl Fn(&T) -> &Name,
+) -> Result<()> {
     let at = list.iter().position(|item| name(item).as_str() == wanted);
-    at.map(|at| drop(list.remove(at))).ok_or_else(|| Error::NotFound(format!("{kind} \"{wanted}\"")))
+    at.map(|at| drop(list.remove(at)))
+        .ok_or_else(|| Error::NotFound(format!("{kind} \"{wanted}\"")))
 }
 
 /// Each queue and reservation, with the nodes and the groups that it names.
 fn references(setup: &Setup) -> impl Iterator<Item = (String, &[Name], &[Name])> {
-    let queues = setup.queues.iter().map(|queue| (format!("queue \"{}\"", queue.name), &*queue.nodes, &*queue.groups));
-    queues.chain(
-        setup
-            .reservations
-            .iter()
-            .map(|terms| (format!("reservation \"{}\"", terms.name), &*terms.nodes, &*terms.groups)),
-    )
+    let queues = setup.queues.iter().map(|queue| {
+        (
+            format!("queue \"{}\"", queue.name),
+            &*queue.nodes,
+            &*queue.groups,
+        )
+    });
+    queues.chain(setup.reservations.iter().map(|terms| {
+        (
+            format!("reservation \"{}\"", terms.name),
+            &*terms.nodes,
+            &*terms.groups,
+        )
+    }))
 }
 
 impl Queue {
@@ -68,15 +81,27 @@ impl Queue {
         let setup = self.changed_setup(change)?;
         self.check_references(&setup)?;
         let site = Arc::new(self.site_with(&setup));
-        let warning = self.check_overlaps(&site)?.or_else(|| self.left_without_nodes(&site));
+        let warning = self
+            .check_overlaps(&site)?
+            .or_else(|| self.left_without_nodes(&site));
         let affected = self.affected_by(&site);
         if !force && (warning.is_some() || !affected.is_empty()) {
-            let more = if affected.len() > 1 { " The first:" } else { "" };
-            let jobs = affected
-                .first()
-                .map(|first| format!("This change affects {}.{more} {first}", count(affected.len() as u64, "job")));
+            let more = if affected.len() > 1 {
+                " The first:"
+            } else {
+                ""
+            };
+            let jobs = affected.first().map(|first| {
+                format!(
+                    "This change affects {}.{more} {first}",
+                    count(affected.len() as u64, "job")
+                )
+            });
             let causes: Vec<String> = warning.into_iter().chain(jobs).collect();
-            return Err(Error::AffectsJobs(format!("{} Nothing was changed.", causes.join(" ")), affected.into()));
+            return Err(Error::AffectsJobs(
+                format!("{} Nothing was changed.", causes.join(" ")),
+                affected.into(),
+            ));
         }
         self.adopt(setup);
         Ok(affected)
@@ -86,7 +111,15 @@ impl Queue {
         self.setup.groups.iter().map(|group| &group.name)
     }
 
-    pub fn on_people(&mut self, People { accounts, shares, joins, leaves }: People) {
+    pub fn on_people(
+        &mut self,
+        People {
+            accounts,
+            shares,
+            joins,
+            leaves,
+        }: People,
+    ) {
         let mut setup = Setup::clone(&self.setup);
         setup.shares.extend(shares);
         setup.shares.retain(|_, shares| *shares != 1);
@@ -100,7 +133,16 @@ impl Queue {
         for (user, name) in joins {
             let at = setup.groups.binary_search_by(|group| group.name.cmp(&name));
             let at = at
-                .inspect_err(|&at| setup.groups.insert(at, Group { name, shares: 1, members: Vec::new() }))
+                .inspect_err(|&at| {
+                    setup.groups.insert(
+                        at,
+                        Group {
+                            name,
+                            shares: 1,
+                            members: Vec::new(),
+                        },
+                    )
+                })
                 .unwrap_or_else(|at| at);
             put(&mut setup.groups[at].members, user, |user| user);
         }
@@ -121,15 +163,26 @@ impl Queue {
         let mut setup = Setup::clone(&self.setup);
         match change {
             SetupChange::Queue(queue) => {
-                setup.queues.iter_mut().for_each(|other| other.default &= !queue.default);
+                setup
+                    .queues
+                    .iter_mut()
+                    .for_each(|other| other.default &= !queue.default);
                 put(&mut setup.queues, queue, |queue| &queue.name);
             }
             SetupChange::Group(group) => put(&mut setup.groups, group, |group| &group.name),
-            SetupChange::Reservation(terms) => put(&mut setup.reservations, terms, |terms| &terms.name),
-            SetupChange::DeleteQueue(name) => remove(&mut setup.queues, "queue", &name, |queue| &queue.name)?,
-            SetupChange::DeleteGroup(name) => remove(&mut setup.groups, "group", &name, |group| &group.name)?,
+            SetupChange::Reservation(terms) => {
+                put(&mut setup.reservations, terms, |terms| &terms.name)
+            }
+            SetupChange::DeleteQueue(name) => {
+                remove(&mut setup.queues, "queue", &name, |queue| &queue.name)?
+            }
+            SetupChange::DeleteGroup(name) => {
+                remove(&mut setup.groups, "group", &name, |group| &group.name)?
+            }
             SetupChange::DeleteReservation(name) => {
-                remove(&mut setup.reservations, "reservation", &name, |terms| &terms.name)?
+                remove(&mut setup.reservations, "reservation", &name, |terms| {
+                    &terms.name
+                })?
             }
             SetupChange::Labels(nodes, labels) => {
                 for node in nodes {
@@ -141,7 +194,9 @@ impl Queue {
             }
         }
         if !setup.queues.iter().any(|queue| queue.default) {
-            return Err(Error::invalid("One queue must be the default. Make another the default first."));
+            return Err(Error::invalid(
+                "One queue must be the default. Make another the default first.",
+            ));
         }
         Ok(setup)
     }
@@ -150,14 +205,24 @@ impl Queue {
     /// group would be open to all.
     fn check_references(&self, setup: &Setup) -> Result<()> {
         let labels = setup.labels.values().flatten().map(Name::as_str);
-        let used_before = references(&self.setup).flat_map(|(_, nodes, _)| nodes).map(Name::as_str);
-        let known: BTreeSet<&str> =
-            self.members.keys().map(NodeName::as_str).chain(labels).chain(used_before).collect();
+        let used_before = references(&self.setup)
+            .flat_map(|(_, nodes, _)| nodes)
+            .map(Name::as_str);
+        let known: BTreeSet<&str> = self
+            .members
+            .keys()
+            .map(NodeName::as_str)
+            .chain(labels)
+            .chain(used_before)
+            .collect();
         for (holder, nodes, groups) in references(setup) {
             if let Some(name) = nodes.iter().find(|name| !known.contains(name.as_str())) {
-                return Err(Error::invalid(format!("\"{name}\" is neither a node nor a label of one.")));
+                return Err(Error::invalid(format!(
+                    "\"{name}\" is neither a node nor a label of one."
+                )));
             }
-            let is_in = |setup: &Setup, name: &Name| setup.groups.iter().any(|group| group.name == *name);
+            let is_in =
+                |setup: &Setup, name: &Name| setup.groups.iter().any(|group| group.name == *name);
             match groups.iter().find(|name| !is_in(setup, name)) {
                 Some(name) if is_in(&self.setup, name) => {
                     return Err(Error::invalid(format!(
@@ -172,7 +237,12 @@ impl Queue {
     }
 
     /// When, and on which nodes, two reservations first meet.
-    fn overlap(&self, site: &Site, a: &Reservation, b: &Reservation) -> Option<(Timestamp, String)> {
+    fn overlap(
+        &self,
+        site: &Site,
+        a: &Reservation,
+        b: &Reservation,
+    ) -> Option<(Timestamp, String)> {
         let common: Vec<_> = site
             .nodes
             .iter()
@@ -186,10 +256,13 @@ impl Queue {
             Some(join(common)).filter(|nodes| !nodes.is_empty())?
         };
         let from = self.now.max(a.start).max(b.start);
-        let time = a.windows(from, &self.zone).take(WEEKS_COMPARED).find_map(|window| {
-            let other = b.windows(window.start.max(from), &self.zone).next()?;
-            (other.start < window.end).then(|| window.start.max(other.start))
-        })?;
+        let time = a
+            .windows(from, &self.zone)
+            .take(WEEKS_COMPARED)
+            .find_map(|window| {
+                let other = b.windows(window.start.max(from), &self.zone).next()?;
+                (other.start < window.end).then(|| window.start.max(other.start))
+            })?;
         Some((time, nodes))
     }
 
@@ -202,20 +275,30 @@ impl Queue {
             .map(|reserved| &reserved.terms)
             .collect();
         let mut warning = None;
-        for (a, b) in all.iter().enumerate().flat_map(|(at, a)| all[at + 1..].iter().map(move |b| (*a, *b))) {
+        for (a, b) in all
+            .iter()
+            .enumerate()
+            .flat_map(|(at, a)| all[at + 1..].iter().map(move |b| (*a, *b)))
+        {
             let old = |terms: &Reservation| {
                 self.site
                     .reservation(&terms.name)
                     .map(|old| &old.terms)
                     .filter(|old| old.is_maintenance() == terms.is_maintenance())
             };
-            let is_new = || old(a).zip(old(b)).is_none_or(|(a, b)| self.overlap(&self.site, a, b).is_none());
+            let is_new = || {
+                old(a)
+                    .zip(old(b))
+                    .is_none_or(|(a, b)| self.overlap(&self.site, a, b).is_none())
+            };
             let Some((time, nodes)) = self.overlap(site, a, b).filter(|_| is_new()) else {
                 continue;
             };
             let time = time.in_zone(&self.zone).strftime("%Y-%m-%d %H:%M %Z");
-            let sentence =
-                format!("The reservations \"{}\" and \"{}\" would overlap from {time}, on {nodes}.", a.name, b.name);
+            let sentence = format!(
+                "The reservations \"{}\" and \"{}\" would overlap from {time}, on {nodes}.",
+                a.name, b.name
+            );
             if a.is_maintenance() == b.is_maintenance() {
                 return Err(Error::Overlap(sentence));
             }
@@ -226,19 +309,25 @@ impl Queue {
 
     fn left_without_nodes(&self, site: &Site) -> Option<String> {
         let has_any = |site: &Site, names| site.nodes.iter().any(|node| node.is_among(names));
-        let (holder, ..) =
-            references(&self.setup).find(|(_, names, _)| has_any(&self.site, names) && !has_any(site, names))?;
+        let (holder, ..) = references(&self.setup)
+            .find(|(_, names, _)| has_any(&self.site, names) && !has_any(site, names))?;
         Some(format!("The {holder} would be left without nodes."))
     }
 
     /// The reservation that a running job may run into, though it is not for its owner.
     fn intrusion<'a>(&self, site: &'a Site, job: &Job) -> Option<&'a Name> {
         let end = job.started_at?.plus_seconds(job.plan.time_limit_s);
-        let nodes = || site.nodes.iter().filter(|node| job.placement.iter().any(|part| part.node == node.name));
-        let mut coming = site
-            .reservations
-            .iter()
-            .filter(|reserved| reserved.windows.first().is_some_and(|window| window.start < end));
+        let nodes = || {
+            site.nodes
+                .iter()
+                .filter(|node| job.placement.iter().any(|part| part.node == node.name))
+        };
+        let mut coming = site.reservations.iter().filter(|reserved| {
+            reserved
+                .windows
+                .first()
+                .is_some_and(|window| window.start < end)
+        });
         let reserved = coming.find(|reserved| {
             !reserved.terms.admits(&job.owner_name, &site.groups)
                 && nodes().any(|node| node.is_among(&reserved.terms.nodes))
@@ -252,7 +341,9 @@ impl Queue {
         let mut effect = |active: &super::Active| {
             let (job, request) = (&active.job, Request::from(&active.job.plan));
             if job.started_at.is_some() {
-                let name = self.intrusion(site, job).filter(|&name| self.intrusion(&self.site, job) != Some(name))?;
+                let name = self
+                    .intrusion(site, job)
+                    .filter(|&name| self.intrusion(&self.site, job) != Some(name))?;
                 return Some(format!(
                     "It is running, and its time limit reaches into the reservation \"{name}\". It is not stopped."
                 ));
@@ -264,9 +355,18 @@ impl Queue {
             }
         };
         let affected = self.jobs.values().filter_map(|active| {
-            let job = active.job.member.map_or(active.job.id, |member| member.array);
-            Some(Affected { job, owner: active.job.owner_name.clone(), message: effect(active)? })
+            let job = active
+                .job
+                .member
+                .map_or(active.job.id, |member| member.array);
+            Some(Affected {
+                job,
+                owner: active.job.owner_name.clone(),
+                message: effect(active)?,
+            })
         });
-        affected.filter(|affected| listed.insert(affected.job)).collect()
+        affected
+            .filter(|affected| listed.insert(affected.job))
+            .collect()
     }
 }

@@ -16,25 +16,40 @@ pub(crate) fn never_met(Dependency { condition, job, .. }: Dependency, state: Jo
         (_, JobState::Cancelled) => "was cancelled".into(),
         _ => state.to_string(),
     };
-    format!("It was waiting for job {job} to {}, and that job {how}.", condition.verb())
+    format!(
+        "It was waiting for job {job} to {}, and that job {how}.",
+        condition.verb()
+    )
 }
 
 impl Queue {
     /// Of a job that is in the queue, or has left it since the last commit.
     pub fn fate(&self, id: JobId) -> Option<(JobState, bool)> {
-        let job = self.jobs.get(&id).map(|active| &active.job).or(self.effects.batch.jobs.get(&id))?;
+        let job = self.jobs.get(&id).map(|active| &active.job).or(self
+            .effects
+            .batch
+            .jobs
+            .get(&id))?;
         Some((job.state, job.started_at.is_some()))
     }
 
     pub(super) fn list_as_dependent(&mut self, job: &Job) {
         for dependency in &job.standing.awaiting {
-            self.dependents.entry(dependency.job).or_default().insert(job.id);
+            self.dependents
+                .entry(dependency.job)
+                .or_default()
+                .insert(job.id);
         }
     }
 
     /// Looks at each dependency that `fates` has the job of. True if one was met.
     pub(super) fn weigh_dependencies(&mut self, id: JobId, fates: &Fates) -> bool {
-        let Some(job) = self.jobs.get(&id).map(|active| &active.job).filter(|job| job.is_waiting()) else {
+        let Some(job) = self
+            .jobs
+            .get(&id)
+            .map(|active| &active.job)
+            .filter(|job| job.is_waiting())
+        else {
             return false;
         };
         let known: Vec<_> = job
@@ -51,7 +66,10 @@ impl Queue {
                     is_any_met = true;
                 }
                 Some(false) => {
-                    self.stop(id, Outcome::new(Cause::Dependency, never_met(dependency, state)));
+                    self.stop(
+                        id,
+                        Outcome::new(Cause::Dependency, never_met(dependency, state)),
+                    );
                     break;
                 }
                 None => {}
@@ -62,8 +80,14 @@ impl Queue {
 
     /// `job` has started or ended. True if another was waiting for that.
     pub(super) fn tell_dependents(&mut self, job: &Job) -> bool {
-        let Some(dependents) = self.dependents.get(&job.id).cloned() else { return false };
+        let Some(dependents) = self.dependents.get(&job.id).cloned() else {
+            return false;
+        };
         let fates = Fates::from([(job.id, (job.state, job.started_at.is_some()))]);
-        dependents.into_iter().filter(|&id| self.weigh_dependencies(id, &fates)).count() > 0
+        dependents
+            .into_iter()
+            .filter(|&id| self.weigh_dependencies(id, &fates))
+            .count()
+            > 0
     }
 }

@@ -33,7 +33,11 @@ pub(super) struct Passes {
 }
 
 fn entry(active: &Active) -> Entry {
-    Entry { job: active.job.clone(), claim: active.claim.clone(), unfit: active.obstacle() }
+    Entry {
+        job: active.job.clone(),
+        claim: active.claim.clone(),
+        unfit: active.obstacle(),
+    }
 }
 
 impl Queue {
@@ -49,7 +53,9 @@ impl Queue {
             .as_ref()
             .filter(|(_, site)| self.jobs.len() > SHORT_QUEUE && Arc::ptr_eq(site, &self.site));
         let rest = resting.map(|(last, _)| *last..Timestamp::from_millis(last.millis() + rest_ms));
-        let Some(rest) = rest.filter(|rest| rest.contains(&self.now)) else { return Some(self.whole_pass()) };
+        let Some(rest) = rest.filter(|rest| rest.contains(&self.now)) else {
+            return Some(self.whole_pass());
+        };
         if freed_cores > 0 {
             self.quick_pass(freed_cores + QUICK_DEPTH);
         }
@@ -87,16 +93,31 @@ impl Queue {
             order: schedule.waits.iter().map(|wait| wait.job).collect(),
         };
         let (site, setup, ledger) = (self.site.clone(), self.setup.clone(), self.ledger.clone());
-        Outlook { site, setup, ledger, entries, schedule, builds }
+        Outlook {
+            site,
+            setup,
+            ledger,
+            entries,
+            schedule,
+            builds,
+        }
     }
 
     fn quick_pass(&mut self, depth: usize) {
         let (order, jobs) = (&mut self.passes.order, &self.jobs);
         let still_waits = |id: &JobId| jobs.get(id).is_some_and(|active| active.job.is_waiting());
-        let front: Vec<JobId> = std::iter::from_fn(|| order.pop_front()).filter(still_waits).take(depth).collect();
+        let front: Vec<JobId> = std::iter::from_fn(|| order.pop_front())
+            .filter(still_waits)
+            .take(depth)
+            .collect();
         front.iter().rev().for_each(|&id| order.push_front(id));
         let with_array = |id: &JobId| [Some(*id), jobs[id].job.member.map(|member| member.array)];
-        let ids: BTreeSet<JobId> = front.iter().chain(&self.placed).flat_map(with_array).flatten().collect();
+        let ids: BTreeSet<JobId> = front
+            .iter()
+            .chain(&self.placed)
+            .flat_map(with_array)
+            .flatten()
+            .collect();
         let entries: Vec<_> = ids.iter().map(|id| entry(&jobs[id])).collect();
         let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);
         drop(entries);
@@ -105,12 +126,27 @@ impl Queue {
 
     /// True if that let another job go on.
     fn start(&mut self, schedule: &mut Schedule) -> bool {
-        for Start { job: id, parts, in_turn } in std::mem::take(&mut schedule.starts) {
+        for Start {
+            job: id,
+            parts,
+            in_turn,
+        } in std::mem::take(&mut schedule.starts)
+        {
             if in_turn {
                 let claim = &self.jobs[&id].claim;
-                Arc::make_mut(&mut self.ledger).note_turn(&claim.user, &claim.needs.queue, self.now);
+                Arc::make_mut(&mut self.ledger).note_turn(
+                    &claim.user,
+                    &claim.needs.queue,
+                    self.now,
+                );
             }
-            self.record(id, Event::Started { placement: parts, in_turn });
+            self.record(
+                id,
+                Event::Started {
+                    placement: parts,
+                    in_turn,
+                },
+            );
             self.start_everywhere(id);
         }
         self.follow_up()

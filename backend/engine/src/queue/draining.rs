@@ -19,11 +19,16 @@ pub(crate) enum Check {
 
 impl Queue {
     pub(super) fn node_event(&mut self, node: &NodeName, message: impl Into<String>) {
-        self.effects.batch.nodes.push((node.clone(), NodeChange::Event(self.now, message.into())));
+        self.effects
+            .batch
+            .nodes
+            .push((node.clone(), NodeChange::Event(self.now, message.into())));
     }
 
     pub(super) fn change_checks(&mut self, node: &NodeName, change: impl FnOnce(&mut Member)) {
-        let Some(member) = self.members.get_mut(node) else { return };
+        let Some(member) = self.members.get_mut(node) else {
+            return;
+        };
         let faults = |member: &Member| member.faults().cloned().collect::<Vec<_>>();
         let before = faults(member);
         change(member);
@@ -46,7 +51,8 @@ impl Queue {
     }
 
     pub fn on_drain(&mut self, node: &NodeName, by: &UserName, reason: Option<String>) {
-        let reason = reason.map(|reason| format!("Drained by {by}: {}.", reason.trim_end_matches('.')));
+        let reason =
+            reason.map(|reason| format!("Drained by {by}: {}.", reason.trim_end_matches('.')));
         self.node_event(node, reason.clone().unwrap_or(format!("Resumed by {by}.")));
         if let Some(member) = self.members.get_mut(node) {
             member.failures.clear();
@@ -56,26 +62,46 @@ impl Queue {
 
     fn set_drain_reason(&mut self, node: &NodeName, reason: Option<String>) {
         self.change_checks(node, |member| member.drain_reason = reason.clone());
-        self.effects.batch.nodes.push((node.clone(), NodeChange::DrainReason(reason)));
+        self.effects
+            .batch
+            .nodes
+            .push((node.clone(), NodeChange::DrainReason(reason)));
     }
 
     /// Only what cannot be the job's own doing counts, or a class's first crashes would drain the cluster.
     pub(super) fn count_failure(&mut self, node: &NodeName, owner: UserId, result: &TaskResult) {
-        let Some(member) = self.members.get_mut(node).filter(|member| member.drain_reason.is_none()) else { return };
-        let (enough, failures) = (self.settings.health.failures_to_drain as usize, &mut member.failures);
+        let Some(member) = self
+            .members
+            .get_mut(node)
+            .filter(|member| member.drain_reason.is_none())
+        else {
+            return;
+        };
+        let (enough, failures) = (
+            self.settings.health.failures_to_drain as usize,
+            &mut member.failures,
+        );
         if result.has_begun {
             return failures.clear();
         }
-        let (Ending::Fault(fault), false, 1..) = (&result.ending, result.out_of_memory, enough) else { return };
+        let (Ending::Fault(fault), false, 1..) = (&result.ending, result.out_of_memory, enough)
+        else {
+            return;
+        };
         failures.push(owner);
         failures.drain(..failures.len().saturating_sub(enough));
         // When one user's jobs, and only theirs, fail on a second node too, the fault may well be in the jobs.
         let (failures, theirs) = (failures.clone(), vec![owner; failures.len()]);
-        let has_drained_one =
-            self.members.values().any(|other| other.drain_reason.is_some() && other.failures == theirs);
+        let has_drained_one = self
+            .members
+            .values()
+            .any(|other| other.drain_reason.is_some() && other.failures == theirs);
         if failures.len() == enough && !(failures == theirs && has_drained_one) {
             // Every user can read this, and the fault may name somebody's file.
-            let reason = format!("It failed to start {} in a row.", skep_model::words::count(enough as u64, "job"));
+            let reason = format!(
+                "It failed to start {} in a row.",
+                skep_model::words::count(enough as u64, "job")
+            );
             tracing::warn!("Node {node} is drained. {reason} The last: {fault}");
             self.alert(node, "is drained", &reason);
             self.set_drain_reason(node, Some(reason));

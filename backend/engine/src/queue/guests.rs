@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use skep_model::words::{join, seconds};
-use skep_model::{Cause, Event, Guest, Job, JobId, Machine, Mpi, Needs, NodeName, Outcome, Part, TaskId, Timestamp};
+use skep_model::{
+    Cause, Event, Guest, Job, JobId, Machine, Mpi, Needs, NodeName, Outcome, Part, TaskId,
+    Timestamp,
+};
 
 use super::Queue;
 use crate::slurm::Ticket;
@@ -20,7 +23,11 @@ fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
     while left > 0 {
         let has_room = |at: &usize| (shares[*at] + 1) * threads <= cores[*at];
         let roomy: Vec<usize> = (0..cores.len()).filter(has_room).collect();
-        let takers = if roomy.is_empty() { (0..cores.len()).collect() } else { roomy };
+        let takers = if roomy.is_empty() {
+            (0..cores.len()).collect()
+        } else {
+            roomy
+        };
         for at in takers.into_iter().take(left as usize) {
             (shares[at], left) = (shares[at] + 1, left - 1);
         }
@@ -31,9 +38,24 @@ fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
 impl Queue {
     /// After a restart. Each has a fresh grace period.
     pub(super) fn expect_guests(&mut self, job: &Job) {
-        for Guest { part, address } in job.allocation().iter().flat_map(|allocation| &allocation.guests) {
-            let machine = Machine { address: *address, ..Machine::default() }.into();
-            self.guests.insert(part.node.clone(), Visit { job: job.id, machine, away_since: Some(self.now) });
+        for Guest { part, address } in job
+            .allocation()
+            .iter()
+            .flat_map(|allocation| &allocation.guests)
+        {
+            let machine = Machine {
+                address: *address,
+                ..Machine::default()
+            }
+            .into();
+            self.guests.insert(
+                part.node.clone(),
+                Visit {
+                    job: job.id,
+                    machine,
+                    away_since: Some(self.now),
+                },
+            );
         }
     }
 
@@ -43,12 +65,22 @@ impl Queue {
     }
 
     /// `kept` are the tasks that the worker has. False if it is not wanted.
-    pub fn on_guest_connected(&mut self, node: &NodeName, ticket: Ticket, machine: Machine, kept: &[TaskId]) -> bool {
-        let (id, Some((allocation, seat))) = (ticket.job, self.allocation(ticket).zip(machine.seat)) else {
+    pub fn on_guest_connected(
+        &mut self,
+        node: &NodeName,
+        ticket: Ticket,
+        machine: Machine,
+        kept: &[TaskId],
+    ) -> bool {
+        let (id, Some((allocation, seat))) =
+            (ticket.job, self.allocation(ticket).zip(machine.seat))
+        else {
             return false;
         };
         let is_granted = !allocation.guests.is_empty();
-        if allocation.slurm_id.is_some_and(|known| known != seat.slurm_id)
+        if allocation
+            .slurm_id
+            .is_some_and(|known| known != seat.slurm_id)
             || (is_granted && !self.guests.contains_key(node))
         {
             return false;
@@ -57,15 +89,27 @@ impl Queue {
         if let Some(fault) = machine.fault.as_ref().filter(|_| !is_granted) {
             self.lose_allocation(
                 id,
-                Outcome::new(Cause::LaunchFailed, format!("Slurm's node {node} cannot run jobs. {fault}")),
+                Outcome::new(
+                    Cause::LaunchFailed,
+                    format!("Slurm's node {node} cannot run jobs. {fault}"),
+                ),
             );
             return false;
         }
-        self.guests.insert(node.clone(), Visit { job: id, machine: machine.into(), away_since: None });
+        self.guests.insert(
+            node.clone(),
+            Visit {
+                job: id,
+                machine: machine.into(),
+                away_since: None,
+            },
+        );
         self.forget_unneeded(node, kept);
         if self.jobs[&id].busy_nodes().any(|busy| busy == node) {
             self.resume(id, node, kept);
-        } else if !is_granted && self.guests.values().filter(|visit| visit.job == id).count() >= seat.nodes as usize {
+        } else if !is_granted
+            && self.guests.values().filter(|visit| visit.job == id).count() >= seat.nodes as usize
+        {
             self.grant(id);
         }
         self.guests.contains_key(node)
@@ -75,48 +119,108 @@ impl Queue {
     fn grant(&mut self, id: JobId) {
         let job = self.jobs[&id].job.clone();
         let visits = self.guests.iter().filter(|(_, visit)| visit.job == id);
-        let mut nodes: Vec<_> = visits.map(|(name, visit)| (name.clone(), visit.machine.clone())).collect();
+        let mut nodes: Vec<_> = visits
+            .map(|(name, visit)| (name.clone(), visit.machine.clone()))
+            .collect();
         nodes.sort_by_key(|(_, machine)| machine.seat.map(|seat| seat.index));
         match self.choose_among(&job, nodes.iter().map(|(_, machine)| &**machine).collect()) {
             Ok(chosen) => self.record(id, chosen),
-            Err(message) => return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message)),
+            Err(message) => {
+                return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
+            }
         }
         let ask = &job.allocation().expect("its nodes have connected").ask;
-        let shares = spread(ask.ranks, ask.threads, &Vec::from_iter(nodes.iter().map(|(_, machine)| machine.cores)));
+        let shares = spread(
+            ask.ranks,
+            ask.threads,
+            &Vec::from_iter(nodes.iter().map(|(_, machine)| machine.cores)),
+        );
         let guest = |((node, machine), ranks): ((NodeName, Arc<Machine>), u32)| {
-            let cores = if ask.exclusive { machine.cores } else { machine.cores.min(ranks * ask.threads) };
-            let memory_mb =
-                ask.memory_mb.map_or(machine.memory_mb, |all| (all * u64::from(ranks)).div_ceil(ask.ranks.into()));
-            Guest { part: Part { node, ranks, cores, memory_mb }, address: machine.address }
+            let cores = if ask.exclusive {
+                machine.cores
+            } else {
+                machine.cores.min(ranks * ask.threads)
+            };
+            let memory_mb = ask.memory_mb.map_or(machine.memory_mb, |all| {
+                (all * u64::from(ranks)).div_ceil(ask.ranks.into())
+            });
+            Guest {
+                part: Part {
+                    node,
+                    ranks,
+                    cores,
+                    memory_mb,
+                },
+                address: machine.address,
+            }
         };
-        let guests = nodes.into_iter().zip(shares).filter(|(_, ranks)| *ranks > 0).map(guest).collect();
+        let guests = nodes
+            .into_iter()
+            .zip(shares)
+            .filter(|(_, ranks)| *ranks > 0)
+            .map(guest)
+            .collect();
         self.record(id, Event::Allocated { guests });
     }
 
     fn choose_among(&self, job: &Job, machines: Vec<&Machine>) -> Result<Event, String> {
         let (needs, first) = (&job.plan.needs, &machines[0].toolchain);
         let arch = needs.arch.as_ref().unwrap_or(&first.arch);
-        if let Some(other) = machines.iter().find(|machine| machine.toolchain.arch != *arch) {
-            return Err(format!("It needs {arch}, and Slurm gave it a node with {}.", other.toolchain.arch));
+        if let Some(other) = machines
+            .iter()
+            .find(|machine| machine.toolchain.arch != *arch)
+        {
+            return Err(format!(
+                "It needs {arch}, and Slurm gave it a node with {}.",
+                other.toolchain.arch
+            ));
         }
         let is_common = |mpi: &&Mpi| {
-            machines.iter().all(|machine| machine.toolchain.mpis.iter().any(|own| own.serves(&mpi.name, false)))
+            machines.iter().all(|machine| {
+                machine
+                    .toolchain
+                    .mpis
+                    .iter()
+                    .any(|own| own.serves(&mpi.name, false))
+            })
         };
         let common: Vec<Mpi> = first.mpis.iter().filter(is_common).cloned().collect();
-        let spec = &job.member.map_or(job, |member| &self.jobs[&member.array].job).spec;
+        let spec = &job
+            .member
+            .map_or(job, |member| &self.jobs[&member.array].job)
+            .spec;
         // Until a program has been linked, a script's module is only a preference.
-        let any = needs.arch.is_none().then(|| Needs { mpi: String::new(), ..needs.clone() });
-        let mpi = [needs].into_iter().chain(&any).find_map(|needs| skep_intake::nearest_mpi(spec, needs, &common));
+        let any = needs.arch.is_none().then(|| Needs {
+            mpi: String::new(),
+            ..needs.clone()
+        });
+        let mpi = [needs]
+            .into_iter()
+            .chain(&any)
+            .find_map(|needs| skep_intake::nearest_mpi(spec, needs, &common));
         let lacking = || {
-            let wanted = if needs.mpi.is_empty() { "an MPI" } else { &needs.mpi };
-            let (python, have) =
-                (if needs.mpi4py { " with mpi4py" } else { "" }, join(common.iter().map(|mpi| &mpi.name)));
+            let wanted = if needs.mpi.is_empty() {
+                "an MPI"
+            } else {
+                &needs.mpi
+            };
+            let (python, have) = (
+                if needs.mpi4py { " with mpi4py" } else { "" },
+                join(common.iter().map(|mpi| &mpi.name)),
+            );
             format!(
                 "It needs {wanted}{python}, and Slurm's nodes have {}.",
-                if have.is_empty() { "none in common" } else { &have }
+                if have.is_empty() {
+                    "none in common"
+                } else {
+                    &have
+                }
             )
         };
-        Ok(Event::SoftwareChosen { mpi: mpi.ok_or_else(lacking)?, arch: Some(arch.clone()) })
+        Ok(Event::SoftwareChosen {
+            mpi: mpi.ok_or_else(lacking)?,
+            arch: Some(arch.clone()),
+        })
     }
 
     pub(super) fn on_guest_left(&mut self, node: &NodeName) {
@@ -128,13 +232,22 @@ impl Queue {
 
     pub(super) fn guests_grace_ends(&self) -> impl Iterator<Item = (Timestamp, &NodeName)> {
         let grace_s = self.settings.node_grace_s.get();
-        self.guests.iter().filter_map(move |(name, visit)| Some((visit.away_since?.plus_seconds(grace_s), name)))
+        self.guests
+            .iter()
+            .filter_map(move |(name, visit)| Some((visit.away_since?.plus_seconds(grace_s), name)))
     }
 
     pub(super) fn expire_guests(&mut self) {
-        let how = format!("was out of touch for more than {}", seconds(self.settings.node_grace_s.get()));
-        let overdue =
-            |queue: &Self| queue.guests_grace_ends().find(|(end, _)| *end <= queue.now).map(|(_, name)| name.clone());
+        let how = format!(
+            "was out of touch for more than {}",
+            seconds(self.settings.node_grace_s.get())
+        );
+        let overdue = |queue: &Self| {
+            queue
+                .guests_grace_ends()
+                .find(|(end, _)| *end <= queue.now)
+                .map(|(_, name)| name.clone())
+        };
         while let Some(node) = overdue(self) {
             let visit = self.guests.get_mut(&node).expect("it was just found");
             visit.away_since = None;

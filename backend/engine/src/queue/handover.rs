@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use skep_model::words::{count, seconds};
-use skep_model::{Ask, Cause, Event, Job, JobId, JobState, Name, Outcome, Timestamp, UserId, WaitReason, Waiting};
+use skep_model::{
+    Ask, Cause, Event, Job, JobId, JobState, Name, Outcome, Timestamp, UserId, WaitReason, Waiting,
+};
 
 use super::Queue;
 use crate::slurm::Ticket;
@@ -26,8 +28,17 @@ pub(crate) enum News {
     Ended(Outcome),
 }
 
-pub(super) fn up_to_slurm(message: impl Into<String>, estimated_start: Option<Timestamp>) -> Arc<Waiting> {
-    Waiting { reason: WaitReason::Slurm, message: message.into(), position: None, estimated_start }.into()
+pub(super) fn up_to_slurm(
+    message: impl Into<String>,
+    estimated_start: Option<Timestamp>,
+) -> Arc<Waiting> {
+    Waiting {
+        reason: WaitReason::Slurm,
+        message: message.into(),
+        position: None,
+        estimated_start,
+    }
+    .into()
 }
 
 /// What is with Slurm already.
@@ -42,10 +53,17 @@ struct Tabs {
 
 impl Tabs {
     fn add(&mut self, job: &Job) {
-        let Some(allocation) = job.allocation() else { return };
+        let Some(allocation) = job.allocation() else {
+            return;
+        };
         *self.waiting_jobs.entry(job.owner).or_default() += u32::from(allocation.guests.is_empty());
-        *self.cores.entry((job.owner, job.plan.needs.queue.clone())).or_default() += allocation.ask.cores();
-        job.member.iter().for_each(|member| *self.members.entry(member.array).or_default() += 1);
+        *self
+            .cores
+            .entry((job.owner, job.plan.needs.queue.clone()))
+            .or_default() += allocation.ask.cores();
+        job.member
+            .iter()
+            .for_each(|member| *self.members.entry(member.array).or_default() += 1);
     }
 }
 
@@ -53,15 +71,23 @@ impl Queue {
     /// Returns why the arrays wait that have yet to be built.
     pub(super) fn hand_over(&mut self) -> HashMap<JobId, Waiting> {
         let is_concerned = |job: &Job| {
-            job.standing.is_build_put_off || job.allocation().is_some() || self.site.is_slurms(&job.plan.needs.queue)
+            job.standing.is_build_put_off
+                || job.allocation().is_some()
+                || self.site.is_slurms(&job.plan.needs.queue)
         };
-        let concerned = self.jobs.values().filter(|active| active.slurm_wait.is_some() || is_concerned(&active.job));
+        let concerned = self
+            .jobs
+            .values()
+            .filter(|active| active.slurm_wait.is_some() || is_concerned(&active.job));
         let ids: Vec<JobId> = concerned.map(|active| active.job.id).collect();
         let (mut tabs, mut unbuilt) = (Tabs::default(), HashMap::new());
         let taken_back: Vec<_> = ids.iter().filter_map(|&id| self.carry_on(id)).collect();
         ids.iter().for_each(|id| tabs.add(&self.jobs[id].job));
         // Another in the same millisecond would pass for the same allocation.
-        let asked_at = taken_back.iter().map(|at| Timestamp::from_millis(at.millis() + 1)).fold(self.now, Ord::max);
+        let asked_at = taken_back
+            .iter()
+            .map(|at| Timestamp::from_millis(at.millis() + 1))
+            .fold(self.now, Ord::max);
         for id in ids {
             if self.jobs[&id].job.allocation().is_none() {
                 self.active(id).slurm_wait = self.offer(id, asked_at, &mut tabs);
@@ -78,29 +104,53 @@ impl Queue {
     fn ask_of(&self, id: JobId) -> Option<Ask> {
         let active = &self.jobs[&id];
         let (job, standing) = (&active.job, &active.job.standing);
-        let queue = self.site.queue(&job.plan.needs.queue).filter(|queue| queue.is_slurms())?;
+        let queue = self
+            .site
+            .queue(&job.plan.needs.queue)
+            .filter(|queue| queue.is_slurms())?;
         let is_free = standing.held_by.is_none()
             && standing.awaiting.is_empty()
             && standing.lost_on.is_empty()
-            && job.plan.earliest_start.is_none_or(|start| start <= self.now);
-        let is_due = if job.plan.array.is_some() { job.tally.is_none() } else { is_free };
-        (is_due && job.is_waiting() && job.builder.is_none() && active.unfit.is_none()).then(|| Ask::new(job, queue))
+            && job
+                .plan
+                .earliest_start
+                .is_none_or(|start| start <= self.now);
+        let is_due = if job.plan.array.is_some() {
+            job.tally.is_none()
+        } else {
+            is_free
+        };
+        (is_due && job.is_waiting() && job.builder.is_none() && active.unfit.is_none())
+            .then(|| Ask::new(job, queue))
     }
 
     /// Takes the job's next step within its allocation. If that is to give it up, returns when it was asked for.
     fn carry_on(&mut self, id: JobId) -> Option<Timestamp> {
         let job = self.jobs[&id].job.clone();
-        let allocation = job.allocation().filter(|_| job.is_waiting() && job.builder.is_none())?;
+        let allocation = job
+            .allocation()
+            .filter(|_| job.is_waiting() && job.builder.is_none())?;
         if self.ask_of(id).as_ref() != Some(&allocation.ask) {
             self.record(id, Event::TakenBack);
             return Some(allocation.asked_at);
         }
-        let placement: Vec<_> = allocation.guests.iter().map(|guest| guest.part.clone()).collect();
+        let placement: Vec<_> = allocation
+            .guests
+            .iter()
+            .map(|guest| guest.part.clone())
+            .collect();
         let node = placement.first()?.node.clone();
         let is_built = job.state != JobState::Building;
         self.record(
             id,
-            if is_built { Event::Started { placement, in_turn: false } } else { Event::BuildStarted { node } },
+            if is_built {
+                Event::Started {
+                    placement,
+                    in_turn: false,
+                }
+            } else {
+                Event::BuildStarted { node }
+            },
         );
         self.start_everywhere(id);
         None
@@ -116,62 +166,133 @@ impl Queue {
             self.record(id, Event::BuildDue);
         }
         let ask = self.ask_of(id)?;
-        if let Some((reason, message)) = self.limit_on(&job, &ask, tabs).filter(|_| !job.standing.urgent) {
-            let waiting =
-                |message: &String| Waiting { reason, message: message.clone(), position: None, estimated_start: None };
-            return Some(tabs.sentences.entry(message).or_insert_with_key(|message| waiting(message).into()).clone());
+        if let Some((reason, message)) = self
+            .limit_on(&job, &ask, tabs)
+            .filter(|_| !job.standing.urgent)
+        {
+            let waiting = |message: &String| Waiting {
+                reason,
+                message: message.clone(),
+                position: None,
+                estimated_start: None,
+            };
+            return Some(
+                tabs.sentences
+                    .entry(message)
+                    .or_insert_with_key(|message| waiting(message).into())
+                    .clone(),
+            );
         }
-        self.record(id, Event::HandedOver { ask: ask.into(), asked_at });
+        self.record(
+            id,
+            Event::HandedOver {
+                ask: ask.into(),
+                asked_at,
+            },
+        );
         tabs.add(&self.jobs[&id].job);
         Some(up_to_slurm("It is being handed to Slurm.", None))
     }
 
     fn limit_on(&self, job: &Job, ask: &Ask, tabs: &Tabs) -> Option<(WaitReason, String)> {
-        let array = job
-            .member
-            .and_then(|member| Some((member.array, self.jobs[&member.array].job.plan.array.as_ref()?.limit?)));
-        if let Some((_, limit)) = array.filter(|(array, limit)| tabs.members.get(array) >= Some(limit)) {
-            let message = format!("Waiting its turn: the array runs {} at a time.", count(limit, "job"));
+        let array = job.member.and_then(|member| {
+            Some((
+                member.array,
+                self.jobs[&member.array].job.plan.array.as_ref()?.limit?,
+            ))
+        });
+        if let Some((_, limit)) =
+            array.filter(|(array, limit)| tabs.members.get(array) >= Some(limit))
+        {
+            let message = format!(
+                "Waiting its turn: the array runs {} at a time.",
+                count(limit, "job")
+            );
             return Some((WaitReason::ArrayLimit, message));
         }
         let queue = &job.plan.needs.queue;
-        let cores = tabs.cores.get(&(job.owner, queue.clone())).unwrap_or(&0).saturating_add(ask.cores());
-        let (most_cores, most_jobs) =
-            (self.site.queue(queue)?.max_running_cores_per_user, self.settings.slurm.jobs_per_user.get());
+        let cores = tabs
+            .cores
+            .get(&(job.owner, queue.clone()))
+            .unwrap_or(&0)
+            .saturating_add(ask.cores());
+        let (most_cores, most_jobs) = (
+            self.site.queue(queue)?.max_running_cores_per_user,
+            self.settings.slurm.jobs_per_user.get(),
+        );
         let limit = match most_cores.filter(|&most| cores > most) {
-            Some(most) => format!("the queue gives each user {} at a time", count(most, "core")),
+            Some(most) => format!(
+                "the queue gives each user {} at a time",
+                count(most, "core")
+            ),
             None if tabs.waiting_jobs.get(&job.owner) >= Some(&most_jobs) => {
-                format!("each user may have {} waiting in Slurm", count(most_jobs, "job"))
+                format!(
+                    "each user may have {} waiting in Slurm",
+                    count(most_jobs, "job")
+                )
             }
             None => return None,
         };
-        Some((WaitReason::UserLimit, format!("Waiting for its owner's other jobs: {limit}.")))
+        Some((
+            WaitReason::UserLimit,
+            format!("Waiting for its owner's other jobs: {limit}."),
+        ))
     }
 
     /// Drops news of an allocation that the job no longer has.
     pub fn on_news(&mut self, ticket: Ticket, news: News) {
         let (id, now, grace_s) = (ticket.job, self.now, self.settings.node_grace_s.get());
-        let Some(allocation) = self.allocation(ticket) else { return };
+        let Some(allocation) = self.allocation(ticket) else {
+            return;
+        };
         let (slurm_id, is_granted) = (allocation.slurm_id, !allocation.guests.is_empty());
         let wait = match news {
             News::Accepted(slurm_id) => return self.note_slurm_id(id, slurm_id),
             News::Ended(outcome) => {
                 self.lose_allocation(id, outcome);
                 // Slurm has seen to it that nothing of the attempt is left.
-                let lost_on = self.jobs.get(&id).map(|active| active.job.standing.lost_on.clone()).unwrap_or_default();
-                return lost_on.into_iter().for_each(|node| self.record(id, Event::AttemptGone { node: Some(node) }));
+                let lost_on = self
+                    .jobs
+                    .get(&id)
+                    .map(|active| active.job.standing.lost_on.clone())
+                    .unwrap_or_default();
+                return lost_on
+                    .into_iter()
+                    .for_each(|node| self.record(id, Event::AttemptGone { node: Some(node) }));
             }
             _ if is_granted => return,
             News::Refused(cause) => {
-                return self
-                    .lose_allocation(id, Outcome::new(Cause::SlurmRefused, format!("Slurm refused it: {cause}.")));
+                return self.lose_allocation(
+                    id,
+                    Outcome::new(Cause::SlurmRefused, format!("Slurm refused it: {cause}.")),
+                );
             }
-            News::Delayed(cause) => up_to_slurm(format!("Waiting for Slurm to answer or to take it: {cause}."), None),
+            News::Delayed(cause) => up_to_slurm(
+                format!("Waiting for Slurm to answer or to take it: {cause}."),
+                None,
+            ),
             News::Pending { reason, start } => {
-                let why = if reason == "None" { String::new() } else { format!(", for the reason {reason}") };
-                up_to_slurm(format!("Waiting in Slurm as job {}{why}.", slurm_id.unwrap_or_default()), start)
+                let why = if reason == "None" {
+                    String::new()
+                } else {
+                    format!(", for the reason {reason}")
+                };
+                up_to_slurm(
+                    format!(
+                        "Waiting in Slurm as job {}{why}.",
+                        slurm_id.unwrap_or_default()
+                    ),
+                    start,
+                )
             }
-            News::Running if self.active(id).allocated_at.get_or_insert(now).plus_seconds(grace_s) <= now => {
+            News::Running
+                if self
+                    .active(id)
+                    .allocated_at
+                    .get_or_insert(now)
+                    .plus_seconds(grace_s)
+                    <= now =>
+            {
                 let message = format!(
                     "Slurm started it, but its workers did not all reach the server within {}. They were told to use {}.",
                     seconds(grace_s),
@@ -179,24 +300,40 @@ impl Queue {
                 );
                 return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
             }
-            News::Running => up_to_slurm("Slurm has started it. Waiting for its workers to connect.", None),
+            News::Running => up_to_slurm(
+                "Slurm has started it. Waiting for its workers to connect.",
+                None,
+            ),
         };
         self.active(id).slurm_wait = Some(wait);
     }
 
     pub(super) fn allocation(&self, ticket: Ticket) -> Option<&skep_model::Allocation> {
-        self.jobs.get(&ticket.job)?.job.allocation().filter(|allocation| allocation.asked_at == ticket.asked_at)
+        self.jobs
+            .get(&ticket.job)?
+            .job
+            .allocation()
+            .filter(|allocation| allocation.asked_at == ticket.asked_at)
     }
 
     pub(super) fn note_slurm_id(&mut self, id: JobId, slurm_id: u64) {
-        if self.jobs[&id].job.allocation().is_some_and(|allocation| allocation.slurm_id.is_none()) {
+        if self.jobs[&id]
+            .job
+            .allocation()
+            .is_some_and(|allocation| allocation.slurm_id.is_none())
+        {
             self.record(id, Event::SlurmAccepted { slurm_id });
         }
     }
 
     pub(super) fn lose_allocation(&mut self, id: JobId, outcome: Outcome) {
         let active = &self.jobs[&id];
-        if let Some(builder) = active.job.builder.clone().filter(|_| outcome.cause == Cause::NodeLost) {
+        if let Some(builder) = active
+            .job
+            .builder
+            .clone()
+            .filter(|_| outcome.cause == Cause::NodeLost)
+        {
             self.lose_part_with(id, &builder, outcome);
             if self.jobs.contains_key(&id) {
                 self.record(id, Event::TakenBack);

@@ -9,7 +9,12 @@ use super::Queue;
 impl Queue {
     fn post(&mut self, to: Recipient, subject: String, text: &str, page: &str) {
         if self.settings.mail.is_some() {
-            let link = self.settings.public_url.as_ref().map(|site| format!("{site}{page}\n")).unwrap_or_default();
+            let link = self
+                .settings
+                .public_url
+                .as_ref()
+                .map(|site| format!("{site}{page}\n"))
+                .unwrap_or_default();
             self.effects.batch.letters.push(Letter {
                 to,
                 at: self.now,
@@ -26,12 +31,26 @@ impl Queue {
         }
         let lines = [
             job.outcome.as_ref().map(|outcome| outcome.message.clone()),
-            (!job.placement.is_empty())
-                .then(|| format!("Nodes: {}", join(job.placement.iter().map(|part| &part.node)))),
-            job.started_at.zip(job.finished_at).map(|(start, end)| format!("Run time: {}", duration(end.since(start)))),
+            (!job.placement.is_empty()).then(|| {
+                format!(
+                    "Nodes: {}",
+                    join(job.placement.iter().map(|part| &part.node))
+                )
+            }),
+            job.started_at
+                .zip(job.finished_at)
+                .map(|(start, end)| format!("Run time: {}", duration(end.since(start)))),
         ];
-        let text: Vec<String> = lines.into_iter().flatten().chain(job.notes.iter().cloned()).collect();
-        let news = if job.state.is_final() { job.state.to_string() } else { "has begun".into() };
+        let text: Vec<String> = lines
+            .into_iter()
+            .flatten()
+            .chain(job.notes.iter().cloned())
+            .collect();
+        let news = if job.state.is_final() {
+            job.state.to_string()
+        } else {
+            "has begun".into()
+        };
         let subject = format!("Job {} ({}) {news}", job.id, job.plan.name);
         self.post(
             Recipient::Owner(job.owner, job.plan.mail_to.clone()),
@@ -44,6 +63,11 @@ impl Queue {
     /// An event that admins are also sent.
     pub(super) fn alert(&mut self, node: &NodeName, news: &str, cause: &str) {
         self.node_event(node, format!("It {news}. {cause}"));
-        self.post(Recipient::Admins, format!("Node {node} {news}"), cause, &format!("nodes/{node}"));
+        self.post(
+            Recipient::Admins,
+            format!("Node {node} {news}"),
+            cause,
+            &format!("nodes/{node}"),
+        );
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use skep_model::words::join;
-use skep_model::{Cause, Ending, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskId, WaitReason, Waiting};
+use skep_model::{
+    Cause, Ending, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskId, WaitReason, Waiting,
+};
 use skep_protocol::worker::ToWorker;
 
 use super::Queue;
@@ -18,7 +20,10 @@ pub(super) fn runs_again(job: &Job, outcome: &Outcome) -> bool {
 
 /// `how` follows the node's name in a sentence.
 pub(super) fn lost(node: &NodeName, how: &str) -> Outcome {
-    Outcome::new(Cause::NodeLost, format!("Node {node} {how}, so the job was stopped."))
+    Outcome::new(
+        Cause::NodeLost,
+        format!("Node {node} {how}, so the job was stopped."),
+    )
 }
 
 /// Two attempts must not write to a shared folder at once.
@@ -42,14 +47,29 @@ impl Queue {
     pub(super) fn lose_part_with(&mut self, id: JobId, node: &NodeName, lost: Outcome) {
         let active = &self.jobs[&id];
         if active.job.builder.is_some() {
-            let last = active.job.stopping.clone().or((active.job.build_attempt >= MAX_ATTEMPTS).then_some(lost));
+            let last = active
+                .job
+                .stopping
+                .clone()
+                .or((active.job.build_attempt >= MAX_ATTEMPTS).then_some(lost));
             self.forget_task(id);
             self.active(id).quiet.clear();
-            return self.record(id, last.map_or(Event::BuildAbandoned, |outcome| Event::Finished { outcome }));
+            return self.record(
+                id,
+                last.map_or(Event::BuildAbandoned, |outcome| Event::Finished { outcome }),
+            );
         }
         // A program that failed meanwhile may well have failed for lack of that node.
-        let first = active.ends.get(&active.job.placement[0].node).and_then(Option::as_ref);
-        if first.is_some_and(|ended| matches!(ended.result.ending, Ending::Exited(Exit::Code(0)) | Ending::TimeLimit)) {
+        let first = active
+            .ends
+            .get(&active.job.placement[0].node)
+            .and_then(Option::as_ref);
+        if first.is_some_and(|ended| {
+            matches!(
+                ended.result.ending,
+                Ending::Exited(Exit::Code(0)) | Ending::TimeLimit
+            )
+        }) {
             self.note(id, format!("Node {node} was lost after the program ended, with its last output and its files."));
         } else {
             self.stop(id, lost);
@@ -59,10 +79,21 @@ impl Queue {
 
     /// Every part of its attempt has ended or been lost.
     pub(super) fn requeue(&mut self, id: JobId, cause: String) {
-        let (now, shares_files) = (self.now, self.settings.mounts.iter().any(|mount| mount.writable));
+        let (now, shares_files) = (
+            self.now,
+            self.settings.mounts.iter().any(|mount| mount.writable),
+        );
         let active = self.active(id);
-        let (task, attempt) = (active.task_id(), Job { finished_at: Some(now), ..Job::clone(&active.job) });
-        let lost = std::mem::take(&mut active.ends).into_iter().filter(|(_, ended)| shares_files && ended.is_none());
+        let (task, attempt) = (
+            active.task_id(),
+            Job {
+                finished_at: Some(now),
+                ..Job::clone(&active.job)
+            },
+        );
+        let lost = std::mem::take(&mut active.ends)
+            .into_iter()
+            .filter(|(_, ended)| shares_files && ended.is_none());
         let lost_on: Vec<NodeName> = lost.map(|(node, _)| node).collect();
         (active.quiet, active.remote_starts, active.remote_exits) = Default::default();
         lost_on.iter().for_each(|node| self.ask_if_gone(node, task));
@@ -70,35 +101,63 @@ impl Queue {
         self.follow_up();
         if let Some(member) = attempt.member {
             let whole = &mut self.active(member.array).job;
-            Arc::make_mut(whole).tally.iter_mut().for_each(|tally| tally.running -= 1);
+            Arc::make_mut(whole)
+                .tally
+                .iter_mut()
+                .for_each(|tally| tally.running -= 1);
             let whole = whole.clone();
             self.effects.batch.jobs.insert(member.array, whole);
         }
         self.charge(&attempt);
         self.effects.batch.lost_attempts.push(attempt);
-        self.note(id, format!("Attempt {} does not count. {cause}", task.attempt));
+        self.note(
+            id,
+            format!("Attempt {} does not count. {cause}", task.attempt),
+        );
         self.record(id, Event::Requeued { cause, lost_on });
         self.settle_anew([id], true);
     }
 
     fn ask_if_gone(&mut self, node: &NodeName, task: TaskId) {
-        if self.machine(node).is_some_and(|machine| machine.confirms_abandoning) {
-            self.effects.messages.push((node.clone(), ToWorker::Abandon { task }));
+        if self
+            .machine(node)
+            .is_some_and(|machine| machine.confirms_abandoning)
+        {
+            self.effects
+                .messages
+                .push((node.clone(), ToWorker::Abandon { task }));
         }
     }
 
     /// `node` has connected, and has these tasks.
     pub(super) fn ask_after_lost_attempts(&mut self, node: &NodeName, kept: &[TaskId]) {
-        let awaiting = self.jobs.values().filter(|active| active.job.standing.lost_on.contains(node));
+        let awaiting = self
+            .jobs
+            .values()
+            .filter(|active| active.job.standing.lost_on.contains(node));
         for task in awaiting.map(|active| active.task_id()).collect::<Vec<_>>() {
-            if kept.contains(&task) { self.ask_if_gone(node, task) } else { self.on_gone(node, task) }
+            if kept.contains(&task) {
+                self.ask_if_gone(node, task)
+            } else {
+                self.on_gone(node, task)
+            }
         }
     }
 
     pub(super) fn on_gone(&mut self, node: &NodeName, task: TaskId) {
-        let job = self.jobs.get(&task.job).map(|active| &active.job).filter(|_| task.phase == Phase::Run);
-        if job.is_some_and(|job| job.attempt == task.attempt && job.standing.lost_on.contains(node)) {
-            self.record(task.job, Event::AttemptGone { node: Some(node.clone()) });
+        let job = self
+            .jobs
+            .get(&task.job)
+            .map(|active| &active.job)
+            .filter(|_| task.phase == Phase::Run);
+        if job.is_some_and(|job| job.attempt == task.attempt && job.standing.lost_on.contains(node))
+        {
+            self.record(
+                task.job,
+                Event::AttemptGone {
+                    node: Some(node.clone()),
+                },
+            );
         }
     }
 }

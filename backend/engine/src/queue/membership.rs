@@ -36,12 +36,21 @@ pub(super) struct Member {
 
 impl Member {
     pub fn new(link: Link) -> Self {
-        Self { machine: None, link, drain_reason: None, ailment: None, failures: Vec::new() }
+        Self {
+            machine: None,
+            link,
+            drain_reason: None,
+            ailment: None,
+            failures: Vec::new(),
+        }
     }
 
     /// What its checks have found.
     pub fn faults(&self) -> impl Iterator<Item = &String> {
-        self.machine.iter().flat_map(|machine| &machine.fault).chain(&self.ailment)
+        self.machine
+            .iter()
+            .flat_map(|machine| &machine.fault)
+            .chain(&self.ailment)
     }
 
     pub fn takes_work(&self) -> bool {
@@ -69,7 +78,11 @@ pub(crate) struct NodeStatus {
 impl Queue {
     pub fn node_statuses(&self) -> Vec<NodeStatus> {
         let mut in_use: HashMap<&NodeName, u32> = HashMap::new();
-        for part in self.placed.iter().flat_map(|id| &self.jobs[id].job.placement) {
+        for part in self
+            .placed
+            .iter()
+            .flat_map(|id| &self.jobs[id].job.placement)
+        {
             *in_use.entry(&part.node).or_default() += part.cores;
         }
         let status = |(name, member): (&NodeName, &Member)| {
@@ -102,8 +115,17 @@ impl Queue {
 
     pub fn on_enrolled(&mut self, node: NodeName) {
         self.node_event(&node, "Joined.");
-        let drain_reason = self.members.remove(&node).and_then(|earlier| earlier.drain_reason);
-        self.members.insert(node, Member { drain_reason, ..Member::new(Link::Unknown { since: self.now }) });
+        let drain_reason = self
+            .members
+            .remove(&node)
+            .and_then(|earlier| earlier.drain_reason);
+        self.members.insert(
+            node,
+            Member {
+                drain_reason,
+                ..Member::new(Link::Unknown { since: self.now })
+            },
+        );
         self.outdate_site();
     }
 
@@ -115,21 +137,34 @@ impl Queue {
         ailment: Option<String>,
         kept: &[TaskId],
     ) -> bool {
-        let Some(member) = self.members.get_mut(node).filter(|member| member.link != Link::Revoked) else {
+        let Some(member) = self
+            .members
+            .get_mut(node)
+            .filter(|member| member.link != Link::Revoked)
+        else {
             return false;
         };
-        let (was_down, before) =
-            (std::mem::replace(&mut member.link, Link::Connected) == Link::Down, member.machine.clone());
+        let (was_down, before) = (
+            std::mem::replace(&mut member.link, Link::Connected) == Link::Down,
+            member.machine.clone(),
+        );
         if was_down {
             self.alert(node, "is back", "It is in touch again.")
         } else {
             self.node_event(node, "Connected.")
         }
-        self.change_checks(node, |member| (member.machine, member.ailment) = (Some(machine.clone().into()), ailment));
-        let has_restarted = before.as_ref().is_some_and(|before| before.boot_id != machine.boot_id);
+        self.change_checks(node, |member| {
+            (member.machine, member.ailment) = (Some(machine.clone().into()), ailment)
+        });
+        let has_restarted = before
+            .as_ref()
+            .is_some_and(|before| before.boot_id != machine.boot_id);
         if before.as_deref() != Some(&machine) {
             self.is_unsettled = true;
-            self.effects.batch.nodes.push((node.clone(), NodeChange::Machine(machine.into())));
+            self.effects
+                .batch
+                .nodes
+                .push((node.clone(), NodeChange::Machine(machine.into())));
         }
 
         self.ask_after_lost_attempts(node, kept);
@@ -154,14 +189,20 @@ impl Queue {
                     && !matches!(active.ends.get(node), Some(None))
             });
             if !needed {
-                self.effects.messages.push((node.clone(), ToWorker::Forget { task }));
+                self.effects
+                    .messages
+                    .push((node.clone(), ToWorker::Forget { task }));
             }
         }
     }
 
     pub fn on_disconnected(&mut self, node: &NodeName) {
         self.on_guest_left(node);
-        if let Some(member) = self.members.get_mut(node).filter(|member| member.link == Link::Connected) {
+        if let Some(member) = self
+            .members
+            .get_mut(node)
+            .filter(|member| member.link == Link::Connected)
+        {
             member.link = Link::Unknown { since: self.now };
             self.node_event(node, "Lost touch.");
             self.outdate_site();
@@ -176,7 +217,10 @@ impl Queue {
         }
         self.members.remove(node);
         Arc::make_mut(&mut self.setup).labels.remove(node);
-        self.effects.batch.nodes.push((node.clone(), NodeChange::Removed));
+        self.effects
+            .batch
+            .nodes
+            .push((node.clone(), NodeChange::Removed));
         self.is_unsettled = true;
         self.outdate_site();
         Ok(())
@@ -188,28 +232,47 @@ impl Queue {
     }
 
     pub(super) fn give_up_revoked(&mut self, node: &NodeName) {
-        self.give_up(node, Link::Revoked, "was removed from the cluster while the job ran");
+        self.give_up(
+            node,
+            Link::Revoked,
+            "was removed from the cluster while the job ran",
+        );
         self.is_unsettled = true;
     }
 
     fn grace_ends(&self) -> impl Iterator<Item = (Timestamp, &NodeName)> {
-        self.members.iter().filter_map(|(name, member)| match member.link {
-            Link::Unknown { since } => Some((since.plus_seconds(self.settings.node_grace_s.get()), name)),
-            _ => None,
-        })
+        self.members
+            .iter()
+            .filter_map(|(name, member)| match member.link {
+                Link::Unknown { since } => {
+                    Some((since.plus_seconds(self.settings.node_grace_s.get()), name))
+                }
+                _ => None,
+            })
     }
 
     /// When [`Self::expire_nodes`] or [`Self::dispatch`] next has work.
     pub fn next_deadline(&self) -> Timestamp {
-        let graces = self.grace_ends().chain(self.guests_grace_ends()).map(|(end, _)| end);
-        graces.chain(self.passes.next).fold(self.site_expires, Timestamp::min)
+        let graces = self
+            .grace_ends()
+            .chain(self.guests_grace_ends())
+            .map(|(end, _)| end);
+        graces
+            .chain(self.passes.next)
+            .fold(self.site_expires, Timestamp::min)
     }
 
     pub fn expire_nodes(&mut self) {
         self.expire_guests();
-        let overdue: Vec<NodeName> =
-            self.grace_ends().filter(|(end, _)| *end <= self.now).map(|(_, name)| name.clone()).collect();
-        let how = format!("was out of touch for more than {}", seconds(self.settings.node_grace_s.get()));
+        let overdue: Vec<NodeName> = self
+            .grace_ends()
+            .filter(|(end, _)| *end <= self.now)
+            .map(|(_, name)| name.clone())
+            .collect();
+        let how = format!(
+            "was out of touch for more than {}",
+            seconds(self.settings.node_grace_s.get())
+        );
         for node in overdue {
             self.alert(&node, "is down", &format!("It {how}."));
             self.give_up(&node, Link::Down, &how);
@@ -218,13 +281,22 @@ impl Queue {
 
     pub(super) fn jobs_busy_on(&self, node: &NodeName) -> Vec<JobId> {
         let is_busy = |id: &JobId| self.jobs[id].busy_nodes().any(|name| name == node);
-        self.building.iter().chain(&self.placed).copied().filter(is_busy).collect()
+        self.building
+            .iter()
+            .chain(&self.placed)
+            .copied()
+            .filter(is_busy)
+            .collect()
     }
 
     fn give_up(&mut self, node: &NodeName, link: Link, how: &str) {
-        let Some(member) = self.members.get_mut(node) else { return };
+        let Some(member) = self.members.get_mut(node) else {
+            return;
+        };
         member.link = link;
         self.outdate_site();
-        self.jobs_busy_on(node).into_iter().for_each(|id| self.lose_part(id, node, how));
+        self.jobs_busy_on(node)
+            .into_iter()
+            .for_each(|id| self.lose_part(id, node, how));
     }
 }

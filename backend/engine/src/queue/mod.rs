@@ -32,8 +32,8 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use skep_model::{
-    Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, NodeName, Outcome, Phase, Plan,
-    RemoteStart, Setup, TaskId, Timestamp, Toolchain, User, UserId, UserName, Waiting,
+    Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, NodeName, Outcome,
+    Phase, Plan, RemoteStart, Setup, TaskId, Timestamp, Toolchain, User, UserId, UserName, Waiting,
 };
 use skep_protocol::worker::ToWorker;
 use skep_scheduler::{Claim, Ledger, Site};
@@ -110,29 +110,56 @@ impl Active {
         let left_out: BTreeSet<_> = self.job.plan.left_out.iter().collect();
         // A build may have put a file in a folder's place, or a folder in a file's.
         let built: BTreeSet<_> = self.built.iter().map(|file| file.path.as_str()).collect();
-        let built_folders: BTreeSet<_> = self.built.iter().flat_map(|file| file.path.folders()).collect();
+        let built_folders: BTreeSet<_> = self
+            .built
+            .iter()
+            .flat_map(|file| file.path.folders())
+            .collect();
         let is_replaced = |file: &JobFile| {
-            built_folders.contains(file.path.as_str()) || file.path.folders().any(|folder| built.contains(folder))
+            built_folders.contains(file.path.as_str())
+                || file.path.folders().any(|folder| built.contains(folder))
         };
         let files = self
             .inputs
             .iter()
             .filter(|file| !left_out.contains(&file.path) && !is_replaced(file))
             .chain(self.built.iter());
-        files.map(|file| (&file.path, file)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
+        files
+            .map(|file| (&file.path, file))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .cloned()
+            .collect()
     }
 
     fn task_id(&self) -> TaskId {
-        let Job { id: job, state, build_attempt, attempt, .. } = *self.job;
+        let Job {
+            id: job,
+            state,
+            build_attempt,
+            attempt,
+            ..
+        } = *self.job;
         match state {
-            JobState::Building => TaskId { job, phase: Phase::Build, attempt: build_attempt },
-            _ => TaskId { job, phase: Phase::Run, attempt },
+            JobState::Building => TaskId {
+                job,
+                phase: Phase::Build,
+                attempt: build_attempt,
+            },
+            _ => TaskId {
+                job,
+                phase: Phase::Run,
+                attempt,
+            },
         }
     }
 
     /// The nodes of its present task.
     fn nodes(&self) -> impl Iterator<Item = &NodeName> {
-        self.job.builder.iter().chain(self.job.placement.iter().map(|part| &part.node))
+        self.job
+            .builder
+            .iter()
+            .chain(self.job.placement.iter().map(|part| &part.node))
     }
 
     /// Those of [`Self::nodes`] that may still have its processes.
@@ -183,19 +210,50 @@ pub(crate) struct Stored {
 
 /// Names what a build depends on. The owner is part of it, so that how fast a job starts tells nobody
 /// what others have compiled.
-pub(crate) fn build_key(owner: UserId, inputs: &[JobFile], plan: &Plan, toolchain: &Toolchain) -> String {
-    let inputs: BTreeMap<_, _> = inputs.iter().map(|file| (&file.path, &file.digest)).collect();
-    let parts =
-        serde_json::to_vec(&(owner, inputs, &plan.left_out, &plan.root, &plan.build, &plan.needs.mpi, toolchain))
-            .expect("paths are strings");
-    blake3::hash(&[&parts[..], if plan.is_strict { &b"strict"[..] } else { &[] }].concat()).to_string()
+pub(crate) fn build_key(
+    owner: UserId,
+    inputs: &[JobFile],
+    plan: &Plan,
+    toolchain: &Toolchain,
+) -> String {
+    let inputs: BTreeMap<_, _> = inputs
+        .iter()
+        .map(|file| (&file.path, &file.digest))
+        .collect();
+    let parts = serde_json::to_vec(&(
+        owner,
+        inputs,
+        &plan.left_out,
+        &plan.root,
+        &plan.build,
+        &plan.needs.mpi,
+        toolchain,
+    ))
+    .expect("paths are strings");
+    blake3::hash(
+        &[
+            &parts[..],
+            if plan.is_strict { &b"strict"[..] } else { &[] },
+        ]
+        .concat(),
+    )
+    .to_string()
 }
 
 impl Queue {
     /// Every node starts as unknown, with a fresh grace period.
-    pub fn restore(settings: Arc<Settings>, stored: Stored, zone: TimeZone, now: Timestamp) -> Self {
+    pub fn restore(
+        settings: Arc<Settings>,
+        stored: Stored,
+        zone: TimeZone,
+        now: Timestamp,
+    ) -> Self {
         let member = |node: NodeRecord| {
-            let link = if node.revoked { Link::Revoked } else { Link::Unknown { since: now } };
+            let link = if node.revoked {
+                Link::Revoked
+            } else {
+                Link::Unknown { since: now }
+            };
             (
                 node.name,
                 Member {
@@ -206,9 +264,18 @@ impl Queue {
             )
         };
         let mut ledger = Ledger::default();
-        for Charge { user, group, queue, last_turn, ended } in &stored.charges {
+        for Charge {
+            user,
+            group,
+            queue,
+            last_turn,
+            ended,
+        } in &stored.charges
+        {
             ledger.note_turn(user, queue, *last_turn);
-            ended.iter().for_each(|&(core_s, at)| ledger.charge(user, group.as_ref(), core_s, at, &settings.scheduler));
+            ended.iter().for_each(|&(core_s, at)| {
+                ledger.charge(user, group.as_ref(), core_s, at, &settings.scheduler)
+            });
         }
         let mut queue = Self {
             settings,
@@ -231,7 +298,10 @@ impl Queue {
             now,
             effects: Effects::default(),
         };
-        stored.jobs.into_iter().for_each(|(job, files)| queue.admit(job, files));
+        stored
+            .jobs
+            .into_iter()
+            .for_each(|(job, files)| queue.admit(job, files));
         // The server may have stopped between a revocation and its effect on jobs.
         let revoked: Vec<_> = queue
             .members
@@ -255,18 +325,28 @@ impl Queue {
     /// The job that took this key since the last commit.
     pub fn uncommitted_key(&self, owner: UserId, key: &str) -> Option<(JobId, String)> {
         let batch = &self.effects.batch;
-        let found = batch.idempotency.iter().find(|(job, used)| used.key == key && batch.jobs[job].owner == owner);
+        let found = batch
+            .idempotency
+            .iter()
+            .find(|(job, used)| used.key == key && batch.jobs[job].owner == owner);
         found.map(|(job, used)| (*job, used.request_hash.clone()))
     }
 
     pub fn has_uncommitted_job(&self, owner: UserId) -> bool {
-        self.effects.batch.jobs.values().any(|job| job.owner == owner)
+        self.effects
+            .batch
+            .jobs
+            .values()
+            .any(|job| job.owner == owner)
     }
 
     fn intern_claim(&mut self, job: &Job) -> Arc<Claim> {
         let claim = Arc::new(Claim::new(&job.owner_name, &job.plan));
         self.claims.insert(claim.clone());
-        self.claims.get(&claim).expect("it was just put there").clone()
+        self.claims
+            .get(&claim)
+            .expect("it was just put there")
+            .clone()
     }
 
     fn admit(&mut self, job: Arc<Job>, [inputs, built]: Files) {
@@ -275,7 +355,9 @@ impl Queue {
         self.expect_guests(&job);
         let active = Active {
             claim: self.intern_claim(&job),
-            slurm_wait: job.allocation().map(|_| handover::up_to_slurm("Waiting for news from Slurm.", None)),
+            slurm_wait: job
+                .allocation()
+                .map(|_| handover::up_to_slurm("Waiting for news from Slurm.", None)),
             allocated_at: None,
             job,
             unfit: None,
@@ -291,7 +373,10 @@ impl Queue {
 
     fn index(&mut self, job: &Job) {
         let is_placed = job.state == JobState::Running && !job.placement.is_empty();
-        for (index, belongs) in [(&mut self.placed, is_placed), (&mut self.building, job.state == JobState::Building)] {
+        for (index, belongs) in [
+            (&mut self.placed, is_placed),
+            (&mut self.building, job.state == JobState::Building),
+        ] {
             if belongs {
                 index.insert(job.id)
             } else {
@@ -306,14 +391,39 @@ impl Queue {
     }
 
     pub fn on_submit(&mut self, submission: Submission, fates: &Fates) -> Result<JobId> {
-        let Submission { owner, spec, plan, inputs, notes, earlier_build, idempotency } = submission;
+        let Submission {
+            owner,
+            spec,
+            plan,
+            inputs,
+            notes,
+            earlier_build,
+            idempotency,
+        } = submission;
         self.refresh();
-        let job = Job { notes, ..Job::new(JobId(0), (owner.id, owner.name.clone()), spec, plan, self.now) };
+        let job = Job {
+            notes,
+            ..Job::new(
+                JobId(0),
+                (owner.id, owner.name.clone()),
+                spec,
+                plan,
+                self.now,
+            )
+        };
         settling::check(&self.site, &job, self.now)?;
-        waiting::check_room(&self.site, self.jobs.values().map(|active| &*active.job), &job, job.count())?;
+        waiting::check_room(
+            &self.site,
+            self.jobs.values().map(|active| &*active.job),
+            &job,
+            job.count(),
+        )?;
         let (id, starts_held) = (self.next_id(), job.plan.starts_held);
         self.save_files(id, FileOrigin::Input, &inputs);
-        self.effects.batch.idempotency.extend(idempotency.map(|idempotency| (id, idempotency)));
+        self.effects
+            .batch
+            .idempotency
+            .extend(idempotency.map(|idempotency| (id, idempotency)));
         self.admit(Job { id, ..job }.into(), [inputs.into(), Arc::default()]);
         self.record(id, Event::Submitted);
         if starts_held {
@@ -331,23 +441,33 @@ impl Queue {
 
     /// Does nothing to a job that has finished or is already stopping.
     pub fn on_cancel(&mut self, id: JobId, by: &UserName) {
-        self.stop(id, Outcome::new(Cause::Cancelled, format!("Cancelled by {by}.")));
+        self.stop(
+            id,
+            Outcome::new(Cause::Cancelled, format!("Cancelled by {by}.")),
+        );
     }
 
     fn stop(&mut self, id: JobId, outcome: Outcome) {
         // One that is only stopping in order to run again can still be stopped for good.
         let is_open = |active: &&Active| {
-            active
-                .job
-                .stopping
-                .as_ref()
-                .is_none_or(|earlier| outcome.cause == Cause::Cancelled && losses::runs_again(&active.job, earlier))
+            active.job.stopping.as_ref().is_none_or(|earlier| {
+                outcome.cause == Cause::Cancelled && losses::runs_again(&active.job, earlier)
+            })
         };
-        let Some(active) = self.jobs.get(&id).filter(is_open) else { return };
+        let Some(active) = self.jobs.get(&id).filter(is_open) else {
+            return;
+        };
         if active.job.tally.is_some() {
             let members = self.members_of(id);
-            self.record(id, Event::StopRequested { outcome: outcome.clone() });
-            return members.into_iter().for_each(|member| self.stop(member, outcome.clone()));
+            self.record(
+                id,
+                Event::StopRequested {
+                    outcome: outcome.clone(),
+                },
+            );
+            return members
+                .into_iter()
+                .for_each(|member| self.stop(member, outcome.clone()));
         } else if active.nodes().next().is_none() {
             return self.record(id, Event::Finished { outcome });
         }
@@ -357,18 +477,29 @@ impl Queue {
 
     fn tell_busy_nodes(&mut self, id: JobId, message: impl Fn(TaskId) -> ToWorker) {
         let active = &self.jobs[&id];
-        self.effects.messages.extend(active.busy_nodes().map(|node| (node.clone(), message(active.task_id()))));
+        self.effects.messages.extend(
+            active
+                .busy_nodes()
+                .map(|node| (node.clone(), message(active.task_id()))),
+        );
     }
 
     fn forget_task(&mut self, id: JobId) {
         let active = &self.jobs[&id];
-        self.effects
-            .messages
-            .extend(active.nodes().map(|node| (node.clone(), ToWorker::Forget { task: active.task_id() })));
+        self.effects.messages.extend(active.nodes().map(|node| {
+            (
+                node.clone(),
+                ToWorker::Forget {
+                    task: active.task_id(),
+                },
+            )
+        }));
     }
 
     fn active(&mut self, id: JobId) -> &mut Active {
-        self.jobs.get_mut(&id).expect("the caller has found this job")
+        self.jobs
+            .get_mut(&id)
+            .expect("the caller has found this job")
     }
 
     /// The only place where a job changes, but for an array's tally.
@@ -384,7 +515,9 @@ impl Queue {
             self.dismiss_guests(id);
         }
         match event {
-            Event::Changed { .. } | Event::SoftwareChosen { .. } => self.active(id).claim = self.intern_claim(&job),
+            Event::Changed { .. } | Event::SoftwareChosen { .. } => {
+                self.active(id).claim = self.intern_claim(&job)
+            }
             Event::Started { .. } | Event::Finished { .. } => self.moved.push_back(job.clone()),
             _ => {}
         }
@@ -409,7 +542,9 @@ impl Queue {
 
     /// For an attempt that has ended.
     fn charge(&mut self, job: &Job) {
-        let Some((start, end)) = job.started_at.zip(job.finished_at) else { return };
+        let Some((start, end)) = job.started_at.zip(job.finished_at) else {
+            return;
+        };
         let core_s = f64::from(job.cores()) * end.since(start).as_secs_f64();
         let (group, policy) = (job.plan.group.as_ref(), &self.settings.scheduler);
         Arc::make_mut(&mut self.ledger).charge(&job.owner_name, group, core_s, end, policy);
@@ -423,6 +558,9 @@ impl Queue {
     }
 
     fn save_files(&mut self, id: JobId, origin: FileOrigin, files: &[JobFile]) {
-        self.effects.batch.files.extend((!files.is_empty()).then(|| (id, origin, files.to_vec())));
+        self.effects
+            .batch
+            .files
+            .extend((!files.is_empty()).then(|| (id, origin, files.to_vec())));
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use skep_model::{Job, JobId, JobState, Setup, Shape, Timestamp, WaitReason, Waiting};
 use skep_scheduler::{
-    Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note, settle,
+    Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note,
+    settle,
 };
 
 use super::{handover, losses, settling, waiting};
@@ -38,7 +39,8 @@ pub(super) fn pass<'a>(
     now: Timestamp,
 ) -> Schedule {
     let (mut running, mut pending, mut limits) = (Vec::new(), Vec::new(), HashMap::new());
-    let lost_attempt = |entry: &Entry| Some((entry.job.id, losses::wait_for_lost_attempt(&entry.job)?));
+    let lost_attempt =
+        |entry: &Entry| Some((entry.job.id, losses::wait_for_lost_attempt(&entry.job)?));
     let lost_attempts: HashMap<JobId, Waiting> = entries.clone().filter_map(lost_attempt).collect();
     for Entry { job, claim, unfit } in entries {
         let (id, standing, array) = (job.id, &job.standing, job.member.map(|member| member.array));
@@ -75,25 +77,43 @@ pub(super) fn pass<'a>(
             });
         }
     }
-    skep_scheduler::plan(&Snapshot { site, ledger, running: &running, pending: &pending, now })
+    skep_scheduler::plan(&Snapshot {
+        site,
+        ledger,
+        running: &running,
+        pending: &pending,
+        now,
+    })
 }
 
 impl Outlook {
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.entries.binary_search_by_key(&id, |entry| entry.job.id).ok().map(|at| &*self.entries[at].job)
+        self.entries
+            .binary_search_by_key(&id, |entry| entry.job.id)
+            .ok()
+            .map(|at| &*self.entries[at].job)
     }
 
     /// An array's is that of its member that is first in the queue.
     pub fn wait_of(&self, job: &Job) -> Option<&Wait> {
         let members = (job.members().start.0..job.members().end.0).map(JobId);
-        members.chain([job.id]).filter_map(|id| self.schedule.wait_of(id)).min_by_key(|wait| wait.position)
+        members
+            .chain([job.id])
+            .filter_map(|id| self.schedule.wait_of(id))
+            .min_by_key(|wait| wait.position)
     }
 
     pub fn waiting(&self, id: JobId) -> Option<Waiting> {
-        let Some(wait) = self.wait_of(self.job(id)?) else { return self.builds.get(&id).cloned() };
+        let Some(wait) = self.wait_of(self.job(id)?) else {
+            return self.builds.get(&id).cloned();
+        };
         let mut waiting = Waiting::from(wait);
-        if let Some(holder) =
-            self.job(wait.job)?.standing.held_by.as_ref().filter(|_| waiting.reason == WaitReason::Held)
+        if let Some(holder) = self
+            .job(wait.job)?
+            .standing
+            .held_by
+            .as_ref()
+            .filter(|_| waiting.reason == WaitReason::Held)
         {
             waiting.message = format!("Held by {holder} until it is released.");
         }
@@ -101,21 +121,45 @@ impl Outlook {
     }
 
     /// What would become of one more job that was built already: any note, and its wait. It takes a whole pass.
-    pub fn preview(&self, mut job: Job, now: Timestamp) -> Result<(Option<String>, Option<Waiting>)> {
+    pub fn preview(
+        &self,
+        mut job: Job,
+        now: Timestamp,
+    ) -> Result<(Option<String>, Option<Waiting>)> {
         job.shape = settling::check(&self.site, &job, now)?;
-        waiting::check_room(&self.site, self.entries.iter().map(|entry| &*entry.job), &job, job.count())?;
+        waiting::check_room(
+            &self.site,
+            self.entries.iter().map(|entry| &*entry.job),
+            &job,
+            job.count(),
+        )?;
         (job.id, job.state, job.plan.array) = (JobId(i64::MAX), JobState::Queued, None);
         job.standing.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
         let (claim, request) = (Claim::new(&job.owner_name, &job.plan), (&job.plan).into());
-        let note = job.shape.as_ref().and_then(|shape| oversubscription_note(&request, shape));
+        let note = job
+            .shape
+            .as_ref()
+            .and_then(|shape| oversubscription_note(&request, shape));
         let unfit = settle(&self.site, &claim, &request, job.shape.as_ref(), now)
             .err()
             .map(|cause| settling::unfit(&cause).into());
-        let is_up_to_slurm =
-            self.site.is_slurms(&claim.needs.queue) && job.standing.awaiting.is_empty() && job.eligible_at() <= now;
-        let unfit = unfit.or(is_up_to_slurm.then(|| handover::up_to_slurm("Slurm decides when it starts.", None)));
-        let entry = Entry { job: job.into(), claim: claim.into(), unfit };
-        let schedule = pass(&self.site, &self.ledger, self.entries.iter().chain([&entry]), now);
+        let is_up_to_slurm = self.site.is_slurms(&claim.needs.queue)
+            && job.standing.awaiting.is_empty()
+            && job.eligible_at() <= now;
+        let unfit = unfit
+            .or(is_up_to_slurm
+                .then(|| handover::up_to_slurm("Slurm decides when it starts.", None)));
+        let entry = Entry {
+            job: job.into(),
+            claim: claim.into(),
+            unfit,
+        };
+        let schedule = pass(
+            &self.site,
+            &self.ledger,
+            self.entries.iter().chain([&entry]),
+            now,
+        );
         Ok((note, schedule.wait_of(entry.job.id).map(Waiting::from)))
     }
 }

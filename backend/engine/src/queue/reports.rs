@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use skep_model::{
-    Cause, Event, FileOrigin, FilePath, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit,
-    RemoteStart, TaskId, TaskResult,
+    Cause, Event, FileOrigin, FilePath, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase,
+    RemoteExit, RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -35,7 +35,14 @@ pub(crate) struct Ended {
 
 impl Ended {
     pub fn of(result: TaskResult) -> Self {
-        Self { result, files: Vec::new(), notes: Vec::new(), build_failure: None, peak_memory_mb: 0, explained: None }
+        Self {
+            result,
+            files: Vec::new(),
+            notes: Vec::new(),
+            build_failure: None,
+            peak_memory_mb: 0,
+            explained: None,
+        }
     }
 }
 
@@ -53,16 +60,17 @@ impl Queue {
             return self.on_gone(node, task);
         }
         let id = task.job;
-        let current = self
-            .jobs
-            .get_mut(&id)
-            .filter(|active| active.task_id() == task && active.busy_nodes().any(|name| name == node));
+        let current = self.jobs.get_mut(&id).filter(|active| {
+            active.task_id() == task && active.busy_nodes().any(|name| name == node)
+        });
         let Some(active) = current else { return };
         let first_node = active.nodes().next().expect("this node is one").clone();
         match report {
-            TaskReport::Ended(ended) if ended.result.was_lost => {
-                self.lose_part(id, node, "was restarted, or the job's supervisor there was killed")
-            }
+            TaskReport::Ended(ended) if ended.result.was_lost => self.lose_part(
+                id,
+                node,
+                "was restarted, or the job's supervisor there was killed",
+            ),
             TaskReport::Ended(ended) => {
                 let owner = active.job.owner;
                 self.count_failure(node, owner, &ended.result);
@@ -73,22 +81,32 @@ impl Queue {
                 }
             }
             TaskReport::RemoteStart(start) => {
-                let known =
-                    active.remote_starts.contains(&start) || active.remote_exits.iter().any(|exit| exit.id == start.id);
-                if !known && *node == first_node && active.busy_nodes().any(|name| *name == start.node) {
+                let known = active.remote_starts.contains(&start)
+                    || active.remote_exits.iter().any(|exit| exit.id == start.id);
+                if !known
+                    && *node == first_node
+                    && active.busy_nodes().any(|name| *name == start.node)
+                {
                     active.remote_starts.push(start.clone());
-                    self.effects.messages.push((start.node.clone(), ToWorker::RemoteStart { task, start }));
+                    self.effects
+                        .messages
+                        .push((start.node.clone(), ToWorker::RemoteStart { task, start }));
                 }
             }
             TaskReport::RemoteExit(exit) if !active.remote_exits.contains(&exit) => {
                 active.remote_starts.retain(|start| start.id != exit.id);
                 active.remote_exits.push(exit);
-                self.effects.messages.push((first_node, ToWorker::RemoteExit { task, exit }));
+                self.effects
+                    .messages
+                    .push((first_node, ToWorker::RemoteExit { task, exit }));
             }
             TaskReport::RemoteExit(_) | TaskReport::Gone => {}
             TaskReport::Deadlocked(finding) => {
                 // Ranks that are left waiting while a job ends for another reason are no deadlock.
-                if active.job.stopping.is_none() && active.ends.is_empty() && active.quiet.is_empty() {
+                if active.job.stopping.is_none()
+                    && active.ends.is_empty()
+                    && active.quiet.is_empty()
+                {
                     let outcome = Outcome::new(Cause::Deadlock, finding.message.clone());
                     self.record(id, Event::Found { finding });
                     self.stop(id, outcome);
@@ -113,23 +131,49 @@ impl Queue {
         if let Some(outcome) = job.stopping.clone().or(ended.build_failure) {
             return self.record(id, Event::Finished { outcome });
         }
-        let toolchain = self.machine(node).map(|machine| machine.toolchain.clone()).unwrap_or_default();
+        let toolchain = self
+            .machine(node)
+            .map(|machine| machine.toolchain.clone())
+            .unwrap_or_default();
         let key = build_key(job.owner, inputs, &job.plan, &toolchain);
-        ended.result.notes.into_iter().chain(ended.notes).for_each(|note| self.note(id, note));
+        ended
+            .result
+            .notes
+            .into_iter()
+            .chain(ended.notes)
+            .for_each(|note| self.note(id, note));
         self.accept_build(id, key, ended.files, None);
     }
 
-    pub(super) fn accept_build(&mut self, id: JobId, key: String, built: Vec<JobFile>, reused_from: Option<JobId>) {
+    pub(super) fn accept_build(
+        &mut self,
+        id: JobId,
+        key: String,
+        built: Vec<JobFile>,
+        reused_from: Option<JobId>,
+    ) {
         self.save_files(id, FileOrigin::Build, &built);
         // Even if it is not clear what to run, so that choosing costs no second build.
         self.effects.batch.build_keys.push((id, key));
         let active = self.active(id);
-        match skep_intake::program_after_build(&active.job.spec, &active.job.plan, &active.files(), &built) {
+        match skep_intake::program_after_build(
+            &active.job.spec,
+            &active.job.plan,
+            &active.files(),
+            &built,
+        ) {
             Ok(program) => {
                 active.built = built.into();
                 active.quiet.clear();
-                let was_only_to_build = active.job.plan.array.is_some() && active.job.allocation().is_some();
-                self.record(id, Event::Built { reused_from, program });
+                let was_only_to_build =
+                    active.job.plan.array.is_some() && active.job.allocation().is_some();
+                self.record(
+                    id,
+                    Event::Built {
+                        reused_from,
+                        program,
+                    },
+                );
                 if was_only_to_build {
                     self.record(id, Event::TakenBack);
                 }
@@ -148,29 +192,60 @@ impl Queue {
             }
             return;
         }
-        if let Some(outcome) = active.job.stopping.clone().filter(|outcome| runs_again(&active.job, outcome)) {
+        if let Some(outcome) = active
+            .job
+            .stopping
+            .clone()
+            .filter(|outcome| runs_again(&active.job, outcome))
+        {
             self.forget_task(id);
             return self.requeue(id, outcome.message);
         }
-        let explained = active.ends.values_mut().flatten().find_map(|ended| ended.explained.take());
-        let (explanation, profiles) = explained.map(|it| (it.explanation, it.profiles)).unwrap_or_default();
-        self.effects.batch.profiles.extend(profiles.map(|profiles| (id, profiles)));
+        let explained = active
+            .ends
+            .values_mut()
+            .flatten()
+            .find_map(|ended| ended.explained.take());
+        let (explanation, profiles) = explained
+            .map(|it| (it.explanation, it.profiles))
+            .unwrap_or_default();
+        self.effects
+            .batch
+            .profiles
+            .extend(profiles.map(|profiles| (id, profiles)));
         self.forget_task(id);
         let Active { job, ends, .. } = &self.jobs[&id];
-        let parts: Vec<(&NodeName, &Ended)> =
-            job.placement.iter().filter_map(|part| Some((&part.node, ends[&part.node].as_ref()?))).collect();
-        let results: Vec<_> = parts.iter().map(|(node, ended)| (*node, &ended.result)).collect();
-        let (mut outcome, finding) = job
-            .stopping
-            .clone()
-            .map_or_else(|| skep_diagnosis::run_outcome(&job.plan, &results), |outcome| (outcome, None));
+        let parts: Vec<(&NodeName, &Ended)> = job
+            .placement
+            .iter()
+            .filter_map(|part| Some((&part.node, ends[&part.node].as_ref()?)))
+            .collect();
+        let results: Vec<_> = parts
+            .iter()
+            .map(|(node, ended)| (*node, &ended.result))
+            .collect();
+        let (mut outcome, finding) = job.stopping.clone().map_or_else(
+            || skep_diagnosis::run_outcome(&job.plan, &results),
+            |outcome| (outcome, None),
+        );
         let (files, mut notes) = merge_outputs(&parts);
         notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
-        if let Some(elapsed_ms) =
-            results.iter().map(|(_, result)| result.elapsed_ms).max().filter(|_| parts.len() == ends.len())
+        if let Some(elapsed_ms) = results
+            .iter()
+            .map(|(_, result)| result.elapsed_ms)
+            .max()
+            .filter(|_| parts.len() == ends.len())
         {
-            let busy_cores = results.iter().map(|(_, result)| result.cpu_ms as f64).sum::<f64>() / elapsed_ms as f64;
-            let peak = |part: &Part| ends[&part.node].as_ref().map_or(0, |ended| ended.peak_memory_mb);
+            let busy_cores = results
+                .iter()
+                .map(|(_, result)| result.cpu_ms as f64)
+                .sum::<f64>()
+                / elapsed_ms as f64;
+            let peak = |part: &Part| {
+                ends[&part.node]
+                    .as_ref()
+                    .map_or(0, |ended| ended.peak_memory_mb)
+            };
             notes.extend(skep_diagnosis::thrift_remarks(
                 job,
                 std::time::Duration::from_millis(elapsed_ms),
@@ -192,23 +267,47 @@ impl Queue {
 fn merge_outputs(parts: &[(&NodeName, &Ended)]) -> (Vec<JobFile>, Vec<String>) {
     let mut files: BTreeMap<FilePath, JobFile> = BTreeMap::new();
     let mut folders = HashSet::new();
-    let mut notes: Vec<String> =
-        parts.iter().flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.notes)).cloned().collect();
+    let mut notes: Vec<String> = parts
+        .iter()
+        .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.notes))
+        .cloned()
+        .collect();
     // False if something else has that name, or the name of a folder above it.
     let mut keep = |file: JobFile| {
-        let is_file = |folder: &str| folder.parse().is_ok_and(|path: FilePath| files.contains_key(&path));
+        let is_file = |folder: &str| {
+            folder
+                .parse()
+                .is_ok_and(|path: FilePath| files.contains_key(&path))
+        };
         if folders.contains(file.path.as_str()) || file.path.folders().any(is_file) {
             return false;
         }
         folders.extend(file.path.folders().map(str::to_owned));
-        files.entry(file.path.clone()).or_insert_with(|| file.clone()).digest == file.digest
+        files
+            .entry(file.path.clone())
+            .or_insert_with(|| file.clone())
+            .digest
+            == file.digest
     };
-    let written = parts.iter().flat_map(|(node, ended)| ended.files.iter().map(move |file| (node, file)));
+    let written = parts
+        .iter()
+        .flat_map(|(node, ended)| ended.files.iter().map(move |file| (node, file)));
     let clashes: Vec<_> = written.filter(|(_, file)| !keep((*file).clone())).collect();
-    notes.extend(clashes.first().map(|(node, file)| skep_model::words::clash_note(file.path.as_str(), node)));
+    notes.extend(
+        clashes
+            .first()
+            .map(|(node, file)| skep_model::words::clash_note(file.path.as_str(), node)),
+    );
     for (node, file) in clashes {
-        if !format!("{node}/{}", file.path).parse().is_ok_and(|path| keep(JobFile { path, ..file.clone() })) {
-            notes.push(format!("Some files from {node} had no free name, and are not kept."));
+        if !format!("{node}/{}", file.path).parse().is_ok_and(|path| {
+            keep(JobFile {
+                path,
+                ..file.clone()
+            })
+        }) {
+            notes.push(format!(
+                "Some files from {node} had no free name, and are not kept."
+            ));
         }
     }
     (files.into_values().collect(), notes)

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use skep_model::{Event, Job, JobId, Setup, Shape, Timestamp, WaitReason, Waiting};
-use skep_scheduler::{Claim, NeverFits, Node, Request, Reserved, Site, oversubscription_note, settle};
+use skep_scheduler::{
+    Claim, NeverFits, Node, Request, Reserved, Site, oversubscription_note, settle,
+};
 
 use super::Queue;
 use super::membership::Link;
@@ -20,7 +22,14 @@ pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> crate::Result<Opt
     super::arrays::check_weight(job)?;
     // The memory that it names may not fit on the one node of its smallest run.
     if !job.plan.sizes().is_empty() {
-        check(site, &Job { plan: job.plan.of_member(0), ..job.clone() }, now)?;
+        check(
+            site,
+            &Job {
+                plan: job.plan.of_member(0),
+                ..job.clone()
+            },
+            now,
+        )?;
     }
     let own = job
         .plan
@@ -29,16 +38,25 @@ pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> crate::Result<Opt
         .as_ref()
         .and_then(|name| site.reservation(name))
         .zip(job.plan.earliest_start.filter(|&start| start > now));
-    if let Some((own, _)) =
-        own.filter(|(own, start)| own.terms.windows(*start, &jiff::tz::TimeZone::UTC).next().is_none())
-    {
+    if let Some((own, _)) = own.filter(|(own, start)| {
+        own.terms
+            .windows(*start, &jiff::tz::TimeZone::UTC)
+            .next()
+            .is_none()
+    }) {
         return Err(NeverFits::Rule(format!(
             "The reservation \"{}\" is over before the job's earliest start.",
             own.terms.name
         ))
         .into());
     }
-    match settle(site, &Claim::new(&job.owner_name, &job.plan), &(&job.plan).into(), None, now) {
+    match settle(
+        site,
+        &Claim::new(&job.owner_name, &job.plan),
+        &(&job.plan).into(),
+        None,
+        now,
+    ) {
         Err(NeverFits::NoNodes(_)) => Ok(None),
         settled => Ok(Some(settled?)),
     }
@@ -46,12 +64,21 @@ pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> crate::Result<Opt
 
 pub(super) fn unfit(cause: &NeverFits) -> Waiting {
     let (reason, message) = match cause {
-        NeverFits::NoNodes(_) | NeverFits::Size(_) => {
-            (WaitReason::Nodes, format!("Waiting for nodes to join. {cause}"))
-        }
-        NeverFits::Rule(_) => (WaitReason::Stranded, format!("It cannot start until it is changed. {cause}")),
+        NeverFits::NoNodes(_) | NeverFits::Size(_) => (
+            WaitReason::Nodes,
+            format!("Waiting for nodes to join. {cause}"),
+        ),
+        NeverFits::Rule(_) => (
+            WaitReason::Stranded,
+            format!("It cannot start until it is changed. {cause}"),
+        ),
     };
-    Waiting { reason, message, position: None, estimated_start: None }
+    Waiting {
+        reason,
+        message,
+        position: None,
+        estimated_start: None,
+    }
 }
 
 /// Remembers its answers, since most waiting jobs are like others.
@@ -65,19 +92,31 @@ type Question = (Arc<Claim>, Request, Option<Shape>);
 
 impl Settler {
     pub fn new(site: Arc<Site>, now: Timestamp) -> Self {
-        Self { site, now, answers: HashMap::new() }
+        Self {
+            site,
+            now,
+            answers: HashMap::new(),
+        }
     }
 
     pub fn settle(&mut self, question: Question) -> Result<Shape, NeverFits> {
-        let answer = |(claim, request, known): &Question| settle(&self.site, claim, request, known.as_ref(), self.now);
-        self.answers.entry(question).or_insert_with_key(answer).clone()
+        let answer = |(claim, request, known): &Question| {
+            settle(&self.site, claim, request, known.as_ref(), self.now)
+        };
+        self.answers
+            .entry(question)
+            .or_insert_with_key(answer)
+            .clone()
     }
 }
 
 impl Queue {
     pub(super) fn site_with(&self, setup: &Setup) -> Site {
-        let nodes =
-            self.members.iter().filter(|(_, member)| member.link != Link::Revoked).filter_map(|(name, member)| {
+        let nodes = self
+            .members
+            .iter()
+            .filter(|(_, member)| member.link != Link::Revoked)
+            .filter_map(|(name, member)| {
                 let machine = member.machine.as_ref()?;
                 Some(Node {
                     name: name.clone(),
@@ -113,20 +152,33 @@ impl Queue {
     pub(super) fn refresh(&mut self) {
         if self.now >= self.site_expires {
             let site = self.site_with(&self.setup);
-            let cores = |site: &Site| site.nodes.iter().fold(0, |sum: u32, node| sum.saturating_add(node.cores));
+            let cores = |site: &Site| {
+                site.nodes
+                    .iter()
+                    .fold(0, |sum: u32, node| sum.saturating_add(node.cores))
+            };
             if cores(&site) != cores(&self.site) {
                 self.effects.batch.capacity = Some((self.now, cores(&site)));
             }
             self.is_unsettled |= site.reservations != self.site.reservations;
-            let ends = site.reservations.iter().filter_map(|reserved| Some(reserved.windows.first()?.end));
+            let ends = site
+                .reservations
+                .iter()
+                .filter_map(|reserved| Some(reserved.windows.first()?.end));
             self.site_expires = ends.fold(self.now.plus_seconds(SITE_LIFE_S), Timestamp::min);
             self.site = site.into();
             self.claims.retain(|claim| Arc::strong_count(claim) > 1);
-            self.dependents.retain(|id, _| self.jobs.contains_key(id) || self.moved.iter().any(|job| job.id == *id));
+            self.dependents.retain(|id, _| {
+                self.jobs.contains_key(id) || self.moved.iter().any(|job| job.id == *id)
+            });
         }
         if std::mem::take(&mut self.is_unsettled) {
-            let waiting: Vec<JobId> =
-                self.jobs.values().filter(|active| active.job.is_waiting()).map(|active| active.job.id).collect();
+            let waiting: Vec<JobId> = self
+                .jobs
+                .values()
+                .filter(|active| active.job.is_waiting())
+                .map(|active| active.job.id)
+                .collect();
             self.settle_anew(waiting, true);
         }
     }
@@ -136,17 +188,29 @@ impl Queue {
         let mut settler = Settler::new(self.site.clone(), self.now);
         for id in ids {
             let job = &self.jobs[&id].job;
-            let whole = job.member.map_or(job, |member| &self.jobs[&member.array].job);
-            if let Some((mpi, arch)) = skep_intake::substitute_software(&whole.spec, &job.plan.needs, &self.site) {
+            let whole = job
+                .member
+                .map_or(job, |member| &self.jobs[&member.array].job);
+            if let Some((mpi, arch)) =
+                skep_intake::substitute_software(&whole.spec, &job.plan.needs, &self.site)
+            {
                 self.record(id, Event::SoftwareChosen { mpi, arch });
             }
             let active = self.active(id);
             let request = Request::from(&active.job.plan);
-            let settled =
-                settler.settle((active.claim.clone(), request, active.job.shape.clone().filter(|_| keep_shapes)));
+            let settled = settler.settle((
+                active.claim.clone(),
+                request,
+                active.job.shape.clone().filter(|_| keep_shapes),
+            ));
             active.unfit = settled.as_ref().err().map(|cause| unfit(cause).into());
-            let (cause, shape) = (settled.as_ref().err().map(ToString::to_string), settled.ok());
-            let note = shape.as_ref().and_then(|shape| oversubscription_note(&request, shape));
+            let (cause, shape) = (
+                settled.as_ref().err().map(ToString::to_string),
+                settled.ok(),
+            );
+            let note = shape
+                .as_ref()
+                .and_then(|shape| oversubscription_note(&request, shape));
             if active.job.shape != shape {
                 self.record(id, Event::LayoutChosen { shape, cause });
             }

@@ -2,7 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
-use skep_model::{Ending, Host, Job, JobId, Machine, Mount, NodeName, Task, TaskId, TaskLimits, TaskResult, Work};
+use skep_model::{
+    Ending, Host, Job, JobId, Machine, Mount, NodeName, Task, TaskId, TaskLimits, TaskResult, Work,
+};
 use skep_protocol::worker::ToWorker;
 
 use super::membership::Link;
@@ -19,7 +21,10 @@ const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
 impl Queue {
     pub(super) fn start_everywhere(&mut self, id: JobId) {
         let active = &self.jobs[&id];
-        let starts: Vec<_> = active.nodes().map(|node| (node.clone(), self.start_message(active, node))).collect();
+        let starts: Vec<_> = active
+            .nodes()
+            .map(|node| (node.clone(), self.start_message(active, node)))
+            .collect();
         self.effects.messages.extend(starts);
     }
 
@@ -27,21 +32,39 @@ impl Queue {
     pub(super) fn resume(&mut self, id: JobId, node: &NodeName, kept: &[TaskId]) {
         let active = &self.jobs[&id];
         let task = active.task_id();
-        let ending = active.job.stopping.is_some() || !active.quiet.is_empty() || !active.ends.is_empty();
+        let ending =
+            active.job.stopping.is_some() || !active.quiet.is_empty() || !active.ends.is_empty();
         if ending && !kept.contains(&task) {
             let never_started = Ended::of(TaskResult::of(Ending::Stopped));
             return self.on_report(node, task, TaskReport::Ended(Box::new(never_started)));
         }
         let mut messages = vec![self.start_message(active, node)];
-        let starts = active.remote_starts.iter().filter(|start| start.node == *node);
-        messages.extend(starts.map(|start| ToWorker::RemoteStart { task, start: start.clone() }));
+        let starts = active
+            .remote_starts
+            .iter()
+            .filter(|start| start.node == *node);
+        messages.extend(starts.map(|start| ToWorker::RemoteStart {
+            task,
+            start: start.clone(),
+        }));
         if active.nodes().next() == Some(node) {
-            messages.extend(active.remote_exits.iter().map(|&exit| ToWorker::RemoteExit { task, exit }));
+            messages.extend(
+                active
+                    .remote_exits
+                    .iter()
+                    .map(|&exit| ToWorker::RemoteExit { task, exit }),
+            );
         }
         if ending {
-            messages.push(if active.is_over() { ToWorker::Kill { task } } else { ToWorker::Stop { task } });
+            messages.push(if active.is_over() {
+                ToWorker::Kill { task }
+            } else {
+                ToWorker::Stop { task }
+            });
         }
-        self.effects.messages.extend(messages.into_iter().map(|message| (node.clone(), message)));
+        self.effects
+            .messages
+            .extend(messages.into_iter().map(|message| (node.clone(), message)));
     }
 
     pub(super) fn machine(&self, node: &NodeName) -> Option<&Machine> {
@@ -75,18 +98,32 @@ impl Queue {
             root: job.plan.root.clone(),
             mpi: job.plan.needs.mpi.clone(),
             // A build that is reused would not write there again.
-            mounts: settings.mounts.iter().map(|mount| Mount { writable: false, ..mount.clone() }).collect(),
+            mounts: settings
+                .mounts
+                .iter()
+                .map(|mount| Mount {
+                    writable: false,
+                    ..mount.clone()
+                })
+                .collect(),
             env: Default::default(),
             limits: build_limits,
             is_watched: false,
             is_strict: job.plan.is_strict,
-            work: Work::Build { line: job.plan.build.clone().unwrap_or_default() },
+            work: Work::Build {
+                line: job.plan.build.clone().unwrap_or_default(),
+            },
         };
         if let Some(index) = job.placement.iter().position(|part| part.node == *node) {
             let (plan, part) = (&job.plan, &job.placement[index]);
-            let least_memory_mb =
-                if plan.memory_mb.is_some() { 0 } else { LEAST_MEMORY_PER_RANK_MB * u64::from(part.ranks) };
-            let node_memory_mb = self.machine(node).map_or(u64::MAX, |machine| machine.memory_mb);
+            let least_memory_mb = if plan.memory_mb.is_some() {
+                0
+            } else {
+                LEAST_MEMORY_PER_RANK_MB * u64::from(part.ranks)
+            };
+            let node_memory_mb = self
+                .machine(node)
+                .map_or(u64::MAX, |machine| machine.memory_mb);
             let host = |part: &skep_model::Part| Host {
                 node: part.node.clone(),
                 address: self
@@ -123,37 +160,63 @@ impl Queue {
                 tunnels: self.tunnels(job).unwrap_or_default(),
             };
         }
-        ToWorker::Start { task: Box::new(task), spool_offset: 0 }
+        ToWorker::Start {
+            task: Box::new(task),
+            spool_offset: 0,
+        }
     }
 
     /// Where each of the job's nodes takes in its private network, if it is to have one.
     fn tunnels(&self, job: &Job) -> Option<Vec<SocketAddrV4>> {
-        let queue = self.setup.queues.iter().find(|queue| queue.name == job.plan.needs.queue);
+        let queue = self
+            .setup
+            .queues
+            .iter()
+            .find(|queue| queue.name == job.plan.needs.queue);
         if job.placement.len() < 2 || queue.is_some_and(|queue| queue.host_network) {
             return None;
         }
         let end = |part: &skep_model::Part| {
             let machine = self.machine(&part.node)?;
-            let IpAddr::V4(address) = machine.address.unwrap_or(Ipv4Addr::LOCALHOST.into()) else { return None };
+            let IpAddr::V4(address) = machine.address.unwrap_or(Ipv4Addr::LOCALHOST.into()) else {
+                return None;
+            };
             Some((address, machine.tunnel.as_ref()?))
         };
         let ends: Vec<_> = job.placement.iter().map(end).collect::<Option<_>>()?;
-        let elsewhere = ends.iter().map(|(address, _)| *address).find(|address| !address.is_loopback());
+        let elsewhere = ends
+            .iter()
+            .map(|(address, _)| *address)
+            .find(|address| !address.is_loopback());
         let reachable = |(address, tunnel): (Ipv4Addr, &skep_model::Tunnel)| {
-            let nearest = |peer: Ipv4Addr| tunnel.addresses.iter().min_by_key(|own| own.to_bits() ^ peer.to_bits());
-            SocketAddrV4::new(*elsewhere.and_then(nearest).unwrap_or(&address), tunnel.port)
+            let nearest = |peer: Ipv4Addr| {
+                tunnel
+                    .addresses
+                    .iter()
+                    .min_by_key(|own| own.to_bits() ^ peer.to_bits())
+            };
+            SocketAddrV4::new(
+                *elsewhere.and_then(nearest).unwrap_or(&address),
+                tunnel.port,
+            )
         };
         Some(ends.into_iter().map(reachable).collect())
     }
 
     fn has_its_processors_to_itself(&self, node: &NodeName) -> bool {
-        let Some(own) = self.machine(node).filter(|own| own.cores as usize <= own.cpus.len()) else { return false };
-        let others = self
-            .members
-            .iter()
-            .filter(|(name, member)| *name != node && !matches!(member.link, Link::Down | Link::Revoked));
+        let Some(own) = self
+            .machine(node)
+            .filter(|own| own.cores as usize <= own.cpus.len())
+        else {
+            return false;
+        };
+        let others = self.members.iter().filter(|(name, member)| {
+            *name != node && !matches!(member.link, Link::Down | Link::Revoked)
+        });
         !others
             .filter_map(|(_, member)| member.machine.as_deref())
-            .any(|other| other.boot_id == own.boot_id && other.cpus.iter().any(|cpu| own.cpus.contains(cpu)))
+            .any(|other| {
+                other.boot_id == own.boot_id && other.cpus.iter().any(|cpu| own.cpus.contains(cpu))
+            })
     }
 }

@@ -9,24 +9,39 @@ fn node(name: &str) -> NodeName {
 }
 
 fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
-    let mpis = vec![Mpi { name: "openmpi/4.1.4".into(), prefix: None, mpi4py: false }];
+    let mpis = vec![Mpi {
+        name: "openmpi/4.1.4".into(),
+        prefix: None,
+        mpi4py: false,
+    }];
     let machine = Machine {
         cores: 1,
         memory_mb: 1000,
-        toolchain: Toolchain { mpis, ..Toolchain::default() },
+        toolchain: Toolchain {
+            mpis,
+            ..Toolchain::default()
+        },
         ..Machine::default()
     };
     assert!(queue.on_connected(&node(name), machine, None, kept));
 }
 
 fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
-    let spec =
-        JobSpec { ranks: Some(2), command: Some("true".into()), build: build.map(String::from), ..JobSpec::default() };
+    let spec = JobSpec {
+        ranks: Some(2),
+        command: Some("true".into()),
+        build: build.map(String::from),
+        ..JobSpec::default()
+    };
     submit_spec(queue, owner, spec)
 }
 
 pub(super) fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId {
-    let prepared = skep_intake::Prepared { inputs: Vec::new(), first: None, notes: Vec::new() };
+    let prepared = skep_intake::Prepared {
+        inputs: Vec::new(),
+        first: None,
+        notes: Vec::new(),
+    };
     queue.refresh();
     let cluster = skep_intake::Cluster {
         site: queue.site.clone(),
@@ -34,16 +49,32 @@ pub(super) fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId
         now: queue.now.in_zone(&queue.zone),
     };
     let plan = skep_intake::plan(&spec, &prepared, &cluster).unwrap().plan;
-    let owner = User { id: UserId(owner), name: "ada".parse().unwrap(), role: Role::User, generation: 0 };
-    let submission =
-        Submission { owner, spec, plan, inputs: Vec::new(), notes: Vec::new(), earlier_build: None, idempotency: None };
+    let owner = User {
+        id: UserId(owner),
+        name: "ada".parse().unwrap(),
+        role: Role::User,
+        generation: 0,
+    };
+    let submission = Submission {
+        owner,
+        spec,
+        plan,
+        inputs: Vec::new(),
+        notes: Vec::new(),
+        earlier_build: None,
+        idempotency: None,
+    };
     queue.on_submit(submission, &Fates::new()).unwrap()
 }
 
 /// Nodes a and b, and a job that has been handed out: to build on a, or to run on both.
 fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
-    let nodes =
-        ["a", "b"].map(|name| NodeRecord { name: node(name), revoked: false, machine: None, drain_reason: None });
+    let nodes = ["a", "b"].map(|name| NodeRecord {
+        name: node(name),
+        revoked: false,
+        machine: None,
+        drain_reason: None,
+    });
     let stored = Stored {
         last_id: JobId(0),
         jobs: Vec::new(),
@@ -51,7 +82,12 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
         setup: Setup::default(),
         charges: Vec::new(),
     };
-    let mut queue = Queue::restore(Arc::default(), stored, TimeZone::UTC, Timestamp::from_millis(0));
+    let mut queue = Queue::restore(
+        Arc::default(),
+        stored,
+        TimeZone::UTC,
+        Timestamp::from_millis(0),
+    );
     connect(&mut queue, "a", &[]);
     connect(&mut queue, "b", &[]);
     let id = submit(&mut queue, 1, build);
@@ -63,15 +99,28 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
 
 fn end(queue: &mut Queue, name: &str, task: TaskId) {
     let result = TaskResult::of(Ending::Exited(Exit::Code(0)));
-    queue.on_report(&node(name), task, TaskReport::Ended(Ended::of(result).into()));
+    queue.on_report(
+        &node(name),
+        task,
+        TaskReport::Ended(Ended::of(result).into()),
+    );
 }
 
 /// Each message as its node and its kind, and how any job has ended.
 fn effects(queue: &mut Queue) -> Vec<String> {
-    let Effects { batch, messages, .. } = queue.take_effects();
+    let Effects {
+        batch, messages, ..
+    } = queue.take_effects();
     let kind = |message: &ToWorker| format!("{message:?}").split(' ').next().unwrap().to_owned();
-    let outcomes = batch.jobs.into_values().filter_map(|job| Some(format!("{:?}", job.outcome.as_ref()?.cause)));
-    messages.iter().map(|(node, message)| format!("{node} {}", kind(message))).chain(outcomes).collect()
+    let outcomes = batch
+        .jobs
+        .into_values()
+        .filter_map(|job| Some(format!("{:?}", job.outcome.as_ref()?.cause)));
+    messages
+        .iter()
+        .map(|(node, message)| format!("{node} {}", kind(message)))
+        .chain(outcomes)
+        .collect()
 }
 
 fn lose(queue: &mut Queue, name: &str) {
@@ -86,10 +135,20 @@ fn cores_are_free_only_when_every_node_has_confirmed() {
     end(&mut queue, "a", task);
     end(&mut queue, "a", task);
     assert_eq!(effects(&mut queue), ["b Kill"]);
-    assert!(queue.node_statuses().iter().all(|node| node.cores_in_use == 1));
+    assert!(
+        queue
+            .node_statuses()
+            .iter()
+            .all(|node| node.cores_in_use == 1)
+    );
     end(&mut queue, "b", task);
     assert_eq!(effects(&mut queue), ["a Forget", "b Forget", "Completed"]);
-    assert!(queue.node_statuses().iter().all(|node| node.cores_in_use == 0));
+    assert!(
+        queue
+            .node_statuses()
+            .iter()
+            .all(|node| node.cores_in_use == 0)
+    );
 }
 
 #[test]
@@ -108,17 +167,30 @@ fn a_build_moves_on_from_a_lost_node_whose_late_report_is_dropped() {
 #[test]
 fn remote_starts_and_exits_are_repeated_to_a_node_that_was_away() {
     let (mut queue, task) = queue_with_job(None);
-    let start =
-        || TaskReport::RemoteStart(RemoteStart { id: 1, node: node("b"), mpi: String::new(), line: "orted".into() });
+    let start = || {
+        TaskReport::RemoteStart(RemoteStart {
+            id: 1,
+            node: node("b"),
+            mpi: String::new(),
+            line: "orted".into(),
+        })
+    };
     queue.on_report(&node("a"), task, start());
     queue.on_report(&node("a"), task, start());
     assert_eq!(effects(&mut queue), ["b RemoteStart"]);
     connect(&mut queue, "b", &[]);
     assert_eq!(effects(&mut queue), ["b Start", "b RemoteStart"]);
-    queue.on_report(&node("b"), task, TaskReport::RemoteExit(RemoteExit { id: 1, code: 0 }));
+    queue.on_report(
+        &node("b"),
+        task,
+        TaskReport::RemoteExit(RemoteExit { id: 1, code: 0 }),
+    );
     connect(&mut queue, "a", &[task]);
     queue.on_report(&node("a"), task, start());
-    assert_eq!(effects(&mut queue), ["a RemoteExit", "a Start", "a RemoteExit"]);
+    assert_eq!(
+        effects(&mut queue),
+        ["a RemoteExit", "a Start", "a RemoteExit"]
+    );
 }
 
 #[test]
@@ -128,7 +200,10 @@ fn a_cancelled_job_is_not_started_on_a_node_that_never_heard_of_it() {
     queue.take_effects();
     connect(&mut queue, "b", &[]);
     end(&mut queue, "a", task);
-    assert_eq!(effects(&mut queue), ["a Kill", "a Forget", "b Forget", "Cancelled"]);
+    assert_eq!(
+        effects(&mut queue),
+        ["a Kill", "a Forget", "b Forget", "Cancelled"]
+    );
 }
 
 #[test]
@@ -144,5 +219,8 @@ fn users_take_turns_at_building() {
     let (mut queue, _) = queue_with_job(Some("make"));
     let jobs = [1, 1, 2].map(|owner| submit(&mut queue, owner, Some("make")));
     queue.dispatch();
-    assert_eq!(jobs.map(|id| queue.jobs[&id].job.builder.is_some()), [false, false, true]);
+    assert_eq!(
+        jobs.map(|id| queue.jobs[&id].job.builder.is_some()),
+        [false, false, true]
+    );
 }

@@ -16,11 +16,24 @@ pub(crate) enum Steering {
 }
 
 /// Refuses `more` jobs like `job` if its owner would have too many waiting in its queue.
-pub(super) fn check_room<'a>(site: &Site, others: impl Iterator<Item = &'a Job>, job: &Job, more: u32) -> Result<()> {
+pub(super) fn check_room<'a>(
+    site: &Site,
+    others: impl Iterator<Item = &'a Job>,
+    job: &Job,
+    more: u32,
+) -> Result<()> {
     let queue = &job.plan.needs.queue;
-    let Some(most) = site.queue(queue).and_then(|queue| queue.max_queued_jobs_per_user) else { return Ok(()) };
+    let Some(most) = site
+        .queue(queue)
+        .and_then(|queue| queue.max_queued_jobs_per_user)
+    else {
+        return Ok(());
+    };
     let own = others.filter(|other| other.owner == job.owner && other.plan.needs.queue == *queue);
-    let waiting: u32 = own.filter(|other| other.is_waiting() && other.tally.is_none()).map(Job::count).sum();
+    let waiting: u32 = own
+        .filter(|other| other.is_waiting() && other.tally.is_none())
+        .map(Job::count)
+        .sum();
     if waiting + more <= most {
         return Ok(());
     }
@@ -34,7 +47,13 @@ pub(super) fn check_room<'a>(site: &Site, others: impl Iterator<Item = &'a Job>,
 
 impl Queue {
     /// `actor` may see the job. `fates` are of the jobs that a change makes it depend on.
-    pub fn on_steer(&mut self, id: JobId, actor: &User, steering: Steering, fates: &Fates) -> Result<()> {
+    pub fn on_steer(
+        &mut self,
+        id: JobId,
+        actor: &User,
+        steering: Steering,
+        fates: &Fates,
+    ) -> Result<()> {
         let too_late = || Error::WrongState(format!("Job {id} is no longer waiting."));
         let job = self.jobs.get(&id).ok_or_else(too_late)?.job.clone();
         let mut ids = self.members_of(id);
@@ -48,7 +67,10 @@ impl Queue {
         match steering {
             Steering::Release => {
                 let holder = |id: &JobId| self.jobs[id].job.standing.held_by.as_ref();
-                let lost = ids.iter().copied().filter(|id| !self.jobs[id].job.standing.lost_on.is_empty());
+                let lost = ids
+                    .iter()
+                    .copied()
+                    .filter(|id| !self.jobs[id].job.standing.lost_on.is_empty());
                 // Releasing a held job says nothing of its lost attempt.
                 let lost: Vec<_> = lost.filter(|id| holder(id).is_none()).collect();
                 let (own, admins): (Vec<_>, Vec<_>) = ids
@@ -56,59 +78,109 @@ impl Queue {
                     .filter(|id| holder(id).is_some())
                     .partition(|id| holder(id).is_some_and(may_release));
                 if own.is_empty() && !admins.is_empty() {
-                    return Err(Error::Forbidden("An admin has held this job, so only an admin may release it."));
+                    return Err(Error::Forbidden(
+                        "An admin has held this job, so only an admin may release it.",
+                    ));
                 } else if own.is_empty() && !lost.is_empty() && !actor.is_admin() {
-                    return Err(Error::Forbidden("Only an admin may confirm that a lost attempt has stopped."));
+                    return Err(Error::Forbidden(
+                        "Only an admin may confirm that a lost attempt has stopped.",
+                    ));
                 }
                 let confirmed = lost.into_iter().filter(|_| actor.is_admin());
                 confirmed.for_each(|id| self.record(id, Event::AttemptGone { node: None }));
-                own.into_iter().for_each(|id| self.record(id, Event::Released { by: by.clone() }));
+                own.into_iter()
+                    .for_each(|id| self.record(id, Event::Released { by: by.clone() }));
             }
             Steering::Hold => {
                 ids.retain(|id| {
-                    self.jobs[id].job.standing.held_by.as_ref().is_none_or(|holder| *holder != by && actor.is_admin())
+                    self.jobs[id]
+                        .job
+                        .standing
+                        .held_by
+                        .as_ref()
+                        .is_none_or(|holder| *holder != by && actor.is_admin())
                 });
-                ids.into_iter().for_each(|id| self.record(id, Event::Held { by: by.clone() }));
+                ids.into_iter()
+                    .for_each(|id| self.record(id, Event::Held { by: by.clone() }));
             }
-            Steering::Expedite => ids.into_iter().for_each(|id| self.record(id, Event::Expedited { by: by.clone() })),
+            Steering::Expedite => ids
+                .into_iter()
+                .for_each(|id| self.record(id, Event::Expedited { by: by.clone() })),
             Steering::Change(changes) => self.change(&job, &ids, actor, &changes, fates)?,
         }
         Ok(())
     }
 
     /// Changes all of `ids`, which are `job` and its waiting members, or none.
-    fn change(&mut self, job: &Job, ids: &[JobId], actor: &User, changes: &JobSpec, fates: &Fates) -> Result<()> {
+    fn change(
+        &mut self,
+        job: &Job,
+        ids: &[JobId],
+        actor: &User,
+        changes: &JobSpec,
+        fates: &Fates,
+    ) -> Result<()> {
         let own = job.member.map_or(job.id, |member| member.array);
-        if let Some(later) = changes.depends_on.iter().flatten().find(|dependency| dependency.job >= own) {
+        if let Some(later) = changes
+            .depends_on
+            .iter()
+            .flatten()
+            .find(|dependency| dependency.job >= own)
+        {
             return Err(Error::invalid(format!(
                 "Job {own} can wait only for earlier jobs, and {} is not one.",
                 later.job
             )));
         }
-        let resizes = changes.ranks.or(changes.nodes).or(changes.threads).is_some() || changes.hosts.is_some();
+        let resizes = changes
+            .ranks
+            .or(changes.nodes)
+            .or(changes.threads)
+            .is_some()
+            || changes.hosts.is_some();
         if resizes && !self.jobs[&own].job.plan.sizes().is_empty() {
-            return Err(Error::invalid("A scaling study keeps its sizes and its nodes. Cancel it, and start another."));
+            return Err(Error::invalid(
+                "A scaling study keeps its sizes and its nodes. Cancel it, and start another.",
+            ));
         }
         self.refresh();
-        let cluster =
-            Cluster { site: self.site.clone(), user: job.owner_name.clone(), now: self.now.in_zone(&self.zone) };
+        let cluster = Cluster {
+            site: self.site.clone(),
+            user: job.owner_name.clone(),
+            now: self.now.in_zone(&self.zone),
+        };
         let (mut changed, mut moving): (Vec<(&Job, Box<Plan>)>, _) = (Vec::new(), 0);
         for old in ids.iter().map(|id| &*self.jobs[id].job) {
             // Members are nearly always alike.
             let plan = match changed.last().filter(|(other, _)| other.plan == old.plan) {
                 Some((_, plan)) => plan.clone(),
                 None => {
-                    let new = Job { plan: skep_intake::change(&old.plan, changes, &cluster)?, ..old.clone() };
+                    let new = Job {
+                        plan: skep_intake::change(&old.plan, changes, &cluster)?,
+                        ..old.clone()
+                    };
                     settling::check(&self.site, &new, self.now)?;
                     new.plan.into()
                 }
             };
-            moving += if plan.needs.queue != old.plan.needs.queue && old.tally.is_none() { old.count() } else { 0 };
+            moving += if plan.needs.queue != old.plan.needs.queue && old.tally.is_none() {
+                old.count()
+            } else {
+                0
+            };
             changed.push((old, plan));
         }
         if moving > 0 {
-            let moved = Job { plan: *changed[0].1.clone(), ..job.clone() };
-            check_room(&self.site, self.jobs.values().map(|active| &*active.job), &moved, moving)?;
+            let moved = Job {
+                plan: *changed[0].1.clone(),
+                ..job.clone()
+            };
+            check_room(
+                &self.site,
+                self.jobs.values().map(|active| &*active.job),
+                &moved,
+                moving,
+            )?;
         }
         let event = |(old, plan): (&Job, Box<Plan>)| Event::Changed {
             by: actor.name.clone(),
@@ -116,12 +188,16 @@ impl Queue {
             loses_place: old.would_lose_its_place(&plan),
             plan: Some(plan),
         };
-        for (&id, event) in ids.iter().zip(changed.into_iter().map(event).collect::<Vec<_>>()) {
+        for (&id, event) in ids
+            .iter()
+            .zip(changed.into_iter().map(event).collect::<Vec<_>>())
+        {
             self.record(id, event);
             self.list_as_dependent(&self.jobs[&id].job.clone());
         }
         self.settle_anew(ids.iter().copied(), false);
-        ids.iter().for_each(|&id| _ = self.weigh_dependencies(id, fates));
+        ids.iter()
+            .for_each(|&id| _ = self.weigh_dependencies(id, fates));
         Ok(())
     }
 }

@@ -16,8 +16,15 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Beyond a job's time limit, for its workers to start, and to fetch and send files.
 const ALLOWANCE_S: u32 = 120;
 /// The rest of the server's environment is none of the nodes' business.
-const KEPT_VARIABLES: [&str; 7] =
-    ["PATH", "HOME", "USER", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+const KEPT_VARIABLES: [&str; 7] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LD_LIBRARY_PATH",
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_JWT",
+];
 /// Parts of the errors after which the same submission may succeed.
 const PASSING_FAULTS: [&str; 9] = [
     "Unable to contact",
@@ -40,18 +47,37 @@ pub(super) struct Row {
 }
 
 /// Returns what it printed, or else its errors as part of a sentence.
-async fn run(program: &str, args: impl IntoIterator<Item = String>, input: Stdio) -> Result<String, String> {
+async fn run(
+    program: &str,
+    args: impl IntoIterator<Item = String>,
+    input: Stdio,
+) -> Result<String, String> {
     let mut command = Command::new(program);
-    command.env_clear().envs(KEPT_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command.env("SLURM_TIME_FORMAT", "%s").args(args).stdin(input).kill_on_drop(true);
-    let output = tokio::time::timeout(PATIENCE, command.output()).await.map_err(|_| format!("{program} timed out"))?;
+    command.env_clear().envs(
+        KEPT_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
+    command
+        .env("SLURM_TIME_FORMAT", "%s")
+        .args(args)
+        .stdin(input)
+        .kill_on_drop(true);
+    let output = tokio::time::timeout(PATIENCE, command.output())
+        .await
+        .map_err(|_| format!("{program} timed out"))?;
     let output = output.map_err(|error| format!("the server cannot run {program} ({error})"))?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into());
     }
     let errors = String::from_utf8_lossy(&output.stderr);
-    let causes = errors.lines().map(|line| line.rsplit("error: ").next().unwrap_or(line));
-    let causes = causes.map(|line| line.trim_start_matches("Batch job submission failed: ").trim_end_matches('.'));
+    let causes = errors
+        .lines()
+        .map(|line| line.rsplit("error: ").next().unwrap_or(line));
+    let causes = causes.map(|line| {
+        line.trim_start_matches("Batch job submission failed: ")
+            .trim_end_matches('.')
+    });
     Err(Some(causes.collect::<Vec<_>>().join("; "))
         .filter(|text| !text.is_empty())
         .unwrap_or(output.status.to_string()))
@@ -59,36 +85,69 @@ async fn run(program: &str, args: impl IntoIterator<Item = String>, input: Stdio
 
 /// All jobs of the server's Unix user whose names begin with `prefix`, in one query.
 pub(super) async fn list(prefix: &str) -> Result<Vec<Row>, String> {
-    let options = ["--me", "--all", "--states=all", "--noheader", "--format=%j|%i|%T|%S|%r|%k"];
+    let options = [
+        "--me",
+        "--all",
+        "--states=all",
+        "--noheader",
+        "--format=%j|%i|%T|%S|%r|%k",
+    ];
     let printed = run("squeue", options.map(String::from), Stdio::null()).await?;
-    Ok(printed.lines().filter(|line| line.starts_with(prefix)).filter_map(read_row).collect())
+    Ok(printed
+        .lines()
+        .filter(|line| line.starts_with(prefix))
+        .filter_map(read_row)
+        .collect())
 }
 
 fn read_row(line: &str) -> Option<Row> {
-    let [name, id, state, start, reason, comment] = line.splitn(6, '|').collect::<Vec<_>>().try_into().ok()?;
-    let ended = |cause, what: &str| News::Ended(Outcome::new(cause, format!("{what} (Slurm's job {id}).")));
+    let [name, id, state, start, reason, comment] =
+        line.splitn(6, '|').collect::<Vec<_>>().try_into().ok()?;
+    let ended =
+        |cause, what: &str| News::Ended(Outcome::new(cause, format!("{what} (Slurm's job {id}).")));
     let news = match state {
         "PENDING" => {
-            let start = start.parse::<u32>().ok().map(|seconds| Timestamp::from_millis(i64::from(seconds) * 1000));
-            News::Pending { reason: reason.into(), start }
+            let start = start
+                .parse::<u32>()
+                .ok()
+                .map(|seconds| Timestamp::from_millis(i64::from(seconds) * 1000));
+            News::Pending {
+                reason: reason.into(),
+                start,
+            }
         }
         // Nodes that save power must boot first, which takes minutes.
-        "CONFIGURING" | "RESV_DEL_HOLD" | "REQUEUED" | "REQUEUE_HOLD" => {
-            News::Pending { reason: state.into(), start: None }
-        }
-        "RUNNING" if reason == "Prolog" => News::Pending { reason: reason.into(), start: None },
+        "CONFIGURING" | "RESV_DEL_HOLD" | "REQUEUED" | "REQUEUE_HOLD" => News::Pending {
+            reason: state.into(),
+            start: None,
+        },
+        "RUNNING" if reason == "Prolog" => News::Pending {
+            reason: reason.into(),
+            start: None,
+        },
         "CANCELLED" => ended(Cause::Cancelled, "Cancelled in Slurm"),
         "TIMEOUT" | "DEADLINE" => ended(Cause::TimeLimit, "Slurm stopped it at its time limit"),
-        "OUT_OF_MEMORY" => ended(Cause::MemoryLimit, "Slurm stopped it for using more memory than it had"),
+        "OUT_OF_MEMORY" => ended(
+            Cause::MemoryLimit,
+            "Slurm stopped it for using more memory than it had",
+        ),
         "NODE_FAIL" | "BOOT_FAIL" => ended(Cause::NodeLost, "Slurm lost one of its nodes"),
         "PREEMPTED" => ended(Cause::NodeLost, "Slurm gave its nodes to another job"),
         "FAILED" | "COMPLETED" => {
-            let said = Some(comment.trim().trim_end_matches('.')).filter(|said| !matches!(*said, "" | "(null)"));
-            ended(Cause::LaunchFailed, &format!("Its workers ended too soon: {}", said.unwrap_or(reason)))
+            let said = Some(comment.trim().trim_end_matches('.'))
+                .filter(|said| !matches!(*said, "" | "(null)"));
+            ended(
+                Cause::LaunchFailed,
+                &format!("Its workers ended too soon: {}", said.unwrap_or(reason)),
+            )
         }
         _ => News::Running,
     };
-    Some(Row { id: id.parse().ok()?, name: name.into(), news })
+    Some(Row {
+        id: id.parse().ok()?,
+        name: name.into(),
+        news,
+    })
 }
 
 pub(super) async fn cancel(ids: &[u64]) -> Result<String, String> {
@@ -96,8 +155,15 @@ pub(super) async fn cancel(ids: &[u64]) -> Result<String, String> {
 }
 
 pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String> {
-    let build_s = if ask.builds { settings.build_time_limit_s.get() } else { 0 };
-    let time_s = ask.time_limit_s.saturating_add(ALLOWANCE_S).saturating_add(build_s);
+    let build_s = if ask.builds {
+        settings.build_time_limit_s.get()
+    } else {
+        0
+    };
+    let time_s = ask
+        .time_limit_s
+        .saturating_add(ALLOWANCE_S)
+        .saturating_add(build_s);
     // With whole nodes, Slurm would count this for every core that they have.
     let memory_mb = ask.memory_mb.filter(|_| !ask.exclusive);
     let valued = [
@@ -108,26 +174,68 @@ pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String>
         ("ntasks", Some(ask.ranks.to_string())),
         ("cpus-per-task", Some(ask.threads.to_string())),
         ("nodes", ask.nodes.map(|nodes| nodes.to_string())),
-        ("ntasks-per-node", ask.nodes.map(|nodes| ask.ranks.div_ceil(nodes).to_string())),
+        (
+            "ntasks-per-node",
+            ask.nodes.map(|nodes| ask.ranks.div_ceil(nodes).to_string()),
+        ),
         // A worker keeps a tenth for itself.
-        ("mem-per-cpu", memory_mb.map(|all| format!("{}M", (all + all / 8).div_ceil(ask.cores().into())))),
+        (
+            "mem-per-cpu",
+            memory_mb.map(|all| format!("{}M", (all + all / 8).div_ceil(ask.cores().into()))),
+        ),
         ("mem", ask.exclusive.then(|| "0".into())),
-        ("time", Some(time_s.min(ask.most_time_s.unwrap_or(u32::MAX)).div_ceil(60).to_string())),
+        (
+            "time",
+            Some(
+                time_s
+                    .min(ask.most_time_s.unwrap_or(u32::MAX))
+                    .div_ceil(60)
+                    .to_string(),
+            ),
+        ),
     ];
-    let valued = valued.into_iter().filter_map(|(option, value)| Some(format!("--{option}={}", value?)));
-    let fixed = ["--parsable", "--no-requeue", "--chdir=/", "--output=/dev/null", "--export=ALL"].into_iter();
-    let fixed = fixed.chain(ask.exclusive.then_some("--exclusive")).map(String::from);
-    settings.slurm.options.iter().cloned().chain(valued).chain(fixed).collect()
+    let valued = valued
+        .into_iter()
+        .filter_map(|(option, value)| Some(format!("--{option}={}", value?)));
+    let fixed = [
+        "--parsable",
+        "--no-requeue",
+        "--chdir=/",
+        "--output=/dev/null",
+        "--export=ALL",
+    ]
+    .into_iter();
+    let fixed = fixed
+        .chain(ask.exclusive.then_some("--exclusive"))
+        .map(String::from);
+    settings
+        .slurm
+        .options
+        .iter()
+        .cloned()
+        .chain(valued)
+        .chain(fixed)
+        .collect()
 }
 
 /// The nodes may share no disk with the server, so a worker's last words come back as the job's comment.
 /// `srun` may report a worker's exit before it passes those on.
 pub(super) fn script(skep: &Path, job: JobId, token: &str, settings: &Settings) -> String {
-    let quote = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let quote = |path: &Path| {
+        shlex::try_quote(&path.to_string_lossy())
+            .unwrap_or_default()
+            .into_owned()
+    };
     let slurm = &settings.slurm;
     let (skep, server) = (quote(skep), quote(settings.url_for_slurm().as_ref()));
-    let paths = slurm.scratch.iter().map(|dir| ("data", dir)).chain(slurm.mpi.iter().map(|prefix| ("mpi", prefix)));
-    let paths: String = paths.map(|(option, path)| format!(" --{option} {}", quote(path))).collect();
+    let paths = slurm
+        .scratch
+        .iter()
+        .map(|dir| ("data", dir))
+        .chain(slurm.mpi.iter().map(|prefix| ("mpi", prefix)));
+    let paths: String = paths
+        .map(|(option, path)| format!(" --{option} {}", quote(path)))
+        .collect();
     format!(
         r#"#!/bin/sh
 export SKEP_JOIN={token}
@@ -147,24 +255,41 @@ pub(super) struct Desk(pub PathBuf);
 
 impl Desk {
     pub async fn wait_until_free(&self) -> std::io::Result<File> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(&self.0)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&self.0)?;
         tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
     }
 
     pub async fn submit(&self, options: Vec<String>, script: &str) -> News {
         let write = |mut file: File| {
-            file.set_len(0).and_then(|()| file.write_all(script.as_bytes())).and_then(|()| file.rewind()).map(|()| file)
+            file.set_len(0)
+                .and_then(|()| file.write_all(script.as_bytes()))
+                .and_then(|()| file.rewind())
+                .map(|()| file)
         };
         let file = match self.wait_until_free().await.and_then(write) {
             Ok(file) => file,
-            Err(error) => return News::Delayed(format!("the server cannot write its script ({error})")),
+            Err(error) => {
+                return News::Delayed(format!("the server cannot write its script ({error})"));
+            }
         };
         match run("sbatch", options, file.into()).await {
             Ok(printed) => {
-                let id = printed.lines().find_map(|line| line.split(';').next()?.trim().parse().ok());
-                id.map_or_else(|| News::Delayed("sbatch has not named the job".into()), News::Accepted)
+                let id = printed
+                    .lines()
+                    .find_map(|line| line.split(';').next()?.trim().parse().ok());
+                id.map_or_else(
+                    || News::Delayed("sbatch has not named the job".into()),
+                    News::Accepted,
+                )
             }
-            Err(cause) if PASSING_FAULTS.iter().any(|fault| cause.contains(fault)) => News::Delayed(cause),
+            Err(cause) if PASSING_FAULTS.iter().any(|fault| cause.contains(fault)) => {
+                News::Delayed(cause)
+            }
             Err(cause) => News::Refused(cause),
         }
     }
@@ -180,26 +305,50 @@ mod tests {
         let start = Some(Timestamp::from_millis(1_800_000_000_000));
         assert_eq!(
             news("a|7|PENDING|1800000000|Resources|(null)"),
-            News::Pending { reason: "Resources".into(), start }
+            News::Pending {
+                reason: "Resources".into(),
+                start
+            }
         );
-        assert_eq!(news("a|7|PENDING|N/A|Priority|"), News::Pending { reason: "Priority".into(), start: None });
-        assert_eq!(news("a|7|CONFIGURING|1|None|"), News::Pending { reason: "CONFIGURING".into(), start: None });
+        assert_eq!(
+            news("a|7|PENDING|N/A|Priority|"),
+            News::Pending {
+                reason: "Priority".into(),
+                start: None
+            }
+        );
+        assert_eq!(
+            news("a|7|CONFIGURING|1|None|"),
+            News::Pending {
+                reason: "CONFIGURING".into(),
+                start: None
+            }
+        );
         assert_eq!(news("a|7|COMPLETING|1|None|"), News::Running);
         let message = "Its workers ended too soon: a|b (Slurm's job 7).";
-        assert_eq!(news("a|7|FAILED|1|NonZeroExitCode|a|b."), News::Ended(Outcome::new(Cause::LaunchFailed, message)));
+        assert_eq!(
+            news("a|7|FAILED|1|NonZeroExitCode|a|b."),
+            News::Ended(Outcome::new(Cause::LaunchFailed, message))
+        );
     }
 
     #[test]
     fn the_comment_has_the_cause_in_whichever_order_srun_prints() {
         let script = script(Path::new("skep"), JobId(1), "token", &Settings::default());
         let comment = |lines: [&str; 2]| {
-            let slurm = r#"srun() { echo "$SAID"; return 1; }; scontrol() { printf %s "${3#Comment=}"; }"#;
+            let slurm =
+                r#"srun() { echo "$SAID"; return 1; }; scontrol() { printf %s "${3#Comment=}"; }"#;
             let mut shell = std::process::Command::new("sh");
-            shell.args(["-c", &format!("{slurm}\n{script}")]).env("SAID", lines.join("\n"));
+            shell
+                .args(["-c", &format!("{slurm}\n{script}")])
+                .env("SAID", lines.join("\n"));
             String::from_utf8(shell.output().unwrap().stdout).unwrap()
         };
         let exit = "srun: error: n1: task 0: Exited with exit code 1";
-        for cause in ["skep: Cannot make a folder", "slurmstepd: error: execve(): skep: No such file or directory"] {
+        for cause in [
+            "skep: Cannot make a folder",
+            "slurmstepd: error: execve(): skep: No such file or directory",
+        ] {
             assert_eq!([comment([exit, cause]), comment([cause, exit])], [cause; 2]);
         }
         assert_eq!(comment(["Starting", exit]), exit);

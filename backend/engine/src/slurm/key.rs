@@ -17,7 +17,10 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     pub fn of(job: &Job) -> Option<Self> {
-        Some(Self { job: job.id, asked_at: job.allocation()?.asked_at })
+        Some(Self {
+            job: job.id,
+            asked_at: job.allocation()?.asked_at,
+        })
     }
 }
 
@@ -59,9 +62,14 @@ impl Key {
     pub fn read_credential(&self, credential: &str) -> Option<(Ticket, NodeName)> {
         let (secret, host) = credential.split_once(':')?;
         let mut parts = secret.strip_prefix("skep_job_")?.split('_');
-        let ticket =
-            Ticket { job: parts.next()?.parse().ok()?, asked_at: Timestamp::from_millis(parts.next()?.parse().ok()?) };
-        let host = host.parse().ok().filter(|_| is_same_secret(secret, &self.secret(ticket)))?;
+        let ticket = Ticket {
+            job: parts.next()?.parse().ok()?,
+            asked_at: Timestamp::from_millis(parts.next()?.parse().ok()?),
+        };
+        let host = host
+            .parse()
+            .ok()
+            .filter(|_| is_same_secret(secret, &self.secret(ticket)))?;
         Some((ticket, Guest::name(&host, ticket.job)))
     }
 }

@@ -46,7 +46,8 @@ pub struct SlurmSettings {
 
 impl Default for SlurmSettings {
     fn default() -> Self {
-        let [poll_s, jobs_per_user] = [10, 100].map(|value| NonZeroU32::new(value).expect("no default is zero"));
+        let [poll_s, jobs_per_user] =
+            [10, 100].map(|value| NonZeroU32::new(value).expect("no default is zero"));
         Self {
             skep: None,
             server_url: None,
@@ -71,7 +72,12 @@ pub(crate) struct Liaison {
 
 impl Liaison {
     pub fn new(data: &Path, key: Key, settings: Arc<Settings>) -> Self {
-        let skep = settings.slurm.skep.clone().or(std::env::current_exe().ok()).unwrap_or("skep".into());
+        let skep = settings
+            .slurm
+            .skep
+            .clone()
+            .or(std::env::current_exe().ok())
+            .unwrap_or("skep".into());
         Self {
             settings,
             key,
@@ -91,7 +97,9 @@ impl Liaison {
             }
             let outlook = feeds.outlook();
             let jobs = outlook.entries.iter().map(|entry| &entry.job);
-            let wanted: Vec<_> = jobs.filter_map(|job| Some((Ticket::of(job)?, job.allocation()?.clone()))).collect();
+            let wanted: Vec<_> = jobs
+                .filter_map(|job| Some((Ticket::of(job)?, job.allocation()?.clone())))
+                .collect();
             let has_queue = outlook.site.queues.iter().any(|queue| queue.is_slurms());
             drop(outlook);
             let is_done = self.round(&wanted, &owner).await;
@@ -111,7 +119,13 @@ impl Liaison {
         let mut rows = match commands::list(&self.key.prefix()).await {
             Ok(rows) => rows,
             Err(fault) => {
-                tell(wanted.iter().map(|(ticket, _)| (*ticket, News::Delayed(fault.clone()))).collect()).await;
+                tell(
+                    wanted
+                        .iter()
+                        .map(|(ticket, _)| (*ticket, News::Delayed(fault.clone())))
+                        .collect(),
+                )
+                .await;
                 self.complain(fault);
                 return false;
             }
@@ -119,11 +133,18 @@ impl Liaison {
         let (mut all, mut unsent) = (Vec::new(), Vec::new());
         for (ticket, allocation) in wanted {
             let name = self.key.job_name(*ticket);
-            let is_its = |row: &Row| row.name == name && allocation.slurm_id.is_none_or(|id| id == row.id);
-            match (rows.iter().position(is_its).map(|at| rows.swap_remove(at)), allocation.slurm_id) {
-                (Some(row), _) => all.extend([(*ticket, News::Accepted(row.id)), (*ticket, row.news)]),
+            let is_its =
+                |row: &Row| row.name == name && allocation.slurm_id.is_none_or(|id| id == row.id);
+            match (
+                rows.iter().position(is_its).map(|at| rows.swap_remove(at)),
+                allocation.slurm_id,
+            ) {
+                (Some(row), _) => {
+                    all.extend([(*ticket, News::Accepted(row.id)), (*ticket, row.news)])
+                }
                 (None, Some(id)) => {
-                    let message = format!("Slurm no longer knows its job {id}, which must have ended.");
+                    let message =
+                        format!("Slurm no longer knows its job {id}, which must have ended.");
                     all.push((*ticket, News::Ended(Outcome::new(Cause::NodeLost, message))));
                 }
                 (None, None) => unsent.push((*ticket, name, &allocation.ask)),
@@ -139,10 +160,17 @@ impl Liaison {
             let terms = (&ask.partition, &ask.account, &ask.qos);
             let news = match delays.remove(&terms) {
                 Some(same) => same,
-                None => self.desk.submit(commands::options(&name, ask, &self.settings), &script).await,
+                None => {
+                    self.desk
+                        .submit(commands::options(&name, ask, &self.settings), &script)
+                        .await
+                }
             };
             delays.extend(matches!(news, News::Delayed(_)).then(|| (terms, news.clone())));
-            let pending = News::Pending { reason: "None".into(), start: None };
+            let pending = News::Pending {
+                reason: "None".into(),
+                start: None,
+            };
             let next = matches!(news, News::Accepted(_)).then_some((ticket, pending));
             tell([(ticket, news)].into_iter().chain(next).collect()).await;
         }
@@ -150,10 +178,23 @@ impl Liaison {
     }
 
     async fn cancel(&mut self, unwanted: Vec<Row>) {
-        let live: Vec<Row> = unwanted.into_iter().filter(|row| !matches!(row.news, News::Ended(_))).collect();
-        let since = |row: &Row| (row.id, self.strays.get(&row.id).copied().unwrap_or_else(Instant::now));
+        let live: Vec<Row> = unwanted
+            .into_iter()
+            .filter(|row| !matches!(row.news, News::Ended(_)))
+            .collect();
+        let since = |row: &Row| {
+            (
+                row.id,
+                self.strays
+                    .get(&row.id)
+                    .copied()
+                    .unwrap_or_else(Instant::now),
+            )
+        };
         self.strays = live.iter().map(since).collect();
-        let is_due = |row: &&Row| row.news != News::Running || self.strays[&row.id].elapsed() > TIME_TO_LEAVE;
+        let is_due = |row: &&Row| {
+            row.news != News::Running || self.strays[&row.id].elapsed() > TIME_TO_LEAVE
+        };
         let due: Vec<u64> = live.iter().filter(is_due).map(|row| row.id).collect();
         if !due.is_empty()
             && let Err(fault) = commands::cancel(&due).await

@@ -24,7 +24,12 @@ fn as_typed(line: &str) -> String {
 }
 
 /// As in both systems, directives count only before the first command.
-pub(super) fn read(path: &FilePath, text: &str, prefix: &str, notes: &mut Vec<String>) -> Result<Vec<Directive>> {
+pub(super) fn read(
+    path: &FilePath,
+    text: &str,
+    prefix: &str,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Directive>> {
     let mut directives = Vec::new();
     let mut has_begun = false;
     let mut lines = text.lines().zip(1..);
@@ -35,25 +40,33 @@ pub(super) fn read(path: &FilePath, text: &str, prefix: &str, notes: &mut Vec<St
             continue;
         };
         if has_begun {
-            notes.push(format!("{place} comes after the first command, so it and later directives do not count."));
+            notes.push(format!(
+                "{place} comes after the first command, so it and later directives do not count."
+            ));
             break;
         }
         let mut whole = rest.to_owned();
         while whole.ends_with('\\') {
             whole.pop();
-            whole += lines.next().map_or("", |(line, _)| line.trim().trim_start_matches(prefix));
+            whole += lines
+                .next()
+                .map_or("", |(line, _)| line.trim().trim_start_matches(prefix));
         }
         let typed = as_typed(&whole);
         if typed != whole {
-            notes.push(format!("{place} has a typographic dash, quote or space, which was read as the plain one."));
+            notes.push(format!(
+                "{place} has a typographic dash, quote or space, which was read as the plain one."
+            ));
         }
-        let words =
-            shlex::split(&typed).ok_or_else(|| Refusal::Invalid(format!("{place}: a quote is never closed.")))?;
+        let words = shlex::split(&typed)
+            .ok_or_else(|| Refusal::Invalid(format!("{place}: a quote is never closed.")))?;
         // "#PBS directives follow" is a comment.
         if words.first().is_some_and(|word| word.starts_with('-')) {
             directives.push(Directive { place, words });
         } else if !words.is_empty() {
-            notes.push(format!("{place} does not start with an option, and was taken for a comment."));
+            notes.push(format!(
+                "{place} does not start with an option, and was taken for a comment."
+            ));
         }
     }
     Ok(directives)

@@ -53,7 +53,9 @@ pub(crate) fn is_named_like_a_script(path: &FilePath) -> bool {
 /// Which system's directives come before the script's first command.
 pub(crate) fn dialect(text: &str) -> Option<Dialect> {
     let heading = || {
-        text.split(['\n', '\r']).map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', ':', '-']))
+        text.split(['\n', '\r'])
+            .map(str::trim)
+            .take_while(|line| line.is_empty() || line.starts_with(['#', ':', '-']))
     };
     [(Dialect::Slurm, "#SBATCH"), (Dialect::Pbs, "#PBS")]
         .into_iter()
@@ -69,8 +71,12 @@ pub(crate) fn read(
     cluster: &Cluster,
     notes: &mut Vec<String>,
 ) -> Result<Script> {
-    let has_pbs_lines = text.lines().any(|line| line.trim_start().starts_with("#PBS"));
-    let has_slurm_lines = text.lines().any(|line| line.trim_start().starts_with("#SBATCH"));
+    let has_pbs_lines = text
+        .lines()
+        .any(|line| line.trim_start().starts_with("#PBS"));
+    let has_slurm_lines = text
+        .lines()
+        .any(|line| line.trim_start().starts_with("#SBATCH"));
     let dialect = match (qsub, dialect(text)) {
         (Some(_), Some(Dialect::Slurm)) if !has_pbs_lines => Dialect::Slurm,
         (Some(_), _) => Dialect::Pbs,
@@ -80,11 +86,24 @@ pub(crate) fn read(
         (None, None) if has_slurm_lines => Dialect::Slurm,
         (None, None) => return Ok(Script::default()),
     };
-    let options = qsub.map(|words| Directive { place: "qsub".into(), words: words.to_vec() });
+    let options = qsub.map(|words| Directive {
+        place: "qsub".into(),
+        words: words.to_vec(),
+    });
     if dialect == Dialect::Slurm {
-        let mut script = slurm::read(&directives::read(path, text, "#SBATCH", notes)?, cluster, notes)?;
-        script.spec = script.spec.changed_by(pbs::read(options.as_slice(), cluster, notes)?.spec);
-        if qsub.into_iter().flatten().any(|word| ["-o", "-e", "-j"].iter().any(|option| word.starts_with(option))) {
+        let mut script = slurm::read(
+            &directives::read(path, text, "#SBATCH", notes)?,
+            cluster,
+            notes,
+        )?;
+        script.spec = script
+            .spec
+            .changed_by(pbs::read(options.as_slice(), cluster, notes)?.spec);
+        if qsub.into_iter().flatten().any(|word| {
+            ["-o", "-e", "-j"]
+                .iter()
+                .any(|option| word.starts_with(option))
+        }) {
             notes.push(
                 "This is a Slurm script, so its output goes where Slurm would put it, and not where qsub says.".into(),
             );
@@ -98,11 +117,19 @@ pub(crate) fn read(
 
 /// What `qalter`'s options ask for. Here one that would have no effect is refused.
 pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<JobSpec> {
-    let (options, mut notes) = ([Directive { place: "qalter".into(), words }], Vec::new());
+    let (options, mut notes) = (
+        [Directive {
+            place: "qalter".into(),
+            words,
+        }],
+        Vec::new(),
+    );
     let script = pbs::read(&options, cluster, &mut notes)?;
     let plain = pbs::read(&[], cluster, &mut notes)?;
     match notes.pop() {
-        Some(note) => Err(options[0].refusal(note.replace(", and were ignored", "").trim_end_matches('.'))),
+        Some(note) => {
+            Err(options[0].refusal(note.replace(", and were ignored", "").trim_end_matches('.')))
+        }
         None if (script.batch, script.folder, script.shell) != (plain.batch, None, None) => {
             Err(options[0].refusal("a job's output files, folder and shell cannot be changed"))
         }
@@ -112,7 +139,12 @@ pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<
 
 /// Completes the patterns of the output files, which depend on the job's name and on its being an array.
 pub(crate) fn name_outputs(mut batch: Batch, job_name: &str, is_array: bool) -> Batch {
-    let short = job_name.chars().take(50).collect::<String>().replace('%', "%%").replace('/', "_");
+    let short = job_name
+        .chars()
+        .take(50)
+        .collect::<String>()
+        .replace('%', "%%")
+        .replace('/', "_");
     for pattern in [&mut batch.stdout, &mut batch.stderr].into_iter().flatten() {
         *pattern = match batch.dialect {
             Dialect::Pbs => pattern.replace(UNSETTLED, &short) + if is_array { "-%a" } else { "" },
@@ -124,10 +156,17 @@ pub(crate) fn name_outputs(mut batch: Batch, job_name: &str, is_array: bool) -> 
 
 /// The first of a list. A bare user name meant that user on another site's own machine.
 fn mail_address(list: &str, notes: &mut Vec<String>) -> Option<Email> {
-    let address = list.split(',').next().and_then(|first| first.trim().parse().ok());
+    let address = list
+        .split(',')
+        .next()
+        .and_then(|first| first.trim().parse().ok());
     match &address {
-        None => notes.push(format!("\"{list}\" is not a whole mail address, so any mail goes to your account's.")),
-        Some(first) if list.contains(',') => notes.push(format!("Mail goes only to the first address, {first}.")),
+        None => notes.push(format!(
+            "\"{list}\" is not a whole mail address, so any mail goes to your account's."
+        )),
+        Some(first) if list.contains(',') => {
+            notes.push(format!("Mail goes only to the first address, {first}."))
+        }
         Some(_) => {}
     }
     address
@@ -140,7 +179,9 @@ fn output_path(given: &str, notes: &mut Vec<String>) -> Option<String> {
     }
     if given.starts_with(['/', '~', '$']) || given.split('/').any(|part| part == "..") {
         let name = given.rsplit('/').next().unwrap_or(given);
-        notes.push(format!("The output for {given} goes to the job's own folder."));
+        notes.push(format!(
+            "The output for {given} goes to the job's own folder."
+        ));
         return Some(name.to_owned());
     }
     Some(given.trim_start_matches("./").to_owned())
@@ -155,32 +196,51 @@ fn commands(text: &str) -> impl Iterator<Item = Vec<String>> {
         .collect();
     lines.into_iter().flat_map(|line| {
         let words = |command: &str| {
-            shlex::split(command).unwrap_or_else(|| command.split_whitespace().map(str::to_owned).collect())
+            shlex::split(command)
+                .unwrap_or_else(|| command.split_whitespace().map(str::to_owned).collect())
         };
-        line.split([';', '&', '|', '>', '<']).map(words).collect::<Vec<_>>()
+        line.split([';', '&', '|', '>', '<'])
+            .map(words)
+            .collect::<Vec<_>>()
     })
 }
 
 /// The words after each `mpirun`, `mpiexec` and `srun`.
 pub(crate) fn launches(text: &str) -> impl Iterator<Item = Vec<String>> {
     commands(text).filter_map(|words| {
-        let at =
-            words.iter().position(|word| matches!(word.rsplit('/').next(), Some("mpirun" | "mpiexec" | "srun")))?;
+        let at = words.iter().position(|word| {
+            matches!(word.rsplit('/').next(), Some("mpirun" | "mpiexec" | "srun"))
+        })?;
         Some(words[at + 1..].to_vec())
     })
 }
 
 pub(crate) fn compiles(text: &str) -> bool {
     let builders = [
-        "make", "cmake", "gcc", "g++", "gfortran", "cc", "mpicc", "mpicxx", "mpic++", "mpiCC", "mpifort", "mpif77",
-        "mpif90", "mpiicc", "mpiicpc", "mpiifort",
+        "make", "cmake", "gcc", "g++", "gfortran", "cc", "mpicc", "mpicxx", "mpic++", "mpiCC",
+        "mpifort", "mpif77", "mpif90", "mpiicc", "mpiicpc", "mpiifort",
     ];
     let is_builder = |word: &String| {
-        builders.contains(&word.rsplit(['/', '=']).next().unwrap_or(word).split('.').next().unwrap_or(word))
+        builders.contains(
+            &word
+                .rsplit(['/', '='])
+                .next()
+                .unwrap_or(word)
+                .split('.')
+                .next()
+                .unwrap_or(word),
+        )
     };
     commands(text)
-        .filter(|words| !matches!(words.first().map(String::as_str), Some("module" | "echo" | "which")))
-        .any(|words| words.iter().take(2).any(is_builder) && !words.iter().any(|word| word == "--version"))
+        .filter(|words| {
+            !matches!(
+                words.first().map(String::as_str),
+                Some("module" | "echo" | "which")
+            )
+        })
+        .any(|words| {
+            words.iter().take(2).any(is_builder) && !words.iter().any(|word| word == "--version")
+        })
 }
 
 pub(crate) fn mpi_module(text: &str) -> Option<MpiWish> {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Array, Batch, Dialect, Invalid, JobSpec, MailEvent, parse_dependencies, parse_time, words};
+use skep_model::{
+    Array, Batch, Dialect, Invalid, JobSpec, MailEvent, parse_dependencies, parse_time, words,
+};
 
 use super::units::{count, host_list, mebibytes, size, slurm_time};
 use super::{Directive, Script, UNSETTLED, mail_address, output_path};
@@ -56,7 +58,11 @@ fn known() -> impl Iterator<Item = &'static str> {
 /// Slurm takes any beginning of an option that is not also another's.
 fn full_name(given: &str) -> &str {
     let mut starting = known().filter(|name| name.starts_with(given));
-    match (known().find(|name| *name == given), starting.next(), starting.next()) {
+    match (
+        known().find(|name| *name == given),
+        starting.next(),
+        starting.next(),
+    ) {
         (Some(name), ..) | (None, Some(name), None) => name,
         _ => given,
     }
@@ -71,37 +77,64 @@ impl<'a> Options<'a> {
         for directive in directives {
             let mut words = directive.words.iter().peekable();
             while let Some(word) = words.next() {
-                let body = word
-                    .strip_prefix('-')
-                    .ok_or_else(|| directive.refusal(format_args!("\"{word}\" is not an option")))?;
+                let body = word.strip_prefix('-').ok_or_else(|| {
+                    directive.refusal(format_args!("\"{word}\" is not an option"))
+                })?;
                 let (long, long_value) = body
                     .trim_start_matches('-')
                     .split_once('=')
-                    .map_or((body.trim_start_matches('-'), None), |(name, value)| (name, Some(value)));
+                    .map_or((body.trim_start_matches('-'), None), |(name, value)| {
+                        (name, Some(value))
+                    });
                 // A word processor makes one dash of two hyphens.
-                let (name, attached) = if body.starts_with('-') || known().any(|name| name == long) {
+                let (name, attached) = if body.starts_with('-') || known().any(|name| name == long)
+                {
                     (full_name(long), long_value)
                 } else {
                     let mut letters = body.chars();
-                    let name = letters.next().and_then(|letter| SHORT.iter().find(|(short, _)| *short == letter));
+                    let name = letters
+                        .next()
+                        .and_then(|letter| SHORT.iter().find(|(short, _)| *short == letter));
                     name.map_or((long, long_value), |(_, name)| {
-                        (*name, Some(letters.as_str().trim_start_matches('=')).filter(|rest| !rest.is_empty()))
+                        (
+                            *name,
+                            Some(letters.as_str().trim_start_matches('='))
+                                .filter(|rest| !rest.is_empty()),
+                        )
                     })
                 };
-                let value = attached.or_else(|| words.next_if(|next| !next.starts_with('-')).map(String::as_str));
-                options.insert(name.to_owned(), (value.unwrap_or_default().to_owned(), directive));
+                let value = attached.or_else(|| {
+                    words
+                        .next_if(|next| !next.starts_with('-'))
+                        .map(String::as_str)
+                });
+                options.insert(
+                    name.to_owned(),
+                    (value.unwrap_or_default().to_owned(), directive),
+                );
             }
         }
         Ok(Self(options))
     }
 
-    fn take<T>(&mut self, name: &str, form: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
-        let Some((value, directive)) = self.0.remove(name) else { return Ok(None) };
-        read(&value).map(Some).ok_or_else(|| directive.refusal(format_args!("\"--{name}={value}\" is not {form}")))
+    fn take<T>(
+        &mut self,
+        name: &str,
+        form: &str,
+        read: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some((value, directive)) = self.0.remove(name) else {
+            return Ok(None);
+        };
+        read(&value)
+            .map(Some)
+            .ok_or_else(|| directive.refusal(format_args!("\"--{name}={value}\" is not {form}")))
     }
 
     fn text(&mut self, name: &str) -> Result<Option<String>> {
-        self.take(name, "complete", |value| Some(value.to_owned()).filter(|value| !value.is_empty()))
+        self.take(name, "complete", |value| {
+            Some(value.to_owned()).filter(|value| !value.is_empty())
+        })
     }
 
     fn parsed<T>(
@@ -118,21 +151,34 @@ impl<'a> Options<'a> {
     /// Where and when it may run.
     fn terms(&mut self, cluster: &Cluster) -> Result<JobSpec> {
         let is_plain = |(list, _): &(String, _)| !list.contains(['|', '[', '(', '*']);
-        let labels = if self.0.get("constraint").is_some_and(is_plain) { self.text("constraint")? } else { None };
+        let labels = if self.0.get("constraint").is_some_and(is_plain) {
+            self.text("constraint")?
+        } else {
+            None
+        };
         Ok(JobSpec {
-            queue: self
-                .text("partition")?
-                .map(|list| list.split(',').find(|name| cluster.queue(name).is_ok()).unwrap_or(&list).to_owned()),
+            queue: self.text("partition")?.map(|list| {
+                list.split(',')
+                    .find(|name| cluster.queue(name).is_ok())
+                    .unwrap_or(&list)
+                    .to_owned()
+            }),
             group: self.text("account")?,
             reservation: self.text("reservation")?,
             labels: labels.map(|list| list.split(['&', ',']).map(Into::into).collect()),
             hosts: self.take("nodelist", "a list such as bee[01-04]", host_list)?,
             exclusive: self.0.remove("exclusive").map(|_| true),
             hold: self.0.remove("hold").map(|_| true),
-            requeue: self.0.remove("no-requeue").map(|_| false).or(self.0.remove("requeue").map(|_| true)),
+            requeue: self
+                .0
+                .remove("no-requeue")
+                .map(|_| false)
+                .or(self.0.remove("requeue").map(|_| true)),
             earliest_start: self.parsed("begin", |text| parse_time(text, &cluster.now))?,
             depends_on: self.parsed("dependency", parse_dependencies)?,
-            array: self.parsed("array", |text| text.parse::<Array>().map(|_| text.to_owned()))?,
+            array: self.parsed("array", |text| {
+                text.parse::<Array>().map(|_| text.to_owned())
+            })?,
             ..JobSpec::default()
         })
     }
@@ -157,7 +203,11 @@ fn shown(name: &str, value: &str) -> String {
     format!("--{name}={value}").trim_end_matches('=').to_owned()
 }
 
-pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<String>) -> Result<Script> {
+pub(super) fn read(
+    directives: &[Directive],
+    cluster: &Cluster,
+    notes: &mut Vec<String>,
+) -> Result<Script> {
     let mut options = Options::new(directives)?;
     options.refuse_what_would_change_the_result()?;
     let mut script = Script {
@@ -168,11 +218,19 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
     let spec = &mut script.spec;
     spec.name = options.text("job-name")?;
 
-    spec.mail_to = options.text("mail-user")?.and_then(|list| mail_address(&list, notes));
+    spec.mail_to = options
+        .text("mail-user")?
+        .and_then(|list| mail_address(&list, notes));
     spec.mail = options.text("mail-type")?.map(|list| {
         let list = list.to_lowercase();
-        let is_named = |event: &MailEvent| list.split(',').any(|word| word == "all" || word == event.to_string());
-        [MailEvent::Begin, MailEvent::End, MailEvent::Fail].into_iter().filter(is_named).collect()
+        let is_named = |event: &MailEvent| {
+            list.split(',')
+                .any(|word| word == "all" || word == event.to_string())
+        };
+        [MailEvent::Begin, MailEvent::End, MailEvent::Fail]
+            .into_iter()
+            .filter(is_named)
+            .collect()
     });
     spec.stdin = options.text("input")?.filter(|path| path != "/dev/null");
     spec.env = options.text("export")?.map(|list| {
@@ -182,15 +240,24 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
             .collect()
     });
 
-    let queue = cluster
-        .site
-        .queues
-        .iter()
-        .max_by_key(|queue| (spec.queue.as_deref() == Some(queue.name.as_str()), queue.default));
-    let longest = queue.and_then(|queue| queue.max_time_s).unwrap_or(MAX_TIME_LIMIT_S);
-    let unlimited = |text: &str| ["infinite", "unlimited"].contains(&&*text.to_lowercase()).then_some(0);
+    let queue = cluster.site.queues.iter().max_by_key(|queue| {
+        (
+            spec.queue.as_deref() == Some(queue.name.as_str()),
+            queue.default,
+        )
+    });
+    let longest = queue
+        .and_then(|queue| queue.max_time_s)
+        .unwrap_or(MAX_TIME_LIMIT_S);
+    let unlimited = |text: &str| {
+        ["infinite", "unlimited"]
+            .contains(&&*text.to_lowercase())
+            .then_some(0)
+    };
     spec.time_limit_s = options
-        .take("time", "a time such as 30, 1:30:00 or 2-12", |text| unlimited(text).or(slurm_time(text)))?
+        .take("time", "a time such as 30, 1:30:00 or 2-12", |text| {
+            unlimited(text).or(slurm_time(text))
+        })?
         .map(|seconds| {
             if seconds == 0 {
                 notes.push(format!(
@@ -198,16 +265,25 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
                     words::seconds(longest)
                 ));
             }
-            if seconds == 0 { longest } else { seconds.try_into().unwrap_or(u32::MAX) }
+            if seconds == 0 {
+                longest
+            } else {
+                seconds.try_into().unwrap_or(u32::MAX)
+            }
         });
 
     let nodes = options.take("nodes", "a number", |range| count(range.split('-').next()?))?;
     let tasks = options.take("ntasks", "a number", count)?;
-    let per_node =
-        options.take("ntasks-per-node", "a number", count)?.or(options.take("tasks-per-node", "a number", count)?);
+    let per_node = options
+        .take("ntasks-per-node", "a number", count)?
+        .or(options.take("tasks-per-node", "a number", count)?);
     spec.threads = options.take("cpus-per-task", "a number", count)?;
-    spec.ranks = tasks.or(per_node.map(|each| each.saturating_mul(nodes.unwrap_or(1)))).or(nodes);
-    spec.nodes = nodes.or(per_node.zip(spec.ranks).map(|(each, ranks)| ranks.div_ceil(each)));
+    spec.ranks = tasks
+        .or(per_node.map(|each| each.saturating_mul(nodes.unwrap_or(1))))
+        .or(nodes);
+    spec.nodes = nodes.or(per_node
+        .zip(spec.ranks)
+        .map(|(each, ranks)| ranks.div_ceil(each)));
 
     let memory = |text: &str| size(text, 1 << 20);
     let (per_node, per_cpu) = (
@@ -220,15 +296,35 @@ pub(super) fn read(directives: &[Directive], cluster: &Cluster, notes: &mut Vec<
         .or(per_cpu.map(|each| each.saturating_mul(cpus)));
     spec.memory_mb = total.filter(|&bytes| bytes > 0).map(mebibytes);
     if total == Some(0) {
-        notes.push("The script asks for all of each node's memory, and gets its cores' share.".into());
+        notes.push(
+            "The script asks for all of each node's memory, and gets its cores' share.".into(),
+        );
     }
 
-    let stdout = output_path(&options.text("output")?.unwrap_or(format!("slurm-{UNSETTLED}.out")), notes);
-    let stderr = options.text("error")?.map_or(stdout.clone(), |path| output_path(&path, notes));
-    script.batch = Some(Batch { dialect: Dialect::Slurm, stdout, stderr });
-    let ignored: Vec<String> = options.0.iter().map(|(name, (value, _))| shown(name, value)).collect();
+    let stdout = output_path(
+        &options
+            .text("output")?
+            .unwrap_or(format!("slurm-{UNSETTLED}.out")),
+        notes,
+    );
+    let stderr = options
+        .text("error")?
+        .map_or(stdout.clone(), |path| output_path(&path, notes));
+    script.batch = Some(Batch {
+        dialect: Dialect::Slurm,
+        stdout,
+        stderr,
+    });
+    let ignored: Vec<String> = options
+        .0
+        .iter()
+        .map(|(name, (value, _))| shown(name, value))
+        .collect();
     if !ignored.is_empty() {
-        notes.push(format!("These Slurm options have no meaning here, and were ignored: {}.", ignored.join(", ")));
+        notes.push(format!(
+            "These Slurm options have no meaning here, and were ignored: {}.",
+            ignored.join(", ")
+        ));
     }
     Ok(script)
 }

@@ -6,32 +6,67 @@ use super::*;
 
 fn script(text: &str) -> std::result::Result<(Script, String), String> {
     let mut notes = Vec::new();
-    let read = read(&"job".parse().unwrap(), text, None, &crate::tests::cluster(4), &mut notes);
-    read.map(|script| (script, notes.join(" "))).map_err(|refusal| refusal.to_string())
+    let read = read(
+        &"job".parse().unwrap(),
+        text,
+        None,
+        &crate::tests::cluster(4),
+        &mut notes,
+    );
+    read.map(|script| (script, notes.join(" ")))
+        .map_err(|refusal| refusal.to_string())
 }
 
 /// Nodes, ranks, threads, seconds and MiB, with 0 for what was not asked for.
 fn request(text: &str) -> [u64; 5] {
     let spec = script(text).unwrap().0.spec;
     let [nodes, ranks, threads, seconds] =
-        [spec.nodes, spec.ranks, spec.threads, spec.time_limit_s].map(|number| number.unwrap_or(0).into());
+        [spec.nodes, spec.ranks, spec.threads, spec.time_limit_s]
+            .map(|number| number.unwrap_or(0).into());
     [nodes, ranks, threads, seconds, spec.memory_mb.unwrap_or(0)]
 }
 
 #[test]
 fn each_system_is_read_by_its_own_rules() {
     let scripts = [
-        ("#PBS -l nodes=2:ppn=4,walltime=30,mem=2gb", [2, 8, 0, 30, 2048]),
-        ("#PBS -lnodes=n01:ppn=2+n02:ppn=2 -l pmem=100mb # two named nodes", [2, 4, 0, 0, 400]),
-        ("#PBS -l procs=6,tpn=2\n#PBS -l walltime=10:30", [3, 6, 0, 630, 0]),
-        ("#PBS -l select=2:ncpus=8:mpiprocs=2:mem=1gb", [2, 4, 4, 0, 2048]),
+        (
+            "#PBS -l nodes=2:ppn=4,walltime=30,mem=2gb",
+            [2, 8, 0, 30, 2048],
+        ),
+        (
+            "#PBS -lnodes=n01:ppn=2+n02:ppn=2 -l pmem=100mb # two named nodes",
+            [2, 4, 0, 0, 400],
+        ),
+        (
+            "#PBS -l procs=6,tpn=2\n#PBS -l walltime=10:30",
+            [3, 6, 0, 630, 0],
+        ),
+        (
+            "#PBS -l select=2:ncpus=8:mpiprocs=2:mem=1gb",
+            [2, 4, 4, 0, 2048],
+        ),
         ("#PBS -l select=16:ncpus=1", [0, 16, 1, 0, 0]),
-        ("#PBS -l nodes=1,\\\n  walltime=1:00:00:00\n#PBS -l nodes=3", [3, 3, 0, 86_400, 0]),
-        ("#SBATCH -N 2 --ntasks-per-node=4 -t 30 --mem=512", [2, 8, 0, 1800, 1024]),
-        ("#SBATCH -n8 -c 2 --time 10:30 --mem-per-cpu=1G", [0, 8, 2, 660, 16_384]),
+        (
+            "#PBS -l nodes=1,\\\n  walltime=1:00:00:00\n#PBS -l nodes=3",
+            [3, 3, 0, 86_400, 0],
+        ),
+        (
+            "#SBATCH -N 2 --ntasks-per-node=4 -t 30 --mem=512",
+            [2, 8, 0, 1800, 1024],
+        ),
+        (
+            "#SBATCH -n8 -c 2 --time 10:30 --mem-per-cpu=1G",
+            [0, 8, 2, 660, 16_384],
+        ),
         ("#SBATCH --nodes=2-4 --time=1-2", [2, 2, 0, 93_600, 0]),
-        ("#SBATCH —ntasks=6 --tasks-per-n=2 --time=0", [3, 6, 0, 604_800, 0]),
-        ("#!/bin/sh\n\n##PBS -l nodes=9\n# PBS -l nodes=9\n#PBS -l nodes=2\necho\n#PBS -l nodes=9", [2, 2, 0, 0, 0]),
+        (
+            "#SBATCH —ntasks=6 --tasks-per-n=2 --time=0",
+            [3, 6, 0, 604_800, 0],
+        ),
+        (
+            "#!/bin/sh\n\n##PBS -l nodes=9\n# PBS -l nodes=9\n#PBS -l nodes=2\necho\n#PBS -l nodes=9",
+            [2, 2, 0, 0, 0],
+        ),
     ];
     for (text, expected) in scripts {
         assert_eq!(request(text), expected, "{text}");
@@ -52,40 +87,74 @@ fn both_systems_say_where_and_when_a_job_may_run() {
     for text in scripts {
         assert_eq!(
             script(text).map(|(script, notes)| (script.spec, notes)),
-            Ok((JobSpec::from_json(expected.as_bytes()).unwrap(), String::new())),
+            Ok((
+                JobSpec::from_json(expected.as_bytes()).unwrap(),
+                String::new()
+            )),
             "{text}"
         );
     }
-    assert_eq!(super::units::host_list("n[08-10,3]a,m").unwrap(), ["n08a", "n09a", "n10a", "n3a", "m"]);
+    assert_eq!(
+        super::units::host_list("n[08-10,3]a,m").unwrap(),
+        ["n08a", "n09a", "n10a", "n3a", "m"]
+    );
     assert_eq!(super::units::host_list("n[1-99999999999]"), None);
 }
 
 #[test]
 fn output_files_are_named_as_each_system_names_them() {
     let outputs = |text| {
-        let batch =
-            name_outputs(script(text).unwrap().0.batch.unwrap(), "50%", text.contains("-t") || text.contains("-a"));
-        format!("{} {}", batch.stdout.unwrap_or_default(), batch.stderr.unwrap_or_default())
+        let batch = name_outputs(
+            script(text).unwrap().0.batch.unwrap(),
+            "50%",
+            text.contains("-t") || text.contains("-a"),
+        );
+        format!(
+            "{} {}",
+            batch.stdout.unwrap_or_default(),
+            batch.stderr.unwrap_or_default()
+        )
     };
     assert_eq!(outputs("#PBS -N x"), "50%%.o%A 50%%.e%A");
     assert_eq!(outputs("#PBS -t 1-2 -e log"), "50%%.o%A-%a log-%a");
     assert_eq!(outputs("#SBATCH -a 1-2"), "slurm-%A_%a.out slurm-%A_%a.out");
-    assert_eq!(outputs("#PBS -j oe -o logs/"), "logs/50%%.o%A logs/50%%.o%A");
-    assert_eq!(outputs("#PBS -o head:/home/ada/run.$PBS_JOBID -e /dev/null"), "run.%A.skep ");
+    assert_eq!(
+        outputs("#PBS -j oe -o logs/"),
+        "logs/50%%.o%A logs/50%%.o%A"
+    );
+    assert_eq!(
+        outputs("#PBS -o head:/home/ada/run.$PBS_JOBID -e /dev/null"),
+        "run.%A.skep "
+    );
     assert_eq!(outputs("#SBATCH -J x"), "slurm-%j.out slurm-%j.out");
-    assert_eq!(outputs("#SBATCH -o %x.out --error=../%j.err"), "%x.out %j.err");
+    assert_eq!(
+        outputs("#SBATCH -o %x.out --error=../%j.err"),
+        "%x.out %j.err"
+    );
 }
 
 #[test]
 fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
     let refusals = [
-        ("#PBS -N a\n#PBS -l nodes=1:ppn=2:gpus=1", "Line 2 of job: \"nodes=1:ppn=2:gpus=1\" asks for GPUs"),
+        (
+            "#PBS -N a\n#PBS -l nodes=1:ppn=2:gpus=1",
+            "Line 2 of job: \"nodes=1:ppn=2:gpus=1\" asks for GPUs",
+        ),
         ("#PBS -l select=1:ngpus=2", "GPUs"),
-        ("#SBATCH --gres=gpu:v100:1", "\"--gres=gpu:v100:1\" asks for GPUs"),
+        (
+            "#SBATCH --gres=gpu:v100:1",
+            "\"--gres=gpu:v100:1\" asks for GPUs",
+        ),
         ("#SBATCH -G 1", "GPUs"),
-        ("#SBATCH --array=9-1", "Line 1 of job: \"9-1\" is not an array"),
+        (
+            "#SBATCH --array=9-1",
+            "Line 1 of job: \"9-1\" is not an array",
+        ),
         ("#SBATCH -d singleton", "\"singleton\" is not a dependency"),
-        ("#PBS -W depend=afterok:7,beforeok:8", "\"beforeok:8\" is not a dependency"),
+        (
+            "#PBS -W depend=afterok:7,beforeok:8",
+            "\"beforeok:8\" is not a dependency",
+        ),
         ("#PBS -a 2560", "\"-a 2560\" is not a time"),
         ("#PBS -l walltime=1h", "\"walltime=1h\" is not a time"),
         ("#PBS -l nodes=1, mem=1gb", "a list has no spaces"),
@@ -93,16 +162,30 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
         ("#SBATCH -J 'a", "never closed"),
     ];
     for (text, cause) in refusals {
-        assert!(script(text).unwrap_err().contains(cause), "{text}: {:?}", script(text));
+        assert!(
+            script(text).unwrap_err().contains(cause),
+            "{text}: {:?}",
+            script(text)
+        );
     }
-    assert!(script("#PBS -p 5 -l nodes=1:fast,vmem=1gb").unwrap().1.ends_with("ignored: -p 5, -l vmem=1gb."));
+    assert!(
+        script("#PBS -p 5 -l nodes=1:fast,vmem=1gb")
+            .unwrap()
+            .1
+            .ends_with("ignored: -p 5, -l vmem=1gb.")
+    );
     assert!(
         script("#SBATCH --signal=USR1 -C a|b --gpus=0")
             .unwrap()
             .1
             .ends_with("ignored: --constraint=a|b, --gpus=0, --signal=USR1.")
     );
-    assert!(script("echo\n#SBATCH -n 2").unwrap().1.contains("Line 2 of job comes after the first command"));
+    assert!(
+        script("echo\n#SBATCH -n 2")
+            .unwrap()
+            .1
+            .contains("Line 2 of job comes after the first command")
+    );
 }
 
 proptest! {

@@ -2,12 +2,20 @@
 //! and minutes to Slurm, and `512` is bytes to one and MiB to the other.
 
 fn number(text: &str) -> Option<u64> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok()).flatten()
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())
+        .flatten()
 }
 
 /// Adds up `fields`, each in the unit beside it.
 fn total(fields: &[&str], units: &[u64]) -> Option<u64> {
-    fields.iter().zip(units).try_fold(0u64, |sum, (field, unit)| sum.checked_add(number(field)?.checked_mul(*unit)?))
+    fields
+        .iter()
+        .zip(units)
+        .try_fold(0u64, |sum, (field, unit)| {
+            sum.checked_add(number(field)?.checked_mul(*unit)?)
+        })
 }
 
 /// `[[[DD:]HH:]MM:]SS[.fraction]`, in seconds.
@@ -21,9 +29,17 @@ pub(super) fn pbs_time(text: &str) -> Option<u64> {
 /// `[[[[CC]YY]MM]DD]hhmm[.SS]`. What is left out is as it is now, or the next if that has passed.
 pub(super) fn pbs_date(text: &str, now: &jiff::Zoned) -> Option<skep_model::Timestamp> {
     let (digits, seconds) = text.split_once('.').unwrap_or((text, "00"));
-    let whole = now.strftime("%Y%m%d").to_string().get(..12usize.checked_sub(digits.len())?)?.to_owned() + digits;
-    number(&whole).and(number(seconds)).filter(|_| digits.len().is_multiple_of(2))?;
-    let given = jiff::civil::DateTime::strptime("%Y%m%d%H%M.%S", format!("{whole}.{seconds}")).ok()?;
+    let whole = now
+        .strftime("%Y%m%d")
+        .to_string()
+        .get(..12usize.checked_sub(digits.len())?)?
+        .to_owned()
+        + digits;
+    number(&whole)
+        .and(number(seconds))
+        .filter(|_| digits.len().is_multiple_of(2))?;
+    let given =
+        jiff::civil::DateTime::strptime("%Y%m%d%H%M.%S", format!("{whole}.{seconds}")).ok()?;
     let given = given.to_zoned(now.time_zone().clone()).ok()?;
     let step = match digits.len() {
         // This minute is now, and not a day from now.
@@ -54,7 +70,9 @@ pub(super) fn host_list(text: &str) -> Option<Vec<String>> {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (width, room) = (first.len().min(20), MOST.checked_sub(hosts.len())?);
             hosts.extend(
-                (number(first)?..=number(last)?).take(room + 1).map(|at| format!("{before}{at:0width$}{after}")),
+                (number(first)?..=number(last)?)
+                    .take(room + 1)
+                    .map(|at| format!("{before}{at:0width$}{after}")),
             );
         }
     }
@@ -63,7 +81,10 @@ pub(super) fn host_list(text: &str) -> Option<Vec<String>> {
 
 /// `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, in seconds, rounded up to a minute as Slurm does.
 pub(super) fn slurm_time(text: &str) -> Option<u64> {
-    let fields: Vec<&str> = text.splitn(2, '-').flat_map(|part| part.split(':')).collect();
+    let fields: Vec<&str> = text
+        .splitn(2, '-')
+        .flat_map(|part| part.split(':'))
+        .collect();
     let units: &[u64] = match (text.split_once('-'), fields.len()) {
         (Some((days, _)), 2..=4) if !days.contains(':') => &[86_400, 3600, 60, 1],
         (None, 1 | 2) => &[60, 1],
@@ -76,15 +97,31 @@ pub(super) fn slurm_time(text: &str) -> Option<u64> {
 /// A number with a unit such as `g`, `gb` or `mw`, in bytes. `plain` is the unit when there is none.
 pub(super) fn size(text: &str, plain: u64) -> Option<u64> {
     let text = text.to_ascii_lowercase();
-    let (digits, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let (scale, word) = unit
-        .strip_suffix('w')
-        .map_or((unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit), 1), |scale| (scale, 8));
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|name| *name == scale)?;
-    let unit = if unit.is_empty() { plain } else { word << (10 * power) };
+    let (digits, unit) = text.split_at(
+        text.find(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(text.len()),
+    );
+    let (scale, word) = unit.strip_suffix('w').map_or(
+        (
+            unit.strip_suffix("ib")
+                .or(unit.strip_suffix('b'))
+                .unwrap_or(unit),
+            1,
+        ),
+        |scale| (scale, 8),
+    );
+    let power = ["", "k", "m", "g", "t", "p"]
+        .iter()
+        .position(|name| *name == scale)?;
+    let unit = if unit.is_empty() {
+        plain
+    } else {
+        word << (10 * power)
+    };
     // Neither system takes a fraction, but it can mean only one thing.
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
-    let part = u128::from(number(fraction)?) * u128::from(unit) / 10u128.checked_pow(fraction.len() as u32)?;
+    let part = u128::from(number(fraction)?) * u128::from(unit)
+        / 10u128.checked_pow(fraction.len() as u32)?;
     number(whole)?.checked_mul(unit)?.checked_add(part as u64)
 }
 

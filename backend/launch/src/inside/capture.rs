@@ -20,13 +20,22 @@ struct Lines {
 
 impl Lines {
     fn new() -> Self {
-        Self { decoder: UTF_8.new_decoder_without_bom_handling(), held: String::new() }
+        Self {
+            decoder: UTF_8.new_decoder_without_bom_handling(),
+            held: String::new(),
+        }
     }
 
     /// Returns the lines that `bytes` complete. No bytes is the end of the stream.
     fn push(&mut self, bytes: &[u8]) -> String {
-        self.held.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).expect("a read is small"));
-        let _ = self.decoder.decode_to_string(bytes, &mut self.held, bytes.is_empty());
+        self.held.reserve(
+            self.decoder
+                .max_utf8_buffer_length(bytes.len())
+                .expect("a read is small"),
+        );
+        let _ = self
+            .decoder
+            .decode_to_string(bytes, &mut self.held, bytes.is_empty());
         let complete = match self.held.rfind('\n') {
             _ if bytes.is_empty() => self.held.len(),
             Some(end) => end + 1,
@@ -52,7 +61,15 @@ pub(super) struct Capture {
 impl Capture {
     pub fn new(fd: OwnedFd, rank: Option<u32>, stream: Stream) -> Self {
         let ended = rustix::io::ioctl_fionbio(&fd, true).is_err();
-        Self { fd, rank, stream, lines: Lines::new(), copy: None, due: None, ended }
+        Self {
+            fd,
+            rank,
+            stream,
+            lines: Lines::new(),
+            copy: None,
+            due: None,
+            ended,
+        }
     }
 
     pub fn read(&mut self) -> Option<Chunk> {
@@ -64,10 +81,14 @@ impl Capture {
         };
         self.ended = length == 0;
         // If the disk is full the log still has it.
-        let _ = self.copy.as_mut().map(|copy| copy.write_all(&buffer[..length]));
+        let _ = self
+            .copy
+            .as_mut()
+            .map(|copy| copy.write_all(&buffer[..length]));
         let text = self.lines.push(&buffer[..length]);
         let earlier = self.due.filter(|_| text.is_empty());
-        self.due = (!self.lines.held.is_empty()).then(|| earlier.unwrap_or(Instant::now() + PATIENCE));
+        self.due =
+            (!self.lines.held.is_empty()).then(|| earlier.unwrap_or(Instant::now() + PATIENCE));
         self.chunk(text)
     }
 
@@ -79,7 +100,11 @@ impl Capture {
     }
 
     fn chunk(&self, text: String) -> Option<Chunk> {
-        (!text.is_empty()).then_some(Chunk { rank: self.rank, stream: self.stream, text })
+        (!text.is_empty()).then_some(Chunk {
+            rank: self.rank,
+            stream: self.stream,
+            text,
+        })
     }
 }
 

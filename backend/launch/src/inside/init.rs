@@ -26,8 +26,7 @@ use crate::runtime::Runtime;
 use crate::setup::{BASH, Setup};
 use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
 
-const WATCHER_LOST: &str =
-    "Skep could not watch this job to its end, so findings and parts of its profile may be missing.";
+const WATCHER_LOST: &str = "Skep could not watch this job to its end, so findings and parts of its profile may be missing.";
 /// Only children announce their end, so a stopping job is looked at this often.
 const STOP_POLL: Duration = Duration::from_millis(20);
 const OWN_FOLDER: &str = "/run/skep";
@@ -39,7 +38,10 @@ const REMOTE_STARTS_PER_PEER: usize = 128;
 const UNREACHABLE: i32 = 255;
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
-    ensure!(rustix::process::getpid().is_init(), "this only runs as a sandbox's first process");
+    ensure!(
+        rustix::process::getpid().is_init(),
+        "this only runs as a sandbox's first process"
+    );
     // The job has our uid, and could otherwise take our descriptors.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     skep_sandbox::filter_system_calls().context("filtering its system calls")?;
@@ -66,7 +68,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             supervisor: &mut supervisor,
             child_signals: &child_signals,
             listener: Line::listen(SOCKET)?,
-            watcher: setup.runtime.is_watched.then(WatcherLink::listen).transpose()?,
+            watcher: setup
+                .runtime
+                .is_watched
+                .then(WatcherLink::listen)
+                .transpose()?,
             setup,
             callers: Vec::new(),
             captures: Vec::new(),
@@ -85,10 +91,16 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             init.turn()?;
         }
         init.drain()?;
-        if pristine.as_ref().is_none_or(|pristine| *pristine != leavings()) || fs::remove_dir_all(OWN_FOLDER).is_err() {
+        if pristine
+            .as_ref()
+            .is_none_or(|pristine| *pristine != leavings())
+            || fs::remove_dir_all(OWN_FOLDER).is_err()
+        {
             return Ok(ExitCode::SUCCESS);
         }
-        supervisor.send(&FromInit::Idle { cpu_ms: crate::children_cpu_ms() })?;
+        supervisor.send(&FromInit::Idle {
+            cpu_ms: crate::children_cpu_ms(),
+        })?;
     }
 }
 
@@ -118,18 +130,33 @@ struct Init<'a> {
 
 impl Init<'_> {
     fn turn(&mut self) -> anyhow::Result<()> {
-        let fds = [self.supervisor.stream.as_fd(), self.child_signals.as_fd(), self.listener.as_fd()]
-            .into_iter()
-            .chain(self.captures.iter().map(|capture| capture.fd.as_fd()))
-            .chain(self.callers.iter().map(|caller| caller.0.as_fd()))
-            .chain(self.watcher.as_ref().map(WatcherLink::fd));
+        let fds = [
+            self.supervisor.stream.as_fd(),
+            self.child_signals.as_fd(),
+            self.listener.as_fd(),
+        ]
+        .into_iter()
+        .chain(self.captures.iter().map(|capture| capture.fd.as_fd()))
+        .chain(self.callers.iter().map(|caller| caller.0.as_fd()))
+        .chain(self.watcher.as_ref().map(WatcherLink::fd));
         let deadlines = self.captures.iter().filter_map(|capture| capture.due);
-        let ready = wait_readable(fds, deadlines.chain(self.stopping.then(|| Instant::now() + STOP_POLL)).min())?;
+        let ready = wait_readable(
+            fds,
+            deadlines
+                .chain(self.stopping.then(|| Instant::now() + STOP_POLL))
+                .min(),
+        )?;
         let (captures_ready, callers_ready) = ready[3..].split_at(self.captures.len());
 
-        if let Some(watcher) = self.watcher.as_mut().filter(|_| ready.last() == Some(&true)) {
+        if let Some(watcher) = self
+            .watcher
+            .as_mut()
+            .filter(|_| ready.last() == Some(&true))
+        {
             match watcher.on_readable() {
-                Some(messages) => messages.iter().try_for_each(|message| self.supervisor.send(message))?,
+                Some(messages) => messages
+                    .iter()
+                    .try_for_each(|message| self.supervisor.send(message))?,
                 None => {
                     self.watcher = None;
                     self.supervisor.send(&FromInit::Note(WATCHER_LOST.into()))?;
@@ -137,7 +164,10 @@ impl Init<'_> {
             }
         }
         self.forward_output(captures_ready)?;
-        for (caller, &ready) in std::mem::take(&mut self.callers).into_iter().zip(callers_ready) {
+        for (caller, &ready) in std::mem::take(&mut self.callers)
+            .into_iter()
+            .zip(callers_ready)
+        {
             if !ready {
                 self.callers.push(caller);
             } else if let Ok((call, fds)) = caller.receive() {
@@ -148,7 +178,11 @@ impl Init<'_> {
             self.callers.extend(Line::accept(&self.listener));
         }
         if ready[0] {
-            for message in self.supervisor.receive()?.context("the supervisor has gone")? {
+            for message in self
+                .supervisor
+                .receive()?
+                .context("the supervisor has gone")?
+            {
                 self.on_message(message)?;
             }
         }
@@ -171,8 +205,13 @@ impl Init<'_> {
     /// In a shell line the ranks' last output has still to pass through `mpirun`.
     fn has_settled(&mut self) -> bool {
         let is_empty = self.users_processes().is_empty();
-        self.empty_since = self.empty_since.or(Some(Instant::now())).filter(|_| is_empty);
-        self.empty_since.is_some_and(|since| self.setup.runtime.program.is_some() || since.elapsed() >= FORWARDING)
+        self.empty_since = self
+            .empty_since
+            .or(Some(Instant::now()))
+            .filter(|_| is_empty);
+        self.empty_since.is_some_and(|since| {
+            self.setup.runtime.program.is_some() || since.elapsed() >= FORWARDING
+        })
     }
 
     fn forward_output(&mut self, ready: &[bool]) -> io::Result<()> {
@@ -181,7 +220,10 @@ impl Init<'_> {
         let only_ranks = self.stopping && (runtime.program.is_some() || runtime.index > 0);
         for (capture, &ready) in self.captures.iter_mut().zip(ready) {
             let read = if ready { capture.read() } else { None };
-            let overdue = capture.due.filter(|&due| due <= now).and_then(|_| capture.flush());
+            let overdue = capture
+                .due
+                .filter(|&due| due <= now)
+                .and_then(|_| capture.flush());
             read.into_iter()
                 .chain(overdue)
                 .filter(|chunk| chunk.rank.is_some() || !only_ranks)
@@ -194,40 +236,68 @@ impl Init<'_> {
 
     /// Ends what is left of the job, and sends all that it had written.
     fn drain(&mut self) -> io::Result<()> {
-        let records = self.watcher.take().map(WatcherLink::finish).unwrap_or_default();
+        let records = self
+            .watcher
+            .take()
+            .map(WatcherLink::finish)
+            .unwrap_or_default();
         processes::kill_all();
-        records.iter().try_for_each(|message| self.supervisor.send(message))?;
+        records
+            .iter()
+            .try_for_each(|message| self.supervisor.send(message))?;
         // A descriptor from a forged call might never run dry.
         let patience = Instant::now() + Duration::from_secs(2);
         while !self.captures.is_empty() && Instant::now() < patience {
-            let ready = wait_readable(self.captures.iter().map(|capture| capture.fd.as_fd()), Some(patience))?;
+            let ready = wait_readable(
+                self.captures.iter().map(|capture| capture.fd.as_fd()),
+                Some(patience),
+            )?;
             self.forward_output(&ready)?;
         }
         Ok(())
     }
 
     fn begin(&mut self) -> anyhow::Result<()> {
-        let Setup { runtime, files, folder, copies, .. } = &self.setup;
+        let Setup {
+            runtime,
+            files,
+            folder,
+            copies,
+            ..
+        } = &self.setup;
         processes::limit(&self.setup).context("setting limits")?;
         runtime.save()?;
-        files.iter().try_for_each(|(path, content)| fs::write(path, content))?;
+        files
+            .iter()
+            .try_for_each(|(path, content)| fs::write(path, content))?;
         if !self.setup.mpi.is_empty() {
             self.select(&self.setup.mpi)?;
         }
         fs::create_dir_all(folder)?;
         std::env::set_current_dir(folder)?;
-        let Some(command) = self.setup.command.clone() else { return Ok(()) };
-        let stdin = File::open(runtime.stdin.as_deref().filter(|_| runtime.program.is_none()).unwrap_or("/dev/null"))?;
+        let Some(command) = self.setup.command.clone() else {
+            return Ok(());
+        };
+        let stdin = File::open(
+            runtime
+                .stdin
+                .as_deref()
+                .filter(|_| runtime.program.is_none())
+                .unwrap_or("/dev/null"),
+        )?;
         let open = |path: &String| {
             fs::create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")))?;
             File::create(path).and_then(|_| File::options().append(true).open(path))
         };
         let copies = copies.each_ref().map(|path| {
             path.as_ref().map(|path| {
-                open(path).map_err(|error| format!("The output file \"{path}\" could not be made: {error}."))
+                open(path).map_err(|error| {
+                    format!("The output file \"{path}\" could not be made: {error}.")
+                })
             })
         });
-        self.start(Purpose::Command, &command, stdin).with_context(|| format!("starting {}", command[0]))?;
+        self.start(Purpose::Command, &command, stdin)
+            .with_context(|| format!("starting {}", command[0]))?;
         for (at, copy) in copies.into_iter().enumerate() {
             match copy.transpose() {
                 Ok(copy) => self.captures[at].copy = copy,
@@ -242,17 +312,29 @@ impl Init<'_> {
         let mpi = runtime.mpis.iter().find(|mpi| mpi.name == name);
         Ok(settings::activate(
             runtime,
-            mpi.with_context(|| format!("{} does not have {name}", runtime.hosts[runtime.index].node))?,
+            mpi.with_context(|| {
+                format!("{} does not have {name}", runtime.hosts[runtime.index].node)
+            })?,
         )?)
     }
 
     /// Without the shells that hold MPI's daemons, and what looks up lines for the watcher.
     fn users_processes(&self) -> Vec<Pid> {
         let is_remote = |pid: &Pid| {
-            matches!(self.children.get(&pid.as_raw_nonzero().get().unsigned_abs()), Some(Purpose::Remote(_)))
+            matches!(
+                self.children
+                    .get(&pid.as_raw_nonzero().get().unsigned_abs()),
+                Some(Purpose::Remote(_))
+            )
         };
         processes::users_processes()
-            .filter(|pid| !is_remote(pid) && !self.watcher.as_ref().is_some_and(|watcher| watcher.owns(*pid)))
+            .filter(|pid| {
+                !is_remote(pid)
+                    && !self
+                        .watcher
+                        .as_ref()
+                        .is_some_and(|watcher| watcher.owns(*pid))
+            })
             .collect()
     }
 
@@ -260,9 +342,10 @@ impl Init<'_> {
         match message {
             ToInit::Setup(_) => {}
             ToInit::Order(Order::Kill) => self.done = true,
-            ToInit::Order(Order::Sweep(round)) => {
-                self.watcher.iter_mut().for_each(|watcher| watcher.ask_for_sweep(round))
-            }
+            ToInit::Order(Order::Sweep(round)) => self
+                .watcher
+                .iter_mut()
+                .for_each(|watcher| watcher.ask_for_sweep(round)),
             ToInit::Order(Order::Stop) => {
                 self.stopping = true;
                 // Listed first, so that what a signal handler starts is not signalled too.
@@ -275,11 +358,11 @@ impl Init<'_> {
             }
             ToInit::Order(Order::RemoteStart(RemoteStart { id, mpi, line, .. })) => {
                 let words = [BASH.into(), "-c".into(), line];
-                if let Err(error) = self
-                    .select(&mpi)
-                    .and_then(|()| Ok(self.start(Purpose::Remote(id), &words, File::open("/dev/null")?)?))
-                {
-                    self.supervisor.send(&FromInit::Output(Chunk::remark(format_args!("{error:#}."))))?;
+                if let Err(error) = self.select(&mpi).and_then(|()| {
+                    Ok(self.start(Purpose::Remote(id), &words, File::open("/dev/null")?)?)
+                }) {
+                    self.supervisor
+                        .send(&FromInit::Output(Chunk::remark(format_args!("{error:#}."))))?;
                     self.on_exit(Purpose::Remote(id), Exit::Code(UNREACHABLE))?;
                 }
             }
@@ -295,27 +378,53 @@ impl Init<'_> {
     fn start(&mut self, purpose: Purpose, words: &[String], stdin: File) -> io::Result<()> {
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
-        let Setup { runtime: Runtime { env, .. }, line, folder, .. } = &self.setup;
+        let Setup {
+            runtime: Runtime { env, .. },
+            line,
+            folder,
+            ..
+        } = &self.setup;
         let spawn = |command: &mut Command| {
             command.envs(env).stdin(stdin.try_clone()?);
-            command.stdout(child_stdout.try_clone()?).stderr(child_stderr.try_clone()?).spawn()
+            command
+                .stdout(child_stdout.try_clone()?)
+                .stderr(child_stderr.try_clone()?)
+                .spawn()
         };
         let (mut command, mut child) = (Command::new(&words[0]), None);
         if matches!(purpose, Purpose::Remote(_)) {
             // A script may have removed the folder that it started in, and the removal been mirrored here.
             command.current_dir(skep_sandbox::HOME);
-        } else if let Some((program, words)) = line.as_ref().and_then(|line| plain::command(line, env)) {
-            child = spawn(Command::new(program).arg0(words[0]).args(&words[1..]).env("PWD", folder)).ok();
+        } else if let Some((program, words)) =
+            line.as_ref().and_then(|line| plain::command(line, env))
+        {
+            child = spawn(
+                Command::new(program)
+                    .arg0(words[0])
+                    .args(&words[1..])
+                    .env("PWD", folder),
+            )
+            .ok();
         }
-        self.children.insert(child.map_or_else(|| spawn(command.args(&words[1..])), Ok)?.id(), purpose);
-        self.captures.push(Capture::new(stdout.into(), None, Stream::Stdout));
-        self.captures.push(Capture::new(stderr.into(), None, Stream::Stderr));
+        self.children.insert(
+            child
+                .map_or_else(|| spawn(command.args(&words[1..])), Ok)?
+                .id(),
+            purpose,
+        );
+        self.captures
+            .push(Capture::new(stdout.into(), None, Stream::Stdout));
+        self.captures
+            .push(Capture::new(stderr.into(), None, Stream::Stderr));
         Ok(())
     }
 
     fn on_exit(&mut self, purpose: Purpose, exit: Exit) -> io::Result<()> {
         match purpose {
-            Purpose::Remote(id) => self.supervisor.send(&FromInit::RemoteExit(RemoteExit { id, code: exit.code() })),
+            Purpose::Remote(id) => self.supervisor.send(&FromInit::RemoteExit(RemoteExit {
+                id,
+                code: exit.code(),
+            })),
             Purpose::Command => {
                 self.done |= !self.stopping;
                 self.supervisor.send(&FromInit::CommandEnded(exit))
@@ -327,7 +436,8 @@ impl Init<'_> {
         match call {
             Call::Capture { rank } => {
                 let streams = fds.into_iter().zip([Stream::Stdout, Stream::Stderr]);
-                self.captures.extend(streams.map(|(fd, stream)| Capture::new(fd, Some(rank), stream)));
+                self.captures
+                    .extend(streams.map(|(fd, stream)| Capture::new(fd, Some(rank), stream)));
                 self.callers.push(caller);
             }
             // Unanswered, so that mpirun does not kill the ranks that are still saving their work.
@@ -354,13 +464,22 @@ impl Init<'_> {
 
     fn start_remote(&mut self, hook: Line, name: &str, line: String) -> io::Result<()> {
         let runtime = &self.setup.runtime;
-        let mpi = settings::active(runtime).map(|mpi| mpi.name.clone()).unwrap_or_default();
+        let mpi = settings::active(runtime)
+            .map(|mpi| mpi.name.clone())
+            .unwrap_or_default();
         self.remote_start_bytes += line.len() + 256;
         let too_many = self.remote_start_bytes > REMOTE_START_BYTES
             || self.awaited.len() >= REMOTE_STARTS_PER_PEER * runtime.peers().len();
-        let refusal = match runtime.peers().iter().map(|peer| &peer.node).find(|peer| peer.as_str() == name) {
+        let refusal = match runtime
+            .peers()
+            .iter()
+            .map(|peer| &peer.node)
+            .find(|peer| peer.as_str() == name)
+        {
             None => format!("{name:?} is not one of this job's other nodes."),
-            Some(_) if too_many => "This job has started too many commands on its other nodes.".to_owned(),
+            Some(_) if too_many => {
+                "This job has started too many commands on its other nodes.".to_owned()
+            }
             Some(node) => {
                 self.next_remote_id += 1;
                 self.awaited.insert(self.next_remote_id, hook);
@@ -373,6 +492,7 @@ impl Init<'_> {
             }
         };
         hook.answer(UNREACHABLE);
-        self.supervisor.send(&FromInit::Output(Chunk::remark(refusal)))
+        self.supervisor
+            .send(&FromInit::Output(Chunk::remark(refusal)))
     }
 }

@@ -7,7 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use skep_sandbox::HOME;
 
 const FOLDERS: [&str; 7] = ["/", "/dev", "/dev/shm", "/home", HOME, "/run", "/tmp"];
-const SYSTEM_V_OBJECTS: [&str; 3] = ["/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"];
+const SYSTEM_V_OBJECTS: [&str; 3] = [
+    "/proc/sysvipc/shm",
+    "/proc/sysvipc/sem",
+    "/proc/sysvipc/msg",
+];
 
 #[derive(PartialEq)]
 pub(super) struct Leavings {
@@ -18,8 +22,17 @@ pub(super) struct Leavings {
 
 pub(super) fn leavings() -> Leavings {
     let contents = |folder| {
-        let names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name());
-        Some((fs::symlink_metadata(folder).ok()?.mode(), names.take(1000).collect()))
+        let names = fs::read_dir(folder)
+            .ok()?
+            .flatten()
+            .map(|entry| entry.file_name());
+        Some((
+            fs::symlink_metadata(folder).ok()?.mode(),
+            names.take(1000).collect(),
+        ))
     };
-    Leavings { folders: FOLDERS.map(contents), objects: SYSTEM_V_OBJECTS.map(|list| fs::read(list).ok()) }
+    Leavings {
+        folders: FOLDERS.map(contents),
+        objects: SYSTEM_V_OBJECTS.map(|list| fs::read(list).ok()),
+    }
 }

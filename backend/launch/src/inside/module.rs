@@ -15,7 +15,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         .map(|word| word.to_string_lossy().into_owned())
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let wanted = match words.split_first().map(|(verb, rest)| (verb.as_str(), rest)) {
+    let wanted = match words
+        .split_first()
+        .map(|(verb, rest)| (verb.as_str(), rest))
+    {
         Some(("load" | "add" | "try-load", modules)) => modules,
         Some(("swap" | "switch", [.., module])) => std::slice::from_ref(module),
         Some(("list", _)) | None => {
@@ -25,21 +28,35 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             &[]
         }
         Some(("avail" | "av" | "spider", _)) => {
-            runtime.mpis.iter().for_each(|mpi| eprintln!("{}", mpi.name));
+            runtime
+                .mpis
+                .iter()
+                .for_each(|mpi| eprintln!("{}", mpi.name));
             &[]
         }
         Some(_) => &[],
     };
     for module in wanted {
         // The selected one comes first, so that it stays when another would do no better.
-        let names = settings::active(&runtime).into_iter().chain(&runtime.mpis).map(|mpi| mpi.name.as_str());
+        let names = settings::active(&runtime)
+            .into_iter()
+            .chain(&runtime.mpis)
+            .map(|mpi| mpi.name.as_str());
         let wish = MpiWish::parse(module);
         let nearest = wish.as_ref().and_then(|wish| wish.nearest(names));
-        match runtime.mpis.iter().find(|mpi| Some(mpi.name.as_str()) == nearest).zip(wish) {
+        match runtime
+            .mpis
+            .iter()
+            .find(|mpi| Some(mpi.name.as_str()) == nearest)
+            .zip(wish)
+        {
             Some((mpi, wish)) => {
                 settings::activate(&runtime, mpi)?;
                 if !wish.is_met_by(&mpi.name) {
-                    note(format!("\"module load {module}\" selected {}, the nearest here.", mpi.name));
+                    note(format!(
+                        "\"module load {module}\" selected {}, the nearest here.",
+                        mpi.name
+                    ));
                 }
             }
             None => note(format!(

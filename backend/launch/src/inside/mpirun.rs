@@ -25,7 +25,10 @@ use crate::runtime::{LAUNCH_VARIABLE, Runtime};
 pub(super) const STDIN_VARIABLE: &str = "SKEP_STDIN";
 
 fn words() -> Vec<String> {
-    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect()
+    std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect()
 }
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
@@ -37,18 +40,31 @@ pub(crate) fn srun() -> anyhow::Result<ExitCode> {
         let mut step = Step::read(&words())?;
         let _cores = step.place(&runtime.hosts)?;
         step.notes.into_iter().for_each(note);
-        step.folder.map(std::env::set_current_dir).transpose().context("changing to its folder")?;
+        step.folder
+            .map(std::env::set_current_dir)
+            .transpose()
+            .context("changing to its folder")?;
         redirect(runtime, step.files).context("opening its files")?;
-        launch_ranks(runtime, launch, &[step.options, step.program].concat(), step.env)
+        launch_ranks(
+            runtime,
+            launch,
+            &[step.options, step.program].concat(),
+            step.env,
+        )
     })
 }
 
-fn redirect(runtime: &Runtime, [input, output, errors]: [Option<String>; 3]) -> std::io::Result<()> {
+fn redirect(
+    runtime: &Runtime,
+    [input, output, errors]: [Option<String>; 3],
+) -> std::io::Result<()> {
     let create = |pattern: &String| {
         let id = runtime.env.get("SKEP_JOB_ID").map_or("", String::as_str);
         let path = pattern.replace("%j", id).replace("%J", id);
         if path.contains('%') {
-            note(format!("All the ranks of that srun wrote to one file, \"{path}\"."));
+            note(format!(
+                "All the ranks of that srun wrote to one file, \"{path}\"."
+            ));
         }
         File::create(&path).and_then(|_| File::options().append(true).open(path))
     };
@@ -56,8 +72,13 @@ fn redirect(runtime: &Runtime, [input, output, errors]: [Option<String>; 3]) -> 
         .filter(|path| !["all", "none", "0"].contains(&&**path))
         .map(|path| std::io::Result::Ok(dup2_stdin(File::open(path)?)?))
         .transpose()?;
-    output.iter().try_for_each(|path| std::io::Result::Ok(dup2_stdout(create(path)?)?))?;
-    errors.or(output).iter().try_for_each(|path| Ok(dup2_stderr(create(path)?)?))
+    output
+        .iter()
+        .try_for_each(|path| std::io::Result::Ok(dup2_stdout(create(path)?)?))?;
+    errors
+        .or(output)
+        .iter()
+        .try_for_each(|path| Ok(dup2_stderr(create(path)?)?))
 }
 
 /// Selects an MPI that `program` can run under, if the selected one is of another family.
@@ -67,19 +88,35 @@ fn select_for<'a>(runtime: &'a Runtime, program: Option<&str>) -> anyhow::Result
         .and_then(find)
         .and_then(|path| mpi::family_linked_by(&path))
         .filter(|family| !selected.name.starts_with(family));
-    let Some(other) = family.and_then(|family| runtime.mpis.iter().find(|mpi| mpi.name.starts_with(family))) else {
+    let Some(other) =
+        family.and_then(|family| runtime.mpis.iter().find(|mpi| mpi.name.starts_with(family)))
+    else {
         return Ok(selected);
     };
     settings::activate(runtime, other)?;
-    note(format!("\"{}\" is linked to {}, so that was selected.", program.unwrap_or_default(), other.name));
+    note(format!(
+        "\"{}\" is linked to {}, so that was selected.",
+        program.unwrap_or_default(),
+        other.name
+    ));
     Ok(other)
 }
 
 /// Only the job's folder is copied between nodes.
 fn warn_if_elsewhere(runtime: &Runtime) {
-    let Ok(here) = std::env::current_dir() else { return };
-    let shared = runtime.env.get(skep_diagnosis::SHARED_VARIABLE).into_iter().flat_map(|folders| folders.lines());
-    if runtime.hosts.len() > 1 && !shared.chain([WORK_DIR]).any(|folder| here.starts_with(folder)) {
+    let Ok(here) = std::env::current_dir() else {
+        return;
+    };
+    let shared = runtime
+        .env
+        .get(skep_diagnosis::SHARED_VARIABLE)
+        .into_iter()
+        .flat_map(|folders| folders.lines());
+    if runtime.hosts.len() > 1
+        && !shared
+            .chain([WORK_DIR])
+            .any(|folder| here.starts_with(folder))
+    {
         note(format!(
             "Ranks were started in {}, which each node has its own of. Those on other nodes neither saw its files nor added to them. Stay in {WORK_DIR}.",
             here.display()
@@ -93,7 +130,10 @@ fn reported(run: impl FnOnce(&Runtime, u64) -> anyhow::Result<i32>) -> anyhow::R
     let result = run(&runtime, launch);
     // "mpirun --version" launches nothing, and must not count as the last launch.
     if !is_question(&words()) {
-        Line::to_init()?.ask(&Call::LaunchEnded(LaunchEnd { launch, code: *result.as_ref().unwrap_or(&1) }))?;
+        Line::to_init()?.ask(&Call::LaunchEnded(LaunchEnd {
+            launch,
+            code: *result.as_ref().unwrap_or(&1),
+        }))?;
     }
     Ok(ExitCode::from(result? as u8))
 }
@@ -121,18 +161,30 @@ fn launcher(runtime: &Runtime, mpi: &Installation) -> Command {
         Kind::Mpich => command.args(["-localhost", &runtime.network.address.to_string()]),
     };
     // Fedora builds it to be found through this variable alone.
-    command.envs(mpi.library_path().filter(|_| mpi.kind() == Kind::OpenMpi4).map(|path| ("LD_LIBRARY_PATH", path)));
+    command.envs(
+        mpi.library_path()
+            .filter(|_| mpi.kind() == Kind::OpenMpi4)
+            .map(|path| ("LD_LIBRARY_PATH", path)),
+    );
     command
 }
 
-fn launch_ranks(runtime: &Runtime, launch: u64, words: &[String], env: Vec<(String, String)>) -> anyhow::Result<i32> {
-    let program = runtime
-        .program
-        .as_ref()
-        .map_or_else(|| options::mpirun(words, Kind::Mpich, &[]).program, |words| words.first().cloned());
+fn launch_ranks(
+    runtime: &Runtime,
+    launch: u64,
+    words: &[String],
+    env: Vec<(String, String)>,
+) -> anyhow::Result<i32> {
+    let program = runtime.program.as_ref().map_or_else(
+        || options::mpirun(words, Kind::Mpich, &[]).program,
+        |words| words.first().cloned(),
+    );
     let mpi = select_for(runtime, program.as_deref())?;
     if is_question(words) {
-        return Err(Command::new(mpi.command("mpirun")).args(words).exec().into());
+        return Err(Command::new(mpi.command("mpirun"))
+            .args(words)
+            .exec()
+            .into());
     }
     let mut command = launcher(runtime, mpi);
     if runtime.program.is_some() {
@@ -143,12 +195,19 @@ fn launch_ranks(runtime: &Runtime, launch: u64, words: &[String], env: Vec<(Stri
     line.notes.into_iter().for_each(note);
     warn_if_elsewhere(runtime);
     let mut forwarded = Vec::new();
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    for (name, value) in variables.chain(env).chain(line.env).chain([(LAUNCH_VARIABLE.to_owned(), launch.to_string())])
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    for (name, value) in variables
+        .chain(env)
+        .chain(line.env)
+        .chain([(LAUNCH_VARIABLE.to_owned(), launch.to_string())])
     {
         // Each rank's wrapper puts back its own node's.
-        if batch::PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && runtime.env.get(&name) == Some(&value) {
+        if batch::PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+            && runtime.env.get(&name) == Some(&value)
+        {
             command.env_remove(name);
         } else if runtime.env.get(&name) != Some(&value)
             && !["_", "PWD", "SHLVL"].contains(&&*name)
@@ -159,12 +218,19 @@ fn launch_ranks(runtime: &Runtime, launch: u64, words: &[String], env: Vec<(Stri
         }
     }
     if mpi.kind() == Kind::Mpich {
-        command.env(STDIN_VARIABLE, format!("/proc/{}/fd/0", std::process::id())).stdin(Stdio::null());
+        command
+            .env(STDIN_VARIABLE, format!("/proc/{}/fd/0", std::process::id()))
+            .stdin(Stdio::null());
     } else {
         command.envs(settings::wrapper_environment());
     }
     // Open MPI forwards a script's exports only when it is asked to, and for one program at a time.
-    let exports = || forwarded.iter().flat_map(|name| ["-x", name]).filter(|_| mpi.kind() != Kind::Mpich);
+    let exports = || {
+        forwarded
+            .iter()
+            .flat_map(|name| ["-x", name])
+            .filter(|_| mpi.kind() != Kind::Mpich)
+    };
     command.args(exports());
     for word in &line.args {
         command.arg(word);
@@ -173,13 +239,24 @@ fn launch_ranks(runtime: &Runtime, launch: u64, words: &[String], env: Vec<(Stri
         }
     }
 
-    let peers = Peers::bring_up_to_date(runtime).context("copying the job's files to its other nodes")?;
+    let peers =
+        Peers::bring_up_to_date(runtime).context("copying the job's files to its other nodes")?;
     let status = command.status().context("starting MPI's launcher")?;
-    if let Some(program) = line.program.filter(|program| !status.success() && find(program).is_none()) {
+    if let Some(program) = line
+        .program
+        .filter(|program| !status.success() && find(program).is_none())
+    {
         note(format!(
             "The program \"{program}\" was not found. Upload it or its source with the script, or have the script build it."
         ));
     }
-    peers.gather().context("fetching what the other nodes wrote")?.into_iter().for_each(note);
-    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+    peers
+        .gather()
+        .context("fetching what the other nodes wrote")?
+        .into_iter()
+        .for_each(note);
+    Ok(status
+        .code()
+        .or(status.signal().map(|signal| 128 + signal))
+        .unwrap_or(1))
 }

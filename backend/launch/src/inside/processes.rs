@@ -11,12 +11,28 @@ use crate::{LAUNCH_COMMANDS, RANK, RSH, SYNC, WATCHER, mpi};
 /// Sets what every process inherits.
 pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
     let fix = |resource, value: u64| {
-        let value = Some(getrlimit(resource).maximum.map_or(value, |most| most.min(value)));
-        setrlimit(resource, Rlimit { current: value, maximum: value })
+        let value = Some(
+            getrlimit(resource)
+                .maximum
+                .map_or(value, |most| most.min(value)),
+        );
+        setrlimit(
+            resource,
+            Rlimit {
+                current: value,
+                maximum: value,
+            },
+        )
     };
     let offer = |resource, value: u64| {
         let maximum = getrlimit(resource).maximum;
-        setrlimit(resource, Rlimit { current: Some(maximum.map_or(value, |most| most.min(value))), maximum })
+        setrlimit(
+            resource,
+            Rlimit {
+                current: Some(maximum.map_or(value, |most| most.min(value))),
+                maximum,
+            },
+        )
     };
     fix(Resource::Core, 0)?;
     // Counted for each user namespace, so this holds even without cgroups.
@@ -25,7 +41,11 @@ pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
     if let Some(stack_mb) = setup.stack_mb {
         offer(Resource::Stack, stack_mb << 20)?;
     }
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(if setup.shares_files { 0 } else { 0o022 }));
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(if setup.shares_files {
+        0
+    } else {
+        0o022
+    }));
     if setup.low_priority {
         rustix::process::nice(5)?;
     }
@@ -35,24 +55,40 @@ pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
 /// The living processes that are the user's own, as against MPI's launcher and our helpers. What a
 /// script pipes a launch into counts as part of the launcher, since the ranks' last words go through it.
 pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
-    let living = fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| {
-        let entry = entry.ok()?;
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?).filter(|pid| !pid.is_init())?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let ours =
-            [RANK, RSH, SYNC, WATCHER].iter().chain(&LAUNCH_COMMANDS).chain(&mpi::LAUNCHERS).any(|ours| *ours == name);
-        (!rest.starts_with('Z')).then_some((pid, ours, LAUNCH_COMMANDS.contains(&name)))
-    });
+    let living = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| {
+            let entry = entry.ok()?;
+            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+                .filter(|pid| !pid.is_init())?;
+            let stat = fs::read(entry.path().join("stat")).ok()?;
+            let stat = String::from_utf8_lossy(&stat);
+            let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+            let ours = [RANK, RSH, SYNC, WATCHER]
+                .iter()
+                .chain(&LAUNCH_COMMANDS)
+                .chain(&mpi::LAUNCHERS)
+                .any(|ours| *ours == name);
+            (!rest.starts_with('Z')).then_some((pid, ours, LAUNCH_COMMANDS.contains(&name)))
+        });
     let (ours, mut users): (Vec<_>, Vec<_>) = living.partition(|&(_, ours, _)| ours);
     let pipe = |pid: Pid, fd: u8| {
-        fs::read_link(format!("/proc/{}/fd/{fd}", pid.as_raw_nonzero())).ok().filter(|link| link.is_relative())
+        fs::read_link(format!("/proc/{}/fd/{fd}", pid.as_raw_nonzero()))
+            .ok()
+            .filter(|link| link.is_relative())
     };
-    let mut writers: Vec<Pid> = ours.into_iter().filter(|&(.., launches)| launches).map(|(pid, ..)| pid).collect();
+    let mut writers: Vec<Pid> = ours
+        .into_iter()
+        .filter(|&(.., launches)| launches)
+        .map(|(pid, ..)| pid)
+        .collect();
     while let Some(output) = writers.pop().map(|writer| pipe(writer, 1)) {
-        writers
-            .extend(users.extract_if(.., |(pid, ..)| output.is_some() && pipe(*pid, 0) == output).map(|(pid, ..)| pid));
+        writers.extend(
+            users
+                .extract_if(.., |(pid, ..)| output.is_some() && pipe(*pid, 0) == output)
+                .map(|(pid, ..)| pid),
+        );
     }
     users.into_iter().map(|(pid, ..)| pid)
 }
@@ -60,7 +96,9 @@ pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
 /// A child or an orphan that has ended, if there is one.
 pub(super) fn reap() -> Option<(u32, Exit)> {
     let (pid, status) = rustix::process::wait(WaitOptions::NOHANG).ok()??;
-    let exit = status.terminating_signal().map_or(Exit::Code(status.exit_status().unwrap_or(1)), Exit::Signal);
+    let exit = status
+        .terminating_signal()
+        .map_or(Exit::Code(status.exit_status().unwrap_or(1)), Exit::Signal);
     Some((pid.as_raw_nonzero().get().unsigned_abs(), exit))
 }
 

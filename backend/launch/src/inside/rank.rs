@@ -43,24 +43,47 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let (program, args) = words.split_first().context("no program was given")?;
     // Launchers, unlike shells, also look in the working folder.
     let here = Path::new(".").join(program);
-    let is_users_own =
-        here.is_file() && !Path::new(program).starts_with("/usr") && !Path::new(program).starts_with("/bin");
-    let program = if is_users_own { here.as_path() } else { Path::new(program) };
+    let is_users_own = here.is_file()
+        && !Path::new(program).starts_with("/usr")
+        && !Path::new(program).starts_with("/bin");
+    let program = if is_users_own {
+        here.as_path()
+    } else {
+        Path::new(program)
+    };
     let mut command = with_mpi4py(program, args, mpi).unwrap_or_else(|| Command::new(program));
     command.args(args);
-    let launch = std::env::var(LAUNCH_VARIABLE).ok().and_then(|launch| launch.parse().ok());
+    let launch = std::env::var(LAUNCH_VARIABLE)
+        .ok()
+        .and_then(|launch| launch.parse().ok());
     // Without a number, two launches of one script could not be told apart.
     let is_watched = runtime.is_watched && (launch.is_some() || runtime.program.is_some());
     let launch = launch.unwrap_or(0);
-    let script = args.iter().map(Path::new).find(|arg| arg.extension().is_some_and(|ending| ending == "py"));
+    let script = args
+        .iter()
+        .map(Path::new)
+        .find(|arg| arg.extension().is_some_and(|ending| ending == "py"));
     let record = is_watched
-        .then(|| RecordLoan::new(launch, rank, script.filter(|_| !is_users_own).unwrap_or(program)).ok())
+        .then(|| {
+            RecordLoan::new(
+                launch,
+                rank,
+                script.filter(|_| !is_users_own).unwrap_or(program),
+            )
+            .ok()
+        })
         .flatten();
-    command.envs(record.as_ref().map(|record| (RECORD_VARIABLE, record.path())));
+    command.envs(
+        record
+            .as_ref()
+            .map(|record| (RECORD_VARIABLE, record.path())),
+    );
     set_environment(&mut command, &runtime, mpi, rank, local_rank);
     let marks = format!("/run/skep/marks-{}", std::process::id());
     File::create(&marks)?;
-    command.env(PROBE_VARIABLE, &marks).env(WRAPPER_VARIABLE, std::process::id().to_string());
+    command
+        .env(PROBE_VARIABLE, &marks)
+        .env(WRAPPER_VARIABLE, std::process::id().to_string());
 
     if runtime.program.is_some() {
         let (stdout, rank_stdout) =
@@ -69,22 +92,40 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         init.send(&Call::Capture { rank }, &[stdout.as_fd(), stderr.as_fd()])?;
         rustix::stdio::dup2_stderr(rank_stderr)?;
         command
-            .stdin(File::open(runtime.stdin.as_deref().filter(|_| rank == 0).unwrap_or("/dev/null"))?)
+            .stdin(File::open(
+                runtime
+                    .stdin
+                    .as_deref()
+                    .filter(|_| rank == 0)
+                    .unwrap_or("/dev/null"),
+            )?)
             .stdout(rank_stdout);
         // A shell line may run several launches at once, or more ranks than it booked, so only
         // Skep's own launch is pinned.
-        runtime.cpus.get(local_rank).map(|cpus| skep_sandbox::pin_to(cpus)).transpose()?;
+        runtime
+            .cpus
+            .get(local_rank)
+            .map(|cpus| skep_sandbox::pin_to(cpus))
+            .transpose()?;
     } else if let Some(input) = std::env::var_os(STDIN_VARIABLE) {
-        let input = (rank == 0 && runtime.index == 0).then(|| open_without_waiting(input.as_ref()).ok()).flatten();
+        let input = (rank == 0 && runtime.index == 0)
+            .then(|| open_without_waiting(input.as_ref()).ok())
+            .flatten();
         command.stdin(input.map_or_else(Stdio::null, Stdio::from));
     }
 
     let started = Instant::now();
     let exit = match command.status() {
-        Ok(status) => status.signal().map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal),
+        Ok(status) => status
+            .signal()
+            .map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal),
         Err(error) => {
             eprintln!("Cannot start {}: {error}", program.display());
-            Exit::Code(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+            Exit::Code(if error.kind() == io::ErrorKind::NotFound {
+                127
+            } else {
+                126
+            })
         }
     };
     let after_ms = started.elapsed().as_millis() as u64;
@@ -92,13 +133,19 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let _ = std::fs::remove_file(marks);
     let marks = Marks(&marked);
     let failure = marks.failure(exit).map(|failure| {
-        let missing = (!marks.has_loaded()).then(|| missing_library(program, &command)).flatten();
+        let missing = (!marks.has_loaded())
+            .then(|| missing_library(program, &command))
+            .flatten();
         missing.map_or(failure, Failure::MissingLibrary)
     });
     // A program that the loader could not start has not loaded the probe either.
     let has_run = marks.has_loaded()
-        || !matches!(exit, Exit::Code(126 | 127)) && !matches!(failure, Some(Failure::MissingLibrary(_)));
-    if let Some(text) = marks.watch_note().filter(|_| is_watched && has_run && local_rank == 0) {
+        || !matches!(exit, Exit::Code(126 | 127))
+            && !matches!(failure, Some(Failure::MissingLibrary(_)));
+    if let Some(text) = marks
+        .watch_note()
+        .filter(|_| is_watched && has_run && local_rank == 0)
+    {
         note(text.into());
     }
     // Nobody takes "mpirun hostname" for an MPI program.
@@ -111,9 +158,15 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         stack: Stack::default(),
         check: marks.failed_check(),
     });
-    init.ask(&Call::RankEnded { failed: failed.clone(), is_serial })?;
+    init.ask(&Call::RankEnded {
+        failed: failed.clone(),
+        is_serial,
+    })?;
     let Some(end) = failed else {
-        record.filter(|_| runtime.program.is_none()).into_iter().for_each(RecordLoan::hand_back);
+        record
+            .filter(|_| runtime.program.is_none())
+            .into_iter()
+            .for_each(RecordLoan::hand_back);
         return Ok(ExitCode::SUCCESS);
     };
 
@@ -121,14 +174,24 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let stack = locate(&marks.sites(exit), program);
     if !stack.frames.is_empty() {
         let failure = marks.refine(end.failure.clone(), &stack);
-        Line::to_init()?.ask(&Call::RankEnded { failed: Some(RankEnd { failure, stack, ..end }), is_serial })?;
+        Line::to_init()?.ask(&Call::RankEnded {
+            failed: Some(RankEnd {
+                failure,
+                stack,
+                ..end
+            }),
+            is_serial,
+        })?;
     }
     std::thread::sleep(LAST_WORDS);
     let code = (exit.code() as u8).max(1);
     if std::env::var_os("PMI_FD").is_some() && !marks.has_finalized() {
         // Hydra would leave the other ranks waiting. The descriptor is inherited, so a shell can write to it.
         Command::new("bash")
-            .args(["-c", &format!("echo cmd=abort exitcode={code} >&$PMI_FD; read -t 5 <&$PMI_FD")])
+            .args([
+                "-c",
+                &format!("echo cmd=abort exitcode={code} >&$PMI_FD; read -t 5 <&$PMI_FD"),
+            ])
             .status()?;
     } else if let Exit::Signal(signal) = exit {
         let _ = signal_hook::low_level::emulate_default_handler(signal);
@@ -138,26 +201,56 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
 
 /// Run plainly, a rank that raises an exception waits in `MPI_Finalize` for ever. `-m mpi4py` aborts.
 fn with_mpi4py(program: &Path, args: &[OsString], mpi: &Installation) -> Option<Command> {
-    let is_python = |name: &str| ["python", "python3"].contains(&name.rsplit(['/', ' ']).next().unwrap_or(name));
+    let is_python = |name: &str| {
+        ["python", "python3"].contains(&name.rsplit(['/', ' ']).next().unwrap_or(name))
+    };
     let mut command = Command::new(mpi.python()?);
     command.args(["-m", "mpi4py"]);
     if ["python", "python3", "/usr/bin/python3"].contains(&program.to_str()?) {
-        return args.first().filter(|script| !script.as_encoded_bytes().starts_with(b"-")).map(|_| command);
+        return args
+            .first()
+            .filter(|script| !script.as_encoded_bytes().starts_with(b"-"))
+            .map(|_| command);
     }
     let mut start = Vec::new();
-    File::open(program).ok()?.take(100).read_to_end(&mut start).ok()?;
+    File::open(program)
+        .ok()?
+        .take(100)
+        .read_to_end(&mut start)
+        .ok()?;
     command.arg(program);
-    is_python(String::from_utf8_lossy(&start).strip_prefix("#!")?.lines().next()?.trim()).then_some(command)
+    is_python(
+        String::from_utf8_lossy(&start)
+            .strip_prefix("#!")?
+            .lines()
+            .next()?
+            .trim(),
+    )
+    .then_some(command)
 }
 
-fn set_environment(command: &mut Command, runtime: &Runtime, mpi: &Installation, rank: u32, local_rank: usize) {
-    command.envs(runtime.env.iter().filter(|(name, _)| batch::PREFIXES.iter().any(|prefix| name.starts_with(prefix))));
+fn set_environment(
+    command: &mut Command,
+    runtime: &Runtime,
+    mpi: &Installation,
+    rank: u32,
+    local_rank: usize,
+) {
+    command.envs(runtime.env.iter().filter(|(name, _)| {
+        batch::PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+    }));
     if runtime.env.contains_key("SLURM_JOB_ID") {
-        command.env("SLURM_PROCID", rank.to_string()).env("SLURM_LOCALID", local_rank.to_string());
+        command
+            .env("SLURM_PROCID", rank.to_string())
+            .env("SLURM_LOCALID", local_rank.to_string());
         command.envs(
             std::env::var_os(TASKS_VARIABLE)
                 .into_iter()
-                .flat_map(|tasks| ["SLURM_NTASKS", "SLURM_NPROCS"].map(|name| (name, tasks.clone()))),
+                .flat_map(|tasks| {
+                    ["SLURM_NTASKS", "SLURM_NPROCS"].map(|name| (name, tasks.clone()))
+                }),
         );
     }
     for (name, value) in settings::node_environment(runtime) {
@@ -167,10 +260,16 @@ fn set_environment(command: &mut Command, runtime: &Runtime, mpi: &Installation,
         };
     }
     let mut prepend = |variable: &str, item: &str| {
-        let items = [item.into()].into_iter().chain(std::env::var_os(variable)).collect::<Vec<OsString>>();
+        let items = [item.into()]
+            .into_iter()
+            .chain(std::env::var_os(variable))
+            .collect::<Vec<OsString>>();
         command.env(variable, items.join(":".as_ref()));
     };
-    prepend("LD_PRELOAD", &probe_library(runtime.is_watched.then_some(mpi)));
+    prepend(
+        "LD_PRELOAD",
+        &probe_library(runtime.is_watched.then_some(mpi)),
+    );
     // AddressSanitizer would refuse to start behind another library.
     if runtime.env.contains_key(STRICT_VARIABLE) {
         // An abort leaves a stack. MPI itself leaks.
@@ -183,23 +282,44 @@ fn set_environment(command: &mut Command, runtime: &Runtime, mpi: &Installation,
         prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
     }
     // A program from elsewhere does not know where this MPI's libraries are.
-    mpi.library_path().into_iter().for_each(|path| prepend("LD_LIBRARY_PATH", &path));
+    mpi.library_path()
+        .into_iter()
+        .for_each(|path| prepend("LD_LIBRARY_PATH", &path));
 }
 
 /// What kept the loader from starting `program`, if it lacked something.
 fn missing_library(program: &Path, failed: &Command) -> Option<String> {
-    let path = failed.get_envs().filter_map(|(name, value)| Some((name, value.filter(|_| name == "LD_LIBRARY_PATH")?)));
-    let output = Command::new("ldd").arg(program).envs(path).stdin(Stdio::null()).output().ok()?;
+    let path = failed
+        .get_envs()
+        .filter_map(|(name, value)| Some((name, value.filter(|_| name == "LD_LIBRARY_PATH")?)));
+    let output = Command::new("ldd")
+        .arg(program)
+        .envs(path)
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let line = said.lines().find(|line| line.contains("not found"))?;
-    let version = line.split_once("version `").and_then(|(_, rest)| rest.split('\'').next());
-    Some(version.or(line.split_whitespace().next())?.chars().take(100).collect())
+    let version = line
+        .split_once("version `")
+        .and_then(|(_, rest)| rest.split('\'').next());
+    Some(
+        version
+            .or(line.split_whitespace().next())?
+            .chars()
+            .take(100)
+            .collect(),
+    )
 }
 
 /// Opening a pipe whose writer has gone would otherwise wait for another.
 fn open_without_waiting(path: &Path) -> io::Result<OwnedFd> {
     use rustix::fs::{Mode, OFlags};
-    let input = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    let input = rustix::fs::open(
+        path,
+        OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     rustix::io::ioctl_fionbio(&input, false)?;
     Ok(input)
 }

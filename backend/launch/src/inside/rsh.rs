@@ -14,7 +14,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let node = args.next().context("no node was given")?;
     let mut words: Vec<String> = args.collect();
     // Open MPI 5 passes on this node's network, but the other has a setting of its own.
-    if let Some(at) = words.iter().position(|word| word.trim_matches('"') == "prte_if_include") {
+    if let Some(at) = words
+        .iter()
+        .position(|word| word.trim_matches('"') == "prte_if_include")
+    {
         words.drain(at.saturating_sub(1)..words.len().min(at + 2));
     }
     let line = words.join(" ");

@@ -63,12 +63,21 @@ impl Installation {
     }
 
     pub fn summary(&self) -> skep_model::Mpi {
-        let prefix = self.prefix.as_ref().map(|prefix| prefix.display().to_string());
-        skep_model::Mpi { name: self.name.clone(), prefix, mpi4py: self.python.is_some() }
+        let prefix = self
+            .prefix
+            .as_ref()
+            .map(|prefix| prefix.display().to_string());
+        skep_model::Mpi {
+            name: self.name.clone(),
+            prefix,
+            mpi4py: self.python.is_some(),
+        }
     }
 
     pub(crate) fn library_path(&self) -> Option<String> {
-        self.prefix.as_ref().map(|prefix| format!("{0}/lib:{0}/lib64", prefix.display()))
+        self.prefix
+            .as_ref()
+            .map(|prefix| format!("{0}/lib:{0}/lib64", prefix.display()))
     }
 }
 
@@ -77,25 +86,44 @@ impl Installation {
 pub(crate) fn without_noise(mut chunk: Chunk) -> Option<Chunk> {
     const NOISE: &str = "sh: Warning: setpgid(";
     if chunk.rank.is_none() && chunk.text.contains(NOISE) {
-        chunk.text = chunk.text.split_inclusive('\n').filter(|line| !line.contains(NOISE)).collect();
+        chunk.text = chunk
+            .text
+            .split_inclusive('\n')
+            .filter(|line| !line.contains(NOISE))
+            .collect();
     }
     Some(chunk).filter(|chunk| !chunk.text.is_empty())
 }
 
 /// `None` for a script, and for a program that links no MPI.
 pub(crate) fn family_linked_by(program: &std::path::Path) -> Option<&'static str> {
-    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(std::fs::File::open(program).ok()?).ok()?;
-    let needed: Vec<_> = elf.dynamic().ok()??.iter().filter(|entry| entry.d_tag == elf::abi::DT_NEEDED).collect();
+    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(
+        std::fs::File::open(program).ok()?,
+    )
+    .ok()?;
+    let needed: Vec<_> = elf
+        .dynamic()
+        .ok()??
+        .iter()
+        .filter(|entry| entry.d_tag == elf::abi::DT_NEEDED)
+        .collect();
     let header = *elf.section_header_by_name(".dynstr").ok()??;
     let names = elf.section_data_as_strtab(&header).ok()?;
     skep_model::linked_family(
-        &needed.iter().filter_map(|entry| names.get(entry.d_val() as usize).ok()).collect::<Vec<_>>(),
+        &needed
+            .iter()
+            .filter_map(|entry| names.get(entry.d_val() as usize).ok())
+            .collect::<Vec<_>>(),
     )
 }
 
 /// This process's rank, and its number among those on its node.
 pub(crate) fn rank_numbers() -> Option<(u32, usize)> {
-    let number = |names: [&str; 2]| names.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
+    let number = |names: [&str; 2]| {
+        names
+            .iter()
+            .find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok())
+    };
     Some((
         number(["OMPI_COMM_WORLD_RANK", "PMI_RANK"])?,
         number(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"])? as usize,
@@ -110,8 +138,16 @@ mod tests {
     fn a_harmless_warning_of_the_launcher_is_dropped() {
         let warning = "[bee1:00002] plm:rsh: Warning: setpgid(7,7) failed in parent with errno=Permission denied(13)\n";
         let kept = |text: String| {
-            without_noise(Chunk { rank: None, stream: skep_model::Stream::Stderr, text }).map(|chunk| chunk.text)
+            without_noise(Chunk {
+                rank: None,
+                stream: skep_model::Stream::Stderr,
+                text,
+            })
+            .map(|chunk| chunk.text)
         };
-        assert_eq!([kept(warning.into()), kept(format!("{warning}other\n"))], [None, Some("other\n".into())]);
+        assert_eq!(
+            [kept(warning.into()), kept(format!("{warning}other\n"))],
+            [None, Some("other\n".into())]
+        );
     }
 }

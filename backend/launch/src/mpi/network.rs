@@ -17,29 +17,46 @@ pub(crate) struct Network {
 
 impl Network {
     /// Open MPI 5 `needs_real_interface` even between workers on one machine.
-    pub fn choose(hosts: &[Host], index: usize, needs_real_interface: bool) -> anyhow::Result<Self> {
-        let elsewhere = hosts.iter().map(|host| host.address).find(|address| !address.is_loopback());
+    pub fn choose(
+        hosts: &[Host],
+        index: usize,
+        needs_real_interface: bool,
+    ) -> anyhow::Result<Self> {
+        let elsewhere = hosts
+            .iter()
+            .map(|host| host.address)
+            .find(|address| !address.is_loopback());
         if hosts.len() == 1 || (elsewhere.is_none() && !needs_real_interface) {
-            return Ok(Self { interface: "lo".into(), address: Ipv4Addr::LOCALHOST, subnet: "lo".into() });
+            return Ok(Self {
+                interface: "lo".into(),
+                address: Ipv4Addr::LOCALHOST,
+                subnet: "lo".into(),
+            });
         }
-        let mut interfaces = if_addrs::get_if_addrs()?.into_iter().filter_map(|interface| match interface.addr {
-            IfAddr::V4(v4) => Some(Self {
-                interface: interface.name,
-                address: v4.ip,
-                subnet: format!("{}/{}", v4.ip & v4.netmask, v4.prefixlen),
-            }),
-            IfAddr::V6(_) => None,
-        });
+        let mut interfaces = if_addrs::get_if_addrs()?
+            .into_iter()
+            .filter_map(|interface| match interface.addr {
+                IfAddr::V4(v4) => Some(Self {
+                    interface: interface.name,
+                    address: v4.ip,
+                    subnet: format!("{}/{}", v4.ip & v4.netmask, v4.prefixlen),
+                }),
+                IfAddr::V6(_) => None,
+            });
         let Some(peer) = elsewhere else {
             return interfaces
                 .find(|network| !network.address.is_loopback())
-                .context("Open MPI 5 cannot join nodes over loopback, and it has no other interface");
+                .context(
+                    "Open MPI 5 cannot join nodes over loopback, and it has no other interface",
+                );
         };
         let mut own = hosts[index].address;
         if own.is_loopback() {
             // The server's own worker knows only loopback. Connecting sends nothing; it picks a route.
             let probe = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-            probe.connect((peer, 9)).with_context(|| format!("it has no route to {peer}"))?;
+            probe
+                .connect((peer, 9))
+                .with_context(|| format!("it has no route to {peer}"))?;
             own = probe.local_addr()?.ip();
         }
         let found = interfaces.find(|network| IpAddr::V4(network.address) == own);

@@ -35,41 +35,72 @@ pub(crate) fn environment(runtime: &Runtime) -> Vec<(&'static str, String)> {
         ("PRTE_MCA_plm_ssh_no_tree_spawn", "1"),
         ("PRTE_MCA_prte_default_hostfile", OPEN_MPI_HOSTS),
         ("PRTE_MCA_prte_leave_session_attached", "1"),
-        ("PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe"),
+        (
+            "PRTE_MCA_rmaps_default_mapping_policy",
+            "slot:oversubscribe",
+        ),
         ("PRTE_MCA_hwloc_default_binding_policy", "none"),
         ("HYDRA_LAUNCHER", "rsh"),
         ("HYDRA_LAUNCHER_EXEC", &rsh),
         ("HYDRA_HOST_FILE", MPICH_HOSTS),
         ("HYDRA_BINDING", "none"),
-        ("UCX_TLS", if runtime.hosts.len() > 1 { "self,sm,tcp" } else { "self,sm" }),
+        (
+            "UCX_TLS",
+            if runtime.hosts.len() > 1 {
+                "self,sm,tcp"
+            } else {
+                "self,sm"
+            },
+        ),
     ];
-    let own = node_environment(runtime).into_iter().filter_map(|(name, value)| Some((name, value?)));
-    all.into_iter().map(|(name, value)| (name, value.to_owned())).chain(own).collect()
+    let own = node_environment(runtime)
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    all.into_iter()
+        .map(|(name, value)| (name, value.to_owned()))
+        .chain(own)
+        .collect()
 }
 
 /// What differs by node. Launchers forward the first node's values, so each rank's wrapper resets these.
 pub(crate) fn node_environment(runtime: &Runtime) -> [(&'static str, Option<String>); 3] {
     let spans_nodes = runtime.hosts.len() > 1;
     [
-        ("PRTE_MCA_prte_if_include", spans_nodes.then(|| runtime.network.subnet.clone())),
-        ("UCX_NET_DEVICES", spans_nodes.then(|| runtime.network.interface.clone())),
+        (
+            "PRTE_MCA_prte_if_include",
+            spans_nodes.then(|| runtime.network.subnet.clone()),
+        ),
+        (
+            "UCX_NET_DEVICES",
+            spans_nodes.then(|| runtime.network.interface.clone()),
+        ),
         // For the probe, which makes MPICH yield.
-        ("SKEP_YIELD", runtime.cpus.is_empty().then(|| "1".to_owned())),
+        (
+            "SKEP_YIELD",
+            runtime.cpus.is_empty().then(|| "1".to_owned()),
+        ),
     ]
 }
 
 /// Has Open MPI start every rank of a shell line's launch through our wrapper.
 pub(crate) fn wrapper_environment() -> [(&'static str, String); 2] {
-    ["OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"].map(|name| (name, format!("{BIN}/{RANK}")))
+    ["OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"]
+        .map(|name| (name, format!("{BIN}/{RANK}")))
 }
 
 /// Selects `mpi` for whatever starts on this node from now on.
 pub(crate) fn activate(runtime: &Runtime, mpi: &Installation) -> io::Result<()> {
-    if fs::read_link(COMMANDS).is_ok_and(|selected| selected == shims::folder(Path::new("/etc"), mpi)) {
+    if fs::read_link(COMMANDS)
+        .is_ok_and(|selected| selected == shims::folder(Path::new("/etc"), mpi))
+    {
         return Ok(());
     }
     let hosts = |separator: &str| {
-        runtime.hosts.iter().map(|host| format!("{}{separator}{}\n", host.node, host.ranks)).collect::<String>()
+        runtime
+            .hosts
+            .iter()
+            .map(|host| format!("{}{separator}{}\n", host.node, host.ranks))
+            .collect::<String>()
     };
     fs::write(OPEN_MPI_HOSTS, hosts(" slots="))?;
     fs::write(MPICH_HOSTS, hosts(":"))?;
@@ -80,7 +111,10 @@ pub(crate) fn activate(runtime: &Runtime, mpi: &Installation) -> io::Result<()> 
 
 pub(crate) fn active(runtime: &Runtime) -> Option<&Installation> {
     let selected = fs::read_link(COMMANDS).ok()?;
-    runtime.mpis.iter().find(|mpi| shims::folder(Path::new("/etc"), mpi) == selected)
+    runtime
+        .mpis
+        .iter()
+        .find(|mpi| shims::folder(Path::new("/etc"), mpi) == selected)
 }
 
 /// In a file, since `mpirun` would forward variables to nodes where they do not hold.
@@ -91,7 +125,12 @@ fn open_mpi_settings(runtime: &Runtime, kind: Kind) -> String {
         "pml = ob1\nbtl_tcp_if_include = {subnet}\nmpi_yield_when_idle = {yields}\nmca_base_component_show_load_errors = 0\n"
     );
     // That component keeps a lock file beside the data, which the other nodes would wait for in vain.
-    let common = common + if runtime.hosts.len() > 1 { "sharedfp = ^lockedfile\n" } else { "" };
+    let common = common
+        + if runtime.hosts.len() > 1 {
+            "sharedfp = ^lockedfile\n"
+        } else {
+            ""
+        };
     if kind == Kind::OpenMpi5 {
         return format!("{common}btl = self,sm,tcp\nosc = ^ucx\ncoll = ^ucc,hcoll\n");
     }

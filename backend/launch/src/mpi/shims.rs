@@ -22,11 +22,11 @@ struct Compiler {
 }
 
 /// Optimisation would merge calls that look alike, and a finding would then name the wrong line. Only GCC has these.
-const EXACT_LINES: &str = "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
+const EXACT_LINES: &str =
+    "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
 
 /// AddressSanitizer says more of an overrun than the check of objects' sizes, which would come first.
-const SANITIZERS: &str =
-    "-fsanitize=address,undefined -fno-sanitize=object-size -fno-sanitize-recover=all -fno-omit-frame-pointer";
+const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size -fno-sanitize-recover=all -fno-omit-frame-pointer";
 
 const COMPILERS: [Compiler; 3] = [
     Compiler {
@@ -63,19 +63,26 @@ pub(crate) fn write(etc: &Path, mpi: &Installation) -> io::Result<()> {
     let folder = folder(etc, mpi);
     fs::create_dir(&folder)?;
     fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
-    for compiler in COMPILERS.iter().filter(|compiler| mpi.command(compiler.wrapper).exists()) {
+    for compiler in COMPILERS
+        .iter()
+        .filter(|compiler| mpi.command(compiler.wrapper).exists())
+    {
         let script = script(mpi, compiler);
         for name in compiler.names {
             fs::write(folder.join(name), &script)?;
             fs::set_permissions(folder.join(name), Permissions::from_mode(0o755))?;
         }
     }
-    for helper in
-        ["orted", "prted", "ompi_info", "mpichversion"].into_iter().filter(|helper| mpi.bin.join(helper).exists())
+    for helper in ["orted", "prted", "ompi_info", "mpichversion"]
+        .into_iter()
+        .filter(|helper| mpi.bin.join(helper).exists())
     {
         symlink(mpi.bin.join(helper), folder.join(helper))?;
     }
-    let python = mpi.python.as_deref().unwrap_or(Path::new("/usr/bin/python3"));
+    let python = mpi
+        .python
+        .as_deref()
+        .unwrap_or(Path::new("/usr/bin/python3"));
     ["python3", "python"]
         .into_iter()
         .filter(|_| python.exists())
@@ -84,18 +91,42 @@ pub(crate) fn write(etc: &Path, mpi: &Installation) -> io::Result<()> {
 
 fn script(mpi: &Installation, compiler: &Compiler) -> String {
     let real = mpi.command(compiler.wrapper);
-    let shown = std::process::Command::new(&real).arg("-show").output().map(|output| output.stdout).unwrap_or_default();
+    let shown = std::process::Command::new(&real)
+        .arg("-show")
+        .output()
+        .map(|output| output.stdout)
+        .unwrap_or_default();
     let shown = String::from_utf8_lossy(&shown);
     let called = shown.split_whitespace().next().unwrap_or_default();
     // A packaged MPI may name the compiler that built it, which is not here.
-    let is_here = ["/usr/bin", "/usr/local/bin"].iter().any(|bin| Path::new(bin).join(called).is_file());
+    let is_here = ["/usr/bin", "/usr/local/bin"]
+        .iter()
+        .any(|bin| Path::new(bin).join(called).is_file());
     let ([open_mpi, mpich], gnu) = compiler.fallback;
-    let choice = if is_here { String::new() } else { format!("export {open_mpi}={gnu} {mpich}={gnu}\n") };
-    let defaults = if !is_here || called.ends_with(gnu) { compiler.defaults } else { "" };
+    let choice = if is_here {
+        String::new()
+    } else {
+        format!("export {open_mpi}={gnu} {mpich}={gnu}\n")
+    };
+    let defaults = if !is_here || called.ends_with(gnu) {
+        compiler.defaults
+    } else {
+        ""
+    };
     let real = real.display();
-    let exact_lines = if !is_here || (called.ends_with(gnu) && !called.contains("clang")) { EXACT_LINES } else { "" };
-    let (strict, checks) =
-        (skep_diagnosis::STRICT_VARIABLE, if defaults == compiler.defaults { compiler.checks } else { "" });
+    let exact_lines = if !is_here || (called.ends_with(gnu) && !called.contains("clang")) {
+        EXACT_LINES
+    } else {
+        ""
+    };
+    let (strict, checks) = (
+        skep_diagnosis::STRICT_VARIABLE,
+        if defaults == compiler.defaults {
+            compiler.checks
+        } else {
+            ""
+        },
+    );
     // Questions, such as CMake asks, get the wrapper's own answer. -Werror is meant to cover everything.
     format!(
         "#!/bin/sh

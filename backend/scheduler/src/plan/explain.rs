@@ -12,29 +12,58 @@ use crate::{Request, Snapshot};
 
 impl Pass<'_> {
     /// The job is about to be booked in `slots` at `start`.
-    pub(super) fn explain(&mut self, demand: &Demand, kind: Kind, start: Timestamp, slots: &[Slot]) -> Why {
-        let (Demand { request, shape, class }, Snapshot { site, now, .. }) = (*demand, self.snapshot);
+    pub(super) fn explain(
+        &mut self,
+        demand: &Demand,
+        kind: Kind,
+        start: Timestamp,
+        slots: &[Slot],
+    ) -> Why {
+        let (
+            Demand {
+                request,
+                shape,
+                class,
+            },
+            Snapshot { site, now, .. },
+        ) = (*demand, self.snapshot);
         let reserved = |at: usize| {
             let terms = &site.reservations[at].terms;
-            Why::Reserved { name: terms.name.clone().into(), is_maintenance: terms.is_maintenance() }
+            Why::Reserved {
+                name: terms.name.clone().into(),
+                is_maintenance: terms.is_maintenance(),
+            }
         };
         let is_head = !std::mem::replace(&mut self.has_head[kind.queue], true);
-        if let Some(at) = (0..class.barred.len())
-            .find(|&at| class.barred[at] && site.reservations[at].windows.iter().any(|window| window.end == start))
-        {
+        if let Some(at) = (0..class.barred.len()).find(|&at| {
+            class.barred[at]
+                && site.reservations[at]
+                    .windows
+                    .iter()
+                    .any(|window| window.end == start)
+        }) {
             return reserved(at);
-        } else if let Some(away) =
-            slots.iter().map(|slot| &site.nodes[slot.node]).find(|node| node.is_away && start <= now.plus_seconds(1))
+        } else if let Some(away) = slots
+            .iter()
+            .map(|slot| &site.nodes[slot.node])
+            .find(|node| node.is_away && start <= now.plus_seconds(1))
         {
             return Why::Away(away.name.clone().into());
         } else if !is_head {
             return Why::Behind;
         }
-        let rooms: Vec<_> =
-            class.nodes.iter().map(|&node| self.timeline.room_now(node)).filter(|room| room.free.cores > 0).collect();
+        let rooms: Vec<_> = class
+            .nodes
+            .iter()
+            .map(|&node| self.timeline.room_now(node))
+            .filter(|room| room.free.cores > 0)
+            .collect();
         if place(request, shape, rooms.clone()).is_some() {
             let span = self.timeline.span(now, request.time_limit_s);
-            match rooms.iter().find_map(|room| self.timeline.barring(class, room.node, &span)) {
+            match rooms
+                .iter()
+                .find_map(|room| self.timeline.barring(class, room.node, &span))
+            {
                 Some(at) => return reserved(at),
                 None if !self.schedule.bookings.is_empty() => return Why::Behind,
                 None => {}
@@ -50,16 +79,37 @@ impl Pass<'_> {
         };
         let cores = count(request.cores(shape), "core");
         let (reason, message) = match shape {
-            _ if request.exclusive => {
-                (WaitReason::Cores, format!("Waiting for whole nodes with {cores}; {} idle.", are(idle as u64)))
-            }
-            _ if place(&Request { memory_mb: Some(0), ..*request }, shape, rooms.clone()).is_some() => {
+            _ if request.exclusive => (
+                WaitReason::Cores,
+                format!(
+                    "Waiting for whole nodes with {cores}; {} idle.",
+                    are(idle as u64)
+                ),
+            ),
+            _ if place(
+                &Request {
+                    memory_mb: Some(0),
+                    ..*request
+                },
+                shape,
+                rooms.clone(),
+            )
+            .is_some() =>
+            {
                 let free_mb: u64 = rooms.iter().map(|room| room.free.memory_mb).sum();
-                (WaitReason::Memory, format!("Waiting for memory; the nodes with free cores have {free_mb} MiB left."))
+                (
+                    WaitReason::Memory,
+                    format!(
+                        "Waiting for memory; the nodes with free cores have {free_mb} MiB left."
+                    ),
+                )
             }
             Shape::Shares(shares) => {
-                let spread =
-                    if free > 1 { format!(", on {}", count(rooms.len() as u64, "node")) } else { String::new() };
+                let spread = if free > 1 {
+                    format!(", on {}", count(rooms.len() as u64, "node"))
+                } else {
+                    String::new()
+                };
                 (
                     WaitReason::Cores,
                     format!(
@@ -69,9 +119,17 @@ impl Pass<'_> {
                     ),
                 )
             }
-            Shape::Packed => (WaitReason::Cores, format!("Waiting for {cores}; {} free.", are(free.into()))),
+            Shape::Packed => (
+                WaitReason::Cores,
+                format!("Waiting for {cores}; {} free.", are(free.into())),
+            ),
         };
-        let running = self.snapshot.running.iter().find(|job| self.timeline.end_of(job) == start).map(|job| job.id);
+        let running = self
+            .snapshot
+            .running
+            .iter()
+            .find(|job| self.timeline.end_of(job) == start)
+            .map(|job| job.id);
         let time_limit_s = |id| {
             self.snapshot
                 .pending
@@ -85,6 +143,10 @@ impl Pass<'_> {
                 .map(|started| started.job)
                 .find(|&id| self.timeline.span(now, time_limit_s(id)).end == start)
         };
-        Why::Short(Box::new(Shortage { reason, message, awaited: running.or_else(starting) }))
+        Why::Short(Box::new(Shortage {
+            reason,
+            message,
+            awaited: running.or_else(starting),
+        }))
     }
 }

@@ -51,8 +51,12 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn wait_of(&self, job: JobId) -> Option<&Wait> {
-        let at = self.positions.binary_search_by_key(&job, |(id, _)| *id).ok()?;
-        self.waits.get(self.positions[at].1.checked_sub(1)? as usize)
+        let at = self
+            .positions
+            .binary_search_by_key(&job, |(id, _)| *id)
+            .ok()?;
+        self.waits
+            .get(self.positions[at].1.checked_sub(1)? as usize)
     }
 }
 
@@ -87,17 +91,31 @@ struct Pass<'a> {
 }
 
 pub fn plan(snapshot: &Snapshot) -> Schedule {
-    let Snapshot { site, pending, now, .. } = *snapshot;
+    let Snapshot {
+        site, pending, now, ..
+    } = *snapshot;
     if pending.is_empty() {
         return Schedule::default();
     }
-    let Order { classes, kinds, lines, turns, gated } = order(snapshot);
+    let Order {
+        classes,
+        kinds,
+        lines,
+        turns,
+        gated,
+    } = order(snapshot);
     let timeline = Timeline::new(site, snapshot.running, now);
-    let line_of: HashMap<_, _> =
-        lines.iter().enumerate().map(|(at, claim)| ((&claim.user, &claim.needs.queue), at)).collect();
+    let line_of: HashMap<_, _> = lines
+        .iter()
+        .enumerate()
+        .map(|(at, claim)| ((&claim.user, &claim.needs.queue), at))
+        .collect();
     let mut tabs = vec![Tab::default(); lines.len()];
     for job in snapshot.running {
-        if let Some(tab) = line_of.get(&(&job.claim.user, &job.claim.needs.queue)).map(|&line| &mut tabs[line]) {
+        if let Some(tab) = line_of
+            .get(&(&job.claim.user, &job.claim.needs.queue))
+            .map(|&line| &mut tabs[line])
+        {
             tab.cores += job.cores();
             tab.work += f64::from(job.cores()) * timeline.end_of(job).since(now).as_secs_f64();
         }
@@ -119,7 +137,12 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
     let (mut waits, mut positions) = (Vec::with_capacity(pending.len()), vec![0; pending.len()]);
     let mut wait = |at: usize, job, why, start| {
         positions[at] = waits.len() as u32 + 1;
-        waits.push(Wait { job, why, position: positions[at], start });
+        waits.push(Wait {
+            job,
+            why,
+            position: positions[at],
+            start,
+        });
     };
     for turn in &turns {
         let kind = kinds[turn.kind as usize];
@@ -127,8 +150,13 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
             wait(turn.job as usize, turn.id, why, start);
         }
     }
-    gated.iter().for_each(|(at, _, why)| wait(*at, pending[*at].id, why.clone(), None));
-    let gated: Vec<_> = gated.into_iter().map(|(at, class, _)| (at, &classes[class])).collect();
+    gated
+        .iter()
+        .for_each(|(at, _, why)| wait(*at, pending[*at].id, why.clone(), None));
+    let gated: Vec<_> = gated
+        .into_iter()
+        .map(|(at, class, _)| (at, &classes[class]))
+        .collect();
     estimate_gated(snapshot, &pass.timeline, &gated, &positions, &mut waits);
 
     let earliest_starts = gated.iter().map(|&(at, _)| pending[at].eligible_at);
@@ -143,29 +171,49 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
         .filter(|&time| time > now)
         .min();
     let positions = pending.iter().map(|job| job.id).zip(positions).collect();
-    Schedule { waits, positions, next_change, ..pass.schedule }
+    Schedule {
+        waits,
+        positions,
+        next_change,
+        ..pass.schedule
+    }
 }
 
 impl Pass<'_> {
     /// Why the job waits, and until when; `None` if it starts.
-    fn take_turn(&mut self, turn: &Turn, kind: Kind, class: &Class) -> Option<(Why, Option<Timestamp>)> {
+    fn take_turn(
+        &mut self,
+        turn: &Turn,
+        kind: Kind,
+        class: &Class,
+    ) -> Option<(Why, Option<Timestamp>)> {
         let Snapshot { site, now, .. } = self.snapshot;
         let (request, cores, work) = (&turn.request, turn.cores, turn.work());
-        let demand = || Demand { request, shape: turn.shape, class };
-        let limit = site.queues[kind.queue].max_running_cores_per_user.filter(|_| !turn.is_urgent && !kind.is_early);
+        let demand = || Demand {
+            request,
+            shape: turn.shape,
+            class,
+        };
+        let limit = site.queues[kind.queue]
+            .max_running_cores_per_user
+            .filter(|_| !turn.is_urgent && !kind.is_early);
         if let Some(limited) = self.limited(kind, limit, cores, work) {
             return Some(limited);
         }
 
-        let has_bookings_left =
-            self.bookings_left[usize::from(kind.is_early)] > 0 || !(kind.is_early || self.has_head[kind.queue]);
+        let has_bookings_left = self.bookings_left[usize::from(kind.is_early)] > 0
+            || !(kind.is_early || self.has_head[kind.queue]);
         let [not_now, never] = &mut self.failures[kind.class];
-        let may_start =
-            !kind.is_early && self.not_before[kind.class] == now && u64::from(cores) <= self.timeline.free_cores;
+        let may_start = !kind.is_early
+            && self.not_before[kind.class] == now
+            && u64::from(cores) <= self.timeline.free_cores;
         // An oversubscribed job's shares cannot be compared with other jobs'.
         let is_plain = cores == request.cores(&Shape::Packed);
         let mut found = None;
-        if may_start && (has_bookings_left || self.vain_looks_left > 0) && !(is_plain && not_now.cover(request)) {
+        if may_start
+            && (has_bookings_left || self.vain_looks_left > 0)
+            && !(is_plain && not_now.cover(request))
+        {
             self.timeline.looks.set(1);
             match self.timeline.fit_now(&demand()) {
                 Ok(slots) => found = Some((now, slots)),
@@ -173,28 +221,39 @@ impl Pass<'_> {
                     if is_plain {
                         not_now.add(request, Some(room));
                     }
-                    self.vain_looks_left = self.vain_looks_left.saturating_sub(self.timeline.looks.get());
+                    self.vain_looks_left = self
+                        .vain_looks_left
+                        .saturating_sub(self.timeline.looks.get());
                 }
             }
         }
         let own = class.bound.map(|at| &site.reservations[at]);
         let is_too_large = || {
             Some((
-                own.map_or(Why::Nodes { up: class.nodes.len() as u32 }, |own| {
-                    Why::ReservationFull(own.terms.name.clone().into())
-                }),
+                own.map_or(
+                    Why::Nodes {
+                        up: class.nodes.len() as u32,
+                    },
+                    |own| Why::ReservationFull(own.terms.name.clone().into()),
+                ),
                 None,
             ))
         };
         if found.is_none() && is_plain && never.cover(request) {
             return is_too_large();
         } else if found.is_none() && has_bookings_left {
-            found = self.timeline.earliest(&demand(), self.not_before[kind.class]);
+            found = self
+                .timeline
+                .earliest(&demand(), self.not_before[kind.class]);
             if found.is_none() {
                 if is_plain {
                     never.add(
                         &Request {
-                            time_limit_s: if class.bound.is_some() { request.time_limit_s } else { 0 },
+                            time_limit_s: if class.bound.is_some() {
+                                request.time_limit_s
+                            } else {
+                                0
+                            },
                             ..*request
                         },
                         None,
@@ -204,8 +263,13 @@ impl Pass<'_> {
             }
         }
         if let Some(own) = own.filter(|_| kind.is_early) {
-            let start = found.as_ref().map(|(start, _)| *start).or(own.window_from(now).map(|window| window.start));
-            found.into_iter().for_each(|(start, slots)| self.book(turn, kind, start, slots));
+            let start = found
+                .as_ref()
+                .map(|(start, _)| *start)
+                .or(own.window_from(now).map(|window| window.start));
+            found
+                .into_iter()
+                .for_each(|(start, slots)| self.book(turn, kind, start, slots));
             return Some((Why::OwnReservation(own.terms.name.clone().into()), start));
         }
         let Some((start, slots)) = found else {
@@ -222,7 +286,11 @@ impl Pass<'_> {
         let why = (start > now).then(|| self.explain(&demand(), kind, start, &slots));
         if start > now {
             self.forecast.note_booking(kind.queue, start);
-            self.bar_overtaking(start, &slots, matches!(why, Some(Why::Reserved { .. })).then_some(class));
+            self.bar_overtaking(
+                start,
+                &slots,
+                matches!(why, Some(Why::Reserved { .. })).then_some(class),
+            );
         }
         self.book(turn, kind, start, slots);
         let tab = &mut self.tabs[kind.line];
@@ -232,12 +300,21 @@ impl Pass<'_> {
         Some((why?, Some(start)))
     }
 
-    fn limited(&mut self, kind: Kind, limit: Option<u32>, cores: u32, work: f64) -> Option<(Why, Option<Timestamp>)> {
+    fn limited(
+        &mut self,
+        kind: Kind,
+        limit: Option<u32>,
+        cores: u32,
+        work: f64,
+    ) -> Option<(Why, Option<Timestamp>)> {
         let (tab, limit) = (&mut self.tabs[kind.line], limit?);
         tab.is_full |= tab.cores > 0 && tab.cores.saturating_add(cores) > limit;
-        let start = tab
-            .is_full
-            .then(|| in_about(tab.first_booking.unwrap_or(self.snapshot.now), tab.work / f64::from(limit)))?;
+        let start = tab.is_full.then(|| {
+            in_about(
+                tab.first_booking.unwrap_or(self.snapshot.now),
+                tab.work / f64::from(limit),
+            )
+        })?;
         tab.work += work;
         Some((Why::UserLimit { cores: limit }, Some(start)))
     }
@@ -249,8 +326,13 @@ impl Pass<'_> {
             return;
         }
         for (class, not_before) in self.classes.iter().zip(&mut self.not_before) {
-            let is_admitted = kept_out
-                .is_some_and(|other| other.barred.iter().zip(&class.barred).any(|(&other, &own)| other && !own));
+            let is_admitted = kept_out.is_some_and(|other| {
+                other
+                    .barred
+                    .iter()
+                    .zip(&class.barred)
+                    .any(|(&other, &own)| other && !own)
+            });
             if !is_admitted && slots.iter().any(|slot| class.has_node[slot.node]) {
                 *not_before = start.max(*not_before);
             }
@@ -258,14 +340,28 @@ impl Pass<'_> {
     }
 
     fn book(&mut self, turn: &Turn, kind: Kind, start: Timestamp, slots: Vec<Slot>) {
-        self.timeline.book(&self.timeline.span(start, turn.request.time_limit_s), &slots);
+        self.timeline.book(
+            &self.timeline.span(start, turn.request.time_limit_s),
+            &slots,
+        );
         if start > self.snapshot.now {
             let left = &mut self.bookings_left[usize::from(kind.is_early)];
             *left = left.saturating_sub(1);
-            let nodes = slots.iter().map(|slot| (slot.node, slot.amount.cores)).collect();
-            return self.schedule.bookings.push(Booking { job: turn.id, start, nodes });
+            let nodes = slots
+                .iter()
+                .map(|slot| (slot.node, slot.amount.cores))
+                .collect();
+            return self.schedule.bookings.push(Booking {
+                job: turn.id,
+                start,
+                nodes,
+            });
         }
-        let part = |Slot { node, ranks, amount }| Part {
+        let part = |Slot {
+                        node,
+                        ranks,
+                        amount,
+                    }| Part {
             node: self.snapshot.site.nodes[node].name.clone(),
             ranks,
             cores: amount.cores,

@@ -21,7 +21,11 @@ fn site(cores: &[u32]) -> Site {
         cores,
         memory_mb: u64::from(cores) * 1000,
         arch: "x86_64".into(),
-        mpis: vec![Mpi { name: "openmpi/4".into(), prefix: None, mpi4py: false }],
+        mpis: vec![Mpi {
+            name: "openmpi/4".into(),
+            prefix: None,
+            mpi4py: false,
+        }],
         labels: Vec::new(),
         is_up: true,
         is_away: false,
@@ -34,11 +38,21 @@ fn site(cores: &[u32]) -> Site {
 }
 
 fn needs() -> Needs {
-    Needs { mpi: "openmpi/4".into(), ..Needs::of(name("batch")) }
+    Needs {
+        mpi: "openmpi/4".into(),
+        ..Needs::of(name("batch"))
+    }
 }
 
 fn claim_with(user: &str, group: Option<&str>, needs: Needs) -> &'static Claim {
-    Box::leak(Claim { user: user.parse().unwrap(), group: group.map(name), needs }.into())
+    Box::leak(
+        Claim {
+            user: user.parse().unwrap(),
+            group: group.map(name),
+            needs,
+        }
+        .into(),
+    )
 }
 
 fn claim(user: &str) -> &'static Claim {
@@ -46,7 +60,14 @@ fn claim(user: &str) -> &'static Claim {
 }
 
 fn ranks(ranks: u32, time_limit_s: u32) -> Request {
-    Request { ranks, nodes: None, threads: 1, memory_mb: None, time_limit_s, exclusive: false }
+    Request {
+        ranks,
+        nodes: None,
+        threads: 1,
+        memory_mb: None,
+        time_limit_s,
+        exclusive: false,
+    }
 }
 
 fn reserved(label: &str, nodes: &[&str], users: &[&str], windows: &[(u32, u32)]) -> Reserved {
@@ -61,7 +82,13 @@ fn reserved(label: &str, nodes: &[&str], users: &[&str], windows: &[(u32, u32)])
         users: users.iter().map(|user| user.parse().unwrap()).collect(),
         groups: Vec::new(),
     };
-    Reserved { terms, windows: windows.iter().map(|&(start, end)| at(start)..at(end)).collect() }
+    Reserved {
+        terms,
+        windows: windows
+            .iter()
+            .map(|&(start, end)| at(start)..at(end))
+            .collect(),
+    }
 }
 
 fn shape_of(site: &Site, claim: &Claim, request: Request) -> Result<Shape, NeverFits> {

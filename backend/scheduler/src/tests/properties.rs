@@ -10,10 +10,22 @@ use crate::simulate::{Run, replay};
 fn any_site() -> impl Strategy<Value = Site> {
     let cores = prop_oneof![4 => prop::collection::vec(1..9u32, 1..6), 1 => prop::collection::vec(1..4u32, 65..70)];
     let window = prop::option::of((0..400u32, 1..200u32, any::<bool>()));
-    (cores, [window.clone(), window], 1..4u16, prop::option::of(4..20u32), 0..3u32).prop_map(
-        |(cores, windows, depth, limit, slack_s)| {
-            let mut site = Site { slack_s, ..site(&cores) };
-            site.nodes.iter_mut().step_by(2).for_each(|node| node.labels.push(name("even")));
+    (
+        cores,
+        [window.clone(), window],
+        1..4u16,
+        prop::option::of(4..20u32),
+        0..3u32,
+    )
+        .prop_map(|(cores, windows, depth, limit, slack_s)| {
+            let mut site = Site {
+                slack_s,
+                ..site(&cores)
+            };
+            site.nodes
+                .iter_mut()
+                .step_by(2)
+                .for_each(|node| node.labels.push(name("even")));
             site.policy.depth = depth.try_into().unwrap();
             site.queues.push(Queue {
                 nodes: vec![name("even")],
@@ -21,8 +33,10 @@ fn any_site() -> impl Strategy<Value = Site> {
                 max_running_cores_per_user: limit,
                 ..Queue::open(name("other"))
             });
-            for ((start, length, everywhere), (label, users)) in
-                windows.into_iter().flatten().zip([("lab", &["u0"][..]), ("repair", &[])])
+            for ((start, length, everywhere), (label, users)) in windows
+                .into_iter()
+                .flatten()
+                .zip([("lab", &["u0"][..]), ("repair", &[])])
             {
                 site.reservations.push(reserved(
                     label,
@@ -32,8 +46,7 @@ fn any_site() -> impl Strategy<Value = Site> {
                 ));
             }
             site
-        },
-    )
+        })
 }
 
 type Wish = (u32, u8, bool, Request, u32);
@@ -47,14 +60,16 @@ fn any_jobs() -> impl Strategy<Value = Vec<Wish>> {
         1..150u32,
         prop::bool::weighted(0.15),
     );
-    let request = fields.prop_map(|(ranks, nodes, threads, memory_mb, time_limit_s, exclusive)| Request {
-        ranks,
-        nodes: nodes.map(|nodes| nodes.min(ranks)),
-        threads,
-        memory_mb,
-        time_limit_s,
-        exclusive,
-    });
+    let request = fields.prop_map(
+        |(ranks, nodes, threads, memory_mb, time_limit_s, exclusive)| Request {
+            ranks,
+            nodes: nodes.map(|nodes| nodes.min(ranks)),
+            threads,
+            memory_mb,
+            time_limit_s,
+            exclusive,
+        },
+    );
     prop::collection::vec((0..20u32, 0..3u8, any::<bool>(), request, 1..200u32), 1..40)
 }
 
@@ -65,9 +80,18 @@ fn arrivals(site: &Site, wishes: Vec<Wish>) -> Vec<Arrival<'static>> {
         let claim = claim_with(
             &format!("u{user}"),
             None,
-            Needs { queue: name(if in_other { "other" } else { "batch" }), ..needs() },
+            Needs {
+                queue: name(if in_other { "other" } else { "batch" }),
+                ..needs()
+            },
         );
-        Some(Arrival { at: at(clock), claim, request, shape: shape_of(site, claim, request).ok()?, run_s })
+        Some(Arrival {
+            at: at(clock),
+            claim,
+            request,
+            shape: shape_of(site, claim, request).ok()?,
+            run_s,
+        })
     };
     wishes.into_iter().filter_map(arrival).collect()
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 use skep_model::{
-    Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Setup,
-    TaskId, Timestamp, Toolchain,
+    Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, Mount, Mpi,
+    NodeName, Phase, Setup, TaskId, Timestamp, Toolchain,
 };
 use skep_protocol::worker::ToServer;
 use skep_store::{NodeChange, NodeRecord};
@@ -45,15 +45,27 @@ pub(super) struct History {
     is_harmless: bool,
 }
 
-fn restore(settings: &Arc<Settings>, database: &Database, workers: &[Worker], now: Timestamp) -> Queue {
+fn restore(
+    settings: &Arc<Settings>,
+    database: &Database,
+    workers: &[Worker],
+    now: Timestamp,
+) -> Queue {
     let node = |Worker { name, .. }: &Worker| {
         let machine = database.machines.get(name).cloned();
-        NodeRecord { name: name.clone(), revoked: false, machine, drain_reason: None }
+        NodeRecord {
+            name: name.clone(),
+            revoked: false,
+            machine,
+            drain_reason: None,
+        }
     };
     let unfinished = database.jobs.values().filter(|job| !job.state.is_final());
     let stored = Stored {
         last_id: database.jobs.keys().last().copied().unwrap_or(JobId(0)),
-        jobs: unfinished.map(|job| (job.clone(), Default::default())).collect(),
+        jobs: unfinished
+            .map(|job| (job.clone(), Default::default()))
+            .collect(),
         nodes: workers.iter().map(node).collect(),
         setup: Setup::default(),
         charges: Vec::new(),
@@ -64,11 +76,31 @@ fn restore(settings: &Arc<Settings>, database: &Database, workers: &[Worker], no
 impl History {
     pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let mounts = random.bool().then(|| Mount { path: "/scratch".into(), writable: true }).into_iter().collect();
-        let (settings, database) = (Arc::new(Settings { mounts, ..Settings::default() }), Database::default());
-        let worker =
-            |name: &str| Worker { name: name.parse().unwrap(), boots: 0, tasks: BTreeMap::new(), connection: None };
-        let (workers, now) = (Vec::from(["a", "b", "c"].map(worker)), Timestamp::from_millis(0));
+        let mounts = random
+            .bool()
+            .then(|| Mount {
+                path: "/scratch".into(),
+                writable: true,
+            })
+            .into_iter()
+            .collect();
+        let (settings, database) = (
+            Arc::new(Settings {
+                mounts,
+                ..Settings::default()
+            }),
+            Database::default(),
+        );
+        let worker = |name: &str| Worker {
+            name: name.parse().unwrap(),
+            boots: 0,
+            tasks: BTreeMap::new(),
+            connection: None,
+        };
+        let (workers, now) = (
+            Vec::from(["a", "b", "c"].map(worker)),
+            Timestamp::from_millis(0),
+        );
         let mut history = Self {
             queue: restore(&settings, &database, &workers, now),
             seed,
@@ -125,12 +157,18 @@ impl History {
             ..JobSpec::default()
         };
         let id = submit_spec(&mut self.queue, 1, spec);
-        assert!(!self.database.jobs.contains_key(&id), "seed {}: id {id} is used twice", self.seed);
+        assert!(
+            !self.database.jobs.contains_key(&id),
+            "seed {}: id {id} is used twice",
+            self.seed
+        );
         self.unanswered[0].push(id);
     }
 
     fn cancel(&mut self) {
-        let Some(id) = self.random.choice(self.queue.jobs.keys()).copied() else { return };
+        let Some(id) = self.random.choice(self.queue.jobs.keys()).copied() else {
+            return;
+        };
         self.queue.on_cancel(id, &"ada".parse().unwrap());
         self.unanswered[1].push(id);
     }
@@ -138,7 +176,10 @@ impl History {
     fn pass_time(&mut self, seconds: u32) {
         self.now = self.now.plus_seconds(seconds);
         self.queue.set_time(self.now);
-        self.is_harmless &= self.workers.iter().all(|worker| worker.connection.is_some());
+        self.is_harmless &= self
+            .workers
+            .iter()
+            .all(|worker| worker.connection.is_some());
     }
 
     fn connect(&mut self, at: usize) {
@@ -146,12 +187,19 @@ impl History {
         if worker.connection.is_some() {
             return;
         }
-        let mpis = vec![Mpi { name: "openmpi/4.1.4".into(), prefix: None, mpi4py: false }];
+        let mpis = vec![Mpi {
+            name: "openmpi/4.1.4".into(),
+            prefix: None,
+            mpi4py: false,
+        }];
         let machine = Machine {
             cores: CORES,
             memory_mb: 1000,
             boot_id: format!("{}{}", worker.name, worker.boots),
-            toolchain: Toolchain { mpis, ..Toolchain::default() },
+            toolchain: Toolchain {
+                mpis,
+                ..Toolchain::default()
+            },
             confirms_abandoning: true,
             ..Machine::default()
         };
@@ -168,39 +216,75 @@ impl History {
     }
 
     fn kill_server(&mut self) {
-        self.workers.iter_mut().for_each(|worker| worker.connection = None);
+        self.workers
+            .iter_mut()
+            .for_each(|worker| worker.connection = None);
         self.unanswered = Default::default();
         self.now = self.now.plus_seconds(self.random.u32(..1000));
         self.queue = restore(&self.settings, &self.database, &self.workers, self.now);
     }
 
     fn advance(&mut self, at: usize) {
-        self.workers[at].tasks.values_mut().for_each(|kept| kept.advance());
+        self.workers[at]
+            .tasks
+            .values_mut()
+            .for_each(|kept| kept.advance());
         self.workers[at].relay();
     }
 
     fn deliver_down(&mut self, at: usize) {
         let worker = &mut self.workers[at];
-        let Some(order) = worker.connection.as_mut().and_then(|it| it.down.pop_front()) else { return };
+        let Some(order) = worker
+            .connection
+            .as_mut()
+            .and_then(|it| it.down.pop_front())
+        else {
+            return;
+        };
         let repeat = (self.random.u32(..8) == 0).then(|| order.clone());
-        let started: Vec<_> = repeat.into_iter().chain([order]).filter_map(|order| worker.obey(order)).collect();
+        let started: Vec<_> = repeat
+            .into_iter()
+            .chain([order])
+            .filter_map(|order| worker.obey(order))
+            .collect();
         worker.relay();
-        started.into_iter().for_each(|task| self.check_start(task, at));
+        started
+            .into_iter()
+            .for_each(|task| self.check_start(task, at));
     }
 
     fn deliver_up(&mut self, at: usize) {
         let worker = &mut self.workers[at];
-        let Some(up) = worker.connection.as_mut().map(|it| &mut it.up) else { return };
-        let Some(message) = up.pop_front() else { return };
+        let Some(up) = worker.connection.as_mut().map(|it| &mut it.up) else {
+            return;
+        };
+        let Some(message) = up.pop_front() else {
+            return;
+        };
         up.extend((self.random.u32(..8) == 0).then(|| message.clone()));
         let (task, report) = match message {
             ToServer::RemoteStart { task, start } => (task, TaskReport::RemoteStart(start)),
             ToServer::RemoteExit { task, exit } => (task, TaskReport::RemoteExit(exit)),
             ToServer::Quiet { task } => (task, TaskReport::Quiet),
             ToServer::Gone { task } => (task, TaskReport::Gone),
-            ToServer::Ended { task, result, files, .. } => {
+            ToServer::Ended {
+                task,
+                result,
+                files,
+                ..
+            } => {
                 let build_failure = skep_diagnosis::build_failure(&worker.name, &result, 1, "");
-                (task, TaskReport::Ended(Ended { files, build_failure, ..Ended::of(result) }.into()))
+                (
+                    task,
+                    TaskReport::Ended(
+                        Ended {
+                            files,
+                            build_failure,
+                            ..Ended::of(result)
+                        }
+                        .into(),
+                    ),
+                )
             }
             other => unreachable!("{other:?}"),
         };
@@ -213,15 +297,33 @@ impl History {
         self.queue.dispatch();
         let (effects, seed) = (self.queue.take_effects(), self.seed);
         for (id, _, event) in &effects.batch.events {
-            let has_ended = self.database.jobs.get(id).is_some_and(|job| job.state.is_final());
-            assert!(!has_ended, "seed {seed}: job {id} has ended, and then: {event:?}");
+            let has_ended = self
+                .database
+                .jobs
+                .get(id)
+                .is_some_and(|job| job.state.is_final());
+            assert!(
+                !has_ended,
+                "seed {seed}: job {id} has ended, and then: {event:?}"
+            );
             let is_start = matches!(event, Event::Started { .. } | Event::BuildStarted { .. });
-            assert!(!(is_start && self.cancelled.contains(id)), "seed {seed}: job {id} starts after its cancellation");
+            assert!(
+                !(is_start && self.cancelled.contains(id)),
+                "seed {seed}: job {id} starts after its cancellation"
+            );
             self.database.kinds_of_event.insert(event.into());
         }
         self.database.jobs.extend(effects.batch.jobs);
-        for (id, _, files) in effects.batch.files.into_iter().filter(|(_, origin, _)| *origin == FileOrigin::Output) {
-            assert!(self.database.results.insert(id, files).is_none(), "seed {seed}: job {id} has results twice");
+        for (id, _, files) in effects
+            .batch
+            .files
+            .into_iter()
+            .filter(|(_, origin, _)| *origin == FileOrigin::Output)
+        {
+            assert!(
+                self.database.results.insert(id, files).is_none(),
+                "seed {seed}: job {id} has results twice"
+            );
         }
         for (node, change) in effects.batch.nodes {
             if let NodeChange::Machine(machine) = change {
@@ -232,25 +334,55 @@ impl History {
         self.acknowledged.extend(submitted);
         self.cancelled.extend(cancelled);
         for (node, order) in effects.messages {
-            let worker = self.workers.iter_mut().find(|worker| worker.name == node).unwrap();
-            worker.connection.iter_mut().for_each(|connection| connection.down.push_back(order.clone()));
+            let worker = self
+                .workers
+                .iter_mut()
+                .find(|worker| worker.name == node)
+                .unwrap();
+            worker
+                .connection
+                .iter_mut()
+                .for_each(|connection| connection.down.push_back(order.clone()));
         }
         for Worker { name, .. } in &self.workers {
-            let running = self.database.jobs.values().filter(|job| job.state == JobState::Running);
-            let parts = running.flat_map(|job| &job.placement).filter(|part| part.node == *name);
-            assert!(parts.map(|part| part.cores).sum::<u32>() <= CORES, "seed {seed}: {name} is booked twice");
+            let running = self
+                .database
+                .jobs
+                .values()
+                .filter(|job| job.state == JobState::Running);
+            let parts = running
+                .flat_map(|job| &job.placement)
+                .filter(|part| part.node == *name);
+            assert!(
+                parts.map(|part| part.cores).sum::<u32>() <= CORES,
+                "seed {seed}: {name} is booked twice"
+            );
         }
     }
 
     fn check_start(&mut self, task: TaskId, at: usize) {
         let (seed, node) = (self.seed, &self.workers[at].name);
-        assert!(self.database.jobs.contains_key(&task.job), "seed {seed}: {task} runs and was never committed");
-        assert!(self.started.insert((task, node.clone())), "seed {seed}: {task} runs twice on {node}");
-        let others = self.workers.iter().flat_map(|worker| worker.tasks.values()).filter(|kept| kept.is_running);
-        let mut rivals =
-            others.map(|kept| kept.task.id).filter(|other| (other.job, other.phase) == (task.job, Phase::Run));
+        assert!(
+            self.database.jobs.contains_key(&task.job),
+            "seed {seed}: {task} runs and was never committed"
+        );
+        assert!(
+            self.started.insert((task, node.clone())),
+            "seed {seed}: {task} runs twice on {node}"
+        );
+        let others = self
+            .workers
+            .iter()
+            .flat_map(|worker| worker.tasks.values())
+            .filter(|kept| kept.is_running);
+        let mut rivals = others
+            .map(|kept| kept.task.id)
+            .filter(|other| (other.job, other.phase) == (task.job, Phase::Run));
         let shares_files = !self.settings.mounts.is_empty() && task.phase == Phase::Run;
-        assert!(!shares_files || rivals.all(|other| other == task), "seed {seed}: {task} runs beside another attempt");
+        assert!(
+            !shares_files || rivals.all(|other| other == task),
+            "seed {seed}: {task} runs beside another attempt"
+        );
     }
 
     /// Lets everything come back and run out. Returns the causes and the kinds of event that the history had.
@@ -259,12 +391,19 @@ impl History {
         (0..self.workers.len()).for_each(|at| self.connect(at));
         for round in 0.. {
             self.commit();
-            let is_idle =
-                |worker: &Worker| worker.tasks.is_empty() && worker.connection.as_ref().unwrap().down.is_empty();
+            let is_idle = |worker: &Worker| {
+                worker.tasks.is_empty() && worker.connection.as_ref().unwrap().down.is_empty()
+            };
             if self.queue.jobs.is_empty() && self.workers.iter().all(is_idle) {
                 break;
             }
-            let left = || self.queue.jobs.values().map(|active| &active.job).collect::<Vec<_>>();
+            let left = || {
+                self.queue
+                    .jobs
+                    .values()
+                    .map(|active| &active.job)
+                    .collect::<Vec<_>>()
+            };
             assert!(round < 2000, "seed {seed}: these never end: {:#?}", left());
             for at in (0..self.workers.len()).cycle().take(9) {
                 self.deliver_down(at);
@@ -272,29 +411,56 @@ impl History {
                 self.deliver_up(at);
             }
         }
-        assert!(self.acknowledged.iter().all(|id| self.database.jobs.contains_key(id)), "seed {seed}: a job is lost");
-        let mut kinds: BTreeSet<String> = self.database.kinds_of_event.iter().map(|kind| kind.to_string()).collect();
+        assert!(
+            self.acknowledged
+                .iter()
+                .all(|id| self.database.jobs.contains_key(id)),
+            "seed {seed}: a job is lost"
+        );
+        let mut kinds: BTreeSet<String> = self
+            .database
+            .kinds_of_event
+            .iter()
+            .map(|kind| kind.to_string())
+            .collect();
         for job in self.database.jobs.values() {
             let (id, cause) = (job.id, job.outcome.as_ref().unwrap().cause);
-            let last = TaskId { job: id, phase: Phase::Run, attempt: job.attempt };
-            let results = self.database.results.get(&id).map_or(&[][..], Vec::as_slice);
-            assert!(results.iter().all(|file| *file == result_of(last)), "seed {seed}: job {id} has stale results");
+            let last = TaskId {
+                job: id,
+                phase: Phase::Run,
+                attempt: job.attempt,
+            };
+            let results = self
+                .database
+                .results
+                .get(&id)
+                .map_or(&[][..], Vec::as_slice);
+            assert!(
+                results.iter().all(|file| *file == result_of(last)),
+                "seed {seed}: job {id} has stale results"
+            );
             assert!(
                 cause != Cause::Completed || job.tally.is_some() || !results.is_empty(),
                 "seed {seed}: job {id} has none"
             );
             assert!(
-                job.tally.as_ref().is_none_or(|tally| (tally.running, tally.ended()) == (0, 3)),
+                job.tally
+                    .as_ref()
+                    .is_none_or(|tally| (tally.running, tally.ended()) == (0, 3)),
                 "seed {seed}: {job:?}"
             );
             let is_expected = match cause {
                 Cause::NodeLost => {
-                    !self.is_harmless && (!job.plan.may_requeue || job.attempt.max(job.build_attempt) == 4)
+                    !self.is_harmless
+                        && (!job.plan.may_requeue || job.attempt.max(job.build_attempt) == 4)
                 }
                 Cause::Completed | Cause::Cancelled | Cause::ArrayFailed => true,
                 _ => false,
             };
-            assert!(is_expected && (job.attempt <= 1 || !self.is_harmless), "seed {seed}: {job:#?}");
+            assert!(
+                is_expected && (job.attempt <= 1 || !self.is_harmless),
+                "seed {seed}: {job:#?}"
+            );
             kinds.insert(format!("{cause:?}"));
         }
         kinds

@@ -17,7 +17,10 @@ fn no_history_of_faults_loses_a_job_or_runs_one_twice() {
         Ok(seed) => seed.parse().map(|seed| seed..seed + 1).unwrap(),
         Err(_) => 0..HISTORIES,
     };
-    let (mut seen, count) = (std::collections::BTreeMap::<String, u64>::new(), seeds.end - seeds.start);
+    let (mut seen, count) = (
+        std::collections::BTreeMap::<String, u64>::new(),
+        seeds.end - seeds.start,
+    );
     let threads = std::thread::available_parallelism().unwrap().get();
     let live = |seed| {
         let mut history = History::new(seed);
@@ -30,12 +33,27 @@ fn no_history_of_faults_loses_a_job_or_runs_one_twice() {
             scope.spawn(move || seeds.flat_map(live).collect::<Vec<_>>())
         };
         for thread in (0..threads).map(share).collect::<Vec<_>>() {
-            thread.join().unwrap().into_iter().for_each(|kind| *seen.entry(kind).or_default() += 1);
+            thread
+                .join()
+                .unwrap()
+                .into_iter()
+                .for_each(|kind| *seen.entry(kind).or_default() += 1);
         }
     });
     println!("{seen:#?}");
     // Or the histories would prove nothing.
-    for kind in ["Completed", "Cancelled", "NodeLost", "ArrayFailed", "requeued", "attempt_gone", "build_abandoned"] {
-        assert!(seen.get(kind).copied().unwrap_or(0) >= count / 50, "{kind} is rare: {seen:?}");
+    for kind in [
+        "Completed",
+        "Cancelled",
+        "NodeLost",
+        "ArrayFailed",
+        "requeued",
+        "attempt_gone",
+        "build_abandoned",
+    ] {
+        assert!(
+            seen.get(kind).copied().unwrap_or(0) >= count / 50,
+            "{kind} is rare: {seen:?}"
+        );
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use skep_model::{Digest, Ending, Exit, JobFile, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult, Work};
+use skep_model::{
+    Digest, Ending, Exit, JobFile, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult,
+    Work,
+};
 use skep_protocol::worker::{ToServer, ToWorker};
 
 /// A task's folder. It outlives the worker.
@@ -45,7 +48,12 @@ impl Kept {
     fn end(&mut self, result: TaskResult) {
         if std::mem::take(&mut self.is_running) {
             let task = self.task.id;
-            self.spool.push(ToServer::Ended { task, result, files: vec![result_of(task)], notes: Vec::new() });
+            self.spool.push(ToServer::Ended {
+                task,
+                result,
+                files: vec![result_of(task)],
+                notes: Vec::new(),
+            });
         }
     }
 
@@ -57,9 +65,14 @@ impl Kept {
     pub fn advance(&mut self) {
         let task = self.task.id;
         if !self.is_running {
-        } else if let Some((&id, is_running)) = self.remote.iter_mut().find(|(_, is_running)| **is_running) {
+        } else if let Some((&id, is_running)) =
+            self.remote.iter_mut().find(|(_, is_running)| **is_running)
+        {
             *is_running = false;
-            self.spool.push(ToServer::RemoteExit { task, exit: RemoteExit { id, code: 0 } });
+            self.spool.push(ToServer::RemoteExit {
+                task,
+                exit: RemoteExit { id, code: 0 },
+            });
         } else if self.is_first() && self.awaited.is_empty() {
             self.end(TaskResult::of(Ending::Exited(Exit::Code(0))));
         }
@@ -80,48 +93,81 @@ impl Worker {
             ToWorker::Forget { task } | ToWorker::Abandon { task } => {
                 self.tasks.remove(&task);
                 connection.followed.remove(&task);
-                connection.up.extend(matches!(order, ToWorker::Abandon { .. }).then_some(ToServer::Gone { task }));
+                connection.up.extend(
+                    matches!(order, ToWorker::Abandon { .. }).then_some(ToServer::Gone { task }),
+                );
             }
             ToWorker::Kill { task } => self.followed(task)?.end(TaskResult::of(Ending::Stopped)),
             ToWorker::Stop { task } => match self.followed(task)? {
                 kept if matches!(&kept.task.work, Work::Run { hosts, .. } if hosts.len() > 1) => {
                     // It waits for the kill.
                     kept.awaited.insert(u64::MAX);
-                    kept.spool.extend(kept.is_running.then_some(ToServer::Quiet { task }));
+                    kept.spool
+                        .extend(kept.is_running.then_some(ToServer::Quiet { task }));
                 }
                 kept => kept.end(TaskResult::of(Ending::Stopped)),
             },
-            ToWorker::RemoteStart { task, start } => _ = self.followed(task)?.remote.entry(start.id).or_insert(true),
-            ToWorker::RemoteExit { task, exit } => _ = self.followed(task)?.awaited.remove(&exit.id),
+            ToWorker::RemoteStart { task, start } => {
+                _ = self.followed(task)?.remote.entry(start.id).or_insert(true)
+            }
+            ToWorker::RemoteExit { task, exit } => {
+                _ = self.followed(task)?.awaited.remove(&exit.id)
+            }
             ToWorker::Heartbeat | ToWorker::Sweep { .. } | ToWorker::Replaced => {}
         }
         None
     }
 
     fn followed(&mut self, task: TaskId) -> Option<&mut Kept> {
-        self.tasks.get_mut(&task).filter(|_| self.connection.as_ref().is_some_and(|it| it.followed.contains_key(&task)))
+        self.tasks.get_mut(&task).filter(|_| {
+            self.connection
+                .as_ref()
+                .is_some_and(|it| it.followed.contains_key(&task))
+        })
     }
 
     fn start(&mut self, task: Task) -> TaskId {
         let (mut spool, mut awaited, id) = (Vec::new(), BTreeSet::new(), task.id);
-        if let Work::Run { hosts, index: 0, .. } = &task.work {
+        if let Work::Run {
+            hosts, index: 0, ..
+        } = &task.work
+        {
             for (host, number) in hosts[1..].iter().zip(1..) {
-                let start =
-                    RemoteStart { id: number, node: host.node.clone(), mpi: String::new(), line: "orted".into() };
+                let start = RemoteStart {
+                    id: number,
+                    node: host.node.clone(),
+                    mpi: String::new(),
+                    line: "orted".into(),
+                };
                 spool.push(ToServer::RemoteStart { task: id, start });
                 awaited.insert(number);
             }
         }
-        self.tasks.insert(id, Kept { task, spool, is_running: true, remote: BTreeMap::new(), awaited });
+        self.tasks.insert(
+            id,
+            Kept {
+                task,
+                spool,
+                is_running: true,
+                remote: BTreeMap::new(),
+                awaited,
+            },
+        );
         id
     }
 
     /// Sends what is new in the spools.
     pub fn relay(&mut self) {
-        let Some(Connection { up, followed, .. }) = &mut self.connection else { return };
+        let Some(Connection { up, followed, .. }) = &mut self.connection else {
+            return;
+        };
         for (task, sent) in followed {
             let spool = &self.tasks[task].spool;
-            up.extend(spool[std::mem::replace(sent, spool.len())..].iter().cloned());
+            up.extend(
+                spool[std::mem::replace(sent, spool.len())..]
+                    .iter()
+                    .cloned(),
+            );
         }
     }
 
@@ -129,7 +175,12 @@ impl Worker {
     pub fn lose_power(&mut self, mut keeps: impl FnMut() -> bool) {
         self.boots += 1;
         self.tasks.retain(|_, _| keeps());
-        let lost = TaskResult { was_lost: true, ..TaskResult::of(Ending::Fault(String::new())) };
-        self.tasks.values_mut().for_each(|kept| kept.end(lost.clone()));
+        let lost = TaskResult {
+            was_lost: true,
+            ..TaskResult::of(Ending::Fault(String::new()))
+        };
+        self.tasks
+            .values_mut()
+            .for_each(|kept| kept.end(lost.clone()));
     }
 }

@@ -43,14 +43,21 @@ pub(super) struct Peers {
 impl Peers {
     pub fn bring_up_to_date(runtime: &Runtime) -> anyhow::Result<Self> {
         if runtime.peers().is_empty() {
-            return Ok(Self { connections: Vec::new(), sent: Tree::new() });
+            return Ok(Self {
+                connections: Vec::new(),
+                sent: Tree::new(),
+            });
         }
         let mut connections = connect(runtime)?;
         let sent = tree::scan(WORK_DIR.as_ref());
         std::thread::scope(|scope| {
-            let pushes: Vec<_> =
-                connections.iter_mut().map(|(_, connection)| scope.spawn(|| push(connection, &sent))).collect();
-            pushes.into_iter().try_for_each(|push| push.join().expect("a push does not panic"))
+            let pushes: Vec<_> = connections
+                .iter_mut()
+                .map(|(_, connection)| scope.spawn(|| push(connection, &sent)))
+                .collect();
+            pushes
+                .into_iter()
+                .try_for_each(|push| push.join().expect("a push does not panic"))
         })?;
         Ok(Self { connections, sent })
     }
@@ -79,8 +86,9 @@ impl Peers {
                 };
                 let target = Path::new(WORK_DIR).join(&path);
                 // Another launch that ran meanwhile may have fetched an earlier state from the same node.
-                let written_here = tree::entry(&target)
-                    .filter(|here| Some(here) != self.sent.get(&path) && !fetched.contains(&*origin(&path, here)));
+                let written_here = tree::entry(&target).filter(|here| {
+                    Some(here) != self.sent.get(&path) && !fetched.contains(&*origin(&path, here))
+                });
                 if written_here.is_none() || entry == Entry::Folder {
                     connection.take(&target, &entry)?;
                     record.write_all(origin(&path, &entry).as_bytes())?;
@@ -88,10 +96,15 @@ impl Peers {
                 }
                 // An earlier launch's copy is kept too.
                 let first_name = Path::new(WORK_DIR).join(node.as_str()).join(&path);
-                let mut names = [first_name.clone()]
-                    .into_iter()
-                    .chain((2..).map(|number: u32| first_name.with_added_extension(number.to_string())));
-                let beside = names.find(|name| tree::entry(name).is_none()).expect("some number is free");
+                let mut names =
+                    [first_name.clone()]
+                        .into_iter()
+                        .chain((2..).map(|number: u32| {
+                            first_name.with_added_extension(number.to_string())
+                        }));
+                let beside = names
+                    .find(|name| tree::entry(name).is_none())
+                    .expect("some number is free");
                 connection.take(&beside, &entry)?;
                 if tree::have_same_content(&target, &beside) {
                     fs::remove_file(&beside)?;
@@ -101,7 +114,10 @@ impl Peers {
                         .take(path.components().count())
                         .for_each(|folder| drop(fs::remove_dir(folder)));
                 } else if notes.is_empty() {
-                    notes.push(skep_model::words::clash_note(&path.to_string_lossy(), &node));
+                    notes.push(skep_model::words::clash_note(
+                        &path.to_string_lossy(),
+                        &node,
+                    ));
                 }
             }
             connection.send(&Message::Done)?;
@@ -116,12 +132,23 @@ fn connect(runtime: &Runtime) -> anyhow::Result<Vec<(NodeName, Connection)>> {
     let listener = TcpListener::bind((runtime.network.address, 0))?;
     let address = listener.local_addr()?;
     // Other jobs on this network can reach the port.
-    let secret = fs::read_to_string("/proc/sys/kernel/random/uuid")?.trim().to_owned();
+    let secret = fs::read_to_string("/proc/sys/kernel/random/uuid")?
+        .trim()
+        .to_owned();
     let (events, arrivals) = mpsc::sync_channel(runtime.hosts.len());
     for peer in runtime.peers() {
-        let (node, line, events) = (peer.node.clone(), format!("{BIN}/{SYNC} {address} {secret}"), events.clone());
+        let (node, line, events) = (
+            peer.node.clone(),
+            format!("{BIN}/{SYNC} {address} {secret}"),
+            events.clone(),
+        );
         std::thread::Builder::new().spawn(move || {
-            let _ = Line::to_init().and_then(|init| init.ask(&Call::Remote { node: node.to_string(), line }));
+            let _ = Line::to_init().and_then(|init| {
+                init.ask(&Call::Remote {
+                    node: node.to_string(),
+                    line,
+                })
+            });
             let _ = events.send((node, None));
         })?;
     }
@@ -144,16 +171,30 @@ fn connect(runtime: &Runtime) -> anyhow::Result<Vec<(NodeName, Connection)>> {
 }
 
 fn push(connection: &mut Connection, ours: &Tree) -> io::Result<()> {
-    let Message::Has { tree: theirs, is_busy } = connection.receive()? else {
+    let Message::Has {
+        tree: theirs,
+        is_busy,
+    } = connection.receive()?
+    else {
         return Err(io::ErrorKind::InvalidData.into());
     };
-    let theirs: Tree = theirs.into_iter().map(|(path, entry)| (PathBuf::from(path), entry)).collect();
+    let theirs: Tree = theirs
+        .into_iter()
+        .map(|(path, entry)| (PathBuf::from(path), entry))
+        .collect();
     // While another launch runs there, what differs may be what its ranks are writing.
-    for gone in theirs.keys().rev().filter(|path| !is_busy && !ours.contains_key(*path)) {
+    for gone in theirs
+        .keys()
+        .rev()
+        .filter(|path| !is_busy && !ours.contains_key(*path))
+    {
         connection.send(&Message::Remove(gone.clone()))?;
     }
     for (path, entry) in ours {
-        if theirs.get(path).is_none_or(|there| there != entry && !(is_busy && there.modified() > entry.modified())) {
+        if theirs
+            .get(path)
+            .is_none_or(|there| there != entry && !(is_busy && there.modified() > entry.modified()))
+        {
             connection.put(WORK_DIR.as_ref(), path, entry)?;
         }
     }
@@ -163,16 +204,27 @@ fn push(connection: &mut Connection, ours: &Tree) -> io::Result<()> {
 
 /// `skep-sync ADDRESS SECRET`, on each of the other nodes.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
-    let [address, secret]: [String; 2] =
-        std::env::args().skip(1).collect::<Vec<_>>().try_into().ok().context("wrong arguments")?;
+    let [address, secret]: [String; 2] = std::env::args()
+        .skip(1)
+        .collect::<Vec<_>>()
+        .try_into()
+        .ok()
+        .context("wrong arguments")?;
     let (runtime, work) = (Runtime::load()?, Path::new(WORK_DIR));
     let launches = File::create(LAUNCHES)?;
     let is_busy = launches.try_lock().is_err();
     launches.lock_shared()?;
-    let mut first = Connection::greet(TcpStream::connect(&address)?, &secret, &runtime.hosts[runtime.index].node)?;
+    let mut first = Connection::greet(
+        TcpStream::connect(&address)?,
+        &secret,
+        &runtime.hosts[runtime.index].node,
+    )?;
 
     first.send(&Message::Has {
-        tree: tree::scan(work).into_iter().map(|(path, entry)| (path.into(), entry)).collect(),
+        tree: tree::scan(work)
+            .into_iter()
+            .map(|(path, entry)| (path.into(), entry))
+            .collect(),
         is_busy,
     })?;
     loop {
@@ -188,10 +240,17 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
 
     first.receive()?;
     let after = tree::scan(work);
-    for gone in before.keys().rev().filter(|path| !after.contains_key(*path)) {
+    for gone in before
+        .keys()
+        .rev()
+        .filter(|path| !after.contains_key(*path))
+    {
         first.send(&Message::Remove(gone.clone()))?;
     }
-    for (path, entry) in after.iter().filter(|&(path, entry)| before.get(path) != Some(entry)) {
+    for (path, entry) in after
+        .iter()
+        .filter(|&(path, entry)| before.get(path) != Some(entry))
+    {
         first.put(work, path, entry)?;
     }
     first.send(&Message::Done)?;
@@ -209,7 +268,9 @@ fn declare_in_sync(launches: &File) -> io::Result<()> {
         let work = Path::new(WORK_DIR);
         fs::set_permissions(work, work.metadata()?.permissions())?;
         let stamped = work.metadata()?;
-        Line::to_init()?.ask(&Call::Synced { at: stamped.ctime() * 1_000_000_000 + stamped.ctime_nsec() })?;
+        Line::to_init()?.ask(&Call::Synced {
+            at: stamped.ctime() * 1_000_000_000 + stamped.ctime_nsec(),
+        })?;
     }
     launches.lock_shared()
 }

@@ -15,7 +15,10 @@ use super::tree::{self, Entry};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
-    Has { tree: Vec<(OsString, Entry)>, is_busy: bool },
+    Has {
+        tree: Vec<(OsString, Entry)>,
+        is_busy: bool,
+    },
     Put(#[serde(with = "any_bytes")] PathBuf, Entry),
     Remove(#[serde(with = "any_bytes")] PathBuf),
     Done,
@@ -29,7 +32,9 @@ mod any_bytes {
         path.as_os_str().serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<PathBuf, D::Error> {
         OsString::deserialize(deserializer).map(PathBuf::from)
     }
 }
@@ -50,7 +55,9 @@ impl Connection {
         let (mut reader, mut greeting) = (BufReader::new(stream), String::new());
         reader.by_ref().take(200).read_line(&mut greeting)?;
         reader.get_ref().set_read_timeout(None)?;
-        let node = greeting.strip_prefix(secret).and_then(|node| node.trim().parse().ok());
+        let node = greeting
+            .strip_prefix(secret)
+            .and_then(|node| node.trim().parse().ok());
         Ok((node.ok_or(io::ErrorKind::PermissionDenied)?, Self(reader)))
     }
 
@@ -65,9 +72,13 @@ impl Connection {
     }
 
     pub fn put(&mut self, root: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
-        let Entry::File { size, .. } = entry else { return self.send(&Message::Put(path.into(), entry.clone())) };
+        let Entry::File { size, .. } = entry else {
+            return self.send(&Message::Put(path.into(), entry.clone()));
+        };
         // It may have gone since the scan, or shrink while it is sent. Then the next launch puts that right.
-        let Ok(file) = File::open(root.join(path)) else { return Ok(()) };
+        let Ok(file) = File::open(root.join(path)) else {
+            return Ok(());
+        };
         self.send(&Message::Put(path.into(), entry.clone()))?;
         let sent = io::copy(&mut file.take(*size), self.0.get_mut())?;
         io::copy(&mut io::repeat(0).take(size - sent), self.0.get_mut()).map(drop)
@@ -77,9 +88,12 @@ impl Connection {
     pub fn take(&mut self, target: &Path, entry: &Entry) -> io::Result<()> {
         let here = tree::entry(target);
         // A file is overwritten in place where it can be, since the script may have it open.
-        let in_place = matches!((&here, entry), (Some(Entry::File { .. }), Entry::File { .. }))
-            .then(|| File::create(target).ok())
-            .flatten();
+        let in_place = matches!(
+            (&here, entry),
+            (Some(Entry::File { .. }), Entry::File { .. })
+        )
+        .then(|| File::create(target).ok())
+        .flatten();
         if in_place.is_none() && !(*entry == Entry::Folder && here == Some(Entry::Folder)) {
             tree::remove(target);
         }
@@ -87,7 +101,11 @@ impl Connection {
         match entry {
             Entry::Folder => fs::create_dir_all(target),
             Entry::Link(to) => std::os::unix::fs::symlink(to, target),
-            Entry::File { size, modified, mode } => {
+            Entry::File {
+                size,
+                modified,
+                mode,
+            } => {
                 let mut file = in_place.map_or_else(|| File::create(target), Ok)?;
                 if io::copy(&mut self.0.by_ref().take(*size), &mut file)? < *size {
                     return Err(io::ErrorKind::UnexpectedEof.into());

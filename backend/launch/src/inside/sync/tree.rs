@@ -14,12 +14,20 @@ use serde::{Deserialize, Serialize};
 pub(super) enum Entry {
     Folder,
     Link(OsString),
-    File { size: u64, modified: SystemTime, mode: u32 },
+    File {
+        size: u64,
+        modified: SystemTime,
+        mode: u32,
+    },
 }
 
 impl Entry {
     pub fn modified(&self) -> Option<SystemTime> {
-        if let Self::File { modified, .. } = self { Some(*modified) } else { None }
+        if let Self::File { modified, .. } = self {
+            Some(*modified)
+        } else {
+            None
+        }
     }
 }
 
@@ -32,9 +40,11 @@ pub(super) fn entry(path: &Path) -> Option<Entry> {
     match found.file_type() {
         kind if kind.is_dir() => Some(Entry::Folder),
         kind if kind.is_symlink() => Some(Entry::Link(fs::read_link(path).ok()?.into())),
-        kind if kind.is_file() => {
-            Some(Entry::File { size: found.len(), modified: found.modified().ok()?, mode: found.mode() & 0o777 })
-        }
+        kind if kind.is_file() => Some(Entry::File {
+            size: found.len(),
+            modified: found.modified().ok()?,
+            mode: found.mode() & 0o777,
+        }),
         _ => None,
     }
 }
@@ -44,10 +54,15 @@ pub(super) fn scan(root: &Path) -> Tree {
     let mut tree = Tree::new();
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
-        for path in
-            fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().map(|found| folder.join(found.file_name()))
+        for path in fs::read_dir(root.join(&folder))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|found| folder.join(found.file_name()))
         {
-            let Some(entry) = entry(&root.join(&path)) else { continue };
+            let Some(entry) = entry(&root.join(&path)) else {
+                continue;
+            };
             if entry == Entry::Folder {
                 folders.push(path.clone());
             }
@@ -63,9 +78,11 @@ pub(super) fn remove(path: &Path) {
 
 pub(super) fn have_same_content(a: &Path, b: &Path) -> bool {
     match (entry(a), entry(b)) {
-        (Some(Entry::File { .. }), Some(Entry::File { .. })) => {
-            Command::new("cmp").arg("--silent").args([a, b]).status().is_ok_and(|status| status.success())
-        }
+        (Some(Entry::File { .. }), Some(Entry::File { .. })) => Command::new("cmp")
+            .arg("--silent")
+            .args([a, b])
+            .status()
+            .is_ok_and(|status| status.success()),
         (a, b) => a == b,
     }
 }

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
-use skep_diagnosis::{Circumstances, Detail, Legend, Pulse, RawSite, STILL_MS, read_record, trim_rank};
+use skep_diagnosis::{
+    Circumstances, Detail, Legend, Pulse, RawSite, STILL_MS, read_record, trim_rank,
+};
 use skep_model::{CallSite, RankView, Watched};
 
 use crate::inside::Line;
@@ -32,22 +34,46 @@ pub(super) struct Rank {
 
 /// Its processor time in milliseconds and its threads, unless it has ended.
 fn process_of(pulse: &Pulse) -> Option<(u64, i64)> {
-    let stat = procfs::process::Process::new(pulse.pid()).ok()?.stat().ok().filter(|stat| stat.state != 'Z')?;
-    Some(((stat.utime + stat.stime) * 1000 / procfs::ticks_per_second(), stat.num_threads))
+    let stat = procfs::process::Process::new(pulse.pid())
+        .ok()?
+        .stat()
+        .ok()
+        .filter(|stat| stat.state != 'Z')?;
+    Some((
+        (stat.utime + stat.stime) * 1000 / procfs::ticks_per_second(),
+        stat.num_threads,
+    ))
 }
 
 impl Rank {
     pub fn new(number: u32, wrapper: Line, record: File) -> Self {
-        Self { number, wrapper, record, seen: None, polled_at: None, cpu_ms_before: None }
+        Self {
+            number,
+            wrapper,
+            record,
+            seen: None,
+            polled_at: None,
+            cpu_ms_before: None,
+        }
     }
 
     pub fn look(&mut self, now: Instant) {
-        let Some(pulse) = Pulse::of(&self.record) else { return self.seen = None };
-        let unchanged = self.seen.filter(|(before, _)| before.progress() == pulse.progress());
+        let Some(pulse) = Pulse::of(&self.record) else {
+            return self.seen = None;
+        };
+        let unchanged = self
+            .seen
+            .filter(|(before, _)| before.progress() == pulse.progress());
         let has_polled = unchanged.is_some_and(|(before, _)| before.polls() != pulse.polls());
-        self.polled_at = if has_polled { Some(now) } else { self.polled_at.filter(|_| unchanged.is_some()) };
+        self.polled_at = if has_polled {
+            Some(now)
+        } else {
+            self.polled_at.filter(|_| unchanged.is_some())
+        };
         self.cpu_ms_before = match unchanged {
-            Some(_) if !pulse.is_computing() => self.cpu_ms_before.or_else(|| Some(process_of(&pulse)?.0)),
+            Some(_) if !pulse.is_computing() => {
+                self.cpu_ms_before.or_else(|| Some(process_of(&pulse)?.0))
+            }
             _ => None,
         };
         self.seen = Some((pulse, unchanged.map_or(now, |(_, since)| since)));
@@ -56,17 +82,24 @@ impl Rank {
     /// Its progress, if it has been in one call for a while.
     pub fn still_at(&self, now: Instant) -> Option<u64> {
         let (pulse, since) = self.seen?;
-        (!pulse.is_computing() && (now - since).as_millis() >= STILL_MS.into()).then(|| pulse.progress())
+        (!pulse.is_computing() && (now - since).as_millis() >= STILL_MS.into())
+            .then(|| pulse.progress())
     }
 
     fn view(&self, detail: Detail, legend: &mut Legend) -> Option<(u32, RankView)> {
         let pulse = Pulse::of(&self.record)?;
-        let since = self.seen.filter(|(seen, _)| seen.progress() == pulse.progress()).map(|(_, since)| since);
+        let since = self
+            .seen
+            .filter(|(seen, _)| seen.progress() == pulse.progress())
+            .map(|(_, since)| since);
         let process = process_of(&pulse);
         let now = clock_gettime(ClockId::Monotonic);
         let facts = Circumstances {
             now_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec,
-            is_polling: since.is_some() && self.polled_at.is_some_and(|at| at.elapsed() < POLLING_PAUSE),
+            is_polling: since.is_some()
+                && self
+                    .polled_at
+                    .is_some_and(|at| at.elapsed() < POLLING_PAUSE),
             threads: process.map_or(0, |(_, threads)| threads),
         };
         let cpu_ms = process.zip(self.cpu_ms_before).filter(|_| since.is_some());
@@ -116,11 +149,15 @@ impl Launch {
     pub fn end_ranks(&mut self, has_ended: impl FnMut(&mut Rank) -> bool) {
         let ranks: Vec<Rank> = self.running.extract_if(.., has_ended).collect();
         for rank in &ranks {
-            if let Some((size, view)) =
-                rank.view(Detail::Everything, &mut self.legend).filter(|(size, _)| self.ended.len() < *size as usize)
+            if let Some((size, view)) = rank
+                .view(Detail::Everything, &mut self.legend)
+                .filter(|(size, _)| self.ended.len() < *size as usize)
             {
                 self.size = size;
-                self.ended.push(RankView { is_gone: true, ..view });
+                self.ended.push(RankView {
+                    is_gone: true,
+                    ..view
+                });
             }
         }
         if !ranks.is_empty() {
@@ -140,9 +177,17 @@ impl Launch {
 
     pub fn view(&mut self, detail: Detail) -> Watched {
         let mut fresh = Legend::default();
-        let legend = if detail == Detail::Glance { &mut fresh } else { &mut self.legend };
+        let legend = if detail == Detail::Glance {
+            &mut fresh
+        } else {
+            &mut self.legend
+        };
         let mut ranks = Vec::new();
-        for (size, view) in self.running.iter().filter_map(|rank| rank.view(detail, legend)) {
+        for (size, view) in self
+            .running
+            .iter()
+            .filter_map(|rank| rank.view(detail, legend))
+        {
             self.size = size;
             ranks.push(view);
         }
@@ -153,16 +198,31 @@ impl Launch {
         }
         ranks.extend(self.ended.iter().map(|view| match detail {
             Detail::Glance => view.outline(),
-            Detail::Books => RankView { costs: Vec::new(), spans: Vec::new(), ..view.clone() },
+            Detail::Books => RankView {
+                costs: Vec::new(),
+                spans: Vec::new(),
+                ..view.clone()
+            },
             Detail::Everything => view.clone(),
         }));
         let located = |site: &RawSite| {
-            self.located.get(site).cloned().unwrap_or(CallSite { call: site.call.clone(), ..Default::default() })
+            self.located.get(site).cloned().unwrap_or(CallSite {
+                call: site.call.clone(),
+                ..Default::default()
+            })
         };
-        let program = self.program.file_name().unwrap_or_default().to_string_lossy();
+        let program = self
+            .program
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         Watched {
             launch: self.id,
-            program: program.chars().filter(|c| !c.is_control()).take(100).collect(),
+            program: program
+                .chars()
+                .filter(|c| !c.is_control())
+                .take(100)
+                .collect(),
             size: self.size,
             sites: sites.iter().map(located).collect(),
             members,

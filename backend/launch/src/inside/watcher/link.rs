@@ -46,7 +46,10 @@ impl WatcherLink {
                 let (ours, theirs) = UnixStream::pair().ok()?;
                 ours.set_nonblocking(true).ok()?;
                 let mut command = Command::new(format!("{BIN}/{WATCHER}"));
-                command.stdin(listener.try_clone().ok()?).stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
+                command
+                    .stdin(listener.try_clone().ok()?)
+                    .stdout(OwnedFd::from(theirs))
+                    .stderr(Stdio::null());
                 let child = command.current_dir("/").process_group(0).spawn().ok()?;
                 *self = Self::Running(Channel::new(ours), Pid::from_child(&child));
                 Some(Vec::new())
@@ -67,14 +70,18 @@ impl WatcherLink {
 
     /// Halts all other processes, and returns the watcher's last messages.
     pub fn finish(mut self) -> Vec<FromInit> {
-        let Self::Running(channel, group) = &self else { return Vec::new() };
+        let Self::Running(channel, group) = &self else {
+            return Vec::new();
+        };
         processes::signal_all(Signal::STOP);
         let _ = rustix::process::kill_process_group(*group, Signal::CONT);
         let _ = channel.stream.shutdown(Shutdown::Write);
         let (deadline, mut messages) = (Instant::now() + PATIENCE, Vec::new());
         while Instant::now() < deadline && !matches!(messages.last(), Some(FromInit::Watched(_))) {
             if wait_readable([self.fd()], Some(deadline)).is_ok_and(|ready| ready[0]) {
-                let Some(more) = self.on_readable() else { break };
+                let Some(more) = self.on_readable() else {
+                    break;
+                };
                 messages.extend(more);
             }
         }
@@ -91,20 +98,46 @@ pub(in crate::inside) struct RecordLoan {
 impl RecordLoan {
     pub fn new(launch: u64, rank: u32, program: &Path) -> io::Result<Self> {
         // Unlike a file in /tmp, it cannot be cut short or run out of room beneath the rank's mapping.
-        let record = rustix::fs::memfd_create("skep-record", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        let record = rustix::fs::memfd_create(
+            "skep-record",
+            MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
+        )?;
         let most = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-        rustix::fs::ftruncate(&record, skep_diagnosis::RECORD_BYTES.min(most.unwrap_or(u64::MAX)))?;
-        rustix::fs::fcntl_add_seals(&record, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        rustix::fs::ftruncate(
+            &record,
+            skep_diagnosis::RECORD_BYTES.min(most.unwrap_or(u64::MAX)),
+        )?;
+        rustix::fs::fcntl_add_seals(
+            &record,
+            SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
+        )?;
         let watcher = Line::to(SOCKET)?;
-        let [program, folder] = [program, Path::new(".")]
-            .map(|path| path.canonicalize().unwrap_or(path.into()).to_string_lossy().into_owned().into());
-        watcher.send(&Introduction { launch, rank, program, folder }, &[record.as_fd()])?;
+        let [program, folder] = [program, Path::new(".")].map(|path| {
+            path.canonicalize()
+                .unwrap_or(path.into())
+                .to_string_lossy()
+                .into_owned()
+                .into()
+        });
+        watcher.send(
+            &Introduction {
+                launch,
+                rank,
+                program,
+                folder,
+            },
+            &[record.as_fd()],
+        )?;
         Ok(Self { record, watcher })
     }
 
     /// Good even for a rank that is started through a program that closes descriptors.
     pub fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", std::process::id(), self.record.as_raw_fd())
+        format!(
+            "/proc/{}/fd/{}",
+            std::process::id(),
+            self.record.as_raw_fd()
+        )
     }
 
     /// Returns once the watcher has read it for the last time.

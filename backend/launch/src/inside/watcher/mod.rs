@@ -87,37 +87,63 @@ impl Watcher {
 
     /// False once the job is over.
     fn turn(&mut self) -> io::Result<bool> {
-        let wrappers = self.ranks().map(|rank| &rank.wrapper).chain(&self.strangers).map(|line| line.0.as_fd());
-        let fds = [self.init.stream.as_fd(), self.listener.as_fd()].into_iter().chain(wrappers);
+        let wrappers = self
+            .ranks()
+            .map(|rank| &rank.wrapper)
+            .chain(&self.strangers)
+            .map(|line| line.0.as_fd());
+        let fds = [self.init.stream.as_fd(), self.listener.as_fd()]
+            .into_iter()
+            .chain(wrappers);
         let ready = wait_readable(fds, Some(self.next_look))?;
         let mut others = ready[2..].iter().copied();
         for launch in self.launches.values_mut() {
             launch.end_ranks(|_| others.next() == Some(true));
         }
         for (stranger, is_ready) in std::mem::take(&mut self.strangers).into_iter().zip(others) {
-            if is_ready { self.admit(stranger) } else { self.strangers.push(stranger) }
+            if is_ready {
+                self.admit(stranger)
+            } else {
+                self.strangers.push(stranger)
+            }
         }
         if ready[1] {
             let has_room = self.ranks().count() + self.strangers.len() < self.most_ranks;
-            self.strangers.extend(Line::accept(&self.listener).ok().filter(|_| has_room));
+            self.strangers
+                .extend(Line::accept(&self.listener).ok().filter(|_| has_room));
         } else if self.strangers.is_empty() {
             self.put_away(|launch| launch.running.is_empty());
         }
         if ready[0] {
-            let Some(rounds) = self.init.receive()? else { return Ok(false) };
+            let Some(rounds) = self.init.receive()? else {
+                return Ok(false);
+            };
             self.asked = rounds.last().copied().or(self.asked);
         }
-        if Instant::now() >= self.next_look || (self.asked.is_some() && Instant::now() >= self.quiet_until) {
+        if Instant::now() >= self.next_look
+            || (self.asked.is_some() && Instant::now() >= self.quiet_until)
+        {
             self.look()?;
         }
         Ok(true)
     }
 
     fn admit(&mut self, wrapper: Line) {
-        if let Ok((Introduction { launch, rank, program, folder }, fds)) = wrapper.receive()
+        if let Ok((
+            Introduction {
+                launch,
+                rank,
+                program,
+                folder,
+            },
+            fds,
+        )) = wrapper.receive()
             && let Some(record) = fds.into_iter().next()
         {
-            let launch = self.launches.entry(launch).or_insert_with(|| Launch::new(launch, program, folder));
+            let launch = self
+                .launches
+                .entry(launch)
+                .or_insert_with(|| Launch::new(launch, program, folder));
             launch.running.push(Rank::new(rank, wrapper, record.into()));
         }
     }
@@ -127,9 +153,16 @@ impl Watcher {
             launch.end_ranks(|_| true);
             let watched = launch.view(Detail::Everything);
             if !watched.ranks.is_empty() {
-                let length = |at: &usize| self.finished[*at].ranks.iter().map(|rank| rank.elapsed_ns).max();
-                let shortest =
-                    (0..self.finished.len()).min_by_key(length).filter(|_| self.finished.len() == LAUNCHES_KEPT);
+                let length = |at: &usize| {
+                    self.finished[*at]
+                        .ranks
+                        .iter()
+                        .map(|rank| rank.elapsed_ns)
+                        .max()
+                };
+                let shortest = (0..self.finished.len())
+                    .min_by_key(length)
+                    .filter(|_| self.finished.len() == LAUNCHES_KEPT);
                 shortest.map(|at| self.finished.remove(at));
                 self.finished.push(watched);
             }
@@ -139,7 +172,10 @@ impl Watcher {
     fn look(&mut self) -> io::Result<()> {
         let now = Instant::now();
         self.next_look = now + LOOK_EVERY;
-        self.launches.values_mut().flat_map(|launch| &mut launch.running).for_each(|rank| rank.look(now));
+        self.launches
+            .values_mut()
+            .flat_map(|launch| &mut launch.running)
+            .for_each(|rank| rank.look(now));
         let still: Vec<u64> = self.ranks().filter_map(|rank| rank.still_at(now)).collect();
         let is_news = now >= self.next_telling || still != self.told_still;
         if now < self.quiet_until || !(is_news || self.asked.is_some()) {
@@ -149,10 +185,20 @@ impl Watcher {
         if round.is_none() {
             (self.told_still, self.next_telling) = (still, now + TELL_EVERY);
         }
-        let detail = if round.is_some() { Detail::Books } else { Detail::Glance };
-        let launches =
-            self.launches.values_mut().map(|launch| launch.view(detail)).filter(|launch| !launch.ranks.is_empty());
-        let message = line(&FromInit::Swept(Sweep { round, launches: fitted(launches.collect()) }));
+        let detail = if round.is_some() {
+            Detail::Books
+        } else {
+            Detail::Glance
+        };
+        let launches = self
+            .launches
+            .values_mut()
+            .map(|launch| launch.view(detail))
+            .filter(|launch| !launch.ranks.is_empty());
+        let message = line(&FromInit::Swept(Sweep {
+            round,
+            launches: fitted(launches.collect()),
+        }));
         self.quiet_until = now + Duration::from_secs_f64(message.len() as f64 / BYTES_PER_SECOND);
         io::Write::write_all(&mut self.init.stream, &message)
     }
@@ -164,6 +210,8 @@ impl Watcher {
 }
 
 fn fitted(mut launches: Vec<Watched>) -> Vec<Watched> {
-    trim_to_fit(&mut launches, MAX_MESSAGE_BYTES - (1 << 20), |launches| line(&launches).len());
+    trim_to_fit(&mut launches, MAX_MESSAGE_BYTES - (1 << 20), |launches| {
+        line(&launches).len()
+    });
     launches
 }
