@@ -1,0 +1,198 @@
+//! Takes and releases locks for this machine's programs.
+//!
+//! The server never waits for a lock, since that would tie up one of its threads for each waiting
+//! program. A program that wants to wait is put on a list here, and one thread keeps asking for it.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Condvar, Mutex, Once};
+use std::time::Duration;
+
+use fuser::{Errno, ReplyEmpty, RequestId};
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+
+use super::Remote;
+use super::attributes::reply_with_nothing;
+use crate::lock;
+use crate::protocol::{HandleId, LockKind, NodeId, RangeLock, Request};
+
+const FIRST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+
+struct Waiter {
+    id: RequestId,
+    request: Request,
+    reply: ReplyEmpty,
+}
+
+#[derive(Default)]
+struct Waiters {
+    list: Mutex<VecDeque<Waiter>>,
+    added: Condvar,
+}
+
+pub(super) struct Locks {
+    remote: Arc<Remote>,
+    device_number: u64,
+    waiters: Arc<Waiters>,
+    retrying: Once,
+    /// The owners who may have `fcntl` locks on each file. Others close it without a call.
+    owners: Mutex<HashMap<NodeId, HashSet<u64>>>,
+    /// The handles that may have a `flock` lock, each with its file.
+    flocked: Mutex<HashMap<HandleId, NodeId>>,
+}
+
+impl Locks {
+    pub fn new(remote: Arc<Remote>, device_number: u64) -> Self {
+        Self {
+            remote,
+            device_number,
+            waiters: Arc::default(),
+            retrying: Once::new(),
+            owners: Mutex::default(),
+            flocked: Mutex::default(),
+        }
+    }
+
+    /// `wait_as` is the id of the kernel's request, if its program wants to wait for the lock.
+    pub fn lock_range(
+        &self,
+        node: NodeId,
+        wanted: RangeLock,
+        wait_as: Option<RequestId>,
+        reply: ReplyEmpty,
+    ) {
+        lock(&self.owners)
+            .entry(node)
+            .or_default()
+            .insert(wanted.owner);
+        self.ask(Request::SetLock(wanted), wait_as, reply);
+    }
+
+    pub fn lock_file(
+        &self,
+        node: NodeId,
+        handle: HandleId,
+        kind: LockKind,
+        wait_as: Option<RequestId>,
+        reply: ReplyEmpty,
+    ) {
+        if kind == LockKind::Unlocked {
+            lock(&self.flocked).remove(&handle);
+        } else {
+            lock(&self.flocked).insert(handle, node);
+        }
+        self.ask(Request::LockFile { handle, kind }, wait_as, reply);
+    }
+
+    fn ask(&self, request: Request, wait_as: Option<RequestId>, reply: ReplyEmpty) {
+        match (self.remote.call(request.clone()), wait_as) {
+            (Err(Errno::EAGAIN), Some(id)) => {
+                lock(&self.waiters.list).push_back(Waiter { id, request, reply });
+                self.waiters.added.notify_one();
+                self.retrying.call_once(|| {
+                    let remote = self.remote.clone();
+                    let waiters = self.waiters.clone();
+                    std::thread::spawn(move || waiters.keep_asking(&remote));
+                });
+            }
+            (answer, _) => reply_with_nothing(answer, reply),
+        }
+    }
+
+    /// Ends the wait of a program that has been signalled. False if it is not on the list just now.
+    pub fn interrupt(&self, id: RequestId) -> bool {
+        let mut list = lock(&self.waiters.list);
+        let position = list.iter().position(|waiter| waiter.id == id);
+        let Some(waiter) = position.and_then(|position| list.remove(position)) else {
+            return false;
+        };
+        waiter.reply.error(Errno::EINTR);
+        true
+    }
+
+    /// A program is closing one descriptor of this handle, and waits until this returns.
+    pub fn on_close(&self, node: NodeId, handle: HandleId, owner: u64) {
+        let had_locks = lock(&self.owners)
+            .get_mut(&node)
+            .is_some_and(|owners| owners.remove(&owner));
+        if had_locks {
+            let _ = self.remote.call(Request::ReleaseLocks { node, owner });
+        }
+
+        // A flock lock ends with the last descriptor of its handle, but the kernel reports that
+        // only after close() has returned. By then the program may have told another machine to go
+        // ahead, and HDF5 there fails on a lock that it would not wait for.
+        let is_flocked = lock(&self.flocked).contains_key(&handle);
+        if is_flocked && !is_open_in_any_process(self.device_number, node) {
+            let kind = LockKind::Unlocked;
+            let _ = self.remote.call(Request::LockFile { handle, kind });
+        }
+    }
+
+    /// The handle is gone, and the server drops its locks with it.
+    pub fn on_release(&self, node: NodeId, handle: HandleId) {
+        lock(&self.flocked).remove(&handle);
+        let mut owners = lock(&self.owners);
+        if owners.get(&node).is_some_and(HashSet::is_empty) {
+            owners.remove(&node);
+        }
+    }
+}
+
+impl Waiters {
+    fn keep_asking(&self, remote: &Remote) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let list = self
+                .added
+                .wait_while(lock(&self.list), |list| list.is_empty());
+            let waiting = list.expect("no holder of this lock panics").len();
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+
+            for _ in 0..waiting {
+                let Some(waiter) = lock(&self.list).pop_front() else {
+                    break;
+                };
+                match remote.call(waiter.request.clone()) {
+                    Err(Errno::EAGAIN) => lock(&self.list).push_back(waiter),
+                    answer => {
+                        reply_with_nothing(answer, waiter.reply);
+                        pause = FIRST_PAUSE;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Whether a process of this user has a descriptor of the file, or has it mapped.
+fn is_open_in_any_process(device_number: u64, node: NodeId) -> bool {
+    let Ok(processes) = std::fs::read_dir("/proc") else {
+        return true;
+    };
+    let major = rustix::fs::major(device_number);
+    let minor = rustix::fs::minor(device_number);
+    let mapping = format!(" {major:02x}:{minor:02x} {node} ");
+    // Without the flag, this would send a request to this very process.
+    let is_the_file = |descriptor: std::fs::DirEntry| {
+        let stat = rustix::fs::statx(
+            CWD,
+            descriptor.path(),
+            AtFlags::STATX_DONT_SYNC,
+            StatxFlags::INO,
+        );
+        stat.is_ok_and(|stat| {
+            (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino) == (major, minor, node)
+        })
+    };
+
+    processes.flatten().any(|process| {
+        let Ok(descriptors) = std::fs::read_dir(process.path().join("fd")) else {
+            return false;
+        };
+        let mappings = || std::fs::read(process.path().join("maps")).unwrap_or_default();
+        descriptors.flatten().any(is_the_file)
+            || String::from_utf8_lossy(&mappings()).contains(&mapping)
+    })
+}

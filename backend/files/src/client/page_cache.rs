@@ -1,0 +1,112 @@
+//! Keeps the kernel's page cache true on kernels before Linux 6.6.
+//!
+//! Files are best opened for direct I/O, which bypasses that cache. Older kernels refuse a shared
+//! mapping of such a file, so there any file that might be mapped has to use the cache. The kernel
+//! asks for the file's attributes before each read. If the file may have changed, its pages are
+//! dropped before that question is answered.
+//!
+//! The kernel would do so by itself on seeing a new modification time. That is not enough: two
+//! writes can get the same time, and the kernel ignores an answer that overlaps another call.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use fuser::{INodeNo, Notifier, ReplyAttr};
+
+use super::Remote;
+use super::attributes::{NO_CACHING, Ownership};
+use crate::lock;
+use crate::protocol::{Attributes, HandleId, Reply, Request};
+
+/// What is known of the kernel's idea of one open file.
+#[derive(Default)]
+pub(super) struct CachedFile {
+    /// The file's attributes when its cached pages were last known to be right.
+    validated: Mutex<Option<Attributes>>,
+    /// The kernel takes the file to be no larger than this.
+    largest_size: AtomicU64,
+}
+
+impl CachedFile {
+    /// The kernel has been told of this size, or has written up to it.
+    pub fn note_size(&self, size: u64) {
+        self.largest_size.fetch_max(size, Ordering::Relaxed);
+    }
+}
+
+/// The kernel's question about a file's attributes, with the server's answer.
+pub(super) struct Question {
+    pub file: Arc<CachedFile>,
+    /// A handle through which the file can be read.
+    pub handle: HandleId,
+    pub found: Attributes,
+    pub reply: ReplyAttr,
+}
+
+/// Dropping pages waits for reads of them, which the FUSE threads must stay free to answer. So it
+/// happens on a thread of its own.
+pub(super) struct PageCache(Sender<Question>);
+
+impl PageCache {
+    pub fn start(
+        remote: Arc<Remote>,
+        ownership: Ownership,
+        kernel: Arc<OnceLock<Notifier>>,
+    ) -> Self {
+        let (sender, questions) = mpsc::channel::<Question>();
+        std::thread::spawn(move || {
+            for question in questions {
+                let answer = refresh(&remote, kernel.wait(), &question);
+                question
+                    .reply
+                    .attr(&NO_CACHING, &ownership.file_attr(&answer));
+            }
+        });
+        Self(sender)
+    }
+
+    /// Answers the kernel once its cache agrees with the answer.
+    pub fn answer(&self, question: Question) {
+        let _ = self.0.send(question);
+    }
+}
+
+/// Returns the attributes to answer with.
+fn refresh(remote: &Remote, kernel: &Notifier, question: &Question) -> Attributes {
+    let mut found = question.found;
+    let earlier = lock(&question.file.validated).replace(found);
+    let largest_size = question
+        .file
+        .largest_size
+        .swap(found.size, Ordering::Relaxed);
+    if earlier.is_some_and(|earlier| earlier.is_settled && earlier.changed == found.changed) {
+        return found;
+    }
+
+    // The kernel learns of a smaller size only from an answer, so this one must count. A time that
+    // is off by a nanosecond has the kernel drop the pages by itself.
+    if found.size < largest_size {
+        found.modified.nanoseconds ^= 1;
+        return found;
+    }
+
+    // After this the kernel ignores the answer that is under way. It learns of a larger size from
+    // being given the last byte. Both steps fail only if it has forgotten the file.
+    let node = INodeNo(found.node);
+    let _ = kernel.inval_inode(node, 0, 0);
+    if let Some(offset) = found.size.checked_sub(1) {
+        let request = Request::Read {
+            handle: question.handle,
+            offset,
+            length: 1,
+            has_copy: false,
+        };
+        let last_byte = remote.exchange(request, &[], |answer, data| match answer {
+            Ok(Reply::Data) => data.to_vec(),
+            _ => Vec::new(),
+        });
+        let _ = kernel.store(node, offset, &last_byte);
+    }
+    found
+}

@@ -1,0 +1,155 @@
+//! Sends calls to the server, and sends them again for as long as it is out of reach.
+
+use std::io::{self, BufReader};
+use std::net::TcpStream;
+use std::sync::{Condvar, Mutex, OnceLock};
+use std::time::Duration;
+
+use fuser::Errno;
+use rustix::net::sockopt;
+
+use crate::protocol::{self, Answer, Buffer, Call, Endpoint, Hello, NodeId, Reply, Request};
+use crate::{CONNECTIONS_PER_MOUNT, lock};
+
+/// A connection on which the other machine has acknowledged nothing for this long is replaced.
+/// TCP would go on by itself, but with pauses that grow to minutes.
+const SILENCE: Duration = Duration::from_secs(5);
+const KEEPALIVE_EVERY: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_FORGOTTEN_PER_CALL: usize = 4096;
+
+/// One export of one server, as a client reaches it.
+pub struct Remote {
+    export: String,
+    session: u64,
+    endpoint: OnceLock<Endpoint>,
+    idle_channels: Mutex<Vec<Channel>>,
+    channel_freed: Condvar,
+    forgotten: Mutex<Vec<(NodeId, u64)>>,
+}
+
+#[derive(Default)]
+struct Channel {
+    number: usize,
+    last_sequence: u64,
+    connection: Option<BufReader<TcpStream>>,
+    incoming: Buffer,
+}
+
+impl Remote {
+    /// Calls wait until [`Self::set_endpoint`] has said where the server is.
+    pub fn new(export: &str) -> io::Result<Self> {
+        let channel = |number| Channel {
+            number,
+            ..Channel::default()
+        };
+        Ok(Self {
+            export: export.to_owned(),
+            session: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
+            endpoint: OnceLock::new(),
+            idle_channels: Mutex::new((0..CONNECTIONS_PER_MOUNT).map(channel).collect()),
+            channel_freed: Condvar::new(),
+            forgotten: Mutex::default(),
+        })
+    }
+
+    /// Only the first call has an effect.
+    pub fn set_endpoint(&self, endpoint: Endpoint) {
+        let _ = self.endpoint.set(endpoint);
+    }
+
+    pub(crate) fn has_endpoint(&self) -> bool {
+        self.endpoint.get().is_some()
+    }
+
+    /// The server hears of it with the next call.
+    pub(crate) fn forget(&self, node: NodeId, lookups: u64) {
+        lock(&self.forgotten).push((node, lookups));
+    }
+
+    pub(crate) fn call(&self, request: Request) -> Result<Reply, Errno> {
+        self.exchange(request, &[], |answer, _| answer)
+    }
+
+    /// Sends `data` with the request, and gives `take` the answer and the data that came with it.
+    pub(crate) fn exchange<T>(
+        &self,
+        request: Request,
+        data: &[u8],
+        take: impl FnOnce(Result<Reply, Errno>, &[u8]) -> T,
+    ) -> T {
+        let mut channel = self.take_channel();
+        channel.last_sequence += 1;
+        let call = Call {
+            sequence: channel.last_sequence,
+            forgotten: self.take_forgotten(),
+            request,
+        };
+
+        let mut pause = FIRST_PAUSE;
+        let answer = loop {
+            if let Ok(answer) = self.try_call(&mut channel, &call, data) {
+                break answer;
+            }
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        };
+        // The kernel refuses a reply whose code is no errno, and its caller would wait for ever.
+        let answer = answer.map_err(|code| match code {
+            1..512 => Errno::from_i32(code),
+            _ => Errno::EIO,
+        });
+        let taken = take(answer, channel.incoming.data());
+
+        lock(&self.idle_channels).push(channel);
+        self.channel_freed.notify_one();
+        taken
+    }
+
+    /// Takes the channel that was used last, so that a quiet mount needs only one connection.
+    fn take_channel(&self) -> Channel {
+        let idle = self
+            .channel_freed
+            .wait_while(lock(&self.idle_channels), |idle| idle.is_empty());
+        let mut idle = idle.expect("no holder of this lock panics");
+        idle.pop().expect("the wait is over")
+    }
+
+    fn take_forgotten(&self) -> Vec<(NodeId, u64)> {
+        let mut forgotten = lock(&self.forgotten);
+        let rest = forgotten.len().saturating_sub(MAX_FORGOTTEN_PER_CALL);
+        forgotten.split_off(rest)
+    }
+
+    /// After a failure the channel has no connection, and the call may or may not have been applied.
+    fn try_call(&self, channel: &mut Channel, call: &Call, data: &[u8]) -> io::Result<Answer> {
+        let mut connection = match channel.connection.take() {
+            Some(connection) => connection,
+            None => BufReader::new(self.connect(channel.number)?),
+        };
+        protocol::send(connection.get_mut(), call, data)?;
+        let answer = channel.incoming.receive(&mut connection)?;
+        channel.connection = Some(connection);
+        Ok(answer)
+    }
+
+    fn connect(&self, channel: usize) -> io::Result<TcpStream> {
+        let endpoint = self.endpoint.wait();
+        let mut stream = TcpStream::connect_timeout(&endpoint.address, SILENCE)?;
+        stream.set_nodelay(true)?;
+        sockopt::set_socket_keepalive(&stream, true)?;
+        sockopt::set_tcp_keepidle(&stream, KEEPALIVE_EVERY)?;
+        sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_EVERY)?;
+        sockopt::set_tcp_user_timeout(&stream, SILENCE.as_millis() as u32)?;
+
+        let hello = Hello {
+            secret: endpoint.secret.clone(),
+            export: self.export.clone(),
+            session: self.session,
+            channel,
+        };
+        protocol::send(&mut stream, &hello, &[])?;
+        Ok(stream)
+    }
+}

@@ -1,0 +1,95 @@
+//! A file or a directory that a client has open, and the calls that move its data.
+
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustix::fs::{OFlags, RawDir, SeekFrom};
+use rustix::io::{Errno, ReadWriteFlags, Result};
+
+use crate::protocol::{Buffer, Listed, MAX_DATA_BYTES, NodeId};
+
+/// The least and the most bytes of directory entries that one listing reads.
+const LISTING_BYTES: Range<usize> = 1024..64 << 10;
+
+pub(super) struct OpenFile {
+    pub node: NodeId,
+    pub file: OwnedFd,
+    /// Keeps the node reachable while it is open, even after it has been deleted.
+    pub _node_descriptor: Arc<OwnedFd>,
+}
+
+/// Those of a client's flags for `open` that the server passes on. Appending is left out, since
+/// each write says for itself whether it appends.
+pub(super) fn open_flags(requested: i32) -> OFlags {
+    let allowed = OFlags::RWMODE | OFlags::TRUNC | OFlags::SYNC;
+    OFlags::from_bits_truncate(requested as u32) & allowed | OFlags::CLOEXEC | OFlags::NONBLOCK
+}
+
+impl OpenFile {
+    /// Reads less than `length` only at the end of the file, as the client's kernel expects.
+    pub fn read(&self, offset: u64, length: u32, into: &mut Buffer) -> Result<()> {
+        if length as usize > MAX_DATA_BYTES || offset > i64::MAX as u64 {
+            return Err(Errno::INVAL);
+        }
+        let space = into.resize(length as usize);
+        let mut filled = 0;
+        let mut outcome = Ok(());
+        while filled < space.len() {
+            match rustix::io::pread(&self.file, &mut space[filled..], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(errno) => {
+                    outcome = Err(errno);
+                    break;
+                }
+            }
+        }
+        into.resize(filled);
+        outcome
+    }
+
+    pub fn write(&self, offset: u64, data: &[u8]) -> Result<usize> {
+        rustix::io::pwrite(&self.file, data, offset)
+    }
+
+    pub fn append(&self, data: &[u8]) -> Result<usize> {
+        rustix::io::pwritev2(&self.file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND)
+    }
+
+    pub fn patch(&self, offset: u64, data: &[u8], runs: &[Range<u32>]) -> Result<()> {
+        for run in runs {
+            let bytes = data.get(run.start as usize..run.end as usize);
+            let bytes = bytes.ok_or(Errno::INVAL)?;
+            if self.write(offset.saturating_add(run.start.into()), bytes)? < bytes.len() {
+                return Err(Errno::NOSPC);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads about `bytes` of entries. Their nodes are plain inode numbers.
+    pub fn list(&self, position: u64, bytes: u32) -> Result<Vec<Listed>> {
+        rustix::fs::seek(&self.file, SeekFrom::Start(position))?;
+        let bytes = (bytes as usize).clamp(LISTING_BYTES.start, LISTING_BYTES.end);
+        let mut space = vec![MaybeUninit::uninit(); bytes];
+        let mut directory = RawDir::new(&self.file, &mut space);
+
+        let mut listing = Vec::new();
+        while let Some(entry) = directory.next() {
+            let entry = entry?;
+            listing.push(Listed {
+                node: entry.ino(),
+                mode: entry.file_type().as_raw_mode(),
+                name: entry.file_name().to_bytes().to_vec(),
+                next: entry.next_entry_cookie(),
+            });
+            if directory.is_buffer_empty() {
+                break;
+            }
+        }
+        Ok(listing)
+    }
+}

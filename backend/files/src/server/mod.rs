@@ -1,0 +1,205 @@
+//! The serving side: accepts connections, and applies each call once.
+//!
+//! Each connection has a thread. A session outlives its connections, so that a client that was cut
+//! off finds its open files and its locks as it left them.
+
+mod files;
+mod inputs;
+mod locks;
+mod nodes;
+mod session;
+
+use std::collections::HashMap;
+use std::io::{self, BufReader};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::protocol::{self, Answer, Buffer, Call, Hello, Request};
+use crate::{CONNECTIONS_PER_MOUNT, lock};
+pub use inputs::Input;
+use inputs::Inputs;
+use session::Session;
+
+/// How long a connection may take to show the secret.
+const HELLO_PATIENCE: Duration = Duration::from_secs(5);
+/// How many connections may be open that have not shown the secret yet. Each has a thread.
+const MAX_STRANGERS: usize = 32;
+const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
+
+/// A folder that clients can mount.
+pub struct Export {
+    root: Arc<OwnedFd>,
+    inputs: Arc<Inputs>,
+}
+
+impl Export {
+    /// Call it before anything can change the `inputs`, since it notes what they are like now.
+    pub fn new(folder: &Path, inputs: &[Input]) -> io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let root = rustix::fs::open(folder, flags, Mode::empty())?;
+        Ok(Self {
+            inputs: Inputs::note(&root, inputs).into(),
+            root: root.into(),
+        })
+    }
+}
+
+/// One client's mount.
+struct Mount {
+    session: Session,
+    channels: [Channel; CONNECTIONS_PER_MOUNT],
+}
+
+#[derive(Default)]
+struct Channel {
+    connection: Mutex<Option<Arc<TcpStream>>>,
+    /// The number of the last call, and its answer. It is locked while a call is being applied.
+    last_call: Mutex<Option<(u64, Answer)>>,
+}
+
+pub struct Server {
+    secret: blake3::Hash,
+    exports: HashMap<String, Export>,
+    max_mounts: usize,
+    mounts: Mutex<HashMap<u64, Arc<Mount>>>,
+    strangers: AtomicUsize,
+}
+
+impl Server {
+    /// Clients choose among the `exports` by name. At most `max_mounts` of them are served.
+    pub fn new(secret: &str, exports: HashMap<String, Export>, max_mounts: usize) -> Self {
+        Self {
+            // Hashes compare in constant time.
+            secret: blake3::hash(secret.as_bytes()),
+            exports,
+            max_mounts,
+            mounts: Mutex::default(),
+            strangers: AtomicUsize::new(0),
+        }
+    }
+
+    /// Serves for as long as the process lives. The process's umask should be 0, since clients
+    /// have applied their own.
+    pub fn run(self, listener: &TcpListener) -> io::Result<std::convert::Infallible> {
+        let server = Arc::new(self);
+        let housekeeper = server.clone();
+        std::thread::Builder::new().spawn(move || housekeeper.keep_house())?;
+
+        loop {
+            while server.strangers.load(Ordering::Relaxed) >= MAX_STRANGERS {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            // This fails when descriptors run out, which passes. The client tries again.
+            let Ok((stream, _)) = listener.accept() else {
+                std::thread::sleep(Duration::from_millis(10));
+                continue;
+            };
+            server.strangers.fetch_add(1, Ordering::Relaxed);
+            let own = server.clone();
+            let thread = std::thread::Builder::new().spawn(move || own.serve(stream.into()));
+            if thread.is_err() {
+                server.strangers.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+    }
+
+    fn keep_house(&self) {
+        loop {
+            std::thread::sleep(HOUSEKEEPING_EVERY);
+            let mounts: Vec<Arc<Mount>> = lock(&self.mounts).values().cloned().collect();
+            for mount in mounts {
+                mount.session.close_idle_descriptors();
+            }
+        }
+    }
+
+    /// Returns when the connection ends. The client then makes another, so no error is reported.
+    fn serve(&self, stream: Arc<TcpStream>) -> io::Result<()> {
+        let mut reader = BufReader::new(&*stream);
+        let mut incoming = Buffer::default();
+        let hello = stream
+            .set_read_timeout(Some(HELLO_PATIENCE))
+            .and_then(|()| incoming.receive::<Hello>(&mut reader));
+        self.strangers.fetch_sub(1, Ordering::Relaxed);
+        let hello = hello?;
+
+        let mount = self.admit(&hello)?;
+        let channel = &mount.channels[hello.channel];
+        if let Some(earlier) = lock(&channel.connection).replace(stream.clone()) {
+            let _ = earlier.shutdown(Shutdown::Both);
+        }
+        stream.set_read_timeout(None)?;
+        stream.set_nodelay(true)?;
+
+        let mut outgoing = Buffer::default();
+        loop {
+            let call: Call = incoming.receive(&mut reader)?;
+            outgoing.resize(0);
+            let answer =
+                channel.apply_once(&mount.session, call, incoming.data(), &mut outgoing)?;
+            protocol::send(&mut &*stream, &answer, outgoing.data())?;
+        }
+    }
+
+    fn admit(&self, hello: &Hello) -> io::Result<Arc<Mount>> {
+        let refusal = || io::Error::from(io::ErrorKind::PermissionDenied);
+        let knows_secret = blake3::hash(hello.secret.as_bytes()) == self.secret;
+        if !knows_secret || hello.channel >= CONNECTIONS_PER_MOUNT {
+            return Err(refusal());
+        }
+
+        let mut mounts = lock(&self.mounts);
+        if let Some(mount) = mounts.get(&hello.session) {
+            return Ok(mount.clone());
+        }
+        let export = self.exports.get(&hello.export).ok_or_else(refusal)?;
+        if mounts.len() >= self.max_mounts {
+            return Err(refusal());
+        }
+        let mount = Arc::new(Mount {
+            session: Session::new(export)?,
+            channels: Default::default(),
+        });
+        mounts.insert(hello.session, mount.clone());
+        Ok(mount)
+    }
+}
+
+impl Channel {
+    /// Applies a new call, or repeats the answer to one whose answer did not arrive.
+    fn apply_once(
+        &self,
+        session: &Session,
+        call: Call,
+        data: &[u8],
+        read: &mut Buffer,
+    ) -> io::Result<Answer> {
+        let mut last_call = lock(&self.last_call);
+        match &*last_call {
+            Some((sequence, _)) if call.sequence < *sequence => {
+                return Err(io::Error::other(
+                    "the call is from a connection that was replaced",
+                ));
+            }
+            // The data of a read is not kept. Reading again is harmless.
+            Some((sequence, answer)) if call.sequence == *sequence => {
+                if !matches!(call.request, Request::Read { .. }) {
+                    return Ok(answer.clone());
+                }
+            }
+            _ => session.forget(&call.forgotten),
+        }
+
+        let answer = session
+            .apply(call.request, data, read)
+            .map_err(|errno| errno.raw_os_error());
+        *last_call = Some((call.sequence, answer.clone()));
+        Ok(answer)
+    }
+}

@@ -1,0 +1,218 @@
+//! The files and directories that one client has looked up.
+//!
+//! A node is reached through an `O_PATH` descriptor, which stays right when the file is renamed or
+//! deleted. A client may know more files than a process may have descriptors, though. So only
+//! open files, recently used nodes and a number of directories keep theirs. Any other node is found
+//! again by its last known name, and is stale if another file has that name by now. The client's
+//! kernel answers a stale node by looking its path up anew.
+
+use std::collections::{HashMap, VecDeque};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, StatxTimestamp};
+use rustix::io::{Errno, Result};
+
+use crate::protocol::{Attributes, Entry, NodeId, ROOT, Reply, Time, is_plain_name};
+
+/// How many directories keep their descriptors for as long as the client knows them.
+const MAX_KEPT_DIRECTORIES: usize = 512;
+/// How many of the latest lookups keep their descriptors, and for how long. A descriptor keeps a
+/// deleted file's disk space, so the time is short.
+const MAX_RECENT: usize = 128;
+const RECENT: Duration = Duration::from_secs(2);
+/// Longer than a tick of the clock from which the kernel takes a file's times.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+/// A path of 4096 bytes has no more parts than this.
+const MAX_DEPTH: usize = 2048;
+
+struct Node {
+    entry: Entry,
+    generation: u32,
+    /// How many lookups the client's kernel has yet to forget.
+    lookups: u64,
+    descriptor: Weak<OwnedFd>,
+}
+
+pub(super) struct Nodes {
+    root: Arc<OwnedFd>,
+    root_inode: u64,
+    known: HashMap<NodeId, Node>,
+    directories: HashMap<NodeId, Arc<OwnedFd>>,
+    recent: VecDeque<(Instant, Arc<OwnedFd>)>,
+}
+
+/// A path by which calls that take no descriptor reach exactly the file of this one.
+pub(super) fn path_of(descriptor: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd())
+}
+
+/// Opens one entry of a directory as a node. A symbolic link is opened itself, and not followed.
+fn open_entry(directory: &OwnedFd, name: &[u8]) -> Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    rustix::fs::openat(directory, name, flags, Mode::empty())
+}
+
+pub(super) fn attributes(descriptor: impl AsFd) -> Result<Attributes> {
+    let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
+    let stat = rustix::fs::statx(descriptor, "", AtFlags::EMPTY_PATH, wanted)?;
+    let time = |stamp: StatxTimestamp| Time {
+        seconds: stamp.tv_sec,
+        nanoseconds: stamp.tv_nsec,
+    };
+    let changed = Duration::new(stat.stx_ctime.tv_sec as u64, stat.stx_ctime.tv_nsec);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Ok(Attributes {
+        node: stat.stx_ino,
+        generation: stat.stx_btime.tv_sec as u32 ^ stat.stx_btime.tv_nsec,
+        mode: stat.stx_mode.into(),
+        links: stat.stx_nlink,
+        size: stat.stx_size,
+        blocks: stat.stx_blocks,
+        accessed: time(stat.stx_atime),
+        modified: time(stat.stx_mtime),
+        changed: time(stat.stx_ctime),
+        is_settled: now.saturating_sub(changed) > CLOCK_TICK,
+    })
+}
+
+impl Nodes {
+    pub fn new(root: Arc<OwnedFd>) -> Result<Self> {
+        Ok(Self {
+            root_inode: attributes(&root)?.node,
+            root,
+            known: HashMap::new(),
+            directories: HashMap::new(),
+            recent: VecDeque::new(),
+        })
+    }
+
+    /// The root must have the id 1, so it swaps ids with whatever has that inode number.
+    pub fn id_of(&self, inode: u64) -> NodeId {
+        match inode {
+            ROOT => self.root_inode,
+            _ if inode == self.root_inode => ROOT,
+            _ => inode,
+        }
+    }
+
+    /// The directory that holds `entry`. This is where every name from a client is checked.
+    pub fn parent_of(&mut self, entry: &Entry) -> Result<Arc<OwnedFd>> {
+        if !is_plain_name(&entry.name) {
+            return Err(Errno::INVAL);
+        }
+        self.descriptor(entry.parent)
+    }
+
+    pub fn descriptor(&mut self, id: NodeId) -> Result<Arc<OwnedFd>> {
+        // Climb to the nearest node that has a descriptor, and then open the ones on the way back.
+        let mut closed = Vec::new();
+        let mut at = id;
+        let mut descriptor = loop {
+            if at == ROOT {
+                break self.root.clone();
+            }
+            let node = self.known.get(&at).ok_or(Errno::STALE)?;
+            if let Some(descriptor) = node.descriptor.upgrade() {
+                break descriptor;
+            }
+            // Names that are out of date can form a circle.
+            if closed.len() == MAX_DEPTH {
+                return Err(Errno::STALE);
+            }
+            closed.push(at);
+            at = node.entry.parent;
+        };
+
+        for id in closed.into_iter().rev() {
+            let node = &self.known[&id];
+            let opened = open_entry(&descriptor, &node.entry.name).map_err(|_| Errno::STALE)?;
+            let found = attributes(&opened)?;
+            if self.id_of(found.node) != id || found.generation != node.generation {
+                return Err(Errno::STALE);
+            }
+            descriptor = self.keep(id, opened, found.mode);
+        }
+        Ok(descriptor)
+    }
+
+    pub fn look_up(&mut self, entry: Entry) -> Result<Reply> {
+        let opened = open_entry(&*self.parent_of(&entry)?, &entry.name)?;
+        let found = attributes(&opened)?;
+        let moved_from = self
+            .known
+            .get(&self.id_of(found.node))
+            .filter(|node| node.entry.parent != entry.parent && node.generation == found.generation)
+            .map(|node| node.entry.clone());
+
+        let attributes = self.add(entry, opened, found);
+        Ok(match moved_from {
+            Some(from) if FileType::from_raw_mode(found.mode) == FileType::Directory => {
+                Reply::Moved { attributes, from }
+            }
+            _ => Reply::Attributes(attributes),
+        })
+    }
+
+    /// Counts one lookup of the file that `opened` is an `O_PATH` descriptor of.
+    pub fn add(&mut self, entry: Entry, opened: OwnedFd, found: Attributes) -> Attributes {
+        let id = self.id_of(found.node);
+        let earlier = self.known.remove(&id);
+        let lookups = earlier.as_ref().map_or(0, |node| node.lookups) + 1;
+        let node = Node {
+            entry,
+            generation: found.generation,
+            lookups,
+            descriptor: earlier.map(|node| node.descriptor).unwrap_or_default(),
+        };
+        self.known.insert(id, node);
+        self.keep(id, opened, found.mode);
+        Attributes { node: id, ..found }
+    }
+
+    /// Keeps a descriptor for a known node: the one that it has already, or else `opened`.
+    fn keep(&mut self, id: NodeId, opened: OwnedFd, mode: u32) -> Arc<OwnedFd> {
+        let node = self.known.get_mut(&id).expect("the caller knows this node");
+        let descriptor = node.descriptor.upgrade().unwrap_or_else(|| opened.into());
+        node.descriptor = Arc::downgrade(&descriptor);
+
+        let is_directory = FileType::from_raw_mode(mode) == FileType::Directory;
+        if is_directory && self.directories.len() < MAX_KEPT_DIRECTORIES {
+            self.directories.insert(id, descriptor.clone());
+        } else {
+            if self.recent.len() == MAX_RECENT {
+                self.recent.pop_front();
+            }
+            self.recent.push_back((Instant::now(), descriptor.clone()));
+        }
+        descriptor
+    }
+
+    /// Notes the new name of what the client has just renamed to `entry`.
+    pub fn note_rename(&mut self, directory: &OwnedFd, entry: Entry) {
+        let Ok(stat) = rustix::fs::statat(directory, &*entry.name, AtFlags::SYMLINK_NOFOLLOW)
+        else {
+            return;
+        };
+        let id = self.id_of(stat.st_ino);
+        if let Some(node) = self.known.get_mut(&id) {
+            node.entry = entry;
+        }
+    }
+
+    pub fn forget(&mut self, id: NodeId, lookups: u64) {
+        let Some(node) = self.known.get_mut(&id) else {
+            return;
+        };
+        node.lookups = node.lookups.saturating_sub(lookups);
+        if node.lookups == 0 {
+            self.known.remove(&id);
+            self.directories.remove(&id);
+        }
+    }
+
+    pub fn close_idle_descriptors(&mut self) {
+        self.recent.retain(|(used, _)| used.elapsed() < RECENT);
+    }
+}
