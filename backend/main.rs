@@ -50,6 +50,9 @@ enum Command {
         /// Where one more MPI is installed; may be repeated
         #[arg(long, value_name = "PREFIX")]
         mpi: Vec<PathBuf>,
+        /// The folder that this node shares with others, if any
+        #[arg(long, value_name = "DIR")]
+        shared_storage: Option<PathBuf>,
     },
     /// Print a script with which a shell completes these commands
     Completions { shell: clap_complete::Shell },
@@ -159,7 +162,17 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Completions { shell } => manual::print_completions(Command::command(), shell)?,
             Command::LinkNames => println!("{}", skep_cli::LINK_NAMES.join("\n")),
             Command::ManPages { folder } => manual::write_pages(Command::command(), &folder)?,
-            Command::Doctor { mpi } => skep_ops::doctor(&mpi).await?,
+            Command::Doctor {
+                mpi,
+                shared_storage,
+            } => {
+                let options = skep_worker::Options {
+                    mpi,
+                    shared_storage,
+                    ..Default::default()
+                };
+                skep_ops::doctor(&options).await?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     });

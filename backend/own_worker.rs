@@ -71,6 +71,12 @@ impl OwnWorker {
         );
         let paths = options.mpi.iter().map(|prefix| ("--mpi", &**prefix));
         let paths = paths.chain(options.check.iter().map(|script| ("--check", &**script)));
+        let paths = paths.chain(
+            options
+                .shared_storage
+                .as_deref()
+                .map(|folder| ("--shared-storage", folder)),
+        );
         for (flag, path) in paths.chain(config.map(|file| ("--config", file))) {
             command.arg(flag).arg(path);
         }

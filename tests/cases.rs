@@ -10,7 +10,7 @@ use crate::harness::{Cluster, assert_has, program, shell_in};
 
 #[test]
 fn every_case_ends_as_it_should() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::with_workers_of(2, 4, "");
     let user = &cluster.admin;
     let folders: Vec<_> = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"))
         .unwrap()
@@ -31,8 +31,8 @@ fn every_case_ends_as_it_should() {
         let texts = |field: &str| {
             case[field]
                 .as_array()
-                .unwrap()
-                .iter()
+                .into_iter()
+                .flatten()
                 .map(|text| text.as_str().unwrap())
         };
         let contents: Vec<Vec<u8>> = texts("files")
@@ -42,10 +42,11 @@ fn every_case_ends_as_it_should() {
             .zip(contents.iter().map(Vec::as_slice))
             .collect();
 
-        let reply = user.upload(
-            json!({"ranks": case["ranks"], "args": case["args"]}),
-            &files,
-        );
+        let mut spec = case.get("spec").cloned().unwrap_or(json!({}));
+        for field in ["ranks", "nodes", "args"] {
+            spec[field] = case[field].clone();
+        }
+        let reply = user.upload(spec, &files);
         let (state, said) = match reply.json()["id"].as_i64() {
             Some(id) => (
                 user.wait(id)["state"].clone(),
@@ -55,6 +56,12 @@ fn every_case_ends_as_it_should() {
         };
         assert_eq!(state, case["state"], "{}: {said}", folder.display());
         texts("expect").for_each(|part| assert_has(said.to_lowercase(), &part.to_lowercase()));
+        for part in texts("absent") {
+            assert!(
+                !said.to_lowercase().contains(&part.to_lowercase()),
+                "{said}"
+            );
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Lan, SKEP, assert_has, is_root, marker, program};
+use crate::harness::{Cluster, Lan, assert_has, is_root, marker, program};
 
 /// Two ranks on each node, in C and in Fortran, both submitted at once.
 fn rings_cross(cluster: &Cluster, nodes: usize) {
@@ -75,21 +75,7 @@ fn a_worker_without_privileges_runs_jobs_and_shows_what_it_cannot_enforce() {
         return eprintln!("skipped: every other test already runs without privileges");
     }
     let mut cluster = Cluster::with_workers(1, "");
-    let (binary, data, nobody) = (cluster.path("skep"), cluster.path("plain"), 65534);
-    // Copied by a child, so that no other test's child inherits the file while it is open for writing.
-    assert!(
-        Command::new("install")
-            .arg(SKEP)
-            .arg(&binary)
-            .status()
-            .unwrap()
-            .success()
-    );
-    std::fs::create_dir(&data).unwrap();
-    std::os::unix::fs::chown(&data, Some(nobody), Some(nobody)).unwrap();
-    let mut skep = Command::new(binary);
-    std::os::unix::process::CommandExt::uid(&mut skep, nobody).current_dir("/");
-    cluster.add_worker("plain", skep, &[]);
+    cluster.add_unprivileged_worker("plain", 0o666, &[]);
 
     rings_cross(&cluster, 2);
     assert_has(

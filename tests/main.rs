@@ -14,6 +14,7 @@ mod draining;
 mod examples;
 mod faults;
 mod findings;
+mod folders;
 mod harness;
 mod health;
 mod homes;

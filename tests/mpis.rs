@@ -72,10 +72,10 @@ fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {
     let reading = run(&["in", "read"]);
     user.ends(reading, "completed");
     assert_has(user.log(reading), "rank 1 has z");
-    assert_has(
-        &user.ends(run(&["out"]), "mpi_abort")["outcome"],
-        "nodes share no file system",
-    );
+    let writing = run(&["out"]);
+    user.ends(writing, "completed");
+    assert_eq!(user.file(writing, "out").text(), "ab");
+    crate::folders::ranks_share_files(user, mpi);
     user.ends(run(&[shared.join("out").to_str().unwrap()]), "completed");
     assert_eq!(fs::read_to_string(shared.join("out")).unwrap(), "ab");
 }

@@ -15,7 +15,7 @@ fn ranks_get_their_arguments_and_input_and_every_nodes_files_come_back() {
         .json()["id"]
         .as_i64()
         .unwrap();
-    let job = user.ends(id, "completed");
+    user.ends(id, "completed");
 
     let stdout = |rank| {
         user.get(&format!("/api/v1/jobs/{id}/log?stream=stdout&rank={rank}"))
@@ -37,20 +37,14 @@ fn ranks_get_their_arguments_and_input_and_every_nodes_files_come_back() {
         .map(|file| format!("{} {}", file["origin"], file["path"]).replace('"', ""))
         .collect();
     let expected = [
-        "output bee2/shared.txt",
         "input data/in.txt",
         "build echo",
         "input echo.cpp",
         "output rank0.txt",
         "output rank1.txt",
-        "output shared.txt",
     ];
     assert_eq!(listed, expected);
-    assert_eq!(
-        ["rank1.txt", "shared.txt", "bee2/shared.txt"].map(|path| user.file(id, path).text()),
-        ["from 1", "from 0", "from 1"]
-    );
-    assert_has(&job["notes"], "Nodes share no file system");
+    assert_eq!(user.file(id, "rank1.txt").text(), "from 1");
 }
 
 #[test]

@@ -335,6 +335,26 @@ impl Cluster {
         self.wait_for_node(name, "up");
     }
 
+    /// Adds a worker that runs as "nobody". It has a `/dev/fuse` of its own with this mode, whatever
+    /// the machine's is. It takes root.
+    pub fn add_unprivileged_worker(&mut self, name: &str, fuse_mode: u32, args: &[&str]) {
+        // The binary is copied by a child, so that no other test's child inherits it while it is open for writing.
+        super::shell_in(
+            self.folder.path(),
+            &format!(
+                "[ -e skep ] || install {SKEP} skep; mkdir -p devices; install -d -o 65534 -g 65534 {name}"
+            ),
+        );
+        let script = format!(
+            "mount -t tmpfs tmpfs devices && mknod -m {fuse_mode:o} devices/fuse c 10 229 && mount --bind devices/fuse /dev/fuse \
+             && exec setpriv --reuid=65534 --regid=65534 --clear-groups ./skep \"$@\""
+        );
+        let mut skep = Command::new("unshare");
+        skep.args(["--mount", "sh", "-c", &script, "sh"])
+            .current_dir(self.folder.path());
+        self.add_worker(name, skep, args);
+    }
+
     pub fn nodes(&self) -> Vec<Value> {
         self.admin.get("/api/v1/nodes").json()["items"]
             .as_array()

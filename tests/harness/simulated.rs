@@ -62,6 +62,7 @@ impl SimulatedNode {
             memory_mb: 126_000,
             boot_id: identity["name"].to_string(),
             cpus: (0..32).collect(),
+            sharing: skep_model::Sharing::MOUNTING,
             toolchain,
             ..Machine::default()
         };

@@ -22,6 +22,5 @@ int main(int argc, char **argv) {
     sched_getaffinity(0, sizeof cpus, &cpus);
     std::cerr << "cpus=" << CPU_COUNT(&cpus) << " on=" << sched_getcpu() << "\n";
     std::ofstream("rank" + std::to_string(rank) + ".txt") << "from " << rank;
-    std::ofstream("shared.txt") << "from " << rank;
     MPI_Finalize();
 }

@@ -8,8 +8,6 @@
 #include "probe.h"
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
@@ -157,39 +155,6 @@ int MPI_Abort(const void *communicator, int code) {
     give_up(python_is_running && !python_is_running() ? "exit" : "abort", code);
 }
 int PMPI_Abort(const void *communicator, int code) { return MPI_Abort(communicator, code); }
-
-/* Whether the file's folder is beneath one of those in $SKEP_SHARED, or is not there to judge. */
-static int may_be_shared(const char *path) {
-    char copy[PATH_MAX], folder[PATH_MAX + 1];
-    snprintf(copy, sizeof copy, "%s", path);
-    if (!realpath(dirname(copy), folder))
-        return 1;
-    strcat(folder, "/");
-    for (const char *shared = getenv("SKEP_SHARED"), *end; shared && (end = strchr(shared, '\n')); shared = end + 1)
-        if (!strncmp(folder, shared, end - shared))
-            return 1;
-    return 0;
-}
-
-/* Ranks on several nodes that write one file would each write their own node's, or hang. */
-static void check_file(const void *communicator, const char *path, int mode, const void *caller) {
-    enum { READ_ONLY = 2 }; /* The same in every MPI. */
-    const char *here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-    here = here ? here : getenv("MPI_LOCALNRANKS");
-    int (*size_of)(const void *, int *) = behind("PMPI_Comm_size", caller), size = 0;
-    if (here && !(mode & READ_ONLY) && size_of(communicator, &size) == 0 && size > atoi(here) && !may_be_shared(path))
-        give_up("unshared", 1);
-}
-
-#define FILE_OPEN(name)                                                                                                \
-    int name(const void *communicator, const char *path, int mode, const void *info, void *file) {                     \
-        const void *caller = __builtin_return_address(0);                                                              \
-        const uintptr_t args[] = {(uintptr_t)communicator, (uintptr_t)path, mode, (uintptr_t)info, (uintptr_t)file};   \
-        check_file(communicator, path, mode, caller);                                                                  \
-        return watch_file_open(behind(#name, caller), caller, args);                                                   \
-    }
-FILE_OPEN(MPI_File_open)
-FILE_OPEN(PMPI_File_open)
 
 /* Open MPI leaves in this way after a call outside MPI_Init and MPI_Finalize. */
 void _exit(int code) {

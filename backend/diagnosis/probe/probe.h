@@ -16,6 +16,5 @@ void catch_crashes(void);
 void watch_before_init(void);
 void watch_after_init(const void *caller, int status);
 int watch_finalize(int (*real)(void), const void *caller);
-int watch_file_open(void *real, const void *caller, const uintptr_t args[5]);
 
 #pragma GCC visibility pop

@@ -8,9 +8,3 @@ int watch_finalize(int (*real)(void), const void *caller) {
     (void)caller;
     return real();
 }
-
-int watch_file_open(void *real, const void *caller, const uintptr_t args[5]) {
-    (void)caller;
-    int (*open_file)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t) = real;
-    return open_file(args[0], args[1], args[2], args[3], args[4]);
-}

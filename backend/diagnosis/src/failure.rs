@@ -60,11 +60,6 @@ pub(crate) fn rank_failure(
             "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
             1,
         ),
-        Failure::UnsharedFile => (
-            Cause::MpiAbort,
-            "Ranks on several nodes opened one file for writing with MPI-IO, but nodes share no file system. Use one node, or a file on a shared mount.".into(),
-            1,
-        ),
         Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
     };
     let finding = check
@@ -118,7 +113,7 @@ fn kind(failure: &Failure) -> Option<FindingKind> {
         Failure::BeforeInit(_) => Some(FindingKind::CallBeforeInit),
         Failure::AfterFinalize(_) => Some(FindingKind::CallAfterFinalize),
         Failure::Unfinalized => Some(FindingKind::MissingFinalize),
-        Failure::MissingLibrary(_) | Failure::WrongMpi | Failure::UnsharedFile => None,
+        Failure::MissingLibrary(_) | Failure::WrongMpi => None,
     }
 }
 

@@ -27,9 +27,6 @@ pub const PROBE_VARIABLE: &str = "SKEP_PROBE";
 /// The process id of the rank's wrapper. Only its own child marks stacks.
 pub const WRAPPER_VARIABLE: &str = "SKEP_WRAPPER";
 
-/// The folders that all nodes can write to, each with a slash and a line end after it.
-pub const SHARED_VARIABLE: &str = "SKEP_SHARED";
-
 /// What one rank's probe has marked.
 pub struct Marks<'a>(pub &'a str);
 
@@ -44,7 +41,7 @@ impl Marks<'_> {
         let unfinalized = self.find("init").is_some() && !self.has_finalized();
         match (self.find("abort"), self.find("error"), exit) {
             _ if self.find("foreign").is_some() => Some(Failure::WrongMpi),
-            _ if self.find("unshared").is_some() => Some(Failure::UnsharedFile),
+
             (Some(code), _, _) => Some(Failure::Abort(code)),
             (_, Some(code), _) => Some(Failure::MpiError(code)),
             (_, _, Exit::Code(0)) => unfinalized.then_some(Failure::Unfinalized),

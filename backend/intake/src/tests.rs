@@ -42,6 +42,7 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         labels: Vec::from_iter((number == 1).then(|| "fast".parse().unwrap())),
         is_up: true,
         is_away: false,
+        sharing: skep_model::Sharing::MOUNTING,
     };
     let site = Site {
         nodes: (1..=nodes).map(node).collect(),

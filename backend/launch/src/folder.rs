@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use skep_model::{NodeName, Sweep, Task};
 use skep_sandbox::Cgroup;
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// A file beside the tasks' folders. A supervisor deletes it to make room for its last report on a full disk.
 pub const BALLAST: &str = "ballast";
 
@@ -37,9 +37,15 @@ pub struct Assignment {
 pub struct TaskFolder(pub PathBuf);
 
 impl TaskFolder {
-    /// The job's own folder. Trust no path beneath it once the task has started.
+    /// The job's own folder, or a link to it on shared storage. It stays empty on a node that mounts
+    /// the first node's. Trust no path beneath it once the task has started.
     pub fn work(&self) -> PathBuf {
         self.0.join("job")
+    }
+
+    /// Links to the node's cached copies of inputs, each named by its digest.
+    pub fn copies(&self) -> PathBuf {
+        self.0.join("copies")
     }
 
     /// One [`skep_model::Report`] on each line, as JSON.

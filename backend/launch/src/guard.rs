@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use rustix::fs::{AtFlags, CWD, StatxFlags};
 use skep_model::{Excess, TaskLimits};
 use skep_sandbox::{Cgroup, WORK_DIR};
 
@@ -174,10 +175,13 @@ fn measure(folders: &[PathBuf]) -> Vec<Amount> {
         .iter()
         .map(|folder| ["--block-size=1", "--inodes"].map(|unit| du(folder, unit).unwrap_or(0)))
         .collect();
+    // Another job's folder may be a mount that is waiting for its first node, so it is not asked.
     let identity = |path: &Path| {
-        fs::metadata(path)
-            .ok()
-            .map(|found| (found.dev(), found.ino()))
+        let found = rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::INO).ok()?;
+        Some((
+            rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor),
+            found.stx_ino,
+        ))
     };
     let places: HashMap<_, _> = folders
         .iter()

@@ -3,7 +3,8 @@
 //! ```text
 //! worker ─ nursery ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
 //!                        │              ┊  ├ hears from rank wrappers and the remote-shell hook
-//!                      spool            ┊  └ watcher, which reads the ranks' records
+//!                        ├ spool        ┊  ├ watcher, which reads the ranks' records
+//!                        └ file client  ┊  └ file server, on the first of several nodes
 //!                               outside ┊ inside the sandbox
 //! ```
 //!
@@ -19,6 +20,7 @@ mod inside;
 mod line;
 mod mpi;
 mod nursery;
+mod remote_folders;
 mod runtime;
 mod sandbox;
 mod setup;
@@ -33,6 +35,7 @@ pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
 pub use nursery::Nursery;
+pub use remote_folders::try_mounting;
 pub use sandbox::hand_over;
 pub use skep_sandbox::can_be_mounted;
 pub use wire::{KEPT, Order, SWEPT};
@@ -42,7 +45,9 @@ pub const INIT: &str = "skep-init";
 const RANK: &str = "skep-rank";
 const RSH: &str = "skep-rsh";
 const WATCHER: &str = "skep-watcher";
-const SYNC: &str = "skep-sync";
+const FILE_SERVER: &str = "skep-files";
+const FILE_CLIENT: &str = "skep-mount";
+const MOUNT_TRIAL: &str = "skep-mount-trial";
 /// Our stand-ins for what a script expects of a cluster.
 const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
 const MODULE: &str = "module";
@@ -57,7 +62,9 @@ pub fn run_helper() -> Option<ExitCode> {
         RANK => inside::rank::main,
         RSH => inside::rsh::main,
         WATCHER => inside::watcher::main,
-        SYNC => inside::sync::main,
+        FILE_SERVER => inside::file_server::main,
+        FILE_CLIENT => remote_folders::main,
+        MOUNT_TRIAL => remote_folders::trial,
         MODULE => inside::module::main,
         "mpirun" | "mpiexec" => inside::mpirun::main,
         "srun" => inside::mpirun::srun,

@@ -13,12 +13,38 @@ use skep_model::{Mount, Phase, Task, Work};
 use skep_sandbox::{Limits, Network, Overlay, Sandbox};
 
 use crate::image::BIN;
+use crate::remote_folders::RemoteFolders;
+use crate::setup::{JOB_EXPORT, process_limit};
 use crate::wire::Channel;
 use crate::{Assignment, INIT, TaskFolder};
 
 /// A job's host uid is this plus its supervisor's pid, which no other running job can have, even
 /// under another worker. The range is one that neither systemd nor `useradd` hands out.
 const FIRST_JOB_UID: u32 = 2_000_000_000;
+
+/// A job whose nodes write to the same file system needs one uid on all of them, or its ranks could
+/// not open each other's files. That uid follows from the job's id.
+const SHARED_STORAGE_UIDS: std::ops::Range<u32> = 2_100_000_000..2_140_000_000;
+
+/// A sandbox whose init is running.
+pub(crate) struct Running {
+    pub bubblewrap: Child,
+    pub init: Channel,
+    /// Present on a node that mounts the first node's folders.
+    pub remote_folders: Option<RemoteFolders>,
+}
+
+/// The host's id under which a root worker runs the task.
+fn host_uid(task: &Task) -> Option<u32> {
+    let shares_mounts = task.hosts().len() > 1 && task.mounts.iter().any(|mount| mount.writable);
+    let uid = if task.is_on_shared_storage() || shares_mounts {
+        let offset = task.id.job.0 as usize % SHARED_STORAGE_UIDS.len();
+        SHARED_STORAGE_UIDS.start + offset as u32
+    } else {
+        FIRST_JOB_UID + std::process::id()
+    };
+    rustix::process::geteuid().is_root().then_some(uid)
+}
 
 /// In a private network, the task's hosts get their addresses there.
 pub(crate) fn enter_network(task: &mut Task) -> anyhow::Result<Network> {
@@ -62,7 +88,7 @@ pub(crate) fn start(
     folder: &TaskFolder,
     assignment: &mut Assignment,
     network: Network,
-) -> anyhow::Result<(Child, Channel)> {
+) -> anyhow::Result<Running> {
     let Assignment {
         task,
         node,
@@ -75,18 +101,24 @@ pub(crate) fn start(
     } = assignment;
     let limits = Limits {
         memory_mb: task.limits.memory_mb,
-        processes: task.limits.processes,
+        processes: process_limit(task),
         cpus: cpus.as_deref(),
         low_priority: task.id.phase == Phase::Build,
     };
     cgroup.make(&limits).context("making its cgroup")?;
-    let host_uid = rustix::process::geteuid()
-        .is_root()
-        .then(|| FIRST_JOB_UID + std::process::id());
-    let work = folder.work();
+    let host_uid = host_uid(task);
+    let mut work = folder.work();
     if let Some(uid) = host_uid {
-        hand_over(&work, uid).with_context(|| format!("giving its files to uid {uid}"))?;
+        hand_over_folders(folder, task, uid)
+            .with_context(|| format!("giving its files to uid {uid}"))?;
     }
+    let mut remote_folders = None;
+    if task.uses_file_service() && !task.is_first() {
+        let mounted = RemoteFolders::mount(folder, &[JOB_EXPORT], host_uid);
+        remote_folders = Some(mounted.context("mounting its folder from its first node")?);
+        work = RemoteFolders::path(folder, JOB_EXPORT);
+    }
+
     let prefixes = mpis
         .iter()
         .filter_map(|mpi| mpi.prefix.as_deref())
@@ -129,7 +161,27 @@ pub(crate) fn start(
             Stdio::inherit(),
         )
         .context("starting bubblewrap")?;
-    Ok((bubblewrap, Channel::new(ours)))
+    Ok(Running {
+        bubblewrap,
+        init: Channel::new(ours),
+        remote_folders,
+    })
+}
+
+fn hand_over_folders(folder: &TaskFolder, task: &Task, uid: u32) -> io::Result<()> {
+    let work = folder.work().canonicalize()?;
+    if !task.is_on_shared_storage() {
+        return hand_over(&work, uid);
+    }
+    // The job may already be running on the first node, so the others touch only the top.
+    if task.is_first() {
+        hand_over(&work, uid)?;
+    }
+    let private = work
+        .parent()
+        .expect("the worker made it in a folder of the task's");
+    std::os::unix::fs::lchown(&work, Some(uid), Some(uid))?;
+    std::os::unix::fs::lchown(private, Some(uid), Some(uid))
 }
 
 /// Only for a tree that the worker has just made and no job has touched, so that its paths can be trusted.

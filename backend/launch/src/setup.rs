@@ -5,11 +5,12 @@ use std::net::Ipv4Addr;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use skep_model::{Host, Launch, Work};
+use skep_model::{Host, Launch, Task, Work};
 use skep_sandbox::{HOME, WORK_DIR};
 
 use crate::batch::{Facts, NODE_FILE};
 use crate::image::{BASH_FUNCTIONS, BIN};
+use crate::inside::file_server::ServedFolder;
 use crate::mpi::{Kind, Network, settings};
 use crate::runtime::Runtime;
 use crate::{Assignment, RANK};
@@ -38,6 +39,8 @@ pub(crate) struct Setup {
     pub shares_files: bool,
     /// Another member of its array may have the sandbox next.
     pub may_keep_sandbox: bool,
+    /// What this node serves to the job's others.
+    pub served_folders: Vec<ServedFolder>,
 }
 
 fn shell(line: &str, args: &[String]) -> Vec<String> {
@@ -46,6 +49,30 @@ fn shell(line: &str, args: &[String]) -> Vec<String> {
         .into_iter()
         .chain(args.iter().cloned())
         .collect()
+}
+
+/// The name under which the first node serves the job's folder.
+pub(crate) const JOB_EXPORT: &str = "job";
+
+fn served_folders(task: &Task) -> Vec<ServedFolder> {
+    if !task.is_first() || !task.uses_file_service() {
+        return Vec::new();
+    }
+    let input = |file: &skep_model::JobFile| skep_files::Input {
+        path: file.path.as_str().into(),
+        copy: file.digest.to_string(),
+    };
+    vec![ServedFolder {
+        name: JOB_EXPORT.into(),
+        path: WORK_DIR.into(),
+        inputs: task.copied_inputs().into_iter().map(input).collect(),
+    }]
+}
+
+/// The job's own limit, with room for the file server's threads.
+pub(crate) fn process_limit(task: &Task) -> u32 {
+    let mounts = served_folders(task).len() * task.hosts().len();
+    task.limits.processes + (mounts * skep_files::CONNECTIONS_PER_MOUNT) as u32
 }
 
 impl Setup {
@@ -84,6 +111,12 @@ impl Setup {
             stdin: None,
             cpus: Vec::new(),
             is_watched: task.is_watched,
+            shared_folders: task
+                .mounts
+                .iter()
+                .map(|mount| mount.path.clone())
+                .chain([WORK_DIR.into()])
+                .collect(),
         };
         let mut setup = Self {
             runtime,
@@ -95,7 +128,8 @@ impl Setup {
             command: None,
             line: None,
             copies: [None, None],
-            processes: task.limits.processes,
+            processes: process_limit(task),
+            served_folders: served_folders(task),
             stack_mb: None,
             low_priority: false,
             shares_files: task.mounts.iter().any(|mount| mount.writable),
@@ -193,12 +227,7 @@ impl Setup {
             ("PYTHONUNBUFFERED", "1"),
             ("PYTHONDONTWRITEBYTECODE", "1"),
         ]);
-        let shared = task
-            .mounts
-            .iter()
-            .filter(|mount| mount.writable)
-            .map(|mount| format!("{}\n", mount.path.join("").display()));
-        self.set([(skep_diagnosis::SHARED_VARIABLE, shared.collect::<String>())]);
+
         // What a script leaves in its home folder is a result. What programs keep there is not.
         self.set([
             ("HOME", WORK_DIR),

@@ -12,14 +12,16 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::process::{Child, ExitCode};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use rustix::net::SendFlags;
-use skep_model::{Chunk, Ending, Excess, Exit, Report, TaskLimits, TaskResult, Work};
+use skep_model::{Chunk, Ending, Excess, Exit, RemoteStart, Report, TaskLimits, TaskResult, Work};
 
 use crate::guard::Guard;
+use crate::remote_folders::RemoteFolders;
+use crate::sandbox::Running;
 use crate::setup::Setup;
 use crate::spool::Spool;
 use crate::wire::{Channel, FromInit, KEPT, Order, SWEPT, ToInit, wait_readable};
@@ -31,6 +33,9 @@ const KILL_PATIENCE: Duration = Duration::from_secs(7);
 const RETRY: Duration = Duration::from_millis(200);
 /// Most tasks of an array end sooner, and so need no thread to watch them.
 const UNGUARDED: Duration = Duration::from_millis(20);
+/// The first node may stage files for this long after another node is ready, and the job's time
+/// runs only from then. Its first remote start tells the others when that was.
+const LONGEST_STAGING: Duration = Duration::from_secs(24 * 3600);
 /// Bubblewrap and init.
 const IDLE_PROCESSES: u64 = 2;
 const MAX_FAILED_RANKS: usize = 64;
@@ -47,6 +52,7 @@ pub(crate) fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<Exit
     loop {
         let mut supervisor = Supervisor::new(&assignment, &listener)?;
         let followed = supervisor.run(&mut assignment, &mut sandbox);
+        supervisor.remote_folders = None;
         let mut result = supervisor.seen.clone();
         let refused_forks = assignment.cgroup.refused_forks();
         result.out_of_memory = assignment.cgroup.ran_out_of_memory();
@@ -73,9 +79,9 @@ pub(crate) fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<Exit
 }
 
 /// Returns once its processes and its cgroup are gone.
-fn end(sandbox: Option<(Child, Channel)>, assignment: &Assignment) -> anyhow::Result<()> {
-    if let Some((mut bubblewrap, _init)) = sandbox {
-        bubblewrap.kill()?;
+fn end(sandbox: Option<Running>, assignment: &Assignment) -> anyhow::Result<()> {
+    if let Some(mut running) = sandbox {
+        running.bubblewrap.kill()?;
     }
     skep_sandbox::wait_until_empty();
     assignment.cgroup.remove();
@@ -104,13 +110,21 @@ struct Supervisor<'a> {
     /// The result so far, apart from how the task ended.
     seen: TaskResult,
     remote_starts: HashSet<u64>,
+    /// Dropping it fails every file call that is waiting, so that its process can be killed.
+    remote_folders: Option<RemoteFolders>,
     /// Set when init has said that the sandbox can take another task.
     idle_cpu_ms: Option<u64>,
 }
 
 impl<'a> Supervisor<'a> {
     fn new(assignment: &Assignment, listener: &'a UnixListener) -> io::Result<Self> {
-        let (folder, limits) = (TaskFolder(std::env::current_dir()?), assignment.task.limits);
+        let folder = TaskFolder(std::env::current_dir()?);
+        let limits = assignment.task.limits;
+        let head_start = if assignment.task.is_first() {
+            Duration::ZERO
+        } else {
+            LONGEST_STAGING
+        };
         Ok(Self {
             spool: Spool::new(
                 File::options().append(true).open(folder.spool())?,
@@ -122,10 +136,11 @@ impl<'a> Supervisor<'a> {
             worker: None,
             started: Instant::now(),
             stage: Stage::Running,
-            deadline: Instant::now() + Duration::from_secs(limits.time_s.into()),
+            deadline: Instant::now() + Duration::from_secs(limits.time_s.into()) + head_start,
             ending: None,
             seen: TaskResult::of(Ending::Stopped),
             remote_starts: HashSet::new(),
+            remote_folders: None,
             idle_cpu_ms: None,
         })
     }
@@ -133,7 +148,7 @@ impl<'a> Supervisor<'a> {
     fn run(
         &mut self,
         assignment: &mut Assignment,
-        sandbox: &mut Option<(Child, Channel)>,
+        sandbox: &mut Option<Running>,
     ) -> anyhow::Result<()> {
         if let (Work::Run { index: 0, .. }, attempt @ 2..) =
             (&assignment.task.work, assignment.task.id.attempt)
@@ -142,13 +157,18 @@ impl<'a> Supervisor<'a> {
                 "Attempt {attempt} begins, from the job's inputs."
             )));
         }
-        let (_, init) = match sandbox {
+        let Running {
+            init,
+            remote_folders,
+            ..
+        } = match sandbox {
             Some(kept) => kept,
             None => {
                 let network = sandbox::enter_network(&mut assignment.task)?;
                 sandbox.insert(sandbox::start(&self.folder, assignment, network)?)
             }
         };
+        self.remote_folders = remote_folders.take();
         init.send(&ToInit::Setup(Box::new(Setup::new(assignment)?)))?;
         self.follow(
             init,
@@ -229,9 +249,11 @@ impl<'a> Supervisor<'a> {
                     Order::Stop => self.advance(init, Stage::Stopping, Ending::Stopped)?,
                     Order::Kill => self.advance(init, Stage::Killing, Ending::Stopped)?,
                     Order::RemoteStart(start) if !self.remote_starts.insert(start.id) => {}
-                    Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_) => {
-                        tell(init, order)?
+                    Order::RemoteStart(start) => {
+                        self.follow_first_node(start)?;
+                        tell(init, order)?;
                     }
+                    Order::RemoteExit(_) | Order::Sweep(_) => tell(init, order)?,
                 }
             }
             if ready[1] {
@@ -240,6 +262,19 @@ impl<'a> Supervisor<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Takes over the first node's clock, and connects to its folders.
+    fn follow_first_node(&mut self, start: &RemoteStart) -> io::Result<()> {
+        if self.stage == Stage::Running {
+            let time_limit = Duration::from_secs(self.limits.time_s.into());
+            let time_left = time_limit.saturating_sub(Duration::from_millis(start.elapsed_ms));
+            self.deadline = self.deadline.min(Instant::now() + time_left);
+        }
+        match (&self.remote_folders, &start.file_server) {
+            (Some(folders), Some(server)) => folders.connect(server),
+            _ => Ok(()),
+        }
     }
 
     fn flush(&mut self) -> anyhow::Result<()> {
@@ -324,7 +359,11 @@ impl<'a> Supervisor<'a> {
         self.stage = stage;
         self.deadline = Instant::now() + patience;
         self.ending.get_or_insert(cause);
-        tell(init, order)
+        tell(init, order)?;
+        if stage == Stage::Killing {
+            self.remote_folders = None;
+        }
+        Ok(())
     }
 
     fn orders(&mut self) -> Vec<Order> {
@@ -361,7 +400,7 @@ impl<'a> Supervisor<'a> {
                 self.seen.last_launch = Some(end)
             }
             FromInit::LaunchEnded(_) => {}
-            FromInit::Synced { at } => self.seen.synced_at = Some(at),
+
             FromInit::Note(note) => {
                 let note = note
                     .chars()
@@ -372,7 +411,13 @@ impl<'a> Supervisor<'a> {
                     self.seen.notes.push(note);
                 }
             }
-            FromInit::RemoteStart(start) => self.spool.report(&Report::RemoteStart(start)),
+            FromInit::RemoteStart(start) => {
+                let elapsed_ms = self.started.elapsed().as_millis() as u64;
+                self.spool.report(&Report::RemoteStart(RemoteStart {
+                    elapsed_ms,
+                    ..start
+                }));
+            }
             FromInit::RemoteExit(exit) => self.spool.report(&Report::RemoteExit(exit)),
             FromInit::Swept(sweep) => {
                 // On a full disk the job goes on unwatched.

@@ -53,9 +53,7 @@ pub(crate) enum FromInit {
     RankFailed(RankEnd),
     RankWasSerial,
     LaunchEnded(LaunchEnd),
-    Synced {
-        at: i64,
-    },
+
     Note(String),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),

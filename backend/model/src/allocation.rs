@@ -77,6 +77,8 @@ pub struct Allocation {
 pub struct Guest {
     pub part: Part,
     pub address: Option<IpAddr>,
+    #[serde(default)]
+    pub sharing: crate::Sharing,
 }
 
 impl Guest {

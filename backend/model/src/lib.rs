@@ -34,7 +34,7 @@ pub use job::{
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
-pub use node::{Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
+pub use node::{Health, Machine, NodeName, NodeState, Sharing, TaskUse, Toolchain, Tunnel};
 pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
@@ -42,8 +42,8 @@ pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec,
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
-    Ending, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit, RemoteStart,
-    Report, Task, TaskId, TaskLimits, TaskResult, Work,
+    Ending, Excess, Exit, Failure, FileServer, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit,
+    RemoteStart, Report, Task, TaskId, TaskLimits, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, Role, Source, User, UserId, UserName};

@@ -67,6 +67,54 @@ pub struct Toolchain {
     pub fortran: Option<String>,
 }
 
+/// The ways in which a node can have a job's folder in common with other nodes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sharing {
+    /// It can mount another node's folder with FUSE.
+    pub can_mount: bool,
+    /// Identifies a file system that other nodes may have too.
+    pub storage: Option<u64>,
+}
+
+impl Sharing {
+    pub const MOUNTING: Self = Self {
+        can_mount: true,
+        storage: None,
+    };
+
+    /// The ways that all of `nodes` have.
+    pub fn common(nodes: impl IntoIterator<Item = Self>) -> Self {
+        let both = |one: Self, other: Self| Self {
+            can_mount: one.can_mount && other.can_mount,
+            storage: one
+                .storage
+                .filter(|&storage| other.storage == Some(storage)),
+        };
+        nodes.into_iter().reduce(both).unwrap_or_default()
+    }
+
+    /// Whether there is any way at all.
+    pub fn is_possible(self) -> bool {
+        self.can_mount || self.storage.is_some()
+    }
+
+    /// Each of its ways by itself.
+    pub fn ways(self) -> impl Iterator<Item = Self> {
+        let by_storage = self.storage.map(|storage| Self {
+            can_mount: false,
+            storage: Some(storage),
+        });
+        self.can_mount
+            .then_some(Self::MOUNTING)
+            .into_iter()
+            .chain(by_storage)
+    }
+
+    pub fn has(self, way: Self) -> bool {
+        Self::common([self, way]).is_possible()
+    }
+}
+
 /// What a worker reports each time it connects.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -88,12 +136,16 @@ pub struct Machine {
     pub unenforced: Vec<String>,
     /// Only if it can give jobs a private network.
     pub tunnel: Option<Tunnel>,
-    /// Its worker can say when a task that it was told to give up has gone.
-    #[serde(default)]
-    pub confirms_abandoning: bool,
+    /// Machines stored before format 4 lack this, until their workers connect again.
+    #[serde(default = "presumed_sharing")]
+    pub sharing: Sharing,
     /// Only for a worker that Slurm has started for one job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seat: Option<crate::Seat>,
+}
+
+fn presumed_sharing() -> Sharing {
+    Sharing::MOUNTING
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

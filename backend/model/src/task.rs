@@ -2,7 +2,7 @@
 //! it reports. These types are in a supervisor's spool, which outlives an upgrade of the worker.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -63,6 +63,46 @@ pub struct Task {
     pub is_strict: bool,
 }
 
+impl Task {
+    /// The job's nodes, for a run. A build has none.
+    pub fn hosts(&self) -> &[Host] {
+        match &self.work {
+            Work::Run { hosts, .. } => hosts,
+            Work::Build { .. } => &[],
+        }
+    }
+
+    /// Whether this node is the one that has the job's folders, and runs its command.
+    pub fn is_first(&self) -> bool {
+        !matches!(self.work, Work::Run { index: 1.., .. })
+    }
+
+    pub fn is_on_shared_storage(&self) -> bool {
+        matches!(
+            self.work,
+            Work::Run {
+                is_on_shared_storage: true,
+                ..
+            }
+        )
+    }
+
+    /// Whether the first node serves the job's folders to the others.
+    pub fn uses_file_service(&self) -> bool {
+        self.hosts().len() > 1 && !self.is_on_shared_storage()
+    }
+
+    /// The files that the job's other nodes keep copies of, so as not to read them through the
+    /// first. Programs come first, and then the largest.
+    pub fn copied_inputs(&self) -> Vec<&JobFile> {
+        const MOST: usize = 1000;
+        let mut files: Vec<&JobFile> = self.files.iter().filter(|file| file.size > 0).collect();
+        files.sort_by_key(|file| std::cmp::Reverse((file.executable, file.size)));
+        files.truncate(MOST);
+        files
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "most tasks are runs")]
@@ -90,6 +130,9 @@ pub enum Work {
         /// Where each of `hosts` takes in the job's private network. Empty if it uses the nodes' own.
         #[serde(default)]
         tunnels: Vec<SocketAddrV4>,
+        /// The job's folders are on storage that all of `hosts` have. Otherwise the first serves them.
+        #[serde(default)]
+        is_on_shared_storage: bool,
     },
 }
 
@@ -188,6 +231,20 @@ pub struct RemoteStart {
     /// The MPI that the job has selected by then.
     pub mpi: String,
     pub line: String,
+    /// Nothing runs on the other nodes before such a request, so it also tells them where the job's
+    /// folders are served.
+    #[serde(default)]
+    pub file_server: Option<FileServer>,
+    /// How long the job had been running. The other nodes set their clocks by it.
+    #[serde(default)]
+    pub elapsed_ms: u64,
+}
+
+/// Where a job's first node serves its folders, and the secret that it asks for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileServer {
+    pub address: SocketAddr,
+    pub secret: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -207,9 +264,7 @@ pub struct TaskResult {
     pub serial_ranks: u32,
     /// The last `mpirun` or `srun` of a shell line to end.
     pub last_launch: Option<LaunchEnd>,
-    /// Files that have not changed since this time, in the file system's nanoseconds, have already
-    /// reached the first node.
-    pub synced_at: Option<i64>,
+
     pub notes: Vec<String>,
     pub out_of_memory: bool,
     pub memory_limit_mb: u64,
@@ -234,7 +289,7 @@ impl TaskResult {
             failed_ranks: Vec::new(),
             serial_ranks: 0,
             last_launch: None,
-            synced_at: None,
+
             notes: Vec::new(),
             out_of_memory: false,
             memory_limit_mb: 0,
@@ -297,8 +352,7 @@ pub enum Failure {
     Unfinalized,
     /// It was started by the launcher of another MPI than its own.
     WrongMpi,
-    /// With ranks on other nodes, it opened a file for writing that is on no shared mount.
-    UnsharedFile,
+
     /// The loader lacks this library, or this version of one.
     MissingLibrary(String),
 }

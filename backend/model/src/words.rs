@@ -107,13 +107,6 @@ pub fn mebibytes(count: u64) -> String {
     bytes(count.min(1 << 40) << 20)
 }
 
-/// For a file that `node` and an earlier node wrote differently.
-pub fn clash_note(path: &str, node: &crate::NodeName) -> String {
-    format!(
-        "Nodes share no file system, and several wrote the same file, such as \"{path}\". The first node's has that name; the others' are like \"{node}/{path}\"."
-    )
-}
-
 pub fn seconds(seconds: u32) -> String {
     duration(Duration::from_secs(seconds.into()))
 }

@@ -32,13 +32,13 @@ pub fn data_folder(given: Option<PathBuf>, role: &str) -> anyhow::Result<PathBuf
         .context("There is no home folder. Say where to keep data with --data.")
 }
 
-pub async fn doctor(mpis: &[PathBuf]) -> anyhow::Result<()> {
+pub async fn doctor(options: &skep_worker::Options) -> anyhow::Result<()> {
     // /tmp is often mounted so that no program in it can run.
     let scratch = tempfile::Builder::new()
         .prefix("skep-doctor-")
         .tempdir_in("/var/tmp")
         .or_else(|_| tempfile::tempdir())?;
-    let checks = examine_machine(scratch.path(), mpis).await?;
+    let checks = examine_machine(scratch.path(), options).await?;
     for check in &checks {
         let mark = match check.verdict {
             Verdict::Good => "ok",

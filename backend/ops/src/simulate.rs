@@ -139,6 +139,7 @@ fn compare(
             labels: Vec::new(),
             is_up: true,
             is_away: false,
+            sharing: skep_model::Sharing::MOUNTING,
         }
     };
     let site = |policy| Site {

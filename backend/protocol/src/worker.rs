@@ -170,7 +170,7 @@ pub enum ToWorker {
     Forget {
         task: TaskId,
     },
-    /// As `Forget`, with an answer. Only for a worker whose machine `confirms_abandoning`.
+    /// As `Forget`, with an answer.
     Abandon {
         task: TaskId,
     },

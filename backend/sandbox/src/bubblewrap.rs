@@ -8,11 +8,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
+use rustix::mount::{MountFlags, mount, mount_bind_recursive};
 use rustix::process::{Gid, Uid, WaitOptions};
-use rustix::thread::{
-    UnshareFlags, set_thread_gid, set_thread_groups, set_thread_uid, unshare_unsafe,
-};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use crate::Cgroup;
 
@@ -177,20 +175,17 @@ impl Sandbox<'_> {
 
 /// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.
 fn give_up_root(base: &Path, id: u32, network: Network) -> io::Result<()> {
-    #[allow(unsafe_code)]
-    // SAFETY: only unsharing the descriptor table is unsound, and this leaves it alone.
-    unsafe {
-        unshare_unsafe(UnshareFlags::NEWNS)?;
-    }
-    mount_change(
-        "/",
-        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
-    )?;
-    mount_bind(base, NEUTRAL_BASE)?;
+    crate::enter_private_mounts()?;
+    mount_bind_recursive(base, NEUTRAL_BASE)?;
     if network == Network::Overlay {
         // It shows the interfaces of the namespace in which it was mounted, and MPICH looks there.
         mount("sysfs", "/sys", "sysfs", MountFlags::RDONLY, None)?;
     }
+    become_user(id)
+}
+
+/// Gives up root for this user and group id. The caller must have only one thread.
+pub fn become_user(id: u32) -> io::Result<()> {
     set_thread_groups(&[])?;
     set_thread_gid(Gid::from_raw(id))?;
     Ok(set_thread_uid(Uid::from_raw(id))?)

@@ -4,12 +4,16 @@
 mod bubblewrap;
 mod cgroup;
 mod hierarchy;
+mod mounts;
 mod overlay;
 mod system_calls;
 
-pub use bubblewrap::{HOME, Network, Sandbox, UID, WORK_DIR, can_be_mounted, wait_until_empty};
+pub use bubblewrap::{
+    HOME, Network, Sandbox, UID, WORK_DIR, become_user, can_be_mounted, wait_until_empty,
+};
 pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;
+pub use mounts::enter_private_mounts;
 pub use overlay::Overlay;
 pub use system_calls::filter_system_calls;
 

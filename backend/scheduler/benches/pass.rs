@@ -43,6 +43,7 @@ fn site(nodes: usize) -> Site {
             .collect(),
         is_up: at % 100 != 99,
         is_away: false,
+        sharing: skep_model::Sharing::MOUNTING,
     };
     let reserved = |label: &str, nodes: Vec<Name>, groups: Vec<Name>, hours: Vec<u32>| Reserved {
         windows: hours

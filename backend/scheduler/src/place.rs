@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use skep_model::{Shape, Share};
+use skep_model::{Shape, Share, Sharing};
 
 use crate::Request;
 
@@ -19,6 +19,7 @@ pub(crate) struct Room {
     pub node: usize,
     pub free: Amount,
     pub whole: Amount,
+    pub sharing: Sharing,
 }
 
 /// What one node gives a job.
@@ -81,8 +82,39 @@ pub(crate) fn packed(request: &Request, ranks: u32) -> Share {
     }
 }
 
-/// Of nodes that do equally well, the first in `rooms` is taken.
+/// The ways of sharing a folder that any of these nodes has.
+pub(crate) fn ways_of_sharing(nodes: impl IntoIterator<Item = Sharing>) -> Vec<Sharing> {
+    let mut ways = Vec::new();
+    for way in nodes.into_iter().flat_map(Sharing::ways) {
+        if !ways.contains(&way) {
+            ways.push(way);
+        }
+    }
+    ways
+}
+
+/// Places the job on one node, or on several that can share its folder.
 pub(crate) fn place(request: &Request, shape: &Shape, rooms: Vec<Room>) -> Option<Vec<Slot>> {
+    if Sharing::common(rooms.iter().map(|room| room.sharing)).is_possible() {
+        return place_on_any(request, shape, rooms);
+    }
+    let unrestricted = place_on_any(request, shape, rooms.clone())?;
+    if unrestricted.len() == 1 {
+        return Some(unrestricted);
+    }
+    let ways = ways_of_sharing(rooms.iter().map(|room| room.sharing));
+    ways.into_iter().find_map(|way| {
+        let sharing = rooms.iter().copied().filter(|room| room.sharing.has(way));
+        place_on_any(request, shape, sharing.collect())
+    })
+}
+
+/// Of nodes that do equally well, the first in `rooms` is taken.
+pub(crate) fn place_on_any(
+    request: &Request,
+    shape: &Shape,
+    rooms: Vec<Room>,
+) -> Option<Vec<Slot>> {
     match shape {
         Shape::Packed => pack(request, rooms),
         Shape::Shares(shares) => spread(request, shares, rooms),

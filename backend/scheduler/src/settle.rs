@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use skep_model::words::{count, seconds};
-use skep_model::{Needs, Shape, Share, Timestamp};
+use skep_model::{Needs, Shape, Share, Sharing, Timestamp};
 
-use crate::place::{Amount, Room, place, place_within};
+use crate::place::{Amount, Room, place, place_within, ways_of_sharing};
 use crate::timeline::{Class, Demand, Timeline};
 use crate::{Claim, MAX_OVERSUBSCRIPTION, Node, Request, Site};
 
@@ -66,6 +66,7 @@ pub fn settle(
             node,
             free: whole,
             whole,
+            sharing: site.nodes[node].sharing,
         }
     };
     let idle =
@@ -73,7 +74,10 @@ pub fn settle(
     let shape = known
         .filter(|shape| idle(request, shape).is_some())
         .cloned()
-        .map_or_else(|| shape(site, &claim.needs, request, &nodes), Ok)?;
+        .map_or_else(
+            || shape_with_one_folder(site, &claim.needs, request, &nodes),
+            Ok,
+        )?;
     let Some(slots) = idle(request, &shape) else {
         // Only named memory can stand in the way here. Bisect for the most that would fit.
         let asked_mb = request.memory_mb.unwrap_or(0);
@@ -266,6 +270,44 @@ fn why_no_node(site: &Site, needs: &Needs) -> NeverFits {
             "Its reservation has none of the nodes that suit it.".into()
         },
     )
+}
+
+/// The best shape on nodes that can share the job's folder, or on a single node.
+fn shape_with_one_folder(
+    site: &Site,
+    needs: &Needs,
+    request: &Request,
+    nodes: &[usize],
+) -> Result<Shape, NeverFits> {
+    let sharing = |at: &usize| site.nodes[*at].sharing;
+    let on_all = shape(site, needs, request, nodes)?;
+    if Sharing::common(nodes.iter().map(sharing)).is_possible() {
+        return Ok(on_all);
+    }
+
+    let largest = nodes.iter().copied().max_by_key(|&at| site.nodes[at].cores);
+    let mut pools = vec![Vec::from_iter(largest)];
+    for way in ways_of_sharing(nodes.iter().map(sharing)) {
+        pools.push(
+            nodes
+                .iter()
+                .copied()
+                .filter(|at| sharing(at).has(way))
+                .collect(),
+        );
+    }
+    let shapes = pools
+        .iter()
+        .filter_map(|pool| shape(site, needs, request, pool).ok());
+    shapes
+        .max_by_key(|shape| request.cores(shape))
+        .ok_or_else(|| {
+            NeverFits::Size(
+            "This job needs several nodes, and too few of the cluster's can share a job's folder. \
+             Ask for one node, or tell the admin: the Nodes page says what to change."
+                .into(),
+        )
+        })
 }
 
 fn shape(

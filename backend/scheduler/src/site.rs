@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Deserializer};
-use skep_model::{Group, Mpi, Name, Needs, NodeName, Queue, Reservation, Timestamp, UserName};
+use skep_model::{
+    Group, Mpi, Name, Needs, NodeName, Queue, Reservation, Sharing, Timestamp, UserName,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
@@ -14,6 +16,7 @@ pub struct Node {
     pub arch: String,
     pub mpis: Vec<Mpi>,
     pub labels: Vec<Name>,
+    pub sharing: Sharing,
     /// It takes new jobs now.
     pub is_up: bool,
     /// It is out of touch, and expected back. Bookings keep it, or each restart would let small jobs past.

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use skep_model::{Needs, NodeName, Shape, Timestamp, UserName};
+use skep_model::{Needs, NodeName, Shape, Sharing, Timestamp, UserName};
 
 use crate::place::{Amount, Room, Slot, packed, place_within};
 use crate::{Request, Running, Site};
@@ -21,6 +21,8 @@ pub(crate) struct Class {
     pub has_node: Vec<bool>,
     pub cores: u64,
     least_cores: u32,
+    /// Any of its nodes can share a folder with any other.
+    all_share: bool,
     /// For one job.
     most_cores: u32,
     /// For each reservation, whether it keeps these jobs out.
@@ -52,6 +54,8 @@ impl Class {
         Self {
             cores: cores().map(u64::from).sum(),
             least_cores: cores().min().unwrap_or(0),
+            all_share: Sharing::common(nodes.iter().map(|&at| site.nodes[at].sharing))
+                .is_possible(),
             most_cores: site.most_cores(&needs.queue),
             nodes,
             has_node,
@@ -128,8 +132,8 @@ impl Demand<'_> {
         place_within(self.request, self.shape, rooms, self.class.most_cores)
     }
 
-    /// Ranks; or nodes for the smallest share, and for the largest. Only a job with more than two sizes
-    /// of share can reach these and still not fit.
+    /// Ranks; or nodes for the smallest share, and for the largest. A job can reach these and still not
+    /// fit only if it has more than two sizes of share, or if the nodes cannot all share a folder.
     fn need(&self) -> [u64; 2] {
         match self.shape {
             Shape::Packed => [self.request.ranks.into(), 0],
@@ -263,6 +267,7 @@ impl<'a> Timeline<'a> {
             node,
             free: lane.steps[0].free,
             whole: lane.whole,
+            sharing: self.site.nodes[node].sharing,
         }
     }
 
@@ -315,6 +320,7 @@ impl<'a> Timeline<'a> {
                             node,
                             free: Amount::default(),
                             whole: lane.whole,
+                            sharing: self.site.nodes[node].sharing,
                         },
                         Some(window.end),
                     );
@@ -328,6 +334,7 @@ impl<'a> Timeline<'a> {
                 node,
                 free,
                 whole: lane.whole,
+                sharing: self.site.nodes[node].sharing,
             },
             change,
         )
@@ -387,7 +394,7 @@ impl<'a> Timeline<'a> {
             rooms.extend((worth[0] > 0).then_some(room));
             let has_three_sizes =
                 matches!(shape, Shape::Shares(shares) if shares[0].ranks > smallest.ranks + 1);
-            if total[0] >= need[0] && total[1] >= need[1] && !has_three_sizes {
+            if total[0] >= need[0] && total[1] >= need[1] && !has_three_sizes && class.all_share {
                 self.last_taken.set(room.node);
                 let tighter = self
                     .by_free_cores

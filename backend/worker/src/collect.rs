@@ -10,7 +10,7 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use cap_fs_ext::DirExt;
-use cap_std::fs::{Dir, Metadata, MetadataExt, Permissions, PermissionsExt};
+use cap_std::fs::{Dir, Metadata, Permissions, PermissionsExt};
 use futures_util::{StreamExt, TryStreamExt};
 use skep_client::Client;
 use skep_model::words::count;
@@ -35,7 +35,6 @@ pub(crate) struct Collected {
     pub notes: Vec<String>,
 }
 
-/// What has not changed since the last sync is left to the first node, which has it.
 pub(crate) async fn collect(
     client: &Client,
     task: &Task,
@@ -50,7 +49,8 @@ pub(crate) async fn collect(
             notes: Vec::new(),
         });
     }
-    let (walked, mut owned_task, synced_at) = (root.try_clone()?, task.clone(), result.synced_at);
+    let walked = root.try_clone()?;
+    let mut owned_task = task.clone();
     if result.excess.is_some_and(Excess::is_of_disk) {
         let limits = &mut owned_task.limits;
         (limits.result_bytes, limits.result_files) = (
@@ -58,8 +58,7 @@ pub(crate) async fn collect(
             limits.result_files.min(RUNAWAY_FILES),
         );
     }
-    let found =
-        tokio::task::spawn_blocking(move || survey(&walked, &owned_task, synced_at)).await??;
+    let found = tokio::task::spawn_blocking(move || survey(&walked, &owned_task)).await??;
     let root = &root;
     let store = |(path, executable): (FilePath, bool)| async move {
         let content = || {
@@ -102,7 +101,7 @@ struct Survey {
     notes: Vec<String>,
 }
 
-fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey> {
+fn survey(root: &Dir, task: &Task) -> io::Result<Survey> {
     let inputs: HashMap<&FilePath, &JobFile> =
         task.files.iter().map(|file| (&file.path, file)).collect();
     let is_build = task.id.phase == Phase::Build;
@@ -124,13 +123,7 @@ fn survey(root: &Dir, task: &Task, synced_at: Option<i64>) -> io::Result<Survey>
             let name = entry?.file_name();
             let shown = format!("{prefix}{}", name.to_string_lossy());
             let own = dir.symlink_metadata(&name)?;
-            let changed_at = own
-                .ctime()
-                .saturating_mul(1_000_000_000)
-                .saturating_add(own.ctime_nsec());
-            if (is_build && name == "CMakeFiles")
-                || (!own.is_dir() && synced_at.is_some_and(|synced| changed_at < synced))
-            {
+            if is_build && name == "CMakeFiles" {
                 continue;
             }
             let linked = own

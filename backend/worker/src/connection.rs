@@ -120,7 +120,7 @@ async fn describe(
             .as_ref()
             .ok()
             .map(|&port| Tunnel { port, addresses }),
-        confirms_abandoning: true,
+        sharing: node.sharing(),
         seat: node.seat,
         processor: machine::processor(),
         system: machine::system(),

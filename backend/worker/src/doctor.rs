@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use skep_model::{
     Ending, Exit, Host, JobId, Launch, Phase, Report, Task, TaskId, TaskLimits, Toolchain, Work,
 };
 use skep_sandbox::Controller;
 
-use crate::host_name;
 use crate::node::{Node, connect, open_to_jobs};
+use crate::{Options, host_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -193,13 +193,12 @@ fn sandbox_fault(fault: &str) -> String {
 }
 
 /// Every check, with `scratch` as the data folder.
-pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Result<Vec<Check>> {
+pub async fn examine_machine(scratch: &Path, options: &Options) -> anyhow::Result<Vec<Check>> {
     let node = Node::open(
         scratch,
         host_name(),
-        None,
-        None,
-        skep_launch::discover(prefixes)?,
+        options,
+        skep_launch::discover(&options.mpi)?,
     )?;
     let mut examination = examine(&node).await;
     if examination.fault().is_none() {
@@ -235,6 +234,11 @@ pub async fn examine_machine(scratch: &Path, prefixes: &[PathBuf]) -> anyhow::Re
     examination
         .checks
         .push(check("network", network, Verdict::Lacking));
+    examination.checks.push(check(
+        "shared folder",
+        folder_sharing(&node),
+        Verdict::Lacking,
+    ));
     node.cgroup.release();
     Ok(examination.checks)
 }
@@ -245,7 +249,21 @@ pub(crate) fn unenforced(node: &Node) -> Vec<String> {
     lacking_cgroups(node)
         .chain(lacking_network(node))
         .chain(shared_user)
+        .chain(folder_sharing(node).err())
         .collect()
+}
+
+/// How the node shares a job's folder with other nodes, or why it cannot.
+fn folder_sharing(node: &Node) -> Result<String, String> {
+    match (&node.mounting, &node.storage) {
+        (_, Some(_)) => Ok("a job on several nodes keeps its folder on the shared storage".into()),
+        (Ok(()), None) => Ok("FUSE works, so the nodes of a job see one folder".into()),
+        (Err(cause), None) => Err(format!(
+            "It takes only one-node jobs, since it cannot mount another node's folder ({cause}). \
+             Let the worker open /dev/fuse (modprobe fuse; chmod 666 /dev/fuse; in a container, --device /dev/fuse), \
+             or give all workers one folder with --shared-storage. Then restart the worker."
+        )),
+    }
 }
 
 fn lacking_network(node: &Node) -> Option<String> {
@@ -288,7 +306,7 @@ fn sandbox_remedy(fault: &str) -> &'static str {
     } else if is("user/max_user_namespaces", "0") {
         "Allow user namespaces: sysctl user.max_user_namespaces=15000"
     } else {
-        "It needs user and mount namespaces. In a container, set the security options that compose.yaml has."
+        "It needs user and mount namespaces. In a container, set the security options that docker-compose.yml has."
     }
 }
 
@@ -341,6 +359,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             cores: 1,
             cores_are_own: false,
             tunnels: Vec::new(),
+            is_on_shared_storage: false,
         },
     };
     let _turn = node.trying.lock().await;

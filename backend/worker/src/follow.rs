@@ -65,7 +65,7 @@ pub(crate) async fn follow(
         files: Vec::new(),
         notes: Vec::new(),
     };
-    if has_run {
+    if has_run && (task.is_first() || !task.is_on_shared_storage()) {
         match collect(client, &task, &folder.work(), &result).await {
             Ok(all) => collected = all,
             Err(error) => collected.notes.push(format!(

@@ -19,7 +19,7 @@ fn from_slurm<T: FromStr>(name: &str) -> anyhow::Result<T> {
 }
 
 /// Returns when the server has no more use for it, or Slurm stops it.
-pub async fn serve_one_job(options: Options, job: JobId) -> anyhow::Result<()> {
+pub async fn serve_one_job(mut options: Options, job: JobId) -> anyhow::Result<()> {
     let seat = Seat {
         slurm_id: from_slurm("SLURM_JOB_ID")?,
         index: from_slurm("SLURM_NODEID")?,
@@ -28,35 +28,24 @@ pub async fn serve_one_job(options: Options, job: JobId) -> anyhow::Result<()> {
     let host: NodeName = from_slurm("SLURMD_NODENAME").unwrap_or_else(|_| host_name());
     let (server, token) = options
         .server
-        .zip(options.join)
+        .clone()
+        .zip(options.join.clone())
         .context("It needs a server and a token.")?;
     let (secret, pin) = split_pin(&token)?;
     let client = Client::new(server, pin, Some(&format!("{secret}:{host}")))?;
-    let (mpis, cores) = (
-        skep_launch::discover(&options.mpi)?,
-        from_slurm("SLURM_CPUS_ON_NODE")?,
-    );
+    let mpis = skep_launch::discover(&options.mpi)?;
+    options.cores = Some(from_slurm("SLURM_CPUS_ON_NODE")?);
 
-    let (stop, scratch) = (
-        stop_signal()?,
-        options.data.unwrap_or_else(std::env::temp_dir),
-    );
+    let stop = stop_signal()?;
+    let scratch = options.data.clone().unwrap_or_else(std::env::temp_dir);
     let data = tempfile::Builder::new()
         .prefix(&format!("skep-{job}-"))
         .tempdir_in(&scratch);
     let data =
         data.with_context(|| format!("Cannot make a folder in {} on {host}", scratch.display()))?;
     let _lock = claim(data.path())?;
-    let node = Arc::new(
-        Node::open(
-            data.path(),
-            Guest::name(&host, job),
-            Some(cores),
-            None,
-            mpis,
-        )?
-        .seated(seat)?,
-    );
+    let node =
+        Arc::new(Node::open(data.path(), Guest::name(&host, job), &options, mpis)?.seated(seat)?);
     tokio::select! {
         biased;
         () = stop => {}

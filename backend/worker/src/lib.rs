@@ -18,6 +18,7 @@ mod options;
 mod sampler;
 mod spares;
 mod stage;
+mod storage;
 mod task_use;
 
 use std::net::IpAddr;
@@ -104,17 +105,8 @@ async fn serve(
     let mut is_a_clone = false;
     loop {
         let membership = identity::establish(options, &data, is_a_clone).await?;
-        let (client, tunnel_port) = (membership.client()?, options.tunnel_port.map(u16::from));
-        let node = opened.insert(
-            Node::open(
-                &data,
-                membership.name,
-                options.cores,
-                tunnel_port,
-                mpis.clone(),
-            )?
-            .into(),
-        );
+        let client = membership.client()?;
+        let node = opened.insert(Node::open(&data, membership.name, options, mpis.clone())?.into());
         node.fault.send_replace(checks.run_scripts().await);
         let parting = tokio::select! {
             parting = stay_connected(node, &client, options.address) => parting,

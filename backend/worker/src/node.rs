@@ -19,13 +19,14 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 use skep_launch::{Assignment, BALLAST, FORMAT_VERSION, Installation, Nursery, Order, TaskFolder};
-use skep_model::{NodeName, Seat, Task, TaskId, Work};
+use skep_model::{NodeName, Seat, Sharing, Task, TaskId, Work};
 use skep_sandbox::{Cgroup, Controller};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
-use crate::machine;
+use crate::storage::SharedStorage;
+use crate::{Options, machine};
 
 /// Makes the data folder private and locks it, for as long as the returned file is open.
 pub(crate) fn claim(data: &Path) -> anyhow::Result<File> {
@@ -63,6 +64,9 @@ pub(crate) struct Node {
     pub cgroup_faults: Vec<(Controller, io::Error)>,
     /// Or why it cannot give jobs a private network.
     pub tunnel_port: io::Result<u16>,
+    /// Whether it can mount another node's folder, or why not.
+    pub mounting: Result<(), String>,
+    pub storage: Option<SharedStorage>,
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
@@ -79,8 +83,7 @@ impl Node {
     pub fn open(
         data: &Path,
         name: NodeName,
-        cores: Option<u32>,
-        tunnel_port: Option<u16>,
+        options: &Options,
         mpis: Vec<Installation>,
     ) -> anyhow::Result<Self> {
         let data = data.canonicalize()?;
@@ -95,7 +98,7 @@ impl Node {
         skep_launch::make_image(&image, &name, &mpis)
             .context("Cannot prepare the sandboxes' files")?;
 
-        let cores = cores.map_or_else(
+        let cores = options.cores.map_or_else(
             || std::thread::available_parallelism().map(|cores| cores.get() as u32),
             Ok,
         )?;
@@ -108,12 +111,19 @@ impl Node {
         let own_port =
             FIRST_TUNNEL_PORT + u16::from_le_bytes([own.as_bytes()[0], own.as_bytes()[1]]) % 10_000;
         let tunnel_port = match rustix::process::geteuid().is_root() {
-            true => skep_sandbox::Overlay::try_out().map(|()| tunnel_port.unwrap_or(own_port)),
+            true => skep_sandbox::Overlay::try_out()
+                .map(|()| options.tunnel_port.map_or(own_port, u16::from)),
             false => Err(io::Error::other("it does not run as root")),
         };
         let (cgroup, cgroup_faults) = Cgroup::parent(&group, memory_mb);
         let node = Self {
             nursery: Nursery::new(&work).into(),
+            mounting: skep_launch::try_mounting(&work),
+            storage: options
+                .shared_storage
+                .as_deref()
+                .map(SharedStorage::open)
+                .transpose()?,
             name,
             cache,
             work,
@@ -148,6 +158,13 @@ impl Node {
             tunnel_port,
             ..self
         })
+    }
+
+    pub fn sharing(&self) -> Sharing {
+        Sharing {
+            can_mount: self.mounting.is_ok(),
+            storage: self.storage.as_ref().map(|storage| storage.id),
+        }
     }
 
     /// For a container's health check.
@@ -267,11 +284,16 @@ impl Node {
             let _ = tokio::io::copy(&mut supervisor, &mut tokio::io::sink()).await;
         }
         self.release_cpus(task);
-        // A supervisor that was killed has left its group behind.
-        folder
-            .assignment()
-            .iter()
-            .for_each(|assignment| assignment.cgroup.remove());
+        if let Ok(assignment) = folder.assignment() {
+            // A supervisor that was killed has left its group behind.
+            assignment.cgroup.remove();
+            if let Some(storage) = &self.storage
+                && assignment.task.is_on_shared_storage()
+                && assignment.task.is_first()
+            {
+                remove_tree(storage.folder(task).0).await;
+            }
+        }
         if fs::remove_dir(folder.work()).is_ok() {
             let _ = fs::remove_dir_all(&folder.0);
         } else if folder.0.exists() {

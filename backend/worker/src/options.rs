@@ -45,6 +45,9 @@ pub struct Options {
     /// The UDP port on which jobs' private networks reach this node [default: from 20000 to 29999, by the data folder's path]
     #[arg(long, value_name = "PORT")]
     pub tunnel_port: Option<NonZeroU16>,
+    /// A folder that other nodes have too, in which jobs on several nodes then keep their files [default: the first node serves them]
+    #[arg(long, value_name = "DIR")]
+    pub shared_storage: Option<PathBuf>,
     /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
     #[arg(long, value_name = "PREFIX")]
     pub mpi: Vec<PathBuf>,
@@ -98,6 +101,7 @@ impl Options {
             cores: self.cores.or(file.cores),
             address: self.address.or(file.address),
             tunnel_port: self.tunnel_port.or(file.tunnel_port),
+            shared_storage: self.shared_storage.or(file.shared_storage),
             mpi: either(self.mpi, file.mpi),
             check: either(self.check, file.check),
             check_every: self.check_every.or(file.check_every),

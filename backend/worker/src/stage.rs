@@ -39,7 +39,7 @@ pub(crate) async fn stage_and_start(
     spares: &Spares,
     task: &Task,
 ) -> anyhow::Result<Option<UnixStream>> {
-    let staging = match task.files.is_empty() {
+    let staging = match task.files.is_empty() && task.hosts().len() < 2 {
         true => None,
         false => Some(
             stage(node, client, task)
@@ -81,9 +81,14 @@ fn staging_folder(node: &Node) -> io::Result<TempDir> {
 async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<TempDir> {
     let staging = staging_folder(node)?;
     let work = TaskFolder(staging.path().to_owned()).work();
-    let distinct: BTreeMap<&Digest, &JobFile> = task
-        .files
+    let needed = match (task.is_first(), task.uses_file_service()) {
+        (true, _) => task.files.iter().collect(),
+        (false, true) => task.copied_inputs(),
+        (false, false) => Vec::new(),
+    };
+    let distinct: BTreeMap<&Digest, &JobFile> = needed
         .iter()
+        .copied()
         .filter(|file| !file.path.is_folder_mark())
         .map(|file| (&file.digest, file))
         .collect();
@@ -95,6 +100,26 @@ async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<Temp
         .buffer_unordered(TRANSFERS)
         .try_collect::<()>()
         .await?;
+    let folder = TaskFolder(staging.path().to_owned());
+    if task.is_on_shared_storage() {
+        fs::remove_dir(&work)?;
+        let storage = node
+            .storage
+            .as_ref()
+            .context("it no longer has shared storage")?;
+        storage.link(task.id, &folder)?;
+    }
+    if !task.is_first() {
+        fs::create_dir(folder.copies())?;
+        open_to_jobs(&folder.copies())?;
+        for file in needed {
+            let cached = node.cache.join(file.digest.as_str());
+            fs::set_permissions(&cached, Permissions::from_mode(0o644))?;
+            // Without a copy, the file is read through the first node.
+            let _ = fs::hard_link(cached, folder.copies().join(file.digest.as_str()));
+        }
+        return Ok(staging);
+    }
     let (cache, task) = (node.cache.clone(), task.clone());
     spawn_blocking(move || {
         task.files

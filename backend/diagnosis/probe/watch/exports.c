@@ -89,11 +89,3 @@ typedef void Binding(EACH_16(PARAMETER));
 #include "functions.h"
 
 BINDINGS(finalize)
-BINDINGS(file_open)
-
-int watch_file_open(void *real, const void *caller, const uintptr_t args[5]) {
-    static const Function OPEN = {"MPI_File_open", 5, watch_on_first, APART};
-    static Symbol symbol = {.function = &OPEN};
-    symbol.real = real;
-    return dispatch(&(Call){&symbol, .caller = caller, .args = {args[0], args[1], args[2], args[3], args[4]}});
-}

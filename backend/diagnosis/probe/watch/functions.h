@@ -149,7 +149,8 @@ PLAIN(Win_flush_local, win_flush_local, 2, watch_time, APART)
 PLAIN(Win_flush_local_all, win_flush_local_all, 1, watch_time, APART)
 PLAIN(Win_test, win_test, 2, run_poll, APART)
 
-/* Files. MPI_File_open is in probe.c. */
+/* Files. */
+PLAIN(File_open, file_open, 5, watch_on_first, APART)
 PLAIN(File_close, file_close, 1, watch_time, APART)
 PLAIN(File_sync, file_sync, 1, watch_time, APART)
 PLAIN(File_set_view, file_set_view, 6, watch_time, APART)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skep_model::words::{join, seconds};
 use skep_model::{
-    Cause, Event, Guest, Job, JobId, Machine, Mpi, Needs, NodeName, Outcome, Part, TaskId,
+    Cause, Event, Guest, Job, JobId, Machine, Mpi, Needs, NodeName, Outcome, Part, Sharing, TaskId,
     Timestamp,
 };
 
@@ -38,13 +38,18 @@ fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
 impl Queue {
     /// After a restart. Each has a fresh grace period.
     pub(super) fn expect_guests(&mut self, job: &Job) {
-        for Guest { part, address } in job
+        for Guest {
+            part,
+            address,
+            sharing,
+        } in job
             .allocation()
             .iter()
             .flat_map(|allocation| &allocation.guests)
         {
             let machine = Machine {
                 address: *address,
+                sharing: *sharing,
                 ..Machine::default()
             }
             .into();
@@ -152,14 +157,22 @@ impl Queue {
                     memory_mb,
                 },
                 address: machine.address,
+                sharing: machine.sharing,
             }
         };
-        let guests = nodes
+        let guests: Vec<Guest> = nodes
             .into_iter()
             .zip(shares)
             .filter(|(_, ranks)| *ranks > 0)
             .map(guest)
             .collect();
+        if guests.len() > 1
+            && !Sharing::common(guests.iter().map(|guest| guest.sharing)).is_possible()
+        {
+            let message = "Slurm gave it several nodes that cannot share its folder. Ask for one node, or tell the admin: \
+                 the nodes need FUSE, or shared_storage must be set under [slurm].";
+            return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
+        }
         self.record(id, Event::Allocated { guests });
     }
 

@@ -70,7 +70,7 @@ impl Queue {
                 Ending::Exited(Exit::Code(0)) | Ending::TimeLimit
             )
         }) {
-            self.note(id, format!("Node {node} was lost after the program ended, with its last output and its files."));
+            self.note(id, format!("Node {node} was lost after the program ended, with any last output of its ranks."));
         } else {
             self.stop(id, lost);
         }
@@ -119,14 +119,9 @@ impl Queue {
     }
 
     fn ask_if_gone(&mut self, node: &NodeName, task: TaskId) {
-        if self
-            .machine(node)
-            .is_some_and(|machine| machine.confirms_abandoning)
-        {
-            self.effects
-                .messages
-                .push((node.clone(), ToWorker::Abandon { task }));
-        }
+        self.effects
+            .messages
+            .push((node.clone(), ToWorker::Abandon { task }));
     }
 
     /// `node` has connected, and has these tasks.

@@ -1,11 +1,9 @@
 //! What nodes report about their tasks. A job is a gang: once one part has ended the others are
 //! killed, and it finishes, and its cores are free, only when every part has ended or been lost.
 
-use std::collections::{BTreeMap, HashSet};
-
 use skep_model::{
-    Cause, Event, FileOrigin, FilePath, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase,
-    RemoteExit, RemoteStart, TaskId, TaskResult,
+    Cause, Event, FileOrigin, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit,
+    RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -228,7 +226,15 @@ impl Queue {
             || skep_diagnosis::run_outcome(&job.plan, &results),
             |outcome| (outcome, None),
         );
-        let (files, mut notes) = merge_outputs(&parts);
+        let files: Vec<JobFile> = parts
+            .iter()
+            .flat_map(|(_, ended)| ended.files.clone())
+            .collect();
+        let mut notes: Vec<String> = parts
+            .iter()
+            .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.notes))
+            .cloned()
+            .collect();
         notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
         if let Some(elapsed_ms) = results
             .iter()
@@ -261,54 +267,4 @@ impl Queue {
             .for_each(|finding| self.record(id, Event::Found { finding }));
         self.record(id, Event::Finished { outcome });
     }
-}
-
-/// Nodes share no file system, so two may have written different files under one name.
-fn merge_outputs(parts: &[(&NodeName, &Ended)]) -> (Vec<JobFile>, Vec<String>) {
-    let mut files: BTreeMap<FilePath, JobFile> = BTreeMap::new();
-    let mut folders = HashSet::new();
-    let mut notes: Vec<String> = parts
-        .iter()
-        .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.notes))
-        .cloned()
-        .collect();
-    // False if something else has that name, or the name of a folder above it.
-    let mut keep = |file: JobFile| {
-        let is_file = |folder: &str| {
-            folder
-                .parse()
-                .is_ok_and(|path: FilePath| files.contains_key(&path))
-        };
-        if folders.contains(file.path.as_str()) || file.path.folders().any(is_file) {
-            return false;
-        }
-        folders.extend(file.path.folders().map(str::to_owned));
-        files
-            .entry(file.path.clone())
-            .or_insert_with(|| file.clone())
-            .digest
-            == file.digest
-    };
-    let written = parts
-        .iter()
-        .flat_map(|(node, ended)| ended.files.iter().map(move |file| (node, file)));
-    let clashes: Vec<_> = written.filter(|(_, file)| !keep((*file).clone())).collect();
-    notes.extend(
-        clashes
-            .first()
-            .map(|(node, file)| skep_model::words::clash_note(file.path.as_str(), node)),
-    );
-    for (node, file) in clashes {
-        if !format!("{node}/{}", file.path).parse().is_ok_and(|path| {
-            keep(JobFile {
-                path,
-                ..file.clone()
-            })
-        }) {
-            notes.push(format!(
-                "Some files from {node} had no free name, and are not kept."
-            ));
-        }
-    }
-    (files.into_values().collect(), notes)
 }

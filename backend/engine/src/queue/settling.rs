@@ -125,6 +125,7 @@ impl Queue {
                     arch: machine.toolchain.arch.clone(),
                     mpis: machine.toolchain.mpis.clone(),
                     labels: setup.labels.get(name).cloned().unwrap_or_default(),
+                    sharing: machine.sharing,
                     is_up: member.takes_work(),
                     is_away: member.is_sound() && matches!(member.link, Link::Unknown { .. }),
                 })

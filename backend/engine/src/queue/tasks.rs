@@ -3,7 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use skep_model::{
-    Ending, Host, Job, JobId, Machine, Mount, NodeName, Task, TaskId, TaskLimits, TaskResult, Work,
+    Ending, Host, Job, JobId, Machine, Mount, NodeName, Sharing, Task, TaskId, TaskLimits,
+    TaskResult, Work,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -158,12 +159,26 @@ impl Queue {
                 cores: part.cores,
                 cores_are_own: self.has_its_processors_to_itself(node),
                 tunnels: self.tunnels(job).unwrap_or_default(),
+                is_on_shared_storage: self.is_on_shared_storage(job),
             };
         }
         ToWorker::Start {
             task: Box::new(task),
             spool_offset: 0,
         }
+    }
+
+    /// Storage that the admin has provided is preferred to serving the folder from the first node.
+    fn is_on_shared_storage(&self, job: &Job) -> bool {
+        let sharing = |part: &skep_model::Part| {
+            self.machine(&part.node)
+                .map(|machine| machine.sharing)
+                .unwrap_or_default()
+        };
+        job.placement.len() > 1
+            && Sharing::common(job.placement.iter().map(sharing))
+                .storage
+                .is_some()
     }
 
     /// Where each of the job's nodes takes in its private network, if it is to have one.

@@ -17,6 +17,7 @@ fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
     let machine = Machine {
         cores: 1,
         memory_mb: 1000,
+        sharing: skep_model::Sharing::MOUNTING,
         toolchain: Toolchain {
             mpis,
             ..Toolchain::default()
@@ -169,6 +170,8 @@ fn remote_starts_and_exits_are_repeated_to_a_node_that_was_away() {
     let (mut queue, task) = queue_with_job(None);
     let start = || {
         TaskReport::RemoteStart(RemoteStart {
+            file_server: None,
+            elapsed_ms: 0,
             id: 1,
             node: node("b"),
             mpi: String::new(),

@@ -232,6 +232,12 @@ pub(super) fn script(skep: &Path, job: JobId, token: &str, settings: &Settings) 
         .scratch
         .iter()
         .map(|dir| ("data", dir))
+        .chain(
+            slurm
+                .shared_storage
+                .iter()
+                .map(|dir| ("shared-storage", dir)),
+        )
         .chain(slurm.mpi.iter().map(|prefix| ("mpi", prefix)));
     let paths: String = paths
         .map(|(option, path)| format!(" --{option} {}", quote(path)))

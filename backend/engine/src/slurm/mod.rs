@@ -38,6 +38,7 @@ pub struct SlurmSettings {
     #[serde(deserialize_with = "crate::settings::site")]
     pub server_url: Option<Url>,
     pub scratch: Option<PathBuf>,
+    pub shared_storage: Option<PathBuf>,
     pub mpi: Vec<PathBuf>,
     pub options: Vec<String>,
     pub poll_s: NonZeroU32,
@@ -52,6 +53,7 @@ impl Default for SlurmSettings {
             skep: None,
             server_url: None,
             scratch: None,
+            shared_storage: None,
             mpi: Vec::new(),
             options: Vec::new(),
             poll_s,

@@ -13,14 +13,14 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use rustix::process::{DumpableBehavior, Pid, Signal};
-use skep_model::{Chunk, Exit, RemoteExit, RemoteStart, Stream};
+use skep_model::{Chunk, Exit, FileServer, RemoteExit, RemoteStart, Stream};
 
 use super::capture::Capture;
 use super::leavings::leavings;
 use super::watcher::WatcherLink;
-use super::{Call, Line, SOCKET, plain, processes};
+use super::{Call, Line, SOCKET, file_server, plain, processes};
 use crate::mpi::{settings, without_noise};
 use crate::runtime::Runtime;
 use crate::setup::{BASH, Setup};
@@ -74,6 +74,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                 .then(WatcherLink::listen)
                 .transpose()?,
             setup,
+            file_server: None,
             callers: Vec::new(),
             captures: Vec::new(),
             children: HashMap::new(),
@@ -107,6 +108,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
 enum Purpose {
     Command,
     Remote(u64),
+    FileServer,
 }
 
 struct Init<'a> {
@@ -115,6 +117,7 @@ struct Init<'a> {
     listener: OwnedFd,
     watcher: Option<WatcherLink>,
     setup: Setup,
+    file_server: Option<FileServer>,
     callers: Vec<Line>,
     captures: Vec<Capture>,
     children: HashMap<u32, Purpose>,
@@ -273,11 +276,18 @@ impl Init<'_> {
         if !self.setup.mpi.is_empty() {
             self.select(&self.setup.mpi)?;
         }
-        fs::create_dir_all(folder)?;
-        std::env::set_current_dir(folder)?;
+        // On the other nodes init must not touch the job's folder, which may keep it waiting.
         let Some(command) = self.setup.command.clone() else {
             return Ok(());
         };
+        if !self.setup.served_folders.is_empty() {
+            let (pid, endpoint) = file_server::start(&self.setup.served_folders)
+                .context("starting its file server")?;
+            self.children.insert(pid, Purpose::FileServer);
+            self.file_server = Some(endpoint);
+        }
+        fs::create_dir_all(folder)?;
+        std::env::set_current_dir(folder)?;
         let stdin = File::open(
             runtime
                 .stdin
@@ -393,7 +403,7 @@ impl Init<'_> {
         };
         let (mut command, mut child) = (Command::new(&words[0]), None);
         if matches!(purpose, Purpose::Remote(_)) {
-            // A script may have removed the folder that it started in, and the removal been mirrored here.
+            // Init waits for the program to start, so this must be no folder that can keep it waiting.
             command.current_dir(skep_sandbox::HOME);
         } else if let Some((program, words)) =
             line.as_ref().and_then(|line| plain::command(line, env))
@@ -419,17 +429,21 @@ impl Init<'_> {
         Ok(())
     }
 
-    fn on_exit(&mut self, purpose: Purpose, exit: Exit) -> io::Result<()> {
-        match purpose {
-            Purpose::Remote(id) => self.supervisor.send(&FromInit::RemoteExit(RemoteExit {
+    fn on_exit(&mut self, purpose: Purpose, exit: Exit) -> anyhow::Result<()> {
+        let message = match purpose {
+            Purpose::FileServer => {
+                bail!("the process that shares its folder with its other nodes was killed")
+            }
+            Purpose::Remote(id) => FromInit::RemoteExit(RemoteExit {
                 id,
                 code: exit.code(),
-            })),
+            }),
             Purpose::Command => {
                 self.done |= !self.stopping;
-                self.supervisor.send(&FromInit::CommandEnded(exit))
+                FromInit::CommandEnded(exit)
             }
-        }
+        };
+        Ok(self.supervisor.send(&message)?)
     }
 
     fn on_call(&mut self, caller: Line, call: Call, fds: Vec<OwnedFd>) -> io::Result<()> {
@@ -451,7 +465,7 @@ impl Init<'_> {
                 caller.answer(0);
             }
             Call::LaunchEnded(end) => self.pass_on(caller, &FromInit::LaunchEnded(end))?,
-            Call::Synced { at } => self.pass_on(caller, &FromInit::Synced { at })?,
+
             Call::Note(note) => self.pass_on(caller, &FromInit::Note(note))?,
             Call::Remote { node, line } => self.start_remote(caller, &node, line)?,
         }
@@ -488,6 +502,8 @@ impl Init<'_> {
                     node: node.clone(),
                     mpi,
                     line,
+                    file_server: self.file_server.clone(),
+                    elapsed_ms: 0,
                 }));
             }
         };

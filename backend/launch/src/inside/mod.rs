@@ -1,6 +1,7 @@
 //! The programs that run inside the sandbox, and how the others call on init.
 
 mod capture;
+pub(crate) mod file_server;
 pub(crate) mod init;
 mod leavings;
 mod locate;
@@ -11,7 +12,7 @@ mod processes;
 pub(crate) mod rank;
 pub(crate) mod rsh;
 mod srun;
-pub(crate) mod sync;
+
 pub(crate) mod watcher;
 
 use std::io;
@@ -36,9 +37,7 @@ enum Call {
         is_serial: bool,
     },
     LaunchEnded(LaunchEnd),
-    Synced {
-        at: i64,
-    },
+
     Note(String),
     /// Answered with the command's exit code.
     Remote {

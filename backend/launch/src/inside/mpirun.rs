@@ -1,7 +1,7 @@
 //! `mpirun`, `mpiexec` and `srun`, as a job sees them.
 //!
-//! They call the selected MPI's own launcher. In a shell line they also stand in for a shared file
-//! system, and report how the launch ended, since the line's own exit code may hide that.
+//! They call the selected MPI's own launcher. In a shell line they also report how the launch
+//! ended, since the line's own exit code may hide that.
 
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,7 +15,7 @@ use skep_model::LaunchEnd;
 use skep_sandbox::WORK_DIR;
 
 use super::srun::Step;
-use super::sync::Peers;
+
 use super::{Call, Line, note};
 use crate::batch;
 use crate::mpi::{self, Installation, Kind, options, settings};
@@ -102,21 +102,16 @@ fn select_for<'a>(runtime: &'a Runtime, program: Option<&str>) -> anyhow::Result
     Ok(other)
 }
 
-/// Only the job's folder is copied between nodes.
+/// Folders such as `/tmp` are each node's own.
 fn warn_if_elsewhere(runtime: &Runtime) {
     let Ok(here) = std::env::current_dir() else {
         return;
     };
-    let shared = runtime
-        .env
-        .get(skep_diagnosis::SHARED_VARIABLE)
-        .into_iter()
-        .flat_map(|folders| folders.lines());
-    if runtime.hosts.len() > 1
-        && !shared
-            .chain([WORK_DIR])
-            .any(|folder| here.starts_with(folder))
-    {
+    let is_shared = runtime
+        .shared_folders
+        .iter()
+        .any(|folder| here.starts_with(folder));
+    if runtime.hosts.len() > 1 && !is_shared {
         note(format!(
             "Ranks were started in {}, which each node has its own of. Those on other nodes neither saw its files nor added to them. Stay in {WORK_DIR}.",
             here.display()
@@ -239,8 +234,6 @@ fn launch_ranks(
         }
     }
 
-    let peers =
-        Peers::bring_up_to_date(runtime).context("copying the job's files to its other nodes")?;
     let status = command.status().context("starting MPI's launcher")?;
     if let Some(program) = line
         .program
@@ -250,11 +243,7 @@ fn launch_ranks(
             "The program \"{program}\" was not found. Upload it or its source with the script, or have the script build it."
         ));
     }
-    peers
-        .gather()
-        .context("fetching what the other nodes wrote")?
-        .into_iter()
-        .for_each(note);
+
     Ok(status
         .code()
         .or(status.signal().map(|signal| 128 + signal))

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, set
 use skep_model::Exit;
 
 use crate::setup::Setup;
-use crate::{LAUNCH_COMMANDS, RANK, RSH, SYNC, WATCHER, mpi};
+use crate::{FILE_SERVER, LAUNCH_COMMANDS, RANK, RSH, WATCHER, mpi};
 
 /// Sets what every process inherits.
 pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
@@ -65,7 +65,7 @@ pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
             let stat = fs::read(entry.path().join("stat")).ok()?;
             let stat = String::from_utf8_lossy(&stat);
             let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-            let ours = [RANK, RSH, SYNC, WATCHER]
+            let ours = [RANK, RSH, FILE_SERVER, WATCHER]
                 .iter()
                 .chain(&LAUNCH_COMMANDS)
                 .chain(&mpi::LAUNCHERS)

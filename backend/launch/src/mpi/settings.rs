@@ -124,13 +124,7 @@ fn open_mpi_settings(runtime: &Runtime, kind: Kind) -> String {
     let common = format!(
         "pml = ob1\nbtl_tcp_if_include = {subnet}\nmpi_yield_when_idle = {yields}\nmca_base_component_show_load_errors = 0\n"
     );
-    // That component keeps a lock file beside the data, which the other nodes would wait for in vain.
-    let common = common
-        + if runtime.hosts.len() > 1 {
-            "sharedfp = ^lockedfile\n"
-        } else {
-            ""
-        };
+
     if kind == Kind::OpenMpi5 {
         return format!("{common}btl = self,sm,tcp\nosc = ^ucx\ncoll = ^ucc,hcoll\n");
     }

@@ -5,7 +5,7 @@ use skep_model::{Shape, Timestamp, WaitReason};
 
 use super::Pass;
 use crate::order::Kind;
-use crate::place::{Slot, place};
+use crate::place::{Slot, place, place_on_any};
 use crate::timeline::Demand;
 use crate::why::{Shortage, Why};
 use crate::{Request, Snapshot};
@@ -86,6 +86,14 @@ impl Pass<'_> {
                     are(idle as u64)
                 ),
             ),
+            _ if place(request, shape, rooms.clone()).is_none()
+                && place_on_any(request, shape, rooms.clone()).is_some() =>
+            {
+                (
+                    WaitReason::Cores,
+                    format!("Waiting for {cores} on nodes that can share its folder."),
+                )
+            }
             _ if place(
                 &Request {
                     memory_mb: Some(0),

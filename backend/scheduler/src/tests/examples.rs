@@ -597,3 +597,42 @@ fn a_users_own_shares_count_within_a_group_and_without_one() {
         );
     }
 }
+
+#[test]
+fn a_job_spans_only_nodes_that_can_share_its_folder() {
+    let mut site = site(&[4, 2, 2, 3, 3]);
+    let on_storage = skep_model::Sharing {
+        can_mount: false,
+        storage: Some(7),
+    };
+    site.nodes[0].sharing = Default::default();
+    site.nodes[3].sharing = on_storage;
+    site.nodes[4].sharing = on_storage;
+    let nodes_of = |request: Request| {
+        let shape = shape_of(&site, claim("ada"), request)?;
+        let class = timeline::Class::new(&site, &needs(), Vec::new(), true);
+        let demand = timeline::Demand {
+            request: &request,
+            shape: &shape,
+            class: &class,
+        };
+        let slots = timeline::Timeline::new(&site, &[], at(0))
+            .fit_now(&demand)
+            .unwrap();
+        Ok::<_, NeverFits>(slots.iter().map(|slot| slot.node).collect::<Vec<_>>())
+    };
+    let on_nodes = |nodes| Request {
+        nodes: Some(nodes),
+        ..ranks(4, 60)
+    };
+
+    assert_eq!(nodes_of(ranks(4, 60)).unwrap(), [0]);
+    assert_eq!(nodes_of(on_nodes(2)).unwrap(), [1, 2]);
+    assert_eq!(nodes_of(ranks(6, 60)).unwrap(), [3, 4]);
+    assert!(
+        nodes_of(on_nodes(3))
+            .unwrap_err()
+            .to_string()
+            .contains("share a job's folder")
+    );
+}

@@ -29,6 +29,7 @@ fn site(cores: &[u32]) -> Site {
         labels: Vec::new(),
         is_up: true,
         is_away: false,
+        sharing: skep_model::Sharing::MOUNTING,
     };
     Site {
         nodes: cores.iter().enumerate().map(node).collect(),

@@ -200,7 +200,7 @@ impl History {
                 mpis,
                 ..Toolchain::default()
             },
-            confirms_abandoning: true,
+            sharing: skep_model::Sharing::MOUNTING,
             ..Machine::default()
         };
         // A session's orders begin with the commit of its hello.

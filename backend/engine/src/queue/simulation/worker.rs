@@ -51,14 +51,10 @@ impl Kept {
             self.spool.push(ToServer::Ended {
                 task,
                 result,
-                files: vec![result_of(task)],
+                files: Vec::from_iter(self.task.is_first().then(|| result_of(task))),
                 notes: Vec::new(),
             });
         }
-    }
-
-    fn is_first(&self) -> bool {
-        !matches!(self.task.work, Work::Run { index: 1.., .. })
     }
 
     /// Its program gets on a little.
@@ -73,7 +69,7 @@ impl Kept {
                 task,
                 exit: RemoteExit { id, code: 0 },
             });
-        } else if self.is_first() && self.awaited.is_empty() {
+        } else if self.task.is_first() && self.awaited.is_empty() {
             self.end(TaskResult::of(Ending::Exited(Exit::Code(0))));
         }
     }
@@ -138,6 +134,8 @@ impl Worker {
                     node: host.node.clone(),
                     mpi: String::new(),
                     line: "orted".into(),
+                    file_server: None,
+                    elapsed_ms: 0,
                 };
                 spool.push(ToServer::RemoteStart { task: id, start });
                 awaited.insert(number);

@@ -1,0 +1,33 @@
+//! Gives a process mounts of its own, from which a sandbox can then be given folders.
+
+use std::{fs, io};
+
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::process::{getegid, geteuid};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
+
+/// From now on the caller may mount, and only it and its children see what it mounts.
+///
+/// A caller that is not root gains that right in a new user namespace, where it keeps its ids. It
+/// must have only one thread.
+pub fn enter_private_mounts() -> io::Result<()> {
+    let uid = geteuid();
+    let gid = getegid();
+    let mut namespaces = UnshareFlags::NEWNS;
+    namespaces.set(UnshareFlags::NEWUSER, !uid.is_root());
+    #[allow(unsafe_code)]
+    // SAFETY: only unsharing the descriptor table is unsound, and this leaves it alone.
+    unsafe {
+        unshare_unsafe(namespaces)?;
+    }
+
+    if !uid.is_root() {
+        fs::write("/proc/self/setgroups", "deny")?;
+        fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw()))?;
+        fs::write("/proc/self/gid_map", format!("{0} {0} 1", gid.as_raw()))?;
+    }
+    Ok(mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )?)
+}
