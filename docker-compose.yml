@@ -10,7 +10,10 @@ x-skep: &skep
 
 x-worker: &worker
   <<: *skep
-  command: [skep, worker, --server, "http://server:8080", --data, /var/lib/skep-worker, --join-file, /var/lib/skep-join/token]
+  # A container cannot mount FUSE without more privileges, so jobs keep their folders in a volume that all workers have.
+  command:
+    [skep, worker, --server, "http://server:8080", --data, /var/lib/skep-worker, --join-file, /var/lib/skep-join/token,
+     --shared-storage, /var/lib/skep-jobs]
   # The sandbox makes user namespaces, mounts in them, and needs a /proc of its own.
   security_opt: [no-new-privileges:true, seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
   restart: unless-stopped
@@ -48,19 +51,20 @@ services:
   bee1:
     <<: *worker
     hostname: bee1
-    volumes: [bee1:/var/lib/skep-worker, "join:/var/lib/skep-join:ro"]
+    volumes: [bee1:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, "join:/var/lib/skep-join:ro"]
   bee2:
     <<: *worker
     hostname: bee2
-    volumes: [bee2:/var/lib/skep-worker, "join:/var/lib/skep-join:ro"]
+    volumes: [bee2:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, "join:/var/lib/skep-join:ro"]
   bee3:
     <<: *worker
     hostname: bee3
-    volumes: [bee3:/var/lib/skep-worker, "join:/var/lib/skep-join:ro"]
+    volumes: [bee3:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, "join:/var/lib/skep-join:ro"]
 
 volumes:
   server:
   join:
+  jobs:
   bee1:
   bee2:
   bee3:
