@@ -43,7 +43,7 @@ fn main() {
             .args(tool.is_like_gnu().then_some("-flto"))
             .arg("-fno-tree-vectorize");
         compiler
-            .args(["probe/probe.c", "probe/stack.c"])
+            .args(["probe/probe.c", "probe/stack.c", "probe/writes.c"])
             .args(sources)
             .args(["-ldl", "-pthread", "-o"]);
         compiler

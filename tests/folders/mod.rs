@@ -1,6 +1,7 @@
 //! All nodes of a job see one folder.
 
 mod faults;
+mod outside;
 mod workers;
 
 use serde_json::json;

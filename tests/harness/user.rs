@@ -362,6 +362,14 @@ impl User {
             .text()
     }
 
+    pub fn paths(&self, id: i64) -> Vec<String> {
+        let files = self.list(&format!("jobs/{id}/files"));
+        files
+            .iter()
+            .map(|file| file["path"].as_str().unwrap().to_owned())
+            .collect()
+    }
+
     pub fn file(&self, id: i64, path: &str) -> Reply {
         self.get(&format!("/api/v1/jobs/{id}/files/{path}"))
     }

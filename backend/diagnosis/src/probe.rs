@@ -88,6 +88,15 @@ impl Marks<'_> {
         Some(check.into())
     }
 
+    /// The paths that it could not create, each with the working folder that it had then.
+    pub fn refused_writes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| {
+            line.strip_prefix("unwritable ")?
+                .strip_suffix(" 0")?
+                .split_once('\t')
+        })
+    }
+
     /// Why a rank was not watched as closely as it was to be.
     pub fn watch_note(&self) -> Option<&'static str> {
         match () {

@@ -43,6 +43,16 @@ impl TaskFolder {
         self.0.join("job")
     }
 
+    /// Like [`Self::work`], for the job's `/scratch`.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    /// The folders that the job writes to.
+    pub fn job_folders(&self) -> [PathBuf; 2] {
+        [self.work(), self.scratch()]
+    }
+
     /// Links to the node's cached copies of inputs, each named by its digest.
     pub fn copies(&self) -> PathBuf {
         self.0.join("copies")

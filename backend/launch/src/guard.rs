@@ -101,11 +101,12 @@ impl Guard {
             }
 
             let began = Instant::now();
-            (used, free_then) = (measure(&[self.folder.work()])[0], free);
+            (used, free_then) = (measure(std::slice::from_ref(&self.folder))[0], free);
             // Stopping it must cure the lack, or it is not this task's doing.
             let is_short = |at: usize| {
                 free[at] < reserve[at]
                     && used[at] >= (reserve[at] - free[at]).max(reserve[at] / 2)
+                    && self.is_on_own_disk()
                     && self.is_largest(at)
             };
             match () {
@@ -136,6 +137,12 @@ impl Guard {
         ])
     }
 
+    /// False if the job's folders are on shared storage that is not the node's own disk.
+    fn is_on_own_disk(&self) -> bool {
+        let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
+        device(&self.folder.work()) == device(&self.folder.0)
+    }
+
     fn is_largest(&self, at: usize) -> bool {
         let tasks = fs::read_dir(self.folder.0.join(".."))
             .into_iter()
@@ -145,32 +152,36 @@ impl Guard {
         let is_other = |task: &PathBuf| task.file_name() != self.folder.0.file_name();
         let others = tasks
             .filter(is_other)
-            .map(|task| TaskFolder(task).work())
-            .filter(|work| work.exists());
+            .map(TaskFolder)
+            .filter(|task| task.work().exists());
         // Its own comes last, so that it has had the longest to grow.
-        let used = measure(&others.chain([self.folder.work()]).collect::<Vec<_>>());
+        let used = measure(&others.chain([self.folder.clone()]).collect::<Vec<_>>());
         used.iter()
             .all(|other| other[at] <= used[used.len() - 1][at])
     }
 }
 
-/// `du` follows no link, and copes with any depth and with a tree that changes beneath it.
-fn du(folder: &Path, unit: &str) -> Option<u64> {
+/// `du` follows no link within the folders, and copes with any depth and with a tree that changes beneath it.
+fn du(task: &TaskFolder, unit: &str) -> Option<u64> {
     let output = Command::new("du")
-        .args(["-sx", unit])
-        .arg(folder)
+        .args([
+            "--summarize",
+            "--total",
+            "--one-file-system",
+            "--dereference-args",
+            unit,
+        ])
+        .args(task.job_folders())
         .stderr(std::process::Stdio::null())
         .output()
         .ok()?;
-    String::from_utf8_lossy(&output.stdout)
-        .split('\t')
-        .next()?
-        .parse()
-        .ok()
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let (total, _) = printed.lines().last()?.split_once('\t')?;
+    total.parse().ok()
 }
 
 /// What each of these job folders takes, with the deleted files that its job keeps open.
-fn measure(folders: &[PathBuf]) -> Vec<Amount> {
+fn measure(folders: &[TaskFolder]) -> Vec<Amount> {
     let mut used: Vec<Amount> = folders
         .iter()
         .map(|folder| ["--block-size=1", "--inodes"].map(|unit| du(folder, unit).unwrap_or(0)))
@@ -186,7 +197,7 @@ fn measure(folders: &[PathBuf]) -> Vec<Amount> {
     let places: HashMap<_, _> = folders
         .iter()
         .zip(0..)
-        .filter_map(|(folder, at)| Some((identity(folder)?, at)))
+        .filter_map(|(folder, at)| Some((identity(&folder.work())?, at)))
         .collect();
     let mut counted = HashSet::new();
     for process in fs::read_dir("/proc")

@@ -37,6 +37,7 @@ pub use mpi::{Installation, check_prefixes, discover};
 pub use nursery::Nursery;
 pub use remote_folders::try_mounting;
 pub use sandbox::hand_over;
+pub use setup::USER;
 pub use skep_sandbox::can_be_mounted;
 pub use wire::{KEPT, Order, SWEPT};
 

@@ -27,6 +27,7 @@ pub(crate) struct Runtime {
     /// The processors of each rank on this node. Empty if ranks share them.
     pub cpus: Vec<Vec<u32>>,
     pub is_watched: bool,
+    pub has_scratch: bool,
     /// The folders in which all of the job's nodes see the same files.
     pub shared_folders: Vec<std::path::PathBuf>,
 }

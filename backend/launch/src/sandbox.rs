@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::lchown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Stdio};
@@ -14,7 +15,7 @@ use skep_sandbox::{Limits, Network, Overlay, Sandbox};
 
 use crate::image::BIN;
 use crate::remote_folders::RemoteFolders;
-use crate::setup::{JOB_EXPORT, process_limit};
+use crate::setup::{JOB_EXPORT, SCRATCH_EXPORT, exports, process_limit};
 use crate::wire::Channel;
 use crate::{Assignment, INIT, TaskFolder};
 
@@ -108,15 +109,17 @@ pub(crate) fn start(
     cgroup.make(&limits).context("making its cgroup")?;
     let host_uid = host_uid(task);
     let mut work = folder.work();
+    let mut scratch = folder.scratch();
     if let Some(uid) = host_uid {
         hand_over_folders(folder, task, uid)
             .with_context(|| format!("giving its files to uid {uid}"))?;
     }
     let mut remote_folders = None;
     if task.uses_file_service() && !task.is_first() {
-        let mounted = RemoteFolders::mount(folder, &[JOB_EXPORT], host_uid);
+        let mounted = RemoteFolders::mount(folder, exports(task), host_uid);
         remote_folders = Some(mounted.context("mounting its folder from its first node")?);
         work = RemoteFolders::path(folder, JOB_EXPORT);
+        scratch = RemoteFolders::path(folder, SCRATCH_EXPORT);
     }
 
     let prefixes = mpis
@@ -144,6 +147,7 @@ pub(crate) fn start(
         base,
         etc: image.strip_prefix(&base)?,
         work: work.strip_prefix(&base)?,
+        scratch: task.has_scratch().then_some(scratch.strip_prefix(&base)?),
         hostname: node.as_str(),
         network,
         host_uid,
@@ -169,19 +173,22 @@ pub(crate) fn start(
 }
 
 fn hand_over_folders(folder: &TaskFolder, task: &Task, uid: u32) -> io::Result<()> {
-    let work = folder.work().canonicalize()?;
-    if !task.is_on_shared_storage() {
-        return hand_over(&work, uid);
+    for path in folder.job_folders() {
+        let path = path.canonicalize()?;
+        if task.is_first() {
+            hand_over(&path, uid)?;
+        } else {
+            // On shared storage the job may already be running, so the other nodes touch only the top.
+            lchown(&path, Some(uid), Some(uid))?;
+        }
+        if task.is_on_shared_storage() {
+            let private = path
+                .parent()
+                .expect("the worker made it in a folder of the task's");
+            lchown(private, Some(uid), Some(uid))?;
+        }
     }
-    // The job may already be running on the first node, so the others touch only the top.
-    if task.is_first() {
-        hand_over(&work, uid)?;
-    }
-    let private = work
-        .parent()
-        .expect("the worker made it in a folder of the task's");
-    std::os::unix::fs::lchown(&work, Some(uid), Some(uid))?;
-    std::os::unix::fs::lchown(private, Some(uid), Some(uid))
+    Ok(())
 }
 
 /// Only for a tree that the worker has just made and no job has touched, so that its paths can be trusted.
@@ -189,5 +196,5 @@ pub fn hand_over(path: &Path, uid: u32) -> io::Result<()> {
     if fs::symlink_metadata(path)?.is_dir() {
         fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), uid))?;
     }
-    std::os::unix::fs::lchown(path, Some(uid), Some(uid))
+    lchown(path, Some(uid), Some(uid))
 }

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use skep_model::{Host, Launch, Task, Work};
-use skep_sandbox::{HOME, WORK_DIR};
+use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use crate::batch::{Facts, NODE_FILE};
 use crate::image::{BASH_FUNCTIONS, BIN};
@@ -16,6 +16,8 @@ use crate::runtime::Runtime;
 use crate::{Assignment, RANK};
 
 pub(crate) const BASH: &str = "/bin/bash";
+/// The name of the user inside every sandbox.
+pub const USER: &str = "skep";
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,22 +53,47 @@ fn shell(line: &str, args: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// The name under which the first node serves the job's folder.
+/// The names under which the first node serves the job's folders.
 pub(crate) const JOB_EXPORT: &str = "job";
+pub(crate) const SCRATCH_EXPORT: &str = "scratch";
+
+pub(crate) fn exports(task: &Task) -> &'static [&'static str] {
+    if task.has_scratch() {
+        &[JOB_EXPORT, SCRATCH_EXPORT]
+    } else {
+        &[JOB_EXPORT]
+    }
+}
 
 fn served_folders(task: &Task) -> Vec<ServedFolder> {
     if !task.is_first() || !task.uses_file_service() {
         return Vec::new();
     }
-    let input = |file: &skep_model::JobFile| skep_files::Input {
-        path: file.path.as_str().into(),
-        copy: file.digest.to_string(),
-    };
-    vec![ServedFolder {
+    let mut job = ServedFolder {
         name: JOB_EXPORT.into(),
         path: WORK_DIR.into(),
-        inputs: task.copied_inputs().into_iter().map(input).collect(),
-    }]
+        inputs: Vec::new(),
+    };
+    let mut scratch = ServedFolder {
+        name: SCRATCH_EXPORT.into(),
+        path: SCRATCH_DIR.into(),
+        inputs: Vec::new(),
+    };
+    for file in task.copied_inputs() {
+        let (folder, path) = match task.path_in_scratch(&file.path) {
+            Some(path) => (&mut scratch, path),
+            None => (&mut job, file.path.as_str()),
+        };
+        folder.inputs.push(skep_files::Input {
+            path: path.into(),
+            copy: file.digest.to_string(),
+        });
+    }
+    if task.has_scratch() {
+        vec![job, scratch]
+    } else {
+        vec![job]
+    }
 }
 
 /// The job's own limit, with room for the file server's threads.
@@ -111,11 +138,13 @@ impl Setup {
             stdin: None,
             cpus: Vec::new(),
             is_watched: task.is_watched,
+            has_scratch: task.has_scratch(),
             shared_folders: task
                 .mounts
                 .iter()
                 .map(|mount| mount.path.clone())
                 .chain([WORK_DIR.into()])
+                .chain(task.has_scratch().then(|| SCRATCH_DIR.into()))
                 .collect(),
         };
         let mut setup = Self {
@@ -138,8 +167,8 @@ impl Setup {
         let path = format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS);
         setup.set([
             ("PATH", &*path),
-            ("HOME", HOME),
-            ("USER", "skep"),
+            ("HOME", TEMPORARY_DIR),
+            ("USER", USER),
             ("SHELL", BASH),
             ("LANG", "C.UTF-8"),
         ]);
@@ -231,10 +260,11 @@ impl Setup {
         // What a script leaves in its home folder is a result. What programs keep there is not.
         self.set([
             ("HOME", WORK_DIR),
-            ("XDG_CACHE_HOME", HOME),
-            ("XDG_CONFIG_HOME", HOME),
+            ("XDG_CACHE_HOME", TEMPORARY_DIR),
+            ("XDG_CONFIG_HOME", TEMPORARY_DIR),
             ("BASH_ENV", BASH_FUNCTIONS),
         ]);
+        self.set(task.has_scratch().then_some(("SCRATCH", SCRATCH_DIR)));
         let libraries = task
             .built
             .iter()

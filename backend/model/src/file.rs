@@ -8,6 +8,9 @@ use crate::{Invalid, checked_string};
 /// Only files are stored, so an empty file of this name stands for the empty folder that holds it.
 pub const FOLDER_MARK: &str = ".skep-folder";
 
+/// Among a job's stored files, this folder holds what the job has in `/scratch`.
+pub const SCRATCH_FOLDER: &str = "_scratch";
+
 checked_string!(
     /// The BLAKE3 hash of a file's content, in lower-case hex.
     Digest,

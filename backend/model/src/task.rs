@@ -87,6 +87,24 @@ impl Task {
         )
     }
 
+    /// Whether the job gets a `/scratch` of its own. It does not where the admin has mounted one.
+    pub fn has_scratch(&self) -> bool {
+        let is_mounted = self
+            .mounts
+            .iter()
+            .any(|mount| mount.path.starts_with("/scratch"));
+        self.id.phase == Phase::Run && !is_mounted
+    }
+
+    /// The rest of the path, if this file belongs in `/scratch`.
+    pub fn path_in_scratch<'a>(&self, path: &'a FilePath) -> Option<&'a str> {
+        if self.has_scratch() {
+            path.beneath(crate::SCRATCH_FOLDER)
+        } else {
+            None
+        }
+    }
+
     /// Whether the first node serves the job's folders to the others.
     pub fn uses_file_service(&self) -> bool {
         self.hosts().len() > 1 && !self.is_on_shared_storage()

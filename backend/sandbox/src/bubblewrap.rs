@@ -1,7 +1,8 @@
 //! Starts a command as process 1 of new user, mount, pid, IPC, UTS and cgroup namespaces.
 //!
 //! It sees the host's `/usr` read-only, a prepared `/etc`, its work folder and what is shared
-//! with it, and nothing else. When it exits, the kernel ends every other process inside.
+//! with it, and nothing else. The root is read-only, so a write to a path that nobody would keep fails.
+//! When it exits, the kernel ends every other process inside.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -15,7 +16,12 @@ use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use crate::Cgroup;
 
 pub const WORK_DIR: &str = "/job";
+pub const SCRATCH_DIR: &str = "/scratch";
+/// The home folder in `/etc/passwd`. It is a link to [`WORK_DIR`].
 pub const HOME: &str = "/home/skep";
+/// These two are in memory, and end with the sandbox.
+pub const TEMPORARY_DIR: &str = "/tmp";
+pub const RUN_DIR: &str = "/run/skep";
 /// The user and group id inside every sandbox.
 pub const UID: u32 = 1000;
 
@@ -50,6 +56,8 @@ pub struct Sandbox<'a> {
     pub etc: &'a Path,
     /// Shown as [`WORK_DIR`]. Relative to `base`.
     pub work: &'a Path,
+    /// Shown as [`SCRATCH_DIR`]. Relative to `base`.
+    pub scratch: Option<&'a Path>,
     /// More of the host's folders, each at its own path, and whether it may be written to.
     pub shared: Vec<(&'a Path, bool)>,
     pub hostname: &'a str,
@@ -154,9 +162,23 @@ impl Sandbox<'_> {
                 .into_iter()
                 .flatten(),
         );
-        command.args([
-            "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", HOME,
-        ]);
+        command.args(["--proc", "/proc", "--dev", "/dev"]);
+        command.args(["--tmpfs", TEMPORARY_DIR, "--tmpfs", RUN_DIR]);
+        command.args(["--symlink", WORK_DIR, HOME]);
+        let var_tmp = Path::new("/var/tmp");
+        let is_var_tmp_shared = self
+            .shared
+            .iter()
+            .any(|(folder, _)| folder.starts_with(var_tmp) || var_tmp.starts_with(folder));
+        if !is_var_tmp_shared {
+            command.args(["--symlink", TEMPORARY_DIR]).arg(var_tmp);
+        }
+        if let Some(scratch) = self.scratch {
+            command
+                .arg("--bind")
+                .arg(base.join(scratch))
+                .arg(SCRATCH_DIR);
+        }
         if self.network == Network::Host {
             command.args(["--dev-bind-try", "/dev/infiniband", "/dev/infiniband"]);
         }
@@ -169,6 +191,7 @@ impl Sandbox<'_> {
             .arg("--bind")
             .arg(base.join(self.work))
             .args([WORK_DIR, "--chdir", WORK_DIR]);
+        command.args(["--remount-ro", "/"]);
         command
     }
 }

@@ -9,7 +9,8 @@ mod overlay;
 mod system_calls;
 
 pub use bubblewrap::{
-    HOME, Network, Sandbox, UID, WORK_DIR, become_user, can_be_mounted, wait_until_empty,
+    HOME, Network, RUN_DIR, SCRATCH_DIR, Sandbox, TEMPORARY_DIR, UID, WORK_DIR, become_user,
+    can_be_mounted, wait_until_empty,
 };
 pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;

@@ -366,7 +366,10 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
     let (id, folder) = (task.id, node.folder(task.id));
     node.discard(id).await;
     let run = async {
-        fs::create_dir_all(folder.work())?;
+        folder
+            .job_folders()
+            .iter()
+            .try_for_each(fs::create_dir_all)?;
         open_to_jobs(&folder.0)?;
         node.start(task)?;
         if let Ok(mut supervisor) = connect(&folder) {

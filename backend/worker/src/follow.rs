@@ -65,8 +65,8 @@ pub(crate) async fn follow(
         files: Vec::new(),
         notes: Vec::new(),
     };
-    if has_run && (task.is_first() || !task.is_on_shared_storage()) {
-        match collect(client, &task, &folder.work(), &result).await {
+    if has_run && task.is_first() {
+        match collect(client, &task, &folder, &result).await {
             Ok(all) => collected = all,
             Err(error) => collected.notes.push(format!(
                 "The files on {} could not be collected: {error:#}",
@@ -125,11 +125,11 @@ async fn run(
         }
         std::future::pending().await
     };
-    let (server, work) = (relay.server, folder.work());
+    let server = relay.server;
     let show_images = async {
         // All of them come back when the job ends, whatever fails here.
-        if task.id.phase == Phase::Run {
-            let _ = send_images(client, task, &work, server).await;
+        if task.id.phase == Phase::Run && task.is_first() {
+            let _ = send_images(client, task, &folder, server).await;
         }
         std::future::pending().await
     };

@@ -1,18 +1,17 @@
 //! Sends the server the images that a running job writes, so that its page can show them.
-//!
-//! The job is changing its folder meanwhile. No link is followed, and only what proves to be a regular file is read.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::path::Path;
-use std::time::{Duration, Instant};
 
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, MetadataExt, OpenOptions};
+use std::time::{Duration, Instant, SystemTime};
+
 use skep_client::Client;
+use skep_launch::TaskFolder;
 use skep_model::{FilePath, JobFile, Task};
 use skep_protocol::worker::ToServer;
 use tokio::sync::mpsc;
+
+use crate::job_folders::JobFolders;
 
 const LOOK_EVERY: Duration = Duration::from_millis(700);
 /// Looking may take one part in so many of the time.
@@ -26,47 +25,24 @@ const BYTES_AT_FIRST: f64 = 32e6;
 const BYTES_PER_SECOND: f64 = 250e3;
 
 /// When it was last written, and its size.
-type Version = ((i64, i64), u64);
+type Version = (SystemTime, u64);
 
-fn survey(root: &Dir) -> HashMap<FilePath, Version> {
-    let (mut images, mut folders, mut room) = (HashMap::new(), vec![String::new()], 0..MAX_ENTRIES);
-    while let Some(prefix) = folders.pop().filter(|_| !room.is_empty()) {
-        let entries = root
-            .open_dir_nofollow(format!("./{}", prefix.trim_end_matches('/')))
-            .and_then(|dir| dir.entries());
-        for (entry, _) in entries.into_iter().flatten().flatten().zip(&mut room) {
-            let Some(Ok(path)) = entry
-                .file_name()
-                .to_str()
-                .map(|name| format!("{prefix}{name}").parse::<FilePath>())
-            else {
-                continue;
-            };
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(format!("{path}/"));
-            } else if let Some(Ok(facts)) = path.image_type().map(|_| entry.metadata())
-                && facts.is_file()
-                && (1..=MAX_IMAGE_BYTES).contains(&facts.len())
-            {
-                images.insert(path, ((facts.mtime(), facts.mtime_nsec()), facts.len()));
-            }
-        }
-    }
-    images
+fn survey(folders: &JobFolders) -> HashMap<FilePath, Version> {
+    let files = folders.list(MAX_ENTRIES).files.into_iter();
+    files
+        .filter(|(path, found)| {
+            path.image_type().is_some() && (1..=MAX_IMAGE_BYTES).contains(&found.size)
+        })
+        .map(|(path, found)| (path, (found.modified, found.size)))
+        .collect()
 }
 
-fn read(root: &Dir, path: &FilePath) -> io::Result<Vec<u8>> {
-    let file = root.open_with(
-        path.as_str(),
-        OpenOptions::new()
-            .read(true)
-            .follow(FollowSymlinks::No)
-            .nonblock(true),
-    )?;
+fn read(folders: &JobFolders, path: &FilePath) -> io::Result<Vec<u8>> {
     let mut content = Vec::new();
-    if file.metadata()?.is_file() {
-        file.take(MAX_IMAGE_BYTES).read_to_end(&mut content)?;
-    }
+    folders
+        .open_named(path)?
+        .take(MAX_IMAGE_BYTES)
+        .read_to_end(&mut content)?;
     Ok(content)
 }
 
@@ -74,11 +50,11 @@ fn read(root: &Dir, path: &FilePath) -> io::Result<Vec<u8>> {
 pub(crate) async fn send_images(
     client: &Client,
     task: &Task,
-    work: &Path,
+    folder: &TaskFolder,
     server: &mpsc::Sender<ToServer>,
 ) -> anyhow::Result<()> {
     tokio::time::sleep(LOOK_EVERY).await;
-    let root = std::sync::Arc::new(Dir::open_ambient_dir(work, cap_std::ambient_authority())?);
+    let root = std::sync::Arc::new(JobFolders::of_running(folder, task)?);
     let uploaded: HashMap<&FilePath, u64> = task
         .files
         .iter()

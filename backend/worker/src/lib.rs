@@ -12,6 +12,7 @@ mod follow;
 mod guest;
 mod identity;
 mod images;
+mod job_folders;
 mod machine;
 mod node;
 mod options;

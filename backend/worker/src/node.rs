@@ -294,7 +294,13 @@ impl Node {
                 remove_tree(storage.folder(task).0).await;
             }
         }
-        if fs::remove_dir(folder.work()).is_ok() {
+        // A task that wrote nothing needs no process to remove its folder.
+        let _ = fs::remove_dir(folder.scratch().join(skep_launch::USER));
+        if folder
+            .job_folders()
+            .iter()
+            .all(|path| fs::remove_dir(path).is_ok())
+        {
             let _ = fs::remove_dir_all(&folder.0);
         } else if folder.0.exists() {
             remove_tree(folder.0).await;

@@ -1,7 +1,7 @@
 //! Sandboxes that are kept between members of one array, since making one costs more than a short task does.
 //!
-//! A kept sandbox's supervisor waits for as long as its connection is held. The sandbox has the folder `job`
-//! mounted, so that stays, and the task's folder around it is renamed.
+//! A kept sandbox's supervisor waits for as long as its connection is held. The sandbox has the job's folders
+//! mounted, so those stay, and the task's folder around them is renamed.
 
 use std::collections::HashMap;
 use std::fs::{self, Permissions};
@@ -90,7 +90,13 @@ impl Spares {
         if spare
             .folder
             .unassign()
-            .and_then(|()| empty(&spare.folder.work(), &node.work))
+            .and_then(|()| {
+                spare
+                    .folder
+                    .job_folders()
+                    .iter()
+                    .try_for_each(|folder| empty(folder, &node.work))
+            })
             .is_ok()
         {
             self.state().free.push(spare);
@@ -123,13 +129,16 @@ impl Spares {
 }
 
 /// Deletes what is in `work`, and follows no link.
-fn empty(work: &Path, scratch: &Path) -> io::Result<()> {
+fn empty(work: &Path, trash_folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(work)? {
         let entry = entry?;
+        if fs::remove_dir(entry.path()).is_ok() {
+            continue;
+        }
         if entry.file_type()?.is_dir() {
             let trash = tempfile::Builder::new()
                 .prefix("trash-")
-                .tempdir_in(scratch)?
+                .tempdir_in(trash_folder)?
                 .keep();
             let moved = fs::rename(entry.path(), &trash);
             tokio::spawn(remove_tree(trash));
@@ -158,16 +167,17 @@ impl Spare {
         task: Task,
         staged: Option<&TaskFolder>,
     ) -> io::Result<Option<UnixStream>> {
-        let (work, folder) = (self.folder.work(), node.folder(task.id));
-        if let Some(staged) = staged.map(TaskFolder::work) {
+        let staged = staged.into_iter().flat_map(TaskFolder::job_folders);
+        for (from, to) in staged.zip(self.folder.job_folders()) {
             if rustix::process::geteuid().is_root() {
-                skep_launch::hand_over(&staged, work.metadata()?.uid())?;
+                skep_launch::hand_over(&from, to.metadata()?.uid())?;
             }
-            for entry in fs::read_dir(staged)? {
+            for entry in fs::read_dir(from)? {
                 let entry = entry?;
-                fs::rename(entry.path(), work.join(entry.file_name()))?;
+                fs::rename(entry.path(), to.join(entry.file_name()))?;
             }
         }
+        let folder = node.folder(task.id);
         fs::rename(&self.folder.0, &folder.0)?;
         self.folder = folder;
         self.folder.assign(&node.assignment(

@@ -74,13 +74,15 @@ fn staging_folder(node: &Node) -> io::Result<TempDir> {
         .prefix("staging-")
         .tempdir_in(&node.work)?;
     open_to_jobs(staging.path())?;
-    fs::create_dir(TaskFolder(staging.path().to_owned()).work())?;
+    for folder in TaskFolder(staging.path().to_owned()).job_folders() {
+        fs::create_dir(folder)?;
+    }
     Ok(staging)
 }
 
 async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<TempDir> {
     let staging = staging_folder(node)?;
-    let work = TaskFolder(staging.path().to_owned()).work();
+
     let needed = match (task.is_first(), task.uses_file_service()) {
         (true, _) => task.files.iter().collect(),
         (false, true) => task.copied_inputs(),
@@ -102,7 +104,6 @@ async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<Temp
         .await?;
     let folder = TaskFolder(staging.path().to_owned());
     if task.is_on_shared_storage() {
-        fs::remove_dir(&work)?;
         let storage = node
             .storage
             .as_ref()
@@ -122,9 +123,13 @@ async fn stage(node: &Node, client: &Client, task: &Task) -> anyhow::Result<Temp
     }
     let (cache, task) = (node.cache.clone(), task.clone());
     spawn_blocking(move || {
-        task.files
-            .iter()
-            .try_for_each(|file| place(&cache, file, &work, modified(&task, file)))
+        task.files.iter().try_for_each(|file| {
+            let target = match task.path_in_scratch(&file.path) {
+                Some(path) => folder.scratch().join(path),
+                None => folder.work().join(file.path.as_str()),
+            };
+            place(&cache, file, &target, modified(&task, file))
+        })
     })
     .await??;
     Ok(staging)
@@ -144,12 +149,12 @@ fn modified(task: &Task, file: &JobFile) -> SystemTime {
 }
 
 /// A copy and not a link, since the job may write to it.
-fn place(cache: &Path, file: &JobFile, work: &Path, modified: SystemTime) -> io::Result<()> {
-    fs::create_dir_all(work.join(file.path.parent()))?;
+fn place(cache: &Path, file: &JobFile, target: &Path, modified: SystemTime) -> io::Result<()> {
+    fs::create_dir_all(target.parent().expect("it is in one of the job's folders"))?;
     if file.path.is_folder_mark() {
         return Ok(());
     }
-    let mut copy = File::create(work.join(file.path.as_str()))?;
+    let mut copy = File::create(target)?;
     io::copy(
         &mut File::open(cache.join(file.digest.as_str()))?,
         &mut copy,

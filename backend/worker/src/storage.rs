@@ -4,6 +4,8 @@
 //! ```text
 //! STORAGE/skep-storage-id   a random number, by which nodes know that they have the same storage
 //! STORAGE/TASK/job/         the job's folder; the task's folder on each node links to it
+//! STORAGE/TASK/scratch/     likewise, the job's /scratch
+
 //! ```
 
 use std::fs::{self, DirBuilder};
@@ -54,14 +56,18 @@ impl SharedStorage {
         TaskFolder(self.path.join(task.to_string()))
     }
 
-    /// Makes the job's folder unless another node has, and links `local` to it.
+    /// Makes the job's folders unless another node has, and replaces the empty ones of `local` with links to them.
     pub fn link(&self, task: TaskId, local: &TaskFolder) -> io::Result<()> {
         let shared = self.folder(task);
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&shared.0)?;
-        fs::create_dir_all(shared.work())?;
-        std::os::unix::fs::symlink(shared.work(), local.work())
+        for (target, link) in shared.job_folders().into_iter().zip(local.job_folders()) {
+            fs::create_dir_all(&target)?;
+            fs::remove_dir(&link)?;
+            std::os::unix::fs::symlink(target, link)?;
+        }
+        Ok(())
     }
 }

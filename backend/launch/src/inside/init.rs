@@ -16,20 +16,22 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use rustix::process::{DumpableBehavior, Pid, Signal};
 use skep_model::{Chunk, Exit, FileServer, RemoteExit, RemoteStart, Stream};
+use skep_sandbox::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR};
 
 use super::capture::Capture;
 use super::leavings::leavings;
+use super::refused_writes::RefusedWrites;
 use super::watcher::WatcherLink;
 use super::{Call, Line, SOCKET, file_server, plain, processes};
 use crate::mpi::{settings, without_noise};
 use crate::runtime::Runtime;
-use crate::setup::{BASH, Setup};
+use crate::setup::{BASH, Setup, USER};
 use crate::wire::{Channel, FromInit, Order, ToInit, wait_readable};
 
 const WATCHER_LOST: &str = "Skep could not watch this job to its end, so findings and parts of its profile may be missing.";
 /// Only children announce their end, so a stopping job is looked at this often.
 const STOP_POLL: Duration = Duration::from_millis(20);
-const OWN_FOLDER: &str = "/run/skep";
+
 const FORWARDING: Duration = Duration::from_millis(100);
 /// Remote starts go through the spool and the server, so they are bounded as output is.
 const REMOTE_START_BYTES: usize = 16 << 20;
@@ -61,7 +63,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                 },
             }
         };
-        fs::create_dir_all(OWN_FOLDER)?;
+
         pristine = pristine.or_else(|| setup.may_keep_sandbox.then(leavings));
         supervisor.send(&FromInit::Begun)?;
         let mut init = Init {
@@ -73,6 +75,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                 .is_watched
                 .then(WatcherLink::listen)
                 .transpose()?,
+            refused_writes: RefusedWrites::new(setup.runtime.has_scratch),
             setup,
             file_server: None,
             callers: Vec::new(),
@@ -95,7 +98,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         if pristine
             .as_ref()
             .is_none_or(|pristine| *pristine != leavings())
-            || fs::remove_dir_all(OWN_FOLDER).is_err()
+            || empty_run_dir().is_err()
         {
             return Ok(ExitCode::SUCCESS);
         }
@@ -103,6 +106,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             cpu_ms: crate::children_cpu_ms(),
         })?;
     }
+}
+
+fn empty_run_dir() -> io::Result<()> {
+    fs::read_dir(RUN_DIR)?.try_for_each(|entry| fs::remove_file(entry?.path()))
 }
 
 enum Purpose {
@@ -118,6 +125,7 @@ struct Init<'a> {
     watcher: Option<WatcherLink>,
     setup: Setup,
     file_server: Option<FileServer>,
+    refused_writes: RefusedWrites,
     callers: Vec<Line>,
     captures: Vec<Capture>,
     children: HashMap<u32, Purpose>,
@@ -227,11 +235,17 @@ impl Init<'_> {
                 .due
                 .filter(|&due| due <= now)
                 .and_then(|_| capture.flush());
-            read.into_iter()
+            let chunks = read
+                .into_iter()
                 .chain(overdue)
                 .filter(|chunk| chunk.rank.is_some() || !only_ranks)
-                .filter_map(without_noise)
-                .try_for_each(|chunk| self.supervisor.send(&FromInit::Output(chunk)))?;
+                .filter_map(without_noise);
+            for chunk in chunks {
+                for note in self.refused_writes.notes_on_output(&chunk.text) {
+                    self.supervisor.send(&FromInit::Note(note))?;
+                }
+                self.supervisor.send(&FromInit::Output(chunk))?;
+            }
         }
         self.captures.retain(|capture| !capture.ended);
         Ok(())
@@ -285,6 +299,10 @@ impl Init<'_> {
                 .context("starting its file server")?;
             self.children.insert(pid, Purpose::FileServer);
             self.file_server = Some(endpoint);
+        }
+        if runtime.has_scratch {
+            // Scripts expect /scratch/$USER to be there.
+            let _ = fs::create_dir(Path::new(SCRATCH_DIR).join(USER));
         }
         fs::create_dir_all(folder)?;
         std::env::set_current_dir(folder)?;
@@ -404,7 +422,7 @@ impl Init<'_> {
         let (mut command, mut child) = (Command::new(&words[0]), None);
         if matches!(purpose, Purpose::Remote(_)) {
             // Init waits for the program to start, so this must be no folder that can keep it waiting.
-            command.current_dir(skep_sandbox::HOME);
+            command.current_dir(TEMPORARY_DIR);
         } else if let Some((program, words)) =
             line.as_ref().and_then(|line| plain::command(line, env))
         {
@@ -467,6 +485,10 @@ impl Init<'_> {
             Call::LaunchEnded(end) => self.pass_on(caller, &FromInit::LaunchEnded(end))?,
 
             Call::Note(note) => self.pass_on(caller, &FromInit::Note(note))?,
+            Call::WriteRefused(path) => match self.refused_writes.note_on(&path) {
+                Some(note) => self.pass_on(caller, &FromInit::Note(note))?,
+                None => caller.answer(0),
+            },
             Call::Remote { node, line } => self.start_remote(caller, &node, line)?,
         }
         Ok(())

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use skep_sandbox::HOME;
+use skep_sandbox::TEMPORARY_DIR;
 
-const FOLDERS: [&str; 7] = ["/", "/dev", "/dev/shm", "/home", HOME, "/run", "/tmp"];
+const FOLDERS: [&str; 3] = ["/dev", "/dev/shm", TEMPORARY_DIR];
 const SYSTEM_V_OBJECTS: [&str; 3] = [
     "/proc/sysvipc/shm",
     "/proc/sysvipc/sem",

@@ -10,6 +10,7 @@ pub(crate) mod mpirun;
 mod plain;
 mod processes;
 pub(crate) mod rank;
+mod refused_writes;
 pub(crate) mod rsh;
 mod srun;
 
@@ -39,6 +40,8 @@ enum Call {
     LaunchEnded(LaunchEnd),
 
     Note(String),
+    /// A rank could not write to this path, which is outside the job's folders.
+    WriteRefused(String),
     /// Answered with the command's exit code.
     Remote {
         node: String,

@@ -22,7 +22,7 @@ use super::locate::locate;
 use super::mpirun::STDIN_VARIABLE;
 use super::srun::TASKS_VARIABLE;
 use super::watcher::RecordLoan;
-use super::{Call, Line, note};
+use super::{Call, Line, note, refused_writes};
 use crate::batch;
 use crate::image::probe_library;
 use crate::mpi::{self, Installation, settings};
@@ -132,6 +132,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let marked = String::from_utf8_lossy(&std::fs::read(&marks).unwrap_or_default()).into_owned();
     let _ = std::fs::remove_file(marks);
     let marks = Marks(&marked);
+    for (folder, path) in marks.refused_writes() {
+        if refused_writes::is_outside(&runtime, &Path::new(folder).join(path)) {
+            Line::to_init()?.ask(&Call::WriteRefused(path.to_owned()))?;
+        }
+    }
     let failure = marks.failure(exit).map(|failure| {
         let missing = (!marks.has_loaded())
             .then(|| missing_library(program, &command))
