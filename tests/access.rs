@@ -443,10 +443,10 @@ fn every_page_answers_each_role_as_it_should() {
     ]
     .map(String::from);
     let declared = include_str!("../frontend/src/lib.rs")
-        .split(".route(\"")
+        .split(".route(")
         .skip(1)
         .flat_map(|route| {
-            let (path, handlers) = route.split_once('"').unwrap();
+            let (path, handlers) = route.trim_start()[1..].split_once('"').unwrap();
             ["get", "post"]
                 .into_iter()
                 .filter(move |method| handlers.contains(&format!("{method}(")))
