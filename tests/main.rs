@@ -37,6 +37,7 @@ mod scaling;
 mod scheduling;
 mod setup;
 mod shared_sandboxes;
+mod signals;
 mod simulate;
 mod slurm;
 mod stopping;

@@ -5,9 +5,9 @@ use axum::extract::{Path, Query, State};
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
 use skep_model::{
-    FileOrigin, Finding, FindingKind, JobId, JobSpec, JobState, Profile, Queue, words,
+    FileOrigin, Finding, FindingKind, JobId, JobSpec, JobState, Profile, Queue, SignalTarget, words,
 };
-use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter};
+use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter, SendSignal};
 
 use crate::graph::Graph;
 use crate::job_list::JobTable;
@@ -222,6 +222,28 @@ macro_rules! buttons {
     )*};
 }
 buttons!(cancel, hold, release, expedite);
+
+#[derive(serde::Deserialize)]
+pub(crate) struct SignalForm {
+    #[serde(default)]
+    signal: String,
+    #[serde(default)]
+    to: SignalTarget,
+}
+
+pub(crate) async fn signal(
+    State(engine): State<Engine>,
+    Path(id): Path<String>,
+    Posted(visitor, form): Posted<SignalForm>,
+) -> Result {
+    let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
+    let request = SendSignal {
+        signal: form.signal.parse().map_err(Error::from)?,
+        to: form.to,
+    };
+    engine.signal(&visitor.user, id, request).await?;
+    Ok(see(&format!("/jobs/{id}")))
+}
 
 /// The fields of the form that show their present values, since emptying one is a change.
 fn clearable(job: &Job) -> [(&'static str, &'static str, String); 6] {

@@ -30,7 +30,7 @@ const TERMS: &[&str] = &[
 /// The fields behind "More options".
 const EXTRAS: &[&str] = &[
     "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program",
-    "mpi", "build", "command", "repeats",
+    "mpi", "build", "command", "repeats", "signal",
 ];
 
 #[derive(Template)]

@@ -143,6 +143,7 @@ impl Typed {
             reservation: text("reservation"),
             group: text("group"),
             array: text("array"),
+            signal: text("signal"),
             scaling: self.has("scaling").then(|| self.scaling()).transpose()?,
             strict: (self.get("checks") == "strict").then_some(true),
             watch: (self.get("checks") == "off").then_some(false),

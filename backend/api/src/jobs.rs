@@ -8,11 +8,11 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
 use skep_model::JobId;
-use skep_protocol::rest::{Job, JobEvent, JobFilter, List};
+use skep_protocol::rest::{Job, JobEvent, JobFilter, List, SendSignal};
 use utoipa::IntoParams;
 
 use crate::caller::{Caller, Pass};
-use crate::extract::{Path, Query};
+use crate::extract::{JsonBody, Path, Query};
 use crate::problem::Result;
 
 const MAX_WAIT_S: f64 = 3600.0;
@@ -89,4 +89,18 @@ pub(crate) async fn delete(
 ) -> Result<StatusCode> {
     engine.delete_job(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Send a signal to a running job
+///
+/// For an array, to each of its members that is running.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/signal", tag = "jobs", operation_id = "signal_job", params(("id" = i64, Path)),
+    request_body = SendSignal, responses((status = 200, description = "The job.", body = Job)))]
+pub(crate) async fn signal(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    JsonBody(request): JsonBody<SendSignal>,
+) -> Result<Json<Job>> {
+    Ok(Json(engine.signal(&user, id, request).await?))
 }

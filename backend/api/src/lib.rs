@@ -107,6 +107,7 @@ fn described_routes() -> OpenApiRouter<Engine> {
         .routes(routes!(steering::release))
         .routes(routes!(steering::expedite))
         .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::signal))
         .routes(routes!(submit::rerun))
         .routes(routes!(submit::plan))
         .routes(routes!(home::usage))

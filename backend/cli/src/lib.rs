@@ -22,8 +22,8 @@ mod users;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use skep_model::{FilePath, JobId, JobState};
-use skep_protocol::rest::JobFilter;
+use skep_model::{FilePath, JobId, JobState, Signal, SignalTarget};
+use skep_protocol::rest::{JobFilter, SendSignal};
 
 pub use crate::login::new_password;
 use crate::submit::{Request, Submission, Terms};
@@ -116,6 +116,18 @@ pub enum Command {
     Cancel {
         #[arg(required = true)]
         jobs: Vec<JobId>,
+    },
+    /// Send a signal to a running job: to its ranks or, while it has none, to its script
+    Signal {
+        job: JobId,
+        /// Such as USR1 or TERM
+        signal: Signal,
+        /// Only to the shell that runs the script
+        #[arg(short, long)]
+        batch: bool,
+        /// To the script, all that it has started, and the ranks
+        #[arg(short, long, conflicts_with = "batch")]
+        full: bool,
     },
     /// Keep waiting jobs from starting
     Hold {
@@ -248,6 +260,19 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Cancel { jobs } => {
             return each(jobs, async |client, job| client.cancel(job).await.map(drop)).await;
+        }
+        Command::Signal {
+            job,
+            signal,
+            batch,
+            full,
+        } => {
+            let to = match (batch, full) {
+                (true, _) => SignalTarget::Script,
+                (_, true) => SignalTarget::All,
+                _ => SignalTarget::Auto,
+            };
+            client()?.signal(job, SendSignal { signal, to }).await?;
         }
         Command::Hold { jobs } => {
             return each(jobs, async |client, job| client.hold(job).await.map(drop)).await;

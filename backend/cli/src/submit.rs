@@ -71,6 +71,9 @@ pub struct Request {
     /// Run it once for each index, which is in SKEP_ARRAY_INDEX: 1-100, or 1-100%5 for 5 at a time
     #[arg(long, value_name = "INDICES")]
     array: Option<String>,
+    /// A signal before the time limit: USR1@60 for the ranks a minute before, B:USR1@60 for the script
+    #[arg(long, value_name = "SIGNAL@SECONDS")]
+    signal: Option<String>,
     /// When to send mail about it: begin, end, fail
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
     mail: Option<Vec<MailEvent>>,
@@ -181,6 +184,7 @@ impl Request {
             requeue: self.requeue,
             watch: (self.watch || self.no_watch).then_some(self.watch),
             array: self.array,
+            signal: self.signal,
             mail: self.mail,
             mail_to: self.mail_to,
             args: (!self.args.is_empty()).then_some(self.args),

@@ -2,7 +2,9 @@
 
 use reqwest::Method;
 use skep_model::{FilePath, JobId, JobSpec, Phase};
-use skep_protocol::rest::{CreatedToken, File, Job, JobFilter, List, Login, Node, Plan, User};
+use skep_protocol::rest::{
+    CreatedToken, File, Job, JobFilter, List, Login, Node, Plan, SendSignal, User,
+};
 use tokio::io::AsyncWrite;
 
 use crate::multipart::attach;
@@ -83,6 +85,14 @@ impl Client {
     pub async fn cancel(&self, job: JobId) -> Result<Job, Error> {
         self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/cancel")))
             .await
+    }
+
+    pub async fn signal(&self, job: JobId, request: SendSignal) -> Result<Job, Error> {
+        self.json(
+            self.request(Method::POST, &format!("api/v1/jobs/{job}/signal"))
+                .json(&request),
+        )
+        .await
     }
 
     pub async fn delete(&self, job: JobId) -> Result<(), Error> {

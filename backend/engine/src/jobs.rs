@@ -287,6 +287,26 @@ impl Engine {
         self.job(actor, id).await
     }
 
+    /// Returns once the signal is on its way to the job's nodes.
+    pub async fn signal(
+        &self,
+        actor: &User,
+        id: JobId,
+        request: rest::SendSignal,
+    ) -> Result<rest::Job> {
+        let job = self.visible_job(actor, id).await?;
+        let by = actor.name.clone();
+        self.owner
+            .ask(Command::Signal {
+                job: id,
+                by,
+                request,
+            })
+            .await?;
+        self.record_on_job(actor, &job, "signalled").await;
+        self.job(actor, id).await
+    }
+
     pub async fn delete_job(&self, actor: &User, id: JobId) -> Result<()> {
         let job = self.visible_job(actor, id).await?;
         if let Some(member) = job.member {

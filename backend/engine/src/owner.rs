@@ -14,7 +14,7 @@ use skep_model::{
     Dependency, FileOrigin, Job, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User,
     UserId, UserName,
 };
-use skep_protocol::rest::Affected;
+use skep_protocol::rest::{Affected, SendSignal};
 use skep_protocol::worker::ToWorker;
 use skep_store::Store;
 use tokio::sync::{mpsc, oneshot};
@@ -38,6 +38,11 @@ pub(crate) enum Command {
     Cancel {
         job: JobId,
         by: UserName,
+    },
+    Signal {
+        job: JobId,
+        by: UserName,
+        request: SendSignal,
     },
     Steer {
         job: JobId,
@@ -249,6 +254,7 @@ impl Owner {
                 let fates = self.fates(dependencies.unwrap_or_default()).await?;
                 self.queue.on_steer(job, &actor, steering, &fates)?;
             }
+            Command::Signal { job, by, request } => self.queue.on_signal(job, &by, request)?,
             Command::Cancel { job, by } => self.queue.on_cancel(job, &by),
             Command::Enrolled(node) => self.queue.on_enrolled(node),
             Command::Revoked(node) => {

@@ -152,6 +152,13 @@ impl<'a> Planner<'a> {
         })?;
         self.notes.extend(note);
         let mut plan = Plan { build, ..plan };
+        // Slurm gives the script itself no signal unless the directive says "B:".
+        if spec.signal.is_none()
+            && let Some(early) = &mut plan.early_signal
+            && early.target == skep_model::SignalTarget::Auto
+        {
+            early.target = skep_model::SignalTarget::Ranks;
+        }
         if asked.scaling.is_some() && asked.exclusive.is_none() {
             self.notes
                 .extend(scaling::claim_whole_nodes(&mut plan, self.cluster));

@@ -66,6 +66,12 @@ pub(crate) fn complete(
         is_unwatched: spec.watch == Some(false),
         is_strict: spec.strict == Some(true),
         may_requeue: spec.requeue == Some(true),
+        early_signal: spec
+            .signal
+            .as_deref()
+            .filter(|text| !text.trim().is_empty())
+            .map(str::parse)
+            .transpose()?,
         // The planner fills these in.
         build: None,
         root: String::new(),

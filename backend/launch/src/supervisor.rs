@@ -17,7 +17,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use rustix::net::SendFlags;
-use skep_model::{Chunk, Ending, Excess, Exit, RemoteStart, Report, TaskLimits, TaskResult, Work};
+use skep_model::{
+    Chunk, EarlySignal, Ending, Excess, Exit, RemoteStart, Report, TaskLimits, TaskResult, Work,
+};
 
 use crate::guard::Guard;
 use crate::remote_folders::RemoteFolders;
@@ -105,6 +107,8 @@ struct Supervisor<'a> {
     stage: Stage,
     /// When the next stage begins.
     deadline: Instant,
+    /// Taken once it has been sent.
+    early_signal: Option<EarlySignal>,
     /// The first reason for the task to end. What follows from it is not a cause.
     ending: Option<Ending>,
     /// The result so far, apart from how the task ended.
@@ -137,6 +141,7 @@ impl<'a> Supervisor<'a> {
             started: Instant::now(),
             stage: Stage::Running,
             deadline: Instant::now() + Duration::from_secs(limits.time_s.into()) + head_start,
+            early_signal: assignment.task.early_signal,
             ending: None,
             seen: TaskResult::of(Ending::Stopped),
             remote_starts: HashSet::new(),
@@ -189,6 +194,7 @@ impl<'a> Supervisor<'a> {
             let wake_ups = [
                 guard.as_ref().map(|_| self.started + UNGUARDED),
                 self.spool.is_behind().then(|| Instant::now() + RETRY),
+                self.early_signal_due(),
             ];
             let mut ready = wait_readable(
                 [init.stream.as_fd(), self.listener.as_fd()]
@@ -233,6 +239,13 @@ impl<'a> Supervisor<'a> {
                 }
             }
             self.flush()?;
+            if self
+                .early_signal_due()
+                .is_some_and(|due| due <= Instant::now())
+                && let Some(early) = self.early_signal.take()
+            {
+                tell(init, Order::Signal(early.signal, early.target))?;
+            }
             if Instant::now() >= self.deadline {
                 match self.stage {
                     Stage::Running => self.advance(init, Stage::Stopping, Ending::TimeLimit)?,
@@ -253,7 +266,9 @@ impl<'a> Supervisor<'a> {
                         self.follow_first_node(start)?;
                         tell(init, order)?;
                     }
-                    Order::RemoteExit(_) | Order::Sweep(_) => tell(init, order)?,
+                    Order::RemoteExit(_) | Order::Sweep(_) | Order::Signal(..) => {
+                        tell(init, order)?
+                    }
                 }
             }
             if ready[1] {
@@ -262,6 +277,15 @@ impl<'a> Supervisor<'a> {
             }
         }
         Ok(())
+    }
+
+    fn early_signal_due(&self) -> Option<Instant> {
+        if self.stage != Stage::Running {
+            return None;
+        }
+        let lead_s = self.early_signal?.lead_s_within(self.limits.time_s);
+        self.deadline
+            .checked_sub(Duration::from_secs(lead_s.into()))
     }
 
     /// Takes over the first node's clock, and connects to its folders.

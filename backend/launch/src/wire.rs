@@ -8,7 +8,9 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skep_model::{Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart, Sweep, Watched};
+use skep_model::{
+    Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart, Signal, SignalTarget, Sweep, Watched,
+};
 
 use crate::setup::Setup;
 
@@ -18,7 +20,7 @@ pub const SWEPT: u8 = b's';
 /// Sent before a task's last report: the sandbox waits for another task for as long as this connection lasts.
 pub const KEPT: u8 = b'k';
 
-/// From the worker to a supervisor. Each is safe to repeat.
+/// From the worker to a supervisor. Each but `Signal` is safe to repeat.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
@@ -32,6 +34,7 @@ pub enum Order {
     RemoteExit(RemoteExit),
     /// Sweep now, with the ranks' books, and name this round.
     Sweep(u64),
+    Signal(Signal, SignalTarget),
 }
 
 impl Order {

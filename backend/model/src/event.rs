@@ -85,6 +85,10 @@ pub enum Event {
         placement: Vec<Part>,
         in_turn: bool,
     },
+    Signalled {
+        by: UserName,
+        signal: crate::Signal,
+    },
     StopRequested {
         outcome: Outcome,
     },
@@ -231,6 +235,7 @@ impl Event {
                     .collect();
                 format!("Started on {}.", parts.join(", "))
             }
+            Self::Signalled { by, signal } => format!("Sent {signal} by {by}."),
             Self::StopRequested { outcome } => format!("Told to stop. {}", outcome.message),
             Self::Requeued { cause, .. } => format!("Put back in the queue. {cause}"),
             Self::AttemptGone { node: Some(node) } => {
@@ -301,7 +306,7 @@ impl Job {
             }
             Event::MembersMade { first } => self.tally = Some(crate::Tally::new(*first)),
             Event::Noted { note } => self.notes.push(note.clone()),
-            Event::Found { .. } => {}
+            Event::Found { .. } | Event::Signalled { .. } => {}
             Event::BuildPutOff => {
                 (self.state, self.standing.is_build_put_off) = (JobState::Queued, true)
             }

@@ -16,6 +16,7 @@ mod order;
 mod output;
 mod profile;
 mod scaling;
+mod signal;
 mod site;
 mod spec;
 mod task;
@@ -39,6 +40,7 @@ pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, pa
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
+pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{

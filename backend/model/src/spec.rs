@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Array, Dependency, Email, FilePath, Invalid, MailEvent, Name, Needs, ScalingSpec, Timestamp,
+    Array, Dependency, EarlySignal, Email, FilePath, Invalid, MailEvent, Name, Needs, ScalingSpec,
+    Timestamp,
 };
 
 /// A request to run something. Every field is optional.
@@ -44,6 +45,10 @@ pub struct JobSpec {
     /// Default: 1 hour. At most 7 days.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit_s: Option<u32>,
+    /// A signal to send before the time limit, so that the job can save its state. `USR1@60` goes to the
+    /// ranks a minute before, and `B:USR1@60` to the script. Empty for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<String>,
     /// MiB for the whole job, shared among its nodes by their ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u64>,
@@ -145,6 +150,7 @@ impl JobSpec {
             nodes: changes.nodes.or(self.nodes),
             threads: changes.threads.or(self.threads),
             time_limit_s: changes.time_limit_s.or(self.time_limit_s),
+            signal: changes.signal.or(self.signal),
             memory_mb: changes.memory_mb.or(self.memory_mb),
             args: changes.args.or(self.args),
             env: [self.env, changes.env]
@@ -223,6 +229,8 @@ pub struct Plan {
     pub is_strict: bool,
     #[serde(default)]
     pub may_requeue: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub early_signal: Option<EarlySignal>,
 }
 
 impl Plan {

@@ -61,6 +61,8 @@ pub struct Task {
     pub is_watched: bool,
     #[serde(default)]
     pub is_strict: bool,
+    #[serde(default)]
+    pub early_signal: Option<crate::EarlySignal>,
 }
 
 impl Task {

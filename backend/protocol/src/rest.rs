@@ -336,6 +336,14 @@ pub struct Added {
     pub digest: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendSignal {
+    pub signal: skep_model::Signal,
+    #[serde(default)]
+    pub to: skep_model::SignalTarget,
+}
+
 /// An image that a job has written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Image {

@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Sweep, Task,
-    TaskId, TaskResult, TaskUse, Timestamp,
+    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Signal,
+    SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
 };
 
 pub const VERSION: &str = "v1";
@@ -152,6 +152,12 @@ pub enum ToWorker {
     },
     Kill {
         task: TaskId,
+    },
+    /// Unlike the others, this is never repeated. It is lost if the connection breaks just then.
+    Signal {
+        task: TaskId,
+        signal: Signal,
+        target: SignalTarget,
     },
     RemoteStart {
         task: TaskId,

@@ -214,6 +214,11 @@ impl Tasks<'_> {
                 ToWorker::Abandon { task } => self.forget(task, Some(self.outbox.clone())),
                 ToWorker::Sweep { task, round } => self.order(task, Order::Sweep(round))?,
                 ToWorker::Stop { task } => self.order(task, Order::Stop)?,
+                ToWorker::Signal {
+                    task,
+                    signal,
+                    target,
+                } => self.order(task, Order::Signal(signal, target))?,
                 ToWorker::Kill { task } => self.order(task, Order::Kill)?,
                 ToWorker::RemoteStart { task, start } => {
                     self.order(task, Order::RemoteStart(start))?

@@ -344,6 +344,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
         },
         is_watched: false,
         is_strict: false,
+        early_signal: None,
         work: Work::Run {
             launch,
             args: Vec::new(),

@@ -99,11 +99,13 @@ async fn run(
     let (mut early_orders, mut earlier) = (Vec::new(), None);
     if folder.assignment().is_err() {
         let stopped = async {
-            while let Some(
-                order @ (Order::RemoteStart(_) | Order::RemoteExit(_) | Order::Sweep(_)),
-            ) = orders.recv().await
-            {
-                early_orders.extend(order.to_line());
+            while let Some(order) = orders.recv().await {
+                match order {
+                    Order::Stop | Order::Kill => break,
+                    // Later it would come before the job could catch it.
+                    Order::Signal(..) => {}
+                    _ => early_orders.extend(order.to_line()),
+                }
             }
         };
         tokio::select! {

@@ -14,7 +14,7 @@ use crate::slurm::Ticket;
 pub(super) struct Visit {
     job: JobId,
     pub machine: Arc<Machine>,
-    away_since: Option<Timestamp>,
+    pub away_since: Option<Timestamp>,
 }
 
 /// Gives each node a rank in turn, for as long as it has cores for one. If none has, they go on without.

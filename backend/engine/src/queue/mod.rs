@@ -20,6 +20,7 @@ mod membership;
 mod outlook;
 mod reports;
 mod settling;
+mod signals;
 #[cfg(test)]
 mod simulation;
 mod tasks;

@@ -110,6 +110,7 @@ impl Queue {
             env: Default::default(),
             limits: build_limits,
             is_watched: false,
+            early_signal: None,
             is_strict: job.plan.is_strict,
             work: Work::Build {
                 line: job.plan.build.clone().unwrap_or_default(),
@@ -134,6 +135,7 @@ impl Queue {
                 ranks: part.ranks,
             };
             task.is_watched = !plan.is_unwatched;
+            task.early_signal = plan.early_signal;
             task.env = plan.env.clone();
             task.mounts = settings.mounts.clone();
             task.limits = TaskLimits {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use skep_model::{
-    Array, Batch, Dialect, Invalid, JobSpec, MailEvent, parse_dependencies, parse_time, words,
+    Array, Batch, Dialect, EarlySignal, Invalid, JobSpec, MailEvent, parse_dependencies,
+    parse_time, words,
 };
 
 use super::units::{count, host_list, mebibytes, size, slurm_time};
@@ -37,7 +38,7 @@ const SHORT: [(char, &str); 24] = [
     ('w', "nodelist"),
     ('x', "exclude"),
 ];
-const LONG_ONLY: [&str; 11] = [
+const LONG_ONLY: [&str; 12] = [
     "ntasks-per-node",
     "tasks-per-node",
     "mem",
@@ -49,6 +50,7 @@ const LONG_ONLY: [&str; 11] = [
     "mail-user",
     "exclusive",
     "reservation",
+    "signal",
 ];
 
 fn known() -> impl Iterator<Item = &'static str> {
@@ -218,6 +220,9 @@ pub(super) fn read(
     let spec = &mut script.spec;
     spec.name = options.text("job-name")?;
 
+    spec.signal = options.parsed("signal", |text| {
+        text.parse::<EarlySignal>().map(|_| text.to_owned())
+    })?;
     spec.mail_to = options
         .text("mail-user")?
         .and_then(|list| mail_address(&list, notes));

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use rustix::process::{DumpableBehavior, Pid, Signal};
-use skep_model::{Chunk, Exit, FileServer, RemoteExit, RemoteStart, Stream};
+use skep_model::{Chunk, Exit, FileServer, RemoteExit, RemoteStart, SignalTarget, Stream};
 use skep_sandbox::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR};
 
 use super::capture::Capture;
@@ -366,6 +366,38 @@ impl Init<'_> {
             .collect()
     }
 
+    /// Passes on a signal that the user has asked for.
+    fn signal(&mut self, signal: skep_model::Signal, target: SignalTarget) -> io::Result<()> {
+        let commands = self
+            .children
+            .iter()
+            .filter(|(_, purpose)| matches!(purpose, Purpose::Command));
+        let script: Vec<Pid> = commands
+            .filter_map(|(&pid, _)| Pid::from_raw(pid as i32))
+            .collect();
+        let is_between_launches = !script.is_empty() && !processes::has_launch();
+
+        let receivers = match target {
+            _ if self.setup.runtime.program.is_some() => processes::ranks(),
+            SignalTarget::Auto if is_between_launches => script,
+            SignalTarget::Ranks if is_between_launches => {
+                let note = format!(
+                    "{signal} was meant for the ranks, and none was running. To signal the script itself, use --signal=B:{signal} or \"skep signal --batch\"."
+                );
+                return self.supervisor.send(&FromInit::Note(note));
+            }
+            SignalTarget::Auto | SignalTarget::Ranks => processes::ranks(),
+            SignalTarget::Script => script,
+            SignalTarget::All => self.users_processes(),
+        };
+        let signal = Signal::from_named_raw(signal.number()).ok_or(io::ErrorKind::InvalidInput)?;
+        for pid in receivers {
+            // It may have ended just now.
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+        Ok(())
+    }
+
     fn on_message(&mut self, message: ToInit) -> anyhow::Result<()> {
         match message {
             ToInit::Setup(_) => {}
@@ -374,6 +406,7 @@ impl Init<'_> {
                 .watcher
                 .iter_mut()
                 .for_each(|watcher| watcher.ask_for_sweep(round)),
+            ToInit::Order(Order::Signal(signal, target)) => self.signal(signal, target)?,
             ToInit::Order(Order::Stop) => {
                 self.stopping = true;
                 // Listed first, so that what a signal handler starts is not signalled too.

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use procfs::FromRead;
+use procfs::process::Stat;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, setrlimit};
 use skep_model::Exit;
 
@@ -52,27 +54,66 @@ pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
     Ok(())
 }
 
+struct Process {
+    pid: Pid,
+    parent: Option<Pid>,
+    name: String,
+}
+
+impl Process {
+    fn is_launch(&self) -> bool {
+        LAUNCH_COMMANDS.contains(&self.name.as_str())
+    }
+
+    /// Whether it is one of our helpers or part of MPI's launcher.
+    fn is_ours(&self) -> bool {
+        let name = self.name.as_str();
+        self.is_launch()
+            || [RANK, RSH, FILE_SERVER, WATCHER].contains(&name)
+            || mpi::LAUNCHERS.contains(&name)
+    }
+}
+
+/// All but init itself and those that have ended.
+fn living() -> Vec<Process> {
+    let read = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = <Stat as FromRead>::from_file(entry.path().join("stat")).ok()?;
+        let process = Process {
+            pid,
+            parent: Pid::from_raw(stat.ppid),
+            name: stat.comm,
+        };
+        (!pid.is_init() && stat.state != 'Z').then_some(process)
+    };
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(read).collect()
+}
+
+/// Whether an `mpirun` or an `srun` is running.
+pub(super) fn has_launch() -> bool {
+    living().iter().any(Process::is_launch)
+}
+
+/// The ranks on this node, with all that they have started.
+pub(super) fn ranks() -> Vec<Pid> {
+    let mut others = living();
+    let wrappers = others.extract_if(.., |process| process.name == RANK);
+    let mut parents: Vec<Pid> = wrappers.map(|wrapper| wrapper.pid).collect();
+    let mut ranks = Vec::new();
+    while let Some(parent) = parents.pop() {
+        for child in others.extract_if(.., |process| process.parent == Some(parent)) {
+            parents.push(child.pid);
+            ranks.push(child.pid);
+        }
+    }
+    ranks
+}
+
 /// The living processes that are the user's own, as against MPI's launcher and our helpers. What a
 /// script pipes a launch into counts as part of the launcher, since the ranks' last words go through it.
 pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
-    let living = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| {
-            let entry = entry.ok()?;
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
-                .filter(|pid| !pid.is_init())?;
-            let stat = fs::read(entry.path().join("stat")).ok()?;
-            let stat = String::from_utf8_lossy(&stat);
-            let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-            let ours = [RANK, RSH, FILE_SERVER, WATCHER]
-                .iter()
-                .chain(&LAUNCH_COMMANDS)
-                .chain(&mpi::LAUNCHERS)
-                .any(|ours| *ours == name);
-            (!rest.starts_with('Z')).then_some((pid, ours, LAUNCH_COMMANDS.contains(&name)))
-        });
-    let (ours, mut users): (Vec<_>, Vec<_>) = living.partition(|&(_, ours, _)| ours);
+    let (ours, mut users): (Vec<_>, Vec<_>) = living().into_iter().partition(Process::is_ours);
     let pipe = |pid: Pid, fd: u8| {
         fs::read_link(format!("/proc/{}/fd/{fd}", pid.as_raw_nonzero()))
             .ok()
@@ -80,17 +121,19 @@ pub(super) fn users_processes() -> impl Iterator<Item = Pid> {
     };
     let mut writers: Vec<Pid> = ours
         .into_iter()
-        .filter(|&(.., launches)| launches)
-        .map(|(pid, ..)| pid)
+        .filter(Process::is_launch)
+        .map(|launch| launch.pid)
         .collect();
     while let Some(output) = writers.pop().map(|writer| pipe(writer, 1)) {
         writers.extend(
             users
-                .extract_if(.., |(pid, ..)| output.is_some() && pipe(*pid, 0) == output)
-                .map(|(pid, ..)| pid),
+                .extract_if(.., |reader| {
+                    output.is_some() && pipe(reader.pid, 0) == output
+                })
+                .map(|reader| reader.pid),
         );
     }
-    users.into_iter().map(|(pid, ..)| pid)
+    users.into_iter().map(|process| process.pid)
 }
 
 /// A child or an orphan that has ended, if there is one.

@@ -109,7 +109,10 @@ impl Worker {
             ToWorker::RemoteExit { task, exit } => {
                 _ = self.followed(task)?.awaited.remove(&exit.id)
             }
-            ToWorker::Heartbeat | ToWorker::Sweep { .. } | ToWorker::Replaced => {}
+            ToWorker::Heartbeat
+            | ToWorker::Signal { .. }
+            | ToWorker::Sweep { .. }
+            | ToWorker::Replaced => {}
         }
         None
     }
