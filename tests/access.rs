@@ -109,7 +109,7 @@ impl Scene {
                 "{name}",
                 self.cluster
                     .anonymous()
-                    .post("/worker/v1/join", join)
+                    .post("/worker/v2/join", join)
                     .json()["name"]
                     .as_str()
                     .unwrap(),
@@ -392,7 +392,7 @@ fn every_page_answers_each_role_as_it_should() {
         ("POST /jobs/{id}/rerun", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/delete", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/hold", [TO_LOGIN, 404, 303, 303]),
-        ("POST /jobs/{id}/signal", [TO_LOGIN, 404, 400, 400]),
+        ("POST /jobs/{id}/signal", [TO_LOGIN, 404, 422, 422]),
         ("POST /jobs/{id}/release", [TO_LOGIN, 404, 303, 303]),
         ("POST /jobs/{id}/expedite", [TO_LOGIN, 403, 403, 303]),
         ("POST /jobs/{id}/change", [TO_LOGIN, 404, 409, 409]),
@@ -570,12 +570,15 @@ fn a_nodes_credential_opens_only_the_jobs_that_are_on_that_node() {
     let [here, elsewhere] =
         ["bee1", "bee2"].map(|node| User::with_token(&cluster.url, &scene.node_credential(node)));
     let fetch = |user: &User, job| {
-        user.get(&format!("/worker/v1/jobs/{job}/blobs/{digest}"))
+        user.get(&format!("/worker/v2/tasks/{job}-run-1/contents/{digest}"))
             .status
     };
     let store = |user: &User| {
-        user.post(&format!("/worker/v1/jobs/{id}/blobs"), json!("content"))
-            .status
+        user.post(
+            &format!("/worker/v2/tasks/{id}-run-1/uploads"),
+            json!({"contents": []}),
+        )
+        .status
     };
     assert_eq!(
         [fetch(&here, id), store(&here), fetch(&here, bobs)],
@@ -587,12 +590,12 @@ fn a_nodes_credential_opens_only_the_jobs_that_are_on_that_node() {
             [
                 fetch(user, id),
                 store(user),
-                user.socket("/worker/v1/connect").err().unwrap()
+                user.socket("/worker/v2/connect").err().unwrap()
             ],
             [401; 3]
         );
         user.post(
-            "/worker/v1/join",
+            "/worker/v2/join",
             json!({"token": user.token, "name": "x", "may_rename": true}),
         )
         .refusal(401, "unauthenticated");

@@ -86,7 +86,7 @@ fn one_token_enrols_clones_of_a_machine_that_had_joined() {
     cluster
         .anonymous()
         .post(
-            "/worker/v1/join",
+            "/worker/v2/join",
             json!({"token": token.trim(), "name": "x", "may_rename": true}),
         )
         .refusal(401, "unauthenticated");

@@ -132,7 +132,7 @@ fn a_worker_of_another_protocol_version_says_so() {
     let (cluster, _nginx) = behind_nginx(|block| {
         block.replacen(
             "{",
-            "{ rewrite ^/skep/worker/v1/(.*) /skep/worker/v2/$1 break;",
+            "{ rewrite ^/skep/worker/v2/(.*) /skep/worker/v2/$1 break;",
             1,
         )
     });

@@ -110,7 +110,7 @@ fn files_are_served_as_downloads_whatever_their_name_or_mode() {
 }
 
 #[test]
-fn output_and_results_past_their_limits_are_cut_with_a_note() {
+fn output_and_results_past_their_limits_are_cut_and_the_job_says_so() {
     let cluster = Cluster::builder()
         .config("output_limit_mb = 1\nresult_limit_mb = 1")
         .start();
@@ -119,7 +119,9 @@ fn output_and_results_past_their_limits_are_cut_with_a_note() {
         json!({"command": "seq 1000000; echo small > kept; head -c 2M /dev/zero > dump"}),
     );
     assert_has(
-        user.ends(id, "completed")["notes"][0].as_str().unwrap(),
+        user.ends(id, "results_incomplete")["outcome"]["message"]
+            .as_str()
+            .unwrap(),
         "left out 1 file, such as \"dump\"",
     );
     let log = user.log(id);

@@ -221,9 +221,9 @@ fn a_restart_neither_loses_a_job_nor_submits_it_twice_and_one_query_covers_all()
                 .next()
                 .unwrap();
             let fetch = |secret: &str, job| {
-                let route = format!("/worker/v1/jobs/{job}/blobs");
+                let route = format!("/worker/v2/tasks/{job}-run-1/uploads");
                 User::with_token("http://10.77.0.1:8080", &format!("{secret}:n1"))
-                    .post(&route, json!({}))
+                    .post(&route, json!({"contents": []}))
                     .status
             };
             assert_eq!(

@@ -165,6 +165,7 @@ async fn files_page(
                     Entry {
                         size: it.size,
                         origin: Some(it.origin),
+                        modified_at: it.modified_at,
                         ..Entry::default()
                     },
                 )
@@ -177,9 +178,10 @@ async fn files_page(
     };
     let mut preview = None;
     if let Some((path, file)) = files.iter().find(|(own, _)| own.as_str() == path) {
+        let start = Preview::wanted();
         let content = match job {
-            None => engine.open_home_file(user, path.as_str()).await?.1,
-            Some(id) => engine.open_file(user, id, path.as_str()).await?,
+            None => engine.open_home_file(user, path.as_str(), &start).await?,
+            Some(id) => engine.open_file(user, id, path.as_str(), &start).await?,
         };
         preview = Some((Preview::of(path, content).await?, file.size));
     }

@@ -1,7 +1,8 @@
 //! The start of a file, as a page can show it.
 
+use skep_engine::Download;
 use skep_model::FilePath;
-use tokio::io::AsyncReadExt;
+use skep_protocol::transfer::Wanted;
 
 const MAX_BYTES: u64 = 256 << 10;
 const MAX_ROWS: usize = 500;
@@ -45,12 +46,16 @@ fn table(text: &str, is_cut: bool) -> Preview {
 }
 
 impl Preview {
-    pub async fn of(path: &FilePath, file: tokio::fs::File) -> std::io::Result<Self> {
+    pub fn wanted() -> Wanted {
+        Wanted::first_bytes(MAX_BYTES)
+    }
+
+    pub async fn of(path: &FilePath, file: Download) -> std::io::Result<Self> {
         if path.image_type().is_some() {
             return Ok(Self::Image);
         }
-        let (is_cut, mut start) = (file.metadata().await?.len() > MAX_BYTES, Vec::new());
-        file.take(MAX_BYTES).read_to_end(&mut start).await?;
+        let is_cut = file.served.size > MAX_BYTES;
+        let start = file.read(MAX_BYTES).await?;
         let text = encoding_rs::UTF_8.decode(&start).0;
         Ok(match &*path.stem_and_extension().1.to_lowercase() {
             _ if text.contains('\0') => Self::Binary,

@@ -21,7 +21,7 @@ impl SimulatedNode {
     pub fn join(stranger: &User, token: &str) -> Self {
         let identity = stranger
             .post(
-                "/worker/v1/join",
+                "/worker/v2/join",
                 json!({"token": token, "name": "sim", "may_rename": true}),
             )
             .expect(200)
@@ -41,7 +41,7 @@ impl SimulatedNode {
             ..Health::default()
         };
         let mut node = Self {
-            socket: user.socket("/worker/v1/connect").unwrap(),
+            socket: user.socket("/worker/v2/connect").unwrap(),
             tasks: Vec::new(),
             health,
             clock_ahead_s: 0,

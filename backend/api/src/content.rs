@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
@@ -110,14 +110,19 @@ pub(crate) async fn files(
 
 /// Download a file
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/files/{*path}", tag = "jobs", operation_id = "download_file",
-    params(("id" = i64, Path), ("path" = String, Path, description = "It may hold slashes.")),
+    params(("id" = i64, Path), ("path" = String, Path, description = "It may hold slashes."),
+        ("Range" = Option<String>, Header, description = "One range of bytes, such as `bytes=1000-`. `If-Range` takes the `ETag`.")),
     responses((status = 200, description = "The file's content.", content_type = "application/octet-stream")))]
 pub(crate) async fn file(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path((id, path)): Path<(JobId, String)>,
+    headers: HeaderMap,
 ) -> Result<Response> {
-    downloads::attachment(&path, engine.open_file(&user, id, &path).await?).await
+    let file = engine
+        .open_file(&user, id, &path, &downloads::wanted(&headers))
+        .await?;
+    Ok(downloads::attachment(&path, file))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,19 +1,21 @@
 //! Users' files as answers. None is ever served as something that a browser runs.
 
-use std::io::{BufReader, Cursor};
+use std::io::Cursor;
+use std::ops::Range;
 
 use axum::body::Body;
-use axum::http::header;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use image::ImageFormat;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use skep_engine::{Archive, Error};
+use skep_engine::{Archive, Download, Error};
 use skep_model::FilePath;
-use tokio::fs::File;
-use tokio_util::io::ReaderStream;
+use skep_protocol::transfer::{Selection, Wanted};
 
 use crate::problem::Result;
 
+/// The plain Netpbm formats spend up to four characters on a byte.
+const MAX_ENCODED_BYTES: u64 = 4 * MAX_DECODED_BYTES;
 const MAX_DECODED_BYTES: u64 = 64 << 20;
 static CONVERTERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
 
@@ -31,21 +33,41 @@ fn saved_as(path: &str) -> [(header::HeaderName, String); 1] {
     )]
 }
 
-pub(crate) async fn download(file: File) -> Result<Response> {
-    let length = file.metadata().await.map_err(Error::from)?.len();
-    let headers = [
-        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
-        (header::CONTENT_LENGTH, length.to_string()),
-    ];
-    Ok((
-        headers,
-        Body::from_stream(ReaderStream::with_capacity(file, 256 << 10)),
-    )
-        .into_response())
+/// The part of a file that a request asks for.
+pub(crate) fn wanted(headers: &HeaderMap) -> Wanted {
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.to_owned());
+    Wanted {
+        range: text(header::RANGE),
+        if_range: text(header::IF_RANGE),
+    }
 }
 
-pub(crate) async fn attachment(path: &str, file: File) -> Result<Response> {
-    Ok((saved_as(path), download(file).await?).into_response())
+pub(crate) fn download(Download { served, body }: Download) -> Response {
+    let Range { start, end } = served.bytes();
+    let size = served.size;
+    let (status, range) = match served.selection {
+        Selection::Whole => (StatusCode::OK, None),
+        Selection::Part(_) => (
+            StatusCode::PARTIAL_CONTENT,
+            Some(format!("bytes {start}-{}/{size}", end - 1)),
+        ),
+        Selection::Nothing => (
+            StatusCode::RANGE_NOT_SATISFIABLE,
+            Some(format!("bytes */{size}")),
+        ),
+    };
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_LENGTH, (end - start).to_string()),
+        (header::ACCEPT_RANGES, "bytes".to_owned()),
+        (header::ETAG, format!("\"{}\"", served.tag)),
+    ];
+    let range = range.map(|range| [(header::CONTENT_RANGE, range)]);
+    (status, headers, range, Body::from_stream(body)).into_response()
+}
+
+pub(crate) fn attachment(path: &str, file: Download) -> Response {
+    (saved_as(path), download(file)).into_response()
 }
 
 pub(crate) fn zip(archive: Archive) -> Response {
@@ -59,9 +81,9 @@ pub(crate) fn zip(archive: Archive) -> Response {
 }
 
 /// Programs often write Netpbm's formats, and no browser shows them.
-fn as_png(file: std::fs::File) -> image::ImageResult<Vec<u8>> {
+fn as_png(file: Vec<u8>) -> image::ImageResult<Vec<u8>> {
     let (mut reader, mut limits) = (
-        image::ImageReader::with_format(BufReader::new(file), ImageFormat::Pnm),
+        image::ImageReader::with_format(Cursor::new(file), ImageFormat::Pnm),
         image::Limits::default(),
     );
     limits.max_alloc = Some(MAX_DECODED_BYTES);
@@ -72,7 +94,7 @@ fn as_png(file: std::fs::File) -> image::ImageResult<Vec<u8>> {
 }
 
 /// It stays an attachment, so a browser draws an SVG in a page and never opens it as one.
-pub(crate) async fn image(path: &str, file: File) -> Result<Response> {
+pub(crate) async fn image(path: &str, file: Download) -> Result<Response> {
     let kind = path
         .parse::<FilePath>()
         .ok()
@@ -89,9 +111,10 @@ pub(crate) async fn image(path: &str, file: File) -> Result<Response> {
         ]
     };
     if !kind.ends_with("anymap") {
-        return Ok((headers(kind), attachment(path, file).await?).into_response());
+        return Ok((headers(kind), attachment(path, file)).into_response());
     }
-    let (file, turn) = (file.into_std().await, CONVERTERS.acquire().await);
+    let turn = CONVERTERS.acquire().await;
+    let file = file.read(MAX_ENCODED_BYTES).await.map_err(Error::from)?;
     let png = tokio::task::spawn_blocking(move || (as_png(file), turn).0)
         .await
         .map_err(Error::internal)?;

@@ -102,3 +102,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
         })?))
     }
 }
+
+pub(crate) fn body_stream(
+    body: axum::body::Body,
+) -> impl futures_util::Stream<Item = skep_engine::Result<axum::body::Bytes>> + Unpin {
+    use futures_util::TryStreamExt;
+    body.into_data_stream()
+        .map_err(|_| skep_engine::Error::invalid("The upload was cut short."))
+}

@@ -4,15 +4,15 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use futures_util::TryStreamExt;
-use skep_engine::{Engine, Error, Expected};
+use axum::response::Response;
+
+use skep_engine::{Engine, Expected};
 use skep_model::JobId;
 use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
 
 use crate::caller::Caller;
 use crate::downloads;
-use crate::extract::{JsonBody, Path, Query};
+use crate::extract::{JsonBody, Path, Query, body_stream};
 use crate::problem::Result;
 use crate::submit::announced_length;
 
@@ -41,19 +41,19 @@ pub(crate) async fn list(
 
 /// Download a file of yours
 #[utoipa::path(get, path = "/api/v1/home/files/{*path}", tag = "home", operation_id = "download_home_file",
-    params(("path" = String, Path, description = "It may hold slashes.")),
+    params(("path" = String, Path, description = "It may hold slashes."),
+        ("Range" = Option<String>, Header, description = "One range of bytes, such as `bytes=1000-`. `If-Range` takes the `ETag`.")),
     responses((status = 200, description = "The file's content.", content_type = "application/octet-stream")))]
 pub(crate) async fn get(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(path): Path<String>,
+    headers: HeaderMap,
 ) -> Result<Response> {
-    let (file, content) = engine.open_home_file(&user, &path).await?;
-    Ok((
-        [(header::ETAG, format!("\"{}\"", file.digest))],
-        downloads::attachment(&path, content).await?,
-    )
-        .into_response())
+    let file = engine
+        .open_home_file(&user, &path, &downloads::wanted(&headers))
+        .await?;
+    Ok(downloads::attachment(&path, file))
 }
 
 /// Get an image of yours, in a form that a browser shows
@@ -65,7 +65,10 @@ pub(crate) async fn image(
     Caller(user): Caller,
     Path(path): Path<String>,
 ) -> Result<Response> {
-    downloads::image(&path, engine.open_home_file(&user, &path).await?.1).await
+    let file = engine
+        .open_home_file(&user, &path, &Default::default())
+        .await?;
+    downloads::image(&path, file).await
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
@@ -121,9 +124,7 @@ pub(crate) async fn put(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Added>> {
-    let content = body
-        .into_data_stream()
-        .map_err(|_| Error::invalid("The upload was cut short."));
+    let content = body_stream(body);
     Ok(Json(
         engine
             .put_home_file(

@@ -22,6 +22,7 @@ mod setup;
 mod socket;
 mod steering;
 mod submit;
+mod task_files;
 mod templates;
 mod users;
 mod workers;

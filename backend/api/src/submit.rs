@@ -42,7 +42,7 @@ pub async fn read_multipart(
 ) -> skep_engine::Result<Multipart> {
     let limit = engine.upload_limit()
         + ENVELOPE_BYTES
-        + PART_BYTES * u64::from(engine.settings().file_limit.get());
+        + PART_BYTES * u64::from(engine.settings().input_file_limit());
     if announced_length(request.headers()).is_some_and(|length| length > limit) {
         return Err(engine.upload_too_large());
     }

@@ -2,7 +2,6 @@
 
 use std::future::ready;
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::extract::ws::{Message, WebSocketUpgrade};
 use axum::http::StatusCode;
@@ -11,14 +10,13 @@ use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
 use skep_engine::{Engine, Error};
-use skep_model::{Digest, JobId};
+
 use skep_protocol::worker::{
-    CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, MAX_MESSAGE_BYTES, StoredBlob, ToWorker,
-    VERSION,
+    CONNECT_PATH, Identity, JOIN_PATH, Join, MAX_MESSAGE_BYTES, ToWorker, VERSION,
 };
 
 use crate::caller::CallingNode;
-use crate::downloads::download;
+
 use crate::extract::{JsonBody, Path};
 use crate::problem::{Problem, Result};
 
@@ -26,11 +24,7 @@ pub(crate) fn routes() -> Router<Engine> {
     Router::new()
         .route(&format!("/{JOIN_PATH}"), post(join))
         .route(&format!("/{CONNECT_PATH}"), get(connect))
-        .route(&format!("/{JOBS_PATH}/{{job}}/blobs"), post(store_blob))
-        .route(
-            &format!("/{JOBS_PATH}/{{job}}/blobs/{{digest}}"),
-            get(fetch_blob),
-        )
+        .merge(crate::task_files::routes())
         .route("/worker/{version}/{*rest}", any(other_version))
 }
 
@@ -91,24 +85,4 @@ async fn connect(
         });
         engine.serve_worker(node, incoming, outgoing).await;
     })
-}
-
-async fn store_blob(
-    State(engine): State<Engine>,
-    CallingNode(node): CallingNode,
-    Path(job): Path<JobId>,
-    body: Body,
-) -> Result<Json<StoredBlob>> {
-    let content = body
-        .into_data_stream()
-        .map_err(|_| Error::invalid("The upload was cut short."));
-    Ok(Json(engine.store_blob(&node.name, job, content).await?))
-}
-
-async fn fetch_blob(
-    State(engine): State<Engine>,
-    CallingNode(node): CallingNode,
-    Path((job, digest)): Path<(JobId, Digest)>,
-) -> Result<Response> {
-    download(engine.open_blob(&node.name, job, &digest).await?).await
 }

@@ -7,6 +7,7 @@ mod node;
 mod scheduling;
 mod socket;
 mod tls;
+mod transfer;
 mod user;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ pub use multipart::LocalFile;
 pub use scheduling::Configurable;
 pub use socket::{Receiver, Sender};
 pub use tls::{crypto_provider, fingerprint};
+pub use transfer::{Meter, Partial, Uploads};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -45,6 +47,11 @@ impl Error {
             Self::Unreachable { .. } => true,
             Self::Untrusted { .. } | Self::NotSkep(_) | Self::Local(_) => false,
         }
+    }
+
+    /// Whether the request was built on something that has changed on the server since.
+    pub fn is_outdated(&self) -> bool {
+        matches!(self, Self::Refused(problem) if problem.code == "changed")
     }
 
     pub fn is_unauthenticated(&self) -> bool {

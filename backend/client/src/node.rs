@@ -1,11 +1,11 @@
 //! What a worker asks of the server.
 
-use reqwest::Method;
-use skep_model::{Digest, JobId};
-use skep_protocol::worker::{CONNECT_PATH, Identity, JOBS_PATH, JOIN_PATH, Join, StoredBlob};
-use tokio::fs::File;
+use reqwest::{Method, RequestBuilder};
+use skep_model::{Content, Digest, TaskId};
+use skep_protocol::transfer::Offer;
+use skep_protocol::worker::{CONNECT_PATH, Identity, JOIN_PATH, Join, Pack, TASKS_PATH};
 
-use crate::{Client, Error, Receiver, Sender};
+use crate::{Client, Error, Meter, Partial, Receiver, Sender, Uploads};
 
 impl Client {
     pub async fn join(&self, join: &Join) -> Result<Identity, Error> {
@@ -17,28 +17,59 @@ impl Client {
         self.socket(self.request(Method::GET, CONNECT_PATH)).await
     }
 
-    pub async fn fetch_blob(
-        &self,
-        job: JobId,
-        digest: &Digest,
-        to: &mut File,
-    ) -> Result<(), Error> {
-        self.download(
-            self.request(Method::GET, &format!("{JOBS_PATH}/{job}/blobs/{digest}")),
-            to,
-        )
-        .await
+    fn task_request(&self, method: Method, task: TaskId, rest: &str) -> RequestBuilder {
+        self.request(method, &format!("{TASKS_PATH}/{task}/{rest}"))
     }
 
-    pub async fn store_blob(
+    pub async fn fetch_content(
         &self,
-        job: JobId,
-        content: impl Into<reqwest::Body>,
-    ) -> Result<StoredBlob, Error> {
-        self.json(
-            self.request(Method::POST, &format!("{JOBS_PATH}/{job}/blobs"))
-                .body(content),
+        task: TaskId,
+        digest: &Digest,
+        partial: &mut Partial,
+        meter: &Meter,
+    ) -> Result<(), Error> {
+        let request = self.task_request(Method::GET, task, &format!("contents/{digest}"));
+        self.download_rest(request, partial, meter).await
+    }
+
+    /// Returns the contents one after another.
+    pub async fn fetch_small_contents(
+        &self,
+        task: TaskId,
+        contents: &[Content],
+    ) -> Result<Vec<u8>, Error> {
+        let wanted = Offer {
+            contents: contents.to_vec(),
+        };
+        let mut all = Vec::new();
+        self.download(
+            self.task_request(Method::POST, task, "contents")
+                .json(&wanted),
+            &mut all,
         )
-        .await
+        .await?;
+        Ok(all)
+    }
+
+    pub fn task_uploads(&self, task: TaskId) -> Uploads<'_> {
+        Uploads {
+            client: self,
+            route: format!("{TASKS_PATH}/{task}/uploads"),
+        }
+    }
+
+    /// `attached` are the contents that the pack says it has attached, in that order.
+    pub async fn send_pack(
+        &self,
+        task: TaskId,
+        pack: &Pack,
+        attached: &[&[u8]],
+    ) -> Result<(), Error> {
+        let head = serde_json::to_vec(pack).map_err(std::io::Error::from)?;
+        let length = (head.len() as u32).to_be_bytes();
+        let body = [&[&length[..], &head], attached].concat().concat();
+        self.send(self.task_request(Method::POST, task, "files").body(body))
+            .await
+            .map(drop)
     }
 }

@@ -85,8 +85,9 @@ impl Engine {
             );
             (path.replace('\\', "\u{ff3c}"), file)
         };
+        let lease = self.store.blobs.lease();
         let files = self
-            .renew_contents(files)
+            .lease_contents(&lease, files)
             .await?
             .into_iter()
             .map(named)
@@ -96,7 +97,7 @@ impl Engine {
         tokio::spawn(async move {
             let own = Outlet(outlet.clone());
             let packed = tokio::task::spawn_blocking(move || pack(&blobs, files, own)).await;
-            drop(turn);
+            drop((turn, lease));
             // So that the download breaks off, and is not taken for whole.
             if let Err(error) = packed.unwrap_or_else(|panic| Err(panic.into())) {
                 let _ = outlet.send(Err(error)).await;

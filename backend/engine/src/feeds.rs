@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use skep_model::JobId;
+use skep_protocol::transfer::Transfer;
 use tokio::sync::{Notify, watch};
 
 use crate::queue::{NodeStatus, Outlook};
@@ -32,6 +33,7 @@ pub(crate) struct Feeds {
 struct State {
     outlook: Arc<Outlook>,
     nodes: Arc<Vec<NodeStatus>>,
+    transfers: HashMap<JobId, Transfer>,
     /// The number counts changes to the job itself. New output wakes viewers and leaves it alone.
     watched: HashMap<JobId, watch::Sender<u64>>,
 }
@@ -82,6 +84,23 @@ impl Feeds {
         state.watched.retain(|_, viewers| !viewers.is_closed());
         jobs.filter_map(|job| state.watched.get(&job))
             .for_each(|viewers| viewers.send_modify(|changes| *changes += 1));
+    }
+
+    pub fn transfer(&self, job: JobId) -> Option<Transfer> {
+        self.state().transfers.get(&job).copied()
+    }
+
+    pub fn set_transfer(&self, job: JobId, transfer: Option<Transfer>) {
+        let mut state = self.state();
+        let earlier = match transfer {
+            Some(transfer) => state.transfers.insert(job, transfer),
+            None => state.transfers.remove(&job),
+        };
+        if earlier != transfer
+            && let Some(viewers) = state.watched.get(&job)
+        {
+            viewers.send_modify(|changes| *changes += 1);
+        }
     }
 
     pub fn output_grew(&self, job: JobId) {

@@ -6,11 +6,12 @@ use futures_util::Stream;
 use skep_intake::{Input, file_name};
 use skep_model::{FileOrigin, FilePath, JobFile, JobId, User};
 use skep_protocol::rest::{self, Added, HomeFilter, List, Move, SaveResults, Unpack};
+use skep_protocol::transfer::Wanted;
 use skep_store::{HomeChange, HomeRefusal, Usage};
 
 use crate::jobs::shown_folder;
 use crate::upload::{blocking, keep, receive};
-use crate::{Engine, Error, Result, now};
+use crate::{Download, Engine, Error, Result, now};
 
 const QUOTA_FILES: u32 = 100_000;
 const PAGE: u32 = 1000;
@@ -105,6 +106,7 @@ impl Engine {
                                 size,
                                 executable,
                                 digest,
+                                ..
                             },
                         modified_at,
                     }| {
@@ -174,10 +176,10 @@ impl Engine {
         &self,
         actor: &User,
         path: &str,
-    ) -> Result<(JobFile, tokio::fs::File)> {
+        wanted: &Wanted,
+    ) -> Result<Download> {
         let file = self.file_at(actor, path).await?;
-        let content = tokio::fs::File::open(self.store.blobs.path(&file.digest)).await?;
-        Ok((file, content))
+        self.download(&file.digest, wanted).await
     }
 
     /// The file at `path`, or all beneath it, with the marks of empty folders.
@@ -228,8 +230,7 @@ impl Engine {
             .bytes
             .saturating_sub(others)
             .max(replaced);
-        let blobs = self.store.blobs.clone();
-        let scratch = blobs.scratch()?;
+        let scratch = self.store.blobs.scratch()?;
         let file = scratch.path().join("upload");
         if announced.is_some_and(|length| length > room)
             || !receive(&file, content, &mut room).await?
@@ -237,7 +238,9 @@ impl Engine {
             return Err(self.over_quota(actor).await);
         }
         let shown = path.to_string();
-        let files = blocking(move || keep(&blobs, vec![Input::new(path, file)?])).await?;
+        let lease = self.store.blobs.lease();
+        let keeper = lease.clone();
+        let files = blocking(move || keep(&keeper, vec![Input::new(path, file)?])).await?;
         let changed = |how| Error::Changed(format!("\"{shown}\" {how}, so nothing was saved."));
         // The store removes the old file only if it is still the same, and then refuses to replace another.
         let (remove, how) = match &expected {
@@ -287,8 +290,9 @@ impl Engine {
                 "\"{from}\" cannot be moved into itself."
             )));
         }
+        let lease = self.store.blobs.lease();
         let files = self
-            .renew_contents(self.all_at(actor, Some(&from)).await?)
+            .lease_contents(&lease, self.all_at(actor, Some(&from)).await?)
             .await?;
         let moved = |file: &JobFile| {
             Ok(JobFile {
@@ -305,29 +309,29 @@ impl Engine {
     }
 
     pub async fn unpack_in_home(&self, actor: &User, request: Unpack) -> Result<Added> {
+        let lease = self.store.blobs.lease();
         let archive = self
-            .stored_inputs(vec![self.file_at(actor, &request.path).await?])
+            .stored_inputs(&lease, vec![self.file_at(actor, &request.path).await?])
             .await?
             .remove(0);
         let folder = match &request.to {
             Some(folder) => text(place(folder)?.as_ref()).to_owned(),
             None => archive.path.parent().to_owned(),
         };
-        let (blobs, limits, to, quota) = (
-            self.store.blobs.clone(),
-            self.settings.intake_limits(),
-            folder.clone(),
-            self.quota(actor).await?,
-        );
+        let scratch = self.store.blobs.scratch()?;
+        let limits = self.settings.intake_limits();
+        let quota = self.quota(actor).await?;
+        let to = folder.clone();
+        let keeper = lease.clone();
         let unpacked = blocking(move || {
-            let (scratch, mut notes) = (blobs.scratch()?, Vec::new());
+            let mut notes = Vec::new();
             let mut inputs = skep_intake::unpack(&archive, scratch.path(), limits, &mut notes)?;
             for input in &mut inputs {
                 input.path = inside(&to, input.path.as_str())?;
             }
             let could_fit = inputs.iter().map(|input| input.size).sum::<u64>() <= quota.bytes;
             could_fit
-                .then(|| Ok((keep(&blobs, inputs)?, notes)))
+                .then(|| Ok((keep(&keeper, inputs)?, notes)))
                 .transpose()
         });
         let Some((files, notes)) = unpacked.await? else {
@@ -377,11 +381,12 @@ impl Engine {
         for file in &mut files {
             file.path = inside(text(folder.as_ref()), file.path.as_str())?;
         }
+        let lease = self.store.blobs.lease();
         self.change_home(
             actor,
             text(folder.as_ref()),
             Vec::new(),
-            self.renew_contents(files).await?,
+            self.lease_contents(&lease, files).await?,
             request.replace,
         )
         .await
@@ -389,8 +394,9 @@ impl Engine {
 
     /// Returns the folder. If the job's uploaded files have been copied before, that copy stays as it is now.
     pub async fn copy_inputs_home(&self, actor: &User, id: JobId) -> Result<String> {
+        let lease = self.store.blobs.lease();
         let mut files = self
-            .renew_contents(self.files_from(id, FileOrigin::Input).await?)
+            .lease_contents(&lease, self.files_from(id, FileOrigin::Input).await?)
             .await?;
         self.job_with_files(actor, id).await?;
         let folder = format!("job-{id}-source");

@@ -112,6 +112,11 @@ impl Engine {
                 .allocation
                 .as_ref()
                 .and_then(|allocation| allocation.slurm_id),
+            transfer: if job.state.is_final() {
+                None
+            } else {
+                self.feeds.transfer(job.id)
+            },
             run_command: skep_intake::run_command(&job.plan),
             array: progress(&job),
             held_by: job.standing.held_by.filter(|_| waits),
@@ -295,6 +300,11 @@ impl Engine {
         request: rest::SendSignal,
     ) -> Result<rest::Job> {
         let job = self.visible_job(actor, id).await?;
+        if let Some(transfer) = self.feeds.transfer(id) {
+            return Err(Error::WrongState(format!(
+                "Job {id} has no processes just now. {transfer}"
+            )));
+        }
         let by = actor.name.clone();
         self.owner
             .ask(Command::Signal {

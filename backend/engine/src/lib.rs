@@ -8,6 +8,7 @@ mod archive;
 mod audit;
 mod diagnosis;
 mod directory;
+mod download;
 mod error;
 mod feeds;
 mod health;
@@ -21,6 +22,7 @@ mod monitor;
 mod nodes;
 mod owner;
 mod passwords;
+mod pieces;
 mod queue;
 mod rescue;
 mod results;
@@ -32,6 +34,7 @@ mod setup;
 mod slurm;
 mod steering;
 mod submit;
+mod task_files;
 mod templates;
 mod upload;
 mod usage;
@@ -46,6 +49,7 @@ use skep_model::Timestamp;
 use skep_store::Store;
 
 pub use archive::Archive;
+pub use download::Download;
 pub use error::{Error, Result};
 pub use homes::Expected;
 pub use live::LiveJob;
@@ -64,8 +68,8 @@ use crate::monitor::Monitor;
 use crate::owner::Owner;
 use crate::passwords::Passwords;
 
-/// How often unused content is looked for, and how old it must be.
-const SWEEP: Duration = Duration::from_secs(3600);
+/// How often unused content and expired records are cleared away.
+const SWEEP: Duration = Duration::from_secs(300);
 
 /// It is one pointer, because the router clones it dozens of times for each request.
 #[derive(Clone)]
@@ -153,13 +157,8 @@ async fn sweep(store: Store, retention_s: Option<u32>, feeds: Arc<Feeds>) {
         {
             feeds.jobs_changed([job]);
         }
-        feeds
-            .drawings
-            .contents()
-            .iter()
-            .for_each(|image| drop(store.blobs.renew(&image.digest)));
         store
-            .sweep_blobs(SWEEP)
+            .sweep_contents()
             .await
             .and(store.sweep_expired(now()).await)
     };

@@ -1,19 +1,17 @@
 //! Nodes: listing, joining, draining and removing them, and the file contents that they may send and fetch.
 
-use bytes::Bytes;
-use futures_util::Stream;
 use skep_model::words::{count, seconds};
-use skep_model::{Digest, JobId, NodeName, NodeState, Timestamp, User};
+use skep_model::{NodeName, NodeState, Timestamp, User};
 use skep_protocol::rest::{self, JoinToken, NewJoinToken, OpenJoinToken};
-use skep_protocol::worker::{Identity, Join, StoredBlob, with_pin};
+use skep_protocol::worker::{Identity, Join, with_pin};
 use skep_store::{Enrolment, JoinTokenRecord};
 use tokio::sync::watch;
 
 use crate::owner::Command;
 use crate::queue::NodeStatus;
-use crate::settings::bytes;
+
 use crate::slurm::Ticket;
-use crate::upload::{blocking, receive};
+
 use crate::{Engine, Error, Result, new_secret, now, one_line, require_admin};
 
 const DEFAULT_JOIN_TOKEN_LIFE_S: u32 = 24 * 3600;
@@ -300,60 +298,5 @@ impl Engine {
         login.ok_or(Error::Unauthenticated(
             "The node's credential is wrong or has been revoked.",
         ))
-    }
-
-    async fn require_task(&self, node: &NodeName, id: JobId) -> Result<()> {
-        let job = self
-            .store
-            .job(id)
-            .await?
-            .filter(|job| !job.state.is_final());
-        let is_here = job.is_some_and(|job| {
-            job.builder.as_ref() == Some(node)
-                || job.placement.iter().any(|part| part.node == *node)
-        });
-        if is_here {
-            Ok(())
-        } else {
-            Err(Error::NotFound(format!("job {id} on this node")))
-        }
-    }
-
-    pub async fn open_blob(
-        &self,
-        node: &NodeName,
-        job: JobId,
-        digest: &Digest,
-    ) -> Result<tokio::fs::File> {
-        self.require_task(node, job).await?;
-        if !self.store.job_has_content(job, digest.as_str()).await? {
-            return Err(Error::NotFound(format!("such content in job {job}")));
-        }
-        Ok(tokio::fs::File::open(self.store.blobs.path(digest)).await?)
-    }
-
-    pub async fn store_blob(
-        &self,
-        node: &NodeName,
-        job: JobId,
-        content: impl Stream<Item = Result<Bytes>>,
-    ) -> Result<StoredBlob> {
-        self.require_task(node, job).await?;
-        let blobs = self.store.blobs.clone();
-        let scratch = blobs.scratch()?;
-        let file = scratch.path().join("result");
-        if !receive(&file, content, &mut bytes(self.settings.result_limit_mb)).await? {
-            return Err(Error::TooLarge(format!(
-                "A result may have at most {} MiB.",
-                self.settings.result_limit_mb
-            )));
-        }
-        blocking(move || {
-            Ok(StoredBlob {
-                size: file.metadata()?.len(),
-                digest: blobs.keep(&[&file])?.remove(0),
-            })
-        })
-        .await
     }
 }

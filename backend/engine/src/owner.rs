@@ -16,7 +16,7 @@ use skep_model::{
 };
 use skep_protocol::rest::{Affected, SendSignal};
 use skep_protocol::worker::ToWorker;
-use skep_store::Store;
+use skep_store::{Lease, Store};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::feeds::Feeds;
@@ -34,7 +34,8 @@ const HALF_LIVES_KEPT: i64 = 10;
 pub(crate) type SessionId = u64;
 
 pub(crate) enum Command {
-    Submit(Box<Submission>),
+    /// The lease holds the contents of its files.
+    Submit(Box<Submission>, Lease),
     Cancel {
         job: JobId,
         by: UserName,
@@ -138,6 +139,8 @@ pub(crate) struct Owner {
     /// Those who were found to exist since the last commit.
     known_users: Vec<UserId>,
     owes_slurm_a_call: bool,
+    /// These last until the next commit, even if whoever asked has hung up.
+    leases: Vec<Lease>,
 }
 
 async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
@@ -145,12 +148,9 @@ async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Que
     for job in store.unfinished_jobs().await? {
         let whole = job.member.map_or(job.id, |member| member.array);
         if let Entry::Vacant(entry) = files_of.entry(whole) {
-            let files = store.job_files(whole).await?.into_iter();
-            let (inputs, built): (Vec<_>, Vec<_>) =
-                files.partition(|(origin, _)| *origin == FileOrigin::Input);
-            entry.insert(
-                [inputs, built].map(|files| files.into_iter().map(|(_, file)| file).collect()),
-            );
+            let inputs = store.job_files_from(whole, FileOrigin::Input).await?;
+            let built = store.job_files_from(whole, FileOrigin::Build).await?;
+            entry.insert([inputs.into(), built.into()]);
         }
         jobs.push((job, files_of[&whole].clone()));
     }
@@ -187,6 +187,7 @@ impl Owner {
             sessions: HashMap::new(),
             known_users: Vec::new(),
             owes_slurm_a_call: false,
+            leases: Vec::new(),
         };
         owner.conclude().await?;
         let (handle, inbox) = mpsc::channel(BATCH);
@@ -209,6 +210,7 @@ impl Owner {
             }
             self.known_users.clear();
             let committed = self.conclude().await.map_err(Error::from);
+            self.leases.clear();
             for (reply, answer) in answers {
                 let answer = match &committed {
                     Ok(jobs) => answer.map(|done| Done {
@@ -229,7 +231,8 @@ impl Owner {
 
     async fn apply(&mut self, command: Command) -> Answer {
         match command {
-            Command::Submit(submission) => {
+            Command::Submit(submission, lease) => {
+                self.leases.push(lease);
                 return Ok(Done {
                     job: Some(self.submit(*submission).await?),
                     ..Done::default()
@@ -432,6 +435,7 @@ impl Owner {
         for job in unplaced {
             self.feeds.ranks.forget(job.id, job.attempt);
             self.feeds.drawings.forget(job.id);
+            self.feeds.set_transfer(job.id, None);
         }
         // It reads the outlook, so it is woken once there is a new one.
         self.owes_slurm_a_call |= effects.wakes_slurm;

@@ -6,21 +6,24 @@ use std::sync::{Mutex, MutexGuard};
 use skep_model::{FileOrigin, FilePath, JobFile, JobId, User};
 use skep_protocol::rest;
 
-use crate::{Engine, Error, Result};
+use skep_protocol::transfer::Wanted;
+use skep_store::Lease;
+
+use crate::{Download, Engine, Error, Result};
 
 /// Of a running job, the newest are kept.
 const MAX_IMAGES: usize = 100;
 
 /// They are in memory only. A worker tells of them again when it connects.
 #[derive(Default)]
-pub(crate) struct Drawings(Mutex<HashMap<JobId, Vec<JobFile>>>);
+pub(crate) struct Drawings(Mutex<HashMap<JobId, Vec<(JobFile, Lease)>>>);
 
 impl Drawings {
-    fn all(&self) -> MutexGuard<'_, HashMap<JobId, Vec<JobFile>>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<JobId, Vec<(JobFile, Lease)>>> {
         self.0.lock().expect("no holder of this lock panics")
     }
 
-    pub fn add(&self, job: JobId, new: Vec<JobFile>) {
+    pub fn add(&self, job: JobId, new: Vec<JobFile>, lease: &Lease) {
         let mut all = self.all();
         let images = all.entry(job).or_default();
         for image in new
@@ -28,8 +31,8 @@ impl Drawings {
             .filter(|image| image.path.image_type().is_some())
             .take(MAX_IMAGES)
         {
-            images.retain(|old| old.path != image.path);
-            images.push(image);
+            images.retain(|(old, _)| old.path != image.path);
+            images.push((image, lease.clone()));
         }
         images.drain(..images.len().saturating_sub(MAX_IMAGES));
     }
@@ -38,9 +41,10 @@ impl Drawings {
         self.all().remove(&job);
     }
 
-    /// No row refers to their contents, so those must be kept from the sweep.
-    pub fn contents(&self) -> Vec<JobFile> {
-        self.all().values().flatten().cloned().collect()
+    fn of(&self, job: JobId) -> Vec<JobFile> {
+        let all = self.all();
+        let images = all.get(&job).into_iter().flatten();
+        images.map(|(image, _)| image.clone()).collect()
     }
 }
 
@@ -68,46 +72,37 @@ impl Engine {
             .latest_files(id)
             .await?
             .filter(|(_, file)| !file.path.is_folder_mark());
-        Ok(files
-            .map(
-                |(
-                    origin,
-                    JobFile {
-                        path,
-                        size,
-                        executable,
-                        ..
-                    },
-                )| rest::File {
-                    path,
-                    size,
-                    executable,
-                    origin,
-                },
-            )
-            .collect())
+        let view = |(origin, file): (FileOrigin, JobFile)| rest::File {
+            path: file.path,
+            size: file.size,
+            executable: file.executable,
+            origin,
+            modified_at: file.modified_at,
+            digest: Some(file.digest),
+        };
+        Ok(files.map(view).collect())
     }
 
-    pub async fn open_file(&self, actor: &User, id: JobId, path: &str) -> Result<tokio::fs::File> {
+    pub async fn open_file(
+        &self,
+        actor: &User,
+        id: JobId,
+        path: &str,
+        wanted: &Wanted,
+    ) -> Result<Download> {
         self.visible_job(actor, id).await?;
         let digest = self
             .store
             .job_file(id, path)
             .await?
             .ok_or_else(|| absent(path, id))?;
-        Ok(tokio::fs::File::open(self.store.blobs.path(&digest)).await?)
+        self.download(&digest, wanted).await
     }
 
     /// Those that its run has written so far. The newest is last, as far as that is known.
     pub async fn images(&self, actor: &User, id: JobId) -> Result<Vec<rest::Image>> {
         // Looked at first, since they are forgotten when it ends.
-        let mut images = self
-            .feeds
-            .drawings
-            .all()
-            .get(&id)
-            .cloned()
-            .unwrap_or_default();
+        let mut images = self.feeds.drawings.of(id);
         if self.visible_job(actor, id).await?.state.is_final() {
             let written = self
                 .latest_files(id)
@@ -129,21 +124,13 @@ impl Engine {
     }
 
     /// As [`Self::open_file`], or else as the running job last wrote it.
-    pub async fn open_image(&self, actor: &User, id: JobId, path: &str) -> Result<tokio::fs::File> {
+    pub async fn open_image(&self, actor: &User, id: JobId, path: &str) -> Result<Download> {
         self.visible_job(actor, id).await?;
-        let find = |images: &Vec<JobFile>| {
-            Some(
-                images
-                    .iter()
-                    .find(|image| image.path.as_str() == path)?
-                    .digest
-                    .clone(),
-            )
-        };
-        let drawn = self.feeds.drawings.all().get(&id).and_then(find);
-        match drawn {
-            Some(digest) => Ok(tokio::fs::File::open(self.store.blobs.path(&digest)).await?),
-            None => self.open_file(actor, id, path).await,
+        let whole = Wanted::default();
+        let mut drawn = self.feeds.drawings.of(id).into_iter();
+        match drawn.find(|image| image.path.as_str() == path) {
+            Some(image) => self.download(&image.digest, &whole).await,
+            None => self.open_file(actor, id, path, &whole).await,
         }
     }
 

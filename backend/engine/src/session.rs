@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use skep_model::{JobFile, LOG_GROWTH, NodeName, Phase, TaskId, TaskResult};
-use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
+use skep_model::{LOG_GROWTH, NodeName, Phase, TaskId, TaskResult};
+use skep_protocol::worker::{Collected, HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
 use skep_store::LogWriter;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{interval, timeout};
@@ -17,7 +17,7 @@ use crate::ailments::Ailments;
 use crate::owner::{Command, SessionId};
 use crate::queue::{Check, Ended, TaskReport};
 use crate::settings::bytes;
-use crate::{Engine, Error, NodeLogin, Parts, Result, now};
+use crate::{Engine, NodeLogin, Parts, Result, now};
 
 /// A worker tries its sandbox before it says hello.
 const HELLO_PATIENCE: Duration = Duration::from_secs(90);
@@ -222,9 +222,9 @@ impl Session<'_> {
                 };
                 (task, TaskReport::Deadlocked(deadlock))
             }
-            ToServer::Drew { task, images } => {
+            ToServer::Transferring { task, transfer } => {
                 if self.logs.lock().await.contains_key(&task) {
-                    feeds.drawings.add(task.job, images);
+                    feeds.set_transfer(task.job, transfer);
                 }
                 return Ok(());
             }
@@ -233,8 +233,7 @@ impl Session<'_> {
             ToServer::Ended {
                 task,
                 result,
-                files,
-                notes,
+                collected,
             } => {
                 let Some(log) = self.log_of(task).await else {
                     return Ok(());
@@ -242,7 +241,7 @@ impl Session<'_> {
                 log.sync().await?;
                 (
                     task,
-                    TaskReport::Ended(Box::new(self.ended(task, result, files, notes).await?)),
+                    TaskReport::Ended(Box::new(self.ended(task, result, collected).await?)),
                 )
             }
         };
@@ -260,16 +259,12 @@ impl Session<'_> {
         &self,
         task: TaskId,
         mut result: TaskResult,
-        files: Vec<JobFile>,
-        mut notes: Vec<String>,
+        mut collected: Collected,
     ) -> Result<Ended> {
-        let files = self
-            .engine
-            .renew_contents(files)
-            .await
-            .map_err(|_| Error::internal("A node named content that it had not sent."))?;
+        let mut built = Vec::new();
         let mut build_failure = None;
         if task.phase == Phase::Build {
+            built = self.engine.store.files_being_built(task.job).await?;
             let entries = self
                 .engine
                 .store
@@ -282,7 +277,7 @@ impl Session<'_> {
                 .filter(|entry| entry.attempt == task.attempt)
                 .map(|entry| entry.chunk.text)
                 .collect();
-            notes.extend(skep_diagnosis::build_note(&output));
+            collected.notes.extend(skep_diagnosis::build_note(&output));
             build_failure = skep_diagnosis::build_failure(
                 &self.node,
                 &result,
@@ -298,8 +293,8 @@ impl Session<'_> {
                 .on_end(task, &self.node, std::mem::take(&mut result.watched))
                 .await,
             result,
-            files,
-            notes,
+            built,
+            collected,
             build_failure,
             peak_memory_mb: self.engine.monitor.peak_memory_mb(task.job, &self.node),
         })

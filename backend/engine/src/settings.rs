@@ -113,10 +113,10 @@ impl Default for Settings {
             trusted_proxies: Vec::new(),
             upload_limit_mb: positive(256),
             unpacked_limit_mb: positive(1024),
-            file_limit: positive(20_000),
+            file_limit: positive(500_000),
             home_quota_mb: 2048,
             output_limit_mb: positive(64),
-            result_limit_mb: positive(4096),
+            result_limit_mb: positive(100 << 10),
             disk_limit_mb: 0,
             disk_file_limit: 1_000_000,
             build_time_limit_s: positive(600),
@@ -159,10 +159,16 @@ impl Settings {
             .map_or("", Url::as_str)
     }
 
+    /// A job's uploaded and built files are listed in the message that starts it, so fewer of those are
+    /// allowed than of results.
+    pub fn input_file_limit(&self) -> u32 {
+        self.file_limit.get().min(100_000)
+    }
+
     pub(crate) fn intake_limits(&self) -> skep_intake::Limits {
         skep_intake::Limits {
             unpacked_bytes: bytes(self.unpacked_limit_mb),
-            files: self.file_limit.get() as usize,
+            files: self.input_file_limit() as usize,
         }
     }
 }

@@ -7,7 +7,7 @@ use skep_model::{
     FileOrigin, Job, JobFile, JobId, JobSpec, Launch, Machine, Plan, Toolchain, User,
 };
 use skep_protocol::rest;
-use skep_store::Idempotency;
+use skep_store::{Idempotency, Lease};
 
 use crate::jobs::shown_folder;
 use crate::owner::Command;
@@ -132,8 +132,9 @@ impl Engine {
                 "A job runs again with the files that it had. For a folder's or a template's, submit a new job.",
             ));
         }
+        let upload = self.upload(actor);
         let inputs = self
-            .stored_inputs(self.files_from(id, FileOrigin::Input).await?)
+            .stored_inputs(&upload.lease, self.files_from(id, FileOrigin::Input).await?)
             .await?;
         // Looked at second, so that the files cannot have gone in between.
         let job = self.job_with_files(actor, id).await?;
@@ -154,7 +155,7 @@ impl Engine {
             .draft(
                 actor,
                 spec.changed_by(at_once).changed_by(changes),
-                self.upload(actor),
+                upload,
                 true,
                 |_, _| Ok(prepared),
             )
@@ -190,24 +191,17 @@ impl Engine {
         )
     }
 
-    pub(crate) async fn files_from(&self, job: JobId, wanted: FileOrigin) -> Result<Vec<JobFile>> {
-        Ok(self
-            .store
-            .job_files(job)
-            .await?
-            .into_iter()
-            .filter(|(origin, _)| *origin == wanted)
-            .map(|(_, file)| file)
-            .collect())
+    pub(crate) async fn files_from(&self, job: JobId, origin: FileOrigin) -> Result<Vec<JobFile>> {
+        Ok(self.store.job_files_from(job, origin).await?)
     }
 
     async fn draft_upload(&self, actor: &User, spec: JobSpec, mut upload: Upload) -> Result<Draft> {
         let (mut spec, from_template) = self.apply_template(actor, spec).await?;
-        let from_template = self.stored_inputs(from_template).await?;
+        let from_template = self.stored_inputs(&upload.lease, from_template).await?;
         let mut inputs = std::mem::take(&mut upload.inputs);
         let at_home = match &spec.folder {
             Some(folder) => {
-                self.stored_inputs(self.folder_contents(actor, folder).await?)
+                self.stored_inputs(&upload.lease, self.folder_contents(actor, folder).await?)
                     .await?
             }
             None => Vec::new(),
@@ -316,15 +310,21 @@ impl Engine {
         } = draft;
         // Not strictly, or a script that submits a chain would fail or not by how soon its first job did.
         self.resolve(actor, &mut plan.depends_on, false).await?;
-        let blobs = self.store.blobs.clone();
+        let lease = upload.lease.clone();
         let inputs = match prepared.inputs {
             none if none.is_empty() => Vec::new(),
-            inputs => blocking(move || keep(&blobs, inputs).inspect(|_| drop(upload))).await?,
+            inputs => {
+                blocking(move || {
+                    let whole = upload;
+                    keep(&whole.lease, inputs)
+                })
+                .await?
+            }
         };
         let idempotency = idempotency_key
             .map(|key| idempotency(key, &spec, &inputs))
             .transpose()?;
-        let earlier_build = self.earlier_build(actor, &plan, &inputs).await?;
+        let earlier_build = self.earlier_build(actor, &plan, &inputs, &lease).await?;
         let submission = Submission {
             owner: actor.clone(),
             spec,
@@ -336,7 +336,7 @@ impl Engine {
         };
         let done = self
             .owner
-            .ask(Command::Submit(Box::new(submission)))
+            .ask(Command::Submit(Box::new(submission), lease))
             .await?;
         match done.committed {
             Some(job) => Ok(self.view(Job::clone(&job))),
@@ -355,6 +355,7 @@ impl Engine {
         actor: &User,
         plan: &Plan,
         inputs: &[JobFile],
+        lease: &Lease,
     ) -> Result<Option<EarlierBuild>> {
         // What Slurm's nodes have is not known until it starts the job.
         if plan.build.is_none() || self.feeds.outlook().site.is_slurms(&plan.needs.queue) {
@@ -375,7 +376,7 @@ impl Engine {
                 continue;
             };
             let files = self
-                .renew_contents(self.files_from(job, FileOrigin::Build).await?)
+                .lease_contents(lease, self.files_from(job, FileOrigin::Build).await?)
                 .await?;
             // That job may have been deleted just now.
             if !files.is_empty() {
@@ -392,6 +393,14 @@ fn idempotency(key: &str, spec: &JobSpec, inputs: &[JobFile]) -> Result<Idempote
             "An Idempotency-Key has 1 to {MAX_KEY_BYTES} characters."
         )));
     }
+    // A client that repeats a request may have written its files anew.
+    let inputs: Vec<_> = inputs
+        .iter()
+        .map(|file| JobFile {
+            modified_at: None,
+            ..file.clone()
+        })
+        .collect();
     let mut hasher = blake3::Hasher::new();
     serde_json::to_writer(&mut hasher, &(spec, inputs)).map_err(Error::internal)?;
     Ok(Idempotency {

@@ -82,6 +82,7 @@ impl Engine {
             ));
         }
         let (mut spec, mut files) = (JobSpec::default(), Vec::new());
+        let lease = self.store.blobs.lease();
         if let Some(id) = new.job {
             let job = self.visible_job(actor, id).await?;
             // What it waited for is past.
@@ -97,7 +98,7 @@ impl Engine {
                 (spec.main, spec.root) = (None, None);
             } else {
                 files = self
-                    .renew_contents(self.files_from(id, FileOrigin::Input).await?)
+                    .lease_contents(&lease, self.files_from(id, FileOrigin::Input).await?)
                     .await?;
                 self.job_with_files(actor, id).await?;
             }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use skep_intake::Input;
 use skep_model::{JobFile, User};
-use skep_store::Blobs;
+use skep_store::Lease;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
@@ -20,6 +20,8 @@ pub struct Upload {
     bytes_left: u64,
     scratch: Option<TempDir>,
     pub(crate) inputs: Vec<Input>,
+    /// Holds the stored contents that the job is to have.
+    pub(crate) lease: Lease,
 }
 
 impl Engine {
@@ -29,6 +31,7 @@ impl Engine {
             bytes_left: self.upload_limit(),
             scratch: None,
             inputs: Vec::new(),
+            lease: self.store.blobs.lease(),
         }
     }
 
@@ -43,36 +46,40 @@ impl Engine {
         ))
     }
 
-    /// Makes sure that the files' contents exist, and will until rows can refer to them.
-    pub(crate) async fn renew_contents(&self, files: Vec<JobFile>) -> Result<Vec<JobFile>> {
+    /// Makes sure that the files' contents exist, and will for as long as `lease` does.
+    pub(crate) async fn lease_contents(
+        &self,
+        lease: &Lease,
+        files: Vec<JobFile>,
+    ) -> Result<Vec<JobFile>> {
         if files.is_empty() {
             return Ok(files);
         }
-        let blobs = self.store.blobs.clone();
+        let lease = lease.clone();
         blocking(move || {
-            Ok(files
-                .iter()
-                .try_for_each(|file| blobs.renew(&file.digest))
-                .map(|()| files)?)
+            for file in &files {
+                lease.hold(&file.digest)?;
+            }
+            Ok(files)
         })
         .await
     }
 
-    pub(crate) async fn stored_inputs(&self, files: Vec<JobFile>) -> Result<Vec<Input>> {
-        let input = |JobFile {
-                         path,
-                         digest,
-                         size,
-                         executable,
-                     }| Input {
-            path,
-            content: self.store.blobs.path(&digest),
-            size,
-            executable,
-            digest: Some(digest),
+    pub(crate) async fn stored_inputs(
+        &self,
+        lease: &Lease,
+        files: Vec<JobFile>,
+    ) -> Result<Vec<Input>> {
+        let input = |file: JobFile| Input {
+            path: file.path,
+            content: self.store.blobs.path(&file.digest),
+            size: file.size,
+            executable: file.executable,
+            modified_at: file.modified_at,
+            digest: Some(file.digest),
         };
         Ok(self
-            .renew_contents(files)
+            .lease_contents(lease, files)
             .await?
             .into_iter()
             .map(input)
@@ -110,28 +117,31 @@ pub(crate) async fn receive(
 }
 
 /// Stores the contents that are not stored yet. It blocks.
-pub(crate) fn keep(blobs: &Blobs, inputs: Vec<Input>) -> Result<Vec<JobFile>> {
-    let new: Vec<&Path> = inputs
-        .iter()
-        .filter(|input| input.digest.is_none())
-        .map(|input| &*input.content)
-        .collect();
-    let mut digests = blobs.keep(&new)?.into_iter();
-    let file = |Input {
-                    path,
-                    size,
-                    executable,
-                    digest,
-                    ..
-                }| JobFile {
-        path,
-        size,
-        executable,
-        digest: digest
-            .or_else(|| digests.next())
-            .expect("each new content has a digest"),
-    };
-    Ok(inputs.into_iter().map(file).collect())
+pub(crate) fn keep(lease: &Lease, inputs: Vec<Input>) -> Result<Vec<JobFile>> {
+    let mut files = Vec::new();
+    let mut new = Vec::new();
+    for input in inputs {
+        let digest = match input.digest {
+            Some(digest) => digest,
+            None => {
+                let digest = skep_store::digest_of(&input.content)?;
+                new.push((digest.clone(), input.content));
+                digest
+            }
+        };
+        files.push(JobFile {
+            path: input.path,
+            digest,
+            size: input.size,
+            executable: input.executable,
+            modified_at: input.modified_at,
+        });
+    }
+    lease.keep(
+        new.iter()
+            .map(|(digest, content)| (digest, content.as_path())),
+    )?;
+    Ok(files)
 }
 
 impl Upload {
@@ -152,11 +162,9 @@ impl Upload {
         name: &str,
         content: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
-        let (path, most) = (
-            skep_intake::file_name(name)?,
-            self.engine.settings.file_limit,
-        );
-        if self.inputs.len() >= most.get() as usize {
+        let path = skep_intake::file_name(name)?;
+        let most = self.engine.settings.input_file_limit();
+        if self.inputs.len() >= most as usize {
             return Err(Error::TooLarge(format!(
                 "A job may have at most {most} files."
             )));

@@ -103,6 +103,7 @@ pub struct Input {
     pub content: PathBuf,
     pub size: u64,
     pub executable: bool,
+    pub modified_at: Option<skep_model::Timestamp>,
     /// Known for content that is already stored, and has not been repaired.
     pub digest: Option<Digest>,
 }
@@ -115,6 +116,7 @@ impl Input {
             size: content.metadata()?.len(),
             content,
             executable: false,
+            modified_at: None,
             digest: None,
         };
         input.executable = matches!(

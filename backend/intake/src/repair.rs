@@ -67,9 +67,12 @@ pub(crate) fn repair_all(
         if text != saved {
             let (mut file, content) = new_content(scratch)?;
             file.write_all(&text)?;
-            let executable = input.executable;
-            *input = Input::new(input.path.clone(), content)?;
-            input.executable |= executable;
+            let repaired = Input::new(input.path.clone(), content)?;
+            *input = Input {
+                executable: repaired.executable || input.executable,
+                modified_at: input.modified_at,
+                ..repaired
+            };
         }
     }
     notes.extend(

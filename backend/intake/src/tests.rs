@@ -445,6 +445,7 @@ fn the_program_is_found_among_what_the_build_made() {
         .0;
     let after = |spec: &JobSpec, names: &[&str]| {
         let file = |(name, at): (&&str, u8)| JobFile {
+            modified_at: None,
             path: name.parse().unwrap(),
             digest: Digest::from([at; 32]),
             size: 0,

@@ -10,7 +10,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use skep_model::{NodeName, Sweep, Task};
+use skep_model::{JobFile, NodeName, Sweep, Task};
 use skep_sandbox::Cgroup;
 
 pub const FORMAT_VERSION: u32 = 2;
@@ -56,6 +56,32 @@ impl TaskFolder {
     /// Links to the node's cached copies of inputs, each named by its digest.
     pub fn copies(&self) -> PathBuf {
         self.0.join("copies")
+    }
+
+    /// Lists the files that the job's folders started with, so that its results can be told from them.
+    pub fn first_files_list(&self) -> PathBuf {
+        self.0.join("files.json")
+    }
+
+    pub fn save_first_files(&self, files: &[JobFile]) -> io::Result<()> {
+        fs::write(self.first_files_list(), serde_json::to_vec(files)?)
+    }
+
+    /// If the list is missing, every file counts as a result.
+    pub fn first_files(&self) -> Vec<JobFile> {
+        let list = fs::read(self.first_files_list()).unwrap_or_default();
+        serde_json::from_slice(&list).unwrap_or_default()
+    }
+
+    /// When the job's folders were handed to it. A file that has not changed since is as it was staged.
+    pub fn handed_over_at(&self) -> Option<std::time::SystemTime> {
+        self.first_files_list().metadata().ok()?.modified().ok()
+    }
+
+    pub fn mark_handed_over(&self) {
+        // Without the mark, the job's inputs are read to see whether they have changed.
+        let _ = File::open(self.first_files_list())
+            .and_then(|list| list.set_modified(std::time::SystemTime::now()));
     }
 
     /// One [`skep_model::Report`] on each line, as JSON.
@@ -111,6 +137,7 @@ impl TaskFolder {
     pub fn unassign(&self) -> io::Result<()> {
         fs::remove_file(self.assignment_file())?;
         fs::remove_file(self.spool())?;
+        let _ = fs::remove_file(self.first_files_list());
         self.take_sweeps();
         Ok(())
     }

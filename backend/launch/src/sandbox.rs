@@ -114,6 +114,7 @@ pub(crate) fn start(
         hand_over_folders(folder, task, uid)
             .with_context(|| format!("giving its files to uid {uid}"))?;
     }
+    folder.mark_handed_over();
     let mut remote_folders = None;
     if task.uses_file_service() && !task.is_first() {
         let mounted = RemoteFolders::mount(folder, exports(task), host_uid);

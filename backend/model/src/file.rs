@@ -3,13 +3,16 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Invalid, checked_string};
+use crate::{Invalid, Timestamp, checked_string};
 
 /// Only files are stored, so an empty file of this name stands for the empty folder that holds it.
 pub const FOLDER_MARK: &str = ".skep-folder";
 
 /// Among a job's stored files, this folder holds what the job has in `/scratch`.
 pub const SCRATCH_FOLDER: &str = "_scratch";
+
+/// What a requeued job's first attempt wrote is kept in the folder `_attempt-1`, and so on.
+pub const LOST_ATTEMPT_PREFIX: &str = "_attempt-";
 
 checked_string!(
     /// The BLAKE3 hash of a file's content, in lower-case hex.
@@ -92,6 +95,11 @@ impl FilePath {
         }
     }
 
+    /// Whether this file is among what an attempt left before its job was requeued.
+    pub fn is_of_lost_attempt(&self) -> bool {
+        self.0.starts_with(LOST_ATTEMPT_PREFIX)
+    }
+
     /// Its length in JSON, which is what fills a message.
     pub fn encoded_len(&self) -> usize {
         self.0.len() + self.0.matches(['"', '\\']).count()
@@ -152,6 +160,25 @@ pub struct JobFile {
     pub digest: Digest,
     pub size: u64,
     pub executable: bool,
+    /// When it was last written, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified_at: Option<Timestamp>,
+}
+
+impl JobFile {
+    pub fn content(&self) -> Content {
+        Content {
+            digest: self.digest.clone(),
+            size: self.size,
+        }
+    }
+}
+
+/// Names a file's content.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+pub struct Content {
+    pub digest: Digest,
+    pub size: u64,
 }
 
 #[cfg(test)]

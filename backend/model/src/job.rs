@@ -74,6 +74,8 @@ pub enum Cause {
     OutputLimit,
     FileLimit,
     DiskLimit,
+    /// The program succeeded, and some of what it wrote could not be brought back.
+    ResultsIncomplete,
     NodeLost,
     /// A node could not start the job, through no fault of the job.
     LaunchFailed,

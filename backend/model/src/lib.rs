@@ -27,7 +27,10 @@ pub mod words;
 
 pub use allocation::{Allocation, Ask, Guest, Seat};
 pub use event::Event;
-pub use file::{Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, SCRATCH_FOLDER};
+pub use file::{
+    Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
+    SCRATCH_FOLDER,
+};
 pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
 pub use job::{
     Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting,

@@ -22,6 +22,7 @@ use crate::{Batch, Chunk, FilePath, JobFile, JobId, Launch, Member, NodeName, Ti
     Deserialize,
     ToSchema,
     strum::Display,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -37,6 +38,22 @@ pub struct TaskId {
     pub attempt: u32,
 }
 
+impl std::str::FromStr for TaskId {
+    type Err = crate::Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let read = || {
+            let [job, phase, attempt] = text.split('-').collect::<Vec<_>>().try_into().ok()?;
+            Some(Self {
+                job: job.parse().ok()?,
+                phase: phase.parse().ok()?,
+                attempt: attempt.parse().ok()?,
+            })
+        };
+        read().ok_or_else(|| crate::Invalid(format!("\"{text}\" does not name a task.")))
+    }
+}
+
 impl std::fmt::Display for TaskId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}-{}-{}", self.job, self.phase, self.attempt)
@@ -49,7 +66,7 @@ pub struct Task {
     pub files: Vec<JobFile>,
     /// Those of `files` that the build made.
     pub built: BTreeSet<FilePath>,
-    /// The files' times are set from this, and so are the same on every node.
+    /// Files that have no time of their own get theirs from this.
     pub submitted_at: Timestamp,
     pub root: String,
     pub mpi: String,

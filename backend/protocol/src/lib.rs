@@ -4,5 +4,6 @@ mod nodes;
 pub mod rest;
 mod scheduling;
 mod templates;
+pub mod transfer;
 mod users;
 pub mod worker;

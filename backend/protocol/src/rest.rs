@@ -62,6 +62,9 @@ pub struct Job {
     pub state: JobState,
     /// It has been told to stop, and its processes are not gone yet.
     pub stopping: bool,
+    /// Set while its files are on their way to its node, or back, and that is taking a while.
+    #[serde(default)]
+    pub transfer: Option<crate::transfer::Transfer>,
     pub ranks: u32,
     pub threads: u32,
     /// Where it runs or ran, in rank order. Empty until it starts.
@@ -260,6 +263,12 @@ pub struct File {
     pub size: u64,
     pub executable: bool,
     pub origin: FileOrigin,
+    /// When it was last written, if that is known.
+    #[serde(default)]
+    pub modified_at: Option<Timestamp>,
+    /// The BLAKE3 hash of its content. Null while the file is only on the job's node.
+    #[serde(default)]
+    pub digest: Option<skep_model::Digest>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -1,4 +1,4 @@
-//! Version 1 of the conversation between a worker and the server. The version is in the paths.
+//! Version 2 of the conversation between a worker and the server. The version is in the paths.
 //!
 //! Nothing is acknowledged. After every new connection the server repeats what it wants and the
 //! worker repeats what it has to report, so every message must be safe to receive twice. A worker
@@ -6,17 +6,19 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Digest, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Signal,
+    Chunk, Content, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Signal,
     SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
 };
 
-pub const VERSION: &str = "v1";
-pub const JOIN_PATH: &str = "worker/v1/join";
-pub const CONNECT_PATH: &str = "worker/v1/connect";
-/// Followed by `/{job}/blobs` to store content, and `/{job}/blobs/{digest}` to fetch it.
-pub const JOBS_PATH: &str = "worker/v1/jobs";
+use crate::transfer::Transfer;
 
-pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+pub const VERSION: &str = "v2";
+pub const JOIN_PATH: &str = "worker/v2/join";
+pub const CONNECT_PATH: &str = "worker/v2/connect";
+/// Followed by `/{task}`, this is where a task's files travel.
+pub const TASKS_PATH: &str = "worker/v2/tasks";
+
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// Each side speaks at least this often.
 pub const HEARTBEAT_S: u64 = 2;
 /// A side that has heard nothing for this long drops the connection.
@@ -76,10 +78,31 @@ pub struct Sample {
     pub tasks: Vec<TaskUse>,
 }
 
+/// The head of a request that brings files. The body is its length as four big-endian bytes, this as
+/// JSON, and then each attached content.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct StoredBlob {
-    pub digest: Digest,
-    pub size: u64,
+pub struct Pack {
+    pub kind: PackKind,
+    pub files: Vec<JobFile>,
+    /// The server must already have those contents of `files` that are not attached.
+    pub attached: Vec<Content>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PackKind {
+    /// Files that an ended task made or changed.
+    Results,
+    /// Images that a running task has written, the newest last.
+    Images,
+}
+
+/// What a worker has to say after sending a task's results.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Collected {
+    pub notes: Vec<String>,
+    /// If data stayed behind on the node, a sentence that says what and why.
+    pub left_behind: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -118,21 +141,20 @@ pub enum ToServer {
         task: TaskId,
         sweep: Sweep,
     },
-    /// Images that a running task has written, the newest last. Their content has been stored.
-    Drew {
+    /// How far the task's files have travelled. `None` once they have arrived.
+    Transferring {
         task: TaskId,
-        images: Vec<JobFile>,
+        transfer: Option<Transfer>,
     },
     /// The answer to [`ToWorker::Abandon`]. The task's processes are gone.
     Gone {
         task: TaskId,
     },
-    /// Sent after all output, and after the content of `files` has been stored.
+    /// Sent after all output, and after the task's files have been stored.
     Ended {
         task: TaskId,
         result: TaskResult,
-        files: Vec<JobFile>,
-        notes: Vec<String>,
+        collected: Collected,
     },
 }
 

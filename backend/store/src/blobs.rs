@@ -1,28 +1,44 @@
 //! File contents, each stored once under its hash.
 //!
-//! Content is stored before the row that refers to it is committed. So the sweep spares whatever was
-//! stored or asked for lately, and reusing a blob counts as that.
+//! A content stays for as long as a row refers to it or a [`Lease`] holds it. Contents are stored before
+//! their rows are committed, so whoever stores or copies one holds a lease until then.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use skep_model::Digest;
 use tempfile::TempDir;
 
-use crate::{Result, Store, blocking};
-
 /// For more files than this it is quicker to sync the whole file system.
 const SYNCED_ONE_BY_ONE: usize = 32;
-/// No upload takes this long.
-const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
 pub struct Blobs {
-    root: PathBuf,
-    incoming: PathBuf,
+    pub(crate) root: PathBuf,
+    pub(crate) incoming: PathBuf,
+    ledger: Arc<Mutex<Ledger>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// How many times each content is held.
+    pub held: HashMap<Digest, usize>,
+    /// Contents that were stored since the last sweep. A row may never have come to refer to them.
+    pub unclaimed: HashSet<Digest>,
+    /// What the sweep is about to delete. A new lease takes its contents out of this set.
+    pub condemned: HashSet<Digest>,
+}
+
+/// Keeps contents from being deleted until it and all its clones are dropped.
+#[derive(Clone)]
+pub struct Lease(Arc<Holding>);
+
+struct Holding {
+    blobs: Blobs,
+    digests: Mutex<Vec<Digest>>,
 }
 
 impl Blobs {
@@ -30,53 +46,40 @@ impl Blobs {
         let blobs = Self {
             root: data.join("blobs"),
             incoming: data.join("incoming"),
+            ledger: Arc::default(),
         };
         fs::create_dir_all(&blobs.root)?;
         fs::create_dir_all(&blobs.incoming)?;
         Ok(blobs)
     }
 
+    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().expect("no holder of this lock panics")
+    }
+
     pub fn path(&self, digest: &Digest) -> PathBuf {
         self.root.join(&digest.as_str()[..2]).join(digest.as_str())
     }
 
-    /// A folder to write contents to. What is not passed to [`Self::keep`] is deleted with it.
+    /// A folder to write contents to. What is not passed to [`Lease::keep`] is deleted with it.
     pub fn scratch(&self) -> io::Result<TempDir> {
         TempDir::new_in(&self.incoming)
     }
 
-    /// Moves files in from a scratch folder. Returns each one's digest once all are safe on disk.
-    pub fn keep(&self, contents: &[&Path]) -> io::Result<Vec<Digest>> {
-        let digest = |content: &&Path| {
-            Ok(Digest::from(
-                *blake3::Hasher::new()
-                    .update_reader(File::open(content)?)?
-                    .finalize()
-                    .as_bytes(),
-            ))
-        };
-        let digests = contents
-            .iter()
-            .map(digest)
-            .collect::<io::Result<Vec<_>>>()?;
-        let new: BTreeMap<PathBuf, &Path> = digests
-            .iter()
-            .zip(contents)
-            .filter(|(digest, _)| self.renew(digest).is_err())
-            .map(|(digest, &content)| (self.path(digest), content))
-            .collect();
-        // Content first: a blob that has its name is taken to be whole.
-        self.sync(new.values().copied().collect())?;
-        let mut folders = BTreeSet::new();
-        for (path, content) in &new {
-            let folder = path.parent().expect("a blob is in a folder");
-            if folders.insert(folder) && fs::create_dir(folder).is_ok() {
-                folders.insert(&self.root);
-            }
-            fs::rename(content, path)?;
-        }
-        self.sync(folders.into_iter().collect())?;
-        Ok(digests)
+    /// Whether so many bytes would leave the database room to work.
+    pub fn has_room_for(&self, bytes: u64) -> io::Result<bool> {
+        const MOST_RESERVED: u64 = 1 << 30;
+        let disk = rustix::fs::statvfs(&self.root)?;
+        let reserved = (disk.f_blocks * disk.f_frsize / 50).min(MOST_RESERVED);
+        Ok(bytes.saturating_add(reserved) <= disk.f_bavail * disk.f_frsize)
+    }
+
+    /// A lease that holds nothing yet.
+    pub fn lease(&self) -> Lease {
+        Lease(Arc::new(Holding {
+            blobs: self.clone(),
+            digests: Mutex::default(),
+        }))
     }
 
     fn sync(&self, paths: Vec<&Path>) -> io::Result<()> {
@@ -87,57 +90,75 @@ impl Blobs {
             .into_iter()
             .try_for_each(|path| File::open(path)?.sync_all())
     }
+}
 
-    /// Keeps a blob from the sweep until a new row can refer to it. Fails if there is no such blob.
-    pub fn renew(&self, digest: &Digest) -> io::Result<()> {
-        File::open(self.path(digest))?.set_modified(SystemTime::now())
+pub fn digest_of(content: &Path) -> io::Result<Digest> {
+    let hash = blake3::Hasher::new()
+        .update_reader(File::open(content)?)?
+        .finalize();
+    Ok(Digest::from(*hash.as_bytes()))
+}
+
+impl Lease {
+    fn register(&self, digest: &Digest) {
+        let mut ledger = self.0.blobs.ledger();
+        ledger.condemned.remove(digest);
+        *ledger.held.entry(digest.clone()).or_default() += 1;
+        self.0
+            .digests
+            .lock()
+            .expect("no holder of this lock panics")
+            .push(digest.clone());
+    }
+
+    /// Holds a content that is stored already. Returns its size, and fails if there is no such content.
+    pub fn hold(&self, digest: &Digest) -> io::Result<u64> {
+        self.register(digest);
+        Ok(self.0.blobs.path(digest).metadata()?.len())
+    }
+
+    /// Stores and holds files from a scratch folder, each with its digest. Returns once all are safe on disk.
+    pub fn keep<'a>(
+        &self,
+        contents: impl IntoIterator<Item = (&'a Digest, &'a Path)>,
+    ) -> io::Result<()> {
+        let blobs = &self.0.blobs;
+        let new: BTreeMap<&Digest, &Path> = contents
+            .into_iter()
+            .filter(|(digest, _)| self.hold(digest).is_err())
+            .collect();
+        blobs
+            .ledger()
+            .unclaimed
+            .extend(new.keys().copied().cloned());
+
+        // Content first: a blob that has its name is taken to be whole.
+        blobs.sync(new.values().copied().collect())?;
+        let mut folders = BTreeSet::new();
+        for (digest, content) in new {
+            let path = blobs.path(digest);
+            let folder = path.parent().expect("a blob is in a folder");
+            if folders.insert(folder.to_owned()) && fs::create_dir(folder).is_ok() {
+                folders.insert(blobs.root.clone());
+            }
+            fs::rename(content, path)?;
+        }
+        blobs.sync(folders.iter().map(PathBuf::as_path).collect())
     }
 }
 
-fn is_older(path: &Path, age: Duration) -> bool {
-    fs::metadata(path)
-        .and_then(|file| file.modified())
-        .is_ok_and(|time| time.elapsed().is_ok_and(|since| since >= age))
-}
-
-fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect()
-}
-
-impl Store {
-    /// Deletes abandoned uploads, and blobs that nothing refers to once they are `age` old.
-    pub async fn sweep_blobs(&self, age: Duration) -> Result<()> {
-        let data = self.blobs.root.parent().expect("it is in the data folder");
-        let Some(_lock) = crate::backup::keep_backups_out(data)? else {
-            return Ok(());
-        };
-        let old = |folder: PathBuf, age| {
-            blocking(move || {
-                Ok(entries(&folder)?
-                    .into_iter()
-                    .filter(|path| is_older(path, age))
-                    .collect::<Vec<_>>())
-            })
-        };
-        for upload in old(self.blobs.incoming.clone(), ABANDONED).await? {
-            blocking(move || fs::remove_dir_all(upload)).await?;
-        }
-        for folder in entries(&self.blobs.root)? {
-            for path in old(folder, age).await? {
-                let digest = path.file_name().and_then(|name| name.to_str());
-                let is_used = sqlx::query_scalar!(
-                    r#"SELECT EXISTS (SELECT 1 FROM job_files WHERE digest = ?1)
-                           OR EXISTS (SELECT 1 FROM template_files WHERE digest = ?1)
-                           OR EXISTS (SELECT 1 FROM home_files WHERE digest = ?1) AS "used!: bool""#,
-                    digest
-                );
-                if !is_used.fetch_one(&self.readers).await? && is_older(&path, age) {
-                    fs::remove_file(&path)?;
-                }
+impl Drop for Holding {
+    fn drop(&mut self) {
+        let mut ledger = self.blobs.ledger();
+        for digest in self
+            .digests
+            .get_mut()
+            .expect("no holder of this lock panics")
+        {
+            match ledger.held.get_mut(digest) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(ledger.held.remove(digest)),
             }
         }
-        Ok(())
     }
 }

@@ -7,12 +7,10 @@ use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timest
 use sqlx::SqliteConnection;
 
 use crate::{
-    Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, nodes, outbox,
-    profiles, setup, to_json, usage,
+    Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, job_files, nodes,
+    outbox, profiles, setup, to_json, usage,
 };
 
-/// An array lists no more of its members' results than this. Each member still has all of its own.
-const MAX_ARRAY_FILES: u32 = 100_000;
 /// A statement costs more than a row does, so rows go in as one JSON array.
 const ROWS_AT_ONCE: usize = 256;
 
@@ -81,22 +79,33 @@ impl Store {
             .await?;
         }
         for (job, origin, files) in &batch.files {
-            sqlx::query!(
-                "INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable)
-                 SELECT ?, ?, value ->> 'path', value ->> 'digest', value ->> 'size', value ->> 'executable' FROM json_each(?)",
-                job.0,
-                origin.to_string(),
-                to_json(files),
-            )
-            .execute(&mut *db)
-            .await?;
+            job_files::insert(db, *job, &origin.to_string(), files).await?;
+        }
+        let has_left_a_build = |(job, _, event): &&(JobId, Timestamp, Event)| {
+            batch.jobs[job].build_attempt > 0
+                && matches!(
+                    event,
+                    Event::BuildStarted { .. } | Event::Built { .. } | Event::Finished { .. }
+                )
+        };
+        let built: Vec<JobId> = batch
+            .events
+            .iter()
+            .filter(has_left_a_build)
+            .map(|(job, ..)| *job)
+            .collect();
+        if !built.is_empty() {
+            job_files::clear_builds(db, &built).await?;
+        }
+        for attempt in &batch.lost_attempts {
+            job_files::set_aside(db, attempt).await?;
         }
         for array in batch
             .jobs
             .values()
             .filter(|job| job.tally.is_some() && job.state.is_final())
         {
-            gather_results(db, array.id).await?;
+            job_files::gather_results(db, array.id).await?;
         }
         for (job, Idempotency { key, request_hash }) in &batch.idempotency {
             sqlx::query!(
@@ -185,21 +194,6 @@ async fn save_jobs(db: &mut SqliteConnection, jobs: &[&Job]) -> Result<()> {
               excluded.started_at, excluded.finished_at, excluded.spec, excluded.plan, excluded.standing,
               excluded.placement, excluded.notes, excluded.shape, excluded.stopping, excluded.outcome, excluded.tally)",
         to_json(&Vec::from_iter(rows))
-    )
-    .execute(db)
-    .await?;
-    Ok(())
-}
-
-/// An array's results are its members'. Where they differ under one name, each is in a folder named for its index.
-async fn gather_results(db: &mut SqliteConnection, array: JobId) -> Result<()> {
-    sqlx::query!(
-        "INSERT OR IGNORE INTO job_files (job_id, origin, path, digest, size, executable)
-         SELECT ?1, origin, iif(min(digest) OVER same = max(digest) OVER same, path, (member ->> 'index') || '/' || path),
-                digest, size, executable
-         FROM jobs JOIN job_files ON job_id = jobs.id WHERE array_id = ?1 WINDOW same AS (PARTITION BY path) LIMIT ?2",
-        array.0,
-        MAX_ARRAY_FILES
     )
     .execute(db)
     .await?;

@@ -3,7 +3,7 @@
 use skep_model::{FilePath, JobFile, Timestamp, UserId};
 use sqlx::SqliteExecutor;
 
-use crate::{Result, Store, to_json};
+use crate::{Result, Store, file_rows, to_json};
 
 #[derive(Debug, Clone)]
 pub struct HomeFile {
@@ -72,7 +72,13 @@ impl Store {
         );
         let mut files = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            let file = crate::job_file(&row.path, &row.digest, row.size, row.executable)?;
+            let file = crate::job_file(
+                &row.path,
+                &row.digest,
+                row.size,
+                row.executable,
+                Some(row.modified_at),
+            )?;
             files.push(HomeFile {
                 file,
                 modified_at: Timestamp::from_millis(row.modified_at),
@@ -88,7 +94,8 @@ impl Store {
         change: &HomeChange,
         now: Timestamp,
     ) -> Result<Option<HomeRefusal>> {
-        let (removed, added) = (to_json(&change.remove), to_json(&change.add));
+        let removed = file_rows(&change.remove);
+        let added = file_rows(&change.add);
         let folders: std::collections::BTreeSet<&str> = change
             .add
             .iter()
@@ -99,7 +106,7 @@ impl Store {
         let before = usage(&mut *db, user).await?;
         // By content too, so that what was uploaded since the caller looked is not lost.
         sqlx::query!(
-            "DELETE FROM home_files WHERE user_id = ? AND (path, digest) IN (SELECT value ->> 'path', value ->> 'digest' FROM json_each(?))",
+            "DELETE FROM home_files WHERE user_id = ? AND (path, digest) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
             user.0,
             removed
         )
@@ -108,7 +115,7 @@ impl Store {
         if !change.replace {
             let taken = sqlx::query_scalar!(
                 r#"SELECT old.path AS "path!" FROM json_each(?) new CROSS JOIN home_files old
-                   WHERE user_id = ? AND old.path = new.value ->> 'path' AND digest != new.value ->> 'digest' LIMIT 1"#,
+                   WHERE user_id = ? AND old.path = new.value ->> 0 AND digest != new.value ->> 1 LIMIT 1"#,
                 added,
                 user.0
             );
@@ -118,7 +125,7 @@ impl Store {
         }
         sqlx::query!(
             "INSERT OR REPLACE INTO home_files (user_id, path, digest, size, executable, modified_at)
-             SELECT ?, value ->> 'path', value ->> 'digest', value ->> 'size', value ->> 'executable', ? FROM json_each(?)",
+             SELECT ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, coalesce(value ->> 4, ?) FROM json_each(?)",
             user.0,
             now.millis(),
             added
@@ -128,8 +135,8 @@ impl Store {
         let both = sqlx::query_scalar!(
             r#"SELECT path AS "path!" FROM home_files WHERE user_id = ?1 AND path IN (SELECT value FROM json_each(?2))
                UNION ALL
-               SELECT new.value ->> 'path' FROM json_each(?3) new CROSS JOIN home_files old
-               WHERE user_id = ?1 AND old.path > (new.value ->> 'path') || '/' AND old.path < (new.value ->> 'path') || '0'
+               SELECT new.value ->> 0 FROM json_each(?3) new CROSS JOIN home_files old
+               WHERE user_id = ?1 AND old.path > (new.value ->> 0) || '/' AND old.path < (new.value ->> 0) || '0'
                LIMIT 1"#,
             user.0,
             to_json(&folders),

@@ -1,9 +1,9 @@
-//! Reads jobs and their files, and deletes finished ones.
+//! Reads jobs, and deletes finished ones.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
-use skep_model::{Event, FileOrigin, Job, JobFile, JobId, JobOrder, JobState, Timestamp, UserId};
+use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
 use crate::{Result, Store, from_json, parse};
@@ -234,45 +234,6 @@ impl Store {
             key
         );
         Ok(id.fetch_optional(&self.readers).await?.map(JobId))
-    }
-
-    /// By path, and for one path the earliest version first.
-    pub async fn job_files(&self, job: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
-        let rows = sqlx::query!("SELECT origin, path, digest, size, executable FROM job_files
-             WHERE job_id = ?1 OR (job_id = (SELECT array_id FROM jobs WHERE id = ?1) AND origin IN ('input', 'build'))", job.0);
-        let mut files = Vec::new();
-        for row in rows.fetch_all(&self.readers).await? {
-            let file = crate::job_file(&row.path, &row.digest, row.size, row.executable)?;
-            files.push((parse::<FileOrigin>(&row.origin)?, file));
-        }
-        files.sort_by(|a, b| (&a.1.path, a.0).cmp(&(&b.1.path, b.0)));
-        Ok(files)
-    }
-
-    /// The digest of the latest version of one file.
-    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<skep_model::Digest>> {
-        let digest = sqlx::query_scalar!(
-            "SELECT digest FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
-             AND origin IN ('input', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')
-             ORDER BY origin = 'output' DESC, origin = 'build' DESC LIMIT 1",
-            job.0,
-            path
-        );
-        digest
-            .fetch_optional(&self.readers)
-            .await?
-            .as_deref()
-            .map(parse)
-            .transpose()
-    }
-
-    pub async fn job_has_content(&self, job: JobId, digest: &str) -> Result<bool> {
-        let found = sqlx::query_scalar!(
-            "SELECT job_id FROM job_files WHERE digest = ?1 AND job_id IN (?2, (SELECT array_id FROM jobs WHERE id = ?2)) LIMIT 1",
-            digest,
-            job.0
-        );
-        Ok(found.fetch_optional(&self.readers).await?.is_some())
     }
 
     /// Takes the files of one job that finished before `cutoff`. Returns it, if there was one.

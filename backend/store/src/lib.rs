@@ -16,6 +16,7 @@ mod blobs;
 mod commit;
 mod history;
 mod homes;
+mod job_files;
 mod jobs;
 mod logs;
 mod nodes;
@@ -24,8 +25,10 @@ mod profiles;
 mod schema;
 mod sessions;
 mod setup;
+mod sweep;
 mod templates;
 mod traces;
+mod uploads;
 mod usage;
 mod users;
 
@@ -40,7 +43,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 pub use accounts::{AccountChange, AccountRefusal, NewAccount};
 pub use audit::AuditRecord;
 pub use backup::{back_up, restore};
-pub use blobs::Blobs;
+pub use blobs::{Blobs, Lease, digest_of};
 pub use commit::{Batch, Idempotency};
 pub use history::{History, Readings, SERIES, Tier};
 pub use homes::{HomeChange, HomeFile, HomeRefusal, Usage};
@@ -55,6 +58,7 @@ pub use sessions::{
 };
 pub use templates::Template;
 pub use traces::{Trace, TracePoint};
+pub use uploads::{Uploader, Uploads};
 pub use usage::{Charge, Stay, Use, UseQuery};
 pub use users::TokenRecord;
 
@@ -123,7 +127,9 @@ impl Store {
             .clone()
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full);
+            .synchronous(SqliteSynchronous::Full)
+            // Without this, a row that is replaced would not release its content.
+            .pragma("recursive_triggers", "on");
         let writer = pool(1)
             .idle_timeout(None)
             .max_lifetime(None)
@@ -175,11 +181,33 @@ async fn blocking<T: Send + 'static>(
         .map_err(std::io::Error::other)??)
 }
 
-fn job_file(path: &str, digest: &str, size: i64, executable: i64) -> Result<skep_model::JobFile> {
+fn job_file(
+    path: &str,
+    digest: &str,
+    size: i64,
+    executable: i64,
+    modified_at: Option<i64>,
+) -> Result<skep_model::JobFile> {
     Ok(skep_model::JobFile {
         path: parse(path)?,
         digest: parse(digest)?,
         size: size as u64,
         executable: executable != 0,
+        modified_at: modified_at.map(skep_model::Timestamp::from_millis),
     })
+}
+
+/// Files as JSON rows for `json_each`: path, digest, size, whether it is executable, and its time.
+fn file_rows(files: &[skep_model::JobFile]) -> String {
+    let rows = files.iter().map(|file| {
+        let modified_at = file.modified_at.map(skep_model::Timestamp::millis);
+        (
+            &file.path,
+            &file.digest,
+            file.size,
+            file.executable,
+            modified_at,
+        )
+    });
+    to_json(&Vec::from_iter(rows))
 }

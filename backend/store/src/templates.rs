@@ -43,13 +43,21 @@ impl Store {
 
     pub async fn template_files(&self, template: i64, limit: u32) -> Result<Vec<JobFile>> {
         let rows = sqlx::query!(
-            "SELECT path, digest, size, executable FROM template_files WHERE template_id = ? ORDER BY path LIMIT ?",
+            "SELECT path, digest, size, executable, modified_at FROM template_files WHERE template_id = ? ORDER BY path LIMIT ?",
             template,
             limit
         );
         let rows = rows.fetch_all(&self.readers).await?;
         rows.iter()
-            .map(|row| crate::job_file(&row.path, &row.digest, row.size, row.executable))
+            .map(|row| {
+                crate::job_file(
+                    &row.path,
+                    &row.digest,
+                    row.size,
+                    row.executable,
+                    row.modified_at,
+                )
+            })
             .collect()
     }
 
@@ -71,9 +79,9 @@ impl Store {
             .await?;
         sqlx::query!(
             "INSERT INTO template_files
-             SELECT ?, value ->> 'path', value ->> 'digest', value ->> 'size', value ->> 'executable' FROM json_each(?)",
+             SELECT ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM json_each(?)",
             id,
-            to_json(&files)
+            crate::file_rows(files)
         )
         .execute(&mut *transaction)
         .await?;

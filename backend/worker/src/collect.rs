@@ -1,148 +1,199 @@
 //! Sends the server what a finished task made or changed.
+//!
+//! It may be started again at any point. The server then says what it still lacks.
 
-use std::collections::HashMap;
-use std::io;
+use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use bytesize::ByteSize;
-use futures_util::{StreamExt, TryStreamExt};
-use skep_client::Client;
+use anyhow::Context;
+use futures_util::StreamExt;
+use skep_client::{Client, Error, Meter};
 use skep_launch::TaskFolder;
-use skep_model::words::count;
-use skep_model::{Excess, FilePath, JobFile, Phase, Task, TaskResult};
+use skep_model::{Content, FilePath, JobFile, Task, TaskId};
+use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
+use skep_protocol::worker::{Collected, Pack, PackKind};
+use tokio::task::spawn_blocking;
 
+use crate::cache::digest_of;
 use crate::job_folders::{Found, JobFolders};
-use crate::stage::digest_of;
+use crate::progress::Progress;
+use crate::survey::{FirstFiles, survey};
 use crate::{TRANSFERS, persist};
 
-/// Folders cost nothing to make, so a job could otherwise keep the walk going for hours.
-const MAX_ENTRIES: usize = 200_000;
-
-/// The report lists every file, and must fit in one message.
-const MAX_NAME_BYTES: usize = 4 << 20;
-
-/// What comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
-const RUNAWAY_BYTES: u64 = 16 << 20;
-const RUNAWAY_FILES: u32 = 100;
-
-pub(crate) struct Collected {
-    pub files: Vec<JobFile>,
-    /// Sentences on what was left behind.
-    pub notes: Vec<String>,
-}
+/// Sending fewer bytes than this is quicker than asking whether the server has them.
+const WORTH_ASKING_BYTES: usize = 64 << 10;
 
 pub(crate) async fn collect(
     client: &Client,
     task: &Task,
     folder: &TaskFolder,
-    result: &TaskResult,
-) -> anyhow::Result<Collected> {
-    let folders = Arc::new(JobFolders::of_ended(folder, task)?);
-    let walked = folders.clone();
-    let mut owned_task = task.clone();
-    if result.excess.is_some_and(Excess::is_of_disk) {
-        let limits = &mut owned_task.limits;
-        (limits.result_bytes, limits.result_files) = (
-            limits.result_bytes.min(RUNAWAY_BYTES),
-            limits.result_files.min(RUNAWAY_FILES),
-        );
-    }
-    let found = tokio::task::spawn_blocking(move || survey(&walked, &owned_task)).await??;
-    let folders = &folders;
-    let store = |(path, found): (FilePath, Found)| async move {
-        let stored = persist(|| async {
-            client
-                .store_blob(
-                    task.id.job,
-                    tokio::fs::File::from(folders.open(&path, &found)?),
-                )
-                .await
-        })
-        .await?;
-        anyhow::Ok(JobFile {
-            path,
-            digest: stored.digest,
-            size: stored.size,
-            executable: found.executable,
-        })
-    };
-    let files = futures_util::stream::iter(found.files)
-        .map(store)
-        .buffered(TRANSFERS)
-        .try_collect()
-        .await?;
-    Ok(Collected {
-        files,
-        notes: found.notes,
-    })
-}
-
-struct Survey {
-    files: Vec<(FilePath, Found)>,
-    notes: Vec<String>,
-}
-
-fn survey(folders: &JobFolders, task: &Task) -> io::Result<Survey> {
-    let inputs: HashMap<&FilePath, &JobFile> =
-        task.files.iter().map(|file| (&file.path, file)).collect();
-    let is_build = task.id.phase == Phase::Build;
-    let listing = folders.list(MAX_ENTRIES);
-    let mut changed = Vec::new();
-    for (path, found) in listing.files {
-        if is_build && path.folders().any(|folder| folder.ends_with("CMakeFiles")) {
-            continue;
-        }
-        // A build that makes the very file that was uploaded has still made it.
-        let was_rebuilt =
-            is_build && found.executable && found.modified > SystemTime::from(task.submitted_at);
-        let is_input = match inputs.get(&path) {
-            Some(input) if input.size == found.size && input.executable == found.executable => {
-                digest_of(&folders.open(&path, &found)?)? == input.digest
-            }
-            _ => false,
-        };
-        if was_rebuilt || !is_input {
-            changed.push((found.size, path, found));
-        }
-    }
-    let odd = [listing.special, listing.unreadable].concat();
+    progress: &Progress,
+) -> Collected {
     let mut notes = Vec::new();
-    if listing.is_cut_short {
-        notes.push(format!(
-            "Only the first {MAX_ENTRIES} entries of the job's folder were looked at."
-        ));
+    let mut left_behind = Vec::new();
+    if let Err(error) =
+        send_results(client, task, folder, progress, &mut notes, &mut left_behind).await
+    {
+        left_behind.push(format!("{}.", format!("{error:#}").trim_end_matches('.')));
     }
-    if let Some(first) = odd.iter().min() {
-        let odd = count(odd.len() as u64, "path");
-        notes.push(format!(
-            "Links to elsewhere, special files and paths that are too long are not kept: {odd}, such as {first:?}."
-        ));
+    Collected {
+        notes,
+        left_behind: (!left_behind.is_empty()).then(|| left_behind.join(" ")),
     }
-    // Smallest first, so that one huge dump does not cost the results beside it.
-    changed.sort_by_key(|(size, ..)| *size);
-    let totals = changed
-        .iter()
-        .scan((0u64, 0), |(bytes, names), (size, path, _)| {
-            (*bytes, *names) = (bytes.saturating_add(*size), *names + path.encoded_len());
-            Some(*bytes <= task.limits.result_bytes && *names <= MAX_NAME_BYTES)
-        });
-    let kept = totals
-        .take(task.limits.result_files as usize)
-        .take_while(|&fits| fits)
-        .count();
-    if let Some((_, largest, _)) = changed[kept..].last() {
-        notes.push(format!(
-            "A node keeps at most {} and {} of a job's results, with 4 MiB of names, which left out {}, such as \"{largest}\".",
-            count(task.limits.result_files, "file"),
-            ByteSize(task.limits.result_bytes),
-            count((changed.len() - kept) as u64, "file"),
-        ));
-    }
-    let files = changed
+}
+
+/// Goes on after a file fails, and returns the first failure.
+async fn send_results(
+    client: &Client,
+    task: &Task,
+    folder: &TaskFolder,
+    progress: &Progress,
+    notes: &mut Vec<String>,
+    left_behind: &mut Vec<String>,
+) -> anyhow::Result<()> {
+    let folders =
+        Arc::new(JobFolders::of_ended(folder, task).context("Its folder cannot be read")?);
+    let surveyed = (folders.clone(), folder.clone(), task.clone());
+    let found = spawn_blocking(move || {
+        let (folders, folder, task) = surveyed;
+        survey(&folders, &FirstFiles::of(&folder), &task)
+    })
+    .await?;
+    notes.extend(found.notes);
+    left_behind.extend(found.left_behind);
+    progress.expect(found.results.iter().map(|(_, found)| found.size));
+
+    let sender = Sender {
+        client,
+        task: task.id,
+        folders,
+        meter: &progress.meter,
+    };
+    let (large, small): (Vec<_>, Vec<_>) = found
+        .results
         .into_iter()
-        .take(kept)
-        .map(|(_, path, found)| (path, found))
+        .partition(|(_, found)| found.size >= LARGE_FILE_BYTES);
+    let batches = futures_util::stream::iter(in_batches(small, |(_, found)| found.size));
+    let mut outcomes: Vec<_> = batches
+        .map(|batch| sender.send_small(batch))
+        .buffered(TRANSFERS)
+        .collect()
+        .await;
+    let large =
+        futures_util::stream::iter(large).map(|(path, found)| sender.send_large(path, found));
+    outcomes.extend(large.buffered(TRANSFERS).collect::<Vec<_>>().await);
+    outcomes.into_iter().collect()
+}
+
+struct Sender<'a> {
+    client: &'a Client,
+    task: TaskId,
+    folders: Arc<JobFolders>,
+    meter: &'a Meter,
+}
+
+fn job_file(path: FilePath, found: &Found, content: Content) -> JobFile {
+    JobFile {
+        path,
+        digest: content.digest,
+        size: content.size,
+        executable: found.executable,
+        modified_at: Some(found.modified.into()),
+    }
+}
+
+impl Sender<'_> {
+    async fn send_small(&self, batch: Vec<(FilePath, Found)>) -> anyhow::Result<()> {
+        let folders = self.folders.clone();
+        let (files, failure) = spawn_blocking(move || {
+            let mut files = Vec::new();
+            let mut failure = None;
+            for (path, found) in batch {
+                let read = || {
+                    let mut bytes = Vec::with_capacity(found.size as usize);
+                    folders
+                        .open(&path, &found)?
+                        .take(found.size)
+                        .read_to_end(&mut bytes)?;
+                    let content = Content {
+                        digest: digest_of(bytes.as_slice())?,
+                        size: bytes.len() as u64,
+                    };
+                    io::Result::Ok((content, bytes))
+                };
+                match read().with_context(|| format!("\"{path}\" cannot be read")) {
+                    Ok((content, bytes)) => files.push((job_file(path, &found, content), bytes)),
+                    Err(error) => failure = Some(error),
+                }
+            }
+            (files, failure)
+        })
+        .await?;
+        send_pack(self.client, self.task, PackKind::Results, &files).await?;
+        self.meter
+            .advance(files.iter().map(|(file, _)| file.size).sum());
+        failure.map_or(Ok(()), Err)
+    }
+
+    async fn send_large(&self, path: FilePath, found: Found) -> anyhow::Result<()> {
+        let send = async {
+            let file = self.folders.open(&path, &found)?.take(found.size);
+            let content = Content {
+                digest: spawn_blocking(move || digest_of(file)).await??,
+                size: found.size,
+            };
+            let pack = Pack {
+                kind: PackKind::Results,
+                files: vec![job_file(path.clone(), &found, content.clone())],
+                attached: Vec::new(),
+            };
+            let meter = self.meter.part();
+            let uploads = self.client.task_uploads(self.task);
+            persist(|| async {
+                uploads
+                    .send(&content, || self.folders.open(&path, &found), &meter)
+                    .await?;
+                self.client.send_pack(self.task, &pack, &[]).await
+            })
+            .await?;
+            anyhow::Ok(())
+        };
+        send.await
+            .with_context(|| format!("\"{path}\" could not be stored"))
+    }
+}
+
+/// Sends small files together, each with its content.
+pub(crate) async fn send_pack(
+    client: &Client,
+    task: TaskId,
+    kind: PackKind,
+    files: &[(JobFile, Vec<u8>)],
+) -> Result<(), Error> {
+    let contents: BTreeMap<Content, &[u8]> = files
+        .iter()
+        .map(|(file, bytes)| (file.content(), bytes.as_slice()))
         .collect();
-    Ok(Survey { files, notes })
+    persist(|| async {
+        let mut attached: Vec<Content> = contents.keys().cloned().collect();
+        if contents.values().map(|bytes| bytes.len()).sum::<usize>() >= WORTH_ASKING_BYTES {
+            let lacking = client.task_uploads(task).lacking(&attached).await?;
+            attached.retain(|content| lacking.contains_key(&content.digest));
+        }
+        let bytes: Vec<&[u8]> = attached.iter().map(|content| contents[content]).collect();
+        let files = files.iter().map(|(file, _)| file.clone()).collect();
+        client
+            .send_pack(
+                task,
+                &Pack {
+                    kind,
+                    files,
+                    attached,
+                },
+                &bytes,
+            )
+            .await
+    })
+    .await
 }

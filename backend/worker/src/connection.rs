@@ -18,7 +18,7 @@ use crate::follow::follow;
 use crate::node::Node;
 use crate::sampler::Sampler;
 use crate::spares::Spares;
-use crate::{Backoff, doctor, machine, stage};
+use crate::{Backoff, doctor, machine};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
 const RETEST: Duration = Duration::from_secs(30);
@@ -169,10 +169,7 @@ async fn speak(
     loop {
         tokio::select! {
             Some(message) = outgoing.recv() => sender.send(&message).await?,
-            _ = sweep.tick() => {
-                let cache = node.cache.clone();
-                tokio::task::spawn_blocking(move || stage::sweep_cache(&cache));
-            }
+            _ = sweep.tick() => node.cache.sweep(),
         }
     }
 }

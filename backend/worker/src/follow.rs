@@ -7,21 +7,26 @@ use anyhow::Context;
 use rustix::net::RecvFlags;
 use skep_client::Client;
 use skep_launch::{INIT, KEPT, Order, SWEPT, TaskFolder};
-use skep_model::{Chunk, Ending, Exit, Phase, Report, Task, TaskId, TaskResult};
-use skep_protocol::worker::ToServer;
+use skep_model::{Chunk, Ending, Excess, Exit, Phase, Report, Task, TaskId, TaskResult};
+use skep_protocol::transfer::Direction;
+use skep_protocol::worker::{Collected, ToServer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 
-use crate::collect::{Collected, collect};
+use crate::collect::collect;
 use crate::images::send_images;
 use crate::node::{Node, connect};
+use crate::progress::Progress;
 use crate::spares::Spares;
-use crate::stage::stage_and_start;
+use crate::stage::stage;
 
 /// Slurm ends a job by signalling all of its processes, and may come to this worker last. Its own word on why is
 /// better than ours, so a failure is held back for this long.
 const SLURMS_SIGNAL: std::time::Duration = std::time::Duration::from_secs(1);
+/// No more comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
+const RUNAWAY_BYTES: u64 = 16 << 20;
+const RUNAWAY_FILES: u32 = 100;
 const BATCH_BYTES: usize = 256 << 10;
 const READ_BYTES: usize = 32 << 10;
 
@@ -29,7 +34,7 @@ pub(crate) async fn follow(
     node: &Node,
     client: &Client,
     spares: &Spares,
-    task: Task,
+    mut task: Task,
     spool_offset: u64,
     orders: mpsc::Receiver<Order>,
     server: mpsc::Sender<ToServer>,
@@ -45,8 +50,7 @@ pub(crate) async fn follow(
         kept_by: None,
     };
     let result = run(node, client, spares, &task, orders, &mut relay).await;
-    // Only a supervisor's own result shows that the job's processes have gone.
-    let has_run = result.as_ref().is_ok_and(|result| !result.was_lost) && folder.0.exists();
+    let has_run = folder.assignment().is_ok();
     let result = result.unwrap_or_else(|error| {
         TaskResult::of(Ending::Fault(
             format!("{error:#}").trim_end_matches('.').into(),
@@ -61,18 +65,19 @@ pub(crate) async fn follow(
         tokio::time::sleep(SLURMS_SIGNAL).await;
     }
     node.release_cpus(task.id);
-    let mut collected = Collected {
-        files: Vec::new(),
-        notes: Vec::new(),
-    };
-    if has_run && task.is_first() {
-        match collect(client, &task, &folder, &result).await {
-            Ok(all) => collected = all,
-            Err(error) => collected.notes.push(format!(
-                "The files on {} could not be collected: {error:#}",
-                node.name
-            )),
+    let mut collected = Collected::default();
+    // A build that failed has made nothing that will be used.
+    let has_results = task.id.phase == Phase::Run || result.ending == Ending::Exited(Exit::Code(0));
+    if has_run && task.is_first() && has_results {
+        if result.excess.is_some_and(Excess::is_of_disk) {
+            task.limits.result_bytes = task.limits.result_bytes.min(RUNAWAY_BYTES);
+            task.limits.result_files = task.limits.result_files.min(RUNAWAY_FILES);
         }
+        let progress = Progress::default();
+        let collecting = collect(client, &task, &folder, &progress);
+        collected = progress
+            .report(&task, Direction::Collecting, &server, collecting)
+            .await;
     }
     if let Some(supervisor) = relay.kept_by {
         spares.hold(task.id, supervisor);
@@ -81,8 +86,7 @@ pub(crate) async fn follow(
         .send(ToServer::Ended {
             task: task.id,
             result,
-            files: collected.files,
-            notes: collected.notes,
+            collected,
         })
         .await;
 }
@@ -108,10 +112,15 @@ async fn run(
                 }
             }
         };
+        let progress = Progress::default();
+        let staging = stage(node, client, task, &progress);
         tokio::select! {
             biased;
             () = stopped => return Ok(TaskResult::of(Ending::Stopped)),
-            started = stage_and_start(node, client, spares, task) => earlier = started?,
+            // Starting does not await, so a task that is dropped has either started or left nothing.
+            staged = progress.report(task, Direction::Staging, relay.server, staging) => {
+                earlier = staged.context("fetching its files")?.start(node, spares)?;
+            }
         }
     }
     let Ok(mut supervisor) = connect(&folder) else {
@@ -127,11 +136,11 @@ async fn run(
         }
         std::future::pending().await
     };
-    let server = relay.server;
+
     let show_images = async {
         // All of them come back when the job ends, whatever fails here.
         if task.id.phase == Phase::Run && task.is_first() {
-            let _ = send_images(client, task, &folder, server).await;
+            let _ = send_images(client, task, &folder).await;
         }
         std::future::pending().await
     };

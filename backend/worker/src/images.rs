@@ -8,10 +8,12 @@ use std::time::{Duration, Instant, SystemTime};
 use skep_client::Client;
 use skep_launch::TaskFolder;
 use skep_model::{FilePath, JobFile, Task};
-use skep_protocol::worker::ToServer;
-use tokio::sync::mpsc;
+use skep_protocol::worker::PackKind;
 
+use crate::cache::digest_of;
+use crate::collect::send_pack;
 use crate::job_folders::JobFolders;
+use crate::survey::FirstFiles;
 
 const LOOK_EVERY: Duration = Duration::from_millis(700);
 /// Looking may take one part in so many of the time.
@@ -51,15 +53,11 @@ pub(crate) async fn send_images(
     client: &Client,
     task: &Task,
     folder: &TaskFolder,
-    server: &mpsc::Sender<ToServer>,
 ) -> anyhow::Result<()> {
     tokio::time::sleep(LOOK_EVERY).await;
     let root = std::sync::Arc::new(JobFolders::of_running(folder, task)?);
-    let uploaded: HashMap<&FilePath, u64> = task
-        .files
-        .iter()
-        .map(|file| (&file.path, file.size))
-        .collect();
+    let own_folder = folder.clone();
+    let first = tokio::task::spawn_blocking(move || FirstFiles::of(&own_folder)).await?;
     let (mut before, mut sent) = (HashMap::new(), HashMap::new());
     let (began, mut bytes_sent) = (Instant::now(), 0.0);
     loop {
@@ -70,7 +68,10 @@ pub(crate) async fn send_images(
         let is_new = |(path, version): &(&FilePath, &Version)| {
             before.get(*path) == Some(*version)
                 && sent.get(*path) != Some(*version)
-                && uploaded.get(*path) != Some(&version.1)
+                && first
+                    .files
+                    .get(*path)
+                    .is_none_or(|first| first.modified_at != Some(version.0.into()))
         };
         let mut new: Vec<_> = now
             .iter()
@@ -89,19 +90,14 @@ pub(crate) async fn send_images(
             };
             // Each costs the server a block of its disk and a sync, however small it is.
             bytes_sent += content.len().max(32 << 10) as f64;
-            let stored = client.store_blob(task.id.job, content).await?;
-            let images = vec![JobFile {
+            let image = JobFile {
                 path,
-                digest: stored.digest,
-                size: stored.size,
+                digest: digest_of(content.as_slice())?,
+                size: content.len() as u64,
                 executable: false,
-            }];
-            server
-                .send(ToServer::Drew {
-                    task: task.id,
-                    images,
-                })
-                .await?;
+                modified_at: None,
+            };
+            send_pack(client, task.id, PackKind::Images, &[(image, content)]).await?;
         }
         before = now;
         let due =

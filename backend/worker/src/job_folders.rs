@@ -10,10 +10,10 @@ use std::fmt::Write;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cap_fs_ext::{DirExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, Metadata, OpenOptions, Permissions, PermissionsExt};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 use skep_launch::{TaskFolder, USER};
 use skep_model::{FOLDER_MARK, FilePath, SCRATCH_FOLDER, Task};
 
@@ -31,6 +31,8 @@ pub(crate) struct Found {
     pub size: u64,
     pub executable: bool,
     pub modified: SystemTime,
+    /// When its content or its attributes last changed. Unlike `modified`, a job cannot set this.
+    pub changed: SystemTime,
     /// Its path within its folder, if that cannot be stored as it is.
     real_path: Option<PathBuf>,
 }
@@ -263,6 +265,11 @@ impl Found {
             size: metadata.len(),
             executable: metadata.permissions().mode() & 0o100 != 0,
             modified: metadata.modified()?.into_std(),
+            changed: UNIX_EPOCH
+                + Duration::new(
+                    metadata.ctime().try_into().unwrap_or(0),
+                    metadata.ctime_nsec() as u32,
+                ),
             real_path,
         })
     }

@@ -4,10 +4,12 @@
 //! All that matters is on disk or in the supervisors, so a new connection and a restarted worker
 //! are the same case, and neither disturbs a running job.
 
+mod cache;
 mod checks;
 mod collect;
 mod connection;
 pub mod doctor;
+mod file_times;
 mod follow;
 mod guest;
 mod identity;
@@ -16,10 +18,12 @@ mod job_folders;
 mod machine;
 mod node;
 mod options;
+mod progress;
 mod sampler;
 mod spares;
 mod stage;
 mod storage;
+mod survey;
 mod task_use;
 
 use std::net::IpAddr;
@@ -40,8 +44,8 @@ pub use options::Options;
 use crate::connection::Parting;
 use crate::node::Node;
 
-/// How many of one task's files travel at once.
-const TRANSFERS: usize = 8;
+/// How many of one task's requests for files are under way at once.
+const TRANSFERS: usize = 4;
 
 /// The server no longer accepts this node's credential. Starting again will not help.
 #[derive(Debug)]
@@ -170,7 +174,7 @@ where
     let mut pause = Backoff::default();
     loop {
         match request().await {
-            Err(error) if error.is_transient() => pause.after(&error).await,
+            Err(error) if error.is_transient() || error.is_outdated() => pause.after(&error).await,
             result => return result,
         }
     }

@@ -25,6 +25,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
+use crate::cache::Cache;
 use crate::storage::SharedStorage;
 use crate::{Options, machine};
 
@@ -55,7 +56,7 @@ const FIRST_TUNNEL_PORT: u16 = 20_000;
 
 pub(crate) struct Node {
     pub name: NodeName,
-    pub cache: PathBuf,
+    pub cache: Cache,
     pub work: PathBuf,
     image: PathBuf,
     pub mpis: Vec<Installation>,
@@ -87,8 +88,8 @@ impl Node {
         mpis: Vec<Installation>,
     ) -> anyhow::Result<Self> {
         let data = data.canonicalize()?;
-        let (cache, work) = (data.join("cache"), data.join("work"));
-        fs::create_dir_all(&cache)?;
+        let cache = Cache::open(data.join("cache"), options.cache_size.map(|size| size.0))?;
+        let work = data.join("work");
         fs::create_dir_all(&work)?;
         open_to_jobs(&work)?;
         let image = tempfile::Builder::new()
@@ -306,6 +307,7 @@ impl Node {
             remove_tree(folder.0).await;
         }
         self.take_on_ballast();
+        self.cache.keep_within_size();
     }
 
     pub async fn discard_all(&self) {

@@ -48,6 +48,9 @@ pub struct Options {
     /// A folder that other nodes have too, in which jobs on several nodes then keep their files [default: the first node serves them]
     #[arg(long, value_name = "DIR")]
     pub shared_storage: Option<PathBuf>,
+    /// The most that the cache of inputs keeps, such as 50GB [default: a tenth of its disk]
+    #[arg(long, value_name = "SIZE")]
+    pub cache_size: Option<bytesize::ByteSize>,
     /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
     #[arg(long, value_name = "PREFIX")]
     pub mpi: Vec<PathBuf>,
@@ -102,6 +105,7 @@ impl Options {
             address: self.address.or(file.address),
             tunnel_port: self.tunnel_port.or(file.tunnel_port),
             shared_storage: self.shared_storage.or(file.shared_storage),
+            cache_size: self.cache_size.or(file.cache_size),
             mpi: either(self.mpi, file.mpi),
             check: either(self.check, file.check),
             check_every: self.check_every.or(file.check_every),

@@ -167,6 +167,9 @@ impl Spare {
         task: Task,
         staged: Option<&TaskFolder>,
     ) -> io::Result<Option<UnixStream>> {
+        if let Some(staged) = staged {
+            fs::rename(staged.first_files_list(), self.folder.first_files_list())?;
+        }
         let staged = staged.into_iter().flat_map(TaskFolder::job_folders);
         for (from, to) in staged.zip(self.folder.job_folders()) {
             if rustix::process::geteuid().is_root() {
@@ -177,6 +180,7 @@ impl Spare {
                 fs::rename(entry.path(), to.join(entry.file_name()))?;
             }
         }
+        self.folder.mark_handed_over();
         let folder = node.folder(task.id);
         fs::rename(&self.folder.0, &folder.0)?;
         self.folder = folder;

@@ -5,7 +5,7 @@ use skep_model::{
     Cause, Event, FileOrigin, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit,
     RemoteStart, TaskId, TaskResult,
 };
-use skep_protocol::worker::ToWorker;
+use skep_protocol::worker::{Collected, ToWorker};
 
 use super::losses::runs_again;
 use super::{Active, Queue, build_key};
@@ -22,8 +22,9 @@ pub(crate) enum TaskReport {
 
 pub(crate) struct Ended {
     pub result: TaskResult,
-    pub files: Vec<JobFile>,
-    pub notes: Vec<String>,
+    /// What a build made. The results of a run are stored without the queue.
+    pub built: Vec<JobFile>,
+    pub collected: Collected,
     /// Worked out by the session, since it takes the log.
     pub build_failure: Option<Outcome>,
     /// The most that its samples showed.
@@ -35,8 +36,8 @@ impl Ended {
     pub fn of(result: TaskResult) -> Self {
         Self {
             result,
-            files: Vec::new(),
-            notes: Vec::new(),
+            built: Vec::new(),
+            collected: Collected::default(),
             build_failure: None,
             peak_memory_mb: 0,
             explained: None,
@@ -138,9 +139,10 @@ impl Queue {
             .result
             .notes
             .into_iter()
-            .chain(ended.notes)
+            .chain(ended.collected.notes)
+            .chain(ended.collected.left_behind)
             .for_each(|note| self.note(id, note));
-        self.accept_build(id, key, ended.files, None);
+        self.accept_build(id, key, ended.built, None);
     }
 
     pub(super) fn accept_build(
@@ -226,13 +228,12 @@ impl Queue {
             || skep_diagnosis::run_outcome(&job.plan, &results),
             |outcome| (outcome, None),
         );
-        let files: Vec<JobFile> = parts
+        let left_behind = parts
             .iter()
-            .flat_map(|(_, ended)| ended.files.clone())
-            .collect();
+            .find_map(|(_, ended)| ended.collected.left_behind.clone());
         let mut notes: Vec<String> = parts
             .iter()
-            .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.notes))
+            .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.collected.notes))
             .cloned()
             .collect();
         notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
@@ -259,7 +260,14 @@ impl Queue {
                 peak,
             ));
         }
-        self.save_files(id, FileOrigin::Output, &files);
+        match left_behind {
+            Some(what) if outcome.cause == Cause::Completed => {
+                let message =
+                    format!("The program succeeded, but not all of its results came back. {what}");
+                outcome = Outcome::new(Cause::ResultsIncomplete, message);
+            }
+            what => notes.extend(what),
+        }
         notes.into_iter().for_each(|note| self.note(id, note));
         explanation
             .findings(&mut outcome, finding)

@@ -85,7 +85,7 @@ impl Queue {
             processes: BASE_PROCESSES,
             output_bytes: BUILD_OUTPUT_BYTES,
             result_bytes: bytes(settings.result_limit_mb),
-            result_files: settings.file_limit.get(),
+            result_files: settings.input_file_limit(),
             printed_bytes: RUNAWAY_OUTPUT * BUILD_OUTPUT_BYTES,
             disk_mb: settings.disk_limit_mb.into(),
             disk_files: settings.disk_file_limit.into(),
@@ -140,6 +140,7 @@ impl Queue {
             task.mounts = settings.mounts.clone();
             task.limits = TaskLimits {
                 time_s: plan.time_limit_s,
+                result_files: settings.file_limit.get(),
                 memory_mb: part.memory_mb.max(least_memory_mb).min(node_memory_mb),
                 processes: BASE_PROCESSES + PROCESSES_PER_THREAD * part.ranks * plan.threads,
                 output_bytes: bytes(settings.output_limit_mb) / job.placement.len() as u64,

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 use skep_model::{
-    Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, Mount, Mpi,
-    NodeName, Phase, Setup, TaskId, Timestamp, Toolchain,
+    Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Setup,
+    TaskId, Timestamp, Toolchain,
 };
 use skep_protocol::worker::ToServer;
 use skep_store::{NodeChange, NodeRecord};
 
-use super::worker::{Connection, Worker, result_of};
+use super::worker::{Connection, RESULT, Worker, result_of};
 use crate::Settings;
 use crate::queue::tests::submit_spec;
 use crate::queue::{Ended, Queue, Stored, TaskReport};
@@ -23,7 +23,7 @@ const CORES: u32 = 2;
 #[derive(Default)]
 struct Database {
     jobs: BTreeMap<JobId, Arc<Job>>,
-    results: BTreeMap<JobId, Vec<JobFile>>,
+
     machines: BTreeMap<NodeName, Machine>,
     kinds_of_event: BTreeSet<&'static str>,
 }
@@ -270,15 +270,14 @@ impl History {
             ToServer::Ended {
                 task,
                 result,
-                files,
-                ..
+                collected,
             } => {
                 let build_failure = skep_diagnosis::build_failure(&worker.name, &result, 1, "");
                 (
                     task,
                     TaskReport::Ended(
                         Ended {
-                            files,
+                            collected,
                             build_failure,
                             ..Ended::of(result)
                         }
@@ -314,17 +313,7 @@ impl History {
             self.database.kinds_of_event.insert(event.into());
         }
         self.database.jobs.extend(effects.batch.jobs);
-        for (id, _, files) in effects
-            .batch
-            .files
-            .into_iter()
-            .filter(|(_, origin, _)| *origin == FileOrigin::Output)
-        {
-            assert!(
-                self.database.results.insert(id, files).is_none(),
-                "seed {seed}: job {id} has results twice"
-            );
-        }
+
         for (node, change) in effects.batch.nodes {
             if let NodeChange::Machine(machine) = change {
                 self.database.machines.insert(node, *machine);
@@ -430,13 +419,13 @@ impl History {
                 phase: Phase::Run,
                 attempt: job.attempt,
             };
-            let results = self
-                .database
-                .results
-                .get(&id)
-                .map_or(&[][..], Vec::as_slice);
+            let results: Vec<_> = job
+                .notes
+                .iter()
+                .filter(|note| note.starts_with(RESULT) && note.contains("run"))
+                .collect();
             assert!(
-                results.iter().all(|file| *file == result_of(last)),
+                results.iter().all(|note| **note == result_of(last)),
                 "seed {seed}: job {id} has stale results"
             );
             assert!(

@@ -2,11 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use skep_model::{
-    Digest, Ending, Exit, JobFile, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult,
-    Work,
-};
-use skep_protocol::worker::{ToServer, ToWorker};
+use skep_model::{Ending, Exit, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult, Work};
+use skep_protocol::worker::{Collected, ToServer, ToWorker};
 
 /// A task's folder. It outlives the worker.
 pub(super) struct Kept {
@@ -34,14 +31,11 @@ pub(super) struct Worker {
     pub connection: Option<Connection>,
 }
 
-/// The file that an attempt leaves, which tells it from the others.
-pub(super) fn result_of(task: TaskId) -> JobFile {
-    JobFile {
-        path: "result".parse().unwrap(),
-        digest: Digest::from([task.attempt as u8; 32]),
-        size: 1,
-        executable: false,
-    }
+pub(super) const RESULT: &str = "The result of";
+
+/// A note that shows which attempt a job's result came from.
+pub(super) fn result_of(task: TaskId) -> String {
+    format!("{RESULT} {task}.")
 }
 
 impl Kept {
@@ -51,8 +45,10 @@ impl Kept {
             self.spool.push(ToServer::Ended {
                 task,
                 result,
-                files: Vec::from_iter(self.task.is_first().then(|| result_of(task))),
-                notes: Vec::new(),
+                collected: Collected {
+                    notes: Vec::from_iter(self.task.is_first().then(|| result_of(task))),
+                    left_behind: None,
+                },
             });
         }
     }

@@ -1,0 +1,97 @@
+//! The routes by which workers fetch and send the files of their tasks.
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, RawPathParams, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use skep_engine::{Engine, Error};
+use skep_model::{Digest, NodeName, TaskId};
+use skep_protocol::rest::List;
+use skep_protocol::transfer::{Lacking, Offer, Piece};
+use skep_protocol::worker::TASKS_PATH;
+
+use crate::caller::CallingNode;
+use crate::downloads;
+use crate::extract::{JsonBody, Path, Query, body_stream};
+use crate::problem::{Problem, Result};
+
+pub(crate) fn routes() -> Router<Engine> {
+    let at = |rest: &str| format!("/{TASKS_PATH}/{{task}}/{rest}");
+    Router::new()
+        .route(&at("contents"), post(small_contents))
+        .route(&at("contents/{digest}"), get(content))
+        .route(&at("uploads"), post(lacking))
+        .route(&at("uploads/{digest}"), put(append))
+        .route(&at("files"), post(receive_pack))
+}
+
+/// The node that is calling, and the task that the path names.
+struct NodeTask(NodeName, TaskId);
+
+impl FromRequestParts<Engine> for NodeTask {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
+        let CallingNode(node) = CallingNode::from_request_parts(parts, engine).await?;
+        let params = RawPathParams::from_request_parts(parts, engine)
+            .await
+            .map_err(|_| Error::invalid("The path is malformed."))?;
+        let (_, task) = params.iter().next().unwrap_or_default();
+        Ok(Self(node.name, task.parse().map_err(Error::from)?))
+    }
+}
+
+async fn small_contents(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    JsonBody(wanted): JsonBody<Offer>,
+) -> Result<Vec<u8>> {
+    Ok(engine.task_contents(&node, task, wanted.contents).await?)
+}
+
+async fn content(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    Path((_, digest)): Path<(String, Digest)>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let wanted = downloads::wanted(&headers);
+    Ok(downloads::download(
+        engine.task_content(&node, task, digest, &wanted).await?,
+    ))
+}
+
+async fn lacking(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    JsonBody(offer): JsonBody<Offer>,
+) -> Result<Json<List<Lacking>>> {
+    Ok(Json(
+        engine.lacking_of_task(&node, task, offer).await?.into(),
+    ))
+}
+
+async fn append(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    Path((_, digest)): Path<(String, Digest)>,
+    Query(piece): Query<Piece>,
+    body: Body,
+) -> Result<StatusCode> {
+    engine
+        .append_for_task(&node, task, digest, piece, body_stream(body))
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn receive_pack(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    body: Body,
+) -> Result<StatusCode> {
+    engine.receive_pack(&node, task, body_stream(body)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

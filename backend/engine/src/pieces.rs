@@ -1,0 +1,168 @@
+//! Receives large contents in pieces, so that a transfer that breaks can go on from where it was.
+//!
+//! A sender may skip only what the same owner already has. Otherwise a digest would be a way to find out
+//! what others store, or to read it.
+
+use std::io::{self, Write};
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use bytesize::ByteSize;
+use futures_util::{Stream, StreamExt};
+use skep_model::{Content, Digest, UserId};
+use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece};
+use skep_store::{Lease, Uploader};
+
+use crate::upload::blocking;
+use crate::{Engine, Error, Result};
+
+/// A sender that is silent for this long is taken to have been cut off, so that it can resume.
+const SILENCE: Duration = Duration::from_secs(20);
+const WRITE_BYTES: usize = 1 << 20;
+
+/// Ends with an error when the sender falls silent.
+pub(crate) fn until_silent(
+    body: impl Stream<Item = Result<Bytes>> + Unpin,
+) -> impl Stream<Item = Result<Bytes>> {
+    futures_util::stream::unfold(body, async |mut body| {
+        let silent = || Some(Err(Error::invalid("The upload has stalled.")));
+        let next = tokio::time::timeout(SILENCE, body.next())
+            .await
+            .unwrap_or_else(|_| silent());
+        Some((next?, body))
+    })
+}
+
+pub(crate) fn check_count(contents: usize) -> Result<()> {
+    if contents > MAX_CONTENTS {
+        return Err(Error::TooLarge(format!(
+            "One request may name at most {MAX_CONTENTS} contents."
+        )));
+    }
+    Ok(())
+}
+
+impl Engine {
+    pub(crate) fn require_room(&self, bytes: u64) -> Result<()> {
+        if self.store.blobs.has_room_for(bytes)? {
+            return Ok(());
+        }
+        Err(Error::TooLarge(format!(
+            "The server's disk has no room for {}. Tell the cluster's admin.",
+            ByteSize(bytes)
+        )))
+    }
+
+    pub(crate) async fn lacking(
+        &self,
+        owner: UserId,
+        uploader: Uploader,
+        offer: Offer,
+    ) -> Result<Vec<Lacking>> {
+        check_count(offer.contents.len())?;
+        let new = self.store.contents_new_to(owner, &offer.contents).await?;
+        let uploads = self.store.uploads(uploader);
+        blocking(move || {
+            let lacking = |digest| {
+                Some(Lacking {
+                    received: uploads.received(&digest)?,
+                    digest,
+                })
+            };
+            Ok(new.into_iter().filter_map(lacking).collect())
+        })
+        .await
+    }
+
+    /// What arrives before a break is kept.
+    pub(crate) async fn append(
+        &self,
+        uploader: Uploader,
+        digest: Digest,
+        piece: Piece,
+        body: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<()> {
+        self.require_room(piece.size.saturating_sub(piece.offset))?;
+        let uploads = self.store.uploads(uploader);
+        let mut part = uploads.resume(&digest, piece.offset)?.ok_or_else(|| {
+Error::Changed("This upload is not at that offset, or another request is still adding to it. Ask again what the server lacks.".into())
+})?;
+
+        let body = pin!(body);
+        let mut body = pin!(until_silent(body));
+        let mut received = piece.offset;
+        let mut is_over = false;
+        while !is_over {
+            let mut chunks = Vec::new();
+            let mut fault = None;
+            let until = received + WRITE_BYTES as u64;
+            while received < until && !is_over && fault.is_none() {
+                match body.next().await {
+                    Some(Ok(chunk)) if received + chunk.len() as u64 > piece.size => {
+                        fault = Some(Error::invalid("The upload is longer than its size says."))
+                    }
+                    Some(Ok(chunk)) => {
+                        received += chunk.len() as u64;
+                        chunks.push(chunk);
+                    }
+                    Some(Err(error)) => fault = Some(error),
+                    None => is_over = true,
+                }
+            }
+            part = blocking(move || {
+                chunks.iter().try_for_each(|chunk| part.write_all(chunk))?;
+                fault.map_or(Ok(part), Err)
+            })
+            .await?;
+        }
+
+        if received >= piece.size && !blocking(move || Ok(uploads.finish(&digest, part)?)).await? {
+            return Err(Error::invalid(
+                "What arrived does not match its digest, and was deleted. The file may have changed while it was being sent.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Puts contents under `lease` that the owner has, or that `uploader` has sent in pieces.
+    pub(crate) async fn claim(
+        &self,
+        owner: UserId,
+        uploader: Uploader,
+        contents: Vec<Content>,
+        lease: &Lease,
+    ) -> Result<()> {
+        if contents.is_empty() {
+            return Ok(());
+        }
+        let new = self.store.contents_new_to(owner, &contents).await?;
+        let uploads = self.store.uploads(uploader);
+        let lease = lease.clone();
+        blocking(move || {
+            for Content { digest, size } in contents {
+                let adopted = if new.contains(&digest) {
+                    uploads.adopt(&digest, &lease)
+                } else {
+                    Ok(())
+                };
+                match adopted.and_then(|()| lease.hold(&digest)) {
+                    Ok(found) if found == size => {}
+                    Ok(found) => {
+                        return Err(Error::invalid(format!(
+                            "The content {digest} has {found} bytes, and not {size}."
+                        )));
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                        return Err(Error::Changed(format!(
+                            "The server does not have the content {digest}. Upload it first."
+                        )));
+                    }
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+}

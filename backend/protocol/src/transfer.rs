@@ -1,0 +1,209 @@
+//! How files travel, for users and workers alike. A transfer that breaks goes on from where it was,
+//! and content that the other side has is not sent.
+
+use std::ops::Range;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+use skep_model::words::count;
+use skep_model::{Content, Digest};
+use utoipa::{IntoParams, ToSchema};
+
+/// A file of this size or more travels in a request of its own, which can be resumed. Smaller ones
+/// travel together.
+pub const LARGE_FILE_BYTES: u64 = 4 << 20;
+/// The most contents that one request may name.
+pub const MAX_CONTENTS: usize = 2048;
+
+/// Contents that the client would send.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Offer {
+    /// Up to 2048.
+    pub contents: Vec<Content>,
+}
+
+/// A content that the server does not have in full.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Lacking {
+    pub digest: Digest,
+    /// How many of its bytes have arrived. Send the rest from this offset.
+    pub received: u64,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Piece {
+    /// The size of the whole content.
+    pub size: u64,
+    /// Where in the content the body begins.
+    #[serde(default)]
+    pub offset: u64,
+}
+
+/// The `Range` and `If-Range` headers of a download.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub range: Option<String>,
+    pub if_range: Option<String>,
+}
+
+/// Which bytes of a file an answer holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Selection {
+    Whole,
+    Part(Range<u64>),
+    /// The range begins beyond the end of the file.
+    Nothing,
+}
+
+/// What an answer says about the file whose bytes follow.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Served {
+    pub size: u64,
+    /// It changes whenever the content does. For a stored file it is the digest.
+    pub tag: String,
+    pub selection: Selection,
+}
+
+impl Wanted {
+    pub fn first_bytes(bytes: u64) -> Self {
+        Self {
+            range: Some(format!("bytes=0-{}", bytes - 1)),
+            if_range: None,
+        }
+    }
+
+    /// A malformed range and a list of several are answered with the whole file, as HTTP allows.
+    pub fn select(&self, size: u64, tag: String) -> Served {
+        let is_same_file = self
+            .if_range
+            .as_ref()
+            .is_none_or(|known| known.trim_matches('"') == tag);
+        let parsed = self
+            .range
+            .as_deref()
+            .and_then(|range| http_range_header::parse_range_header(range).ok());
+        let selection = match parsed {
+            Some(parsed) if is_same_file && size > 0 && parsed.ranges.len() == 1 => {
+                match parsed.validate(size).as_deref() {
+                    Ok([range]) if *range.start() < size => {
+                        Selection::Part(*range.start()..range.end() + 1)
+                    }
+                    // The last so many bytes of a shorter file are all of it.
+                    _ if matches!(
+                        parsed.ranges[0].start,
+                        http_range_header::StartPosition::FromLast(_)
+                    ) =>
+                    {
+                        Selection::Whole
+                    }
+                    _ => Selection::Nothing,
+                }
+            }
+            _ => Selection::Whole,
+        };
+        Served {
+            size,
+            tag,
+            selection,
+        }
+    }
+}
+
+impl Served {
+    pub fn bytes(&self) -> Range<u64> {
+        match &self.selection {
+            Selection::Whole => 0..self.size,
+            Selection::Part(range) => range.clone(),
+            Selection::Nothing => 0..0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// The job's files are on their way to its node.
+    Staging,
+    /// Its results are on their way back.
+    Collecting,
+}
+
+/// How far a job's files have travelled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Transfer {
+    pub direction: Direction,
+    /// Both totals are 0 while the node is still finding out what to send.
+    pub total_files: u64,
+    pub total_bytes: u64,
+    pub done_bytes: u64,
+}
+
+impl std::fmt::Display for Transfer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self.direction {
+            Direction::Staging => "Staging its files",
+            Direction::Collecting => "Collecting its results",
+        })?;
+        if self.total_files > 0 {
+            write!(
+                f,
+                ": {} of {} in {}",
+                ByteSize(self.done_bytes),
+                ByteSize(self.total_bytes),
+                count(self.total_files, "file")
+            )?;
+        }
+        f.write_str(".")
+    }
+}
+
+/// Splits small files into groups that each fit in one request.
+pub fn in_batches<T>(items: Vec<T>, size: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+    const BATCH_BYTES: u64 = 16 << 20;
+    let mut batches: Vec<Vec<T>> = Vec::new();
+    let mut bytes = 0;
+    for item in items {
+        bytes += size(&item);
+        match batches.last_mut() {
+            Some(last) if last.len() < MAX_CONTENTS && bytes <= BATCH_BYTES => last.push(item),
+            _ => {
+                bytes = size(&item);
+                batches.push(vec![item]);
+            }
+        }
+    }
+    batches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_selects_what_http_says() {
+        for (range, if_range, expected) in [
+            ("bytes=2-4", None, Selection::Part(2..5)),
+            ("bytes=2-", Some("\"tag\""), Selection::Part(2..10)),
+            ("bytes=2-99", None, Selection::Part(2..10)),
+            ("bytes=-3", None, Selection::Part(7..10)),
+            ("bytes=-30", None, Selection::Whole),
+            ("bytes=10-", None, Selection::Nothing),
+            ("bytes=2-", Some("\"older\""), Selection::Whole),
+            ("bytes=0-1,4-5", None, Selection::Whole),
+            ("lines=1-2", None, Selection::Whole),
+        ] {
+            let wanted = Wanted {
+                range: Some(range.into()),
+                if_range: if_range.map(String::from),
+            };
+            assert_eq!(
+                wanted.select(10, "tag".into()).selection,
+                expected,
+                "{range}"
+            );
+        }
+    }
+}

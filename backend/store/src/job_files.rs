@@ -1,0 +1,133 @@
+//! The files of jobs.
+//!
+//! A row's origin is a [`FileOrigin`], or `building` for what has arrived from a build that the queue
+//! has not accepted yet. The members of an array share its inputs and its build.
+
+use skep_model::{Digest, FileOrigin, Job, JobFile, JobId, LOST_ATTEMPT_PREFIX, Phase, TaskId};
+use sqlx::SqliteConnection;
+
+use crate::{Result, Store, file_rows, job_file, parse, to_json};
+
+/// An array lists no more of its members' results than this. Each member still has all of its own.
+const MAX_ARRAY_FILES: u32 = 1_000_000;
+const BUILDING: &str = "building";
+
+impl Store {
+    /// By path, and for one path the earliest version first.
+    pub async fn job_files(&self, job: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
+        let mut files = Vec::new();
+        for origin in [FileOrigin::Input, FileOrigin::Build, FileOrigin::Output] {
+            let found = self.job_files_from(job, origin).await?;
+            files.extend(found.into_iter().map(|file| (origin, file)));
+        }
+        files.sort_by(|a, b| a.1.path.cmp(&b.1.path));
+        Ok(files)
+    }
+
+    /// By path.
+    pub async fn job_files_from(&self, job: JobId, origin: FileOrigin) -> Result<Vec<JobFile>> {
+        self.rows(job, &origin.to_string(), origin != FileOrigin::Output)
+            .await
+    }
+
+    /// What has arrived from the job's present build.
+    pub async fn files_being_built(&self, job: JobId) -> Result<Vec<JobFile>> {
+        self.rows(job, BUILDING, false).await
+    }
+
+    async fn rows(&self, job: JobId, origin: &str, are_shared: bool) -> Result<Vec<JobFile>> {
+        let rows = sqlx::query!("SELECT path, digest, size, executable, modified_at FROM job_files
+             WHERE job_id = coalesce((SELECT array_id FROM jobs WHERE id = ?1 AND ?3), ?1) AND origin = ?2
+             ORDER BY path", job.0, origin, are_shared);
+        let rows = rows.fetch_all(&self.readers).await?;
+        rows.iter()
+            .map(|row| {
+                job_file(
+                    &row.path,
+                    &row.digest,
+                    row.size,
+                    row.executable,
+                    row.modified_at,
+                )
+            })
+            .collect()
+    }
+
+    /// The digest of the latest version of one file.
+    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<Digest>> {
+        let digest = sqlx::query_scalar!("SELECT digest FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
+             AND origin IN ('input', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')
+             ORDER BY origin = 'output' DESC, origin = 'build' DESC LIMIT 1", job.0, path);
+        digest
+            .fetch_optional(&self.readers)
+            .await?
+            .as_deref()
+            .map(parse)
+            .transpose()
+    }
+
+    /// Adds what a task made. Returns false, and adds nothing, if the job has moved on from that task.
+    pub async fn add_results(&self, task: TaskId, files: &[JobFile]) -> Result<bool> {
+        let mut transaction = self.begin().await?;
+        let job = sqlx::query!(
+            "SELECT state, attempt, build_attempt, builder FROM jobs WHERE id = ?",
+            task.job.0
+        );
+        let Some(job) = job.fetch_optional(&mut *transaction).await? else {
+            return Ok(false);
+        };
+        let attempt = i64::from(task.attempt);
+        let origin = match task.phase {
+            Phase::Build if job.builder.is_some() && job.build_attempt == attempt => BUILDING,
+            Phase::Run if job.state == "running" && job.attempt == attempt => "output",
+            _ => return Ok(false),
+        };
+        insert(&mut transaction, task.job, origin, files).await?;
+        transaction.commit().await?;
+        Ok(true)
+    }
+}
+
+pub(crate) async fn insert(
+    db: &mut SqliteConnection,
+    job: JobId,
+    origin: &str,
+    files: &[JobFile],
+) -> Result<()> {
+    sqlx::query!("INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable, modified_at)
+         SELECT ?, ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM json_each(?)", job.0, origin, file_rows(files))
+.execute(db).await?;
+    Ok(())
+}
+
+/// Drops what arrived from these jobs' builds, which have been accepted or given up.
+pub(crate) async fn clear_builds(db: &mut SqliteConnection, jobs: &[JobId]) -> Result<()> {
+    sqlx::query!(
+        "DELETE FROM job_files WHERE job_id IN (SELECT value FROM json_each(?)) AND origin = ?",
+        to_json(&jobs),
+        BUILDING
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Moves the results of an attempt that does not count into a folder of their own.
+pub(crate) async fn set_aside(db: &mut SqliteConnection, attempt: &Job) -> Result<()> {
+    let folder = format!("{LOST_ATTEMPT_PREFIX}{}/", attempt.attempt);
+    sqlx::query!("UPDATE job_files SET path = ?2 || path
+         WHERE job_id = ?1 AND origin = 'output' AND instr(path, ?3) != 1 AND octet_length(?2 || path) <= 1024", attempt.id.0, folder, LOST_ATTEMPT_PREFIX)
+.execute(db).await?;
+    Ok(())
+}
+
+/// An array's results are its members'. Where they differ under one name, each is in a folder named for its index.
+pub(crate) async fn gather_results(db: &mut SqliteConnection, array: JobId) -> Result<()> {
+    sqlx::query!("INSERT OR IGNORE INTO job_files (job_id, origin, path, digest, size, executable, modified_at)
+         SELECT ?1, origin, iif(min(digest) OVER same = max(digest) OVER same, path, (member ->> 'index') || '/' || path),
+                digest, size, executable, modified_at
+         FROM jobs JOIN job_files ON job_id = jobs.id WHERE array_id = ?1 AND origin = 'output' AND octet_length(path) < 1000
+         WINDOW same AS (PARTITION BY path) LIMIT ?2", array.0, MAX_ARRAY_FILES)
+.execute(db).await?;
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! Decides the times that a task's files start with.
+//!
+//! A file keeps the time at which it was last written, so that `ls -t` finds the newest checkpoint.
+//! Compiled files are the exception, since `make` goes by their times.
+
+use skep_model::{JobFile, Task, Timestamp};
+
+/// A node's clock may be this far behind the server's, and `make` warns of files from the future.
+const CLOCK_SKEW_MS: i64 = 30_000;
+
+fn is_makefile(file: &JobFile) -> bool {
+    matches!(
+        file.path.file_name(),
+        "Makefile" | "makefile" | "GNUmakefile" | "CMakeLists.txt"
+    )
+}
+
+fn may_be_compiled(file: &JobFile) -> bool {
+    let extension = file.path.stem_and_extension().1;
+    matches!(extension, "o" | "a" | "mod" | "so")
+        || (file.executable && matches!(extension, "" | "x" | "exe" | "out"))
+}
+
+/// Gives each of the task's uploaded and built files a time.
+///
+/// What the build made is newer than all uploads, so a script's `make` does not do everything again. What
+/// came compiled is older than all of them, so `make` leaves no program from another machine in place.
+pub(crate) fn settle(task: &mut Task) {
+    let submitted_ms = task.submitted_at.millis();
+    let unknown = Timestamp::from_millis(submitted_ms - 2 * CLOCK_SKEW_MS);
+    let own_time = |file: &JobFile| file.modified_at.unwrap_or(unknown).min(task.submitted_at);
+
+    let uploads = task
+        .files
+        .iter()
+        .filter(|file| !task.built.contains(&file.path));
+    let times = uploads.map(|file| own_time(file).millis());
+    let before_all = times.clone().min().unwrap_or(submitted_ms) - CLOCK_SKEW_MS;
+    let after_all = times
+        .map(|time| time + 1)
+        .fold(submitted_ms - CLOCK_SKEW_MS, i64::max);
+    let uses_make = task.files.iter().any(is_makefile);
+
+    for file in &mut task.files {
+        file.modified_at = Some(if task.built.contains(&file.path) {
+            Timestamp::from_millis(after_all)
+        } else if may_be_compiled(file) && (uses_make || file.modified_at.is_none()) {
+            Timestamp::from_millis(before_all)
+        } else {
+            own_time(file)
+        });
+    }
+}

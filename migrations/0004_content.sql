@@ -1,0 +1,30 @@
+-- When a file was last written, in milliseconds since 1970. It is null if the upload did not say.
+ALTER TABLE job_files ADD COLUMN modified_at INTEGER;
+ALTER TABLE template_files ADD COLUMN modified_at INTEGER;
+
+-- Every table that names stored content is registered here, with a branch of this view and a
+-- trigger below.
+CREATE VIEW content_references (digest, owner_id) AS
+    SELECT digest, owner_id FROM job_files JOIN jobs ON jobs.id = job_id
+    UNION ALL
+    SELECT digest, owner_id FROM template_files JOIN templates ON templates.id = template_id
+    UNION ALL
+    SELECT digest, user_id FROM home_files;
+
+-- Contents that have lost a reference. The sweep looks only at these, and deletes those that have
+-- no other.
+CREATE TABLE released_contents (
+    digest TEXT PRIMARY KEY NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER job_files_release AFTER DELETE ON job_files BEGIN
+    INSERT INTO released_contents VALUES (old.digest) ON CONFLICT DO NOTHING;
+END;
+
+CREATE TRIGGER template_files_release AFTER DELETE ON template_files BEGIN
+    INSERT INTO released_contents VALUES (old.digest) ON CONFLICT DO NOTHING;
+END;
+
+CREATE TRIGGER home_files_release AFTER DELETE ON home_files BEGIN
+    INSERT INTO released_contents VALUES (old.digest) ON CONFLICT DO NOTHING;
+END;
