@@ -28,3 +28,14 @@ END;
 CREATE TRIGGER home_files_release AFTER DELETE ON home_files BEGIN
     INSERT INTO released_contents VALUES (old.digest) ON CONFLICT DO NOTHING;
 END;
+
+-- Folders that a node may still have of an attempt that is over. The node may add their files and
+-- their output to the job.
+CREATE TABLE leftovers (
+    job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    attempt INTEGER NOT NULL,
+    node TEXT NOT NULL,
+    -- Null if the node was lost. Otherwise results stayed behind, and the node keeps them until then.
+    kept_until INTEGER,
+    PRIMARY KEY (job_id, attempt, node)
+) STRICT, WITHOUT ROWID;

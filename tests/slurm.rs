@@ -125,8 +125,9 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
 fn slurms_reasons_refusals_and_endings_are_the_jobs() {
     with_slurm("slurm-ends", "", |slurm, cluster| {
         let user = &cluster.admin;
-        let [timed, killed, cancelled] =
-            [(); 3].map(|()| user.submit_spec(json!({"command": "echo begun; sleep 300"})));
+        let [timed, killed, cancelled] = [(); 3].map(|()| {
+            user.submit_spec(json!({"command": "echo 7 > state; echo begun; sleep 300"}))
+        });
         [timed, killed, cancelled]
             .iter()
             .for_each(|&id| drop(user.wait_for_output(id, "begun", 1)));
@@ -157,6 +158,7 @@ fn slurms_reasons_refusals_and_endings_are_the_jobs() {
         [wide, killed].iter().for_each(|&id| {
             assert_has(&user.ends(id, "cancelled")["outcome"], "Cancelled in Slurm")
         });
+        assert_eq!(user.file(killed, "state").text(), "7\n");
         user.cancel(cancelled);
         assert_has(
             &user.ends(cancelled, "cancelled")["outcome"],
@@ -183,6 +185,7 @@ fn slurms_reasons_refusals_and_endings_are_the_jobs() {
             &user.ends(timed, "time_limit")["outcome"],
             "Slurm stopped it",
         );
+        assert_eq!(user.file(timed, "state").text(), "7\n");
         slurm.wait_until_idle();
         fs::remove_file(scratch.join(".keep"))
             .and_then(|()| fs::remove_dir(scratch))

@@ -223,6 +223,15 @@ macro_rules! buttons {
 }
 buttons!(cancel, hold, release, expedite);
 
+pub(crate) async fn collect(
+    State(engine): State<Engine>,
+    Path(id): Path<String>,
+    Posted(visitor, _): Posted,
+) -> Result {
+    let job = engine.collect_again(&visitor.user, job_id(&id)?).await?;
+    Ok(see(&format!("/jobs/{}", job.id)))
+}
+
 #[derive(serde::Deserialize)]
 pub(crate) struct SignalForm {
     #[serde(default)]

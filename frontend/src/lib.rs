@@ -57,6 +57,7 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/jobs/{id}/profile", get(profile::show))
         .route("/jobs/{id}/cancel", post(jobs::cancel))
         .route("/jobs/{id}/hold", post(jobs::hold))
+        .route("/jobs/{id}/collect", post(jobs::collect))
         .route("/jobs/{id}/signal", post(jobs::signal))
         .route("/jobs/{id}/release", post(jobs::release))
         .route("/jobs/{id}/expedite", post(jobs::expedite))

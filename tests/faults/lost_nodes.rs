@@ -73,7 +73,15 @@ fn past_the_grace_period_a_job_fails_or_runs_again_and_the_node_stops_its_part_o
                 .iter()
                 .map(|file| file["path"].clone())
                 .collect();
-            assert_eq!(files, ["on-bee1", "on-bee3"]);
+            assert_eq!(
+                files,
+                [
+                    "_attempt-1/on-bee1",
+                    "_attempt-1/on-bee2",
+                    "on-bee1",
+                    "on-bee3"
+                ]
+            );
             assert_eq!(user.job(once)["outcome"]["cause"], "node_lost");
             cluster.wait_for_node("bee2", "up");
         },

@@ -1,6 +1,8 @@
 //! All nodes of a job see one folder.
 
 mod faults;
+mod large;
+mod left_behind;
 mod outside;
 mod workers;
 

@@ -277,6 +277,11 @@ impl Cluster {
         self.start_server_again();
     }
 
+    pub fn restart_server_with(&mut self, config: &str) {
+        fs::write(self.path("skep.toml"), config).unwrap();
+        self.restart_server();
+    }
+
     pub fn start_server_again(&mut self) {
         self.server.start_again();
         self.wait_until_healthy();

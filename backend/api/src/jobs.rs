@@ -104,3 +104,16 @@ pub(crate) async fn signal(
 ) -> Result<Json<Job>> {
     Ok(Json(engine.signal(&user, id, request).await?))
 }
+
+/// Collect a job's results again
+///
+/// For a job that has `folder_kept_until`. It answers at once, and the job gets a note when its node has tried.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/collect", tag = "jobs", operation_id = "collect_results", params(("id" = i64, Path)),
+    responses((status = 200, description = "The job.", body = Job)))]
+pub(crate) async fn collect(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+) -> Result<Json<Job>> {
+    Ok(Json(engine.collect_again(&user, id).await?))
+}

@@ -108,6 +108,7 @@ fn described_routes() -> OpenApiRouter<Engine> {
         .routes(routes!(steering::release))
         .routes(routes!(steering::expedite))
         .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::collect))
         .routes(routes!(jobs::signal))
         .routes(routes!(submit::rerun))
         .routes(routes!(submit::plan))

@@ -47,6 +47,7 @@ impl From<Error> for Problem {
             Error::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
             Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Error::NameTaken(_) => (StatusCode::CONFLICT, "name_taken"),
+            Error::NodeAway(_) => (StatusCode::SERVICE_UNAVAILABLE, "node_away"),
             Error::Changed(_) => (StatusCode::PRECONDITION_FAILED, "changed"),
             Error::WrongState(_) => (StatusCode::CONFLICT, "wrong_state"),
             Error::QueueFull(_) => (StatusCode::CONFLICT, "queue_full"),

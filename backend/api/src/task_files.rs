@@ -8,10 +8,10 @@ use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use skep_engine::{Engine, Error};
-use skep_model::{Digest, NodeName, TaskId};
+use skep_model::{Chunk, Digest, NodeName, TaskId};
 use skep_protocol::rest::List;
 use skep_protocol::transfer::{Lacking, Offer, Piece};
-use skep_protocol::worker::TASKS_PATH;
+use skep_protocol::worker::{Claim, Recovered, TASKS_PATH};
 
 use crate::caller::CallingNode;
 use crate::downloads;
@@ -26,6 +26,9 @@ pub(crate) fn routes() -> Router<Engine> {
         .route(&at("uploads"), post(lacking))
         .route(&at("uploads/{digest}"), put(append))
         .route(&at("files"), post(receive_pack))
+        .route(&at("claim"), get(claim))
+        .route(&at("output"), post(add_output))
+        .route(&at("recovered"), post(finish_recovery))
 }
 
 /// The node that is calling, and the task that the path names.
@@ -93,5 +96,30 @@ async fn receive_pack(
     body: Body,
 ) -> Result<StatusCode> {
     engine.receive_pack(&node, task, body_stream(body)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn claim(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+) -> Result<Json<Claim>> {
+    Ok(Json(engine.claim_to_task(&node, task).await?))
+}
+
+async fn add_output(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    Json(chunks): Json<Vec<(u64, Chunk)>>,
+) -> Result<StatusCode> {
+    engine.add_late_output(&node, task, chunks).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn finish_recovery(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+    JsonBody(recovered): JsonBody<Recovered>,
+) -> Result<StatusCode> {
+    engine.finish_recovery(&node, task, recovered).await?;
     Ok(StatusCode::NO_CONTENT)
 }

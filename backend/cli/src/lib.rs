@@ -129,6 +129,8 @@ pub enum Command {
         #[arg(short, long, conflicts_with = "batch")]
         full: bool,
     },
+    /// Have a node try again to send the results that it has kept, after an admin has made room
+    Collect { job: JobId },
     /// Keep waiting jobs from starting
     Hold {
         #[arg(required = true)]
@@ -273,6 +275,12 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
                 _ => SignalTarget::Auto,
             };
             client()?.signal(job, SendSignal { signal, to }).await?;
+        }
+        Command::Collect { job } => {
+            client()?.collect(job).await?;
+            eprintln!(
+                "Its node is trying again. A note on the job will say how that went: skep status {job}"
+            );
         }
         Command::Hold { jobs } => {
             return each(jobs, async |client, job| client.hold(job).await.map(drop)).await;

@@ -1,9 +1,11 @@
 //! What a worker asks of the server.
 
 use reqwest::{Method, RequestBuilder};
-use skep_model::{Content, Digest, TaskId};
+use skep_model::{Chunk, Content, Digest, TaskId};
 use skep_protocol::transfer::Offer;
-use skep_protocol::worker::{CONNECT_PATH, Identity, JOIN_PATH, Join, Pack, TASKS_PATH};
+use skep_protocol::worker::{
+    CONNECT_PATH, Claim, Identity, JOIN_PATH, Join, Pack, Recovered, TASKS_PATH,
+};
 
 use crate::{Client, Error, Meter, Partial, Receiver, Sender, Uploads};
 
@@ -49,6 +51,32 @@ impl Client {
         )
         .await?;
         Ok(all)
+    }
+
+    /// `None` if the server has no more use for the task.
+    pub async fn claim(&self, task: TaskId) -> Result<Option<Claim>, Error> {
+        match self
+            .json(self.task_request(Method::GET, task, "claim"))
+            .await
+        {
+            Err(Error::Refused(problem)) if problem.status == 404 => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub async fn send_output(&self, task: TaskId, chunks: &[(u64, Chunk)]) -> Result<(), Error> {
+        self.send(self.task_request(Method::POST, task, "output").json(chunks))
+            .await
+            .map(drop)
+    }
+
+    pub async fn finish_recovery(&self, task: TaskId, recovered: &Recovered) -> Result<(), Error> {
+        self.send(
+            self.task_request(Method::POST, task, "recovered")
+                .json(recovered),
+        )
+        .await
+        .map(drop)
     }
 
     pub fn task_uploads(&self, task: TaskId) -> Uploads<'_> {

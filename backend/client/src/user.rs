@@ -95,6 +95,11 @@ impl Client {
         .await
     }
 
+    pub async fn collect(&self, job: JobId) -> Result<Job, Error> {
+        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/collect")))
+            .await
+    }
+
     pub async fn delete(&self, job: JobId) -> Result<(), Error> {
         self.send(self.request(Method::DELETE, &format!("api/v1/jobs/{job}")))
             .await

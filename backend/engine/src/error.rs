@@ -50,6 +50,8 @@ pub enum Error {
     DirectoryDown,
     #[error("The server's disk is full, so nothing was saved. Tell the cluster's admin.")]
     DiskFull,
+    #[error("Node {0} has these files, and does not answer just now. Try again.")]
+    NodeAway(skep_model::NodeName),
     /// The cause is in the server's log, and not for users.
     #[error("The server could not do this. Try again; its log has the cause.")]
     Internal,

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use skep_model::JobId;
+use skep_model::{JobId, NodeName};
 use skep_protocol::transfer::Transfer;
-use tokio::sync::{Notify, watch};
+use skep_protocol::worker::ToWorker;
+use tokio::sync::{Notify, mpsc, watch};
 
 use crate::queue::{NodeStatus, Outlook};
 
@@ -34,6 +35,8 @@ struct State {
     outlook: Arc<Outlook>,
     nodes: Arc<Vec<NodeStatus>>,
     transfers: HashMap<JobId, Transfer>,
+    /// Each node's latest connection.
+    links: HashMap<NodeName, mpsc::WeakSender<ToWorker>>,
     /// The number counts changes to the job itself. New output wakes viewers and leaves it alone.
     watched: HashMap<JobId, watch::Sender<u64>>,
 }
@@ -84,6 +87,24 @@ impl Feeds {
         state.watched.retain(|_, viewers| !viewers.is_closed());
         jobs.filter_map(|job| state.watched.get(&job))
             .for_each(|viewers| viewers.send_modify(|changes| *changes += 1));
+    }
+
+    pub fn link(&self, node: NodeName, outbox: mpsc::WeakSender<ToWorker>) {
+        let mut state = self.state();
+        state.links.retain(|_, outbox| outbox.strong_count() > 0);
+        state.links.insert(node, outbox);
+    }
+
+    /// For requests that change no job, and so need not pass through the queue.
+    pub fn tell_node(&self, node: &NodeName, message: ToWorker) -> crate::Result<()> {
+        let outbox = self
+            .state()
+            .links
+            .get(node)
+            .and_then(mpsc::WeakSender::upgrade);
+        outbox
+            .and_then(|outbox| outbox.try_send(message).ok())
+            .ok_or_else(|| crate::Error::NodeAway(node.clone()))
     }
 
     pub fn transfer(&self, job: JobId) -> Option<Transfer> {

@@ -90,7 +90,7 @@ impl Engine {
             .ok_or_else(gone)
     }
 
-    pub(crate) fn view(&self, job: Job) -> rest::Job {
+    pub(crate) fn view(&self, mut job: Job) -> rest::Job {
         // The outlook may be a moment older or newer than the row.
         let waits = job.is_waiting() || (job.tally.is_some() && !job.state.is_final());
         let unexplained = || Waiting {
@@ -146,6 +146,7 @@ impl Engine {
             started_at: job.started_at,
             finished_at: job.finished_at,
             files_removed_at: job.files_removed_at,
+            folder_kept_until: job.folder_kept_until.take_if(|until| *until > crate::now()),
             waiting,
             outcome: job.outcome,
             notes: job.notes,

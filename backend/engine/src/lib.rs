@@ -24,6 +24,7 @@ mod owner;
 mod passwords;
 mod pieces;
 mod queue;
+mod recovery;
 mod rescue;
 mod results;
 mod scaling;

@@ -45,6 +45,10 @@ pub(crate) enum Command {
         by: UserName,
         request: SendSignal,
     },
+    Note {
+        job: JobId,
+        note: String,
+    },
     Steer {
         job: JobId,
         actor: User,
@@ -258,6 +262,7 @@ impl Owner {
                 self.queue.on_steer(job, &actor, steering, &fates)?;
             }
             Command::Signal { job, by, request } => self.queue.on_signal(job, &by, request)?,
+            Command::Note { job, note } => self.queue.on_note(job, note),
             Command::Cancel { job, by } => self.queue.on_cancel(job, &by),
             Command::Enrolled(node) => self.queue.on_enrolled(node),
             Command::Revoked(node) => {

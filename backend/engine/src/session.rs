@@ -30,6 +30,10 @@ const MAX_NODE_MEMORY_MB: u64 = 1 << 32;
 
 static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
 
+pub(crate) fn max_log_bytes(settings: &crate::Settings) -> u64 {
+    LOG_GROWTH * bytes(settings.output_limit_mb) + LOG_SLACK_BYTES
+}
+
 struct Session<'a> {
     engine: &'a Engine,
     node: NodeName,
@@ -69,6 +73,7 @@ impl Engine {
             outbox: outbox.downgrade(),
             logs: Mutex::default(),
         };
+        self.feeds.link(node.clone(), outbox.downgrade());
         let mut ailments = Ailments::default();
         ailments.update(&sample, &self.settings.health, now());
         self.monitor.record(&node, sample.health, []);
@@ -200,13 +205,8 @@ impl Session<'_> {
             ToServer::Output { task, chunks } => {
                 ailments.last_output = Some(now());
                 if let Some(log) = self.log_of(task).await {
-                    log.append(
-                        task,
-                        self.node.clone(),
-                        chunks,
-                        LOG_GROWTH * bytes(settings.output_limit_mb) + LOG_SLACK_BYTES,
-                    )
-                    .await?;
+                    log.append(task, self.node.clone(), chunks, max_log_bytes(settings))
+                        .await?;
                     feeds.output_grew(task.job);
                 }
                 return Ok(());

@@ -33,10 +33,17 @@ fn is_running_on(job: &Job, task: TaskId, node: &NodeName) -> bool {
 }
 
 impl Engine {
-    async fn job_of_task(&self, node: &NodeName, task: TaskId) -> Result<Job> {
-        let job = self.store.job(task.job).await?;
-        job.filter(|job| is_running_on(job, task, node))
-            .ok_or_else(|| no_such_task(task))
+    /// Fails unless the node has this task now, or has a folder left over from it.
+    pub(crate) async fn job_of_task(&self, node: &NodeName, task: TaskId) -> Result<Job> {
+        match self.store.job(task.job).await? {
+            Some(job)
+                if is_running_on(&job, task, node)
+                    || self.leftover(node, task).await?.is_some() =>
+            {
+                Ok(job)
+            }
+            _ => Err(no_such_task(task)),
+        }
     }
 
     /// A node reads only what belongs to the owner of a job that it has.

@@ -84,6 +84,15 @@ impl TaskFolder {
             .and_then(|list| list.set_modified(std::time::SystemTime::now()));
     }
 
+    /// Marks the folder of a task that has ended, and stays because results were left behind.
+    pub fn keep(&self) -> io::Result<()> {
+        fs::write(self.0.join("kept"), "")
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.0.join("kept").exists()
+    }
+
     /// One [`skep_model::Report`] on each line, as JSON.
     pub fn spool(&self) -> PathBuf {
         self.0.join("spool")

@@ -153,7 +153,7 @@ impl Guard {
         let others = tasks
             .filter(is_other)
             .map(TaskFolder)
-            .filter(|task| task.work().exists());
+            .filter(|task| task.work().exists() && !task.is_kept());
         // Its own comes last, so that it has had the longest to grow.
         let used = measure(&others.chain([self.folder.clone()]).collect::<Vec<_>>());
         used.iter()

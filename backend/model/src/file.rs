@@ -14,6 +14,10 @@ pub const SCRATCH_FOLDER: &str = "_scratch";
 /// What a requeued job's first attempt wrote is kept in the folder `_attempt-1`, and so on.
 pub const LOST_ATTEMPT_PREFIX: &str = "_attempt-";
 
+pub fn lost_attempt_folder(attempt: u32) -> String {
+    format!("{LOST_ATTEMPT_PREFIX}{attempt}")
+}
+
 checked_string!(
     /// The BLAKE3 hash of a file's content, in lower-case hex.
     Digest,

@@ -236,6 +236,8 @@ pub struct Job {
     pub finished_at: Option<Timestamp>,
     /// When the retention time took its files.
     pub files_removed_at: Option<Timestamp>,
+    /// Some of its results are only on its node, which keeps them until then.
+    pub folder_kept_until: Option<Timestamp>,
 }
 
 impl Job {
@@ -282,6 +284,7 @@ impl Job {
             started_at: None,
             finished_at: None,
             files_removed_at: None,
+            folder_kept_until: None,
         }
     }
 

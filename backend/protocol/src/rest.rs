@@ -99,6 +99,9 @@ pub struct Job {
     pub finished_at: Option<Timestamp>,
     /// When its files passed the retention time. Its log stays.
     pub files_removed_at: Option<Timestamp>,
+    /// Set if some of its results are only on its node. Until then they can be fetched or collected.
+    #[serde(default)]
+    pub folder_kept_until: Option<Timestamp>,
     pub waiting: Option<Waiting>,
     pub outcome: Option<Outcome>,
     /// Sentences on what was repaired, guessed or ignored.

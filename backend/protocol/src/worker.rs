@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Content, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Signal,
+    Chunk, Content, Exit, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Signal,
     SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
 };
 
@@ -103,6 +103,27 @@ pub struct Collected {
     pub notes: Vec<String>,
     /// If data stayed behind on the node, a sentence that says what and why.
     pub left_behind: Option<String>,
+    /// The node keeps the task's folder for as long as the server has a use for it.
+    pub is_kept: bool,
+}
+
+/// What the server still wants of a task that the worker was not able to report on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Claim {
+    /// The server has the output up to here.
+    pub spool_offset: u64,
+    pub result_bytes: u64,
+    pub result_files: u32,
+    /// Its results were collected, and the folder is to stay for the sake of those that did not fit.
+    pub is_kept: bool,
+}
+
+/// The worker has sent all that it could of a task that the server had a [`Claim`] to.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recovered {
+    /// How the task's command ended, if it did so by itself.
+    pub exit: Option<Exit>,
+    pub collected: Collected,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -194,12 +215,17 @@ pub enum ToWorker {
         task: TaskId,
         round: u64,
     },
-    /// Kill what is left of the task and delete its files.
+    /// Kill what is left of the task and delete its files. If its end was not reported on this connection,
+    /// first ask whether the server has a [`Claim`] to them.
     Forget {
         task: TaskId,
     },
     /// As `Forget`, with an answer.
     Abandon {
+        task: TaskId,
+    },
+    /// Try again to send the results in a folder that was kept.
+    Collect {
         task: TaskId,
     },
     /// Another worker has connected with the same credential.

@@ -7,8 +7,8 @@ use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timest
 use sqlx::SqliteConnection;
 
 use crate::{
-    Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, job_files, nodes,
-    outbox, profiles, setup, to_json, usage,
+    Leftover, Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, job_files,
+    leftovers, nodes, outbox, profiles, setup, to_json, usage,
 };
 
 /// A statement costs more than a row does, so rows go in as one JSON array.
@@ -29,6 +29,9 @@ pub struct Batch {
     pub lost_attempts: Vec<Job>,
     pub events: Vec<(JobId, Timestamp, Event)>,
     pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
+    pub leftovers: Vec<Leftover>,
+    /// Notes for jobs that have left the queue.
+    pub late_notes: Vec<(JobId, Timestamp, String)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
     pub build_keys: Vec<(JobId, String)>,
     pub profiles: Vec<(JobId, PackedProfiles)>,
@@ -44,6 +47,7 @@ pub struct Batch {
 impl Store {
     pub async fn commit(&self, batch: &Batch) -> Result<()> {
         if batch.jobs.is_empty()
+            && batch.late_notes.is_empty()
             && batch.nodes.is_empty()
             && batch.setup.is_none()
             && batch.capacity.is_none()
@@ -97,6 +101,12 @@ impl Store {
         if !built.is_empty() {
             job_files::clear_builds(db, &built).await?;
         }
+        for leftover in &batch.leftovers {
+            leftovers::save(db, leftover).await?;
+        }
+        for (job, at, note) in &batch.late_notes {
+            add_late_note(db, *job, *at, note).await?;
+        }
         for attempt in &batch.lost_attempts {
             job_files::set_aside(db, attempt).await?;
         }
@@ -142,6 +152,32 @@ impl Store {
         }
         Ok(transaction.commit().await?)
     }
+}
+
+async fn add_late_note(
+    db: &mut SqliteConnection,
+    job: JobId,
+    at: Timestamp,
+    note: &str,
+) -> Result<()> {
+    let added = sqlx::query!(
+        "UPDATE jobs SET notes = json_insert(notes, '$[#]', ?1)
+         WHERE id = ?2 AND ?1 NOT IN (SELECT value FROM json_each(notes))",
+        note,
+        job.0
+    );
+    if added.execute(&mut *db).await?.rows_affected() > 0 {
+        let event = Event::Noted { note: note.into() };
+        sqlx::query!(
+            "INSERT INTO job_events (job_id, at, event) VALUES (?, ?, ?)",
+            job.0,
+            at.millis(),
+            to_json(&event)
+        )
+        .execute(db)
+        .await?;
+    }
+    Ok(())
 }
 
 async fn save_jobs(db: &mut SqliteConnection, jobs: &[&Job]) -> Result<()> {

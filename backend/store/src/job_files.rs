@@ -3,7 +3,10 @@
 //! A row's origin is a [`FileOrigin`], or `building` for what has arrived from a build that the queue
 //! has not accepted yet. The members of an array share its inputs and its build.
 
-use skep_model::{Digest, FileOrigin, Job, JobFile, JobId, LOST_ATTEMPT_PREFIX, Phase, TaskId};
+use skep_model::{
+    Digest, FileOrigin, Job, JobFile, JobId, LOST_ATTEMPT_PREFIX, Phase, TaskId,
+    lost_attempt_folder,
+};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, file_rows, job_file, parse, to_json};
@@ -66,23 +69,47 @@ impl Store {
             .transpose()
     }
 
-    /// Adds what a task made. Returns false, and adds nothing, if the job has moved on from that task.
+    /// Adds what a task made. Returns false, and adds nothing, if the job has no more use for that task.
     pub async fn add_results(&self, task: TaskId, files: &[JobFile]) -> Result<bool> {
         let mut transaction = self.begin().await?;
         let job = sqlx::query!(
-            "SELECT state, attempt, build_attempt, builder FROM jobs WHERE id = ?",
-            task.job.0
+            r#"SELECT state, attempt, build_attempt, builder, started_at,
+                      EXISTS (SELECT 1 FROM leftovers WHERE job_id = ?1 AND attempt = ?2) AS "is_left_over!: bool"
+               FROM jobs WHERE id = ?1"#,
+            task.job.0,
+            task.attempt
         );
         let Some(job) = job.fetch_optional(&mut *transaction).await? else {
             return Ok(false);
         };
         let attempt = i64::from(task.attempt);
-        let origin = match task.phase {
-            Phase::Build if job.builder.is_some() && job.build_attempt == attempt => BUILDING,
-            Phase::Run if job.state == "running" && job.attempt == attempt => "output",
+        let does_count = job.attempt == attempt && job.started_at.is_some();
+        let db = &mut *transaction;
+        match task.phase {
+            Phase::Build if job.builder.is_some() && job.build_attempt == attempt => {
+                insert(db, task.job, BUILDING, files).await?
+            }
+            Phase::Run if does_count && (job.state == "running" || job.is_left_over) => {
+                insert(db, task.job, "output", files).await?
+            }
+            Phase::Run if job.is_left_over => {
+                let folder = lost_attempt_folder(task.attempt);
+                let moved = |file: &JobFile| {
+                    Some(JobFile {
+                        path: format!("{folder}/{}", file.path).parse().ok()?,
+                        ..file.clone()
+                    })
+                };
+                insert(
+                    db,
+                    task.job,
+                    "output",
+                    &Vec::from_iter(files.iter().filter_map(moved)),
+                )
+                .await?
+            }
             _ => return Ok(false),
-        };
-        insert(&mut transaction, task.job, origin, files).await?;
+        }
         transaction.commit().await?;
         Ok(true)
     }
@@ -114,7 +141,7 @@ pub(crate) async fn clear_builds(db: &mut SqliteConnection, jobs: &[JobId]) -> R
 
 /// Moves the results of an attempt that does not count into a folder of their own.
 pub(crate) async fn set_aside(db: &mut SqliteConnection, attempt: &Job) -> Result<()> {
-    let folder = format!("{LOST_ATTEMPT_PREFIX}{}/", attempt.attempt);
+    let folder = format!("{}/", lost_attempt_folder(attempt.attempt));
     sqlx::query!("UPDATE job_files SET path = ?2 || path
          WHERE job_id = ?1 AND origin = 'output' AND instr(path, ?3) != 1 AND octet_length(?2 || path) <= 1024", attempt.id.0, folder, LOST_ATTEMPT_PREFIX)
 .execute(db).await?;
@@ -123,6 +150,12 @@ pub(crate) async fn set_aside(db: &mut SqliteConnection, attempt: &Job) -> Resul
 
 /// An array's results are its members'. Where they differ under one name, each is in a folder named for its index.
 pub(crate) async fn gather_results(db: &mut SqliteConnection, array: JobId) -> Result<()> {
+    sqlx::query!(
+        "DELETE FROM job_files WHERE job_id = ? AND origin = 'output'",
+        array.0
+    )
+    .execute(&mut *db)
+    .await?;
     sqlx::query!("INSERT OR IGNORE INTO job_files (job_id, origin, path, digest, size, executable, modified_at)
          SELECT ?1, origin, iif(min(digest) OVER same = max(digest) OVER same, path, (member ->> 'index') || '/' || path),
                 digest, size, executable, modified_at

@@ -54,6 +54,7 @@ struct JobRow {
     started_at: Option<i64>,
     finished_at: Option<i64>,
     files_removed_at: Option<i64>,
+    folder_kept_until: Option<i64>,
 }
 
 impl JobRow {
@@ -81,6 +82,7 @@ impl JobRow {
             started_at: self.started_at.map(Timestamp::from_millis),
             finished_at: self.finished_at.map(Timestamp::from_millis),
             files_removed_at: self.files_removed_at.map(Timestamp::from_millis),
+            folder_kept_until: self.folder_kept_until.map(Timestamp::from_millis),
         })
     }
 }
@@ -88,7 +90,9 @@ impl JobRow {
 /// Conditions are added as needed, since `? IS NULL OR …` would keep SQLite from using an index.
 fn select_jobs() -> QueryBuilder<Sqlite> {
     QueryBuilder::new(
-        "SELECT jobs.*, users.name AS owner_name FROM jobs CROSS JOIN users ON users.id = owner_id WHERE 1",
+        "SELECT jobs.*, users.name AS owner_name,
+                (SELECT max(kept_until) FROM leftovers WHERE job_id = jobs.id) AS folder_kept_until
+         FROM jobs CROSS JOIN users ON users.id = owner_id WHERE 1",
     )
 }
 
@@ -254,6 +258,9 @@ impl Store {
         );
         let job = job.fetch_optional(&mut *transaction).await?;
         sqlx::query!("DELETE FROM job_files WHERE job_id = ?", job)
+            .execute(&mut *transaction)
+            .await?;
+        sqlx::query!("DELETE FROM leftovers WHERE job_id = ?", job)
             .execute(&mut *transaction)
             .await?;
         sqlx::query!(

@@ -91,7 +91,7 @@ impl Checks {
             sleep(Duration::from_secs(self.every_s.max(1).into())).await;
             rounds_to_wait = rounds_to_wait.saturating_sub(1);
             // Beside a job it would spoil that one's timings, and might fail only for lack of memory.
-            if own_fault.is_some() || (rounds_to_wait == 0 && node.assignments().next().is_none()) {
+            if own_fault.is_some() || (rounds_to_wait == 0 && node.is_idle()) {
                 (own_fault, rounds_to_wait) = (doctor::self_test(node).await, SELF_TEST_EVERY);
             }
             let fault = self.run_scripts().await.or(own_fault.clone());

@@ -10,36 +10,62 @@ use anyhow::Context;
 use futures_util::StreamExt;
 use skep_client::{Client, Error, Meter};
 use skep_launch::TaskFolder;
-use skep_model::{Content, FilePath, JobFile, Task, TaskId};
+use skep_model::{Content, Excess, FilePath, JobFile, Phase, Task, TaskId, TaskResult};
 use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
 use skep_protocol::worker::{Collected, Pack, PackKind};
 use tokio::task::spawn_blocking;
 
 use crate::cache::digest_of;
 use crate::job_folders::{Found, JobFolders};
+use crate::node::Node;
 use crate::progress::Progress;
 use crate::survey::{FirstFiles, survey};
 use crate::{TRANSFERS, persist};
 
+/// No more comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
+const RUNAWAY_BYTES: u64 = 16 << 20;
+const RUNAWAY_FILES: u32 = 100;
 /// Sending fewer bytes than this is quicker than asking whether the server has them.
 const WORTH_ASKING_BYTES: usize = 64 << 10;
 
+/// If results are left behind, the folder is marked to be kept.
 pub(crate) async fn collect(
+    node: &Node,
     client: &Client,
     task: &Task,
-    folder: &TaskFolder,
+    result: &TaskResult,
     progress: &Progress,
 ) -> Collected {
+    let folder = node.folder(task.id);
+    let mut task = task.clone();
+    let is_runaway = result.excess.is_some_and(Excess::is_of_disk);
+    if is_runaway {
+        task.limits.result_bytes = task.limits.result_bytes.min(RUNAWAY_BYTES);
+        task.limits.result_files = task.limits.result_files.min(RUNAWAY_FILES);
+    }
+
     let mut notes = Vec::new();
     let mut left_behind = Vec::new();
-    if let Err(error) =
-        send_results(client, task, folder, progress, &mut notes, &mut left_behind).await
+    if let Err(error) = send_results(
+        client,
+        &task,
+        &folder,
+        progress,
+        &mut notes,
+        &mut left_behind,
+    )
+    .await
     {
         left_behind.push(format!("{}.", format!("{error:#}").trim_end_matches('.')));
     }
+    // A runaway's folder would keep the disk full, and one of Slurm's nodes ends with its job.
+    let may_keep = task.id.phase == Phase::Run && !is_runaway && node.seat.is_none();
+    let left_behind = (!left_behind.is_empty()).then(|| left_behind.join(" "));
+    let is_kept = left_behind.is_some() && may_keep && folder.keep().is_ok();
     Collected {
         notes,
-        left_behind: (!left_behind.is_empty()).then(|| left_behind.join(" ")),
+        left_behind,
+        is_kept,
     }
 }
 

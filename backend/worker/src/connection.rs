@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use skep_client::{Client, Receiver, Sender};
 use skep_launch::Order;
-use skep_model::{Machine, TaskId, Tunnel};
+use skep_model::{Machine, Phase, TaskId, Tunnel};
 use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -16,13 +16,14 @@ use tokio::time::{interval, timeout};
 
 use crate::follow::follow;
 use crate::node::Node;
+use crate::recover::{IfKept, review_kept_folders, settle};
 use crate::sampler::Sampler;
 use crate::spares::Spares;
 use crate::{Backoff, doctor, machine};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
 const RETEST: Duration = Duration::from_secs(30);
-const CACHE_SWEEP: Duration = Duration::from_secs(3600);
+const TIDY_EVERY: Duration = Duration::from_secs(3600);
 
 pub(crate) enum Parting {
     Revoked,
@@ -70,7 +71,8 @@ pub(crate) async fn serve(
             .await?;
         let outbox = tasks.outbox.clone();
         tokio::select! {
-            result = speak(node, sender, outgoing) => result,
+            result = speak(sender, outgoing) => result,
+            never = keep_tidying(node, client) => match never {},
             result = tasks.listen(receiver, pause) => result,
             result = keep_sampling(sampler, &outbox) => result,
             result = report_checks(faults, &outbox), if !is_faulty => result,
@@ -160,17 +162,24 @@ async fn report_checks(
 }
 
 async fn speak(
-    node: &Node,
     mut sender: Sender,
     mut outgoing: mpsc::Receiver<ToServer>,
 ) -> anyhow::Result<Parting> {
-    sender.send(&outgoing.recv().await).await?;
-    let mut sweep = interval(CACHE_SWEEP);
     loop {
-        tokio::select! {
-            Some(message) = outgoing.recv() => sender.send(&message).await?,
-            _ = sweep.tick() => node.cache.sweep(),
-        }
+        let message = outgoing
+            .recv()
+            .await
+            .context("The connection has closed.")?;
+        sender.send(&message).await?;
+    }
+}
+
+async fn keep_tidying(node: &Arc<Node>, client: &Client) -> std::convert::Infallible {
+    let mut rounds = interval(TIDY_EVERY);
+    loop {
+        rounds.tick().await;
+        node.cache.sweep();
+        tokio::spawn(review_kept_folders(node.clone(), client.clone()));
     }
 }
 
@@ -209,6 +218,13 @@ impl Tasks<'_> {
                 ToWorker::Start { task, spool_offset } => self.start(*task, spool_offset),
                 ToWorker::Forget { task } => self.forget(task, None),
                 ToWorker::Abandon { task } => self.forget(task, Some(self.outbox.clone())),
+                ToWorker::Collect { task } => {
+                    let node = self.node.clone();
+                    let client = self.client.clone();
+                    tokio::spawn(async move {
+                        settle(&node, &client, task, IfKept::CollectAgain).await
+                    });
+                }
                 ToWorker::Sweep { task, round } => self.order(task, Order::Sweep(round))?,
                 ToWorker::Stop { task } => self.order(task, Order::Stop)?,
                 ToWorker::Signal {
@@ -264,6 +280,10 @@ impl Tasks<'_> {
 
     fn forget(&mut self, task: TaskId, confirm_to: Option<mpsc::Sender<ToServer>>) {
         let follower = self.followed.remove(&task);
+        let has_reported = follower
+            .as_ref()
+            .is_some_and(|(_, follower)| follower.is_finished());
+        let client = self.client.clone();
         let node = self.node.clone();
         if confirm_to.is_none() && self.spares.release(&node, task) {
             return;
@@ -274,9 +294,14 @@ impl Tasks<'_> {
                 // Closed once the follower has been dropped, and so can start nothing more.
                 orders.closed().await;
             }
-            node.discard(task).await;
+            node.kill(task).await;
             if let Some(server) = confirm_to {
                 let _ = server.send(ToServer::Gone { task }).await;
+            }
+            if task.phase == Phase::Run && (!has_reported || node.folder(task).is_kept()) {
+                settle(&node, &client, task, IfKept::Leave).await;
+            } else {
+                node.discard(task).await;
             }
         });
     }

@@ -2,14 +2,38 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use skep_client::Client;
-use skep_model::{Guest, JobId, NodeName, Seat};
+use skep_launch::Order;
+use skep_model::{Guest, JobId, NodeName, Phase, Seat};
 use skep_protocol::worker::split_pin;
+use tokio::io::AsyncWriteExt;
 
-use crate::node::{Node, claim, remove_tree};
+use crate::node::{Node, claim, connect, remove_tree};
+use crate::recover::{IfKept, settle};
 use crate::{Options, host_name, stay_connected, stop_signal};
+
+/// Slurm kills a job 30 s after it has told it to stop, unless its `KillWait` says otherwise.
+const LAST_WORDS: Duration = Duration::from_secs(28);
+/// Slurm has signalled the job's processes too, and they get this long to save their work.
+const TIME_TO_SAVE: Duration = Duration::from_secs(5);
+
+async fn save_what_is_left(node: &Node, client: &Client) {
+    let tasks: Vec<_> = node.assignments().map(|it| it.task.id).collect();
+    for task in tasks.into_iter().filter(|task| task.phase == Phase::Run) {
+        if let Ok(mut supervisor) = connect(&node.folder(task)) {
+            let _ = supervisor.write_all(&Order::Stop.to_line()).await;
+            let mut nowhere = tokio::io::sink();
+            let _ =
+                tokio::time::timeout(TIME_TO_SAVE, tokio::io::copy(&mut supervisor, &mut nowhere))
+                    .await;
+        }
+        node.kill(task).await;
+        settle(node, client, task, IfKept::Leave).await;
+    }
+}
 
 fn from_slurm<T: FromStr>(name: &str) -> anyhow::Result<T> {
     std::env::var(name)
@@ -48,7 +72,9 @@ pub async fn serve_one_job(mut options: Options, job: JobId) -> anyhow::Result<(
         Arc::new(Node::open(data.path(), Guest::name(&host, job), &options, mpis)?.seated(seat)?);
     tokio::select! {
         biased;
-        () = stop => {}
+        () = stop => {
+            let _ = tokio::time::timeout(LAST_WORDS, save_what_is_left(&node, &client)).await;
+        }
         _ = stay_connected(&node, &client, None) => {}
     }
     node.discard_all().await;

@@ -19,6 +19,8 @@ mod machine;
 mod node;
 mod options;
 mod progress;
+mod recover;
+mod relay;
 mod sampler;
 mod spares;
 mod stage;

@@ -76,6 +76,8 @@ pub(crate) struct Node {
     pub fault: tokio::sync::watch::Sender<Option<String>>,
     /// Held during a trial, since all have the same folder.
     pub trying: tokio::sync::Mutex<()>,
+    /// A task's lock is held while what is left of it is being sent.
+    pub settling: Mutex<BTreeMap<TaskId, std::sync::Arc<tokio::sync::Mutex<()>>>>,
     cpus_in_use: Mutex<BTreeMap<TaskId, Vec<u32>>>,
     nursery: Mutex<Nursery>,
 }
@@ -139,6 +141,7 @@ impl Node {
             seat: None,
             fault: Default::default(),
             trying: Default::default(),
+            settling: Mutex::default(),
             cpus_in_use: Mutex::default(),
         };
         node.take_over()?;
@@ -228,6 +231,11 @@ impl Node {
         entries.filter_map(|entry| TaskFolder(entry.path()).assignment().ok())
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.assignments()
+            .all(|assignment| self.folder(assignment.task.id).is_kept())
+    }
+
     pub fn assignment(&self, task: Task, cgroup: Cgroup, cpus: Option<Vec<u32>>) -> Assignment {
         Assignment {
             version: FORMAT_VERSION,
@@ -276,15 +284,20 @@ impl Node {
         self.in_use().remove(&task);
     }
 
-    /// Kills what is left of a task, and deletes it.
-    pub async fn discard(&self, task: TaskId) {
-        let folder = self.folder(task);
+    /// Returns once the task's processes are gone.
+    pub async fn kill(&self, task: TaskId) {
         // A supervisor keeps only its newest connection, so the end of one is not yet its own.
-        while let Ok(mut supervisor) = connect(&folder) {
+        while let Ok(mut supervisor) = connect(&self.folder(task)) {
             let _ = supervisor.write_all(&Order::Kill.to_line()).await;
             let _ = tokio::io::copy(&mut supervisor, &mut tokio::io::sink()).await;
         }
         self.release_cpus(task);
+    }
+
+    /// Kills what is left of a task, and deletes it.
+    pub async fn discard(&self, task: TaskId) {
+        self.kill(task).await;
+        let folder = self.folder(task);
         if let Ok(assignment) = folder.assignment() {
             // A supervisor that was killed has left its group behind.
             assignment.cgroup.remove();

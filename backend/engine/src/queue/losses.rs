@@ -7,8 +7,10 @@ use skep_model::{
     Cause, Ending, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskId, WaitReason, Waiting,
 };
 use skep_protocol::worker::ToWorker;
+use skep_store::Leftover;
 
 use super::Queue;
+use super::membership::Link;
 
 /// A job may well be what brings its nodes down.
 const MAX_ATTEMPTS: u32 = 4;
@@ -59,6 +61,19 @@ impl Queue {
                 last.map_or(Event::BuildAbandoned, |outcome| Event::Finished { outcome }),
             );
         }
+        // One of Slurm's nodes never comes back.
+        if self
+            .members
+            .get(node)
+            .is_some_and(|member| member.link != Link::Connected)
+        {
+            self.effects.batch.leftovers.push(Leftover {
+                task: active.task_id(),
+                node: node.clone(),
+                kept_until: None,
+            });
+        }
+
         // A program that failed meanwhile may well have failed for lack of that node.
         let first = active
             .ends

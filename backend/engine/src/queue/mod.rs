@@ -552,6 +552,15 @@ impl Queue {
         self.passes.freed_cores += job.cores() as usize;
     }
 
+    /// The job may have ended.
+    pub fn on_note(&mut self, id: JobId, note: String) {
+        if self.jobs.contains_key(&id) {
+            self.note(id, note);
+        } else {
+            self.effects.batch.late_notes.push((id, self.now, note));
+        }
+    }
+
     fn note(&mut self, id: JobId, note: String) {
         if !self.jobs[&id].job.notes.contains(&note) {
             self.record(id, Event::Noted { note });

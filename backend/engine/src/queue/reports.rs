@@ -6,9 +6,11 @@ use skep_model::{
     RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::{Collected, ToWorker};
+use skep_store::Leftover;
 
 use super::losses::runs_again;
 use super::{Active, Queue, build_key};
+use crate::recovery::{KEPT_S, left_behind_on};
 use crate::watch::Explained;
 
 pub(crate) enum TaskReport {
@@ -214,7 +216,7 @@ impl Queue {
             .profiles
             .extend(profiles.map(|profiles| (id, profiles)));
         self.forget_task(id);
-        let Active { job, ends, .. } = &self.jobs[&id];
+        let active @ Active { job, ends, .. } = &self.jobs[&id];
         let parts: Vec<(&NodeName, &Ended)> = job
             .placement
             .iter()
@@ -228,9 +230,20 @@ impl Queue {
             || skep_diagnosis::run_outcome(&job.plan, &results),
             |outcome| (outcome, None),
         );
-        let left_behind = parts
+        let mut left_behind = None;
+        if let Some((node, ended)) = parts
             .iter()
-            .find_map(|(_, ended)| ended.collected.left_behind.clone());
+            .find(|(_, ended)| ended.collected.left_behind.is_some())
+        {
+            left_behind = left_behind_on(node, &ended.collected);
+            if ended.collected.is_kept {
+                self.effects.batch.leftovers.push(Leftover {
+                    task: active.task_id(),
+                    node: (*node).clone(),
+                    kept_until: Some(self.now.plus_seconds(KEPT_S)),
+                });
+            }
+        }
         let mut notes: Vec<String> = parts
             .iter()
             .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.collected.notes))

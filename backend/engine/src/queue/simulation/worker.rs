@@ -47,7 +47,7 @@ impl Kept {
                 result,
                 collected: Collected {
                     notes: Vec::from_iter(self.task.is_first().then(|| result_of(task))),
-                    left_behind: None,
+                    ..Collected::default()
                 },
             });
         }
@@ -107,6 +107,7 @@ impl Worker {
             }
             ToWorker::Heartbeat
             | ToWorker::Signal { .. }
+            | ToWorker::Collect { .. }
             | ToWorker::Sweep { .. }
             | ToWorker::Replaced => {}
         }

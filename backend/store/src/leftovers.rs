@@ -1,0 +1,78 @@
+//! Folders that nodes may still have of attempts that are over.
+
+use skep_model::{JobId, NodeName, Phase, TaskId, Timestamp};
+use sqlx::SqliteConnection;
+
+use crate::{Result, Store, job_files, parse};
+
+#[derive(Debug, Clone)]
+pub struct Leftover {
+    pub task: TaskId,
+    pub node: NodeName,
+    /// `None` if the node was lost, and has yet to send what it has.
+    pub kept_until: Option<Timestamp>,
+}
+
+pub(crate) async fn save(db: &mut SqliteConnection, leftover: &Leftover) -> Result<()> {
+    sqlx::query!(
+        "INSERT OR REPLACE INTO leftovers VALUES (?, ?, ?, ?)",
+        leftover.task.job.0,
+        leftover.task.attempt,
+        leftover.node.as_str(),
+        leftover.kept_until.map(Timestamp::millis)
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+impl Store {
+    /// Those that have not expired by `now`. The latest attempt comes first.
+    pub async fn leftovers(&self, job: JobId, now: Timestamp) -> Result<Vec<Leftover>> {
+        let rows = sqlx::query!(
+            "SELECT attempt, node, kept_until FROM leftovers
+             WHERE job_id = ? AND (kept_until IS NULL OR kept_until > ?) ORDER BY attempt DESC",
+            job.0,
+            now.millis()
+        );
+        let mut leftovers = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            leftovers.push(Leftover {
+                task: TaskId {
+                    job,
+                    phase: Phase::Run,
+                    attempt: row.attempt as u32,
+                },
+                node: parse(&row.node)?,
+                kept_until: row.kept_until.map(Timestamp::from_millis),
+            });
+        }
+        Ok(leftovers)
+    }
+
+    /// Records that the node has sent what it could. It keeps the rest if `kept_until` is set.
+    pub async fn settle_leftover(&self, leftover: &Leftover) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        let TaskId { job, attempt, .. } = leftover.task;
+        let deleted = sqlx::query!(
+            "DELETE FROM leftovers WHERE job_id = ? AND attempt = ? AND node = ?",
+            job.0,
+            attempt,
+            leftover.node.as_str()
+        );
+        if deleted.execute(&mut *transaction).await?.rows_affected() > 0
+            && leftover.kept_until.is_some()
+        {
+            save(&mut transaction, leftover).await?;
+        }
+        let array = sqlx::query_scalar!(
+            "SELECT id FROM jobs WHERE id = (SELECT array_id FROM jobs WHERE id = ?)
+             AND finished_at IS NOT NULL AND files_removed_at IS NULL",
+            job.0
+        );
+        if let Some(array) = array.fetch_optional(&mut *transaction).await? {
+            job_files::gather_results(&mut transaction, JobId(array)).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+}
