@@ -95,9 +95,8 @@ impl JobParts {
         comparison: &Comparison,
     ) -> Result<Self> {
         let job = engine.job(&visitor.user, id).await?;
-        let mut files = engine.files(&visitor.user, id).await?;
-        files.sort_by_key(|file| file.origin != FileOrigin::Output);
-        let files_not_shown = files.drain(files.len().min(FILES_SHOWN)..).count();
+        let (files, file_count) = engine.some_files(&visitor.user, id, FILES_SHOWN).await?;
+        let files_not_shown = file_count - files.len();
         let (history, queues) = (
             engine.history(&visitor.user, id).await?,
             engine.queues(&visitor.user),

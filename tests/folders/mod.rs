@@ -3,6 +3,7 @@
 mod faults;
 mod large;
 mod left_behind;
+mod live;
 mod outside;
 mod workers;
 

@@ -97,7 +97,7 @@ pub(crate) async fn live(
 
 /// List a job's files
 ///
-/// What the run wrote appears when the job ends.
+/// While it runs, what it has written so far is among them.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/files", tag = "jobs", operation_id = "list_files", params(("id" = i64, Path)),
     responses((status = 200, description = "Every file, by path.", body = List<File>)))]
 pub(crate) async fn files(

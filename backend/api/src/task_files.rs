@@ -11,7 +11,7 @@ use skep_engine::{Engine, Error};
 use skep_model::{Chunk, Digest, NodeName, TaskId};
 use skep_protocol::rest::List;
 use skep_protocol::transfer::{Lacking, Offer, Piece};
-use skep_protocol::worker::{Claim, Recovered, TASKS_PATH};
+use skep_protocol::worker::{ANSWERS_PATH, Claim, Recovered, SERVED_HEADER, TASKS_PATH};
 
 use crate::caller::CallingNode;
 use crate::downloads;
@@ -27,6 +27,7 @@ pub(crate) fn routes() -> Router<Engine> {
         .route(&at("uploads/{digest}"), put(append))
         .route(&at("files"), post(receive_pack))
         .route(&at("claim"), get(claim))
+        .route(&format!("/{ANSWERS_PATH}/{{request}}"), post(take_answer))
         .route(&at("output"), post(add_output))
         .route(&at("recovered"), post(finish_recovery))
 }
@@ -122,4 +123,20 @@ async fn finish_recovery(
 ) -> Result<StatusCode> {
     engine.finish_recovery(&node, task, recovered).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn take_answer(
+    State(engine): State<Engine>,
+    CallingNode(node): CallingNode,
+    Path(request): Path<u64>,
+    headers: HeaderMap,
+    body: Body,
+) -> StatusCode {
+    let served = headers
+        .get(SERVED_HEADER)
+        .and_then(|served| serde_json::from_slice(served.as_bytes()).ok());
+    engine
+        .take_answer(node.name, request, served, body_stream(body))
+        .await;
+    StatusCode::NO_CONTENT
 }

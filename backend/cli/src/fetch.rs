@@ -32,7 +32,7 @@ pub(crate) async fn fetch(
     if files.is_empty() {
         ensure!(
             client.job(job, 0).await?.state.is_final(),
-            "Job {job} has not ended. Its files can be fetched when it has."
+            "Job {job} has written no files yet."
         );
         eprintln!("Job {job} wrote no files. For what it printed: skep logs {job}");
     }

@@ -1,12 +1,16 @@
 //! What a worker asks of the server.
 
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, header};
 use skep_model::{Chunk, Content, Digest, TaskId};
-use skep_protocol::transfer::Offer;
+use skep_protocol::transfer::{Offer, Served};
 use skep_protocol::worker::{
-    CONNECT_PATH, Claim, Identity, JOIN_PATH, Join, Pack, Recovered, TASKS_PATH,
+    ANSWERS_PATH, CONNECT_PATH, Claim, Identity, JOIN_PATH, Join, Pack, Recovered, SERVED_HEADER,
+    TASKS_PATH,
 };
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::ReaderStream;
 
+use crate::transfer::BUFFER_BYTES;
 use crate::{Client, Error, Meter, Partial, Receiver, Sender, Uploads};
 
 impl Client {
@@ -77,6 +81,31 @@ impl Client {
         )
         .await
         .map(drop)
+    }
+
+    /// Answers [`skep_protocol::worker::ToWorker::Show`]. `None` says that there is no such file.
+    pub async fn answer(
+        &self,
+        request: u64,
+        found: Option<(Served, Box<dyn AsyncRead + Send + Unpin>)>,
+    ) -> Result<(), Error> {
+        let mut request = self.request(Method::POST, &format!("{ANSWERS_PATH}/{request}"));
+        if let Some((served, content)) = found {
+            let bytes = served.bytes();
+            let length = bytes.end - bytes.start;
+            let body = ReaderStream::with_capacity(
+                content.take(length),
+                BUFFER_BYTES.min(length as usize + 1),
+            );
+            request = request
+                .header(
+                    SERVED_HEADER,
+                    serde_json::to_vec(&served).map_err(std::io::Error::from)?,
+                )
+                .header(header::CONTENT_LENGTH, length)
+                .body(reqwest::Body::wrap_stream(body));
+        }
+        self.send(request).await.map(drop)
     }
 
     pub fn task_uploads(&self, task: TaskId) -> Uploads<'_> {

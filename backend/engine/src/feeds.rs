@@ -26,6 +26,7 @@ pub(crate) struct Feeds {
     pub slurm: Notify,
     pub ranks: crate::watch::Watch,
     pub drawings: crate::results::Drawings,
+    pub questions: crate::node_files::Questions,
     /// How many jobs have succeeded, failed and been cancelled since the server started.
     pub ended: [AtomicU64; 3],
 }

@@ -19,6 +19,7 @@ mod live;
 mod logins;
 mod mailer;
 mod monitor;
+mod node_files;
 mod nodes;
 mod owner;
 mod passwords;

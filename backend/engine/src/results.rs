@@ -3,16 +3,21 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard};
 
-use skep_model::{FileOrigin, FilePath, JobFile, JobId, User};
+use skep_model::{FileOrigin, FilePath, Job, JobFile, JobId, User};
 use skep_protocol::rest;
 
 use skep_protocol::transfer::Wanted;
+use skep_protocol::worker::Sought;
 use skep_store::Lease;
 
 use crate::{Download, Engine, Error, Result};
 
 /// Of a running job, the newest are kept.
 const MAX_IMAGES: usize = 100;
+const MAX_LISTED_ON_NODE: usize = 1_000_000;
+/// A job's page looks at no more files than this, and waits no longer for its node.
+const MAX_GLANCED_AT: usize = 2000;
+const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
 
 /// They are in memory only. A worker tells of them again when it connects.
 #[derive(Default)]
@@ -48,6 +53,39 @@ impl Drawings {
     }
 }
 
+/// Lists the latest version of each file. Of two stored versions of one, the later must come last.
+fn combined(
+    job: &Job,
+    stored: impl Iterator<Item = (FileOrigin, JobFile)>,
+    on_node: Vec<rest::File>,
+) -> Vec<rest::File> {
+    let mut files = BTreeMap::new();
+    for (origin, file) in stored {
+        let shown = rest::File {
+            path: file.path.clone(),
+            size: file.size,
+            executable: file.executable,
+            origin,
+            modified_at: file.modified_at,
+            digest: Some(file.digest),
+        };
+        files.insert(file.path, shown);
+    }
+    for file in on_node {
+        let is_collected = job.state.is_final()
+            && files
+                .get(&file.path)
+                .is_some_and(|stored| stored.origin == FileOrigin::Output);
+        if !is_collected {
+            files.insert(file.path.clone(), file);
+        }
+    }
+    files
+        .into_values()
+        .filter(|file| !file.path.is_folder_mark())
+        .collect()
+}
+
 /// So that `frame-2.png` comes before `frame-10.png`.
 fn in_counting_order(path: &FilePath) -> (usize, FilePath) {
     (path.as_str().len(), path.clone())
@@ -66,23 +104,41 @@ impl Engine {
             .into_values())
     }
 
+    /// By path. What a running job has written so far is among them.
     pub async fn files(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
-        self.visible_job(actor, id).await?;
-        let files = self
-            .latest_files(id)
-            .await?
-            .filter(|(_, file)| !file.path.is_folder_mark());
-        let view = |(origin, file): (FileOrigin, JobFile)| rest::File {
-            path: file.path,
-            size: file.size,
-            executable: file.executable,
-            origin,
-            modified_at: file.modified_at,
-            digest: Some(file.digest),
+        let job = self.visible_job(actor, id).await?;
+        // The node is asked first, since its folder goes once the results are stored.
+        let on_node = match self.files_on_node(&job, MAX_LISTED_ON_NODE).await {
+            Err(Error::NodeAway(_)) if job.state.is_final() => Vec::new(),
+            on_node => on_node?,
         };
-        Ok(files.map(view).collect())
+        Ok(combined(&job, self.latest_files(id).await?, on_node))
     }
 
+    /// The first few files with results first, and how many there are in all. It is quick enough to ask
+    /// every second, and so counts only part of a very large folder on a node.
+    pub async fn some_files(
+        &self,
+        actor: &User,
+        id: JobId,
+        most: usize,
+    ) -> Result<(Vec<rest::File>, usize)> {
+        let job = self.visible_job(actor, id).await?;
+        let asking = tokio::time::timeout(GLANCE, self.files_on_node(&job, MAX_GLANCED_AT));
+        let on_node = asking
+            .await
+            .ok()
+            .and_then(|files| files.ok())
+            .unwrap_or_default();
+        let (stored, stored_count) = self.store.some_job_files(id, MAX_GLANCED_AT as u32).await?;
+        let mut files = combined(&job, stored.into_iter(), on_node);
+        let count = files.len().max(stored_count as usize);
+        files.sort_by_key(|file| file.origin != FileOrigin::Output);
+        files.truncate(most);
+        Ok((files, count))
+    }
+
+    /// The file as it is now.
     pub async fn open_file(
         &self,
         actor: &User,
@@ -90,8 +146,23 @@ impl Engine {
         path: &str,
         wanted: &Wanted,
     ) -> Result<Download> {
-        self.visible_job(actor, id).await?;
-        let digest = self
+        let job = self.visible_job(actor, id).await?;
+        let is_stored = job.state.is_final()
+            && (job.folder_kept_until.is_none()
+                || matches!(
+                    self.store.job_file(id, path).await?,
+                    Some((FileOrigin::Output, _))
+                ));
+        if !is_stored && let Ok(path) = path.parse() {
+            let sought = Sought::File {
+                path,
+                wanted: wanted.clone(),
+            };
+            if let Some(download) = self.ask_node(&job, sought).await? {
+                return Ok(download);
+            }
+        }
+        let (_, digest) = self
             .store
             .job_file(id, path)
             .await?

@@ -158,6 +158,11 @@ pub enum FileOrigin {
     Output,
 }
 
+impl FileOrigin {
+    /// A file's later versions have later origins.
+    pub const ALL: [Self; 3] = [Self::Input, Self::Build, Self::Output];
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobFile {
     pub path: FilePath,

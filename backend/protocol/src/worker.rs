@@ -6,17 +6,22 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Content, Exit, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart, Signal,
-    SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
+    Chunk, Content, Exit, FilePath, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart,
+    Signal, SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
 };
 
-use crate::transfer::Transfer;
+use crate::transfer::{Transfer, Wanted};
 
 pub const VERSION: &str = "v2";
 pub const JOIN_PATH: &str = "worker/v2/join";
 pub const CONNECT_PATH: &str = "worker/v2/connect";
 /// Followed by `/{task}`, this is where a task's files travel.
 pub const TASKS_PATH: &str = "worker/v2/tasks";
+
+/// Followed by `/{request}`, this takes the answer to [`ToWorker::Show`] as its body.
+pub const ANSWERS_PATH: &str = "worker/v2/answers";
+/// This header of an answer holds a [`crate::transfer::Served`] as JSON. Without it, there is no such file.
+pub const SERVED_HEADER: &str = "skep-served";
 
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// Each side speaks at least this often.
@@ -95,6 +100,19 @@ pub enum PackKind {
     Results,
     /// Images that a running task has written, the newest last.
     Images,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sought {
+    /// The files that the task has written, as a JSON list of [`crate::rest::File`].
+    Files {
+        max_entries: usize,
+    },
+    File {
+        path: FilePath,
+        wanted: Wanted,
+    },
 }
 
 /// What a worker has to say after sending a task's results.
@@ -227,6 +245,12 @@ pub enum ToWorker {
     /// Try again to send the results in a folder that was kept.
     Collect {
         task: TaskId,
+    },
+    /// Answer at [`ANSWERS_PATH`] with what is in the task's folder now.
+    Show {
+        request: u64,
+        task: TaskId,
+        what: Sought,
     },
     /// Another worker has connected with the same credential.
     Replaced,

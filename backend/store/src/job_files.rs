@@ -19,7 +19,7 @@ impl Store {
     /// By path, and for one path the earliest version first.
     pub async fn job_files(&self, job: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
         let mut files = Vec::new();
-        for origin in [FileOrigin::Input, FileOrigin::Build, FileOrigin::Output] {
+        for origin in FileOrigin::ALL {
             let found = self.job_files_from(job, origin).await?;
             files.extend(found.into_iter().map(|file| (origin, file)));
         }
@@ -29,19 +29,30 @@ impl Store {
 
     /// By path.
     pub async fn job_files_from(&self, job: JobId, origin: FileOrigin) -> Result<Vec<JobFile>> {
-        self.rows(job, &origin.to_string(), origin != FileOrigin::Output)
-            .await
+        self.rows(
+            job,
+            &origin.to_string(),
+            origin != FileOrigin::Output,
+            u32::MAX,
+        )
+        .await
     }
 
     /// What has arrived from the job's present build.
     pub async fn files_being_built(&self, job: JobId) -> Result<Vec<JobFile>> {
-        self.rows(job, BUILDING, false).await
+        self.rows(job, BUILDING, false, u32::MAX).await
     }
 
-    async fn rows(&self, job: JobId, origin: &str, are_shared: bool) -> Result<Vec<JobFile>> {
+    async fn rows(
+        &self,
+        job: JobId,
+        origin: &str,
+        are_shared: bool,
+        most: u32,
+    ) -> Result<Vec<JobFile>> {
         let rows = sqlx::query!("SELECT path, digest, size, executable, modified_at FROM job_files
              WHERE job_id = coalesce((SELECT array_id FROM jobs WHERE id = ?1 AND ?3), ?1) AND origin = ?2
-             ORDER BY path", job.0, origin, are_shared);
+             ORDER BY path LIMIT ?4", job.0, origin, are_shared, most);
         let rows = rows.fetch_all(&self.readers).await?;
         rows.iter()
             .map(|row| {
@@ -56,17 +67,37 @@ impl Store {
             .collect()
     }
 
-    /// The digest of the latest version of one file.
-    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<Digest>> {
-        let digest = sqlx::query_scalar!("SELECT digest FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
-             AND origin IN ('input', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')
-             ORDER BY origin = 'output' DESC, origin = 'build' DESC LIMIT 1", job.0, path);
-        digest
-            .fetch_optional(&self.readers)
-            .await?
-            .as_deref()
-            .map(parse)
-            .transpose()
+    /// Up to `most` files of each origin, the earliest origin first, and how many paths the job has.
+    /// They are counted only if some may have been left out, and the count is otherwise 0.
+    pub async fn some_job_files(
+        &self,
+        job: JobId,
+        most: u32,
+    ) -> Result<(Vec<(FileOrigin, JobFile)>, u64)> {
+        let mut files = Vec::new();
+        for origin in FileOrigin::ALL {
+            let found = self
+                .rows(job, &origin.to_string(), origin != FileOrigin::Output, most)
+                .await?;
+            files.extend(found.into_iter().map(|file| (origin, file)));
+        }
+        if files.len() < most as usize {
+            return Ok((files, 0));
+        }
+        let count = sqlx::query_scalar!("SELECT count(DISTINCT path) FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
+             AND (origin IN ('input', 'inherited', 'build') OR (origin = 'output' AND job_id = ?1))", job.0);
+        Ok((files, count.fetch_one(&self.readers).await? as u64))
+    }
+
+    /// The latest version of one file.
+    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<(FileOrigin, Digest)>> {
+        let rows = sqlx::query!("SELECT origin, digest FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
+             AND origin IN ('input', 'inherited', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')", job.0, path);
+        let mut versions = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            versions.push((parse(&row.origin)?, parse(&row.digest)?));
+        }
+        Ok(versions.into_iter().max())
     }
 
     /// Adds what a task made. Returns false, and adds nothing, if the job has no more use for that task.

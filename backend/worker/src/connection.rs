@@ -18,6 +18,7 @@ use crate::follow::follow;
 use crate::node::Node;
 use crate::recover::{IfKept, review_kept_folders, settle};
 use crate::sampler::Sampler;
+use crate::show::show;
 use crate::spares::Spares;
 use crate::{Backoff, doctor, machine};
 
@@ -218,6 +219,18 @@ impl Tasks<'_> {
                 ToWorker::Start { task, spool_offset } => self.start(*task, spool_offset),
                 ToWorker::Forget { task } => self.forget(task, None),
                 ToWorker::Abandon { task } => self.forget(task, Some(self.outbox.clone())),
+                ToWorker::Show {
+                    request,
+                    task,
+                    what,
+                } => {
+                    tokio::spawn(show(
+                        self.client.clone(),
+                        self.node.folder(task),
+                        request,
+                        what,
+                    ));
+                }
                 ToWorker::Collect { task } => {
                     let node = self.node.clone();
                     let client = self.client.clone();

@@ -22,6 +22,7 @@ mod progress;
 mod recover;
 mod relay;
 mod sampler;
+mod show;
 mod spares;
 mod stage;
 mod storage;

@@ -107,6 +107,7 @@ impl Worker {
             }
             ToWorker::Heartbeat
             | ToWorker::Signal { .. }
+            | ToWorker::Show { .. }
             | ToWorker::Collect { .. }
             | ToWorker::Sweep { .. }
             | ToWorker::Replaced => {}
