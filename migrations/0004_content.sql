@@ -39,3 +39,14 @@ CREATE TABLE leftovers (
     kept_until INTEGER,
     PRIMARY KEY (job_id, attempt, node)
 ) STRICT, WITHOUT ROWID;
+
+-- Jobs whose files an unfinished job has yet to inherit.
+CREATE VIEW awaited_files (job_id, heir) AS
+    SELECT dependency.value ->> 'job', coalesce(heirs.array_id, heirs.id)
+    FROM jobs AS heirs, json_each(heirs.plan, '$.depends_on') AS dependency
+    WHERE heirs.state IN ('building', 'queued', 'held', 'running')
+      AND heirs.plan ->> 'starts_fresh' IS NULL
+      AND NOT EXISTS (SELECT 1 FROM job_files WHERE job_id IN (heirs.id, heirs.array_id) AND origin = 'inherited')
+      AND EXISTS (SELECT 1 FROM job_files JOIN jobs ON jobs.id = job_id
+                  WHERE job_id = dependency.value ->> 'job' AND origin IN ('output', 'inherited')
+                    AND owner_id = heirs.owner_id);

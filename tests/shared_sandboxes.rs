@@ -8,7 +8,7 @@ use crate::harness::{Cluster, User};
 
 /// Runs an array one member at a time, and returns their ids.
 fn run_array(user: &User, members: i64, line: &str) -> std::ops::RangeInclusive<i64> {
-    let spec = json!({"array": format!("1-{members}%1"), "command": line});
+    let spec = json!({"array": format!("1-{members}%1"), "inherit": false, "command": line});
     let id = user.submit_texts(spec, &[("in/data", "fresh\n")]);
     user.wait(id);
     id + 1..=id + members

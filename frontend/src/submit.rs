@@ -26,6 +26,7 @@ const TERMS: &[&str] = &[
     "exclusive",
     "hold",
     "requeue",
+    "no_inherit",
 ];
 /// The fields behind "More options".
 const EXTRAS: &[&str] = &[

@@ -155,6 +155,7 @@ impl Typed {
             exclusive: self.has("exclusive").then_some(true),
             hold: self.has("hold").then_some(true),
             requeue: self.has("requeue").then_some(true),
+            inherit: self.has("no_inherit").then_some(false),
             earliest_start: self
                 .given("begin")
                 .map(|text| skep_engine::Result::Ok(parse_time(text, &self.now()?)?))

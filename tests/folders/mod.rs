@@ -1,6 +1,7 @@
 //! All nodes of a job see one folder.
 
 mod faults;
+mod inheritance;
 mod large;
 mod left_behind;
 mod live;

@@ -11,7 +11,9 @@ use skep_engine::{Engine, Error};
 use skep_model::{Chunk, Digest, NodeName, TaskId};
 use skep_protocol::rest::List;
 use skep_protocol::transfer::{Lacking, Offer, Piece};
-use skep_protocol::worker::{ANSWERS_PATH, Claim, Recovered, SERVED_HEADER, TASKS_PATH};
+use skep_protocol::worker::{
+    ANSWERS_PATH, Claim, Inheritance, Recovered, SERVED_HEADER, TASKS_PATH,
+};
 
 use crate::caller::CallingNode;
 use crate::downloads;
@@ -27,6 +29,7 @@ pub(crate) fn routes() -> Router<Engine> {
         .route(&at("uploads/{digest}"), put(append))
         .route(&at("files"), post(receive_pack))
         .route(&at("claim"), get(claim))
+        .route(&at("inheritance"), get(inheritance))
         .route(&format!("/{ANSWERS_PATH}/{{request}}"), post(take_answer))
         .route(&at("output"), post(add_output))
         .route(&at("recovered"), post(finish_recovery))
@@ -98,6 +101,13 @@ async fn receive_pack(
 ) -> Result<StatusCode> {
     engine.receive_pack(&node, task, body_stream(body)).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn inheritance(
+    State(engine): State<Engine>,
+    NodeTask(node, task): NodeTask,
+) -> Result<Json<Inheritance>> {
+    Ok(Json(engine.inheritance_of_task(&node, task).await?))
 }
 
 async fn claim(

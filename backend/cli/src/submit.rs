@@ -107,6 +107,9 @@ pub struct Request {
     /// Run it again from its inputs if one of its nodes is lost
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     requeue: Option<bool>,
+    /// Start without the files of the jobs that it depends on, or of earlier members of its array
+    #[arg(long)]
+    no_inherit: bool,
     /// Do not follow its MPI calls: no deadlocks, mistakes or profile
     #[arg(long, overrides_with = "watch")]
     no_watch: bool,
@@ -182,6 +185,7 @@ impl Request {
             hold: self.hold.then_some(true),
             strict: self.strict,
             requeue: self.requeue,
+            inherit: self.no_inherit.then_some(false),
             watch: (self.watch || self.no_watch).then_some(self.watch),
             array: self.array,
             signal: self.signal,

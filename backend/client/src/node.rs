@@ -4,8 +4,8 @@ use reqwest::{Method, RequestBuilder, header};
 use skep_model::{Chunk, Content, Digest, TaskId};
 use skep_protocol::transfer::{Offer, Served};
 use skep_protocol::worker::{
-    ANSWERS_PATH, CONNECT_PATH, Claim, Identity, JOIN_PATH, Join, Pack, Recovered, SERVED_HEADER,
-    TASKS_PATH,
+    ANSWERS_PATH, CONNECT_PATH, Claim, Identity, Inheritance, JOIN_PATH, Join, Pack, Recovered,
+    SERVED_HEADER, TASKS_PATH,
 };
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::ReaderStream;
@@ -106,6 +106,11 @@ impl Client {
                 .body(reqwest::Body::wrap_stream(body));
         }
         self.send(request).await.map(drop)
+    }
+
+    pub async fn inheritance(&self, task: TaskId) -> Result<Inheritance, Error> {
+        self.json(self.task_request(Method::GET, task, "inheritance"))
+            .await
     }
 
     pub fn task_uploads(&self, task: TaskId) -> Uploads<'_> {

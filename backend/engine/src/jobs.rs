@@ -325,6 +325,12 @@ impl Engine {
                 "Job {id} is part of the array {0}. Delete job {0}, and all of them go.",
                 member.array
             )));
+        } else if job.state.is_final()
+            && let Some(heir) = self.store.heir_of(id).await?
+        {
+            return Err(Error::WrongState(format!(
+                "Job {heir} is to start with the files of job {id}. Delete it once that job has started, or cancel that job first."
+            )));
         } else if !self.store.delete_finished_job(&job).await? {
             return Err(Error::WrongState(format!(
                 "Job {id} has not ended. Cancel it first."

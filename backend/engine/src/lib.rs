@@ -14,6 +14,7 @@ mod feeds;
 mod health;
 mod homes;
 mod import;
+mod inheritance;
 mod jobs;
 mod live;
 mod logins;

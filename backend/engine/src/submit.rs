@@ -24,6 +24,8 @@ struct Draft {
     prepared: Prepared,
     planned: Planned,
     upload: Upload,
+    /// What a rerun takes over from the original.
+    inherited: Vec<JobFile>,
 }
 
 fn registered(nodes: &[NodeStatus]) -> impl Iterator<Item = (&NodeStatus, &Machine)> {
@@ -69,6 +71,7 @@ impl Engine {
                     ..
                 },
             upload,
+            ..
         } = self.draft_upload(actor, spec, upload).await?;
         tokio::task::spawn_blocking(move || drop(upload));
         let mut job = Job::new(
@@ -151,7 +154,7 @@ impl Engine {
             depends_on: (!job.plan.depends_on.is_empty()).then(Vec::new),
             ..JobSpec::default()
         };
-        let draft = self
+        let mut draft = self
             .draft(
                 actor,
                 spec.changed_by(at_once).changed_by(changes),
@@ -160,6 +163,11 @@ impl Engine {
                 |_, _| Ok(prepared),
             )
             .await?;
+        let plan = &draft.planned.plan;
+        if plan.depends_on.is_empty() && !plan.starts_fresh {
+            let inherited = self.inherited_by(&job).await?.files;
+            draft.inherited = self.lease_contents(&draft.upload.lease, inherited).await?;
+        }
         self.make_job(actor, draft, idempotency_key).await
     }
 
@@ -285,6 +293,7 @@ impl Engine {
                 prepared,
                 planned,
                 upload,
+                inherited: Vec::new(),
             })
         };
         if is_quick {
@@ -307,7 +316,9 @@ impl Engine {
                 mut plan, notes, ..
             },
             upload,
+            inherited,
         } = draft;
+        plan.has_inherited_files = !inherited.is_empty();
         // Not strictly, or a script that submits a chain would fail or not by how soon its first job did.
         self.resolve(actor, &mut plan.depends_on, false).await?;
         let lease = upload.lease.clone();
@@ -330,6 +341,7 @@ impl Engine {
             spec,
             plan,
             inputs,
+            inherited,
             notes,
             earlier_build,
             idempotency,

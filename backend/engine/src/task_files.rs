@@ -158,6 +158,11 @@ impl Engine {
                     return Err(no_such_task(task));
                 }
             }
+            PackKind::Removed => {
+                if !self.store.add_removals(task, &pack.files).await? {
+                    return Err(no_such_task(task));
+                }
+            }
             PackKind::Images => {
                 // No row will refer to them, so after a restart nothing else would show that they can go.
                 let digests: Vec<Digest> =

@@ -66,6 +66,8 @@ pub(crate) fn complete(
         is_unwatched: spec.watch == Some(false),
         is_strict: spec.strict == Some(true),
         may_requeue: spec.requeue == Some(true),
+        starts_fresh: spec.inherit == Some(false),
+        has_inherited_files: false,
         early_signal: spec
             .signal
             .as_deref()

@@ -1,5 +1,7 @@
 //! A job's files: a path inside the job folder, and content named by its hash.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -152,6 +154,8 @@ impl FilePath {
 pub enum FileOrigin {
     /// Uploaded.
     Input,
+    /// Written by a job that this one depends on.
+    Inherited,
     /// Made by the build.
     Build,
     /// Made or changed by the run.
@@ -160,7 +164,7 @@ pub enum FileOrigin {
 
 impl FileOrigin {
     /// A file's later versions have later origins.
-    pub const ALL: [Self; 3] = [Self::Input, Self::Build, Self::Output];
+    pub const ALL: [Self; 4] = [Self::Input, Self::Inherited, Self::Build, Self::Output];
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,7 +178,33 @@ pub struct JobFile {
     pub modified_at: Option<Timestamp>,
 }
 
+/// Puts the files of `top` over those of `base`, and returns all by path. A file takes the place of
+/// a folder of its name, and the other way round.
+pub fn overlay(base: impl IntoIterator<Item = JobFile>, top: &[JobFile]) -> Vec<JobFile> {
+    let paths: HashSet<&str> = top.iter().map(|file| file.path.as_str()).collect();
+    let folders: HashSet<&str> = top.iter().flat_map(|file| file.path.folders()).collect();
+    let is_replaced = |path: &FilePath| {
+        paths.contains(path.as_str())
+            || folders.contains(path.as_str())
+            || path.folders().any(|folder| paths.contains(folder))
+    };
+    let mut files: Vec<JobFile> = base
+        .into_iter()
+        .filter(|file| !is_replaced(&file.path))
+        .collect();
+    files.extend_from_slice(top);
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    files
+}
+
 impl JobFile {
+    /// Whether it looks like something that a compiler made.
+    pub fn may_be_compiled(&self) -> bool {
+        let extension = self.path.stem_and_extension().1;
+        matches!(extension, "o" | "a" | "mod" | "so")
+            || (self.executable && matches!(extension, "" | "x" | "exe" | "out"))
+    }
+
     pub fn content(&self) -> Content {
         Content {
             digest: self.digest.clone(),

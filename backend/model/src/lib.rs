@@ -29,7 +29,7 @@ pub use allocation::{Allocation, Ask, Guest, Seat};
 pub use event::Event;
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
-    SCRATCH_FOLDER, lost_attempt_folder,
+    SCRATCH_FOLDER, lost_attempt_folder, overlay,
 };
 pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
 pub use job::{

@@ -49,6 +49,10 @@ pub struct JobSpec {
     /// ranks a minute before, and `B:USR1@60` to the script. Empty for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<String>,
+    /// Whether it starts with the files that the jobs it depends on wrote, and whether the members of an
+    /// array that runs one at a time start with what the one before left. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherit: Option<bool>,
     /// MiB for the whole job, shared among its nodes by their ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u64>,
@@ -151,6 +155,7 @@ impl JobSpec {
             threads: changes.threads.or(self.threads),
             time_limit_s: changes.time_limit_s.or(self.time_limit_s),
             signal: changes.signal.or(self.signal),
+            inherit: changes.inherit.or(self.inherit),
             memory_mb: changes.memory_mb.or(self.memory_mb),
             args: changes.args.or(self.args),
             env: [self.env, changes.env]
@@ -229,11 +234,23 @@ pub struct Plan {
     pub is_strict: bool,
     #[serde(default)]
     pub may_requeue: bool,
+    /// It starts with no files from other jobs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_fresh: bool,
+    /// It is a rerun, and was given the files that the original had inherited.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_inherited_files: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub early_signal: Option<EarlySignal>,
 }
 
 impl Plan {
+    /// Whether it is an array whose members run one at a time, each with the files that the one before left.
+    pub fn takes_turns(&self) -> bool {
+        let is_serial = |array: &crate::Array| array.limit == Some(1) && array.sizes.is_empty();
+        !self.starts_fresh && self.array.as_ref().is_some_and(is_serial)
+    }
+
     /// The numbers of ranks of a scaling study. Empty for any other job.
     pub fn sizes(&self) -> &[u32] {
         self.array.as_ref().map_or(&[], |array| &array.sizes)

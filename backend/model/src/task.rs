@@ -80,6 +80,9 @@ pub struct Task {
     pub is_strict: bool,
     #[serde(default)]
     pub early_signal: Option<crate::EarlySignal>,
+    /// It may start with files from other jobs too. The node asks the server for those.
+    #[serde(default)]
+    pub inherits: bool,
 }
 
 impl Task {

@@ -98,6 +98,8 @@ pub struct Pack {
 pub enum PackKind {
     /// Files that an ended task made or changed.
     Results,
+    /// Files that an ended task started with, and deleted.
+    Removed,
     /// Images that a running task has written, the newest last.
     Images,
 }
@@ -113,6 +115,15 @@ pub enum Sought {
         path: FilePath,
         wanted: Wanted,
     },
+}
+
+/// What a task starts with beyond its own uploaded and built files.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Inheritance {
+    /// These take the place of its own files of the same names.
+    pub files: Vec<JobFile>,
+    /// Those of its own files that earlier members of its array have deleted.
+    pub removed: Vec<FilePath>,
 }
 
 /// What a worker has to say after sending a task's results.

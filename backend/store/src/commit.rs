@@ -7,8 +7,8 @@ use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timest
 use sqlx::SqliteConnection;
 
 use crate::{
-    Leftover, Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, job_files,
-    leftovers, nodes, outbox, profiles, setup, to_json, usage,
+    Leftover, Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, array_files,
+    job_files, leftovers, nodes, outbox, profiles, setup, to_json, usage,
 };
 
 /// A statement costs more than a row does, so rows go in as one JSON array.
@@ -115,7 +115,7 @@ impl Store {
             .values()
             .filter(|job| job.tally.is_some() && job.state.is_final())
         {
-            job_files::gather_results(db, array.id).await?;
+            array_files::gather_results(db, array.id).await?;
         }
         for (job, Idempotency { key, request_hash }) in &batch.idempotency {
             sqlx::query!(
@@ -154,7 +154,7 @@ impl Store {
     }
 }
 
-async fn add_late_note(
+pub(crate) async fn add_late_note(
     db: &mut SqliteConnection,
     job: JobId,
     at: Timestamp,

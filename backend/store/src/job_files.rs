@@ -1,7 +1,8 @@
 //! The files of jobs.
 //!
-//! A row's origin is a [`FileOrigin`], or `building` for what has arrived from a build that the queue
-//! has not accepted yet. The members of an array share its inputs and its build.
+//! A row's origin is a [`FileOrigin`], or one of two that users do not see: `building` for what has arrived
+//! from a build that the queue has not accepted yet, and `removed` for a file that a run started with and
+//! deleted. The members of an array share its uploaded, inherited and built files.
 
 use skep_model::{
     Digest, FileOrigin, Job, JobFile, JobId, LOST_ATTEMPT_PREFIX, Phase, TaskId,
@@ -11,9 +12,8 @@ use sqlx::SqliteConnection;
 
 use crate::{Result, Store, file_rows, job_file, parse, to_json};
 
-/// An array lists no more of its members' results than this. Each member still has all of its own.
-const MAX_ARRAY_FILES: u32 = 1_000_000;
 const BUILDING: &str = "building";
+pub(crate) const REMOVED: &str = "removed";
 
 impl Store {
     /// By path, and for one path the earliest version first.
@@ -43,16 +43,24 @@ impl Store {
         self.rows(job, BUILDING, false, u32::MAX).await
     }
 
-    async fn rows(
+    pub(crate) async fn rows(
         &self,
         job: JobId,
         origin: &str,
         are_shared: bool,
         most: u32,
     ) -> Result<Vec<JobFile>> {
-        let rows = sqlx::query!("SELECT path, digest, size, executable, modified_at FROM job_files
-             WHERE job_id = coalesce((SELECT array_id FROM jobs WHERE id = ?1 AND ?3), ?1) AND origin = ?2
-             ORDER BY path LIMIT ?4", job.0, origin, are_shared, most);
+        let rows = sqlx::query!(
+            "SELECT path, digest, size, executable, modified_at FROM job_files
+             WHERE origin = ?2 AND job_id = coalesce(
+                 (SELECT array_id FROM jobs WHERE id = ?1 AND ?3
+                  AND NOT EXISTS (SELECT 1 FROM job_files WHERE job_id = ?1 AND origin = ?2)), ?1)
+             ORDER BY path LIMIT ?4",
+            job.0,
+            origin,
+            are_shared,
+            most
+        );
         let rows = rows.fetch_all(&self.readers).await?;
         rows.iter()
             .map(|row| {
@@ -102,6 +110,15 @@ impl Store {
 
     /// Adds what a task made. Returns false, and adds nothing, if the job has no more use for that task.
     pub async fn add_results(&self, task: TaskId, files: &[JobFile]) -> Result<bool> {
+        self.add_task_files(task, files, "output").await
+    }
+
+    /// As [`Self::add_results`], for the files that a run has deleted.
+    pub async fn add_removals(&self, task: TaskId, files: &[JobFile]) -> Result<bool> {
+        self.add_task_files(task, files, REMOVED).await
+    }
+
+    async fn add_task_files(&self, task: TaskId, files: &[JobFile], origin: &str) -> Result<bool> {
         let mut transaction = self.begin().await?;
         let job = sqlx::query!(
             r#"SELECT state, attempt, build_attempt, builder, started_at,
@@ -121,8 +138,9 @@ impl Store {
                 insert(db, task.job, BUILDING, files).await?
             }
             Phase::Run if does_count && (job.state == "running" || job.is_left_over) => {
-                insert(db, task.job, "output", files).await?
+                insert(db, task.job, origin, files).await?
             }
+            Phase::Run if job.is_left_over && origin == REMOVED => {}
             Phase::Run if job.is_left_over => {
                 let folder = lost_attempt_folder(task.attempt);
                 let moved = |file: &JobFile| {
@@ -172,26 +190,16 @@ pub(crate) async fn clear_builds(db: &mut SqliteConnection, jobs: &[JobId]) -> R
 
 /// Moves the results of an attempt that does not count into a folder of their own.
 pub(crate) async fn set_aside(db: &mut SqliteConnection, attempt: &Job) -> Result<()> {
-    let folder = format!("{}/", lost_attempt_folder(attempt.attempt));
-    sqlx::query!("UPDATE job_files SET path = ?2 || path
-         WHERE job_id = ?1 AND origin = 'output' AND instr(path, ?3) != 1 AND octet_length(?2 || path) <= 1024", attempt.id.0, folder, LOST_ATTEMPT_PREFIX)
-.execute(db).await?;
-    Ok(())
-}
-
-/// An array's results are its members'. Where they differ under one name, each is in a folder named for its index.
-pub(crate) async fn gather_results(db: &mut SqliteConnection, array: JobId) -> Result<()> {
     sqlx::query!(
-        "DELETE FROM job_files WHERE job_id = ? AND origin = 'output'",
-        array.0
+        "DELETE FROM job_files WHERE job_id = ? AND origin = ?",
+        attempt.id.0,
+        REMOVED
     )
     .execute(&mut *db)
     .await?;
-    sqlx::query!("INSERT OR IGNORE INTO job_files (job_id, origin, path, digest, size, executable, modified_at)
-         SELECT ?1, origin, iif(min(digest) OVER same = max(digest) OVER same, path, (member ->> 'index') || '/' || path),
-                digest, size, executable, modified_at
-         FROM jobs JOIN job_files ON job_id = jobs.id WHERE array_id = ?1 AND origin = 'output' AND octet_length(path) < 1000
-         WINDOW same AS (PARTITION BY path) LIMIT ?2", array.0, MAX_ARRAY_FILES)
+    let folder = format!("{}/", lost_attempt_folder(attempt.attempt));
+    sqlx::query!("UPDATE job_files SET path = ?2 || path
+         WHERE job_id = ?1 AND origin = 'output' AND instr(path, ?3) != 1 AND octet_length(?2 || path) <= 1024", attempt.id.0, folder, LOST_ATTEMPT_PREFIX)
 .execute(db).await?;
     Ok(())
 }

@@ -251,6 +251,7 @@ impl Store {
             r#"UPDATE jobs SET files_removed_at = ?, build_key = NULL
                WHERE id = (SELECT id FROM jobs WHERE files_removed_at IS NULL AND finished_at < ?
                            AND (SELECT finished_at FROM jobs AS whole WHERE whole.id = coalesce(jobs.array_id, jobs.id)) IS NOT NULL
+                           AND id NOT IN (SELECT job_id FROM awaited_files)
                            LIMIT 1)
                RETURNING id AS "id!""#,
             now.millis(),

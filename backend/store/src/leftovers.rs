@@ -3,7 +3,7 @@
 use skep_model::{JobId, NodeName, Phase, TaskId, Timestamp};
 use sqlx::SqliteConnection;
 
-use crate::{Result, Store, job_files, parse};
+use crate::{Result, Store, array_files, parse};
 
 #[derive(Debug, Clone)]
 pub struct Leftover {
@@ -71,7 +71,7 @@ impl Store {
             job.0
         );
         if let Some(array) = array.fetch_optional(&mut *transaction).await? {
-            job_files::gather_results(&mut transaction, JobId(array)).await?;
+            array_files::gather_results(&mut transaction, JobId(array)).await?;
         }
         Ok(transaction.commit().await?)
     }

@@ -10,12 +10,14 @@
 //! ```
 
 mod accounts;
+mod array_files;
 mod audit;
 mod backup;
 mod blobs;
 mod commit;
 mod history;
 mod homes;
+mod inheritance;
 mod job_files;
 mod jobs;
 mod leftovers;
@@ -42,6 +44,7 @@ use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 
 pub use accounts::{AccountChange, AccountRefusal, NewAccount};
+pub use array_files::Changes;
 pub use audit::AuditRecord;
 pub use backup::{back_up, restore};
 pub use blobs::{Blobs, Lease, digest_of};

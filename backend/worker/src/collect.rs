@@ -90,6 +90,15 @@ async fn send_results(
     left_behind.extend(found.left_behind);
     progress.expect(found.results.iter().map(|(_, found)| found.size));
 
+    for files in in_batches(found.removed, |_| 0) {
+        let pack = Pack {
+            kind: PackKind::Removed,
+            files,
+            attached: Vec::new(),
+        };
+        persist(|| client.send_pack(task.id, &pack, &[])).await?;
+    }
+
     let sender = Sender {
         client,
         task: task.id,

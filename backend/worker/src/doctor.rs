@@ -345,6 +345,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
         is_watched: false,
         is_strict: false,
         early_signal: None,
+        inherits: false,
         work: Work::Run {
             launch,
             args: Vec::new(),

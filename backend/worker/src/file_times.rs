@@ -15,12 +15,6 @@ fn is_makefile(file: &JobFile) -> bool {
     )
 }
 
-fn may_be_compiled(file: &JobFile) -> bool {
-    let extension = file.path.stem_and_extension().1;
-    matches!(extension, "o" | "a" | "mod" | "so")
-        || (file.executable && matches!(extension, "" | "x" | "exe" | "out"))
-}
-
 /// Gives each of the task's uploaded and built files a time.
 ///
 /// What the build made is newer than all uploads, so a script's `make` does not do everything again. What
@@ -44,7 +38,7 @@ pub(crate) fn settle(task: &mut Task) {
     for file in &mut task.files {
         file.modified_at = Some(if task.built.contains(&file.path) {
             Timestamp::from_millis(after_all)
-        } else if may_be_compiled(file) && (uses_make || file.modified_at.is_none()) {
+        } else if file.may_be_compiled() && (uses_make || file.modified_at.is_none()) {
             Timestamp::from_millis(before_all)
         } else {
             own_time(file)

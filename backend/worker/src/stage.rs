@@ -9,15 +9,15 @@ use std::path::Path;
 use anyhow::Context;
 use skep_client::Client;
 use skep_launch::TaskFolder;
-use skep_model::{Content, JobFile, Task};
+use skep_model::{Content, JobFile, Task, overlay};
 use tempfile::TempDir;
 use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
-use crate::file_times;
 use crate::node::{Node, open_to_jobs};
 use crate::progress::Progress;
 use crate::spares::Spares;
+use crate::{file_times, persist};
 
 /// A task that is ready to start.
 pub(crate) struct Staged {
@@ -33,10 +33,19 @@ pub(crate) async fn stage(
     progress: &Progress,
 ) -> anyhow::Result<Staged> {
     let mut task = task.clone();
+    file_times::settle(&mut task);
+    if task.inherits {
+        let inheritance = persist(|| client.inheritance(task.id)).await?;
+        let removed: BTreeSet<_> = inheritance.removed.into_iter().collect();
+        let own = task
+            .files
+            .into_iter()
+            .filter(|file| !removed.contains(&file.path));
+        task.files = overlay(own, &inheritance.files);
+    }
     if task.files.is_empty() && task.hosts().len() < 2 {
         return Ok(Staged { task, folder: None });
     }
-    file_times::settle(&mut task);
 
     let staging = staging_folder(node)?;
     let folder = TaskFolder(staging.path().to_owned());

@@ -64,6 +64,8 @@ impl FirstFiles {
 pub(crate) struct Survey {
     /// The smallest come first.
     pub results: Vec<(FilePath, Found)>,
+    /// Files that it started with and has deleted, which later jobs are not to inherit.
+    pub removed: Vec<JobFile>,
     pub notes: Vec<String>,
     /// Sentences on data that cannot be sent.
     pub left_behind: Vec<String>,
@@ -75,6 +77,13 @@ pub(crate) fn survey(folders: &JobFolders, first: &FirstFiles, task: &Task) -> S
     let listing = folders.list(max_entries);
     let mut survey = Survey::default();
 
+    if !is_build && !listing.is_cut_short && listing.unreadable.is_empty() {
+        let missing = first
+            .files
+            .values()
+            .filter(|file| !listing.files.contains_key(&file.path));
+        survey.removed = missing.cloned().collect();
+    }
     for (path, found) in listing.files {
         if is_build && path.folders().any(|folder| folder.ends_with("CMakeFiles")) {
             continue;

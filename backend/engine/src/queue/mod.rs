@@ -69,6 +69,8 @@ pub(crate) struct Submission {
     pub spec: JobSpec,
     pub plan: Plan,
     pub inputs: Vec<JobFile>,
+    /// Only for a rerun. Other jobs get theirs when they start.
+    pub inherited: Vec<JobFile>,
     pub notes: Vec<String>,
     pub earlier_build: Option<EarlierBuild>,
     pub idempotency: Option<Idempotency>,
@@ -109,28 +111,11 @@ impl Active {
     /// What its next task starts with. What was built takes the place of inputs of the same name.
     fn files(&self) -> Vec<JobFile> {
         let left_out: BTreeSet<_> = self.job.plan.left_out.iter().collect();
-        // A build may have put a file in a folder's place, or a folder in a file's.
-        let built: BTreeSet<_> = self.built.iter().map(|file| file.path.as_str()).collect();
-        let built_folders: BTreeSet<_> = self
-            .built
-            .iter()
-            .flat_map(|file| file.path.folders())
-            .collect();
-        let is_replaced = |file: &JobFile| {
-            built_folders.contains(file.path.as_str())
-                || file.path.folders().any(|folder| built.contains(folder))
-        };
-        let files = self
+        let inputs = self
             .inputs
             .iter()
-            .filter(|file| !left_out.contains(&file.path) && !is_replaced(file))
-            .chain(self.built.iter());
-        files
-            .map(|file| (&file.path, file))
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-            .cloned()
-            .collect()
+            .filter(|file| !left_out.contains(&file.path));
+        skep_model::overlay(inputs.cloned(), &self.built)
     }
 
     fn task_id(&self) -> TaskId {
@@ -397,6 +382,7 @@ impl Queue {
             spec,
             plan,
             inputs,
+            inherited,
             notes,
             earlier_build,
             idempotency,
@@ -421,6 +407,7 @@ impl Queue {
         )?;
         let (id, starts_held) = (self.next_id(), job.plan.starts_held);
         self.save_files(id, FileOrigin::Input, &inputs);
+        self.save_files(id, FileOrigin::Inherited, &inherited);
         self.effects
             .batch
             .idempotency

@@ -111,6 +111,7 @@ impl Queue {
             limits: build_limits,
             is_watched: false,
             early_signal: None,
+            inherits: false,
             is_strict: job.plan.is_strict,
             work: Work::Build {
                 line: job.plan.build.clone().unwrap_or_default(),
@@ -136,6 +137,12 @@ impl Queue {
             };
             task.is_watched = !plan.is_unwatched;
             task.early_signal = plan.early_signal;
+            let takes_turns = job
+                .member
+                .is_some_and(|member| self.jobs[&member.array].job.plan.takes_turns());
+            task.inherits = takes_turns
+                || plan.has_inherited_files
+                || (!plan.starts_fresh && !plan.depends_on.is_empty());
             task.env = plan.env.clone();
             task.mounts = settings.mounts.clone();
             task.limits = TaskLimits {

@@ -57,6 +57,7 @@ pub(super) fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId
         generation: 0,
     };
     let submission = Submission {
+        inherited: Vec::new(),
         owner,
         spec,
         plan,
