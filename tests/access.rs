@@ -48,6 +48,7 @@ impl Scene {
         let mut path = route
             .replace("{path}", "data")
             .replace("{file}", "add.c")
+            .replace("{digest}", &"0".repeat(64))
             .replace("users/{name}", "users/ada");
         if path.contains("jobs/{id}") {
             let id = self
@@ -186,6 +187,8 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("POST /api/v1/jobs/{id}/rerun", [401, 404, 201, 201]),
         ("PATCH /api/v1/jobs/{id}", [401, 404, 409, 409]),
         ("POST /api/v1/jobs/{id}/hold", [401, 404, 409, 409]),
+        ("POST /api/v1/uploads", [401, 200, 200, 200]),
+        ("PUT /api/v1/uploads/{digest}", [401, 422, 422, 422]),
         ("POST /api/v1/jobs/{id}/collect", [401, 404, 409, 409]),
         ("POST /api/v1/jobs/{id}/signal", [401, 404, 409, 409]),
         ("POST /api/v1/jobs/{id}/release", [401, 404, 409, 409]),
@@ -333,6 +336,7 @@ fn every_api_route_answers_each_role_as_it_should() {
                 "jobs" | "plans" => json!({"command": "true"}),
                 "drain" => json!({"reason": "test"}),
                 "notice" => json!({"text": ""}),
+                "uploads" => json!({"contents": []}),
                 "signal" => json!({"signal": "USR1"}),
                 "ada" => json!({}),
                 "password" => json!({"password": PASSWORD, "current_password": PASSWORD}),

@@ -7,37 +7,62 @@ export interface Choice {
   name: string;
   isFolder: boolean;
   files: Files;
+  /** The names of what was in the folder and is not to be sent. */
+  leftOut: Set<string>;
 }
 
-const isHidden = (path: string): boolean => /(^|\/)\./.test(path);
+/** Version control, caches and credentials. The server gives the list, which the command shares. */
+function isLeftOut(name: string): boolean {
+  const patterns = document.querySelector<HTMLMetaElement>("meta[name=left-out]")?.content.split(" ") ?? [];
+  return patterns.some((pattern) => (pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern));
+}
+
+/** A sentence that names what is left out of these choices. It is empty if nothing is. */
+export function describeLeftOut(choices: Choice[]): string {
+  const names = [...new Set(choices.flatMap((choice) => [...choice.leftOut]))].sort();
+  return names.length > 0 ? `Left out, as version control, caches or credentials: ${names.join(", ")}.` : "";
+}
+
+export function showLeftOut(sentence: string): void {
+  const place = document.querySelector("[data-left-out]");
+  if (place) Object.assign(place, { textContent: sentence, hidden: !sentence });
+}
 /** The server takes an empty file of this name for the empty folder that holds it. */
 const FOLDER_MARK = ".skep-folder";
 
 export function fileChoice(file: File): Choice {
-  return { name: file.name, isFolder: false, files: new Map([[file.name, file]]) };
+  return { name: file.name, isFolder: false, files: new Map([[file.name, file]]), leftOut: new Set() };
 }
 
 function pickedFolder(picked: File[]): Choice[] {
   const name = picked[0]?.webkitRelativePath.split("/")[0];
   if (!name) return [];
-  const named = picked.map((file) => [file.webkitRelativePath.slice(name.length + 1), file] as const);
-  return [{ name, isFolder: true, files: new Map(named.filter(([path]) => !isHidden(path))) }];
+  const choice: Choice = { name, isFolder: true, files: new Map(), leftOut: new Set() };
+  for (const file of picked) {
+    const path = file.webkitRelativePath.slice(name.length + 1);
+    const unwanted = path.split("/").find(isLeftOut);
+    if (unwanted) choice.leftOut.add(unwanted);
+    else choice.files.set(path, file);
+  }
+  return [choice];
 }
 
-async function walk(folder: FileSystemDirectoryEntry, prefix: string, files: Files): Promise<Files> {
+async function walk(folder: FileSystemDirectoryEntry, prefix: string, choice: Choice): Promise<Choice> {
+  const { files } = choice;
   const reader = folder.createReader();
   const before = files.size;
   const nextBatch = () => new Promise<FileSystemEntry[]>((resolve, reject) => reader.readEntries(resolve, reject));
   for (let batch = await nextBatch(); batch.length > 0; batch = await nextBatch()) {
-    for (const entry of batch.filter((entry) => !isHidden(entry.name))) {
+    for (const entry of batch) {
       const path = prefix + entry.name;
-      if (entry.isDirectory) await walk(entry as FileSystemDirectoryEntry, `${path}/`, files);
+      if (isLeftOut(entry.name)) choice.leftOut.add(entry.name);
+      else if (entry.isDirectory) await walk(entry as FileSystemDirectoryEntry, `${path}/`, choice);
       else
         files.set(path, await new Promise((resolve, reject) => (entry as FileSystemFileEntry).file(resolve, reject)));
     }
   }
   if (prefix && files.size === before) files.set(prefix + FOLDER_MARK, new File([], FOLDER_MARK));
-  return files;
+  return choice;
 }
 
 /** Call it within the drop event, after which the browser takes the items away. */
@@ -45,7 +70,8 @@ function dropped(transfer: DataTransfer): Promise<Choice[]> {
   const read = async (item: DataTransferItem): Promise<Choice[]> => {
     const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
     if (!entry?.isDirectory) return file ? [fileChoice(file)] : [];
-    return [{ name: entry.name, isFolder: true, files: await walk(entry as FileSystemDirectoryEntry, "", new Map()) }];
+    const choice: Choice = { name: entry.name, isFolder: true, files: new Map(), leftOut: new Set() };
+    return [await walk(entry as FileSystemDirectoryEntry, "", choice)];
   };
   return Promise.all([...transfer.items].map(read)).then((choices) => choices.flat());
 }
@@ -92,3 +118,6 @@ export function layOut(choices: Choice[]): [string, File][] {
     [...choice.files].map(([path, file]): [string, File] => [prefix(choice) + path, file]),
   );
 }
+
+/** When the file was last written, as the server reads times. */
+export const modifiedAt = (file: File): string => new Date(Math.max(file.lastModified, 0)).toISOString();

@@ -1,16 +1,18 @@
 // Uploads files and folders to the home folder.
 
 import { homeFile, isRefusal, request } from "./api.ts";
-import { type Choice, onDrop, pick } from "./chosen.ts";
+import { type Choice, describeLeftOut, modifiedAt, onDrop, pick, showLeftOut } from "./chosen.ts";
 import { part } from "./dom.ts";
 
 const AT_ONCE = 4;
+const LEFT_OUT_KEY = "left-out";
 
 /** Asks once whether files that are there may be replaced. It stops at the first refusal. */
 export async function uploadHome(folder: string, choices: Choice[], onProgress: (part: number) => void): Promise<void> {
   const pathsOf = ({ name, isFolder, files }: Choice) =>
     [...files].map(([path, file]) => ({ path: [folder, isFolder ? name : "", path].filter(Boolean).join("/"), file }));
   const waiting = choices.flatMap(pathsOf);
+  showLeftOut(describeLeftOut(choices));
   // Even an empty file takes a while.
   const weight = (bytes: number): number => bytes + 50_000;
   const total = waiting.reduce((sum, { file }) => sum + weight(file.size), 0);
@@ -23,7 +25,7 @@ export async function uploadHome(folder: string, choices: Choice[], onProgress: 
       onProgress(done / total);
     };
     const put = (headers: Record<string, string>) =>
-      request("PUT", homeFile(path), { body: file, headers, onProgress: count });
+      request("PUT", `${homeFile(path)}?modified_at=${modifiedAt(file)}`, { body: file, headers, onProgress: count });
     await put(replaces ? {} : { "If-None-Match": "*" }).catch((error) => {
       if (!isRefusal(error, "changed")) throw error;
       replaces ??= confirm(`There is another "${path}". Replace it, and any others that are in the way?`);
@@ -49,11 +51,15 @@ export function enhanceFileManager(toolbar: HTMLElement): void {
   const [status, alert] = [part(document, "#uploading"), part(document, "[role=alert]")];
   const complain = (error: Error): void => alert.replaceChildren(error.message);
   const stay = (event: Event): void => event.preventDefault();
+  // The page is loaded anew after an upload, and is then still to say what was left out.
+  showLeftOut(sessionStorage.getItem(LEFT_OUT_KEY) ?? "");
+  sessionStorage.removeItem(LEFT_OUT_KEY);
   let uploads = Promise.resolve();
   let open = 0;
   const upload = (choices: Choice[]): void => {
     const run = async (): Promise<void> => {
       status.hidden = false;
+      if (describeLeftOut(choices)) sessionStorage.setItem(LEFT_OUT_KEY, describeLeftOut(choices));
       part(status, "span").textContent = `Uploading ${choices.map((choice) => choice.name).join(", ")}`;
       const bar = part<HTMLProgressElement>(status, "progress");
       await uploadHome(toolbar.dataset.uploadTo ?? "", choices, (value) => Object.assign(bar, { value })).catch(

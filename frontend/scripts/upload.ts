@@ -1,7 +1,7 @@
 // The form that starts a job. It is sent from here so that a refusal keeps the chosen files, which
 // no page from the server could put back.
 
-import { type Choice, fileChoice, layOut, onDrop, pick } from "./chosen.ts";
+import { type Choice, describeLeftOut, fileChoice, layOut, modifiedAt, onDrop, pick, showLeftOut } from "./chosen.ts";
 import { offerCommands } from "./commands.ts";
 import { button, rooted } from "./dom.ts";
 import { postFields } from "./forms.ts";
@@ -61,7 +61,11 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
       return undefined;
     }
     const body = new FormData(form);
-    for (const [path, file] of layOut([...choices.values()])) body.append("file", file, path);
+    const files = layOut([...choices.values()]);
+    for (const [path, file] of files) body.append("file", file, path);
+    // A browser writes a quote in a part's name as %22, so the list must too.
+    const listed = files.map(([path, file]) => ({ path: path.replaceAll('"', "%22"), modified_at: modifiedAt(file) }));
+    body.append("manifest", JSON.stringify(listed));
     const answer = await send(url, body, (share) => Object.assign(progress, { hidden: share >= 1, value: share }));
     progress.hidden = true;
     return answer;
@@ -87,6 +91,7 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
   const changed = (): void => {
     const item = (choice: Choice) => drawChoice(choice, () => choices.delete(choice.name) && changed());
     list.replaceChildren(...[...choices.values()].map(item));
+    showLeftOut(describeLeftOut([...choices.values()]));
     alert.textContent = "";
     showPlan(false);
   };

@@ -60,6 +60,7 @@ pub(crate) async fn put_text(
             user,
             path,
             expected,
+            Default::default(),
             None,
             futures_util::stream::iter([Ok(text.into())]),
         )

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::{Query, Request, State};
-use skep_api::{Problem, read_file, read_multipart, read_text};
+use skep_api::{Problem, read_file, read_list, read_multipart, read_text};
 use skep_engine::{Engine, Upload};
 use skep_model::{Group, JobSpec, Mpi, NodeState, Queue, Reservation, words};
 use skep_protocol::rest::{JobFilter, Plan};
@@ -121,8 +121,10 @@ async fn read_form(
 
     let (mut typed, mut upload, mut received) =
         (Typed::default(), engine.upload(&visitor.user), Ok(()));
+    let mut list = Vec::new();
     while let Some(field) = form.next_field().await.map_err(malformed)? {
         match field.name().unwrap_or_default().to_owned() {
+            name if name == "manifest" => list = read_list(field).await?,
             name if name != "file" => drop(typed.0.insert(name, read_text(field).await?)),
             _ if received.is_ok() => received = read_file(&mut upload, field).await,
             // The fields after a refused file are still wanted, to show them again.
@@ -131,6 +133,9 @@ async fn read_form(
         if typed.0.len() > 64 {
             return Err(malformed("too many fields").into());
         }
+    }
+    if received.is_ok() && !list.is_empty() {
+        received = upload.apply_list(list).await;
     }
     let spec = received.and_then(|()| typed.to_spec()).map(|mut spec| {
         // The order in which a browser gives files says nothing.

@@ -6,6 +6,7 @@ mod large;
 mod left_behind;
 mod live;
 mod outside;
+mod uploads;
 mod workers;
 
 use serde_json::json;

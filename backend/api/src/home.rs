@@ -10,6 +10,8 @@ use skep_engine::{Engine, Expected};
 use skep_model::JobId;
 use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
 
+use skep_protocol::transfer::FileFacts;
+
 use crate::caller::Caller;
 use crate::downloads;
 use crate::extract::{JsonBody, Path, Query, body_stream};
@@ -114,13 +116,15 @@ fn expectation(headers: &HeaderMap) -> Expected {
 #[utoipa::path(put, path = "/api/v1/home/files/{*path}", tag = "home", operation_id = "upload_home_file",
     params(("path" = String, Path, description = "It may hold slashes."),
         ("If-Match" = Option<String>, Header, description = "The `ETag` of the file that it replaces. If that has changed, it is refused with `changed`."),
-        ("If-None-Match" = Option<String>, Header, description = "With `*`, it replaces no other content.")),
+        ("If-None-Match" = Option<String>, Header, description = "With `*`, it replaces no other content."),
+        FileFacts),
     request_body(content_type = "application/octet-stream"),
     responses((status = 200, description = "The file is safely on disk.", body = Added)))]
 pub(crate) async fn put(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(path): Path<String>,
+    Query(facts): Query<FileFacts>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Added>> {
@@ -131,6 +135,7 @@ pub(crate) async fn put(
                 &user,
                 &path,
                 expectation(&headers),
+                facts,
                 announced_length(&headers),
                 content,
             )

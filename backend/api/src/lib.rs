@@ -24,6 +24,7 @@ mod steering;
 mod submit;
 mod task_files;
 mod templates;
+mod uploads;
 mod users;
 mod workers;
 
@@ -45,7 +46,7 @@ pub use caller::{SESSION_CSRF_KEY, session_user};
 pub use extract::Site;
 pub use problem::Problem;
 pub use socket::{Upgrade, Viewer};
-pub use submit::{read_file, read_multipart, read_text};
+pub use submit::{read_file, read_list, read_multipart, read_text};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -112,6 +113,8 @@ fn described_routes() -> OpenApiRouter<Engine> {
         .routes(routes!(jobs::signal))
         .routes(routes!(submit::rerun))
         .routes(routes!(submit::plan))
+        .routes(routes!(uploads::offer))
+        .routes(routes!(uploads::append))
         .routes(routes!(home::usage))
         .routes(routes!(home::list))
         .routes(routes!(home::get, home::put, home::delete))

@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use skep_engine::{Engine, Error, Upload};
 use skep_model::{JobId, JobSpec, User};
 use skep_protocol::rest::{Job, Plan};
+use skep_protocol::transfer::ListedFile;
 use utoipa::ToSchema;
 
 use crate::caller::Caller;
@@ -17,7 +18,8 @@ use crate::problem::Result;
 
 /// Room for the spec, and for each part's headers, beyond the files themselves.
 const ENVELOPE_BYTES: u64 = 1 << 20;
-const PART_BYTES: u64 = 400;
+const PART_BYTES: u64 = 600;
+const MAX_LIST_BYTES: usize = 24 << 20;
 
 fn unreadable(error: MultipartError) -> Error {
     Error::invalid(format!(
@@ -52,14 +54,27 @@ pub async fn read_multipart(
         .map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))
 }
 
-pub async fn read_text(mut field: Field<'_>) -> skep_engine::Result<String> {
+pub async fn read_text(field: Field<'_>) -> skep_engine::Result<String> {
+    read_text_within(field, MAX_JSON_BYTES).await
+}
+
+/// Reads the part that lists the files, for [`Upload::apply_list`].
+pub async fn read_list(field: Field<'_>) -> skep_engine::Result<Vec<ListedFile>> {
+    serde_json::from_str(&read_text_within(field, MAX_LIST_BYTES).await?).map_err(|error| {
+        Error::invalid(format!(
+            "The part \"manifest\" is not a list of files: {error}."
+        ))
+    })
+}
+
+async fn read_text_within(mut field: Field<'_>, max_bytes: usize) -> skep_engine::Result<String> {
     let mut text = Vec::new();
     while let Some(bytes) = field.chunk().await.map_err(unreadable)? {
         text.extend_from_slice(&bytes);
-        if text.len() > MAX_JSON_BYTES {
+        if text.len() > max_bytes {
             return Err(Error::TooLarge(format!(
                 "A part that is not a file may have at most {} KiB.",
-                MAX_JSON_BYTES >> 10
+                max_bytes >> 10
             )));
         }
     }
@@ -102,6 +117,8 @@ fn created(engine: &Engine, job: Job) -> Response {
 #[expect(dead_code, reason = "it only describes the multipart body")]
 struct JobUpload {
     spec: Option<JobSpec>,
+    /// As JSON: the times and modes of the files, and any that are named by digest and have no part.
+    manifest: Option<Vec<ListedFile>>,
     /// One part for each file. Its file name is its path in the job's folder.
     #[schema(value_type = Option<Vec<String>>, format = Binary)]
     file: Vec<Vec<u8>>,
@@ -154,11 +171,13 @@ async fn read_submission(
         .get(header::CONTENT_TYPE)
         .map(|value| value.as_bytes().to_ascii_lowercase());
     let mut spec = None;
+    let mut list = None;
     if content_type.is_some_and(|value| value.starts_with(b"multipart/")) {
         let mut multipart = read_multipart(engine, request).await?;
         while let Some(field) = multipart.next_field().await.map_err(unreadable)? {
             match field.name().unwrap_or_default() {
                 "file" => read_file(&mut upload, field).await?,
+                "manifest" if list.is_none() => list = Some(read_list(field).await?),
                 "spec" if spec.is_none() => {
                     spec = Some(
                         JobSpec::from_json(read_text(field).await?.as_bytes())
@@ -176,6 +195,9 @@ async fn read_submission(
     } else {
         spec =
             Some(JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?);
+    }
+    if let Some(list) = list {
+        upload.apply_list(list).await?;
     }
     Ok((spec.unwrap_or_default(), upload))
 }

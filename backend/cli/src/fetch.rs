@@ -1,11 +1,12 @@
-//! Downloads files. It overwrites nothing unasked, and leaves no half-written file.
+//! `skep fetch`: downloads a job's files.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use skep_client::Client;
 use skep_model::{FileOrigin, FilePath, JobId};
+
+use crate::download::{Download, save};
 
 pub(crate) async fn fetch(
     client: &Client,
@@ -39,57 +40,13 @@ pub(crate) async fn fetch(
     let files = files.into_iter().map(|file| Download {
         target: folder.join(file.path.as_str()),
         executable: file.executable,
+        size: file.size,
+        modified_at: file.modified_at,
+        digest: file.digest,
         path: file.path,
     });
-    save(files.collect(), force, async |path, to| {
-        client.file(job, path, to).await
+    save(files.collect(), force, async |path, partial, meter| {
+        client.file(job, path, partial, meter).await
     })
     .await
-}
-
-pub(crate) struct Download {
-    pub path: FilePath,
-    pub target: PathBuf,
-    pub executable: bool,
-}
-
-pub(crate) async fn save(
-    files: Vec<Download>,
-    force: bool,
-    get: impl AsyncFn(&FilePath, &mut tokio::fs::File) -> Result<(), skep_client::Error>,
-) -> anyhow::Result<()> {
-    if let Some(existing) = files
-        .iter()
-        .find(|file| !force && file.target.symlink_metadata().is_ok())
-    {
-        bail!(
-            "{} exists, so nothing was fetched. Use --output for another folder, or --force.",
-            existing.target.display()
-        );
-    }
-    for Download {
-        path,
-        target,
-        executable,
-    } in &files
-    {
-        let save = async {
-            let parent = target.parent().expect("it is beneath a folder");
-            std::fs::create_dir_all(parent)?;
-            let mode = std::os::unix::fs::PermissionsExt::from_mode(if *executable {
-                0o777
-            } else {
-                0o666
-            });
-            let partial = tempfile::Builder::new()
-                .permissions(mode)
-                .tempfile_in(parent)?;
-            get(path, &mut partial.as_file().try_clone()?.into()).await?;
-            anyhow::Ok(partial.persist(target)?)
-        };
-        save.await
-            .with_context(|| format!("Cannot fetch {}", target.display()))?;
-        writeln!(std::io::stdout(), "{}", target.display())?;
-    }
-    Ok(())
 }

@@ -4,9 +4,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use indicatif::ProgressBar;
 use skep_client::Client;
 use skep_model::{JobId, JobState, Phase, Stream, Timestamp};
 use skep_protocol::rest::{Job, LiveFrame, Output};
+use skep_protocol::transfer::{Direction, Transfer};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::findings;
@@ -85,6 +87,7 @@ struct Remarks {
     notes_said: usize,
     status: String,
     start: Option<Timestamp>,
+    transfer: Option<(Direction, ProgressBar)>,
 }
 
 impl Remarks {
@@ -94,6 +97,7 @@ impl Remarks {
             .skip(self.notes_said)
             .for_each(|note| eprintln!("skep: {note}"));
         self.notes_said = job.notes.len();
+        self.show_transfer(job.transfer);
         let nodes = job
             .nodes
             .iter()
@@ -126,6 +130,24 @@ impl Remarks {
             eprintln!("skep: {status}{}", crate::listing::expected(start));
             (self.status, self.start) = (status, start);
         }
+    }
+
+    fn show_transfer(&mut self, transfer: Option<Transfer>) {
+        self.transfer
+            .take_if(|(shown, _)| transfer.is_none_or(|new| new.direction != *shown));
+        let Some(transfer) = transfer else { return };
+        let (_, bar) = self.transfer.get_or_insert_with(|| {
+            let label = match transfer.direction {
+                Direction::Staging => "Staging",
+                Direction::Collecting => "Collecting",
+            };
+            (
+                transfer.direction,
+                crate::progress::bar(label, transfer.total_bytes),
+            )
+        });
+        bar.set_length(transfer.total_bytes);
+        bar.set_position(transfer.done_bytes);
     }
 
     /// An estimate can slip with every pass, as while a node is out of touch.

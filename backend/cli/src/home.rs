@@ -6,13 +6,16 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt};
-use skep_client::Client;
+use skep_client::{Client, LocalFile, Meter};
 use skep_model::words::count;
 use skep_model::{FilePath, JobId};
 use skep_protocol::rest::{Added, HomeFile, List, Move, SaveResults, Unpack};
+use skep_protocol::transfer::{LARGE_FILE_BYTES, Purpose};
 
-use crate::fetch::{Download, save};
+use crate::download::{Download, save};
 use crate::listing::{print_json, print_table};
+use crate::progress::{bar, persevere, show};
+use crate::send_ahead::send_ahead;
 use crate::{local, remote_path};
 
 const TRANSFERS: usize = 4;
@@ -28,7 +31,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Send files and folders, in place of any of the same names. Hidden files in folders are left out
+    /// Send files and folders, in place of any of the same names
     #[command(visible_alias = "put")]
     Upload {
         #[arg(required = true, value_name = "FILE")]
@@ -113,12 +116,15 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                                 .collect::<PathBuf>(),
                         ),
                         executable: file.executable,
+                        size: file.size,
+                        modified_at: Some(file.modified_at),
+                        digest: file.digest.parse().ok(),
                         path: file.path,
                     }
                 }));
             }
-            save(downloads, force, async |path, to| {
-                client.home_file(path, to).await
+            save(downloads, force, async |path, partial, meter| {
+                client.home_file(path, partial, meter).await
             })
             .await?;
         }
@@ -211,7 +217,7 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
         );
     }
     // Each file is a request of its own, and half a folder is of no use.
-    if files.len() > 1 {
+    if files.len() > 1 || files.iter().any(|file| file.size >= LARGE_FILE_BYTES) {
         let (home, there) = (client.home().await?, client.home_files(None).await?);
         let kept: u64 = there
             .iter()
@@ -226,8 +232,29 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
             ByteSize(home.quota_bytes)
         );
     }
+    send_ahead(client, &mut files, Purpose::default()).await?;
+
+    let unsent_bytes = |file: &LocalFile| {
+        if file.facts.digest.is_some() {
+            0
+        } else {
+            file.size
+        }
+    };
+    let bar = bar("Uploading", files.iter().map(unsent_bytes).sum());
+    let meter = Meter::default();
+    let put = async |file: &LocalFile| {
+        // A server that has never answered is more likely a wrong address than a break.
+        let added = if files.len() == 1 && file.facts.digest.is_none() {
+            client.put_home_file(file).await
+        } else {
+            persevere(&bar, &meter, async || client.put_home_file(file).await).await
+        };
+        meter.advance(unsent_bytes(file));
+        added
+    };
     let sent = futures_util::stream::iter(&files)
-        .map(|file| client.put_home_file(file))
+        .map(put)
         .buffered(TRANSFERS);
     let nothing = Added {
         digest: None,
@@ -236,15 +263,14 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
         bytes: 0,
         notes: Vec::new(),
     };
-    Ok(sent
-        .try_fold(nothing, async |sum, one| {
-            Ok(Added {
-                files: sum.files + one.files,
-                bytes: sum.bytes + one.bytes,
-                ..sum
-            })
+    let summing = sent.try_fold(nothing, async |sum, one| {
+        Ok(Added {
+            files: sum.files + one.files,
+            bytes: sum.bytes + one.bytes,
+            ..sum
         })
-        .await?)
+    });
+    Ok(show(&bar, &meter, summing).await?)
 }
 
 fn report(added: Added) {

@@ -3,6 +3,7 @@
 //! What a script would read (a job's output, an id, JSON) goes to stdout, and remarks to stderr.
 
 mod account;
+mod download;
 mod fetch;
 mod findings;
 mod follow;
@@ -11,7 +12,9 @@ mod listing;
 mod local;
 mod login;
 mod nodes;
+mod progress;
 mod schedule;
+mod send_ahead;
 mod setup;
 mod submit;
 mod templates;
@@ -337,14 +340,8 @@ fn remote_path(text: &str) -> Result<FilePath, skep_model::Invalid> {
 }
 
 async fn dry_run(submission: Submission, json: bool) -> anyhow::Result<()> {
-    let (spec, files) = submission.gather()?;
-    Ok(listing::plan(
-        &login::client()?
-            .plan(&spec, &files)
-            .await
-            .map_err(submit::with_advice)?,
-        json,
-    )?)
+    let plan = submit::plan(&login::client()?, submission.gather()?).await?;
+    Ok(listing::plan(&plan, json)?)
 }
 
 /// One job's refusal does not spare the others.

@@ -4,14 +4,17 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use skep_client::{Client, LocalFile};
+use skep_client::{Client, LocalFile, Meter};
 use skep_model::{
     Choices, Dependency, Email, Invalid, JobSpec, MailEvent, Timestamp, parse_dependencies,
     parse_duration, parse_memory_mb, parse_time,
 };
-use skep_protocol::rest::Job;
+use skep_protocol::rest::{Job, Plan};
+use skep_protocol::transfer::Purpose;
 
 use crate::local;
+use crate::progress::{bar, show};
+use crate::send_ahead::send_ahead;
 
 /// What a job asks of the scheduler, which can be changed while it waits.
 #[derive(clap::Args)]
@@ -265,17 +268,34 @@ impl Submission {
     }
 }
 
+const FOR_JOB: Purpose = Purpose { for_job: true };
+
+pub(crate) async fn plan(
+    client: &Client,
+    (spec, mut files): (JobSpec, Vec<LocalFile>),
+) -> anyhow::Result<Plan> {
+    send_ahead(client, &mut files, FOR_JOB).await?;
+    client.plan(&spec, &files).await.map_err(with_advice)
+}
+
 pub(crate) async fn send(
     client: &Client,
-    (spec, files): (JobSpec, Vec<LocalFile>),
+    (spec, mut files): (JobSpec, Vec<LocalFile>),
 ) -> anyhow::Result<Job> {
+    send_ahead(client, &mut files, FOR_JOB).await?;
+    let unsent = files.iter().filter(|file| file.facts.digest.is_none());
+    let unsent_bytes = unsent.map(|file| file.size).sum();
+    let meter = Meter::default();
+
     // With the key, trying again after a lost answer cannot make a second job.
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(anyhow::Error::msg)?;
     let key = hex::encode(key);
     let mut pauses = [200, 1000].into_iter();
     loop {
-        match (client.submit(&spec, &files, &key).await, pauses.next()) {
+        let submitting = client.submit(&spec, &files, &key, &meter);
+        let result = show(&bar("Uploading", unsent_bytes), &meter, submitting).await;
+        match (result, pauses.next()) {
             (Err(skep_client::Error::Unreachable { .. }), Some(pause)) => {
                 tokio::time::sleep(Duration::from_millis(pause)).await
             }

@@ -86,13 +86,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
                 ..spec
             };
             if is_dry_run {
-                listing::plan(
-                    &client
-                        .plan(&spec, &files)
-                        .await
-                        .map_err(submit::with_advice)?,
-                    format.json,
-                )?;
+                listing::plan(&submit::plan(client, (spec, files)).await?, format.json)?;
                 return Ok(ExitCode::SUCCESS);
             }
             let study = submit::send(client, (spec, files)).await?;

@@ -3,10 +3,10 @@
 use reqwest::{Method, header};
 use skep_model::{FilePath, JobId};
 use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
-use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
-use crate::{Client, Error, LocalFile};
+use crate::{Client, Error, LocalFile, Meter, Partial};
 
 fn route(path: &FilePath) -> String {
     format!("api/v1/home/files/{path}")
@@ -38,22 +38,23 @@ impl Client {
     pub async fn home_file(
         &self,
         path: &FilePath,
-        to: &mut (impl AsyncWrite + Unpin),
+        partial: &mut Partial,
+        meter: &Meter,
     ) -> Result<(), Error> {
-        self.download(self.request(Method::GET, &route(path)), to)
+        self.download_rest(self.request(Method::GET, &route(path)), partial, meter)
             .await
     }
 
     pub async fn put_home_file(&self, file: &LocalFile) -> Result<Added, Error> {
-        let content = ReaderStream::with_capacity(
-            tokio::fs::File::open(&file.path).await?.take(file.size),
-            1 << 16,
-        );
-        let request = self
+        let mut request = self
             .request(Method::PUT, &route(&file.name))
-            .header(header::CONTENT_LENGTH, file.size);
-        self.json(request.body(reqwest::Body::wrap_stream(content)))
-            .await
+            .query(&file.facts);
+        if file.facts.digest.is_none() {
+            let content = tokio::fs::File::open(&file.path).await?.take(file.size);
+            let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(content, 1 << 16));
+            request = request.header(header::CONTENT_LENGTH, file.size).body(body);
+        }
+        self.json(request).await
     }
 
     pub async fn delete_from_home(&self, path: &FilePath) -> Result<(), Error> {

@@ -7,8 +7,11 @@ use std::path::PathBuf;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{Body, RequestBuilder, header};
 use skep_model::{FilePath, JobSpec};
+use skep_protocol::transfer::{FileFacts, ListedFile};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
+
+use crate::Meter;
 
 /// A file on this machine, and its name on the server.
 #[derive(Debug, Clone)]
@@ -16,12 +19,15 @@ pub struct LocalFile {
     pub name: FilePath,
     pub path: PathBuf,
     pub size: u64,
+    /// With a digest, the server has the content, and it is not sent.
+    pub facts: FileFacts,
 }
 
 pub(crate) fn attach(
     request: RequestBuilder,
     spec: &JobSpec,
     files: &[LocalFile],
+    meter: &Meter,
 ) -> io::Result<RequestBuilder> {
     let mut random = [0; 16];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
@@ -30,6 +36,7 @@ pub(crate) fn attach(
         |name: &str| format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n");
     let parts: Vec<(String, LocalFile)> = files
         .iter()
+        .filter(|file| file.facts.digest.is_none())
         .map(|file| {
             (
                 heading(&format!(
@@ -40,8 +47,14 @@ pub(crate) fn attach(
             )
         })
         .collect();
+    let listed = |file: &LocalFile| ListedFile {
+        path: file.name.to_string(),
+        facts: file.facts.clone(),
+    };
     let end = format!(
-        "{}{}\r\n--{boundary}--\r\n",
+        "{}{}\r\n{}{}\r\n--{boundary}--\r\n",
+        heading("manifest"),
+        serde_json::to_string(&Vec::from_iter(files.iter().map(listed)))?,
         heading("spec"),
         serde_json::to_string(spec)?
     );
@@ -58,9 +71,12 @@ pub(crate) fn attach(
             1 << 16,
         ))
     };
+    meter.set(0);
+    let meter = meter.clone();
     let body = futures_util::stream::iter(parts)
         .then(open)
         .try_flatten()
+        .inspect_ok(move |chunk| meter.advance(chunk.len() as u64))
         .chain(ReaderStream::new(Cursor::new(end)));
     let request = request.header(
         header::CONTENT_TYPE,

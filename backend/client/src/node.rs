@@ -117,6 +117,7 @@ impl Client {
         Uploads {
             client: self,
             route: format!("{TASKS_PATH}/{task}/uploads"),
+            purpose: Default::default(),
         }
     }
 

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use reqwest::{Method, RequestBuilder, StatusCode, header};
 use skep_model::{Content, Digest};
 use skep_protocol::rest::List;
-use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece};
+use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece, Purpose};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt, BufWriter};
 use tokio_util::io::ReaderStream;
 
@@ -55,6 +55,7 @@ impl Meter {
 pub struct Uploads<'a> {
     pub(crate) client: &'a Client,
     pub(crate) route: String,
+    pub(crate) purpose: Purpose,
 }
 
 impl Uploads<'_> {
@@ -65,7 +66,11 @@ impl Uploads<'_> {
             let offer = Offer {
                 contents: contents.to_vec(),
             };
-            let request = self.client.request(Method::POST, &self.route).json(&offer);
+            let request = self
+                .client
+                .request(Method::POST, &self.route)
+                .query(&self.purpose)
+                .json(&offer);
             let answer: List<Lacking> = self.client.json(request).await?;
             lacking.extend(answer.items.into_iter().map(|it| (it.digest, it.received)));
         }
@@ -127,6 +132,14 @@ pub struct Partial {
 }
 
 impl Client {
+    pub fn uploads(&self, purpose: Purpose) -> Uploads<'_> {
+        Uploads {
+            client: self,
+            route: "api/v1/uploads".into(),
+            purpose,
+        }
+    }
+
     /// Fetches what `partial` lacks. After a failure, call it again.
     pub(crate) async fn download_rest(
         &self,

@@ -8,7 +8,7 @@ use skep_protocol::rest::{
 use tokio::io::AsyncWrite;
 
 use crate::multipart::attach;
-use crate::{Client, Error, LocalFile, Receiver};
+use crate::{Client, Error, LocalFile, Meter, Partial, Receiver};
 
 impl Client {
     pub async fn login(&self, login: &Login) -> Result<CreatedToken, Error> {
@@ -25,11 +25,12 @@ impl Client {
         spec: &JobSpec,
         files: &[LocalFile],
         idempotency_key: &str,
+        meter: &Meter,
     ) -> Result<Job, Error> {
         let request = self
             .request(Method::POST, "api/v1/jobs")
             .header("Idempotency-Key", idempotency_key);
-        self.json(attach(request, spec, files)?).await
+        self.json(attach(request, spec, files, meter)?).await
     }
 
     pub async fn plan(&self, spec: &JobSpec, files: &[LocalFile]) -> Result<Plan, Error> {
@@ -37,6 +38,7 @@ impl Client {
             self.request(Method::POST, "api/v1/plans"),
             spec,
             files,
+            &Meter::default(),
         )?)
         .await
     }
@@ -139,13 +141,11 @@ impl Client {
         &self,
         job: JobId,
         path: &FilePath,
-        to: &mut (impl AsyncWrite + Unpin),
+        partial: &mut Partial,
+        meter: &Meter,
     ) -> Result<(), Error> {
-        self.download(
-            self.request(Method::GET, &format!("api/v1/jobs/{job}/files/{path}")),
-            to,
-        )
-        .await
+        let request = self.request(Method::GET, &format!("api/v1/jobs/{job}/files/{path}"));
+        self.download_rest(request, partial, meter).await
     }
 
     pub async fn trace(&self, job: JobId, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use skep_model::{FOLDER_MARK, JobFile};
+use skep_model::{FOLDER_MARK, JobFile, Timestamp};
 use skep_store::Blobs;
 use tokio::sync::{Semaphore, mpsc};
 use zip::write::SimpleFileOptions;
@@ -41,15 +41,28 @@ impl Write for Outlet {
     }
 }
 
+/// A zip has local times, from 1980 on.
+fn zip_time(time: Option<Timestamp>) -> zip::DateTime {
+    let time = time
+        .unwrap_or_else(crate::now)
+        .in_zone(&jiff::tz::TimeZone::system());
+    let [month, day, hour, minute, second] = [
+        time.month(),
+        time.day(),
+        time.hour(),
+        time.minute(),
+        time.second(),
+    ]
+    .map(i8::unsigned_abs);
+    zip::DateTime::from_date_and_time(time.year().unsigned_abs(), month, day, hour, minute, second)
+        .unwrap_or_default()
+}
+
 fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Result<()> {
     let mut zip = zip::ZipWriter::new_stream(BufWriter::with_capacity(128 << 10, outlet));
-    let now = jiff::Zoned::now();
-    let [month, day, hour, minute] =
-        [now.month(), now.day(), now.hour(), now.minute()].map(i8::unsigned_abs);
-    let now =
-        zip::DateTime::from_date_and_time(now.year().unsigned_abs(), month, day, hour, minute, 0);
-    let options = SimpleFileOptions::default().last_modified_time(now.unwrap_or_default());
+
     for (name, file) in files {
+        let options = SimpleFileOptions::default().last_modified_time(zip_time(file.modified_at));
         if file.path.is_folder_mark() {
             zip.add_directory(name.trim_end_matches(FOLDER_MARK), options)?;
             continue;

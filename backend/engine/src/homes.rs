@@ -6,11 +6,11 @@ use futures_util::Stream;
 use skep_intake::{Input, file_name};
 use skep_model::{FileOrigin, FilePath, JobFile, JobId, User};
 use skep_protocol::rest::{self, Added, HomeFilter, List, Move, SaveResults, Unpack};
-use skep_protocol::transfer::Wanted;
-use skep_store::{HomeChange, HomeRefusal, Usage};
+use skep_protocol::transfer::{FileFacts, Wanted};
+use skep_store::{HomeChange, HomeRefusal, Uploader, Usage};
 
 use crate::jobs::shown_folder;
-use crate::upload::{blocking, keep, receive};
+use crate::upload::{blocking, keep, receive, with_facts};
 use crate::{Download, Engine, Error, Result, now};
 
 const QUOTA_FILES: u32 = 100_000;
@@ -50,7 +50,7 @@ fn inside(folder: &str, rest: &str) -> Result<FilePath> {
 }
 
 impl Engine {
-    async fn quota(&self, actor: &User) -> Result<Usage> {
+    pub(crate) async fn quota(&self, actor: &User) -> Result<Usage> {
         let own = self
             .store
             .account(actor.name.as_str())
@@ -212,6 +212,7 @@ impl Engine {
         actor: &User,
         path: &str,
         expected: Expected,
+        facts: FileFacts,
         announced: Option<u64>,
         content: impl Stream<Item = Result<Bytes>>,
     ) -> Result<Added> {
@@ -231,22 +232,47 @@ impl Engine {
             .saturating_sub(others)
             .max(replaced);
         let scratch = self.store.blobs.scratch()?;
-        let file = scratch.path().join("upload");
-        if announced.is_some_and(|length| length > room)
+        let lease = self.store.blobs.lease();
+        let uploader = Uploader::User(actor.id);
+        let named = facts.digest.clone();
+        let mut file = scratch.path().join("upload");
+        if let Some(digest) = &named {
+            self.claim(actor.id, uploader, vec![digest.clone()], &lease)
+                .await?;
+            file = self.store.blobs.path(digest);
+        } else if announced.is_some_and(|length| length > room)
             || !receive(&file, content, &mut room).await?
         {
             return Err(self.over_quota(actor).await);
         }
         let shown = path.to_string();
-        let lease = self.store.blobs.lease();
         let keeper = lease.clone();
-        let files = blocking(move || keep(&keeper, vec![Input::new(path, file)?])).await?;
+        let files =
+            blocking(move || keep(&keeper, vec![with_facts(Input::new(path, file)?, facts)]))
+                .await?;
+        let added = self
+            .replace_as_expected(actor, &shown, expected, old, files)
+            .await?;
+        if let Some(digest) = named {
+            self.store.uploads(uploader).forget(&digest);
+        }
+        Ok(added)
+    }
+
+    async fn replace_as_expected(
+        &self,
+        actor: &User,
+        shown: &str,
+        expected: Expected,
+        old: Option<JobFile>,
+        files: Vec<JobFile>,
+    ) -> Result<Added> {
         let changed = |how| Error::Changed(format!("\"{shown}\" {how}, so nothing was saved."));
         // The store removes the old file only if it is still the same, and then refuses to replace another.
         let (remove, how) = match &expected {
             Expected::Anything => {
                 return self
-                    .change_home(actor, &shown, Vec::new(), files, true)
+                    .change_home(actor, shown, Vec::new(), files, true)
                     .await;
             }
             Expected::Nothing => (None, "exists already"),
@@ -259,7 +285,7 @@ impl Engine {
             ),
         };
         let added = self
-            .change_home(actor, &shown, Vec::from_iter(remove), files, false)
+            .change_home(actor, shown, Vec::from_iter(remove), files, false)
             .await;
         added.map_err(|error| {
             if matches!(&error, Error::NameTaken(why) if why.starts_with(TAKEN)) {

@@ -10,8 +10,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{Stream, StreamExt};
-use skep_model::{Content, Digest, UserId};
-use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece};
+use skep_model::{Digest, User, UserId};
+use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece, Purpose};
 use skep_store::{Lease, Uploader};
 
 use crate::upload::blocking;
@@ -54,6 +54,45 @@ impl Engine {
         )))
     }
 
+    pub async fn lacking_of_user(
+        &self,
+        actor: &User,
+        offer: Offer,
+        purpose: Purpose,
+    ) -> Result<Vec<Lacking>> {
+        let sizes = offer.contents.iter().map(|content| content.size);
+        if purpose.for_job && sizes.fold(0, u64::saturating_add) > self.upload_limit() {
+            return Err(self.upload_too_large());
+        }
+        self.lacking(actor.id, Uploader::User(actor.id), offer)
+            .await
+    }
+
+    /// What a user has sent and not yet used may fill a home folder and a job. Beyond that the oldest goes.
+    pub async fn append_for_user(
+        &self,
+        actor: &User,
+        digest: Digest,
+        piece: Piece,
+        body: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<()> {
+        let quota = self.quota(actor).await?.bytes;
+        if piece.size > quota.max(self.upload_limit()) {
+            return Err(Error::TooLarge(format!(
+                "A file of {} fits neither in a job, which may have {}, nor in your home folder, whose quota is {}.",
+                ByteSize(piece.size),
+                ByteSize(self.upload_limit()),
+                ByteSize(quota)
+            )));
+        }
+        let uploader = Uploader::User(actor.id);
+        let uploads = self.store.uploads(uploader);
+        let room = quota + self.upload_limit() - piece.size;
+        let spared = digest.clone();
+        blocking(move || Ok(uploads.trim(room, &spared)?)).await?;
+        self.append(uploader, digest, piece, body).await
+    }
+
     pub(crate) async fn lacking(
         &self,
         owner: UserId,
@@ -61,7 +100,12 @@ impl Engine {
         offer: Offer,
     ) -> Result<Vec<Lacking>> {
         check_count(offer.contents.len())?;
-        let new = self.store.contents_new_to(owner, &offer.contents).await?;
+        let digests: Vec<Digest> = offer
+            .contents
+            .into_iter()
+            .map(|content| content.digest)
+            .collect();
+        let new = self.store.contents_new_to(owner, &digests).await?;
         let uploads = self.store.uploads(uploader);
         blocking(move || {
             let lacking = |digest| {
@@ -130,29 +174,24 @@ Error::Changed("This upload is not at that offset, or another request is still a
         &self,
         owner: UserId,
         uploader: Uploader,
-        contents: Vec<Content>,
+        digests: Vec<Digest>,
         lease: &Lease,
     ) -> Result<()> {
-        if contents.is_empty() {
+        if digests.is_empty() {
             return Ok(());
         }
-        let new = self.store.contents_new_to(owner, &contents).await?;
+        let new = self.store.contents_new_to(owner, &digests).await?;
         let uploads = self.store.uploads(uploader);
         let lease = lease.clone();
         blocking(move || {
-            for Content { digest, size } in contents {
+            for digest in digests {
                 let adopted = if new.contains(&digest) {
                     uploads.adopt(&digest, &lease)
                 } else {
                     Ok(())
                 };
                 match adopted.and_then(|()| lease.hold(&digest)) {
-                    Ok(found) if found == size => {}
-                    Ok(found) => {
-                        return Err(Error::invalid(format!(
-                            "The content {digest} has {found} bytes, and not {size}."
-                        )));
-                    }
+                    Ok(_) => {}
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {
                         return Err(Error::Changed(format!(
                             "The server does not have the content {digest}. Upload it first."

@@ -322,6 +322,7 @@ impl Engine {
         // Not strictly, or a script that submits a chain would fail or not by how soon its first job did.
         self.resolve(actor, &mut plan.depends_on, false).await?;
         let lease = upload.lease.clone();
+        let named = upload.named.clone();
         let inputs = match prepared.inputs {
             none if none.is_empty() => Vec::new(),
             inputs => {
@@ -350,6 +351,12 @@ impl Engine {
             .owner
             .ask(Command::Submit(Box::new(submission), lease))
             .await?;
+        if !named.is_empty() {
+            let uploads = self.store.uploads(skep_store::Uploader::User(actor.id));
+            tokio::task::spawn_blocking(move || {
+                named.iter().for_each(|digest| uploads.forget(digest))
+            });
+        }
         match done.committed {
             Some(job) => Ok(self.view(Job::clone(&job))),
             None => {

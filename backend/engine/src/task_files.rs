@@ -51,12 +51,12 @@ impl Engine {
         &self,
         node: &NodeName,
         task: TaskId,
-        contents: &[Content],
+        digests: &[Digest],
     ) -> Result<()> {
         let job = self.job_of_task(node, task).await?;
         if !self
             .store
-            .contents_new_to(job.owner, contents)
+            .contents_new_to(job.owner, digests)
             .await?
             .is_empty()
         {
@@ -72,10 +72,9 @@ impl Engine {
         digest: Digest,
         wanted: &Wanted,
     ) -> Result<Download> {
-        let content = Content { digest, size: 0 };
-        self.require_contents(node, task, std::slice::from_ref(&content))
+        self.require_contents(node, task, std::slice::from_ref(&digest))
             .await?;
-        self.download(&content.digest, wanted).await
+        self.download(&digest, wanted).await
     }
 
     /// Small contents, one after another.
@@ -86,13 +85,14 @@ impl Engine {
         contents: Vec<Content>,
     ) -> Result<Vec<u8>> {
         check_count(contents.len())?;
-        self.require_contents(node, task, &contents).await?;
+        let digests: Vec<Digest> = contents.into_iter().map(|content| content.digest).collect();
+        self.require_contents(node, task, &digests).await?;
         let blobs = self.store.blobs.clone();
         blocking(move || {
             let mut all = Vec::new();
-            for content in contents {
+            for digest in digests {
                 let room = MAX_MESSAGE_BYTES - all.len();
-                File::open(blobs.path(&content.digest))?
+                File::open(blobs.path(&digest))?
                     .take(room as u64)
                     .read_to_end(&mut all)?;
             }
@@ -149,8 +149,11 @@ impl Engine {
         let mut others: Vec<Content> = pack.files.iter().map(|file| file.content()).collect();
         others.retain(|content| !attached.contains(content));
         let uploader = Uploader::Job(job.id);
-        self.claim(job.owner, uploader, others.clone(), &lease)
-            .await?;
+        let digests = others
+            .iter()
+            .map(|content| content.digest.clone())
+            .collect();
+        self.claim(job.owner, uploader, digests, &lease).await?;
 
         match pack.kind {
             PackKind::Results => {

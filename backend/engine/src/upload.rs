@@ -1,22 +1,27 @@
 //! Receives files, streaming them to disk within a limit, and stores them once they are wanted.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use skep_intake::Input;
-use skep_model::{JobFile, User};
-use skep_store::Lease;
+use skep_model::{Digest, FilePath, JobFile, User, UserId};
+use skep_protocol::transfer::{FileFacts, ListedFile};
+use skep_store::{Lease, Uploader};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 use crate::settings::bytes;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, now};
 
 /// The files of one submission, in the order in which they came. They go with it, unless they are kept.
 pub struct Upload {
     engine: Engine,
+    owner: UserId,
+    /// Contents that were named and not sent with it.
+    pub(crate) named: Vec<Digest>,
     bytes_left: u64,
     scratch: Option<TempDir>,
     pub(crate) inputs: Vec<Input>,
@@ -25,9 +30,11 @@ pub struct Upload {
 }
 
 impl Engine {
-    pub fn upload(&self, _actor: &User) -> Upload {
+    pub fn upload(&self, actor: &User) -> Upload {
         Upload {
             engine: self.clone(),
+            owner: actor.id,
+            named: Vec::new(),
             bytes_left: self.upload_limit(),
             scratch: None,
             inputs: Vec::new(),
@@ -116,6 +123,16 @@ pub(crate) async fn receive(
     Ok(true)
 }
 
+pub(crate) fn with_facts(input: Input, facts: FileFacts) -> Input {
+    Input {
+        executable: input.executable || facts.executable,
+        // The sender's clock may be ahead.
+        modified_at: facts.modified_at.map(|time| time.min(now())),
+        digest: facts.digest,
+        ..input
+    }
+}
+
 /// Stores the contents that are not stored yet. It blocks.
 pub(crate) fn keep(lease: &Lease, inputs: Vec<Input>) -> Result<Vec<JobFile>> {
     let mut files = Vec::new();
@@ -157,18 +174,70 @@ impl Upload {
         Ok(self.scratch.insert(scratch).path().to_owned())
     }
 
+    fn check_count(&self, files: usize) -> Result<()> {
+        let most = self.engine.settings.input_file_limit();
+        if files > most as usize {
+            return Err(Error::TooLarge(format!(
+                "A job may have at most {most} files."
+            )));
+        }
+        Ok(())
+    }
+
+    /// Call this after the last [`Self::add`]. The listed files come first, in the list's order.
+    pub async fn apply_list(&mut self, list: Vec<ListedFile>) -> Result<()> {
+        self.named = list
+            .iter()
+            .filter_map(|file| file.facts.digest.clone())
+            .collect();
+        self.check_count(self.inputs.len() + self.named.len())?;
+        self.engine
+            .claim(
+                self.owner,
+                Uploader::User(self.owner),
+                self.named.clone(),
+                &self.lease,
+            )
+            .await?;
+
+        let sent = std::mem::take(&mut self.inputs);
+        let blobs = self.engine.store.blobs.clone();
+        self.inputs = blocking(move || {
+            let places: HashMap<FilePath, usize> = sent
+                .iter()
+                .enumerate()
+                .map(|(at, input)| (input.path.clone(), at))
+                .collect();
+            let mut sent: Vec<Option<Input>> = sent.into_iter().map(Some).collect();
+            let mut inputs = Vec::new();
+            for ListedFile { path, facts } in list {
+                let path = skep_intake::file_name(&path)?;
+                let input = match &facts.digest {
+Some(digest) => Input::new(path, blobs.path(digest))?,
+None => places.get(&path).and_then(|&at| sent[at].take()).ok_or_else(|| {
+Error::invalid(format!("\"{path}\" is listed twice, or has neither a digest nor a file part."))
+})?,
+};
+                inputs.push(with_facts(input, facts));
+            }
+            inputs.extend(sent.into_iter().flatten());
+            Ok(inputs)
+        })
+        .await?;
+
+        if self.inputs.iter().map(|input| input.size).sum::<u64>() > self.engine.upload_limit() {
+            return Err(self.engine.upload_too_large());
+        }
+        Ok(())
+    }
+
     pub async fn add(
         &mut self,
         name: &str,
         content: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
         let path = skep_intake::file_name(name)?;
-        let most = self.engine.settings.input_file_limit();
-        if self.inputs.len() >= most as usize {
-            return Err(Error::TooLarge(format!(
-                "A job may have at most {most} files."
-            )));
-        }
+        self.check_count(self.inputs.len() + 1)?;
         let file = self.scratch()?.join(self.inputs.len().to_string());
         if !receive(&file, content, &mut self.bytes_left).await? {
             return Err(self.engine.upload_too_large());

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
+use std::time::SystemTime;
 
-use skep_model::{FOLDER_MARK, FilePath};
+use skep_model::{FOLDER_MARK, FilePath, Timestamp};
 
 use crate::{Input, Limits, Refusal, Result, file_name, listed, new_content, refuse};
 
@@ -51,6 +52,7 @@ enum Entry<'a> {
         content: &'a mut dyn Read,
         size: u64,
         executable: bool,
+        modified_at: Option<Timestamp>,
     },
     Folder,
     /// To a path from the archive's top.
@@ -145,6 +147,41 @@ fn inside(path: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
+fn from_seconds(since_epoch: u32) -> Timestamp {
+    Timestamp::from_millis(0).plus_seconds(since_epoch)
+}
+
+/// Most tools add a time in UTC. A zip's own has no zone, and is taken to be in the server's.
+fn zip_time(entry: &zip::read::ZipFile<'_, impl Read>) -> Option<Timestamp> {
+    let exact = entry.extra_data_fields().find_map(|field| match field {
+        zip::ExtraField::ExtendedTimestamp(times) => times.mod_time(),
+        _ => None,
+    });
+    exact.map(from_seconds).or_else(|| {
+        let time = entry.last_modified()?;
+        let [month, day, hour, minute, second] = [
+            time.month(),
+            time.day(),
+            time.hour(),
+            time.minute(),
+            time.second(),
+        ]
+        .map(u8::cast_signed);
+        let local = jiff::civil::DateTime::new(
+            time.year().cast_signed(),
+            month,
+            day,
+            hour,
+            minute,
+            second,
+            0,
+        )
+        .ok()?;
+        let zoned = local.to_zoned(jiff::tz::TimeZone::system()).ok()?;
+        Some(Timestamp::from_millis(zoned.timestamp().as_millisecond()))
+    })
+}
+
 impl Unpacking<'_> {
     fn damaged(&self, cause: impl std::fmt::Display) -> Refusal {
         let cause: String = cause
@@ -209,6 +246,7 @@ impl Unpacking<'_> {
                     .then(|| name.clone()),
             );
             let (size, mode) = (entry.size(), entry.unix_mode().unwrap_or(0));
+            let modified_at = zip_time(&entry);
             if entry.is_symlink() {
                 let mut target = String::new();
                 entry
@@ -225,6 +263,7 @@ impl Unpacking<'_> {
                         content: &mut entry,
                         size,
                         executable: mode & 0o100 != 0,
+                        modified_at,
                     },
                 )?;
             }
@@ -253,6 +292,12 @@ impl Unpacking<'_> {
                 entry.size(),
                 entry.header().mode().unwrap_or(0),
             );
+            let seconds = entry
+                .header()
+                .mtime()
+                .ok()
+                .and_then(|seconds| u32::try_from(seconds).ok());
+            let modified_at = seconds.map(from_seconds);
             match kind {
                 _ if kind.is_dir() => self.add(&name, Entry::Folder)?,
                 _ if kind.is_symlink() => self.add(&name, self.link(&name, &target)?)?,
@@ -266,6 +311,7 @@ impl Unpacking<'_> {
                             content: &mut entry,
                             size,
                             executable: mode & 0o100 != 0,
+                            modified_at,
                         },
                     )?;
                 }
@@ -334,9 +380,11 @@ impl Unpacking<'_> {
                 content,
                 size,
                 executable,
+                modified_at,
             } => {
                 let mut input = Input::new(self.name(&path)?, self.copy_out(content, size)?)?;
-                input.executable |= executable && input.path.stem_and_extension().1.is_empty();
+                input.executable |= executable;
+                input.modified_at = modified_at.map(|time| time.min(SystemTime::now().into()));
                 self.files.insert(input.path.clone(), input);
             }
         }

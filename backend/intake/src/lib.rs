@@ -109,7 +109,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// Uploads carry no mode, so whether it can be executed goes by its content.
+    /// Not every upload carries a mode, so programs and scripts are recognised by their content too.
     pub fn new(path: FilePath, content: PathBuf) -> std::io::Result<Self> {
         let mut input = Self {
             path,
@@ -239,7 +239,14 @@ pub fn prepare(
         archive::drop_top_folder(&mut inputs, &mut notes)?;
         inputs.extend(loose);
     }
-    inputs.retain(|input| !archive::is_litter(input.path.as_str()));
+    let litter = inputs.extract_if(.., |input| archive::is_litter(input.path.as_str()));
+    let litter: Vec<FilePath> = litter.map(|input| input.path).collect();
+    if !litter.is_empty() {
+        notes.push(format!(
+            "What a file manager, an editor or version control had added was left out: {}.",
+            listed(&litter)
+        ));
+    }
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
     check_names(&inputs, limits)?;
     repair::repair_all(&mut inputs, spec.stdin.as_deref(), scratch, &mut notes)?;

@@ -1,6 +1,7 @@
-//! Mends text that an editor saved in a form that shells, `make`, compilers or `scanf` do not read.
+//! Fixes text that an editor saved in a form that shells, `make`, compilers or `scanf` do not read.
 //!
-//! Data loses only a byte-order mark. Bytes that are not UTF-8 stay as they are.
+//! Data loses only a byte-order mark or its UTF-16 encoding, and only if it is clearly text. Bytes that are
+//! not UTF-8 stay as they are.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -44,7 +45,16 @@ pub(crate) fn repair_all(
         {
             continue;
         }
-        let (saved, mut repairs) = (fs::read(&input.content)?, Vec::new());
+        let saved = fs::read(&input.content)?;
+        if !is_code && has_doubtful_mark(&saved) {
+            let doubt = "What may be a byte-order mark, or may be binary data, was left";
+            repaired
+                .entry(doubt)
+                .or_default()
+                .push(format!("\"{}\"", input.path));
+            continue;
+        }
+        let mut repairs = Vec::new();
         let mut text = without_mark(saved.clone(), &mut repairs);
         if text.contains(&0) {
             continue;
@@ -155,6 +165,23 @@ fn is_code(input: &Input) -> Result<bool> {
     Ok(matches!(path.stem_and_extension().1, "py" | "mk" | "cmake")
         || start.starts_with("#!")
         || batch::dialect(&start).is_some())
+}
+
+/// Whether it begins like marked text, and the rest does not bear that out. Nearly any bytes are valid
+/// UTF-16, so that counts as text only if it is mostly ASCII, as a program's input is.
+fn has_doubtful_mark(saved: &[u8]) -> bool {
+    let Some((encoding, mark_length)) = Encoding::for_bom(saved) else {
+        return false;
+    };
+    let Some(text) =
+        encoding.decode_without_bom_handling_and_without_replacement(&saved[mark_length..])
+    else {
+        return true;
+    };
+    let has_control =
+        text.contains(|character: char| character.is_control() && !character.is_ascii_whitespace());
+    let ascii = text.chars().filter(char::is_ascii).count();
+    has_control || (encoding != UTF_8 && 2 * ascii <= text.chars().count())
 }
 
 fn without_mark(mut text: Vec<u8>, repairs: &mut Vec<&'static str>) -> Vec<u8> {

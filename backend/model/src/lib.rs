@@ -8,6 +8,7 @@ mod event;
 mod file;
 mod finding;
 mod job;
+mod left_out;
 mod listing;
 mod mail;
 mod mpi;
@@ -35,6 +36,7 @@ pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Sev
 pub use job::{
     Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting,
 };
+pub use left_out::{LEFT_OUT_NAMES, is_left_out};
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use skep_model::words::count;
-use skep_model::{Content, Digest};
+use skep_model::{Content, Digest, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
 /// A file of this size or more travels in a request of its own, which can be resumed. Smaller ones
@@ -39,6 +39,37 @@ pub struct Piece {
     /// Where in the content the body begins.
     #[serde(default)]
     pub offset: u64,
+}
+
+/// What an upload says of one file, beyond its bytes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct FileFacts {
+    /// When it was last written. Default: now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified_at: Option<Timestamp>,
+    /// A program, and a script that begins with `#!`, can be executed whatever this says.
+    #[serde(default)]
+    pub executable: bool,
+    /// Names content that the server has, and that is then not sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+}
+
+/// An entry of a submission's `manifest` part.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ListedFile {
+    pub path: String,
+    #[serde(flatten)]
+    pub facts: FileFacts,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Purpose {
+    /// Refuse the contents at once if one job could not have them all.
+    #[serde(default)]
+    pub for_job: bool,
 }
 
 /// The `Range` and `If-Range` headers of a download.

@@ -10,7 +10,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::PathBuf;
 
-use skep_model::{Content, Digest, JobId, UserId};
+use skep_model::{Digest, JobId, UserId};
 
 use crate::{Blobs, Lease, Result, Store, digest_of, parse, to_json};
 
@@ -43,12 +43,12 @@ impl Store {
     pub async fn contents_new_to(
         &self,
         owner: UserId,
-        contents: &[Content],
+        digests: &[Digest],
     ) -> Result<std::collections::HashSet<Digest>> {
-        if contents.is_empty() {
+        if digests.is_empty() {
             return Ok(Default::default());
         }
-        let digests: Vec<&Digest> = contents.iter().map(|content| &content.digest).collect();
+
         let new = sqlx::query_scalar!(
             r#"SELECT CAST(value AS TEXT) AS "digest!: String" FROM json_each(?)
                WHERE NOT EXISTS (SELECT 1 FROM content_references WHERE digest = value AND owner_id = ?)"#,
