@@ -7,7 +7,7 @@ use std::process::Command;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::{Cluster, SKEP, wait_for, wait_until};
+use crate::harness::{Cluster, SKEP, is_root, outcome, wait_for, wait_until};
 
 /// Bytes that differ from place to place, so that a misplaced piece shows.
 pub fn noise(seed: &str, bytes: usize) -> Vec<u8> {
@@ -141,4 +141,58 @@ fn a_nodes_cache_drops_what_was_used_longest_ago() {
     };
     wait_until("the cache to be trimmed", || !cached(&inputs[1]));
     assert!(cached(&inputs[0]) && cached(&inputs[3]));
+}
+
+#[test]
+fn jobs_that_only_read_a_large_input_share_one_copy_and_a_writer_gets_its_own() {
+    if !is_root() {
+        return eprintln!("skipped: this takes root");
+    }
+    let cluster = Cluster::with_workers_of(2, 5, "");
+    let user = &cluster.admin;
+    let input = noise("shared", 16 << 20);
+    user.put("/api/v1/home/files/project/data/input", &input)
+        .expect(200);
+    let submit = |mut spec: serde_json::Value| {
+        spec["folder"] = "project".into();
+        user.submit_spec(spec)
+    };
+    let finish = |id: i64| {
+        user.prints(&format!("signal {id} USR1"));
+        user.ends(id, "completed");
+    };
+    let reading =
+        "trap 'sha256sum < data/input; exit 0' USR1; sha256sum < data/input; sleep 100 & wait";
+    let readers = [(); 5].map(|()| submit(json!({"command": reading, "hosts": ["bee1"]})));
+    let sum = readers.map(|id| user.wait_for_output(id, "-\n", 1))[0].clone();
+
+    let (_, used, _) = outcome(
+        Command::new("du")
+            .args(["-sm", "--exclude=image-*"])
+            .arg(cluster.path("bee1")),
+    );
+    let used_mb: u64 = used.split('\t').next().unwrap().parse().unwrap();
+    assert!(used_mb < 32, "{used}");
+    assert!(user.file(readers[0], "data/input").body == input);
+    for id in &readers[1..] {
+        finish(*id);
+    }
+
+    let writing = "ln data/input alias; mpirun bash -c '[ $(hostname) = bee1 ] || printf X | dd of=data/input conv=notrunc'";
+    let writer = submit(json!({"command": writing, "nodes": 2}));
+    let mover = submit(json!({"command": "mv data moved", "hosts": ["bee1"]}));
+    for id in [writer, mover] {
+        user.ends(id, "completed");
+    }
+    for path in ["data/input", "alias"] {
+        assert!(user.file(writer, path).body == [b"X", &input[1..]].concat());
+    }
+    assert!(user.file(mover, "moved/input").body == input);
+
+    finish(readers[0]);
+    assert_eq!(user.log(readers[0]), sum.repeat(2));
+    assert_eq!(
+        user.list(&format!("jobs/{}/files", readers[0]))[0]["origin"],
+        "input"
+    );
 }

@@ -2,7 +2,7 @@
 //!
 //! The disk's free space costs nothing to read, so folders are measured only when that has fallen far enough to matter.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::os::fd::AsFd;
@@ -194,11 +194,16 @@ fn measure(folders: &[TaskFolder]) -> Vec<Amount> {
             found.stx_ino,
         ))
     };
-    let places: HashMap<_, _> = folders
+    let places: Vec<_> = folders
         .iter()
-        .zip(0..)
-        .filter_map(|(folder, at)| Some((identity(&folder.work())?, at)))
+        .map(|folder| (identity(&folder.work()), folder.has_shared_inputs()))
         .collect();
+    // An overlay keeps the inode numbers of its upper layer, on a device of its own.
+    let place_of = |(device, inode)| {
+        places.iter().position(|&(own, is_overlay)| {
+            own.is_some_and(|own| own.1 == inode && (own.0 == device || is_overlay))
+        })
+    };
     let mut counted = HashSet::new();
     for process in fs::read_dir("/proc")
         .into_iter()
@@ -206,8 +211,8 @@ fn measure(folders: &[TaskFolder]) -> Vec<Amount> {
         .flatten()
         .map(|entry| entry.path())
     {
-        let Some((&(device, _), &at)) = identity(&process.join(format!("root{WORK_DIR}")))
-            .and_then(|work| places.get_key_value(&work))
+        let Some(((device, _), at)) = identity(&process.join(format!("root{WORK_DIR}")))
+            .and_then(|work| Some((work, place_of(work)?)))
         else {
             continue;
         };

@@ -24,6 +24,7 @@ mod remote_folders;
 mod runtime;
 mod sandbox;
 mod setup;
+mod shared_inputs;
 mod spool;
 mod supervisor;
 mod wire;
@@ -38,6 +39,7 @@ pub use nursery::Nursery;
 pub use remote_folders::try_mounting;
 pub use sandbox::hand_over;
 pub use setup::USER;
+pub use shared_inputs::{make_stub, try_stubs};
 pub use skep_sandbox::can_be_mounted;
 pub use wire::{KEPT, Order, SWEPT};
 

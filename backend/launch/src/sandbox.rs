@@ -115,6 +115,9 @@ pub(crate) fn start(
             .with_context(|| format!("giving its files to uid {uid}"))?;
     }
     folder.mark_handed_over();
+    if folder.has_shared_inputs() {
+        [work, scratch] = crate::shared_inputs::mount(folder).context("mounting its inputs")?;
+    }
     let mut remote_folders = None;
     if task.uses_file_service() && !task.is_first() {
         let mounted = RemoteFolders::mount(folder, exports(task), host_uid);

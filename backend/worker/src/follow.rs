@@ -62,6 +62,7 @@ pub(crate) async fn follow(
     }
     if let Some(supervisor) = relay.kept_by
         && !collected.is_kept
+        && !folder.has_shared_inputs()
     {
         spares.hold(task.id, supervisor);
     }

@@ -20,6 +20,7 @@ use skep_model::{FOLDER_MARK, FilePath, SCRATCH_FOLDER, Task};
 const MAX_SEARCHED_ENTRIES: usize = 1_000_000;
 
 pub(crate) struct JobFolders {
+    task_folder: TaskFolder,
     work: Dir,
     scratch: Option<Dir>,
     /// Set once the job's processes are gone. Files that it has locked are then made readable.
@@ -61,6 +62,7 @@ impl JobFolders {
     pub fn of_running(folder: &TaskFolder, task: &Task) -> io::Result<Self> {
         let open = |path| Dir::open_ambient_dir(path, cap_std::ambient_authority());
         Ok(Self {
+            task_folder: folder.clone(),
             work: open(folder.work())?,
             scratch: task
                 .has_scratch()
@@ -255,7 +257,7 @@ impl JobFolders {
         if !file.metadata()?.is_file() {
             return Err(io::ErrorKind::NotFound.into());
         }
-        Ok(file.into_std())
+        self.task_folder.content_of(file.into_std())
     }
 }
 

@@ -68,6 +68,7 @@ pub(crate) struct Node {
     /// Whether it can mount another node's folder, or why not.
     pub mounting: Result<(), String>,
     pub storage: Option<SharedStorage>,
+    stubs_work: tokio::sync::OnceCell<bool>,
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
@@ -140,6 +141,7 @@ impl Node {
             memory_mb,
             seat: None,
             fault: Default::default(),
+            stubs_work: Default::default(),
             trying: Default::default(),
             settling: Mutex::default(),
             cpus_in_use: Mutex::default(),
@@ -162,6 +164,23 @@ impl Node {
             tunnel_port,
             ..self
         })
+    }
+
+    /// Whether its jobs can read one copy of a large input. It finds out when that first matters.
+    pub async fn can_share_inputs(&self) -> bool {
+        let try_out = async || {
+            let work = self.work.clone();
+            let trial = tokio::task::spawn_blocking(move || skep_launch::try_stubs(&work)).await;
+            trial
+                .unwrap_or_else(|panic| Err(panic.into()))
+                .inspect_err(|cause| {
+                    tracing::info!(
+                        "Each job on this node gets its own copy of a large input: {cause}."
+                    )
+                })
+                .is_ok()
+        };
+        *self.stubs_work.get_or_init(try_out).await
     }
 
     pub fn sharing(&self) -> Sharing {

@@ -19,6 +19,9 @@ use crate::progress::Progress;
 use crate::spares::Spares;
 use crate::{file_times, persist};
 
+/// The jobs on a node share inputs of this size or more. Smaller ones are quicker to copy.
+const SHARED_BYTES: u64 = 8 << 20;
+
 /// A task that is ready to start.
 pub(crate) struct Staged {
     task: Task,
@@ -88,15 +91,23 @@ pub(crate) async fn stage(
             folder: Some(staging),
         });
     }
+    let has_large = all.iter().any(|file| file.size >= SHARED_BYTES);
+    let uses_stubs = has_large && !task.is_on_shared_storage() && node.can_share_inputs().await;
     let staged = spawn_blocking(move || {
+        if uses_stubs {
+            folder.prepare_for_stubs()?;
+        }
         for file in &all {
             let target = match task.path_in_scratch(&file.path) {
                 Some(path) => folder.scratch().join(path),
                 None => folder.work().join(file.path.as_str()),
             };
-            place(&folder.copies(), file, &target)?;
+            let is_stub = uses_stubs && file.size >= SHARED_BYTES;
+            place(&folder.copies(), file, &target, is_stub)?;
         }
-        fs::remove_dir_all(folder.copies())?;
+        if !uses_stubs {
+            fs::remove_dir_all(folder.copies())?;
+        }
         folder.save_first_files(&all)?;
         anyhow::Ok(Staged {
             task,
@@ -115,11 +126,12 @@ impl Staged {
         let target = node.folder(self.task.id).0;
         // A worker that died between staging and starting has left this.
         let _ = fs::remove_dir_all(&target);
-        if let Some(spare) = spares.take(node, &self.task) {
-            let staged = self
-                .folder
-                .as_ref()
-                .map(|staging| TaskFolder(staging.path().to_owned()));
+        let staged = self
+            .folder
+            .as_ref()
+            .map(|staging| TaskFolder(staging.path().to_owned()));
+        let needs_mounts = staged.as_ref().is_some_and(TaskFolder::has_shared_inputs);
+        if !needs_mounts && let Some(spare) = spares.take(node, &self.task) {
             return spare
                 .start(node, self.task, staged.as_ref())
                 .context("reusing a sandbox");
@@ -146,17 +158,21 @@ fn staging_folder(node: &Node) -> io::Result<TempDir> {
     Ok(staging)
 }
 
-/// A copy and not a link, since the job may write to it.
-fn place(copies: &Path, file: &JobFile, target: &Path) -> io::Result<()> {
+/// It makes a copy or a stub, and never a link, since the job may write to it.
+fn place(copies: &Path, file: &JobFile, target: &Path, is_stub: bool) -> io::Result<()> {
     fs::create_dir_all(target.parent().expect("it is in one of the job's folders"))?;
     if file.path.is_folder_mark() {
         return Ok(());
     }
     let mut copy = File::create(target)?;
-    io::copy(
-        &mut File::open(copies.join(file.digest.as_str()))?,
-        &mut copy,
-    )?;
+    if is_stub {
+        skep_launch::make_stub(&copy, &file.content())?;
+    } else {
+        io::copy(
+            &mut File::open(copies.join(file.digest.as_str()))?,
+            &mut copy,
+        )?;
+    }
     let mode = if file.executable { 0o755 } else { 0o644 };
     copy.set_permissions(Permissions::from_mode(mode))?;
     file.modified_at
