@@ -64,8 +64,7 @@ impl JobFolders {
         Ok(Self {
             task_folder: folder.clone(),
             work: open(folder.work())?,
-            scratch: task
-                .has_scratch()
+            scratch: (task.has_scratch() && folder.scratch().exists())
                 .then(|| open(folder.scratch()))
                 .transpose()?,
             may_unlock: false,
@@ -73,7 +72,7 @@ impl JobFolders {
     }
 
     pub fn of_ended(folder: &TaskFolder, task: &Task) -> io::Result<Self> {
-        for path in folder.job_folders() {
+        for path in folder.job_folders().iter().filter(|path| path.exists()) {
             std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         }
         Ok(Self {
