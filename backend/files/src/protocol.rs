@@ -9,8 +9,9 @@
 //! and then any file data, which stays outside the encoding so that it is not copied.
 
 use std::io::{self, IoSlice, Read, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::ops::Range;
+use std::os::fd::AsFd;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -292,8 +293,37 @@ pub(crate) fn send(
     message: &impl Serialize,
     data: &[u8],
 ) -> io::Result<()> {
+    send_start(stream, message, data, data.len())
+}
+
+/// Sends a frame whose data is a part of a file, without copying it. It fails if the file has become
+/// too short, and the stream is then of no further use.
+pub(crate) fn send_from_file(
+    mut stream: &TcpStream,
+    message: &impl Serialize,
+    file: impl AsFd,
+    part: Range<u64>,
+) -> io::Result<()> {
+    send_start(&mut stream, message, &[], (part.end - part.start) as usize)?;
+    let mut offset = part.start;
+    while offset < part.end {
+        let left = (part.end - offset) as usize;
+        if rustix::fs::sendfile(stream, &file, Some(&mut offset), left)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(())
+}
+
+/// Sends a frame up to the end of `data`, which is the start of its `data_bytes`.
+fn send_start(
+    stream: &mut impl Write,
+    message: &impl Serialize,
+    data: &[u8],
+    data_bytes: usize,
+) -> io::Result<()> {
     let message = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    let lengths = [message.len(), data.len()].map(|length| (length as u32).to_le_bytes());
+    let lengths = [message.len(), data_bytes].map(|length| (length as u32).to_le_bytes());
     let mut parts = [lengths.as_flattened(), &message, data].map(IoSlice::new);
     let mut unsent = &mut parts[..];
     while !unsent.is_empty() {

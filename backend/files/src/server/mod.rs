@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::protocol::{self, Answer, Buffer, Call, Hello, Request};
+use crate::protocol::{self, Answer, Buffer, Call, Hello, Reply, Request};
 use crate::{CONNECTIONS_PER_MOUNT, lock};
 pub use inputs::Input;
 use inputs::Inputs;
@@ -141,9 +141,12 @@ impl Server {
         loop {
             let call: Call = incoming.receive(&mut reader)?;
             outgoing.resize(0);
-            let answer =
-                channel.apply_once(&mount.session, call, incoming.data(), &mut outgoing)?;
-            protocol::send(&mut &*stream, &answer, outgoing.data())?;
+            match channel.apply_once(&mount.session, call, incoming.data(), &mut outgoing)? {
+                Outcome::Answer(answer) => protocol::send(&mut &*stream, &answer, outgoing.data())?,
+                Outcome::PartOfFile(open, part) => {
+                    protocol::send_from_file(&stream, &Answer::Ok(Reply::Data), &open.file, part)?
+                }
+            }
         }
     }
 
@@ -171,6 +174,12 @@ impl Server {
     }
 }
 
+/// What is to be sent back for a call.
+enum Outcome {
+    Answer(Answer),
+    PartOfFile(Arc<files::OpenFile>, std::ops::Range<u64>),
+}
+
 impl Channel {
     /// Applies a new call, or repeats the answer to one whose answer did not arrive.
     fn apply_once(
@@ -179,7 +188,7 @@ impl Channel {
         call: Call,
         data: &[u8],
         read: &mut Buffer,
-    ) -> io::Result<Answer> {
+    ) -> io::Result<Outcome> {
         let mut last_call = lock(&self.last_call);
         match &*last_call {
             Some((sequence, _)) if call.sequence < *sequence => {
@@ -190,16 +199,23 @@ impl Channel {
             // The data of a read is not kept. Reading again is harmless.
             Some((sequence, answer)) if call.sequence == *sequence => {
                 if !matches!(call.request, Request::Read { .. }) {
-                    return Ok(answer.clone());
+                    return Ok(Outcome::Answer(answer.clone()));
                 }
             }
-            _ => session.forget(&call.forgotten),
+            _ => {
+                session.forget(&call.forgotten);
+                // If sending this fails, the repeated call goes the ordinary way, which can report an error.
+                if let Some((open, part)) = session.large_read(&call.request) {
+                    *last_call = Some((call.sequence, Ok(Reply::Data)));
+                    return Ok(Outcome::PartOfFile(open, part));
+                }
+            }
         }
 
         let answer = session
             .apply(call.request, data, read)
             .map_err(|errno| errno.raw_os_error());
         *last_call = Some((call.sequence, answer.clone()));
-        Ok(answer)
+        Ok(Outcome::Answer(answer))
     }
 }

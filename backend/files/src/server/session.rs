@@ -167,6 +167,27 @@ impl Session {
         lock(&self.nodes).parent_of(entry)
     }
 
+    /// If this is a read that is best sent straight from the file, returns the file and the part to send.
+    pub fn large_read(&self, request: &Request) -> Option<(Arc<OpenFile>, std::ops::Range<u64>)> {
+        const LEAST_BYTES: u64 = 64 << 10;
+        let &Request::Read {
+            handle,
+            offset,
+            length,
+            has_copy: false,
+        } = request
+        else {
+            return None;
+        };
+        if !(LEAST_BYTES..=crate::protocol::MAX_DATA_BYTES as u64).contains(&length.into()) {
+            return None;
+        }
+        let open = self.handle(handle).ok()?;
+        let size = fs::fstat(&open.file).ok()?.st_size as u64;
+        let end = size.min(offset.saturating_add(length.into()));
+        (end.saturating_sub(offset) >= LEAST_BYTES).then_some((open, offset..end))
+    }
+
     fn handle(&self, handle: HandleId) -> Result<Arc<OpenFile>> {
         lock(&self.handles).get(&handle).cloned().ok_or(Errno::BADF)
     }
