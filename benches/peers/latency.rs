@@ -119,6 +119,28 @@ pub fn hello() {
     );
 }
 
+pub fn hello_on_two_nodes() {
+    let cluster = Cluster::with_workers(2, "");
+    let user = cluster.admin.keeping_connections();
+    let files = [("hello.c", include_str!("../../examples/hello.c"))];
+    let job = |spec: serde_json::Value| {
+        milliseconds(|| user.ends(user.submit_texts(spec, &files), "completed"))
+    };
+    job(json!({}));
+    let [two, one] = medians(
+        41,
+        [&mut || job(json!({"nodes": 2})), &mut || {
+            job(json!({"nodes": 1, "ranks": 2}))
+        }],
+    );
+    report(
+        "Built hello on 2 nodes, to its end",
+        "ms",
+        two,
+        &[("on one node", one)],
+    );
+}
+
 pub fn ping_pong() {
     let cluster = Cluster::builder().start();
     let (user, source) = (&cluster.admin, include_str!("../ping_pong.c"));

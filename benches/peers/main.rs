@@ -3,6 +3,7 @@
 //!
 //! Arguments choose parts by name. `SKEP_BENCH_SCALE=10` makes Skep's sizes ten times as large, and leaves out the peers.
 
+mod files;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
@@ -106,9 +107,12 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 11] = [
         ("start", latency::first_instruction),
         ("hello", latency::hello),
+        ("two-nodes", latency::hello_on_two_nodes),
+        ("results", files::results),
+        ("second-node", files::second_node),
         ("ping-pong", latency::ping_pong),
         ("burst", throughput::burst),
         ("array", throughput::array),
