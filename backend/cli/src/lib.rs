@@ -282,7 +282,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Collect { job } => {
             client()?.collect(job).await?;
             eprintln!(
-                "Its node is trying again. A note on the job will say how that went: skep status {job}"
+                "Its node is trying again. A note on the job will say how that went: skep show {job}"
             );
         }
         Command::Hold { jobs } => {

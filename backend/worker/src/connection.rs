@@ -278,17 +278,13 @@ impl Tasks<'_> {
     }
 
     fn order(&self, task: TaskId, order: Order) -> anyhow::Result<()> {
-        match self
-            .followed
-            .get(&task)
-            .map(|(orders, _)| orders.try_send(order))
+        // The server repeats its orders on the next connection.
+        if let Some((orders, _)) = self.followed.get(&task)
+            && let Err(mpsc::error::TrySendError::Full(_)) = orders.try_send(order)
         {
-            // The server repeats its orders on the next connection.
-            Some(Err(full @ mpsc::error::TrySendError::Full(_))) => {
-                Err(full).context("A task is not taking its orders.")
-            }
-            _ => Ok(()),
+            anyhow::bail!("A task is not taking its orders.");
         }
+        Ok(())
     }
 
     fn forget(&mut self, task: TaskId, confirm_to: Option<mpsc::Sender<ToServer>>) {
