@@ -151,3 +151,49 @@ fn nothing_is_inherited_from_another_users_job() {
     user.ends(own, "completed");
     assert_eq!(user.log(own), "");
 }
+
+#[test]
+fn a_branch_that_changes_nothing_does_not_undo_the_changes_of_another() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let next = |job, command: &str| {
+        user.submit_spec(json!({"command": command, "depends_on": after("afterok", job)}))
+    };
+    let top = user.submit_spec(
+        json!({"command": "echo A | tee gone older > /dev/null; mkdir d; echo A > d/x"}),
+    );
+    let changer = next(
+        top,
+        "rm -r gone d; echo B | tee d older > /dev/null; touch -d 2020-01-01 older",
+    );
+    let branches = [next(changer, "true"), next(top, "true")]
+        .map(|job| json!({"condition": "afterok", "job": job}));
+    let bottom = user.submit_spec(json!({"command": "grep -r . *", "depends_on": branches}));
+
+    user.ends(bottom, "completed");
+    assert_eq!(user.log(bottom), "d:B\nolder:B\n");
+}
+
+#[test]
+fn a_later_job_runs_the_program_and_reads_the_input_that_an_earlier_one_made() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let source = "#include <stdio.h>\nint main(void) { printf(\"%c\\n\", getchar()); }\n";
+    let first = user.submit_texts(
+        json!({"command": "echo x > in.dat"}),
+        &[("first.c", source)],
+    );
+    let next = |stdin: &str| {
+        user.submit_spec(
+            json!({"command": "./first", "stdin": stdin, "depends_on": after("afterok", first)}),
+        )
+    };
+
+    let reader = next("in.dat");
+    user.ends(reader, "completed");
+    assert_eq!(user.log(reader), "x\n");
+    assert_has(
+        &user.ends(next("other.dat"), "exit_code")["notes"],
+        "has no file",
+    );
+}

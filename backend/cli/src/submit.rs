@@ -246,7 +246,10 @@ impl Submission {
         }
         if let Some(stdin) = self.stdin {
             let is_within_the_job = !stdin.exists()
-                && (spec.folder.is_some() || spec.template.is_some() || !files.is_empty());
+                && (spec.folder.is_some()
+                    || spec.template.is_some()
+                    || spec.depends_on.is_some()
+                    || !files.is_empty());
             let real = stdin.canonicalize().ok();
             let sent = files.iter().find(|file| {
                 file.path.file_name() == stdin.file_name() && file.path.canonicalize().ok() == real

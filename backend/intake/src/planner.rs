@@ -163,12 +163,17 @@ impl<'a> Planner<'a> {
             self.notes
                 .extend(scaling::claim_whole_nodes(&mut plan, self.cluster));
         }
-        plan.stdin = asked
-            .stdin
-            .as_deref()
-            .map(|name| self.project.find("stdin", name))
-            .transpose()?
-            .map(|input| input.path.clone());
+        if let Some(name) = &asked.stdin {
+            plan.stdin = Some(match self.project.find("stdin", name) {
+                // A job that it depends on may yet write the file.
+                Err(crate::Refusal::Invalid(_))
+                    if !plan.starts_fresh && !plan.depends_on.is_empty() =>
+                {
+                    crate::file_name(name)?
+                }
+                found => found?.path.clone(),
+            });
+        }
         plan.batch = script
             .batch
             .map(|batch| batch::name_outputs(batch, &plan.name, plan.array.is_some()));

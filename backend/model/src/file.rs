@@ -167,7 +167,7 @@ impl FileOrigin {
     pub const ALL: [Self; 4] = [Self::Input, Self::Inherited, Self::Build, Self::Output];
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobFile {
     pub path: FilePath,
     pub digest: Digest,

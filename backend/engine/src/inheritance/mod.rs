@@ -3,7 +3,7 @@
 
 mod merge;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use skep_model::{Cause, FileOrigin, FilePath, Job, JobFile, JobId, NodeName, TaskId, overlay};
 use skep_protocol::worker::Inheritance;
@@ -12,6 +12,9 @@ use skep_store::Changes;
 use crate::owner::Command;
 use crate::{Engine, Result};
 use merge::{Heir, Legacy, merge};
+
+/// Further back than this many jobs, only the times of files decide between them.
+const MAX_ANCESTORS: usize = 200;
 
 fn apply(files: Vec<JobFile>, changes: &Changes) -> Vec<JobFile> {
     let removed: HashSet<&FilePath> = changes.removed.iter().map(|file| &file.path).collect();
@@ -73,18 +76,32 @@ impl Engine {
 
         let mut notes = Vec::new();
         let mut legacies = Vec::new();
-        for parent in self.parents_of(job).await? {
+        let built = self.files_from(job.id, FileOrigin::Build).await?;
+        let uploads = self.files_from(job.id, FileOrigin::Input).await?;
+        let own_paths: HashSet<&FilePath> = uploads.iter().map(|file| &file.path).collect();
+        let parents = self.parents_of(job).await?;
+        let superseded = self.superseded_among(&parents).await?;
+        for parent in parents {
             notes.extend(warning_about(&parent));
-            let inherited = self.inherited_by(&parent).await?.files;
+            // An earlier build is of use only to a job that brings no program of its own.
+            let mut programs = if built.is_empty() {
+                self.files_from(parent.id, FileOrigin::Build).await?
+            } else {
+                Vec::new()
+            };
+            programs.retain(|file| !own_paths.contains(&file.path));
+            let start = overlay(self.inherited_by(&parent).await?.files, &programs);
+            let mut files = apply(start, &self.store.changes_of(parent.id).await?);
+            files.retain(|file| !superseded.contains(file));
             legacies.push(Legacy {
                 job: parent.id,
-                files: apply(inherited, &self.store.changes_of(parent.id).await?),
+                files,
                 uploads: self.files_from(parent.id, FileOrigin::Input).await?,
             });
         }
         let heir = Heir {
-            uploads: self.files_from(job.id, FileOrigin::Input).await?,
-            built: self.files_from(job.id, FileOrigin::Build).await?,
+            uploads,
+            built,
             submitted_at: job.submitted_at,
         };
         let (files, merge_notes) = merge(&heir, &legacies);
@@ -98,6 +115,42 @@ impl Engine {
             self.owner.ask(Command::Note { job: holder, note }).await?;
         }
         Ok(())
+    }
+
+    /// The versions of files that these jobs, or those before them, inherited and then changed or deleted.
+    /// Where a chain branches and joins again, one branch must not bring back what another has replaced.
+    async fn superseded_among(&self, parents: &[Job]) -> Result<HashSet<JobFile>> {
+        let mut superseded = HashSet::new();
+        if parents.len() < 2 {
+            return Ok(superseded);
+        }
+        let mut pending: BTreeMap<JobId, Job> =
+            parents.iter().map(|job| (job.id, job.clone())).collect();
+        for _ in 0..parents.len() + MAX_ANCESTORS {
+            let Some((_, job)) = pending.pop_last() else {
+                break;
+            };
+            let mut inherited = self.inherited_by(&job).await?.files;
+            if inherited.is_empty() {
+                continue;
+            }
+            let changes = self.store.changes_of(job.id).await?;
+            let changed: HashSet<&FilePath> = changes
+                .written
+                .iter()
+                .chain(&changes.removed)
+                .map(|file| &file.path)
+                .collect();
+            inherited.retain(|file| changed.contains(&file.path));
+            superseded.extend(inherited);
+            pending.extend(
+                self.parents_of(&job)
+                    .await?
+                    .into_iter()
+                    .map(|parent| (parent.id, parent)),
+            );
+        }
+        Ok(superseded)
     }
 
     /// The ended jobs of the same owner that it depends on. One that never ran stands for those that

@@ -274,7 +274,30 @@ impl Init<'_> {
         Ok(())
     }
 
+    /// An earlier job was to write the standard input, or has deleted it. That is the job's own failure,
+    /// and must not count as the node's.
+    fn fail_if_stdin_is_missing(&mut self) -> io::Result<()> {
+        let setup = &mut self.setup;
+        if setup.command.is_none() {
+            return Ok(());
+        }
+        let Some(path) = setup
+            .runtime
+            .stdin
+            .take_if(|path| !Path::new(path).is_file())
+        else {
+            return Ok(());
+        };
+        setup.command = Some(vec!["false".into()]);
+        setup.line = None;
+        let note = format!(
+            "Nothing was run, because the job has no file \"{path}\" for its standard input."
+        );
+        self.supervisor.send(&FromInit::Note(note))
+    }
+
     fn begin(&mut self) -> anyhow::Result<()> {
+        self.fail_if_stdin_is_missing()?;
         let Setup {
             runtime,
             files,
