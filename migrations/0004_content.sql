@@ -39,6 +39,7 @@ CREATE TABLE leftovers (
     kept_until INTEGER,
     PRIMARY KEY (job_id, attempt, node)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX kept_folders ON leftovers (kept_until) WHERE kept_until IS NOT NULL;
 
 -- Jobs whose files an unfinished job has yet to inherit.
 CREATE VIEW awaited_files (job_id, heir) AS
@@ -48,5 +49,5 @@ CREATE VIEW awaited_files (job_id, heir) AS
       AND heirs.plan ->> 'starts_fresh' IS NULL
       AND NOT EXISTS (SELECT 1 FROM job_files WHERE job_id IN (heirs.id, heirs.array_id) AND origin = 'inherited')
       AND EXISTS (SELECT 1 FROM job_files JOIN jobs ON jobs.id = job_id
-                  WHERE job_id = dependency.value ->> 'job' AND origin IN ('output', 'inherited')
+                  WHERE job_id = dependency.value ->> 'job' AND origin IN ('output', 'inherited', 'build')
                     AND owner_id = heirs.owner_id);

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
@@ -94,4 +94,30 @@ test("jobs are searched, sorted and deleted together, and one becomes a template
   await press(list, "Search");
   await expect(list.getByText("No job matches")).toBeVisible();
   await expect(list).toHaveURL(/sort=name&name=wasp/);
+});
+
+test("a folder keeps its times and hidden data, and a running job shows its files and takes a signal", async ({
+  page,
+  cluster,
+}) => {
+  await cluster.createFirstAdmin(page);
+  const folder = join(cluster.folder, "study");
+  for (const inner of [".git", "store"]) await mkdir(join(folder, inner), { recursive: true });
+  for (const name of [".git/config", ".env", "store/.zarray", 'a "b".txt']) await writeFile(join(folder, name), "x");
+  await utimes(join(folder, "store/.zarray"), new Date("2020-06-01"), new Date("2020-06-01"));
+
+  const chooser = page.waitForEvent("filechooser");
+  await press(page, "Choose a folder");
+  await (await chooser).setFiles(folder);
+  await expect(page.getByText("caches or credentials: .env, .git.")).toBeVisible();
+  await page.getByText("More options").click();
+  await fill(page, { "Run command": "trap 'exit 0' USR1; date -r store/.zarray +%Y > year.txt; sleep 100 & wait" });
+  await press(page, "Run");
+
+  await follow(page, "year.txt");
+  await expect(page.locator("pre")).toHaveText("2020");
+  await page.goBack();
+  await page.getByText("Send a signal").click();
+  await press(page, "Send");
+  await expect(verdict(page)).toContainText("finished");
 });

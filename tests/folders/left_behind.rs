@@ -105,3 +105,27 @@ fn a_job_whose_supervisor_is_killed_keeps_what_it_wrote() {
     user.ends(id, "node_lost");
     assert_eq!(user.file(id, "checkpoint").text(), "7\n");
 }
+
+#[test]
+fn an_array_says_that_results_stayed_behind_and_collects_them_for_all_members() {
+    let mut cluster = Cluster::with_workers(1, "file_limit = 1");
+    let id = cluster.admin.submit_spec(
+        json!({"array": "1-2", "command": "touch a$SKEP_ARRAY_INDEX b$SKEP_ARRAY_INDEX"}),
+    );
+    cluster.admin.ends(id, "array_failed");
+    let (_, _, said) = cluster.admin.run(
+        &format!("fetch {id} -o {}", cluster.path("fetched").display()),
+        "",
+    );
+    assert_has(said, "only on their nodes");
+
+    cluster.restart_server_with("");
+    let user = &cluster.admin;
+    wait_until("the request to reach the node", || {
+        user.act(id, "collect").status == 200
+    });
+    wait_until("the folders to be collected", || {
+        user.job(id)["folder_kept_until"].is_null()
+    });
+    assert_eq!(user.paths(id), ["a1", "a2", "b1", "b2"]);
+}

@@ -16,8 +16,14 @@ pub(crate) async fn fetch(
     force: bool,
 ) -> anyhow::Result<()> {
     let mut files = client.files(job).await?.items;
+    let about = client.job(job, 0).await?;
+    if about.array.is_some() && about.folder_kept_until.is_some() {
+        eprintln!(
+            "skep: Some members have results that are only on their nodes. Fetch those by their own ids: skep jobs --array {job}"
+        );
+    }
     ensure!(
-        !files.is_empty() || client.job(job, 0).await?.files_removed_at.is_none(),
+        !files.is_empty() || about.files_removed_at.is_none(),
         "The files of job {job} have passed the retention time, and are gone."
     );
     if let Some(missing) = wanted
@@ -32,7 +38,7 @@ pub(crate) async fn fetch(
     });
     if files.is_empty() {
         ensure!(
-            client.job(job, 0).await?.state.is_final(),
+            about.state.is_final(),
             "Job {job} has written no files yet."
         );
         eprintln!("Job {job} wrote no files. For what it printed: skep logs {job}");

@@ -179,6 +179,7 @@ fn job(job: &Job, metrics: &JobMetrics, findings: &[String]) -> io::Result<()> {
             "Outcome",
             text(job.outcome.as_ref().map(|outcome| &outcome.message)),
         ),
+        ("Files", text(job.transfer)),
         ("Findings", findings.join("\n")),
         ("Ranks", job.ranks.to_string()),
         ("Nodes", node_names(job)),
@@ -196,6 +197,7 @@ fn job(job: &Job, metrics: &JobMetrics, findings: &[String]) -> io::Result<()> {
         ("Run time", run_time(job)),
         ("Used", text(used)),
         ("Time limit", words::seconds(job.time_limit_s)),
+        ("Signal", text(job.spec.signal.as_ref())),
         ("MPI", job.mpi.clone()),
         (
             "Folder",

@@ -377,7 +377,8 @@ impl Engine {
         id: JobId,
         request: SaveResults,
     ) -> Result<Added> {
-        if !self.job_with_files(actor, id).await?.state.is_final() {
+        let job = self.job_with_files(actor, id).await?;
+        if !job.state.is_final() {
             return Err(Error::WrongState(format!(
                 "Job {id} has not ended. Its files can be saved when it has."
             )));
@@ -408,14 +409,22 @@ impl Engine {
             file.path = inside(text(folder.as_ref()), file.path.as_str())?;
         }
         let lease = self.store.blobs.lease();
-        self.change_home(
-            actor,
-            text(folder.as_ref()),
-            Vec::new(),
-            self.lease_contents(&lease, files).await?,
-            request.replace,
-        )
-        .await
+        let files = self.lease_contents(&lease, files).await?;
+        let mut added = self
+            .change_home(
+                actor,
+                text(folder.as_ref()),
+                Vec::new(),
+                files,
+                request.replace,
+            )
+            .await?;
+        if job.folder_kept_until.is_some() {
+            added.notes.push(format!(
+                "Some results of job {id} are still only on a node, and were not saved."
+            ));
+        }
+        Ok(added)
     }
 
     /// Returns the folder. If the job's uploaded files have been copied before, that copy stays as it is now.

@@ -37,7 +37,7 @@ impl Engine {
             return Ok(None);
         }
         let mut all = self.store.leftovers(job.id, now()).await?.into_iter();
-        Ok(all.find(|leftover| leftover.kept_until.is_some()))
+        Ok(all.find(|leftover| leftover.task.job == job.id && leftover.kept_until.is_some()))
     }
 
     pub async fn claim_to_task(&self, node: &NodeName, task: TaskId) -> Result<Claim> {
@@ -121,20 +121,29 @@ impl Engine {
         for note in collected.notes.into_iter().chain(summary) {
             self.owner.ask(Command::Note { job: job.id, note }).await?;
         }
-        self.feeds.jobs_changed([job.id]);
+        self.feeds.jobs_changed(
+            job.member
+                .map(|member| member.array)
+                .into_iter()
+                .chain([job.id]),
+        );
         Ok(())
     }
 
     /// Has the node try again, under today's limits. It returns at once, and a note gives the result.
+    /// For an array, it is done for each member that has a kept folder.
     pub async fn collect_again(&self, actor: &User, id: JobId) -> Result<rest::Job> {
         let job = self.visible_job(actor, id).await?;
-        let kept = self.kept_folder(&job).await?.ok_or_else(|| {
-            Error::WrongState(format!(
+        let mut kept = self.store.leftovers(id, now()).await?;
+        kept.retain(|leftover| leftover.kept_until.is_some());
+        if kept.is_empty() {
+            return Err(Error::WrongState(format!(
                 "No node keeps a folder of job {id}, so there is nothing to collect."
-            ))
-        })?;
-        self.feeds
-            .tell_node(&kept.node, ToWorker::Collect { task: kept.task })?;
+            )));
+        }
+        for Leftover { node, task, .. } in kept {
+            self.feeds.tell_node(&node, ToWorker::Collect { task })?;
+        }
         Ok(self.view(job))
     }
 }

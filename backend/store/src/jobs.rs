@@ -91,7 +91,8 @@ impl JobRow {
 fn select_jobs() -> QueryBuilder<Sqlite> {
     QueryBuilder::new(
         "SELECT jobs.*, users.name AS owner_name,
-                (SELECT max(kept_until) FROM leftovers WHERE job_id = jobs.id) AS folder_kept_until
+                (SELECT max(kept_until) FROM leftovers INDEXED BY kept_folders CROSS JOIN jobs AS own ON own.id = job_id
+                 WHERE kept_until IS NOT NULL AND jobs.id IN (own.id, own.array_id)) AS folder_kept_until
          FROM jobs CROSS JOIN users ON users.id = owner_id WHERE 1",
     )
 }

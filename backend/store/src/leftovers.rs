@@ -27,11 +27,12 @@ pub(crate) async fn save(db: &mut SqliteConnection, leftover: &Leftover) -> Resu
 }
 
 impl Store {
-    /// Those that have not expired by `now`. The latest attempt comes first.
+    /// Those of a job or of an array's members that have not expired by `now`. The latest attempt comes first.
     pub async fn leftovers(&self, job: JobId, now: Timestamp) -> Result<Vec<Leftover>> {
         let rows = sqlx::query!(
-            "SELECT attempt, node, kept_until FROM leftovers
-             WHERE job_id = ? AND (kept_until IS NULL OR kept_until > ?) ORDER BY attempt DESC",
+            "SELECT job_id, attempt, node, kept_until FROM leftovers
+             WHERE job_id IN (SELECT id FROM jobs WHERE id = ?1 OR array_id = ?1)
+             AND (kept_until IS NULL OR kept_until > ?2) ORDER BY attempt DESC",
             job.0,
             now.millis()
         );
@@ -39,7 +40,7 @@ impl Store {
         for row in rows.fetch_all(&self.readers).await? {
             leftovers.push(Leftover {
                 task: TaskId {
-                    job,
+                    job: JobId(row.job_id),
                     phase: Phase::Run,
                     attempt: row.attempt as u32,
                 },

@@ -203,6 +203,9 @@ impl Store {
             .await?;
         sqlx::query!("DELETE FROM node_events WHERE id IN (
                  SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY node ORDER BY id DESC) AS age FROM node_events) WHERE age > ?)", EVENTS_KEPT).execute(&self.writer).await?;
+        sqlx::query!("DELETE FROM leftovers WHERE kept_until <= ?", now.millis())
+            .execute(&self.writer)
+            .await?;
         self.trim_audit().await
     }
 }

@@ -110,7 +110,7 @@ pub(crate) fn survey(folders: &JobFolders, first: &FirstFiles, task: &Task) -> S
     }
     if let Some(unreadable) = some_of(&listing.unreadable) {
         survey.left_behind.push(format!(
-            "Paths that cannot be read or are longer than 1024 bytes were left out: {unreadable}."
+            "Paths were left out that cannot be read, are longer than 1024 bytes, or would be stored under the name of another: {unreadable}."
         ));
     }
     if listing.is_cut_short {
