@@ -168,10 +168,13 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         is_serial,
     })?;
     let Some(end) = failed else {
-        record
-            .filter(|_| runtime.program.is_none())
-            .into_iter()
-            .for_each(RecordLoan::hand_back);
+        // The watcher reads the program to find its lines. A script may go on to replace that, and the
+        // other nodes cannot read it once the first has ended.
+        if let Some(record) = record
+            && (runtime.program.is_none() || runtime.hosts.len() > 1)
+        {
+            record.hand_back();
+        }
         return Ok(ExitCode::SUCCESS);
     };
 
