@@ -63,8 +63,7 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
     const body = new FormData(form);
     const files = layOut([...choices.values()]);
     for (const [path, file] of files) body.append("file", file, path);
-    // A browser writes a quote in a part's name as %22, so the list must too.
-    const listed = files.map(([path, file]) => ({ path: path.replaceAll('"', "%22"), modified_at: modifiedAt(file) }));
+    const listed = files.map(([path, file]) => ({ path, modified_at: modifiedAt(file) }));
     body.append("manifest", JSON.stringify(listed));
     const answer = await send(url, body, (share) => Object.assign(progress, { hidden: share >= 1, value: share }));
     progress.hidden = true;

@@ -114,6 +114,7 @@ test("a folder keeps its times and hidden data, and a running job shows its file
   await fill(page, { "Run command": "trap 'exit 0' USR1; date -r store/.zarray +%Y > year.txt; sleep 100 & wait" });
   await press(page, "Run");
 
+  await expect(page.getByRole("link", { name: 'a "b".txt' })).toBeVisible();
   await follow(page, "year.txt");
   await expect(page.locator("pre")).toHaveText("2020");
   await page.goBack();

@@ -213,11 +213,17 @@ impl Upload {
             for ListedFile { path, facts } in list {
                 let path = skep_intake::file_name(&path)?;
                 let input = match &facts.digest {
-Some(digest) => Input::new(path, blobs.path(digest))?,
-None => places.get(&path).and_then(|&at| sent[at].take()).ok_or_else(|| {
+                    Some(digest) => Input::new(path, blobs.path(digest))?,
+                    None => {
+                        // A browser writes a quote in a part's name as %22.
+                        let as_sent = path.as_str().replace('"', "%22").parse()?;
+                        let at = places.get(&path).or_else(|| places.get(&as_sent));
+                        let input = at.and_then(|&at| sent[at].take()).ok_or_else(|| {
 Error::invalid(format!("\"{path}\" is listed twice, or has neither a digest nor a file part."))
-})?,
-};
+})?;
+                        Input { path, ..input }
+                    }
+                };
                 inputs.push(with_facts(input, facts));
             }
             inputs.extend(sent.into_iter().flatten());
