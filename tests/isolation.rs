@@ -47,7 +47,7 @@ fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
             eve.get(&format!("/api/v1/jobs/{id}/files")).json()["items"],
             json!([])
         );
-        assert_has(&job["notes"], "Links to elsewhere");
+        assert_has(&job["notes"], "links to anything but a file of the job");
         for path in [
             "link1",
             "folder1/skep.db",

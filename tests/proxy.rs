@@ -132,7 +132,7 @@ fn a_worker_of_another_protocol_version_says_so() {
     let (cluster, _nginx) = behind_nginx(|block| {
         block.replacen(
             "{",
-            "{ rewrite ^/skep/worker/v2/(.*) /skep/worker/v2/$1 break;",
+            "{ rewrite ^/skep/worker/v2/(.*) /skep/worker/v9/$1 break;",
             1,
         )
     });
@@ -144,7 +144,7 @@ fn a_worker_of_another_protocol_version_says_so() {
     assert!(!worker.wait().success());
     assert_has(
         worker.output(),
-        "The worker speaks protocol v2, and the server (Skep ",
+        "The worker speaks protocol v9, and the server (Skep ",
     );
     drop(cluster);
 }

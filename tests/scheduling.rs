@@ -61,8 +61,8 @@ fn jobs_get_the_nodes_that_they_ask_for() {
 fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     let mut cluster = Cluster::with_workers(2, "");
     let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
-    let first = ada.occupy(json!({"name": "secret", "ranks": 2, "time_limit_s": 600}));
-    let head = ada.occupy(json!({"name": "secret", "ranks": 4, "time_limit_s": 600}));
+    let first = ada.occupy(json!({"name": "confidential", "ranks": 2, "time_limit_s": 600}));
+    let head = ada.occupy(json!({"name": "confidential", "ranks": 4, "time_limit_s": 600}));
     let waiting = ada.waits(head, "cores");
     assert_eq!(
         waiting["message"],
@@ -125,11 +125,14 @@ fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     .chain(&printed)
     {
         assert!(
-            !text.contains("secret") && (text.contains("ada") || text.contains("Job")),
+            !text.contains("confidential") && (text.contains("ada") || text.contains("Job")),
             "{text}"
         );
     }
-    assert_eq!(ada.list("schedule?limit=1&cursor=1")[0]["name"], "secret");
+    assert_eq!(
+        ada.list("schedule?limit=1&cursor=1")[0]["name"],
+        "confidential"
+    );
 
     cluster.workers[0].kill();
     cluster.wait_for_node("bee1", "unknown");
