@@ -21,7 +21,7 @@ test("from the first-admin link to a job's live output on two nodes", async ({ p
   await page.locator("input[type=file]").setInputFiles("tests/programs/linger.c");
   await page.getByLabel("Ranks", { exact: true }).fill("4");
   await page.getByLabel("Nodes", { exact: true }).fill("2");
-  await page.getByLabel("Time limit").fill("2 min");
+  await page.getByLabel("Time limit", { exact: true }).fill("2 min");
   await page.getByLabel("Arguments").fill("polite");
   await press(page, "Run");
 

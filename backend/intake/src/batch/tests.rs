@@ -175,10 +175,10 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
             .ends_with("ignored: -p 5, -l vmem=1gb.")
     );
     assert!(
-        script("#SBATCH --signal=USR1 -C a|b --gpus=0")
+        script("#SBATCH --nice=5 -C a|b --gpus=0")
             .unwrap()
             .1
-            .ends_with("ignored: --constraint=a|b, --gpus=0, --signal=USR1.")
+            .ends_with("ignored: --constraint=a|b, --gpus=0, --nice=5.")
     );
     assert!(
         script("echo\n#SBATCH -n 2")
