@@ -211,6 +211,11 @@ pub async fn run(
     if let Some(worker) = worker {
         worker.stop().await;
     }
+    if let Err(error) = engine.checkpoint().await {
+        tracing::warn!(
+            "Cannot empty the write-ahead log, so keep skep.db-wal with skep.db: {error}"
+        );
+    }
     result
 }
 

@@ -142,6 +142,11 @@ impl Engine {
         self.owner.stopped().await;
     }
 
+    /// Call this last, when the server stops.
+    pub async fn checkpoint(&self) -> skep_store::Result<()> {
+        self.store.checkpoint().await
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -152,7 +157,10 @@ impl Engine {
 }
 
 async fn sweep(store: Store, retention_s: Option<u32>, feeds: Arc<Feeds>) {
-    let retention = retention_s.map(|seconds| Duration::from_secs(seconds.max(1).into()));
+    // As with the other limits, 0 means that there is none.
+    let retention = retention_s
+        .filter(|&seconds| seconds > 0)
+        .map(|seconds| Duration::from_secs(seconds.into()));
     let clear = async || {
         let cutoff = retention.and_then(|retention| SystemTime::now().checked_sub(retention));
         while let Some(cutoff) = cutoff

@@ -83,6 +83,11 @@ pub enum Error {
         "its data is from a newer version of Skep (format {found}, and this one reads up to {known}). Upgrade Skep"
     )]
     Newer { found: i64, known: i64 },
+    #[error(
+        "it has logs or stored files, but its database skep.db is missing or empty. Nothing was changed. \
+         Put the database back, or move the folder away and restore a backup"
+    )]
+    DatabaseMissing,
     #[error("another server is using it")]
     InUse,
     #[error("it holds a cluster already. Move that away first, or choose another --data")]
@@ -120,6 +125,7 @@ impl Store {
     pub async fn open(data: &Path) -> Result<Self> {
         fs::create_dir_all(data)?;
         make_private(data)?;
+        schema::require_database_for_files(data).await?;
         let options = SqliteConnectOptions::new()
             .filename(data.join(DATABASE))
             .busy_timeout(Duration::from_secs(10));
@@ -149,6 +155,14 @@ impl Store {
             logs: Logs::new(data),
             history: History::open(data)?,
         })
+    }
+
+    /// Moves the write-ahead log into the database file, so that this one file has everything.
+    pub async fn checkpoint(&self) -> Result<()> {
+        sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)")
+            .execute(&self.writer)
+            .await?;
+        Ok(())
     }
 
     async fn begin(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {

@@ -68,6 +68,29 @@ pub async fn is_outdated(data: &Path) -> Result<bool> {
     Ok((1..known()).contains(&found?))
 }
 
+/// Refuses a folder that has logs or stored files and no database. A new database would know none of
+/// them, and would give their jobs' ids to new jobs.
+pub(crate) async fn require_database_for_files(data: &Path) -> Result<()> {
+    let has_entries = |folder: &&str| {
+        fs::read_dir(data.join(folder)).is_ok_and(|mut entries| entries.next().is_some())
+    };
+    if !["blobs", "logs"].iter().any(has_entries) {
+        return Ok(());
+    }
+    let database = data.join(DATABASE);
+    // Opening an empty database would make SQLite delete its write-ahead log.
+    if !database.try_exists()? || database.metadata()?.len() == 0 {
+        return Err(Error::DatabaseMissing);
+    }
+    let mut db = read_only(&database).await?;
+    let found = version(&mut db).await;
+    db.close().await?;
+    if found? == 0 {
+        return Err(Error::DatabaseMissing);
+    }
+    Ok(())
+}
+
 /// As it is at one moment, also while others write.
 pub(crate) async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<()> {
     sqlx::query("VACUUM INTO ?")
