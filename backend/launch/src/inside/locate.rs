@@ -12,6 +12,7 @@ use skep_sandbox::WORK_DIR;
 
 /// The job ends only after this, so a huge program goes without its lines.
 const PATIENCE_S: &str = "2";
+const SMALL_MODULE_BYTES: u64 = 16 << 20;
 const MAX_MODULES: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
@@ -40,7 +41,8 @@ fn frames_of<'a>(sites: &[Site<'a>], program: &Path) -> HashMap<(&'a str, u64), 
             .filter(|site| site.module == module)
             .map(|site| site.address)
             .collect();
-        let output = Command::new("timeout")
+        let mut lookup = Command::new("timeout");
+        lookup
             .args([
                 "--signal=KILL",
                 "--foreground",
@@ -54,9 +56,19 @@ fn frames_of<'a>(sites: &[Site<'a>], program: &Path) -> HashMap<(&'a str, u64), 
                 module,
             ])
             .args(addresses.iter().map(|address| format!("{address:x}")))
-            .stdin(Stdio::null())
-            .output();
-        let said = output.map(|output| output.stdout).unwrap_or_default();
+            .stdin(Stdio::null());
+        let mut look_up = || {
+            lookup
+                .output()
+                .map(|output| output.stdout)
+                .unwrap_or_default()
+        };
+        let mut said = look_up();
+        // On a busy node a lookup now and then stalls until its limit, although a small program takes milliseconds.
+        let is_small = std::fs::metadata(module).is_ok_and(|file| file.len() < SMALL_MODULE_BYTES);
+        if said.is_empty() && is_small {
+            said = look_up();
+        }
         known.extend(
             addresses
                 .into_iter()
