@@ -191,6 +191,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             is_serial,
         })?;
     }
+    // Once this wrapper ends, the first node may end too, and take the program with it.
+    if let Some(record) = record
+        && runtime.index > 0
+    {
+        record.hand_back();
+    }
     std::thread::sleep(LAST_WORDS);
     let code = (exit.code() as u8).max(1);
     if std::env::var_os("PMI_FD").is_some() && !marks.has_finalized() {
