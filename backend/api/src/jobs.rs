@@ -93,7 +93,7 @@ pub(crate) async fn delete(
 
 /// Send a signal to a running job
 ///
-/// For an array, to each of its members that is running.
+/// If the job is an array, each running member gets the signal.
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/signal", tag = "jobs", operation_id = "signal_job", params(("id" = i64, Path)),
     request_body = SendSignal, responses((status = 200, description = "The job.", body = Job)))]
 pub(crate) async fn signal(
@@ -107,7 +107,8 @@ pub(crate) async fn signal(
 
 /// Collect a job's results again
 ///
-/// For a job that has `folder_kept_until`. It answers at once, and the job gets a note when its node has tried.
+/// The job must have `folder_kept_until`. The request is answered at once. The job gets a note when its
+/// node has tried again.
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/collect", tag = "jobs", operation_id = "collect_results", params(("id" = i64, Path)),
     responses((status = 200, description = "The job.", body = Job)))]
 pub(crate) async fn collect(

@@ -53,7 +53,11 @@ pub(crate) fn files(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
             }
             let is_sent =
                 entry.depth() == 0 || !is_private_or_cached(entry.path()) || is_let_in(entry);
-            is_sent || tell.send(entry.path().to_owned()).is_err()
+            if !is_sent {
+                // The receiver outlives the walk, so sending cannot fail.
+                let _ = tell.send(entry.path().to_owned());
+            }
+            is_sent
         })
         .follow_links(true)
         .add_custom_ignore_filename(IGNORE_FILE)

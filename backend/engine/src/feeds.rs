@@ -96,7 +96,8 @@ impl Feeds {
         state.links.insert(node, outbox);
     }
 
-    /// For requests that change no job, and so need not pass through the queue.
+    /// Sends a message straight to a node. Use it only for messages that change no job, since it bypasses
+    /// the queue.
     pub fn tell_node(&self, node: &NodeName, message: ToWorker) -> crate::Result<()> {
         let outbox = self
             .state()

@@ -131,7 +131,7 @@ impl Engine {
     }
 
     /// Has the node try again, under today's limits. It returns at once, and a note gives the result.
-    /// For an array, it is done for each member that has a kept folder.
+    /// If the job is an array, every member that has a kept folder is collected again.
     pub async fn collect_again(&self, actor: &User, id: JobId) -> Result<rest::Job> {
         let job = self.visible_job(actor, id).await?;
         let mut kept = self.store.leftovers(id, now()).await?;

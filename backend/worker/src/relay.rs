@@ -46,7 +46,9 @@ impl<'a> Relay<'a> {
     ) -> anyhow::Result<TaskResult> {
         // It has just been written, so reading it is quicker than handing that to another thread.
         let mut spool = BufReader::with_capacity(READ_BYTES, std::fs::File::open(folder.spool())?);
-        let (mut line, mut offset, mut supervised) = (Vec::new(), 0, true);
+        let mut line = Vec::new();
+        let mut offset = 0;
+        let mut supervised = true;
         loop {
             offset += spool.read_until(b'\n', &mut line)? as u64;
             if !line.ends_with(b"\n") {

@@ -9,7 +9,7 @@ use super::membership::Link;
 use crate::{Error, Result};
 
 impl Queue {
-    /// For an array, each member that is running gets the signal.
+    /// Sends the signal to the job, or to each running member if the job is an array.
     pub fn on_signal(&mut self, id: JobId, by: &UserName, request: SendSignal) -> Result<()> {
         let mut running = vec![id];
         if self.jobs.contains_key(&id) {
