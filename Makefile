@@ -6,6 +6,11 @@ ARGS ?=
 # The tests mostly wait for their jobs, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 4
 
+# Tests that take root are reported as ignored. As root they run, and fail if the machine lacks what they need.
+ROOT_TESTS := $(if $(filter 0,$(shell id -u)),--include-ignored)
+# Open MPI 5 comes through micromamba, which only CI insists on.
+ROOT_TESTS += $(if $(CI)$(shell command -v micromamba),,--skip an_open_mpi_5)
+
 .PHONY: run test test-rust test-browser test-faults check format bench deb packages-deb packages-run packages-test packages-bench
 .NOTPARALLEL:
 
@@ -20,11 +25,11 @@ deb: packages-deb
 test: test-rust test-browser
 
 test-rust: packages-test
-	cargo test --workspace --locked
+	cargo test --workspace --locked -- $(ROOT_TESTS)
 
 # A part of test-rust.
 test-faults: packages-test
-	cargo test --workspace --locked -- faults:: simulation::
+	cargo test --workspace --locked -- $(ROOT_TESTS) faults:: simulation::
 
 test-browser: packages-test node_modules
 	cargo test --workspace --locked --no-run

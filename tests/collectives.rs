@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Lan, assert_has, is_root, marker, program};
+use crate::harness::{Cluster, Lan, assert_has, marker, program, require_root};
 
 /// Two ranks on each node, in C and in Fortran, both submitted at once.
 fn rings_cross(cluster: &Cluster, nodes: usize) {
@@ -37,10 +37,9 @@ fn allreduce_and_a_ring_cross_three_workers_on_loopback() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn allreduce_and_a_ring_cross_three_network_namespaces() {
-    if !is_root() {
-        return eprintln!("skipped: network namespaces take root");
-    }
+    require_root();
     let lan = Lan::new("three", 3);
     lan.at_hub(|| {
         let mut cluster = Cluster::builder()
@@ -54,10 +53,9 @@ fn allreduce_and_a_ring_cross_three_network_namespaces() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn the_servers_own_worker_shares_a_job_with_another_machine() {
-    if !is_root() {
-        return eprintln!("skipped: network namespaces take root");
-    }
+    require_root();
     let lan = Lan::new("own", 1);
     lan.at_hub(|| {
         let mut cluster = Cluster::builder()
@@ -70,10 +68,9 @@ fn the_servers_own_worker_shares_a_job_with_another_machine() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn a_worker_without_privileges_runs_jobs_and_shows_what_it_cannot_enforce() {
-    if !is_root() {
-        return eprintln!("skipped: every other test already runs without privileges");
-    }
+    require_root();
     let mut cluster = Cluster::with_workers(1, "");
     cluster.add_unprivileged_worker("plain", 0o666, &[]);
 

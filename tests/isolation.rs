@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, assert_has, is_root, marker, processes_with, program, wait_for};
+use crate::harness::{
+    Cluster, assert_has, marker, processes_with, program, require_root, wait_for,
+};
 
 #[test]
 fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
@@ -92,10 +94,9 @@ fn a_job_has_no_privilege_and_nothing_of_the_workers_environment() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn under_a_root_worker_each_running_job_has_a_user_id_of_its_own() {
-    if !is_root() {
-        return eprintln!("skipped: this takes a root worker");
-    }
+    require_root();
     let cluster = Cluster::start();
     let user = &cluster.admin;
     let jobs = ["uid-a", "uid-b"].map(|name| {
@@ -144,10 +145,9 @@ fn a_job_cannot_start_processes_without_end() {
 }
 
 #[test]
+#[ignore = "it takes root and two cores"]
 fn ranks_get_cores_of_their_own_and_keep_to_them() {
-    if std::thread::available_parallelism().unwrap().get() < 2 {
-        return eprintln!("skipped: this takes two cores");
-    }
+    require_root();
     let cluster = Cluster::builder().args(&["--cores", "2"]).start();
     let user = &cluster.admin;
     let id = user.submit(json!({"ranks": 2}), &program("echo.cpp"));
@@ -170,7 +170,5 @@ fn ranks_get_cores_of_their_own_and_keep_to_them() {
         user.cancel(id);
         user.ends(id, "cancelled");
     }
-    if cluster.nodes()[0]["unenforced"] == json!([]) {
-        assert_eq!(user.shell("OMP_NUM_THREADS= taskset ffffffff nproc"), "1\n");
-    }
+    assert_eq!(user.shell("OMP_NUM_THREADS= taskset ffffffff nproc"), "1\n");
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, Lan, SKEP, assert_has, is_root, mount_config, outcome, program, shell_in, source,
+    Cluster, Lan, SKEP, assert_has, mount_config, outcome, program, require_root, shell_in, source,
     write_files,
 };
 
@@ -97,10 +97,13 @@ fn the_systems_open_mpi_and_mpich_behave_alike_on_one_node_and_on_two() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn mpich_and_an_open_mpi_5_added_by_prefix_behave_across_network_namespaces() {
-    if !is_root() || !Path::new(OPEN_MPI_5).exists() {
-        return eprintln!("skipped: it takes root, and Open MPI 5");
-    }
+    require_root();
+    assert!(
+        Path::new(OPEN_MPI_5).exists(),
+        "scripts/install-packages has not installed Open MPI 5"
+    );
     let lan = Lan::new("mpis", 2);
     lan.at_hub(|| {
         let shared = tempfile::tempdir().unwrap();

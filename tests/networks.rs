@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Lan, SKEP, User, is_root, program};
+use crate::harness::{Cluster, Lan, SKEP, User, program, require_root};
 
 /// How many of a job's two nodes can connect to this address of the test's own.
 fn reaching(user: &User, queue: &str, address: &str) -> usize {
@@ -20,6 +20,7 @@ fn reaching(user: &User, queue: &str, address: &str) -> usize {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn it_reaches_neither_the_server_nor_another_job_unless_its_queue_has_the_nodes_network() {
     Lan::with_cluster("private", 2, "", |_, cluster| {
         let user = &cluster.admin;
@@ -48,11 +49,10 @@ fn it_reaches_neither_the_server_nor_another_job_unless_its_queue_has_the_nodes_
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn workers_on_one_machine_give_it_a_private_network_and_so_does_the_servers_own_with_another_host()
 {
-    if !is_root() {
-        return eprintln!("skipped: this takes root");
-    }
+    require_root();
     let lan = Lan::new("own", 1);
     lan.at_hub(|| {
         let mut cluster = Cluster::builder()

@@ -114,12 +114,7 @@ fn an_abort_in_fortran_is_named_and_serial_copies_get_a_note() {
 #[test]
 fn a_job_past_its_memory_is_stopped_and_endless_recursion_is_still_a_crash() {
     let cluster = Cluster::start();
-    if cluster.nodes()[0]["unenforced"]
-        .to_string()
-        .contains("Memory")
-    {
-        return eprintln!("skipped: there is no memory cgroup to use");
-    }
+
     let user = &cluster.admin;
     let run = |how| {
         user.submit(

@@ -59,6 +59,7 @@ fn each_kind_of_runaway_ends_with_its_cause_in_a_build_too_and_harms_no_neighbou
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn the_job_that_fills_a_nodes_disk_is_stopped_before_it_is_full() {
     with_own_mounts(|| {
         let config = "[health]\nmin_free_disk_mb = 60";

@@ -9,9 +9,7 @@ use crate::harness::*;
 /// The server has no worker, and its default queue is Slurm's. It finds Slurm's commands behind scripts that note
 /// each call in `calls`, and `sbatch` keeps its answer back for as long as a file `stall` exists.
 fn with_slurm(name: &str, config: &str, test: impl FnOnce(&Slurm, &mut Cluster) + Send) {
-    if !is_root() {
-        return eprintln!("skipped: this takes root");
-    }
+    require_root();
     let lan = Lan::new(name, 2);
     lan.at_hub(|| {
         let slurm = Slurm::on(&lan);
@@ -56,6 +54,7 @@ fn waits_with(user: &User, id: i64, words: &str) -> Value {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn jobs_are_built_run_and_explained_on_slurms_nodes() {
     with_slurm("slurm-runs", "", |slurm, cluster| {
         let user = &cluster.user("ada");
@@ -122,6 +121,7 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn slurms_reasons_refusals_and_endings_are_the_jobs() {
     with_slurm("slurm-ends", "", |slurm, cluster| {
         let user = &cluster.admin;
@@ -199,6 +199,7 @@ fn slurms_reasons_refusals_and_endings_are_the_jobs() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn a_restart_neither_loses_a_job_nor_submits_it_twice_and_one_query_covers_all() {
     let shared = tempfile::tempdir().unwrap();
     with_slurm(

@@ -102,7 +102,7 @@ fn report_memory(cluster: &Cluster) {
 }
 
 fn main() {
-    assert!(harness::is_root(), "This benchmark takes root.");
+    harness::require_root();
     let chosen: Vec<String> = std::env::args()
         .skip(1)
         .filter(|word| !word.starts_with('-'))

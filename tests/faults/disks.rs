@@ -8,6 +8,7 @@ use super::{assert_counted_once, goes_on};
 use crate::harness::{Cluster, SKEP, assert_has, program, wait_for, wait_until, with_own_mounts};
 
 #[test]
+#[ignore = "it takes root"]
 fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself() {
     with_own_mounts(|| {
         let mut cluster = Cluster::builder()
@@ -61,6 +62,7 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_has() {
     with_own_mounts(|| {
         let config = "[health]\nmin_free_disk_mb = 20";

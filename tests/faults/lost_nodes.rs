@@ -8,6 +8,7 @@ use crate::harness::{
 };
 
 #[test]
+#[ignore = "it takes root"]
 fn a_link_that_is_cut_for_less_than_the_grace_period_changes_nothing() {
     Lan::with_cluster("blip", 2, "", |lan, cluster| {
         let user = &cluster.admin;
@@ -24,6 +25,7 @@ fn a_link_that_is_cut_for_less_than_the_grace_period_changes_nothing() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn past_the_grace_period_a_job_fails_or_runs_again_and_the_node_stops_its_part_on_its_return() {
     Lan::with_cluster(
         "cut",

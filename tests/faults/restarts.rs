@@ -14,6 +14,7 @@ use crate::harness::{
 };
 
 #[test]
+#[ignore = "it takes root"]
 fn a_running_job_outlives_kill_9_of_the_server_and_of_its_workers_with_its_log_whole() {
     Lan::with_cluster("kills", 2, "", |_, cluster| {
         let user = cluster.admin.clone();
@@ -45,6 +46,7 @@ fn a_running_job_outlives_kill_9_of_the_server_and_of_its_workers_with_its_log_w
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn killed_again_and_again_under_load_the_server_loses_no_job_and_runs_none_twice() {
     let shared = tempfile::tempdir().unwrap();
     Lan::with_cluster("load", 2, &mount_config(shared.path()), |_, cluster| {
@@ -107,6 +109,7 @@ fn killed_again_and_again_under_load_the_server_loses_no_job_and_runs_none_twice
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn a_script_waits_between_two_mpiruns_for_a_server_that_is_away_beyond_the_grace_period() {
     Lan::with_cluster("outage", 2, "node_grace_s = 6", |_, cluster| {
         let user = cluster.admin.clone();

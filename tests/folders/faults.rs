@@ -10,6 +10,7 @@ fn goes_on(user: &User, id: i64) {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn random_file_calls_from_three_nodes_match_a_local_model_through_cuts_and_restarts() {
     Lan::with_cluster("model", 3, "", |lan, cluster| {
         let user = cluster.admin.clone();
@@ -32,6 +33,7 @@ fn random_file_calls_from_three_nodes_match_a_local_model_through_cuts_and_resta
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn appends_wait_through_a_cut_and_each_is_made_once() {
     Lan::with_cluster("appends", 2, "", |lan, cluster| {
         let user = &cluster.admin;
@@ -47,6 +49,7 @@ fn appends_wait_through_a_cut_and_each_is_made_once() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn a_job_that_waits_for_its_folder_can_be_cancelled() {
     Lan::with_cluster("waiting", 2, "stop_grace_s = 1", |lan, cluster| {
         let user = &cluster.admin;

@@ -7,7 +7,7 @@ use std::process::Command;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::{Cluster, SKEP, is_root, outcome, wait_for, wait_until};
+use crate::harness::{Cluster, SKEP, outcome, require_root, wait_for, wait_until};
 
 /// Bytes that differ from place to place, so that a misplaced piece shows.
 pub fn noise(seed: &str, bytes: usize) -> Vec<u8> {
@@ -144,10 +144,9 @@ fn a_nodes_cache_drops_what_was_used_longest_ago() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn jobs_that_only_read_a_large_input_share_one_copy_and_a_writer_gets_its_own() {
-    if !is_root() {
-        return eprintln!("skipped: this takes root");
-    }
+    require_root();
     let cluster = Cluster::with_workers_of(2, 5, "");
     let user = &cluster.admin;
     let input = noise("shared", 16 << 20);

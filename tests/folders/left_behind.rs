@@ -58,6 +58,7 @@ fn a_kept_folder_goes_when_its_job_has_been_deleted() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn a_lost_node_that_returns_adds_its_files_and_output() {
     Lan::with_cluster("return", 1, "node_grace_s = 1", |lan, cluster| {
         let user = &cluster.admin;

@@ -5,13 +5,12 @@ use std::process::Command;
 use serde_json::json;
 
 use super::ranks_share_files;
-use crate::harness::{Cluster, MPIS, SKEP, assert_has, is_root, outcome, wait_until};
+use crate::harness::{Cluster, MPIS, SKEP, assert_has, outcome, require_root, wait_until};
 
 #[test]
+#[ignore = "it takes root"]
 fn unprivileged_workers_share_a_folder_through_fuse() {
-    if !is_root() {
-        return eprintln!("skipped: every other test already runs without privileges");
-    }
+    require_root();
     let mut cluster = Cluster::with_workers(0, "");
     cluster.add_unprivileged_worker("plain1", 0o666, &["--address", "127.0.0.2"]);
     cluster.add_unprivileged_worker("plain2", 0o666, &["--address", "127.0.0.3"]);
@@ -20,10 +19,9 @@ fn unprivileged_workers_share_a_folder_through_fuse() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn a_node_without_fuse_takes_only_one_node_jobs_and_says_what_to_change() {
-    if !is_root() {
-        return eprintln!("skipped: this takes root");
-    }
+    require_root();
     let mut cluster = Cluster::with_workers(1, "");
     cluster.add_unprivileged_worker("plain", 0o600, &[]);
     let user = &cluster.admin;
@@ -55,10 +53,9 @@ fn a_node_without_fuse_takes_only_one_node_jobs_and_says_what_to_change() {
 }
 
 #[test]
+#[ignore = "it takes root"]
 fn workers_with_shared_storage_need_no_fuse_and_leave_nothing_there() {
-    if !is_root() {
-        return eprintln!("skipped: this takes root");
-    }
+    require_root();
     for is_privileged in [true, false] {
         let mut cluster = Cluster::with_workers(0, "");
         let storage = cluster.path("storage");

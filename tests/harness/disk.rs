@@ -8,9 +8,7 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 /// Runs `test`, with all that it starts, where its mounts are seen by nothing else. It takes root.
 pub fn with_own_mounts(test: impl FnOnce() + Send) {
-    if !super::is_root() {
-        return eprintln!("skipped: this takes root");
-    }
+    super::require_root();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             #[allow(unsafe_code)]

@@ -73,8 +73,10 @@ pub fn free_port() -> u16 {
         .port()
 }
 
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+/// A test that calls this is marked as ignored. `make test` includes those when it runs as root.
+#[track_caller]
+pub fn require_root() {
+    assert!(rustix::process::geteuid().is_root(), "this test takes root");
 }
 
 pub fn program(name: &str) -> PathBuf {

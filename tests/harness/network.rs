@@ -62,9 +62,7 @@ impl Lan {
         config: &str,
         test: impl FnOnce(&Self, &mut Cluster) + Send,
     ) {
-        if !super::is_root() {
-            return eprintln!("skipped: this takes root");
-        }
+        super::require_root();
         let lan = Self::new(name, hosts);
         lan.at_hub(|| {
             let mut cluster = Cluster::builder()
