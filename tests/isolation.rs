@@ -5,9 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
-use crate::harness::{
-    Cluster, assert_has, marker, processes_with, program, require_root, wait_for,
-};
+use crate::harness::*;
 
 #[test]
 fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
@@ -171,4 +169,36 @@ fn ranks_get_cores_of_their_own_and_keep_to_them() {
         user.ends(id, "cancelled");
     }
     assert_eq!(user.shell("OMP_NUM_THREADS= taskset ffffffff nproc"), "1\n");
+}
+
+#[test]
+#[ignore = "it takes root"]
+fn a_bubblewrap_that_cannot_disable_user_namespaces_gives_as_tight_a_sandbox() {
+    with_own_mounts(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let old_bubblewrap = r#"#!/bin/sh
+case " $* " in
+*' --help '*) /usr/local/bin/real --help | grep -v disable-userns ;;
+*' --disable-userns '*) echo 'bwrap: Unknown option --disable-userns' >&2; exit 1 ;;
+*) exec /usr/local/bin/real "$@" ;;
+esac"#;
+        write_files(folder.path(), &[("bwrap", old_bubblewrap)]);
+        shell_in(
+            folder.path(),
+            "cp /usr/bin/bwrap real; chmod 755 . bwrap; mount --bind . /usr/local/bin",
+        );
+
+        let cluster = Cluster::start();
+        let user = &cluster.admin;
+        let id = user.submit(json!({}), &program("new_user_namespace.c"));
+        user.ends(id, "completed");
+        assert_eq!(
+            user.log(id),
+            "clone is refused\nclone3 is refused\nunshare is refused\n"
+        );
+        user.ends(
+            user.submit(json!({"ranks": 2}), &program("ring.c")),
+            "completed",
+        );
+    });
 }

@@ -69,6 +69,8 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::thread::set_name(c"skep-nursery")?;
     let worker = Line(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    // Asking now saves each supervisor from running bubblewrap twice.
+    skep_sandbox::can_disable_user_namespaces();
     reap_children_unasked(true);
     while let Ok((folder, fds)) = worker.receive::<String>() {
         let Ok([listener, errors]) = <[OwnedFd; 2]>::try_from(fds) else {

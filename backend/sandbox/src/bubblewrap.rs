@@ -112,11 +112,8 @@ impl Sandbox<'_> {
             self.base
         };
         let id = UID.to_string();
-        let mut command = Command::new("bwrap");
-        command
-            .current_dir("/")
-            .env_clear()
-            .env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        let mut command = bubblewrap_command();
+
         command.args([
             "--unshare-user",
             "--unshare-pid",
@@ -126,13 +123,8 @@ impl Sandbox<'_> {
         ]);
         let is_alone = self.network == Network::None;
         command.args(is_alone.then_some("--unshare-net"));
-        command.args([
-            "--disable-userns",
-            "--new-session",
-            "--clearenv",
-            "--die-with-parent",
-            "--as-pid-1",
-        ]);
+        command.args(can_disable_user_namespaces().then_some("--disable-userns"));
+        command.args(["--new-session", "--die-with-parent", "--as-pid-1"]);
         command.args(["--uid", &id, "--gid", &id, "--hostname", self.hostname]);
         command.args(["--ro-bind", "/usr", "/usr"]);
         for top in ["/bin", "/sbin", "/lib", "/lib64"] {
@@ -194,6 +186,27 @@ impl Sandbox<'_> {
         command.args(["--remount-ro", "/"]);
         command
     }
+}
+
+fn bubblewrap_command() -> Command {
+    let mut command = Command::new("bwrap");
+    command
+        .current_dir("/")
+        .env_clear()
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    command
+}
+
+/// Whether bubblewrap has `--disable-userns`, which came with version 0.8. The system call filter
+/// refuses user namespaces in any case, so the option is a second barrier.
+///
+/// The answer is remembered, also by processes that are forked after the first call.
+pub fn can_disable_user_namespaces() -> bool {
+    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *ANSWER.get_or_init(|| {
+        let help = bubblewrap_command().arg("--help").output();
+        help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains("--disable-userns"))
+    })
 }
 
 /// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.

@@ -10,7 +10,7 @@ mod system_calls;
 
 pub use bubblewrap::{
     HOME, Network, RUN_DIR, SCRATCH_DIR, Sandbox, TEMPORARY_DIR, UID, WORK_DIR, become_user,
-    can_be_mounted, wait_until_empty,
+    can_be_mounted, can_disable_user_namespaces, wait_until_empty,
 };
 pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;

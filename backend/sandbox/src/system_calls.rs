@@ -65,6 +65,27 @@ pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
     rules.extend(
         [libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()])),
     );
+    let new_user = libc::CLONE_NEWUSER as u64;
+    let has_flag = SeccompCondition::new(
+        0,
+        SeccompCmpArgLen::Dword,
+        SeccompCmpOp::MaskedEq(new_user),
+        new_user,
+    )?;
+    rules.insert(libc::SYS_clone, vec![SeccompRule::new(vec![has_flag])?]);
+    refuse(rules, libc::EOPNOTSUPP)?;
+
+    // A filter cannot read the flags of clone3. With this error, the C library uses clone instead.
+    refuse(
+        BTreeMap::from([(libc::SYS_clone3, Vec::new())]),
+        libc::ENOSYS,
+    )
+}
+
+fn refuse(
+    mut rules: BTreeMap<i64, Vec<SeccompRule>>,
+    error: i32,
+) -> Result<(), seccompiler::Error> {
     if cfg!(target_arch = "x86_64") {
         rules.extend(
             rules
@@ -73,7 +94,7 @@ pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
                 .map(|call| (call | X32, Vec::new())),
         );
     }
-    let refusal = SeccompAction::Errno(libc::EOPNOTSUPP as u32);
+    let refusal = SeccompAction::Errno(error as u32);
     let filter = SeccompFilter::new(
         rules,
         SeccompAction::Allow,
