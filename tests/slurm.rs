@@ -305,3 +305,36 @@ fn without_slurm_a_job_says_so_and_can_move_to_the_clusters_own_queue() {
     user.change(id, json!({"queue": "batch"})).expect(200);
     user.ends(id, "completed");
 }
+
+#[test]
+#[ignore = "it takes root"]
+fn a_partition_that_takes_no_jobs_for_now_only_makes_a_job_wait() {
+    with_slurm("slurm-drained", "", |slurm, cluster| {
+        let user = &cluster.admin;
+        slurm.prints("scontrol update PartitionName=long State=DRAIN");
+        let id = user.submit_spec(json!({"command": "true"}));
+        waits_with(user, id, "inactive or drain");
+
+        slurm.prints("scontrol update PartitionName=long State=UP");
+        user.ends(id, "completed");
+    });
+}
+
+#[test]
+#[ignore = "it takes root"]
+fn the_allocation_of_a_small_job_has_memory_for_its_build() {
+    with_slurm("slurm-memory", "", |slurm, cluster| {
+        let user = &cluster.admin;
+        let job = user.submit_spec(json!({"build": "true", "command": "true", "memory_mb": 64}));
+        user.ends(job, "completed");
+        let array = user.submit_spec(
+            json!({"build": "true", "command": "true", "memory_mb": 64, "array": "1"}),
+        );
+        user.ends(array, "completed");
+
+        let asked = calls(slurm, "sbatch");
+        assert_has(&asked[0], "--mem=2304M");
+        assert_has(&asked[1], "--mem=2304M");
+        assert_has(&asked[2], "--mem-per-cpu=72M");
+    });
+}

@@ -49,7 +49,8 @@ impl Ask {
             ranks: 1,
             threads: 1,
             nodes: None,
-            memory_mb: None,
+            // The build's own memory comes on top of this.
+            memory_mb: plan.memory_mb.map(|_| 1),
             exclusive: false,
             time_limit_s,
             ..whole

@@ -26,16 +26,38 @@ const KEPT_VARIABLES: [&str; 7] = [
     "SLURM_JWT",
 ];
 /// Parts of the errors after which the same submission may succeed.
-const PASSING_FAULTS: [&str; 9] = [
+const PASSING_FAULTS: &[&str] = &[
+    // The controller cannot be reached, or the conversation broke off.
     "Unable to contact",
     "timed out",
-    "temporarily",
     "Zero Bytes",
     "Communication ",
-    "MaxSubmit",
-    "GrpSubmit",
     "authentication error",
     "standby mode",
+    "Unexpected message received",
+    "Unexpected missing socket error",
+    "Message send failure",
+    "Message receive failure",
+    "Insane message length",
+    "Received zero length message",
+    "Failed to send entire message",
+    "Incompatible versions",
+    "Connection re",
+    "Unable to connect to database",
+    "Unable to establish control",
+    "Could not establish a configuration source",
+    // The site takes no jobs just now.
+    "temporarily",
+    "try again",
+    "inactive or drain",
+    "Partition in DOWN state",
+    "System submissions disabled",
+    "presently disabled",
+    "Required node not available",
+    "I/O error writing script",
+    // The account has as many jobs as it may.
+    "MaxSubmit",
+    "GrpSubmit",
 ];
 
 /// What Slurm says of one of its jobs.
@@ -154,6 +176,37 @@ pub(super) async fn cancel(ids: &[u64]) -> Result<String, String> {
     run("scancel", ids.iter().map(u64::to_string), Stdio::null()).await
 }
 
+/// Asks for the job's memory, and for enough on its first node to build it there.
+fn memory_option(ask: &Ask, build_memory_mb: u64) -> Option<String> {
+    /// Slurm fills a job's first node first, so that is taken to get this many cores.
+    const FIRST_NODE_CORES: u64 = 4;
+
+    if ask.exclusive {
+        return Some("--mem=0".into());
+    }
+    // A worker keeps a tenth for itself.
+    let with_margin = |memory_mb: u64| memory_mb + memory_mb / 8;
+    let run_mb = with_margin(ask.memory_mb?);
+    let build_mb = if ask.builds {
+        with_margin(build_memory_mb)
+    } else {
+        0
+    };
+    if build_mb >= run_mb {
+        return Some(format!("--mem={build_mb}M"));
+    }
+
+    let cores = u64::from(ask.cores());
+    let first_node_cores = match ask.nodes {
+        Some(nodes) => u64::from(ask.ranks.div_ceil(nodes) * ask.threads),
+        None => cores.min(FIRST_NODE_CORES),
+    };
+    let per_core_mb = run_mb
+        .div_ceil(cores)
+        .max(build_mb.div_ceil(first_node_cores));
+    Some(format!("--mem-per-cpu={per_core_mb}M"))
+}
+
 pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String> {
     let build_s = if ask.builds {
         settings.build_time_limit_s.get()
@@ -164,8 +217,7 @@ pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String>
         .time_limit_s
         .saturating_add(ALLOWANCE_S)
         .saturating_add(build_s);
-    // With whole nodes, Slurm would count this for every core that they have.
-    let memory_mb = ask.memory_mb.filter(|_| !ask.exclusive);
+
     let valued = [
         ("job-name", Some(name.into())),
         ("partition", ask.partition.as_ref().map(ToString::to_string)),
@@ -178,12 +230,6 @@ pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String>
             "ntasks-per-node",
             ask.nodes.map(|nodes| ask.ranks.div_ceil(nodes).to_string()),
         ),
-        // A worker keeps a tenth for itself.
-        (
-            "mem-per-cpu",
-            memory_mb.map(|all| format!("{}M", (all + all / 8).div_ceil(ask.cores().into()))),
-        ),
-        ("mem", ask.exclusive.then(|| "0".into())),
         (
             "time",
             Some(
@@ -197,6 +243,7 @@ pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String>
     let valued = valued
         .into_iter()
         .filter_map(|(option, value)| Some(format!("--{option}={}", value?)));
+    let valued = valued.chain(memory_option(ask, settings.build_memory_mb.get().into()));
     let fixed = [
         "--parsable",
         "--no-requeue",
