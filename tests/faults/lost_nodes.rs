@@ -156,3 +156,34 @@ fn with_a_writable_mount_a_job_runs_again_only_when_its_node_or_an_admin_says_th
     cluster.workers[0].start_again();
     assert_eq!(ada.ends(patient, "completed")["attempt"], 2);
 }
+
+#[test]
+fn a_worker_of_another_protocol_version_keeps_its_jobs_past_the_grace_period() {
+    let mut cluster = Cluster::with_workers(2, "node_grace_s = 3");
+    let user = cluster.admin.clone();
+    let id = user.submit_spec(
+        json!({"hosts": ["bee1"], "command": "echo begun; until [ -e go ]; do sleep 0.02; done"}),
+    );
+    user.wait_for_output(id, "begun", 1);
+    let saved = std::fs::read(cluster.path("bee1/credential.json")).unwrap();
+    let saved: serde_json::Value = serde_json::from_slice(&saved).unwrap();
+    let old_worker =
+        crate::harness::User::with_token(&cluster.url, saved["credential"].as_str().unwrap());
+
+    // The second node falls silent later, so once it is down the first one's grace period is over too.
+    cluster.workers.iter_mut().for_each(|worker| worker.kill());
+    crate::harness::wait_until("the silent node to be down", || {
+        old_worker
+            .get("/worker/v1/connect")
+            .refusal(400, "protocol_version");
+        cluster.nodes()[1]["state"] == "down"
+    });
+    assert_has(
+        &cluster.wait_for_node("bee1", "unknown")["reason"],
+        "speaks protocol v1",
+    );
+
+    cluster.workers[0].start_again();
+    cluster.tell_job("bee1", id, "go");
+    user.ends(id, "completed");
+}

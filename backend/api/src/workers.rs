@@ -28,7 +28,11 @@ pub(crate) fn routes() -> Router<Engine> {
         .route("/worker/{version}/{*rest}", any(other_version))
 }
 
-async fn other_version(Path((version, _)): Path<(String, String)>) -> Problem {
+async fn other_version(
+    State(engine): State<Engine>,
+    Path((version, _)): Path<(String, String)>,
+    caller: Result<CallingNode>,
+) -> Problem {
     if version == VERSION {
         return Error::NotFound("such route".into()).into();
     }
@@ -36,6 +40,9 @@ async fn other_version(Path((version, _)): Path<(String, String)>) -> Problem {
         "The worker speaks protocol {version:.8}, and the server (Skep {}) speaks {VERSION}. Upgrade the older of the two.",
         env!("CARGO_PKG_VERSION")
     );
+    if let Ok(CallingNode(node)) = caller {
+        engine.note_other_protocol(node, detail.clone()).await;
+    }
     Problem::new(StatusCode::BAD_REQUEST, "protocol_version", detail)
 }
 

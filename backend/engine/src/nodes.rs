@@ -278,6 +278,18 @@ impl Engine {
         self.order_node(actor, name, "removed", "", remove).await
     }
 
+    /// A worker has called that this server cannot talk to. Its jobs are still running, so its node is not given up.
+    pub async fn note_other_protocol(&self, login: NodeLogin, explanation: String) {
+        // If the queue has stopped, the server is about to exit.
+        let _ = self
+            .owner
+            .tell(Command::OtherProtocol {
+                node: login.name,
+                explanation,
+            })
+            .await;
+    }
+
     pub async fn node_with_credential(&self, credential: &str) -> Result<NodeLogin> {
         let login = match self.slurm_key.read_credential(credential) {
             Some((ticket, name)) => {

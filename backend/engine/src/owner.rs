@@ -59,6 +59,10 @@ pub(crate) enum Command {
         force: bool,
     },
     Enrolled(NodeName),
+    OtherProtocol {
+        node: NodeName,
+        explanation: String,
+    },
     Revoked(NodeName),
     Remove(NodeName),
     /// With no reason, resume.
@@ -264,6 +268,9 @@ impl Owner {
             Command::Signal { job, by, request } => self.queue.on_signal(job, &by, request)?,
             Command::Note { job, note } => self.queue.on_note(job, note),
             Command::Cancel { job, by } => self.queue.on_cancel(job, &by),
+            Command::OtherProtocol { node, explanation } => {
+                self.queue.on_other_protocol(&node, explanation)
+            }
             Command::Enrolled(node) => self.queue.on_enrolled(node),
             Command::Revoked(node) => {
                 self.sessions.remove(&node);

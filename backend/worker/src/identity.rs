@@ -68,6 +68,10 @@ impl Membership {
         let client = self.client()?;
         match persist(|| client.connect_worker()).await {
             Err(error) if error.is_unauthenticated() => Ok(false),
+            // It must keep calling until one side is upgraded, or the server would give up its jobs.
+            Err(skep_client::Error::Refused(problem)) if problem.code == "protocol_version" => {
+                Ok(true)
+            }
             result => Ok(result.map(|_| true)?),
         }
     }

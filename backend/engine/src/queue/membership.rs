@@ -30,6 +30,8 @@ pub(super) struct Member {
     pub drain_reason: Option<String>,
     /// What its samples show to be wrong.
     pub ailment: Option<String>,
+    /// Set while its worker keeps calling in another version of the protocol.
+    pub protocol_mismatch: Option<String>,
     /// The owners of the last few tasks, if it has failed to start those in a row.
     pub failures: Vec<skep_model::UserId>,
 }
@@ -41,6 +43,7 @@ impl Member {
             link,
             drain_reason: None,
             ailment: None,
+            protocol_mismatch: None,
             failures: Vec::new(),
         }
     }
@@ -102,6 +105,7 @@ impl Queue {
                     .drain_reason
                     .iter()
                     .chain(member.faults())
+                    .chain(&member.protocol_mismatch)
                     .cloned()
                     .reduce(|first, next| format!("{first} {next}")),
                 needs_resuming: member.drain_reason.is_some(),
@@ -144,10 +148,9 @@ impl Queue {
         else {
             return false;
         };
-        let (was_down, before) = (
-            std::mem::replace(&mut member.link, Link::Connected) == Link::Down,
-            member.machine.clone(),
-        );
+        member.protocol_mismatch = None;
+        let was_down = std::mem::replace(&mut member.link, Link::Connected) == Link::Down;
+        let before = member.machine.clone();
         if was_down {
             self.alert(node, "is back", "It is in touch again.")
         } else {
@@ -205,6 +208,32 @@ impl Queue {
         {
             member.link = Link::Unknown { since: self.now };
             self.node_event(node, "Lost touch.");
+            self.outdate_site();
+        }
+    }
+
+    /// Each call shows that the worker is alive, so the node's grace period begins again.
+    pub fn on_other_protocol(&mut self, node: &NodeName, explanation: String) {
+        if let Some(since) = self
+            .guests
+            .get_mut(node)
+            .and_then(|visit| visit.away_since.as_mut())
+        {
+            *since = self.now;
+        }
+        let Some(member) = self.members.get_mut(node) else {
+            return;
+        };
+        if !matches!(member.link, Link::Unknown { .. } | Link::Down) {
+            return;
+        }
+        member.link = Link::Unknown { since: self.now };
+        if member
+            .protocol_mismatch
+            .replace(explanation.clone())
+            .is_none()
+        {
+            self.alert(node, "needs an upgrade", &explanation);
             self.outdate_site();
         }
     }
@@ -294,6 +323,7 @@ impl Queue {
             return;
         };
         member.link = link;
+        member.protocol_mismatch = None;
         self.outdate_site();
         self.jobs_busy_on(node)
             .into_iter()
