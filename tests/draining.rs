@@ -93,7 +93,7 @@ fn one_token_enrols_clones_of_a_machine_that_had_joined() {
 }
 
 #[test]
-fn a_failing_script_or_mpi_drains_a_node_until_it_passes() {
+fn a_failing_script_drains_a_node_and_a_failing_mpi_is_withdrawn_until_it_passes() {
     let mut cluster = Cluster::with_workers(0, "");
     let (script, trouble, prefix) = (
         cluster.path("gpfs"),
@@ -138,12 +138,15 @@ fn a_failing_script_or_mpi_drains_a_node_until_it_passes() {
     cluster.admin.shell("true");
 
     install(&prefix.join("mpirun"), "echo no fabric; exit 1");
-    assert_has(
-        &cluster.wait_for_node("bee1", "drained")["reason"],
-        "A 2-rank test failed with mpich",
-    );
+    let has_mpich = || {
+        cluster.wait_for_node("bee1", "up")["toolchain"]
+            .to_string()
+            .contains("mpich")
+    };
+    crate::harness::wait_until("MPICH to be withdrawn", || !has_mpich());
+    cluster.admin.shell("mpirun true");
     install(&prefix.join("mpirun"), "exec /usr/bin/mpiexec.hydra \"$@\"");
-    cluster.wait_for_node("bee1", "up");
+    crate::harness::wait_until("MPICH to be offered again", has_mpich);
 }
 
 #[test]

@@ -6,10 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{
-    Cluster, Lan, SKEP, assert_has, mount_config, outcome, program, require_root, shell_in, source,
-    write_files,
-};
+use crate::harness::*;
 
 /// Where scripts/install-packages puts it.
 const OPEN_MPI_5: &str = "/var/tmp/skep-openmpi5";
@@ -245,4 +242,58 @@ fn debians_hpcc_reports_success_on_two_workers() {
     let report = user.file(id, "hpccoutf.txt").expect(200).text();
     assert_has(&report, "\nSuccess=1\n");
     assert_has(&report, "\nCommWorldProcs=4\n");
+}
+
+/// With this, MPICH's library finds no launcher, as on Ubuntu 24.04.
+const DEAF_TO_THE_LAUNCHER: &str = r#"#include <stdlib.h>
+__attribute__((constructor)) static void forget(void) { unsetenv("PMI_FD"); unsetenv("PMI_SIZE"); unsetenv("PMI_RANK"); }
+"#;
+
+#[test]
+fn a_job_whose_ranks_each_have_a_world_of_their_own_fails() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let text = format!(
+        "{DEAF_TO_THE_LAUNCHER}#include <mpi.h>\nint main(void) {{ MPI_Init(0, 0); return MPI_Finalize(); }}"
+    );
+    let id = user.submit_texts(json!({"ranks": 2, "mpi": "mpich"}), &[("alone.c", &text)]);
+    assert_has(
+        &user.ends(id, "launch_failed")["outcome"]["message"],
+        "MPI_COMM_WORLD had size 1",
+    );
+}
+
+#[test]
+fn a_broken_mpi_is_never_offered_and_the_nodes_other_mpi_is() {
+    let mut cluster = Cluster::with_workers(0, "");
+    let prefix = cluster.path("mpi");
+    let compiler = format!(
+        "#!/bin/sh\nexec /usr/bin/mpicc.mpich \"$@\" -x c {}/deaf.c",
+        prefix.display()
+    );
+    let launcher = "#!/bin/sh\nexec /usr/bin/mpiexec.hydra \"$@\"";
+    write_files(
+        &prefix,
+        &[
+            ("deaf.c", DEAF_TO_THE_LAUNCHER),
+            ("bin/mpicc", &compiler),
+            ("bin/mpirun", launcher),
+        ],
+    );
+    shell_in(&prefix, "chmod +x bin/*");
+    cluster.add_worker(
+        "bee1",
+        std::process::Command::new(SKEP),
+        &["--mpi", prefix.to_str().unwrap()],
+    );
+
+    let node = cluster.nodes().remove(0);
+    assert!(!node["toolchain"].to_string().contains("mpich"), "{node:#}");
+    assert_has(&node["unenforced"], "MPI_COMM_WORLD had size 1");
+    cluster.admin.ends(
+        cluster
+            .admin
+            .submit(json!({"ranks": 2}), &program("ring.c")),
+        "completed",
+    );
 }

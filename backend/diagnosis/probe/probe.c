@@ -67,6 +67,24 @@ static void check_launcher(const void *caller) {
         give_up("foreign", 1);
 }
 
+/* An MPI whose library cannot talk to its launcher starts every rank as "0 of 1", and reports no error.
+ * A program that a rank starts may be meant to run alone, so only the rank itself is checked. */
+static void check_world(const void *caller) {
+    enum { MPICH_WORLD = 0x44000000 };
+    const char *launched = getenv("SKEP_WORLD_SIZE");
+    const char *wrapper = getenv("SKEP_WRAPPER");
+    int (*size_of)(uintptr_t, int *) = behind("PMPI_Comm_size", caller);
+    if (!launched || !wrapper || atoi(wrapper) != getppid() || !size_of)
+        return;
+
+    const void *open_mpi_world = dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world");
+    if (!open_mpi_world)
+        open_mpi_world = behind("ompi_mpi_comm_world", caller);
+    int size = 0;
+    if (size_of(open_mpi_world ? (uintptr_t)open_mpi_world : MPICH_WORLD, &size) == 0 && size != atoi(launched))
+        give_up("world", size);
+}
+
 /* From MPI_Init on, Open MPI 4 sends its error messages through mpirun, which loses about half of
  * them. Its earlier printer writes to the rank's own stderr, so that one is put back. */
 #define INIT(name, parameters, arguments)                                                                              \
@@ -79,6 +97,8 @@ static void check_launcher(const void *caller) {
         mark("init", 0);                                                                                               \
         watch_before_init();                                                                                           \
         int status = real arguments;                                                                                   \
+        if (status == 0)                                                                                               \
+            check_world(caller);                                                                                       \
         watch_after_init(caller, status);                                                                              \
         is_in_mpi = 1;                                                                                                 \
         catch_crashes();                                                                                               \

@@ -60,6 +60,11 @@ pub(crate) fn rank_failure(
             "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
             1,
         ),
+        Failure::WrongWorld(size) => (
+            Cause::LaunchFailed,
+            format!("The MPI on {node} is broken: MPI_COMM_WORLD had size {size}, which is not the number of ranks that were started. Ask for another as \"mpi\", and tell the cluster's admin."),
+            1,
+        ),
         Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
     };
     let finding = check
@@ -113,7 +118,7 @@ fn kind(failure: &Failure) -> Option<FindingKind> {
         Failure::BeforeInit(_) => Some(FindingKind::CallBeforeInit),
         Failure::AfterFinalize(_) => Some(FindingKind::CallAfterFinalize),
         Failure::Unfinalized => Some(FindingKind::MissingFinalize),
-        Failure::MissingLibrary(_) | Failure::WrongMpi => None,
+        Failure::MissingLibrary(_) | Failure::WrongMpi | Failure::WrongWorld(_) => None,
     }
 }
 

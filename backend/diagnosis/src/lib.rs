@@ -27,7 +27,8 @@ pub use build::{build_failure, build_note};
 pub use explain::{Explanation, explain};
 pub use marks::marks;
 pub use probe::{
-    Marks, PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WRAPPER_VARIABLE,
+    Marks, PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE,
+    WRAPPER_VARIABLE,
 };
 pub use profile::trace;
 pub use record::{

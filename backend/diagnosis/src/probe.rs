@@ -26,6 +26,8 @@ pub const PROBE_VARIABLE: &str = "SKEP_PROBE";
 
 /// The process id of the rank's wrapper. Only its own child marks stacks.
 pub const WRAPPER_VARIABLE: &str = "SKEP_WRAPPER";
+/// How many ranks the launcher has started. The probe compares that with `MPI_COMM_WORLD`.
+pub const WORLD_SIZE_VARIABLE: &str = "SKEP_WORLD_SIZE";
 
 /// What one rank's probe has marked.
 pub struct Marks<'a>(pub &'a str);
@@ -41,6 +43,7 @@ impl Marks<'_> {
         let unfinalized = self.find("init").is_some() && !self.has_finalized();
         match (self.find("abort"), self.find("error"), exit) {
             _ if self.find("foreign").is_some() => Some(Failure::WrongMpi),
+            _ if let Some(size) = self.find("world") => Some(Failure::WrongWorld(size)),
 
             (Some(code), _, _) => Some(Failure::Abort(code)),
             (_, Some(code), _) => Some(Failure::MpiError(code)),

@@ -392,6 +392,8 @@ pub enum Failure {
     Unfinalized,
     /// It was started by the launcher of another MPI than its own.
     WrongMpi,
+    /// Its `MPI_COMM_WORLD` had this many ranks, which is not as many as were launched.
+    WrongWorld(i32),
 
     /// The loader lacks this library, or this version of one.
     MissingLibrary(String),

@@ -86,13 +86,19 @@ impl Checks {
     }
 
     pub(crate) async fn keep_checking(&self, node: &Node) -> Infallible {
-        let (mut own_fault, mut rounds_to_wait) = (None, 0u32);
+        let mut own_fault = None;
+        // A worker that starts beside running jobs has put off its first self-test.
+        let mut rounds_to_wait = if node.is_idle() { SELF_TEST_EVERY } else { 0 };
         loop {
             sleep(Duration::from_secs(self.every_s.max(1).into())).await;
             rounds_to_wait = rounds_to_wait.saturating_sub(1);
+            if !node.broken_mpis.borrow().is_empty() {
+                rounds_to_wait = 0;
+            }
             // Beside a job it would spoil that one's timings, and might fail only for lack of memory.
             if own_fault.is_some() || (rounds_to_wait == 0 && node.is_idle()) {
-                (own_fault, rounds_to_wait) = (doctor::self_test(node).await, SELF_TEST_EVERY);
+                own_fault = doctor::self_test(node).await;
+                rounds_to_wait = SELF_TEST_EVERY;
             }
             let fault = self.run_scripts().await.or(own_fault.clone());
             node.fault

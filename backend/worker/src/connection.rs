@@ -55,6 +55,7 @@ pub(crate) async fn serve(
     };
     let conversation = async {
         let (mut sampler, mut faults) = (Sampler::new(node.clone()), node.fault.subscribe());
+        let mut broken_mpis = node.broken_mpis.subscribe();
         let mut machine = Box::new(describe(node, client, address).await?);
         let is_faulty = machine.fault.is_some();
         machine.fault = machine.fault.or(faults.borrow_and_update().clone());
@@ -77,6 +78,7 @@ pub(crate) async fn serve(
             result = tasks.listen(receiver, pause) => result,
             result = keep_sampling(sampler, &outbox) => result,
             result = report_checks(faults, &outbox), if !is_faulty => result,
+            _ = broken_mpis.changed() => Err(anyhow!("The MPIs that work on this node have changed.")),
             () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
         }
     };

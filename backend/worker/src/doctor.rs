@@ -111,7 +111,10 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         .iter()
         .map(skep_launch::Installation::summary)
         .collect();
+    let broken = node.broken_mpis.borrow().clone();
+    toolchain.mpis.retain(|mpi| !broken.contains_key(&mpi.name));
     let mpi = match &toolchain.mpis[..] {
+        [] if !broken.is_empty() => Err(Vec::from_iter(broken.into_values()).join(" ")),
         [] => Err("There is no Open MPI 4 or 5 or MPICH. Install one (apt install openmpi-bin libopenmpi-dev), or name its prefix with --mpi.".to_owned()),
         all => Ok(all.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(", ")),
     };
@@ -168,20 +171,33 @@ async fn try_mpi(node: &Node, name: &str) -> Result<String, String> {
         .await
         .map(|_| format!("{name} runs 2 ranks"))
         .map_err(|fault| {
-            format!("A 2-rank test failed with {name} ({fault}). Mend that MPI, or remove it.")
+            format!("A 2-rank test failed with {name} ({fault}), so no job gets that MPI here. Fix it, or remove it.")
         })
 }
 
-/// What keeps the sandbox or an MPI from working now.
+/// Tests the sandbox and each MPI. Returns what keeps the sandbox from working, and withdraws the
+/// MPIs that fail.
 pub(crate) async fn self_test(node: &Node) -> Option<String> {
-    if let Err(fault) = trial(node, "", "true").await {
-        return Some(sandbox_fault(&fault));
-    }
+    let mut broken = BTreeMap::new();
     for mpi in &node.mpis {
+        if try_mpi(node, &mpi.name).await.is_ok() {
+            continue;
+        }
+        if let Err(fault) = trial(node, "", "true").await {
+            return Some(sandbox_fault(&fault));
+        }
+        // The first try may have failed only because the machine was busy.
         if let Err(fault) = try_mpi(node, &mpi.name).await {
-            return Some(fault);
+            broken.insert(mpi.name.clone(), fault);
         }
     }
+
+    node.broken_mpis.send_if_modified(|known| {
+        // A fault's words may differ each time, so only a change in what fails is news.
+        let has_changed = !known.keys().eq(broken.keys());
+        *known = broken;
+        has_changed
+    });
     None
 }
 
@@ -202,13 +218,20 @@ pub async fn examine_machine(scratch: &Path, options: &Options) -> anyhow::Resul
     )?;
     let mut examination = examine(&node).await;
     if examination.fault().is_none() {
+        let mut trials = Vec::new();
         for mpi in &node.mpis {
-            examination.checks.push(check(
-                "MPI test",
-                try_mpi(&node, &mpi.name).await,
-                Verdict::Broken,
-            ));
+            trials.push(try_mpi(&node, &mpi.name).await);
         }
+        let verdict = if trials.iter().any(Result::is_ok) {
+            Verdict::Lacking
+        } else {
+            Verdict::Broken
+        };
+        examination.checks.extend(
+            trials
+                .into_iter()
+                .map(|trial| check("MPI test", trial, verdict)),
+        );
     }
     let version = if node.cgroup.is_version_2() { 2 } else { 1 };
     let remedy = match rustix::process::geteuid().is_root() {
@@ -250,6 +273,7 @@ pub(crate) fn unenforced(node: &Node) -> Vec<String> {
         .chain(lacking_network(node))
         .chain(shared_user)
         .chain(folder_sharing(node).err())
+        .chain(node.broken_mpis.borrow().values().cloned())
         .collect()
 }
 
@@ -295,7 +319,7 @@ fn sandbox_remedy(fault: &str) -> &'static str {
     if fault.contains("starting bubblewrap: No such file") {
         "Install bubblewrap: apt install bubblewrap"
     } else if fault.contains("Unknown option") {
-        "Install bubblewrap 0.8 or later."
+        "Install bubblewrap 0.4 or later."
     } else if fault.contains("execvp") {
         "The data folder must be on a file system that allows programs to run. Give --data another."
     } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
@@ -308,6 +332,16 @@ fn sandbox_remedy(fault: &str) -> &'static str {
     } else {
         "It needs user and mount namespaces. In a container, set the security options that docker-compose.yml has."
     }
+}
+
+fn wrong_world(result: &skep_model::TaskResult) -> Option<i32> {
+    result
+        .failed_ranks
+        .iter()
+        .find_map(|end| match end.failure {
+            skep_model::Failure::WrongWorld(size) => Some(size),
+            _ => None,
+        })
 }
 
 /// Runs `line` as a one-node job would. Returns its output, or what went wrong.
@@ -333,7 +367,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
         mounts: Vec::new(),
         env: BTreeMap::new(),
         limits: TaskLimits {
-            time_s: 60,
+            time_s: 20,
             stop_grace_s: 1,
             memory_mb: 512,
             processes: 128,
@@ -396,6 +430,9 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
                 ending: Ending::Fault(fault),
                 ..
             }) => return Err(fault),
+            Report::Ended(result) if let Some(size) = wrong_world(&result) => {
+                return Err(format!("MPI_COMM_WORLD had size {size}"));
+            }
             _ => {}
         }
     }

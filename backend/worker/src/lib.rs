@@ -116,6 +116,10 @@ async fn serve(
         let client = membership.client()?;
         let node = opened.insert(Node::open(&data, membership.name, options, mpis.clone())?.into());
         node.fault.send_replace(checks.run_scripts().await);
+        if node.is_idle() {
+            // A fault of the sandbox is found again, and reported, when the worker connects.
+            doctor::self_test(node).await;
+        }
         let parting = tokio::select! {
             parting = stay_connected(node, &client, options.address) => parting,
             never = checks.keep_checking(node) => match never {},

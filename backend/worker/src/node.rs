@@ -75,6 +75,8 @@ pub(crate) struct Node {
     pub seat: Option<Seat>,
     /// What its repeated checks last found.
     pub fault: tokio::sync::watch::Sender<Option<String>>,
+    /// The MPIs that failed their last test, each with a sentence on how. They are not offered.
+    pub broken_mpis: tokio::sync::watch::Sender<BTreeMap<String, String>>,
     /// Held during a trial, since all have the same folder.
     pub trying: tokio::sync::Mutex<()>,
     /// A task's lock is held while what is left of it is being sent.
@@ -141,6 +143,7 @@ impl Node {
             memory_mb,
             seat: None,
             fault: Default::default(),
+            broken_mpis: Default::default(),
             stubs_work: Default::default(),
             trying: Default::default(),
             settling: Mutex::default(),

@@ -15,7 +15,9 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
-use skep_diagnosis::{Marks, PROBE_VARIABLE, RECORD_VARIABLE, STRICT_VARIABLE, WRAPPER_VARIABLE};
+use skep_diagnosis::{
+    Marks, PROBE_VARIABLE, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
+};
 use skep_model::{Exit, Failure, RankEnd, Stack};
 
 use super::locate::locate;
@@ -79,6 +81,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             .map(|record| (RECORD_VARIABLE, record.path())),
     );
     set_environment(&mut command, &runtime, mpi, rank, local_rank);
+    command.envs(mpi::launched_ranks().map(|ranks| (WORLD_SIZE_VARIABLE, ranks)));
     let marks = format!("/run/skep/marks-{}", std::process::id());
     File::create(&marks)?;
     command

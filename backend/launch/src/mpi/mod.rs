@@ -117,6 +117,13 @@ pub(crate) fn family_linked_by(program: &std::path::Path) -> Option<&'static str
     )
 }
 
+/// How many ranks the launcher says that it has started.
+pub(crate) fn launched_ranks() -> Option<String> {
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok())
+}
+
 /// This process's rank, and its number among those on its node.
 pub(crate) fn rank_numbers() -> Option<(u32, usize)> {
     let number = |names: [&str; 2]| {
