@@ -1,6 +1,7 @@
 //! Processes are killed, links cut and disks filled. `make test-faults` runs just these.
 
 mod clients;
+mod clocks;
 mod disks;
 mod lost_nodes;
 mod restarts;

@@ -19,6 +19,7 @@ use skep_protocol::worker::ToWorker;
 use skep_store::{Lease, Store};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::clock_watch::ClockWatch;
 use crate::feeds::Feeds;
 use crate::queue::{
     Check, Fates, Files, News, People, Queue, SetupChange, Steering, Stored, Submission, TaskReport,
@@ -27,6 +28,8 @@ use crate::slurm::Ticket;
 use crate::{Error, Result, Settings, now};
 
 const BATCH: usize = 256;
+/// Sleeping goes by a clock that nobody sets, so this bounds how late a jump of the other is noticed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// Usage that is older counts for less than a thousandth.
 const HALF_LIVES_KEPT: i64 = 10;
 
@@ -205,13 +208,18 @@ impl Owner {
 
     async fn run(mut self, mut inbox: mpsc::Receiver<Request>) {
         let mut requests = Vec::new();
+        let mut clock = ClockWatch::new();
         loop {
-            let patience = self.queue.next_deadline().since(now());
+            let patience = self.queue.next_deadline().since(now()).min(LONGEST_SLEEP);
             if tokio::time::timeout(patience, inbox.recv_many(&mut requests, BATCH)).await == Ok(0)
             {
                 return;
             }
             self.queue.set_time(now());
+            if let Some(jump_ms) = clock.jump_ms() {
+                tracing::warn!("The clock has jumped by {} s.", jump_ms / 1000);
+                self.queue.on_clock_jump(jump_ms);
+            }
             let mut answers = Vec::new();
             for (command, reply) in requests.drain(..) {
                 answers.push((reply, self.apply(command).await));

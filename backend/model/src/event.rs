@@ -366,6 +366,7 @@ impl Job {
             Event::Requeued { lost_on, .. } => {
                 (self.state, self.started_at, self.stopping) = (JobState::Queued, None, None);
                 self.placement.clear();
+                self.standing.measured_ms = None;
                 self.standing.allocation = None;
                 (self.standing.lost_on, self.standing.ready_at) = (lost_on.clone(), now);
             }

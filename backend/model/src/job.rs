@@ -266,6 +266,7 @@ impl Job {
                 lost_on: Vec::new(),
                 is_build_put_off: false,
                 allocation: None,
+                measured_ms: None,
             },
             spec,
             plan,
@@ -323,6 +324,16 @@ impl Job {
         self.standing
             .ready_at
             .max(self.plan.earliest_start.unwrap_or(self.submitted_at))
+    }
+
+    /// The end of its attempt, as usage counts it.
+    pub fn charged_until(&self) -> Option<Timestamp> {
+        match self.started_at.zip(self.standing.measured_ms) {
+            Some((start, measured_ms)) => Some(Timestamp::from_millis(
+                start.millis().saturating_add_unsigned(measured_ms),
+            )),
+            None => self.finished_at,
+        }
     }
 
     /// The allocation that it waits for or has.

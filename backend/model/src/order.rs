@@ -316,6 +316,9 @@ pub struct Standing {
     pub is_build_put_off: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Box<crate::Allocation>>,
+    /// How long the attempt ran by its nodes' timers. It is set only if the server's clock disagrees.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_ms: Option<u64>,
 }
 
 #[cfg(test)]

@@ -67,6 +67,16 @@ impl Ledger {
         *last = at.max(*last);
     }
 
+    /// Call this when the clock has been set.
+    pub fn correct_times(&mut self, corrected: impl Fn(Timestamp) -> Timestamp) {
+        for used in self.used.values_mut() {
+            used.at = corrected(used.at);
+        }
+        for turn in self.turns.values_mut().flat_map(BTreeMap::values_mut) {
+            *turn = corrected(*turn);
+        }
+    }
+
     pub(crate) fn last_turn(&self, claim: &Claim) -> Option<Timestamp> {
         self.turns
             .get(&claim.user)?

@@ -158,7 +158,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
             ..
         } = job;
         let [eligible, started, finished] =
-            [Some(job.eligible_at()), job.started_at, job.finished_at]
+            [Some(job.eligible_at()), job.started_at, job.charged_until()]
                 .map(|time| time.map(Timestamp::millis));
         let (name, group, queue, in_turn) = (
             &plan.name,

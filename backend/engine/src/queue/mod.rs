@@ -8,6 +8,7 @@
 
 mod arrays;
 mod builds;
+mod clock;
 mod configure;
 mod dependencies;
 mod dispatch;
@@ -288,6 +289,7 @@ impl Queue {
             .jobs
             .into_iter()
             .for_each(|(job, files)| queue.admit(job, files));
+        queue.bring_times_out_of_the_future();
         // The server may have stopped between a revocation and its effect on jobs.
         let revoked: Vec<_> = queue
             .members
@@ -530,12 +532,18 @@ impl Queue {
 
     /// For an attempt that has ended.
     fn charge(&mut self, job: &Job) {
-        let Some((start, end)) = job.started_at.zip(job.finished_at) else {
+        let Some((start, end)) = job.started_at.zip(job.charged_until()) else {
             return;
         };
         let core_s = f64::from(job.cores()) * end.since(start).as_secs_f64();
         let (group, policy) = (job.plan.group.as_ref(), &self.settings.scheduler);
-        Arc::make_mut(&mut self.ledger).charge(&job.owner_name, group, core_s, end, policy);
+        Arc::make_mut(&mut self.ledger).charge(
+            &job.owner_name,
+            group,
+            core_s,
+            end.min(self.now),
+            policy,
+        );
         self.passes.freed_cores += job.cores() as usize;
     }
 

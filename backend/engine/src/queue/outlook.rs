@@ -72,7 +72,10 @@ pub(super) fn pass<'a>(
                 request: (&job.plan).into(),
                 shape: job.shape.as_ref().unwrap_or(&Shape::Packed),
                 gate,
-                eligible_at: job.eligible_at(),
+                // Only an earliest start may keep a job waiting for the clock.
+                eligible_at: job
+                    .eligible_at()
+                    .min(job.plan.earliest_start.map_or(now, |start| start.max(now))),
                 array: array.map(|array| (array, limits.get(&array).copied().flatten())),
             });
         }

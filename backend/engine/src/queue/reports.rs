@@ -194,6 +194,16 @@ impl Queue {
             }
             return;
         }
+        let timers = active
+            .ends
+            .values()
+            .flatten()
+            .map(|ended| ended.result.elapsed_ms);
+        if let Some(longest_ms @ 1..) = timers.max() {
+            self.check_run_time(id, std::time::Duration::from_millis(longest_ms));
+        }
+
+        let active = self.active(id);
         if let Some(outcome) = active
             .job
             .stopping

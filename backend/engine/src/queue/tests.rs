@@ -228,3 +228,18 @@ fn users_take_turns_at_building() {
         [false, false, true]
     );
 }
+
+#[test]
+fn a_jump_of_the_clock_is_neither_usage_nor_a_nodes_silence() {
+    const DAY_S: u32 = 24 * 3600;
+    let (mut queue, task) = queue_with_job(None);
+    queue.on_disconnected(&node("b"));
+
+    queue.set_time(queue.now.plus_seconds(DAY_S + 5));
+    queue.on_clock_jump(i64::from(DAY_S) * 1000);
+    queue.expire_nodes();
+
+    let job = &queue.jobs[&task.job].job;
+    assert_eq!(queue.now.since(job.started_at.unwrap()).as_secs(), 5);
+    assert_eq!(job.stopping, None);
+}
