@@ -77,7 +77,7 @@ fn a_worker_without_privileges_runs_jobs_and_shows_what_it_cannot_enforce() {
     rings_cross(&cluster, 2);
     assert_has(
         &cluster.wait_for_node("plain", "up")["unenforced"],
-        "Memory limits are not enforced",
+        "Memory is only watched",
     );
 }
 

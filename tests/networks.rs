@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Lan, SKEP, User, program, require_root};
+use crate::harness::*;
 
 /// How many of a job's two nodes can connect to this address of the test's own.
 fn reaching(user: &User, queue: &str, address: &str) -> usize {
@@ -71,6 +71,48 @@ fn workers_on_one_machine_give_it_a_private_network_and_so_does_the_servers_own_
             cluster
                 .admin
                 .submit(json!({"nodes": 3}), &program("ring.c")),
+            "completed",
+        );
+    });
+}
+
+#[test]
+#[ignore = "it takes root"]
+fn under_unprivileged_workers_a_job_reaches_all_of_its_own_nodes_and_nothing_else() {
+    Lan::with_cluster("relayed", 1, "", |_, cluster| {
+        for name in ["plain1", "plain2"] {
+            cluster.add_unprivileged_worker(name, 0o666, &[]);
+        }
+        let user = &cluster.admin;
+        user.set(
+            "queues/plain",
+            json!({"name": "plain", "nodes": ["plain1", "plain2"]}),
+        )
+        .expect(200);
+        user.set(
+            "queues/fast",
+            json!({"name": "fast", "nodes": ["plain1", "plain2"], "host_network": true}),
+        )
+        .expect(200);
+        assert_eq!(
+            ["plain", "fast"].map(|queue| reaching(user, queue, "10.77.0.1:8080")),
+            [0, 2]
+        );
+
+        // The third node is a root worker's on another host, and in a ring the two others talk directly.
+        for mpi in MPIS {
+            user.ends(
+                user.submit(
+                    json!({"nodes": 3, "ranks": 6, "mpi": mpi}),
+                    &program("ring.c"),
+                ),
+                "completed",
+            );
+        }
+
+        let write_and_compare = "head -c 50M /dev/urandom >sent; mpirun bash -c 'cp sent $(hostname)'; cmp plain1 plain2 && rm *";
+        user.ends(
+            user.submit_spec(json!({"nodes": 2, "queue": "plain", "command": write_and_compare})),
             "completed",
         );
     });

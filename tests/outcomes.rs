@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Cluster, assert_has, program};
+use crate::harness::*;
 
 #[test]
 fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
@@ -216,4 +216,27 @@ fn a_command_ends_with_its_exit_code_and_an_unfinished_line_is_kept() {
         42
     );
     assert_eq!(cluster.admin.log(id), "no newline");
+}
+
+#[test]
+#[ignore = "it takes root"]
+fn without_a_cgroup_a_job_past_its_memory_is_still_stopped() {
+    require_root();
+    let mut cluster = Cluster::with_workers(0, "");
+    cluster.add_unprivileged_worker("plain", 0o666, &[]);
+    let user = &cluster.admin;
+    let run = |line: &str| {
+        user.submit_spec(json!({"memory_mb": 64, "time_limit_s": 60, "command": line}))
+    };
+
+    user.ends(
+        run("python3 -c 'import time; held = b\"x\" * (200 << 20); time.sleep(50)'"),
+        "memory_limit",
+    );
+    user.ends(
+        run("head -c 200M /dev/zero >/dev/shm/held; sleep 50"),
+        "memory_limit",
+    );
+    // Pages that processes share count once.
+    user.ends(run("python3 -c 'import os, time; held = b\"x\" * (30 << 20); os.fork(); os.fork(); time.sleep(1)'"), "completed");
 }

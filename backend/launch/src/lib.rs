@@ -20,6 +20,7 @@ mod inside;
 mod line;
 mod mpi;
 mod nursery;
+mod relay;
 mod remote_folders;
 mod runtime;
 mod sandbox;
@@ -36,6 +37,7 @@ pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
 pub use nursery::Nursery;
+pub use relay::try_relaying;
 pub use remote_folders::try_mounting;
 pub use sandbox::hand_over;
 pub use setup::USER;
@@ -50,6 +52,8 @@ const RSH: &str = "skep-rsh";
 const WATCHER: &str = "skep-watcher";
 const FILE_SERVER: &str = "skep-files";
 const FILE_CLIENT: &str = "skep-mount";
+const RELAY: &str = "skep-relay";
+const RELAY_TRIAL: &str = "skep-relay-trial";
 const MOUNT_TRIAL: &str = "skep-mount-trial";
 /// Our stand-ins for what a script expects of a cluster.
 const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
@@ -68,6 +72,8 @@ pub fn run_helper() -> Option<ExitCode> {
         FILE_SERVER => inside::file_server::main,
         FILE_CLIENT => remote_folders::main,
         MOUNT_TRIAL => remote_folders::trial,
+        RELAY => relay::main,
+        RELAY_TRIAL => relay::trial,
         MODULE => inside::module::main,
         "mpirun" | "mpiexec" => inside::mpirun::main,
         "srun" => inside::mpirun::srun,
@@ -79,7 +85,27 @@ pub fn run_helper() -> Option<ExitCode> {
     }))
 }
 
-/// Of all processes that this one has waited for, or that those have.
+/// Runs a helper that only tries something out. Returns what it said if it failed.
+fn run_trial(name: &str, args: &[&Path]) -> Result<(), String> {
+    use std::os::unix::process::CommandExt;
+    let mut command = std::process::Command::new("/proc/self/exe");
+    let output = command
+        .arg0(name)
+        .args(args)
+        .output()
+        .map_err(|error| error.to_string())?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    Err(said
+        .trim_start_matches(name)
+        .trim_start_matches(':')
+        .trim()
+        .to_owned())
+}
+
+/// The processor time of all processes that this one has waited for, or that those have.
 fn children_cpu_ms() -> u64 {
     let own = <procfs::process::Stat as procfs::FromRead>::from_file("/proc/self/stat");
     own.map_or(0, |own| {

@@ -9,13 +9,13 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
-use skep_files::{ClientOptions, Endpoint, FuseMount, Remote};
-use skep_model::FileServer;
+use skep_files::{ClientOptions, FuseMount, Remote};
+use skep_model::Endpoint;
 
 use crate::line::Line;
 use crate::{FILE_CLIENT, MOUNT_TRIAL, TaskFolder};
@@ -32,7 +32,7 @@ enum ToClient {
     Start {
         host_uid: Option<u32>,
     },
-    Connect(FileServer),
+    Connect(Endpoint),
 }
 
 pub(crate) struct RemoteFolders {
@@ -75,7 +75,7 @@ impl RemoteFolders {
     }
 
     /// File calls wait until this has been called.
-    pub fn connect(&self, server: &FileServer) -> io::Result<()> {
+    pub fn connect(&self, server: &Endpoint) -> io::Result<()> {
         self.line.send(&ToClient::Connect(server.clone()), &[])
     }
 }
@@ -137,9 +137,9 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                     });
                 }
             }
-            ToClient::Connect(FileServer { address, secret }) => {
+            ToClient::Connect(Endpoint { address, secret }) => {
                 for remote in &remotes {
-                    remote.set_endpoint(Endpoint {
+                    remote.set_endpoint(skep_files::Endpoint {
                         address,
                         secret: secret.clone(),
                     });
@@ -153,18 +153,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
 /// Finds out whether this machine lets the caller mount FUSE. The mount covers `folder`, but only
 /// for a process that ends at once.
 pub fn try_mounting(folder: &Path) -> Result<(), String> {
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0(MOUNT_TRIAL).arg(folder).stdin(Stdio::null());
-    let output = command.output().map_err(|error| error.to_string())?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(said
-        .trim_start_matches(MOUNT_TRIAL)
-        .trim_start_matches(':')
-        .trim()
-        .to_owned())
+    crate::run_trial(MOUNT_TRIAL, &[folder])
 }
 
 pub(crate) fn trial() -> anyhow::Result<ExitCode> {

@@ -14,6 +14,7 @@ use skep_model::{Mount, Phase, Task, Work};
 use skep_sandbox::{Limits, Network, Overlay, Sandbox};
 
 use crate::image::BIN;
+use crate::relay::Relay;
 use crate::remote_folders::RemoteFolders;
 use crate::setup::{JOB_EXPORT, SCRATCH_EXPORT, exports, process_limit};
 use crate::wire::Channel;
@@ -33,6 +34,7 @@ pub(crate) struct Running {
     pub init: Channel,
     /// Present on a node that mounts the first node's folders.
     pub remote_folders: Option<RemoteFolders>,
+    pub relay: Option<Relay>,
 }
 
 /// The host's id under which a root worker runs the task.
@@ -48,48 +50,49 @@ fn host_uid(task: &Task) -> Option<u32> {
 }
 
 /// In a private network, the task's hosts get their addresses there.
-pub(crate) fn enter_network(task: &mut Task) -> anyhow::Result<Network> {
+fn enter_network(task: &mut Task) -> anyhow::Result<(Network, Option<Relay>)> {
+    let host_uid = host_uid(task);
     let Work::Run {
         hosts,
         index,
         tunnels,
+        is_relayed,
         ..
     } = &mut task.work
     else {
-        return Ok(Network::None);
+        return Ok((Network::None, None));
     };
-    if tunnels.is_empty() {
-        return Ok(if hosts.len() > 1 {
-            Network::Host
-        } else {
-            Network::None
-        });
+    let mut relay = None;
+    if *is_relayed {
+        relay = Some(Relay::enter(hosts, *index, host_uid).context("making its private network")?);
+    } else if !tunnels.is_empty() {
+        // A lost attempt may still be sending, and must not reach the next.
+        let id = task.id.job.0 as u64 * 4 + u64::from(task.id.attempt % 4);
+        let overlay = Overlay {
+            id,
+            ends: tunnels,
+            own: *index,
+        };
+        overlay.enter().with_context(|| {
+            format!(
+                "making its private network on UDP port {}",
+                tunnels[*index].port()
+            )
+        })?;
+    } else if hosts.len() > 1 {
+        return Ok((Network::Host, None));
+    } else {
+        return Ok((Network::None, None));
     }
-    // A lost attempt may still be sending, and must not reach the next.
-    let id = task.id.job.0 as u64 * 4 + u64::from(task.id.attempt % 4);
-    let overlay = Overlay {
-        id,
-        ends: tunnels,
-        own: *index,
-    };
-    overlay.enter().with_context(|| {
-        format!(
-            "making its private network on UDP port {}",
-            tunnels[*index].port()
-        )
-    })?;
-    hosts
-        .iter_mut()
-        .enumerate()
-        .for_each(|(end, host)| host.address = Overlay::address(end).into());
-    Ok(Network::Overlay)
+
+    for (end, host) in hosts.iter_mut().enumerate() {
+        host.address = Overlay::address(end).into();
+    }
+    Ok((Network::Overlay, relay))
 }
 
-pub(crate) fn start(
-    folder: &TaskFolder,
-    assignment: &mut Assignment,
-    network: Network,
-) -> anyhow::Result<Running> {
+pub(crate) fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<Running> {
+    let (network, relay) = enter_network(&mut assignment.task)?;
     let Assignment {
         task,
         node,
@@ -173,6 +176,7 @@ pub(crate) fn start(
         bubblewrap,
         init: Channel::new(ours),
         remote_folders,
+        relay,
     })
 }
 

@@ -36,6 +36,8 @@ pub(crate) struct Setup {
     pub copies: [Option<String>; 2],
     pub processes: u32,
     pub stack_mb: Option<u64>,
+    /// The memory limit, if init has to enforce it for lack of a cgroup.
+    pub watched_memory_mb: Option<u64>,
     pub low_priority: bool,
     /// Jobs run under different user ids, and must still be able to change each other's shared files.
     pub shares_files: bool,
@@ -160,6 +162,8 @@ impl Setup {
             processes: process_limit(task),
             served_folders: served_folders(task),
             stack_mb: None,
+            watched_memory_mb: (!assignment.cgroup.limits_memory())
+                .then_some(task.limits.memory_mb),
             low_priority: false,
             shares_files: task.mounts.iter().any(|mount| mount.writable),
             may_keep_sandbox: matches!(&task.work, Work::Run { member: Some(_), hosts, .. } if hosts.len() == 1),

@@ -22,6 +22,7 @@ use skep_model::{
 };
 
 use crate::guard::Guard;
+use crate::relay::Relay;
 use crate::remote_folders::RemoteFolders;
 use crate::sandbox::Running;
 use crate::setup::Setup;
@@ -55,9 +56,10 @@ pub(crate) fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<Exit
         let mut supervisor = Supervisor::new(&assignment, &listener)?;
         let followed = supervisor.run(&mut assignment, &mut sandbox);
         supervisor.remote_folders = None;
+        supervisor.relay = None;
         let mut result = supervisor.seen.clone();
         let refused_forks = assignment.cgroup.refused_forks();
-        result.out_of_memory = assignment.cgroup.ran_out_of_memory();
+        result.out_of_memory |= assignment.cgroup.ran_out_of_memory();
         let is_spotless =
             refused_forks == 0 && !result.out_of_memory && supervisor.stage == Stage::Running;
         let idle_cpu_ms = supervisor
@@ -116,6 +118,7 @@ struct Supervisor<'a> {
     remote_starts: HashSet<u64>,
     /// Dropping it fails every file call that is waiting, so that its process can be killed.
     remote_folders: Option<RemoteFolders>,
+    relay: Option<Relay>,
     /// Set when init has said that the sandbox can take another task.
     idle_cpu_ms: Option<u64>,
 }
@@ -146,6 +149,7 @@ impl<'a> Supervisor<'a> {
             seen: TaskResult::of(Ending::Stopped),
             remote_starts: HashSet::new(),
             remote_folders: None,
+            relay: None,
             idle_cpu_ms: None,
         })
     }
@@ -165,15 +169,14 @@ impl<'a> Supervisor<'a> {
         let Running {
             init,
             remote_folders,
+            relay,
             ..
         } = match sandbox {
             Some(kept) => kept,
-            None => {
-                let network = sandbox::enter_network(&mut assignment.task)?;
-                sandbox.insert(sandbox::start(&self.folder, assignment, network)?)
-            }
+            None => sandbox.insert(sandbox::start(&self.folder, assignment)?),
         };
         self.remote_folders = remote_folders.take();
+        self.relay = relay.take();
         init.send(&ToInit::Setup(Box::new(Setup::new(assignment)?)))?;
         self.follow(
             init,
@@ -229,6 +232,9 @@ impl<'a> Supervisor<'a> {
                 messages
                     .into_iter()
                     .for_each(|message| self.record(message));
+                if self.seen.out_of_memory {
+                    self.advance(init, Stage::Killing, Ending::Stopped)?;
+                }
                 if (1..self.spool.printed_bytes()).contains(&self.limits.printed_bytes) {
                     self.kill_for(
                         init,
@@ -288,12 +294,15 @@ impl<'a> Supervisor<'a> {
             .checked_sub(Duration::from_secs(lead_s.into()))
     }
 
-    /// Takes over the first node's clock, and connects to its folders.
+    /// Takes over the first node's clock, and connects to its network and its folders.
     fn follow_first_node(&mut self, start: &RemoteStart) -> io::Result<()> {
         if self.stage == Stage::Running {
             let time_limit = Duration::from_secs(self.limits.time_s.into());
             let time_left = time_limit.saturating_sub(Duration::from_millis(start.elapsed_ms));
             self.deadline = self.deadline.min(Instant::now() + time_left);
+        }
+        if let (Some(relay), Some(first)) = (&self.relay, &start.relay) {
+            relay.join(first)?;
         }
         match (&self.remote_folders, &start.file_server) {
             (Some(folders), Some(server)) => folders.connect(server),
@@ -414,6 +423,7 @@ impl<'a> Supervisor<'a> {
 
     fn record(&mut self, message: FromInit) {
         match message {
+            FromInit::OutOfMemory => self.seen.out_of_memory = true,
             FromInit::Begun => self.seen.has_begun = true,
             FromInit::Output(chunk) => self.spool.output(chunk),
             FromInit::Idle { cpu_ms } => self.idle_cpu_ms = Some(cpu_ms),
@@ -437,8 +447,10 @@ impl<'a> Supervisor<'a> {
             }
             FromInit::RemoteStart(start) => {
                 let elapsed_ms = self.started.elapsed().as_millis() as u64;
+                let relay = self.relay.as_ref().and_then(|relay| relay.endpoint.clone());
                 self.spool.report(&Report::RemoteStart(RemoteStart {
                     elapsed_ms,
+                    relay,
                     ..start
                 }));
             }

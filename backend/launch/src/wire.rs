@@ -52,6 +52,8 @@ pub(crate) enum ToInit {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum FromInit {
     Begun,
+    /// The task has passed its memory limit, which no cgroup holds it to.
+    OutOfMemory,
     Output(Chunk),
     RankFailed(RankEnd),
     RankWasSerial,

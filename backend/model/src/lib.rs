@@ -49,7 +49,7 @@ pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
-    Ending, Excess, Exit, Failure, FileServer, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit,
+    Ending, Endpoint, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit,
     RemoteStart, Report, Task, TaskId, TaskLimits, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};

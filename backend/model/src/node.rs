@@ -134,7 +134,10 @@ pub struct Machine {
     pub fault: Option<String>,
     /// A sentence for each limit that it cannot enforce.
     pub unenforced: Vec<String>,
-    /// Only if it can give jobs a private network.
+    /// It can give jobs no private network, so only a queue with `host_network` joins it to other nodes.
+    #[serde(default)]
+    pub lacks_private_network: bool,
+    /// Only if its kernel can carry a job's private network.
     pub tunnel: Option<Tunnel>,
     /// Machines stored before format 4 lack this, until their workers connect again.
     #[serde(default = "presumed_sharing")]

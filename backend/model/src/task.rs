@@ -167,7 +167,10 @@ pub enum Work {
         cores: u32,
         /// No other worker uses this node's processors.
         cores_are_own: bool,
-        /// Where each of `hosts` takes in the job's private network. Empty if it uses the nodes' own.
+        /// The job's private network is relayed in user space. Without this or `tunnels`, it uses the nodes' own.
+        #[serde(default)]
+        is_relayed: bool,
+        /// Where each of `hosts` takes in the job's private network, if the kernel carries that.
         #[serde(default)]
         tunnels: Vec<SocketAddrV4>,
         /// The job's folders are on storage that all of `hosts` have. Otherwise the first serves them.
@@ -274,15 +277,18 @@ pub struct RemoteStart {
     /// Nothing runs on the other nodes before such a request, so it also tells them where the job's
     /// folders are served.
     #[serde(default)]
-    pub file_server: Option<FileServer>,
+    pub file_server: Option<Endpoint>,
+    /// Where the first node's relay listens, if the job's network is relayed.
+    #[serde(default)]
+    pub relay: Option<Endpoint>,
     /// How long the job had been running. The other nodes set their clocks by it.
     #[serde(default)]
     pub elapsed_ms: u64,
 }
 
-/// Where a job's first node serves its folders, and the secret that it asks for.
+/// Where a job's first node offers something to the others, and the secret that it asks for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileServer {
+pub struct Endpoint {
     pub address: SocketAddr,
     pub secret: String,
 }

@@ -43,7 +43,7 @@ pub fn can_be_mounted(folder: &Path) -> bool {
 pub enum Network {
     /// A private loopback interface.
     None,
-    /// The [`crate::Overlay`] that the caller has entered.
+    /// The private network between machines that the caller has entered.
     Overlay,
     /// The host's, with any InfiniBand devices.
     Host,
@@ -95,7 +95,18 @@ impl Sandbox<'_> {
         let enter = move || {
             doors.iter_mut().try_for_each(|door| door.write_all(b"0"))?;
             cpus.as_deref().map(crate::pin_to).transpose()?;
-            host_uid.map_or(Ok(()), |uid| give_up_root(&base, uid, network))
+            if host_uid.is_some() || network == Network::Overlay {
+                crate::enter_private_mounts()?;
+            }
+            if network == Network::Overlay {
+                // It shows the interfaces of the namespace in which it was mounted, and MPICH looks there.
+                let flags = MountFlags::RDONLY
+                    | MountFlags::NOSUID
+                    | MountFlags::NODEV
+                    | MountFlags::NOEXEC;
+                mount("sysfs", "/sys", "sysfs", flags, None)?;
+            }
+            host_uid.map_or(Ok(()), |uid| give_up_root(&base, uid))
         };
         #[allow(unsafe_code)]
         // SAFETY: the caller has one thread, so the forked child holds no lock of another's.
@@ -210,13 +221,8 @@ pub fn can_disable_user_namespaces() -> bool {
 }
 
 /// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.
-fn give_up_root(base: &Path, id: u32, network: Network) -> io::Result<()> {
-    crate::enter_private_mounts()?;
+fn give_up_root(base: &Path, id: u32) -> io::Result<()> {
     mount_bind_recursive(base, NEUTRAL_BASE)?;
-    if network == Network::Overlay {
-        // It shows the interfaces of the namespace in which it was mounted, and MPICH looks there.
-        mount("sysfs", "/sys", "sysfs", MountFlags::RDONLY, None)?;
-    }
     become_user(id)
 }
 

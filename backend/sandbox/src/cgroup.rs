@@ -87,6 +87,10 @@ impl Cgroup {
         })
     }
 
+    pub fn limits_memory(&self) -> bool {
+        self.place(Controller::Memory).is_some()
+    }
+
     pub fn is_version_2(&self) -> bool {
         self.places.iter().any(|place| place.unified)
     }

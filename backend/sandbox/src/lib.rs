@@ -6,6 +6,8 @@ mod cgroup;
 mod hierarchy;
 mod mounts;
 mod overlay;
+mod packet_socket;
+mod relayed_network;
 mod system_calls;
 
 pub use bubblewrap::{
@@ -16,6 +18,8 @@ pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;
 pub use mounts::enter_private_mounts;
 pub use overlay::Overlay;
+pub use packet_socket::{FrameRing, MAX_FRAME_BYTES};
+pub use relayed_network::{destination_of, enter_relayed_network};
 pub use system_calls::filter_system_calls;
 
 /// The processors that this process may run on.

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
-const INTERFACE: &str = "job0";
+pub(crate) const INTERFACE: &str = "job0";
 /// Nothing else is in the namespace, so this can clash with no address of the site's.
 const SUBNET: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 0);
 /// The outer IP and UDP headers, VXLAN's, and the inner Ethernet header.
@@ -142,7 +142,7 @@ fn path_to(peer: SocketAddrV4) -> io::Result<(Ipv4Addr, u32)> {
 }
 
 /// One of iproute2's tools, with a command on each line.
-fn run(tool: &str, lines: &str) -> io::Result<()> {
+pub(crate) fn run(tool: &str, lines: &str) -> io::Result<()> {
     let mut command = Command::new(tool);
     command
         .args(["-batch", "-"])
@@ -151,6 +151,13 @@ fn run(tool: &str, lines: &str) -> io::Result<()> {
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .stderr(Stdio::piped());
+    if !rustix::process::geteuid().is_root() {
+        #[allow(unsafe_code)]
+        // SAFETY: the function makes only system calls, so it takes no lock in the forked child.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut command, keep_network_rights);
+        }
+    }
     let mut child = command
         .spawn()
         .map_err(|error| io::Error::other(format!("iproute2's {tool}: {error}")))?;
@@ -169,4 +176,18 @@ fn run(tool: &str, lines: &str) -> io::Result<()> {
         ))
     };
     output.status.success().then_some(()).ok_or_else(refusal)
+}
+
+/// A program that an ordinary user starts would lose the rights that come with a new user namespace.
+fn keep_network_rights() -> io::Result<()> {
+    use rustix::thread::{
+        CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities,
+    };
+    let mut sets = capabilities(None)?;
+    sets.inheritable |= CapabilitySet::NET_ADMIN;
+    set_capabilities(None, sets)?;
+    Ok(configure_capability_in_ambient_set(
+        CapabilitySet::NET_ADMIN,
+        true,
+    )?)
 }

@@ -120,11 +120,8 @@ async fn describe(
         boot_id: procfs::sys::kernel::random::boot_id()?.trim().to_owned(),
         cpus: node.cpus.clone(),
         address,
-        tunnel: node
-            .tunnel_port
-            .as_ref()
-            .ok()
-            .map(|&port| Tunnel { port, addresses }),
+        tunnel: node.tunnel_port.map(|port| Tunnel { port, addresses }),
+        lacks_private_network: node.relaying.is_err(),
         sharing: node.sharing(),
         seat: node.seat,
         processor: machine::processor(),

@@ -291,9 +291,9 @@ fn folder_sharing(node: &Node) -> Result<String, String> {
 }
 
 fn lacking_network(node: &Node) -> Option<String> {
-    let cause = node.tunnel_port.as_ref().err()?;
+    let cause = node.relaying.as_ref().err()?;
     Some(format!(
-        "A job on several nodes can reach what they can: the worker cannot make a private network ({cause})."
+        "It takes only one-node jobs unless all of its queues have host_network, since it cannot make a private network ({cause}). Install iproute2, load the veth module, and restart the worker."
     ))
 }
 
@@ -301,7 +301,7 @@ fn lacking_cgroups(node: &Node) -> impl Iterator<Item = String> {
     // Processes are also limited without a cgroup, and a build's share of the processor hardly matters.
     let lack = |(controller, cause): &(Controller, std::io::Error)| match controller {
         Controller::Memory => Some(format!(
-            "Memory limits are not enforced: the worker has no memory cgroup ({cause})."
+            "Memory is only watched, so a job can pass its limit for a moment: the worker has no memory cgroup ({cause})."
         )),
         Controller::Cpuset => Some(format!(
             "A job can leave its own cores: the worker has no cpuset cgroup ({cause})."
@@ -395,6 +395,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             cores: 1,
             cores_are_own: false,
             tunnels: Vec::new(),
+            is_relayed: false,
             is_on_shared_storage: false,
         },
     };

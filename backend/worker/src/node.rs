@@ -63,8 +63,10 @@ pub(crate) struct Node {
     pub cgroup: Cgroup,
     /// Why each missing controller cannot be used.
     pub cgroup_faults: Vec<(Controller, io::Error)>,
-    /// Or why it cannot give jobs a private network.
-    pub tunnel_port: io::Result<u16>,
+    /// Present if the kernel can carry jobs' private networks, which takes root.
+    pub tunnel_port: Option<u16>,
+    /// Whether it can relay such a network itself, or why not.
+    pub relaying: Result<(), String>,
     /// Whether it can mount another node's folder, or why not.
     pub mounting: Result<(), String>,
     pub storage: Option<SharedStorage>,
@@ -116,14 +118,13 @@ impl Node {
         let group = format!("skep-{:.12}", own.to_hex().as_str());
         let own_port =
             FIRST_TUNNEL_PORT + u16::from_le_bytes([own.as_bytes()[0], own.as_bytes()[1]]) % 10_000;
-        let tunnel_port = match rustix::process::geteuid().is_root() {
-            true => skep_sandbox::Overlay::try_out()
-                .map(|()| options.tunnel_port.map_or(own_port, u16::from)),
-            false => Err(io::Error::other("it does not run as root")),
-        };
+        let can_tunnel =
+            rustix::process::geteuid().is_root() && skep_sandbox::Overlay::try_out().is_ok();
+        let tunnel_port = can_tunnel.then(|| options.tunnel_port.map_or(own_port, u16::from));
         let (cgroup, cgroup_faults) = Cgroup::parent(&group, memory_mb);
         let node = Self {
             nursery: Nursery::new(&work).into(),
+            relaying: skep_launch::try_relaying(),
             mounting: skep_launch::try_mounting(&work),
             storage: options
                 .shared_storage
@@ -161,10 +162,10 @@ impl Node {
         if skep_sandbox::allowed_cpus()?.len() != self.cores as usize {
             self.cpus.clear();
         }
-        let tunnel_port = Err(io::Error::other("it is Slurm's"));
+
         Ok(Self {
             seat: Some(seat),
-            tunnel_port,
+            tunnel_port: None,
             ..self
         })
     }

@@ -118,7 +118,7 @@ impl Queue {
             .filter(|(_, member)| member.link != Link::Revoked)
             .filter_map(|(name, member)| {
                 let machine = member.machine.as_ref()?;
-                Some(Node {
+                let mut node = Node {
                     name: name.clone(),
                     cores: machine.cores,
                     memory_mb: machine.memory_mb,
@@ -128,7 +128,16 @@ impl Queue {
                     sharing: machine.sharing,
                     is_up: member.takes_work(),
                     is_away: member.is_sound() && matches!(member.link, Link::Unknown { .. }),
-                })
+                };
+                let mut own_queues = setup
+                    .queues
+                    .iter()
+                    .filter(|queue| !queue.is_slurms() && node.is_among(&queue.nodes));
+                if machine.lacks_private_network && own_queues.any(|queue| !queue.host_network) {
+                    // The scheduler then joins it to no other node.
+                    node.sharing = skep_model::Sharing::default();
+                }
+                Some(node)
             });
         let reserved = setup.reservations.iter().map(|terms| Reserved {
             terms: terms.clone(),

@@ -154,6 +154,7 @@ impl Queue {
                 printed_bytes: RUNAWAY_OUTPUT * bytes(settings.output_limit_mb),
                 ..build_limits
             };
+            let tunnels = self.tunnels(job);
             task.work = Work::Run {
                 launch: plan.launch.clone(),
                 args: plan.args.clone(),
@@ -168,7 +169,8 @@ impl Queue {
                 index,
                 cores: part.cores,
                 cores_are_own: self.has_its_processors_to_itself(node),
-                tunnels: self.tunnels(job).unwrap_or_default(),
+                is_relayed: self.has_private_network(job) && tunnels.is_none(),
+                tunnels: tunnels.unwrap_or_default(),
                 is_on_shared_storage: self.is_on_shared_storage(job),
             };
         }
@@ -191,14 +193,18 @@ impl Queue {
                 .is_some()
     }
 
-    /// Where each of the job's nodes takes in its private network, if it is to have one.
-    fn tunnels(&self, job: &Job) -> Option<Vec<SocketAddrV4>> {
+    fn has_private_network(&self, job: &Job) -> bool {
         let queue = self
             .setup
             .queues
             .iter()
             .find(|queue| queue.name == job.plan.needs.queue);
-        if job.placement.len() < 2 || queue.is_some_and(|queue| queue.host_network) {
+        job.placement.len() > 1 && !queue.is_some_and(|queue| queue.host_network)
+    }
+
+    /// Where each of the job's nodes takes in its private network, if all of their kernels can carry it.
+    fn tunnels(&self, job: &Job) -> Option<Vec<SocketAddrV4>> {
+        if !self.has_private_network(job) {
             return None;
         }
         let end = |part: &skep_model::Part| {

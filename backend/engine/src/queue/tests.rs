@@ -172,6 +172,7 @@ fn remote_starts_and_exits_are_repeated_to_a_node_that_was_away() {
     let start = || {
         TaskReport::RemoteStart(RemoteStart {
             file_server: None,
+            relay: None,
             elapsed_ms: 0,
             id: 1,
             node: node("b"),

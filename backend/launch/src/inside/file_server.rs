@@ -14,7 +14,7 @@ use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use skep_files::{Export, Input, Server};
-use skep_model::FileServer;
+use skep_model::Endpoint;
 
 use crate::FILE_SERVER;
 use crate::image::BIN;
@@ -29,7 +29,7 @@ pub(crate) struct ServedFolder {
 }
 
 /// Starts the server, and returns its process id once it is ready.
-pub(super) fn start(folders: &[ServedFolder]) -> anyhow::Result<(u32, FileServer)> {
+pub(super) fn start(folders: &[ServedFolder]) -> anyhow::Result<(u32, Endpoint)> {
     let mut command = Command::new(format!("{BIN}/{FILE_SERVER}"));
     // Its own process group keeps it from a script's "kill 0".
     command
@@ -69,7 +69,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mut random = [0; 24];
     getrandom::fill(&mut random).map_err(anyhow::Error::msg)?;
     let listener = TcpListener::bind((runtime.network.address, 0))?;
-    let endpoint = FileServer {
+    let endpoint = Endpoint {
         address: listener.local_addr()?,
         secret: hex::encode(random),
     };

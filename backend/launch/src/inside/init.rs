@@ -15,11 +15,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use rustix::process::{DumpableBehavior, Pid, Signal};
-use skep_model::{Chunk, Exit, FileServer, RemoteExit, RemoteStart, SignalTarget, Stream};
+use skep_model::{Chunk, Endpoint, Exit, RemoteExit, RemoteStart, SignalTarget, Stream};
 use skep_sandbox::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR};
 
 use super::capture::Capture;
 use super::leavings::leavings;
+use super::memory_watch::MemoryWatch;
 use super::refused_writes::RefusedWrites;
 use super::watcher::WatcherLink;
 use super::{Call, Line, SOCKET, file_server, plain, processes};
@@ -76,6 +77,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                 .then(WatcherLink::listen)
                 .transpose()?,
             refused_writes: RefusedWrites::new(setup.runtime.has_scratch),
+            memory: setup.watched_memory_mb.map(MemoryWatch::new),
             setup,
             file_server: None,
             callers: Vec::new(),
@@ -124,8 +126,9 @@ struct Init<'a> {
     listener: OwnedFd,
     watcher: Option<WatcherLink>,
     setup: Setup,
-    file_server: Option<FileServer>,
+    file_server: Option<Endpoint>,
     refused_writes: RefusedWrites,
+    memory: Option<MemoryWatch>,
     callers: Vec<Line>,
     captures: Vec<Capture>,
     children: HashMap<u32, Purpose>,
@@ -151,6 +154,7 @@ impl Init<'_> {
         .chain(self.callers.iter().map(|caller| caller.0.as_fd()))
         .chain(self.watcher.as_ref().map(WatcherLink::fd));
         let deadlines = self.captures.iter().filter_map(|capture| capture.due);
+        let deadlines = deadlines.chain(self.memory.as_ref().map(|memory| memory.due));
         let ready = wait_readable(
             fds,
             deadlines
@@ -175,6 +179,9 @@ impl Init<'_> {
             }
         }
         self.forward_output(captures_ready)?;
+        if self.memory.take_if(MemoryWatch::is_over_limit).is_some() {
+            self.supervisor.send(&FromInit::OutOfMemory)?;
+        }
         for (caller, &ready) in std::mem::take(&mut self.callers)
             .into_iter()
             .zip(callers_ready)
@@ -581,6 +588,7 @@ impl Init<'_> {
                     mpi,
                     line,
                     file_server: self.file_server.clone(),
+                    relay: None,
                     elapsed_ms: 0,
                 }));
             }

@@ -5,6 +5,7 @@ pub(crate) mod file_server;
 pub(crate) mod init;
 mod leavings;
 mod locate;
+mod memory_watch;
 pub(crate) mod module;
 pub(crate) mod mpirun;
 mod plain;

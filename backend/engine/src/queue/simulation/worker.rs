@@ -136,6 +136,7 @@ impl Worker {
                     mpi: String::new(),
                     line: "orted".into(),
                     file_server: None,
+                    relay: None,
                     elapsed_ms: 0,
                 };
                 spool.push(ToServer::RemoteStart { task: id, start });
