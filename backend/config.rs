@@ -76,7 +76,7 @@ fn parse(text: &str) -> anyhow::Result<Config> {
         Spanned::new(whole.span(), DeTable::from_iter(entries)).into_deserializer()
     };
     let process = Process::deserialize(only(true)).map_err(placed)?;
-    let settings = Settings::deserialize(only(false)).map_err(placed)?;
+    let mut settings = Settings::deserialize(only(false)).map_err(placed)?;
     let own = [
         Some(whole.get_ref()),
         whole
@@ -106,14 +106,17 @@ fn parse(text: &str) -> anyhow::Result<Config> {
         .and_then(|mounts| mounts.get_ref().as_array())
         .into_iter()
         .flatten();
+    for mount in &mut settings.mounts {
+        mount.writable |= mount.private;
+    }
     for (mount, place) in settings.mounts.iter().zip(places) {
-        check_mount(&mount.path)
+        check_mount(&mount.path, &settings.mounts)
             .map_err(|fault| at(text, place.get_ref().get("path").map(Spanned::span), fault))?;
     }
     Ok(Config { process, settings })
 }
 
-fn check_mount(path: &Path) -> anyhow::Result<()> {
+fn check_mount(path: &Path, all: &[skep_model::Mount]) -> anyhow::Result<()> {
     let is_plain =
         path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
     ensure!(
@@ -125,6 +128,13 @@ fn check_mount(path: &Path) -> anyhow::Result<()> {
         skep_launch::can_be_mounted(path),
         "a mount cannot be at {}, which jobs have their own of",
         path.display()
+    );
+    let overlaps =
+        |other: &&skep_model::Mount| other.path.starts_with(path) || path.starts_with(&other.path);
+    let overlapping: Vec<_> = all.iter().filter(overlaps).collect();
+    ensure!(
+        overlapping.len() == 1 || !overlapping.iter().any(|mount| mount.private),
+        "a private mount may be neither inside another mount nor around one, which would show its folders to all"
     );
     Ok(())
 }

@@ -93,14 +93,13 @@ fn a_job_has_no_privilege_and_nothing_of_the_workers_environment() {
 
 #[test]
 #[ignore = "it takes root"]
-fn under_a_root_worker_each_running_job_has_a_user_id_of_its_own() {
+fn under_a_root_worker_each_user_has_a_user_id_of_their_own() {
     require_root();
     let cluster = Cluster::start();
-    let user = &cluster.admin;
-    let jobs = ["uid-a", "uid-b"].map(|name| {
-        let id = user.submit_spec(json!({"command": format!("exec -a {} sleep 60", marker(name))}));
-        (
-            id,
+    let [ada, eve] = ["ada", "eve"].map(|name| cluster.user(name));
+    let [first, second, other] =
+        [(&ada, "uid-a"), (&ada, "uid-b"), (&eve, "uid-c")].map(|(user, name)| {
+            user.submit_spec(json!({"command": format!("exec -a {} sleep 60", marker(name))}));
             wait_for("its process", || {
                 Some(
                     processes_with(&format!("{}\x0060", marker(name)))
@@ -109,17 +108,12 @@ fn under_a_root_worker_each_running_job_has_a_user_id_of_its_own() {
                         .ok()?
                         .uid(),
                 )
-            }),
-        )
-    });
-    assert!(
-        jobs[0].1 != jobs[1].1 && jobs.iter().all(|(_, uid)| *uid > 1_000_000),
-        "{jobs:?}"
-    );
-    for (id, _) in jobs {
-        user.cancel(id);
-        user.ends(id, "cancelled");
-    }
+            })
+        });
+    assert_eq!(first, second);
+    assert_ne!(first, other);
+    assert!(first.min(other) > 1_000_000);
+    cluster.admin.clear_queue();
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod isolation;
 mod listing;
 mod logins;
 mod mail;
+mod mounts;
 mod mpis;
 mod networks;
 mod nodes;

@@ -26,6 +26,7 @@ mod runtime;
 mod sandbox;
 mod setup;
 mod shared_inputs;
+mod shared_mounts;
 mod spool;
 mod supervisor;
 mod wire;

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use skep_model::{Mount, Phase, Task, Work};
+use anyhow::Context;
+use skep_model::{Phase, Task, Work};
 use skep_sandbox::{Limits, Network, Overlay, Sandbox};
 
 use crate::image::BIN;
@@ -20,13 +20,9 @@ use crate::setup::{JOB_EXPORT, SCRATCH_EXPORT, exports, process_limit};
 use crate::wire::Channel;
 use crate::{Assignment, INIT, TaskFolder};
 
-/// A job's host uid is this plus its supervisor's pid, which no other running job can have, even
-/// under another worker. The range is one that neither systemd nor `useradd` hands out.
-const FIRST_JOB_UID: u32 = 2_000_000_000;
-
-/// A job whose nodes write to the same file system needs one uid on all of them, or its ranks could
-/// not open each other's files. That uid follows from the job's id.
-const SHARED_STORAGE_UIDS: std::ops::Range<u32> = 2_100_000_000..2_140_000_000;
+/// A job's host uid is this plus its owner's id, so it is the same on every node and in every job. The
+/// range is one that neither systemd nor `useradd` hands out.
+const FIRST_USER_UID: u32 = 2_010_000_000;
 
 /// A sandbox whose init is running.
 pub(crate) struct Running {
@@ -39,14 +35,9 @@ pub(crate) struct Running {
 
 /// The host's id under which a root worker runs the task.
 fn host_uid(task: &Task) -> Option<u32> {
-    let shares_mounts = task.hosts().len() > 1 && task.mounts.iter().any(|mount| mount.writable);
-    let uid = if task.is_on_shared_storage() || shares_mounts {
-        let offset = task.id.job.0 as usize % SHARED_STORAGE_UIDS.len();
-        SHARED_STORAGE_UIDS.start + offset as u32
-    } else {
-        FIRST_JOB_UID + std::process::id()
-    };
-    rustix::process::geteuid().is_root().then_some(uid)
+    rustix::process::geteuid()
+        .is_root()
+        .then_some(FIRST_USER_UID + task.owner.id)
 }
 
 /// In a private network, the task's hosts get their addresses there.
@@ -134,23 +125,18 @@ pub(crate) fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow:
         .filter_map(|mpi| mpi.prefix.as_deref())
         .filter(|prefix| !prefix.starts_with("/usr"));
     let mut shared: Vec<(&Path, bool)> = prefixes.map(|prefix| (prefix, false)).collect();
-    for Mount { path, writable } in &task.mounts {
-        ensure!(
-            path.is_dir(),
-            "it does not have the shared folder {}",
-            path.display()
-        );
-        ensure!(
-            !base.starts_with(path.canonicalize()?),
-            "the shared folder {} holds its worker's data",
-            path.display()
-        );
-        shared.push((path, *writable));
-    }
+    let mounts = crate::shared_mounts::prepare(task, base, host_uid)?;
+    shared.extend(
+        mounts
+            .folders
+            .iter()
+            .map(|(path, writable)| (path.as_path(), *writable)),
+    );
     // An inner folder must be mounted after the one around it.
     shared.sort();
     let sandbox = Sandbox {
         shared,
+        links: &mounts.links,
         base,
         etc: image.strip_prefix(&base)?,
         work: work.strip_prefix(&base)?,

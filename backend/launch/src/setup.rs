@@ -39,8 +39,7 @@ pub(crate) struct Setup {
     /// The memory limit, if init has to enforce it for lack of a cgroup.
     pub watched_memory_mb: Option<u64>,
     pub low_priority: bool,
-    /// Jobs run under different user ids, and must still be able to change each other's shared files.
-    pub shares_files: bool,
+
     /// Another member of its array may have the sandbox next.
     pub may_keep_sandbox: bool,
     /// What this node serves to the job's others.
@@ -165,7 +164,7 @@ impl Setup {
             watched_memory_mb: (!assignment.cgroup.limits_memory())
                 .then_some(task.limits.memory_mb),
             low_priority: false,
-            shares_files: task.mounts.iter().any(|mount| mount.writable),
+
             may_keep_sandbox: matches!(&task.work, Work::Run { member: Some(_), hosts, .. } if hosts.len() == 1),
         };
         let path = format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS);

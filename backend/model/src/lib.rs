@@ -50,7 +50,7 @@ pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names}
 pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
 pub use task::{
     Ending, Endpoint, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit,
-    RemoteStart, Report, Task, TaskId, TaskLimits, TaskResult, Work,
+    RemoteStart, Report, Task, TaskId, TaskLimits, TaskOwner, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, Role, Source, User, UserId, UserName};

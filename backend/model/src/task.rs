@@ -83,6 +83,18 @@ pub struct Task {
     /// It may start with files from other jobs too. The node asks the server for those.
     #[serde(default)]
     pub inherits: bool,
+    #[serde(default)]
+    pub owner: TaskOwner,
+}
+
+/// Whose task it is, as far as files on shared mounts are concerned.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskOwner {
+    /// The user's id, which is never given to another. It is 0 for a worker's test of itself.
+    pub id: u32,
+    /// The user's own folder within a private mount.
+    pub folder: std::path::PathBuf,
+    pub group_folders: Vec<std::path::PathBuf>,
 }
 
 impl Task {
@@ -186,6 +198,9 @@ pub struct Mount {
     pub path: std::path::PathBuf,
     #[serde(default)]
     pub writable: bool,
+    /// Jobs see only their owner's folder in it, and those of the owner's groups. They may write to those.
+    #[serde(default)]
+    pub private: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,6 +24,8 @@ pub const TEMPORARY_DIR: &str = "/tmp";
 pub const RUN_DIR: &str = "/run/skep";
 /// The user and group id inside every sandbox.
 pub const UID: u32 = 1000;
+/// Under a root worker, every job is in this group of the host's. It owns the folders that groups of users share.
+pub const SHARED_GID: u32 = 2_009_999_999;
 
 /// Where `base` is put within reach of an id that may not enter the folders above it.
 const NEUTRAL_BASE: &str = "/dev/shm";
@@ -60,6 +62,8 @@ pub struct Sandbox<'a> {
     pub scratch: Option<&'a Path>,
     /// More of the host's folders, each at its own path, and whether it may be written to.
     pub shared: Vec<(&'a Path, bool)>,
+    /// Each link is made at the first path, and leads to the second.
+    pub links: &'a [(std::path::PathBuf, std::path::PathBuf)],
     pub hostname: &'a str,
     pub network: Network,
     /// The host's id to run as. Root must give one.
@@ -190,6 +194,9 @@ impl Sandbox<'_> {
                 .arg(if *writable { "--bind" } else { "--ro-bind" })
                 .args([folder, folder]);
         }
+        for (link, target) in self.links {
+            command.arg("--symlink").args([target, link]);
+        }
         command
             .arg("--bind")
             .arg(base.join(self.work))
@@ -223,12 +230,21 @@ pub fn can_disable_user_namespaces() -> bool {
 /// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.
 fn give_up_root(base: &Path, id: u32) -> io::Result<()> {
     mount_bind_recursive(base, NEUTRAL_BASE)?;
-    become_user(id)
+    become_job_user(id)
 }
 
-/// Gives up root for this user and group id. The caller must have only one thread.
+/// As [`become_user`], with [`SHARED_GID`] as a further group.
+pub fn become_job_user(id: u32) -> io::Result<()> {
+    change_ids(id, &[Gid::from_raw(SHARED_GID)])
+}
+
+/// Gives up root for this user and group id. It affects only the calling thread, and what that starts.
 pub fn become_user(id: u32) -> io::Result<()> {
-    set_thread_groups(&[])?;
+    change_ids(id, &[])
+}
+
+fn change_ids(id: u32, groups: &[Gid]) -> io::Result<()> {
+    set_thread_groups(groups)?;
     set_thread_gid(Gid::from_raw(id))?;
     Ok(set_thread_uid(Uid::from_raw(id))?)
 }

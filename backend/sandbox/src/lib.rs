@@ -11,8 +11,8 @@ mod relayed_network;
 mod system_calls;
 
 pub use bubblewrap::{
-    HOME, Network, RUN_DIR, SCRATCH_DIR, Sandbox, TEMPORARY_DIR, UID, WORK_DIR, become_user,
-    can_be_mounted, can_disable_user_namespaces, wait_until_empty,
+    HOME, Network, RUN_DIR, SCRATCH_DIR, SHARED_GID, Sandbox, TEMPORARY_DIR, UID, WORK_DIR,
+    become_job_user, become_user, can_be_mounted, can_disable_user_namespaces, wait_until_empty,
 };
 pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
 pub use hierarchy::Controller;

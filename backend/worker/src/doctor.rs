@@ -145,7 +145,7 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         )
     };
     let whose = if rustix::process::geteuid().is_root() {
-        "a user id of its own"
+        "an id that only its owner has"
     } else {
         "this user's id"
     };
@@ -267,7 +267,7 @@ pub async fn examine_machine(scratch: &Path, options: &Options) -> anyhow::Resul
 }
 
 pub(crate) fn unenforced(node: &Node) -> Vec<String> {
-    let shared_user = "Jobs have no user ids of their own, and can hide files from their disk limit: the worker does not run as root.";
+    let shared_user = "All jobs have one user id, so they can hide files from their disk limit, and only private mounts keep users apart: the worker does not run as root.";
     let shared_user = (!rustix::process::geteuid().is_root()).then(|| shared_user.to_owned());
     lacking_cgroups(node)
         .chain(lacking_network(node))
@@ -380,6 +380,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
         is_strict: false,
         early_signal: None,
         inherits: false,
+        owner: Default::default(),
         work: Work::Run {
             launch,
             args: Vec::new(),

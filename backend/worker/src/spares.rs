@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use skep_launch::{Assignment, TaskFolder};
-use skep_model::{JobId, Mount, Task, TaskId, TaskLimits, Work};
+use skep_model::{JobId, Mount, Task, TaskId, TaskLimits, TaskOwner, Work};
 use tokio::net::UnixStream;
 
 use crate::node::{Node, remove_tree};
@@ -21,7 +21,17 @@ use crate::node::{Node, remove_tree};
 const LIFE: Duration = Duration::from_millis(500);
 
 /// All that goes into making a sandbox, and differs between tasks.
-fn design(task: &Task) -> Option<(JobId, TaskLimits, u32, bool, &[Mount])> {
+#[derive(PartialEq)]
+struct Design<'a> {
+    array: JobId,
+    limits: TaskLimits,
+    cores: u32,
+    cores_are_own: bool,
+    mounts: &'a [Mount],
+    owner: &'a TaskOwner,
+}
+
+fn design(task: &Task) -> Option<Design<'_>> {
     let Work::Run {
         member: Some(member),
         cores,
@@ -32,13 +42,14 @@ fn design(task: &Task) -> Option<(JobId, TaskLimits, u32, bool, &[Mount])> {
     else {
         return None;
     };
-    (hosts.len() == 1).then_some((
-        member.array,
-        task.limits,
-        *cores,
-        *cores_are_own,
-        &task.mounts,
-    ))
+    (hosts.len() == 1).then_some(Design {
+        array: member.array,
+        limits: task.limits,
+        cores: *cores,
+        cores_are_own: *cores_are_own,
+        mounts: &task.mounts,
+        owner: &task.owner,
+    })
 }
 
 pub(crate) struct Spare {
@@ -114,12 +125,12 @@ impl Spares {
 
     /// One that suits the task. Its processors are then reserved.
     pub fn take(&self, node: &Node, task: &Task) -> Option<Spare> {
-        let (wanted, mut state) = (design(task)?, self.state());
-        let (.., cores_are_own, _) = wanted;
+        let wanted = design(task)?;
+        let mut state = self.state();
         state.free.retain(Spare::is_alive);
         let suits = |Spare { last, .. }: &Spare| {
-            design(&last.task) == Some(wanted)
-                && last.cpus.as_ref().map_or(!cores_are_own, |cpus| {
+            design(&last.task).as_ref() == Some(&wanted)
+                && last.cpus.as_ref().map_or(!wanted.cores_are_own, |cpus| {
                     node.reserve_cpus(task, cpus).is_some()
                 })
         };

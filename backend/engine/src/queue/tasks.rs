@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use skep_model::{
-    Ending, Host, Job, JobId, Machine, Mount, NodeName, Sharing, Task, TaskId, TaskLimits,
-    TaskResult, Work,
+    Ending, Host, Job, JobId, Machine, Mount, NodeName, Setup, Sharing, Task, TaskId, TaskLimits,
+    TaskOwner, TaskResult, UserId, UserName, Work,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -18,6 +18,20 @@ const RUNAWAY_OUTPUT: u64 = 64;
 const BASE_PROCESSES: u32 = 256;
 const PROCESSES_PER_THREAD: u32 = 8;
 const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
+
+pub(crate) fn task_owner(id: UserId, name: &UserName, setup: &Setup) -> TaskOwner {
+    let groups = setup
+        .groups
+        .iter()
+        .filter(|group| group.members.contains(name));
+    TaskOwner {
+        id: id.0 as u32,
+        folder: format!("users/{name}").into(),
+        group_folders: groups
+            .map(|group| format!("groups/{}", group.name).into())
+            .collect(),
+    }
+}
 
 impl Queue {
     pub(super) fn start_everywhere(&mut self, id: JobId) {
@@ -112,6 +126,7 @@ impl Queue {
             is_watched: false,
             early_signal: None,
             inherits: false,
+            owner: self.task_owner(job),
             is_strict: job.plan.is_strict,
             work: Work::Build {
                 line: job.plan.build.clone().unwrap_or_default(),
@@ -178,6 +193,10 @@ impl Queue {
             task: Box::new(task),
             spool_offset: 0,
         }
+    }
+
+    pub(super) fn task_owner(&self, job: &Job) -> TaskOwner {
+        task_owner(job.owner, &job.owner_name, &self.setup)
     }
 
     /// Storage that the admin has provided is preferred to serving the folder from the first node.

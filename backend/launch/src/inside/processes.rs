@@ -43,11 +43,7 @@ pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
     if let Some(stack_mb) = setup.stack_mb {
         offer(Resource::Stack, stack_mb << 20)?;
     }
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(if setup.shares_files {
-        0
-    } else {
-        0o022
-    }));
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     if setup.low_priority {
         rustix::process::nice(5)?;
     }

@@ -79,6 +79,7 @@ impl History {
         let mounts = random
             .bool()
             .then(|| Mount {
+                private: false,
                 path: "/scratch".into(),
                 writable: true,
             })
