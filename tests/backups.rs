@@ -36,7 +36,8 @@ fn a_backup_of_a_running_server_brings_back_users_jobs_logs_and_files() {
         admin(&cluster, "backup --data server saved.tar.gz").2,
         "exists already",
     );
-    ada.shell("echo too late");
+    let too_late = ada.submit_spec(json!({"command": "true"}));
+    ada.ends(too_late, "completed");
     ada.clear_queue();
     assert_has(
         admin(&cluster, "restore --data server saved.tar.gz").2,
@@ -83,4 +84,8 @@ fn a_backup_of_a_running_server_brings_back_users_jobs_logs_and_files() {
         ["begun\n", "in its turn\n", "new\n"]
     );
     assert_eq!(restored.nodes().len(), 1);
+
+    let after = ada.submit_spec(json!({"command": "true"}));
+    assert!(after > too_late + 1, "ids are given out again");
+    ada.ends(after, "completed");
 }

@@ -69,3 +69,25 @@ fn a_retention_time_of_zero_keeps_files_for_ever() {
     });
     assert_eq!(cluster.admin.file(id, "result").text(), "precious\n");
 }
+
+#[test]
+fn an_older_copy_of_the_database_gives_no_job_id_out_again() {
+    let (mut cluster, _) = stopped_after_a_job("");
+    shell_in(&cluster.path("server"), "cp skep.db ../older.db");
+    cluster.start_server_again();
+    let forgotten = cluster
+        .admin
+        .submit_spec(json!({"command": "true", "hold": true}));
+
+    cluster.server.kill();
+    shell_in(
+        &cluster.path("server"),
+        "rm -f skep.db-wal skep.db-shm; cp ../older.db skep.db",
+    );
+    cluster.start_server_again();
+
+    let next = cluster
+        .admin
+        .submit_spec(json!({"command": "true", "hold": true}));
+    assert_eq!(next, forgotten + 1);
+}

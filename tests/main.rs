@@ -8,6 +8,7 @@ mod batch_scripts;
 mod cases;
 mod cli;
 mod collectives;
+mod damage;
 mod data_folder;
 mod directory;
 mod downloads;

@@ -34,6 +34,12 @@ fn every_releases_data_folder_opens_whole_and_its_waiting_job_runs() {
         .collect();
     assert!(!folders.is_empty());
     for folder in folders {
+        let copy = tempfile::tempdir().unwrap();
+        shell_in(
+            copy.path(),
+            &format!("cp -r {folder:?}/data .; {SKEP} admin check --data data"),
+        );
+
         let mut cluster = Cluster::builder()
             .args(&["--no-worker"])
             .data(folder.join("data"))
@@ -69,7 +75,8 @@ fn a_migration_leaves_the_database_as_it_was_and_a_newer_one_is_refused_untouche
            sqlite3 data/skep.format-1.db .dump | sort | cmp - before
            echo 'of a later job' >data/logs/0/99.jsonl
            ({SKEP} server --data data --no-worker --listen 127.0.0.1:0 & echo $! >pid; wait) | (read -r; kill $(<pid); cat)
-           [ ! -e data/logs/0/99.jsonl ]; [ -e data/logs/0/1.jsonl ]
+           [ -e data/logs/0/99.jsonl ]; [ -e data/logs/0/1.jsonl ]
+            [ "$(sqlite3 data/skep.db "SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")" = 99 ]
            sqlite3 data/skep.db "INSERT INTO _sqlx_migrations VALUES (9999, 'later', 0, 1, x'', 0)"
            sqlite3 data/skep.db .dump >before
            for command in 'server --listen 127.0.0.1:0' 'admin token' 'admin backup saved'; do

@@ -56,6 +56,7 @@ impl From<Error> for Problem {
             Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
             Error::DirectoryDown => (StatusCode::SERVICE_UNAVAILABLE, "directory_down"),
             Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+            Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
             Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };
         let retry_after_s = if let Error::Throttled(seconds) = error {

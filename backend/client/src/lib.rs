@@ -43,7 +43,7 @@ impl Error {
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Refused(problem) => problem.status >= 500,
+            Self::Refused(problem) => problem.status >= 500 && !self.is_damaged(),
             Self::Unreachable { .. } => true,
             Self::Untrusted { .. } | Self::NotSkep(_) | Self::Local(_) => false,
         }
@@ -52,6 +52,11 @@ impl Error {
     /// Whether the request was built on something that has changed on the server since.
     pub fn is_outdated(&self) -> bool {
         matches!(self, Self::Refused(problem) if problem.code == "changed")
+    }
+
+    /// Whether the server's copy of a file is damaged.
+    pub fn is_damaged(&self) -> bool {
+        matches!(self, Self::Refused(problem) if problem.code == "damaged")
     }
 
     pub fn is_unauthenticated(&self) -> bool {

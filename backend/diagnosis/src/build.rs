@@ -46,6 +46,7 @@ pub fn build_failure(
             seconds(time_limit_s)
         )),
         Ending::Stopped => failed("The build was stopped.".into()),
+        Ending::DamagedFile(message) => Outcome::new(Cause::LaunchFailed, message),
         Ending::Fault(fault) => Outcome::new(
             Cause::LaunchFailed,
             format!("Node {node} could not build the job: {fault}."),

@@ -106,6 +106,7 @@ fn limit_reached(
                 Cause::LaunchFailed,
                 format!("Node {node} could not run the job: {fault}."),
             )),
+            Ending::DamagedFile(message) => Some(Outcome::new(Cause::LaunchFailed, message)),
             Ending::TimeLimit if !exited_cleanly => Some(Outcome::new(
                 Cause::TimeLimit,
                 format!(

@@ -10,6 +10,7 @@ use skep_store::Blobs;
 use tokio::sync::{Semaphore, mpsc};
 use zip::write::SimpleFileOptions;
 
+use crate::download::verify;
 use crate::{Engine, Result};
 
 /// Each has a thread, which others must not have to wait for.
@@ -74,6 +75,7 @@ fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Res
             name,
             options.unix_permissions(if file.executable { 0o755 } else { 0o644 }),
         )?;
+        verify(blobs, &file).map_err(io::Error::other)?;
         io::copy(
             &mut std::fs::File::open(blobs.path(&file.digest))?,
             &mut zip,

@@ -3,16 +3,20 @@
 use std::io::{self, SeekFrom};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
-use skep_model::Digest;
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
+use skep_model::JobFile;
 use skep_protocol::transfer::{Served, Wanted};
+use skep_store::Blobs;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::{Engine, Result};
+use crate::{Engine, Error, Result};
 
 const READ_BYTES: usize = 1 << 20;
+/// A file up to this size is verified before any of it is sent.
+const VERIFIED_FIRST_BYTES: u64 = 64 << 20;
 
 pub struct Download {
     pub served: Served,
@@ -31,19 +35,70 @@ impl Download {
     }
 }
 
+/// Reads a stored file to see that it is intact. It blocks.
+pub(crate) fn verify(blobs: &Blobs, file: &JobFile) -> Result<()> {
+    if blobs.is_intact(&file.digest)? {
+        Ok(())
+    } else {
+        Err(Error::damaged(file))
+    }
+}
+
+/// Passes on `length` bytes, but the last chunk only after a good verdict.
+fn ending_after(
+    chunks: impl Stream<Item = io::Result<Bytes>>,
+    mut length: u64,
+    verdict: BoxFuture<'static, Result<()>>,
+) -> impl Stream<Item = io::Result<Bytes>> {
+    let mut verdict = Some(verdict);
+    chunks.and_then(move |chunk| {
+        length -= chunk.len() as u64;
+        let awaited = if length == 0 { verdict.take() } else { None };
+        async move {
+            if let Some(verdict) = awaited {
+                verdict.await.map_err(io::Error::other)?;
+            }
+            Ok(chunk)
+        }
+    })
+}
+
 impl Engine {
-    pub(crate) async fn download(&self, digest: &Digest, wanted: &Wanted) -> Result<Download> {
-        let mut file = tokio::fs::File::open(self.store.blobs.path(digest)).await?;
-        let served = wanted.select(file.metadata().await?.len(), digest.to_string());
+    /// A damaged file is refused if that can be known at once. A large one is verified while it is sent,
+    /// and its last bytes are withheld until then, so that nobody takes a damaged one for whole.
+    pub(crate) async fn download(&self, stored: &JobFile, wanted: &Wanted) -> Result<Download> {
+        let blobs = self.store.blobs.clone();
+        let lease = blobs.lease();
+        lease.hold(&stored.digest);
+        if !blobs.looks_intact(&stored.digest, stored.size)? {
+            return Err(Error::damaged(stored));
+        }
+        let mut file = tokio::fs::File::open(blobs.path(&stored.digest)).await?;
+
+        let checked = stored.clone();
+        let verification = tokio::task::spawn_blocking(move || {
+            let _lease = lease;
+            verify(&blobs, &checked)
+        });
+        let mut verdict = verification
+            .map(|verdict| verdict.map_err(Error::internal)?)
+            .boxed();
+        if stored.size <= VERIFIED_FIRST_BYTES {
+            verdict.await?;
+            verdict = std::future::ready(Ok(())).boxed();
+        }
+
+        let served = wanted.select(stored.size, stored.digest.to_string());
         let bytes = served.bytes();
         let length = bytes.end - bytes.start;
         if bytes.start > 0 {
             file.seek(SeekFrom::Start(bytes.start)).await?;
         }
         let buffer_bytes = READ_BYTES.min(length as usize + 1);
-        let body = ReaderStream::with_capacity(file.take(length), buffer_bytes)
-            .into_stream()
-            .boxed();
-        Ok(Download { served, body })
+        let chunks = ReaderStream::with_capacity(file.take(length), buffer_bytes);
+        Ok(Download {
+            served,
+            body: ending_after(chunks, length, verdict).boxed(),
+        })
     }
 }

@@ -50,6 +50,10 @@ pub enum Error {
     DirectoryDown,
     #[error("The server's disk is full, so nothing was saved. Tell the cluster's admin.")]
     DiskFull,
+    #[error(
+        "The server's copy of \"{0}\" is damaged. Upload the file again to repair it, or tell the cluster's admin."
+    )]
+    Damaged(skep_model::FilePath),
     #[error("Node {0} has these files, and does not answer just now. Try again.")]
     NodeAway(skep_model::NodeName),
     /// The cause is in the server's log, and not for users.
@@ -63,6 +67,14 @@ impl Error {
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!("{cause}");
         Self::Internal
+    }
+
+    pub(crate) fn damaged(file: &skep_model::JobFile) -> Self {
+        tracing::error!(
+            "The stored content {} is damaged or missing. Run \"skep admin check\".",
+            file.digest
+        );
+        Self::Damaged(file.path.clone())
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

@@ -179,7 +179,7 @@ impl Engine {
         wanted: &Wanted,
     ) -> Result<Download> {
         let file = self.file_at(actor, path).await?;
-        self.download(&file.digest, wanted).await
+        self.download(&file, wanted).await
     }
 
     /// The file at `path`, or all beneath it, with the marks of empty folders.

@@ -105,7 +105,7 @@ impl Engine {
     /// The caller sees to it that no other server uses `data`.
     pub async fn start(data: &Path, settings: Settings) -> skep_store::Result<Self> {
         let store = Store::open(data).await?;
-        store.logs.remove_after(store.last_job_id().await?)?;
+
         let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));

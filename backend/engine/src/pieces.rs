@@ -100,21 +100,26 @@ impl Engine {
         offer: Offer,
     ) -> Result<Vec<Lacking>> {
         check_count(offer.contents.len())?;
-        let digests: Vec<Digest> = offer
+        let mut digests: Vec<Digest> = offer
             .contents
             .into_iter()
             .map(|content| content.digest)
             .collect();
+        digests.sort();
+        digests.dedup();
         let new = self.store.contents_new_to(owner, &digests).await?;
         let uploads = self.store.uploads(uploader);
+        let blobs = self.store.blobs.clone();
         blocking(move || {
-            let lacking = |digest| {
-                Some(Lacking {
-                    received: uploads.received(&digest)?,
-                    digest,
-                })
-            };
-            Ok(new.into_iter().filter_map(lacking).collect())
+            let mut lacking = Vec::new();
+            for digest in digests {
+                // A damaged content is asked for again, which repairs it.
+                let is_needed = new.contains(&digest) || !blobs.is_intact(&digest)?;
+                if is_needed && let Some(received) = uploads.received(&digest) {
+                    lacking.push(Lacking { received, digest });
+                }
+            }
+            Ok(lacking)
         })
         .await
     }
@@ -183,21 +188,25 @@ Error::Changed("This upload is not at that offset, or another request is still a
         let new = self.store.contents_new_to(owner, &digests).await?;
         let uploads = self.store.uploads(uploader);
         let lease = lease.clone();
+        let blobs = self.store.blobs.clone();
         blocking(move || {
             for digest in digests {
-                let adopted = if new.contains(&digest) {
-                    uploads.adopt(&digest, &lease)
-                } else {
-                    Ok(())
-                };
-                match adopted.and_then(|()| lease.hold(&digest)) {
-                    Ok(_) => {}
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                        return Err(Error::Changed(format!(
-                            "The server does not have the content {digest}. Upload it first."
-                        )));
-                    }
+                lease.hold(&digest);
+                let is_new = new.contains(&digest);
+                if !is_new && blobs.is_intact(&digest)? {
+                    continue;
+                }
+                let is_stored = match uploads.adopt(&digest, &lease) {
+                    // An upload that was adopted before is the very file that is damaged.
+                    Ok(()) => is_new || blobs.is_intact(&digest)?,
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => false,
                     Err(error) => return Err(error.into()),
+                };
+                if !is_stored {
+                    uploads.forget(&digest);
+                    return Err(Error::Changed(format!(
+                        "The server does not have the content {digest}. Upload it first."
+                    )));
                 }
             }
             Ok(())

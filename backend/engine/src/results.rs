@@ -162,12 +162,12 @@ impl Engine {
                 return Ok(download);
             }
         }
-        let (_, digest) = self
+        let (_, file) = self
             .store
             .job_file(id, path)
             .await?
             .ok_or_else(|| absent(path, id))?;
-        self.download(&digest, wanted).await
+        self.download(&file, wanted).await
     }
 
     /// Those that its run has written so far. The newest is last, as far as that is known.
@@ -200,7 +200,7 @@ impl Engine {
         let whole = Wanted::default();
         let mut drawn = self.feeds.drawings.of(id).into_iter();
         match drawn.find(|image| image.path.as_str() == path) {
-            Some(image) => self.download(&image.digest, &whole).await,
+            Some(image) => self.download(&image, &whole).await,
             None => self.open_file(actor, id, path, &whole).await,
         }
     }

@@ -394,9 +394,11 @@ impl Engine {
             let Some(job) = self.store.job_with_build(&key).await? else {
                 continue;
             };
-            let files = self
-                .lease_contents(lease, self.files_from(job, FileOrigin::Build).await?)
-                .await?;
+            let built = self.files_from(job, FileOrigin::Build).await?;
+            let files = match self.verified_contents(lease, built).await {
+                Err(Error::Damaged(_)) => continue,
+                files => files?,
+            };
             // That job may have been deleted just now.
             if !files.is_empty() {
                 return Ok(Some(EarlierBuild { job, key, files }));

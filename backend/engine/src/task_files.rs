@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
-use skep_model::{Content, Digest, Job, JobState, NodeName, Phase, TaskId};
+use skep_model::{Content, Digest, Job, JobFile, JobState, NodeName, Phase, TaskId};
 use skep_protocol::transfer::{LARGE_FILE_BYTES, Lacking, Offer, Piece, Wanted};
 use skep_protocol::worker::{MAX_MESSAGE_BYTES, Pack, PackKind};
 use skep_store::{Lease, Uploader};
@@ -19,6 +19,10 @@ use crate::{Download, Engine, Error, Result};
 
 fn no_such_task(task: TaskId) -> Error {
     Error::NotFound(format!("task {task} on this node"))
+}
+
+fn no_such_content(job: &Job) -> Error {
+    Error::NotFound(format!("such content in job {}", job.id))
 }
 
 fn is_running_on(job: &Job, task: TaskId, node: &NodeName) -> bool {
@@ -47,22 +51,9 @@ impl Engine {
     }
 
     /// A node reads only what belongs to the owner of a job that it has.
-    async fn require_contents(
-        &self,
-        node: &NodeName,
-        task: TaskId,
-        digests: &[Digest],
-    ) -> Result<()> {
-        let job = self.job_of_task(node, task).await?;
-        if !self
-            .store
-            .contents_new_to(job.owner, digests)
-            .await?
-            .is_empty()
-        {
-            return Err(Error::NotFound(format!("such content in job {}", job.id)));
-        }
-        Ok(())
+    async fn file_for(&self, job: &Job, digest: &Digest) -> Result<JobFile> {
+        let file = self.store.file_with_content(job, digest).await?;
+        file.ok_or_else(|| no_such_content(job))
     }
 
     pub async fn task_content(
@@ -72,9 +63,9 @@ impl Engine {
         digest: Digest,
         wanted: &Wanted,
     ) -> Result<Download> {
-        self.require_contents(node, task, std::slice::from_ref(&digest))
-            .await?;
-        self.download(&digest, wanted).await
+        let job = self.job_of_task(node, task).await?;
+        self.download(&self.file_for(&job, &digest).await?, wanted)
+            .await
     }
 
     /// Small contents, one after another.
@@ -86,19 +77,34 @@ impl Engine {
     ) -> Result<Vec<u8>> {
         check_count(contents.len())?;
         let digests: Vec<Digest> = contents.into_iter().map(|content| content.digest).collect();
-        self.require_contents(node, task, &digests).await?;
+        let job = self.job_of_task(node, task).await?;
+        if !self
+            .store
+            .contents_new_to(job.owner, &digests)
+            .await?
+            .is_empty()
+        {
+            return Err(no_such_content(&job));
+        }
+
         let blobs = self.store.blobs.clone();
-        blocking(move || {
+        let read = blocking(move || {
             let mut all = Vec::new();
             for digest in digests {
+                if !blobs.is_intact(&digest)? {
+                    return Ok(Err(digest));
+                }
                 let room = MAX_MESSAGE_BYTES - all.len();
                 File::open(blobs.path(&digest))?
                     .take(room as u64)
                     .read_to_end(&mut all)?;
             }
-            Ok(all)
-        })
-        .await
+            Ok(Ok(all))
+        });
+        match read.await? {
+            Ok(all) => Ok(all),
+            Err(damaged) => Err(Error::damaged(&self.file_for(&job, &damaged).await?)),
+        }
     }
 
     pub async fn lacking_of_task(

@@ -13,6 +13,7 @@ use skep_store::{Lease, Uploader};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
+use crate::download::verify;
 use crate::settings::bytes;
 use crate::{Engine, Error, Result, now};
 
@@ -63,9 +64,35 @@ impl Engine {
             return Ok(files);
         }
         let lease = lease.clone();
+        let blobs = self.store.blobs.clone();
         blocking(move || {
             for file in &files {
-                lease.hold(&file.digest)?;
+                lease.hold(&file.digest);
+                if !blobs.looks_intact(&file.digest, file.size)? {
+                    return Err(Error::damaged(file));
+                }
+            }
+            Ok(files)
+        })
+        .await
+    }
+
+    /// As [`Self::lease_contents`], and it also reads them to see that they are intact. A very large one is
+    /// left to the node that fetches it, since the server makes nothing from those.
+    pub(crate) async fn verified_contents(
+        &self,
+        lease: &Lease,
+        files: Vec<JobFile>,
+    ) -> Result<Vec<JobFile>> {
+        let files = self.lease_contents(lease, files).await?;
+        if files.is_empty() {
+            return Ok(files);
+        }
+        let blobs = self.store.blobs.clone();
+        let largest = bytes(self.settings.unpacked_limit_mb);
+        blocking(move || {
+            for file in files.iter().filter(|file| file.size <= largest) {
+                verify(&blobs, file)?;
             }
             Ok(files)
         })
@@ -86,7 +113,7 @@ impl Engine {
             digest: Some(file.digest),
         };
         Ok(self
-            .lease_contents(lease, files)
+            .verified_contents(lease, files)
             .await?
             .into_iter()
             .map(input)

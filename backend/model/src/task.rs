@@ -373,6 +373,8 @@ pub enum Ending {
     Stopped,
     /// The node failed to start or keep it; the text says how.
     Fault(String),
+    /// The server could not give it one of its files, which is no fault of the node. The text names the file.
+    DamagedFile(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

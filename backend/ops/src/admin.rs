@@ -42,6 +42,8 @@ enum Action {
         /// A new file, such as skep.tar.gz, or - for standard output
         file: PathBuf,
     },
+    /// Verify the database, every stored file and every log, also while the server runs
+    Check,
     /// Unpack a backup into a data folder that holds no cluster
     Restore {
         /// The backup, or - for standard input
@@ -86,6 +88,7 @@ pub async fn admin(Admin { action, data }: Admin) -> anyhow::Result<()> {
         }
         Action::Recover { name } => recover(data, name).await?,
         Action::Backup { file } => back_up(data, &file).await?,
+        Action::Check => check(data).await?,
         Action::Restore { file } => restore(data, &file).await?,
     }
     Ok(())
@@ -105,6 +108,38 @@ async fn recover(data: &Path, name: UserName) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Prints each fault, and fails if there is any. `context` says what they were found in.
+fn report_faults(faults: &[String], context: &str) -> anyhow::Result<()> {
+    for fault in faults {
+        eprintln!("{fault}");
+    }
+    ensure!(
+        faults.is_empty(),
+        "{context} has {}. A file is repaired when anybody uploads a good copy of it, under any name.",
+        count(faults.len() as u64, "fault")
+    );
+    Ok(())
+}
+
+async fn check(data: &Path) -> anyhow::Result<()> {
+    let report = skep_store::check(data)
+        .await
+        .with_context(|| unusable(data))?;
+    if report.unused_contents > 0 {
+        println!(
+            "Nothing refers to {} in blobs/, of {} in all.",
+            count(report.unused_contents, "file"),
+            bytesize::ByteSize(report.unused_bytes)
+        );
+    }
+    report_faults(&report.faults, &data.display().to_string())?;
+    println!(
+        "The database, the logs and {} are sound.",
+        count(report.contents, "stored file")
+    );
+    Ok(())
+}
+
 async fn back_up(data: &Path, file: &Path) -> anyhow::Result<()> {
     let save = async {
         if file == Path::new("-") {
@@ -115,20 +150,23 @@ async fn back_up(data: &Path, file: &Path) -> anyhow::Result<()> {
         // Only its owner can read it, and it gets its name only once it is whole.
         let folder = std::path::absolute(file)?.with_file_name("");
         let partial = tempfile::NamedTempFile::new_in(folder)?;
-        let jobs = skep_store::back_up(data, BufWriter::new(partial.as_file())).await?;
+        let backup = skep_store::back_up(data, BufWriter::new(partial.as_file())).await?;
         partial.as_file().sync_all()?;
         partial.persist_noclobber(file)?;
-        Ok(jobs)
+        Ok(backup)
     };
-    let jobs = save
+    let backup = save
         .await
         .with_context(|| format!("Cannot back up {} to {}", data.display(), file.display()))?;
     eprintln!(
         "Backed up {}, with {}.",
         data.display(),
-        count(jobs as u64, "job")
+        count(backup.jobs as u64, "job")
     );
-    Ok(())
+    report_faults(
+        &backup.faults,
+        "The backup was made, but like the data folder it",
+    )
 }
 
 async fn restore(data: &Path, file: &Path) -> anyhow::Result<()> {
@@ -138,7 +176,7 @@ async fn restore(data: &Path, file: &Path) -> anyhow::Result<()> {
         "{} is another user's, who could not read what you restore. Run this as that user, as with sudo -u skep.",
         data.display()
     );
-    let jobs = match file == Path::new("-") {
+    let restored = match file == Path::new("-") {
         true => skep_store::restore(std::io::stdin(), data).await,
         false => {
             let backup =
@@ -146,11 +184,11 @@ async fn restore(data: &Path, file: &Path) -> anyhow::Result<()> {
             skep_store::restore(backup, data).await
         }
     };
-    let jobs = jobs.with_context(|| format!("Cannot restore into {}", data.display()))?;
+    let backup = restored.with_context(|| format!("Cannot restore into {}", data.display()))?;
     eprintln!(
         "Restored {}, with {}. Start the server there.",
         data.display(),
-        count(jobs as u64, "job")
+        count(backup.jobs as u64, "job")
     );
-    Ok(())
+    report_faults(&backup.faults, "All else was restored, but the backup")
 }

@@ -15,10 +15,25 @@ use skep_model::JobId;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use crate::{DATABASE, Error, Logs, Result, schema};
+use crate::check::check_against;
+use crate::{DATABASE, Error, Logs, Result, ids, schema};
 
 const KEPT: [&str; 4] = ["blobs", "history", "tls", "worker/credential.json"];
 const LOCK: &str = "backup.lock";
+
+/// What a backup holds.
+pub struct Backup {
+    pub jobs: usize,
+    /// Each is a sentence on something in it that is damaged or missing. The rest is sound.
+    pub faults: Vec<String>,
+}
+
+/// No content is deleted for as long as the returned file is open.
+pub(crate) fn keep_sweeps_out(data: &Path) -> io::Result<File> {
+    let lock = File::open(data.join(LOCK)).or_else(|_| File::create(data.join(LOCK)))?;
+    lock.lock_shared()?;
+    Ok(lock)
+}
 
 /// `None` while a backup is being made.
 pub(crate) fn keep_backups_out(data: &Path) -> io::Result<Option<File>> {
@@ -56,10 +71,8 @@ fn append(
     tar.append_data(&mut header, name, file.chain(io::repeat(b'\n')).take(size))
 }
 
-/// Returns how many jobs it holds.
-pub async fn back_up(data: &Path, out: impl Write) -> Result<usize> {
-    let lock = File::open(data.join(LOCK)).or_else(|_| File::create(data.join(LOCK)))?;
-    lock.lock_shared()?;
+pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
+    let _lock = keep_sweeps_out(data)?;
     let (mut live, logs) = (
         schema::read_only(&data.join(DATABASE)).await?,
         Logs::new(data),
@@ -111,7 +124,10 @@ pub async fn back_up(data: &Path, out: impl Write) -> Result<usize> {
     KEPT.iter()
         .try_for_each(|name| append(&mut tar, &data.join(name), name.as_ref(), u64::MAX))?;
     tar.into_inner()?.finish()?.flush()?;
-    Ok(all.len())
+    Ok(Backup {
+        jobs: all.len(),
+        faults: check_against(&snapshot, data).await?.faults,
+    })
 }
 
 fn unpack(backup: impl Read, into: &Path) -> io::Result<()> {
@@ -121,8 +137,8 @@ fn unpack(backup: impl Read, into: &Path) -> io::Result<()> {
     io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop)
 }
 
-/// Into a folder that holds no cluster. Returns how many jobs it now has.
-pub async fn restore(backup: impl Read, data: &Path) -> Result<usize> {
+/// Unpacks a backup into a folder that holds no cluster.
+pub async fn restore(backup: impl Read, data: &Path) -> Result<Backup> {
     fs::create_dir_all(data)?;
     let _lock = schema::lock(data)?;
     if [DATABASE, "skep.db-wal", "logs"]
@@ -144,8 +160,18 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<usize> {
     if !snapshot.is_file() {
         return Err(Error::Unpacking("it holds no database".into()));
     }
-    let mut db = schema::read_only(&snapshot).await?;
-    schema::version(&mut db).await?;
+    let age = snapshot
+        .metadata()?
+        .modified()?
+        .elapsed()
+        .unwrap_or_default();
+    let faults = check_against(&snapshot, scratch.path()).await?.faults;
+
+    let mut db = SqliteConnectOptions::new()
+        .filename(&snapshot)
+        .connect()
+        .await?;
+    ids::skip_after_restore(&mut db, age).await?;
     let count = jobs(&mut db, false).await?.len();
     db.close().await?;
 
@@ -160,5 +186,8 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<usize> {
         .try_for_each(|name| fs::rename(scratch.path().join(name), data.join(name)))?;
     crate::make_private(data)?;
     File::open(data)?.sync_all()?;
-    Ok(count)
+    Ok(Backup {
+        jobs: count,
+        faults,
+    })
 }

@@ -12,6 +12,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use skep_model::Digest;
 use tempfile::TempDir;
 
+use crate::integrity::Verdicts;
+
 /// For more files than this it is quicker to sync the whole file system.
 const SYNCED_ONE_BY_ONE: usize = 32;
 
@@ -20,6 +22,7 @@ pub struct Blobs {
     pub(crate) root: PathBuf,
     pub(crate) incoming: PathBuf,
     ledger: Arc<Mutex<Ledger>>,
+    pub(crate) verdicts: Verdicts,
 }
 
 #[derive(Default)]
@@ -42,12 +45,18 @@ struct Holding {
 }
 
 impl Blobs {
-    pub(crate) fn open(data: &Path) -> io::Result<Self> {
-        let blobs = Self {
+    /// Makes no folder, and so suits a data folder that is only to be read.
+    pub(crate) fn at(data: &Path) -> Self {
+        Self {
             root: data.join("blobs"),
             incoming: data.join("incoming"),
             ledger: Arc::default(),
-        };
+            verdicts: Verdicts::default(),
+        }
+    }
+
+    pub(crate) fn open(data: &Path) -> io::Result<Self> {
+        let blobs = Self::at(data);
         fs::create_dir_all(&blobs.root)?;
         fs::create_dir_all(&blobs.incoming)?;
         Ok(blobs)
@@ -100,7 +109,8 @@ pub fn digest_of(content: &Path) -> io::Result<Digest> {
 }
 
 impl Lease {
-    fn register(&self, digest: &Digest) {
+    /// Holds a content, whether or not it is stored.
+    pub fn hold(&self, digest: &Digest) {
         let mut ledger = self.0.blobs.ledger();
         ledger.condemned.remove(digest);
         *ledger.held.entry(digest.clone()).or_default() += 1;
@@ -111,22 +121,20 @@ impl Lease {
             .push(digest.clone());
     }
 
-    /// Holds a content that is stored already. Returns its size, and fails if there is no such content.
-    pub fn hold(&self, digest: &Digest) -> io::Result<u64> {
-        self.register(digest);
-        Ok(self.0.blobs.path(digest).metadata()?.len())
-    }
-
     /// Stores and holds files from a scratch folder, each with its digest. Returns once all are safe on disk.
+    /// A stored content that is damaged is replaced.
     pub fn keep<'a>(
         &self,
         contents: impl IntoIterator<Item = (&'a Digest, &'a Path)>,
     ) -> io::Result<()> {
         let blobs = &self.0.blobs;
-        let new: BTreeMap<&Digest, &Path> = contents
-            .into_iter()
-            .filter(|(digest, _)| self.hold(digest).is_err())
-            .collect();
+        let mut new: BTreeMap<&Digest, &Path> = BTreeMap::new();
+        for (digest, content) in contents {
+            self.hold(digest);
+            if !blobs.is_intact(digest)? {
+                new.insert(digest, content);
+            }
+        }
         blobs
             .ledger()
             .unclaimed

@@ -8,7 +8,7 @@ use sqlx::SqliteConnection;
 
 use crate::{
     Leftover, Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, array_files,
-    job_files, leftovers, nodes, outbox, profiles, setup, to_json, usage,
+    ids, job_files, leftovers, nodes, outbox, profiles, setup, to_json, usage,
 };
 
 /// A statement costs more than a row does, so rows go in as one JSON array.
@@ -23,6 +23,9 @@ pub struct Idempotency {
 
 #[derive(Debug, Default)]
 pub struct Batch {
+    /// The highest job id that has been given out, if that has risen.
+    pub last_id: Option<JobId>,
+
     /// New and changed jobs, as they are after `events`.
     pub jobs: BTreeMap<JobId, Arc<Job>>,
     /// Jobs as they were when an attempt ended that is to be followed by another.
@@ -150,7 +153,16 @@ impl Store {
         if let Some((at, cores)) = batch.capacity {
             usage::save_capacity(db, at, cores).await?;
         }
-        Ok(transaction.commit().await?)
+        if let Some(last) = batch.last_id {
+            ids::raise(db, "jobs", last.0).await?;
+        }
+        transaction.commit().await?;
+
+        if let Some(last) = batch.last_id {
+            // The commit stands, whatever becomes of this copy.
+            let _ = self.last_job.note(last);
+        }
+        Ok(())
     }
 }
 

@@ -98,14 +98,32 @@ impl Store {
     }
 
     /// The latest version of one file.
-    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<(FileOrigin, Digest)>> {
-        let rows = sqlx::query!("SELECT origin, digest FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
+    pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<(FileOrigin, JobFile)>> {
+        let rows = sqlx::query!("SELECT origin, digest, size, executable, modified_at FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
              AND origin IN ('input', 'inherited', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')", job.0, path);
         let mut versions = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            versions.push((parse(&row.origin)?, parse(&row.digest)?));
+            let file = job_file(path, &row.digest, row.size, row.executable, row.modified_at)?;
+            versions.push((parse(&row.origin)?, file));
         }
-        Ok(versions.into_iter().max())
+        Ok(versions.into_iter().max_by_key(|(origin, _)| *origin))
+    }
+
+    /// A file with this content in one of the owner's jobs. One of `job` or of its array is preferred.
+    pub async fn file_with_content(&self, job: &Job, digest: &Digest) -> Result<Option<JobFile>> {
+        let row = sqlx::query!("SELECT path, size, executable, modified_at FROM job_files JOIN jobs ON jobs.id = job_id
+             WHERE digest = ? AND owner_id = ? ORDER BY job_id IN (?, ?) DESC LIMIT 1", digest.as_str(), job.owner.0, job.id.0, job.member.map(|member| member.array.0));
+        let row = row.fetch_optional(&self.readers).await?;
+        row.map(|row| {
+            job_file(
+                &row.path,
+                digest.as_str(),
+                row.size,
+                row.executable,
+                row.modified_at,
+            )
+        })
+        .transpose()
     }
 
     /// Adds what a task made. Returns false, and adds nothing, if the job has no more use for that task.

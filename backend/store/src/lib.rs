@@ -6,6 +6,7 @@
 //! blobs/AB/DIGEST   file contents
 //! history/NODE.v1   a node's health over time
 //! incoming/         uploads that are not blobs yet
+//! last-job-id       a copy of the highest job id, in case the database is set back
 //! logs/N/JOB.jsonl  output; N is the job's id divided by 1000
 //! ```
 
@@ -14,10 +15,13 @@ mod array_files;
 mod audit;
 mod backup;
 mod blobs;
+mod check;
 mod commit;
 mod history;
 mod homes;
+mod ids;
 mod inheritance;
+mod integrity;
 mod job_files;
 mod jobs;
 mod leftovers;
@@ -38,6 +42,7 @@ mod users;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::SqlitePool;
@@ -46,8 +51,9 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 pub use accounts::{AccountChange, AccountRefusal, NewAccount};
 pub use array_files::Changes;
 pub use audit::AuditRecord;
-pub use backup::{back_up, restore};
+pub use backup::{Backup, back_up, restore};
 pub use blobs::{Blobs, Lease, digest_of};
+pub use check::{CheckReport, check};
 pub use commit::{Batch, Idempotency};
 pub use history::{History, Readings, SERIES, Tier};
 pub use homes::{HomeChange, HomeFile, HomeRefusal, Usage};
@@ -118,6 +124,7 @@ pub struct Store {
     pub blobs: Blobs,
     pub logs: Logs,
     pub history: History,
+    last_job: Arc<ids::LastJobFile>,
 }
 
 impl Store {
@@ -147,12 +154,15 @@ impl Store {
             .connect_with(writing)
             .await?;
         schema::migrate(&mut *writer.acquire().await?, data).await?;
+        let logs = Logs::new(data);
+        let last_job = ids::LastJobFile::open(data, &mut *writer.acquire().await?, &logs).await?;
         let readers = pool(8).connect_with(options.read_only(true)).await?;
         Ok(Self {
             writer,
             readers,
             blobs: Blobs::open(data)?,
-            logs: Logs::new(data),
+            logs,
+            last_job: last_job.into(),
             history: History::open(data)?,
         })
     }

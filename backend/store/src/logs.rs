@@ -114,21 +114,41 @@ impl Logs {
         fs::metadata(self.path(job)).map_or(0, |file| file.len())
     }
 
-    /// An older copy of the database gives ids out again, and their new owners must not get the old output.
-    pub fn remove_after(&self, last: JobId) -> io::Result<()> {
-        let number = |path: &Path| path.file_stem()?.to_str()?.parse::<i64>().ok();
-        let listed = |folder: &Path| {
-            fs::read_dir(folder)
+    /// The highest job id that has a log.
+    pub(crate) fn last_job(&self) -> Option<JobId> {
+        let numbered = |folder: &Path| {
+            let entries = fs::read_dir(folder)
                 .into_iter()
                 .flatten()
                 .flatten()
-                .map(|entry| entry.path())
+                .map(|entry| entry.path());
+            entries
+                .filter_map(|path| Some((path.file_stem()?.to_str()?.parse::<i64>().ok()?, path)))
+                .collect::<Vec<_>>()
         };
-        let folders = listed(&self.root).filter(|folder| number(folder) >= Some(last.0 / 1000));
-        folders
-            .flat_map(|folder| listed(&folder))
-            .filter(|log| number(log) > Some(last.0))
-            .try_for_each(fs::remove_file)
+        let mut folders = numbered(&self.root);
+        folders.sort();
+        let last = folders
+            .iter()
+            .rev()
+            .find_map(|(_, folder)| numbered(folder).into_iter().max());
+        last.map(|(id, _)| JobId(id))
+    }
+
+    /// Whether every whole line can be read. A crash may have torn the last, which its worker sends again.
+    pub(crate) fn is_intact(&self, job: JobId) -> io::Result<bool> {
+        let mut reader = match File::open(self.path(job)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
+            file => BufReader::new(file?),
+        };
+        let mut line = Vec::new();
+        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            if serde_json::from_slice::<LogEntry>(&line).is_err() {
+                return Ok(false);
+            }
+            line.clear();
+        }
+        Ok(true)
     }
 
     pub(crate) fn remove(&self, job: JobId) -> io::Result<()> {

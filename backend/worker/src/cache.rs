@@ -3,12 +3,13 @@
 //! A task takes what it needs as hard links. So the cache may drop any entry at any time, and an entry
 //! with a second link is one that is in use.
 
+use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use anyhow::ensure;
@@ -39,6 +40,8 @@ pub(crate) struct Cache {
     max_bytes: u64,
     /// What it held when it was last counted, and what has been added since.
     bytes: Arc<AtomicU64>,
+    /// The large entries that this worker has verified. A small one is verified at each use.
+    verified: Arc<Mutex<HashSet<Digest>>>,
 }
 
 impl Cache {
@@ -50,6 +53,7 @@ impl Cache {
             folder,
             max_bytes,
             bytes: Arc::default(),
+            verified: Arc::default(),
         })
     }
 
@@ -86,15 +90,30 @@ impl Cache {
             .await
     }
 
-    /// Returns false if the cache does not have this content.
+    fn verified(&self) -> MutexGuard<'_, HashSet<Digest>> {
+        self.verified.lock().expect("no holder of this lock panics")
+    }
+
+    fn note_verified(&self, content: &Content) {
+        if content.size >= LARGE_FILE_BYTES {
+            self.verified().insert(content.digest.clone());
+        }
+    }
+
+    /// Returns false if the cache has no intact copy of this content. It blocks.
     fn link(&self, content: &Content, into: &Path) -> bool {
         let entry = self.folder.join(content.digest.as_str());
         let link = || {
             let file = File::open(&entry)?;
-            // A power cut can leave a file short.
-            if file.metadata()?.len() != content.size {
+            // A power cut can leave a file short, or with blocks that were never written.
+            let is_known = self.verified().contains(&content.digest);
+            let is_intact = file.metadata()?.len() == content.size
+                && (is_known || digest_of(&file)? == content.digest);
+            if !is_intact {
                 fs::remove_file(&entry)?;
+                return Err(io::ErrorKind::InvalidData.into());
             }
+            self.note_verified(content);
             file.set_modified(SystemTime::now())?;
             fs::hard_link(&entry, into.join(content.digest.as_str()))
         };
@@ -105,6 +124,7 @@ impl Cache {
     fn admit(&self, download: &Path, content: &Content, into: &Path) -> io::Result<()> {
         fs::set_permissions(download, Permissions::from_mode(0o644))?;
         fs::hard_link(download, into.join(content.digest.as_str()))?;
+        self.note_verified(content);
         self.bytes
             .fetch_add(content.size.max(BLOCK_BYTES), Ordering::Relaxed);
         fs::rename(download, self.folder.join(content.digest.as_str()))
@@ -207,6 +227,8 @@ impl Cache {
     /// are too many.
     pub fn sweep(&self) {
         let cache = self.clone();
+        self.verified()
+            .retain(|digest| self.folder.join(digest.as_str()).exists());
         self.bytes.store(0, Ordering::Relaxed);
         spawn_blocking(move || {
             let entries = fs::read_dir(&cache.folder).into_iter().flatten().flatten();

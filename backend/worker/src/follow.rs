@@ -36,11 +36,7 @@ pub(crate) async fn follow(
     let mut relay = Relay::new(task.id, spool_offset, &server);
     let result = run(node, client, spares, &task, orders, &mut relay).await;
     let has_run = folder.assignment().is_ok();
-    let result = result.unwrap_or_else(|error| {
-        TaskResult::of(Ending::Fault(
-            format!("{error:#}").trim_end_matches('.').into(),
-        ))
-    });
+    let result = result.unwrap_or_else(|error| TaskResult::of(ending_of(&error)));
     if node.seat.is_some()
         && !matches!(
             result.ending,
@@ -73,6 +69,13 @@ pub(crate) async fn follow(
             collected,
         })
         .await;
+}
+
+fn ending_of(error: &anyhow::Error) -> Ending {
+    match error.downcast_ref::<skep_client::Error>() {
+        Some(refusal) if refusal.is_damaged() => Ending::DamagedFile(refusal.to_string()),
+        _ => Ending::Fault(format!("{error:#}").trim_end_matches('.').into()),
+    }
 }
 
 async fn run(

@@ -375,6 +375,7 @@ impl Queue {
 
     fn next_id(&mut self) -> JobId {
         self.last_id.0 += 1;
+        self.effects.batch.last_id = Some(self.last_id);
         self.last_id
     }
 

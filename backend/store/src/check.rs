@@ -1,0 +1,152 @@
+//! Verifies a data folder: its database, every stored content, and every log.
+//!
+//! It reads the folder of any release, changes nothing, and works while the server runs.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use futures_util::TryStreamExt;
+use skep_model::{Digest, JobId};
+use sqlx::{Connection, SqliteConnection};
+
+use crate::{Blobs, DATABASE, Logs, Result, backup, parse, schema};
+
+/// The tables that name contents. Each query gives the digest of every file, and words that say whose
+/// file it is. The first format lacks some of the tables.
+const REFERENCES: [(&str, &str); 3] = [
+    (
+        "job_files",
+        "SELECT digest, printf('\"%s\" of job %d', path, job_id) AS place FROM job_files",
+    ),
+    (
+        "home_files",
+        "SELECT digest, printf('\"%s\" in the home folder of %s', path, name) AS place
+         FROM home_files JOIN users ON users.id = user_id",
+    ),
+    (
+        "template_files",
+        "SELECT digest, printf('\"%s\" of the template \"%s\"', path, name) AS place
+         FROM template_files JOIN templates ON templates.id = template_id",
+    ),
+];
+
+#[derive(Default)]
+pub struct CheckReport {
+    /// Each is a sentence on something that is damaged or missing.
+    pub faults: Vec<String>,
+    /// How many different contents the database names.
+    pub contents: u64,
+    /// Stored contents that the database does not name. They do no harm, and only take up space.
+    pub unused_contents: u64,
+    pub unused_bytes: u64,
+}
+
+pub async fn check(data: &Path) -> Result<CheckReport> {
+    let _lock = backup::keep_sweeps_out(data)?;
+    check_against(&data.join(DATABASE), data).await
+}
+
+/// Checks `database`, and the files in `data` that it names.
+pub(crate) async fn check_against(database: &Path, data: &Path) -> Result<CheckReport> {
+    let mut connection = schema::read_only(database).await?;
+    schema::version(&mut connection).await?;
+
+    // One transaction sees one state of the database, whatever the server does meanwhile.
+    let mut db = connection.begin().await?;
+    let mut report = CheckReport::default();
+    check_database(&mut db, &mut report).await?;
+    if report.faults.is_empty() {
+        check_contents(&mut db, &Blobs::at(data), &mut report).await?;
+        check_logs(&mut db, &Logs::new(data), &mut report).await?;
+    }
+    db.rollback().await?;
+    connection.close().await?;
+    Ok(report)
+}
+
+async fn check_database(db: &mut SqliteConnection, report: &mut CheckReport) -> Result<()> {
+    let findings: Vec<String> = sqlx::query_scalar("PRAGMA integrity_check")
+        .fetch_all(&mut *db)
+        .await?;
+    for finding in findings.iter().filter(|finding| *finding != "ok") {
+        report
+            .faults
+            .push(format!("The database is damaged: {finding}."));
+    }
+
+    let dangling = r#"SELECT DISTINCT "table", parent FROM pragma_foreign_key_check"#;
+    let dangling: Vec<(String, String)> = sqlx::query_as(dangling).fetch_all(db).await?;
+    for (table, parent) in dangling {
+        report.faults.push(format!(
+            "The database is damaged: rows of {table} refer to {parent} that are gone."
+        ));
+    }
+    Ok(())
+}
+
+async fn check_contents(
+    db: &mut SqliteConnection,
+    blobs: &Blobs,
+    report: &mut CheckReport,
+) -> Result<()> {
+    let tables: Vec<String> = sqlx::query_scalar("SELECT name FROM sqlite_schema")
+        .fetch_all(&mut *db)
+        .await?;
+    let mut named: HashSet<Digest> = HashSet::new();
+    let mut damaged: HashSet<Digest> = HashSet::new();
+
+    for (table, query) in REFERENCES {
+        if !tables.iter().any(|name| name == table) {
+            continue;
+        }
+        let mut rows = sqlx::query_as::<_, (String, String)>(query).fetch(&mut *db);
+        while let Some((digest, place)) = rows.try_next().await? {
+            let digest: Digest = parse(&digest)?;
+            if named.insert(digest.clone()) && !blobs.is_intact(&digest)? {
+                damaged.insert(digest.clone());
+            }
+            if damaged.contains(&digest) {
+                let state = if blobs.path(&digest).exists() {
+                    "damaged"
+                } else {
+                    "missing"
+                };
+                report
+                    .faults
+                    .push(format!("The file {place} is {state} (content {digest})."));
+            }
+        }
+    }
+    report.contents = named.len() as u64;
+
+    for folder in fs::read_dir(&blobs.root).into_iter().flatten() {
+        for file in fs::read_dir(folder?.path()).into_iter().flatten() {
+            let file = file?;
+            let digest = file.file_name().to_string_lossy().parse::<Digest>();
+            if !digest.is_ok_and(|digest| named.contains(&digest)) {
+                report.unused_contents += 1;
+                report.unused_bytes += file.metadata()?.len();
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn check_logs(
+    db: &mut SqliteConnection,
+    logs: &Logs,
+    report: &mut CheckReport,
+) -> Result<()> {
+    let jobs: Vec<i64> = sqlx::query_scalar("SELECT id FROM jobs")
+        .fetch_all(db)
+        .await?;
+    for job in jobs.into_iter().map(JobId) {
+        if !logs.is_intact(job)? {
+            report.faults.push(format!(
+                "The log of job {job} is damaged. What can be read of it is still shown."
+            ));
+        }
+    }
+    Ok(())
+}

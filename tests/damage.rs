@@ -1,0 +1,167 @@
+//! Stored content that has been damaged is noticed, named and repaired.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::{Cluster, SKEP, assert_has, outcome};
+
+const NOTES: &str = "/api/v1/home/files/notes.dat";
+
+fn blob(cluster: &Cluster, content: &[u8]) -> PathBuf {
+    let digest = blake3::hash(content).to_string();
+    cluster.path(format!("server/blobs/{}/{digest}", &digest[..2]))
+}
+
+fn flip_a_byte(path: PathBuf) {
+    File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .write_all_at(b"!", 1)
+        .unwrap();
+}
+
+fn truncate(path: PathBuf) {
+    File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .set_len(3)
+        .unwrap();
+}
+
+fn remove(path: PathBuf) {
+    fs::remove_file(path).unwrap();
+}
+
+fn admin(cluster: &Cluster, line: &str) -> (i32, String, String) {
+    outcome(
+        Command::new(SKEP)
+            .arg("admin")
+            .args(line.split(' '))
+            .current_dir(cluster.path("")),
+    )
+}
+
+#[test]
+fn a_damaged_file_is_refused_by_name_and_anybodys_upload_repairs_it() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
+    let content = b"precious notes";
+    ada.put(NOTES, content).expect(200);
+
+    for damage in [flip_a_byte, truncate, remove] {
+        damage(blob(&cluster, content));
+        assert_has(ada.get(NOTES).refusal(500, "damaged"), "\"notes.dat\"");
+        assert_has(
+            ada.get("/api/v1/home/archive").refusal(500, "damaged"),
+            "\"notes.dat\"",
+        );
+        let job = ada.post("/api/v1/jobs", json!({"command": "true", "folder": "."}));
+        assert_has(job.refusal(500, "damaged"), "\"notes.dat\"");
+
+        bob.put(NOTES, content).expect(200);
+        assert_eq!(bob.get(NOTES).expect(200).body, content);
+        assert_eq!(ada.get(NOTES).expect(200).body, content);
+    }
+}
+
+#[test]
+fn a_large_damaged_file_never_arrives_whole_and_the_command_uploads_it_again() {
+    let cluster = Cluster::with_workers(0, "");
+    let user = &cluster.admin;
+    let content = vec![7; 65 << 20];
+    let local = cluster.path("notes.dat");
+    fs::write(&local, &content).unwrap();
+    let upload = format!("home upload {}", local.display());
+    user.prints(&upload);
+
+    flip_a_byte(blob(&cluster, &content));
+    assert!(user.try_get(NOTES).is_none(), "the download must break off");
+    let (code, _, said) = user.run(
+        &format!(
+            "home download notes.dat --output {}",
+            cluster.path("got").display()
+        ),
+        "",
+    );
+    assert_ne!(code, 0);
+    assert_has(said, "\"notes.dat\" is damaged");
+
+    user.prints(&upload);
+    assert!(user.get(NOTES).expect(200).body == content);
+}
+
+#[test]
+fn jobs_with_a_damaged_input_name_it_and_drain_no_node() {
+    let cluster = Cluster::with_workers(1, "");
+    let user = &cluster.admin;
+    for size in [100, 5 << 20] {
+        let content = vec![7; size];
+        let submit = || {
+            user.upload(
+                json!({"command": "true", "hold": true}),
+                &[("mesh.bin", &content)],
+            )
+            .id()
+        };
+        let jobs = [submit(), submit(), submit(), submit()];
+        flip_a_byte(blob(&cluster, &content));
+
+        for job in jobs {
+            user.act(job, "release").expect(200);
+            assert_has(
+                &user.ends(job, "launch_failed")["outcome"]["message"],
+                "mesh.bin",
+            );
+        }
+    }
+    assert_eq!(cluster.nodes()[0]["state"], "up");
+}
+
+#[test]
+fn a_node_fetches_again_what_is_damaged_in_its_cache() {
+    let cluster = Cluster::with_workers(1, "");
+    let user = &cluster.admin;
+    let first = user.submit_texts(json!({"command": "cat input"}), &[("input", "intact\n")]);
+    user.ends(first, "completed");
+
+    flip_a_byte(cluster.path(format!("bee1/cache/{}", blake3::hash(b"intact\n"))));
+    let second = user.rerun(first, json!({})).id();
+    user.ends(second, "completed");
+    assert_eq!(user.log(second), "intact\n");
+}
+
+#[test]
+fn check_backup_and_restore_fail_and_name_what_is_damaged() {
+    let cluster = Cluster::start();
+    let ada = cluster.user("ada");
+    ada.put(NOTES, b"precious notes").expect(200);
+    let job = ada.submit_spec(json!({"command": "echo printed; echo written >out"}));
+    ada.ends(job, "completed");
+    let (code, printed, _) = admin(&cluster, "check --data server");
+    assert_eq!(code, 0);
+    assert_has(printed, "2 stored files are sound");
+
+    truncate(blob(&cluster, b"precious notes"));
+    remove(blob(&cluster, b"written\n"));
+    flip_a_byte(cluster.path(format!("server/logs/0/{job}.jsonl")));
+
+    for line in [
+        "check --data server",
+        "backup --data server saved",
+        "restore --data restored saved",
+    ] {
+        let (code, _, said) = admin(&cluster, line);
+        assert_ne!(code, 0, "{line}");
+        assert_has(&said, "\"notes.dat\" in the home folder of ada is damaged");
+        assert_has(&said, &format!("\"out\" of job {job} is missing"));
+        assert_has(&said, &format!("log of job {job} is damaged"));
+    }
+    assert!(cluster.path("restored/skep.db").exists());
+}
