@@ -5,6 +5,7 @@ mod api;
 mod arrays;
 mod backups;
 mod batch_scripts;
+mod build_reuse;
 mod cases;
 mod cli;
 mod collectives;

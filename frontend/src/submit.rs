@@ -31,7 +31,7 @@ const TERMS: &[&str] = &[
 /// The fields behind "More options".
 const EXTRAS: &[&str] = &[
     "name", "mail", "threads", "memory", "stdin", "env", "folder", "main", "root", "program",
-    "mpi", "build", "command", "repeats", "signal",
+    "mpi", "build", "command", "repeats", "signal", "rebuild",
 ];
 
 #[derive(Template)]

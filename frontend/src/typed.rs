@@ -156,6 +156,7 @@ impl Typed {
             hold: self.has("hold").then_some(true),
             requeue: self.has("requeue").then_some(true),
             inherit: self.has("no_inherit").then_some(false),
+            rebuild: self.has("rebuild").then_some(true),
             earliest_start: self
                 .given("begin")
                 .map(|text| skep_engine::Result::Ok(parse_time(text, &self.now()?)?))

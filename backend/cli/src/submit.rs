@@ -113,6 +113,9 @@ pub struct Request {
     /// Start without the files of the jobs that it depends on, or of earlier members of its array
     #[arg(long)]
     no_inherit: bool,
+    /// Build it even if an earlier build could be reused
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    rebuild: Option<bool>,
     /// Do not follow its MPI calls: no deadlocks, mistakes or profile
     #[arg(long, overrides_with = "watch")]
     no_watch: bool,
@@ -189,6 +192,7 @@ impl Request {
             strict: self.strict,
             requeue: self.requeue,
             inherit: self.no_inherit.then_some(false),
+            rebuild: self.rebuild,
             watch: (self.watch || self.no_watch).then_some(self.watch),
             array: self.array,
             signal: self.signal,

@@ -27,6 +27,7 @@ pub(crate) struct Feeds {
     pub ranks: crate::watch::Watch,
     pub drawings: crate::results::Drawings,
     pub questions: crate::node_files::Questions,
+    pub build_checks: crate::build_reuse::BuildChecks,
     /// How many jobs have succeeded, failed and been cancelled since the server started.
     pub ended: [AtomicU64; 3],
 }

@@ -6,6 +6,7 @@
 mod ailments;
 mod archive;
 mod audit;
+mod build_reuse;
 mod clock_watch;
 mod diagnosis;
 mod directory;

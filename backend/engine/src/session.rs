@@ -228,6 +228,15 @@ impl Session<'_> {
                 }
                 return Ok(());
             }
+            ToServer::BuildChecked {
+                request,
+                is_current,
+            } => {
+                feeds
+                    .build_checks
+                    .take_answer(self.node.clone(), request, is_current);
+                return Ok(());
+            }
             ToServer::Quiet { task } => (task, TaskReport::Quiet),
             ToServer::Gone { task } => (task, TaskReport::Gone),
             ToServer::Ended {

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use skep_intake::{Planned, Prepared};
-use skep_model::{
-    FileOrigin, Job, JobFile, JobId, JobSpec, Launch, Machine, Plan, Toolchain, User,
-};
+use skep_model::{FileOrigin, Job, JobFile, JobId, JobSpec, Launch, User};
 use skep_protocol::rest;
-use skep_store::{Idempotency, Lease};
+use skep_store::Idempotency;
 
 use crate::jobs::shown_folder;
 use crate::owner::Command;
-use crate::queue::{EarlierBuild, NodeStatus, Submission, build_key};
+use crate::queue::Submission;
 use crate::upload::{blocking, keep};
 use crate::{Engine, Error, Result, Upload, now};
 
@@ -26,13 +24,6 @@ struct Draft {
     upload: Upload,
     /// What a rerun takes over from the original.
     inherited: Vec<JobFile>,
-}
-
-fn registered(nodes: &[NodeStatus]) -> impl Iterator<Item = (&NodeStatus, &Machine)> {
-    nodes
-        .iter()
-        .filter(|node| !node.revoked)
-        .filter_map(|node| Some((node, node.machine.as_deref()?)))
 }
 
 pub(crate) fn check_size(spec: &JobSpec) -> Result<()> {
@@ -336,7 +327,10 @@ impl Engine {
         let idempotency = idempotency_key
             .map(|key| idempotency(key, &spec, &inputs))
             .transpose()?;
-        let earlier_build = self.earlier_build(actor, &plan, &inputs, &lease).await?;
+        let mut earlier_build = None;
+        if spec.rebuild != Some(true) {
+            earlier_build = self.earlier_build(actor, &plan, &inputs, &lease).await?;
+        }
         let submission = Submission {
             owner: actor.clone(),
             spec,
@@ -367,44 +361,6 @@ impl Engine {
                 .await
             }
         }
-    }
-
-    async fn earlier_build(
-        &self,
-        actor: &User,
-        plan: &Plan,
-        inputs: &[JobFile],
-        lease: &Lease,
-    ) -> Result<Option<EarlierBuild>> {
-        // What Slurm's nodes have is not known until it starts the job.
-        if plan.build.is_none() || self.feeds.outlook().site.is_slurms(&plan.needs.queue) {
-            return Ok(None);
-        }
-        let nodes = self.feeds.nodes();
-        let toolchains: BTreeSet<&Toolchain> = registered(&nodes)
-            .map(|(_, machine)| &machine.toolchain)
-            .collect();
-        for toolchain in toolchains.into_iter().filter(|toolchain| {
-            plan.needs
-                .arch
-                .as_ref()
-                .is_none_or(|arch| *arch == toolchain.arch)
-        }) {
-            let key = build_key(actor.id, inputs, plan, toolchain);
-            let Some(job) = self.store.job_with_build(&key).await? else {
-                continue;
-            };
-            let built = self.files_from(job, FileOrigin::Build).await?;
-            let files = match self.verified_contents(lease, built).await {
-                Err(Error::Damaged(_)) => continue,
-                files => files?,
-            };
-            // That job may have been deleted just now.
-            if !files.is_empty() {
-                return Ok(Some(EarlierBuild { job, key, files }));
-            }
-        }
-        Ok(None)
     }
 }
 

@@ -128,6 +128,20 @@ impl TaskFolder {
         [true, false].into_iter().filter_map(take).collect()
     }
 
+    fn build_reads_file(&self) -> PathBuf {
+        self.0.join("build-reads.json")
+    }
+
+    pub(crate) fn leave_build_reads(&self, reads: &str) -> io::Result<()> {
+        fs::write(self.build_reads_file(), reads)
+    }
+
+    /// `None` unless the task was a build that could be traced to its end.
+    pub fn build_record(&self) -> Option<crate::BuildRecord> {
+        let reads = fs::read_to_string(self.build_reads_file()).ok()?;
+        crate::BuildRecord::new(&self.assignment().ok()?, &reads)
+    }
+
     fn assignment_file(&self) -> PathBuf {
         self.0.join("assignment.json")
     }

@@ -10,7 +10,7 @@ use skep_model::NodeName;
 use skep_sandbox::{HOME, UID};
 
 use crate::mpi::{Installation, shims};
-use crate::{FILE_SERVER, INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, WATCHER};
+use crate::{FILE_SERVER, INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, TRACER, WATCHER};
 
 /// Our helpers, inside the sandbox.
 pub(crate) const BIN: &str = "/etc/skep/bin";
@@ -90,7 +90,7 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         .try_for_each(|(dir, library)| write(&format!("{dir}/probe.so"), library))?;
     keep_own_binary(&etc.join("skep/skep"))?;
     let bin = etc.join("skep/bin");
-    for helper in [INIT, RANK, RSH, FILE_SERVER, WATCHER, MODULE]
+    for helper in [INIT, RANK, RSH, FILE_SERVER, WATCHER, TRACER, MODULE]
         .into_iter()
         .chain(LAUNCH_COMMANDS)
     {

@@ -13,6 +13,7 @@
 //! privileges and limits; the supervisor only reads init's messages, and trusts none of them.
 
 mod batch;
+mod build_record;
 mod folder;
 mod guard;
 mod image;
@@ -34,6 +35,7 @@ mod wire;
 use std::path::Path;
 use std::process::ExitCode;
 
+pub use build_record::BuildRecord;
 pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
@@ -51,6 +53,7 @@ pub const INIT: &str = "skep-init";
 const RANK: &str = "skep-rank";
 const RSH: &str = "skep-rsh";
 const WATCHER: &str = "skep-watcher";
+const TRACER: &str = "skep-tracer";
 const FILE_SERVER: &str = "skep-files";
 const FILE_CLIENT: &str = "skep-mount";
 const RELAY: &str = "skep-relay";
@@ -70,6 +73,7 @@ pub fn run_helper() -> Option<ExitCode> {
         RANK => inside::rank::main,
         RSH => inside::rsh::main,
         WATCHER => inside::watcher::main,
+        TRACER => inside::tracer::main,
         FILE_SERVER => inside::file_server::main,
         FILE_CLIENT => remote_folders::main,
         MOUNT_TRIAL => remote_folders::trial,

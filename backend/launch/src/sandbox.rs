@@ -34,7 +34,7 @@ pub(crate) struct Running {
 }
 
 /// The host's id under which a root worker runs the task.
-fn host_uid(task: &Task) -> Option<u32> {
+pub(crate) fn host_uid(task: &Task) -> Option<u32> {
     rustix::process::geteuid()
         .is_root()
         .then_some(FIRST_USER_UID + task.owner.id)

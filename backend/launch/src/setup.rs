@@ -11,9 +11,10 @@ use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 use crate::batch::{Facts, NODE_FILE};
 use crate::image::{BASH_FUNCTIONS, BIN};
 use crate::inside::file_server::ServedFolder;
+use crate::inside::tracer;
 use crate::mpi::{Kind, Network, settings};
 use crate::runtime::Runtime;
-use crate::{Assignment, RANK};
+use crate::{Assignment, RANK, TRACER, build_record};
 
 pub(crate) const BASH: &str = "/bin/bash";
 /// The name of the user inside every sandbox.
@@ -38,7 +39,7 @@ pub(crate) struct Setup {
     pub stack_mb: Option<u64>,
     /// The memory limit, if init has to enforce it for lack of a cgroup.
     pub watched_memory_mb: Option<u64>,
-    pub low_priority: bool,
+    pub is_build: bool,
 
     /// Another member of its array may have the sandbox next.
     pub may_keep_sandbox: bool,
@@ -163,7 +164,7 @@ impl Setup {
             stack_mb: None,
             watched_memory_mb: (!assignment.cgroup.limits_memory())
                 .then_some(task.limits.memory_mb),
-            low_priority: false,
+            is_build: false,
 
             may_keep_sandbox: matches!(&task.work, Work::Run { member: Some(_), hosts, .. } if hosts.len() == 1),
         };
@@ -181,8 +182,10 @@ impl Setup {
         );
         match &task.work {
             Work::Build { line } => {
-                setup.command = Some(shell(line, &[]));
-                setup.low_priority = true;
+                setup.command = Some([vec![format!("{BIN}/{TRACER}")], shell(line, &[])].concat());
+                let folders = serde_json::to_string(&build_record::shown_folders(assignment))?;
+                setup.files.push((tracer::FOLDERS_FILE.into(), folders));
+                setup.is_build = true;
             }
             Work::Run { .. } => setup.prepare_run(assignment),
         }

@@ -462,6 +462,10 @@ impl<'a> Supervisor<'a> {
                 }
             }
             FromInit::Watched(launches) => self.seen.watched = launches,
+            FromInit::BuildReads(reads) => {
+                // On a full disk the build is only not reused.
+                let _ = self.folder.leave_build_reads(&reads);
+            }
             FromInit::Quiet => self.spool.report(&Report::Quiet),
             FromInit::RankFailed(mut end) => {
                 let failed = &mut self.seen.failed_ranks;

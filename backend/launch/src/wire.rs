@@ -62,6 +62,8 @@ pub(crate) enum FromInit {
     Note(String),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
+    /// What a build has read, as the tracer wrote it.
+    BuildReads(String),
     CommandEnded(Exit),
     Quiet,
     Swept(Sweep),

@@ -53,6 +53,9 @@ pub struct JobSpec {
     /// array that runs one at a time start with what the one before left. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherit: Option<bool>,
+    /// Whether to build it even if an earlier build could be reused. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rebuild: Option<bool>,
     /// MiB for the whole job, shared among its nodes by their ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u64>,
@@ -156,6 +159,7 @@ impl JobSpec {
             time_limit_s: changes.time_limit_s.or(self.time_limit_s),
             signal: changes.signal.or(self.signal),
             inherit: changes.inherit.or(self.inherit),
+            rebuild: changes.rebuild.or(self.rebuild),
             memory_mb: changes.memory_mb.or(self.memory_mb),
             args: changes.args.or(self.args),
             env: [self.env, changes.env]

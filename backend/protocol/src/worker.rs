@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Content, Exit, FilePath, Health, JobFile, Machine, NodeName, RemoteExit, RemoteStart,
-    Signal, SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
+    Chunk, Content, Digest, Exit, FilePath, Health, JobFile, Machine, NodeName, RemoteExit,
+    RemoteStart, Signal, SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
 };
 
 use crate::transfer::{Transfer, Wanted};
@@ -134,6 +134,9 @@ pub struct Collected {
     pub left_behind: Option<String>,
     /// The node keeps the task's folder for as long as the server has a use for it.
     pub is_kept: bool,
+    /// Names the node's record of what a build has read. A build without one is not reused.
+    #[serde(default)]
+    pub build_record: Option<Digest>,
 }
 
 /// What the server still wants of a task that the worker was not able to report on.
@@ -195,6 +198,11 @@ pub enum ToServer {
     Transferring {
         task: TaskId,
         transfer: Option<Transfer>,
+    },
+    /// The answer to [`ToWorker::CheckBuild`].
+    BuildChecked {
+        request: u64,
+        is_current: bool,
     },
     /// The answer to [`ToWorker::Abandon`]. The task's processes are gone.
     Gone {
@@ -262,6 +270,11 @@ pub enum ToWorker {
         request: u64,
         task: TaskId,
         what: Sought,
+    },
+    /// Say whether all that an earlier build has read is still as it was.
+    CheckBuild {
+        request: u64,
+        record: Digest,
     },
     /// Another worker has connected with the same credential.
     Replaced,

@@ -20,7 +20,7 @@ pub use mounts::enter_private_mounts;
 pub use overlay::Overlay;
 pub use packet_socket::{FrameRing, MAX_FRAME_BYTES};
 pub use relayed_network::{destination_of, enter_relayed_network};
-pub use system_calls::filter_system_calls;
+pub use system_calls::{filter_system_calls, trace_system_calls};
 
 /// The processors that this process may run on.
 pub fn allowed_cpus() -> std::io::Result<Vec<u32>> {

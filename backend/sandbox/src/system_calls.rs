@@ -82,6 +82,20 @@ pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
     )
 }
 
+/// Makes each of these calls stop for the tracer first, in the calling thread and all that it starts.
+pub fn trace_system_calls(
+    calls: impl Iterator<Item = libc::c_long>,
+) -> Result<(), seccompiler::Error> {
+    let rules = calls.map(|call| (call, Vec::new())).collect();
+    let filter = SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Trace(0),
+        std::env::consts::ARCH.try_into()?,
+    )?;
+    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+}
+
 fn refuse(
     mut rules: BTreeMap<i64, Vec<SeccompRule>>,
     error: i32,

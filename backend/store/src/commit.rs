@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use skep_model::{Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timestamp};
+use skep_model::{Digest, Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup, Timestamp};
 use sqlx::SqliteConnection;
 
 use crate::{
@@ -21,6 +21,16 @@ pub struct Idempotency {
     pub request_hash: String,
 }
 
+/// What it takes to tell whether a job's build can stand in for another.
+#[derive(Debug, Clone)]
+pub struct ReusableBuild {
+    /// Stands for all that Skep gave the build.
+    pub key: String,
+    /// This node made the build, and keeps the record of what else it read.
+    pub node: NodeName,
+    pub record: Digest,
+}
+
 #[derive(Debug, Default)]
 pub struct Batch {
     /// The highest job id that has been given out, if that has risen.
@@ -36,7 +46,7 @@ pub struct Batch {
     /// Notes for jobs that have left the queue.
     pub late_notes: Vec<(JobId, Timestamp, String)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
-    pub build_keys: Vec<(JobId, String)>,
+    pub builds: Vec<(JobId, ReusableBuild)>,
     pub profiles: Vec<(JobId, PackedProfiles)>,
     pub nodes: Vec<(NodeName, NodeChange)>,
     /// They come with a change to `setup`, which has their groups.
@@ -130,10 +140,16 @@ impl Store {
             .execute(&mut *db)
             .await?;
         }
-        for (job, key) in &batch.build_keys {
-            sqlx::query!("UPDATE jobs SET build_key = ? WHERE id = ?", key, job.0)
-                .execute(&mut *db)
-                .await?;
+        for (job, build) in &batch.builds {
+            sqlx::query!(
+                "UPDATE jobs SET build_key = ?, build_node = ?, build_record = ? WHERE id = ?",
+                build.key,
+                build.node.as_str(),
+                build.record.as_str(),
+                job.0
+            )
+            .execute(&mut *db)
+            .await?;
         }
         for (job, packed) in &batch.profiles {
             profiles::save(db, *job, packed).await?;

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
-use crate::{Result, Store, from_json, parse};
+use crate::{Result, ReusableBuild, Store, from_json, parse};
 
 /// An array's members are left out unless it is named, and are then by index.
 #[derive(Debug, Default)]
@@ -232,13 +232,22 @@ impl Store {
             .map(|row| (JobId(row.id), row.request_hash)))
     }
 
-    /// The oldest job that still holds this build.
-    pub async fn job_with_build(&self, key: &str) -> Result<Option<JobId>> {
-        let id = sqlx::query_scalar!(
-            "SELECT id FROM jobs WHERE build_key = ? ORDER BY id LIMIT 1",
+    /// The latest build with this key, and the oldest job that still holds it.
+    pub async fn job_with_build(&self, key: &str) -> Result<Option<(JobId, ReusableBuild)>> {
+        let row = sqlx::query!(
+            r#"SELECT id, build_node AS "node!", build_record AS "record!" FROM jobs WHERE build_key = ?
+               ORDER BY coalesce(build_reused_from, id) DESC, id LIMIT 1"#,
             key
         );
-        Ok(id.fetch_optional(&self.readers).await?.map(JobId))
+        let Some(row) = row.fetch_optional(&self.readers).await? else {
+            return Ok(None);
+        };
+        let build = ReusableBuild {
+            key: key.to_owned(),
+            node: parse(&row.node)?,
+            record: parse(&row.record)?,
+        };
+        Ok(Some((JobId(row.id), build)))
     }
 
     /// Takes the files of one job that finished before `cutoff`. Returns it, if there was one.

@@ -54,7 +54,7 @@ pub use audit::AuditRecord;
 pub use backup::{Backup, back_up, restore};
 pub use blobs::{Blobs, Lease, digest_of};
 pub use check::{CheckReport, check};
-pub use commit::{Batch, Idempotency};
+pub use commit::{Batch, Idempotency, ReusableBuild};
 pub use history::{History, Readings, SERIES, Tier};
 pub use homes::{HomeChange, HomeFile, HomeRefusal, Usage};
 pub use jobs::JobQuery;

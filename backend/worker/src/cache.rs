@@ -120,6 +120,29 @@ impl Cache {
         link().is_ok()
     }
 
+    /// Adds something small that the node has made itself. It blocks.
+    pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = digest_of(bytes)?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(bytes)?;
+        file.as_file()
+            .set_permissions(Permissions::from_mode(0o644))?;
+        file.persist(self.folder.join(digest.as_str()))?;
+        self.bytes.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        Ok(digest)
+    }
+
+    /// Reads what [`Self::put`] has added. It blocks.
+    pub fn read(&self, digest: &Digest) -> io::Result<Vec<u8>> {
+        let entry = self.folder.join(digest.as_str());
+        let bytes = fs::read(&entry)?;
+        if digest_of(bytes.as_slice())? != *digest {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        File::open(entry)?.set_modified(SystemTime::now())?;
+        Ok(bytes)
+    }
+
     /// Makes a checked download an entry.
     fn admit(&self, download: &Path, content: &Content, into: &Path) -> io::Result<()> {
         fs::set_permissions(download, Permissions::from_mode(0o644))?;

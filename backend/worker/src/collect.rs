@@ -20,7 +20,7 @@ use crate::job_folders::{Found, JobFolders};
 use crate::node::Node;
 use crate::progress::Progress;
 use crate::survey::{FirstFiles, survey};
-use crate::{TRANSFERS, persist};
+use crate::{TRANSFERS, build_records, persist};
 
 /// No more comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
 const RUNAWAY_BYTES: u64 = 16 << 20;
@@ -62,10 +62,15 @@ pub(crate) async fn collect(
     let may_keep = task.id.phase == Phase::Run && !is_runaway && node.seat.is_none();
     let left_behind = (!left_behind.is_empty()).then(|| left_behind.join(" "));
     let is_kept = left_behind.is_some() && may_keep && folder.keep().is_ok();
+    let mut build_record = None;
+    if task.id.phase == Phase::Build && left_behind.is_none() {
+        build_record = build_records::keep(node.cache.clone(), folder).await;
+    }
     Collected {
         notes,
         left_behind,
         is_kept,
+        build_record,
     }
 }
 

@@ -20,7 +20,7 @@ use crate::recover::{IfKept, review_kept_folders, settle};
 use crate::sampler::Sampler;
 use crate::show::show;
 use crate::spares::Spares;
-use crate::{Backoff, doctor, machine};
+use crate::{Backoff, build_records, doctor, machine};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
 const RETEST: Duration = Duration::from_secs(30);
@@ -229,6 +229,19 @@ impl Tasks<'_> {
                         request,
                         what,
                     ));
+                }
+                ToWorker::CheckBuild { request, record } => {
+                    let cache = self.node.cache.clone();
+                    let server = self.outbox.clone();
+                    tokio::spawn(async move {
+                        let is_current = build_records::is_current(cache, record).await;
+                        let _ = server
+                            .send(ToServer::BuildChecked {
+                                request,
+                                is_current,
+                            })
+                            .await;
+                    });
                 }
                 ToWorker::Collect { task } => {
                     let node = self.node.clone();

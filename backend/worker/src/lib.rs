@@ -4,6 +4,7 @@
 //! All that matters is on disk or in the supervisors, so a new connection and a restarted worker
 //! are the same case, and neither disturbs a running job.
 
+mod build_records;
 mod cache;
 mod checks;
 mod collect;

@@ -1,14 +1,57 @@
 //! Hands out builds. They book no cores, and so are not the scheduler's business.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use skep_model::{Event, JobId, NodeName, UserId, WaitReason, Waiting};
+use skep_model::{
+    Event, JobFile, JobId, Mount, NodeName, Plan, Setup, Toolchain, UserId, UserName, WaitReason,
+    Waiting,
+};
 use skep_scheduler::Node;
 
 use super::{Active, Queue};
 
 /// Only this keeps a class's first minute from swamping a node.
 const MAX_BUILDS_PER_NODE: u32 = 4;
+
+/// All that Skep gives a build. What else it reads is known only to the node that made it.
+pub(crate) struct BuildKey<'a> {
+    /// Builds are not shared among users, so that how fast a job starts tells nobody what others have compiled.
+    pub owner: (UserId, &'a UserName),
+    pub inputs: &'a [JobFile],
+    pub plan: &'a Plan,
+    pub toolchain: &'a Toolchain,
+    pub mounts: &'a [Mount],
+    pub setup: &'a Setup,
+}
+
+impl BuildKey<'_> {
+    pub fn hash(&self) -> String {
+        let plan = self.plan;
+        let inputs: BTreeMap<_, _> = self
+            .inputs
+            .iter()
+            .map(|file| (&file.path, (&file.digest, file.executable)))
+            .collect();
+        let (owner, owner_name) = self.owner;
+        let has_private_mount = self.mounts.iter().any(|mount| mount.private);
+        let private_folders =
+            has_private_mount.then(|| super::tasks::task_owner(owner, owner_name, self.setup));
+
+        let parts = (
+            owner,
+            inputs,
+            &plan.left_out,
+            &plan.root,
+            &plan.build,
+            &plan.needs.mpi,
+            plan.is_strict,
+            self.toolchain,
+            self.mounts,
+            private_folders,
+        );
+        blake3::hash(&serde_json::to_vec(&parts).expect("paths are strings")).to_string()
+    }
+}
 
 impl Queue {
     /// Users take turns, so that one's hundred builds do not hold up another's first. Says why the others wait.

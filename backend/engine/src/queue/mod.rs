@@ -35,12 +35,13 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 use skep_model::{
     Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, NodeName, Outcome,
-    Phase, Plan, RemoteStart, Setup, TaskId, Timestamp, Toolchain, User, UserId, UserName, Waiting,
+    Phase, Plan, RemoteStart, Setup, TaskId, Timestamp, User, UserId, UserName, Waiting,
 };
 use skep_protocol::worker::ToWorker;
 use skep_scheduler::{Claim, Ledger, Site};
-use skep_store::{Batch, Charge, Idempotency, NodeRecord};
+use skep_store::{Batch, Charge, Idempotency, NodeRecord, ReusableBuild};
 
+pub(crate) use builds::BuildKey;
 pub(crate) use configure::People;
 pub use configure::SetupChange;
 pub(crate) use dependencies::{Fates, never_met};
@@ -79,7 +80,7 @@ pub(crate) struct Submission {
 
 pub(crate) struct EarlierBuild {
     pub job: JobId,
-    pub key: String,
+    pub build: ReusableBuild,
     pub files: Vec<JobFile>,
 }
 
@@ -193,38 +194,6 @@ pub(crate) struct Stored {
     pub nodes: Vec<NodeRecord>,
     pub setup: Setup,
     pub charges: Vec<Charge>,
-}
-
-/// Names what a build depends on. The owner is part of it, so that how fast a job starts tells nobody
-/// what others have compiled.
-pub(crate) fn build_key(
-    owner: UserId,
-    inputs: &[JobFile],
-    plan: &Plan,
-    toolchain: &Toolchain,
-) -> String {
-    let inputs: BTreeMap<_, _> = inputs
-        .iter()
-        .map(|file| (&file.path, &file.digest))
-        .collect();
-    let parts = serde_json::to_vec(&(
-        owner,
-        inputs,
-        &plan.left_out,
-        &plan.root,
-        &plan.build,
-        &plan.needs.mpi,
-        toolchain,
-    ))
-    .expect("paths are strings");
-    blake3::hash(
-        &[
-            &parts[..],
-            if plan.is_strict { &b"strict"[..] } else { &[] },
-        ]
-        .concat(),
-    )
-    .to_string()
 }
 
 impl Queue {
@@ -424,7 +393,9 @@ impl Queue {
         self.weigh_dependencies(id, fates);
         match earlier_build {
             _ if !self.jobs.contains_key(&id) => {}
-            Some(EarlierBuild { job, key, files }) => self.accept_build(id, key, files, Some(job)),
+            Some(EarlierBuild { job, build, files }) => {
+                self.accept_build(id, Some(build), files, Some(job))
+            }
             None => self.multiply(id),
         }
         Ok(id)

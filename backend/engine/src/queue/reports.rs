@@ -6,10 +6,10 @@ use skep_model::{
     RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::{Collected, ToWorker};
-use skep_store::Leftover;
+use skep_store::{Leftover, ReusableBuild};
 
 use super::losses::runs_again;
-use super::{Active, Queue, build_key};
+use super::{Active, BuildKey, Queue};
 use crate::recovery::{KEPT_S, left_behind_on};
 use crate::watch::Explained;
 
@@ -136,7 +136,20 @@ impl Queue {
             .machine(node)
             .map(|machine| machine.toolchain.clone())
             .unwrap_or_default();
-        let key = build_key(job.owner, inputs, &job.plan, &toolchain);
+        let key = BuildKey {
+            owner: (job.owner, &job.owner_name),
+            inputs,
+            plan: &job.plan,
+            toolchain: &toolchain,
+            mounts: &self.settings.mounts,
+            setup: &self.setup,
+        };
+        let reusable = ended.collected.build_record.map(|record| ReusableBuild {
+            key: key.hash(),
+            node: node.clone(),
+            record,
+        });
+
         ended
             .result
             .notes
@@ -144,19 +157,22 @@ impl Queue {
             .chain(ended.collected.notes)
             .chain(ended.collected.left_behind)
             .for_each(|note| self.note(id, note));
-        self.accept_build(id, key, ended.built, None);
+        self.accept_build(id, reusable, ended.built, None);
     }
 
     pub(super) fn accept_build(
         &mut self,
         id: JobId,
-        key: String,
+        reusable: Option<ReusableBuild>,
         built: Vec<JobFile>,
         reused_from: Option<JobId>,
     ) {
         self.save_files(id, FileOrigin::Build, &built);
         // Even if it is not clear what to run, so that choosing costs no second build.
-        self.effects.batch.build_keys.push((id, key));
+        self.effects
+            .batch
+            .builds
+            .extend(reusable.map(|build| (id, build)));
         let active = self.active(id);
         match skep_intake::program_after_build(
             &active.job.spec,

@@ -19,7 +19,7 @@ const BASE_PROCESSES: u32 = 256;
 const PROCESSES_PER_THREAD: u32 = 8;
 const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
 
-pub(crate) fn task_owner(id: UserId, name: &UserName, setup: &Setup) -> TaskOwner {
+pub(super) fn task_owner(id: UserId, name: &UserName, setup: &Setup) -> TaskOwner {
     let groups = setup
         .groups
         .iter()
@@ -126,7 +126,7 @@ impl Queue {
             is_watched: false,
             early_signal: None,
             inherits: false,
-            owner: self.task_owner(job),
+            owner: task_owner(job.owner, &job.owner_name, &self.setup),
             is_strict: job.plan.is_strict,
             work: Work::Build {
                 line: job.plan.build.clone().unwrap_or_default(),
@@ -193,10 +193,6 @@ impl Queue {
             task: Box::new(task),
             spool_offset: 0,
         }
-    }
-
-    pub(super) fn task_owner(&self, job: &Job) -> TaskOwner {
-        task_owner(job.owner, &job.owner_name, &self.setup)
     }
 
     /// Storage that the admin has provided is preferred to serving the folder from the first node.

@@ -3,6 +3,7 @@
 use skep_model::{Ending, Exit, Mpi, RemoteExit, Role, TaskResult};
 
 use super::*;
+use skep_model::Toolchain;
 
 fn node(name: &str) -> NodeName {
     name.parse().unwrap()

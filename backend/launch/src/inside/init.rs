@@ -23,7 +23,7 @@ use super::leavings::leavings;
 use super::memory_watch::MemoryWatch;
 use super::refused_writes::RefusedWrites;
 use super::watcher::WatcherLink;
-use super::{Call, Line, SOCKET, file_server, plain, processes};
+use super::{Call, Line, SOCKET, file_server, plain, processes, tracer};
 use crate::mpi::{settings, without_noise};
 use crate::runtime::Runtime;
 use crate::setup::{BASH, Setup, USER};
@@ -521,6 +521,11 @@ impl Init<'_> {
             }),
             Purpose::Command => {
                 self.done |= !self.stopping;
+                if self.setup.is_build
+                    && let Some(reads) = tracer::reads()
+                {
+                    self.supervisor.send(&FromInit::BuildReads(reads))?;
+                }
                 FromInit::CommandEnded(exit)
             }
         };

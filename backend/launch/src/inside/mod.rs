@@ -15,6 +15,7 @@ mod refused_writes;
 pub(crate) mod rsh;
 mod srun;
 
+pub(crate) mod tracer;
 pub(crate) mod watcher;
 
 use std::io;

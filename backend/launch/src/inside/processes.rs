@@ -8,7 +8,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, set
 use skep_model::Exit;
 
 use crate::setup::Setup;
-use crate::{FILE_SERVER, LAUNCH_COMMANDS, RANK, RSH, WATCHER, mpi};
+use crate::{FILE_SERVER, LAUNCH_COMMANDS, RANK, RSH, TRACER, WATCHER, mpi};
 
 /// Sets what every process inherits.
 pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
@@ -44,7 +44,7 @@ pub(super) fn limit(setup: &Setup) -> rustix::io::Result<()> {
         offer(Resource::Stack, stack_mb << 20)?;
     }
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-    if setup.low_priority {
+    if setup.is_build {
         rustix::process::nice(5)?;
     }
     Ok(())
@@ -65,7 +65,7 @@ impl Process {
     fn is_ours(&self) -> bool {
         let name = self.name.as_str();
         self.is_launch()
-            || [RANK, RSH, FILE_SERVER, WATCHER].contains(&name)
+            || [RANK, RSH, FILE_SERVER, WATCHER, TRACER].contains(&name)
             || mpi::LAUNCHERS.contains(&name)
     }
 }

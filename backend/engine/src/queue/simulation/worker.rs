@@ -108,6 +108,7 @@ impl Worker {
             ToWorker::Heartbeat
             | ToWorker::Signal { .. }
             | ToWorker::Show { .. }
+            | ToWorker::CheckBuild { .. }
             | ToWorker::Collect { .. }
             | ToWorker::Sweep { .. }
             | ToWorker::Replaced => {}
