@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Cluster, assert_has, outcome, source, write_files};
+use crate::harness::{Cluster, assert_has, outcome, seconds_between, source, write_files};
 
 #[test]
 fn an_array_is_built_once_and_is_one_row_with_all_of_its_results() {
@@ -122,4 +122,61 @@ fn an_array_keeps_its_limit_across_a_restart_and_is_steered_as_a_whole() {
     ada.cancel(id);
     assert_eq!(ada.ends(id, "cancelled")["array"]["cancelled"], 5);
     ada.ends(after, "completed");
+}
+
+#[test]
+fn members_that_wait_far_back_can_be_read_steered_and_waited_for() {
+    let mut cluster = Cluster::with_workers(1, "");
+    let ada = cluster.user("ada");
+    let spec =
+        json!({"command": "cat data; echo $SKEP_ARRAY_INDEX", "array": "1-5000", "hold": true});
+    let array = ada.submit_texts(spec, &[("data", "index ")]);
+    let member = |index: i64| array + index;
+
+    assert_eq!(ada.job(member(4000))["member"]["index"], 4000);
+    ada.waits(member(4000), "held");
+    assert_eq!(ada.file(member(4000), "data").text(), "index ");
+    assert_eq!(
+        ada.list(&format!(
+            "jobs?array={array}&limit=1000&cursor={}",
+            member(4500)
+        ))
+        .len(),
+        500
+    );
+
+    let after = ada.submit_spec(json!({"command": "true", "depends_on": [{"condition": "afterok", "job": array, "index": 3000}]}));
+    ada.cancel(member(2000));
+    cluster.restart_server();
+    ada.act(member(3000), "release").expect(200);
+    ada.ends(after, "completed");
+    assert_eq!(ada.log(member(3000)), "index 3000\n");
+
+    ada.cancel(array);
+    let counts = &ada.ends(array, "cancelled")["array"];
+    assert_eq!([&counts["succeeded"], &counts["cancelled"]], [1, 4999]);
+    ada.ends(member(5000), "cancelled");
+    let again = ada.rerun(member(5000), json!({})).id();
+    ada.ends(again, "completed");
+    assert_eq!(ada.log(again), "index 5000\n");
+}
+
+#[test]
+fn a_later_job_neither_overtakes_a_long_array_nor_is_promised_an_early_start() {
+    let cluster = Cluster::with_workers_of(1, 8, "[scheduler]\nfirst_come_first_served = true");
+    let ada = cluster.user("ada");
+    let blocker = ada.occupy(json!({"ranks": 8}));
+    let array = ada.occupy(json!({"array": "1-1000"}));
+    let later = ada.occupy(json!({}));
+    assert_eq!(later, array + 1001);
+
+    ada.cancel(blocker);
+    ada.starts(array);
+    assert_eq!(ada.job(array)["array"]["running"], 8);
+    let waiting = ada.waits(later, "queue_order");
+    assert_eq!(waiting["position"], 993);
+    let hours =
+        seconds_between(&ada.job(later)["submitted_at"], &waiting["estimated_start"]) / 3600.0;
+    assert!((124.0..127.0).contains(&hours), "{hours}");
+    ada.clear_queue();
 }

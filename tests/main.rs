@@ -23,6 +23,7 @@ mod health;
 mod homes;
 mod isolation;
 mod listing;
+mod load;
 mod logins;
 mod mail;
 mod mounts;

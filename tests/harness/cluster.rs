@@ -56,9 +56,37 @@ impl Daemon {
         })
     }
 
-    #[allow(dead_code, reason = "only a benchmark uses it")]
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The most memory that it has had since it started.
+    pub fn peak_memory_mb(&self) -> u64 {
+        self.memory_mb("VmHWM:")
+    }
+
+    fn memory_mb(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .unwrap();
+        value.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
+    }
+
+    /// Its allocations fail past this much, so that a test of a runaway is harmless even if that runs away.
+    pub fn cap_memory(&self, megabytes: u64) {
+        let limit = Some(megabytes << 20);
+        let limit = rustix::process::Rlimit {
+            current: limit,
+            maximum: limit,
+        };
+        rustix::process::prlimit(
+            Some(Pid::from_child(&self.child)),
+            rustix::process::Resource::Data,
+            limit,
+        )
+        .unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {

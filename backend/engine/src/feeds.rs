@@ -91,6 +91,19 @@ impl Feeds {
             .for_each(|viewers| viewers.send_modify(|changes| *changes += 1));
     }
 
+    /// The jobs in these ranges that somebody is watching.
+    pub fn watched_among(
+        &self,
+        ranges: impl Iterator<Item = std::ops::Range<JobId>>,
+    ) -> Vec<JobId> {
+        let state = self.state();
+        let mut watched = Vec::new();
+        for ids in ranges {
+            watched.extend(state.watched.keys().filter(|id| ids.contains(id)));
+        }
+        watched
+    }
+
     pub fn link(&self, node: NodeName, outbox: mpsc::WeakSender<ToWorker>) {
         let mut state = self.state();
         state.links.retain(|_, outbox| outbox.strong_count() > 0);

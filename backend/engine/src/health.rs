@@ -52,14 +52,10 @@ impl Engine {
             .iter()
             .map(|queue| (&queue.name, [0; 2]))
             .collect();
-        for job in outlook
-            .entries
-            .iter()
-            .map(|entry| &entry.job)
-            .filter(|job| job.tally.is_none())
-        {
-            counts.entry(&job.plan.needs.queue).or_default()
-                [usize::from(job.started_at.is_none())] += job.count();
+        for job in outlook.entries.iter().map(|entry| &entry.job) {
+            let [running, waiting] = counts.entry(&job.plan.needs.queue).or_default();
+            *running += u32::from(job.tally.is_none() && job.started_at.is_some());
+            *waiting += job.waiting_count();
         }
         counts
             .into_iter()

@@ -99,11 +99,13 @@ impl Engine {
             position: None,
             estimated_start: None,
         };
-        let waiting = self
-            .feeds
-            .outlook()
-            .waiting(job.id)
-            .filter(|_| waits && job.builder.is_none());
+        let outlook = self.feeds.outlook();
+        let mut waiting = None;
+        if waits && job.builder.is_none() {
+            waiting = outlook
+                .waiting(job.id)
+                .or_else(|| outlook.waiting_in_array(job.member?.array));
+        }
         let waiting = waiting
             .or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
         rest::Job {
@@ -254,14 +256,24 @@ impl Engine {
 
     /// Oldest first.
     pub async fn history(&self, actor: &User, id: JobId) -> Result<Vec<rest::JobEvent>> {
-        self.visible_job(actor, id).await?;
+        let job = self.visible_job(actor, id).await?;
         let view = |(at, event): (_, Event)| rest::JobEvent {
             at,
             kind: <&str>::from(&event).into(),
             message: event.describe(),
         };
-        let events = self.store.job_events(id).await?.into_iter();
+        let mut events = self.store.job_events(id).await?;
+        if events.is_empty() {
+            // It is a member of an array that has not made it.
+            events.push((job.submitted_at, Event::Submitted));
+            events.extend(
+                job.finished_at
+                    .zip(job.outcome)
+                    .map(|(at, outcome)| (at, Event::Finished { outcome })),
+            );
+        }
         Ok(events
+            .into_iter()
             .filter(|(_, event)| !matches!(event, Event::Found { .. }))
             .map(view)
             .collect())

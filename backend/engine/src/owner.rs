@@ -5,14 +5,14 @@
 //! the database and drops every worker, which then repeats its reports.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use skep_model::{
-    Dependency, FileOrigin, Job, JobId, JobState, Machine, NodeName, TaskId, Timestamp, User,
-    UserId, UserName,
+    Dependency, FileOrigin, Job, JobFile, JobId, JobState, Machine, NodeName, TaskId, Timestamp,
+    User, UserId, UserName,
 };
 use skep_protocol::rest::{Affected, SendSignal};
 use skep_protocol::worker::ToWorker;
@@ -154,14 +154,23 @@ pub(crate) struct Owner {
     leases: Vec<Lease>,
 }
 
+/// Returns the copy of `list` that is in `lists`. Thousands of jobs may have the same files.
+fn share(lists: &mut HashSet<Arc<[JobFile]>>, list: Vec<JobFile>) -> Arc<[JobFile]> {
+    let shared = lists.get(&list[..]).cloned().unwrap_or_else(|| list.into());
+    lists.insert(shared.clone());
+    shared
+}
+
 async fn load(store: &Store, settings: &Arc<Settings>) -> skep_store::Result<Queue> {
-    let (mut jobs, mut files_of) = (Vec::new(), HashMap::<_, Files>::new());
+    let mut jobs = Vec::new();
+    let mut files_of = HashMap::<_, Files>::new();
+    let mut lists = HashSet::new();
     for job in store.unfinished_jobs().await? {
         let whole = job.member.map_or(job.id, |member| member.array);
         if let Entry::Vacant(entry) = files_of.entry(whole) {
             let inputs = store.job_files_from(whole, FileOrigin::Input).await?;
             let built = store.job_files_from(whole, FileOrigin::Build).await?;
-            entry.insert([inputs.into(), built.into()]);
+            entry.insert([inputs, built].map(|list| share(&mut lists, list)));
         }
         jobs.push((job, files_of[&whole].clone()));
     }
@@ -380,9 +389,11 @@ impl Owner {
         self.queue.on_submit(submission, &fates)
     }
 
-    async fn fates(&self, dependencies: &[Dependency]) -> Result<Fates> {
+    async fn fates(&mut self, dependencies: &[Dependency]) -> Result<Fates> {
         let mut fates = Fates::new();
         for &Dependency { job: id, .. } in dependencies {
+            // Only a member that has been made can tell its dependents of its end.
+            self.queue.make_if_unmade(id)?;
             let fate = match self.queue.fate(id) {
                 None => self
                     .store
@@ -447,6 +458,8 @@ impl Owner {
                 Ordering::Relaxed,
             );
         }
+        let [.., cancelled] = &self.feeds.ended;
+        cancelled.fetch_add(effects.unmade_cancelled.into(), Ordering::Relaxed);
         let unplaced = effects
             .batch
             .jobs
@@ -460,8 +473,17 @@ impl Owner {
         // It reads the outlook, so it is woken once there is a new one.
         self.owes_slurm_a_call |= effects.wakes_slurm;
         let wakes_slurm = outlook.is_some() && std::mem::take(&mut self.owes_slurm_a_call);
+        // A member that has not been made changes with its array.
+        let arrays = effects.batch.jobs.values().filter(|job| {
+            job.tally
+                .as_ref()
+                .is_some_and(|tally| !tally.unmade.is_empty())
+        });
+        let unmade = self
+            .feeds
+            .watched_among(arrays.map(|array| array.members()));
         self.feeds.publish(
-            effects.batch.jobs.keys().copied(),
+            effects.batch.jobs.keys().copied().chain(unmade),
             outlook,
             self.queue.node_statuses(),
         );

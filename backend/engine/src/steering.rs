@@ -46,7 +46,7 @@ impl Engine {
                     .plan
                     .array
                     .as_ref()
-                    .and_then(|array| array.indices.binary_search(&index).ok())
+                    .and_then(|array| array.indices.place_of(index))
                     .zip(job.tally.as_ref());
                 let absent = || {
                     Error::invalid(format!(
@@ -55,7 +55,7 @@ impl Engine {
                     ))
                 };
                 dependency.job = place
-                    .map(|(at, tally)| JobId(tally.first.0 + at as i64))
+                    .map(|(at, tally)| JobId(tally.first.0 + i64::from(at)))
                     .ok_or_else(absent)?;
                 job = find(dependency.job).await?;
             }

@@ -255,7 +255,7 @@ impl Engine {
                 .plan
                 .array
                 .as_ref()
-                .is_some_and(|array| array.indices.len() > most.get() as usize)
+                .is_some_and(|array| array.indices.count() > most.get())
             {
                 return Err(Error::invalid(format!(
                     "An array may have at most {most} jobs. Submit it in parts."

@@ -65,7 +65,9 @@ pub(crate) fn lay_out(
     fault.map_or(Ok(()), |fault| Err(Invalid(fault)))?;
     plan.ranks = sizes[sizes.len() - 1];
     plan.array = Some(Array {
-        indices: (1..=sizes.len() as u32 * repeats).collect(),
+        indices: skep_model::Indices::from_sorted(&Vec::from_iter(
+            1..=sizes.len() as u32 * repeats,
+        )),
         limit: Some(1),
         sizes,
     });

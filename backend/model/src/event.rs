@@ -44,7 +44,7 @@ pub enum Event {
     DependencyMet {
         dependency: Dependency,
     },
-    /// An array has made its members, whose ids begin with `first`.
+    /// An array has reserved ids for its members, which begin with `first`.
     MembersMade {
         first: JobId,
     },
@@ -204,7 +204,7 @@ impl Event {
                     dependency.condition.verb()
                 )
             }
-            Self::MembersMade { first } => format!("Its jobs were made, from job {first} on."),
+            Self::MembersMade { first } => format!("Its jobs have the ids from {first} on."),
             Self::Noted { note } => note.clone(),
             Self::Found { finding } => finding.message.clone(),
             Self::BuildPutOff => "It is to be built once Slurm starts it.".into(),
@@ -304,7 +304,9 @@ impl Job {
                 self.standing.awaiting.retain(|other| other != dependency);
                 self.standing.ready_at = now;
             }
-            Event::MembersMade { first } => self.tally = Some(crate::Tally::new(*first)),
+            Event::MembersMade { first } => {
+                self.tally = Some(crate::Tally::new(*first, self.count()))
+            }
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } | Event::Signalled { .. } => {}
             Event::BuildPutOff => {

@@ -215,7 +215,7 @@ pub struct Job {
     pub state: JobState,
     pub standing: Standing,
     pub member: Option<Member>,
-    /// Only on the job that stands for an array, once that is built and has made its members.
+    /// Only on the job that stands for an array, once that is built.
     pub tally: Option<Tally>,
     /// `None` until nodes that could hold it have registered.
     pub shape: Option<Shape>,
@@ -267,6 +267,7 @@ impl Job {
                 is_build_put_off: false,
                 allocation: None,
                 measured_ms: None,
+                is_steered_alone: false,
             },
             spec,
             plan,
@@ -299,10 +300,10 @@ impl Job {
         self.plan
             .array
             .as_ref()
-            .map_or(1, |array| array.indices.len() as u32)
+            .map_or(1, |array| array.indices.count())
     }
 
-    /// The ids of an array's members. Empty until it has made them, and for any other job.
+    /// The ids of an array's members. Empty until it is built, and for any other job.
     pub fn members(&self) -> std::ops::Range<JobId> {
         self.tally.as_ref().map_or(self.id..self.id, |tally| {
             tally.first..JobId(tally.first.0 + i64::from(self.count()))

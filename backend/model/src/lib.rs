@@ -4,6 +4,7 @@
 //! add fields with defaults, and never rename or remove one.
 
 mod allocation;
+mod array;
 mod event;
 mod file;
 mod finding;
@@ -27,6 +28,7 @@ mod watch;
 pub mod words;
 
 pub use allocation::{Allocation, Ask, Guest, Seat};
+pub use array::{Array, Indices, Member, Tally, UnmadeEnd};
 pub use event::Event;
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
@@ -41,7 +43,7 @@ pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiWish, linked_family};
 pub use node::{Health, Machine, NodeName, NodeState, Sharing, TaskUse, Toolchain, Tunnel};
-pub use order::{Array, Condition, Dependency, Member, Needs, Standing, Tally, parse_dependencies};
+pub use order::{Condition, Dependency, Needs, Standing, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};

@@ -1,6 +1,4 @@
-//! What a job asks of the scheduler beyond its size: where, when, after what, and how many times.
-
-use std::str::FromStr;
+//! What a job asks of the scheduler beyond its size: where, when, and after what.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -146,156 +144,6 @@ pub fn parse_dependencies(text: &str) -> Result<Vec<Dependency>, Invalid> {
     Ok(all)
 }
 
-/// The same job many times, each with an index of its own. One job stands for them all.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Array {
-    /// In rising order, and never empty.
-    #[serde(with = "runs")]
-    pub indices: Vec<u32>,
-    /// How many may run at once.
-    pub limit: Option<u32>,
-    /// Only for a scaling study: its numbers of ranks, in rising order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sizes: Vec<u32>,
-}
-
-/// An array's row is written whenever a member starts or ends, so its indices are stored in runs.
-mod runs {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    #[derive(Serialize, Deserialize)]
-    #[serde(untagged)]
-    enum Run {
-        One(u32),
-        Many {
-            first: u32,
-            last: u32,
-            step: std::num::NonZeroU32,
-        },
-    }
-
-    pub fn serialize<S: Serializer>(mut indices: &[u32], out: S) -> Result<S::Ok, S::Error> {
-        out.collect_seq(std::iter::from_fn(|| {
-            let first = *indices.first()?;
-            let step = indices.get(1).map_or(0, |next| next.saturating_sub(first));
-            let more = indices
-                .windows(2)
-                .take_while(|pair| pair[0].checked_add(step) == Some(pair[1]))
-                .count();
-            let (run, length) = match step.try_into() {
-                Ok(step) if more >= 8 => (
-                    Run::Many {
-                        first,
-                        last: indices[more],
-                        step,
-                    },
-                    more + 1,
-                ),
-                _ => (Run::One(first), 1),
-            };
-            indices = &indices[length..];
-            Some(run)
-        }))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
-        let indices = |run| match run {
-            Run::One(index) => (index..=index).step_by(1),
-            Run::Many { first, last, step } => (first..=last).step_by(step.get() as usize),
-        };
-        Ok(Vec::deserialize(from)?
-            .into_iter()
-            .flat_map(indices)
-            .collect())
-    }
-}
-
-impl FromStr for Array {
-    type Err = Invalid;
-
-    /// Reads `1-100`, `0,6,16-32`, `0-15:4` and `1-100%5`.
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        const MOST: usize = 100_000;
-        let read = || {
-            let number = |text: &str| text.trim().parse::<u32>().ok();
-            let (list, limit) = text
-                .split_once('%')
-                .map_or((text, None), |(list, limit)| (list, Some(limit)));
-            let mut indices = Vec::new();
-            for item in list.split(',') {
-                let (range, step) = item.split_once(':').unwrap_or((item, "1"));
-                let (first, last) = range.split_once('-').unwrap_or((range, range));
-                let range =
-                    Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())?;
-                // Enough to be refused for its size.
-                indices.extend(
-                    range
-                        .step_by(number(step).filter(|&step| step > 0)? as usize)
-                        .take(MOST + 1 - indices.len()),
-                );
-            }
-            if indices.len() <= MOST {
-                indices.sort_unstable();
-                indices.dedup();
-            }
-            let limit = limit.map_or(Some(None), |limit| {
-                number(limit).filter(|&limit| limit > 0).map(Some)
-            })?;
-            Some(Self {
-                indices,
-                limit,
-                sizes: Vec::new(),
-            })
-        };
-        read().ok_or_else(|| {
-            Invalid(format!(
-                "\"{text}\" is not an array. Write it like 1-100, 0,5,10-20:2 or, for 5 at a time, 1-100%5."
-            ))
-        })
-    }
-}
-
-/// One job's place in an array.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Member {
-    /// The job that stands for the whole array.
-    pub array: JobId,
-    pub index: u32,
-    pub count: u32,
-    pub first: u32,
-    pub last: u32,
-}
-
-/// How an array's jobs have fared. The rest of them wait.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    /// Their ids begin here, and have no gaps.
-    pub first: JobId,
-    pub running: u32,
-    pub succeeded: u32,
-    pub failed: u32,
-    pub cancelled: u32,
-    /// A sentence on the first that failed, or else the first that was cancelled.
-    pub first_failure: Option<String>,
-}
-
-impl Tally {
-    pub fn new(first: JobId) -> Self {
-        Self {
-            first,
-            running: 0,
-            succeeded: 0,
-            failed: 0,
-            cancelled: 0,
-            first_failure: None,
-        }
-    }
-
-    pub fn ended(&self) -> u32 {
-        self.succeeded + self.failed + self.cancelled
-    }
-}
-
 /// What decides a waiting job's turn, and changes while it waits.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
@@ -319,41 +167,15 @@ pub struct Standing {
     /// How long the attempt ran by its nodes' timers. It is set only if the server's clock disagrees.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured_ms: Option<u64>,
+    /// It is a member of an array, and has been held or changed by itself. So it does not stand for those
+    /// members that have yet to be made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_steered_alone: bool,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn indices_are_stored_in_runs_and_read_back_from_a_plain_list_too() {
-        let array: Array = "3,7,10-5000:2,5001-9000,4294967295".parse().unwrap();
-        let stored = serde_json::to_string(&array).unwrap();
-        assert!(stored.len() < 150, "{stored}");
-        assert_eq!(serde_json::from_str::<Array>(&stored).unwrap(), array);
-        let plain: Array =
-            serde_json::from_str(r#"{"indices": [1, 2, 3], "limit": null}"#).unwrap();
-        assert_eq!(plain.indices, [1, 2, 3]);
-    }
-
-    #[test]
-    fn arrays_are_read_in_both_systems_forms() {
-        assert_eq!(
-            "9, 0-6:3,3%2".parse(),
-            Ok(Array {
-                indices: vec![0, 3, 6, 9],
-                limit: Some(2),
-                sizes: Vec::new()
-            })
-        );
-        assert_eq!(
-            "0-4294967295".parse::<Array>().unwrap().indices.len(),
-            100_001
-        );
-        for text in ["", "5-1", "1-", "1-5:0", "1-5%0", "a", "-1"] {
-            assert!(text.parse::<Array>().is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn dependencies_are_read_in_both_systems_forms() {

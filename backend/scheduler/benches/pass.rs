@@ -161,6 +161,7 @@ fn jobs(count: usize, users: usize, random: &mut fastrand::Rng) -> Vec<Job> {
 
 fn pending(jobs: &[Job], first_id: i64) -> Vec<Pending<'_>> {
     let waiting = jobs.iter().zip(first_id..).map(|(job, id)| Pending {
+        followers: 0,
         id: JobId(id),
         claim: &job.claim,
         request: job.request,

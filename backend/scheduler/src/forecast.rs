@@ -92,12 +92,13 @@ impl Forecast {
 }
 
 /// Gives starts to the jobs that wait for a time or for other jobs. `positions` has one for each of
-/// `pending`, which is 0 if that starts now.
+/// `pending`, which is 0 if that starts now. `last_starts` says when the last follower of a job starts.
 pub(crate) fn estimate_gated(
     snapshot: &Snapshot,
     timeline: &Timeline,
     gated: &[(usize, &Class)],
     positions: &[u32],
+    last_starts: &HashMap<JobId, Timestamp>,
     waits: &mut [Wait],
 ) {
     let Snapshot {
@@ -193,6 +194,16 @@ pub(crate) fn estimate_gated(
                 start,
                 limit_s,
             );
+            if let Some((array, limit)) = job.array
+                && job.followers > 0
+            {
+                let rounds = limit.map_or(0, |limit| job.followers.div_ceil(limit));
+                let by_limit = in_about(start, f64::from(rounds) * f64::from(limit_s));
+                let last = last_starts
+                    .get(&job.id)
+                    .map_or(by_limit, |&by_work| by_work.max(by_limit));
+                note(&mut times, array, Some(array), last, limit_s);
+            }
         }
     }
 }

@@ -128,6 +128,9 @@ pub struct Pending<'a> {
     pub eligible_at: Timestamp,
     /// Its array, and how many of that may run at once.
     pub array: Option<(JobId, Option<u32>)>,
+    /// How many more members of its array wait right behind it, which the snapshot leaves out. They count
+    /// for other jobs' places and starts. If this job starts, the caller must plan again with some of them.
+    pub followers: u32,
 }
 
 #[derive(Clone, Copy)]

@@ -38,12 +38,16 @@ pub(crate) struct Turn<'a> {
     pub cores: u32,
     pub is_urgent: bool,
     pub is_first_in_line: bool,
+    /// If this is not 0, the turn is not the job's own, and stands for so many of its followers.
+    pub followers: u32,
 }
 
 impl Turn<'_> {
     /// In core-seconds.
     pub fn work(&self) -> f64 {
-        f64::from(self.cores) * f64::from(self.request.time_limit_s)
+        f64::from(self.cores)
+            * f64::from(self.request.time_limit_s)
+            * f64::from(self.followers.max(1))
     }
 }
 
@@ -68,6 +72,29 @@ fn intern<K: std::hash::Hash + Eq, V>(
     *indices.entry(key).or_insert_with_key(|key| {
         values.push(make(key));
         values.len() - 1
+    })
+}
+
+/// How many of a job's followers its array's limit would let run beside it.
+fn ungated_followers(job: &Pending, in_array: &HashMap<JobId, u32>) -> u32 {
+    match job.array {
+        Some((array, Some(limit))) => job
+            .followers
+            .min(limit.saturating_sub(in_array.get(&array).copied().unwrap_or(0))),
+        _ => job.followers,
+    }
+}
+
+/// Followers take their turns in groups that double in size, so that other users' jobs can still come
+/// between the first of them, and ten thousand cost only a few turns.
+fn turns_of_followers(leader: Turn, mut left: u32) -> impl Iterator<Item = Turn> {
+    (0..u32::BITS).map_while(move |doublings| {
+        let followers = left.min(1 << doublings);
+        left -= followers;
+        (followers > 0).then_some(Turn {
+            followers,
+            ..leader
+        })
     })
 }
 
@@ -123,16 +150,23 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
         });
         match gate(snapshot, job, &classes[kinds[kind].class], &mut in_array) {
             Some(why) => gated.push((at, kinds[kind].class, why)),
-            None => open.push(Turn {
-                id: job.id,
-                shape: job.shape,
-                job: at as u32,
-                kind: kind as u32,
-                request: job.request,
-                cores: job.request.cores(job.shape),
-                is_urgent: matches!(job.gate, Gate::Urgent),
-                is_first_in_line: false,
-            }),
+            None => {
+                let turn = Turn {
+                    id: job.id,
+                    shape: job.shape,
+                    job: at as u32,
+                    kind: kind as u32,
+                    request: job.request,
+                    cores: job.request.cores(job.shape),
+                    is_urgent: matches!(job.gate, Gate::Urgent),
+                    is_first_in_line: false,
+                    followers: 0,
+                };
+                open.push(turn);
+                if job.followers > 0 {
+                    open.extend(turns_of_followers(turn, ungated_followers(job, &in_array)));
+                }
+            }
         }
     }
 

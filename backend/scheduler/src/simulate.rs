@@ -70,6 +70,7 @@ pub fn replay(
         )) = coming.next_if(|(_, job)| job.at <= now)
         {
             pending.push(Pending {
+                followers: 0,
                 id: JobId(at as i64),
                 claim,
                 request: *request,

@@ -43,6 +43,18 @@ impl Store {
         self.rows(job, BUILDING, false, u32::MAX).await
     }
 
+    /// The job itself, or its array if that has not made it.
+    async fn holder_of_files(&self, job: JobId) -> Result<JobId> {
+        let row = sqlx::query_scalar!("SELECT id FROM jobs WHERE id = ?", job.0);
+        if row.fetch_optional(&self.readers).await?.is_some() {
+            return Ok(job);
+        }
+        Ok(self
+            .array_reserving(job)
+            .await?
+            .map_or(job, |array| array.id))
+    }
+
     pub(crate) async fn rows(
         &self,
         job: JobId,
@@ -50,6 +62,11 @@ impl Store {
         are_shared: bool,
         most: u32,
     ) -> Result<Vec<JobFile>> {
+        let job = if are_shared {
+            self.holder_of_files(job).await?
+        } else {
+            job
+        };
         let rows = sqlx::query!(
             "SELECT path, digest, size, executable, modified_at FROM job_files
              WHERE origin = ?2 AND job_id = coalesce(
@@ -99,8 +116,13 @@ impl Store {
 
     /// The latest version of one file.
     pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<(FileOrigin, JobFile)>> {
-        let rows = sqlx::query!("SELECT origin, digest, size, executable, modified_at FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
-             AND origin IN ('input', 'inherited', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')", job.0, path);
+        let holder = self.holder_of_files(job).await?;
+        let rows = sqlx::query!(
+            "SELECT origin, digest, size, executable, modified_at FROM job_files WHERE job_id IN (?3, (SELECT array_id FROM jobs WHERE id = ?1)) AND origin IN ('input', 'inherited', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')",
+            job.0,
+            path,
+            holder.0
+        );
         let mut versions = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             let file = job_file(path, &row.digest, row.size, row.executable, row.modified_at)?;

@@ -109,6 +109,13 @@ impl Store {
     }
 
     pub async fn job(&self, id: JobId) -> Result<Option<Job>> {
+        match self.job_row(id).await? {
+            None => self.unmade_member(id).await,
+            job => Ok(job),
+        }
+    }
+
+    pub(crate) async fn job_row(&self, id: JobId) -> Result<Option<Job>> {
         Ok(self
             .fetch_jobs(select_jobs().push(" AND jobs.id = ").push_bind(id.0))
             .await?
@@ -116,6 +123,13 @@ impl Store {
     }
 
     pub async fn jobs(&self, filter: &JobQuery) -> Result<Vec<Job>> {
+        match filter.array {
+            Some(array) => self.members(array, filter).await,
+            None => self.job_rows(filter).await,
+        }
+    }
+
+    pub(crate) async fn job_rows(&self, filter: &JobQuery) -> Result<Vec<Job>> {
         // These are spelt as in the index jobs_for_lists.
         let order = match if filter.array.is_some() {
             JobOrder::Oldest

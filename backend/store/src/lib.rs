@@ -35,6 +35,7 @@ mod setup;
 mod sweep;
 mod templates;
 mod traces;
+mod unmade_members;
 mod uploads;
 mod usage;
 mod users;

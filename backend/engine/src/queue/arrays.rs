@@ -1,12 +1,16 @@
-//! An array is a job that is built, and then makes a member for each index. The members wait and run as any
-//! job does. The array starts with the first of them, and ends with the last.
+//! An array is a job that is built, and then reserves an id for each index. It makes its members a few at
+//! a time, and they wait and run as any job does. The array starts with the first of them, and ends with
+//! the last.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skep_model::words::count;
-use skep_model::{Cause, Event, Job, JobId, JobSpec, JobState, Member, Outcome, Plan};
+use skep_model::{Cause, Event, Job, JobId, JobState, Member, Outcome, Plan, Tally, UnmadeEnd};
+use skep_scheduler::Schedule;
 
 use super::Queue;
+use super::backlog::Load;
 
 const MAX_ARRAY_BYTES: usize = 32 << 20;
 /// An ordinary plan, which any array may have for each member.
@@ -41,8 +45,17 @@ pub(super) fn check_weight(job: &Job) -> crate::Result<()> {
     ))
 }
 
+/// A sentence on a member that did not succeed.
+fn failure_of(whole: &Job, member: &Job, outcome: &Outcome) -> String {
+    let which = match (whole.plan.sizes(), member.member) {
+        ([], Some(Member { index, .. })) => format!("Index {index}"),
+        _ => format!("With {}", count(member.plan.ranks, "rank")),
+    };
+    format!("{which} (job {}): {}", member.id, outcome.message)
+}
+
 impl Queue {
-    /// Those that have not ended. None, for a job that is no array.
+    /// Those that have been made and have not ended. None, for a job that is no array.
     pub(super) fn members_of(&self, id: JobId) -> Vec<JobId> {
         self.jobs
             .range(self.jobs[&id].job.members())
@@ -50,129 +63,205 @@ impl Queue {
             .collect()
     }
 
-    /// Does nothing unless the job is an array that is ready to run.
+    /// Reserves its members' ids. Does nothing unless the job is an array that is ready to run.
     pub(super) fn multiply(&mut self, id: JobId) {
-        let active = &self.jobs[&id];
-        let (whole, unfit, files) = (
-            active.job.clone(),
-            active.unfit.clone(),
-            [active.inputs.clone(), active.built.clone()],
+        let whole = self.jobs[&id].job.clone();
+        if whole.plan.array.is_none() || whole.state == JobState::Building {
+            return;
+        }
+        let first = self.take_ids(whole.count());
+        self.record(id, Event::MembersMade { first });
+
+        // The runs of a scaling study are few, and no run can stand for another.
+        let at_once = if whole.plan.sizes().is_empty() {
+            1
+        } else {
+            whole.count()
+        };
+        self.make_next_members(id, at_once);
+    }
+
+    fn change_tally(&mut self, array: JobId, change: impl FnOnce(&mut Tally)) {
+        let whole = &mut self.active(array).job;
+        change(
+            Arc::make_mut(whole)
+                .tally
+                .as_mut()
+                .expect("it has reserved its members"),
         );
-        let Some(array) = whole
-            .plan
-            .array
+        let whole = whole.clone();
+        self.index(&whole);
+        self.effects.batch.jobs.insert(array, whole);
+    }
+
+    fn make_members(&mut self, array: JobId, ids: &[JobId]) {
+        let active = &self.jobs[&array];
+        let whole = active.job.clone();
+        let files = [active.inputs.clone(), active.built.clone()];
+        for &id in ids {
+            let member = Arc::new(
+                whole
+                    .unmade_member(id)
+                    .expect("the caller has found it unmade"),
+            );
+            self.effects.batch.jobs.insert(id, member.clone());
+            self.effects
+                .batch
+                .events
+                .push((id, member.submitted_at, Event::Submitted));
+            self.admit(member, files.clone());
+        }
+        self.change_tally(array, |tally| {
+            ids.iter().for_each(|&id| tally.mark_made(id))
+        });
+        self.settle_anew(ids.iter().copied(), true);
+    }
+
+    fn make_next_members(&mut self, array: JobId, count: u32) -> Vec<JobId> {
+        let unmade = self.jobs[&array]
+            .job
+            .tally
+            .iter()
+            .flat_map(Tally::unmade_ids);
+        let ids: Vec<JobId> = unmade.take(count as usize).collect();
+        self.make_members(array, &ids);
+        ids
+    }
+
+    /// Makes this job if it is a waiting member of an array, so that it can be treated by itself.
+    pub fn make_if_unmade(&mut self, id: JobId) -> crate::Result<()> {
+        if let Some(whole) = self.array_yet_to_make(id) {
+            self.backlog
+                .check_room(&self.settings, whole.owner, Load::of(whole))?;
+            self.make_member(id);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::make_if_unmade`], whatever its owner's backlog.
+    pub(super) fn make_member(&mut self, id: JobId) {
+        if let Some(whole) = self.array_yet_to_make(id) {
+            self.make_members(whole.id, &[id]);
+        }
+    }
+
+    fn array_yet_to_make(&self, id: JobId) -> Option<&Job> {
+        if self.jobs.contains_key(&id) {
+            return None;
+        }
+        let mut arrays = self
+            .unmade_arrays
+            .range(..id)
+            .map(|array| &*self.jobs[array].job);
+        arrays.find(|whole| whole.unmade_member(id).is_some())
+    }
+
+    /// Sees to it that each array has a waiting member for each that runs or is with Slurm, and one more.
+    /// Returns whether it made any.
+    pub(super) fn keep_members_ready(&mut self) -> bool {
+        let mut has_made = false;
+        for array in Vec::from_iter(self.unmade_arrays.iter().copied()) {
+            let whole = &self.jobs[&array].job;
+            let members = || {
+                self.jobs
+                    .range(whole.members())
+                    .map(|(_, active)| &active.job)
+            };
+            let under_way = members()
+                .filter(|job| job.started_at.is_some() || job.allocation().is_some())
+                .count();
+            let ready = members().filter(|job| whole.is_led_by(job)).count();
+            if ready <= under_way {
+                self.make_next_members(array, (under_way + 1 - ready) as u32);
+                has_made = true;
+            }
+        }
+        has_made
+    }
+
+    /// If a schedule starts all of an array's ready members, it may have given cores to later jobs that
+    /// unmade members should have had. This doubles the ready members of each such array, and returns
+    /// the new ones. The schedule is good only if there are none.
+    pub(super) fn make_members_for(&mut self, schedule: &Schedule) -> Vec<JobId> {
+        let mut starting: BTreeMap<JobId, u32> = BTreeMap::new();
+        for job in schedule
+            .starts
+            .iter()
+            .map(|start| &self.jobs[&start.job].job)
+        {
+            if let Some(Member { array, .. }) = job.member
+                && self.unmade_arrays.contains(&array)
+                && self.jobs[&array].job.is_led_by(job)
+            {
+                *starting.entry(array).or_default() += 1;
+            }
+        }
+
+        let mut made = Vec::new();
+        for (array, starts) in starting {
+            let whole = &self.jobs[&array].job;
+            let ready = self
+                .jobs
+                .range(whole.members())
+                .filter(|(_, active)| whole.is_led_by(&active.job));
+            if ready.count() <= starts as usize {
+                made.extend(self.make_next_members(array, starts));
+            }
+        }
+        made
+    }
+
+    /// Cancels those members of an array that have not been made.
+    pub(super) fn end_unmade_members(&mut self, array: JobId, outcome: &Outcome) {
+        let whole = &self.jobs[&array].job;
+        let count = whole.unmade_waiting();
+        let first = whole
+            .tally
             .as_ref()
-            .filter(|_| whole.state != JobState::Building)
-        else {
+            .and_then(|tally| whole.unmade_member(tally.unmade_ids().next()?));
+        let Some(first) = first.filter(|member| member.is_waiting()) else {
             return;
         };
-        self.record(
-            id,
-            Event::MembersMade {
-                first: JobId(self.last_id.0 + 1),
-            },
-        );
-        let (first, last) = (array.indices[0], array.indices[array.indices.len() - 1]);
-        let pattern = Job {
-            spec: JobSpec::default(),
-            plan: whole.plan.of_member(0),
-            shape: whole.shape.clone().filter(|_| array.sizes.is_empty()),
-            notes: Vec::new(),
-            ..(*whole).clone()
+
+        let end = UnmadeEnd {
+            outcome: outcome.clone(),
+            at: self.now,
         };
-        for (at, &index) in array.indices.iter().enumerate() {
-            let (member, place) = (
-                self.next_id(),
-                Member {
-                    array: id,
-                    index,
-                    count: whole.count(),
-                    first,
-                    last,
-                },
-            );
-            let mut job = Job {
-                id: member,
-                member: Some(place),
-                ..pattern.clone()
-            };
-            if !array.sizes.is_empty() {
-                job.plan = whole.plan.of_member(at);
-            }
-            self.admit(job.into(), files.clone());
-            self.active(member).unfit = unfit.clone();
-            self.record(member, Event::Submitted);
-        }
-        if !array.sizes.is_empty() {
-            self.settle_anew(self.members_of(id), false);
-        }
+        let failure = failure_of(whole, &first, outcome);
+        self.change_tally(array, |tally| {
+            tally.cancelled += count;
+            tally.unmade_end = Some(end);
+            tally.first_failure.get_or_insert(failure);
+        });
+        self.effects.unmade_cancelled += count;
+        self.finish_array_if_done(array);
     }
 
     /// `member` has started or ended.
     pub(super) fn tell_array(&mut self, member: &Job) {
-        let Some(Member {
-            array: id,
-            index,
-            count: all,
-            ..
-        }) = member.member
-        else {
+        let Some(Member { array: id, .. }) = member.member else {
             return;
         };
-        let whole = &mut self.active(id).job;
-        let which = match whole.plan.sizes() {
-            [] => format!("Index {index}"),
-            _ => format!("With {}", count(member.plan.ranks, "rank")),
-        };
-        let tally = Arc::make_mut(whole)
-            .tally
-            .as_mut()
-            .expect("it has made this member");
-        tally.running -= u32::from(member.state.is_final() && member.started_at.is_some());
-        *match member.state {
-            JobState::Succeeded => &mut tally.succeeded,
-            JobState::Failed => &mut tally.failed,
-            JobState::Cancelled => &mut tally.cancelled,
-            _ => &mut tally.running,
-        } += 1;
-        if member.state == JobState::Failed && tally.failed == 1 {
-            tally.first_failure = None;
-        }
-        if let Some(outcome) = member
+        let failure = member
             .outcome
             .as_ref()
             .filter(|outcome| outcome.cause != Cause::Completed)
-        {
-            tally
-                .first_failure
-                .get_or_insert_with(|| format!("{which} (job {}): {}", member.id, outcome.message));
-        }
-        let outcome = (tally.ended() == all).then(|| match &tally.first_failure {
-            None if all == 1 => {
-                Outcome::new(Cause::Completed, "Its one job succeeded.").with_code(0)
+            .map(|outcome| failure_of(&self.jobs[&id].job, member, outcome));
+        self.change_tally(id, |tally| {
+            tally.running -= u32::from(member.state.is_final() && member.started_at.is_some());
+            match member.state {
+                JobState::Succeeded => tally.succeeded += 1,
+                JobState::Failed => tally.failed += 1,
+                JobState::Cancelled => tally.cancelled += 1,
+                _ => tally.running += 1,
             }
-            None => {
-                Outcome::new(Cause::Completed, format!("All {all} jobs succeeded.")).with_code(0)
+            let is_first_to_fail = member.state == JobState::Failed && tally.failed == 1;
+            if is_first_to_fail || tally.first_failure.is_none() {
+                tally.first_failure = failure;
             }
-            Some(first) => Outcome::new(
-                Cause::ArrayFailed,
-                format!(
-                    "{} of {} did not succeed. {first}",
-                    all - tally.succeeded,
-                    count(all, "job")
-                ),
-            ),
         });
-        let whole = whole.clone();
-        self.effects.batch.jobs.insert(id, whole.clone());
-        if let Some(outcome) = outcome {
-            self.record(
-                id,
-                Event::Finished {
-                    outcome: whole.stopping.clone().unwrap_or(outcome),
-                },
-            );
-        } else if whole.started_at.is_none() && member.state == JobState::Running {
+
+        if self.jobs[&id].job.started_at.is_none() && member.state == JobState::Running {
             self.record(
                 id,
                 Event::Started {
@@ -181,5 +270,32 @@ impl Queue {
                 },
             );
         }
+        self.finish_array_if_done(id);
+    }
+
+    fn finish_array_if_done(&mut self, id: JobId) {
+        let whole = &self.jobs[&id].job;
+        let all = whole.count();
+        let Some(tally) = whole.tally.as_ref().filter(|tally| tally.ended() == all) else {
+            return;
+        };
+        let outcome = match (&whole.stopping, &tally.first_failure) {
+            (Some(outcome), _) => outcome.clone(),
+            (None, None) if all == 1 => {
+                Outcome::new(Cause::Completed, "Its one job succeeded.").with_code(0)
+            }
+            (None, None) => {
+                Outcome::new(Cause::Completed, format!("All {all} jobs succeeded.")).with_code(0)
+            }
+            (None, Some(first)) => Outcome::new(
+                Cause::ArrayFailed,
+                format!(
+                    "{} of {} did not succeed. {first}",
+                    all - tally.succeeded,
+                    count(all, "job")
+                ),
+            ),
+        };
+        self.record(id, Event::Finished { outcome });
     }
 }

@@ -25,12 +25,19 @@ pub(crate) fn never_met(Dependency { condition, job, .. }: Dependency, state: Jo
 impl Queue {
     /// Of a job that is in the queue, or has left it since the last commit.
     pub fn fate(&self, id: JobId) -> Option<(JobState, bool)> {
-        let job = self.jobs.get(&id).map(|active| &active.job).or(self
-            .effects
-            .batch
+        let changed = &self.effects.batch.jobs;
+        match self
             .jobs
-            .get(&id))?;
-        Some((job.state, job.started_at.is_some()))
+            .get(&id)
+            .map(|active| &active.job)
+            .or(changed.get(&id))
+        {
+            Some(job) => Some((job.state, job.started_at.is_some())),
+            None => changed
+                .values()
+                .find_map(|array| array.unmade_member(id))
+                .map(|member| (member.state, false)),
+        }
     }
 
     pub(super) fn list_as_dependent(&mut self, job: &Job) {
@@ -48,7 +55,7 @@ impl Queue {
             .jobs
             .get(&id)
             .map(|active| &active.job)
-            .filter(|job| job.is_waiting())
+            .filter(|job| job.is_waiting() || job.unmade_waiting() > 0)
         else {
             return false;
         };
@@ -58,6 +65,7 @@ impl Queue {
             .iter()
             .filter_map(|&dependency| Some((dependency, *fates.get(&dependency.job)?)))
             .collect();
+        let is_under_way = !job.is_waiting();
         let mut is_any_met = false;
         for (dependency, (state, has_started)) in known {
             match dependency.condition.is_met(state, has_started) {
@@ -66,10 +74,13 @@ impl Queue {
                     is_any_met = true;
                 }
                 Some(false) => {
-                    self.stop(
-                        id,
-                        Outcome::new(Cause::Dependency, never_met(dependency, state)),
-                    );
+                    let outcome = Outcome::new(Cause::Dependency, never_met(dependency, state));
+                    // The members of an array that run already are not stopped.
+                    if is_under_way {
+                        self.end_unmade_members(id, &outcome);
+                    } else {
+                        self.stop(id, outcome);
+                    }
                     break;
                 }
                 None => {}

@@ -64,9 +64,10 @@ impl Queue {
     }
 
     fn whole_pass(&mut self) -> Outlook {
+        self.keep_members_ready();
         let mut builds = self.hand_over();
         // A job that has just started in Slurm may be what another waits for.
-        while self.follow_up() {
+        while self.follow_up() || self.keep_members_ready() {
             builds = self.hand_over();
         }
         builds.extend(self.dispatch_builds());
@@ -77,7 +78,7 @@ impl Queue {
                 break (entries, schedule);
             }
             drop(entries);
-            if !self.start(&mut schedule) {
+            if self.make_members_for(&schedule).is_empty() && !self.start(&mut schedule) {
                 break (self.jobs.values().map(entry).collect(), schedule);
             }
         };
@@ -112,16 +113,27 @@ impl Queue {
             .collect();
         front.iter().rev().for_each(|&id| order.push_front(id));
         let with_array = |id: &JobId| [Some(*id), jobs[id].job.member.map(|member| member.array)];
-        let ids: BTreeSet<JobId> = front
+        let mut ids: BTreeSet<JobId> = front
             .iter()
             .chain(&self.placed)
             .flat_map(with_array)
             .flatten()
             .collect();
-        let entries: Vec<_> = ids.iter().map(|id| entry(&jobs[id])).collect();
-        let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);
-        drop(entries);
-        self.start(&mut schedule);
+
+        loop {
+            let entries: Vec<_> = ids.iter().map(|id| entry(&self.jobs[id])).collect();
+            let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);
+            drop(entries);
+            let made = self.make_members_for(&schedule);
+            if made.is_empty() {
+                self.start(&mut schedule);
+                return;
+            }
+            for &id in made.iter().rev() {
+                self.passes.order.push_front(id);
+            }
+            ids.extend(made);
+        }
     }
 
     /// True if that let another job go on.

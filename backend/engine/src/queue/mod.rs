@@ -7,6 +7,7 @@
 //! repeats them on every connection until it is told to forget the task.
 
 mod arrays;
+mod backlog;
 mod builds;
 mod clock;
 mod configure;
@@ -53,6 +54,7 @@ pub(crate) use reports::{Ended, TaskReport};
 pub(crate) use waiting::Steering;
 
 use crate::{Result, Settings};
+use backlog::{Backlog, Load};
 use dispatch::Passes;
 use membership::{Link, Member};
 
@@ -64,6 +66,8 @@ pub(crate) struct Effects {
     pub dismissed: Vec<NodeName>,
     /// Slurm has something to be told, or may have something to tell.
     pub wakes_slurm: bool,
+    /// How many members of arrays were cancelled without ever having been made.
+    pub unmade_cancelled: u32,
 }
 
 pub(crate) struct Submission {
@@ -93,6 +97,8 @@ struct Active {
     slurm_wait: Option<Arc<Waiting>>,
     /// When Slurm was first seen to have started it.
     allocated_at: Option<Timestamp>,
+    /// What it counts for in the backlog, without its files.
+    load: Load,
     inputs: Arc<[JobFile]>,
     built: Arc<[JobFile]>,
     /// The nodes that have finished their part of the run. `None` for one that was lost.
@@ -179,6 +185,9 @@ pub(crate) struct Queue {
     /// Those of `jobs` that have cores, and those that are to be built.
     placed: BTreeSet<JobId>,
     building: BTreeSet<JobId>,
+    /// The arrays that still have members to make.
+    unmade_arrays: BTreeSet<JobId>,
+    backlog: Backlog,
     passes: Passes,
     now: Timestamp,
     effects: Effects,
@@ -251,6 +260,8 @@ impl Queue {
             placed: BTreeSet::new(),
             building: BTreeSet::new(),
             passes: Passes::default(),
+            unmade_arrays: BTreeSet::new(),
+            backlog: Backlog::default(),
             now,
             effects: Effects::default(),
         };
@@ -306,7 +317,15 @@ impl Queue {
             .clone()
     }
 
-    fn admit(&mut self, job: Arc<Job>, [inputs, built]: Files) {
+    fn admit(&mut self, job: Arc<Job>, mut files: Files) {
+        let load = Load::of(&job);
+        self.backlog.add(job.owner, load);
+        // A member has its array's lists.
+        if job.member.is_none() {
+            files = files.map(|list| self.backlog.add_files(job.owner, list));
+        }
+        let [inputs, built] = files;
+
         self.list_as_dependent(&job);
         self.index(&job);
         self.expect_guests(&job);
@@ -317,6 +336,7 @@ impl Queue {
                 .map(|_| handover::up_to_slurm("Waiting for news from Slurm.", None)),
             allocated_at: None,
             job,
+            load,
             unfit: None,
             inputs,
             built,
@@ -333,6 +353,7 @@ impl Queue {
         for (index, belongs) in [
             (&mut self.placed, is_placed),
             (&mut self.building, job.state == JobState::Building),
+            (&mut self.unmade_arrays, job.unmade_waiting() > 0),
         ] {
             if belongs {
                 index.insert(job.id)
@@ -342,10 +363,30 @@ impl Queue {
         }
     }
 
-    fn next_id(&mut self) -> JobId {
-        self.last_id.0 += 1;
+    /// Returns the first of `count` new ids.
+    fn take_ids(&mut self, count: u32) -> JobId {
+        let first = JobId(self.last_id.0 + 1);
+        self.last_id.0 += i64::from(count);
         self.effects.batch.last_id = Some(self.last_id);
-        self.last_id
+        first
+    }
+
+    fn dismiss(&mut self, id: JobId) {
+        let Active {
+            job,
+            load,
+            inputs,
+            built,
+            ..
+        } = self
+            .jobs
+            .remove(&id)
+            .expect("the caller has found this job");
+        self.backlog.remove(job.owner, load);
+        if job.member.is_none() {
+            self.backlog.remove_files(job.owner, &inputs);
+            self.backlog.remove_files(job.owner, &built);
+        }
     }
 
     pub fn on_submit(&mut self, submission: Submission, fates: &Fates) -> Result<JobId> {
@@ -377,7 +418,18 @@ impl Queue {
             &job,
             job.count(),
         )?;
-        let (id, starts_held) = (self.next_id(), job.plan.starts_held);
+        let made_at_once = if job.plan.sizes().is_empty() {
+            1
+        } else {
+            job.count()
+        };
+        let load = Load::of(&job)
+            .times(made_at_once.into())
+            .plus(self.backlog.load_of_files(job.owner, &inputs));
+        self.backlog.check_room(&self.settings, job.owner, load)?;
+
+        let id = self.take_ids(1);
+        let starts_held = job.plan.starts_held;
         self.save_files(id, FileOrigin::Input, &inputs);
         self.save_files(id, FileOrigin::Inherited, &inherited);
         self.effects
@@ -403,6 +455,9 @@ impl Queue {
 
     /// Does nothing to a job that has finished or is already stopping.
     pub fn on_cancel(&mut self, id: JobId, by: &UserName) {
+        // A member that is made only to be cancelled takes no lasting room.
+        self.make_member(id);
+
         self.stop(
             id,
             Outcome::new(Cause::Cancelled, format!("Cancelled by {by}.")),
@@ -427,9 +482,10 @@ impl Queue {
                     outcome: outcome.clone(),
                 },
             );
-            return members
-                .into_iter()
-                .for_each(|member| self.stop(member, outcome.clone()));
+            for member in members {
+                self.stop(member, outcome.clone());
+            }
+            return self.end_unmade_members(id, &outcome);
         } else if active.nodes().next().is_none() {
             return self.record(id, Event::Finished { outcome });
         }
@@ -478,13 +534,17 @@ impl Queue {
         }
         match event {
             Event::Changed { .. } | Event::SoftwareChosen { .. } => {
-                self.active(id).claim = self.intern_claim(&job)
+                self.active(id).claim = self.intern_claim(&job);
+                let load = Load::of(&job);
+                let earlier = std::mem::replace(&mut self.active(id).load, load);
+                self.backlog.remove(job.owner, earlier);
+                self.backlog.add(job.owner, load);
             }
             Event::Started { .. } | Event::Finished { .. } => self.moved.push_back(job.clone()),
             _ => {}
         }
         if job.state.is_final() {
-            self.jobs.remove(&id);
+            self.dismiss(id);
         }
         self.effects.batch.jobs.insert(id, job);
         self.effects.batch.events.push((id, now, event));

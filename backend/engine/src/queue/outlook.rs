@@ -38,14 +38,18 @@ pub(super) fn pass<'a>(
     entries: impl Iterator<Item = &'a Entry> + Clone,
     now: Timestamp,
 ) -> Schedule {
-    let (mut running, mut pending, mut limits) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut running = Vec::new();
+    let mut pending = Vec::new();
+    let mut arrays: HashMap<JobId, &Job> = HashMap::new();
+    // For each array, the place in `pending` of the member that its unmade ones follow.
+    let mut leaders: HashMap<JobId, usize> = HashMap::new();
     let lost_attempt =
         |entry: &Entry| Some((entry.job.id, losses::wait_for_lost_attempt(&entry.job)?));
     let lost_attempts: HashMap<JobId, Waiting> = entries.clone().filter_map(lost_attempt).collect();
     for Entry { job, claim, unfit } in entries {
         let (id, standing, array) = (job.id, &job.standing, job.member.map(|member| member.array));
-        if let Some(whole) = job.plan.array.as_ref() {
-            limits.insert(id, whole.limit);
+        if job.plan.array.is_some() {
+            arrays.insert(id, job);
         } else if job.started_at.is_some() && job.allocation().is_some() {
             continue;
         } else if let Some(started_at) = job.started_at {
@@ -66,6 +70,12 @@ pub(super) fn pass<'a>(
                 None if standing.urgent => Gate::Urgent,
                 None => Gate::Open,
             };
+            let whole = array.and_then(|array| arrays.get(&array));
+            if let Some(whole) = whole
+                && whole.is_led_by(job)
+            {
+                leaders.insert(whole.id, pending.len());
+            }
             pending.push(Pending {
                 id,
                 claim,
@@ -76,10 +86,20 @@ pub(super) fn pass<'a>(
                 eligible_at: job
                     .eligible_at()
                     .min(job.plan.earliest_start.map_or(now, |start| start.max(now))),
-                array: array.map(|array| (array, limits.get(&array).copied().flatten())),
+                array: array.map(|array| {
+                    (
+                        array,
+                        whole.and_then(|whole| whole.plan.array.as_ref()?.limit),
+                    )
+                }),
+                followers: 0,
             });
         }
     }
+    for (array, at) in leaders {
+        pending[at].followers = arrays[&array].unmade_waiting();
+    }
+
     skep_scheduler::plan(&Snapshot {
         site,
         ledger,
@@ -99,7 +119,14 @@ impl Outlook {
 
     /// An array's is that of its member that is first in the queue.
     pub fn wait_of(&self, job: &Job) -> Option<&Wait> {
-        let members = (job.members().start.0..job.members().end.0).map(JobId);
+        let ids = job.members();
+        let first = self
+            .entries
+            .partition_point(|entry| entry.job.id < ids.start);
+        let members = self.entries[first..]
+            .iter()
+            .map(|entry| entry.job.id)
+            .take_while(|id| ids.contains(id));
         members
             .chain([job.id])
             .filter_map(|id| self.schedule.wait_of(id))
@@ -119,6 +146,34 @@ impl Outlook {
             .filter(|_| waiting.reason == WaitReason::Held)
         {
             waiting.message = format!("Held by {holder} until it is released.");
+        }
+        Some(waiting)
+    }
+
+    /// Why a member of this array waits that has not been made yet.
+    pub fn waiting_in_array(&self, array: JobId) -> Option<Waiting> {
+        let whole = self.job(array)?;
+        let ids = whole.members();
+        let end = self.entries.partition_point(|entry| entry.job.id < ids.end);
+        let members = self.entries[..end]
+            .iter()
+            .rev()
+            .take_while(|entry| ids.contains(&entry.job.id));
+        let leader = members
+            .map(|entry| &entry.job)
+            .find(|member| whole.is_led_by(member))?;
+
+        let mut waiting = Waiting {
+            position: None,
+            estimated_start: None,
+            ..self.waiting(leader.id)?
+        };
+        if matches!(
+            waiting.reason,
+            WaitReason::Cores | WaitReason::Memory | WaitReason::QueueOrder
+        ) {
+            waiting.reason = WaitReason::QueueOrder;
+            waiting.message = "Waiting behind earlier jobs of its array.".into();
         }
         Some(waiting)
     }

@@ -173,6 +173,20 @@ impl Queue {
             .batch
             .builds
             .extend(reusable.map(|build| (id, build)));
+        let owner = self.jobs[&id].job.owner;
+        if !self
+            .backlog
+            .has_room_for_build(&self.settings, owner, &built)
+        {
+            let message = "Its build made more files than there is room to list beside its owner's other unfinished jobs. Run it again when some of those have ended.";
+            return self.record(
+                id,
+                Event::Finished {
+                    outcome: Outcome::new(Cause::BuildFailed, message),
+                },
+            );
+        }
+
         let active = self.active(id);
         match skep_intake::program_after_build(
             &active.job.spec,
@@ -181,7 +195,11 @@ impl Queue {
             &built,
         ) {
             Ok(program) => {
-                active.built = built.into();
+                let built = self.backlog.add_files(owner, built.into());
+                let earlier = std::mem::replace(&mut self.active(id).built, built);
+                self.backlog.remove_files(owner, &earlier);
+
+                let active = self.active(id);
                 active.quiet.clear();
                 let was_only_to_build =
                     active.job.plan.array.is_some() && active.job.allocation().is_some();

@@ -1,12 +1,18 @@
 //! What people can do to a job that has not started. What is done to an array is done to its waiting members.
 
+use std::sync::Arc;
+
 use skep_intake::Cluster;
 use skep_model::words::count;
 use skep_model::{Event, Job, JobId, JobSpec, Plan, User};
 use skep_scheduler::Site;
 
+use super::backlog::Load;
 use super::{Fates, Queue, settling};
 use crate::{Error, Result};
+
+/// A smaller change is made even for a user whose backlog is full.
+const SMALL_CHANGE_BYTES: u64 = 1 << 10;
 
 pub(crate) enum Steering {
     Hold,
@@ -30,10 +36,7 @@ pub(super) fn check_room<'a>(
         return Ok(());
     };
     let own = others.filter(|other| other.owner == job.owner && other.plan.needs.queue == *queue);
-    let waiting: u32 = own
-        .filter(|other| other.is_waiting() && other.tally.is_none())
-        .map(Job::count)
-        .sum();
+    let waiting: u32 = own.map(Job::waiting_count).sum();
     if waiting + more <= most {
         return Ok(());
     }
@@ -55,10 +58,11 @@ impl Queue {
         fates: &Fates,
     ) -> Result<()> {
         let too_late = || Error::WrongState(format!("Job {id} is no longer waiting."));
+        self.make_if_unmade(id)?;
         let job = self.jobs.get(&id).ok_or_else(too_late)?.job.clone();
         let mut ids = self.members_of(id);
         ids.retain(|member| self.jobs[member].job.is_waiting());
-        if ids.is_empty() && (job.tally.is_some() || !job.is_waiting()) {
+        if ids.is_empty() && job.waiting_count() == 0 {
             return Err(too_late());
         }
         ids.insert(0, id);
@@ -108,6 +112,13 @@ impl Queue {
                 .for_each(|id| self.record(id, Event::Expedited { by: by.clone() })),
             Steering::Change(changes) => self.change(&job, &ids, actor, &changes, fates)?,
         }
+
+        if job.member.is_some()
+            && let Some(active) = self.jobs.get_mut(&id)
+        {
+            Arc::make_mut(&mut active.job).standing.is_steered_alone = true;
+            self.effects.batch.jobs.insert(id, active.job.clone());
+        }
         Ok(())
     }
 
@@ -143,6 +154,15 @@ impl Queue {
                 "A scaling study keeps its sizes and its nodes. Cancel it, and start another.",
             ));
         }
+        let change_bytes = serde_json::to_vec(changes).map_or(0, |json| json.len()) as u64;
+        if change_bytes > SMALL_CHANGE_BYTES {
+            let growth = Load {
+                jobs: 0,
+                bytes: 4 * change_bytes * ids.len() as u64,
+            };
+            self.backlog.check_room(&self.settings, job.owner, growth)?;
+        }
+
         self.refresh();
         let cluster = Cluster {
             site: self.site.clone(),
@@ -163,8 +183,8 @@ impl Queue {
                     new.plan.into()
                 }
             };
-            moving += if plan.needs.queue != old.plan.needs.queue && old.tally.is_none() {
-                old.count()
+            moving += if plan.needs.queue != old.plan.needs.queue {
+                old.waiting_count()
             } else {
                 0
             };

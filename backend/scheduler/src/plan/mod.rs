@@ -135,29 +135,42 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
     };
 
     let (mut waits, mut positions) = (Vec::with_capacity(pending.len()), vec![0; pending.len()]);
-    let mut wait = |at: usize, job, why, start| {
+    let mut wait = |at: usize, job, why, start, followers_before: u32| {
         positions[at] = waits.len() as u32 + 1;
         waits.push(Wait {
             job,
             why,
-            position: positions[at],
+            position: positions[at].saturating_add(followers_before),
             start,
         });
     };
+    let mut followers_before: u32 = 0;
+    let mut last_starts = HashMap::default();
     for turn in &turns {
         let kind = kinds[turn.kind as usize];
-        if let Some((why, start)) = pass.take_turn(turn, kind, &classes[kind.class]) {
-            wait(turn.job as usize, turn.id, why, start);
+        if turn.followers > 0 {
+            followers_before = followers_before.saturating_add(turn.followers);
+            last_starts.insert(turn.id, pass.count_followers(turn, kind));
+        } else if let Some((why, start)) = pass.take_turn(turn, kind, &classes[kind.class]) {
+            wait(turn.job as usize, turn.id, why, start, followers_before);
         }
     }
-    gated
-        .iter()
-        .for_each(|(at, _, why)| wait(*at, pending[*at].id, why.clone(), None));
+    for (at, _, why) in &gated {
+        wait(*at, pending[*at].id, why.clone(), None, followers_before);
+        followers_before = followers_before.saturating_add(pending[*at].followers);
+    }
     let gated: Vec<_> = gated
         .into_iter()
         .map(|(at, class, _)| (at, &classes[class]))
         .collect();
-    estimate_gated(snapshot, &pass.timeline, &gated, &positions, &mut waits);
+    estimate_gated(
+        snapshot,
+        &pass.timeline,
+        &gated,
+        &positions,
+        &last_starts,
+        &mut waits,
+    );
 
     let earliest_starts = gated.iter().map(|&(at, _)| pending[at].eligible_at);
     let edges = site
@@ -298,6 +311,28 @@ impl Pass<'_> {
         (tab.cores, tab.work) = (tab.cores + booked, tab.work + work);
         self.forecast.add(kind.queue, work);
         Some((why?, Some(start)))
+    }
+
+    /// Puts their work before that of later jobs. Returns about when the last of them starts.
+    fn count_followers(&mut self, turn: &Turn, kind: Kind) -> Timestamp {
+        let work = turn.work();
+        let limit = self.snapshot.site.queues[kind.queue].max_running_cores_per_user;
+        let tab = &mut self.tabs[kind.line];
+        tab.work += work;
+        if let Some(limit) = limit
+            && tab.is_full
+        {
+            return in_about(self.snapshot.now, tab.work / f64::from(limit));
+        }
+
+        // A later job's booking would promise it cores that these are to have first.
+        let left = &mut self.bookings_left[usize::from(kind.is_early)];
+        *left = left.saturating_sub(turn.followers.try_into().unwrap_or(u16::MAX));
+        let own_work = work / f64::from(turn.followers);
+        self.forecast.add(kind.queue, work - own_work);
+        let start = self.forecast.next_start(kind.queue);
+        self.forecast.add(kind.queue, own_work);
+        start
     }
 
     fn limited(

@@ -28,6 +28,7 @@ fn pass(
         .map(|&(claim, request)| shape_of(site, claim, request).unwrap())
         .collect();
     let pending = |((&(claim, request), shape), id)| Pending {
+        followers: 0,
         id: JobId(id),
         claim,
         request,

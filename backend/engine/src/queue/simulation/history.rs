@@ -22,6 +22,7 @@ const CORES: u32 = 2;
 /// What has been committed.
 #[derive(Default)]
 struct Database {
+    last_id: i64,
     jobs: BTreeMap<JobId, Arc<Job>>,
 
     machines: BTreeMap<NodeName, Machine>,
@@ -62,7 +63,7 @@ fn restore(
     };
     let unfinished = database.jobs.values().filter(|job| !job.state.is_final());
     let stored = Stored {
-        last_id: database.jobs.keys().last().copied().unwrap_or(JobId(0)),
+        last_id: JobId(database.last_id),
         jobs: unfinished
             .map(|job| (job.clone(), Default::default()))
             .collect(),
@@ -153,7 +154,7 @@ impl History {
             ranks: Some(self.random.u32(1..=5)),
             command: Some("true".into()),
             build: (self.random.u32(..3) == 0).then(|| "make".into()),
-            array: (self.random.u32(..6) == 0).then(|| "1-3".into()),
+            array: (self.random.u32(..6) == 0).then(|| "1-5".into()),
             requeue: Some(self.random.bool()),
             ..JobSpec::default()
         };
@@ -169,6 +170,13 @@ impl History {
     fn cancel(&mut self) {
         let Some(id) = self.random.choice(self.queue.jobs.keys()).copied() else {
             return;
+        };
+        // Some cancellations are for an array's last member, which may not have been made.
+        let members = self.queue.jobs[&id].job.members();
+        let id = if !members.is_empty() && self.random.bool() {
+            JobId(members.end.0 - 1)
+        } else {
+            id
         };
         self.queue.on_cancel(id, &"ada".parse().unwrap());
         self.unanswered[1].push(id);
@@ -314,6 +322,9 @@ impl History {
             self.database.kinds_of_event.insert(event.into());
         }
         self.database.jobs.extend(effects.batch.jobs);
+        if let Some(last) = effects.batch.last_id {
+            self.database.last_id = last.0;
+        }
 
         for (node, change) in effects.batch.nodes {
             if let NodeChange::Machine(machine) = change {
@@ -436,7 +447,7 @@ impl History {
             assert!(
                 job.tally
                     .as_ref()
-                    .is_none_or(|tally| (tally.running, tally.ended()) == (0, 3)),
+                    .is_none_or(|tally| (tally.running, tally.ended()) == (0, 5)),
                 "seed {seed}: {job:?}"
             );
             let is_expected = match cause {

@@ -1,0 +1,73 @@
+//! Shows the members of arrays that have an id and no row yet, as if they had one.
+
+use skep_model::{Job, JobId};
+
+use crate::{JobQuery, Result, Store};
+
+impl Store {
+    /// The array among whose members this id is.
+    pub(crate) async fn array_reserving(&self, id: JobId) -> Result<Option<Job>> {
+        let nearest = sqlx::query_scalar!(
+            r#"SELECT id AS "id!" FROM jobs WHERE tally IS NOT NULL AND tally ->> 'first' <= ?
+               ORDER BY tally ->> 'first' DESC LIMIT 1"#,
+            id.0
+        );
+        let Some(array) = nearest.fetch_optional(&self.readers).await? else {
+            return Ok(None);
+        };
+        Ok(self
+            .job_row(JobId(array))
+            .await?
+            .filter(|array| array.members().contains(&id)))
+    }
+
+    /// For an id that had no row a moment ago.
+    pub(crate) async fn unmade_member(&self, id: JobId) -> Result<Option<Job>> {
+        let Some(array) = self.array_reserving(id).await? else {
+            return Ok(None);
+        };
+        match array.unmade_member(id) {
+            // It has been made just now.
+            None => self.job_row(id).await,
+            member => Ok(member),
+        }
+    }
+
+    pub(crate) async fn members(&self, array: JobId, filter: &JobQuery) -> Result<Vec<Job>> {
+        // The array is read first, so that a member that is made meanwhile is seen twice, and not missed.
+        let Some(array) = self.job_row(array).await? else {
+            return Ok(Vec::new());
+        };
+        let mut members = self.job_rows(filter).await?;
+
+        let ids = array.tally.iter().flat_map(|tally| tally.unmade_ids());
+        let unmade = ids
+            .filter(|&id| Some(id) > filter.after)
+            .filter_map(|id| array.unmade_member(id));
+        // They are all alike, so the first that the filter refuses ends the search.
+        members.extend(
+            unmade
+                .take_while(|member| admits(filter, member))
+                .take(filter.limit as usize),
+        );
+
+        members.sort_by_key(|member| member.id);
+        members.dedup_by_key(|member| member.id);
+        members.truncate(filter.limit as usize);
+        Ok(members)
+    }
+}
+
+fn admits(filter: &JobQuery, job: &Job) -> bool {
+    let name = job.plan.name.to_ascii_lowercase();
+    filter.owner.is_none_or(|owner| owner == job.owner)
+        && filter.state.is_none_or(|state| state == job.state)
+        && filter
+            .name
+            .as_ref()
+            .is_none_or(|part| name.contains(&part.to_ascii_lowercase()))
+        && filter
+            .queue
+            .as_ref()
+            .is_none_or(|queue| queue == job.plan.needs.queue.as_str())
+}

@@ -1,0 +1,15 @@
+//! What one user, or a whole class at once, can do to the server and to the others.
+//!
+//! Each server here has a cap on its memory, and each wait has the harness's limit on its time.
+
+mod backlog;
+
+use crate::harness::Cluster;
+
+const MEMORY_CAP_MB: u64 = 1024;
+
+fn capped_cluster(workers: u8, config: &str) -> Cluster {
+    let cluster = Cluster::with_workers(workers, config);
+    cluster.server.cap_memory(MEMORY_CAP_MB);
+    cluster
+}
