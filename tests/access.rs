@@ -202,6 +202,8 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("POST /api/v1/plans", [401, 200, 200, 200]),
         // A home folder is its user's alone, so others find nothing of ada's in theirs.
         ("GET /api/v1/home", [401, 200, 200, 200]),
+        ("GET /api/v1/storage", [401, 200, 200, 200]),
+        ("POST /api/v1/storage/free", [401, 422, 422, 422]),
         ("GET /api/v1/home/files", [401, 200, 200, 200]),
         ("GET /api/v1/home/files/{path}", [401, 404, 200, 404]),
         ("DELETE /api/v1/home/files/{path}", [401, 404, 204, 404]),
@@ -406,6 +408,8 @@ fn every_page_answers_each_role_as_it_should() {
         ("GET /queue", [TO_LOGIN, 200, 200, 200]),
         ("GET /timeline", [TO_LOGIN, 200, 200, 200]),
         ("GET /usage", [TO_LOGIN, 200, 200, 200]),
+        ("GET /storage", [TO_LOGIN, 200, 200, 200]),
+        ("POST /storage", [TO_LOGIN, 303, 303, 303]),
         ("GET /live/queue", [303, 101, 101, 101]),
         ("GET /live/timeline", [303, 101, 101, 101]),
         ("GET /admin/{section}", [TO_LOGIN, 403, 403, 200]),

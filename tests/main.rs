@@ -46,6 +46,7 @@ mod signals;
 mod simulate;
 mod slurm;
 mod stopping;
+mod storage;
 mod templates;
 mod tls;
 mod torque;

@@ -73,10 +73,8 @@ async fn page(
     ] {
         typed.0.entry(field.into()).or_insert(value);
     }
-    let ((done, complaint), default_quota_mb) = (
-        Complaint::split(done),
-        engine.settings().home_quota_mb.into(),
-    );
+    let (done, complaint) = Complaint::split(done);
+    let default_quota_mb = engine.default_quota_bytes() >> 20;
     Ok(complaint.respond(&AccountPage {
         visitor,
         user,

@@ -172,7 +172,7 @@ pub(crate) async fn begin(
         let folder = typed
             .given("name")
             .ok_or_else(|| Error::invalid("Give the project a name."))?;
-        if engine.home_tree(&visitor.user, folder).await.is_ok() {
+        if engine.first_in_home(&visitor.user, folder).await.is_ok() {
             return Err(Error::NameTaken(format!(
                 "Your home folder has a \"{folder}\" already. Choose another name."
             )));

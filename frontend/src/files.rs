@@ -133,6 +133,84 @@ impl FilesPage<'_> {
     }
 }
 
+/// One page of a folder's entries, or else the start of a file and its size.
+enum Listing {
+    Folder(Vec<Entry>),
+    File(Preview, u64),
+}
+
+/// Both listings have one entry more than a page shows, if there are more.
+async fn listing_at_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Result<Listing> {
+    if let Some(file) = engine.first_in_home(user, path).await?
+        && file.path.as_str() == path
+    {
+        let content = engine
+            .open_home_file(user, path, &Preview::wanted())
+            .await?;
+        return Ok(Listing::File(
+            Preview::of(&file.path, content).await?,
+            file.size,
+        ));
+    }
+    let entries = engine
+        .home_entries(
+            user,
+            path,
+            skip.try_into().unwrap_or(u32::MAX),
+            ENTRIES_SHOWN as u32 + 1,
+        )
+        .await?;
+    let entries = entries.into_iter().map(|entry| Entry {
+        path: format!("{path}/{}", entry.name)
+            .trim_start_matches('/')
+            .into(),
+        is_folder: entry.is_folder,
+        size: entry.size,
+        modified_at: Some(entry.modified_at),
+        origin: None,
+    });
+    Ok(Listing::Folder(entries.collect()))
+}
+
+async fn listing_of_job(
+    engine: &Engine,
+    user: &User,
+    id: JobId,
+    path: &str,
+    skip: usize,
+) -> Result<Listing> {
+    let files = engine.files(user, id).await?;
+    if let Some(file) = files.iter().find(|file| file.path.as_str() == path) {
+        let content = engine.open_file(user, id, path, &Preview::wanted()).await?;
+        return Ok(Listing::File(
+            Preview::of(&file.path, content).await?,
+            file.size,
+        ));
+    }
+    let files = files.into_iter().map(|file| {
+        (
+            file.path,
+            Entry {
+                size: file.size,
+                origin: Some(file.origin),
+                modified_at: file.modified_at,
+                ..Entry::default()
+            },
+        )
+    });
+    let entries = level(path, files);
+    if entries.is_empty() && !path.is_empty() {
+        return Err(Error::NotFound(format!("\"{path}\" in this job")).into());
+    }
+    Ok(Listing::Folder(
+        entries
+            .into_iter()
+            .skip(skip)
+            .take(ENTRIES_SHOWN + 1)
+            .collect(),
+    ))
+}
+
 async fn files_page(
     engine: &Engine,
     visitor: Visitor,
@@ -140,61 +218,27 @@ async fn files_page(
     place: Place,
     complaint: &Complaint,
 ) -> Result {
-    let (user, path) = (&visitor.user, place.path.trim_matches('/'));
-    let path = if path == "." { "" } else { path };
-    let (store, files): (_, Vec<_>) = match job {
-        None => {
-            let all = engine.home_tree(user, path).await?.into_iter();
-            let all = all.map(|it| {
-                (
-                    it.file.path,
-                    Entry {
-                        size: it.file.size,
-                        modified_at: Some(it.modified_at),
-                        ..Entry::default()
-                    },
-                )
-            });
-            (Store::Home(engine.home(user).await?), all.collect())
-        }
-        Some(id) => {
-            let all = engine.files(user, id).await?.into_iter();
-            let all = all.map(|it| {
-                (
-                    it.path,
-                    Entry {
-                        size: it.size,
-                        origin: Some(it.origin),
-                        modified_at: it.modified_at,
-                        ..Entry::default()
-                    },
-                )
-            });
-            (
-                Store::Job(engine.job(user, id).await?.into()),
-                all.collect(),
-            )
-        }
+    let user = &visitor.user;
+    let path = match place.path.trim_matches('/') {
+        "." => "",
+        path => path,
     };
-    let mut preview = None;
-    if let Some((path, file)) = files.iter().find(|(own, _)| own.as_str() == path) {
-        let start = Preview::wanted();
-        let content = match job {
-            None => engine.open_home_file(user, path.as_str(), &start).await?,
-            Some(id) => engine.open_file(user, id, path.as_str(), &start).await?,
-        };
-        preview = Some((Preview::of(path, content).await?, file.size));
-    }
-    let mut entries = level(path, files.into_iter());
-    if job.is_some() && entries.is_empty() && preview.is_none() && !path.is_empty() {
-        return Err(Error::NotFound(format!("\"{path}\" in this job")).into());
-    }
-    let next = Some(place.skip.saturating_add(ENTRIES_SHOWN)).filter(|&next| next < entries.len());
-    entries = entries
-        .into_iter()
-        .skip(place.skip)
-        .take(ENTRIES_SHOWN)
-        .collect();
+    let (store, listing) = match job {
+        None => (
+            Store::Home(engine.home(user).await?),
+            listing_at_home(engine, user, path, place.skip).await?,
+        ),
+        Some(id) => (
+            Store::Job(engine.job(user, id).await?.into()),
+            listing_of_job(engine, user, id, path, place.skip).await?,
+        ),
+    };
+    let (mut entries, preview) = match listing {
+        Listing::Folder(entries) => (entries, None),
+        Listing::File(preview, size) => (Vec::new(), Some((preview, size))),
+    };
+    let next = (entries.len() > ENTRIES_SHOWN).then(|| place.skip + ENTRIES_SHOWN);
+    entries.truncate(ENTRIES_SHOWN);
     Ok(complaint.respond(&FilesPage {
         path: path.into(),
         visitor,
@@ -334,17 +378,18 @@ pub(crate) async fn act(
     let done = carry_out(&engine, user, folder, &fields).await;
     // A folder would otherwise vanish with its last file, from under the one who is looking at it.
     if matches!(
-        engine.home_tree(user, folder).await,
+        engine.first_in_home(user, folder).await,
         Err(Error::NotFound(_))
     ) {
-        put_text(
-            &engine,
-            user,
-            &format!("{folder}/{FOLDER_MARK}"),
-            "",
-            Expected::Anything,
-        )
-        .await?;
+        let mark = format!("{folder}/{FOLDER_MARK}");
+        if put_text(&engine, user, &mark, "", Expected::Anything)
+            .await
+            .is_err()
+            && done.is_ok()
+        {
+            // The disk is full, which is no reason to say that the deletion failed.
+            return Ok(see("/files"));
+        }
     }
     match done {
         Ok(()) => Ok(see(&address("/files", &[("path", folder)]))),

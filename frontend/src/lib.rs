@@ -27,6 +27,7 @@ mod reference;
 mod root;
 mod scaling;
 mod setup;
+mod storage;
 mod submit;
 mod templates;
 mod timeline;
@@ -79,6 +80,7 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/nodes/{name}", get(node::show))
         .route("/queue", get(queue::show))
         .route("/timeline", get(timeline::show))
+        .route("/storage", get(storage::show).post(storage::free))
         .route("/usage", get(usage::show))
         .route("/nodes", get(nodes::list))
         .route("/live/jobs", get(job_list::live_list))

@@ -147,7 +147,11 @@ pub(crate) async fn with_notice(
     request: Request,
     next: Next,
 ) -> Response {
-    NOTICE.scope(engine.notice().text, next.run(request)).await
+    let mut notice = engine.notice().text;
+    if engine.is_disk_full() {
+        notice.insert_str(0, "The server's disk is full, so nothing new can be stored. Deleting jobs and files makes room. ");
+    }
+    NOTICE.scope(notice, next.run(request)).await
 }
 
 pub(crate) fn notice() -> String {

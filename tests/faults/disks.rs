@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{assert_counted_once, goes_on};
-use crate::harness::{Cluster, SKEP, assert_has, program, wait_for, wait_until, with_own_mounts};
+use crate::harness::{Cluster, SKEP, assert_has, program, wait_until, with_own_mounts};
 
 #[test]
 #[ignore = "it takes root"]
@@ -29,22 +29,8 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
         );
         user.upload(json!({"command": "true"}), &[("data", &[1; 100_000])])
             .refusal(507, "disk_full");
-        // The database may have room left in its own files.
-        let mut acknowledged = Vec::new();
-        let submit = || {
-            user.post(
-                "/api/v1/jobs",
-                json!({"command": "echo once", "args": ["x".repeat(90_000)]}),
-            )
-        };
-        wait_for("a refusal", || match submit() {
-            reply if reply.status == 201 => {
-                acknowledged.push(reply.id());
-                None
-            }
-            reply => Some(reply),
-        })
-        .refusal(507, "disk_full");
+        user.post("/api/v1/jobs", json!({"command": "true"}))
+            .refusal(507, "disk_full");
         assert_eq!(user.get("/api/v1/home/files/notes").text(), "kept");
         cluster.tell_job("bee1", id, "enough");
         wait_until("the job's end", || cluster.supervisors().is_empty());
@@ -52,12 +38,7 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
 
         disk.make_room();
         assert_counted_once(user, id, 1);
-        acknowledged.push(submit().id());
-        for &id in &acknowledged {
-            user.ends(id, "completed");
-            assert_eq!(user.log(id), "once\n");
-        }
-        assert_eq!(user.list("jobs?limit=1000").len(), acknowledged.len() + 1);
+        assert_eq!(user.shell("echo once"), "once\n");
     });
 }
 
@@ -96,5 +77,86 @@ fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_ha
         goes_on(user, counting);
         cluster.tell_job("bee1", counting, "enough");
         assert_counted_once(user, counting, 1);
+    });
+}
+
+#[test]
+#[ignore = "it takes root"]
+fn on_a_full_disk_people_log_in_cancel_and_delete_and_no_job_keeps_its_cores() {
+    with_own_mounts(|| {
+        let mut cluster = Cluster::builder()
+            .args(&["--no-worker"])
+            .small_disk("server")
+            .start();
+        cluster.add_worker("bee1", Command::new(SKEP), &[]);
+        let ada = cluster.user("ada");
+        ada.put("/api/v1/home/files/old", &[1; 100_000]).expect(200);
+        let old = ada.submit_spec(json!({"command": "echo old"}));
+        ada.ends(old, "completed");
+        let command = "echo begun; until [ -e go ]; do sleep 0.02; done; echo last | tee result";
+        let [cancelled, patient] = [(); 2].map(|()| ada.submit_spec(json!({"command": command})));
+        for id in [cancelled, patient] {
+            ada.wait_for_output(id, "begun", 1);
+        }
+
+        let disk = cluster.disk.as_ref().unwrap();
+        disk.fill_but_for(0);
+        assert_eq!(ada.get("/healthz").expect(503).text(), "disk full\n");
+        assert_has(ada.get("/metrics").text(), "skep_server_disk_full 1");
+        for _ in 0..20 {
+            assert_has(
+                cluster.anonymous().log_in("ada").get("/").text(),
+                "disk is full",
+            );
+        }
+
+        for id in [cancelled, patient] {
+            cluster.tell_job("bee1", id, "go");
+        }
+        wait_until("the programs to end", || cluster.supervisors().is_empty());
+        ada.cancel(cancelled);
+        ada.ends(cancelled, "cancelled");
+        assert_eq!(ada.job(patient)["state"], "running");
+        ada.delete(&format!("/api/v1/jobs/{old}")).expect(204);
+        ada.delete("/api/v1/home/files/old").expect(204);
+        ada.ends(patient, "results_incomplete");
+
+        disk.make_room();
+        ada.get("/healthz").expect(200);
+        wait_until("the request to reach the node", || {
+            ada.act(patient, "collect").status == 200
+        });
+        wait_until("the rest to be collected", || {
+            ada.job(patient)["folder_kept_until"].is_null()
+        });
+        assert_eq!(ada.log(patient), "begun\nlast\n");
+        assert_eq!(ada.file(patient, "result").text(), "last\n");
+    });
+}
+
+#[test]
+#[ignore = "it takes root"]
+fn by_default_one_user_cannot_fill_the_servers_disk() {
+    with_own_mounts(|| {
+        let cluster = Cluster::builder()
+            .args(&["--no-worker"])
+            .small_disk("server")
+            .start();
+        let disk = cluster.disk.as_ref().unwrap();
+        let at_first = disk.free_bytes();
+        let ada = cluster.user("ada");
+
+        let upload = |byte: u8| {
+            ada.upload(
+                json!({"command": "true"}),
+                &[("input", &vec![byte; 16 << 20])],
+            )
+        };
+        let refused = (0..=u8::MAX)
+            .map(upload)
+            .find(|reply| reply.status != 201)
+            .unwrap();
+        refused.refusal(413, "over_quota");
+        assert!(disk.free_bytes() > at_first / 2);
     });
 }

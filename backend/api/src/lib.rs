@@ -21,6 +21,7 @@ mod schedule;
 mod setup;
 mod socket;
 mod steering;
+mod storage;
 mod submit;
 mod task_files;
 mod templates;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
+use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::routing::{any, get};
 use skep_engine::Engine;
@@ -115,6 +117,8 @@ fn described_routes() -> OpenApiRouter<Engine> {
         .routes(routes!(submit::plan))
         .routes(routes!(uploads::offer))
         .routes(routes!(uploads::append))
+        .routes(routes!(storage::show))
+        .routes(routes!(storage::free))
         .routes(routes!(home::usage))
         .routes(routes!(home::list))
         .routes(routes!(home::get, home::put, home::delete))
@@ -185,11 +189,16 @@ pub fn document(root: &str) -> String {
 }
 
 /// The whole site: this API and `pages`, behind the guards that they share. `/healthz` fails until
-/// `ready` is set.
+/// `ready` is set, and while the disk is full.
 pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
-    let health = async move || match ready.load(Ordering::Relaxed) {
-        true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+    let health = async move |State(engine): State<Engine>| {
+        if engine.is_disk_full() {
+            (StatusCode::SERVICE_UNAVAILABLE, "disk full\n")
+        } else if ready.load(Ordering::Relaxed) {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+        }
     };
     let root = engine.settings().root().to_owned();
     let routes = Router::from(described_routes())

@@ -146,6 +146,36 @@ fn gather(engine: &Engine, user: &User) -> prometheus::Result<String> {
                 .inc_by(count as f64)
         });
     registry.register(Box::new(ended))?;
+    let mut own = vec![(
+        "users_over_quota",
+        "Users whose jobs wait because they store too much.",
+        engine.users_over_quota(),
+    )];
+    if let Ok(disk) = engine.disk_space() {
+        own.extend([
+            (
+                "server_disk_size_bytes",
+                "All space on the disk of the data folder.",
+                disk.size,
+            ),
+            (
+                "server_disk_free_bytes",
+                "Free space on that disk.",
+                disk.free,
+            ),
+            (
+                "server_disk_full",
+                "1 while that disk has no room for users' files and logs.",
+                u64::from(disk.room == 0),
+            ),
+        ]);
+    }
+    for (name, help, value) in own {
+        gauge(name, help, &[])?
+            .with_label_values::<&str>(&[])
+            .set(value as f64);
+    }
+
     gauge("build_info", "The server's version.", &["version"])?
         .with_label_values(&[env!("CARGO_PKG_VERSION")])
         .set(1.0);

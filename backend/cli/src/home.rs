@@ -189,8 +189,9 @@ async fn list(client: &Client, files: Vec<HomeFile>) -> anyhow::Result<()> {
     }
     let home = client.home().await?;
     eprintln!(
-        "Your home folder holds {} of its quota of {}.",
+        "Your home folder holds {} and your jobs {}, of a quota of {}.",
         ByteSize(home.used_bytes),
+        ByteSize(home.other_bytes),
         ByteSize(home.quota_bytes)
     );
     Ok(())
@@ -227,7 +228,7 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
         let after = kept + sizes.values().sum::<u64>();
         ensure!(
             after <= home.quota_bytes.max(home.used_bytes),
-            "Your home folder would hold {}, and its quota is {}. Nothing was sent.",
+            "Your home folder would hold {}, and your quota is {}. Nothing was sent.",
             ByteSize(after),
             ByteSize(home.quota_bytes)
         );

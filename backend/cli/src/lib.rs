@@ -16,6 +16,7 @@ mod progress;
 mod schedule;
 mod send_ahead;
 mod setup;
+mod storage;
 mod submit;
 mod templates;
 mod timing;
@@ -197,6 +198,8 @@ pub enum Command {
     Login(login::Options),
     /// List job templates, or change them
     Templates(templates::Options),
+    /// Show what you store and your quota, or delete old jobs
+    Storage(storage::Options),
     /// Keep files on the server
     #[command(subcommand)]
     Home(home::Command),
@@ -325,6 +328,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Users(command) => users::run(&client()?, command).await?,
         Command::Login(options) => login::login(options).await?,
         Command::Templates(options) => templates::run(&client()?, options).await?,
+        Command::Storage(options) => storage::run(&client()?, options).await?,
         Command::Home(command) => home::run(&client()?, command).await?,
         Command::Torque(command) => return torque::run(command).await,
     }

@@ -72,7 +72,7 @@ pub enum Action {
         /// user or admin
         #[arg(long)]
         role: Option<Role>,
-        /// For their home folder, such as 10G; empty for the cluster's
+        /// For all that they store, such as 10G; empty for the cluster's
         #[arg(long, value_name = "SIZE", value_parser = parse_quota)]
         quota: Option<Quota>,
         /// Their part of the cluster against the others in their group

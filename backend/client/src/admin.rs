@@ -57,6 +57,8 @@ impl Client {
         logins(name: &UserName) = GET "users/{name}/logins" -> List<BrowserLogin>;
         end_login(name: &UserName, id: i64) = DELETE "users/{name}/logins/{id}";
         audit(filter: &AuditFilter) = GET "audit" query(filter) -> List<AuditEntry>;
+        storage(user: Option<&UserName>) = GET "storage" query(&[("user", user)]) -> skep_protocol::rest::Storage;
+        free_storage(request: &skep_protocol::rest::FreeStorage) = POST "storage/free" json(request) -> skep_protocol::rest::Freed;
         notice() = GET "notice" -> Notice;
         set_notice(text: String) = PUT "notice" json(&Notice { text });
     }

@@ -22,6 +22,8 @@ pub(crate) struct Feeds {
     /// Some login or token may have stopped working.
     pub access: watch::Sender<()>,
     pub notice: watch::Sender<String>,
+    /// The users whose jobs wait because they store too much.
+    pub over_quota: watch::Sender<std::collections::HashSet<skep_model::UserId>>,
     pub mail: Notify,
     pub slurm: Notify,
     pub ranks: crate::watch::Watch,

@@ -1,7 +1,7 @@
 //! Home folders: files that stay on the server. Each user has only their own, admins too.
 
 use bytes::Bytes;
-use bytesize::ByteSize;
+
 use futures_util::Stream;
 use skep_intake::{Input, file_name};
 use skep_model::{FileOrigin, FilePath, JobFile, JobId, User};
@@ -10,7 +10,7 @@ use skep_protocol::transfer::{FileFacts, Wanted};
 use skep_store::{HomeChange, HomeRefusal, Uploader, Usage};
 
 use crate::jobs::shown_folder;
-use crate::upload::{blocking, keep, receive, with_facts};
+use crate::upload::{Digested, blocking, receive, with_facts};
 use crate::{Download, Engine, Error, Result, now};
 
 const QUOTA_FILES: u32 = 100_000;
@@ -50,29 +50,42 @@ fn inside(folder: &str, rest: &str) -> Result<FilePath> {
 }
 
 impl Engine {
-    pub(crate) async fn quota(&self, actor: &User) -> Result<Usage> {
-        let own = self
-            .store
-            .account(actor.name.as_str())
-            .await?
-            .and_then(|account| account.home_quota_mb);
-        Ok(Usage {
-            bytes: u64::from(own.unwrap_or(self.settings.home_quota_mb)) << 20,
-            files: QUOTA_FILES.into(),
+    pub async fn home(&self, actor: &User) -> Result<rest::Home> {
+        let quota = self.quota(actor.id).await?;
+        Ok(rest::Home {
+            used_bytes: quota.used.home_bytes,
+            quota_bytes: quota.bytes,
+            other_bytes: quota.used.bytes() - quota.used.home_bytes,
+            files: quota.used.home_files,
+            quota_files: QUOTA_FILES.into(),
         })
     }
 
-    pub async fn home(&self, actor: &User) -> Result<rest::Home> {
-        let (used, quota) = (
-            self.store.home_usage(actor.id).await?,
-            self.quota(actor).await?,
-        );
-        Ok(rest::Home {
-            used_bytes: used.bytes,
-            quota_bytes: quota.bytes,
-            files: used.files,
-            quota_files: quota.files,
-        })
+    /// The file at `path`, or else the first beneath it. It fails if there is neither.
+    pub async fn first_in_home(&self, actor: &User, path: &str) -> Result<Option<JobFile>> {
+        let Some(path) = place(path)? else {
+            return Ok(None);
+        };
+        let first = self
+            .store
+            .home_files(actor.id, Some(&path), "", 1)
+            .await?
+            .pop();
+        Ok(Some(first.ok_or_else(|| absent(&path))?.file))
+    }
+
+    /// What lies directly in a folder, folders first.
+    pub async fn home_entries(
+        &self,
+        actor: &User,
+        folder: &str,
+        skipped: u32,
+        limit: u32,
+    ) -> Result<Vec<skep_store::HomeEntry>> {
+        Ok(self
+            .store
+            .home_entries(actor.id, text(place(folder)?.as_ref()), skipped, limit)
+            .await?)
     }
 
     pub async fn home_files(
@@ -219,18 +232,11 @@ impl Engine {
         let path = below_the_top(path)?;
         let old = self.file_at(actor, path.as_str()).await.ok();
         let replaced = old.as_ref().map_or(0, |file| file.size);
-        let others = self
-            .store
-            .home_usage(actor.id)
-            .await?
-            .bytes
-            .saturating_sub(replaced);
-        let mut room = self
-            .quota(actor)
-            .await?
-            .bytes
-            .saturating_sub(others)
-            .max(replaced);
+        let quota = self.quota(actor.id).await?;
+        let room = quota.room() + replaced;
+        let mut arrival = self.arrival(actor.id);
+        self.require_disk_room(announced.unwrap_or(0))?;
+
         let scratch = self.store.blobs.scratch()?;
         let lease = self.store.blobs.lease();
         let uploader = Uploader::User(actor.id);
@@ -240,16 +246,27 @@ impl Engine {
             self.claim(actor.id, uploader, vec![digest.clone()], &lease)
                 .await?;
             file = self.store.blobs.path(digest);
-        } else if announced.is_some_and(|length| length > room)
-            || !receive(&file, content, &mut room).await?
-        {
-            return Err(self.over_quota(actor).await);
+        } else if announced.is_some_and(|length| length > room) {
+            return Err(quota.refusal());
+        } else {
+            // Other uploads that are under way may be replacing files too, so together they may have more.
+            let shared_room = room + self.upload_limit();
+            let mut received = 0;
+            let admit = |bytes: u64| {
+                received += bytes;
+                if received > room || !arrival.add(bytes, shared_room) {
+                    return Err(quota.refusal());
+                }
+                self.require_disk_room(bytes)
+            };
+            receive(&file, content, admit).await?;
         }
         let shown = path.to_string();
         let keeper = lease.clone();
-        let files =
-            blocking(move || keep(&keeper, vec![with_facts(Input::new(path, file)?, facts)]))
-                .await?;
+        let files = blocking(move || {
+            Digested::of(vec![with_facts(Input::new(path, file)?, facts)])?.keep(&keeper)
+        })
+        .await?;
         let added = self
             .replace_as_expected(actor, &shown, expected, old, files)
             .await?;
@@ -298,10 +315,11 @@ impl Engine {
 
     /// A folder goes with all that is in it.
     pub async fn delete_from_home(&self, actor: &User, path: &str) -> Result<()> {
-        let files = self.all_at(actor, Some(&below_the_top(path)?)).await?;
-        self.change_home(actor, path, files, Vec::new(), false)
-            .await
-            .map(drop)
+        let path = below_the_top(path)?;
+        if !self.store.delete_from_home(actor.id, &path).await? {
+            return Err(absent(&path));
+        }
+        Ok(())
     }
 
     pub async fn move_in_home(&self, actor: &User, request: Move) -> Result<Added> {
@@ -316,22 +334,25 @@ impl Engine {
                 "\"{from}\" cannot be moved into itself."
             )));
         }
-        let lease = self.store.blobs.lease();
-        let files = self
-            .lease_contents(&lease, self.all_at(actor, Some(&from)).await?)
-            .await?;
-        let moved = |file: &JobFile| {
-            Ok(JobFile {
-                path: inside(
-                    to.as_str(),
-                    file.path.beneath(from.as_str()).unwrap_or_default(),
-                )?,
-                ..file.clone()
-            })
-        };
-        let moved = files.iter().map(moved).collect::<Result<_>>()?;
-        self.change_home(actor, to.as_str(), files, moved, request.replace)
-            .await
+        let extent = self.store.home_extent(actor.id, &from).await?;
+        if extent.rows == 0 {
+            return Err(absent(&from));
+        }
+        if let Some(refusal) = self
+            .store
+            .move_in_home(actor.id, &from, &to, &extent, request.replace)
+            .await?
+        {
+            return Err(self.explain(actor, refusal).await);
+        }
+        let file = self.file_at(actor, to.as_str()).await.ok();
+        Ok(Added {
+            path: to.to_string(),
+            files: extent.files as u64,
+            bytes: extent.bytes as u64,
+            notes: Vec::new(),
+            digest: file.map(|file| file.digest.to_string()),
+        })
     }
 
     pub async fn unpack_in_home(&self, actor: &User, request: Unpack) -> Result<Added> {
@@ -345,8 +366,8 @@ impl Engine {
             None => archive.path.parent().to_owned(),
         };
         let scratch = self.store.blobs.scratch()?;
-        let limits = self.settings.intake_limits();
-        let quota = self.quota(actor).await?;
+        let limits = self.unpacking_limits(actor.id).await?;
+        let quota = self.quota(actor.id).await?;
         let to = folder.clone();
         let keeper = lease.clone();
         let unpacked = blocking(move || {
@@ -357,11 +378,11 @@ impl Engine {
             }
             let could_fit = inputs.iter().map(|input| input.size).sum::<u64>() <= quota.bytes;
             could_fit
-                .then(|| Ok((keep(&keeper, inputs)?, notes)))
+                .then(|| Ok((Digested::of(inputs)?.keep(&keeper)?, notes)))
                 .transpose()
         });
         let Some((files, notes)) = unpacked.await? else {
-            return Err(self.over_quota(actor).await);
+            return Err(quota.refusal());
         };
         Ok(Added {
             notes,
@@ -435,7 +456,7 @@ impl Engine {
             .await?;
         self.job_with_files(actor, id).await?;
         let folder = format!("job-{id}-source");
-        if self.home_tree(actor, &folder).await.is_err() {
+        if self.first_in_home(actor, &folder).await.is_err() {
             for file in &mut files {
                 file.path = inside(&folder, file.path.as_str())?;
             }
@@ -465,46 +486,41 @@ impl Engine {
                 None
             },
         };
-        Err(
-            match self
-                .store
-                .change_home(
-                    actor.id,
-                    &HomeChange {
-                        remove,
-                        add,
-                        replace,
-                        quota: self.quota(actor).await?,
-                    },
-                    now(),
-                )
-                .await?
-            {
-                None => return Ok(added),
-                Some(HomeRefusal::Exists(path)) => Error::NameTaken(format!(
-                    "{TAKEN} \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
-                )),
-                Some(HomeRefusal::FileAndFolder(path)) => Error::NameTaken(format!(
-                    "\"{path}\" would be both a file and a folder, so nothing was changed."
-                )),
-                Some(HomeRefusal::OverQuota(after)) if after.files > QUOTA_FILES.into() => {
-                    Error::OverQuota(format!(
-                        "That would pass your quota of {QUOTA_FILES} files. Delete some first."
-                    ))
-                }
-                Some(HomeRefusal::OverQuota(_)) => self.over_quota(actor).await,
-            },
-        )
+        let quota = Usage {
+            bytes: self.quota(actor.id).await?.bytes,
+            files: QUOTA_FILES.into(),
+        };
+        let change = HomeChange {
+            remove,
+            add,
+            replace,
+            quota,
+        };
+        match self.store.change_home(actor.id, &change, now()).await? {
+            None => Ok(added),
+            Some(refusal) => Err(self.explain(actor, refusal).await),
+        }
     }
 
-    async fn over_quota(&self, actor: &User) -> Error {
-        self.home(actor).await.map_or_else(std::convert::identity, |home| {
-            Error::OverQuota(format!(
-                "That does not fit in your home folder, which holds {} of its quota of {}. Delete some files first.",
-                ByteSize(home.used_bytes),
-                ByteSize(home.quota_bytes)
-            ))
-        })
+    async fn explain(&self, actor: &User, refusal: HomeRefusal) -> Error {
+        match refusal {
+            HomeRefusal::Exists(path) => Error::NameTaken(format!(
+                "{TAKEN} \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
+            )),
+            HomeRefusal::FileAndFolder(path) => Error::NameTaken(format!(
+                "\"{path}\" would be both a file and a folder, so nothing was changed."
+            )),
+            HomeRefusal::PathTooLong => {
+                Error::invalid("A path would have more than 1024 bytes, so nothing was changed.")
+            }
+            HomeRefusal::TooManyFiles => Error::OverQuota(format!(
+                "That would pass your quota of {QUOTA_FILES} files. Delete some first."
+            )),
+            HomeRefusal::OverQuota => self
+                .quota(actor.id)
+                .await
+                .map_or_else(|error| error, |quota| quota.refusal()),
+        }
     }
 }
 

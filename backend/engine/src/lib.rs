@@ -28,6 +28,7 @@ mod owner;
 mod passwords;
 mod pieces;
 mod queue;
+mod quota;
 mod recovery;
 mod rescue;
 mod results;
@@ -38,6 +39,7 @@ mod settings;
 mod setup;
 mod slurm;
 mod steering;
+mod storage;
 mod submit;
 mod task_files;
 mod templates;
@@ -48,7 +50,7 @@ mod watch;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use skep_model::Timestamp;
 use skep_store::Store;
@@ -73,9 +75,6 @@ use crate::monitor::Monitor;
 use crate::owner::Owner;
 use crate::passwords::Passwords;
 
-/// How often unused content and expired records are cleared away.
-const SWEEP: Duration = Duration::from_secs(300);
-
 /// It is one pointer, because the router clones it dozens of times for each request.
 #[derive(Clone)]
 pub struct Engine(Arc<Parts>);
@@ -94,6 +93,7 @@ pub struct Parts {
     owner: owner::Handle,
     feeds: Arc<Feeds>,
     monitor: Arc<Monitor>,
+    quotas: quota::Quotas,
     passwords: Passwords,
     slurm_key: slurm::Key,
     /// Held from finding that a name is free until it is taken.
@@ -106,15 +106,16 @@ impl Engine {
     /// The caller sees to it that no other server uses `data`.
     pub async fn start(data: &Path, settings: Settings) -> skep_store::Result<Self> {
         let store = Store::open(data).await?;
+        if let Err(error) = store.set_room_aside(data) {
+            tracing::warn!(
+                "Cannot set room aside for the database, so a full disk will stop logins too: {error}"
+            );
+        }
 
         let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
-        tokio::spawn(sweep(
-            store.clone(),
-            settings.job_file_retention,
-            feeds.clone(),
-        ));
+
         feeds.notice.send_replace(store.notice().await?);
         let monitor = Arc::new(Monitor::default());
         tokio::spawn(monitor.clone().run(store.clone(), feeds.clone()));
@@ -126,7 +127,8 @@ impl Engine {
             slurm::Liaison::new(data, slurm_key, settings.clone())
                 .run(owner.clone(), feeds.clone()),
         );
-        Ok(Self(Arc::new(Parts {
+        let engine = Self(Arc::new(Parts {
+            quotas: quota::Quotas::default(),
             slurm_key,
             store,
             settings,
@@ -136,7 +138,14 @@ impl Engine {
             naming: tokio::sync::Mutex::default(),
             passwords: Passwords::default(),
             setup_token: setup_token.into(),
-        })))
+        }));
+
+        // The first request must find the default quota set.
+        if let Ok(users) = engine.review_quotas().await {
+            engine.hold_back(users).await;
+        }
+        tokio::spawn(engine.clone().keep_sweeping());
+        Ok(engine)
     }
 
     /// Returns only if the queue's owner has died, after which the server must not carry on.
@@ -155,31 +164,6 @@ impl Engine {
 
     pub fn sessions(&self) -> Sessions {
         Sessions(self.store.clone())
-    }
-}
-
-async fn sweep(store: Store, retention_s: Option<u32>, feeds: Arc<Feeds>) {
-    // As with the other limits, 0 means that there is none.
-    let retention = retention_s
-        .filter(|&seconds| seconds > 0)
-        .map(|seconds| Duration::from_secs(seconds.into()));
-    let clear = async || {
-        let cutoff = retention.and_then(|retention| SystemTime::now().checked_sub(retention));
-        while let Some(cutoff) = cutoff
-            && let Some(job) = store.remove_old_files(cutoff.into(), now()).await?
-        {
-            feeds.jobs_changed([job]);
-        }
-        store
-            .sweep_contents()
-            .await
-            .and(store.sweep_expired(now()).await)
-    };
-    loop {
-        if let Err(error) = clear().await {
-            tracing::warn!("Cannot clear away unused data: {error}");
-        }
-        tokio::time::sleep(SWEEP.min(retention.unwrap_or(SWEEP))).await;
     }
 }
 

@@ -61,6 +61,8 @@ pub(crate) enum Command {
         change: Box<SetupChange>,
         force: bool,
     },
+    /// Who is over their quota has changed.
+    QuotasChanged,
     Enrolled(NodeName),
     OtherProtocol {
         node: NodeName,
@@ -288,6 +290,9 @@ impl Owner {
             Command::OtherProtocol { node, explanation } => {
                 self.queue.on_other_protocol(&node, explanation)
             }
+            Command::QuotasChanged => self
+                .queue
+                .on_over_quota(self.feeds.over_quota.borrow().clone()),
             Command::Enrolled(node) => self.queue.on_enrolled(node),
             Command::Revoked(node) => {
                 self.sessions.remove(&node);
@@ -502,5 +507,7 @@ impl Owner {
                 break queue;
             }
         };
+        self.queue
+            .on_over_quota(self.feeds.over_quota.borrow().clone());
     }
 }

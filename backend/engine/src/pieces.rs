@@ -44,16 +44,6 @@ pub(crate) fn check_count(contents: usize) -> Result<()> {
 }
 
 impl Engine {
-    pub(crate) fn require_room(&self, bytes: u64) -> Result<()> {
-        if self.store.blobs.has_room_for(bytes)? {
-            return Ok(());
-        }
-        Err(Error::TooLarge(format!(
-            "The server's disk has no room for {}. Tell the cluster's admin.",
-            ByteSize(bytes)
-        )))
-    }
-
     pub async fn lacking_of_user(
         &self,
         actor: &User,
@@ -76,18 +66,27 @@ impl Engine {
         piece: Piece,
         body: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
-        let quota = self.quota(actor).await?.bytes;
-        if piece.size > quota.max(self.upload_limit()) {
+        let quota = self.quota(actor.id).await?;
+        if piece.size > quota.bytes.max(self.upload_limit()) {
             return Err(Error::TooLarge(format!(
-                "A file of {} fits neither in a job, which may have {}, nor in your home folder, whose quota is {}.",
+                "A file of {} fits neither in a job, which may have {}, nor in your quota of {}.",
                 ByteSize(piece.size),
                 ByteSize(self.upload_limit()),
-                ByteSize(quota)
+                ByteSize(quota.bytes)
             )));
         }
         let uploader = Uploader::User(actor.id);
         let uploads = self.store.uploads(uploader);
-        let room = quota + self.upload_limit() - piece.size;
+        // It may be to replace a file of the home folder.
+        let most = (quota.room() + quota.used.home_bytes).min(quota.bytes) + self.upload_limit();
+        let rest = piece.size.saturating_sub(piece.offset);
+        let mut arrival = self.arrival(actor.id);
+        if piece.size > most || !arrival.add(rest, most) {
+            return Err(quota.refusal());
+        }
+        self.require_disk_room(rest)?;
+
+        let room = most - piece.size;
         let spared = digest.clone();
         blocking(move || Ok(uploads.trim(room, &spared)?)).await?;
         self.append(uploader, digest, piece, body).await
@@ -132,7 +131,6 @@ impl Engine {
         piece: Piece,
         body: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
-        self.require_room(piece.size.saturating_sub(piece.offset))?;
         let uploads = self.store.uploads(uploader);
         let mut part = uploads.resume(&digest, piece.offset)?.ok_or_else(|| {
 Error::Changed("This upload is not at that offset, or another request is still adding to it. Ask again what the server lacks.".into())

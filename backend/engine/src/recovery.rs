@@ -21,7 +21,7 @@ pub(crate) fn left_behind_on(node: &NodeName, collected: &Collected) -> Option<S
         return Some(what);
     }
     Some(format!(
-        "{what} The job's folder stays on {node} for a day. Until then its files can be downloaded, or collected again if an admin makes room."
+        "{what} The job's folder stays on {node} for a day. Until then its files can be downloaded, or collected again once there is room."
     ))
 }
 
@@ -36,8 +36,13 @@ impl Engine {
         if job.folder_kept_until.is_none() {
             return Ok(None);
         }
-        let mut all = self.store.leftovers(job.id, now()).await?.into_iter();
-        Ok(all.find(|leftover| leftover.task.job == job.id && leftover.kept_until.is_some()))
+        let mut kept = self.store.leftovers(job.id, now()).await?;
+        kept.retain(|leftover| leftover.task.job == job.id && leftover.kept_until.is_some());
+        // The job's other nodes keep only output.
+        let first_node = job.placement.first().map(|part| &part.node);
+        Ok(kept
+            .into_iter()
+            .min_by_key(|leftover| Some(&leftover.node) != first_node))
     }
 
     pub async fn claim_to_task(&self, node: &NodeName, task: TaskId) -> Result<Claim> {
@@ -58,11 +63,13 @@ impl Engine {
         task: TaskId,
         chunks: Vec<(u64, Chunk)>,
     ) -> Result<()> {
-        self.job_of_task(node, task).await?;
+        let job = self.job_of_task(node, task).await?;
+        self.require_disk_room_for_results(&job, 0)?;
         let log = self.store.logs.writer(task.job);
         log.append(task, node.clone(), chunks, max_log_bytes(&self.settings))
             .await?;
         log.sync().await?;
+        self.store.measure_log(task.job).await?;
         self.feeds.output_grew(task.job);
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::ailments::Ailments;
 use crate::owner::{Command, SessionId};
 use crate::queue::{Check, Ended, TaskReport};
 use crate::settings::bytes;
-use crate::{Engine, NodeLogin, Parts, Result, now};
+use crate::{Engine, Error, NodeLogin, Parts, Result, now};
 
 /// A worker tries its sandbox before it says hello.
 const HELLO_PATIENCE: Duration = Duration::from_secs(90);
@@ -41,6 +41,9 @@ struct Session<'a> {
     outbox: mpsc::WeakSender<ToWorker>,
     /// The tasks that this connection has been given, which are all that it may write logs for.
     logs: Mutex<HashMap<TaskId, LogWriter>>,
+    /// The tasks whose output could not be stored for lack of room, each with its end if that has come.
+    /// Their nodes still have the output, and send it again on the next connection.
+    unstored: Mutex<HashMap<TaskId, Option<Ended>>>,
 }
 
 impl Engine {
@@ -72,6 +75,7 @@ impl Engine {
             id,
             outbox: outbox.downgrade(),
             logs: Mutex::default(),
+            unstored: Mutex::default(),
         };
         self.feeds.link(node.clone(), outbox.downgrade());
         let mut ailments = Ailments::default();
@@ -135,6 +139,7 @@ impl Session<'_> {
                 }
                 ToWorker::Forget { task } | ToWorker::Abandon { task } => {
                     self.logs.lock().await.remove(task);
+                    self.unstored.lock().await.remove(task);
                     // The owner may have forgotten it before this session had handled its start.
                     if task.phase == Phase::Run {
                         self.engine.feeds.ranks.forget(task.job, task.attempt);
@@ -184,6 +189,7 @@ impl Session<'_> {
             ToServer::Hello { .. } => return Ok(()),
             ToServer::Checked { fault } => return checked(Check::Own(fault)).await,
             ToServer::Sample(sample) => {
+                self.review_unstored().await?;
                 let given = self.logs.lock().await;
                 monitor.record(
                     &self.node,
@@ -205,6 +211,12 @@ impl Session<'_> {
             ToServer::Output { task, chunks } => {
                 ailments.last_output = Some(now());
                 if let Some(log) = self.log_of(task).await {
+                    let mut unstored = self.unstored.lock().await;
+                    if unstored.contains_key(&task) || self.engine.is_disk_full() {
+                        unstored.entry(task).or_default();
+                        return Ok(());
+                    }
+                    drop(unstored);
                     log.append(task, self.node.clone(), chunks, max_log_bytes(settings))
                         .await?;
                     feeds.output_grew(task.job);
@@ -248,10 +260,12 @@ impl Session<'_> {
                     return Ok(());
                 };
                 log.sync().await?;
-                (
-                    task,
-                    TaskReport::Ended(Box::new(self.ended(task, result, collected).await?)),
-                )
+                let ended = self.ended(task, result, collected).await?;
+                if let Some(end) = self.unstored.lock().await.get_mut(&task) {
+                    *end = Some(ended);
+                    return Ok(());
+                }
+                (task, TaskReport::Ended(Box::new(ended)))
             }
         };
         owner
@@ -262,6 +276,48 @@ impl Session<'_> {
                 report,
             })
             .await
+    }
+
+    /// Fails once the disk has room again, so that the worker connects anew and repeats its output. Until
+    /// then, it lets those tasks end that should wait no longer, and has their node keep their folders.
+    async fn review_unstored(&self) -> Result<()> {
+        let mut unstored = self.unstored.lock().await;
+        if unstored.is_empty() {
+            return Ok(());
+        } else if !self.engine.is_disk_full() {
+            return Err(Error::DiskFull);
+        }
+
+        for (&task, end) in unstored.iter_mut().filter(|(_, end)| end.is_some()) {
+            let Some(job) = self.engine.store.job(task.job).await? else {
+                continue;
+            };
+            let Some(mut ended) = end.take_if(|_| !self.engine.may_wait_for_room(&job)) else {
+                continue;
+            };
+            let collected = &mut ended.collected;
+            collected.left_behind =
+                Some("The server's disk had no room for all of its output and files.".into());
+            // One of Slurm's nodes ends with its job.
+            if task.phase == Phase::Run && job.allocation().is_none() {
+                collected.is_kept = self
+                    .engine
+                    .feeds
+                    .tell_node(&self.node, ToWorker::Keep { task })
+                    .is_ok();
+            }
+            let report = TaskReport::Ended(Box::new(ended));
+            self.engine
+                .owner
+                .tell(Command::Report {
+                    node: self.node.clone(),
+                    session: self.id,
+                    task,
+                    report,
+                })
+                .await?;
+        }
+        Ok(())
     }
 
     async fn ended(

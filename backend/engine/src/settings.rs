@@ -23,7 +23,8 @@ pub struct Settings {
     pub upload_limit_mb: NonZeroU32,
     pub unpacked_limit_mb: NonZeroU32,
     pub file_limit: NonZeroU32,
-    pub home_quota_mb: u32,
+    /// It covers all that a user stores. Without it, the quota follows the size of the disk.
+    pub home_quota_mb: Option<u32>,
     pub output_limit_mb: NonZeroU32,
     pub result_limit_mb: NonZeroU32,
     /// 0 for as much as a node can spare.
@@ -118,7 +119,7 @@ impl Default for Settings {
             upload_limit_mb: positive(256),
             unpacked_limit_mb: positive(1024),
             file_limit: positive(500_000),
-            home_quota_mb: 2048,
+            home_quota_mb: None,
             output_limit_mb: positive(64),
             result_limit_mb: positive(100 << 10),
             disk_limit_mb: 0,

@@ -10,7 +10,7 @@ use skep_store::Idempotency;
 use crate::jobs::shown_folder;
 use crate::owner::Command;
 use crate::queue::Submission;
-use crate::upload::{blocking, keep};
+use crate::upload::{Digested, blocking};
 use crate::{Engine, Error, Result, Upload, now};
 
 const MAX_SPEC_BYTES: usize = 100 << 10;
@@ -208,8 +208,12 @@ impl Engine {
         if inputs.is_empty() {
             spec.main.get_or_insert_default();
         }
-        let limits = self.settings.intake_limits();
         let has_files = !(inputs.is_empty() && at_home.is_empty() && from_template.is_empty());
+        let limits = if has_files {
+            self.unpacking_limits(actor.id).await?
+        } else {
+            self.settings.intake_limits()
+        };
         self.draft(actor, spec, upload, has_files, move |spec, upload| {
             let mut taken: BTreeSet<_> = inputs.iter().map(|input| input.path.clone()).collect();
             inputs.extend(
@@ -314,16 +318,20 @@ impl Engine {
         self.resolve(actor, &mut plan.depends_on, false).await?;
         let lease = upload.lease.clone();
         let named = upload.named.clone();
-        let inputs = match prepared.inputs {
-            none if none.is_empty() => Vec::new(),
-            inputs => {
-                blocking(move || {
-                    let whole = upload;
-                    keep(&whole.lease, inputs)
-                })
-                .await?
-            }
-        };
+        let mut inputs = Vec::new();
+        if prepared.inputs.is_empty() {
+            self.require_room_for_inputs(actor.id, &[]).await?;
+        } else {
+            let digested = blocking(move || Digested::of(prepared.inputs)).await?;
+            let contents: Vec<_> = digested.files.iter().map(JobFile::content).collect();
+            self.require_room_for_inputs(actor.id, &contents).await?;
+            let keeper = lease.clone();
+            inputs = blocking(move || {
+                let _scratch = upload;
+                digested.keep(&keeper)
+            })
+            .await?;
+        }
         let idempotency = idempotency_key
             .map(|key| idempotency(key, &spec, &inputs))
             .transpose()?;

@@ -125,13 +125,23 @@ impl Engine {
         piece: Piece,
         body: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
-        self.job_of_task(node, task).await?;
+        let job = self.job_of_task(node, task).await?;
         if piece.size > bytes(self.settings.result_limit_mb) {
             return Err(Error::TooLarge(format!(
                 "A result may have at most {} MiB.",
                 self.settings.result_limit_mb
             )));
         }
+        self.require_disk_room_for_results(&job, piece.size.saturating_sub(piece.offset))?;
+        let _arrival = self
+            .room_for_results(
+                &job,
+                &[Content {
+                    digest: digest.clone(),
+                    size: piece.size,
+                }],
+            )
+            .await?;
         self.append(Uploader::Job(task.job), digest, piece, body)
             .await
     }
@@ -149,7 +159,13 @@ impl Engine {
         let reader = SyncIoBridge::new(StreamReader::new(body));
         let engine = self.clone();
         let keeper = lease.clone();
-        let pack = blocking(move || engine.unpack(reader, &keeper)).await?;
+        let sender = job.clone();
+        let pack = blocking(move || engine.unpack(&sender, reader, &keeper)).await?;
+        let mut _arrival = None;
+        if pack.kind == PackKind::Results {
+            let contents: Vec<Content> = pack.files.iter().map(JobFile::content).collect();
+            _arrival = Some(self.room_for_results(&job, &contents).await?);
+        }
 
         let attached: HashSet<Content> = pack.attached.into_iter().collect();
         let mut others: Vec<Content> = pack.files.iter().map(|file| file.content()).collect();
@@ -194,7 +210,7 @@ impl Engine {
     }
 
     /// Stores the attached contents under `lease`. It blocks.
-    fn unpack(&self, mut reader: impl Read, lease: &Lease) -> Result<Pack> {
+    fn unpack(&self, job: &Job, mut reader: impl Read, lease: &Lease) -> Result<Pack> {
         let mut length = [0; 4];
         reader.read_exact(&mut length)?;
         let mut buffer = Vec::new();
@@ -213,9 +229,8 @@ impl Engine {
             return Err(Error::TooLarge(
                 "Large files must be sent one by one.".into(),
             ));
-        } else if total >= LARGE_FILE_BYTES {
-            self.require_room(total)?;
         }
+        self.require_disk_room_for_results(job, total)?;
 
         let scratch = self.store.blobs.scratch()?;
         let mut paths = Vec::new();

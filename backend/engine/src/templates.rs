@@ -103,6 +103,11 @@ impl Engine {
                 self.job_with_files(actor, id).await?;
             }
         }
+        self.require_room_for_inputs(
+            actor.id,
+            &Vec::from_iter(files.iter().map(JobFile::content)),
+        )
+        .await?;
         let spec = spec.changed_by(new.spec);
         check_size(&spec)?;
         let (owner, owner_name) = (actor.id, actor.name.clone());

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 use crate::download::verify;
+use crate::quota::{Arrival, Quota};
 use crate::settings::bytes;
 use crate::{Engine, Error, Result, now};
 
@@ -24,6 +25,9 @@ pub struct Upload {
     /// Contents that were named and not sent with it.
     pub(crate) named: Vec<Digest>,
     bytes_left: u64,
+    arrival: Arrival,
+    /// It is looked up when the first file comes.
+    quota: Option<Quota>,
     scratch: Option<TempDir>,
     pub(crate) inputs: Vec<Input>,
     /// Holds the stored contents that the job is to have.
@@ -31,12 +35,26 @@ pub struct Upload {
 }
 
 impl Engine {
+    /// The limits on what comes out of this user's archives, for which there must be room while it is looked at.
+    pub(crate) async fn unpacking_limits(&self, user: UserId) -> Result<skep_intake::Limits> {
+        let limits = self.settings.intake_limits();
+        let room = self.quota(user).await?.room() + self.upload_limit();
+        self.require_disk_room(0)?;
+        let unpacked_bytes = limits.unpacked_bytes.min(room).min(self.disk_space()?.room);
+        Ok(skep_intake::Limits {
+            unpacked_bytes,
+            ..limits
+        })
+    }
+
     pub fn upload(&self, actor: &User) -> Upload {
         Upload {
             engine: self.clone(),
             owner: actor.id,
             named: Vec::new(),
             bytes_left: self.upload_limit(),
+            arrival: self.arrival(actor.id),
+            quota: None,
             scratch: None,
             inputs: Vec::new(),
             lease: self.store.blobs.lease(),
@@ -129,25 +147,19 @@ pub(crate) async fn blocking<T: Send + 'static>(
         .map_err(Error::internal)?
 }
 
-/// Writes `content` to a new file, and takes its size off `room`. False if it does not fit.
+/// Writes `content` to a new file. `admit` is asked before each chunk, with its length.
 pub(crate) async fn receive(
     file: &Path,
     content: impl Stream<Item = Result<Bytes>>,
-    room: &mut u64,
-) -> Result<bool> {
-    let (mut file, mut content) = (
-        tokio::fs::File::from_std(std::fs::File::create_new(file)?),
-        pin!(content),
-    );
+    mut admit: impl FnMut(u64) -> Result<()>,
+) -> Result<()> {
+    let mut file = tokio::fs::File::from_std(std::fs::File::create_new(file)?);
+    let mut content = pin!(content);
     while let Some(bytes) = content.next().await.transpose()? {
-        let Some(left) = room.checked_sub(bytes.len() as u64) else {
-            return Ok(false);
-        };
-        *room = left;
+        admit(bytes.len() as u64)?;
         file.write_all(&bytes).await?;
     }
-    file.flush().await?;
-    Ok(true)
+    Ok(file.flush().await?)
 }
 
 pub(crate) fn with_facts(input: Input, facts: FileFacts) -> Input {
@@ -160,32 +172,46 @@ pub(crate) fn with_facts(input: Input, facts: FileFacts) -> Input {
     }
 }
 
-/// Stores the contents that are not stored yet. It blocks.
-pub(crate) fn keep(lease: &Lease, inputs: Vec<Input>) -> Result<Vec<JobFile>> {
-    let mut files = Vec::new();
-    let mut new = Vec::new();
-    for input in inputs {
-        let digest = match input.digest {
-            Some(digest) => digest,
-            None => {
-                let digest = skep_store::digest_of(&input.content)?;
-                new.push((digest.clone(), input.content));
-                digest
-            }
-        };
-        files.push(JobFile {
-            path: input.path,
-            digest,
-            size: input.size,
-            executable: input.executable,
-            modified_at: input.modified_at,
-        });
+/// Files whose contents are not all stored yet.
+pub(crate) struct Digested {
+    pub files: Vec<JobFile>,
+    new: Vec<(Digest, PathBuf)>,
+}
+
+impl Digested {
+    /// It blocks.
+    pub fn of(inputs: Vec<Input>) -> Result<Self> {
+        let mut files = Vec::new();
+        let mut new = Vec::new();
+        for input in inputs {
+            let digest = match input.digest {
+                Some(digest) => digest,
+                None => {
+                    let digest = skep_store::digest_of(&input.content)?;
+                    new.push((digest.clone(), input.content));
+                    digest
+                }
+            };
+            files.push(JobFile {
+                path: input.path,
+                digest,
+                size: input.size,
+                executable: input.executable,
+                modified_at: input.modified_at,
+            });
+        }
+        Ok(Self { files, new })
     }
-    lease.keep(
-        new.iter()
-            .map(|(digest, content)| (digest, content.as_path())),
-    )?;
-    Ok(files)
+
+    /// Stores the contents that are not stored yet. It blocks.
+    pub fn keep(self, lease: &Lease) -> Result<Vec<JobFile>> {
+        lease.keep(
+            self.new
+                .iter()
+                .map(|(digest, content)| (digest, content.as_path())),
+        )?;
+        Ok(self.files)
+    }
 }
 
 impl Upload {
@@ -199,6 +225,13 @@ impl Upload {
             .take()
             .map_or_else(|| self.engine.store.blobs.scratch(), Ok)?;
         Ok(self.scratch.insert(scratch).path().to_owned())
+    }
+
+    async fn quota(&mut self) -> Result<Quota> {
+        match self.quota {
+            Some(quota) => Ok(quota),
+            None => Ok(*self.quota.insert(self.engine.quota(self.owner).await?)),
+        }
     }
 
     fn check_count(&self, files: usize) -> Result<()> {
@@ -271,10 +304,21 @@ Error::invalid(format!("\"{path}\" is listed twice, or has neither a digest nor 
     ) -> Result<()> {
         let path = skep_intake::file_name(name)?;
         self.check_count(self.inputs.len() + 1)?;
+        let quota = self.quota().await?;
         let file = self.scratch()?.join(self.inputs.len().to_string());
-        if !receive(&file, content, &mut self.bytes_left).await? {
-            return Err(self.engine.upload_too_large());
-        }
+        // What the user has already will not count, so one upload is let in whatever they store.
+        let room = quota.room() + self.engine.upload_limit();
+        let admit = |bytes: u64| {
+            self.bytes_left = self
+                .bytes_left
+                .checked_sub(bytes)
+                .ok_or_else(|| self.engine.upload_too_large())?;
+            if !self.arrival.add(bytes, room) {
+                return Err(quota.refusal());
+            }
+            self.engine.require_disk_room(bytes)
+        };
+        receive(&file, content, admit).await?;
         self.inputs.push(Input::new(path, file)?);
         Ok(())
     }

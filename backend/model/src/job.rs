@@ -156,6 +156,8 @@ pub enum WaitReason {
     Dependency,
     /// Its queue or its reservation has been changed, and no longer takes it.
     Stranded,
+    /// Its owner stores more than their quota.
+    Storage,
     /// Other builds come first.
     Build,
     /// It is to run again, once its lost attempt is known to have stopped.
@@ -268,6 +270,7 @@ impl Job {
                 allocation: None,
                 measured_ms: None,
                 is_steered_alone: false,
+                predates_quota: false,
             },
             spec,
             plan,

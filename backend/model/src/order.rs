@@ -171,6 +171,9 @@ pub struct Standing {
     /// members that have yet to be made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_steered_alone: bool,
+    /// It was accepted before users had a quota on all that they store, and is not held to that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub predates_quota: bool,
 }
 
 #[cfg(test)]

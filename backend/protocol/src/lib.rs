@@ -3,6 +3,7 @@
 mod nodes;
 pub mod rest;
 mod scheduling;
+mod storage;
 mod templates;
 pub mod transfer;
 mod users;

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 pub use crate::nodes::*;
 pub use crate::scheduling::*;
+pub use crate::storage::*;
 pub use crate::templates::*;
 pub use crate::users::*;
 
@@ -276,8 +277,13 @@ pub struct File {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Home {
+    /// What the home folder holds.
     pub used_bytes: u64,
+    /// The quota on all that you store.
     pub quota_bytes: u64,
+    /// What your jobs and templates take of that quota.
+    #[serde(default)]
+    pub other_bytes: u64,
     pub files: u64,
     pub quota_files: u64,
 }

@@ -261,6 +261,10 @@ pub enum ToWorker {
     Abandon {
         task: TaskId,
     },
+    /// Keep the folder of this ended task, since the server could not store all of it.
+    Keep {
+        task: TaskId,
+    },
     /// Try again to send the results in a folder that was kept.
     Collect {
         task: TaskId,

@@ -75,14 +75,6 @@ impl Blobs {
         TempDir::new_in(&self.incoming)
     }
 
-    /// Whether so many bytes would leave the database room to work.
-    pub fn has_room_for(&self, bytes: u64) -> io::Result<bool> {
-        const MOST_RESERVED: u64 = 1 << 30;
-        let disk = rustix::fs::statvfs(&self.root)?;
-        let reserved = (disk.f_blocks * disk.f_frsize / 50).min(MOST_RESERVED);
-        Ok(bytes.saturating_add(reserved) <= disk.f_bavail * disk.f_frsize)
-    }
-
     /// A lease that holds nothing yet.
     pub fn lease(&self) -> Lease {
         Lease(Arc::new(Holding {

@@ -8,7 +8,7 @@ use sqlx::SqliteConnection;
 
 use crate::{
     Leftover, Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, array_files,
-    ids, job_files, leftovers, nodes, outbox, profiles, setup, to_json, usage,
+    ids, job_files, leftovers, nodes, outbox, profiles, setup, storage, to_json, usage,
 };
 
 /// A statement costs more than a row does, so rows go in as one JSON array.
@@ -114,6 +114,18 @@ impl Store {
         if !built.is_empty() {
             job_files::clear_builds(db, &built).await?;
         }
+        let has_ended_a_task = |event: &Event| {
+            matches!(
+                event,
+                Event::Built { .. } | Event::Requeued { .. } | Event::Finished { .. }
+            )
+        };
+        let logged = batch
+            .events
+            .iter()
+            .filter(|(.., event)| has_ended_a_task(event))
+            .map(|(job, ..)| *job);
+        storage::measure_logs(db, &self.logs, Vec::from_iter(logged)).await?;
         for leftover in &batch.leftovers {
             leftovers::save(db, leftover).await?;
         }

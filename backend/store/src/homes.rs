@@ -1,8 +1,9 @@
 //! Home folders. As with a job's files, a row names each file and its content is a blob.
 
 use skep_model::{FilePath, JobFile, Timestamp, UserId};
-use sqlx::SqliteExecutor;
+use sqlx::SqliteConnection;
 
+use crate::storage::storage_use;
 use crate::{Result, Store, file_rows, to_json};
 
 #[derive(Debug, Clone)]
@@ -30,25 +31,166 @@ pub struct HomeChange {
 pub enum HomeRefusal {
     Exists(String),
     FileAndFolder(String),
-    /// What the folder would have held.
-    OverQuota(Usage),
+    OverQuota,
+    TooManyFiles,
+    PathTooLong,
 }
 
-async fn usage(db: impl SqliteExecutor<'_>, user: UserId) -> Result<Usage> {
-    let row = sqlx::query!(
-        r#"SELECT COALESCE(SUM(size), 0) AS "bytes!: i64", COUNT(*) AS files FROM home_files WHERE user_id = ?"#,
-        user.0
+/// A file, or a folder with all that is beneath it.
+pub struct HomeEntry {
+    pub name: String,
+    pub is_folder: bool,
+    pub size: u64,
+    pub modified_at: Timestamp,
+}
+
+/// Other writes wait while this many rows are deleted.
+pub(crate) const DELETED_AT_ONCE: u32 = 1000;
+const MAX_PATH_BYTES: usize = 1024;
+/// No path of a user's has a control character.
+const PARKED: &str = "\u{1}";
+
+/// Gives the file at `from`, or all beneath it, the path `to`. The two must not overlap.
+async fn rename(db: &mut SqliteConnection, user: UserId, from: &str, to: &str) -> Result<()> {
+    sqlx::query!("UPDATE OR REPLACE home_files SET path = ?3 || substr(path, length(?2) + 1)
+         WHERE user_id = ?1 AND path >= ?2 AND path < ?2 || '0' AND (path = ?2 OR path > ?2 || '/')", user.0, from, to).execute(db).await?;
+    Ok(())
+}
+
+/// What a file or a folder holds.
+pub struct Extent {
+    pub rows: i64,
+    pub files: i64,
+    pub bytes: i64,
+    longest_path: i64,
+}
+
+async fn extent(db: impl sqlx::SqliteExecutor<'_>, user: UserId, path: &str) -> Result<Extent> {
+    let extent = sqlx::query_as!(
+        Extent,
+        r#"SELECT count(*) AS "rows!: i64", coalesce(sum(size), 0) AS "bytes!: i64",
+                  count(*) FILTER (WHERE substr(path, -length(?3)) != ?3) AS "files!: i64",
+                  coalesce(max(octet_length(path)), 0) AS "longest_path!: i64"
+           FROM home_files WHERE user_id = ?1 AND path >= ?2 AND path < ?2 || '0' AND (path = ?2 OR path > ?2 || '/')"#,
+        user.0,
+        path,
+        skep_model::FOLDER_MARK
     );
-    let row = row.fetch_one(db).await?;
-    Ok(Usage {
-        bytes: row.bytes as u64,
-        files: row.files as u64,
-    })
+    Ok(extent.fetch_one(db).await?)
 }
 
 impl Store {
-    pub async fn home_usage(&self, user: UserId) -> Result<Usage> {
-        usage(&self.readers, user).await
+    pub async fn home_extent(&self, user: UserId, path: &FilePath) -> Result<Extent> {
+        extent(&self.readers, user, path.as_str()).await
+    }
+
+    /// What lies directly in a folder, folders first. The top is the empty path.
+    pub async fn home_entries(
+        &self,
+        user: UserId,
+        folder: &str,
+        skipped: u32,
+        limit: u32,
+    ) -> Result<Vec<HomeEntry>> {
+        let prefix = if folder.is_empty() {
+            String::new()
+        } else {
+            format!("{folder}/")
+        };
+        let rows = sqlx::query!(
+            r#"SELECT iif(slash > 0, substr(rest, 1, slash - 1), rest) AS "name!: String", slash > 0 AS "is_folder!: bool",
+                      sum(size) AS "size!: i64", max(modified_at) AS "modified_at!: i64"
+               FROM (SELECT substr(path, length(?2) + 1) AS rest, instr(substr(path, length(?2) + 1), '/') AS slash,
+                            size, modified_at
+                     FROM home_files WHERE user_id = ?1 AND path > ?2 AND path < iif(?2 = '', x'ff', ?3 || '0'))
+               WHERE rest != ?4 GROUP BY 1 ORDER BY 2 DESC, 1 COLLATE NOCASE, 1 LIMIT ?5 OFFSET ?6"#,
+            user.0,
+            prefix,
+            folder,
+            skep_model::FOLDER_MARK,
+            limit,
+            skipped
+        );
+        let rows = rows.fetch_all(&self.readers).await?.into_iter();
+        Ok(rows
+            .map(|row| HomeEntry {
+                name: row.name,
+                is_folder: row.is_folder,
+                size: row.size as u64,
+                modified_at: Timestamp::from_millis(row.modified_at),
+            })
+            .collect())
+    }
+
+    /// Deletes a file, or a folder with all that is in it, a part at a time. Returns false if there was none.
+    pub async fn delete_from_home(&self, user: UserId, path: &FilePath) -> Result<bool> {
+        let mut has_deleted = false;
+        loop {
+            let part = sqlx::query!("DELETE FROM home_files WHERE user_id = ?1 AND path IN (
+                     SELECT path FROM home_files
+                     WHERE user_id = ?1 AND path >= ?2 AND path < ?2 || '0' AND (path = ?2 OR path > ?2 || '/') LIMIT ?3)", user.0, path.as_str(), DELETED_AT_ONCE);
+            let deleted = part.execute(&self.writer).await?.rows_affected();
+            has_deleted |= deleted > 0;
+            if deleted < DELETED_AT_ONCE.into() {
+                return Ok(has_deleted);
+            }
+        }
+    }
+
+    /// Moves a file or a folder, whole or not at all. `extent` is what [`Self::home_extent`] found at `from`.
+    pub async fn move_in_home(
+        &self,
+        user: UserId,
+        from: &FilePath,
+        to: &FilePath,
+        extent: &Extent,
+        replace: bool,
+    ) -> Result<Option<HomeRefusal>> {
+        if extent.longest_path as usize + to.as_str().len() > MAX_PATH_BYTES + from.as_str().len() {
+            return Ok(Some(HomeRefusal::PathTooLong));
+        }
+        let mut transaction = self.begin().await?;
+        let db = &mut *transaction;
+
+        // When a folder moves up into its parent, a new path may be one that has yet to move.
+        let mut source = from.as_str();
+        if from.is_within(to) {
+            rename(db, user, source, PARKED).await?;
+            source = PARKED;
+        }
+        let is_merge = self::extent(&mut *db, user, to.as_str()).await?.rows > 0;
+        if is_merge && !replace {
+            let taken = sqlx::query_scalar!(
+                r#"SELECT old.path AS "path!" FROM home_files new CROSS JOIN home_files old
+                   WHERE new.user_id = ?1 AND new.path >= ?2 AND new.path < ?2 || '0' AND (new.path = ?2 OR new.path > ?2 || '/')
+                     AND old.user_id = ?1 AND old.path = ?3 || substr(new.path, length(?2) + 1) AND old.digest != new.digest
+                   LIMIT 1"#,
+                user.0,
+                source,
+                to.as_str()
+            );
+            if let Some(path) = taken.fetch_optional(&mut *db).await? {
+                return Ok(Some(HomeRefusal::Exists(path)));
+            }
+        }
+        rename(db, user, source, to.as_str()).await?;
+
+        let both = sqlx::query_scalar!(
+            r#"SELECT path AS "path!" FROM home_files WHERE user_id = ?1 AND path IN (SELECT value FROM json_each(?2))
+               UNION ALL
+               SELECT path FROM home_files file WHERE ?4 AND user_id = ?1 AND path >= ?3 AND path < ?3 || '0' AND EXISTS (
+                   SELECT 1 FROM home_files WHERE user_id = ?1 AND path > file.path || '/' AND path < file.path || '0')
+               LIMIT 1"#,
+            user.0,
+            to_json(&Vec::from_iter(to.folders())),
+            to.as_str(),
+            is_merge
+        );
+        if let Some(path) = both.fetch_optional(&mut *db).await? {
+            return Ok(Some(HomeRefusal::FileAndFolder(path)));
+        }
+        transaction.commit().await?;
+        Ok(None)
     }
 
     /// The file at `path` or those beneath it, in order, from the one after `after`.
@@ -103,7 +245,7 @@ impl Store {
             .collect();
         let mut transaction = self.begin().await?;
         let db = &mut *transaction;
-        let before = usage(&mut *db, user).await?;
+        let before = storage_use(&mut *db, user).await?;
         // By content too, so that what was uploaded since the caller looked is not lost.
         sqlx::query!(
             "DELETE FROM home_files WHERE user_id = ? AND (path, digest) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
@@ -145,11 +287,12 @@ impl Store {
         if let Some(path) = both.fetch_optional(&mut *db).await? {
             return Ok(Some(HomeRefusal::FileAndFolder(path)));
         }
-        let after = usage(&mut *db, user).await?;
-        if after.bytes > change.quota.bytes.max(before.bytes)
-            || after.files > change.quota.files.max(before.files)
-        {
-            return Ok(Some(HomeRefusal::OverQuota(after)));
+        let after = storage_use(&mut *db, user).await?;
+        let has_grown = after.bytes() > before.bytes() || after.home_bytes > before.home_bytes;
+        if after.home_files > change.quota.files.max(before.home_files) {
+            return Ok(Some(HomeRefusal::TooManyFiles));
+        } else if has_grown && after.bytes() > change.quota.bytes {
+            return Ok(Some(HomeRefusal::OverQuota));
         }
         transaction.commit().await?;
         Ok(None)

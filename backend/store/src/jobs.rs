@@ -6,6 +6,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
+use crate::homes::DELETED_AT_ONCE;
 use crate::{Result, ReusableBuild, Store, from_json, parse};
 
 /// An array's members are left out unless it is named, and are then by index.
@@ -301,16 +302,49 @@ impl Store {
     /// An array goes with its members. Does nothing to a job that has not finished, which is the queue's
     /// alone to change.
     pub async fn delete_finished_job(&self, job: &Job) -> Result<bool> {
-        let delete = sqlx::query!(
-            "DELETE FROM jobs WHERE id = ? AND finished_at IS NOT NULL",
-            job.id.0
-        );
-        let deleted = delete.execute(&self.writer).await?.rows_affected() > 0;
-        if deleted {
-            (job.members().start.0..job.members().end.0)
-                .chain([job.id.0])
-                .try_for_each(|id| self.logs.remove(JobId(id)))?;
+        if !job.state.is_final() {
+            return Ok(false);
         }
-        Ok(deleted)
+        // The log goes first, because a full disk may need its room for the rest.
+        let members = (job.members().start.0..job.members().end.0).map(JobId);
+        let logs = self.logs.clone();
+        let ids: Vec<JobId> = members.chain([job.id]).collect();
+        crate::blocking(move || ids.into_iter().try_for_each(|id| logs.remove(id))).await?;
+
+        self.remove_most_files(job.id).await?;
+        sqlx::query!("DELETE FROM jobs WHERE id = ?", job.id.0)
+            .execute(&self.writer)
+            .await?;
+        Ok(true)
+    }
+
+    /// Deletes the files of a job or of an array a part at a time, since other writes wait for each part.
+    /// It leaves less than one part. If there were more, the job no longer counts as having its files.
+    async fn remove_most_files(&self, job: JobId) -> Result<()> {
+        loop {
+            let part = sqlx::query_scalar!(
+                r#"SELECT json_group_array(json_array(job_id, origin, path)) AS "keys!: String" FROM (
+                       SELECT job_id, origin, path FROM job_files
+                       WHERE job_id IN (SELECT id FROM jobs WHERE id = ?1 OR array_id = ?1) LIMIT ?2)
+                   HAVING count(*) = ?2"#,
+                job.0,
+                DELETED_AT_ONCE
+            );
+            let Some(keys) = part.fetch_optional(&self.readers).await? else {
+                return Ok(());
+            };
+
+            let mut transaction = self.begin().await?;
+            sqlx::query!(
+                "UPDATE jobs SET files_removed_at = finished_at, build_key = NULL
+                 WHERE (id = ?1 OR array_id = ?1) AND files_removed_at IS NULL",
+                job.0
+            )
+            .execute(&mut *transaction)
+            .await?;
+            sqlx::query!("DELETE FROM job_files
+                 WHERE (job_id, origin, path) IN (SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(?))", keys).execute(&mut *transaction).await?;
+            transaction.commit().await?;
+        }
     }
 }

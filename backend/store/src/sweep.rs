@@ -28,6 +28,7 @@ impl Store {
         let incoming = self.blobs.incoming.clone();
         blocking(move || remove_abandoned(&incoming)).await?;
 
+        self.remove_uploads_of_ended_jobs().await?;
         let unclaimed = Vec::from_iter(std::mem::take(&mut self.blobs.ledger().unclaimed));
         for digests in unclaimed.chunks(AT_ONCE) {
             self.release_contents(digests).await?;
@@ -63,6 +64,28 @@ impl Store {
         )
         .execute(&self.writer)
         .await?;
+        Ok(())
+    }
+
+    /// Removes the parts of results that no node is going to send the rest of.
+    async fn remove_uploads_of_ended_jobs(&self) -> Result<()> {
+        for folder in fs::read_dir(&self.blobs.incoming)? {
+            let folder = folder?;
+            let Some(job) = folder
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_prefix("job-")?.parse::<i64>().ok())
+            else {
+                continue;
+            };
+            let awaited = sqlx::query_scalar!(
+                "SELECT id FROM jobs WHERE id = ?1 AND (finished_at IS NULL OR id IN (SELECT job_id FROM leftovers))",
+                job
+            );
+            if awaited.fetch_optional(&self.readers).await?.is_none() {
+                blocking(move || fs::remove_dir_all(folder.path())).await?;
+            }
+        }
         Ok(())
     }
 
@@ -154,7 +177,10 @@ mod tests {
             remove: Vec::new(),
             add: vec![file],
             replace: true,
-            quota: Usage { bytes: 9, files: 9 },
+            quota: Usage {
+                bytes: 9999,
+                files: 9,
+            },
         };
         let refusal = store
             .change_home(UserId(1), &change, Timestamp::from_millis(0))

@@ -51,7 +51,7 @@ impl Store {
 
         let new = sqlx::query_scalar!(
             r#"SELECT CAST(value AS TEXT) AS "digest!: String" FROM json_each(?)
-               WHERE NOT EXISTS (SELECT 1 FROM content_references WHERE digest = value AND owner_id = ?)"#,
+               WHERE NOT EXISTS (SELECT 1 FROM user_contents WHERE content = value AND user_id = ?)"#,
             to_json(&digests),
             owner.0
         );

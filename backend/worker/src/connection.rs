@@ -243,6 +243,11 @@ impl Tasks<'_> {
                             .await;
                     });
                 }
+                ToWorker::Keep { task } => {
+                    if let Err(error) = self.node.folder(task).keep() {
+                        tracing::warn!("Cannot keep the folder of task {task}: {error}");
+                    }
+                }
                 ToWorker::Collect { task } => {
                     let node = self.node.clone();
                     let client = self.client.clone();
@@ -306,7 +311,8 @@ impl Tasks<'_> {
             .is_some_and(|(_, follower)| follower.is_finished());
         let client = self.client.clone();
         let node = self.node.clone();
-        if confirm_to.is_none() && self.spares.release(&node, task) {
+        if confirm_to.is_none() && !node.folder(task).is_kept() && self.spares.release(&node, task)
+        {
             return;
         }
         tokio::spawn(async move {

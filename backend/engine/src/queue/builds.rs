@@ -88,7 +88,18 @@ impl Queue {
                 .find(|window| window.contains(&self.now))
                 .map(|window| window.end)
         };
-        for Active { job, unfit, .. } in unassigned {
+        for Active {
+            job,
+            unfit,
+            storage_wait,
+            ..
+        } in unassigned
+        {
+            if let Some(wait) = storage_wait {
+                waits.insert(job.id, Waiting::clone(wait));
+                continue;
+            }
+
             // One that it may run on, in case the compiler tunes for the processor.
             let up: &Vec<&Node> = nodes_for.entry(&job.plan.needs).or_insert_with(|| {
                 site.nodes_for(&job.plan.needs)

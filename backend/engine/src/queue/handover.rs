@@ -120,8 +120,12 @@ impl Queue {
         } else {
             is_free
         };
-        (is_due && job.is_waiting() && job.builder.is_none() && active.unfit.is_none())
-            .then(|| Ask::new(job, queue))
+        (is_due
+            && job.is_waiting()
+            && job.builder.is_none()
+            && active.unfit.is_none()
+            && active.storage_wait.is_none())
+        .then(|| Ask::new(job, queue))
     }
 
     /// Takes the job's next step within its allocation. If that is to give it up, returns when it was asked for.

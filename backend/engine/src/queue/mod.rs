@@ -95,6 +95,8 @@ struct Active {
     unfit: Option<Arc<Waiting>>,
     /// Why it waits in a queue of Slurm's.
     slurm_wait: Option<Arc<Waiting>>,
+    /// Set while its owner is over their quota.
+    storage_wait: Option<Arc<Waiting>>,
     /// When Slurm was first seen to have started it.
     allocated_at: Option<Timestamp>,
     /// What it counts for in the backlog, without its files.
@@ -113,7 +115,11 @@ struct Active {
 impl Active {
     /// What keeps it from the scheduler.
     fn obstacle(&self) -> Option<Arc<Waiting>> {
-        self.unfit.clone().or_else(|| self.slurm_wait.clone())
+        [&self.unfit, &self.storage_wait, &self.slurm_wait]
+            .into_iter()
+            .flatten()
+            .next()
+            .cloned()
     }
 
     /// What its next task starts with. What was built takes the place of inputs of the same name.
@@ -187,6 +193,7 @@ pub(crate) struct Queue {
     building: BTreeSet<JobId>,
     /// The arrays that still have members to make.
     unmade_arrays: BTreeSet<JobId>,
+    over_quota: HashSet<UserId>,
     backlog: Backlog,
     passes: Passes,
     now: Timestamp,
@@ -261,6 +268,7 @@ impl Queue {
             building: BTreeSet::new(),
             passes: Passes::default(),
             unmade_arrays: BTreeSet::new(),
+            over_quota: HashSet::new(),
             backlog: Backlog::default(),
             now,
             effects: Effects::default(),
@@ -334,6 +342,7 @@ impl Queue {
             slurm_wait: job
                 .allocation()
                 .map(|_| handover::up_to_slurm("Waiting for news from Slurm.", None)),
+            storage_wait: self.storage_wait(&job),
             allocated_at: None,
             job,
             load,

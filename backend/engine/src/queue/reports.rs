@@ -129,7 +129,13 @@ impl Queue {
     fn end_build(&mut self, id: JobId, node: &NodeName, ended: Ended) {
         self.forget_task(id);
         let Active { job, inputs, .. } = &self.jobs[&id];
-        if let Some(outcome) = job.stopping.clone().or(ended.build_failure) {
+        let incomplete = ended.collected.left_behind.map(|what| {
+            Outcome::new(
+                Cause::BuildFailed,
+                format!("Not all that its build made could be stored. {what}"),
+            )
+        });
+        if let Some(outcome) = job.stopping.clone().or(ended.build_failure).or(incomplete) {
             return self.record(id, Event::Finished { outcome });
         }
         let toolchain = self
@@ -155,7 +161,6 @@ impl Queue {
             .notes
             .into_iter()
             .chain(ended.collected.notes)
-            .chain(ended.collected.left_behind)
             .for_each(|note| self.note(id, note));
         self.accept_build(id, reusable, ended.built, None);
     }
@@ -275,11 +280,11 @@ impl Queue {
             |outcome| (outcome, None),
         );
         let mut left_behind = None;
-        if let Some((node, ended)) = parts
+        for (node, ended) in parts
             .iter()
-            .find(|(_, ended)| ended.collected.left_behind.is_some())
+            .filter(|(_, ended)| ended.collected.left_behind.is_some())
         {
-            left_behind = left_behind_on(node, &ended.collected);
+            left_behind = left_behind.or_else(|| left_behind_on(node, &ended.collected));
             if ended.collected.is_kept {
                 self.effects.batch.leftovers.push(Leftover {
                     task: active.task_id(),

@@ -1,10 +1,11 @@
 //! What people can do to a job that has not started. What is done to an array is done to its waiting members.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
 use skep_intake::Cluster;
 use skep_model::words::count;
-use skep_model::{Event, Job, JobId, JobSpec, Plan, User};
+use skep_model::{Event, Job, JobId, JobSpec, Plan, User, UserId, WaitReason, Waiting};
 use skep_scheduler::Site;
 
 use super::backlog::Load;
@@ -49,6 +50,22 @@ pub(super) fn check_room<'a>(
 }
 
 impl Queue {
+    pub(super) fn storage_wait(&self, job: &Job) -> Option<Arc<Waiting>> {
+        static WAIT: LazyLock<Arc<Waiting>> = LazyLock::new(|| {
+            Arc::new(Waiting { reason: WaitReason::Storage,
+message: "Waiting for room: its owner stores more than their quota. Delete some jobs or files.".into(), position: None, estimated_start: None })
+        });
+        (self.over_quota.contains(&job.owner) && !job.standing.predates_quota).then(|| WAIT.clone())
+    }
+
+    /// These users' jobs wait, since their results would have nowhere to go.
+    pub fn on_over_quota(&mut self, users: HashSet<UserId>) {
+        self.over_quota = users;
+        for id in Vec::from_iter(self.jobs.keys().copied()) {
+            self.active(id).storage_wait = self.storage_wait(&self.jobs[&id].job);
+        }
+    }
+
     /// `actor` may see the job. `fates` are of the jobs that a change makes it depend on.
     pub fn on_steer(
         &mut self,

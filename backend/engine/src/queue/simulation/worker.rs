@@ -109,6 +109,7 @@ impl Worker {
             | ToWorker::Signal { .. }
             | ToWorker::Show { .. }
             | ToWorker::CheckBuild { .. }
+            | ToWorker::Keep { .. }
             | ToWorker::Collect { .. }
             | ToWorker::Sweep { .. }
             | ToWorker::Replaced => {}
