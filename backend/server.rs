@@ -7,14 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use axum::Router;
-use axum::serve::{Listener, ListenerExt};
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use skep_api::{Connections, Server};
 use skep_engine::{Engine, Serving, Settings};
-use tls_listener::TlsListener;
-use tls_listener::rustls::TlsAcceptor;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
 use tokio::task::JoinSet;
 use url::Url;
 
@@ -131,11 +130,12 @@ pub async fn run(
     let stop = skep_worker::stop_signal()?;
 
     let has_worker = !no_worker && process.own_worker != Some(false);
-    let (ready, stopping) = (
-        Arc::new(AtomicBool::new(!has_worker)),
-        watch::Sender::new(()),
-    );
-    let site = skep_api::site(engine.clone(), skep_frontend::pages(&engine), ready.clone());
+    let ready = Arc::new(AtomicBool::new(!has_worker));
+    let server = Server {
+        site: skep_api::site(engine.clone(), skep_frontend::pages(&engine), ready.clone()),
+        connections: Connections::new(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)),
+        stopping: CancellationToken::new(),
+    };
     let mut machine = skep_worker::Options {
         cores,
         tunnel_port,
@@ -153,12 +153,7 @@ pub async fn run(
         machine.address = machine
             .address
             .or(Some(address.ip()).filter(|ip| ip.is_ipv4() && !ip.is_unspecified()));
-        doors.spawn(serve(
-            back_door,
-            |stream| stream,
-            site.clone(),
-            stopping.subscribe(),
-        ));
+        doors.spawn(server.clone().serve(back_door, None));
     }
     let mut worker = match has_worker {
         true => Some(
@@ -179,15 +174,11 @@ pub async fn run(
         );
     }
     announce(&engine, &shown_url, &data).await?;
-    match tls.map(|tls| TlsAcceptor::from(Arc::new(tls))) {
-        Some(tls) => doors.spawn(serve(
-            TlsListener::new(tls, listener),
-            |stream| stream.get_ref().0,
-            site,
-            stopping.subscribe(),
-        )),
-        None => doors.spawn(serve(listener, |stream| stream, site, stopping.subscribe())),
-    };
+    doors.spawn(
+        server
+            .clone()
+            .serve(listener, tls.map(|tls| Arc::new(tls).into())),
+    );
 
     let keep_worker = async {
         if let Some(worker) = &mut worker {
@@ -206,7 +197,7 @@ pub async fn run(
         () = stop => Ok(()),
     };
     tracing::info!("Stopping. Running jobs carry on.");
-    drop(stopping);
+    server.stopping.cancel();
     let _ = tokio::time::timeout(LAST_ANSWERS, doors.join_all()).await;
     if let Some(worker) = worker {
         worker.stop().await;
@@ -217,23 +208,6 @@ pub async fn run(
         );
     }
     result
-}
-
-/// Until `stopping` is closed and the requests that had begun are answered.
-async fn serve<L: Listener<Addr = SocketAddr>>(
-    listener: L,
-    socket: fn(&L::Io) -> &TcpStream,
-    site: Router,
-    mut stopping: watch::Receiver<()>,
-) -> std::io::Result<()> {
-    let listener = listener.tap_io(move |stream| drop(socket(stream).set_nodelay(true)));
-    let serving = axum::serve(
-        listener,
-        site.into_make_service_with_connect_info::<SocketAddr>(),
-    );
-    serving
-        .with_graceful_shutdown(async move { _ = stopping.changed().await })
-        .await
 }
 
 fn claim(data: &Path, settings: &Settings) -> anyhow::Result<std::fs::File> {

@@ -253,3 +253,19 @@ fn the_retention_time_takes_a_finished_jobs_files_and_leaves_its_log() {
     user.cancel(waiting);
     user.wait(waiting);
 }
+
+#[test]
+fn a_folder_that_moves_up_into_its_parent_keeps_every_file() {
+    let cluster = Cluster::with_workers(0, "");
+    let user = &cluster.admin;
+    for path in ["a/b/b/x", "a/b/x"] {
+        user.put(&format!("/api/v1/home/files/{path}"), path.as_bytes())
+            .expect(200);
+    }
+
+    user.post("/api/v1/home/move", json!({"from": "a/b", "to": "a"}))
+        .expect(200);
+
+    assert_eq!(user.get("/api/v1/home/files/a/b/x").text(), "a/b/b/x");
+    assert_eq!(user.get("/api/v1/home/files/a/x").text(), "a/b/x");
+}

@@ -124,7 +124,7 @@ async fn read_form(
     let mut list = Vec::new();
     while let Some(field) = form.next_field().await.map_err(malformed)? {
         match field.name().unwrap_or_default().to_owned() {
-            name if name == "manifest" => list = read_list(field).await?,
+            name if name == "manifest" => list = read_list(&mut upload, field).await?,
             name if name != "file" => drop(typed.0.insert(name, read_text(field).await?)),
             _ if received.is_ok() => received = read_file(&mut upload, field).await,
             // The fields after a refused file are still wanted, to show them again.

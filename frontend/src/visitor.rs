@@ -131,9 +131,9 @@ impl FromRequestParts<Engine> for Visitor {
             .filter(|_| parts.method.is_safe())
             .map_or("/", |here| here.as_str());
         let known = skep_api::session_user(engine, &session).await?.zip(csrf);
-        known
-            .map(|(user, csrf)| Self { user, csrf })
-            .ok_or_else(|| Refusal::LogInFirst(here.to_owned()))
+        let (user, csrf) = known.ok_or_else(|| Refusal::LogInFirst(here.to_owned()))?;
+        skep_api::count_connection(parts, user.id)?;
+        Ok(Self { user, csrf })
     }
 }
 

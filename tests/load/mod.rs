@@ -3,6 +3,8 @@
 //! Each server here has a cap on its memory, and each wait has the harness's limit on its time.
 
 mod backlog;
+mod connections;
+mod sharing;
 
 use crate::harness::Cluster;
 
@@ -12,4 +14,8 @@ fn capped_cluster(workers: u8, config: &str) -> Cluster {
     let cluster = Cluster::with_workers(workers, config);
     cluster.server.cap_memory(MEMORY_CAP_MB);
     cluster
+}
+
+fn connect(cluster: &Cluster) -> std::net::TcpStream {
+    std::net::TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap()
 }

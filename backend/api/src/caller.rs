@@ -15,6 +15,7 @@ use skep_engine::{Engine, Error, NodeLogin, SESSION_USER_KEY};
 use skep_model::{Role, User, UserId};
 use tower_sessions::Session;
 
+use crate::connections::{Connection, count_connection};
 use crate::problem::{Problem, Result};
 
 /// Every form of a login carries this secret, and no other site can know it.
@@ -69,6 +70,7 @@ impl FromRequestParts<Engine> for Caller {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         if let Some(TokenHolder(user)) = parts.extensions.remove() {
+            count_connection(parts, user.id)?;
             return Ok(Self(user));
         }
         let user = match (bearer(parts), parts.extensions.get::<Session>()) {
@@ -78,20 +80,22 @@ impl FromRequestParts<Engine> for Caller {
             }
             (None, _) => None,
         };
-        Ok(Self(user.ok_or(Error::Unauthenticated(
+        let user = user.ok_or(Error::Unauthenticated(
             "This needs an API token, sent as \"Authorization: Bearer TOKEN\".",
-        ))?))
+        ))?;
+        count_connection(parts, user.id)?;
+        Ok(Self(user))
     }
 }
 
 impl FromRequestParts<Engine> for CallingNode {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
-        Ok(Self(
-            engine
-                .node_with_credential(bearer(parts).unwrap_or_default())
-                .await?,
-        ))
+        let node = engine
+            .node_with_credential(bearer(parts).unwrap_or_default())
+            .await?;
+        Connection::of(parts).pass_to_node()?;
+        Ok(Self(node))
     }
 }
 
@@ -100,6 +104,8 @@ pub(crate) struct Pass {
     engine: Engine,
     token: Option<String>,
     session: Option<String>,
+    /// A WebSocket outlives the task that accepted its connection, and must still be counted.
+    _connection: Arc<Connection>,
 }
 
 impl FromRequestParts<Engine> for Pass {
@@ -114,6 +120,7 @@ impl FromRequestParts<Engine> for Pass {
             engine: engine.clone(),
             token: bearer(parts).map(Into::into),
             session,
+            _connection: Connection::of(parts).clone(),
         })
     }
 }

@@ -168,5 +168,11 @@ pub(crate) async fn image(
     Caller(user): Caller,
     Path((id, path)): Path<(JobId, String)>,
 ) -> Result<Response> {
-    downloads::image(&path, engine.open_image(&user, id, &path).await?).await
+    downloads::image(
+        &engine,
+        &user,
+        &path,
+        engine.open_image(&user, id, &path).await?,
+    )
+    .await
 }

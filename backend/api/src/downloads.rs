@@ -8,8 +8,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use image::ImageFormat;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use skep_engine::{Archive, Download, Error};
-use skep_model::FilePath;
+use skep_engine::{Archive, Download, Engine, Error};
+use skep_model::{FilePath, User};
 use skep_protocol::transfer::{Selection, Wanted};
 
 use crate::problem::Result;
@@ -17,7 +17,6 @@ use crate::problem::Result;
 /// The plain Netpbm formats spend up to four characters on a byte.
 const MAX_ENCODED_BYTES: u64 = 4 * MAX_DECODED_BYTES;
 const MAX_DECODED_BYTES: u64 = 64 << 20;
-static CONVERTERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
 
 fn saved_as(path: &str) -> [(header::HeaderName, String); 1] {
     let name = path.rsplit('/').next().unwrap_or_default();
@@ -94,7 +93,12 @@ fn as_png(file: Vec<u8>) -> image::ImageResult<Vec<u8>> {
 }
 
 /// It stays an attachment, so a browser draws an SVG in a page and never opens it as one.
-pub(crate) async fn image(path: &str, file: Download) -> Result<Response> {
+pub(crate) async fn image(
+    engine: &Engine,
+    user: &User,
+    path: &str,
+    file: Download,
+) -> Result<Response> {
     let kind = path
         .parse::<FilePath>()
         .ok()
@@ -113,7 +117,7 @@ pub(crate) async fn image(path: &str, file: Download) -> Result<Response> {
     if !kind.ends_with("anymap") {
         return Ok((headers(kind), attachment(path, file)).into_response());
     }
-    let turn = CONVERTERS.acquire().await;
+    let turn = engine.turn_to_convert(user).await;
     let file = file.read(MAX_ENCODED_BYTES).await.map_err(Error::from)?;
     let png = tokio::task::spawn_blocking(move || (as_png(file), turn).0)
         .await

@@ -70,7 +70,7 @@ pub(crate) async fn image(
     let file = engine
         .open_home_file(&user, &path, &Default::default())
         .await?;
-    downloads::image(&path, file).await
+    downloads::image(&engine, &user, &path, file).await
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]

@@ -3,6 +3,7 @@
 
 mod audit;
 mod caller;
+mod connections;
 mod content;
 mod diagnosis;
 mod downloads;
@@ -18,6 +19,7 @@ mod nodes;
 mod problem;
 mod requests;
 mod schedule;
+mod serve;
 mod setup;
 mod socket;
 mod steering;
@@ -45,8 +47,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use caller::{SESSION_CSRF_KEY, session_user};
+pub use connections::{Connections, count_connection};
 pub use extract::Site;
 pub use problem::Problem;
+pub use serve::Server;
 pub use socket::{Upgrade, Viewer};
 pub use submit::{read_file, read_list, read_multipart, read_text};
 

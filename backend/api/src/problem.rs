@@ -54,6 +54,7 @@ impl From<Error> for Problem {
             Error::Overlap(_) => (StatusCode::CONFLICT, "overlap"),
             Error::AffectsJobs(..) => (StatusCode::CONFLICT, "affects_jobs"),
             Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
+            Error::TooManyConnections(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_connections"),
             Error::DirectoryDown => (StatusCode::SERVICE_UNAVAILABLE, "directory_down"),
             Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
             Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use crate::Problem;
 use crate::caller::Pass;
+use crate::connections::Connection;
 
 /// A viewer that takes nothing for this long is dropped. It can continue from its offset.
 const STALL: Duration = Duration::from_secs(60);
@@ -64,6 +65,7 @@ impl FromRequestParts<Engine> for Upgrade {
                 "This route is a WebSocket.",
             )
         })?;
+        Connection::of(parts).pass_to_viewer()?;
         Ok(Self(
             upgrade,
             Pass::from_request_parts(parts, engine).await?,

@@ -55,28 +55,50 @@ pub async fn read_multipart(
 }
 
 pub async fn read_text(field: Field<'_>) -> skep_engine::Result<String> {
-    read_text_within(field, MAX_JSON_BYTES).await
+    read_text_within(field, Vec::new(), MAX_JSON_BYTES).await
 }
 
 /// Reads the part that lists the files, for [`Upload::apply_list`].
-pub async fn read_list(field: Field<'_>) -> skep_engine::Result<Vec<ListedFile>> {
-    serde_json::from_str(&read_text_within(field, MAX_LIST_BYTES).await?).map_err(|error| {
+pub async fn read_list(
+    upload: &mut Upload,
+    mut field: Field<'_>,
+) -> skep_engine::Result<Vec<ListedFile>> {
+    let mut start = Vec::new();
+    if !read_within(&mut field, &mut start, MAX_JSON_BYTES).await? {
+        upload.take_turn_for_long_list().await;
+    }
+    serde_json::from_str(&read_text_within(field, start, MAX_LIST_BYTES).await?).map_err(|error| {
         Error::invalid(format!(
             "The part \"manifest\" is not a list of files: {error}."
         ))
     })
 }
 
-async fn read_text_within(mut field: Field<'_>, max_bytes: usize) -> skep_engine::Result<String> {
-    let mut text = Vec::new();
-    while let Some(bytes) = field.chunk().await.map_err(unreadable)? {
+/// Adds to `text`, and returns false as soon as that is longer than `max_bytes`.
+async fn read_within(
+    field: &mut Field<'_>,
+    text: &mut Vec<u8>,
+    max_bytes: usize,
+) -> skep_engine::Result<bool> {
+    while text.len() <= max_bytes
+        && let Some(bytes) = field.chunk().await.map_err(unreadable)?
+    {
         text.extend_from_slice(&bytes);
-        if text.len() > max_bytes {
-            return Err(Error::TooLarge(format!(
-                "A part that is not a file may have at most {} KiB.",
-                max_bytes >> 10
-            )));
-        }
+    }
+    Ok(text.len() <= max_bytes)
+}
+
+/// Reads the rest of a part that begins with `text`.
+async fn read_text_within(
+    mut field: Field<'_>,
+    mut text: Vec<u8>,
+    max_bytes: usize,
+) -> skep_engine::Result<String> {
+    if !read_within(&mut field, &mut text, max_bytes).await? {
+        return Err(Error::TooLarge(format!(
+            "A part that is not a file may have at most {} KiB.",
+            max_bytes >> 10
+        )));
     }
     String::from_utf8(text)
         .map_err(|_| Error::invalid("A part that is not a file must be UTF-8 text."))
@@ -177,7 +199,7 @@ async fn read_submission(
         while let Some(field) = multipart.next_field().await.map_err(unreadable)? {
             match field.name().unwrap_or_default() {
                 "file" => read_file(&mut upload, field).await?,
-                "manifest" if list.is_none() => list = Some(read_list(field).await?),
+                "manifest" if list.is_none() => list = Some(read_list(&mut upload, field).await?),
                 "spec" if spec.is_none() => {
                     spec = Some(
                         JobSpec::from_json(read_text(field).await?.as_bytes())

@@ -95,7 +95,9 @@ impl Client {
         let mut builder = reqwest::Client::builder()
             .no_proxy()
             .http1_only()
-            .connect_timeout(Duration::from_secs(10));
+            .connect_timeout(Duration::from_secs(10))
+            // The server closes an idle connection after 30 seconds.
+            .pool_idle_timeout(Duration::from_secs(20));
         if server.scheme() == "http" && pin.is_some() {
             return Err(Error::Untrusted {
                 server,

@@ -7,14 +7,12 @@ use bytes::Bytes;
 use futures_util::Stream;
 use skep_model::{FOLDER_MARK, JobFile, Timestamp};
 use skep_store::Blobs;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use zip::write::SimpleFileOptions;
 
 use crate::download::verify;
-use crate::{Engine, Result};
+use crate::{Engine, Result, Turn};
 
-/// Each has a thread, which others must not have to wait for.
-static PACKERS: Semaphore = Semaphore::const_new(16);
 /// A download that takes nothing for this long is dropped.
 const STALL: Duration = Duration::from_secs(60);
 
@@ -85,9 +83,10 @@ fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Res
 }
 
 impl Engine {
-    /// The files are beneath `top`, which the zip calls `name`.
+    /// The files are beneath `top`, which the zip calls `name`. Take the turn before listing them.
     pub(crate) async fn archive(
         &self,
+        turn: Turn,
         name: &str,
         top: &str,
         files: Vec<JobFile>,
@@ -108,7 +107,7 @@ impl Engine {
             .map(named)
             .collect();
         let (blobs, (outlet, chunks)) = (self.store.blobs.clone(), mpsc::channel(2));
-        let turn = PACKERS.acquire().await;
+
         tokio::spawn(async move {
             let own = Outlet(outlet.clone());
             let packed = tokio::task::spawn_blocking(move || pack(&blobs, files, own)).await;

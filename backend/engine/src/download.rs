@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
-use skep_model::JobFile;
+use skep_model::{JobFile, User};
 use skep_protocol::transfer::{Served, Wanted};
 use skep_store::Blobs;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
@@ -15,6 +15,8 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use crate::{Engine, Error, Result};
 
 const READ_BYTES: usize = 1 << 20;
+/// A file up to this size takes too little memory to need a turn.
+const SMALL_BYTES: u64 = 128 << 10;
 /// A file up to this size is verified before any of it is sent.
 const VERIFIED_FIRST_BYTES: u64 = 64 << 20;
 
@@ -64,6 +66,27 @@ fn ending_after(
 }
 
 impl Engine {
+    /// As [`Self::download`], in the user's turn.
+    pub(crate) async fn download_for(
+        &self,
+        actor: &User,
+        stored: &JobFile,
+        wanted: &Wanted,
+    ) -> Result<Download> {
+        if stored.size <= SMALL_BYTES {
+            return self.download(stored, wanted).await;
+        }
+        let turn = self.shared.downloads.take(actor.id).await;
+        let Download { served, body } = self.download(stored, wanted).await?;
+        let body = body.inspect(move |_| {
+            let _held = &turn;
+        });
+        Ok(Download {
+            served,
+            body: body.boxed(),
+        })
+    }
+
     /// A damaged file is refused if that can be known at once. A large one is verified while it is sent,
     /// and its last bytes are withheld until then, so that nobody takes a damaged one for whole.
     pub(crate) async fn download(&self, stored: &JobFile, wanted: &Wanted) -> Result<Download> {

@@ -45,6 +45,10 @@ pub enum Error {
     #[error("Too many failed logins. Try again in {0} seconds.")]
     Throttled(u64),
     #[error(
+        "You have {0} connections open, which is the most. Close some pages, or let some transfers end."
+    )]
+    TooManyConnections(u64),
+    #[error(
         "The directory that checks passwords cannot be asked just now. Try again, or tell the cluster's admin."
     )]
     DirectoryDown,

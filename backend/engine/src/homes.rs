@@ -82,6 +82,7 @@ impl Engine {
         skipped: u32,
         limit: u32,
     ) -> Result<Vec<skep_store::HomeEntry>> {
+        let _turn = self.shared.listings.take(actor.id).await;
         Ok(self
             .store
             .home_entries(actor.id, text(place(folder)?.as_ref()), skipped, limit)
@@ -140,8 +141,12 @@ impl Engine {
     /// The file at `path`, or all beneath it.
     async fn all_at(&self, actor: &User, path: Option<&FilePath>) -> Result<Vec<JobFile>> {
         let found = self
-            .store
-            .home_files(actor.id, path, "", QUOTA_FILES)
+            .shared
+            .listings
+            .run(
+                actor.id,
+                self.store.home_files(actor.id, path, "", QUOTA_FILES),
+            )
             .await?;
         match path {
             Some(path) if found.is_empty() => Err(absent(path)),
@@ -192,26 +197,33 @@ impl Engine {
         wanted: &Wanted,
     ) -> Result<Download> {
         let file = self.file_at(actor, path).await?;
-        self.download(&file, wanted).await
+        self.download_for(actor, &file, wanted).await
     }
 
     /// The file at `path`, or all beneath it, with the marks of empty folders.
     pub async fn home_tree(&self, actor: &User, path: &str) -> Result<Vec<skep_store::HomeFile>> {
         let path = place(path)?;
         let found = self
-            .store
-            .home_files(actor.id, path.as_ref(), "", QUOTA_FILES)
+            .shared
+            .listings
+            .run(
+                actor.id,
+                self.store
+                    .home_files(actor.id, path.as_ref(), "", QUOTA_FILES),
+            )
             .await?;
         path.filter(|_| found.is_empty())
             .map_or(Ok(found), |path| Err(absent(&path)))
     }
 
     pub async fn home_archive(&self, actor: &User, path: &str) -> Result<crate::Archive> {
+        let turn = self.shared.archives.take(actor.id).await;
         let top = place(path)?;
         let name = top
             .as_ref()
             .map_or(actor.name.as_str(), FilePath::file_name);
         self.archive(
+            turn,
             name,
             text(top.as_ref()),
             self.all_at(actor, top.as_ref()).await?,
@@ -334,6 +346,7 @@ impl Engine {
                 "\"{from}\" cannot be moved into itself."
             )));
         }
+        let _turn = self.shared.changes.take(actor.id).await;
         let extent = self.store.home_extent(actor.id, &from).await?;
         if extent.rows == 0 {
             return Err(absent(&from));
@@ -356,6 +369,7 @@ impl Engine {
     }
 
     pub async fn unpack_in_home(&self, actor: &User, request: Unpack) -> Result<Added> {
+        let turn = self.shared.drafts.take(actor.id).await;
         let lease = self.store.blobs.lease();
         let archive = self
             .stored_inputs(&lease, vec![self.file_at(actor, &request.path).await?])
@@ -371,6 +385,7 @@ impl Engine {
         let to = folder.clone();
         let keeper = lease.clone();
         let unpacked = blocking(move || {
+            let _turn = turn;
             let mut notes = Vec::new();
             let mut inputs = skep_intake::unpack(&archive, scratch.path(), limits, &mut notes)?;
             for input in &mut inputs {
@@ -415,7 +430,7 @@ impl Engine {
             paths => paths.iter().any(|path| file.path.is_within(path)),
         };
         let mut files: Vec<JobFile> = self
-            .latest_files(id)
+            .latest_files(actor, id)
             .await?
             .filter(is_wanted)
             .map(|(_, file)| file)
@@ -496,6 +511,7 @@ impl Engine {
             replace,
             quota,
         };
+        let _turn = self.shared.changes.take(actor.id).await;
         match self.store.change_home(actor.id, &change, now()).await? {
             None => Ok(added),
             Some(refusal) => Err(self.explain(actor, refusal).await),

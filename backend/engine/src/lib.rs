@@ -43,6 +43,7 @@ mod storage;
 mod submit;
 mod task_files;
 mod templates;
+mod turns;
 mod upload;
 mod usage;
 mod users;
@@ -67,6 +68,7 @@ pub use scaling::scaling_csv;
 pub use settings::{Serving, Settings};
 pub use skep_intake::MAX_ROSTER_BYTES;
 pub use skep_store::{SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};
+pub use turns::Turn;
 pub use upload::Upload;
 pub use usage::{time_zone, usage_csv};
 
@@ -94,6 +96,7 @@ pub struct Parts {
     feeds: Arc<Feeds>,
     monitor: Arc<Monitor>,
     quotas: quota::Quotas,
+    shared: turns::SharedWork,
     passwords: Passwords,
     slurm_key: slurm::Key,
     /// Held from finding that a name is free until it is taken.
@@ -129,6 +132,7 @@ impl Engine {
         );
         let engine = Self(Arc::new(Parts {
             quotas: quota::Quotas::default(),
+            shared: turns::SharedWork::default(),
             slurm_key,
             store,
             settings,
@@ -160,6 +164,11 @@ impl Engine {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Hold this while converting an image for the user.
+    pub async fn turn_to_convert(&self, actor: &skep_model::User) -> Turn {
+        self.shared.conversions.take(actor.id).await
     }
 
     pub fn sessions(&self) -> Sessions {

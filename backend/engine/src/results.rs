@@ -95,9 +95,15 @@ impl Engine {
     /// The latest version of each file, by path.
     pub(crate) async fn latest_files(
         &self,
+        actor: &User,
         job: JobId,
     ) -> Result<impl Iterator<Item = (FileOrigin, JobFile)>> {
-        let all = self.store.job_files(job).await?.into_iter();
+        let all = self
+            .shared
+            .listings
+            .run(actor.id, self.store.job_files(job))
+            .await?
+            .into_iter();
         Ok(all
             .map(|(origin, file)| (file.path.clone(), (origin, file)))
             .collect::<BTreeMap<_, _>>()
@@ -112,7 +118,7 @@ impl Engine {
             Err(Error::NodeAway(_)) if job.state.is_final() => Vec::new(),
             on_node => on_node?,
         };
-        Ok(combined(&job, self.latest_files(id).await?, on_node))
+        Ok(combined(&job, self.latest_files(actor, id).await?, on_node))
     }
 
     /// The first few files with results first, and how many there are in all. It is quick enough to ask
@@ -167,7 +173,7 @@ impl Engine {
             .job_file(id, path)
             .await?
             .ok_or_else(|| absent(path, id))?;
-        self.download(&file, wanted).await
+        self.download_for(actor, &file, wanted).await
     }
 
     /// Those that its run has written so far. The newest is last, as far as that is known.
@@ -176,7 +182,7 @@ impl Engine {
         let mut images = self.feeds.drawings.of(id);
         if self.visible_job(actor, id).await?.state.is_final() {
             let written = self
-                .latest_files(id)
+                .latest_files(actor, id)
                 .await?
                 .filter(|(origin, _)| *origin == FileOrigin::Output);
             images = written
@@ -200,7 +206,7 @@ impl Engine {
         let whole = Wanted::default();
         let mut drawn = self.feeds.drawings.of(id).into_iter();
         match drawn.find(|image| image.path.as_str() == path) {
-            Some(image) => self.download(&image, &whole).await,
+            Some(image) => self.download_for(actor, &image, &whole).await,
             None => self.open_file(actor, id, path, &whole).await,
         }
     }
@@ -213,21 +219,25 @@ impl Engine {
         folder: Option<&str>,
     ) -> Result<crate::Archive> {
         self.job_with_files(actor, id).await?;
+        let turn = self.shared.archives.take(actor.id).await;
         let top = folder.map(crate::homes::place).transpose()?;
         let is_wanted = |(origin, file): &(FileOrigin, JobFile)| match &top {
             None => *origin == FileOrigin::Output,
             Some(top) => top.as_ref().is_none_or(|top| file.path.is_within(top)),
         };
         let files: Vec<_> = self
-            .latest_files(id)
+            .latest_files(actor, id)
             .await?
             .filter(is_wanted)
             .map(|(_, file)| file)
             .collect();
         match top.flatten() {
             Some(top) if files.is_empty() => Err(absent(top.as_str(), id)),
-            Some(top) => self.archive(top.file_name(), top.as_str(), files).await,
-            None => self.archive(&format!("job-{id}"), "", files).await,
+            Some(top) => {
+                self.archive(turn, top.file_name(), top.as_str(), files)
+                    .await
+            }
+            None => self.archive(turn, &format!("job-{id}"), "", files).await,
         }
     }
 }

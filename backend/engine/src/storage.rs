@@ -29,7 +29,11 @@ impl Engine {
             }
         };
         let quota = self.quota(owner.id).await?;
-        let largest = self.store.largest_jobs(owner.id, JOBS_LISTED).await?;
+        let largest = self
+            .shared
+            .listings
+            .run(actor.id, self.store.largest_jobs(owner.id, JOBS_LISTED))
+            .await?;
         let view = |job: skep_store::StoredJob| StoredJob {
             id: JobId(job.id),
             name: job.name,

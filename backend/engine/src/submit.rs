@@ -73,8 +73,14 @@ impl Engine {
             now(),
         );
         job.standing.awaiting = self.resolve(actor, &mut job.plan.depends_on, true).await?;
-        let (outlook, jobs) = (self.feeds.outlook(), job.count());
-        let (note, waiting) = blocking(move || outlook.preview(job, now())).await?;
+        let outlook = self.feeds.outlook();
+        let jobs = job.count();
+        let turn = self.shared.listings.take(actor.id).await;
+        let (note, waiting) = blocking(move || {
+            let _turn = turn;
+            outlook.preview(job, now())
+        })
+        .await?;
         notes.extend(note);
         Ok(rest::Plan {
             run_command: match (&plan.launch, spec.program) {
@@ -126,7 +132,8 @@ impl Engine {
                 "A job runs again with the files that it had. For a folder's or a template's, submit a new job.",
             ));
         }
-        let upload = self.upload(actor);
+        let mut upload = self.upload(actor);
+        upload.take_turn_to_draft().await;
         let inputs = self
             .stored_inputs(&upload.lease, self.files_from(id, FileOrigin::Input).await?)
             .await?;
@@ -195,6 +202,9 @@ impl Engine {
     }
 
     async fn draft_upload(&self, actor: &User, spec: JobSpec, mut upload: Upload) -> Result<Draft> {
+        if !upload.inputs.is_empty() || spec.template.is_some() || spec.folder.is_some() {
+            upload.take_turn_to_draft().await;
+        }
         let (mut spec, from_template) = self.apply_template(actor, spec).await?;
         let from_template = self.stored_inputs(&upload.lease, from_template).await?;
         let mut inputs = std::mem::take(&mut upload.inputs);

@@ -16,7 +16,7 @@ use tokio::io::AsyncWriteExt;
 use crate::download::verify;
 use crate::quota::{Arrival, Quota};
 use crate::settings::bytes;
-use crate::{Engine, Error, Result, now};
+use crate::{Engine, Error, Result, Turn, now};
 
 /// The files of one submission, in the order in which they came. They go with it, unless they are kept.
 pub struct Upload {
@@ -28,6 +28,8 @@ pub struct Upload {
     arrival: Arrival,
     /// It is looked up when the first file comes.
     quota: Option<Quota>,
+    /// These last as long as the upload does, even if whoever sent it has hung up.
+    turns: Vec<Turn>,
     scratch: Option<TempDir>,
     pub(crate) inputs: Vec<Input>,
     /// Holds the stored contents that the job is to have.
@@ -55,6 +57,7 @@ impl Engine {
             bytes_left: self.upload_limit(),
             arrival: self.arrival(actor.id),
             quota: None,
+            turns: Vec::new(),
             scratch: None,
             inputs: Vec::new(),
             lease: self.store.blobs.lease(),
@@ -225,6 +228,17 @@ impl Upload {
             .take()
             .map_or_else(|| self.engine.store.blobs.scratch(), Ok)?;
         Ok(self.scratch.insert(scratch).path().to_owned())
+    }
+
+    pub(crate) async fn take_turn_to_draft(&mut self) {
+        self.turns
+            .push(self.engine.shared.drafts.take(self.owner).await);
+    }
+
+    /// Call this once, before reading a long list of files.
+    pub async fn take_turn_for_long_list(&mut self) {
+        self.turns
+            .push(self.engine.shared.manifests.take(self.owner).await);
     }
 
     async fn quota(&mut self) -> Result<Quota> {

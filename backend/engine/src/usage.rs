@@ -194,7 +194,10 @@ impl Engine {
             }
             rows.len() <= MAX_ROWS
         };
-        self.store.visit_usage(&query, add).await?;
+        self.shared
+            .listings
+            .run(actor.id, self.store.visit_usage(&query, add))
+            .await?;
         if rows.len() > MAX_ROWS {
             return Err(Error::invalid(format!(
                 "That is more than {MAX_ROWS} rows. Choose a shorter time."

@@ -80,6 +80,7 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
         Some(family) => Some(family),
         // Linked statically, if at all.
         None => {
+            let _turn = program.turn_to_load();
             let whole = std::fs::read(&program.content)?;
             [("MPIR_CVAR_", "mpich"), ("ompi_mpi_", "openmpi")]
                 .into_iter()

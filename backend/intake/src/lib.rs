@@ -24,7 +24,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mpi, UserName};
 use skep_scheduler::Site;
@@ -132,6 +132,13 @@ impl Input {
             .take(bytes)
             .read_to_end(&mut start)?;
         Ok(start)
+    }
+
+    /// Hold this while the whole file is in memory. Only one large file is at a time, in all threads.
+    fn turn_to_load(&self) -> Option<MutexGuard<'static, ()>> {
+        const LARGE_BYTES: u64 = 1 << 20;
+        static LOADED: Mutex<()> = Mutex::new(());
+        (self.size > LARGE_BYTES).then(|| LOADED.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// As much as is worth looking through.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -17,6 +17,8 @@ use crate::{Input, Result, batch, listed, makefile, new_content, source};
 
 /// A script that is larger carries data behind its text.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
+const WINDOWS_ENDS_LEFT: &str =
+    "Windows line ends, which a program may take for part of a word, were left";
 const TEXT_DATA: [&str; 11] = [
     "txt", "csv", "tsv", "in", "inp", "input", "cfg", "conf", "ini", "nml", "par",
 ];
@@ -45,6 +47,17 @@ pub(crate) fn repair_all(
         {
             continue;
         }
+        if !is_code && Encoding::for_bom(&input.start(3)?).is_none() {
+            if is_text_with_windows_ends(input)? {
+                repaired
+                    .entry(WINDOWS_ENDS_LEFT)
+                    .or_default()
+                    .push(format!("\"{}\"", input.path));
+            }
+            continue;
+        }
+
+        let _turn = input.turn_to_load();
         let saved = fs::read(&input.content)?;
         if !is_code && has_doubtful_mark(&saved) {
             let doubt = "What may be a byte-order mark, or may be binary data, was left";
@@ -65,8 +78,7 @@ pub(crate) fn repair_all(
                 _ => with_plain_spaces(text, &mut repairs),
             };
         } else if text.windows(2).any(|pair| pair == b"\r\n") {
-            repairs
-                .push("Windows line ends, which a program may take for part of a word, were left");
+            repairs.push(WINDOWS_ENDS_LEFT);
         }
         repairs.into_iter().for_each(|repair| {
             repaired
@@ -150,6 +162,27 @@ pub(crate) fn name_headers_as_included(
         inputs.sort_by(|a, b| a.path.cmp(&b.path));
     }
     Ok(())
+}
+
+/// It reads a piece at a time, since a whole class may submit the same large file at once.
+fn is_text_with_windows_ends(input: &Input) -> Result<bool> {
+    let mut reader = BufReader::with_capacity(64 << 10, fs::File::open(&input.content)?);
+    let mut has_windows_ends = false;
+    let mut last = 0;
+    loop {
+        let piece = reader.fill_buf()?;
+        let Some(&end) = piece.last() else {
+            return Ok(has_windows_ends);
+        };
+        if piece.contains(&0) {
+            return Ok(false);
+        }
+        has_windows_ends |=
+            [last, piece[0]] == *b"\r\n" || memchr::memmem::find(piece, b"\r\n").is_some();
+        last = end;
+        let length = piece.len();
+        reader.consume(length);
+    }
 }
 
 fn is_code(input: &Input) -> Result<bool> {

@@ -1,7 +1,8 @@
 //! Hands out builds. They book no cores, and so are not the scheduler's business.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use skep_model::{
     Event, JobFile, JobId, Mount, NodeName, Plan, Setup, Toolchain, UserId, UserName, WaitReason,
     Waiting,
@@ -12,6 +13,13 @@ use super::{Active, Queue};
 
 /// Only this keeps a class's first minute from swamping a node.
 const MAX_BUILDS_PER_NODE: u32 = 4;
+
+/// `owners` has the owner of each build on the node. One user may take every place while nobody else
+/// wants one. Their builds may hang, so another user's first build does not wait for those.
+fn has_room(node: &Node, owners: &[UserId], is_users_first: bool) -> bool {
+    let places = node.cores.min(MAX_BUILDS_PER_NODE) as usize;
+    owners.len() < places || (is_users_first && owners.iter().unique().count() < places.max(2))
+}
 
 /// All that Skep gives a build. What else it reads is known only to the node that made it.
 pub(crate) struct BuildKey<'a> {
@@ -59,11 +67,14 @@ impl Queue {
         let building = self.building.iter().map(|id| &self.jobs[id]);
         let (started, mut unassigned): (Vec<_>, Vec<_>) =
             building.partition(|active| active.job.builder.is_some());
-        let mut builds: HashMap<&NodeName, u32> = HashMap::new();
-        started
-            .iter()
-            .flat_map(|active| &active.job.builder)
-            .for_each(|node| *builds.entry(node).or_default() += 1);
+        // For each node, the owner of each of its builds.
+        let mut builds: HashMap<&NodeName, Vec<UserId>> = HashMap::new();
+        for Active { job, .. } in &started {
+            if let Some(node) = &job.builder {
+                builds.entry(node).or_default().push(job.owner);
+            }
+        }
+        let mut builders: HashSet<UserId> = started.iter().map(|active| active.job.owner).collect();
         let mut turns: HashMap<UserId, u32> = HashMap::new();
         let mut turn = |active: &&Active| {
             *turns
@@ -108,12 +119,12 @@ impl Queue {
                     .collect()
             });
             let usable = || up.iter().filter(|node| maintenance_end(node).is_none());
-            let load = |node: &Node| builds.get(&node.name).copied().unwrap_or(0);
-            if let Some(node) = usable()
-                .filter(|node| load(node) < node.cores.min(MAX_BUILDS_PER_NODE))
-                .min_by_key(|node| load(node))
-            {
-                *builds.entry(&node.name).or_default() += 1;
+            let owners = |node: &Node| builds.get(&node.name).map_or(&[][..], Vec::as_slice);
+            let is_first = !builders.contains(&job.owner);
+            let with_room = usable().filter(|node| has_room(node, owners(node), is_first));
+            if let Some(node) = with_room.min_by_key(|node| owners(node).len()) {
+                builds.entry(&node.name).or_default().push(job.owner);
+                builders.insert(job.owner);
                 starts.push((job.id, node.name.clone()));
                 continue;
             }

@@ -1,0 +1,110 @@
+//! Accepts connections, and closes those on which nothing happens.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use axum::serve::Listener;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustix::net::sockopt;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use crate::connections::{Connection, Connections};
+
+/// A client has this long for its handshake, and to send the head of its next request.
+const IDLE: Duration = Duration::from_secs(30);
+/// A client that takes none of its answer for this long is dropped. That leaves time to read in a pager.
+const UNREAD: Duration = Duration::from_secs(600);
+/// This bounds a request's head, and so what a connection that is nobody's can cost.
+const BUFFER_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Server {
+    pub site: Router,
+    pub connections: Arc<Connections>,
+    pub stopping: CancellationToken,
+}
+
+impl Server {
+    /// Returns once `stopping` is cancelled and the requests that had begun are answered.
+    pub async fn serve(self, mut listener: TcpListener, tls: Option<TlsAcceptor>) {
+        let mut tasks = JoinSet::new();
+        loop {
+            let (stream, peer) = tokio::select! {
+                accepted = Listener::accept(&mut listener) => accepted,
+                Some(_) = tasks.join_next() => continue,
+                () = self.stopping.cancelled() => break,
+            };
+            let connection = self.connections.open(peer.ip());
+            let closing = connection.closing.clone();
+            let talk = self.clone().talk(stream, peer, connection, tls.clone());
+            tasks.spawn(closing.run_until_cancelled_owned(talk));
+        }
+        drop(listener);
+        while tasks.join_next().await.is_some() {}
+    }
+
+    async fn talk(
+        self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        connection: Arc<Connection>,
+        tls: Option<TlsAcceptor>,
+    ) {
+        // These fail only if the client has gone already.
+        let _ = stream.set_nodelay(true);
+        let _ = sockopt::set_tcp_user_timeout(&stream, UNREAD.as_millis() as u32);
+
+        let Some(tls) = tls else {
+            return self.answer(stream, peer, connection).await;
+        };
+        let handshake = tokio::time::timeout(IDLE, tls.accept(stream));
+        if let Some(Ok(Ok(stream))) = self.stopping.run_until_cancelled(handshake).await {
+            self.answer(stream, peer, connection).await;
+        }
+    }
+
+    async fn answer(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer: SocketAddr,
+        connection: Arc<Connection>,
+    ) {
+        let site = TowerToHyperService::new(self.site);
+        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(connection.clone());
+            site.call(request)
+        });
+        let mut builder = hyper::server::conn::http1::Builder::new();
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .max_buf_size(BUFFER_BYTES);
+        let mut conversation = pin!(
+            builder
+                .serve_connection(TokioIo::new(stream), service)
+                .with_upgrades()
+        );
+
+        // An error here is the client's: it has hung up, fallen silent or spoken something else.
+        if self
+            .stopping
+            .run_until_cancelled(conversation.as_mut())
+            .await
+            .is_none()
+        {
+            conversation.as_mut().graceful_shutdown();
+            let _ = conversation.await;
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Sockets on which nothing happens.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{capped_cluster, connect};
+use crate::harness::wait_until;
+
+fn is_closed(mut stream: &TcpStream) -> bool {
+    stream
+        .set_read_timeout(Some(Duration::from_millis(1)))
+        .unwrap();
+    stream.read(&mut [0]).is_ok_and(|length| length == 0)
+}
+
+#[test]
+fn idle_sockets_make_way_for_others_and_are_closed_in_the_end() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
+    let cluster = capped_cluster(1, "");
+
+    let idle: Vec<TcpStream> = (0..1100).map(|_| connect(&cluster)).collect();
+    assert_eq!(cluster.user("ada").shell("echo in"), "in\n");
+    assert!(is_closed(&idle[0]));
+
+    wait_until("the newest to be closed too", || is_closed(&idle[1099]));
+    assert_eq!(cluster.nodes()[0]["state"], "up");
+}
+
+#[test]
+fn one_users_stalled_uploads_are_limited_and_hold_up_nobody() {
+    let cluster = capped_cluster(1, "");
+    let ada = cluster.user("ada");
+    let stall = |number: u32| {
+        let mut stream = connect(&cluster);
+        let headers = format!(
+            "Host: x\r\nAuthorization: Bearer {}\r\nContent-Length: 1000",
+            ada.token
+        );
+        write!(
+            stream,
+            "PUT /api/v1/home/files/{number} HTTP/1.1\r\n{headers}\r\n\r\nhalf"
+        )
+        .unwrap();
+        stream
+    };
+    let stalled: Vec<TcpStream> = (0..300).map(stall).collect();
+
+    wait_until("her limit to be reached", || {
+        ada.get("/api/v1/me").status == 429
+    });
+    cluster
+        .user("bob")
+        .put("/api/v1/home/files/notes", b"in")
+        .expect(200);
+
+    drop(stalled);
+    wait_until("her connections to be freed", || {
+        ada.get("/api/v1/me").status == 200
+    });
+}
