@@ -150,3 +150,29 @@ END;
 CREATE TRIGGER job_profiles_charge AFTER INSERT ON job_profiles BEGIN
     UPDATE jobs SET history_bytes = history_bytes + coalesce(length(new.profiles), 0) WHERE id = new.job_id;
 END;
+
+-- An address is confirmed if an admin or the directory gave it, or if its user has followed a link that
+-- was mailed to it. The audit log shows who last changed each of those that exist.
+ALTER TABLE users ADD COLUMN email_is_confirmed INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE users ADD COLUMN email_link_hash TEXT;
+WITH changes AS MATERIALIZED (
+    SELECT substr(message, 9, instr(message, ':') - 9) AS name, actor, max(id) FROM audit
+    WHERE action = 'user_changed' AND message LIKE 'Changed %address %' GROUP BY 1
+)
+UPDATE users SET email_is_confirmed = 0
+WHERE role != 'admin' AND name IN (SELECT name FROM changes WHERE actor = name);
+
+-- Who a user is to whoever checks their password. For the directory, the subject is its entry's stable id.
+CREATE TABLE identities (
+    provider TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    user_id INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+    PRIMARY KEY (provider, subject),
+    UNIQUE (user_id, provider)
+) STRICT;
+
+-- The directory no longer lets this user in. Their logins and tokens do not work while that lasts.
+ALTER TABLE users ADD COLUMN has_left INTEGER NOT NULL DEFAULT 0;
+
+-- Null for a token that lasts until it is revoked.
+ALTER TABLE api_tokens ADD COLUMN expires_at INTEGER;

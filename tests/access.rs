@@ -409,6 +409,7 @@ fn every_page_answers_each_role_as_it_should() {
         ("GET /timeline", [TO_LOGIN, 200, 200, 200]),
         ("GET /usage", [TO_LOGIN, 200, 200, 200]),
         ("GET /storage", [TO_LOGIN, 200, 200, 200]),
+        ("GET /confirm/{token}", [TO_LOGIN, 403, 403, 403]),
         ("POST /storage", [TO_LOGIN, 303, 303, 303]),
         ("GET /live/queue", [303, 101, 101, 101]),
         ("GET /live/timeline", [303, 101, 101, 101]),

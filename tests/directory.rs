@@ -25,8 +25,9 @@ fn libraries() -> String {
 
 fn entries(staff: &str) -> String {
     let person = |(name, more): (&str, &str)| {
+        let id = blake3::hash(more.as_bytes()).to_hex();
         format!(
-            "dn: cn={more},{BASE}\nobjectClass: inetOrgPerson\nsn: x\nuid: {name}\nmail: {name}@example.org\nuserPassword: {PASSWORD}\n\n"
+            "dn: cn={more},{BASE}\nentryUUID: {id:.8}-0000-4000-8000-000000000000\nobjectClass: inetOrgPerson\nsn: x\nuid: {name}\nmail: {name}@example.org\nuserPassword: {PASSWORD}\n\n"
         )
     };
     let people = [
@@ -87,7 +88,11 @@ impl Directory {
     }
 
     fn fill(folder: &TempDir, staff: &str) {
-        write_files(folder.path(), &[("all.ldif", &entries(staff))]);
+        Self::load(folder, &entries(staff));
+    }
+
+    fn load(folder: &TempDir, entries: &str) {
+        write_files(folder.path(), &[("all.ldif", entries)]);
         shell_in(
             folder.path(),
             &format!(
@@ -95,6 +100,19 @@ impl Directory {
                 libraries()
             ),
         );
+    }
+
+    /// Starts it again with each `old` text of its entries replaced by the `new` one.
+    fn edit(&mut self, replacements: &[(&str, &str)]) {
+        self.server.kill();
+        let all = replacements
+            .iter()
+            .fold(entries("Lovelace\\, Ada (Dr*)"), |all, (old, new)| {
+                all.replace(old, new)
+            });
+        Self::load(&self.folder, &all);
+        self.server.start_again();
+        self.wait();
     }
 
     fn wait(&self) {
@@ -287,5 +305,74 @@ fn a_bad_setting_is_refused_with_its_line() {
         )
         .2;
         assert!(said.contains("line 3") && said.contains(cause), "{said}");
+    }
+}
+
+fn with_new_token(cluster: &Cluster, name: &str) -> User {
+    let token = cluster
+        .anonymous()
+        .try_password(name, PASSWORD)
+        .expect(201)
+        .json();
+    User::with_token(&cluster.url, token["token"].as_str().unwrap())
+}
+
+#[test]
+fn an_account_follows_its_entry_and_not_its_name() {
+    let mut directory = Directory::start();
+    let cluster = Cluster::with_workers(0, &directory.settings("ldap", "ca"));
+    with_new_token(&cluster, "bob")
+        .put("/api/v1/home/files/diary", b"private")
+        .expect(200);
+
+    let bob_renamed = ("uid: bob", "uid: robert");
+    let eve_gets_his_name = ("uid: eve", "uid: bob");
+    directory.edit(&[
+        bob_renamed,
+        eve_gets_his_name,
+        ("memberUid: root", "memberUid: robert"),
+    ]);
+
+    let successor = with_new_token(&cluster, "bob");
+    assert_eq!(successor.get("/api/v1/me").json()["name"], "bob-2");
+    successor.get("/api/v1/home/files/diary").expect(404);
+    with_new_token(&cluster, "robert")
+        .get("/api/v1/home/files/diary")
+        .expect(200);
+
+    for name in ["bob", "bob-2"] {
+        cluster.admin.prints(&format!("users unlink {name}"));
+    }
+    assert_eq!(log_in(&cluster, "bob")[0], "bob");
+}
+
+#[test]
+fn somebody_who_leaves_the_directory_is_shut_out_without_logging_in() {
+    let mut directory = Directory::start();
+    let settings = directory
+        .settings("ldap", "ca")
+        .replace("[ldap]", "[ldap]\nrecheck_s = 1");
+    let cluster = Cluster::with_workers(0, &settings);
+    let bob = with_new_token(&cluster, "bob");
+    let browser = cluster.anonymous().log_in("bob");
+    let ada = with_new_token(&cluster, "ada");
+    let status = |user: &User| user.get("/api/v1/me").status;
+
+    directory.server.kill();
+    wait_until("a recheck to fail", || {
+        cluster.server.output().contains("The directory at")
+    });
+    assert_eq!(status(&bob), 200);
+    directory.server.start_again();
+
+    let bobs_id = format!("{:.8}", blake3::hash(b"Bob").to_hex());
+    for leaving in [("memberUid: bob\n", ""), (&*bobs_id, "00000000")] {
+        directory.edit(&[leaving]);
+        wait_until("bob to be shut out", || status(&bob) == 401);
+        assert_eq!([status(&browser), status(&ada)], [401, 200]);
+        assert_has(cluster.admin.prints("users"), "left");
+
+        directory.edit(&[]);
+        wait_until("bob to be let in again", || status(&bob) == 200);
     }
 }

@@ -72,7 +72,7 @@ fn jobs_invitations_and_lost_nodes_send_mail() {
         )["notes"],
         "your account has no address",
     );
-    ada.prints("users set ada --email ada@example.org");
+    admin.prints("users set ada --email ada@example.org");
     admin.prints("users set admin --email admin@example.org");
     ada.ends(
         ada.submit_spec(json!({"command": "true", "mail": ["fail"]})),
@@ -140,4 +140,34 @@ fn a_mail_server_that_hangs_delays_nothing_and_no_mail_is_lost() {
     ]
     .into_iter()
     .for_each(|text| drop(mail_with(&cluster, "a@example.org", text)));
+}
+
+#[test]
+fn an_address_is_confirmed_by_its_link_and_only_for_the_user_who_gave_it() {
+    let port = free_port();
+    let cluster = Cluster::with_workers(0, &settings(port));
+    let _mail = mail_server(&cluster, port);
+    let ada = cluster.user("ada");
+    cluster.user("bob");
+    let is_confirmed = || ada.get("/api/v1/me").json()["email_confirmed"] == true;
+
+    ada.prints("users set ada --email ada@example.org");
+    let mail = mail_with(&cluster, "ada@example.org", "/confirm/");
+    let secret = mail
+        .split("/confirm/")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap();
+    let link = format!("/confirm/{secret}");
+
+    cluster.anonymous().log_in("bob").get(&link).expect(403);
+    assert!(!is_confirmed());
+    cluster.anonymous().log_in("ada").get(&link).expect(200);
+    assert!(is_confirmed());
+
+    ada.prints("users set ada --email bob@example.org");
+    cluster.anonymous().log_in("ada").get(&link).expect(403);
+    assert!(!is_confirmed());
 }

@@ -372,3 +372,58 @@ fn the_notice_is_text_on_every_page_until_it_is_taken_down() {
     cluster.admin.set("notice", json!({"text": ""})).expect(200);
     assert!(!browser.get("/").text().contains("Friday"));
 }
+
+#[test]
+fn an_import_by_address_passes_over_an_address_that_a_user_gave_herself() {
+    let cluster = Cluster::with_workers(0, "");
+    let eve = cluster.user("eve");
+    let admin = &cluster.admin;
+    let imported = || {
+        let list =
+            |request: reqwest::blocking::RequestBuilder| request.body("email\nbob@example.org");
+        let import = admin.send(
+            reqwest::Method::POST,
+            "/api/v1/user-imports?dry_run=true",
+            list,
+        );
+        import.expect(200).json()["items"][0]["name"].clone()
+    };
+
+    eve.prints("users set eve --email bob@example.org");
+    assert_eq!(imported(), "bob@example.org");
+
+    // Saving her other settings does not confirm it.
+    admin
+        .post(
+            "/api/v1/users",
+            json!({"name": "root", "password": PASSWORD, "role": "admin"}),
+        )
+        .expect(201);
+    let browser = cluster.anonymous().log_in("root");
+    browser
+        .form(
+            "/users/eve/save",
+            &[("email", "bob@example.org"), ("shares", "2")],
+        )
+        .expect(200);
+    assert_eq!(imported(), "bob@example.org");
+
+    browser.form("/users/eve/confirm-address", &[]).expect(200);
+    assert_eq!(imported(), "eve");
+}
+
+#[test]
+fn a_token_stops_working_when_it_expires() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    let [brief, lasting] = ["1s", "90d"].map(|time| {
+        let token = ada.prints(&format!("tokens add script --expires {time}"));
+        User::with_token(&cluster.url, token.trim())
+    });
+
+    crate::harness::wait_until("the token to expire", || {
+        brief.get("/api/v1/me").status == 401
+    });
+    lasting.get("/api/v1/me").expect(200);
+    assert!(ada.list("users/ada/tokens")[2]["expires_at"].is_string());
+}

@@ -30,6 +30,7 @@ struct AccountPage<'a> {
     tokens: Vec<Token>,
     typed: Typed,
     default_quota_mb: u64,
+    sends_mail: bool,
     done: Done,
     complaint: &'a Complaint,
 }
@@ -82,6 +83,7 @@ async fn page(
         tokens,
         typed,
         default_quota_mb,
+        sends_mail: engine.settings().mail.is_some(),
         done,
         complaint: &complaint,
     }))
@@ -104,14 +106,32 @@ pub(crate) async fn show(
     .await
 }
 
-fn read_change(typed: &Typed) -> skep_engine::Result<UserChange> {
+/// Where the link in the mail to a new address leads.
+pub(crate) async fn confirm_address(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    browser: Browser,
+    Path(secret): Path<String>,
+) -> Result {
+    let done = engine
+        .confirm_address(&visitor.user, &secret)
+        .await
+        .map(|()| Done::Said("Your address is confirmed."));
+    let name = visitor.user.name.to_string();
+    page(&engine, visitor, &browser, &name, Typed::default(), done).await
+}
+
+/// An address that is as it was is left out, since an admin who gives one confirms it.
+fn read_change(typed: &Typed, user: &User) -> skep_engine::Result<UserChange> {
+    let email = typed.given("email").map(str::parse).transpose()?;
     let quota = typed
         .given("quota")
         .map(parse_memory_mb)
         .transpose()?
         .map(|size| size.try_into().unwrap_or(u32::MAX));
     Ok(UserChange {
-        email: Some(typed.given("email").map(str::parse).transpose()?),
+        email: (email != user.email).then_some(email),
+        unlink: false,
         role: typed.get("role").parse().ok(),
         home_quota_mb: typed.has("quota").then_some(quota),
         shares: typed.number("shares")?,
@@ -130,22 +150,40 @@ pub(crate) async fn act(
         &visitor.user.clone(),
         visitor.user.name.as_str().eq_ignore_ascii_case(&name),
     );
+    let change = |change| engine.change_user(actor, &name, change, &site);
     let set_disabled = |is_disabled| {
-        engine.change_user(
-            actor,
-            &name,
-            UserChange {
-                disabled: Some(is_disabled),
-                ..Default::default()
-            },
-        )
+        change(UserChange {
+            disabled: Some(is_disabled),
+            ..Default::default()
+        })
     };
     let done = async {
         Ok(Done::Said(match &*action {
-            "save" => engine
-                .change_user(actor, &name, read_change(&typed)?)
-                .await
-                .map(|_| "Saved.")?,
+            "save" => {
+                change(read_change(&typed, &engine.user(actor, &name).await?)?).await?;
+                "Saved."
+            }
+            "confirm-address" => {
+                let email = Some(engine.user(actor, &name).await?.email);
+                let user = change(UserChange {
+                    email,
+                    ..Default::default()
+                })
+                .await?;
+                if user.email_confirmed {
+                    "The address is confirmed."
+                } else {
+                    "The link is being mailed."
+                }
+            }
+            "unlink" => {
+                change(UserChange {
+                    unlink: true,
+                    ..Default::default()
+                })
+                .await?;
+                "The account goes to the next login under its name."
+            }
             "disable" => set_disabled(true)
                 .await
                 .map(|_| "Disabled. Their logins and tokens have ended; their jobs go on.")?,

@@ -92,6 +92,7 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         .route("/live/nodes/{name}", get(node::live))
         .route("/users/{name}", get(account::show))
         .route("/users/{name}/{action}", post(account::act))
+        .route("/confirm/{token}", get(account::confirm_address))
         .route("/tokens", get(tokens::list).post(tokens::add))
         .route("/tokens/{id}/revoke", post(tokens::revoke))
         .route("/admin", get(async || page::see("/admin/users")))

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::{Path, State};
 use skep_api::Site;
 use skep_engine::Engine;
-use skep_protocol::rest::{CreatedToken, Token};
+use skep_protocol::rest::{CreatedToken, NewToken, Token};
 
 use crate::page::{Complaint, Result, see};
 use crate::visitor::{Posted, Visitor};
@@ -12,6 +12,9 @@ use crate::visitor::{Posted, Visitor};
 #[derive(serde::Deserialize)]
 pub(crate) struct TokenForm {
     name: String,
+    /// Empty for a token that does not expire.
+    #[serde(default)]
+    days: String,
 }
 
 #[derive(Template)]
@@ -62,8 +65,17 @@ pub(crate) async fn add(
     Site(site): Site,
     Posted(visitor, form): Posted<TokenForm>,
 ) -> Result {
+    let expires_in_s = form
+        .days
+        .parse::<u32>()
+        .ok()
+        .map(|days| days.saturating_mul(24 * 3600));
+    let new = NewToken {
+        name: form.name.clone(),
+        expires_in_s,
+    };
     match engine
-        .add_token(&visitor.user, visitor.user.name.as_str(), &form.name)
+        .add_token(&visitor.user, visitor.user.name.as_str(), &new)
         .await
     {
         Ok(created) => {

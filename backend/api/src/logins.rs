@@ -31,7 +31,14 @@ pub(crate) async fn login(
         StatusCode::CREATED,
         Json(
             engine
-                .add_token(&user, user.name.as_str(), &login.token_name)
+                .add_token(
+                    &user,
+                    user.name.as_str(),
+                    &NewToken {
+                        name: login.token_name,
+                        expires_in_s: login.expires_in_s,
+                    },
+                )
                 .await?,
         ),
     ))
@@ -51,7 +58,7 @@ pub(crate) async fn add_token(
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
     Ok((
         StatusCode::CREATED,
-        Json(engine.add_token(&user, &name, &new.name).await?),
+        Json(engine.add_token(&user, &name, &new).await?),
     ))
 }
 

@@ -68,9 +68,10 @@ pub(crate) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
+    Site(site): Site,
     JsonBody(change): JsonBody<UserChange>,
 ) -> Result<Json<User>> {
-    Ok(Json(engine.change_user(&user, &name, change).await?))
+    Ok(Json(engine.change_user(&user, &name, change, &site).await?))
 }
 
 /// Delete a user who has had no jobs

@@ -41,6 +41,9 @@ pub enum TokenAction {
     Add {
         /// What it is for, such as laptop
         name: String,
+        /// How long it lasts, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = skep_model::parse_duration)]
+        expires: Option<u32>,
     },
     /// Make one stop working
     Revoke { id: i64 },
@@ -79,21 +82,30 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
         }) => print_list(
             &client.tokens(user).await?,
             json,
-            ["ID", "MADE", "NAME"],
+            ["ID", "MADE", "EXPIRES", "NAME"],
             |token| {
                 [
                     token.id.to_string(),
                     local(token.created_at),
+                    token.expires_at.map_or("never".into(), local),
                     token.name.clone(),
                 ]
             },
         )?,
         Command::Tokens(Own {
-            action: Some(TokenAction::Add { name }),
+            action: Some(TokenAction::Add { name, expires }),
             json,
             ..
         }) => {
-            let made = client.add_token(user, &NewToken { name }).await?;
+            let made = client
+                .add_token(
+                    user,
+                    &NewToken {
+                        name,
+                        expires_in_s: expires,
+                    },
+                )
+                .await?;
             if json {
                 print_json(&made)?
             } else {

@@ -132,6 +132,7 @@ pub(crate) async fn login(options: Options) -> anyhow::Result<()> {
             let password = read_password("Password: ")?;
             Client::new(url.clone(), pin.clone(), None)?
                 .login(&Login {
+                    expires_in_s: None,
                     name,
                     password,
                     token_name: "skep login".into(),

@@ -83,6 +83,8 @@ pub enum Action {
     Disable { name: UserName },
     /// Let them in again
     Enable { name: UserName },
+    /// Untie them from their entry in the directory, so that the next entry with their name gets the account
+    Unlink { name: UserName },
     /// Print a link with which they choose a new password
     Reset { name: UserName },
     /// Delete one who has had no jobs
@@ -225,11 +227,23 @@ async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> 
                         home_quota_mb: quota,
                         shares,
                         disabled: None,
+                        unlink: false,
                     },
                 )
                 .await?,
         ),
         Action::Disable { name } => set_disabled(name, true).await?,
+        Action::Unlink { name } => {
+            client
+                .change_user(
+                    &name,
+                    &UserChange {
+                        unlink: true,
+                        ..Default::default()
+                    },
+                )
+                .await?;
+        }
         Action::Enable { name } => set_disabled(name, false).await?,
         Action::Reset { name } if json => print_json(&client.add_password_link(&name).await?)?,
         Action::Reset { name } => {

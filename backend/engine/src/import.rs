@@ -15,10 +15,11 @@ use crate::queue::People;
 use crate::users::new_link;
 use crate::{Engine, Error, Result, now, require_admin};
 
-/// In lower case. An address counts when it is nobody's name and only one user's.
+/// In lower case. An address counts when it is confirmed, is nobody's name, and is only one user's.
 fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
     let addresses = accounts
         .iter()
+        .filter(|account| account.email_is_confirmed)
         .filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)));
     let sole = addresses
         .into_group_map()

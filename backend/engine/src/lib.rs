@@ -149,6 +149,9 @@ impl Engine {
             engine.hold_back(users).await;
         }
         tokio::spawn(engine.clone().keep_sweeping());
+        if let Some(directory) = engine.settings.ldap.clone() {
+            tokio::spawn(engine.clone().keep_rechecking(directory));
+        }
         Ok(engine)
     }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use skep_model::{Account, Role, Source, User, UserId, UserName};
-use skep_protocol::rest::{BrowserLogin, CreatedToken, Token};
+use skep_protocol::rest::{BrowserLogin, CreatedToken, NewToken, Token};
 use skep_store::{AccountChange, NewAccount};
 use tokio::sync::watch;
 
@@ -156,10 +156,10 @@ impl Engine {
 
     pub async fn user_with_token(&self, token: &str) -> Result<User> {
         self.store
-            .user_with_token(token)
+            .user_with_token(token, now())
             .await?
             .ok_or(Error::Unauthenticated(
-                "The API token is wrong or has been revoked.",
+                "The API token is wrong, has expired or has been revoked.",
             ))
     }
 
@@ -182,7 +182,12 @@ impl Engine {
         self.record(user, "logout", "Logged out.").await;
     }
 
-    pub async fn add_token(&self, actor: &User, user: &str, name: &str) -> Result<CreatedToken> {
+    pub async fn add_token(
+        &self,
+        actor: &User,
+        user: &str,
+        new: &NewToken,
+    ) -> Result<CreatedToken> {
         let owner = self.own_account(actor, user).await?;
         if owner.disabled {
             return Err(Error::WrongState(format!(
@@ -190,10 +195,14 @@ impl Engine {
                 owner.user.name
             )));
         }
-        let (name, token) = (
-            one_line("A token needs a name", name, 1..=100)?,
-            new_secret("api"),
-        );
+        let name = one_line("A token needs a name", &new.name, 1..=100)?;
+        if new.expires_in_s == Some(0) {
+            return Err(Error::invalid(
+                "A token must last for at least a second. Give no time for one that does not expire.",
+            ));
+        }
+        let expires_at = new.expires_in_s.map(|seconds| now().plus_seconds(seconds));
+        let token = new_secret("api");
         let holder = if owner.user.id == actor.id {
             actor
         } else {
@@ -201,7 +210,7 @@ impl Engine {
         };
         let id = self
             .store
-            .add_token(holder, name, &token, now())
+            .add_token(holder, name, &token, now(), expires_at)
             .await?
             .ok_or(OVERTAKEN)?;
         self.record(
@@ -214,6 +223,7 @@ impl Engine {
             id,
             name: name.to_owned(),
             token,
+            expires_at,
         })
     }
 
@@ -228,6 +238,7 @@ impl Engine {
                 id: token.id,
                 name: token.name,
                 created_at: token.created_at,
+                expires_at: token.expires_at,
             })
             .collect())
     }

@@ -23,15 +23,14 @@ async fn open(data: &Path) -> Result<Store> {
 
 /// With no admin yet it makes one, named `admin`, who has no password.
 async fn oldest_admin(store: &Store) -> Result<User> {
-    let oldest = async || {
-        Result::Ok(
-            store
-                .accounts()
-                .await?
-                .into_iter()
-                .find(|account| account.user.is_admin() && !account.disabled),
-        )
-    };
+    let oldest =
+        async || {
+            Result::Ok(
+                store.accounts().await?.into_iter().find(|account| {
+                    account.user.is_admin() && !account.disabled && !account.has_left
+                }),
+            )
+        };
     if oldest().await?.is_none() {
         store
             .add_account(&NewAccount::local("admin".parse()?, Role::Admin, now()))
@@ -70,7 +69,7 @@ pub async fn admin_token(data: &Path) -> Result<String> {
     let store = open(data).await?;
     let (admin, token) = (oldest_admin(&store).await?, new_secret("api"));
     store
-        .add_token(&admin, "skep admin token", &token, now())
+        .add_token(&admin, "skep admin token", &token, now(), None)
         .await?
         .ok_or("the admin has just been changed")?;
     store

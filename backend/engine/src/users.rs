@@ -32,6 +32,8 @@ fn view(account: Account, setup: &Setup) -> rest::User {
         user: User { name, role, .. },
         source,
         email,
+        email_is_confirmed,
+        has_left,
         disabled,
         has_password,
         home_quota_mb,
@@ -49,6 +51,8 @@ fn view(account: Account, setup: &Setup) -> rest::User {
         role,
         source,
         email,
+        email_confirmed: email_is_confirmed,
+        has_left,
         disabled,
         has_password,
         groups,
@@ -155,6 +159,7 @@ impl Engine {
         actor: &User,
         name: &str,
         change: UserChange,
+        site: &str,
     ) -> Result<rest::User> {
         let user = self.own_account(actor, name).await?.user;
         if change
@@ -171,7 +176,9 @@ impl Engine {
             disabled,
             home_quota_mb,
             shares,
+            unlink,
         } = change;
+        let gives_address = email.is_some();
         if shares == Some(0) {
             return Err(Error::invalid("shares must be at least 1."));
         }
@@ -187,6 +194,7 @@ impl Engine {
                 })
             }),
             shares.map(|shares| format!("shares {shares}")),
+            unlink.then(|| "no longer tied to an entry of the directory".into()),
         ];
         self.alter(
             &user,
@@ -196,10 +204,15 @@ impl Engine {
                 disabled,
                 home_quota_mb,
                 shares,
+                email_is_own_claim: !actor.is_admin(),
+                unlinks: unlink,
                 ..Default::default()
             },
         )
         .await?;
+        if gives_address {
+            self.ask_to_confirm_address(&user, site).await?;
+        }
         if let Some(shares) = shares {
             self.owner
                 .ask(Command::People(People {
@@ -221,6 +234,59 @@ impl Engine {
             .await;
         }
         self.user(actor, name).await
+    }
+
+    /// Does nothing if the address is confirmed, or if the cluster sends no mail.
+    async fn ask_to_confirm_address(&self, user: &User, site: &str) -> Result<()> {
+        let account = self.store.account(user.name.as_str()).await?;
+        let Some(Account {
+            email: Some(email),
+            email_is_confirmed: false,
+            ..
+        }) = account
+        else {
+            return Ok(());
+        };
+        if self.settings.mail.is_none() {
+            return Ok(());
+        }
+
+        let secret = new_secret("address");
+        self.store.set_email_link(user.id, &email, &secret).await?;
+        let body = format!(
+            "The user {} on the cluster at {site} has given this address as their own.\n\
+             If that is you, confirm it here. If not, do nothing.\n\n{site}/confirm/{secret}\n",
+            user.name
+        );
+        // As mail to a job's owner, it counts against that user's limit.
+        let to = Recipient::Owner(user.id, Some(email));
+        self.store
+            .post(&Letter {
+                to,
+                at: now(),
+                subject: "Confirm your address".into(),
+                body,
+            })
+            .await?;
+        self.feeds.mail.notify_one();
+        Ok(())
+    }
+
+    /// The link works only for the user who asked for it. So whoever gets one by surprise cannot confirm
+    /// somebody else's claim by clicking on it.
+    pub async fn confirm_address(&self, actor: &User, secret: &str) -> Result<()> {
+        if !self.store.confirm_email(actor.id, secret).await? {
+            return Err(Error::Forbidden(
+                "This link is for another user, or for an address that has been changed since.",
+            ));
+        }
+        self.record(
+            actor,
+            "address_confirmed",
+            "Confirmed their address through a link.",
+        )
+        .await;
+        Ok(())
     }
 
     pub(crate) async fn alter(&self, user: &User, change: AccountChange) -> Result<()> {

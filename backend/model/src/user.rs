@@ -84,6 +84,10 @@ pub struct Account {
     pub user: User,
     pub source: Source,
     pub email: Option<Email>,
+    /// Users may give any address as their own, so only a confirmed one says who they are.
+    pub email_is_confirmed: bool,
+    /// The directory no longer lets them in.
+    pub has_left: bool,
     pub disabled: bool,
     pub has_password: bool,
     /// `None` for the cluster's.

@@ -23,6 +23,12 @@ pub struct User {
     pub role: Role,
     pub source: Source,
     pub email: Option<Email>,
+    /// An admin or the directory gave the address, or the user has followed a link that was mailed to it.
+    #[serde(default)]
+    pub email_confirmed: bool,
+    /// The directory no longer lets them in, so their logins and tokens do not work.
+    #[serde(default)]
+    pub has_left: bool,
     pub disabled: bool,
     /// False for a directory's user, and for one who has not followed their link yet.
     pub has_password: bool,
@@ -42,6 +48,7 @@ impl User {
     pub fn standing(&self) -> &'static str {
         match self.source {
             _ if self.disabled => "disabled",
+            _ if self.has_left => "left",
             Source::Local if !self.has_password => "invited",
             _ => "active",
         }
@@ -71,6 +78,9 @@ pub struct UserChange {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1)]
     pub shares: Option<u32>,
+    /// True unties the account from its entry in the directory. The next entry with its name gets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unlink: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -215,6 +225,10 @@ pub struct Notice {
 pub struct NewToken {
     /// What the token is for, such as "laptop".
     pub name: String,
+    /// Without this, it lasts until it is revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
+    pub expires_in_s: Option<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -224,6 +238,9 @@ pub struct Login {
     pub password: String,
     /// The name of the token to make.
     pub token_name: String,
+    /// How long that token lasts. Without this, it lasts until it is revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_in_s: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -231,6 +248,8 @@ pub struct Token {
     pub id: i64,
     pub name: String,
     pub created_at: Timestamp,
+    /// Null if it lasts until it is revoked.
+    pub expires_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -239,4 +258,5 @@ pub struct CreatedToken {
     pub name: String,
     /// Shown only this once.
     pub token: String,
+    pub expires_at: Option<Timestamp>,
 }

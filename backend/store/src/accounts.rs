@@ -42,8 +42,13 @@ pub struct AccountChange {
     pub role: Option<Role>,
     /// The link goes with the address to which it was sent.
     pub email: Option<Option<Email>>,
+    /// The user has given `email` themselves. A new address is then not confirmed.
+    pub email_is_own_claim: bool,
+    /// Unties the account from its entry in the directory.
+    pub unlinks: bool,
     /// Disabling also shuts out.
     pub disabled: Option<bool>,
+    pub has_left: Option<bool>,
     pub home_quota_mb: Option<Option<u32>>,
     pub shares: Option<u32>,
     /// It makes the account a local one, and deletes its logins and its link.
@@ -119,7 +124,8 @@ impl Store {
     async fn select_accounts(&self, name: Option<&str>) -> Result<Vec<Account>> {
         // A range, so that one name and all names both use the index.
         let rows = sqlx::query!(
-            r#"SELECT id AS "id!", name, role, generation, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at FROM users
+            r#"SELECT id AS "id!", name, role, generation, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at, email_is_confirmed, has_left
+               FROM users
                WHERE name BETWEEN coalesce(?1, '') AND coalesce(?1, '~') ORDER BY +id"#,
             name
         );
@@ -135,6 +141,8 @@ impl Store {
                 source: parse(&row.source)?,
                 email: row.email.as_deref().map(parse).transpose()?,
                 disabled: row.disabled != 0,
+                email_is_confirmed: row.email.is_some() && row.email_is_confirmed != 0,
+                has_left: row.has_left != 0,
                 has_password: row.password_hash.is_some(),
                 home_quota_mb: row.home_quota_mb.map(|size| size as u32),
                 shares: row.shares as u32,
@@ -151,11 +159,18 @@ impl Store {
     ) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
         let before = admins(&mut transaction).await?;
-        sqlx::query!(
-            "UPDATE users SET role = coalesce(?2, role), disabled = coalesce(?3, disabled), shares = coalesce(?4, shares),
+        let unlinks = change.unlinks || change.password_hash.is_some();
+        if unlinks {
+            sqlx::query!("DELETE FROM identities WHERE user_id = ?", id)
+                .execute(&mut *transaction)
+                .await?;
+        }
+        sqlx::query!("UPDATE users SET role = coalesce(?2, role), disabled = coalesce(?3, disabled), shares = coalesce(?4, shares),
                  email = iif(?5, ?6, email), home_quota_mb = iif(?7, ?8, home_quota_mb),
                  link_hash = iif(?5 AND email IS NOT NULL AND email IS NOT ?6, NULL, link_hash),
-                 password_hash = coalesce(?9, password_hash), source = iif(?9 IS NULL, source, 'local')
+                 password_hash = coalesce(?9, password_hash), source = iif(?9 IS NULL, source, 'local'),
+                email_is_confirmed = iif(?5, NOT ?10 OR (email IS ?6 AND email_is_confirmed), email_is_confirmed),
+                email_link_hash = iif(?5, NULL, email_link_hash), has_left = coalesce(?11, has_left)
              WHERE id = ?1",
             id,
             change.role.map(|role| role.to_string()),
@@ -165,8 +180,7 @@ impl Store {
             change.email.as_ref().and_then(|email| email.as_ref().map(Email::as_str)),
             change.home_quota_mb.is_some(),
             change.home_quota_mb.flatten(),
-            change.password_hash.as_deref(),
-        )
+            change.password_hash.as_deref(), change.email_is_own_claim, if unlinks { Some(false) } else { change.has_left })
         .execute(&mut *transaction)
         .await?;
         let shuts_out = change.shuts_out || change.disabled == Some(true);
@@ -208,6 +222,29 @@ impl Store {
             deleted => deleted?,
         };
         commit_unless_last_admin(transaction, before).await
+    }
+
+    /// In place of any earlier one.
+    pub async fn set_email_link(&self, user: UserId, email: &Email, secret: &str) -> Result<()> {
+        sqlx::query!(
+            "UPDATE users SET email_link_hash = ? WHERE id = ? AND email = ?",
+            secret_hash(secret),
+            user.0,
+            email.as_str()
+        )
+        .execute(&self.writer)
+        .await?;
+        Ok(())
+    }
+
+    /// Returns false unless the link was mailed to this user's present address.
+    pub async fn confirm_email(&self, user: UserId, secret: &str) -> Result<bool> {
+        let update = sqlx::query!(
+            "UPDATE users SET email_is_confirmed = 1 WHERE id = ? AND email_link_hash = ?",
+            user.0,
+            secret_hash(secret)
+        );
+        Ok(update.execute(&self.writer).await?.rows_affected() > 0)
     }
 
     pub async fn note_login(&self, user: UserId, at: Timestamp) -> Result<()> {

@@ -20,6 +20,7 @@ mod commit;
 mod disk;
 mod history;
 mod homes;
+mod identities;
 mod ids;
 mod inheritance;
 mod integrity;

@@ -26,6 +26,7 @@ pub struct TokenRecord {
     pub id: i64,
     pub name: String,
     pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
 }
 
 impl Store {
@@ -48,7 +49,7 @@ impl Store {
     pub async fn user(&self, id: UserId) -> Result<Option<User>> {
         let row = sqlx::query_as!(
             UserRow,
-            "SELECT id, name, role, generation FROM users WHERE id = ? AND NOT disabled",
+            "SELECT id, name, role, generation FROM users WHERE id = ? AND NOT disabled AND NOT has_left",
             id.0
         );
         row.fetch_optional(&self.readers)
@@ -69,11 +70,12 @@ impl Store {
             .transpose()
     }
 
-    pub async fn user_with_token(&self, token: &str) -> Result<Option<User>> {
+    pub async fn user_with_token(&self, token: &str, now: Timestamp) -> Result<Option<User>> {
         let row = sqlx::query_as!(
             UserRow,
-            "SELECT users.id, users.name, role, generation FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ? AND NOT disabled",
-            secret_hash(token)
+            "SELECT users.id, users.name, role, generation FROM api_tokens JOIN users ON users.id = user_id WHERE hash = ? AND NOT disabled AND NOT has_left AND (expires_at IS NULL OR expires_at > ?)",
+            secret_hash(token),
+            now.millis()
         );
         row.fetch_optional(&self.readers)
             .await?
@@ -88,13 +90,15 @@ impl Store {
         name: &str,
         token: &str,
         now: Timestamp,
+        expires_at: Option<Timestamp>,
     ) -> Result<Option<i64>> {
         let insert = sqlx::query!(
-            "INSERT INTO api_tokens (user_id, name, hash, created_at)
-             SELECT id, ?, ?, ? FROM users WHERE id = ? AND generation = ?",
+            "INSERT INTO api_tokens (user_id, name, hash, created_at, expires_at)
+             SELECT id, ?, ?, ?, ? FROM users WHERE id = ? AND generation = ?",
             name,
             secret_hash(token),
             now.millis(),
+            expires_at.map(Timestamp::millis),
             user.id.0,
             user.generation
         );
@@ -104,7 +108,7 @@ impl Store {
 
     pub async fn tokens(&self, user: UserId) -> Result<Vec<TokenRecord>> {
         let rows = sqlx::query!(
-            "SELECT id, name, created_at FROM api_tokens WHERE user_id = ? ORDER BY id",
+            "SELECT id, name, created_at, expires_at FROM api_tokens WHERE user_id = ? ORDER BY id",
             user.0
         );
         let rows = rows.fetch_all(&self.readers).await?.into_iter();
@@ -113,6 +117,7 @@ impl Store {
                 id: row.id,
                 name: row.name,
                 created_at: Timestamp::from_millis(row.created_at),
+                expires_at: row.expires_at.map(Timestamp::from_millis),
             })
             .collect())
     }
