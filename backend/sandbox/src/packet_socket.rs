@@ -118,8 +118,9 @@ impl FrameRing {
 
     /// Waits for the next frame, and lends it to `take`.
     pub fn receive(&mut self, take: impl FnOnce(&[u8])) -> io::Result<()> {
-        // SAFETY: `next` is below SLOTS, and each slot begins with a header whose first field is its status.
+        // SAFETY: `next` is below SLOTS.
         let slot = unsafe { self.slots.add(self.next * MAX_FRAME_BYTES) };
+        // SAFETY: each slot begins with a header whose first field is its status.
         let status = unsafe { AtomicU32::from_ptr(slot.cast().as_ptr()) };
         while status.load(Ordering::Acquire) & libc::TP_STATUS_USER == 0 {
             let mut readable = [PollFd::new(&self.socket, PollFlags::IN)];
@@ -128,6 +129,7 @@ impl FrameRing {
 
         // SAFETY: the kernel leaves the slot alone until its status is set back.
         let header = unsafe { slot.cast::<libc::tpacket2_hdr>().read() };
+        // SAFETY: that holds for the whole slot, which has this length.
         let bytes = unsafe { std::slice::from_raw_parts(slot.as_ptr(), MAX_FRAME_BYTES) };
         let start = usize::from(header.tp_mac);
         // A frame that did not fit in its slot is dropped, as a switch would drop it.
