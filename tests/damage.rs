@@ -165,3 +165,26 @@ fn check_backup_and_restore_fail_and_name_what_is_damaged() {
     }
     assert!(cluster.path("restored/skep.db").exists());
 }
+
+#[test]
+fn decay_that_changes_no_time_is_noticed_right_after_a_good_download() {
+    let cluster = Cluster::with_workers(0, "");
+    let user = &cluster.admin;
+    let content = vec![7; 5 << 20];
+    user.put(NOTES, &content).expect(200);
+    let stored = blob(&cluster, &content);
+    let modified = stored.metadata().unwrap().modified().unwrap();
+    let decay = || {
+        user.get(NOTES).expect(200);
+        flip_a_byte(stored.clone());
+        File::open(&stored).unwrap().set_modified(modified).unwrap();
+    };
+
+    decay();
+    user.put(NOTES, &content).expect(200);
+    assert!(user.get(NOTES).expect(200).body == content);
+
+    File::open(&stored).unwrap().set_modified(modified).unwrap();
+    decay();
+    assert_has(user.get(NOTES).refusal(500, "damaged"), "notes.dat");
+}

@@ -98,9 +98,17 @@ impl Engine {
         }
         let mut file = tokio::fs::File::open(blobs.path(&stored.digest)).await?;
 
+        let served = wanted.select(stored.size, stored.digest.to_string());
+        let bytes = served.bytes();
+        let length = bytes.end - bytes.start;
+
         let checked = stored.clone();
         let verification = tokio::task::spawn_blocking(move || {
             let _lease = lease;
+            // A player that asks for one range after another must not have the whole file read for each.
+            if length < checked.size && blobs.was_intact_lately(&checked.digest)? {
+                return Ok(());
+            }
             verify(&blobs, &checked)
         });
         let mut verdict = verification
@@ -111,9 +119,6 @@ impl Engine {
             verdict = std::future::ready(Ok(())).boxed();
         }
 
-        let served = wanted.select(stored.size, stored.digest.to_string());
-        let bytes = served.bytes();
-        let length = bytes.end - bytes.start;
         if bytes.start > 0 {
             file.seek(SeekFrom::Start(bytes.start)).await?;
         }

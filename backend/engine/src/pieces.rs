@@ -191,7 +191,8 @@ Error::Changed("This upload is not at that offset, or another request is still a
             for digest in digests {
                 lease.hold(&digest);
                 let is_new = new.contains(&digest);
-                if !is_new && blobs.is_intact(&digest)? {
+                // It was read when the sender asked what the server lacks.
+                if !is_new && blobs.was_intact_lately(&digest)? {
                     continue;
                 }
                 let is_stored = match uploads.adopt(&digest, &lease) {

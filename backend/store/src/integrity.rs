@@ -1,8 +1,8 @@
 //! Finds out whether a stored content is still what its digest says.
 //!
-//! A small content is read again each time. Reading a large one takes long, so its verdict is remembered
-//! for a while. Damage is remembered at any size, so that a transfer that broke off can be explained when
-//! it is tried again.
+//! A content is read again for each verdict. Only whoever needs a small part of a large content may settle
+//! for a recent one. Damage is remembered, so that a transfer that broke off can be explained when it is
+//! tried again.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -85,12 +85,12 @@ fn or_damaged(verdict: io::Result<bool>) -> io::Result<bool> {
 }
 
 impl Blobs {
-    /// Reads the content, unless there is a recent verdict on it. It blocks.
+    /// Reads the content, unless it is known to be damaged. It blocks.
     pub fn is_intact(&self, digest: &Digest) -> io::Result<bool> {
         let path = self.path(digest);
         or_damaged(path.metadata().and_then(|file| {
-            if let Some(is_intact) = self.verdicts.recall(digest, &file) {
-                return Ok(is_intact);
+            if self.verdicts.recall(digest, &file) == Some(false) {
+                return Ok(false);
             }
             let is_intact = or_damaged(digest_of(&path).map(|found| found == *digest))?;
             if !is_intact || file.len() >= LARGE_BYTES {
@@ -98,6 +98,15 @@ impl Blobs {
             }
             Ok(is_intact)
         }))
+    }
+
+    /// As [`Self::is_intact`], but a large content is not read if it was found intact in the last minutes.
+    pub fn was_intact_lately(&self, digest: &Digest) -> io::Result<bool> {
+        let file = self.path(digest).metadata();
+        if file.is_ok_and(|file| self.verdicts.recall(digest, &file) == Some(true)) {
+            return Ok(true);
+        }
+        self.is_intact(digest)
     }
 
     /// Reads nothing. The content must exist, have this size, and not be known to be damaged.

@@ -212,7 +212,7 @@ impl Cache {
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
 
-        let mut may_be_stale = file.metadata()?.len() > 0;
+        let mut may_try_again = true;
         let mut partial = Partial {
             file,
             tag: Some(content.digest.to_string()),
@@ -233,9 +233,10 @@ impl Cache {
             if spawn_blocking(move || digest_of(download)).await?? == content.digest {
                 return Ok(self.admit(&path, &content, into)?);
             }
-            // A power cut may have spoilt what an earlier worker had fetched.
+            // A power cut may have spoilt what an earlier worker had fetched. If the damage is in the server's
+            // copy, it says so when it is asked for the whole.
             partial.file.set_len(0)?;
-            ensure!(std::mem::take(&mut may_be_stale), "a file arrived damaged");
+            ensure!(std::mem::take(&mut may_try_again), "a file arrived damaged");
         }
     }
 
