@@ -151,6 +151,11 @@ CREATE TRIGGER job_profiles_charge AFTER INSERT ON job_profiles BEGIN
     UPDATE jobs SET history_bytes = history_bytes + coalesce(length(new.profiles), 0) WHERE id = new.job_id;
 END;
 
+CREATE TRIGGER job_profiles_refund AFTER UPDATE OF profiles ON job_profiles BEGIN
+    UPDATE jobs SET history_bytes = max(0, history_bytes + coalesce(length(new.profiles), 0) - coalesce(length(old.profiles), 0))
+    WHERE id = new.job_id;
+END;
+
 -- An address is confirmed if an admin or the directory gave it, or if its user has followed a link that
 -- was mailed to it. The audit log shows who last changed each of those that exist.
 ALTER TABLE users ADD COLUMN email_is_confirmed INTEGER NOT NULL DEFAULT 1;

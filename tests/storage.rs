@@ -163,3 +163,26 @@ fn a_job_from_before_the_quota_runs_and_keeps_its_results() {
     let left = storage(&ada);
     assert_eq!([&left["job_file_bytes"], &left["log_bytes"]], [0, 0]);
 }
+
+#[test]
+fn an_upload_that_is_on_its_way_takes_no_room_from_results() {
+    let cluster = Cluster::with_workers(1, "home_quota_mb = 20");
+    let ada = cluster.user("ada");
+    ada.put("/api/v1/home/files/mesh", &vec![1; 15 * MIB as usize])
+        .expect(200);
+
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let digest = blake3::hash(b"a replacement");
+    let route = format!("/api/v1/uploads/{digest}?size={}&offset=0", 15 * MIB);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            ada.request(reqwest::Method::PUT, &route)
+                .body(reqwest::blocking::Body::new(reader))
+                .send()
+        });
+        // This is more than the buffers on the way can hold, so the server has begun to take it in.
+        std::io::Write::write_all(&mut writer, &vec![2; 14 * MIB as usize]).unwrap();
+        ada.shell("echo 1 > result");
+        drop(writer);
+    });
+}

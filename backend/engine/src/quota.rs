@@ -26,12 +26,20 @@ const RESULT_SLACK_PERCENT: u64 = 10;
 /// An ended job waits this long for room on a full disk, and keeps its cores meanwhile.
 const FULL_DISK_PATIENCE: Duration = Duration::from_secs(30);
 
+/// An upload may be larger than the free room, since it may replace a file. So uploads are counted apart
+/// from results, or one would leave no room for the other.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    Upload,
+    Results,
+}
+
 #[derive(Default)]
 pub(crate) struct Quotas {
     /// It only rises while the server runs, so that nobody is shut out because something else fills the disk.
     default_bytes: AtomicU64,
     /// The bytes that are on their way in for each user, and are not yet counted as stored.
-    arriving: Mutex<HashMap<UserId, u64>>,
+    arriving: Mutex<HashMap<(UserId, Source), u64>>,
     disk_full_since: Mutex<Option<Instant>>,
     pub users_over_quota: AtomicU64,
 }
@@ -73,7 +81,7 @@ impl Quota {
 /// Counts bytes against a user while they arrive, so that requests cannot all take the same room.
 pub(crate) struct Arrival {
     engine: Engine,
-    user: UserId,
+    account: (UserId, Source),
     bytes: u64,
 }
 
@@ -81,7 +89,7 @@ impl Arrival {
     /// Returns false if all that is arriving for the user would then be more than `room`.
     pub fn add(&mut self, bytes: u64, room: u64) -> bool {
         let mut all = lock(&self.engine.quotas.arriving);
-        let arriving = all.entry(self.user).or_default();
+        let arriving = all.entry(self.account).or_default();
         let fits = bytes == 0 || arriving.saturating_add(bytes) <= room;
         if fits {
             *arriving += bytes;
@@ -94,7 +102,7 @@ impl Arrival {
 impl Drop for Arrival {
     fn drop(&mut self) {
         *lock(&self.engine.quotas.arriving)
-            .entry(self.user)
+            .entry(self.account)
             .or_default() -= self.bytes;
     }
 }
@@ -123,9 +131,13 @@ impl Engine {
     }
 
     pub(crate) fn arrival(&self, user: UserId) -> Arrival {
+        self.arrival_from(user, Source::Upload)
+    }
+
+    fn arrival_from(&self, user: UserId, source: Source) -> Arrival {
         Arrival {
             engine: self.clone(),
-            user,
+            account: (user, source),
             bytes: 0,
         }
     }
@@ -191,7 +203,7 @@ impl Engine {
         job: &Job,
         contents: &[Content],
     ) -> Result<Arrival> {
-        let mut arrival = self.arrival(job.owner);
+        let mut arrival = self.arrival_from(job.owner, Source::Results);
         if job.standing.predates_quota {
             return Ok(arrival);
         }
@@ -199,7 +211,8 @@ impl Engine {
         let quota = self.quota(job.owner).await?;
         if !arrival.add(charge, quota.room_with_slack(RESULT_SLACK_PERCENT)) {
             return Err(Error::OverQuota(format!(
-                "There is no room within its owner's quota, of which {} of {} are used. Delete some jobs or files",
+                "There is no room for {} more within its owner's quota, of which {} of {} are used. Delete some jobs or files",
+                ByteSize(charge),
                 ByteSize(quota.used.bytes()),
                 ByteSize(quota.bytes)
             )));
