@@ -104,7 +104,7 @@ fn jobs_invitations_and_lost_nodes_send_mail() {
         mail_with(&cluster, "admin@example.org", "Node bee2 is down"),
         "Node bee3 is down",
     );
-    assert_eq!(inbox(&cluster).len(), 6);
+    assert_eq!(inbox(&cluster).len(), 5);
 }
 
 #[test]

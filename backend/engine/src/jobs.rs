@@ -104,7 +104,7 @@ impl Engine {
         if waits && job.builder.is_none() {
             waiting = outlook
                 .waiting(job.id)
-                .or_else(|| outlook.waiting_in_array(job.member?.array));
+                .or_else(|| outlook.waiting_in_array(job.member?.array, job.id));
         }
         let waiting = waiting
             .or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));

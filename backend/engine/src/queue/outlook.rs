@@ -150,8 +150,9 @@ impl Outlook {
         Some(waiting)
     }
 
-    /// Why a member of this array waits that has not been made yet.
-    pub fn waiting_in_array(&self, array: JobId) -> Option<Waiting> {
+    /// Why a member of this array waits that has not been made yet. Its place and its start are estimated
+    /// from those of the members before it.
+    pub fn waiting_in_array(&self, array: JobId, member: JobId) -> Option<Waiting> {
         let whole = self.job(array)?;
         let ids = whole.members();
         let end = self.entries.partition_point(|entry| entry.job.id < ids.end);
@@ -159,15 +160,25 @@ impl Outlook {
             .iter()
             .rev()
             .take_while(|entry| ids.contains(&entry.job.id));
-        let leader = members
+        let mut led = members
             .map(|entry| &entry.job)
-            .find(|member| whole.is_led_by(member))?;
+            .filter(|member| whole.is_led_by(member));
+        let leader = led.next()?;
+        let mut waiting = self.waiting(leader.id)?;
 
-        let mut waiting = Waiting {
-            position: None,
-            estimated_start: None,
-            ..self.waiting(leader.id)?
-        };
+        let places_behind = member.0.saturating_sub(leader.id.0).max(0);
+        waiting.position = waiting
+            .position
+            .map(|position| position.saturating_add(places_behind as u32));
+        let with_start = led
+            .filter_map(|earlier| Some((earlier.id, self.waiting(earlier.id)?.estimated_start?)));
+        waiting.estimated_start = waiting.estimated_start.zip(with_start.last()).map(
+            |(leaders_start, (first, firsts_start))| {
+                let ms_per_member =
+                    (leaders_start.millis() - firsts_start.millis()) / (leader.id.0 - first.0);
+                Timestamp::from_millis(leaders_start.millis() + ms_per_member * places_behind)
+            },
+        );
         if matches!(
             waiting.reason,
             WaitReason::Cores | WaitReason::Memory | WaitReason::QueueOrder
