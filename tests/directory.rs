@@ -376,3 +376,14 @@ fn somebody_who_leaves_the_directory_is_shut_out_without_logging_in() {
         wait_until("bob to be let in again", || status(&bob) == 200);
     }
 }
+
+#[test]
+fn users_keep_their_accounts_when_another_attribute_becomes_the_id() {
+    let directory = Directory::start();
+    let settings = directory.settings("ldap", "ca");
+    let mut cluster = Cluster::with_workers(0, &settings);
+    assert_eq!(log_in(&cluster, "bob")[0], "bob");
+
+    cluster.restart_server_with(&settings.replace("[ldap]", "[ldap]\nid_attribute = 'mail'"));
+    assert_eq!(log_in(&cluster, "bob")[0], "bob");
+}

@@ -426,4 +426,7 @@ fn a_token_stops_working_when_it_expires() {
     });
     lasting.get("/api/v1/me").expect(200);
     assert!(ada.list("users/ada/tokens")[2]["expires_at"].is_string());
+
+    lasting.prints("tokens add forever");
+    assert!(ada.list("users/ada/tokens")[3]["expires_at"].is_string());
 }

@@ -27,6 +27,17 @@ const BODY_STALL: Duration = Duration::from_secs(120);
 /// A user with an API token, or with a browser's login. To change anything, the latter must send its secret in a header.
 pub(crate) struct Caller(pub User);
 
+/// The API token that a request came with, if it came with one.
+pub(crate) struct Bearer(pub Option<String>);
+
+impl FromRequestParts<Engine> for Bearer {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Engine) -> Result<Self> {
+        Ok(Self(bearer(parts).map(Into::into)))
+    }
+}
+
 /// Whose token a request has, where that has been looked up already.
 #[derive(Clone)]
 struct TokenHolder(User);

@@ -10,7 +10,7 @@ use skep_protocol::rest::{
     BrowserLogin, CreatedToken, List, Login, NewPassword, NewToken, PasswordLink, Token,
 };
 
-use crate::caller::Caller;
+use crate::caller::{Bearer, Caller};
 use crate::extract::{JsonBody, Path, Site};
 use crate::problem::Result;
 
@@ -46,7 +46,7 @@ pub(crate) async fn login(
 
 /// Make an API token
 ///
-/// For that user, or an admin.
+/// For that user, or an admin. It expires no later than the token that asks for it.
 #[utoipa::path(post, path = "/api/v1/users/{name}/tokens", tag = "users", operation_id = "add_token", params(("name" = String, Path)),
     request_body = NewToken,
     responses((status = 201, description = "The token.", body = CreatedToken)))]
@@ -54,8 +54,12 @@ pub(crate) async fn add_token(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
-    JsonBody(new): JsonBody<NewToken>,
+    Bearer(own_token): Bearer,
+    JsonBody(mut new): JsonBody<NewToken>,
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
+    if let Some(own_token) = own_token {
+        engine.limit_to_life_of(&own_token, &mut new).await?;
+    }
     Ok((
         StatusCode::CREATED,
         Json(engine.add_token(&user, &name, &new).await?),

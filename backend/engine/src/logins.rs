@@ -182,6 +182,18 @@ impl Engine {
         self.record(user, "logout", "Logged out.").await;
     }
 
+    /// Shortens the life of a new token to that of the token with which it is asked for.
+    pub async fn limit_to_life_of(&self, token: &str, new: &mut NewToken) -> Result<()> {
+        if let Some(expiry) = self.store.token_expiry(token).await? {
+            let left_s = expiry.since(now()).as_secs().try_into().unwrap_or(u32::MAX);
+            new.expires_in_s = Some(
+                new.expires_in_s
+                    .map_or(left_s, |asked_s| asked_s.min(left_s)),
+            );
+        }
+        Ok(())
+    }
+
     pub async fn add_token(
         &self,
         actor: &User,

@@ -30,6 +30,18 @@ impl Store {
         Ok(subject.fetch_optional(&self.readers).await?)
     }
 
+    /// Gives a user's identity another subject, unless that is another user's.
+    pub async fn change_identity(&self, user: UserId, provider: &str, subject: &str) -> Result<()> {
+        let update = sqlx::query!(
+            "UPDATE OR IGNORE identities SET subject = ? WHERE user_id = ? AND provider = ?",
+            subject,
+            user.0,
+            provider
+        );
+        update.execute(&self.writer).await?;
+        Ok(())
+    }
+
     /// Returns false if the user has an identity there already, or if this one is another user's.
     pub async fn add_identity(&self, user: UserId, provider: &str, subject: &str) -> Result<bool> {
         let insert = sqlx::query!(

@@ -70,6 +70,19 @@ impl Store {
             .transpose()
     }
 
+    /// Returns `None` for a token that does not expire, or that is not known.
+    pub async fn token_expiry(&self, token: &str) -> Result<Option<Timestamp>> {
+        let expiry = sqlx::query_scalar!(
+            "SELECT expires_at FROM api_tokens WHERE hash = ?",
+            secret_hash(token)
+        );
+        Ok(expiry
+            .fetch_optional(&self.readers)
+            .await?
+            .flatten()
+            .map(Timestamp::from_millis))
+    }
+
     pub async fn user_with_token(&self, token: &str, now: Timestamp) -> Result<Option<User>> {
         let row = sqlx::query_as!(
             UserRow,

@@ -7,7 +7,7 @@ mod ldap;
 
 use std::time::Duration;
 
-use skep_model::{Account, Role, Source, UserName};
+use skep_model::{Account, Role, Source, User, UserName};
 use skep_store::{AccountChange, NewAccount};
 
 pub use ldap::Directory;
@@ -18,6 +18,8 @@ use crate::queue::People;
 use crate::{Engine, Error, Result, now};
 
 const PROVIDER: &str = "ldap";
+/// A recheck ends once this many accounts in a row could not be checked, since the directory is then down.
+const MAX_FAILURES_IN_A_ROW: u32 = 5;
 
 impl Engine {
     /// Makes the account, or brings it into line with the directory.
@@ -30,6 +32,13 @@ impl Engine {
         let Some(entry) = directory.authenticate(typed, password).await? else {
             return Ok(None);
         };
+        if let Some(namesake) = self.store.account(&entry.name).await?
+            && let Some(subject) = self.store.identity_of(namesake.user.id, PROVIDER).await?
+            && entry.subject.as_ref() != Some(&subject)
+        {
+            self.entry_of(directory, &namesake.user).await?;
+        }
+
         let _naming = self.naming.lock().await;
         let known = self.account_of(&entry).await?;
 
@@ -195,6 +204,7 @@ impl Engine {
     }
 
     async fn recheck_all(&self, directory: &Directory) -> Result<()> {
+        let mut failures_in_a_row = 0;
         for Account {
             user,
             source,
@@ -202,15 +212,42 @@ impl Engine {
             ..
         } in self.store.accounts().await?
         {
-            if source == Source::Directory && !disabled {
-                let subject = self.store.identity_of(user.id, PROVIDER).await?;
-                let entry = directory
-                    .look_up(user.name.as_str(), subject.as_deref())
-                    .await?;
-                self.recheck(directory, &user.name, entry).await?;
+            if source != Source::Directory || disabled {
+                continue;
+            }
+            let checked = async {
+                self.recheck(
+                    directory,
+                    &user.name,
+                    self.entry_of(directory, &user).await?,
+                )
+                .await
+            };
+            match checked.await {
+                Ok(()) => failures_in_a_row = 0,
+                Err(error) if failures_in_a_row == MAX_FAILURES_IN_A_ROW => return Err(error),
+                Err(_) => failures_in_a_row += 1,
             }
         }
         Ok(())
+    }
+
+    /// Looks up a user's entry. If the admin or the directory has changed which attribute is the id, the
+    /// account is tied to the entry's new id.
+    async fn entry_of(&self, directory: &Directory, user: &User) -> Result<Option<Entry>> {
+        let known = self.store.identity_of(user.id, PROVIDER).await?;
+        let entry = directory
+            .look_up(user.name.as_str(), known.as_deref())
+            .await?;
+        let present = entry.as_ref().and_then(|entry| entry.subject.as_ref());
+        if let (Some(known), Some(present)) = (&known, present)
+            && known != present
+        {
+            self.store
+                .change_identity(user.id, PROVIDER, present)
+                .await?;
+        }
+        Ok(entry)
     }
 
     async fn recheck(
