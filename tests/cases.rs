@@ -47,14 +47,25 @@ fn every_case_ends_as_it_should() {
             spec[field] = case[field].clone();
         }
         let reply = user.upload(spec, &files);
-        let (state, said) = match reply.json()["id"].as_i64() {
+        let id = reply.json()["id"].as_i64();
+        let (state, said) = match id {
             Some(id) => (
                 user.wait(id)["state"].clone(),
                 format!("{}\n{}", user.job(id), user.log(id)),
             ),
             None => (json!("refused"), reply.expect(422).text()),
         };
-        assert_eq!(state, case["state"], "{}: {said}", folder.display());
+        let allowed = case["state"].as_str().unwrap();
+        assert!(
+            allowed.split('|').any(|allowed| state == allowed),
+            "{}: {said}",
+            folder.display()
+        );
+        for part in texts("told") {
+            let job = user.job(id.unwrap());
+            let told = format!("{} {}", job["outcome"], job["notes"]);
+            assert_has(told.to_lowercase(), &part.to_lowercase());
+        }
         texts("expect").for_each(|part| assert_has(said.to_lowercase(), &part.to_lowercase()));
         for part in texts("absent") {
             assert!(

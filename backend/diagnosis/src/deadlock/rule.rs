@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use skep_model::{CommunicatorId, Doing, Needed, Operation, OperationKind};
 
 use crate::mail::{Envelope, Mail};
-use crate::mistakes::disagreement_at;
+use crate::mistakes::blocking_disagreement_at;
 use crate::world::{Rank, World};
 
 /// A rank that has spun this long in a send or a collective has had its chance to finish it by buffering.
@@ -59,6 +59,7 @@ pub(super) fn deadlocked<'a>(
         mail,
         still,
         collectives: HashMap::new(),
+        disputed_bytes: HashMap::new(),
         looks: 0,
     };
     let mut order: Vec<Rank> = rule
@@ -92,6 +93,8 @@ struct Rule<'r, 'a> {
     mail: &'r Mail<'a>,
     still: HashMap<u32, Rank<'a>>,
     collectives: HashMap<(CommunicatorId, u64), Prospect>,
+    /// How much a collective whose members disagree may have to move. Until it has had time for that, it may only be slow.
+    disputed_bytes: HashMap<(CommunicatorId, u64), u64>,
     looks: u64,
 }
 
@@ -139,8 +142,19 @@ impl<'a> Rule<'_, 'a> {
             operation.is_synchronous
                 && !(operation.kind == OperationKind::Collective && ranks.contains(&rank.number()))
         };
-        let is_ripe =
-            |bytes: u64| rank.view.still_cpu_ms >= RIPE_CPU_MS + bytes / SLOWEST_BYTES_PER_MS;
+        let collectives = blockers
+            .iter()
+            .filter(|(operation, _)| operation.kind == OperationKind::Collective);
+        let disputed_bytes = collectives
+            .filter_map(|(operation, _)| {
+                self.disputed_bytes
+                    .get(&(operation.communicator, operation.ordinal))
+            })
+            .fold(0u64, |sum, &bytes| sum.saturating_add(bytes));
+        let is_ripe = |bytes: u64| {
+            rank.view.still_cpu_ms
+                >= RIPE_CPU_MS + bytes.saturating_add(disputed_bytes) / SLOWEST_BYTES_PER_MS
+        };
         let is_stuck = match rank.view.needs? {
             Needed::One => blockers.iter().all(is_certain) || is_ripe(0),
             Needed::All if blockers.iter().any(is_certain) => {
@@ -273,9 +287,11 @@ impl<'a> Rule<'_, 'a> {
         // Members that are in it with other arguments, or in another, will not do their part either.
         if absent.is_empty()
             && !is_any_live
-            && let Some(sides) = disagreement_at(&present, communicator, ordinal)
+            && let Some(sides) = blocking_disagreement_at(&present, communicator, ordinal)
         {
             absent.extend(sides.ranks());
+            self.disputed_bytes
+                .insert((communicator, ordinal), sides.most_bytes);
         }
         match (absent.is_empty(), is_any_live) {
             (true, true) => Prospect::Open,

@@ -14,58 +14,79 @@ pub(crate) struct Sides<'a> {
     /// Who did what, and where.
     sides: Vec<(Vec<Rank<'a>>, String, &'a CallSite)>,
     rule: &'static str,
+    /// The most that one member may have to move before the call ends.
+    pub most_bytes: u64,
 }
 
 type Entry<'a> = (Rank<'a>, &'a CollectiveStep);
 
-fn compare<'a>(entries: &[Entry<'a>]) -> Option<Sides<'a>> {
-    type Aspect = fn(&Entry) -> Vec<String>;
-    let aspects: [(Aspect, &str); 5] = [
-        (
-            |(rank, step)| {
-                Vec::from_iter(
-                    Some(rank.site(step.site).call.clone()).filter(|call| !call.is_empty()),
-                )
-            },
-            "All ranks must call the same collectives in the same order.",
-        ),
-        (
-            |(_, step)| Vec::from_iter(step.root.map(|root| format!("root {root}"))),
-            "All ranks must name the same root.",
-        ),
-        (
-            |(_, step)| Vec::from_iter(step.reduction.clone()),
-            "All ranks must name the same operation.",
-        ),
-        (
-            |(_, step)| step.datatypes.clone(),
-            "What is sent and what is received must have the same type.",
-        ),
-        (
-            |(_, step)| {
-                step.sizes
-                    .iter()
-                    .map(|&bytes| count(bytes, "byte"))
-                    .collect()
-            },
-            "What is sent and what is received must have the same size, which is that of one rank's part.",
-        ),
+/// Something about a collective on which all of its members must agree.
+#[derive(Clone, Copy, PartialEq)]
+enum Aspect {
+    Call,
+    Root,
+    Reduction,
+    Type,
+    Size,
+}
+
+impl Aspect {
+    const ALL: [Self; 5] = [
+        Self::Call,
+        Self::Root,
+        Self::Reduction,
+        Self::Type,
+        Self::Size,
     ];
-    let differs = |(_, (aspect, _)): &(usize, (Aspect, &str))| {
-        entries
-            .iter()
-            .flat_map(aspect)
-            .collect::<BTreeSet<_>>()
-            .len()
-            > 1
+
+    /// These decide which messages the members exchange. A call whose members differ only in its types or
+    /// its reduction gives a wrong result, but it completes.
+    const BLOCKING: [Self; 3] = [Self::Call, Self::Root, Self::Size];
+
+    fn values(self, (rank, step): &Entry) -> Vec<String> {
+        match self {
+            Self::Call => {
+                let call = rank.site(step.site).call.clone();
+                Vec::from_iter(Some(call).filter(|call| !call.is_empty()))
+            }
+            Self::Root => Vec::from_iter(step.root.map(|root| format!("root {root}"))),
+            Self::Reduction => Vec::from_iter(step.reduction.clone()),
+            Self::Type => step.datatypes.clone(),
+            Self::Size => step
+                .sizes
+                .iter()
+                .map(|&bytes| count(bytes, "byte"))
+                .collect(),
+        }
+    }
+
+    fn rule(self) -> &'static str {
+        match self {
+            Self::Call => "All ranks must call the same collectives in the same order.",
+            Self::Root => "All ranks must name the same root.",
+            Self::Reduction => "All ranks must name the same operation.",
+            Self::Type => "What is sent and what is received must have the same type.",
+            Self::Size => {
+                "What is sent and what is received must have the same size, which is that of one rank's part."
+            }
+        }
+    }
+}
+
+/// Finds the first of `aspects` on which the members differ.
+fn compare<'a>(entries: &[Entry<'a>], aspects: &[Aspect]) -> Option<Sides<'a>> {
+    let differs = |aspect: &Aspect| {
+        let values = entries.iter().flat_map(|entry| aspect.values(entry));
+        values.collect::<BTreeSet<_>>().len() > 1
     };
-    let (order, (aspect, rule)) = aspects.into_iter().enumerate().find(differs)?;
+    let aspect = aspects.iter().copied().find(differs)?;
+
     let mut sides: BTreeMap<_, Vec<Rank>> = BTreeMap::new();
     for entry @ &(rank, step) in entries {
         let site = rank.site(step.site);
-        let deed = match &aspect(entry)[..] {
+        let deed = match &aspect.values(entry)[..] {
             [] => continue,
-            _ if order == 0 => site.call.clone(),
+            _ if aspect == Aspect::Call => site.call.clone(),
             [sent, received] => format!("{} to send {sent} and receive {received}", site.call),
             [value, ..] => format!("{} with {value}", site.call),
         };
@@ -76,10 +97,22 @@ fn compare<'a>(entries: &[Entry<'a>]) -> Option<Sides<'a>> {
         .map(|((deed, site), ranks)| (ranks, deed, site))
         .collect();
     sides.sort_by_key(|(ranks, ..)| ranks[0].number());
-    Some(Sides { sides, rule })
+    let sizes = entries
+        .iter()
+        .flat_map(|(_, step)| step.sizes.iter().copied());
+    let most_bytes = sizes
+        .max()
+        .unwrap_or(0)
+        .saturating_mul(entries.len() as u64);
+    Some(Sides {
+        sides,
+        rule: aspect.rule(),
+        most_bytes,
+    })
 }
 
-pub(crate) fn disagreement_at<'a>(
+/// A disagreement that may keep the collective from ever completing.
+pub(crate) fn blocking_disagreement_at<'a>(
     members: &[Rank<'a>],
     communicator: CommunicatorId,
     ordinal: u64,
@@ -93,7 +126,10 @@ pub(crate) fn disagreement_at<'a>(
                 .find(|step| step.ordinal == ordinal)?,
         ))
     };
-    compare(&members.iter().filter_map(entry).collect::<Vec<_>>())
+    compare(
+        &members.iter().filter_map(entry).collect::<Vec<_>>(),
+        &Aspect::BLOCKING,
+    )
 }
 
 /// Each communicator's logs. The oldest communicator comes first.
@@ -121,7 +157,9 @@ pub(crate) fn first_disagreement<'a>(world: &World<'a>) -> Option<Sides<'a>> {
                 .iter()
                 .for_each(|step| steps.entry(step.ordinal).or_default().push((rank, step)));
         }
-        steps.values().find_map(|entries| compare(entries))
+        steps
+            .values()
+            .find_map(|entries| compare(entries, &Aspect::ALL))
     })
 }
 

@@ -5,7 +5,7 @@ mod messages;
 
 use skep_model::Finding;
 
-pub(crate) use collectives::{disagreement_at, first_disagreement};
+pub(crate) use collectives::{blocking_disagreement_at, first_disagreement};
 pub(crate) use messages::truncation;
 
 use crate::mail::Mail;
