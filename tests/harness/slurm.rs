@@ -18,7 +18,7 @@ impl Slurm {
     pub fn start(slots: usize) -> Self {
         Self::start_with(
             &format!("NodeName=n0 NodeAddr=10.77.0.1 CPUs={slots}"),
-            [(0, Command::new("/usr/sbin/slurmd"))],
+            [("n0".to_owned(), Command::new("/usr/sbin/slurmd"))],
         )
     }
 
@@ -27,11 +27,42 @@ impl Slurm {
         let nodes = "NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000\nPartitionName=long Nodes=ALL";
         Self::start_with(
             nodes,
-            [1, 2].map(|host| (host, lan.command_on(host, "/usr/sbin/slurmd"))),
+            [1, 2].map(|host| (format!("n{host}"), lan.command_on(host, "/usr/sbin/slurmd"))),
         )
     }
 
-    fn start_with(nodes: &str, slurmds: impl IntoIterator<Item = (usize, Command)>) -> Self {
+    /// Nodes `bee1` and `bee2`, on which `srun` can start programs of Open MPI. Each knows the other's name.
+    pub fn with_named_nodes(lan: &Lan, cores: u32) -> Self {
+        let nodes = format!(
+            "TmpFS=/dev/shm\nNodeName=bee[1-2] NodeAddr=10.77.0.[11-12] CPUs={cores} RealMemory=4000"
+        );
+        let slurmd = |host| {
+            let mut command = lan.command_on(host, "unshare");
+            let own_files = format!(
+                "hostname bee{host} && mount -t tmpfs none /dev/shm \
+             && printf '127.0.0.1 localhost\\n10.77.0.11 bee1\\n10.77.0.12 bee2\\n' > /dev/shm/hosts \
+             && mount --bind /dev/shm/hosts /etc/hosts && exec /usr/sbin/slurmd \"$@\""
+            );
+            command.args(["--uts", "sh", "-c", &own_files, "slurmd"]);
+            (format!("bee{host}"), command)
+        };
+        Self::start_with(&nodes, [1, 2].map(slurmd))
+    }
+
+    /// Its jobs run as root, on more cores than the machine may have.
+    pub fn environment_for_open_mpi(&self) -> [(&'static str, &'static str); 7] {
+        [
+            ("SLURM_MPI_TYPE", "pmix"),
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+            ("OMPI_MCA_pml", "ob1"),
+            ("OMPI_MCA_btl", "self,tcp"),
+            ("PMIX_MCA_gds", "hash"),
+        ]
+    }
+
+    fn start_with(nodes: &str, slurmds: impl IntoIterator<Item = (String, Command)>) -> Self {
         let mut slurm = Self {
             daemons: Vec::new(),
             folder: tempfile::tempdir().unwrap(),
@@ -70,7 +101,7 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
         wait_until("munge", || slurm.folder.path().join("munge").exists());
         slurm.start_daemon(slurm.command("/usr/sbin/slurmctld -D"));
         for (node, mut slurmd) in slurmds {
-            slurmd.args(["-D", "-N", &format!("n{node}")]);
+            slurmd.args(["-D", "-N", &node]);
             slurm.start_daemon(slurmd);
         }
         wait_until("Slurm's nodes", || {
@@ -80,7 +111,9 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
     }
 
     fn start_daemon(&mut self, mut command: Command) {
-        command.env("SLURM_CONF", self.settings());
+        command
+            .env("SLURM_CONF", self.settings())
+            .current_dir(self.folder.path());
         self.daemons.insert(
             0,
             Daemon::start(

@@ -18,6 +18,27 @@ static ERRORS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
 });
 
+/// Matches a line that only a failing compiler, linker or build tool prints.
+static BUILD_TOOL_FAILED: LazyLock<Regex> = LazyLock::new(|| {
+    let signs = [
+        r"\S+\.(?i:c|cc|cpp|cxx|h|hh|hpp|f|f90):\d+:\d+: (?:fatal )?error: ",
+        r"(?:collect2|cc1|cc1plus|f951|gcc|g\+\+|gfortran): (?i:fatal )?[Ee]rror: ",
+        r"(?:Fatal )?Error: .* at \(1\)",
+        r"make(?:\[\d+\])?: \*\*\* No rule",
+        r"\S*[Mm]akefile\S*:\d+: \*\*\* ",
+        r"CMake Error at ",
+    ];
+    Regex::new(&format!("(?m)^(?:{})", signs.join("|"))).expect("a valid pattern")
+});
+
+/// Finds a build's first error in output that may be any program's. The result follows the word "failed".
+pub fn build_error_among(output: &str) -> Option<String> {
+    if !BUILD_TOOL_FAILED.is_match(output) {
+        return None;
+    }
+    Some(format!("{}.{}", first_error(output)?, advice(output)))
+}
+
 /// `None` if the build succeeded.
 pub fn build_failure(
     node: &NodeName,

@@ -23,7 +23,7 @@ mod thrift;
 mod vigil;
 mod world;
 
-pub use build::{build_failure, build_note};
+pub use build::{build_error_among, build_failure, build_note};
 pub use explain::{Explanation, explain};
 pub use marks::marks;
 pub use probe::{
@@ -35,7 +35,7 @@ pub use record::{
     Circumstances, Detail, Legend, Pulse, RECORD_BYTES, RawSite, read_record, trim_rank,
     trim_to_fit,
 };
-pub use run::{run_outcome, serial_note};
+pub use run::{blame_scripts_build, run_outcome, serial_note};
 pub use scaling::{Run, scaling};
 pub use stack::{Site, own_stack, read_addr2line};
 pub use thrift::thrift_remarks;

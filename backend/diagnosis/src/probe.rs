@@ -115,6 +115,10 @@ impl Marks<'_> {
         self.find("loaded").is_some()
     }
 
+    pub fn has_begun_mpi(&self) -> bool {
+        self.find("init").is_some()
+    }
+
     pub fn has_finalized(&self) -> bool {
         self.find("finalize").is_some()
     }

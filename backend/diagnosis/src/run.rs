@@ -118,6 +118,23 @@ fn limit_reached(
         })
 }
 
+/// A script goes on after its build has failed, and then fails for lack of its program or runs an old one.
+/// In the first case the build's error is put into `outcome`, and otherwise it is returned as a note.
+pub fn blame_scripts_build(
+    outcome: &mut Outcome,
+    results: &[(&NodeName, &TaskResult)],
+) -> Option<String> {
+    let error = results
+        .iter()
+        .find_map(|(_, result)| result.build_error.as_ref())?;
+    let sentence = format!("A build in the script failed{error}");
+    if outcome.cause != Cause::ExitCode {
+        return Some(sentence);
+    }
+    outcome.message = format!("{sentence} {}", outcome.message);
+    None
+}
+
 /// The warning for a program that ran as several copies of itself, and not as one MPI program.
 pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<String> {
     let serial: u64 = results

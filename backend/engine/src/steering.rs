@@ -13,6 +13,7 @@ use crate::{Engine, Error, Result, now, require_admin};
 impl Engine {
     pub(crate) fn cluster(&self, actor: &User) -> Cluster {
         Cluster {
+            mounts: self.settings.mounts.clone(),
             site: self.feeds.outlook().site.clone(),
             user: actor.name.clone(),
             now: now().in_zone(&TimeZone::system()),

@@ -111,6 +111,15 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
     } else {
         old.group
     };
+    let node_memory_mb = if changes.memory_mb.is_some() {
+        None
+    } else {
+        old.node_memory_mb
+    };
+    let mut batch = old.batch;
+    if let Some(batch) = &mut batch {
+        batch.fills_nodes &= changes.ranks.is_none() && new.exclusive;
+    }
     let Plan {
         name,
         ranks,
@@ -135,6 +144,8 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
         depends_on,
         needs,
         group,
+        node_memory_mb,
+        batch,
         ..old
     })
 }

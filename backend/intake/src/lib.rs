@@ -26,7 +26,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mpi, UserName};
+use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mount, Mpi, UserName};
 use skep_scheduler::Site;
 use unicode_normalization::UnicodeNormalization;
 
@@ -159,9 +159,24 @@ pub struct Cluster {
     pub user: UserName,
     /// In the server's zone, which is that of the times in a script.
     pub now: jiff::Zoned,
+    /// The folders that every job sees at the same path.
+    pub mounts: Vec<Mount>,
 }
 
 impl Cluster {
+    /// Whether `path` is an absolute one within a shared mount.
+    fn is_mounted(&self, path: &str) -> bool {
+        let path = std::path::Path::new(path);
+        let leads_up = path
+            .components()
+            .any(|part| part == std::path::Component::ParentDir);
+        !leads_up
+            && self
+                .mounts
+                .iter()
+                .any(|mount| path.starts_with(&mount.path))
+    }
+
     /// The default first. Empty while no node is registered.
     fn mpis(&self) -> Vec<Mpi> {
         Mpi::among(self.site.nodes.iter().map(|node| &node.mpis[..]))

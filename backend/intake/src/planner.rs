@@ -98,7 +98,7 @@ impl<'a> Planner<'a> {
                     &mut self.notes,
                 )?;
                 (
-                    self.script_launch(main, &text, &script)?,
+                    self.script_launch(main, &text, &mut script)?,
                     self.build_for_shell(&text, None)?,
                 )
             }
@@ -134,6 +134,7 @@ impl<'a> Planner<'a> {
         }
 
         terms::drop_foreign(&mut script.spec, self.cluster, &mut self.notes);
+        script.give_way_to(spec);
         let mut asked = script.spec.changed_by(spec.clone());
         if spec.nodes.is_none() {
             asked.nodes = asked
@@ -147,11 +148,15 @@ impl<'a> Planner<'a> {
         let (plan, note) = terms::route(&asked, self.cluster, |queue| {
             let mut plan =
                 request::complete(&asked, queue, self.cluster, default_name, launch.clone())?;
+            plan.node_memory_mb = script.node_memory_mb;
             self.choose_software(&mut plan.needs)?;
             Ok(plan)
         })?;
         self.notes.extend(note);
         let mut plan = Plan { build, ..plan };
+        if script.batch.as_ref().is_some_and(|batch| batch.fills_nodes) {
+            terms::fill_nodes(&mut plan, self.cluster);
+        }
         // Slurm gives the script itself no signal unless the directive says "B:".
         if spec.signal.is_none()
             && let Some(early) = &mut plan.early_signal
@@ -327,7 +332,10 @@ impl<'a> Planner<'a> {
         Ok((Launch::Program(program), line))
     }
 
-    fn script_launch(&mut self, main: &Input, text: &str, script: &Script) -> Result<Launch> {
+    fn script_launch(&mut self, main: &Input, text: &str, script: &mut Script) -> Result<Launch> {
+        let mounted_folder = script
+            .folder
+            .take_if(|folder| self.cluster.is_mounted(folder));
         let root = match script
             .folder
             .as_deref()
@@ -343,7 +351,11 @@ impl<'a> Planner<'a> {
             None if self.main_was_guessed => main.path.parent().to_owned(),
             None => String::new(),
         };
-        let path = main.path.seen_from(self.root.get_or_insert(root));
+        let mut path = main.path.seen_from(self.root.get_or_insert(root));
+        if let (Some(batch), Some(folder)) = (&mut script.batch, mounted_folder) {
+            batch.mounted_folder = Some(folder);
+            path = format!("/job/{}", main.path);
+        }
         let named = text.strip_prefix("#!").and_then(|rest| rest.lines().next());
         let start = match (&script.shell, named) {
             (Some(shell), _) => format!("{} {}", quote(shell), operand(&path)),
@@ -360,7 +372,7 @@ impl<'a> Planner<'a> {
             (None, Some(line))
                 if !matches!(line.trim().rsplit(['/', ' ']).next(), Some("sh" | "bash")) =>
             {
-                quote(&format!("./{path}"))
+                quote(&std::path::Path::new(".").join(&path).to_string_lossy())
             }
             (None, _) => format!("bash {}", operand(&path)),
         };

@@ -46,6 +46,7 @@ pub(crate) fn complete(
         threads: spec.threads.unwrap_or(1),
         time_limit_s: spec.time_limit_s.unwrap_or(default_time_s),
         memory_mb: spec.memory_mb,
+        node_memory_mb: None,
         exclusive: spec.exclusive.unwrap_or(false),
         needs,
         group: terms::group(spec, cluster)?,

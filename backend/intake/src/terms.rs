@@ -189,3 +189,16 @@ pub(crate) fn route(
     );
     Ok((plan, (!queue.default).then_some(note)))
 }
+
+/// Gives a job on whole nodes a rank for each core of the smallest that it may get. If it gets larger
+/// nodes, its launches fill those too.
+pub(crate) fn fill_nodes(plan: &mut Plan, cluster: &Cluster) {
+    let site = &cluster.site;
+    let least_cores = site
+        .nodes_for(&plan.needs)
+        .map(|node| site.nodes[node].cores)
+        .min();
+    let nodes = plan.nodes.unwrap_or(1);
+    plan.nodes = Some(nodes);
+    plan.ranks = nodes * (least_cores.unwrap_or(1) / plan.threads).max(1);
+}

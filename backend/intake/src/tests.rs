@@ -50,6 +50,7 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         ..Site::default()
     };
     Cluster {
+        mounts: Vec::new(),
         site: site.into(),
         user: "ada".parse().unwrap(),
         now: "2027-01-05T13:00+01:00[+01:00]".parse().unwrap(),

@@ -3,8 +3,11 @@
 use skep_model::{Dialect, Host, JobId, Member};
 
 pub(crate) const NODE_FILE: &str = "/run/skep/nodefile";
-/// Launchers that saw these would try that system's own way of starting ranks.
-pub(crate) const PREFIXES: [&str; 2] = ["PBS_", "SLURM_"];
+/// Whether a variable is one of a batch system's. A launcher that saw those would try that system's own way
+/// of starting ranks.
+pub(crate) fn is_variable(name: &str) -> bool {
+    name.starts_with("PBS_") || name.starts_with("SLURM_")
+}
 
 pub(crate) struct Facts<'a> {
     pub id: JobId,
@@ -76,73 +79,43 @@ impl Facts<'_> {
         set(&["SLURM_SUBMIT_DIR"], &self.folder);
         set(
             &["SLURM_JOB_NODELIST", "SLURM_NODELIST"],
-            &self
-                .hosts
-                .iter()
-                .map(|host| host.node.as_str())
-                .collect::<Vec<_>>()
-                .join(","),
+            &node_list(self.hosts),
         );
         set(&["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], &self.hosts.len());
         set(&["SLURM_NTASKS", "SLURM_NPROCS"], &ranks);
         set(&["SLURM_NTASKS_PER_NODE"], &first.ranks);
-        set(&["SLURM_TASKS_PER_NODE"], &self.per_node(1));
-        set(&["SLURM_JOB_CPUS_PER_NODE"], &self.per_node(self.threads));
+        set(
+            &["SLURM_TASKS_PER_NODE"],
+            &per_node(self.hosts, |host| host.ranks),
+        );
+        set(
+            &["SLURM_JOB_CPUS_PER_NODE"],
+            &per_node(self.hosts, |host| host.cores),
+        );
         set(&["SLURM_CPUS_PER_TASK"], &self.threads);
-        set(&["SLURM_CPUS_ON_NODE"], &(here.ranks * self.threads));
+        set(&["SLURM_CPUS_ON_NODE"], &here.cores);
         set(&["SLURM_MEM_PER_NODE"], &self.memory_mb);
         set(&["SLURM_NODEID"], &self.index);
         set(&["SLURMD_NODENAME"], &here.node);
         set(&["SLURM_PROCID", "SLURM_LOCALID"], &0);
         variables
     }
+}
 
-    /// In Slurm's form, `2(x3),1`.
-    fn per_node(&self, each_rank: u32) -> String {
-        let runs = self
-            .hosts
-            .chunk_by(|a, b| a.ranks == b.ranks)
-            .map(|run| match run.len() {
-                1 => (run[0].ranks * each_rank).to_string(),
-                nodes => format!("{}(x{nodes})", run[0].ranks * each_rank),
-            });
-        runs.collect::<Vec<_>>().join(",")
-    }
+pub(crate) fn node_list(hosts: &[Host]) -> String {
+    let names: Vec<&str> = hosts.iter().map(|host| host.node.as_str()).collect();
+    names.join(",")
+}
 
-    /// Fills in Slurm's patterns, such as `%j` and `%4j`.
-    pub fn file_name(&self, pattern: &str) -> String {
-        let mut name = String::new();
-        let mut rest = pattern;
-        while let Some((plain, after)) = rest.split_once('%') {
-            let letter = after.trim_start_matches(|c: char| c.is_ascii_digit());
-            let width = after[..after.len() - letter.len()]
-                .parse()
-                .unwrap_or(0)
-                .min(10);
-            let value = match letter.chars().next() {
-                Some('j' | 'J') => format!("{:0width$}", self.id.0),
-                Some('A') => format!(
-                    "{:0width$}",
-                    self.member.map_or(self.id, |member| member.array).0
-                ),
-                Some('a') => format!("{:0width$}", self.member.map_or(0, |member| member.index)),
-                Some('n' | 't') => format!("{:0width$}", 0),
-                Some('s') => "batch".to_owned(),
-                Some('x') => self.name.replace('/', "_"),
-                Some('u') => self.owner.to_owned(),
-                Some('N') => self.hosts[0].node.to_string(),
-                Some('%') => "%".to_owned(),
-                _ => {
-                    name += &format!("{plain}%");
-                    rest = after;
-                    continue;
-                }
-            };
-            name += &format!("{plain}{value}");
-            rest = &letter[1..];
-        }
-        name + rest
-    }
+/// Writes a number for each node in Slurm's form, such as `2(x3),1`.
+pub(crate) fn per_node(hosts: &[Host], number: impl Fn(&Host) -> u32) -> String {
+    let runs = hosts
+        .chunk_by(|a, b| number(a) == number(b))
+        .map(|run| match run.len() {
+            1 => number(&run[0]).to_string(),
+            nodes => format!("{}(x{nodes})", number(&run[0])),
+        });
+    runs.collect::<Vec<_>>().join(",")
 }
 
 #[cfg(test)]
@@ -150,29 +123,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn patterns_and_counts_are_written_as_slurm_writes_them() {
+    fn counts_are_written_as_slurm_writes_them() {
         let hosts = [2, 2, 2, 1].map(|ranks| Host {
             node: "bee".parse().unwrap(),
             address: [127, 0, 0, 1].into(),
             ranks,
+            cores: ranks,
         });
-        let facts = Facts {
-            id: JobId(42),
-            name: "a/b",
-            owner: "ada",
-            queue: "batch",
-            member: None,
-            hosts: &hosts,
-            index: 0,
-            threads: 1,
-            time_limit_s: 1,
-            memory_mb: 1,
-            folder: "",
-        };
-        assert_eq!(
-            facts.file_name("out/%x-%4j.%N.%u.100%%.%é%"),
-            "out/a_b-0042.bee.ada.100%.%é%"
-        );
-        assert_eq!(facts.per_node(1), "2(x3),1");
+        assert_eq!(per_node(&hosts, |host| host.ranks), "2(x3),1");
     }
 }

@@ -9,8 +9,12 @@ use std::path::Path;
 use skep_model::NodeName;
 use skep_sandbox::{HOME, UID};
 
+use crate::inside::script_errors;
 use crate::mpi::{Installation, shims};
-use crate::{FILE_SERVER, INIT, LAUNCH_COMMANDS, MODULE, RANK, RSH, TRACER, WATCHER};
+use crate::{
+    FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, SCONTROL, TRACER,
+    WATCHER,
+};
 
 /// Our helpers, inside the sandbox.
 pub(crate) const BIN: &str = "/etc/skep/bin";
@@ -75,10 +79,14 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
     .into_iter()
     .try_for_each(|name| write(name, b""))?;
     // As functions, ours win even when a script puts /usr/bin first on its path.
-    let functions = LAUNCH_COMMANDS
+    let ours = LAUNCH_COMMANDS.into_iter().chain([SCONTROL]);
+    let functions: String = ours
         .map(|name| format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n"))
-        .concat();
-    write("skep/bash-functions", format!("{functions}{ML}").as_bytes())?;
+        .collect();
+    write(
+        "skep/bash-functions",
+        (functions + ML + &script_errors::bash_function()).as_bytes(),
+    )?;
     for name in ["ld.so.cache", "localtime"] {
         if let Ok(content) = fs::read(Path::new("/etc").join(name)) {
             write(name, &content)?;
@@ -90,9 +98,19 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         .try_for_each(|(dir, library)| write(&format!("{dir}/probe.so"), library))?;
     keep_own_binary(&etc.join("skep/skep"))?;
     let bin = etc.join("skep/bin");
-    for helper in [INIT, RANK, RSH, FILE_SERVER, WATCHER, TRACER, MODULE]
-        .into_iter()
-        .chain(LAUNCH_COMMANDS)
+    for helper in [
+        INIT,
+        RANK,
+        RSH,
+        FILE_SERVER,
+        WATCHER,
+        TRACER,
+        MODULE,
+        SCONTROL,
+        MISSING_COMMAND,
+    ]
+    .into_iter()
+    .chain(LAUNCH_COMMANDS)
     {
         symlink("../skep", bin.join(helper))?;
     }

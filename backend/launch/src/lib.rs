@@ -14,6 +14,7 @@
 
 mod batch;
 mod build_record;
+mod file_names;
 mod folder;
 mod guard;
 mod image;
@@ -62,6 +63,8 @@ const MOUNT_TRIAL: &str = "skep-mount-trial";
 /// Our stand-ins for what a script expects of a cluster.
 const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
 const MODULE: &str = "module";
+const SCONTROL: &str = "scontrol";
+const MISSING_COMMAND: &str = "skep-not-found";
 
 /// Runs the helper that this process was started as, if it is one. Call it before starting threads.
 pub fn run_helper() -> Option<ExitCode> {
@@ -81,7 +84,9 @@ pub fn run_helper() -> Option<ExitCode> {
         RELAY_TRIAL => relay::trial,
         MODULE => inside::module::main,
         "mpirun" | "mpiexec" => inside::mpirun::main,
-        "srun" => inside::mpirun::srun,
+        "srun" => inside::srun::main,
+        SCONTROL => inside::scontrol::main,
+        MISSING_COMMAND => inside::script_errors::missing_command,
         _ => return None,
     };
     Some(helper().unwrap_or_else(|error| {

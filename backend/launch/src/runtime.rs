@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use skep_model::Host;
 
+use crate::file_names::JobNames;
 use crate::mpi::{Installation, Network};
 
 const FILE: &str = "/run/skep/runtime.json";
@@ -16,6 +17,13 @@ pub(crate) struct Runtime {
     pub hosts: Vec<Host>,
     /// Which of `hosts` this node is.
     pub index: usize,
+    pub job: JobNames,
+    /// The cores of each rank.
+    pub threads: u32,
+    /// Whether the user has said how many threads OpenMP is to start.
+    pub names_its_threads: bool,
+    /// The job has whole nodes and named no number of ranks, so `hosts` have a rank for each core.
+    pub fills_nodes: bool,
     pub network: Network,
     pub mpis: Vec<Installation>,
     /// What every command starts with.

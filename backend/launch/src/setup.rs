@@ -5,10 +5,11 @@ use std::net::Ipv4Addr;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use skep_model::{Host, Launch, Task, Work};
+use skep_model::{Host, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use crate::batch::{Facts, NODE_FILE};
+use crate::file_names::{JobNames, Names};
 use crate::image::{BASH_FUNCTIONS, BIN};
 use crate::inside::file_server::ServedFolder;
 use crate::inside::tracer;
@@ -121,6 +122,7 @@ impl Setup {
                     node: assignment.node.clone(),
                     address: Ipv4Addr::LOCALHOST.into(),
                     ranks: 1,
+                    cores: 1,
                 }],
                 0,
             ),
@@ -133,6 +135,15 @@ impl Setup {
         let runtime = Runtime {
             hosts,
             index,
+            job: JobNames {
+                id: task.id.job,
+                name: String::new(),
+                owner: String::new(),
+                member: None,
+            },
+            threads: 1,
+            names_its_threads: false,
+            fills_nodes: false,
             network,
             mpis: mpis.clone(),
             env: Default::default(),
@@ -220,6 +231,27 @@ impl Setup {
         else {
             return;
         };
+        self.runtime.job = JobNames {
+            id: task.id.job,
+            name: job_name.clone(),
+            owner: owner.clone(),
+            member: *member,
+        };
+        self.runtime.threads = *threads;
+        self.runtime.fills_nodes = batch.as_ref().is_some_and(|batch| batch.fills_nodes);
+        self.runtime.names_its_threads = task.env.contains_key(THREADS_VARIABLE)
+            || batch.as_ref().is_some_and(|batch| batch.names_its_threads)
+            || matches!(launch, Launch::Shell(line) if line.contains(THREADS_VARIABLE));
+
+        let mut hosts = hosts.clone();
+        for host in &mut hosts {
+            // The ranks of an oversubscribed job take turns on its cores, and its steps may do the same.
+            host.cores = host.cores.max(host.ranks * threads);
+            if self.runtime.fills_nodes {
+                host.ranks = host.cores / threads;
+            }
+        }
+        self.runtime.hosts.clone_from(&hosts);
         let ranks_here = hosts[*index].ranks;
         let own_cpus = assignment
             .cpus
@@ -252,7 +284,7 @@ impl Setup {
         // Room for large local arrays, yet endless recursion is still a crash and not a lack of memory.
         self.stack_mb = Some((task.limits.memory_mb / u64::from(ranks_here) / 2).clamp(8, 2048));
         self.set([
-            ("OMP_NUM_THREADS", threads.to_string()),
+            (THREADS_VARIABLE, threads.to_string()),
             ("SKEP_JOB_ID", task.id.job.to_string()),
         ]);
         self.set(member.map(|member| ("SKEP_ARRAY_INDEX", member.index.to_string())));
@@ -293,7 +325,7 @@ impl Setup {
                 queue,
                 member: *member,
                 owner,
-                hosts,
+                hosts: &hosts,
                 index: *index,
                 threads: *threads,
                 time_limit_s,
@@ -302,8 +334,16 @@ impl Setup {
             };
             self.set(facts.environment(batch.dialect));
             self.files.push((NODE_FILE.into(), facts.node_file()));
+            let names = Names {
+                job: &self.runtime.job,
+                node: hosts[0].node.as_str(),
+                task: None,
+            };
             self.copies = [&batch.stdout, &batch.stderr]
-                .map(|pattern| pattern.as_deref().map(|pattern| facts.file_name(pattern)));
+                .map(|pattern| pattern.as_deref().map(|pattern| names.fill(pattern)));
+            if let Some(folder) = &batch.mounted_folder {
+                self.folder.clone_from(folder);
+            }
         }
     }
 

@@ -436,14 +436,13 @@ impl<'a> Supervisor<'a> {
             FromInit::LaunchEnded(_) => {}
 
             FromInit::Note(note) => {
-                let note = note
-                    .chars()
-                    .filter(|c| !c.is_control())
-                    .take(MAX_NOTE_CHARS)
-                    .collect();
+                let note = as_note(&note);
                 if self.seen.notes.len() < MAX_NOTES && !self.seen.notes.contains(&note) {
                     self.seen.notes.push(note);
                 }
+            }
+            FromInit::BuildError(error) => {
+                self.seen.build_error.get_or_insert_with(|| as_note(&error));
             }
             FromInit::RemoteStart(start) => {
                 let elapsed_ms = self.started.elapsed().as_millis() as u64;
@@ -490,6 +489,14 @@ impl<'a> Supervisor<'a> {
             }
         }
     }
+}
+
+/// The job can send any text, so it is cut down to one short line.
+fn as_note(text: &str) -> String {
+    text.chars()
+        .filter(|c| !c.is_control())
+        .take(MAX_NOTE_CHARS)
+        .collect()
 }
 
 /// An init that has just exited is no error: its last messages are still to be read.

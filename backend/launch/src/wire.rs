@@ -60,6 +60,7 @@ pub(crate) enum FromInit {
     LaunchEnded(LaunchEnd),
 
     Note(String),
+    BuildError(String),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     /// What a build has read, as the tracer wrote it.

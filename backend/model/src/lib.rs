@@ -8,6 +8,7 @@ mod array;
 mod event;
 mod file;
 mod finding;
+mod host_list;
 mod job;
 mod left_out;
 mod listing;
@@ -35,6 +36,7 @@ pub use file::{
     SCRATCH_FOLDER, lost_attempt_folder, overlay,
 };
 pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
+pub use host_list::parse_host_list;
 pub use job::{
     Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting,
 };
@@ -49,7 +51,7 @@ pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
-pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, parse_memory_mb};
+pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, THREADS_VARIABLE, parse_memory_mb};
 pub use task::{
     Ending, Endpoint, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit,
     RemoteStart, Report, Task, TaskId, TaskLimits, TaskOwner, TaskResult, Work,

@@ -211,6 +211,9 @@ pub struct Plan {
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
+    /// A Slurm script asks for memory on each node, whatever its ranks there. `memory_mb` is then an estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_memory_mb: Option<u64>,
     pub exclusive: bool,
     pub needs: Needs,
     /// The group that is charged.
@@ -282,6 +285,9 @@ pub enum Dialect {
     Slurm,
 }
 
+/// Tells OpenMP how many threads to start.
+pub const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
+
 /// What a script from another batch system expects of the job around it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch {
@@ -289,6 +295,28 @@ pub struct Batch {
     /// Files that get a copy of its output, with Slurm's `%` patterns. Both may be the same.
     pub stdout: Option<String>,
     pub stderr: Option<String>,
+    /// It starts in this folder of a shared mount, and not among its own files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounted_folder: Option<String>,
+    /// It asks for whole nodes and for no number of ranks, so `mpirun` starts one on each core.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fills_nodes: bool,
+    /// The script mentions [`THREADS_VARIABLE`], so `srun -c` leaves that alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_its_threads: bool,
+}
+
+impl Batch {
+    pub fn new(dialect: Dialect, stdout: Option<String>, stderr: Option<String>) -> Self {
+        Self {
+            dialect,
+            stdout,
+            stderr,
+            mounted_folder: None,
+            fills_nodes: false,
+            names_its_threads: false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -208,6 +208,9 @@ pub struct Host {
     pub node: NodeName,
     pub address: IpAddr,
     pub ranks: u32,
+    /// The cores that the job has there.
+    #[serde(default)]
+    pub cores: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -327,6 +330,9 @@ pub struct TaskResult {
     pub last_launch: Option<LaunchEnd>,
 
     pub notes: Vec<String>,
+    /// The first error of a build that a script ran, such as ` at ring.c:9: expected ';'`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_error: Option<String>,
     pub out_of_memory: bool,
     pub memory_limit_mb: u64,
     pub elapsed_ms: u64,
@@ -352,6 +358,7 @@ impl TaskResult {
             last_launch: None,
 
             notes: Vec::new(),
+            build_error: None,
             out_of_memory: false,
             memory_limit_mb: 0,
             elapsed_ms: 0,

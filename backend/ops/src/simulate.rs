@@ -109,6 +109,7 @@ fn compare(
         claim: &claims[&(job.user, job.group)],
         // Some sites let a job run past what it asked for, and the work of the trace is to stay the same.
         request: Request {
+            node_memory_mb: None,
             ranks: job.cores,
             nodes: None,
             threads: 1,

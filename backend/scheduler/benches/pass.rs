@@ -121,6 +121,7 @@ fn jobs(count: usize, users: usize, random: &mut fastrand::Rng) -> Vec<Job> {
                 .min(random.u32(..14));
         let nodes = (random.usize(..5) == 0).then(|| ranks.div_ceil(16));
         let request = Request {
+            node_memory_mb: None,
             ranks,
             nodes,
             threads: 1,

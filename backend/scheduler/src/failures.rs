@@ -12,6 +12,7 @@ struct Size {
     threads: u32,
     /// `None` for the cores' share.
     rank_memory_mb: Option<f32>,
+    node_memory_mb: Option<u64>,
     time_limit_s: u32,
     exclusive: bool,
 }
@@ -24,6 +25,7 @@ impl From<&Request> for Size {
             threads,
             memory_mb,
             time_limit_s,
+            node_memory_mb,
             exclusive,
         } = request;
         let rank_memory_mb = memory_mb.map(|total| total as f32 / ranks as f32);
@@ -32,6 +34,7 @@ impl From<&Request> for Size {
             nodes: nodes.unwrap_or(0),
             ranks_on_each: nodes.map_or(0, |nodes| ranks / nodes),
             threads,
+            node_memory_mb,
             rank_memory_mb,
             time_limit_s,
             exclusive,
@@ -49,6 +52,7 @@ impl Size {
             && self.exclusive >= other.exclusive
             && self.rank_memory_mb.is_some() == other.rank_memory_mb.is_some()
             && self.rank_memory_mb >= other.rank_memory_mb
+            && self.node_memory_mb == other.node_memory_mb
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Request {
     pub nodes: Option<u32>,
     pub threads: u32,
     pub memory_mb: Option<u64>,
+    /// What it needs on each node, whatever its ranks there. This takes the place of `memory_mb`.
+    pub node_memory_mb: Option<u64>,
     pub time_limit_s: u32,
     pub exclusive: bool,
 }
@@ -47,6 +49,7 @@ impl From<&Plan> for Request {
             threads,
             memory_mb,
             time_limit_s,
+            node_memory_mb,
             exclusive,
             ..
         } = plan;
@@ -57,6 +60,7 @@ impl From<&Plan> for Request {
             memory_mb,
             time_limit_s,
             exclusive,
+            node_memory_mb,
         }
     }
 }

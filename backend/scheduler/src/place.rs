@@ -37,6 +37,7 @@ impl Room {
             return None;
         }
         let memory_mb = match request.memory_mb {
+            _ if let Some(each) = request.node_memory_mb => each,
             Some(total) => total
                 .saturating_mul(share.ranks.into())
                 .div_ceil(request.ranks.into()),
@@ -66,6 +67,9 @@ impl Room {
         }
         // Each inverts the rounding in `offer`.
         let by_memory = match request.memory_mb {
+            _ if let Some(each) = request.node_memory_mb => {
+                (each > self.free.memory_mb).then_some(0)
+            }
             Some(total) => (self.free.memory_mb * u64::from(request.ranks)).checked_div(total),
             None => ((self.free.memory_mb + 1) * u64::from(self.whole.cores) - 1)
                 .checked_div(self.whole.memory_mb * u64::from(request.threads)),

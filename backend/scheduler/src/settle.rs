@@ -79,7 +79,14 @@ pub fn settle(
             Ok,
         )?;
     let Some(slots) = idle(request, &shape) else {
-        // Only named memory can stand in the way here. Bisect for the most that would fit.
+        // Only named memory can stand in the way here.
+        if let Some(each_mb) = request.node_memory_mb {
+            return Err(NeverFits::Size(format!(
+                "{each_mb} MiB of memory on each node is more than the nodes for this job can ever give. Ask for less."
+            )));
+        }
+
+        // Bisect for the most that would fit.
         let asked_mb = request.memory_mb.unwrap_or(0);
         let (mut fits, mut too_much) = (0, asked_mb);
         while too_much - fits > 1 {

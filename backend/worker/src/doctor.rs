@@ -350,6 +350,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
         node: node.name.clone(),
         address: Ipv4Addr::LOCALHOST.into(),
         ranks: 2,
+        cores: 2,
     }];
     let launch = Launch::Shell(line.to_owned());
     let task = Task {

@@ -298,6 +298,7 @@ impl Queue {
             .flat_map(|(_, ended)| ended.result.notes.iter().chain(&ended.collected.notes))
             .cloned()
             .collect();
+        notes.extend(skep_diagnosis::blame_scripts_build(&mut outcome, &results));
         notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
         if let Some(elapsed_ms) = results
             .iter()

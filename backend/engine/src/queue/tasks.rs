@@ -149,6 +149,7 @@ impl Queue {
                     .and_then(|machine| machine.address)
                     .unwrap_or(Ipv4Addr::LOCALHOST.into()),
                 ranks: part.ranks,
+                cores: part.cores,
             };
             task.is_watched = !plan.is_unwatched;
             task.early_signal = plan.early_signal;

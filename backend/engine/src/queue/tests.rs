@@ -46,6 +46,7 @@ pub(super) fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId
     };
     queue.refresh();
     let cluster = skep_intake::Cluster {
+        mounts: Vec::new(),
         site: queue.site.clone(),
         user: "ada".parse().unwrap(),
         now: queue.now.in_zone(&queue.zone),

@@ -182,6 +182,7 @@ message: "Waiting for room: its owner stores more than their quota. Delete some 
 
         self.refresh();
         let cluster = Cluster {
+            mounts: self.settings.mounts.clone(),
             site: self.site.clone(),
             user: job.owner_name.clone(),
             now: self.now.in_zone(&self.zone),

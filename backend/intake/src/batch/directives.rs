@@ -35,7 +35,13 @@ pub(super) fn read(
     let mut lines = text.lines().zip(1..);
     while let Some((line, number)) = lines.next() {
         let place = format!("Line {number} of {path}");
-        let Some(rest) = line.trim().strip_prefix(prefix) else {
+        // Slurm takes an indented directive for a comment, and PBS obeys it.
+        let candidate = if prefix == "#SBATCH" {
+            line.trim_end()
+        } else {
+            line.trim()
+        };
+        let Some(rest) = candidate.strip_prefix(prefix) else {
             has_begun |= !(line.trim().is_empty() || line.trim().starts_with(['#', ':']));
             continue;
         };
@@ -60,9 +66,22 @@ pub(super) fn read(
         }
         let words = shlex::split(&typed)
             .ok_or_else(|| Refusal::Invalid(format!("{place}: a quote is never closed.")))?;
+        if words
+            .iter()
+            .any(|word| ["hetjob", "packjob", ":"].contains(&word.to_lowercase().as_str()))
+            && prefix == "#SBATCH"
+        {
+            return Err(Refusal::Invalid(format!(
+                "{place}: \"hetjob\" asks for a job of several parts, which Skep does not have. Ask for all the ranks at once, and start the parts with \"srun --multi-prog\"."
+            )));
+        }
         // "#PBS directives follow" is a comment.
         if words.first().is_some_and(|word| word.starts_with('-')) {
-            directives.push(Directive { place, words });
+            directives.push(Directive {
+                place,
+                line: Some(number),
+                words,
+            });
         } else if !words.is_empty() {
             notes.push(format!(
                 "{place} does not start with an option, and was taken for a comment."

@@ -3,13 +3,14 @@
 //! What Skep lacks becomes a note, unless ignoring it would change the result. Then it is refused.
 
 mod directives;
+mod lookalikes;
 mod pbs;
 mod slurm;
 #[cfg(test)]
 mod tests;
 mod units;
 
-use skep_model::{Batch, Dialect, Email, FilePath, Invalid, JobSpec, MpiWish};
+use skep_model::{Batch, Dialect, Email, FilePath, Invalid, JobSpec, MpiWish, THREADS_VARIABLE};
 
 use crate::{Cluster, Refusal, Result};
 
@@ -23,6 +24,21 @@ pub(crate) struct Script {
     pub batch: Option<Batch>,
     pub folder: Option<String>,
     pub shell: Option<String>,
+    /// What each node is to have. `spec` has an estimate of the sum.
+    pub node_memory_mb: Option<u64>,
+}
+
+impl Script {
+    /// Forgets what the directives imply about the fields that `spec` gives.
+    pub fn give_way_to(&mut self, spec: &JobSpec) {
+        if spec.memory_mb.is_some() {
+            self.node_memory_mb = None;
+        }
+        if let Some(batch) = &mut self.batch {
+            batch.fills_nodes &=
+                spec.ranks.is_none() && spec.scaling.is_none() && spec.exclusive != Some(false);
+        }
+    }
 }
 
 /// The words of one directive, or of the command line.
@@ -30,10 +46,20 @@ pub(crate) struct Script {
 struct Directive {
     /// For messages: `Line 3 of job.pbs`.
     place: String,
+    /// `None` for the command line.
+    line: Option<usize>,
     words: Vec<String>,
 }
 
 impl Directive {
+    /// Quotes one of its options in a list of several directives' options.
+    fn locate(&self, option: &str) -> String {
+        match self.line {
+            Some(line) => format!("{option} (line {line})"),
+            None => option.to_owned(),
+        }
+    }
+
     fn unreadable(&self, cause: Invalid) -> Refusal {
         self.refusal(cause.0.trim_end_matches('.'))
     }
@@ -52,15 +78,22 @@ pub(crate) fn is_named_like_a_script(path: &FilePath) -> bool {
 
 /// Which system's directives come before the script's first command.
 pub(crate) fn dialect(text: &str) -> Option<Dialect> {
-    let heading = || {
-        text.split(['\n', '\r'])
-            .map(str::trim)
-            .take_while(|line| line.is_empty() || line.starts_with(['#', ':', '-']))
+    let is_heading =
+        |line: &&str| line.trim().is_empty() || line.trim().starts_with(['#', ':', '-']);
+    let heading: Vec<&str> = text.split(['\n', '\r']).take_while(is_heading).collect();
+    let has_indented = |prefix| {
+        heading
+            .iter()
+            .any(|line| line.trim_start().starts_with(prefix))
     };
-    [(Dialect::Slurm, "#SBATCH"), (Dialect::Pbs, "#PBS")]
-        .into_iter()
-        .find(|(_, prefix)| heading().any(|line| line.starts_with(prefix)))
-        .map(|(dialect, _)| dialect)
+
+    if heading.iter().any(|line| line.starts_with("#SBATCH")) {
+        Some(Dialect::Slurm)
+    } else if has_indented("#PBS") {
+        Some(Dialect::Pbs)
+    } else {
+        has_indented("#SBATCH").then_some(Dialect::Slurm)
+    }
 }
 
 /// `qsub` are options that override the directives, and make it a PBS script whatever it has.
@@ -84,10 +117,21 @@ pub(crate) fn read(
         // Its directives come too late to count, and a note will say so.
         (None, None) if has_pbs_lines => Dialect::Pbs,
         (None, None) if has_slurm_lines => Dialect::Slurm,
-        (None, None) => return Ok(Script::default()),
+        (None, None) => {
+            notes.extend(lookalikes::notes(path, text, None));
+            return Ok(Script::default());
+        }
     };
+    let word = if dialect == Dialect::Slurm {
+        "SBATCH"
+    } else {
+        "PBS"
+    };
+    notes.extend(lookalikes::notes(path, text, Some(word)));
+
     let options = qsub.map(|words| Directive {
         place: "qsub".into(),
+        line: None,
         words: words.to_vec(),
     });
     if dialect == Dialect::Slurm {
@@ -96,9 +140,15 @@ pub(crate) fn read(
             cluster,
             notes,
         )?;
-        script.spec = script
-            .spec
-            .changed_by(pbs::read(options.as_slice(), cluster, notes)?.spec);
+        let overrides = pbs::read(options.as_slice(), cluster, notes)?.spec;
+        if overrides.ranks.is_some() {
+            script.spec.nodes = None;
+        }
+        script.give_way_to(&overrides);
+        script.spec = script.spec.changed_by(overrides);
+        if let Some(batch) = &mut script.batch {
+            batch.names_its_threads = text.contains(THREADS_VARIABLE);
+        }
         if qsub.into_iter().flatten().any(|word| {
             ["-o", "-e", "-j"]
                 .iter()
@@ -120,6 +170,7 @@ pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<
     let (options, mut notes) = (
         [Directive {
             place: "qalter".into(),
+            line: None,
             words,
         }],
         Vec::new(),
@@ -172,10 +223,13 @@ fn mail_address(list: &str, notes: &mut Vec<String>) -> Option<Email> {
     address
 }
 
-/// An output file's path within the job. Another site's folders are not here, so only the name is kept.
-fn output_path(given: &str, notes: &mut Vec<String>) -> Option<String> {
+/// An output file's path. Unless it is in a shared mount, another site's folder is not here, so only the name is kept.
+fn output_path(given: &str, cluster: &Cluster, notes: &mut Vec<String>) -> Option<String> {
     if given == "/dev/null" {
         return None;
+    }
+    if cluster.is_mounted(given) {
+        return Some(given.to_owned());
     }
     if given.starts_with(['/', '~', '$']) || given.split('/').any(|part| part == "..") {
         let name = given.rsplit('/').next().unwrap_or(given);

@@ -9,6 +9,10 @@ use super::{Directive, Script, UNSETTLED, mail_address, output_path};
 use crate::{Cluster, Result};
 
 const WITHOUT_A_VALUE: &str = "fhInVxXz";
+/// Resources that are ways of saying one thing. When `qsub` names one, the script's others no longer count.
+const RELATED: [&[&str]; 2] = [&["nodes", "select", "procs", "ncpus"], &["mem", "pmem"]];
+/// These qualify a count of processes, and go when `qsub` gives another count.
+const PER_NODE: [&str; 2] = ["ppn", "tpn"];
 const NO_GPUS: &str = "asks for GPUs, which Skep does not offer";
 
 #[derive(Default)]
@@ -81,7 +85,7 @@ pub(super) fn read(
             path.replace(&format!("${{{name}}}"), value)
                 .replace(&format!("${name}"), value)
         });
-        let path = output_path(&given, notes)?;
+        let path = output_path(&given, cluster, notes)?;
         Some(if path == "." {
             default
         } else if path.is_empty() || path.ends_with('/') {
@@ -95,11 +99,7 @@ pub(super) fn read(
         "eo" => (stderr.clone(), stderr),
         _ => (stdout, stderr),
     };
-    script.batch = Some(Batch {
-        dialect: Dialect::Pbs,
-        stdout,
-        stderr,
-    });
+    script.batch = Some(Batch::new(Dialect::Pbs, stdout, stderr));
     if !ignored.is_empty() {
         notes.push(format!(
             "These PBS options have no meaning here, and were ignored: {}.",
@@ -149,6 +149,18 @@ impl<'a> Reader<'a> {
             'l' => {
                 for resource in value.split(',').filter(|resource| !resource.is_empty()) {
                     let (name, amount) = resource.split_once('=').unwrap_or((resource, ""));
+                    if directive.line.is_none()
+                        && let Some(related) =
+                            RELATED.iter().find(|related| related.contains(&name))
+                    {
+                        let is_replaced = |other: &str| {
+                            related.contains(&other)
+                                || (related.contains(&"nodes") && PER_NODE.contains(&other))
+                        };
+                        self.resources.retain(|other, (_, source)| {
+                            source.line.is_none() || !is_replaced(other)
+                        });
+                    }
                     // One way of counting processes replaces the other.
                     if matches!(name, "nodes" | "select") {
                         self.resources
@@ -210,7 +222,7 @@ impl<'a> Reader<'a> {
             'M' => self.mail_to = Some(value.into()),
             _ => self
                 .ignored
-                .push(format!("-{option} {value}").trim_end().to_owned()),
+                .push(directive.locate(format!("-{option} {value}").trim_end())),
         }
         Ok(())
     }
@@ -237,7 +249,7 @@ impl<'a> Reader<'a> {
                         "\"-W {item}\" copies files between hosts. Upload them with the job instead"
                     )));
                 }
-                _ => self.ignored.push(format!("-W {item}")),
+                _ => self.ignored.push(directive.locate(&format!("-W {item}"))),
             }
         }
         Ok(())
@@ -293,12 +305,21 @@ impl<'a> Reader<'a> {
         let spec = &mut self.script.spec;
         spec.time_limit_s = seconds.map(|seconds| seconds.try_into().unwrap_or(u32::MAX));
         let is_select = selected.is_some();
-        let asked = torque.or(selected).unwrap_or_default();
+        let mut asked = torque.or(selected).unwrap_or_default();
+        // On its own, ncpus asks for that many processors of one node.
+        if let Some(cpus) = ncpus
+            && !is_select
+            && procs.is_none()
+            && asked.nodes <= 1
+        {
+            asked.nodes = 1;
+            asked.ranks = asked.ranks.max(cpus);
+        } else if let Some(cpus) = ncpus {
+            self.ignored.push(format!("-l ncpus={cpus}"));
+        }
         let ranks = match ppn {
             Some(ppn) => asked.nodes.max(1).saturating_mul(ppn),
-            None => asked
-                .ranks
-                .saturating_add(procs.or(ncpus.filter(|_| asked.ranks == 0)).unwrap_or(0)),
+            None => asked.ranks.saturating_add(procs.unwrap_or(0)),
         };
         spec.ranks = Some(ranks).filter(|&ranks| ranks > 0);
         spec.threads = asked.threads;
@@ -348,9 +369,9 @@ impl<'a> Reader<'a> {
         }
         self.ignored.extend(asked.ignored);
         self.ignored.extend(
-            self.resources
-                .iter()
-                .map(|(name, (amount, _))| format!("-l {name}={amount}")),
+            self.resources.iter().map(|(name, (amount, directive))| {
+                directive.locate(&format!("-l {name}={amount}"))
+            }),
         );
         Ok(())
     }

@@ -7,7 +7,7 @@ use skep_model::{
     parse_time, words,
 };
 
-use super::units::{count, host_list, mebibytes, size, slurm_time};
+use super::units::{count, mebibytes, size, slurm_time};
 use super::{Directive, Script, UNSETTLED, mail_address, output_path};
 use crate::request::MAX_TIME_LIMIT_S;
 use crate::{Cluster, Result};
@@ -70,7 +70,7 @@ fn full_name(given: &str) -> &str {
     }
 }
 
-/// By long name. The last of each wins.
+/// The options by their long names. The last of each wins, except that kinds of mail add up.
 struct Options<'a>(BTreeMap<String, (String, &'a Directive)>);
 
 impl<'a> Options<'a> {
@@ -110,10 +110,14 @@ impl<'a> Options<'a> {
                         .next_if(|next| !next.starts_with('-'))
                         .map(String::as_str)
                 });
-                options.insert(
-                    name.to_owned(),
-                    (value.unwrap_or_default().to_owned(), directive),
-                );
+                let mut value = value.unwrap_or_default().to_owned();
+                if name == "mail-type"
+                    && !value.eq_ignore_ascii_case("none")
+                    && let Some((earlier, _)) = options.get(name)
+                {
+                    value = format!("{earlier},{value}");
+                }
+                options.insert(name.to_owned(), (value, directive));
             }
         }
         Ok(Self(options))
@@ -168,7 +172,11 @@ impl<'a> Options<'a> {
             group: self.text("account")?,
             reservation: self.text("reservation")?,
             labels: labels.map(|list| list.split(['&', ',']).map(Into::into).collect()),
-            hosts: self.take("nodelist", "a list such as bee[01-04]", host_list)?,
+            hosts: self.take(
+                "nodelist",
+                "a list such as bee[01-04]",
+                skep_model::parse_host_list,
+            )?,
             exclusive: self.0.remove("exclusive").map(|_| true),
             hold: self.0.remove("hold").map(|_| true),
             requeue: self
@@ -290,14 +298,28 @@ pub(super) fn read(
         .zip(spec.ranks)
         .map(|(each, ranks)| ranks.div_ceil(each)));
 
+    let fills_nodes = spec.exclusive == Some(true) && tasks.or(per_node).is_none();
+
     let memory = |text: &str| size(text, 1 << 20);
     let (per_node, per_cpu) = (
         options.take("mem", "a size such as 4G", memory)?,
         options.take("mem-per-cpu", "a size such as 500M", memory)?,
     );
     let cpus = u64::from(spec.ranks.unwrap_or(1)) * u64::from(spec.threads.unwrap_or(1));
+    let largest_node = cluster
+        .site
+        .nodes
+        .iter()
+        .map(|node| u64::from(node.cores))
+        .max();
+    let fewest_nodes = largest_node.map_or(1, |cores| {
+        cpus.div_ceil(cores.max(1))
+            .min(cluster.site.nodes.len() as u64)
+    });
+    let node_count = spec.nodes.map_or(fewest_nodes, u64::from);
+    script.node_memory_mb = per_node.filter(|&bytes| bytes > 0).map(mebibytes);
     let total = per_node
-        .map(|each| each.saturating_mul(spec.nodes.unwrap_or(1).into()))
+        .map(|each| each.saturating_mul(node_count))
         .or(per_cpu.map(|each| each.saturating_mul(cpus)));
     spec.memory_mb = total.filter(|&bytes| bytes > 0).map(mebibytes);
     if total == Some(0) {
@@ -310,20 +332,20 @@ pub(super) fn read(
         &options
             .text("output")?
             .unwrap_or(format!("slurm-{UNSETTLED}.out")),
+        cluster,
         notes,
     );
     let stderr = options
         .text("error")?
-        .map_or(stdout.clone(), |path| output_path(&path, notes));
+        .map_or(stdout.clone(), |path| output_path(&path, cluster, notes));
     script.batch = Some(Batch {
-        dialect: Dialect::Slurm,
-        stdout,
-        stderr,
+        fills_nodes,
+        ..Batch::new(Dialect::Slurm, stdout, stderr)
     });
     let ignored: Vec<String> = options
         .0
         .iter()
-        .map(|(name, (value, _))| shown(name, value))
+        .map(|(name, (value, directive))| directive.locate(&shown(name, value)))
         .collect();
     if !ignored.is_empty() {
         notes.push(format!(

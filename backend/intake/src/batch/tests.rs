@@ -95,10 +95,10 @@ fn both_systems_say_where_and_when_a_job_may_run() {
         );
     }
     assert_eq!(
-        super::units::host_list("n[08-10,3]a,m").unwrap(),
+        skep_model::parse_host_list("n[08-10,3]a,m").unwrap(),
         ["n08a", "n09a", "n10a", "n3a", "m"]
     );
-    assert_eq!(super::units::host_list("n[1-99999999999]"), None);
+    assert_eq!(skep_model::parse_host_list("n[1-99999999999]"), None);
 }
 
 #[test]
@@ -172,13 +172,13 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
         script("#PBS -p 5 -l nodes=1:fast,vmem=1gb")
             .unwrap()
             .1
-            .ends_with("ignored: -p 5, -l vmem=1gb.")
+            .ends_with("ignored: -p 5 (line 1), -l vmem=1gb (line 1).")
     );
     assert!(
         script("#SBATCH --nice=5 -C a|b --gpus=0")
             .unwrap()
             .1
-            .ends_with("ignored: --constraint=a|b, --gpus=0, --nice=5.")
+            .ends_with("ignored: --constraint=a|b (line 1), --gpus=0 (line 1), --nice=5 (line 1).")
     );
     assert!(
         script("echo\n#SBATCH -n 2")
@@ -236,4 +236,99 @@ proptest! {
             prop_assert!(refusal.starts_with("Line 1 of job: "), "{}", refusal);
         }
     }
+}
+
+#[test]
+fn a_line_that_only_looks_like_a_directive_is_named() {
+    let lines = [
+        "#sbatch -n 4",
+        "#SBACTH -n 4",
+        " #SBATCH -n 4",
+        "# SBATCH -n 4",
+        "#!SBATCH --time=5",
+        "#PBS -l nodes=4",
+        "#BSUB -n 4",
+        "#$ -pe mpi 4",
+    ];
+    for line in lines {
+        let (read, notes) = script(&format!("#SBATCH -n 2\n{line}\ntrue")).unwrap();
+        assert_eq!(read.spec.ranks, Some(2));
+        assert!(notes.contains("line 2"), "{line}: {notes}");
+    }
+    assert!(
+        script("#!/bin/sh\n#pbs -l nodes=2")
+            .unwrap()
+            .1
+            .contains("line 2")
+    );
+}
+
+#[test]
+fn comments_and_directives_that_are_turned_off_get_no_note() {
+    for line in [
+        "##SBATCH -n 4",
+        "# #SBATCH -n 4",
+        "# sbatch --hold job.sh",
+        "# batch - of four",
+        "# $ -5",
+        "# PBS is the old system",
+    ] {
+        assert_eq!(
+            script(&format!("#SBATCH -n 2\n{line}")).unwrap().1,
+            "",
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn kinds_of_mail_add_up() {
+    use skep_model::MailEvent::{Begin, End};
+    let spec = script("#SBATCH --mail-type=BEGIN\n#SBATCH --mail-type=end")
+        .unwrap()
+        .0
+        .spec;
+    assert_eq!(spec.mail, Some(vec![Begin, End]));
+}
+
+#[test]
+fn a_job_of_several_parts_is_refused() {
+    let refusal = script("#SBATCH -n 1\n#SBATCH hetjob\n#SBATCH -n 4").unwrap_err();
+    assert!(
+        refusal.starts_with("Line 2 of job: \"hetjob\""),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn ncpus_are_on_one_node() {
+    assert_eq!(request("#PBS -l ncpus=4")[..2], [1, 4]);
+    assert_eq!(request("#PBS -l nodes=1,ncpus=4")[..2], [1, 4]);
+}
+
+#[test]
+fn qsubs_resources_replace_the_scripts_related_ones() {
+    let with = |text: &str, resources: &str| {
+        let options = ["-l".to_owned(), resources.to_owned()];
+        let cluster = crate::tests::cluster(4);
+        let spec = read(
+            &"job".parse().unwrap(),
+            text,
+            Some(&options),
+            &cluster,
+            &mut Vec::new(),
+        )
+        .unwrap()
+        .spec;
+        (spec.nodes, spec.ranks, spec.memory_mb)
+    };
+    assert_eq!(
+        with("#PBS -l nodes=2:ppn=4,mem=1gb", "procs=3"),
+        (None, Some(3), Some(1024))
+    );
+    assert_eq!(
+        with("#PBS -l procs=8,tpn=2,mem=1gb", "nodes=1:ppn=2,pmem=100mb"),
+        (Some(1), Some(2), Some(200))
+    );
+    assert_eq!(with("#SBATCH -N 2", "procs=3"), (None, Some(3), None));
 }

@@ -52,33 +52,6 @@ pub(super) fn pbs_date(text: &str, now: &jiff::Zoned) -> Option<skep_model::Time
     Some((&given.checked_add(step).ok()?).into())
 }
 
-/// Slurm's list of nodes, such as `bee[01-03,7],wasp`.
-pub(super) fn host_list(text: &str) -> Option<Vec<String>> {
-    const MOST: usize = 10_000;
-    let (mut hosts, mut is_within) = (Vec::new(), false);
-    let items = text.split(|c| {
-        is_within ^= matches!(c, '[' | ']');
-        c == ',' && !is_within
-    });
-    for item in items {
-        let Some((before, rest)) = item.split_once('[') else {
-            hosts.push(item.to_owned());
-            continue;
-        };
-        let (ranges, after) = rest.split_once(']')?;
-        for range in ranges.split(',') {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let (width, room) = (first.len().min(20), MOST.checked_sub(hosts.len())?);
-            hosts.extend(
-                (number(first)?..=number(last)?)
-                    .take(room + 1)
-                    .map(|at| format!("{before}{at:0width$}{after}")),
-            );
-        }
-    }
-    (1..=MOST).contains(&hosts.len()).then_some(hosts)
-}
-
 /// `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, in seconds, rounded up to a minute as Slurm does.
 pub(super) fn slurm_time(text: &str) -> Option<u64> {
     let fields: Vec<&str> = text

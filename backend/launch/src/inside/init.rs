@@ -16,12 +16,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use rustix::process::{DumpableBehavior, Pid, Signal};
 use skep_model::{Chunk, Endpoint, Exit, RemoteExit, RemoteStart, SignalTarget, Stream};
-use skep_sandbox::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR};
+use skep_sandbox::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use super::capture::Capture;
 use super::leavings::leavings;
 use super::memory_watch::MemoryWatch;
+use super::missing_input::{self, MissingInput};
 use super::refused_writes::RefusedWrites;
+use super::script_errors::{self, BuildErrors};
 use super::watcher::WatcherLink;
 use super::{Call, Line, SOCKET, file_server, plain, processes, tracer};
 use crate::mpi::{settings, without_noise};
@@ -77,6 +79,8 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                 .then(WatcherLink::listen)
                 .transpose()?,
             refused_writes: RefusedWrites::new(setup.runtime.has_scratch),
+            missing_input: MissingInput::new()?,
+            build_errors: BuildErrors::default(),
             memory: setup.watched_memory_mb.map(MemoryWatch::new),
             setup,
             file_server: None,
@@ -128,6 +132,8 @@ struct Init<'a> {
     setup: Setup,
     file_server: Option<Endpoint>,
     refused_writes: RefusedWrites,
+    missing_input: MissingInput,
+    build_errors: BuildErrors,
     memory: Option<MemoryWatch>,
     callers: Vec<Line>,
     captures: Vec<Capture>,
@@ -248,7 +254,14 @@ impl Init<'_> {
                 .filter(|chunk| chunk.rank.is_some() || !only_ranks)
                 .filter_map(without_noise);
             for chunk in chunks {
-                for note in self.refused_writes.notes_on_output(&chunk.text) {
+                let mut notes = self.refused_writes.notes_on_output(&chunk.text);
+                if runtime.program.is_none() && !self.setup.is_build {
+                    notes.extend(script_errors::notes_on_output(&chunk.text));
+                    if let Some(error) = self.build_errors.read(&chunk.text) {
+                        self.supervisor.send(&FromInit::BuildError(error))?;
+                    }
+                }
+                for note in notes {
                     self.supervisor.send(&FromInit::Note(note))?;
                 }
                 self.supervisor.send(&FromInit::Output(chunk))?;
@@ -278,33 +291,41 @@ impl Init<'_> {
             )?;
             self.forward_output(&ready)?;
         }
+        for note in self.missing_input.notes() {
+            self.supervisor.send(&FromInit::Note(note))?;
+        }
         Ok(())
     }
 
-    /// An earlier job was to write the standard input, or has deleted it. That is the job's own failure,
-    /// and must not count as the node's.
-    fn fail_if_stdin_is_missing(&mut self) -> io::Result<()> {
+    /// An earlier job may have failed to write the standard input, or a script may name a folder that a
+    /// mount does not have. That is the job's own failure, and must not count as the node's.
+    fn fail_if_files_are_missing(&mut self) -> io::Result<()> {
         let setup = &mut self.setup;
         if setup.command.is_none() {
             return Ok(());
         }
-        let Some(path) = setup
+        let is_mounted = !Path::new(&setup.folder).starts_with(WORK_DIR);
+        let cause = if let Some(path) = setup
             .runtime
             .stdin
             .take_if(|path| !Path::new(path).is_file())
-        else {
+        {
+            format!("the job has no file \"{path}\" for its standard input")
+        } else if is_mounted && std::env::set_current_dir(&setup.folder).is_err() {
+            let folder = std::mem::replace(&mut setup.folder, WORK_DIR.into());
+            format!("the script asks to start in {folder}, and there is no such folder")
+        } else {
             return Ok(());
         };
         setup.command = Some(vec!["false".into()]);
         setup.line = None;
-        let note = format!(
-            "Nothing was run, because the job has no file \"{path}\" for its standard input."
-        );
-        self.supervisor.send(&FromInit::Note(note))
+        self.supervisor.send(&FromInit::Note(format!(
+            "Nothing was run, because {cause}."
+        )))
     }
 
     fn begin(&mut self) -> anyhow::Result<()> {
-        self.fail_if_stdin_is_missing()?;
+        self.fail_if_files_are_missing()?;
         let Setup {
             runtime,
             files,
@@ -336,13 +357,11 @@ impl Init<'_> {
         }
         fs::create_dir_all(folder)?;
         std::env::set_current_dir(folder)?;
-        let stdin = File::open(
-            runtime
-                .stdin
-                .as_deref()
-                .filter(|_| runtime.program.is_none())
-                .unwrap_or("/dev/null"),
-        )?;
+        let stdin = match &runtime.stdin {
+            _ if runtime.program.is_some() || self.setup.is_build => File::open("/dev/null")?,
+            Some(path) => File::open(path)?,
+            None => missing_input::for_job()?,
+        };
         let open = |path: &String| {
             fs::create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")))?;
             File::create(path).and_then(|_| File::options().append(true).open(path))
@@ -553,6 +572,10 @@ impl Init<'_> {
             Call::LaunchEnded(end) => self.pass_on(caller, &FromInit::LaunchEnded(end))?,
 
             Call::Note(note) => self.pass_on(caller, &FromInit::Note(note))?,
+            Call::ShellError(message) => match script_errors::notes_on_output(&message).pop() {
+                Some(note) => self.pass_on(caller, &FromInit::Note(note))?,
+                None => caller.answer(0),
+            },
             Call::WriteRefused(path) => match self.refused_writes.note_on(&path) {
                 Some(note) => self.pass_on(caller, &FromInit::Note(note))?,
                 None => caller.answer(0),

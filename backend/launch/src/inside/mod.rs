@@ -6,6 +6,7 @@ pub(crate) mod init;
 mod leavings;
 mod locate;
 mod memory_watch;
+mod missing_input;
 pub(crate) mod module;
 pub(crate) mod mpirun;
 mod plain;
@@ -13,7 +14,10 @@ mod processes;
 pub(crate) mod rank;
 mod refused_writes;
 pub(crate) mod rsh;
-mod srun;
+pub(crate) mod scontrol;
+pub(crate) mod script_errors;
+mod shell_state;
+pub(crate) mod srun;
 
 pub(crate) mod tracer;
 pub(crate) mod watcher;
@@ -42,6 +46,8 @@ enum Call {
     LaunchEnded(LaunchEnd),
 
     Note(String),
+    /// A message of the shell, which the script may have kept out of its output.
+    ShellError(String),
     /// A rank could not write to this path, which is outside the job's folders.
     WriteRefused(String),
     /// Answered with the command's exit code.
@@ -49,6 +55,14 @@ enum Call {
         node: String,
         line: String,
     },
+}
+
+/// The arguments of this helper.
+fn arguments() -> Vec<String> {
+    std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect()
 }
 
 /// Adds a sentence to the job's notes. The job goes on whether or not that works.

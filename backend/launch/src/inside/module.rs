@@ -4,17 +4,14 @@ use std::process::ExitCode;
 
 use skep_model::MpiWish;
 
-use super::note;
+use super::{arguments, note};
 use crate::mpi::settings;
 use crate::runtime::Runtime;
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let runtime = Runtime::load()?;
-    let words: Vec<String> = std::env::args_os()
-        .skip(1)
-        .map(|word| word.to_string_lossy().into_owned())
-        .filter(|word| !word.starts_with('-'))
-        .collect();
+    let mut words = arguments();
+    words.retain(|word| !word.starts_with('-'));
     let wanted = match words
         .split_first()
         .map(|(verb, rest)| (verb.as_str(), rest))

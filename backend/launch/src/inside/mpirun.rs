@@ -1,8 +1,9 @@
-//! `mpirun`, `mpiexec` and `srun`, as a job sees them.
+//! `mpirun` and `mpiexec`, as a job sees them.
 //!
 //! They call the selected MPI's own launcher. In a shell line they also report how the launch
 //! ended, since the line's own exit code may hide that.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
@@ -10,13 +11,13 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+
 use skep_model::LaunchEnd;
 use skep_sandbox::WORK_DIR;
 
-use super::srun::Step;
+use super::shell_state::ShellState;
 
-use super::{Call, Line, note};
+use super::{Call, Line, arguments, missing_input, note};
 use crate::batch;
 use crate::mpi::{self, Installation, Kind, options, settings};
 use crate::runtime::{LAUNCH_VARIABLE, Runtime};
@@ -24,61 +25,40 @@ use crate::runtime::{LAUNCH_VARIABLE, Runtime};
 /// Where rank 0 finds this launch's input. Hydra's own forwarding fails on a few megabytes.
 pub(super) const STDIN_VARIABLE: &str = "SKEP_STDIN";
 
-fn words() -> Vec<String> {
-    std::env::args_os()
-        .skip(1)
-        .map(|word| word.to_string_lossy().into_owned())
+/// Its value when the job was given no input.
+pub(super) const NO_INPUT: &str = "missing";
+
+pub(super) type Environment = BTreeMap<String, String>;
+
+pub(super) fn own_environment() -> Environment {
+    let variables = std::env::vars_os();
+    variables
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect()
 }
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
-    reported(|runtime, launch| launch_ranks(runtime, launch, &words(), Vec::new()))
-}
-
-pub(crate) fn srun() -> anyhow::Result<ExitCode> {
-    reported(|runtime, launch| {
-        let mut step = Step::read(&words())?;
-        let _cores = step.place(&runtime.hosts)?;
-        step.notes.into_iter().for_each(note);
-        step.folder
-            .map(std::env::set_current_dir)
-            .transpose()
-            .context("changing to its folder")?;
-        redirect(runtime, step.files).context("opening its files")?;
-        launch_ranks(
-            runtime,
-            launch,
-            &[step.options, step.program].concat(),
-            step.env,
-        )
-    })
-}
-
-fn redirect(
-    runtime: &Runtime,
-    [input, output, errors]: [Option<String>; 3],
-) -> std::io::Result<()> {
-    let create = |pattern: &String| {
-        let id = runtime.env.get("SKEP_JOB_ID").map_or("", String::as_str);
-        let path = pattern.replace("%j", id).replace("%J", id);
-        if path.contains('%') {
-            note(format!(
-                "All the ranks of that srun wrote to one file, \"{path}\"."
-            ));
+    let words = arguments();
+    reported(|runtime, number| {
+        let program = match runtime.program {
+            Some(ref program) => program.first().cloned(),
+            None => options::mpirun(&words, Kind::Mpich, &[]).program,
+        };
+        let launch = Launch {
+            number,
+            words,
+            program: program.clone(),
+            environment: own_environment(),
+            passes_input: true,
+            stdout: None,
+            stderr: None,
+        };
+        let code = launch.run(runtime)?;
+        if let Some(program) = program.filter(|program| code != 0 && !program.is_empty()) {
+            note_if_missing(&program);
         }
-        File::create(&path).and_then(|_| File::options().append(true).open(path))
-    };
-    input
-        .filter(|path| !["all", "none", "0"].contains(&&**path))
-        .map(|path| std::io::Result::Ok(dup2_stdin(File::open(path)?)?))
-        .transpose()?;
-    output
-        .iter()
-        .try_for_each(|path| std::io::Result::Ok(dup2_stdout(create(path)?)?))?;
-    errors
-        .or(output)
-        .iter()
-        .try_for_each(|path| Ok(dup2_stderr(create(path)?)?))
+        Ok(code)
+    })
 }
 
 /// Selects an MPI that `program` can run under, if the selected one is of another family.
@@ -119,21 +99,20 @@ fn warn_if_elsewhere(runtime: &Runtime) {
     }
 }
 
-fn reported(run: impl FnOnce(&Runtime, u64) -> anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
+/// Runs a launch under a new number, and tells init how it ended.
+pub(super) fn reported(
+    run: impl FnOnce(&Runtime, u64) -> anyhow::Result<i32>,
+) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::load()?;
     let launch = SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as u64;
     let result = run(&runtime, launch);
-    // "mpirun --version" launches nothing, and must not count as the last launch.
-    if !is_question(&words()) {
-        Line::to_init()?.ask(&Call::LaunchEnded(LaunchEnd {
-            launch,
-            code: *result.as_ref().unwrap_or(&1),
-        }))?;
-    }
+    let code = *result.as_ref().unwrap_or(&1);
+    Line::to_init()?.ask(&Call::LaunchEnded(LaunchEnd { launch, code }))?;
     Ok(ExitCode::from(result? as u8))
 }
 
-fn is_question(words: &[String]) -> bool {
+/// A line such as `mpirun --version` launches nothing.
+pub(super) fn is_question(words: &[String]) -> bool {
     matches!(words, [only] if only.starts_with('-'))
 }
 
@@ -164,88 +143,117 @@ fn launcher(runtime: &Runtime, mpi: &Installation) -> Command {
     command
 }
 
-fn launch_ranks(
-    runtime: &Runtime,
-    launch: u64,
-    words: &[String],
-    env: Vec<(String, String)>,
-) -> anyhow::Result<i32> {
-    let program = runtime.program.as_ref().map_or_else(
-        || options::mpirun(words, Kind::Mpich, &[]).program,
-        |words| words.first().cloned(),
-    );
-    let mpi = select_for(runtime, program.as_deref())?;
-    if is_question(words) {
-        return Err(Command::new(mpi.command("mpirun"))
-            .args(words)
-            .exec()
-            .into());
-    }
-    let mut command = launcher(runtime, mpi);
-    if runtime.program.is_some() {
-        return Err(command.args(words).exec().into());
-    }
-
-    let line = options::mpirun(words, mpi.kind(), &runtime.hosts);
-    line.notes.into_iter().for_each(note);
-    warn_if_elsewhere(runtime);
-    let mut forwarded = Vec::new();
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    for (name, value) in variables
-        .chain(env)
-        .chain(line.env)
-        .chain([(LAUNCH_VARIABLE.to_owned(), launch.to_string())])
-    {
-        // Each rank's wrapper puts back its own node's.
-        if batch::PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
-            && runtime.env.get(&name) == Some(&value)
-        {
-            command.env_remove(name);
-        } else if runtime.env.get(&name) != Some(&value)
-            && !["_", "PWD", "SHLVL"].contains(&&*name)
-            && !name.starts_with("BASH_FUNC_")
-        {
-            command.env(&name, value);
-            forwarded.push(name);
-        }
-    }
-    if mpi.kind() == Kind::Mpich {
-        command
-            .env(STDIN_VARIABLE, format!("/proc/{}/fd/0", std::process::id()))
-            .stdin(Stdio::null());
-    } else {
-        command.envs(settings::wrapper_environment());
-    }
-    // Open MPI forwards a script's exports only when it is asked to, and for one program at a time.
-    let exports = || {
-        forwarded
-            .iter()
-            .flat_map(|name| ["-x", name])
-            .filter(|_| mpi.kind() != Kind::Mpich)
-    };
-    command.args(exports());
-    for word in &line.args {
-        command.arg(word);
-        if word == ":" {
-            command.args(exports());
-        }
-    }
-
-    let status = command.status().context("starting MPI's launcher")?;
-    if let Some(program) = line
-        .program
-        .filter(|program| !status.success() && find(program).is_none())
-    {
+pub(super) fn note_if_missing(program: &str) {
+    if find(program).is_none() {
         note(format!(
             "The program \"{program}\" was not found. Upload it or its source with the script, or have the script build it."
         ));
     }
+}
 
-    Ok(status
-        .code()
-        .or(status.signal().map(|signal| 128 + signal))
-        .unwrap_or(1))
+/// One call of the selected MPI's launcher.
+pub(super) struct Launch {
+    pub number: u64,
+    /// The options and the program, as any site's `mpirun` would take them.
+    pub words: Vec<String>,
+    /// The program whose libraries decide which MPI is used.
+    pub program: Option<String>,
+    /// The variables that the ranks are to have.
+    pub environment: Environment,
+    /// Whether rank 0 gets this process's standard input.
+    pub passes_input: bool,
+    pub stdout: Option<File>,
+    pub stderr: Option<File>,
+}
+
+impl Launch {
+    /// Returns the launcher's exit code. Where nothing is left to do afterwards, this process becomes the launcher.
+    pub fn run(mut self, runtime: &Runtime) -> anyhow::Result<i32> {
+        let mpi = select_for(runtime, self.program.as_deref())?;
+        if is_question(&self.words) {
+            return Err(Command::new(mpi.command("mpirun"))
+                .args(&self.words)
+                .exec()
+                .into());
+        }
+        let mut command = launcher(runtime, mpi);
+        if runtime.program.is_some() {
+            return Err(command.args(&self.words).exec().into());
+        }
+
+        let line = options::mpirun(&self.words, mpi.kind(), &runtime.hosts);
+        line.notes.into_iter().for_each(note);
+        warn_if_elsewhere(runtime);
+        self.environment.extend(line.env);
+        self.environment
+            .insert(LAUNCH_VARIABLE.into(), self.number.to_string());
+        self.connect_input(&mut command, mpi);
+        command.stdout(self.stdout.map_or_else(Stdio::inherit, Stdio::from));
+        command.stderr(self.stderr.map_or_else(Stdio::inherit, Stdio::from));
+
+        let forwarded = set_environment(&mut command, runtime, self.environment);
+        let mut exports = Vec::new();
+        if mpi.kind() != Kind::Mpich {
+            command.envs(settings::wrapper_environment());
+            // Open MPI forwards a script's variables only when it is asked to, and for one program at a time.
+            exports.extend(forwarded.iter().flat_map(|name| ["-x", name]));
+        }
+        command.args(&exports);
+        for word in &line.args {
+            command.arg(word);
+            if word == ":" {
+                command.args(&exports);
+            }
+        }
+
+        let status = command.status().context("starting MPI's launcher")?;
+        Ok(status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(1))
+    }
+
+    fn connect_input(&mut self, command: &mut Command, mpi: &Installation) {
+        let source = match mpi.kind() {
+            _ if !self.passes_input => None,
+            // The launcher would read it, whether or not a rank does.
+            _ if missing_input::is_stdin() => Some(NO_INPUT.to_owned()),
+            Kind::Mpich => Some(format!("/proc/{}/fd/0", std::process::id())),
+            Kind::OpenMpi4 | Kind::OpenMpi5 => return,
+        };
+        command.stdin(Stdio::null());
+        self.environment
+            .extend(source.map(|source| (STDIN_VARIABLE.to_owned(), source)));
+    }
+}
+
+/// Gives the launcher the ranks' variables. Returns the names of those that the other nodes do not have yet.
+fn set_environment(
+    command: &mut Command,
+    runtime: &Runtime,
+    mut environment: Environment,
+) -> Vec<String> {
+    for name in own_environment().into_keys() {
+        if !environment.contains_key(&name) || ShellState::is_function(&name) {
+            command.env_remove(name);
+        }
+    }
+    ShellState::pack(&mut environment, runtime);
+
+    let mut forwarded = Vec::new();
+    for (name, value) in environment {
+        let is_changed = runtime.env.get(&name) != Some(&value);
+        if !is_changed && batch::is_variable(&name) {
+            // Each rank's wrapper puts back its own node's.
+            command.env_remove(name);
+        } else if !["_", "PWD", "SHLVL"].contains(&name.as_str()) {
+            if std::env::var(&name).ok().as_ref() != Some(&value) {
+                command.env(&name, value);
+            }
+            if is_changed {
+                forwarded.push(name);
+            }
+        }
+    }
+    forwarded
 }

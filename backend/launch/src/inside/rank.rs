@@ -21,10 +21,11 @@ use skep_diagnosis::{
 use skep_model::{Exit, Failure, RankEnd, Stack};
 
 use super::locate::locate;
-use super::mpirun::STDIN_VARIABLE;
-use super::srun::TASKS_VARIABLE;
+use super::mpirun::{NO_INPUT, STDIN_VARIABLE};
+use super::shell_state::ShellState;
+use super::srun::task::StepTask;
 use super::watcher::RecordLoan;
-use super::{Call, Line, note, refused_writes};
+use super::{Call, Line, missing_input, note, refused_writes};
 use crate::batch;
 use crate::image::probe_library;
 use crate::mpi::{self, Installation, settings};
@@ -38,7 +39,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let (rank, local_rank) = mpi::rank_numbers().context("this was not started by mpirun")?;
     let mpi = settings::active(&runtime).context("this node has no MPI")?;
     let init = Line::to_init()?;
-    let words: Vec<OsString> = match &runtime.program {
+    let mut step_task = StepTask::join(rank)?;
+    let words: Vec<OsString> = match step_task
+        .as_ref()
+        .map(StepTask::command)
+        .or(runtime.program.as_deref())
+    {
         Some(program) => program.iter().map(OsString::from).collect(),
         None => std::env::args_os().skip(1).collect(),
     };
@@ -94,15 +100,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         let (stderr, rank_stderr) = io::pipe()?;
         init.send(&Call::Capture { rank }, &[stdout.as_fd(), stderr.as_fd()])?;
         rustix::stdio::dup2_stderr(rank_stderr)?;
-        command
-            .stdin(File::open(
-                runtime
-                    .stdin
-                    .as_deref()
-                    .filter(|_| rank == 0)
-                    .unwrap_or("/dev/null"),
-            )?)
-            .stdout(rank_stdout);
+        command.stdout(rank_stdout).stdin(match &runtime.stdin {
+            Some(path) if rank == 0 => File::open(path)?,
+            Some(_) => missing_input::for_other_ranks()?,
+            None => missing_input::for_job()?,
+        });
         // A shell line may run several launches at once, or more ranks than it booked, so only
         // Skep's own launch is pinned.
         runtime
@@ -110,15 +112,18 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             .get(local_rank)
             .map(|cpus| skep_sandbox::pin_to(cpus))
             .transpose()?;
-    } else if let Some(input) = std::env::var_os(STDIN_VARIABLE) {
-        let input = (rank == 0 && runtime.index == 0)
-            .then(|| open_without_waiting(input.as_ref()).ok())
-            .flatten();
-        command.stdin(input.map_or_else(Stdio::null, Stdio::from));
+    } else {
+        command
+            .env_remove(STDIN_VARIABLE)
+            .stdin(input_in_shell_line(&runtime, rank)?);
     }
 
     let started = Instant::now();
-    let exit = match command.status() {
+    let status = match &mut step_task {
+        Some(task) => task.run(&mut command),
+        None => command.status(),
+    };
+    let exit = match status {
         Ok(status) => status
             .signal()
             .map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal),
@@ -200,6 +205,14 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     {
         record.hand_back();
     }
+    // Slurm lets the other tasks finish. Ranks of an MPI program would wait for this one for ever.
+    let uses_mpi = marks.has_begun_mpi() || mpi::family_linked_by(program).is_some();
+    if let (Some(task), false) = (&step_task, uses_mpi)
+        && task.fail_alone(exit)?
+    {
+        return Ok(ExitCode::SUCCESS);
+    }
+
     std::thread::sleep(LAST_WORDS);
     let code = (exit.code() as u8).max(1);
     if std::env::var_os("PMI_FD").is_some() && !marks.has_finalized() {
@@ -253,23 +266,16 @@ fn set_environment(
     rank: u32,
     local_rank: usize,
 ) {
-    command.envs(runtime.env.iter().filter(|(name, _)| {
-        batch::PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
-    }));
+    // The launcher was not shown the batch system's variables, unless the script had changed them.
+    let is_hidden = |name: &str| batch::is_variable(name) && std::env::var_os(name).is_none();
+    command.envs(runtime.env.iter().filter(|(name, _)| is_hidden(name)));
     if runtime.env.contains_key("SLURM_JOB_ID") {
         command
             .env("SLURM_PROCID", rank.to_string())
             .env("SLURM_LOCALID", local_rank.to_string());
-        command.envs(
-            std::env::var_os(TASKS_VARIABLE)
-                .into_iter()
-                .flat_map(|tasks| {
-                    ["SLURM_NTASKS", "SLURM_NPROCS"].map(|name| (name, tasks.clone()))
-                }),
-        );
     }
+    ShellState::restore(command);
+
     for (name, value) in settings::node_environment(runtime) {
         match value {
             Some(value) => command.env(name, value),
@@ -327,6 +333,23 @@ fn missing_library(program: &Path, failed: &Command) -> Option<String> {
             .take(100)
             .collect(),
     )
+}
+
+/// The standard input of a rank that a script's `mpirun` has started.
+fn input_in_shell_line(runtime: &Runtime, rank: u32) -> io::Result<Stdio> {
+    let is_null =
+        || std::fs::read_link("/proc/self/fd/0").is_ok_and(|file| file == Path::new("/dev/null"));
+    Ok(match std::env::var(STDIN_VARIABLE).ok().as_deref() {
+        Some(NO_INPUT) => missing_input::for_job()?.into(),
+        Some(path) if rank == 0 && runtime.index == 0 => {
+            open_without_waiting(path.as_ref()).map_or_else(|_| Stdio::null(), Stdio::from)
+        }
+        Some(_) if rank == 0 => Stdio::null(),
+        Some(_) => missing_input::for_other_ranks()?.into(),
+        // Open MPI forwards the input itself, to the rank that its options name.
+        None if rank > 0 && is_null() => missing_input::for_other_ranks()?.into(),
+        None => Stdio::inherit(),
+    })
 }
 
 /// Opening a pipe whose writer has gone would otherwise wait for another.

@@ -55,6 +55,9 @@ const COMPILERS: [Compiler; 3] = [
     },
 ];
 
+/// Compilers that a script gets under these names only if the node has nothing else by that name.
+pub(crate) const OTHER_SITES_COMPILERS: &str = "/run/skep/mpi/other-sites";
+
 pub(crate) fn folder(etc: &Path, mpi: &Installation) -> PathBuf {
     etc.join("skep/mpi").join(mpi.name.replace('/', "-"))
 }

@@ -97,6 +97,7 @@ impl Pass<'_> {
             _ if place(
                 &Request {
                     memory_mb: Some(0),
+                    node_memory_mb: None,
                     ..*request
                 },
                 shape,

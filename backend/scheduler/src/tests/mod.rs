@@ -62,6 +62,7 @@ fn claim(user: &str) -> &'static Claim {
 
 fn ranks(ranks: u32, time_limit_s: u32) -> Request {
     Request {
+        node_memory_mb: None,
         ranks,
         nodes: None,
         threads: 1,

@@ -62,6 +62,7 @@ fn any_jobs() -> impl Strategy<Value = Vec<Wish>> {
     );
     let request = fields.prop_map(
         |(ranks, nodes, threads, memory_mb, time_limit_s, exclusive)| Request {
+            node_memory_mb: None,
             ranks,
             nodes: nodes.map(|nodes| nodes.min(ranks)),
             threads,
