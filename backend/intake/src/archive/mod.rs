@@ -1,6 +1,8 @@
 //! Unpacks zip and tar archives. No name from an archive is ever used as a path on this machine:
 //! contents go to files with names of our own.
 
+mod sparse;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
@@ -10,6 +12,8 @@ use std::time::SystemTime;
 use skep_model::{FOLDER_MARK, FilePath, Timestamp};
 
 use crate::{Input, Limits, Refusal, Result, file_name, listed, new_content, refuse};
+
+use sparse::Sparse;
 
 const EXTENSIONS: [&str; 11] = [
     ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".7z",
@@ -97,12 +101,16 @@ pub fn unpack(
         archive.start(512)?,
         BufReader::new(File::open(&archive.content)?),
     );
-    if !is_named_like_one(name) && !start.starts_with(b"PK") {
+    // A tar begins with the name of its first file, which may look like any other format's signature.
+    let is_plain_tar = start.get(257..262) == Some(b"ustar");
+    let is_zip = matches!(start[..], [b'P', b'K', 3 | 5 | 7, 4 | 6 | 8, ..]);
+    if !is_named_like_one(name) && !is_zip {
         return refuse(format!("\"{name}\" is not a .zip, a .tar or a .tar.gz."));
     }
     // By content, since browsers unpack a download's gzip and keep its name.
     match start[..] {
-        [b'P', b'K', ..] => unpacking.zip(file)?,
+        _ if is_zip => unpacking.zip(file)?,
+        _ if is_plain_tar => unpacking.tar(file)?,
         [0x1f, 0x8b, ..] => unpacking.tar(flate2::bufread::MultiGzDecoder::new(file))?,
         [b'B', b'Z', b'h', ..]
         | [0xfd, b'7', b'z', ..]
@@ -285,7 +293,9 @@ impl Unpacking<'_> {
                     .unwrap_or(0)
                     .next_multiple_of(512),
             );
-            let name = self.decode(&entry.path_bytes());
+            let sparse = Sparse::of(&mut entry).map_err(|error| self.damaged(error))?;
+            let sparse_name = sparse.as_ref().and_then(|sparse| sparse.name.as_deref());
+            let name = self.decode(sparse_name.unwrap_or(&entry.path_bytes()));
             let target = self.decode(&entry.link_name_bytes().unwrap_or_default());
             let (kind, size, mode) = (
                 entry.header().entry_type(),
@@ -305,10 +315,17 @@ impl Unpacking<'_> {
                     self.add(&name, Entry::Link(self.within(&name, &target)?))?
                 }
                 _ if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() => {
+                    let size = sparse.as_ref().map_or(size, |sparse| sparse.size);
+                    let content: &mut dyn Read = match sparse {
+                        Some(sparse) => &mut sparse
+                            .expand(&mut entry)
+                            .map_err(|error| self.damaged(error))?,
+                        None => &mut entry,
+                    };
                     self.add(
                         &name,
                         Entry::File {
-                            content: &mut entry,
+                            content,
                             size,
                             executable: mode & 0o100 != 0,
                             modified_at,
