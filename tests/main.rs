@@ -6,6 +6,7 @@ mod arrays;
 mod backups;
 mod batch_scripts;
 mod build_reuse;
+mod builds;
 mod cases;
 mod cli;
 mod collectives;

@@ -172,16 +172,21 @@ fn only_a_job_that_reads_input_which_it_was_not_given_is_told_so() {
 fn the_log_of_a_job_that_reaches_its_time_limit_has_only_its_own_output() {
     let cluster = Cluster::with_workers_of(2, 8, "stop_grace_s = 1");
     let user = &cluster.admin;
+    let barriers = "#include <mpi.h>\n#include <unistd.h>\nint main(int count, char **words) {\n MPI_Init(&count, &words);\n for (;;) { usleep(2000); MPI_Barrier(MPI_COMM_WORLD); }\n}\n";
     let mut jobs = Vec::new();
     for mpi in ["openmpi", "mpich"] {
         for line in [
-            "mpirun sleep 100",
-            "srun sleep 100",
+            "",
+            "mpirun ./barriers",
+            "srun ./barriers",
             "mpirun bash -c 'trap \"\" TERM; sleep 100'",
-            "trap '' TERM; mpirun sleep 100",
         ] {
             let spec = json!({"mpi": mpi, "time_limit_s": 5, "nodes": 2, "command": line});
-            jobs.push((mpi, line, user.submit_spec(spec)));
+            jobs.push((
+                mpi,
+                line,
+                user.submit_texts(spec, &[("barriers.c", barriers)]),
+            ));
         }
     }
     let mut noise = Vec::new();

@@ -79,10 +79,6 @@ pub fn build_failure(
 fn advice(output: &str) -> &'static str {
     let cures = [
         (
-            "was removed in MPI-3.0",
-            " MPICH still has these old calls: ask for mpich as \"mpi\".",
-        ),
-        (
             "relocation truncated to fit",
             " Its static arrays pass 2 GiB: add -mcmodel=medium to the build command.",
         ),

@@ -10,6 +10,7 @@ mod change;
 mod compile;
 mod makefile;
 mod mpi;
+mod other_builds;
 mod planner;
 mod program;
 mod project;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use skep_model::FilePath;
+use skep_model::{CompiledLanguage, FilePath, HDF5_WRAPPERS};
 
 use crate::project::Project;
 use crate::{Input, Result, operand, quote};
@@ -27,7 +27,7 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^ *(\w+)\s*[:?]?=[ \t]*(\S+)([^\n\\]*)").expect("a valid pattern")
 });
 static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\b(mpi(cc|CC|cxx|c\+\+|fort|f77|f90|icc|icpc|ifort)|pkg-config)")
+    Regex::new(r"\b(mpi(cc|CC|cxx|c\+\+|fort|f77|f9|f08|ic|if|g(cc|xx|\+\+|fortran)|xl|pg)|h5p(cc|fc)|pkg-config)")
         .expect("a valid pattern")
 });
 const LINKER_VARIABLES: [&str; 5] = ["LD", "LINK", "LINKER", "CLINKER", "FLINKER"];
@@ -58,6 +58,12 @@ struct Overrides {
     absent: Option<String>,
 }
 
+/// Whether a job has a compiler wrapper of this name. Debian adds a suffix for each MPI.
+fn is_wrapper(name: &str) -> bool {
+    let name = name.trim_end_matches(".openmpi").trim_end_matches(".mpich");
+    CompiledLanguage::of_wrapper(name).is_some() || HDF5_WRAPPERS.contains(&name)
+}
+
 fn overrides(makefile: &str) -> Overrides {
     let code: String = makefile
         .lines()
@@ -73,8 +79,8 @@ fn overrides(makefile: &str) -> Overrides {
         .any(|line| line.starts_with("include ") && !line.contains(".d") && !line.contains("DEP"));
     let knows_mpi = includes_settings || WRAPPER.is_match(&code);
     let is_here = |compiler: &str| match compiler.rsplit_once('/') {
-        Some((folder, name)) => folder == "/usr/bin" && name.starts_with("mpi"),
-        None => compiler.contains('$') || compiler.starts_with("mpi"),
+        Some((folder, name)) => folder == "/usr/bin" && is_wrapper(name),
+        None => compiler.contains('$') || is_wrapper(compiler),
     };
     let is_gnu = |compiler: &str| ["gcc", "g++", "cc", "c++", "gfortran"].contains(&compiler);
 
@@ -118,10 +124,20 @@ fn overrides(makefile: &str) -> Overrides {
         let is_compiler_variable = COMPILER_VARIABLES
             .iter()
             .any(|(_, variables)| variables.contains(&variable));
-        if let Some(wrapper) = replaced
-            .get(compiler)
-            .filter(|_| is_compiler_variable || LINKER_VARIABLES.contains(&variable))
-        {
+        // A wrapper in another site's folder is known by its name, whichever variable holds it.
+        let in_folder = compiler
+            .rsplit_once('/')
+            .map(|(_, name)| name)
+            .filter(|name| is_wrapper(name) && !is_here(compiler));
+        let names_compiler = is_compiler_variable || LINKER_VARIABLES.contains(&variable);
+        let replacement = match (in_folder, replaced.get(compiler)) {
+            (Some(name), _) => {
+                Some(CompiledLanguage::of_wrapper(name).map_or(name, |language| language.wrapper()))
+            }
+            (None, Some(&wrapper)) if names_compiler => Some(wrapper),
+            _ => None,
+        };
+        if let Some(wrapper) = replacement {
             overrides.settings.push(format!(
                 "{variable}={}",
                 quote(format!("{wrapper}{flags}").trim_end())

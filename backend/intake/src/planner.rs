@@ -6,8 +6,8 @@ use crate::batch::{self, Script};
 use crate::mpi::{self, Signs};
 use crate::project::{Kind, Project};
 use crate::{
-    Cluster, Input, Prepared, Result, binary, compile, file_name, listed, makefile, operand, quote,
-    refuse, request, scaling, terms,
+    Cluster, Input, Prepared, Result, binary, compile, file_name, listed, makefile, operand,
+    other_builds, quote, refuse, request, scaling, terms,
 };
 
 pub struct Planned {
@@ -28,6 +28,7 @@ struct Planner<'a> {
     main_was_guessed: bool,
     /// A script or command that compiles for itself.
     own_build: Option<String>,
+    other_builds: Vec<String>,
     signs: Signs,
     notes: Vec<String>,
 }
@@ -51,6 +52,7 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         root,
         main_was_guessed,
         own_build: None,
+        other_builds: Vec::new(),
         signs: Signs::default(),
         notes,
     };
@@ -235,6 +237,7 @@ impl<'a> Planner<'a> {
 
     fn complete(&mut self, plan: &mut Plan) -> Result<()> {
         plan.root = self.root().to_owned();
+        plan.other_builds = std::mem::take(&mut self.other_builds);
 
         let uploads_its_program = self.signs.linked.is_some();
         if (plan.build.is_some() || self.own_build.is_some())
@@ -313,10 +316,11 @@ impl<'a> Planner<'a> {
             &mut self.notes
         };
         if let Some(file) = build_file {
-            return Ok((
-                Launch::Built,
-                makefile::command(file, &main.path, &root, notes)?,
-            ));
+            let command = makefile::command(file, &main.path, &root, notes)?;
+            if self.spec.build.is_none() {
+                self.other_builds = other_builds::likely(file, &command, &self.project)?;
+            }
+            return Ok((Launch::Built, command));
         }
         let named = name.filter(|name| !name.contains('/')).and_then(|name| {
             format!("{root}/{name}")

@@ -54,7 +54,8 @@ pub fn program_after_build(
         })
     };
     if programs.is_empty() {
-        return failed("The build ended without making a program. If it needs a target or a setting, give its whole command as \"build\".".into());
+        let message = "The build ended without making a program. If it needs a target or a setting, give its whole command as \"build\".";
+        return Err(Outcome::new(Cause::BuildFailed, message).offering_builds(plan));
     }
     if let Some(wanted) = spec
         .program

@@ -77,6 +77,7 @@ pub(crate) fn complete(
             .transpose()?,
         // The planner fills these in.
         build: None,
+        other_builds: Vec::new(),
         root: String::new(),
         left_out: Vec::new(),
         stdin: None,

@@ -12,8 +12,8 @@ use skep_sandbox::{HOME, UID};
 use crate::inside::script_errors;
 use crate::mpi::{Installation, shims};
 use crate::{
-    FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, SCONTROL, TRACER,
-    WATCHER,
+    COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, SCONTROL,
+    TRACER, WATCHER,
 };
 
 /// Our helpers, inside the sandbox.
@@ -31,13 +31,16 @@ pub(crate) fn probe_library(mpi: Option<&Installation>) -> String {
     )
 }
 
+/// What `/etc/hosts` leads to. It differs from job to job.
+pub(crate) const HOSTS_FILE: &str = "/run/skep/hosts";
+
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
 /// `module`, and Lmod's short form of it.
 const ML: &str = r#"module() { /etc/skep/bin/module "$@"; }
 ml() { case "${1-list}" in list|av|avail|spider|load|add|unload|purge|reset|swap) module "$@" ;; *) module load "$@" ;; esac; }
 "#;
 
-/// Fills the new folder `etc`.
+/// Fills the new folder `etc` with our own files. [`crate::NodeFiles`] adds those of the node.
 pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Result<()> {
     // Modes are set outright, since jobs may run as another user and the umask may be strict.
     let probes = skep_diagnosis::PROBES.map(|(name, library)| (format!("skep/{name}"), library));
@@ -64,7 +67,9 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n").as_bytes(),
     )?;
     write("group", format!("skep:x:{UID}:\n").as_bytes())?;
-    write("hosts", format!("127.0.0.1 localhost {node}\n").as_bytes())?;
+    symlink(HOSTS_FILE, etc.join("hosts"))?;
+    symlink("../proc/self/mounts", etc.join("mtab"))?;
+    write("hostname", format!("{node}\n").as_bytes())?;
     write(
         "nsswitch.conf",
         b"passwd: files\ngroup: files\nhosts: files\n",
@@ -87,11 +92,6 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         "skep/bash-functions",
         (functions + ML + &script_errors::bash_function()).as_bytes(),
     )?;
-    for name in ["ld.so.cache", "localtime"] {
-        if let Ok(content) = fs::read(Path::new("/etc").join(name)) {
-            write(name, &content)?;
-        }
-    }
 
     probes
         .iter()
@@ -108,6 +108,7 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         MODULE,
         SCONTROL,
         MISSING_COMMAND,
+        COMPILER,
     ]
     .into_iter()
     .chain(LAUNCH_COMMANDS)

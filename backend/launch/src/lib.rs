@@ -21,6 +21,7 @@ mod image;
 mod inside;
 mod line;
 mod mpi;
+mod node_files;
 mod nursery;
 mod relay;
 mod remote_folders;
@@ -40,6 +41,7 @@ pub use build_record::BuildRecord;
 pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
+pub use node_files::NodeFiles;
 pub use nursery::Nursery;
 pub use relay::try_relaying;
 pub use remote_folders::try_mounting;
@@ -63,6 +65,7 @@ const MOUNT_TRIAL: &str = "skep-mount-trial";
 /// Our stand-ins for what a script expects of a cluster.
 const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
 const MODULE: &str = "module";
+const COMPILER: &str = "skep-compiler";
 const SCONTROL: &str = "scontrol";
 const MISSING_COMMAND: &str = "skep-not-found";
 
@@ -83,6 +86,7 @@ pub fn run_helper() -> Option<ExitCode> {
         RELAY => relay::main,
         RELAY_TRIAL => relay::trial,
         MODULE => inside::module::main,
+        COMPILER => inside::compiler::main,
         "mpirun" | "mpiexec" => inside::mpirun::main,
         "srun" => inside::srun::main,
         SCONTROL => inside::scontrol::main,

@@ -79,6 +79,9 @@ impl Line {
             &mut control,
             RecvFlags::CMSG_CLOEXEC,
         )?;
+        if received.bytes == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         let mut fds = Vec::new();
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(rights) = message {

@@ -10,7 +10,7 @@ use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use crate::batch::{Facts, NODE_FILE};
 use crate::file_names::{JobNames, Names};
-use crate::image::{BASH_FUNCTIONS, BIN};
+use crate::image::{BASH_FUNCTIONS, BIN, HOSTS_FILE};
 use crate::inside::file_server::ServedFolder;
 use crate::inside::tracer;
 use crate::mpi::{Kind, Network, settings};
@@ -200,6 +200,11 @@ impl Setup {
             }
             Work::Run { .. } => setup.prepare_run(assignment),
         }
+        let names = setup
+            .runtime
+            .network
+            .hosts_file(&setup.runtime.hosts, index)?;
+        setup.files.push((HOSTS_FILE.into(), names));
         setup.set(settings::environment(&setup.runtime));
         setup.runtime.env.extend(task.env.clone());
         // Ours stay first, or the job would lose its mpirun.

@@ -32,6 +32,13 @@ use crate::{Assignment, BALLAST, TaskFolder, children_cpu_ms, sandbox};
 
 /// Time for init to hand over the last output and records before it is killed as well.
 const KILL_PATIENCE: Duration = Duration::from_secs(7);
+/// A rank that outlives its peers takes their end for a failure of the network, and says so. So the
+/// processes of a job on several nodes are frozen for a moment before SIGTERM, until the other nodes have
+/// frozen theirs. Each node times the job by itself, whereas an order to stop reaches all at once.
+const FREEZE_AT_TIME_LIMIT: Duration = Duration::from_secs(1);
+const FREEZE_ON_ORDER: Duration = Duration::from_millis(100);
+/// The first node is to be killed before the others, or its `mpirun` would complain of losing them.
+const OTHER_NODES_EXTRA_GRACE: Duration = Duration::from_secs(2);
 /// How often a full disk is tried again.
 const RETRY: Duration = Duration::from_millis(200);
 /// Most tasks of an array end sooner, and so need no thread to watch them.
@@ -109,6 +116,10 @@ struct Supervisor<'a> {
     stage: Stage,
     /// When the next stage begins.
     deadline: Instant,
+    is_first: bool,
+    has_peers: bool,
+    /// When the frozen processes get their SIGTERM.
+    stop_due: Option<Instant>,
     /// Taken once it has been sent.
     early_signal: Option<EarlySignal>,
     /// The first reason for the task to end. What follows from it is not a cause.
@@ -144,6 +155,9 @@ impl<'a> Supervisor<'a> {
             started: Instant::now(),
             stage: Stage::Running,
             deadline: Instant::now() + Duration::from_secs(limits.time_s.into()) + head_start,
+            is_first: assignment.task.is_first(),
+            has_peers: assignment.task.hosts().len() > 1,
+            stop_due: None,
             early_signal: assignment.task.early_signal,
             ending: None,
             seen: TaskResult::of(Ending::Stopped),
@@ -198,6 +212,7 @@ impl<'a> Supervisor<'a> {
                 guard.as_ref().map(|_| self.started + UNGUARDED),
                 self.spool.is_behind().then(|| Instant::now() + RETRY),
                 self.early_signal_due(),
+                self.stop_due,
             ];
             let mut ready = wait_readable(
                 [init.stream.as_fd(), self.listener.as_fd()]
@@ -252,6 +267,13 @@ impl<'a> Supervisor<'a> {
             {
                 tell(init, Order::Signal(early.signal, early.target))?;
             }
+            if self
+                .stop_due
+                .take_if(|due| *due <= Instant::now())
+                .is_some()
+            {
+                tell(init, Order::Stop)?;
+            }
             if Instant::now() >= self.deadline {
                 match self.stage {
                     Stage::Running => self.advance(init, Stage::Stopping, Ending::TimeLimit)?,
@@ -272,7 +294,7 @@ impl<'a> Supervisor<'a> {
                         self.follow_first_node(start)?;
                         tell(init, order)?;
                     }
-                    Order::RemoteExit(_) | Order::Sweep(_) | Order::Signal(..) => {
+                    Order::Freeze | Order::RemoteExit(_) | Order::Sweep(_) | Order::Signal(..) => {
                         tell(init, order)?
                     }
                 }
@@ -383,20 +405,33 @@ impl<'a> Supervisor<'a> {
         if stage <= self.stage {
             return Ok(());
         }
-        let grace = Duration::from_secs(self.limits.stop_grace_s.into());
-        let (order, patience) = if stage == Stage::Stopping {
-            (Order::Stop, grace)
+        let freeze = if cause == Ending::TimeLimit {
+            FREEZE_AT_TIME_LIMIT
         } else {
-            (Order::Kill, KILL_PATIENCE)
+            FREEZE_ON_ORDER
         };
         self.stage = stage;
-        self.deadline = Instant::now() + patience;
         self.ending.get_or_insert(cause);
-        tell(init, order)?;
+
+        let now = Instant::now();
         if stage == Stage::Killing {
+            self.deadline = now + KILL_PATIENCE;
+            self.stop_due = None;
+            tell(init, Order::Kill)?;
             self.remote_folders = None;
+            return Ok(());
         }
-        Ok(())
+
+        self.deadline = now + Duration::from_secs(self.limits.stop_grace_s.into());
+        if !self.has_peers {
+            return tell(init, Order::Stop);
+        }
+        self.deadline += freeze;
+        if !self.is_first {
+            self.deadline += OTHER_NODES_EXTRA_GRACE;
+        }
+        self.stop_due = Some(now + freeze);
+        tell(init, Order::Freeze)
     }
 
     fn orders(&mut self) -> Vec<Order> {

@@ -26,6 +26,8 @@ pub const KEPT: u8 = b'k';
 pub enum Order {
     /// SIGTERM, then the kill after the task's grace period.
     Stop,
+    /// Suspend the user's processes until `Stop`. Only a supervisor gives this order, to its init.
+    Freeze,
     /// End now.
     Kill,
     /// Run a command for the first node's `mpirun`.

@@ -97,7 +97,7 @@ pub struct Outcome {
     pub message: String,
     /// The code that ended the job; 128 plus the signal's number after a signal.
     pub exit_code: Option<i32>,
-    /// Only when the build made several programs.
+    /// Present when the build made several programs, or when another build command may be the right one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub choices: Option<Box<Choices>>,
 }
@@ -117,6 +117,19 @@ impl Outcome {
             exit_code: None,
             choices: None,
         }
+    }
+
+    /// Adds the plan's other builds as choices, if it has any.
+    pub fn offering_builds(mut self, plan: &Plan) -> Self {
+        if !plan.other_builds.is_empty() {
+            self.message +=
+                " The project can be built in other ways, and one of those may be the one for MPI.";
+            self.choices = Some(Box::new(Choices {
+                field: "build".into(),
+                options: plan.other_builds.clone(),
+            }));
+        }
+        self
     }
 
     pub fn with_code(self, code: i32) -> Self {

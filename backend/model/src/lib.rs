@@ -5,6 +5,7 @@
 
 mod allocation;
 mod array;
+mod compilers;
 mod event;
 mod file;
 mod finding;
@@ -30,6 +31,7 @@ pub mod words;
 
 pub use allocation::{Allocation, Ask, Guest, Seat};
 pub use array::{Array, Indices, Member, Tally, UnmadeEnd};
+pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use event::Event;
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,

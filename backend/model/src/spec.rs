@@ -230,6 +230,9 @@ pub struct Plan {
     /// Uploaded files that the job does not get, since they would keep its build from running.
     pub left_out: Vec<FilePath>,
     pub build: Option<String>,
+    /// Commands to offer if `build` fails, or makes a program without MPI.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_builds: Vec<String>,
     pub launch: Launch,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,

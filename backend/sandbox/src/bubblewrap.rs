@@ -152,7 +152,10 @@ impl Sandbox<'_> {
             .arg("--ro-bind")
             .arg(base.join(self.etc))
             .arg("/etc");
-        command.args(["--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]);
+        // TeX keeps its formats under /var.
+        for folder in ["/etc/alternatives", "/var/lib/texmf"] {
+            command.args(["--ro-bind-try", folder, folder]);
+        }
         // The processors and interfaces, which MPI and OpenMP look up. All of /sys would show others' cgroups.
         let hardware: &[&str] = if is_alone {
             &["/sys/devices/system"]

@@ -59,6 +59,7 @@ pub(crate) struct Node {
     pub cache: Cache,
     pub work: PathBuf,
     image: PathBuf,
+    node_files: skep_launch::NodeFiles,
     pub mpis: Vec<Installation>,
     pub cgroup: Cgroup,
     /// Why each missing controller cannot be used.
@@ -105,6 +106,10 @@ impl Node {
             .keep();
         skep_launch::make_image(&image, &name, &mpis)
             .context("Cannot prepare the sandboxes' files")?;
+        let node_files = skep_launch::NodeFiles::new(Path::new("/etc"), &image);
+        node_files
+            .refresh()
+            .context("Cannot copy the node's settings for its sandboxes")?;
 
         let cores = options.cores.map_or_else(
             || std::thread::available_parallelism().map(|cores| cores.get() as u32),
@@ -135,6 +140,7 @@ impl Node {
             cache,
             work,
             image,
+            node_files,
             mpis,
             cgroup,
             cgroup_faults,
@@ -260,6 +266,9 @@ impl Node {
     }
 
     pub fn assignment(&self, task: Task, cgroup: Cgroup, cpus: Option<Vec<u32>>) -> Assignment {
+        if let Err(error) = self.node_files.refresh() {
+            tracing::warn!("Jobs may not see software that was installed just now: {error}");
+        }
         Assignment {
             version: FORMAT_VERSION,
             node: self.name.clone(),

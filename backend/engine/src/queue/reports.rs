@@ -116,7 +116,12 @@ impl Queue {
             TaskReport::Quiet => {
                 let is_first = active.quiet.is_empty();
                 active.quiet.insert(node.clone());
-                if active.is_over() {
+                if active.is_over() && active.ends.is_empty() {
+                    // The others are killed once the first has ended, or its mpirun would complain of losing them.
+                    self.effects
+                        .messages
+                        .push((first_node, ToWorker::Kill { task }));
+                } else if active.is_over() {
                     self.tell_busy_nodes(id, |task| ToWorker::Kill { task });
                 } else if is_first {
                     // Each node times the job by itself, and this one's limit came first.
@@ -135,7 +140,15 @@ impl Queue {
                 format!("Not all that its build made could be stored. {what}"),
             )
         });
-        if let Some(outcome) = job.stopping.clone().or(ended.build_failure).or(incomplete) {
+        let failure = ended
+            .build_failure
+            .map(|outcome| outcome.offering_builds(&job.plan));
+        if let Some(outcome) = job.stopping.clone().or(failure).or(incomplete) {
+            ended
+                .result
+                .notes
+                .into_iter()
+                .for_each(|note| self.note(id, note));
             return self.record(id, Event::Finished { outcome });
         }
         let toolchain = self
@@ -299,7 +312,10 @@ impl Queue {
             .cloned()
             .collect();
         notes.extend(skep_diagnosis::blame_scripts_build(&mut outcome, &results));
-        notes.extend(skep_diagnosis::serial_note(&job.plan, &results));
+        if let Some(note) = skep_diagnosis::serial_note(&job.plan, &results) {
+            notes.push(note);
+            outcome = outcome.offering_builds(&job.plan);
+        }
         if let Some(elapsed_ms) = results
             .iter()
             .map(|(_, result)| result.elapsed_ms)

@@ -10,7 +10,10 @@ mod slurm;
 mod tests;
 mod units;
 
-use skep_model::{Batch, Dialect, Email, FilePath, Invalid, JobSpec, MpiWish, THREADS_VARIABLE};
+use skep_model::{
+    Batch, CompiledLanguage, Dialect, Email, FilePath, HDF5_WRAPPERS, Invalid, JobSpec, MpiWish,
+    THREADS_VARIABLE,
+};
 
 use crate::{Cluster, Refusal, Result};
 
@@ -270,20 +273,24 @@ pub(crate) fn launches(text: &str) -> impl Iterator<Item = Vec<String>> {
 }
 
 pub(crate) fn compiles(text: &str) -> bool {
-    let builders = [
-        "make", "cmake", "gcc", "g++", "gfortran", "cc", "mpicc", "mpicxx", "mpic++", "mpiCC",
-        "mpifort", "mpif77", "mpif90", "mpiicc", "mpiicpc", "mpiifort",
+    let tools = [
+        "make", "gmake", "cmake", "ninja", "meson", "scons", "gcc", "g++", "gfortran", "f95", "cc",
+        "c++", "clang", "clang++", "h5cc", "h5fc", "h5pc++", "nvcc", "$CC", "$CXX", "$FC",
+        "$MPICC",
     ];
     let is_builder = |word: &String| {
-        builders.contains(
-            &word
-                .rsplit(['/', '='])
-                .next()
-                .unwrap_or(word)
-                .split('.')
-                .next()
-                .unwrap_or(word),
-        )
+        let name = word
+            .rsplit(['/', '='])
+            .next()
+            .unwrap_or(word)
+            .replace(['{', '}'], "");
+        let name = name.split('.').next().unwrap_or_default();
+        let is_compiler = |language: CompiledLanguage| {
+            language.wrappers().contains(&name) || language.other_sites_compilers().contains(&name)
+        };
+        tools.contains(&name)
+            || HDF5_WRAPPERS.contains(&name)
+            || CompiledLanguage::ALL.into_iter().any(is_compiler)
     };
     commands(text)
         .filter(|words| {

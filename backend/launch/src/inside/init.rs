@@ -90,6 +90,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             awaited: HashMap::new(),
             next_remote_id: 0,
             remote_start_bytes: 0,
+            frozen: Vec::new(),
             stopping: false,
             empty_since: None,
             quiet: false,
@@ -142,6 +143,7 @@ struct Init<'a> {
     awaited: HashMap<u64, Line>,
     next_remote_id: u64,
     remote_start_bytes: usize,
+    frozen: Vec<Pid>,
     stopping: bool,
     empty_since: Option<Instant>,
     quiet: bool,
@@ -462,6 +464,15 @@ impl Init<'_> {
                 for pid in self.users_processes() {
                     let _ = rustix::process::kill_process(pid, Signal::TERM);
                 }
+                for pid in self.frozen.drain(..) {
+                    let _ = rustix::process::kill_process(pid, Signal::CONT);
+                }
+            }
+            ToInit::Order(Order::Freeze) => {
+                self.frozen = self.users_processes();
+                for &pid in &self.frozen {
+                    let _ = rustix::process::kill_process(pid, Signal::STOP);
+                }
             }
             ToInit::Order(Order::RemoteStart(RemoteStart { id, .. })) if self.stopping => {
                 self.on_exit(Purpose::Remote(id), Exit::Code(UNREACHABLE))?;
@@ -569,6 +580,7 @@ impl Init<'_> {
                 }
                 caller.answer(0);
             }
+            Call::IsStopping => caller.answer(self.stopping.into()),
             Call::LaunchEnded(end) => self.pass_on(caller, &FromInit::LaunchEnded(end))?,
 
             Call::Note(note) => self.pass_on(caller, &FromInit::Note(note))?,

@@ -1,6 +1,7 @@
 //! The programs that run inside the sandbox, and how the others call on init.
 
 mod capture;
+pub(crate) mod compiler;
 pub(crate) mod file_server;
 pub(crate) mod init;
 mod leavings;
@@ -43,6 +44,8 @@ enum Call {
         failed: Option<RankEnd>,
         is_serial: bool,
     },
+    /// Answered with `1` if the job is being stopped.
+    IsStopping,
     LaunchEnded(LaunchEnd),
 
     Note(String),
@@ -77,7 +80,11 @@ impl Line {
 
     fn ask(&self, call: &Call) -> io::Result<i32> {
         self.send(call, &[])?;
-        Ok(self.receive()?.0)
+        match self.receive() {
+            // Init goes only when the job is over. This process is about to be killed, and has nothing to report.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => std::process::exit(1),
+            answer => Ok(answer?.0),
+        }
     }
 
     fn answer(self, code: i32) {

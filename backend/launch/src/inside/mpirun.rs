@@ -104,6 +104,11 @@ pub(super) fn reported(
     run: impl FnOnce(&Runtime, u64) -> anyhow::Result<i32>,
 ) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::load()?;
+    // The other nodes would refuse, and the launcher would blame the network for that.
+    if runtime.hosts.len() > 1 && Line::to_init()?.ask(&Call::IsStopping)? == 1 {
+        anyhow::bail!("nothing was started, because the job is being stopped");
+    }
+
     let launch = SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as u64;
     let result = run(&runtime, launch);
     let code = *result.as_ref().unwrap_or(&1);
@@ -131,7 +136,7 @@ fn launcher(runtime: &Runtime, mpi: &Installation) -> Command {
         // Called by its full path, it would put that path first on the other nodes' too.
         Kind::OpenMpi4 => command.arg0("mpirun"),
         Kind::OpenMpi5 => &mut command,
-        // Its own name means loopback here, and nothing on the other nodes.
+        // The other nodes may not know this one's name.
         Kind::Mpich => command.args(["-localhost", &runtime.network.address.to_string()]),
     };
     // Fedora builds it to be found through this variable alone.

@@ -16,6 +16,26 @@ pub(crate) struct Network {
 }
 
 impl Network {
+    /// The job's `/etc/hosts` on the node `index`.
+    pub fn hosts_file(&self, hosts: &[Host], index: usize) -> std::io::Result<String> {
+        let mut text = format!(
+            "127.0.0.1 localhost\n{} {}\n",
+            self.address, hosts[index].node
+        );
+        if hosts.len() == 1 {
+            return Ok(text);
+        }
+        // A launcher would take a node with one of this machine's addresses for its own, and start its ranks here.
+        let interfaces = if_addrs::get_if_addrs()?;
+        let is_here = |address: IpAddr| {
+            address.is_loopback() || interfaces.iter().any(|own| own.ip() == address)
+        };
+        for host in hosts.iter().filter(|host| !is_here(host.address)) {
+            text += &format!("{} {}\n", host.address, host.node);
+        }
+        Ok(text)
+    }
+
     /// Open MPI 5 `needs_real_interface` even between workers on one machine.
     pub fn choose(
         hosts: &[Host],

@@ -1,62 +1,45 @@
-//! Each MPI's commands, as a job sees them.
-//!
-//! The compilers are short scripts that add what ordinary and older code counts on, for makefiles and
-//! batch scripts as much as for Skep's own command. The defaults come first, so the user's flags win.
+//! Writes each MPI's commands, as a job sees them. Its compilers are scripts that call our own helper.
 
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use super::Installation;
+use skep_model::{CompiledLanguage, HDF5_WRAPPERS};
 
-struct Compiler {
-    wrapper: &'static str,
-    /// With Intel's, which scripts from other sites call.
-    names: &'static [&'static str],
-    /// The variables that name what the wrapper calls, and the system's own compiler.
-    fallback: ([&'static str; 2], &'static str),
-    defaults: &'static str,
-    /// What strict mode adds to [`SANITIZERS`].
-    checks: &'static str,
-}
-
-/// Optimisation would merge calls that look alike, and a finding would then name the wrong line. Only GCC has these.
-const EXACT_LINES: &str =
-    "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
-
-/// AddressSanitizer says more of an overrun than the check of objects' sizes, which would come first.
-const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size -fno-sanitize-recover=all -fno-omit-frame-pointer";
-
-const COMPILERS: [Compiler; 3] = [
-    Compiler {
-        wrapper: "mpicc",
-        names: &["mpicc", "mpiicc", "mpiicx", "mpigcc"],
-        fallback: (["OMPI_CC", "MPICH_CC"], "gcc"),
-        // GCC 10 stopped merging globals from headers, 14 made errors of these, and 15 moved to C23.
-        defaults: "-std=gnu17 -fcommon -Wno-error=implicit-function-declaration -Wno-error=implicit-int \
-                   -Wno-error=int-conversion -Wno-error=incompatible-pointer-types",
-        checks: "",
-    },
-    Compiler {
-        wrapper: "mpicxx",
-        names: &["mpicxx", "mpic++", "mpiCC", "mpiicpc", "mpiicpx", "mpigxx"],
-        fallback: (["OMPI_CXX", "MPICH_CXX"], "g++"),
-        defaults: "",
-        checks: "-D_GLIBCXX_ASSERTIONS",
-    },
-    Compiler {
-        wrapper: "mpifort",
-        names: &["mpifort", "mpif90", "mpif77", "mpiifort", "mpiifx"],
-        fallback: (["OMPI_FC", "MPICH_FC"], "gfortran"),
-        // Code that includes mpif.h passes buffers of many types to one routine.
-        defaults: "-ffree-line-length-none -fallow-argument-mismatch -fallow-invalid-boz",
-        checks: "-fcheck=bounds",
-    },
-];
+use super::{Installation, Kind};
+use crate::COMPILER;
+use crate::image::BIN;
+use crate::inside::compiler::{Wrapper, gnu_compiler};
 
 /// Compilers that a script gets under these names only if the node has nothing else by that name.
 pub(crate) const OTHER_SITES_COMPILERS: &str = "/run/skep/mpi/other-sites";
+
+/// GCC 14 made errors of these two. Older versions refuse to be told about them.
+const NEWER_WARNINGS: [&str; 2] = [
+    "-Wno-error=return-mismatch",
+    "-Wno-error=declaration-missing-parameter-type",
+];
+
+/// Open MPI's library still has the calls that MPI 3 removed, but its header hides them.
+const MPI_1_HEADER: &str = r#"#pragma GCC system_header
+#ifndef OMPI_OMIT_MPI1_COMPAT_DECLS
+#define OMPI_OMIT_MPI1_COMPAT_DECLS 0
+#endif
+#include_next <mpi.h>
+#if defined(OPEN_MPI) && !defined(MPI_UB)
+#ifdef __cplusplus
+extern "C" {
+#endif
+OMPI_DECLSPEC extern struct ompi_predefined_datatype_t ompi_mpi_lb, ompi_mpi_ub;
+#ifdef __cplusplus
+}
+#endif
+#define MPI_LB OMPI_PREDEFINED_GLOBAL(MPI_Datatype, ompi_mpi_lb)
+#define MPI_UB OMPI_PREDEFINED_GLOBAL(MPI_Datatype, ompi_mpi_ub)
+#endif
+"#;
 
 pub(crate) fn folder(etc: &Path, mpi: &Installation) -> PathBuf {
     etc.join("skep/mpi").join(mpi.name.replace('/', "-"))
@@ -64,80 +47,94 @@ pub(crate) fn folder(etc: &Path, mpi: &Installation) -> PathBuf {
 
 pub(crate) fn write(etc: &Path, mpi: &Installation) -> io::Result<()> {
     let folder = folder(etc, mpi);
-    fs::create_dir(&folder)?;
-    fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
-    for compiler in COMPILERS
-        .iter()
-        .filter(|compiler| mpi.command(compiler.wrapper).exists())
-    {
-        let script = script(mpi, compiler);
-        for name in compiler.names {
-            fs::write(folder.join(name), &script)?;
-            fs::set_permissions(folder.join(name), Permissions::from_mode(0o755))?;
+    // Modes are set outright, since jobs may run as another user and the umask may be strict.
+    let open_to_all = |path: PathBuf| fs::set_permissions(path, Permissions::from_mode(0o755));
+    for inner in ["", "other-sites", "include"] {
+        fs::create_dir(folder.join(inner))?;
+        open_to_all(folder.join(inner))?;
+    }
+    let write = |name: &str, content: &str| {
+        fs::write(folder.join(name), content)?;
+        open_to_all(folder.join(name))
+    };
+    write("include/mpi.h", MPI_1_HEADER)?;
+
+    for language in CompiledLanguage::ALL {
+        if !mpi.command(language.wrapper()).exists() {
+            continue;
+        }
+        let description = hex::encode(serde_json::to_vec(&describe(mpi, language))?);
+        let script = format!("#!/bin/sh\nexec {BIN}/{COMPILER} {description} \"$0\" \"$@\"\n");
+        for name in language.wrappers() {
+            write(name, &script)?;
+        }
+        for name in language.other_sites_compilers() {
+            write(&format!("other-sites/{name}"), &script)?;
         }
     }
-    for helper in ["orted", "prted", "ompi_info", "mpichversion"]
-        .into_iter()
-        .filter(|helper| mpi.bin.join(helper).exists())
-    {
-        symlink(mpi.bin.join(helper), folder.join(helper))?;
+
+    for helper in ["orted", "prted", "ompi_info", "mpichversion"] {
+        if mpi.bin.join(helper).exists() {
+            symlink(mpi.bin.join(helper), folder.join(helper))?;
+        }
     }
+    // Debian has these for each MPI, and their plain names lead to only one.
+    for helper in HDF5_WRAPPERS
+        .into_iter()
+        .filter(|helper| mpi.command(helper).exists())
+    {
+        symlink(mpi.command(helper), folder.join(helper))?;
+    }
+
     let python = mpi
         .python
         .as_deref()
         .unwrap_or(Path::new("/usr/bin/python3"));
-    ["python3", "python"]
-        .into_iter()
-        .filter(|_| python.exists())
-        .try_for_each(|name| symlink(python, folder.join(name)))
+    if python.exists() {
+        symlink(python, folder.join("python3"))?;
+        symlink(python, folder.join("python"))?;
+    }
+    Ok(())
 }
 
-fn script(mpi: &Installation, compiler: &Compiler) -> String {
-    let real = mpi.command(compiler.wrapper);
-    let shown = std::process::Command::new(&real)
+fn describe(mpi: &Installation, language: CompiledLanguage) -> Wrapper {
+    let path = mpi.command(language.wrapper());
+    let shown = Command::new(&path)
         .arg("-show")
         .output()
         .map(|output| output.stdout)
         .unwrap_or_default();
     let shown = String::from_utf8_lossy(&shown);
     let called = shown.split_whitespace().next().unwrap_or_default();
+
     // A packaged MPI may name the compiler that built it, which is not here.
     let is_here = ["/usr/bin", "/usr/local/bin"]
         .iter()
         .any(|bin| Path::new(bin).join(called).is_file());
-    let ([open_mpi, mpich], gnu) = compiler.fallback;
-    let choice = if is_here {
-        String::new()
-    } else {
-        format!("export {open_mpi}={gnu} {mpich}={gnu}\n")
-    };
-    let defaults = if !is_here || called.ends_with(gnu) {
-        compiler.defaults
-    } else {
-        ""
-    };
-    let real = real.display();
-    let exact_lines = if !is_here || (called.ends_with(gnu) && !called.contains("clang")) {
-        EXACT_LINES
-    } else {
-        ""
-    };
-    let (strict, checks) = (
-        skep_diagnosis::STRICT_VARIABLE,
-        if defaults == compiler.defaults {
-            compiler.checks
-        } else {
-            ""
-        },
-    );
-    // Questions, such as CMake asks, get the wrapper's own answer. -Werror is meant to cover everything.
-    format!(
-        "#!/bin/sh
-{choice}case \"$1\" in ''|-show*|--show*|--version|--help|-v|-compile[-_]info|-link[-_]info) exec '{real}' \"$@\" ;; esac
-case \"${{{open_mpi}:-{gnu}}} ${{{mpich}:-{gnu}}} $*\" in *' -cc='*|*' -cxx='*|*' -fc='*) ;; '{gnu} {gnu} '*) set -- {exact_lines} \"$@\" ;; esac
-case \"${strict} $* \" in *' -static '*|*' -fsanitize='*) ;; 1*) set -- {SANITIZERS} {checks} \"$@\" ;; esac
-case \" $* \" in *' -Werror '*) exec '{real}' \"$@\" -lm ;; esac
-exec '{real}' {defaults} \"$@\" -lm
-"
-    )
+    let gnu = gnu_compiler(language);
+    let compiler = if is_here { called } else { gnu };
+
+    let mut extra_defaults = Vec::new();
+    if language == CompiledLanguage::C && accepts(compiler, &NEWER_WARNINGS) {
+        extra_defaults.extend(NEWER_WARNINGS.map(String::from));
+    }
+    let hides_mpi_1 = mpi.kind() != Kind::Mpich && language != CompiledLanguage::Fortran;
+    Wrapper {
+        language,
+        path,
+        lacks_its_compiler: !is_here,
+        calls_gnu: compiler.ends_with(gnu) && !compiler.contains("clang"),
+        extra_defaults,
+        include_folder: hides_mpi_1.then(|| folder(Path::new("/etc"), mpi).join("include")),
+    }
+}
+
+fn accepts(compiler: &str, flags: &[&str]) -> bool {
+    let mut command = Command::new(compiler);
+    command
+        .args(flags)
+        .args(["-E", "-x", "c", "/dev/null"])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    command.status().is_ok_and(|status| status.success())
 }
