@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use skep_engine::Engine;
 use skep_model::{JobId, Phase, Stream};
@@ -15,6 +15,7 @@ use utoipa::IntoParams;
 use crate::caller::Caller;
 use crate::downloads;
 use crate::extract::{Path, Query};
+use crate::log_text::LogText;
 use crate::problem::Result;
 use crate::socket::Upgrade;
 
@@ -52,14 +53,23 @@ pub(crate) async fn log(
     Path(id): Path<JobId>,
     Query(filter): Query<LogFilter>,
 ) -> Result<Response> {
-    let text = move |batch: Vec<Output>| {
-        batch
-            .into_iter()
-            .filter(|output| filter.admits(output))
-            .map(|output| output.text)
-            .collect::<String>()
-    };
-    let body = Body::from_stream(engine.log(&user, id).await?.map_ok(text));
+    let mut joiner = LogText::default();
+    let batches = engine
+        .log(&user, id)
+        .await?
+        .map_ok(Some)
+        .chain(stream::iter([Ok(None)]));
+    let body = Body::from_stream(batches.map_ok(move |batch| {
+        let mut text = String::new();
+        match batch {
+            Some(batch) => batch
+                .into_iter()
+                .filter(|output| filter.admits(output))
+                .for_each(|output| joiner.add(output, &mut text)),
+            None => joiner.finish(&mut text),
+        }
+        text
+    }));
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response())
 }
 

@@ -13,6 +13,7 @@ mod health;
 mod home;
 mod jobs;
 mod linger;
+mod log_text;
 mod logins;
 mod metrics;
 mod nodes;
