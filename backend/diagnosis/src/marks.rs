@@ -37,13 +37,73 @@ fn path_in_job(file: &str, root: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
-fn in_output(output: &str, root: &str) -> impl Iterator<Item = Mark> {
+static MAKE_MOVES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^make(?:\[\d+\])?: (Entering|Leaving) directory [`'‘]/job/?(.*)['’]")
+        .expect("a valid pattern")
+});
+
+/// The folders from which a tool may have named a file at `position` of the output, the likeliest first.
+/// `make` says where it is on another stream than the compilers use, so the two may be out of order.
+fn likely_folders<'a>(output: &'a str, position: usize, root: &'a str) -> Vec<&'a str> {
+    let mut open = vec![root];
+    let mut visited = Vec::new();
+    for found in MAKE_MOVES.captures_iter(output).take(1000) {
+        let (line, [direction, folder]) = found.extract();
+        let is_before = line.as_ptr() as usize - (output.as_ptr() as usize) < position;
+        match direction {
+            "Entering" if is_before => {
+                open.push(folder);
+                visited.insert(0, folder);
+            }
+            "Entering" => visited.push(folder),
+            _ if is_before && open.len() > 1 => _ = open.pop(),
+            _ => {}
+        }
+    }
+
+    let has_inner_make_failed = output[position..].contains("]: ***");
+    let latest = visited.first().copied().filter(|_| has_inner_make_failed);
+    latest
+        .into_iter()
+        .chain(open.last().copied())
+        .chain(visited)
+        .chain([root])
+        .collect()
+}
+
+/// Finds the job's file that a tool means. `files` are the job's, and may be empty if they are gone.
+fn resolve(name: &str, folders: &[&str], files: &BTreeSet<String>) -> Option<String> {
+    let candidates: Vec<String> = folders
+        .iter()
+        .filter_map(|folder| path_in_job(name, folder))
+        .collect();
+    if let Some(found) = candidates.iter().find(|path| files.contains(*path)) {
+        return Some(found.clone());
+    }
+    // A recipe may change its folder without a word.
+    let ending = format!("/{}", name.trim_start_matches("./"));
+    match files
+        .iter()
+        .filter(|path| path.ends_with(&ending))
+        .collect::<Vec<_>>()[..]
+    {
+        [only] if !name.starts_with('/') => Some(only.clone()),
+        _ => candidates.into_iter().next(),
+    }
+}
+
+fn in_output(output: &str, root: &str, files: &BTreeSet<String>) -> impl Iterator<Item = Mark> {
     PATTERNS
         .iter()
-        .flat_map(|pattern| pattern.captures_iter(output))
+        .flat_map(|pattern| pattern.captures_iter(output).take(10 * MAX_MARKS))
         .filter_map(move |found| {
+            let folders = if output.contains("Entering directory") {
+                likely_folders(output, found.get(0)?.start(), root)
+            } else {
+                vec![root]
+            };
             Some(Mark {
-                file: path_in_job(&found[1], root)?,
+                file: resolve(&found[1], &folders, files)?,
                 line: found[2].parse().ok()?,
                 column: found.get(3).and_then(|column| column.as_str().parse().ok()),
                 severity: if found[4].to_lowercase().starts_with('w') {
@@ -100,12 +160,13 @@ fn of_finding(finding: &Finding) -> impl Iterator<Item = Mark> {
 pub fn marks<'a>(
     outputs: impl Iterator<Item = &'a str>,
     root: &str,
+    files: &BTreeSet<String>,
     findings: &[Finding],
 ) -> Vec<Mark> {
     let all = findings
         .iter()
         .flat_map(of_finding)
-        .chain(outputs.flat_map(|output| in_output(output, root)));
+        .chain(outputs.flat_map(|output| in_output(output, root, files)));
     let by_severity: BTreeSet<_> = all.map(|mark| (mark.severity, mark)).collect();
     by_severity
         .into_iter()
@@ -117,7 +178,7 @@ pub fn marks<'a>(
 #[cfg(test)]
 mod tests {
     fn marked(output: &str) -> Vec<String> {
-        let marks = super::marks([output].into_iter(), "src", &[]).into_iter();
+        let marks = super::marks([output].into_iter(), "src", &Default::default(), &[]).into_iter();
         marks
             .map(|it| {
                 format!(

@@ -38,10 +38,16 @@ impl Engine {
             *outputs.entry((entry.phase, entry.chunk.rank)).or_default() += &entry.chunk.text;
         }
         let findings = self.diagnosis(actor, id).await?.findings;
+        let inputs = self.files_from(id, skep_model::FileOrigin::Input).await?;
+        let files = inputs
+            .into_iter()
+            .map(|file| file.path.to_string())
+            .collect();
         let mark = move || {
             Ok(skep_diagnosis::marks(
                 outputs.values().map(String::as_str),
                 &job.plan.root,
+                &files,
                 &findings,
             ))
         };
