@@ -253,7 +253,10 @@ impl Job {
     pub fn apply(&mut self, event: &Event, now: Timestamp) {
         match event {
             Event::Submitted => self.submitted_at = now,
-            Event::LayoutChosen { shape, .. } => self.shape.clone_from(shape),
+            Event::LayoutChosen { shape, .. } => {
+                self.shape.clone_from(shape);
+                self.forget_oversubscription();
+            }
             Event::SoftwareChosen { mpi, arch } => {
                 (self.plan.needs.mpi, self.plan.needs.arch) = (mpi.clone(), arch.clone())
             }
@@ -291,6 +294,7 @@ impl Job {
                     self.eligible_at().min(now)
                 };
                 self.standing.urgent &= !loses_place;
+                self.forget_oversubscription();
                 self.plan = plan.as_deref().unwrap_or(&self.plan).clone();
                 if changes.depends_on.is_some() {
                     (self.standing.awaiting, self.standing.ready_at) =

@@ -326,12 +326,20 @@ impl Job {
         })
     }
 
+    /// The note is about a size and a layout. The queue adds it again if it also holds for the new ones.
+    pub(crate) fn forget_oversubscription(&mut self) {
+        self.notes
+            .retain(|note| !note.starts_with(crate::words::OVERSUBSCRIBED));
+    }
+
     /// A small job must not wait its way to the front, and then grow.
     pub fn would_lose_its_place(&self, new: &Plan) -> bool {
         let size = |plan: &Plan| {
             u128::from(plan.ranks) * u128::from(plan.threads) * u128::from(plan.time_limit_s)
         };
         size(new) > size(&self.plan)
+            || new.memory_mb > self.plan.memory_mb
+            || new.nodes.unwrap_or(1) > self.plan.nodes.unwrap_or(1)
             || (new.exclusive && !self.plan.exclusive)
             || new.needs.queue != self.plan.needs.queue
     }

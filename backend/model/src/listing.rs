@@ -14,7 +14,7 @@ pub enum JobOrder {
     NameReversed,
     Largest,
     Smallest,
-    /// By run time. Jobs that have not run to an end come last, as they do for `shortest`.
+    /// By run time. Jobs that have not started come last, as they do for `shortest`.
     Longest,
     Shortest,
 }

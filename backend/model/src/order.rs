@@ -93,7 +93,8 @@ pub struct Dependency {
 
 impl std::fmt::Display for Dependency {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.condition, self.job)
+        write!(f, "{}:{}", self.condition, self.job)?;
+        self.index.map_or(Ok(()), |index| write!(f, "_{index}"))
     }
 }
 

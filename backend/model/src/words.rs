@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// How the note begins that a job gets if its threads outnumber its cores.
+pub const OVERSUBSCRIBED: &str = "This job is oversubscribed";
+
 /// `1 core`, `8 cores`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     match number.into() {

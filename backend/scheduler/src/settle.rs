@@ -444,7 +444,8 @@ pub fn oversubscription_note(request: &Request, shape: &Shape) -> Option<String>
     let cores = total(shares.iter().map(|share| share.cores));
     (cores < u64::from(request.ranks) * u64::from(request.threads)).then(|| {
         format!(
-            "This job is oversubscribed, with {} on {}, so its timings mean little.",
+            "{}, with {} on {}, so its timings mean little.",
+            skep_model::words::OVERSUBSCRIBED,
             asked(request),
             count(cores, "core")
         )
