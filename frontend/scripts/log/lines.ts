@@ -1,5 +1,10 @@
 // Joins the chunks that ranks print into lines. There may be millions, so a line is an index and not an object.
 
+import Anser from "anser";
+
+/** A line as it is read, without its escape codes. */
+const readable = (line = ""): string => (line.includes("\u001b") ? Anser.ansiToText(line) : line);
+
 export interface Source {
   phase: "build" | "run";
   node: string;
@@ -63,7 +68,7 @@ export class Selection {
     for (const end = Math.min(texts.length, this.considered + most); this.considered < end; this.considered++) {
       const source = sources[this.considered];
       if ((rank && source?.rank !== Number(rank)) || (stream && source?.stream !== stream)) continue;
-      if (this.pattern?.test(texts[this.considered] ?? "")) this.matches.push(this.shown.length);
+      if (this.pattern?.test(readable(texts[this.considered]))) this.matches.push(this.shown.length);
       this.shown.push(this.considered);
     }
     return this.considered === texts.length;
@@ -71,7 +76,7 @@ export class Selection {
 
   /** A line that has grown may match now. */
   reconsider(line: number): void {
-    if (line >= this.considered || !this.pattern?.test(this.lines.texts[line] ?? "")) return;
+    if (line >= this.considered || !this.pattern?.test(readable(this.lines.texts[line]))) return;
     const place = this.shown.lastIndexOf(line);
     if (place < 0 || this.matches.lastIndexOf(place) >= 0) return;
     this.matches.push(place);
