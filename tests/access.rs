@@ -103,6 +103,10 @@ impl Scene {
                     .to_string(),
             );
         }
+        if path.contains("/members/") || path.starts_with("/admin/groups/") {
+            self.cluster.admin.set("groups/one", json!({})).expect(200);
+            path = path.replace("{user}", "ada");
+        }
         if path.contains("nodes/{name}") {
             let join =
                 json!({"token": self.cluster.join_token(1), "name": "spare", "may_rename": true});
@@ -220,6 +224,14 @@ fn every_api_route_answers_each_role_as_it_should() {
         ("PUT /api/v1/queues/{name}", [401, 403, 403, 200]),
         ("DELETE /api/v1/queues/{name}", [401, 403, 403, 200]),
         ("PUT /api/v1/groups/{name}", [401, 403, 403, 200]),
+        (
+            "PUT /api/v1/groups/{name}/members/{user}",
+            [401, 403, 403, 200],
+        ),
+        (
+            "DELETE /api/v1/groups/{name}/members/{user}",
+            [401, 403, 403, 200],
+        ),
         ("DELETE /api/v1/groups/{name}", [401, 403, 403, 200]),
         ("PUT /api/v1/reservations/{name}", [401, 403, 403, 200]),
         ("DELETE /api/v1/reservations/{name}", [401, 403, 403, 200]),
@@ -415,17 +427,19 @@ fn every_page_answers_each_role_as_it_should() {
         ("GET /live/timeline", [303, 101, 101, 101]),
         ("GET /admin/{section}", [TO_LOGIN, 403, 403, 200]),
         ("POST /admin/{section}", [TO_LOGIN, 403, 403, 303]),
+        ("GET /admin/groups/{name}", [TO_LOGIN, 403, 403, 200]),
+        ("POST /admin/groups/{name}", [TO_LOGIN, 403, 403, 303]),
         ("GET /nodes", [TO_LOGIN, 200, 200, 200]),
         ("GET /live/jobs", [303, 101, 101, 101]),
         ("GET /live/jobs/{id}", [303, 404, 101, 101]),
         ("GET /live/nodes", [303, 101, 101, 101]),
         ("GET /tokens", [TO_LOGIN, 200, 200, 200]),
-        ("POST /tokens", [TO_LOGIN, 200, 200, 200]),
+        ("POST /tokens", [TO_LOGIN, 303, 303, 303]),
         ("POST /tokens/{id}/revoke", [TO_LOGIN, 404, 303, 404]),
         ("GET /admin/users", [TO_LOGIN, 403, 403, 200]),
         ("POST /admin/users", [TO_LOGIN, 403, 403, 303]),
         ("GET /admin/nodes", [TO_LOGIN, 403, 403, 200]),
-        ("POST /admin/nodes", [TO_LOGIN, 403, 403, 200]),
+        ("POST /admin/nodes", [TO_LOGIN, 403, 403, 303]),
         (
             "POST /admin/nodes/{name}/{action}",
             [TO_LOGIN, 403, 403, 303],
@@ -437,7 +451,7 @@ fn every_page_answers_each_role_as_it_should() {
         ("GET /nodes/{name}", [TO_LOGIN, 200, 200, 200]),
         ("GET /live/nodes/{name}", [303, 101, 101, 101]),
         ("GET /users/{name}", [TO_LOGIN, 403, 200, 200]),
-        ("POST /users/{name}/{action}", [TO_LOGIN, 403, 200, 200]),
+        ("POST /users/{name}/{action}", [TO_LOGIN, 403, 303, 303]),
         ("POST /admin/import", [TO_LOGIN, 403, 403, 422]),
         ("POST /admin/import/confirm", [TO_LOGIN, 403, 403, 422]),
         ("GET /admin", [303; 4]),
@@ -497,6 +511,8 @@ fn every_page_answers_each_role_as_it_should() {
                     ("name", &fresh_name()),
                     ("password", PASSWORD),
                     ("uses", "1"),
+                    ("add", "ada"),
+                    ("action", "delete"),
                 ],
             ),
         };

@@ -108,7 +108,7 @@ fn a_change_that_would_lose_a_file_is_refused_whole() {
     });
     assert_has(
         rename(json!({"from": "a", "to": "b"})).refusal(409, "name_taken"),
-        "another \"b/2\"",
+        "There is already a folder \"b\"",
     );
     assert_has(
         rename(json!({"from": "a0", "to": "b"})).refusal(409, "name_taken"),

@@ -73,15 +73,12 @@ fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
             .map(|job| ("job", *job))
             .chain([("action", action)])
             .collect();
-        browser.form("/jobs/many?sort=name", &fields)
+        browser.page_after("/jobs/many?sort=name", &fields)
     };
-    assert_eq!(
-        act("cancel", &["1", "2"]).expect(303).header("location"),
-        "/jobs?sort=name"
-    );
+    assert_has(act("cancel", &["1", "2"]), "Cancelled 2 jobs.");
     assert_has(
-        act("delete", &["1", "3", "6", "2"]).expect(409).text(),
-        "done for 2 of 4 jobs.\nJob 3 has not ended. Cancel it first.\nThere is no job 6.",
+        act("delete", &["1", "3", "6", "2"]),
+        "Deleted 2 of 4 jobs. Job 3 has not ended. Cancel it first. There is no job 6.",
     );
     assert_eq!(ids(&cluster.admin, ""), [6, 5, 4, 3]);
 }

@@ -33,6 +33,7 @@ mod networks;
 mod nodes;
 mod operating;
 mod outcomes;
+mod pages;
 mod profiles;
 mod projects;
 mod proxy;

@@ -91,7 +91,7 @@ fn workers_commands_sockets_and_every_link_stay_beneath_the_path() {
         "{seen:?}"
     );
     assert_has(
-        browser.form("/admin/nodes", &[]).text(),
+        browser.page_after("/admin/nodes", &[]),
         &format!("--server {} --join", cluster.url),
     );
     drop(cluster);

@@ -66,7 +66,7 @@ fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     let waiting = ada.waits(head, "cores");
     assert_eq!(
         waiting["message"],
-        "Waiting for 4 cores; 2 are free. Expected to start when job 1 ends."
+        "Waiting for 4 cores; 2 are free. Expected to start when job 1 ends. Your own job 1 holds 2 cores."
     );
     assert!((600.0..620.0).contains(&seconds_between(
         &ada.job(first)["started_at"],

@@ -405,10 +405,10 @@ fn an_import_by_address_passes_over_an_address_that_a_user_gave_herself() {
             "/users/eve/save",
             &[("email", "bob@example.org"), ("shares", "2")],
         )
-        .expect(200);
+        .expect(303);
     assert_eq!(imported(), "bob@example.org");
 
-    browser.form("/users/eve/confirm-address", &[]).expect(200);
+    browser.form("/users/eve/confirm-address", &[]).expect(303);
     assert_eq!(imported(), "eve");
 }
 

@@ -1,13 +1,13 @@
 // Adds to server-rendered pages what only a browser can do.
 
 import { copy } from "./commands.ts";
-import { rooted } from "./dom.ts";
+import { putInAddress, rooted } from "./dom.ts";
 import { submitInPlace } from "./forms.ts";
 import { keepFresh } from "./fragments.ts";
 import { enhanceFileManager } from "./home.ts";
 import { LogPanel } from "./log/panel.ts";
 import { countTicked, enhanceSelection } from "./selection.ts";
-import { localiseTimes } from "./times.ts";
+import { localiseTimes, rememberZone } from "./times.ts";
 import { enhanceSubmitForm } from "./upload.ts";
 
 function each<T extends HTMLElement>(selector: string, enhance: (element: T) => void): void {
@@ -15,6 +15,9 @@ function each<T extends HTMLElement>(selector: string, enhance: (element: T) => 
 }
 
 localiseTimes(document);
+rememberZone();
+// What an action said is not said again after a reload.
+if (document.getElementById("done")) putInAddress({ done: "" });
 each("[data-live]", (region) => keepFresh(region.dataset.live ?? "", countTicked));
 each("[data-log]", (section) => new LogPanel(section).watch(section.dataset.log ?? ""));
 each("#submit", enhanceSubmitForm);
@@ -47,6 +50,25 @@ function isWanted(form: HTMLFormElement, { dataset }: HTMLElement): boolean {
   if (answer) (form.elements.namedItem("answer") as HTMLInputElement).value = answer;
   return Boolean(answer);
 }
+
+// The second click of a double click would cancel the first one's request, or act again once that is answered.
+document.addEventListener(
+  "click",
+  (event) => {
+    const isSubmit = event.target instanceof HTMLButtonElement && event.target.type === "submit";
+    if (isSubmit && event.detail > 1) event.preventDefault();
+  },
+  { capture: true },
+);
+
+// A page that the browser has kept is a new occasion, on which its forms may act again.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  const mark = Date.now();
+  each<HTMLInputElement>("input[name=once]", (input) =>
+    Object.assign(input, { value: `${input.value.slice(0, 80)}${mark}` }),
+  );
+});
 
 document.addEventListener("submit", (event) => {
   const form = event.target as HTMLFormElement;

@@ -31,6 +31,13 @@ function upload(choices: Choice[]): Promise<void> {
   });
 }
 
+/** The form may name the file that was run last, which must follow that file's name. */
+function renameMain(from: string, to: string): void {
+  for (const input of form.querySelectorAll<HTMLInputElement>("[name=main], [name=earlier_main]")) {
+    if (input.value === from) input.value = to;
+  }
+}
+
 async function actOnFile(action: string): Promise<void> {
   const { current } = project;
   if (action === "upload") return pick(false, upload);
@@ -43,17 +50,21 @@ async function actOnFile(action: string): Promise<void> {
     await request("POST", "/api/v1/home/move", {
       body: JSON.stringify({ from: project.atHome(current), to: project.atHome(name) }),
     });
+    renameMain(current, name);
     await project.forget(current, name);
   } else if (current && confirm(`Delete ${current} for good?`)) {
     await project.saveAll();
     await request("DELETE", homeFile(project.atHome(current)));
+    renameMain(current, "");
     await project.forget(current);
   }
 }
 
 function begin(): void {
-  const runs = new Runs(bench, project, (id) => localStorage.setItem(lastJobKey, id));
-  project.attempt(() => project.begin(inAddress("file"))).then(() => job && runs.watch(job));
+  const runs = new Runs(bench, project, `run\n${user}\n${folder}`, (id) => localStorage.setItem(lastJobKey, id));
+  project
+    .attempt(() => project.begin(inAddress("file") || part<HTMLInputElement>(form, "[name=main]").value))
+    .then(() => job && runs.watch(job));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     runs.start(form, event.submitter);

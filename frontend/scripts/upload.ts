@@ -5,7 +5,7 @@ import { type Choice, describeLeftOut, fileChoice, layOut, modifiedAt, onDrop, p
 import { offerCommands } from "./commands.ts";
 import { button, rooted } from "./dom.ts";
 import { postFields } from "./forms.ts";
-import { localiseTimes } from "./times.ts";
+import { localiseTimes, withLocalTimes } from "./times.ts";
 
 /** A plan takes an upload of its own, so for more than this it waits to be asked for. */
 const PLAN_UNASKED_BYTES = 8 << 20;
@@ -38,7 +38,7 @@ function refusal(answer: XMLHttpRequest): string {
     return "Your login has ended. Log in again in another tab, and then reload this page.";
   }
   const said = answer.responseXML?.querySelector("[role=alert]")?.textContent;
-  return said || `The server refused the job: ${answer.status} ${answer.statusText}.`;
+  return withLocalTimes(said ?? "") || `The server refused the job: ${answer.status} ${answer.statusText}.`;
 }
 
 export function enhanceSubmitForm(form: HTMLFormElement): void {
@@ -126,15 +126,16 @@ export function enhanceSubmitForm(form: HTMLFormElement): void {
   showPlan(false);
 
   onDrop(add, (error) => alert.replaceChildren(error.message));
+  addEventListener("pageshow", () => Object.assign(run, { disabled: false }));
   offerCommands(form, () => [...choices.values()]);
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
+    if (run.disabled) return;
     run.disabled = true;
     const answer = await post(form.action);
+    if (answer && /\/jobs\/\d+$/.test(answer.responseURL)) return location.assign(answer.responseURL);
     run.disabled = false;
-    if (!answer) return;
-    if (/\/jobs\/\d+$/.test(answer.responseURL)) location.assign(answer.responseURL);
-    else alert.textContent = refusal(answer);
+    if (answer) alert.textContent = refusal(answer);
   });
 }

@@ -1,22 +1,21 @@
 //! One user's page: for themselves, and with more on it for an admin.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use skep_api::Site;
 use skep_engine::{Engine, Error};
 use skep_model::{Source, parse_memory_mb, words};
 use skep_protocol::rest::{BrowserLogin, NewPassword, PasswordLink, Token, User, UserChange};
 
+use crate::extract::Path;
 use crate::login::typed_twice;
-use crate::page::{self, Complaint, Result, see};
-use crate::typed::Typed;
+use crate::once::{saying, see_and_say, see_once};
+use crate::page::{self, Complaint, Result};
+use crate::typed::{Presence, Typed};
 use crate::visitor::{Browser, Posted, Visitor};
 
-/// What has just been done.
-#[derive(Default)]
+/// What an action has to show.
 enum Done {
-    #[default]
-    Nothing,
     Said(&'static str),
     Link(PasswordLink),
 }
@@ -31,7 +30,9 @@ struct AccountPage<'a> {
     typed: Typed,
     default_quota_mb: u64,
     sends_mail: bool,
-    done: Done,
+    /// The profile form's values when the page was made.
+    original: String,
+    link: Option<PasswordLink>,
     complaint: &'a Complaint,
 }
 
@@ -51,7 +52,7 @@ async fn page(
     browser: &Browser,
     name: &str,
     mut typed: Typed,
-    done: skep_engine::Result<Done>,
+    done: skep_engine::Result<Option<PasswordLink>>,
 ) -> Result {
     let (actor, session) = (&visitor.user, browser.session.id().map(|id| id.to_string()));
     let (user, logins, tokens) = (
@@ -59,6 +60,34 @@ async fn page(
         engine.logins(actor, name, session.as_deref()).await?,
         engine.tokens(actor, name).await?,
     );
+    let present = profile_fields(&user);
+    let original = present.as_original();
+    for (field, value) in present.0 {
+        typed.0.entry(field).or_insert(value);
+    }
+    let (link, complaint) = Complaint::split(done);
+    let address = format!("/users/{}", user.name);
+    let default_quota_mb = engine.default_quota_bytes() >> 20;
+    let page = AccountPage {
+        visitor,
+        user,
+        logins,
+        tokens,
+        typed,
+        original,
+        default_quota_mb,
+        sends_mail: engine.settings().mail.is_some(),
+        link,
+        complaint: &complaint,
+    };
+    Ok(if page.link.is_some() {
+        see_once(&address, &page)
+    } else {
+        complaint.respond(&page)
+    })
+}
+
+fn profile_fields(user: &User) -> Typed {
     let quota = user.home_quota_mb.map(|size| {
         if size % 1024 == 0 {
             format!("{}G", size / 1024)
@@ -66,27 +95,12 @@ async fn page(
             format!("{size}M")
         }
     });
-    for (field, value) in [
+    Typed::from_fields([
         ("email", words::join(&user.email)),
         ("role", user.role.to_string()),
         ("shares", user.shares.to_string()),
         ("quota", quota.unwrap_or_default()),
-    ] {
-        typed.0.entry(field.into()).or_insert(value);
-    }
-    let (done, complaint) = Complaint::split(done);
-    let default_quota_mb = engine.default_quota_bytes() >> 20;
-    Ok(complaint.respond(&AccountPage {
-        visitor,
-        user,
-        logins,
-        tokens,
-        typed,
-        default_quota_mb,
-        sends_mail: engine.settings().mail.is_some(),
-        done,
-        complaint: &complaint,
-    }))
+    ])
 }
 
 pub(crate) async fn show(
@@ -101,7 +115,7 @@ pub(crate) async fn show(
         &browser,
         &name,
         Typed::default(),
-        Ok(Done::Nothing),
+        Ok(None),
     )
     .await
 }
@@ -113,16 +127,36 @@ pub(crate) async fn confirm_address(
     browser: Browser,
     Path(secret): Path<String>,
 ) -> Result {
-    let done = engine
-        .confirm_address(&visitor.user, &secret)
-        .await
-        .map(|()| Done::Said("Your address is confirmed."));
+    let done = engine.confirm_address(&visitor.user, &secret).await;
     let name = visitor.user.name.to_string();
-    page(&engine, visitor, &browser, &name, Typed::default(), done).await
+    if done.is_ok() {
+        return saying(
+            "Your address is confirmed.",
+            page(
+                &engine,
+                visitor,
+                &browser,
+                &name,
+                Typed::default(),
+                Ok(None),
+            ),
+        )
+        .await;
+    }
+    page(
+        &engine,
+        visitor,
+        &browser,
+        &name,
+        Typed::default(),
+        done.map(|()| None),
+    )
+    .await
 }
 
-/// An address that is as it was is left out, since an admin who gives one confirms it.
+/// Only what the form changes is sent on. That matters most for the address, since an admin who gives one confirms it.
 fn read_change(typed: &Typed, user: &User) -> skep_engine::Result<UserChange> {
+    let typed = typed.changes_to(&profile_fields(user), Presence::OnlySent)?;
     let email = typed.given("email").map(str::parse).transpose()?;
     let quota = typed
         .given("quota")
@@ -130,12 +164,11 @@ fn read_change(typed: &Typed, user: &User) -> skep_engine::Result<UserChange> {
         .transpose()?
         .map(|size| size.try_into().unwrap_or(u32::MAX));
     Ok(UserChange {
-        email: (email != user.email).then_some(email),
-        unlink: false,
+        email: typed.has("email").then_some(email),
         role: typed.get("role").parse().ok(),
         home_quota_mb: typed.has("quota").then_some(quota),
         shares: typed.number("shares")?,
-        disabled: None,
+        ..UserChange::default()
     })
 }
 
@@ -144,7 +177,7 @@ pub(crate) async fn act(
     browser: Browser,
     Site(site): Site,
     Path((name, action)): Path<(String, String)>,
-    Posted(mut visitor, typed): Posted<Typed>,
+    Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
     let (actor, is_own) = (
         &visitor.user.clone(),
@@ -160,8 +193,9 @@ pub(crate) async fn act(
     let done = async {
         Ok(Done::Said(match &*action {
             "save" => {
-                change(read_change(&typed, &engine.user(actor, &name).await?)?).await?;
-                "Saved."
+                let changed =
+                    change(read_change(&typed, &engine.user(actor, &name).await?)?).await?;
+                return Ok(changed.link.map_or(Done::Said("Saved."), Done::Link));
             }
             "confirm-address" => {
                 let email = Some(engine.user(actor, &name).await?.email);
@@ -217,27 +251,29 @@ pub(crate) async fn act(
         }))
     };
     match done.await {
-        Ok(_) if action == "delete" => Ok(see("/admin/users")),
-        Ok(done) if action == "password" && is_own => {
-            visitor = Visitor::begin(
-                &browser,
-                &skep_model::User {
+        Ok(_) if action == "delete" => Ok(see_and_say("/admin/users", format!("Deleted {name}."))),
+        Ok(Done::Said(sentence)) => {
+            if action == "password" && is_own {
+                let renewed = skep_model::User {
                     generation: actor.generation + 1,
                     ..actor.clone()
-                },
-            )
-            .await?;
-            browser.session.save().await.map_err(Error::internal)?;
+                };
+                Visitor::renew(&browser, &renewed, &visitor).await?;
+                browser.session.save().await.map_err(Error::internal)?;
+            }
+            Ok(see_and_say(&format!("/users/{name}"), sentence))
+        }
+        Ok(Done::Link(link)) => {
             page(
                 &engine,
                 visitor,
                 &browser,
                 &name,
                 Typed::default(),
-                Ok(done),
+                Ok(Some(link)),
             )
             .await
         }
-        done => page(&engine, visitor, &browser, &name, typed, done).await,
+        Err(error) => page(&engine, visitor, &browser, &name, typed, Err(error)).await,
     }
 }

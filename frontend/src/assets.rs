@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+
+use crate::extract::Path;
 
 macro_rules! sheets {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../static/", $name, ".css"))),*) };

@@ -1,11 +1,13 @@
 //! The admin's pages for the audit log and the notice.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use skep_engine::Engine;
 use skep_protocol::rest::{AuditEntry, AuditFilter, List};
 
+use crate::extract::Query;
 use crate::page::{Complaint, Result, html, see};
+use crate::pager::{Pager, Position};
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor};
 
@@ -15,27 +17,44 @@ struct AuditPage {
     visitor: Visitor,
     filter: AuditFilter,
     entries: List<AuditEntry>,
+    pager: Pager,
 }
 
-impl AuditPage {
-    fn older_query(&self) -> Option<String> {
-        serde_urlencoded::to_string(AuditFilter {
-            cursor: Some(self.entries.next.clone()?),
-            ..self.filter.clone()
-        })
-        .ok()
-    }
-}
+const ROWS: u32 = 100;
 
 pub(crate) async fn list(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<AuditFilter>,
 ) -> Result {
+    let filter = AuditFilter {
+        limit: Some(ROWS),
+        cursor: None,
+        ..filter
+    };
+    let entries = engine.audit(&visitor.user, &filter).await?;
+    let position = Position {
+        skipped: filter.skip.unwrap_or(0).into(),
+        page_size: ROWS.into(),
+        shown: entries.items.len(),
+        total: engine.count_audit(&visitor.user, &filter).await?,
+    };
+    let pager = Pager::new(position, "event", |skipped| {
+        let other = AuditFilter {
+            skip: Some(skipped as u32),
+            limit: None,
+            ..filter.clone()
+        };
+        format!(
+            "/admin/audit?{}",
+            serde_urlencoded::to_string(other).unwrap_or_default()
+        )
+    });
     Ok(html(&AuditPage {
-        entries: engine.audit(&visitor.user, &filter).await?,
+        entries,
         filter,
         visitor,
+        pager,
     }))
 }
 

@@ -2,7 +2,7 @@
 
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
-use skep_api::{Problem, Site};
+use skep_api::Site;
 use skep_engine::Error;
 use skep_model::{JobSpec, words};
 
@@ -51,14 +51,21 @@ fn flags(spec: &JobSpec) -> Vec<String> {
         unreachable!("a spec is an object")
     };
     let flag = |(field, value): (String, Value)| {
+        let dashed = field.replace('_', "-");
         let name = FLAGS
             .iter()
             .find(|(own, _)| *own == field)
-            .map_or(&*field, |(_, flag)| flag);
+            .map_or(&*dashed, |(_, flag)| flag);
+        // A field that has its default needs a flag only to overrule a template.
+        let if_overruling = |flag: String| Vec::from_iter(spec.template.is_some().then_some(flag));
         let values = match (name, &value) {
-            ("args", _) => Vec::new(),
+            ("args" | "qsub", _) => Vec::new(),
+            (_, Value::Array(items)) if items.is_empty() => Vec::new(),
             ("main", _) if value == "" => Vec::new(),
-            ("watch", _) => return vec!["--no-watch".into()],
+            ("watch", Value::Bool(true)) => return if_overruling("--watch".into()),
+            ("inherit", Value::Bool(true)) | ("hold", Value::Bool(false)) => Vec::new(),
+            ("watch" | "inherit", _) => return vec![format!("--no-{name}")],
+            (_, Value::Bool(false)) => return if_overruling(format!("--{name}=false")),
             ("scaling", _) => {
                 return Vec::from_iter(
                     value
@@ -166,5 +173,5 @@ pub(crate) async fn write(Site(site): Site, Posted(_, typed): Posted<Typed>) -> 
             _ => curl(&site, &spec, "", &files),
         }
     });
-    written.map_err(Problem::from).into_response()
+    written.map_err(crate::page::problem).into_response()
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use skep_api::{Problem, Upgrade};
+use skep_api::Upgrade;
 use skep_engine::{Engine, Error, Expected};
-use skep_model::{Finding, JobId, JobSpec, JobState, Mpi, Timestamp, User};
+use skep_model::{FilePath, Finding, JobId, JobSpec, JobState, Mark, Mpi, Queue, Timestamp, User};
 use skep_protocol::rest::{Image, Job};
 
+use crate::extract::{Path, Query};
 use crate::jobs::job_id;
 use crate::live::{Fragment, push};
 use crate::page::{self, Complaint, Result, address, fragment, html, see};
@@ -85,7 +86,83 @@ struct EditorPage {
     folder: String,
     job: Option<JobId>,
     typed: Typed,
+    /// The settings of the job that the form has no field for.
+    other_settings: JobSpec,
     mpis: Vec<Mpi>,
+    queues: Vec<Queue>,
+}
+
+impl EditorPage {
+    fn other_settings_as_json(&self) -> String {
+        serde_json::to_string(&self.other_settings).unwrap_or_default()
+    }
+}
+
+/// What a new run takes over from a job, beside the fields of the form. When that job was to start is past.
+fn other_settings(spec: &JobSpec) -> JobSpec {
+    let JobSpec {
+        signal,
+        exclusive,
+        labels,
+        hosts,
+        reservation,
+        group,
+        array,
+        mail,
+        mail_to,
+        requeue,
+        qsub,
+        ..
+    } = spec.clone();
+    JobSpec {
+        signal,
+        exclusive,
+        labels,
+        hosts,
+        reservation,
+        group,
+        array,
+        mail,
+        mail_to,
+        requeue,
+        qsub,
+        ..JobSpec::default()
+    }
+}
+
+fn is_source(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, ending)| SOURCE_ENDINGS.contains(&&*ending.to_lowercase()))
+}
+
+/// The folder of the project that a file belongs to: the outermost that has a source or a makefile directly in it.
+async fn project_of<'a>(
+    engine: &Engine,
+    user: &User,
+    path: &'a FilePath,
+) -> skep_engine::Result<&'a str> {
+    const PARTS_OF_A_PROJECT: [&str; 5] = ["src", "source", "include", "inc", "lib"];
+    let mut outer = None;
+    for folder in path.folders() {
+        let name = folder.rsplit('/').next().unwrap_or(folder).to_lowercase();
+        if let Some(outer) = outer
+            && PARTS_OF_A_PROJECT.contains(&name.as_str())
+        {
+            return Ok(outer);
+        }
+        let entries = engine.home_entries(user, folder, 0, 5000).await?;
+        let is_code = |name: &str| {
+            is_source(name) || name.to_lowercase().ends_with("makefile") || name == "CMakeLists.txt"
+        };
+        if entries
+            .iter()
+            .any(|entry| !entry.is_folder && is_code(&entry.name))
+        {
+            return Ok(folder);
+        }
+        outer = Some(folder);
+    }
+    Ok(path.folders().next().unwrap_or("."))
 }
 
 async fn projects_page(
@@ -97,7 +174,7 @@ async fn projects_page(
     let mut changed: BTreeMap<String, Timestamp> = BTreeMap::new();
     for found in engine.home_tree(&visitor.user, "").await? {
         let path = &found.file.path;
-        if SOURCE_ENDINGS.contains(&&*path.stem_and_extension().1.to_lowercase()) {
+        if is_source(path.file_name()) {
             // A project's sources may lie in folders within it. The examples are projects of their own.
             let folder = path
                 .folders()
@@ -125,6 +202,15 @@ pub(crate) async fn show(
     visitor: Visitor,
     Query(asked): Query<Typed>,
 ) -> Result {
+    if let Some(path) = asked.given("path") {
+        let path: FilePath = path.parse().map_err(Error::from)?;
+        let folder = project_of(&engine, &visitor.user, &path).await?;
+        let file = path.beneath(folder).unwrap_or(path.as_str());
+        return Ok(see(&address(
+            "/editor",
+            &[("folder", folder), ("file", file)],
+        )));
+    }
     let Some(folder) = asked
         .given("folder")
         .map(|folder| folder.trim_matches('/').to_owned())
@@ -150,8 +236,11 @@ pub(crate) async fn show(
             .iter()
             .map(|node| &node.toolchain.mpis[..]),
     );
-    let typed = Typed::of_spec(job.as_ref().map_or(&usual, |job| &job.spec));
+    let spec = job.as_ref().map_or(&usual, |job| &job.spec);
+    let typed = Typed::of_spec(spec);
     Ok(html(&EditorPage {
+        other_settings: other_settings(spec),
+        queues: engine.queues(&visitor.user),
         visitor,
         folder,
         job: job.map(|job| job.id),
@@ -205,35 +294,61 @@ pub(crate) async fn edit_a_copy(
     )))
 }
 
-/// Answers as the API does. Where a folder has several programs, the one that is `open` runs.
+/// Answers as the API does.
 pub(crate) async fn run(
     State(engine): State<Engine>,
     Posted(Visitor { user, .. }, typed): Posted<Typed>,
 ) -> Response {
-    let submit = async |main: Option<&str>| {
-        let spec = typed.to_spec()?;
-        engine
-            .submit(
-                &user,
-                JobSpec {
-                    main: main.map(Into::into).or(spec.main.clone()),
-                    ..spec
-                },
-                engine.upload(&user),
-                None,
-            )
-            .await
-    };
-    let open = typed.get("open");
-    let job = match submit(None).await {
-        Err(Error::Ambiguous(_, choices))
-            if choices.field == "main" && choices.options.iter().any(|file| file == open) =>
-        {
-            submit(Some(open)).await
+    let job = async {
+        let spec = spec_to_run(&engine, &user, &typed).await?;
+        let job = engine
+            .submit(&user, spec, engine.upload(&user), None)
+            .await?;
+        if let Some(earlier) = typed.number("replaces")? {
+            cancel_earlier_run(&engine, &user, earlier, &job).await;
         }
-        job => job,
+        Ok(job)
     };
-    job.map(Json).map_err(Problem::from).into_response()
+    job.await.map(Json).map_err(page::problem).into_response()
+}
+
+/// Where a folder has several programs, the one that is open runs, unless the user has just named another.
+async fn spec_to_run(engine: &Engine, user: &User, typed: &Typed) -> skep_engine::Result<JobSpec> {
+    let other_settings =
+        JobSpec::from_json(typed.given("other_settings").unwrap_or("{}").as_bytes())?;
+    let mut spec = other_settings.changed_by(typed.to_spec()?);
+    if spec.main.is_some() && typed.given("main") != typed.given("earlier_main") {
+        return Ok(spec);
+    }
+
+    let open = typed.get("open");
+    let without_main = JobSpec {
+        main: None,
+        ..spec.clone()
+    };
+    if let Err(Error::Ambiguous(_, choices)) =
+        engine.plan(user, without_main, engine.upload(user)).await
+        && choices.field == "main"
+        && choices.options.iter().any(|file| file == open)
+    {
+        spec.main = Some(open.into());
+    }
+    Ok(spec)
+}
+
+/// A run that has been replaced is out of its owner's sight, and would keep its cores for an hour.
+async fn cancel_earlier_run(engine: &Engine, user: &User, earlier: JobId, new: &Job) {
+    let Ok(job) = engine.job(user, earlier).await else {
+        return;
+    };
+    if job.id < new.id
+        && job.owner == new.owner
+        && job.spec.folder == new.spec.folder
+        && !job.state.is_final()
+    {
+        // It may have ended just now.
+        let _ = engine.cancel(user, earlier).await;
+    }
 }
 
 #[derive(Template)]
@@ -245,6 +360,52 @@ struct Report {
     ranks: Option<Ranks>,
     /// As JSON.
     marks: String,
+}
+
+/// A mark with what its file was like when the job ran. The editor's file may have changed since.
+#[derive(serde::Serialize)]
+struct PlacedMark {
+    #[serde(flatten)]
+    mark: Mark,
+    text: Option<String>,
+    lines_in_file: usize,
+}
+
+async fn with_lines(engine: &Engine, user: &User, id: JobId, marks: Vec<Mark>) -> Vec<PlacedMark> {
+    const MAX_FILES: usize = 20;
+    const MAX_FILE_BYTES: u64 = 2 << 20;
+    let read = async |path: &str| {
+        engine
+            .open_file(user, id, path, &Default::default())
+            .await
+            .ok()?
+            .read(MAX_FILE_BYTES)
+            .await
+            .ok()
+    };
+
+    let mut sources: BTreeMap<String, String> = BTreeMap::new();
+    let mut placed = Vec::new();
+    for mark in marks {
+        if sources.len() < MAX_FILES && !sources.contains_key(&mark.file) {
+            let content = read(&mark.file).await.unwrap_or_default();
+            sources.insert(
+                mark.file.clone(),
+                String::from_utf8_lossy(&content).into_owned(),
+            );
+        }
+        let source = sources.get(&mark.file).map_or("", String::as_str);
+        let text = source
+            .lines()
+            .nth((mark.line as usize).saturating_sub(1))
+            .map(|line| line.chars().take(1000).collect());
+        placed.push(PlacedMark {
+            lines_in_file: source.split('\n').count(),
+            text,
+            mark,
+        });
+    }
+    placed
 }
 
 impl Report {
@@ -259,7 +420,8 @@ impl Report {
         } else {
             Vec::new()
         };
-        let marks = serde_json::to_string(&marks).map_err(Error::internal)?;
+        let marks = serde_json::to_string(&with_lines(engine, user, id, marks).await)
+            .map_err(Error::internal)?;
         Ok(Self {
             job,
             findings,

@@ -1,11 +1,12 @@
 //! The gallery of examples. Running one puts a copy in the visitor's home folder, and opens that in the editor.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use skep_engine::{Engine, Error, Expected};
 use skep_model::{JobSpec, ScalingSpec, User};
 
 use crate::editor::editor_address;
+use crate::extract::Path;
 use crate::page::{Result, html, see};
 use crate::visitor::{Posted, Visitor};
 

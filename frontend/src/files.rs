@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use skep_engine::{Engine, Error, Expected};
-use skep_model::{FOLDER_MARK, FileOrigin, FilePath, JobId, Timestamp, User};
+use skep_model::{FOLDER_MARK, FileOrigin, FilePath, JobId, Timestamp, User, words};
 use skep_protocol::rest::{Home, Job, Move, SaveResults, Unpack};
 
 use crate::editor::put_text;
+use crate::extract::{Path, Query};
 use crate::jobs::job_id;
+use crate::once::see_and_say;
 use crate::page::{self, Complaint, Result, address, see};
+use crate::pager::{Pager, Position};
 use crate::preview::Preview;
-use crate::visitor::{Posted, Visitor};
+use crate::visitor::{Posted, Visitor, malformed};
 
 const ENTRIES_SHOWN: usize = 500;
 
@@ -59,8 +62,9 @@ struct FilesPage<'a> {
     store: Store,
     path: String,
     entries: Vec<Entry>,
-    /// The `skip` of the next page.
-    next: Option<usize>,
+    skipped: usize,
+    /// How many entries the folder has, on all of its pages.
+    total: u64,
     /// If `path` is a file, with its size.
     preview: Option<(Preview, u64)>,
     complaint: &'a Complaint,
@@ -109,6 +113,18 @@ impl FilesPage<'_> {
         }
     }
 
+    fn pager(&self) -> Pager {
+        let position = Position {
+            skipped: self.skipped as u64,
+            page_size: ENTRIES_SHOWN as u64,
+            shown: self.entries.len(),
+            total: self.total,
+        };
+        Pager::new(position, "item", |skipped| {
+            format!("{}&skip={skipped}", self.link(&self.path))
+        })
+    }
+
     /// Each folder on the way here, and this place itself: its name and its path.
     fn trail(&self) -> Vec<(&str, &str)> {
         let ends = self
@@ -133,13 +149,12 @@ impl FilesPage<'_> {
     }
 }
 
-/// One page of a folder's entries, or else the start of a file and its size.
+/// One page of a folder's entries and the number of all, or else the start of a file and its size.
 enum Listing {
-    Folder(Vec<Entry>),
+    Folder(Vec<Entry>, u64),
     File(Preview, u64),
 }
 
-/// Both listings have one entry more than a page shows, if there are more.
 async fn listing_at_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Result<Listing> {
     if let Some(file) = engine.first_in_home(user, path).await?
         && file.path.as_str() == path
@@ -157,9 +172,10 @@ async fn listing_at_home(engine: &Engine, user: &User, path: &str, skip: usize) 
             user,
             path,
             skip.try_into().unwrap_or(u32::MAX),
-            ENTRIES_SHOWN as u32 + 1,
+            ENTRIES_SHOWN as u32,
         )
         .await?;
+    let total = entries.first().map_or(0, |entry| entry.folder_entries);
     let entries = entries.into_iter().map(|entry| Entry {
         path: format!("{path}/{}", entry.name)
             .trim_start_matches('/')
@@ -169,7 +185,7 @@ async fn listing_at_home(engine: &Engine, user: &User, path: &str, skip: usize) 
         modified_at: Some(entry.modified_at),
         origin: None,
     });
-    Ok(Listing::Folder(entries.collect()))
+    Ok(Listing::Folder(entries.collect(), total))
 }
 
 async fn listing_of_job(
@@ -202,12 +218,10 @@ async fn listing_of_job(
     if entries.is_empty() && !path.is_empty() {
         return Err(Error::NotFound(format!("\"{path}\" in this job")).into());
     }
+    let total = entries.len() as u64;
     Ok(Listing::Folder(
-        entries
-            .into_iter()
-            .skip(skip)
-            .take(ENTRIES_SHOWN + 1)
-            .collect(),
+        entries.into_iter().skip(skip).take(ENTRIES_SHOWN).collect(),
+        total,
     ))
 }
 
@@ -233,18 +247,17 @@ async fn files_page(
             listing_of_job(engine, user, id, path, place.skip).await?,
         ),
     };
-    let (mut entries, preview) = match listing {
-        Listing::Folder(entries) => (entries, None),
-        Listing::File(preview, size) => (Vec::new(), Some((preview, size))),
+    let (entries, total, preview) = match listing {
+        Listing::Folder(entries, total) => (entries, total, None),
+        Listing::File(preview, size) => (Vec::new(), 0, Some((preview, size))),
     };
-    let next = (entries.len() > ENTRIES_SHOWN).then(|| place.skip + ENTRIES_SHOWN);
-    entries.truncate(ENTRIES_SHOWN);
     Ok(complaint.respond(&FilesPage {
         path: path.into(),
         visitor,
         store,
         entries,
-        next,
+        skipped: place.skip,
+        total,
         preview,
         complaint,
     }))
@@ -288,12 +301,13 @@ pub(crate) async fn save_results(
     )))
 }
 
+/// Returns what was done. It fails only if nothing was.
 async fn carry_out(
     engine: &Engine,
     user: &User,
     folder: &str,
     fields: &[(String, String)],
-) -> skep_engine::Result<()> {
+) -> skep_engine::Result<String> {
     let values = |name: &'static str| {
         fields
             .iter()
@@ -310,6 +324,7 @@ async fn carry_out(
             .trim_start_matches('/')
             .to_owned()
     };
+
     if let Some(from) = values("rename").next() {
         engine
             .move_in_home(
@@ -321,8 +336,9 @@ async fn carry_out(
                 },
             )
             .await?;
+        return Ok(format!("Renamed it to \"{answer}\"."));
     } else if let Some(path) = values("unpack").next() {
-        engine
+        let added = engine
             .unpack_in_home(
                 user,
                 Unpack {
@@ -332,9 +348,18 @@ async fn carry_out(
                 },
             )
             .await?;
+        return Ok(format!(
+            "Unpacked {}. {}",
+            words::count(added.files, "file"),
+            added.notes.join(" ")
+        ));
     }
-    match values("action").next().as_deref() {
-        Some("folder") => {
+
+    let action = values("action").next().unwrap_or_default();
+    let verb = match action.as_str() {
+        "move" => "Moved",
+        "delete" => "Deleted",
+        "folder" => {
             put_text(
                 engine,
                 user,
@@ -342,31 +367,52 @@ async fn carry_out(
                 "",
                 Expected::Anything,
             )
-            .await?
+            .await?;
+            return Ok(format!("Made the folder \"{answer}\"."));
         }
-        Some("move") => {
-            for from in values("path") {
-                let to = format!("{}/", answer.trim_matches('/'));
-                engine
-                    .move_in_home(
-                        user,
-                        Move {
-                            from,
-                            to,
-                            replace: false,
-                        },
-                    )
-                    .await?;
-            }
-        }
-        Some("delete") => {
-            for path in values("path") {
-                engine.delete_from_home(user, &path).await?;
-            }
-        }
-        _ => {}
+        _ => return Err(malformed("it names no action")),
+    };
+
+    let chosen: Vec<String> = values("path").collect();
+    let mut failures = Vec::new();
+    for path in &chosen {
+        let done = if action == "move" {
+            let to = format!("{}/", answer.trim_matches('/'));
+            engine
+                .move_in_home(
+                    user,
+                    Move {
+                        from: path.clone(),
+                        to,
+                        replace: false,
+                    },
+                )
+                .await
+                .map(drop)
+        } else {
+            engine.delete_from_home(user, path).await
+        };
+        failures.extend(done.err().map(|error| (path, error)));
     }
-    Ok(())
+    if failures.len() == chosen.len()
+        && let Some((_, error)) = failures.pop()
+    {
+        return Err(error);
+    }
+
+    // Each error speaks only of its own item.
+    let refusal = |(path, error): (&String, Error)| {
+        format!(
+            "\"{path}\" stays where it was: {}",
+            error.to_string().replace(", so nothing was changed", "")
+        )
+    };
+    Ok(page::summary(
+        verb,
+        chosen.len(),
+        "item",
+        &failures.into_iter().map(refusal).collect::<Vec<_>>(),
+    ))
 }
 
 pub(crate) async fn act(
@@ -392,7 +438,10 @@ pub(crate) async fn act(
         }
     }
     match done {
-        Ok(()) => Ok(see(&address("/files", &[("path", folder)]))),
+        Ok(sentence) => Ok(see_and_say(
+            &address("/files", &[("path", folder)]),
+            sentence,
+        )),
         Err(error) => files_page(&engine, visitor, None, place, &Complaint::about(error)).await,
     }
 }

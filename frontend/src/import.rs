@@ -7,6 +7,7 @@ use skep_engine::{Engine, MAX_ROSTER_BYTES};
 use skep_model::words;
 use skep_protocol::rest::{Import, ImportOptions};
 
+use crate::once::see_once;
 use crate::page::{Complaint, Result};
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor, malformed};
@@ -34,6 +35,7 @@ async fn page(
         hex::decode(typed.get("csv")).map_err(malformed)?,
         ImportOptions {
             dry_run: is_preview,
+            renew_links: typed.has("renew_links"),
             group: typed.given("group").map(Into::into),
         },
     );
@@ -43,13 +45,18 @@ async fn page(
             .await
             .map(Some),
     );
-    Ok(complaint.respond(&ImportPage {
+    let page = ImportPage {
         visitor,
         typed,
         import,
         is_preview,
         complaint: &complaint,
-    }))
+    };
+    Ok(if page.import.is_some() {
+        see_once("/admin/users", &page)
+    } else {
+        complaint.respond(&page)
+    })
 }
 
 pub(crate) async fn preview(

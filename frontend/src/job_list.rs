@@ -1,18 +1,22 @@
 //! Lists of jobs, and actions on many at once.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use skep_api::Upgrade;
-use skep_engine::{Engine, Error};
-use skep_model::{JobOrder, JobState, Queue, words};
+use skep_engine::Engine;
+use skep_model::{JobOrder, JobState, Queue};
 use skep_protocol::rest::{Job, JobFilter, List};
 
+use crate::extract::Query;
 use crate::jobs::job_id;
 use crate::live::{Fragment, push};
-use crate::page::{self, Complaint, Result, fragment, see};
-use crate::visitor::{Posted, Visitor, malformed};
+use crate::once::see_and_say;
+use crate::page::{self, Result, fragment, html};
+use crate::pager::{Pager, Position};
+use crate::visitor::{Posted, Proof, Visitor, malformed};
 
+const ROWS: u32 = 50;
 const MAX_AT_ONCE: usize = 1000;
 
 #[derive(Template)]
@@ -20,8 +24,9 @@ const MAX_AT_ONCE: usize = 1000;
 pub(crate) struct JobTable {
     jobs: List<Job>,
     filter: JobFilter,
+    total: u64,
     shows_owner: bool,
-    csrf: String,
+    proof: Proof,
 }
 
 fn query(filter: &JobFilter) -> String {
@@ -30,16 +35,21 @@ fn query(filter: &JobFilter) -> String {
 
 impl JobTable {
     pub async fn load(engine: &Engine, visitor: &Visitor, mut filter: JobFilter) -> Result<Self> {
-        // A form sends its empty fields too.
-        for text in [&mut filter.owner, &mut filter.name, &mut filter.queue] {
-            text.take_if(|text| text.trim().is_empty());
-        }
+        // Pages are counted by rows, which lets each lead back to the one before.
+        filter.cursor = None;
         let jobs = engine.jobs(&visitor.user, &filter).await?;
+        let total = match jobs.next {
+            None if !jobs.items.is_empty() => {
+                u64::from(filter.skip.unwrap_or(0)) + jobs.items.len() as u64
+            }
+            _ => engine.count_jobs(&visitor.user, &filter).await?,
+        };
         Ok(Self {
             jobs,
+            total,
             filter,
             shows_owner: visitor.user.is_admin(),
-            csrf: visitor.csrf.clone(),
+            proof: visitor.proof.clone(),
         })
     }
 
@@ -47,19 +57,23 @@ impl JobTable {
         query(&self.filter)
     }
 
-    fn first_query(&self) -> String {
-        query(&JobFilter {
-            cursor: None,
-            ..self.filter.clone()
+    fn pager(&self) -> Pager {
+        let position = Position {
+            skipped: self.filter.skip.unwrap_or(0).into(),
+            page_size: ROWS.into(),
+            shown: self.jobs.items.len(),
+            total: self.total,
+        };
+        Pager::new(position, "job", |skipped| {
+            format!(
+                "/jobs?{}",
+                query(&JobFilter {
+                    skip: Some(skipped as u32),
+                    limit: None,
+                    ..self.filter.clone()
+                })
+            )
         })
-    }
-
-    fn next_query(&self) -> Option<String> {
-        Some(query(&JobFilter {
-            cursor: Some(self.jobs.next.clone()?),
-            limit: None,
-            ..self.filter.clone()
-        }))
     }
 
     /// Where a column's title leads, and how the list is sorted by that column now.
@@ -85,7 +99,7 @@ impl JobTable {
         let now = self.filter.sort.unwrap_or_default();
         let next = JobFilter {
             sort: Some(if now == first { second } else { first }),
-            cursor: None,
+            skip: None,
             limit: None,
             ..self.filter.clone()
         };
@@ -110,14 +124,13 @@ impl JobTable {
 
 #[derive(Template)]
 #[template(path = "jobs.html")]
-struct JobsPage<'a> {
+struct JobsPage {
     visitor: Visitor,
     queues: Vec<Queue>,
-    complaint: &'a Complaint,
     table: JobTable,
 }
 
-impl JobsPage<'_> {
+impl JobsPage {
     const STATES: [JobState; 7] = [
         JobState::Building,
         JobState::Queued,
@@ -132,7 +145,7 @@ impl JobsPage<'_> {
     fn query_with(&self, state: Option<JobState>) -> String {
         query(&JobFilter {
             state,
-            cursor: None,
+            skip: None,
             ..self.table.filter.clone()
         })
     }
@@ -157,30 +170,17 @@ impl JobsPage<'_> {
     }
 }
 
-async fn jobs_page(
-    engine: &Engine,
-    visitor: Visitor,
-    filter: JobFilter,
-    complaint: &Complaint,
-) -> Result {
-    let (table, queues) = (
-        JobTable::load(engine, &visitor, filter).await?,
-        engine.queues(&visitor.user),
-    );
-    Ok(complaint.respond(&JobsPage {
-        visitor,
-        queues,
-        complaint,
-        table,
-    }))
-}
-
 pub(crate) async fn list(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<JobFilter>,
 ) -> Result {
-    jobs_page(&engine, visitor, filter, &Complaint::default()).await
+    let table = JobTable::load(&engine, &visitor, filter).await?;
+    Ok(html(&JobsPage {
+        queues: engine.queues(&visitor.user),
+        visitor,
+        table,
+    }))
 }
 
 pub(crate) async fn live_list(
@@ -222,47 +222,39 @@ pub(crate) async fn act_on_many(
             .filter(move |(key, _)| key == name)
             .map(|(_, value)| &**value)
     };
-    let (user, mut refusals, chosen) = (
-        &visitor.user,
-        Vec::new(),
-        values("job").take(MAX_AT_ONCE).count(),
-    );
-    for id in values("job")
+    let user = &visitor.user;
+    let action = values("action").next().unwrap_or_default();
+    let verbs = [
+        ("cancel", "Cancelled"),
+        ("hold", "Held"),
+        ("release", "Released"),
+        ("rerun", "Submitted again"),
+        ("delete", "Deleted"),
+    ];
+    let (_, verb) = verbs
+        .into_iter()
+        .find(|(known, _)| *known == action)
+        .ok_or_else(|| malformed("it names no action"))?;
+    let chosen = values("job")
         .take(MAX_AT_ONCE)
         .map(job_id)
-        .collect::<Result<Vec<_>>>()?
-    {
-        let done = match values("action").next() {
-            Some("cancel") => engine.cancel(user, id).await.map(drop),
-            Some("hold") => engine.hold(user, id).await.map(drop),
-            Some("release") => engine.release(user, id).await.map(drop),
-            Some("rerun") => engine
+        .collect::<Result<Vec<_>>>()?;
+
+    let mut refusals = Vec::new();
+    for &id in &chosen {
+        let done = match action {
+            "cancel" => engine.cancel(user, id).await.map(drop),
+            "hold" => engine.hold(user, id).await.map(drop),
+            "release" => engine.release(user, id).await.map(drop),
+            "rerun" => engine
                 .rerun(user, id, Default::default(), None)
                 .await
                 .map(drop),
-            Some("delete") => engine.delete_job(user, id).await,
-            _ => return Err(malformed("it names no action").into()),
+            _ => engine.delete_job(user, id).await,
         };
         refusals.extend(done.err().map(|refusal| refusal.to_string()));
     }
-    if refusals.is_empty() {
-        return Ok(see(&format!("/jobs?{}", query(&filter))));
-    }
-    let done = format!(
-        "It was done for {} of {}.",
-        chosen - refusals.len(),
-        words::count(chosen as u64, "job")
-    );
-    let said = [done]
-        .into_iter()
-        .chain(refusals.into_iter().take(5))
-        .collect::<Vec<_>>()
-        .join("\n");
-    jobs_page(
-        &engine,
-        visitor,
-        filter,
-        &Complaint::about(Error::WrongState(said)),
-    )
-    .await
+
+    let sentence = page::summary(verb, chosen.len(), "job", &refusals);
+    Ok(see_and_say(&format!("/jobs?{}", query(&filter)), sentence))
 }

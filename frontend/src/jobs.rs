@@ -1,7 +1,7 @@
 //! A job's own page.
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
 use skep_model::{
@@ -9,14 +9,15 @@ use skep_model::{
 };
 use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter, SendSignal};
 
+use crate::extract::{Path, Query};
 use crate::graph::Graph;
 use crate::job_list::JobTable;
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html, see};
 use crate::ranks::Ranks;
 use crate::scaling::Study;
-use crate::typed::Typed;
-use crate::visitor::{Posted, Visitor};
+use crate::typed::{Presence, Typed};
+use crate::visitor::{Posted, Proof, Visitor};
 use crate::waits::Waits;
 
 /// A page with more rows than this is no help to anybody.
@@ -42,7 +43,7 @@ struct JobParts {
     queues: Vec<Queue>,
     is_admin: bool,
     is_own: bool,
-    csrf: String,
+    proof: Proof,
 }
 
 /// The job's own address may name a second scaling study.
@@ -126,7 +127,7 @@ impl JobParts {
             history,
             queues,
             is_admin: visitor.user.is_admin(),
-            csrf: visitor.csrf.clone(),
+            proof: visitor.proof.clone(),
         })
     }
 }
@@ -265,37 +266,43 @@ fn clearable(job: &Job) -> [(&'static str, &'static str, String); 6] {
     ]
 }
 
+/// Every field of the Change form that shows its present value.
+fn shown_fields(job: &Job) -> Typed {
+    let mut fields = Typed::from_fields(clearable(job).map(|(name, _, value)| (name, value)));
+    fields.0.insert(
+        "exclusive".into(),
+        if job.exclusive { "on" } else { "" }.into(),
+    );
+    fields
+}
+
 pub(crate) async fn change(
     State(engine): State<Engine>,
     Path(id): Path<String>,
-    Posted(visitor, typed): Posted<Typed>,
+    Posted(visitor, mut typed): Posted<Typed>,
 ) -> Result {
-    let (job, mut typed, mut cleared) = (
-        engine.job(&visitor.user, job_id(&id)?).await?,
-        typed,
-        JobSpec::default(),
-    );
-    for (name, _, value) in clearable(&job) {
-        match (name, typed.0.get(name).map(|text| text.trim())) {
-            (_, Some(text)) if text == value => drop(typed.0.remove(name)),
-            ("labels", Some("")) => cleared.labels = Some(Vec::new()),
-            ("hosts", Some("")) => cleared.hosts = Some(Vec::new()),
-            ("depend", Some("")) => cleared.depends_on = Some(Vec::new()),
-            ("reservation", Some("")) => cleared.reservation = Some(String::new()),
-            _ => {}
-        }
-    }
-    let exclusive = Some(typed.has("exclusive")).filter(|&is_on| is_on != job.exclusive);
-    engine
-        .change_job(
-            &visitor.user,
-            job.id,
-            JobSpec {
-                exclusive,
-                ..cleared.changed_by(typed.to_spec()?)
-            },
-        )
-        .await?;
+    let job = engine.job(&visitor.user, job_id(&id)?).await?;
+    let present = shown_fields(&job);
+    typed.0.entry("exclusive".into()).or_default();
+    let edited = typed.changes_to(&present, Presence::OnlySent)?;
+    let is_emptied = |name| edited.has(name) && edited.given(name).is_none();
+    let cleared = JobSpec {
+        labels: is_emptied("labels").then(Vec::new),
+        hosts: is_emptied("hosts").then(Vec::new),
+        depends_on: is_emptied("depend").then(Vec::new),
+        reservation: is_emptied("reservation").then(String::new),
+        ..JobSpec::default()
+    };
+    let exclusive = edited.has("exclusive").then(|| !is_emptied("exclusive"));
+
+    // The form's other fields start empty, so whatever they hold is a change.
+    typed.0.retain(|name, _| !present.has(name));
+    typed.0.extend(edited.0);
+    let changes = JobSpec {
+        exclusive,
+        ..cleared.changed_by(typed.to_spec()?)
+    };
+    engine.change_job(&visitor.user, job.id, changes).await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 
@@ -322,5 +329,5 @@ pub(crate) async fn delete(
     Posted(visitor, _): Posted,
 ) -> Result {
     engine.delete_job(&visitor.user, job_id(&id)?).await?;
-    Ok(see("/"))
+    Ok(crate::once::see_and_say("/", format!("Deleted job {id}.")))
 }

@@ -1,12 +1,14 @@
 //! The admin's page for adding nodes.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use skep_api::Site;
 use skep_engine::Engine;
 use skep_protocol::rest::{JoinToken, NewJoinToken, OpenJoinToken};
 
+use crate::extract::Path;
 use crate::nodes::NodeTable;
+use crate::once::see_once;
 use crate::page::{Complaint, Result, see};
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor};
@@ -43,7 +45,7 @@ async fn page(
         NodeTable::new(engine.nodes(&visitor.user), &visitor, Default::default()),
     );
     let (created, complaint) = &Complaint::split(made);
-    Ok(complaint.respond(&JoiningPage {
+    let page = JoiningPage {
         visitor,
         table,
         tokens,
@@ -51,7 +53,12 @@ async fn page(
         created: created.clone(),
         typed,
         complaint,
-    }))
+    };
+    Ok(if created.is_some() {
+        see_once("/admin/nodes", &page)
+    } else {
+        complaint.respond(&page)
+    })
 }
 
 pub(crate) async fn show(

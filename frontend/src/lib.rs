@@ -7,8 +7,10 @@ mod audit;
 mod commands;
 mod editor;
 mod examples;
+mod extract;
 mod files;
 mod graph;
+mod group;
 mod import;
 mod installed;
 mod job_list;
@@ -18,7 +20,9 @@ mod live;
 mod login;
 mod node;
 mod nodes;
+mod once;
 mod page;
+mod pager;
 mod preview;
 mod profile;
 mod queue;
@@ -107,6 +111,7 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
             "/admin/join-tokens/{id}/revoke",
             post(joining::revoke_token),
         )
+        .route("/admin/groups/{name}", get(group::show).post(group::change))
         .route("/admin/{section}", get(setup::show).post(setup::save))
         .route("/login", get(login::form).post(login::log_in))
         .route("/logout", post(login::log_out))
@@ -117,8 +122,13 @@ pub fn pages(engine: &Engine) -> Router<Engine> {
         )
         .route("/static/{name}", get(assets::serve))
         .fallback(page::not_found)
+        .method_not_allowed_fallback(page::wrong_method)
         .layer(axum::middleware::from_fn_with_state(
             engine.clone(),
             page::with_notice,
+        ))
+        .layer(axum::middleware::from_fn_with_state(
+            once::Actions::new(engine.clone()),
+            once::act_once,
         ))
 }

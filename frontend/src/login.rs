@@ -1,10 +1,11 @@
 //! Logging in and out, and the one-time pages on which a password is chosen.
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
 
+use crate::extract::{Path, Query};
 use crate::page::{Complaint, Result, html, see};
 use crate::visitor::{Anonymous, Browser, Posted, Visitor};
 

@@ -1,16 +1,18 @@
 //! One node's page, and what an admin can do to the node.
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
 use skep_model::words;
 use skep_protocol::rest::{HistoryFilter, Node, NodeEvent, NodeJob, Span};
 use strum::VariantArray;
 
+use crate::extract::{Path, Query};
 use crate::graph::Graph;
 use crate::live::{Fragment, push};
-use crate::page::{self, Result, fragment, html, see};
+use crate::once::see_and_say;
+use crate::page::{self, Complaint, Result, fragment, html, see};
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor};
 
@@ -45,6 +47,12 @@ impl NodeParts {
 }
 
 #[derive(Template)]
+#[template(path = "node_removed.html")]
+struct RemovedNode {
+    name: String,
+}
+
+#[derive(Template)]
 #[template(path = "node.html")]
 struct NodePage {
     visitor: Visitor,
@@ -74,24 +82,55 @@ pub(crate) async fn live(
     let render = move || {
         let (engine, visitor, name) = (engine.clone(), visitor.clone(), name.clone());
         async move {
-            Some(Fragment {
-                html: fragment(
+            let html = match engine.node(&visitor.user, &name) {
+                Ok(_) => fragment(
                     &NodeParts::load(&engine, visitor, &name, view.span)
                         .await
                         .ok()?,
                 ),
-                ticks: false,
-            })
+                Err(_) => fragment(&RemovedNode { name }),
+            };
+            Some(Fragment { html, ticks: false })
         }
     };
     Ok(push(upgrade, changes, |_, _| true, render))
 }
 
+#[derive(Template)]
+#[template(path = "node_removal.html")]
+struct RemovalPage<'a> {
+    visitor: Visitor,
+    name: &'a str,
+    typed: Typed,
+    complaint: &'a Complaint,
+}
+
+/// Asks again if the removal would leave a queue, a reservation or a job without nodes.
+async fn remove(engine: &Engine, visitor: Visitor, name: &str, typed: Typed) -> Result {
+    match engine
+        .remove_node(&visitor.user, name, typed.has("force"))
+        .await
+    {
+        Ok(()) => Ok(see_and_say("/nodes", format!("Removed node {name}."))),
+        Err(error @ Error::AffectsJobs(..)) => {
+            let complaint = &Complaint::about(error);
+            Ok(complaint.respond(&RemovalPage {
+                visitor,
+                name,
+                typed,
+                complaint,
+            }))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
 pub(crate) async fn act(
     State(engine): State<Engine>,
     Path((name, action)): Path<(String, String)>,
-    Posted(Visitor { user, .. }, typed): Posted<Typed>,
+    Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
+    let user = visitor.user.clone();
     let node = match &*action {
         "drain" => {
             engine
@@ -100,12 +139,7 @@ pub(crate) async fn act(
         }
         "resume" => engine.drain_node(&user, &name, None).await?,
         "revoke" => engine.revoke_node(&user, &name).await?,
-        "remove" => {
-            return Ok(engine
-                .remove_node(&user, &name)
-                .await
-                .map(|()| see("/nodes"))?);
-        }
+        "remove" => return remove(&engine, visitor, &name, typed).await,
         _ => return Err(Error::NotFound("page at this address".into()).into()),
     };
     Ok(see(&format!("/nodes/{}", node.name)))

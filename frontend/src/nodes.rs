@@ -1,7 +1,7 @@
 //! The cluster at a glance: totals, a heat map, graphs and the node list.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use skep_api::Upgrade;
@@ -10,9 +10,11 @@ use skep_model::{NodeState, words};
 use skep_protocol::rest::{Node, Overview, Span};
 use strum::VariantArray;
 
+use crate::extract::Query;
 use crate::graph::Graph;
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html};
+use crate::pager::{Pager, Position};
 use crate::visitor::Visitor;
 
 const ROWS: usize = 50;
@@ -61,14 +63,6 @@ impl View {
         }
         .query()
     }
-
-    fn next_page(self) -> String {
-        Self {
-            page: self.page.saturating_add(1),
-            ..self
-        }
-        .query()
-    }
 }
 
 struct Tile {
@@ -112,8 +106,7 @@ fn tile(node: &Node, heat: Heat) -> Tile {
 #[template(path = "node_table.html")]
 pub(crate) struct NodeTable {
     nodes: Vec<Node>,
-    more: usize,
-    view: View,
+    pager: Pager,
     is_admin: bool,
 }
 
@@ -123,11 +116,28 @@ impl NodeTable {
         if nodes.len() > ROWS {
             nodes.sort_by_key(|node| node.state == NodeState::Up || node.revoked);
         }
-        let mut rest = nodes.into_iter().skip(usize::from(view.page) * ROWS);
+        let total = nodes.len() as u64;
+        let skipped = usize::from(view.page) * ROWS;
+        let nodes: Vec<Node> = nodes.into_iter().skip(skipped).take(ROWS).collect();
+        let position = Position {
+            skipped: skipped as u64,
+            page_size: ROWS as u64,
+            shown: nodes.len(),
+            total,
+        };
+        let address = |skipped| {
+            format!(
+                "/nodes?{}",
+                View {
+                    page: (skipped / ROWS as u64) as u16,
+                    ..view
+                }
+                .query()
+            )
+        };
         Self {
-            nodes: rest.by_ref().take(ROWS).collect(),
-            more: rest.count(),
-            view,
+            nodes,
+            pager: Pager::new(position, "node", address),
             is_admin: visitor.user.is_admin(),
         }
     }

@@ -24,7 +24,7 @@ pub(crate) enum Refusal {
 
 impl<E: Into<Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
-        Self::Problem(error.into().into())
+        Self::Problem(problem(error.into()))
     }
 }
 
@@ -74,6 +74,54 @@ pub(crate) async fn not_found() -> Refusal {
     Error::NotFound("page at this address".into()).into()
 }
 
+/// Browsers come here when somebody bookmarks or retypes the address that a form was sent to.
+pub(crate) async fn wrong_method() -> Response {
+    let page = ErrorPage {
+        title: "This is not a page",
+        advice: "Nothing was done. Go back to the page with the form, or start from one of these.",
+        detail: "This address cannot be opened in this way.".into(),
+    };
+    (StatusCode::METHOD_NOT_ALLOWED, html(&page)).into_response()
+}
+
+/// The API's names for fields, with the words that the forms use for them.
+const FIELD_LABELS: [(&str, &str); 10] = [
+    ("time_limit_s", "the time limit"),
+    ("default_time_s", "the default time"),
+    ("max_time_s", "the greatest time"),
+    ("default_ranks", "the default ranks"),
+    ("max_cores", "the cores of a job"),
+    ("max_running_cores_per_user", "the running cores of a user"),
+    ("uses and expires_in_s", "the machines and the time"),
+    ("as \"main\"", "as the main file"),
+    ("as \"build\"", "as the build command"),
+    ("main is \"", "the main file is \""),
+];
+
+/// Rewords a message of the engine for somebody who is filling in a form.
+pub(crate) fn in_form_words(message: &str) -> String {
+    let mut text = message.to_owned();
+    for (field, label) in FIELD_LABELS {
+        text = text.replace(field, label);
+    }
+    if let Some(first) = text.get_mut(..1) {
+        // A message that begins with somebody's name keeps its spelling.
+        if FIELD_LABELS
+            .iter()
+            .any(|(field, _)| message.starts_with(field))
+        {
+            first.make_ascii_uppercase();
+        }
+    }
+    text
+}
+
+pub(crate) fn problem(error: Error) -> Problem {
+    let mut problem = Problem::from(error);
+    problem.detail = in_form_words(&problem.detail);
+    problem
+}
+
 pub(crate) fn fragment(template: &impl Template) -> String {
     template
         .render()
@@ -102,7 +150,7 @@ pub(crate) struct Complaint(Option<Problem>);
 
 impl Complaint {
     pub fn about(error: Error) -> Self {
-        Self(Some(error.into()))
+        Self(Some(problem(error)))
     }
 
     /// What was made, or why it was not.
@@ -156,6 +204,17 @@ pub(crate) async fn with_notice(
 
 pub(crate) fn notice() -> String {
     NOTICE.try_with(String::clone).unwrap_or_default()
+}
+
+/// Says what an action did to several things, such as `Deleted 3 of 4 jobs. Job 7 has not ended.`
+pub(crate) fn summary(verb: &str, chosen: usize, noun: &str, refusals: &[String]) -> String {
+    const NAMED: usize = 5;
+    let all = words::count(chosen as u64, noun);
+    if refusals.is_empty() {
+        return format!("{verb} {all}.");
+    }
+    let causes = refusals[..refusals.len().min(NAMED)].join(" ");
+    format!("{verb} {} of {all}. {causes}", chosen - refusals.len())
 }
 
 pub(crate) fn percent(part: &f64) -> String {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use skep_engine::{Engine, Error};
 use skep_model::{CallCost, Profile, RankTime, Span, Traffic, words};
 use skep_protocol::rest::Job;
 
+use crate::extract::{Path, Query};
 use crate::jobs::job_id;
 use crate::page::{Result, html};
 use crate::visitor::Visitor;

@@ -1,15 +1,17 @@
 //! The whole queue in summary, with the queues and reservations that shape it.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use skep_api::Upgrade;
 use skep_engine::Engine;
 use skep_model::{Queue, Reservation, words};
 use skep_protocol::rest::{JobSummary, List, ScheduleFilter, Window};
 
+use crate::extract::Query;
 use crate::live::{Fragment, push};
 use crate::page::{self, Result, fragment, html};
+use crate::pager::{Pager, Position};
 use crate::visitor::Visitor;
 
 const ROWS: u32 = 100;
@@ -43,6 +45,7 @@ pub(crate) fn coming_reservations(
 #[template(path = "queue_table.html")]
 struct QueueTable {
     jobs: List<JobSummary>,
+    total: u64,
     filter: ScheduleFilter,
 }
 
@@ -55,7 +58,30 @@ impl QueueTable {
                 ..filter.clone()
             },
         )?;
-        Ok(Self { jobs, filter })
+        Ok(Self {
+            jobs,
+            total: engine.count_scheduled(&filter),
+            filter,
+        })
+    }
+
+    fn pager(&self) -> Pager {
+        // The schedule's cursor is the number of jobs before the page.
+        let skipped = self
+            .filter
+            .cursor
+            .as_ref()
+            .and_then(|cursor| cursor.parse().ok())
+            .unwrap_or(0);
+        let position = Position {
+            skipped,
+            page_size: ROWS.into(),
+            shown: self.jobs.items.len(),
+            total: self.total,
+        };
+        Pager::new(position, "job", |skipped| {
+            format!("/queue?{}", self.query(&Some(skipped.to_string())))
+        })
     }
 
     fn query(&self, cursor: &Option<String>) -> String {

@@ -1,10 +1,11 @@
 //! The page on which users see what they store, and free some of it.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use skep_engine::{Engine, Error};
 use skep_protocol::rest::{FreeStorage, Freed, Storage};
 
+use crate::extract::Query;
 use crate::jobs::job_id;
 use crate::page::{self, Complaint, Result, address, see};
 use crate::visitor::{Posted, Visitor};

@@ -1,12 +1,13 @@
 //! The first page: the form that starts a job, above the latest jobs.
 
 use askama::Template;
-use axum::extract::{Query, Request, State};
+use axum::extract::{Request, State};
 use skep_api::{Problem, read_file, read_list, read_multipart, read_text};
 use skep_engine::{Engine, Upload};
 use skep_model::{Group, JobSpec, Mpi, NodeState, Queue, Reservation, words};
 use skep_protocol::rest::{JobFilter, Plan};
 
+use crate::extract::Query;
 use crate::job_list::JobTable;
 use crate::page::{self, Complaint, Result, html, see};
 use crate::typed::Typed;
@@ -161,10 +162,10 @@ pub(crate) async fn plan(
     let (_, submission) = read_form(&engine, &visitor, request).await?;
     let plan = async {
         let (spec, upload) = submission?;
-        Ok(engine.plan(&visitor.user, spec, upload).await?)
+        engine.plan(&visitor.user, spec, upload).await
     };
     Ok(html(&PlanPart {
-        plan: plan.await,
+        plan: plan.await.map_err(page::problem),
         is_partial: false,
     }))
 }
@@ -194,12 +195,12 @@ pub(crate) async fn start(
             command: Some("true".into()),
             ..typed.to_spec()?
         };
-        Ok(engine
+        engine
             .plan(&visitor.user, spec, engine.upload(&visitor.user))
-            .await?)
+            .await
     };
     Ok(html(&PlanPart {
-        plan: plan.await,
+        plan: plan.await.map_err(page::problem),
         is_partial: true,
     }))
 }
@@ -212,7 +213,9 @@ pub(crate) async fn submit(
     let (typed, submission) = read_form(&engine, &visitor, request).await?;
     let submitted = async {
         let (spec, upload) = submission?;
-        engine.submit(&visitor.user, spec, upload, None).await
+        engine
+            .submit(&visitor.user, spec, upload, typed.given("once"))
+            .await
     };
     match submitted.await {
         Ok(job) => Ok(see(&format!("/jobs/{}", job.id))),

@@ -1,11 +1,12 @@
 //! Saved and published job templates.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use skep_engine::{Engine, Error};
 use skep_model::JobSpec;
 use skep_protocol::rest::{self, NewTemplate};
 
+use crate::extract::Path;
 use crate::jobs::job_id;
 use crate::page::{Result, html, see};
 use crate::typed::Typed;
@@ -16,6 +17,22 @@ use crate::visitor::{Posted, Visitor};
 struct TemplatesPage {
     visitor: Visitor,
     templates: Vec<rest::Template>,
+}
+
+/// The name by which a spec means this template, and not the visitor's own of the same name.
+pub(crate) fn reference(
+    template: &rest::Template,
+    all: &[rest::Template],
+    visitor: &Visitor,
+) -> String {
+    let has_namesake = all
+        .iter()
+        .any(|other| other.name == template.name && other.id != template.id);
+    if has_namesake && template.owner != visitor.user.name {
+        format!("{}/{}", template.owner, template.name)
+    } else {
+        template.name.clone()
+    }
 }
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
@@ -54,13 +71,13 @@ pub(crate) async fn act(
         ),
         "delete" => engine.delete_template(user, id).await?,
         "run" => {
-            let found = engine
-                .templates(user)
-                .await?
-                .into_iter()
-                .find(|template| template.id == id);
+            let all = engine.templates(user).await?;
+            let found = all
+                .iter()
+                .find(|template| template.id == id)
+                .ok_or(Error::NotFound(format!("template {id}")))?;
             let spec = JobSpec {
-                template: Some(found.ok_or(Error::NotFound(format!("template {id}")))?.name),
+                template: Some(reference(found, &all, &visitor)),
                 ..JobSpec::default()
             };
             return Ok(see(&format!(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use serde::Deserialize;
 use skep_api::Upgrade;
@@ -13,6 +13,7 @@ use skep_model::words::{count, duration};
 use skep_model::{JobId, NodeName, NodeState, Timestamp};
 use skep_protocol::rest::{Booking, Node, Timeline};
 
+use crate::extract::Query;
 use crate::live::{Fragment, push};
 use crate::page::{fragment, html};
 use crate::visitor::Visitor;
@@ -178,16 +179,18 @@ impl Chart {
                 class: [["others", "others planned"], ["own", "own planned"]]
                     [usize::from(job.owner == visitor.user.name)][usize::from(job.planned)],
                 label: format!(
-                    "{} {}",
+                    "{}{} {}",
                     job.id,
+                    job.followers_in_words(),
                     job.name
                         .as_deref()
                         .filter(|_| job.owner == visitor.user.name)
                         .unwrap_or(job.owner.as_str())
                 ),
                 title: format!(
-                    "Job {} of {}: {} {}",
+                    "Job {}{} of {}: {} {}",
                     job.id,
+                    job.followers_in_words(),
                     job.owner,
                     count(cores, "core"),
                     when(job.start, job.end)

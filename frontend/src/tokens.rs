@@ -1,12 +1,14 @@
 //! A user's own API tokens.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use skep_api::Site;
 use skep_engine::Engine;
 use skep_protocol::rest::{CreatedToken, NewToken, Token};
 
-use crate::page::{Complaint, Result, see};
+use crate::extract::Path;
+use crate::once::{see_and_say, see_once};
+use crate::page::{Complaint, Result};
 use crate::visitor::{Posted, Visitor};
 
 #[derive(serde::Deserialize)]
@@ -41,7 +43,7 @@ async fn tokens_page(
         .tokens(&visitor.user, visitor.user.name.as_str())
         .await?;
     let pin = engine.settings().serving.pin.as_ref().map(|pin| &*pin.0);
-    Ok(complaint.respond(&TokensPage {
+    let page = TokensPage {
         visitor,
         site,
         pin,
@@ -49,7 +51,12 @@ async fn tokens_page(
         created,
         typed_name,
         complaint,
-    }))
+    };
+    Ok(if page.created.is_some() {
+        see_once("/tokens", &page)
+    } else {
+        complaint.respond(&page)
+    })
 }
 
 pub(crate) async fn list(
@@ -111,5 +118,5 @@ pub(crate) async fn revoke(
     engine
         .revoke_token(&visitor.user, visitor.user.name.as_str(), id)
         .await?;
-    Ok(see("/tokens"))
+    Ok(see_and_say("/tokens", "That token is revoked."))
 }

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
+use axum::http::{HeaderMap, header};
 use skep_engine::{Engine, Error};
 use skep_model::words;
 use skep_protocol::rest::{Period, UsageFilter, UsageKey, UsageRow};
+use tower_sessions::cookie::Cookie;
 
+use crate::extract::Query;
 use crate::page::{Complaint, Result};
 use crate::typed::Typed;
 use crate::visitor::Visitor;
@@ -161,11 +164,30 @@ struct UsagePage<'a> {
     complaint: &'a Complaint,
 }
 
+/// Every page's script leaves this cookie, since a link cannot say in which zone its reader is.
+fn browsers_zone(headers: &HeaderMap) -> Option<String> {
+    let lines = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
+    let cookie = lines
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .find(|cookie| cookie.name() == "skep_zone")?;
+    skep_engine::time_zone(Some(cookie.value()))
+        .ok()
+        .map(|_| cookie.value().to_owned())
+}
+
 pub(crate) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Query(typed): Query<Typed>,
+    Query(mut typed): Query<Typed>,
+    headers: HeaderMap,
 ) -> Result {
+    if let Some(zone) = browsers_zone(&headers) {
+        typed.0.entry("time_zone".into()).or_insert(zone);
+    }
     let (figures, complaint) = Complaint::split(Figures::load(&engine, &visitor, &typed).await);
     Ok(complaint.respond(&UsagePage {
         visitor,

@@ -7,7 +7,8 @@ use skep_engine::Engine;
 use skep_model::{Role, Source, words};
 use skep_protocol::rest::{NewUser, PasswordLink, User};
 
-use crate::page::{Complaint, Result, see};
+use crate::once::{see_and_say, see_once};
+use crate::page::{Complaint, Result};
 use crate::typed::Typed;
 use crate::visitor::{Posted, Visitor};
 
@@ -30,13 +31,18 @@ async fn page(
 ) -> Result {
     let mut users = engine.users(&visitor.user).await?;
     users.sort_by_cached_key(|user| user.name.as_str().to_lowercase());
-    Ok(complaint.respond(&UsersPage {
+    let page = UsersPage {
         users,
         visitor,
         typed,
         link,
         complaint,
-    }))
+    };
+    Ok(if page.link.is_some() {
+        see_once("/admin/users", &page)
+    } else {
+        complaint.respond(&page)
+    })
 }
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
@@ -76,7 +82,9 @@ pub(crate) async fn add(
             .await
     };
     match made.await {
-        Ok(User { link: None, .. }) => Ok(see("/admin/users")),
+        Ok(User {
+            link: None, name, ..
+        }) => Ok(see_and_say("/admin/users", format!("Added {name}."))),
         Ok(User { link, .. }) => {
             page(
                 &engine,

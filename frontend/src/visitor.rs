@@ -54,8 +54,36 @@ impl FromRequestParts<Engine> for Browser {
 #[derive(Clone)]
 pub(crate) struct Visitor {
     pub user: User,
-    /// Every form carries this, and no other site can know it.
-    pub csrf: String,
+    pub proof: Proof,
+}
+
+/// The hidden fields that every form carries.
+#[derive(Clone)]
+pub(crate) struct Proof {
+    /// It is the same throughout a login, and no other site can know it.
+    pub secret: String,
+    /// It is different on each page, so that a form that is sent twice can be told from two forms.
+    once: String,
+}
+
+impl Proof {
+    fn new(secret: String) -> Self {
+        Self {
+            secret,
+            once: new_secret("page"),
+        }
+    }
+}
+
+impl std::fmt::Display for Proof {
+    /// Both values are ours and have only letters, digits and underscores, so neither needs escaping.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { secret, once } = self;
+        write!(
+            f,
+            r#"<input type="hidden" name="csrf" value="{secret}"><input type="hidden" name="once" value="{once}">"#
+        )
+    }
 }
 
 impl Visitor {
@@ -89,8 +117,18 @@ impl Visitor {
             .map_err(Error::internal)?;
         Ok(Self {
             user: user.clone(),
-            csrf,
+            proof: Proof::new(csrf),
         })
+    }
+
+    /// Gives a login a new session after its password has changed. Its open pages keep working.
+    pub async fn renew(browser: &Browser, user: &User, earlier: &Self) -> Result<()> {
+        Self::begin(browser, user).await?;
+        Ok(browser
+            .session
+            .insert(SESSION_CSRF_KEY, &earlier.proof.secret)
+            .await
+            .map_err(Error::internal)?)
     }
 
     /// A multipart form has it first, so that nothing of a forged one is stored.
@@ -107,7 +145,7 @@ impl Visitor {
     }
 
     fn check_csrf(&self, given: &str) -> Result<()> {
-        match is_same_secret(given, &self.csrf) {
+        match is_same_secret(given, &self.proof.secret) {
             true => Ok(()),
             false => Err(Error::Forbidden(
                 "This form is from an earlier login. Reload the page and try again.",
@@ -133,7 +171,10 @@ impl FromRequestParts<Engine> for Visitor {
         let known = skep_api::session_user(engine, &session).await?.zip(csrf);
         let (user, csrf) = known.ok_or_else(|| Refusal::LogInFirst(here.to_owned()))?;
         skep_api::count_connection(parts, user.id)?;
-        Ok(Self { user, csrf })
+        Ok(Self {
+            user,
+            proof: Proof::new(csrf),
+        })
     }
 }
 
@@ -147,7 +188,7 @@ impl<T: DeserializeOwned> FromRequest<Engine> for Posted<T> {
     type Rejection = Refusal;
     async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
         #[derive(Deserialize, Default)]
-        struct Proof {
+        struct Secret {
             csrf: String,
         }
         let (mut parts, body) = request.into_parts();
@@ -156,13 +197,14 @@ impl<T: DeserializeOwned> FromRequest<Engine> for Posted<T> {
             .await
             .map_err(malformed)?;
         visitor.check_csrf(
-            &serde_urlencoded::from_bytes::<Proof>(&body)
+            &serde_urlencoded::from_bytes::<Secret>(&body)
                 .unwrap_or_default()
                 .csrf,
         )?;
         Ok(Self(
             visitor,
-            serde_urlencoded::from_bytes(&body).map_err(malformed)?,
+            serde_urlencoded::from_bytes(&body)
+                .map_err(|_| malformed("a field is missing or wrong"))?,
         ))
     }
 }
@@ -176,7 +218,7 @@ impl<T: DeserializeOwned> FromRequest<Engine> for Anonymous<T> {
         Ok(Self(
             Form::from_request(request, engine)
                 .await
-                .map_err(malformed)?
+                .map_err(|_| malformed("a field is missing or wrong"))?
                 .0,
         ))
     }

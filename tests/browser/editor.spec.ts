@@ -1,6 +1,9 @@
+import { execFileSync } from "node:child_process";
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { expect, type Page } from "@playwright/test";
 import { type Cluster, test } from "./cluster.ts";
-import { drop, expectAccessible, fill, follow, MARKUP, press, verdict } from "./steps.ts";
+import { callApi, drop, expectAccessible, fill, follow, listOf, MARKUP, press, verdict } from "./steps.ts";
 
 const code = (page: Page) => page.locator(".cm-content");
 const saving = (page: Page) => page.getByLabel("Saving");
@@ -39,7 +42,7 @@ test("a newcomer goes from login to a running example in three clicks", async ({
   await expect(verdict(page)).toContainText("Cancelled");
 });
 
-test("a compile error and then a deadlock are mended in the editor, by keyboard", async ({ page, cluster }) => {
+test("a compile error and then a deadlock are fixed in the editor, by keyboard", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   await follow(page, "Examples");
   await press(page, "Run A deadlock");
@@ -114,7 +117,8 @@ test("two tabs cannot overwrite each other unawares", async ({ page, context, cl
   await press(other, "Keep both");
   await expect(saving(other)).toHaveText("Saved");
   await expect(code(other)).toContainText("// second");
-  await press(other, "main.c");
+  expect(await stored(page, "lab 1/main.c")).toContain("// second");
+  await other.getByRole("button", { name: /main\.c\.\d+\.other/ }).click();
   await expect(code(other)).toContainText("// first");
 });
 
@@ -141,4 +145,105 @@ test("files are dropped in, made, renamed and deleted, and keep their line ends"
   await type(page, "int main(void) { return 7; }");
   await press(page, "Run");
   await expect(verdict(page)).toContainText("exited with code 7");
+});
+
+test("Run replaces the run before it", async ({ page, cluster }) => {
+  await startProject(page, cluster);
+  await type(page, "__attribute__((constructor)) static void spin(void) { for (;;); }\n");
+  await press(page, "Run");
+  await expect.poll(() => callApi(page, "GET", "jobs")).toMatchObject({ items: [{ state: "running" }] });
+  await page.reload();
+  await expect(code(page)).toContainText("spin");
+  await press(page, "Run");
+  await expect
+    .poll(() => callApi(page, "GET", "jobs"))
+    .toMatchObject({ items: [{ state: "running" }, { state: "cancelled" }] });
+});
+
+test("a copy of a job runs with all of that job's settings", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await callApi(page, "PUT", "queues/short", {});
+  await drop(page, { "a.c": "int main(void) { return 3; }", "b.c": "int main(void) { return 7; }" });
+  await page.getByText("When and where").click();
+  await page.getByText("More options").click();
+  const typed = { main: "b.c", env: "GREETING='good day'", threads: "2", memory: "300M" };
+  for (const [name, value] of Object.entries(typed)) await page.locator(`input[name=${name}]`).fill(value);
+  await page.locator("[name=exclusive]").check();
+  await callApi(page, "POST", "jobs", { command: "true" });
+  await press(page, "Run");
+  await expect(verdict(page)).toContainText("exited with code 7");
+  await callApi(page, "POST", "jobs/2/rerun", { queue: "short" });
+
+  await page.goto(`${cluster.url}/jobs/3`);
+  await press(page, "Edit a copy");
+  await expect(code(page)).toContainText("return 7");
+  await press(page, "Run");
+  await expect(page.getByRole("link", { name: "Job 4" })).toBeVisible();
+  await expect(verdict(page)).toContainText("exited with code 7");
+  expect((await callApi(page, "GET", "jobs/4")).spec).toMatchObject({
+    env: { GREETING: "good day" },
+    threads: 2,
+    memory_mb: 300,
+    queue: "short",
+    exclusive: true,
+  });
+});
+
+test("Edit opens the chosen file in its whole project, however large that is", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  const folder = join(cluster.folder, "big");
+  for (const inner of ["data", "src"]) await mkdir(join(folder, inner), { recursive: true });
+  for (let number = 0; number < 1100; number++) await writeFile(join(folder, `data/${number}.txt`), "x");
+  await writeFile(join(folder, "Makefile"), "all:\n");
+  await writeFile(join(folder, "src/wanted.c"), "// the wanted one\n");
+  const archive = execFileSync("tar", ["-czC", cluster.folder, "big"]);
+  await callApi(page, "PUT", "home/files/big.tar.gz", archive);
+  await callApi(page, "POST", "home/unpack", { path: "big.tar.gz", to: "work" });
+  const [{ path }] = await listOf(page, "home/files?path=work");
+
+  const project = String(path).replace(/\/(Makefile|data\/.*)$/, "");
+  await page.goto(`${cluster.url}/files?path=${project}/src/wanted.c`);
+  await follow(page, "Edit");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText(project);
+  await expect(code(page)).toContainText("the wanted one");
+});
+
+test("a mark stays with its line through edits and a reload, also under a recursive make", async ({
+  page,
+  cluster,
+}) => {
+  await cluster.createFirstAdmin(page);
+  for (const [path, text] of Object.entries({
+    Makefile: "all:\n\t$(MAKE) -C inner\n",
+    "inner/Makefile": "prog: prog.c\n\tmpicc -o prog prog.c\n",
+    "inner/prog.c": "int oops = nothing;\nint main(void) { return 0; }\n",
+  }))
+    await callApi(page, "PUT", `home/files/nested/${path}`, Buffer.from(text));
+  await page.goto(`${cluster.url}/editor?folder=nested&file=inner/prog.c`);
+  await expect(code(page)).toContainText("oops");
+  await press(page, "Run");
+  const marked = page.locator(".cm-lintRange-error");
+  await expect(marked).toHaveText("nothing;");
+
+  await type(page, "// an innocent line\n");
+  await expect.poll(() => stored(page, "nested/inner/prog.c")).toContain("innocent");
+  await page.reload();
+  await expect(marked).toHaveText("nothing;");
+});
+
+test("a save whose answer is lost causes no conflict", async ({ page, cluster }) => {
+  await startProject(page, cluster);
+  await page.route(
+    "**/home/files/**",
+    async (route) => {
+      await route.fetch();
+      await route.abort();
+    },
+    { times: 1 },
+  );
+  await type(page, "// one\n");
+  await expect.poll(() => stored(page, "lab 1/main.c")).toContain("// one");
+  await type(page, "// two\n");
+  await expect.poll(() => stored(page, "lab 1/main.c")).toContain("// two");
+  await expect(saving(page)).toHaveText("Saved");
 });

@@ -19,7 +19,7 @@ test("a wait is foretold, explained, drawn, changed and accounted for", async ({
   await runCommand(page, "true", { Array: "1-3" });
   await expect(queue.locator("#job-2")).toContainText("3 jobs: 3 waiting");
   await expect(queue.locator("tr[id^=job]")).toHaveCount(2);
-  await expect(timeline.locator(".block.planned")).toHaveCount(3);
+  await expect(timeline.locator(".block.planned")).toContainText("3 and 2 more");
 
   await page.getByText("Change", { exact: true }).click();
   await fill(page, { Ranks: "99" });
@@ -61,7 +61,7 @@ test("an admin sets up a weekly class, and is warned before stranding a job", as
   await expect(page.getByRole("alert")).toContainText("over already");
   await page.getByLabel("Every week").check();
   await press(page, "Save");
-  await expect(page.locator("tbody")).toContainText(/Tue \S+ 14:00 to Tue 16:00 JST\s*weekly/);
+  await expect(page.locator("tbody")).toContainText(/Tue \S+ 14:00 to 16:00 JST\s*weekly/);
 
   await follow(page, "Queues");
   await follow(page, "Edit batch");

@@ -63,3 +63,14 @@ export async function download(page: Page, link: string): Promise<string> {
   await follow(page, link);
   return (await started).path();
 }
+
+/** Calls the API with the page's login, as somebody does who changes a thing while the page is open. */
+export async function callApi(page: Page, method: string, path: string, data?: unknown) {
+  const headers = { "X-CSRF-Token": await page.locator("input[name=csrf]").first().inputValue() };
+  const answer = await page.request.fetch(new URL(`/api/v1/${path}`, page.url()).href, { method, headers, data });
+  expect(answer.ok(), await answer.text()).toBe(true);
+  return answer.status() === 204 ? undefined : answer.json();
+}
+
+export const listOf = async (page: Page, path: string): Promise<Record<string, unknown>[]> =>
+  (await callApi(page, "GET", path)).items;

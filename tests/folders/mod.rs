@@ -52,7 +52,7 @@ fn a_second_node_clones_a_repository_builds_it_with_make_and_keeps_a_database() 
 set -e
 cd origin; git init -q; git add .; git -c user.name=a -c user.email=a@example.org commit -qm first; cd ..
 srun -w "${SLURM_NODELIST#*,}" bash -ec '
-    [ $SLURM_NODEID = 1 ]
+    [ $(hostname) = "${SLURM_JOB_NODELIST#*,}" ]
     git clone -q origin copy; cd copy
     make -s; make -q; git fsck --strict --no-progress; git status --short
     touch ring.c; make -q || echo outdated

@@ -206,6 +206,16 @@ impl User {
         })
     }
 
+    /// Sends a form, and returns the text of the page that it leads to.
+    #[track_caller]
+    pub fn page_after(&self, path: &str, fields: &[(&str, &str)]) -> String {
+        let redirect = self.form(path, fields).expect(303);
+        let base: reqwest::Url = self.url.parse().unwrap();
+        let address = base.join(redirect.header("location")).unwrap();
+        let path = address.as_str().strip_prefix(&self.url).unwrap();
+        self.get(path).expect(200).text()
+    }
+
     pub fn upload(&self, spec: Value, files: &[(&str, &[u8])]) -> Reply {
         self.upload_to("/api/v1/jobs", spec, files)
     }

@@ -105,7 +105,7 @@ fn views_of_a_full_home_folder_wait_for_each_other_and_not_a_submission_for_them
             scope.spawn(|| {
                 assert_has(
                     browser.get("/files?path=many").expect(200).text(),
-                    "More files",
+                    "rel=\"next\"",
                 );
                 views_done.fetch_add(1, Ordering::Relaxed);
             });

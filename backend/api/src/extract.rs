@@ -28,13 +28,27 @@ pub(crate) struct Query<T>(pub T);
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        Ok(Self(
-            query
-                .map_err(|rejection| Error::invalid(format!("{}.", rejection.body_text())))?
-                .0,
-        ))
+        Ok(Self(read_query(parts.uri.query().unwrap_or_default())?))
     }
+}
+
+/// Reads the part of an address after its question mark. The error names the parameter at fault.
+pub fn read_query<T: DeserializeOwned>(query: &str) -> skep_engine::Result<T> {
+    let fields = || url::form_urlencoded::parse(query.as_bytes());
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(fields())).map_err(
+        |error| {
+            let name = error.path().to_string();
+            Error::invalid(match fields().find(|(given, _)| *given == name) {
+                Some((_, value)) => {
+                    format!("The address has \"{name}={value}\", which is not understood here.")
+                }
+                None => format!(
+                    "The address lacks a parameter or repeats one: {}.",
+                    error.inner()
+                ),
+            })
+        },
+    )
 }
 
 /// The address at which this caller reaches the server, with no final slash.

@@ -49,7 +49,7 @@ use utoipa_axum::routes;
 
 pub use caller::{SESSION_CSRF_KEY, session_user};
 pub use connections::{Connections, count_connection};
-pub use extract::Site;
+pub use extract::{Site, read_query};
 pub use problem::Problem;
 pub use serve::Server;
 pub use socket::{Upgrade, Viewer};
@@ -150,6 +150,7 @@ fn described_routes() -> OpenApiRouter<Engine> {
         .routes(routes!(setup::put_queue, setup::delete_queue))
         .routes(routes!(setup::groups))
         .routes(routes!(setup::put_group, setup::delete_group))
+        .routes(routes!(setup::put_member, setup::delete_member))
         .routes(routes!(setup::reservations))
         .routes(routes!(setup::put_reservation, setup::delete_reservation))
         .routes(routes!(setup::put_labels))

@@ -4,10 +4,10 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use skep_engine::Engine;
-use skep_protocol::rest::{Drain, JoinToken, List, NewJoinToken, Node, OpenJoinToken};
+use skep_protocol::rest::{Drain, Force, JoinToken, List, NewJoinToken, Node, OpenJoinToken};
 
 use crate::caller::Caller;
-use crate::extract::{JsonBody, Path};
+use crate::extract::{JsonBody, Path, Query};
 use crate::problem::Result;
 
 /// List nodes
@@ -88,15 +88,18 @@ pub(crate) async fn resume(
 
 /// Remove a node
 ///
-/// For admins. It must have no job.
-#[utoipa::path(delete, path = "/api/v1/nodes/{name}", tag = "nodes", operation_id = "remove_node", params(("name" = String, Path)),
+/// For admins. It must have no job. If a queue, a reservation or a waiting job would be left without nodes, it is
+/// refused with `affects_jobs` unless it is forced.
+#[utoipa::path(delete, path = "/api/v1/nodes/{name}", tag = "nodes", operation_id = "remove_node",
+    params(("name" = String, Path), Force),
     responses((status = 204, description = "It is gone, with its credential and its history.")))]
 pub(crate) async fn remove(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
+    Query(Force { force }): Query<Force>,
 ) -> Result<StatusCode> {
-    engine.remove_node(&user, &name).await?;
+    engine.remove_node(&user, &name, force).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

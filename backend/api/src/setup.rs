@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skep_engine::{Engine, Error, SetupChange};
-use skep_model::{Group, Queue, Reservation, User};
+use skep_model::{Group, Queue, Reservation, User, UserName};
 use skep_protocol::rest::{Changed, Force, Labels, List};
 
 use crate::caller::Caller;
@@ -134,6 +134,46 @@ pub(crate) async fn delete_group(order: Order) -> Result<Json<Changed>> {
     order
         .carry_out(|name| Ok(SetupChange::DeleteGroup(name)))
         .await
+}
+
+/// Add a user to a group
+///
+/// For admins. The group's other members stay.
+#[utoipa::path(put, path = "/api/v1/groups/{name}/members/{user}", tag = "setup", operation_id = "put_member",
+    params(("name" = String, Path), ("user" = String, Path), Force),
+    responses((status = 200, description = "It is done.", body = Changed)))]
+pub(crate) async fn put_member(
+    State(engine): State<Engine>,
+    Caller(actor): Caller,
+    Path((group, user)): Path<(String, UserName)>,
+    Query(Force { force }): Query<Force>,
+) -> Result<Json<Changed>> {
+    let change = SetupChange::Members {
+        group,
+        added: vec![user],
+        removed: Vec::new(),
+    };
+    Ok(Json(engine.configure(&actor, change, force).await?))
+}
+
+/// Remove a user from a group
+///
+/// For admins.
+#[utoipa::path(delete, path = "/api/v1/groups/{name}/members/{user}", tag = "setup", operation_id = "delete_member",
+    params(("name" = String, Path), ("user" = String, Path), Force),
+    responses((status = 200, description = "It is done.", body = Changed)))]
+pub(crate) async fn delete_member(
+    State(engine): State<Engine>,
+    Caller(actor): Caller,
+    Path((group, user)): Path<(String, UserName)>,
+    Query(Force { force }): Query<Force>,
+) -> Result<Json<Changed>> {
+    let change = SetupChange::Members {
+        group,
+        added: Vec::new(),
+        removed: vec![user],
+    };
+    Ok(Json(engine.configure(&actor, change, force).await?))
 }
 
 /// List reservations

@@ -49,7 +49,12 @@ pub enum Action {
     /// Withdraw a node's credential. Its running jobs fail
     Revoke { node: NodeName },
     /// Forget a node that has no job, with its credential and its history
-    Remove { node: NodeName },
+    Remove {
+        node: NodeName,
+        /// Even if that leaves a queue, a reservation or a job without nodes
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -101,9 +106,12 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
             ..
         } => client.revoke_node(&node).await?,
         Command::Nodes {
-            action: Some(Action::Remove { node }),
+            action: Some(Action::Remove { node, force }),
             ..
-        } => client.remove_node(&node).await?,
+        } => client
+            .remove_node(&node, force)
+            .await
+            .map_err(crate::setup::suggesting_force)?,
         Command::JoinTokens { action: None, json } => print_list(
             &client.join_tokens().await?,
             json,

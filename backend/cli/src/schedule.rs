@@ -159,8 +159,9 @@ fn print_timeline(
 ) -> io::Result<()> {
     let jobs = jobs.iter().map(|job| {
         let what = format!(
-            "job {} of {}, {}",
+            "job {}{} of {}, {}",
             job.id,
+            job.followers_in_words(),
             job.owner,
             if job.planned { "planned" } else { "running" }
         );

@@ -147,6 +147,12 @@ pub struct GroupFlags {
     /// All of its members
     #[arg(long, value_name = "USER,...", value_parser = parse_names::<UserName>)]
     members: Option<Users>,
+    /// Add these, and keep the others
+    #[arg(long, value_name = "USER,...", value_parser = parse_names::<UserName>)]
+    add: Option<Users>,
+    /// Remove these, and keep the others
+    #[arg(long, value_name = "USER,...", value_parser = parse_names::<UserName>)]
+    remove: Option<Users>,
 }
 
 #[derive(clap::Args)]
@@ -209,10 +215,19 @@ fn set_group(name: Name, old: Option<Group>, flags: GroupFlags) -> anyhow::Resul
         shares: 1,
         members: Vec::new(),
     });
+    let mut members = flags.members.unwrap_or(old.members);
+    for leaving in flags.remove.unwrap_or_default() {
+        let place = members
+            .iter()
+            .position(|member| member.as_str().eq_ignore_ascii_case(leaving.as_str()));
+        members
+            .remove(place.with_context(|| format!("{leaving} is not in the group {}", old.name))?);
+    }
+    members.extend(flags.add.unwrap_or_default());
     Ok(Group {
         name: old.name,
         shares: flags.shares.unwrap_or(old.shares),
-        members: flags.members.unwrap_or(old.members),
+        members,
     })
 }
 
@@ -379,25 +394,23 @@ async fn manage<T: Configurable, F: clap::Args, const N: usize>(
 }
 
 fn report(answer: Result<Changed, Error>) -> anyhow::Result<()> {
-    match answer {
-        Err(Error::Refused(problem)) if problem.code == "affects_jobs" => {
+    for job in answer.map_err(suggesting_force)?.affected {
+        eprintln!("skep: {job}");
+    }
+    Ok(())
+}
+
+pub(crate) fn suggesting_force(error: Error) -> anyhow::Error {
+    match error {
+        Error::Refused(problem) if problem.code == "affects_jobs" => {
             let others: String = problem
                 .affected
                 .iter()
                 .skip(1)
                 .map(|job| format!("\n    {job}"))
                 .collect();
-            Err(anyhow!(
-                "{}{others}\nTo do it anyway, add --force.",
-                problem.detail
-            ))
+            anyhow!("{}{others}\nTo do it anyway, add --force.", problem.detail)
         }
-        answer => {
-            answer?
-                .affected
-                .iter()
-                .for_each(|job| eprintln!("skep: {job}"));
-            Ok(())
-        }
+        other => other.into(),
     }
 }

@@ -30,6 +30,9 @@ pub enum Command {
         /// Only this kind, such as login_failed
         #[arg(long)]
         action: Option<String>,
+        /// Only entries that mention this text, such as the name of a user, a group or a node
+        #[arg(long, value_name = "TEXT")]
+        subject: Option<String>,
         /// How many to list, at most 1000
         #[arg(long, default_value_t = 100)]
         limit: u32,
@@ -98,6 +101,9 @@ pub enum Action {
         /// Show what would be done, and stop
         #[arg(long)]
         dry_run: bool,
+        /// Make new links for those who were invited before, and have not chosen a password yet
+        #[arg(long)]
+        renew_links: bool,
     },
 }
 
@@ -151,6 +157,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
         Command::Audit {
             actor,
             action,
+            subject,
             limit,
             json,
         } => {
@@ -160,6 +167,8 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                     action,
                     limit: Some(limit),
                     cursor: None,
+                    subject,
+                    skip: None,
                 })
                 .await?;
             print_list(&entries, json, ["TIME", "WHO", "ACTION", ""], |entry| {
@@ -217,21 +226,19 @@ async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> 
             role,
             quota,
             shares,
-        } => drop(
-            client
-                .change_user(
-                    &name,
-                    &UserChange {
-                        email,
-                        role,
-                        home_quota_mb: quota,
-                        shares,
-                        disabled: None,
-                        unlink: false,
-                    },
-                )
-                .await?,
-        ),
+        } => {
+            let change = UserChange {
+                email,
+                role,
+                home_quota_mb: quota,
+                shares,
+                ..UserChange::default()
+            };
+            if let Some(link) = client.change_user(&name, &change).await?.link {
+                eprintln!("The link that went to the earlier address no longer works.");
+                print_link(&link)?;
+            }
+        }
         Action::Disable { name } => set_disabled(name, true).await?,
         Action::Unlink { name } => {
             client
@@ -257,11 +264,19 @@ async fn act(client: &Client, action: Action, json: bool) -> anyhow::Result<()> 
             file,
             group,
             dry_run,
+            renew_links,
         } => {
             let csv =
                 std::fs::read(&file).with_context(|| format!("Cannot read {}", file.display()))?;
             let import = client
-                .import_users(csv, &ImportOptions { dry_run, group })
+                .import_users(
+                    csv,
+                    &ImportOptions {
+                        dry_run,
+                        group,
+                        renew_links,
+                    },
+                )
                 .await?;
             if json {
                 print_json(&import)?
@@ -292,6 +307,9 @@ fn print_import(import: &Import, is_preview: bool) -> io::Result<()> {
             "These columns are not used: {}.",
             join(&import.ignored_columns).escape_debug()
         );
+    }
+    for note in &import.notes {
+        eprintln!("{}", note.replace(char::is_control, " "));
     }
     if is_preview {
         let rows = import.items.iter().map(|user| {

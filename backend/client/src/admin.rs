@@ -31,7 +31,7 @@ impl Client {
         drain_node(name: &NodeName, reason: String) = POST "nodes/{name}/drain" json(&Drain { reason }) -> Node;
         resume_node(name: &NodeName) = POST "nodes/{name}/resume" -> Node;
         revoke_node(name: &NodeName) = POST "nodes/{name}/revoke";
-        remove_node(name: &NodeName) = DELETE "nodes/{name}";
+        remove_node(name: &NodeName, force: bool) = DELETE "nodes/{name}" query(&[("force", force)]);
         diagnosis(id: JobId) = GET "jobs/{id}/diagnosis" -> skep_protocol::rest::Diagnosis;
         ranks(id: JobId) = GET "jobs/{id}/ranks" -> List<skep_model::RankActivity>;
         profiles(id: JobId) = GET "jobs/{id}/profile" -> skep_protocol::rest::Profiles;

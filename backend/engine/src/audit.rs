@@ -2,11 +2,35 @@
 
 use skep_model::{Job, Timestamp, User, UserName};
 use skep_protocol::rest::{AuditEntry, AuditFilter, List, Notice};
+use skep_store::AuditQuery;
 
 use crate::jobs::page;
 use crate::{Engine, Result, now, one_line, require_admin};
 
+fn audit_query(filter: &AuditFilter) -> Result<AuditQuery<'_>> {
+    fn given(text: &Option<String>) -> Option<&str> {
+        text.as_deref()
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+    }
+    let subject = given(&filter.subject)
+        .map(|text| one_line("What to search for", text, 1..=200))
+        .transpose()?;
+    Ok(AuditQuery {
+        actor: given(&filter.actor),
+        action: given(&filter.action),
+        subject,
+        before: None,
+    })
+}
+
 impl Engine {
+    /// How many entries the filter lets through, on all of their pages.
+    pub async fn count_audit(&self, actor: &User, filter: &AuditFilter) -> Result<u64> {
+        require_admin(actor)?;
+        Ok(self.store.count_audit(&audit_query(filter)?).await?)
+    }
+
     /// For after the deed. A full disk must not keep an admin from mending it, so a failure is only logged.
     pub(crate) async fn record_as(
         &self,
@@ -46,12 +70,14 @@ impl Engine {
     pub async fn audit(&self, actor: &User, filter: &AuditFilter) -> Result<List<AuditEntry>> {
         require_admin(actor)?;
         let (limit, before) = page(filter.limit.unwrap_or(100), filter.cursor.as_deref())?;
-        let [who, what] = [&filter.actor, &filter.action].map(|text| {
-            text.as_deref()
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-        });
-        let mut records = self.store.audit(who, what, before, limit + 1).await?;
+        let query = AuditQuery {
+            before,
+            ..audit_query(filter)?
+        };
+        let mut records = self
+            .store
+            .audit(&query, filter.skip.unwrap_or(0), limit + 1)
+            .await?;
         let next = records
             .drain(records.len().min(limit as usize)..)
             .next()

@@ -523,6 +523,9 @@ impl Engine {
             HomeRefusal::Exists(path) => Error::NameTaken(format!(
                 "{TAKEN} \"{path}\", so nothing was changed. Choose another place, or ask to replace it."
             )),
+            HomeRefusal::FolderExists(path) => Error::NameTaken(format!(
+                "There is already a folder \"{path}\", so nothing was changed. Choose another name, or move the files themselves into it."
+            )),
             HomeRefusal::FileAndFolder(path) => Error::NameTaken(format!(
                 "\"{path}\" would be both a file and a folder, so nothing was changed."
             )),

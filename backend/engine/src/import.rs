@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use skep_intake::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
 use skep_model::words::{count, join};
-use skep_model::{Account, Name, Source, User};
+use skep_model::{Account, Email, Name, Source, User, UserName};
 use skep_protocol::rest::{Import, ImportOptions, ImportedUser};
 use skep_store::NewAccount;
 
@@ -31,6 +31,31 @@ fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
     sole.map(|(address, holders)| (address, holders[0]))
         .chain(names)
         .collect()
+}
+
+/// Says why a row may be about another person than the account that it gets.
+fn doubt_about(
+    line: u64,
+    name: &UserName,
+    email: Option<&Email>,
+    known: &HashMap<String, &Account>,
+) -> Option<String> {
+    let email = email?;
+    let Some(account) = known.get(&name.as_str().to_lowercase()) else {
+        let holder = &known.get(&email.as_str().to_lowercase())?.user.name;
+        return Some(format!(
+            "Line {line}: {name} is new, but {email} is the address of the account {holder}. Is that the same person?"
+        ));
+    };
+    match &account.email {
+        Some(own) if own.as_str().eq_ignore_ascii_case(email.as_str()) => None,
+        Some(own) => Some(format!(
+            "Line {line}: the address {email} differs from that of the account {name}, which keeps {own}. Is that the same person?"
+        )),
+        None => Some(format!(
+            "Line {line}: the account {name} has no address, and is not given {email}."
+        )),
+    }
 }
 
 impl Engine {
@@ -65,15 +90,13 @@ impl Engine {
             }
         }
         // In a task of its own, so that a caller who hangs up leaves nobody made but not invited.
-        let (engine, actor, site, dry_run) = (
-            self.clone(),
-            actor.clone(),
-            site.to_owned(),
-            options.dry_run,
-        );
+        let engine = self.clone();
+        let actor = actor.clone();
+        let site = site.to_owned();
+        let options = options.clone();
         let enrol = async move {
             engine
-                .enrol_people(&actor, roster, hashes, common, dry_run, &site)
+                .enrol_people(&actor, roster, hashes, common, &options, &site)
                 .await
         };
         tokio::spawn(enrol).await.map_err(Error::internal)?
@@ -85,9 +108,11 @@ impl Engine {
         roster: Roster,
         mut hashes: HashMap<u64, String>,
         common: Option<Name>,
-        dry_run: bool,
+        options: &ImportOptions,
         site: &str,
     ) -> Result<Import> {
+        let mut notes = roster.notes;
+        let mut renewed = Vec::new();
         let naming = self.naming.lock().await;
         let accounts = self.store.accounts().await?;
         let known = by_name_or_address(&accounts);
@@ -123,17 +148,28 @@ impl Engine {
                 .map(spell)
                 .unique()
                 .collect();
+            notes.extend(doubt_about(line, &name, email.as_ref(), &known));
             let item = match known.get(&name.as_str().to_lowercase()).copied().cloned() {
-                Some(known) => ImportedUser {
-                    line,
-                    name: known.user.name,
-                    email: known.email,
-                    role: known.user.role,
-                    groups,
-                    is_new: false,
-                    source: known.source,
-                    link: None,
-                },
+                Some(known) => {
+                    let is_invited =
+                        known.source == Source::Local && !known.has_password && !known.disabled;
+                    if is_invited && options.renew_links {
+                        let link = new_link();
+                        renewed.push((known.user.id, link.clone()));
+                        links.push((items.len(), link));
+                    }
+                    ImportedUser {
+                        line,
+                        name: known.user.name,
+                        email: known.email,
+                        role: known.user.role,
+                        groups,
+                        is_new: false,
+                        is_invited,
+                        source: known.source,
+                        link: None,
+                    }
+                }
                 None => {
                     let is_local = password.is_some() || self.settings.ldap.is_none();
                     let source = if is_local {
@@ -164,6 +200,7 @@ impl Engine {
                         role,
                         groups,
                         is_new: true,
+                        is_invited: false,
                         source,
                         link: None,
                     }
@@ -176,7 +213,7 @@ impl Engine {
             );
             items.push(item);
         }
-        if !dry_run {
+        if !options.dry_run {
             let groups = join(people.joins.iter().map(|(_, group)| group).unique());
             let made = join(
                 people
@@ -185,18 +222,23 @@ impl Engine {
                     .map(|account| format!("{} {}", account.role, account.name)),
             );
             self.owner.ask(Command::People(people)).await?;
+            for (user, (secret, expires_at)) in &renewed {
+                self.store.set_link(*user, secret, *expires_at).await?;
+            }
             drop(naming);
-            self.record(
-                actor,
-                "users_imported",
-                format!(
-                    "Imported {}. New: {}. Groups: {}.",
-                    count(items.len() as u64, "user"),
-                    if made.is_empty() { "none" } else { &made },
-                    if groups.is_empty() { "none" } else { &groups }
-                ),
-            )
-            .await;
+            let mut message = format!("Imported {}.", count(items.len() as u64, "user"));
+            for (start, names) in [("Made the", made), ("Put them in", groups)] {
+                if !names.is_empty() {
+                    message += &format!(" {start} {names}.");
+                }
+            }
+            if !renewed.is_empty() {
+                message += &format!(
+                    " Made {} for users who were invited before.",
+                    count(renewed.len() as u64, "new link")
+                );
+            }
+            self.record(actor, "users_imported", message).await;
             for (at, link) in links {
                 items[at].link = Some(
                     self.send_link(&items[at].name, items[at].email.as_ref(), &link, site)
@@ -207,6 +249,7 @@ impl Engine {
         Ok(Import {
             items,
             ignored_columns: roster.ignored_columns,
+            notes,
         })
     }
 }

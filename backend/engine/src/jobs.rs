@@ -90,7 +90,7 @@ impl Engine {
             .ok_or_else(gone)
     }
 
-    pub(crate) fn view(&self, mut job: Job) -> rest::Job {
+    pub(crate) fn view(&self, actor: &User, mut job: Job) -> rest::Job {
         // The outlook may be a moment older or newer than the row.
         let waits = job.is_waiting() || (job.tally.is_some() && !job.state.is_final());
         let unexplained = || Waiting {
@@ -105,6 +105,9 @@ impl Engine {
             waiting = outlook
                 .waiting(job.id)
                 .or_else(|| outlook.waiting_in_array(job.member?.array, job.id));
+        }
+        if let Some(waiting) = &mut waiting {
+            outlook.add_own_jobs_in_the_way(waiting, &job, actor.id);
         }
         let waiting = waiting
             .or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
@@ -159,7 +162,7 @@ impl Engine {
     }
 
     pub async fn job(&self, actor: &User, id: JobId) -> Result<rest::Job> {
-        Ok(self.view(self.visible_job(actor, id).await?))
+        Ok(self.view(actor, self.visible_job(actor, id).await?))
     }
 
     /// The job once it has ended, or as it is when `patience` runs out.
@@ -184,21 +187,13 @@ impl Engine {
         }
     }
 
-    pub async fn jobs(&self, actor: &User, filter: &JobFilter) -> Result<List<rest::Job>> {
-        let (limit, cursor) = page::<JobId>(
-            filter.limit.unwrap_or(DEFAULT_PAGE),
-            filter.cursor.as_deref(),
-        )?;
+    /// Returns `None` if the filter names an owner whose jobs the actor may not see.
+    async fn job_query(&self, actor: &User, filter: &JobFilter) -> Result<Option<JobQuery>> {
         let owner = match &filter.owner {
             None => (!actor.is_admin()).then_some(actor.id),
-            Some(name) => match self
-                .store
-                .user_named(name)
-                .await?
-                .filter(|owner| actor.may_see(owner.id))
-            {
-                Some(owner) => Some(owner.id),
-                None => return Ok(Vec::new().into()),
+            Some(name) => match self.store.user_named(name).await? {
+                Some(owner) if actor.may_see(owner.id) => Some(owner.id),
+                _ => return Ok(None),
             },
         };
         let given = |text: &Option<String>| {
@@ -207,11 +202,7 @@ impl Engine {
                 .filter(|text| !text.is_empty())
                 .map(String::from)
         };
-        let (name, queue, order) = (
-            given(&filter.name),
-            given(&filter.queue),
-            filter.sort.unwrap_or_default(),
-        );
+        let name = given(&filter.name);
         if name
             .as_ref()
             .is_some_and(|name| name.chars().count() > MAX_SOUGHT_CHARS)
@@ -220,16 +211,38 @@ impl Engine {
                 "A job's name has at most {MAX_SOUGHT_CHARS} characters."
             )));
         }
-        let mut query = JobQuery {
+        Ok(Some(JobQuery {
             owner,
             state: filter.state,
             array: filter.array,
             name,
-            queue,
-            order,
-            limit: limit + 1,
+            queue: given(&filter.queue),
+            order: filter.sort.unwrap_or_default(),
             ..JobQuery::default()
+        }))
+    }
+
+    /// How many jobs the filter lets through, on all of their pages.
+    pub async fn count_jobs(&self, actor: &User, filter: &JobFilter) -> Result<u64> {
+        match self.job_query(actor, filter).await? {
+            Some(query) => Ok(self.store.count_jobs(&query).await?),
+            None => Ok(0),
+        }
+    }
+
+    pub async fn jobs(&self, actor: &User, filter: &JobFilter) -> Result<List<rest::Job>> {
+        let (limit, cursor) = page::<JobId>(
+            filter.limit.unwrap_or(DEFAULT_PAGE),
+            filter.cursor.as_deref(),
+        )?;
+        let Some(mut query) = self.job_query(actor, filter).await? else {
+            return Ok(Vec::new().into());
         };
+        query.limit = limit + 1;
+        if cursor.is_none() {
+            query.skipped = filter.skip.unwrap_or(0).min(i32::MAX as u32);
+        }
+
         // In other orders the cursor counts jobs, since the one that it would name may be deleted.
         match cursor {
             Some(count) if !query.is_by_id() => {
@@ -249,7 +262,7 @@ impl Engine {
         };
         let next = jobs.last().filter(|_| has_more).map(cursor);
         Ok(List {
-            items: jobs.into_iter().map(|job| self.view(job)).collect(),
+            items: jobs.into_iter().map(|job| self.view(actor, job)).collect(),
             next,
         })
     }

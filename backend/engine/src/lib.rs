@@ -37,6 +37,7 @@ mod schedule;
 mod session;
 mod settings;
 mod setup;
+mod setup_audit;
 mod slurm;
 mod steering;
 mod storage;

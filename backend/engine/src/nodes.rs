@@ -266,12 +266,16 @@ impl Engine {
             .and_then(|()| self.node(actor, name))
     }
 
-    /// With its credential, its labels and its history.
-    pub async fn remove_node(&self, actor: &User, name: &str) -> Result<()> {
-        let remove = async |engine: Self, node: NodeName| {
+    /// Removes the node with its credential, its labels and its history. Without `force`, it is refused if that
+    /// would leave a queue, a reservation or a waiting job without nodes.
+    pub async fn remove_node(&self, actor: &User, name: &str, force: bool) -> Result<()> {
+        let remove = async move |engine: Self, node: NodeName| {
             engine
                 .owner
-                .ask(Command::Remove(node.clone()))
+                .ask(Command::Remove {
+                    node: node.clone(),
+                    force,
+                })
                 .await
                 .map(|_| engine.store.history.remove(node.as_str()))
         };

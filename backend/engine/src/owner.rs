@@ -69,7 +69,10 @@ pub(crate) enum Command {
         explanation: String,
     },
     Revoked(NodeName),
-    Remove(NodeName),
+    Remove {
+        node: NodeName,
+        force: bool,
+    },
     /// With no reason, resume.
     Drain {
         node: NodeName,
@@ -339,8 +342,8 @@ impl Owner {
                 check,
             } if self.is_current(&node, session) => self.queue.on_checked(&node, check),
             Command::Drain { node, by, reason } => self.queue.on_drain(&node, &by, reason),
-            Command::Remove(node) => {
-                self.queue.on_remove(&node)?;
+            Command::Remove { node, force } => {
+                self.queue.on_remove(&node, force)?;
                 self.sessions.remove(&node);
             }
             Command::People(people) => self.queue.on_people(people),

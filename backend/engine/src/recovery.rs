@@ -151,6 +151,6 @@ impl Engine {
         for Leftover { node, task, .. } in kept {
             self.feeds.tell_node(&node, ToWorker::Collect { task })?;
         }
-        Ok(self.view(job))
+        Ok(self.view(actor, job))
     }
 }

@@ -13,29 +13,40 @@ fn name_for(actor: &User, job: &Job) -> Option<String> {
     actor.may_see(job.owner).then(|| job.plan.name.clone())
 }
 
+fn is_listed(job: &Job, filter: &ScheduleFilter) -> bool {
+    let is_owners = filter
+        .owner
+        .as_ref()
+        .is_none_or(|owner| owner.eq_ignore_ascii_case(job.owner_name.as_str()));
+    let is_in_queue = filter
+        .queue
+        .as_ref()
+        .is_none_or(|queue| queue == job.plan.needs.queue.as_str());
+    job.member.is_none() && is_owners && is_in_queue
+}
+
 impl Engine {
-    /// Jobs that run, then those that wait in the order of the queue, and last those that are being built.
+    /// How many jobs [`Self::schedule`] lists, on all of its pages.
+    pub fn count_scheduled(&self, filter: &ScheduleFilter) -> u64 {
+        let outlook = self.feeds.outlook();
+        outlook
+            .entries
+            .iter()
+            .filter(|entry| is_listed(&entry.job, filter))
+            .count() as u64
+    }
+
+    /// Lists the jobs that run, then those that wait in the order of the queue, and last those that are being built.
     pub fn schedule(&self, actor: &User, filter: &ScheduleFilter) -> Result<List<JobSummary>> {
         let (limit, skipped) =
             page::<u32>(filter.limit.unwrap_or(MAX_PAGE), filter.cursor.as_deref())?;
         let (outlook, skipped) = (self.feeds.outlook(), skipped.unwrap_or(0) as usize);
-        let is_wanted = |job: &&Job| {
-            let is_owners = filter
-                .owner
-                .as_ref()
-                .is_none_or(|owner| owner.eq_ignore_ascii_case(job.owner_name.as_str()));
-            job.member.is_none()
-                && is_owners
-                && filter
-                    .queue
-                    .as_ref()
-                    .is_none_or(|queue| queue == job.plan.needs.queue.as_str())
-        };
+
         let mut jobs: Vec<&Job> = outlook
             .entries
             .iter()
             .map(|entry| &*entry.job)
-            .filter(is_wanted)
+            .filter(|job| is_listed(job, filter))
             .collect();
         jobs.sort_by_cached_key(|job| match job.state {
             JobState::Running => 0,
@@ -71,6 +82,7 @@ impl Engine {
             name: name_for(actor, job),
             owner: job.owner_name.clone(),
             planned: job.started_at.is_none(),
+            followers: outlook.followers_of(job),
             start,
             end: start.plus_seconds(job.plan.time_limit_s),
             nodes,

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use skep_intake::MAX_TIME_LIMIT_S;
-use skep_model::words::{join, seconds};
+use skep_model::words::seconds;
 use skep_model::{Group, Queue, Reservation, User, UserName};
 use skep_protocol::rest::Changed;
 
@@ -86,33 +86,6 @@ fn check_reservation(terms: &mut Reservation) -> Result<()> {
     }))
 }
 
-fn for_the_record(change: &SetupChange) -> (String, String) {
-    let set = |kind, terms: serde_json::Result<String>| {
-        (
-            format!("{kind}_set"),
-            format!("Set the {kind} {}.", terms.unwrap_or_default()),
-        )
-    };
-    let deleted = |kind, name| {
-        (
-            format!("{kind}_deleted"),
-            format!("Deleted the {kind} {name}."),
-        )
-    };
-    match change {
-        SetupChange::Queue(queue) => set("queue", serde_json::to_string(queue)),
-        SetupChange::Group(group) => set("group", serde_json::to_string(group)),
-        SetupChange::Reservation(terms) => set("reservation", serde_json::to_string(terms)),
-        SetupChange::DeleteQueue(name) => deleted("queue", name),
-        SetupChange::DeleteGroup(name) => deleted("group", name),
-        SetupChange::DeleteReservation(name) => deleted("reservation", name),
-        SetupChange::Labels(nodes, labels) => (
-            "node_labelled".into(),
-            format!("Gave {} the labels [{}].", join(nodes), join(labels)),
-        ),
-    }
-}
-
 fn tidy<T: Ord>(list: &mut Vec<T>) {
     list.sort();
     list.dedup();
@@ -169,6 +142,10 @@ impl Engine {
                 return Err(Error::invalid("shares must be at least 1."));
             }
             SetupChange::Group(group) => self.resolve_users(&mut group.members).await?,
+            SetupChange::Members { added, removed, .. } => {
+                self.resolve_users(added).await?;
+                self.resolve_users(removed).await?;
+            }
             SetupChange::Reservation(terms) => {
                 check_reservation(terms)?;
                 self.resolve_users(&mut terms.users).await?;
@@ -183,7 +160,7 @@ impl Engine {
             | SetupChange::DeleteGroup(_)
             | SetupChange::DeleteReservation(_) => {}
         }
-        let (action, message) = for_the_record(&change);
+        let (action, message) = crate::setup_audit::describe(&change, &self.feeds.outlook().setup);
         let affected = self
             .owner
             .ask(Command::Configure {
@@ -194,7 +171,7 @@ impl Engine {
             .affected;
         self.record(
             actor,
-            &action,
+            action,
             message + if force { " It was forced." } else { "" },
         )
         .await;

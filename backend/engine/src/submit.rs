@@ -205,6 +205,8 @@ impl Engine {
         if !upload.inputs.is_empty() || spec.template.is_some() || spec.folder.is_some() {
             upload.take_turn_to_draft().await;
         }
+        let leaves_main_to_template =
+            spec.template.is_some() && spec.main.as_deref().is_none_or(str::is_empty);
         let (mut spec, from_template) = self.apply_template(actor, spec).await?;
         let from_template = self.stored_inputs(&upload.lease, from_template).await?;
         let mut inputs = std::mem::take(&mut upload.inputs);
@@ -229,15 +231,26 @@ impl Engine {
             inputs.extend(
                 at_home
                     .into_iter()
-                    .chain(from_template)
                     .filter(|input| taken.insert(input.path.clone())),
             );
+            let mut note = None;
+            if leaves_main_to_template {
+                note = skep_intake::prefer_own_program(spec, &inputs, &from_template)?;
+            }
+            inputs.extend(
+                from_template
+                    .into_iter()
+                    .filter(|input| taken.insert(input.path.clone())),
+            );
+
             let scratch = if inputs.is_empty() {
                 Default::default()
             } else {
                 upload.scratch()?
             };
-            Ok(skep_intake::prepare(spec, inputs, &scratch, limits)?)
+            let mut prepared = skep_intake::prepare(spec, inputs, &scratch, limits)?;
+            prepared.notes.extend(note);
+            Ok(prepared)
         })
         .await
     }
@@ -370,7 +383,7 @@ impl Engine {
             });
         }
         match done.committed {
-            Some(job) => Ok(self.view(Job::clone(&job))),
+            Some(job) => Ok(self.view(actor, Job::clone(&job))),
             None => {
                 self.job(
                     actor,

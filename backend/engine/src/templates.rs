@@ -198,12 +198,17 @@ impl Engine {
         let Some(name) = spec.template.take() else {
             return Ok((spec, Vec::new()));
         };
-        let found = self
-            .store
-            .templates(actor.id)
-            .await?
-            .into_iter()
-            .find(|template| template.name == name.trim());
+        // The actor's own come first. One with the same name that is published is reached as OWNER/NAME.
+        let mut all = self.store.templates(actor.id).await?;
+        let by_name = all.iter().position(|template| template.name == name.trim());
+        let by_owner = || {
+            all.iter().position(|template| {
+                format!("{}/{}", template.owner_name, template.name) == name.trim()
+            })
+        };
+        let found = by_name
+            .or_else(by_owner)
+            .map(|place| all.swap_remove(place));
         let template =
             found.ok_or_else(|| Error::invalid(format!("There is no template \"{name}\".")))?;
         // Clients send this for "look for it", which the template need not.

@@ -161,7 +161,8 @@ impl Engine {
         change: UserChange,
         site: &str,
     ) -> Result<rest::User> {
-        let user = self.own_account(actor, name).await?.user;
+        let before = self.own_account(actor, name).await?;
+        let user = before.user.clone();
         if change
             != (UserChange {
                 email: change.email.clone(),
@@ -182,18 +183,31 @@ impl Engine {
         if shares == Some(0) {
             return Err(Error::invalid("shares must be at least 1."));
         }
+        // Whoever has the earlier address must not get the account, so the store ends the link that went there.
+        let is_invited = before.source == Source::Local && !before.has_password;
+        let loses_link = is_invited
+            && before.email.is_some()
+            && email.as_ref().is_some_and(|new| *new != before.email);
         let words = [
-            role.map(|role| format!("role {role}")),
+            role.filter(|&role| role != user.role)
+                .map(|role| format!("role {role}")),
             email
                 .as_ref()
+                .filter(|&new| *new != before.email || !before.email_is_confirmed)
                 .map(|email| format!("address {}", email.as_ref().map_or("none", Email::as_str))),
-            disabled.map(|is_disabled| if is_disabled { "disabled" } else { "enabled" }.into()),
-            home_quota_mb.map(|quota| {
-                quota.map_or("the cluster's quota".into(), |quota| {
-                    format!("quota {quota} MiB")
-                })
-            }),
-            shares.map(|shares| format!("shares {shares}")),
+            disabled
+                .filter(|&new| new != before.disabled)
+                .map(|is_disabled| if is_disabled { "disabled" } else { "enabled" }.into()),
+            home_quota_mb
+                .filter(|&new| new != before.home_quota_mb)
+                .map(|quota| {
+                    quota.map_or("the cluster's quota".into(), |quota| {
+                        format!("quota {quota} MiB")
+                    })
+                }),
+            shares
+                .filter(|&new| new != before.shares)
+                .map(|shares| format!("shares {shares}")),
             unlink.then(|| "no longer tied to an entry of the directory".into()),
         ];
         self.alter(
@@ -233,7 +247,12 @@ impl Engine {
             )
             .await;
         }
-        self.user(actor, name).await
+
+        let mut changed = self.user(actor, name).await?;
+        if loses_link && !changed.disabled {
+            changed.link = Some(self.add_password_link(actor, name, site).await?);
+        }
+        Ok(changed)
     }
 
     /// Does nothing if the address is confirmed, or if the cluster sends no mail.

@@ -19,6 +19,7 @@ mod request;
 mod roster;
 mod scaling;
 mod source;
+mod template;
 mod terms;
 
 use std::collections::BTreeSet;
@@ -38,6 +39,7 @@ pub use planner::{Planned, plan};
 pub use program::{program_after_build, run_command};
 pub use request::MAX_TIME_LIMIT_S;
 pub use roster::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
+pub use template::prefer_own_program;
 
 /// Messages to workers list every file, and must stay small.
 const MAX_NAME_BYTES: usize = 4 << 20;

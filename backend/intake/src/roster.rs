@@ -8,6 +8,10 @@ pub const MAX_ROSTER_BYTES: usize = 512 << 10;
 const MAX_PEOPLE: usize = 2000;
 /// Rows that Canvas adds to a gradebook.
 const NOT_PEOPLE: [&str; 2] = ["Points Possible", "Student, Test"];
+/// Words with which a spreadsheet's row of sums begins.
+const SUMS: [&str; 10] = [
+    "total", "totals", "subtotal", "grand", "sum", "count", "average", "mean", "median", "overall",
+];
 const FAULTS_NAMED: usize = 10;
 
 /// Each column's titles, the best first, in lower case and without blanks or punctuation. Beside a
@@ -46,6 +50,8 @@ pub struct Person {
 pub struct Roster {
     pub people: Vec<Person>,
     pub ignored_columns: Vec<String>,
+    /// One for each row that was left out.
+    pub notes: Vec<String>,
 }
 
 fn places(titles: &csv::StringRecord) -> [Option<usize>; 7] {
@@ -163,6 +169,32 @@ fn person(
     })
 }
 
+/// Whether the row sums up the others. A row with an address or a password is a person's, whatever their name.
+fn is_sum(record: &csv::StringRecord, places: [Option<usize>; 7]) -> bool {
+    let first = record
+        .iter()
+        .map(str::trim)
+        .find(|cell| !cell.is_empty())
+        .unwrap_or_default()
+        .to_lowercase();
+    let word = first.split([' ', ':']).next().unwrap_or_default();
+    let has_password = places[4]
+        .and_then(|at| record.get(at))
+        .is_some_and(|cell| !cell.trim().is_empty());
+    SUMS.contains(&word) && !has_password && !record.iter().any(|cell| cell.contains('@'))
+}
+
+/// A column titled "Name" may have user names or people's own. Beside addresses, the latter are not needed.
+fn has_personal_names(title: &str, place: usize, rows: &[(u64, csv::StringRecord)]) -> bool {
+    let is_personal = |name: &str| name.contains([' ', ',', '\'']) || !name.is_ascii();
+    let mut names = rows.iter().filter_map(|(_, record)| record.get(place));
+    title
+        .trim()
+        .trim_end_matches(':')
+        .eq_ignore_ascii_case("name")
+        && names.any(|name| is_personal(name.trim()))
+}
+
 /// `check` may refuse a person for reasons of its own. The error names every bad line, up to a few.
 pub fn read_roster(
     bytes: &[u8],
@@ -192,7 +224,7 @@ pub fn read_roster(
             .unwrap_or(b','),
     );
     let (first_line, titles) = rows.next().unwrap_or_default();
-    let places = places(&titles);
+    let mut places = places(&titles);
     if places[0].or(places[1]).is_none() {
         return Err(Invalid(format!(
             "Line {}: The first row must have the columns' titles, and one must be \"username\" or \"email\".",
@@ -200,8 +232,28 @@ pub fn read_roster(
         )));
     }
 
-    let (mut people, mut faults, mut lines) = (Vec::new(), Vec::new(), HashMap::new());
-    for (line, record) in rows.filter(|(_, record)| !NOT_PEOPLE.contains(&record[0].trim())) {
+    let is_no_person = |(_, record): &(u64, csv::StringRecord)| {
+        NOT_PEOPLE.contains(&record[0].trim()) || is_sum(record, places)
+    };
+    let (left_out, rows): (Vec<_>, Vec<_>) = rows.partition(is_no_person);
+    let notes = left_out.iter().take(FAULTS_NAMED).map(|(line, record)| {
+        let first = record
+            .iter()
+            .map(str::trim)
+            .find(|cell| !cell.is_empty())
+            .unwrap_or_default();
+        format!("Line {line}: \"{first:.60}\" is not a person, and was left out.")
+    });
+    if let (Some(name), Some(_)) = (places[0], places[1])
+        && has_personal_names(&titles[name], name, &rows)
+    {
+        places[0] = None;
+    }
+
+    let mut people = Vec::new();
+    let mut faults = Vec::new();
+    let mut lines = HashMap::new();
+    for (line, record) in rows {
         let read = person(line, &record, places, titles.len()).and_then(|person| {
             match lines.insert(person.name.as_str().to_lowercase(), line) {
                 Some(earlier) => Err(Invalid(format!(
@@ -232,6 +284,7 @@ pub fn read_roster(
         .filter(|(at, title)| !places.contains(&Some(*at)) && !title.trim().is_empty());
     Ok(Roster {
         people,
+        notes: notes.collect(),
         ignored_columns: ignored.map(|(_, title)| title.trim().to_owned()).collect(),
     })
 }
@@ -284,6 +337,28 @@ mod tests {
             read(canvas.as_bytes()).unwrap(),
             r#"ada None ["Group-A", "Lab-2"]"#
         );
+    }
+
+    #[test]
+    fn peoples_own_names_beside_their_addresses_are_not_taken_for_user_names() {
+        assert_eq!(
+            read(b"Name,Email\nAda Lovelace,ada@example.org\nBob,bob@example.org\n").unwrap(),
+            r#"ada@example.org Some("ada@example.org") []|bob@example.org Some("bob@example.org") []"#
+        );
+        assert_eq!(
+            read(b"Name,Email\nada,ada@example.org\n").unwrap(),
+            r#"ada Some("ada@example.org") []"#
+        );
+    }
+
+    #[test]
+    fn a_row_of_sums_is_left_out_and_named() {
+        for sums in ["Total,", "TOTAL:,2", "Grand total,2", ",Count: 2"] {
+            let sheet = format!("username,email\nada,\nsum,sum@example.org\n{sums}\n");
+            let roster = read_roster(sheet.as_bytes(), |_| Ok(())).unwrap();
+            assert_eq!(roster.people.len(), 2, "{sums}");
+            assert!(roster.notes[0].starts_with("Line 4: "), "{sums}");
+        }
     }
 
     #[test]

@@ -162,6 +162,15 @@ impl Job {
         waits && !self.stopping && !self.state.is_final()
     }
 
+    /// Whether it, or for an array its next member, waits to be released.
+    pub fn is_held(&self) -> bool {
+        self.held_by.is_some()
+            || self
+                .waiting
+                .as_ref()
+                .is_some_and(|waiting| waiting.reason == skep_model::WaitReason::Held)
+    }
+
     /// What it asks of its nodes, for people.
     pub fn node_terms(&self) -> String {
         let terms = [
@@ -248,7 +257,7 @@ pub struct JobFilter {
     /// The members of this array, by index. Without it an array is one item.
     #[param(value_type = Option<i64>)]
     pub array: Option<JobId>,
-    /// Only jobs whose name holds this text, in any case of A to Z.
+    /// Only jobs whose name holds this text, in any letter case, and the job that has this number.
     pub name: Option<String>,
     pub queue: Option<String>,
     /// Default: `newest`. An array's members are always by index.
@@ -259,6 +268,8 @@ pub struct JobFilter {
     pub limit: Option<u32>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
+    /// How many jobs to leave out at the start. It is another way than `cursor` to get a later page.
+    pub skip: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

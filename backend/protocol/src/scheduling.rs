@@ -101,6 +101,9 @@ pub struct Booking {
     pub owner: UserName,
     /// It has not started, and its place and time may change.
     pub planned: bool,
+    /// For a planned member of an array, how many more members wait behind it. Those have no bookings yet.
+    #[serde(default)]
+    pub followers: u32,
     pub start: Timestamp,
     /// When its time limit is up.
     pub end: Timestamp,
@@ -264,5 +267,15 @@ impl UsageRow {
             .or(self.group.clone())
             .or(self.queue.clone())
             .unwrap_or_default()
+    }
+}
+
+impl Booking {
+    /// Returns the words that follow its id, such as ` and 99 more`. Most bookings have none.
+    pub fn followers_in_words(&self) -> String {
+        match self.followers {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        }
     }
 }

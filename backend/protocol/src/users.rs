@@ -38,7 +38,7 @@ pub struct User {
     /// Against the others in their group or, without one, against the groups.
     pub shares: u32,
     pub last_login_at: Option<Timestamp>,
-    /// Only in the answer that makes a user without a password.
+    /// Only in the answer that makes a user without a password, or that changes such a user's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<PasswordLink>,
 }
@@ -120,17 +120,24 @@ pub struct ImportOptions {
     pub dry_run: bool,
     /// A group for all of them. It is made if need be, as are those in the file.
     pub group: Option<String>,
+    /// Make new links for those in the file who have an account, and have not chosen a password yet.
+    #[serde(default)]
+    pub renew_links: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Import {
     pub items: Vec<ImportedUser>,
     pub ignored_columns: Vec<String>,
+    /// Rows that were left out, and rows that may be about somebody else than their account.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl ImportedUser {
     pub fn standing(&self) -> &'static str {
         match (self.is_new, self.source) {
+            (false, _) if self.is_invited => "invited",
             (false, _) => "exists",
             (true, Source::Local) => "new",
             (true, Source::Directory) => "new, in the directory",
@@ -148,6 +155,11 @@ impl Import {
             1 => format!("{new}, beside 1 who has an account and only joins the groups"),
             _ => format!("{new}, beside {known} who have an account and only join the groups"),
         }
+    }
+
+    /// How many of them have an account, and have not chosen a password yet.
+    pub fn invited(&self) -> usize {
+        self.items.iter().filter(|user| user.is_invited).count()
     }
 
     /// For a mail merge. No name or link can hold a comma or start a formula, and an address that could is left out.
@@ -186,7 +198,10 @@ pub struct ImportedUser {
     pub is_new: bool,
     /// Where the cluster has a directory, a new user without a password logs in through that.
     pub source: Source,
-    /// For a new, local user without a password.
+    /// The account exists, and its user has not chosen a password yet.
+    #[serde(default)]
+    pub is_invited: bool,
+    /// For a new, local user without a password, and with `renew_links` for an invited one.
     pub link: Option<PasswordLink>,
 }
 
@@ -195,6 +210,10 @@ pub struct ImportedUser {
 pub struct AuditFilter {
     pub actor: Option<String>,
     pub action: Option<String>,
+    /// Only entries that mention this text, such as the name of a user, a group or a node.
+    pub subject: Option<String>,
+    /// How many entries to leave out at the start.
+    pub skip: Option<u32>,
     /// Default 100, at most 1000.
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,

@@ -15,6 +15,34 @@ pub struct AuditRecord {
     pub message: String,
 }
 
+pub struct AuditQuery<'a> {
+    pub actor: Option<&'a str>,
+    pub action: Option<&'a str>,
+    /// A part of the message, or the whole name of the actor.
+    pub subject: Option<&'a str>,
+    pub before: Option<i64>,
+}
+
+impl AuditQuery<'_> {
+    fn select(&self, columns: &str) -> sqlx::QueryBuilder<sqlx::Sqlite> {
+        let mut query = sqlx::QueryBuilder::new(format!("SELECT {columns} FROM audit WHERE id < "));
+        query.push_bind(self.before.unwrap_or(i64::MAX));
+        if let Some(actor) = self.actor {
+            query.push(" AND actor = ").push_bind(actor);
+        }
+        if let Some(action) = self.action {
+            query.push(" AND action = ").push_bind(action);
+        }
+        if let Some(subject) = self.subject {
+            query
+                .push(" AND (message GLOB ")
+                .push_bind(crate::search::containing(subject));
+            query.push(" OR actor = ").push_bind(subject).push(")");
+        }
+        query
+    }
+}
+
 impl Store {
     pub async fn add_to_audit(
         &self,
@@ -38,24 +66,26 @@ impl Store {
     /// Newest first.
     pub async fn audit(
         &self,
-        actor: Option<&str>,
-        action: Option<&str>,
-        before: Option<i64>,
+        filter: &AuditQuery<'_>,
+        skipped: u32,
         limit: u32,
     ) -> Result<Vec<AuditRecord>> {
-        let mut query = sqlx::QueryBuilder::new("SELECT * FROM audit WHERE id < ");
-        query.push_bind(before.unwrap_or(i64::MAX));
-        for (column, value) in [(" AND actor = ", actor), (" AND action = ", action)] {
-            value
-                .into_iter()
-                .for_each(|value| _ = query.push(column).push_bind(value.to_owned()));
-        }
-        Ok(query
+        let mut query = filter.select("*");
+        query
             .push(" ORDER BY id DESC LIMIT ")
             .push_bind(limit)
-            .build_query_as()
-            .fetch_all(&self.readers)
-            .await?)
+            .push(" OFFSET ")
+            .push_bind(skipped);
+        Ok(query.build_query_as().fetch_all(&self.readers).await?)
+    }
+
+    pub async fn count_audit(&self, filter: &AuditQuery<'_>) -> Result<u64> {
+        let count: i64 = filter
+            .select("count(*)")
+            .build_query_scalar()
+            .fetch_one(&self.readers)
+            .await?;
+        Ok(count as u64)
     }
 
     /// Failed logins go first, since anybody can make as many as they like.

@@ -30,6 +30,8 @@ pub struct HomeChange {
 #[derive(Debug)]
 pub enum HomeRefusal {
     Exists(String),
+    /// A folder would be merged into this one.
+    FolderExists(String),
     FileAndFolder(String),
     OverQuota,
     TooManyFiles,
@@ -42,6 +44,8 @@ pub struct HomeEntry {
     pub is_folder: bool,
     pub size: u64,
     pub modified_at: Timestamp,
+    /// How many entries its folder has, this one included.
+    pub folder_entries: u64,
 }
 
 /// Other writes wait while this many rows are deleted.
@@ -99,7 +103,8 @@ impl Store {
         };
         let rows = sqlx::query!(
             r#"SELECT iif(slash > 0, substr(rest, 1, slash - 1), rest) AS "name!: String", slash > 0 AS "is_folder!: bool",
-                      sum(size) AS "size!: i64", max(modified_at) AS "modified_at!: i64"
+                      sum(size) AS "size!: i64", max(modified_at) AS "modified_at!: i64",
+                      count(*) OVER () AS "siblings!: i64"
                FROM (SELECT substr(path, length(?2) + 1) AS rest, instr(substr(path, length(?2) + 1), '/') AS slash,
                             size, modified_at
                      FROM home_files WHERE user_id = ?1 AND path > ?2 AND path < iif(?2 = '', x'ff', ?3 || '0'))
@@ -118,6 +123,7 @@ impl Store {
                 is_folder: row.is_folder,
                 size: row.size as u64,
                 modified_at: Timestamp::from_millis(row.modified_at),
+                folder_entries: row.siblings as u64,
             })
             .collect())
     }
@@ -160,6 +166,15 @@ impl Store {
         }
         let is_merge = self::extent(&mut *db, user, to.as_str()).await?.rows > 0;
         if is_merge && !replace {
+            let is_file = sqlx::query_scalar!(
+                "SELECT 1 FROM home_files WHERE user_id = ? AND path IN (?, ?)",
+                user.0,
+                source,
+                to.as_str()
+            );
+            if is_file.fetch_optional(&mut *db).await?.is_none() {
+                return Ok(Some(HomeRefusal::FolderExists(to.to_string())));
+            }
             let taken = sqlx::query_scalar!(
                 r#"SELECT old.path AS "path!" FROM home_files new CROSS JOIN home_files old
                    WHERE new.user_id = ?1 AND new.path >= ?2 AND new.path < ?2 || '0' AND (new.path = ?2 OR new.path > ?2 || '/')

@@ -10,7 +10,7 @@ use crate::homes::DELETED_AT_ONCE;
 use crate::{Result, ReusableBuild, Store, from_json, parse};
 
 /// An array's members are left out unless it is named, and are then by index.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct JobQuery {
     pub owner: Option<UserId>,
     pub state: Option<JobState>,
@@ -28,6 +28,48 @@ pub struct JobQuery {
 impl JobQuery {
     pub fn is_by_id(&self) -> bool {
         self.array.is_some() || matches!(self.order, JobOrder::Newest | JobOrder::Oldest)
+    }
+
+    /// The job whose number the sought name is, as in `12` or `#12`.
+    pub fn sought_id(&self) -> Option<JobId> {
+        self.name.as_ref()?.trim_start_matches('#').parse().ok()
+    }
+
+    fn push_conditions(&self, query: &mut QueryBuilder<Sqlite>) {
+        let is_plain = self.is_by_id() && self.name.is_none() && self.queue.is_none();
+        match self.array {
+            Some(array) => query.push("WHERE array_id = ").push_bind(array.0),
+            None if is_plain && (self.owner.is_none() || self.state.is_none()) => {
+                query.push("WHERE array_id IS NULL")
+            }
+            None => query.push("INDEXED BY jobs_for_lists WHERE array_id IS NULL"),
+        };
+        if let Some(owner) = self.owner {
+            query.push(" AND owner_id = ").push_bind(owner.0);
+        }
+        if let Some(state) = self.state {
+            query.push(" AND state = ").push_bind(state.to_string());
+        }
+        if let Some(name) = &self.name {
+            query
+                .push(" AND (plan ->> 'name' GLOB ")
+                .push_bind(crate::search::containing(name));
+            if let Some(id) = self.sought_id() {
+                // The number of an array's member finds the array.
+                query
+                    .push(" OR id IN (")
+                    .push_bind(id.0)
+                    .push(", (SELECT array_id FROM jobs WHERE id = ")
+                    .push_bind(id.0)
+                    .push("))");
+            }
+            query.push(")");
+        }
+        if let Some(queue) = &self.queue {
+            query
+                .push(" AND plan ->> '$.needs.queue' = ")
+                .push_bind(queue);
+        }
     }
 }
 
@@ -130,8 +172,19 @@ impl Store {
         }
     }
 
+    /// How many jobs the filter lets through, on all of their pages.
+    pub async fn count_jobs(&self, filter: &JobQuery) -> Result<u64> {
+        let mut query = QueryBuilder::new("SELECT count(*) FROM jobs ");
+        filter.push_conditions(&mut query);
+        let rows: i64 = query.build_query_scalar().fetch_one(&self.readers).await?;
+        Ok(rows as u64 + self.count_unmade_members(filter).await?)
+    }
+
     pub(crate) async fn job_rows(&self, filter: &JobQuery) -> Result<Vec<Job>> {
-        // These are spelt as in the index jobs_for_lists.
+        // The index jobs_for_lists has no start times, so those are looked up for the few jobs that are running.
+        let run_time = "coalesce(jobs.finished_at - jobs.started_at, CASE WHEN jobs.state = 'running' THEN
+        (SELECT unixepoch('subsec') * 1000 - own.started_at FROM jobs AS own WHERE own.id = jobs.id) END)";
+        // These are spelt as in that index.
         let order = match if filter.array.is_some() {
             JobOrder::Oldest
         } else {
@@ -143,42 +196,13 @@ impl Store {
             JobOrder::NameReversed => "(plan ->> 'name') COLLATE NOCASE DESC, jobs.id DESC",
             JobOrder::Largest => "plan ->> 'ranks' DESC, jobs.id DESC",
             JobOrder::Smallest => "plan ->> 'ranks', jobs.id DESC",
-            JobOrder::Longest => "finished_at - started_at DESC, jobs.id DESC",
-            JobOrder::Shortest => "finished_at - started_at NULLS LAST, jobs.id DESC",
+            JobOrder::Longest => &format!("{run_time} DESC, jobs.id DESC"),
+            JobOrder::Shortest => &format!("{run_time} NULLS LAST, jobs.id DESC"),
         };
-        let is_plain = filter.is_by_id() && filter.name.is_none() && filter.queue.is_none();
+
         let mut query = select_jobs();
         query.push(" AND jobs.id IN (SELECT id FROM jobs ");
-        match filter.array {
-            Some(array) => query.push("WHERE array_id = ").push_bind(array.0),
-            None if is_plain && (filter.owner.is_none() || filter.state.is_none()) => {
-                query.push("WHERE array_id IS NULL")
-            }
-            None => query.push("INDEXED BY jobs_for_lists WHERE array_id IS NULL"),
-        };
-        if let Some(owner) = filter.owner {
-            query.push(" AND owner_id = ").push_bind(owner.0);
-        }
-        if let Some(state) = filter.state {
-            query.push(" AND state = ").push_bind(state.to_string());
-        }
-        if let Some(name) = &filter.name {
-            let pattern = format!(
-                "%{}%",
-                name.replace('!', "!!")
-                    .replace('%', "!%")
-                    .replace('_', "!_")
-            );
-            query
-                .push(" AND plan ->> 'name' LIKE ")
-                .push_bind(pattern)
-                .push(" ESCAPE '!'");
-        }
-        if let Some(queue) = &filter.queue {
-            query
-                .push(" AND plan ->> '$.needs.queue' = ")
-                .push_bind(queue);
-        }
+        filter.push_conditions(&mut query);
         if let Some(last) = filter.after {
             query
                 .push(if order.ends_with("DESC") {

@@ -32,6 +32,7 @@ mod nodes;
 mod outbox;
 mod profiles;
 mod schema;
+mod search;
 mod sessions;
 mod setup;
 mod storage;
@@ -54,7 +55,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 
 pub use accounts::{AccountChange, AccountRefusal, NewAccount};
 pub use array_files::Changes;
-pub use audit::AuditRecord;
+pub use audit::{AuditQuery, AuditRecord};
 pub use backup::{Backup, back_up, restore};
 pub use blobs::{Blobs, Lease, digest_of};
 pub use check::{CheckReport, check};

@@ -38,6 +38,13 @@ impl Store {
         let Some(array) = self.job_row(array).await? else {
             return Ok(Vec::new());
         };
+        // Rows and unmade members alternate, so those to leave out can only be counted among both.
+        let skipped = filter.skipped;
+        let filter = &JobQuery {
+            skipped: 0,
+            limit: filter.limit.saturating_add(skipped),
+            ..filter.clone()
+        };
         let mut members = self.job_rows(filter).await?;
 
         let ids = array.tally.iter().flat_map(|tally| tally.unmade_ids());
@@ -54,18 +61,32 @@ impl Store {
         members.sort_by_key(|member| member.id);
         members.dedup_by_key(|member| member.id);
         members.truncate(filter.limit as usize);
-        Ok(members)
+        Ok(members.split_off(members.len().min(skipped as usize)))
+    }
+
+    pub(crate) async fn count_unmade_members(&self, filter: &JobQuery) -> Result<u64> {
+        let Some(id) = filter.array else { return Ok(0) };
+        let Some(array) = self.job_row(id).await? else {
+            return Ok(0);
+        };
+        let ids = || array.tally.iter().flat_map(|tally| tally.unmade_ids());
+        let first = ids().next().and_then(|id| array.unmade_member(id));
+        Ok(if first.is_some_and(|member| admits(filter, &member)) {
+            ids().count() as u64
+        } else {
+            0
+        })
     }
 }
 
 fn admits(filter: &JobQuery, job: &Job) -> bool {
-    let name = job.plan.name.to_ascii_lowercase();
+    let name = job.plan.name.to_lowercase();
     filter.owner.is_none_or(|owner| owner == job.owner)
         && filter.state.is_none_or(|state| state == job.state)
         && filter
             .name
             .as_ref()
-            .is_none_or(|part| name.contains(&part.to_ascii_lowercase()))
+            .is_none_or(|part| name.contains(&part.to_lowercase()))
         && filter
             .queue
             .as_ref()

@@ -19,6 +19,9 @@ export interface Mark {
   column: number | null;
   severity: "error" | "warning";
   message: string;
+  /** The line's text and the file's length when the job ran. */
+  text: string | null;
+  lines_in_file: number;
 }
 
 const LANGUAGES: [RegExp, () => Extension][] = [
@@ -69,6 +72,10 @@ const theme = EditorView.theme({
   ),
 });
 
+/** A file's plugins may still have work under way when it is closed, so this state keeps the fields that they read. */
+export const emptyState = (): EditorState =>
+  EditorState.create({ extensions: [basicSetup, theme, EditorView.editable.of(false)] });
+
 export function newState(path: string, text: string, onEdit: (state: EditorState) => void): EditorState {
   return EditorState.create({
     doc: text,
@@ -95,9 +102,24 @@ export function newView(holder: HTMLElement): EditorView {
   return new EditorView({ root, parent: root, extensions: EditorView.editable.of(false) });
 }
 
-/** From its column, or its line's first word, to the end of that line. */
-export function diagnosticOf({ line: number, column, severity, message }: Mark, text: Text): Diagnostic {
-  const line = text.line(Math.min(Math.max(number, 1), text.lines));
+/** The number of the marked line in the file as it is now, unless that line has been changed or cannot be told from others. */
+function findLine(mark: Mark, text: Text): number | undefined {
+  const plain = (line: string): string => line.slice(0, 1000).replace(/\s/g, "");
+  const sought = mark.text === null ? undefined : plain(mark.text);
+  const isMatch = (number: number): boolean => plain(text.line(number).text) === sought;
+  if (text.lines === mark.lines_in_file && mark.line >= 1 && mark.line <= text.lines && isMatch(mark.line))
+    return mark.line;
+
+  const matches = Array.from({ length: text.lines }, (_, index) => index + 1).filter(isMatch);
+  return matches.length === 1 ? matches[0] : undefined;
+}
+
+/** It reaches from its column, or from its line's first word, to the end of that line. */
+export function diagnosticOf(mark: Mark, text: Text): Diagnostic | undefined {
+  const number = findLine(mark, text);
+  if (number === undefined) return undefined;
+  const { column, severity, message } = mark;
+  const line = text.line(number);
   const start = Math.max(0, line.text.search(/\S/));
   const skipped = column && column <= line.text.trimEnd().length && !line.text.includes("\t") ? column - 1 : start;
   return { from: line.from + skipped, to: line.to, severity, message };

@@ -4,6 +4,8 @@ export interface Draft {
   text: string;
   /** The tag of the file that it was begun from. */
   tag: string;
+  /** A text that was being saved, with no answer yet. */
+  unanswered?: string;
 }
 
 /** Each tab has its own, so that none replaces another's. */

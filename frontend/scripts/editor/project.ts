@@ -1,17 +1,30 @@
 // A folder at home in the editor: its tree, its open files, and what keeps any of them from being saved.
 
 import { setDiagnostics } from "@codemirror/lint";
-import { EditorState } from "@codemirror/state";
+
 import { EditorView } from "@codemirror/view";
 import { homeFile, isRefusal, json, request } from "../api.ts";
 import { button, make, part, putInAddress, rooted } from "../dom.ts";
-import { diagnosticOf, type Mark, newView } from "./code.ts";
+import { diagnosticOf, emptyState, type Mark, newView } from "./code.ts";
 import { Drafts } from "./drafts.ts";
 import { Sheet } from "./sheet.ts";
 import { drawTree } from "./tree.ts";
 
 const MOST_BYTES = 2 << 20;
 const FIRST_CHOICES = [/(^|\/)main\.\w+$/, /\.(c|cc|cpp|cxx|f|f90|py)$/i, /./];
+
+async function filesAt(path: string): Promise<{ path: string; size: number }[]> {
+  try {
+    const listing = await json<{ items: { path: string; size: number }[] }>(
+      "GET",
+      `/api/v1/home/files?${new URLSearchParams({ path })}`,
+    );
+    return listing.items;
+  } catch (error) {
+    if (isRefusal(error, "not_found")) return [];
+    throw error;
+  }
+}
 
 export class Project {
   /** From the project's folder, as are all paths here. */
@@ -48,15 +61,11 @@ export class Project {
     this.draw();
   }
 
-  async list(): Promise<void> {
-    type Listing = { items: { path: string; size: number }[] };
-    const { items } = await json<Listing>(
-      "GET",
-      `/api/v1/home/files?${new URLSearchParams({ path: this.folder })}`,
-    ).catch((error) => {
-      if (isRefusal(error, "not_found")) return { items: [] };
-      throw error;
-    });
+  /** A listing has only the first files of a large project, so `wanted` is looked up by itself. */
+  async list(wanted = this.current): Promise<void> {
+    const items = await filesAt(this.folder);
+    if (wanted && !items.some(({ path }) => path === this.atHome(wanted)))
+      items.unshift(...(await filesAt(this.atHome(wanted))));
     const sizes = new Map(
       items.filter(({ path }) => path !== this.folder).map(({ path, size }) => [this.within(path), size]),
     );
@@ -68,7 +77,7 @@ export class Project {
 
   /** Opens this file or a likely one, and all that have drafts. */
   async begin(wanted: string): Promise<void> {
-    await this.list();
+    await this.list(wanted);
     const drafted = this.drafts.paths().filter((path) => path.startsWith(this.atHome("")));
     await Promise.allSettled([...new Set(drafted)].map((path) => this.sheetOf(this.within(path))));
     await this.openAny(wanted);
@@ -108,7 +117,8 @@ export class Project {
   }
 
   reveal(mark: Mark, takesFocus: boolean): void {
-    const anchor = diagnosticOf(mark, this.view.state.doc).from;
+    const anchor = diagnosticOf(mark, this.view.state.doc)?.from;
+    if (anchor === undefined) return;
     this.view.dispatch({
       effects: EditorView.scrollIntoView(anchor, { y: "center" }),
       ...(takesFocus && { selection: { anchor } }),
@@ -126,7 +136,7 @@ export class Project {
     const state = isShown ? this.view.state : sheet.state;
     const change = setDiagnostics(
       state,
-      this.marks.filter(({ file }) => file === path).map((mark) => diagnosticOf(mark, state.doc)),
+      this.marks.filter(({ file }) => file === path).flatMap((mark) => diagnosticOf(mark, state.doc) ?? []),
     );
     if (isShown) this.view.dispatch(change);
     sheet.state = isShown ? this.view.state : state.update(change).state;
@@ -150,7 +160,7 @@ export class Project {
 
   async create(path: string, text = ""): Promise<void> {
     await request("PUT", homeFile(this.atHome(path)), { body: text, headers: { "If-None-Match": "*" } });
-    await this.list();
+    await this.list(path);
     await this.open(path);
     this.view.focus();
   }
@@ -160,8 +170,8 @@ export class Project {
     await this.sheets.get(path)?.close();
     this.sheets.delete(path);
     this.current = "";
-    this.view.setState(EditorState.create({ extensions: EditorView.editable.of(false) }));
-    await this.list();
+    this.view.setState(emptyState());
+    await this.list(next);
     await this.openAny(next);
   }
 
@@ -173,9 +183,10 @@ export class Project {
     if (!sheet.hasConflict) return [sheet.isKept ? " What you type is kept in this browser meanwhile." : ""];
     const takeTheirs = () =>
       sheet.refresh(true).catch((error) => (isRefusal(error, "not_found") ? this.forget(path) : Promise.reject(error)));
+    // The file keeps the text that is on the screen, since that is what Run is then expected to run.
     const keepBoth = async (): Promise<void> => {
-      await this.create(`${path}.${Date.now() % 1e6}.mine`, sheet.text);
-      await takeTheirs();
+      await sheet.saveBesideOther(this.atHome(`${path}.${Date.now() % 1e6}.other`));
+      await this.list();
     };
     const choices = { "Keep mine": () => sheet.save(true), "Take the other": takeTheirs, "Keep both": keepBoth };
     return [

@@ -17,6 +17,8 @@ export class Runs {
   constructor(
     private readonly bench: HTMLElement,
     private readonly project: Project,
+    /** Where the browser keeps the job that Run last started. A job that was only opened here is never replaced. */
+    private readonly lastRunKey: string,
     private readonly onJob: (job: string) => void,
   ) {
     this.log = new LogPanel(part(bench, ".output"));
@@ -73,11 +75,19 @@ export class Runs {
     if (this.isStarting) return;
     this.isStarting = true;
     const body = fieldsOf(form);
-    if (submitter instanceof HTMLButtonElement && submitter.name) body.set(submitter.name, submitter.value);
+    if (submitter instanceof HTMLButtonElement && submitter.name) {
+      body.set(submitter.name, submitter.value);
+      // The choice holds for later runs too, and the form shows it.
+      const field = form.querySelector<HTMLInputElement>(`input[name="${submitter.name}"]`);
+      if (field && submitter.name !== "main") field.value = submitter.value;
+      body.delete("earlier_main");
+    }
     body.set("open", this.project.current);
+    body.set("replaces", localStorage.getItem(this.lastRunKey) ?? "");
     try {
       if (!(await this.project.saveAll())) throw new Error("It was not run, since a file is not saved.");
       const { id } = await json<{ id: number }>("POST", "/editor/run", { body });
+      localStorage.setItem(this.lastRunKey, String(id));
       part(this.bench, "#refusal").replaceChildren();
       history.replaceState(null, "", location.pathname + location.search);
       this.watch(String(id));

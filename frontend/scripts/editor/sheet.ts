@@ -23,6 +23,9 @@ async function read(path: string): Promise<Version> {
   throw new Refusal({ code: "not_text", detail: `"${path}" is not text in UTF-8, so it cannot be edited here.` });
 }
 
+const readIfThere = (path: string): Promise<Version | undefined> =>
+  read(path).catch((error) => (isRefusal(error, "not_found") ? undefined : Promise.reject(error)));
+
 export class Sheet {
   state!: EditorState;
   /** Why it is not saved. */
@@ -30,6 +33,8 @@ export class Sheet {
   /** Whether what is not saved is at least in a draft. */
   isKept = true;
   private saved!: Version;
+  /** A text that was sent without an answer coming back. The server may have saved it. */
+  private unanswered?: string;
   private lineEnd = "\n";
   private pause = 0;
   private saving = Promise.resolve();
@@ -49,7 +54,7 @@ export class Sheet {
     });
     sheet.begin(stored, draft?.text);
     // If the file has changed since the draft was begun, saving it is refused.
-    if (draft && sheet.isDirty) sheet.saved.tag = draft.tag;
+    if (draft && sheet.isDirty && draft.unanswered !== stored.text) sheet.saved.tag = draft.tag;
     void sheet.save();
     return sheet;
   }
@@ -74,7 +79,8 @@ export class Sheet {
   }
 
   private keepDraft(): void {
-    if (this.isDirty) this.isKept = this.drafts.keep(this.path, { text: this.text, tag: this.saved.tag });
+    if (this.isDirty)
+      this.isKept = this.drafts.keep(this.path, { text: this.text, tag: this.saved.tag, unanswered: this.unanswered });
     else this.drafts.drop(this.path);
     this.onChange();
   }
@@ -93,17 +99,10 @@ export class Sheet {
   /** It never fails: see `refusal`. */
   save(overwrites = false): Promise<void> {
     const write = async (): Promise<void> => {
-      const { text, saved } = this;
       if (this.hasConflict && !overwrites) return;
-      const expected: Record<string, string> = saved.tag ? { "If-Match": saved.tag } : { "If-None-Match": "*" };
       try {
-        if (text !== saved.text || overwrites) {
-          const { digest } = await json<{ digest: string }>("PUT", homeFile(this.path), {
-            body: text,
-            headers: overwrites ? {} : expected,
-          });
-          this.saved = { text, tag: `"${digest}"` };
-        }
+        if (this.unanswered !== undefined) await this.findOutWhatWasSaved();
+        if (this.isDirty || overwrites) await this.send(overwrites);
         this.refusal = undefined;
       } catch (error) {
         this.refusal = error as Refusal;
@@ -113,6 +112,41 @@ export class Sheet {
     };
     this.saving = this.saving.then(write);
     return this.saving;
+  }
+
+  private async send(overwrites: boolean): Promise<void> {
+    const { text, saved } = this;
+    const expected: Record<string, string> = saved.tag ? { "If-Match": saved.tag } : { "If-None-Match": "*" };
+    this.unanswered = text;
+    this.keepDraft();
+    try {
+      const { digest } = await json<{ digest: string }>("PUT", homeFile(this.path), {
+        body: text,
+        headers: overwrites ? {} : expected,
+      });
+      this.saved = { text, tag: `"${digest}"` };
+      this.unanswered = undefined;
+    } catch (error) {
+      if (!isRefusal(error, "unreachable")) this.unanswered = undefined;
+      throw error;
+    }
+  }
+
+  /** Otherwise this editor's own last save would look like somebody else's change. */
+  private async findOutWhatWasSaved(): Promise<void> {
+    const stored = await readIfThere(this.path);
+    if (stored && stored.text === this.unanswered) this.saved = stored;
+    this.unanswered = undefined;
+  }
+
+  /** Ends a conflict. The other version goes to `copy`, and this one takes its place. */
+  async saveBesideOther(copy: string): Promise<void> {
+    await this.saving;
+    const other = await readIfThere(this.path);
+    if (other) await request("PUT", homeFile(copy), { body: other.text, headers: { "If-None-Match": "*" } });
+    this.saved = other ?? { text: "", tag: "" };
+    this.refusal = undefined;
+    await this.save();
   }
 
   /** Takes the server's version, unless something has been typed here that it would replace. */

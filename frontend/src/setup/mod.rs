@@ -3,12 +3,14 @@
 mod sections;
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use skep_engine::{Engine, Error, SetupChange};
 use skep_model::User;
 
-use crate::page::{Complaint, Result, see};
-use crate::typed::Typed;
+use crate::extract::{Path, Query};
+use crate::once::see_and_say;
+use crate::page::{Complaint, Result};
+use crate::typed::{Presence, Typed};
 use crate::visitor::{Posted, Visitor};
 
 struct Section {
@@ -60,6 +62,8 @@ pub(crate) async fn show(
     let (mut items, mut typed) = ((section.items)(&engine, &visitor.user), Typed::default());
     if let Some(item) = items.iter_mut().find(|item| item.name == query.get("edit")) {
         typed = std::mem::take(&mut item.typed);
+        typed.0.insert("original".into(), typed.as_original());
+        typed.0.retain(|_, value| !value.is_empty());
         typed
             .0
             .extend(["edit", "name"].map(|field| (field.into(), item.name.clone())));
@@ -71,6 +75,24 @@ pub(crate) async fn show(
         typed,
         complaint,
     }))
+}
+
+/// The item as it is now, with what the user has changed in its form.
+fn edited(typed: &Typed, items: &[Item]) -> skep_engine::Result<Typed> {
+    let name = typed.get("edit");
+    let item = items.iter().find(|item| item.name == name);
+    let item = item.ok_or_else(|| {
+        Error::Changed(format!(
+            "{name} was deleted while this form was open, so nothing was changed."
+        ))
+    })?;
+
+    let mut fields = item.typed.0.clone();
+    fields.extend(typed.changes_to(&item.typed, Presence::EmptyIfAbsent)?.0);
+    fields.insert("name".into(), name.into());
+    // A box counts as ticked if its field is there at all.
+    fields.retain(|_, value| !value.is_empty());
+    Ok(Typed(fields))
 }
 
 pub(crate) async fn save(
@@ -91,6 +113,9 @@ pub(crate) async fn save(
             "There is one of that name already. Edit it in the list below, or choose another name."
                 .into(),
         )),
+        None if typed.has("edit") => {
+            edited(&typed, &items).and_then(|merged| (section.read)(&merged))
+        }
         None => (section.read)(&typed),
     };
     match async {
@@ -100,7 +125,13 @@ pub(crate) async fn save(
     }
     .await
     {
-        Ok(_) => Ok(see(&format!("/admin/{path}"))),
+        Ok(_) => {
+            let done = typed.given("delete").map_or_else(
+                || format!("Saved {}.", typed.get("name").trim()),
+                |name| format!("Deleted {name}."),
+            );
+            Ok(see_and_say(&format!("/admin/{path}"), done))
+        }
         Err(error) => {
             let complaint = &Complaint::about(error);
             Ok(complaint.respond(&SetupPage {

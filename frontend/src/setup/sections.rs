@@ -137,7 +137,7 @@ fn item<const N: usize>(
 ) -> Item {
     let typed = fields
         .into_iter()
-        .filter_map(|(field, value)| Some((field.to_owned(), value?)));
+        .map(|(field, value)| (field.to_owned(), value.unwrap_or_default()));
     Item {
         name: name.to_string(),
         cells,
@@ -233,15 +233,16 @@ fn read_queue(typed: &Typed) -> Result<SetupChange> {
 
 fn groups(engine: &Engine, user: &User) -> Vec<Item> {
     let show = |group: &Group| {
-        let cells = vec![group.shares.to_string(), join(&group.members)];
-        item(
-            &group.name,
-            cells.clone(),
-            [
-                ("shares", Some(cells[0].clone())),
-                ("members", Some(cells[1].clone())),
-            ],
-        )
+        const LISTED: usize = 20;
+        let mut listed = join(group.members.iter().take(LISTED));
+        if group.members.len() > LISTED {
+            listed += &format!(" and {} more", group.members.len() - LISTED);
+        }
+        let fields = [
+            ("shares", Some(group.shares.to_string())),
+            ("members", Some(join(&group.members))),
+        ];
+        item(&group.name, vec![group.shares.to_string(), listed], fields)
     };
     engine.groups(user).iter().map(show).collect()
 }
@@ -254,10 +255,16 @@ fn reservations(engine: &Engine, user: &User) -> Vec<Item> {
             .windows(std::time::SystemTime::now().into(), &zone)
             .next();
         let next = next.map_or("over".into(), |next| {
+            let is_one_day = write(next.start, "%F") == write(next.end, "%F");
+            let end_form = if is_one_day {
+                "%H:%M %Z"
+            } else {
+                "%a %Y-%m-%d %H:%M %Z"
+            };
             format!(
                 "{} to {}",
                 write(next.start, "%a %Y-%m-%d %H:%M"),
-                write(next.end, "%a %H:%M %Z")
+                write(next.end, end_form)
             )
         });
         let until = terms.until.map(|until| write(until, "%Y-%m-%d"));

@@ -23,6 +23,12 @@ pub enum SetupChange {
     Queue(skep_model::Queue),
     Group(Group),
     Reservation(Reservation),
+    /// Changes some of a group's members, and leaves the others as they are.
+    Members {
+        group: String,
+        added: Vec<UserName>,
+        removed: Vec<UserName>,
+    },
     DeleteQueue(String),
     DeleteGroup(String),
     DeleteReservation(String),
@@ -57,6 +63,30 @@ fn remove<T>(
         .ok_or_else(|| Error::NotFound(format!("{kind} \"{wanted}\"")))
 }
 
+/// The known name that differs from `name` only in its letter case, unless `name` itself is known.
+fn other_spelling<'a>(
+    mut known: impl Iterator<Item = &'a Name> + Clone,
+    name: &Name,
+) -> Option<&'a Name> {
+    if known.clone().any(|other| other == name) {
+        return None;
+    }
+    known.find(|other| other.as_str().eq_ignore_ascii_case(name.as_str()))
+}
+
+fn require_distinct<'a>(
+    kind: &str,
+    known: impl Iterator<Item = &'a Name> + Clone,
+    name: &Name,
+) -> Result<()> {
+    match other_spelling(known, name) {
+        Some(other) => Err(Error::NameTaken(format!(
+            "There is already a {kind} \"{other}\". Change that one, or choose a name that differs in more than its letter case."
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// Each queue and reservation, with the nodes and the groups that it names.
 fn references(setup: &Setup) -> impl Iterator<Item = (String, &[Name], &[Name])> {
     let queues = setup.queues.iter().map(|queue| {
@@ -84,27 +114,47 @@ impl Queue {
         let warning = self
             .check_overlaps(&site)?
             .or_else(|| self.left_without_nodes(&site));
-        let affected = self.affected_by(&site);
-        if !force && (warning.is_some() || !affected.is_empty()) {
-            let more = if affected.len() > 1 {
-                " The first:"
-            } else {
-                ""
-            };
-            let jobs = affected.first().map(|first| {
-                format!(
-                    "This change affects {}.{more} {first}",
-                    count(affected.len() as u64, "job")
-                )
-            });
-            let causes: Vec<String> = warning.into_iter().chain(jobs).collect();
-            return Err(Error::AffectsJobs(
-                format!("{} Nothing was changed.", causes.join(" ")),
-                affected.into(),
-            ));
-        }
+        let affected = self.weigh(&site, warning, force)?;
         self.adopt(setup);
         Ok(affected)
+    }
+
+    /// Refuses to remove a node that a queue, a reservation or a waiting job cannot do without.
+    pub(super) fn check_removal(&mut self, node: &NodeName) -> Result<()> {
+        self.refresh();
+        let mut site = Site::clone(&self.site);
+        site.nodes.retain(|other| other.name != *node);
+        let warning = self.left_without_nodes(&site);
+        self.weigh(&site.into(), warning, false).map(drop)
+    }
+
+    /// Returns the jobs that changing to `site` would affect. Unless it is forced, those or a warning refuse the change.
+    fn weigh(
+        &self,
+        site: &Arc<Site>,
+        warning: Option<String>,
+        force: bool,
+    ) -> Result<Vec<Affected>> {
+        let affected = self.affected_by(site);
+        if force || (warning.is_none() && affected.is_empty()) {
+            return Ok(affected);
+        }
+        let more = if affected.len() > 1 {
+            " The first:"
+        } else {
+            ""
+        };
+        let jobs = affected.first().map(|first| {
+            format!(
+                "This change affects {}.{more} {first}",
+                count(affected.len() as u64, "job")
+            )
+        });
+        let causes: Vec<String> = warning.into_iter().chain(jobs).collect();
+        Err(Error::AffectsJobs(
+            format!("{} Nothing was changed.", causes.join(" ")),
+            affected.into(),
+        ))
     }
 
     pub fn group_names(&self) -> impl Iterator<Item = &Name> {
@@ -127,10 +177,13 @@ impl Queue {
             setup
                 .groups
                 .iter_mut()
-                .filter(|group| group.name == *name)
+                .filter(|group| group.name.as_str().eq_ignore_ascii_case(name.as_str()))
                 .for_each(|group| group.members.retain(|member| member != user));
         }
         for (user, name) in joins {
+            let name = other_spelling(setup.groups.iter().map(|group| &group.name), &name)
+                .cloned()
+                .unwrap_or(name);
             let at = setup.groups.binary_search_by(|group| group.name.cmp(&name));
             let at = at
                 .inspect_err(|&at| {
@@ -163,14 +216,48 @@ impl Queue {
         let mut setup = Setup::clone(&self.setup);
         match change {
             SetupChange::Queue(queue) => {
+                require_distinct(
+                    "queue",
+                    setup.queues.iter().map(|other| &other.name),
+                    &queue.name,
+                )?;
                 setup
                     .queues
                     .iter_mut()
                     .for_each(|other| other.default &= !queue.default);
                 put(&mut setup.queues, queue, |queue| &queue.name);
             }
-            SetupChange::Group(group) => put(&mut setup.groups, group, |group| &group.name),
+            SetupChange::Group(group) => {
+                require_distinct(
+                    "group",
+                    setup.groups.iter().map(|other| &other.name),
+                    &group.name,
+                )?;
+                put(&mut setup.groups, group, |group| &group.name)
+            }
+            SetupChange::Members {
+                group,
+                added,
+                removed,
+            } => {
+                let found = setup
+                    .groups
+                    .iter_mut()
+                    .find(|other| other.name.as_str() == group);
+                let members = &mut found
+                    .ok_or_else(|| Error::NotFound(format!("group \"{group}\"")))?
+                    .members;
+                members.retain(|member| !removed.contains(member));
+                added
+                    .into_iter()
+                    .for_each(|user| put(members, user, |user| user));
+            }
             SetupChange::Reservation(terms) => {
+                require_distinct(
+                    "reservation",
+                    setup.reservations.iter().map(|other| &other.name),
+                    &terms.name,
+                )?;
                 put(&mut setup.reservations, terms, |terms| &terms.name)
             }
             SetupChange::DeleteQueue(name) => {
@@ -294,7 +381,13 @@ impl Queue {
             let Some((time, nodes)) = self.overlap(site, a, b).filter(|_| is_new()) else {
                 continue;
             };
-            let time = time.in_zone(&self.zone).strftime("%Y-%m-%d %H:%M %Z");
+            let own_zone = b
+                .time_zone
+                .as_deref()
+                .and_then(|name| jiff::tz::TimeZone::get(name).ok());
+            let time = time
+                .in_zone(own_zone.as_ref().unwrap_or(&self.zone))
+                .strftime("%Y-%m-%d %H:%M %Z");
             let sentence = format!(
                 "The reservations \"{}\" and \"{}\" would overlap from {time}, on {nodes}.",
                 a.name, b.name
@@ -309,8 +402,9 @@ impl Queue {
 
     fn left_without_nodes(&self, site: &Site) -> Option<String> {
         let has_any = |site: &Site, names| site.nodes.iter().any(|node| node.is_among(names));
-        let (holder, ..) = references(&self.setup)
-            .find(|(_, names, _)| has_any(&self.site, names) && !has_any(site, names))?;
+        let (holder, ..) = references(&self.setup).find(|(_, names, _)| {
+            !names.is_empty() && has_any(&self.site, names) && !has_any(site, names)
+        })?;
         Some(format!("The {holder} would be left without nodes."))
     }
 

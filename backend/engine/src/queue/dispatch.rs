@@ -101,6 +101,7 @@ impl Queue {
             entries,
             schedule,
             builds,
+            running: Default::default(),
         }
     }
 

@@ -238,11 +238,14 @@ impl Queue {
         }
     }
 
-    pub fn on_remove(&mut self, node: &NodeName) -> crate::Result<()> {
+    pub fn on_remove(&mut self, node: &NodeName, force: bool) -> crate::Result<()> {
         if let Some(job) = self.jobs_busy_on(node).first() {
             return Err(crate::Error::WrongState(format!(
                 "Node {node} still has job {job}. Drain it and wait, or revoke it first."
             )));
+        }
+        if !force {
+            self.check_removal(node)?;
         }
         self.members.remove(node);
         Arc::make_mut(&mut self.setup).labels.remove(node);

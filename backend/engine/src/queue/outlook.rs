@@ -1,9 +1,10 @@
 //! The queue as it was after the last pass. Readers share one of these, and never wait for the queue's owner.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
-use skep_model::{Job, JobId, JobState, Setup, Shape, Timestamp, WaitReason, Waiting};
+use skep_model::words::{count, join};
+use skep_model::{Job, JobId, JobState, Setup, Shape, Timestamp, UserId, WaitReason, Waiting};
 use skep_scheduler::{
     Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note,
     settle,
@@ -29,6 +30,8 @@ pub(crate) struct Outlook {
     pub schedule: Schedule,
     /// Of the jobs that wait to be built.
     pub builds: HashMap<JobId, Waiting>,
+    /// Each user's running jobs, as places in `entries`. They are found when first asked for.
+    pub(super) running: OnceLock<HashMap<UserId, Vec<usize>>>,
 }
 
 /// `entries` are by id.
@@ -150,6 +153,86 @@ impl Outlook {
         Some(waiting)
     }
 
+    /// Counts the members of its array that wait right behind this job, and have not been made yet.
+    pub fn followers_of(&self, job: &Job) -> u32 {
+        let Some(array) = job.member.and_then(|member| self.job(member.array)) else {
+            return 0;
+        };
+        let is_last_made = array.unmade_member(JobId(job.id.0 + 1)).is_some();
+        if is_last_made && array.is_led_by(job) {
+            array.unmade_waiting()
+        } else {
+            0
+        }
+    }
+
+    /// Adds a sentence that names the running jobs of the same owner, if those have cores that this job is waiting for.
+    pub fn add_own_jobs_in_the_way(&self, waiting: &mut Waiting, job: &Job, reader: UserId) {
+        if let Some(sentence) = self.own_jobs_in_the_way(job, waiting.reason, reader) {
+            waiting.message += &format!(" {sentence}");
+        }
+    }
+
+    fn own_jobs_in_the_way(&self, job: &Job, reason: WaitReason, reader: UserId) -> Option<String> {
+        const NAMED: usize = 3;
+        if !matches!(
+            reason,
+            WaitReason::Cores | WaitReason::Memory | WaitReason::QueueOrder | WaitReason::UserLimit
+        ) {
+            return None;
+        }
+        let running = self.running.get_or_init(|| {
+            let mut running: HashMap<UserId, Vec<usize>> = HashMap::new();
+            for (place, entry) in self
+                .entries
+                .iter()
+                .enumerate()
+                .filter(|(_, entry)| !entry.job.placement.is_empty())
+            {
+                running.entry(entry.job.owner).or_default().push(place);
+            }
+            running
+        });
+
+        let whole = |job: &Job| job.member.map_or(job.id, |member| member.array);
+        let usable: HashSet<_> = self
+            .site
+            .nodes_for(&job.plan.needs)
+            .map(|node| &self.site.nodes[node].name)
+            .collect();
+        let mut cores_by_job: BTreeMap<JobId, u32> = BTreeMap::new();
+        for other in running
+            .get(&job.owner)?
+            .iter()
+            .map(|&place| &*self.entries[place].job)
+        {
+            for part in other
+                .placement
+                .iter()
+                .filter(|part| whole(other) != whole(job) && usable.contains(&part.node))
+            {
+                *cores_by_job.entry(whole(other)).or_default() += part.cores;
+            }
+        }
+
+        let whose = if reader == job.owner {
+            "Your".to_owned()
+        } else {
+            format!("{}'s", job.owner_name)
+        };
+        let cores = count(cores_by_job.values().sum::<u32>(), "core");
+        let named = join(cores_by_job.keys().take(NAMED));
+        match cores_by_job.len() {
+            0 => None,
+            1 => Some(format!("{whose} own job {named} holds {cores}.")),
+            2..=NAMED => Some(format!("{whose} own jobs {named} hold {cores}.")),
+            jobs => Some(format!(
+                "{whose} own jobs {named} and {} more hold {cores}.",
+                jobs - NAMED
+            )),
+        }
+    }
+
     /// Why a member of this array waits that has not been made yet. Its place and its start are estimated
     /// from those of the members before it.
     pub fn waiting_in_array(&self, array: JobId, member: JobId) -> Option<Waiting> {
@@ -229,6 +312,10 @@ impl Outlook {
             self.entries.iter().chain([&entry]),
             now,
         );
-        Ok((note, schedule.wait_of(entry.job.id).map(Waiting::from)))
+        let mut waiting = schedule.wait_of(entry.job.id).map(Waiting::from);
+        if let Some(waiting) = &mut waiting {
+            self.add_own_jobs_in_the_way(waiting, &entry.job, entry.job.owner);
+        }
+        Ok((note, waiting))
     }
 }

@@ -1,5 +1,7 @@
 //! Forms as they were typed, and the reading of them.
 
+mod changes;
+
 use std::collections::BTreeMap;
 
 use skep_engine::Error;
@@ -8,12 +10,23 @@ use skep_model::{
     parse_names, parse_time,
 };
 
+pub(crate) use changes::Presence;
+
 /// The form's fields exactly as they were typed, so that a refusal can show them again.
 #[derive(Default, serde::Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Typed(pub BTreeMap<String, String>);
 
 impl Typed {
+    pub fn from_fields<const N: usize>(fields: [(&str, String); N]) -> Self {
+        Self(
+            fields
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+        )
+    }
+
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -66,6 +79,12 @@ impl Typed {
             (_, Some(false)) => "off",
             _ => "usual",
         };
+        let variables: Vec<String> = spec
+            .env
+            .iter()
+            .flatten()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
         let fields = [
             ("ranks", number(spec.ranks)),
             ("nodes", number(spec.nodes)),
@@ -79,6 +98,16 @@ impl Typed {
             ),
             ("checks", Some(checks.into())),
             ("mpi", spec.mpi.clone()),
+            ("threads", number(spec.threads)),
+            ("memory", spec.memory_mb.map(|memory| format!("{memory}M"))),
+            ("queue", spec.queue.clone()),
+            (
+                "env",
+                shlex::try_join(variables.iter().map(String::as_str)).ok(),
+            ),
+            ("main", spec.main.clone()),
+            ("root", spec.root.clone()),
+            ("program", spec.program.clone()),
             ("stdin", spec.stdin.clone()),
             ("build", spec.build.clone()),
             ("command", spec.command.clone()),
@@ -118,6 +147,11 @@ impl Typed {
                 "Write the variable \"{pair}\" as NAME=VALUE."
             ))),
         };
+        let is_strict = self.get("checks") == "strict";
+        let is_unwatched = self.get("checks") == "off";
+        // Left out, these two would be taken from the template.
+        let overrides_template = self.given("template").is_some() && self.given("checks").is_some();
+
         Ok(JobSpec {
             name: text("name"),
             main: text("main"),
@@ -145,8 +179,8 @@ impl Typed {
             array: text("array"),
             signal: text("signal"),
             scaling: self.has("scaling").then(|| self.scaling()).transpose()?,
-            strict: (self.get("checks") == "strict").then_some(true),
-            watch: (self.get("checks") == "off").then_some(false),
+            strict: (is_strict || overrides_template).then_some(is_strict),
+            watch: (is_unwatched || overrides_template).then_some(!is_unwatched),
             mail: self
                 .given("mail")
                 .map(|events| events.split(' ').flat_map(str::parse).collect()),
