@@ -41,26 +41,32 @@ fn files_of(folder: &Path) -> Vec<(String, String)> {
     files
 }
 
+/// Runs a script on Slurm. Slurm's `slurmstepd` now and then dies while it starts a step. Such a run
+/// says nothing about what the script means, so it is repeated.
 fn on_slurm(slurm: &Slurm, folder: &Path) -> Run {
-    let copy = slurm.folder.path().join(folder.file_name().unwrap());
-    shell_in(folder, &format!("cp -r . '{}'", copy.display()));
-    let mut sbatch = slurm.command("sbatch --wait -t 2 -o .out -e .err job.sh");
-    sbatch.current_dir(&copy);
-    if fs::read_to_string(copy.join("job.sh"))
-        .unwrap()
-        .contains("mpicc")
-    {
-        sbatch.envs(slurm.environment_for_open_mpi());
+    const TRIES: usize = 3;
+    const LOST_STEP_DAEMON: &str = "Zero Bytes were transmitted or received";
+
+    let name = folder.file_name().unwrap().to_str().unwrap();
+    let script = fs::read_to_string(folder.join("job.sh")).unwrap();
+    for attempt in 1..=TRIES {
+        let copy = slurm.folder.path().join(format!("{name}-{attempt}"));
+        shell_in(folder, &format!("cp -r . '{}'", copy.display()));
+        let mut sbatch = slurm.command("sbatch --wait -t 1 -o .out -e .err job.sh");
+        sbatch.current_dir(&copy);
+        if script.contains("mpicc") {
+            sbatch.envs(slurm.environment_for_open_mpi());
+        }
+
+        let (code, ..) = outcome(&mut sbatch);
+        let output = fs::read_to_string(copy.join(".out")).unwrap_or_default();
+        let errors = fs::read_to_string(copy.join(".err")).unwrap_or_default();
+        eprintln!("{errors}");
+        if !errors.contains(LOST_STEP_DAEMON) && !errors.contains("DUE TO TIME LIMIT") {
+            return Run::new(code == 0, &output);
+        }
     }
-    let (code, ..) = outcome(&mut sbatch);
-    eprintln!(
-        "{}",
-        fs::read_to_string(copy.join(".err")).unwrap_or_default()
-    );
-    Run::new(
-        code == 0,
-        &fs::read_to_string(copy.join(".out")).unwrap_or_default(),
-    )
+    panic!("Slurm could not run {name} in {TRIES} tries.");
 }
 
 fn on_skep(cluster: &Cluster, folder: &Path, mpi: &str) -> Run {
