@@ -2,9 +2,9 @@
 
 use askama::Template;
 use axum::extract::State;
-use skep_api::Site;
+use skep_api::PublicUrl;
 use skep_engine::{Engine, Error};
-use skep_model::{Source, parse_memory_mb, words};
+use skep_model::{AccountSource, parse_memory_mb, words};
 use skep_protocol::rest::{BrowserLogin, NewPassword, PasswordLink, Token, User, UserChange};
 
 use crate::extract::Path;
@@ -175,7 +175,7 @@ fn read_change(typed: &Typed, user: &User) -> skep_engine::Result<UserChange> {
 pub(crate) async fn act(
     State(engine): State<Engine>,
     browser: Browser,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     Path((name, action)): Path<(String, String)>,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {

@@ -2,7 +2,7 @@
 
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
-use skep_api::Site;
+use skep_api::PublicUrl;
 use skep_engine::Error;
 use skep_model::{JobSpec, words};
 
@@ -161,7 +161,7 @@ fn curl(site: &str, spec: &JobSpec, folder: &str, files: &[&str]) -> skep_engine
 }
 
 /// Beside the form's own fields, `chosen` and `files` each have a name on each line. A folder's ends in a slash.
-pub(crate) async fn write(Site(site): Site, Posted(_, typed): Posted<Typed>) -> Response {
+pub(crate) async fn write(PublicUrl(site): PublicUrl, Posted(_, typed): Posted<Typed>) -> Response {
     let [chosen, files] =
         ["chosen", "files"].map(|name| typed.get(name).lines().collect::<Vec<_>>());
     let written = typed.to_spec().and_then(|mut spec| {

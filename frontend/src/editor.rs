@@ -8,7 +8,9 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error, Expected};
-use skep_model::{FilePath, Finding, JobId, JobSpec, JobState, Mark, Mpi, Queue, Timestamp, User};
+use skep_model::{
+    FilePath, Finding, JobId, JobSpec, JobState, Mpi, Queue, SourceMark, Timestamp, User,
+};
 use skep_protocol::rest::{Image, Job};
 
 use crate::extract::{Path, Query};
@@ -366,12 +368,17 @@ struct Report {
 #[derive(serde::Serialize)]
 struct PlacedMark {
     #[serde(flatten)]
-    mark: Mark,
+    mark: SourceMark,
     text: Option<String>,
     lines_in_file: usize,
 }
 
-async fn with_lines(engine: &Engine, user: &User, id: JobId, marks: Vec<Mark>) -> Vec<PlacedMark> {
+async fn with_lines(
+    engine: &Engine,
+    user: &User,
+    id: JobId,
+    marks: Vec<SourceMark>,
+) -> Vec<PlacedMark> {
     const MAX_FILES: usize = 20;
     const MAX_FILE_BYTES: u64 = 2 << 20;
     let read = async |path: &str| {

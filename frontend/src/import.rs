@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::{Request, State};
-use skep_api::{Site, read_multipart, read_text};
+use skep_api::{PublicUrl, read_multipart, read_text};
 use skep_engine::{Engine, MAX_ROSTER_BYTES};
 use skep_model::words;
 use skep_protocol::rest::{Import, ImportOptions};
@@ -62,7 +62,7 @@ async fn page(
 pub(crate) async fn preview(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     request: Request,
 ) -> Result {
     visitor.require_admin()?;
@@ -93,7 +93,7 @@ pub(crate) async fn preview(
 
 pub(crate) async fn confirm(
     State(engine): State<Engine>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
     page(&engine, visitor, typed, &site, false).await

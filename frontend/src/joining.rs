@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::State;
-use skep_api::Site;
+use skep_api::PublicUrl;
 use skep_engine::Engine;
 use skep_protocol::rest::{JoinToken, NewJoinToken, OpenJoinToken};
 
@@ -64,14 +64,14 @@ async fn page(
 pub(crate) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
 ) -> Result {
     page(&engine, visitor, site, Typed::default(), Ok(None)).await
 }
 
 pub(crate) async fn add_token(
     State(engine): State<Engine>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
     let made = async {

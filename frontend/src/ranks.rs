@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use skep_model::{Doing, RankActivity, words};
+use skep_model::{RankActivity, RankState, words};
 
 /// With more ranks than this, those that do the same share a row.
 const MAX_ROWS: usize = 16;
 
 struct Row {
     ranks: String,
-    doing: Doing,
+    doing: RankState,
     message: String,
     unchanged_s: u32,
     mpi_share: f64,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use askama::Template;
 use serde_json::Value;
-use skep_api::Site;
+use skep_api::PublicUrl;
 
 use crate::page::{Result, html};
 use crate::visitor::Visitor;
@@ -208,7 +208,7 @@ fn marked_up(about: &str) -> impl Iterator<Item = (&str, bool)> {
     about.split('`').zip([false, true].into_iter().cycle())
 }
 
-pub(crate) async fn show(visitor: Visitor, Site(site): Site) -> Result {
+pub(crate) async fn show(visitor: Visitor, PublicUrl(site): PublicUrl) -> Result {
     let mut sections: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (path, methods) in entries(&DOCUMENT["paths"]) {
         for (method, spec) in entries(methods) {

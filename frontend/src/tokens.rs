@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::State;
-use skep_api::Site;
+use skep_api::PublicUrl;
 use skep_engine::Engine;
 use skep_protocol::rest::{CreatedToken, NewToken, Token};
 
@@ -62,14 +62,14 @@ async fn tokens_page(
 pub(crate) async fn list(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
 ) -> Result {
     tokens_page(&engine, visitor, site, None, "", &Complaint::default()).await
 }
 
 pub(crate) async fn add(
     State(engine): State<Engine>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     Posted(visitor, form): Posted<TokenForm>,
 ) -> Result {
     let expires_in_s = form

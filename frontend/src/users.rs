@@ -2,9 +2,9 @@
 
 use askama::Template;
 use axum::extract::State;
-use skep_api::Site;
+use skep_api::PublicUrl;
 use skep_engine::Engine;
-use skep_model::{Role, Source, words};
+use skep_model::{AccountSource, Role, words};
 use skep_protocol::rest::{NewUser, PasswordLink, User};
 
 use crate::once::{see_and_say, see_once};
@@ -58,7 +58,7 @@ pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Resu
 
 pub(crate) async fn add(
     State(engine): State<Engine>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
     let made = async {

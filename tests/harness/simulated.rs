@@ -62,7 +62,7 @@ impl SimulatedNode {
             memory_mb: 126_000,
             boot_id: identity["name"].to_string(),
             cpus: (0..32).collect(),
-            sharing: skep_model::Sharing::MOUNTING,
+            sharing: skep_model::FolderSharing::MOUNTING,
             toolchain,
             ..Machine::default()
         };

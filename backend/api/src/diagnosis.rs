@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use skep_engine::Engine;
-use skep_model::{JobId, Mark, RankActivity, Scaling};
+use skep_model::{JobId, RankActivity, Scaling, SourceMark};
 use skep_protocol::rest::{Diagnosis, List, Profiles};
 
 use crate::caller::Caller;
@@ -100,11 +100,11 @@ pub(crate) async fn scaling_csv(
 ///
 /// The compiler's errors and warnings, a Python exception, and the findings.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/marks", tag = "jobs", operation_id = "list_job_marks", params(("id" = i64, Path)),
-    responses((status = 200, description = "Up to 200, errors first.", body = List<Mark>)))]
+    responses((status = 200, description = "Up to 200, errors first.", body = List<SourceMark>)))]
 pub(crate) async fn marks(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
-) -> Result<Json<List<Mark>>> {
+) -> Result<Json<List<SourceMark>>> {
     Ok(Json(engine.marks(&user, id).await?.into()))
 }

@@ -52,9 +52,9 @@ pub fn read_query<T: DeserializeOwned>(query: &str) -> skep_engine::Result<T> {
 }
 
 /// The address at which this caller reaches the server, with no final slash.
-pub struct Site(pub String);
+pub struct PublicUrl(pub String);
 
-impl FromRequestParts<Engine> for Site {
+impl FromRequestParts<Engine> for PublicUrl {
     type Rejection = std::convert::Infallible;
     async fn from_request_parts(
         parts: &mut Parts,

@@ -49,7 +49,7 @@ use utoipa_axum::routes;
 
 pub use caller::{SESSION_CSRF_KEY, session_user};
 pub use connections::{Connections, count_connection};
-pub use extract::{Site, read_query};
+pub use extract::{PublicUrl, read_query};
 pub use problem::Problem;
 pub use serve::Server;
 pub use socket::{Upgrade, Viewer};

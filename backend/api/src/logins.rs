@@ -11,7 +11,7 @@ use skep_protocol::rest::{
 };
 
 use crate::caller::{Bearer, Caller};
-use crate::extract::{JsonBody, Path, Site};
+use crate::extract::{JsonBody, Path, PublicUrl};
 use crate::problem::Result;
 
 /// Exchange a password for an API token
@@ -115,7 +115,7 @@ pub(crate) async fn add_link(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
 ) -> Result<(StatusCode, Json<PasswordLink>)> {
     Ok((
         StatusCode::CREATED,

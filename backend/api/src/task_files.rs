@@ -10,9 +10,9 @@ use axum::{Json, Router};
 use skep_engine::{Engine, Error};
 use skep_model::{Chunk, Digest, NodeName, TaskId};
 use skep_protocol::rest::List;
-use skep_protocol::transfer::{Lacking, Offer, Piece};
+use skep_protocol::transfer::{ContentOffer, MissingContent, Piece};
 use skep_protocol::worker::{
-    ANSWERS_PATH, Claim, Inheritance, Recovered, SERVED_HEADER, TASKS_PATH,
+    ANSWERS_PATH, Inheritance, Recovered, RecoveryTerms, SERVED_HEADER, TASKS_PATH,
 };
 
 use crate::caller::CallingNode;
@@ -54,7 +54,7 @@ impl FromRequestParts<Engine> for NodeTask {
 async fn small_contents(
     State(engine): State<Engine>,
     NodeTask(node, task): NodeTask,
-    JsonBody(wanted): JsonBody<Offer>,
+    JsonBody(wanted): JsonBody<ContentOffer>,
 ) -> Result<Vec<u8>> {
     Ok(engine.task_contents(&node, task, wanted.contents).await?)
 }
@@ -74,8 +74,8 @@ async fn content(
 async fn lacking(
     State(engine): State<Engine>,
     NodeTask(node, task): NodeTask,
-    JsonBody(offer): JsonBody<Offer>,
-) -> Result<Json<List<Lacking>>> {
+    JsonBody(offer): JsonBody<ContentOffer>,
+) -> Result<Json<List<MissingContent>>> {
     Ok(Json(
         engine.lacking_of_task(&node, task, offer).await?.into(),
     ))
@@ -113,7 +113,7 @@ async fn inheritance(
 async fn claim(
     State(engine): State<Engine>,
     NodeTask(node, task): NodeTask,
-) -> Result<Json<Claim>> {
+) -> Result<Json<RecoveryTerms>> {
     Ok(Json(engine.claim_to_task(&node, task).await?))
 }
 

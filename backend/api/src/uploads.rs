@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use skep_engine::Engine;
 use skep_model::Digest;
 use skep_protocol::rest::List;
-use skep_protocol::transfer::{Lacking, Offer, Piece, Purpose};
+use skep_protocol::transfer::{ContentOffer, MissingContent, Piece, Purpose};
 
 use crate::caller::Caller;
 use crate::extract::{JsonBody, Path, Query, body_stream};
@@ -17,14 +17,14 @@ use crate::problem::Result;
 ///
 /// It has those that are in your jobs, templates and home folder, and those that you have uploaded in
 /// the last day. A submission or a home file can name those by their digests.
-#[utoipa::path(post, path = "/api/v1/uploads", tag = "home", operation_id = "offer_contents", params(Purpose), request_body = Offer,
-    responses((status = 200, description = "Those that it does not have in full.", body = List<Lacking>)))]
+#[utoipa::path(post, path = "/api/v1/uploads", tag = "home", operation_id = "offer_contents", params(Purpose), request_body = ContentOffer,
+    responses((status = 200, description = "Those that it does not have in full.", body = List<MissingContent>)))]
 pub(crate) async fn offer(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Query(purpose): Query<Purpose>,
-    JsonBody(offer): JsonBody<Offer>,
-) -> Result<Json<List<Lacking>>> {
+    JsonBody(offer): JsonBody<ContentOffer>,
+) -> Result<Json<List<MissingContent>>> {
     Ok(Json(
         engine.lacking_of_user(&user, offer, purpose).await?.into(),
     ))

@@ -7,7 +7,7 @@ use skep_engine::{Engine, Error, MAX_ROSTER_BYTES};
 use skep_protocol::rest::{Import, ImportOptions, List, NewUser, User, UserChange};
 
 use crate::caller::Caller;
-use crate::extract::{JsonBody, Path, Query, Site};
+use crate::extract::{JsonBody, Path, PublicUrl, Query};
 use crate::problem::Result;
 
 /// Add a user
@@ -18,7 +18,7 @@ use crate::problem::Result;
 pub(crate) async fn add(
     State(engine): State<Engine>,
     Caller(user): Caller,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     JsonBody(new): JsonBody<NewUser>,
 ) -> Result<(StatusCode, Json<User>)> {
     Ok((
@@ -68,7 +68,7 @@ pub(crate) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     JsonBody(change): JsonBody<UserChange>,
 ) -> Result<Json<User>> {
     Ok(Json(engine.change_user(&user, &name, change, &site).await?))
@@ -99,7 +99,7 @@ pub(crate) async fn import(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Query(options): Query<ImportOptions>,
-    Site(site): Site,
+    PublicUrl(site): PublicUrl,
     request: Request,
 ) -> Result<Json<Import>> {
     let too_large = |_| {

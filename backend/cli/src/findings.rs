@@ -32,7 +32,7 @@ fn places(finding: &Finding) -> Vec<String> {
             frame,
         ));
     }
-    lines.extend(finding.company());
+    lines.extend(finding.other_ranks_sentence());
     lines
 }
 

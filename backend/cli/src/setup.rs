@@ -297,7 +297,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                 [
                     name,
                     queue.priority.to_string(),
-                    queue.whereabouts(),
+                    queue.location(),
                     queue.audience(),
                     queue.limits(),
                 ]

@@ -143,7 +143,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                     [
                         user.name.to_string(),
                         user.role.to_string(),
-                        user.standing().into(),
+                        user.scheduling().into(),
                         user.source.to_string(),
                         email,
                         join(&user.groups),
@@ -316,7 +316,7 @@ fn print_import(import: &Import, is_preview: bool) -> io::Result<()> {
             [
                 user.line.to_string(),
                 user.name.to_string(),
-                user.standing().into(),
+                user.scheduling().into(),
                 user.role.to_string(),
                 text(user.email.as_ref()),
                 join(&user.groups),

@@ -2,10 +2,10 @@
 
 use reqwest::{Method, RequestBuilder, header};
 use skep_model::{Chunk, Content, Digest, TaskId};
-use skep_protocol::transfer::{Offer, Served};
+use skep_protocol::transfer::{ContentOffer, Served};
 use skep_protocol::worker::{
-    ANSWERS_PATH, CONNECT_PATH, Claim, Identity, Inheritance, JOIN_PATH, Join, Pack, Recovered,
-    SERVED_HEADER, TASKS_PATH,
+    ANSWERS_PATH, CONNECT_PATH, Identity, Inheritance, JOIN_PATH, Join, Pack, Recovered,
+    RecoveryTerms, SERVED_HEADER, TASKS_PATH,
 };
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::ReaderStream;
@@ -44,7 +44,7 @@ impl Client {
         task: TaskId,
         contents: &[Content],
     ) -> Result<Vec<u8>, Error> {
-        let wanted = Offer {
+        let wanted = ContentOffer {
             contents: contents.to_vec(),
         };
         let mut all = Vec::new();
@@ -58,7 +58,7 @@ impl Client {
     }
 
     /// `None` if the server has no more use for the task.
-    pub async fn claim(&self, task: TaskId) -> Result<Option<Claim>, Error> {
+    pub async fn claim(&self, task: TaskId) -> Result<Option<RecoveryTerms>, Error> {
         match self
             .json(self.task_request(Method::GET, task, "claim"))
             .await

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use reqwest::{Method, RequestBuilder, StatusCode, header};
 use skep_model::{Content, Digest};
 use skep_protocol::rest::List;
-use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece, Purpose};
+use skep_protocol::transfer::{ContentOffer, MAX_CONTENTS, MissingContent, Piece, Purpose};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt, BufWriter};
 use tokio_util::io::ReaderStream;
 
@@ -63,7 +63,7 @@ impl Uploads<'_> {
     pub async fn lacking(&self, contents: &[Content]) -> Result<HashMap<Digest, u64>, Error> {
         let mut lacking = HashMap::new();
         for contents in contents.chunks(MAX_CONTENTS) {
-            let offer = Offer {
+            let offer = ContentOffer {
                 contents: contents.to_vec(),
             };
             let request = self
@@ -71,7 +71,7 @@ impl Uploads<'_> {
                 .request(Method::POST, &self.route)
                 .query(&self.purpose)
                 .json(&offer);
-            let answer: List<Lacking> = self.client.json(request).await?;
+            let answer: List<MissingContent> = self.client.json(request).await?;
             lacking.extend(answer.items.into_iter().map(|it| (it.digest, it.received)));
         }
         Ok(lacking)

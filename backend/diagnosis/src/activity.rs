@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use skep_model::words::{duration, ranks};
 use skep_model::{
-    CallSite, Doing, Finding, FindingKind, Needed, Operation, OperationKind, RankActivity,
+    CallSite, Finding, FindingKind, Operation, OperationKind, RankActivity, RankState, WaitMode,
 };
 
 use crate::world::{Deed, Rank, World, subject, told};
@@ -64,7 +64,7 @@ impl<'a> State<'a> {
     }
 
     fn whom(&self) -> Option<String> {
-        let choice = if self.rank.view.needs == Some(Needed::One) && self.peers.len() > 1 {
+        let choice = if self.rank.view.needs == Some(WaitMode::One) && self.peers.len() > 1 {
             "one of "
         } else {
             ""
@@ -95,21 +95,23 @@ fn common<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
 fn predicate(states: &[State], size: u32) -> String {
     let first = &states[0];
     let (site, is_one) = (first.rank.current_site(), states.len() == 1);
-    let (call, at) = (&site.call, site.whereabouts());
+    let (call, at) = (&site.call, site.location());
     let verb = |one: &'static str, several: &'static str| if is_one { one } else { several };
     match first.rank.view.doing {
-        Doing::Computing if call.is_empty() => {
+        RankState::Computing if call.is_empty() => {
             format!(
                 "{} since MPI_Init",
                 verb("has been computing", "have been computing")
             )
         }
-        Doing::Computing => format!("{} after {call}{at}", verb("is computing", "are computing")),
-        Doing::Polling => format!("{} with {call}{at}", verb("polls", "poll")),
-        Doing::Finalizing | Doing::Finished => {
+        RankState::Computing => {
+            format!("{} after {call}{at}", verb("is computing", "are computing"))
+        }
+        RankState::Polling => format!("{} with {call}{at}", verb("polls", "poll")),
+        RankState::Finalizing | RankState::Finished => {
             format!("{} reached MPI_Finalize{at}", verb("has", "have"))
         }
-        Doing::Waiting => {
+        RankState::Waiting => {
             let whom = match (
                 common(states.iter().map(State::whom)),
                 common(states.iter().map(|state| state.offset(size))),
@@ -133,7 +135,7 @@ fn predicate(states: &[State], size: u32) -> String {
                 .map(|tag| format!(" (tag {tag})"));
             let origin = first
                 .origin
-                .map(|origin| format!(", on the {}{}", origin.call, origin.whereabouts()));
+                .map(|origin| format!(", on the {}{}", origin.call, origin.location()));
             format!(
                 "{} in {call}{whom}{}{at}{}",
                 verb("waits", "wait"),
@@ -149,7 +151,7 @@ pub(crate) fn grouped(states: Vec<State>, size: u32) -> Vec<Deed> {
     let mut alike: BTreeMap<_, Vec<State>> = BTreeMap::new();
     for state in states {
         let doing = if state.rank.has_finalized() {
-            Doing::Finalizing
+            RankState::Finalizing
         } else {
             state.rank.view.doing
         };
@@ -177,7 +179,7 @@ pub(crate) fn grouped(states: Vec<State>, size: u32) -> Vec<Deed> {
     }
     deeds.sort_by_key(|deed| {
         (
-            deed.ranks[0].view.doing != Doing::Waiting,
+            deed.ranks[0].view.doing != RankState::Waiting,
             deed.ranks[0].number(),
         )
     });
@@ -206,11 +208,11 @@ pub(crate) fn stalled_for(world: &World) -> Option<Duration> {
     let is_any_waiting = views().any(|view| {
         matches!(
             view.doing,
-            Doing::Waiting | Doing::Polling | Doing::Finalizing
+            RankState::Waiting | RankState::Polling | RankState::Finalizing
         )
     });
     let still_ms = views()
-        .filter(|view| view.doing != Doing::Finished)
+        .filter(|view| view.doing != RankState::Finished)
         .map(|view| view.still_ms)
         .min()?;
     (is_any_waiting && world.is_whole()).then(|| Duration::from_millis(still_ms))
@@ -226,16 +228,16 @@ pub(crate) fn no_progress(world: &World, stalled: Duration) -> Finding {
     let doubt = |rank: &Rank| {
         let (view, number) = (rank.view, rank.number());
         Some(match (view.doing, &view.lost_at) {
-            (Doing::Computing, _) => (0, format!("rank {number} may only be slow")),
-            (Doing::Polling, _) => (1, format!("rank {number} may give up polling")),
+            (RankState::Computing, _) => (0, format!("rank {number} may only be slow")),
+            (RankState::Polling, _) => (1, format!("rank {number} may give up polling")),
             (_, Some(call)) => (
                 2,
                 format!("Skep has not followed rank {number} since {call}"),
             ),
-            (Doing::Waiting, _) if view.has_threads => {
+            (RankState::Waiting, _) if view.has_threads => {
                 (3, format!("another thread of rank {number} may call MPI"))
             }
-            (Doing::Waiting, _) if view.needs.is_none() => (
+            (RankState::Waiting, _) if view.needs.is_none() => (
                 4,
                 format!("Skep does not follow {}", rank.current_site().call),
             ),

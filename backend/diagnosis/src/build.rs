@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use skep_model::words::seconds;
-use skep_model::{Cause, Ending, Exit, NodeName, Outcome, TaskResult};
+use skep_model::{Cause, Exit, NodeName, Outcome, TaskEnd, TaskResult};
 
 /// Each captures a place and a message: GCC or make, gfortran, the linker, CMake, and any without a line.
 static ERRORS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
@@ -48,7 +48,7 @@ pub fn build_failure(
 ) -> Option<Outcome> {
     let failed = |message: String| Outcome::new(Cause::BuildFailed, message);
     Some(match &result.ending {
-        Ending::Exited(Exit::Code(0)) => return None,
+        TaskEnd::Exited(Exit::Code(0)) => return None,
         _ if result.out_of_memory => failed(format!(
             "The build used more than its {} MiB of memory.",
             result.memory_limit_mb
@@ -57,18 +57,18 @@ pub fn build_failure(
             "The build {}.",
             crate::excess::passed(excess, node).1
         )),
-        Ending::Exited(exit) => failed(match first_error(output) {
+        TaskEnd::Exited(exit) => failed(match first_error(output) {
             Some(error) => format!("The build failed{error}.{}", advice(output)),
             None => format!("The build failed with exit code {}.", exit.code()),
         })
         .with_code(exit.code()),
-        Ending::TimeLimit => failed(format!(
+        TaskEnd::TimeLimit => failed(format!(
             "The build took longer than {} and was stopped.",
             seconds(time_limit_s)
         )),
-        Ending::Stopped => failed("The build was stopped.".into()),
-        Ending::DamagedFile(message) => Outcome::new(Cause::LaunchFailed, message),
-        Ending::Fault(fault) => Outcome::new(
+        TaskEnd::Stopped => failed("The build was stopped.".into()),
+        TaskEnd::DamagedFile(message) => Outcome::new(Cause::LaunchFailed, message),
+        TaskEnd::Fault(fault) => Outcome::new(
             Cause::LaunchFailed,
             format!("Node {node} could not build the job: {fault}."),
         ),

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use skep_model::words::count;
-use skep_model::{Cause, Doing, Finding, FindingKind, NodeName, Outcome, Profile, Watched};
+use skep_model::{
+    Cause, Finding, FindingKind, LaunchRecords, NodeName, Outcome, Profile, RankState,
+};
 
 use crate::activity::{STALL, no_progress, stalled_for};
 use crate::mail::Mail;
@@ -29,7 +31,7 @@ pub struct Explanation {
 
 /// A launch that some node has not told of gets no profile.
 pub fn explain<'a>(
-    nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])>,
+    nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
 ) -> (Explanation, Vec<Profile>) {
     let (mut explanation, mut profiles) = (Explanation::default(), Vec::new());
     for world in worlds(nodes) {
@@ -47,7 +49,7 @@ pub fn explain<'a>(
         let receiving = world
             .ranks
             .values()
-            .filter(|rank| rank.view.doing == Doing::Waiting)
+            .filter(|rank| rank.view.doing == RankState::Waiting)
             .take(256);
         explanation.truncations = receiving
             .filter_map(|&rank| Some((rank.number(), truncation(&world, &mail, rank)?)))

@@ -1,7 +1,7 @@
 //! Picks the rank whose failure ended a run, and says what happened to it and where.
 
 use skep_model::{
-    Cause, Exit, Failure, Finding, FindingKind, Frame, NodeName, Outcome, RankEnd, RankPlace,
+    Cause, Exit, Finding, FindingKind, Frame, NodeName, Outcome, RankEnd, RankFailure, RankPlace,
     TaskResult,
 };
 
@@ -16,9 +16,12 @@ pub(crate) fn rank_failure(
         .flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
     let failures = failures.filter(|(_, end)| counts(end));
     // An error in a call may be only the loss of a peer.
-    let (node, end) = failures
-        .clone()
-        .min_by_key(|(_, end)| (matches!(end.failure, Failure::MpiError(_)), end.after_ms))?;
+    let (node, end) = failures.clone().min_by_key(|(_, end)| {
+        (
+            matches!(end.failure, RankFailure::MpiError(_)),
+            end.after_ms,
+        )
+    })?;
     // The first may have been killed before it could say where it was.
     let located = failures
         .clone()
@@ -31,41 +34,41 @@ pub(crate) fn rank_failure(
         end.stack
             .frames
             .first()
-            .and_then(Frame::whereabouts)
+            .and_then(Frame::location)
             .unwrap_or_default(),
     );
     let mpi_call = end.stack.mpi_call();
     let call = mpi_call.unwrap_or("an MPI call");
     let check = failed_check(end);
     let (cause, message, code) = match end.failure {
-        Failure::Exit(exit) if let Some(check) = &check => {
+        RankFailure::Exit(exit) if let Some(check) = &check => {
             let cause = if matches!(exit, Exit::Signal(_)) { Cause::Signal } else { Cause::ExitCode };
             (cause, format!("{who} was stopped by a check{at}: {check}. Its output has the details."), exit.code())
         }
-        Failure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}{}{at}.", fate(signal), mpi_call.map(|call| format!(" in {call}")).unwrap_or_default()), exit.code()),
-        Failure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited_at(&who, code, &at), code),
-        Failure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}{at}."), code),
-        Failure::MpiError(code) => {
+        RankFailure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}{}{at}.", fate(signal), mpi_call.map(|call| format!(" in {call}")).unwrap_or_default()), exit.code()),
+        RankFailure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited_at(&who, code, &at), code),
+        RankFailure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}{at}."), code),
+        RankFailure::MpiError(code) => {
             (Cause::MpiAbort, format!("{who} was stopped by an error in {call}{at}. Its output names the error."), code)
         }
-        Failure::BeforeInit(code) => (Cause::MpiAbort, format!("{who} called {call}{at} before MPI_Init."), code),
-        Failure::AfterFinalize(code) => (Cause::MpiAbort, format!("{who} called {call}{at} after MPI_Finalize."), code),
-        Failure::MissingLibrary(ref library) => (
+        RankFailure::BeforeInit(code) => (Cause::MpiAbort, format!("{who} called {call}{at} before MPI_Init."), code),
+        RankFailure::AfterFinalize(code) => (Cause::MpiAbort, format!("{who} called {call}{at} after MPI_Finalize."), code),
+        RankFailure::MissingLibrary(ref library) => (
             Cause::ExitCode,
             format!("The program needs {library}, which {node} does not have. Upload that with it, or upload its source."),
             127,
         ),
-        Failure::WrongMpi => (
+        RankFailure::WrongMpi => (
             Cause::MpiAbort,
             "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
             1,
         ),
-        Failure::WrongWorld(size) => (
+        RankFailure::WrongWorld(size) => (
             Cause::LaunchFailed,
             format!("The MPI on {node} is broken: MPI_COMM_WORLD had size {size}, which is not the number of ranks that were started. Ask for another as \"mpi\", and tell the cluster's admin."),
             1,
         ),
-        Failure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
+        RankFailure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
     };
     let finding = check
         .map(|_| FindingKind::FailedCheck)
@@ -109,16 +112,16 @@ fn failed_check(end: &RankEnd) -> Option<String> {
 }
 
 /// `None` for a failure that no line of the program is to blame for.
-fn kind(failure: &Failure) -> Option<FindingKind> {
+fn kind(failure: &RankFailure) -> Option<FindingKind> {
     match failure {
-        Failure::Exit(Exit::Signal(_)) => Some(FindingKind::Crash),
-        Failure::Exit(Exit::Code(_)) => Some(FindingKind::Exit),
-        Failure::Abort(_) => Some(FindingKind::MpiAbort),
-        Failure::MpiError(_) => Some(FindingKind::MpiError),
-        Failure::BeforeInit(_) => Some(FindingKind::CallBeforeInit),
-        Failure::AfterFinalize(_) => Some(FindingKind::CallAfterFinalize),
-        Failure::Unfinalized => Some(FindingKind::MissingFinalize),
-        Failure::MissingLibrary(_) | Failure::WrongMpi | Failure::WrongWorld(_) => None,
+        RankFailure::Exit(Exit::Signal(_)) => Some(FindingKind::Crash),
+        RankFailure::Exit(Exit::Code(_)) => Some(FindingKind::Exit),
+        RankFailure::Abort(_) => Some(FindingKind::MpiAbort),
+        RankFailure::MpiError(_) => Some(FindingKind::MpiError),
+        RankFailure::BeforeInit(_) => Some(FindingKind::CallBeforeInit),
+        RankFailure::AfterFinalize(_) => Some(FindingKind::CallAfterFinalize),
+        RankFailure::Unfinalized => Some(FindingKind::MissingFinalize),
+        RankFailure::MissingLibrary(_) | RankFailure::WrongMpi | RankFailure::WrongWorld(_) => None,
     }
 }
 

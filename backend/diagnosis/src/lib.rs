@@ -6,6 +6,7 @@
 mod activity;
 mod build;
 mod deadlock;
+mod deadlock_monitor;
 mod excess;
 mod explain;
 mod failure;
@@ -15,28 +16,27 @@ mod mistakes;
 mod probe;
 mod profile;
 mod record;
+mod resource_advice;
 mod run;
 mod scaling;
 mod signal;
 mod stack;
-mod thrift;
-mod vigil;
 mod world;
 
 pub use build::{build_error_among, build_failure, build_note};
+pub use deadlock_monitor::{DeadlockMonitor, STILL_MS, Step};
 pub use explain::{Explanation, explain};
 pub use marks::marks;
 pub use probe::{
-    Marks, PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE,
+    PROBE_VARIABLE, PROBES, ProbeMarks, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE,
     WRAPPER_VARIABLE,
 };
 pub use profile::trace;
 pub use record::{
-    Circumstances, Detail, Legend, Pulse, RECORD_BYTES, RawSite, read_record, trim_rank,
-    trim_to_fit,
+    CallSiteTable, Detail, ProcessFacts, RECORD_BYTES, RawSite, RecordHeader, read_record,
+    trim_rank, trim_to_fit,
 };
+pub use resource_advice::resource_advice;
 pub use run::{blame_scripts_build, run_outcome, serial_note};
 pub use scaling::{Run, scaling};
-pub use stack::{Site, own_stack, read_addr2line};
-pub use thrift::thrift_remarks;
-pub use vigil::{STILL_MS, Step, Vigil};
+pub use stack::{StackCall, own_stack, read_addr2line};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use skep_model::{CommunicatorId, MessageTally, Operation, OperationKind};
+use skep_model::{CommunicatorId, MessageCount, Operation, OperationKind};
 
 use crate::world::{Rank, World};
 
@@ -37,11 +37,11 @@ impl Envelope {
 /// Both sides' tallies for one envelope.
 #[derive(Default)]
 pub(crate) struct Channel<'a> {
-    pub sent: Vec<&'a MessageTally>,
-    pub received: Vec<&'a MessageTally>,
+    pub sent: Vec<&'a MessageCount>,
+    pub received: Vec<&'a MessageCount>,
 }
 
-pub(crate) fn total(tallies: &[&MessageTally]) -> u64 {
+pub(crate) fn total(tallies: &[&MessageCount]) -> u64 {
     tallies
         .iter()
         .fold(0, |sum, tally| sum.saturating_add(tally.count))
@@ -53,7 +53,7 @@ pub(crate) struct Unreceived<'a> {
     /// The site of the last of them.
     pub site: u32,
     /// The tally of the first.
-    pub first: Option<&'a MessageTally>,
+    pub first: Option<&'a MessageCount>,
 }
 
 pub(crate) struct Mail<'a> {
@@ -167,9 +167,9 @@ impl<'a> Channel<'a> {
 
 /// The tally that holds the message with this ordinal, as far as first and last ordinals can tell.
 pub(crate) fn likeliest<'a>(
-    tallies: &[&'a MessageTally],
+    tallies: &[&'a MessageCount],
     ordinal: u64,
-) -> Option<&'a MessageTally> {
+) -> Option<&'a MessageCount> {
     let around = tallies
         .iter()
         .filter(|tally| (tally.first..=tally.last).contains(&ordinal));

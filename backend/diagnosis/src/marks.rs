@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use skep_model::{Finding, FindingKind, Mark, Severity};
+use skep_model::{Finding, FindingKind, Severity, SourceMark};
 
 const MAX_MARKS: usize = 200;
 
@@ -92,7 +92,11 @@ fn resolve(name: &str, folders: &[&str], files: &BTreeSet<String>) -> Option<Str
     }
 }
 
-fn in_output(output: &str, root: &str, files: &BTreeSet<String>) -> impl Iterator<Item = Mark> {
+fn in_output(
+    output: &str,
+    root: &str,
+    files: &BTreeSet<String>,
+) -> impl Iterator<Item = SourceMark> {
     PATTERNS
         .iter()
         .flat_map(|pattern| pattern.captures_iter(output).take(10 * MAX_MARKS))
@@ -102,7 +106,7 @@ fn in_output(output: &str, root: &str, files: &BTreeSet<String>) -> impl Iterato
             } else {
                 vec![root]
             };
-            Some(Mark {
+            Some(SourceMark {
                 file: resolve(&found[1], &folders, files)?,
                 line: found[2].parse().ok()?,
                 column: found.get(3).and_then(|column| column.as_str().parse().ok()),
@@ -121,7 +125,7 @@ fn in_output(output: &str, root: &str, files: &BTreeSet<String>) -> impl Iterato
         })
 }
 
-fn of_finding(finding: &Finding) -> impl Iterator<Item = Mark> {
+fn of_finding(finding: &Finding) -> impl Iterator<Item = SourceMark> {
     use FindingKind::*;
     let is_survivable = matches!(
         finding.kind,
@@ -137,7 +141,7 @@ fn of_finding(finding: &Finding) -> impl Iterator<Item = Mark> {
         .stack()
         .and_then(|stack| Some((stack.frames.first()?, [Some(&finding.message), None])));
     parts.chain(top).filter_map(move |(frame, sentences)| {
-        Some(Mark {
+        Some(SourceMark {
             file: frame.file.clone()?,
             line: frame.line?,
             column: None,
@@ -162,7 +166,7 @@ pub fn marks<'a>(
     root: &str,
     files: &BTreeSet<String>,
     findings: &[Finding],
-) -> Vec<Mark> {
+) -> Vec<SourceMark> {
     let all = findings
         .iter()
         .flat_map(of_finding)

@@ -1,6 +1,6 @@
 //! The library that is preloaded into ranks, and the reading of what it wrote.
 
-use skep_model::{Exit, Failure, Stack};
+use skep_model::{Exit, RankFailure, Stack};
 
 /// The one without the watch, and then one for each family of MPIs.
 pub const PROBES: [(&str, &[u8]); 3] = [
@@ -30,39 +30,39 @@ pub const WRAPPER_VARIABLE: &str = "SKEP_WRAPPER";
 pub const WORLD_SIZE_VARIABLE: &str = "SKEP_WORLD_SIZE";
 
 /// What one rank's probe has marked.
-pub struct Marks<'a>(pub &'a str);
+pub struct ProbeMarks<'a>(pub &'a str);
 
-impl Marks<'_> {
+impl ProbeMarks<'_> {
     fn find(&self, what: &str) -> Option<i32> {
         self.0
             .lines()
             .find_map(|line| line.strip_prefix(what)?.strip_prefix(' ')?.parse().ok())
     }
 
-    pub fn failure(&self, exit: Exit) -> Option<Failure> {
+    pub fn failure(&self, exit: Exit) -> Option<RankFailure> {
         let unfinalized = self.find("init").is_some() && !self.has_finalized();
         match (self.find("abort"), self.find("error"), exit) {
-            _ if self.find("foreign").is_some() => Some(Failure::WrongMpi),
-            _ if let Some(size) = self.find("world") => Some(Failure::WrongWorld(size)),
+            _ if self.find("foreign").is_some() => Some(RankFailure::WrongMpi),
+            _ if let Some(size) = self.find("world") => Some(RankFailure::WrongWorld(size)),
 
-            (Some(code), _, _) => Some(Failure::Abort(code)),
-            (_, Some(code), _) => Some(Failure::MpiError(code)),
-            (_, _, Exit::Code(0)) => unfinalized.then_some(Failure::Unfinalized),
-            _ => Some(Failure::Exit(exit)),
+            (Some(code), _, _) => Some(RankFailure::Abort(code)),
+            (_, Some(code), _) => Some(RankFailure::MpiError(code)),
+            (_, _, Exit::Code(0)) => unfinalized.then_some(RankFailure::Unfinalized),
+            _ => Some(RankFailure::Exit(exit)),
         }
     }
 
     /// A rank that exits from inside an MPI call was ended by MPI, and not by its own code.
-    pub fn refine(&self, failure: Failure, stack: &Stack) -> Failure {
+    pub fn refine(&self, failure: RankFailure, stack: &Stack) -> RankFailure {
         match (&failure, stack.mpi_call()) {
-            (&(Failure::Exit(Exit::Code(code)) | Failure::MpiError(code)), Some(call)) => {
+            (&(RankFailure::Exit(Exit::Code(code)) | RankFailure::MpiError(code)), Some(call)) => {
                 match () {
                     () if call == "MPI_Abort" => failure,
-                    () if self.find("init").is_none() => Failure::BeforeInit(code),
+                    () if self.find("init").is_none() => RankFailure::BeforeInit(code),
                     () if self.has_finalized() && call != "MPI_Finalize" => {
-                        Failure::AfterFinalize(code)
+                        RankFailure::AfterFinalize(code)
                     }
-                    () => Failure::MpiError(code),
+                    () => RankFailure::MpiError(code),
                 }
             }
             _ => failure,
@@ -70,7 +70,7 @@ impl Marks<'_> {
     }
 
     /// Where it was when it ended in this way.
-    pub fn sites(&self, exit: Exit) -> Vec<crate::Site<'_>> {
+    pub fn sites(&self, exit: Exit) -> Vec<crate::StackCall<'_>> {
         crate::stack::sites(
             self.0,
             if let Exit::Signal(signal) = exit {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
 use skep_model::{
-    Cause, Ending, Exit, Failure, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd,
-    TaskResult,
+    Cause, Exit, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, RankFailure,
+    TaskEnd, TaskResult,
 };
 
 use crate::excess::passed;
@@ -38,11 +38,11 @@ pub fn run_outcome(
     };
     // A script often ends in a line that cannot fail, so its last launch counts as much as its exit.
     let failed_launch = head.last_launch.filter(|launch| launch.code != 0);
-    let exited_cleanly = head.ending == Ending::Exited(Exit::Code(0)) && failed_launch.is_none();
+    let exited_cleanly = head.ending == TaskEnd::Exited(Exit::Code(0)) && failed_launch.is_none();
     if in_shell && exited_cleanly {
         // A script may well exit a program with a code, and go on. It does not mean one to crash.
         let earlier = rank_failure(results, |end| {
-            !matches!(end.failure, Failure::Exit(Exit::Code(_))) || end.check.is_some()
+            !matches!(end.failure, RankFailure::Exit(Exit::Code(_))) || end.check.is_some()
         });
         return (completed(), earlier.and_then(|(_, finding)| finding));
     }
@@ -56,16 +56,16 @@ pub fn run_outcome(
     }
     let what = if in_shell { shell } else { "mpirun" };
     let outcome = match head.ending {
-        Ending::Exited(Exit::Code(0)) => match failed_launch {
+        TaskEnd::Exited(Exit::Code(0)) => match failed_launch {
             Some(LaunchEnd { code, .. }) => {
                 Outcome::new(Cause::ExitCode, exited("The last mpirun", code)).with_code(code)
             }
             None => completed(),
         },
-        Ending::Exited(Exit::Code(code)) => {
+        TaskEnd::Exited(Exit::Code(code)) => {
             Outcome::new(Cause::ExitCode, exited(what, code)).with_code(code)
         }
-        Ending::Exited(exit @ Exit::Signal(signal)) => {
+        TaskEnd::Exited(exit @ Exit::Signal(signal)) => {
             Outcome::new(Cause::Signal, format!("{what} {}.", fate(signal))).with_code(exit.code())
         }
         _ => Outcome::new(
@@ -102,12 +102,12 @@ fn limit_reached(
     results
         .iter()
         .find_map(|(node, result)| match &result.ending {
-            Ending::Fault(fault) => Some(Outcome::new(
+            TaskEnd::Fault(fault) => Some(Outcome::new(
                 Cause::LaunchFailed,
                 format!("Node {node} could not run the job: {fault}."),
             )),
-            Ending::DamagedFile(message) => Some(Outcome::new(Cause::LaunchFailed, message)),
-            Ending::TimeLimit if !exited_cleanly => Some(Outcome::new(
+            TaskEnd::DamagedFile(message) => Some(Outcome::new(Cause::LaunchFailed, message)),
+            TaskEnd::TimeLimit if !exited_cleanly => Some(Outcome::new(
                 Cause::TimeLimit,
                 format!(
                     "The job reached its time limit of {} and was stopped.",

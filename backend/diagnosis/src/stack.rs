@@ -4,7 +4,7 @@ use skep_model::{Frame, Stack};
 
 /// One call, as the probe saw it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Site<'a> {
+pub struct StackCall<'a> {
     pub address: u64,
     /// Only an exported one.
     pub symbol: Option<&'a str>,
@@ -12,7 +12,7 @@ pub struct Site<'a> {
 }
 
 /// The last stack in `marks`, if it was marked for this signal; 0 is for none.
-pub(crate) fn sites(marks: &str, signal: i32) -> Vec<Site<'_>> {
+pub(crate) fn sites(marks: &str, signal: i32) -> Vec<StackCall<'_>> {
     let (_, last) = marks.rsplit_once("\nstack ").unwrap_or_default();
     let mut lines = last.lines();
     if lines.next() != Some(&signal.to_string()) {
@@ -22,7 +22,7 @@ pub(crate) fn sites(marks: &str, signal: i32) -> Vec<Site<'_>> {
         let (address, rest) = line.strip_prefix("frame ")?.split_once(' ')?;
         let (symbol, module) = rest.split_once(' ')?;
         let symbol = Some(symbol).filter(|symbol| *symbol != "-");
-        Some(Site {
+        Some(StackCall {
             address: u64::from_str_radix(address, 16).ok()?,
             symbol,
             module,
@@ -54,7 +54,7 @@ pub fn read_addr2line(output: &str) -> Vec<Vec<Frame>> {
 }
 
 /// `frames_at` gives those of a site in the user's own modules, and none for a library's.
-pub fn own_stack(sites: &[Site], frames_at: impl Fn(&Site) -> Vec<Frame>) -> Stack {
+pub fn own_stack(sites: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Frame>) -> Stack {
     let mut stack = Stack::default();
     for site in sites {
         let frames = frames_at(site);
@@ -132,7 +132,7 @@ mod tests {
         let marks = "loaded 0\nstack 11\nframe 1 - /a\nstack 6\nframe zz - /a\nframe 2f f /my lib.so\nframe 3";
         assert_eq!(
             sites(marks, 6),
-            [Site {
+            [StackCall {
                 address: 0x2f,
                 symbol: Some("f"),
                 module: "/my lib.so"
@@ -146,7 +146,7 @@ mod tests {
         let said = "0x1\nat()\n/usr/include/v.h:9\ncell\n/job/a.c:5 (discriminator 1)\n0x2\ncell\n/job/a.c:5\n0x3\n??\n??:0\n";
         let frames = read_addr2line(said);
         let sites: Vec<_> = (0..3)
-            .map(|address| Site {
+            .map(|address| StackCall {
                 address,
                 symbol: None,
                 module: "/job/a",

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use skep_model::{
-    Books, CallSite, CollectiveLog, CommunicatorId, Doing, Finding, FindingKind, FindingPart, Link,
-    NodeName, Operation, RankPlace, RankView, Watched,
+    CallSite, CollectiveLog, CommunicatorId, Finding, FindingKind, FindingPart, LaunchRecords,
+    NodeName, Operation, PeerTotals, RankPlace, RankRecords, RankSnapshot, RankState,
 };
 
 use crate::record::MAX_RANKS;
@@ -18,7 +18,7 @@ static NO_SITE: CallSite = CallSite {
 #[derive(Clone, Copy)]
 pub(crate) struct Rank<'a> {
     pub node: &'a NodeName,
-    pub view: &'a RankView,
+    pub view: &'a RankSnapshot,
     sites: &'a [CallSite],
 }
 
@@ -33,14 +33,14 @@ pub(crate) struct World<'a> {
 
 /// The earliest first. A launch that has a rank twice is left out, since it is really several.
 pub(crate) fn worlds<'a>(
-    nodes: impl IntoIterator<Item = (&'a NodeName, &'a [Watched])>,
+    nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
 ) -> Vec<World<'a>> {
     let mut worlds: BTreeMap<u64, Option<World>> = BTreeMap::new();
     for (node, part) in nodes
         .into_iter()
         .flat_map(|(node, parts)| parts.iter().map(move |part| (node, part)))
     {
-        let Watched {
+        let LaunchRecords {
             launch,
             ref program,
             size,
@@ -68,7 +68,7 @@ pub(crate) fn worlds<'a>(
 }
 
 impl<'a> World<'a> {
-    fn add(&mut self, node: &'a NodeName, part: &'a Watched) -> bool {
+    fn add(&mut self, node: &'a NodeName, part: &'a LaunchRecords) -> bool {
         let is_sound = |runs: &[(u32, u32)]| {
             runs.iter()
                 .all(|&(first, last)| first <= last && last < part.size)
@@ -80,7 +80,7 @@ impl<'a> World<'a> {
                 .filter(|(_, runs)| is_sound(runs))
                 .map(|(id, runs)| (*id, &runs[..])),
         );
-        let add_rank = |view: &'a RankView| {
+        let add_rank = |view: &'a RankSnapshot| {
             view.rank < self.size
                 && self
                     .ranks
@@ -118,7 +118,7 @@ impl<'a> World<'a> {
     }
 
     /// Those whose every message and collective has been followed.
-    pub fn with_books(&self) -> impl Iterator<Item = (Rank<'a>, &'a Books)> {
+    pub fn with_books(&self) -> impl Iterator<Item = (Rank<'a>, &'a RankRecords)> {
         self.ranks
             .values()
             .filter_map(|rank| Some((*rank, rank.view.books.as_ref()?)))
@@ -139,7 +139,7 @@ impl<'a> Rank<'a> {
     }
 
     pub fn has_finalized(self) -> bool {
-        matches!(self.view.doing, Doing::Finalizing | Doing::Finished)
+        matches!(self.view.doing, RankState::Finalizing | RankState::Finished)
     }
 
     pub fn awaited(self) -> impl Iterator<Item = &'a Operation> + Clone {
@@ -149,11 +149,11 @@ impl<'a> Rank<'a> {
             .filter(|operation| operation.is_awaited)
     }
 
-    pub fn link(self, peer: u32) -> Link {
+    pub fn link(self, peer: u32) -> PeerTotals {
         let links = &self.view.links;
         links
             .binary_search_by_key(&peer, |link| link.peer)
-            .map_or(Link::default(), |at| links[at])
+            .map_or(PeerTotals::default(), |at| links[at])
     }
 
     pub fn log(self, communicator: CommunicatorId) -> Option<&'a CollectiveLog> {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Cause, Event, JobId, JobState, Mark, Phase, Profile, RankActivity, Stream, User};
+use skep_model::{
+    Cause, Event, JobId, JobState, Phase, Profile, RankActivity, SourceMark, Stream, User,
+};
 use skep_protocol::rest;
 
 use crate::{Engine, Result};
@@ -12,7 +14,7 @@ const MARKED_BYTES: u64 = 256 << 10;
 
 impl Engine {
     /// What the compiler, Python and the findings say of the job's lines.
-    pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<Mark>> {
+    pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<SourceMark>> {
         let (job, logs) = (self.visible_job(actor, id).await?, &self.store.logs);
         let mut entries = logs
             .read(job.build_reused_from.unwrap_or(id), 0, MARKED_BYTES)

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use skep_model::{Health, JobId, JobState, Name, NodeState, Timestamp, User};
 use skep_protocol::rest::{History, JobMetrics, JobPoint, NodeEvent, NodeJob, Overview, Span};
-use skep_store::{Stay, Tier};
+use skep_store::{NodeJobRecord, Tier};
 
 use crate::monitor::{CLUSTER, Load, point};
 use crate::{Engine, Result, now};
@@ -98,7 +98,7 @@ impl Engine {
         let history = self
             .read_history(node.name.as_str(), span, node.health.unwrap_or_default())
             .await?;
-        let view = |Stay {
+        let view = |NodeJobRecord {
                         job: id,
                         name,
                         owner: (owner_id, owner),
@@ -157,7 +157,7 @@ impl Engine {
                     memory_mb: point.memory_mb,
                 }));
             if job.state == JobState::Running {
-                metrics.remarks = skep_diagnosis::thrift_remarks(
+                metrics.remarks = skep_diagnosis::resource_advice(
                     &job,
                     now().since(start),
                     trace.mean_cores(),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use skep_intake::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
 use skep_model::words::{count, join};
-use skep_model::{Account, Email, Name, Source, User, UserName};
+use skep_model::{Account, AccountSource, Email, Name, User, UserName};
 use skep_protocol::rest::{Import, ImportOptions, ImportedUser};
 use skep_store::NewAccount;
 
@@ -151,8 +151,9 @@ impl Engine {
             notes.extend(doubt_about(line, &name, email.as_ref(), &known));
             let item = match known.get(&name.as_str().to_lowercase()).copied().cloned() {
                 Some(known) => {
-                    let is_invited =
-                        known.source == Source::Local && !known.has_password && !known.disabled;
+                    let is_invited = known.source == AccountSource::Local
+                        && !known.has_password
+                        && !known.disabled;
                     if is_invited && options.renew_links {
                         let link = new_link();
                         renewed.push((known.user.id, link.clone()));
@@ -173,9 +174,9 @@ impl Engine {
                 None => {
                     let is_local = password.is_some() || self.settings.ldap.is_none();
                     let source = if is_local {
-                        Source::Local
+                        AccountSource::Local
                     } else {
-                        Source::Directory
+                        AccountSource::Directory
                     };
                     let (link, shares) = (
                         (is_local && password.is_none()).then(new_link),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skep_model::{Event, Job, JobId, JobState, Tally, User, WaitReason, Waiting};
+use skep_model::{Event, GroupProgress, Job, JobId, JobState, User, WaitReason, Waiting};
 use skep_protocol::rest::{self, JobFilter, List};
 use skep_store::JobQuery;
 use tokio::sync::watch;
@@ -27,7 +27,7 @@ pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
     };
     Some(match job.tally {
         Some(
-            ref tally @ Tally {
+            ref tally @ GroupProgress {
                 running,
                 succeeded,
                 failed,
@@ -113,7 +113,7 @@ impl Engine {
             .or_else(|| matches!(job.state, JobState::Queued | JobState::Held).then(unexplained));
         rest::Job {
             slurm_job: job
-                .standing
+                .scheduling
                 .allocation
                 .as_ref()
                 .and_then(|allocation| allocation.slurm_id),
@@ -124,7 +124,7 @@ impl Engine {
             },
             run_command: skep_intake::run_command(&job.plan),
             array: progress(&job),
-            held_by: job.standing.held_by.filter(|_| waits),
+            held_by: job.scheduling.held_by.filter(|_| waits),
             id: job.id,
             name: job.plan.name,
             owner: job.owner_name,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use skep_model::{Account, Role, Source, User, UserId, UserName};
+use skep_model::{Account, AccountSource, Role, User, UserId, UserName};
 use skep_protocol::rest::{BrowserLogin, CreatedToken, NewToken, Token};
 use skep_store::{AccountChange, NewAccount};
 use tokio::sync::watch;
@@ -90,14 +90,14 @@ impl Engine {
         let found = match self.settings.ldap.as_ref().filter(|_| {
             known
                 .as_ref()
-                .is_none_or(|account| account.source == Source::Directory)
+                .is_none_or(|account| account.source == AccountSource::Directory)
         }) {
             Some(directory) => {
                 self.passwords
                     .attempt(
                         from,
                         name,
-                        Source::Directory,
+                        AccountSource::Directory,
                         self.log_in_through(directory, name, &password),
                     )
                     .await
@@ -150,7 +150,7 @@ impl Engine {
                 .map(|matches| account.filter(|_| matches).cloned())
         };
         self.passwords
-            .attempt(from, name, Source::Local, check)
+            .attempt(from, name, AccountSource::Local, check)
             .await
     }
 

@@ -10,7 +10,7 @@ use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use serde::{Deserialize, Deserializer, de};
 use skep_model::Timestamp;
-use skep_store::{Store, Unsent};
+use skep_store::{QueuedMail, Store};
 use tokio::time::timeout;
 
 use crate::feeds::Feeds;
@@ -62,7 +62,7 @@ enum Failure {
 }
 
 impl MailSettings {
-    async fn send(&self, letter: &Unsent) -> Result<(), Failure> {
+    async fn send(&self, letter: &QueuedMail) -> Result<(), Failure> {
         let for_good = |error: &dyn ToString| Failure::ForGood(error.to_string());
         let mut message = Message::builder()
             .from(self.from.clone())

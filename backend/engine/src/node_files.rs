@@ -14,7 +14,7 @@ use futures_util::{Stream, StreamExt};
 use skep_model::{Job, JobState, NodeName, Phase, TaskId};
 use skep_protocol::rest;
 use skep_protocol::transfer::Served;
-use skep_protocol::worker::{Sought, ToWorker};
+use skep_protocol::worker::{FileRequest, ToWorker};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Download, Engine, Error, Result};
@@ -54,7 +54,7 @@ impl Engine {
     }
 
     /// Returns `None` if no node has a folder of the job, or that has no such file.
-    pub(crate) async fn ask_node(&self, job: &Job, what: Sought) -> Result<Option<Download>> {
+    pub(crate) async fn ask_node(&self, job: &Job, what: FileRequest) -> Result<Option<Download>> {
         let Some((node, task)) = self.folder_on_node(job).await? else {
             return Ok(None);
         };
@@ -87,7 +87,10 @@ impl Engine {
         job: &Job,
         max_entries: usize,
     ) -> Result<Vec<rest::File>> {
-        let Some(listing) = self.ask_node(job, Sought::Files { max_entries }).await? else {
+        let Some(listing) = self
+            .ask_node(job, FileRequest::Files { max_entries })
+            .await?
+        else {
             return Ok(Vec::new());
         };
         serde_json::from_slice(&listing.read(MAX_LISTING_BYTES).await?).map_err(Error::internal)

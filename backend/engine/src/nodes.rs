@@ -4,7 +4,7 @@ use skep_model::words::{count, seconds};
 use skep_model::{NodeName, NodeState, Timestamp, User};
 use skep_protocol::rest::{self, JoinToken, NewJoinToken, OpenJoinToken};
 use skep_protocol::worker::{Identity, Join, with_pin};
-use skep_store::{Enrolment, JoinTokenRecord};
+use skep_store::{JoinResult, JoinTokenRecord};
 use tokio::sync::watch;
 
 use crate::owner::Command;
@@ -187,16 +187,16 @@ impl Engine {
             )
             .await?
         {
-            Enrolment::Joined(name) => {
+            JoinResult::Joined(name) => {
                 self.owner.ask(Command::Enrolled(name.clone())).await?;
                 self.record_as(None, "node_joined", format!("Node {name} joined."))
                     .await;
                 Ok(Identity { name, credential })
             }
-            Enrolment::BadToken => Err(Error::Unauthenticated(
+            JoinResult::BadToken => Err(Error::Unauthenticated(
                 "The join token is wrong, used up or expired. Make a new one on the admin page.",
             )),
-            Enrolment::NameTaken => Err(Error::NameTaken(format!(
+            JoinResult::NameTaken => Err(Error::NameTaken(format!(
                 "There is already a node named {name}. Choose another --name, or revoke that node first."
             ))),
         }

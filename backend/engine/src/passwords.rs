@@ -14,7 +14,7 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
-use skep_model::{Invalid, Source};
+use skep_model::{AccountSource, Invalid};
 use tokio::sync::Semaphore;
 
 use crate::upload::blocking;
@@ -104,7 +104,7 @@ impl Passwords {
         &self,
         from: IpAddr,
         name: &str,
-        source: Source,
+        source: AccountSource,
         check: impl Future<Output = Result<Option<T>>>,
     ) -> Result<Option<T>> {
         let guessers = [
@@ -115,7 +115,7 @@ impl Passwords {
             (from, None),
         ];
         self.refuse_if_barred(&guessers)?;
-        let _turn = if source == Source::Local {
+        let _turn = if source == AccountSource::Local {
             &self.hashing
         } else {
             &self.asking

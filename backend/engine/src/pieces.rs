@@ -11,7 +11,7 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{Stream, StreamExt};
 use skep_model::{Digest, User, UserId};
-use skep_protocol::transfer::{Lacking, MAX_CONTENTS, Offer, Piece, Purpose};
+use skep_protocol::transfer::{ContentOffer, MAX_CONTENTS, MissingContent, Piece, Purpose};
 use skep_store::{Lease, Uploader};
 
 use crate::upload::blocking;
@@ -47,9 +47,9 @@ impl Engine {
     pub async fn lacking_of_user(
         &self,
         actor: &User,
-        offer: Offer,
+        offer: ContentOffer,
         purpose: Purpose,
-    ) -> Result<Vec<Lacking>> {
+    ) -> Result<Vec<MissingContent>> {
         let sizes = offer.contents.iter().map(|content| content.size);
         if purpose.for_job && sizes.fold(0, u64::saturating_add) > self.upload_limit() {
             return Err(self.upload_too_large());
@@ -96,8 +96,8 @@ impl Engine {
         &self,
         owner: UserId,
         uploader: Uploader,
-        offer: Offer,
-    ) -> Result<Vec<Lacking>> {
+        offer: ContentOffer,
+    ) -> Result<Vec<MissingContent>> {
         check_count(offer.contents.len())?;
         let mut digests: Vec<Digest> = offer
             .contents
@@ -115,7 +115,7 @@ impl Engine {
                 // A damaged content is asked for again, which repairs it.
                 let is_needed = new.contains(&digest) || !blobs.is_intact(&digest)?;
                 if is_needed && let Some(received) = uploads.received(&digest) {
-                    lacking.push(Lacking { received, digest });
+                    lacking.push(MissingContent { received, digest });
                 }
             }
             Ok(lacking)

@@ -204,7 +204,7 @@ impl Engine {
         contents: &[Content],
     ) -> Result<Arrival> {
         let mut arrival = self.arrival_from(job.owner, Source::Results);
-        if job.standing.predates_quota {
+        if job.scheduling.predates_quota {
             return Ok(arrival);
         }
         let charge = self.charge_for(job.owner, contents).await?;

@@ -3,8 +3,8 @@
 
 use skep_model::{Chunk, JobId, NodeName, TaskId, User, lost_attempt_folder};
 use skep_protocol::rest;
-use skep_protocol::worker::{Claim, Collected, Recovered, ToWorker};
-use skep_store::Leftover;
+use skep_protocol::worker::{Collected, Recovered, RecoveryTerms, ToWorker};
+use skep_store::LeftoverFolder;
 
 use crate::owner::Command;
 use crate::session::max_log_bytes;
@@ -26,13 +26,20 @@ pub(crate) fn left_behind_on(node: &NodeName, collected: &Collected) -> Option<S
 }
 
 impl Engine {
-    pub(crate) async fn leftover(&self, node: &NodeName, task: TaskId) -> Result<Option<Leftover>> {
+    pub(crate) async fn leftover(
+        &self,
+        node: &NodeName,
+        task: TaskId,
+    ) -> Result<Option<LeftoverFolder>> {
         let mut all = self.store.leftovers(task.job, now()).await?.into_iter();
         Ok(all.find(|leftover| leftover.task == task && leftover.node == *node))
     }
 
     /// The folder that a node keeps of this job's results.
-    pub(crate) async fn kept_folder(&self, job: &skep_model::Job) -> Result<Option<Leftover>> {
+    pub(crate) async fn kept_folder(
+        &self,
+        job: &skep_model::Job,
+    ) -> Result<Option<LeftoverFolder>> {
         if job.folder_kept_until.is_none() {
             return Ok(None);
         }
@@ -45,11 +52,11 @@ impl Engine {
             .min_by_key(|leftover| Some(&leftover.node) != first_node))
     }
 
-    pub async fn claim_to_task(&self, node: &NodeName, task: TaskId) -> Result<Claim> {
+    pub async fn claim_to_task(&self, node: &NodeName, task: TaskId) -> Result<RecoveryTerms> {
         self.job_of_task(node, task).await?;
         let leftover = self.leftover(node, task).await?;
         let log = self.store.logs.writer(task.job);
-        Ok(Claim {
+        Ok(RecoveryTerms {
             spool_offset: log.spool_offset(task, node.clone()).await?,
             result_bytes: bytes(self.settings.result_limit_mb),
             result_files: self.settings.file_limit.get(),
@@ -86,13 +93,13 @@ impl Engine {
 
         let mut sentences = Vec::new();
         match &leftover {
-            Some(Leftover {
+            Some(LeftoverFolder {
                 kept_until: Some(_),
                 ..
             }) if collected.left_behind.is_none() => sentences.push(format!(
                 "The rest of its results were collected from {node}."
             )),
-            Some(Leftover {
+            Some(LeftoverFolder {
                 kept_until: Some(_),
                 ..
             }) => {
@@ -123,7 +130,7 @@ impl Engine {
         if let Some(mut leftover) = leftover {
             let until = leftover.kept_until.unwrap_or(now().plus_seconds(KEPT_S));
             leftover.kept_until = collected.is_kept.then_some(until);
-            self.store.settle_leftover(&leftover).await?;
+            self.store.update_leftover(&leftover).await?;
         }
         for note in collected.notes.into_iter().chain(summary) {
             self.owner.ask(Command::Note { job: job.id, note }).await?;
@@ -148,7 +155,7 @@ impl Engine {
                 "No node keeps a folder of job {id}, so there is nothing to collect."
             )));
         }
-        for Leftover { node, task, .. } in kept {
+        for LeftoverFolder { node, task, .. } in kept {
             self.feeds.tell_node(&node, ToWorker::Collect { task })?;
         }
         Ok(self.view(actor, job))

@@ -7,7 +7,7 @@ use skep_model::{FileOrigin, FilePath, Job, JobFile, JobId, User};
 use skep_protocol::rest;
 
 use skep_protocol::transfer::Wanted;
-use skep_protocol::worker::Sought;
+use skep_protocol::worker::FileRequest;
 use skep_store::Lease;
 
 use crate::{Download, Engine, Error, Result};
@@ -160,7 +160,7 @@ impl Engine {
                     Some((FileOrigin::Output, _))
                 ));
         if !is_stored && let Ok(path) = path.parse() {
-            let sought = Sought::File {
+            let sought = FileRequest::File {
                 path,
                 wanted: wanted.clone(),
             };

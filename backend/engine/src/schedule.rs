@@ -4,7 +4,7 @@ use skep_model::{Job, JobState, Shape, Timestamp, User};
 use skep_protocol::rest::{
     BookedNode, Booking, JobSummary, List, ReservedTimes, ScheduleFilter, Timeline, Window,
 };
-use skep_scheduler::{Request, Reserved};
+use skep_scheduler::{Request, ScheduledReservation};
 
 use crate::jobs::{MAX_PAGE, page, progress};
 use crate::{Engine, Result, now};
@@ -110,22 +110,23 @@ impl Engine {
                 parts.collect(),
             ))
         });
-        let times = |Reserved { terms, windows }: &Reserved| ReservedTimes {
-            name: terms.name.clone(),
-            maintenance: terms.is_maintenance(),
-            nodes: nodes
-                .iter()
-                .filter(|node| node.is_among(&terms.nodes))
-                .map(|node| node.name.clone())
-                .collect(),
-            windows: windows
-                .iter()
-                .map(|window| Window {
-                    start: window.start,
-                    end: window.end,
-                })
-                .collect(),
-        };
+        let times =
+            |ScheduledReservation { terms, windows }: &ScheduledReservation| ReservedTimes {
+                name: terms.name.clone(),
+                maintenance: terms.is_maintenance(),
+                nodes: nodes
+                    .iter()
+                    .filter(|node| node.is_among(&terms.nodes))
+                    .map(|node| node.name.clone())
+                    .collect(),
+                windows: windows
+                    .iter()
+                    .map(|window| Window {
+                        start: window.start,
+                        end: window.end,
+                    })
+                    .collect(),
+            };
         Timeline {
             now: now(),
             jobs: running.chain(planned).collect(),

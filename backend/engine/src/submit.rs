@@ -72,7 +72,7 @@ impl Engine {
             plan.clone(),
             now(),
         );
-        job.standing.awaiting = self.resolve(actor, &mut job.plan.depends_on, true).await?;
+        job.scheduling.awaiting = self.resolve(actor, &mut job.plan.depends_on, true).await?;
         let outlook = self.feeds.outlook();
         let jobs = job.count();
         let turn = self.shared.listings.take(actor.id).await;

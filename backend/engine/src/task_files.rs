@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use skep_model::{Content, Digest, Job, JobFile, JobState, NodeName, Phase, TaskId};
-use skep_protocol::transfer::{LARGE_FILE_BYTES, Lacking, Offer, Piece, Wanted};
+use skep_protocol::transfer::{ContentOffer, LARGE_FILE_BYTES, MissingContent, Piece, Wanted};
 use skep_protocol::worker::{MAX_MESSAGE_BYTES, Pack, PackKind};
 use skep_store::{Lease, Uploader};
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -111,8 +111,8 @@ impl Engine {
         &self,
         node: &NodeName,
         task: TaskId,
-        offer: Offer,
-    ) -> Result<Vec<Lacking>> {
+        offer: ContentOffer,
+    ) -> Result<Vec<MissingContent>> {
         let job = self.job_of_task(node, task).await?;
         self.lacking(job.owner, Uploader::Job(job.id), offer).await
     }

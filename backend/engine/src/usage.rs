@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use jiff::{ToSpan, Zoned};
 use skep_model::{JobId, Timestamp, User, parse_last_day, parse_time};
 use skep_protocol::rest::{Period, Usage, UsageFilter, UsageKey, UsageRow};
-use skep_store::{Use, UseQuery};
+use skep_store::{UsageQuery, UsageRecord};
 
 use crate::{Engine, Error, Result, now};
 
@@ -120,7 +120,7 @@ fn core_hours(cores: u32, a: &Range<Timestamp>, b: &Range<Timestamp>) -> f64 {
 }
 
 /// An empty row for what `used` counts towards.
-fn row_for(by: Option<UsageKey>, used: &Use) -> UsageRow {
+fn row_for(by: Option<UsageKey>, used: &UsageRecord) -> UsageRow {
     let has = |key| by == Some(key) || by == Some(UsageKey::Job);
     UsageRow {
         job: has(UsageKey::Job).then_some(used.job),
@@ -162,14 +162,14 @@ impl Engine {
         } else {
             Some(actor.name.as_str())
         };
-        let query = UseQuery {
+        let query = UsageQuery {
             from: range.start,
             to: range.end,
             user,
             group: filter.group.as_deref(),
             queue: filter.queue.as_deref(),
         };
-        let add = |used: Use| {
+        let add = |used: UsageRecord| {
             let (ran, empty) = (
                 used.started_at..used.finished_at.unwrap_or(present),
                 row_for(filter.by, &used),

@@ -4,9 +4,9 @@
 
 use std::net::IpAddr;
 
-use skep_model::{Account, Email, Setup, Source, Timestamp, User, UserName};
+use skep_model::{Account, AccountSource, Email, Setup, Timestamp, User, UserName};
 use skep_protocol::rest::{self, NewPassword, NewUser, PasswordLink, UserChange};
-use skep_store::{AccountChange, AccountRefusal, Letter, NewAccount, Recipient};
+use skep_store::{AccountChange, AccountRefusal, NewAccount, OutgoingMail, Recipient};
 
 use crate::logins::OVERTAKEN;
 use crate::owner::Command;
@@ -83,7 +83,7 @@ fn require_local(account: &Account) -> Result<()> {
             account.user.name
         ))
     };
-    (account.source == Source::Local)
+    (account.source == AccountSource::Local)
         .then_some(())
         .ok_or_else(refusal)
 }
@@ -184,7 +184,7 @@ impl Engine {
             return Err(Error::invalid("shares must be at least 1."));
         }
         // Whoever has the earlier address must not get the account, so the store ends the link that went there.
-        let is_invited = before.source == Source::Local && !before.has_password;
+        let is_invited = before.source == AccountSource::Local && !before.has_password;
         let loses_link = is_invited
             && before.email.is_some()
             && email.as_ref().is_some_and(|new| *new != before.email);
@@ -280,7 +280,7 @@ impl Engine {
         // As mail to a job's owner, it counts against that user's limit.
         let to = Recipient::Owner(user.id, Some(email));
         self.store
-            .post(&Letter {
+            .post(&OutgoingMail {
                 to,
                 at: now(),
                 subject: "Confirm your address".into(),
@@ -438,7 +438,7 @@ impl Engine {
                 "You are {name} on the cluster at {site}.\nChoose your password here, within {LINK_LIFE_DAYS} days:\n\n{url}\n"
             );
             self.store
-                .post(&Letter {
+                .post(&OutgoingMail {
                     to: Recipient::Address(email.clone()),
                     at: now(),
                     subject: "Choose your password".into(),

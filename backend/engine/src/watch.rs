@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use skep_diagnosis::{Explanation, Step, Vigil};
-use skep_model::{Finding, JobId, NodeName, Sweep, Task, TaskId, Watched, Work};
+use skep_diagnosis::{DeadlockMonitor, Explanation, Step};
+use skep_model::{Finding, JobId, LaunchRecords, NodeName, Task, TaskId, WatchReport, Work};
 use skep_protocol::worker::ToWorker;
 use skep_store::PackedProfiles;
 use tokio::sync::mpsc::WeakSender;
@@ -21,8 +21,8 @@ struct Run {
     task: TaskId,
     nodes: usize,
     outboxes: BTreeMap<NodeName, WeakSender<ToWorker>>,
-    vigil: Vigil,
-    last_records: BTreeMap<NodeName, Vec<Watched>>,
+    vigil: DeadlockMonitor,
+    last_records: BTreeMap<NodeName, Vec<LaunchRecords>>,
 }
 
 /// It comes with the end of a run's last part.
@@ -79,12 +79,17 @@ impl Watch {
         look(&mut lock(&run))
     }
 
-    pub fn vigil<T>(&self, job: JobId, look: impl FnOnce(&Vigil) -> T) -> Option<T> {
+    pub fn vigil<T>(&self, job: JobId, look: impl FnOnce(&DeadlockMonitor) -> T) -> Option<T> {
         self.with(job, |run| Some(look(&run.vigil)))
     }
 
     /// Returns the deadlock that this sweep proves, if any.
-    pub async fn on_sweep(&self, task: TaskId, node: &NodeName, sweep: Sweep) -> Option<Finding> {
+    pub async fn on_sweep(
+        &self,
+        task: TaskId,
+        node: &NodeName,
+        sweep: WatchReport,
+    ) -> Option<Finding> {
         let inquiry = self.with(task.job, |run| {
             let new_round = || {
                 SystemTime::now()
@@ -118,7 +123,7 @@ impl Watch {
         &self,
         task: TaskId,
         node: &NodeName,
-        records: Vec<Watched>,
+        records: Vec<LaunchRecords>,
     ) -> Option<Explained> {
         let records = self.with(task.job, |run| {
             (run.task == task).then(|| run.last_records.insert(node.clone(), records))?;

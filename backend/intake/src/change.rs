@@ -1,6 +1,6 @@
 //! Changes what a waiting job asks of the scheduler. What it builds and runs stays.
 
-use skep_model::{JobSpec, Needs, Plan};
+use skep_model::{JobSpec, NodeRequirements, Plan};
 
 use crate::{Cluster, Result, batch, refuse, request};
 
@@ -87,7 +87,7 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
     asked.memory_mb.take_if(|memory| *memory == 0);
     let new = request::complete(&asked, queue, cluster, &old.name, old.launch.clone())?;
     // Names that stay are not looked up again, since what they stood for may have gone.
-    let needs = Needs {
+    let needs = NodeRequirements {
         queue: new.needs.queue,
         labels: if changes.labels.is_some() {
             new.needs.labels

@@ -29,7 +29,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use skep_model::{Choices, Digest, FilePath, Invalid, JobSpec, Mount, Mpi, UserName};
-use skep_scheduler::Site;
+use skep_scheduler::ClusterView;
 use unicode_normalization::UnicodeNormalization;
 
 pub use archive::unpack;
@@ -158,7 +158,7 @@ pub struct Limits {
 
 /// The cluster as one user finds it.
 pub struct Cluster {
-    pub site: Arc<Site>,
+    pub site: Arc<ClusterView>,
     pub user: UserName,
     /// In the server's zone, which is that of the times in a script.
     pub now: jiff::Zoned,

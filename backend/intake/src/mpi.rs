@@ -1,7 +1,7 @@
 //! Chooses a job's MPI.
 
-use skep_model::{JobSpec, Mpi, MpiWish, Needs};
-use skep_scheduler::{Node, Site, choose_arch};
+use skep_model::{JobSpec, Mpi, MpiRequest, NodeRequirements};
+use skep_scheduler::{ClusterView, Node, choose_arch};
 
 use crate::binary::Linked;
 use crate::{Result, listed, refuse};
@@ -12,14 +12,14 @@ pub(crate) struct Signs {
     /// An uploaded program's name, and what it links.
     pub linked: Option<(String, Linked)>,
     /// From the script's first `module load` of an MPI.
-    pub module: Option<MpiWish>,
+    pub module: Option<MpiRequest>,
     pub mpi4py: bool,
 }
 
 /// The MPI's full name, or the wish for one while no node is registered.
 pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result<String> {
     let here = || listed(&mpis.iter().map(|mpi| &mpi.name).collect::<Vec<_>>());
-    let wish = match asked.map(|text| (text, MpiWish::parse(text))) {
+    let wish = match asked.map(|text| (text, MpiRequest::parse(text))) {
         Some((text, None)) => {
             return refuse(format!(
                 "There is no MPI \"{text}\". Ask for openmpi or mpich, with a version if it matters: openmpi/5."
@@ -91,7 +91,7 @@ pub(crate) fn choose(asked: Option<&str>, signs: &Signs, mpis: &[Mpi]) -> Result
 }
 
 /// The MPIs of the nodes that the job is allowed on, the default first.
-pub(crate) fn allowed(site: &Site, needs: &Needs) -> Vec<Mpi> {
+pub(crate) fn allowed(site: &ClusterView, needs: &NodeRequirements) -> Vec<Mpi> {
     let is_allowed = site.allowed_for(needs);
     let has_arch = |node: &Node| needs.arch.as_ref().is_none_or(|arch| *arch == node.arch);
     Mpi::among(
@@ -103,8 +103,8 @@ pub(crate) fn allowed(site: &Site, needs: &Needs) -> Vec<Mpi> {
 }
 
 /// Which of `mpis` comes nearest to the one that was planned.
-pub fn nearest_mpi(spec: &JobSpec, needs: &Needs, mpis: &[Mpi]) -> Option<String> {
-    let asked = spec.mpi.as_deref().and_then(MpiWish::parse);
+pub fn nearest_mpi(spec: &JobSpec, needs: &NodeRequirements, mpis: &[Mpi]) -> Option<String> {
+    let asked = spec.mpi.as_deref().and_then(MpiRequest::parse);
     let fits = |mpi: &&Mpi| {
         (mpi.mpi4py || !needs.mpi4py)
             && asked
@@ -112,7 +112,7 @@ pub fn nearest_mpi(spec: &JobSpec, needs: &Needs, mpis: &[Mpi]) -> Option<String
                 .is_none_or(|asked| asked.is_met_by(&mpi.name))
     };
     let mut names = mpis.iter().filter(fits).map(|mpi| mpi.name.as_str());
-    match MpiWish::parse(&needs.mpi) {
+    match MpiRequest::parse(&needs.mpi) {
         Some(planned) => planned.nearest(names),
         None => names.next(),
     }
@@ -123,8 +123,8 @@ pub fn nearest_mpi(spec: &JobSpec, needs: &Needs, mpis: &[Mpi]) -> Option<String
 /// own MPI they have lost in an upgrade.
 pub fn substitute_software(
     spec: &JobSpec,
-    needs: &Needs,
-    site: &Site,
+    needs: &NodeRequirements,
+    site: &ClusterView,
 ) -> Option<(String, Option<String>)> {
     let mut needs = needs.clone();
     if !site.nodes.iter().any(|node| node.has_software(&needs)) {

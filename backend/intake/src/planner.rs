@@ -1,6 +1,6 @@
 //! Puts a plan together. The spec wins over a script's directives, and those over every guess.
 
-use skep_model::{FilePath, JobSpec, Launch, Mpi, Needs, Plan};
+use skep_model::{FilePath, JobSpec, Launch, Mpi, NodeRequirements, Plan};
 
 use crate::batch::{self, Script};
 use crate::mpi::{self, Signs};
@@ -200,7 +200,7 @@ impl<'a> Planner<'a> {
             .file_name()
     }
 
-    fn choose_software(&self, needs: &mut Needs) -> Result<()> {
+    fn choose_software(&self, needs: &mut NodeRequirements) -> Result<()> {
         let (site, choose) = (&self.cluster.site, |mpis: &[Mpi]| {
             mpi::choose(self.spec.mpi.as_deref(), &self.signs, mpis)
         });

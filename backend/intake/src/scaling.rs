@@ -1,6 +1,6 @@
 //! Lays out a scaling study.
 
-use skep_model::{Array, Invalid, JobSpec, Plan, ScalingSpec, Timestamp};
+use skep_model::{Invalid, JobGroup, JobSpec, Plan, ScalingSpec, Timestamp};
 use skep_scheduler::{Claim, NeverFits, settle};
 
 use crate::Cluster;
@@ -64,7 +64,7 @@ pub(crate) fn lay_out(
     };
     fault.map_or(Ok(()), |fault| Err(Invalid(fault)))?;
     plan.ranks = sizes[sizes.len() - 1];
-    plan.array = Some(Array {
+    plan.array = Some(JobGroup {
         indices: skep_model::Indices::from_sorted(&Vec::from_iter(
             1..=sizes.len() as u32 * repeats,
         )),

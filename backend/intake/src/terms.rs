@@ -1,6 +1,6 @@
 //! Finds what a spec names on this cluster: its queue, nodes, labels, reservation and group.
 
-use skep_model::{Invalid, JobSpec, Name, Needs, NodeName, Plan, Queue, Timestamp};
+use skep_model::{Invalid, JobSpec, Name, NodeName, NodeRequirements, Plan, Queue, Timestamp};
 use skep_scheduler::{Claim, NeverFits, oversubscription_note, settle};
 
 use crate::{Cluster, Result, listed};
@@ -98,19 +98,19 @@ fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.trim().is_empty())
 }
 
-pub(crate) fn needs(spec: &JobSpec, queue: &Queue, cluster: &Cluster) -> Found<Needs> {
+pub(crate) fn needs(spec: &JobSpec, queue: &Queue, cluster: &Cluster) -> Found<NodeRequirements> {
     fn all<T: Ord>(texts: &Option<Vec<String>>, find: impl Fn(&str) -> Found<T>) -> Found<Vec<T>> {
         let found: Found<std::collections::BTreeSet<T>> =
             texts.iter().flatten().map(|text| find(text)).collect();
         found.map(Vec::from_iter)
     }
-    Ok(Needs {
+    Ok(NodeRequirements {
         labels: all(&spec.labels, |text| cluster.label(text))?,
         hosts: all(&spec.hosts, |text| cluster.host(text))?,
         reservation: given(&spec.reservation)
             .map(|text| cluster.reservation(text))
             .transpose()?,
-        ..Needs::of(queue.name.clone())
+        ..NodeRequirements::of(queue.name.clone())
     })
 }
 

@@ -42,12 +42,12 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         labels: Vec::from_iter((number == 1).then(|| "fast".parse().unwrap())),
         is_up: true,
         is_away: false,
-        sharing: skep_model::Sharing::MOUNTING,
+        sharing: skep_model::FolderSharing::MOUNTING,
     };
-    let site = Site {
+    let site = ClusterView {
         nodes: (1..=nodes).map(node).collect(),
         queues: skep_model::Setup::default().queues,
-        ..Site::default()
+        ..ClusterView::default()
     };
     Cluster {
         mounts: Vec::new(),

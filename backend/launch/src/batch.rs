@@ -1,6 +1,6 @@
 //! The variables and files that a PBS or Slurm script expects to find.
 
-use skep_model::{Dialect, Host, JobId, Member};
+use skep_model::{Dialect, GroupMember, Host, JobId};
 
 pub(crate) const NODE_FILE: &str = "/run/skep/nodefile";
 /// Whether a variable is one of a batch system's. A launcher that saw those would try that system's own way
@@ -14,7 +14,7 @@ pub(crate) struct Facts<'a> {
     pub name: &'a str,
     pub owner: &'a str,
     pub queue: &'a str,
-    pub member: Option<Member>,
+    pub member: Option<GroupMember>,
     pub hosts: &'a [Host],
     pub index: usize,
     pub threads: u32,
@@ -41,7 +41,7 @@ impl Facts<'_> {
         };
         set(&["TMPDIR"], &"/tmp");
         if dialect == Dialect::Pbs {
-            if let Some(Member { array, index, .. }) = self.member {
+            if let Some(GroupMember { array, index, .. }) = self.member {
                 set(&["PBS_JOBID"], &format!("{array}[{index}].skep"));
                 set(&["PBS_JOBNAME"], &format!("{}-{index}", self.name));
                 set(&["PBS_ARRAYID", "PBS_ARRAY_INDEX"], &index);

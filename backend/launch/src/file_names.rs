@@ -1,7 +1,7 @@
 //! Slurm's patterns for the names of input and output files, such as `%j` and `%4t`.
 
 use serde::{Deserialize, Serialize};
-use skep_model::{JobId, Member};
+use skep_model::{GroupMember, JobId};
 
 /// What `%a` stands for in a job that is no member of an array.
 const NO_INDEX: u64 = 4_294_967_294;
@@ -12,7 +12,7 @@ pub(crate) struct JobNames {
     pub id: JobId,
     pub name: String,
     pub owner: String,
-    pub member: Option<Member>,
+    pub member: Option<GroupMember>,
 }
 
 #[derive(Clone, Copy)]

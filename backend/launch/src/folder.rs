@@ -10,7 +10,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use skep_model::{JobFile, NodeName, Sweep, Task};
+use skep_model::{JobFile, NodeName, Task, WatchReport};
 use skep_sandbox::Cgroup;
 
 pub const FORMAT_VERSION: u32 = 2;
@@ -112,14 +112,14 @@ impl TaskFolder {
         })
     }
 
-    pub(crate) fn leave_sweep(&self, sweep: &Sweep) -> io::Result<()> {
+    pub(crate) fn leave_sweep(&self, sweep: &WatchReport) -> io::Result<()> {
         let draft = self.0.join("sweep.new");
         fs::write(&draft, serde_json::to_vec(sweep)?)?;
         fs::rename(draft, self.sweep_file(sweep.round.is_some()))
     }
 
     /// Those that have been left since the last call.
-    pub fn take_sweeps(&self) -> Vec<Sweep> {
+    pub fn take_sweeps(&self) -> Vec<WatchReport> {
         let taken = self.0.join("sweep.taken");
         let take = |is_answer| {
             fs::rename(self.sweep_file(is_answer), &taken).ok()?;

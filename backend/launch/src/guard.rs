@@ -13,7 +13,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{AtFlags, CWD, StatxFlags};
-use skep_model::{Excess, TaskLimits};
+use skep_model::{ExceededLimit, TaskLimits};
 use skep_sandbox::{Cgroup, WORK_DIR};
 
 use crate::TaskFolder;
@@ -38,7 +38,7 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    /// An [`Excess`] comes on the channel. The watch ends when that is dropped.
+    /// An [`ExceededLimit`] comes on the channel. The watch ends when that is dropped.
     pub fn start(self) -> io::Result<Channel> {
         let (ours, theirs) = UnixStream::pair()?;
         std::thread::Builder::new().spawn(move || {
@@ -50,7 +50,7 @@ impl Guard {
         Ok(Channel::new(ours))
     }
 
-    fn watch(&self, supervisor: &Channel) -> Option<Excess> {
+    fn watch(&self, supervisor: &Channel) -> Option<ExceededLimit> {
         let TaskLimits {
             disk_mb,
             disk_files,
@@ -93,7 +93,7 @@ impl Guard {
             if wait_readable([supervisor.stream.as_fd()], Some(until)).ok()?[0] {
                 return None;
             } else if self.cgroup.refused_forks() >= MAX_REFUSED_FORKS {
-                return Some(Excess::Processes { limit: processes });
+                return Some(ExceededLimit::Processes { limit: processes });
             }
             free = self.free()?;
             if !left(free).contains(&None) && Instant::now() < due {
@@ -110,14 +110,14 @@ impl Guard {
                     && self.is_largest(at)
             };
             match () {
-                () if used[0] > most[0] => return Some(Excess::Disk { limit_mb: disk_mb }),
-                () if used[1] > most[1] => return Some(Excess::Files { limit: disk_files }),
+                () if used[0] > most[0] => return Some(ExceededLimit::Disk { limit_mb: disk_mb }),
+                () if used[1] > most[1] => return Some(ExceededLimit::Files { limit: disk_files }),
                 () if is_short(0) => {
-                    return Some(Excess::NodeDisk {
+                    return Some(ExceededLimit::NodeDisk {
                         used_mb: used[0] >> 20,
                     });
                 }
-                () if is_short(1) => return Some(Excess::NodeFiles { files: used[1] }),
+                () if is_short(1) => return Some(ExceededLimit::NodeFiles { files: used[1] }),
                 () => rest = began.elapsed(),
             }
             due = Instant::now() + MEASURE_ANYWAY.max(rest * 200);

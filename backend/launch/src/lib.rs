@@ -1,7 +1,7 @@
 //! Runs one task on one node.
 //!
 //! ```text
-//! worker ─ nursery ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
+//! worker ─ fork server ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
 //!                        │              ┊  ├ hears from rank wrappers and the remote-shell hook
 //!                        ├ spool        ┊  ├ watcher, which reads the ranks' records
 //!                        └ file client  ┊  └ file server, on the first of several nodes
@@ -16,13 +16,13 @@ mod batch;
 mod build_record;
 mod file_names;
 mod folder;
+mod fork_server;
 mod guard;
 mod image;
 mod inside;
 mod line;
 mod mpi;
 mod node_files;
-mod nursery;
 mod relay;
 mod remote_folders;
 mod runtime;
@@ -39,10 +39,10 @@ use std::process::ExitCode;
 
 pub use build_record::BuildRecord;
 pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
+pub use fork_server::ForkServer;
 pub use image::make_image;
 pub use mpi::{Installation, check_prefixes, discover};
 pub use node_files::NodeFiles;
-pub use nursery::Nursery;
 pub use relay::try_relaying;
 pub use remote_folders::try_mounting;
 pub use sandbox::hand_over;
@@ -74,7 +74,7 @@ pub fn run_helper() -> Option<ExitCode> {
     let called = std::env::args_os().next()?;
     let name = Path::new(&called).file_name()?.to_str()?;
     let helper = match name {
-        SUPERVISOR => nursery::main,
+        SUPERVISOR => fork_server::main,
         INIT => inside::init::main,
         RANK => inside::rank::main,
         RSH => inside::rsh::main,

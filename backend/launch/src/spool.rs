@@ -111,7 +111,7 @@ impl<W: Write> Spool<W> {
 
 #[cfg(test)]
 mod tests {
-    use skep_model::{Ending, Stream};
+    use skep_model::{Stream, TaskEnd};
 
     use super::*;
 
@@ -125,7 +125,7 @@ mod tests {
                 text: format!("<{number}>\n"),
             });
         }
-        spool.finish(TaskResult::of(Ending::Stopped));
+        spool.finish(TaskResult::of(TaskEnd::Stopped));
         spool.flush().unwrap();
         String::from_utf8(file).unwrap()
     }

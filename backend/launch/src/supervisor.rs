@@ -18,7 +18,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use rustix::net::SendFlags;
 use skep_model::{
-    Chunk, EarlySignal, Ending, Excess, Exit, RemoteStart, Report, TaskLimits, TaskResult, Work,
+    Chunk, EarlySignal, ExceededLimit, Exit, RemoteStart, Report, TaskEnd, TaskLimits, TaskResult,
+    Work,
 };
 
 use crate::guard::Guard;
@@ -123,7 +124,7 @@ struct Supervisor<'a> {
     /// Taken once it has been sent.
     early_signal: Option<EarlySignal>,
     /// The first reason for the task to end. What follows from it is not a cause.
-    ending: Option<Ending>,
+    ending: Option<TaskEnd>,
     /// The result so far, apart from how the task ended.
     seen: TaskResult,
     remote_starts: HashSet<u64>,
@@ -160,7 +161,7 @@ impl<'a> Supervisor<'a> {
             stop_due: None,
             early_signal: assignment.task.early_signal,
             ending: None,
-            seen: TaskResult::of(Ending::Stopped),
+            seen: TaskResult::of(TaskEnd::Stopped),
             remote_starts: HashSet::new(),
             remote_folders: None,
             relay: None,
@@ -248,12 +249,12 @@ impl<'a> Supervisor<'a> {
                     .into_iter()
                     .for_each(|message| self.record(message));
                 if self.seen.out_of_memory {
-                    self.advance(init, Stage::Killing, Ending::Stopped)?;
+                    self.advance(init, Stage::Killing, TaskEnd::Stopped)?;
                 }
                 if (1..self.spool.printed_bytes()).contains(&self.limits.printed_bytes) {
                     self.kill_for(
                         init,
-                        Excess::Output {
+                        ExceededLimit::Output {
                             limit_mb: self.limits.printed_bytes >> 20,
                         },
                     )?;
@@ -276,8 +277,8 @@ impl<'a> Supervisor<'a> {
             }
             if Instant::now() >= self.deadline {
                 match self.stage {
-                    Stage::Running => self.advance(init, Stage::Stopping, Ending::TimeLimit)?,
-                    Stage::Stopping => self.advance(init, Stage::Killing, Ending::Stopped)?,
+                    Stage::Running => self.advance(init, Stage::Stopping, TaskEnd::TimeLimit)?,
+                    Stage::Stopping => self.advance(init, Stage::Killing, TaskEnd::Stopped)?,
                     Stage::Killing => bail!("its sandbox did not answer"),
                 }
             }
@@ -287,8 +288,8 @@ impl<'a> Supervisor<'a> {
                 Vec::new()
             } {
                 match &order {
-                    Order::Stop => self.advance(init, Stage::Stopping, Ending::Stopped)?,
-                    Order::Kill => self.advance(init, Stage::Killing, Ending::Stopped)?,
+                    Order::Stop => self.advance(init, Stage::Stopping, TaskEnd::Stopped)?,
+                    Order::Kill => self.advance(init, Stage::Killing, TaskEnd::Stopped)?,
                     Order::RemoteStart(start) if !self.remote_starts.insert(start.id) => {}
                     Order::RemoteStart(start) => {
                         self.follow_first_node(start)?;
@@ -350,7 +351,7 @@ impl<'a> Supervisor<'a> {
     ) -> anyhow::Result<()> {
         result.ending = self.ending.take().unwrap_or_else(|| {
             let said = fs::read_to_string(self.folder.errors()).unwrap_or_default();
-            Ending::Fault(match (said.lines().last(), followed) {
+            TaskEnd::Fault(match (said.lines().last(), followed) {
                 (Some(last), _) => last.trim_end_matches('.').to_owned(),
                 (None, Err(error)) => format!("{error:#}"),
                 (None, Ok(())) => "its sandbox was killed".to_owned(),
@@ -363,8 +364,8 @@ impl<'a> Supervisor<'a> {
         if refused_forks > 0 && result.excess.is_none() {
             let limit = self.limits.processes;
             match result.ending {
-                Ending::Exited(Exit::Code(1..)) => {
-                    result.excess = Some(Excess::Processes { limit })
+                TaskEnd::Exited(Exit::Code(1..)) => {
+                    result.excess = Some(ExceededLimit::Processes { limit })
                 }
                 _ => result.notes.push(format!(
                     "It reached its limit of {limit} processes and threads on one node."
@@ -394,18 +395,18 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    fn kill_for(&mut self, init: &mut Channel, excess: Excess) -> io::Result<()> {
+    fn kill_for(&mut self, init: &mut Channel, excess: ExceededLimit) -> io::Result<()> {
         if self.ending.is_none() {
             self.seen.excess = Some(excess);
         }
-        self.advance(init, Stage::Killing, Ending::Stopped)
+        self.advance(init, Stage::Killing, TaskEnd::Stopped)
     }
 
-    fn advance(&mut self, init: &mut Channel, stage: Stage, cause: Ending) -> io::Result<()> {
+    fn advance(&mut self, init: &mut Channel, stage: Stage, cause: TaskEnd) -> io::Result<()> {
         if stage <= self.stage {
             return Ok(());
         }
-        let freeze = if cause == Ending::TimeLimit {
+        let freeze = if cause == TaskEnd::TimeLimit {
             FREEZE_AT_TIME_LIMIT
         } else {
             FREEZE_ON_ORDER
@@ -520,7 +521,7 @@ impl<'a> Supervisor<'a> {
                 }
             }
             FromInit::CommandEnded(exit) => {
-                self.ending.get_or_insert(Ending::Exited(exit));
+                self.ending.get_or_insert(TaskEnd::Exited(exit));
             }
         }
     }

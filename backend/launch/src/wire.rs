@@ -9,7 +9,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_model::{
-    Chunk, Exit, LaunchEnd, RankEnd, RemoteExit, RemoteStart, Signal, SignalTarget, Sweep, Watched,
+    Chunk, Exit, LaunchEnd, LaunchRecords, RankEnd, RemoteExit, RemoteStart, Signal, SignalTarget,
+    WatchReport,
 };
 
 use crate::setup::Setup;
@@ -69,9 +70,9 @@ pub(crate) enum FromInit {
     BuildReads(String),
     CommandEnded(Exit),
     Quiet,
-    Swept(Sweep),
+    Swept(WatchReport),
     /// The last records.
-    Watched(Vec<Watched>),
+    Watched(Vec<LaunchRecords>),
     /// The task's processes are gone and have left nothing behind. The time is of all tasks so far.
     Idle {
         cpu_ms: u64,

@@ -4,13 +4,13 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Job, JobId, Name, NodeName, Part, Queue, Timestamp};
+use crate::{Job, JobId, Name, NodeAssignment, NodeName, Queue, Timestamp};
 
 /// An array is built in an allocation of its own, which asks for no more time than this.
 const ARRAY_BUILD_S: u32 = 300;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct AllocationRequest {
     pub partition: Option<Name>,
     pub account: Option<Name>,
     pub qos: Option<Name>,
@@ -25,7 +25,7 @@ pub struct Ask {
     pub builds: bool,
 }
 
-impl Ask {
+impl AllocationRequest {
     pub fn new(job: &Job, queue: &Queue) -> Self {
         let plan = &job.plan;
         let whole = Self {
@@ -67,22 +67,22 @@ impl Ask {
 pub struct Allocation {
     /// Tells it from the job's other allocations.
     pub asked_at: Timestamp,
-    pub ask: Ask,
+    pub ask: AllocationRequest,
     pub slurm_id: Option<u64>,
     /// Empty until all of its nodes have connected.
-    pub guests: Vec<Guest>,
+    pub guests: Vec<AllocatedNode>,
 }
 
 /// A node that is there for one job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Guest {
-    pub part: Part,
+pub struct AllocatedNode {
+    pub part: NodeAssignment,
     pub address: Option<IpAddr>,
     #[serde(default)]
-    pub sharing: crate::Sharing,
+    pub sharing: crate::FolderSharing,
 }
 
-impl Guest {
+impl AllocatedNode {
     /// Slurm may give one machine to several jobs at once.
     pub fn name(host: &NodeName, job: JobId) -> NodeName {
         format!("{host:.40}-j{job}")
@@ -93,7 +93,7 @@ impl Guest {
 
 /// Where a one-job worker is in its allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct AllocationSlot {
     pub slurm_id: u64,
     pub index: u32,
     pub nodes: u32,

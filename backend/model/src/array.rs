@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use crate::{Event, Invalid, Job, JobId, JobSpec, JobState, Outcome, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Array {
+pub struct JobGroup {
     pub indices: Indices,
     /// How many may run at once.
     pub limit: Option<u32>,
@@ -97,7 +97,7 @@ impl Indices {
     }
 }
 
-impl FromStr for Array {
+impl FromStr for JobGroup {
     type Err = Invalid;
 
     /// Reads `1-100`, `0,6,16-32`, `0-15:4` and `1-100%5`.
@@ -144,7 +144,8 @@ impl FromStr for Array {
 
 /// One job's place in an array.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Member {
+#[schema(as = Member)]
+pub struct GroupMember {
     /// The job that stands for the whole array.
     pub array: JobId,
     pub index: u32,
@@ -155,7 +156,7 @@ pub struct Member {
 
 /// How an array's jobs have fared. The rest of them wait.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct GroupProgress {
     /// Their ids begin here, and have no gaps.
     pub first: JobId,
     pub running: u32,
@@ -178,7 +179,7 @@ pub struct UnmadeEnd {
     pub at: Timestamp,
 }
 
-impl Tally {
+impl GroupProgress {
     pub fn new(first: JobId, members: u32) -> Self {
         let unmade = Vec::from_iter(std::iter::once(0..members));
         Self {
@@ -255,8 +256,8 @@ impl Job {
             .as_ref()
             .and_then(|tally| tally.unmade_ids().next());
         member.is_waiting()
-            && !member.standing.is_steered_alone
-            && member.standing.lost_on.is_empty()
+            && !member.scheduling.is_steered_alone
+            && member.scheduling.lost_on.is_empty()
             && member.allocation().is_none()
             && next_unmade.is_some_and(|next| member.id < next)
     }
@@ -267,7 +268,7 @@ impl Job {
         let array = self.plan.array.as_ref()?;
         let place = tally.unmade_place(id)?;
         let count = array.indices.count();
-        let member = Member {
+        let member = GroupMember {
             array: self.id,
             index: array.indices.at(place)?,
             count,
@@ -277,12 +278,12 @@ impl Job {
 
         let mut job = Job {
             member: Some(member),
-            state: if self.standing.held_by.is_some() {
+            state: if self.scheduling.held_by.is_some() {
                 JobState::Held
             } else {
                 JobState::Queued
             },
-            standing: self.standing.clone(),
+            scheduling: self.scheduling.clone(),
             // The runs of a scaling study differ in size.
             shape: if array.sizes.is_empty() {
                 self.shape.clone()
@@ -317,18 +318,18 @@ mod tests {
 
     #[test]
     fn indices_are_stored_in_runs_and_read_back_from_a_plain_list_too() {
-        let array: Array = "3,7,10-5000:2,5001-9000,4294967295".parse().unwrap();
+        let array: JobGroup = "3,7,10-5000:2,5001-9000,4294967295".parse().unwrap();
         let stored = serde_json::to_string(&array).unwrap();
         assert!(stored.len() < 150, "{stored}");
-        assert_eq!(serde_json::from_str::<Array>(&stored).unwrap(), array);
-        let plain: Array =
+        assert_eq!(serde_json::from_str::<JobGroup>(&stored).unwrap(), array);
+        let plain: JobGroup =
             serde_json::from_str(r#"{"indices": [1, 2, 3], "limit": null}"#).unwrap();
         assert_eq!(listed(&plain.indices), [1, 2, 3]);
     }
 
     #[test]
     fn places_and_indices_lead_to_each_other() {
-        let array: Array = "3,7,10-50:2,4294967280-4294967295".parse().unwrap();
+        let array: JobGroup = "3,7,10-50:2,4294967280-4294967295".parse().unwrap();
         let expected: Vec<u32> = [3, 7]
             .into_iter()
             .chain((10..=50).step_by(2))
@@ -343,17 +344,17 @@ mod tests {
 
     #[test]
     fn arrays_are_read_in_both_systems_forms() {
-        let array: Array = "9, 0-6:3,3%2".parse().unwrap();
+        let array: JobGroup = "9, 0-6:3,3%2".parse().unwrap();
         assert_eq!(
             (listed(&array.indices), array.limit),
             (vec![0, 3, 6, 9], Some(2))
         );
         assert_eq!(
-            "0-4294967295".parse::<Array>().unwrap().indices.count(),
+            "0-4294967295".parse::<JobGroup>().unwrap().indices.count(),
             100_001
         );
         for text in ["", "5-1", "1-", "1-5:0", "1-5%0", "a", "-1"] {
-            assert!(text.parse::<Array>().is_err(), "{text}");
+            assert!(text.parse::<JobGroup>().is_err(), "{text}");
         }
     }
 }

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::words::{count, join, seconds};
 use crate::{
-    Allocation, Ask, Dependency, FilePath, Guest, Job, JobId, JobSpec, JobState, Launch, NodeName,
-    Outcome, Part, Plan, Shape, Standing, Timestamp, UserName,
+    AllocatedNode, Allocation, AllocationRequest, Dependency, FilePath, Job, JobId, JobSpec,
+    JobState, Launch, NodeAssignment, NodeName, Outcome, Plan, SchedulingState, Shape, Timestamp,
+    UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -60,14 +61,14 @@ pub enum Event {
     BuildDue,
     /// It is to be submitted to Slurm.
     HandedOver {
-        ask: Box<Ask>,
+        ask: Box<AllocationRequest>,
         asked_at: Timestamp,
     },
     SlurmAccepted {
         slurm_id: u64,
     },
     Allocated {
-        guests: Vec<Guest>,
+        guests: Vec<AllocatedNode>,
     },
     /// Slurm's job is no longer wanted.
     TakenBack,
@@ -82,7 +83,7 @@ pub enum Event {
         program: Option<FilePath>,
     },
     Started {
-        placement: Vec<Part>,
+        placement: Vec<NodeAssignment>,
         in_turn: bool,
     },
     Signalled {
@@ -261,24 +262,26 @@ impl Job {
                 (self.plan.needs.mpi, self.plan.needs.arch) = (mpi.clone(), arch.clone())
             }
             Event::Held { by } => {
-                (self.standing.held_by, self.standing.urgent) = (Some(by.clone()), false)
+                (self.scheduling.held_by, self.scheduling.urgent) = (Some(by.clone()), false)
             }
-            Event::Released { .. } => (self.standing.held_by, self.standing.ready_at) = (None, now),
+            Event::Released { .. } => {
+                (self.scheduling.held_by, self.scheduling.ready_at) = (None, now)
+            }
             Event::Expedited { .. } => {
                 let was_kept =
-                    self.standing.held_by.is_some() || !self.standing.awaiting.is_empty();
+                    self.scheduling.held_by.is_some() || !self.scheduling.awaiting.is_empty();
                 let ready_at = if was_kept {
                     now
                 } else {
                     self.eligible_at().min(now)
                 };
-                self.standing = Standing {
+                self.scheduling = SchedulingState {
                     held_by: None,
                     urgent: true,
                     awaiting: Vec::new(),
                     ready_at,
                     was_in_turn: false,
-                    ..self.standing.clone()
+                    ..self.scheduling.clone()
                 };
                 self.plan.earliest_start = None;
             }
@@ -288,16 +291,16 @@ impl Job {
                 loses_place,
                 ..
             } => {
-                self.standing.ready_at = if *loses_place {
+                self.scheduling.ready_at = if *loses_place {
                     now
                 } else {
                     self.eligible_at().min(now)
                 };
-                self.standing.urgent &= !loses_place;
+                self.scheduling.urgent &= !loses_place;
                 self.forget_oversubscription();
                 self.plan = plan.as_deref().unwrap_or(&self.plan).clone();
                 if changes.depends_on.is_some() {
-                    (self.standing.awaiting, self.standing.ready_at) =
+                    (self.scheduling.awaiting, self.scheduling.ready_at) =
                         (self.plan.depends_on.clone(), now);
                 }
                 self.spec = self.spec.clone().changed_by(*changes.clone());
@@ -305,19 +308,19 @@ impl Job {
                 self.spec.memory_mb.take_if(|memory| *memory == 0);
             }
             Event::DependencyMet { dependency } => {
-                self.standing.awaiting.retain(|other| other != dependency);
-                self.standing.ready_at = now;
+                self.scheduling.awaiting.retain(|other| other != dependency);
+                self.scheduling.ready_at = now;
             }
             Event::MembersMade { first } => {
-                self.tally = Some(crate::Tally::new(*first, self.count()))
+                self.tally = Some(crate::GroupProgress::new(*first, self.count()))
             }
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } | Event::Signalled { .. } => {}
             Event::BuildPutOff => {
-                (self.state, self.standing.is_build_put_off) = (JobState::Queued, true)
+                (self.state, self.scheduling.is_build_put_off) = (JobState::Queued, true)
             }
             Event::BuildDue => {
-                (self.state, self.standing.is_build_put_off) = (JobState::Building, false)
+                (self.state, self.scheduling.is_build_put_off) = (JobState::Building, false)
             }
             Event::HandedOver { ask, asked_at } => {
                 let new = Allocation {
@@ -326,24 +329,24 @@ impl Job {
                     slurm_id: None,
                     guests: Vec::new(),
                 };
-                self.standing.allocation = Some(new.into());
+                self.scheduling.allocation = Some(new.into());
             }
             Event::SlurmAccepted { slurm_id } => {
-                self.standing
+                self.scheduling
                     .allocation
                     .iter_mut()
                     .for_each(|allocation| allocation.slurm_id = Some(*slurm_id));
             }
             Event::Allocated { guests } => {
-                self.standing
+                self.scheduling
                     .allocation
                     .iter_mut()
                     .for_each(|allocation| allocation.guests.clone_from(guests));
-                if std::mem::take(&mut self.standing.is_build_put_off) {
+                if std::mem::take(&mut self.scheduling.is_build_put_off) {
                     self.state = JobState::Building;
                 }
             }
-            Event::TakenBack => self.standing.allocation = None,
+            Event::TakenBack => self.scheduling.allocation = None,
             Event::BuildStarted { node } => {
                 self.build_attempt += 1;
                 self.builder = Some(node.clone());
@@ -359,10 +362,10 @@ impl Job {
                 self.build_reused_from = *reused_from;
                 self.builder = None;
                 self.state = JobState::Queued;
-                self.standing.ready_at = now;
+                self.scheduling.ready_at = now;
             }
             Event::Started { placement, in_turn } => {
-                self.standing.was_in_turn = *in_turn;
+                self.scheduling.was_in_turn = *in_turn;
                 self.attempt += 1;
                 self.placement.clone_from(placement);
                 self.state = JobState::Running;
@@ -372,12 +375,12 @@ impl Job {
             Event::Requeued { lost_on, .. } => {
                 (self.state, self.started_at, self.stopping) = (JobState::Queued, None, None);
                 self.placement.clear();
-                self.standing.measured_ms = None;
-                self.standing.allocation = None;
-                (self.standing.lost_on, self.standing.ready_at) = (lost_on.clone(), now);
+                self.scheduling.measured_ms = None;
+                self.scheduling.allocation = None;
+                (self.scheduling.lost_on, self.scheduling.ready_at) = (lost_on.clone(), now);
             }
             Event::AttemptGone { node } => {
-                self.standing
+                self.scheduling
                     .lost_on
                     .retain(|lost| node.as_ref().is_some_and(|node| node != lost));
             }
@@ -390,7 +393,7 @@ impl Job {
             }
         }
         if matches!(self.state, JobState::Queued | JobState::Held) {
-            self.state = if self.standing.held_by.is_some() {
+            self.state = if self.scheduling.held_by.is_some() {
                 JobState::Held
             } else {
                 JobState::Queued

@@ -96,7 +96,7 @@ impl Finding {
     }
 
     /// `Ranks 0-3, 7 failed in this way.`, if it is more than one.
-    pub fn company(&self) -> Option<String> {
+    pub fn other_ranks_sentence(&self) -> Option<String> {
         let ranks = || crate::words::ranks(self.ranks.iter().map(|place| place.rank));
         (self.ranks.len() > 1 && self.parts.is_empty())
             .then(|| format!("R{} failed in this way.", &ranks()[1..]))
@@ -143,7 +143,7 @@ impl Frame {
     }
 
     /// ` at ring.c:23`, or as much as is known.
-    pub fn whereabouts(&self) -> Option<String> {
+    pub fn location(&self) -> Option<String> {
         match self.place() {
             Some(place) => Some(format!(" at {place}")),
             None => Some(format!(
@@ -182,7 +182,8 @@ impl Stack {
 
 /// Something to say beside a line of a job's source.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-pub struct Mark {
+#[schema(as = Mark)]
+pub struct SourceMark {
     /// Its path in the job.
     pub file: String,
     pub line: u32,

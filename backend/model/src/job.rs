@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{JobSpec, Member, NodeName, Plan, Standing, Tally, Timestamp, UserId, UserName};
+use crate::{
+    GroupMember, GroupProgress, JobSpec, NodeName, Plan, SchedulingState, Timestamp, UserId,
+    UserName,
+};
 
 /// Never reused, even after the job is deleted.
 #[derive(
@@ -195,7 +198,7 @@ pub struct Waiting {
 
 /// What one node is to give a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Share {
+pub struct NodeShare {
     pub ranks: u32,
     /// Fewer than ranks × threads when the job is oversubscribed.
     pub cores: u32,
@@ -208,12 +211,12 @@ pub enum Shape {
     /// On any nodes, with a core for every thread.
     Packed,
     /// One node for each share. The largest share comes first.
-    Shares(Vec<Share>),
+    Shares(Vec<NodeShare>),
 }
 
 /// What one node has given a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Part {
+pub struct NodeAssignment {
     pub node: NodeName,
     pub ranks: u32,
     pub cores: u32,
@@ -228,10 +231,10 @@ pub struct Job {
     pub spec: JobSpec,
     pub plan: Plan,
     pub state: JobState,
-    pub standing: Standing,
-    pub member: Option<Member>,
+    pub scheduling: SchedulingState,
+    pub member: Option<GroupMember>,
     /// Only on the job that stands for an array, once that is built.
-    pub tally: Option<Tally>,
+    pub tally: Option<GroupProgress>,
     /// `None` until nodes that could hold it have registered.
     pub shape: Option<Shape>,
     pub build_attempt: u32,
@@ -241,7 +244,7 @@ pub struct Job {
     pub build_reused_from: Option<JobId>,
     pub attempt: u32,
     /// The first part's node runs `mpirun`.
-    pub placement: Vec<Part>,
+    pub placement: Vec<NodeAssignment>,
     /// The outcome that it gets once its nodes confirm that its processes are gone.
     pub stopping: Option<Outcome>,
     pub outcome: Option<Outcome>,
@@ -272,7 +275,7 @@ impl Job {
             } else {
                 JobState::Queued
             },
-            standing: Standing {
+            scheduling: SchedulingState {
                 held_by: None,
                 urgent: false,
                 awaiting: plan.depends_on.clone(),
@@ -346,14 +349,14 @@ impl Job {
 
     /// Its wait counts from here.
     pub fn eligible_at(&self) -> Timestamp {
-        self.standing
+        self.scheduling
             .ready_at
             .max(self.plan.earliest_start.unwrap_or(self.submitted_at))
     }
 
     /// The end of its attempt, as usage counts it.
     pub fn charged_until(&self) -> Option<Timestamp> {
-        match self.started_at.zip(self.standing.measured_ms) {
+        match self.started_at.zip(self.scheduling.measured_ms) {
             Some((start, measured_ms)) => Some(Timestamp::from_millis(
                 start.millis().saturating_add_unsigned(measured_ms),
             )),
@@ -363,7 +366,7 @@ impl Job {
 
     /// The allocation that it waits for or has.
     pub fn allocation(&self) -> Option<&crate::Allocation> {
-        self.standing
+        self.scheduling
             .allocation
             .as_deref()
             .filter(|_| !self.state.is_final())

@@ -29,40 +29,44 @@ mod user;
 mod watch;
 pub mod words;
 
-pub use allocation::{Allocation, Ask, Guest, Seat};
-pub use array::{Array, Indices, Member, Tally, UnmadeEnd};
+pub use allocation::{AllocatedNode, Allocation, AllocationRequest, AllocationSlot};
+pub use array::{GroupMember, GroupProgress, Indices, JobGroup, UnmadeEnd};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use event::Event;
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
     SCRATCH_FOLDER, lost_attempt_folder, overlay,
 };
-pub use finding::{Finding, FindingKind, FindingPart, Frame, Mark, RankPlace, Severity, Stack};
+pub use finding::{
+    Finding, FindingKind, FindingPart, Frame, RankPlace, Severity, SourceMark, Stack,
+};
 pub use host_list::parse_host_list;
 pub use job::{
-    Cause, Choices, Job, JobId, JobState, Outcome, Part, Shape, Share, WaitReason, Waiting,
+    Cause, Choices, Job, JobId, JobState, NodeAssignment, NodeShare, Outcome, Shape, WaitReason,
+    Waiting,
 };
 pub use left_out::{LEFT_OUT_NAMES, is_left_out};
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
-pub use mpi::{Mpi, MpiWish, linked_family};
-pub use node::{Health, Machine, NodeName, NodeState, Sharing, TaskUse, Toolchain, Tunnel};
-pub use order::{Condition, Dependency, Needs, Standing, parse_dependencies};
+pub use mpi::{Mpi, MpiRequest, linked_family};
+pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
+pub use order::{Condition, Dependency, NodeRequirements, SchedulingState, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
-pub use spec::{Batch, Dialect, JobSpec, Launch, Plan, THREADS_VARIABLE, parse_memory_mb};
+pub use spec::{BatchScript, Dialect, JobSpec, Launch, Plan, THREADS_VARIABLE, parse_memory_mb};
 pub use task::{
-    Ending, Endpoint, Excess, Exit, Failure, Host, LaunchEnd, Mount, Phase, RankEnd, RemoteExit,
-    RemoteStart, Report, Task, TaskId, TaskLimits, TaskOwner, TaskResult, Work,
+    Endpoint, ExceededLimit, Exit, Host, LaunchEnd, Mount, Phase, RankEnd, RankFailure, RemoteExit,
+    RemoteStart, Report, Task, TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, Work,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
-pub use user::{Account, Role, Source, User, UserId, UserName};
+pub use user::{Account, AccountSource, Role, User, UserId, UserName};
 pub use watch::{
-    Books, CallSite, CollectiveLog, CollectiveStep, CommunicatorId, Doing, Link, MessageTally,
-    Needed, Operation, OperationKind, RankView, SiteCost, SiteSpan, Sweep, Watched,
+    CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, MessageCount,
+    Operation, OperationKind, PeerTotals, RankRecords, RankSnapshot, RankState, SiteCost, SiteSpan,
+    WaitMode, WatchReport,
 };
 
 /// Input that breaks a rule. The text is a sentence for the person who gave it.

@@ -56,12 +56,12 @@ pub fn linked_family<S: AsRef<str>>(libraries: &[S]) -> Option<&'static str> {
 
 /// A family, and as much of a version as was given.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct MpiWish {
+pub struct MpiRequest {
     pub family: &'static str,
     version: Vec<u32>,
 }
 
-impl MpiWish {
+impl MpiRequest {
     /// Reads `mpich`, `openmpi5`, `Open MPI 4.1`, `OpenMPI/4.1.1-GCC-10.3.0` or `mpi/openmpi-x86_64`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text
@@ -112,12 +112,12 @@ impl MpiWish {
 
 #[cfg(test)]
 mod tests {
-    use super::MpiWish;
+    use super::MpiRequest;
 
     #[test]
     fn module_names_from_other_sites_find_the_nearest_mpi() {
         let nearest = |module| {
-            MpiWish::parse(module)?.nearest(["openmpi/4.1.4", "openmpi/5.0.7", "mpich/4.0.2"])
+            MpiRequest::parse(module)?.nearest(["openmpi/4.1.4", "openmpi/5.0.7", "mpich/4.0.2"])
         };
         for module in [
             "openmpi",
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn a_version_that_is_asked_for_must_be_met() {
-        let wish = MpiWish::parse("Open MPI 4.1").unwrap();
+        let wish = MpiRequest::parse("Open MPI 4.1").unwrap();
         assert!(
             wish.is_met_by("openmpi/4.1.4")
                 && !wish.is_met_by("openmpi/4.10.0")

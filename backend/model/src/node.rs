@@ -69,14 +69,14 @@ pub struct Toolchain {
 
 /// The ways in which a node can have a job's folder in common with other nodes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sharing {
+pub struct FolderSharing {
     /// It can mount another node's folder with FUSE.
     pub can_mount: bool,
     /// Identifies a file system that other nodes may have too.
     pub storage: Option<u64>,
 }
 
-impl Sharing {
+impl FolderSharing {
     pub const MOUNTING: Self = Self {
         can_mount: true,
         storage: None,
@@ -141,14 +141,14 @@ pub struct Machine {
     pub tunnel: Option<Tunnel>,
     /// Machines stored before format 4 lack this, until their workers connect again.
     #[serde(default = "presumed_sharing")]
-    pub sharing: Sharing,
+    pub sharing: FolderSharing,
     /// Only for a worker that Slurm has started for one job.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seat: Option<crate::Seat>,
+    #[serde(default, rename = "seat", skip_serializing_if = "Option::is_none")]
+    pub slot: Option<crate::AllocationSlot>,
 }
 
-fn presumed_sharing() -> Sharing {
-    Sharing::MOUNTING
+fn presumed_sharing() -> FolderSharing {
+    FolderSharing::MOUNTING
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use crate::{Invalid, JobId, JobState, Name, NodeName, Timestamp, UserName};
 
 /// Which nodes will do.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Needs {
+pub struct NodeRequirements {
     pub queue: Name,
     /// An MPI's full name. Until a node has one for the job it is only the wish, and may be empty.
     pub mpi: String,
@@ -21,7 +21,7 @@ pub struct Needs {
     pub reservation: Option<Name>,
 }
 
-impl Needs {
+impl NodeRequirements {
     pub fn of(queue: Name) -> Self {
         Self {
             queue,
@@ -147,7 +147,7 @@ pub fn parse_dependencies(text: &str) -> Result<Vec<Dependency>, Invalid> {
 
 /// What decides a waiting job's turn, and changes while it waits.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct SchedulingState {
     pub held_by: Option<UserName>,
     /// An admin has put it before all others.
     pub urgent: bool,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::words::{count, nanoseconds, percent};
-use crate::{Doing, Frame, NodeName};
+use crate::{Frame, NodeName, RankState};
 
 /// Of one `mpirun`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -76,7 +76,7 @@ pub struct Span {
 pub struct RankActivity {
     pub rank: u32,
     pub node: NodeName,
-    pub doing: Doing,
+    pub doing: RankState,
     /// The call that it is in, or else its last.
     pub call: Option<String>,
     pub file: Option<String>,

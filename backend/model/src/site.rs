@@ -149,7 +149,7 @@ impl Queue {
     }
 
     /// Where its jobs run, for people.
-    pub fn whereabouts(&self) -> String {
+    pub fn location(&self) -> String {
         match &self.partition {
             Some(partition) => format!("Slurm's partition {partition}"),
             None if self.is_slurms() => "Slurm's".into(),

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Array, Dependency, EarlySignal, Email, FilePath, Invalid, MailEvent, Name, Needs, ScalingSpec,
-    Timestamp,
+    Dependency, EarlySignal, Email, FilePath, Invalid, JobGroup, MailEvent, Name, NodeRequirements,
+    ScalingSpec, Timestamp,
 };
 
 /// A request to run something. Every field is optional.
@@ -215,14 +215,14 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_memory_mb: Option<u64>,
     pub exclusive: bool,
-    pub needs: Needs,
+    pub needs: NodeRequirements,
     /// The group that is charged.
     pub group: Option<Name>,
     pub starts_held: bool,
     pub earliest_start: Option<Timestamp>,
     pub depends_on: Vec<Dependency>,
     /// Only on the job that stands for the whole array. That one builds, and its members run.
-    pub array: Option<Array>,
+    pub array: Option<JobGroup>,
     pub mail: Vec<MailEvent>,
     pub mail_to: Option<Email>,
     /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
@@ -237,7 +237,7 @@ pub struct Plan {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub stdin: Option<FilePath>,
-    pub batch: Option<Batch>,
+    pub batch: Option<BatchScript>,
     #[serde(default)]
     pub is_unwatched: bool,
     #[serde(default)]
@@ -257,7 +257,7 @@ pub struct Plan {
 impl Plan {
     /// Whether it is an array whose members run one at a time, each with the files that the one before left.
     pub fn takes_turns(&self) -> bool {
-        let is_serial = |array: &crate::Array| array.limit == Some(1) && array.sizes.is_empty();
+        let is_serial = |array: &crate::JobGroup| array.limit == Some(1) && array.sizes.is_empty();
         !self.starts_fresh && self.array.as_ref().is_some_and(is_serial)
     }
 
@@ -293,7 +293,7 @@ pub const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
 
 /// What a script from another batch system expects of the job around it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Batch {
+pub struct BatchScript {
     pub dialect: Dialect,
     /// Files that get a copy of its output, with Slurm's `%` patterns. Both may be the same.
     pub stdout: Option<String>,
@@ -309,7 +309,7 @@ pub struct Batch {
     pub names_its_threads: bool,
 }
 
-impl Batch {
+impl BatchScript {
     pub fn new(dialect: Dialect, stdout: Option<String>, stderr: Option<String>) -> Self {
         Self {
             dialect,

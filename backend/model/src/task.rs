@@ -7,7 +7,9 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Batch, Chunk, FilePath, JobFile, JobId, Launch, Member, NodeName, Timestamp};
+use crate::{
+    BatchScript, Chunk, FilePath, GroupMember, JobFile, JobId, Launch, NodeName, Timestamp,
+};
 
 #[derive(
     Debug,
@@ -167,8 +169,8 @@ pub enum Work {
         args: Vec<String>,
         stdin: Option<FilePath>,
         threads: u32,
-        batch: Option<Batch>,
-        member: Option<Member>,
+        batch: Option<BatchScript>,
+        member: Option<GroupMember>,
         queue: String,
         job_name: String,
         owner: String,
@@ -240,7 +242,7 @@ pub struct TaskLimits {
 /// A limit that a task has passed, other than of time or memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Excess {
+pub enum ExceededLimit {
     Processes {
         limit: u32,
     },
@@ -263,7 +265,7 @@ pub enum Excess {
     },
 }
 
-impl Excess {
+impl ExceededLimit {
     pub fn is_of_disk(self) -> bool {
         !matches!(self, Self::Processes { .. } | Self::Output { .. })
     }
@@ -319,7 +321,7 @@ pub struct RemoteExit {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskResult {
-    pub ending: Ending,
+    pub ending: TaskEnd,
     /// Its sandbox came up, so that the job's own code may have run.
     pub has_begun: bool,
     /// The latest ranks on this node that failed by themselves, not because `mpirun` ended them.
@@ -340,16 +342,16 @@ pub struct TaskResult {
     pub cpu_ms: u64,
     /// The last records of its ranks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub watched: Vec<crate::Watched>,
+    pub watched: Vec<crate::LaunchRecords>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub excess: Option<Excess>,
+    pub excess: Option<ExceededLimit>,
     /// It vanished without a report, as when its node restarts.
     #[serde(default)]
     pub was_lost: bool,
 }
 
 impl TaskResult {
-    pub fn of(ending: Ending) -> Self {
+    pub fn of(ending: TaskEnd) -> Self {
         Self {
             ending,
             has_begun: false,
@@ -372,7 +374,7 @@ impl TaskResult {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub enum TaskEnd {
     /// The task's own command ended.
     Exited(Exit),
     TimeLimit,
@@ -409,7 +411,7 @@ pub struct LaunchEnd {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Failure {
+pub enum RankFailure {
     Exit(Exit),
     /// It called `MPI_Abort` with this code.
     Abort(i32),
@@ -434,7 +436,7 @@ pub struct RankEnd {
     /// Which `mpirun` of the job started it.
     pub launch: u64,
     pub rank: u32,
-    pub failure: Failure,
+    pub failure: RankFailure,
     /// Since the rank started. Ranks start together, so this orders them without a common clock.
     pub after_ms: u64,
     #[serde(default)]

@@ -73,7 +73,8 @@ pub struct User {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Source {
+#[schema(as = Source)]
+pub enum AccountSource {
     Local,
     Directory,
 }
@@ -82,7 +83,7 @@ pub enum Source {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Account {
     pub user: User,
-    pub source: Source,
+    pub source: AccountSource,
     pub email: Option<Email>,
     /// Users may give any address as their own, so only a confirmed one says who they are.
     pub email_is_confirmed: bool,

@@ -1,6 +1,6 @@
 //! What a node's watcher has read in its ranks' records. The job can forge all of it.
 //!
-//! Ranks are those of `MPI_COMM_WORLD`. A `site` is an index into [`Watched::sites`].
+//! Ranks are those of `MPI_COMM_WORLD`. A `site` is an index into [`LaunchRecords::sites`].
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,15 +9,15 @@ use crate::Frame;
 
 /// The launches that are running on one node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sweep {
+pub struct WatchReport {
     /// The request that this answers. Only an answer has the ranks' books.
     pub round: Option<u64>,
-    pub launches: Vec<Watched>,
+    pub launches: Vec<LaunchRecords>,
 }
 
 /// One node's part of one `mpirun`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Watched {
+pub struct LaunchRecords {
     pub launch: u64,
     pub program: String,
     /// On all nodes together.
@@ -25,7 +25,7 @@ pub struct Watched {
     pub sites: Vec<CallSite>,
     /// The members of each communicator, as runs from a first rank to a last.
     pub members: Vec<(CommunicatorId, Vec<(u32, u32)>)>,
-    pub ranks: Vec<RankView>,
+    pub ranks: Vec<RankSnapshot>,
 }
 
 pub type CommunicatorId = u64;
@@ -44,7 +44,8 @@ pub struct CallSite {
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum Doing {
+#[schema(as = Doing)]
+pub enum RankState {
     /// Inside an MPI call.
     Waiting,
     /// Calling `MPI_Test` or the like, again and again.
@@ -61,9 +62,9 @@ pub enum Doing {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct RankView {
+pub struct RankSnapshot {
     pub rank: u32,
-    pub doing: Doing,
+    pub doing: RankState,
     /// Its process has ended. The rest is how it was then.
     pub is_gone: bool,
     /// Of the call that it is in, or else of its last.
@@ -78,7 +79,7 @@ pub struct RankView {
     pub mpi_ns: u64,
     /// `None` unless it is in a call that the awaited operations account for.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub needs: Option<Needed>,
+    pub needs: Option<WaitMode>,
     /// In the order posted. Without `books`, only the first few that it awaits.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub operations: Vec<Operation>,
@@ -90,9 +91,9 @@ pub struct RankView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub books: Option<Books>,
+    pub books: Option<RankRecords>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub links: Vec<Link>,
+    pub links: Vec<PeerTotals>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub costs: Vec<SiteCost>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -101,7 +102,7 @@ pub struct RankView {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Needed {
+pub enum WaitMode {
     All,
     One,
 }
@@ -140,15 +141,15 @@ pub struct Operation {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Books {
+pub struct RankRecords {
     /// `None` if they were too many. The rank's links still hold.
-    pub tallies: Option<Vec<MessageTally>>,
+    pub tallies: Option<Vec<MessageCount>>,
     pub collectives: Vec<CollectiveLog>,
 }
 
 /// The messages of one site with the same envelope and type. A send counts when it begins, a receive when it ends.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct MessageTally {
+pub struct MessageCount {
     pub is_sent: bool,
     pub communicator: CommunicatorId,
     pub peer: u32,
@@ -195,8 +196,8 @@ pub struct CollectiveStep {
 
 /// A rank's totals with one peer. A print is the wrapping sum of a hash of each message's envelope.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "LinkRow", into = "LinkRow")]
-pub struct Link {
+#[serde(from = "PeerTotalsRow", into = "PeerTotalsRow")]
+pub struct PeerTotals {
     pub peer: u32,
     pub sent: u64,
     pub sent_bytes: u64,
@@ -207,11 +208,11 @@ pub struct Link {
 }
 
 /// There may be one for each pair of ranks, so it travels without names.
-type LinkRow = (u32, u64, u64, u32, u64, u32, u64);
+type PeerTotalsRow = (u32, u64, u64, u32, u64, u32, u64);
 
-impl From<LinkRow> for Link {
+impl From<PeerTotalsRow> for PeerTotals {
     fn from(
-        (peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes): LinkRow,
+        (peer, sent, sent_bytes, sent_print, received, received_print, collective_bytes): PeerTotalsRow,
     ) -> Self {
         Self {
             peer,
@@ -225,9 +226,9 @@ impl From<LinkRow> for Link {
     }
 }
 
-impl From<Link> for LinkRow {
-    fn from(link: Link) -> Self {
-        let Link {
+impl From<PeerTotals> for PeerTotalsRow {
+    fn from(link: PeerTotals) -> Self {
+        let PeerTotals {
             peer,
             sent,
             sent_bytes,
@@ -265,7 +266,7 @@ pub struct SiteSpan {
     pub calls: u64,
 }
 
-impl RankView {
+impl RankSnapshot {
     /// Without all that refers to a site or takes room.
     pub fn outline(&self) -> Self {
         let Self {
@@ -293,11 +294,11 @@ impl RankView {
 
 impl CallSite {
     /// ` at ring.c:23`, or as much as is known.
-    pub fn whereabouts(&self) -> String {
+    pub fn location(&self) -> String {
         let in_library = || Some(format!(" inside {}", self.library.as_ref()?));
         self.frame
             .as_ref()
-            .and_then(Frame::whereabouts)
+            .and_then(Frame::location)
             .or_else(in_library)
             .unwrap_or_default()
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use skep_model::words::{count, duration};
-use skep_model::{Mpi, Needs, Setup, Shape, Timestamp};
+use skep_model::{Mpi, NodeRequirements, Setup, Shape, Timestamp};
 use skep_scheduler::simulate::{Arrival, replay};
-use skep_scheduler::{Claim, Node, Policy, Request, Site};
+use skep_scheduler::{Claim, ClusterView, Node, Policy, Request};
 
 use crate::swf::{self, TraceJob};
 
@@ -53,7 +53,7 @@ struct Report {
     configured: Figures,
 }
 
-fn measure(site: &Site, cores: u32, arrivals: &[Arrival]) -> anyhow::Result<Figures> {
+fn measure(site: &ClusterView, cores: u32, arrivals: &[Arrival]) -> anyhow::Result<Figures> {
     let runs: Option<Vec<_>> = replay(site, arrivals, |_, _| ()).into_iter().collect();
     let runs = runs.context("A job never started")?;
     let (mut work, mut waits, mut max_wait_s, mut slowdowns, mut last_end) =
@@ -100,7 +100,7 @@ fn compare(
             Claim {
                 user,
                 group,
-                needs: Needs::of(queues[0].name.clone()),
+                needs: NodeRequirements::of(queues[0].name.clone()),
             },
         );
     }
@@ -140,14 +140,14 @@ fn compare(
             labels: Vec::new(),
             is_up: true,
             is_away: false,
-            sharing: skep_model::Sharing::MOUNTING,
+            sharing: skep_model::FolderSharing::MOUNTING,
         }
     };
-    let site = |policy| Site {
+    let site = |policy| ClusterView {
         nodes: (0..nodes).map(node).collect(),
         queues: queues.clone(),
         policy,
-        ..Site::default()
+        ..ClusterView::default()
     };
     let plain = site(Policy {
         first_come_first_served: true,

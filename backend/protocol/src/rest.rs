@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use skep_model::words::{count, join, seconds};
 use skep_model::{
-    Choices, Dependency, FileOrigin, FilePath, JobId, JobSpec, JobState, Member, Name, NodeName,
-    Outcome, Phase, Stream, Timestamp, UserName, Waiting,
+    Choices, Dependency, FileOrigin, FilePath, GroupMember, JobId, JobSpec, JobState, Name,
+    NodeName, Outcome, Phase, Stream, Timestamp, UserName, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
 
@@ -88,7 +88,7 @@ pub struct Job {
     /// Only on the job that stands for an array. `?array=ID` lists its members.
     pub array: Option<ArrayProgress>,
     /// Only on a member of an array.
-    pub member: Option<Member>,
+    pub member: Option<GroupMember>,
     /// Such as `openmpi/4.1.4`. Less exact, or empty, while no node has one for it.
     pub mpi: String,
     /// The folder in which it builds and runs; `.` for the top.

@@ -18,14 +18,16 @@ pub const MAX_CONTENTS: usize = 2048;
 /// Contents that the client would send.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Offer {
+#[schema(as = Offer)]
+pub struct ContentOffer {
     /// Up to 2048.
     pub contents: Vec<Content>,
 }
 
 /// A content that the server does not have in full.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Lacking {
+#[schema(as = Lacking)]
+pub struct MissingContent {
     pub digest: Digest,
     /// How many of its bytes have arrived. Send the rest from this offset.
     pub received: u64,

@@ -1,7 +1,7 @@
 //! The bodies of the routes about users, their logins, and what admins do.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use skep_model::{Email, Name, Role, Source, Timestamp, UserName};
+use skep_model::{AccountSource, Email, Name, Role, Timestamp, UserName};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -21,7 +21,7 @@ pub struct NewUser {
 pub struct User {
     pub name: UserName,
     pub role: Role,
-    pub source: Source,
+    pub source: AccountSource,
     pub email: Option<Email>,
     /// An admin or the directory gave the address, or the user has followed a link that was mailed to it.
     #[serde(default)]
@@ -45,11 +45,11 @@ pub struct User {
 
 impl User {
     /// For people.
-    pub fn standing(&self) -> &'static str {
+    pub fn scheduling(&self) -> &'static str {
         match self.source {
             _ if self.disabled => "disabled",
             _ if self.has_left => "left",
-            Source::Local if !self.has_password => "invited",
+            AccountSource::Local if !self.has_password => "invited",
             _ => "active",
         }
     }
@@ -135,12 +135,12 @@ pub struct Import {
 }
 
 impl ImportedUser {
-    pub fn standing(&self) -> &'static str {
+    pub fn scheduling(&self) -> &'static str {
         match (self.is_new, self.source) {
             (false, _) if self.is_invited => "invited",
             (false, _) => "exists",
-            (true, Source::Local) => "new",
-            (true, Source::Directory) => "new, in the directory",
+            (true, AccountSource::Local) => "new",
+            (true, AccountSource::Directory) => "new, in the directory",
         }
     }
 }
@@ -197,7 +197,7 @@ pub struct ImportedUser {
     /// A user who exists only joins the groups.
     pub is_new: bool,
     /// Where the cluster has a directory, a new user without a password logs in through that.
-    pub source: Source,
+    pub source: AccountSource,
     /// The account exists, and its user has not chosen a password yet.
     #[serde(default)]
     pub is_invited: bool,

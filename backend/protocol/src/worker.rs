@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use skep_model::{
     Chunk, Content, Digest, Exit, FilePath, Health, JobFile, Machine, NodeName, RemoteExit,
-    RemoteStart, Signal, SignalTarget, Sweep, Task, TaskId, TaskResult, TaskUse, Timestamp,
+    RemoteStart, Signal, SignalTarget, Task, TaskId, TaskResult, TaskUse, Timestamp, WatchReport,
 };
 
 use crate::transfer::{Transfer, Wanted};
@@ -106,7 +106,7 @@ pub enum PackKind {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sought {
+pub enum FileRequest {
     /// The files that the task has written, as a JSON list of [`crate::rest::File`].
     Files {
         max_entries: usize,
@@ -141,7 +141,7 @@ pub struct Collected {
 
 /// What the server still wants of a task that the worker was not able to report on.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Claim {
+pub struct RecoveryTerms {
     /// The server has the output up to here.
     pub spool_offset: u64,
     pub result_bytes: u64,
@@ -150,7 +150,7 @@ pub struct Claim {
     pub is_kept: bool,
 }
 
-/// The worker has sent all that it could of a task that the server had a [`Claim`] to.
+/// The worker has sent all that it could of a task that the server had a [`RecoveryTerms`] to.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recovered {
     /// How the task's command ended, if it did so by itself.
@@ -192,7 +192,7 @@ pub enum ToServer {
     /// Only for a task that is watched. It may be lost, since the next follows within a second.
     Swept {
         task: TaskId,
-        sweep: Sweep,
+        sweep: WatchReport,
     },
     /// How far the task's files have travelled. `None` once they have arrived.
     Transferring {
@@ -253,7 +253,7 @@ pub enum ToWorker {
         round: u64,
     },
     /// Kill what is left of the task and delete its files. If its end was not reported on this connection,
-    /// first ask whether the server has a [`Claim`] to them.
+    /// first ask whether the server has a [`RecoveryTerms`] to them.
     Forget {
         task: TaskId,
     },
@@ -273,7 +273,7 @@ pub enum ToWorker {
     Show {
         request: u64,
         task: TaskId,
-        what: Sought,
+        what: FileRequest,
     },
     /// Say whether all that an earlier build has read is still as it was.
     CheckBuild {

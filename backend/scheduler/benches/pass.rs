@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Instant;
 
-use skep_model::{Group, JobId, Mpi, Name, Needs, Queue, Reservation, Shape, Share, Timestamp};
+use skep_model::{
+    Group, JobId, Mpi, Name, NodeRequirements, NodeShare, Queue, Reservation, Shape, Timestamp,
+};
 use skep_scheduler::{
-    Claim, Gate, Ledger, Node, Pending, Policy, Request, Reserved, Running, Site, Snapshot, Start,
-    plan,
+    Claim, ClusterView, Gate, Ledger, Node, Pending, Policy, Request, Running,
+    ScheduledReservation, Snapshot, Start, plan,
 };
 
 const ROUNDS: usize = 31;
@@ -19,7 +21,7 @@ fn name(text: &str) -> Name {
 }
 
 /// Three queues, a label, a weekly class on a tenth of the nodes, and maintenance on all in two days.
-fn site(nodes: usize) -> Site {
+fn site(nodes: usize) -> ClusterView {
     let node = |at: usize| Node {
         name: format!("bee{at}").parse().unwrap(),
         cores: if at.is_multiple_of(10) { 64 } else { 32 },
@@ -43,26 +45,27 @@ fn site(nodes: usize) -> Site {
             .collect(),
         is_up: at % 100 != 99,
         is_away: false,
-        sharing: skep_model::Sharing::MOUNTING,
+        sharing: skep_model::FolderSharing::MOUNTING,
     };
-    let reserved = |label: &str, nodes: Vec<Name>, groups: Vec<Name>, hours: Vec<u32>| Reserved {
-        windows: hours
-            .iter()
-            .map(|hour| NOW.plus_seconds(hour * HOUR)..NOW.plus_seconds((hour + 2) * HOUR))
-            .collect(),
-        terms: Reservation {
-            name: name(label),
-            nodes,
-            start: NOW,
-            end: NOW,
-            weekly: false,
-            until: None,
-            time_zone: None,
-            users: Vec::new(),
-            groups,
-        },
-    };
-    Site {
+    let reserved =
+        |label: &str, nodes: Vec<Name>, groups: Vec<Name>, hours: Vec<u32>| ScheduledReservation {
+            windows: hours
+                .iter()
+                .map(|hour| NOW.plus_seconds(hour * HOUR)..NOW.plus_seconds((hour + 2) * HOUR))
+                .collect(),
+            terms: Reservation {
+                name: name(label),
+                nodes,
+                start: NOW,
+                end: NOW,
+                weekly: false,
+                until: None,
+                time_zone: None,
+                users: Vec::new(),
+                groups,
+            },
+        };
+    ClusterView {
         nodes: (0..nodes).map(node).collect(),
         queues: vec![
             Queue::open(name("batch")),
@@ -131,17 +134,17 @@ fn jobs(count: usize, users: usize, random: &mut fastrand::Rng) -> Vec<Job> {
         };
         let shape = nodes.map_or(Shape::Packed, |nodes| {
             Shape::Shares(vec![
-                Share {
+                NodeShare {
                     ranks: ranks / nodes,
                     cores: ranks / nodes
                 };
                 nodes as usize
             ])
         });
-        let needs = Needs {
+        let needs = NodeRequirements {
             mpi: mpi.into(),
             arch: Some("x86_64".into()),
-            ..Needs::of(name(queue))
+            ..NodeRequirements::of(name(queue))
         };
         let claim = Claim {
             user: format!("u{user}").parse().unwrap(),
@@ -175,7 +178,7 @@ fn pending(jobs: &[Job], first_id: i64) -> Vec<Pending<'_>> {
 }
 
 struct Cluster {
-    site: Site,
+    site: ClusterView,
     ledger: Ledger,
     /// Those that fill the idle cluster, and those that then find it full.
     jobs: [Vec<Job>; 2],

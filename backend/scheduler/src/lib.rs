@@ -17,12 +17,15 @@ mod site;
 mod timeline;
 mod why;
 
-use skep_model::{Dependency, JobId, Name, Needs, Part, Plan, Shape, Timestamp, UserName, Waiting};
+use skep_model::{
+    Dependency, JobId, Name, NodeAssignment, NodeRequirements, Plan, Shape, Timestamp, UserName,
+    Waiting,
+};
 
 pub use fairness::Ledger;
 pub use plan::{Booking, Schedule, Start, plan};
 pub use settle::{NeverFits, choose_arch, oversubscription_note, settle};
-pub use site::{Node, Policy, Reserved, Site};
+pub use site::{ClusterView, Node, Policy, ScheduledReservation};
 pub use why::Wait;
 
 /// The most threads that may share one core.
@@ -80,7 +83,7 @@ impl Request {
 pub struct Claim {
     pub user: UserName,
     pub group: Option<Name>,
-    pub needs: Needs,
+    pub needs: NodeRequirements,
 }
 
 impl Claim {
@@ -97,7 +100,7 @@ impl Claim {
 pub struct Running<'a> {
     pub id: JobId,
     pub claim: &'a Claim,
-    pub parts: &'a [Part],
+    pub parts: &'a [NodeAssignment],
     pub started_at: Timestamp,
     pub time_limit_s: u32,
     pub array: Option<JobId>,
@@ -139,7 +142,7 @@ pub struct Pending<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
-    pub site: &'a Site,
+    pub site: &'a ClusterView,
     pub ledger: &'a Ledger,
     /// By id, as is `pending`.
     pub running: &'a [Running<'a>],

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use skep_model::{Shape, Share, Sharing};
+use skep_model::{FolderSharing, NodeShare, Shape};
 
 use crate::Request;
 
@@ -19,7 +19,7 @@ pub(crate) struct Room {
     pub node: usize,
     pub free: Amount,
     pub whole: Amount,
-    pub sharing: Sharing,
+    pub sharing: FolderSharing,
 }
 
 /// What one node gives a job.
@@ -32,7 +32,7 @@ pub(crate) struct Slot {
 
 impl Room {
     /// The slot for `share`, if there is room for it.
-    pub fn offer(&self, request: &Request, share: Share) -> Option<Slot> {
+    pub fn offer(&self, request: &Request, share: NodeShare) -> Option<Slot> {
         if share.cores > self.free.cores || (request.exclusive && self.free != self.whole) {
             return None;
         }
@@ -79,17 +79,19 @@ impl Room {
     }
 }
 
-pub(crate) fn packed(request: &Request, ranks: u32) -> Share {
-    Share {
+pub(crate) fn packed(request: &Request, ranks: u32) -> NodeShare {
+    NodeShare {
         ranks,
         cores: ranks.saturating_mul(request.threads),
     }
 }
 
 /// The ways of sharing a folder that any of these nodes has.
-pub(crate) fn ways_of_sharing(nodes: impl IntoIterator<Item = Sharing>) -> Vec<Sharing> {
+pub(crate) fn ways_of_sharing(
+    nodes: impl IntoIterator<Item = FolderSharing>,
+) -> Vec<FolderSharing> {
     let mut ways = Vec::new();
-    for way in nodes.into_iter().flat_map(Sharing::ways) {
+    for way in nodes.into_iter().flat_map(FolderSharing::ways) {
         if !ways.contains(&way) {
             ways.push(way);
         }
@@ -99,7 +101,7 @@ pub(crate) fn ways_of_sharing(nodes: impl IntoIterator<Item = Sharing>) -> Vec<S
 
 /// Places the job on one node, or on several that can share its folder.
 pub(crate) fn place(request: &Request, shape: &Shape, rooms: Vec<Room>) -> Option<Vec<Slot>> {
-    if Sharing::common(rooms.iter().map(|room| room.sharing)).is_possible() {
+    if FolderSharing::common(rooms.iter().map(|room| room.sharing)).is_possible() {
         return place_on_any(request, shape, rooms);
     }
     let unrestricted = place_on_any(request, shape, rooms.clone())?;
@@ -138,7 +140,7 @@ pub(crate) fn place_within(
 }
 
 /// Each share takes the node that it fits most tightly, which keeps larger gaps for larger jobs.
-fn spread(request: &Request, shares: &[Share], mut rooms: Vec<Room>) -> Option<Vec<Slot>> {
+fn spread(request: &Request, shares: &[NodeShare], mut rooms: Vec<Room>) -> Option<Vec<Slot>> {
     rooms.sort_by_key(|room| room.free.cores);
     let mut slots = Vec::with_capacity(shares.len());
     for alike in shares.chunk_by(|a, b| a == b) {

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use skep_model::words::{count, seconds};
-use skep_model::{Needs, Shape, Share, Sharing, Timestamp};
+use skep_model::{FolderSharing, NodeRequirements, NodeShare, Shape, Timestamp};
 
 use crate::place::{Amount, Room, place, place_within, ways_of_sharing};
 use crate::timeline::{Class, Demand, Timeline};
-use crate::{Claim, MAX_OVERSUBSCRIPTION, Node, Request, Site};
+use crate::{Claim, ClusterView, MAX_OVERSUBSCRIPTION, Node, Request};
 
 const WEEK_S: u32 = 7 * 24 * 3600;
 
@@ -26,14 +26,14 @@ pub enum NeverFits {
 
 /// `known` is the shape that the job already has, which it keeps if the nodes can still hold it.
 pub fn settle(
-    site: &Site,
+    site: &ClusterView,
     claim: &Claim,
     request: &Request,
     known: Option<&Shape>,
     now: Timestamp,
 ) -> Result<Shape, NeverFits> {
     check_rules(site, claim, request, now).map_err(NeverFits::Rule)?;
-    let Needs {
+    let NodeRequirements {
         queue,
         labels,
         hosts,
@@ -123,7 +123,7 @@ pub fn settle(
 }
 
 /// A job runs on one kind of processor. This is the kind that has most cores for it.
-pub fn choose_arch(site: &Site, needs: &Needs) -> Option<String> {
+pub fn choose_arch(site: &ClusterView, needs: &NodeRequirements) -> Option<String> {
     let mut cores: BTreeMap<&String, u64> = BTreeMap::new();
     site.nodes_for(needs).for_each(|at| {
         *cores.entry(&site.nodes[at].arch).or_default() += u64::from(site.nodes[at].cores)
@@ -135,7 +135,7 @@ pub fn choose_arch(site: &Site, needs: &Needs) -> Option<String> {
 }
 
 fn check_rules(
-    site: &Site,
+    site: &ClusterView,
     claim: &Claim,
     request: &Request,
     now: Timestamp,
@@ -182,7 +182,7 @@ fn check_rules(
 
 /// Reservations that come every week for ever may leave no gap that is long enough.
 fn check_calendar(
-    site: &Site,
+    site: &ClusterView,
     claim: &Claim,
     request: &Request,
     shape: &Shape,
@@ -228,7 +228,7 @@ fn check_calendar(
     ))
 }
 
-fn software(needs: &Needs) -> String {
+fn software(needs: &NodeRequirements) -> String {
     let mpi = match (&*needs.mpi, needs.mpi4py) {
         ("", false) => "an MPI".to_owned(),
         ("", true) => "mpi4py".to_owned(),
@@ -242,7 +242,7 @@ fn software(needs: &Needs) -> String {
 }
 
 /// Names the first condition that leaves no node.
-fn why_no_node(site: &Site, needs: &Needs) -> NeverFits {
+fn why_no_node(site: &ClusterView, needs: &NodeRequirements) -> NeverFits {
     let mut nodes: Vec<&Node> = site.nodes.iter().collect();
     if !nodes.iter().any(|node| node.has_software(needs)) {
         return NeverFits::NoNodes(software(needs));
@@ -281,14 +281,14 @@ fn why_no_node(site: &Site, needs: &Needs) -> NeverFits {
 
 /// The best shape on nodes that can share the job's folder, or on a single node.
 fn shape_with_one_folder(
-    site: &Site,
-    needs: &Needs,
+    site: &ClusterView,
+    needs: &NodeRequirements,
     request: &Request,
     nodes: &[usize],
 ) -> Result<Shape, NeverFits> {
     let sharing = |at: &usize| site.nodes[*at].sharing;
     let on_all = shape(site, needs, request, nodes)?;
-    if Sharing::common(nodes.iter().map(sharing)).is_possible() {
+    if FolderSharing::common(nodes.iter().map(sharing)).is_possible() {
         return Ok(on_all);
     }
 
@@ -318,8 +318,8 @@ fn shape_with_one_folder(
 }
 
 fn shape(
-    site: &Site,
-    needs: &Needs,
+    site: &ClusterView,
+    needs: &NodeRequirements,
     request: &Request,
     nodes: &[usize],
 ) -> Result<Shape, NeverFits> {
@@ -376,8 +376,8 @@ fn most_ranks(request: &Request, cores: u32) -> u32 {
     cores * MAX_OVERSUBSCRIPTION / request.threads
 }
 
-fn share(request: &Request, ranks: u32, node_cores: u32) -> Share {
-    Share {
+fn share(request: &Request, ranks: u32, node_cores: u32) -> NodeShare {
+    NodeShare {
         ranks,
         cores: node_cores.min(ranks.saturating_mul(request.threads)),
     }

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use skep_model::{JobId, Part, Shape, Timestamp};
+use skep_model::{JobId, NodeAssignment, Shape, Timestamp};
 
-use crate::{Claim, Gate, Ledger, Pending, Request, Running, Schedule, Site, Snapshot, plan};
+use crate::{
+    Claim, ClusterView, Gate, Ledger, Pending, Request, Running, Schedule, Snapshot, plan,
+};
 
 #[derive(Debug, Clone)]
 pub struct Arrival<'a> {
@@ -21,13 +23,13 @@ pub struct Arrival<'a> {
 pub struct Run {
     pub start: Timestamp,
     pub end: Timestamp,
-    pub parts: Vec<Part>,
+    pub parts: Vec<NodeAssignment>,
 }
 
 /// `arrivals` are in order of time, and each one's index is its id. `watch` sees every pass. A job that
 /// never starts has no run.
 pub fn replay(
-    site: &Site,
+    site: &ClusterView,
     arrivals: &[Arrival],
     mut watch: impl FnMut(&Snapshot, &Schedule),
 ) -> Vec<Option<Run>> {

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Deserializer};
 use skep_model::{
-    Group, Mpi, Name, Needs, NodeName, Queue, Reservation, Sharing, Timestamp, UserName,
+    FolderSharing, Group, Mpi, Name, NodeName, NodeRequirements, Queue, Reservation, Timestamp,
+    UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub struct Node {
     pub arch: String,
     pub mpis: Vec<Mpi>,
     pub labels: Vec<Name>,
-    pub sharing: Sharing,
+    pub sharing: FolderSharing,
     /// It takes new jobs now.
     pub is_up: bool,
     /// It is out of touch, and expected back. Bookings keep it, or each restart would let small jobs past.
@@ -32,7 +33,7 @@ impl Node {
                 .any(|name| name.as_str() == self.name.as_str() || self.labels.contains(name))
     }
 
-    pub fn has_software(&self, needs: &Needs) -> bool {
+    pub fn has_software(&self, needs: &NodeRequirements) -> bool {
         needs.arch.as_ref().is_none_or(|arch| *arch == self.arch)
             && self
                 .mpis
@@ -40,7 +41,7 @@ impl Node {
                 .any(|mpi| mpi.serves(&needs.mpi, needs.mpi4py))
     }
 
-    pub(crate) fn is_chosen_by(&self, needs: &Needs) -> bool {
+    pub(crate) fn is_chosen_by(&self, needs: &NodeRequirements) -> bool {
         (needs.hosts.is_empty() || needs.hosts.contains(&self.name))
             && needs.labels.iter().all(|label| self.labels.contains(label))
     }
@@ -48,13 +49,13 @@ impl Node {
 
 /// A reservation, with the times at which it holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reserved {
+pub struct ScheduledReservation {
     pub terms: Reservation,
     /// In order, and apart from each other.
     pub windows: Vec<Range<Timestamp>>,
 }
 
-impl Reserved {
+impl ScheduledReservation {
     /// The first window that has not ended by `time`.
     pub fn window_from(&self, time: Timestamp) -> Option<&Range<Timestamp>> {
         self.windows
@@ -97,12 +98,12 @@ impl Default for Policy {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Site {
+pub struct ClusterView {
     /// Every registered node, up or not.
     pub nodes: Vec<Node>,
     pub queues: Vec<Queue>,
     pub groups: Vec<Group>,
-    pub reservations: Vec<Reserved>,
+    pub reservations: Vec<ScheduledReservation>,
     /// Of the users who have more than one.
     pub shares: BTreeMap<UserName, u32>,
     pub policy: Policy,
@@ -110,7 +111,7 @@ pub struct Site {
     pub slack_s: u32,
 }
 
-impl Site {
+impl ClusterView {
     pub fn queue(&self, name: &Name) -> Option<&Queue> {
         self.queues.iter().find(|queue| queue.name == *name)
     }
@@ -126,14 +127,14 @@ impl Site {
             .unwrap_or(u32::MAX)
     }
 
-    pub fn reservation(&self, name: &Name) -> Option<&Reserved> {
+    pub fn reservation(&self, name: &Name) -> Option<&ScheduledReservation> {
         self.reservations
             .iter()
             .find(|reserved| reserved.terms.name == *name)
     }
 
     /// Says whether a node is one that the job's queue, reservation, labels and hosts allow.
-    pub fn allowed_for<'a>(&'a self, needs: &'a Needs) -> impl Fn(&Node) -> bool {
+    pub fn allowed_for<'a>(&'a self, needs: &'a NodeRequirements) -> impl Fn(&Node) -> bool {
         let is_own = !self.is_slurms(&needs.queue);
         let queue = self
             .queue(&needs.queue)
@@ -149,7 +150,10 @@ impl Site {
     }
 
     /// The indices of the nodes that could ever take a job with these needs.
-    pub fn nodes_for<'a>(&'a self, needs: &'a Needs) -> impl Iterator<Item = usize> + 'a {
+    pub fn nodes_for<'a>(
+        &'a self,
+        needs: &'a NodeRequirements,
+    ) -> impl Iterator<Item = usize> + 'a {
         let is_allowed = self.allowed_for(needs);
         (0..self.nodes.len())
             .filter(move |&at| is_allowed(&self.nodes[at]) && self.nodes[at].has_software(needs))

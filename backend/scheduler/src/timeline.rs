@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use skep_model::{Needs, NodeName, Shape, Sharing, Timestamp, UserName};
+use skep_model::{FolderSharing, NodeName, NodeRequirements, Shape, Timestamp, UserName};
 
 use crate::place::{Amount, Room, Slot, packed, place_within};
-use crate::{Request, Running, Site};
+use crate::{ClusterView, Request, Running};
 
 /// Up to this many nodes, looking at all is quicker than using the index.
 const FEW_NODES: usize = 64;
@@ -32,14 +32,19 @@ pub(crate) struct Class {
 }
 
 impl Class {
-    pub fn barred_for(site: &Site, user: &UserName) -> Vec<bool> {
+    pub fn barred_for(site: &ClusterView, user: &UserName) -> Vec<bool> {
         site.reservations
             .iter()
             .map(|reserved| !reserved.terms.admits(user, &site.groups))
             .collect()
     }
 
-    pub fn new(site: &Site, needs: &Needs, barred: Vec<bool>, only_up: bool) -> Self {
+    pub fn new(
+        site: &ClusterView,
+        needs: &NodeRequirements,
+        barred: Vec<bool>,
+        only_up: bool,
+    ) -> Self {
         let nodes: Vec<usize> = site
             .nodes_for(needs)
             .filter(|&at| site.nodes[at].is_up || site.nodes[at].is_away || !only_up)
@@ -54,7 +59,7 @@ impl Class {
         Self {
             cores: cores().map(u64::from).sum(),
             least_cores: cores().min().unwrap_or(0),
-            all_share: Sharing::common(nodes.iter().map(|&at| site.nodes[at].sharing))
+            all_share: FolderSharing::common(nodes.iter().map(|&at| site.nodes[at].sharing))
                 .is_possible(),
             most_cores: site.most_cores(&needs.queue),
             nodes,
@@ -147,7 +152,7 @@ impl Demand<'_> {
 }
 
 pub(crate) struct Timeline<'a> {
-    site: &'a Site,
+    site: &'a ClusterView,
     now: Timestamp,
     lanes: Vec<Lane>,
     /// The nodes that are up and have cores free now, by how many.
@@ -159,7 +164,7 @@ pub(crate) struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(site: &'a Site, running: &[Running], now: Timestamp) -> Self {
+    pub fn new(site: &'a ClusterView, running: &[Running], now: Timestamp) -> Self {
         let lane = |node: &crate::Node| {
             let whole = Amount {
                 cores: node.cores,

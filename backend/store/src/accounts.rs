@@ -1,6 +1,6 @@
 //! Making, changing and deleting accounts. No change here leaves the cluster without an admin who can get in.
 
-use skep_model::{Account, Email, Role, Source, Timestamp, User, UserId, UserName};
+use skep_model::{Account, AccountSource, Email, Role, Timestamp, User, UserId, UserName};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, parse, secret_hash};
@@ -9,7 +9,7 @@ use crate::{Result, Store, parse, secret_hash};
 pub struct NewAccount {
     pub name: UserName,
     pub role: Role,
-    pub source: Source,
+    pub source: AccountSource,
     pub email: Option<Email>,
     pub password_hash: Option<String>,
     /// Its secret, and when it expires.
@@ -24,7 +24,7 @@ impl NewAccount {
         Self {
             name,
             role,
-            source: Source::Local,
+            source: AccountSource::Local,
             email: None,
             password_hash: None,
             link: None,

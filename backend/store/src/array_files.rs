@@ -12,7 +12,7 @@ const MAX_ARRAY_FILES: u32 = 1_000_000;
 
 /// What one or more runs have done to the files that they started with.
 #[derive(Default)]
-pub struct Changes {
+pub struct FileChanges {
     pub written: Vec<JobFile>,
     pub removed: Vec<JobFile>,
 }
@@ -23,7 +23,7 @@ impl Store {
         &self,
         array: JobId,
         until: Option<Timestamp>,
-    ) -> Result<Changes> {
+    ) -> Result<FileChanges> {
         changes_of_turns(&self.readers, array, until).await
     }
 }
@@ -32,7 +32,7 @@ async fn changes_of_turns(
     db: impl SqliteExecutor<'_>,
     array: JobId,
     until: Option<Timestamp>,
-) -> Result<Changes> {
+) -> Result<FileChanges> {
     // With max(), SQLite takes the other columns from the row that has the maximum.
     let rows = sqlx::query!(
         r#"SELECT path AS "path!", origin AS "origin!", digest AS "digest!", size AS "size!",
@@ -44,7 +44,7 @@ async fn changes_of_turns(
         until.map_or(i64::MAX, Timestamp::millis),
         LOST_ATTEMPT_PREFIX
     );
-    let mut changes = Changes::default();
+    let mut changes = FileChanges::default();
     for row in rows.fetch_all(db).await? {
         let file = job_file(
             &row.path,

@@ -7,8 +7,9 @@ use skep_model::{Digest, Event, FileOrigin, Job, JobFile, JobId, NodeName, Setup
 use sqlx::SqliteConnection;
 
 use crate::{
-    Leftover, Letter, NewAccount, NodeChange, PackedProfiles, Result, Store, accounts, array_files,
-    ids, job_files, leftovers, nodes, outbox, profiles, setup, storage, to_json, usage,
+    LeftoverFolder, NewAccount, NodeChange, OutgoingMail, PackedProfiles, Result, Store, accounts,
+    array_files, ids, job_files, leftovers, nodes, outbox, profiles, setup, storage, to_json,
+    usage,
 };
 
 /// A statement costs more than a row does, so rows go in as one JSON array.
@@ -32,7 +33,7 @@ pub struct ReusableBuild {
 }
 
 #[derive(Debug, Default)]
-pub struct Batch {
+pub struct ChangeSet {
     /// The highest job id that has been given out, if that has risen.
     pub last_id: Option<JobId>,
 
@@ -42,7 +43,7 @@ pub struct Batch {
     pub lost_attempts: Vec<Job>,
     pub events: Vec<(JobId, Timestamp, Event)>,
     pub files: Vec<(JobId, FileOrigin, Vec<JobFile>)>,
-    pub leftovers: Vec<Leftover>,
+    pub leftovers: Vec<LeftoverFolder>,
     /// Notes for jobs that have left the queue.
     pub late_notes: Vec<(JobId, Timestamp, String)>,
     pub idempotency: Vec<(JobId, Idempotency)>,
@@ -51,14 +52,14 @@ pub struct Batch {
     pub nodes: Vec<(NodeName, NodeChange)>,
     /// They come with a change to `setup`, which has their groups.
     pub accounts: Vec<NewAccount>,
-    pub letters: Vec<Letter>,
+    pub letters: Vec<OutgoingMail>,
     pub setup: Option<Arc<Setup>>,
     /// The cores of all registered nodes.
     pub capacity: Option<(Timestamp, u32)>,
 }
 
 impl Store {
-    pub async fn commit(&self, batch: &Batch) -> Result<()> {
+    pub async fn commit(&self, batch: &ChangeSet) -> Result<()> {
         if batch.jobs.is_empty()
             && batch.late_notes.is_empty()
             && batch.nodes.is_empty()
@@ -237,7 +238,7 @@ async fn save_jobs(db: &mut SqliteConnection, jobs: &[&Job]) -> Result<()> {
             (
                 &job.spec,
                 &job.plan,
-                &job.standing,
+                &job.scheduling,
                 &job.placement,
                 &job.notes,
             ),

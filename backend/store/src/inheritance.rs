@@ -3,14 +3,14 @@
 use skep_model::{FileOrigin, JobFile, JobId};
 
 use crate::job_files::{REMOVED, insert};
-use crate::{Changes, Result, Store};
+use crate::{FileChanges, Result, Store};
 
 impl Store {
     /// What a job's run wrote and deleted.
-    pub async fn changes_of(&self, job: JobId) -> Result<Changes> {
+    pub async fn changes_of(&self, job: JobId) -> Result<FileChanges> {
         let mut written = self.job_files_from(job, FileOrigin::Output).await?;
         written.retain(|file| !file.path.is_of_lost_attempt());
-        Ok(Changes {
+        Ok(FileChanges {
             written,
             removed: self.rows(job, REMOVED, false, u32::MAX).await?,
         })

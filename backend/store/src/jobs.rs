@@ -109,7 +109,7 @@ impl JobRow {
             spec: from_json(&self.spec)?,
             plan: from_json(&self.plan)?,
             state: parse(&self.state)?,
-            standing: from_json(&self.standing)?,
+            scheduling: from_json(&self.standing)?,
             member: self.member.as_deref().map(from_json).transpose()?,
             tally: self.tally.as_deref().map(from_json).transpose()?,
             shape: self.shape.as_deref().map(from_json).transpose()?,

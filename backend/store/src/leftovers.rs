@@ -6,14 +6,14 @@ use sqlx::SqliteConnection;
 use crate::{Result, Store, array_files, parse};
 
 #[derive(Debug, Clone)]
-pub struct Leftover {
+pub struct LeftoverFolder {
     pub task: TaskId,
     pub node: NodeName,
     /// `None` if the node was lost, and has yet to send what it has.
     pub kept_until: Option<Timestamp>,
 }
 
-pub(crate) async fn save(db: &mut SqliteConnection, leftover: &Leftover) -> Result<()> {
+pub(crate) async fn save(db: &mut SqliteConnection, leftover: &LeftoverFolder) -> Result<()> {
     sqlx::query!(
         "INSERT OR REPLACE INTO leftovers VALUES (?, ?, ?, ?)",
         leftover.task.job.0,
@@ -28,7 +28,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, leftover: &Leftover) -> Resu
 
 impl Store {
     /// Those of a job or of an array's members that have not expired by `now`. The latest attempt comes first.
-    pub async fn leftovers(&self, job: JobId, now: Timestamp) -> Result<Vec<Leftover>> {
+    pub async fn leftovers(&self, job: JobId, now: Timestamp) -> Result<Vec<LeftoverFolder>> {
         let rows = sqlx::query!(
             "SELECT job_id, attempt, node, kept_until FROM leftovers
              WHERE job_id IN (SELECT id FROM jobs WHERE id = ?1 OR array_id = ?1)
@@ -38,7 +38,7 @@ impl Store {
         );
         let mut leftovers = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            leftovers.push(Leftover {
+            leftovers.push(LeftoverFolder {
                 task: TaskId {
                     job: JobId(row.job_id),
                     phase: Phase::Run,
@@ -52,7 +52,7 @@ impl Store {
     }
 
     /// Records that the node has sent what it could. It keeps the rest if `kept_until` is set.
-    pub async fn settle_leftover(&self, leftover: &Leftover) -> Result<()> {
+    pub async fn update_leftover(&self, leftover: &LeftoverFolder) -> Result<()> {
         let mut transaction = self.begin().await?;
         let TaskId { job, attempt, .. } = leftover.task;
         let deleted = sqlx::query!(

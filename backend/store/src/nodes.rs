@@ -60,7 +60,7 @@ pub struct JoinTokenRecord {
     pub expires_at: i64,
 }
 
-pub enum Enrolment {
+pub enum JoinResult {
     Joined(NodeName),
     BadToken,
     NameTaken,
@@ -122,7 +122,7 @@ impl Store {
         names: impl Iterator<Item = NodeName>,
         credential: &str,
         now: Timestamp,
-    ) -> Result<Enrolment> {
+    ) -> Result<JoinResult> {
         let mut transaction = self.begin().await?;
         if let Some(token) = join_token {
             let spend = sqlx::query!(
@@ -131,7 +131,7 @@ impl Store {
                 now.millis()
             );
             if spend.execute(&mut *transaction).await?.rows_affected() == 0 {
-                return Ok(Enrolment::BadToken);
+                return Ok(JoinResult::BadToken);
             }
         }
         for name in names {
@@ -145,10 +145,10 @@ impl Store {
             );
             if let Some(stored_name) = insert.fetch_all(&mut *transaction).await?.pop() {
                 transaction.commit().await?;
-                return Ok(Enrolment::Joined(parse(&stored_name)?));
+                return Ok(JoinResult::Joined(parse(&stored_name)?));
             }
         }
-        Ok(Enrolment::NameTaken)
+        Ok(JoinResult::NameTaken)
     }
 
     pub async fn node_with_credential(&self, credential: &str) -> Result<Option<NodeName>> {

@@ -18,14 +18,14 @@ pub enum Recipient {
 }
 
 #[derive(Debug)]
-pub struct Letter {
+pub struct OutgoingMail {
     pub to: Recipient,
     pub at: Timestamp,
     pub subject: String,
     pub body: String,
 }
 
-pub struct Unsent {
+pub struct QueuedMail {
     pub id: i64,
     pub address: String,
     pub owner_id: Option<i64>,
@@ -38,12 +38,12 @@ pub struct Unsent {
 /// Somebody who has no address gets none.
 pub(crate) async fn save(
     db: &mut SqliteConnection,
-    Letter {
+    OutgoingMail {
         to,
         at,
         subject,
         body,
-    }: &Letter,
+    }: &OutgoingMail,
 ) -> Result<()> {
     let (owner, address, is_alert) = match to {
         Recipient::Owner(owner, address) => (Some(owner.0), address.as_ref(), false),
@@ -72,14 +72,14 @@ pub(crate) async fn save(
 }
 
 impl Store {
-    pub async fn post(&self, letter: &Letter) -> Result<()> {
+    pub async fn post(&self, letter: &OutgoingMail) -> Result<()> {
         save(&mut *self.writer.acquire().await?, letter).await
     }
 
     /// The one that is due first. Among those that are due, mail about jobs comes last.
-    pub async fn next_letter(&self, now: Timestamp) -> Result<Option<Unsent>> {
+    pub async fn next_letter(&self, now: Timestamp) -> Result<Option<QueuedMail>> {
         let next = sqlx::query_as!(
-            Unsent,
+            QueuedMail,
             r#"SELECT id AS "id!", address, owner_id, subject, body, created_at, due_at FROM outbox
                ORDER BY max(due_at, ?), owner_id IS NOT NULL, due_at, id LIMIT 1"#,
             now.millis()
@@ -87,7 +87,7 @@ impl Store {
         Ok(next.fetch_optional(&self.readers).await?)
     }
 
-    pub async fn put_off_letter(&self, letter: &Unsent, until: Timestamp) -> Result<()> {
+    pub async fn put_off_letter(&self, letter: &QueuedMail, until: Timestamp) -> Result<()> {
         sqlx::query!(
             "UPDATE outbox SET due_at = ? WHERE id = ?",
             until.millis(),
@@ -99,7 +99,7 @@ impl Store {
     }
 
     /// An alert that has grown meanwhile stays.
-    pub async fn remove_letter(&self, letter: &Unsent) -> Result<()> {
+    pub async fn remove_letter(&self, letter: &QueuedMail) -> Result<()> {
         sqlx::query!(
             "DELETE FROM outbox WHERE id = ? AND body = ?",
             letter.id,

@@ -7,7 +7,7 @@ use sqlx::SqliteConnection;
 use crate::{Result, Store, parse, to_json};
 
 /// Attempts that ran at some time from `from` until `to`.
-pub struct UseQuery<'a> {
+pub struct UsageQuery<'a> {
     pub from: Timestamp,
     pub to: Timestamp,
     pub user: Option<&'a str>,
@@ -15,7 +15,7 @@ pub struct UseQuery<'a> {
     pub queue: Option<&'a str>,
 }
 
-pub struct Use {
+pub struct UsageRecord {
     pub job: JobId,
     pub name: String,
     pub user: String,
@@ -28,7 +28,7 @@ pub struct Use {
 }
 
 /// One user's attempts in one queue that ended within the same hour, or have not ended.
-pub struct Charge {
+pub struct UserCharges {
     pub user: UserName,
     pub group: Option<Name>,
     pub queue: Name,
@@ -39,7 +39,7 @@ pub struct Charge {
 }
 
 /// A job's time on one node.
-pub struct Stay {
+pub struct NodeJobRecord {
     pub job: JobId,
     pub name: String,
     pub owner: (UserId, UserName),
@@ -50,7 +50,12 @@ pub struct Stay {
 
 impl Store {
     /// Those that go on, and those that ended last. On a busy cluster it looks only so far back.
-    pub async fn stays(&self, node: &NodeName, since: Timestamp, limit: u32) -> Result<Vec<Stay>> {
+    pub async fn stays(
+        &self,
+        node: &NodeName,
+        since: Timestamp,
+        limit: u32,
+    ) -> Result<Vec<NodeJobRecord>> {
         let rows = sqlx::query!(
             r#"SELECT job_id AS "job_id!", recent.name AS "name!", user_id AS "user_id!", users.name AS "user!", value ->> 'cores' AS "cores!: u32",
                       started_at AS "started_at!", finished_at AS "finished_at?"
@@ -67,7 +72,7 @@ impl Store {
                 Timestamp::from_millis(row.started_at),
                 row.finished_at.map(Timestamp::from_millis),
             );
-            stays.push(Stay {
+            stays.push(NodeJobRecord {
                 job: JobId(row.job_id),
                 name: row.name,
                 owner: (UserId(row.user_id), parse(&row.user)?),
@@ -82,8 +87,8 @@ impl Store {
     /// Stops when `visit` returns false.
     pub async fn visit_usage(
         &self,
-        query: &UseQuery<'_>,
-        mut visit: impl FnMut(Use) -> bool,
+        query: &UsageQuery<'_>,
+        mut visit: impl FnMut(UsageRecord) -> bool,
     ) -> Result<()> {
         let (from, to) = (query.from.millis(), query.to.millis());
         let mut rows = sqlx::query!(
@@ -95,7 +100,7 @@ impl Store {
         )
         .fetch(&self.readers);
         while let Some(row) = rows.try_next().await?
-            && visit(Use {
+            && visit(UsageRecord {
                 job: JobId(row.job_id),
                 name: row.name,
                 user: row.user,
@@ -110,7 +115,7 @@ impl Store {
         Ok(())
     }
 
-    pub async fn charges(&self, since: Timestamp) -> Result<Vec<Charge>> {
+    pub async fn charges(&self, since: Timestamp) -> Result<Vec<UserCharges>> {
         let rows = sqlx::query!(
             r#"SELECT users.name AS "user!", group_name, queue AS "queue!", max(started_at * was_in_turn) AS "last_turn!: i64",
                       total(cores * (finished_at - started_at)) / 1000 AS "core_s!: f64", max(finished_at) AS "last_end?: i64"
@@ -120,7 +125,7 @@ impl Store {
         );
         let mut charges = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            charges.push(Charge {
+            charges.push(UserCharges {
                 user: parse(&row.user)?,
                 group: row.group_name.as_deref().map(parse).transpose()?,
                 queue: parse(&row.queue)?,
@@ -154,7 +159,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
             owner,
             plan,
             placement,
-            standing,
+            scheduling,
             ..
         } = job;
         let [eligible, started, finished] =
@@ -164,7 +169,7 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
             &plan.name,
             &plan.group,
             &plan.needs.queue,
-            standing.was_in_turn,
+            scheduling.was_in_turn,
         );
         (
             id,

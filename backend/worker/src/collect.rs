@@ -10,7 +10,7 @@ use anyhow::Context;
 use futures_util::StreamExt;
 use skep_client::{Client, Error, Meter};
 use skep_launch::TaskFolder;
-use skep_model::{Content, Excess, FilePath, JobFile, Phase, Task, TaskId, TaskResult};
+use skep_model::{Content, ExceededLimit, FilePath, JobFile, Phase, Task, TaskId, TaskResult};
 use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
 use skep_protocol::worker::{Collected, Pack, PackKind};
 use tokio::task::spawn_blocking;
@@ -38,7 +38,7 @@ pub(crate) async fn collect(
 ) -> Collected {
     let folder = node.folder(task.id);
     let mut task = task.clone();
-    let is_runaway = result.excess.is_some_and(Excess::is_of_disk);
+    let is_runaway = result.excess.is_some_and(ExceededLimit::is_of_disk);
     if is_runaway {
         task.limits.result_bytes = task.limits.result_bytes.min(RUNAWAY_BYTES);
         task.limits.result_files = task.limits.result_files.min(RUNAWAY_FILES);
@@ -59,7 +59,7 @@ pub(crate) async fn collect(
         left_behind.push(format!("{}.", format!("{error:#}").trim_end_matches('.')));
     }
     // A runaway's folder would keep the disk full, and one of Slurm's nodes ends with its job.
-    let may_keep = task.id.phase == Phase::Run && !is_runaway && node.seat.is_none();
+    let may_keep = task.id.phase == Phase::Run && !is_runaway && node.slot.is_none();
     let left_behind = (!left_behind.is_empty()).then(|| left_behind.join(" "));
     let is_kept = left_behind.is_some() && may_keep && folder.keep().is_ok();
     let mut build_record = None;

@@ -123,7 +123,7 @@ async fn describe(
         tunnel: node.tunnel_port.map(|port| Tunnel { port, addresses }),
         lacks_private_network: node.relaying.is_err(),
         sharing: node.sharing(),
-        seat: node.seat,
+        slot: node.slot,
         processor: machine::processor(),
         system: machine::system(),
         version: env!("CARGO_PKG_VERSION").to_owned(),

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use skep_model::{
-    Ending, Exit, Host, JobId, Launch, Phase, Report, Task, TaskId, TaskLimits, Toolchain, Work,
+    Exit, Host, JobId, Launch, Phase, Report, Task, TaskEnd, TaskId, TaskLimits, Toolchain, Work,
 };
 use skep_sandbox::Controller;
 
@@ -339,7 +339,7 @@ fn wrong_world(result: &skep_model::TaskResult) -> Option<i32> {
         .failed_ranks
         .iter()
         .find_map(|end| match end.failure {
-            skep_model::Failure::WrongWorld(size) => Some(size),
+            skep_model::RankFailure::WrongWorld(size) => Some(size),
             _ => None,
         })
 }
@@ -426,11 +426,11 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
     {
         match report {
             Report::Output(chunk) => printed += &chunk.text,
-            Report::Ended(result) if result.ending == Ending::Exited(Exit::Code(0)) => {
+            Report::Ended(result) if result.ending == TaskEnd::Exited(Exit::Code(0)) => {
                 return Ok(printed);
             }
             Report::Ended(skep_model::TaskResult {
-                ending: Ending::Fault(fault),
+                ending: TaskEnd::Fault(fault),
                 ..
             }) => return Err(fault),
             Report::Ended(result) if let Some(size) = wrong_world(&result) => {

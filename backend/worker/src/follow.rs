@@ -5,7 +5,7 @@ use anyhow::Context;
 use rustix::net::RecvFlags;
 use skep_client::Client;
 use skep_launch::{KEPT, Order};
-use skep_model::{Ending, Exit, Phase, Task, TaskResult};
+use skep_model::{Exit, Phase, Task, TaskEnd, TaskResult};
 use skep_protocol::transfer::Direction;
 use skep_protocol::worker::{Collected, ToServer};
 use tokio::io::AsyncWriteExt;
@@ -37,10 +37,10 @@ pub(crate) async fn follow(
     let result = run(node, client, spares, &task, orders, &mut relay).await;
     let has_run = folder.assignment().is_ok();
     let result = result.unwrap_or_else(|error| TaskResult::of(ending_of(&error)));
-    if node.seat.is_some()
+    if node.slot.is_some()
         && !matches!(
             result.ending,
-            Ending::Exited(Exit::Code(0)) | Ending::Stopped | Ending::TimeLimit
+            TaskEnd::Exited(Exit::Code(0)) | TaskEnd::Stopped | TaskEnd::TimeLimit
         )
     {
         tokio::time::sleep(SLURMS_SIGNAL).await;
@@ -48,7 +48,8 @@ pub(crate) async fn follow(
     node.release_cpus(task.id);
     let mut collected = Collected::default();
     // A build that failed has made nothing that will be used.
-    let has_results = task.id.phase == Phase::Run || result.ending == Ending::Exited(Exit::Code(0));
+    let has_results =
+        task.id.phase == Phase::Run || result.ending == TaskEnd::Exited(Exit::Code(0));
     if has_run && task.is_first() && has_results {
         let progress = Progress::default();
         let collecting = collect(node, client, &task, &result, &progress);
@@ -71,10 +72,10 @@ pub(crate) async fn follow(
         .await;
 }
 
-fn ending_of(error: &anyhow::Error) -> Ending {
+fn ending_of(error: &anyhow::Error) -> TaskEnd {
     match error.downcast_ref::<skep_client::Error>() {
-        Some(refusal) if refusal.is_damaged() => Ending::DamagedFile(refusal.to_string()),
-        _ => Ending::Fault(format!("{error:#}").trim_end_matches('.').into()),
+        Some(refusal) if refusal.is_damaged() => TaskEnd::DamagedFile(refusal.to_string()),
+        _ => TaskEnd::Fault(format!("{error:#}").trim_end_matches('.').into()),
     }
 }
 
@@ -103,7 +104,7 @@ async fn run(
         let staging = stage(node, client, task, &progress);
         tokio::select! {
             biased;
-            () = stopped => return Ok(TaskResult::of(Ending::Stopped)),
+            () = stopped => return Ok(TaskResult::of(TaskEnd::Stopped)),
             // Starting does not await, so a task that is dropped has either started or left nothing.
             staged = progress.report(task, Direction::Staging, relay.server, staging) => {
                 earlier = staged.context("fetching its files")?.start(node, spares)?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use skep_client::Client;
 use skep_launch::Order;
-use skep_model::{Guest, JobId, NodeName, Phase, Seat};
+use skep_model::{AllocatedNode, AllocationSlot, JobId, NodeName, Phase};
 use skep_protocol::worker::split_pin;
 use tokio::io::AsyncWriteExt;
 
@@ -44,7 +44,7 @@ fn from_slurm<T: FromStr>(name: &str) -> anyhow::Result<T> {
 
 /// Returns when the server has no more use for it, or Slurm stops it.
 pub async fn serve_one_job(mut options: Options, job: JobId) -> anyhow::Result<()> {
-    let seat = Seat {
+    let slot = AllocationSlot {
         slurm_id: from_slurm("SLURM_JOB_ID")?,
         index: from_slurm("SLURM_NODEID")?,
         nodes: from_slurm("SLURM_JOB_NUM_NODES")?,
@@ -68,8 +68,9 @@ pub async fn serve_one_job(mut options: Options, job: JobId) -> anyhow::Result<(
     let data =
         data.with_context(|| format!("Cannot make a folder in {} on {host}", scratch.display()))?;
     let _lock = claim(data.path())?;
-    let node =
-        Arc::new(Node::open(data.path(), Guest::name(&host, job), &options, mpis)?.seated(seat)?);
+    let node = Arc::new(
+        Node::open(data.path(), AllocatedNode::name(&host, job), &options, mpis)?.seated(slot)?,
+    );
     tokio::select! {
         biased;
         () = stop => {

@@ -18,8 +18,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
-use skep_launch::{Assignment, BALLAST, FORMAT_VERSION, Installation, Nursery, Order, TaskFolder};
-use skep_model::{NodeName, Seat, Sharing, Task, TaskId, Work};
+use skep_launch::{
+    Assignment, BALLAST, FORMAT_VERSION, ForkServer, Installation, Order, TaskFolder,
+};
+use skep_model::{AllocationSlot, FolderSharing, NodeName, Task, TaskId, Work};
 use skep_sandbox::{Cgroup, Controller};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -75,7 +77,7 @@ pub(crate) struct Node {
     pub cores: u32,
     pub cpus: Vec<u32>,
     pub memory_mb: u64,
-    pub seat: Option<Seat>,
+    pub slot: Option<AllocationSlot>,
     /// What its repeated checks last found.
     pub fault: tokio::sync::watch::Sender<Option<String>>,
     /// The MPIs that failed their last test, each with a sentence on how. They are not offered.
@@ -85,7 +87,7 @@ pub(crate) struct Node {
     /// A task's lock is held while what is left of it is being sent.
     pub settling: Mutex<BTreeMap<TaskId, std::sync::Arc<tokio::sync::Mutex<()>>>>,
     cpus_in_use: Mutex<BTreeMap<TaskId, Vec<u32>>>,
-    nursery: Mutex<Nursery>,
+    fork_server: Mutex<ForkServer>,
 }
 
 impl Node {
@@ -128,7 +130,7 @@ impl Node {
         let tunnel_port = can_tunnel.then(|| options.tunnel_port.map_or(own_port, u16::from));
         let (cgroup, cgroup_faults) = Cgroup::parent(&group, memory_mb);
         let node = Self {
-            nursery: Nursery::new(&work).into(),
+            fork_server: ForkServer::new(&work).into(),
             relaying: skep_launch::try_relaying(),
             mounting: skep_launch::try_mounting(&work),
             storage: options
@@ -148,7 +150,7 @@ impl Node {
             cores,
             cpus,
             memory_mb,
-            seat: None,
+            slot: None,
             fault: Default::default(),
             broken_mpis: Default::default(),
             stubs_work: Default::default(),
@@ -163,14 +165,14 @@ impl Node {
     }
 
     /// Makes it a node of one of Slurm's allocations.
-    pub fn seated(mut self, seat: Seat) -> io::Result<Self> {
+    pub fn seated(mut self, slot: AllocationSlot) -> io::Result<Self> {
         // Unless Slurm has confined it to its cores, other jobs would pin their ranks to the same ones.
         if skep_sandbox::allowed_cpus()?.len() != self.cores as usize {
             self.cpus.clear();
         }
 
         Ok(Self {
-            seat: Some(seat),
+            slot: Some(slot),
             tunnel_port: None,
             ..self
         })
@@ -193,8 +195,8 @@ impl Node {
         *self.stubs_work.get_or_init(try_out).await
     }
 
-    pub fn sharing(&self) -> Sharing {
-        Sharing {
+    pub fn sharing(&self) -> FolderSharing {
+        FolderSharing {
             can_mount: self.mounting.is_ok(),
             storage: self.storage.as_ref().map(|storage| storage.id),
         }
@@ -287,7 +289,7 @@ impl Node {
             self.cgroup.child(&task.id.to_string()),
             self.reserve_cpus(&task, &self.cpus),
         );
-        self.nursery
+        self.fork_server
             .lock()
             .expect("no holder of this lock panics")
             .start(&self.assignment(task, cgroup, cpus))

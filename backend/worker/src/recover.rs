@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use skep_client::Client;
-use skep_model::{Ending, Task, TaskId, TaskResult};
-use skep_protocol::worker::{Claim, Collected, Recovered, ToServer};
+use skep_model::{Task, TaskEnd, TaskId, TaskResult};
+use skep_protocol::worker::{Collected, Recovered, RecoveryTerms, ToServer};
 use tokio::sync::mpsc;
 
 use crate::collect::collect;
@@ -84,7 +84,7 @@ async fn recover(
     };
     if task.is_first() {
         recovered.collected = collect(node, client, &task, &result, &Progress::default()).await;
-        if let Ending::Exited(exit) = result.ending {
+        if let TaskEnd::Exited(exit) = result.ending {
             recovered.exit = Some(exit);
         }
     }
@@ -96,14 +96,14 @@ async fn send_output(
     node: &Node,
     client: &Client,
     task: &Task,
-    claim: &Claim,
+    claim: &RecoveryTerms,
 ) -> anyhow::Result<TaskResult> {
     let (sender, mut reports) = mpsc::channel(1);
     let read = async move {
         let mut relay = Relay::new(task.id, claim.spool_offset, &sender);
         let result = relay.spool(&node.folder(task.id), tokio::io::empty()).await;
         // A spool that breaks off is no reason to give up the files.
-        anyhow::Ok(result.unwrap_or(TaskResult::of(Ending::Stopped)))
+        anyhow::Ok(result.unwrap_or(TaskResult::of(TaskEnd::Stopped)))
     };
     let send = async {
         while let Some(report) = reports.recv().await {

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader};
 
 use anyhow::Context;
 use skep_launch::{INIT, KEPT, SWEPT, TaskFolder};
-use skep_model::{Chunk, Ending, Report, TaskId, TaskResult};
+use skep_model::{Chunk, Report, TaskEnd, TaskId, TaskResult};
 use skep_protocol::worker::ToServer;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
@@ -60,7 +60,7 @@ impl<'a> Relay<'a> {
                         anyhow::bail!("{fault}");
                     }
                     let fault =
-                        Ending::Fault("its supervisor was killed, or the node restarted".into());
+                        TaskEnd::Fault("its supervisor was killed, or the node restarted".into());
                     return Ok(TaskResult {
                         was_lost: true,
                         ..TaskResult::of(fault)

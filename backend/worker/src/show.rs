@@ -8,7 +8,7 @@ use skep_launch::TaskFolder;
 use skep_model::{FileOrigin, FilePath};
 use skep_protocol::rest;
 use skep_protocol::transfer::{Served, Wanted};
-use skep_protocol::worker::Sought;
+use skep_protocol::worker::FileRequest;
 use tokio::io::AsyncRead;
 use tokio::sync::Semaphore;
 
@@ -20,12 +20,12 @@ static LOOKERS: Semaphore = Semaphore::const_new(2);
 
 type Answer = (Served, Box<dyn AsyncRead + Send + Unpin>);
 
-pub(crate) async fn show(client: Client, folder: TaskFolder, request: u64, what: Sought) {
+pub(crate) async fn show(client: Client, folder: TaskFolder, request: u64, what: FileRequest) {
     let look = move || {
         let folders = JobFolders::of_running(&folder, &folder.assignment()?.task)?;
         match what {
-            Sought::Files { max_entries } => list(&folder, &folders, max_entries),
-            Sought::File { path, wanted } => open(&folders, &path, &wanted),
+            FileRequest::Files { max_entries } => list(&folder, &folders, max_entries),
+            FileRequest::File { path, wanted } => open(&folders, &path, &wanted),
         }
     };
     let turn = LOOKERS.acquire().await;

@@ -189,7 +189,7 @@ fn queues(engine: &Engine, user: &User) -> Vec<Item> {
             &queue.name,
             vec![
                 queue.priority.to_string(),
-                queue.whereabouts(),
+                queue.location(),
                 audience,
                 queue.limits(),
             ],

@@ -147,7 +147,7 @@ impl<'a> Causes<'_, 'a> {
         let mut unreceived = self.mail.unreceived(from, to)?.into_iter();
         let (envelope, messages) =
             unreceived.find(|&(envelope, _)| is_near(envelope) && !is_wanted(envelope))?;
-        Some((envelope, from.site(messages.site).whereabouts()))
+        Some((envelope, from.site(messages.site).location()))
     }
 
     fn other_envelope(&self) -> Option<String> {

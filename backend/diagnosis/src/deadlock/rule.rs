@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use skep_model::{CommunicatorId, Doing, Needed, Operation, OperationKind};
+use skep_model::{CommunicatorId, Operation, OperationKind, RankState, WaitMode};
 
 use crate::mail::{Envelope, Mail};
 use crate::mistakes::blocking_disagreement_at;
@@ -41,7 +41,7 @@ pub(super) fn deadlocked<'a>(
 ) -> BTreeMap<u32, Vec<Blocker<'a>>> {
     let is_still = |rank: &Rank| {
         let view = rank.view;
-        let is_blocked = view.doing == Doing::Waiting
+        let is_blocked = view.doing == RankState::Waiting
             && view.needs.is_some()
             && !view.has_threads
             && !view.is_gone;
@@ -130,7 +130,7 @@ impl<'a> Rule<'_, 'a> {
                 Prospect::PartlyStuck(ranks) if operation.is_synchronous => {
                     blockers.push((operation, ranks))
                 }
-                _ if rank.view.needs == Some(Needed::One) => return None,
+                _ if rank.view.needs == Some(WaitMode::One) => return None,
                 Prospect::Matched => {
                     moving_bytes = moving_bytes.saturating_add(operation.bytes.unwrap_or(0))
                 }
@@ -156,13 +156,13 @@ impl<'a> Rule<'_, 'a> {
                 >= RIPE_CPU_MS + bytes.saturating_add(disputed_bytes) / SLOWEST_BYTES_PER_MS
         };
         let is_stuck = match rank.view.needs? {
-            Needed::One => blockers.iter().all(is_certain) || is_ripe(0),
-            Needed::All if blockers.iter().any(is_certain) => {
+            WaitMode::One => blockers.iter().all(is_certain) || is_ripe(0),
+            WaitMode::All if blockers.iter().any(is_certain) => {
                 blockers.retain(is_certain);
                 true
             }
             // A send that nobody receives may have been buffered long ago, while the rank waits for something else.
-            Needed::All => !is_any_open && is_ripe(moving_bytes),
+            WaitMode::All => !is_any_open && is_ripe(moving_bytes),
         };
         (is_stuck && !blockers.is_empty()).then_some(blockers)
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, VecDeque};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use skep_model::{
-    Books, CollectiveLog, Doing, Link, MessageTally, Needed, Operation, OperationKind, RankView,
-    Watched,
+    CollectiveLog, LaunchRecords, MessageCount, Operation, OperationKind, PeerTotals, RankRecords,
+    RankSnapshot, RankState, WaitMode,
 };
 
 use crate::mail::Mail;
@@ -26,7 +26,7 @@ enum Call {
         tag: Option<u32>,
     },
     Ibarrier,
-    Wait(Needed),
+    Wait(WaitMode),
 }
 
 #[derive(Clone)]
@@ -40,9 +40,9 @@ struct Request {
 #[derive(Clone, Default)]
 struct Rank {
     calls: VecDeque<Call>,
-    waits: Option<Needed>,
+    waits: Option<WaitMode>,
     requests: Vec<Request>,
-    tallies: Vec<MessageTally>,
+    tallies: Vec<MessageCount>,
     barriers: u64,
     /// Senders and their operations, as they have arrived.
     unexpected: Vec<(u32, Operation)>,
@@ -57,9 +57,9 @@ struct Machine {
 impl Rank {
     fn count(&mut self, is_sent: bool, peer: u32, tag: u32) -> u64 {
         let is_it =
-            |tally: &MessageTally| (tally.is_sent, tally.peer, tally.tag) == (is_sent, peer, tag);
+            |tally: &MessageCount| (tally.is_sent, tally.peer, tally.tag) == (is_sent, peer, tag);
         if !self.tallies.iter().any(is_it) {
-            self.tallies.push(MessageTally {
+            self.tallies.push(MessageCount {
                 is_sent,
                 peer,
                 tag,
@@ -72,7 +72,7 @@ impl Rank {
         tally.count
     }
 
-    fn view(&self, rank: u32) -> RankView {
+    fn view(&self, rank: u32) -> RankSnapshot {
         let total = |is_sent, peer| {
             self.tallies
                 .iter()
@@ -84,12 +84,12 @@ impl Rank {
             count: self.barriers,
             ..Default::default()
         }];
-        RankView {
+        RankSnapshot {
             rank,
             doing: match self.waits {
-                Some(_) => Doing::Waiting,
-                None if self.calls.is_empty() => Doing::Finalizing,
-                None => Doing::Computing,
+                Some(_) => RankState::Waiting,
+                None if self.calls.is_empty() => RankState::Finalizing,
+                None => RankState::Computing,
             },
             needs: self.waits,
             operations: self
@@ -101,14 +101,14 @@ impl Rank {
                 })
                 .collect(),
             links: (0..RANKS as u32)
-                .map(|peer| Link {
+                .map(|peer| PeerTotals {
                     peer,
                     sent: total(true, peer),
                     received: total(false, peer),
                     ..Default::default()
                 })
                 .collect(),
-            books: Some(Books {
+            books: Some(RankRecords {
                 tallies: Some(self.tallies.clone()),
                 collectives,
             }),
@@ -161,7 +161,7 @@ impl Machine {
                     || (it.shown.kind == OperationKind::Collective && it.shown.ordinal <= barriers)
             };
             let done: Vec<_> = match (needs, rank.requests.iter().position(is_done)) {
-                (Needed::One, Some(first)) => vec![rank.requests.remove(first)],
+                (WaitMode::One, Some(first)) => vec![rank.requests.remove(first)],
                 _ if rank.requests.iter().all(is_done) => std::mem::take(&mut rank.requests),
                 _ => return false,
             };
@@ -243,12 +243,12 @@ impl Machine {
         let has_spun = |at: usize| {
             self.wires.iter().flatten().all(VecDeque::is_empty) && !self.clone().step(at)
         };
-        let view = |at: usize| RankView {
+        let view = |at: usize| RankSnapshot {
             still_cpu_ms: if has_spun(at) { 1000 } else { 0 },
             ..self.ranks[at].view(at as u32)
         };
         let ranks = (0..RANKS).map(view).collect();
-        let watched = [Watched {
+        let watched = [LaunchRecords {
             size: RANKS as u32,
             members: vec![(0, vec![(0, RANKS as u32 - 1)])],
             ranks,
@@ -271,7 +271,7 @@ fn any_programs(has_wildcards: bool) -> impl Strategy<Value = [Vec<Call>; RANKS]
             4 => (0..RANKS as u32, 0..2u32, any::<bool>()).prop_map(|(to, tag, is_synchronous)| Call::Isend { to, tag, is_synchronous }),
             3 => (maybe(0..RANKS as u32), maybe(0..2)).prop_map(|(from, tag)| Call::Irecv { from, tag }),
             1 => Just(Call::Ibarrier),
-            2 => prop_oneof![Just(Call::Wait(Needed::All)), Just(Call::Wait(Needed::One))],
+            2 => prop_oneof![Just(Call::Wait(WaitMode::All)), Just(Call::Wait(WaitMode::One))],
         ]
     };
     std::array::from_fn(|_| prop::collection::vec(call(), 0..9))

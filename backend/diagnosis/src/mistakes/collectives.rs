@@ -176,7 +176,7 @@ impl Sides<'_> {
             format!(
                 "{} called {deed}{}",
                 ranks(who.iter().map(|rank| rank.number())),
-                site.whereabouts()
+                site.location()
             )
         };
         let clauses: Vec<_> = self.sides.iter().take(MAX_SIDES).map(clause).collect();
@@ -194,7 +194,7 @@ impl Sides<'_> {
             message: format!(
                 "{} called {deed}{}.",
                 subject(&ranks),
-                CallSite::whereabouts(site)
+                CallSite::location(site)
             ),
             ranks,
             site,
@@ -249,7 +249,7 @@ pub(super) fn unequal_histories(world: &World) -> Option<Finding> {
     let said = format!(
         "{} called {call}{}, which {absent} skipped.",
         subject(&who),
-        site.whereabouts()
+        site.location()
     );
     let deed = Deed {
         ranks: who,

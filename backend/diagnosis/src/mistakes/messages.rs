@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use skep_model::words::count;
-use skep_model::{CallSite, Finding, FindingKind, MessageTally, Operation, OperationKind};
+use skep_model::{CallSite, Finding, FindingKind, MessageCount, Operation, OperationKind};
 
 use crate::mail::{Channel, Envelope, Mail, Unreceived, has_tallies, likeliest, total};
 use crate::world::{Deed, Rank, World, finding, subject};
@@ -94,7 +94,7 @@ pub(super) fn unreceived<'a>(world: &World<'a>, mail: &Mail<'a>) -> impl Iterato
     let cases: Vec<_> = cases.filter(|&(_, _, left, _)| left > 0).collect();
     gather(cases.into_iter()).map(|(site, Alike { ranks, count: left, example: (to, tag) })| {
         let tag = tag.map(|tag| format!(" (tag {tag})")).unwrap_or_default();
-        let (who, at) = (subject(&ranks), site.whereabouts());
+        let (who, at) = (subject(&ranks), site.location());
         let message = match left {
             1 => format!("{who} sent a message to rank {to}{tag}{at} that was never received."),
             _ => format!("{who} sent {left} messages{at} that were never received, such as one to rank {to}{tag}."),
@@ -130,7 +130,7 @@ pub(super) fn unfinished(world: &World) -> impl Iterator<Item = Finding> {
                 "{} never completed {what} from {}{}.",
                 subject(&ranks),
                 site.call,
-                site.whereabouts()
+                site.location()
             );
             let advice =
                 "Until MPI_Wait or MPI_Test completes a request, its buffer is not safe to use.";
@@ -151,7 +151,7 @@ pub(super) fn unfinished(world: &World) -> impl Iterator<Item = Finding> {
 fn clash<'a>(
     channel: &Channel<'a>,
     is_ordered: bool,
-) -> Option<(&'a MessageTally, &'a MessageTally)> {
+) -> Option<(&'a MessageCount, &'a MessageCount)> {
     const ENOUGH: usize = 64;
     let is_ordered = is_ordered && channel.received.iter().all(|tally| !tally.is_disordered);
     let typed = || {
@@ -162,20 +162,20 @@ fn clash<'a>(
             .take(ENOUGH)
             .copied()
     };
-    let senders = |receive: &MessageTally| -> (Vec<&MessageTally>, Vec<&MessageTally>) {
+    let senders = |receive: &MessageCount| -> (Vec<&MessageCount>, Vec<&MessageCount>) {
         channel
             .sent
             .iter()
             .partition(|sent| sent.datatype.is_none() || sent.datatype == receive.datatype)
     };
-    let by_place = |receive: &'a MessageTally| {
+    let by_place = |receive: &'a MessageCount| {
         let (fitting, others) = senders(receive);
         let ordinal = [receive.first, receive.last]
             .into_iter()
             .find(|&ordinal| likeliest(&fitting, ordinal).is_none())?;
         Some((likeliest(&others, ordinal)?, receive))
     };
-    let by_count = |receive: &'a MessageTally| {
+    let by_count = |receive: &'a MessageCount| {
         let (fitting, others) = senders(receive);
         let alike: Vec<_> = typed()
             .filter(|other| other.datatype == receive.datatype)
@@ -244,7 +244,7 @@ pub(super) fn type_mismatches<'a>(
                 (
                     ranks,
                     send,
-                    format!("{from} sent {sent_as} (tag {tag}){}", send.whereabouts()),
+                    format!("{from} sent {sent_as} (tag {tag}){}", send.location()),
                 ),
                 (
                     vec![to],
@@ -252,7 +252,7 @@ pub(super) fn type_mismatches<'a>(
                     format!(
                         "{} received it as {received_as}{}",
                         to.number(),
-                        receive.whereabouts()
+                        receive.location()
                     ),
                 ),
             ];
@@ -302,7 +302,7 @@ pub(crate) fn truncation<'a>(world: &World<'a>, mail: &Mail<'a>, to: Rank<'a>) -
                 "{} sent {bytes} (tag {}){}",
                 from.number(),
                 sent.tag,
-                send.whereabouts()
+                send.location()
             ),
         ),
         (
@@ -312,7 +312,7 @@ pub(crate) fn truncation<'a>(world: &World<'a>, mail: &Mail<'a>, to: Rank<'a>) -
                 "{} had room for only {room} in {}{}",
                 to.number(),
                 site.call,
-                site.whereabouts()
+                site.location()
             ),
         ),
     ];

@@ -21,11 +21,11 @@ records! {
         sites, texts, communicators, members, tallies, requests, awaited, spans, own;
         own_operations: [Operation; 2]
     }
-    Site { call, module, address, line, calls, bytes, time }
+    StackCall { call, module, address, line, calls, bytes, time }
     Block { datatype, bytes }
     Step { ordinal, site, root, operation; blocks: [Block; 2] }
     Communicator { id, first_member, members, steps, digest; logged: [Step; 32] }
-    Tally { kind, communicator, peer, tag, datatype, site, count, first, last, last_bytes, is_disordered }
+    GroupProgress { kind, communicator, peer, tag, datatype, site, count, first, last, last_bytes, is_disordered }
     Peer { sent, sent_bytes, sent_print, received, received_print, collective_bytes }
     Span { start, end, in_mpi, calls, site, longest }
 }
@@ -35,11 +35,11 @@ pub const MAX_RANKS: usize = 16384;
 #[repr(C)]
 pub(super) struct Record {
     pub header: Header,
-    pub sites: [Site; 1024],
+    pub sites: [StackCall; 1024],
     pub texts: [u8; 65536],
     pub communicators: [Communicator; 256],
     pub members: [i32; 131_072],
-    pub tallies: [Tally; 4096],
+    pub tallies: [GroupProgress; 4096],
     pub requests: [Operation; 16384],
     pub awaited: [i64; 1024],
     pub spans: [Span; 512],

@@ -18,14 +18,14 @@ pub struct RawSite {
 }
 
 #[derive(Default)]
-pub struct Legend {
+pub struct CallSiteTable {
     sites: Vec<RawSite>,
     numbers: HashMap<RawSite, u32>,
     members: BTreeMap<CommunicatorId, Vec<(u32, u32)>>,
     runs: usize,
 }
 
-impl Legend {
+impl CallSiteTable {
     /// Past the limit it gives a number that names no site.
     pub(super) fn site(&mut self, site: RawSite) -> u32 {
         let next = self.sites.len();

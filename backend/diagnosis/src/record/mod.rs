@@ -11,13 +11,13 @@ use std::os::unix::fs::FileExt;
 
 use bytemuck::{Pod, Zeroable};
 use skep_model::{
-    Books, CollectiveLog, CollectiveStep, Doing, Link, MessageTally, Needed, Operation,
-    OperationKind, RankView, SiteCost, SiteSpan,
+    CollectiveLog, CollectiveStep, MessageCount, Operation, OperationKind, PeerTotals, RankRecords,
+    RankSnapshot, RankState, SiteCost, SiteSpan, WaitMode,
 };
 
 pub(crate) use layout::MAX_RANKS;
 use layout::{Header, Record};
-pub use legend::{Legend, RawSite};
+pub use legend::{CallSiteTable, RawSite};
 pub use trim::{trim_rank, trim_to_fit};
 
 pub const RECORD_BYTES: u64 = size_of::<Record>() as u64;
@@ -37,9 +37,9 @@ pub enum Detail {
 
 /// The little that is read several times a second.
 #[derive(Clone, Copy)]
-pub struct Pulse(Header);
+pub struct RecordHeader(Header);
 
-impl Pulse {
+impl RecordHeader {
     /// `None` until the rank is past `MPI_Init`.
     pub fn of(file: &File) -> Option<Self> {
         let header: Header = *table(file, 0, 1, 1).first()?;
@@ -70,7 +70,7 @@ impl Pulse {
 
 /// What only the watcher knows of a rank.
 #[derive(Default)]
-pub struct Circumstances {
+pub struct ProcessFacts {
     /// By `CLOCK_MONOTONIC`.
     pub now_ns: i64,
     pub is_polling: bool,
@@ -112,11 +112,11 @@ fn amount(number: i64) -> u64 {
 /// Fills in all but the rank's number and how long it has been still.
 pub fn read_record(
     file: &File,
-    pulse: Pulse,
-    facts: &Circumstances,
+    pulse: RecordHeader,
+    facts: &ProcessFacts,
     detail: Detail,
-    legend: &mut Legend,
-) -> RankView {
+    legend: &mut CallSiteTable,
+) -> RankSnapshot {
     let header = pulse.0;
     let (sites, texts) = (
         rows!(file, sites, header.sites),
@@ -130,36 +130,36 @@ pub fn read_record(
         legend,
     };
     let doing = match header.stage {
-        layout::FINALIZING => Doing::Finalizing,
-        layout::FINALIZED => Doing::Finished,
-        _ if header.wait != layout::NOT_WAITING => Doing::Waiting,
-        _ if facts.is_polling => Doing::Polling,
-        _ => Doing::Computing,
+        layout::FINALIZING => RankState::Finalizing,
+        layout::FINALIZED => RankState::Finished,
+        _ if header.wait != layout::NOT_WAITING => RankState::Waiting,
+        _ if facts.is_polling => RankState::Polling,
+        _ => RankState::Computing,
     };
-    let has_finalized = doing == Doing::Finalizing || doing == Doing::Finished;
+    let has_finalized = doing == RankState::Finalizing || doing == RankState::Finished;
     let elapsed_ns = amount(if has_finalized {
         header.finalized_at
     } else {
         facts.now_ns.saturating_sub(header.origin)
     });
-    let unfinished_ns = if doing == Doing::Waiting {
+    let unfinished_ns = if doing == RankState::Waiting {
         elapsed_ns.saturating_sub(amount(header.entered_at))
     } else {
         0
     };
     let site = match doing {
-        Doing::Polling => Some(header.poll_site),
+        RankState::Polling => Some(header.poll_site),
         _ => (header.progress > 0).then_some(header.site),
     };
-    let mut view = RankView {
+    let mut view = RankSnapshot {
         doing,
         site: site.map(|site| reader.site(site)),
         progress: pulse.progress(),
         elapsed_ns,
         mpi_ns: (amount(header.in_mpi) + unfinished_ns).min(elapsed_ns),
         needs: match header.wait {
-            layout::FOR_ALL => Some(Needed::All),
-            layout::FOR_ONE => Some(Needed::One),
+            layout::FOR_ALL => Some(WaitMode::All),
+            layout::FOR_ONE => Some(WaitMode::One),
             _ => None,
         },
         may_have_threads: header.may_use_threads != 0,
@@ -167,7 +167,7 @@ pub fn read_record(
             && facts.threads > header.helper_threads.saturating_add(1),
         lost_at: (header.lost_at != 0)
             .then(|| reader.text(header.lost_at).unwrap_or("a callback".into())),
-        ..RankView::default()
+        ..RankSnapshot::default()
     };
     if detail > Detail::Glance || view.needs.is_some() {
         view.operations = reader.operations(view.needs.is_some());
@@ -179,7 +179,7 @@ pub fn read_record(
         return view;
     }
     view.links = reader.links();
-    let books = view.lost_at.is_none().then(|| Books {
+    let books = view.lost_at.is_none().then(|| RankRecords {
         tallies: reader.tallies(),
         collectives: reader.collectives(),
     });
@@ -187,8 +187,8 @@ pub fn read_record(
         reader.add_profile(&mut view, unfinished_ns);
     }
     let is_whole = header.version % 2 == 0
-        && Pulse::of(file).is_some_and(|after| after.0.version == header.version);
-    RankView {
+        && RecordHeader::of(file).is_some_and(|after| after.0.version == header.version);
+    RankSnapshot {
         books: books.filter(|_| is_whole),
         ..view
     }
@@ -197,9 +197,9 @@ pub fn read_record(
 struct Reader<'a> {
     file: &'a File,
     header: Header,
-    sites: Vec<layout::Site>,
+    sites: Vec<layout::StackCall>,
     texts: Vec<u8>,
-    legend: &'a mut Legend,
+    legend: &'a mut CallSiteTable,
 }
 
 impl Reader<'_> {
@@ -302,9 +302,9 @@ impl Reader<'_> {
         }
     }
 
-    fn links(&self) -> Vec<Link> {
+    fn links(&self) -> Vec<PeerTotals> {
         let peers: Vec<layout::Peer> = rows!(self.file, peers, self.header.ranks);
-        let link = |(peer, totals): (u32, layout::Peer)| Link {
+        let link = |(peer, totals): (u32, layout::Peer)| PeerTotals {
             peer,
             sent: amount(totals.sent),
             sent_bytes: amount(totals.sent_bytes),
@@ -318,20 +318,20 @@ impl Reader<'_> {
             .map(link)
             .filter(|link| {
                 *link
-                    != Link {
+                    != PeerTotals {
                         peer: link.peer,
-                        ..Link::default()
+                        ..PeerTotals::default()
                     }
             })
             .collect()
     }
 
-    fn tallies(&mut self) -> Option<Vec<MessageTally>> {
+    fn tallies(&mut self) -> Option<Vec<MessageCount>> {
         if self.header.tallies_are_full != 0 {
             return None;
         }
-        let tallies: Vec<layout::Tally> = rows!(self.file, tallies, self.header.tallies);
-        let tally = |raw: layout::Tally| MessageTally {
+        let tallies: Vec<layout::GroupProgress> = rows!(self.file, tallies, self.header.tallies);
+        let tally = |raw: layout::GroupProgress| MessageCount {
             is_sent: raw.kind == layout::SEND,
             communicator: raw.communicator as u64,
             peer: raw.peer as u32,
@@ -402,7 +402,7 @@ impl Reader<'_> {
         }
     }
 
-    fn add_profile(&mut self, view: &mut RankView, unfinished_ns: u64) {
+    fn add_profile(&mut self, view: &mut RankSnapshot, unfinished_ns: u64) {
         for (index, raw) in (0..)
             .zip(self.sites.clone())
             .filter(|(_, raw)| raw.calls > 0)

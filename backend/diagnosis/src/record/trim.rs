@@ -1,13 +1,13 @@
 //! Keeps what a node holds and sends within bounds. What is left out only makes verdicts more cautious.
 
-use skep_model::{RankView, Watched};
+use skep_model::{LaunchRecords, RankSnapshot};
 
 /// For all of a launch's ranks together.
 const TALLIES: usize = 32768;
 const STEPS: usize = 32768;
 
 /// Cuts a view down to its share of a launch with `size` ranks.
-pub fn trim_rank(view: &mut RankView, size: u32) {
+pub fn trim_rank(view: &mut RankSnapshot, size: u32) {
     let Some(books) = &mut view.books else { return };
     // Rank 0 often talks with all others, while each of those talks with few.
     let share = |total: usize| {
@@ -29,11 +29,11 @@ pub fn trim_rank(view: &mut RankView, size: u32) {
 
 /// Leaves out the least useful until `size_of` gives no more than `limit`.
 pub fn trim_to_fit(
-    launches: &mut Vec<Watched>,
+    launches: &mut Vec<LaunchRecords>,
     limit: usize,
-    size_of: impl Fn(&[Watched]) -> usize,
+    size_of: impl Fn(&[LaunchRecords]) -> usize,
 ) {
-    let cuts: [fn(&mut RankView); 4] = [
+    let cuts: [fn(&mut RankSnapshot); 4] = [
         |view| view.books.iter_mut().for_each(|books| books.tallies = None),
         |view| view.spans.clear(),
         |view| (view.books, view.operations) = (None, Vec::new()),

@@ -7,7 +7,7 @@ mod ldap;
 
 use std::time::Duration;
 
-use skep_model::{Account, Role, Source, User, UserName};
+use skep_model::{Account, AccountSource, Role, User, UserName};
 use skep_store::{AccountChange, NewAccount};
 
 pub use ldap::Directory;
@@ -69,7 +69,7 @@ impl Engine {
         let Some(namesake) = self.store.account(&entry.name).await? else {
             return Ok(None);
         };
-        if namesake.source == Source::Local {
+        if namesake.source == AccountSource::Local {
             return Err(Error::Forbidden(
                 "Your name in the directory is that of a local account here. Ask the cluster's admin.",
             ));
@@ -102,7 +102,7 @@ impl Engine {
         let mut number = 1;
         loop {
             let new = NewAccount {
-                source: Source::Directory,
+                source: AccountSource::Directory,
                 ..NewAccount::local(name, role, now())
             };
             if let Some(made) = self.store.add_account(&new).await? {
@@ -212,7 +212,7 @@ impl Engine {
             ..
         } in self.store.accounts().await?
         {
-            if source != Source::Directory || disabled {
+            if source != AccountSource::Directory || disabled {
                 continue;
             }
             let checked = async {
@@ -259,7 +259,8 @@ impl Engine {
         let _naming = self.naming.lock().await;
         // It may have been changed while the directory was being asked.
         let account = self.store.account(name.as_str()).await?;
-        let Some(account) = account.filter(|account| account.source == Source::Directory) else {
+        let Some(account) = account.filter(|account| account.source == AccountSource::Directory)
+        else {
             return Ok(());
         };
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use skep_model::{Cause, FileOrigin, FilePath, Job, JobFile, JobId, NodeName, TaskId, overlay};
 use skep_protocol::worker::Inheritance;
-use skep_store::Changes;
+use skep_store::FileChanges;
 
 use crate::owner::Command;
 use crate::{Engine, Result};
@@ -16,7 +16,7 @@ use merge::{Heir, Legacy, merge};
 /// Further back than this many jobs, only the times of files decide between them.
 const MAX_ANCESTORS: usize = 200;
 
-fn apply(files: Vec<JobFile>, changes: &Changes) -> Vec<JobFile> {
+fn apply(files: Vec<JobFile>, changes: &FileChanges) -> Vec<JobFile> {
     let removed: HashSet<&FilePath> = changes.removed.iter().map(|file| &file.path).collect();
     let remaining = files
         .into_iter()

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skep_model::words::count;
-use skep_model::{Cause, Event, Job, JobId, JobState, Member, Outcome, Plan, Tally, UnmadeEnd};
+use skep_model::{
+    Cause, Event, GroupMember, GroupProgress, Job, JobId, JobState, Outcome, Plan, UnmadeEnd,
+};
 use skep_scheduler::Schedule;
 
 use super::Queue;
@@ -48,7 +50,7 @@ pub(super) fn check_weight(job: &Job) -> crate::Result<()> {
 /// A sentence on a member that did not succeed.
 fn failure_of(whole: &Job, member: &Job, outcome: &Outcome) -> String {
     let which = match (whole.plan.sizes(), member.member) {
-        ([], Some(Member { index, .. })) => format!("Index {index}"),
+        ([], Some(GroupMember { index, .. })) => format!("Index {index}"),
         _ => format!("With {}", count(member.plan.ranks, "rank")),
     };
     format!("{which} (job {}): {}", member.id, outcome.message)
@@ -81,7 +83,7 @@ impl Queue {
         self.make_next_members(id, at_once);
     }
 
-    fn change_tally(&mut self, array: JobId, change: impl FnOnce(&mut Tally)) {
+    fn change_tally(&mut self, array: JobId, change: impl FnOnce(&mut GroupProgress)) {
         let whole = &mut self.active(array).job;
         change(
             Arc::make_mut(whole)
@@ -122,7 +124,7 @@ impl Queue {
             .job
             .tally
             .iter()
-            .flat_map(Tally::unmade_ids);
+            .flat_map(GroupProgress::unmade_ids);
         let ids: Vec<JobId> = unmade.take(count as usize).collect();
         self.make_members(array, &ids);
         ids
@@ -189,7 +191,7 @@ impl Queue {
             .iter()
             .map(|start| &self.jobs[&start.job].job)
         {
-            if let Some(Member { array, .. }) = job.member
+            if let Some(GroupMember { array, .. }) = job.member
                 && self.unmade_arrays.contains(&array)
                 && self.jobs[&array].job.is_led_by(job)
             {
@@ -239,7 +241,7 @@ impl Queue {
 
     /// `member` has started or ended.
     pub(super) fn tell_array(&mut self, member: &Job) {
-        let Some(Member { array: id, .. }) = member.member else {
+        let Some(GroupMember { array: id, .. }) = member.member else {
             return;
         };
         let failure = member

@@ -34,7 +34,7 @@ impl Queue {
         for (id, active) in &mut self.jobs {
             active.allocated_at = active.allocated_at.map(&corrected);
             let job = &active.job;
-            let times = [job.submitted_at, job.standing.ready_at]
+            let times = [job.submitted_at, job.scheduling.ready_at]
                 .into_iter()
                 .chain(job.started_at);
             if times.into_iter().all(|time| corrected(time) == time) {
@@ -42,7 +42,7 @@ impl Queue {
             }
             let job = Arc::make_mut(&mut active.job);
             job.submitted_at = corrected(job.submitted_at);
-            job.standing.ready_at = corrected(job.standing.ready_at);
+            job.scheduling.ready_at = corrected(job.scheduling.ready_at);
             job.started_at = job.started_at.map(&corrected);
             self.effects.batch.jobs.insert(*id, active.job.clone());
         }
@@ -65,7 +65,7 @@ impl Queue {
         let job = &mut self.active(id).job;
         let by_clock = now.since(job.started_at.unwrap_or(now));
         if by_clock + TOLERANCE < measured || by_clock > measured + LONGEST_TRANSFER {
-            Arc::make_mut(job).standing.measured_ms = Some(measured.as_millis() as u64);
+            Arc::make_mut(job).scheduling.measured_ms = Some(measured.as_millis() as u64);
         }
     }
 }

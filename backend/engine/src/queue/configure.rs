@@ -6,7 +6,7 @@ use std::sync::Arc;
 use skep_model::words::{count, join};
 use skep_model::{Group, Job, Name, NodeName, Reservation, Setup, Shape, Timestamp, UserName};
 use skep_protocol::rest::Affected;
-use skep_scheduler::{Request, Site, oversubscription_note};
+use skep_scheduler::{ClusterView, Request, oversubscription_note};
 
 use skep_store::NewAccount;
 
@@ -122,7 +122,7 @@ impl Queue {
     /// Refuses to remove a node that a queue, a reservation or a waiting job cannot do without.
     pub(super) fn check_removal(&mut self, node: &NodeName) -> Result<()> {
         self.refresh();
-        let mut site = Site::clone(&self.site);
+        let mut site = ClusterView::clone(&self.site);
         site.nodes.retain(|other| other.name != *node);
         let warning = self.left_without_nodes(&site);
         self.weigh(&site.into(), warning, false).map(drop)
@@ -131,7 +131,7 @@ impl Queue {
     /// Returns the jobs that changing to `site` would affect. Unless it is forced, those or a warning refuse the change.
     fn weigh(
         &self,
-        site: &Arc<Site>,
+        site: &Arc<ClusterView>,
         warning: Option<String>,
         force: bool,
     ) -> Result<Vec<Affected>> {
@@ -326,7 +326,7 @@ impl Queue {
     /// When, and on which nodes, two reservations first meet.
     fn overlap(
         &self,
-        site: &Site,
+        site: &ClusterView,
         a: &Reservation,
         b: &Reservation,
     ) -> Option<(Timestamp, String)> {
@@ -354,7 +354,7 @@ impl Queue {
     }
 
     /// Maintenance may overlap another reservation, and then wins. That is a warning.
-    fn check_overlaps(&self, site: &Site) -> Result<Option<String>> {
+    fn check_overlaps(&self, site: &ClusterView) -> Result<Option<String>> {
         let all: Vec<&Reservation> = site
             .reservations
             .iter()
@@ -400,8 +400,9 @@ impl Queue {
         Ok(warning)
     }
 
-    fn left_without_nodes(&self, site: &Site) -> Option<String> {
-        let has_any = |site: &Site, names| site.nodes.iter().any(|node| node.is_among(names));
+    fn left_without_nodes(&self, site: &ClusterView) -> Option<String> {
+        let has_any =
+            |site: &ClusterView, names| site.nodes.iter().any(|node| node.is_among(names));
         let (holder, ..) = references(&self.setup).find(|(_, names, _)| {
             !names.is_empty() && has_any(&self.site, names) && !has_any(site, names)
         })?;
@@ -409,7 +410,7 @@ impl Queue {
     }
 
     /// The reservation that a running job may run into, though it is not for its owner.
-    fn intrusion<'a>(&self, site: &'a Site, job: &Job) -> Option<&'a Name> {
+    fn intrusion<'a>(&self, site: &'a ClusterView, job: &Job) -> Option<&'a Name> {
         let end = job.started_at?.plus_seconds(job.plan.time_limit_s);
         let nodes = || {
             site.nodes
@@ -430,7 +431,7 @@ impl Queue {
     }
 
     /// An array is listed once.
-    fn affected_by(&self, site: &Arc<Site>) -> Vec<Affected> {
+    fn affected_by(&self, site: &Arc<ClusterView>) -> Vec<Affected> {
         let (mut settler, mut listed) = (Settler::new(site.clone(), self.now), BTreeSet::new());
         let mut effect = |active: &super::Active| {
             let (job, request) = (&active.job, Request::from(&active.job.plan));

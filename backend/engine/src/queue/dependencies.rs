@@ -41,7 +41,7 @@ impl Queue {
     }
 
     pub(super) fn list_as_dependent(&mut self, job: &Job) {
-        for dependency in &job.standing.awaiting {
+        for dependency in &job.scheduling.awaiting {
             self.dependents
                 .entry(dependency.job)
                 .or_default()
@@ -60,7 +60,7 @@ impl Queue {
             return false;
         };
         let known: Vec<_> = job
-            .standing
+            .scheduling
             .awaiting
             .iter()
             .filter_map(|&dependency| Some((dependency, *fates.get(&dependency.job)?)))

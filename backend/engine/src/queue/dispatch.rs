@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use skep_model::{Event, JobId, Timestamp};
-use skep_scheduler::{Schedule, Site, Start};
+use skep_scheduler::{ClusterView, Schedule, Start};
 
 use super::outlook::{Entry, Outlook, pass};
 use super::{Active, Queue};
@@ -27,7 +27,7 @@ pub(super) struct Passes {
     pub next: Option<Timestamp>,
     /// Since the last pass.
     pub freed_cores: usize,
-    last_whole: Option<(Timestamp, Arc<Site>)>,
+    last_whole: Option<(Timestamp, Arc<ClusterView>)>,
     /// The waiting jobs, in the order of the last whole pass.
     order: VecDeque<JobId>,
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use skep_model::{Ending, NodeName, TaskResult, UserId, UserName};
+use skep_model::{NodeName, TaskEnd, TaskResult, UserId, UserName};
 use skep_store::NodeChange;
 
 use super::Queue;
@@ -84,7 +84,7 @@ impl Queue {
         if result.has_begun {
             return failures.clear();
         }
-        let (Ending::Fault(fault), false, 1..) = (&result.ending, result.out_of_memory, enough)
+        let (TaskEnd::Fault(fault), false, 1..) = (&result.ending, result.out_of_memory, enough)
         else {
             return;
         };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use skep_model::words::{join, seconds};
 use skep_model::{
-    Cause, Event, Guest, Job, JobId, Machine, Mpi, Needs, NodeName, Outcome, Part, Sharing, TaskId,
-    Timestamp,
+    AllocatedNode, Cause, Event, FolderSharing, Job, JobId, Machine, Mpi, NodeAssignment, NodeName,
+    NodeRequirements, Outcome, TaskId, Timestamp,
 };
 
 use super::Queue;
@@ -38,7 +38,7 @@ fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
 impl Queue {
     /// After a restart. Each has a fresh grace period.
     pub(super) fn expect_guests(&mut self, job: &Job) {
-        for Guest {
+        for AllocatedNode {
             part,
             address,
             sharing,
@@ -77,20 +77,20 @@ impl Queue {
         machine: Machine,
         kept: &[TaskId],
     ) -> bool {
-        let (id, Some((allocation, seat))) =
-            (ticket.job, self.allocation(ticket).zip(machine.seat))
+        let (id, Some((allocation, slot))) =
+            (ticket.job, self.allocation(ticket).zip(machine.slot))
         else {
             return false;
         };
         let is_granted = !allocation.guests.is_empty();
         if allocation
             .slurm_id
-            .is_some_and(|known| known != seat.slurm_id)
+            .is_some_and(|known| known != slot.slurm_id)
             || (is_granted && !self.guests.contains_key(node))
         {
             return false;
         }
-        self.note_slurm_id(id, seat.slurm_id);
+        self.note_slurm_id(id, slot.slurm_id);
         if let Some(fault) = machine.fault.as_ref().filter(|_| !is_granted) {
             self.lose_allocation(
                 id,
@@ -113,7 +113,7 @@ impl Queue {
         if self.jobs[&id].busy_nodes().any(|busy| busy == node) {
             self.resume(id, node, kept);
         } else if !is_granted
-            && self.guests.values().filter(|visit| visit.job == id).count() >= seat.nodes as usize
+            && self.guests.values().filter(|visit| visit.job == id).count() >= slot.nodes as usize
         {
             self.grant(id);
         }
@@ -127,7 +127,7 @@ impl Queue {
         let mut nodes: Vec<_> = visits
             .map(|(name, visit)| (name.clone(), visit.machine.clone()))
             .collect();
-        nodes.sort_by_key(|(_, machine)| machine.seat.map(|seat| seat.index));
+        nodes.sort_by_key(|(_, machine)| machine.slot.map(|slot| slot.index));
         match self.choose_among(&job, nodes.iter().map(|(_, machine)| &**machine).collect()) {
             Ok(chosen) => self.record(id, chosen),
             Err(message) => {
@@ -149,8 +149,8 @@ impl Queue {
             let memory_mb = ask.memory_mb.map_or(machine.memory_mb, |all| {
                 (all * u64::from(ranks)).div_ceil(ask.ranks.into())
             });
-            Guest {
-                part: Part {
+            AllocatedNode {
+                part: NodeAssignment {
                     node,
                     ranks,
                     cores,
@@ -160,14 +160,14 @@ impl Queue {
                 sharing: machine.sharing,
             }
         };
-        let guests: Vec<Guest> = nodes
+        let guests: Vec<AllocatedNode> = nodes
             .into_iter()
             .zip(shares)
             .filter(|(_, ranks)| *ranks > 0)
             .map(guest)
             .collect();
         if guests.len() > 1
-            && !Sharing::common(guests.iter().map(|guest| guest.sharing)).is_possible()
+            && !FolderSharing::common(guests.iter().map(|guest| guest.sharing)).is_possible()
         {
             let message = "Slurm gave it several nodes that cannot share its folder. Ask for one node, or tell the admin: \
                  the nodes need FUSE, or shared_storage must be set under [slurm].";
@@ -203,7 +203,7 @@ impl Queue {
             .map_or(job, |member| &self.jobs[&member.array].job)
             .spec;
         // Until a program has been linked, a script's module is only a preference.
-        let any = needs.arch.is_none().then(|| Needs {
+        let any = needs.arch.is_none().then(|| NodeRequirements {
             mpi: String::new(),
             ..needs.clone()
         });

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use skep_model::words::{count, seconds};
 use skep_model::{
-    Ask, Cause, Event, Job, JobId, JobState, Name, Outcome, Timestamp, UserId, WaitReason, Waiting,
+    AllocationRequest, Cause, Event, Job, JobId, JobState, Name, Outcome, Timestamp, UserId,
+    WaitReason, Waiting,
 };
 
 use super::Queue;
@@ -71,7 +72,7 @@ impl Queue {
     /// Returns why the arrays wait that have yet to be built.
     pub(super) fn hand_over(&mut self) -> HashMap<JobId, Waiting> {
         let is_concerned = |job: &Job| {
-            job.standing.is_build_put_off
+            job.scheduling.is_build_put_off
                 || job.allocation().is_some()
                 || self.site.is_slurms(&job.plan.needs.queue)
         };
@@ -93,7 +94,7 @@ impl Queue {
                 self.active(id).slurm_wait = self.offer(id, asked_at, &mut tabs);
             }
             let active = &self.jobs[&id];
-            if active.job.plan.array.is_some() && active.job.standing.is_build_put_off {
+            if active.job.plan.array.is_some() && active.job.scheduling.is_build_put_off {
                 unbuilt.extend(active.obstacle().map(|wait| (id, Waiting::clone(&wait))));
             }
         }
@@ -101,16 +102,16 @@ impl Queue {
     }
 
     /// What the job should be asking of Slurm now.
-    fn ask_of(&self, id: JobId) -> Option<Ask> {
+    fn ask_of(&self, id: JobId) -> Option<AllocationRequest> {
         let active = &self.jobs[&id];
-        let (job, standing) = (&active.job, &active.job.standing);
+        let (job, scheduling) = (&active.job, &active.job.scheduling);
         let queue = self
             .site
             .queue(&job.plan.needs.queue)
             .filter(|queue| queue.is_slurms())?;
-        let is_free = standing.held_by.is_none()
-            && standing.awaiting.is_empty()
-            && standing.lost_on.is_empty()
+        let is_free = scheduling.held_by.is_none()
+            && scheduling.awaiting.is_empty()
+            && scheduling.lost_on.is_empty()
             && job
                 .plan
                 .earliest_start
@@ -125,7 +126,7 @@ impl Queue {
             && job.builder.is_none()
             && active.unfit.is_none()
             && active.storage_wait.is_none())
-        .then(|| Ask::new(job, queue))
+        .then(|| AllocationRequest::new(job, queue))
     }
 
     /// Takes the job's next step within its allocation. If that is to give it up, returns when it was asked for.
@@ -166,13 +167,13 @@ impl Queue {
         let is_slurms = self.site.is_slurms(&job.plan.needs.queue);
         if is_slurms && job.state == JobState::Building && job.builder.is_none() {
             self.record(id, Event::BuildPutOff);
-        } else if !is_slurms && job.standing.is_build_put_off {
+        } else if !is_slurms && job.scheduling.is_build_put_off {
             self.record(id, Event::BuildDue);
         }
         let ask = self.ask_of(id)?;
         if let Some((reason, message)) = self
             .limit_on(&job, &ask, tabs)
-            .filter(|_| !job.standing.urgent)
+            .filter(|_| !job.scheduling.urgent)
         {
             let waiting = |message: &String| Waiting {
                 reason,
@@ -198,7 +199,12 @@ impl Queue {
         Some(up_to_slurm("It is being handed to Slurm.", None))
     }
 
-    fn limit_on(&self, job: &Job, ask: &Ask, tabs: &Tabs) -> Option<(WaitReason, String)> {
+    fn limit_on(
+        &self,
+        job: &Job,
+        ask: &AllocationRequest,
+        tabs: &Tabs,
+    ) -> Option<(WaitReason, String)> {
         let array = job.member.and_then(|member| {
             Some((
                 member.array,
@@ -258,7 +264,7 @@ impl Queue {
                 let lost_on = self
                     .jobs
                     .get(&id)
-                    .map(|active| active.job.standing.lost_on.clone())
+                    .map(|active| active.job.scheduling.lost_on.clone())
                     .unwrap_or_default();
                 return lost_on
                     .into_iter()

@@ -2,7 +2,7 @@
 
 use skep_model::words::{duration, join};
 use skep_model::{Job, NodeName};
-use skep_store::{Letter, Recipient};
+use skep_store::{OutgoingMail, Recipient};
 
 use super::Queue;
 
@@ -15,7 +15,7 @@ impl Queue {
                 .as_ref()
                 .map(|site| format!("{site}{page}\n"))
                 .unwrap_or_default();
-            self.effects.batch.letters.push(Letter {
+            self.effects.batch.letters.push(OutgoingMail {
                 to,
                 at: self.now,
                 body: format!("{subject}.\n{text}\n{link}\n"),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use skep_model::words::join;
 use skep_model::{
-    Cause, Ending, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskId, WaitReason, Waiting,
+    Cause, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskEnd, TaskId, WaitReason, Waiting,
 };
 use skep_protocol::worker::ToWorker;
-use skep_store::Leftover;
+use skep_store::LeftoverFolder;
 
 use super::Queue;
 use super::membership::Link;
@@ -30,11 +30,11 @@ pub(super) fn lost(node: &NodeName, how: &str) -> Outcome {
 
 /// Two attempts must not write to a shared folder at once.
 pub(super) fn wait_for_lost_attempt(job: &Job) -> Option<Waiting> {
-    (!job.standing.lost_on.is_empty()).then(|| Waiting {
+    (!job.scheduling.lost_on.is_empty()).then(|| Waiting {
         reason: WaitReason::LostAttempt,
         message: format!(
             "Its lost attempt may still be writing to a shared folder. It runs again when {} is back, or an admin releases it.",
-            join(&job.standing.lost_on)
+            join(&job.scheduling.lost_on)
         ),
         position: None,
         estimated_start: None,
@@ -67,7 +67,7 @@ impl Queue {
             .get(node)
             .is_some_and(|member| member.link != Link::Connected)
         {
-            self.effects.batch.leftovers.push(Leftover {
+            self.effects.batch.leftovers.push(LeftoverFolder {
                 task: active.task_id(),
                 node: node.clone(),
                 kept_until: None,
@@ -82,7 +82,7 @@ impl Queue {
         if first.is_some_and(|ended| {
             matches!(
                 ended.result.ending,
-                Ending::Exited(Exit::Code(0)) | Ending::TimeLimit
+                TaskEnd::Exited(Exit::Code(0)) | TaskEnd::TimeLimit
             )
         }) {
             self.note(id, format!("Node {node} was lost after the program ended, with any last output of its ranks."));
@@ -144,7 +144,7 @@ impl Queue {
         let awaiting = self
             .jobs
             .values()
-            .filter(|active| active.job.standing.lost_on.contains(node));
+            .filter(|active| active.job.scheduling.lost_on.contains(node));
         for task in awaiting.map(|active| active.task_id()).collect::<Vec<_>>() {
             if kept.contains(&task) {
                 self.ask_if_gone(node, task)
@@ -160,7 +160,8 @@ impl Queue {
             .get(&task.job)
             .map(|active| &active.job)
             .filter(|_| task.phase == Phase::Run);
-        if job.is_some_and(|job| job.attempt == task.attempt && job.standing.lost_on.contains(node))
+        if job
+            .is_some_and(|job| job.attempt == task.attempt && job.scheduling.lost_on.contains(node))
         {
             self.record(
                 task.job,

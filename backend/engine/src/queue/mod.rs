@@ -39,8 +39,8 @@ use skep_model::{
     Phase, Plan, RemoteStart, Setup, TaskId, Timestamp, User, UserId, UserName, Waiting,
 };
 use skep_protocol::worker::ToWorker;
-use skep_scheduler::{Claim, Ledger, Site};
-use skep_store::{Batch, Charge, Idempotency, NodeRecord, ReusableBuild};
+use skep_scheduler::{Claim, ClusterView, Ledger};
+use skep_store::{ChangeSet, Idempotency, NodeRecord, ReusableBuild, UserCharges};
 
 pub(crate) use builds::BuildKey;
 pub(crate) use configure::People;
@@ -60,7 +60,7 @@ use membership::{Link, Member};
 
 #[derive(Default)]
 pub(crate) struct Effects {
-    pub batch: Batch,
+    pub batch: ChangeSet,
     pub messages: Vec<(NodeName, ToWorker)>,
     /// One-job nodes whose connections are to be closed after those.
     pub dismissed: Vec<NodeName>,
@@ -178,7 +178,7 @@ pub(crate) struct Queue {
     /// The server's.
     zone: TimeZone,
     /// What [`Self::refresh`] last made of `members` and `setup`.
-    site: Arc<Site>,
+    site: Arc<ClusterView>,
     site_expires: Timestamp,
     /// Something has changed that may decide whether a waiting job can ever run.
     is_unsettled: bool,
@@ -209,7 +209,7 @@ pub(crate) struct Stored {
     pub jobs: Vec<(Arc<Job>, Files)>,
     pub nodes: Vec<NodeRecord>,
     pub setup: Setup,
-    pub charges: Vec<Charge>,
+    pub charges: Vec<UserCharges>,
 }
 
 impl Queue {
@@ -236,7 +236,7 @@ impl Queue {
             )
         };
         let mut ledger = Ledger::default();
-        for Charge {
+        for UserCharges {
             user,
             group,
             queue,

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use skep_model::words::{count, join};
 use skep_model::{Job, JobId, JobState, Setup, Shape, Timestamp, UserId, WaitReason, Waiting};
 use skep_scheduler::{
-    Claim, Gate, Ledger, Pending, Running, Schedule, Site, Snapshot, Wait, oversubscription_note,
-    settle,
+    Claim, ClusterView, Gate, Ledger, Pending, Running, Schedule, Snapshot, Wait,
+    oversubscription_note, settle,
 };
 
 use super::{handover, losses, settling, waiting};
@@ -22,7 +22,7 @@ pub(crate) struct Entry {
 
 #[derive(Default)]
 pub(crate) struct Outlook {
-    pub site: Arc<Site>,
+    pub site: Arc<ClusterView>,
     pub setup: Arc<Setup>,
     pub(super) ledger: Arc<Ledger>,
     /// Every job that has not ended, by id.
@@ -36,7 +36,7 @@ pub(crate) struct Outlook {
 
 /// `entries` are by id.
 pub(super) fn pass<'a>(
-    site: &Site,
+    site: &ClusterView,
     ledger: &Ledger,
     entries: impl Iterator<Item = &'a Entry> + Clone,
     now: Timestamp,
@@ -50,7 +50,11 @@ pub(super) fn pass<'a>(
         |entry: &Entry| Some((entry.job.id, losses::wait_for_lost_attempt(&entry.job)?));
     let lost_attempts: HashMap<JobId, Waiting> = entries.clone().filter_map(lost_attempt).collect();
     for Entry { job, claim, unfit } in entries {
-        let (id, standing, array) = (job.id, &job.standing, job.member.map(|member| member.array));
+        let (id, scheduling, array) = (
+            job.id,
+            &job.scheduling,
+            job.member.map(|member| member.array),
+        );
         if job.plan.array.is_some() {
             arrays.insert(id, job);
         } else if job.started_at.is_some() && job.allocation().is_some() {
@@ -66,11 +70,11 @@ pub(super) fn pass<'a>(
             });
         } else if job.state != JobState::Building {
             let gate = match unfit {
-                _ if standing.held_by.is_some() => Gate::Held,
-                _ if !standing.lost_on.is_empty() => Gate::Unfit(&lost_attempts[&id]),
+                _ if scheduling.held_by.is_some() => Gate::Held,
+                _ if !scheduling.lost_on.is_empty() => Gate::Unfit(&lost_attempts[&id]),
                 Some(unfit) => Gate::Unfit(unfit),
-                None if !standing.awaiting.is_empty() => Gate::After(&standing.awaiting),
-                None if standing.urgent => Gate::Urgent,
+                None if !scheduling.awaiting.is_empty() => Gate::After(&scheduling.awaiting),
+                None if scheduling.urgent => Gate::Urgent,
                 None => Gate::Open,
             };
             let whole = array.and_then(|array| arrays.get(&array));
@@ -143,7 +147,7 @@ impl Outlook {
         let mut waiting = Waiting::from(wait);
         if let Some(holder) = self
             .job(wait.job)?
-            .standing
+            .scheduling
             .held_by
             .as_ref()
             .filter(|_| waiting.reason == WaitReason::Held)
@@ -286,7 +290,7 @@ impl Outlook {
             job.count(),
         )?;
         (job.id, job.state, job.plan.array) = (JobId(i64::MAX), JobState::Queued, None);
-        job.standing.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
+        job.scheduling.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
         let (claim, request) = (Claim::new(&job.owner_name, &job.plan), (&job.plan).into());
         let note = job
             .shape
@@ -296,7 +300,7 @@ impl Outlook {
             .err()
             .map(|cause| settling::unfit(&cause).into());
         let is_up_to_slurm = self.site.is_slurms(&claim.needs.queue)
-            && job.standing.awaiting.is_empty()
+            && job.scheduling.awaiting.is_empty()
             && job.eligible_at() <= now;
         let unfit = unfit
             .or(is_up_to_slurm

@@ -2,11 +2,11 @@
 //! killed, and it finishes, and its cores are free, only when every part has ended or been lost.
 
 use skep_model::{
-    Cause, Event, FileOrigin, Finding, JobFile, JobId, NodeName, Outcome, Part, Phase, RemoteExit,
-    RemoteStart, TaskId, TaskResult,
+    Cause, Event, FileOrigin, Finding, JobFile, JobId, NodeAssignment, NodeName, Outcome, Phase,
+    RemoteExit, RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::{Collected, ToWorker};
-use skep_store::{Leftover, ReusableBuild};
+use skep_store::{LeftoverFolder, ReusableBuild};
 
 use super::losses::runs_again;
 use super::{Active, BuildKey, Queue};
@@ -299,7 +299,7 @@ impl Queue {
         {
             left_behind = left_behind.or_else(|| left_behind_on(node, &ended.collected));
             if ended.collected.is_kept {
-                self.effects.batch.leftovers.push(Leftover {
+                self.effects.batch.leftovers.push(LeftoverFolder {
                     task: active.task_id(),
                     node: (*node).clone(),
                     kept_until: Some(self.now.plus_seconds(KEPT_S)),
@@ -327,12 +327,12 @@ impl Queue {
                 .map(|(_, result)| result.cpu_ms as f64)
                 .sum::<f64>()
                 / elapsed_ms as f64;
-            let peak = |part: &Part| {
+            let peak = |part: &NodeAssignment| {
                 ends[&part.node]
                     .as_ref()
                     .map_or(0, |ended| ended.peak_memory_mb)
             };
-            notes.extend(skep_diagnosis::thrift_remarks(
+            notes.extend(skep_diagnosis::resource_advice(
                 job,
                 std::time::Duration::from_millis(elapsed_ms),
                 busy_cores,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use skep_model::{Event, Job, JobId, Setup, Shape, Timestamp, WaitReason, Waiting};
 use skep_scheduler::{
-    Claim, NeverFits, Node, Request, Reserved, Site, oversubscription_note, settle,
+    Claim, ClusterView, NeverFits, Node, Request, ScheduledReservation, oversubscription_note,
+    settle,
 };
 
 use super::Queue;
@@ -18,7 +19,7 @@ const SITE_LIFE_S: u32 = 3600;
 const SLACK_S: u32 = 5;
 
 /// Refuses a job that can never run. One for which no node has joined yet has no shape, and may wait.
-pub(super) fn check(site: &Site, job: &Job, now: Timestamp) -> crate::Result<Option<Shape>> {
+pub(super) fn check(site: &ClusterView, job: &Job, now: Timestamp) -> crate::Result<Option<Shape>> {
     super::arrays::check_weight(job)?;
     // The memory that it names may not fit on the one node of its smallest run.
     if !job.plan.sizes().is_empty() {
@@ -83,7 +84,7 @@ pub(super) fn unfit(cause: &NeverFits) -> Waiting {
 
 /// Remembers its answers, since most waiting jobs are like others.
 pub(super) struct Settler {
-    site: Arc<Site>,
+    site: Arc<ClusterView>,
     now: Timestamp,
     answers: HashMap<Question, Result<Shape, NeverFits>>,
 }
@@ -91,7 +92,7 @@ pub(super) struct Settler {
 type Question = (Arc<Claim>, Request, Option<Shape>);
 
 impl Settler {
-    pub fn new(site: Arc<Site>, now: Timestamp) -> Self {
+    pub fn new(site: Arc<ClusterView>, now: Timestamp) -> Self {
         Self {
             site,
             now,
@@ -111,7 +112,7 @@ impl Settler {
 }
 
 impl Queue {
-    pub(super) fn site_with(&self, setup: &Setup) -> Site {
+    pub(super) fn site_with(&self, setup: &Setup) -> ClusterView {
         let nodes = self
             .members
             .iter()
@@ -135,15 +136,15 @@ impl Queue {
                     .filter(|queue| !queue.is_slurms() && node.is_among(&queue.nodes));
                 if machine.lacks_private_network && own_queues.any(|queue| !queue.host_network) {
                     // The scheduler then joins it to no other node.
-                    node.sharing = skep_model::Sharing::default();
+                    node.sharing = skep_model::FolderSharing::default();
                 }
                 Some(node)
             });
-        let reserved = setup.reservations.iter().map(|terms| Reserved {
+        let reserved = setup.reservations.iter().map(|terms| ScheduledReservation {
             terms: terms.clone(),
             windows: terms.windows(self.now, &self.zone).take(WEEKS).collect(),
         });
-        Site {
+        ClusterView {
             nodes: nodes.collect(),
             queues: setup.queues.clone(),
             groups: setup.groups.clone(),
@@ -162,7 +163,7 @@ impl Queue {
     pub(super) fn refresh(&mut self) {
         if self.now >= self.site_expires {
             let site = self.site_with(&self.setup);
-            let cores = |site: &Site| {
+            let cores = |site: &ClusterView| {
                 site.nodes
                     .iter()
                     .fold(0, |sum: u32, node| sum.saturating_add(node.cores))

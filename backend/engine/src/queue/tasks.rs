@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use skep_model::{
-    Ending, Host, Job, JobId, Machine, Mount, NodeName, Setup, Sharing, Task, TaskId, TaskLimits,
-    TaskOwner, TaskResult, UserId, UserName, Work,
+    FolderSharing, Host, Job, JobId, Machine, Mount, NodeName, Setup, Task, TaskEnd, TaskId,
+    TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -50,7 +50,7 @@ impl Queue {
         let ending =
             active.job.stopping.is_some() || !active.quiet.is_empty() || !active.ends.is_empty();
         if ending && !kept.contains(&task) {
-            let never_started = Ended::of(TaskResult::of(Ending::Stopped));
+            let never_started = Ended::of(TaskResult::of(TaskEnd::Stopped));
             return self.on_report(node, task, TaskReport::Ended(Box::new(never_started)));
         }
         let mut messages = vec![self.start_message(active, node)];
@@ -142,7 +142,7 @@ impl Queue {
             let node_memory_mb = self
                 .machine(node)
                 .map_or(u64::MAX, |machine| machine.memory_mb);
-            let host = |part: &skep_model::Part| Host {
+            let host = |part: &skep_model::NodeAssignment| Host {
                 node: part.node.clone(),
                 address: self
                     .machine(&part.node)
@@ -198,13 +198,13 @@ impl Queue {
 
     /// Storage that the admin has provided is preferred to serving the folder from the first node.
     fn is_on_shared_storage(&self, job: &Job) -> bool {
-        let sharing = |part: &skep_model::Part| {
+        let sharing = |part: &skep_model::NodeAssignment| {
             self.machine(&part.node)
                 .map(|machine| machine.sharing)
                 .unwrap_or_default()
         };
         job.placement.len() > 1
-            && Sharing::common(job.placement.iter().map(sharing))
+            && FolderSharing::common(job.placement.iter().map(sharing))
                 .storage
                 .is_some()
     }
@@ -223,7 +223,7 @@ impl Queue {
         if !self.has_private_network(job) {
             return None;
         }
-        let end = |part: &skep_model::Part| {
+        let end = |part: &skep_model::NodeAssignment| {
             let machine = self.machine(&part.node)?;
             let IpAddr::V4(address) = machine.address.unwrap_or(Ipv4Addr::LOCALHOST.into()) else {
                 return None;

@@ -1,6 +1,6 @@
 //! Orders of events that real processes reach only by chance.
 
-use skep_model::{Ending, Exit, Mpi, RemoteExit, Role, TaskResult};
+use skep_model::{Exit, Mpi, RemoteExit, Role, TaskEnd, TaskResult};
 
 use super::*;
 use skep_model::Toolchain;
@@ -18,7 +18,7 @@ fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
     let machine = Machine {
         cores: 1,
         memory_mb: 1000,
-        sharing: skep_model::Sharing::MOUNTING,
+        sharing: skep_model::FolderSharing::MOUNTING,
         toolchain: Toolchain {
             mpis,
             ..Toolchain::default()
@@ -102,7 +102,7 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
 }
 
 fn end(queue: &mut Queue, name: &str, task: TaskId) {
-    let result = TaskResult::of(Ending::Exited(Exit::Code(0)));
+    let result = TaskResult::of(TaskEnd::Exited(Exit::Code(0)));
     queue.on_report(
         &node(name),
         task,

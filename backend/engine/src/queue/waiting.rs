@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use skep_intake::Cluster;
 use skep_model::words::count;
 use skep_model::{Event, Job, JobId, JobSpec, Plan, User, UserId, WaitReason, Waiting};
-use skep_scheduler::Site;
+use skep_scheduler::ClusterView;
 
 use super::backlog::Load;
 use super::{Fates, Queue, settling};
@@ -24,7 +24,7 @@ pub(crate) enum Steering {
 
 /// Refuses `more` jobs like `job` if its owner would have too many waiting in its queue.
 pub(super) fn check_room<'a>(
-    site: &Site,
+    site: &ClusterView,
     others: impl Iterator<Item = &'a Job>,
     job: &Job,
     more: u32,
@@ -55,7 +55,8 @@ impl Queue {
             Arc::new(Waiting { reason: WaitReason::Storage,
 message: "Waiting for room: its owner stores more than their quota. Delete some jobs or files.".into(), position: None, estimated_start: None })
         });
-        (self.over_quota.contains(&job.owner) && !job.standing.predates_quota).then(|| WAIT.clone())
+        (self.over_quota.contains(&job.owner) && !job.scheduling.predates_quota)
+            .then(|| WAIT.clone())
     }
 
     /// These users' jobs wait, since their results would have nowhere to go.
@@ -87,11 +88,11 @@ message: "Waiting for room: its owner stores more than their quota. Delete some 
         let may_release = |holder| actor.is_admin() || holder == &by;
         match steering {
             Steering::Release => {
-                let holder = |id: &JobId| self.jobs[id].job.standing.held_by.as_ref();
+                let holder = |id: &JobId| self.jobs[id].job.scheduling.held_by.as_ref();
                 let lost = ids
                     .iter()
                     .copied()
-                    .filter(|id| !self.jobs[id].job.standing.lost_on.is_empty());
+                    .filter(|id| !self.jobs[id].job.scheduling.lost_on.is_empty());
                 // Releasing a held job says nothing of its lost attempt.
                 let lost: Vec<_> = lost.filter(|id| holder(id).is_none()).collect();
                 let (own, admins): (Vec<_>, Vec<_>) = ids
@@ -116,7 +117,7 @@ message: "Waiting for room: its owner stores more than their quota. Delete some 
                 ids.retain(|id| {
                     self.jobs[id]
                         .job
-                        .standing
+                        .scheduling
                         .held_by
                         .as_ref()
                         .is_none_or(|holder| *holder != by && actor.is_admin())
@@ -133,7 +134,7 @@ message: "Waiting for room: its owner stores more than their quota. Delete some 
         if job.member.is_some()
             && let Some(active) = self.jobs.get_mut(&id)
         {
-            Arc::make_mut(&mut active.job).standing.is_steered_alone = true;
+            Arc::make_mut(&mut active.job).scheduling.is_steered_alone = true;
             self.effects.batch.jobs.insert(id, active.job.clone());
         }
         Ok(())

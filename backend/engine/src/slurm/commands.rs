@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use skep_model::{Ask, Cause, JobId, Outcome, Timestamp};
+use skep_model::{AllocationRequest, Cause, JobId, Outcome, Timestamp};
 use tokio::process::Command;
 
 use crate::Settings;
@@ -177,7 +177,7 @@ pub(super) async fn cancel(ids: &[u64]) -> Result<String, String> {
 }
 
 /// Asks for the job's memory, and for enough on its first node to build it there.
-fn memory_option(ask: &Ask, build_memory_mb: u64) -> Option<String> {
+fn memory_option(ask: &AllocationRequest, build_memory_mb: u64) -> Option<String> {
     /// Slurm fills a job's first node first, so that is taken to get this many cores.
     const FIRST_NODE_CORES: u64 = 4;
 
@@ -207,7 +207,7 @@ fn memory_option(ask: &Ask, build_memory_mb: u64) -> Option<String> {
     Some(format!("--mem-per-cpu={per_core_mb}M"))
 }
 
-pub(super) fn options(name: &str, ask: &Ask, settings: &Settings) -> Vec<String> {
+pub(super) fn options(name: &str, ask: &AllocationRequest, settings: &Settings) -> Vec<String> {
     let build_s = if ask.builds {
         settings.build_time_limit_s.get()
     } else {

@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use skep_model::{Guest, Job, JobId, NodeName, Timestamp};
+use skep_model::{AllocatedNode, Job, JobId, NodeName, Timestamp};
 
 use crate::{is_same_secret, new_secret};
 
@@ -70,6 +70,6 @@ impl Key {
             .parse()
             .ok()
             .filter(|_| is_same_secret(secret, &self.secret(ticket)))?;
-        Some((ticket, Guest::name(&host, ticket.job)))
+        Some((ticket, AllocatedNode::name(&host, ticket.job)))
     }
 }

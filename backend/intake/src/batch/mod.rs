@@ -11,8 +11,8 @@ mod tests;
 mod units;
 
 use skep_model::{
-    Batch, CompiledLanguage, Dialect, Email, FilePath, HDF5_WRAPPERS, Invalid, JobSpec, MpiWish,
-    THREADS_VARIABLE,
+    BatchScript, CompiledLanguage, Dialect, Email, FilePath, HDF5_WRAPPERS, Invalid, JobSpec,
+    MpiRequest, THREADS_VARIABLE,
 };
 
 use crate::{Cluster, Refusal, Result};
@@ -24,7 +24,7 @@ const UNSETTLED: &str = "\u{1}";
 #[derive(Debug, Default)]
 pub(crate) struct Script {
     pub spec: JobSpec,
-    pub batch: Option<Batch>,
+    pub batch: Option<BatchScript>,
     pub folder: Option<String>,
     pub shell: Option<String>,
     /// What each node is to have. `spec` has an estimate of the sum.
@@ -192,7 +192,7 @@ pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<
 }
 
 /// Completes the patterns of the output files, which depend on the job's name and on its being an array.
-pub(crate) fn name_outputs(mut batch: Batch, job_name: &str, is_array: bool) -> Batch {
+pub(crate) fn name_outputs(mut batch: BatchScript, job_name: &str, is_array: bool) -> BatchScript {
     let short = job_name
         .chars()
         .take(50)
@@ -304,7 +304,7 @@ pub(crate) fn compiles(text: &str) -> bool {
         })
 }
 
-pub(crate) fn mpi_module(text: &str) -> Option<MpiWish> {
+pub(crate) fn mpi_module(text: &str) -> Option<MpiRequest> {
     let loads = commands(text).filter(|words| matches!(&words[..], [module, verb, ..] if module == "module" && ["load", "add"].contains(&verb.as_str())));
-    loads.flatten().find_map(|word| MpiWish::parse(&word))
+    loads.flatten().find_map(|word| MpiRequest::parse(&word))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use skep_model::{Array, Batch, Dialect, MailEvent, parse_dependencies};
+use skep_model::{BatchScript, Dialect, JobGroup, MailEvent, parse_dependencies};
 
 use super::units::{count, mebibytes, pbs_date, pbs_time, size};
 use super::{Directive, Script, UNSETTLED, mail_address, output_path};
@@ -99,7 +99,7 @@ pub(super) fn read(
         "eo" => (stderr.clone(), stderr),
         _ => (stdout, stderr),
     };
-    script.batch = Some(Batch::new(Dialect::Pbs, stdout, stderr));
+    script.batch = Some(BatchScript::new(Dialect::Pbs, stdout, stderr));
     if !ignored.is_empty() {
         notes.push(format!(
             "These PBS options have no meaning here, and were ignored: {}.",
@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
             }
             't' | 'J' => {
                 value
-                    .parse::<Array>()
+                    .parse::<JobGroup>()
                     .map_err(|cause| directive.unreadable(cause))?;
                 spec.array = Some(value.into());
             }

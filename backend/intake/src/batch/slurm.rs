@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use skep_model::{
-    Array, Batch, Dialect, EarlySignal, Invalid, JobSpec, MailEvent, parse_dependencies,
+    BatchScript, Dialect, EarlySignal, Invalid, JobGroup, JobSpec, MailEvent, parse_dependencies,
     parse_time, words,
 };
 
@@ -187,7 +187,7 @@ impl<'a> Options<'a> {
             earliest_start: self.parsed("begin", |text| parse_time(text, &cluster.now))?,
             depends_on: self.parsed("dependency", parse_dependencies)?,
             array: self.parsed("array", |text| {
-                text.parse::<Array>().map(|_| text.to_owned())
+                text.parse::<JobGroup>().map(|_| text.to_owned())
             })?,
             ..JobSpec::default()
         })
@@ -338,9 +338,9 @@ pub(super) fn read(
     let stderr = options
         .text("error")?
         .map_or(stdout.clone(), |path| output_path(&path, cluster, notes));
-    script.batch = Some(Batch {
+    script.batch = Some(BatchScript {
         fills_nodes,
-        ..Batch::new(Dialect::Slurm, stdout, stderr)
+        ..BatchScript::new(Dialect::Slurm, stdout, stderr)
     });
     let ignored: Vec<String> = options
         .0

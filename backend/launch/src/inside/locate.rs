@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use skep_diagnosis::{RawSite, Site, own_stack, read_addr2line};
+use skep_diagnosis::{RawSite, StackCall, own_stack, read_addr2line};
 use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
 
@@ -17,7 +17,7 @@ const MAX_MODULES: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// The frames at each of these addresses that is in one of the user's own modules.
-fn frames_of<'a>(sites: &[Site<'a>], program: &Path) -> HashMap<(&'a str, u64), Vec<Frame>> {
+fn frames_of<'a>(sites: &[StackCall<'a>], program: &Path) -> HashMap<(&'a str, u64), Vec<Frame>> {
     let program = program
         .canonicalize()
         .ok()
@@ -79,7 +79,7 @@ fn frames_of<'a>(sites: &[Site<'a>], program: &Path) -> HashMap<(&'a str, u64), 
     known
 }
 
-pub(super) fn locate(sites: &[Site], program: &Path) -> Stack {
+pub(super) fn locate(sites: &[StackCall], program: &Path) -> Stack {
     let known = frames_of(sites, program);
     let mut stack = own_stack(sites, |site| {
         known
@@ -104,7 +104,7 @@ pub(super) fn locate_calls(calls: &[RawSite], program: &Path, folder: &Path) -> 
         .zip(&paths)
         .filter(|(call, _)| call.line.is_none() && !call.module.is_empty());
     let native: Vec<_> = native
-        .map(|(call, module)| Site {
+        .map(|(call, module)| StackCall {
             address: call.address,
             symbol: None,
             module,
@@ -125,7 +125,7 @@ pub(super) fn locate_calls(calls: &[RawSite], program: &Path, folder: &Path) -> 
                 .unwrap_or_default(),
         };
         let mut stack = own_stack(
-            &[Site {
+            &[StackCall {
                 address: call.address,
                 symbol: None,
                 module,

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use skep_model::MpiWish;
+use skep_model::MpiRequest;
 
 use super::{arguments, note};
 use crate::mpi::settings;
@@ -39,7 +39,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             .into_iter()
             .chain(&runtime.mpis)
             .map(|mpi| mpi.name.as_str());
-        let wish = MpiWish::parse(module);
+        let wish = MpiRequest::parse(module);
         let nearest = wish.as_ref().and_then(|wish| wish.nearest(names));
         match runtime
             .mpis

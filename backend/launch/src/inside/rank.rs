@@ -16,9 +16,10 @@ use anyhow::Context;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use skep_diagnosis::{
-    Marks, PROBE_VARIABLE, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
+    PROBE_VARIABLE, ProbeMarks, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE,
+    WRAPPER_VARIABLE,
 };
-use skep_model::{Exit, Failure, RankEnd, Stack};
+use skep_model::{Exit, RankEnd, RankFailure, Stack};
 
 use super::locate::locate;
 use super::mpirun::{NO_INPUT, STDIN_VARIABLE};
@@ -139,7 +140,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let after_ms = started.elapsed().as_millis() as u64;
     let marked = String::from_utf8_lossy(&std::fs::read(&marks).unwrap_or_default()).into_owned();
     let _ = std::fs::remove_file(marks);
-    let marks = Marks(&marked);
+    let marks = ProbeMarks(&marked);
     for (folder, path) in marks.refused_writes() {
         if refused_writes::is_outside(&runtime, &Path::new(folder).join(path)) {
             Line::to_init()?.ask(&Call::WriteRefused(path.to_owned()))?;
@@ -149,12 +150,12 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         let missing = (!marks.has_loaded())
             .then(|| missing_library(program, &command))
             .flatten();
-        missing.map_or(failure, Failure::MissingLibrary)
+        missing.map_or(failure, RankFailure::MissingLibrary)
     });
     // A program that the loader could not start has not loaded the probe either.
     let has_run = marks.has_loaded()
         || !matches!(exit, Exit::Code(126 | 127))
-            && !matches!(failure, Some(Failure::MissingLibrary(_)));
+            && !matches!(failure, Some(RankFailure::MissingLibrary(_)));
     if let Some(text) = marks
         .watch_note()
         .filter(|_| is_watched && has_run && local_rank == 0)

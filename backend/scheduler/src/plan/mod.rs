@@ -6,7 +6,7 @@
 mod explain;
 
 use foldhash::HashMap;
-use skep_model::{JobId, Part, Shape, Timestamp};
+use skep_model::{JobId, NodeAssignment, Shape, Timestamp};
 
 use crate::failures::Failures;
 use crate::forecast::{Forecast, estimate_gated, in_about};
@@ -23,7 +23,7 @@ const LEAST_VAIN_LOOKS: usize = 20_000;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Start {
     pub job: JobId,
-    pub parts: Vec<Part>,
+    pub parts: Vec<NodeAssignment>,
     /// It was the first of its owner's in its queue. Tell the [`crate::Ledger`].
     pub in_turn: bool,
 }
@@ -396,7 +396,7 @@ impl Pass<'_> {
                         node,
                         ranks,
                         amount,
-                    }| Part {
+                    }| NodeAssignment {
             node: self.snapshot.site.nodes[node].name.clone(),
             ranks,
             cores: amount.cores,

@@ -6,7 +6,7 @@ use crate::simulate::replay;
 const HOUR: u32 = 3600;
 
 /// When each job starts, in seconds.
-fn starts(site: &Site, jobs: &[(u32, &'static Claim, Request)]) -> Vec<u64> {
+fn starts(site: &ClusterView, jobs: &[(u32, &'static Claim, Request)]) -> Vec<u64> {
     let arrivals: Vec<_> = jobs
         .iter()
         .map(|&(second, claim, request)| arrival(site, second, claim, request))
@@ -19,7 +19,7 @@ fn starts(site: &Site, jobs: &[(u32, &'static Claim, Request)]) -> Vec<u64> {
 
 /// One pass over an idle cluster. Ids count from 1.
 fn pass(
-    site: &Site,
+    site: &ClusterView,
     jobs: &[(&'static Claim, Request)],
     adjust: impl Fn(&mut [Pending]),
 ) -> Schedule {
@@ -48,7 +48,7 @@ fn pass(
     })
 }
 
-fn layout(site: &Site, claim: &'static Claim, request: Request) -> String {
+fn layout(site: &ClusterView, claim: &'static Claim, request: Request) -> String {
     let parts = pass(site, &[(claim, request)], |_| ())
         .starts
         .remove(0)
@@ -118,28 +118,28 @@ fn a_job_goes_only_to_nodes_with_its_software_labels_and_names() {
     site.nodes[3].arch = "aarch64".into();
     let on = |needs| layout(&site, claim_with("ada", None, needs), ranks(1, 1));
     assert_eq!(
-        on(Needs {
+        on(NodeRequirements {
             mpi: "mpich/4".into(),
             ..needs()
         }),
         "bee1:1/1"
     );
     assert_eq!(
-        on(Needs {
+        on(NodeRequirements {
             labels: vec![name("fast")],
             ..needs()
         }),
         "bee2:1/1"
     );
     assert_eq!(
-        on(Needs {
+        on(NodeRequirements {
             hosts: vec!["bee0".parse().unwrap()],
             ..needs()
         }),
         "bee0:1/1"
     );
     assert_eq!(
-        on(Needs {
+        on(NodeRequirements {
             arch: choose_arch(&site, &needs()),
             ..needs()
         }),
@@ -162,7 +162,7 @@ fn what_can_never_run_is_refused_with_the_cause() {
         .collect();
     site.reservations
         .push(reserved("lab", &[], &["bob"], &weeks));
-    let short = || Needs {
+    let short = || NodeRequirements {
         queue: name("short"),
         ..needs()
     };
@@ -193,7 +193,7 @@ fn what_can_never_run_is_refused_with_the_cause() {
         ),
         (
             "ada",
-            Needs {
+            NodeRequirements {
                 labels: vec![name("gpu")],
                 ..needs()
             },
@@ -202,7 +202,7 @@ fn what_can_never_run_is_refused_with_the_cause() {
         ),
         (
             "ada",
-            Needs {
+            NodeRequirements {
                 hosts: vec!["bee0".parse().unwrap()],
                 ..short()
             },
@@ -229,7 +229,7 @@ fn what_can_never_run_is_refused_with_the_cause() {
         ),
         (
             "ada",
-            Needs {
+            NodeRequirements {
                 reservation: Some(name("lab")),
                 ..needs()
             },
@@ -264,7 +264,10 @@ fn a_short_job_fills_the_gap_before_the_head_and_a_long_one_does_not() {
         backfill: false,
         ..Policy::default()
     };
-    assert_eq!(starts(&Site { policy, ..site }, &jobs), [0, 100, 150, 150]);
+    assert_eq!(
+        starts(&ClusterView { policy, ..site }, &jobs),
+        [0, 100, 150, 150]
+    );
 }
 
 #[test]
@@ -337,7 +340,7 @@ fn usage_fades_with_its_half_life_and_a_queues_priority_counts() {
             claim_with(
                 "ada",
                 None,
-                Needs {
+                NodeRequirements {
                     queue: name("urgent"),
                     ..needs()
                 },
@@ -359,7 +362,7 @@ fn a_reservation_is_for_its_people_and_maintenance_for_nobody() {
     let bound = claim_with(
         "bob",
         None,
-        Needs {
+        NodeRequirements {
             reservation: Some(name("lab")),
             ..needs()
         },
@@ -504,7 +507,7 @@ fn each_queues_head_is_booked_however_many_wait_in_another() {
             claim_with(
                 "bob",
                 None,
-                Needs {
+                NodeRequirements {
                     queue: name("other"),
                     ..needs()
                 },
@@ -528,7 +531,7 @@ fn a_job_is_booked_in_its_reservation_before_that_begins_and_is_told_when_it_is_
     let bound = claim_with(
         "ada",
         None,
-        Needs {
+        NodeRequirements {
             reservation: Some(name("lab")),
             ..needs()
         },
@@ -602,7 +605,7 @@ fn a_users_own_shares_count_within_a_group_and_without_one() {
 #[test]
 fn a_job_spans_only_nodes_that_can_share_its_folder() {
     let mut site = site(&[4, 2, 2, 3, 3]);
-    let on_storage = skep_model::Sharing {
+    let on_storage = skep_model::FolderSharing {
         can_mount: false,
         storage: Some(7),
     };

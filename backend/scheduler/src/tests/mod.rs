@@ -1,7 +1,7 @@
 mod examples;
 mod properties;
 
-use skep_model::{Mpi, Name, Needs, Queue, Reservation, Shape, Timestamp};
+use skep_model::{Mpi, Name, NodeRequirements, Queue, Reservation, Shape, Timestamp};
 
 use crate::simulate::Arrival;
 use crate::*;
@@ -15,7 +15,7 @@ fn name(text: &str) -> Name {
 }
 
 /// Nodes `bee0`, `bee1`… with 1000 MiB a core, and the queue `batch`.
-fn site(cores: &[u32]) -> Site {
+fn site(cores: &[u32]) -> ClusterView {
     let node = |(at, &cores): (usize, &u32)| Node {
         name: format!("bee{at}").parse().unwrap(),
         cores,
@@ -29,23 +29,23 @@ fn site(cores: &[u32]) -> Site {
         labels: Vec::new(),
         is_up: true,
         is_away: false,
-        sharing: skep_model::Sharing::MOUNTING,
+        sharing: skep_model::FolderSharing::MOUNTING,
     };
-    Site {
+    ClusterView {
         nodes: cores.iter().enumerate().map(node).collect(),
         queues: vec![Queue::open(name("batch"))],
-        ..Site::default()
+        ..ClusterView::default()
     }
 }
 
-fn needs() -> Needs {
-    Needs {
+fn needs() -> NodeRequirements {
+    NodeRequirements {
         mpi: "openmpi/4".into(),
-        ..Needs::of(name("batch"))
+        ..NodeRequirements::of(name("batch"))
     }
 }
 
-fn claim_with(user: &str, group: Option<&str>, needs: Needs) -> &'static Claim {
+fn claim_with(user: &str, group: Option<&str>, needs: NodeRequirements) -> &'static Claim {
     Box::leak(
         Claim {
             user: user.parse().unwrap(),
@@ -72,7 +72,12 @@ fn ranks(ranks: u32, time_limit_s: u32) -> Request {
     }
 }
 
-fn reserved(label: &str, nodes: &[&str], users: &[&str], windows: &[(u32, u32)]) -> Reserved {
+fn reserved(
+    label: &str,
+    nodes: &[&str],
+    users: &[&str],
+    windows: &[(u32, u32)],
+) -> ScheduledReservation {
     let terms = Reservation {
         name: name(label),
         nodes: nodes.iter().map(|node| name(node)).collect(),
@@ -84,7 +89,7 @@ fn reserved(label: &str, nodes: &[&str], users: &[&str], windows: &[(u32, u32)])
         users: users.iter().map(|user| user.parse().unwrap()).collect(),
         groups: Vec::new(),
     };
-    Reserved {
+    ScheduledReservation {
         terms,
         windows: windows
             .iter()
@@ -93,12 +98,17 @@ fn reserved(label: &str, nodes: &[&str], users: &[&str], windows: &[(u32, u32)])
     }
 }
 
-fn shape_of(site: &Site, claim: &Claim, request: Request) -> Result<Shape, NeverFits> {
+fn shape_of(site: &ClusterView, claim: &Claim, request: Request) -> Result<Shape, NeverFits> {
     settle(site, claim, &request, None, at(0))
 }
 
 /// A job that uses its whole time limit.
-fn arrival(site: &Site, second: u32, claim: &'static Claim, request: Request) -> Arrival<'static> {
+fn arrival(
+    site: &ClusterView,
+    second: u32,
+    claim: &'static Claim,
+    request: Request,
+) -> Arrival<'static> {
     Arrival {
         at: at(second),
         claim,

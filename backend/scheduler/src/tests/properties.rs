@@ -2,12 +2,12 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use skep_model::{Part, Waiting};
+use skep_model::{NodeAssignment, Waiting};
 
 use super::*;
 use crate::simulate::{Run, replay};
 
-fn any_site() -> impl Strategy<Value = Site> {
+fn any_site() -> impl Strategy<Value = ClusterView> {
     let cores = prop_oneof![4 => prop::collection::vec(1..9u32, 1..6), 1 => prop::collection::vec(1..4u32, 65..70)];
     let window = prop::option::of((0..400u32, 1..200u32, any::<bool>()));
     (
@@ -18,7 +18,7 @@ fn any_site() -> impl Strategy<Value = Site> {
         0..3u32,
     )
         .prop_map(|(cores, windows, depth, limit, slack_s)| {
-            let mut site = Site {
+            let mut site = ClusterView {
                 slack_s,
                 ..site(&cores)
             };
@@ -74,14 +74,14 @@ fn any_jobs() -> impl Strategy<Value = Vec<Wish>> {
     prop::collection::vec((0..20u32, 0..3u8, any::<bool>(), request, 1..200u32), 1..40)
 }
 
-fn arrivals(site: &Site, wishes: Vec<Wish>) -> Vec<Arrival<'static>> {
+fn arrivals(site: &ClusterView, wishes: Vec<Wish>) -> Vec<Arrival<'static>> {
     let mut clock = 0;
     let arrival = |(gap, user, in_other, request, run_s): Wish| {
         clock += gap;
         let claim = claim_with(
             &format!("u{user}"),
             None,
-            Needs {
+            NodeRequirements {
                 queue: name(if in_other { "other" } else { "batch" }),
                 ..needs()
             },
@@ -115,13 +115,13 @@ proptest! {
             let beside = || jobs.iter().zip(&runs).filter(|(_, other)| (other.start..other.end).contains(&run.start));
             for part in &run.parts {
                 let node = site.nodes.iter().find(|node| node.name == part.node).unwrap();
-                let here: Vec<&Part> = beside().flat_map(|(_, other)| &other.parts).filter(|other| other.node == node.name).collect();
+                let here: Vec<&NodeAssignment> = beside().flat_map(|(_, other)| &other.parts).filter(|other| other.node == node.name).collect();
                 prop_assert!(here.iter().map(|part| part.cores).sum::<u32>() <= node.cores);
                 prop_assert!(here.iter().map(|part| part.memory_mb).sum::<u64>() <= node.memory_mb);
                 prop_assert!(!job.request.exclusive || part.cores == node.cores);
                 prop_assert!(node.is_among(&site.queue(&job.claim.needs.queue).unwrap().nodes));
                 let limit = run.start.plus_seconds(job.request.time_limit_s + site.slack_s);
-                for Reserved { terms, windows } in site.reservations.iter().filter(|reserved| node.is_among(&reserved.terms.nodes)) {
+                for ScheduledReservation { terms, windows } in site.reservations.iter().filter(|reserved| node.is_among(&reserved.terms.nodes)) {
                     prop_assert!(terms.admits(&job.claim.user, &[]) || limit <= windows[0].start || run.start >= windows[0].end);
                 }
             }
@@ -146,7 +146,7 @@ proptest! {
             assert_eq!(first_booking(&Snapshot { running: &running, pending: &pending, ..*snapshot }).unwrap().start, head.start);
 
             // And it is no later than if nothing had been allowed past it.
-            let strict = Site { policy: Policy { backfill: false, ..site.policy.clone() }, ..site.clone() };
+            let strict = ClusterView { policy: Policy { backfill: false, ..site.policy.clone() }, ..site.clone() };
             assert_eq!(first_booking(&Snapshot { site: &strict, ..*snapshot }).as_ref(), Some(head));
         });
     }
@@ -181,7 +181,7 @@ proptest! {
         for (hour, length) in (0..).zip(lengths) {
             // Half of them are by somebody new, and some are the large job's owner's own.
             let user = [format!("new{hour}"), "big".into(), format!("new{hour}"), "small".into()][hour as usize % 4].clone();
-            let small = arrival(&site, 2 + hour * HOUR / 2, claim_with(&user, None, Needs { queue: name("other"), ..needs() }), ranks(all.div_ceil(2), length * HOUR));
+            let small = arrival(&site, 2 + hour * HOUR / 2, claim_with(&user, None, NodeRequirements { queue: name("other"), ..needs() }), ranks(all.div_ceil(2), length * HOUR));
             jobs.push(small);
         }
         // It can be passed only by jobs that came before its age made up for share and queue.

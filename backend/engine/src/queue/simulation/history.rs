@@ -209,7 +209,7 @@ impl History {
                 mpis,
                 ..Toolchain::default()
             },
-            sharing: skep_model::Sharing::MOUNTING,
+            sharing: skep_model::FolderSharing::MOUNTING,
             ..Machine::default()
         };
         // A session's orders begin with the commit of its hello.

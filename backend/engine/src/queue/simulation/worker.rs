@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use skep_model::{Ending, Exit, NodeName, RemoteExit, RemoteStart, Task, TaskId, TaskResult, Work};
+use skep_model::{
+    Exit, NodeName, RemoteExit, RemoteStart, Task, TaskEnd, TaskId, TaskResult, Work,
+};
 use skep_protocol::worker::{Collected, ToServer, ToWorker};
 
 /// A task's folder. It outlives the worker.
@@ -66,7 +68,7 @@ impl Kept {
                 exit: RemoteExit { id, code: 0 },
             });
         } else if self.task.is_first() && self.awaited.is_empty() {
-            self.end(TaskResult::of(Ending::Exited(Exit::Code(0))));
+            self.end(TaskResult::of(TaskEnd::Exited(Exit::Code(0))));
         }
     }
 }
@@ -89,7 +91,7 @@ impl Worker {
                     matches!(order, ToWorker::Abandon { .. }).then_some(ToServer::Gone { task }),
                 );
             }
-            ToWorker::Kill { task } => self.followed(task)?.end(TaskResult::of(Ending::Stopped)),
+            ToWorker::Kill { task } => self.followed(task)?.end(TaskResult::of(TaskEnd::Stopped)),
             ToWorker::Stop { task } => match self.followed(task)? {
                 kept if matches!(&kept.task.work, Work::Run { hosts, .. } if hosts.len() > 1) => {
                     // It waits for the kill.
@@ -97,7 +99,7 @@ impl Worker {
                     kept.spool
                         .extend(kept.is_running.then_some(ToServer::Quiet { task }));
                 }
-                kept => kept.end(TaskResult::of(Ending::Stopped)),
+                kept => kept.end(TaskResult::of(TaskEnd::Stopped)),
             },
             ToWorker::RemoteStart { task, start } => {
                 _ = self.followed(task)?.remote.entry(start.id).or_insert(true)
@@ -179,7 +181,7 @@ impl Worker {
         self.tasks.retain(|_, _| keeps());
         let lost = TaskResult {
             was_lost: true,
-            ..TaskResult::of(Ending::Fault(String::new()))
+            ..TaskResult::of(TaskEnd::Fault(String::new()))
         };
         self.tasks
             .values_mut()

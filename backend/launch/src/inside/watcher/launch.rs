@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 use skep_diagnosis::{
-    Circumstances, Detail, Legend, Pulse, RawSite, STILL_MS, read_record, trim_rank,
+    CallSiteTable, Detail, ProcessFacts, RawSite, RecordHeader, STILL_MS, read_record, trim_rank,
 };
-use skep_model::{CallSite, RankView, Watched};
+use skep_model::{CallSite, LaunchRecords, RankSnapshot};
 
 use crate::inside::Line;
 use crate::inside::locate::locate_calls;
@@ -26,14 +26,14 @@ pub(super) struct Rank {
     pub wrapper: Line,
     record: File,
     /// As it was last seen, and since when its progress has been that.
-    seen: Option<(Pulse, Instant)>,
+    seen: Option<(RecordHeader, Instant)>,
     polled_at: Option<Instant>,
     /// When it was first seen still.
     cpu_ms_before: Option<u64>,
 }
 
 /// Its processor time in milliseconds and its threads, unless it has ended.
-fn process_of(pulse: &Pulse) -> Option<(u64, i64)> {
+fn process_of(pulse: &RecordHeader) -> Option<(u64, i64)> {
     let stat = procfs::process::Process::new(pulse.pid())
         .ok()?
         .stat()
@@ -58,7 +58,7 @@ impl Rank {
     }
 
     pub fn look(&mut self, now: Instant) {
-        let Some(pulse) = Pulse::of(&self.record) else {
+        let Some(pulse) = RecordHeader::of(&self.record) else {
             return self.seen = None;
         };
         let unchanged = self
@@ -86,15 +86,15 @@ impl Rank {
             .then(|| pulse.progress())
     }
 
-    fn view(&self, detail: Detail, legend: &mut Legend) -> Option<(u32, RankView)> {
-        let pulse = Pulse::of(&self.record)?;
+    fn view(&self, detail: Detail, legend: &mut CallSiteTable) -> Option<(u32, RankSnapshot)> {
+        let pulse = RecordHeader::of(&self.record)?;
         let since = self
             .seen
             .filter(|(seen, _)| seen.progress() == pulse.progress())
             .map(|(_, since)| since);
         let process = process_of(&pulse);
         let now = clock_gettime(ClockId::Monotonic);
-        let facts = Circumstances {
+        let facts = ProcessFacts {
             now_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec,
             is_polling: since.is_some()
                 && self
@@ -103,7 +103,7 @@ impl Rank {
             threads: process.map_or(0, |(_, threads)| threads),
         };
         let cpu_ms = process.zip(self.cpu_ms_before).filter(|_| since.is_some());
-        let mut view = RankView {
+        let mut view = RankSnapshot {
             rank: self.number,
             is_gone: process.is_none(),
             still_ms: since.map_or(0, |since| since.elapsed().as_millis() as u64),
@@ -122,9 +122,9 @@ pub(super) struct Launch {
     folder: PathBuf,
     size: u32,
     pub running: Vec<Rank>,
-    ended: Vec<RankView>,
+    ended: Vec<RankSnapshot>,
     /// That of `ended`.
-    legend: Legend,
+    legend: CallSiteTable,
     located: HashMap<RawSite, CallSite>,
     next_lookup: Instant,
 }
@@ -154,7 +154,7 @@ impl Launch {
                 .filter(|(size, _)| self.ended.len() < *size as usize)
             {
                 self.size = size;
-                self.ended.push(RankView {
+                self.ended.push(RankSnapshot {
                     is_gone: true,
                     ..view
                 });
@@ -175,8 +175,8 @@ impl Launch {
         }
     }
 
-    pub fn view(&mut self, detail: Detail) -> Watched {
-        let mut fresh = Legend::default();
+    pub fn view(&mut self, detail: Detail) -> LaunchRecords {
+        let mut fresh = CallSiteTable::default();
         let legend = if detail == Detail::Glance {
             &mut fresh
         } else {
@@ -198,7 +198,7 @@ impl Launch {
         }
         ranks.extend(self.ended.iter().map(|view| match detail {
             Detail::Glance => view.outline(),
-            Detail::Books => RankView {
+            Detail::Books => RankSnapshot {
                 costs: Vec::new(),
                 spans: Vec::new(),
                 ..view.clone()
@@ -216,7 +216,7 @@ impl Launch {
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
-        Watched {
+        LaunchRecords {
             launch: self.id,
             program: program
                 .chars()

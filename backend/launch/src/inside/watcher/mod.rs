@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use rustix::process::DumpableBehavior;
 use serde::{Deserialize, Serialize};
 use skep_diagnosis::{Detail, trim_to_fit};
-use skep_model::{Sweep, Watched};
+use skep_model::{LaunchRecords, WatchReport};
 
 use super::Line;
 use crate::runtime::Runtime;
@@ -71,7 +71,7 @@ struct Watcher {
     /// Wrappers that have not said who they are.
     strangers: Vec<Line>,
     launches: BTreeMap<u64, Launch>,
-    finished: Vec<Watched>,
+    finished: Vec<LaunchRecords>,
     next_look: Instant,
     next_telling: Instant,
     quiet_until: Instant,
@@ -195,7 +195,7 @@ impl Watcher {
             .values_mut()
             .map(|launch| launch.view(detail))
             .filter(|launch| !launch.ranks.is_empty());
-        let message = line(&FromInit::Swept(Sweep {
+        let message = line(&FromInit::Swept(WatchReport {
             round,
             launches: fitted(launches.collect()),
         }));
@@ -209,7 +209,7 @@ impl Watcher {
     }
 }
 
-fn fitted(mut launches: Vec<Watched>) -> Vec<Watched> {
+fn fitted(mut launches: Vec<LaunchRecords>) -> Vec<LaunchRecords> {
     trim_to_fit(&mut launches, MAX_MESSAGE_BYTES - (1 << 20), |launches| {
         line(&launches).len()
     });

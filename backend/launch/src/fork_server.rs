@@ -12,13 +12,13 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use crate::line::Line;
 use crate::{Assignment, SUPERVISOR, TaskFolder, supervisor};
 
-pub struct Nursery {
+pub struct ForkServer {
     /// The folder that holds the tasks' folders.
     base: PathBuf,
     running: Option<(Child, Line)>,
 }
 
-impl Nursery {
+impl ForkServer {
     pub fn new(base: &Path) -> Self {
         Self {
             base: base.to_owned(),
@@ -66,7 +66,7 @@ impl Nursery {
 }
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
-    rustix::thread::set_name(c"skep-nursery")?;
+    rustix::thread::set_name(c"skep-forkserver")?;
     let worker = Line(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     // Asking now saves each supervisor from running bubblewrap twice.

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use skep_model::{Doing, Finding, NodeName, RankActivity, RankView, Sweep, Watched};
+use skep_model::{
+    Finding, LaunchRecords, NodeName, RankActivity, RankSnapshot, RankState, WatchReport,
+};
 
 use crate::activity::{STALL, activity, no_progress, stalled_for};
 use crate::deadlock::deadlock;
@@ -26,8 +28,8 @@ const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 type Progress = BTreeMap<(u64, u32), u64>;
 
 #[derive(Default)]
-pub struct Vigil {
-    latest: BTreeMap<NodeName, Vec<Watched>>,
+pub struct DeadlockMonitor {
+    latest: BTreeMap<NodeName, Vec<LaunchRecords>>,
     /// The last request, and which ranks were still then.
     asked: Option<(Instant, Progress)>,
     /// How many requests in a row were about the same ranks in the same states.
@@ -40,7 +42,7 @@ pub struct Inquiry {
     round: u64,
     before: Progress,
     silent: BTreeSet<NodeName>,
-    answers: BTreeMap<NodeName, Vec<Watched>>,
+    answers: BTreeMap<NodeName, Vec<LaunchRecords>>,
     /// An earlier one has found a deadlock.
     is_proven: Arc<AtomicBool>,
 }
@@ -52,21 +54,22 @@ pub enum Step {
     Judge(Inquiry),
 }
 
-pub fn is_still(view: &RankView) -> bool {
-    view.doing == Doing::Finished
-        || (view.still_ms >= STILL_MS && matches!(view.doing, Doing::Waiting | Doing::Finalizing))
+pub fn is_still(view: &RankSnapshot) -> bool {
+    view.doing == RankState::Finished
+        || (view.still_ms >= STILL_MS
+            && matches!(view.doing, RankState::Waiting | RankState::Finalizing))
 }
 
-fn worlds_of(nodes: &BTreeMap<NodeName, Vec<Watched>>) -> Vec<World<'_>> {
+fn worlds_of(nodes: &BTreeMap<NodeName, Vec<LaunchRecords>>) -> Vec<World<'_>> {
     worlds(nodes.iter().map(|(node, launches)| (node, &launches[..])))
 }
 
-impl Vigil {
+impl DeadlockMonitor {
     /// `new_round` must never give a number twice, even after a restart.
     pub fn on_sweep(
         &mut self,
         node: &NodeName,
-        sweep: Sweep,
+        sweep: WatchReport,
         now: Instant,
         new_round: impl FnOnce() -> u64,
     ) -> Option<Step> {
@@ -96,7 +99,7 @@ impl Vigil {
         let (still, moving): (Vec<_>, Vec<_>) = views.partition(|(_, view)| is_still(view));
         still
             .iter()
-            .find(|(_, view)| view.needs.is_some() && view.doing == Doing::Waiting)?;
+            .find(|(_, view)| view.needs.is_some() && view.doing == RankState::Waiting)?;
         let before: Progress = still
             .iter()
             .map(|(launch, view)| ((*launch, view.rank), view.progress))
@@ -117,7 +120,7 @@ impl Vigil {
         if since < pause && !self.is_proven.load(Ordering::Relaxed) {
             return None;
         }
-        let has_still_ranks = |launches: &[Watched]| {
+        let has_still_ranks = |launches: &[LaunchRecords]| {
             launches
                 .iter()
                 .flat_map(|launch| &launch.ranks)

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use skep_model::words::{count, mebibytes};
-use skep_model::{Job, Part};
+use skep_model::{Job, NodeAssignment};
 
 /// A shorter job is mostly its own start.
 const LEAST_TIME: Duration = Duration::from_secs(10);
 
 /// `busy_cores` is the mean so far. `peak_mb` gives the most that a part has been seen to hold.
-pub fn thrift_remarks(
+pub fn resource_advice(
     job: &Job,
     elapsed: Duration,
     busy_cores: f64,
-    peak_mb: impl Fn(&Part) -> u64,
+    peak_mb: impl Fn(&NodeAssignment) -> u64,
 ) -> Vec<String> {
     let mut remarks = Vec::new();
     if elapsed < LEAST_TIME {
