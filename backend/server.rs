@@ -104,7 +104,8 @@ pub async fn run(
     let listener = TcpListener::bind(&listen)
         .await
         .with_context(|| format!("Cannot listen on {listen}"))?;
-    let (address, has_tls) = (listener.local_addr()?, process.tls.is_some());
+    let address = listener.local_addr()?;
+    let has_tls = process.tls.is_some();
     let [local_url, outer_url] = urls(address, has_tls)?;
     let hosts = [&local_url, &outer_url]
         .into_iter()
@@ -145,7 +146,8 @@ pub async fn run(
         ..Default::default()
     }
     .or(process.worker);
-    let (mut doors, mut worker_url) = (JoinSet::new(), local_url);
+    let mut doors = JoinSet::new();
+    let mut worker_url = local_url;
     if has_tls && has_worker {
         // It could check no certificate of the site's, which is for another name.
         let back_door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

@@ -35,11 +35,9 @@ fn keep_reporting(nodes: &Mutex<Vec<SimulatedNode>>, is_done: &AtomicBool) {
 }
 
 fn measure(cluster: &Cluster, nodes: &Mutex<Vec<SimulatedNode>>) {
-    let (token, stranger, admin) = (
-        cluster.join_token(NODES as u32),
-        cluster.anonymous(),
-        &cluster.admin,
-    );
+    let token = cluster.join_token(NODES as u32);
+    let stranger = cluster.anonymous();
+    let admin = &cluster.admin;
     for _ in 0..NODES {
         let node = SimulatedNode::join(&stranger, &token);
         nodes.lock().unwrap().push(node);
@@ -111,7 +109,8 @@ fn main() {
     )
     .unwrap();
     let cluster = Cluster::with_workers(0, "node_grace_s = 1");
-    let (nodes, is_done) = (Mutex::default(), AtomicBool::new(false));
+    let nodes = Mutex::default();
+    let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| keep_reporting(&nodes, &is_done));
         let measured = scope.spawn(|| measure(&cluster, &nodes)).join();

@@ -35,10 +35,8 @@ fn latency(user: &User, mpi: &str) {
             .collect::<Vec<f64>>()
     };
     let runs: Vec<_> = (0..5).map(once).collect();
-    let (bare, added) = (
-        median(runs.iter().map(|run| run[0])),
-        median(runs.iter().map(|run| run[1] - run[0])),
-    );
+    let bare = median(runs.iter().map(|run| run[0]));
+    let added = median(runs.iter().map(|run| run[1] - run[0]));
     println!("8-byte latency under {mpi}: {bare:.0} ns, and the watch adds {added:.0} ns");
 }
 
@@ -57,7 +55,8 @@ fn hpcc(user: &User) {
     };
     let pair = |round: usize| {
         let watches_first = round.is_multiple_of(2);
-        let (first, second) = (once(watches_first), once(!watches_first));
+        let first = once(watches_first);
+        let second = once(!watches_first);
         if watches_first {
             (second, first)
         } else {

@@ -146,7 +146,8 @@ fn an_upload_over_the_limit_is_refused_however_it_is_sent() {
 #[test]
 fn jobs_are_listed_newest_first_page_by_page_and_only_to_their_owner() {
     let cluster = Cluster::with_workers(0, "");
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     for user in [&ada, &bob, &ada, &ada] {
         user.submit_spec(json!({"command": "true"}));
     }

@@ -7,7 +7,8 @@ use crate::harness::{Cluster, assert_has, outcome, seconds_between, source, writ
 #[test]
 fn an_array_is_built_once_and_is_one_row_with_all_of_its_results() {
     let cluster = Cluster::with_workers(2, "");
-    let (ada, folder) = (cluster.user("ada"), cluster.path("work"));
+    let ada = cluster.user("ada");
+    let folder = cluster.path("work");
     let script = "#SBATCH --array=2-6:2%2 -n 2\nmpirun ./ring | wc -l\necho $SLURM_ARRAY_TASK_ID of $SLURM_ARRAY_JOB_ID | tee mine\necho x > same\n[ $SKEP_ARRAY_INDEX != 4 ]\n";
     write_files(
         &folder,

@@ -8,7 +8,8 @@ use crate::harness::{Cluster, Lan, assert_has, marker, program, require_root};
 
 /// Two ranks on each node, in C and in Fortran, both submitted at once.
 fn rings_cross(cluster: &Cluster, nodes: usize) {
-    let (user, ranks) = (&cluster.admin, nodes * 2);
+    let user = &cluster.admin;
+    let ranks = nodes * 2;
     for id in ["ring.c", "ring.f90"]
         .map(|source| user.submit(json!({"ranks": ranks, "nodes": nodes}), &program(source)))
     {
@@ -16,10 +17,8 @@ fn rings_cross(cluster: &Cluster, nodes: usize) {
         assert_eq!(job["notes"], json!([]));
         assert_eq!(user.log(id).lines().count(), ranks, "{}", user.log(id));
         for rank in 0..ranks {
-            let (node, sum) = (
-                job["nodes"][rank / 2].as_str().unwrap(),
-                ranks * (ranks - 1) / 2,
-            );
+            let node = job["nodes"][rank / 2].as_str().unwrap();
+            let sum = ranks * (ranks - 1) / 2;
             let printed = user
                 .get(&format!("/api/v1/jobs/{id}/log?rank={rank}"))
                 .text();
@@ -91,7 +90,8 @@ fn two_jobs_run_at_once_on_the_same_nodes_and_a_third_waits_for_cores() {
             &program("linger.c"),
         )
     };
-    let (first, second) = (submit(), submit());
+    let first = submit();
+    let second = submit();
     user.wait_for_output(first, "is ready", 2);
     user.wait_for_output(second, "is ready", 2);
     assert!(cluster.nodes().iter().all(|node| node["cores_in_use"] == 2));

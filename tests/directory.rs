@@ -48,7 +48,8 @@ fn entries(staff: &str) -> String {
 impl Directory {
     /// Like many real ones, it takes a name with no password for an anonymous login that succeeds.
     fn start() -> Self {
-        let (folder, ports) = (tempfile::tempdir().unwrap(), [free_port(), free_port()]);
+        let folder = tempfile::tempdir().unwrap();
+        let ports = [free_port(), free_port()];
         let schemas = ["core", "cosine", "inetorgperson", "nis"]
             .map(|name| format!("include {SERVERS}/etc/ldap/schema/{name}.schema\n"))
             .concat();

@@ -51,12 +51,10 @@ fn an_admin_drains_resumes_and_removes_a_node() {
 #[test]
 fn one_token_enrols_clones_of_a_machine_that_had_joined() {
     let mut cluster = Cluster::with_workers(0, "");
-    let (admin, token) = (
-        cluster.admin.clone(),
-        cluster
-            .admin
-            .prints("join-tokens add --uses 5 --expires 1h"),
-    );
+    let admin = cluster.admin.clone();
+    let token = cluster
+        .admin
+        .prints("join-tokens add --uses 5 --expires 1h");
     for (count, label) in (1..).zip(["first", "second", "third"]) {
         fs::create_dir(cluster.path(label)).unwrap();
         let _ = (count > 1).then(|| {
@@ -95,11 +93,9 @@ fn one_token_enrols_clones_of_a_machine_that_had_joined() {
 #[test]
 fn a_failing_script_drains_a_node_and_a_failing_mpi_is_withdrawn_until_it_passes() {
     let mut cluster = Cluster::with_workers(0, "");
-    let (script, trouble, prefix) = (
-        cluster.path("gpfs"),
-        cluster.path("trouble"),
-        cluster.path("mpi/bin"),
-    );
+    let script = cluster.path("gpfs");
+    let trouble = cluster.path("trouble");
+    let prefix = cluster.path("mpi/bin");
     let install = |file: &std::path::Path, text: &str| {
         fs::write(file.with_extension("new"), format!("#!/bin/sh\n{text}\n")).unwrap();
         fs::set_permissions(
@@ -114,7 +110,8 @@ fn a_failing_script_drains_a_node_and_a_failing_mpi_is_withdrawn_until_it_passes
     fs::create_dir_all(&prefix).unwrap();
     symlink("/usr/bin/mpicc.mpich", prefix.join("mpicc")).unwrap();
     install(&prefix.join("mpirun"), "exec /usr/bin/mpiexec.hydra \"$@\"");
-    let (join, mpi) = (cluster.join_token(1), cluster.path("mpi"));
+    let join = cluster.join_token(1);
+    let mpi = cluster.path("mpi");
     let args = [
         "--name",
         "bee1",
@@ -154,7 +151,8 @@ fn a_full_disk_or_a_wrong_clock_drains_a_node_until_it_is_well_clear() {
     let cluster = Cluster::with_workers(0, "");
     let mut node = SimulatedNode::join(&cluster.anonymous(), &cluster.join_token(1));
     let mut reason_with = |free_mb: u64, clock_ahead_s, state: &str| {
-        (node.health.disk_used_mb, node.clock_ahead_s) = (100_000 - free_mb, clock_ahead_s);
+        node.health.disk_used_mb = 100_000 - free_mb;
+        node.clock_ahead_s = clock_ahead_s;
         let has_arrived = |seen: &serde_json::Value| {
             seen["health"]["disk_used_mb"] == 100_000 - free_mb && seen["state"] == state
         };
@@ -182,7 +180,8 @@ fn a_full_disk_or_a_wrong_clock_drains_a_node_until_it_is_well_clear() {
 fn a_node_that_cannot_start_jobs_is_drained_and_one_whose_jobs_crash_is_not() {
     let folder = tempfile::tempdir().unwrap();
     let cluster = Cluster::with_workers(2, &format!("[[mounts]]\npath = {:?}", folder.path()));
-    let (admin, ada) = (&cluster.admin, cluster.user("ada"));
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
     let fail = |node: &str, line: &str, cause| {
         (0..3).for_each(|_| {
             drop(admin.ends(

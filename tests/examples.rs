@@ -45,11 +45,9 @@ fn each_example_checks_its_result_or_shows_its_fault() {
             .iter()
             .find(|(broken, _)| broken == file)
             .map(|(_, kind)| *kind);
-        let (job, log, marks) = (
-            ada.wait(id),
-            ada.log(id),
-            ada.list(&format!("jobs/{id}/marks")),
-        );
+        let job = ada.wait(id);
+        let log = ada.log(id);
+        let marks = ada.list(&format!("jobs/{id}/marks"));
         assert_eq!(
             ada.findings(id)
                 .first()

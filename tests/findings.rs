@@ -5,10 +5,8 @@ use serde_json::{Value, json};
 use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program};
 
 fn finding(user: &User, id: i64) -> Value {
-    let (outcome, findings) = (
-        user.wait(id)["outcome"].take(),
-        user.get(&format!("/api/v1/jobs/{id}/diagnosis")).json(),
-    );
+    let outcome = user.wait(id)["outcome"].take();
+    let findings = user.get(&format!("/api/v1/jobs/{id}/diagnosis")).json();
     assert_eq!(findings["findings"][0]["message"], outcome["message"]);
     findings["findings"][0].clone()
 }
@@ -17,7 +15,8 @@ fn finding(user: &User, id: i64) -> Value {
 #[track_caller]
 fn blames(user: &User, mut spec: Value, file: &str, (how, kind, words): (&str, &str, &str)) {
     let line = line_of(file, how);
-    (spec["args"], spec["ranks"]) = (json!([how]), json!(2));
+    spec["args"] = json!([how]);
+    spec["ranks"] = json!(2);
     let found = finding(user, user.submit(spec.clone(), &program(file)));
     let last = found["ranks"].as_array().unwrap().last().unwrap();
     assert_eq!(

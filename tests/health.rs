@@ -10,10 +10,8 @@ use crate::harness::{Cluster, SERVERS, assert_has, outcome, wait_for, wait_until
 #[test]
 fn a_jobs_use_is_measured_kept_across_a_restart_and_remarked_on() {
     let mut cluster = Cluster::start();
-    let (ada, node) = (
-        cluster.user("ada"),
-        cluster.nodes()[0]["name"].as_str().unwrap().to_owned(),
-    );
+    let ada = cluster.user("ada");
+    let node = cluster.nodes()[0]["name"].as_str().unwrap().to_owned();
     let work = "python3 -c 'import time\nheld = b\"x\" * (100 << 20)\nwhile time.process_time() < 2: pass\ntime.sleep(200)'";
     let id =
         ada.submit_spec(json!({"name": "secret", "command": work, "ranks": 4, "memory_mb": 1500}));
@@ -113,10 +111,8 @@ fn a_node_that_hangs_is_unknown_and_promtool_accepts_the_metrics() {
             .into_iter()
             .find(|node| node["state"] == "unknown")
     });
-    let (text, overview) = (
-        cluster.admin.get("/metrics").expect(200).text(),
-        cluster.admin.get("/api/v1/overview").json(),
-    );
+    let text = cluster.admin.get("/metrics").expect(200).text();
+    let overview = cluster.admin.get("/api/v1/overview").json();
     cluster.workers[1].signal(Signal::CONT);
     assert_eq!(
         json!([

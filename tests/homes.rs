@@ -22,7 +22,8 @@ fn paths(user: &User) -> Vec<String> {
 #[test]
 fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
     let cluster = Cluster::start();
-    let (user, folder) = (cluster.user("ada"), cluster.path("laptop"));
+    let user = cluster.user("ada");
+    let folder = cluster.path("laptop");
     write_files(
         &folder,
         &[
@@ -103,9 +104,8 @@ fn a_change_that_would_lose_a_file_is_refused_whole() {
         user.put(&format!("/api/v1/home/files/{path}"), content.as_bytes())
             .expect(200);
     }
-    let (before, rename) = (paths(user), |request| {
-        user.post("/api/v1/home/move", request)
-    });
+    let before = paths(user);
+    let rename = |request| user.post("/api/v1/home/move", request);
     assert_has(
         rename(json!({"from": "a", "to": "b"})).refusal(409, "name_taken"),
         "There is already a folder \"b\"",

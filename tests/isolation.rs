@@ -10,7 +10,8 @@ use crate::harness::*;
 #[test]
 fn a_job_cannot_read_the_servers_data_a_credential_or_another_jobs_files() {
     let cluster = Cluster::with_workers(2, "");
-    let (ada, eve) = (cluster.user("ada"), cluster.user("eve"));
+    let ada = cluster.user("ada");
+    let eve = cluster.user("eve");
     let other = ada
         .submit_spec(json!({"nodes": 2, "command": "echo private | tee secret /tmp/secret /dev/shm/secret; sleep 60"}));
     ada.wait_for_output(other, "private", 1);

@@ -6,7 +6,8 @@ use crate::harness::{Cluster, User, assert_has};
 
 /// Two at a time.
 fn ids(user: &User, query: &str) -> Vec<i64> {
-    let (mut ids, mut cursor) = (Vec::new(), String::new());
+    let mut ids = Vec::new();
+    let mut cursor = String::new();
     loop {
         let page = user
             .get(&format!("/api/v1/jobs?limit=2&{query}{cursor}"))
@@ -29,7 +30,8 @@ fn ids(user: &User, query: &str) -> Vec<i64> {
 #[test]
 fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
     let cluster = Cluster::start();
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     cluster.admin.set("queues/short", json!({})).expect(200);
     for (name, ranks, queue) in [
         ("beta", 2, "batch"),

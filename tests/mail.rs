@@ -60,11 +60,9 @@ fn jobs_invitations_and_lost_nodes_send_mail() {
     ["bee2", "bee3"]
         .into_iter()
         .for_each(|name| cluster.add_worker(name, Command::new(SKEP), &[]));
-    let (_server, admin, ada) = (
-        mail_server(&cluster, port),
-        cluster.admin.clone(),
-        cluster.user("ada"),
-    );
+    let _server = mail_server(&cluster, port);
+    let admin = cluster.admin.clone();
+    let ada = cluster.user("ada");
     assert_has(
         &ada.ends(
             ada.submit_spec(json!({"command": "true", "mail": ["end"]})),

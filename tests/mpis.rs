@@ -171,7 +171,8 @@ fn a_job_that_waits_for_the_first_node_gets_its_mpi_from_it_and_a_wrong_prefix_i
 #[test]
 fn a_binary_that_cannot_run_here_is_told_exactly_why() {
     let cluster = Cluster::start();
-    let (user, folder) = (&cluster.admin, cluster.path("built"));
+    let user = &cluster.admin;
+    let folder = cluster.path("built");
     write_files(
         &folder,
         &[
@@ -224,7 +225,8 @@ fn a_binary_that_cannot_run_here_is_told_exactly_why() {
 #[test]
 fn debians_hpcc_reports_success_on_two_workers() {
     let cluster = Cluster::with_workers(2, "");
-    let (user, binary) = (&cluster.admin, fs::read("/usr/bin/hpcc").unwrap());
+    let user = &cluster.admin;
+    let binary = fs::read("/usr/bin/hpcc").unwrap();
     let input = crate::harness::hpcc_input(400, (2, 2));
     let id = user
         .upload(

@@ -12,10 +12,8 @@ use crate::harness::{
 fn a_job_waits_for_the_first_node_and_the_node_reports_its_health() {
     let mut cluster = Cluster::with_workers(0, "");
     let user = cluster.admin.clone();
-    let (built, plain) = (
-        user.submit(json!({"ranks": 3}), &program("ring.c")),
-        user.submit_spec(json!({"command": "true"})),
-    );
+    let built = user.submit(json!({"ranks": 3}), &program("ring.c"));
+    let plain = user.submit_spec(json!({"command": "true"}));
     [built, plain]
         .into_iter()
         .for_each(|id| assert_has(user.waits(id, "nodes"), "No node with an MPI has joined"));
@@ -81,7 +79,8 @@ fn a_worker_needs_its_token_only_once_and_its_data_folder_to_itself() {
 #[test]
 fn a_revoked_node_loses_its_jobs_and_stays_out_until_it_joins_again() {
     let mut cluster = Cluster::with_workers(1, "");
-    let (user, marker) = (cluster.admin.clone(), marker("revoked"));
+    let user = cluster.admin.clone();
+    let marker = marker("revoked");
     let id = user.submit_spec(json!({"command": format!("echo begun; sleep 60; : {marker}")}));
     user.wait_for_output(id, "begun", 1);
     assert_eq!(

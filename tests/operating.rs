@@ -12,7 +12,8 @@ use crate::harness::*;
 #[test]
 fn the_log_has_a_record_with_an_id_for_each_request_and_no_secret() {
     let cluster = Cluster::builder().config("[log]\nformat = 'json'").start();
-    let (admin, nobody) = (&cluster.admin, cluster.anonymous());
+    let admin = &cluster.admin;
+    let nobody = cluster.anonymous();
     let invited = admin
         .post("/api/v1/users", json!({"name": "bob"}))
         .expect(201)

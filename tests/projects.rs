@@ -13,7 +13,8 @@ fn rings(log: &str) -> usize {
 #[test]
 fn a_folder_is_planned_and_run_with_its_makefile_less_what_is_ignored() {
     let cluster = Cluster::with_workers(2, "");
-    let (user, folder) = (&cluster.admin, cluster.path("my project"));
+    let user = &cluster.admin;
+    let folder = cluster.path("my project");
     let makefile = "CC = mpiicc\r\nbin/app: ring.c\r\n\tmkdir -p bin results\r\n\t$(CC) -include ../common/limit.h ring.c -o $@\r\n";
     let files = [
         ("src/makefile", makefile),
@@ -96,7 +97,8 @@ fn cmake_with_two_programs_offers_them_and_the_choice_is_not_built_again() {
 #[test]
 fn several_mains_are_offered_and_a_make_that_builds_nothing_is_no_success() {
     let cluster = Cluster::start();
-    let (user, folder) = (&cluster.admin, cluster.path("labs"));
+    let user = &cluster.admin;
+    let folder = cluster.path("labs");
     write_files(
         &folder,
         &[

@@ -63,7 +63,8 @@ fn workers_commands_sockets_and_every_link_stay_beneath_the_path() {
     assert_eq!(login.header("location"), "/skep/jobs");
     assert_has(login.header("set-cookie"), "Path=/skep/");
     let browser = ada.with_cookie_from(login);
-    let (mut seen, mut unseen) = (BTreeSet::new(), vec!["/".to_owned()]);
+    let mut seen = BTreeSet::new();
+    let mut unseen = vec!["/".to_owned()];
     while let Some(path) = unseen.pop() {
         let page = browser.get(&path);
         assert!(page.status < 400, "{path}: {}", page.status);

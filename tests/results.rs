@@ -50,7 +50,8 @@ fn ranks_get_their_arguments_and_input_and_every_nodes_files_come_back() {
 #[test]
 fn running_again_reuses_the_build_and_starts_from_the_inputs() {
     let cluster = Cluster::start();
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let source = std::fs::read(program("ring.c")).unwrap();
     let spec = json!({"command": "ls; cat z.txt; echo changed > z.txt; touch made"});
     let files: [(&str, &[u8]); 2] = [("ring.c", &source), ("z.txt", b"original\n")];

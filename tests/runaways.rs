@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::harness::{Cluster, SKEP, User, assert_has, program, source, with_own_mounts};
 
 fn run_away(user: &User, way: &str, in_build: bool) -> i64 {
-    let (compile, run) = ("gcc runaway.c -o runaway", format!("./runaway {way}"));
+    let compile = "gcc runaway.c -o runaway";
+    let run = format!("./runaway {way}");
     let build = if in_build {
         format!("{compile} && {run}")
     } else {

@@ -120,7 +120,8 @@ fn skep_scale_leaves_out_a_size_that_fails_and_says_so() {
 #[test]
 fn a_study_that_cannot_mean_much_is_refused_or_remarked_on() {
     let cluster = Cluster::start();
-    let (user, text) = (&cluster.admin, source("amdahl.c"));
+    let user = &cluster.admin;
+    let text = source("amdahl.c");
     let submit = |spec| user.upload(spec, &[("amdahl.c", text.as_bytes())]);
     for (spec, words) in [
         (json!({"ranks": 1, "scaling": {}}), "two sizes or more"),

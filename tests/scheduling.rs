@@ -7,7 +7,8 @@ use crate::harness::{Cluster, assert_has, outcome, seconds_between};
 #[test]
 fn jobs_get_the_nodes_that_they_ask_for() {
     let cluster = Cluster::with_workers(3, "");
-    let (admin, ada) = (&cluster.admin, cluster.user("ada"));
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
     admin
         .set("nodes/bee3/labels", json!({"labels": ["fast"]}))
         .expect(200);
@@ -60,7 +61,8 @@ fn jobs_get_the_nodes_that_they_ask_for() {
 #[test]
 fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
     let mut cluster = Cluster::with_workers(2, "");
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let first = ada.occupy(json!({"name": "confidential", "ranks": 2, "time_limit_s": 600}));
     let head = ada.occupy(json!({"name": "confidential", "ranks": 4, "time_limit_s": 600}));
     let waiting = ada.waits(head, "cores");
@@ -146,7 +148,8 @@ fn a_short_job_fills_a_gap_and_a_long_one_waits_behind_the_head() {
 #[test]
 fn one_users_thousand_jobs_do_not_keep_anothers_first_waiting() {
     let cluster = Cluster::with_workers(1, "");
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let array = ada.occupy(json!({"array": "1-1000"}));
     let bobs = bob.submit_spec(json!({"command": "true"}));
     assert_eq!(bob.waits(bobs, "cores")["position"], 1);

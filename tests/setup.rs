@@ -7,7 +7,9 @@ use crate::harness::{Cluster, assert_has, in_seconds, outcome, seconds_between};
 #[test]
 fn a_queue_has_its_nodes_its_users_its_defaults_and_its_limits() {
     let cluster = Cluster::with_workers(2, "");
-    let (admin, ada, bob) = (&cluster.admin, cluster.user("ada"), cluster.user("bob"));
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     admin
         .set("groups/class", json!({"members": ["ADA"]}))
         .expect(200);
@@ -77,7 +79,8 @@ fn a_queue_has_its_nodes_its_users_its_defaults_and_its_limits() {
 #[test]
 fn a_change_that_would_strand_jobs_names_them_and_a_bad_one_changes_nothing() {
     let mut cluster = Cluster::with_workers(1, "");
-    let (admin, ada) = (cluster.admin.clone(), cluster.user("ada"));
+    let admin = cluster.admin.clone();
+    let ada = cluster.user("ada");
     let skep = |line: &str| outcome(&mut admin.skep(&line.split(' ').collect::<Vec<_>>()));
     for line in [
         "label bee1 big,old",
@@ -148,7 +151,9 @@ fn a_change_that_would_strand_jobs_names_them_and_a_bad_one_changes_nothing() {
 #[test]
 fn a_reservation_keeps_its_nodes_for_its_people_and_maintenance_for_nobody() {
     let cluster = Cluster::with_workers(1, "");
-    let (admin, ada, bob) = (&cluster.admin, cluster.user("ada"), cluster.user("bob"));
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let lab = json!({"start": in_seconds(1800), "end": in_seconds(9000), "weekly": true, "users": ["ada"], "time_zone": "UTC"});
     admin.set("reservations/lab", lab.clone()).expect(200);
     bob.ends(

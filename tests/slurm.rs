@@ -16,8 +16,8 @@ fn with_slurm(name: &str, config: &str, test: impl FnOnce(&Slurm, &mut Cluster) 
         let own = slurm.folder.path().display();
         let note = |name| format!("#!/bin/sh\necho {name} \"$@\" >>{own}/calls\n");
         let stall = format!("for i in $(seq 900); do [ -e {own}/stall ] || break; sleep 0.1; done\n");
-        let (squeue, sbatch) =
-            (note("squeue") + "exec /usr/bin/squeue \"$@\"", note("sbatch") + &stall + "exec /usr/bin/sbatch \"$@\"");
+        let squeue = note("squeue") + "exec /usr/bin/squeue \"$@\"";
+        let sbatch = note("sbatch") + &stall + "exec /usr/bin/sbatch \"$@\"";
         write_files(slurm.folder.path(), &[("bin/squeue", &squeue), ("bin/sbatch", &sbatch), ("scratch/.keep", "")]);
         shell_in(slurm.folder.path(), "chmod +x bin/*");
         let mut cluster = Cluster::builder()
@@ -138,7 +138,8 @@ fn slurms_reasons_refusals_and_endings_are_the_jobs() {
 
         let wide = user.submit(json!({"ranks": 4}), &program("ring.c"));
         assert_eq!(waits_with(user, wide, "Resources")["state"], "queued");
-        let (first, start) = (slurm_id(user, wide), in_seconds(7200));
+        let first = slurm_id(user, wide);
+        let start = in_seconds(7200);
         slurm.prints(&format!("scontrol update JobId={first} StartTime=now+7200"));
         let waiting = wait_for("its start", || {
             Some(waits_with(user, wide, "BeginTime")["waiting"]["estimated_start"].clone())
@@ -206,7 +207,8 @@ fn a_restart_neither_loses_a_job_nor_submits_it_twice_and_one_query_covers_all()
         "slurm-restart",
         &mount_config(shared.path()),
         |slurm, cluster| {
-            let (user, folder) = (cluster.admin.clone(), shared.path().display());
+            let user = cluster.admin.clone();
+            let folder = shared.path().display();
             let line = format!(
                 "echo before; until [ -e {folder}/go ]; do sleep 0.1; done; mpirun hostname"
             );

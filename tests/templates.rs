@@ -7,7 +7,8 @@ use crate::harness::{Cluster, assert_has};
 #[test]
 fn a_template_outlasts_its_job_and_gives_what_a_submission_lacks() {
     let cluster = Cluster::start();
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let spec = json!({"command": "cat a b; echo $X $Y $1", "env": {"X": "x", "Y": "y"}, "args": ["one"], "time_limit_s": 90});
     let first = ada.submit_texts(spec, &[("a", "A"), ("b", "B")]);
     ada.ends(first, "completed");
@@ -43,7 +44,8 @@ fn a_template_outlasts_its_job_and_gives_what_a_submission_lacks() {
 #[test]
 fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
     let cluster = Cluster::start();
-    let (admin, ada) = (&cluster.admin, cluster.user("ada"));
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
     let solution = admin.submit_texts(
         json!({"ranks": 3}),
         &[("solution.c", include_str!("../examples/ring.c"))],

@@ -49,12 +49,11 @@ fn prints(folder: &Path, line: &str) -> String {
 #[test]
 fn a_generated_certificate_is_pinned_by_the_join_token_and_by_a_login() {
     let folder = tempfile::tempdir().unwrap();
-    let (here, config) = (folder.path(), "own_worker = false\n[tls]");
+    let here = folder.path();
+    let config = "own_worker = false\n[tls]";
     let (mut server, url) = serve(here, "127.0.0.1:0", config);
-    let (pin, token) = (
-        server.announced("fingerprint is "),
-        prints(here, "admin token --data server"),
-    );
+    let pin = server.announced("fingerprint is ");
+    let token = prints(here, "admin token --data server");
     assert_has(
         outcome(&mut skep(here, &format!("login {url} --token {token}"))).2,
         "no authority",

@@ -8,7 +8,8 @@ use crate::harness::{Cluster, SKEP, assert_has, outcome, source, write_files};
 #[test]
 fn qsub_sends_the_folder_and_fetch_brings_back_the_output_files() {
     let cluster = Cluster::with_workers(2, "");
-    let (user, folder) = (cluster.user("ada"), cluster.path("work"));
+    let user = cluster.user("ada");
+    let folder = cluster.path("work");
     let script = "#PBS -N old -l nodes=1,walltime=30 -v GIVEN\ncd $PBS_O_WORKDIR\nmpirun ./ring | wc -l\necho $GIVEN $SET $OTHER $SKEP_TOKEN $1 *.dat\n";
     write_files(
         &folder,
@@ -149,7 +150,8 @@ fn qstat_qdel_and_pbsnodes_have_torques_shapes_and_exit_codes() {
 #[test]
 fn torques_and_mauis_other_commands_steer_and_explain_jobs() {
     let cluster = Cluster::with_workers(1, "");
-    let (user, folder) = (cluster.user("ada"), cluster.path("work"));
+    let user = cluster.user("ada");
+    let folder = cluster.path("work");
     write_files(
         &folder,
         &[(

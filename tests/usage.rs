@@ -7,7 +7,9 @@ use crate::harness::{Cluster, assert_has, outcome, seconds_between};
 #[test]
 fn usage_adds_up_by_every_key_and_outlives_the_jobs() {
     let cluster = Cluster::with_workers(1, "");
-    let (admin, ada, bob) = (&cluster.admin, cluster.user("ada"), cluster.user("bob"));
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     admin
         .set("groups/physics", json!({"members": ["ada"]}))
         .expect(200);

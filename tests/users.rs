@@ -17,11 +17,10 @@ fn follow_link(cluster: &Cluster, link: &str, password: &str) -> crate::harness:
 #[test]
 fn a_link_sets_a_password_once_and_a_new_password_ends_the_logins() {
     let cluster = Cluster::with_workers(0, "");
-    let (admin, stranger) = (&cluster.admin, cluster.anonymous());
-    let (replaced, link) = (
-        admin.prints("users add ada --email ada@example.org"),
-        admin.prints("users reset ada"),
-    );
+    let admin = &cluster.admin;
+    let stranger = cluster.anonymous();
+    let replaced = admin.prints("users add ada --email ada@example.org");
+    let link = admin.prints("users reset ada");
     stranger
         .try_password("ada", "")
         .refusal(401, "unauthenticated");
@@ -90,11 +89,10 @@ fn a_link_sets_a_password_once_and_a_new_password_ends_the_logins() {
 #[test]
 fn disabling_a_user_ends_every_way_in_at_once() {
     let cluster = Cluster::with_workers(0, "");
-    let (admin, ada) = (&cluster.admin, cluster.user("ada"));
-    let (id, browser) = (
-        ada.submit_spec(json!({"command": "true"})),
-        cluster.anonymous().log_in("ada"),
-    );
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
+    let id = ada.submit_spec(json!({"command": "true"}));
+    let browser = cluster.anonymous().log_in("ada");
     let sockets = [
         ada.socket(&format!("/api/v1/jobs/{id}/live")),
         browser.socket("/live/nodes"),
@@ -176,7 +174,8 @@ fn disabling_a_user_ends_every_way_in_at_once() {
 #[test]
 fn a_request_that_is_under_way_does_not_outlast_its_users_access() {
     let cluster = Cluster::with_workers(0, "");
-    let (admin, _) = (&cluster.admin, cluster.user("ada"));
+    let admin = &cluster.admin;
+    let _ = cluster.user("ada");
     admin
         .post(
             "/api/v1/users",
@@ -186,7 +185,8 @@ fn a_request_that_is_under_way_does_not_outlast_its_users_access() {
     admin.prints("users set ada --role admin");
     let token = admin.prints("tokens --user ada add slow");
     User::with_token(&cluster.url, token.trim()).prints("join-tokens add");
-    let (body, mut line) = (r#"{"name": "eve", "role": "admin"}"#, String::new());
+    let body = r#"{"name": "eve", "role": "admin"}"#;
+    let mut line = String::new();
     let mut stream = TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap();
     let head = format!(
         "Host: x\r\nAuthorization: Bearer {}\r\nContent-Length: {}",
@@ -216,7 +216,8 @@ fn a_request_that_is_under_way_does_not_outlast_its_users_access() {
 #[test]
 fn a_reset_leaves_no_way_in_to_whoever_had_the_old_password() {
     let cluster = Cluster::with_workers(0, "");
-    let (ada, stranger) = (cluster.user("ada"), cluster.anonymous());
+    let ada = cluster.user("ada");
+    let stranger = cluster.anonymous();
     let (pages, tokens) = std::thread::scope(|scope| {
         let pages = [(); 2].map(|()| {
             scope.spawn(|| stranger.form("/login", &[("name", "ada"), ("password", PASSWORD)]))
@@ -360,7 +361,8 @@ fn the_notice_is_text_on_every_page_until_it_is_taken_down() {
     cluster.user("ada");
     cluster.admin.prints("notice <b>Friday");
     cluster.restart_server();
-    let (stranger, browser) = (cluster.anonymous(), cluster.anonymous().log_in("ada"));
+    let stranger = cluster.anonymous();
+    let browser = cluster.anonymous().log_in("ada");
     for page in [
         stranger.get("/login"),
         stranger.get("/absent"),

@@ -85,10 +85,8 @@ fn judge(file: &str, at_least: usize) {
             .iter()
             .zip(programs.iter().map(submit).collect::<Vec<_>>())
         {
-            let (outcome, findings) = (
-                cluster.admin.wait(id)["outcome"].take(),
-                cluster.admin.findings(id),
-            );
+            let outcome = cluster.admin.wait(id)["outcome"].take();
+            let findings = cluster.admin.findings(id);
             if !program.is_judged_rightly(file, &outcome["cause"], &findings) {
                 let said: Vec<_> = findings
                     .iter()

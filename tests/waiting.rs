@@ -92,10 +92,8 @@ fn a_job_starts_by_itself_at_its_earliest_start_or_when_an_admin_puts_it_first()
         "9999-12-31T23:59:59.999Z"
     );
 
-    let (running, other) = (
-        ada.occupy(json!({"ranks": 2})),
-        ada.occupy(json!({"ranks": 2})),
-    );
+    let running = ada.occupy(json!({"ranks": 2}));
+    let other = ada.occupy(json!({"ranks": 2}));
     assert_eq!(
         cluster.admin.act(second, "expedite").expect(200).json()["waiting"]["position"],
         1

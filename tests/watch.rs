@@ -10,7 +10,9 @@ use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program, source, 
 
 fn pair(spec: &Value, how: &str) -> Value {
     let mut spec = spec.clone();
-    (spec["ranks"], spec["args"], spec["time_limit_s"]) = (json!(2), json!([how]), json!(60));
+    spec["ranks"] = json!(2);
+    spec["args"] = json!([how]);
+    spec["time_limit_s"] = json!(60);
     spec
 }
 
@@ -357,10 +359,8 @@ fn behave_as_before_linux_6_4() {
     let asks =
         SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, PR_GET_AUXV).unwrap();
     let rules = [(libc::SYS_prctl, vec![SeccompRule::new(vec![asks]).unwrap()])];
-    let (unknown, machine) = (
-        SeccompAction::Errno(libc::EINVAL as u32),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
+    let unknown = SeccompAction::Errno(libc::EINVAL as u32);
+    let machine = std::env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, unknown, machine).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }

@@ -10,7 +10,8 @@ use crate::harness::{Cluster, SKEP, assert_has, outcome, write_files};
 #[test]
 fn a_file_is_saved_only_over_the_version_that_was_read() {
     let cluster = Cluster::start();
-    let (ada, path) = (cluster.user("ada"), "/api/v1/home/files/a.c");
+    let ada = cluster.user("ada");
+    let path = "/api/v1/home/files/a.c";
     let save =
         |header, tag: &str, text: &str| ada.with_header(header, tag).put(path, text.as_bytes());
     save("if-none-match", "*", "first").expect(200);
@@ -23,7 +24,8 @@ fn a_file_is_saved_only_over_the_version_that_was_read() {
         let tabs: Vec<_> = (0..8)
             .map(|tab| {
                 scope.spawn({
-                    let (save, first) = (&save, &first);
+                    let save = &save;
+                    let first = &first;
                     move || save("if-match", first, &tab.to_string()).status
                 })
             })
@@ -127,7 +129,8 @@ fn the_copied_commands_make_the_job_that_the_form_describes() {
         &[("my lab/data/x", "1"), (&format!("my lab/{odd}"), "2")],
     );
     let earlier = ada.submit_spec(json!({"command": "true"}));
-    let (files, depend) = (format!("data/x\n{odd}"), format!("afterany:{earlier}"));
+    let files = format!("data/x\n{odd}");
+    let depend = format!("afterany:{earlier}");
     let command = "cat data/x it*; echo \"$A\" \"$@\" `echo !`";
     let mut jobs = ["skep", "curl"].map(|way| {
         let fields = [
@@ -185,7 +188,8 @@ fn the_help_pages_name_what_is_installed_and_every_route() {
     let cluster = Cluster::builder().config("home_quota_mb = 77").start();
     cluster.user("ada");
     let browser = cluster.anonymous().log_in("ada");
-    let (installed, reference) = (browser.get("/help").text(), browser.get("/help/api").text());
+    let installed = browser.get("/help").text();
+    let reference = browser.get("/help/api").text();
     for mpi in cluster.nodes()[0]["toolchain"]["mpis"].as_array().unwrap() {
         assert_has(&installed, mpi["name"].as_str().unwrap());
     }

@@ -79,10 +79,8 @@ pub fn first_instruction() {
 
 pub fn hello() {
     let cluster = Cluster::builder().start();
-    let (user, source) = (
-        cluster.admin.keeping_connections(),
-        include_str!("../../examples/hello.c"),
-    );
+    let user = cluster.admin.keeping_connections();
+    let source = include_str!("../../examples/hello.c");
     let job = |source: &str| {
         milliseconds(|| {
             user.ends(
@@ -143,7 +141,8 @@ pub fn hello_on_two_nodes() {
 
 pub fn ping_pong() {
     let cluster = Cluster::builder().start();
-    let (user, source) = (&cluster.admin, include_str!("../ping_pong.c"));
+    let user = &cluster.admin;
+    let source = include_str!("../ping_pong.c");
     std::fs::write(cluster.path("ping_pong.c"), source).unwrap();
     let by_hand = |line: &str| printed_by(command(line).current_dir(cluster.path("")));
     by_hand("mpicc -O2 -g ping_pong.c -o ping_pong");

@@ -19,7 +19,8 @@ pub fn viewers() {
         },
     )
     .unwrap();
-    let (cluster, viewers) = (Cluster::builder().start(), 500 * scale());
+    let cluster = Cluster::builder().start();
+    let viewers = 500 * scale();
     let user = &cluster.admin;
     let pause_s = 0.1 * scale() as f64;
     let line =
@@ -57,7 +58,8 @@ pub fn viewers() {
 
 /// The stored jobs are copies of one that has run.
 pub fn list() {
-    let (mut cluster, stored) = (Cluster::builder().start(), 100_000 * scale());
+    let mut cluster = Cluster::builder().start();
+    let stored = 100_000 * scale();
     cluster.admin.shell("true");
     cluster.server.kill();
     let columns = "owner_id, state, spec, standing, shape, build_attempt, attempt, placement, outcome, notes, submitted_at, started_at";

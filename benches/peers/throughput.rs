@@ -35,7 +35,8 @@ fn hyperqueue_rate(tasks: usize) -> f64 {
 }
 
 pub fn burst() {
-    let (cluster, jobs) = (cluster(), 300 * scale());
+    let cluster = cluster();
+    let jobs = 300 * scale();
     let user = cluster.admin.keeping_connections();
     let mut burst = || {
         let ids = Mutex::new(Vec::new());
@@ -84,7 +85,8 @@ pub fn burst() {
 }
 
 pub fn array() {
-    let (cluster, tasks) = (cluster(), 10_000 * scale());
+    let cluster = cluster();
+    let tasks = 10_000 * scale();
     let user = cluster.admin.keeping_connections();
     let run = || {
         let id =
@@ -92,9 +94,8 @@ pub fn array() {
         while user.wait(id)["outcome"].is_null() {}
         user.ends(id, "completed");
     };
-    let (what, mut skep) = (format!("An array of {tasks}"), || {
-        rate(1, 1, run, || ()) * tasks as f64
-    });
+    let what = format!("An array of {tasks}");
+    let mut skep = || rate(1, 1, run, || ()) * tasks as f64;
     if scale() == 1 {
         let [skep, hyperqueue] = medians(3, [&mut skep, &mut || hyperqueue_rate(tasks)]);
         report(&what, "a second", skep, &[("HyperQueue", hyperqueue)]);
@@ -106,7 +107,8 @@ pub fn array() {
 
 /// They are held, so that neither system is also running them.
 pub fn submissions() {
-    let (cluster, jobs) = (cluster(), 3000 * scale());
+    let cluster = cluster();
+    let jobs = 3000 * scale();
     let user = cluster.admin.keeping_connections();
     let skep = rate(
         jobs,

@@ -54,12 +54,11 @@ async fn page(
     mut typed: Typed,
     done: skep_engine::Result<Option<PasswordLink>>,
 ) -> Result {
-    let (actor, session) = (&visitor.user, browser.session.id().map(|id| id.to_string()));
-    let (user, logins, tokens) = (
-        engine.user(actor, name).await?,
-        engine.logins(actor, name, session.as_deref()).await?,
-        engine.tokens(actor, name).await?,
-    );
+    let actor = &visitor.user;
+    let session = browser.session.id().map(|id| id.to_string());
+    let user = engine.user(actor, name).await?;
+    let logins = engine.logins(actor, name, session.as_deref()).await?;
+    let tokens = engine.tokens(actor, name).await?;
     let present = profile_fields(&user);
     let original = present.as_original();
     for (field, value) in present.0 {
@@ -179,10 +178,8 @@ pub(crate) async fn act(
     Path((name, action)): Path<(String, String)>,
     Posted(visitor, typed): Posted<Typed>,
 ) -> Result {
-    let (actor, is_own) = (
-        &visitor.user.clone(),
-        visitor.user.name.as_str().eq_ignore_ascii_case(&name),
-    );
+    let actor = &visitor.user.clone();
+    let is_own = visitor.user.name.as_str().eq_ignore_ascii_case(&name);
     let change = |change| engine.change_user(actor, &name, change, &site);
     let set_disabled = |is_disabled| {
         change(UserChange {

@@ -418,10 +418,8 @@ async fn with_lines(
 impl Report {
     async fn load(engine: &Engine, user: &User, id: JobId) -> skep_engine::Result<Self> {
         let job = engine.job(user, id).await?;
-        let (findings, ranks) = (
-            engine.diagnosis(user, id).await?.findings,
-            engine.ranks(user, id).await?,
-        );
+        let findings = engine.diagnosis(user, id).await?.findings;
+        let ranks = engine.ranks(user, id).await?;
         let marks = if job.state.is_final() || !findings.is_empty() {
             engine.marks(user, id).await?
         } else {
@@ -451,7 +449,8 @@ pub(crate) async fn live(
         engine.watch_job(id),
         |before, after| before != after,
         move || {
-            let (engine, user) = (engine.clone(), visitor.user.clone());
+            let engine = engine.clone();
+            let user = visitor.user.clone();
             async move {
                 let report = Report::load(&engine, &user, id).await.ok()?;
                 Some(Fragment {

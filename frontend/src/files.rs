@@ -83,10 +83,8 @@ fn level(folder: &str, files: impl Iterator<Item = (FilePath, Entry)>) -> Vec<En
         let entry = entries
             .entry((!is_folder, own.to_lowercase(), own.to_owned()))
             .or_default();
-        let (size, modified_at) = (
-            entry.size + file.size,
-            entry.modified_at.max(file.modified_at),
-        );
+        let size = entry.size + file.size;
+        let modified_at = entry.modified_at.max(file.modified_at);
         *entry = Entry {
             path: own.into(),
             is_folder,
@@ -420,7 +418,8 @@ pub(crate) async fn act(
     Query(place): Query<Place>,
     Posted(visitor, fields): Posted<Vec<(String, String)>>,
 ) -> Result {
-    let (user, folder) = (&visitor.user, place.path.trim_matches('/'));
+    let user = &visitor.user;
+    let folder = place.path.trim_matches('/');
     let done = carry_out(&engine, user, folder, &fields).await;
     // A folder would otherwise vanish with its last file, from under the one who is looking at it.
     if matches!(

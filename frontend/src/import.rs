@@ -31,14 +31,12 @@ async fn page(
     is_preview: bool,
 ) -> Result {
     visitor.require_admin()?;
-    let (csv, options) = (
-        hex::decode(typed.get("csv")).map_err(malformed)?,
-        ImportOptions {
-            dry_run: is_preview,
-            renew_links: typed.has("renew_links"),
-            group: typed.given("group").map(Into::into),
-        },
-    );
+    let csv = hex::decode(typed.get("csv")).map_err(malformed)?;
+    let options = ImportOptions {
+        dry_run: is_preview,
+        renew_links: typed.has("renew_links"),
+        group: typed.given("group").map(Into::into),
+    };
     let (import, complaint) = Complaint::split(
         engine
             .import_users(&visitor.user, &csv, &options, site)
@@ -66,11 +64,9 @@ pub(crate) async fn preview(
     request: Request,
 ) -> Result {
     visitor.require_admin()?;
-    let (mut form, mut typed, mut csv) = (
-        read_multipart(&engine, request).await?,
-        Typed::default(),
-        Vec::new(),
-    );
+    let mut form = read_multipart(&engine, request).await?;
+    let mut typed = Typed::default();
+    let mut csv = Vec::new();
     visitor.check_first_field(&mut form).await?;
     while let Some(mut field) = form.next_field().await.map_err(malformed)? {
         if field.name() == Some("group") {

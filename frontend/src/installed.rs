@@ -81,9 +81,11 @@ fn software(nodes: &[Node]) -> Vec<(&'static str, String, String)> {
 }
 
 pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Result {
-    let (user, settings) = (&visitor.user, engine.settings());
-    let (mut nodes, mut groups, mut queues) =
-        (engine.nodes(user), engine.groups(user), engine.queues(user));
+    let user = &visitor.user;
+    let settings = engine.settings();
+    let mut nodes = engine.nodes(user);
+    let mut groups = engine.groups(user);
+    let mut queues = engine.queues(user);
     nodes.retain(|node| !node.revoked && node.cores > 0);
     groups.retain(|group| group.members.contains(&user.name));
     queues.retain(|queue| queue.admits(&user.name, &groups));

@@ -194,7 +194,9 @@ pub(crate) async fn live_list(
         engine.watch_jobs(),
         |_, _| true,
         move || {
-            let (engine, visitor, filter) = (engine.clone(), visitor.clone(), filter.clone());
+            let engine = engine.clone();
+            let visitor = visitor.clone();
+            let filter = filter.clone();
             async move {
                 let table = JobTable::load(&engine, &visitor, filter).await.ok()?;
                 Some(Fragment {

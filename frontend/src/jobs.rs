@@ -98,10 +98,8 @@ impl JobParts {
         let job = engine.job(&visitor.user, id).await?;
         let (files, file_count) = engine.some_files(&visitor.user, id, FILES_SHOWN).await?;
         let files_not_shown = file_count - files.len();
-        let (history, queues) = (
-            engine.history(&visitor.user, id).await?,
-            engine.queues(&visitor.user),
-        );
+        let history = engine.history(&visitor.user, id).await?;
+        let queues = engine.queues(&visitor.user);
         let metrics = engine.job_metrics(&visitor.user, id).await?;
         let mut launches = if job.state.is_final() {
             engine.profiles(&visitor.user, id).await?
@@ -153,10 +151,8 @@ pub(crate) async fn show(
     Path(id): Path<String>,
     Query(comparison): Query<Comparison>,
 ) -> Result {
-    let (parts, mut members) = (
-        JobParts::load(&engine, &visitor, job_id(&id)?, &comparison).await?,
-        None,
-    );
+    let parts = JobParts::load(&engine, &visitor, job_id(&id)?, &comparison).await?;
+    let mut members = None;
     if parts.job.array.is_some() {
         let filter = JobFilter {
             array: Some(parts.job.id),
@@ -185,8 +181,9 @@ pub(crate) async fn live_job(
         engine.watch_job(id),
         |before, after| before != after,
         move || {
-            let (engine, visitor, comparison) =
-                (engine.clone(), visitor.clone(), comparison.clone());
+            let engine = engine.clone();
+            let visitor = visitor.clone();
+            let comparison = comparison.clone();
             async move {
                 let parts = JobParts::load(&engine, &visitor, id, &comparison)
                     .await
@@ -315,7 +312,8 @@ pub(crate) async fn rerun(
     // An empty field otherwise means no change.
     changes.args = changes.args.or(typed.has("args").then(Vec::new));
     if let Some(checks) = typed.given("checks") {
-        (changes.strict, changes.watch) = (Some(checks == "strict"), Some(checks != "off"));
+        changes.strict = Some(checks == "strict");
+        changes.watch = Some(checks != "off");
     }
     let job = engine
         .rerun(&visitor.user, job_id(&id)?, changes, None)

@@ -40,10 +40,8 @@ async fn page(
     typed: Typed,
     made: skep_engine::Result<Option<JoinToken>>,
 ) -> Result {
-    let (tokens, table) = (
-        engine.join_tokens(&visitor.user).await?,
-        NodeTable::new(engine.nodes(&visitor.user), &visitor, Default::default()),
-    );
+    let tokens = engine.join_tokens(&visitor.user).await?;
+    let table = NodeTable::new(engine.nodes(&visitor.user), &visitor, Default::default());
     let (created, complaint) = &Complaint::split(made);
     let page = JoiningPage {
         visitor,

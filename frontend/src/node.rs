@@ -31,10 +31,8 @@ struct NodeParts {
 
 impl NodeParts {
     async fn load(engine: &Engine, visitor: Visitor, name: &str, span: Span) -> Result<Self> {
-        let (history, events) = (
-            engine.node_history(&visitor.user, name, span).await?,
-            engine.node_events(&visitor.user, name).await?,
-        );
+        let history = engine.node_history(&visitor.user, name, span).await?;
+        let events = engine.node_events(&visitor.user, name).await?;
         Ok(Self {
             node: engine.node(&visitor.user, name)?,
             visitor,
@@ -80,7 +78,9 @@ pub(crate) async fn live(
 ) -> Result {
     let changes = engine.watch_nodes();
     let render = move || {
-        let (engine, visitor, name) = (engine.clone(), visitor.clone(), name.clone());
+        let engine = engine.clone();
+        let visitor = visitor.clone();
+        let name = name.clone();
         async move {
             let html = match engine.node(&visitor.user, &name) {
                 Ok(_) => fragment(

@@ -200,7 +200,8 @@ pub(crate) async fn live_list(
 ) -> Response {
     let changes = engine.watch_nodes();
     let render = move || {
-        let (engine, visitor) = (engine.clone(), visitor.clone());
+        let engine = engine.clone();
+        let visitor = visitor.clone();
         async move {
             Some(Fragment {
                 html: fragment(&Glance::load(&engine, &visitor, view).await.ok()?),

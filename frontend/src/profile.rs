@@ -91,16 +91,12 @@ pub(crate) fn longest(launches: &[Profile]) -> Option<usize> {
 
 fn block(profile: &Profile, span: &Span) -> Block {
     let cost = span.call.and_then(|call| profile.calls.get(call as usize));
-    let (call, place) = (
-        cost.map_or("MPI", |cost| &cost.call),
-        cost.and_then(CallCost::place),
-    );
-    let (place, length) = (
-        place
-            .map(|place| format!(" at {place}"))
-            .unwrap_or_default(),
-        span.end_ns - span.start_ns,
-    );
+    let call = cost.map_or("MPI", |cost| &cost.call);
+    let place = cost.and_then(CallCost::place);
+    let place = place
+        .map(|place| format!(" at {place}"))
+        .unwrap_or_default();
+    let length = span.end_ns - span.start_ns;
     let others = if span.count > 1 {
         format!(" and {}", words::count(span.count - 1, "shorter call"))
     } else {
@@ -135,7 +131,8 @@ fn lanes(profile: &Profile) -> Vec<(&RankTime, Vec<Block>)> {
 
 /// Each row with the ranks that it stands for. Empty if no data moved.
 fn matrix(profile: &Profile) -> Vec<(String, Vec<Cell>)> {
-    let (size, stored) = (profile.ranks.len() as u32, profile.ranks_per_cell.max(1));
+    let size = profile.ranks.len() as u32;
+    let stored = profile.ranks_per_cell.max(1);
     let step = size.div_ceil(MAX_CELLS_A_SIDE * stored).max(1) * stored;
     let mut sums: BTreeMap<(u32, u32), Traffic> = BTreeMap::new();
     for traffic in &profile.traffic {

@@ -107,10 +107,8 @@ pub(crate) async fn show(
     visitor: Visitor,
     Query(filter): Query<ScheduleFilter>,
 ) -> Result {
-    let (queues, reservations) = (
-        engine.queues(&visitor.user),
-        coming_reservations(&engine, &visitor),
-    );
+    let queues = engine.queues(&visitor.user);
+    let reservations = coming_reservations(&engine, &visitor);
     Ok(html(&QueuePage {
         table: QueueTable::load(&engine, &visitor, filter)?,
         queues,

@@ -52,7 +52,8 @@ struct Measure {
 fn covering(candidates: impl Iterator<Item = f64>, least: f64, most: f64) -> Vec<f64> {
     let all: Vec<f64> = candidates.collect();
     // A spread that only just passes a tick is drawn at the edge.
-    let (least, most) = (least * 1.02, most / 1.02);
+    let least = least * 1.02;
+    let most = most / 1.02;
     let first = all
         .iter()
         .rposition(|&tick| tick <= least)
@@ -173,7 +174,8 @@ impl Measure {
                 value
             }
         };
-        let (low, high) = (scaled(ticks[0]), scaled(ticks[ticks.len() - 1]));
+        let low = scaled(ticks[0]);
+        let high = scaled(ticks[ticks.len() - 1]);
         let y = |value: f64| {
             BOTTOM - (BOTTOM - TOP) * ((scaled(value) - low) / (high - low)).clamp(0.0, 1.0)
         };

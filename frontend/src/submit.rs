@@ -62,7 +62,8 @@ async fn home_page(
 ) -> Result {
     let mut nodes = engine.nodes(&visitor.user);
     nodes.retain(|node| node.state == NodeState::Up);
-    let (name, mut groups) = (&visitor.user.name, engine.groups(&visitor.user));
+    let name = &visitor.user.name;
+    let mut groups = engine.groups(&visitor.user);
     groups.retain(|group| group.members.contains(name));
     let queues = engine
         .queues(&visitor.user)
@@ -120,8 +121,9 @@ async fn read_form(
     let mut form = read_multipart(engine, request).await?;
     visitor.check_first_field(&mut form).await?;
 
-    let (mut typed, mut upload, mut received) =
-        (Typed::default(), engine.upload(&visitor.user), Ok(()));
+    let mut typed = Typed::default();
+    let mut upload = engine.upload(&visitor.user);
+    let mut received = Ok(());
     let mut list = Vec::new();
     while let Some(field) = form.next_field().await.map_err(malformed)? {
         match field.name().unwrap_or_default().to_owned() {

@@ -70,7 +70,8 @@ fn stack(
     now: Timestamp,
 ) -> Vec<(&Booking, u32, Range<u32>)> {
     jobs.sort_by_key(|(job, _)| job.start);
-    let (mut free_from, mut pieces) = (vec![Timestamp::from_millis(0); cores as usize], Vec::new());
+    let mut free_from = vec![Timestamp::from_millis(0); cores as usize];
+    let mut pieces = Vec::new();
     for (job, wanted) in jobs {
         let taken: Vec<u32> = (0..cores)
             .filter(|&core| free_from[core as usize] <= job.start)

@@ -88,11 +88,9 @@ impl Figures {
                 .await
                 .map(|usage| usage.items)
         };
-        let (total, periods, rows) = (
-            rows(None, None).await?.remove(0),
-            rows(None, filter.period).await?,
-            rows(filter.by, None).await?,
-        );
+        let total = rows(None, None).await?.remove(0);
+        let periods = rows(None, filter.period).await?;
+        let rows = rows(filter.by, None).await?;
         Ok(Self {
             filter,
             total,
@@ -139,7 +137,8 @@ impl Figures {
 
     /// The jobs that make up one row.
     fn narrowed_query(&self, row: &UsageRow) -> String {
-        let (all, row) = (self.filter.clone(), row.clone());
+        let all = self.filter.clone();
+        let row = row.clone();
         let filter = UsageFilter {
             by: Some(UsageKey::Job),
             user: row.user.or(all.user),

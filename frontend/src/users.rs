@@ -64,10 +64,8 @@ pub(crate) async fn add(
     let made = async {
         let password =
             Some(typed.get("password").to_owned()).filter(|password| !password.is_empty());
-        let (email, role) = (
-            typed.given("email").map(str::parse).transpose()?,
-            typed.get("role").parse().unwrap_or(Role::User),
-        );
+        let email = typed.given("email").map(str::parse).transpose()?;
+        let role = typed.get("role").parse().unwrap_or(Role::User);
         engine
             .add_user(
                 &visitor.user,

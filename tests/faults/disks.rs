@@ -16,7 +16,8 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
             .small_disk("server")
             .start();
         cluster.add_worker("bee1", Command::new(SKEP), &[]);
-        let (user, disk) = (&cluster.admin, cluster.disk.as_ref().unwrap());
+        let user = &cluster.admin;
+        let disk = cluster.disk.as_ref().unwrap();
         user.put("/api/v1/home/files/notes", b"kept").expect(200);
         let id = user.submit(json!({}), &program("count.c"));
         user.wait_for_output(id, "step 5\n", 1);
@@ -53,7 +54,8 @@ fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_ha
             .small_disk("bee1")
             .start();
         cluster.add_worker("bee1", Command::new(SKEP), &[]);
-        let (user, disk) = (&cluster.admin, cluster.disk.as_ref().unwrap());
+        let user = &cluster.admin;
+        let disk = cluster.disk.as_ref().unwrap();
         let counting = user.submit(json!({}), &program("count.c"));
         let ending = user.submit_spec(
             json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done; seq 50000"}),

@@ -32,7 +32,8 @@ fn past_the_grace_period_a_job_fails_or_runs_again_and_the_node_stops_its_part_o
         3,
         "node_grace_s = 1\nstop_grace_s = 1",
         |lan, cluster| {
-            let (user, marker) = (&cluster.admin, marker("cut"));
+            let user = &cluster.admin;
+            let marker = marker("cut");
             let ranks = format!(
                 "touch on-$(hostname); echo ready; [ $(hostname) != bee2 ] || exec -a {marker} sleep 100"
             );
@@ -123,7 +124,8 @@ fn with_a_writable_mount_a_job_runs_again_only_when_its_node_or_an_admin_says_th
         2,
         &format!("node_grace_s = 1\n{}", mount_config(shared.path())),
     );
-    let (admin, ada) = (cluster.admin.clone(), cluster.user("ada"));
+    let admin = cluster.admin.clone();
+    let ada = cluster.user("ada");
     let hold_lock =
         "flock -n $1 sh -c 'echo locked; [ -e $0.again ] || { touch $0.again; sleep 100; }' $1";
     let spec =

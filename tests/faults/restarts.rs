@@ -66,7 +66,8 @@ fn killed_again_and_again_under_load_the_server_loses_no_job_and_runs_none_twice
             };
             std::thread::scope(|scope| {
                 for nodes in [1, 1, 2] {
-                    let (ids, submit) = (&ids, &submit);
+                    let ids = &ids;
+                    let submit = &submit;
                     scope.spawn(move || {
                         (0..3)
                             .map_while(|_| submit(nodes))
@@ -134,7 +135,8 @@ fn a_script_waits_between_two_mpiruns_for_a_server_that_is_away_beyond_the_grace
 #[test]
 fn a_job_goes_on_starting_ranks_after_its_workers_binary_is_replaced() {
     let mut cluster = Cluster::with_workers(0, "");
-    let (user, installed) = (cluster.admin.clone(), cluster.path("skep"));
+    let user = cluster.admin.clone();
+    let installed = cluster.path("skep");
     // By another process, since a file that any thread here has open for writing cannot be run.
     let install =
         |cluster: &Cluster| shell_in(&cluster.path(""), &format!("cp {SKEP} new && mv new skep"));

@@ -17,7 +17,8 @@ impl Nginx {
         let block = &manual[manual.find("    location /skep/ {").unwrap()..];
         let location =
             change(block[..block.find("\n    }").unwrap() + 6].replace("127.0.0.1:8080", upstream));
-        let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+        let folder = tempfile::tempdir().unwrap();
+        let port = free_port();
         let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"));
         let settings = format!(

@@ -416,7 +416,8 @@ impl User {
     #[track_caller]
     pub fn wait_for_output(&self, id: i64, text: &str, times: usize) -> String {
         wait_for(&format!("job {id} to print {text:?}"), || {
-            let (job, log) = (self.job(id), self.log(id));
+            let job = self.job(id);
+            let log = self.log(id);
             let has_printed = log.matches(text).count() >= times;
             assert!(has_printed || job["outcome"].is_null(), "{job:#}\n{log}");
             has_printed.then_some(log)

@@ -178,8 +178,10 @@ pub(crate) async fn guard_body(pass: Pass, request: Request, next: Next) -> Resp
     if request.body().is_end_stream() {
         return next.run(request).await;
     }
-    let (changes, is_lost) = (pass.engine.watch_access(), Arc::new(AtomicBool::new(false)));
-    let (users, (mut parts, body)) = (pass.users().await, request.into_parts());
+    let changes = pass.engine.watch_access();
+    let is_lost = Arc::new(AtomicBool::new(false));
+    let users = pass.users().await;
+    let (mut parts, body) = request.into_parts();
     let first = rights(&users);
     if let [Some(user), _] = users {
         parts.extensions.insert(TokenHolder(user));

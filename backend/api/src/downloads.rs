@@ -81,10 +81,8 @@ pub(crate) fn zip(archive: Archive) -> Response {
 
 /// Programs often write Netpbm's formats, and no browser shows them.
 fn as_png(file: Vec<u8>) -> image::ImageResult<Vec<u8>> {
-    let (mut reader, mut limits) = (
-        image::ImageReader::with_format(Cursor::new(file), ImageFormat::Pnm),
-        image::Limits::default(),
-    );
+    let mut reader = image::ImageReader::with_format(Cursor::new(file), ImageFormat::Pnm);
+    let mut limits = image::Limits::default();
     limits.max_alloc = Some(MAX_DECODED_BYTES);
     reader.limits(limits);
     let mut png = Cursor::new(Vec::new());

@@ -41,7 +41,8 @@ pub(crate) async fn trace(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (began, proxies) = (Instant::now(), &engine.settings().trusted_proxies);
+    let began = Instant::now();
+    let proxies = &engine.settings().trusted_proxies;
     let peer = request
         .extensions()
         .get::<ConnectInfo<SocketAddr>>()
@@ -72,17 +73,13 @@ pub(crate) async fn trace(
     let path = path
         .split_once("skep_")
         .map_or(path.to_owned(), |(start, _)| format!("{start}…"));
-    let (method, is_quiet) = (
-        request.method().clone(),
-        QUIET_PATHS.iter().any(|quiet| path.starts_with(quiet)),
-    );
+    let method = request.method().clone();
+    let is_quiet = QUIET_PATHS.iter().any(|quiet| path.starts_with(quiet));
     let span = tracing::error_span!("request", id = %id);
     let mut response = next.run(request).instrument(span.clone()).await;
     if !is_quiet || response.status().is_client_error() {
-        let (status, ms) = (
-            response.status().as_u16(),
-            began.elapsed().as_millis() as u64,
-        );
+        let status = response.status().as_u16();
+        let ms = began.elapsed().as_millis() as u64;
         tracing::info!(parent: &span, %method, path, status, ms, %from, "Answered.");
     }
     response

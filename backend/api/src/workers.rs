@@ -65,7 +65,8 @@ async fn connect(
         .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
     upgrade.on_upgrade(async move |socket| {
         let (sink, stream) = socket.split();
-        let (name, peer) = (node.name.clone(), node.name.clone());
+        let name = node.name.clone();
+        let peer = node.name.clone();
         let stream = stream
             .inspect_err(move |error| tracing::info!("The connection of {peer} broke: {error}"));
         let incoming = stream

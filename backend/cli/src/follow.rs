@@ -24,11 +24,13 @@ async fn follow(
     mut on_output: impl FnMut(&Output) -> io::Result<()>,
 ) -> anyhow::Result<Job> {
     let mut offset = 0;
-    let (mut was_connected, mut is_connected) = (false, false);
+    let mut was_connected = false;
+    let mut is_connected = false;
     loop {
         let session = async {
             let mut frames = client.live(id, offset).await?;
-            (was_connected, is_connected) = (true, true);
+            was_connected = true;
+            is_connected = true;
             loop {
                 match frames.receive().await? {
                     LiveFrame::Job { job } if job.state.is_final() => {
@@ -128,7 +130,8 @@ impl Remarks {
             .and_then(|waiting| waiting.estimated_start);
         if self.is_news(&status, start) {
             eprintln!("skep: {status}{}", crate::listing::expected(start));
-            (self.status, self.start) = (status, start);
+            self.status = status;
+            self.start = start;
         }
     }
 

@@ -219,7 +219,8 @@ async fn upload(client: &Client, paths: &[PathBuf], to: String) -> anyhow::Resul
     }
     // Each file is a request of its own, and half a folder is of no use.
     if files.len() > 1 || files.iter().any(|file| file.size >= LARGE_FILE_BYTES) {
-        let (home, there) = (client.home().await?, client.home_files(None).await?);
+        let home = client.home().await?;
+        let there = client.home_files(None).await?;
         let kept: u64 = there
             .iter()
             .filter(|file| !sizes.contains_key(&file.path))

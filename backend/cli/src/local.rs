@@ -78,10 +78,8 @@ pub(crate) fn files(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
         if let Some(error) = entry.error() {
             anyhow::bail!("{error}");
         }
-        let (metadata, within) = (
-            entry.metadata()?,
-            text_of(entry.path().strip_prefix(path)?)?,
-        );
+        let metadata = entry.metadata()?;
+        let within = text_of(entry.path().strip_prefix(path)?)?;
         let name = |last: &str| {
             [name, within, last]
                 .into_iter()

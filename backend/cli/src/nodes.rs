@@ -205,8 +205,8 @@ fn row(node: &Node) -> [String; 9] {
 }
 
 fn show(node: &Node, events: &[NodeEvent]) -> io::Result<()> {
-    let ([name, state, cores, cpu, load, memory, labels, mpis, remarks], rate) =
-        (row(node), bytesize::ByteSize);
+    let [name, state, cores, cpu, load, memory, labels, mpis, remarks] = row(node);
+    let rate = bytesize::ByteSize;
     print_facts([
         ("Node", name),
         ("State", state),

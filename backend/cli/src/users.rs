@@ -136,10 +136,8 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
                 ],
                 |user| {
                     let quota = text(user.home_quota_mb.map(|quota| mebibytes(quota.into())));
-                    let (email, last_login) = (
-                        text(user.email.as_ref()),
-                        text(user.last_login_at.map(local)),
-                    );
+                    let email = text(user.email.as_ref());
+                    let last_login = text(user.last_login_at.map(local));
                     [
                         user.name.to_string(),
                         user.role.to_string(),

@@ -19,7 +19,8 @@ impl Client {
 
     /// All the pages.
     pub async fn home_files(&self, path: Option<String>) -> Result<Vec<HomeFile>, Error> {
-        let (mut filter, mut files) = (HomeFilter { path, cursor: None }, Vec::new());
+        let mut filter = HomeFilter { path, cursor: None };
+        let mut files = Vec::new();
         loop {
             let page: List<HomeFile> = self
                 .json(

@@ -61,7 +61,8 @@ impl Client {
 
     /// Every page of it.
     pub async fn schedule(&self, mut filter: ScheduleFilter) -> Result<Vec<JobSummary>, Error> {
-        let (mut jobs, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        let mut jobs = Vec::new();
+        let mut seen = std::collections::HashSet::new();
         loop {
             let page: List<JobSummary> = self
                 .json(self.request(Method::GET, "api/v1/schedule").query(&filter))

@@ -58,13 +58,11 @@ impl Client {
 
     /// Every page of them.
     pub async fn all_jobs(&self, filter: JobFilter) -> Result<Vec<Job>, Error> {
-        let (mut jobs, mut filter) = (
-            Vec::new(),
-            JobFilter {
-                limit: Some(1000),
-                ..filter
-            },
-        );
+        let mut jobs = Vec::new();
+        let mut filter = JobFilter {
+            limit: Some(1000),
+            ..filter
+        };
         loop {
             let page = self.jobs(&filter).await?;
             jobs.extend(page.items);

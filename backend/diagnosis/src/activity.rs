@@ -94,8 +94,10 @@ fn common<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
 /// `waits in MPI_Recv for rank 1 (tag 8) at ring.c:23`. The states have one site.
 fn predicate(states: &[State], size: u32) -> String {
     let first = &states[0];
-    let (site, is_one) = (first.rank.current_site(), states.len() == 1);
-    let (call, at) = (&site.call, site.location());
+    let site = first.rank.current_site();
+    let is_one = states.len() == 1;
+    let call = &site.call;
+    let at = site.location();
     let verb = |one: &'static str, several: &'static str| if is_one { one } else { several };
     match first.rank.view.doing {
         RankState::Computing if call.is_empty() => {
@@ -187,7 +189,8 @@ pub(crate) fn grouped(states: Vec<State>, size: u32) -> Vec<Deed> {
 }
 
 pub(crate) fn activity(rank: Rank, size: u32) -> RankActivity {
-    let (view, site) = (rank.view, rank.current_site());
+    let view = rank.view;
+    let site = rank.current_site();
     let place = rank.place(site);
     RankActivity {
         rank: view.rank,
@@ -226,7 +229,8 @@ pub(crate) fn no_progress(world: &World, stalled: Duration) -> Finding {
         duration(Duration::from_secs(stalled.as_secs() / step * step))
     );
     let doubt = |rank: &Rank| {
-        let (view, number) = (rank.view, rank.number());
+        let view = rank.view;
+        let number = rank.number();
         Some(match (view.doing, &view.lost_at) {
             (RankState::Computing, _) => (0, format!("rank {number} may only be slow")),
             (RankState::Polling, _) => (1, format!("rank {number} may give up polling")),

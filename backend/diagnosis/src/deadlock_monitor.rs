@@ -133,7 +133,8 @@ impl DeadlockMonitor {
             .map(|(node, _)| node.clone())
             .collect();
         let round = new_round();
-        (self.asked, self.repeats) = (Some((now, before.clone())), repeats);
+        self.asked = Some((now, before.clone()));
+        self.repeats = repeats;
         self.open = Some(Inquiry {
             round,
             before,

@@ -33,7 +33,8 @@ pub struct Explanation {
 pub fn explain<'a>(
     nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
 ) -> (Explanation, Vec<Profile>) {
-    let (mut explanation, mut profiles) = (Explanation::default(), Vec::new());
+    let mut explanation = Explanation::default();
+    let mut profiles = Vec::new();
     for world in worlds(nodes) {
         let mail = Mail::of(&world);
         for finding in mistakes(&world, &mail) {

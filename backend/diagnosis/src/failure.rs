@@ -29,14 +29,13 @@ pub(crate) fn rank_failure(
     let (node, end) = located
         .min_by_key(|(_, other)| other.after_ms)
         .unwrap_or((node, end));
-    let (who, at) = (
-        format!("Rank {} on {node}", end.rank),
-        end.stack
-            .frames
-            .first()
-            .and_then(Frame::location)
-            .unwrap_or_default(),
-    );
+    let who = format!("Rank {} on {node}", end.rank);
+    let at = end
+        .stack
+        .frames
+        .first()
+        .and_then(Frame::location)
+        .unwrap_or_default();
     let mpi_call = end.stack.mpi_call();
     let call = mpi_call.unwrap_or("an MPI call");
     let check = failed_check(end);

@@ -105,7 +105,8 @@ impl<'a> Mail<'a> {
         to: Rank<'a>,
     ) -> Option<BTreeMap<Envelope, Unreceived<'a>>> {
         from.view.books.as_ref().and(to.view.books.as_ref())?;
-        let (out, back) = (from.link(to.number()), to.link(from.number()));
+        let out = from.link(to.number());
+        let back = to.link(from.number());
         let count = out.sent.checked_sub(back.received)?;
         if count == 0 {
             return Some(BTreeMap::new());

@@ -20,7 +20,8 @@ pub(crate) fn profile(world: &World) -> Profile {
     };
     let ranks: Vec<RankTime> = world.ranks.values().map(rank_time).collect();
     let sum = |of: fn(&RankTime) -> u64| ranks.iter().map(|rank| of(rank) as f64).sum::<f64>();
-    let (mpi, compute) = (sum(|rank| rank.mpi_ns), sum(|rank| rank.compute_ns));
+    let mpi = sum(|rank| rank.mpi_ns);
+    let compute = sum(|rank| rank.compute_ns);
     let calls = calls(world);
     let numbers: BTreeMap<&CallSite, u32> = calls.iter().map(|(site, _)| *site).zip(0..).collect();
     let spans = world.ranks.values().flat_map(|rank| {
@@ -97,7 +98,8 @@ fn traffic(world: &World, ranks_per_cell: u32) -> Vec<Traffic> {
                 link.peer < world.size && (link.sent > 0 || link.collective_bytes > 0)
             })
         {
-            let (from, to) = (cell_of(rank.number()), cell_of(link.peer));
+            let from = cell_of(rank.number());
+            let to = cell_of(link.peer);
             let cell = cells.entry((from, to)).or_insert(Traffic {
                 from,
                 to,

@@ -19,7 +19,8 @@ pub fn resource_advice(
     if elapsed < LEAST_TIME {
         return remarks;
     }
-    let (cores, part) = (job.cores(), busy_cores / f64::from(job.cores()));
+    let cores = job.cores();
+    let part = busy_cores / f64::from(job.cores());
     if cores > 1 && part < 0.5 {
         let advice = if (0.8..1.2).contains(&busy_cores) {
             "Only one seems to have had work."

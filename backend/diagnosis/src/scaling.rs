@@ -33,14 +33,13 @@ fn serial_fraction(times: &[(u32, f64)]) -> Option<f64> {
             .map(|&(ranks, time)| term(1.0 / time, 1.0 / (time * f64::from(ranks))))
             .sum()
     };
-    let (xx, xy, yy, x, y) = (
-        sum(|x, _| x * x),
-        sum(|x, y| x * y),
-        sum(|_, y| y * y),
-        sum(|x, _| x),
-        sum(|_, y| y),
-    );
-    let (serial, parallel) = (x * yy - y * xy, y * xx - x * xy);
+    let xx = sum(|x, _| x * x);
+    let xy = sum(|x, y| x * y);
+    let yy = sum(|_, y| y * y);
+    let x = sum(|x, _| x);
+    let y = sum(|_, y| y);
+    let serial = x * yy - y * xy;
+    let parallel = y * xx - x * xy;
     (times.len() > 1).then(|| {
         if parallel <= 0.0 {
             1.0
@@ -65,10 +64,8 @@ fn add_speedups(points: &mut [ScalingPoint]) {
             max: work / time.min,
         };
         let work = f64::from(base.0) * base.1;
-        (point.speedup, point.efficiency) = (
-            Some(against(work)),
-            Some(against(work / f64::from(point.ranks))),
-        );
+        point.speedup = Some(against(work));
+        point.efficiency = Some(against(work / f64::from(point.ranks)));
         point.serial_fraction =
             serial_fraction(&[base, (point.ranks, time.median)]).filter(|_| point.ranks > base.0);
     }

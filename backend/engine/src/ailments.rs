@@ -26,22 +26,18 @@ impl Ailments {
             .known
             .each_ref()
             .map(|ailment| if ailment.is_some() { 1.25 } else { 1.0 });
-        let (total, free) = (
-            sample.health.disk_total_mb,
-            sample
-                .health
-                .disk_total_mb
-                .saturating_sub(sample.health.disk_used_mb),
-        );
+        let total = sample.health.disk_total_mb;
+        let free = sample
+            .health
+            .disk_total_mb
+            .saturating_sub(sample.health.disk_used_mb);
         let is_full = total > 0 && (free as f64) < limits.min_free_disk_mb as f64 * disk_margin;
-        let (skew_s, way) = (
-            (sample.at.millis() - now.millis()).unsigned_abs() / 1000,
-            if sample.at > now {
-                "ahead of"
-            } else {
-                "behind"
-            },
-        );
+        let skew_s = (sample.at.millis() - now.millis()).unsigned_abs() / 1000;
+        let way = if sample.at > now {
+            "ahead of"
+        } else {
+            "behind"
+        };
         let may_be_late =
             sample.at < now && self.last_output.is_some_and(|at| now.since(at) < BACKLOG);
         let is_skewed = (!may_be_late || self.known[1].is_some())

@@ -106,7 +106,8 @@ impl Engine {
             .into_iter()
             .map(named)
             .collect();
-        let (blobs, (outlet, chunks)) = (self.store.blobs.clone(), mpsc::channel(2));
+        let blobs = self.store.blobs.clone();
+        let (outlet, chunks) = mpsc::channel(2);
 
         tokio::spawn(async move {
             let own = Outlet(outlet.clone());

@@ -15,7 +15,8 @@ const MARKED_BYTES: u64 = 256 << 10;
 impl Engine {
     /// What the compiler, Python and the findings say of the job's lines.
     pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<SourceMark>> {
-        let (job, logs) = (self.visible_job(actor, id).await?, &self.store.logs);
+        let job = self.visible_job(actor, id).await?;
+        let logs = &self.store.logs;
         let mut entries = logs
             .read(job.build_reused_from.unwrap_or(id), 0, MARKED_BYTES)
             .await?;

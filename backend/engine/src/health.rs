@@ -70,7 +70,8 @@ impl Engine {
     }
 
     async fn read_history(&self, name: &str, span: Span, present: Health) -> Result<History> {
-        let (tier, to) = (Tier(span as usize), now());
+        let tier = Tier(span as usize);
+        let to = now();
         let points = self
             .store
             .history

@@ -335,7 +335,8 @@ impl Engine {
     }
 
     pub async fn move_in_home(&self, actor: &User, request: Move) -> Result<Added> {
-        let (from, to) = (below_the_top(&request.from)?, place(&request.to)?);
+        let from = below_the_top(&request.from)?;
+        let to = place(&request.to)?;
         // As with mv, a path that ends in a slash is the folder to move it into.
         let to = match to {
             Some(to) if !request.to.ends_with('/') => to,

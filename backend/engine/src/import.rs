@@ -124,7 +124,9 @@ impl Engine {
             .iter()
             .map(|group| (group.name.as_str().to_lowercase(), group.name.clone()))
             .collect();
-        let (mut people, mut items, mut links) = (People::default(), Vec::new(), Vec::new());
+        let mut people = People::default();
+        let mut items = Vec::new();
+        let mut links = Vec::new();
         for Person {
             line,
             name,
@@ -178,10 +180,8 @@ impl Engine {
                     } else {
                         AccountSource::Directory
                     };
-                    let (link, shares) = (
-                        (is_local && password.is_none()).then(new_link),
-                        shares.unwrap_or(1),
-                    );
+                    let link = (is_local && password.is_none()).then(new_link);
+                    let shares = shares.unwrap_or(1);
                     links.extend(link.clone().map(|link| (items.len(), link)));
                     people.shares.push((name.clone(), shares));
                     let password_hash = hashes.remove(&line);

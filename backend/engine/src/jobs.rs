@@ -19,7 +19,8 @@ pub(crate) fn shown_folder(folder: &str) -> String {
 }
 
 pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
-    let (jobs, limit) = (job.count(), job.plan.array.as_ref()?.limit);
+    let jobs = job.count();
+    let limit = job.plan.array.as_ref()?.limit;
     let none = rest::ArrayProgress {
         jobs,
         limit,

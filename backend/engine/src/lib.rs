@@ -116,7 +116,8 @@ impl Engine {
             );
         }
 
-        let (settings, feeds) = (Arc::new(settings), Arc::new(Feeds::default()));
+        let settings = Arc::new(settings);
+        let feeds = Arc::new(Feeds::default());
         let owner = Owner::spawn(store.clone(), settings.clone(), feeds.clone()).await?;
         let setup_token = (!store.an_admin_has_a_password().await?).then(|| new_secret("setup"));
 

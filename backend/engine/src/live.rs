@@ -52,7 +52,8 @@ impl Engine {
         actor: &User,
         id: JobId,
     ) -> Result<impl Stream<Item = Result<Vec<Output>>> + use<>> {
-        let (members, engine) = (self.visible_job(actor, id).await?.members(), self.clone());
+        let members = self.visible_job(actor, id).await?.members();
+        let engine = self.clone();
         let ids = stream::iter(
             [id].into_iter()
                 .chain((members.start.0..members.end.0).map(JobId)),

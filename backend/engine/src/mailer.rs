@@ -98,10 +98,8 @@ impl MailSettings {
             let Some(letter) = store.next_letter(now()).await? else {
                 return Ok(Duration::MAX);
             };
-            let (wait, age) = (
-                Timestamp::from_millis(letter.due_at).since(now()),
-                now().since(Timestamp::from_millis(letter.created_at)),
-            );
+            let wait = Timestamp::from_millis(letter.due_at).since(now());
+            let age = now().since(Timestamp::from_millis(letter.created_at));
             if !wait.is_zero() {
                 return Ok(wait);
             }

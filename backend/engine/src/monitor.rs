@@ -48,11 +48,9 @@ pub(crate) struct Load {
 
 impl Load {
     pub fn plus(self, other: Self) -> Self {
-        let (a, b, cores) = (
-            self.health,
-            other.health,
-            self.cores.saturating_add(other.cores),
-        );
+        let a = self.health;
+        let b = other.health;
+        let cores = self.cores.saturating_add(other.cores);
         let sum = |field: fn(&Health) -> u64| field(&a).saturating_add(field(&b));
         let health = Health {
             cpu: (a.cpu * f64::from(self.cores) + b.cpu * f64::from(other.cores))
@@ -213,14 +211,18 @@ impl Monitor {
     }
 
     pub async fn run(self: Arc<Self>, store: Store, feeds: Arc<Feeds>) {
-        let (began, mut sums, mut earlier) = (now(), Sums::new(), (now(), Sums::new()));
+        let began = now();
+        let mut sums = Sums::new();
+        let mut earlier = (now(), Sums::new());
         let slot = |time: Timestamp| time.millis() / 1000 / i64::from(Tier(0).step_s());
         let mut failure = None;
         let mut rounds = tokio::time::interval(Duration::from_secs(HEARTBEAT_S));
         rounds.set_missed_tick_behavior(MissedTickBehavior::Skip);
         for round in (0..ROUNDS_BETWEEN_SAVES).cycle() {
             rounds.tick().await;
-            let (time, statuses, mut result) = (now(), feeds.nodes(), Ok(()));
+            let time = now();
+            let statuses = feeds.nodes();
+            let mut result = Ok(());
             if slot(time) != slot(earlier.0) {
                 // Or a node that has just been removed would get its file back.
                 let names: HashSet<&str> =
@@ -254,10 +256,8 @@ impl Monitor {
                     (*count == 0.0 && !earlier.1.contains_key(name))
                         .then(|| (name.to_owned(), readings)),
                 );
-                (*totals, *count) = (
-                    std::array::from_fn(|at| totals[at] + readings[at]),
-                    *count + 1.0,
-                );
+                *totals = std::array::from_fn(|at| totals[at] + readings[at]);
+                *count = *count + 1.0;
             }
             let traced = self.trace_jobs(&store, &feeds, began, round == 0).await;
             failure = result
@@ -296,7 +296,8 @@ impl Monitor {
             };
             self.state().jobs.entry(id).or_default().trace = Some(stored.unwrap_or_default());
         }
-        let (mut unsaved, mut ended) = (Vec::new(), Vec::new());
+        let mut unsaved = Vec::new();
+        let mut ended = Vec::new();
         for (
             &id,
             Tracked {

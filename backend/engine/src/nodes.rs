@@ -88,16 +88,15 @@ impl Engine {
 
     pub async fn add_join_token(&self, actor: &User, new: NewJoinToken) -> Result<JoinToken> {
         require_admin(actor)?;
-        let (uses, life_s) = (
-            new.uses.unwrap_or(1),
-            new.expires_in_s.unwrap_or(DEFAULT_JOIN_TOKEN_LIFE_S),
-        );
+        let uses = new.uses.unwrap_or(1);
+        let life_s = new.expires_in_s.unwrap_or(DEFAULT_JOIN_TOKEN_LIFE_S);
         if uses == 0 || life_s == 0 {
             return Err(Error::invalid(
                 "uses and expires_in_s must each be at least 1.",
             ));
         }
-        let (token, expires_at) = (new_secret("join"), now().plus_seconds(life_s));
+        let token = new_secret("join");
+        let expires_at = now().plus_seconds(life_s);
         let id = self
             .store
             .add_join_token(&token, uses, actor.id, expires_at)
@@ -253,7 +252,8 @@ impl Engine {
         let (done, detail) = reason.map_or(("resumed", String::new()), |reason| {
             ("drained", format!(" {reason}"))
         });
-        let (by, reason) = (actor.name.clone(), reason.map(str::to_owned));
+        let by = actor.name.clone();
+        let reason = reason.map(str::to_owned);
         let drain = async |engine: Self, node| {
             engine
                 .owner

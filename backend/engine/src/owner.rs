@@ -381,7 +381,8 @@ impl Owner {
                 .push(self.store.user(submission.owner.id).await?.ok_or(gone)?.id);
         }
         if let Some(idempotency) = &submission.idempotency {
-            let (owner, key) = (submission.owner.id, &idempotency.key);
+            let owner = submission.owner.id;
+            let key = &idempotency.key;
             let stored = self.store.job_with_idempotency_key(owner, key).await?;
             if let Some((job, request_hash)) =
                 stored.or_else(|| self.queue.uncommitted_key(owner, key))

@@ -44,7 +44,8 @@ async fn oldest_admin(store: &Store) -> Result<User> {
 
 /// Returns its secret.
 pub async fn join_token(data: &Path, uses: u32, life_s: u32) -> Result<String> {
-    let (store, token) = (open(data).await?, new_secret("join"));
+    let store = open(data).await?;
+    let token = new_secret("join");
     let id = store
         .add_join_token(
             &token,
@@ -67,7 +68,8 @@ pub async fn join_token(data: &Path, uses: u32, life_s: u32) -> Result<String> {
 /// A new API token for the oldest admin.
 pub async fn admin_token(data: &Path) -> Result<String> {
     let store = open(data).await?;
-    let (admin, token) = (oldest_admin(&store).await?, new_secret("api"));
+    let admin = oldest_admin(&store).await?;
+    let token = new_secret("api");
     store
         .add_token(&admin, "skep admin token", &token, now(), None)
         .await?
@@ -85,10 +87,8 @@ pub async fn admin_token(data: &Path) -> Result<String> {
 
 /// Makes `name` an enabled, local admin with this password, and no other way in. True if the user is new.
 pub async fn recover_admin(data: &Path, name: UserName, password: String) -> Result<bool> {
-    let (password_hash, store) = (
-        Some(Passwords::default().hash(password).await?),
-        open(data).await?,
-    );
+    let password_hash = Some(Passwords::default().hash(password).await?);
+    let store = open(data).await?;
     let is_new = store
         .add_account(&NewAccount::local(name.clone(), Role::Admin, now()))
         .await?

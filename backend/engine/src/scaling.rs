@@ -45,11 +45,9 @@ impl Engine {
             limit: study.count(),
             ..JobQuery::default()
         };
-        let (members, totals, nodes) = (
-            self.store.jobs(&members).await?,
-            self.store.members_totals(id).await?,
-            self.feeds.nodes(),
-        );
+        let members = self.store.jobs(&members).await?;
+        let totals = self.store.members_totals(id).await?;
+        let nodes = self.feeds.nodes();
         let run = |job: Job| Run {
             totals: totals.get(&job.id).copied(),
             is_oversubscribed: is_oversubscribed(&job, &nodes),

@@ -40,7 +40,8 @@ impl Engine {
     pub fn schedule(&self, actor: &User, filter: &ScheduleFilter) -> Result<List<JobSummary>> {
         let (limit, skipped) =
             page::<u32>(filter.limit.unwrap_or(MAX_PAGE), filter.cursor.as_deref())?;
-        let (outlook, skipped) = (self.feeds.outlook(), skipped.unwrap_or(0) as usize);
+        let outlook = self.feeds.outlook();
+        let skipped = skipped.unwrap_or(0) as usize;
 
         let mut jobs: Vec<&Job> = outlook
             .entries

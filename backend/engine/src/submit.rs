@@ -264,16 +264,15 @@ impl Engine {
         prepare: impl FnOnce(&mut JobSpec, &mut Upload) -> Result<Prepared> + Send + 'static,
     ) -> Result<Draft> {
         check_size(&spec)?;
-        let (cluster, most) = (self.cluster(actor), self.settings.array_limit);
-        let (sends_mail, has_address) = (
-            self.settings.mail.is_some(),
-            self.settings.mail.is_some()
-                && self
-                    .store
-                    .account(actor.name.as_str())
-                    .await?
-                    .is_some_and(|account| account.email.is_some()),
-        );
+        let cluster = self.cluster(actor);
+        let most = self.settings.array_limit;
+        let sends_mail = self.settings.mail.is_some();
+        let has_address = self.settings.mail.is_some()
+            && self
+                .store
+                .account(actor.name.as_str())
+                .await?
+                .is_some_and(|account| account.email.is_some());
         let is_quick = !has_files && spec.array.is_none();
         let plan = move || {
             let prepared = prepare(&mut spec, &mut upload)?;

@@ -81,7 +81,8 @@ impl Engine {
                 "A template cannot name a folder or another template. Make it from a job.",
             ));
         }
-        let (mut spec, mut files) = (JobSpec::default(), Vec::new());
+        let mut spec = JobSpec::default();
+        let mut files = Vec::new();
         let lease = self.store.blobs.lease();
         if let Some(id) = new.job {
             let job = self.visible_job(actor, id).await?;
@@ -95,7 +96,8 @@ impl Engine {
                 ..self.whole_spec(actor, &job).await?
             };
             if new.with_files == Some(false) {
-                (spec.main, spec.root) = (None, None);
+                spec.main = None;
+                spec.root = None;
             } else {
                 files = self
                     .lease_contents(&lease, self.files_from(id, FileOrigin::Input).await?)
@@ -110,7 +112,8 @@ impl Engine {
         .await?;
         let spec = spec.changed_by(new.spec);
         check_size(&spec)?;
-        let (owner, owner_name) = (actor.id, actor.name.clone());
+        let owner = actor.id;
+        let owner_name = actor.name.clone();
         let template = Template {
             id: 0,
             owner,

@@ -144,7 +144,8 @@ impl Engine {
                 "Only an admin may see another user's usage.",
             ));
         }
-        let (zone, present) = (time_zone(filter.time_zone.as_deref())?, now());
+        let zone = time_zone(filter.time_zone.as_deref())?;
+        let present = now();
         let range = range(filter, &zone)?;
         let periods = filter
             .period
@@ -170,10 +171,8 @@ impl Engine {
             queue: filter.queue.as_deref(),
         };
         let add = |used: UsageRecord| {
-            let (ran, empty) = (
-                used.started_at..used.finished_at.unwrap_or(present),
-                row_for(filter.by, &used),
-            );
+            let ran = used.started_at..used.finished_at.unwrap_or(present);
+            let empty = row_for(filter.by, &used);
             let first = periods.partition_point(|(_, period)| period.end <= ran.start);
             for (at, (_, period)) in periods
                 .iter()

@@ -319,10 +319,8 @@ impl Engine {
 
     pub async fn delete_user(&self, actor: &User, name: &str) -> Result<()> {
         require_admin(actor)?;
-        let (user, setup) = (
-            self.own_account(actor, name).await?.user,
-            self.feeds.outlook().setup.clone(),
-        );
+        let user = self.own_account(actor, name).await?.user;
+        let setup = self.feeds.outlook().setup.clone();
         // Without its last user a queue would be open to all, and a reservation would be maintenance.
         let queues = setup
             .queues
@@ -401,7 +399,8 @@ impl Engine {
         site: &str,
     ) -> Result<PasswordLink> {
         require_admin(actor)?;
-        let (account, link) = (self.own_account(actor, name).await?, new_link());
+        let account = self.own_account(actor, name).await?;
+        let link = new_link();
         require_local(&account)?;
         if account.disabled {
             return Err(Error::WrongState(format!(
@@ -429,10 +428,8 @@ impl Engine {
         (secret, expires_at): &(String, Timestamp),
         site: &str,
     ) -> Result<PasswordLink> {
-        let (url, email) = (
-            format!("{site}/welcome/{secret}"),
-            email.filter(|_| self.settings.mail.is_some()),
-        );
+        let url = format!("{site}/welcome/{secret}");
+        let email = email.filter(|_| self.settings.mail.is_some());
         if let Some(email) = email {
             let body = format!(
                 "You are {name} on the cluster at {site}.\nChoose your password here, within {LINK_LIFE_DAYS} days:\n\n{url}\n"

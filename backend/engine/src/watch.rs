@@ -57,7 +57,8 @@ impl Watch {
         let mut runs = lock(&self.runs);
         let (newest, run) = runs.entry(task.id.job).or_insert_with(|| (task.id, new()));
         if *newest < task.id {
-            (*newest, *run) = (task.id, new());
+            *newest = task.id;
+            *run = new();
         }
         let run = run.clone();
         drop(runs);

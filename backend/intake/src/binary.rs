@@ -47,7 +47,8 @@ pub(crate) struct Linked {
 
 pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
     const INSTEAD: &str = "Upload its source instead, and Skep will compile it.";
-    let (name, start) = (&program.path, program.start(8)?);
+    let name = &program.path;
+    let start = program.start(8)?;
     if let Some(system) = foreign_system(&start) {
         return refuse(format!(
             "\"{name}\" is a {system} program, and the nodes run Linux. {INSTEAD}"

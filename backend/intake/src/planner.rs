@@ -201,9 +201,8 @@ impl<'a> Planner<'a> {
     }
 
     fn choose_software(&self, needs: &mut NodeRequirements) -> Result<()> {
-        let (site, choose) = (&self.cluster.site, |mpis: &[Mpi]| {
-            mpi::choose(self.spec.mpi.as_deref(), &self.signs, mpis)
-        });
+        let site = &self.cluster.site;
+        let choose = |mpis: &[Mpi]| mpi::choose(self.spec.mpi.as_deref(), &self.signs, mpis);
         needs.mpi4py = self.signs.mpi4py;
         needs.arch = self
             .signs

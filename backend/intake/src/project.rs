@@ -106,7 +106,8 @@ impl<'a> Project<'a> {
                 .iter_mut()
                 .filter(|source| included.contains(source.path.file_name()))
             {
-                (source.language, source.has_main) = (None, false);
+                source.language = None;
+                source.has_main = false;
             }
             let _ = self.sources.set(sources);
         }
@@ -183,8 +184,10 @@ impl<'a> Project<'a> {
                 input.path.beneath(root).is_some() && !makefile::is_cmake_output(&input.path)
             })
         };
-        let (mut batch_scripts, mut launching_scripts, mut pythons, mut binaries) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut batch_scripts = Vec::new();
+        let mut launching_scripts = Vec::new();
+        let mut pythons = Vec::new();
+        let mut binaries = Vec::new();
         for input in here() {
             match Self::kind(input)? {
                 Some(Kind::Script) if batch::dialect(&input.text()?).is_some() => {
@@ -254,7 +257,8 @@ impl<'a> Project<'a> {
 
     /// The top, unless `main` or its arguments name a file that is only beside it.
     pub fn working_folder(&self, main: &'a Input, spec: &JobSpec) -> Result<&'a str> {
-        let (folder, text) = (main.path.parent(), main.text()?);
+        let folder = main.path.parent();
+        let text = main.text()?;
         let quoted = text
             .lines()
             .filter(|line| !line.to_lowercase().contains("include"))

@@ -124,7 +124,8 @@ pub(crate) fn name_headers_as_included(
     if headers.is_empty() {
         return Ok(());
     }
-    let (project, mut copies) = (Project::new(inputs), BTreeMap::new());
+    let project = Project::new(inputs);
+    let mut copies = BTreeMap::new();
     for (source, name) in project
         .sources()?
         .iter()

@@ -90,7 +90,8 @@ static PROCEDURE: LazyLock<Regex> =
 
 impl<'a> Source<'a> {
     pub fn read(input: &'a Input) -> Result<Self> {
-        let (text, language) = (input.text()?, Language::of(&input.path));
+        let text = input.text()?;
+        let language = Language::of(&input.path);
         let mut source = Self {
             path: &input.path,
             language,

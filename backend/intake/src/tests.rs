@@ -518,10 +518,8 @@ fn code_is_repaired_and_data_keeps_its_line_ends() {
 fn tar(entries: &[(&str, tar::EntryType, &str)]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for &(name, kind, text) in entries {
-        let (mut header, content) = (
-            tar::Header::new_gnu(),
-            if kind.is_file() { text } else { "" },
-        );
+        let mut header = tar::Header::new_gnu();
+        let content = if kind.is_file() { text } else { "" };
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header
             .set_link_name_literal(if kind.is_file() { "" } else { text })

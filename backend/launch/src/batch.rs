@@ -34,7 +34,8 @@ impl Facts<'_> {
 
     pub fn environment(&self, dialect: Dialect) -> Vec<(&'static str, String)> {
         let ranks = self.hosts.iter().map(|host| host.ranks).sum::<u32>();
-        let (first, here) = (&self.hosts[0], &self.hosts[self.index]);
+        let first = &self.hosts[0];
+        let here = &self.hosts[self.index];
         let mut variables = Vec::new();
         let mut set = |names: &[&'static str], value: &dyn ToString| {
             variables.extend(names.iter().map(|&name| (name, value.to_string())))

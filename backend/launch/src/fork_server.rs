@@ -31,13 +31,11 @@ impl ForkServer {
         let name = assignment.task.id.to_string();
         let folder = TaskFolder(self.base.join(&name));
         // Bound here, so that connecting never has to wait for the supervisor.
-        let (listener, errors) = (
-            folder.listen()?,
-            File::options()
-                .create(true)
-                .append(true)
-                .open(folder.errors())?,
-        );
+        let listener = folder.listen()?;
+        let errors = File::options()
+            .create(true)
+            .append(true)
+            .open(folder.errors())?;
         let line = self.line()?;
         folder.assign(assignment)?;
         line.send(&name, &[listener.as_fd(), errors.as_fd()])

@@ -64,9 +64,11 @@ impl Guard {
             min_free_disk_mb << 20,
             MIN_FREE_FILES.min(min_free_disk_mb * 100),
         ];
-        let (mut used, mut free_then, mut due) =
-            ([0; 2], self.free()?, Instant::now() + MEASURE_ANYWAY);
-        let (mut free, mut rest) = (free_then, Duration::ZERO);
+        let mut used = [0; 2];
+        let mut free_then = self.free()?;
+        let mut due = Instant::now() + MEASURE_ANYWAY;
+        let mut free = free_then;
+        let mut rest = Duration::ZERO;
         loop {
             // What can be taken from the disk before this task's use can matter, for either reason.
             let room = [0, 1].map(|at| {
@@ -101,7 +103,8 @@ impl Guard {
             }
 
             let began = Instant::now();
-            (used, free_then) = (measure(std::slice::from_ref(&self.folder))[0], free);
+            used = measure(std::slice::from_ref(&self.folder))[0];
+            free_then = free;
             // Stopping it must cure the lack, or it is not this task's doing.
             let is_short = |at: usize| {
                 free[at] < reserve[at]

@@ -323,7 +323,8 @@ impl Setup {
 
         if let Some(batch) = batch {
             let folder = &self.folder.clone();
-            let (time_limit_s, memory_mb) = (task.limits.time_s, task.limits.memory_mb);
+            let time_limit_s = task.limits.time_s;
+            let memory_mb = task.limits.memory_mb;
             let facts = Facts {
                 id: task.id.job,
                 name: job_name,

@@ -59,7 +59,8 @@ pub(crate) fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<Exit
     rustix::thread::set_name(c"skep-supervisor")?;
     std::env::set_current_dir(folder)?;
     let mut assignment = TaskFolder(".".into()).assignment()?;
-    let (mut sandbox, mut earlier_cpu_ms) = (None, 0);
+    let mut sandbox = None;
+    let mut earlier_cpu_ms = 0;
     loop {
         let mut supervisor = Supervisor::new(&assignment, &listener)?;
         let followed = supervisor.run(&mut assignment, &mut sandbox);
@@ -357,10 +358,8 @@ impl<'a> Supervisor<'a> {
                 (None, Ok(())) => "its sandbox was killed".to_owned(),
             })
         });
-        (result.memory_limit_mb, result.elapsed_ms) = (
-            self.limits.memory_mb,
-            self.started.elapsed().as_millis() as u64,
-        );
+        result.memory_limit_mb = self.limits.memory_mb;
+        result.elapsed_ms = self.started.elapsed().as_millis() as u64;
         if refused_forks > 0 && result.excess.is_none() {
             let limit = self.limits.processes;
             match result.ending {

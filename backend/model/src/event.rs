@@ -300,8 +300,8 @@ impl Job {
                 self.forget_oversubscription();
                 self.plan = plan.as_deref().unwrap_or(&self.plan).clone();
                 if changes.depends_on.is_some() {
-                    (self.scheduling.awaiting, self.scheduling.ready_at) =
-                        (self.plan.depends_on.clone(), now);
+                    self.scheduling.awaiting = self.plan.depends_on.clone();
+                    self.scheduling.ready_at = now;
                 }
                 self.spec = self.spec.clone().changed_by(*changes.clone());
                 self.spec.nodes.take_if(|nodes| *nodes == 0);
@@ -373,11 +373,14 @@ impl Job {
             }
             Event::StopRequested { outcome } => self.stopping = Some(outcome.clone()),
             Event::Requeued { lost_on, .. } => {
-                (self.state, self.started_at, self.stopping) = (JobState::Queued, None, None);
+                self.state = JobState::Queued;
+                self.started_at = None;
+                self.stopping = None;
                 self.placement.clear();
                 self.scheduling.measured_ms = None;
                 self.scheduling.allocation = None;
-                (self.scheduling.lost_on, self.scheduling.ready_at) = (lost_on.clone(), now);
+                self.scheduling.lost_on = lost_on.clone();
+                self.scheduling.ready_at = now;
             }
             Event::AttemptGone { node } => {
                 self.scheduling

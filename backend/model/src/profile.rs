@@ -102,10 +102,8 @@ impl Profile {
     pub fn summary(&self) -> String {
         const LEAST_LOSS: f64 = 0.15;
         const LEAST_NS: u64 = 50_000_000;
-        let (ranks, elapsed) = (
-            count(self.ranks.len() as u64, "rank"),
-            nanoseconds(self.elapsed_ns),
-        );
+        let ranks = count(self.ranks.len() as u64, "rank");
+        let elapsed = nanoseconds(self.elapsed_ns);
         let mean = self
             .ranks
             .iter()
@@ -122,7 +120,8 @@ impl Profile {
             .max_by_key(|rank| rank.compute_ns)
             .filter(is_uneven)
             .map(|most| {
-                let (own, mean) = (nanoseconds(most.compute_ns), nanoseconds(mean as u64));
+                let own = nanoseconds(most.compute_ns);
+                let mean = nanoseconds(mean as u64);
                 format!(
                     " The work is uneven: rank {} computed for {own}, and the average is {mean}.",
                     most.rank

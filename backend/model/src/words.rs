@@ -26,7 +26,8 @@ pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
 pub fn ranks(numbers: impl IntoIterator<Item = u32>) -> String {
     const MAX_RUNS: usize = 6;
     let numbers: Vec<u32> = numbers.into_iter().collect();
-    let (mut rest, mut runs) = (&numbers[..], Vec::new());
+    let mut rest = &numbers[..];
+    let mut runs = Vec::new();
     while let [first, ..] = *rest {
         if runs.len() == MAX_RUNS {
             return format!("ranks {} and {} more", join(runs), rest.len());

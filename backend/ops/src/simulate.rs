@@ -56,22 +56,22 @@ struct Report {
 fn measure(site: &ClusterView, cores: u32, arrivals: &[Arrival]) -> anyhow::Result<Figures> {
     let runs: Option<Vec<_>> = replay(site, arrivals, |_, _| ()).into_iter().collect();
     let runs = runs.context("A job never started")?;
-    let (mut work, mut waits, mut max_wait_s, mut slowdowns, mut last_end) =
-        (0.0, 0.0, 0f64, 0.0, arrivals[0].at);
+    let mut work = 0.0;
+    let mut waits = 0.0;
+    let mut max_wait_s = 0f64;
+    let mut slowdowns = 0.0;
+    let mut last_end = arrivals[0].at;
     for (job, run) in arrivals.iter().zip(&runs) {
-        let (wait, length) = (
-            run.start.since(job.at).as_secs_f64(),
-            run.end.since(run.start).as_secs_f64(),
-        );
+        let wait = run.start.since(job.at).as_secs_f64();
+        let length = run.end.since(run.start).as_secs_f64();
         work += length * f64::from(job.request.ranks);
         waits += wait;
         slowdowns += ((wait + length) / length.max(SLOWDOWN_BOUND_S)).max(1.0);
-        (max_wait_s, last_end) = (max_wait_s.max(wait), last_end.max(run.end));
+        max_wait_s = max_wait_s.max(wait);
+        last_end = last_end.max(run.end);
     }
-    let (jobs, available) = (
-        runs.len() as f64,
-        last_end.since(arrivals[0].at).as_secs_f64() * f64::from(cores),
-    );
+    let jobs = runs.len() as f64;
+    let available = last_end.since(arrivals[0].at).as_secs_f64() * f64::from(cores);
     Ok(Figures {
         utilisation: work / available,
         mean_wait_s: waits / jobs,
@@ -89,12 +89,11 @@ fn compare(
     let queues = Setup::default().queues;
     let mut claims = HashMap::new();
     for job in jobs {
-        let (user, group) = (
-            format!("u{}", job.user.unwrap_or(0)).parse()?,
-            job.group
-                .map(|group| format!("g{group}").parse())
-                .transpose()?,
-        );
+        let user = format!("u{}", job.user.unwrap_or(0)).parse()?;
+        let group = job
+            .group
+            .map(|group| format!("g{group}").parse())
+            .transpose()?;
         claims.insert(
             (job.user, job.group),
             Claim {
@@ -122,10 +121,8 @@ fn compare(
     };
     let arrivals: Vec<Arrival> = jobs.iter().map(arrival).collect();
     let node = |at: u32| {
-        let (name, cores) = (
-            format!("node{at}").parse().expect("a valid name"),
-            cores / nodes + u32::from(at < cores % nodes),
-        );
+        let name = format!("node{at}").parse().expect("a valid name");
+        let cores = cores / nodes + u32::from(at < cores % nodes);
         let mpis = vec![Mpi {
             name: String::new(),
             prefix: None,

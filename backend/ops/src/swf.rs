@@ -23,7 +23,8 @@ pub(crate) struct Trace {
 }
 
 pub(crate) fn read(text: &str) -> anyhow::Result<Trace> {
-    let (mut trace, mut nodes) = (Trace::default(), None);
+    let mut trace = Trace::default();
+    let mut nodes = None;
     for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let (fields, comment) = line.split_once(';').unwrap_or((line, ""));
         let header = |name| {
@@ -36,10 +37,8 @@ pub(crate) fn read(text: &str) -> anyhow::Result<Trace> {
                 .ok()
                 .filter(|&count| count > 0)
         };
-        (trace.cores, nodes) = (
-            trace.cores.or(header("MaxProcs:")),
-            nodes.or(header("MaxNodes:")),
-        );
+        trace.cores = trace.cores.or(header("MaxProcs:"));
+        nodes = nodes.or(header("MaxNodes:"));
         let parse = |word: &str| {
             word.parse::<f64>()
                 .ok()

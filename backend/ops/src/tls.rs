@@ -80,10 +80,8 @@ fn save(path: &Path, text: &str) -> anyhow::Result<()> {
 }
 
 fn generate(data: &Path, names: Vec<String>) -> anyhow::Result<()> {
-    let (key, mut wanted) = (
-        rcgen::KeyPair::generate()?,
-        rcgen::CertificateParams::new(names)?,
-    );
+    let key = rcgen::KeyPair::generate()?;
+    let mut wanted = rcgen::CertificateParams::new(names)?;
     wanted
         .distinguished_name
         .push(rcgen::DnType::CommonName, "Skep");

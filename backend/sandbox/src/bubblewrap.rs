@@ -94,8 +94,10 @@ impl Sandbox<'_> {
             .stdout(stdout)
             .stderr(stderr);
         let mut doors = self.cgroup.doors()?;
-        let (base, host_uid, cpus, network) =
-            (self.base.to_owned(), self.host_uid, self.cpus, self.network);
+        let base = self.base.to_owned();
+        let host_uid = self.host_uid;
+        let cpus = self.cpus;
+        let network = self.network;
         let enter = move || {
             doors.iter_mut().try_for_each(|door| door.write_all(b"0"))?;
             cpus.as_deref().map(crate::pin_to).transpose()?;

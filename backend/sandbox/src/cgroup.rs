@@ -174,10 +174,8 @@ impl Cgroup {
     /// What its processes hold, and its files in memory. Cached files do not count, since they give way.
     pub fn memory_used_mb(&self) -> Option<u64> {
         let place = self.place(Controller::Memory)?;
-        let (counts, own) = (
-            fs::read_to_string(place.dir.join("memory.stat")).ok()?,
-            if place.unified { "anon" } else { "rss" },
-        );
+        let counts = fs::read_to_string(place.dir.join("memory.stat")).ok()?;
+        let own = if place.unified { "anon" } else { "rss" };
         let held = counts
             .lines()
             .filter_map(|line| line.split_once(' '))

@@ -81,11 +81,10 @@ impl Overlay<'_> {
 
         // The device's socket stays in the namespace from which it was made.
         switch(&outer)?;
-        let (path, id) = (
-            format!("/proc/{}/fd/{}", std::process::id(), inner.as_raw_fd()),
-            self.id % (1 << 24),
-        );
-        let (own, port) = (Self::hardware_address(self.own), self.ends[self.own].port());
+        let path = format!("/proc/{}/fd/{}", std::process::id(), inner.as_raw_fd());
+        let id = self.id % (1 << 24);
+        let own = Self::hardware_address(self.own);
+        let port = self.ends[self.own].port();
         run(
             "ip",
             &format!(
@@ -94,7 +93,8 @@ impl Overlay<'_> {
         )?;
         switch(&inner)?;
 
-        let (mut links, mut routes) = (String::new(), String::new());
+        let mut links = String::new();
+        let mut routes = String::new();
         let _ = writeln!(
             links,
             "link set lo up\nlink set {INTERFACE} addrgenmode none\nlink set {INTERFACE} up"
@@ -105,7 +105,8 @@ impl Overlay<'_> {
             Self::address(self.own)
         );
         for ((end, peer), (to, _)) in peers().zip(paths) {
-            let (address, hardware) = (Self::address(end), Self::hardware_address(end));
+            let address = Self::address(end);
+            let hardware = Self::hardware_address(end);
             let _ = writeln!(
                 links,
                 "neighbour add {address} lladdr {hardware} dev {INTERFACE} nud permanent"

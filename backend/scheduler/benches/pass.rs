@@ -110,7 +110,9 @@ struct Job {
 
 /// Users submit in bursts. Half of the jobs take part of a node, and a few take up to 64 nodes.
 fn jobs(count: usize, users: usize, random: &mut fastrand::Rng) -> Vec<Job> {
-    let (mut user, mut queue, mut mpi) = (0, "", "");
+    let mut user = 0;
+    let mut queue = "";
+    let mut mpi = "";
     let mut claims: HashMap<Claim, Rc<Claim>> = HashMap::new();
     let job = |at: usize| {
         if at == 0 || random.usize(..10) == 0 {
@@ -185,11 +187,9 @@ struct Cluster {
 }
 
 fn cluster(scale: usize) -> Cluster {
-    let (site, mut random, mut ledger) = (
-        site(1000 * scale),
-        fastrand::Rng::with_seed(7),
-        Ledger::default(),
-    );
+    let site = site(1000 * scale);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut ledger = Ledger::default();
     let jobs = [(); 2].map(|()| jobs(10_000 * scale, 200 * scale, &mut random));
     jobs[0].iter().for_each(|job| {
         ledger.charge(
@@ -239,10 +239,13 @@ fn compare(state: &str, snapshots: [Snapshot; 2]) {
     };
     let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| snapshots.map(time)).collect();
     let [small, large] = [0, 1].map(|size| {
-        let (snapshot, mut times) = (snapshots[size], rounds.iter().map(|round| round[size]).collect::<Vec<_>>());
+        let snapshot = snapshots[size];
+        let mut times = rounds.iter().map(|round| round[size]).collect::<Vec<_>>();
         times.sort_by(f64::total_cmp);
-        let (waiting, nodes, running, started) =
-            (snapshot.pending.len(), snapshot.site.nodes.len(), snapshot.running.len(), plan(&snapshot).starts.len());
+        let waiting = snapshot.pending.len();
+        let nodes = snapshot.site.nodes.len();
+        let running = snapshot.running.len();
+        let started = plan(&snapshot).starts.len();
         println!(
             "{waiting:>7} waiting, {nodes:>6} {state} nodes, {running:>5} running, {started:>5} start: {:>6.1} ms",
             times[ROUNDS / 2]

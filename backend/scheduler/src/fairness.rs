@@ -175,10 +175,12 @@ pub(crate) fn factors<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Vec
         .max(least);
     let factor = |claim: &&'a Claim| {
         let branch = branch_of((&claim.user, claim.group.as_ref()));
-        let ((usage, users), part) = (branches[&branch], shares_of(&branch) / all_shares);
+        let (usage, users) = branches[&branch];
+        let part = shares_of(&branch) / all_shares;
         // As many users with this one's shares as the group has shares among its users.
         let users = users / own_shares(&claim.user);
-        let (due, own_due) = (all_usage * part, usage.max(least * part) / users);
+        let due = all_usage * part;
+        let own_due = usage.max(least * part) / users;
         let own = by_user
             .get(&(&claim.user, claim.group.as_ref()))
             .copied()

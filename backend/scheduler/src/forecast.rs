@@ -29,7 +29,8 @@ pub(crate) struct Forecast {
 
 impl Forecast {
     pub fn new(snapshot: &Snapshot, timeline: &Timeline) -> Self {
-        let (site, now) = (snapshot.site, snapshot.now);
+        let site = snapshot.site;
+        let now = snapshot.now;
         let queues = 0..site.queues.len();
         let mut common = vec![vec![0.0; queues.len()]; queues.len()];
         let mut within = Vec::new();
@@ -120,7 +121,8 @@ pub(crate) fn estimate_gated(
                 limit_s: u32| {
         for id in has_dependents.then_some(id).into_iter().chain(array) {
             let (first, last) = times.entry(id).or_insert((start, start));
-            (*first, *last) = (start.min(*first), start.plus_seconds(limit_s).max(*last));
+            *first = start.min(*first);
+            *last = start.plus_seconds(limit_s).max(*last);
         }
     };
     if gated.is_empty() {
@@ -136,10 +138,8 @@ pub(crate) fn estimate_gated(
         )
     });
     // A job depends only on earlier ones, whose starts are known by then.
-    let (mut gated, mut searches_left) = (
-        gated.iter().peekable(),
-        NODES_SEARCHED / site.nodes.len().max(16),
-    );
+    let mut gated = gated.iter().peekable();
+    let mut searches_left = NODES_SEARCHED / site.nodes.len().max(16);
     for (at, (job, position)) in pending.iter().zip(positions).enumerate() {
         let mut wait = position.checked_sub(1).map(|at| &mut waits[at as usize]);
         let limit_s = job.request.time_limit_s;

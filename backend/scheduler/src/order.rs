@@ -106,10 +106,13 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
         now,
         ..
     } = *snapshot;
-    let (mut classes, mut kinds, mut lines, mut claims) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let (mut class_of, mut kind_of, mut line_of) =
-        (HashMap::default(), HashMap::default(), HashMap::default());
+    let mut classes = Vec::new();
+    let mut kinds = Vec::new();
+    let mut lines = Vec::new();
+    let mut claims = Vec::new();
+    let mut class_of = HashMap::default();
+    let mut kind_of = HashMap::default();
+    let mut line_of = HashMap::default();
     let mut in_array: HashMap<JobId, u32> = HashMap::default();
     snapshot
         .running
@@ -117,7 +120,8 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
         .filter_map(|job| job.array)
         .for_each(|array| *in_array.entry(array).or_default() += 1);
 
-    let (mut open, mut gated) = (Vec::with_capacity(pending.len()), Vec::new());
+    let mut open = Vec::with_capacity(pending.len());
+    let mut gated = Vec::new();
     for (at, job) in pending.iter().enumerate() {
         let claim = job.claim;
         let kind = intern(&mut kind_of, &mut kinds, std::ptr::from_ref(claim), |_| {
@@ -170,12 +174,14 @@ pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
         }
     }
 
-    let (factors, policy) = (factors(snapshot, &claims), &site.policy);
+    let factors = factors(snapshot, &claims);
+    let policy = &site.policy;
     // A job for next week is in a line apart, so that it does not hold up those for today.
     let mut work_before: Vec<[Option<f64>; 2]> = vec![[None; 2]; lines.len()];
     let mut ranked = Vec::with_capacity(open.len());
     for turn in &mut open {
-        let (at, kind) = (turn.job as usize, turn.kind as usize);
+        let at = turn.job as usize;
+        let kind = turn.kind as usize;
         let Kind {
             queue,
             line,

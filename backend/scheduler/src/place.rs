@@ -167,7 +167,8 @@ fn pack(request: &Request, rooms: Vec<Room>) -> Option<Vec<Slot>> {
         .filter(|(ranks, _)| *ranks > 0)
         .collect();
     rooms.sort_by_key(|(ranks, _)| Reverse(*ranks));
-    let (mut slots, mut left) = (Vec::new(), request.ranks);
+    let mut slots = Vec::new();
+    let mut left = request.ranks;
     for (at, (ranks, room)) in rooms.iter().enumerate() {
         if *ranks >= left {
             let (_, tightest) = rooms[at..]

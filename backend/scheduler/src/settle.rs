@@ -88,7 +88,8 @@ pub fn settle(
 
         // Bisect for the most that would fit.
         let asked_mb = request.memory_mb.unwrap_or(0);
-        let (mut fits, mut too_much) = (0, asked_mb);
+        let mut fits = 0;
+        let mut too_much = asked_mb;
         while too_much - fits > 1 {
             let middle = fits + (too_much - fits) / 2;
             *if idle(
@@ -247,7 +248,8 @@ fn why_no_node(site: &ClusterView, needs: &NodeRequirements) -> NeverFits {
     if !nodes.iter().any(|node| node.has_software(needs)) {
         return NeverFits::NoNodes(software(needs));
     }
-    let (queue, list) = (&needs.queue, |names: Vec<&str>| names.join(", "));
+    let queue = &needs.queue;
+    let list = |names: Vec<&str>| names.join(", ");
     let mut leaves_none = |keep: &dyn Fn(&Node) -> bool| {
         nodes.retain(|node| keep(node));
         nodes.is_empty()

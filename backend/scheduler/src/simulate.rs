@@ -34,9 +34,12 @@ pub fn replay(
     mut watch: impl FnMut(&Snapshot, &Schedule),
 ) -> Vec<Option<Run>> {
     let mut runs: Vec<Option<Run>> = vec![None; arrivals.len()];
-    let (mut ledger, mut pending, mut running) = (Ledger::default(), Vec::new(), BTreeMap::new());
+    let mut ledger = Ledger::default();
+    let mut pending = Vec::new();
+    let mut running = BTreeMap::new();
     let mut ends: BinaryHeap<Reverse<(Timestamp, usize)>> = BinaryHeap::new();
-    let (mut coming, mut next_change) = (arrivals.iter().enumerate().peekable(), None);
+    let mut coming = arrivals.iter().enumerate().peekable();
+    let mut next_change = None;
     while let Some(now) = [
         coming.peek().map(|(_, job)| job.at),
         ends.peek().map(|end| end.0.0),
@@ -113,7 +116,8 @@ pub fn replay(
             pending.retain(|job| schedule.wait_of(job.id).is_some());
         }
         for start in schedule.starts {
-            let (at, job) = (start.job.0 as usize, &arrivals[start.job.0 as usize]);
+            let at = start.job.0 as usize;
+            let job = &arrivals[start.job.0 as usize];
             if start.in_turn {
                 ledger.note_turn(&job.claim.user, &job.claim.needs.queue, now);
             }

@@ -302,7 +302,8 @@ impl<'a> Timeline<'a> {
             Timestamp::from_millis(time.millis() - (span.end.millis() - span.start.millis()) + 1)
         };
         let steps = &lane.steps[lane.step_at(span.start)..];
-        let (mut free, mut change) = (steps[0].free, steps.get(1).map(|next| next.from));
+        let mut free = steps[0].free;
+        let mut change = steps.get(1).map(|next| next.from);
         let mut sooner =
             |time: Timestamp| change = Some(change.map_or(time, |known| known.min(time)));
         for step in &steps[1..] {
@@ -380,7 +381,9 @@ impl<'a> Timeline<'a> {
             Shape::Packed => packed(request, 1),
             Shape::Shares(shares) => shares[shares.len() - 1],
         };
-        let (need, mut total, mut rooms) = (demand.need(), [0; 2], Vec::new());
+        let need = demand.need();
+        let mut total = [0; 2];
+        let mut rooms = Vec::new();
         let mut last = smallest;
         for room in self
             .roomiest(smallest.cores.max(if request.exclusive {
@@ -423,7 +426,8 @@ impl<'a> Timeline<'a> {
     /// The nodes with at least these cores free now, by falling number. Among equals it goes on from the
     /// last that was taken, so that those which suit nobody are not looked at first every time.
     fn roomiest(&self, least: u32) -> impl Iterator<Item = usize> {
-        let (index, from) = (&self.by_free_cores, self.last_taken.get());
+        let index = &self.by_free_cores;
+        let from = self.last_taken.get();
         let below = |cores: u32| {
             index
                 .range(..(cores, 0))
@@ -457,19 +461,19 @@ impl<'a> Timeline<'a> {
 
     /// Sweeps over the starts at which some node's room changes, looking again only at that node.
     fn search(&self, demand: &Demand, starts: Range<Timestamp>) -> Option<(Timestamp, Vec<Slot>)> {
-        let (nodes, need) = (&demand.class.nodes, demand.need());
-        let (mut rooms, mut worths, mut total) = (
-            Vec::with_capacity(nodes.len()),
-            vec![[0; 2]; nodes.len()],
-            [0u64; 2],
-        );
+        let nodes = &demand.class.nodes;
+        let need = demand.need();
+        let mut rooms = Vec::with_capacity(nodes.len());
+        let mut worths = vec![[0; 2]; nodes.len()];
+        let mut total = [0u64; 2];
         let mut look = |at: usize, start: Timestamp, total: &mut [u64; 2]| {
             let (room, change) = self.room(
                 demand.class,
                 nodes[at],
                 &self.span(start, demand.request.time_limit_s),
             );
-            let (old, new) = (worths[at], demand.worth(&room));
+            let old = worths[at];
+            let new = demand.worth(&room);
             worths[at] = new;
             *total =
                 [0, 1].map(|which| total[which] - u64::from(old[which]) + u64::from(new[which]));
@@ -484,7 +488,8 @@ impl<'a> Timeline<'a> {
             rooms.push(room);
             changes.extend(change);
         }
-        let (mut changes, mut start) = (BinaryHeap::from(changes), starts.start);
+        let mut changes = BinaryHeap::from(changes);
+        let mut start = starts.start;
         loop {
             let is_enough = total[0] >= need[0] && total[1] >= need[1];
             if let Some(slots) = is_enough
@@ -495,7 +500,8 @@ impl<'a> Timeline<'a> {
             }
             start = Some(changes.peek()?.0.0).filter(|next| starts.contains(next))?;
             while let Some(mut next) = changes.peek_mut().filter(|next| next.0.0 == start) {
-                let (at, change) = (next.0.1, look(next.0.1, start, &mut total));
+                let at = next.0.1;
+                let change = look(next.0.1, start, &mut total);
                 rooms[at] = change.0;
                 match change.1 {
                     Some(later) => *next = later,

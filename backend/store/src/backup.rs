@@ -58,7 +58,8 @@ fn append(
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
     };
-    let (about, mut header) = (file.metadata()?, tar::Header::new_gnu());
+    let about = file.metadata()?;
+    let mut header = tar::Header::new_gnu();
     if about.is_dir() {
         let mut names = fs::read_dir(path)?.map(|entry| entry.map(|entry| entry.file_name()));
         return names.try_for_each(|inner| {
@@ -73,10 +74,8 @@ fn append(
 
 pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
     let _lock = keep_sweeps_out(data)?;
-    let (mut live, logs) = (
-        schema::read_only(&data.join(DATABASE)).await?,
-        Logs::new(data),
-    );
+    let mut live = schema::read_only(&data.join(DATABASE)).await?;
+    let logs = Logs::new(data);
     schema::version(&mut live).await?;
     // A log must hold nothing of an attempt that the database does not know of.
     let before: HashMap<JobId, u64> = jobs(&mut live, true)
@@ -97,16 +96,15 @@ pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
     sqlx::query("UPDATE nodes SET machine = json_set(machine, '$.boot_id', '')")
         .execute(&mut db)
         .await?;
-    let (all, unfinished) = (
-        jobs(&mut db, false).await?,
-        HashSet::<JobId>::from_iter(jobs(&mut db, true).await?),
-    );
+    let all = jobs(&mut db, false).await?;
+    let unfinished = HashSet::<JobId>::from_iter(jobs(&mut db, true).await?);
     db.close().await?;
 
     let mut tar = tar::Builder::new(GzEncoder::new(out, Compression::fast()));
     append(&mut tar, &snapshot, DATABASE.as_ref(), u64::MAX)?;
     for job in &all {
-        let (path, earlier) = (logs.path(*job), before.get(job).copied().unwrap_or(0));
+        let path = logs.path(*job);
+        let earlier = before.get(job).copied().unwrap_or(0);
         let name = path
             .strip_prefix(data)
             .expect("logs are in the data folder");

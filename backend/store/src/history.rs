@@ -53,7 +53,8 @@ impl Tier {
 /// How many readings the slot has, and their means, if it is the one with this number.
 fn decode(slot: &[u8], number: u32) -> Option<(u32, Readings)> {
     let words = slot.as_chunks::<4>().0;
-    let (found, count) = (u32::from_le_bytes(words[0]), u32::from_le_bytes(words[1]));
+    let found = u32::from_le_bytes(words[0]);
+    let count = u32::from_le_bytes(words[1]);
     (found == number && count > 0).then(|| {
         (
             count,
@@ -70,7 +71,8 @@ fn add(path: &Path, time: Timestamp, readings: &Readings) -> io::Result<()> {
         .truncate(false)
         .open(path)?;
     for tier in (0..RINGS.len()).map(Tier) {
-        let (number, mut slot) = (tier.number_at(time), [0; SLOT_BYTES]);
+        let number = tier.number_at(time);
+        let mut slot = [0; SLOT_BYTES];
         // Past the end of a new file there is nothing to read.
         file.read_at(&mut slot, tier.offset_of(number))?;
         let (count, means) = decode(&slot, number).unwrap_or((0, *readings));
@@ -165,9 +167,8 @@ mod tests {
     #[test]
     fn two_years_take_no_more_room_than_one_and_coarse_slots_are_means() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, hour) = (folder.path().join("bee"), |hour: u32| {
-            Timestamp::from_millis(0).plus_seconds(hour * 3600)
-        });
+        let path = folder.path().join("bee");
+        let hour = |hour: u32| Timestamp::from_millis(0).plus_seconds(hour * 3600);
         let last = 2 * 366 * 24 - 1;
         (0..=last).for_each(|at| add(&path, hour(at), &[(at % 12) as f32; SERIES]).unwrap());
         assert_eq!(path.metadata().unwrap().len(), 3228 * 56);

@@ -37,10 +37,8 @@ impl Store {
             user.0,
             now.millis()
         );
-        let (rows, current) = (
-            rows.fetch_all(&self.readers).await?,
-            current.map(secret_hash),
-        );
+        let rows = rows.fetch_all(&self.readers).await?;
+        let current = current.map(secret_hash);
         rows.into_iter()
             .map(|row| {
                 Ok(LoginRecord {

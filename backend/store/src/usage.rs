@@ -68,10 +68,8 @@ impl Store {
         );
         let mut stays = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
-            let (started_at, finished_at) = (
-                Timestamp::from_millis(row.started_at),
-                row.finished_at.map(Timestamp::from_millis),
-            );
+            let started_at = Timestamp::from_millis(row.started_at);
+            let finished_at = row.finished_at.map(Timestamp::from_millis);
             stays.push(NodeJobRecord {
                 job: JobId(row.job_id),
                 name: row.name,
@@ -90,7 +88,8 @@ impl Store {
         query: &UsageQuery<'_>,
         mut visit: impl FnMut(UsageRecord) -> bool,
     ) -> Result<()> {
-        let (from, to) = (query.from.millis(), query.to.millis());
+        let from = query.from.millis();
+        let to = query.to.millis();
         let mut rows = sqlx::query!(
             r#"SELECT job_id AS "job_id!", usage.name, users.name AS user, group_name, queue, cores, eligible_at, started_at, finished_at
              FROM usage JOIN users ON users.id = user_id
@@ -165,12 +164,10 @@ pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result
         let [eligible, started, finished] =
             [Some(job.eligible_at()), job.started_at, job.charged_until()]
                 .map(|time| time.map(Timestamp::millis));
-        let (name, group, queue, in_turn) = (
-            &plan.name,
-            &plan.group,
-            &plan.needs.queue,
-            scheduling.was_in_turn,
-        );
+        let name = &plan.name;
+        let group = &plan.group;
+        let queue = &plan.needs.queue;
+        let in_turn = scheduling.was_in_turn;
         (
             id,
             attempt,

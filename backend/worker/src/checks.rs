@@ -42,7 +42,8 @@ async fn run_script(script: &Path) -> std::io::Result<Option<String>> {
             SCRIPT_PATIENCE.as_secs()
         )));
     };
-    let (status, mut start) = (status?, Vec::new());
+    let status = status?;
+    let mut start = Vec::new();
     output
         .rewind()
         .and_then(|()| output.take(500).read_to_end(&mut start))?;

@@ -54,7 +54,8 @@ pub(crate) async fn serve(
         spares: Spares::default(),
     };
     let conversation = async {
-        let (mut sampler, mut faults) = (Sampler::new(node.clone()), node.fault.subscribe());
+        let mut sampler = Sampler::new(node.clone());
+        let mut faults = node.fault.subscribe();
         let mut broken_mpis = node.broken_mpis.subscribe();
         let mut machine = Box::new(describe(node, client, address).await?);
         let is_faulty = machine.fault.is_some();
@@ -275,8 +276,9 @@ impl Tasks<'_> {
     fn start(&mut self, task: skep_model::Task, spool_offset: u64) {
         self.followed.entry(task.id).or_insert_with(|| {
             let (orders, received) = mpsc::channel(4096);
-            let (node, client, outbox) =
-                (self.node.clone(), self.client.clone(), self.outbox.clone());
+            let node = self.node.clone();
+            let client = self.client.clone();
+            let outbox = self.outbox.clone();
             let spares = self.spares.clone();
             let follower = async move {
                 follow(

@@ -118,8 +118,9 @@ pub(crate) async fn examine(node: &Node) -> Examination {
         [] => Err("There is no Open MPI 4 or 5 or MPICH. Install one (apt install openmpi-bin libopenmpi-dev), or name its prefix with --mpi.".to_owned()),
         all => Ok(all.iter().map(|mpi| &*mpi.name).collect::<Vec<_>>().join(", ")),
     };
-    (toolchain.c, toolchain.cxx, toolchain.fortran) =
-        (version("mpicc"), version("mpicxx"), version("mpifort"));
+    toolchain.c = version("mpicc");
+    toolchain.cxx = version("mpicxx");
+    toolchain.fortran = version("mpifort");
     let compiler = |subject, found: &Option<String>, package: &str| {
         let missing = || {
             format!(
@@ -402,7 +403,8 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
         },
     };
     let _turn = node.trying.lock().await;
-    let (id, folder) = (task.id, node.folder(task.id));
+    let id = task.id;
+    let folder = node.folder(task.id);
     node.discard(id).await;
     let run = async {
         folder

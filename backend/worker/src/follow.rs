@@ -88,7 +88,8 @@ async fn run(
     relay: &mut Relay<'_>,
 ) -> anyhow::Result<TaskResult> {
     let folder = node.folder(task.id);
-    let (mut early_orders, mut earlier) = (Vec::new(), None);
+    let mut early_orders = Vec::new();
+    let mut earlier = None;
     if folder.assignment().is_err() {
         let stopped = async {
             while let Some(order) = orders.recv().await {

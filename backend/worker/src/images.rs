@@ -58,10 +58,13 @@ pub(crate) async fn send_images(
     let root = std::sync::Arc::new(JobFolders::of_running(folder, task)?);
     let own_folder = folder.clone();
     let first = tokio::task::spawn_blocking(move || FirstFiles::of(&own_folder)).await?;
-    let (mut before, mut sent) = (HashMap::new(), HashMap::new());
-    let (began, mut bytes_sent) = (Instant::now(), 0.0);
+    let mut before = HashMap::new();
+    let mut sent = HashMap::new();
+    let began = Instant::now();
+    let mut bytes_sent = 0.0;
     loop {
-        let (looked, own_root) = (Instant::now(), root.clone());
+        let looked = Instant::now();
+        let own_root = root.clone();
         let now = tokio::task::spawn_blocking(move || survey(&own_root)).await?;
         let pause = LOOK_EVERY.max(looked.elapsed() * THRIFT);
         // One that is the same as at the last look is taken to be whole.
@@ -82,7 +85,8 @@ pub(crate) async fn send_images(
         sent.retain(|path, _| now.contains_key(path));
         sent.extend(new.iter().map(|(version, path)| (path.clone(), *version)));
         for (_, path) in new.split_off(new.len().saturating_sub(MAX_AT_ONCE)) {
-            let (own_root, own_path) = (root.clone(), path.clone());
+            let own_root = root.clone();
+            let own_path = path.clone();
             let Ok(content) =
                 tokio::task::spawn_blocking(move || read(&own_root, &own_path)).await?
             else {

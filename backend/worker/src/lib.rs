@@ -69,10 +69,8 @@ impl std::error::Error for Revoked {}
 
 /// SIGTERM or SIGINT, from now on.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -90,7 +88,9 @@ pub async fn join(options: &Options, data: &Path) -> anyhow::Result<NodeName> {
 /// Runs until a signal ends it. Running jobs carry on, and the next worker takes them over.
 pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
     let _lock = node::claim(&data)?;
-    let (stop, mut stdin, mut node) = (stop_signal()?, tokio::io::stdin(), None);
+    let stop = stop_signal()?;
+    let mut stdin = tokio::io::stdin();
+    let mut node = None;
     let result = tokio::select! {
         result = serve(&options, data, &mut node) => result,
         () = stop => Ok(()),
@@ -109,7 +109,8 @@ async fn serve(
     opened: &mut Option<Arc<Node>>,
 ) -> anyhow::Result<()> {
     // Before joining, so that a mistyped prefix does not use up the token.
-    let (mpis, checks) = (skep_launch::discover(&options.mpi)?, options.checks());
+    let mpis = skep_launch::discover(&options.mpi)?;
+    let checks = options.checks();
     checks.verify()?;
     let mut is_a_clone = false;
     loop {

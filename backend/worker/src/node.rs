@@ -285,10 +285,8 @@ impl Node {
 
     /// Starts the supervisor of a task whose folder is staged.
     pub fn start(&self, task: Task) -> io::Result<()> {
-        let (cgroup, cpus) = (
-            self.cgroup.child(&task.id.to_string()),
-            self.reserve_cpus(&task, &self.cpus),
-        );
+        let cgroup = self.cgroup.child(&task.id.to_string());
+        let cpus = self.reserve_cpus(&task, &self.cpus);
         self.fork_server
             .lock()
             .expect("no holder of this lock panics")

@@ -45,10 +45,8 @@ fn counters() -> Counters {
         .flatten()
         .filter(|disk| is_hardware("block", &disk.name))
     {
-        (bytes[0], bytes[1]) = (
-            bytes[0] + disk.sectors_read * 512,
-            bytes[1] + disk.sectors_written * 512,
-        );
+        bytes[0] = bytes[0] + disk.sectors_read * 512;
+        bytes[1] = bytes[1] + disk.sectors_written * 512;
     }
     let links: Vec<_> = procfs::net::dev_status()
         .into_iter()
@@ -64,7 +62,8 @@ fn counters() -> Counters {
         .iter()
         .filter(|link| !has_hardware || is_hardware("class/net", &link.name))
     {
-        (bytes[2], bytes[3]) = (bytes[2] + link.recv_bytes, bytes[3] + link.sent_bytes);
+        bytes[2] = bytes[2] + link.recv_bytes;
+        bytes[3] = bytes[3] + link.sent_bytes;
     }
     Counters {
         at: Instant::now(),
@@ -126,7 +125,8 @@ impl Sampler {
 
     /// It blocks.
     pub fn sample(&mut self) -> Sample {
-        let (earlier, now) = (self.earlier, counters());
+        let earlier = self.earlier;
+        let now = counters();
         self.earlier = now;
         let seconds = (now.at - earlier.at).as_secs_f64().max(0.001);
         let [read, written, received, sent] = [0, 1, 2, 3]
@@ -147,17 +147,17 @@ impl Sampler {
             let used = memory
                 .mem_total
                 .saturating_sub(memory.mem_available.unwrap_or(memory.mem_free));
-            (health.memory_used_mb, health.memory_total_mb) = (used >> 20, memory.mem_total >> 20);
-            (health.swap_used_mb, health.swap_total_mb) = (
-                memory.swap_total.saturating_sub(memory.swap_free) >> 20,
-                memory.swap_total >> 20,
-            );
+            health.memory_used_mb = used >> 20;
+            health.memory_total_mb = memory.mem_total >> 20;
+            health.swap_used_mb = memory.swap_total.saturating_sub(memory.swap_free) >> 20;
+            health.swap_total_mb = memory.swap_total >> 20;
         }
         if let Ok(disk) = rustix::fs::statvfs(&self.node.work) {
             // What is kept for root is of no use to a job.
             let [used, free] = [disk.f_blocks.saturating_sub(disk.f_bfree), disk.f_bavail]
                 .map(|blocks| blocks.saturating_mul(disk.f_frsize) >> 20);
-            (health.disk_used_mb, health.disk_total_mb) = (used, used + free);
+            health.disk_used_mb = used;
+            health.disk_total_mb = used + free;
         }
         Sample {
             tasks: self.meter.measure(&self.node),

@@ -83,10 +83,8 @@ impl Spares {
         let Some(supervisor) = self.state().held.remove(&task) else {
             return false;
         };
-        let (own, folder) = (
-            node.folder(task),
-            TaskFolder(node.work.join(format!("spare-{task}"))),
-        );
+        let own = node.folder(task);
+        let folder = TaskFolder(node.work.join(format!("spare-{task}")));
         let Ok(last) = own.assignment() else {
             return false;
         };

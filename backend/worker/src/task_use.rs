@@ -30,7 +30,8 @@ fn run_in(node: &Node, folder: &Path) -> Option<TaskId> {
 
 impl Meter {
     pub fn measure(&mut self, node: &Node) -> Vec<TaskUse> {
-        let (mut earlier, mut uses) = (std::mem::take(&mut self.0), Vec::new());
+        let mut earlier = std::mem::take(&mut self.0);
+        let mut uses = Vec::new();
         let has_runs = std::fs::read_dir(&node.work)
             .into_iter()
             .flatten()
@@ -70,7 +71,9 @@ impl Meter {
             let Some((before, then, cgroup)) = earlier.remove(&task).or_else(first_look) else {
                 continue;
             };
-            let (mut ticks, mut pages, mut family) = (0, 0, vec![top]);
+            let mut ticks = 0;
+            let mut pages = 0;
+            let mut family = vec![top];
             while let Some(process) = family.pop() {
                 ticks += process.utime + process.stime + (process.cutime + process.cstime) as u64;
                 pages += process.rss;

@@ -58,8 +58,10 @@ pub(crate) async fn show(
     Path(path): Path<String>,
     Query(query): Query<Typed>,
 ) -> Result {
-    let (section, complaint) = (section(&visitor, &path)?, &Complaint::default());
-    let (mut items, mut typed) = ((section.items)(&engine, &visitor.user), Typed::default());
+    let section = section(&visitor, &path)?;
+    let complaint = &Complaint::default();
+    let mut items = (section.items)(&engine, &visitor.user);
+    let mut typed = Typed::default();
     if let Some(item) = items.iter_mut().find(|item| item.name == query.get("edit")) {
         typed = std::mem::take(&mut item.typed);
         typed.0.insert("original".into(), typed.as_original());

@@ -64,7 +64,8 @@ pub(super) static ALL: [Section; 4] = [
         columns: &["Group", "Shares", "Members"],
         items: groups,
         read: |typed| {
-            let (name, members) = (typed.get("name").trim().parse()?, typed.names("members")?);
+            let name = typed.get("name").trim().parse()?;
+            let members = typed.names("members")?;
             Ok(SetupChange::Group(Group {
                 name,
                 shares: typed.number("shares")?.unwrap_or(1),

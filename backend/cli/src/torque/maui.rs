@@ -324,14 +324,12 @@ fn showres(
         )
     });
     let reservations = timeline.reservations.iter().filter_map(|reserved| {
-        let (window, kind) = (
-            reserved.windows.first()?,
-            if reserved.maintenance {
-                "System"
-            } else {
-                "User"
-            },
-        );
+        let window = reserved.windows.first()?;
+        let kind = if reserved.maintenance {
+            "System"
+        } else {
+            "User"
+        };
         Some((
             reserved.name.to_string(),
             kind,

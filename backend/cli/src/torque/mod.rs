@@ -152,7 +152,8 @@ async fn for_each<T>(
     ids: &[String],
     act: impl AsyncFn(JobId) -> Result<T, Error>,
 ) -> anyhow::Result<(Vec<T>, u8)> {
-    let (mut results, mut code) = (Vec::new(), 0);
+    let mut results = Vec::new();
+    let mut code = 0;
     for text in ids {
         let number = text.split(['.', '@']).next().unwrap_or(text);
         let Some((id, index)) = read_number(number) else {

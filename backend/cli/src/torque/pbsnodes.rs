@@ -76,10 +76,8 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
             continue;
         }
         let status = node.health.map(|health| {
-            let (total, free) = (
-                health.memory_total_mb << 10,
-                health.memory_total_mb.saturating_sub(health.memory_used_mb) << 10,
-            );
+            let total = health.memory_total_mb << 10;
+            let free = health.memory_total_mb.saturating_sub(health.memory_used_mb) << 10;
             format!(
                 "opsys=linux,arch={},ncpus={},physmem={total}kb,availmem={free}kb,loadave={:.2}",
                 node.toolchain.arch, node.cores, health.load

@@ -285,11 +285,10 @@ fn wide(out: &mut impl Write, jobs: &[Job], options: &Options) -> io::Result<()>
         |value: Option<String>| value.filter(|text| !text.is_empty()).unwrap_or("--".into());
     for job in jobs {
         let nodes = or_dashes((!job.nodes.is_empty()).then(|| job.nodes.len().to_string()));
-        let (tasks, memory) = (
-            (job.ranks * job.threads).to_string(),
-            or_dashes(job.memory_mb.map(|memory| format!("{memory}mb"))),
-        );
-        let (limit, time) = (clock(job.time_limit_s.into()), or_dashes(elapsed(job)));
+        let tasks = (job.ranks * job.threads).to_string();
+        let memory = or_dashes(job.memory_mb.map(|memory| format!("{memory}mb")));
+        let limit = clock(job.time_limit_s.into());
+        let time = or_dashes(elapsed(job));
         let line = row(
             widths,
             [

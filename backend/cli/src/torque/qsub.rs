@@ -44,8 +44,9 @@ pub struct Options {
 impl Options {
     /// The options with their values, and the other words.
     pub(super) fn split(self) -> (Vec<String>, Vec<String>) {
-        let (mut options, mut operands, mut words) =
-            (Vec::new(), Vec::new(), self.words.into_iter());
+        let mut options = Vec::new();
+        let mut operands = Vec::new();
+        let mut words = self.words.into_iter();
         while let Some(word) = words.next() {
             if word.starts_with('-') && word != "-" {
                 let value = (word.len() == 2 && !WITHOUT_A_VALUE.contains(&&*word))

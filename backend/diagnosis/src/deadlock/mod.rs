@@ -154,7 +154,8 @@ impl<'a> Causes<'_, 'a> {
         self.receives().find_map(|(rank, receive, senders)| {
             let is_near = |sent: Envelope| sent.communicator == receive.communicator || receive.tag.is_none_or(|tag| tag == sent.tag);
             let (sender, (sent, place)) = senders.iter().find_map(|&sender| Some((sender, self.stray(sender, rank, is_near)?)))?;
-            let (from, to) = (sender.number(), rank.number());
+            let from = sender.number();
+            let to = rank.number();
             Some(match receive.tag.filter(|_| sent.communicator == receive.communicator) {
                 Some(tag) => format!(
                     "A message with tag {} is waiting, which rank {from} sent{place}, but rank {to} asks for tag {tag}.",
@@ -212,7 +213,8 @@ impl<'a> Causes<'_, 'a> {
         let (rank, operation, peers) = blockers.find(|(.., peers)| {
             !peers.is_empty() && peers.iter().all(|peer| peer.has_finalized())
         })?;
-        let (who, own) = (subject(&peers), ranks([rank.number()]));
+        let who = subject(&peers);
+        let own = ranks([rank.number()]);
         if operation.kind == OperationKind::Send {
             return Some(format!(
                 "{who} finished without receiving that message from {own}."

@@ -111,7 +111,9 @@ impl<'a> Rule<'_, 'a> {
     /// `None` if it may go on.
     fn blockers(&mut self, rank: Rank<'a>) -> Option<Vec<Blocker<'a>>> {
         let mut taken = Taken::default();
-        let (mut blockers, mut is_any_open, mut moving_bytes) = (Vec::new(), false, 0u64);
+        let mut blockers = Vec::new();
+        let mut is_any_open = false;
+        let mut moving_bytes = 0u64;
         for operation in &rank.view.operations {
             let prospect = match operation.kind {
                 _ if self.looks > PATIENCE => return None,
@@ -268,7 +270,9 @@ impl<'a> Rule<'_, 'a> {
         let Some(members) = self.world.members(communicator) else {
             return Prospect::Open;
         };
-        let (mut absent, mut present, mut is_any_live) = (BTreeSet::new(), Vec::new(), false);
+        let mut absent = BTreeSet::new();
+        let mut present = Vec::new();
+        let mut is_any_live = false;
         for member in members {
             self.looks += 1;
             let count = self

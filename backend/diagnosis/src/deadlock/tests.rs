@@ -142,7 +142,8 @@ impl Machine {
                 continue;
             };
             let (from, send) = unexpected.remove(found);
-            (*is_done, *got) = (true, Some((from, send.tag.unwrap())));
+            *is_done = true;
+            *got = Some((from, send.tag.unwrap()));
             self.ranks[from as usize]
                 .requests
                 .iter_mut()
@@ -286,7 +287,8 @@ fn run(programs: [Vec<Call>; RANKS], timing: Vec<usize>) -> Machine {
         }),
         ..Default::default()
     };
-    let (mut accused, mut timing) = (BTreeSet::new(), timing.into_iter().cycle());
+    let mut accused = BTreeSet::new();
+    let mut timing = timing.into_iter().cycle();
     while let Some(mover) = machine.advance(timing.next().unwrap()) {
         assert!(
             mover.is_none_or(|rank| !accused.contains(&rank)),

@@ -189,7 +189,8 @@ impl Sides<'_> {
     }
 
     pub fn finding(self) -> Finding {
-        let (message, advice) = (self.sentence(), Some(self.rule.to_owned()));
+        let message = self.sentence();
+        let advice = Some(self.rule.to_owned());
         let deed = |(ranks, deed, site): (Vec<_>, String, _)| Deed {
             message: format!(
                 "{} called {deed}{}.",

@@ -94,7 +94,8 @@ pub(super) fn unreceived<'a>(world: &World<'a>, mail: &Mail<'a>) -> impl Iterato
     let cases: Vec<_> = cases.filter(|&(_, _, left, _)| left > 0).collect();
     gather(cases.into_iter()).map(|(site, Alike { ranks, count: left, example: (to, tag) })| {
         let tag = tag.map(|tag| format!(" (tag {tag})")).unwrap_or_default();
-        let (who, at) = (subject(&ranks), site.location());
+        let who = subject(&ranks);
+        let at = site.location();
         let message = match left {
             1 => format!("{who} sent a message to rank {to}{tag}{at} that was never received."),
             _ => format!("{who} sent {left} messages{at} that were never received, such as one to rank {to}{tag}."),
@@ -239,7 +240,8 @@ pub(super) fn type_mismatches<'a>(
         )| {
             let [sent_as, received_as] =
                 [sent, received].map(|tally| tally.datatype.as_deref().unwrap_or_default());
-            let (from, tag) = (ranks[0].number(), sent.tag);
+            let from = ranks[0].number();
+            let tag = sent.tag;
             let sides = [
                 (
                     ranks,
@@ -289,11 +291,10 @@ pub(crate) fn truncation<'a>(world: &World<'a>, mail: &Mail<'a>, to: Rank<'a>) -
     let (receive, from, sent) = receives.take(64).find_map(|receive| {
         senders(receive).find_map(|(_, &from)| Some((receive, from, too_long(receive, from)?)))
     })?;
-    let (send, site) = (from.site(sent.site), to.site(receive.site));
-    let (bytes, room) = (
-        count(sent.last_bytes, "byte"),
-        count(receive.bytes?, "byte"),
-    );
+    let send = from.site(sent.site);
+    let site = to.site(receive.site);
+    let bytes = count(sent.last_bytes, "byte");
+    let room = count(receive.bytes?, "byte");
     let sides = [
         (
             vec![from],

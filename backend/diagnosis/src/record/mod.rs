@@ -118,10 +118,8 @@ pub fn read_record(
     legend: &mut CallSiteTable,
 ) -> RankSnapshot {
     let header = pulse.0;
-    let (sites, texts) = (
-        rows!(file, sites, header.sites),
-        rows!(file, texts, header.texts),
-    );
+    let sites = rows!(file, sites, header.sites);
+    let texts = rows!(file, texts, header.texts);
     let mut reader = Reader {
         file,
         header,
@@ -388,10 +386,8 @@ impl Reader<'_> {
             .collect();
         datatypes.dedup();
         sizes.dedup();
-        let (root, reduction) = (
-            Some(raw.root).filter(|&root| root != -1),
-            self.text(raw.operation),
-        );
+        let root = Some(raw.root).filter(|&root| root != -1);
+        let reduction = self.text(raw.operation);
         CollectiveStep {
             ordinal: amount(raw.ordinal),
             site: self.site(raw.site),
@@ -429,7 +425,8 @@ impl Reader<'_> {
             calls: amount(raw.calls),
         };
         view.spans = spans.into_iter().map(span).collect();
-        let (start_ns, end_ns) = (view.elapsed_ns - unfinished_ns, view.elapsed_ns);
+        let start_ns = view.elapsed_ns - unfinished_ns;
+        let end_ns = view.elapsed_ns;
         let unfinished = view.site.filter(|_| unfinished_ns > 0);
         view.spans.extend(unfinished.map(|site| SiteSpan {
             site,

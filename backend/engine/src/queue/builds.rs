@@ -85,8 +85,10 @@ impl Queue {
         started.iter().for_each(|active| _ = turn(active));
         unassigned.sort_by_cached_key(turn);
 
-        let (site, mut starts, mut waits, mut nodes_for) =
-            (&self.site, Vec::new(), HashMap::new(), HashMap::new());
+        let site = &self.site;
+        let mut starts = Vec::new();
+        let mut waits = HashMap::new();
+        let mut nodes_for = HashMap::new();
         let maintenance_end = |node: &Node| {
             let mut windows = site
                 .reservations

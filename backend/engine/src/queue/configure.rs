@@ -432,9 +432,11 @@ impl Queue {
 
     /// An array is listed once.
     fn affected_by(&self, site: &Arc<ClusterView>) -> Vec<Affected> {
-        let (mut settler, mut listed) = (Settler::new(site.clone(), self.now), BTreeSet::new());
+        let mut settler = Settler::new(site.clone(), self.now);
+        let mut listed = BTreeSet::new();
         let mut effect = |active: &super::Active| {
-            let (job, request) = (&active.job, Request::from(&active.job.plan));
+            let job = &active.job;
+            let request = Request::from(&active.job.plan);
             if job.started_at.is_some() {
                 let name = self
                     .intrusion(site, job)

@@ -93,7 +93,9 @@ impl Queue {
             last_whole: Some((self.now, self.site.clone())),
             order: schedule.waits.iter().map(|wait| wait.job).collect(),
         };
-        let (site, setup, ledger) = (self.site.clone(), self.setup.clone(), self.ledger.clone());
+        let site = self.site.clone();
+        let setup = self.setup.clone();
+        let ledger = self.ledger.clone();
         Outlook {
             site,
             setup,
@@ -106,7 +108,8 @@ impl Queue {
     }
 
     fn quick_pass(&mut self, depth: usize) {
-        let (order, jobs) = (&mut self.passes.order, &self.jobs);
+        let order = &mut self.passes.order;
+        let jobs = &self.jobs;
         let still_waits = |id: &JobId| jobs.get(id).is_some_and(|active| active.job.is_waiting());
         let front: Vec<JobId> = std::iter::from_fn(|| order.pop_front())
             .filter(still_waits)

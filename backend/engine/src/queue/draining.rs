@@ -77,10 +77,8 @@ impl Queue {
         else {
             return;
         };
-        let (enough, failures) = (
-            self.settings.health.failures_to_drain as usize,
-            &mut member.failures,
-        );
+        let enough = self.settings.health.failures_to_drain as usize;
+        let failures = &mut member.failures;
         if result.has_begun {
             return failures.clear();
         }

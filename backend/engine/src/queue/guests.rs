@@ -19,7 +19,8 @@ pub(super) struct Visit {
 
 /// Gives each node a rank in turn, for as long as it has cores for one. If none has, they go on without.
 fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
-    let (mut shares, mut left) = (vec![0; cores.len()], ranks);
+    let mut shares = vec![0; cores.len()];
+    let mut left = ranks;
     while left > 0 {
         let has_room = |at: &usize| (shares[*at] + 1) * threads <= cores[*at];
         let roomy: Vec<usize> = (0..cores.len()).filter(has_room).collect();
@@ -29,7 +30,8 @@ fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
             roomy
         };
         for at in takers.into_iter().take(left as usize) {
-            (shares[at], left) = (shares[at] + 1, left - 1);
+            shares[at] = shares[at] + 1;
+            left = left - 1;
         }
     }
     shares
@@ -177,7 +179,8 @@ impl Queue {
     }
 
     fn choose_among(&self, job: &Job, machines: Vec<&Machine>) -> Result<Event, String> {
-        let (needs, first) = (&job.plan.needs, &machines[0].toolchain);
+        let needs = &job.plan.needs;
+        let first = &machines[0].toolchain;
         let arch = needs.arch.as_ref().unwrap_or(&first.arch);
         if let Some(other) = machines
             .iter()
@@ -217,10 +220,8 @@ impl Queue {
             } else {
                 &needs.mpi
             };
-            let (python, have) = (
-                if needs.mpi4py { " with mpi4py" } else { "" },
-                join(common.iter().map(|mpi| &mpi.name)),
-            );
+            let python = if needs.mpi4py { " with mpi4py" } else { "" };
+            let have = join(common.iter().map(|mpi| &mpi.name));
             format!(
                 "It needs {wanted}{python}, and Slurm's nodes have {}.",
                 if have.is_empty() {

@@ -81,7 +81,8 @@ impl Queue {
             .values()
             .filter(|active| active.slurm_wait.is_some() || is_concerned(&active.job));
         let ids: Vec<JobId> = concerned.map(|active| active.job.id).collect();
-        let (mut tabs, mut unbuilt) = (Tabs::default(), HashMap::new());
+        let mut tabs = Tabs::default();
+        let mut unbuilt = HashMap::new();
         let taken_back: Vec<_> = ids.iter().filter_map(|&id| self.carry_on(id)).collect();
         ids.iter().for_each(|id| tabs.add(&self.jobs[id].job));
         // Another in the same millisecond would pass for the same allocation.
@@ -104,7 +105,8 @@ impl Queue {
     /// What the job should be asking of Slurm now.
     fn ask_of(&self, id: JobId) -> Option<AllocationRequest> {
         let active = &self.jobs[&id];
-        let (job, scheduling) = (&active.job, &active.job.scheduling);
+        let job = &active.job;
+        let scheduling = &active.job.scheduling;
         let queue = self
             .site
             .queue(&job.plan.needs.queue)
@@ -226,10 +228,8 @@ impl Queue {
             .get(&(job.owner, queue.clone()))
             .unwrap_or(&0)
             .saturating_add(ask.cores());
-        let (most_cores, most_jobs) = (
-            self.site.queue(queue)?.max_running_cores_per_user,
-            self.settings.slurm.jobs_per_user.get(),
-        );
+        let most_cores = self.site.queue(queue)?.max_running_cores_per_user;
+        let most_jobs = self.settings.slurm.jobs_per_user.get();
         let limit = match most_cores.filter(|&most| cores > most) {
             Some(most) => format!(
                 "the queue gives each user {} at a time",
@@ -251,11 +251,14 @@ impl Queue {
 
     /// Drops news of an allocation that the job no longer has.
     pub fn on_news(&mut self, ticket: Ticket, news: News) {
-        let (id, now, grace_s) = (ticket.job, self.now, self.settings.node_grace_s.get());
+        let id = ticket.job;
+        let now = self.now;
+        let grace_s = self.settings.node_grace_s.get();
         let Some(allocation) = self.allocation(ticket) else {
             return;
         };
-        let (slurm_id, is_granted) = (allocation.slurm_id, !allocation.guests.is_empty());
+        let slurm_id = allocation.slurm_id;
+        let is_granted = !allocation.guests.is_empty();
         let wait = match news {
             News::Accepted(slurm_id) => return self.note_slurm_id(id, slurm_id),
             News::Ended(outcome) => {

@@ -94,18 +94,14 @@ impl Queue {
 
     /// Every part of its attempt has ended or been lost.
     pub(super) fn requeue(&mut self, id: JobId, cause: String) {
-        let (now, shares_files) = (
-            self.now,
-            self.settings.mounts.iter().any(|mount| mount.writable),
-        );
+        let now = self.now;
+        let shares_files = self.settings.mounts.iter().any(|mount| mount.writable);
         let active = self.active(id);
-        let (task, attempt) = (
-            active.task_id(),
-            Job {
-                finished_at: Some(now),
-                ..Job::clone(&active.job)
-            },
-        );
+        let task = active.task_id();
+        let attempt = Job {
+            finished_at: Some(now),
+            ..Job::clone(&active.job)
+        };
         let lost = std::mem::take(&mut active.ends)
             .into_iter()
             .filter(|(_, ended)| shares_files && ended.is_none());

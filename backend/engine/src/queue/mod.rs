@@ -538,7 +538,8 @@ impl Queue {
         let job = job.clone();
         self.index(&job);
         if was_with_slurm != job.allocation().is_some() {
-            (self.active(id).allocated_at, self.effects.wakes_slurm) = (None, true);
+            self.active(id).allocated_at = None;
+            self.effects.wakes_slurm = true;
             self.dismiss_guests(id);
         }
         match event {
@@ -577,7 +578,8 @@ impl Queue {
             return;
         };
         let core_s = f64::from(job.cores()) * end.since(start).as_secs_f64();
-        let (group, policy) = (job.plan.group.as_ref(), &self.settings.scheduler);
+        let group = job.plan.group.as_ref();
+        let policy = &self.settings.scheduler;
         Arc::make_mut(&mut self.ledger).charge(
             &job.owner_name,
             group,

@@ -50,11 +50,9 @@ pub(super) fn pass<'a>(
         |entry: &Entry| Some((entry.job.id, losses::wait_for_lost_attempt(&entry.job)?));
     let lost_attempts: HashMap<JobId, Waiting> = entries.clone().filter_map(lost_attempt).collect();
     for Entry { job, claim, unfit } in entries {
-        let (id, scheduling, array) = (
-            job.id,
-            &job.scheduling,
-            job.member.map(|member| member.array),
-        );
+        let id = job.id;
+        let scheduling = &job.scheduling;
+        let array = job.member.map(|member| member.array);
         if job.plan.array.is_some() {
             arrays.insert(id, job);
         } else if job.started_at.is_some() && job.allocation().is_some() {
@@ -289,9 +287,12 @@ impl Outlook {
             &job,
             job.count(),
         )?;
-        (job.id, job.state, job.plan.array) = (JobId(i64::MAX), JobState::Queued, None);
+        job.id = JobId(i64::MAX);
+        job.state = JobState::Queued;
+        job.plan.array = None;
         job.scheduling.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
-        let (claim, request) = (Claim::new(&job.owner_name, &job.plan), (&job.plan).into());
+        let claim = Claim::new(&job.owner_name, &job.plan);
+        let request = (&job.plan).into();
         let note = job
             .shape
             .as_ref()

@@ -215,10 +215,8 @@ impl Queue {
                 active.job.shape.clone().filter(|_| keep_shapes),
             ));
             active.unfit = settled.as_ref().err().map(|cause| unfit(cause).into());
-            let (cause, shape) = (
-                settled.as_ref().err().map(ToString::to_string),
-                settled.ok(),
-            );
+            let cause = settled.as_ref().err().map(ToString::to_string);
+            let shape = settled.ok();
             let note = shape
                 .as_ref()
                 .and_then(|shape| oversubscription_note(&request, shape));

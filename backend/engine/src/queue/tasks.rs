@@ -91,7 +91,8 @@ impl Queue {
 
     /// The session that sends it fills in the spool offset.
     fn start_message(&self, active: &Active, node: &NodeName) -> ToWorker {
-        let (settings, job) = (&self.settings, &active.job);
+        let settings = &self.settings;
+        let job = &active.job;
         let build_limits = TaskLimits {
             time_s: settings.build_time_limit_s.get(),
             stop_grace_s: settings.stop_grace_s,
@@ -133,7 +134,8 @@ impl Queue {
             },
         };
         if let Some(index) = job.placement.iter().position(|part| part.node == *node) {
-            let (plan, part) = (&job.plan, &job.placement[index]);
+            let plan = &job.plan;
+            let part = &job.placement[index];
             let least_memory_mb = if plan.memory_mb.is_some() {
                 0
             } else {

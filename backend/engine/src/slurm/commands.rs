@@ -274,7 +274,8 @@ pub(super) fn script(skep: &Path, job: JobId, token: &str, settings: &Settings) 
             .into_owned()
     };
     let slurm = &settings.slurm;
-    let (skep, server) = (quote(skep), quote(settings.url_for_slurm().as_ref()));
+    let skep = quote(skep);
+    let server = quote(settings.url_for_slurm().as_ref());
     let paths = slurm
         .scratch
         .iter()

@@ -132,7 +132,8 @@ impl Liaison {
                 return false;
             }
         };
-        let (mut all, mut unsent) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut unsent = Vec::new();
         for (ticket, allocation) in wanted {
             let name = self.key.job_name(*ticket);
             let is_its =

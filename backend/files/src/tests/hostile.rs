@@ -172,7 +172,8 @@ fn a_connection_without_the_secret_or_with_a_broken_frame_is_closed_unanswered()
     let export = tempfile::tempdir().unwrap();
     let address = serve(export.path(), &[]);
     let opening = |secret: &str, export: &str, channel| {
-        let (secret, export) = (secret.into(), export.into());
+        let secret = secret.into();
+        let export = export.into();
         let mut bytes = Vec::new();
         protocol::send(
             &mut bytes,

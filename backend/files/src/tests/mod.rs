@@ -55,11 +55,9 @@ fn unreliable_link(server: SocketAddr, seed: u64) -> SocketAddr {
         for client in listener.incoming().map(Result::unwrap) {
             let server = TcpStream::connect(server).unwrap();
             for (from, to) in [(&client, &server), (&server, &client)] {
-                let (from, to, random) = (
-                    from.try_clone().unwrap(),
-                    to.try_clone().unwrap(),
-                    random.fork(),
-                );
+                let from = from.try_clone().unwrap();
+                let to = to.try_clone().unwrap();
+                let random = random.fork();
                 std::thread::spawn(move || relay(from, to, random));
             }
         }

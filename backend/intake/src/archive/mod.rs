@@ -97,10 +97,8 @@ pub fn unpack(
         recoded: Vec::new(),
         litter: false,
     };
-    let (start, file) = (
-        archive.start(512)?,
-        BufReader::new(File::open(&archive.content)?),
-    );
+    let start = archive.start(512)?;
+    let file = BufReader::new(File::open(&archive.content)?);
     // A tar begins with the name of its first file, which may look like any other format's signature.
     let is_plain_tar = start.get(257..262) == Some(b"ustar");
     let is_zip = matches!(start[..], [b'P', b'K', 3 | 5 | 7, 4 | 6 | 8, ..]);
@@ -205,10 +203,8 @@ impl Unpacking<'_> {
     }
 
     fn count(&mut self, entries: usize, bytes: u64) -> Result<()> {
-        (self.entries, self.bytes) = (
-            self.entries.saturating_add(entries),
-            self.bytes.saturating_add(bytes),
-        );
+        self.entries = self.entries.saturating_add(entries);
+        self.bytes = self.bytes.saturating_add(bytes);
         let excess = match self.limits {
             Limits { files, .. } if self.entries > files => {
                 format!("has more than the {files} entries allowed")
@@ -234,7 +230,8 @@ impl Unpacking<'_> {
             .filter_map(|index| Some(zip.by_index_raw(index).ok()?.size()))
             .fold(0, u64::saturating_add);
         self.count(zip.len(), declared)?;
-        (self.entries, self.bytes) = (0, 0);
+        self.entries = 0;
+        self.bytes = 0;
         for index in 0..zip.len() {
             if zip.by_index_raw(index).is_ok_and(|entry| entry.encrypted()) {
                 return refuse(format!(
@@ -253,7 +250,8 @@ impl Unpacking<'_> {
                     .is_err()
                     .then(|| name.clone()),
             );
-            let (size, mode) = (entry.size(), entry.unix_mode().unwrap_or(0));
+            let size = entry.size();
+            let mode = entry.unix_mode().unwrap_or(0);
             let modified_at = zip_time(&entry);
             if entry.is_symlink() {
                 let mut target = String::new();
@@ -297,11 +295,9 @@ impl Unpacking<'_> {
             let sparse_name = sparse.as_ref().and_then(|sparse| sparse.name.as_deref());
             let name = self.decode(sparse_name.unwrap_or(&entry.path_bytes()));
             let target = self.decode(&entry.link_name_bytes().unwrap_or_default());
-            let (kind, size, mode) = (
-                entry.header().entry_type(),
-                entry.size(),
-                entry.header().mode().unwrap_or(0),
-            );
+            let kind = entry.header().entry_type();
+            let size = entry.size();
+            let mode = entry.header().mode().unwrap_or(0);
             let seconds = entry
                 .header()
                 .mtime()
@@ -417,7 +413,8 @@ impl Unpacking<'_> {
     /// Not `io::copy`, which would not tell a damaged archive from a full disk.
     fn copy_out(&self, content: &mut dyn Read, size: u64) -> Result<std::path::PathBuf> {
         let (mut file, path) = new_content(self.scratch)?;
-        let (mut buffer, mut left) = (vec![0; 1 << 16], size);
+        let mut buffer = vec![0; 1 << 16];
+        let mut left = size;
         loop {
             let read = content
                 .read(&mut buffer)
@@ -436,7 +433,8 @@ impl Unpacking<'_> {
         // A link may point to a link, or through one.
         for _ in 0..8 {
             for (link, target) in std::mem::take(&mut self.links) {
-                let (link_path, target) = (self.name(&link)?, file_name(&target).ok());
+                let link_path = self.name(&link)?;
+                let target = file_name(&target).ok();
                 let Some(target) =
                     target.filter(|target| link_path.beneath(target.as_str()).is_none())
                 else {

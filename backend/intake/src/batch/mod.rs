@@ -170,14 +170,12 @@ pub(crate) fn read(
 
 /// What `qalter`'s options ask for. Here one that would have no effect is refused.
 pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<JobSpec> {
-    let (options, mut notes) = (
-        [Directive {
-            place: "qalter".into(),
-            line: None,
-            words,
-        }],
-        Vec::new(),
-    );
+    let options = [Directive {
+        place: "qalter".into(),
+        line: None,
+        words,
+    }];
+    let mut notes = Vec::new();
     let script = pbs::read(&options, cluster, &mut notes)?;
     let plain = pbs::read(&[], cluster, &mut notes)?;
     match notes.pop() {

@@ -229,7 +229,8 @@ impl<'a> Reader<'a> {
 
     /// `-W` takes a list of attributes, in which a dependency has commas of its own.
     fn attributes(&mut self, directive: &Directive, list: &str) -> Result<()> {
-        let (spec, mut name) = (&mut self.script.spec, "");
+        let spec = &mut self.script.spec;
+        let mut name = "";
         for item in list.split(',') {
             let value;
             (name, value) = item.split_once('=').unwrap_or((name, item));
@@ -297,10 +298,8 @@ impl<'a> Reader<'a> {
             *number = self.take(name, "a number", count)?;
         }
         let [procs, ncpus, tpn, ppn] = numbers;
-        let (mem, pmem) = (
-            self.take("mem", "a size such as 4gb", |text| size(text, 1))?,
-            self.take("pmem", "a size such as 1gb", |text| size(text, 1))?,
-        );
+        let mem = self.take("mem", "a size such as 4gb", |text| size(text, 1))?;
+        let pmem = self.take("pmem", "a size such as 1gb", |text| size(text, 1))?;
 
         let spec = &mut self.script.spec;
         spec.time_limit_s = seconds.map(|seconds| seconds.try_into().unwrap_or(u32::MAX));
@@ -403,7 +402,10 @@ fn chunks(spec: &str, is_select: bool) -> Option<Chunks> {
                 .next_if(|first| !first.contains('=') && chunk.starts_with(first))
                 .map(Into::into),
         );
-        let (mut ranks, mut cpus, mut threads, mut bytes) = (1, None, None, 0);
+        let mut ranks = 1;
+        let mut cpus = None;
+        let mut threads = None;
+        let mut bytes = 0;
         for part in parts {
             match part.split_once('=') {
                 Some(("ppn" | "mpiprocs", number)) => ranks = count(number)?,

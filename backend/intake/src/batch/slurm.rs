@@ -301,10 +301,8 @@ pub(super) fn read(
     let fills_nodes = spec.exclusive == Some(true) && tasks.or(per_node).is_none();
 
     let memory = |text: &str| size(text, 1 << 20);
-    let (per_node, per_cpu) = (
-        options.take("mem", "a size such as 4G", memory)?,
-        options.take("mem-per-cpu", "a size such as 500M", memory)?,
-    );
+    let per_node = options.take("mem", "a size such as 4G", memory)?;
+    let per_cpu = options.take("mem-per-cpu", "a size such as 500M", memory)?;
     let cpus = u64::from(spec.ranks.unwrap_or(1)) * u64::from(spec.threads.unwrap_or(1));
     let largest_node = cluster
         .site

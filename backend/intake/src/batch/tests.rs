@@ -193,8 +193,10 @@ proptest! {
 
     #[test]
     fn a_time_reads_the_same_in_each_of_its_forms(d in 0..7u64, h in 0..24u64, m in 0..60u64, s in 0..60u64) {
-        let (hours, seconds) = (d * 24 + h, ((d * 24 + h) * 60 + m) * 60 + s);
-        let (clock, minutes) = (format!("{hours:02}:{m:02}:{s:02}"), format!("{}:{s}", hours * 60 + m));
+        let hours = d * 24 + h;
+        let seconds = ((d * 24 + h) * 60 + m) * 60 + s;
+        let clock = format!("{hours:02}:{m:02}:{s:02}");
+        let minutes = format!("{}:{s}", hours * 60 + m);
         for text in [&format!("{d}:{h}:{m}:{s}"), &clock, &minutes, &format!("{seconds}.49")] {
             prop_assert_eq!(pbs_time(text), Some(seconds));
         }

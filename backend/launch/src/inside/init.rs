@@ -241,7 +241,8 @@ impl Init<'_> {
     }
 
     fn forward_output(&mut self, ready: &[bool]) -> io::Result<()> {
-        let (now, runtime) = (Instant::now(), &self.setup.runtime);
+        let now = Instant::now();
+        let runtime = &self.setup.runtime;
         // Once the job is being stopped, MPI's daemons only complain of losing each other.
         let only_ranks = self.stopping && (runtime.program.is_some() || runtime.index > 0);
         for (capture, &ready) in self.captures.iter_mut().zip(ready) {
@@ -512,7 +513,8 @@ impl Init<'_> {
                 .stderr(child_stderr.try_clone()?)
                 .spawn()
         };
-        let (mut command, mut child) = (Command::new(&words[0]), None);
+        let mut command = Command::new(&words[0]);
+        let mut child = None;
         if matches!(purpose, Purpose::Remote(_)) {
             // Init waits for the program to start, so this must be no folder that can keep it waiting.
             command.current_dir(TEMPORARY_DIR);

@@ -19,14 +19,12 @@ impl Pass<'_> {
         start: Timestamp,
         slots: &[Slot],
     ) -> Why {
-        let (
-            Demand {
-                request,
-                shape,
-                class,
-            },
-            Snapshot { site, now, .. },
-        ) = (*demand, self.snapshot);
+        let Demand {
+            request,
+            shape,
+            class,
+        } = *demand;
+        let Snapshot { site, now, .. } = self.snapshot;
         let reserved = |at: usize| {
             let terms = &site.reservations[at].terms;
             Why::Reserved {

@@ -134,7 +134,8 @@ pub fn plan(snapshot: &Snapshot) -> Schedule {
         schedule: Schedule::default(),
     };
 
-    let (mut waits, mut positions) = (Vec::with_capacity(pending.len()), vec![0; pending.len()]);
+    let mut waits = Vec::with_capacity(pending.len());
+    let mut positions = vec![0; pending.len()];
     let mut wait = |at: usize, job, why, start, followers_before: u32| {
         positions[at] = waits.len() as u32 + 1;
         waits.push(Wait {
@@ -201,7 +202,9 @@ impl Pass<'_> {
         class: &Class,
     ) -> Option<(Why, Option<Timestamp>)> {
         let Snapshot { site, now, .. } = self.snapshot;
-        let (request, cores, work) = (&turn.request, turn.cores, turn.work());
+        let request = &turn.request;
+        let cores = turn.cores;
+        let work = turn.work();
         let demand = || Demand {
             request,
             shape: turn.shape,
@@ -308,7 +311,8 @@ impl Pass<'_> {
         self.book(turn, kind, start, slots);
         let tab = &mut self.tabs[kind.line];
         tab.first_booking = tab.first_booking.or((tab.cores == 0).then_some(start));
-        (tab.cores, tab.work) = (tab.cores + booked, tab.work + work);
+        tab.cores = tab.cores + booked;
+        tab.work = tab.work + work;
         self.forecast.add(kind.queue, work);
         Some((why?, Some(start)))
     }
@@ -342,7 +346,8 @@ impl Pass<'_> {
         cores: u32,
         work: f64,
     ) -> Option<(Why, Option<Timestamp>)> {
-        let (tab, limit) = (&mut self.tabs[kind.line], limit?);
+        let tab = &mut self.tabs[kind.line];
+        let limit = limit?;
         tab.is_full |= tab.cores > 0 && tab.cores.saturating_add(cores) > limit;
         let start = tab.is_full.then(|| {
             in_about(

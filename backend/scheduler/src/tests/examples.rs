@@ -251,7 +251,8 @@ fn what_can_never_run_is_refused_with_the_cause() {
 
 #[test]
 fn a_short_job_fills_the_gap_before_the_head_and_a_long_one_does_not() {
-    let (site, ada) = (site(&[4]), claim("ada"));
+    let site = site(&[4]);
+    let ada = claim("ada");
     let jobs = [
         (0, ada, ranks(3, 100)),
         (1, ada, ranks(4, 50)),
@@ -317,7 +318,8 @@ fn the_cluster_is_shared_among_groups_by_their_shares_and_then_among_their_users
 
 #[test]
 fn usage_fades_with_its_half_life_and_a_queues_priority_counts() {
-    let (mut site, [ada, bob]) = (site(&[1]), ["ada", "bob"].map(claim));
+    let mut site = site(&[1]);
+    let [ada, bob] = ["ada", "bob"].map(claim);
     site.policy.half_life = HOUR;
     // Ada has used four times as much as Bob, but three half-lives and more before him.
     let jobs = [
@@ -415,7 +417,8 @@ fn a_user_at_the_queues_limit_waits_in_order_and_others_go_past() {
 
 #[test]
 fn each_kind_of_wait_has_its_sentence_and_its_estimate() {
-    let (mut site, ada) = (site(&[4, 2]), claim("ada"));
+    let mut site = site(&[4, 2]);
+    let ada = claim("ada");
     site.nodes[1].is_up = false;
     let mut jobs = vec![
         (ada, ranks(3, 600)),
@@ -479,8 +482,10 @@ fn started(schedule: &Schedule) -> Vec<i64> {
 
 #[test]
 fn the_head_keeps_its_booking_while_one_of_its_nodes_is_out_of_touch() {
-    let (mut site, ada) = (site(&[2, 2]), claim("ada"));
-    (site.nodes[1].is_up, site.nodes[1].is_away) = (false, true);
+    let mut site = site(&[2, 2]);
+    let ada = claim("ada");
+    site.nodes[1].is_up = false;
+    site.nodes[1].is_away = true;
     let schedule = pass(&site, &[(ada, ranks(4, 60)), (ada, ranks(1, 6000))], |_| ());
     assert_eq!(
         (started(&schedule), &*said(&schedule)[0].0),

@@ -86,23 +86,19 @@ impl History {
             })
             .into_iter()
             .collect();
-        let (settings, database) = (
-            Arc::new(Settings {
-                mounts,
-                ..Settings::default()
-            }),
-            Database::default(),
-        );
+        let settings = Arc::new(Settings {
+            mounts,
+            ..Settings::default()
+        });
+        let database = Database::default();
         let worker = |name: &str| Worker {
             name: name.parse().unwrap(),
             boots: 0,
             tasks: BTreeMap::new(),
             connection: None,
         };
-        let (workers, now) = (
-            Vec::from(["a", "b", "c"].map(worker)),
-            Timestamp::from_millis(0),
-        );
+        let workers = Vec::from(["a", "b", "c"].map(worker));
+        let now = Timestamp::from_millis(0);
         let mut history = Self {
             queue: restore(&settings, &database, &workers, now),
             seed,
@@ -303,7 +299,8 @@ impl History {
     fn commit(&mut self) {
         self.queue.expire_nodes();
         self.queue.dispatch();
-        let (effects, seed) = (self.queue.take_effects(), self.seed);
+        let effects = self.queue.take_effects();
+        let seed = self.seed;
         for (id, _, event) in &effects.batch.events {
             let has_ended = self
                 .database
@@ -362,7 +359,8 @@ impl History {
     }
 
     fn check_start(&mut self, task: TaskId, at: usize) {
-        let (seed, node) = (self.seed, &self.workers[at].name);
+        let seed = self.seed;
+        let node = &self.workers[at].name;
         assert!(
             self.database.jobs.contains_key(&task.job),
             "seed {seed}: {task} runs and was never committed"
@@ -425,7 +423,8 @@ impl History {
             .map(|kind| kind.to_string())
             .collect();
         for job in self.database.jobs.values() {
-            let (id, cause) = (job.id, job.outcome.as_ref().unwrap().cause);
+            let id = job.id;
+            let cause = job.outcome.as_ref().unwrap().cause;
             let last = TaskId {
                 job: id,
                 phase: Phase::Run,

@@ -17,10 +17,8 @@ fn no_history_of_faults_loses_a_job_or_runs_one_twice() {
         Ok(seed) => seed.parse().map(|seed| seed..seed + 1).unwrap(),
         Err(_) => 0..HISTORIES,
     };
-    let (mut seen, count) = (
-        std::collections::BTreeMap::<String, u64>::new(),
-        seeds.end - seeds.start,
-    );
+    let mut seen = std::collections::BTreeMap::<String, u64>::new();
+    let count = seeds.end - seeds.start;
     let threads = std::thread::available_parallelism().unwrap().get();
     let live = |seed| {
         let mut history = History::new(seed);

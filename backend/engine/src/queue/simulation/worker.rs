@@ -128,7 +128,9 @@ impl Worker {
     }
 
     fn start(&mut self, task: Task) -> TaskId {
-        let (mut spool, mut awaited, id) = (Vec::new(), BTreeSet::new(), task.id);
+        let mut spool = Vec::new();
+        let mut awaited = BTreeSet::new();
+        let id = task.id;
         if let Work::Run {
             hosts, index: 0, ..
         } = &task.work

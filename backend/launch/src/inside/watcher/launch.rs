@@ -191,7 +191,8 @@ impl Launch {
             self.size = size;
             ranks.push(view);
         }
-        let (sites, members) = (legend.sites().to_vec(), legend.members());
+        let sites = legend.sites().to_vec();
+        let members = legend.members();
         let is_any_still = ranks.iter().any(|view| view.still_ms >= STILL_MS);
         if detail > Detail::Glance || is_any_still || Instant::now() >= self.next_lookup {
             self.locate(sites.clone());

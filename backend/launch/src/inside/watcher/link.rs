@@ -76,7 +76,8 @@ impl WatcherLink {
         processes::signal_all(Signal::STOP);
         let _ = rustix::process::kill_process_group(*group, Signal::CONT);
         let _ = channel.stream.shutdown(Shutdown::Write);
-        let (deadline, mut messages) = (Instant::now() + PATIENCE, Vec::new());
+        let deadline = Instant::now() + PATIENCE;
+        let mut messages = Vec::new();
         while Instant::now() < deadline && !matches!(messages.last(), Some(FromInit::Watched(_))) {
             if wait_readable([self.fd()], Some(deadline)).is_ok_and(|ready| ready[0]) {
                 let Some(more) = self.on_readable() else {

@@ -183,7 +183,8 @@ impl Watcher {
         }
         let round = self.asked.take();
         if round.is_none() {
-            (self.told_still, self.next_telling) = (still, now + TELL_EVERY);
+            self.told_still = still;
+            self.next_telling = now + TELL_EVERY;
         }
         let detail = if round.is_some() {
             Detail::Books
