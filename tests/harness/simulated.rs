@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use serde_json::json;
-use skep_model::{Health, Machine, Mpi, TaskId, TaskUse, Timestamp, Toolchain};
+use skep_model::{Health, Machine, Mpi, Resources, TaskId, TaskUse, Timestamp, Toolchain};
 use skep_protocol::worker::{Sample, ToServer, ToWorker};
 use tungstenite::Message;
 
@@ -58,8 +58,10 @@ impl SimulatedNode {
             ..Toolchain::default()
         };
         let machine = Machine {
-            cores: 32,
-            memory_mb: 126_000,
+            resources: Resources {
+                cores: 32,
+                memory_mb: 126_000,
+            },
             boot_id: identity["name"].to_string(),
             cpus: (0..32).collect(),
             sharing: skep_model::FolderSharing::MOUNTING,

@@ -48,7 +48,7 @@ pub fn resource_advice(
     } else if let Some(full) = job
         .placement
         .iter()
-        .find(|part| peak_mb(part) > part.memory_mb / 10 * 9)
+        .find(|part| peak_mb(part) > part.resources.memory_mb / 10 * 9)
     {
         remarks.push(format!(
             "It came within a tenth of its memory limit on {}. Ask for more, to be safe.",

@@ -192,7 +192,7 @@ impl Monitor {
             .filter(|_| !matches!(status.state, NodeState::Unknown | NodeState::Down))?;
         Some(Load {
             health,
-            cores: status.machine.as_ref()?.cores,
+            cores: status.machine.as_ref()?.resources.cores,
             cores_in_use: status.cores_in_use,
         })
     }
@@ -257,7 +257,7 @@ impl Monitor {
                         .then(|| (name.to_owned(), readings)),
                 );
                 *totals = std::array::from_fn(|at| totals[at] + readings[at]);
-                *count = *count + 1.0;
+                *count += 1.0;
             }
             let traced = self.trace_jobs(&store, &feeds, began, round == 0).await;
             failure = result

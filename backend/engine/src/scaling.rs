@@ -28,7 +28,7 @@ fn is_oversubscribed(job: &Job, nodes: &[NodeStatus]) -> bool {
     }
     job.placement
         .iter()
-        .any(|part| part.ranks * job.plan.threads > part.cores)
+        .any(|part| part.ranks * job.plan.threads > part.resources.cores)
         || machines
             .values()
             .any(|(cores, cpus)| *cores as usize > cpus.len())

@@ -96,7 +96,7 @@ impl Engine {
             .filter_map(|job| {
                 let parts = job.placement.iter().map(|part| BookedNode {
                     name: part.node.clone(),
-                    cores: part.cores,
+                    cores: part.resources.cores,
                 });
                 Some(booking(job, job.started_at?, parts.collect()))
             });

@@ -63,7 +63,8 @@ impl Engine {
         else {
             return;
         };
-        if !(1..=MAX_NODE_CORES).contains(&machine.cores) || machine.memory_mb > MAX_NODE_MEMORY_MB
+        if !(1..=MAX_NODE_CORES).contains(&machine.resources.cores)
+            || machine.resources.memory_mb > MAX_NODE_MEMORY_MB
         {
             return tracing::warn!("Node {node} reports an impossible size.");
         }

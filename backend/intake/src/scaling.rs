@@ -31,7 +31,7 @@ pub(crate) fn lay_out(
             .nodes
             .iter()
             .filter(|node| site.allowed_for(&plan.needs)(node))
-            .map(|node| node.cores)
+            .map(|node| node.resources.cores)
             .max()
             .unwrap_or(0);
         let cores = cores

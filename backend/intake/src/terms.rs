@@ -196,7 +196,7 @@ pub(crate) fn fill_nodes(plan: &mut Plan, cluster: &Cluster) {
     let site = &cluster.site;
     let least_cores = site
         .nodes_for(&plan.needs)
-        .map(|node| site.nodes[node].cores)
+        .map(|node| site.nodes[node].resources.cores)
         .min();
     let nodes = plan.nodes.unwrap_or(1);
     plan.nodes = Some(nodes);

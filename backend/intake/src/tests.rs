@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use skep_model::{Digest, JobFile, JobSpec, Mpi, Plan};
+use skep_model::{Digest, JobFile, JobSpec, Mpi, Plan, Resources};
 
 use super::*;
 
@@ -35,8 +35,10 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
     };
     let node = |number| skep_scheduler::Node {
         name: format!("bee{number}").parse().unwrap(),
-        cores: 4,
-        memory_mb: 4000,
+        resources: Resources {
+            cores: 4,
+            memory_mb: 4000,
+        },
         arch: "riscv64".into(),
         mpis: vec![mpi("openmpi/4.1.4", false), mpi("mpich/4.0.2", true)],
         labels: Vec::from_iter((number == 1).then(|| "fast".parse().unwrap())),

@@ -232,7 +232,7 @@ impl Event {
             Self::Started { placement, .. } => {
                 let parts: Vec<String> = placement
                     .iter()
-                    .map(|part| format!("{} ({})", part.node, count(part.cores, "core")))
+                    .map(|part| format!("{} ({})", part.node, count(part.resources.cores, "core")))
                     .collect();
                 format!("Started on {}.", parts.join(", "))
             }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    GroupMember, GroupProgress, JobSpec, NodeName, Plan, SchedulingState, Timestamp, UserId,
-    UserName,
+    GroupMember, GroupProgress, JobSpec, NodeName, Plan, Resources, SchedulingState, Timestamp,
+    UserId, UserName,
 };
 
 /// Never reused, even after the job is deleted.
@@ -219,8 +219,8 @@ pub enum Shape {
 pub struct NodeAssignment {
     pub node: NodeName,
     pub ranks: u32,
-    pub cores: u32,
-    pub memory_mb: u64,
+    #[serde(flatten)]
+    pub resources: Resources,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -373,6 +373,6 @@ impl Job {
     }
 
     pub fn cores(&self) -> u32 {
-        self.placement.iter().map(|part| part.cores).sum()
+        self.placement.iter().map(|part| part.resources.cores).sum()
     }
 }

@@ -19,6 +19,7 @@ mod node;
 mod order;
 mod output;
 mod profile;
+mod resources;
 mod scaling;
 mod signal;
 mod site;
@@ -53,6 +54,7 @@ pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Too
 pub use order::{Condition, Dependency, NodeRequirements, SchedulingState, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
+pub use resources::Resources;
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Invalid, Mpi, checked_string};
+use crate::{Invalid, Mpi, Resources, checked_string};
 
 checked_string!(
     /// A node's name, which is also the host name that its jobs see.
@@ -118,9 +118,9 @@ impl FolderSharing {
 /// What a worker reports each time it connects.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
-    pub cores: u32,
-    /// What jobs may book: the machine's memory less a reserve for the system.
-    pub memory_mb: u64,
+    /// What jobs may book. The memory is the machine's, less a reserve for the system.
+    #[serde(flatten)]
+    pub resources: Resources,
     /// With `cpus`, shows which workers share processors.
     pub boot_id: String,
     pub cpus: Vec<u32>,

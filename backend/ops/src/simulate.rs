@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use skep_model::words::{count, duration};
-use skep_model::{Mpi, NodeRequirements, Setup, Shape, Timestamp};
+use skep_model::{Mpi, NodeRequirements, Resources, Setup, Shape, Timestamp};
 use skep_scheduler::simulate::{Arrival, replay};
 use skep_scheduler::{Claim, ClusterView, Node, Policy, Request};
 
@@ -130,8 +130,10 @@ fn compare(
         }];
         Node {
             name,
-            cores,
-            memory_mb: cores.into(),
+            resources: Resources {
+                cores,
+                memory_mb: cores.into(),
+            },
             arch: String::new(),
             mpis,
             labels: Vec::new(),

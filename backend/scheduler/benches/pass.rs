@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use skep_model::{
-    Group, JobId, Mpi, Name, NodeRequirements, NodeShare, Queue, Reservation, Shape, Timestamp,
+    Group, JobId, Mpi, Name, NodeRequirements, NodeShare, Queue, Reservation, Resources, Shape,
+    Timestamp,
 };
 use skep_scheduler::{
     Claim, ClusterView, Gate, Ledger, Node, Pending, Policy, Request, Running,
@@ -24,11 +25,13 @@ fn name(text: &str) -> Name {
 fn site(nodes: usize) -> ClusterView {
     let node = |at: usize| Node {
         name: format!("bee{at}").parse().unwrap(),
-        cores: if at.is_multiple_of(10) { 64 } else { 32 },
-        memory_mb: if at.is_multiple_of(10) {
-            512_000
-        } else {
-            128_000
+        resources: Resources {
+            cores: if at.is_multiple_of(10) { 64 } else { 32 },
+            memory_mb: if at.is_multiple_of(10) {
+                512_000
+            } else {
+                128_000
+            },
         },
         arch: "x86_64".into(),
         mpis: ["openmpi/4.1.4", "mpich/4.0.2"]

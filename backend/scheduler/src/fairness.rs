@@ -165,7 +165,7 @@ pub(crate) fn factors<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Vec
         * site
             .nodes
             .iter()
-            .map(|node| f64::from(node.cores))
+            .map(|node| f64::from(node.resources.cores))
             .sum::<f64>()
             .max(1.0);
     let all_usage = branches

@@ -44,7 +44,7 @@ impl Forecast {
             within.iter().for_each(|&a| {
                 within
                     .iter()
-                    .for_each(|&b| common[a][b] += f64::from(node.cores))
+                    .for_each(|&b| common[a][b] += f64::from(node.resources.cores))
             });
         }
         let costs = queues

@@ -108,7 +108,7 @@ pub struct Running<'a> {
 
 impl Running<'_> {
     fn cores(&self) -> u32 {
-        self.parts.iter().map(|part| part.cores).sum()
+        self.parts.iter().map(|part| part.resources.cores).sum()
     }
 }
 

@@ -2,23 +2,16 @@
 
 use std::cmp::Reverse;
 
-use skep_model::{FolderSharing, NodeShare, Shape};
+use skep_model::{FolderSharing, NodeShare, Resources, Shape};
 
 use crate::Request;
-
-/// Cores and memory.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Amount {
-    pub cores: u32,
-    pub memory_mb: u64,
-}
 
 /// What one node has free, out of its whole.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Room {
     pub node: usize,
-    pub free: Amount,
-    pub whole: Amount,
+    pub free: Resources,
+    pub whole: Resources,
     pub sharing: FolderSharing,
 }
 
@@ -27,7 +20,7 @@ pub(crate) struct Room {
 pub(crate) struct Slot {
     pub node: usize,
     pub ranks: u32,
-    pub amount: Amount,
+    pub amount: Resources,
 }
 
 impl Room {
@@ -45,15 +38,16 @@ impl Room {
                 self.whole.memory_mb * u64::from(share.cores) / u64::from(self.whole.cores.max(1))
             }
         };
+        let needed = Resources {
+            cores: share.cores,
+            memory_mb,
+        };
         let amount = if request.exclusive {
             self.whole
         } else {
-            Amount {
-                cores: share.cores,
-                memory_mb,
-            }
+            needed
         };
-        (memory_mb <= self.free.memory_mb).then_some(Slot {
+        needed.fits_in(self.free).then_some(Slot {
             node: self.node,
             ranks: share.ranks,
             amount,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use skep_model::words::{count, seconds};
 use skep_model::{FolderSharing, NodeRequirements, NodeShare, Shape, Timestamp};
 
-use crate::place::{Amount, Room, place, place_within, ways_of_sharing};
+use crate::place::{Room, place, place_within, ways_of_sharing};
 use crate::timeline::{Class, Demand, Timeline};
 use crate::{Claim, ClusterView, MAX_OVERSUBSCRIPTION, Node, Request};
 
@@ -58,10 +58,7 @@ pub fn settle(
         return Err(why_no_node(site, &claim.needs));
     }
     let room = |&node: &usize| {
-        let whole = Amount {
-            cores: site.nodes[node].cores,
-            memory_mb: site.nodes[node].memory_mb,
-        };
+        let whole = site.nodes[node].resources;
         Room {
             node,
             free: whole,
@@ -127,7 +124,7 @@ pub fn settle(
 pub fn choose_arch(site: &ClusterView, needs: &NodeRequirements) -> Option<String> {
     let mut cores: BTreeMap<&String, u64> = BTreeMap::new();
     site.nodes_for(needs).for_each(|at| {
-        *cores.entry(&site.nodes[at].arch).or_default() += u64::from(site.nodes[at].cores)
+        *cores.entry(&site.nodes[at].arch).or_default() += u64::from(site.nodes[at].resources.cores)
     });
     cores
         .into_iter()
@@ -294,7 +291,10 @@ fn shape_with_one_folder(
         return Ok(on_all);
     }
 
-    let largest = nodes.iter().copied().max_by_key(|&at| site.nodes[at].cores);
+    let largest = nodes
+        .iter()
+        .copied()
+        .max_by_key(|&at| site.nodes[at].resources.cores);
     let mut pools = vec![Vec::from_iter(largest)];
     for way in ways_of_sharing(nodes.iter().map(sharing)) {
         pools.push(
@@ -325,7 +325,10 @@ fn shape(
     request: &Request,
     nodes: &[usize],
 ) -> Result<Shape, NeverFits> {
-    let mut cores: Vec<u32> = nodes.iter().map(|&at| site.nodes[at].cores).collect();
+    let mut cores: Vec<u32> = nodes
+        .iter()
+        .map(|&at| site.nodes[at].resources.cores)
+        .collect();
     cores.sort_unstable_by_key(|&cores| Reverse(cores));
     let in_queue = site
         .nodes

@@ -58,7 +58,7 @@ pub fn replay(
             let core_s = run
                 .parts
                 .iter()
-                .map(|part| f64::from(part.cores))
+                .map(|part| f64::from(part.resources.cores))
                 .sum::<f64>()
                 * now.since(run.start).as_secs_f64();
             ledger.charge(&claim.user, claim.group.as_ref(), core_s, now, &site.policy);

@@ -5,15 +5,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Deserializer};
 use skep_model::{
-    FolderSharing, Group, Mpi, Name, NodeName, NodeRequirements, Queue, Reservation, Timestamp,
-    UserName,
+    FolderSharing, Group, Mpi, Name, NodeName, NodeRequirements, Queue, Reservation, Resources,
+    Timestamp, UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
     pub name: NodeName,
-    pub cores: u32,
-    pub memory_mb: u64,
+    pub resources: Resources,
     pub arch: String,
     pub mpis: Vec<Mpi>,
     pub labels: Vec<Name>,

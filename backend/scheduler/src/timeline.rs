@@ -6,9 +6,11 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use skep_model::{FolderSharing, NodeName, NodeRequirements, Shape, Timestamp, UserName};
+use skep_model::{
+    FolderSharing, NodeName, NodeRequirements, Resources, Shape, Timestamp, UserName,
+};
 
-use crate::place::{Amount, Room, Slot, packed, place_within};
+use crate::place::{Room, Slot, packed, place_within};
 use crate::{ClusterView, Request, Running};
 
 /// Up to this many nodes, looking at all is quicker than using the index.
@@ -51,7 +53,7 @@ impl Class {
             .collect();
         let mut has_node = vec![false; site.nodes.len()];
         nodes.iter().for_each(|&at| has_node[at] = true);
-        let cores = || nodes.iter().map(|&at| site.nodes[at].cores);
+        let cores = || nodes.iter().map(|&at| site.nodes[at].resources.cores);
         let bound = site
             .reservations
             .iter()
@@ -74,11 +76,11 @@ impl Class {
 #[derive(Clone, Copy)]
 struct Step {
     from: Timestamp,
-    free: Amount,
+    free: Resources,
 }
 
 struct Lane {
-    whole: Amount,
+    whole: Resources,
     /// The first is from now, and the last has everything free.
     steps: Vec<Step>,
     reservations: Vec<usize>,
@@ -89,7 +91,7 @@ impl Lane {
         self.steps.partition_point(|step| step.from <= time) - 1
     }
 
-    fn book(&mut self, span: &Range<Timestamp>, amount: Amount) {
+    fn book(&mut self, span: &Range<Timestamp>, amount: Resources) {
         let [first, end] = [span.start, span.end].map(|time| {
             let at = self.step_at(time);
             if self.steps[at].from == time {
@@ -106,10 +108,7 @@ impl Lane {
         });
         for Step { free, .. } in &mut self.steps[first..end] {
             // A worker may come back smaller than what its running jobs booked.
-            *free = Amount {
-                cores: free.cores.saturating_sub(amount.cores),
-                memory_mb: free.memory_mb.saturating_sub(amount.memory_mb),
-            };
+            *free = free.saturating_sub(amount);
         }
     }
 }
@@ -166,10 +165,7 @@ pub(crate) struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub fn new(site: &'a ClusterView, running: &[Running], now: Timestamp) -> Self {
         let lane = |node: &crate::Node| {
-            let whole = Amount {
-                cores: node.cores,
-                memory_mb: node.memory_mb,
-            };
+            let whole = node.resources;
             let reservations = (0..site.reservations.len())
                 .filter(|&at| node.is_among(&site.reservations[at].terms.nodes))
                 .collect();
@@ -206,13 +202,7 @@ impl<'a> Timeline<'a> {
                 .iter()
                 .filter_map(|part| Some((part, index.get(&part.node)?)))
             {
-                timeline.lanes[at].book(
-                    &span,
-                    Amount {
-                        cores: part.cores,
-                        memory_mb: part.memory_mb,
-                    },
-                );
+                timeline.lanes[at].book(&span, part.resources);
             }
         }
         for (lane, _) in timeline
@@ -307,10 +297,7 @@ impl<'a> Timeline<'a> {
         let mut sooner =
             |time: Timestamp| change = Some(change.map_or(time, |known| known.min(time)));
         for step in &steps[1..] {
-            let least = Amount {
-                cores: free.cores.min(step.free.cores),
-                memory_mb: free.memory_mb.min(step.free.memory_mb),
-            };
+            let least = free.least_of_each(step.free);
             if step.from < span.end {
                 free = least;
             } else if least != free {
@@ -324,7 +311,7 @@ impl<'a> Timeline<'a> {
                     return (
                         Room {
                             node,
-                            free: Amount::default(),
+                            free: Resources::default(),
                             whole: lane.whole,
                             sharing: self.site.nodes[node].sharing,
                         },

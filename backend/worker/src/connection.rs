@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use skep_client::{Client, Receiver, Sender};
 use skep_launch::Order;
-use skep_model::{Machine, Phase, TaskId, Tunnel};
+use skep_model::{Machine, Phase, Resources, TaskId, Tunnel};
 use skep_protocol::worker::{HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -116,8 +116,10 @@ async fn describe(
         Vec::new()
     };
     Ok(Machine {
-        cores: node.cores,
-        memory_mb: node.memory_mb,
+        resources: Resources {
+            cores: node.cores,
+            memory_mb: node.memory_mb,
+        },
         boot_id: procfs::sys::kernel::random::boot_id()?.trim().to_owned(),
         cpus: node.cpus.clone(),
         address,

@@ -45,8 +45,8 @@ fn counters() -> Counters {
         .flatten()
         .filter(|disk| is_hardware("block", &disk.name))
     {
-        bytes[0] = bytes[0] + disk.sectors_read * 512;
-        bytes[1] = bytes[1] + disk.sectors_written * 512;
+        bytes[0] += disk.sectors_read * 512;
+        bytes[1] += disk.sectors_written * 512;
     }
     let links: Vec<_> = procfs::net::dev_status()
         .into_iter()
@@ -62,8 +62,8 @@ fn counters() -> Counters {
         .iter()
         .filter(|link| !has_hardware || is_hardware("class/net", &link.name))
     {
-        bytes[2] = bytes[2] + link.recv_bytes;
-        bytes[3] = bytes[3] + link.sent_bytes;
+        bytes[2] += link.recv_bytes;
+        bytes[3] += link.sent_bytes;
     }
     Counters {
         at: Instant::now(),

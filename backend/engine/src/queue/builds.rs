@@ -17,7 +17,7 @@ const MAX_BUILDS_PER_NODE: u32 = 4;
 /// `owners` has the owner of each build on the node. One user may take every place while nobody else
 /// wants one. Their builds may hang, so another user's first build does not wait for those.
 fn has_room(node: &Node, owners: &[UserId], is_users_first: bool) -> bool {
-    let places = node.cores.min(MAX_BUILDS_PER_NODE) as usize;
+    let places = node.resources.cores.min(MAX_BUILDS_PER_NODE) as usize;
     owners.len() < places || (is_users_first && owners.iter().unique().count() < places.max(2))
 }
 

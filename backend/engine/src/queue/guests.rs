@@ -5,7 +5,7 @@ use std::sync::Arc;
 use skep_model::words::{join, seconds};
 use skep_model::{
     AllocatedNode, Cause, Event, FolderSharing, Job, JobId, Machine, Mpi, NodeAssignment, NodeName,
-    NodeRequirements, Outcome, TaskId, Timestamp,
+    NodeRequirements, Outcome, Resources, TaskId, Timestamp,
 };
 
 use super::Queue;
@@ -30,8 +30,8 @@ fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
             roomy
         };
         for at in takers.into_iter().take(left as usize) {
-            shares[at] = shares[at] + 1;
-            left = left - 1;
+            shares[at] += 1;
+            left -= 1;
         }
     }
     shares
@@ -140,23 +140,22 @@ impl Queue {
         let shares = spread(
             ask.ranks,
             ask.threads,
-            &Vec::from_iter(nodes.iter().map(|(_, machine)| machine.cores)),
+            &Vec::from_iter(nodes.iter().map(|(_, machine)| machine.resources.cores)),
         );
         let guest = |((node, machine), ranks): ((NodeName, Arc<Machine>), u32)| {
             let cores = if ask.exclusive {
-                machine.cores
+                machine.resources.cores
             } else {
-                machine.cores.min(ranks * ask.threads)
+                machine.resources.cores.min(ranks * ask.threads)
             };
-            let memory_mb = ask.memory_mb.map_or(machine.memory_mb, |all| {
+            let memory_mb = ask.memory_mb.map_or(machine.resources.memory_mb, |all| {
                 (all * u64::from(ranks)).div_ceil(ask.ranks.into())
             });
             AllocatedNode {
                 part: NodeAssignment {
                     node,
                     ranks,
-                    cores,
-                    memory_mb,
+                    resources: Resources { cores, memory_mb },
                 },
                 address: machine.address,
                 sharing: machine.sharing,

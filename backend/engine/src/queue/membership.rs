@@ -86,7 +86,7 @@ impl Queue {
             .iter()
             .flat_map(|id| &self.jobs[id].job.placement)
         {
-            *in_use.entry(&part.node).or_default() += part.cores;
+            *in_use.entry(&part.node).or_default() += part.resources.cores;
         }
         let status = |(name, member): (&NodeName, &Member)| {
             let cores_in_use = in_use.get(name).copied().unwrap_or(0);

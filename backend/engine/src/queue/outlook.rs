@@ -213,7 +213,7 @@ impl Outlook {
                 .iter()
                 .filter(|part| whole(other) != whole(job) && usable.contains(&part.node))
             {
-                *cores_by_job.entry(whole(other)).or_default() += part.cores;
+                *cores_by_job.entry(whole(other)).or_default() += part.resources.cores;
             }
         }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use skep_model::{Event, Job, JobId, Setup, Shape, Timestamp, WaitReason, Waiting};
+use skep_model::{Event, Job, JobId, Resources, Setup, Shape, Timestamp, WaitReason, Waiting};
 use skep_scheduler::{
     Claim, ClusterView, NeverFits, Node, Request, ScheduledReservation, oversubscription_note,
     settle,
@@ -121,8 +121,10 @@ impl Queue {
                 let machine = member.machine.as_ref()?;
                 let mut node = Node {
                     name: name.clone(),
-                    cores: machine.cores,
-                    memory_mb: machine.memory_mb,
+                    resources: Resources {
+                        cores: machine.resources.cores,
+                        memory_mb: machine.resources.memory_mb,
+                    },
                     arch: machine.toolchain.arch.clone(),
                     mpis: machine.toolchain.mpis.clone(),
                     labels: setup.labels.get(name).cloned().unwrap_or_default(),
@@ -166,7 +168,7 @@ impl Queue {
             let cores = |site: &ClusterView| {
                 site.nodes
                     .iter()
-                    .fold(0, |sum: u32, node| sum.saturating_add(node.cores))
+                    .fold(0, |sum: u32, node| sum.saturating_add(node.resources.cores))
             };
             if cores(&site) != cores(&self.site) {
                 self.effects.batch.capacity = Some((self.now, cores(&site)));

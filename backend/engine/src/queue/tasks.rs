@@ -143,7 +143,7 @@ impl Queue {
             };
             let node_memory_mb = self
                 .machine(node)
-                .map_or(u64::MAX, |machine| machine.memory_mb);
+                .map_or(u64::MAX, |machine| machine.resources.memory_mb);
             let host = |part: &skep_model::NodeAssignment| Host {
                 node: part.node.clone(),
                 address: self
@@ -151,7 +151,7 @@ impl Queue {
                     .and_then(|machine| machine.address)
                     .unwrap_or(Ipv4Addr::LOCALHOST.into()),
                 ranks: part.ranks,
-                cores: part.cores,
+                cores: part.resources.cores,
             };
             task.is_watched = !plan.is_unwatched;
             task.early_signal = plan.early_signal;
@@ -166,7 +166,11 @@ impl Queue {
             task.limits = TaskLimits {
                 time_s: plan.time_limit_s,
                 result_files: settings.file_limit.get(),
-                memory_mb: part.memory_mb.max(least_memory_mb).min(node_memory_mb),
+                memory_mb: part
+                    .resources
+                    .memory_mb
+                    .max(least_memory_mb)
+                    .min(node_memory_mb),
                 processes: BASE_PROCESSES + PROCESSES_PER_THREAD * part.ranks * plan.threads,
                 output_bytes: bytes(settings.output_limit_mb) / job.placement.len() as u64,
                 printed_bytes: RUNAWAY_OUTPUT * bytes(settings.output_limit_mb),
@@ -185,7 +189,7 @@ impl Queue {
                 owner: job.owner_name.to_string(),
                 hosts: job.placement.iter().map(host).collect(),
                 index,
-                cores: part.cores,
+                cores: part.resources.cores,
                 cores_are_own: self.has_its_processors_to_itself(node),
                 is_relayed: self.has_private_network(job) && tunnels.is_none(),
                 tunnels: tunnels.unwrap_or_default(),
@@ -255,7 +259,7 @@ impl Queue {
     fn has_its_processors_to_itself(&self, node: &NodeName) -> bool {
         let Some(own) = self
             .machine(node)
-            .filter(|own| own.cores as usize <= own.cpus.len())
+            .filter(|own| own.resources.cores as usize <= own.cpus.len())
         else {
             return false;
         };

@@ -1,6 +1,6 @@
 //! Orders of events that real processes reach only by chance.
 
-use skep_model::{Exit, Mpi, RemoteExit, Role, TaskEnd, TaskResult};
+use skep_model::{Exit, Mpi, RemoteExit, Resources, Role, TaskEnd, TaskResult};
 
 use super::*;
 use skep_model::Toolchain;
@@ -16,8 +16,10 @@ fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
         mpi4py: false,
     }];
     let machine = Machine {
-        cores: 1,
-        memory_mb: 1000,
+        resources: Resources {
+            cores: 1,
+            memory_mb: 1000,
+        },
         sharing: skep_model::FolderSharing::MOUNTING,
         toolchain: Toolchain {
             mpis,

@@ -308,7 +308,7 @@ pub(super) fn read(
         .site
         .nodes
         .iter()
-        .map(|node| u64::from(node.cores))
+        .map(|node| u64::from(node.resources.cores))
         .max();
     let fewest_nodes = largest_node.map_or(1, |cores| {
         cpus.div_ceil(cores.max(1))

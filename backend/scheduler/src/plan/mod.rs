@@ -311,8 +311,8 @@ impl Pass<'_> {
         self.book(turn, kind, start, slots);
         let tab = &mut self.tabs[kind.line];
         tab.first_booking = tab.first_booking.or((tab.cores == 0).then_some(start));
-        tab.cores = tab.cores + booked;
-        tab.work = tab.work + work;
+        tab.cores += booked;
+        tab.work += work;
         self.forecast.add(kind.queue, work);
         Some((why?, Some(start)))
     }
@@ -404,8 +404,7 @@ impl Pass<'_> {
                     }| NodeAssignment {
             node: self.snapshot.site.nodes[node].name.clone(),
             ranks,
-            cores: amount.cores,
-            memory_mb: amount.memory_mb,
+            resources: amount,
         };
         self.schedule.starts.push(Start {
             job: turn.id,

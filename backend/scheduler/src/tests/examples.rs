@@ -55,7 +55,7 @@ fn layout(site: &ClusterView, claim: &'static Claim, request: Request) -> String
         .parts;
     parts
         .iter()
-        .map(|part| format!("{}:{}/{}", part.node, part.ranks, part.cores))
+        .map(|part| format!("{}:{}/{}", part.node, part.ranks, part.resources.cores))
         .collect::<Vec<_>>()
         .join(" ")
 }

@@ -1,7 +1,7 @@
 mod examples;
 mod properties;
 
-use skep_model::{Mpi, Name, NodeRequirements, Queue, Reservation, Shape, Timestamp};
+use skep_model::{Mpi, Name, NodeRequirements, Queue, Reservation, Resources, Shape, Timestamp};
 
 use crate::simulate::Arrival;
 use crate::*;
@@ -18,8 +18,10 @@ fn name(text: &str) -> Name {
 fn site(cores: &[u32]) -> ClusterView {
     let node = |(at, &cores): (usize, &u32)| Node {
         name: format!("bee{at}").parse().unwrap(),
-        cores,
-        memory_mb: u64::from(cores) * 1000,
+        resources: Resources {
+            cores,
+            memory_mb: u64::from(cores) * 1000,
+        },
         arch: "x86_64".into(),
         mpis: vec![Mpi {
             name: "openmpi/4".into(),

@@ -111,21 +111,21 @@ proptest! {
         for (job, run) in jobs.iter().zip(&runs) {
             prop_assert_eq!(run.parts.iter().map(|part| part.ranks).sum::<u32>(), job.request.ranks);
             prop_assert!(job.request.nodes.is_none_or(|nodes| nodes as usize == run.parts.len()));
-            prop_assert!(job.request.memory_mb.is_none_or(|memory| memory <= run.parts.iter().map(|part| part.memory_mb).sum()));
+            prop_assert!(job.request.memory_mb.is_none_or(|memory| memory <= run.parts.iter().map(|part| part.resources.memory_mb).sum()));
             let beside = || jobs.iter().zip(&runs).filter(|(_, other)| (other.start..other.end).contains(&run.start));
             for part in &run.parts {
                 let node = site.nodes.iter().find(|node| node.name == part.node).unwrap();
                 let here: Vec<&NodeAssignment> = beside().flat_map(|(_, other)| &other.parts).filter(|other| other.node == node.name).collect();
-                prop_assert!(here.iter().map(|part| part.cores).sum::<u32>() <= node.cores);
-                prop_assert!(here.iter().map(|part| part.memory_mb).sum::<u64>() <= node.memory_mb);
-                prop_assert!(!job.request.exclusive || part.cores == node.cores);
+                prop_assert!(here.iter().map(|part| part.resources.cores).sum::<u32>() <= node.resources.cores);
+                prop_assert!(here.iter().map(|part| part.resources.memory_mb).sum::<u64>() <= node.resources.memory_mb);
+                prop_assert!(!job.request.exclusive || part.resources.cores == node.resources.cores);
                 prop_assert!(node.is_among(&site.queue(&job.claim.needs.queue).unwrap().nodes));
                 let limit = run.start.plus_seconds(job.request.time_limit_s + site.slack_s);
                 for ScheduledReservation { terms, windows } in site.reservations.iter().filter(|reserved| node.is_among(&reserved.terms.nodes)) {
                     prop_assert!(terms.admits(&job.claim.user, &[]) || limit <= windows[0].start || run.start >= windows[0].end);
                 }
             }
-            let own: Vec<_> = beside().filter(|(other, _)| other.claim == job.claim).map(|(_, run)| run.parts.iter().map(|part| part.cores).sum::<u32>()).collect();
+            let own: Vec<_> = beside().filter(|(other, _)| other.claim == job.claim).map(|(_, run)| run.parts.iter().map(|part| part.resources.cores).sum::<u32>()).collect();
             let limit = site.queue(&job.claim.needs.queue).unwrap().max_running_cores_per_user;
             prop_assert!(limit.is_none_or(|limit| own.iter().sum::<u32>() <= limit));
         }

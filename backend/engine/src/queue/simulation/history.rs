@@ -6,8 +6,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 use skep_model::{
-    Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Setup,
-    TaskId, Timestamp, Toolchain,
+    Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Resources,
+    Setup, TaskId, Timestamp, Toolchain,
 };
 use skep_protocol::worker::ToServer;
 use skep_store::{NodeChange, NodeRecord};
@@ -198,8 +198,10 @@ impl History {
             mpi4py: false,
         }];
         let machine = Machine {
-            cores: CORES,
-            memory_mb: 1000,
+            resources: Resources {
+                cores: CORES,
+                memory_mb: 1000,
+            },
             boot_id: format!("{}{}", worker.name, worker.boots),
             toolchain: Toolchain {
                 mpis,
@@ -352,7 +354,7 @@ impl History {
                 .flat_map(|job| &job.placement)
                 .filter(|part| part.node == *name);
             assert!(
-                parts.map(|part| part.cores).sum::<u32>() <= CORES,
+                parts.map(|part| part.resources.cores).sum::<u32>() <= CORES,
                 "seed {seed}: {name} is booked twice"
             );
         }
