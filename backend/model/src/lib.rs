@@ -3,10 +3,8 @@
 //! Most of these types are stored or sent as JSON, so their field names are a released format:
 //! add fields with defaults, and never rename or remove one.
 
-mod allocation;
-mod array;
 mod compilers;
-mod event;
+
 mod file;
 mod finding;
 mod host_list;
@@ -16,24 +14,22 @@ mod listing;
 mod mail;
 mod mpi;
 mod node;
-mod order;
+
 mod output;
 mod profile;
 mod resources;
 mod scaling;
+mod setup;
 mod signal;
-mod site;
-mod spec;
+mod slurm;
+pub mod spec;
 mod task;
 mod time;
 mod user;
 mod watch;
 pub mod words;
 
-pub use allocation::{AllocatedNode, Allocation, AllocationRequest, AllocationSlot};
-pub use array::{GroupMember, GroupProgress, Indices, JobGroup, UnmadeEnd};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
-pub use event::Event;
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
     SCRATCH_FOLDER, lost_attempt_folder, overlay,
@@ -42,6 +38,11 @@ pub use finding::{
     Finding, FindingKind, FindingPart, Frame, RankPlace, Severity, SourceMark, Stack,
 };
 pub use host_list::parse_host_list;
+pub use job::event::Event;
+pub use job::group::{GroupMember, GroupProgress, Indices, JobGroup, UnmadeEnd};
+pub use job::scheduling::{
+    Condition, Dependency, NodeRequirements, SchedulingState, parse_dependencies,
+};
 pub use job::{
     Cause, Choices, Job, JobId, JobState, NodeAssignment, NodeShare, Outcome, Shape, WaitReason,
     Waiting,
@@ -51,13 +52,13 @@ pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiRequest, linked_family};
 pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
-pub use order::{Condition, Dependency, NodeRequirements, SchedulingState, parse_dependencies};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use resources::Resources;
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
+pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use signal::{EarlySignal, Signal, SignalTarget};
-pub use site::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
+pub use slurm::{AllocatedNode, Allocation, AllocationRequest, AllocationSlot};
 pub use spec::{BatchScript, Dialect, JobSpec, Launch, Plan, THREADS_VARIABLE, parse_memory_mb};
 pub use task::{
     Endpoint, ExceededLimit, Exit, Host, LaunchEnd, Mount, Phase, RankEnd, RankFailure, RemoteExit,

@@ -1,5 +1,9 @@
 //! A job and its way from submission to outcome.
 
+pub(crate) mod event;
+pub(crate) mod group;
+pub(crate) mod scheduling;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
