@@ -54,7 +54,7 @@ impl Engine {
             .collect();
         for job in outlook.entries.iter().map(|entry| &entry.job) {
             let [running, waiting] = counts.entry(&job.plan.needs.queue).or_default();
-            *running += u32::from(job.tally.is_none() && job.started_at.is_some());
+            *running += u32::from(job.progress.is_none() && job.started_at.is_some());
             *waiting += job.waiting_count();
         }
         counts

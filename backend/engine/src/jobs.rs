@@ -19,16 +19,16 @@ pub(crate) fn shown_folder(folder: &str) -> String {
 }
 
 pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
-    let jobs = job.count();
-    let limit = job.plan.array.as_ref()?.limit;
+    let jobs = job.run_count();
+    let limit = job.plan.job_group.as_ref()?.limit;
     let none = rest::ArrayProgress {
         jobs,
         limit,
         ..Default::default()
     };
-    Some(match job.tally {
+    Some(match job.progress {
         Some(
-            ref tally @ GroupProgress {
+            ref progress @ GroupProgress {
                 running,
                 succeeded,
                 failed,
@@ -36,7 +36,7 @@ pub(crate) fn progress(job: &Job) -> Option<rest::ArrayProgress> {
                 ..
             },
         ) => rest::ArrayProgress {
-            waiting: jobs - running - tally.ended(),
+            waiting: jobs - running - progress.ended(),
             running,
             succeeded,
             failed,
@@ -93,7 +93,7 @@ impl Engine {
 
     pub(crate) fn view(&self, actor: &User, mut job: Job) -> rest::Job {
         // The outlook may be a moment older or newer than the row.
-        let waits = job.is_waiting() || (job.tally.is_some() && !job.state.is_final());
+        let waits = job.is_waiting() || (job.progress.is_some() && !job.state.is_final());
         let unexplained = || Waiting {
             reason: WaitReason::QueueOrder,
             message: "Waiting for its turn in the queue.".into(),

@@ -52,7 +52,7 @@ impl Engine {
         actor: &User,
         id: JobId,
     ) -> Result<impl Stream<Item = Result<Vec<Output>>> + use<>> {
-        let members = self.visible_job(actor, id).await?.members();
+        let members = self.visible_job(actor, id).await?.member_ids();
         let engine = self.clone();
         let ids = stream::iter(
             [id].into_iter()

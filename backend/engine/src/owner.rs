@@ -462,7 +462,7 @@ impl Owner {
                     .batch
                     .jobs
                     .values()
-                    .filter(|job| job.state == state && job.tally.is_none())
+                    .filter(|job| job.state == state && job.progress.is_none())
                     .count() as u64,
                 Ordering::Relaxed,
             );
@@ -484,13 +484,13 @@ impl Owner {
         let wakes_slurm = outlook.is_some() && std::mem::take(&mut self.owes_slurm_a_call);
         // A member that has not been made changes with its array.
         let arrays = effects.batch.jobs.values().filter(|job| {
-            job.tally
+            job.progress
                 .as_ref()
-                .is_some_and(|tally| !tally.unmade.is_empty())
+                .is_some_and(|progress| !progress.unmade.is_empty())
         });
         let unmade = self
             .feeds
-            .watched_among(arrays.map(|array| array.members()));
+            .watched_among(arrays.map(|array| array.member_ids()));
         self.feeds.publish(
             effects.batch.jobs.keys().copied().chain(unmade),
             outlook,

@@ -42,7 +42,7 @@ impl Engine {
         }
         let members = JobQuery {
             array: Some(id),
-            limit: study.count(),
+            limit: study.run_count(),
             ..JobQuery::default()
         };
         let members = self.store.jobs(&members).await?;

@@ -43,21 +43,13 @@ impl Engine {
             };
             let mut job = find(dependency.job).await?;
             if let Some(index) = dependency.index.take() {
-                let place = job
-                    .plan
-                    .array
-                    .as_ref()
-                    .and_then(|array| array.indices.place_of(index))
-                    .zip(job.tally.as_ref());
                 let absent = || {
                     Error::invalid(format!(
                         "Job {} has no member {index}. An array makes its members once it is built.",
                         job.id
                     ))
                 };
-                dependency.job = place
-                    .map(|(at, tally)| JobId(tally.first.0 + i64::from(at)))
-                    .ok_or_else(absent)?;
+                dependency.job = job.member_with_index(index).ok_or_else(absent)?;
                 job = find(dependency.job).await?;
             }
             match dependency

@@ -67,14 +67,15 @@ impl Engine {
         tokio::task::spawn_blocking(move || drop(upload));
         let mut job = Job::new(
             JobId(0),
-            (actor.id, actor.name.clone()),
+            actor.id,
+            actor.name.clone(),
             JobSpec::default(),
             plan.clone(),
             now(),
         );
         job.scheduling.awaiting = self.resolve(actor, &mut job.plan.depends_on, true).await?;
         let outlook = self.feeds.outlook();
-        let jobs = job.count();
+        let jobs = job.run_count();
         let turn = self.shared.listings.take(actor.id).await;
         let (note, waiting) = blocking(move || {
             let _turn = turn;
@@ -279,9 +280,9 @@ impl Engine {
             let mut planned = skep_intake::plan(&spec, &prepared, &cluster)?;
             if planned
                 .plan
-                .array
+                .job_group
                 .as_ref()
-                .is_some_and(|array| array.indices.count() > most.get())
+                .is_some_and(|array| array.member_count() > most.get())
             {
                 return Err(Error::invalid(format!(
                     "An array may have at most {most} jobs. Submit it in parts."

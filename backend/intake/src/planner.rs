@@ -183,7 +183,7 @@ impl<'a> Planner<'a> {
         }
         plan.batch = script
             .batch
-            .map(|batch| batch::name_outputs(batch, &plan.name, plan.array.is_some()));
+            .map(|batch| batch::name_outputs(batch, &plan.name, plan.job_group.is_some()));
         self.complete(&mut plan)?;
         Ok(plan)
     }

@@ -53,7 +53,7 @@ pub(crate) fn complete(
         starts_held: spec.hold.unwrap_or(false),
         earliest_start: spec.earliest_start,
         depends_on: spec.depends_on.clone().unwrap_or_default(),
-        array: spec
+        job_group: spec
             .array
             .as_deref()
             .filter(|text| !text.trim().is_empty())

@@ -47,7 +47,7 @@ pub(crate) fn lay_out(
     sizes.dedup();
     let repeats = study.repeats.unwrap_or(DEFAULT_REPEATS);
     let fault = match sizes[..] {
-        _ if plan.array.is_some() => {
+        _ if plan.job_group.is_some() => {
             Some("A job cannot be both an array and a scaling study.".into())
         }
         [0, ..] => Some("Each size of a scaling study must be at least 1 rank.".into()),
@@ -64,13 +64,7 @@ pub(crate) fn lay_out(
     };
     fault.map_or(Ok(()), |fault| Err(Invalid(fault)))?;
     plan.ranks = sizes[sizes.len() - 1];
-    plan.array = Some(JobGroup {
-        indices: skep_model::Indices::from_sorted(&Vec::from_iter(
-            1..=sizes.len() as u32 * repeats,
-        )),
-        limit: Some(1),
-        sizes,
-    });
+    plan.job_group = Some(JobGroup::scaling_study(sizes, repeats));
     Ok(())
 }
 

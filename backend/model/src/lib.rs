@@ -39,7 +39,8 @@ pub use finding::{
 };
 pub use host_list::parse_host_list;
 pub use job::event::Event;
-pub use job::group::{GroupMember, GroupProgress, Indices, JobGroup, UnmadeEnd};
+pub use job::group::{GroupMember, GroupProgress, JobGroup, UnmadeEnd, Variant, Variants};
+pub use job::indices::Indices;
 pub use job::scheduling::{
     Condition, Dependency, NodeRequirements, SchedulingState, parse_dependencies,
 };

@@ -41,7 +41,7 @@ impl AllocationRequest {
             most_time_s: queue.max_time_s,
             builds: plan.build.is_some() && job.member.is_none(),
         };
-        if plan.array.is_none() {
+        if plan.job_group.is_none() {
             return whole;
         }
         let time_limit_s = plan.time_limit_s.min(ARRAY_BUILD_S);

@@ -139,7 +139,7 @@ impl Store {
         for array in batch
             .jobs
             .values()
-            .filter(|job| job.tally.is_some() && job.state.is_final())
+            .filter(|job| job.progress.is_some() && job.state.is_final())
         {
             array_files::gather_results(db, array.id).await?;
         }
@@ -247,7 +247,7 @@ async fn save_jobs(db: &mut SqliteConnection, jobs: &[&Job]) -> Result<()> {
                 &job.stopping,
                 &job.outcome,
                 &job.member,
-                &job.tally,
+                &job.progress,
             ),
         )
     });

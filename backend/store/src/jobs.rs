@@ -111,7 +111,7 @@ impl JobRow {
             state: parse(&self.state)?,
             scheduling: from_json(&self.standing)?,
             member: self.member.as_deref().map(from_json).transpose()?,
-            tally: self.tally.as_deref().map(from_json).transpose()?,
+            progress: self.tally.as_deref().map(from_json).transpose()?,
             shape: self.shape.as_deref().map(from_json).transpose()?,
             build_attempt: self.build_attempt,
             builder: self.builder.as_deref().map(parse).transpose()?,
@@ -330,7 +330,7 @@ impl Store {
             return Ok(false);
         }
         // The log goes first, because a full disk may need its room for the rest.
-        let members = (job.members().start.0..job.members().end.0).map(JobId);
+        let members = (job.member_ids().start.0..job.member_ids().end.0).map(JobId);
         let logs = self.logs.clone();
         let ids: Vec<JobId> = members.chain([job.id]).collect();
         crate::blocking(move || ids.into_iter().try_for_each(|id| logs.remove(id))).await?;

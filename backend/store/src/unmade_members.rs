@@ -18,7 +18,7 @@ impl Store {
         Ok(self
             .job_row(JobId(array))
             .await?
-            .filter(|array| array.members().contains(&id)))
+            .filter(|array| array.member_ids().contains(&id)))
     }
 
     /// For an id that had no row a moment ago.
@@ -47,7 +47,10 @@ impl Store {
         };
         let mut members = self.job_rows(filter).await?;
 
-        let ids = array.tally.iter().flat_map(|tally| tally.unmade_ids());
+        let ids = array
+            .progress
+            .iter()
+            .flat_map(|progress| progress.unmade_ids());
         let unmade = ids
             .filter(|&id| Some(id) > filter.after)
             .filter_map(|id| array.unmade_member(id));
@@ -69,7 +72,12 @@ impl Store {
         let Some(array) = self.job_row(id).await? else {
             return Ok(0);
         };
-        let ids = || array.tally.iter().flat_map(|tally| tally.unmade_ids());
+        let ids = || {
+            array
+                .progress
+                .iter()
+                .flat_map(|progress| progress.unmade_ids())
+        };
         let first = ids().next().and_then(|id| array.unmade_member(id));
         Ok(if first.is_some_and(|member| admits(filter, &member)) {
             ids().count() as u64

@@ -21,11 +21,11 @@ const MAX_ARRAY_DEPENDENCIES: usize = 10_000;
 
 /// Each member has a plan of its own, and an event for each dependency. All other jobs wait while those are written.
 pub(super) fn check_weight(job: &Job) -> crate::Result<()> {
-    let members = job.count() as usize;
+    let members = job.run_count() as usize;
     let most_bytes = PLAN_BYTES.max(MAX_ARRAY_BYTES / members);
     let bytes = || {
         serde_json::to_vec(&Plan {
-            array: None,
+            job_group: None,
             ..job.plan.clone()
         })
         .map_or(0, |json| json.len())
@@ -60,7 +60,7 @@ impl Queue {
     /// Those that have been made and have not ended. None, for a job that is no array.
     pub(super) fn members_of(&self, id: JobId) -> Vec<JobId> {
         self.jobs
-            .range(self.jobs[&id].job.members())
+            .range(self.jobs[&id].job.member_ids())
             .map(|(&member, _)| member)
             .collect()
     }
@@ -68,17 +68,17 @@ impl Queue {
     /// Reserves its members' ids. Does nothing unless the job is an array that is ready to run.
     pub(super) fn multiply(&mut self, id: JobId) {
         let whole = self.jobs[&id].job.clone();
-        if whole.plan.array.is_none() || whole.state == JobState::Building {
+        if whole.plan.job_group.is_none() || whole.state == JobState::Building {
             return;
         }
-        let first = self.take_ids(whole.count());
+        let first = self.take_ids(whole.run_count());
         self.record(id, Event::MembersMade { first });
 
         // The runs of a scaling study are few, and no run can stand for another.
         let at_once = if whole.plan.sizes().is_empty() {
             1
         } else {
-            whole.count()
+            whole.run_count()
         };
         self.make_next_members(id, at_once);
     }
@@ -87,7 +87,7 @@ impl Queue {
         let whole = &mut self.active(array).job;
         change(
             Arc::make_mut(whole)
-                .tally
+                .progress
                 .as_mut()
                 .expect("it has reserved its members"),
         );
@@ -113,8 +113,8 @@ impl Queue {
                 .push((id, member.submitted_at, Event::Submitted));
             self.admit(member, files.clone());
         }
-        self.change_tally(array, |tally| {
-            ids.iter().for_each(|&id| tally.mark_made(id))
+        self.change_tally(array, |progress| {
+            ids.iter().for_each(|&id| progress.mark_made(id))
         });
         self.settle_anew(ids.iter().copied(), true);
     }
@@ -122,7 +122,7 @@ impl Queue {
     fn make_next_members(&mut self, array: JobId, count: u32) -> Vec<JobId> {
         let unmade = self.jobs[&array]
             .job
-            .tally
+            .progress
             .iter()
             .flat_map(GroupProgress::unmade_ids);
         let ids: Vec<JobId> = unmade.take(count as usize).collect();
@@ -166,7 +166,7 @@ impl Queue {
             let whole = &self.jobs[&array].job;
             let members = || {
                 self.jobs
-                    .range(whole.members())
+                    .range(whole.member_ids())
                     .map(|(_, active)| &active.job)
             };
             let under_way = members()
@@ -204,7 +204,7 @@ impl Queue {
             let whole = &self.jobs[&array].job;
             let ready = self
                 .jobs
-                .range(whole.members())
+                .range(whole.member_ids())
                 .filter(|(_, active)| whole.is_led_by(&active.job));
             if ready.count() <= starts as usize {
                 made.extend(self.make_next_members(array, starts));
@@ -218,9 +218,9 @@ impl Queue {
         let whole = &self.jobs[&array].job;
         let count = whole.unmade_waiting();
         let first = whole
-            .tally
+            .progress
             .as_ref()
-            .and_then(|tally| whole.unmade_member(tally.unmade_ids().next()?));
+            .and_then(|progress| whole.unmade_member(progress.unmade_ids().next()?));
         let Some(first) = first.filter(|member| member.is_waiting()) else {
             return;
         };
@@ -230,10 +230,10 @@ impl Queue {
             at: self.now,
         };
         let failure = failure_of(whole, &first, outcome);
-        self.change_tally(array, |tally| {
-            tally.cancelled += count;
-            tally.unmade_end = Some(end);
-            tally.first_failure.get_or_insert(failure);
+        self.change_tally(array, |progress| {
+            progress.cancelled += count;
+            progress.unmade_end = Some(end);
+            progress.first_failure.get_or_insert(failure);
         });
         self.effects.unmade_cancelled += count;
         self.finish_array_if_done(array);
@@ -249,17 +249,17 @@ impl Queue {
             .as_ref()
             .filter(|outcome| outcome.cause != Cause::Completed)
             .map(|outcome| failure_of(&self.jobs[&id].job, member, outcome));
-        self.change_tally(id, |tally| {
-            tally.running -= u32::from(member.state.is_final() && member.started_at.is_some());
+        self.change_tally(id, |progress| {
+            progress.running -= u32::from(member.state.is_final() && member.started_at.is_some());
             match member.state {
-                JobState::Succeeded => tally.succeeded += 1,
-                JobState::Failed => tally.failed += 1,
-                JobState::Cancelled => tally.cancelled += 1,
-                _ => tally.running += 1,
+                JobState::Succeeded => progress.succeeded += 1,
+                JobState::Failed => progress.failed += 1,
+                JobState::Cancelled => progress.cancelled += 1,
+                _ => progress.running += 1,
             }
-            let is_first_to_fail = member.state == JobState::Failed && tally.failed == 1;
-            if is_first_to_fail || tally.first_failure.is_none() {
-                tally.first_failure = failure;
+            let is_first_to_fail = member.state == JobState::Failed && progress.failed == 1;
+            if is_first_to_fail || progress.first_failure.is_none() {
+                progress.first_failure = failure;
             }
         });
 
@@ -277,11 +277,15 @@ impl Queue {
 
     fn finish_array_if_done(&mut self, id: JobId) {
         let whole = &self.jobs[&id].job;
-        let all = whole.count();
-        let Some(tally) = whole.tally.as_ref().filter(|tally| tally.ended() == all) else {
+        let all = whole.run_count();
+        let Some(progress) = whole
+            .progress
+            .as_ref()
+            .filter(|progress| progress.ended() == all)
+        else {
             return;
         };
-        let outcome = match (&whole.stopping, &tally.first_failure) {
+        let outcome = match (&whole.stopping, &progress.first_failure) {
             (Some(outcome), _) => outcome.clone(),
             (None, None) if all == 1 => {
                 Outcome::new(Cause::Completed, "Its one job succeeded.").with_code(0)
@@ -293,7 +297,7 @@ impl Queue {
                 Cause::ArrayFailed,
                 format!(
                     "{} of {} did not succeed. {first}",
-                    all - tally.succeeded,
+                    all - progress.succeeded,
                     count(all, "job")
                 ),
             ),

@@ -445,7 +445,7 @@ impl Queue {
                     "It is running, and its time limit reaches into the reservation \"{name}\". It is not stopped."
                 ));
             }
-            let shape: &Shape = job.shape.as_ref().filter(|_| job.tally.is_none())?;
+            let shape: &Shape = job.shape.as_ref().filter(|_| job.progress.is_none())?;
             match settler.settle((active.claim.clone(), request, Some(shape.clone()))) {
                 Ok(new) => oversubscription_note(&request, &new).filter(|_| new != *shape),
                 Err(cause) => Some(cause.to_string()),

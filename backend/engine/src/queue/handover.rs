@@ -95,7 +95,7 @@ impl Queue {
                 self.active(id).slurm_wait = self.offer(id, asked_at, &mut tabs);
             }
             let active = &self.jobs[&id];
-            if active.job.plan.array.is_some() && active.job.scheduling.is_build_put_off {
+            if active.job.plan.job_group.is_some() && active.job.scheduling.is_build_put_off {
                 unbuilt.extend(active.obstacle().map(|wait| (id, Waiting::clone(&wait))));
             }
         }
@@ -118,8 +118,8 @@ impl Queue {
                 .plan
                 .earliest_start
                 .is_none_or(|start| start <= self.now);
-        let is_due = if job.plan.array.is_some() {
-            job.tally.is_none()
+        let is_due = if job.plan.job_group.is_some() {
+            job.progress.is_none()
         } else {
             is_free
         };
@@ -210,7 +210,12 @@ impl Queue {
         let array = job.member.and_then(|member| {
             Some((
                 member.array,
-                self.jobs[&member.array].job.plan.array.as_ref()?.limit?,
+                self.jobs[&member.array]
+                    .job
+                    .plan
+                    .job_group
+                    .as_ref()?
+                    .limit?,
             ))
         });
         if let Some((_, limit)) =

@@ -113,9 +113,9 @@ impl Queue {
         if let Some(member) = attempt.member {
             let whole = &mut self.active(member.array).job;
             Arc::make_mut(whole)
-                .tally
+                .progress
                 .iter_mut()
-                .for_each(|tally| tally.running -= 1);
+                .for_each(|progress| progress.running -= 1);
             let whole = whole.clone();
             self.effects.batch.jobs.insert(member.array, whole);
         }

@@ -412,25 +412,19 @@ impl Queue {
         self.refresh();
         let job = Job {
             notes,
-            ..Job::new(
-                JobId(0),
-                (owner.id, owner.name.clone()),
-                spec,
-                plan,
-                self.now,
-            )
+            ..Job::new(JobId(0), owner.id, owner.name.clone(), spec, plan, self.now)
         };
         settling::check(&self.site, &job, self.now)?;
         waiting::check_room(
             &self.site,
             self.jobs.values().map(|active| &*active.job),
             &job,
-            job.count(),
+            job.run_count(),
         )?;
         let made_at_once = if job.plan.sizes().is_empty() {
             1
         } else {
-            job.count()
+            job.run_count()
         };
         let load = Load::of(&job)
             .times(made_at_once.into())
@@ -483,7 +477,7 @@ impl Queue {
         let Some(active) = self.jobs.get(&id).filter(is_open) else {
             return;
         };
-        if active.job.tally.is_some() {
+        if active.job.progress.is_some() {
             let members = self.members_of(id);
             self.record(
                 id,

@@ -53,7 +53,7 @@ pub(super) fn pass<'a>(
         let id = job.id;
         let scheduling = &job.scheduling;
         let array = job.member.map(|member| member.array);
-        if job.plan.array.is_some() {
+        if job.plan.job_group.is_some() {
             arrays.insert(id, job);
         } else if job.started_at.is_some() && job.allocation().is_some() {
             continue;
@@ -94,7 +94,7 @@ pub(super) fn pass<'a>(
                 array: array.map(|array| {
                     (
                         array,
-                        whole.and_then(|whole| whole.plan.array.as_ref()?.limit),
+                        whole.and_then(|whole| whole.plan.job_group.as_ref()?.limit),
                     )
                 }),
                 followers: 0,
@@ -124,7 +124,7 @@ impl Outlook {
 
     /// An array's is that of its member that is first in the queue.
     pub fn wait_of(&self, job: &Job) -> Option<&Wait> {
-        let ids = job.members();
+        let ids = job.member_ids();
         let first = self
             .entries
             .partition_point(|entry| entry.job.id < ids.start);
@@ -239,7 +239,7 @@ impl Outlook {
     /// from those of the members before it.
     pub fn waiting_in_array(&self, array: JobId, member: JobId) -> Option<Waiting> {
         let whole = self.job(array)?;
-        let ids = whole.members();
+        let ids = whole.member_ids();
         let end = self.entries.partition_point(|entry| entry.job.id < ids.end);
         let members = self.entries[..end]
             .iter()
@@ -285,11 +285,11 @@ impl Outlook {
             &self.site,
             self.entries.iter().map(|entry| &*entry.job),
             &job,
-            job.count(),
+            job.run_count(),
         )?;
         job.id = JobId(i64::MAX);
         job.state = JobState::Queued;
-        job.plan.array = None;
+        job.plan.job_group = None;
         job.scheduling.held_by = job.plan.starts_held.then(|| job.owner_name.clone());
         let claim = Claim::new(&job.owner_name, &job.plan);
         let request = (&job.plan).into();

@@ -220,7 +220,7 @@ impl Queue {
                 let active = self.active(id);
                 active.quiet.clear();
                 let was_only_to_build =
-                    active.job.plan.array.is_some() && active.job.allocation().is_some();
+                    active.job.plan.job_group.is_some() && active.job.allocation().is_some();
                 self.record(
                     id,
                     Event::Built {

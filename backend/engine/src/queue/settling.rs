@@ -22,11 +22,16 @@ const SLACK_S: u32 = 5;
 pub(super) fn check(site: &ClusterView, job: &Job, now: Timestamp) -> crate::Result<Option<Shape>> {
     super::arrays::check_weight(job)?;
     // The memory that it names may not fit on the one node of its smallest run.
-    if !job.plan.sizes().is_empty() {
+    if let Some(smallest @ skep_model::Variant { ranks: Some(_), .. }) = job
+        .plan
+        .job_group
+        .as_ref()
+        .and_then(|group| group.variant(0))
+    {
         check(
             site,
             &Job {
-                plan: job.plan.of_member(0),
+                plan: job.plan.for_variant(smallest),
                 ..job.clone()
             },
             now,

@@ -134,7 +134,7 @@ message: "Waiting for room: its owner stores more than their quota. Delete some 
         if job.member.is_some()
             && let Some(active) = self.jobs.get_mut(&id)
         {
-            Arc::make_mut(&mut active.job).scheduling.is_steered_alone = true;
+            Arc::make_mut(&mut active.job).scheduling.was_changed_alone = true;
             self.effects.batch.jobs.insert(id, active.job.clone());
         }
         Ok(())

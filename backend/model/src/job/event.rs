@@ -312,7 +312,7 @@ impl Job {
                 self.scheduling.ready_at = now;
             }
             Event::MembersMade { first } => {
-                self.tally = Some(crate::GroupProgress::new(*first, self.count()))
+                self.progress = Some(crate::GroupProgress::new(*first, self.run_count()))
             }
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } | Event::Signalled { .. } => {}
@@ -396,11 +396,7 @@ impl Job {
             }
         }
         if matches!(self.state, JobState::Queued | JobState::Held) {
-            self.state = if self.scheduling.held_by.is_some() {
-                JobState::Held
-            } else {
-                JobState::Queued
-            };
+            self.state = self.state_while_waiting();
         }
     }
 }

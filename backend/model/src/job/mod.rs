@@ -2,6 +2,7 @@
 
 pub(crate) mod event;
 pub(crate) mod group;
+pub(crate) mod indices;
 pub(crate) mod scheduling;
 
 use serde::{Deserialize, Serialize};
@@ -238,7 +239,7 @@ pub struct Job {
     pub scheduling: SchedulingState,
     pub member: Option<GroupMember>,
     /// Only on the job that stands for an array, once that is built.
-    pub tally: Option<GroupProgress>,
+    pub progress: Option<GroupProgress>,
     /// `None` until nodes that could hold it have registered.
     pub shape: Option<Shape>,
     pub build_attempt: u32,
@@ -265,15 +266,16 @@ pub struct Job {
 impl Job {
     pub fn new(
         id: JobId,
-        owner: (UserId, UserName),
+        owner: UserId,
+        owner_name: UserName,
         spec: JobSpec,
         plan: Plan,
         now: Timestamp,
     ) -> Self {
         Self {
             id,
-            owner: owner.0,
-            owner_name: owner.1,
+            owner,
+            owner_name,
             state: if plan.build.is_some() {
                 JobState::Building
             } else {
@@ -289,13 +291,13 @@ impl Job {
                 is_build_put_off: false,
                 allocation: None,
                 measured_ms: None,
-                is_steered_alone: false,
+                was_changed_alone: false,
                 predates_quota: false,
             },
             spec,
             plan,
             member: None,
-            tally: None,
+            progress: None,
             shape: None,
             build_attempt: 0,
             builder: None,
@@ -318,19 +320,13 @@ impl Job {
         self.started_at.is_none() && self.stopping.is_none() && !self.state.is_final()
     }
 
-    /// How many jobs it stands for.
-    pub fn count(&self) -> u32 {
-        self.plan
-            .array
-            .as_ref()
-            .map_or(1, |array| array.indices.count())
-    }
-
-    /// The ids of an array's members. Empty until it is built, and for any other job.
-    pub fn members(&self) -> std::ops::Range<JobId> {
-        self.tally.as_ref().map_or(self.id..self.id, |tally| {
-            tally.first..JobId(tally.first.0 + i64::from(self.count()))
-        })
+    /// Returns the state of a job that is built and has not started.
+    fn state_while_waiting(&self) -> JobState {
+        if self.scheduling.held_by.is_some() {
+            JobState::Held
+        } else {
+            JobState::Queued
+        }
     }
 
     /// The note is about a size and a layout. The queue adds it again if it also holds for the new ones.

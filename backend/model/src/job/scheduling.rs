@@ -170,8 +170,12 @@ pub struct SchedulingState {
     pub measured_ms: Option<u64>,
     /// It is a member of an array, and has been held or changed by itself. So it does not stand for those
     /// members that have yet to be made.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_steered_alone: bool,
+    #[serde(
+        default,
+        rename = "is_steered_alone",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub was_changed_alone: bool,
     /// It was accepted before users had a quota on all that they store, and is not held to that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub predates_quota: bool,

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Dependency, EarlySignal, Email, FilePath, Invalid, JobGroup, MailEvent, Name, NodeRequirements,
-    ScalingSpec, Timestamp,
+    ScalingSpec, Timestamp, Variant, Variants,
 };
 
 /// A request to run something. Every field is optional.
@@ -222,7 +222,8 @@ pub struct Plan {
     pub earliest_start: Option<Timestamp>,
     pub depends_on: Vec<Dependency>,
     /// Only on the job that stands for the whole array. That one builds, and its members run.
-    pub array: Option<JobGroup>,
+    #[serde(rename = "array")]
+    pub job_group: Option<JobGroup>,
     pub mail: Vec<MailEvent>,
     pub mail_to: Option<Email>,
     /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
@@ -255,25 +256,27 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Whether it is an array whose members run one at a time, each with the files that the one before left.
+    /// Whether this is an array whose members run one at a time, each with the files that the one
+    /// before it left.
     pub fn takes_turns(&self) -> bool {
-        let is_serial = |array: &crate::JobGroup| array.limit == Some(1) && array.sizes.is_empty();
-        !self.starts_fresh && self.array.as_ref().is_some_and(is_serial)
+        let is_serial_array =
+            |group: &JobGroup| group.limit == Some(1) && group.are_members_alike();
+        !self.starts_fresh && self.job_group.as_ref().is_some_and(is_serial_array)
     }
 
-    /// The numbers of ranks of a scaling study. Empty for any other job.
+    /// Returns the numbers of ranks of a scaling study. The list is empty for any other job.
     pub fn sizes(&self) -> &[u32] {
-        self.array.as_ref().map_or(&[], |array| &array.sizes)
+        match self.job_group.as_ref().map(|group| &group.variants) {
+            Some(Variants::Scaling { sizes, .. }) => sizes,
+            Some(Variants::Array { .. }) | None => &[],
+        }
     }
 
-    /// That of an array's member, by its place among them. A study takes its sizes in turn, so that a drift in the
-    /// cluster's speed touches all alike.
-    pub fn of_member(&self, place: usize) -> Self {
-        let ranks = place
-            .checked_rem(self.sizes().len())
-            .map_or(self.ranks, |turn| self.sizes()[turn]);
+    /// Returns the plan of one member of this group.
+    pub fn for_variant(&self, variant: Variant) -> Self {
+        let ranks = variant.ranks.unwrap_or(self.ranks);
         Self {
-            array: None,
+            job_group: None,
             ranks,
             nodes: self.nodes.map(|nodes| nodes.min(ranks)),
             ..self.clone()

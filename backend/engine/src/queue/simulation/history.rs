@@ -168,7 +168,7 @@ impl History {
             return;
         };
         // Some cancellations are for an array's last member, which may not have been made.
-        let members = self.queue.jobs[&id].job.members();
+        let members = self.queue.jobs[&id].job.member_ids();
         let id = if !members.is_empty() && self.random.bool() {
             JobId(members.end.0 - 1)
         } else {
@@ -442,13 +442,13 @@ impl History {
                 "seed {seed}: job {id} has stale results"
             );
             assert!(
-                cause != Cause::Completed || job.tally.is_some() || !results.is_empty(),
+                cause != Cause::Completed || job.progress.is_some() || !results.is_empty(),
                 "seed {seed}: job {id} has none"
             );
             assert!(
-                job.tally
+                job.progress
                     .as_ref()
-                    .is_none_or(|tally| (tally.running, tally.ended()) == (0, 5)),
+                    .is_none_or(|progress| (progress.running, progress.ended()) == (0, 5)),
                 "seed {seed}: {job:?}"
             );
             let is_expected = match cause {
