@@ -1,22 +1,13 @@
 //! The form that starts a job, as a line for a shell.
 
 use axum::response::{IntoResponse, Response};
-use serde_json::Value;
+
 use skep_api::PublicUrl;
 use skep_engine::Error;
-use skep_model::{JobSpec, words};
+use skep_model::JobSpec;
 
 use crate::typed::Typed;
 use crate::visitor::Posted;
-
-/// The spec's fields whose flags have other names.
-const FLAGS: [(&str, &str); 5] = [
-    ("time_limit_s", "time"),
-    ("memory_mb", "memory"),
-    ("folder", "from"),
-    ("earliest_start", "begin"),
-    ("depends_on", "depend"),
-];
 
 fn line(words: impl IntoIterator<Item = String>) -> skep_engine::Result<String> {
     let quote = |word: String| match word
@@ -42,54 +33,11 @@ pub(crate) fn settings(spec: &JobSpec) -> String {
 }
 
 fn flags(spec: &JobSpec) -> Vec<String> {
-    let plain = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from)
-    };
-    let Ok(Value::Object(fields)) = serde_json::to_value(spec) else {
-        unreachable!("a spec is an object")
-    };
-    let flag = |(field, value): (String, Value)| {
-        let dashed = field.replace('_', "-");
-        let name = FLAGS
-            .iter()
-            .find(|(own, _)| *own == field)
-            .map_or(&*dashed, |(_, flag)| flag);
-        // A field that has its default needs a flag only to overrule a template.
-        let if_overruling = |flag: String| Vec::from_iter(spec.template.is_some().then_some(flag));
-        let values = match (name, &value) {
-            ("args" | "qsub", _) => Vec::new(),
-            (_, Value::Array(items)) if items.is_empty() => Vec::new(),
-            ("main", _) if value == "" => Vec::new(),
-            ("watch", Value::Bool(true)) => return if_overruling("--watch".into()),
-            ("inherit", Value::Bool(true)) | ("hold", Value::Bool(false)) => Vec::new(),
-            ("watch" | "inherit", _) => return vec![format!("--no-{name}")],
-            (_, Value::Bool(false)) => return if_overruling(format!("--{name}=false")),
-            ("scaling", _) => {
-                return Vec::from_iter(
-                    value
-                        .get("repeats")
-                        .map(|repeats| format!("--repeats={repeats}")),
-                );
-            }
-            (_, Value::Bool(_)) => return vec![format!("--{name}")],
-            ("time", _) => vec![format!("{value}s")],
-            ("memory", _) => vec![format!("{value}M")],
-            ("depend", _) => vec![words::join(spec.depends_on.iter().flatten()).replace(' ', "")],
-            (_, Value::Object(pairs)) => pairs
-                .iter()
-                .map(|(key, value)| format!("{key}={}", plain(value)))
-                .collect(),
-            (_, Value::Array(items)) => vec![items.iter().map(plain).collect::<Vec<_>>().join(",")],
-            _ => vec![plain(&value)],
-        };
-        values
-            .into_iter()
-            .map(|value| format!("--{name}={value}"))
-            .collect()
-    };
-    fields.into_iter().flat_map(flag).collect()
+    let mut flags = spec.flags();
+    if let Some(repeats) = spec.scaling.as_ref().and_then(|study| study.repeats) {
+        flags.push(format!("--repeats={repeats}"));
+    }
+    flags
 }
 
 /// `chosen` are files and folders, as they were picked.

@@ -4,44 +4,6 @@ use skep_model::{JobSpec, NodeRequirements, Plan};
 
 use crate::{Cluster, Result, batch, refuse, request};
 
-/// The fields of `spec` that may change, and no others.
-fn changeable(spec: &JobSpec) -> JobSpec {
-    let JobSpec {
-        name,
-        ranks,
-        nodes,
-        threads,
-        time_limit_s,
-        memory_mb,
-        queue,
-        exclusive,
-        labels,
-        hosts,
-        reservation,
-        group,
-        earliest_start,
-        depends_on,
-        ..
-    } = spec.clone();
-    JobSpec {
-        name,
-        ranks,
-        nodes,
-        threads,
-        time_limit_s,
-        memory_mb,
-        queue,
-        exclusive,
-        labels,
-        hosts,
-        reservation,
-        group,
-        earliest_start,
-        depends_on,
-        ..JobSpec::default()
-    }
-}
-
 /// Puts `qsub` options into fields, and refuses a field that cannot change.
 pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> {
     if let Some(options) = changes.qsub.take() {
@@ -54,7 +16,7 @@ pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> 
         names.sort();
         names.dedup();
     }
-    if changes != changeable(&changes) {
+    if !changes.has_only_changeable_fields() {
         return refuse(
             "Only a job's name, size, time, queue, nodes, reservation, group, earliest start and dependencies can be changed. For anything else, run it again.",
         );

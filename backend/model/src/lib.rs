@@ -16,6 +16,7 @@ mod mpi;
 mod node;
 
 mod output;
+mod plan;
 mod profile;
 mod resources;
 mod scaling;
@@ -54,13 +55,14 @@ pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiRequest, linked_family};
 pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
+pub use plan::{BatchScript, Dialect, Launch, Plan, THREADS_VARIABLE};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use resources::Resources;
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use slurm::{AllocatedNode, Allocation, AllocationRequest, AllocationSlot};
-pub use spec::{BatchScript, Dialect, JobSpec, Launch, Plan, THREADS_VARIABLE, parse_memory_mb};
+pub use spec::{JobSpec, parse_memory_mb};
 pub use task::{
     Endpoint, ExceededLimit, Exit, Host, LaunchEnd, Mount, Phase, RankEnd, RankFailure, RemoteExit,
     RemoteStart, Report, Task, TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, Work,

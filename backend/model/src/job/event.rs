@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::words::{count, join, seconds};
+use crate::words::{count, join};
 use crate::{
     AllocatedNode, Allocation, AllocationRequest, Dependency, FilePath, Job, JobId, JobSpec,
     JobState, Launch, NodeAssignment, NodeName, Outcome, Plan, SchedulingState, Shape, Timestamp,
@@ -107,51 +107,6 @@ pub enum Event {
     },
 }
 
-fn in_words(changes: &JobSpec) -> String {
-    let or_none = |text: String| {
-        if text.is_empty() || text == "0" {
-            "none".to_owned()
-        } else {
-            text
-        }
-    };
-    let fields = [
-        ("name", changes.name.clone()),
-        ("ranks", changes.ranks.map(|ranks| ranks.to_string())),
-        ("nodes", changes.nodes.map(|nodes| nodes.to_string())),
-        (
-            "threads",
-            changes.threads.map(|threads| threads.to_string()),
-        ),
-        ("time limit", changes.time_limit_s.map(seconds)),
-        (
-            "MiB of memory",
-            changes.memory_mb.map(|memory| memory.to_string()),
-        ),
-        ("queue", changes.queue.clone()),
-        (
-            "whole nodes",
-            changes
-                .exclusive
-                .map(|is_on| if is_on { "yes" } else { "no" }.into()),
-        ),
-        ("labels", changes.labels.as_ref().map(join)),
-        ("hosts", changes.hosts.as_ref().map(join)),
-        ("reservation", changes.reservation.clone()),
-        ("group", changes.group.clone()),
-        (
-            "earliest start",
-            changes.earliest_start.map(|time| time.to_string()),
-        ),
-        ("dependencies", changes.depends_on.as_ref().map(join)),
-    ];
-    fields
-        .into_iter()
-        .filter_map(|(field, value)| Some(format!("{field} {}", or_none(value?))))
-        .collect::<Vec<_>>()
-        .join("; ")
-}
-
 impl Event {
     /// A sentence for the job's history.
     pub fn describe(&self) -> String {
@@ -190,7 +145,7 @@ impl Event {
             } => {
                 format!(
                     "Changed by {by}: {}.{}",
-                    in_words(changes),
+                    changes.describe(),
                     if *loses_place {
                         " Its wait begins again."
                     } else {

@@ -1,0 +1,162 @@
+//! A plan is what Skep makes of a spec and its files: every default is filled in, and every name is
+//! checked. A job keeps its plan, so later changes to the defaults do not affect it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Dependency, EarlySignal, Email, FilePath, JobGroup, MailEvent, Name, NodeRequirements,
+    Timestamp, Variant, Variants,
+};
+
+/// A checked spec with its defaults filled in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    pub ranks: u32,
+    pub nodes: Option<u32>,
+    pub threads: u32,
+    pub time_limit_s: u32,
+    pub memory_mb: Option<u64>,
+    /// A Slurm script asks for memory on each node, whatever its ranks there. `memory_mb` is then an estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_memory_mb: Option<u64>,
+    pub exclusive: bool,
+    pub needs: NodeRequirements,
+    /// The group that is charged.
+    pub group: Option<Name>,
+    pub starts_held: bool,
+    pub earliest_start: Option<Timestamp>,
+    pub depends_on: Vec<Dependency>,
+    /// Only on the job that stands for the whole array. That one builds, and its members run.
+    #[serde(rename = "array")]
+    pub job_group: Option<JobGroup>,
+    pub mail: Vec<MailEvent>,
+    pub mail_to: Option<Email>,
+    /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
+    pub root: String,
+    /// Uploaded files that the job does not get, since they would keep its build from running.
+    pub left_out: Vec<FilePath>,
+    pub build: Option<String>,
+    /// Commands to offer if `build` fails, or makes a program without MPI.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_builds: Vec<String>,
+    pub launch: Launch,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub stdin: Option<FilePath>,
+    pub batch: Option<BatchScript>,
+    #[serde(default)]
+    pub is_unwatched: bool,
+    #[serde(default)]
+    pub is_strict: bool,
+    #[serde(default)]
+    pub may_requeue: bool,
+    /// It starts with no files from other jobs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_fresh: bool,
+    /// It is a rerun, and was given the files that the original had inherited.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_inherited_files: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub early_signal: Option<EarlySignal>,
+}
+
+impl Plan {
+    /// Whether this is an array whose members run one at a time, each with the files that the one
+    /// before it left.
+    pub fn takes_turns(&self) -> bool {
+        let is_serial_array =
+            |group: &JobGroup| group.limit == Some(1) && group.are_members_alike();
+        !self.starts_fresh && self.job_group.as_ref().is_some_and(is_serial_array)
+    }
+
+    /// Returns the numbers of ranks of a scaling study. The list is empty for any other job.
+    pub fn sizes(&self) -> &[u32] {
+        match self.job_group.as_ref().map(|group| &group.variants) {
+            Some(Variants::Scaling { sizes, .. }) => sizes,
+            Some(Variants::Array { .. }) | None => &[],
+        }
+    }
+
+    /// Returns the plan of one member of this group.
+    pub fn for_variant(&self, variant: Variant) -> Self {
+        let ranks = variant.ranks.unwrap_or(self.ranks);
+        Self {
+            job_group: None,
+            ranks,
+            nodes: self.nodes.map(|nodes| nodes.min(ranks)),
+            ..self.clone()
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    Pbs,
+    Slurm,
+}
+
+/// Tells OpenMP how many threads to start.
+pub const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
+
+/// What a script from another batch system expects of the job around it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchScript {
+    pub dialect: Dialect,
+    /// Files that get a copy of its output, with Slurm's `%` patterns. Both may be the same.
+    pub stdout: Option<String>,
+    pub stderr: Option<String>,
+    /// It starts in this folder of a shared mount, and not among its own files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounted_folder: Option<String>,
+    /// It asks for whole nodes and for no number of ranks, so `mpirun` starts one on each core.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fills_nodes: bool,
+    /// The script mentions [`THREADS_VARIABLE`], so `srun -c` leaves that alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_its_threads: bool,
+}
+
+impl BatchScript {
+    pub fn new(dialect: Dialect, stdout: Option<String>, stderr: Option<String>) -> Self {
+        Self {
+            dialect,
+            stdout,
+            stderr,
+            mounted_folder: None,
+            fills_nodes: false,
+            names_its_threads: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Launch {
+    /// Skep calls `mpirun` on this file and captures each rank's output.
+    Program(FilePath),
+    /// Likewise on this script, under Python.
+    Python(FilePath),
+    /// Likewise on the program that the build will make, whose name is not known yet.
+    Built,
+    /// The user's shell line, which may call `mpirun` itself.
+    Shell(String),
+}
+
+impl Launch {
+    /// The words that start one rank from the folder `root`, if Skep itself starts the ranks.
+    pub fn program(&self, root: &str) -> Option<Vec<String>> {
+        match self {
+            Self::Program(path) => Some(vec![format!("./{}", path.seen_from(root))]),
+            Self::Python(path) => Some(vec![
+                "python3".into(),
+                format!("./{}", path.seen_from(root)),
+            ]),
+            Self::Built => Some(vec!["./PROGRAM".into()]),
+            Self::Shell(_) => None,
+        }
+    }
+}
