@@ -10,14 +10,14 @@ use skep_engine::Engine;
 use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_sessions::cookie::SameSite;
-use tower_sessions::{Expiry, SessionManagerLayer};
+use tower_sessions::{Expiry, SessionManagerLayer, cookie};
 use url::Url;
 
 use crate::{Problem, caller, linger, requests};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-const LOGIN_LIFE: time::Duration = time::Duration::days(14);
+const LOGIN_LIFE: cookie::time::Duration = cookie::time::Duration::days(14);
 
 pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine> {
     let public_url = engine.settings().public_url.as_ref();

@@ -1,14 +1,17 @@
-//! Instants, and durations as people type them.
+//! Instants, and the ways in which people type times and durations.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ::time::OffsetDateTime;
-use ::time::format_description::well_known::Rfc3339;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::temporal::Pieces;
+use jiff::{SignedDuration, Zoned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Invalid;
 
-/// An instant, written as RFC 3339 in UTC with milliseconds.
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+/// An instant. It is written as RFC 3339 in UTC, with milliseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
 #[schema(value_type = String, format = DateTime)]
 pub struct Timestamp(i64);
@@ -26,7 +29,8 @@ impl Timestamp {
         Self(self.0 + i64::from(seconds) * 1000)
     }
 
-    /// Zero if `earlier` is in fact later, as after a clock step.
+    /// Returns the time since `earlier`. That is zero if `earlier` is in fact later, as after the
+    /// clock was set.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
@@ -50,9 +54,9 @@ impl From<Timestamp> for SystemTime {
 
 impl std::fmt::Display for Timestamp {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        // RFC 3339 has no year after 9999.
-        const LAST: Timestamp = Timestamp(253_402_300_799_999);
-        humantime::format_rfc3339_millis(UNIX_EPOCH + LAST.min(*self).since(Self(0))).fmt(f)
+        // RFC 3339 has no year after 9999. A civil time reaches to its end, and jiff's instants do not.
+        let since_epoch = SignedDuration::from_millis(self.0.max(0));
+        write!(f, "{:.3}Z", EPOCH.saturating_add(since_epoch))
     }
 }
 
@@ -65,19 +69,26 @@ impl Serialize for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let parsed = OffsetDateTime::parse(&text, &Rfc3339).map_err(serde::de::Error::custom)?;
-        Ok(SystemTime::from(parsed).into())
+        let pieces = Pieces::parse(&text).map_err(serde::de::Error::custom)?;
+        let Some((time, offset)) = pieces.time().zip(pieces.to_numeric_offset()) else {
+            return Err(serde::de::Error::custom(
+                "write a time like 2027-01-05T14:00:00Z",
+            ));
+        };
+        let local = pieces.date().to_datetime(time).duration_since(EPOCH);
+        let since_epoch = local - SignedDuration::from_secs(offset.seconds().into());
+        Ok(Self(since_epoch.as_millis().max(0) as i64))
     }
 }
 
-impl From<&jiff::Zoned> for Timestamp {
-    fn from(time: &jiff::Zoned) -> Self {
+impl From<&Zoned> for Timestamp {
+    fn from(time: &Zoned) -> Self {
         Self(time.timestamp().as_millisecond())
     }
 }
 
 impl Timestamp {
-    pub fn in_zone(self, zone: &jiff::tz::TimeZone) -> jiff::Zoned {
+    pub fn in_zone(self, zone: &jiff::tz::TimeZone) -> Zoned {
         jiff::Timestamp::from_millisecond(self.0)
             .unwrap_or(jiff::Timestamp::MAX)
             .to_zoned(zone.clone())
@@ -86,100 +97,131 @@ impl Timestamp {
 
 /// Reads `2027-01-05 14:00`, a date, RFC 3339, `14:00` (the next one), `+2h`, `now+2hours`, `tomorrow`,
 /// `noon` or `midnight`, in the zone of `now`.
-pub fn parse_time(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
+pub fn parse_time(text: &str, now: &Zoned) -> Result<Timestamp, Invalid> {
     let lower = text.trim().to_lowercase();
     if let Some(delay) = lower
         .trim_start_matches("now")
         .trim_start()
         .strip_prefix('+')
     {
-        // Slurm's bare number is seconds.
-        return Ok(
-            Timestamp::from(now).plus_seconds(delay.parse().or_else(|_| parse_duration(delay))?)
-        );
+        // Slurm takes a bare number here for seconds.
+        let delay_s = delay.parse().or_else(|_| parse_duration(delay))?;
+        return Ok(Timestamp::from(now).plus_seconds(delay_s));
     }
-    let next = |clock: jiff::civil::Time| {
-        let today = now.with().time(clock).build().ok()?;
-        if today > *now {
-            Some(today)
-        } else {
-            today.tomorrow().ok()
-        }
-    };
-    let zone = || now.time_zone().clone();
+
     let found = match &*lower {
         "now" => Some(now.clone()),
         "today" => now.start_of_day().ok(),
-        "tomorrow" | "midnight" => next(jiff::civil::Time::midnight()),
-        "noon" => next(jiff::civil::time(12, 0, 0, 0)),
-        _ if !lower.contains('-') => format!(
-            "{}{lower}",
-            if lower.find(':') == Some(1) { "0" } else { "" }
-        )
-        .parse()
-        .ok()
-        .filter(|_| lower.contains(':'))
-        .and_then(next),
-        _ => match lower.parse::<jiff::Timestamp>() {
-            Ok(instant) => Some(instant.to_zoned(zone())),
-            Err(_) => {
-                match lower
-                    .parse::<jiff::civil::DateTime>()
-                    .and_then(|local| Ok((local, local.to_zoned(zone())?)))
-                {
-                    Ok((local, zoned)) if zoned.datetime() != local && lower.contains(':') => {
-                        return Err(Invalid(format!(
-                            "There is no \"{text}\": the clocks skip it."
-                        )));
-                    }
-                    found => found.ok().map(|(_, zoned)| zoned),
-                }
-            }
-        },
+        "tomorrow" | "midnight" => next_at(Time::midnight(), now),
+        "noon" => next_at(jiff::civil::time(12, 0, 0, 0), now),
+        _ if lower.contains('-') => parse_date(text, now)?,
+        _ => parse_time_of_day(&lower).and_then(|time| next_at(time, now)),
     };
-    let unreadable = || {
-        Invalid(format!(
-            "\"{text}\" is not a time that Skep can read. Write it like 2027-01-05 14:00, 14:00 or +2h."
-        ))
-    };
-    found.as_ref().map(Timestamp::from).ok_or_else(unreadable)
+    found.as_ref().map(Timestamp::from).ok_or_else(|| {
+        Invalid(format!("\"{text}\" is not a time that Skep can read. Write it like 2027-01-05 14:00, 14:00 or +2h."))
+    })
 }
 
-/// Reads the end of some time, where a date alone means the last moment of that day.
-pub fn parse_last_day(text: &str, now: &jiff::Zoned) -> Result<Timestamp, Invalid> {
+/// Returns the next moment at which the clock shows `time`.
+fn next_at(time: Time, now: &Zoned) -> Option<Zoned> {
+    let today = now.with().time(time).build().ok()?;
+    if today > *now {
+        Some(today)
+    } else {
+        today.tomorrow().ok()
+    }
+}
+
+/// Reads `14:00` or `9:00`. An hour alone is refused, since it may have been meant as a delay.
+fn parse_time_of_day(text: &str) -> Option<Time> {
+    let (hour, rest) = text.split_once(':')?;
+    format!("{hour:0>2}:{rest}").parse().ok()
+}
+
+/// Reads a date, with or without a time and an offset. Returns `None` if the text is neither.
+fn parse_date(text: &str, now: &Zoned) -> Result<Option<Zoned>, Invalid> {
+    let zone = now.time_zone().clone();
+    if let Ok(instant) = text.trim().parse::<jiff::Timestamp>() {
+        return Ok(Some(instant.to_zoned(zone)));
+    }
+    let Ok(local) = text.trim().parse::<DateTime>() else {
+        return Ok(None);
+    };
+
+    let zoned = local.to_zoned(zone).ok();
+    let is_skipped = zoned
+        .as_ref()
+        .is_some_and(|zoned| zoned.datetime() != local);
+    if is_skipped && text.contains(':') {
+        return Err(Invalid(format!(
+            "There is no \"{text}\": the clocks skip it."
+        )));
+    }
+    Ok(zoned)
+}
+
+/// Reads the end of a period. A date alone means the last moment of that day.
+pub fn parse_last_day(text: &str, now: &Zoned) -> Result<Timestamp, Invalid> {
     let time = parse_time(text, now)?;
-    let is_date = !text.contains(':') && text.trim().parse::<jiff::civil::Date>().is_ok();
-    Ok(time
-        .in_zone(now.time_zone())
-        .end_of_day()
-        .ok()
-        .filter(|_| is_date)
-        .map_or(time, |end| (&end).into()))
+    let is_date = !text.contains(':') && text.trim().parse::<Date>().is_ok();
+    if is_date && let Ok(end) = time.in_zone(now.time_zone()).end_of_day() {
+        return Ok((&end).into());
+    }
+    Ok(time)
 }
 
 /// Reads `90s`, `10m`, `1h 30m`, `1.5h`, `2 days` or `HH:MM:SS` as whole seconds.
 ///
-/// A bare number and `10:00` are refused: Slurm and Torque read them differently.
+/// A bare number and `10:00` are refused, because Slurm and Torque read them differently.
 pub fn parse_duration(text: &str) -> Result<u32, Invalid> {
     let text = text.trim();
     let clock: Option<Vec<u32>> = text.split(':').map(|part| part.parse().ok()).collect();
-    let seconds = match clock.as_deref() {
-        Some(&[h, m, s]) => u64::from(h) * 3600 + u64::from(m) * 60 + u64::from(s),
-        Some(&[n]) => {
-            return Err(Invalid(format!("The time \"{text}\" needs a unit: {n}s, {n}m or {n}h.")));
+    let total_s = match clock.as_deref() {
+        Some(&[hours, minutes, seconds]) => u64::from(hours) * 3600 + u64::from(minutes) * 60 + u64::from(seconds),
+        Some(&[number]) => {
+            return Err(Invalid(format!("The time \"{text}\" needs a unit: {number}s, {number}m or {number}h.")));
         }
-        // Lower case first, or "10M" would be ten months.
-        _ => humantime::parse_duration(&text.to_lowercase())
-            .map_err(|_| {
-                Invalid(format!(
-                    "\"{text}\" is not a time that Skep can read. Write it like 90s, 10m, 1h30m or 01:30:00."
-                ))
-            })?
-            .as_secs(),
+        _ => sum_of_terms(&text.to_lowercase()).ok_or_else(|| {
+            Invalid(format!("\"{text}\" is not a time that Skep can read. Write it like 90s, 10m, 1h30m or 01:30:00."))
+        })?,
     };
-    seconds
+    total_s
         .try_into()
         .map_err(|_| Invalid(format!("The time \"{text}\" is too long.")))
+}
+
+/// Adds up terms such as `1.5 days` and `30m`, in seconds. jiff reads each unit, but not the whole text,
+/// because it takes no fraction of a day and needs the terms in falling order.
+fn sum_of_terms(text: &str) -> Option<u64> {
+    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
+    let mut total_ms = 0.0;
+    let mut rest = text;
+    loop {
+        let (number, after) = rest.split_at(rest.find(|character| !is_numeric(character))?);
+        let (unit, later_terms) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        total_ms += (number.parse::<f64>().ok()? * unit_seconds(unit.trim())? * 1000.0).round();
+        if later_terms.is_empty() {
+            return Some(total_ms as u64 / 1000);
+        }
+        rest = later_terms;
+    }
+}
+
+/// Months and years have their average lengths.
+fn unit_seconds(unit: &str) -> Option<f64> {
+    const DAY_S: f64 = 86_400.0;
+    let span: jiff::Span = format!("1{unit}").parse().ok()?;
+    match (span.get_years(), span.get_months()) {
+        (1, _) => Some(365.25 * DAY_S),
+        (_, 1) => Some(30.44 * DAY_S),
+        _ => {
+            let length_s = span.total((
+                jiff::Unit::Second,
+                jiff::SpanRelativeTo::days_are_24_hours(),
+            ));
+            length_s.ok().filter(|&length_s| length_s > 0.0)
+        }
+    }
 }
 
 #[cfg(test)]
@@ -229,6 +271,8 @@ mod tests {
             "90 minutes",
             "90M",
             "5400s",
+            "30m 1h",
+            "0.0625d",
         ] {
             assert_eq!(parse_duration(text), Ok(5400), "{text}");
         }

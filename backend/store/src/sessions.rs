@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use skep_model::{Timestamp, User, UserId};
-use time::OffsetDateTime;
+use tower_sessions::cookie::time::OffsetDateTime;
 use tower_sessions::session::{Id, Record};
 use tower_sessions::session_store::{Error, Result, SessionStore};
 
