@@ -63,7 +63,7 @@ pub(crate) struct Mail<'a> {
 
 pub(crate) fn has_tallies(rank: Rank) -> bool {
     rank.view
-        .books
+        .records
         .as_ref()
         .is_some_and(|books| books.tallies.is_some())
 }
@@ -104,7 +104,7 @@ impl<'a> Mail<'a> {
         from: Rank<'a>,
         to: Rank<'a>,
     ) -> Option<BTreeMap<Envelope, Unreceived<'a>>> {
-        from.view.books.as_ref().and(to.view.books.as_ref())?;
+        from.view.records.as_ref().and(to.view.records.as_ref())?;
         let out = from.link(to.number());
         let back = to.link(from.number());
         let count = out.sent.checked_sub(back.received)?;

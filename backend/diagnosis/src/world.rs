@@ -121,7 +121,7 @@ impl<'a> World<'a> {
     pub fn with_books(&self) -> impl Iterator<Item = (Rank<'a>, &'a RankRecords)> {
         self.ranks
             .values()
-            .filter_map(|rank| Some((*rank, rank.view.books.as_ref()?)))
+            .filter_map(|rank| Some((*rank, rank.view.records.as_ref()?)))
     }
 }
 
@@ -158,7 +158,7 @@ impl<'a> Rank<'a> {
 
     pub fn log(self, communicator: CommunicatorId) -> Option<&'a CollectiveLog> {
         self.view
-            .books
+            .records
             .as_ref()?
             .collectives
             .iter()

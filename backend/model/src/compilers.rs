@@ -15,12 +15,13 @@ pub const HDF5_WRAPPERS: [&str; 3] = ["h5pcc", "h5pfc", "h5c++"];
 impl CompiledLanguage {
     pub const ALL: [Self; 3] = [Self::C, Self::Cxx, Self::Fortran];
 
-    /// The name that every MPI has for its compiler wrapper.
+    /// Returns the name that every MPI has for its compiler wrapper.
     pub fn wrapper(self) -> &'static str {
         self.wrappers()[0]
     }
 
-    /// Every name under which a job has that wrapper. The others are Intel's, IBM's, PGI's and Fujitsu's.
+    /// Returns every name under which a job has that wrapper. Those after the first include
+    /// Intel's, IBM's, PGI's and Fujitsu's.
     pub fn wrappers(self) -> &'static [&'static str] {
         match self {
             Self::C => &[
@@ -50,7 +51,8 @@ impl CompiledLanguage {
         }
     }
 
-    /// Compilers that few clusters have. A script that calls a missing one gets the wrapper instead.
+    /// Returns the compilers that few clusters have. A script that calls a missing one gets the
+    /// wrapper instead.
     pub fn other_sites_compilers(self) -> &'static [&'static str] {
         match self {
             Self::C => &["icc", "icx", "pgcc", "nvc", "xlc"],
@@ -67,7 +69,7 @@ impl CompiledLanguage {
         }
     }
 
-    /// The language of the MPI wrapper with this name.
+    /// Returns the language of the MPI wrapper with this name.
     pub fn of_wrapper(name: &str) -> Option<Self> {
         Self::ALL
             .into_iter()

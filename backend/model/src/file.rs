@@ -1,4 +1,4 @@
-//! A job's files: a path inside the job folder, and content named by its hash.
+//! A job's files. Each has a path inside the job's folder, and a content that is named by its hash.
 
 use std::collections::HashSet;
 
@@ -27,7 +27,11 @@ checked_string!(
 );
 
 fn check_digest(text: &str) -> Result<(), Invalid> {
-    if text.len() == 64 && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')) {
+    if text.len() == 64
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    {
         return Ok(());
     }
     Err(Invalid(format!("\"{text}\" is not a BLAKE3 hash.")))
@@ -63,7 +67,7 @@ impl FilePath {
         self.0.rsplit('/').next().unwrap_or(&self.0)
     }
 
-    /// The file name before and after its last dot.
+    /// Returns the parts of the file name before and after its last dot.
     pub fn stem_and_extension(&self) -> (&str, &str) {
         let name = self.file_name();
         name.rsplit_once('.')
@@ -71,12 +75,13 @@ impl FilePath {
             .unwrap_or((name, ""))
     }
 
-    /// The folder that holds it; empty at the top.
+    /// Returns the folder that holds the file, which is empty at the top.
     pub fn parent(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(parent, _)| parent)
     }
 
-    /// The rest of the path, if it is beneath `folder`. Everything is beneath the empty one.
+    /// Returns the rest of the path, if it is beneath `folder`. Everything is beneath the empty
+    /// folder.
     pub fn beneath(&self, folder: &str) -> Option<&str> {
         if folder.is_empty() {
             Some(&self.0)
@@ -85,12 +90,12 @@ impl FilePath {
         }
     }
 
-    /// Whether it is `other`, or beneath it.
+    /// Whether this path is `other`, or beneath it.
     pub fn is_within(&self, other: &Self) -> bool {
         self == other || self.beneath(&other.0).is_some()
     }
 
-    /// How to reach it from `folder`, with `..` where that is needed.
+    /// Returns the way to the file from `folder`, with `..` where that is needed.
     pub fn seen_from(&self, folder: &str) -> String {
         match self.beneath(folder) {
             Some(rest) => rest.to_owned(),
@@ -106,12 +111,13 @@ impl FilePath {
         self.0.starts_with(LOST_ATTEMPT_PREFIX)
     }
 
-    /// Its length in JSON, which is what fills a message.
+    /// Returns the path's length in JSON, which is what fills a message.
     pub fn encoded_len(&self) -> usize {
         self.0.len() + self.0.matches(['"', '\\']).count()
     }
 
-    /// The type under which a browser may show it, if its name is that of an image.
+    /// Returns the media type under which a browser may show the file, if its name is that of an
+    /// image.
     pub fn image_type(&self) -> Option<&'static str> {
         Some(match &*self.stem_and_extension().1.to_ascii_lowercase() {
             "png" => "image/png",
@@ -129,12 +135,13 @@ impl FilePath {
         self.file_name() == FOLDER_MARK
     }
 
-    /// The folders above this file, outermost first.
+    /// Returns the folders above this file, the outermost first.
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.0.match_indices('/').map(|(end, _)| &self.0[..end])
     }
 }
 
+/// Where a job's file came from.
 #[derive(
     Debug,
     Clone,
@@ -152,13 +159,13 @@ impl FilePath {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum FileOrigin {
-    /// Uploaded.
+    /// The file was uploaded.
     Input,
-    /// Written by a job that this one depends on.
+    /// The file was written by a job that this one depends on.
     Inherited,
-    /// Made by the build.
+    /// The file was made by the build.
     Build,
-    /// Made or changed by the run.
+    /// The file was made or changed by the run.
     Output,
 }
 
@@ -167,14 +174,14 @@ impl FileOrigin {
     pub const ALL: [Self; 4] = [Self::Input, Self::Inherited, Self::Build, Self::Output];
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobFile {
     pub path: FilePath,
     pub digest: Digest,
     pub size: u64,
     pub executable: bool,
-    /// When it was last written, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// When the file was last written, if that is known.
     pub modified_at: Option<Timestamp>,
 }
 
@@ -193,12 +200,12 @@ pub fn overlay(base: impl IntoIterator<Item = JobFile>, top: &[JobFile]) -> Vec<
         .filter(|file| !is_replaced(&file.path))
         .collect();
     files.extend_from_slice(top);
-    files.sort_by(|a, b| a.path.cmp(&b.path));
+    files.sort_by(|one, other| one.path.cmp(&other.path));
     files
 }
 
 impl JobFile {
-    /// Whether it looks like something that a compiler made.
+    /// Whether the file looks like something that a compiler made.
     pub fn may_be_compiled(&self) -> bool {
         let extension = self.path.stem_and_extension().1;
         matches!(extension, "o" | "a" | "mod" | "so")
@@ -213,7 +220,7 @@ impl JobFile {
     }
 }
 
-/// Names a file's content.
+/// The hash and the size that name a file's content.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Content {
     pub digest: Digest,

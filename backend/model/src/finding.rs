@@ -5,43 +5,45 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::NodeName;
+use crate::{NodeName, words};
 
-/// Later releases may add kinds.
+/// The kind of a finding. Later releases may add kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     Crash,
     MpiAbort,
     MpiError,
-    /// With a code other than 0.
+    /// A rank exited with a code other than 0.
     Exit,
     MissingFinalize,
     CallBeforeInit,
     CallAfterFinalize,
     Deadlock,
-    /// No rank has got anywhere in MPI for a while. The job is left to run.
+    /// No rank has made progress in MPI for a while. The job is left to run.
     NoProgress,
     UnreceivedMessage,
     UnfinishedRequest,
-    /// In their order, root, operation, type or size.
+    /// The ranks disagree on the order, root, operation, type or size of a collective.
     CollectiveMismatch,
     TypeMismatch,
     Truncation,
-    /// A sanitizer's, or Fortran's of bounds.
+    /// A sanitizer's check, or Fortran's check of bounds, failed.
     FailedCheck,
-    /// A kind from a later release than this client's.
+    /// This client does not know the kind, because it is from a later release.
     #[serde(other)]
     Other,
 }
 
+/// One thing that went wrong in a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     pub message: String,
-    /// In order. Others may have been ended before they could fail in the same way.
+    /// The ranks that the finding is about, in order. Others may have been ended before they could
+    /// fail in the same way.
     pub ranks: Vec<RankPlace>,
-    /// The message taken apart, where it is about several lines or states.
+    /// The parts of the message, if it is about several lines or states.
     #[serde(default)]
     pub parts: Vec<FindingPart>,
     /// The likely cause, or the rule that was broken. The message ends with it.
@@ -49,7 +51,7 @@ pub struct Finding {
     pub advice: Option<String>,
 }
 
-/// Ranks that did the same at the same line.
+/// A group of ranks that did the same at the same line.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FindingPart {
     pub ranks: Vec<u32>,
@@ -57,16 +59,17 @@ pub struct FindingPart {
     pub frame: Option<Frame>,
 }
 
+/// Where one rank was.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RankPlace {
     pub rank: u32,
     pub node: NodeName,
-    /// Null, as `line` is, where it is not known.
+    /// The source file. This field and `line` are null where they are not known.
     pub file: Option<String>,
     pub line: Option<u32>,
-    /// Only for the rank that the message names.
+    /// Only the rank that the message names has a stack.
     pub stack: Option<Stack>,
-    /// In a deadlock, up to 16 of the ranks that it waits for.
+    /// In a deadlock, this lists up to 16 of the ranks that this one waits for.
     #[serde(default)]
     pub waits_for: Vec<u32>,
 }
@@ -76,14 +79,15 @@ pub struct RankPlace {
 pub struct Stack {
     /// The library function that the first frame had called, if it is known.
     pub call: Option<String>,
-    /// The innermost first. A recursion is shown once.
+    /// The frames, with the innermost first. A recursion is shown once.
     pub frames: Vec<Frame>,
 }
 
+/// One call in a stack.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Frame {
     pub function: Option<String>,
-    /// Its path in the job, or else where the program was built.
+    /// The file's path in the job, or else its path where the program was built.
     pub file: Option<String>,
     pub line: Option<u32>,
     /// The text of that line.
@@ -95,40 +99,44 @@ impl Finding {
         self.ranks.iter().find_map(|place| place.stack.as_ref())
     }
 
-    /// `Ranks 0-3, 7 failed in this way.`, if it is more than one.
+    /// Returns a sentence such as `Ranks 0-3, 7 failed in this way.`, if the finding is about
+    /// several ranks.
     pub fn other_ranks_sentence(&self) -> Option<String> {
-        let ranks = || crate::words::ranks(self.ranks.iter().map(|place| place.rank));
-        (self.ranks.len() > 1 && self.parts.is_empty())
-            .then(|| format!("R{} failed in this way.", &ranks()[1..]))
+        if self.ranks.len() < 2 || !self.parts.is_empty() {
+            return None;
+        }
+        let ranks = words::ranks(self.ranks.iter().map(|place| place.rank));
+        Some(format!(
+            "{} failed in this way.",
+            ranks.replacen('r', "R", 1)
+        ))
     }
 
-    /// Each line that its parts name, with `rank 0` or `ranks 0-3`.
+    /// Returns the first few lines that the parts name, each with words such as `ranks 0-3` for the
+    /// ranks that were there.
     pub fn frames(&self) -> Vec<(String, &Frame)> {
         const MAX_FRAMES: usize = 8;
-        let placed = || {
-            self.parts.iter().filter_map(|part| {
-                Some((
-                    part,
-                    part.frame.as_ref().filter(|frame| frame.line.is_some())?,
-                ))
-            })
-        };
-        let mut seen = BTreeSet::new();
-        let with_ranks = |(_, frame): (_, &Frame)| {
-            let there = placed().filter(|(_, other)| other.place() == frame.place());
-            crate::words::ranks(
-                there
-                    .flat_map(|(part, _)| part.ranks.clone())
-                    .collect::<BTreeSet<_>>(),
-            )
-        };
-        placed()
-            .filter(|(_, frame)| seen.insert(frame.place()))
-            .take(MAX_FRAMES)
-            .map(|it| (with_ranks(it), it.1))
+        let mut lines: Vec<(&Frame, BTreeSet<u32>)> = Vec::new();
+        for part in &self.parts {
+            let Some(frame @ Frame { line: Some(_), .. }) = &part.frame else {
+                continue;
+            };
+            if let Some((_, ranks)) = lines
+                .iter_mut()
+                .find(|(known, _)| known.place() == frame.place())
+            {
+                ranks.extend(&part.ranks);
+            } else if lines.len() < MAX_FRAMES {
+                lines.push((frame, part.ranks.iter().copied().collect()));
+            }
+        }
+        lines
+            .into_iter()
+            .map(|(frame, ranks)| (words::ranks(ranks), frame))
             .collect()
     }
 
+    /// Returns the file and line of each part, where those are known.
     pub fn lines(&self) -> impl Iterator<Item = Option<String>> {
         self.parts
             .iter()
@@ -137,12 +145,12 @@ impl Finding {
 }
 
 impl Frame {
-    /// `ring.c:23`.
+    /// Returns the file and the line, as in `ring.c:23`.
     pub fn place(&self) -> Option<String> {
         Some(format!("{}:{}", self.file.as_ref()?, self.line?))
     }
 
-    /// ` at ring.c:23`, or as much as is known.
+    /// Returns words to end a sentence with, such as ` at ring.c:23`, or as much as is known.
     pub fn location(&self) -> Option<String> {
         match self.place() {
             Some(place) => Some(format!(" at {place}")),
@@ -161,7 +169,7 @@ impl Stack {
         self.call.as_deref().filter(|call| call.starts_with("MPI_"))
     }
 
-    /// A job can forge its stack, so this makes any one short and fit to print.
+    /// Shortens the stack and makes it fit to print, since a job can forge any stack.
     pub fn tidied(mut self) -> Self {
         self.frames.truncate(Self::MAX_FRAMES);
         let texts = self
@@ -172,7 +180,13 @@ impl Stack {
             *text = text
                 .trim()
                 .chars()
-                .map(|c| if c.is_control() { ' ' } else { c })
+                .map(|character| {
+                    if character.is_control() {
+                        ' '
+                    } else {
+                        character
+                    }
+                })
                 .take(160)
                 .collect();
         }
@@ -180,14 +194,14 @@ impl Stack {
     }
 }
 
-/// Something to say beside a line of a job's source.
+/// A remark to show beside a line of a job's source.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[schema(as = Mark)]
 pub struct SourceMark {
-    /// Its path in the job.
+    /// The file's path in the job.
     pub file: String,
     pub line: u32,
-    /// From 1, as the compiler counts.
+    /// The column counts from 1, as the compiler's does.
     pub column: Option<u32>,
     pub severity: Severity,
     pub message: String,

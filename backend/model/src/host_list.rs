@@ -5,9 +5,9 @@ const MAX_HOSTS: usize = 10_000;
 /// Expands a list such as `bee[01-03,7],wasp`. Returns `None` if it is malformed, empty or too long.
 pub fn parse_host_list(text: &str) -> Option<Vec<String>> {
     let mut is_in_brackets = false;
-    let items = text.split(|c| {
-        is_in_brackets ^= matches!(c, '[' | ']');
-        c == ',' && !is_in_brackets
+    let items = text.split(|character| {
+        is_in_brackets ^= matches!(character, '[' | ']');
+        character == ',' && !is_in_brackets
     });
 
     let mut hosts = Vec::new();

@@ -1,4 +1,4 @@
-//! The words that every other crate shares. Nothing here does I/O or reads a clock.
+//! The types that every other crate shares. Nothing here does I/O or reads a clock.
 //!
 //! Most of these types are stored or sent as JSON, so their field names are a released format:
 //! add fields with defaults, and never rename or remove one.
@@ -25,6 +25,7 @@ mod signal;
 mod slurm;
 pub mod spec;
 mod task;
+mod task_report;
 mod time;
 mod user;
 mod watch;
@@ -39,16 +40,15 @@ pub use finding::{
     Finding, FindingKind, FindingPart, Frame, RankPlace, Severity, SourceMark, Stack,
 };
 pub use host_list::parse_host_list;
+pub use job::dependency::{Condition, Dependency, parse_dependencies};
 pub use job::event::Event;
 pub use job::group::{GroupMember, GroupProgress, JobGroup, UnmadeEnd, Variant, Variants};
 pub use job::indices::Indices;
-pub use job::scheduling::{
-    Condition, Dependency, NodeRequirements, SchedulingState, parse_dependencies,
-};
-pub use job::{
-    Cause, Choices, Job, JobId, JobState, NodeAssignment, NodeShare, Outcome, Shape, WaitReason,
-    Waiting,
-};
+pub use job::outcome::{Cause, Choices, Outcome};
+pub use job::placement::{NodeAssignment, NodeShare, Shape};
+pub use job::scheduling::{NodeRequirements, SchedulingState};
+pub use job::waiting::{WaitReason, Waiting};
+pub use job::{Job, JobId, JobState};
 pub use left_out::{LEFT_OUT_NAMES, is_left_out};
 pub use listing::JobOrder;
 pub use mail::{Email, MailEvent};
@@ -61,11 +61,12 @@ pub use resources::Resources;
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
 pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names};
 pub use signal::{EarlySignal, Signal, SignalTarget};
-pub use slurm::{AllocatedNode, Allocation, AllocationRequest, AllocationSlot};
+pub use slurm::{AllocatedNode, Allocation, AllocationId, AllocationRequest, AllocationSlot};
 pub use spec::{JobSpec, parse_memory_mb};
-pub use task::{
-    Endpoint, ExceededLimit, Exit, Host, LaunchEnd, Mount, Phase, RankEnd, RankFailure, RemoteExit,
-    RemoteStart, Report, Task, TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, Work,
+pub use task::{Host, Mount, Phase, Task, TaskId, TaskLimits, TaskOwner, Work};
+pub use task_report::{
+    Endpoint, ExceededLimit, Exit, LaunchEnd, RankEnd, RankFailure, RemoteExit, RemoteStart,
+    Report, TaskEnd, TaskResult,
 };
 pub use time::{Timestamp, parse_duration, parse_last_day, parse_time};
 pub use user::{Account, AccountSource, Role, User, UserId, UserName};
@@ -80,7 +81,7 @@ pub use watch::{
 #[error("{0}")]
 pub struct Invalid(pub String);
 
-/// Declares a string that has passed `$check` wherever it came from, JSON included.
+/// Declares a string type whose values have all passed `$check`, even those that come from JSON.
 macro_rules! checked_string {
     ($(#[$doc:meta])* $name:ident, $check:path) => {
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

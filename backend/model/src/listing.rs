@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Among equals the newest comes first.
+/// The order of a list of jobs. Among equal jobs, the newest comes first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobOrder {
@@ -14,7 +14,8 @@ pub enum JobOrder {
     NameReversed,
     Largest,
     Smallest,
-    /// By run time. Jobs that have not started come last, as they do for `shortest`.
+    /// The longest run time comes first. Jobs that have not started come last, as they do for
+    /// `shortest`.
     Longest,
     Shortest,
 }

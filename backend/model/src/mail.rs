@@ -1,4 +1,4 @@
-//! Addresses, and what a job sends mail about.
+//! Mail addresses, and the moments at which a job sends mail.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -19,6 +19,7 @@ fn check_address(text: &str) -> Result<(), Invalid> {
     }
 }
 
+/// A moment at which Skep can send mail about a job.
 #[derive(
     Debug,
     Clone,
@@ -34,15 +35,16 @@ fn check_address(text: &str) -> Result<(), Invalid> {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum MailEvent {
+    /// The job starts.
     Begin,
-    /// However it ends.
+    /// The job ends in any way.
     End,
-    /// It ends without success, and nobody cancelled it.
+    /// The job ends without success, and nobody cancelled it.
     Fail,
 }
 
 impl MailEvent {
-    /// `job` has just started or ended.
+    /// Whether this is what has happened to a job that has just started or ended.
     pub fn has_happened_to(self, job: &Job) -> bool {
         match self {
             Self::Begin => job.state == JobState::Running,

@@ -6,11 +6,11 @@ use utoipa::ToSchema;
 /// One MPI on a node.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Mpi {
-    /// Such as `openmpi/4.1.4` or `mpich/4.0.2`.
+    /// The MPI's family and version, such as `openmpi/4.1.4` or `mpich/4.0.2`.
     pub name: String,
-    /// Where it is installed, unless it is the system's own.
+    /// The folder in which it is installed. It is null for the system's own MPI.
     pub prefix: Option<String>,
-    /// A Python there has mpi4py for it.
+    /// Whether a Python on the node has mpi4py for this MPI.
     pub mpi4py: bool,
 }
 
@@ -19,26 +19,28 @@ impl Mpi {
         self.name == name && (self.mpi4py || !needs_mpi4py)
     }
 
-    /// What these nodes have between them, the default first: the one that most of them have first.
+    /// Returns every MPI that any of these nodes has. The first is the default of the most nodes.
     pub fn among<'a>(nodes: impl IntoIterator<Item = &'a [Self]>) -> Vec<Self> {
+        // Each MPI is listed with the number of nodes whose default it is.
         let mut all: Vec<(Self, u32)> = Vec::new();
-        for (place, mpi) in nodes.into_iter().flat_map(|mpis| mpis.iter().enumerate()) {
-            let at = all
-                .iter()
-                .position(|(known, _)| known.name == mpi.name)
-                .unwrap_or_else(|| {
-                    all.push((mpi.clone(), 0));
-                    all.len() - 1
-                });
-            all[at].0.mpi4py |= mpi.mpi4py;
-            all[at].1 += u32::from(place == 0);
+        for mpis in nodes {
+            for (place, mpi) in mpis.iter().enumerate() {
+                let as_default = u32::from(place == 0);
+                match all.iter_mut().find(|(known, _)| known.name == mpi.name) {
+                    Some((known, defaults)) => {
+                        known.mpi4py |= mpi.mpi4py;
+                        *defaults += as_default;
+                    }
+                    None => all.push((mpi.clone(), as_default)),
+                }
+            }
         }
-        all.sort_by_key(|(_, firsts)| std::cmp::Reverse(*firsts));
+        all.sort_by_key(|(_, defaults)| std::cmp::Reverse(*defaults));
         all.into_iter().map(|(mpi, _)| mpi).collect()
     }
 }
 
-/// Which family of MPI a program needs, by the names of the libraries that it links.
+/// Returns the family of MPI that a program needs, judging by the libraries that it links.
 pub fn linked_family<S: AsRef<str>>(libraries: &[S]) -> Option<&'static str> {
     let needs = |starts: &[&str]| {
         libraries.iter().any(|library| {
@@ -54,7 +56,7 @@ pub fn linked_family<S: AsRef<str>>(libraries: &[S]) -> Option<&'static str> {
     }
 }
 
-/// A family, and as much of a version as was given.
+/// The MPI that somebody asks for: a family, and as much of a version as was given.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MpiRequest {
     pub family: &'static str,
@@ -74,7 +76,7 @@ impl MpiRequest {
             .find_map(|family| Some((family, text.split_once(family)?.1)))?;
         let number = rest
             .split(['/', '-', '_', ' ', '@'])
-            .find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+            .find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
         let version = number
             .unwrap_or_default()
             .split('.')
@@ -83,14 +85,14 @@ impl MpiRequest {
         Some(Self { family, version })
     }
 
-    /// How many parts of the version agree, if the family does.
+    /// Counts the parts of the version that agree. Returns `None` if the family differs.
     fn agreement(&self, name: &str) -> Option<usize> {
         let other = Self::parse(name).filter(|other| other.family == self.family)?;
         Some(
             self.version
                 .iter()
                 .zip(&other.version)
-                .take_while(|(a, b)| a == b)
+                .take_while(|(wanted, found)| wanted == found)
                 .count(),
         )
     }
@@ -99,7 +101,8 @@ impl MpiRequest {
         self.agreement(name) == Some(self.version.len())
     }
 
-    /// The first of this family whose version is nearest, since another site's exact one is seldom here.
+    /// Returns the MPI of this family whose version is nearest, since another site's exact version
+    /// is seldom installed here.
     pub fn nearest<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         let rated = names
             .into_iter()
@@ -135,11 +138,11 @@ mod tests {
 
     #[test]
     fn a_version_that_is_asked_for_must_be_met() {
-        let wish = MpiRequest::parse("Open MPI 4.1").unwrap();
+        let request = MpiRequest::parse("Open MPI 4.1").unwrap();
         assert!(
-            wish.is_met_by("openmpi/4.1.4")
-                && !wish.is_met_by("openmpi/4.10.0")
-                && !wish.is_met_by("mpich/4.1")
+            request.is_met_by("openmpi/4.1.4")
+                && !request.is_met_by("openmpi/4.10.0")
+                && !request.is_met_by("mpich/4.1")
         );
     }
 }

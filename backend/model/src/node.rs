@@ -1,4 +1,4 @@
-//! Nodes: what a worker says about its machine, and what the server concludes.
+//! What a worker says about its machine, and what the server concludes from that.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -13,12 +13,12 @@ checked_string!(
 );
 
 fn check_name(name: &str) -> Result<(), Invalid> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
     // Open MPI takes "localhost" for its own node, and a number for an address.
     let reserved =
-        name.eq_ignore_ascii_case("localhost") || name.bytes().all(|b| b.is_ascii_digit());
+        name.eq_ignore_ascii_case("localhost") || name.bytes().all(|byte| byte.is_ascii_digit());
     if name.len() <= 63
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(allowed)
         && !reserved
     {
@@ -29,6 +29,7 @@ fn check_name(name: &str) -> Result<(), Invalid> {
     )))
 }
 
+/// Whether a node takes jobs.
 #[derive(
     Debug,
     Clone,
@@ -44,23 +45,25 @@ fn check_name(name: &str) -> Result<(), Invalid> {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum NodeState {
+    /// The node takes jobs.
     Up,
-    /// Takes no new jobs, and still runs some.
+    /// The node takes no new jobs, and still runs some.
     Draining,
-    /// Takes no new jobs.
+    /// The node takes no new jobs, and runs none.
     Drained,
-    /// Out of touch for less than the grace period. Its jobs may well be running.
+    /// The node has been out of touch for less than the grace period. Its jobs may well be running.
     Unknown,
+    /// The node has been given up.
     Down,
 }
 
-/// The MPIs on a node, and its compilers by their own version lines.
+/// The MPIs on a node, and the version line of each of its compilers.
 #[derive(
     Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
 )]
 pub struct Toolchain {
     pub arch: String,
-    /// The first is the default.
+    /// The first MPI is the node's default.
     pub mpis: Vec<Mpi>,
     pub c: Option<String>,
     pub cxx: Option<String>,
@@ -70,9 +73,9 @@ pub struct Toolchain {
 /// The ways in which a node can have a job's folder in common with other nodes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FolderSharing {
-    /// It can mount another node's folder with FUSE.
+    /// The node can mount another node's folder with FUSE.
     pub can_mount: bool,
-    /// Identifies a file system that other nodes may have too.
+    /// This identifies a file system that other nodes may have too.
     pub storage: Option<u64>,
 }
 
@@ -82,7 +85,7 @@ impl FolderSharing {
         storage: None,
     };
 
-    /// The ways that all of `nodes` have.
+    /// Returns the ways that all of `nodes` have.
     pub fn common(nodes: impl IntoIterator<Item = Self>) -> Self {
         let both = |one: Self, other: Self| Self {
             can_mount: one.can_mount && other.can_mount,
@@ -98,7 +101,7 @@ impl FolderSharing {
         self.can_mount || self.storage.is_some()
     }
 
-    /// Each of its ways by itself.
+    /// Returns each of its ways by itself.
     pub fn ways(self) -> impl Iterator<Item = Self> {
         let by_storage = self.storage.map(|storage| Self {
             can_mount: false,
@@ -121,7 +124,7 @@ pub struct Machine {
     /// What jobs may book. The memory is the machine's, less a reserve for the system.
     #[serde(flatten)]
     pub resources: Resources,
-    /// With `cpus`, shows which workers share processors.
+    /// Together with `cpus`, this shows which workers share processors.
     pub boot_id: String,
     pub cpus: Vec<u32>,
     pub address: Option<std::net::IpAddr>,
@@ -130,19 +133,20 @@ pub struct Machine {
     pub processor: String,
     /// The distribution and the kernel.
     pub system: String,
-    /// Why it cannot run jobs, and how to mend that.
+    /// Why the node cannot run jobs, and how to fix that.
     pub fault: Option<String>,
-    /// A sentence for each limit that it cannot enforce.
+    /// This has a sentence for each limit that the node cannot enforce.
     pub unenforced: Vec<String>,
-    /// It can give jobs no private network, so only a queue with `host_network` joins it to other nodes.
+    /// The node can give jobs no private network, so only a queue with `host_network` joins it to
+    /// other nodes.
     #[serde(default)]
     pub lacks_private_network: bool,
-    /// Only if its kernel can carry a job's private network.
+    /// This is set only if the node's kernel can carry a job's private network.
     pub tunnel: Option<Tunnel>,
     /// Machines stored before format 4 lack this, until their workers connect again.
     #[serde(default = "presumed_sharing")]
     pub sharing: FolderSharing,
-    /// Only for a worker that Slurm has started for one job.
+    /// This is set only for a worker that Slurm has started for one job.
     #[serde(default, rename = "seat", skip_serializing_if = "Option::is_none")]
     pub slot: Option<crate::AllocationSlot>,
 }
@@ -151,15 +155,17 @@ fn presumed_sharing() -> FolderSharing {
     FolderSharing::MOUNTING
 }
 
+/// Where a node takes in the traffic of jobs' private networks.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tunnel {
-    /// UDP.
+    /// The UDP port.
     pub port: u16,
-    /// For a worker that reaches the server over loopback, and so does not know which the other nodes reach.
+    /// A worker that reaches the server over loopback does not know which of its addresses the
+    /// other nodes reach, so it lists them all.
     pub addresses: Vec<std::net::Ipv4Addr>,
 }
 
-/// Of the whole machine. Rates are over the last two seconds.
+/// Readings of a whole machine. The rates are over the last two seconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Health {
@@ -171,22 +177,22 @@ pub struct Health {
     pub memory_total_mb: u64,
     pub swap_used_mb: u64,
     pub swap_total_mb: u64,
-    /// Of the file system that jobs work in.
+    /// The used space of the file system in which jobs work.
     pub disk_used_mb: u64,
     pub disk_total_mb: u64,
     pub disk_read_bytes_per_s: u64,
     pub disk_write_bytes_per_s: u64,
     pub network_in_bytes_per_s: u64,
     pub network_out_bytes_per_s: u64,
-    /// The hottest sensor's, if there is one.
+    /// The reading of the hottest sensor, if the machine has one.
     pub temperature_c: Option<f64>,
 }
 
-/// What a running job takes of one node.
+/// What a running job uses of one node.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct TaskUse {
     pub task: crate::TaskId,
-    /// How many cores it kept busy.
+    /// How many cores the job kept busy.
     pub cores: f32,
     pub memory_mb: u64,
 }

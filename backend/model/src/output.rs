@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use crate::{NodeName, Phase};
 
+/// The stream to which some output was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
@@ -17,7 +18,7 @@ pub enum Stream {
 /// Text from one stream. It ends at a line's end, unless the program paused within a line.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
-    /// `None` for a compiler, a shell or `mpirun` itself.
+    /// This is `None` for a compiler, a shell or `mpirun` itself.
     pub rank: Option<u32>,
     pub stream: Stream,
     pub text: String,
@@ -39,7 +40,8 @@ pub struct LogEntry {
     pub phase: Phase,
     pub attempt: u32,
     pub node: NodeName,
-    /// Where this chunk ends in that node's spool, so that a repeat can be recognised.
+    /// The offset at which this chunk ends in that node's spool. It lets the server recognise a
+    /// repeat.
     pub spool_offset: u64,
     pub chunk: Chunk,
 }

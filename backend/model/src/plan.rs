@@ -19,27 +19,30 @@ pub struct Plan {
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
-    /// A Slurm script asks for memory on each node, whatever its ranks there. `memory_mb` is then an estimate.
+    /// A Slurm script asks for this much memory on each node, whatever its ranks there. `memory_mb`
+    /// is then only an estimate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_memory_mb: Option<u64>,
     pub exclusive: bool,
     pub needs: NodeRequirements,
-    /// The group that is charged.
+    /// The group of users that is charged for the job.
     pub group: Option<Name>,
     pub starts_held: bool,
     pub earliest_start: Option<Timestamp>,
     pub depends_on: Vec<Dependency>,
-    /// Only on the job that stands for the whole array. That one builds, and its members run.
+    /// This is set only on the job that stands for a whole group. That job is built, and its
+    /// members run.
     #[serde(rename = "array")]
     pub job_group: Option<JobGroup>,
     pub mail: Vec<MailEvent>,
     pub mail_to: Option<Email>,
-    /// The working folder; empty for the top. Commands are relative to it, and paths to the top.
+    /// The working folder, which is empty for the top. Commands are relative to it, and paths are
+    /// relative to the top.
     pub root: String,
-    /// Uploaded files that the job does not get, since they would keep its build from running.
+    /// The job does not get these uploaded files, since they would keep its build from running.
     pub left_out: Vec<FilePath>,
     pub build: Option<String>,
-    /// Commands to offer if `build` fails, or makes a program without MPI.
+    /// These commands are offered if `build` fails, or makes a program without MPI.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_builds: Vec<String>,
     pub launch: Launch,
@@ -53,10 +56,10 @@ pub struct Plan {
     pub is_strict: bool,
     #[serde(default)]
     pub may_requeue: bool,
-    /// It starts with no files from other jobs.
+    /// The job starts with no files from other jobs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub starts_fresh: bool,
-    /// It is a rerun, and was given the files that the original had inherited.
+    /// The job is a rerun, and was given the files that the original had inherited.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_inherited_files: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,6 +95,7 @@ impl Plan {
     }
 }
 
+/// The batch system for which a script was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dialect {
@@ -99,20 +103,22 @@ pub enum Dialect {
     Slurm,
 }
 
-/// Tells OpenMP how many threads to start.
+/// This variable tells OpenMP how many threads to start.
 pub const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
 
 /// What a script from another batch system expects of the job around it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BatchScript {
     pub dialect: Dialect,
-    /// Files that get a copy of its output, with Slurm's `%` patterns. Both may be the same.
+    /// This file and `stderr` get a copy of the output, and may be the same. Their names may have
+    /// Slurm's `%` patterns.
     pub stdout: Option<String>,
     pub stderr: Option<String>,
-    /// It starts in this folder of a shared mount, and not among its own files.
+    /// The script starts in this folder of a shared mount, and not among its own files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mounted_folder: Option<String>,
-    /// It asks for whole nodes and for no number of ranks, so `mpirun` starts one on each core.
+    /// The script asks for whole nodes and for no number of ranks, so `mpirun` starts a rank on
+    /// each core.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fills_nodes: bool,
     /// The script mentions [`THREADS_VARIABLE`], so `srun -c` leaves that alone.
@@ -133,21 +139,23 @@ impl BatchScript {
     }
 }
 
+/// What a job runs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Launch {
     /// Skep calls `mpirun` on this file and captures each rank's output.
     Program(FilePath),
-    /// Likewise on this script, under Python.
+    /// Skep calls `mpirun` on this script, under Python.
     Python(FilePath),
-    /// Likewise on the program that the build will make, whose name is not known yet.
+    /// Skep calls `mpirun` on the program that the build will make, whose name is not known yet.
     Built,
-    /// The user's shell line, which may call `mpirun` itself.
+    /// Skep runs the user's shell line, which may call `mpirun` itself.
     Shell(String),
 }
 
 impl Launch {
-    /// The words that start one rank from the folder `root`, if Skep itself starts the ranks.
+    /// Returns the words that start one rank from the folder `root`, if Skep itself starts the
+    /// ranks.
     pub fn program(&self, root: &str) -> Option<Vec<String>> {
         match self {
             Self::Program(path) => Some(vec![format!("./{}", path.seen_from(root))]),

@@ -6,24 +6,25 @@ use utoipa::ToSchema;
 use crate::words::{count, nanoseconds, percent};
 use crate::{Frame, NodeName, RankState};
 
-/// Of one `mpirun`.
+/// Where the time of one `mpirun` went. Times are in nanoseconds from each rank's `MPI_Init`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Profile {
     pub program: String,
-    /// Until the last rank reached `MPI_Finalize`, or ended.
+    /// The time until the last rank reached `MPI_Finalize`, or ended.
     pub elapsed_ns: u64,
     /// The part of all ranks' time that was inside MPI calls, from 0 to 1.
     pub mpi_share: f64,
     pub ranks: Vec<RankTime>,
-    /// The costliest first.
+    /// The MPI calls, with the costliest first.
     pub calls: Vec<CallCost>,
-    /// How many ranks each `from` and `to` of `traffic` stands for. It is 1 up to 128 ranks.
+    /// Each `from` and `to` of `traffic` stands for this many ranks. It is 1 for up to 128 ranks.
     pub ranks_per_cell: u32,
     pub traffic: Vec<Traffic>,
-    /// By rank, and then by time.
+    /// The spans are sorted by rank, and then by time.
     pub timeline: Vec<Span>,
 }
 
+/// How one rank divided its time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RankTime {
     pub rank: u32,
@@ -32,7 +33,7 @@ pub struct RankTime {
     pub mpi_ns: u64,
 }
 
-/// One function at one line, over all ranks.
+/// The cost of one MPI function at one line, summed over all ranks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CallCost {
     pub call: String,
@@ -41,25 +42,26 @@ pub struct CallCost {
     pub library: Option<String>,
     pub ranks: u32,
     pub count: u64,
-    /// What it sent or, for a receive, received.
+    /// The bytes that the call sent or, for a receive, received.
     pub bytes: u64,
     pub total_ns: u64,
-    /// Of the rank that spent the most there.
+    /// The time of the rank that spent the most in this call.
     pub most_ns: u64,
 }
 
+/// What one rank sent to another.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Traffic {
     pub from: u32,
     pub to: u32,
-    /// Point to point, as `bytes` is.
+    /// This field and `bytes` count only point-to-point messages.
     pub messages: u64,
     pub bytes: u64,
-    /// What broadcasts, gathers, scatters, all-to-alls and `MPI_Reduce` carried from the one to the other.
+    /// The bytes that broadcasts, gathers, scatters, all-to-alls and `MPI_Reduce` carried.
     pub collective_bytes: u64,
 }
 
-/// One call, or several that came close together.
+/// A stretch of a rank's timeline with one call, or with several that came close together.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Span {
     pub rank: u32,
@@ -67,7 +69,7 @@ pub struct Span {
     pub end_ns: u64,
     pub mpi_ns: u64,
     pub count: u64,
-    /// The longest of them, as an index into `calls`.
+    /// The longest of those calls, as an index into the profile's `calls`.
     pub call: Option<u32>,
 }
 
@@ -77,20 +79,20 @@ pub struct RankActivity {
     pub rank: u32,
     pub node: NodeName,
     pub doing: RankState,
-    /// The call that it is in, or else its last.
+    /// The call that the rank is in, or else its last call.
     pub call: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
-    /// Since it last began or ended a call.
+    /// The time since the rank last began or ended a call.
     pub unchanged_ms: u64,
-    /// So far, from 0 to 1.
+    /// The part of the rank's time so far that was inside MPI calls, from 0 to 1.
     pub mpi_share: f64,
-    /// `waits in MPI_Recv for rank 1 (tag 8) at ring.c:23`.
+    /// A phrase such as `waits in MPI_Recv for rank 1 (tag 8) at ring.c:23`.
     pub message: String,
 }
 
 impl Profile {
-    /// Of all ranks together.
+    /// Returns the time of all ranks together.
     pub fn rank_time_ns(&self) -> u64 {
         self.ranks.iter().fold(0, |sum, rank| {
             sum.saturating_add(rank.compute_ns)
@@ -98,45 +100,42 @@ impl Profile {
         })
     }
 
-    /// `It ran for 2.05 s, and its 4 ranks spent 12% of that in MPI.`, and whether their work was uneven.
+    /// Returns a sentence such as `It ran for 2.05 s, and its 4 ranks spent 12% of that in MPI.`
+    /// Another follows if the ranks' work was uneven.
     pub fn summary(&self) -> String {
-        const LEAST_LOSS: f64 = 0.15;
-        const LEAST_NS: u64 = 50_000_000;
-        let ranks = count(self.ranks.len() as u64, "rank");
-        let elapsed = nanoseconds(self.elapsed_ns);
-        let mean = self
-            .ranks
-            .iter()
-            .map(|rank| rank.compute_ns as f64)
-            .sum::<f64>()
-            / self.ranks.len() as f64;
-        let is_uneven = |most: &&RankTime| {
-            self.elapsed_ns > LEAST_NS
-                && most.compute_ns as f64 - mean > LEAST_LOSS * self.elapsed_ns as f64
-        };
-        let uneven = self
-            .ranks
-            .iter()
-            .max_by_key(|rank| rank.compute_ns)
-            .filter(is_uneven)
-            .map(|most| {
-                let own = nanoseconds(most.compute_ns);
-                let mean = nanoseconds(mean as u64);
-                format!(
-                    " The work is uneven: rank {} computed for {own}, and the average is {mean}.",
-                    most.rank
-                )
-            });
-        format!(
-            "It ran for {elapsed}, and its {ranks} spent {} of that in MPI.{}",
+        let mut summary = format!(
+            "It ran for {}, and its {} spent {} of that in MPI.",
+            nanoseconds(self.elapsed_ns),
+            count(self.ranks.len() as u64, "rank"),
             percent(self.mpi_share),
-            uneven.unwrap_or_default()
-        )
+        );
+        summary.extend(self.imbalance());
+        summary
+    }
+
+    /// Returns a sentence on the rank that computed for longest, if the others lost much time to it.
+    fn imbalance(&self) -> Option<String> {
+        const LEAST_LOSS: f64 = 0.15;
+        const LEAST_ELAPSED_NS: u64 = 50_000_000;
+
+        let slowest = self.ranks.iter().max_by_key(|rank| rank.compute_ns)?;
+        let total_ns: f64 = self.ranks.iter().map(|rank| rank.compute_ns as f64).sum();
+        let mean_ns = total_ns / self.ranks.len() as f64;
+        let loss_ns = slowest.compute_ns as f64 - mean_ns;
+        if self.elapsed_ns <= LEAST_ELAPSED_NS || loss_ns <= LEAST_LOSS * self.elapsed_ns as f64 {
+            return None;
+        }
+        Some(format!(
+            " The work is uneven: rank {} computed for {}, and the average is {}.",
+            slowest.rank,
+            nanoseconds(slowest.compute_ns),
+            nanoseconds(mean_ns as u64),
+        ))
     }
 }
 
 impl CallCost {
-    /// `ring.c:23`, or as much as is known.
+    /// Returns the call's place, such as `ring.c:23`, or as much as is known.
     pub fn place(&self) -> Option<String> {
         let own = self
             .frame

@@ -1,18 +1,20 @@
-//! A scaling study: an array whose members run one program at several sizes, one after another.
+//! A scaling study is a job group whose members run one program at several sizes, one after
+//! another.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{JobId, JobState};
 
+/// The runs that a scaling study is to make.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ScalingSpec {
-    /// The numbers of ranks. Default: 1, 2, 4 and so on up to the spec's `ranks`, or to the cores of the largest node.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The numbers of ranks. The default is 1, 2, 4 and so on, up to the spec's `ranks` or to the
+    /// cores of the largest node.
     pub sizes: Option<Vec<u32>>,
-    /// Runs at each size. Default: 3.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The number of runs at each size. The default is 3.
     pub repeats: Option<u32>,
 }
 
@@ -22,33 +24,38 @@ pub struct Scaling {
     pub job: JobId,
     pub name: String,
     pub state: JobState,
-    /// By rising size.
+    /// The study has one point for each size, in rising order.
     pub points: Vec<ScalingPoint>,
-    /// From 0 to 1: Amdahl's law, fitted to the points that are not oversubscribed. Null with fewer than two.
+    /// The serial part of the work, from 0 to 1. It comes from fitting Amdahl's law to the points
+    /// that are not oversubscribed, and is null with fewer than two of those.
     pub serial_fraction: Option<f64>,
-    /// Sentences on how the figures are to be read.
+    /// These sentences say how to read the figures.
     pub remarks: Vec<String>,
 }
 
-/// Its figures are of the runs that succeeded, and null without one.
+/// The runs of one size. The figures are those of the runs that succeeded, and are null if none
+/// has.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ScalingPoint {
     pub ranks: u32,
     pub runs: Vec<ScalingRun>,
-    /// Some run had more threads than processors.
+    /// Whether some run had more threads than processors.
     pub oversubscribed: bool,
-    /// From `MPI_Init` to `MPI_Finalize`, unless a remark says otherwise.
+    /// The time from `MPI_Init` to `MPI_Finalize`, unless a remark says otherwise.
     pub time_s: Option<Spread>,
-    /// Against the median of the smallest size, which is taken to have as much speed-up as ranks.
+    /// The speed-up over the median of the smallest size. That size is taken to have as much
+    /// speed-up as it has ranks.
     pub speedup: Option<Spread>,
-    /// Speed-up for each rank. The ideal is 1.
+    /// The speed-up divided by the ranks. The ideal is 1.
     pub efficiency: Option<Spread>,
-    /// What Amdahl's law would need to explain this point alone (the Karp-Flatt metric).
+    /// The serial part that Amdahl's law would need to explain this point alone. This is the
+    /// Karp-Flatt metric.
     pub serial_fraction: Option<f64>,
     /// The part of the ranks' time that was inside MPI calls, from 0 to 1.
     pub mpi_share: Option<f64>,
 }
 
+/// One run of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ScalingRun {
     pub job: JobId,
@@ -56,6 +63,7 @@ pub struct ScalingRun {
     pub time_s: Option<f64>,
 }
 
+/// The median and the range of some measurements.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Spread {
     pub median: f64,
@@ -63,17 +71,17 @@ pub struct Spread {
     pub max: f64,
 }
 
-/// Of all the launches in a job's profile.
+/// The totals over all launches in a job's profile.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ProfileTotals {
-    /// Of the largest.
+    /// The most ranks that any launch used.
     pub ranks: u32,
     pub elapsed_ns: u64,
     pub mpi_share: f64,
 }
 
 impl Scaling {
-    /// `About 12% of the work is serial, so…`
+    /// Returns the study's conclusion, such as `About 12% of the work is serial, so…`.
     pub fn verdict(&self) -> Option<String> {
         Some(match self.serial_fraction? {
             ..0.001 => "Next to none of the work is serial at these sizes.".into(),
@@ -92,7 +100,7 @@ impl Scaling {
 }
 
 impl ScalingPoint {
-    /// `3`, or `2 of 3`.
+    /// Says how many runs have succeeded, as `3` or `2 of 3`.
     pub fn runs_done(&self) -> String {
         match self.runs.iter().filter(|run| run.time_s.is_some()).count() {
             done if done == self.runs.len() => done.to_string(),

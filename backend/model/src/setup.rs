@@ -18,9 +18,9 @@ checked_string!(
 );
 
 fn check_name(name: &str) -> Result<(), Invalid> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
     if name.len() <= 63
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(allowed)
     {
         return Ok(());
@@ -32,25 +32,26 @@ fn check_name(name: &str) -> Result<(), Invalid> {
 
 /// Reads names with commas, semicolons or blanks between them.
 pub fn parse_names<T: std::str::FromStr<Err = Invalid>>(text: &str) -> Result<Vec<T>, Invalid> {
-    text.split(|c: char| c.is_whitespace() || ",;".contains(c))
+    text.split(|character: char| character.is_whitespace() || ",;".contains(character))
         .filter(|name| !name.is_empty())
         .map(str::parse)
         .collect()
 }
 
-/// Each list is by name. There is always a queue, and exactly one is the default.
+/// All that admins have set up. Each list is sorted by name. There is always a queue, and exactly
+/// one queue is the default.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Setup {
     pub queues: Vec<Queue>,
     pub groups: Vec<Group>,
     pub reservations: Vec<Reservation>,
     pub labels: BTreeMap<NodeName, Vec<Name>>,
-    /// Of the users who have more than one.
+    /// The shares of those users who have more than one.
     pub shares: BTreeMap<UserName, u32>,
 }
 
 impl Default for Setup {
-    /// How every cluster begins.
+    /// Returns the setup with which every cluster begins.
     fn default() -> Self {
         let batch = Queue {
             default: true,
@@ -66,20 +67,23 @@ impl Default for Setup {
     }
 }
 
+/// A line in which jobs wait, with its own nodes, users and limits.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Queue {
     pub name: Name,
-    /// A job that names no queue goes here, if this takes it. One queue is the default.
+    /// Whether a job that names no queue goes here, if this queue takes it. One queue is the
+    /// default.
     #[serde(default)]
     pub default: bool,
-    /// Added to its jobs' priority. A point is worth an hour of waiting.
+    /// This is added to the priority of the queue's jobs. One point is worth an hour of waiting.
     #[serde(default)]
     pub priority: i32,
-    /// Names and labels of its nodes. Empty for all.
+    /// The names and labels of the queue's nodes. An empty list means all nodes.
     #[serde(default)]
     pub nodes: Vec<Name>,
-    /// With `groups`, who may use it. Both are empty for everybody.
+    /// These users and the members of `groups` may use the queue. If both lists are empty,
+    /// everybody may.
     #[serde(default)]
     pub users: Vec<UserName>,
     #[serde(default)]
@@ -87,22 +91,24 @@ pub struct Queue {
     pub default_time_s: Option<u32>,
     pub max_time_s: Option<u32>,
     pub default_ranks: Option<u32>,
-    /// For one job.
+    /// The most cores that one job may have.
     pub max_cores: Option<u32>,
     pub max_running_cores_per_user: Option<u32>,
     pub max_queued_jobs_per_user: Option<u32>,
-    /// Its jobs on several nodes use the nodes' own network and InfiniBand devices, and can reach what the nodes can.
+    /// Whether jobs on several nodes use the nodes' own network and InfiniBand devices. They can
+    /// then reach whatever the nodes can.
     #[serde(default)]
     pub host_network: bool,
     #[serde(default)]
     pub engine: QueueEngine,
-    /// These three are only for the engine `slurm`, and default to Slurm's own.
+    /// Slurm's partition. This field, `account` and `qos` are only for the engine `slurm`, and
+    /// default to Slurm's own.
     pub partition: Option<Name>,
     pub account: Option<Name>,
     pub qos: Option<Name>,
 }
 
-/// Who decides when and where a queue's jobs run.
+/// The scheduler that decides when and where a queue's jobs run.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumString,
 )]
@@ -121,7 +127,7 @@ fn no_such_engine(text: &str) -> Invalid {
 }
 
 impl Queue {
-    /// Open to everybody, on every node, without limits.
+    /// Returns a queue that is open to everybody, has every node, and has no limits.
     pub fn open(name: Name) -> Self {
         Self {
             name,
@@ -148,7 +154,7 @@ impl Queue {
         self.engine == QueueEngine::Slurm
     }
 
-    /// Where its jobs run, for people.
+    /// Says in words where the queue's jobs run.
     pub fn location(&self) -> String {
         match &self.partition {
             Some(partition) => format!("Slurm's partition {partition}"),
@@ -163,12 +169,12 @@ impl Queue {
             || is_among(user, &self.users, &self.groups, groups)
     }
 
-    /// Who may use it, for people.
+    /// Says in words who may use the queue.
     pub fn audience(&self) -> String {
         audience(&self.users, &self.groups).unwrap_or("everybody".into())
     }
 
-    /// Its defaults and limits, for people.
+    /// Says in words what the queue's defaults and limits are.
     pub fn limits(&self) -> String {
         let terms = [
             self.max_time_s
@@ -188,7 +194,7 @@ impl Queue {
         join(terms.into_iter().flatten())
     }
 
-    /// The most that one job can ever have here.
+    /// Returns the most cores that one job can ever have in this queue.
     pub fn most_cores(&self) -> Option<u32> {
         self.max_cores
             .into_iter()
@@ -212,11 +218,13 @@ fn is_among(user: &UserName, users: &[UserName], names: &[Name], groups: &[Group
             .any(|group| names.contains(&group.name) && group.members.contains(user))
 }
 
+/// A group of users, such as a class or a research group.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: Name,
-    /// Its part of the cluster when others want it too. A user without a group is one, with their own shares.
+    /// The group's part of the cluster when others want it too. A user without a group counts as a
+    /// group, with their own shares.
     #[serde(default = "one")]
     #[schema(minimum = 1)]
     pub shares: u32,
@@ -228,22 +236,22 @@ fn one() -> u32 {
     1
 }
 
-/// Whole nodes, set aside for some people or, with none named, for maintenance.
+/// Whole nodes that are set aside for some people. If it names nobody, it is for maintenance.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reservation {
     pub name: Name,
-    /// Names and labels of nodes. Empty for all.
+    /// The names and labels of the reserved nodes. An empty list means all nodes.
     #[serde(default)]
     pub nodes: Vec<Name>,
     pub start: Timestamp,
     pub end: Timestamp,
-    /// It comes again every week, at the same time by the clock of `time_zone`.
+    /// Whether it comes again every week, at the same time by the clock of `time_zone`.
     #[serde(default)]
     pub weekly: bool,
-    /// No week's begins after this.
+    /// A weekly reservation does not begin again after this time.
     pub until: Option<Timestamp>,
-    /// Such as `Europe/Berlin`. Default: the server's.
+    /// A time zone such as `Europe/Berlin`. The default is the server's.
     pub time_zone: Option<String>,
     #[serde(default)]
     pub users: Vec<UserName>,
@@ -252,7 +260,7 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// Of every node, once.
+    /// Returns a reservation of every node for maintenance, which does not repeat.
     pub fn maintenance(name: Name, Range { start, end }: Range<Timestamp>) -> Self {
         Self {
             name,
@@ -267,25 +275,26 @@ impl Reservation {
         }
     }
 
-    /// Who it is for, for people.
+    /// Says in words whom the reservation is for.
     pub fn audience(&self) -> String {
         audience(&self.users, &self.groups).unwrap_or("maintenance".into())
     }
 
-    /// The times at which it holds, of which the first is the first that has not ended by `from`.
-    /// `home` is the zone of one that names none.
+    /// Returns the times at which the reservation holds, from the first that has not ended by
+    /// `from`.
     pub fn windows(
         &self,
         from: Timestamp,
-        home: &TimeZone,
+        server_zone: &TimeZone,
     ) -> impl Iterator<Item = Range<Timestamp>> {
         const WEEK_MS: i64 = 7 * 24 * 3_600_000;
         let zone = self
             .time_zone
             .as_deref()
             .and_then(|name| TimeZone::get(name).ok())
-            .unwrap_or(home.clone());
-        let first = [self.start, self.end].map(|time| time.in_zone(&zone));
+            .unwrap_or(server_zone.clone());
+        let first_start = self.start.in_zone(&zone);
+        let first_end = self.end.in_zone(&zone);
         let weeks = if self.weekly {
             ((from.millis() - self.end.millis()) / WEEK_MS - 1).max(0)..i64::MAX
         } else {
@@ -299,12 +308,12 @@ impl Reservation {
                         .ok()?,
                 ))
             };
-            Some(later(&first[0])?..later(&first[1])?)
+            Some(later(&first_start)?..later(&first_end)?)
         };
         let all = weeks
             .map_while(window)
             .take_while(|window| self.until.is_none_or(|until| window.start <= until));
-        // An hour that the clocks skip may leave nothing of it.
+        // An hour that the clocks skip may leave nothing of a window.
         all.filter(move |window| window.end > from && !window.is_empty())
     }
 

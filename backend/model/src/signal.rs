@@ -8,13 +8,13 @@ use utoipa::ToSchema;
 
 use crate::Invalid;
 
-/// In the order of their numbers, from 1, on x86, ARM, POWER and RISC-V.
+/// The signals are in the order of their numbers on x86, ARM, POWER and RISC-V, which begin at 1.
 const NAMES: [&str; 31] = [
     "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
     "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG",
     "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
 ];
-/// Slurm's default.
+/// Slurm sends a signal this long before the time limit, unless the user says otherwise.
 const DEFAULT_LEAD_S: u32 = 60;
 
 /// A signal's name, such as `USR1` or `SIGTERM`, or its number.
@@ -69,14 +69,15 @@ impl From<Signal> for String {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SignalTarget {
-    /// The ranks. While the script has no `mpirun` or `srun` running, the script itself.
+    /// The ranks get it. While the script has no `mpirun` or `srun` running, the script itself
+    /// does.
     #[default]
     Auto,
-    /// Only the processes that `mpirun` or `srun` has started.
+    /// Only the processes that `mpirun` or `srun` has started get it.
     Ranks,
-    /// Only the shell that runs the script or the command.
+    /// Only the shell that runs the script or the command gets it.
     Script,
-    /// The script, all that it has started, and the ranks.
+    /// The script, all that it has started, and the ranks get it.
     All,
 }
 
@@ -85,13 +86,13 @@ pub enum SignalTarget {
 pub struct EarlySignal {
     pub signal: Signal,
     pub target: SignalTarget,
-    /// How long before the time limit it is sent.
+    /// The signal is sent this long before the time limit.
     pub lead_s: u32,
 }
 
 impl EarlySignal {
-    /// The lead that a job with this time limit gets. A signal at the very start would come before the
-    /// job could catch it, so a lead that is too long is shortened.
+    /// Returns the lead that a job with this time limit gets. A signal at the very start would come
+    /// before the job could catch it, so a lead that is too long is shortened.
     pub fn lead_s_within(self, time_limit_s: u32) -> u32 {
         const START_UP_S: u32 = 30;
         if self.lead_s < time_limit_s {

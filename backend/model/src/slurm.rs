@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Job, JobId, Name, NodeAssignment, NodeName, Queue, Timestamp};
 
-/// An array is built in an allocation of its own, which asks for no more time than this.
+/// A group is built in an allocation of its own, which asks for no more time than this.
 const ARRAY_BUILD_S: u32 = 300;
 
+/// What Skep asks `sbatch` for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AllocationRequest {
     pub partition: Option<Name>,
@@ -20,8 +21,10 @@ pub struct AllocationRequest {
     pub memory_mb: Option<u64>,
     pub exclusive: bool,
     pub time_limit_s: u32,
-    /// The time for staging and building comes on top of the limit, up to this.
+    /// The time for staging and building is added to the time limit, but the sum never exceeds
+    /// this.
     pub most_time_s: Option<u32>,
+    /// Whether the job is built within this allocation.
     pub builds: bool,
 }
 
@@ -41,7 +44,7 @@ impl AllocationRequest {
             most_time_s: queue.max_time_s,
             builds: plan.build.is_some() && job.member.is_none(),
         };
-        if plan.job_group.is_none() {
+        if !job.is_group() {
             return whole;
         }
         let time_limit_s = plan.time_limit_s.min(ARRAY_BUILD_S);
@@ -62,28 +65,48 @@ impl AllocationRequest {
     }
 }
 
-/// One job of Slurm's, from the decision to submit it.
+/// Names one allocation of one job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct AllocationId {
+    pub job: JobId,
+    pub asked_at: Timestamp,
+}
+
+impl AllocationId {
+    /// Returns the id of the allocation that the job waits for or has.
+    pub fn of(job: &Job) -> Option<Self> {
+        Some(Self {
+            job: job.id,
+            asked_at: job.allocation()?.asked_at,
+        })
+    }
+}
+
+/// One job in Slurm. It exists from the moment at which Skep decides to submit it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
-    /// Tells it from the job's other allocations.
+    /// This time tells the allocation from the job's other allocations.
     pub asked_at: Timestamp,
     pub ask: AllocationRequest,
     pub slurm_id: Option<u64>,
-    /// Empty until all of its nodes have connected.
-    pub guests: Vec<AllocatedNode>,
+    /// This list is empty until all of the allocation's nodes have connected.
+    #[serde(rename = "guests")]
+    pub nodes: Vec<AllocatedNode>,
 }
 
-/// A node that is there for one job.
+/// A node that Slurm has given to one job. It is no member of the cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AllocatedNode {
-    pub part: NodeAssignment,
+    #[serde(rename = "part")]
+    pub assignment: NodeAssignment,
     pub address: Option<IpAddr>,
     #[serde(default)]
     pub sharing: crate::FolderSharing,
 }
 
 impl AllocatedNode {
-    /// Slurm may give one machine to several jobs at once.
+    /// Returns the node's name. It includes the job, because Slurm may give one machine to several
+    /// jobs at once.
     pub fn name(host: &NodeName, job: JobId) -> NodeName {
         format!("{host:.40}-j{job}")
             .parse()
@@ -91,7 +114,7 @@ impl AllocatedNode {
     }
 }
 
-/// Where a one-job worker is in its allocation.
+/// The place of a worker that Slurm has started, among the nodes of its allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AllocationSlot {
     pub slurm_id: u64,

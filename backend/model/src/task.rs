@@ -1,16 +1,15 @@
-//! A task is one node's part of one attempt to build or run a job: what the node is told, and what
-//! it reports. These types are in a supervisor's spool, which outlives an upgrade of the worker.
+//! A task is one node's part of one attempt to build or run a job. These types tell a node what to
+//! do. They are stored in a task's folder, which outlives an upgrade of the worker.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{
-    BatchScript, Chunk, FilePath, GroupMember, JobFile, JobId, Launch, NodeName, Timestamp,
-};
+use crate::{BatchScript, FilePath, GroupMember, JobFile, JobId, Launch, NodeName, Timestamp};
 
+/// Whether a job is being built or run.
 #[derive(
     Debug,
     Clone,
@@ -66,9 +65,9 @@ impl std::fmt::Display for TaskId {
 pub struct Task {
     pub id: TaskId,
     pub files: Vec<JobFile>,
-    /// Those of `files` that the build made.
+    /// The paths of those `files` that the build made.
     pub built: BTreeSet<FilePath>,
-    /// Files that have no time of their own get theirs from this.
+    /// Files that have no time of their own get this one.
     pub submitted_at: Timestamp,
     pub root: String,
     pub mpi: String,
@@ -82,14 +81,14 @@ pub struct Task {
     pub is_strict: bool,
     #[serde(default)]
     pub early_signal: Option<crate::EarlySignal>,
-    /// It may start with files from other jobs too. The node asks the server for those.
+    /// The task may start with files from other jobs too. The node asks the server for those.
     #[serde(default)]
     pub inherits: bool,
     #[serde(default)]
     pub owner: TaskOwner,
 }
 
-/// Whose task it is, as far as files on shared mounts are concerned.
+/// The owner of a task, as far as files on shared mounts are concerned.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskOwner {
     /// The user's id, which is never given to another. It is 0 for a worker's test of itself.
@@ -100,7 +99,7 @@ pub struct TaskOwner {
 }
 
 impl Task {
-    /// The job's nodes, for a run. A build has none.
+    /// Returns the job's nodes. A build has none.
     pub fn hosts(&self) -> &[Host] {
         match &self.work {
             Work::Run { hosts, .. } => hosts,
@@ -132,7 +131,7 @@ impl Task {
         self.id.phase == Phase::Run && !is_mounted
     }
 
-    /// The rest of the path, if this file belongs in `/scratch`.
+    /// Returns the rest of the path, if this file belongs in `/scratch`.
     pub fn path_in_scratch<'a>(&self, path: &'a FilePath) -> Option<&'a str> {
         if self.has_scratch() {
             path.beneath(crate::SCRATCH_FOLDER)
@@ -146,8 +145,8 @@ impl Task {
         self.hosts().len() > 1 && !self.is_on_shared_storage()
     }
 
-    /// The files that the job's other nodes keep copies of, so as not to read them through the
-    /// first. Programs come first, and then the largest.
+    /// Returns the files that the job's other nodes keep copies of, so that they need not read them
+    /// through the first node. Programs come first, and then the largest files.
     pub fn copied_inputs(&self) -> Vec<&JobFile> {
         const MOST: usize = 1000;
         let mut files: Vec<&JobFile> = self.files.iter().filter(|file| file.size > 0).collect();
@@ -176,7 +175,7 @@ pub enum Work {
         owner: String,
         /// Every node of the job, in rank order.
         hosts: Vec<Host>,
-        /// Which of `hosts` this node is.
+        /// This node's place among `hosts`.
         index: usize,
         cores: u32,
         /// No other worker uses this node's processors.
@@ -184,7 +183,8 @@ pub enum Work {
         /// The job's private network is relayed in user space. Without this or `tunnels`, it uses the nodes' own.
         #[serde(default)]
         is_relayed: bool,
-        /// Where each of `hosts` takes in the job's private network, if the kernel carries that.
+        /// The address at which each of `hosts` takes in the job's private network, if the kernel
+        /// carries that.
         #[serde(default)]
         tunnels: Vec<SocketAddrV4>,
         /// The job's folders are on storage that all of `hosts` have. Otherwise the first serves them.
@@ -193,7 +193,7 @@ pub enum Work {
     },
 }
 
-/// A folder that every node has, shown to jobs at the same path.
+/// A folder that every node has, and that jobs see at the same path.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
@@ -210,7 +210,7 @@ pub struct Host {
     pub node: NodeName,
     pub address: IpAddr,
     pub ranks: u32,
-    /// The cores that the job has there.
+    /// The cores that the job has on this host.
     #[serde(default)]
     pub cores: u32,
 }
@@ -221,227 +221,21 @@ pub struct TaskLimits {
     /// The time between SIGTERM and the kill.
     pub stop_grace_s: u32,
     pub memory_mb: u64,
-    /// Processes and threads together.
+    /// The most processes and threads together.
     pub processes: u32,
     pub output_bytes: u64,
     pub result_bytes: u64,
     pub result_files: u32,
-    /// The task is stopped once it has printed this much. For these, 0 is no limit.
+    /// The task is stopped once it has printed this much. For this limit and those below it, 0
+    /// means no limit.
     #[serde(default)]
     pub printed_bytes: u64,
-    /// Of its folder.
+    /// The most that the task's folder may hold.
     #[serde(default)]
     pub disk_mb: u64,
     #[serde(default)]
     pub disk_files: u64,
-    /// What is to stay free on the node's disk.
+    /// This much is to stay free on the node's disk.
     #[serde(default)]
     pub min_free_disk_mb: u64,
-}
-
-/// A limit that a task has passed, other than of time or memory.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ExceededLimit {
-    Processes {
-        limit: u32,
-    },
-    Output {
-        limit_mb: u64,
-    },
-    Files {
-        limit: u64,
-    },
-    Disk {
-        limit_mb: u64,
-    },
-    /// The node's disk ran short, and no task had more of it.
-    NodeDisk {
-        used_mb: u64,
-    },
-    /// Likewise of the files that the disk can hold.
-    NodeFiles {
-        files: u64,
-    },
-}
-
-impl ExceededLimit {
-    pub fn is_of_disk(self) -> bool {
-        !matches!(self, Self::Processes { .. } | Self::Output { .. })
-    }
-}
-
-/// One record of a task's spool.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Report {
-    Output(Chunk),
-    RemoteStart(RemoteStart),
-    RemoteExit(RemoteExit),
-    /// The task is stopping and the user's processes have gone. It stays until all of the job's
-    /// nodes are as far, or MPI would kill the ranks that are still saving their work.
-    Quiet,
-    /// The last record. The task's processes are gone.
-    Ended(TaskResult),
-}
-
-/// `mpirun` wants a command run in this job's sandbox on another node.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RemoteStart {
-    /// Unique within the attempt, so that a repeated request starts nothing twice.
-    pub id: u64,
-    pub node: NodeName,
-    /// The MPI that the job has selected by then.
-    pub mpi: String,
-    pub line: String,
-    /// Nothing runs on the other nodes before such a request, so it also tells them where the job's
-    /// folders are served.
-    #[serde(default)]
-    pub file_server: Option<Endpoint>,
-    /// Where the first node's relay listens, if the job's network is relayed.
-    #[serde(default)]
-    pub relay: Option<Endpoint>,
-    /// How long the job had been running. The other nodes set their clocks by it.
-    #[serde(default)]
-    pub elapsed_ms: u64,
-}
-
-/// Where a job's first node offers something to the others, and the secret that it asks for.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Endpoint {
-    pub address: SocketAddr,
-    pub secret: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RemoteExit {
-    pub id: u64,
-    pub code: i32,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskResult {
-    pub ending: TaskEnd,
-    /// Its sandbox came up, so that the job's own code may have run.
-    pub has_begun: bool,
-    /// The latest ranks on this node that failed by themselves, not because `mpirun` ended them.
-    pub failed_ranks: Vec<RankEnd>,
-    /// How many ranks here ended well without ever calling `MPI_Init`.
-    pub serial_ranks: u32,
-    /// The last `mpirun` or `srun` of a shell line to end.
-    pub last_launch: Option<LaunchEnd>,
-
-    pub notes: Vec<String>,
-    /// The first error of a build that a script ran, such as ` at ring.c:9: expected ';'`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub build_error: Option<String>,
-    pub out_of_memory: bool,
-    pub memory_limit_mb: u64,
-    pub elapsed_ms: u64,
-    /// Of all its processes together.
-    pub cpu_ms: u64,
-    /// The last records of its ranks.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub watched: Vec<crate::LaunchRecords>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub excess: Option<ExceededLimit>,
-    /// It vanished without a report, as when its node restarts.
-    #[serde(default)]
-    pub was_lost: bool,
-}
-
-impl TaskResult {
-    pub fn of(ending: TaskEnd) -> Self {
-        Self {
-            ending,
-            has_begun: false,
-            failed_ranks: Vec::new(),
-            serial_ranks: 0,
-            last_launch: None,
-
-            notes: Vec::new(),
-            build_error: None,
-            out_of_memory: false,
-            memory_limit_mb: 0,
-            elapsed_ms: 0,
-            cpu_ms: 0,
-            watched: Vec::new(),
-            excess: None,
-            was_lost: false,
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TaskEnd {
-    /// The task's own command ended.
-    Exited(Exit),
-    TimeLimit,
-    /// The server asked for it to stop.
-    Stopped,
-    /// The node failed to start or keep it; the text says how.
-    Fault(String),
-    /// The server could not give it one of its files, which is no fault of the node. The text names the file.
-    DamagedFile(String),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
-
-impl Exit {
-    /// As a shell would report it.
-    pub fn code(self) -> i32 {
-        match self {
-            Self::Code(code) => code,
-            Self::Signal(signal) => signal.saturating_add(128),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LaunchEnd {
-    pub launch: u64,
-    pub code: i32,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RankFailure {
-    Exit(Exit),
-    /// It called `MPI_Abort` with this code.
-    Abort(i32),
-    /// MPI ended it for an error in a call.
-    MpiError(i32),
-    /// MPI ended it, with this code, for a call before `MPI_Init`.
-    BeforeInit(i32),
-    AfterFinalize(i32),
-    /// It exited with 0, without `MPI_Finalize`.
-    Unfinalized,
-    /// It was started by the launcher of another MPI than its own.
-    WrongMpi,
-    /// Its `MPI_COMM_WORLD` had this many ranks, which is not as many as were launched.
-    WrongWorld(i32),
-
-    /// The loader lacks this library, or this version of one.
-    MissingLibrary(String),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RankEnd {
-    /// Which `mpirun` of the job started it.
-    pub launch: u64,
-    pub rank: u32,
-    pub failure: RankFailure,
-    /// Since the rank started. Ranks start together, so this orders them without a common clock.
-    pub after_ms: u64,
-    #[serde(default)]
-    pub stack: crate::Stack,
-    /// What a sanitizer stopped it for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub check: Option<String>,
 }

@@ -25,6 +25,11 @@ impl Timestamp {
         self.0
     }
 
+    /// A negative number gives an earlier instant.
+    pub fn plus_millis(self, millis: i64) -> Self {
+        Self(self.0.saturating_add(millis))
+    }
+
     pub fn plus_seconds(self, seconds: u32) -> Self {
         Self(self.0 + i64::from(seconds) * 1000)
     }
@@ -288,6 +293,13 @@ mod tests {
                 .0
                 .contains("too long")
         );
+    }
+
+    #[test]
+    fn the_last_instant_that_can_be_stored_is_read_back() {
+        let json = r#""9999-12-31T23:59:59.999Z""#;
+        let instant: Timestamp = serde_json::from_str(json).unwrap();
+        assert_eq!(serde_json::to_string(&instant).unwrap(), json);
     }
 
     #[test]

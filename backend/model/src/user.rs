@@ -1,4 +1,4 @@
-//! Who acts, and in which role.
+//! Users, their roles and their accounts.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -16,9 +16,9 @@ checked_string!(
 );
 
 fn check_name(name: &str) -> Result<(), Invalid> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "._-@".contains(character);
     if name.len() <= 64
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(allowed)
     {
         return Ok(());
@@ -28,6 +28,7 @@ fn check_name(name: &str) -> Result<(), Invalid> {
     )))
 }
 
+/// An admin runs the cluster, and a user runs jobs.
 #[derive(
     Debug,
     Clone,
@@ -49,16 +50,18 @@ pub enum Role {
     Admin,
 }
 
+/// Somebody who has logged in, or who can.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct User {
     pub id: UserId,
     pub name: UserName,
     pub role: Role,
-    /// How often all of its logins had been ended when this was read. A later ending makes it good for no new one.
+    /// Counts how often all of the user's logins have been ended. A value that was read before the
+    /// last such ending is good for no new login.
     pub generation: i64,
 }
 
-/// Who checks an account's password.
+/// The place in which an account's password is checked.
 #[derive(
     Debug,
     Clone,
@@ -79,7 +82,7 @@ pub enum AccountSource {
     Directory,
 }
 
-/// All that is kept of a user, but for secrets.
+/// All that is stored about a user, apart from secrets.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Account {
     pub user: User,
@@ -87,11 +90,11 @@ pub struct Account {
     pub email: Option<Email>,
     /// Users may give any address as their own, so only a confirmed one says who they are.
     pub email_is_confirmed: bool,
-    /// The directory no longer lets them in.
+    /// The directory no longer lets this user in.
     pub has_left: bool,
     pub disabled: bool,
     pub has_password: bool,
-    /// `None` for the cluster's.
+    /// The user's own quota. Without one, the cluster's default applies.
     pub home_quota_mb: Option<u32>,
     pub shares: u32,
     pub last_login_at: Option<Timestamp>,

@@ -7,10 +7,10 @@ use utoipa::ToSchema;
 
 use crate::Frame;
 
-/// The launches that are running on one node.
+/// A report on the launches that are running on one node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct WatchReport {
-    /// The request that this answers. Only an answer has the ranks' books.
+    /// The server's request that this report answers. Only an answer has the ranks' full records.
     pub round: Option<u64>,
     pub launches: Vec<LaunchRecords>,
 }
@@ -20,7 +20,7 @@ pub struct WatchReport {
 pub struct LaunchRecords {
     pub launch: u64,
     pub program: String,
-    /// On all nodes together.
+    /// The number of ranks on all nodes together.
     pub size: u32,
     pub sites: Vec<CallSite>,
     /// The members of each communicator, as runs from a first rank to a last.
@@ -30,68 +30,74 @@ pub struct LaunchRecords {
 
 pub type CommunicatorId = u64;
 
+/// An MPI function, and the place from which it was called.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CallSite {
     pub call: String,
-    /// In the user's own code.
+    /// The place in the user's own code.
     pub frame: Option<Frame>,
     /// The installed library that made the call, if there is no frame.
     pub library: Option<String>,
 }
 
-/// Later releases may add to these.
+/// What a rank is doing. Later releases may add states.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[schema(as = Doing)]
 pub enum RankState {
-    /// Inside an MPI call.
+    /// The rank is inside an MPI call.
     Waiting,
-    /// Calling `MPI_Test` or the like, again and again.
+    /// The rank calls `MPI_Test` or the like, again and again.
     Polling,
-    /// In `MPI_Finalize`.
+    /// The rank is in `MPI_Finalize`.
     Finalizing,
-    /// Past `MPI_Finalize`.
+    /// The rank is past `MPI_Finalize`.
     Finished,
-    /// Anything outside MPI.
+    /// The rank is doing something outside MPI.
     #[default]
     #[serde(other)]
     Computing,
 }
 
+/// What one rank's record showed at one moment.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RankSnapshot {
     pub rank: u32,
     pub doing: RankState,
-    /// Its process has ended. The rest is how it was then.
+    /// The rank's process has ended. The other fields show how it was then.
     pub is_gone: bool,
-    /// Of the call that it is in, or else of its last.
+    /// The site of the call that the rank is in, or else of its last call.
     pub site: Option<u32>,
-    /// Changes with everything that it does in MPI but a poll that finds nothing.
+    /// This changes with everything that the rank does in MPI, except a poll that finds nothing.
     pub progress: u64,
-    /// For how long that has been the same, and how much of a processor it has had meanwhile.
+    /// The time for which `progress` has stayed the same. `still_cpu_ms` is the processor time that
+    /// the rank has used meanwhile.
     pub still_ms: u64,
     pub still_cpu_ms: u64,
-    /// From `MPI_Init` to `MPI_Finalize`.
+    /// The time from `MPI_Init` to `MPI_Finalize`.
     pub elapsed_ns: u64,
     pub mpi_ns: u64,
-    /// `None` unless it is in a call that the awaited operations account for.
+    /// This is `None` unless the rank is in a call that its awaited operations account for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<WaitMode>,
-    /// In the order posted. Without `books`, only the first few that it awaits.
+    /// The rank's operations, in the order in which it posted them. Without `records`, only the
+    /// first few that it awaits are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub operations: Vec<Operation>,
-    /// Several threads may have called MPI, and so its calls have no one order.
+    /// Several threads may have called MPI, so the rank's calls have no single order.
     pub may_have_threads: bool,
     /// Another thread that may call MPI exists now.
     pub has_threads: bool,
-    /// The call since which the watch has not followed it. It has no books then.
+    /// The call since which the probe has not been able to follow the rank. It then has no
+    /// `records`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub books: Option<RankRecords>,
+    #[serde(rename = "books")]
+    pub records: Option<RankRecords>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<PeerTotals>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -100,6 +106,7 @@ pub struct RankSnapshot {
     pub spans: Vec<SiteSpan>,
 }
 
+/// Whether a call returns once all of its operations have completed, or once one has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitMode {
@@ -110,13 +117,13 @@ pub enum WaitMode {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OperationKind {
-    /// It completes whatever other ranks do.
+    /// The operation completes whatever other ranks do.
     Local,
     Send,
     Receive,
     Probe,
     Collective,
-    /// A request that the watch does not follow.
+    /// The probe does not follow this kind of request.
     #[default]
     #[serde(other)]
     Unknown,
@@ -126,23 +133,25 @@ pub enum OperationKind {
 pub struct Operation {
     pub kind: OperationKind,
     pub is_awaited: bool,
-    /// It cannot complete before its peers take part, whatever MPI buffers.
+    /// The operation cannot complete before its peers take part, whatever MPI buffers.
     pub is_synchronous: bool,
     pub is_cancelled: bool,
     pub site: u32,
     pub communicator: CommunicatorId,
-    /// `None` for any, as with `tag`.
+    /// This field and `tag` are `None` if any value matches.
     pub peer: Option<u32>,
     pub tag: Option<u32>,
-    /// From 1: which message with this envelope it is, or which collective of its communicator.
+    /// This says which message with this envelope it is, or which collective of its communicator.
+    /// It counts from 1.
     pub ordinal: u64,
-    /// Of a receive, its room.
+    /// The size of a message. For a receive, it is the size of the buffer.
     pub bytes: Option<u64>,
 }
 
+/// The full records of a rank, which a verdict needs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RankRecords {
-    /// `None` if they were too many. The rank's links still hold.
+    /// This is `None` if there were too many kinds of message. The rank's `links` still hold.
     pub tallies: Option<Vec<MessageCount>>,
     pub collectives: Vec<CollectiveLog>,
 }
@@ -154,11 +163,11 @@ pub struct MessageCount {
     pub communicator: CommunicatorId,
     pub peer: u32,
     pub tag: u32,
-    /// `None` for one that may match any.
+    /// This is `None` for a type that may match any other.
     pub datatype: Option<String>,
     pub site: u32,
     pub count: u64,
-    /// The ordinals of the first and of the last.
+    /// The ordinal of the first of these messages. `last` is that of the last.
     pub first: u64,
     pub last: u64,
     pub last_bytes: u64,
@@ -171,30 +180,30 @@ pub struct MessageCount {
 pub struct CollectiveLog {
     pub communicator: CommunicatorId,
     pub count: u64,
-    /// Of the names, roots and operations of them all.
+    /// A hash of the names, roots and operations of all these collectives.
     pub digest: u64,
-    /// Some of them, in order.
+    /// Some of the collectives, in order.
     pub steps: Vec<CollectiveStep>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CollectiveStep {
     pub ordinal: u64,
     pub site: u32,
-    /// A rank of the communicator.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The root, as a rank of the communicator.
     pub root: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reduction: Option<String>,
-    /// Of what it sends and what it receives, where those must be the same on every rank.
+    /// The types of what the rank sends and receives, where those must be the same on every rank.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub datatypes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<u64>,
 }
 
-/// A rank's totals with one peer. A print is the wrapping sum of a hash of each message's envelope.
+/// A rank's totals with one peer. Each `print` is a fingerprint: the wrapping sum of a hash of each
+/// message's envelope.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "PeerTotalsRow", into = "PeerTotalsRow")]
 pub struct PeerTotals {
@@ -207,7 +216,7 @@ pub struct PeerTotals {
     pub collective_bytes: u64,
 }
 
-/// There may be one for each pair of ranks, so it travels without names.
+/// There may be totals for each pair of ranks, so they travel without the names of their fields.
 type PeerTotalsRow = (u32, u64, u64, u32, u64, u32, u64);
 
 impl From<PeerTotalsRow> for PeerTotals {
@@ -267,7 +276,7 @@ pub struct SiteSpan {
 }
 
 impl RankSnapshot {
-    /// Without all that refers to a site or takes room.
+    /// Returns a copy without the fields that refer to a site or take much room.
     pub fn outline(&self) -> Self {
         let Self {
             rank,
@@ -293,7 +302,7 @@ impl RankSnapshot {
 }
 
 impl CallSite {
-    /// ` at ring.c:23`, or as much as is known.
+    /// Returns words to end a sentence with, such as ` at ring.c:23`, or as much as is known.
     pub fn location(&self) -> String {
         let in_library = || Some(format!(" inside {}", self.library.as_ref()?));
         self.frame

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-/// How the note begins that a job gets if its threads outnumber its cores.
+/// A job whose threads outnumber its cores gets a note that begins with these words.
 pub const OVERSUBSCRIBED: &str = "This job is oversubscribed";
 
-/// `1 core`, `8 cores`.
+/// Counts things, as in `1 core` or `8 cores`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     match number.into() {
         1 => format!("1 {noun}"),
@@ -13,7 +13,7 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
     }
 }
 
-/// `a, b, c`.
+/// Lists items with commas between them.
 pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
     items
         .into_iter()
@@ -22,29 +22,17 @@ pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
         .join(", ")
 }
 
-/// `rank 2`, `ranks 0, 1`, `ranks 0-3, 7`, `ranks 0, 2 … 254`. They must be in order.
+/// Names ranks, as in `rank 2`, `ranks 0-3, 7` or `ranks 0, 2 … 254`. The numbers must be in order.
 pub fn ranks(numbers: impl IntoIterator<Item = u32>) -> String {
     const MAX_RUNS: usize = 6;
     let numbers: Vec<u32> = numbers.into_iter().collect();
     let mut rest = &numbers[..];
     let mut runs = Vec::new();
-    while let [first, ..] = *rest {
+    while !rest.is_empty() {
         if runs.len() == MAX_RUNS {
             return format!("ranks {} and {} more", join(runs), rest.len());
         }
-        let step = rest.get(1).map_or(0, |second| second.wrapping_sub(first));
-        let length = 1 + rest
-            .windows(2)
-            .take_while(|pair| pair[1].wrapping_sub(pair[0]) == step)
-            .count();
-        let (run, length) = match (step, length) {
-            (1, 3..) => (format!("{first}-{}", rest[length - 1]), length),
-            (_, 5..) => (
-                format!("{first}, {} … {}", rest[1], rest[length - 1]),
-                length,
-            ),
-            _ => (first.to_string(), 1),
-        };
+        let (run, length) = leading_run(rest);
         runs.push(run);
         rest = &rest[length..];
     }
@@ -55,7 +43,25 @@ pub fn ranks(numbers: impl IntoIterator<Item = u32>) -> String {
     )
 }
 
-/// Three digits of a time that may be very short: `340 ns`, `12.5 ms`, `2.05 s`.
+/// Describes the numbers with a constant step that `numbers` begins with, and says how many they are.
+fn leading_run(numbers: &[u32]) -> (String, usize) {
+    let first = numbers[0];
+    let step = numbers
+        .get(1)
+        .map_or(0, |second| second.wrapping_sub(first));
+    let steps = numbers
+        .windows(2)
+        .take_while(|pair| pair[1].wrapping_sub(pair[0]) == step);
+    let length = 1 + steps.count();
+    let last = numbers[length - 1];
+    match (step, length) {
+        (1, 3..) => (format!("{first}-{last}"), length),
+        (_, 5..) => (format!("{first}, {} … {last}", numbers[1]), length),
+        _ => (first.to_string(), 1),
+    }
+}
+
+/// Writes a time that may be very short with three digits, as in `340 ns`, `12.5 ms` or `2.05 s`.
 pub fn nanoseconds(ns: u64) -> String {
     let (size, unit) = match ns {
         0..1000 => return format!("{ns} ns"),
@@ -71,7 +77,7 @@ pub fn nanoseconds(ns: u64) -> String {
     )
 }
 
-/// `0.4%`, `12%`, of a part from 0 to 1.
+/// Writes a part from 0 to 1 as `0.4%` or `12%`.
 pub fn percent(part: f64) -> String {
     format!(
         "{:.*}%",
@@ -88,7 +94,7 @@ pub fn bytes(count: u64) -> String {
     bytesize::ByteSize(count).to_string().replace(".0 ", " ")
 }
 
-/// The two largest units: `0.3 s`, `45 s`, `2 min 5 s`, `1 h`, `7 d`.
+/// Writes a duration in its two largest units, as in `0.3 s`, `2 min 5 s` or `7 d`.
 pub fn duration(length: Duration) -> String {
     let seconds = length.as_secs();
     let pair = |unit: u64, name: &str, small: u64, small_name: &str| match seconds % unit / small {

@@ -15,6 +15,7 @@ pub use crate::templates::*;
 pub use crate::users::*;
 
 /// An error, as RFC 9457 describes.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub title: String,
@@ -24,7 +25,6 @@ pub struct Problem {
     /// The cause, and what to do about it.
     pub detail: String,
     /// With the code `ambiguous`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub choices: Option<Box<Choices>>,
     /// With the code `affects_jobs`.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]

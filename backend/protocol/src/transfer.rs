@@ -44,17 +44,16 @@ pub struct Piece {
 }
 
 /// What an upload says of one file, beyond its bytes.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct FileFacts {
     /// When it was last written. Default: now.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modified_at: Option<Timestamp>,
     /// A program, and a script that begins with `#!`, can be executed whatever this says.
     #[serde(default)]
     pub executable: bool,
     /// Names content that the server has, and that is then not sent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
 }
 

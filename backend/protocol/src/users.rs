@@ -239,17 +239,18 @@ pub struct Notice {
     pub text: String,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
     /// What the token is for, such as "laptop".
     pub name: String,
     /// Without this, it lasts until it is revoked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1)]
     pub expires_in_s: Option<u32>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
@@ -258,7 +259,6 @@ pub struct Login {
     /// The name of the token to make.
     pub token_name: String,
     /// How long that token lasts. Without this, it lasts until it is revoked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_in_s: Option<u32>,
 }
 

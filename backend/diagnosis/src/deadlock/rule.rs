@@ -45,7 +45,7 @@ pub(super) fn deadlocked<'a>(
             && view.needs.is_some()
             && !view.has_threads
             && !view.is_gone;
-        view.books.is_some() && is_unchanged(*rank) && (is_blocked || rank.has_finalized())
+        view.records.is_some() && is_unchanged(*rank) && (is_blocked || rank.has_finalized())
     };
     let still = world
         .ranks

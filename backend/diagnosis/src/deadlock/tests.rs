@@ -108,7 +108,7 @@ impl Rank {
                     ..Default::default()
                 })
                 .collect(),
-            books: Some(RankRecords {
+            records: Some(RankRecords {
                 tallies: Some(self.tallies.clone()),
                 collectives,
             }),

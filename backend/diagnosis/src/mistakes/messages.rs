@@ -56,7 +56,7 @@ fn pairs<'w, 'a>(world: &'w World<'a>) -> impl Iterator<Item = (Rank<'a>, Rank<'
             .filter(|link| link.sent > 0)
             .filter_map(|link| world.ranks.get(&link.peer));
         receivers
-            .filter(|to| to.view.books.is_some())
+            .filter(|to| to.view.records.is_some())
             .map(move |&to| (from, to))
     })
 }

@@ -187,7 +187,7 @@ pub fn read_record(
     let is_whole = header.version % 2 == 0
         && RecordHeader::of(file).is_some_and(|after| after.0.version == header.version);
     RankSnapshot {
-        books: books.filter(|_| is_whole),
+        records: books.filter(|_| is_whole),
         ..view
     }
 }

@@ -8,7 +8,9 @@ const STEPS: usize = 32768;
 
 /// Cuts a view down to its share of a launch with `size` ranks.
 pub fn trim_rank(view: &mut RankSnapshot, size: u32) {
-    let Some(books) = &mut view.books else { return };
+    let Some(books) = &mut view.records else {
+        return;
+    };
     // Rank 0 often talks with all others, while each of those talks with few.
     let share = |total: usize| {
         if view.rank == 0 {
@@ -34,9 +36,13 @@ pub fn trim_to_fit(
     size_of: impl Fn(&[LaunchRecords]) -> usize,
 ) {
     let cuts: [fn(&mut RankSnapshot); 4] = [
-        |view| view.books.iter_mut().for_each(|books| books.tallies = None),
+        |view| {
+            view.records
+                .iter_mut()
+                .for_each(|books| books.tallies = None)
+        },
         |view| view.spans.clear(),
-        |view| (view.books, view.operations) = (None, Vec::new()),
+        |view| (view.records, view.operations) = (None, Vec::new()),
         |view| view.links.clear(),
     ];
     for cut in cuts {

@@ -41,13 +41,13 @@ impl Queue {
     /// After a restart. Each has a fresh grace period.
     pub(super) fn expect_guests(&mut self, job: &Job) {
         for AllocatedNode {
-            part,
+            assignment: part,
             address,
             sharing,
         } in job
             .allocation()
             .iter()
-            .flat_map(|allocation| &allocation.guests)
+            .flat_map(|allocation| &allocation.nodes)
         {
             let machine = Machine {
                 address: *address,
@@ -84,7 +84,7 @@ impl Queue {
         else {
             return false;
         };
-        let is_granted = !allocation.guests.is_empty();
+        let is_granted = !allocation.nodes.is_empty();
         if allocation
             .slurm_id
             .is_some_and(|known| known != slot.slurm_id)
@@ -152,7 +152,7 @@ impl Queue {
                 (all * u64::from(ranks)).div_ceil(ask.ranks.into())
             });
             AllocatedNode {
-                part: NodeAssignment {
+                assignment: NodeAssignment {
                     node,
                     ranks,
                     resources: Resources { cores, memory_mb },
@@ -174,7 +174,7 @@ impl Queue {
                  the nodes need FUSE, or shared_storage must be set under [slurm].";
             return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
         }
-        self.record(id, Event::Allocated { guests });
+        self.record(id, Event::Allocated { nodes: guests });
     }
 
     fn choose_among(&self, job: &Job, machines: Vec<&Machine>) -> Result<Event, String> {

@@ -57,7 +57,7 @@ impl Tabs {
         let Some(allocation) = job.allocation() else {
             return;
         };
-        *self.waiting_jobs.entry(job.owner).or_default() += u32::from(allocation.guests.is_empty());
+        *self.waiting_jobs.entry(job.owner).or_default() += u32::from(allocation.nodes.is_empty());
         *self
             .cores
             .entry((job.owner, job.plan.needs.queue.clone()))
@@ -142,9 +142,9 @@ impl Queue {
             return Some(allocation.asked_at);
         }
         let placement: Vec<_> = allocation
-            .guests
+            .nodes
             .iter()
-            .map(|guest| guest.part.clone())
+            .map(|guest| guest.assignment.clone())
             .collect();
         let node = placement.first()?.node.clone();
         let is_built = job.state != JobState::Building;
@@ -263,7 +263,7 @@ impl Queue {
             return;
         };
         let slurm_id = allocation.slurm_id;
-        let is_granted = !allocation.guests.is_empty();
+        let is_granted = !allocation.nodes.is_empty();
         let wait = match news {
             News::Accepted(slurm_id) => return self.note_slurm_id(id, slurm_id),
             News::Ended(outcome) => {

@@ -1,12 +1,11 @@
-//! The only way in which a job changes. A job's events are stored, and are its history.
+//! Events are the only way in which a job changes. They are stored, and are the job's history.
 
 use serde::{Deserialize, Serialize};
 
 use crate::words::{count, join};
 use crate::{
     AllocatedNode, Allocation, AllocationRequest, Dependency, FilePath, Job, JobId, JobSpec,
-    JobState, Launch, NodeAssignment, NodeName, Outcome, Plan, SchedulingState, Shape, Timestamp,
-    UserName,
+    JobState, Launch, NodeAssignment, NodeName, Outcome, Plan, Shape, Timestamp, UserName,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -14,12 +13,13 @@ use crate::{
 #[strum(serialize_all = "snake_case")]
 pub enum Event {
     Submitted,
-    /// `cause` says why there is no shape.
+    /// The job has a new shape. If it has none, `cause` says why.
     LayoutChosen {
         shape: Option<Shape>,
         cause: Option<String>,
     },
-    /// What only the nodes could settle: at submission, or when they change.
+    /// The job's MPI and architecture were chosen from what the nodes have. That happens at
+    /// submission, and when the nodes change.
     SoftwareChosen {
         mpi: String,
         arch: Option<String>,
@@ -30,14 +30,14 @@ pub enum Event {
     Released {
         by: UserName,
     },
-    /// An admin has put it before all others, whatever it waited for.
+    /// An admin has put the job before all others, whatever it waited for.
     Expedited {
         by: UserName,
     },
     Changed {
         by: UserName,
         changes: Box<JobSpec>,
-        /// What the changes made of the plan. The job has it, so it is not stored here too.
+        /// The plan after the changes. It is stored with the job, and so is not stored here too.
         #[serde(skip)]
         plan: Option<Box<Plan>>,
         loses_place: bool,
@@ -45,21 +45,23 @@ pub enum Event {
     DependencyMet {
         dependency: Dependency,
     },
-    /// An array has reserved ids for its members, which begin with `first`.
+    /// A group has reserved ids for its members, which begin with `first`.
     MembersMade {
         first: JobId,
     },
     Noted {
         note: String,
     },
-    /// Findings are read from the events, so that a list of jobs need not carry them.
+    /// Something was found wrong with the run. Findings are read from the events, so that a list of
+    /// jobs need not carry them.
     Found {
         finding: crate::Finding,
     },
+    /// The job is in a Slurm queue, and is to be built once Slurm starts it.
     BuildPutOff,
-    /// It has left Slurm's queues unbuilt.
+    /// The job has left the Slurm queues unbuilt, and is to be built on the cluster's own nodes.
     BuildDue,
-    /// It is to be submitted to Slurm.
+    /// The job is to be submitted to Slurm.
     HandedOver {
         ask: Box<AllocationRequest>,
         asked_at: Timestamp,
@@ -68,16 +70,17 @@ pub enum Event {
         slurm_id: u64,
     },
     Allocated {
-        guests: Vec<AllocatedNode>,
+        #[serde(rename = "guests")]
+        nodes: Vec<AllocatedNode>,
     },
-    /// Slurm's job is no longer wanted.
+    /// The job's allocation in Slurm is no longer wanted.
     TakenBack,
     BuildStarted {
         node: NodeName,
     },
-    /// The build's node was lost, so another builds it.
+    /// The node that was building the job was lost, so another is to build it.
     BuildAbandoned,
-    /// `program` is given when the build made another program than the plan expected.
+    /// The job is built. `program` is set if the build made another program than the plan expected.
     Built {
         reused_from: Option<JobId>,
         program: Option<FilePath>,
@@ -93,12 +96,13 @@ pub enum Event {
     StopRequested {
         outcome: Outcome,
     },
-    /// Its attempt ended with a node, and it waits to run again.
+    /// The job's attempt ended with the loss of a node, and it waits to run again.
     Requeued {
         cause: String,
         lost_on: Vec<NodeName>,
     },
-    /// With no node, an admin has said so of them all.
+    /// The lost attempt has stopped on this node. With no node, an admin has confirmed that for all
+    /// of them.
     AttemptGone {
         node: Option<NodeName>,
     },
@@ -108,7 +112,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// A sentence for the job's history.
+    /// Returns a sentence for the job's history.
     pub fn describe(&self) -> String {
         match self {
             Self::Submitted => "Submitted.".into(),
@@ -167,11 +171,9 @@ impl Event {
             Self::BuildDue => "It is to be built on the cluster's own nodes.".into(),
             Self::HandedOver { .. } => "Handed to Slurm.".into(),
             Self::SlurmAccepted { slurm_id } => format!("Slurm has it as job {slurm_id}."),
-            Self::Allocated { guests } => {
-                format!(
-                    "Slurm has given it {}.",
-                    join(guests.iter().map(|guest| &guest.part.node))
-                )
+            Self::Allocated { nodes } => {
+                let names = nodes.iter().map(|allocated| &allocated.assignment.node);
+                format!("Slurm has given it {}.", join(names))
             }
             Self::TakenBack => "It has given up its job in Slurm.".into(),
             Self::BuildStarted { node } => format!("Its build began on {node}."),
@@ -214,54 +216,24 @@ impl Job {
                 self.forget_oversubscription();
             }
             Event::SoftwareChosen { mpi, arch } => {
-                (self.plan.needs.mpi, self.plan.needs.arch) = (mpi.clone(), arch.clone())
+                self.plan.needs.mpi.clone_from(mpi);
+                self.plan.needs.arch.clone_from(arch);
             }
             Event::Held { by } => {
-                (self.scheduling.held_by, self.scheduling.urgent) = (Some(by.clone()), false)
+                self.scheduling.held_by = Some(by.clone());
+                self.scheduling.urgent = false;
             }
             Event::Released { .. } => {
-                (self.scheduling.held_by, self.scheduling.ready_at) = (None, now)
+                self.scheduling.held_by = None;
+                self.scheduling.ready_at = now;
             }
-            Event::Expedited { .. } => {
-                let was_kept =
-                    self.scheduling.held_by.is_some() || !self.scheduling.awaiting.is_empty();
-                let ready_at = if was_kept {
-                    now
-                } else {
-                    self.eligible_at().min(now)
-                };
-                self.scheduling = SchedulingState {
-                    held_by: None,
-                    urgent: true,
-                    awaiting: Vec::new(),
-                    ready_at,
-                    was_in_turn: false,
-                    ..self.scheduling.clone()
-                };
-                self.plan.earliest_start = None;
-            }
+            Event::Expedited { .. } => self.expedite(now),
             Event::Changed {
                 changes,
                 plan,
                 loses_place,
                 ..
-            } => {
-                self.scheduling.ready_at = if *loses_place {
-                    now
-                } else {
-                    self.eligible_at().min(now)
-                };
-                self.scheduling.urgent &= !loses_place;
-                self.forget_oversubscription();
-                self.plan = plan.as_deref().unwrap_or(&self.plan).clone();
-                if changes.depends_on.is_some() {
-                    self.scheduling.awaiting = self.plan.depends_on.clone();
-                    self.scheduling.ready_at = now;
-                }
-                self.spec = self.spec.clone().changed_by(*changes.clone());
-                self.spec.nodes.take_if(|nodes| *nodes == 0);
-                self.spec.memory_mb.take_if(|memory| *memory == 0);
-            }
+            } => self.change(changes, plan.as_deref(), *loses_place, now),
             Event::DependencyMet { dependency } => {
                 self.scheduling.awaiting.retain(|other| other != dependency);
                 self.scheduling.ready_at = now;
@@ -272,31 +244,31 @@ impl Job {
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } | Event::Signalled { .. } => {}
             Event::BuildPutOff => {
-                (self.state, self.scheduling.is_build_put_off) = (JobState::Queued, true)
+                self.state = JobState::Queued;
+                self.scheduling.is_build_put_off = true;
             }
             Event::BuildDue => {
-                (self.state, self.scheduling.is_build_put_off) = (JobState::Building, false)
+                self.state = JobState::Building;
+                self.scheduling.is_build_put_off = false;
             }
             Event::HandedOver { ask, asked_at } => {
                 let new = Allocation {
                     asked_at: *asked_at,
                     ask: *ask.clone(),
                     slurm_id: None,
-                    guests: Vec::new(),
+                    nodes: Vec::new(),
                 };
                 self.scheduling.allocation = Some(new.into());
             }
             Event::SlurmAccepted { slurm_id } => {
-                self.scheduling
-                    .allocation
-                    .iter_mut()
-                    .for_each(|allocation| allocation.slurm_id = Some(*slurm_id));
+                if let Some(allocation) = &mut self.scheduling.allocation {
+                    allocation.slurm_id = Some(*slurm_id);
+                }
             }
-            Event::Allocated { guests } => {
-                self.scheduling
-                    .allocation
-                    .iter_mut()
-                    .for_each(|allocation| allocation.guests.clone_from(guests));
+            Event::Allocated { nodes } => {
+                if let Some(allocation) = &mut self.scheduling.allocation {
+                    allocation.nodes.clone_from(nodes);
+                }
                 if std::mem::take(&mut self.scheduling.is_build_put_off) {
                     self.state = JobState::Building;
                 }
@@ -353,5 +325,48 @@ impl Job {
         if matches!(self.state, JobState::Queued | JobState::Held) {
             self.state = self.state_while_waiting();
         }
+    }
+
+    fn expedite(&mut self, now: Timestamp) {
+        let was_blocked = self.scheduling.held_by.is_some() || !self.scheduling.awaiting.is_empty();
+        self.scheduling.ready_at = if was_blocked {
+            now
+        } else {
+            self.eligible_at().min(now)
+        };
+        self.scheduling.held_by = None;
+        self.scheduling.urgent = true;
+        self.scheduling.awaiting.clear();
+        self.scheduling.was_in_turn = false;
+        self.plan.earliest_start = None;
+    }
+
+    fn change(
+        &mut self,
+        changes: &JobSpec,
+        plan: Option<&Plan>,
+        loses_place: bool,
+        now: Timestamp,
+    ) {
+        if loses_place {
+            self.scheduling.ready_at = now;
+            self.scheduling.urgent = false;
+        } else {
+            self.scheduling.ready_at = self.eligible_at().min(now);
+        }
+
+        self.forget_oversubscription();
+        if let Some(plan) = plan {
+            self.plan = plan.clone();
+        }
+        if changes.depends_on.is_some() {
+            self.scheduling.awaiting = self.plan.depends_on.clone();
+            self.scheduling.ready_at = now;
+        }
+
+        // In a change, 0 takes the request away.
+        self.spec = self.spec.clone().changed_by(changes.clone());
+        self.spec.nodes.take_if(|nodes| *nodes == 0);
+        self.spec.memory_mb.take_if(|memory_mb| *memory_mb == 0);
     }
 }

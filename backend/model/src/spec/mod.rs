@@ -117,6 +117,48 @@ mod tests {
     }
 
     #[test]
+    fn every_example_is_read_back_from_its_own_text_and_from_json() {
+        let now = "2027-01-05T13:00+01:00[+01:00]".parse().unwrap();
+        for field in FIELDS {
+            for example in field.examples {
+                let mut spec = JobSpec::default();
+                field.read(&mut spec, example, &now).unwrap();
+
+                let mut from_text = JobSpec::default();
+                field
+                    .read(&mut from_text, &field.text(&spec).unwrap(), &now)
+                    .unwrap();
+                assert_eq!(from_text, spec, "{}", field.name);
+
+                let json = serde_json::to_value(&spec).unwrap();
+                assert!(json.get(field.key).is_some(), "{}", field.key);
+                assert_eq!(JobSpec::from_json(json.to_string().as_bytes()), Ok(spec));
+            }
+        }
+    }
+
+    #[test]
+    fn a_change_replaces_variables_one_by_one() {
+        let spec = JobSpec::from_json(br#"{"ranks": 2, "env": {"A": "1", "B": "2"}}"#).unwrap();
+        let changes = JobSpec::from_json(br#"{"env": {"B": "3"}}"#).unwrap();
+        assert_eq!(
+            spec.changed_by(changes).flags(),
+            ["--env=A=1", "--env=B=3", "--ranks=2"]
+        );
+    }
+
+    #[test]
+    fn a_switch_at_its_default_needs_a_flag_only_to_overrule_a_template() {
+        let mut spec = JobSpec::from_json(br#"{"strict": false, "watch": true}"#).unwrap();
+        assert!(spec.flags().is_empty());
+        spec.template = Some("lab".into());
+        assert_eq!(
+            spec.flags(),
+            ["--strict=false", "--template=lab", "--watch"]
+        );
+    }
+
+    #[test]
     fn null_means_the_default() {
         let spec = JobSpec::from_json("\u{feff}{\"args\": null, \"ranks\": null}\r\n".as_bytes());
         assert_eq!(spec, Ok(JobSpec::default()));
