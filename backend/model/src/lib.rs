@@ -18,6 +18,7 @@ mod node;
 mod output;
 mod plan;
 mod profile;
+pub mod records;
 mod resources;
 mod scaling;
 mod setup;

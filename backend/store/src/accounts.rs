@@ -1,39 +1,12 @@
 //! Making, changing and deleting accounts. No change here leaves the cluster without an admin who can get in.
 
-use skep_model::{Account, AccountSource, Email, Role, Timestamp, User, UserId, UserName};
+use skep_model::records::{NewAccount};
+use skep_model::{Account, Email, Role, Timestamp, User, UserId};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, parse, secret_hash};
 
-#[derive(Debug)]
-pub struct NewAccount {
-    pub name: UserName,
-    pub role: Role,
-    pub source: AccountSource,
-    pub email: Option<Email>,
-    pub password_hash: Option<String>,
-    /// Its secret, and when it expires.
-    pub link: Option<(String, Timestamp)>,
-    pub home_quota_mb: Option<u32>,
-    pub shares: u32,
-    pub at: Timestamp,
-}
 
-impl NewAccount {
-    pub fn local(name: UserName, role: Role, at: Timestamp) -> Self {
-        Self {
-            name,
-            role,
-            source: AccountSource::Local,
-            email: None,
-            password_hash: None,
-            link: None,
-            home_quota_mb: None,
-            shares: 1,
-            at,
-        }
-    }
-}
 
 /// What is `None` stays.
 #[derive(Default)]
@@ -73,11 +46,11 @@ pub(crate) async fn insert(db: &mut SqliteConnection, new: &NewAccount) -> Resul
         new.source.to_string(),
         new.email.as_ref().map(Email::as_str),
         new.password_hash.as_deref(),
-        new.link.as_ref().map(|(secret, _)| secret_hash(secret)),
-        new.link.as_ref().map(|(_, expiry)| expiry.millis()),
+        new.link.as_ref().map(|link| secret_hash(&link.secret)),
+        new.link.as_ref().map(|link| link.expires_at.millis()),
         new.home_quota_mb,
         new.shares,
-        new.at.millis()
+        new.created_at.millis()
     );
     Ok(insert.execute(db).await?.rows_affected() > 0)
 }

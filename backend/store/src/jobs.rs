@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
+use skep_model::records::{ReusableBuild};
 use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
 use crate::homes::DELETED_AT_ONCE;
-use crate::{Result, ReusableBuild, Store, from_json, parse};
+use crate::{Result, Store, from_json, parse};
 
 /// An array's members are left out unless it is named, and are then by index.
 #[derive(Debug, Default, Clone)]

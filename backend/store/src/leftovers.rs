@@ -1,17 +1,11 @@
 //! Folders that nodes may still have of attempts that are over.
 
-use skep_model::{JobId, NodeName, Phase, TaskId, Timestamp};
+use skep_model::records::{LeftoverFolder};
+use skep_model::{JobId, Phase, TaskId, Timestamp};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, array_files, parse};
 
-#[derive(Debug, Clone)]
-pub struct LeftoverFolder {
-    pub task: TaskId,
-    pub node: NodeName,
-    /// `None` if the node was lost, and has yet to send what it has.
-    pub kept_until: Option<Timestamp>,
-}
 
 pub(crate) async fn save(db: &mut SqliteConnection, leftover: &LeftoverFolder) -> Result<()> {
     sqlx::query!(

@@ -53,22 +53,20 @@ use std::time::Duration;
 use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 
-pub use accounts::{AccountChange, AccountRefusal, NewAccount};
+pub use accounts::{AccountChange, AccountRefusal};
 pub use array_files::FileChanges;
 pub use audit::{AuditQuery, AuditRecord};
 pub use backup::{Backup, back_up, restore};
 pub use blobs::{Blobs, Lease, digest_of};
 pub use check::{CheckReport, check};
-pub use commit::{ChangeSet, Idempotency, ReusableBuild};
 pub use disk::DiskSpace;
 pub use history::{History, Readings, SERIES, Tier};
 pub use homes::{HomeChange, HomeEntry, HomeFile, HomeRefusal, Usage};
 pub use jobs::JobQuery;
-pub use leftovers::LeftoverFolder;
 pub use logs::{LogWriter, Logs};
-pub use nodes::{JoinResult, JoinTokenRecord, NodeChange, NodeRecord};
-pub use outbox::{OutgoingMail, QueuedMail, Recipient};
-pub use profiles::PackedProfiles;
+pub use nodes::{JoinResult, JoinTokenRecord};
+pub use outbox::{QueuedMail};
+pub use profiles::pack_profiles;
 pub use schema::{is_outdated, lock};
 pub use sessions::{
     LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions,
@@ -77,7 +75,7 @@ pub use storage::{FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse, StoredJob};
 pub use templates::Template;
 pub use traces::{Trace, TracePoint};
 pub use uploads::{Uploader, Uploads};
-pub use usage::{NodeJobRecord, UsageQuery, UsageRecord, UserCharges};
+pub use usage::{NodeJobRecord, UsageQuery, UsageRecord};
 pub use users::TokenRecord;
 
 pub const DATABASE: &str = "skep.db";

@@ -1,6 +1,7 @@
 //! Nodes, their credentials, and the tokens with which they join.
 
-use skep_model::{Machine, NodeName, Timestamp, UserId};
+use skep_model::records::{NodeChange, NodeRecord};
+use skep_model::{NodeName, Timestamp, UserId};
 
 use sqlx::SqliteConnection;
 
@@ -8,20 +9,7 @@ use crate::{Result, Store, from_json, parse, secret_hash, to_json};
 
 const EVENTS_KEPT: u32 = 200;
 
-pub struct NodeRecord {
-    pub name: NodeName,
-    pub revoked: bool,
-    pub machine: Option<Machine>,
-    pub drain_reason: Option<String>,
-}
 
-#[derive(Debug)]
-pub enum NodeChange {
-    Machine(Box<Machine>),
-    DrainReason(Option<String>),
-    Event(Timestamp, String),
-    Removed,
-}
 
 pub(crate) async fn save(
     db: &mut SqliteConnection,

@@ -1,6 +1,7 @@
 //! Mail that is still to be sent. It is stored in the commit that causes it, so none is lost in a restart.
 
-use skep_model::{Email, Timestamp, UserId};
+use skep_model::records::{OutgoingMail, Recipient};
+use skep_model::{Email, Timestamp};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store};
@@ -9,21 +10,7 @@ use crate::{Result, Store};
 const GATHER_ALERTS_S: u32 = 5;
 const MAX_WAITING_FOR_OWNER: u32 = 200;
 
-#[derive(Debug)]
-pub enum Recipient {
-    /// Of a job; at their account's address, unless the job has another.
-    Owner(UserId, Option<Email>),
-    Address(Email),
-    Admins,
-}
 
-#[derive(Debug)]
-pub struct OutgoingMail {
-    pub to: Recipient,
-    pub at: Timestamp,
-    pub subject: String,
-    pub body: String,
-}
 
 pub struct QueuedMail {
     pub id: i64,

@@ -5,48 +5,32 @@ use std::collections::HashMap;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use skep_model::records::{PackedProfiles};
 use skep_model::{JobId, Profile, ProfileTotals, UserId};
 use sqlx::SqliteConnection;
 
 use crate::{Error, Result, Store};
 
-/// Made before the commit, which all other jobs wait for.
-#[derive(Debug)]
-pub struct PackedProfiles {
-    totals: ProfileTotals,
-    packed: Vec<u8>,
-}
 
-impl PackedProfiles {
-    pub fn of(profiles: &[Profile]) -> Self {
-        let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        serde_json::to_writer(&mut packer, profiles).expect("memory takes it");
-        let packed = packer
-            .into_inner()
-            .ok()
-            .and_then(|packer| packer.finish().ok())
-            .expect("memory takes it");
-        let elapsed: f64 = profiles
-            .iter()
-            .map(|profile| profile.elapsed_ns as f64)
-            .sum();
-        let in_mpi: f64 = profiles
-            .iter()
-            .map(|profile| profile.elapsed_ns as f64 * profile.mpi_share)
-            .sum();
-        let ranks = profiles
-            .iter()
-            .map(|profile| profile.ranks.len() as u32)
-            .max()
-            .unwrap_or(0);
-        Self {
-            totals: ProfileTotals {
-                ranks,
-                elapsed_ns: elapsed as u64,
-                mpi_share: in_mpi / elapsed.max(1.0),
-            },
-            packed,
-        }
+
+/// Compresses a job's profiles, and works out their totals.
+pub fn pack_profiles(profiles: &[Profile]) -> PackedProfiles {
+    const INFALLIBLE: &str = "writing to memory does not fail";
+    let mut writer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    serde_json::to_writer(&mut writer, profiles).expect(INFALLIBLE);
+    let encoder = writer.into_inner().expect(INFALLIBLE);
+
+    let mut ranks = 0;
+    let mut elapsed_ns = 0.0;
+    let mut mpi_ns = 0.0;
+    for profile in profiles {
+        ranks = ranks.max(profile.ranks.len() as u32);
+        elapsed_ns += profile.elapsed_ns as f64;
+        mpi_ns += profile.elapsed_ns as f64 * profile.mpi_share;
+    }
+    PackedProfiles {
+        totals: ProfileTotals { ranks, elapsed_ns: elapsed_ns as u64, mpi_share: mpi_ns / elapsed_ns.max(1.0) },
+        gzipped_json: encoder.finish().expect(INFALLIBLE),
     }
 }
 
@@ -55,16 +39,9 @@ pub(crate) async fn save(
     job: JobId,
     profiles: &PackedProfiles,
 ) -> Result<()> {
-    let PackedProfiles {
-        totals:
-            ProfileTotals {
-                ranks,
-                elapsed_ns,
-                mpi_share,
-            },
-        packed,
-    } = profiles;
-    let elapsed_ns = *elapsed_ns as i64;
+    let ProfileTotals { ranks, elapsed_ns, mpi_share } = profiles.totals;
+let elapsed_ns = elapsed_ns as i64;
+let packed = &profiles.gzipped_json;
     sqlx::query!(
         "INSERT OR REPLACE INTO job_profiles VALUES (?, ?, ?, ?, ?)",
         job.0,

@@ -1,7 +1,8 @@
 //! What jobs have had of the cluster, and how much there was to have.
 
 use futures_util::TryStreamExt;
-use skep_model::{Job, JobId, Name, NodeName, Timestamp, UserId, UserName};
+use skep_model::records::{UserCharges};
+use skep_model::{Job, JobId, NodeName, Timestamp, UserId, UserName};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, parse, to_json};
@@ -27,16 +28,6 @@ pub struct UsageRecord {
     pub finished_at: Option<Timestamp>,
 }
 
-/// One user's attempts in one queue that ended within the same hour, or have not ended.
-pub struct UserCharges {
-    pub user: UserName,
-    pub group: Option<Name>,
-    pub queue: Name,
-    /// The last start of one that was the first in its line.
-    pub last_turn: Timestamp,
-    /// The core-seconds, and the last end.
-    pub ended: Option<(f64, Timestamp)>,
-}
 
 /// A job's time on one node.
 pub struct NodeJobRecord {
@@ -129,9 +120,8 @@ impl Store {
                 group: row.group_name.as_deref().map(parse).transpose()?,
                 queue: parse(&row.queue)?,
                 last_turn: Timestamp::from_millis(row.last_turn),
-                ended: row
-                    .last_end
-                    .map(|end| (row.core_s.max(0.0), Timestamp::from_millis(end))),
+                core_seconds: row.core_s.max(0.0),
+last_end: row.last_end.map(Timestamp::from_millis),
             });
         }
         Ok(charges)
