@@ -7,9 +7,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use skep_model::records::{ReusableBuild};
 use skep_model::{FileOrigin, JobFile, NodeName, Plan, Toolchain, User};
 use skep_protocol::worker::ToWorker;
-use skep_store::{Lease, ReusableBuild};
+use skep_store::{Lease};
 use tokio::sync::oneshot;
 
 use crate::queue::{BuildKey, EarlierBuild};

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use skep_model::records::{NewAccount};
 use skep_intake::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
 use skep_model::words::{count, join};
 use skep_model::{Account, AccountSource, Email, Name, User, UserName};
 use skep_protocol::rest::{Import, ImportOptions, ImportedUser};
-use skep_store::NewAccount;
 
 use crate::owner::Command;
 use crate::passwords::check_strength;

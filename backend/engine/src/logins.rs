@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use skep_model::records::{NewAccount};
 use skep_model::{Account, AccountSource, Role, User, UserId, UserName};
 use skep_protocol::rest::{BrowserLogin, CreatedToken, NewToken, Token};
-use skep_store::{AccountChange, NewAccount};
+use skep_store::{AccountChange};
 use tokio::sync::watch;
 
 use crate::passwords::verify;

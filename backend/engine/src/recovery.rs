@@ -1,10 +1,10 @@
 //! Takes in what a node still has of an attempt that it could not report on in the usual way: after the
 //! node was lost, as Slurm ends its allocation, or when results were left behind.
 
+use skep_model::records::{LeftoverFolder};
 use skep_model::{Chunk, JobId, NodeName, TaskId, User, lost_attempt_folder};
 use skep_protocol::rest;
 use skep_protocol::worker::{Collected, Recovered, RecoveryTerms, ToWorker};
-use skep_store::LeftoverFolder;
 
 use crate::owner::Command;
 use crate::session::max_log_bytes;

@@ -3,8 +3,9 @@
 use std::error::Error;
 use std::path::Path;
 
+use skep_model::records::{NewAccount};
 use skep_model::{Role, User, UserName};
-use skep_store::{AccountChange, NewAccount, Store};
+use skep_store::{AccountChange, Store};
 
 use crate::passwords::Passwords;
 use crate::{new_secret, now};

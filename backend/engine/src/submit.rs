@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use skep_model::records::{Idempotency};
 use skep_intake::{Planned, Prepared};
 use skep_model::{FileOrigin, Job, JobFile, JobId, JobSpec, Launch, User};
 use skep_protocol::rest;
-use skep_store::Idempotency;
 
 use crate::jobs::shown_folder;
 use crate::owner::Command;

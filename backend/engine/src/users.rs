@@ -4,9 +4,10 @@
 
 use std::net::IpAddr;
 
+use skep_model::records::{NewAccount, OutgoingMail, Recipient};
 use skep_model::{Account, AccountSource, Email, Setup, Timestamp, User, UserName};
 use skep_protocol::rest::{self, NewPassword, NewUser, PasswordLink, UserChange};
-use skep_store::{AccountChange, AccountRefusal, NewAccount, OutgoingMail, Recipient};
+use skep_store::{AccountChange, AccountRefusal};
 
 use crate::logins::OVERTAKEN;
 use crate::owner::Command;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
+use skep_model::records::{PackedProfiles};
 use skep_diagnosis::{DeadlockMonitor, Explanation, Step};
 use skep_model::{Finding, JobId, LaunchRecords, NodeName, Task, TaskId, WatchReport, Work};
 use skep_protocol::worker::ToWorker;
-use skep_store::PackedProfiles;
 use tokio::sync::mpsc::WeakSender;
 
 #[derive(Default)]

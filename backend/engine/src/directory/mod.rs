@@ -7,8 +7,9 @@ mod ldap;
 
 use std::time::Duration;
 
+use skep_model::records::{NewAccount};
 use skep_model::{Account, AccountSource, Role, User, UserName};
-use skep_store::{AccountChange, NewAccount};
+use skep_store::{AccountChange};
 
 pub use ldap::Directory;
 use ldap::Entry;

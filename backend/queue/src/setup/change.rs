@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use skep_model::records::{NewAccount};
 use skep_model::words::{count, join};
 use skep_model::{Group, Job, Name, NodeName, Reservation, Setup, Shape, Timestamp, UserName};
 use skep_protocol::rest::Affected;
 use skep_scheduler::{ClusterView, Request, oversubscription_note};
 
-use skep_store::NewAccount;
 
 use super::Queue;
 use super::settling::Settler;

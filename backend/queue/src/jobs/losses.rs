@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use skep_model::records::{LeftoverFolder};
 use skep_model::words::join;
 use skep_model::{
     Cause, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskEnd, TaskId, WaitReason, Waiting,
 };
 use skep_protocol::worker::ToWorker;
-use skep_store::LeftoverFolder;
 
 use super::Queue;
 use super::membership::Link;

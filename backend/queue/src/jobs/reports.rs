@@ -1,12 +1,12 @@
 //! What nodes report about their tasks. A job is a gang: once one part has ended the others are
 //! killed, and it finishes, and its cores are free, only when every part has ended or been lost.
 
+use skep_model::records::{ReusableBuild, LeftoverFolder};
 use skep_model::{
     Cause, Event, FileOrigin, Finding, JobFile, JobId, NodeAssignment, NodeName, Outcome, Phase,
     RemoteExit, RemoteStart, TaskId, TaskResult,
 };
 use skep_protocol::worker::{Collected, ToWorker};
-use skep_store::{LeftoverFolder, ReusableBuild};
 
 use super::losses::runs_again;
 use super::{Active, BuildKey, Queue};

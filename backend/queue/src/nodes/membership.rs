@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use skep_model::records::{NodeChange};
 use skep_model::words::seconds;
 use skep_model::{JobId, Machine, Name, NodeName, NodeState, TaskId, Timestamp};
 use skep_protocol::worker::ToWorker;
 
-use skep_store::NodeChange;
 
 use super::Queue;
 

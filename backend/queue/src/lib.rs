@@ -34,13 +34,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use skep_model::records::{ChangeSet, Idempotency, ReusableBuild, NodeRecord, UserCharges};
 use skep_model::{
     Cause, Event, FileOrigin, Job, JobFile, JobId, JobSpec, JobState, Machine, NodeName, Outcome,
     Phase, Plan, RemoteStart, Setup, TaskId, Timestamp, User, UserId, UserName, Waiting,
 };
 use skep_protocol::worker::ToWorker;
 use skep_scheduler::{Claim, ClusterView, Ledger};
-use skep_store::{ChangeSet, Idempotency, NodeRecord, ReusableBuild, UserCharges};
 
 pub(crate) use builds::BuildKey;
 pub(crate) use configure::People;

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
+use skep_model::records::{NodeChange};
 use skep_model::{NodeName, TaskEnd, TaskResult, UserId, UserName};
-use skep_store::NodeChange;
 
 use super::Queue;
 use super::membership::Member;

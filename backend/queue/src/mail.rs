@@ -1,8 +1,8 @@
 //! Writes the mail about jobs and nodes. It is committed with what it tells of, and sent by the mailer.
 
+use skep_model::records::{OutgoingMail, Recipient};
 use skep_model::words::{duration, join};
 use skep_model::{Job, NodeName};
-use skep_store::{OutgoingMail, Recipient};
 
 use super::Queue;
 

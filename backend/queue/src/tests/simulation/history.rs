@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::tz::TimeZone;
+use skep_model::records::{NodeChange, NodeRecord};
 use skep_model::{
     Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Resources,
     Setup, TaskId, Timestamp, Toolchain,
 };
 use skep_protocol::worker::ToServer;
-use skep_store::{NodeChange, NodeRecord};
 
 use super::worker::{Connection, RESULT, Worker, result_of};
 use crate::Settings;
