@@ -1,7 +1,7 @@
 //! Lays out a scaling study.
 
 use skep_model::{Invalid, JobGroup, JobSpec, Plan, ScalingSpec, Timestamp};
-use skep_scheduler::{Claim, NeverFits, settle};
+use skep_scheduler::{Claim, NeverFits, choose_shape};
 
 use crate::Cluster;
 
@@ -71,7 +71,7 @@ pub(crate) fn lay_out(
 /// Neighbours on a node share its caches and its memory's bandwidth, so a study has whole nodes if it may.
 pub(crate) fn claim_whole_nodes(plan: &mut Plan, cluster: &Cluster) -> Option<String> {
     plan.exclusive = true;
-    let settled = settle(
+    let settled = choose_shape(
         &cluster.site,
         &Claim::new(&cluster.user, plan),
         &(&*plan).into(),

@@ -1,7 +1,7 @@
 //! Finds what a spec names on this cluster: its queue, nodes, labels, reservation and group.
 
 use skep_model::{Invalid, JobSpec, Name, NodeName, NodeRequirements, Plan, Queue, Timestamp};
-use skep_scheduler::{Claim, NeverFits, oversubscription_note, settle};
+use skep_scheduler::{Claim, NeverFits, choose_shape, oversubscription_note};
 
 use crate::{Cluster, Result, listed};
 
@@ -165,7 +165,7 @@ pub(crate) fn route(
     if let Some(text) = given(&spec.queue) {
         return Ok((plan_for(cluster.queue(text)?)?, None));
     }
-    let drawback = |queue: &Queue, plan: &Plan| match settle(
+    let drawback = |queue: &Queue, plan: &Plan| match choose_shape(
         site,
         &Claim::new(&cluster.user, plan),
         &plan.into(),

@@ -6,7 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{AccountSource, Digest, Email, Event, FileOrigin, Job, JobFile, JobId, Machine, Name, NodeName, ProfileTotals, Role, Setup, TaskId, Timestamp, UserId, UserName};
+use crate::{
+    AccountSource, Digest, Email, Event, FileOrigin, Job, JobFile, JobId, Machine, Name, NodeName,
+    ProfileTotals, Role, Setup, TaskId, Timestamp, UserId, UserName,
+};
 
 /// All that one transaction of the queue writes.
 #[derive(Debug, Default)]
@@ -37,8 +40,38 @@ pub struct ChangeSet {
 impl ChangeSet {
     pub fn is_empty(&self) -> bool {
         // Every field is named, so that a new one cannot be overlooked.
-        let Self { last_id, jobs, lost_attempts, events, files, leftovers, late_notes, idempotency, builds, profiles, nodes, accounts, mail, setup, capacity } = self;
-        last_id.is_none() && jobs.is_empty() && lost_attempts.is_empty() && events.is_empty() && files.is_empty() && leftovers.is_empty() && late_notes.is_empty() && idempotency.is_empty() && builds.is_empty() && profiles.is_empty() && nodes.is_empty() && accounts.is_empty() && mail.is_empty() && setup.is_none() && capacity.is_none()
+        let Self {
+            last_id,
+            jobs,
+            lost_attempts,
+            events,
+            files,
+            leftovers,
+            late_notes,
+            idempotency,
+            builds,
+            profiles,
+            nodes,
+            accounts,
+            mail,
+            setup,
+            capacity,
+        } = self;
+        last_id.is_none()
+            && jobs.is_empty()
+            && lost_attempts.is_empty()
+            && events.is_empty()
+            && files.is_empty()
+            && leftovers.is_empty()
+            && late_notes.is_empty()
+            && idempotency.is_empty()
+            && builds.is_empty()
+            && profiles.is_empty()
+            && nodes.is_empty()
+            && accounts.is_empty()
+            && mail.is_empty()
+            && setup.is_none()
+            && capacity.is_none()
     }
 }
 
@@ -117,7 +150,17 @@ pub struct NewAccount {
 impl NewAccount {
     /// Returns a local account that has no way in yet.
     pub fn local(name: UserName, role: Role, created_at: Timestamp) -> Self {
-        Self { name, role, source: AccountSource::Local, email: None, password_hash: None, link: None, home_quota_mb: None, shares: 1, created_at }
+        Self {
+            name,
+            role,
+            source: AccountSource::Local,
+            email: None,
+            password_hash: None,
+            link: None,
+            home_quota_mb: None,
+            shares: 1,
+            created_at,
+        }
     }
 }
 

@@ -1,71 +1,63 @@
 //! Keeps the queue's times true when the server's clock is set.
 //!
-//! Times are stored by the wall clock, so without this a jump would count as waiting, as usage, and
-//! as a node's silence.
+//! Times are stored by the wall clock. Without this, a jump of that clock would count as waiting, as
+//! usage, and as a node's silence.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use skep_model::{JobId, Timestamp};
 
-use super::Queue;
-use super::membership::Link;
+use crate::Queue;
 
 /// Moving a job's files takes time that its nodes do not count. A longer difference than this is
-/// taken to be the clock's doing, or the server's absence.
+/// blamed on the clock, or on the server's absence.
 const LONGEST_TRANSFER: Duration = Duration::from_secs(600);
 /// The server may hear of a start a moment after it happened.
 const TOLERANCE: Duration = Duration::from_secs(2);
 
 impl Queue {
-    /// The clock was set forward by this much, or back if it is negative.
+    /// The clock was set forward by this much, or back if the number is negative.
     pub fn on_clock_jump(&mut self, jump_ms: i64) {
-        self.correct_times(|time| Timestamp::from_millis(time.millis() + jump_ms));
+        self.correct_times(|time| time.plus_millis(jump_ms));
     }
 
     /// The clock may have been set back while no server was running to notice.
-    pub(super) fn bring_times_out_of_the_future(&mut self) {
+    pub(crate) fn bring_times_out_of_the_future(&mut self) {
         let now = self.now;
         self.correct_times(|time| time.min(now));
     }
 
     /// An earliest start and a reservation are times that people chose, so they stay.
     fn correct_times(&mut self, corrected: impl Fn(Timestamp) -> Timestamp) {
-        for (id, active) in &mut self.jobs {
-            active.allocated_at = active.allocated_at.map(&corrected);
-            let job = &active.job;
-            let times = [job.submitted_at, job.scheduling.ready_at]
+        for id in self.jobs.ids() {
+            let job = self.jobs[id].job();
+            let mut times = [job.submitted_at, job.scheduling.ready_at]
                 .into_iter()
                 .chain(job.started_at);
-            if times.into_iter().all(|time| corrected(time) == time) {
-                continue;
+            if times.any(|time| corrected(time) != time) {
+                self.edit_job(id, |job| {
+                    job.submitted_at = corrected(job.submitted_at);
+                    job.scheduling.ready_at = corrected(job.scheduling.ready_at);
+                    job.started_at = job.started_at.map(&corrected);
+                });
             }
-            let job = Arc::make_mut(&mut active.job);
-            job.submitted_at = corrected(job.submitted_at);
-            job.scheduling.ready_at = corrected(job.scheduling.ready_at);
-            job.started_at = job.started_at.map(&corrected);
-            self.effects.batch.jobs.insert(*id, active.job.clone());
         }
 
-        for member in self.members.values_mut() {
-            if let Link::Unknown { since } = &mut member.link {
-                *since = corrected(*since);
-            }
-        }
-        for visit in self.guests.values_mut() {
-            visit.away_since = visit.away_since.map(&corrected);
-        }
+        self.nodes.correct_times(&corrected);
+        self.slurm.correct_times(&corrected);
         Arc::make_mut(&mut self.ledger).correct_times(&corrected);
-        self.outdate_site();
+        self.cluster.invalidate_view();
     }
 
     /// Has an attempt charged by its nodes' own timers, if the server's clock disagrees with those.
-    pub(super) fn check_run_time(&mut self, id: JobId, measured: Duration) {
-        let now = self.now;
-        let job = &mut self.active(id).job;
-        let by_clock = now.since(job.started_at.unwrap_or(now));
+    pub(crate) fn check_run_time(&mut self, id: JobId, measured: Duration) {
+        let started_at = self.jobs[id].job().started_at.unwrap_or(self.now);
+        let by_clock = self.now.since(started_at);
         if by_clock + TOLERANCE < measured || by_clock > measured + LONGEST_TRANSFER {
-            Arc::make_mut(job).scheduling.measured_ms = Some(measured.as_millis() as u64);
+            self.edit_job(id, |job| {
+                job.scheduling.measured_ms = Some(measured.as_millis() as u64)
+            });
         }
     }
 }

@@ -1,73 +1,80 @@
-//! Writes the mail about jobs and nodes. It is committed with what it tells of, and sent by the mailer.
+//! Writes the mail about jobs and nodes. It is committed with what it tells of, and the engine sends it.
 
-use skep_model::records::{OutgoingMail, Recipient};
+use skep_model::records::{NodeChange, OutgoingMail, Recipient};
 use skep_model::words::{duration, join};
 use skep_model::{Job, NodeName};
 
-use super::Queue;
+use crate::Queue;
 
 impl Queue {
-    fn post(&mut self, to: Recipient, subject: String, text: &str, page: &str) {
-        if self.settings.mail.is_some() {
-            let link = self
-                .settings
-                .public_url
-                .as_ref()
-                .map(|site| format!("{site}{page}\n"))
-                .unwrap_or_default();
-            self.effects.batch.letters.push(OutgoingMail {
-                to,
-                at: self.now,
-                body: format!("{subject}.\n{text}\n{link}\n"),
-                subject,
-            });
-        }
-    }
-
-    /// `job` has just started or ended. An array sends mail as a whole.
-    pub(super) fn mail_owner(&mut self, job: &Job) {
-        if job.member.is_some() || !job.plan.mail.iter().any(|event| event.has_happened_to(job)) {
+    /// Mails the owner of a job that has just started or ended, if they asked for that. A group sends
+    /// mail as a whole.
+    pub(crate) fn mail_owner(&mut self, job: &Job) {
+        let is_wanted = job.plan.mail.iter().any(|event| event.has_happened_to(job));
+        if job.member.is_some() || !is_wanted {
             return;
         }
-        let lines = [
-            job.outcome.as_ref().map(|outcome| outcome.message.clone()),
-            (!job.placement.is_empty()).then(|| {
-                format!(
-                    "Nodes: {}",
-                    join(job.placement.iter().map(|part| &part.node))
-                )
-            }),
-            job.started_at
-                .zip(job.finished_at)
-                .map(|(start, end)| format!("Run time: {}", duration(end.since(start)))),
-        ];
-        let text: Vec<String> = lines
-            .into_iter()
-            .flatten()
-            .chain(job.notes.iter().cloned())
-            .collect();
-        let news = if job.state.is_final() {
+
+        let mut lines = Vec::new();
+        if let Some(outcome) = &job.outcome {
+            lines.push(outcome.message.clone());
+        }
+        if !job.placement.is_empty() {
+            let nodes = job.placement.iter().map(|assignment| &assignment.node);
+            lines.push(format!("Nodes: {}", join(nodes)));
+        }
+        if let Some((start, end)) = job.started_at.zip(job.finished_at) {
+            lines.push(format!("Run time: {}", duration(end.since(start))));
+        }
+        lines.extend(job.notes.iter().cloned());
+
+        let change = if job.state.is_final() {
             job.state.to_string()
         } else {
             "has begun".into()
         };
-        let subject = format!("Job {} ({}) {news}", job.id, job.plan.name);
-        self.post(
-            Recipient::Owner(job.owner, job.plan.mail_to.clone()),
+        let subject = format!("Job {} ({}) {change}", job.id, job.plan.name);
+        let owner = Recipient::Owner(job.owner, job.plan.mail_to.clone());
+        self.send_mail(
+            owner,
             subject,
-            &text.join("\n"),
+            &lines.join("\n"),
             &format!("jobs/{}", job.id),
         );
     }
 
-    /// An event that admins are also sent.
-    pub(super) fn alert(&mut self, node: &NodeName, news: &str, cause: &str) {
-        self.node_event(node, format!("It {news}. {cause}"));
-        self.post(
+    /// Adds an entry to a node's events.
+    pub(crate) fn log_node_event(&mut self, node: &NodeName, message: impl Into<String>) {
+        self.effects
+            .save_node(node, NodeChange::Event(self.now, message.into()));
+    }
+
+    /// Adds an entry to a node's events, and mails it to the admins. `change` follows the node's name in
+    /// a sentence.
+    pub(crate) fn alert_admins(&mut self, node: &NodeName, change: &str, cause: &str) {
+        self.log_node_event(node, format!("It {change}. {cause}"));
+        self.send_mail(
             Recipient::Admins,
-            format!("Node {node} {news}"),
+            format!("Node {node} {change}"),
             cause,
             &format!("nodes/{node}"),
         );
+    }
+
+    fn send_mail(&mut self, to: Recipient, subject: String, text: &str, page: &str) {
+        if !self.settings.sends_mail {
+            return;
+        }
+        let link = match &self.settings.public_url {
+            Some(url) => format!("{url}{page}\n"),
+            None => String::new(),
+        };
+        let body = format!("{subject}.\n{text}\n{link}\n");
+        self.effects.changes.mail.push(OutgoingMail {
+            to,
+            at: self.now,
+            subject,
+            body,
+        });
     }
 }

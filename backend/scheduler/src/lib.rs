@@ -1,6 +1,6 @@
 //! Decides which jobs start where, and why the others wait. Everything here is a pure function.
 //!
-//! [`settle`] decides, at submission, whether a job can ever run and how it may be laid over nodes.
+//! [`choose_shape`] decides, at submission, whether a job can ever run and how it may be laid over nodes.
 //! [`plan`] takes a [`Snapshot`], puts the waiting jobs in order of priority, and books them in that
 //! order on one timeline, which also holds the running jobs and the reservations. So no core and no
 //! memory is booked twice, and a job that starts out of turn delays none that has a booking.
@@ -11,7 +11,7 @@ mod forecast;
 mod order;
 mod place;
 mod plan;
-mod settle;
+mod shape;
 pub mod simulate;
 mod site;
 mod timeline;
@@ -24,7 +24,7 @@ use skep_model::{
 
 pub use fairness::Ledger;
 pub use plan::{Booking, Schedule, Start, plan};
-pub use settle::{NeverFits, choose_arch, oversubscription_note, settle};
+pub use shape::{NeverFits, choose_arch, choose_shape, oversubscription_note};
 pub use site::{ClusterView, Node, Policy, ScheduledReservation};
 pub use why::Wait;
 
@@ -120,7 +120,7 @@ pub enum Gate<'a> {
     Urgent,
     Held,
     After(&'a [Dependency]),
-    /// It waits for something else than the cluster's nodes, as when [`settle`] no longer accepts it.
+    /// It waits for something else than the cluster's nodes, as when [`choose_shape`] no longer accepts it.
     Unfit(&'a Waiting),
 }
 

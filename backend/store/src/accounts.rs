@@ -1,12 +1,10 @@
 //! Making, changing and deleting accounts. No change here leaves the cluster without an admin who can get in.
 
-use skep_model::records::{NewAccount};
+use skep_model::records::NewAccount;
 use skep_model::{Account, Email, Role, Timestamp, User, UserId};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, parse, secret_hash};
-
-
 
 /// What is `None` stays.
 #[derive(Default)]

@@ -5,10 +5,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use skep_model::records::{ChangeSet, Idempotency, JobEvent, ReusableBuild};
-use skep_model::{Event, GroupMember, GroupProgress, Job, JobId, JobSpec, JobState, NodeAssignment, NodeName, Outcome, Plan, SchedulingState, Shape, Timestamp, UserId};
+use skep_model::{
+    Event, GroupMember, GroupProgress, Job, JobId, JobSpec, JobState, NodeAssignment, NodeName,
+    Outcome, Plan, SchedulingState, Shape, Timestamp, UserId,
+};
 use sqlx::SqliteConnection;
 
-use crate::{Logs, Result, Store, accounts, array_files, ids, job_files, leftovers, nodes, outbox, profiles, setup, storage, to_json, usage};
+use crate::{
+    Logs, Result, Store, accounts, array_files, ids, job_files, leftovers, nodes, outbox, profiles,
+    setup, storage, to_json, usage,
+};
 
 /// A statement costs more than a row does, so this many rows go in as one JSON array.
 const ROWS_AT_ONCE: usize = 256;
@@ -33,11 +39,29 @@ impl Store {
 
 async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeSet) -> Result<()> {
     // Every field is named, so that the compiler refuses a new field that is not written.
-    let ChangeSet { last_id, jobs, lost_attempts, events, files, leftovers, late_notes, idempotency, builds, profiles, nodes, accounts, mail, setup, capacity } = changes;
+    let ChangeSet {
+        last_id,
+        jobs,
+        lost_attempts,
+        events,
+        files,
+        leftovers,
+        late_notes,
+        idempotency,
+        builds,
+        profiles,
+        nodes,
+        accounts,
+        mail,
+        setup,
+        capacity,
+    } = changes;
 
     save_jobs(db, jobs).await?;
     let attempts = lost_attempts.iter().chain(jobs.values().map(|job| &**job));
-    let attempts: Vec<&Job> = attempts.filter(|job| job.started_at.is_some() && !job.placement.is_empty()).collect();
+    let attempts: Vec<&Job> = attempts
+        .filter(|job| job.started_at.is_some() && !job.placement.is_empty())
+        .collect();
     for some in attempts.chunks(ROWS_AT_ONCE) {
         usage::save(db, some).await?;
     }
@@ -93,15 +117,26 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
 }
 
 /// Drops the files of builds that are over, and counts the logs of tasks that have ended.
-async fn tidy_after_tasks(db: &mut SqliteConnection, logs: &Logs, jobs: &BTreeMap<JobId, Arc<Job>>, events: &[JobEvent]) -> Result<()> {
+async fn tidy_after_tasks(
+    db: &mut SqliteConnection,
+    logs: &Logs,
+    jobs: &BTreeMap<JobId, Arc<Job>>,
+    events: &[JobEvent],
+) -> Result<()> {
     let mut builds_over = Vec::new();
     let mut tasks_ended = Vec::new();
     for JobEvent { job, event, .. } in events {
-        let ends_a_build = matches!(event, Event::BuildStarted { .. } | Event::Built { .. } | Event::Finished { .. });
+        let ends_a_build = matches!(
+            event,
+            Event::BuildStarted { .. } | Event::Built { .. } | Event::Finished { .. }
+        );
         if ends_a_build && jobs[job].build_attempt > 0 {
             builds_over.push(*job);
         }
-        if matches!(event, Event::Built { .. } | Event::Requeued { .. } | Event::Finished { .. }) {
+        if matches!(
+            event,
+            Event::Built { .. } | Event::Requeued { .. } | Event::Finished { .. }
+        ) {
             tasks_ended.push(*job);
         }
     }
@@ -121,23 +156,51 @@ async fn save_events(db: &mut SqliteConnection, events: &[JobEvent]) -> Result<(
     }
 
     for some in events.chunks(ROWS_AT_ONCE) {
-        let rows: Vec<Row> = some.iter().map(|JobEvent { job, at, event }| Row { job: *job, at: at.millis(), event }).collect();
+        let rows: Vec<Row> = some
+            .iter()
+            .map(|JobEvent { job, at, event }| Row {
+                job: *job,
+                at: at.millis(),
+                event,
+            })
+            .collect();
         sqlx::query!(
             "INSERT INTO job_events (job_id, at, event)
              SELECT value ->> 'job', value ->> 'at', value -> 'event' FROM json_each(?)",
             to_json(&rows)
-        ).execute(&mut *db).await?;
+        )
+        .execute(&mut *db)
+        .await?;
     }
     Ok(())
 }
 
-async fn save_idempotency(db: &mut SqliteConnection, job: JobId, idempotency: &Idempotency) -> Result<()> {
-    sqlx::query!("UPDATE jobs SET idempotency_key = ?, request_hash = ? WHERE id = ?", idempotency.key, idempotency.request_hash, job.0).execute(db).await?;
+async fn save_idempotency(
+    db: &mut SqliteConnection,
+    job: JobId,
+    idempotency: &Idempotency,
+) -> Result<()> {
+    sqlx::query!(
+        "UPDATE jobs SET idempotency_key = ?, request_hash = ? WHERE id = ?",
+        idempotency.key,
+        idempotency.request_hash,
+        job.0
+    )
+    .execute(db)
+    .await?;
     Ok(())
 }
 
 async fn save_build(db: &mut SqliteConnection, job: JobId, build: &ReusableBuild) -> Result<()> {
-    sqlx::query!("UPDATE jobs SET build_key = ?, build_node = ?, build_record = ? WHERE id = ?", build.key, build.node.as_str(), build.record.as_str(), job.0).execute(db).await?;
+    sqlx::query!(
+        "UPDATE jobs SET build_key = ?, build_node = ?, build_record = ? WHERE id = ?",
+        build.key,
+        build.node.as_str(),
+        build.record.as_str(),
+        job.0
+    )
+    .execute(db)
+    .await?;
     Ok(())
 }
 
@@ -198,11 +261,53 @@ impl<'a> From<&'a Job> for JobRow<'a> {
     fn from(job: &'a Job) -> Self {
         // Every field is named, so that the compiler refuses a new field that is not stored. The three
         // that are ignored belong to other tables, or are written when files expire.
-        let Job { id, owner, owner_name: _, spec, plan, state, scheduling, member, progress, shape, build_attempt, builder, build_reused_from, attempt, placement, stopping, outcome, notes, submitted_at, started_at, finished_at, files_removed_at: _, folder_kept_until: _ } = job;
+        let Job {
+            id,
+            owner,
+            owner_name: _,
+            spec,
+            plan,
+            state,
+            scheduling,
+            member,
+            progress,
+            shape,
+            build_attempt,
+            builder,
+            build_reused_from,
+            attempt,
+            placement,
+            stopping,
+            outcome,
+            notes,
+            submitted_at,
+            started_at,
+            finished_at,
+            files_removed_at: _,
+            folder_kept_until: _,
+        } = job;
         Self {
-            id: *id, owner_id: *owner, state: *state, attempt: *attempt, array_id: member.map(|member| member.array), build_attempt: *build_attempt, builder, build_reused_from: *build_reused_from,
-            submitted_at: submitted_at.millis(), started_at: started_at.map(Timestamp::millis), finished_at: finished_at.map(Timestamp::millis),
-            spec, plan, standing: scheduling, placement, notes, shape, stopping, outcome, member, tally: progress,
+            id: *id,
+            owner_id: *owner,
+            state: *state,
+            attempt: *attempt,
+            array_id: member.map(|member| member.array),
+            build_attempt: *build_attempt,
+            builder,
+            build_reused_from: *build_reused_from,
+            submitted_at: submitted_at.millis(),
+            started_at: started_at.map(Timestamp::millis),
+            finished_at: finished_at.map(Timestamp::millis),
+            spec,
+            plan,
+            standing: scheduling,
+            placement,
+            notes,
+            shape,
+            stopping,
+            outcome,
+            member,
+            tally: progress,
         }
     }
 }
@@ -233,7 +338,9 @@ async fn save_jobs(db: &mut SqliteConnection, jobs: &BTreeMap<JobId, Arc<Job>>) 
                  notes = excluded.notes, shape = excluded.shape, stopping = excluded.stopping,
                  outcome = excluded.outcome, tally = excluded.tally",
             to_json(&some)
-        ).execute(&mut *db).await?;
+        )
+        .execute(&mut *db)
+        .await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
-use skep_model::records::{ReusableBuild};
+use skep_model::records::ReusableBuild;
 use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 

@@ -1,11 +1,10 @@
 //! Folders that nodes may still have of attempts that are over.
 
-use skep_model::records::{LeftoverFolder};
+use skep_model::records::LeftoverFolder;
 use skep_model::{JobId, Phase, TaskId, Timestamp};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, array_files, parse};
-
 
 pub(crate) async fn save(db: &mut SqliteConnection, leftover: &LeftoverFolder) -> Result<()> {
     sqlx::query!(

@@ -65,7 +65,7 @@ pub use homes::{HomeChange, HomeEntry, HomeFile, HomeRefusal, Usage};
 pub use jobs::JobQuery;
 pub use logs::{LogWriter, Logs};
 pub use nodes::{JoinResult, JoinTokenRecord};
-pub use outbox::{QueuedMail};
+pub use outbox::QueuedMail;
 pub use profiles::pack_profiles;
 pub use schema::{is_outdated, lock};
 pub use sessions::{

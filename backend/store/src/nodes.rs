@@ -9,8 +9,6 @@ use crate::{Result, Store, from_json, parse, secret_hash, to_json};
 
 const EVENTS_KEPT: u32 = 200;
 
-
-
 pub(crate) async fn save(
     db: &mut SqliteConnection,
     node: &NodeName,

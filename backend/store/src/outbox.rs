@@ -10,8 +10,6 @@ use crate::{Result, Store};
 const GATHER_ALERTS_S: u32 = 5;
 const MAX_WAITING_FOR_OWNER: u32 = 200;
 
-
-
 pub struct QueuedMail {
     pub id: i64,
     pub address: String,

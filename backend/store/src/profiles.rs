@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use skep_model::records::{PackedProfiles};
+use skep_model::records::PackedProfiles;
 use skep_model::{JobId, Profile, ProfileTotals, UserId};
 use sqlx::SqliteConnection;
 
 use crate::{Error, Result, Store};
-
-
 
 /// Compresses a job's profiles, and works out their totals.
 pub fn pack_profiles(profiles: &[Profile]) -> PackedProfiles {
@@ -29,7 +27,11 @@ pub fn pack_profiles(profiles: &[Profile]) -> PackedProfiles {
         mpi_ns += profile.elapsed_ns as f64 * profile.mpi_share;
     }
     PackedProfiles {
-        totals: ProfileTotals { ranks, elapsed_ns: elapsed_ns as u64, mpi_share: mpi_ns / elapsed_ns.max(1.0) },
+        totals: ProfileTotals {
+            ranks,
+            elapsed_ns: elapsed_ns as u64,
+            mpi_share: mpi_ns / elapsed_ns.max(1.0),
+        },
         gzipped_json: encoder.finish().expect(INFALLIBLE),
     }
 }
@@ -39,9 +41,13 @@ pub(crate) async fn save(
     job: JobId,
     profiles: &PackedProfiles,
 ) -> Result<()> {
-    let ProfileTotals { ranks, elapsed_ns, mpi_share } = profiles.totals;
-let elapsed_ns = elapsed_ns as i64;
-let packed = &profiles.gzipped_json;
+    let ProfileTotals {
+        ranks,
+        elapsed_ns,
+        mpi_share,
+    } = profiles.totals;
+    let elapsed_ns = elapsed_ns as i64;
+    let packed = &profiles.gzipped_json;
     sqlx::query!(
         "INSERT OR REPLACE INTO job_profiles VALUES (?, ?, ?, ?, ?)",
         job.0,

@@ -1,7 +1,7 @@
 //! What jobs have had of the cluster, and how much there was to have.
 
 use futures_util::TryStreamExt;
-use skep_model::records::{UserCharges};
+use skep_model::records::UserCharges;
 use skep_model::{Job, JobId, NodeName, Timestamp, UserId, UserName};
 use sqlx::SqliteConnection;
 
@@ -27,7 +27,6 @@ pub struct UsageRecord {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
 }
-
 
 /// A job's time on one node.
 pub struct NodeJobRecord {
@@ -121,7 +120,7 @@ impl Store {
                 queue: parse(&row.queue)?,
                 last_turn: Timestamp::from_millis(row.last_turn),
                 core_seconds: row.core_s.max(0.0),
-last_end: row.last_end.map(Timestamp::from_millis),
+                last_end: row.last_end.map(Timestamp::from_millis),
             });
         }
         Ok(charges)

@@ -1,30 +1,29 @@
-//! Hands out builds. They book no cores, and so are not the scheduler's business.
+//! Hands out builds, and takes in what they make. Builds book no cores, so the scheduler never sees them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
+use skep_model::records::ReusableBuild;
 use skep_model::{
-    Event, JobFile, JobId, Mount, NodeName, Plan, Setup, Toolchain, UserId, UserName, WaitReason,
-    Waiting,
+    Cause, Event, FileOrigin, FilePath, Job, JobFile, JobId, Mount, NodeName, Outcome, Plan, Setup,
+    Timestamp, Toolchain, UserId, UserName, WaitReason, Waiting,
 };
-use skep_scheduler::Node;
+use skep_scheduler::{ClusterView, Node};
 
-use super::{Active, Queue};
+use crate::Queue;
+use crate::jobs::reports::TaskOutcome;
+use crate::jobs::tasks::task_owner;
+use crate::tables::jobs::ActiveJob;
 
-/// Only this keeps a class's first minute from swamping a node.
+/// Only this limit keeps a class's first minute from swamping a node.
 const MAX_BUILDS_PER_NODE: u32 = 4;
 
-/// `owners` has the owner of each build on the node. One user may take every place while nobody else
-/// wants one. Their builds may hang, so another user's first build does not wait for those.
-fn has_room(node: &Node, owners: &[UserId], is_users_first: bool) -> bool {
-    let places = node.resources.cores.min(MAX_BUILDS_PER_NODE) as usize;
-    owners.len() < places || (is_users_first && owners.iter().unique().count() < places.max(2))
-}
-
-/// All that Skep gives a build. What else it reads is known only to the node that made it.
-pub(crate) struct BuildKey<'a> {
-    /// Builds are not shared among users, so that how fast a job starts tells nobody what others have compiled.
-    pub owner: (UserId, &'a UserName),
+/// All that Skep gives a build. What else the build reads is known only to the node that made it.
+pub struct BuildKey<'a> {
+    /// Builds are not shared among users, so that how fast a job starts tells nobody what others have
+    /// compiled.
+    pub owner: UserId,
+    pub owner_name: &'a UserName,
     pub inputs: &'a [JobFile],
     pub plan: &'a Plan,
     pub toolchain: &'a Toolchain,
@@ -40,13 +39,12 @@ impl BuildKey<'_> {
             .iter()
             .map(|file| (&file.path, (&file.digest, file.executable)))
             .collect();
-        let (owner, owner_name) = self.owner;
         let has_private_mount = self.mounts.iter().any(|mount| mount.private);
         let private_folders =
-            has_private_mount.then(|| super::tasks::task_owner(owner, owner_name, self.setup));
+            has_private_mount.then(|| task_owner(self.owner, self.owner_name, self.setup));
 
         let parts = (
-            owner,
+            self.owner,
             inputs,
             &plan.left_out,
             &plan.root,
@@ -57,106 +55,253 @@ impl BuildKey<'_> {
             self.mounts,
             private_folders,
         );
-        blake3::hash(&serde_json::to_vec(&parts).expect("paths are strings")).to_string()
+        let json = serde_json::to_vec(&parts).expect("every key is a string");
+        blake3::hash(&json).to_string()
     }
 }
 
-impl Queue {
-    /// Users take turns, so that one's hundred builds do not hold up another's first. Says why the others wait.
-    pub(super) fn dispatch_builds(&mut self) -> HashMap<JobId, Waiting> {
-        let building = self.building.iter().map(|id| &self.jobs[id]);
-        let (started, mut unassigned): (Vec<_>, Vec<_>) =
-            building.partition(|active| active.job.builder.is_some());
-        // For each node, the owner of each of its builds.
-        let mut builds: HashMap<&NodeName, Vec<UserId>> = HashMap::new();
-        for Active { job, .. } in &started {
-            if let Some(node) = &job.builder {
-                builds.entry(node).or_default().push(job.owner);
-            }
-        }
-        let mut builders: HashSet<UserId> = started.iter().map(|active| active.job.owner).collect();
-        let mut turns: HashMap<UserId, u32> = HashMap::new();
-        let mut turn = |active: &&Active| {
-            *turns
-                .entry(active.job.owner)
-                .and_modify(|turn| *turn += 1)
-                .or_default()
-        };
-        started.iter().for_each(|active| _ = turn(active));
-        unassigned.sort_by_cached_key(turn);
+/// Who is building on which node.
+#[derive(Default)]
+struct BuildLoad<'a> {
+    owners_by_node: HashMap<&'a NodeName, Vec<UserId>>,
+    owners: HashSet<UserId>,
+}
 
-        let site = &self.site;
+impl<'a> BuildLoad<'a> {
+    fn add(&mut self, node: &'a NodeName, owner: UserId) {
+        self.owners_by_node.entry(node).or_default().push(owner);
+        self.owners.insert(owner);
+    }
+
+    /// Returns the owner of each build on the node.
+    fn on(&self, node: &Node) -> &[UserId] {
+        self.owners_by_node
+            .get(&node.name)
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// One user may take every place while nobody else wants one. Their builds may hang, so another
+    /// user's first build does not wait for those.
+    fn has_room(&self, node: &Node, owner: UserId) -> bool {
+        let places = node.resources.cores.min(MAX_BUILDS_PER_NODE) as usize;
+        let owners = self.on(node);
+        let is_first_build = !self.owners.contains(&owner);
+        owners.len() < places || (is_first_build && owners.iter().unique().count() < places.max(2))
+    }
+}
+
+/// Returns the end of the maintenance that the node is in, if it is in one.
+fn maintenance_end(view: &ClusterView, node: &Node, now: Timestamp) -> Option<Timestamp> {
+    let maintenance = view
+        .reservations
+        .iter()
+        .filter(|reserved| reserved.terms.is_maintenance() && node.is_among(&reserved.terms.nodes));
+    let present = maintenance
+        .flat_map(|reserved| reserved.windows.first())
+        .find(|window| window.contains(&now))?;
+    Some(present.end)
+}
+
+impl Queue {
+    /// Starts the builds for which nodes have room, and returns the reasons for which the others wait.
+    pub(crate) fn dispatch_builds(&mut self) -> HashMap<JobId, Waiting> {
+        let view = &self.cluster.view;
+        let (mut load, waiting) = self.waiting_builds_in_turn();
+        let mut nodes_by_needs = HashMap::new();
         let mut starts = Vec::new();
         let mut waits = HashMap::new();
-        let mut nodes_for = HashMap::new();
-        let maintenance_end = |node: &Node| {
-            let mut windows = site
-                .reservations
-                .iter()
-                .filter(|reserved| {
-                    reserved.terms.is_maintenance() && node.is_among(&reserved.terms.nodes)
-                })
-                .flat_map(|reserved| reserved.windows.first());
-            windows
-                .find(|window| window.contains(&self.now))
-                .map(|window| window.end)
-        };
-        for Active {
-            job,
-            unfit,
-            storage_wait,
-            ..
-        } in unassigned
-        {
-            if let Some(wait) = storage_wait {
+
+        for active in waiting {
+            let job = active.job();
+            if let Some(wait) = &active.obstacles.storage {
                 waits.insert(job.id, Waiting::clone(wait));
                 continue;
             }
 
-            // One that it may run on, in case the compiler tunes for the processor.
-            let up: &Vec<&Node> = nodes_for.entry(&job.plan.needs).or_insert_with(|| {
-                site.nodes_for(&job.plan.needs)
-                    .map(|at| &site.nodes[at])
-                    .filter(|node| node.is_up)
-                    .collect()
+            // A job is built on a node that it may run on, in case the compiler tunes for the processor.
+            let suitable: &Vec<&Node> =
+                nodes_by_needs.entry(&job.plan.needs).or_insert_with(|| {
+                    let nodes = view.nodes_for(&job.plan.needs).map(|at| &view.nodes[at]);
+                    nodes.filter(|node| node.is_up).collect()
+                });
+            let with_room = suitable.iter().filter(|node| {
+                maintenance_end(view, node, self.now).is_none() && load.has_room(node, job.owner)
             });
-            let usable = || up.iter().filter(|node| maintenance_end(node).is_none());
-            let owners = |node: &Node| builds.get(&node.name).map_or(&[][..], Vec::as_slice);
-            let is_first = !builders.contains(&job.owner);
-            let with_room = usable().filter(|node| has_room(node, owners(node), is_first));
-            if let Some(node) = with_room.min_by_key(|node| owners(node).len()) {
-                builds.entry(&node.name).or_default().push(job.owner);
-                builders.insert(job.owner);
-                starts.push((job.id, node.name.clone()));
-                continue;
+            match with_room.min_by_key(|node| load.on(node).len()) {
+                Some(node) => {
+                    load.add(&node.name, job.owner);
+                    starts.push((job.id, node.name.clone()));
+                }
+                None => {
+                    waits.insert(job.id, self.explain_build_wait(active, suitable));
+                }
             }
-            let (reason, message) = match unfit {
-                Some(unfit) => (unfit.reason, &*unfit.message),
-                None if up.is_empty() => (
-                    WaitReason::Nodes,
-                    "Waiting for a node to build on: none that suits it is up.",
-                ),
-                None if usable().next().is_none() => (
-                    WaitReason::Reservation,
-                    "Waiting for a node to build on: those that suit it are in maintenance.",
-                ),
-                None => (WaitReason::Build, "Waiting for its turn to be built."),
-            };
-            let estimated_start = up.iter().map(|node| maintenance_end(node)).min().flatten();
-            waits.insert(
-                job.id,
-                Waiting {
-                    reason,
-                    message: message.into(),
-                    position: None,
-                    estimated_start,
-                },
-            );
         }
+
         for (id, node) in starts {
             self.record(id, Event::BuildStarted { node });
-            self.start_everywhere(id);
+            self.start_task(id);
         }
         waits
     }
+
+    /// Returns the builds that are under way, and those that wait. Users take turns in that list, so that
+    /// one user's hundred builds do not hold up another's first.
+    fn waiting_builds_in_turn(&self) -> (BuildLoad<'_>, Vec<&ActiveJob>) {
+        let mut load = BuildLoad::default();
+        let mut builds_by_owner: HashMap<UserId, u32> = HashMap::new();
+        let mut waiting = Vec::new();
+        for &id in self.jobs.building() {
+            let job = self.jobs[id].job();
+            match &job.builder {
+                Some(node) => {
+                    load.add(node, job.owner);
+                    *builds_by_owner.entry(job.owner).or_default() += 1;
+                }
+                None => waiting.push(&self.jobs[id]),
+            }
+        }
+
+        waiting.sort_by_cached_key(|active| {
+            let turn = builds_by_owner.entry(active.job().owner).or_default();
+            *turn += 1;
+            *turn
+        });
+        (load, waiting)
+    }
+
+    /// `suitable` has the nodes that are up and could build the job.
+    fn explain_build_wait(&self, active: &ActiveJob, suitable: &[&Node]) -> Waiting {
+        let ends = suitable
+            .iter()
+            .map(|node| maintenance_end(&self.cluster.view, node, self.now));
+        // A node that is in no maintenance sorts first, and then there is no such time.
+        let first_free_at = ends.min().flatten();
+
+        let waiting = match &active.obstacles.unfit {
+            Some(unfit) => Waiting::new(unfit.reason, &unfit.message),
+            None if suitable.is_empty() => Waiting::new(
+                WaitReason::Nodes,
+                "Waiting for a node to build on: none that suits it is up.",
+            ),
+            None if first_free_at.is_some() => Waiting::new(
+                WaitReason::Reservation,
+                "Waiting for a node to build on: those that suit it are in maintenance.",
+            ),
+            None => Waiting::new(WaitReason::Build, "Waiting for its turn to be built."),
+        };
+        Waiting {
+            estimated_start: first_free_at,
+            ..waiting
+        }
+    }
+
+    pub(crate) fn end_build(&mut self, id: JobId, node: &NodeName, ended: TaskOutcome) {
+        self.forget_task(id);
+        let failure = build_failure(self.jobs[id].job(), &ended);
+        for note in ended.result.notes {
+            self.add_note(id, note);
+        }
+        if let Some(outcome) = failure {
+            return self.record(id, Event::Finished { outcome });
+        }
+
+        for note in ended.collected.notes {
+            self.add_note(id, note);
+        }
+        let reusable = ended.collected.build_record.map(|record| ReusableBuild {
+            key: self.build_key(id, node),
+            node: node.clone(),
+            record,
+        });
+        self.accept_build(id, reusable, ended.built, None);
+    }
+
+    fn build_key(&self, id: JobId, node: &NodeName) -> String {
+        let active = &self.jobs[id];
+        let job = active.job();
+        let toolchain = self.machine(node).map(|machine| machine.toolchain.clone());
+        let key = BuildKey {
+            owner: job.owner,
+            owner_name: &job.owner_name,
+            inputs: &active.files().inputs,
+            plan: &job.plan,
+            toolchain: &toolchain.unwrap_or_default(),
+            mounts: &self.settings.mounts,
+            setup: &self.cluster.setup,
+        };
+        key.hash()
+    }
+
+    /// Gives a job the files that its own build made, or that the build of `reused_from` did.
+    pub(crate) fn accept_build(
+        &mut self,
+        id: JobId,
+        reusable: Option<ReusableBuild>,
+        built: Vec<JobFile>,
+        reused_from: Option<JobId>,
+    ) {
+        // The build is stored even if it is not clear what to run, so that choosing costs no second build.
+        self.effects.save_files(id, FileOrigin::Build, &built);
+        if let Some(build) = reusable {
+            self.effects.changes.builds.push((id, build));
+        }
+
+        let program = match self.program_to_run(id, &built) {
+            Ok(program) => program,
+            Err(outcome) => return self.record(id, Event::Finished { outcome }),
+        };
+        self.jobs.set_built_files(id, built);
+        self.jobs[id].task.quiet.clear();
+        self.record(
+            id,
+            Event::Built {
+                reused_from,
+                program,
+            },
+        );
+
+        // A group's own allocation in Slurm was only for its build.
+        let job = self.jobs[id].job();
+        if job.is_group() && job.allocation().is_some() {
+            self.record(id, Event::TakenBack);
+        }
+        self.expand_group(id);
+    }
+
+    /// Returns the program, if the build made another one than the plan expected. The error is the outcome
+    /// of a job that cannot go on with these files.
+    fn program_to_run(
+        &self,
+        id: JobId,
+        built: &[JobFile],
+    ) -> std::result::Result<Option<FilePath>, Outcome> {
+        let active = &self.jobs[id];
+        let job = active.job();
+        if !self
+            .jobs
+            .backlog()
+            .has_room_for_build(self.settings.backlog, job.owner, built)
+        {
+            let message = "Its build made more files than there is room to list beside its owner's other \
+                           unfinished jobs. Run it again when some of those have ended.";
+            return Err(Outcome::new(Cause::BuildFailed, message));
+        }
+        skep_intake::program_after_build(&job.spec, &job.plan, &active.starting_files(), built)
+    }
+}
+
+/// Returns the outcome of a job that ends with its build.
+fn build_failure(job: &Job, ended: &TaskOutcome) -> Option<Outcome> {
+    if job.stopping.is_some() {
+        return job.stopping.clone();
+    }
+    if let Some(failure) = &ended.build_failure {
+        return Some(failure.clone().offering_builds(&job.plan));
+    }
+    let left_behind = ended.collected.left_behind.as_ref()?;
+    Some(Outcome::new(
+        Cause::BuildFailed,
+        format!("Not all that its build made could be stored. {left_behind}"),
+    ))
 }

@@ -1,242 +1,259 @@
-//! What people can do to a job that has not started. What is done to an array is done to its waiting members.
-
-use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+//! What people can do to a job that has not started. What is done to a group is done to its waiting members.
 
 use skep_intake::Cluster;
-use skep_model::words::count;
-use skep_model::{Event, Job, JobId, JobSpec, Plan, User, UserId, WaitReason, Waiting};
-use skep_scheduler::ClusterView;
+use skep_model::{Event, Job, JobId, JobSpec, Plan, UserName};
 
-use super::backlog::Load;
-use super::{Fates, Queue, settling};
-use crate::{Error, Result};
+use crate::jobs::dependencies::AwaitedStates;
+use crate::jobs::submission::check_queue_limit;
+use crate::scheduling::feasibility::{ShapeChoice, check_feasible};
+use crate::tables::backlog::Load;
+use crate::tables::jobs::ActiveJob;
+use crate::{Error, Queue, Result};
 
 /// A smaller change is made even for a user whose backlog is full.
 const SMALL_CHANGE_BYTES: u64 = 1 << 10;
 
-pub(crate) enum Steering {
+pub enum ControlRequest {
     Hold,
     Release,
     Expedite,
     Change(Box<JobSpec>),
 }
 
-/// Refuses `more` jobs like `job` if its owner would have too many waiting in its queue.
-pub(super) fn check_room<'a>(
-    site: &ClusterView,
-    others: impl Iterator<Item = &'a Job>,
-    job: &Job,
-    more: u32,
-) -> Result<()> {
-    let queue = &job.plan.needs.queue;
-    let Some(most) = site
-        .queue(queue)
-        .and_then(|queue| queue.max_queued_jobs_per_user)
-    else {
-        return Ok(());
-    };
-    let own = others.filter(|other| other.owner == job.owner && other.plan.needs.queue == *queue);
-    let waiting: u32 = own.map(Job::waiting_count).sum();
-    if waiting + more <= most {
-        return Ok(());
-    }
-    Err(Error::QueueFull(format!(
-        "Queue \"{queue}\" takes {} from each user, and this would make {} for {}.",
-        count(most, "waiting job"),
-        waiting + more,
-        job.owner_name
-    )))
+/// Somebody who is allowed to control the job.
+pub struct Controller {
+    pub name: UserName,
+    /// They may take over or end anybody's hold, and may confirm that a lost attempt has stopped.
+    pub may_overrule: bool,
 }
 
 impl Queue {
-    pub(super) fn storage_wait(&self, job: &Job) -> Option<Arc<Waiting>> {
-        static WAIT: LazyLock<Arc<Waiting>> = LazyLock::new(|| {
-            Arc::new(Waiting { reason: WaitReason::Storage,
-message: "Waiting for room: its owner stores more than their quota. Delete some jobs or files.".into(), position: None, estimated_start: None })
-        });
-        (self.over_quota.contains(&job.owner) && !job.scheduling.predates_quota)
-            .then(|| WAIT.clone())
-    }
-
-    /// These users' jobs wait, since their results would have nowhere to go.
-    pub fn on_over_quota(&mut self, users: HashSet<UserId>) {
-        self.over_quota = users;
-        for id in Vec::from_iter(self.jobs.keys().copied()) {
-            self.active(id).storage_wait = self.storage_wait(&self.jobs[&id].job);
-        }
-    }
-
-    /// `actor` may see the job. `fates` are of the jobs that a change makes it depend on.
-    pub fn on_steer(
+    /// `awaited` has the states of the jobs that a change makes this one depend on.
+    pub fn on_control(
         &mut self,
         id: JobId,
-        actor: &User,
-        steering: Steering,
-        fates: &Fates,
+        by: &Controller,
+        request: ControlRequest,
+        awaited: &AwaitedStates,
     ) -> Result<()> {
         let too_late = || Error::WrongState(format!("Job {id} is no longer waiting."));
         self.make_if_unmade(id)?;
-        let job = self.jobs.get(&id).ok_or_else(too_late)?.job.clone();
-        let mut ids = self.members_of(id);
-        ids.retain(|member| self.jobs[member].job.is_waiting());
-        if ids.is_empty() && job.waiting_count() == 0 {
+        let job = self.jobs.get(id).ok_or_else(too_late)?.job().clone();
+
+        let mut ids = vec![id];
+        ids.extend(
+            self.jobs
+                .members(id)
+                .filter(|member| member.is_waiting())
+                .map(|member| member.id),
+        );
+        if ids.len() == 1 && job.waiting_count() == 0 {
             return Err(too_late());
         }
-        ids.insert(0, id);
-        let by = actor.name.clone();
-        let may_release = |holder| actor.is_admin() || holder == &by;
-        match steering {
-            Steering::Release => {
-                let holder = |id: &JobId| self.jobs[id].job.scheduling.held_by.as_ref();
-                let lost = ids
-                    .iter()
-                    .copied()
-                    .filter(|id| !self.jobs[id].job.scheduling.lost_on.is_empty());
-                // Releasing a held job says nothing of its lost attempt.
-                let lost: Vec<_> = lost.filter(|id| holder(id).is_none()).collect();
-                let (own, admins): (Vec<_>, Vec<_>) = ids
-                    .into_iter()
-                    .filter(|id| holder(id).is_some())
-                    .partition(|id| holder(id).is_some_and(may_release));
-                if own.is_empty() && !admins.is_empty() {
-                    return Err(Error::Forbidden(
-                        "An admin has held this job, so only an admin may release it.",
-                    ));
-                } else if own.is_empty() && !lost.is_empty() && !actor.is_admin() {
-                    return Err(Error::Forbidden(
-                        "Only an admin may confirm that a lost attempt has stopped.",
-                    ));
+
+        match request {
+            ControlRequest::Hold => self.hold(&ids, by),
+            ControlRequest::Release => self.release(&ids, by)?,
+            ControlRequest::Expedite => {
+                for id in ids {
+                    self.record(
+                        id,
+                        Event::Expedited {
+                            by: by.name.clone(),
+                        },
+                    );
                 }
-                let confirmed = lost.into_iter().filter(|_| actor.is_admin());
-                confirmed.for_each(|id| self.record(id, Event::AttemptGone { node: None }));
-                own.into_iter()
-                    .for_each(|id| self.record(id, Event::Released { by: by.clone() }));
             }
-            Steering::Hold => {
-                ids.retain(|id| {
-                    self.jobs[id]
-                        .job
-                        .scheduling
-                        .held_by
-                        .as_ref()
-                        .is_none_or(|holder| *holder != by && actor.is_admin())
-                });
-                ids.into_iter()
-                    .for_each(|id| self.record(id, Event::Held { by: by.clone() }));
+            ControlRequest::Change(changes) => {
+                self.change(&job, &ids, &by.name, &changes, awaited)?
             }
-            Steering::Expedite => ids
-                .into_iter()
-                .for_each(|id| self.record(id, Event::Expedited { by: by.clone() })),
-            Steering::Change(changes) => self.change(&job, &ids, actor, &changes, fates)?,
         }
 
-        if job.member.is_some()
-            && let Some(active) = self.jobs.get_mut(&id)
-        {
-            Arc::make_mut(&mut active.job).scheduling.was_changed_alone = true;
-            self.effects.batch.jobs.insert(id, active.job.clone());
+        if job.member.is_some() && self.jobs.contains(id) {
+            self.edit_job(id, |member| member.scheduling.was_changed_alone = true);
         }
         Ok(())
     }
 
-    /// Changes all of `ids`, which are `job` and its waiting members, or none.
+    fn hold(&mut self, ids: &[JobId], by: &Controller) {
+        for &id in ids {
+            let holder = self.jobs[id].job().scheduling.held_by.as_ref();
+            if holder.is_none_or(|holder| *holder != by.name && by.may_overrule) {
+                self.record(
+                    id,
+                    Event::Held {
+                        by: by.name.clone(),
+                    },
+                );
+            }
+        }
+    }
+
+    /// Ends holds. For a job that is not held, a release confirms that its lost attempt has stopped.
+    fn release(&mut self, ids: &[JobId], by: &Controller) -> Result<()> {
+        let mut releasable = Vec::new();
+        let mut with_lost_attempt = Vec::new();
+        let mut is_any_held_by_another = false;
+        for &id in ids {
+            let scheduling = &self.jobs[id].job().scheduling;
+            match &scheduling.held_by {
+                Some(holder) if by.may_overrule || *holder == by.name => releasable.push(id),
+                Some(_) => is_any_held_by_another = true,
+                None if !scheduling.lost_on.is_empty() => with_lost_attempt.push(id),
+                None => {}
+            }
+        }
+
+        if releasable.is_empty() && is_any_held_by_another {
+            return Err(Error::Forbidden(
+                "An admin has held this job, so only an admin may release it.",
+            ));
+        }
+        if by.may_overrule {
+            for id in with_lost_attempt {
+                self.record(id, Event::AttemptGone { node: None });
+            }
+        } else if releasable.is_empty() && !with_lost_attempt.is_empty() {
+            return Err(Error::Forbidden(
+                "Only an admin may confirm that a lost attempt has stopped.",
+            ));
+        }
+        for id in releasable {
+            self.record(
+                id,
+                Event::Released {
+                    by: by.name.clone(),
+                },
+            );
+        }
+        Ok(())
+    }
+
+    /// Changes all of `ids`, which are `job` and its waiting members, or else none of them.
     fn change(
         &mut self,
         job: &Job,
         ids: &[JobId],
-        actor: &User,
+        by: &UserName,
         changes: &JobSpec,
-        fates: &Fates,
+        awaited: &AwaitedStates,
     ) -> Result<()> {
-        let own = job.member.map_or(job.id, |member| member.array);
+        self.check_change(job, ids.len(), changes)?;
+        self.refresh_view();
+        let plans = self.changed_plans(job, ids, changes)?;
+
+        for (&id, plan) in ids.iter().zip(plans) {
+            let loses_place = self.jobs[id].job().would_lose_its_place(&plan);
+            self.record(
+                id,
+                Event::Changed {
+                    by: by.clone(),
+                    changes: changes.clone().into(),
+                    plan: Some(plan.into()),
+                    loses_place,
+                },
+            );
+        }
+        self.choose_shapes(ids.iter().copied(), ShapeChoice::Anew);
+        for &id in ids {
+            self.check_dependencies(id, awaited);
+        }
+        Ok(())
+    }
+
+    fn check_change(&self, job: &Job, job_count: usize, changes: &JobSpec) -> Result<()> {
+        let submitted = job.submitted_id();
         if let Some(later) = changes
             .depends_on
             .iter()
             .flatten()
-            .find(|dependency| dependency.job >= own)
+            .find(|dependency| dependency.job >= submitted)
         {
-            return Err(Error::invalid(format!(
-                "Job {own} can wait only for earlier jobs, and {} is not one.",
+            return Err(Error::Invalid(format!(
+                "Job {submitted} can wait only for earlier jobs, and {} is not one.",
                 later.job
             )));
         }
+
         let resizes = changes
             .ranks
             .or(changes.nodes)
             .or(changes.threads)
             .is_some()
             || changes.hosts.is_some();
-        if resizes && !self.jobs[&own].job.plan.sizes().is_empty() {
-            return Err(Error::invalid(
-                "A scaling study keeps its sizes and its nodes. Cancel it, and start another.",
+        if resizes && !self.jobs[submitted].job().plan.sizes().is_empty() {
+            return Err(Error::Invalid(
+                "A scaling study keeps its sizes and its nodes. Cancel it, and start another."
+                    .into(),
             ));
         }
+
         let change_bytes = serde_json::to_vec(changes).map_or(0, |json| json.len()) as u64;
         if change_bytes > SMALL_CHANGE_BYTES {
+            // The text goes into each job's spec and plan, and the backlog counts both twice.
             let growth = Load {
                 jobs: 0,
-                bytes: 4 * change_bytes * ids.len() as u64,
+                bytes: 4 * change_bytes * job_count as u64,
             };
-            self.backlog.check_room(&self.settings, job.owner, growth)?;
+            self.jobs
+                .backlog()
+                .check_room(self.settings.backlog, job.owner, growth)?;
         }
+        Ok(())
+    }
 
-        self.refresh();
-        let cluster = Cluster {
-            mounts: self.settings.mounts.clone(),
-            site: self.site.clone(),
-            user: job.owner_name.clone(),
-            now: self.now.in_zone(&self.zone),
-        };
-        let (mut changed, mut moving): (Vec<(&Job, Box<Plan>)>, _) = (Vec::new(), 0);
-        for old in ids.iter().map(|id| &*self.jobs[id].job) {
-            // Members are nearly always alike.
-            let plan = match changed.last().filter(|(other, _)| other.plan == old.plan) {
-                Some((_, plan)) => plan.clone(),
-                None => {
-                    let new = Job {
-                        plan: skep_intake::change(&old.plan, changes, &cluster)?,
-                        ..old.clone()
+    /// Returns the new plan of each of `ids`, if all of them could run and their new queue has room.
+    fn changed_plans(&self, job: &Job, ids: &[JobId], changes: &JobSpec) -> Result<Vec<Plan>> {
+        let view = &self.cluster.view;
+        let cluster = self.cluster_for(&job.owner_name);
+        let mut plans: Vec<Plan> = Vec::new();
+        let mut previous: Option<&Job> = None;
+        let mut changing_queue = 0;
+
+        for &id in ids {
+            let old = self.jobs[id].job();
+            // Members are nearly always alike, so the previous one's answer usually serves.
+            let plan = match previous.zip(plans.last()) {
+                Some((previous, plan)) if previous.plan == old.plan => plan.clone(),
+                _ => {
+                    let plan = skep_intake::change(&old.plan, changes, &cluster)?;
+                    let changed = Job {
+                        plan,
+                        ..Job::clone(old)
                     };
-                    settling::check(&self.site, &new, self.now)?;
-                    new.plan.into()
+                    check_feasible(view, &changed, self.now)?;
+                    changed.plan
                 }
             };
-            moving += if plan.needs.queue != old.plan.needs.queue {
-                old.waiting_count()
-            } else {
-                0
-            };
-            changed.push((old, plan));
+            if plan.needs.queue != old.plan.needs.queue {
+                changing_queue += old.waiting_count();
+            }
+            plans.push(plan);
+            previous = Some(old);
         }
-        if moving > 0 {
+
+        if changing_queue > 0 {
             let moved = Job {
-                plan: *changed[0].1.clone(),
+                plan: plans[0].clone(),
                 ..job.clone()
             };
-            check_room(
-                &self.site,
-                self.jobs.values().map(|active| &*active.job),
+            check_queue_limit(
+                view,
+                self.jobs.iter().map(ActiveJob::job),
                 &moved,
-                moving,
+                changing_queue,
             )?;
         }
-        let event = |(old, plan): (&Job, Box<Plan>)| Event::Changed {
-            by: actor.name.clone(),
-            changes: changes.clone().into(),
-            loses_place: old.would_lose_its_place(&plan),
-            plan: Some(plan),
-        };
-        for (&id, event) in ids
-            .iter()
-            .zip(changed.into_iter().map(event).collect::<Vec<_>>())
-        {
-            self.record(id, event);
-            self.list_as_dependent(&self.jobs[&id].job.clone());
+        Ok(plans)
+    }
+
+    /// Returns what planning a job of this user's needs to know about the cluster.
+    pub(crate) fn cluster_for(&self, user: &UserName) -> Cluster {
+        Cluster {
+            mounts: self.settings.mounts.clone(),
+            site: self.cluster.view.clone(),
+            user: user.clone(),
+            now: self.now.in_zone(&self.settings.time_zone),
         }
-        self.settle_anew(ids.iter().copied(), false);
-        ids.iter()
-            .for_each(|&id| _ = self.weigh_dependencies(id, fates));
-        Ok(())
     }
 }

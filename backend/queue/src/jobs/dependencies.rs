@@ -1,16 +1,34 @@
-//! Jobs that wait for others. A job waits only for earlier ones, so there is never a circle.
+//! Jobs that wait for others. A job waits only for earlier ones, so there is never a cycle.
 
 use std::collections::HashMap;
 
 use skep_model::{Cause, Condition, Dependency, Event, Job, JobId, JobState, Outcome};
 
-use super::Queue;
+use crate::Queue;
+use crate::tables::jobs::ActiveJob;
 
-/// How jobs that are no longer in the queue ended, and whether they had started.
-pub(crate) type Fates = HashMap<JobId, (JobState, bool)>;
+/// How far a job has come that another one depends on.
+#[derive(Debug, Clone, Copy)]
+pub struct AwaitedState {
+    pub state: JobState,
+    pub has_started: bool,
+}
 
-/// The job that was waited for has ended in `state`.
-pub(crate) fn never_met(Dependency { condition, job, .. }: Dependency, state: JobState) -> String {
+impl From<&Job> for AwaitedState {
+    fn from(job: &Job) -> Self {
+        Self {
+            state: job.state,
+            has_started: job.started_at.is_some(),
+        }
+    }
+}
+
+/// The caller looks these up, because a job that has ended is only in the database.
+pub type AwaitedStates = HashMap<JobId, AwaitedState>;
+
+/// Says why a dependency can no longer be met, now that the awaited job has ended in `state`.
+pub fn never_met(dependency: Dependency, state: JobState) -> String {
+    let Dependency { condition, job, .. } = dependency;
     let how = match (condition, state) {
         (Condition::After, _) => "ended without starting".into(),
         (_, JobState::Cancelled) => "was cancelled".into(),
@@ -23,82 +41,67 @@ pub(crate) fn never_met(Dependency { condition, job, .. }: Dependency, state: Jo
 }
 
 impl Queue {
-    /// Of a job that is in the queue, or has left it since the last commit.
-    pub fn fate(&self, id: JobId) -> Option<(JobState, bool)> {
-        let changed = &self.effects.batch.jobs;
-        match self
+    /// Returns the state of a job that is in the queue, or that has left it since the last commit.
+    pub fn awaited_state(&self, id: JobId) -> Option<AwaitedState> {
+        let uncommitted = &self.effects.changes.jobs;
+        if let Some(job) = self
             .jobs
-            .get(&id)
-            .map(|active| &active.job)
-            .or(changed.get(&id))
+            .get(id)
+            .map(ActiveJob::job)
+            .or(uncommitted.get(&id))
         {
-            Some(job) => Some((job.state, job.started_at.is_some())),
-            None => changed
-                .values()
-                .find_map(|array| array.unmade_member(id))
-                .map(|member| (member.state, false)),
+            return Some(AwaitedState::from(&**job));
         }
+        let member = uncommitted
+            .values()
+            .find_map(|group| group.unmade_member(id))?;
+        Some(AwaitedState::from(&member))
     }
 
-    pub(super) fn list_as_dependent(&mut self, job: &Job) {
-        for dependency in &job.scheduling.awaiting {
-            self.dependents
-                .entry(dependency.job)
-                .or_default()
-                .insert(job.id);
-        }
-    }
-
-    /// Looks at each dependency that `fates` has the job of. True if one was met.
-    pub(super) fn weigh_dependencies(&mut self, id: JobId, fates: &Fates) -> bool {
-        let Some(job) = self
-            .jobs
-            .get(&id)
-            .map(|active| &active.job)
-            .filter(|job| job.is_waiting() || job.unmade_waiting() > 0)
-        else {
+    /// Looks at each of the job's open dependencies that `awaited` has the state of. Returns whether one
+    /// was met.
+    pub(crate) fn check_dependencies(&mut self, id: JobId, awaited: &AwaitedStates) -> bool {
+        let Some(job) = self.jobs.get(id).map(ActiveJob::job) else {
             return false;
         };
-        let known: Vec<_> = job
-            .scheduling
-            .awaiting
-            .iter()
-            .filter_map(|&dependency| Some((dependency, *fates.get(&dependency.job)?)))
-            .collect();
-        let is_under_way = !job.is_waiting();
+        let is_waiting = job.is_waiting();
+        if !is_waiting && job.unmade_waiting() == 0 {
+            return false;
+        }
+
         let mut is_any_met = false;
-        for (dependency, (state, has_started)) in known {
+        for dependency in job.scheduling.awaiting.clone() {
+            let Some(&AwaitedState { state, has_started }) = awaited.get(&dependency.job) else {
+                continue;
+            };
             match dependency.condition.is_met(state, has_started) {
+                None => {}
                 Some(true) => {
                     self.record(id, Event::DependencyMet { dependency });
                     is_any_met = true;
                 }
                 Some(false) => {
                     let outcome = Outcome::new(Cause::Dependency, never_met(dependency, state));
-                    // The members of an array that run already are not stopped.
-                    if is_under_way {
-                        self.end_unmade_members(id, &outcome);
-                    } else {
+                    if is_waiting {
                         self.stop(id, outcome);
+                    } else {
+                        // This is a group, whose members that run already are not stopped.
+                        self.cancel_unmade_members(id, &outcome);
                     }
                     break;
                 }
-                None => {}
             }
         }
         is_any_met
     }
 
-    /// `job` has started or ended. True if another was waiting for that.
-    pub(super) fn tell_dependents(&mut self, job: &Job) -> bool {
-        let Some(dependents) = self.dependents.get(&job.id).cloned() else {
-            return false;
-        };
-        let fates = Fates::from([(job.id, (job.state, job.started_at.is_some()))]);
-        dependents
-            .into_iter()
-            .filter(|&id| self.weigh_dependencies(id, &fates))
-            .count()
-            > 0
+    /// Tells the jobs that wait for a job that it has started or ended. Returns whether that met a dependency.
+    pub(crate) fn tell_dependents(&mut self, job: &Job) -> bool {
+        let awaited = AwaitedStates::from([(job.id, job.into())]);
+        let mut is_any_met = false;
+        for dependent in self.jobs.dependents_of(job.id) {
+            is_any_met |= self.check_dependencies(dependent, &awaited);
+        }
+        is_any_met
     }
 }

@@ -1,6 +1,6 @@
-//! An array is a job that is built, and then reserves an id for each index. It makes its members a few at
-//! a time, and they wait and run as any job does. The array starts with the first of them, and ends with
-//! the last.
+//! A group's job is built, and then reserves an id for each variant. It makes its members a few at a
+//! time, and they wait and run as any job does. The group starts with its first member, and ends with
+//! its last.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,297 +11,313 @@ use skep_model::{
 };
 use skep_scheduler::Schedule;
 
-use super::Queue;
-use super::backlog::Load;
+use crate::scheduling::feasibility::ShapeChoice;
+use crate::tables::backlog::Load;
+use crate::{Error, Queue, Result};
 
-const MAX_ARRAY_BYTES: usize = 32 << 20;
-/// An ordinary plan, which any array may have for each member.
-const PLAN_BYTES: usize = 1 << 10;
-const MAX_ARRAY_DEPENDENCIES: usize = 10_000;
+/// The plans of all of a group's members may have this much together.
+const MAX_GROUP_BYTES: usize = 32 << 20;
+/// Any group may have a plan of this ordinary size for each member.
+const ORDINARY_PLAN_BYTES: usize = 1 << 10;
+const MAX_GROUP_DEPENDENCIES: usize = 10_000;
 
-/// Each member has a plan of its own, and an event for each dependency. All other jobs wait while those are written.
-pub(super) fn check_weight(job: &Job) -> crate::Result<()> {
+/// Refuses a group that would be slow to store. Each member has a plan of its own and an event for each
+/// dependency, and all other jobs wait while those are written.
+pub(crate) fn check_group_size(job: &Job) -> Result<()> {
     let members = job.run_count() as usize;
-    let most_bytes = PLAN_BYTES.max(MAX_ARRAY_BYTES / members);
-    let bytes = || {
-        serde_json::to_vec(&Plan {
-            job_group: None,
-            ..job.plan.clone()
-        })
-        .map_or(0, |json| json.len())
+    if members * job.plan.depends_on.len() > MAX_GROUP_DEPENDENCIES {
+        return Err(Error::TooLarge(format!(
+            "An array of {members} may wait for at most {}. Put one job between them.",
+            count((MAX_GROUP_DEPENDENCIES / members) as u64, "job")
+        )));
+    }
+    if members == 1 {
+        return Ok(());
+    }
+
+    let member_plan = Plan {
+        job_group: None,
+        ..job.plan.clone()
     };
-    Err(crate::Error::TooLarge(
-        if members * job.plan.depends_on.len() > MAX_ARRAY_DEPENDENCIES {
-            format!(
-                "An array of {members} may wait for at most {}. Put one job between them.",
-                count((MAX_ARRAY_DEPENDENCIES / members) as u64, "job")
-            )
-        } else if members > 1 && bytes() > most_bytes {
-            format!(
-                "The spec of an array of {members} may have about {} KiB. Put long text in a file.",
-                most_bytes >> 10
-            )
-        } else {
-            return Ok(());
-        },
-    ))
+    let plan_bytes = serde_json::to_vec(&member_plan).map_or(0, |json| json.len());
+    let max_bytes = ORDINARY_PLAN_BYTES.max(MAX_GROUP_BYTES / members);
+    if plan_bytes > max_bytes {
+        return Err(Error::TooLarge(format!(
+            "The spec of an array of {members} may have about {} KiB. Put long text in a file.",
+            max_bytes >> 10
+        )));
+    }
+    Ok(())
 }
 
-/// A sentence on a member that did not succeed.
-fn failure_of(whole: &Job, member: &Job, outcome: &Outcome) -> String {
-    let which = match (whole.plan.sizes(), member.member) {
-        ([], Some(GroupMember { index, .. })) => format!("Index {index}"),
+/// A group whose members differ makes them all at once, since none of them can stand for another.
+pub(crate) fn members_made_at_once(job: &Job) -> u32 {
+    match &job.plan.job_group {
+        Some(group) if !group.are_members_alike() => group.member_count(),
+        _ => 1,
+    }
+}
+
+/// Returns a sentence on a member that did not succeed.
+fn describe_failure(group: &Job, member: &Job, outcome: &Outcome) -> String {
+    let which = match member.member {
+        Some(place) if group.plan.sizes().is_empty() => format!("Index {}", place.index),
         _ => format!("With {}", count(member.plan.ranks, "rank")),
     };
     format!("{which} (job {}): {}", member.id, outcome.message)
 }
 
-impl Queue {
-    /// Those that have been made and have not ended. None, for a job that is no array.
-    pub(super) fn members_of(&self, id: JobId) -> Vec<JobId> {
-        self.jobs
-            .range(self.jobs[&id].job.member_ids())
-            .map(|(&member, _)| member)
-            .collect()
+/// Returns the outcome of a group whose members have all ended.
+fn group_outcome(group: &Job, progress: &GroupProgress) -> Outcome {
+    if let Some(outcome) = &group.stopping {
+        return outcome.clone();
     }
+    let members = group.run_count();
+    match &progress.first_failure {
+        Some(first) => {
+            let failures = members - progress.succeeded;
+            Outcome::new(
+                Cause::ArrayFailed,
+                format!(
+                    "{failures} of {} did not succeed. {first}",
+                    count(members, "job")
+                ),
+            )
+        }
+        None if members == 1 => {
+            Outcome::new(Cause::Completed, "Its one job succeeded.").with_code(0)
+        }
+        None => {
+            Outcome::new(Cause::Completed, format!("All {members} jobs succeeded.")).with_code(0)
+        }
+    }
+}
 
-    /// Reserves its members' ids. Does nothing unless the job is an array that is ready to run.
-    pub(super) fn multiply(&mut self, id: JobId) {
-        let whole = self.jobs[&id].job.clone();
-        if whole.plan.job_group.is_none() || whole.state == JobState::Building {
+impl Queue {
+    /// Reserves the ids of a group's members, and makes the first. It does nothing unless the job is a
+    /// group that is built.
+    pub(crate) fn expand_group(&mut self, id: JobId) {
+        let group = self.jobs[id].job().clone();
+        if !group.is_group() || group.state == JobState::Building {
             return;
         }
-        let first = self.take_ids(whole.run_count());
+        let first = self.reserve_ids(group.run_count());
         self.record(id, Event::MembersMade { first });
-
-        // The runs of a scaling study are few, and no run can stand for another.
-        let at_once = if whole.plan.sizes().is_empty() {
-            1
-        } else {
-            whole.run_count()
-        };
-        self.make_next_members(id, at_once);
+        self.make_next_members(id, members_made_at_once(&group));
     }
 
-    fn change_tally(&mut self, array: JobId, change: impl FnOnce(&mut GroupProgress)) {
-        let whole = &mut self.active(array).job;
-        change(
-            Arc::make_mut(whole)
-                .progress
-                .as_mut()
-                .expect("it has reserved its members"),
-        );
-        let whole = whole.clone();
-        self.index(&whole);
-        self.effects.batch.jobs.insert(array, whole);
+    pub(crate) fn edit_progress(&mut self, group: JobId, change: impl FnOnce(&mut GroupProgress)) {
+        self.edit_job(group, |job| {
+            change(
+                job.progress
+                    .as_mut()
+                    .expect("the group has reserved its members"),
+            )
+        });
     }
 
-    fn make_members(&mut self, array: JobId, ids: &[JobId]) {
-        let active = &self.jobs[&array];
-        let whole = active.job.clone();
-        let files = [active.inputs.clone(), active.built.clone()];
+    fn make_members(&mut self, group_id: JobId, ids: &[JobId]) {
+        let group = self.jobs[group_id].job().clone();
+        let files = self.jobs[group_id].files().clone();
         for &id in ids {
             let member = Arc::new(
-                whole
+                group
                     .unmade_member(id)
                     .expect("the caller has found it unmade"),
             );
-            self.effects.batch.jobs.insert(id, member.clone());
+            self.effects.save_job(member.clone());
             self.effects
-                .batch
-                .events
-                .push((id, member.submitted_at, Event::Submitted));
+                .save_event(id, member.submitted_at, Event::Submitted);
             self.admit(member, files.clone());
         }
-        self.change_tally(array, |progress| {
-            ids.iter().for_each(|&id| progress.mark_made(id))
+
+        self.edit_progress(group_id, |progress| {
+            for &id in ids {
+                progress.mark_made(id);
+            }
         });
-        self.settle_anew(ids.iter().copied(), true);
+        self.choose_shapes(ids.iter().copied(), ShapeChoice::KeepIfPossible);
     }
 
-    fn make_next_members(&mut self, array: JobId, count: u32) -> Vec<JobId> {
-        let unmade = self.jobs[&array]
-            .job
+    fn make_next_members(&mut self, group: JobId, count: u32) -> Vec<JobId> {
+        let unmade = self.jobs[group]
+            .job()
             .progress
             .iter()
             .flat_map(GroupProgress::unmade_ids);
         let ids: Vec<JobId> = unmade.take(count as usize).collect();
-        self.make_members(array, &ids);
+        self.make_members(group, &ids);
         ids
     }
 
-    /// Makes this job if it is a waiting member of an array, so that it can be treated by itself.
-    pub fn make_if_unmade(&mut self, id: JobId) -> crate::Result<()> {
-        if let Some(whole) = self.array_yet_to_make(id) {
-            self.backlog
-                .check_room(&self.settings, whole.owner, Load::of(whole))?;
-            self.make_member(id);
+    /// Makes this job if it is an unmade member of a group, so that it can be treated by itself.
+    pub fn make_if_unmade(&mut self, id: JobId) -> Result<()> {
+        if let Some(group) = self.group_yet_to_make(id) {
+            self.jobs
+                .backlog()
+                .check_room(self.settings.backlog, group.owner, Load::of(group))?;
+            self.make_members(group.id, &[id]);
         }
         Ok(())
     }
 
-    /// As [`Self::make_if_unmade`], whatever its owner's backlog.
-    pub(super) fn make_member(&mut self, id: JobId) {
-        if let Some(whole) = self.array_yet_to_make(id) {
-            self.make_members(whole.id, &[id]);
+    /// Does as [`Self::make_if_unmade`] does, however full the owner's backlog is.
+    pub(crate) fn make_member(&mut self, id: JobId) {
+        if let Some(group) = self.group_yet_to_make(id) {
+            self.make_members(group.id, &[id]);
         }
     }
 
-    fn array_yet_to_make(&self, id: JobId) -> Option<&Job> {
-        if self.jobs.contains_key(&id) {
+    fn group_yet_to_make(&self, id: JobId) -> Option<&Job> {
+        if self.jobs.contains(id) {
             return None;
         }
-        let mut arrays = self
-            .unmade_arrays
-            .range(..id)
-            .map(|array| &*self.jobs[array].job);
-        arrays.find(|whole| whole.unmade_member(id).is_some())
+        let earlier = self.jobs.incomplete_groups().range(..id);
+        earlier
+            .map(|&group| &**self.jobs[group].job())
+            .find(|group| group.unmade_member(id).is_some())
     }
 
-    /// Sees to it that each array has a waiting member for each that runs or is with Slurm, and one more.
-    /// Returns whether it made any.
-    pub(super) fn keep_members_ready(&mut self) -> bool {
-        let mut has_made = false;
-        for array in Vec::from_iter(self.unmade_arrays.iter().copied()) {
-            let whole = &self.jobs[&array].job;
-            let members = || {
-                self.jobs
-                    .range(whole.member_ids())
-                    .map(|(_, active)| &active.job)
-            };
-            let under_way = members()
+    /// Counts the group's waiting members that stand for its unmade ones.
+    fn count_leading_members(&self, id: JobId) -> usize {
+        let group = self.jobs[id].job();
+        self.jobs
+            .members(id)
+            .filter(|member| group.is_led_by(member))
+            .count()
+    }
+
+    /// Gives each group a waiting member for each one that runs or is with Slurm, and one more. Returns
+    /// whether it made any.
+    pub(crate) fn keep_members_ready(&mut self) -> bool {
+        let mut has_made_any = false;
+        for group in self.jobs.incomplete_groups().clone() {
+            let members = self.jobs.members(group);
+            let under_way = members
                 .filter(|job| job.started_at.is_some() || job.allocation().is_some())
                 .count();
-            let ready = members().filter(|job| whole.is_led_by(job)).count();
+            let ready = self.count_leading_members(group);
             if ready <= under_way {
-                self.make_next_members(array, (under_way + 1 - ready) as u32);
-                has_made = true;
+                self.make_next_members(group, (under_way + 1 - ready) as u32);
+                has_made_any = true;
             }
         }
-        has_made
+        has_made_any
     }
 
-    /// If a schedule starts all of an array's ready members, it may have given cores to later jobs that
-    /// unmade members should have had. This doubles the ready members of each such array, and returns
+    /// If a schedule starts all of a group's ready members, it may have given cores to later jobs that
+    /// unmade members should have had. This doubles the ready members of each such group, and returns
     /// the new ones. The schedule is good only if there are none.
-    pub(super) fn make_members_for(&mut self, schedule: &Schedule) -> Vec<JobId> {
-        let mut starting: BTreeMap<JobId, u32> = BTreeMap::new();
-        for job in schedule
-            .starts
-            .iter()
-            .map(|start| &self.jobs[&start.job].job)
-        {
-            if let Some(GroupMember { array, .. }) = job.member
-                && self.unmade_arrays.contains(&array)
-                && self.jobs[&array].job.is_led_by(job)
+    pub(crate) fn make_members_for(&mut self, schedule: &Schedule) -> Vec<JobId> {
+        let mut starts_by_group: BTreeMap<JobId, u32> = BTreeMap::new();
+        for start in &schedule.starts {
+            let job = self.jobs[start.job].job();
+            if let Some(member) = job.member
+                && self.jobs.incomplete_groups().contains(&member.array)
+                && self.jobs[member.array].job().is_led_by(job)
             {
-                *starting.entry(array).or_default() += 1;
+                *starts_by_group.entry(member.array).or_default() += 1;
             }
         }
 
         let mut made = Vec::new();
-        for (array, starts) in starting {
-            let whole = &self.jobs[&array].job;
-            let ready = self
-                .jobs
-                .range(whole.member_ids())
-                .filter(|(_, active)| whole.is_led_by(&active.job));
-            if ready.count() <= starts as usize {
-                made.extend(self.make_next_members(array, starts));
+        for (group, starts) in starts_by_group {
+            if self.count_leading_members(group) <= starts as usize {
+                made.extend(self.make_next_members(group, starts));
             }
         }
         made
     }
 
-    /// Cancels those members of an array that have not been made.
-    pub(super) fn end_unmade_members(&mut self, array: JobId, outcome: &Outcome) {
-        let whole = &self.jobs[&array].job;
-        let count = whole.unmade_waiting();
-        let first = whole
+    pub(crate) fn stop_group(&mut self, id: JobId, outcome: &Outcome) {
+        self.record(
+            id,
+            Event::StopRequested {
+                outcome: outcome.clone(),
+            },
+        );
+        for member in self.jobs.member_ids(id) {
+            self.stop(member, outcome.clone());
+        }
+        self.cancel_unmade_members(id, outcome);
+    }
+
+    pub(crate) fn cancel_unmade_members(&mut self, id: JobId, outcome: &Outcome) {
+        let group = self.jobs[id].job();
+        let first_id = group
             .progress
             .as_ref()
-            .and_then(|progress| whole.unmade_member(progress.unmade_ids().next()?));
-        let Some(first) = first.filter(|member| member.is_waiting()) else {
+            .and_then(|progress| progress.unmade_ids().next());
+        let Some(first) = first_id
+            .and_then(|member| group.unmade_member(member))
+            .filter(Job::is_waiting)
+        else {
             return;
         };
 
+        let cancelled = group.unmade_waiting();
+        let failure = describe_failure(group, &first, outcome);
         let end = UnmadeEnd {
             outcome: outcome.clone(),
             at: self.now,
         };
-        let failure = failure_of(whole, &first, outcome);
-        self.change_tally(array, |progress| {
-            progress.cancelled += count;
+        self.edit_progress(id, |progress| {
+            progress.cancelled += cancelled;
             progress.unmade_end = Some(end);
             progress.first_failure.get_or_insert(failure);
         });
-        self.effects.unmade_cancelled += count;
-        self.finish_array_if_done(array);
+        self.effects.unmade_cancelled += cancelled;
+        self.finish_group_if_done(id);
     }
 
-    /// `member` has started or ended.
-    pub(super) fn tell_array(&mut self, member: &Job) {
-        let Some(GroupMember { array: id, .. }) = member.member else {
+    /// Counts a job that has just started or ended in its group, if it has one.
+    pub(crate) fn tell_group(&mut self, member: &Job) {
+        let Some(GroupMember { array: group, .. }) = member.member else {
             return;
         };
-        let failure = member
+        let bad_outcome = member
             .outcome
             .as_ref()
-            .filter(|outcome| outcome.cause != Cause::Completed)
-            .map(|outcome| failure_of(&self.jobs[&id].job, member, outcome));
-        self.change_tally(id, |progress| {
-            progress.running -= u32::from(member.state.is_final() && member.started_at.is_some());
+            .filter(|outcome| outcome.cause != Cause::Completed);
+        let failure =
+            bad_outcome.map(|outcome| describe_failure(self.jobs[group].job(), member, outcome));
+
+        self.edit_progress(group, |progress| {
+            if member.state.is_final() && member.started_at.is_some() {
+                progress.running -= 1;
+            }
             match member.state {
                 JobState::Succeeded => progress.succeeded += 1,
                 JobState::Failed => progress.failed += 1,
                 JobState::Cancelled => progress.cancelled += 1,
                 _ => progress.running += 1,
             }
+            // A failure says more than an earlier cancellation does.
             let is_first_to_fail = member.state == JobState::Failed && progress.failed == 1;
             if is_first_to_fail || progress.first_failure.is_none() {
                 progress.first_failure = failure;
             }
         });
 
-        if self.jobs[&id].job.started_at.is_none() && member.state == JobState::Running {
+        if member.state == JobState::Running && self.jobs[group].job().started_at.is_none() {
             self.record(
-                id,
+                group,
                 Event::Started {
                     placement: Vec::new(),
                     in_turn: false,
                 },
             );
         }
-        self.finish_array_if_done(id);
+        self.finish_group_if_done(group);
     }
 
-    fn finish_array_if_done(&mut self, id: JobId) {
-        let whole = &self.jobs[&id].job;
-        let all = whole.run_count();
-        let Some(progress) = whole
-            .progress
-            .as_ref()
-            .filter(|progress| progress.ended() == all)
-        else {
-            return;
-        };
-        let outcome = match (&whole.stopping, &progress.first_failure) {
-            (Some(outcome), _) => outcome.clone(),
-            (None, None) if all == 1 => {
-                Outcome::new(Cause::Completed, "Its one job succeeded.").with_code(0)
-            }
-            (None, None) => {
-                Outcome::new(Cause::Completed, format!("All {all} jobs succeeded.")).with_code(0)
-            }
-            (None, Some(first)) => Outcome::new(
-                Cause::ArrayFailed,
-                format!(
-                    "{} of {} did not succeed. {first}",
-                    all - progress.succeeded,
-                    count(all, "job")
-                ),
-            ),
-        };
-        self.record(id, Event::Finished { outcome });
+    fn finish_group_if_done(&mut self, id: JobId) {
+        let group = self.jobs[id].job();
+        if let Some(progress) = &group.progress
+            && progress.ended() == group.run_count()
+        {
+            let outcome = group_outcome(group, progress);
+            self.record(id, Event::Finished { outcome });
+        }
     }
 }

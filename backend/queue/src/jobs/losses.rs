@@ -1,163 +1,161 @@
-//! What becomes of a job that loses a node: it is stopped on the others, and then fails or runs again.
+//! A job that loses a node is stopped on its other nodes. It then fails, or runs again.
 
-use std::sync::Arc;
-
-use skep_model::records::{LeftoverFolder};
+use skep_model::records::LeftoverFolder;
 use skep_model::words::join;
 use skep_model::{
     Cause, Event, Exit, Job, JobId, NodeName, Outcome, Phase, TaskEnd, TaskId, WaitReason, Waiting,
 };
 use skep_protocol::worker::ToWorker;
 
-use super::Queue;
-use super::membership::Link;
+use crate::Queue;
+use crate::scheduling::feasibility::ShapeChoice;
+use crate::tables::jobs::ActiveJob;
+use crate::tables::nodes::Contact;
 
-/// A job may well be what brings its nodes down.
+/// A job may well be what brings its nodes down, so it is not tried for ever.
 const MAX_ATTEMPTS: u32 = 4;
 
-/// Whether an attempt that ends like this is followed by another.
-pub(super) fn runs_again(job: &Job, outcome: &Outcome) -> bool {
+/// Whether an attempt that ends with this outcome is followed by another.
+pub(crate) fn runs_again(job: &Job, outcome: &Outcome) -> bool {
     outcome.cause == Cause::NodeLost && job.plan.may_requeue && job.attempt < MAX_ATTEMPTS
 }
 
-/// `how` follows the node's name in a sentence.
-pub(super) fn lost(node: &NodeName, how: &str) -> Outcome {
+/// Returns the outcome of a job that has lost a node. `how` follows the node's name in a sentence.
+pub(crate) fn node_lost(node: &NodeName, how: &str) -> Outcome {
     Outcome::new(
         Cause::NodeLost,
         format!("Node {node} {how}, so the job was stopped."),
     )
 }
 
-/// Two attempts must not write to a shared folder at once.
-pub(super) fn wait_for_lost_attempt(job: &Job) -> Option<Waiting> {
-    (!job.scheduling.lost_on.is_empty()).then(|| Waiting {
-        reason: WaitReason::LostAttempt,
-        message: format!(
-            "Its lost attempt may still be writing to a shared folder. It runs again when {} is back, or an admin releases it.",
-            join(&job.scheduling.lost_on)
-        ),
-        position: None,
-        estimated_start: None,
-    })
+/// Two attempts must not write to a shared folder at once, so a job waits until its lost one has stopped.
+pub(crate) fn wait_for_lost_attempt(job: &Job) -> Option<Waiting> {
+    if job.scheduling.lost_on.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "Its lost attempt may still be writing to a shared folder. It runs again when {} is back, or an \
+         admin releases it.",
+        join(&job.scheduling.lost_on)
+    );
+    Some(Waiting::new(WaitReason::LostAttempt, message))
 }
 
 impl Queue {
-    pub(super) fn lose_part(&mut self, id: JobId, node: &NodeName, how: &str) {
-        self.lose_part_with(id, node, lost(node, how));
-    }
-
-    pub(super) fn lose_part_with(&mut self, id: JobId, node: &NodeName, lost: Outcome) {
-        let active = &self.jobs[&id];
-        if active.job.builder.is_some() {
-            let last = active
-                .job
-                .stopping
-                .clone()
-                .or((active.job.build_attempt >= MAX_ATTEMPTS).then_some(lost));
-            self.forget_task(id);
-            self.active(id).quiet.clear();
-            return self.record(
-                id,
-                last.map_or(Event::BuildAbandoned, |outcome| Event::Finished { outcome }),
-            );
+    /// Gives up the job's task on one node. `outcome` is the job's if it fails for that.
+    pub(crate) fn lose_node_of(&mut self, id: JobId, node: &NodeName, outcome: Outcome) {
+        let active = &self.jobs[id];
+        let job = active.job();
+        if job.builder.is_some() {
+            return self.lose_builder(id, outcome);
         }
-        // One of Slurm's nodes never comes back.
+
+        // One of the cluster's nodes may come back with its files. One of Slurm's never does.
         if self
-            .members
+            .nodes
             .get(node)
-            .is_some_and(|member| member.link != Link::Connected)
+            .is_some_and(|lost| lost.contact != Contact::Connected)
         {
-            self.effects.batch.leftovers.push(LeftoverFolder {
-                task: active.task_id(),
+            self.effects.changes.leftovers.push(LeftoverFolder {
+                task: job.task_id(),
                 node: node.clone(),
                 kept_until: None,
             });
         }
 
-        // A program that failed meanwhile may well have failed for lack of that node.
-        let first = active
+        // A program that has failed meanwhile may well have failed for lack of that node.
+        let first_end = active
+            .task
             .ends
-            .get(&active.job.placement[0].node)
+            .get(&job.placement[0].node)
             .and_then(Option::as_ref);
-        if first.is_some_and(|ended| {
+        let has_run_its_course = first_end.is_some_and(|ended| {
             matches!(
                 ended.result.ending,
                 TaskEnd::Exited(Exit::Code(0)) | TaskEnd::TimeLimit
             )
-        }) {
-            self.note(id, format!("Node {node} was lost after the program ended, with any last output of its ranks."));
+        });
+        if has_run_its_course {
+            self.add_note(id, format!("Node {node} was lost after the program ended, with any last output of its ranks."));
         } else {
-            self.stop(id, lost);
+            self.stop(id, outcome);
         }
-        self.end_part(id, node, None);
+        self.end_run_on(id, node, None);
     }
 
-    /// Every part of its attempt has ended or been lost.
-    pub(super) fn requeue(&mut self, id: JobId, cause: String) {
-        let now = self.now;
-        let shares_files = self.settings.mounts.iter().any(|mount| mount.writable);
-        let active = self.active(id);
-        let task = active.task_id();
-        let attempt = Job {
-            finished_at: Some(now),
-            ..Job::clone(&active.job)
+    fn lose_builder(&mut self, id: JobId, outcome: Outcome) {
+        let job = self.jobs[id].job();
+        let event = match job.stopping.clone() {
+            Some(outcome) => Event::Finished { outcome },
+            None if job.build_attempt >= MAX_ATTEMPTS => Event::Finished { outcome },
+            None => Event::BuildAbandoned,
         };
-        let lost = std::mem::take(&mut active.ends)
-            .into_iter()
-            .filter(|(_, ended)| shares_files && ended.is_none());
-        let lost_on: Vec<NodeName> = lost.map(|(node, _)| node).collect();
-        (active.quiet, active.remote_starts, active.remote_exits) = Default::default();
-        lost_on.iter().for_each(|node| self.ask_if_gone(node, task));
-        // Its array must have heard of its start.
-        self.follow_up();
+        self.forget_task(id);
+        self.jobs[id].task.quiet.clear();
+        self.record(id, event);
+    }
+
+    /// Puts a job back in the queue, once its attempt has ended or been lost on every node.
+    pub(crate) fn requeue(&mut self, id: JobId, cause: String) {
+        let attempt = Job {
+            finished_at: Some(self.now),
+            ..Job::clone(self.jobs[id].job())
+        };
+        let task = attempt.task_id();
+        let ends = std::mem::take(&mut self.jobs[id].task).ends;
+
+        let mut lost_on = Vec::new();
+        if self.settings.mounts.iter().any(|mount| mount.writable) {
+            lost_on.extend(
+                ends.into_iter()
+                    .filter(|(_, ended)| ended.is_none())
+                    .map(|(node, _)| node),
+            );
+        }
+        for node in &lost_on {
+            self.effects.send(node, ToWorker::Abandon { task });
+        }
+
+        // The job's group must have counted its start before that is taken back.
+        self.announce_starts_and_ends();
         if let Some(member) = attempt.member {
-            let whole = &mut self.active(member.array).job;
-            Arc::make_mut(whole)
-                .progress
-                .iter_mut()
-                .for_each(|progress| progress.running -= 1);
-            let whole = whole.clone();
-            self.effects.batch.jobs.insert(member.array, whole);
+            self.edit_progress(member.array, |progress| progress.running -= 1);
         }
         self.charge(&attempt);
-        self.effects.batch.lost_attempts.push(attempt);
-        self.note(
+        self.effects.changes.lost_attempts.push(attempt);
+
+        self.add_note(
             id,
             format!("Attempt {} does not count. {cause}", task.attempt),
         );
         self.record(id, Event::Requeued { cause, lost_on });
-        self.settle_anew([id], true);
+        self.choose_shapes([id], ShapeChoice::KeepIfPossible);
     }
 
-    fn ask_if_gone(&mut self, node: &NodeName, task: TaskId) {
-        self.effects
-            .messages
-            .push((node.clone(), ToWorker::Abandon { task }));
-    }
-
-    /// `node` has connected, and has these tasks.
-    pub(super) fn ask_after_lost_attempts(&mut self, node: &NodeName, kept: &[TaskId]) {
-        let awaiting = self
+    /// Has a node that has just connected stop its lost attempts. `kept` are the tasks that it still has.
+    pub(crate) fn stop_lost_attempts(&mut self, node: &NodeName, kept: &[TaskId]) {
+        let waiting = self
             .jobs
-            .values()
-            .filter(|active| active.job.scheduling.lost_on.contains(node));
-        for task in awaiting.map(|active| active.task_id()).collect::<Vec<_>>() {
+            .iter()
+            .map(ActiveJob::job)
+            .filter(|job| job.scheduling.lost_on.contains(node));
+        let tasks: Vec<TaskId> = waiting.map(|job| job.task_id()).collect();
+        for task in tasks {
             if kept.contains(&task) {
-                self.ask_if_gone(node, task)
+                self.effects.send(node, ToWorker::Abandon { task });
             } else {
-                self.on_gone(node, task)
+                self.on_attempt_gone(node, task);
             }
         }
     }
 
-    pub(super) fn on_gone(&mut self, node: &NodeName, task: TaskId) {
-        let job = self
-            .jobs
-            .get(&task.job)
-            .map(|active| &active.job)
-            .filter(|_| task.phase == Phase::Run);
-        if job
-            .is_some_and(|job| job.attempt == task.attempt && job.scheduling.lost_on.contains(node))
+    pub(crate) fn on_attempt_gone(&mut self, node: &NodeName, task: TaskId) {
+        let Some(job) = self.jobs.get(task.job).map(ActiveJob::job) else {
+            return;
+        };
+        if task.phase == Phase::Run
+            && job.attempt == task.attempt
+            && job.scheduling.lost_on.contains(node)
         {
             self.record(
                 task.job,

@@ -1,108 +1,129 @@
-//! Taking a node out of service while its jobs go on. What a check drains it also brings back; what an
-//! admin or a run of failures drains waits for an admin.
+//! Takes a node out of service while its jobs go on.
+//!
+//! A node that a check has drained comes back when the check passes. One that an admin or a run of
+//! failures has drained waits for an admin.
 
 use std::sync::Arc;
 
-use skep_model::records::{NodeChange};
+use skep_model::records::NodeChange;
+use skep_model::words::count;
 use skep_model::{NodeName, TaskEnd, TaskResult, UserId, UserName};
 
-use super::Queue;
-use super::membership::Member;
+use crate::Queue;
+use crate::tables::nodes::ClusterNode;
 
-/// What is wrong now, if anything.
-pub(crate) enum Check {
-    /// By the node's own checks.
-    Own(Option<String>),
-    /// By the server's, on its samples.
-    Sampled(Option<String>),
+/// Each result says what is wrong now, if anything is.
+pub enum CheckResult {
+    /// The worker has run its own checks.
+    FromWorker(Option<String>),
+    /// The server has looked at the node's samples.
+    FromSamples(Option<String>),
 }
 
 impl Queue {
-    pub(super) fn node_event(&mut self, node: &NodeName, message: impl Into<String>) {
-        self.effects
-            .batch
-            .nodes
-            .push((node.clone(), NodeChange::Event(self.now, message.into())));
-    }
-
-    pub(super) fn change_checks(&mut self, node: &NodeName, change: impl FnOnce(&mut Member)) {
-        let Some(member) = self.members.get_mut(node) else {
+    /// Changes what is known of a node's health, and alerts the admins if it has become worse or is well again.
+    pub(crate) fn change_health(&mut self, name: &NodeName, change: impl FnOnce(&mut ClusterNode)) {
+        let Some(node) = self.nodes.get_mut(name) else {
             return;
         };
-        let faults = |member: &Member| member.faults().cloned().collect::<Vec<_>>();
-        let before = faults(member);
-        change(member);
-        let after = faults(member);
-        // A script's words may be different every time, so only a change in what fails is news.
-        if after.is_empty() && !before.is_empty() {
-            self.alert(node, "is well again", "Its checks pass.");
-        } else if after.len() > before.len() {
-            self.alert(node, "is drained", &after.join(" "));
+        let earlier_count = node.faults().count();
+        change(node);
+        let faults: Vec<String> = node.faults().cloned().collect();
+
+        // A script's words may differ every time, so only the number of faults is compared.
+        if faults.is_empty() && earlier_count > 0 {
+            self.alert_admins(name, "is well again", "Its checks pass.");
+        } else if faults.len() > earlier_count {
+            self.alert_admins(name, "is drained", &faults.join(" "));
         }
-        self.outdate_site();
+        self.cluster.invalidate_view();
     }
 
-    pub fn on_checked(&mut self, node: &NodeName, check: Check) {
-        self.change_checks(node, |member| match (check, &mut member.machine) {
-            (Check::Own(fault), Some(machine)) => Arc::make_mut(machine).fault = fault,
-            (Check::Own(_), None) => {}
-            (Check::Sampled(ailment), _) => member.ailment = ailment,
+    pub fn on_checked(&mut self, name: &NodeName, result: CheckResult) {
+        self.change_health(name, |node| match result {
+            CheckResult::FromWorker(fault) => {
+                if let Some(machine) = &mut node.machine {
+                    Arc::make_mut(machine).fault = fault;
+                }
+            }
+            CheckResult::FromSamples(alert) => node.health_alert = alert,
         });
     }
 
-    pub fn on_drain(&mut self, node: &NodeName, by: &UserName, reason: Option<String>) {
+    /// Drains the node, or resumes it if there is no reason.
+    pub fn on_drain(&mut self, name: &NodeName, by: &UserName, reason: Option<String>) {
         let reason =
             reason.map(|reason| format!("Drained by {by}: {}.", reason.trim_end_matches('.')));
-        self.node_event(node, reason.clone().unwrap_or(format!("Resumed by {by}.")));
-        if let Some(member) = self.members.get_mut(node) {
-            member.failures.clear();
+        self.log_node_event(
+            name,
+            reason
+                .clone()
+                .unwrap_or_else(|| format!("Resumed by {by}.")),
+        );
+        if let Some(node) = self.nodes.get_mut(name) {
+            node.failed_starts.clear();
         }
-        self.set_drain_reason(node, reason);
+        self.set_drain_reason(name, reason);
     }
 
-    fn set_drain_reason(&mut self, node: &NodeName, reason: Option<String>) {
-        self.change_checks(node, |member| member.drain_reason = reason.clone());
+    fn set_drain_reason(&mut self, name: &NodeName, reason: Option<String>) {
+        self.change_health(name, |node| node.drain_reason = reason.clone());
         self.effects
-            .batch
-            .nodes
-            .push((node.clone(), NodeChange::DrainReason(reason)));
+            .save_node(name, NodeChange::DrainReason(reason));
     }
 
-    /// Only what cannot be the job's own doing counts, or a class's first crashes would drain the cluster.
-    pub(super) fn count_failure(&mut self, node: &NodeName, owner: UserId, result: &TaskResult) {
-        let Some(member) = self
-            .members
-            .get_mut(node)
-            .filter(|member| member.drain_reason.is_none())
+    /// Drains a node that keeps failing to start tasks. Only what cannot be the job's own doing counts, or
+    /// a class's first crashes would drain the cluster.
+    pub(crate) fn count_failed_start(
+        &mut self,
+        name: &NodeName,
+        owner: UserId,
+        result: &TaskResult,
+    ) {
+        let limit = self.settings.failures_to_drain as usize;
+        let Some(node) = self
+            .nodes
+            .get_mut(name)
+            .filter(|node| node.drain_reason.is_none())
         else {
             return;
         };
-        let enough = self.settings.health.failures_to_drain as usize;
-        let failures = &mut member.failures;
         if result.has_begun {
-            return failures.clear();
+            return node.failed_starts.clear();
         }
-        let (TaskEnd::Fault(fault), false, 1..) = (&result.ending, result.out_of_memory, enough)
-        else {
+        let TaskEnd::Fault(fault) = &result.ending else {
             return;
         };
-        failures.push(owner);
-        failures.drain(..failures.len().saturating_sub(enough));
-        // When one user's jobs, and only theirs, fail on a second node too, the fault may well be in the jobs.
-        let (failures, theirs) = (failures.clone(), vec![owner; failures.len()]);
-        let has_drained_one = self
-            .members
-            .values()
-            .any(|other| other.drain_reason.is_some() && other.failures == theirs);
-        if failures.len() == enough && !(failures == theirs && has_drained_one) {
-            // Every user can read this, and the fault may name somebody's file.
-            let reason = format!(
-                "It failed to start {} in a row.",
-                skep_model::words::count(enough as u64, "job")
-            );
-            tracing::warn!("Node {node} is drained. {reason} The last: {fault}");
-            self.alert(node, "is drained", &reason);
-            self.set_drain_reason(node, Some(reason));
+        if result.out_of_memory || limit == 0 {
+            return;
         }
+
+        node.failed_starts.push(owner);
+        if node.failed_starts.len() > limit {
+            node.failed_starts.remove(0);
+        }
+        let failed_starts = node.failed_starts.clone();
+        if failed_starts.len() < limit || self.is_one_users_doing(&failed_starts) {
+            return;
+        }
+
+        // Every user can read the reason, and the fault may name somebody's file. So that goes only to the log.
+        let reason = format!(
+            "It failed to start {} in a row.",
+            count(limit as u64, "job")
+        );
+        tracing::warn!("Node {name} is drained. {reason} The last: {fault}");
+        self.alert_admins(name, "is drained", &reason);
+        self.set_drain_reason(name, Some(reason));
+    }
+
+    /// When one user's jobs, and only theirs, have drained another node already, the fault may well be in
+    /// the jobs.
+    fn is_one_users_doing(&self, failed_starts: &[UserId]) -> bool {
+        let is_one_user = failed_starts.iter().all(|owner| *owner == failed_starts[0]);
+        is_one_user
+            && self.nodes.iter().any(|(_, other)| {
+                other.drain_reason.is_some() && other.failed_starts == failed_starts
+            })
     }
 }

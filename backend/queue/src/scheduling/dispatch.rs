@@ -1,136 +1,141 @@
-//! Starts what the scheduler says.
+//! Starts the jobs that the scheduler picks.
 //!
-//! A pass over a long queue costs more than a short job does. So after a whole pass the next is put off in
-//! proportion to the queue's length, and until then cores that come free go to the front of the order that it gave.
+//! A pass over a long queue costs more than a short job does. So after a full pass, the next one is put
+//! off in proportion to the queue's length. Until then, cores that come free go to the front of the order
+//! that the full pass gave.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use skep_model::{Event, JobId, Timestamp};
 use skep_scheduler::{ClusterView, Schedule, Start};
 
-use super::outlook::{Entry, Outlook, pass};
-use super::{Active, Queue};
+use crate::Queue;
+use crate::scheduling::pass::{PassEntry, run_pass};
+use crate::scheduling::snapshot::QueueSnapshot;
 
 /// Priorities change with time alone, so waiting jobs are looked at this often in any case.
 const PASS_EVERY_S: u32 = 60;
-/// Up to this many jobs, every pass is whole.
+/// With up to this many jobs, every pass is a full one.
 const SHORT_QUEUE: usize = 200;
-/// Whole passes then take about a twentieth of a core.
+/// With this much rest between them, full passes take about a twentieth of a core.
 const JOBS_PER_MS_OF_REST: usize = 40;
-/// How many more jobs a quick pass sees than there are freed cores, so that it too can fill gaps.
+/// A quick pass sees this many more jobs than there are freed cores, so that it too can fill gaps.
 const QUICK_DEPTH: usize = 32;
 
 #[derive(Default)]
-pub(super) struct Passes {
-    /// When to schedule again even if nothing happens.
+pub(crate) struct Passes {
+    /// The time at which to schedule again, even if nothing happens.
     pub next: Option<Timestamp>,
-    /// Since the last pass.
+    /// The cores that have come free since the last pass.
     pub freed_cores: usize,
-    last_whole: Option<(Timestamp, Arc<ClusterView>)>,
-    /// The waiting jobs, in the order of the last whole pass.
+    /// The time of the last full pass, and the view that it had.
+    last_full: Option<(Timestamp, Arc<ClusterView>)>,
+    /// The waiting jobs, in the order of the last full pass.
     order: VecDeque<JobId>,
 }
 
-fn entry(active: &Active) -> Entry {
-    Entry {
-        job: active.job.clone(),
-        claim: active.claim.clone(),
-        unfit: active.obstacle(),
-    }
-}
-
 impl Queue {
-    /// Starts what can start. After a whole pass, says why the rest waits.
-    pub fn dispatch(&mut self) -> Option<Outlook> {
-        self.follow_up();
-        self.refresh();
+    /// Starts what can start. After a full pass, it returns a snapshot that says why the other jobs wait.
+    pub fn dispatch(&mut self) -> Option<QueueSnapshot> {
+        self.announce_starts_and_ends();
+        self.refresh_view();
         let freed_cores = std::mem::take(&mut self.passes.freed_cores);
-        let rest_ms = (self.jobs.len() / JOBS_PER_MS_OF_REST) as i64;
-        let resting = self
-            .passes
-            .last_whole
-            .as_ref()
-            .filter(|(_, site)| self.jobs.len() > SHORT_QUEUE && Arc::ptr_eq(site, &self.site));
-        let rest = resting.map(|(last, _)| *last..Timestamp::from_millis(last.millis() + rest_ms));
-        let Some(rest) = rest.filter(|rest| rest.contains(&self.now)) else {
-            return Some(self.whole_pass());
+
+        let Some(rest_end) = self.end_of_rest() else {
+            return Some(self.full_pass());
         };
         if freed_cores > 0 {
             self.quick_pass(freed_cores + QUICK_DEPTH);
         }
-        self.passes.next = Some(rest.end);
+        self.passes.next = Some(rest_end);
         None
     }
 
-    fn whole_pass(&mut self) -> Outlook {
-        self.keep_members_ready();
-        let mut builds = self.hand_over();
-        // A job that has just started in Slurm may be what another waits for.
-        while self.follow_up() || self.keep_members_ready() {
-            builds = self.hand_over();
+    /// Returns the time until which the next full pass is put off, unless it is due now.
+    fn end_of_rest(&self) -> Option<Timestamp> {
+        let (last_at, last_view) = self.passes.last_full.as_ref()?;
+        if self.jobs.count() <= SHORT_QUEUE || !Arc::ptr_eq(last_view, &self.cluster.view) {
+            return None;
         }
-        builds.extend(self.dispatch_builds());
-        let (entries, schedule) = loop {
-            let entries: Vec<_> = self.jobs.values().map(entry).collect();
-            let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);
-            if schedule.starts.is_empty() {
-                break (entries, schedule);
-            }
-            drop(entries);
-            if self.make_members_for(&schedule).is_empty() && !self.start(&mut schedule) {
-                break (self.jobs.values().map(entry).collect(), schedule);
-            }
-        };
-        let is_any_waiting = !schedule.waits.is_empty() || !builds.is_empty();
+        let end = last_at.plus_millis((self.jobs.count() / JOBS_PER_MS_OF_REST) as i64);
+        (*last_at..end).contains(&self.now).then_some(end)
+    }
+
+    fn full_pass(&mut self) -> QueueSnapshot {
+        self.keep_members_ready();
+        let mut build_waits = self.hand_over_to_slurm();
+        // A job that has just started in Slurm may be what another one waits for.
+        while self.announce_starts_and_ends() || self.keep_members_ready() {
+            build_waits = self.hand_over_to_slurm();
+        }
+        build_waits.extend(self.dispatch_builds());
+        let (entries, schedule) = self.start_all_that_can();
+
+        let mut next = schedule.next_change;
+        if !schedule.waits.is_empty() || !build_waits.is_empty() {
+            let regular = self.now.plus_seconds(PASS_EVERY_S);
+            next = Some(next.map_or(regular, |change| change.min(regular)));
+        }
         self.passes = Passes {
-            next: is_any_waiting
-                .then(|| self.now.plus_seconds(PASS_EVERY_S))
-                .into_iter()
-                .chain(schedule.next_change)
-                .min(),
+            next,
             freed_cores: 0,
-            last_whole: Some((self.now, self.site.clone())),
+            last_full: Some((self.now, self.cluster.view.clone())),
             order: schedule.waits.iter().map(|wait| wait.job).collect(),
         };
-        let site = self.site.clone();
-        let setup = self.setup.clone();
-        let ledger = self.ledger.clone();
-        Outlook {
-            site,
-            setup,
-            ledger,
-            entries,
+
+        QueueSnapshot {
+            view: self.cluster.view.clone(),
+            setup: self.cluster.setup.clone(),
             schedule,
-            builds,
-            running: Default::default(),
+            ledger: self.ledger.clone(),
+            entries,
+            build_waits,
+            running_by_owner: OnceLock::new(),
         }
     }
 
+    /// Runs passes until one changes nothing that the next would see. Returns the jobs and the last schedule.
+    fn start_all_that_can(&mut self) -> (Vec<PassEntry>, Schedule) {
+        loop {
+            let entries: Vec<PassEntry> = self.jobs.iter().map(PassEntry::from).collect();
+            let mut schedule = run_pass(&self.cluster.view, &self.ledger, entries.iter(), self.now);
+            if schedule.starts.is_empty() {
+                return (entries, schedule);
+            }
+            // While the entries share the jobs, each job that starts would have to be copied.
+            drop(entries);
+
+            if !self.make_members_for(&schedule).is_empty() {
+                continue;
+            }
+            let has_met_dependency = self.start_jobs(std::mem::take(&mut schedule.starts));
+            if !has_met_dependency {
+                return (self.jobs.iter().map(PassEntry::from).collect(), schedule);
+            }
+        }
+    }
+
+    /// Schedules only the running jobs and the first `depth` waiting ones.
     fn quick_pass(&mut self, depth: usize) {
-        let order = &mut self.passes.order;
-        let jobs = &self.jobs;
-        let still_waits = |id: &JobId| jobs.get(id).is_some_and(|active| active.job.is_waiting());
-        let front: Vec<JobId> = std::iter::from_fn(|| order.pop_front())
-            .filter(still_waits)
-            .take(depth)
-            .collect();
-        front.iter().rev().for_each(|&id| order.push_front(id));
-        let with_array = |id: &JobId| [Some(*id), jobs[id].job.member.map(|member| member.array)];
-        let mut ids: BTreeSet<JobId> = front
-            .iter()
-            .chain(&self.placed)
-            .flat_map(with_array)
-            .flatten()
-            .collect();
+        let front = self.front_of_order(depth);
+        let mut ids = BTreeSet::new();
+        for &id in front.iter().chain(self.jobs.placed()) {
+            ids.insert(id);
+            ids.insert(self.jobs[id].job().submitted_id());
+        }
 
         loop {
-            let entries: Vec<_> = ids.iter().map(|id| entry(&self.jobs[id])).collect();
-            let mut schedule = pass(&self.site, &self.ledger, entries.iter(), self.now);
+            let entries: Vec<PassEntry> = ids
+                .iter()
+                .map(|&id| PassEntry::from(&self.jobs[id]))
+                .collect();
+            let schedule = run_pass(&self.cluster.view, &self.ledger, entries.iter(), self.now);
             drop(entries);
+
             let made = self.make_members_for(&schedule);
             if made.is_empty() {
-                self.start(&mut schedule);
+                self.start_jobs(schedule.starts);
                 return;
             }
             for &id in made.iter().rev() {
@@ -140,16 +145,36 @@ impl Queue {
         }
     }
 
-    /// True if that let another job go on.
-    fn start(&mut self, schedule: &mut Schedule) -> bool {
+    /// Returns the first jobs of the last full pass's order that still wait, and drops the others among them.
+    fn front_of_order(&mut self, depth: usize) -> Vec<JobId> {
+        let mut front = Vec::new();
+        while front.len() < depth
+            && let Some(id) = self.passes.order.pop_front()
+        {
+            if self
+                .jobs
+                .get(id)
+                .is_some_and(|active| active.job().is_waiting())
+            {
+                front.push(id);
+            }
+        }
+        for &id in front.iter().rev() {
+            self.passes.order.push_front(id);
+        }
+        front
+    }
+
+    /// Returns whether starting these jobs met a dependency of another.
+    fn start_jobs(&mut self, starts: Vec<Start>) -> bool {
         for Start {
             job: id,
             parts,
             in_turn,
-        } in std::mem::take(&mut schedule.starts)
+        } in starts
         {
             if in_turn {
-                let claim = &self.jobs[&id].claim;
+                let claim = self.jobs[id].claim();
                 Arc::make_mut(&mut self.ledger).note_turn(
                     &claim.user,
                     &claim.needs.queue,
@@ -163,8 +188,8 @@ impl Queue {
                     in_turn,
                 },
             );
-            self.start_everywhere(id);
+            self.start_task(id);
         }
-        self.follow_up()
+        self.announce_starts_and_ends()
     }
 }

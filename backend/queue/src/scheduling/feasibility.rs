@@ -3,234 +3,294 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use skep_model::{Event, Job, JobId, Resources, Setup, Shape, Timestamp, WaitReason, Waiting};
+use jiff::tz::TimeZone;
+use skep_model::{
+    Event, FolderSharing, Job, JobId, NodeName, Resources, Setup, Shape, Timestamp, WaitReason,
+    Waiting,
+};
 use skep_scheduler::{
-    Claim, ClusterView, NeverFits, Node, Request, ScheduledReservation, oversubscription_note,
-    settle,
+    Claim, ClusterView, NeverFits, Node, Request, ScheduledReservation, choose_shape,
+    oversubscription_note,
 };
 
-use super::Queue;
-use super::membership::Link;
+use crate::jobs::groups::check_group_size;
+use crate::tables::jobs::ActiveJob;
+use crate::tables::nodes::{ClusterNode, Contact};
+use crate::{Queue, Result};
 
-/// How many of a weekly reservation's windows the scheduler sees.
-const WEEKS: usize = 10;
-const SITE_LIFE_S: u32 = 3600;
-/// Beyond the grace period, for staging a job's files and collecting its results.
+/// The scheduler sees this many windows of a weekly reservation.
+const WEEKS_IN_VIEW: usize = 10;
+const VIEW_LIFE_S: u32 = 3600;
+/// A job may take this long beyond the grace period for stopping, to stage its files and collect its results.
 const SLACK_S: u32 = 5;
 
-/// Refuses a job that can never run. One for which no node has joined yet has no shape, and may wait.
-pub(super) fn check(site: &ClusterView, job: &Job, now: Timestamp) -> crate::Result<Option<Shape>> {
-    super::arrays::check_weight(job)?;
-    // The memory that it names may not fit on the one node of its smallest run.
-    if let Some(smallest @ skep_model::Variant { ranks: Some(_), .. }) = job
+/// The setup, and the view that the scheduler has of it and of the nodes.
+pub(crate) struct ClusterState {
+    pub setup: Arc<Setup>,
+    /// This is as [`Queue::refresh_view`] last made it.
+    pub view: Arc<ClusterView>,
+    pub view_expires_at: Timestamp,
+    /// Something has changed that may decide whether a waiting job can ever run.
+    are_shapes_outdated: bool,
+}
+
+impl ClusterState {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup: setup.into(),
+            view: Arc::default(),
+            view_expires_at: Timestamp::from_millis(i64::MIN),
+            are_shapes_outdated: true,
+        }
+    }
+
+    /// Call this after any change to a node or to the setup.
+    pub fn invalidate_view(&mut self) {
+        self.view_expires_at = Timestamp::from_millis(i64::MIN);
+    }
+
+    /// Call this instead if the change may decide whether a waiting job can ever run.
+    pub fn invalidate_shapes(&mut self) {
+        self.are_shapes_outdated = true;
+        self.invalidate_view();
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ShapeChoice {
+    /// A job keeps its shape for as long as the registered nodes can give it.
+    KeepIfPossible,
+    Anew,
+}
+
+/// Refuses a job that can never run, and otherwise returns its shape. A job for which no node has joined
+/// yet has no shape, and may wait.
+pub(crate) fn check_feasible(
+    view: &ClusterView,
+    job: &Job,
+    now: Timestamp,
+) -> Result<Option<Shape>> {
+    check_group_size(job)?;
+
+    // The memory that a scaling study names may not fit on the one node of its smallest run.
+    let first_variant = job
         .plan
         .job_group
         .as_ref()
-        .and_then(|group| group.variant(0))
-    {
-        check(
-            site,
-            &Job {
-                plan: job.plan.for_variant(smallest),
-                ..job.clone()
-            },
-            now,
-        )?;
+        .and_then(|group| group.variant(0));
+    if let Some(smallest) = first_variant.filter(|variant| variant.ranks.is_some()) {
+        let run = Job {
+            plan: job.plan.for_variant(smallest),
+            ..job.clone()
+        };
+        check_feasible(view, &run, now)?;
     }
-    let own = job
-        .plan
-        .needs
-        .reservation
-        .as_ref()
-        .and_then(|name| site.reservation(name))
-        .zip(job.plan.earliest_start.filter(|&start| start > now));
-    if let Some((own, _)) = own.filter(|(own, start)| {
-        own.terms
-            .windows(*start, &jiff::tz::TimeZone::UTC)
+
+    if let Some(name) = &job.plan.needs.reservation
+        && let Some(reserved) = view.reservation(name)
+        && let Some(start) = job.plan.earliest_start
+        && start > now
+        && reserved
+            .terms
+            .windows(start, &TimeZone::UTC)
             .next()
             .is_none()
-    }) {
+    {
         return Err(NeverFits::Rule(format!(
-            "The reservation \"{}\" is over before the job's earliest start.",
-            own.terms.name
+            "The reservation \"{name}\" is over before the job's earliest start."
         ))
         .into());
     }
-    match settle(
-        site,
-        &Claim::new(&job.owner_name, &job.plan),
-        &(&job.plan).into(),
-        None,
-        now,
-    ) {
+
+    let claim = Claim::new(&job.owner_name, &job.plan);
+    match choose_shape(view, &claim, &Request::from(&job.plan), None, now) {
+        Ok(shape) => Ok(Some(shape)),
         Err(NeverFits::NoNodes(_)) => Ok(None),
-        settled => Ok(Some(settled?)),
+        Err(cause) => Err(cause.into()),
     }
 }
 
-pub(super) fn unfit(cause: &NeverFits) -> Waiting {
-    let (reason, message) = match cause {
-        NeverFits::NoNodes(_) | NeverFits::Size(_) => (
+/// Says why a job waits that cannot run as things are.
+pub(crate) fn unfit_wait(cause: &NeverFits) -> Waiting {
+    match cause {
+        NeverFits::NoNodes(_) | NeverFits::Size(_) => Waiting::new(
             WaitReason::Nodes,
             format!("Waiting for nodes to join. {cause}"),
         ),
-        NeverFits::Rule(_) => (
+        NeverFits::Rule(_) => Waiting::new(
             WaitReason::Stranded,
             format!("It cannot start until it is changed. {cause}"),
         ),
-    };
-    Waiting {
-        reason,
-        message,
-        position: None,
-        estimated_start: None,
     }
 }
 
-/// Remembers its answers, since most waiting jobs are like others.
-pub(super) struct Settler {
-    site: Arc<ClusterView>,
+type ShapeAnswer = std::result::Result<Shape, NeverFits>;
+
+/// Chooses shapes, and remembers its answers because most waiting jobs are like others.
+pub(crate) struct ShapeChooser {
+    view: Arc<ClusterView>,
     now: Timestamp,
-    answers: HashMap<Question, Result<Shape, NeverFits>>,
+    answers: HashMap<(Arc<Claim>, Request, Option<Shape>), ShapeAnswer>,
 }
 
-type Question = (Arc<Claim>, Request, Option<Shape>);
-
-impl Settler {
-    pub fn new(site: Arc<ClusterView>, now: Timestamp) -> Self {
+impl ShapeChooser {
+    pub fn new(view: Arc<ClusterView>, now: Timestamp) -> Self {
         Self {
-            site,
+            view,
             now,
             answers: HashMap::new(),
         }
     }
 
-    pub fn settle(&mut self, question: Question) -> Result<Shape, NeverFits> {
-        let answer = |(claim, request, known): &Question| {
-            settle(&self.site, claim, request, known.as_ref(), self.now)
+    pub fn choose(&mut self, active: &ActiveJob, choice: ShapeChoice) -> ShapeAnswer {
+        let job = active.job();
+        let present = match choice {
+            ShapeChoice::KeepIfPossible => job.shape.clone(),
+            ShapeChoice::Anew => None,
         };
-        self.answers
-            .entry(question)
-            .or_insert_with_key(answer)
-            .clone()
+        let question = (active.claim().clone(), Request::from(&job.plan), present);
+        let answer =
+            self.answers
+                .entry(question)
+                .or_insert_with_key(|(claim, request, present)| {
+                    choose_shape(&self.view, claim, request, present.as_ref(), self.now)
+                });
+        answer.clone()
     }
 }
 
+/// Returns the scheduler's view of a node, unless that is revoked or has never connected.
+fn node_in_view(name: &NodeName, node: &ClusterNode, setup: &Setup) -> Option<Node> {
+    if node.contact == Contact::Revoked {
+        return None;
+    }
+    let machine = node.machine.as_ref()?;
+    let mut seen = Node {
+        name: name.clone(),
+        resources: machine.resources,
+        arch: machine.toolchain.arch.clone(),
+        mpis: machine.toolchain.mpis.clone(),
+        labels: setup.labels.get(name).cloned().unwrap_or_default(),
+        sharing: machine.sharing,
+        is_up: node.takes_work(),
+        is_away: node.is_healthy() && matches!(node.contact, Contact::Absent { .. }),
+    };
+
+    let needs_private_network = setup
+        .queues
+        .iter()
+        .any(|queue| !queue.is_slurms() && !queue.host_network && seen.is_among(&queue.nodes));
+    if machine.lacks_private_network && needs_private_network {
+        // The scheduler joins a node that can share no folder to no other node.
+        seen.sharing = FolderSharing::default();
+    }
+    Some(seen)
+}
+
+fn total_cores(view: &ClusterView) -> u32 {
+    view.nodes
+        .iter()
+        .map(|node| node.resources)
+        .sum::<Resources>()
+        .cores
+}
+
 impl Queue {
-    pub(super) fn site_with(&self, setup: &Setup) -> ClusterView {
-        let nodes = self
-            .members
-            .iter()
-            .filter(|(_, member)| member.link != Link::Revoked)
-            .filter_map(|(name, member)| {
-                let machine = member.machine.as_ref()?;
-                let mut node = Node {
-                    name: name.clone(),
-                    resources: Resources {
-                        cores: machine.resources.cores,
-                        memory_mb: machine.resources.memory_mb,
-                    },
-                    arch: machine.toolchain.arch.clone(),
-                    mpis: machine.toolchain.mpis.clone(),
-                    labels: setup.labels.get(name).cloned().unwrap_or_default(),
-                    sharing: machine.sharing,
-                    is_up: member.takes_work(),
-                    is_away: member.is_sound() && matches!(member.link, Link::Unknown { .. }),
-                };
-                let mut own_queues = setup
-                    .queues
-                    .iter()
-                    .filter(|queue| !queue.is_slurms() && node.is_among(&queue.nodes));
-                if machine.lacks_private_network && own_queues.any(|queue| !queue.host_network) {
-                    // The scheduler then joins it to no other node.
-                    node.sharing = skep_model::FolderSharing::default();
-                }
-                Some(node)
-            });
-        let reserved = setup.reservations.iter().map(|terms| ScheduledReservation {
+    /// Returns the view that the scheduler would have with this setup.
+    pub(crate) fn view_with(&self, setup: &Setup) -> ClusterView {
+        let reservations = setup.reservations.iter().map(|terms| ScheduledReservation {
             terms: terms.clone(),
-            windows: terms.windows(self.now, &self.zone).take(WEEKS).collect(),
+            windows: terms
+                .windows(self.now, &self.settings.time_zone)
+                .take(WEEKS_IN_VIEW)
+                .collect(),
         });
         ClusterView {
-            nodes: nodes.collect(),
+            nodes: self
+                .nodes
+                .iter()
+                .filter_map(|(name, node)| node_in_view(name, node, setup))
+                .collect(),
             queues: setup.queues.clone(),
             groups: setup.groups.clone(),
-            reservations: reserved.collect(),
+            reservations: reservations.collect(),
             shares: setup.shares.clone(),
-            policy: self.settings.scheduler.clone(),
-            slack_s: self.settings.stop_grace_s.saturating_add(SLACK_S),
+            policy: self.settings.policy.clone(),
+            slack_s: self
+                .settings
+                .build_limits
+                .stop_grace_s
+                .saturating_add(SLACK_S),
         }
     }
 
-    /// For after any change to a member or to the setup.
-    pub(super) fn outdate_site(&mut self) {
-        self.site_expires = Timestamp::from_millis(i64::MIN);
-    }
-
-    pub(super) fn refresh(&mut self) {
-        if self.now >= self.site_expires {
-            let site = self.site_with(&self.setup);
-            let cores = |site: &ClusterView| {
-                site.nodes
-                    .iter()
-                    .fold(0, |sum: u32, node| sum.saturating_add(node.resources.cores))
-            };
-            if cores(&site) != cores(&self.site) {
-                self.effects.batch.capacity = Some((self.now, cores(&site)));
-            }
-            self.is_unsettled |= site.reservations != self.site.reservations;
-            let ends = site
-                .reservations
-                .iter()
-                .filter_map(|reserved| Some(reserved.windows.first()?.end));
-            self.site_expires = ends.fold(self.now.plus_seconds(SITE_LIFE_S), Timestamp::min);
-            self.site = site.into();
-            self.claims.retain(|claim| Arc::strong_count(claim) > 1);
-            self.dependents.retain(|id, _| {
-                self.jobs.contains_key(id) || self.moved.iter().any(|job| job.id == *id)
-            });
+    /// Brings the view, and the shapes of waiting jobs, up to date.
+    pub(crate) fn refresh_view(&mut self) {
+        if self.now >= self.cluster.view_expires_at {
+            self.replace_view();
+            self.jobs
+                .drop_unused(|id| self.unannounced.iter().any(|job| job.id == id));
         }
-        if std::mem::take(&mut self.is_unsettled) {
-            let waiting: Vec<JobId> = self
+        if std::mem::take(&mut self.cluster.are_shapes_outdated) {
+            let waiting = self
                 .jobs
-                .values()
-                .filter(|active| active.job.is_waiting())
-                .map(|active| active.job.id)
-                .collect();
-            self.settle_anew(waiting, true);
+                .iter()
+                .map(ActiveJob::job)
+                .filter(|job| job.is_waiting());
+            let ids: Vec<JobId> = waiting.map(|job| job.id).collect();
+            self.choose_shapes(ids, ShapeChoice::KeepIfPossible);
         }
     }
 
-    /// An MPI and, with `keep_shapes`, a shape change only if the registered nodes cannot give them.
-    pub(super) fn settle_anew(&mut self, ids: impl IntoIterator<Item = JobId>, keep_shapes: bool) {
-        let mut settler = Settler::new(self.site.clone(), self.now);
+    fn replace_view(&mut self) {
+        let view = self.view_with(&self.cluster.setup);
+        if total_cores(&view) != total_cores(&self.cluster.view) {
+            self.effects.changes.capacity = Some((self.now, total_cores(&view)));
+        }
+        self.cluster.are_shapes_outdated |= view.reservations != self.cluster.view.reservations;
+
+        let window_ends = view
+            .reservations
+            .iter()
+            .filter_map(|reserved| Some(reserved.windows.first()?.end));
+        self.cluster.view_expires_at =
+            window_ends.fold(self.now.plus_seconds(VIEW_LIFE_S), Timestamp::min);
+        self.cluster.view = view.into();
+    }
+
+    /// Gives each of these jobs a shape, or a reason why it has none. A job's MPI changes only if the
+    /// registered nodes do not have it.
+    pub(crate) fn choose_shapes(
+        &mut self,
+        ids: impl IntoIterator<Item = JobId>,
+        choice: ShapeChoice,
+    ) {
+        let mut chooser = ShapeChooser::new(self.cluster.view.clone(), self.now);
         for id in ids {
-            let job = &self.jobs[&id].job;
-            let whole = job
-                .member
-                .map_or(job, |member| &self.jobs[&member.array].job);
+            let job = self.jobs[id].job();
+            let spec = &self.jobs[job.submitted_id()].job().spec;
             if let Some((mpi, arch)) =
-                skep_intake::substitute_software(&whole.spec, &job.plan.needs, &self.site)
+                skep_intake::substitute_software(spec, &job.plan.needs, &self.cluster.view)
             {
                 self.record(id, Event::SoftwareChosen { mpi, arch });
             }
-            let active = self.active(id);
-            let request = Request::from(&active.job.plan);
-            let settled = settler.settle((
-                active.claim.clone(),
-                request,
-                active.job.shape.clone().filter(|_| keep_shapes),
-            ));
-            active.unfit = settled.as_ref().err().map(|cause| unfit(cause).into());
-            let cause = settled.as_ref().err().map(ToString::to_string);
-            let shape = settled.ok();
+
+            let answer = chooser.choose(&self.jobs[id], choice);
+            self.jobs[id].obstacles.unfit =
+                answer.as_ref().err().map(|cause| unfit_wait(cause).into());
+            let cause = answer.as_ref().err().map(ToString::to_string);
+            let shape = answer.ok();
+
+            let job = self.jobs[id].job();
             let note = shape
                 .as_ref()
-                .and_then(|shape| oversubscription_note(&request, shape));
-            if active.job.shape != shape {
+                .and_then(|shape| oversubscription_note(&Request::from(&job.plan), shape));
+            if job.shape != shape {
                 self.record(id, Event::LayoutChosen { shape, cause });
             }
-            note.into_iter().for_each(|note| self.note(id, note));
+            if let Some(note) = note {
+                self.add_note(id, note);
+            }
         }
     }
 }

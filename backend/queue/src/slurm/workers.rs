@@ -1,287 +1,227 @@
-//! The nodes of Slurm's allocations. Each is there for one job, and is no member of the cluster.
+//! The workers that Slurm starts for one job. Once all of them have connected, the job is laid over their nodes.
 
 use std::sync::Arc;
 
-use skep_model::words::{join, seconds};
+use skep_model::words::join;
 use skep_model::{
-    AllocatedNode, Cause, Event, FolderSharing, Job, JobId, Machine, Mpi, NodeAssignment, NodeName,
-    NodeRequirements, Outcome, Resources, TaskId, Timestamp,
+    AllocatedNode, AllocationId, AllocationRequest, Cause, Event, FolderSharing, JobId, JobSpec,
+    Machine, NodeAssignment, NodeName, NodeRequirements, Outcome, TaskId, Toolchain,
 };
 
-use super::Queue;
-use crate::slurm::Ticket;
+use crate::Queue;
+use crate::jobs::losses::node_lost;
 
-pub(super) struct Visit {
-    job: JobId,
-    pub machine: Arc<Machine>,
-    pub away_since: Option<Timestamp>,
-}
-
-/// Gives each node a rank in turn, for as long as it has cores for one. If none has, they go on without.
-fn spread(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
-    let mut shares = vec![0; cores.len()];
+/// Gives each node a rank in turn, for as long as it has cores for one. When no node has, the remaining
+/// ranks go round all of them. Returns the ranks of each node.
+fn spread_ranks(ranks: u32, threads: u32, cores: &[u32]) -> Vec<u32> {
+    let mut ranks_by_node = vec![0; cores.len()];
     let mut left = ranks;
     while left > 0 {
-        let has_room = |at: &usize| (shares[*at] + 1) * threads <= cores[*at];
-        let roomy: Vec<usize> = (0..cores.len()).filter(has_room).collect();
-        let takers = if roomy.is_empty() {
-            (0..cores.len()).collect()
-        } else {
-            roomy
-        };
-        for at in takers.into_iter().take(left as usize) {
-            shares[at] += 1;
+        let mut takers: Vec<usize> = (0..cores.len())
+            .filter(|&node| (ranks_by_node[node] + 1) * threads <= cores[node])
+            .collect();
+        if takers.is_empty() {
+            takers.extend(0..cores.len());
+        }
+        for node in takers.into_iter().take(left as usize) {
+            ranks_by_node[node] += 1;
             left -= 1;
         }
     }
-    shares
+    ranks_by_node
 }
 
-impl Queue {
-    /// After a restart. Each has a fresh grace period.
-    pub(super) fn expect_guests(&mut self, job: &Job) {
-        for AllocatedNode {
-            assignment: part,
-            address,
-            sharing,
-        } in job
-            .allocation()
-            .iter()
-            .flat_map(|allocation| &allocation.nodes)
-        {
-            let machine = Machine {
-                address: *address,
-                sharing: *sharing,
-                ..Machine::default()
-            }
-            .into();
-            self.guests.insert(
-                part.node.clone(),
-                Visit {
-                    job: job.id,
-                    machine,
-                    away_since: Some(self.now),
-                },
-            );
-        }
-    }
+/// Lays a job over the machines that Slurm has given it. A machine that gets no rank is left out.
+fn assign_nodes(
+    request: &AllocationRequest,
+    machines: Vec<(NodeName, Arc<Machine>)>,
+) -> Vec<AllocatedNode> {
+    let cores: Vec<u32> = machines
+        .iter()
+        .map(|(_, machine)| machine.resources.cores)
+        .collect();
+    let ranks_by_node = spread_ranks(request.ranks, request.threads, &cores);
 
-    pub(super) fn dismiss_guests(&mut self, id: JobId) {
-        let leaving = self.guests.extract_if(.., |_, visit| visit.job == id);
-        self.effects.dismissed.extend(leaving.map(|(name, _)| name));
-    }
-
-    /// `kept` are the tasks that the worker has. False if it is not wanted.
-    pub fn on_guest_connected(
-        &mut self,
-        node: &NodeName,
-        ticket: Ticket,
-        machine: Machine,
-        kept: &[TaskId],
-    ) -> bool {
-        let (id, Some((allocation, slot))) =
-            (ticket.job, self.allocation(ticket).zip(machine.slot))
-        else {
-            return false;
-        };
-        let is_granted = !allocation.nodes.is_empty();
-        if allocation
-            .slurm_id
-            .is_some_and(|known| known != slot.slurm_id)
-            || (is_granted && !self.guests.contains_key(node))
-        {
-            return false;
+    let mut nodes = Vec::new();
+    for ((node, machine), ranks) in machines.into_iter().zip(ranks_by_node) {
+        let mut resources = machine.resources;
+        if !request.exclusive {
+            resources.cores = resources.cores.min(ranks * request.threads);
         }
-        self.note_slurm_id(id, slot.slurm_id);
-        if let Some(fault) = machine.fault.as_ref().filter(|_| !is_granted) {
-            self.lose_allocation(
-                id,
-                Outcome::new(
-                    Cause::LaunchFailed,
-                    format!("Slurm's node {node} cannot run jobs. {fault}"),
-                ),
-            );
-            return false;
+        if let Some(total_mb) = request.memory_mb {
+            resources.memory_mb = (total_mb * u64::from(ranks)).div_ceil(request.ranks.into());
         }
-        self.guests.insert(
-            node.clone(),
-            Visit {
-                job: id,
-                machine: machine.into(),
-                away_since: None,
-            },
-        );
-        self.forget_unneeded(node, kept);
-        if self.jobs[&id].busy_nodes().any(|busy| busy == node) {
-            self.resume(id, node, kept);
-        } else if !is_granted
-            && self.guests.values().filter(|visit| visit.job == id).count() >= slot.nodes as usize
-        {
-            self.grant(id);
-        }
-        self.guests.contains_key(node)
-    }
-
-    /// All nodes of its allocation have connected.
-    fn grant(&mut self, id: JobId) {
-        let job = self.jobs[&id].job.clone();
-        let visits = self.guests.iter().filter(|(_, visit)| visit.job == id);
-        let mut nodes: Vec<_> = visits
-            .map(|(name, visit)| (name.clone(), visit.machine.clone()))
-            .collect();
-        nodes.sort_by_key(|(_, machine)| machine.slot.map(|slot| slot.index));
-        match self.choose_among(&job, nodes.iter().map(|(_, machine)| &**machine).collect()) {
-            Ok(chosen) => self.record(id, chosen),
-            Err(message) => {
-                return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
-            }
-        }
-        let ask = &job.allocation().expect("its nodes have connected").ask;
-        let shares = spread(
-            ask.ranks,
-            ask.threads,
-            &Vec::from_iter(nodes.iter().map(|(_, machine)| machine.resources.cores)),
-        );
-        let guest = |((node, machine), ranks): ((NodeName, Arc<Machine>), u32)| {
-            let cores = if ask.exclusive {
-                machine.resources.cores
-            } else {
-                machine.resources.cores.min(ranks * ask.threads)
-            };
-            let memory_mb = ask.memory_mb.map_or(machine.resources.memory_mb, |all| {
-                (all * u64::from(ranks)).div_ceil(ask.ranks.into())
-            });
-            AllocatedNode {
+        if ranks > 0 {
+            nodes.push(AllocatedNode {
                 assignment: NodeAssignment {
                     node,
                     ranks,
-                    resources: Resources { cores, memory_mb },
+                    resources,
                 },
                 address: machine.address,
                 sharing: machine.sharing,
-            }
-        };
-        let guests: Vec<AllocatedNode> = nodes
-            .into_iter()
-            .zip(shares)
-            .filter(|(_, ranks)| *ranks > 0)
-            .map(guest)
-            .collect();
-        if guests.len() > 1
-            && !FolderSharing::common(guests.iter().map(|guest| guest.sharing)).is_possible()
-        {
-            let message = "Slurm gave it several nodes that cannot share its folder. Ask for one node, or tell the admin: \
-                 the nodes need FUSE, or shared_storage must be set under [slurm].";
-            return self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
+            });
         }
-        self.record(id, Event::Allocated { nodes: guests });
+    }
+    nodes
+}
+
+/// Chooses an architecture and an MPI that all of the machines have. The error says what they lack.
+fn choose_software(
+    spec: &JobSpec,
+    needs: &NodeRequirements,
+    toolchains: &[&Toolchain],
+) -> std::result::Result<Event, String> {
+    let first = toolchains[0];
+    let arch = needs.arch.as_ref().unwrap_or(&first.arch);
+    if let Some(other) = toolchains.iter().find(|toolchain| toolchain.arch != *arch) {
+        return Err(format!(
+            "It needs {arch}, and Slurm gave it a node with {}.",
+            other.arch
+        ));
     }
 
-    fn choose_among(&self, job: &Job, machines: Vec<&Machine>) -> Result<Event, String> {
-        let needs = &job.plan.needs;
-        let first = &machines[0].toolchain;
-        let arch = needs.arch.as_ref().unwrap_or(&first.arch);
-        if let Some(other) = machines
+    let mut common = first.mpis.clone();
+    common.retain(|mpi| {
+        toolchains
             .iter()
-            .find(|machine| machine.toolchain.arch != *arch)
-        {
-            return Err(format!(
-                "It needs {arch}, and Slurm gave it a node with {}.",
-                other.toolchain.arch
-            ));
-        }
-        let is_common = |mpi: &&Mpi| {
-            machines.iter().all(|machine| {
-                machine
-                    .toolchain
-                    .mpis
-                    .iter()
-                    .any(|own| own.serves(&mpi.name, false))
-            })
-        };
-        let common: Vec<Mpi> = first.mpis.iter().filter(is_common).cloned().collect();
-        let spec = &job
-            .member
-            .map_or(job, |member| &self.jobs[&member.array].job)
-            .spec;
-        // Until a program has been linked, a script's module is only a preference.
-        let any = needs.arch.is_none().then(|| NodeRequirements {
+            .all(|toolchain| toolchain.mpis.iter().any(|own| own.name == mpi.name))
+    });
+    let mut chosen = skep_intake::nearest_mpi(spec, needs, &common);
+    // Until a program has been linked, a script's module is only a preference.
+    if chosen.is_none() && needs.arch.is_none() {
+        let any_mpi = NodeRequirements {
             mpi: String::new(),
             ..needs.clone()
-        });
-        let mpi = [needs]
-            .into_iter()
-            .chain(&any)
-            .find_map(|needs| skep_intake::nearest_mpi(spec, needs, &common));
-        let lacking = || {
-            let wanted = if needs.mpi.is_empty() {
-                "an MPI"
-            } else {
-                &needs.mpi
-            };
-            let python = if needs.mpi4py { " with mpi4py" } else { "" };
-            let have = join(common.iter().map(|mpi| &mpi.name));
-            format!(
-                "It needs {wanted}{python}, and Slurm's nodes have {}.",
-                if have.is_empty() {
-                    "none in common"
-                } else {
-                    &have
-                }
-            )
         };
-        Ok(Event::SoftwareChosen {
-            mpi: mpi.ok_or_else(lacking)?,
+        chosen = skep_intake::nearest_mpi(spec, &any_mpi, &common);
+    }
+    if let Some(mpi) = chosen {
+        return Ok(Event::SoftwareChosen {
+            mpi,
             arch: Some(arch.clone()),
-        })
+        });
     }
 
-    pub(super) fn on_guest_left(&mut self, node: &NodeName) {
-        if let Some(visit) = self.guests.get_mut(node) {
-            visit.away_since = Some(self.now);
-            self.effects.wakes_slurm = true;
-        }
-    }
+    let wanted = if needs.mpi.is_empty() {
+        "an MPI"
+    } else {
+        &needs.mpi
+    };
+    let python = if needs.mpi4py { " with mpi4py" } else { "" };
+    let available = if common.is_empty() {
+        "none in common".into()
+    } else {
+        join(common.iter().map(|mpi| &mpi.name))
+    };
+    Err(format!(
+        "It needs {wanted}{python}, and Slurm's nodes have {available}."
+    ))
+}
 
-    pub(super) fn guests_grace_ends(&self) -> impl Iterator<Item = (Timestamp, &NodeName)> {
-        let grace_s = self.settings.node_grace_s.get();
-        self.guests
-            .iter()
-            .filter_map(move |(name, visit)| Some((visit.away_since?.plus_seconds(grace_s), name)))
-    }
-
-    pub(super) fn expire_guests(&mut self) {
-        let how = format!(
-            "was out of touch for more than {}",
-            seconds(self.settings.node_grace_s.get())
-        );
-        let overdue = |queue: &Self| {
-            queue
-                .guests_grace_ends()
-                .find(|(end, _)| *end <= queue.now)
-                .map(|(_, name)| name.clone())
+impl Queue {
+    /// `kept` are the tasks that the worker has. Returns false if the worker is not wanted.
+    pub fn on_slurm_worker_connected(
+        &mut self,
+        node: &NodeName,
+        allocation_id: AllocationId,
+        machine: Machine,
+        kept: &[TaskId],
+    ) -> bool {
+        let id = allocation_id.job;
+        let Some((allocation, slot)) = self.allocation(allocation_id).zip(machine.slot) else {
+            return false;
         };
-        while let Some(node) = overdue(self) {
-            let visit = self.guests.get_mut(&node).expect("it was just found");
-            visit.away_since = None;
-            let id = visit.job;
-            if self.jobs[&id].job.started_at.is_none() {
-                self.lose_allocation(id, super::losses::lost(&node, &how));
-            } else if self.jobs[&id].busy_nodes().any(|busy| *busy == node) {
-                self.lose_part(id, &node, &how);
+        let has_nodes = !allocation.nodes.is_empty();
+        let is_of_another_slurm_job = allocation
+            .slurm_id
+            .is_some_and(|known| known != slot.slurm_id);
+        if is_of_another_slurm_job || (has_nodes && self.slurm.get(node).is_none()) {
+            return false;
+        }
+
+        self.note_slurm_id(id, slot.slurm_id);
+        if !has_nodes && let Some(fault) = &machine.fault {
+            self.fail_to_launch(id, format!("Slurm's node {node} cannot run jobs. {fault}"));
+            return false;
+        }
+
+        self.slurm.connect(node.clone(), id, machine);
+        self.forget_unneeded_tasks(node, kept);
+        if self.jobs[id].is_busy_on(node) {
+            self.repeat_orders(id, node, kept);
+        } else if !has_nodes {
+            self.allocate_if_complete(id, slot.nodes);
+        }
+        self.slurm.get(node).is_some()
+    }
+
+    fn allocate_if_complete(&mut self, id: JobId, node_count: u32) {
+        let machines = self.slurm.nodes_of(id);
+        if machines.len() < node_count as usize {
+            return;
+        }
+
+        let job = self.jobs[id].job().clone();
+        let spec = &self.jobs[job.submitted_id()].job().spec;
+        let toolchains: Vec<&Toolchain> = machines
+            .iter()
+            .map(|(_, machine)| &machine.toolchain)
+            .collect();
+        match choose_software(spec, &job.plan.needs, &toolchains) {
+            Ok(chosen) => self.record(id, chosen),
+            Err(message) => return self.fail_to_launch(id, message),
+        }
+
+        let allocation = job.allocation().expect("its workers have connected");
+        let nodes = assign_nodes(&allocation.ask, machines);
+        if nodes.len() > 1
+            && !FolderSharing::common(nodes.iter().map(|node| node.sharing)).is_possible()
+        {
+            let message = "Slurm gave it several nodes that cannot share its folder. Ask for one node, or tell \
+                           the admin: the nodes need FUSE, or shared_storage must be set under [slurm].";
+            return self.fail_to_launch(id, message.into());
+        }
+        self.record(id, Event::Allocated { nodes });
+    }
+
+    fn fail_to_launch(&mut self, id: JobId, message: String) {
+        self.lose_allocation(id, Outcome::new(Cause::LaunchFailed, message));
+    }
+
+    /// Gives up Slurm's nodes whose grace periods have passed. `how` follows a node's name in a sentence.
+    pub(crate) fn expire_slurm_nodes(&mut self, how: &str) {
+        // Losing one node may release the job's others, so each is looked for afresh.
+        while let Some(name) = self.overdue_slurm_node() {
+            let node = self.slurm.get_mut(&name).expect("it was just found");
+            node.absent_since = None;
+            let id = node.job;
+
+            if self.jobs[id].job().started_at.is_none() {
+                self.lose_allocation(id, node_lost(&name, how));
+            } else if self.jobs[id].is_busy_on(&name) {
+                self.lose_node_of(id, &name, node_lost(&name, how));
             }
         }
+    }
+
+    fn overdue_slurm_node(&self) -> Option<NodeName> {
+        let (name, _) = self
+            .slurm
+            .absences()
+            .find(|(_, since)| self.has_grace_passed(*since))?;
+        Some(name.clone())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::spread;
+    use super::spread_ranks;
 
     #[test]
     fn ranks_are_spread_as_evenly_as_the_cores_allow() {
-        assert_eq!(spread(5, 1, &[8, 8]), [3, 2]);
-        assert_eq!(spread(5, 2, &[2, 8]), [1, 4]);
-        assert_eq!(spread(5, 1, &[1, 1]), [3, 2]);
+        assert_eq!(spread_ranks(5, 1, &[8, 8]), [3, 2]);
+        assert_eq!(spread_ranks(5, 2, &[2, 8]), [1, 4]);
+        assert_eq!(spread_ranks(5, 1, &[1, 1]), [3, 2]);
     }
 }

@@ -1,18 +1,19 @@
 //! Limits the memory that unfinished jobs take, for each user and for the cluster.
 //!
-//! An array counts as the jobs that it has made so far. A user's jobs with the same files share one list
-//! of them, which counts once.
+//! A group counts as the jobs that it has made so far. A user's jobs with the same files share one
+//! list of them, which counts once.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use skep_model::{Job, JobFile, UserId};
 
-use crate::settings::bytes;
-use crate::{Error, Result, Settings};
+use crate::settings::BacklogLimits;
+use crate::{Error, Result};
 
-/// About what a job takes beyond its spec and its plan, and what a file's entry takes beyond its path.
+/// A job takes about this much beyond its spec and its plan.
 const JOB_BYTES: u64 = 3 << 10;
+/// A file's entry takes about this much beyond its path.
 const FILE_BYTES: u64 = 200;
 
 /// A user who has less than this may submit even when the cluster's limit is reached. So a few users
@@ -23,13 +24,13 @@ const ALWAYS_ALLOWED: Load = Load {
 };
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Load {
+pub(crate) struct Load {
     pub jobs: u64,
     pub bytes: u64,
 }
 
 impl Load {
-    /// Its files are not included.
+    /// Returns the load of one job, without its files.
     pub fn of(job: &Job) -> Self {
         let text = serde_json::to_vec(&(&job.spec, &job.plan)).map_or(0, |json| json.len());
         Self {
@@ -71,16 +72,16 @@ impl Load {
 }
 
 #[derive(Default)]
-struct UsersBacklog {
+struct UserBacklog {
     load: Load,
-    /// Each list, with how many jobs have it.
+    /// Each list of files, with the number of jobs that have it.
     file_lists: HashMap<Arc<[JobFile]>, u32>,
 }
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(crate) struct Backlog {
     total: Load,
-    users: HashMap<UserId, UsersBacklog>,
+    users: HashMap<UserId, UserBacklog>,
 }
 
 impl Backlog {
@@ -96,7 +97,7 @@ impl Backlog {
         self.total = self.total.minus(load);
     }
 
-    /// What this list would add.
+    /// Returns what this list would add to the user's load.
     pub fn load_of_files(&self, user: UserId, files: &[JobFile]) -> Load {
         let is_shared = self
             .users
@@ -128,45 +129,51 @@ impl Backlog {
         }
     }
 
-    pub fn check_room(&self, settings: &Settings, user: UserId, more: Load) -> Result<()> {
-        let own = self
-            .users
+    /// Refuses `more` if it would take the user or the cluster past a limit.
+    pub fn check_room(&self, limits: BacklogLimits, user: UserId, more: Load) -> Result<()> {
+        let own = self.load_of(user).plus(more);
+        if own.jobs > limits.user_jobs.into() {
+            return Err(Error::QueueFull(format!(
+                "A user may have {} unfinished jobs. Wait for some to end, or submit many as one array.",
+                limits.user_jobs
+            )));
+        }
+        if own.bytes > u64::from(limits.user_mb) << 20 {
+            return Err(Error::QueueFull(format!(
+                "A user's unfinished jobs may have {} MiB of specs and file names. Wait for some to end, \
+                 or submit many as one array.",
+                limits.user_mb
+            )));
+        }
+
+        let total = self.total.plus(more);
+        let is_cluster_full = total.jobs > limits.cluster_jobs.into()
+            || total.bytes > u64::from(limits.cluster_mb) << 20;
+        let is_always_allowed =
+            own.jobs <= ALWAYS_ALLOWED.jobs && own.bytes <= ALWAYS_ALLOWED.bytes;
+        if is_cluster_full && !is_always_allowed {
+            return Err(Error::QueueFull("The cluster has as many unfinished jobs as it can hold. Wait for some of yours to end.".into()));
+        }
+        Ok(())
+    }
+
+    fn load_of(&self, user: UserId) -> Load {
+        self.users
             .get(&user)
             .map(|own| own.load)
             .unwrap_or_default()
-            .plus(more);
-        let total = self.total.plus(more);
-        let is_always_allowed =
-            own.jobs <= ALWAYS_ALLOWED.jobs && own.bytes <= ALWAYS_ALLOWED.bytes;
-
-        let refusal = if own.jobs > settings.user_job_limit.get().into() {
-            format!(
-                "A user may have {} unfinished jobs. Wait for some to end, or submit many as one array.",
-                settings.user_job_limit
-            )
-        } else if own.bytes > bytes(settings.user_backlog_mb) {
-            format!(
-                "A user's unfinished jobs may have {} MiB of specs and file names. Wait for some to end, \
-                 or submit many as one array.",
-                settings.user_backlog_mb
-            )
-        } else if !is_always_allowed
-            && (total.jobs > settings.cluster_job_limit.get().into()
-                || total.bytes > bytes(settings.cluster_backlog_mb))
-        {
-            "The cluster has as many unfinished jobs as it can hold. Wait for some of yours to end."
-                .into()
-        } else {
-            return Ok(());
-        };
-        Err(Error::QueueFull(refusal))
     }
 
     /// A job that was accepted may take its owner past the limit with what it builds, but not without bound.
-    pub fn has_room_for_build(&self, settings: &Settings, user: UserId, built: &[JobFile]) -> bool {
-        let own = self.users.get(&user).map_or(0, |own| own.load.bytes);
+    pub fn has_room_for_build(
+        &self,
+        limits: BacklogLimits,
+        user: UserId,
+        built: &[JobFile],
+    ) -> bool {
+        let own = self.load_of(user).bytes;
         let more = self.load_of_files(user, built).bytes;
         more <= ALWAYS_ALLOWED.bytes / ALWAYS_ALLOWED.jobs
-            || own + more <= 2 * bytes(settings.user_backlog_mb)
+            || own + more <= 2 * (u64::from(limits.user_mb) << 20)
     }
 }

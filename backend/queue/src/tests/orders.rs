@@ -1,33 +1,23 @@
-//! Orders of events that real processes reach only by chance.
+//! Tests of orders of events that real processes reach only by chance.
 
-use skep_model::{Exit, Mpi, RemoteExit, Resources, Role, TaskEnd, TaskResult};
+use skep_model::records::NodeRecord;
+use skep_model::{
+    Exit, JobId, JobSpec, JobState, NodeName, RemoteExit, RemoteStart, Setup, TaskEnd, TaskId,
+    TaskResult, Timestamp,
+};
+use skep_protocol::worker::ToWorker;
 
-use super::*;
-use skep_model::Toolchain;
+use super::{machine, settings, submit_spec};
+use crate::effects::Effects;
+use crate::jobs::reports::{TaskOutcome, TaskReport};
+use crate::{Queue, StoredState};
 
 fn node(name: &str) -> NodeName {
     name.parse().unwrap()
 }
 
 fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
-    let mpis = vec![Mpi {
-        name: "openmpi/4.1.4".into(),
-        prefix: None,
-        mpi4py: false,
-    }];
-    let machine = Machine {
-        resources: Resources {
-            cores: 1,
-            memory_mb: 1000,
-        },
-        sharing: skep_model::FolderSharing::MOUNTING,
-        toolchain: Toolchain {
-            mpis,
-            ..Toolchain::default()
-        },
-        ..Machine::default()
-    };
-    assert!(queue.on_connected(&node(name), machine, None, kept));
+    assert!(queue.on_connected(&node(name), machine(1), None, kept));
 }
 
 fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
@@ -40,40 +30,8 @@ fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
     submit_spec(queue, owner, spec)
 }
 
-pub(super) fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId {
-    let prepared = skep_intake::Prepared {
-        inputs: Vec::new(),
-        first: None,
-        notes: Vec::new(),
-    };
-    queue.refresh();
-    let cluster = skep_intake::Cluster {
-        mounts: Vec::new(),
-        site: queue.site.clone(),
-        user: "ada".parse().unwrap(),
-        now: queue.now.in_zone(&queue.zone),
-    };
-    let plan = skep_intake::plan(&spec, &prepared, &cluster).unwrap().plan;
-    let owner = User {
-        id: UserId(owner),
-        name: "ada".parse().unwrap(),
-        role: Role::User,
-        generation: 0,
-    };
-    let submission = Submission {
-        inherited: Vec::new(),
-        owner,
-        spec,
-        plan,
-        inputs: Vec::new(),
-        notes: Vec::new(),
-        earlier_build: None,
-        idempotency: None,
-    };
-    queue.on_submit(submission, &Fates::new()).unwrap()
-}
-
-/// Nodes a and b, and a job that has been handed out: to build on a, or to run on both.
+/// Returns a queue with the nodes a and b, and the task of a job that builds on a, or else runs on
+/// both.
 fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
     let nodes = ["a", "b"].map(|name| NodeRecord {
         name: node(name),
@@ -81,25 +39,20 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
         machine: None,
         drain_reason: None,
     });
-    let stored = Stored {
+    let stored = StoredState {
         last_id: JobId(0),
         jobs: Vec::new(),
         nodes: nodes.into(),
         setup: Setup::default(),
         charges: Vec::new(),
     };
-    let mut queue = Queue::restore(
-        Arc::default(),
-        stored,
-        TimeZone::UTC,
-        Timestamp::from_millis(0),
-    );
+    let mut queue = Queue::restore(settings(Vec::new()), stored, Timestamp::from_millis(0));
     connect(&mut queue, "a", &[]);
     connect(&mut queue, "b", &[]);
     let id = submit(&mut queue, 1, build);
     queue.dispatch();
     queue.take_effects();
-    let task = queue.jobs[&id].task_id();
+    let task = queue.jobs[id].job().task_id();
     (queue, task)
 }
 
@@ -108,17 +61,18 @@ fn end(queue: &mut Queue, name: &str, task: TaskId) {
     queue.on_report(
         &node(name),
         task,
-        TaskReport::Ended(Ended::of(result).into()),
+        TaskReport::Ended(TaskOutcome::from(result).into()),
     );
 }
 
-/// Each message as its node and its kind, and how any job has ended.
+/// Takes the effects, and lists each message's node and kind, and then the cause of each job that
+/// has ended.
 fn effects(queue: &mut Queue) -> Vec<String> {
     let Effects {
-        batch, messages, ..
+        changes, messages, ..
     } = queue.take_effects();
     let kind = |message: &ToWorker| format!("{message:?}").split(' ').next().unwrap().to_owned();
-    let outcomes = batch
+    let outcomes = changes
         .jobs
         .into_values()
         .filter_map(|job| Some(format!("{:?}", job.outcome.as_ref()?.cause)));
@@ -131,7 +85,7 @@ fn effects(queue: &mut Queue) -> Vec<String> {
 
 fn lose(queue: &mut Queue, name: &str) {
     queue.on_disconnected(&node(name));
-    queue.set_time(queue.now.plus_seconds(queue.settings.node_grace_s.get()));
+    queue.set_time(queue.now.plus_seconds(queue.settings.node_grace_s));
     queue.expire_nodes();
 }
 
@@ -145,7 +99,7 @@ fn cores_are_free_only_when_every_node_has_confirmed() {
         queue
             .node_statuses()
             .iter()
-            .all(|node| node.cores_in_use == 1)
+            .all(|node| node.in_use.cores == 1)
     );
     end(&mut queue, "b", task);
     assert_eq!(effects(&mut queue), ["a Forget", "b Forget", "Completed"]);
@@ -153,7 +107,7 @@ fn cores_are_free_only_when_every_node_has_confirmed() {
         queue
             .node_statuses()
             .iter()
-            .all(|node| node.cores_in_use == 0)
+            .all(|node| node.in_use.cores == 0)
     );
 }
 
@@ -167,7 +121,7 @@ fn a_build_moves_on_from_a_lost_node_whose_late_report_is_dropped() {
     end(&mut queue, "a", first);
     end(&mut queue, "b", first);
     assert_eq!(effects(&mut queue), ["a Forget"]);
-    assert_eq!(queue.jobs[&first.job].job.state, JobState::Building);
+    assert_eq!(queue.jobs[first.job].job().state, JobState::Building);
 }
 
 #[test]
@@ -229,7 +183,7 @@ fn users_take_turns_at_building() {
     let jobs = [1, 1, 2].map(|owner| submit(&mut queue, owner, Some("make")));
     queue.dispatch();
     assert_eq!(
-        jobs.map(|id| queue.jobs[&id].job.builder.is_some()),
+        jobs.map(|id| queue.jobs[id].job().builder.is_some()),
         [false, false, true]
     );
 }
@@ -244,7 +198,7 @@ fn a_jump_of_the_clock_is_neither_usage_nor_a_nodes_silence() {
     queue.on_clock_jump(i64::from(DAY_S) * 1000);
     queue.expire_nodes();
 
-    let job = &queue.jobs[&task.job].job;
+    let job = &queue.jobs[task.job].job();
     assert_eq!(queue.now.since(job.started_at.unwrap()).as_secs(), 5);
     assert_eq!(job.stopping, None);
 }

@@ -101,7 +101,7 @@ fn reserved(
 }
 
 fn shape_of(site: &ClusterView, claim: &Claim, request: Request) -> Result<Shape, NeverFits> {
-    settle(site, claim, &request, None, at(0))
+    choose_shape(site, claim, &request, None, at(0))
 }
 
 /// A job that uses its whole time limit.

@@ -1,21 +1,22 @@
-//! One history, and what must hold throughout it.
+//! One random history, and what must hold throughout it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use jiff::tz::TimeZone;
 use skep_model::records::{NodeChange, NodeRecord};
 use skep_model::{
-    Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, Mpi, NodeName, Phase, Resources,
-    Setup, TaskId, Timestamp, Toolchain,
+    Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, NodeName, Phase, Setup, TaskId,
+    Timestamp,
 };
 use skep_protocol::worker::ToServer;
 
 use super::worker::{Connection, RESULT, Worker, result_of};
-use crate::Settings;
-use crate::queue::tests::submit_spec;
-use crate::queue::{Ended, Queue, Stored, TaskReport};
+use crate::jobs::reports::{TaskOutcome, TaskReport};
+use crate::settings::QueueSettings;
+use crate::tables::jobs::ActiveJob;
+use crate::tests::{machine, settings, submit_spec};
+use crate::{Queue, StoredState};
 
 const CORES: u32 = 2;
 
@@ -33,12 +34,13 @@ pub(super) struct History {
     seed: u64,
     random: Rng,
     now: Timestamp,
-    settings: Arc<Settings>,
+    settings: QueueSettings,
     queue: Queue,
     database: Database,
     workers: Vec<Worker>,
-    /// Submissions and cancellations whose answers wait for the next commit.
-    unanswered: [Vec<JobId>; 2],
+    /// The submissions whose answers wait for the next commit.
+    unanswered_submissions: Vec<JobId>,
+    unanswered_cancellations: Vec<JobId>,
     acknowledged: BTreeSet<JobId>,
     cancelled: BTreeSet<JobId>,
     started: BTreeSet<(TaskId, NodeName)>,
@@ -47,7 +49,7 @@ pub(super) struct History {
 }
 
 fn restore(
-    settings: &Arc<Settings>,
+    settings: &QueueSettings,
     database: &Database,
     workers: &[Worker],
     now: Timestamp,
@@ -62,7 +64,7 @@ fn restore(
         }
     };
     let unfinished = database.jobs.values().filter(|job| !job.state.is_final());
-    let stored = Stored {
+    let stored = StoredState {
         last_id: JobId(database.last_id),
         jobs: unfinished
             .map(|job| (job.clone(), Default::default()))
@@ -71,7 +73,7 @@ fn restore(
         setup: Setup::default(),
         charges: Vec::new(),
     };
-    Queue::restore(settings.clone(), stored, TimeZone::UTC, now)
+    Queue::restore(settings.clone(), stored, now)
 }
 
 impl History {
@@ -86,10 +88,7 @@ impl History {
             })
             .into_iter()
             .collect();
-        let settings = Arc::new(Settings {
-            mounts,
-            ..Settings::default()
-        });
+        let settings = settings(mounts);
         let database = Database::default();
         let worker = |name: &str| Worker {
             name: name.parse().unwrap(),
@@ -107,7 +106,8 @@ impl History {
             settings,
             database,
             workers,
-            unanswered: Default::default(),
+            unanswered_submissions: Vec::new(),
+            unanswered_cancellations: Vec::new(),
             acknowledged: BTreeSet::new(),
             cancelled: BTreeSet::new(),
             started: BTreeSet::new(),
@@ -160,22 +160,22 @@ impl History {
             "seed {}: id {id} is used twice",
             self.seed
         );
-        self.unanswered[0].push(id);
+        self.unanswered_submissions.push(id);
     }
 
     fn cancel(&mut self) {
-        let Some(id) = self.random.choice(self.queue.jobs.keys()).copied() else {
+        let Some(id) = self.random.choice(self.queue.jobs.ids()) else {
             return;
         };
         // Some cancellations are for an array's last member, which may not have been made.
-        let members = self.queue.jobs[&id].job.member_ids();
+        let members = self.queue.jobs[id].job().member_ids();
         let id = if !members.is_empty() && self.random.bool() {
             JobId(members.end.0 - 1)
         } else {
             id
         };
         self.queue.on_cancel(id, &"ada".parse().unwrap());
-        self.unanswered[1].push(id);
+        self.unanswered_cancellations.push(id);
     }
 
     fn pass_time(&mut self, seconds: u32) {
@@ -192,23 +192,9 @@ impl History {
         if worker.connection.is_some() {
             return;
         }
-        let mpis = vec![Mpi {
-            name: "openmpi/4.1.4".into(),
-            prefix: None,
-            mpi4py: false,
-        }];
         let machine = Machine {
-            resources: Resources {
-                cores: CORES,
-                memory_mb: 1000,
-            },
             boot_id: format!("{}{}", worker.name, worker.boots),
-            toolchain: Toolchain {
-                mpis,
-                ..Toolchain::default()
-            },
-            sharing: skep_model::FolderSharing::MOUNTING,
-            ..Machine::default()
+            ..machine(CORES)
         };
         // A session's orders begin with the commit of its hello.
         worker.connection = Some(Connection::default());
@@ -226,7 +212,8 @@ impl History {
         self.workers
             .iter_mut()
             .for_each(|worker| worker.connection = None);
-        self.unanswered = Default::default();
+        self.unanswered_submissions.clear();
+        self.unanswered_cancellations.clear();
         self.now = self.now.plus_seconds(self.random.u32(..1000));
         self.queue = restore(&self.settings, &self.database, &self.workers, self.now);
     }
@@ -244,7 +231,7 @@ impl History {
         let Some(order) = worker
             .connection
             .as_mut()
-            .and_then(|it| it.down.pop_front())
+            .and_then(|connection| connection.down.pop_front())
         else {
             return;
         };
@@ -262,7 +249,11 @@ impl History {
 
     fn deliver_up(&mut self, at: usize) {
         let worker = &mut self.workers[at];
-        let Some(up) = worker.connection.as_mut().map(|it| &mut it.up) else {
+        let Some(up) = worker
+            .connection
+            .as_mut()
+            .map(|connection| &mut connection.up)
+        else {
             return;
         };
         let Some(message) = up.pop_front() else {
@@ -283,10 +274,10 @@ impl History {
                 (
                     task,
                     TaskReport::Ended(
-                        Ended {
+                        TaskOutcome {
                             collected,
                             build_failure,
-                            ..Ended::of(result)
+                            ..result.into()
                         }
                         .into(),
                     ),
@@ -297,13 +288,13 @@ impl History {
         self.queue.on_report(&worker.name, task, report);
     }
 
-    /// As the queue's owner does.
+    /// Ends a round of commands as the engine does, and checks what is committed.
     fn commit(&mut self) {
         self.queue.expire_nodes();
         self.queue.dispatch();
         let effects = self.queue.take_effects();
         let seed = self.seed;
-        for (id, _, event) in &effects.batch.events {
+        for skep_model::records::JobEvent { job: id, event, .. } in &effects.changes.events {
             let has_ended = self
                 .database
                 .jobs
@@ -320,19 +311,20 @@ impl History {
             );
             self.database.kinds_of_event.insert(event.into());
         }
-        self.database.jobs.extend(effects.batch.jobs);
-        if let Some(last) = effects.batch.last_id {
+        self.database.jobs.extend(effects.changes.jobs);
+        if let Some(last) = effects.changes.last_id {
             self.database.last_id = last.0;
         }
 
-        for (node, change) in effects.batch.nodes {
+        for (node, change) in effects.changes.nodes {
             if let NodeChange::Machine(machine) = change {
                 self.database.machines.insert(node, *machine);
             }
         }
-        let [submitted, cancelled] = std::mem::take(&mut self.unanswered);
-        self.acknowledged.extend(submitted);
-        self.cancelled.extend(cancelled);
+        self.acknowledged
+            .extend(self.unanswered_submissions.drain(..));
+        self.cancelled
+            .extend(self.unanswered_cancellations.drain(..));
         for (node, order) in effects.messages {
             let worker = self
                 .workers
@@ -395,14 +387,14 @@ impl History {
             let is_idle = |worker: &Worker| {
                 worker.tasks.is_empty() && worker.connection.as_ref().unwrap().down.is_empty()
             };
-            if self.queue.jobs.is_empty() && self.workers.iter().all(is_idle) {
+            if self.queue.jobs.count() == 0 && self.workers.iter().all(is_idle) {
                 break;
             }
             let left = || {
                 self.queue
                     .jobs
-                    .values()
-                    .map(|active| &active.job)
+                    .iter()
+                    .map(ActiveJob::job)
                     .collect::<Vec<_>>()
             };
             assert!(round < 2000, "seed {seed}: these never end: {:#?}", left());

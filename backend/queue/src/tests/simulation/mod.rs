@@ -39,7 +39,7 @@ fn no_history_of_faults_loses_a_job_or_runs_one_twice() {
         }
     });
     println!("{seen:#?}");
-    // Or the histories would prove nothing.
+    // Histories in which these are rare would prove nothing.
     for kind in [
         "Completed",
         "Cancelled",

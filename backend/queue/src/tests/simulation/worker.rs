@@ -7,12 +7,12 @@ use skep_model::{
 };
 use skep_protocol::worker::{Collected, ToServer, ToWorker};
 
-/// A task's folder. It outlives the worker.
-pub(super) struct Kept {
+/// A task in its folder, which outlives the worker.
+pub(super) struct KeptTask {
     pub task: Task,
     spool: Vec<ToServer>,
     pub is_running: bool,
-    /// Commands that run here for the first node, and those that have.
+    /// The commands that the first node has asked for, and whether each still runs.
     remote: BTreeMap<u64, bool>,
     /// The first node's command ends only when each of its remote ones has.
     awaited: BTreeSet<u64>,
@@ -29,18 +29,18 @@ pub(super) struct Connection {
 pub(super) struct Worker {
     pub name: NodeName,
     pub boots: u32,
-    pub tasks: BTreeMap<TaskId, Kept>,
+    pub tasks: BTreeMap<TaskId, KeptTask>,
     pub connection: Option<Connection>,
 }
 
 pub(super) const RESULT: &str = "The result of";
 
-/// A note that shows which attempt a job's result came from.
+/// Returns a note that shows which attempt a job's result came from.
 pub(super) fn result_of(task: TaskId) -> String {
     format!("{RESULT} {task}.")
 }
 
-impl Kept {
+impl KeptTask {
     fn end(&mut self, result: TaskResult) {
         if std::mem::take(&mut self.is_running) {
             let task = self.task.id;
@@ -55,12 +55,13 @@ impl Kept {
         }
     }
 
-    /// Its program gets on a little.
+    /// Lets the task's program take one step.
     pub fn advance(&mut self) {
         let task = self.task.id;
         if !self.is_running {
-        } else if let Some((&id, is_running)) =
-            self.remote.iter_mut().find(|(_, is_running)| **is_running)
+            return;
+        }
+        if let Some((&id, is_running)) = self.remote.iter_mut().find(|(_, is_running)| **is_running)
         {
             *is_running = false;
             self.spool.push(ToServer::RemoteExit {
@@ -119,12 +120,11 @@ impl Worker {
         None
     }
 
-    fn followed(&mut self, task: TaskId) -> Option<&mut Kept> {
-        self.tasks.get_mut(&task).filter(|_| {
-            self.connection
-                .as_ref()
-                .is_some_and(|it| it.followed.contains_key(&task))
-        })
+    fn followed(&mut self, task: TaskId) -> Option<&mut KeptTask> {
+        if !self.connection.as_ref()?.followed.contains_key(&task) {
+            return None;
+        }
+        self.tasks.get_mut(&task)
     }
 
     fn start(&mut self, task: Task) -> TaskId {
@@ -151,7 +151,7 @@ impl Worker {
         }
         self.tasks.insert(
             id,
-            Kept {
+            KeptTask {
                 task,
                 spool,
                 is_running: true,
@@ -177,7 +177,7 @@ impl Worker {
         }
     }
 
-    /// What was not synced may be gone.
+    /// Restarts the node. A task that was not synced may be gone, unless `keeps` says otherwise.
     pub fn lose_power(&mut self, mut keeps: impl FnMut() -> bool) {
         self.boots += 1;
         self.tasks.retain(|_, _| keeps());

@@ -25,7 +25,7 @@ pub enum NeverFits {
 }
 
 /// `known` is the shape that the job already has, which it keeps if the nodes can still hold it.
-pub fn settle(
+pub fn choose_shape(
     site: &ClusterView,
     claim: &Claim,
     request: &Request,
