@@ -3,6 +3,7 @@
 //! Most of these types are stored or sent as JSON, so their field names are a released format:
 //! add fields with defaults, and never rename or remove one.
 
+mod action;
 mod compilers;
 
 mod file;
@@ -32,6 +33,7 @@ mod user;
 mod watch;
 pub mod words;
 
+pub use action::Action;
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,

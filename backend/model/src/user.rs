@@ -104,8 +104,4 @@ impl User {
     pub fn is_admin(&self) -> bool {
         self.role == Role::Admin
     }
-
-    pub fn may_see(&self, owner: UserId) -> bool {
-        self.is_admin() || self.id == owner
-    }
 }

@@ -1,7 +1,9 @@
 //! The bodies of the routes about nodes and their health.
 
 use serde::{Deserialize, Serialize};
-use skep_model::{Health, JobId, Name, NodeName, NodeState, Timestamp, Toolchain, UserName};
+use skep_model::{
+    Action, Health, JobId, Name, NodeName, NodeState, Timestamp, Toolchain, UserName,
+};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -32,6 +34,9 @@ pub struct Node {
     pub unenforced: Vec<String>,
     /// The UDP port on which jobs' private networks reach it. Null if it cannot make them.
     pub tunnel_port: Option<u16>,
+    /// What the caller may do to the node.
+    #[serde(default)]
+    pub actions: Vec<Action>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use skep_model::words::{count, join, seconds};
 use skep_model::{
-    Choices, Dependency, FileOrigin, FilePath, GroupMember, JobId, JobSpec, JobState, Name,
+    Action, Choices, Dependency, FileOrigin, FilePath, GroupMember, JobId, JobSpec, JobState, Name,
     NodeName, Outcome, Phase, Stream, Timestamp, UserName, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
@@ -116,6 +116,9 @@ pub struct Job {
     /// The spec as it was submitted, with any changes since.
     #[serde(deserialize_with = "known_fields")]
     pub spec: JobSpec,
+    /// What the caller may do to the job in its present state.
+    #[serde(default)]
+    pub actions: Vec<Action>,
 }
 
 impl Job {

@@ -1,7 +1,7 @@
 //! The bodies of the routes about job templates.
 
 use serde::{Deserialize, Serialize};
-use skep_model::{FilePath, JobId, JobSpec, Timestamp, UserName};
+use skep_model::{Action, FilePath, JobId, JobSpec, Timestamp, UserName};
 use utoipa::ToSchema;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -17,6 +17,9 @@ pub struct Template {
     /// The first 20.
     pub files: Vec<FilePath>,
     pub saved_at: Timestamp,
+    /// What the caller may do to the template.
+    #[serde(default)]
+    pub actions: Vec<Action>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]

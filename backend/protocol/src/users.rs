@@ -1,7 +1,7 @@
 //! The bodies of the routes about users, their logins, and what admins do.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use skep_model::{AccountSource, Email, Name, Role, Timestamp, UserName};
+use skep_model::{AccountSource, Action, Email, Name, Role, Timestamp, UserName};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -41,6 +41,9 @@ pub struct User {
     /// Only in the answer that makes a user without a password, or that changes such a user's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<PasswordLink>,
+    /// What the caller may do to the account.
+    #[serde(default)]
+    pub actions: Vec<Action>,
 }
 
 impl User {

@@ -1,0 +1,36 @@
+//! The things that a user may be allowed to do.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Something that can be done to a job, a template, a node or an account. Later releases may add actions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    View,
+    /// Changes a waiting job, replaces a template, or changes an account's address, password and tokens.
+    Change,
+    Delete,
+    Cancel,
+    Signal,
+    Hold,
+    Release,
+    /// Puts a job before all others.
+    Expedite,
+    /// Ends or takes over somebody else's hold, or confirms that a lost attempt has stopped.
+    Overrule,
+    Rerun,
+    /// Fetches the results that a node still keeps.
+    Collect,
+    /// Offers a template to everybody, or withdraws it.
+    Publish,
+    /// Drains or resumes a node.
+    Drain,
+    /// Revokes a node's credential.
+    Revoke,
+    /// Changes the cluster's setup, or an account's role, quota and shares.
+    Administer,
+    /// This client does not know the action, because it is from a later release.
+    #[serde(other)]
+    Other,
+}
