@@ -470,7 +470,7 @@ fn every_page_answers_each_role_as_it_should() {
         "POST /welcome/{token}",
     ]
     .map(String::from);
-    let declared = include_str!("../frontend/src/lib.rs")
+    let declared = include_str!("../../../frontend/src/lib.rs")
         .split(".route(")
         .skip(1)
         .flat_map(|route| {

@@ -80,7 +80,7 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
             "long,physics,2"
         );
 
-        crate::folders::ranks_share_files(user, "openmpi");
+        crate::system::job_folders::ranks_share_files(user, "openmpi");
 
         let stuck = user.submit(
             json!({"ranks": 2, "nodes": 2, "args": ["receive"], "mpi": "mpich"}),

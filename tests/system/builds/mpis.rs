@@ -72,7 +72,7 @@ fn behaves(cluster: &Cluster, mpi: &str, shared: &Path) {
     let writing = run(&["out"]);
     user.ends(writing, "completed");
     assert_eq!(user.file(writing, "out").text(), "ab");
-    crate::folders::ranks_share_files(user, mpi);
+    crate::system::job_folders::ranks_share_files(user, mpi);
     user.ends(run(&[shared.join("out").to_str().unwrap()]), "completed");
     assert_eq!(fs::read_to_string(shared.join("out")).unwrap(), "ab");
 }

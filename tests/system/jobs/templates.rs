@@ -48,7 +48,7 @@ fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
     let ada = cluster.user("ada");
     let solution = admin.submit_texts(
         json!({"ranks": 3}),
-        &[("solution.c", include_str!("../examples/ring.c"))],
+        &[("solution.c", include_str!("../../../examples/ring.c"))],
     );
     admin.ends(solution, "completed");
     admin.prints(&format!("templates save homework {solution} --no-files"));
@@ -68,7 +68,7 @@ fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
     let submit = || {
         ada.upload(
             json!({"template": "homework"}),
-            &[("mine.c", include_bytes!("../examples/hello.c"))],
+            &[("mine.c", include_bytes!("../../../examples/hello.c"))],
         )
     };
     assert_eq!(ada.ends(submit().id(), "completed")["ranks"], 3);

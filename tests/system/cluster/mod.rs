@@ -1,0 +1,11 @@
+//! Nodes, and how their cores are shared among jobs.
+
+mod collectives;
+mod draining;
+mod health;
+mod nodes;
+mod queues;
+mod scheduling;
+mod simulate;
+mod slurm;
+mod usage;

@@ -1,0 +1,8 @@
+//! What Skep tells a user about a program's faults and its speed.
+
+mod findings;
+mod outcomes;
+mod profiles;
+mod scaling;
+mod verdicts;
+mod watch;

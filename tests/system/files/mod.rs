@@ -1,0 +1,6 @@
+//! The files that users store and download.
+
+mod damage;
+mod downloads;
+mod homes;
+mod storage;

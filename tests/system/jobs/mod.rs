@@ -1,0 +1,12 @@
+//! Submitting and controlling jobs, and getting their results.
+
+mod api;
+mod arrays;
+mod cases;
+mod cli;
+mod listing;
+mod results;
+mod signals;
+mod stopping;
+mod templates;
+mod waiting;

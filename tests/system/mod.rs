@@ -1,0 +1,15 @@
+//! The system tests, grouped by feature.
+
+mod accounts;
+mod builds;
+mod cluster;
+mod diagnosis;
+mod faults;
+mod files;
+mod job_folders;
+mod jobs;
+mod load;
+mod operations;
+mod sandbox;
+mod scripts;
+mod web;

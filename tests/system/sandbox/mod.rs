@@ -1,0 +1,7 @@
+//! What a job cannot reach or use up.
+
+mod isolation;
+mod mounts;
+mod networks;
+mod reuse;
+mod runaways;

@@ -1,0 +1,6 @@
+//! Batch scripts and commands that were written for Slurm or PBS.
+
+mod batch_scripts;
+mod slurm_parity;
+mod steps;
+mod torque;
