@@ -3,23 +3,38 @@
 //! [`prepare`] unpacks and repairs files, and [`plan`] reads them. Whatever can be known to fail is
 //! refused here with its cause, and every guess or repair becomes a note.
 
+#[path = "files/archive/mod.rs"]
 mod archive;
 mod batch;
+#[path = "project/binary.rs"]
 mod binary;
+#[path = "planning/change.rs"]
 mod change;
+#[path = "builds/compile.rs"]
 mod compile;
+#[path = "builds/build_files.rs"]
 mod makefile;
+#[path = "planning/mpi.rs"]
 mod mpi;
+#[path = "builds/alternatives.rs"]
 mod other_builds;
+#[path = "planning/planner.rs"]
 mod planner;
+#[path = "builds/program.rs"]
 mod program;
 mod project;
+#[path = "files/repair.rs"]
 mod repair;
+#[path = "planning/request.rs"]
 mod request;
 mod roster;
+#[path = "planning/scaling.rs"]
 mod scaling;
+#[path = "project/source.rs"]
 mod source;
+#[path = "project/template.rs"]
 mod template;
+#[path = "planning/placement.rs"]
 mod terms;
 
 use std::collections::BTreeSet;
