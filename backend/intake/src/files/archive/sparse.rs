@@ -1,18 +1,19 @@
 //! Sparse files in a tar of the pax format, which macOS and `tar --posix` write.
 //!
-//! Such an entry holds only the file's regions of data. A map says where they belong. It is in the entry's
-//! pax records in versions 0.0 and 0.1 of the format, and comes before the data in version 1.0.
+//! Such an entry holds only the file's regions of data. A map says where they belong. It is in the
+//! entry's pax records in versions 0.0 and 0.1 of the format, and comes before the data in version
+//! 1.0.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-const BLOCK_BYTES: u64 = 512;
+pub(super) const BLOCK_BYTES: u64 = 512;
 const MAX_REGIONS: u64 = 1 << 20;
 
 /// What an entry's pax records say of a sparse file.
 #[derive(Default)]
 pub(super) struct Sparse {
-    /// The entry's own name may be a made-up one.
+    /// The file's real name. The entry's own name may be a made-up one.
     pub name: Option<Vec<u8>>,
     pub size: u64,
     is_map_in_data: bool,
@@ -35,7 +36,8 @@ impl Sparse {
     /// Returns `None` for an ordinary entry.
     pub fn of(entry: &mut tar::Entry<impl Read>) -> io::Result<Option<Self>> {
         let mut found: Option<Self> = None;
-        // A record that cannot be read is some other one, such as an attribute with a line end in it.
+        // A record that cannot be read is some other one, such as an attribute with a line end in
+        // it.
         for record in entry.pax_extensions()?.into_iter().flatten().flatten() {
             let Some(key) = record.key_bytes().strip_prefix(b"GNU.sparse.") else {
                 continue;
@@ -51,7 +53,7 @@ impl Sparse {
                     sparse.map = value
                         .split(|&byte| byte == b',')
                         .map(number)
-                        .collect::<io::Result<_>>()?
+                        .collect::<io::Result<_>>()?;
                 }
                 _ => {}
             }
@@ -115,6 +117,7 @@ fn read_map(data: &mut impl Read) -> io::Result<Vec<u64>> {
     Ok(map)
 }
 
+/// A reader that fills the holes between the regions of data with zeros.
 pub(super) struct Expanded<R> {
     data: R,
     regions: VecDeque<std::ops::Range<u64>>,
@@ -125,9 +128,12 @@ impl<R: Read> Read for Expanded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self
             .regions
-            .pop_front_if(|region| region.end <= self.position)
-            .is_some()
-        {}
+            .front()
+            .is_some_and(|region| region.end <= self.position)
+        {
+            self.regions.pop_front();
+        }
+
         let length = match self.regions.front() {
             None => 0,
             Some(region) if self.position < region.start => io::repeat(0)

@@ -1,0 +1,165 @@
+//! Makes uploaded files ready for planning: unpacks them, checks their names and repairs their
+//! text.
+
+pub(crate) mod archive;
+mod headers;
+pub(crate) mod input;
+mod repair;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use skep_model::{FilePath, JobSpec};
+
+use crate::error::{Result, listed, refuse};
+use crate::project::Kind;
+use crate::{Input, Refusal, file_name};
+
+/// Messages to workers list every file, and must stay small.
+const MAX_NAME_BYTES: usize = 4 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub unpacked_bytes: u64,
+    pub files: usize,
+}
+
+/// Files that are ready to be planned and stored.
+pub struct Prepared {
+    /// The files, sorted by path.
+    pub inputs: Vec<Input>,
+    /// The first file that was uploaded, unless archives were unpacked.
+    pub first: Option<FilePath>,
+    pub notes: Vec<String>,
+}
+
+/// Unpacks, checks and repairs `inputs`. New contents are written to `scratch`.
+pub fn prepare(
+    spec: &mut JobSpec,
+    mut inputs: Vec<Input>,
+    scratch: &Path,
+    limits: Limits,
+) -> Result<Prepared> {
+    let mut notes = Vec::new();
+    let mut first = inputs.first().map(|input| input.path.clone());
+    if should_unpack(spec, &inputs)? {
+        first = None;
+        spec.main
+            .take_if(|main| file_name(main).is_ok_and(|main| archive::has_archive_name(&main)));
+        inputs = unpack_all(inputs, scratch, limits, &mut notes)?;
+    }
+
+    let junk: Vec<FilePath> = inputs
+        .extract_if(.., |input| archive::is_junk(input.path.as_str()))
+        .map(|input| input.path)
+        .collect();
+    if !junk.is_empty() {
+        notes.push(format!(
+            "What a file manager, an editor or version control had added was left out: {}.",
+            listed(junk)
+        ));
+    }
+
+    inputs.sort_by(|left, right| left.path.cmp(&right.path));
+    check_names(&inputs, limits)?;
+    repair::repair_all(&mut inputs, spec.stdin.as_deref(), scratch, &mut notes)?;
+
+    // The copies of headers count towards the limits too.
+    headers::copy_to_included_names(&mut inputs, &mut notes)?;
+    check_names(&inputs, limits)?;
+
+    Ok(Prepared {
+        inputs,
+        first,
+        notes,
+    })
+}
+
+/// Archives are unpacked when the project is in them. Beside a source or a script they are data,
+/// and so is one that the user's own command deals with.
+fn should_unpack(spec: &JobSpec, inputs: &[Input]) -> Result<bool> {
+    let (archives, loose): (Vec<_>, Vec<_>) = inputs
+        .iter()
+        .partition(|input| archive::has_archive_name(&input.path));
+    let Some(archive) = archives.first() else {
+        return Ok(false);
+    };
+    let mut own_commands = spec.command.iter().chain(&spec.build);
+    if own_commands.any(|line| line.contains(archive.path.as_str())) {
+        return Ok(false);
+    }
+
+    match spec.main.as_deref() {
+        None => Ok(archive.path == inputs[0].path),
+        // An empty `main` asks Skep to look for the file to start from.
+        Some("") => {
+            for input in loose {
+                if Kind::of(input)?.is_some() {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        }
+        Some(main) => {
+            let ending = format!("/{}", file_name(main)?);
+            let main_is_loose = loose
+                .iter()
+                .any(|input| format!("/{}", input.path).ends_with(&ending));
+            Ok(!main_is_loose)
+        }
+    }
+}
+
+/// Replaces each archive among `inputs` with its files. The archives share one set of `limits`.
+fn unpack_all(
+    inputs: Vec<Input>,
+    scratch: &Path,
+    limits: Limits,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Input>> {
+    let (archives, loose): (Vec<_>, Vec<_>) = inputs
+        .into_iter()
+        .partition(|input| archive::has_archive_name(&input.path));
+
+    let mut remaining = limits;
+    let mut files = Vec::new();
+    for packed in &archives {
+        let unpacked = archive::unpack(packed, scratch, remaining, notes)?;
+        let bytes = unpacked.iter().map(|input| input.size).sum();
+        remaining.files = remaining.files.saturating_sub(unpacked.len());
+        remaining.unpacked_bytes = remaining.unpacked_bytes.saturating_sub(bytes);
+        files.extend(unpacked);
+    }
+
+    archive::drop_top_folder(&mut files, notes)?;
+    files.extend(loose);
+    Ok(files)
+}
+
+fn check_names(inputs: &[Input], limits: Limits) -> Result<()> {
+    let name_bytes: usize = inputs.iter().map(|input| input.path.encoded_len()).sum();
+    if inputs.len() > limits.files || name_bytes > MAX_NAME_BYTES {
+        return Err(Refusal::TooLarge(format!(
+            "A job may have at most {} files, and 4 MiB of their names.",
+            limits.files
+        )));
+    }
+
+    let mut paths = BTreeSet::new();
+    for input in inputs {
+        if !paths.insert(input.path.as_str()) {
+            return refuse(format!(
+                "Two of the files are named \"{}\". Rename one.",
+                input.path
+            ));
+        }
+    }
+
+    let mut folders = inputs.iter().flat_map(|input| input.path.folders());
+    match folders.find(|folder| paths.contains(folder)) {
+        Some(both) => refuse(format!(
+            "\"{both}\" is both a file and a folder. Rename one."
+        )),
+        None => Ok(()),
+    }
+}
