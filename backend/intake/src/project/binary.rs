@@ -7,7 +7,8 @@ use elf::endian::AnyEndian;
 use elf::{ElfStream, abi};
 use skep_model::FilePath;
 
-use crate::{Cluster, Input, Result, refuse};
+use crate::error::{Result, refuse};
+use crate::{Cluster, Input};
 
 const ELF: &[u8] = b"\x7fELF";
 
@@ -19,8 +20,8 @@ fn foreign_system(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// Machine code for any system, by the start of its file.
-pub(crate) fn is_native(start: &[u8]) -> bool {
+/// Returns whether a file that begins with `start` is machine code for any system.
+pub(crate) fn is_machine_code(start: &[u8]) -> bool {
     start.starts_with(ELF) || foreign_system(start).is_some()
 }
 
@@ -36,22 +37,24 @@ pub(crate) fn is_named_like_a_program(path: &FilePath) -> bool {
         )
 }
 
+/// What a program was linked for.
 #[derive(Default)]
-pub(crate) struct Linked {
-    /// `openmpi` or `mpich`.
+pub(crate) struct Linkage {
+    /// The family of its MPI, which is `openmpi` or `mpich`.
     pub family: Option<&'static str>,
-    /// Where it looks for its libraries.
+    /// The folders in which it looks for its libraries.
     pub search_path: String,
     pub arch: &'static str,
 }
 
-pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
-    const INSTEAD: &str = "Upload its source instead, and Skep will compile it.";
+/// Refuses a program that cannot run on the nodes, and returns what it was linked for.
+pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linkage> {
+    const UPLOAD_SOURCE: &str = "Upload its source instead, and Skep will compile it.";
     let name = &program.path;
-    let start = program.start(8)?;
+    let start = program.first_bytes(8)?;
     if let Some(system) = foreign_system(&start) {
         return refuse(format!(
-            "\"{name}\" is a {system} program, and the nodes run Linux. {INSTEAD}"
+            "\"{name}\" is a {system} program, and the nodes run Linux. {UPLOAD_SOURCE}"
         ));
     }
     let Ok(found) = inspect(program) else {
@@ -61,50 +64,58 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linked> {
     };
     if start[7] == abi::ELFOSABI_FREEBSD {
         return refuse(format!(
-            "\"{name}\" is a FreeBSD program, and the nodes run Linux. {INSTEAD}"
+            "\"{name}\" is a FreeBSD program, and the nodes run Linux. {UPLOAD_SOURCE}"
         ));
     }
+
     let architectures: BTreeSet<&str> = cluster.site.nodes.iter().map(|node| &*node.arch).collect();
     if !architectures.is_empty() && !architectures.contains(found.arch) {
         return refuse(format!(
-            "\"{name}\" is built for {} processors, and the nodes have {}. {INSTEAD}",
+            "\"{name}\" is built for {} processors, and the nodes have {}. {UPLOAD_SOURCE}",
             found.arch,
             Vec::from_iter(architectures).join(" and ")
         ));
     }
     if found.is_object || is_library(name) {
         return refuse(format!(
-            "\"{name}\" is an object file or a library, and not a program. {INSTEAD}"
+            "\"{name}\" is an object file or a library, and not a program. {UPLOAD_SOURCE}"
         ));
     }
+
     let family = match skep_model::linked_family(&found.libraries) {
         Some(family) => Some(family),
-        // Linked statically, if at all.
-        None => {
-            let _turn = program.turn_to_load();
-            let whole = std::fs::read(&program.content)?;
-            [("MPIR_CVAR_", "mpich"), ("ompi_mpi_", "openmpi")]
-                .into_iter()
-                .find(|(sign, _)| memchr::memmem::find(&whole, sign.as_bytes()).is_some())
-                .map(|(_, family)| family)
-        }
+        None => statically_linked_family(program)?,
     };
-    Ok(Linked {
+    Ok(Linkage {
         family,
         search_path: found.search_path,
         arch: found.arch,
     })
 }
 
+/// Recognises an MPI that is linked statically by the names that it leaves in the program.
+fn statically_linked_family(program: &Input) -> Result<Option<&'static str>> {
+    let _guard = program.lock_if_large();
+    let bytes = std::fs::read(&program.content)?;
+    let contains = |name: &[u8]| memchr::memmem::find(&bytes, name).is_some();
+    if contains(b"MPIR_CVAR_") {
+        Ok(Some("mpich"))
+    } else if contains(b"ompi_mpi_") {
+        Ok(Some("openmpi"))
+    } else {
+        Ok(None)
+    }
+}
+
 struct Elf {
-    /// Named as Rust names it.
+    /// The processor, by the name that Rust has for it.
     arch: &'static str,
     is_object: bool,
     libraries: Vec<String>,
     search_path: String,
 }
 
-fn inspect(program: &Input) -> std::result::Result<Elf, elf::ParseError> {
+fn inspect(program: &Input) -> Result<Elf, elf::ParseError> {
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(&program.content)?)?;
     let arch = match elf.ehdr.e_machine {
         abi::EM_X86_64 => "x86_64",
@@ -121,6 +132,7 @@ fn inspect(program: &Input) -> std::result::Result<Elf, elf::ParseError> {
         libraries: Vec::new(),
         search_path: String::new(),
     };
+
     let entries: Vec<_> = elf.dynamic()?.into_iter().flatten().take(1024).collect();
     let Some(&header) = elf.section_header_by_name(".dynstr")? else {
         return Ok(found);

@@ -1,24 +1,64 @@
 //! The job's files as a whole: what is among them, and which to start from when nobody has said.
 
+pub(crate) mod binary;
+mod main_file;
+pub(crate) mod source;
+pub(crate) mod template;
+
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 
 use skep_model::{FilePath, JobSpec};
 
-use crate::source::{self, Language, Source};
-use crate::{Input, Result, ambiguous, batch, binary, file_name, makefile, refuse};
+use crate::builds::build_files::{is_build_file, is_cmake_output};
+use crate::error::{Result, ambiguous, refuse};
+use crate::{Input, batch, file_name};
+use source::{Language, Source};
 
+/// Fortran's compiled modules are gzip files, which tells them from data with the same extension.
+const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
+
+/// The kinds of file that a job can start from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Source,
     BuildFile,
     Script,
     Python,
-    /// A program for any system.
+    /// A compiled program for any system.
     Binary,
 }
 
+impl Kind {
+    /// Returns `None` for data.
+    pub fn of(input: &Input) -> Result<Option<Self>> {
+        let start = input.first_bytes(8192)?;
+        let text = String::from_utf8_lossy(&start);
+        let interpreter = text.strip_prefix("#!").and_then(|rest| rest.lines().next());
+
+        let kind = if Language::of(&input.path).is_some() {
+            Self::Source
+        } else if is_build_file(&input.path) {
+            Self::BuildFile
+        } else if binary::is_machine_code(&start) {
+            Self::Binary
+        } else if batch::dialect(&text).is_some() {
+            Self::Script
+        } else if input.extension() == "py"
+            || interpreter.is_some_and(|line| line.contains("python"))
+        {
+            Self::Python
+        } else if interpreter.is_some() || batch::is_named_like_a_script(&input.path) {
+            Self::Script
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(kind))
+    }
+}
+
 pub(crate) struct Project<'a> {
+    /// The files, sorted by path.
     pub inputs: &'a [Input],
     sources: OnceCell<Vec<Source<'a>>>,
 }
@@ -32,56 +72,58 @@ impl<'a> Project<'a> {
     }
 
     pub fn get(&self, path: &str) -> Option<&'a Input> {
-        self.inputs
+        let index = self
+            .inputs
             .binary_search_by(|input| input.path.as_str().cmp(path))
-            .ok()
-            .map(|at| &self.inputs[at])
+            .ok()?;
+        Some(&self.inputs[index])
     }
 
-    /// The file that the spec's `field` names: by its path, by the end of that, or with the archive's
-    /// top folder still before it.
+    /// Finds the file that the spec's `field` names: by its path, by the end of its path, or with
+    /// the archive's top folder still before it.
     pub fn find(&self, field: &str, name: &str) -> Result<&'a Input> {
         let path = file_name(name)?;
+        let exact = self
+            .get(path.as_str())
+            .or_else(|| self.get(without_top_folder(path.as_str())?));
+        if let Some(input) = exact {
+            return Ok(input);
+        }
+
         let ending = format!("/{path}");
-        let like: Vec<&Input> = self
+        let matching: Vec<&Input> = self
             .inputs
             .iter()
             .filter(|input| input.path.as_str().ends_with(&ending))
             .collect();
-        match (
-            self.get(path.as_str())
-                .or_else(|| self.get(path.as_str().split_once('/')?.1)),
-            &like[..],
-        ) {
-            (Some(input), _) | (None, &[input]) => Ok(input),
-            (None, []) => refuse(format!(
+        match matching[..] {
+            [input] => Ok(input),
+            [] => refuse(format!(
                 "{field} is \"{name}\", but the job has no file of that name."
             )),
             _ => ambiguous(
                 &format!("several files named \"{name}\""),
                 field,
-                like.iter().map(|input| input.path.to_string()).collect(),
+                paths_of(&matching),
             ),
         }
     }
 
-    /// The folder that `name` means; empty for the top.
+    /// Returns the folder that `name` means. The top is the empty string.
     pub fn folder(&self, name: &str) -> Result<String> {
         let name = name.trim_end_matches('/');
         if matches!(name, "" | ".") {
             return Ok(String::new());
         }
-        let path = file_name(name)?.to_string();
+
+        let path = file_name(name)?;
         let exists = |folder: &&str| {
             self.inputs
                 .iter()
                 .any(|input| input.path.beneath(folder).is_some())
         };
-        match [Some(&*path), path.split_once('/').map(|(_, rest)| rest)]
-            .into_iter()
-            .flatten()
-            .find(exists)
-        {
+        let candidates = [Some(path.as_str()), without_top_folder(path.as_str())];
+        match candidates.into_iter().flatten().find(exists) {
             Some(folder) => Ok(folder.to_owned()),
             None => refuse(format!(
                 "root is \"{name}\", but the job has no such folder. Its top is \".\"."
@@ -89,257 +131,107 @@ impl<'a> Project<'a> {
         }
     }
 
-    /// Sources and headers. They are read only when a plan needs them.
+    /// Returns the sources and headers. They are read only when a plan needs them.
     pub fn sources(&self) -> Result<&[Source<'a>]> {
-        if self.sources.get().is_none() {
-            let code = self.inputs.iter().filter(|input| {
-                source::is_source_or_header(&input.path) && !makefile::is_cmake_output(&input.path)
-            });
-            let mut sources = code.map(Source::read).collect::<Result<Vec<_>>>()?;
-            // A file that another includes is a header, whatever its name.
-            let included: HashSet<String> = sources
-                .iter()
-                .flat_map(|source| &source.includes)
-                .map(|name| name.rsplit('/').next().unwrap_or(name).to_owned())
-                .collect();
-            for source in sources
-                .iter_mut()
-                .filter(|source| included.contains(source.path.file_name()))
-            {
+        if let Some(sources) = self.sources.get() {
+            return Ok(sources);
+        }
+
+        let mut sources = self
+            .inputs
+            .iter()
+            .filter(|input| {
+                source::is_source_or_header(&input.path) && !is_cmake_output(&input.path)
+            })
+            .map(Source::read)
+            .collect::<Result<Vec<_>>>()?;
+
+        // A file that another includes is a header, whatever its name.
+        let included: HashSet<String> = sources
+            .iter()
+            .flat_map(|source| &source.includes)
+            .map(|name| name.rsplit('/').next().unwrap_or(name).to_owned())
+            .collect();
+        for source in &mut sources {
+            if included.contains(source.path.file_name()) {
                 source.language = None;
                 source.has_main = false;
             }
-            let _ = self.sources.set(sources);
         }
-        Ok(self.sources.get().expect("it has just been set"))
+        Ok(self.sources.get_or_init(|| sources))
     }
 
-    pub fn mains(&self) -> Result<Vec<&'a FilePath>> {
-        Ok(self
+    /// Returns the sources that have a main function, or a main program in Fortran.
+    pub fn main_sources(&self) -> Result<Vec<&'a FilePath>> {
+        let with_main = self
             .sources()?
             .iter()
-            .filter(|source| source.has_main && !source.is_foreign)
-            .map(|source| source.path)
-            .collect())
+            .filter(|source| source.has_main && !source.is_not_code);
+        Ok(with_main.map(|source| source.path).collect())
     }
 
-    pub fn kind(input: &Input) -> Result<Option<Kind>> {
-        let start = input.start(8192)?;
-        let text = String::from_utf8_lossy(&start);
-        let interpreter = text.strip_prefix("#!").and_then(|rest| rest.lines().next());
-        Ok(Some(match () {
-            () if Language::of(&input.path).is_some() => Kind::Source,
-            () if makefile::is_build_file(&input.path) => Kind::BuildFile,
-            () if binary::is_native(&start) => Kind::Binary,
-            () if batch::dialect(&text).is_some() => Kind::Script,
-            () if input.path.stem_and_extension().1 == "py"
-                || interpreter.is_some_and(|line| line.contains("python")) =>
-            {
-                Kind::Python
-            }
-            () if interpreter.is_some() || batch::is_named_like_a_script(&input.path) => {
-                Kind::Script
-            }
-            () => return Ok(None),
-        }))
-    }
-
-    /// The file to start from. `first` is the default, unless it is something that nobody runs.
-    pub fn main(
-        &self,
-        spec: &JobSpec,
-        first: Option<&FilePath>,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<&'a Input>> {
-        let first = first.and_then(|first| self.get(first.as_str()));
-        match (spec.main.as_deref(), first) {
-            (Some(name), _) if !name.is_empty() => return self.find("main", name).map(Some),
-            (None, Some(first)) => match Self::kind(first)? {
-                Some(Kind::Source)
-                    if self.mains()?.is_empty() || self.mains()?.contains(&&first.path) =>
-                {
-                    return Ok(Some(first));
-                }
-                Some(Kind::Source) | None => {}
-                Some(_) => return Ok(Some(first)),
-            },
-            _ => {}
-        }
-        let root = spec
-            .root
-            .as_deref()
-            .map(|root| self.folder(root))
-            .transpose()?
-            .unwrap_or_default();
-        match self.guess_main(&root, notes) {
-            // The user's own lines say what to do.
-            Err(_) if spec.command.is_some() || spec.build.is_some() => Ok(None),
-            guessed => Ok(guessed?.or(first)),
-        }
-    }
-
-    fn guess_main(&self, root: &str, notes: &mut Vec<String>) -> Result<Option<&'a Input>> {
-        let here = || {
-            self.inputs.iter().filter(|input| {
-                input.path.beneath(root).is_some() && !makefile::is_cmake_output(&input.path)
-            })
-        };
-        let mut batch_scripts = Vec::new();
-        let mut launching_scripts = Vec::new();
-        let mut pythons = Vec::new();
-        let mut binaries = Vec::new();
-        for input in here() {
-            match Self::kind(input)? {
-                Some(Kind::Script) if batch::dialect(&input.text()?).is_some() => {
-                    batch_scripts.push(input)
-                }
-                Some(Kind::Script) if batch::launches(&input.text()?).next().is_some() => {
-                    launching_scripts.push(input)
-                }
-                Some(Kind::Python) => pythons.push(input),
-                Some(Kind::Binary) if binary::is_named_like_a_program(&input.path) => {
-                    binaries.push(input)
-                }
-                _ => {}
-            }
-        }
-        let build_files = makefile::outermost(
-            self,
-            here()
-                .filter(|input| makefile::is_build_file(&input.path))
-                .collect(),
-        )?;
-        let mains: Vec<&Input> = self
-            .mains()?
-            .into_iter()
-            .filter(|path| path.beneath(root).is_some())
-            .filter_map(|path| self.get(path.as_str()))
-            .collect();
-        // A project's sample scripts are for other sites, but one at its top is the user's own.
-        let own_scripts = batch_scripts
-            .iter()
-            .copied()
-            .filter(|script| build_files.is_empty() || script.path.parent() == root)
-            .collect();
-        // A serial tool in C beside a Python program that uses MPI is only its helper.
-        let is_python_project =
-            !self.sources()?.iter().any(|source| source.uses_mpi) && uses_mpi4py(&pythons)?;
-        let mains = if is_python_project { Vec::new() } else { mains };
-        let kinds = [
-            ("batch scripts", own_scripts),
-            ("projects", build_files),
-            ("programs", mains),
-            ("Python programs", python_programs(pythons)?),
-            ("programs", binaries),
-            ("scripts", launching_scripts),
-        ];
-        let Some((what, found)) = kinds
-            .into_iter()
-            .find(|(_, found): &(_, Vec<&Input>)| !found.is_empty())
-        else {
-            return Ok(None);
-        };
-        let [only] = found[..] else {
-            return ambiguous(
-                &format!("several {what}"),
-                "main",
-                found.iter().map(|input| input.path.to_string()).collect(),
-            );
-        };
-        if self.inputs.len() > 1 {
-            notes.push(format!(
-                "Skep started from \"{}\". To start from another file, give that as \"main\".",
-                only.path
-            ));
-        }
-        Ok(Some(only))
-    }
-
-    /// The top, unless `main` or its arguments name a file that is only beside it.
+    /// Returns the folder to run in. That is the top, unless `main` or its arguments name a file
+    /// that is only beside it.
     pub fn working_folder(&self, main: &'a Input, spec: &JobSpec) -> Result<&'a str> {
         let folder = main.path.parent();
         let text = main.text()?;
-        let quoted = text
+        let string_literals = text
             .lines()
             .filter(|line| !line.to_lowercase().contains("include"))
             .flat_map(|line| line.split(['"', '\'']).skip(1).step_by(2));
-        let mut names = quoted
-            .chain(spec.args.iter().flatten().map(String::as_str))
-            .map(|name| name.trim_start_matches("./"));
-        Ok(
-            if names.any(|name| {
-                self.get(&format!("{folder}/{name}")).is_some() && self.get(name).is_none()
-            }) {
-                folder
-            } else {
-                ""
-            },
-        )
+        let args = spec.args.iter().flatten().map(String::as_str);
+
+        let needs_own_folder = string_literals.chain(args).any(|name| {
+            let name = name.trim_start_matches("./");
+            self.get(&format!("{folder}/{name}")).is_some() && self.get(name).is_none()
+        });
+        Ok(if needs_own_folder { folder } else { "" })
     }
 
-    /// What an earlier build left, which would keep `make` from building, or was built elsewhere.
-    pub fn leftovers(&self) -> Result<Vec<FilePath>> {
-        let stems: BTreeSet<&str> = self
-            .sources()?
+    /// Returns what an earlier build made. It would keep `make` from building, or was built
+    /// elsewhere.
+    pub fn stale_outputs(&self) -> Result<Vec<FilePath>> {
+        let sources = self.sources()?;
+        let stems: BTreeSet<&str> = sources
             .iter()
             .map(|source| source.path.stem_and_extension().0)
             .collect();
-        let has_modules = self
-            .sources()?
+        let has_modules = sources
             .iter()
-            .any(|source| !source.defines.is_empty());
-        let mut leftovers = Vec::new();
+            .any(|source| !source.defined_modules.is_empty());
+
+        let mut stale = Vec::new();
         for input in self.inputs {
-            let is_leftover = match input.path.stem_and_extension() {
-                _ if makefile::is_cmake_output(&input.path) => true,
+            let is_stale = match input.path.stem_and_extension() {
+                _ if is_cmake_output(&input.path) => true,
                 (stem, "o") => stems.contains(stem),
-                (_, "mod" | "smod") => has_modules && input.start(2)? == [0x1f, 0x8b],
+                (_, "mod" | "smod") => has_modules && input.first_bytes(2)? == GZIP_SIGNATURE,
                 _ => {
                     binary::is_named_like_a_program(&input.path)
-                        && binary::is_native(&input.start(4)?)
+                        && binary::is_machine_code(&input.first_bytes(4)?)
                 }
             };
-            leftovers.extend(is_leftover.then(|| input.path.clone()));
+            if is_stale {
+                stale.push(input.path.clone());
+            }
         }
-        Ok(leftovers)
+        Ok(stale)
     }
 }
 
-fn uses_mpi4py(files: &[&Input]) -> Result<bool> {
-    files.iter().try_fold(false, |found, input| {
-        Ok(found || input.text()?.contains("mpi4py"))
-    })
+fn without_top_folder(path: &str) -> Option<&str> {
+    path.split_once('/').map(|(_, rest)| rest)
 }
 
-/// Those that no other imports and that are not tests. If only such programs use MPI, then those that do.
-fn python_programs(files: Vec<&Input>) -> Result<Vec<&Input>> {
-    let texts = files
-        .iter()
-        .map(|input| input.text())
-        .collect::<std::io::Result<Vec<_>>>()?;
-    let import_lines = texts
-        .iter()
-        .flat_map(|text| text.lines())
-        .map(str::trim_start)
-        .filter(|line| line.starts_with("import ") || line.starts_with("from "));
-    let imported: HashSet<&str> = import_lines
-        .flat_map(|line| line.split([' ', ',', '.']))
-        .chain(["__init__", "setup", "conftest"])
-        .collect();
-    let (modules, mut programs): (Vec<_>, Vec<_>) = files
-        .into_iter()
-        .zip(&texts)
-        .partition(|(input, _)| imported.contains(input.path.stem_and_extension().0));
-    let is_test = |input: &Input| input.path.file_name().starts_with("test_");
-    if !programs.iter().all(|(input, _)| is_test(input)) {
-        programs.retain(|(input, _)| !is_test(input));
+fn paths_of(files: &[&Input]) -> Vec<String> {
+    files.iter().map(|input| input.path.to_string()).collect()
+}
+
+pub(crate) fn any_uses_mpi4py<'a>(files: impl IntoIterator<Item = &'a Input>) -> Result<bool> {
+    for input in files {
+        if input.text()?.contains("mpi4py") {
+            return Ok(true);
+        }
     }
-    let [in_programs, in_modules] =
-        [&programs, &modules].map(|files| files.iter().any(|(_, text)| text.contains("mpi4py")));
-    let any_uses_mpi = in_programs && !in_modules;
-    Ok(programs
-        .into_iter()
-        .filter(|(_, text)| !any_uses_mpi || text.contains("mpi4py"))
-        .map(|(input, _)| input)
-        .collect())
+    Ok(false)
 }

@@ -1,12 +1,16 @@
-//! Reads from a source file what decides how it is compiled. These are patterns and not a parser, so
-//! each errs towards leaving the judgement to the compiler.
+//! Reads from a source file what decides how it is compiled. These are patterns and not a parser,
+//! so each errs towards leaving the judgement to the compiler.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use skep_model::FilePath;
 
-use crate::{Input, Result};
+use crate::Input;
+use crate::error::Result;
+
+/// Fixed-form Fortran ends at this column. Punched cards had a number in the next eight.
+const FIXED_FORM_COLUMNS: usize = 72;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Language {
@@ -49,23 +53,23 @@ pub(crate) fn is_source_or_header(path: &FilePath) -> bool {
 #[derive(Debug)]
 pub(crate) struct Source<'a> {
     pub path: &'a FilePath,
-    /// `None` for a header.
+    /// The language is `None` for a header.
     pub language: Option<Language>,
-    /// It is plainly not code, whatever its name says.
-    pub is_foreign: bool,
+    /// Whether it is plainly not code, whatever its name says.
+    pub is_not_code: bool,
     pub has_main: bool,
-    /// It is `void main`, whose exit code is left to chance.
+    /// Whether it has `void main`, whose exit code is left to chance.
     pub has_void_main: bool,
     pub uses_mpi: bool,
     pub uses_openmp: bool,
-    /// Fortran with `#if` and the like.
+    /// Whether it is Fortran with `#if` and the like.
     pub needs_preprocessor: bool,
     pub includes: Vec<String>,
-    /// Fortran modules, in lower case.
-    pub defines: Vec<String>,
-    pub uses: Vec<String>,
+    /// The Fortran modules that it defines, in lower case.
+    pub defined_modules: Vec<String>,
+    pub used_modules: Vec<String>,
     pub is_fixed_form: bool,
-    /// Fixed form with code, and not card numbers, past column 72.
+    /// Whether it is fixed-form Fortran that has code, and not card numbers, past column 72.
     pub has_long_lines: bool,
 }
 
@@ -73,7 +77,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-static C_NOISE: LazyLock<Regex> =
+static C_COMMENT_OR_STRING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?s)/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*""#));
 static C_MAIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:^|[^\w.>:])main\s*\([^;{]*\)\s*(?:[\w\s*\[\],]+;\s*|->\s*int\s*|try\s*)*\{")
@@ -95,7 +99,7 @@ impl<'a> Source<'a> {
         let mut source = Self {
             path: &input.path,
             language,
-            is_foreign: false,
+            is_not_code: is_not_code(&text, language),
             has_main: false,
             has_void_main: text.contains("void main("),
             uses_mpi: ["MPI_", "mpi_", "MPI::"]
@@ -104,118 +108,145 @@ impl<'a> Source<'a> {
             uses_openmp: false,
             needs_preprocessor: false,
             includes: Vec::new(),
-            defines: Vec::new(),
-            uses: Vec::new(),
+            defined_modules: Vec::new(),
+            used_modules: Vec::new(),
             is_fixed_form: false,
             has_long_lines: false,
         };
-        let is_markup = ["{\\rtf", "<!doctype", "<html", "<?xml", "%pdf"]
-            .iter()
-            .any(|start| {
-                text.trim_start()
-                    .get(..start.len())
-                    .is_some_and(|got| got.eq_ignore_ascii_case(start))
-            });
-        let is_prose = language.is_some_and(|language| language != Language::Fortran)
-            && !text.trim().is_empty()
-            && !text.contains([';', '{', '#']);
-        source.is_foreign = is_markup
-            || text.bytes().take(512).any(|byte| byte == 0)
-            || (is_prose && !text.contains("/*") && !text.contains("//"));
-        for line in text
-            .lines()
-            .map(str::trim_start)
-            .filter(|line| line.starts_with(['#', 'i', 'I', '!', 'c', 'C', '*', 'u', 'U', '_']))
-        {
-            let lower = line.to_ascii_lowercase().replace([' ', '\t'], "");
-            source.uses_openmp |= [
-                "pragmaomp",
-                "pragma(\"omp",
-                "omp.h>",
-                "\"omp.h",
-                "$omp",
-                "omp_lib",
-            ]
-            .iter()
-            .any(|sign| lower.contains(sign));
-            if lower.trim_start_matches('#').starts_with("include") {
-                source
-                    .includes
-                    .extend(INCLUDE.captures(line).map(|found| found[1].to_owned()));
-            }
-        }
+
+        source.read_directives(&text);
         match language {
             Some(Language::Fortran) => source.read_fortran(&text),
             Some(_) => {
-                source.has_main =
-                    text.contains("main") && C_MAIN.is_match(&C_NOISE.replace_all(&text, " "))
+                source.has_main = text.contains("main")
+                    && C_MAIN.is_match(&C_COMMENT_OR_STRING.replace_all(&text, " "));
             }
             None => {}
         }
         Ok(source)
     }
 
-    fn read_fortran(&mut self, text: &str) {
-        // Fixed form has no statement in the first five columns.
-        let is_free_form = |line: &str| {
-            let code = line.trim_start_matches(' ');
-            line.len() - code.len() < 5
-                && [
-                    "program ",
-                    "module ",
-                    "subroutine ",
-                    "use ",
-                    "implicit ",
-                    "end",
-                ]
-                .iter()
-                .any(|word| code.to_lowercase().starts_with(word))
-        };
-        self.is_fixed_form = has_fixed_form_name(self.path) && !text.lines().any(is_free_form);
-        self.needs_preprocessor = text.lines().any(|line| line.starts_with('#'));
-        let is_fixed_form = self.is_fixed_form;
-        let mut is_first_statement = true;
-        for line in text.lines().filter(|line| {
-            !(line.starts_with('#') || (is_fixed_form && line.starts_with(['c', 'C', '*'])))
-        }) {
-            let code = line.split('!').next().unwrap_or_default().trim_end();
-            let beyond = code.get(72..).filter(|_| is_fixed_form).unwrap_or_default();
-            let is_card_number = beyond.len() == 8
-                && beyond.ends_with(|c: char| c.is_ascii_digit())
-                && beyond
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || c == ' ');
-            self.has_long_lines |= !is_card_number && !matches!(beyond, "" | "&");
-            let code = if is_card_number { &code[..72] } else { code }.to_ascii_lowercase();
-            for statement in code
-                .split(';')
-                .map(str::trim)
-                .filter(|statement| !statement.is_empty())
+    /// Finds the includes, and any sign of OpenMP.
+    fn read_directives(&mut self, text: &str) {
+        const OPENMP_SIGNS: [&str; 6] = [
+            "pragmaomp",
+            "pragma(\"omp",
+            "omp.h>",
+            "\"omp.h",
+            "$omp",
+            "omp_lib",
+        ];
+
+        for line in text.lines().map(str::trim_start) {
+            if !line.starts_with(['#', 'i', 'I', '!', 'c', 'C', '*', 'u', 'U', '_']) {
+                continue;
+            }
+            let compact = line.to_ascii_lowercase().replace([' ', '\t'], "");
+            self.uses_openmp |= OPENMP_SIGNS.iter().any(|sign| compact.contains(sign));
+            if compact.trim_start_matches('#').starts_with("include")
+                && let Some(found) = INCLUDE.captures(line)
             {
-                // A program needs no "program" line.
-                let is_unnamed_program = std::mem::take(&mut is_first_statement)
-                    && !statement.starts_with("include")
-                    && !PROCEDURE.is_match(statement);
-                self.has_main |= is_unnamed_program
-                    || (statement.starts_with("program") && PROGRAM.is_match(statement));
-                if statement.starts_with("use") {
-                    self.uses
-                        .extend(USE.captures(statement).map(|found| found[1].to_owned()));
-                } else if let Some(found) = statement
-                    .contains("module")
-                    .then(|| MODULE.captures(statement))
-                    .flatten()
-                {
-                    self.defines.extend(
-                        found
-                            .get(1)
-                            .or(found.get(3))
-                            .map(|name| name.as_str().to_owned()),
-                    );
-                    self.uses
-                        .extend(found.get(2).map(|parent| parent.as_str().to_owned()));
+                self.includes.push(found[1].to_owned());
+            }
+        }
+    }
+
+    fn read_fortran(&mut self, text: &str) {
+        self.is_fixed_form = has_fixed_form_name(self.path) && !text.lines().any(is_free_form_line);
+        self.needs_preprocessor = text.lines().any(|line| line.starts_with('#'));
+
+        let mut is_first_statement = true;
+        for line in text.lines() {
+            let is_comment = self.is_fixed_form && line.starts_with(['c', 'C', '*']);
+            if is_comment || line.starts_with('#') {
+                continue;
+            }
+
+            let mut code = line.split('!').next().unwrap_or_default().trim_end();
+            if self.is_fixed_form
+                && let Some((within, beyond)) = code.split_at_checked(FIXED_FORM_COLUMNS)
+            {
+                if is_card_number(beyond) {
+                    code = within;
+                } else if !matches!(beyond, "" | "&") {
+                    self.has_long_lines = true;
+                }
+            }
+
+            for statement in code.to_ascii_lowercase().split(';').map(str::trim) {
+                if !statement.is_empty() {
+                    self.read_fortran_statement(statement, is_first_statement);
+                    is_first_statement = false;
                 }
             }
         }
     }
+
+    /// Each pattern is tried only after a plain comparison, which is much quicker.
+    fn read_fortran_statement(&mut self, statement: &str, is_first: bool) {
+        // A program needs no "program" line.
+        let is_unnamed_program =
+            is_first && !statement.starts_with("include") && !PROCEDURE.is_match(statement);
+        self.has_main |=
+            is_unnamed_program || (statement.starts_with("program") && PROGRAM.is_match(statement));
+
+        if statement.starts_with("use") {
+            if let Some(found) = USE.captures(statement) {
+                self.used_modules.push(found[1].to_owned());
+            }
+        } else if statement.contains("module")
+            && let Some(found) = MODULE.captures(statement)
+        {
+            if let Some(name) = found.get(1).or(found.get(3)) {
+                self.defined_modules.push(name.as_str().to_owned());
+            }
+            if let Some(parent) = found.get(2) {
+                self.used_modules.push(parent.as_str().to_owned());
+            }
+        }
+    }
+}
+
+/// Recognises documents, binary data and prose that have the name of a source.
+fn is_not_code(text: &str, language: Option<Language>) -> bool {
+    let starts_with = |signature: &str| {
+        let start = text.trim_start().get(..signature.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(signature))
+    };
+    let is_markup = ["{\\rtf", "<!doctype", "<html", "<?xml", "%pdf"]
+        .into_iter()
+        .any(starts_with);
+    let is_binary = text.bytes().take(512).any(|byte| byte == 0);
+    let is_prose = matches!(language, Some(Language::C | Language::Cxx))
+        && !text.trim().is_empty()
+        && !text.contains([';', '{', '#'])
+        && !text.contains("/*")
+        && !text.contains("//");
+    is_markup || is_binary || is_prose
+}
+
+/// Fixed form has no statement in the first five columns.
+fn is_free_form_line(line: &str) -> bool {
+    let keywords = [
+        "program ",
+        "module ",
+        "subroutine ",
+        "use ",
+        "implicit ",
+        "end",
+    ];
+    let code = line.trim_start_matches(' ');
+    let indent = line.len() - code.len();
+    indent < 5
+        && keywords
+            .iter()
+            .any(|keyword| code.to_lowercase().starts_with(keyword))
+}
+
+fn is_card_number(text: &str) -> bool {
+    text.len() == 8
+        && text.ends_with(|last: char| last.is_ascii_digit())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b' ')
 }

@@ -2,9 +2,11 @@
 
 use skep_model::{FilePath, JobSpec};
 
-use crate::project::{Kind, Project};
-use crate::source::Source;
-use crate::{Input, Result, ambiguous, archive, listed};
+use super::Kind;
+use super::source::Source;
+use crate::Input;
+use crate::error::{Result, ambiguous, listed};
+use crate::files::archive;
 
 /// If the job brings a program that the template has no use for, that program becomes `main`.
 /// It is for a spec whose `main` comes from the template. Returns a note for the job.
@@ -13,8 +15,9 @@ pub fn prefer_own_program(
     own: &[Input],
     template: &[Input],
 ) -> Result<Option<String>> {
-    // A source with a main cannot be part of another source's program, so only these can use one.
-    let mut users = [&spec.build, &spec.command]
+    // A source with a main cannot be part of another source's program, so only commands, build
+    // files and scripts can use one.
+    let mut callers = [&spec.build, &spec.command]
         .into_iter()
         .flatten()
         .cloned()
@@ -24,7 +27,7 @@ pub fn prefer_own_program(
         let kind = program_kind(input)?;
         has_program |= kind.is_some();
         if matches!(kind, Some(Kind::BuildFile | Kind::Script | Kind::Python)) {
-            users.push(input.text()?);
+            callers.push(input.text()?);
         }
     }
 
@@ -34,14 +37,15 @@ pub fn prefer_own_program(
         .filter(|input| template.iter().all(|other| other.path != input.path))
     {
         let kind = program_kind(input)?;
-        let is_program = kind.is_some() || archive::is_named_like_one(&input.path);
-        if is_program && !users.iter().any(|text| mentions(text, &input.path)) {
+        let is_program = kind.is_some() || archive::has_archive_name(&input.path);
+        if is_program && !callers.iter().any(|text| mentions(text, &input.path)) {
             unused.push((&input.path, kind));
         }
     }
     if unused.is_empty() || !has_program {
         return Ok(None);
     }
+
     if spec.command.is_some() || spec.build.is_some() {
         let names: Vec<_> = unused.iter().map(|(path, _)| path).collect();
         return Ok(Some(format!(
@@ -51,9 +55,9 @@ pub fn prefer_own_program(
     }
 
     // A script or a makefile is there to start the sources beside it.
-    for starter in [Kind::Script, Kind::BuildFile] {
-        if unused.iter().any(|(_, kind)| *kind == Some(starter)) {
-            unused.retain(|(_, kind)| *kind == Some(starter));
+    for preferred in [Kind::Script, Kind::BuildFile] {
+        if unused.iter().any(|(_, kind)| *kind == Some(preferred)) {
+            unused.retain(|(_, kind)| *kind == Some(preferred));
         }
     }
     let [(main, _)] = unused[..] else {
@@ -63,6 +67,7 @@ pub fn prefer_own_program(
             unused.iter().map(|(path, _)| path.to_string()).collect(),
         );
     };
+
     spec.main = Some(main.to_string());
     spec.program = None;
     spec.root = None;
@@ -71,9 +76,9 @@ pub fn prefer_own_program(
     )))
 }
 
-/// The file's kind, unless it is data or a source without a main.
+/// Returns the file's kind, unless it is data or a source without a main.
 fn program_kind(input: &Input) -> Result<Option<Kind>> {
-    Ok(match Project::kind(input)? {
+    Ok(match Kind::of(input)? {
         Some(Kind::Source) if !Source::read(input)?.has_main => None,
         kind => kind,
     })
@@ -81,7 +86,8 @@ fn program_kind(input: &Input) -> Result<Option<Kind>> {
 
 fn mentions(text: &str, path: &FilePath) -> bool {
     let (stem, extension) = path.stem_and_extension();
-    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    let mut words =
+        text.split(|character: char| !character.is_alphanumeric() && !"_-".contains(character));
     text.contains(path.file_name())
         || text.contains(&format!("*.{extension}"))
         || words.any(|word| word == stem)
