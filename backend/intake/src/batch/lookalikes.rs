@@ -16,32 +16,36 @@ const OTHER_SYSTEMS: [(&str, &str); 8] = [
     ("SLURM", "an old Slurm"),
 ];
 
-/// `obeyed` is the word of the directives that count, such as `SBATCH`. It is `None` if the script has none.
+/// Returns a note for each kind of lookalike. `obeyed` is the word of the directives that count,
+/// such as `SBATCH`. It is `None` if the script has none.
 pub(super) fn notes(path: &FilePath, text: &str, obeyed: Option<&str>) -> Vec<String> {
     let numbered = text.lines().zip(1..);
-    let faults = numbered.filter_map(|(line, number)| Some((number, fault(line, obeyed)?)));
+    let reasons =
+        numbered.filter_map(|(line, number)| Some((number, why_not_obeyed(line, obeyed)?)));
 
     // A script for two systems has a whole block of such lines, which one note can name.
-    let mut by_fault: Vec<(String, Vec<String>)> = Vec::new();
-    for (number, fault) in faults.take(100) {
-        match by_fault.iter_mut().find(|(known, _)| *known == fault) {
+    let mut by_reason: Vec<(String, Vec<String>)> = Vec::new();
+    for (number, reason) in reasons.take(100) {
+        match by_reason.iter_mut().find(|(known, _)| *known == reason) {
             Some((_, places)) => places.push(format!("line {number}")),
-            None => by_fault.push((fault, vec![format!("line {number}")])),
+            None => by_reason.push((reason, vec![format!("line {number}")])),
         }
     }
-    let note = |(fault, places): (String, Vec<String>)| {
-        format!("Not obeyed in {path}, {}: {fault}.", places.join(", "))
+    let note = |(reason, places): (String, Vec<String>)| {
+        format!("Not obeyed in {path}, {}: {reason}.", places.join(", "))
     };
-    by_fault.into_iter().take(MAX_NOTES).map(note).collect()
+    by_reason.into_iter().take(MAX_NOTES).map(note).collect()
 }
 
 /// Says why the line is no directive, if it looks like one.
-fn fault(line: &str, obeyed: Option<&str>) -> Option<String> {
+fn why_not_obeyed(line: &str, obeyed: Option<&str>) -> Option<String> {
     let after_hash = line.trim_start().strip_prefix('#')?;
     let from_word = after_hash.trim_start_matches([' ', '\t', '!']);
-    let (word, rest) =
-        from_word.split_at(from_word.find(|c: char| !c.is_alphabetic() && c != '$')?);
-    // This rules out prose. Two hashes are the usual way to turn a directive off, and leave no word here.
+    let (word, rest) = from_word.split_at(
+        from_word.find(|character: char| !character.is_alphabetic() && character != '$')?,
+    );
+    // This rules out prose. Two hashes are the usual way to turn a directive off, and leave no word
+    // here.
     let has_option = rest
         .trim_start_matches([':', '='])
         .trim_start()
@@ -60,8 +64,10 @@ fn fault(line: &str, obeyed: Option<&str>) -> Option<String> {
             "#{word} is a directive of {system}, and Skep reads only #SBATCH and #PBS"
         ));
     }
-    let is_near =
-        |(known, slips): &(&str, usize)| strsim::damerau_levenshtein(known, &upper) <= *slips;
+
+    let is_near = |(known, max_typos): &(&str, usize)| {
+        strsim::damerau_levenshtein(known, &upper) <= *max_typos
+    };
     let (meant, _) = [(SLURM, 2), (PBS, 1)].into_iter().find(is_near)?;
 
     if word != meant && !is_attached {

@@ -2,6 +2,7 @@
 //!
 //! What Skep lacks becomes a note, unless ignoring it would change the result. Then it is refused.
 
+mod commands;
 mod directives;
 mod lookalikes;
 mod pbs;
@@ -10,15 +11,16 @@ mod slurm;
 mod tests;
 mod units;
 
-use skep_model::{
-    BatchScript, CompiledLanguage, Dialect, Email, FilePath, HDF5_WRAPPERS, Invalid, JobSpec,
-    MpiRequest, THREADS_VARIABLE,
-};
+use std::collections::BTreeMap;
 
-use crate::{Cluster, Refusal, Result};
+use skep_model::{BatchScript, Dialect, Email, FilePath, Invalid, JobSpec, THREADS_VARIABLE};
 
-/// Stands for the part of an output file's name that [`name_outputs`] fills in.
-const UNSETTLED: &str = "\u{1}";
+use crate::error::Result;
+use crate::{Cluster, Refusal};
+pub(crate) use commands::{compiles, launches, mpi_module};
+
+/// This stands for the part of an output file's name that [`name_outputs`] fills in.
+const PLACEHOLDER: &str = "\u{1}";
 
 /// What a script's directives ask for.
 #[derive(Debug, Default)]
@@ -27,7 +29,7 @@ pub(crate) struct Script {
     pub batch: Option<BatchScript>,
     pub folder: Option<String>,
     pub shell: Option<String>,
-    /// What each node is to have. `spec` has an estimate of the sum.
+    /// The memory that each node is to have. `spec` has an estimate of the sum.
     pub node_memory_mb: Option<u64>,
 }
 
@@ -47,12 +49,23 @@ impl Script {
 /// The words of one directive, or of the command line.
 #[derive(Debug, Clone, PartialEq)]
 struct Directive {
-    /// For messages: `Line 3 of job.pbs`.
+    /// Where it is, as a message says that: `Line 3 of job.pbs`.
     place: String,
-    /// `None` for the command line.
+    /// The line number is `None` for the command line.
     line: Option<usize>,
     words: Vec<String>,
 }
+
+/// The value of an option or a resource, and the directive that gave it.
+struct Setting<'a> {
+    value: String,
+    directive: &'a Directive,
+}
+
+/// Settings by their names.
+type Settings<'a> = BTreeMap<String, Setting<'a>>;
+
+const NO_GPUS: &str = "asks for GPUs, which Skep does not offer";
 
 impl Directive {
     /// Quotes one of its options in a list of several directives' options.
@@ -79,7 +92,7 @@ pub(crate) fn is_named_like_a_script(path: &FilePath) -> bool {
     )
 }
 
-/// Which system's directives come before the script's first command.
+/// Returns the system whose directives come before the script's first command.
 pub(crate) fn dialect(text: &str) -> Option<Dialect> {
     let is_heading =
         |line: &&str| line.trim().is_empty() || line.trim().starts_with(['#', ':', '-']);
@@ -99,7 +112,8 @@ pub(crate) fn dialect(text: &str) -> Option<Dialect> {
     }
 }
 
-/// `qsub` are options that override the directives, and make it a PBS script whatever it has.
+/// Reads a script's directives. `qsub` are options that override them, and make it a PBS script
+/// unless it has only Slurm's.
 pub(crate) fn read(
     path: &FilePath,
     text: &str,
@@ -107,89 +121,107 @@ pub(crate) fn read(
     cluster: &Cluster,
     notes: &mut Vec<String>,
 ) -> Result<Script> {
-    let has_pbs_lines = text
-        .lines()
-        .any(|line| line.trim_start().starts_with("#PBS"));
-    let has_slurm_lines = text
-        .lines()
-        .any(|line| line.trim_start().starts_with("#SBATCH"));
-    let dialect = match (qsub, dialect(text)) {
-        (Some(_), Some(Dialect::Slurm)) if !has_pbs_lines => Dialect::Slurm,
-        (Some(_), _) => Dialect::Pbs,
-        (None, Some(dialect)) => dialect,
-        // Its directives come too late to count, and a note will say so.
-        (None, None) if has_pbs_lines => Dialect::Pbs,
-        (None, None) if has_slurm_lines => Dialect::Slurm,
-        (None, None) => {
-            notes.extend(lookalikes::notes(path, text, None));
-            return Ok(Script::default());
-        }
+    let Some(dialect) = choose_dialect(text, qsub.is_some()) else {
+        notes.extend(lookalikes::notes(path, text, None));
+        return Ok(Script::default());
     };
-    let word = if dialect == Dialect::Slurm {
-        "SBATCH"
-    } else {
-        "PBS"
+    let word = match dialect {
+        Dialect::Slurm => "SBATCH",
+        Dialect::Pbs => "PBS",
     };
     notes.extend(lookalikes::notes(path, text, Some(word)));
 
+    let mut directives = directives::read(path, text, dialect, notes)?;
     let options = qsub.map(|words| Directive {
         place: "qsub".into(),
         line: None,
         words: words.to_vec(),
     });
-    if dialect == Dialect::Slurm {
-        let mut script = slurm::read(
-            &directives::read(path, text, "#SBATCH", notes)?,
-            cluster,
-            notes,
-        )?;
-        let overrides = pbs::read(options.as_slice(), cluster, notes)?.spec;
-        if overrides.ranks.is_some() {
-            script.spec.nodes = None;
-        }
-        script.give_way_to(&overrides);
-        script.spec = script.spec.changed_by(overrides);
-        if let Some(batch) = &mut script.batch {
-            batch.names_its_threads = text.contains(THREADS_VARIABLE);
-        }
-        if qsub.into_iter().flatten().any(|word| {
-            ["-o", "-e", "-j"]
-                .iter()
-                .any(|option| word.starts_with(option))
-        }) {
-            notes.push(
-                "This is a Slurm script, so its output goes where Slurm would put it, and not where qsub says.".into(),
-            );
-        }
-        return Ok(script);
+    if dialect == Dialect::Pbs {
+        directives.extend(options);
+        return pbs::read(&directives, cluster, notes);
     }
-    let mut directives = directives::read(path, text, "#PBS", notes)?;
-    directives.extend(options);
-    pbs::read(&directives, cluster, notes)
+
+    let mut script = slurm::read(&directives, cluster, notes)?;
+    apply_qsub_options(&mut script, options.as_slice(), cluster, notes)?;
+    if let Some(batch) = &mut script.batch {
+        batch.names_its_threads = text.contains(THREADS_VARIABLE);
+    }
+    Ok(script)
 }
 
-/// What `qalter`'s options ask for. Here one that would have no effect is refused.
+fn choose_dialect(text: &str, is_from_qsub: bool) -> Option<Dialect> {
+    let has_lines = |prefix: &str| {
+        text.lines()
+            .any(|line| line.trim_start().starts_with(prefix))
+    };
+    match dialect(text) {
+        Some(Dialect::Slurm) if !has_lines("#PBS") => Some(Dialect::Slurm),
+        _ if is_from_qsub => Some(Dialect::Pbs),
+        Some(dialect) => Some(dialect),
+        // The directives come too late to count, and a note will say so.
+        None if has_lines("#PBS") => Some(Dialect::Pbs),
+        None if has_lines("#SBATCH") => Some(Dialect::Slurm),
+        None => None,
+    }
+}
+
+/// Lets `qsub`'s options override the directives of a Slurm script.
+fn apply_qsub_options(
+    script: &mut Script,
+    options: &[Directive],
+    cluster: &Cluster,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let overrides = pbs::read(options, cluster, notes)?.spec;
+    if overrides.ranks.is_some() {
+        script.spec.nodes = None;
+    }
+    script.give_way_to(&overrides);
+    script.spec = std::mem::take(&mut script.spec).changed_by(overrides);
+
+    let is_about_output = |word: &String| {
+        ["-o", "-e", "-j"]
+            .iter()
+            .any(|option| word.starts_with(option))
+    };
+    if options
+        .iter()
+        .flat_map(|option| &option.words)
+        .any(is_about_output)
+    {
+        notes.push(
+            "This is a Slurm script, so its output goes where Slurm would put it, and not where \
+             qsub says."
+                .into(),
+        );
+    }
+    Ok(())
+}
+
+/// Returns what `qalter`'s options ask for. Here an option that would have no effect is refused.
 pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<JobSpec> {
-    let options = [Directive {
+    let options = Directive {
         place: "qalter".into(),
         line: None,
         words,
-    }];
+    };
     let mut notes = Vec::new();
-    let script = pbs::read(&options, cluster, &mut notes)?;
-    let plain = pbs::read(&[], cluster, &mut notes)?;
-    match notes.pop() {
-        Some(note) => {
-            Err(options[0].refusal(note.replace(", and were ignored", "").trim_end_matches('.')))
-        }
-        None if (script.batch, script.folder, script.shell) != (plain.batch, None, None) => {
-            Err(options[0].refusal("a job's output files, folder and shell cannot be changed"))
-        }
-        None => Ok(script.spec),
+    let script = pbs::read(std::slice::from_ref(&options), cluster, &mut notes)?;
+    let defaults = pbs::read(&[], cluster, &mut notes)?;
+
+    if let Some(note) = notes.pop() {
+        let cause = note.replace(pbs::WERE_IGNORED, "");
+        return Err(options.refusal(cause.trim_end_matches('.')));
     }
+    if script.batch != defaults.batch || script.folder.is_some() || script.shell.is_some() {
+        return Err(options.refusal("a job's output files, folder and shell cannot be changed"));
+    }
+    Ok(script.spec)
 }
 
-/// Completes the patterns of the output files, which depend on the job's name and on its being an array.
+/// Completes the patterns of the output files, which depend on the job's name and on its being an
+/// array.
 pub(crate) fn name_outputs(mut batch: BatchScript, job_name: &str, is_array: bool) -> BatchScript {
     let short = job_name
         .chars()
@@ -199,14 +231,17 @@ pub(crate) fn name_outputs(mut batch: BatchScript, job_name: &str, is_array: boo
         .replace('/', "_");
     for pattern in [&mut batch.stdout, &mut batch.stderr].into_iter().flatten() {
         *pattern = match batch.dialect {
-            Dialect::Pbs => pattern.replace(UNSETTLED, &short) + if is_array { "-%a" } else { "" },
-            Dialect::Slurm => pattern.replace(UNSETTLED, if is_array { "%A_%a" } else { "%j" }),
+            Dialect::Pbs => {
+                pattern.replace(PLACEHOLDER, &short) + if is_array { "-%a" } else { "" }
+            }
+            Dialect::Slurm => pattern.replace(PLACEHOLDER, if is_array { "%A_%a" } else { "%j" }),
         };
     }
     batch
 }
 
-/// The first of a list. A bare user name meant that user on another site's own machine.
+/// Returns the first address of a list. A bare user name meant that user on another site's own
+/// machine.
 fn mail_address(list: &str, notes: &mut Vec<String>) -> Option<Email> {
     let address = list
         .split(',')
@@ -217,14 +252,15 @@ fn mail_address(list: &str, notes: &mut Vec<String>) -> Option<Email> {
             "\"{list}\" is not a whole mail address, so any mail goes to your account's."
         )),
         Some(first) if list.contains(',') => {
-            notes.push(format!("Mail goes only to the first address, {first}."))
+            notes.push(format!("Mail goes only to the first address, {first}."));
         }
         Some(_) => {}
     }
     address
 }
 
-/// An output file's path. Unless it is in a shared mount, another site's folder is not here, so only the name is kept.
+/// Returns an output file's path, or `None` if the output is discarded. Unless it is in a shared
+/// mount, another site's folder is not here, so only the name is kept.
 fn output_path(given: &str, cluster: &Cluster, notes: &mut Vec<String>) -> Option<String> {
     if given == "/dev/null" {
         return None;
@@ -240,69 +276,4 @@ fn output_path(given: &str, cluster: &Cluster, notes: &mut Vec<String>) -> Optio
         return Some(name.to_owned());
     }
     Some(given.trim_start_matches("./").to_owned())
-}
-
-fn commands(text: &str) -> impl Iterator<Item = Vec<String>> {
-    let lines: Vec<String> = text
-        .replace("\\\n", " ")
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'))
-        .map(str::to_owned)
-        .collect();
-    lines.into_iter().flat_map(|line| {
-        let words = |command: &str| {
-            shlex::split(command)
-                .unwrap_or_else(|| command.split_whitespace().map(str::to_owned).collect())
-        };
-        line.split([';', '&', '|', '>', '<'])
-            .map(words)
-            .collect::<Vec<_>>()
-    })
-}
-
-/// The words after each `mpirun`, `mpiexec` and `srun`.
-pub(crate) fn launches(text: &str) -> impl Iterator<Item = Vec<String>> {
-    commands(text).filter_map(|words| {
-        let at = words.iter().position(|word| {
-            matches!(word.rsplit('/').next(), Some("mpirun" | "mpiexec" | "srun"))
-        })?;
-        Some(words[at + 1..].to_vec())
-    })
-}
-
-pub(crate) fn compiles(text: &str) -> bool {
-    let tools = [
-        "make", "gmake", "cmake", "ninja", "meson", "scons", "gcc", "g++", "gfortran", "f95", "cc",
-        "c++", "clang", "clang++", "h5cc", "h5fc", "h5pc++", "nvcc", "$CC", "$CXX", "$FC",
-        "$MPICC",
-    ];
-    let is_builder = |word: &String| {
-        let name = word
-            .rsplit(['/', '='])
-            .next()
-            .unwrap_or(word)
-            .replace(['{', '}'], "");
-        let name = name.split('.').next().unwrap_or_default();
-        let is_compiler = |language: CompiledLanguage| {
-            language.wrappers().contains(&name) || language.other_sites_compilers().contains(&name)
-        };
-        tools.contains(&name)
-            || HDF5_WRAPPERS.contains(&name)
-            || CompiledLanguage::ALL.into_iter().any(is_compiler)
-    };
-    commands(text)
-        .filter(|words| {
-            !matches!(
-                words.first().map(String::as_str),
-                Some("module" | "echo" | "which")
-            )
-        })
-        .any(|words| {
-            words.iter().take(2).any(is_builder) && !words.iter().any(|word| word == "--version")
-        })
-}
-
-pub(crate) fn mpi_module(text: &str) -> Option<MpiRequest> {
-    let loads = commands(text).filter(|words| matches!(&words[..], [module, verb, ..] if module == "module" && ["load", "add"].contains(&verb.as_str())));
-    loads.flatten().find_map(|word| MpiRequest::parse(&word))
 }

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use super::units::{pbs_time, size, slurm_time};
 use super::*;
 
-fn script(text: &str) -> std::result::Result<(Script, String), String> {
+fn script(text: &str) -> Result<(Script, String), String> {
     let mut notes = Vec::new();
     let read = read(
         &"job".parse().unwrap(),
@@ -17,7 +17,7 @@ fn script(text: &str) -> std::result::Result<(Script, String), String> {
         .map_err(|refusal| refusal.to_string())
 }
 
-/// Nodes, ranks, threads, seconds and MiB, with 0 for what was not asked for.
+/// Returns the nodes, ranks, threads, seconds and MiB, with 0 for what was not asked for.
 fn request(text: &str) -> [u64; 5] {
     let spec = script(text).unwrap().0.spec;
     let [nodes, ranks, threads, seconds] =
@@ -64,7 +64,8 @@ fn each_system_is_read_by_its_own_rules() {
             [3, 6, 0, 604_800, 0],
         ),
         (
-            "#!/bin/sh\n\n##PBS -l nodes=9\n# PBS -l nodes=9\n#PBS -l nodes=2\necho\n#PBS -l nodes=9",
+            "#!/bin/sh\n\n##PBS -l nodes=9\n# PBS -l nodes=9\n#PBS -l nodes=2\necho\n#PBS -l \
+             nodes=9",
             [2, 2, 0, 0, 0],
         ),
     ];
@@ -80,9 +81,14 @@ fn both_systems_say_where_and_when_a_job_may_run() {
         "mail": ["begin", "fail"], "mail_to": "ada@example.org",
         "depends_on": [{"condition": "afterok", "job": 7}, {"condition": "afterany", "job": 8}]}"#;
     let scripts = [
-        "#PBS -q long -n -l nodes=bee1:fast+bee2,advres=lab -A physics -h -a 0930 -t 1-9%2 -m ab -M ada@example.org -W depend=afterok:7.head,afterany:8",
-        "#PBS -q long@head -l select=host=bee1+host=bee2,place=excl,feature=fast -W x=FLAGS:ADVRES:lab,depend=afterok:7,afterany:8,group_list=physics -h -a 202701060930.00 -J 1-9%2 -m bf -M ada@example.org",
-        "#SBATCH -N2 -p long --exclusive -C fast -w bee[1-2] --reservation=lab -A physics -H --begin=9:30 --array=1-9%2 --mail-type=FAIL,BEGIN --mail-user=ada@example.org -d afterok:7,8",
+        "#PBS -q long -n -l nodes=bee1:fast+bee2,advres=lab -A physics -h -a 0930 -t 1-9%2 -m ab \
+         -M ada@example.org -W depend=afterok:7.head,afterany:8",
+        "#PBS -q long@head -l select=host=bee1+host=bee2,place=excl,feature=fast -W \
+         x=FLAGS:ADVRES:lab,depend=afterok:7,afterany:8,group_list=physics -h -a 202701060930.00 \
+         -J 1-9%2 -m bf -M ada@example.org",
+        "#SBATCH -N2 -p long --exclusive -C fast -w bee[1-2] --reservation=lab -A physics -H \
+         --begin=9:30 --array=1-9%2 --mail-type=FAIL,BEGIN --mail-user=ada@example.org -d \
+         afterok:7,8",
     ];
     for text in scripts {
         assert_eq!(
@@ -94,6 +100,10 @@ fn both_systems_say_where_and_when_a_job_may_run() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_host_list_is_expanded_unless_it_is_huge() {
     assert_eq!(
         skep_model::parse_host_list("n[08-10,3]a,m").unwrap(),
         ["n08a", "n09a", "n10a", "n3a", "m"]
@@ -134,7 +144,7 @@ fn output_files_are_named_as_each_system_names_them() {
 }
 
 #[test]
-fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
+fn what_would_change_the_result_is_refused_by_name() {
     let refusals = [
         (
             "#PBS -N a\n#PBS -l nodes=1:ppn=2:gpus=1",
@@ -168,6 +178,10 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
             script(text)
         );
     }
+}
+
+#[test]
+fn what_has_no_meaning_here_is_noted() {
     assert!(
         script("#PBS -p 5 -l nodes=1:fast,vmem=1gb")
             .unwrap()
@@ -180,6 +194,10 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
             .1
             .ends_with("ignored: --constraint=a|b (line 1), --gpus=0 (line 1), --nice=5 (line 1).")
     );
+}
+
+#[test]
+fn a_directive_after_the_first_command_is_noted() {
     assert!(
         script("echo\n#SBATCH -n 2")
             .unwrap()
@@ -188,43 +206,89 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_noted() {
     );
 }
 
+/// Matches the pieces that directives are made of, so that random ones get past the first check.
+const DIRECTIVE_PIECE: &str = concat!(
+    "-[lNntocaWwé]? ?",
+    "|--(mem|time|nodes|begin|array|é)=",
+    "|[\\[\\]%]",
+    "|(nodes|select|walltime|mem|ppn|tpn|procs)=",
+    "|[0-9]{1,22}",
+    "|[-:+,.='gé ]",
+);
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn a_time_reads_the_same_in_each_of_its_forms(d in 0..7u64, h in 0..24u64, m in 0..60u64, s in 0..60u64) {
-        let hours = d * 24 + h;
-        let seconds = ((d * 24 + h) * 60 + m) * 60 + s;
-        let clock = format!("{hours:02}:{m:02}:{s:02}");
-        let minutes = format!("{}:{s}", hours * 60 + m);
-        for text in [&format!("{d}:{h}:{m}:{s}"), &clock, &minutes, &format!("{seconds}.49")] {
+    fn a_time_reads_the_same_in_each_of_its_forms(
+        day in 0..7u64,
+        hour in 0..24u64,
+        minute in 0..60u64,
+        second in 0..60u64,
+    ) {
+        let hours = day * 24 + hour;
+        let minutes = hours * 60 + minute;
+        let seconds = minutes * 60 + second;
+        let with_hours = format!("{hours:02}:{minute:02}:{second:02}");
+        let with_minutes = format!("{minutes}:{second}");
+
+        let with_days = format!("{day}:{hour}:{minute}:{second}");
+        for text in [&with_days, &with_hours, &with_minutes, &format!("{seconds}.49")] {
             prop_assert_eq!(pbs_time(text), Some(seconds));
         }
-        for text in [&format!("{d}-{h}:{m}:{s}"), &clock, &minutes, &seconds.div_ceil(60).to_string()] {
-            prop_assert_eq!(slurm_time(text), Some(seconds.div_ceil(60) * 60));
+
+        let with_days = format!("{day}-{hour}:{minute}:{second}");
+        let whole_minutes = seconds.div_ceil(60);
+        for text in [&with_days, &with_hours, &with_minutes, &whole_minutes.to_string()] {
+            prop_assert_eq!(slurm_time(text), Some(whole_minutes * 60));
         }
     }
 
     #[test]
     fn a_size_reads_the_same_in_each_unit(gib in 1..4096u64) {
-        for text in [format!("{gib}gb"), format!("{gib}G"), format!("{}MB", gib << 10), format!("{}mw", gib << 7), format!("{}b", gib << 30)] {
-            prop_assert_eq!([size(&text, 1), size(&text, 1 << 20)], [Some(gib << 30); 2]);
+        let forms = [
+            format!("{gib}gb"),
+            format!("{gib}G"),
+            format!("{}MB", gib << 10),
+            format!("{}mw", gib << 7),
+            format!("{}b", gib << 30),
+        ];
+        for text in forms {
+            prop_assert_eq!(size(&text, 1), Some(gib << 30));
+            prop_assert_eq!(size(&text, 1 << 20), Some(gib << 30));
         }
-        prop_assert_eq!([size(&gib.to_string(), 1), size(&gib.to_string(), 1 << 20)], [Some(gib), Some(gib << 20)]);
+    }
+
+    #[test]
+    fn a_size_without_a_unit_has_the_default_unit(number in 1..4096u64) {
+        prop_assert_eq!(size(&number.to_string(), 1), Some(number));
+        prop_assert_eq!(size(&number.to_string(), 1 << 20), Some(number << 20));
     }
 
     #[test]
     fn a_pasted_directive_reads_as_the_typed_one(
-        nodes in 1..5u32, each in 1..65u32, name in "[a-z]{1,5} [a-z]{1,5}",
-        dash in "[-–—−]", space in "[ \t\u{a0}]{1,2}", quotes in prop::sample::select(vec![('"', '"'), ('“', '”'), ('‘', '’')]),
+        nodes in 1..5u32,
+        each in 1..65u32,
+        name in "[a-z]{1,5} [a-z]{1,5}",
+        dash in "[-–—−]",
+        space in "[ \t\u{a0}]{1,2}",
+        (open, close) in prop::sample::select(vec![('"', '"'), ('“', '”'), ('‘', '’')]),
     ) {
-        let (open, close) = quotes;
-        for text in [
-            format!("#PBS{space}{dash}l{space}nodes={nodes}:ppn={each} {dash}N {open}{name}{close}"),
-            format!("#SBATCH{space}{dash}N{space}{nodes} {dash}{dash}ntasks-per-node={each} {dash}job-name={open}{name}{close}"),
-        ] {
+        let quoted = format!("{open}{name}{close}");
+        let pbs = format!("#PBS{space}{dash}l{space}nodes={nodes}:ppn={each} {dash}N {quoted}");
+        let slurm = format!(
+            "#SBATCH{space}{dash}N{space}{nodes} {dash}{dash}ntasks-per-node={each} \
+             {dash}job-name={quoted}"
+        );
+        for text in [pbs, slurm] {
             let (script, notes) = script(&text).unwrap();
-            prop_assert_eq!((script.spec.nodes, script.spec.ranks, script.spec.name), (Some(nodes), Some(nodes * each), Some(name.clone())));
+            prop_assert_eq!(script.spec.nodes, Some(nodes));
+            prop_assert_eq!(script.spec.ranks, Some(nodes * each));
+            prop_assert_eq!(script.spec.name, Some(name.clone()));
             prop_assert_eq!(notes.contains("typographic"), !text.is_ascii());
         }
     }
@@ -232,9 +296,9 @@ proptest! {
     #[test]
     fn any_directive_is_read_or_refused_with_its_line(
         prefix in "#PBS |#SBATCH ",
-        words in prop::collection::vec("-[lNntocaWwé]? ?|--(mem|time|nodes|begin|array|é)=|[\\[\\]%]|(nodes|select|walltime|mem|ppn|tpn|procs)=|[0-9]{1,22}|[-:+,.='gé ]", 0..10),
+        pieces in prop::collection::vec(DIRECTIVE_PIECE, 0..10),
     ) {
-        if let Err(refusal) = script(&format!("{prefix}{}", words.concat())) {
+        if let Err(refusal) = script(&format!("{prefix}{}", pieces.concat())) {
             prop_assert!(refusal.starts_with("Line 1 of job: "), "{}", refusal);
         }
     }

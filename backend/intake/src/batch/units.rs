@@ -1,11 +1,12 @@
-//! Times and sizes. The same text means different things to the two systems: `30` is seconds to Torque
-//! and minutes to Slurm, and `512` is bytes to one and MiB to the other.
+//! Times and sizes. The same text means different things to the two systems: `30` is seconds to
+//! Torque and minutes to Slurm, and `512` is bytes to one and MiB to the other.
 
 fn number(text: &str) -> Option<u64> {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| text.parse().ok())
-        .flatten()
+    if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        text.parse().ok()
+    } else {
+        None
+    }
 }
 
 /// Adds up `fields`, each in the unit beside it.
@@ -18,26 +19,27 @@ fn total(fields: &[&str], units: &[u64]) -> Option<u64> {
         })
 }
 
-/// `[[[DD:]HH:]MM:]SS[.fraction]`, in seconds.
+/// Reads `[[[DD:]HH:]MM:]SS[.fraction]`, and returns seconds.
 pub(super) fn pbs_time(text: &str) -> Option<u64> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let fields: Vec<&str> = whole.rsplit(':').collect();
-    number(fraction).filter(|_| fields.len() <= 4)?;
+    if fields.len() > 4 || number(fraction).is_none() {
+        return None;
+    }
     total(&fields, &[1, 60, 3600, 86_400])?.checked_add(u64::from(fraction >= "5"))
 }
 
-/// `[[[[CC]YY]MM]DD]hhmm[.SS]`. What is left out is as it is now, or the next if that has passed.
+/// Reads `[[[[CC]YY]MM]DD]hhmm[.SS]`. What is left out is as it is now, or the next if that has
+/// passed.
 pub(super) fn pbs_date(text: &str, now: &jiff::Zoned) -> Option<skep_model::Timestamp> {
     let (digits, seconds) = text.split_once('.').unwrap_or((text, "00"));
-    let whole = now
-        .strftime("%Y%m%d")
-        .to_string()
-        .get(..12usize.checked_sub(digits.len())?)?
-        .to_owned()
-        + digits;
-    number(&whole)
-        .and(number(seconds))
-        .filter(|_| digits.len().is_multiple_of(2))?;
+    let today = now.strftime("%Y%m%d").to_string();
+    let omitted = 12usize.checked_sub(digits.len())?;
+    let whole = format!("{}{digits}", today.get(..omitted)?);
+    if number(&whole).is_none() || number(seconds).is_none() || !digits.len().is_multiple_of(2) {
+        return None;
+    }
+
     let given =
         jiff::civil::DateTime::strptime("%Y%m%d%H%M.%S", format!("{whole}.{seconds}")).ok()?;
     let given = given.to_zoned(now.time_zone().clone()).ok()?;
@@ -52,7 +54,8 @@ pub(super) fn pbs_date(text: &str, now: &jiff::Zoned) -> Option<skep_model::Time
     Some((&given.checked_add(step).ok()?).into())
 }
 
-/// `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, in seconds, rounded up to a minute as Slurm does.
+/// Reads `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, and returns seconds, rounded up to a
+/// minute as Slurm does.
 pub(super) fn slurm_time(text: &str) -> Option<u64> {
     let fields: Vec<&str> = text
         .splitn(2, '-')
@@ -67,30 +70,32 @@ pub(super) fn slurm_time(text: &str) -> Option<u64> {
     total(&fields, units)?.checked_next_multiple_of(60)
 }
 
-/// A number with a unit such as `g`, `gb` or `mw`, in bytes. `plain` is the unit when there is none.
-pub(super) fn size(text: &str, plain: u64) -> Option<u64> {
+/// Reads a number with a unit such as `g`, `gb` or `mw`, and returns bytes. `default_unit` is the
+/// unit when there is none.
+pub(super) fn size(text: &str, default_unit: u64) -> Option<u64> {
     let text = text.to_ascii_lowercase();
     let (digits, unit) = text.split_at(
-        text.find(|c: char| c.is_ascii_alphabetic())
+        text.find(|character: char| character.is_ascii_alphabetic())
             .unwrap_or(text.len()),
     );
-    let (scale, word) = unit.strip_suffix('w').map_or(
-        (
+    let (scale, word_bytes) = match unit.strip_suffix('w') {
+        Some(scale) => (scale, 8),
+        None => (
             unit.strip_suffix("ib")
                 .or(unit.strip_suffix('b'))
                 .unwrap_or(unit),
             1,
         ),
-        |scale| (scale, 8),
-    );
+    };
     let power = ["", "k", "m", "g", "t", "p"]
         .iter()
         .position(|name| *name == scale)?;
     let unit = if unit.is_empty() {
-        plain
+        default_unit
     } else {
-        word << (10 * power)
+        word_bytes << (10 * power)
     };
+
     // Neither system takes a fraction, but it can mean only one thing.
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
     let part = u128::from(number(fraction)?) * u128::from(unit)
@@ -98,6 +103,7 @@ pub(super) fn size(text: &str, plain: u64) -> Option<u64> {
     number(whole)?.checked_mul(unit)?.checked_add(part as u64)
 }
 
+/// Reads a number that must be at least 1.
 pub(super) fn count(text: &str) -> Option<u32> {
     number(text)?.try_into().ok().filter(|&count| count > 0)
 }
