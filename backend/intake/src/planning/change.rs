@@ -1,8 +1,10 @@
 //! Changes what a waiting job asks of the scheduler. What it builds and runs stays.
 
-use skep_model::{JobSpec, NodeRequirements, Plan};
+use skep_model::{JobSpec, Plan};
 
-use crate::{Cluster, Result, batch, refuse, request};
+use super::request;
+use crate::error::{Result, refuse};
+use crate::{Cluster, batch};
 
 /// Puts `qsub` options into fields, and refuses a field that cannot change.
 pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> {
@@ -16,24 +18,72 @@ pub fn read_changes(mut changes: JobSpec, cluster: &Cluster) -> Result<JobSpec> 
         names.sort();
         names.dedup();
     }
+
     if !changes.has_only_changeable_fields() {
         return refuse(
-            "Only a job's name, size, time, queue, nodes, reservation, group, earliest start and dependencies can be changed. For anything else, run it again.",
+            "Only a job's name, size, time, queue, nodes, reservation, group, earliest start and \
+             dependencies can be changed. For anything else, run it again.",
         );
-    } else if changes == JobSpec::default() {
+    }
+    if changes == JobSpec::default() {
         return refuse("Say what is to be changed.");
     }
     Ok(changes)
 }
 
-/// `changes` have been through [`read_changes`].
-pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan> {
-    let old = plan.clone();
-    let size = JobSpec {
+/// Returns `old` with `changes`, which must have been through [`read_changes`].
+pub fn change(old: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan> {
+    let queue = cluster.queue(changes.queue.as_deref().unwrap_or(old.needs.queue.as_str()))?;
+    let asked = changed_request(old, changes);
+    let new = request::complete(&asked, queue, cluster, &old.name, old.launch.clone())?;
+
+    let mut plan = Plan {
+        name: new.name,
+        ranks: new.ranks,
+        nodes: new.nodes,
+        threads: new.threads,
+        time_limit_s: new.time_limit_s,
+        memory_mb: new.memory_mb,
+        exclusive: new.exclusive,
+        earliest_start: new.earliest_start,
+        depends_on: new.depends_on,
+        ..old.clone()
+    };
+    plan.needs.queue = new.needs.queue;
+
+    // Names that stay are not looked up again, since what they stood for may have gone.
+    if changes.labels.is_some() {
+        plan.needs.labels = new.needs.labels;
+    }
+    if changes.hosts.is_some() {
+        plan.needs.hosts = new.needs.hosts;
+    }
+    if changes.reservation.is_some() {
+        plan.needs.reservation = new.needs.reservation;
+    }
+    if changes.group.is_some() {
+        plan.group = new.group;
+    }
+
+    // What a script's directives implied gives way to the change.
+    if changes.memory_mb.is_some() {
+        plan.node_memory_mb = None;
+    }
+    if let Some(batch) = &mut plan.batch {
+        batch.fills_nodes &= changes.ranks.is_none() && plan.exclusive;
+    }
+    Ok(plan)
+}
+
+/// Returns the size and the times that `old` asks for as a spec, with `changes` applied.
+fn changed_request(old: &Plan, changes: &JobSpec) -> JobSpec {
+    let names_hosts = changes
+        .hosts
+        .as_ref()
+        .is_some_and(|hosts| !hosts.is_empty());
+    let current = JobSpec {
         ranks: Some(old.ranks),
-        nodes: old
-            .nodes
-            .filter(|_| changes.hosts.as_ref().is_none_or(Vec::is_empty)),
+        nodes: if names_hosts { None } else { old.nodes },
         threads: Some(old.threads),
         time_limit_s: Some(old.time_limit_s),
         memory_mb: old.memory_mb,
@@ -42,72 +92,10 @@ pub fn change(plan: &Plan, changes: &JobSpec, cluster: &Cluster) -> Result<Plan>
         depends_on: Some(old.depends_on.clone()),
         ..JobSpec::default()
     };
-    let queue = cluster.queue(changes.queue.as_deref().unwrap_or(old.needs.queue.as_str()))?;
-    let mut asked = size.changed_by(changes.clone());
+    let mut asked = current.changed_by(changes.clone());
+
     // In a change, 0 takes the request away.
     asked.nodes.take_if(|nodes| *nodes == 0);
     asked.memory_mb.take_if(|memory| *memory == 0);
-    let new = request::complete(&asked, queue, cluster, &old.name, old.launch.clone())?;
-    // Names that stay are not looked up again, since what they stood for may have gone.
-    let needs = NodeRequirements {
-        queue: new.needs.queue,
-        labels: if changes.labels.is_some() {
-            new.needs.labels
-        } else {
-            old.needs.labels
-        },
-        hosts: if changes.hosts.is_some() {
-            new.needs.hosts
-        } else {
-            old.needs.hosts
-        },
-        reservation: if changes.reservation.is_some() {
-            new.needs.reservation
-        } else {
-            old.needs.reservation
-        },
-        ..old.needs
-    };
-    let group = if changes.group.is_some() {
-        new.group
-    } else {
-        old.group
-    };
-    let node_memory_mb = if changes.memory_mb.is_some() {
-        None
-    } else {
-        old.node_memory_mb
-    };
-    let mut batch = old.batch;
-    if let Some(batch) = &mut batch {
-        batch.fills_nodes &= changes.ranks.is_none() && new.exclusive;
-    }
-    let Plan {
-        name,
-        ranks,
-        nodes,
-        threads,
-        time_limit_s,
-        memory_mb,
-        exclusive,
-        earliest_start,
-        depends_on,
-        ..
-    } = new;
-    Ok(Plan {
-        name,
-        ranks,
-        nodes,
-        threads,
-        time_limit_s,
-        memory_mb,
-        exclusive,
-        earliest_start,
-        depends_on,
-        needs,
-        group,
-        node_memory_mb,
-        batch,
-        ..old
-    })
+    asked
 }

@@ -1,188 +1,145 @@
-//! Finds what a spec names on this cluster: its queue, nodes, labels, reservation and group.
+//! Decides where a job may run: in which queue, on which nodes and for which group.
 
-use skep_model::{Invalid, JobSpec, Name, NodeName, NodeRequirements, Plan, Queue, Timestamp};
-use skep_scheduler::{Claim, NeverFits, choose_shape, oversubscription_note};
+use std::collections::BTreeSet;
 
-use crate::{Cluster, Result, listed};
+use skep_model::{Invalid, JobSpec, Name, NodeRequirements, Plan, Queue};
+use skep_scheduler::{NeverFits, oversubscription_note};
 
-/// `absent` says what is wrong if none of `known` is `text`.
-fn find<'a, T: ToString + Ord + 'a>(
-    text: &str,
-    known: impl Iterator<Item = &'a T>,
-    absent: &str,
-) -> std::result::Result<&'a T, Invalid> {
-    let known = Vec::from_iter(std::collections::BTreeSet::from_iter(known));
-    known
-        .iter()
-        .copied()
-        .find(|name| name.to_string() == text.trim())
-        .ok_or_else(|| {
-            let others = listed(
-                &known
-                    .iter()
-                    .map(|name| name.to_string())
-                    .collect::<Vec<_>>(),
-            );
-            Invalid(format!(
-                "{absent} \"{text}\"{}.",
-                if known.is_empty() {
-                    String::new()
-                } else {
-                    format!(", only {others}")
-                }
-            ))
-        })
-}
+use super::non_blank;
+use crate::Cluster;
+use crate::error::Result;
 
-type Found<T> = std::result::Result<T, Invalid>;
-
-impl Cluster {
-    pub(crate) fn queue(&self, text: &str) -> Found<&Queue> {
-        let name = find(
-            text,
-            self.site.queues.iter().map(|queue| &queue.name),
-            "There is no queue",
-        )?;
-        Ok(self.site.queue(name).expect("it was just found"))
-    }
-
-    pub(crate) fn label(&self, text: &str) -> Found<Name> {
-        find(
-            text,
-            self.site.nodes.iter().flat_map(|node| &node.labels),
-            "No node has the label",
-        )
-        .cloned()
-    }
-
-    fn host(&self, text: &str) -> Found<NodeName> {
-        find(
-            text,
-            self.site.nodes.iter().map(|node| &node.name),
-            "There is no node",
-        )
-        .cloned()
-    }
-
-    fn reservation(&self, text: &str) -> Found<Name> {
-        find(
-            text,
-            self.site
-                .reservations
-                .iter()
-                .map(|reserved| &reserved.terms.name),
-            "There is no reservation",
-        )
-        .cloned()
-    }
-
-    fn own_groups(&self) -> impl Iterator<Item = &Name> {
-        self.site
-            .groups
-            .iter()
-            .filter(|group| group.members.contains(&self.user))
-            .map(|group| &group.name)
-    }
-
-    fn group(&self, text: &str) -> Found<Name> {
-        find(
-            text,
-            self.own_groups(),
-            &format!("{} is in no group", self.user),
-        )
-        .cloned()
-    }
-}
-
-fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().filter(|text| !text.trim().is_empty())
-}
-
-pub(crate) fn needs(spec: &JobSpec, queue: &Queue, cluster: &Cluster) -> Found<NodeRequirements> {
-    fn all<T: Ord>(texts: &Option<Vec<String>>, find: impl Fn(&str) -> Found<T>) -> Found<Vec<T>> {
-        let found: Found<std::collections::BTreeSet<T>> =
-            texts.iter().flatten().map(|text| find(text)).collect();
-        found.map(Vec::from_iter)
-    }
+pub(super) fn node_requirements(
+    spec: &JobSpec,
+    queue: &Queue,
+    cluster: &Cluster,
+) -> Result<NodeRequirements, Invalid> {
     Ok(NodeRequirements {
-        labels: all(&spec.labels, |text| cluster.label(text))?,
-        hosts: all(&spec.hosts, |text| cluster.host(text))?,
-        reservation: given(&spec.reservation)
+        labels: find_all(&spec.labels, |text| cluster.label(text))?,
+        hosts: find_all(&spec.hosts, |text| cluster.host(text))?,
+        reservation: non_blank(&spec.reservation)
             .map(|text| cluster.reservation(text))
             .transpose()?,
         ..NodeRequirements::of(queue.name.clone())
     })
 }
 
-pub(crate) fn group(spec: &JobSpec, cluster: &Cluster) -> Found<Option<Name>> {
-    given(&spec.group).map_or(Ok(cluster.own_groups().next().cloned()), |text| {
-        cluster.group(text).map(Some)
-    })
+/// Looks up each of `names`, and returns the results sorted and without repeats.
+fn find_all<T: Ord>(
+    names: &Option<Vec<String>>,
+    find: impl Fn(&str) -> Result<T, Invalid>,
+) -> Result<Vec<T>, Invalid> {
+    let mut found = BTreeSet::new();
+    for name in names.iter().flatten() {
+        found.insert(find(name)?);
+    }
+    Ok(Vec::from_iter(found))
 }
 
-/// A script may come from another site, so what it names and this one lacks is only noted.
-pub(crate) fn drop_foreign(script: &mut JobSpec, cluster: &Cluster, notes: &mut Vec<String>) {
-    let mut is_foreign = |fault: Option<Invalid>| {
-        fault
-            .map(|fault| notes.push(format!("{fault} That request was ignored.")))
-            .is_some()
-    };
-    script
-        .queue
-        .take_if(|text| is_foreign(cluster.queue(text).err()));
-    // Maui numbers the reservations of a standing one.
-    script
-        .reservation
-        .iter_mut()
-        .for_each(|name| name.truncate(name.strip_suffix(".0.0").unwrap_or(name).len()));
-    script
-        .reservation
-        .take_if(|text| is_foreign(cluster.reservation(text).err()));
-    script
-        .group
-        .take_if(|text| is_foreign(cluster.group(text).err()));
-    script
+/// Returns the group that the spec names, or else the user's first.
+pub(super) fn group(spec: &JobSpec, cluster: &Cluster) -> Result<Option<Name>, Invalid> {
+    match non_blank(&spec.group) {
+        Some(text) => cluster.group(text).map(Some),
+        None => Ok(cluster.own_groups().next().cloned()),
+    }
+}
+
+/// A script may come from another site, so a name that this cluster lacks is dropped with a note.
+pub(super) fn drop_unknown_names(script: &mut JobSpec, cluster: &Cluster, notes: &mut Vec<String>) {
+    let mut note = |error: Invalid| notes.push(format!("{error} That request was ignored."));
+
+    if let Some(queue) = &script.queue
+        && let Err(error) = cluster.queue(queue)
+    {
+        note(error);
+        script.queue = None;
+    }
+    if let Some(name) = &mut script.reservation {
+        // Maui numbers the reservations of a standing one.
+        if let Some(standing) = name.strip_suffix(".0.0") {
+            *name = standing.to_owned();
+        }
+        if let Err(error) = cluster.reservation(name) {
+            note(error);
+            script.reservation = None;
+        }
+    }
+    if let Some(group) = &script.group
+        && let Err(error) = cluster.group(group)
+    {
+        note(error);
+        script.group = None;
+    }
+    if let Some(error) = script
         .hosts
-        .take_if(|hosts| is_foreign(hosts.iter().find_map(|text| cluster.host(text).err())));
-    script
-        .labels
-        .iter_mut()
-        .for_each(|labels| labels.retain(|text| !is_foreign(cluster.label(text).err())));
-    let wanted = script.nodes.unwrap_or(0) as usize;
-    if script.hosts.take_if(|hosts| hosts.len() < wanted).is_some() {
+        .iter()
+        .flatten()
+        .find_map(|host| cluster.host(host).err())
+    {
+        note(error);
+        script.hosts = None;
+    }
+    if let Some(labels) = &mut script.labels {
+        for label in std::mem::take(labels) {
+            match cluster.label(&label) {
+                Ok(_) => labels.push(label),
+                Err(error) => note(error),
+            }
+        }
+    }
+
+    let nodes = script.nodes.unwrap_or(0) as usize;
+    if script
+        .hosts
+        .as_ref()
+        .is_some_and(|hosts| hosts.len() < nodes)
+    {
         notes.push("The script names only some of its nodes, so it may get any.".into());
+        script.hosts = None;
+    }
+}
+
+/// How well a queue suits a job, the best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum QueueFit {
+    Fits,
+    Oversubscribed,
+    NoNodes,
+    Refused,
+    ClosedToUser,
+}
+
+impl QueueFit {
+    fn of(queue: &Queue, plan: &Plan, cluster: &Cluster) -> Self {
+        match cluster.shape_of(plan) {
+            Ok(shape) if oversubscription_note(&plan.into(), &shape).is_none() => Self::Fits,
+            Ok(_) => Self::Oversubscribed,
+            Err(NeverFits::NoNodes(_)) => Self::NoNodes,
+            Err(_) if queue.admits(&cluster.user, &cluster.site.groups) => Self::Refused,
+            Err(_) => Self::ClosedToUser,
+        }
     }
 }
 
 /// Plans the job for the queue that it names, or else for the first that suits it, beginning with
-/// the default. If none does, the plan is one that the scheduler will refuse with the cause.
-pub(crate) fn route(
+/// the default. If none does, the plan is one that the scheduler will refuse with the cause. The
+/// plan comes with a note if the default queue was passed over.
+pub(super) fn choose_queue(
     spec: &JobSpec,
     cluster: &Cluster,
     plan_for: impl Fn(&Queue) -> Result<Plan>,
 ) -> Result<(Plan, Option<String>)> {
-    let site = &cluster.site;
-    if let Some(text) = given(&spec.queue) {
+    if let Some(text) = non_blank(&spec.queue) {
         return Ok((plan_for(cluster.queue(text)?)?, None));
     }
-    let drawback = |queue: &Queue, plan: &Plan| match choose_shape(
-        site,
-        &Claim::new(&cluster.user, plan),
-        &plan.into(),
-        None,
-        Timestamp::from(&cluster.now),
-    ) {
-        Ok(shape) => u8::from(oversubscription_note(&plan.into(), &shape).is_some()),
-        Err(NeverFits::NoNodes(_)) => 2,
-        Err(_) => 4 - u8::from(queue.admits(&cluster.user, &site.groups)),
-    };
-    let plans: Vec<Plan> = site.queues.iter().map(plan_for).collect::<Result<_>>()?;
-    let best = site
-        .queues
+
+    let queues = &cluster.site.queues;
+    let plans: Vec<Plan> = queues.iter().map(plan_for).collect::<Result<_>>()?;
+    let (queue, plan) = queues
         .iter()
         .zip(plans)
-        .min_by_key(|(queue, plan)| (drawback(queue, plan), !queue.default));
-    let (queue, plan) = best.expect("there is always a queue");
+        .min_by_key(|(queue, plan)| (QueueFit::of(queue, plan, cluster), !queue.default))
+        .expect("there is always a queue");
     let note = format!(
         "The default queue does not suit this job, so it is in \"{}\".",
         queue.name
@@ -190,15 +147,15 @@ pub(crate) fn route(
     Ok((plan, (!queue.default).then_some(note)))
 }
 
-/// Gives a job on whole nodes a rank for each core of the smallest that it may get. If it gets larger
-/// nodes, its launches fill those too.
-pub(crate) fn fill_nodes(plan: &mut Plan, cluster: &Cluster) {
-    let site = &cluster.site;
-    let least_cores = site
+/// Gives a job on whole nodes a rank for each core of the smallest node that it may get. If it gets
+/// larger nodes, its launches fill those too.
+pub(super) fn fill_nodes(plan: &mut Plan, cluster: &Cluster) {
+    let view = &cluster.site;
+    let min_cores = view
         .nodes_for(&plan.needs)
-        .map(|node| site.nodes[node].resources.cores)
+        .map(|node| view.nodes[node].resources.cores)
         .min();
     let nodes = plan.nodes.unwrap_or(1);
     plan.nodes = Some(nodes);
-    plan.ranks = nodes * (least_cores.unwrap_or(1) / plan.threads).max(1);
+    plan.ranks = nodes * (min_cores.unwrap_or(1) / plan.threads).max(1);
 }
