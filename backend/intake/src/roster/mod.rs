@@ -1,39 +1,33 @@
 //! Reads a list of people from CSV, as spreadsheets and course systems save it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 
 use skep_model::{Email, Invalid, Name, Role, UserName, parse_memory_mb};
 
 pub const MAX_ROSTER_BYTES: usize = 512 << 10;
 const MAX_PEOPLE: usize = 2000;
-/// Rows that Canvas adds to a gradebook.
+/// Canvas adds these rows to a gradebook.
 const NOT_PEOPLE: [&str; 2] = ["Points Possible", "Student, Test"];
-/// Words with which a spreadsheet's row of sums begins.
+/// The words with which a spreadsheet's row of sums begins.
 const SUMS: [&str; 10] = [
     "total", "totals", "subtotal", "grand", "sum", "count", "average", "mean", "median", "overall",
 ];
-const FAULTS_NAMED: usize = 10;
-
-/// Each column's titles, the best first, in lower case and without blanks or punctuation. Beside a
-/// "Username", a "Name" is the person's own.
-const COLUMNS: [&[&str]; 7] = [
-    &[
-        "username",
-        "user",
-        "login",
-        "loginid",
-        "sisloginid",
-        "netid",
-        "uid",
-        "account",
-        "name",
-    ],
-    &["email", "emailaddress", "mail", "mailaddress"],
-    &["groups", "group"],
-    &["role"],
-    &["password"],
-    &["shares", "share"],
-    &["quota"],
+const MAX_REPORTED_LINES: usize = 10;
+/// The titles of the column of user names, the best first. Beside a "Username", a "Name" is the
+/// person's own.
+const NAME_TITLES: [&str; 9] = [
+    "username",
+    "user",
+    "login",
+    "loginid",
+    "sisloginid",
+    "netid",
+    "uid",
+    "account",
+    "name",
 ];
 
 pub struct Person {
@@ -50,152 +44,219 @@ pub struct Person {
 pub struct Roster {
     pub people: Vec<Person>,
     pub ignored_columns: Vec<String>,
-    /// One for each row that was left out.
+    /// There is a note for each row that was left out.
     pub notes: Vec<String>,
 }
 
-fn places(titles: &csv::StringRecord) -> [Option<usize>; 7] {
-    let plain: Vec<String> = titles
-        .iter()
-        .map(|title| {
-            title
-                .to_lowercase()
-                .replace(|c: char| !c.is_alphanumeric(), "")
-        })
-        .collect();
-    COLUMNS.map(|names| {
-        names
-            .iter()
-            .find_map(|name| plain.iter().position(|title| title == name))
-    })
+/// The position of each column that Skep knows.
+struct Columns {
+    name: Option<usize>,
+    email: Option<usize>,
+    groups: Option<usize>,
+    role: Option<usize>,
+    password: Option<usize>,
+    shares: Option<usize>,
+    quota: Option<usize>,
 }
 
-/// Those that have anything in them, each with its line.
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, csv::StringRecord)> {
+impl Columns {
+    /// Titles are compared in lower case, and without blanks or punctuation.
+    fn find(titles: &Row) -> Self {
+        let is_ignored = |character: char| !character.is_alphanumeric();
+        let titles: Vec<String> = titles
+            .cells
+            .iter()
+            .map(|title| title.to_lowercase().replace(is_ignored, ""))
+            .collect();
+        let position = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|name| titles.iter().position(|title| title == name))
+        };
+        Self {
+            name: position(&NAME_TITLES),
+            email: position(&["email", "emailaddress", "mail", "mailaddress"]),
+            groups: position(&["groups", "group"]),
+            role: position(&["role"]),
+            password: position(&["password"]),
+            shares: position(&["shares", "share"]),
+            quota: position(&["quota"]),
+        }
+    }
+
+    fn positions(&self) -> impl Iterator<Item = usize> {
+        [
+            self.name,
+            self.email,
+            self.groups,
+            self.role,
+            self.password,
+            self.shares,
+            self.quota,
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+#[derive(Default)]
+struct Row {
+    line: u64,
+    cells: csv::StringRecord,
+}
+
+impl Row {
+    /// Returns the trimmed text of a cell, unless it is missing or blank.
+    fn cell(&self, column: Option<usize>) -> Option<&str> {
+        self.cells
+            .get(column?)
+            .map(str::trim)
+            .filter(|cell| !cell.is_empty())
+    }
+
+    /// Returns the first cell that is not blank.
+    fn first_text(&self) -> &str {
+        self.cells
+            .iter()
+            .map(str::trim)
+            .find(|cell| !cell.is_empty())
+            .unwrap_or_default()
+    }
+
+    /// Returns whether the row sums up the others. A row with an address or a password is a
+    /// person's, whatever their name.
+    fn is_sum(&self, columns: &Columns) -> bool {
+        let first = self.first_text().to_lowercase();
+        let word = first.split([' ', ':']).next().unwrap_or_default();
+        let has_address = self.cells.iter().any(|cell| cell.contains('@'));
+        SUMS.contains(&word) && self.cell(columns.password).is_none() && !has_address
+    }
+
+    fn check_quotes(&self, columns: &Columns, title_count: usize) -> Result<(), Invalid> {
+        if self
+            .cells
+            .iter()
+            .skip(title_count)
+            .any(|cell| !cell.trim().is_empty())
+        {
+            return Err(Invalid(
+                "It has more cells than there are titles. Is a pair of quotes missing?".into(),
+            ));
+        }
+        let spans_lines = self.cells.iter().any(|cell| cell.trim().contains('\n'));
+        if spans_lines && columns.positions().any(|column| column >= self.cells.len()) {
+            return Err(Invalid("A quote is never closed.".into()));
+        }
+        Ok(())
+    }
+
+    fn person(&self, columns: &Columns, title_count: usize) -> Result<Person, Invalid> {
+        self.check_quotes(columns, title_count)?;
+        let password = self.cell(columns.password);
+        if password.is_some_and(|password| password.contains('\u{fffd}')) {
+            return Err(Invalid(
+                "The password is not UTF-8. Save the file as \"CSV UTF-8\".".into(),
+            ));
+        }
+        let Some(name) = self.cell(columns.name.or(columns.email)) else {
+            return Err(Invalid("It has no user name.".into()));
+        };
+        let role = match self.cell(columns.role).map(str::to_lowercase).as_deref() {
+            None | Some("user" | "student") => Role::User,
+            Some("admin") => Role::Admin,
+            Some(other) => {
+                return Err(Invalid(format!(
+                    "\"{other}\" is not a role. Write user or admin."
+                )));
+            }
+        };
+
+        Ok(Person {
+            line: self.line,
+            name: name.parse().map_err(|Invalid(cause)| {
+                Invalid(format!(
+                    "{cause} A column titled \"username\" wins over any other."
+                ))
+            })?,
+            email: self.cell(columns.email).map(str::parse).transpose()?,
+            groups: parse_groups(self.cell(columns.groups).unwrap_or_default())?,
+            role,
+            password: password.map(Into::into),
+            shares: self.cell(columns.shares).map(parse_shares).transpose()?,
+            home_quota_mb: self.cell(columns.quota).map(parse_quota).transpose()?,
+        })
+    }
+}
+
+/// Blanks within a group's name become hyphens.
+fn parse_groups(list: &str) -> Result<Vec<Name>, Invalid> {
+    list.split([',', ';'])
+        .filter(|group| !group.trim().is_empty())
+        .map(|group| Vec::from_iter(group.split_whitespace()).join("-").parse())
+        .collect()
+}
+
+fn parse_shares(text: &str) -> Result<u32, Invalid> {
+    match text.parse() {
+        Ok(shares) if shares > 0 => Ok(shares),
+        _ => Err(Invalid(format!("\"{text}\" is not a number of shares."))),
+    }
+}
+
+fn parse_quota(text: &str) -> Result<u32, Invalid> {
+    Ok(parse_memory_mb(text)?.try_into().unwrap_or(u32::MAX))
+}
+
+/// Returns the rows that have anything in them.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     let reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
-    let numbered = reader.into_records().flatten().map(move |record| {
-        // The reader's position is before any empty lines that it skipped.
-        let (line, rest) = record
-            .position()
-            .map_or((1, ""), |at| (at.line(), &text[at.byte() as usize..]));
-        (
-            line + rest.bytes().take_while(|&byte| byte == b'\n').count() as u64,
-            record,
-        )
-    });
-    numbered.filter(|(_, record)| {
-        record.iter().any(|cell| !cell.trim().is_empty()) && !record[0].starts_with("sep=")
-    })
+    reader
+        .into_records()
+        .flatten()
+        .map(move |cells| Row {
+            line: line_number(&cells, text),
+            cells,
+        })
+        .filter(|row| !row.first_text().is_empty() && !row.cells[0].starts_with("sep="))
 }
 
-fn person(
-    line: u64,
-    record: &csv::StringRecord,
-    places: [Option<usize>; 7],
-    columns: usize,
-) -> Result<Person, Invalid> {
-    if record
-        .iter()
-        .skip(columns)
-        .any(|cell| !cell.trim().is_empty())
-    {
-        return Err(Invalid(
-            "It has more cells than there are titles. Is a pair of quotes missing?".into(),
-        ));
-    } else if record.iter().any(|cell| cell.trim().contains('\n'))
-        && places.iter().flatten().any(|&at| record.get(at).is_none())
-    {
-        return Err(Invalid("A quote is never closed.".into()));
-    }
-    let [name, email, groups, role, password, shares, quota] = places.map(|at| {
-        record
-            .get(at?)
-            .map(str::trim)
-            .filter(|cell| !cell.is_empty())
-    });
-    if password.is_some_and(|password| password.contains('\u{fffd}')) {
-        return Err(Invalid(
-            "The password is not UTF-8. Save the file as \"CSV UTF-8\".".into(),
-        ));
-    }
-    let name = if places[0].is_some() { name } else { email }
-        .ok_or(Invalid("It has no user name.".into()))?;
-    let role = match role.map(str::to_lowercase).as_deref() {
-        None | Some("user" | "student") => Role::User,
-        Some("admin") => Role::Admin,
-        Some(other) => {
-            return Err(Invalid(format!(
-                "\"{other}\" is not a role. Write user or admin."
-            )));
-        }
+fn line_number(record: &csv::StringRecord, text: &str) -> u64 {
+    let Some(position) = record.position() else {
+        return 1;
     };
-    let count = |text: &str| {
-        text.parse()
-            .ok()
-            .filter(|&shares| shares > 0)
-            .ok_or(Invalid(format!("\"{text}\" is not a number of shares.")))
+    // The reader's position is before any empty lines that it skipped.
+    let rest = &text[position.byte() as usize..];
+    let empty_lines = rest.bytes().take_while(|&byte| byte == b'\n').count();
+    position.line() + empty_lines as u64
+}
+
+/// Returns the delimiter under which the first row has the most titles that Skep knows.
+fn choose_delimiter(text: &str) -> u8 {
+    let known_titles = |delimiter: &u8| {
+        let titles = rows(text, *delimiter).next()?;
+        Some(Columns::find(&titles).positions().count())
     };
-    Ok(Person {
-        line,
-        name: name.parse().map_err(|Invalid(cause)| {
-            Invalid(format!(
-                "{cause} A column titled \"username\" wins over any other."
-            ))
-        })?,
-        email: email.map(str::parse).transpose()?,
-        groups: groups
-            .unwrap_or_default()
-            .split([',', ';'])
-            .filter(|group| !group.trim().is_empty())
-            .map(|group| {
-                group
-                    .split_whitespace()
-                    .collect::<Vec<_>>()
-                    .join("-")
-                    .parse()
-            })
-            .collect::<Result<_, _>>()?,
-        role,
-        password: password.map(Into::into),
-        shares: shares.map(count).transpose()?,
-        home_quota_mb: quota
-            .map(parse_memory_mb)
-            .transpose()?
-            .map(|size| size.try_into().unwrap_or(u32::MAX)),
-    })
+    [b'\t', b';', b',']
+        .into_iter()
+        .max_by_key(known_titles)
+        .unwrap_or(b',')
 }
 
-/// Whether the row sums up the others. A row with an address or a password is a person's, whatever their name.
-fn is_sum(record: &csv::StringRecord, places: [Option<usize>; 7]) -> bool {
-    let first = record
-        .iter()
-        .map(str::trim)
-        .find(|cell| !cell.is_empty())
-        .unwrap_or_default()
-        .to_lowercase();
-    let word = first.split([' ', ':']).next().unwrap_or_default();
-    let has_password = places[4]
-        .and_then(|at| record.get(at))
-        .is_some_and(|cell| !cell.trim().is_empty());
-    SUMS.contains(&word) && !has_password && !record.iter().any(|cell| cell.contains('@'))
-}
-
-/// A column titled "Name" may have user names or people's own. Beside addresses, the latter are not needed.
-fn has_personal_names(title: &str, place: usize, rows: &[(u64, csv::StringRecord)]) -> bool {
+/// A column titled "Name" may have user names or people's own. Beside addresses, the latter are not
+/// needed.
+fn has_personal_names(titles: &Row, column: usize, rows: &[Row]) -> bool {
+    let title = titles.cells[column].trim().trim_end_matches(':');
     let is_personal = |name: &str| name.contains([' ', ',', '\'']) || !name.is_ascii();
-    let mut names = rows.iter().filter_map(|(_, record)| record.get(place));
-    title
-        .trim()
-        .trim_end_matches(':')
-        .eq_ignore_ascii_case("name")
-        && names.any(|name| is_personal(name.trim()))
+    let mut names = rows.iter().filter_map(|row| row.cell(Some(column)));
+    title.eq_ignore_ascii_case("name") && names.any(is_personal)
 }
 
-/// `check` may refuse a person for reasons of its own. The error names every bad line, up to a few.
+/// Reads a class list. `check` may refuse a person for reasons of its own. The error names every
+/// bad line, up to a few.
 pub fn read_roster(
     bytes: &[u8],
     check: impl Fn(&Person) -> Result<(), Invalid>,
@@ -205,185 +266,97 @@ pub fn read_roster(
             "This is a spreadsheet's own file. Save it as CSV first.".into(),
         ));
     }
-    // Names and addresses are ASCII, so what an older encoding does to other columns does not matter.
-    let text = encoding_rs::UTF_8
-        .decode(bytes)
-        .0
-        .replace("\r\n", "\n")
-        .replace('\r', "\n");
-    let known = |delimiter: &u8| {
-        records(&text, *delimiter)
-            .next()
-            .map(|(_, titles)| places(&titles).iter().flatten().count())
-    };
-    let mut rows = records(
-        &text,
-        [b'\t', b';', b',']
-            .into_iter()
-            .max_by_key(known)
-            .unwrap_or(b','),
-    );
-    let (first_line, titles) = rows.next().unwrap_or_default();
-    let mut places = places(&titles);
-    if places[0].or(places[1]).is_none() {
+
+    // Names and addresses are ASCII, so what an older encoding does to other columns does not
+    // matter.
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut rows = rows(&text, choose_delimiter(&text));
+    let titles = rows.next().unwrap_or_default();
+    let mut columns = Columns::find(&titles);
+    if columns.name.is_none() && columns.email.is_none() {
         return Err(Invalid(format!(
-            "Line {}: The first row must have the columns' titles, and one must be \"username\" or \"email\".",
-            first_line.max(1)
+            "Line {}: The first row must have the columns' titles, and one must be \"username\" \
+             or \"email\".",
+            titles.line.max(1)
         )));
     }
 
-    let is_no_person = |(_, record): &(u64, csv::StringRecord)| {
-        NOT_PEOPLE.contains(&record[0].trim()) || is_sum(record, places)
-    };
-    let (left_out, rows): (Vec<_>, Vec<_>) = rows.partition(is_no_person);
-    let notes = left_out.iter().take(FAULTS_NAMED).map(|(line, record)| {
-        let first = record
-            .iter()
-            .map(str::trim)
-            .find(|cell| !cell.is_empty())
-            .unwrap_or_default();
-        format!("Line {line}: \"{first:.60}\" is not a person, and was left out.")
-    });
-    if let (Some(name), Some(_)) = (places[0], places[1])
-        && has_personal_names(&titles[name], name, &rows)
+    let (left_out, rows): (Vec<Row>, Vec<Row>) =
+        rows.partition(|row| NOT_PEOPLE.contains(&row.cells[0].trim()) || row.is_sum(&columns));
+    if columns.email.is_some()
+        && let Some(column) = columns.name
+        && has_personal_names(&titles, column, &rows)
     {
-        places[0] = None;
+        columns.name = None;
     }
 
-    let mut people = Vec::new();
-    let mut faults = Vec::new();
-    let mut lines = HashMap::new();
-    for (line, record) in rows {
-        let read = person(line, &record, places, titles.len()).and_then(|person| {
-            match lines.insert(person.name.as_str().to_lowercase(), line) {
-                Some(earlier) => Err(Invalid(format!(
-                    "{} is also on line {earlier}.",
-                    person.name
-                ))),
-                None => check(&person).map(|()| person),
-            }
-        });
-        match read {
-            Ok(person) => people.push(person),
-            Err(fault) => faults.push(format!("Line {line}: {:.260}", fault.0)),
-        }
-    }
-    if !faults.is_empty() {
-        let more = faults.drain(faults.len().min(FAULTS_NAMED)..).count();
-        faults.extend((more > 0).then(|| format!("And {more} more.")));
-        return Err(Invalid(format!("{}\nNobody was added.", faults.join("\n"))));
-    } else if !(1..=MAX_PEOPLE).contains(&people.len()) {
+    let people = read_people(&rows, &columns, titles.cells.len(), check)?;
+    if !(1..=MAX_PEOPLE).contains(&people.len()) {
         return Err(Invalid(format!(
             "The file has {} people. It needs from 1 to {MAX_PEOPLE}.",
             people.len()
         )));
     }
-    let ignored = titles
+
+    let notes = left_out
         .iter()
-        .enumerate()
-        .filter(|(at, title)| !places.contains(&Some(*at)) && !title.trim().is_empty());
+        .take(MAX_REPORTED_LINES)
+        .map(|row| {
+            format!(
+                "Line {}: \"{:.60}\" is not a person, and was left out.",
+                row.line,
+                row.first_text()
+            )
+        })
+        .collect();
+    let ignored_columns = (0..titles.cells.len())
+        .filter(|&column| columns.positions().all(|known| known != column))
+        .filter_map(|column| titles.cell(Some(column)))
+        .map(str::to_owned)
+        .collect();
     Ok(Roster {
         people,
-        notes: notes.collect(),
-        ignored_columns: ignored.map(|(_, title)| title.trim().to_owned()).collect(),
+        ignored_columns,
+        notes,
     })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn read_people(
+    rows: &[Row],
+    columns: &Columns,
+    title_count: usize,
+    check: impl Fn(&Person) -> Result<(), Invalid>,
+) -> Result<Vec<Person>, Invalid> {
+    let mut lines_by_name = HashMap::new();
+    let mut read_person = |row: &Row| {
+        let person = row.person(columns, title_count)?;
+        if let Some(earlier) = lines_by_name.insert(person.name.as_str().to_lowercase(), row.line) {
+            return Err(Invalid(format!(
+                "{} is also on line {earlier}.",
+                person.name
+            )));
+        }
+        check(&person)?;
+        Ok(person)
+    };
 
-    fn read(bytes: &[u8]) -> Result<String, String> {
-        let show = |person: &Person| {
-            format!(
-                "{} {:?} {:?}",
-                person.name,
-                person.email.as_ref().map(Email::as_str),
-                person.groups.iter().map(Name::as_str).collect::<Vec<_>>()
-            )
-        };
-        read_roster(bytes, |_| Ok(()))
-            .map(|roster| roster.people.iter().map(show).collect::<Vec<_>>().join("|"))
-            .map_err(|fault| fault.0)
-    }
-
-    #[test]
-    fn a_list_reads_the_same_however_it_was_saved() {
-        let clean = "Name,Username,E-mail,Group\n\"Zoë, A\",ada,ada@example.org,\"a,b\"\nB,007,,\n";
-        let semicolons = "sep=;\r\nName;User name ;Email address;Groups;;\r\nZoë, A; ada\u{a0};ada@example.org;a,b;;\r\n;;;;;\r\nB;007\r\n\r\n";
-        let tabs = "\u{feff}NAME\tLOGIN\tMAIL\tGROUP\rZoë\tada\tada@example.org\ta; b\rB\t007\t\t";
-        let (utf16, latin): (Vec<u8>, Vec<u8>) = (
-            tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            clean.chars().map(|c| c as u8).collect(),
-        );
-        for bytes in [
-            clean.as_bytes(),
-            semicolons.as_bytes(),
-            tabs.as_bytes(),
-            &utf16,
-            &latin,
-        ] {
-            assert_eq!(
-                read(bytes).unwrap(),
-                r#"ada Some("ada@example.org") ["a", "b"]|007 None []"#
-            );
+    let mut people = Vec::new();
+    let mut errors = Vec::new();
+    for row in rows {
+        match read_person(row) {
+            Ok(person) => people.push(person),
+            Err(Invalid(cause)) => errors.push(format!("Line {}: {cause:.260}", row.line)),
         }
     }
-
-    #[test]
-    fn a_course_systems_own_rows_and_blanks_in_groups_are_no_trouble() {
-        let canvas = "Student,SIS Login ID,Groups\n    Points Possible,,\n\"L, Ada\",ada,\"Group A, Lab 2\"\n\"Student, Test\",8f3c,\n";
-        assert_eq!(
-            read(canvas.as_bytes()).unwrap(),
-            r#"ada None ["Group-A", "Lab-2"]"#
-        );
+    if errors.is_empty() {
+        return Ok(people);
     }
 
-    #[test]
-    fn peoples_own_names_beside_their_addresses_are_not_taken_for_user_names() {
-        assert_eq!(
-            read(b"Name,Email\nAda Lovelace,ada@example.org\nBob,bob@example.org\n").unwrap(),
-            r#"ada@example.org Some("ada@example.org") []|bob@example.org Some("bob@example.org") []"#
-        );
-        assert_eq!(
-            read(b"Name,Email\nada,ada@example.org\n").unwrap(),
-            r#"ada Some("ada@example.org") []"#
-        );
+    if errors.len() > MAX_REPORTED_LINES {
+        let more = errors.len() - MAX_REPORTED_LINES;
+        errors.truncate(MAX_REPORTED_LINES);
+        errors.push(format!("And {more} more."));
     }
-
-    #[test]
-    fn a_row_of_sums_is_left_out_and_named() {
-        for sums in ["Total,", "TOTAL:,2", "Grand total,2", ",Count: 2"] {
-            let sheet = format!("username,email\nada,\nsum,sum@example.org\n{sums}\n");
-            let roster = read_roster(sheet.as_bytes(), |_| Ok(())).unwrap();
-            assert_eq!(roster.people.len(), 2, "{sums}");
-            assert!(roster.notes[0].starts_with("Line 4: "), "{sums}");
-        }
-    }
-
-    #[test]
-    fn every_bad_row_is_named_with_its_line() {
-        let refusal =
-            read(b"user,email\r\nada,\r\n\r\n1.2E+08,\r\nADA,\r\ncy,cy@\r\n,x@example.org\r\ndi,,x\r\n\"eve,\r\nfay,")
-                .unwrap_err();
-        let causes = [
-            "4: \"1.2E+08\" cannot be",
-            "5: ADA is also on line 2",
-            "6: \"cy@\" is not a mail",
-            "7: It has no user",
-            "8: It has more cells",
-            "9: A quote",
-        ];
-        assert!(
-            causes
-                .iter()
-                .all(|cause| refusal.contains(&format!("Line {cause}"))),
-            "{refusal}"
-        );
-        assert!(
-            read(b"ada\nbob").unwrap_err().contains("titles")
-                && read(b"").is_err()
-                && read(b"user\n").is_err()
-        );
-    }
+    Err(Invalid(format!("{}\nNobody was added.", errors.join("\n"))))
 }
