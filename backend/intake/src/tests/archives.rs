@@ -154,3 +154,21 @@ fn a_bad_archive_is_refused_by_name() {
         );
     }
 }
+
+#[test]
+fn a_tars_names_that_are_not_utf8_are_kept_unless_they_read_alike() {
+    let with_names = |names: &[&[u8]]| {
+        let mut archive = tar::Builder::new(Vec::new());
+        for name in names {
+            let mut header = tar::Header::new_gnu();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name);
+            header.set_size(0);
+            header.set_cksum();
+            archive.append(&header, &[][..]).unwrap();
+        }
+        unpacked("old.tar", &archive.into_inner().unwrap())
+    };
+
+    assert_eq!(with_names(&[b"\xe9.txt"]), "\u{fffd}.txt");
+    assert!(with_names(&[b"\xe9.txt", b"\xe8.txt"]).contains("several read as"));
+}

@@ -83,6 +83,8 @@ struct Unpacker<'a> {
     links: Vec<Link>,
     /// The names that were not UTF-8, as they were read.
     recoded_names: Vec<String>,
+    /// The bytes of each name in a tar that lost characters when it was read.
+    lossy_names: BTreeMap<String, Vec<u8>>,
     has_junk: bool,
 }
 
@@ -104,6 +106,7 @@ pub fn unpack(
         folders: Vec::new(),
         links: Vec::new(),
         recoded_names: Vec::new(),
+        lossy_names: BTreeMap::new(),
         has_junk: false,
     };
     unpacker.read(archive)?;

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use super::sparse::{BLOCK_BYTES, Sparse};
 use super::{Entry, Unpacker, from_seconds};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 
 /// A tar stream may hold this much for each entry, beyond the entry's content.
 const ENTRY_OVERHEAD_BYTES: u64 = 4096;
@@ -38,8 +38,8 @@ impl Unpacker<'_> {
     fn add_tar_entry(&mut self, mut entry: tar::Entry<impl Read>) -> Result<()> {
         let sparse = Sparse::of(&mut entry).map_err(|error| self.damaged(error))?;
         let sparse_name = sparse.as_ref().and_then(|sparse| sparse.name.as_deref());
-        let name = self.decode_name(sparse_name.unwrap_or(&entry.path_bytes()));
-        let target = self.decode_name(&entry.link_name_bytes().unwrap_or_default());
+        let name = self.decode_name(sparse_name.unwrap_or(&entry.path_bytes()))?;
+        let target = self.decode_name(&entry.link_name_bytes().unwrap_or_default())?;
 
         let kind = entry.header().entry_type();
         if kind.is_dir() {
@@ -87,14 +87,23 @@ impl Unpacker<'_> {
         )
     }
 
-    /// A tar does not say how its names are encoded. One that is not UTF-8 is read as Windows-1252,
-    /// which keeps different names different.
-    fn decode_name(&mut self, name: &[u8]) -> String {
-        if let Ok(name) = str::from_utf8(name) {
-            return name.to_owned();
+    /// Reads a name as UTF-8. Different names in another encoding may come out alike, and then one
+    /// file would replace the other, so that is refused.
+    fn decode_name(&mut self, bytes: &[u8]) -> Result<String> {
+        let name = String::from_utf8_lossy(bytes).into_owned();
+        if name.as_bytes() == bytes {
+            return Ok(name);
         }
-        let decoded = encoding_rs::WINDOWS_1252.decode(name).0.into_owned();
-        self.recoded_names.push(decoded.clone());
-        decoded
+
+        let earlier = self.lossy_names.insert(name.clone(), bytes.to_vec());
+        if earlier.is_some_and(|earlier| earlier != bytes) {
+            return refuse(format!(
+                "Some names in \"{}\" are not UTF-8, and several read as {name:?}. Rename them, \
+                 or make a .zip.",
+                self.archive
+            ));
+        }
+        self.recoded_names.push(name.clone());
+        Ok(name)
     }
 }
