@@ -37,7 +37,7 @@ impl OwnWorker {
             Some(saved) => saved,
             None => {
                 let name = options.name.clone().unwrap_or_else(skep_worker::host_name);
-                let new = Membership::from(engine.join_own_worker(name).await?);
+                let new = Membership::from(engine.workers.admission.join_own_worker(name).await?);
                 new.save(&data)?;
                 new
             }

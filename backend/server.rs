@@ -186,7 +186,7 @@ pub async fn run(
         if let Some(worker) = &mut worker {
             let node = worker.node.clone();
             let registered = async {
-                engine.wait_for_node(&node).await;
+                engine.cluster.nodes.wait_until_connected(&node).await;
                 ready.store(true, Ordering::Relaxed);
             };
             tokio::join!(worker.keep_running(), registered);
@@ -231,13 +231,13 @@ async fn announce(engine: &Engine, url: &Url, data: &Path) -> anyhow::Result<()>
         "Skep is serving at {url} with its data in {}",
         data.display()
     );
-    if let Some(pin) = &engine.settings().serving.pin {
+    if let Some(pin) = &engine.settings.serving.pin {
         println!(
             "It has signed its own certificate, so browsers will warn. The SHA-256 fingerprint is {}",
             pin.0
         );
     }
-    if let Some(token) = engine.setup_token().await? {
+    if let Some(token) = engine.accounts.logins.setup_token().await? {
         println!(
             "\nOpen this link to create the first admin. It works once.\n\n    {url}setup/{token}\n"
         );

@@ -56,9 +56,13 @@ async fn page(
 ) -> Result {
     let actor = &visitor.user;
     let session = browser.session.id().map(|id| id.to_string());
-    let user = engine.user(actor, name).await?;
-    let logins = engine.logins(actor, name, session.as_deref()).await?;
-    let tokens = engine.tokens(actor, name).await?;
+    let user = engine.accounts.users.get(actor, name).await?;
+    let logins = engine
+        .accounts
+        .logins
+        .list(actor, name, session.as_deref())
+        .await?;
+    let tokens = engine.accounts.tokens.list(actor, name).await?;
     let present = profile_fields(&user);
     let original = present.as_original();
     for (field, value) in present.0 {
@@ -66,7 +70,7 @@ async fn page(
     }
     let (link, complaint) = Complaint::split(done);
     let address = format!("/users/{}", user.name);
-    let default_quota_mb = engine.default_quota_bytes() >> 20;
+    let default_quota_mb = engine.content.quotas.default_bytes() >> 20;
     let page = AccountPage {
         visitor,
         user,
@@ -75,7 +79,7 @@ async fn page(
         typed,
         original,
         default_quota_mb,
-        sends_mail: engine.settings().mail.is_some(),
+        sends_mail: engine.settings.mail.is_some(),
         link,
         complaint: &complaint,
     };
@@ -126,7 +130,11 @@ pub(crate) async fn confirm_address(
     browser: Browser,
     Path(secret): Path<String>,
 ) -> Result {
-    let done = engine.confirm_address(&visitor.user, &secret).await;
+    let done = engine
+        .accounts
+        .users
+        .confirm_address(&visitor.user, &secret)
+        .await;
     let name = visitor.user.name.to_string();
     if done.is_ok() {
         return saying(
@@ -180,7 +188,7 @@ pub(crate) async fn act(
 ) -> Result {
     let actor = &visitor.user.clone();
     let is_own = visitor.user.name.as_str().eq_ignore_ascii_case(&name);
-    let change = |change| engine.change_user(actor, &name, change, &site);
+    let change = |change| engine.accounts.users.change(actor, &name, change, &site);
     let set_disabled = |is_disabled| {
         change(UserChange {
             disabled: Some(is_disabled),
@@ -190,12 +198,15 @@ pub(crate) async fn act(
     let done = async {
         Ok(Done::Said(match &*action {
             "save" => {
-                let changed =
-                    change(read_change(&typed, &engine.user(actor, &name).await?)?).await?;
+                let changed = change(read_change(
+                    &typed,
+                    &engine.accounts.users.get(actor, &name).await?,
+                )?)
+                .await?;
                 return Ok(changed.link.map_or(Done::Said("Saved."), Done::Link));
             }
             "confirm-address" => {
-                let email = Some(engine.user(actor, &name).await?.email);
+                let email = Some(engine.accounts.users.get(actor, &name).await?.email);
                 let user = change(UserChange {
                     email,
                     ..Default::default()
@@ -219,18 +230,29 @@ pub(crate) async fn act(
                 .await
                 .map(|_| "Disabled. Their logins and tokens have ended; their jobs go on.")?,
             "enable" => set_disabled(false).await.map(|_| "Enabled.")?,
-            "delete" => engine.delete_user(actor, &name).await.map(|()| "")?,
+            "delete" => engine
+                .accounts
+                .users
+                .delete(actor, &name)
+                .await
+                .map(|()| "")?,
             "end-login" => engine
-                .end_login(actor, &name, typed.number("id")?.unwrap_or(0))
+                .accounts
+                .logins
+                .end(actor, &name, typed.number("id")?.unwrap_or(0))
                 .await
                 .map(|()| "That browser is logged out.")?,
             "revoke-token" => engine
-                .revoke_token(actor, &name, typed.number("id")?.unwrap_or(0))
+                .accounts
+                .tokens
+                .revoke(actor, &name, typed.number("id")?.unwrap_or(0))
                 .await
                 .map(|()| "That token is revoked.")?,
             "link" => {
                 return engine
-                    .add_password_link(actor, &name, &site)
+                    .accounts
+                    .links
+                    .add(actor, &name, &site)
                     .await
                     .map(Done::Link);
             }
@@ -240,6 +262,8 @@ pub(crate) async fn act(
                     current_password: Some(typed.get("current").into()),
                 };
                 engine
+                    .accounts
+                    .users
                     .set_password(actor, &name, new, browser.from)
                     .await
                     .map(|()| "The password is changed, and other browsers are logged out.")?

@@ -32,12 +32,12 @@ pub(crate) async fn list(
         cursor: None,
         ..filter
     };
-    let entries = engine.audit(&visitor.user, &filter).await?;
+    let entries = engine.audit.entries(&visitor.user, &filter).await?;
     let position = Position {
         skipped: filter.skip.unwrap_or(0).into(),
         page_size: ROWS.into(),
         shown: entries.items.len(),
-        total: engine.count_audit(&visitor.user, &filter).await?,
+        total: engine.audit.count(&visitor.user, &filter).await?,
     };
     let pager = Pager::new(position, "event", |skipped| {
         let other = AuditFilter {
@@ -70,7 +70,7 @@ pub(crate) async fn notice(State(engine): State<Engine>, visitor: Visitor) -> Re
     visitor.require_admin()?;
     Ok(html(&NoticePage {
         visitor,
-        text: &engine.notice().text,
+        text: &engine.notice.get().text,
         complaint: &Complaint::default(),
     }))
 }
@@ -82,7 +82,8 @@ pub(crate) async fn set_notice(
     visitor.require_admin()?;
     Ok(
         match engine
-            .set_notice(&visitor.user, typed.get("text"))
+            .notice
+            .set(&visitor.user, typed.get("text"))
             .await
             .map_err(Complaint::about)
         {

@@ -59,7 +59,8 @@ pub(crate) async fn put_text(
     expected: Expected,
 ) -> skep_engine::Result<()> {
     engine
-        .put_home_file(
+        .homes
+        .put(
             user,
             path,
             expected,
@@ -152,7 +153,7 @@ async fn project_of<'a>(
         {
             return Ok(outer);
         }
-        let entries = engine.home_entries(user, folder, 0, 5000).await?;
+        let entries = engine.homes.entries(user, folder, 0, 5000).await?;
         let is_code = |name: &str| {
             is_source(name) || name.to_lowercase().ends_with("makefile") || name == "CMakeLists.txt"
         };
@@ -174,7 +175,7 @@ async fn projects_page(
     complaint: &Complaint,
 ) -> Result {
     let mut changed: BTreeMap<String, Timestamp> = BTreeMap::new();
-    for found in engine.home_tree(&visitor.user, "").await? {
+    for found in engine.homes.tree(&visitor.user, "").await? {
         let path = &found.file.path;
         if is_source(path.file_name()) {
             // A project's sources may lie in folders within it. The examples are projects of their own.
@@ -222,7 +223,9 @@ pub(crate) async fn show(
     // A job that has been deleted since is no reason to refuse the page. Nor is another's a source of commands.
     let job = match asked.given("job").and_then(|id| id.parse().ok()) {
         Some(id) => engine
-            .job(&visitor.user, id)
+            .jobs
+            .lookup
+            .get(&visitor.user, id)
             .await
             .ok()
             .filter(|job| job.owner == visitor.user.name),
@@ -234,7 +237,9 @@ pub(crate) async fn show(
     };
     let mpis = Mpi::among(
         engine
-            .nodes(&visitor.user)
+            .cluster
+            .nodes
+            .list(&visitor.user)
             .iter()
             .map(|node| &node.toolchain.mpis[..]),
     );
@@ -242,7 +247,7 @@ pub(crate) async fn show(
     let typed = Typed::of_spec(spec);
     Ok(html(&EditorPage {
         other_settings: other_settings(spec),
-        queues: engine.queues(&visitor.user),
+        queues: engine.cluster.setup.queues(),
         visitor,
         folder,
         job: job.map(|job| job.id),
@@ -263,7 +268,7 @@ pub(crate) async fn begin(
         let folder = typed
             .given("name")
             .ok_or_else(|| Error::invalid("Give the project a name."))?;
-        if engine.first_in_home(&visitor.user, folder).await.is_ok() {
+        if engine.homes.first_file(&visitor.user, folder).await.is_ok() {
             return Err(Error::NameTaken(format!(
                 "Your home folder has a \"{folder}\" already. Choose another name."
             )));
@@ -291,7 +296,11 @@ pub(crate) async fn edit_a_copy(
 ) -> Result {
     let id = job_id(&id)?;
     Ok(see(&editor_address(
-        &engine.copy_inputs_home(&visitor.user, id).await?,
+        &engine
+            .jobs
+            .files
+            .copy_inputs_home(&visitor.user, id)
+            .await?,
         Some(id),
     )))
 }
@@ -304,7 +313,9 @@ pub(crate) async fn run(
     let job = async {
         let spec = spec_to_run(&engine, &user, &typed).await?;
         let job = engine
-            .submit(&user, spec, engine.upload(&user), None)
+            .jobs
+            .submission
+            .submit(&user, spec, engine.content.uploads.begin(&user), None)
             .await?;
         if let Some(earlier) = typed.number("replaces")? {
             cancel_earlier_run(&engine, &user, earlier, &job).await;
@@ -328,8 +339,11 @@ async fn spec_to_run(engine: &Engine, user: &User, typed: &Typed) -> skep_engine
         main: None,
         ..spec.clone()
     };
-    if let Err(Error::Ambiguous(_, choices)) =
-        engine.plan(user, without_main, engine.upload(user)).await
+    if let Err(Error::Ambiguous(_, choices)) = engine
+        .jobs
+        .submission
+        .plan(user, without_main, engine.content.uploads.begin(user))
+        .await
         && choices.field == "main"
         && choices.options.iter().any(|file| file == open)
     {
@@ -340,7 +354,7 @@ async fn spec_to_run(engine: &Engine, user: &User, typed: &Typed) -> skep_engine
 
 /// A run that has been replaced is out of its owner's sight, and would keep its cores for an hour.
 async fn cancel_earlier_run(engine: &Engine, user: &User, earlier: JobId, new: &Job) {
-    let Ok(job) = engine.job(user, earlier).await else {
+    let Ok(job) = engine.jobs.lookup.get(user, earlier).await else {
         return;
     };
     if job.id < new.id
@@ -349,7 +363,7 @@ async fn cancel_earlier_run(engine: &Engine, user: &User, earlier: JobId, new: &
         && !job.state.is_final()
     {
         // It may have ended just now.
-        let _ = engine.cancel(user, earlier).await;
+        let _ = engine.jobs.control.cancel(user, earlier).await;
     }
 }
 
@@ -383,7 +397,9 @@ async fn with_lines(
     const MAX_FILE_BYTES: u64 = 2 << 20;
     let read = async |path: &str| {
         engine
-            .open_file(user, id, path, &Default::default())
+            .jobs
+            .files
+            .open(user, id, path, &Default::default())
             .await
             .ok()?
             .read(MAX_FILE_BYTES)
@@ -417,11 +433,11 @@ async fn with_lines(
 
 impl Report {
     async fn load(engine: &Engine, user: &User, id: JobId) -> skep_engine::Result<Self> {
-        let job = engine.job(user, id).await?;
-        let findings = engine.diagnosis(user, id).await?.findings;
-        let ranks = engine.ranks(user, id).await?;
+        let job = engine.jobs.lookup.get(user, id).await?;
+        let findings = engine.jobs.diagnosis.findings(user, id).await?.findings;
+        let ranks = engine.jobs.diagnosis.ranks(user, id).await?;
         let marks = if job.state.is_final() || !findings.is_empty() {
-            engine.marks(user, id).await?
+            engine.jobs.diagnosis.marks(user, id).await?
         } else {
             Vec::new()
         };
@@ -430,7 +446,7 @@ impl Report {
         Ok(Self {
             job,
             findings,
-            images: engine.images(user, id).await?,
+            images: engine.jobs.files.images(user, id).await?,
             ranks: Ranks::of(&ranks),
             marks,
         })
@@ -443,10 +459,15 @@ pub(crate) async fn live(
     Path(id): Path<String>,
     upgrade: Upgrade,
 ) -> Result {
-    let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
+    let id = engine
+        .jobs
+        .lookup
+        .get(&visitor.user, job_id(&id)?)
+        .await?
+        .id;
     Ok(push(
         upgrade,
-        engine.watch_job(id),
+        engine.jobs.lookup.watch(id),
         |before, after| before != after,
         move || {
             let engine = engine.clone();

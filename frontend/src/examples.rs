@@ -126,7 +126,9 @@ impl Example {
             strict: (self.file == "broken_buffering.c").then_some(true),
             // A short limit lets it slip in before longer jobs.
             time_limit_s: engine
-                .queues(user)
+                .cluster
+                .setup
+                .queues()
                 .iter()
                 .all(|queue| queue.max_time_s.is_none_or(|most| most >= 300))
                 .then_some(300),
@@ -156,18 +158,27 @@ pub(crate) async fn run(
         ..example.spec(&engine, &user).await?
     };
     let job = match engine
-        .submit(&user, spec.clone(), engine.upload(&user), None)
+        .jobs
+        .submission
+        .submit(
+            &user,
+            spec.clone(),
+            engine.content.uploads.begin(&user),
+            None,
+        )
         .await
     {
         Err(Error::NeverFits(_)) => {
             engine
+                .jobs
+                .submission
                 .submit(
                     &user,
                     JobSpec {
                         ranks: Some(2),
                         ..spec
                     },
-                    engine.upload(&user),
+                    engine.content.uploads.begin(&user),
                     None,
                 )
                 .await?
@@ -192,7 +203,9 @@ pub(crate) async fn compare(
         };
         studies.push(
             engine
-                .submit(&user, spec, engine.upload(&user), None)
+                .jobs
+                .submission
+                .submit(&user, spec, engine.content.uploads.begin(&user), None)
                 .await?
                 .id,
         );

@@ -154,19 +154,18 @@ enum Listing {
 }
 
 async fn listing_at_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Result<Listing> {
-    if let Some(file) = engine.first_in_home(user, path).await?
+    if let Some(file) = engine.homes.first_file(user, path).await?
         && file.path.as_str() == path
     {
-        let content = engine
-            .open_home_file(user, path, &Preview::wanted())
-            .await?;
+        let content = engine.homes.open(user, path, &Preview::wanted()).await?;
         return Ok(Listing::File(
             Preview::of(&file.path, content).await?,
             file.size,
         ));
     }
     let entries = engine
-        .home_entries(
+        .homes
+        .entries(
             user,
             path,
             skip.try_into().unwrap_or(u32::MAX),
@@ -193,9 +192,13 @@ async fn listing_of_job(
     path: &str,
     skip: usize,
 ) -> Result<Listing> {
-    let files = engine.files(user, id).await?;
+    let files = engine.jobs.files.list(user, id).await?;
     if let Some(file) = files.iter().find(|file| file.path.as_str() == path) {
-        let content = engine.open_file(user, id, path, &Preview::wanted()).await?;
+        let content = engine
+            .jobs
+            .files
+            .open(user, id, path, &Preview::wanted())
+            .await?;
         return Ok(Listing::File(
             Preview::of(&file.path, content).await?,
             file.size,
@@ -237,11 +240,11 @@ async fn files_page(
     };
     let (store, listing) = match job {
         None => (
-            Store::Home(engine.home(user).await?),
+            Store::Home(engine.homes.summary(user).await?),
             listing_at_home(engine, user, path, place.skip).await?,
         ),
         Some(id) => (
-            Store::Job(engine.job(user, id).await?.into()),
+            Store::Job(engine.jobs.lookup.get(user, id).await?.into()),
             listing_of_job(engine, user, id, path, place.skip).await?,
         ),
     };
@@ -291,6 +294,8 @@ pub(crate) async fn save_results(
     Posted(visitor, _): Posted,
 ) -> Result {
     let saved = engine
+        .jobs
+        .files
         .save_results(&visitor.user, job_id(&id)?, SaveResults::default())
         .await?;
     Ok(see(&address(
@@ -325,7 +330,8 @@ async fn carry_out(
 
     if let Some(from) = values("rename").next() {
         engine
-            .move_in_home(
+            .homes
+            .rename(
                 user,
                 Move {
                     from,
@@ -337,7 +343,8 @@ async fn carry_out(
         return Ok(format!("Renamed it to \"{answer}\"."));
     } else if let Some(path) = values("unpack").next() {
         let added = engine
-            .unpack_in_home(
+            .homes
+            .unpack(
                 user,
                 Unpack {
                     path,
@@ -377,7 +384,8 @@ async fn carry_out(
         let done = if action == "move" {
             let to = format!("{}/", answer.trim_matches('/'));
             engine
-                .move_in_home(
+                .homes
+                .rename(
                     user,
                     Move {
                         from: path.clone(),
@@ -388,7 +396,7 @@ async fn carry_out(
                 .await
                 .map(drop)
         } else {
-            engine.delete_from_home(user, path).await
+            engine.homes.delete(user, path).await
         };
         failures.extend(done.err().map(|error| (path, error)));
     }
@@ -423,7 +431,7 @@ pub(crate) async fn act(
     let done = carry_out(&engine, user, folder, &fields).await;
     // A folder would otherwise vanish with its last file, from under the one who is looking at it.
     if matches!(
-        engine.first_in_home(user, folder).await,
+        engine.homes.first_file(user, folder).await,
         Err(Error::NotFound(_))
     ) {
         let mark = format!("{folder}/{FOLDER_MARK}");

@@ -29,6 +29,8 @@ fn page(
 ) -> Result {
     visitor.require_admin()?;
     let group = engine
+        .cluster
+        .setup
         .groups(&visitor.user)
         .into_iter()
         .find(|group| group.name.as_str() == name);
@@ -75,6 +77,8 @@ pub(crate) async fn change(
             removed,
         };
         engine
+            .cluster
+            .setup
             .configure(&visitor.user, change, typed.has("force"))
             .await?;
         Ok(sentence)

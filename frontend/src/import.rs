@@ -39,7 +39,9 @@ async fn page(
     };
     let (import, complaint) = Complaint::split(
         engine
-            .import_users(&visitor.user, &csv, &options, site)
+            .accounts
+            .import
+            .run(&visitor.user, &csv, &options, site)
             .await
             .map(Some),
     );

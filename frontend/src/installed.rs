@@ -82,15 +82,17 @@ fn software(nodes: &[Node]) -> Vec<(&'static str, String, String)> {
 
 pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Result {
     let user = &visitor.user;
-    let settings = engine.settings();
-    let mut nodes = engine.nodes(user);
-    let mut groups = engine.groups(user);
-    let mut queues = engine.queues(user);
+    let settings = &engine.settings;
+    let mut nodes = engine.cluster.nodes.list(user);
+    let mut groups = engine.cluster.setup.groups(user);
+    let mut queues = engine.cluster.setup.queues();
     nodes.retain(|node| !node.revoked && node.cores > 0);
     groups.retain(|group| group.members.contains(&user.name));
     queues.retain(|queue| queue.admits(&user.name, &groups));
     let usage = engine
-        .usage(
+        .cluster
+        .usage
+        .report(
             user,
             &UsageFilter {
                 user: Some(user.name.to_string()),
@@ -103,7 +105,7 @@ pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Resu
         limit: Some(1000),
         ..Default::default()
     };
-    let jobs = engine.schedule(user, &own)?.items;
+    let jobs = engine.cluster.schedule.list(user, &own)?.items;
     let running = jobs
         .iter()
         .filter(|job| job.state == JobState::Running)
@@ -144,7 +146,7 @@ pub(crate) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Resu
     Ok(html(&InstalledPage {
         software: software(&nodes),
         mounts: settings.mounts.clone(),
-        home: engine.home(user).await?,
+        home: engine.homes.summary(user).await?,
         core_hours: usage
             .items
             .iter()

@@ -37,12 +37,12 @@ impl JobTable {
     pub async fn load(engine: &Engine, visitor: &Visitor, mut filter: JobFilter) -> Result<Self> {
         // Pages are counted by rows, which lets each lead back to the one before.
         filter.cursor = None;
-        let jobs = engine.jobs(&visitor.user, &filter).await?;
+        let jobs = engine.jobs.lookup.list(&visitor.user, &filter).await?;
         let total = match jobs.next {
             None if !jobs.items.is_empty() => {
                 u64::from(filter.skip.unwrap_or(0)) + jobs.items.len() as u64
             }
-            _ => engine.count_jobs(&visitor.user, &filter).await?,
+            _ => engine.jobs.lookup.count(&visitor.user, &filter).await?,
         };
         Ok(Self {
             jobs,
@@ -177,7 +177,7 @@ pub(crate) async fn list(
 ) -> Result {
     let table = JobTable::load(&engine, &visitor, filter).await?;
     Ok(html(&JobsPage {
-        queues: engine.queues(&visitor.user),
+        queues: engine.cluster.setup.queues(),
         visitor,
         table,
     }))
@@ -191,7 +191,7 @@ pub(crate) async fn live_list(
 ) -> Response {
     push(
         upgrade,
-        engine.watch_jobs(),
+        engine.jobs.lookup.watch_all(),
         |_, _| true,
         move || {
             let engine = engine.clone();
@@ -245,14 +245,16 @@ pub(crate) async fn act_on_many(
     let mut refusals = Vec::new();
     for &id in &chosen {
         let done = match action {
-            "cancel" => engine.cancel(user, id).await.map(drop),
-            "hold" => engine.hold(user, id).await.map(drop),
-            "release" => engine.release(user, id).await.map(drop),
+            "cancel" => engine.jobs.control.cancel(user, id).await.map(drop),
+            "hold" => engine.jobs.control.hold(user, id).await.map(drop),
+            "release" => engine.jobs.control.release(user, id).await.map(drop),
             "rerun" => engine
+                .jobs
+                .submission
                 .rerun(user, id, Default::default(), None)
                 .await
                 .map(drop),
-            _ => engine.delete_job(user, id).await,
+            _ => engine.jobs.control.delete(user, id).await,
         };
         refusals.extend(done.err().map(|refusal| refusal.to_string()));
     }

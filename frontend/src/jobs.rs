@@ -70,15 +70,17 @@ async fn study(
     id: JobId,
     comparison: &Comparison,
 ) -> Result<Study> {
-    let mut studies = vec![engine.scaling(&visitor.user, id).await?];
+    let mut studies = vec![engine.jobs.scaling.results(&visitor.user, id).await?];
     if !comparison.with.is_empty() {
         studies.push(
             engine
-                .scaling(&visitor.user, job_id(&comparison.with)?)
+                .jobs
+                .scaling
+                .results(&visitor.user, job_id(&comparison.with)?)
                 .await?,
         );
     }
-    let mut others = engine.scaling_studies(&visitor.user).await?;
+    let mut others = engine.jobs.scaling.newest(&visitor.user).await?;
     others.retain(|(other, _)| *other != id);
     Ok(Study { studies, others })
 }
@@ -95,21 +97,25 @@ impl JobParts {
         id: JobId,
         comparison: &Comparison,
     ) -> Result<Self> {
-        let job = engine.job(&visitor.user, id).await?;
-        let (files, file_count) = engine.some_files(&visitor.user, id, FILES_SHOWN).await?;
+        let job = engine.jobs.lookup.get(&visitor.user, id).await?;
+        let (files, file_count) = engine
+            .jobs
+            .files
+            .first_few(&visitor.user, id, FILES_SHOWN)
+            .await?;
         let files_not_shown = file_count - files.len();
-        let history = engine.history(&visitor.user, id).await?;
-        let queues = engine.queues(&visitor.user);
-        let metrics = engine.job_metrics(&visitor.user, id).await?;
+        let history = engine.jobs.lookup.history(&visitor.user, id).await?;
+        let queues = engine.cluster.setup.queues();
+        let metrics = engine.jobs.diagnosis.metrics(&visitor.user, id).await?;
         let mut launches = if job.state.is_final() {
-            engine.profiles(&visitor.user, id).await?
+            engine.jobs.diagnosis.profiles(&visitor.user, id).await?
         } else {
             Vec::new()
         };
         Ok(Self {
             profile: crate::profile::longest(&launches).map(|at| launches.swap_remove(at)),
-            images: engine.images(&visitor.user, id).await?,
-            ranks: Ranks::of(&engine.ranks(&visitor.user, id).await?),
+            images: engine.jobs.files.images(&visitor.user, id).await?,
+            ranks: Ranks::of(&engine.jobs.diagnosis.ranks(&visitor.user, id).await?),
             study: if job.spec.scaling.is_some() {
                 Some(study(engine, visitor, id, comparison).await?)
             } else {
@@ -117,7 +123,12 @@ impl JobParts {
             },
             graphs: Graph::of_job(&metrics, job.memory_mb),
             remarks: metrics.remarks,
-            findings: engine.diagnosis(&visitor.user, id).await?.findings,
+            findings: engine
+                .jobs
+                .diagnosis
+                .findings(&visitor.user, id)
+                .await?
+                .findings,
             is_own: job.owner == visitor.user.name,
             job,
             files,
@@ -175,10 +186,15 @@ pub(crate) async fn live_job(
     Query(comparison): Query<Comparison>,
     upgrade: Upgrade,
 ) -> Result {
-    let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
+    let id = engine
+        .jobs
+        .lookup
+        .get(&visitor.user, job_id(&id)?)
+        .await?
+        .id;
     Ok(push(
         upgrade,
-        engine.watch_job(id),
+        engine.jobs.lookup.watch(id),
         |before, after| before != after,
         move || {
             let engine = engine.clone();
@@ -214,7 +230,7 @@ fn back_to(id: JobId, done: skep_engine::Result<Job>) -> Result {
 macro_rules! buttons {
     ($($action:ident),*) => {$(
         pub(crate) async fn $action(State(engine): State<Engine>, Path(id): Path<String>, Posted(visitor, _): Posted) -> Result {
-            back_to(job_id(&id)?, engine.$action(&visitor.user, job_id(&id)?).await)
+            back_to(job_id(&id)?, engine.jobs.control.$action(&visitor.user, job_id(&id)?).await)
         }
     )*};
 }
@@ -225,7 +241,11 @@ pub(crate) async fn collect(
     Path(id): Path<String>,
     Posted(visitor, _): Posted,
 ) -> Result {
-    let job = engine.collect_again(&visitor.user, job_id(&id)?).await?;
+    let job = engine
+        .jobs
+        .control
+        .collect_again(&visitor.user, job_id(&id)?)
+        .await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 
@@ -242,12 +262,21 @@ pub(crate) async fn signal(
     Path(id): Path<String>,
     Posted(visitor, form): Posted<SignalForm>,
 ) -> Result {
-    let id = engine.job(&visitor.user, job_id(&id)?).await?.id;
+    let id = engine
+        .jobs
+        .lookup
+        .get(&visitor.user, job_id(&id)?)
+        .await?
+        .id;
     let request = SendSignal {
         signal: form.signal.parse().map_err(Error::from)?,
         to: form.to,
     };
-    engine.signal(&visitor.user, id, request).await?;
+    engine
+        .jobs
+        .control
+        .signal(&visitor.user, id, request)
+        .await?;
     Ok(see(&format!("/jobs/{id}")))
 }
 
@@ -278,7 +307,7 @@ pub(crate) async fn change(
     Path(id): Path<String>,
     Posted(visitor, mut typed): Posted<Typed>,
 ) -> Result {
-    let job = engine.job(&visitor.user, job_id(&id)?).await?;
+    let job = engine.jobs.lookup.get(&visitor.user, job_id(&id)?).await?;
     let present = shown_fields(&job);
     typed.0.entry("exclusive".into()).or_default();
     let edited = typed.changes_to(&present, Presence::OnlySent)?;
@@ -299,7 +328,11 @@ pub(crate) async fn change(
         exclusive,
         ..cleared.changed_by(typed.to_spec()?)
     };
-    engine.change_job(&visitor.user, job.id, changes).await?;
+    engine
+        .jobs
+        .control
+        .change(&visitor.user, job.id, changes)
+        .await?;
     Ok(see(&format!("/jobs/{}", job.id)))
 }
 
@@ -316,6 +349,8 @@ pub(crate) async fn rerun(
         changes.watch = Some(checks != "off");
     }
     let job = engine
+        .jobs
+        .submission
         .rerun(&visitor.user, job_id(&id)?, changes, None)
         .await?;
     Ok(see(&format!("/jobs/{}", job.id)))
@@ -326,6 +361,10 @@ pub(crate) async fn delete(
     Path(id): Path<String>,
     Posted(visitor, _): Posted,
 ) -> Result {
-    engine.delete_job(&visitor.user, job_id(&id)?).await?;
+    engine
+        .jobs
+        .control
+        .delete(&visitor.user, job_id(&id)?)
+        .await?;
     Ok(crate::once::see_and_say("/", format!("Deleted job {id}.")))
 }

@@ -40,8 +40,12 @@ async fn page(
     typed: Typed,
     made: skep_engine::Result<Option<JoinToken>>,
 ) -> Result {
-    let tokens = engine.join_tokens(&visitor.user).await?;
-    let table = NodeTable::new(engine.nodes(&visitor.user), &visitor, Default::default());
+    let tokens = engine.cluster.nodes.join_tokens(&visitor.user).await?;
+    let table = NodeTable::new(
+        engine.cluster.nodes.list(&visitor.user),
+        &visitor,
+        Default::default(),
+    );
     let (created, complaint) = &Complaint::split(made);
     let page = JoiningPage {
         visitor,
@@ -74,6 +78,8 @@ pub(crate) async fn add_token(
 ) -> Result {
     let made = async {
         engine
+            .cluster
+            .nodes
             .add_join_token(
                 &visitor.user,
                 NewJoinToken {
@@ -92,6 +98,10 @@ pub(crate) async fn revoke_token(
     Path(id): Path<i64>,
     Posted(visitor, _): Posted,
 ) -> Result {
-    engine.revoke_join_token(&visitor.user, id).await?;
+    engine
+        .cluster
+        .nodes
+        .revoke_join_token(&visitor.user, id)
+        .await?;
     Ok(see("/admin/nodes"))
 }

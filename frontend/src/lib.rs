@@ -49,7 +49,7 @@ use skep_engine::Engine;
 use crate::root::ROOT;
 
 pub fn pages(engine: &Engine) -> Router<Engine> {
-    ROOT.set(engine.settings().root());
+    ROOT.set(engine.settings.root());
     Router::new()
         .route("/", get(submit::home))
         .route("/jobs", get(job_list::list).post(submit::submit))

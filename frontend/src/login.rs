@@ -40,7 +40,7 @@ async fn login_page(engine: &Engine, typed: &Credentials, complaint: &Complaint)
     Ok(complaint.respond(&LoginPage {
         typed,
         complaint,
-        awaits_setup: engine.setup_token().await?.is_some(),
+        awaits_setup: engine.accounts.logins.setup_token().await?.is_some(),
     }))
 }
 
@@ -54,6 +54,8 @@ pub(crate) async fn log_in(
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
     match engine
+        .accounts
+        .logins
         .log_in(&typed.name, typed.password.clone(), browser.from)
         .await
     {
@@ -82,12 +84,12 @@ pub(crate) async fn log_out(
     Posted(visitor, _): Posted,
 ) -> Result {
     browser.session.flush().await.map_err(Error::internal)?;
-    engine.logged_out(&visitor.user).await;
+    engine.accounts.logins.logged_out(&visitor.user).await;
     Ok(see("/login"))
 }
 
 pub(crate) async fn setup_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
-    engine.check_setup_token(&token).await?;
+    engine.accounts.logins.check_setup_token(&token).await?;
     Ok(html(&SetupPage {
         name: "",
         is_invited: false,
@@ -101,10 +103,12 @@ pub(crate) async fn set_up(
     browser: Browser,
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
-    engine.check_setup_token(&token).await?;
+    engine.accounts.logins.check_setup_token(&token).await?;
     let admin = async {
         engine
-            .set_up(
+            .accounts
+            .logins
+            .make_first_admin(
                 &token,
                 &typed.name,
                 typed_twice(&typed.password, &typed.repeat)?,
@@ -133,7 +137,7 @@ pub(crate) async fn welcome_form(
     Path(token): Path<String>,
 ) -> Result {
     Ok(html(&SetupPage {
-        name: engine.user_with_link(&token).await?.name.as_str(),
+        name: engine.accounts.links.user_of(&token).await?.name.as_str(),
         is_invited: true,
         complaint: &Complaint::default(),
     }))
@@ -145,10 +149,12 @@ pub(crate) async fn welcome(
     browser: Browser,
     Anonymous(typed): Anonymous<Credentials>,
 ) -> Result {
-    let name = engine.user_with_link(&token).await?.name;
+    let name = engine.accounts.links.user_of(&token).await?.name;
     let user = async {
         engine
-            .use_link(
+            .accounts
+            .links
+            .redeem(
                 &token,
                 typed_twice(&typed.password, &typed.repeat)?,
                 browser.from,

@@ -31,10 +31,18 @@ struct NodeParts {
 
 impl NodeParts {
     async fn load(engine: &Engine, visitor: Visitor, name: &str, span: Span) -> Result<Self> {
-        let history = engine.node_history(&visitor.user, name, span).await?;
-        let events = engine.node_events(&visitor.user, name).await?;
+        let history = engine
+            .cluster
+            .health
+            .node_history(&visitor.user, name, span)
+            .await?;
+        let events = engine
+            .cluster
+            .health
+            .node_events(&visitor.user, name)
+            .await?;
         Ok(Self {
-            node: engine.node(&visitor.user, name)?,
+            node: engine.cluster.nodes.get(&visitor.user, name)?,
             visitor,
             span,
             graphs: Graph::of_history(&history),
@@ -76,13 +84,13 @@ pub(crate) async fn live(
     Query(view): Query<HistoryFilter>,
     upgrade: Upgrade,
 ) -> Result {
-    let changes = engine.watch_nodes();
+    let changes = engine.cluster.nodes.watch();
     let render = move || {
         let engine = engine.clone();
         let visitor = visitor.clone();
         let name = name.clone();
         async move {
-            let html = match engine.node(&visitor.user, &name) {
+            let html = match engine.cluster.nodes.get(&visitor.user, &name) {
                 Ok(_) => fragment(
                     &NodeParts::load(&engine, visitor, &name, view.span)
                         .await
@@ -108,7 +116,9 @@ struct RemovalPage<'a> {
 /// Asks again if the removal would leave a queue, a reservation or a job without nodes.
 async fn remove(engine: &Engine, visitor: Visitor, name: &str, typed: Typed) -> Result {
     match engine
-        .remove_node(&visitor.user, name, typed.has("force"))
+        .cluster
+        .nodes
+        .remove(&visitor.user, name, typed.has("force"))
         .await
     {
         Ok(()) => Ok(see_and_say("/nodes", format!("Removed node {name}."))),
@@ -134,11 +144,13 @@ pub(crate) async fn act(
     let node = match &*action {
         "drain" => {
             engine
-                .drain_node(&user, &name, Some(typed.get("reason")))
+                .cluster
+                .nodes
+                .drain(&user, &name, Some(typed.get("reason")))
                 .await?
         }
-        "resume" => engine.drain_node(&user, &name, None).await?,
-        "revoke" => engine.revoke_node(&user, &name).await?,
+        "resume" => engine.cluster.nodes.drain(&user, &name, None).await?,
+        "revoke" => engine.cluster.nodes.revoke(&user, &name).await?,
         "remove" => return remove(&engine, visitor, &name, typed).await,
         _ => return Err(Error::NotFound("page at this address".into()).into()),
     };

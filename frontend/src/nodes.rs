@@ -156,16 +156,16 @@ struct Glance {
 impl Glance {
     async fn load(engine: &Engine, visitor: &Visitor, view: View) -> Result<Self> {
         let mut graphs =
-            Graph::of_history(&engine.cluster_history(&visitor.user, view.span).await?);
+            Graph::of_history(&engine.cluster.health.cluster_history(view.span).await?);
         graphs.truncate(3);
-        let nodes = engine.nodes(&visitor.user);
+        let nodes = engine.cluster.nodes.list(&visitor.user);
         let tiles = nodes
             .iter()
             .filter(|node| !node.revoked)
             .map(|node| tile(node, view.heat))
             .collect();
         Ok(Self {
-            totals: engine.overview(&visitor.user),
+            totals: engine.cluster.health.overview(),
             tiles,
             graphs,
             table: NodeTable::new(nodes, visitor, view),
@@ -198,7 +198,7 @@ pub(crate) async fn live_list(
     Query(view): Query<View>,
     upgrade: Upgrade,
 ) -> Response {
-    let changes = engine.watch_nodes();
+    let changes = engine.cluster.nodes.watch();
     let render = move || {
         let engine = engine.clone();
         let visitor = visitor.clone();

@@ -195,8 +195,8 @@ pub(crate) async fn with_notice(
     request: Request,
     next: Next,
 ) -> Response {
-    let mut notice = engine.notice().text;
-    if engine.is_disk_full() {
+    let mut notice = engine.notice.get().text;
+    if engine.content.quotas.is_disk_full() {
         notice.insert_str(0, "The server's disk is full, so nothing new can be stored. Deleting jobs and files makes room. ");
     }
     NOTICE.scope(notice, next.run(request)).await

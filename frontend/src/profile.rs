@@ -186,8 +186,12 @@ pub(crate) async fn show(
     Path(id): Path<String>,
     Query(choice): Query<Choice>,
 ) -> Result {
-    let job = engine.job(&visitor.user, job_id(&id)?).await?;
-    let launches = engine.profiles(&visitor.user, job.id).await?;
+    let job = engine.jobs.lookup.get(&visitor.user, job_id(&id)?).await?;
+    let launches = engine
+        .jobs
+        .diagnosis
+        .profiles(&visitor.user, job.id)
+        .await?;
     let chosen = match choice.launch {
         Some(number) if (1..=launches.len()).contains(&number) => number - 1,
         Some(number) => {

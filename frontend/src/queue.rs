@@ -33,7 +33,9 @@ pub(crate) fn coming_reservations(
         ))
     };
     let mut all: Vec<_> = engine
-        .reservations(&visitor.user)
+        .cluster
+        .setup
+        .reservations()
         .into_iter()
         .filter_map(with_next)
         .collect();
@@ -51,7 +53,7 @@ struct QueueTable {
 
 impl QueueTable {
     fn load(engine: &Engine, visitor: &Visitor, filter: ScheduleFilter) -> Result<Self> {
-        let jobs = engine.schedule(
+        let jobs = engine.cluster.schedule.list(
             &visitor.user,
             &ScheduleFilter {
                 limit: Some(ROWS),
@@ -60,7 +62,7 @@ impl QueueTable {
         )?;
         Ok(Self {
             jobs,
-            total: engine.count_scheduled(&filter),
+            total: engine.cluster.schedule.count(&filter),
             filter,
         })
     }
@@ -107,7 +109,7 @@ pub(crate) async fn show(
     visitor: Visitor,
     Query(filter): Query<ScheduleFilter>,
 ) -> Result {
-    let queues = engine.queues(&visitor.user);
+    let queues = engine.cluster.setup.queues();
     let reservations = coming_reservations(&engine, &visitor);
     Ok(html(&QueuePage {
         table: QueueTable::load(&engine, &visitor, filter)?,
@@ -123,7 +125,7 @@ pub(crate) async fn live(
     Query(filter): Query<ScheduleFilter>,
     upgrade: Upgrade,
 ) -> Response {
-    let changes = engine.watch_jobs();
+    let changes = engine.jobs.lookup.watch_all();
     let render = move || {
         let table = QueueTable::load(&engine, &visitor, filter.clone()).ok();
         std::future::ready(table.map(|table| Fragment {

@@ -36,7 +36,10 @@ async fn storage_page(
     view: View,
     complaint: &Complaint,
 ) -> Result {
-    let storage = engine.storage(&visitor.user, view.user.as_deref()).await?;
+    let storage = engine
+        .storage
+        .get(&visitor.user, view.user.as_deref())
+        .await?;
     let freed = view.jobs.map(|jobs| Freed {
         jobs,
         bytes: view.bytes,
@@ -80,7 +83,8 @@ pub(crate) async fn free(
                 .parse()
                 .map_err(|_| Error::invalid("Give a whole number of days."))?;
             return engine
-                .free_storage(
+                .storage
+                .free(
                     actor,
                     FreeStorage {
                         older_than_s: days.saturating_mul(DAY_S),
@@ -89,14 +93,16 @@ pub(crate) async fn free(
                 .await;
         }
         let before = engine
-            .storage(actor, view.user.as_deref())
+            .storage
+            .get(actor, view.user.as_deref())
             .await?
             .used_bytes;
         for &job in &chosen {
-            engine.delete_job(actor, job).await?;
+            engine.jobs.control.delete(actor, job).await?;
         }
         let after = engine
-            .storage(actor, view.user.as_deref())
+            .storage
+            .get(actor, view.user.as_deref())
             .await?
             .used_bytes;
         Ok(Freed {

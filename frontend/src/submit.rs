@@ -60,13 +60,15 @@ async fn home_page(
     typed: Typed,
     complaint: &Complaint,
 ) -> Result {
-    let mut nodes = engine.nodes(&visitor.user);
+    let mut nodes = engine.cluster.nodes.list(&visitor.user);
     nodes.retain(|node| node.state == NodeState::Up);
     let name = &visitor.user.name;
-    let mut groups = engine.groups(&visitor.user);
+    let mut groups = engine.cluster.setup.groups(&visitor.user);
     groups.retain(|group| group.members.contains(name));
     let queues = engine
-        .queues(&visitor.user)
+        .cluster
+        .setup
+        .queues()
         .into_iter()
         .filter(|queue| queue.admits(name, &groups))
         .collect();
@@ -79,7 +81,7 @@ async fn home_page(
         queues,
         reservations,
         groups,
-        templates: engine.templates(&visitor.user).await?,
+        templates: engine.jobs.templates.list(&visitor.user).await?,
         table: JobTable::load(
             engine,
             &visitor,
@@ -92,8 +94,8 @@ async fn home_page(
         visitor,
         typed,
         complaint,
-        upload_limit: engine.upload_limit(),
-        sends_mail: engine.settings().mail.is_some(),
+        upload_limit: engine.settings.upload_limit(),
+        sends_mail: engine.settings.mail.is_some(),
         mpis: Mpi::among(nodes.iter().map(|node| &node.toolchain.mpis[..])),
         nodes_up: nodes.len() as u32,
         cores_up: nodes.iter().map(|node| node.cores).sum(),
@@ -122,7 +124,7 @@ async fn read_form(
     visitor.check_first_field(&mut form).await?;
 
     let mut typed = Typed::default();
-    let mut upload = engine.upload(&visitor.user);
+    let mut upload = engine.content.uploads.begin(&visitor.user);
     let mut received = Ok(());
     let mut list = Vec::new();
     while let Some(field) = form.next_field().await.map_err(malformed)? {
@@ -142,7 +144,7 @@ async fn read_form(
     }
     let spec = received.and_then(|()| typed.to_spec()).map(|mut spec| {
         // The order in which a browser gives files says nothing.
-        spec.main = spec.main.or((upload.files() > 1).then(String::new));
+        spec.main = spec.main.or((upload.file_count() > 1).then(String::new));
         (spec, upload)
     });
     Ok((typed, spec))
@@ -164,7 +166,11 @@ pub(crate) async fn plan(
     let (_, submission) = read_form(&engine, &visitor, request).await?;
     let plan = async {
         let (spec, upload) = submission?;
-        engine.plan(&visitor.user, spec, upload).await
+        engine
+            .jobs
+            .submission
+            .plan(&visitor.user, spec, upload)
+            .await
     };
     Ok(html(&PlanPart {
         plan: plan.await.map_err(page::problem),
@@ -198,7 +204,13 @@ pub(crate) async fn start(
             ..typed.to_spec()?
         };
         engine
-            .plan(&visitor.user, spec, engine.upload(&visitor.user))
+            .jobs
+            .submission
+            .plan(
+                &visitor.user,
+                spec,
+                engine.content.uploads.begin(&visitor.user),
+            )
             .await
     };
     Ok(html(&PlanPart {
@@ -216,6 +228,8 @@ pub(crate) async fn submit(
     let submitted = async {
         let (spec, upload) = submission?;
         engine
+            .jobs
+            .submission
             .submit(&visitor.user, spec, upload, typed.given("once"))
             .await
     };
@@ -229,7 +243,7 @@ pub(crate) async fn run_example(
     State(engine): State<Engine>,
     Posted(visitor, _): Posted,
 ) -> Result {
-    let mut upload = engine.upload(&visitor.user);
+    let mut upload = engine.content.uploads.begin(&visitor.user);
     upload
         .add(
             "hello.c",
@@ -237,6 +251,8 @@ pub(crate) async fn run_example(
         )
         .await?;
     let job = engine
+        .jobs
+        .submission
         .submit(
             &visitor.user,
             JobSpec {

@@ -37,7 +37,7 @@ pub(crate) fn reference(
 
 pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
     Ok(html(&TemplatesPage {
-        templates: engine.templates(&visitor.user).await?,
+        templates: engine.jobs.templates.list(&visitor.user).await?,
         visitor,
     }))
 }
@@ -53,7 +53,7 @@ pub(crate) async fn save(
         with_files: Some(typed.has("files")),
         ..NewTemplate::default()
     };
-    engine.save_template(&visitor.user, new).await?;
+    engine.jobs.templates.save(&visitor.user, new).await?;
     Ok(see("/templates"))
 }
 
@@ -66,12 +66,14 @@ pub(crate) async fn act(
     match &*action {
         "publish" | "withdraw" => drop(
             engine
-                .publish_template(user, id, action == "publish")
+                .jobs
+                .templates
+                .publish(user, id, action == "publish")
                 .await?,
         ),
-        "delete" => engine.delete_template(user, id).await?,
+        "delete" => engine.jobs.templates.delete(user, id).await?,
         "run" => {
-            let all = engine.templates(user).await?;
+            let all = engine.jobs.templates.list(user).await?;
             let found = all
                 .iter()
                 .find(|template| template.id == id)
@@ -83,7 +85,9 @@ pub(crate) async fn act(
             return Ok(see(&format!(
                 "/jobs/{}",
                 engine
-                    .submit(user, spec, engine.upload(user), None)
+                    .jobs
+                    .submission
+                    .submit(user, spec, engine.content.uploads.begin(user), None)
                     .await?
                     .id
             )));

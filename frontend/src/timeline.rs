@@ -95,7 +95,7 @@ impl Chart {
             now,
             jobs,
             reservations,
-        } = engine.timeline(&visitor.user);
+        } = engine.cluster.schedule.timeline(&visitor.user);
         let needed = jobs
             .iter()
             .map(|job| {
@@ -207,7 +207,9 @@ impl Chart {
             }
         };
         let mut nodes = engine
-            .nodes(&visitor.user)
+            .cluster
+            .nodes
+            .list(&visitor.user)
             .into_iter()
             .filter(|node| !node.revoked)
             .skip(usize::from(view.page) * NODES_A_PAGE);
@@ -247,7 +249,7 @@ pub(crate) async fn live(
     Query(view): Query<View>,
     upgrade: Upgrade,
 ) -> Response {
-    let changes = engine.watch_jobs();
+    let changes = engine.jobs.lookup.watch_all();
     let render = move || {
         std::future::ready(Some(Fragment {
             html: fragment(&Chart::load(&engine, &visitor, view)),

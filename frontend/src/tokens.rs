@@ -40,9 +40,11 @@ async fn tokens_page(
     complaint: &Complaint,
 ) -> Result {
     let tokens = engine
-        .tokens(&visitor.user, visitor.user.name.as_str())
+        .accounts
+        .tokens
+        .list(&visitor.user, visitor.user.name.as_str())
         .await?;
-    let pin = engine.settings().serving.pin.as_ref().map(|pin| &*pin.0);
+    let pin = engine.settings.serving.pin.as_ref().map(|pin| &*pin.0);
     let page = TokensPage {
         visitor,
         site,
@@ -82,7 +84,9 @@ pub(crate) async fn add(
         expires_in_s,
     };
     match engine
-        .add_token(&visitor.user, visitor.user.name.as_str(), &new)
+        .accounts
+        .tokens
+        .add(&visitor.user, visitor.user.name.as_str(), &new)
         .await
     {
         Ok(created) => {
@@ -116,7 +120,9 @@ pub(crate) async fn revoke(
     Posted(visitor, _): Posted,
 ) -> Result {
     engine
-        .revoke_token(&visitor.user, visitor.user.name.as_str(), id)
+        .accounts
+        .tokens
+        .revoke(&visitor.user, visitor.user.name.as_str(), id)
         .await?;
     Ok(see_and_say("/tokens", "That token is revoked."))
 }

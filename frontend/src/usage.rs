@@ -77,7 +77,9 @@ impl Figures {
         };
         let rows = async |by, period| {
             engine
-                .usage(
+                .cluster
+                .usage
+                .report(
                     &visitor.user,
                     &UsageFilter {
                         by,

@@ -29,7 +29,7 @@ async fn page(
     link: Option<PasswordLink>,
     complaint: &Complaint,
 ) -> Result {
-    let mut users = engine.users(&visitor.user).await?;
+    let mut users = engine.accounts.users.list(&visitor.user).await?;
     users.sort_by_cached_key(|user| user.name.as_str().to_lowercase());
     let page = UsersPage {
         users,
@@ -67,7 +67,9 @@ pub(crate) async fn add(
         let email = typed.given("email").map(str::parse).transpose()?;
         let role = typed.get("role").parse().unwrap_or(Role::User);
         engine
-            .add_user(
+            .accounts
+            .users
+            .add(
                 &visitor.user,
                 NewUser {
                     name: typed.get("name").into(),

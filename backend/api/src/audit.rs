@@ -13,7 +13,7 @@ use crate::problem::Result;
 #[utoipa::path(get, path = "/api/v1/notice", tag = "setup", operation_id = "show_notice", security(()),
     responses((status = 200, description = "The notice.", body = Notice)))]
 pub(crate) async fn notice(State(engine): State<Engine>) -> Json<Notice> {
-    Json(engine.notice())
+    Json(engine.notice.get())
 }
 
 /// Put up or take down the notice
@@ -26,7 +26,7 @@ pub(crate) async fn set_notice(
     Caller(user): Caller,
     JsonBody(notice): JsonBody<Notice>,
 ) -> Result<Json<Notice>> {
-    Ok(Json(engine.set_notice(&user, &notice.text).await?))
+    Ok(Json(engine.notice.set(&user, &notice.text).await?))
 }
 
 /// List the audit log
@@ -39,5 +39,5 @@ pub(crate) async fn list(
     Caller(user): Caller,
     Query(filter): Query<AuditFilter>,
 ) -> Result<Json<List<AuditEntry>>> {
-    Ok(Json(engine.audit(&user, &filter).await?))
+    Ok(Json(engine.audit.entries(&user, &filter).await?))
 }

@@ -61,7 +61,7 @@ pub async fn session_user(engine: &Engine, session: &Session) -> skep_engine::Re
         .await
         .map_err(Error::internal)?
     {
-        Some(id) => engine.user_with_id(id).await,
+        Some(id) => engine.accounts.logins.user_with_id(id).await,
         None => Ok(None),
     }
 }
@@ -85,7 +85,7 @@ impl FromRequestParts<Engine> for Caller {
             return Ok(Self(user));
         }
         let user = match (bearer(parts), parts.extensions.get::<Session>()) {
-            (Some(token), _) => Some(engine.user_with_token(token).await?),
+            (Some(token), _) => Some(engine.accounts.tokens.user_of(token).await?),
             (None, Some(session)) if parts.method.is_safe() || has_secret(parts, session).await => {
                 session_user(engine, session).await?
             }
@@ -103,6 +103,8 @@ impl FromRequestParts<Engine> for CallingNode {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         let node = engine
+            .workers
+            .admission
             .node_with_credential(bearer(parts).unwrap_or_default())
             .await?;
         Connection::of(parts).pass_to_node()?;
@@ -144,9 +146,18 @@ fn rights(users: &[Option<User>; 2]) -> [Option<(UserId, Role)>; 2] {
 
 impl Pass {
     async fn users(&self) -> [Option<User>; 2] {
-        let by_token = async { self.engine.user_with_token(self.token.as_ref()?).await.ok() };
+        let by_token = async {
+            self.engine
+                .accounts
+                .tokens
+                .user_of(self.token.as_ref()?)
+                .await
+                .ok()
+        };
         let by_session = async {
             self.engine
+                .accounts
+                .logins
                 .user_of_session(self.session.as_ref()?)
                 .await
                 .ok()?
@@ -162,7 +173,7 @@ impl Pass {
     pub async fn lost(self) {
         // A login that expires, and a change from the server's shell, send no signal.
         const LOOK_ANYWAY: Duration = Duration::from_secs(60);
-        let mut changes = self.engine.watch_access();
+        let mut changes = self.engine.accounts.logins.watch_access();
         let first = self.holders().await;
         let mut is_good = first.iter().any(Option::is_some);
         while is_good {
@@ -178,7 +189,7 @@ pub(crate) async fn guard_body(pass: Pass, request: Request, next: Next) -> Resp
     if request.body().is_end_stream() {
         return next.run(request).await;
     }
-    let changes = pass.engine.watch_access();
+    let changes = pass.engine.accounts.logins.watch_access();
     let is_lost = Arc::new(AtomicBool::new(false));
     let users = pass.users().await;
     let (mut parts, body) = request.into_parts();

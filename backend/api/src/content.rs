@@ -55,7 +55,9 @@ pub(crate) async fn log(
 ) -> Result<Response> {
     let mut joiner = LogText::default();
     let batches = engine
-        .log(&user, id)
+        .jobs
+        .logs
+        .read(&user, id)
         .await?
         .map_ok(Some)
         .chain(stream::iter([Ok(None)]));
@@ -93,7 +95,11 @@ pub(crate) async fn live(
     Query(resume): Query<Resume>,
     upgrade: Result<Upgrade>,
 ) -> Result<Response> {
-    let mut live = engine.live(&user, id, resume.offset.unwrap_or(0)).await?;
+    let mut live = engine
+        .jobs
+        .logs
+        .follow(&user, id, resume.offset.unwrap_or(0))
+        .await?;
     Ok(upgrade?.serve(async move |viewer| {
         let json =
             |frame: LiveFrame| serde_json::to_string(&frame).expect("a frame has only string keys");
@@ -115,7 +121,7 @@ pub(crate) async fn files(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<List<File>>> {
-    Ok(Json(engine.files(&user, id).await?.into()))
+    Ok(Json(engine.jobs.files.list(&user, id).await?.into()))
 }
 
 /// Download a file
@@ -130,7 +136,9 @@ pub(crate) async fn file(
     headers: HeaderMap,
 ) -> Result<Response> {
     let file = engine
-        .open_file(&user, id, &path, &downloads::wanted(&headers))
+        .jobs
+        .files
+        .open(&user, id, &path, &downloads::wanted(&headers))
         .await?;
     Ok(downloads::attachment(&path, file))
 }
@@ -152,7 +160,11 @@ pub(crate) async fn archive(
     Query(part): Query<Part>,
 ) -> Result<Response> {
     Ok(downloads::zip(
-        engine.job_archive(&user, id, part.path.as_deref()).await?,
+        engine
+            .jobs
+            .files
+            .archive(&user, id, part.path.as_deref())
+            .await?,
     ))
 }
 
@@ -166,7 +178,7 @@ pub(crate) async fn images(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<List<Image>>> {
-    Ok(Json(engine.images(&user, id).await?.into()))
+    Ok(Json(engine.jobs.files.images(&user, id).await?.into()))
 }
 
 /// Get an image of a job, in a form that a browser shows
@@ -182,7 +194,7 @@ pub(crate) async fn image(
         &engine,
         &user,
         &path,
-        engine.open_image(&user, id, &path).await?,
+        engine.jobs.files.open_image(&user, id, &path).await?,
     )
     .await
 }

@@ -22,7 +22,7 @@ pub(crate) async fn findings(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Diagnosis>> {
-    Ok(Json(engine.diagnosis(&user, id).await?))
+    Ok(Json(engine.jobs.diagnosis.findings(&user, id).await?))
 }
 
 /// Show what each rank of a running job is doing
@@ -33,7 +33,7 @@ pub(crate) async fn ranks(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<List<RankActivity>>> {
-    Ok(Json(engine.ranks(&user, id).await?.into()))
+    Ok(Json(engine.jobs.diagnosis.ranks(&user, id).await?.into()))
 }
 
 /// Show where a job's time went
@@ -45,7 +45,7 @@ pub(crate) async fn profile(
     Path(id): Path<JobId>,
 ) -> Result<Json<Profiles>> {
     Ok(Json(Profiles {
-        launches: engine.profiles(&user, id).await?,
+        launches: engine.jobs.diagnosis.profiles(&user, id).await?,
     }))
 }
 
@@ -60,7 +60,7 @@ pub(crate) async fn trace(
     let name = format!("attachment; filename=\"job-{id}.trace.json\"");
     Ok((
         [(CONTENT_DISPOSITION, name)],
-        Json(engine.trace_events(&user, id).await?),
+        Json(engine.jobs.diagnosis.trace_events(&user, id).await?),
     ))
 }
 
@@ -74,7 +74,7 @@ pub(crate) async fn scaling(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Scaling>> {
-    Ok(Json(engine.scaling(&user, id).await?))
+    Ok(Json(engine.jobs.scaling.results(&user, id).await?))
 }
 
 /// Download a scaling study's results as CSV
@@ -92,7 +92,7 @@ pub(crate) async fn scaling_csv(
     ];
     Ok((
         headers,
-        skep_engine::scaling_csv(&engine.scaling(&user, id).await?),
+        skep_engine::scaling_csv(&engine.jobs.scaling.results(&user, id).await?),
     ))
 }
 
@@ -106,5 +106,5 @@ pub(crate) async fn marks(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<List<SourceMark>>> {
-    Ok(Json(engine.marks(&user, id).await?.into()))
+    Ok(Json(engine.jobs.diagnosis.marks(&user, id).await?.into()))
 }

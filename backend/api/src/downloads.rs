@@ -115,7 +115,7 @@ pub(crate) async fn image(
     if !kind.ends_with("anymap") {
         return Ok((headers(kind), attachment(path, file)).into_response());
     }
-    let turn = engine.turn_to_convert(user).await;
+    let turn = engine.content.stored.permit_to_convert(user).await;
     let file = file.read(MAX_ENCODED_BYTES).await.map_err(Error::from)?;
     let png = tokio::task::spawn_blocking(move || (as_png(file), turn).0)
         .await

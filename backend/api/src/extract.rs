@@ -60,7 +60,7 @@ impl FromRequestParts<Engine> for PublicUrl {
         parts: &mut Parts,
         engine: &Engine,
     ) -> std::result::Result<Self, Self::Rejection> {
-        let settings = engine.settings();
+        let settings = &engine.settings;
         let scheme = if settings.is_encrypted() {
             "https"
         } else {

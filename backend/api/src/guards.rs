@@ -20,11 +20,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 const LOGIN_LIFE: cookie::time::Duration = cookie::time::Duration::days(14);
 
 pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine> {
-    let public_url = engine.settings().public_url.as_ref();
+    let public_url = engine.settings.public_url.as_ref();
     // Secure and Strict, the defaults, would break plain HTTP on a LAN and links from a course page.
-    let logins = SessionManagerLayer::new(engine.sessions())
+    let logins = SessionManagerLayer::new(engine.accounts.logins.sessions())
         .with_name("skep_session")
-        .with_secure(engine.settings().is_encrypted())
+        .with_secure(engine.settings.is_encrypted())
         .with_path(public_url.map_or("/", Url::path).to_owned())
         .with_same_site(SameSite::Lax)
         .with_expiry(Expiry::OnInactivity(LOGIN_LIFE));
@@ -70,7 +70,7 @@ async fn check_socket_origin(
     next: Next,
 ) -> Response {
     if request.headers().contains_key(header::UPGRADE)
-        && is_foreign(request.headers(), engine.settings().public_url.as_ref())
+        && is_foreign(request.headers(), engine.settings.public_url.as_ref())
     {
         return foreign_origin();
     }

@@ -17,7 +17,7 @@ pub(crate) async fn overview(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<Overview>> {
-    Ok(Json(engine.overview(&user)))
+    Ok(Json(engine.cluster.health.overview()))
 }
 
 /// Show the cluster's totals over time
@@ -28,7 +28,9 @@ pub(crate) async fn cluster_history(
     Caller(user): Caller,
     Query(filter): Query<HistoryFilter>,
 ) -> Result<Json<History>> {
-    Ok(Json(engine.cluster_history(&user, filter.span).await?))
+    Ok(Json(
+        engine.cluster.health.cluster_history(filter.span).await?,
+    ))
 }
 
 /// Show a node's health over time
@@ -40,7 +42,13 @@ pub(crate) async fn node_history(
     Path(name): Path<String>,
     Query(filter): Query<HistoryFilter>,
 ) -> Result<Json<History>> {
-    Ok(Json(engine.node_history(&user, &name, filter.span).await?))
+    Ok(Json(
+        engine
+            .cluster
+            .health
+            .node_history(&user, &name, filter.span)
+            .await?,
+    ))
 }
 
 /// List a node's events
@@ -51,7 +59,14 @@ pub(crate) async fn node_events(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<List<NodeEvent>>> {
-    Ok(Json(engine.node_events(&user, &name).await?.into()))
+    Ok(Json(
+        engine
+            .cluster
+            .health
+            .node_events(&user, &name)
+            .await?
+            .into(),
+    ))
 }
 
 /// Show a job's CPU and memory over time
@@ -62,5 +77,5 @@ pub(crate) async fn job_metrics(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<JobMetrics>> {
-    Ok(Json(engine.job_metrics(&user, id).await?))
+    Ok(Json(engine.jobs.diagnosis.metrics(&user, id).await?))
 }

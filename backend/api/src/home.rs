@@ -25,7 +25,7 @@ pub(crate) async fn usage(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<Home>> {
-    Ok(Json(engine.home(&user).await?))
+    Ok(Json(engine.homes.summary(&user).await?))
 }
 
 /// List your files
@@ -38,7 +38,7 @@ pub(crate) async fn list(
     Caller(user): Caller,
     Query(filter): Query<HomeFilter>,
 ) -> Result<Json<List<HomeFile>>> {
-    Ok(Json(engine.home_files(&user, &filter).await?))
+    Ok(Json(engine.homes.files(&user, &filter).await?))
 }
 
 /// Download a file of yours
@@ -53,7 +53,8 @@ pub(crate) async fn get(
     headers: HeaderMap,
 ) -> Result<Response> {
     let file = engine
-        .open_home_file(&user, &path, &downloads::wanted(&headers))
+        .homes
+        .open(&user, &path, &downloads::wanted(&headers))
         .await?;
     Ok(downloads::attachment(&path, file))
 }
@@ -67,9 +68,7 @@ pub(crate) async fn image(
     Caller(user): Caller,
     Path(path): Path<String>,
 ) -> Result<Response> {
-    let file = engine
-        .open_home_file(&user, &path, &Default::default())
-        .await?;
+    let file = engine.homes.open(&user, &path, &Default::default()).await?;
     downloads::image(&engine, &user, &path, file).await
 }
 
@@ -90,7 +89,8 @@ pub(crate) async fn archive(
 ) -> Result<Response> {
     Ok(downloads::zip(
         engine
-            .home_archive(&user, &folder.path.unwrap_or_default())
+            .homes
+            .archive(&user, &folder.path.unwrap_or_default())
             .await?,
     ))
 }
@@ -131,7 +131,8 @@ pub(crate) async fn put(
     let content = body_stream(body);
     Ok(Json(
         engine
-            .put_home_file(
+            .homes
+            .put(
                 &user,
                 &path,
                 expectation(&headers),
@@ -152,7 +153,7 @@ pub(crate) async fn delete(
     Caller(user): Caller,
     Path(path): Path<String>,
 ) -> Result<StatusCode> {
-    engine.delete_from_home(&user, &path).await?;
+    engine.homes.delete(&user, &path).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -164,7 +165,7 @@ pub(crate) async fn rename(
     Caller(user): Caller,
     JsonBody(request): JsonBody<Move>,
 ) -> Result<Json<Added>> {
-    Ok(Json(engine.move_in_home(&user, request).await?))
+    Ok(Json(engine.homes.rename(&user, request).await?))
 }
 
 /// Unpack an archive
@@ -175,7 +176,7 @@ pub(crate) async fn unpack(
     Caller(user): Caller,
     JsonBody(request): JsonBody<Unpack>,
 ) -> Result<Json<Added>> {
-    Ok(Json(engine.unpack_in_home(&user, request).await?))
+    Ok(Json(engine.homes.unpack(&user, request).await?))
 }
 
 /// Copy a job's results to your home folder
@@ -188,5 +189,7 @@ pub(crate) async fn save_results(
     Path(id): Path<JobId>,
     JsonBody(request): JsonBody<SaveResults>,
 ) -> Result<Json<Added>> {
-    Ok(Json(engine.save_results(&user, id, request).await?))
+    Ok(Json(
+        engine.jobs.files.save_results(&user, id, request).await?,
+    ))
 }

@@ -25,7 +25,7 @@ pub(crate) async fn list(
     Caller(user): Caller,
     Query(filter): Query<JobFilter>,
 ) -> Result<Json<List<Job>>> {
-    Ok(Json(engine.jobs(&user, &filter).await?))
+    Ok(Json(engine.jobs.lookup.list(&user, &filter).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -50,7 +50,7 @@ pub(crate) async fn show(
     let patience = patience
         .map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
     tokio::select! {
-        job = engine.wait_for_job(&user, id, patience) => Ok(Json(job?)),
+        job = engine.jobs.lookup.wait_for_end(&user, id, patience) => Ok(Json(job?)),
         () = pass.lost(), if !patience.is_zero() => Err(Error::Unauthenticated("The token or the login has just ended.").into()),
     }
 }
@@ -63,7 +63,7 @@ pub(crate) async fn history(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<List<JobEvent>>> {
-    Ok(Json(engine.history(&user, id).await?.into()))
+    Ok(Json(engine.jobs.lookup.history(&user, id).await?.into()))
 }
 
 /// Cancel a job
@@ -76,7 +76,7 @@ pub(crate) async fn cancel(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.cancel(&user, id).await?))
+    Ok(Json(engine.jobs.control.cancel(&user, id).await?))
 }
 
 /// Delete a job that has ended
@@ -87,7 +87,7 @@ pub(crate) async fn delete(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<StatusCode> {
-    engine.delete_job(&user, id).await?;
+    engine.jobs.control.delete(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -102,7 +102,7 @@ pub(crate) async fn signal(
     Path(id): Path<JobId>,
     JsonBody(request): JsonBody<SendSignal>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.signal(&user, id, request).await?))
+    Ok(Json(engine.jobs.control.signal(&user, id, request).await?))
 }
 
 /// Collect a job's results again
@@ -116,5 +116,5 @@ pub(crate) async fn collect(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.collect_again(&user, id).await?))
+    Ok(Json(engine.jobs.control.collect_again(&user, id).await?))
 }

@@ -198,7 +198,7 @@ pub fn document(root: &str) -> String {
 /// `ready` is set, and while the disk is full.
 pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Router {
     let health = async move |State(engine): State<Engine>| {
-        if engine.is_disk_full() {
+        if engine.content.quotas.is_disk_full() {
             (StatusCode::SERVICE_UNAVAILABLE, "disk full\n")
         } else if ready.load(Ordering::Relaxed) {
             (StatusCode::OK, "ok\n")
@@ -206,7 +206,7 @@ pub fn site(engine: Engine, pages: Router<Engine>, ready: Arc<AtomicBool>) -> Ro
             (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
         }
     };
-    let root = engine.settings().root().to_owned();
+    let root = engine.settings.root().to_owned();
     let routes = Router::from(described_routes())
         .route(
             "/api/v1/openapi.json",

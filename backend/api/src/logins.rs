@@ -25,13 +25,17 @@ pub(crate) async fn login(
     JsonBody(login): JsonBody<Login>,
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
     let user = engine
+        .accounts
+        .logins
         .log_in(&login.name, login.password, from.ip())
         .await?;
     Ok((
         StatusCode::CREATED,
         Json(
             engine
-                .add_token(
+                .accounts
+                .tokens
+                .add(
                     &user,
                     user.name.as_str(),
                     &NewToken {
@@ -58,11 +62,15 @@ pub(crate) async fn add_token(
     JsonBody(mut new): JsonBody<NewToken>,
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
     if let Some(own_token) = own_token {
-        engine.limit_to_life_of(&own_token, &mut new).await?;
+        engine
+            .accounts
+            .tokens
+            .limit_to_life_of(&own_token, &mut new)
+            .await?;
     }
     Ok((
         StatusCode::CREATED,
-        Json(engine.add_token(&user, &name, &new).await?),
+        Json(engine.accounts.tokens.add(&user, &name, &new).await?),
     ))
 }
 
@@ -74,7 +82,9 @@ pub(crate) async fn tokens(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<List<Token>>> {
-    Ok(Json(engine.tokens(&user, &name).await?.into()))
+    Ok(Json(
+        engine.accounts.tokens.list(&user, &name).await?.into(),
+    ))
 }
 
 /// Revoke an API token
@@ -86,7 +96,7 @@ pub(crate) async fn revoke_token(
     Caller(user): Caller,
     Path((name, id)): Path<(String, i64)>,
 ) -> Result<StatusCode> {
-    engine.revoke_token(&user, &name, id).await?;
+    engine.accounts.tokens.revoke(&user, &name, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -102,7 +112,11 @@ pub(crate) async fn set_password(
     ConnectInfo(from): ConnectInfo<SocketAddr>,
     JsonBody(new): JsonBody<NewPassword>,
 ) -> Result<StatusCode> {
-    engine.set_password(&user, &name, new, from.ip()).await?;
+    engine
+        .accounts
+        .users
+        .set_password(&user, &name, new, from.ip())
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -119,7 +133,7 @@ pub(crate) async fn add_link(
 ) -> Result<(StatusCode, Json<PasswordLink>)> {
     Ok((
         StatusCode::CREATED,
-        Json(engine.add_password_link(&user, &name, &site).await?),
+        Json(engine.accounts.links.add(&user, &name, &site).await?),
     ))
 }
 
@@ -131,7 +145,14 @@ pub(crate) async fn logins(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<List<BrowserLogin>>> {
-    Ok(Json(engine.logins(&user, &name, None).await?.into()))
+    Ok(Json(
+        engine
+            .accounts
+            .logins
+            .list(&user, &name, None)
+            .await?
+            .into(),
+    ))
 }
 
 /// End a browser login
@@ -142,6 +163,6 @@ pub(crate) async fn end_login(
     Caller(user): Caller,
     Path((name, id)): Path<(String, i64)>,
 ) -> Result<StatusCode> {
-    engine.end_login(&user, &name, id).await?;
+    engine.accounts.logins.end(&user, &name, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

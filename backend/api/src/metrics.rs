@@ -87,7 +87,7 @@ fn gather(engine: &Engine, user: &User) -> prometheus::Result<String> {
         let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
         registry.register(Box::new(gauge.clone())).map(|()| gauge)
     };
-    let mut nodes = engine.nodes(user);
+    let mut nodes = engine.cluster.nodes.list(user);
     nodes.retain(|node| !node.revoked);
     let of_nodes = |name: &str, help: &str, value: &dyn Fn(&Node) -> Option<f64>| {
         let gauge = gauge(&format!("node_{name}"), help, &["node"])?;
@@ -121,10 +121,10 @@ fn gather(engine: &Engine, user: &User) -> prometheus::Result<String> {
         "Jobs that have not ended. Each member of an array counts.",
         &["queue", "state"],
     )?;
-    for (queue, counts) in engine.jobs_by_queue(user) {
+    for (queue, counts) in engine.cluster.health.jobs_by_queue() {
         ["running", "waiting"]
             .into_iter()
-            .zip(counts)
+            .zip([counts.running, counts.waiting])
             .for_each(|(state, count)| {
                 jobs.with_label_values(&[queue.as_str(), state])
                     .set(count.into())
@@ -138,7 +138,9 @@ fn gather(engine: &Engine, user: &User) -> prometheus::Result<String> {
         &["state"],
     )?;
     engine
-        .jobs_ended(user)
+        .cluster
+        .health
+        .jobs_ended()
         .into_iter()
         .for_each(|(state, count)| {
             ended
@@ -149,9 +151,9 @@ fn gather(engine: &Engine, user: &User) -> prometheus::Result<String> {
     let mut own = vec![(
         "users_over_quota",
         "Users whose jobs wait because they store too much.",
-        engine.users_over_quota(),
+        engine.content.quotas.users_over_quota(),
     )];
-    if let Ok(disk) = engine.disk_space() {
+    if let Ok(disk) = engine.content.quotas.disk_space() {
         own.extend([
             (
                 "server_disk_size_bytes",

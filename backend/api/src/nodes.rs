@@ -14,7 +14,7 @@ use crate::problem::Result;
 #[utoipa::path(get, path = "/api/v1/nodes", tag = "nodes", operation_id = "list_nodes",
     responses((status = 200, description = "Every node, by name.", body = List<Node>)))]
 pub(crate) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> Json<List<Node>> {
-    Json(engine.nodes(&user).into())
+    Json(engine.cluster.nodes.list(&user).into())
 }
 
 /// Revoke a node's credential
@@ -27,7 +27,7 @@ pub(crate) async fn revoke(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<Node>> {
-    Ok(Json(engine.revoke_node(&user, &name).await?))
+    Ok(Json(engine.cluster.nodes.revoke(&user, &name).await?))
 }
 
 /// Make a join token
@@ -42,7 +42,7 @@ pub(crate) async fn add_join_token(
 ) -> Result<(StatusCode, Json<JoinToken>)> {
     Ok((
         StatusCode::CREATED,
-        Json(engine.add_join_token(&user, new).await?),
+        Json(engine.cluster.nodes.add_join_token(&user, new).await?),
     ))
 }
 
@@ -54,7 +54,7 @@ pub(crate) async fn show(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<Node>> {
-    Ok(Json(engine.node(&user, &name)?))
+    Ok(Json(engine.cluster.nodes.get(&user, &name)?))
 }
 
 /// Drain a node
@@ -69,7 +69,11 @@ pub(crate) async fn drain(
     JsonBody(drain): JsonBody<Drain>,
 ) -> Result<Json<Node>> {
     Ok(Json(
-        engine.drain_node(&user, &name, Some(&drain.reason)).await?,
+        engine
+            .cluster
+            .nodes
+            .drain(&user, &name, Some(&drain.reason))
+            .await?,
     ))
 }
 
@@ -83,7 +87,7 @@ pub(crate) async fn resume(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<Node>> {
-    Ok(Json(engine.drain_node(&user, &name, None).await?))
+    Ok(Json(engine.cluster.nodes.drain(&user, &name, None).await?))
 }
 
 /// Remove a node
@@ -99,7 +103,7 @@ pub(crate) async fn remove(
     Path(name): Path<String>,
     Query(Force { force }): Query<Force>,
 ) -> Result<StatusCode> {
-    engine.remove_node(&user, &name, force).await?;
+    engine.cluster.nodes.remove(&user, &name, force).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -112,7 +116,7 @@ pub(crate) async fn join_tokens(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<List<OpenJoinToken>>> {
-    Ok(Json(engine.join_tokens(&user).await?.into()))
+    Ok(Json(engine.cluster.nodes.join_tokens(&user).await?.into()))
 }
 
 /// Revoke a join token
@@ -125,6 +129,6 @@ pub(crate) async fn revoke_join_token(
     Caller(user): Caller,
     Path(id): Path<i64>,
 ) -> Result<StatusCode> {
-    engine.revoke_join_token(&user, id).await?;
+    engine.cluster.nodes.revoke_join_token(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -42,7 +42,7 @@ pub(crate) async fn trace(
     next: Next,
 ) -> Response {
     let began = Instant::now();
-    let proxies = &engine.settings().trusted_proxies;
+    let proxies = &engine.settings.trusted_proxies;
     let peer = request
         .extensions()
         .get::<ConnectInfo<SocketAddr>>()

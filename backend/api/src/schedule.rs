@@ -21,14 +21,14 @@ pub(crate) async fn summary(
     Caller(user): Caller,
     Query(filter): Query<ScheduleFilter>,
 ) -> Result<Json<List<JobSummary>>> {
-    Ok(Json(engine.schedule(&user, &filter)?))
+    Ok(Json(engine.cluster.schedule.list(&user, &filter)?))
 }
 
 /// Show what each node is booked for
 #[utoipa::path(get, path = "/api/v1/timeline", tag = "schedule", operation_id = "show_timeline",
     responses((status = 200, description = "Running jobs, planned starts and reservations.", body = Timeline)))]
 pub(crate) async fn timeline(State(engine): State<Engine>, Caller(user): Caller) -> Json<Timeline> {
-    Json(engine.timeline(&user))
+    Json(engine.cluster.schedule.timeline(&user))
 }
 
 /// Show usage
@@ -39,7 +39,7 @@ pub(crate) async fn usage(
     Caller(user): Caller,
     Query(filter): Query<UsageFilter>,
 ) -> Result<Json<Usage>> {
-    Ok(Json(engine.usage(&user, &filter).await?))
+    Ok(Json(engine.cluster.usage.report(&user, &filter).await?))
 }
 
 /// Download usage as CSV
@@ -61,7 +61,7 @@ pub(crate) async fn usage_csv(
     ];
     Ok((
         headers,
-        skep_engine::usage_csv(&engine.usage(&user, &filter).await?),
+        skep_engine::usage_csv(&engine.cluster.usage.report(&user, &filter).await?),
     )
         .into_response())
 }

@@ -45,6 +45,8 @@ impl Order {
     ) -> Result<Json<Changed>> {
         Ok(Json(
             self.engine
+                .cluster
+                .setup
                 .configure(&self.user, change(self.name)?, self.force)
                 .await?,
         ))
@@ -72,7 +74,7 @@ pub(crate) async fn queues(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Json<List<Queue>> {
-    Json(engine.queues(&user).into())
+    Json(engine.cluster.setup.queues().into())
 }
 
 /// Make or replace a queue
@@ -108,7 +110,7 @@ pub(crate) async fn groups(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Json<List<Group>> {
-    Json(engine.groups(&user).into())
+    Json(engine.cluster.setup.groups(&user).into())
 }
 
 /// Make or replace a group
@@ -153,7 +155,13 @@ pub(crate) async fn put_member(
         added: vec![user],
         removed: Vec::new(),
     };
-    Ok(Json(engine.configure(&actor, change, force).await?))
+    Ok(Json(
+        engine
+            .cluster
+            .setup
+            .configure(&actor, change, force)
+            .await?,
+    ))
 }
 
 /// Remove a user from a group
@@ -173,7 +181,13 @@ pub(crate) async fn delete_member(
         added: Vec::new(),
         removed: vec![user],
     };
-    Ok(Json(engine.configure(&actor, change, force).await?))
+    Ok(Json(
+        engine
+            .cluster
+            .setup
+            .configure(&actor, change, force)
+            .await?,
+    ))
 }
 
 /// List reservations
@@ -183,7 +197,7 @@ pub(crate) async fn reservations(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Json<List<Reservation>> {
-    Json(engine.reservations(&user).into())
+    Json(engine.cluster.setup.reservations().into())
 }
 
 /// Make or replace a reservation

@@ -23,7 +23,7 @@ pub(crate) async fn change(
     Path(id): Path<JobId>,
     JsonBody(changes): JsonBody<JobSpec>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.change_job(&user, id, changes).await?))
+    Ok(Json(engine.jobs.control.change(&user, id, changes).await?))
 }
 
 /// Hold a job
@@ -36,7 +36,7 @@ pub(crate) async fn hold(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.hold(&user, id).await?))
+    Ok(Json(engine.jobs.control.hold(&user, id).await?))
 }
 
 /// Release a job
@@ -49,7 +49,7 @@ pub(crate) async fn release(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.release(&user, id).await?))
+    Ok(Json(engine.jobs.control.release(&user, id).await?))
 }
 
 /// Put a job first
@@ -62,5 +62,5 @@ pub(crate) async fn expedite(
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
-    Ok(Json(engine.expedite(&user, id).await?))
+    Ok(Json(engine.jobs.control.expedite(&user, id).await?))
 }

@@ -24,7 +24,9 @@ pub(crate) async fn show(
     Caller(user): Caller,
     Query(whose): Query<Whose>,
 ) -> Result<Json<Storage>> {
-    Ok(Json(engine.storage(&user, whose.user.as_deref()).await?))
+    Ok(Json(
+        engine.storage.get(&user, whose.user.as_deref()).await?,
+    ))
 }
 
 /// Delete your old jobs
@@ -37,5 +39,5 @@ pub(crate) async fn free(
     Caller(user): Caller,
     JsonBody(request): JsonBody<FreeStorage>,
 ) -> Result<Json<Freed>> {
-    Ok(Json(engine.free_storage(&user, request).await?))
+    Ok(Json(engine.storage.free(&user, request).await?))
 }

@@ -42,11 +42,11 @@ pub async fn read_multipart(
     engine: &Engine,
     mut request: Request,
 ) -> skep_engine::Result<Multipart> {
-    let limit = engine.upload_limit()
+    let limit = engine.settings.upload_limit()
         + ENVELOPE_BYTES
-        + PART_BYTES * u64::from(engine.settings().input_file_limit());
+        + PART_BYTES * u64::from(engine.settings.input_file_limit());
     if announced_length(request.headers()).is_some_and(|length| length > limit) {
-        return Err(engine.upload_too_large());
+        return Err(engine.content.uploads.too_large());
     }
     axum::extract::DefaultBodyLimit::max(limit as usize).apply(&mut request);
     Multipart::from_request(request, &())
@@ -65,7 +65,7 @@ pub async fn read_list(
 ) -> skep_engine::Result<Vec<ListedFile>> {
     let mut start = Vec::new();
     if !read_within(&mut field, &mut start, MAX_JSON_BYTES).await? {
-        upload.take_turn_for_long_list().await;
+        upload.acquire_permit_for_long_list().await;
     }
     serde_json::from_str(&read_text_within(field, start, MAX_LIST_BYTES).await?).map_err(|error| {
         Error::invalid(format!(
@@ -128,7 +128,7 @@ fn created(engine: &Engine, job: Job) -> Response {
         StatusCode::CREATED,
         [(
             header::LOCATION,
-            format!("{}/api/v1/jobs/{}", engine.settings().root(), job.id),
+            format!("{}/api/v1/jobs/{}", engine.settings.root(), job.id),
         )],
         Json(job),
     )
@@ -162,7 +162,11 @@ pub(crate) async fn submit(
     let (spec, upload) = read_submission(&engine, &user, request).await?;
     Ok(created(
         &engine,
-        engine.submit(&user, spec, upload, key.as_deref()).await?,
+        engine
+            .jobs
+            .submission
+            .submit(&user, spec, upload, key.as_deref())
+            .await?,
     ))
 }
 
@@ -179,7 +183,9 @@ pub(crate) async fn plan(
     request: Request,
 ) -> Result<Json<Plan>> {
     let (spec, upload) = read_submission(&engine, &user, request).await?;
-    Ok(Json(engine.plan(&user, spec, upload).await?))
+    Ok(Json(
+        engine.jobs.submission.plan(&user, spec, upload).await?,
+    ))
 }
 
 async fn read_submission(
@@ -187,7 +193,7 @@ async fn read_submission(
     user: &User,
     request: Request,
 ) -> Result<(JobSpec, Upload)> {
-    let mut upload = engine.upload(user);
+    let mut upload = engine.content.uploads.begin(user);
     let content_type = request
         .headers()
         .get(header::CONTENT_TYPE)
@@ -242,6 +248,10 @@ pub(crate) async fn rerun(
         JobSpec::from_json(&json_bytes(request.into_body()).await?).map_err(Error::from)?;
     Ok(created(
         &engine,
-        engine.rerun(&user, id, changes, key.as_deref()).await?,
+        engine
+            .jobs
+            .submission
+            .rerun(&user, id, changes, key.as_deref())
+            .await?,
     ))
 }

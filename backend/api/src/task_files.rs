@@ -56,7 +56,11 @@ async fn small_contents(
     NodeTask(node, task): NodeTask,
     JsonBody(wanted): JsonBody<ContentOffer>,
 ) -> Result<Vec<u8>> {
-    Ok(engine.task_contents(&node, task, wanted.contents).await?)
+    Ok(engine
+        .workers
+        .task_files
+        .small_contents(&node, task, wanted.contents)
+        .await?)
 }
 
 async fn content(
@@ -67,7 +71,11 @@ async fn content(
 ) -> Result<Response> {
     let wanted = downloads::wanted(&headers);
     Ok(downloads::download(
-        engine.task_content(&node, task, digest, &wanted).await?,
+        engine
+            .workers
+            .task_files
+            .content(&node, task, digest, &wanted)
+            .await?,
     ))
 }
 
@@ -77,7 +85,12 @@ async fn lacking(
     JsonBody(offer): JsonBody<ContentOffer>,
 ) -> Result<Json<List<MissingContent>>> {
     Ok(Json(
-        engine.lacking_of_task(&node, task, offer).await?.into(),
+        engine
+            .workers
+            .task_files
+            .missing(&node, task, offer)
+            .await?
+            .into(),
     ))
 }
 
@@ -89,7 +102,9 @@ async fn append(
     body: Body,
 ) -> Result<StatusCode> {
     engine
-        .append_for_task(&node, task, digest, piece, body_stream(body))
+        .workers
+        .task_files
+        .append(&node, task, digest, piece, body_stream(body))
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -99,7 +114,11 @@ async fn receive_pack(
     NodeTask(node, task): NodeTask,
     body: Body,
 ) -> Result<StatusCode> {
-    engine.receive_pack(&node, task, body_stream(body)).await?;
+    engine
+        .workers
+        .task_files
+        .receive_pack(&node, task, body_stream(body))
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -107,14 +126,16 @@ async fn inheritance(
     State(engine): State<Engine>,
     NodeTask(node, task): NodeTask,
 ) -> Result<Json<Inheritance>> {
-    Ok(Json(engine.inheritance_of_task(&node, task).await?))
+    Ok(Json(
+        engine.workers.task_files.inheritance(&node, task).await?,
+    ))
 }
 
 async fn claim(
     State(engine): State<Engine>,
     NodeTask(node, task): NodeTask,
 ) -> Result<Json<RecoveryTerms>> {
-    Ok(Json(engine.claim_to_task(&node, task).await?))
+    Ok(Json(engine.workers.recovery.begin(&node, task).await?))
 }
 
 async fn add_output(
@@ -122,7 +143,11 @@ async fn add_output(
     NodeTask(node, task): NodeTask,
     Json(chunks): Json<Vec<(u64, Chunk)>>,
 ) -> Result<StatusCode> {
-    engine.add_late_output(&node, task, chunks).await?;
+    engine
+        .workers
+        .recovery
+        .add_output(&node, task, chunks)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -131,7 +156,11 @@ async fn finish_recovery(
     NodeTask(node, task): NodeTask,
     JsonBody(recovered): JsonBody<Recovered>,
 ) -> Result<StatusCode> {
-    engine.finish_recovery(&node, task, recovered).await?;
+    engine
+        .workers
+        .recovery
+        .finish(&node, task, recovered)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -146,6 +175,8 @@ async fn take_answer(
         .get(SERVED_HEADER)
         .and_then(|served| serde_json::from_slice(served.as_bytes()).ok());
     engine
+        .workers
+        .node_files
         .take_answer(node.name, request, served, body_stream(body))
         .await;
     StatusCode::NO_CONTENT

@@ -17,7 +17,7 @@ pub(crate) async fn list(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<List<Template>>> {
-    Ok(Json(engine.templates(&user).await?.into()))
+    Ok(Json(engine.jobs.templates.list(&user).await?.into()))
 }
 
 /// Save a template
@@ -32,7 +32,7 @@ pub(crate) async fn save(
 ) -> Result<(StatusCode, Json<Template>)> {
     Ok((
         StatusCode::CREATED,
-        Json(engine.save_template(&user, new).await?),
+        Json(engine.jobs.templates.save(&user, new).await?),
     ))
 }
 
@@ -48,7 +48,11 @@ pub(crate) async fn change(
     JsonBody(change): JsonBody<TemplateChange>,
 ) -> Result<Json<Template>> {
     Ok(Json(
-        engine.publish_template(&user, id, change.published).await?,
+        engine
+            .jobs
+            .templates
+            .publish(&user, id, change.published)
+            .await?,
     ))
 }
 
@@ -60,6 +64,6 @@ pub(crate) async fn delete(
     Caller(user): Caller,
     Path(id): Path<i64>,
 ) -> Result<StatusCode> {
-    engine.delete_template(&user, id).await?;
+    engine.jobs.templates.delete(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

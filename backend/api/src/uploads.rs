@@ -26,7 +26,12 @@ pub(crate) async fn offer(
     JsonBody(offer): JsonBody<ContentOffer>,
 ) -> Result<Json<List<MissingContent>>> {
     Ok(Json(
-        engine.lacking_of_user(&user, offer, purpose).await?.into(),
+        engine
+            .content
+            .uploads
+            .missing(&user, offer, purpose)
+            .await?
+            .into(),
     ))
 }
 
@@ -46,7 +51,9 @@ pub(crate) async fn append(
     body: Body,
 ) -> Result<StatusCode> {
     engine
-        .append_for_user(&user, digest, piece, body_stream(body))
+        .content
+        .uploads
+        .append(&user, digest, piece, body_stream(body))
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }

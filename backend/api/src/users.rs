@@ -23,7 +23,7 @@ pub(crate) async fn add(
 ) -> Result<(StatusCode, Json<User>)> {
     Ok((
         StatusCode::CREATED,
-        Json(engine.add_user(&user, new, &site).await?),
+        Json(engine.accounts.users.add(&user, new, &site).await?),
     ))
 }
 
@@ -36,14 +36,16 @@ pub(crate) async fn list(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<List<User>>> {
-    Ok(Json(engine.users(&user).await?.into()))
+    Ok(Json(engine.accounts.users.list(&user).await?.into()))
 }
 
 /// Show whose token this is
 #[utoipa::path(get, path = "/api/v1/me", tag = "users", operation_id = "show_me",
     responses((status = 200, description = "The user.", body = User)))]
 pub(crate) async fn me(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<User>> {
-    Ok(Json(engine.user(&user, user.name.as_str()).await?))
+    Ok(Json(
+        engine.accounts.users.get(&user, user.name.as_str()).await?,
+    ))
 }
 
 /// Show a user
@@ -56,7 +58,7 @@ pub(crate) async fn show(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<User>> {
-    Ok(Json(engine.user(&user, &name).await?))
+    Ok(Json(engine.accounts.users.get(&user, &name).await?))
 }
 
 /// Change a user
@@ -71,7 +73,13 @@ pub(crate) async fn change(
     PublicUrl(site): PublicUrl,
     JsonBody(change): JsonBody<UserChange>,
 ) -> Result<Json<User>> {
-    Ok(Json(engine.change_user(&user, &name, change, &site).await?))
+    Ok(Json(
+        engine
+            .accounts
+            .users
+            .change(&user, &name, change, &site)
+            .await?,
+    ))
 }
 
 /// Delete a user who has had no jobs
@@ -84,7 +92,7 @@ pub(crate) async fn delete(
     Caller(user): Caller,
     Path(name): Path<String>,
 ) -> Result<StatusCode> {
-    engine.delete_user(&user, &name).await?;
+    engine.accounts.users.delete(&user, &name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -112,6 +120,10 @@ pub(crate) async fn import(
         .await
         .map_err(too_large)?;
     Ok(Json(
-        engine.import_users(&user, &csv, &options, &site).await?,
+        engine
+            .accounts
+            .import
+            .run(&user, &csv, &options, &site)
+            .await?,
     ))
 }

@@ -41,7 +41,11 @@ async fn other_version(
         env!("CARGO_PKG_VERSION")
     );
     if let Ok(CallingNode(node)) = caller {
-        engine.note_other_protocol(node, detail.clone()).await;
+        engine
+            .workers
+            .admission
+            .note_other_protocol(node, detail.clone())
+            .await;
     }
     Problem::new(StatusCode::BAD_REQUEST, "protocol_version", detail)
 }
@@ -50,7 +54,7 @@ async fn join(
     State(engine): State<Engine>,
     JsonBody(join): JsonBody<Join>,
 ) -> Result<Json<Identity>> {
-    Ok(Json(engine.join(join).await?))
+    Ok(Json(engine.workers.admission.join(join).await?))
 }
 
 async fn connect(
@@ -91,6 +95,10 @@ async fn connect(
                     .map_err(axum::Error::new),
             )
         });
-        engine.serve_worker(node, incoming, outgoing).await;
+        engine
+            .workers
+            .sessions
+            .serve(node, incoming, outgoing)
+            .await;
     })
 }

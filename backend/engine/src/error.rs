@@ -1,9 +1,10 @@
 //! Every way in which a request can be refused. The texts are for the person who made it.
 
 use skep_intake::Refusal;
-use skep_model::{Choices, Invalid};
+use skep_model::{Choices, Invalid, UserName};
 use skep_protocol::rest::Affected;
 use skep_scheduler::NeverFits;
+use skep_store::AccountRefusal;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -11,7 +12,7 @@ pub enum Error {
     Unauthenticated(&'static str),
     #[error("{0}")]
     Forbidden(&'static str),
-    /// Also for what exists and is somebody else's.
+    /// This is also the answer for something that exists and is somebody else's.
     #[error("There is no {0}.")]
     NotFound(String),
     #[error(transparent)]
@@ -68,6 +69,7 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    /// Logs the cause, and returns an error that does not reveal it.
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!("{cause}");
         Self::Internal
@@ -79,6 +81,17 @@ impl Error {
             file.digest
         );
         Self::Damaged(file.path.clone())
+    }
+
+    pub(crate) fn account_refused(refusal: AccountRefusal, name: &UserName) -> Self {
+        Self::WrongState(match refusal {
+            AccountRefusal::LastAdmin => format!(
+                "{name} is the last admin who can log in here without a directory. Make another first."
+            ),
+            AccountRefusal::HasJobs => {
+                format!("{name} has had jobs, which the accounts need. Disable the user instead.")
+            }
+        })
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -111,5 +124,24 @@ impl From<Refusal> for Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         skep_store::Error::from(error).into()
+    }
+}
+
+impl From<skep_queue::Error> for Error {
+    fn from(error: skep_queue::Error) -> Self {
+        use skep_queue::Error as QueueError;
+        match error {
+            QueueError::Invalid(message) => Self::invalid(message),
+            QueueError::Forbidden(message) => Self::Forbidden(message),
+            QueueError::NotFound(what) => Self::NotFound(what),
+            QueueError::NameTaken(message) => Self::NameTaken(message),
+            QueueError::TooLarge(message) => Self::TooLarge(message),
+            QueueError::WrongState(message) => Self::WrongState(message),
+            QueueError::QueueFull(message) => Self::QueueFull(message),
+            QueueError::Overlap(message) => Self::Overlap(message),
+            QueueError::AffectsJobs(message, jobs) => Self::AffectsJobs(message, jobs),
+            QueueError::NeverFits(cause) => cause.into(),
+            QueueError::Refused(refusal) => refusal.into(),
+        }
     }
 }

@@ -132,7 +132,7 @@ mod tests {
             ranks([0, 1]),
             ranks([0, 1, 2, 3, 7]),
             ranks((0..256).step_by(2)),
-            ranks((0..9).map(|n| n * n)),
+            ranks((0..9).map(|root| root * root)),
         ];
         assert_eq!(
             said,

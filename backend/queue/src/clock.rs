@@ -56,7 +56,7 @@ impl Queue {
         let by_clock = self.now.since(started_at);
         if by_clock + TOLERANCE < measured || by_clock > measured + LONGEST_TRANSFER {
             self.edit_job(id, |job| {
-                job.scheduling.measured_ms = Some(measured.as_millis() as u64)
+                job.scheduling.measured_ms = Some(measured.as_millis() as u64);
             });
         }
     }

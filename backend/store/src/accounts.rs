@@ -1,6 +1,6 @@
 //! Making, changing and deleting accounts. No change here leaves the cluster without an admin who can get in.
 
-use skep_model::records::NewAccount;
+use skep_model::records::{LinkSecret, NewAccount};
 use skep_model::{Account, Email, Role, Timestamp, User, UserId};
 use sqlx::SqliteConnection;
 
@@ -230,11 +230,11 @@ impl Store {
     }
 
     /// In place of any earlier one.
-    pub async fn set_link(&self, user: UserId, secret: &str, expiry: Timestamp) -> Result<()> {
+    pub async fn set_link(&self, user: UserId, link: &LinkSecret) -> Result<()> {
         sqlx::query!(
             "UPDATE users SET link_hash = ?, link_expires_at = ? WHERE id = ?",
-            secret_hash(secret),
-            expiry.millis(),
+            secret_hash(&link.secret),
+            link.expires_at.millis(),
             user.0
         )
         .execute(&self.writer)

@@ -13,7 +13,7 @@ pub struct HomeFile {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Usage {
+pub struct HomeQuota {
     pub bytes: u64,
     pub files: u64,
 }
@@ -24,7 +24,7 @@ pub struct HomeChange {
     pub add: Vec<JobFile>,
     /// Whether a file may take the place of one with other content.
     pub replace: bool,
-    pub quota: Usage,
+    pub quota: HomeQuota,
 }
 
 #[derive(Debug)]

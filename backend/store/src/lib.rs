@@ -61,7 +61,7 @@ pub use blobs::{Blobs, Lease, digest_of};
 pub use check::{CheckReport, check};
 pub use disk::DiskSpace;
 pub use history::{History, Readings, SERIES, Tier};
-pub use homes::{HomeChange, HomeEntry, HomeFile, HomeRefusal, Usage};
+pub use homes::{HomeChange, HomeEntry, HomeFile, HomeQuota, HomeRefusal};
 pub use jobs::JobQuery;
 pub use logs::{LogWriter, Logs};
 pub use nodes::{JoinResult, JoinTokenRecord};

@@ -102,7 +102,7 @@ impl Store {
 
     /// Gives the node the first of `names` that is free or was revoked. The server's own worker has
     /// no `join_token`. A refusal does not use the token up.
-    pub async fn enrol(
+    pub async fn join_node(
         &self,
         join_token: Option<&str>,
         names: impl Iterator<Item = NodeName>,

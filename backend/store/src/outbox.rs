@@ -57,12 +57,12 @@ pub(crate) async fn save(
 }
 
 impl Store {
-    pub async fn post(&self, letter: &OutgoingMail) -> Result<()> {
-        save(&mut *self.writer.acquire().await?, letter).await
+    pub async fn post(&self, mail: &OutgoingMail) -> Result<()> {
+        save(&mut *self.writer.acquire().await?, mail).await
     }
 
     /// The one that is due first. Among those that are due, mail about jobs comes last.
-    pub async fn next_letter(&self, now: Timestamp) -> Result<Option<QueuedMail>> {
+    pub async fn next_mail(&self, now: Timestamp) -> Result<Option<QueuedMail>> {
         let next = sqlx::query_as!(
             QueuedMail,
             r#"SELECT id AS "id!", address, owner_id, subject, body, created_at, due_at FROM outbox
@@ -72,11 +72,11 @@ impl Store {
         Ok(next.fetch_optional(&self.readers).await?)
     }
 
-    pub async fn put_off_letter(&self, letter: &QueuedMail, until: Timestamp) -> Result<()> {
+    pub async fn put_off_mail(&self, mail: &QueuedMail, until: Timestamp) -> Result<()> {
         sqlx::query!(
             "UPDATE outbox SET due_at = ? WHERE id = ?",
             until.millis(),
-            letter.id
+            mail.id
         )
         .execute(&self.writer)
         .await?;
@@ -84,11 +84,11 @@ impl Store {
     }
 
     /// An alert that has grown meanwhile stays.
-    pub async fn remove_letter(&self, letter: &QueuedMail) -> Result<()> {
+    pub async fn remove_mail(&self, mail: &QueuedMail) -> Result<()> {
         sqlx::query!(
             "DELETE FROM outbox WHERE id = ? AND body = ?",
-            letter.id,
-            &*letter.body
+            mail.id,
+            &*mail.body
         )
         .execute(&self.writer)
         .await?;

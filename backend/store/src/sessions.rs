@@ -20,7 +20,9 @@ pub const SESSION_ABOUT_KEY: &str = "about";
 
 pub struct LoginRecord {
     pub id: i64,
-    pub about: (Timestamp, String, String),
+    pub created_at: Timestamp,
+    pub address: String,
+    pub browser: String,
     pub is_current: bool,
 }
 
@@ -41,9 +43,12 @@ impl Store {
         let current = current.map(secret_hash);
         rows.into_iter()
             .map(|row| {
+                let (created_at, address, browser) = from_json(&row.about)?;
                 Ok(LoginRecord {
                     id: row.id,
-                    about: from_json(&row.about)?,
+                    created_at,
+                    address,
+                    browser,
                     is_current: Some(row.hash) == current,
                 })
             })

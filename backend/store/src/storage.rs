@@ -76,22 +76,24 @@ impl Store {
         storage_use(&self.readers, user).await
     }
 
-    /// Each user, with all the bytes that they store, and their own quota if they have one.
-    pub async fn everybodys_storage(&self) -> Result<Vec<(UserId, u64, Option<u32>)>> {
+    /// Returns what each user stores.
+    pub async fn everybodys_storage(&self) -> Result<Vec<(UserId, StorageUse)>> {
         let rows = sqlx::query!(
-            r#"SELECT user_id, home_bytes + job_file_bytes + record_bytes AS "bytes!: i64", home_quota_mb
-               FROM user_storage JOIN users ON users.id = user_id"#
+            "SELECT user_id, home_bytes, home_files, job_file_bytes, record_bytes, home_quota_mb
+             FROM user_storage JOIN users ON users.id = user_id"
         );
-        let rows = rows.fetch_all(&self.readers).await?.into_iter();
-        Ok(rows
-            .map(|row| {
-                (
-                    UserId(row.user_id),
-                    row.bytes as u64,
-                    row.home_quota_mb.map(|quota| quota as u32),
-                )
-            })
-            .collect())
+        let mut users = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            let used = StorageUse {
+                home_bytes: row.home_bytes as u64,
+                home_files: row.home_files as u64,
+                job_file_bytes: row.job_file_bytes as u64,
+                record_bytes: row.record_bytes as u64,
+                quota_mb: row.home_quota_mb.map(|quota_mb| quota_mb as u32),
+            };
+            users.push((UserId(row.user_id), used));
+        }
+        Ok(users)
     }
 
     /// An array is listed once, with all of its members.

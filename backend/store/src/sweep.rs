@@ -145,7 +145,7 @@ mod tests {
     use skep_model::{JobFile, Timestamp, UserId};
 
     use super::*;
-    use crate::{HomeChange, Lease, Usage, digest_of};
+    use crate::{HomeChange, HomeQuota, Lease, digest_of};
 
     async fn store_with_a_user() -> (tempfile::TempDir, Store) {
         let data = tempfile::tempdir().unwrap();
@@ -177,7 +177,7 @@ mod tests {
             remove: Vec::new(),
             add: vec![file],
             replace: true,
-            quota: Usage {
+            quota: HomeQuota {
                 bytes: 9999,
                 files: 9,
             },

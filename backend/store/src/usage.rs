@@ -32,7 +32,8 @@ pub struct UsageRecord {
 pub struct NodeJobRecord {
     pub job: JobId,
     pub name: String,
-    pub owner: (UserId, UserName),
+    pub owner: UserId,
+    pub owner_name: UserName,
     pub cores: u32,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
@@ -40,7 +41,7 @@ pub struct NodeJobRecord {
 
 impl Store {
     /// Those that go on, and those that ended last. On a busy cluster it looks only so far back.
-    pub async fn stays(
+    pub async fn jobs_on_node(
         &self,
         node: &NodeName,
         since: Timestamp,
@@ -56,20 +57,21 @@ impl Store {
             since.millis(),
             limit
         );
-        let mut stays = Vec::new();
+        let mut jobs_on_node = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             let started_at = Timestamp::from_millis(row.started_at);
             let finished_at = row.finished_at.map(Timestamp::from_millis);
-            stays.push(NodeJobRecord {
+            jobs_on_node.push(NodeJobRecord {
                 job: JobId(row.job_id),
                 name: row.name,
-                owner: (UserId(row.user_id), parse(&row.user)?),
+                owner: UserId(row.user_id),
+                owner_name: parse(&row.user)?,
                 cores: row.cores,
                 started_at,
                 finished_at,
             });
         }
-        Ok(stays)
+        Ok(jobs_on_node)
     }
 
     /// Stops when `visit` returns false.

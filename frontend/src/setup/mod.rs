@@ -122,6 +122,8 @@ pub(crate) async fn save(
     };
     match async {
         engine
+            .cluster
+            .setup
             .configure(&visitor.user, change?, typed.has("force"))
             .await
     }

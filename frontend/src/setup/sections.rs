@@ -110,7 +110,12 @@ pub(super) static ALL: [Section; 4] = [
         ]],
         columns: &["Node", "Labels"],
         items: |engine, user| {
-            let nodes = engine.nodes(user).into_iter().filter(|node| !node.revoked);
+            let nodes = engine
+                .cluster
+                .nodes
+                .list(user)
+                .into_iter()
+                .filter(|node| !node.revoked);
             nodes
                 .map(|node| {
                     item(
@@ -197,7 +202,7 @@ fn queues(engine: &Engine, user: &User) -> Vec<Item> {
             fields,
         )
     };
-    engine.queues(user).iter().map(show).collect()
+    engine.cluster.setup.queues().iter().map(show).collect()
 }
 
 fn read_queue(typed: &Typed) -> Result<SetupChange> {
@@ -245,7 +250,7 @@ fn groups(engine: &Engine, user: &User) -> Vec<Item> {
         ];
         item(&group.name, vec![group.shares.to_string(), listed], fields)
     };
-    engine.groups(user).iter().map(show).collect()
+    engine.cluster.setup.groups(user).iter().map(show).collect()
 }
 
 fn reservations(engine: &Engine, user: &User) -> Vec<Item> {
@@ -290,7 +295,13 @@ fn reservations(engine: &Engine, user: &User) -> Vec<Item> {
             fields,
         )
     };
-    engine.reservations(user).iter().map(show).collect()
+    engine
+        .cluster
+        .setup
+        .reservations()
+        .iter()
+        .map(show)
+        .collect()
 }
 
 fn read_reservation(typed: &Typed) -> Result<SetupChange> {

@@ -3,47 +3,52 @@
 //! An account belongs to an entry's stable id, and not to its name. So a user who is renamed keeps their
 //! account, and somebody who is given a former user's name does not get it.
 
-mod ldap;
-
+use std::sync::Arc;
 use std::time::Duration;
 
-use skep_model::records::{NewAccount};
+use skep_model::records::NewAccount;
 use skep_model::{Account, AccountSource, Role, User, UserName};
-use skep_store::{AccountChange};
+use skep_queue::UserChanges;
+use skep_store::AccountChange;
 
-pub use ldap::Directory;
-use ldap::Entry;
-
-use crate::owner::Command;
-use crate::queue::People;
-use crate::{Engine, Error, Result, now};
+use crate::accounts::Accounts;
+use crate::accounts::ldap::{DirectoryEntry, LdapClient};
+use crate::queue::commands::{Command, QueueHandle};
+use crate::support::now;
+use crate::{Error, Result};
 
 const PROVIDER: &str = "ldap";
 /// A recheck ends once this many accounts in a row could not be checked, since the directory is then down.
 const MAX_FAILURES_IN_A_ROW: u32 = 5;
 
-impl Engine {
-    /// Makes the account, or brings it into line with the directory.
-    pub(crate) async fn log_in_through(
-        &self,
-        directory: &Directory,
-        typed: &str,
-        password: &str,
-    ) -> Result<Option<Account>> {
-        let Some(entry) = directory.authenticate(typed, password).await? else {
+pub(crate) struct DirectorySync {
+    pub ldap: LdapClient,
+    pub accounts: Arc<Accounts>,
+    pub queue: QueueHandle,
+}
+
+impl DirectorySync {
+    /// Checks a password with the directory. It then makes the user's account, or brings that into
+    /// line with their entry.
+    pub(crate) async fn log_in(&self, typed: &str, password: &str) -> Result<Option<Account>> {
+        let Some(entry) = self.ldap.authenticate(typed, password).await? else {
             return Ok(None);
         };
-        if let Some(namesake) = self.store.account(&entry.name).await?
-            && let Some(subject) = self.store.identity_of(namesake.user.id, PROVIDER).await?
+        if let Some(namesake) = self.accounts.store.account(&entry.name).await?
+            && let Some(subject) = self
+                .accounts
+                .store
+                .identity_of(namesake.user.id, PROVIDER)
+                .await?
             && entry.subject.as_ref() != Some(&subject)
         {
-            self.entry_of(directory, &namesake.user).await?;
+            self.entry_of(&namesake.user).await?;
         }
 
-        let _naming = self.naming.lock().await;
+        let _exclusive = self.accounts.exclusive.lock().await;
         let known = self.account_of(&entry).await?;
 
-        let Some(role) = directory.role_of(&entry) else {
+        let Some(role) = self.ldap.role_of(&entry) else {
             if let Some(former) = known {
                 self.shut_out(&former).await?;
             }
@@ -55,19 +60,27 @@ impl Engine {
             Some(account) => account,
             None => self.make_account_for(&entry, role).await?,
         };
-        self.follow_entry(directory, &account, &entry, role).await?;
-        Ok(self.store.account(account.user.name.as_str()).await?)
+        self.follow_entry(&account, &entry, role).await?;
+        Ok(self
+            .accounts
+            .store
+            .account(account.user.name.as_str())
+            .await?)
     }
 
-    /// An account that is tied to no entry yet was imported, or is from before accounts were tied. The
-    /// entry that has its name gets it.
-    async fn account_of(&self, entry: &Entry) -> Result<Option<Account>> {
+    /// Returns the entry's account. An account that is tied to no entry yet was imported, or is
+    /// from before accounts were tied. The entry that has its name gets it.
+    async fn account_of(&self, entry: &DirectoryEntry) -> Result<Option<Account>> {
         if let Some(subject) = &entry.subject
-            && let Some(account) = self.store.account_with_identity(PROVIDER, subject).await?
+            && let Some(account) = self
+                .accounts
+                .store
+                .account_with_identity(PROVIDER, subject)
+                .await?
         {
             return Ok(Some(account));
         }
-        let Some(namesake) = self.store.account(&entry.name).await? else {
+        let Some(namesake) = self.accounts.store.account(&entry.name).await? else {
             return Ok(None);
         };
         if namesake.source == AccountSource::Local {
@@ -77,6 +90,7 @@ impl Engine {
         }
 
         let is_tied = self
+            .accounts
             .store
             .identity_of(namesake.user.id, PROVIDER)
             .await?
@@ -88,7 +102,8 @@ impl Engine {
                 "The directory does not show whether the account with your name is yours. Ask the cluster's admin.",
             )),
             Some(subject) => {
-                self.store
+                self.accounts
+                    .store
                     .add_identity(namesake.user.id, PROVIDER, subject)
                     .await?;
                 Ok(Some(namesake))
@@ -98,7 +113,7 @@ impl Engine {
     }
 
     /// If a former user has the name, the account gets it with a number.
-    async fn make_account_for(&self, entry: &Entry, role: Role) -> Result<Account> {
+    async fn make_account_for(&self, entry: &DirectoryEntry, role: Role) -> Result<Account> {
         let mut name: UserName = entry.name.parse()?;
         let mut number = 1;
         loop {
@@ -106,9 +121,12 @@ impl Engine {
                 source: AccountSource::Directory,
                 ..NewAccount::local(name, role, now())
             };
-            if let Some(made) = self.store.add_account(&new).await? {
+            if let Some(made) = self.accounts.store.add_account(&new).await? {
                 let message = format!("Made from the directory's {}, as {role}.", entry.name);
-                self.record(&made.user, "user_made", message).await;
+                self.accounts
+                    .audit
+                    .record(&made.user, "user_made", message)
+                    .await;
                 return Ok(made);
             }
             number += 1;
@@ -118,14 +136,19 @@ impl Engine {
 
     async fn follow_entry(
         &self,
-        directory: &Directory,
         account: &Account,
-        entry: &Entry,
+        entry: &DirectoryEntry,
         role: Role,
     ) -> Result<()> {
         let user = &account.user;
         match &entry.subject {
-            Some(subject) => _ = self.store.add_identity(user.id, PROVIDER, subject).await?,
+            Some(subject) => {
+                _ = self
+                    .accounts
+                    .store
+                    .add_identity(user.id, PROVIDER, subject)
+                    .await?;
+            }
             None => tracing::warn!(
                 "The directory shows no stable id for {}. Set id_attribute under [ldap].",
                 entry.name
@@ -144,86 +167,97 @@ impl Engine {
                 .map(Some);
         }
         if change.has_left.is_some() || change.email.is_some() {
-            self.alter(user, change).await?;
+            self.accounts.change(user, change).await?;
         }
 
-        if !directory.admin_groups.is_empty() && role != user.role {
+        if !self.ldap.settings.admin_groups.is_empty() && role != user.role {
             let change = AccountChange {
                 role: Some(role),
                 ..Default::default()
             };
             // The last admin stays one.
-            if self.store.change_account(user.id, &change).await?.is_none() {
-                self.feeds.access.send_replace(());
-                self.record(
-                    user,
-                    "user_changed",
-                    format!("The directory's groups gave the role {role}."),
-                )
-                .await;
+            if self
+                .accounts
+                .store
+                .change_account(user.id, &change)
+                .await?
+                .is_none()
+            {
+                self.accounts.access_changes.notify();
+                self.accounts
+                    .audit
+                    .record(
+                        user,
+                        "user_changed",
+                        format!("The directory's groups gave the role {role}."),
+                    )
+                    .await;
             }
         }
 
-        let mut people = People::default();
-        for (dn, group) in &directory.groups {
+        let mut memberships = UserChanges::default();
+        for (dn, group) in &self.ldap.settings.groups {
             let list = if entry.groups.contains(dn) {
-                &mut people.joins
+                &mut memberships.joins
             } else {
-                &mut people.leaves
+                &mut memberships.leaves
             };
             list.push((user.name.clone(), group.clone()));
         }
-        self.owner.ask(Command::People(people)).await.map(drop)
+        self.queue
+            .ask(Command::ChangeUsers(memberships))
+            .await
+            .map(drop)
     }
 
     /// Nothing is deleted, since a slip in the directory or in its settings may make everybody seem gone.
     async fn shut_out(&self, account: &Account) -> Result<()> {
         if !account.has_left {
-            self.alter(
-                &account.user,
-                AccountChange {
-                    has_left: Some(true),
-                    ..Default::default()
-                },
-            )
-            .await?;
+            self.accounts
+                .change(
+                    &account.user,
+                    AccountChange {
+                        has_left: Some(true),
+                        ..Default::default()
+                    },
+                )
+                .await?;
             let message = format!(
                 "The directory no longer lets {} in, so their logins and tokens do not work.",
                 account.user.name
             );
-            self.record_as(None, "user_left", message).await;
+            self.accounts
+                .audit
+                .record_as(None, "user_left", message)
+                .await;
         }
         Ok(())
     }
 
-    pub(crate) async fn keep_rechecking(self, directory: Directory) {
+    pub(crate) async fn keep_rechecking(self: Arc<Self>) {
         loop {
             // An error has been logged where it arose. While the directory is down, everybody stays as they are.
-            let _ = self.recheck_all(&directory).await;
-            tokio::time::sleep(Duration::from_secs(directory.recheck_s.get().into())).await;
+            let _ = self.recheck_all().await;
+            tokio::time::sleep(Duration::from_secs(
+                self.ldap.settings.recheck_s.get().into(),
+            ))
+            .await;
         }
     }
 
-    async fn recheck_all(&self, directory: &Directory) -> Result<()> {
+    async fn recheck_all(&self) -> Result<()> {
         let mut failures_in_a_row = 0;
         for Account {
             user,
             source,
             disabled,
             ..
-        } in self.store.accounts().await?
+        } in self.accounts.store.accounts().await?
         {
             if source != AccountSource::Directory || disabled {
                 continue;
             }
-            let checked = async {
-                self.recheck(
-                    directory,
-                    &user.name,
-                    self.entry_of(directory, &user).await?,
-                )
-                .await
-            };
+            let checked = async { self.recheck(&user.name, self.entry_of(&user).await?).await };
             match checked.await {
                 Ok(()) => failures_in_a_row = 0,
                 Err(error) if failures_in_a_row == MAX_FAILURES_IN_A_ROW => return Err(error),
@@ -235,31 +269,28 @@ impl Engine {
 
     /// Looks up a user's entry. If the admin or the directory has changed which attribute is the id, the
     /// account is tied to the entry's new id.
-    async fn entry_of(&self, directory: &Directory, user: &User) -> Result<Option<Entry>> {
-        let known = self.store.identity_of(user.id, PROVIDER).await?;
-        let entry = directory
+    async fn entry_of(&self, user: &User) -> Result<Option<DirectoryEntry>> {
+        let known = self.accounts.store.identity_of(user.id, PROVIDER).await?;
+        let entry = self
+            .ldap
             .look_up(user.name.as_str(), known.as_deref())
             .await?;
         let present = entry.as_ref().and_then(|entry| entry.subject.as_ref());
         if let (Some(known), Some(present)) = (&known, present)
             && known != present
         {
-            self.store
+            self.accounts
+                .store
                 .change_identity(user.id, PROVIDER, present)
                 .await?;
         }
         Ok(entry)
     }
 
-    async fn recheck(
-        &self,
-        directory: &Directory,
-        name: &UserName,
-        entry: Option<Entry>,
-    ) -> Result<()> {
-        let _naming = self.naming.lock().await;
-        // It may have been changed while the directory was being asked.
-        let account = self.store.account(name.as_str()).await?;
+    async fn recheck(&self, name: &UserName, entry: Option<DirectoryEntry>) -> Result<()> {
+        let _exclusive = self.accounts.exclusive.lock().await;
+        // The account may have been changed while the directory was being asked.
+        let account = self.accounts.store.account(name.as_str()).await?;
         let Some(account) = account.filter(|account| account.source == AccountSource::Directory)
         else {
             return Ok(());
@@ -272,8 +303,8 @@ impl Engine {
             Err(Error::Forbidden(_)) => false,
             holder => holder?.is_some_and(|holder| holder.user.id == account.user.id),
         };
-        match directory.role_of(&entry) {
-            Some(role) if is_own => self.follow_entry(directory, &account, &entry, role).await,
+        match self.ldap.role_of(&entry) {
+            Some(role) if is_own => self.follow_entry(&account, &entry, role).await,
             _ => self.shut_out(&account).await,
         }
     }

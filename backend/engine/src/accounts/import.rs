@@ -1,36 +1,53 @@
 //! Makes a class's accounts and groups from a list, all in one commit or not at all.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use skep_model::records::{NewAccount};
 use skep_intake::{MAX_ROSTER_BYTES, Person, Roster, read_roster};
+use skep_model::records::{LinkSecret, NewAccount};
 use skep_model::words::{count, join};
-use skep_model::{Account, AccountSource, Email, Name, User, UserName};
+use skep_model::{Account, AccountSource, Email, Name, User, UserId, UserName};
 use skep_protocol::rest::{Import, ImportOptions, ImportedUser};
+use skep_queue::UserChanges;
 
-use crate::owner::Command;
-use crate::passwords::check_strength;
-use crate::queue::People;
-use crate::users::new_link;
-use crate::{Engine, Error, Result, now, require_admin};
+use crate::access::authorize_admin;
+use crate::accounts::Accounts;
+use crate::accounts::password_links::{PasswordLinks, new_link};
+use crate::accounts::passwords::check_strength;
+use crate::queue::commands::{Command, QueueHandle};
+use crate::queue::feed::QueueFeed;
+use crate::support::text::non_blank;
+use crate::support::{now, to_the_end};
+use crate::{Error, Result};
 
-/// In lower case. An address counts when it is confirmed, is nobody's name, and is only one user's.
+pub struct ClassImport {
+    pub(crate) accounts: Arc<Accounts>,
+    pub(crate) links: Arc<PasswordLinks>,
+    pub(crate) queue: QueueHandle,
+    pub(crate) feed: Arc<QueueFeed>,
+    /// A new user without a password then logs in through the directory.
+    pub(crate) has_directory: bool,
+}
+
+/// Indexes accounts by their names and addresses in lower case. An address counts only if it is confirmed,
+/// is nobody's name, and belongs to one user.
 fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
-    let addresses = accounts
-        .iter()
-        .filter(|account| account.email_is_confirmed)
-        .filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)));
-    let sole = addresses
-        .into_group_map()
-        .into_iter()
-        .filter(|(_, holders)| holders.len() == 1);
-    let names = accounts
-        .iter()
-        .map(|account| (account.user.name.as_str().to_lowercase(), account));
-    sole.map(|(address, holders)| (address, holders[0]))
-        .chain(names)
-        .collect()
+    let confirmed = accounts.iter().filter(|account| account.email_is_confirmed);
+    let by_address = confirmed
+        .filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)))
+        .into_group_map();
+
+    let mut index = HashMap::new();
+    for (address, holders) in by_address {
+        if let [only] = holders[..] {
+            index.insert(address, only);
+        }
+    }
+    for account in accounts {
+        index.insert(account.user.name.as_str().to_lowercase(), account);
+    }
+    index
 }
 
 /// Says why a row may be about another person than the account that it gets.
@@ -58,199 +75,237 @@ fn doubt_about(
     }
 }
 
-impl Engine {
-    pub async fn import_users(
-        &self,
+/// What an import is going to do.
+#[derive(Default)]
+struct ImportPlan {
+    rows: Vec<ImportedUser>,
+    changes: UserChanges,
+    /// The link for each row that gets one, by the row's place.
+    links: Vec<(usize, LinkSecret)>,
+    /// These links replace those of users who were invited before.
+    renewed_links: Vec<(UserId, LinkSecret)>,
+}
+
+impl ImportPlan {
+    fn add_known(&mut self, line: u64, account: &Account, groups: Vec<Name>, renews_links: bool) {
+        let is_invited =
+            account.source == AccountSource::Local && !account.has_password && !account.disabled;
+        if is_invited && renews_links {
+            let link = new_link();
+            self.renewed_links.push((account.user.id, link.clone()));
+            self.links.push((self.rows.len(), link));
+        }
+        self.add_row(ImportedUser {
+            line,
+            name: account.user.name.clone(),
+            email: account.email.clone(),
+            role: account.user.role,
+            groups,
+            is_new: false,
+            is_invited,
+            source: account.source,
+            link: None,
+        });
+    }
+
+    fn add_new(&mut self, line: u64, account: NewAccount, groups: Vec<Name>) {
+        if let Some(link) = &account.link {
+            self.links.push((self.rows.len(), link.clone()));
+        }
+        self.add_row(ImportedUser {
+            line,
+            name: account.name.clone(),
+            email: account.email.clone(),
+            role: account.role,
+            groups,
+            is_new: true,
+            is_invited: false,
+            source: account.source,
+            link: None,
+        });
+        self.changes
+            .shares
+            .push((account.name.clone(), account.shares));
+        self.changes.new_accounts.push(account);
+    }
+
+    fn add_row(&mut self, row: ImportedUser) {
+        for group in &row.groups {
+            self.changes.joins.push((row.name.clone(), group.clone()));
+        }
+        self.rows.push(row);
+    }
+
+    fn audit_message(&self) -> String {
+        let mut message = format!("Imported {}.", count(self.rows.len() as u64, "user"));
+        if !self.changes.new_accounts.is_empty() {
+            let made = self
+                .changes
+                .new_accounts
+                .iter()
+                .map(|account| format!("{} {}", account.role, account.name));
+            message += &format!(" Made the {}.", join(made));
+        }
+        if !self.changes.joins.is_empty() {
+            let groups = self.changes.joins.iter().map(|(_, group)| group).unique();
+            message += &format!(" Put them in {}.", join(groups));
+        }
+        if !self.renewed_links.is_empty() {
+            let links = count(self.renewed_links.len() as u64, "new link");
+            message += &format!(" Made {links} for users who were invited before.");
+        }
+        message
+    }
+}
+
+/// A class list that has been read, with the hashes of its passwords by their lines.
+struct ClassList {
+    roster: Roster,
+    password_hashes: HashMap<u64, String>,
+}
+
+impl ClassImport {
+    /// `base_url` is the address at which people reach the server, with no final slash.
+    pub async fn run(
+        self: &Arc<Self>,
         actor: &User,
         csv: &[u8],
         options: &ImportOptions,
-        site: &str,
+        base_url: &str,
     ) -> Result<Import> {
-        require_admin(actor)?;
+        authorize_admin(actor)?;
+        let list = self.read(csv, options).await?;
+
+        // A caller who hangs up must leave nobody made but not invited.
+        let import = self.clone();
+        let actor = actor.clone();
+        let options = options.clone();
+        let base_url = base_url.to_owned();
+        to_the_end(async move { import.carry_out(&actor, list, &options, &base_url).await }).await
+    }
+
+    async fn read(&self, csv: &[u8], options: &ImportOptions) -> Result<ClassList> {
         if csv.len() > MAX_ROSTER_BYTES {
             return Err(Error::TooLarge(format!(
                 "A list may have at most {} KiB. Leave out some columns.",
                 MAX_ROSTER_BYTES >> 10
             )));
         }
-        let common: Option<Name> = options
-            .group
-            .as_deref()
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .map(str::parse)
-            .transpose()?;
-        let roster = read_roster(csv, |person| {
+        let common_group: Option<Name> = non_blank(&options.group).map(str::parse).transpose()?;
+        let mut roster = read_roster(csv, |person| {
             person.password.as_deref().map_or(Ok(()), check_strength)
         })?;
-        let mut hashes = HashMap::new();
-        for person in &roster.people {
-            if let (Some(password), false) = (&person.password, options.dry_run) {
-                hashes.insert(person.line, self.passwords.hash(password.clone()).await?);
-            }
-        }
-        // In a task of its own, so that a caller who hangs up leaves nobody made but not invited.
-        let engine = self.clone();
-        let actor = actor.clone();
-        let site = site.to_owned();
-        let options = options.clone();
-        let enrol = async move {
-            engine
-                .enrol_people(&actor, roster, hashes, common, &options, &site)
-                .await
-        };
-        tokio::spawn(enrol).await.map_err(Error::internal)?
-    }
 
-    async fn enrol_people(
-        &self,
-        actor: &User,
-        roster: Roster,
-        mut hashes: HashMap<u64, String>,
-        common: Option<Name>,
-        options: &ImportOptions,
-        site: &str,
-    ) -> Result<Import> {
-        let mut notes = roster.notes;
-        let mut renewed = Vec::new();
-        let naming = self.naming.lock().await;
-        let accounts = self.store.accounts().await?;
-        let known = by_name_or_address(&accounts);
-        let mut spellings: HashMap<String, Name> = self
-            .feeds
-            .outlook()
-            .setup
-            .groups
-            .iter()
-            .map(|group| (group.name.as_str().to_lowercase(), group.name.clone()))
-            .collect();
-        let mut people = People::default();
-        let mut items = Vec::new();
-        let mut links = Vec::new();
-        for Person {
-            line,
-            name,
-            email,
-            groups,
-            role,
-            password,
-            shares,
-            home_quota_mb,
-        } in roster.people
-        {
-            let spell = |group: Name| {
-                spellings
-                    .entry(group.as_str().to_lowercase())
-                    .or_insert(group)
-                    .clone()
-            };
-            let groups: Vec<Name> = groups
-                .into_iter()
-                .chain(common.clone())
-                .map(spell)
-                .unique()
-                .collect();
-            notes.extend(doubt_about(line, &name, email.as_ref(), &known));
-            let item = match known.get(&name.as_str().to_lowercase()).copied().cloned() {
-                Some(known) => {
-                    let is_invited = known.source == AccountSource::Local
-                        && !known.has_password
-                        && !known.disabled;
-                    if is_invited && options.renew_links {
-                        let link = new_link();
-                        renewed.push((known.user.id, link.clone()));
-                        links.push((items.len(), link));
-                    }
-                    ImportedUser {
-                        line,
-                        name: known.user.name,
-                        email: known.email,
-                        role: known.user.role,
-                        groups,
-                        is_new: false,
-                        is_invited,
-                        source: known.source,
-                        link: None,
-                    }
-                }
-                None => {
-                    let is_local = password.is_some() || self.settings.ldap.is_none();
-                    let source = if is_local {
-                        AccountSource::Local
-                    } else {
-                        AccountSource::Directory
-                    };
-                    let link = (is_local && password.is_none()).then(new_link);
-                    let shares = shares.unwrap_or(1);
-                    links.extend(link.clone().map(|link| (items.len(), link)));
-                    people.shares.push((name.clone(), shares));
-                    let password_hash = hashes.remove(&line);
-                    people.accounts.push(NewAccount {
-                        email: email.clone(),
-                        source,
-                        password_hash,
-                        link,
-                        home_quota_mb,
-                        shares,
-                        ..NewAccount::local(name.clone(), role, now())
-                    });
-                    ImportedUser {
-                        line,
-                        name,
-                        email,
-                        role,
-                        groups,
-                        is_new: true,
-                        is_invited: false,
-                        source,
-                        link: None,
-                    }
-                }
-            };
-            people.joins.extend(
-                item.groups
-                    .iter()
-                    .map(|group| (item.name.clone(), group.clone())),
-            );
-            items.push(item);
-        }
-        if !options.dry_run {
-            let groups = join(people.joins.iter().map(|(_, group)| group).unique());
-            let made = join(
-                people
-                    .accounts
-                    .iter()
-                    .map(|account| format!("{} {}", account.role, account.name)),
-            );
-            self.owner.ask(Command::People(people)).await?;
-            for (user, (secret, expires_at)) in &renewed {
-                self.store.set_link(*user, secret, *expires_at).await?;
-            }
-            drop(naming);
-            let mut message = format!("Imported {}.", count(items.len() as u64, "user"));
-            for (start, names) in [("Made the", made), ("Put them in", groups)] {
-                if !names.is_empty() {
-                    message += &format!(" {start} {names}.");
-                }
-            }
-            if !renewed.is_empty() {
-                message += &format!(
-                    " Made {} for users who were invited before.",
-                    count(renewed.len() as u64, "new link")
+        let mut password_hashes = HashMap::new();
+        for person in &mut roster.people {
+            person.groups.extend(common_group.clone());
+            if !options.dry_run
+                && let Some(password) = &person.password
+            {
+                password_hashes.insert(
+                    person.line,
+                    self.accounts.passwords.hash(password.clone()).await?,
                 );
             }
-            self.record(actor, "users_imported", message).await;
-            for (at, link) in links {
-                items[at].link = Some(
-                    self.send_link(&items[at].name, items[at].email.as_ref(), &link, site)
+        }
+        Ok(ClassList {
+            roster,
+            password_hashes,
+        })
+    }
+
+    async fn carry_out(
+        &self,
+        actor: &User,
+        mut list: ClassList,
+        options: &ImportOptions,
+        base_url: &str,
+    ) -> Result<Import> {
+        let exclusive = self.accounts.exclusive.lock().await;
+        let mut plan = self.plan(&mut list, options).await?;
+
+        if !options.dry_run {
+            let message = plan.audit_message();
+            self.queue.ask(Command::ChangeUsers(plan.changes)).await?;
+            for (user, link) in &plan.renewed_links {
+                self.accounts.store.set_link(*user, link).await?;
+            }
+            drop(exclusive);
+
+            self.accounts
+                .audit
+                .record(actor, "users_imported", message)
+                .await;
+            for (place, link) in &plan.links {
+                let row = &mut plan.rows[*place];
+                row.link = Some(
+                    self.links
+                        .send(&row.name, row.email.as_ref(), link, base_url)
                         .await?,
                 );
             }
         }
         Ok(Import {
-            items,
-            ignored_columns: roster.ignored_columns,
-            notes,
+            items: plan.rows,
+            ignored_columns: list.roster.ignored_columns,
+            notes: list.roster.notes,
         })
+    }
+
+    /// Takes the people out of the list, and adds to its notes.
+    async fn plan(&self, list: &mut ClassList, options: &ImportOptions) -> Result<ImportPlan> {
+        let accounts = self.accounts.store.accounts().await?;
+        let known = by_name_or_address(&accounts);
+
+        // A group keeps the letter case with which it was first written.
+        let setup = self.feed.setup();
+        let mut spellings: HashMap<String, Name> = setup
+            .groups
+            .iter()
+            .map(|group| (group.name.as_str().to_lowercase(), group.name.clone()))
+            .collect();
+        let mut respell = |group: &Name| {
+            spellings
+                .entry(group.as_str().to_lowercase())
+                .or_insert_with(|| group.clone())
+                .clone()
+        };
+
+        let mut plan = ImportPlan::default();
+        for person in std::mem::take(&mut list.roster.people) {
+            let line = person.line;
+            let groups = person.groups.iter().map(&mut respell).unique().collect();
+            list.roster.notes.extend(doubt_about(
+                line,
+                &person.name,
+                person.email.as_ref(),
+                &known,
+            ));
+            match known.get(&person.name.as_str().to_lowercase()) {
+                Some(account) => plan.add_known(line, account, groups, options.renew_links),
+                None => plan.add_new(
+                    line,
+                    self.new_account(person, list.password_hashes.remove(&line)),
+                    groups,
+                ),
+            }
+        }
+        Ok(plan)
+    }
+
+    fn new_account(&self, person: Person, password_hash: Option<String>) -> NewAccount {
+        let mut account = NewAccount {
+            email: person.email,
+            password_hash,
+            home_quota_mb: person.home_quota_mb,
+            shares: person.shares.unwrap_or(1),
+            ..NewAccount::local(person.name, person.role, now())
+        };
+        match person.password {
+            Some(_) => {}
+            None if self.has_directory => account.source = AccountSource::Directory,
+            None => account.link = Some(new_link()),
+        }
+        account
     }
 }

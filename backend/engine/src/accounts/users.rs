@@ -1,352 +1,324 @@
-//! Making, changing and deleting users, and the links with which they choose a password.
+//! Makes, shows, changes and deletes users.
 //!
-//! A `site` is the address at which people reach the server, with no final slash.
+//! A `base_url` is the address at which people reach the server, with no final slash.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use skep_model::records::{NewAccount, OutgoingMail, Recipient};
-use skep_model::{Account, AccountSource, Email, Setup, Timestamp, User, UserName};
-use skep_protocol::rest::{self, NewPassword, NewUser, PasswordLink, UserChange};
-use skep_store::{AccountChange, AccountRefusal};
+use skep_model::records::{NewAccount, Recipient};
+use skep_model::words::join;
+use skep_model::{Account, AccountSource, Action, Email, Setup, User};
+use skep_protocol::rest;
+use skep_protocol::rest::{NewPassword, NewUser, UserChange};
+use skep_queue::UserChanges;
+use skep_store::AccountChange;
 
-use crate::logins::OVERTAKEN;
-use crate::owner::Command;
-use crate::queue::People;
-use crate::{Engine, Error, Result, new_secret, now, require_admin};
+use crate::access::{Resource, allowed, authorize, authorize_admin, may};
+use crate::accounts::password_links::{PasswordLinks, new_link};
+use crate::accounts::{Accounts, SHUT_OUT_MEANWHILE, name_taken, require_local};
+use crate::mail::Outbox;
+use crate::queue::commands::{Command, QueueHandle};
+use crate::queue::feed::QueueFeed;
+use crate::support::secrets::new_secret;
+use crate::support::{now, to_the_end};
+use crate::{Error, Result};
 
-const LINK_LIFE_DAYS: u32 = 14;
-
-pub(crate) fn name_taken(name: &UserName) -> Error {
-    Error::NameTaken(format!("There is already a user named {name}."))
+pub struct Users {
+    pub(crate) accounts: Arc<Accounts>,
+    pub(crate) links: Arc<PasswordLinks>,
+    pub(crate) outbox: Arc<Outbox>,
+    pub(crate) queue: QueueHandle,
+    pub(crate) feed: Arc<QueueFeed>,
 }
 
-/// Its secret, and when it expires.
-pub(crate) fn new_link() -> (String, Timestamp) {
-    (
-        new_secret("link"),
-        now().plus_seconds(LINK_LIFE_DAYS * 24 * 3600),
-    )
-}
-
-fn view(account: Account, setup: &Setup) -> rest::User {
-    let Account {
-        user: User { name, role, .. },
-        source,
-        email,
-        email_is_confirmed,
-        has_left,
-        disabled,
-        has_password,
-        home_quota_mb,
-        shares,
-        last_login_at,
-    } = account;
+fn user_view(actor: &User, account: Account, setup: &Setup) -> rest::User {
+    let name = account.user.name;
     let groups = setup
         .groups
         .iter()
-        .filter(|group| group.members.contains(&name))
-        .map(|group| group.name.clone())
-        .collect();
+        .filter(|group| group.members.contains(&name));
     rest::User {
+        actions: allowed(
+            actor,
+            [Action::Change, Action::Administer, Action::Delete],
+            Resource::Account(name.as_str()),
+        ),
+        groups: groups.map(|group| group.name.clone()).collect(),
         name,
-        role,
-        source,
-        email,
-        email_confirmed: email_is_confirmed,
-        has_left,
-        disabled,
-        has_password,
-        groups,
-        home_quota_mb,
-        shares,
-        last_login_at,
+        role: account.user.role,
+        source: account.source,
+        email: account.email,
+        email_confirmed: account.email_is_confirmed,
+        has_left: account.has_left,
+        disabled: account.disabled,
+        has_password: account.has_password,
+        home_quota_mb: account.home_quota_mb,
+        shares: account.shares,
+        last_login_at: account.last_login_at,
         link: None,
     }
 }
 
-pub(crate) fn refused(refusal: Option<AccountRefusal>, name: &UserName) -> Result<()> {
-    refusal.map_or(Ok(()), |refusal| {
-        Err(Error::WrongState(match refusal {
-            AccountRefusal::LastAdmin => {
-                format!("{name} is the last admin who can log in here without a directory. Make another first.")
-            }
-            AccountRefusal::HasJobs => {
-                format!("{name} has had jobs, which the accounts need. Disable the user instead.")
-            }
-        }))
-    })
+/// Lists in words what a change does to an account, for the audit log.
+fn describe_user_change(before: &Account, change: &UserChange) -> Vec<String> {
+    let mut clauses = Vec::new();
+    if let Some(role) = change.role
+        && role != before.user.role
+    {
+        clauses.push(format!("role {role}"));
+    }
+    if let Some(email) = &change.email
+        && (*email != before.email || !before.email_is_confirmed)
+    {
+        clauses.push(format!(
+            "address {}",
+            email.as_ref().map_or("none", Email::as_str)
+        ));
+    }
+    if let Some(disabled) = change.disabled
+        && disabled != before.disabled
+    {
+        clauses.push(if disabled { "disabled" } else { "enabled" }.into());
+    }
+    if let Some(quota_mb) = change.home_quota_mb
+        && quota_mb != before.home_quota_mb
+    {
+        clauses.push(match quota_mb {
+            Some(quota_mb) => format!("quota {quota_mb} MiB"),
+            None => "the cluster's quota".into(),
+        });
+    }
+    if let Some(shares) = change.shares
+        && shares != before.shares
+    {
+        clauses.push(format!("shares {shares}"));
+    }
+    if change.unlink {
+        clauses.push("no longer tied to an entry of the directory".into());
+    }
+    clauses
 }
 
-fn require_local(account: &Account) -> Result<()> {
-    let refusal = || {
-        Error::WrongState(format!(
-            "The password of {} is the directory's, and is changed there.",
-            account.user.name
-        ))
-    };
-    (account.source == AccountSource::Local)
-        .then_some(())
-        .ok_or_else(refusal)
+/// Whoever has the earlier address must not get the account, so the store ends the link that went there.
+fn ends_invitation(before: &Account, change: &UserChange) -> bool {
+    let is_invited = before.source == AccountSource::Local && !before.has_password;
+    is_invited
+        && before.email.is_some()
+        && change
+            .email
+            .as_ref()
+            .is_some_and(|email| *email != before.email)
 }
 
-impl Engine {
-    /// The actor's own, or for an admin anybody's.
-    pub(crate) async fn own_account(&self, actor: &User, name: &str) -> Result<Account> {
-        if !actor.is_admin() && !actor.name.as_str().eq_ignore_ascii_case(name) {
-            return Err(Error::Forbidden(
-                "Only an admin may see or change another user's account.",
-            ));
-        }
-        self.store
-            .account(name)
-            .await?
-            .ok_or_else(|| Error::NotFound(format!("user \"{name}\"")))
+impl Users {
+    pub async fn get(&self, actor: &User, name: &str) -> Result<rest::User> {
+        let account = self.accounts.find(actor, Action::View, name).await?;
+        Ok(user_view(actor, account, &self.feed.setup()))
     }
 
-    pub async fn user(&self, actor: &User, name: &str) -> Result<rest::User> {
-        Ok(view(
-            self.own_account(actor, name).await?,
-            &self.feeds.outlook().setup,
-        ))
-    }
-
-    pub async fn users(&self, actor: &User) -> Result<Vec<rest::User>> {
-        require_admin(actor)?;
-        let setup = self.feeds.outlook().setup.clone();
-        Ok(self
-            .store
-            .accounts()
-            .await?
+    pub async fn list(&self, actor: &User) -> Result<Vec<rest::User>> {
+        authorize_admin(actor)?;
+        let setup = self.feed.setup();
+        let accounts = self.accounts.store.accounts().await?;
+        Ok(accounts
             .into_iter()
-            .map(|account| view(account, &setup))
+            .map(|account| user_view(actor, account, &setup))
             .collect())
     }
 
-    pub async fn add_user(&self, actor: &User, new: NewUser, site: &str) -> Result<rest::User> {
-        require_admin(actor)?;
-        let mut account = NewAccount {
-            email: new.email,
-            ..NewAccount::local(new.name.trim().parse()?, new.role, now())
-        };
+    /// A user who is given no password gets a link with which to choose one.
+    pub async fn add(&self, actor: &User, new: NewUser, base_url: &str) -> Result<rest::User> {
+        authorize_admin(actor)?;
+        let mut account = NewAccount::local(new.name.trim().parse()?, new.role, now());
+        account.email = new.email;
         match new.password {
-            Some(password) => account.password_hash = Some(self.passwords.hash(password).await?),
+            Some(password) => {
+                account.password_hash = Some(self.accounts.passwords.hash(password).await?);
+            }
             None => account.link = Some(new_link()),
         }
-        let naming = self.naming.lock().await;
+
+        let exclusive = self.accounts.exclusive.lock().await;
         let made = self
+            .accounts
             .store
             .add_account(&account)
             .await?
             .ok_or_else(|| name_taken(&account.name))?;
-        drop(naming);
-        self.record(
-            actor,
-            "user_made",
-            format!("Made the {} {}.", account.role, account.name),
-        )
-        .await;
-        let mut user = view(made, &self.feeds.outlook().setup);
+        drop(exclusive);
+        self.accounts
+            .audit
+            .record(
+                actor,
+                "user_made",
+                format!("Made the {} {}.", account.role, account.name),
+            )
+            .await;
+
+        let mut user = user_view(actor, made, &self.feed.setup());
         if let Some(link) = &account.link {
             user.link = Some(
-                self.send_link(&user.name, user.email.as_ref(), link, site)
+                self.links
+                    .send(&user.name, user.email.as_ref(), link, base_url)
                     .await?,
             );
         }
         Ok(user)
     }
 
-    pub async fn change_user(
+    pub async fn change(
         &self,
         actor: &User,
         name: &str,
         change: UserChange,
-        site: &str,
+        base_url: &str,
     ) -> Result<rest::User> {
-        let before = self.own_account(actor, name).await?;
-        let user = before.user.clone();
-        if change
-            != (UserChange {
-                email: change.email.clone(),
-                ..UserChange::default()
-            })
-        {
-            require_admin(actor)?;
+        let before = self.accounts.find(actor, Action::Change, name).await?;
+        let user = &before.user;
+        let only_the_address = UserChange {
+            email: change.email.clone(),
+            ..UserChange::default()
+        };
+        if change != only_the_address {
+            authorize(actor, Action::Administer, Resource::Account(name))?;
         }
-        let UserChange {
-            role,
-            email,
-            disabled,
-            home_quota_mb,
-            shares,
-            unlink,
-        } = change;
-        let gives_address = email.is_some();
-        if shares == Some(0) {
+        if change.shares == Some(0) {
             return Err(Error::invalid("shares must be at least 1."));
         }
-        // Whoever has the earlier address must not get the account, so the store ends the link that went there.
-        let is_invited = before.source == AccountSource::Local && !before.has_password;
-        let loses_link = is_invited
-            && before.email.is_some()
-            && email.as_ref().is_some_and(|new| *new != before.email);
-        let words = [
-            role.filter(|&role| role != user.role)
-                .map(|role| format!("role {role}")),
-            email
-                .as_ref()
-                .filter(|&new| *new != before.email || !before.email_is_confirmed)
-                .map(|email| format!("address {}", email.as_ref().map_or("none", Email::as_str))),
-            disabled
-                .filter(|&new| new != before.disabled)
-                .map(|is_disabled| if is_disabled { "disabled" } else { "enabled" }.into()),
-            home_quota_mb
-                .filter(|&new| new != before.home_quota_mb)
-                .map(|quota| {
-                    quota.map_or("the cluster's quota".into(), |quota| {
-                        format!("quota {quota} MiB")
-                    })
-                }),
-            shares
-                .filter(|&new| new != before.shares)
-                .map(|shares| format!("shares {shares}")),
-            unlink.then(|| "no longer tied to an entry of the directory".into()),
-        ];
-        self.alter(
-            &user,
-            AccountChange {
-                role,
-                email,
-                disabled,
-                home_quota_mb,
-                shares,
-                email_is_own_claim: !actor.is_admin(),
-                unlinks: unlink,
-                ..Default::default()
-            },
-        )
-        .await?;
-        if gives_address {
-            self.ask_to_confirm_address(&user, site).await?;
+
+        let account_change = AccountChange {
+            role: change.role,
+            email: change.email.clone(),
+            email_is_own_claim: !may(actor, Action::Administer, Resource::Account(name)),
+            disabled: change.disabled,
+            home_quota_mb: change.home_quota_mb,
+            shares: change.shares,
+            unlinks: change.unlink,
+            ..AccountChange::default()
+        };
+        self.accounts.change(user, account_change).await?;
+        if change.email.is_some() {
+            self.ask_to_confirm_address(user, base_url).await?;
         }
-        if let Some(shares) = shares {
-            self.owner
-                .ask(Command::People(People {
-                    shares: vec![(user.name.clone(), shares)],
-                    ..People::default()
-                }))
-                .await?;
-        }
-        if words.iter().any(Option::is_some) {
-            self.record(
-                actor,
-                "user_changed",
-                format!(
-                    "Changed {}: {}.",
-                    user.name,
-                    skep_model::words::join(words.into_iter().flatten())
-                ),
-            )
-            .await;
+        if let Some(shares) = change.shares {
+            let changes = UserChanges {
+                shares: vec![(user.name.clone(), shares)],
+                ..UserChanges::default()
+            };
+            self.queue.ask(Command::ChangeUsers(changes)).await?;
         }
 
-        let mut changed = self.user(actor, name).await?;
-        if loses_link && !changed.disabled {
-            changed.link = Some(self.add_password_link(actor, name, site).await?);
+        let clauses = describe_user_change(&before, &change);
+        if !clauses.is_empty() {
+            self.accounts
+                .audit
+                .record(
+                    actor,
+                    "user_changed",
+                    format!("Changed {}: {}.", user.name, join(clauses)),
+                )
+                .await;
+        }
+
+        let mut changed = self.get(actor, name).await?;
+        if ends_invitation(&before, &change) && !changed.disabled {
+            changed.link = Some(self.links.add(actor, name, base_url).await?);
         }
         Ok(changed)
     }
 
     /// Does nothing if the address is confirmed, or if the cluster sends no mail.
-    async fn ask_to_confirm_address(&self, user: &User, site: &str) -> Result<()> {
-        let account = self.store.account(user.name.as_str()).await?;
+    async fn ask_to_confirm_address(&self, user: &User, base_url: &str) -> Result<()> {
+        let store = &self.accounts.store;
         let Some(Account {
             email: Some(email),
             email_is_confirmed: false,
             ..
-        }) = account
+        }) = store.account(user.name.as_str()).await?
         else {
             return Ok(());
         };
-        if self.settings.mail.is_none() {
+        if !self.outbox.is_enabled {
             return Ok(());
         }
 
         let secret = new_secret("address");
-        self.store.set_email_link(user.id, &email, &secret).await?;
+        store.set_email_link(user.id, &email, &secret).await?;
         let body = format!(
-            "The user {} on the cluster at {site} has given this address as their own.\n\
-             If that is you, confirm it here. If not, do nothing.\n\n{site}/confirm/{secret}\n",
+            "The user {} on the cluster at {base_url} has given this address as their own.\n\
+             If that is you, confirm it here. If not, do nothing.\n\n{base_url}/confirm/{secret}\n",
             user.name
         );
-        // As mail to a job's owner, it counts against that user's limit.
-        let to = Recipient::Owner(user.id, Some(email));
-        self.store
-            .post(&OutgoingMail {
-                to,
-                at: now(),
-                subject: "Confirm your address".into(),
+        // As with mail about a job, this counts against the user's limit.
+        self.outbox
+            .post(
+                Recipient::Owner(user.id, Some(email)),
+                "Confirm your address",
                 body,
-            })
-            .await?;
-        self.feeds.mail.notify_one();
-        Ok(())
+            )
+            .await
     }
 
     /// The link works only for the user who asked for it. So whoever gets one by surprise cannot confirm
     /// somebody else's claim by clicking on it.
     pub async fn confirm_address(&self, actor: &User, secret: &str) -> Result<()> {
-        if !self.store.confirm_email(actor.id, secret).await? {
+        if !self.accounts.store.confirm_email(actor.id, secret).await? {
             return Err(Error::Forbidden(
                 "This link is for another user, or for an address that has been changed since.",
             ));
         }
-        self.record(
-            actor,
-            "address_confirmed",
-            "Confirmed their address through a link.",
-        )
-        .await;
-        Ok(())
-    }
-
-    pub(crate) async fn alter(&self, user: &User, change: AccountChange) -> Result<()> {
-        refused(
-            self.store.change_account(user.id, &change).await?,
-            &user.name,
-        )?;
-        self.feeds.access.send_replace(());
-        Ok(())
-    }
-
-    pub async fn delete_user(&self, actor: &User, name: &str) -> Result<()> {
-        require_admin(actor)?;
-        let user = self.own_account(actor, name).await?.user;
-        let setup = self.feeds.outlook().setup.clone();
-        // Without its last user a queue would be open to all, and a reservation would be maintenance.
-        let queues = setup
-            .queues
-            .iter()
-            .map(|queue| ("queue", &queue.name, &queue.users));
-        let mut holders = queues.chain(
-            setup
-                .reservations
-                .iter()
-                .map(|terms| ("reservation", &terms.name, &terms.users)),
-        );
-        if let Some((kind, holder, _)) = holders.find(|(.., users)| users.contains(&user.name)) {
-            return Err(Error::WrongState(format!(
-                "The {kind} \"{holder}\" names {}. Change that first.",
-                user.name
-            )));
-        }
-        let _naming = self.naming.lock().await;
-        self.owner.ask(Command::DeleteUser(user.clone())).await?;
-        self.record(actor, "user_deleted", format!("Deleted {}.", user.name))
+        self.accounts
+            .audit
+            .record(
+                actor,
+                "address_confirmed",
+                "Confirmed their address through a link.",
+            )
             .await;
         Ok(())
     }
 
-    /// Ends the user's browser logins, and their tokens too when it resets somebody else's password.
+    pub async fn delete(&self, actor: &User, name: &str) -> Result<()> {
+        let user = self.accounts.find(actor, Action::Delete, name).await?.user;
+
+        // Without its last user, a queue would be open to all and a reservation would be maintenance.
+        let setup = self.feed.setup();
+        let queues = setup
+            .queues
+            .iter()
+            .map(|queue| ("queue", &queue.name, &queue.users));
+        let reservations = setup
+            .reservations
+            .iter()
+            .map(|terms| ("reservation", &terms.name, &terms.users));
+        for (kind, holder, users) in queues.chain(reservations) {
+            if users.contains(&user.name) {
+                return Err(Error::WrongState(format!(
+                    "The {kind} \"{holder}\" names {}. Change that first.",
+                    user.name
+                )));
+            }
+        }
+
+        // The user's open connections must be closed, even if whoever asked hangs up.
+        let accounts = self.accounts.clone();
+        let queue = self.queue.clone();
+        let actor = actor.clone();
+        to_the_end(async move {
+            let _exclusive = accounts.exclusive.lock().await;
+            let deleted = queue.ask(Command::DeleteUser(user.clone())).await;
+            accounts.access_changes.notify();
+            deleted?;
+            accounts
+                .audit
+                .record(&actor, "user_deleted", format!("Deleted {}.", user.name))
+                .await;
+            Ok(())
+        })
+        .await
+    }
+
+    /// Ends the user's browser logins. Resetting somebody else's password ends their tokens too.
     pub async fn set_password(
         &self,
         actor: &User,
@@ -354,135 +326,45 @@ impl Engine {
         new: NewPassword,
         from: IpAddr,
     ) -> Result<()> {
-        let account = self.own_account(actor, name).await?;
+        let account = self.accounts.find(actor, Action::Change, name).await?;
         require_local(&account)?;
-        let current = new.current_password.unwrap_or_default();
-        if account.user.id == actor.id
-            && account.has_password
-            && self
+        let is_own = account.user.id == actor.id;
+        if is_own && account.has_password {
+            let current = new.current_password.unwrap_or_default();
+            if self
+                .accounts
                 .check_password(from, name, Some(&account), current)
                 .await?
                 .is_none()
-        {
-            return Err(Error::Forbidden("The present password is wrong."));
+            {
+                return Err(Error::Forbidden("The present password is wrong."));
+            }
         }
-        let password_hash = Some(self.passwords.hash(new.password).await?);
-        let _alone = self.naming.lock().await;
-        self.store
-            .user(actor.id)
-            .await?
-            .filter(|present| present == actor)
-            .ok_or(OVERTAKEN)?;
-        let shuts_out = account.has_password && account.user.id != actor.id;
-        self.alter(
-            &account.user,
-            AccountChange {
-                password_hash,
-                shuts_out,
-                ..Default::default()
-            },
-        )
-        .await?;
-        self.record(
-            actor,
-            "password_set",
-            format!("Set the password of {}.", account.user.name),
-        )
-        .await;
-        Ok(())
-    }
+        let password_hash = Some(self.accounts.passwords.hash(new.password).await?);
 
-    /// In place of any earlier link. The present password works until this is used.
-    pub async fn add_password_link(
-        &self,
-        actor: &User,
-        name: &str,
-        site: &str,
-    ) -> Result<PasswordLink> {
-        require_admin(actor)?;
-        let account = self.own_account(actor, name).await?;
-        let link = new_link();
-        require_local(&account)?;
-        if account.disabled {
-            return Err(Error::WrongState(format!(
-                "{} is disabled.",
-                account.user.name
-            )));
+        let _exclusive = self.accounts.exclusive.lock().await;
+        if self.accounts.store.user(actor.id).await?.as_ref() != Some(actor) {
+            return Err(SHUT_OUT_MEANWHILE);
         }
-        self.store
-            .set_link(account.user.id, &link.0, link.1)
+        let shuts_out = account.has_password && !is_own;
+        self.accounts
+            .change(
+                &account.user,
+                AccountChange {
+                    password_hash,
+                    shuts_out,
+                    ..AccountChange::default()
+                },
+            )
             .await?;
-        self.record(
-            actor,
-            "password_link_made",
-            format!("Made a link to set the password of {}.", account.user.name),
-        )
-        .await;
-        self.send_link(&account.user.name, account.email.as_ref(), &link, site)
-            .await
-    }
-
-    pub(crate) async fn send_link(
-        &self,
-        name: &UserName,
-        email: Option<&Email>,
-        (secret, expires_at): &(String, Timestamp),
-        site: &str,
-    ) -> Result<PasswordLink> {
-        let url = format!("{site}/welcome/{secret}");
-        let email = email.filter(|_| self.settings.mail.is_some());
-        if let Some(email) = email {
-            let body = format!(
-                "You are {name} on the cluster at {site}.\nChoose your password here, within {LINK_LIFE_DAYS} days:\n\n{url}\n"
-            );
-            self.store
-                .post(&OutgoingMail {
-                    to: Recipient::Address(email.clone()),
-                    at: now(),
-                    subject: "Choose your password".into(),
-                    body,
-                })
-                .await?;
-            self.feeds.mail.notify_one();
-        }
-        Ok(PasswordLink {
-            url,
-            expires_at: *expires_at,
-            mailed: email.is_some(),
-        })
-    }
-
-    pub async fn user_with_link(&self, secret: &str) -> Result<User> {
-        let gone = Error::Forbidden(
-            "This link has been used, replaced or has expired. Log in, or ask the cluster's admin for another.",
-        );
-        self.store.user_with_link(secret, now()).await?.ok_or(gone)
-    }
-
-    pub async fn use_link(&self, secret: &str, password: String, from: IpAddr) -> Result<User> {
-        self.user_with_link(secret).await?;
-        let password_hash = Some(self.passwords.hash(password).await?);
-        // Again, and alone, so that it cannot be used twice.
-        let _alone = self.naming.lock().await;
-        let user = self.user_with_link(secret).await?;
-        let shuts_out = self.store.password_hash(user.id).await?.is_some();
-        self.alter(
-            &user,
-            AccountChange {
-                password_hash,
-                shuts_out,
-                ..Default::default()
-            },
-        )
-        .await?;
-        let user = self.store.user(user.id).await?.ok_or(OVERTAKEN)?;
-        self.store.note_login(user.id, now()).await?;
-        self.record(
-            &user,
-            "login",
-            format!("Chose a password through a link, from {from}."),
-        )
-        .await;
-        Ok(user)
+        self.accounts
+            .audit
+            .record(
+                actor,
+                "password_set",
+                format!("Set the password of {}.", account.user.name),
+            )
+            .await;
+        Ok(())
     }
 }

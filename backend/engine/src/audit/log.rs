@@ -1,99 +1,58 @@
-//! The record of logins and of what admins do, and the notice that they put on every page.
+//! The record of logins and of what admins do.
 
-use skep_model::{Job, Timestamp, User, UserName};
-use skep_protocol::rest::{AuditEntry, AuditFilter, List, Notice};
-use skep_store::AuditQuery;
+use skep_model::{Timestamp, User, UserName};
+use skep_protocol::rest::{AuditEntry, AuditFilter, List};
+use skep_store::{AuditQuery, AuditRecord, Store};
 
-use crate::jobs::page;
-use crate::{Engine, Result, now, one_line, require_admin};
+use crate::Result;
+use crate::access::authorize_admin;
+use crate::support::now;
+use crate::support::paging::{page_size, parse_cursor};
+use crate::support::text::{non_blank, one_line};
+
+const DEFAULT_PAGE_SIZE: u32 = 100;
+
+pub struct AuditLog {
+    pub(crate) store: Store,
+}
 
 fn audit_query(filter: &AuditFilter) -> Result<AuditQuery<'_>> {
-    fn given(text: &Option<String>) -> Option<&str> {
-        text.as_deref()
-            .map(str::trim)
-            .filter(|text| !text.is_empty())
-    }
-    let subject = given(&filter.subject)
-        .map(|text| one_line("What to search for", text, 1..=200))
-        .transpose()?;
+    let subject =
+        non_blank(&filter.subject).map(|text| one_line("What to search for", text, 1..=200));
     Ok(AuditQuery {
-        actor: given(&filter.actor),
-        action: given(&filter.action),
-        subject,
+        actor: non_blank(&filter.actor),
+        action: non_blank(&filter.action),
+        subject: subject.transpose()?,
         before: None,
     })
 }
 
-impl Engine {
-    /// How many entries the filter lets through, on all of their pages.
-    pub async fn count_audit(&self, actor: &User, filter: &AuditFilter) -> Result<u64> {
-        require_admin(actor)?;
-        Ok(self.store.count_audit(&audit_query(filter)?).await?)
-    }
-
-    /// For after the deed. A full disk must not keep an admin from mending it, so a failure is only logged.
-    pub(crate) async fn record_as(
-        &self,
-        actor: Option<&UserName>,
-        action: &str,
-        message: impl AsRef<str>,
-    ) {
-        if let Err(error) = self
-            .store
-            .add_to_audit(now(), actor.map(UserName::as_str), action, message.as_ref())
-            .await
-        {
-            tracing::error!(
-                "Not in the audit log ({error}): {actor:?} {action} {:?}",
-                message.as_ref()
-            );
-        }
-    }
-
-    pub(crate) async fn record(&self, actor: &User, action: &str, message: impl AsRef<str>) {
-        self.record_as(Some(&actor.name), action, message).await;
-    }
-
-    /// What people do to their own jobs is in those jobs' histories alone.
-    pub(crate) async fn record_on_job(&self, actor: &User, job: &Job, done: &str) {
-        if actor.id != job.owner || done == "expedited" {
-            self.record(
-                actor,
-                &format!("job_{done}"),
-                format!("Job {} of {} was {done}.", job.id, job.owner_name),
-            )
-            .await;
-        }
-    }
-
-    /// Newest first.
-    pub async fn audit(&self, actor: &User, filter: &AuditFilter) -> Result<List<AuditEntry>> {
-        require_admin(actor)?;
-        let (limit, before) = page(filter.limit.unwrap_or(100), filter.cursor.as_deref())?;
+impl AuditLog {
+    /// Lists the newest entries first.
+    pub async fn entries(&self, actor: &User, filter: &AuditFilter) -> Result<List<AuditEntry>> {
+        authorize_admin(actor)?;
+        let size = page_size(filter.limit, DEFAULT_PAGE_SIZE)?;
         let query = AuditQuery {
-            before,
+            before: parse_cursor(&filter.cursor)?,
             ..audit_query(filter)?
         };
+
+        // One entry more than the page shows whether there is another page.
         let mut records = self
             .store
-            .audit(&query, filter.skip.unwrap_or(0), limit + 1)
+            .audit(&query, filter.skip.unwrap_or(0), size + 1)
             .await?;
         let next = records
-            .drain(records.len().min(limit as usize)..)
-            .next()
+            .get(size as usize)
             .map(|older| (older.id + 1).to_string());
-        let view = |skep_store::AuditRecord {
-                        id,
-                        at,
-                        actor,
-                        action,
-                        message,
-                    }| AuditEntry {
-            id,
-            at: Timestamp::from_millis(at),
-            actor,
-            action,
-            message,
+        records.truncate(size as usize);
+
+        let view = |record: AuditRecord| AuditEntry {
+            id: record.id,
+            at: Timestamp::from_millis(record.at),
+            actor: record.actor,
+            action: record.action,
+            message: record.message,
         };
         Ok(List {
             items: records.into_iter().map(view).collect(),
@@ -101,28 +60,31 @@ impl Engine {
         })
     }
 
-    /// It is public.
-    pub fn notice(&self) -> Notice {
-        Notice {
-            text: self.feeds.notice.borrow().clone(),
-        }
+    /// Counts the entries that the filter lets through, on all of their pages.
+    pub async fn count(&self, actor: &User, filter: &AuditFilter) -> Result<u64> {
+        authorize_admin(actor)?;
+        Ok(self.store.count_audit(&audit_query(filter)?).await?)
     }
 
-    pub async fn set_notice(&self, actor: &User, text: &str) -> Result<Notice> {
-        require_admin(actor)?;
-        let text = one_line("A notice", text, 0..=500)?;
-        self.store.set_notice(text).await?;
-        self.feeds.notice.send_replace(text.into());
-        self.record(
-            actor,
-            "notice_set",
-            if text.is_empty() {
-                "Took the notice down.".into()
-            } else {
-                format!("Put up the notice: {text}")
-            },
-        )
-        .await;
-        Ok(self.notice())
+    /// Call this after the action has been carried out.
+    pub(crate) async fn record(&self, actor: &User, action: &str, message: impl AsRef<str>) {
+        self.record_as(Some(&actor.name), action, message).await;
+    }
+
+    /// A full disk must not keep an admin from fixing it, so a failure to record is only logged.
+    pub(crate) async fn record_as(
+        &self,
+        actor: Option<&UserName>,
+        action: &str,
+        message: impl AsRef<str>,
+    ) {
+        let message = message.as_ref();
+        if let Err(error) = self
+            .store
+            .add_to_audit(now(), actor.map(UserName::as_str), action, message)
+            .await
+        {
+            tracing::error!("Not in the audit log ({error}): {actor:?} {action} {message:?}");
+        }
     }
 }

@@ -4,10 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 use skep_model::words::{join, seconds};
 use skep_model::{Group, Queue, Setup};
+use skep_queue::SetupChange;
 
-use crate::SetupChange;
-
-/// The fields whose names do not read as words.
+/// The names of these fields do not read as words, so the log uses these instead.
 const LABELS: [(&str, &str); 8] = [
     ("default", "default queue"),
     ("default_time_s", "default time"),
@@ -20,14 +19,14 @@ const LABELS: [(&str, &str); 8] = [
 ];
 
 /// Returns the audit log's action and message. `setup` is as it is before the change.
-pub(crate) fn describe(change: &SetupChange, setup: &Setup) -> (&'static str, String) {
+pub(crate) fn describe_setup_change(change: &SetupChange, setup: &Setup) -> (&'static str, String) {
     match change {
         SetupChange::Queue(queue) => {
             let old = setup.queues.iter().find(|old| old.name == queue.name);
             let blank = Queue::open(queue.name.clone());
             (
                 "queue_set",
-                sentence("queue", old.is_some(), old.unwrap_or(&blank), queue),
+                describe_differences("queue", old.is_some(), old.unwrap_or(&blank), queue),
             )
         }
         SetupChange::Group(group) => {
@@ -39,14 +38,14 @@ pub(crate) fn describe(change: &SetupChange, setup: &Setup) -> (&'static str, St
             };
             (
                 "group_set",
-                sentence("group", old.is_some(), old.unwrap_or(&blank), group),
+                describe_differences("group", old.is_some(), old.unwrap_or(&blank), group),
             )
         }
         SetupChange::Reservation(terms) => {
             let old = setup.reservations.iter().find(|old| old.name == terms.name);
             (
                 "reservation_set",
-                sentence("reservation", old.is_some(), &old, terms),
+                describe_differences("reservation", old.is_some(), &old, terms),
             )
         }
         SetupChange::Members {
@@ -77,7 +76,13 @@ pub(crate) fn describe(change: &SetupChange, setup: &Setup) -> (&'static str, St
     }
 }
 
-fn sentence(kind: &str, exists: bool, old: &impl Serialize, new: &impl Serialize) -> String {
+/// Compares two values field by field. If the item did not exist, `old` has the defaults.
+fn describe_differences(
+    kind: &str,
+    exists: bool,
+    old: &impl Serialize,
+    new: &impl Serialize,
+) -> String {
     let old = serde_json::to_value(old).unwrap_or_default();
     let new = serde_json::to_value(new).unwrap_or_default();
     let name = new["name"].as_str().unwrap_or_default();

@@ -1,73 +1,79 @@
-//! Accounting: core-hours, waits and utilisation. A job's time is split among the periods that it ran in.
+//! Accounting: core-hours, waits and utilisation. A job's time is split among the periods in which it ran.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use jiff::ToSpan;
 use jiff::tz::TimeZone;
-use jiff::{ToSpan, Zoned};
-use skep_model::{JobId, Timestamp, User, parse_last_day, parse_time};
+use skep_model::{Action, JobId, Timestamp, User, parse_last_day, parse_time};
 use skep_protocol::rest::{Period, Usage, UsageFilter, UsageKey, UsageRow};
-use skep_store::{UsageQuery, UsageRecord};
+use skep_store::{Store, UsageQuery, UsageRecord};
 
-use crate::{Engine, Error, Result, now};
+use crate::access::{ListFilter, Resource, authorize};
+use crate::content::fair_limits::FairLimits;
+use crate::support::csv::{text_cell, write_csv};
+use crate::support::now;
+use crate::{Error, Result};
 
 const DEFAULT_DAYS: i32 = 30;
 const MAX_PERIODS: usize = 1000;
 const MAX_ROWS: usize = 100_000;
 
-/// The server's, if none is named.
+pub struct Accounting {
+    pub(crate) store: Store,
+    pub(crate) limits: Arc<FairLimits>,
+}
+
+/// Looks a time zone up by its name. With no name, it returns the server's.
 pub fn time_zone(name: Option<&str>) -> Result<TimeZone> {
-    name.map_or(Ok(TimeZone::system()), |name| {
-        TimeZone::get(name.trim()).map_err(|_| {
-            Error::invalid(format!(
-                "The server knows no time zone \"{name}\". Write it like Europe/Berlin or UTC."
-            ))
-        })
+    let Some(name) = name else {
+        return Ok(TimeZone::system());
+    };
+    TimeZone::get(name.trim()).map_err(|_| {
+        Error::invalid(format!(
+            "The server knows no time zone \"{name}\". Write it like Europe/Berlin or UTC."
+        ))
     })
 }
 
-fn range(filter: &UsageFilter, zone: &TimeZone) -> Result<Range<Timestamp>> {
+fn report_range(filter: &UsageFilter, zone: &TimeZone) -> Result<Range<Timestamp>> {
     let present = now().in_zone(zone);
-    let to = filter
-        .to
-        .as_deref()
-        .map(|text| parse_last_day(text, &present));
-    let to = to.transpose()?.unwrap_or(Timestamp::from(&present));
-    let default = || {
-        Timestamp::from_millis(to.millis() - 1)
-            .in_zone(zone)
-            .saturating_sub((DEFAULT_DAYS - 1).days())
-            .start_of_day()
+    let to = match &filter.to {
+        Some(text) => parse_last_day(text, &present)?,
+        None => Timestamp::from(&present),
     };
-    // A time of day means the last one here, and not the next.
-    let from = filter
-        .from
-        .as_deref()
-        .map(|text| {
-            parse_time(
-                text,
-                &if text.contains(':') {
-                    present.saturating_sub(1.day())
-                } else {
-                    present.clone()
-                },
-            )
-        })
-        .transpose()?;
-    let range = from
-        .or_else(|| Some((&default().ok()?).into()))
-        .map(|from| from..to);
-    range
-        .filter(|range| !range.is_empty())
-        .ok_or_else(|| Error::invalid("\"from\" must be before \"to\"."))
+    let from = match &filter.from {
+        // A time of day means the last one here, and not the next.
+        Some(text) if text.contains(':') => {
+            Some(parse_time(text, &present.saturating_sub(1.day()))?)
+        }
+        Some(text) => Some(parse_time(text, &present)?),
+        None => {
+            let first_day = to
+                .plus_millis(-1)
+                .in_zone(zone)
+                .saturating_sub((DEFAULT_DAYS - 1).days());
+            first_day.start_of_day().ok().as_ref().map(Timestamp::from)
+        }
+    };
+    match from {
+        Some(from) if from < to => Ok(from..to),
+        _ => Err(Error::invalid("\"from\" must be before \"to\".")),
+    }
 }
 
-/// The name of each period that `range` touches, with the part of it that is within the range.
-fn periods(
+/// One hour, day, week or month of a report, cut to the report's range.
+struct ReportPeriod {
+    name: Option<String>,
+    times: Range<Timestamp>,
+}
+
+fn split_into_periods(
     range: &Range<Timestamp>,
     period: Period,
     zone: &TimeZone,
-) -> Result<Vec<(Option<String>, Range<Timestamp>)>> {
+) -> Result<Vec<ReportPeriod>> {
     let from = range.start.in_zone(zone);
     let (first, step) = match period {
         Period::Hour => (
@@ -75,51 +81,46 @@ fn periods(
             1.hour(),
         ),
         Period::Day => (from.start_of_day(), 1.day()),
-        Period::Week => (
-            from.saturating_sub(from.weekday().to_monday_zero_offset().days())
-                .start_of_day(),
-            1.week(),
-        ),
+        Period::Week => {
+            let monday = from.saturating_sub(from.weekday().to_monday_zero_offset().days());
+            (monday.start_of_day(), 1.week())
+        }
         Period::Month => (
             from.first_of_month().and_then(|first| first.start_of_day()),
             1.month(),
         ),
     };
-    let edge = |number: i64| first.as_ref().ok()?.checked_add(step * number).ok();
-    let name = |start: &Zoned| {
-        start
-            .strftime(if period == Period::Hour {
-                "%Y-%m-%d %H:%M"
-            } else {
-                "%Y-%m-%d"
-            })
-            .to_string()
+    let start_of = |number: usize| first.as_ref().ok()?.checked_add(step * number as i64).ok();
+    let format = if period == Period::Hour {
+        "%Y-%m-%d %H:%M"
+    } else {
+        "%Y-%m-%d"
     };
-    let all = (0..)
-        .map_while(|number| edge(number).zip(edge(number + 1)))
-        .take_while(|(start, _)| Timestamp::from(start) < range.end);
-    let all: Vec<_> = all
-        .take(MAX_PERIODS + 1)
-        .map(|(start, end)| {
-            (
-                Some(name(&start)),
-                range.start.max((&start).into())..range.end.min((&end).into()),
-            )
-        })
-        .collect();
-    if all.len() > MAX_PERIODS {
-        return Err(Error::invalid(format!(
-            "That is more than {MAX_PERIODS} periods. Choose longer ones, or a shorter time."
-        )));
+
+    let mut periods = Vec::new();
+    while let Some((start, end)) = start_of(periods.len()).zip(start_of(periods.len() + 1))
+        && Timestamp::from(&start) < range.end
+    {
+        if periods.len() == MAX_PERIODS {
+            return Err(Error::invalid(format!(
+                "That is more than {MAX_PERIODS} periods. Choose longer ones, or a shorter time."
+            )));
+        }
+        periods.push(ReportPeriod {
+            name: Some(start.strftime(format).to_string()),
+            times: range.start.max((&start).into())..range.end.min((&end).into()),
+        });
     }
-    Ok(all)
+    Ok(periods)
 }
 
-fn core_hours(cores: u32, a: &Range<Timestamp>, b: &Range<Timestamp>) -> f64 {
-    f64::from(cores) * a.end.min(b.end).since(a.start.max(b.start)).as_secs_f64() / 3600.0
+/// Returns the core-hours of `cores` that were held during `held`, as far as they fall within `period`.
+fn core_hours(cores: u32, held: &Range<Timestamp>, period: &Range<Timestamp>) -> f64 {
+    let overlap = held.end.min(period.end).since(held.start.max(period.start));
+    f64::from(cores) * overlap.as_secs_f64() / 3600.0
 }
 
-/// An empty row for what `used` counts towards.
+/// Returns an empty row for the user, group, queue or job that this attempt counts towards.
 fn row_for(by: Option<UsageKey>, used: &UsageRecord) -> UsageRow {
     let has = |key| by == Some(key) || by == Some(UsageKey::Job);
     UsageRow {
@@ -132,37 +133,128 @@ fn row_for(by: Option<UsageKey>, used: &UsageRecord) -> UsageRow {
     }
 }
 
-impl Engine {
-    pub async fn usage(&self, actor: &User, filter: &UsageFilter) -> Result<Usage> {
-        if !actor.is_admin()
-            && filter
-                .user
-                .as_ref()
-                .is_some_and(|user| !user.eq_ignore_ascii_case(actor.name.as_str()))
-        {
-            return Err(Error::Forbidden(
-                "Only an admin may see another user's usage.",
-            ));
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    /// The place of the row's period.
+    period: usize,
+    job: Option<JobId>,
+    subject: String,
+}
+
+/// A report, while attempts are being added to it.
+struct UsageTable {
+    periods: Vec<ReportPeriod>,
+    by: Option<UsageKey>,
+    rows: BTreeMap<RowKey, UsageRow>,
+    now: Timestamp,
+}
+
+impl UsageTable {
+    fn new(periods: Vec<ReportPeriod>, by: Option<UsageKey>) -> Self {
+        let mut rows = BTreeMap::new();
+        // A report on the whole cluster also shows the periods in which nothing ran.
+        if by.is_none() {
+            for period in 0..periods.len() {
+                rows.insert(
+                    RowKey {
+                        period,
+                        job: None,
+                        subject: String::new(),
+                    },
+                    UsageRow::default(),
+                );
+            }
         }
-        let zone = time_zone(filter.time_zone.as_deref())?;
-        let present = now();
-        let range = range(filter, &zone)?;
-        let periods = filter
-            .period
-            .map_or(Ok(vec![(None, range.clone())]), |period| {
-                periods(&range, period, &zone)
-            })?;
-        let mut rows: BTreeMap<(usize, Option<JobId>, String), UsageRow> = BTreeMap::new();
-        if filter.by.is_none() {
-            rows.extend(
-                (0..periods.len()).map(|at| ((at, None, String::new()), UsageRow::default())),
-            );
+        Self {
+            periods,
+            by,
+            rows,
+            now: now(),
         }
-        let user = if actor.is_admin() {
-            filter.user.as_deref()
-        } else {
-            Some(actor.name.as_str())
+    }
+
+    fn add(&mut self, attempt: &UsageRecord) {
+        let ran = attempt.started_at..attempt.finished_at.unwrap_or(self.now);
+        let empty = row_for(self.by, attempt);
+        let first = self
+            .periods
+            .partition_point(|period| period.times.end <= ran.start);
+
+        for (place, period) in self.periods.iter().enumerate().skip(first) {
+            if period.times.start > ran.end {
+                break;
+            }
+            let key = RowKey {
+                period: place,
+                job: empty.job,
+                subject: empty.subject(),
+            };
+            let row = self.rows.entry(key).or_insert_with(|| empty.clone());
+            row.core_hours += core_hours(attempt.cores, &ran, &period.times);
+
+            // A job and its wait count in the period in which it started.
+            if period.times.contains(&ran.start) {
+                let wait_s = ran.start.since(attempt.eligible_at).as_secs_f64();
+                row.jobs += 1;
+                row.mean_wait_s += (wait_s - row.mean_wait_s) / f64::from(row.jobs);
+                row.max_wait_s = row.max_wait_s.max(wait_s);
+            }
+        }
+    }
+
+    /// Sorts the rows by period, with the largest use first. `capacity` has the cluster's cores from each
+    /// time on.
+    fn finish(self, capacity: &[(Timestamp, u32)]) -> Vec<UsageRow> {
+        let available_in = |period: &ReportPeriod| -> f64 {
+            let ends = capacity
+                .iter()
+                .skip(1)
+                .map(|(from, _)| *from)
+                .chain([self.now]);
+            capacity
+                .iter()
+                .zip(ends)
+                .map(|(&(from, cores), end)| core_hours(cores, &(from..end), &period.times))
+                .sum()
         };
+        let available: Vec<f64> = self.periods.iter().map(available_in).collect();
+
+        let mut rows: Vec<(RowKey, UsageRow)> = self.rows.into_iter().collect();
+        rows.sort_by(|(key, row), (other_key, other)| {
+            key.period
+                .cmp(&other_key.period)
+                .then(other.core_hours.total_cmp(&row.core_hours))
+        });
+        for (key, row) in &mut rows {
+            row.period.clone_from(&self.periods[key.period].name);
+            if available[key.period] > 0.0 {
+                row.utilisation = (row.core_hours / available[key.period]).min(1.0);
+            }
+        }
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+}
+
+impl Accounting {
+    pub async fn report(&self, actor: &User, filter: &UsageFilter) -> Result<Usage> {
+        if let Some(name) = &filter.user {
+            authorize(actor, Action::View, Resource::Usage(name))?;
+        }
+        let user = match ListFilter::of(actor) {
+            ListFilter::Everybody => filter.user.as_deref(),
+            ListFilter::Only(user) => Some(user.name.as_str()),
+        };
+        let zone = time_zone(filter.time_zone.as_deref())?;
+        let range = report_range(filter, &zone)?;
+        let periods = match filter.period {
+            Some(period) => split_into_periods(&range, period, &zone)?,
+            None => vec![ReportPeriod {
+                name: None,
+                times: range.clone(),
+            }],
+        };
+
+        let mut table = UsageTable::new(periods, filter.by);
         let query = UsageQuery {
             from: range.start,
             to: range.end,
@@ -170,96 +262,27 @@ impl Engine {
             group: filter.group.as_deref(),
             queue: filter.queue.as_deref(),
         };
-        let add = |used: UsageRecord| {
-            let ran = used.started_at..used.finished_at.unwrap_or(present);
-            let empty = row_for(filter.by, &used);
-            let first = periods.partition_point(|(_, period)| period.end <= ran.start);
-            for (at, (_, period)) in periods
-                .iter()
-                .enumerate()
-                .skip(first)
-                .take_while(|(_, (_, period))| period.start <= ran.end)
-            {
-                let row = rows
-                    .entry((at, empty.job, empty.subject()))
-                    .or_insert_with(|| empty.clone());
-                row.core_hours += core_hours(used.cores, &ran, period);
-                if period.contains(&ran.start) {
-                    let wait_s = ran.start.since(used.eligible_at).as_secs_f64();
-                    row.jobs += 1;
-                    row.mean_wait_s += (wait_s - row.mean_wait_s) / f64::from(row.jobs);
-                    row.max_wait_s = row.max_wait_s.max(wait_s);
-                }
-            }
-            rows.len() <= MAX_ROWS
-        };
-        self.shared
-            .listings
-            .run(actor.id, self.store.visit_usage(&query, add))
-            .await?;
-        if rows.len() > MAX_ROWS {
+        let reading = self.store.visit_usage(&query, |attempt| {
+            table.add(&attempt);
+            table.rows.len() <= MAX_ROWS
+        });
+        self.limits.listings.run(actor.id, reading).await?;
+        if table.rows.len() > MAX_ROWS {
             return Err(Error::invalid(format!(
                 "That is more than {MAX_ROWS} rows. Choose a shorter time."
             )));
         }
 
-        let capacity = self.store.capacity().await?;
-        let ends = || capacity.iter().skip(1).map(|(at, _)| *at).chain([present]);
-        let available = |period| {
-            capacity
-                .iter()
-                .zip(ends())
-                .map(|(&(at, cores), end)| core_hours(cores, &(at..end), period))
-                .sum()
-        };
-        let available: Vec<f64> = periods
-            .iter()
-            .map(|(_, period)| available(period))
-            .collect();
-        let mut rows: Vec<(usize, UsageRow)> =
-            rows.into_iter().map(|((at, ..), row)| (at, row)).collect();
-        rows.sort_by(|(a_at, a), (b_at, b)| {
-            a_at.cmp(b_at).then(b.core_hours.total_cmp(&a.core_hours))
-        });
-        let complete = |(at, row): (usize, UsageRow)| {
-            let utilisation = if available[at] > 0.0 {
-                (row.core_hours / available[at]).min(1.0)
-            } else {
-                0.0
-            };
-            UsageRow {
-                period: periods[at].0.clone(),
-                utilisation,
-                ..row
-            }
-        };
         Ok(Usage {
             from: range.start,
             to: range.end,
-            items: rows.into_iter().map(complete).collect(),
+            items: table.finish(&self.store.capacity().await?),
         })
     }
 }
 
-/// A spreadsheet takes a cell for a formula by its first character, and an apostrophe there means text.
-/// Some split cells at a semicolon whatever the file has, so a formula must not follow one either.
-pub(crate) fn as_text(text: &str) -> String {
-    let guard = |part: &str| {
-        if part
-            .trim_start_matches([' ', '"'])
-            .starts_with(['=', '+', '-', '@', '\t', '\r'])
-        {
-            format!("'{part}")
-        } else {
-            part.to_owned()
-        }
-    };
-    text.split(';').map(guard).collect::<Vec<_>>().join(";")
-}
-
-/// It has the same columns whatever was asked for.
+/// The table has the same columns whatever was asked for.
 pub fn usage_csv(usage: &Usage) -> Vec<u8> {
-    let mut csv = csv::Writer::from_writer(Vec::new());
     let titles = [
         "period",
         "job",
@@ -273,34 +296,21 @@ pub fn usage_csv(usage: &Usage) -> Vec<u8> {
         "max_wait_s",
         "utilisation",
     ];
+    let text = |value: &Option<String>| text_cell(value.as_deref().unwrap_or_default());
     let cells = |row: &UsageRow| {
-        let texts = [
-            &row.period,
-            &row.job.map(|id| id.to_string()),
-            &row.name,
-            &row.user,
-            &row.group,
-            &row.queue,
+        [
+            text(&row.period),
+            row.job.map(|id| id.to_string()).unwrap_or_default(),
+            text(&row.name),
+            text(&row.user),
+            text(&row.group),
+            text(&row.queue),
+            row.jobs.to_string(),
+            format!("{:.6}", row.core_hours),
+            format!("{:.1}", row.mean_wait_s),
+            format!("{:.1}", row.max_wait_s),
+            format!("{:.6}", row.utilisation),
         ]
-        .map(|text| as_text(text.as_deref().unwrap_or_default()));
-        let numbers = [
-            (row.jobs.into(), 0),
-            (row.core_hours, 6),
-            (row.mean_wait_s, 1),
-            (row.max_wait_s, 1),
-            (row.utilisation, 6),
-        ];
-        texts
-            .into_iter()
-            .chain(numbers.map(|(number, places): (f64, usize)| format!("{number:.places$}")))
     };
-    csv.write_record(titles)
-        .and_then(|()| {
-            usage
-                .items
-                .iter()
-                .try_for_each(|row| csv.write_record(cells(row)))
-        })
-        .expect("rows are alike");
-    csv.into_inner().expect("memory takes every write")
+    write_csv(titles, usage.items.iter().map(cells))
 }

@@ -1,6 +1,7 @@
 //! Packs stored files into a zip as it is being downloaded.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
+use std::io::{BufWriter, Write};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,25 +11,26 @@ use skep_store::Blobs;
 use tokio::sync::mpsc;
 use zip::write::SimpleFileOptions;
 
-use crate::download::verify;
-use crate::{Engine, Result, Turn};
+use crate::Result;
+use crate::content::fair_limits::Permit;
+use crate::content::{Contents, verify_content};
 
 /// A download that takes nothing for this long is dropped.
-const STALL: Duration = Duration::from_secs(60);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Archive {
-    /// Of the one folder in it.
+    /// The name of the one folder in the zip.
     pub name: String,
     chunks: mpsc::Receiver<io::Result<Bytes>>,
 }
 
-struct Outlet(mpsc::Sender<io::Result<Bytes>>);
+struct ChannelWriter(mpsc::Sender<io::Result<Bytes>>);
 
-impl Write for Outlet {
+impl Write for ChannelWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = self
             .0
-            .send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL);
+            .send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL_TIMEOUT);
         tokio::runtime::Handle::current()
             .block_on(sent)
             .map(|()| bytes.len())
@@ -40,10 +42,10 @@ impl Write for Outlet {
     }
 }
 
-/// A zip has local times, from 1980 on.
+/// A zip has local times, which begin in 1980.
 fn zip_time(time: Option<Timestamp>) -> zip::DateTime {
     let time = time
-        .unwrap_or_else(crate::now)
+        .unwrap_or_else(crate::support::now)
         .in_zone(&jiff::tz::TimeZone::system());
     let [month, day, hour, minute, second] = [
         time.month(),
@@ -57,8 +59,12 @@ fn zip_time(time: Option<Timestamp>) -> zip::DateTime {
         .unwrap_or_default()
 }
 
-fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Result<()> {
-    let mut zip = zip::ZipWriter::new_stream(BufWriter::with_capacity(128 << 10, outlet));
+fn write_zip(
+    blobs: &Blobs,
+    files: Vec<(String, JobFile)>,
+    writer: ChannelWriter,
+) -> io::Result<()> {
+    let mut zip = zip::ZipWriter::new_stream(BufWriter::with_capacity(128 << 10, writer));
 
     for (name, file) in files {
         let options = SimpleFileOptions::default().last_modified_time(zip_time(file.modified_at));
@@ -73,7 +79,7 @@ fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Res
             name,
             options.unix_permissions(if file.executable { 0o755 } else { 0o644 }),
         )?;
-        verify(blobs, &file).map_err(io::Error::other)?;
+        verify_content(blobs, &file).map_err(io::Error::other)?;
         io::copy(
             &mut std::fs::File::open(blobs.path(&file.digest))?,
             &mut zip,
@@ -82,40 +88,42 @@ fn pack(blobs: &Blobs, files: Vec<(String, JobFile)>, outlet: Outlet) -> io::Res
     zip.finish()?.flush()
 }
 
-impl Engine {
-    /// The files are beneath `top`, which the zip calls `name`. Take the turn before listing them.
+impl Contents {
+    /// Zips files that are beneath `top`, which the zip calls `name`. The caller takes the permit before it
+    /// lists them.
     pub(crate) async fn archive(
         &self,
-        turn: Turn,
+        permit: Permit,
         name: &str,
         top: &str,
         files: Vec<JobFile>,
     ) -> Result<Archive> {
-        let named = |file: JobFile| {
-            // Some unpackers take a backslash for a separator, and would follow one out of the folder.
+        let with_name = |file: JobFile| {
             let path = format!(
                 "{name}/{}",
                 file.path.beneath(top).unwrap_or(file.path.file_name())
             );
+            // Some unpackers take a backslash for a separator, and would follow one out of the folder.
             (path.replace('\\', "\u{ff3c}"), file)
         };
-        let lease = self.store.blobs.lease();
+        let lease = self.blobs.lease();
         let files = self
-            .lease_contents(&lease, files)
+            .hold(&lease, files)
             .await?
             .into_iter()
-            .map(named)
+            .map(with_name)
             .collect();
-        let blobs = self.store.blobs.clone();
-        let (outlet, chunks) = mpsc::channel(2);
 
+        let blobs = self.blobs.clone();
+        let (sender, chunks) = mpsc::channel(2);
         tokio::spawn(async move {
-            let own = Outlet(outlet.clone());
-            let packed = tokio::task::spawn_blocking(move || pack(&blobs, files, own)).await;
-            drop((turn, lease));
-            // So that the download breaks off, and is not taken for whole.
+            let writer = ChannelWriter(sender.clone());
+            let packed =
+                tokio::task::spawn_blocking(move || write_zip(&blobs, files, writer)).await;
+            drop((permit, lease));
+            // The error breaks the download off, so that it is not taken for whole.
             if let Err(error) = packed.unwrap_or_else(|panic| Err(panic.into())) {
-                let _ = outlet.send(Err(error)).await;
+                let _ = sender.send(Err(error)).await;
             }
         });
         Ok(Archive {

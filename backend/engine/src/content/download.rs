@@ -1,6 +1,7 @@
 //! A file's bytes on their way to whoever asked for them.
 
-use std::io::{self, SeekFrom};
+use std::io;
+use std::io::SeekFrom;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -8,14 +9,14 @@ use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 use skep_model::{JobFile, User};
 use skep_protocol::transfer::{Served, Wanted};
-use skep_store::Blobs;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::{Engine, Error, Result};
+use crate::content::{Contents, verify_content};
+use crate::{Error, Result};
 
 const READ_BYTES: usize = 1 << 20;
-/// A file up to this size takes too little memory to need a turn.
+/// A file up to this size takes too little memory to need a permit.
 const SMALL_BYTES: u64 = 128 << 10;
 /// A file up to this size is verified before any of it is sent.
 const VERIFIED_FIRST_BYTES: u64 = 64 << 20;
@@ -26,23 +27,14 @@ pub struct Download {
 }
 
 impl Download {
-    /// Reads no more than `most` bytes.
-    pub async fn read(self, most: u64) -> io::Result<Vec<u8>> {
+    /// Reads the file, or its first `max_bytes` bytes.
+    pub async fn read(self, max_bytes: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         StreamReader::new(self.body)
-            .take(most)
+            .take(max_bytes)
             .read_to_end(&mut bytes)
             .await?;
         Ok(bytes)
-    }
-}
-
-/// Reads a stored file to see that it is intact. It blocks.
-pub(crate) fn verify(blobs: &Blobs, file: &JobFile) -> Result<()> {
-    if blobs.is_intact(&file.digest)? {
-        Ok(())
-    } else {
-        Err(Error::damaged(file))
     }
 }
 
@@ -65,8 +57,8 @@ fn ending_after(
     })
 }
 
-impl Engine {
-    /// As [`Self::download`], in the user's turn.
+impl Contents {
+    /// Downloads a file within the user's share of the server.
     pub(crate) async fn download_for(
         &self,
         actor: &User,
@@ -76,10 +68,10 @@ impl Engine {
         if stored.size <= SMALL_BYTES {
             return self.download(stored, wanted).await;
         }
-        let turn = self.shared.downloads.take(actor.id).await;
+        let permit = self.limits.downloads.acquire(actor.id).await;
         let Download { served, body } = self.download(stored, wanted).await?;
         let body = body.inspect(move |_| {
-            let _held = &turn;
+            let _held = &permit;
         });
         Ok(Download {
             served,
@@ -90,7 +82,7 @@ impl Engine {
     /// A damaged file is refused if that can be known at once. A large one is verified while it is sent,
     /// and its last bytes are withheld until then, so that nobody takes a damaged one for whole.
     pub(crate) async fn download(&self, stored: &JobFile, wanted: &Wanted) -> Result<Download> {
-        let blobs = self.store.blobs.clone();
+        let blobs = self.blobs.clone();
         let lease = blobs.lease();
         lease.hold(&stored.digest);
         if !blobs.looks_intact(&stored.digest, stored.size)? {
@@ -109,7 +101,7 @@ impl Engine {
             if length < checked.size && blobs.was_intact_lately(&checked.digest)? {
                 return Ok(());
             }
-            verify(&blobs, &checked)
+            verify_content(&blobs, &checked)
         });
         let mut verdict = verification
             .map(|verdict| verdict.map_err(Error::internal)?)

@@ -3,39 +3,40 @@
 //! A sender may skip only what the same owner already has. Otherwise a digest would be a way to find out
 //! what others store, or to read it.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use bytesize::ByteSize;
 use futures_util::{Stream, StreamExt};
-use skep_model::{Digest, User, UserId};
-use skep_protocol::transfer::{ContentOffer, MAX_CONTENTS, MissingContent, Piece, Purpose};
-use skep_store::{Lease, Uploader};
+use skep_model::{Digest, UserId};
+use skep_protocol::transfer::{ContentOffer, MAX_CONTENTS, MissingContent, Piece};
+use skep_store::{Lease, Store, Uploader};
 
-use crate::upload::blocking;
-use crate::{Engine, Error, Result};
+use crate::support::blocking;
+use crate::{Error, Result};
 
 /// A sender that is silent for this long is taken to have been cut off, so that it can resume.
-const SILENCE: Duration = Duration::from_secs(20);
-const WRITE_BYTES: usize = 1 << 20;
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
+/// This much is gathered for each write, since a write takes a trip to another thread.
+const WRITE_BYTES: u64 = 1 << 20;
 
-/// Ends with an error when the sender falls silent.
+/// Passes a body on, and ends it with an error when the sender falls silent.
 pub(crate) fn until_silent(
     body: impl Stream<Item = Result<Bytes>> + Unpin,
 ) -> impl Stream<Item = Result<Bytes>> {
     futures_util::stream::unfold(body, async |mut body| {
-        let silent = || Some(Err(Error::invalid("The upload has stalled.")));
-        let next = tokio::time::timeout(SILENCE, body.next())
-            .await
-            .unwrap_or_else(|_| silent());
-        Some((next?, body))
+        let next = match tokio::time::timeout(SILENCE_TIMEOUT, body.next()).await {
+            Ok(next) => next?,
+            Err(_) => Err(Error::invalid("The upload has stalled.")),
+        };
+        Some((next, body))
     })
 }
 
-pub(crate) fn check_count(contents: usize) -> Result<()> {
-    if contents > MAX_CONTENTS {
+pub(crate) fn check_content_count(count: usize) -> Result<()> {
+    if count > MAX_CONTENTS {
         return Err(Error::TooLarge(format!(
             "One request may name at most {MAX_CONTENTS} contents."
         )));
@@ -43,62 +44,20 @@ pub(crate) fn check_count(contents: usize) -> Result<()> {
     Ok(())
 }
 
-impl Engine {
-    pub async fn lacking_of_user(
-        &self,
-        actor: &User,
-        offer: ContentOffer,
-        purpose: Purpose,
-    ) -> Result<Vec<MissingContent>> {
-        let sizes = offer.contents.iter().map(|content| content.size);
-        if purpose.for_job && sizes.fold(0, u64::saturating_add) > self.upload_limit() {
-            return Err(self.upload_too_large());
-        }
-        self.lacking(actor.id, Uploader::User(actor.id), offer)
-            .await
-    }
+/// The contents that users and nodes are sending in pieces.
+pub(crate) struct PieceUploads {
+    pub store: Store,
+}
 
-    /// What a user has sent and not yet used may fill a home folder and a job. Beyond that the oldest goes.
-    pub async fn append_for_user(
-        &self,
-        actor: &User,
-        digest: Digest,
-        piece: Piece,
-        body: impl Stream<Item = Result<Bytes>>,
-    ) -> Result<()> {
-        let quota = self.quota(actor.id).await?;
-        if piece.size > quota.bytes.max(self.upload_limit()) {
-            return Err(Error::TooLarge(format!(
-                "A file of {} fits neither in a job, which may have {}, nor in your quota of {}.",
-                ByteSize(piece.size),
-                ByteSize(self.upload_limit()),
-                ByteSize(quota.bytes)
-            )));
-        }
-        let uploader = Uploader::User(actor.id);
-        let uploads = self.store.uploads(uploader);
-        // It may be to replace a file of the home folder.
-        let most = (quota.room() + quota.used.home_bytes).min(quota.bytes) + self.upload_limit();
-        let rest = piece.size.saturating_sub(piece.offset);
-        let mut arrival = self.arrival(actor.id);
-        if piece.size > most || !arrival.add(rest, most) {
-            return Err(quota.refusal());
-        }
-        self.require_disk_room(rest)?;
-
-        let room = most - piece.size;
-        let spared = digest.clone();
-        blocking(move || Ok(uploads.trim(room, &spared)?)).await?;
-        self.append(uploader, digest, piece, body).await
-    }
-
-    pub(crate) async fn lacking(
+impl PieceUploads {
+    /// Returns those of the offered contents that must be sent, each with how much of it has arrived.
+    pub async fn missing(
         &self,
         owner: UserId,
         uploader: Uploader,
         offer: ContentOffer,
     ) -> Result<Vec<MissingContent>> {
-        check_count(offer.contents.len())?;
+        check_content_count(offer.contents.len())?;
         let mut digests: Vec<Digest> = offer
             .contents
             .into_iter()
@@ -106,25 +65,26 @@ impl Engine {
             .collect();
         digests.sort();
         digests.dedup();
+
         let new = self.store.contents_new_to(owner, &digests).await?;
         let uploads = self.store.uploads(uploader);
         let blobs = self.store.blobs.clone();
         blocking(move || {
-            let mut lacking = Vec::new();
+            let mut missing = Vec::new();
             for digest in digests {
                 // A damaged content is asked for again, which repairs it.
                 let is_needed = new.contains(&digest) || !blobs.is_intact(&digest)?;
                 if is_needed && let Some(received) = uploads.received(&digest) {
-                    lacking.push(MissingContent { received, digest });
+                    missing.push(MissingContent { received, digest });
                 }
             }
-            Ok(lacking)
+            Ok(missing)
         })
         .await
     }
 
-    /// What arrives before a break is kept.
-    pub(crate) async fn append(
+    /// Adds a piece to a content. What arrives before a break is kept.
+    pub async fn append(
         &self,
         uploader: Uploader,
         digest: Digest,
@@ -132,48 +92,41 @@ impl Engine {
         body: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
         let uploads = self.store.uploads(uploader);
-        let mut part = uploads.resume(&digest, piece.offset)?.ok_or_else(|| {
-Error::Changed("This upload is not at that offset, or another request is still adding to it. Ask again what the server lacks.".into())
-})?;
+        let Some(mut file) = uploads.resume(&digest, piece.offset)? else {
+            let message = "This upload is not at that offset, or another request is still adding to it. Ask \
+                           again what the server lacks.";
+            return Err(Error::Changed(message.into()));
+        };
 
         let body = pin!(body);
         let mut body = pin!(until_silent(body));
         let mut received = piece.offset;
-        let mut is_over = false;
-        while !is_over {
+        loop {
             let mut chunks = Vec::new();
-            let mut fault = None;
-            let until = received + WRITE_BYTES as u64;
-            while received < until && !is_over && fault.is_none() {
-                match body.next().await {
-                    Some(Ok(chunk)) if received + chunk.len() as u64 > piece.size => {
-                        fault = Some(Error::invalid("The upload is longer than its size says."))
-                    }
-                    Some(Ok(chunk)) => {
-                        received += chunk.len() as u64;
-                        chunks.push(chunk);
-                    }
-                    Some(Err(error)) => fault = Some(error),
-                    None => is_over = true,
+            let has_more = gather_chunks(&mut body, &mut chunks, &mut received, piece.size).await;
+            file = blocking(move || {
+                for chunk in &chunks {
+                    file.write_all(chunk)?;
                 }
-            }
-            part = blocking(move || {
-                chunks.iter().try_for_each(|chunk| part.write_all(chunk))?;
-                fault.map_or(Ok(part), Err)
+                Ok(file)
             })
             .await?;
+            if !has_more? {
+                break;
+            }
         }
 
-        if received >= piece.size && !blocking(move || Ok(uploads.finish(&digest, part)?)).await? {
+        if received >= piece.size && !blocking(move || Ok(uploads.finish(&digest, file)?)).await? {
             return Err(Error::invalid(
-                "What arrived does not match its digest, and was deleted. The file may have changed while it was being sent.",
+                "What arrived does not match its digest, and was deleted. The file may have changed while it \
+                 was being sent.",
             ));
         }
         Ok(())
     }
 
-    /// Puts contents under `lease` that the owner has, or that `uploader` has sent in pieces.
-    pub(crate) async fn claim(
+    /// Puts contents under `lease` that the owner has already, or that `uploader` has sent in pieces.
+    pub async fn claim(
         &self,
         owner: UserId,
         uploader: Uploader,
@@ -191,7 +144,7 @@ Error::Changed("This upload is not at that offset, or another request is still a
             for digest in digests {
                 lease.hold(&digest);
                 let is_new = new.contains(&digest);
-                // It was read when the sender asked what the server lacks.
+                // The content was read when the sender asked what the server lacks.
                 if !is_new && blobs.was_intact_lately(&digest)? {
                     continue;
                 }
@@ -212,4 +165,26 @@ Error::Changed("This upload is not at that offset, or another request is still a
         })
         .await
     }
+}
+
+/// Moves enough of `body` into `chunks` for one write, and counts it in `received`. Returns whether the
+/// body goes on. The chunks that came before an error are good.
+async fn gather_chunks(
+    body: &mut (impl Stream<Item = Result<Bytes>> + Unpin),
+    chunks: &mut Vec<Bytes>,
+    received: &mut u64,
+    size: u64,
+) -> Result<bool> {
+    let enough = *received + WRITE_BYTES;
+    while *received < enough {
+        let Some(chunk) = body.next().await.transpose()? else {
+            return Ok(false);
+        };
+        if *received + chunk.len() as u64 > size {
+            return Err(Error::invalid("The upload is longer than its size says."));
+        }
+        *received += chunk.len() as u64;
+        chunks.push(chunk);
+    }
+    Ok(true)
 }

@@ -1,56 +1,56 @@
 //! Holds each user to one quota on all that they store, and everybody to the room on the server's disk.
 //!
-//! Files that a user sends are refused past the quota. Jobs get some slack, so that a user who is just at
-//! the quota can still run one, and so that one that has run does not lose its results for a few bytes.
+//! Files that a user sends are refused past the quota. Jobs get some slack. So a user who is just at the
+//! quota can still run one, and one that has run does not lose its results for a few bytes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use skep_model::{Content, Digest, Job, UserId};
+use skep_model::{Content, Digest, Job, JobFile, UserId};
 use skep_protocol::transfer::LARGE_FILE_BYTES;
-use skep_store::{DiskSpace, FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse};
+use skep_store::{DiskSpace, FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse, Store};
 
-use crate::{Engine, Error, Result};
+use crate::settings::Settings;
+use crate::support::lock;
+use crate::{Error, Result};
 
-/// Unless the admin says otherwise, a user may have one part in so many of the disk, up to a limit.
+/// Unless the admin says otherwise, a user may have one part in this many of the disk, up to a limit.
 const DISK_SHARE: u64 = 4;
-const MOST_DEFAULT_BYTES: u64 = 100 << 30;
-
-/// How far past the quota jobs are still accepted and started, and how far their results are still kept.
+const MAX_DEFAULT_BYTES: u64 = 100 << 30;
+/// Jobs are still accepted and started this far past the quota.
 const STARTING_SLACK_PERCENT: u64 = 5;
+/// Their results are still kept this far past it.
 const RESULT_SLACK_PERCENT: u64 = 10;
-
-/// An ended job waits this long for room on a full disk, and keeps its cores meanwhile.
-const FULL_DISK_PATIENCE: Duration = Duration::from_secs(30);
+/// A job that has ended waits this long for room on a full disk, and keeps its cores meanwhile.
+const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An upload may be larger than the free room, since it may replace a file. So uploads are counted apart
 /// from results, or one would leave no room for the other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Source {
+enum Inflow {
     Upload,
     Results,
 }
 
-#[derive(Default)]
-pub(crate) struct Quotas {
-    /// It only rises while the server runs, so that nobody is shut out because something else fills the disk.
+type ArrivingBytes = Arc<Mutex<HashMap<(UserId, Inflow), u64>>>;
+
+pub struct Quotas {
+    store: Store,
+    settings: Arc<Settings>,
+    /// This only rises while the server runs, so that nobody is shut out because something else fills the disk.
     default_bytes: AtomicU64,
     /// The bytes that are on their way in for each user, and are not yet counted as stored.
-    arriving: Mutex<HashMap<(UserId, Source), u64>>,
+    arriving: ArrivingBytes,
     disk_full_since: Mutex<Option<Instant>>,
-    pub users_over_quota: AtomicU64,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder of this lock panics")
+    users_over_quota: AtomicU64,
 }
 
 /// What a user stores, and may store.
 #[derive(Clone, Copy)]
-pub(crate) struct Quota {
+pub(crate) struct UserQuota {
     pub used: StorageUse,
     pub bytes: u64,
 }
@@ -59,9 +59,9 @@ fn with_slack(bytes: u64, percent: u64) -> u64 {
     bytes + bytes * percent / 100
 }
 
-impl Quota {
+impl UserQuota {
     pub fn room(&self) -> u64 {
-        self.bytes.saturating_sub(self.used.bytes())
+        self.room_with_slack(0)
     }
 
     fn room_with_slack(&self, percent: u64) -> u64 {
@@ -78,17 +78,17 @@ impl Quota {
     }
 }
 
-/// Counts bytes against a user while they arrive, so that requests cannot all take the same room.
+/// Counts bytes against a user while they arrive, so that several requests cannot all take the same room.
 pub(crate) struct Arrival {
-    engine: Engine,
-    account: (UserId, Source),
+    arriving: ArrivingBytes,
+    account: (UserId, Inflow),
     bytes: u64,
 }
 
 impl Arrival {
     /// Returns false if all that is arriving for the user would then be more than `room`.
     pub fn add(&mut self, bytes: u64, room: u64) -> bool {
-        let mut all = lock(&self.engine.quotas.arriving);
+        let mut all = lock(&self.arriving);
         let arriving = all.entry(self.account).or_default();
         let fits = bytes == 0 || arriving.saturating_add(bytes) <= room;
         if fits {
@@ -101,72 +101,83 @@ impl Arrival {
 
 impl Drop for Arrival {
     fn drop(&mut self) {
-        *lock(&self.engine.quotas.arriving)
-            .entry(self.account)
-            .or_default() -= self.bytes;
+        *lock(&self.arriving).entry(self.account).or_default() -= self.bytes;
     }
 }
 
-impl Engine {
-    /// The quota of those who have none of their own.
-    pub fn default_quota_bytes(&self) -> u64 {
-        match self.settings.home_quota_mb {
-            Some(quota_mb) => u64::from(quota_mb) << 20,
-            None => self.quotas.default_bytes.load(Ordering::Relaxed),
+impl Quotas {
+    pub(crate) fn new(store: Store, settings: Arc<Settings>) -> Self {
+        Self {
+            store,
+            settings,
+            default_bytes: AtomicU64::default(),
+            arriving: Arc::default(),
+            disk_full_since: Mutex::default(),
+            users_over_quota: AtomicU64::default(),
         }
     }
 
-    fn quota_bytes(&self, own_mb: Option<u32>) -> u64 {
-        own_mb.map_or(self.default_quota_bytes(), |quota_mb| {
-            u64::from(quota_mb) << 20
-        })
+    /// Returns the quota of the users who have none of their own.
+    pub fn default_bytes(&self) -> u64 {
+        self.quota_bytes(None)
     }
 
-    pub(crate) async fn quota(&self, user: UserId) -> Result<Quota> {
+    pub fn users_over_quota(&self) -> u64 {
+        self.users_over_quota.load(Ordering::Relaxed)
+    }
+
+    fn quota_bytes(&self, own_mb: Option<u32>) -> u64 {
+        match own_mb.or(self.settings.home_quota_mb) {
+            Some(quota_mb) => u64::from(quota_mb) << 20,
+            None => self.default_bytes.load(Ordering::Relaxed),
+        }
+    }
+
+    pub(crate) async fn of(&self, user: UserId) -> Result<UserQuota> {
         let used = self.store.storage_use(user).await?;
-        Ok(Quota {
+        Ok(UserQuota {
             used,
             bytes: self.quota_bytes(used.quota_mb),
         })
     }
 
-    pub(crate) fn arrival(&self, user: UserId) -> Arrival {
-        self.arrival_from(user, Source::Upload)
+    pub(crate) fn begin_upload(&self, user: UserId) -> Arrival {
+        self.arrival(user, Inflow::Upload)
     }
 
-    fn arrival_from(&self, user: UserId, source: Source) -> Arrival {
+    fn arrival(&self, user: UserId, inflow: Inflow) -> Arrival {
         Arrival {
-            engine: self.clone(),
-            account: (user, source),
+            arriving: self.arriving.clone(),
+            account: (user, inflow),
             bytes: 0,
         }
     }
 
     /// Brings the default quota up to date, and returns the users whose jobs must wait.
-    pub(crate) async fn review_quotas(&self) -> Result<HashSet<UserId>> {
+    pub(crate) async fn review(&self) -> Result<HashSet<UserId>> {
         let users = self.store.everybodys_storage().await?;
         let disk = self.disk_space()?;
-        let stored: u64 = users.iter().map(|(_, bytes, _)| bytes).sum();
+        let stored: u64 = users.iter().map(|(_, used)| used.bytes()).sum();
         let share = (disk.free + stored).min(disk.size) / DISK_SHARE;
+        // The quota is a round number of GiB, or of MiB on a small disk.
         let unit = if share >= 4 << 30 { 1 << 30 } else { 1 << 20 };
-        let default_bytes = (share / unit * unit).min(MOST_DEFAULT_BYTES);
-        self.quotas
-            .default_bytes
-            .fetch_max(default_bytes, Ordering::Relaxed);
+        self.default_bytes.fetch_max(
+            (share / unit * unit).min(MAX_DEFAULT_BYTES),
+            Ordering::Relaxed,
+        );
 
-        let mut over = HashSet::new();
-        for (user, bytes, own_mb) in users {
-            if bytes > with_slack(self.quota_bytes(own_mb), STARTING_SLACK_PERCENT) {
-                over.insert(user);
+        let mut over_quota = HashSet::new();
+        for (user, used) in users {
+            if used.bytes() > with_slack(self.quota_bytes(used.quota_mb), STARTING_SLACK_PERCENT) {
+                over_quota.insert(user);
             }
         }
-        self.quotas
-            .users_over_quota
-            .store(over.len() as u64, Ordering::Relaxed);
-        Ok(over)
+        self.users_over_quota
+            .store(over_quota.len() as u64, Ordering::Relaxed);
+        Ok(over_quota)
     }
 
-    /// What these files would add to what their owner stores.
+    /// Returns what these files would add to what their owner stores.
     async fn charge_for(&self, owner: UserId, contents: &[Content]) -> Result<u64> {
         let digests: Vec<Digest> = contents
             .iter()
@@ -182,36 +193,48 @@ impl Engine {
         Ok(charge)
     }
 
-    /// Refuses a job or a template with these files if its owner or the disk has no room.
+    /// Refuses a job or a template with these files, if its owner or the disk has no room.
     pub(crate) async fn require_room_for_inputs(
         &self,
         owner: UserId,
-        contents: &[Content],
+        files: &[JobFile],
     ) -> Result<()> {
         self.require_disk_room(0)?;
-        let quota = self.quota(owner).await?;
-        let charge = self.charge_for(owner, contents).await?;
-        if charge >= quota.room_with_slack(STARTING_SLACK_PERCENT) {
+        let quota = self.of(owner).await?;
+        let contents: Vec<Content> = files.iter().map(JobFile::content).collect();
+        if self.charge_for(owner, &contents).await? >= quota.room_with_slack(STARTING_SLACK_PERCENT)
+        {
             return Err(quota.refusal());
         }
         Ok(())
     }
 
+    /// Returns the limits on what comes out of this user's archives. There must be room for that while it
+    /// is looked at.
+    pub(crate) async fn unpacking_limits(&self, user: UserId) -> Result<skep_intake::Limits> {
+        let mut limits = self.settings.intake_limits();
+        let room = self.of(user).await?.room() + self.settings.upload_limit();
+        self.require_disk_room(0)?;
+        limits.unpacked_bytes = limits.unpacked_bytes.min(room).min(self.disk_space()?.room);
+        Ok(limits)
+    }
+
     /// Refuses results for which the job's owner has no room. Keep the answer until they are stored.
-    pub(crate) async fn room_for_results(
+    pub(crate) async fn reserve_for_results(
         &self,
         job: &Job,
         contents: &[Content],
     ) -> Result<Arrival> {
-        let mut arrival = self.arrival_from(job.owner, Source::Results);
+        let mut arrival = self.arrival(job.owner, Inflow::Results);
         if job.scheduling.predates_quota {
             return Ok(arrival);
         }
         let charge = self.charge_for(job.owner, contents).await?;
-        let quota = self.quota(job.owner).await?;
+        let quota = self.of(job.owner).await?;
         if !arrival.add(charge, quota.room_with_slack(RESULT_SLACK_PERCENT)) {
             return Err(Error::OverQuota(format!(
-                "There is no room for {} more within its owner's quota, of which {} of {} are used. Delete some jobs or files",
+                "There is no room for {} more within its owner's quota, of which {} of {} are used. Delete \
+                 some jobs or files",
                 ByteSize(charge),
                 ByteSize(quota.used.bytes()),
                 ByteSize(quota.bytes)
@@ -222,17 +245,17 @@ impl Engine {
 
     pub fn disk_space(&self) -> Result<DiskSpace> {
         let space = self.store.blobs.disk_space()?;
-        let mut full_since = lock(&self.quotas.disk_full_since);
-        *full_since = (space.room == 0).then(|| full_since.unwrap_or_else(Instant::now));
+        let mut full_since = lock(&self.disk_full_since);
+        if space.room == 0 {
+            full_since.get_or_insert_with(Instant::now);
+        } else {
+            *full_since = None;
+        }
         Ok(space)
     }
 
     pub fn is_disk_full(&self) -> bool {
         self.disk_space().is_ok_and(|space| space.room == 0)
-    }
-
-    pub fn users_over_quota(&self) -> u64 {
-        self.quotas.users_over_quota.load(Ordering::Relaxed)
     }
 
     pub(crate) fn require_disk_room(&self, bytes: u64) -> Result<()> {
@@ -242,14 +265,14 @@ impl Engine {
         Ok(())
     }
 
-    /// Whether a job that has ended should keep its cores in the hope of room on the disk.
+    /// Whether a job that has ended should keep its cores, in the hope of room on the disk.
     pub(crate) fn may_wait_for_room(&self, job: &Job) -> bool {
-        let full_since = *lock(&self.quotas.disk_full_since);
+        let full_since = *lock(&self.disk_full_since);
         job.stopping.is_none()
-            && full_since.is_some_and(|since| since.elapsed() < FULL_DISK_PATIENCE)
+            && full_since.is_some_and(|since| since.elapsed() < FULL_DISK_TIMEOUT)
     }
 
-    /// A node tries again after [`Error::DiskFull`], and leaves its results where they are after any other error.
+    /// A node tries again after [`Error::DiskFull`]. After any other error it leaves its results where they are.
     pub(crate) fn require_disk_room_for_results(&self, job: &Job, bytes: u64) -> Result<()> {
         match self.require_disk_room(bytes) {
             Err(Error::DiskFull) if bytes >= LARGE_FILE_BYTES || !self.may_wait_for_room(job) => {

@@ -6,18 +6,18 @@ use skep_model::words::{count, join};
 use skep_model::{FilePath, JobFile, JobId, Timestamp, overlay};
 
 /// The job that is about to start.
-pub(super) struct Heir {
+pub(crate) struct StartingJob {
     pub uploads: Vec<JobFile>,
     pub built: Vec<JobFile>,
     pub submitted_at: Timestamp,
 }
 
 /// What a job that has ended leaves to those that depend on it.
-pub(super) struct Legacy {
+pub(crate) struct ParentFiles {
     pub job: JobId,
-    /// What it wrote, and what it had inherited itself.
+    /// The files that the job wrote, and those that it had inherited itself.
     pub files: Vec<JobFile>,
-    /// What was uploaded with it.
+    /// The files that were uploaded with the job.
     pub uploads: Vec<JobFile>,
 }
 
@@ -36,57 +36,33 @@ fn some_of(paths: &[&FilePath]) -> String {
     }
 }
 
-/// Returns the files that the heir gets from the others, and notes on that for its owner.
-pub(super) fn merge(heir: &Heir, legacies: &[Legacy]) -> (Vec<JobFile>, Vec<String>) {
-    let (mut newest, mut notes) = newest_versions(legacies);
-    let built = by_path(&heir.built);
+/// Returns the files that the starting job gets from the others, and notes on that for its owner.
+pub(crate) fn merge(
+    starting: &StartingJob,
+    parents_files: &[ParentFiles],
+) -> (Vec<JobFile>, Vec<String>) {
+    let (mut newest, mut notes) = newest_versions(parents_files);
+    let built = by_path(&starting.built);
     newest.retain(|path, _| !built.contains_key(path));
-
-    let earlier_uploads: HashMap<JobId, _> = legacies
+    let earlier_uploads: UploadsByJob = parents_files
         .iter()
-        .map(|legacy| (legacy.job, by_path(&legacy.uploads)))
+        .map(|parent_files| (parent_files.job, by_path(&parent_files.uploads)))
         .collect();
-    let mut older = Vec::new();
-    let mut newer = Vec::new();
-    for upload in &heir.uploads {
-        let Some(&(job, written)) = newest
-            .get(&upload.path)
-            .filter(|(_, it)| it.digest != upload.digest)
-        else {
-            continue;
-        };
-        // What that job started from is older than what it made of it, whenever it was uploaded again.
-        let was_its_start = earlier_uploads[&job]
-            .get(&upload.path)
-            .is_some_and(|earlier| earlier.digest == upload.digest);
-        let uploaded_at = upload
-            .modified_at
-            .unwrap_or(heir.submitted_at)
-            .min(heir.submitted_at);
-        if was_its_start || Some(uploaded_at) <= written.modified_at {
-            older.push(&upload.path);
-        } else {
-            newer.push(&upload.path);
-            newest.remove(&upload.path);
-        }
-    }
-    if !older.is_empty() {
-        notes.push(format!(
-            "It starts with an earlier job's version of {}, which is newer than the uploaded one.",
-            some_of(&older)
-        ));
-    }
-    if !newer.is_empty() {
-        notes.push(format!("It starts with the uploaded version of {}, which is newer than the one that an earlier job wrote.", some_of(&newer)));
-    }
+    notes.extend(yield_to_newer_uploads(
+        &mut newest,
+        starting,
+        &earlier_uploads,
+    ));
 
-    // Two jobs may have used one name for a file and for a folder.
+    // Two jobs may have used one name for a file and for a folder, so their files are laid over each other.
     let mut files = Vec::new();
     let mut givers = Vec::new();
-    for legacy in legacies {
-        let own = newest.values().filter(|(job, _)| *job == legacy.job);
+    for parent_files in parents_files {
+        let own = newest.values().filter(|(job, _)| *job == parent_files.job);
         let own: Vec<JobFile> = own.map(|(_, file)| (*file).clone()).collect();
-        givers.extend((!own.is_empty()).then_some(legacy.job));
+        if !own.is_empty() {
+            givers.push(parent_files.job);
+        }
         files = overlay(files, &own);
     }
 
@@ -96,21 +72,22 @@ pub(super) fn merge(heir: &Heir, legacies: &[Legacy]) -> (Vec<JobFile>, Vec<Stri
             .filter_map(|uploads| uploads.get(&upload.path));
         earlier.any(|earlier| earlier.digest != upload.digest)
     };
-    if heir.uploads.iter().any(is_edited) {
-        backdate_programs(&mut files, heir);
+    if starting.uploads.iter().any(is_edited) {
+        backdate_programs(&mut files, starting);
     }
-    let real_files = files
+
+    let file_count = files
         .iter()
         .filter(|file| !file.path.is_folder_mark())
         .count();
-    if real_files > 0 {
+    if file_count > 0 {
         let jobs = if givers.len() == 1 { "job" } else { "jobs" };
         givers.truncate(10);
         notes.insert(
             0,
             format!(
                 "It starts with {} from {jobs} {}.",
-                count(real_files as u64, "file"),
+                count(file_count as u64, "file"),
                 join(&givers)
             ),
         );
@@ -118,17 +95,64 @@ pub(super) fn merge(heir: &Heir, legacies: &[Legacy]) -> (Vec<JobFile>, Vec<Stri
     (files, notes)
 }
 
+type UploadsByJob<'a> = HashMap<JobId, HashMap<&'a FilePath, &'a JobFile>>;
+
+/// Drops the versions that are older than the job's own uploads, and returns notes on which won.
+fn yield_to_newer_uploads(
+    newest: &mut Versions,
+    starting: &StartingJob,
+    earlier_uploads: &UploadsByJob,
+) -> Vec<String> {
+    let mut older = Vec::new();
+    let mut newer = Vec::new();
+    for upload in &starting.uploads {
+        let Some(&(job, written)) = newest
+            .get(&upload.path)
+            .filter(|(_, written)| written.digest != upload.digest)
+        else {
+            continue;
+        };
+        // What that job started from is older than what it made of it, whenever it was uploaded again.
+        let was_its_start = earlier_uploads[&job]
+            .get(&upload.path)
+            .is_some_and(|earlier| earlier.digest == upload.digest);
+        let uploaded_at = upload
+            .modified_at
+            .unwrap_or(starting.submitted_at)
+            .min(starting.submitted_at);
+        if was_its_start || Some(uploaded_at) <= written.modified_at {
+            older.push(&upload.path);
+        } else {
+            newer.push(&upload.path);
+            newest.remove(&upload.path);
+        }
+    }
+
+    let mut notes = Vec::new();
+    if !older.is_empty() {
+        notes.push(format!(
+            "It starts with an earlier job's version of {}, which is newer than the uploaded one.",
+            some_of(&older)
+        ));
+    }
+    if !newer.is_empty() {
+        notes.push(format!("It starts with the uploaded version of {}, which is newer than the one that an earlier job wrote.", some_of(&newer)));
+    }
+    notes
+}
+
+/// For each path, this has the newest version and the job that left it.
 type Versions<'a> = BTreeMap<&'a FilePath, (JobId, &'a JobFile)>;
 
-fn newest_versions(legacies: &[Legacy]) -> (Versions<'_>, Vec<String>) {
+fn newest_versions(parents_files: &[ParentFiles]) -> (Versions<'_>, Vec<String>) {
     let mut newest = Versions::new();
     let mut contested = BTreeMap::new();
-    for legacy in legacies {
-        for file in &legacy.files {
-            let best = newest.entry(&file.path).or_insert((legacy.job, file));
+    for parent_files in parents_files {
+        for file in &parent_files.files {
+            let best = newest.entry(&file.path).or_insert((parent_files.job, file));
             let is_contested = best.1.digest != file.digest;
             if file.modified_at >= best.1.modified_at {
-                *best = (legacy.job, file);
+                *best = (parent_files.job, file);
             }
             if is_contested {
                 contested.insert(&file.path, best.0);
@@ -144,10 +168,13 @@ format!("The jobs that it depends on left different versions of {}. It starts wi
 
 /// A program that an earlier job compiled is newer than any source, and `make` would keep it even though
 /// the sources have been edited since.
-fn backdate_programs(files: &mut [JobFile], heir: &Heir) {
+fn backdate_programs(files: &mut [JobFile], starting: &StartingJob) {
     const MARGIN_MS: i64 = 3_600_000;
-    let times = heir.uploads.iter().filter_map(|upload| upload.modified_at);
-    let oldest = times.fold(heir.submitted_at, Timestamp::min);
+    let times = starting
+        .uploads
+        .iter()
+        .filter_map(|upload| upload.modified_at);
+    let oldest = times.fold(starting.submitted_at, Timestamp::min);
     for file in files.iter_mut().filter(|file| file.may_be_compiled()) {
         file.modified_at = Some(Timestamp::from_millis(oldest.millis() - MARGIN_MS));
     }
@@ -167,16 +194,16 @@ mod tests {
         }
     }
 
-    fn heir(uploads: Vec<JobFile>) -> Heir {
-        Heir {
+    fn starting(uploads: Vec<JobFile>) -> StartingJob {
+        StartingJob {
             uploads,
             built: vec![file("program", 9, 0)],
             submitted_at: Timestamp::from_millis(100),
         }
     }
 
-    fn legacy(job: i64, files: Vec<JobFile>, uploads: Vec<JobFile>) -> Legacy {
-        Legacy {
+    fn parent_files(job: i64, files: Vec<JobFile>, uploads: Vec<JobFile>) -> ParentFiles {
+        ParentFiles {
             job: JobId(job),
             files,
             uploads,
@@ -197,8 +224,8 @@ mod tests {
             file("stale", 2, 50),
         ];
         let (files, notes) = merge(
-            &heir(uploads),
-            &[legacy(1, results, vec![file("sent again", 1, 10)])],
+            &starting(uploads),
+            &[parent_files(1, results, vec![file("sent again", 1, 10)])],
         );
 
         assert_eq!(files, [file("sent again", 2, 50), file("stale", 2, 50)]);
@@ -210,17 +237,17 @@ mod tests {
 
     #[test]
     fn the_newer_of_two_jobs_results_wins() {
-        let first = legacy(
+        let first = parent_files(
             1,
             vec![file("both", 1, 20), file("name", 1, 20)],
             Vec::new(),
         );
-        let second = legacy(
+        let second = parent_files(
             2,
             vec![file("both", 2, 10), file("name/inner", 2, 30)],
             Vec::new(),
         );
-        let (files, notes) = merge(&heir(Vec::new()), &[first, second]);
+        let (files, notes) = merge(&starting(Vec::new()), &[first, second]);
 
         assert_eq!(files, [file("both", 1, 20), file("name/inner", 2, 30)]);
         assert!(notes[1].contains("is from job 1"), "{notes:?}");
@@ -228,8 +255,8 @@ mod tests {
 
     #[test]
     fn compiled_files_are_older_than_sources_that_were_edited() {
-        let earlier = legacy(1, vec![file("main.o", 1, 90)], vec![file("main.c", 1, 10)]);
-        let (files, _) = merge(&heir(vec![file("main.c", 2, 20)]), &[earlier]);
+        let earlier = parent_files(1, vec![file("main.o", 1, 90)], vec![file("main.c", 1, 10)]);
+        let (files, _) = merge(&starting(vec![file("main.c", 2, 20)]), &[earlier]);
         assert!(files[0].modified_at < Some(Timestamp::from_millis(20)));
     }
 }

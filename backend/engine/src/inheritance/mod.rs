@@ -1,17 +1,19 @@
 //! What a job starts with from other jobs: the files of those that it depends on, and in an array whose
 //! members take turns, the changes of the members before it.
 
-mod merge;
+pub(crate) mod merge;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
-use skep_model::{Cause, FileOrigin, FilePath, Job, JobFile, JobId, NodeName, TaskId, overlay};
+use skep_model::{Cause, FileOrigin, FilePath, Job, JobFile, JobId, overlay};
 use skep_protocol::worker::Inheritance;
-use skep_store::FileChanges;
+use skep_store::{FileChanges, Store};
 
-use crate::owner::Command;
-use crate::{Engine, Result};
-use merge::{Heir, Legacy, merge};
+use crate::Result;
+use crate::content::Contents;
+use crate::inheritance::merge::{ParentFiles, StartingJob};
+use crate::queue::commands::{Command, QueueHandle};
 
 /// Further back than this many jobs, only the times of files decide between them.
 const MAX_ANCESTORS: usize = 200;
@@ -24,13 +26,19 @@ fn apply(files: Vec<JobFile>, changes: &FileChanges) -> Vec<JobFile> {
     overlay(remaining, &changes.written)
 }
 
-impl Engine {
-    pub async fn inheritance_of_task(&self, node: &NodeName, task: TaskId) -> Result<Inheritance> {
-        let job = self.job_of_task(node, task).await?;
+pub(crate) struct InheritedFiles {
+    pub store: Store,
+    pub contents: Arc<Contents>,
+    pub queue: QueueHandle,
+}
+
+impl InheritedFiles {
+    /// Returns what a job that is starting gets from other jobs.
+    pub async fn for_starting(&self, job: &Job) -> Result<Inheritance> {
         if !job.plan.starts_fresh && !job.plan.depends_on.is_empty() {
-            self.inherit(&job).await?;
+            self.inherit(job).await?;
         }
-        self.inherited_by(&job).await
+        self.inherited_by(job).await
     }
 
     async fn array_of(&self, job: &Job) -> Result<Option<Job>> {
@@ -40,9 +48,12 @@ impl Engine {
         }
     }
 
-    /// What a job that has started was given.
+    /// Returns what a job that has started was given.
     pub(crate) async fn inherited_by(&self, job: &Job) -> Result<Inheritance> {
-        let files = self.files_from(job.id, FileOrigin::Inherited).await?;
+        let files = self
+            .store
+            .job_files_from(job.id, FileOrigin::Inherited)
+            .await?;
         let Some(array) = self
             .array_of(job)
             .await?
@@ -63,7 +74,7 @@ impl Engine {
         })
     }
 
-    /// Settles what the job gets from those that it depends on, unless that has been done.
+    /// Decides what the job gets from those that it depends on, unless that has been done.
     async fn inherit(&self, job: &Job) -> Result<()> {
         // The members of an array share one set, unless a member has been given other dependencies.
         let array = self.array_of(job).await?;
@@ -75,50 +86,65 @@ impl Engine {
         }
 
         let mut notes = Vec::new();
-        let mut legacies = Vec::new();
-        let built = self.files_from(job.id, FileOrigin::Build).await?;
-        let uploads = self.files_from(job.id, FileOrigin::Input).await?;
-        let own_paths: HashSet<&FilePath> = uploads.iter().map(|file| &file.path).collect();
-        let parents = self.parents_of(job).await?;
-        let superseded = self.superseded_among(&parents).await?;
-        for parent in parents {
-            notes.extend(warning_about(&parent));
-            // An earlier build is of use only to a job that brings no program of its own.
-            let mut programs = if built.is_empty() {
-                self.files_from(parent.id, FileOrigin::Build).await?
-            } else {
-                Vec::new()
-            };
-            programs.retain(|file| !own_paths.contains(&file.path));
-            let start = overlay(self.inherited_by(&parent).await?.files, &programs);
-            let mut files = apply(start, &self.store.changes_of(parent.id).await?);
-            files.retain(|file| !superseded.contains(file));
-            legacies.push(Legacy {
-                job: parent.id,
-                files,
-                uploads: self.files_from(parent.id, FileOrigin::Input).await?,
-            });
-        }
-        let heir = Heir {
+        let mut parents_files = Vec::new();
+        let built = self.store.job_files_from(job.id, FileOrigin::Build).await?;
+        let uploads = self.store.job_files_from(job.id, FileOrigin::Input).await?;
+
+        let starting = StartingJob {
             uploads,
             built,
             submitted_at: job.submitted_at,
         };
-        let (files, merge_notes) = merge(&heir, &legacies);
+        let parents = self.parents_of(job).await?;
+        let superseded = self.superseded_among(&parents).await?;
+        for parent in parents {
+            notes.extend(warning_about(&parent));
+            let mut parent_files = self.left_by(&parent, &starting).await?;
+            parent_files.files.retain(|file| !superseded.contains(file));
+            parents_files.push(parent_files);
+        }
+
+        let (files, merge_notes) = merge::merge(&starting, &parents_files);
 
         let lease = self.store.blobs.lease();
-        let files = self.lease_contents(&lease, files).await?;
+        let files = self.contents.hold(&lease, files).await?;
         if !files.is_empty() {
             self.store.save_inherited_files(holder, &files).await?;
         }
         for note in notes.into_iter().chain(merge_notes) {
-            self.owner.ask(Command::Note { job: holder, note }).await?;
+            self.queue.ask(Command::Note { job: holder, note }).await?;
         }
         Ok(())
     }
 
-    /// The versions of files that these jobs, or those before them, inherited and then changed or deleted.
-    /// Where a chain branches and joins again, one branch must not bring back what another has replaced.
+    /// Returns the files that a parent ended with, apart from its own uploads.
+    async fn left_by(&self, parent: &Job, starting: &StartingJob) -> Result<ParentFiles> {
+        // An earlier build is of use only to a job that brings no program of its own.
+        let mut programs = Vec::new();
+        if starting.built.is_empty() {
+            let uploaded: HashSet<&FilePath> =
+                starting.uploads.iter().map(|file| &file.path).collect();
+            programs = self
+                .store
+                .job_files_from(parent.id, FileOrigin::Build)
+                .await?;
+            programs.retain(|file| !uploaded.contains(&file.path));
+        }
+
+        let at_start = overlay(self.inherited_by(parent).await?.files, &programs);
+        Ok(ParentFiles {
+            job: parent.id,
+            files: apply(at_start, &self.store.changes_of(parent.id).await?),
+            uploads: self
+                .store
+                .job_files_from(parent.id, FileOrigin::Input)
+                .await?,
+        })
+    }
+
+    /// Returns the versions of files that these jobs, or those before them, inherited and then
+    /// changed or deleted. Where a chain branches and joins again, one branch must not bring back
+    /// what another has replaced.
     async fn superseded_among(&self, parents: &[Job]) -> Result<HashSet<JobFile>> {
         let mut superseded = HashSet::new();
         if parents.len() < 2 {
@@ -153,14 +179,14 @@ impl Engine {
         Ok(superseded)
     }
 
-    /// The ended jobs of the same owner that it depends on. One that never ran stands for those that
-    /// it depended on itself, so that a cancelled link does not break a chain.
+    /// Returns the ended jobs of the same owner that this job depends on. One that never ran stands
+    /// for those that it depended on itself, so that a cancelled link does not break a chain.
     async fn parents_of(&self, job: &Job) -> Result<Vec<Job>> {
         let named = |job: &Job| {
             job.plan
                 .depends_on
                 .iter()
-                .map(|it| it.job)
+                .map(|dependency| dependency.job)
                 .collect::<Vec<_>>()
         };
         let mut pending: BTreeSet<JobId> = named(job).into_iter().collect();
@@ -170,7 +196,7 @@ impl Engine {
             match self.store.job(id).await? {
                 Some(parent) if parent.owner != job.owner || !parent.state.is_final() => {}
                 Some(parent) if parent.attempt > 0 || parent.plan.has_inherited_files => {
-                    parents.push(parent)
+                    parents.push(parent);
                 }
                 Some(parent) if !parent.plan.starts_fresh => pending.extend(named(&parent)),
                 _ => {}

@@ -1,66 +1,50 @@
 //! Finds an earlier build that a new job can use in place of its own.
 //!
-//! The build must have had the same files and command, and the node that made it must confirm that
-//! nothing else that it read has changed. In any doubt the job is built again.
+//! The build must have had the same files and command. The node that made it must also confirm that nothing
+//! else that it read has changed. In any doubt, the job is built again.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, MutexGuard};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use skep_model::records::{ReusableBuild};
-use skep_model::{FileOrigin, JobFile, NodeName, Plan, Toolchain, User};
+use skep_model::records::ReusableBuild;
+use skep_model::{FileOrigin, JobFile, Plan, Toolchain, User};
 use skep_protocol::worker::ToWorker;
-use skep_store::{Lease};
-use tokio::sync::oneshot;
+use skep_queue::{BuildKey, EarlierBuild};
+use skep_store::{Lease, Store};
 
-use crate::queue::{BuildKey, EarlierBuild};
-use crate::{Engine, Error, Result};
+use crate::content::Contents;
+use crate::queue::feed::QueueFeed;
+use crate::settings::Settings;
+use crate::workers::links::NodeLinks;
+use crate::{Error, Result};
 
 /// A submission waits no longer than this for the node's answer.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
-type Waiting = HashMap<(NodeName, u64), oneshot::Sender<bool>>;
-
-/// The checks that nodes have yet to answer.
-#[derive(Default)]
-pub(crate) struct BuildChecks(Mutex<Waiting>);
-
-impl BuildChecks {
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.0.lock().expect("no holder of this lock panics")
-    }
-
-    fn expect_answer(&self, node: NodeName, request: u64) -> oneshot::Receiver<bool> {
-        let (reply, answer) = oneshot::channel();
-        let mut waiting = self.waiting();
-        waiting.retain(|_, asker| !asker.is_closed());
-        waiting.insert((node, request), reply);
-        answer
-    }
-
-    pub fn take_answer(&self, node: NodeName, request: u64, is_current: bool) {
-        if let Some(asker) = self.waiting().remove(&(node, request)) {
-            // The submission may have stopped waiting.
-            let _ = asker.send(is_current);
-        }
-    }
+pub(crate) struct BuildReuse {
+    pub store: Store,
+    pub settings: Arc<Settings>,
+    pub feed: Arc<QueueFeed>,
+    pub contents: Arc<Contents>,
+    pub links: Arc<NodeLinks>,
 }
 
-impl Engine {
-    pub(crate) async fn earlier_build(
+impl BuildReuse {
+    /// The files of the build that is found are held by `lease`.
+    pub async fn find(
         &self,
         actor: &User,
         plan: &Plan,
         inputs: &[JobFile],
         lease: &Lease,
     ) -> Result<Option<EarlierBuild>> {
-        let outlook = self.feeds.outlook();
+        let snapshot = self.feed.snapshot();
         // What Slurm's nodes have is not known until it starts the job.
-        if plan.build.is_none() || outlook.site.is_slurms(&plan.needs.queue) {
+        if plan.build.is_none() || snapshot.view.is_slurms(&plan.needs.queue) {
             return Ok(None);
         }
-
-        let nodes = self.feeds.nodes();
+        let nodes = self.feed.nodes();
         let machines = nodes
             .iter()
             .filter(|node| !node.revoked)
@@ -76,22 +60,22 @@ impl Engine {
 
         for toolchain in toolchains {
             let key = BuildKey {
-                owner: (actor.id, &actor.name),
+                owner: actor.id,
+                owner_name: &actor.name,
                 inputs,
                 plan,
                 toolchain,
                 mounts: &self.settings.mounts,
-                setup: &outlook.setup,
+                setup: &snapshot.setup,
             };
             let Some((job, build)) = self.store.job_with_build(&key.hash()).await? else {
                 continue;
             };
-            if !self.is_current(&build).await? {
+            if !self.is_current(&build).await {
                 continue;
             }
-
-            let built = self.files_from(job, FileOrigin::Build).await?;
-            match self.verified_contents(lease, built).await {
+            let built = self.store.job_files_from(job, FileOrigin::Build).await?;
+            match self.contents.hold_verified(lease, built).await {
                 Ok(files) if !files.is_empty() => {
                     return Ok(Some(EarlierBuild { job, build, files }));
                 }
@@ -103,22 +87,17 @@ impl Engine {
         Ok(None)
     }
 
-    async fn is_current(&self, build: &ReusableBuild) -> Result<bool> {
-        let request = getrandom::u64().map_err(Error::internal)?;
-        let answer = self
-            .feeds
-            .build_checks
-            .expect_answer(build.node.clone(), request);
-        let question = ToWorker::CheckBuild {
+    async fn is_current(&self, build: &ReusableBuild) -> bool {
+        let message = |request| ToWorker::CheckBuild {
             request,
             record: build.record.clone(),
         };
-        if self.feeds.tell_node(&build.node, question).is_err() {
-            return Ok(false);
-        }
-        Ok(matches!(
-            tokio::time::timeout(PATIENCE, answer).await,
-            Ok(Ok(true))
-        ))
+        let answer = self.links.ask(
+            &build.node,
+            &self.links.build_checks,
+            CHECK_TIMEOUT,
+            message,
+        );
+        answer.await.unwrap_or(false)
     }
 }

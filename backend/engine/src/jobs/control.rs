@@ -1,118 +1,209 @@
-//! Holding, releasing, changing and hurrying jobs that wait.
+//! Cancels, signals, holds, releases, changes and deletes jobs.
 
-use jiff::tz::TimeZone;
-use skep_intake::Cluster;
-use skep_model::{Dependency, JobId, JobSpec, User};
+use std::sync::Arc;
+
+use skep_model::records::LeftoverFolder;
+use skep_model::{Action, GroupMember, Job, JobId, JobSpec, JobState, User};
 use skep_protocol::rest;
+use skep_protocol::rest::SendSignal;
+use skep_protocol::worker::ToWorker;
+use skep_queue::{ControlRequest, Controller};
+use skep_store::Store;
 
-use crate::owner::Command;
-use crate::queue::{Steering, never_met};
-use crate::submit::check_size;
-use crate::{Engine, Error, Result, now, require_admin};
+use crate::access::{Resource, authorize, may};
+use crate::audit::log::AuditLog;
+use crate::jobs::drafts::Drafts;
+use crate::jobs::lookup::{Jobs, UnmetDependency};
+use crate::queue::commands::{Command, QueueHandle};
+use crate::running::RunningJobs;
+use crate::support::now;
+use crate::support::text::check_spec_size;
+use crate::workers::links::NodeLinks;
+use crate::{Error, Result};
 
-impl Engine {
-    pub(crate) fn cluster(&self, actor: &User) -> Cluster {
-        Cluster {
-            mounts: self.settings.mounts.clone(),
-            site: self.feeds.outlook().site.clone(),
-            user: actor.name.clone(),
-            now: now().in_zone(&TimeZone::system()),
+pub struct JobControl {
+    pub(crate) store: Store,
+    pub(crate) audit: Arc<AuditLog>,
+    pub(crate) running: Arc<RunningJobs>,
+    pub(crate) queue: QueueHandle,
+    pub(crate) links: Arc<NodeLinks>,
+    pub(crate) jobs: Arc<Jobs>,
+    pub(crate) drafts: Arc<Drafts>,
+}
+
+/// Returns the word for an action in the audit log, unless the log leaves it out.
+fn audited_as(action: Action) -> Option<&'static str> {
+    Some(match action {
+        Action::Cancel => "cancelled",
+        Action::Signal => "signalled",
+        Action::Hold => "held",
+        Action::Release => "released",
+        Action::Expedite => "expedited",
+        Action::Change => "changed",
+        Action::Delete => "deleted",
+        _ => return None,
+    })
+}
+
+impl JobControl {
+    /// What people do to their own jobs is only in those jobs' histories, unless it takes an admin.
+    async fn record(&self, actor: &User, action: Action, job: &Job) {
+        if (actor.id != job.owner || action == Action::Expedite)
+            && let Some(done) = audited_as(action)
+        {
+            let message = format!("Job {} of {} was {done}.", job.id, job.owner_name);
+            self.audit
+                .record(actor, &format!("job_{done}"), message)
+                .await;
         }
     }
 
-    /// Puts each array index as its member's id, and returns those that are still open. It refuses a job
-    /// that the actor may not see, since waiting for one tells how it ended; and if `is_strict`, a
-    /// dependency that can no longer be met.
-    pub(crate) async fn resolve(
+    /// Has the queue carry out an action, and returns the job as it then is.
+    async fn carry_out(
         &self,
         actor: &User,
-        dependencies: &mut [Dependency],
-        is_strict: bool,
-    ) -> Result<Vec<Dependency>> {
-        let mut open = Vec::new();
-        for dependency in dependencies {
-            let find = async |id| {
-                let job = self
-                    .store
-                    .job(id)
-                    .await?
-                    .filter(|job| actor.may_see(job.owner));
-                job.ok_or_else(|| {
-                    Error::invalid(format!("You have no job {id} for this one to wait for."))
-                })
-            };
-            let mut job = find(dependency.job).await?;
-            if let Some(index) = dependency.index.take() {
-                let absent = || {
-                    Error::invalid(format!(
-                        "Job {} has no member {index}. An array makes its members once it is built.",
-                        job.id
-                    ))
-                };
-                dependency.job = job.member_with_index(index).ok_or_else(absent)?;
-                job = find(dependency.job).await?;
-            }
-            match dependency
-                .condition
-                .is_met(job.state, job.started_at.is_some())
-            {
-                None => open.push(*dependency),
-                Some(false) if is_strict => {
-                    return Err(Error::invalid(format!(
-                        "The job would end at once, with: {}",
-                        never_met(*dependency, job.state)
-                    )));
-                }
-                Some(_) => {}
-            }
-        }
-        Ok(open)
+        action: Action,
+        job: &Job,
+        command: Command,
+    ) -> Result<rest::Job> {
+        self.queue.ask(command).await?;
+        self.record(actor, action, job).await;
+        self.jobs.get(actor, job.id).await
     }
 
-    async fn steer(&self, actor: &User, id: JobId, steering: Steering) -> Result<rest::Job> {
-        let job = self.visible_job(actor, id).await?;
-        let done = match steering {
-            Steering::Hold => "held",
-            Steering::Release => "released",
-            Steering::Expedite => "expedited",
-            Steering::Change(_) => "changed",
+    /// Returns once the request is on disk. A running job ends when its nodes confirm that it has stopped.
+    pub async fn cancel(&self, actor: &User, id: JobId) -> Result<rest::Job> {
+        let job = self.jobs.find(actor, Action::Cancel, id).await?;
+        if job.state.is_final() && job.state != JobState::Cancelled {
+            return Err(Error::WrongState(format!(
+                "Job {id} has already {}.",
+                job.state
+            )));
+        }
+        let command = Command::Cancel {
+            job: id,
+            by: actor.name.clone(),
         };
-        self.owner
-            .ask(Command::Steer {
+        self.carry_out(actor, Action::Cancel, &job, command).await
+    }
+
+    /// Returns once the signal is on its way to the job's nodes.
+    pub async fn signal(&self, actor: &User, id: JobId, request: SendSignal) -> Result<rest::Job> {
+        let job = self.jobs.find(actor, Action::Signal, id).await?;
+        if let Some(transfer) = self.running.transfer(id) {
+            return Err(Error::WrongState(format!(
+                "Job {id} has no processes just now. {transfer}"
+            )));
+        }
+        let command = Command::Signal {
+            job: id,
+            by: actor.name.clone(),
+            request,
+        };
+        self.carry_out(actor, Action::Signal, &job, command).await
+    }
+
+    async fn control(
+        &self,
+        actor: &User,
+        action: Action,
+        id: JobId,
+        request: ControlRequest,
+    ) -> Result<rest::Job> {
+        let job = self.jobs.find(actor, action, id).await?;
+        let by = Controller {
+            name: actor.name.clone(),
+            may_overrule: may(actor, Action::Overrule, Resource::from(&job)),
+        };
+        self.carry_out(
+            actor,
+            action,
+            &job,
+            Command::Control {
                 job: id,
-                actor: actor.clone(),
-                steering,
-            })
-            .await?;
-        self.record_on_job(actor, &job, done).await;
-        self.job(actor, id).await
+                by,
+                request,
+            },
+        )
+        .await
     }
 
     pub async fn hold(&self, actor: &User, id: JobId) -> Result<rest::Job> {
-        self.steer(actor, id, Steering::Hold).await
+        self.control(actor, Action::Hold, id, ControlRequest::Hold)
+            .await
     }
 
     pub async fn release(&self, actor: &User, id: JobId) -> Result<rest::Job> {
-        self.steer(actor, id, Steering::Release).await
+        self.control(actor, Action::Release, id, ControlRequest::Release)
+            .await
     }
 
     /// Puts the job before all others, and ends its hold, its earliest start and its dependencies.
     pub async fn expedite(&self, actor: &User, id: JobId) -> Result<rest::Job> {
-        require_admin(actor)?;
-        self.steer(actor, id, Steering::Expedite).await
+        // This affects everybody's jobs, so a user gets the same refusal whichever job they name.
+        authorize(actor, Action::Expedite, Resource::Cluster)?;
+        self.control(actor, Action::Expedite, id, ControlRequest::Expedite)
+            .await
     }
 
-    pub async fn change_job(&self, actor: &User, id: JobId, changes: JobSpec) -> Result<rest::Job> {
-        self.visible_job(actor, id).await?;
-        check_size(&changes)?;
-        let mut changes = skep_intake::read_changes(changes, &self.cluster(actor))?;
-        self.resolve(
+    pub async fn change(&self, actor: &User, id: JobId, changes: JobSpec) -> Result<rest::Job> {
+        self.jobs.find(actor, Action::Change, id).await?;
+        check_spec_size(&changes)?;
+        let mut changes = skep_intake::read_changes(changes, &self.drafts.cluster_for(actor))?;
+        if let Some(dependencies) = &mut changes.depends_on {
+            self.jobs
+                .resolve_dependencies(actor, dependencies, UnmetDependency::Refuse)
+                .await?;
+        }
+        self.control(
             actor,
-            changes.depends_on.as_deref_mut().unwrap_or_default(),
-            true,
+            Action::Change,
+            id,
+            ControlRequest::Change(changes.into()),
         )
-        .await?;
-        self.steer(actor, id, Steering::Change(changes.into()))
-            .await
+        .await
+    }
+
+    /// Has the nodes that keep a folder of this job, or of its members, send it again under today's limits.
+    /// It returns at once, and a note on the job gives the result.
+    pub async fn collect_again(&self, actor: &User, id: JobId) -> Result<rest::Job> {
+        let job = self.jobs.find(actor, Action::Collect, id).await?;
+        let mut kept = self.store.leftovers(id, now()).await?;
+        kept.retain(|folder| folder.kept_until.is_some());
+        if kept.is_empty() {
+            return Err(Error::WrongState(format!(
+                "No node keeps a folder of job {id}, so there is nothing to collect."
+            )));
+        }
+        for LeftoverFolder { node, task, .. } in kept {
+            self.links.tell(&node, ToWorker::Collect { task })?;
+        }
+        Ok(self.jobs.view(actor, job))
+    }
+
+    pub async fn delete(&self, actor: &User, id: JobId) -> Result<()> {
+        let job = self.jobs.find(actor, Action::Delete, id).await?;
+        if let Some(GroupMember { array, .. }) = job.member {
+            return Err(Error::WrongState(format!(
+                "Job {id} is part of the array {array}. Delete job {array}, and all of them go."
+            )));
+        }
+        if job.state.is_final()
+            && let Some(dependent) = self.store.heir_of(id).await?
+        {
+            return Err(Error::WrongState(format!(
+                "Job {dependent} is to start with the files of job {id}. Delete it once that job has \
+                 started, or cancel that job first."
+            )));
+        }
+        if !self.store.delete_finished_job(&job).await? {
+            return Err(Error::WrongState(format!(
+                "Job {id} has not ended. Cancel it first."
+            )));
+        }
+
+        self.running.watchers.jobs_changed([id]);
+        self.record(actor, Action::Delete, &job).await;
+        Ok(())
     }
 }

@@ -1,101 +1,144 @@
 //! What went wrong in a job, what its ranks are doing, and where its time went.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use skep_model::{
-    Cause, Event, JobId, JobState, Phase, Profile, RankActivity, SourceMark, Stream, User,
+    Action, Cause, Event, FileOrigin, Job, JobId, JobState, NodeAssignment, Phase, Profile,
+    RankActivity, SourceMark, Stream, User,
 };
 use skep_protocol::rest;
+use skep_protocol::rest::{JobMetrics, JobPoint};
+use skep_store::Store;
 
-use crate::{Engine, Result};
+use crate::Result;
+use crate::cluster::monitor::Monitor;
+use crate::jobs::lookup::Jobs;
+use crate::running::RunningJobs;
+use crate::support::{blocking, now};
 
-/// Of a log's start, where its build is, and of its end.
+/// This much of a log's start, where the build is, and of its end is searched for marks.
 const MARKED_BYTES: u64 = 256 << 10;
 
-impl Engine {
-    /// What the compiler, Python and the findings say of the job's lines.
-    pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<SourceMark>> {
-        let job = self.visible_job(actor, id).await?;
-        let logs = &self.store.logs;
-        let mut entries = logs
-            .read(job.build_reused_from.unwrap_or(id), 0, MARKED_BYTES)
-            .await?;
-        entries.retain(|(_, entry)| entry.phase == Phase::Build);
-        if job
-            .outcome
-            .is_some_and(|outcome| outcome.cause == Cause::ExitCode)
-        {
-            let end = logs
-                .read(
-                    id,
-                    logs.length(id).saturating_sub(MARKED_BYTES),
-                    MARKED_BYTES,
-                )
-                .await?;
-            entries.extend(end.into_iter().filter(|(_, entry)| {
-                entry.phase == Phase::Run && entry.chunk.stream == Stream::Stderr
-            }));
-        }
-        let mut outputs: BTreeMap<_, String> = BTreeMap::new();
-        for (_, entry) in entries {
-            *outputs.entry((entry.phase, entry.chunk.rank)).or_default() += &entry.chunk.text;
-        }
-        let findings = self.diagnosis(actor, id).await?.findings;
-        let inputs = self.files_from(id, skep_model::FileOrigin::Input).await?;
-        let files = inputs
-            .into_iter()
-            .map(|file| file.path.to_string())
-            .collect();
-        let mark = move || {
-            Ok(skep_diagnosis::marks(
-                outputs.values().map(String::as_str),
-                &job.plan.root,
-                &files,
-                &findings,
-            ))
-        };
-        crate::upload::blocking(mark).await
-    }
+pub struct JobDiagnosis {
+    pub(crate) store: Store,
+    pub(crate) running: Arc<RunningJobs>,
+    pub(crate) monitor: Arc<Monitor>,
+    pub(crate) jobs: Arc<Jobs>,
+}
 
-    pub async fn diagnosis(&self, actor: &User, id: JobId) -> Result<rest::Diagnosis> {
-        let job = self.visible_job(actor, id).await?;
-        let finding = |(_, event)| {
+impl JobDiagnosis {
+    pub async fn findings(&self, actor: &User, id: JobId) -> Result<rest::Diagnosis> {
+        let job = self.jobs.find(actor, Action::View, id).await?;
+        let mut findings = Vec::new();
+        for (_, event) in self.store.job_events(id).await? {
             if let Event::Found { finding } = event {
-                Some(finding)
-            } else {
-                None
+                findings.push(finding);
             }
-        };
-        let mut findings: Vec<_> = self
-            .store
-            .job_events(id)
-            .await?
-            .into_iter()
-            .filter_map(finding)
-            .collect();
+        }
         if job.state == JobState::Running && findings.is_empty() {
-            findings.extend(self.feeds.ranks.vigil(id, |vigil| vigil.stall()).flatten());
+            findings.extend(self.running.ranks.stall(id));
         }
         Ok(rest::Diagnosis { findings })
     }
 
-    /// Empty unless the job is running an MPI program.
-    pub async fn ranks(&self, actor: &User, id: JobId) -> Result<Vec<RankActivity>> {
-        self.visible_job(actor, id).await?;
-        Ok(self
-            .feeds
-            .ranks
-            .vigil(id, |vigil| vigil.activities())
-            .unwrap_or_default())
+    /// Returns what the compiler, Python and the findings say about the lines of the job's source.
+    pub async fn marks(&self, actor: &User, id: JobId) -> Result<Vec<SourceMark>> {
+        let job = self.jobs.find(actor, Action::View, id).await?;
+        let outputs = self.outputs_with_errors(&job).await?;
+        let findings = self.findings(actor, id).await?.findings;
+        let inputs = self.store.job_files_from(id, FileOrigin::Input).await?;
+        let paths = inputs
+            .into_iter()
+            .map(|file| file.path.to_string())
+            .collect();
+        blocking(move || {
+            Ok(skep_diagnosis::marks(
+                outputs.iter().map(String::as_str),
+                &job.plan.root,
+                &paths,
+                &findings,
+            ))
+        })
+        .await
     }
 
-    /// One for each launch that is kept. Empty until the job has ended.
+    /// Returns the build's output and, after a failure, the end of each rank's standard error.
+    async fn outputs_with_errors(&self, job: &Job) -> Result<Vec<String>> {
+        let logs = &self.store.logs;
+        let mut entries = logs
+            .read(job.build_reused_from.unwrap_or(job.id), 0, MARKED_BYTES)
+            .await?;
+        entries.retain(|(_, entry)| entry.phase == Phase::Build);
+
+        if job
+            .outcome
+            .as_ref()
+            .is_some_and(|outcome| outcome.cause == Cause::ExitCode)
+        {
+            let tail_start = logs.length(job.id).saturating_sub(MARKED_BYTES);
+            let tail = logs.read(job.id, tail_start, MARKED_BYTES).await?;
+            entries.extend(tail.into_iter().filter(|(_, entry)| {
+                entry.phase == Phase::Run && entry.chunk.stream == Stream::Stderr
+            }));
+        }
+
+        let mut outputs: BTreeMap<_, String> = BTreeMap::new();
+        for (_, entry) in entries {
+            *outputs.entry((entry.phase, entry.chunk.rank)).or_default() += &entry.chunk.text;
+        }
+        Ok(outputs.into_values().collect())
+    }
+
+    /// The list is empty unless the job is running an MPI program.
+    pub async fn ranks(&self, actor: &User, id: JobId) -> Result<Vec<RankActivity>> {
+        self.jobs.find(actor, Action::View, id).await?;
+        Ok(self.running.ranks.activities(id))
+    }
+
+    /// Returns a profile for each launch that was kept. There are none until the job has ended.
     pub async fn profiles(&self, actor: &User, id: JobId) -> Result<Vec<Profile>> {
-        self.visible_job(actor, id).await?;
+        self.jobs.find(actor, Action::View, id).await?;
         Ok(self.store.profiles(id).await?)
     }
 
     pub async fn trace_events(&self, actor: &User, id: JobId) -> Result<serde_json::Value> {
         Ok(skep_diagnosis::trace(&self.profiles(actor, id).await?))
+    }
+
+    /// Returns the cores and the memory that the job has used over time.
+    pub async fn metrics(&self, actor: &User, id: JobId) -> Result<JobMetrics> {
+        let job = self.jobs.find(actor, Action::View, id).await?;
+        let trace = match self.monitor.trace(id) {
+            Some(trace) => trace,
+            None => self.store.trace(id).await?.unwrap_or_default(),
+        };
+        let mut metrics = JobMetrics {
+            cores: job.cores(),
+            points: Vec::new(),
+            remarks: Vec::new(),
+        };
+        let Some(start) = job.started_at else {
+            return Ok(metrics);
+        };
+
+        for point in &trace.points {
+            metrics.points.push(JobPoint {
+                at: start.plus_seconds(point.at_s),
+                cores: point.cores,
+                memory_mb: point.memory_mb,
+            });
+        }
+        if job.state == JobState::Running && !trace.points.is_empty() {
+            let peak_memory_mb =
+                |assignment: &NodeAssignment| self.monitor.peak_memory_mb(id, &assignment.node);
+            metrics.remarks = skep_diagnosis::resource_advice(
+                &job,
+                now().since(start),
+                trace.mean_cores(),
+                peak_memory_mb,
+            );
+        }
+        Ok(metrics)
     }
 }

@@ -1,62 +1,46 @@
-//! A job's files, and the images that it writes while it runs.
+//! A job's files, whether they are stored or still on its node, and the images that it writes while it runs.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use skep_model::{FileOrigin, FilePath, Job, JobFile, JobId, User};
+use skep_model::{Action, FileOrigin, FilePath, Job, JobFile, JobId, User};
 use skep_protocol::rest;
-
+use skep_protocol::rest::{Added, SaveResults};
 use skep_protocol::transfer::Wanted;
 use skep_protocol::worker::FileRequest;
-use skep_store::Lease;
+use skep_store::Store;
 
-use crate::{Download, Engine, Error, Result};
+use crate::content::Contents;
+use crate::content::archive::Archive;
+use crate::content::download::Download;
+use crate::content::fair_limits::FairLimits;
+use crate::homes::Homes;
+use crate::homes::paths::{folder_text, parse_path, parse_place, path_in};
+use crate::jobs::lookup::Jobs;
+use crate::running::RunningJobs;
+use crate::workers::node_files::NodeFiles;
+use crate::{Error, Result};
 
-/// Of a running job, the newest are kept.
-const MAX_IMAGES: usize = 100;
 const MAX_LISTED_ON_NODE: usize = 1_000_000;
-/// A job's page looks at no more files than this, and waits no longer for its node.
-const MAX_GLANCED_AT: usize = 2000;
-const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
+/// A job's page looks at no more files than this, and waits no longer than this for the job's node.
+const MAX_QUICK_FILES: usize = 2000;
+const QUICK_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// They are in memory only. A worker tells of them again when it connects.
-#[derive(Default)]
-pub(crate) struct Drawings(Mutex<HashMap<JobId, Vec<(JobFile, Lease)>>>);
-
-impl Drawings {
-    fn all(&self) -> MutexGuard<'_, HashMap<JobId, Vec<(JobFile, Lease)>>> {
-        self.0.lock().expect("no holder of this lock panics")
-    }
-
-    pub fn add(&self, job: JobId, new: Vec<JobFile>, lease: &Lease) {
-        let mut all = self.all();
-        let images = all.entry(job).or_default();
-        for image in new
-            .into_iter()
-            .filter(|image| image.path.image_type().is_some())
-            .take(MAX_IMAGES)
-        {
-            images.retain(|(old, _)| old.path != image.path);
-            images.push((image, lease.clone()));
-        }
-        images.drain(..images.len().saturating_sub(MAX_IMAGES));
-    }
-
-    pub fn forget(&self, job: JobId) {
-        self.all().remove(&job);
-    }
-
-    fn of(&self, job: JobId) -> Vec<JobFile> {
-        let all = self.all();
-        let images = all.get(&job).into_iter().flatten();
-        images.map(|(image, _)| image.clone()).collect()
-    }
+pub struct JobFileAccess {
+    pub(crate) store: Store,
+    pub(crate) running: Arc<RunningJobs>,
+    pub(crate) limits: Arc<FairLimits>,
+    pub(crate) contents: Arc<Contents>,
+    pub(crate) node_files: Arc<NodeFiles>,
+    pub(crate) homes: Arc<Homes>,
+    pub(crate) jobs: Arc<Jobs>,
 }
 
-/// Lists the latest version of each file. Of two stored versions of one, the later must come last.
+/// Lists the latest version of each file. Of two stored versions of a file, the later must come last.
 fn combined(
     job: &Job,
-    stored: impl Iterator<Item = (FileOrigin, JobFile)>,
+    stored: impl IntoIterator<Item = (FileOrigin, JobFile)>,
     on_node: Vec<rest::File>,
 ) -> Vec<rest::File> {
     let mut files = BTreeMap::new();
@@ -86,85 +70,97 @@ fn combined(
         .collect()
 }
 
-/// So that `frame-2.png` comes before `frame-10.png`.
-fn in_counting_order(path: &FilePath) -> (usize, FilePath) {
-    (path.as_str().len(), path.clone())
+fn not_in_job(path: &str, id: JobId) -> Error {
+    Error::NotFound(format!("file \"{path}\" in job {id}"))
 }
 
-impl Engine {
-    /// The latest version of each file, by path.
-    pub(crate) async fn latest_files(
-        &self,
-        actor: &User,
-        job: JobId,
-    ) -> Result<impl Iterator<Item = (FileOrigin, JobFile)>> {
-        let all = self
-            .shared
+impl JobFileAccess {
+    /// Returns the latest stored version of each file, sorted by path.
+    async fn latest(&self, actor: &User, id: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
+        let mut latest = BTreeMap::new();
+        for (origin, file) in self
+            .limits
             .listings
-            .run(actor.id, self.store.job_files(job))
+            .run(actor.id, self.store.job_files(id))
             .await?
-            .into_iter();
-        Ok(all
-            .map(|(origin, file)| (file.path.clone(), (origin, file)))
-            .collect::<BTreeMap<_, _>>()
-            .into_values())
+        {
+            latest.insert(file.path.clone(), (origin, file));
+        }
+        Ok(latest.into_values().collect())
     }
 
-    /// By path. What a running job has written so far is among them.
-    pub async fn files(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
-        let job = self.visible_job(actor, id).await?;
-        // The node is asked first, since its folder goes once the results are stored.
-        let on_node = match self.files_on_node(&job, MAX_LISTED_ON_NODE).await {
+    /// Returns the stored files that are at or beneath these paths. With no paths, it returns what the run wrote.
+    async fn select(&self, actor: &User, id: JobId, paths: &[FilePath]) -> Result<Vec<JobFile>> {
+        let mut files = self.latest(actor, id).await?;
+        files.retain(|(origin, file)| match paths {
+            [] => *origin == FileOrigin::Output,
+            _ => paths.iter().any(|path| file.path.is_within(path)),
+        });
+        if let Some(missing) = paths
+            .iter()
+            .find(|path| !files.iter().any(|(_, file)| file.path.is_within(path)))
+        {
+            return Err(not_in_job(missing.as_str(), id));
+        }
+        Ok(files.into_iter().map(|(_, file)| file).collect())
+    }
+
+    /// Lists all files by path. What a running job has written so far is among them.
+    pub async fn list(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
+        let job = self.jobs.find(actor, Action::View, id).await?;
+        // The node is asked first, since its folder is deleted once the results are stored.
+        let on_node = match self.node_files.list(&job, MAX_LISTED_ON_NODE).await {
             Err(Error::NodeAway(_)) if job.state.is_final() => Vec::new(),
             on_node => on_node?,
         };
-        Ok(combined(&job, self.latest_files(actor, id).await?, on_node))
+        Ok(combined(&job, self.latest(actor, id).await?, on_node))
     }
 
-    /// The first few files with results first, and how many there are in all. It is quick enough to ask
-    /// every second, and so counts only part of a very large folder on a node.
-    pub async fn some_files(
+    /// Returns the first few files, with the results first, and how many files there are in all. This is
+    /// quick enough to ask every second, and so counts only a part of a very large folder on a node.
+    pub async fn first_few(
         &self,
         actor: &User,
         id: JobId,
-        most: usize,
+        limit: usize,
     ) -> Result<(Vec<rest::File>, usize)> {
-        let job = self.visible_job(actor, id).await?;
-        let asking = tokio::time::timeout(GLANCE, self.files_on_node(&job, MAX_GLANCED_AT));
-        let on_node = asking
-            .await
-            .ok()
-            .and_then(|files| files.ok())
-            .unwrap_or_default();
-        let (stored, stored_count) = self.store.some_job_files(id, MAX_GLANCED_AT as u32).await?;
-        let mut files = combined(&job, stored.into_iter(), on_node);
+        let job = self.jobs.find(actor, Action::View, id).await?;
+        let on_node =
+            match tokio::time::timeout(QUICK_TIMEOUT, self.node_files.list(&job, MAX_QUICK_FILES))
+                .await
+            {
+                Ok(Ok(files)) => files,
+                _ => Vec::new(),
+            };
+        let (stored, stored_count) = self
+            .store
+            .some_job_files(id, MAX_QUICK_FILES as u32)
+            .await?;
+
+        let mut files = combined(&job, stored, on_node);
         let count = files.len().max(stored_count as usize);
         files.sort_by_key(|file| file.origin != FileOrigin::Output);
-        files.truncate(most);
+        files.truncate(limit);
         Ok((files, count))
     }
 
-    /// The file as it is now.
-    pub async fn open_file(
+    /// Opens the file as it is now, which may be on the job's node.
+    pub async fn open(
         &self,
         actor: &User,
         id: JobId,
         path: &str,
         wanted: &Wanted,
     ) -> Result<Download> {
-        let job = self.visible_job(actor, id).await?;
-        let is_stored = job.state.is_final()
-            && (job.folder_kept_until.is_none()
-                || matches!(
-                    self.store.job_file(id, path).await?,
-                    Some((FileOrigin::Output, _))
-                ));
-        if !is_stored && let Ok(path) = path.parse() {
-            let sought = FileRequest::File {
+        let job = self.jobs.find(actor, Action::View, id).await?;
+        if self.may_be_newer_on_node(&job, path).await?
+            && let Ok(path) = path.parse()
+        {
+            let request = FileRequest::File {
                 path,
                 wanted: wanted.clone(),
             };
-            if let Some(download) = self.ask_node(&job, sought).await? {
+            if let Some(download) = self.node_files.fetch(&job, request).await? {
                 return Ok(download);
             }
         }
@@ -172,76 +168,145 @@ impl Engine {
             .store
             .job_file(id, path)
             .await?
-            .ok_or_else(|| absent(path, id))?;
-        self.download_for(actor, &file, wanted).await
+            .ok_or_else(|| not_in_job(path, id))?;
+        self.contents.download_for(actor, &file, wanted).await
     }
 
-    /// Those that its run has written so far. The newest is last, as far as that is known.
+    async fn may_be_newer_on_node(&self, job: &Job, path: &str) -> Result<bool> {
+        if !job.state.is_final() {
+            return Ok(true);
+        }
+        if job.folder_kept_until.is_none() {
+            return Ok(false);
+        }
+        let is_collected = matches!(
+            self.store.job_file(job.id, path).await?,
+            Some((FileOrigin::Output, _))
+        );
+        Ok(!is_collected)
+    }
+
+    /// Lists the images that the run has written so far. The newest is last, as far as that is known.
     pub async fn images(&self, actor: &User, id: JobId) -> Result<Vec<rest::Image>> {
-        // Looked at first, since they are forgotten when it ends.
-        let mut images = self.feeds.drawings.of(id);
-        if self.visible_job(actor, id).await?.state.is_final() {
-            let written = self
-                .latest_files(actor, id)
-                .await?
-                .filter(|(origin, _)| *origin == FileOrigin::Output);
-            images = written
-                .map(|(_, file)| file)
-                .filter(|file| file.path.image_type().is_some())
-                .collect();
-            images.sort_by_cached_key(|image| in_counting_order(&image.path));
+        // The live images are looked at before the job is, since they are forgotten when it ends.
+        let mut images = self.running.images.of(id);
+        if self
+            .jobs
+            .find(actor, Action::View, id)
+            .await?
+            .state
+            .is_final()
+        {
+            images = self.select(actor, id, &[]).await?;
+            images.retain(|file| file.path.image_type().is_some());
+            // Shorter paths come first, so that frame-2.png is before frame-10.png.
+            images.sort_by_key(|image| image.path.as_str().len());
         }
-        Ok(images
-            .into_iter()
-            .map(|image| rest::Image {
-                path: image.path,
-                digest: image.digest.to_string(),
-            })
-            .collect())
+        let view = |image: JobFile| rest::Image {
+            path: image.path,
+            digest: image.digest.to_string(),
+        };
+        Ok(images.into_iter().map(view).collect())
     }
 
-    /// As [`Self::open_file`], or else as the running job last wrote it.
+    /// Opens an image as the running job last sent it, or else as [`Self::open`] does.
     pub async fn open_image(&self, actor: &User, id: JobId, path: &str) -> Result<Download> {
-        self.visible_job(actor, id).await?;
+        self.jobs.find(actor, Action::View, id).await?;
         let whole = Wanted::default();
-        let mut drawn = self.feeds.drawings.of(id).into_iter();
-        match drawn.find(|image| image.path.as_str() == path) {
-            Some(image) => self.download_for(actor, &image, &whole).await,
-            None => self.open_file(actor, id, path, &whole).await,
+        match self
+            .running
+            .images
+            .of(id)
+            .into_iter()
+            .find(|image| image.path.as_str() == path)
+        {
+            Some(image) => self.contents.download_for(actor, &image, &whole).await,
+            None => self.open(actor, id, path, &whole).await,
         }
     }
 
-    /// What the run wrote; or, if a folder is named, all that the job has there.
-    pub async fn job_archive(
+    /// Zips what the run wrote. If a folder is named, it zips all that the job has there instead.
+    pub async fn archive(&self, actor: &User, id: JobId, folder: Option<&str>) -> Result<Archive> {
+        self.jobs.find_with_files(actor, Action::View, id).await?;
+        let permit = self.limits.archives.acquire(actor.id).await;
+        let files = match folder.map(parse_place).transpose()? {
+            None => self.select(actor, id, &[]).await?,
+            Some(None) => self
+                .latest(actor, id)
+                .await?
+                .into_iter()
+                .map(|(_, file)| file)
+                .collect(),
+            Some(Some(top)) => {
+                let files = self.select(actor, id, std::slice::from_ref(&top)).await?;
+                return self
+                    .contents
+                    .archive(permit, top.file_name(), top.as_str(), files)
+                    .await;
+            }
+        };
+        self.contents
+            .archive(permit, &format!("job-{id}"), "", files)
+            .await
+    }
+
+    /// Copies a job's results, or the files that the request names, into the actor's home folder.
+    pub async fn save_results(
         &self,
         actor: &User,
         id: JobId,
-        folder: Option<&str>,
-    ) -> Result<crate::Archive> {
-        self.job_with_files(actor, id).await?;
-        let turn = self.shared.archives.take(actor.id).await;
-        let top = folder.map(crate::homes::place).transpose()?;
-        let is_wanted = |(origin, file): &(FileOrigin, JobFile)| match &top {
-            None => *origin == FileOrigin::Output,
-            Some(top) => top.as_ref().is_none_or(|top| file.path.is_within(top)),
-        };
-        let files: Vec<_> = self
-            .latest_files(actor, id)
-            .await?
-            .filter(is_wanted)
-            .map(|(_, file)| file)
-            .collect();
-        match top.flatten() {
-            Some(top) if files.is_empty() => Err(absent(top.as_str(), id)),
-            Some(top) => {
-                self.archive(turn, top.file_name(), top.as_str(), files)
-                    .await
-            }
-            None => self.archive(turn, &format!("job-{id}"), "", files).await,
+        request: SaveResults,
+    ) -> Result<Added> {
+        let job = self.jobs.find_with_files(actor, Action::View, id).await?;
+        if !job.state.is_final() {
+            return Err(Error::WrongState(format!(
+                "Job {id} has not ended. Its files can be saved when it has."
+            )));
         }
-    }
-}
+        let folder = parse_place(&request.to.unwrap_or_else(|| format!("job-{id}")))?;
+        let paths = request
+            .paths
+            .iter()
+            .map(|path| parse_path(path))
+            .collect::<Result<Vec<_>>>()?;
+        let files = self.select(actor, id, &paths).await?;
 
-fn absent(path: &str, id: JobId) -> Error {
-    Error::NotFound(format!("file \"{path}\" in job {id}"))
+        let mut added = self
+            .copy_home(actor, folder_text(&folder), files, request.replace)
+            .await?;
+        if job.folder_kept_until.is_some() {
+            added.notes.push(format!(
+                "Some results of job {id} are still only on a node, and were not saved."
+            ));
+        }
+        Ok(added)
+    }
+
+    /// Copies a job's uploaded files into the actor's home folder, and returns the folder. If they have been
+    /// copied before, that copy stays as it is now.
+    pub async fn copy_inputs_home(&self, actor: &User, id: JobId) -> Result<String> {
+        let files = self.store.job_files_from(id, FileOrigin::Input).await?;
+        // The job is looked at second, so that its files cannot have been removed in between.
+        self.jobs.find_with_files(actor, Action::View, id).await?;
+        let folder = format!("job-{id}-source");
+        if self.homes.first_file(actor, &folder).await.is_err() {
+            self.copy_home(actor, &folder, files, false).await?;
+        }
+        Ok(folder)
+    }
+
+    async fn copy_home(
+        &self,
+        actor: &User,
+        folder: &str,
+        mut files: Vec<JobFile>,
+        replace: bool,
+    ) -> Result<Added> {
+        for file in &mut files {
+            file.path = path_in(folder, file.path.as_str())?;
+        }
+        let lease = self.store.blobs.lease();
+        let files = self.contents.hold(&lease, files).await?;
+        self.homes.add(actor, folder, files, replace).await
+    }
 }

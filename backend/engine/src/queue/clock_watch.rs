@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use skep_model::Timestamp;
 
-use crate::now;
+use crate::support::now;
 
 /// A smaller difference may be only the time between reading the two clocks on a busy machine.
 const SMALLEST_JUMP_MS: i64 = 5000;
@@ -22,7 +22,8 @@ impl ClockWatch {
         }
     }
 
-    /// How far the clock has been set forward since the last call, if it has been set at all.
+    /// Returns how far the clock has been set forward since the last call, if it has been set at
+    /// all.
     pub fn jump_ms(&mut self) -> Option<i64> {
         let earlier = std::mem::replace(self, Self::new());
         let by_wall = self.wall.millis() - earlier.wall.millis();

@@ -1,72 +1,79 @@
-//! What the nodes' watchers say of running jobs. It is kept in memory only: nodes say it all again within a second.
+//! Keeps what the nodes' watchers report about the ranks of running jobs, and looks for deadlocks in it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime};
 
-use skep_model::records::{PackedProfiles};
-use skep_diagnosis::{DeadlockMonitor, Explanation, Step};
-use skep_model::{Finding, JobId, LaunchRecords, NodeName, Task, TaskId, WatchReport, Work};
+use skep_diagnosis::{DeadlockMonitor, Step};
+use skep_model::{
+    Finding, JobId, LaunchRecords, NodeName, RankActivity, Task, TaskId, WatchReport,
+};
 use skep_protocol::worker::ToWorker;
-use tokio::sync::mpsc::WeakSender;
+use skep_queue::Explained;
+use skep_store::pack_profiles;
+use tokio::sync::mpsc;
 
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct RankMonitors {
+    /// The newest attempt of each watched job.
     runs: Mutex<HashMap<JobId, (TaskId, SharedRun)>>,
 }
 
-type SharedRun = Arc<Mutex<Run>>;
+type SharedRun = Arc<Mutex<WatchedRun>>;
 
-struct Run {
+struct WatchedRun {
     task: TaskId,
-    nodes: usize,
-    outboxes: BTreeMap<NodeName, WeakSender<ToWorker>>,
-    vigil: DeadlockMonitor,
+    node_count: usize,
+    outboxes: BTreeMap<NodeName, mpsc::WeakSender<ToWorker>>,
+    monitor: DeadlockMonitor,
+    /// The records with which each node's task ended.
     last_records: BTreeMap<NodeName, Vec<LaunchRecords>>,
 }
 
-/// It comes with the end of a run's last part.
-pub(crate) struct Explained {
-    pub explanation: Explanation,
-    pub profiles: Option<PackedProfiles>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    // What a job has forged is to harm no other, even if it should make us panic.
+/// What one job has forged must harm no other job, even if it should cause a panic here.
+fn lock_anyway<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex
         .lock()
-        .unwrap_or_else(|poisoned| poisoned.into_inner())
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-impl Watch {
-    /// `node` is being told to start its part, or told so again.
-    pub fn expect(&self, task: &Task, node: &NodeName, outbox: WeakSender<ToWorker>) {
-        let (Work::Run { hosts, .. }, true) = (&task.work, task.is_watched) else {
+/// Numbers a round of questions so that no answer to an earlier server can pass for one to this round.
+fn new_round() -> u64 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_nanos() as u64
+}
+
+impl RankMonitors {
+    /// Call this whenever `node` is told to start a task, even if it has been told before.
+    pub fn expect(&self, task: &Task, node: &NodeName, outbox: mpsc::WeakSender<ToWorker>) {
+        if !task.is_watched {
             return;
-        };
-        let new = || {
-            let (outboxes, vigil, last_records) = Default::default();
-            Arc::new(Mutex::new(Run {
-                task: task.id,
-                nodes: hosts.len(),
-                outboxes,
-                vigil,
-                last_records,
-            }))
-        };
-        let mut runs = lock(&self.runs);
-        let (newest, run) = runs.entry(task.id.job).or_insert_with(|| (task.id, new()));
-        if *newest < task.id {
-            *newest = task.id;
-            *run = new();
         }
-        let run = run.clone();
+        let new_run = || {
+            let run = WatchedRun {
+                task: task.id,
+                node_count: task.hosts().len(),
+                outboxes: BTreeMap::new(),
+                monitor: DeadlockMonitor::default(),
+                last_records: BTreeMap::new(),
+            };
+            (task.id, Arc::new(Mutex::new(run)))
+        };
+
+        let mut runs = lock_anyway(&self.runs);
+        let newest = runs.entry(task.id.job).or_insert_with(new_run);
+        if newest.0 < task.id {
+            *newest = new_run();
+        }
+        let run = newest.1.clone();
         drop(runs);
-        lock(&run).outboxes.insert(node.clone(), outbox);
+        lock_anyway(&run).outboxes.insert(node.clone(), outbox);
     }
 
     pub fn forget(&self, job: JobId, attempt: u32) {
-        let mut runs = lock(&self.runs);
+        let mut runs = lock_anyway(&self.runs);
         if runs
             .get(&job)
             .is_some_and(|(task, _)| task.attempt <= attempt)
@@ -75,41 +82,49 @@ impl Watch {
         }
     }
 
-    fn with<T>(&self, job: JobId, look: impl FnOnce(&mut Run) -> Option<T>) -> Option<T> {
-        let run = lock(&self.runs).get(&job)?.1.clone();
-        look(&mut lock(&run))
+    fn with_run<T>(
+        &self,
+        job: JobId,
+        work: impl FnOnce(&mut WatchedRun) -> Option<T>,
+    ) -> Option<T> {
+        let run = lock_anyway(&self.runs).get(&job)?.1.clone();
+        work(&mut lock_anyway(&run))
     }
 
-    pub fn vigil<T>(&self, job: JobId, look: impl FnOnce(&DeadlockMonitor) -> T) -> Option<T> {
-        self.with(job, |run| Some(look(&run.vigil)))
+    pub fn activities(&self, job: JobId) -> Vec<RankActivity> {
+        self.with_run(job, |run| Some(run.monitor.activities()))
+            .unwrap_or_default()
     }
 
-    /// Returns the deadlock that this sweep proves, if any.
-    pub async fn on_sweep(
+    /// Returns a finding if no rank of the job has made progress for a while.
+    pub fn stall(&self, job: JobId) -> Option<Finding> {
+        self.with_run(job, |run| run.monitor.stall())
+    }
+
+    /// Returns the deadlock that this report proves, if it proves one.
+    pub async fn on_report(
         &self,
         task: TaskId,
         node: &NodeName,
-        sweep: WatchReport,
+        report: WatchReport,
     ) -> Option<Finding> {
-        let inquiry = self.with(task.job, |run| {
-            let new_round = || {
-                SystemTime::now()
-                    .duration_since(UNIX_EPOCH)
-                    .unwrap_or_default()
-                    .as_nanos() as u64
-            };
-            let is_current = run.task == task;
-            match is_current
-                .then(|| run.vigil.on_sweep(node, sweep, Instant::now(), new_round))??
+        let inquiry = self.with_run(task.job, |run| {
+            if run.task != task {
+                return None;
+            }
+            match run
+                .monitor
+                .on_sweep(node, report, Instant::now(), new_round)?
             {
                 Step::Judge(inquiry) => Some(inquiry),
                 Step::Ask(round, nodes) => {
-                    let outboxes = nodes
+                    for outbox in nodes
                         .iter()
-                        .filter_map(|node| run.outboxes.get(node)?.upgrade());
-                    // If one is lost, the vigil asks again.
-                    outboxes
-                        .for_each(|outbox| drop(outbox.try_send(ToWorker::Sweep { task, round })));
+                        .filter_map(|node| run.outboxes.get(node)?.upgrade())
+                    {
+                        // If the question is lost, the monitor asks again.
+                        let _ = outbox.try_send(ToWorker::Sweep { task, round });
+                    }
                     None
                 }
             }
@@ -119,26 +134,32 @@ impl Watch {
             .ok()?
     }
 
-    /// `None` until every node's part has ended.
+    /// Explains the run once its task has ended on every node, and returns `None` until then.
     pub async fn on_end(
         &self,
         task: TaskId,
         node: &NodeName,
         records: Vec<LaunchRecords>,
     ) -> Option<Explained> {
-        let records = self.with(task.job, |run| {
-            (run.task == task).then(|| run.last_records.insert(node.clone(), records))?;
-            // They are kept, since this end may be lost with its connection, and come again.
-            let is_ready = run.last_records.len() == run.nodes
-                && run.last_records.values().any(|records| !records.is_empty());
-            is_ready.then(|| run.last_records.clone())
+        let all_records = self.with_run(task.job, |run| {
+            if run.task != task {
+                return None;
+            }
+            // The records are kept, since this end may be lost with its connection and come again.
+            run.last_records.insert(node.clone(), records);
+            let is_complete = run.last_records.len() == run.node_count;
+            let has_any = run.last_records.values().any(|records| !records.is_empty());
+            (is_complete && has_any).then(|| run.last_records.clone())
         })?;
+
         let explain = move || {
-            let (explanation, profiles) =
-                skep_diagnosis::explain(records.iter().map(|(node, records)| (node, &records[..])));
+            let by_node = all_records
+                .iter()
+                .map(|(node, records)| (node, &records[..]));
+            let (explanation, profiles) = skep_diagnosis::explain(by_node);
             Explained {
                 explanation,
-                profiles: (!profiles.is_empty()).then(|| PackedProfiles::of(&profiles)),
+                profiles: (!profiles.is_empty()).then(|| pack_profiles(&profiles)),
             }
         };
         tokio::task::spawn_blocking(explain).await.ok()

@@ -1,40 +1,52 @@
-//! What an admin can change in the configuration file. docs/configuration.md explains each key.
+//! What an admin can change in the configuration file. The manual's reference explains each key.
+
+pub(crate) mod ldap;
+pub(crate) mod mail;
+pub(crate) mod slurm;
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
-use skep_model::Mount;
+use skep_model::{LOG_GROWTH, Mount, TaskLimits};
 use skep_protocol::worker::Pin;
+use skep_queue::{BacklogLimits, QueueSettings};
 use skep_scheduler::Policy;
 use url::Url;
 
-use crate::directory::Directory;
-use crate::mailer::MailSettings;
-use crate::slurm::SlurmSettings;
+use crate::settings::ldap::LdapSettings;
+use crate::settings::mail::MailSettings;
+use crate::settings::slurm::SlurmSettings;
+
+/// A log has this much room for builds and remarks, beyond the output limit.
+pub(crate) const LOG_SLACK_BYTES: u64 = 16 << 20;
+const BUILD_OUTPUT_BYTES: u64 = 1 << 20;
+const BUILD_PROCESSES: u32 = 256;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
-    #[serde(deserialize_with = "site")]
+    #[serde(deserialize_with = "base_url")]
     pub public_url: Option<Url>,
-    /// Whose `X-Forwarded-For` is believed.
+    /// The header `X-Forwarded-For` is believed only from these addresses.
     pub trusted_proxies: Vec<IpAddr>,
     pub upload_limit_mb: NonZeroU32,
     pub unpacked_limit_mb: NonZeroU32,
     pub file_limit: NonZeroU32,
-    /// It covers all that a user stores. Without it, the quota follows the size of the disk.
+    /// This quota covers all that a user stores. Without it, the quota follows the size of the
+    /// disk.
     pub home_quota_mb: Option<u32>,
     pub output_limit_mb: NonZeroU32,
     pub result_limit_mb: NonZeroU32,
-    /// 0 for as much as a node can spare.
+    /// With 0, a job may write as much as its node can spare.
     pub disk_limit_mb: u32,
     pub disk_file_limit: u32,
     pub build_time_limit_s: NonZeroU32,
     pub build_memory_mb: NonZeroU32,
     pub stop_grace_s: u32,
     pub node_grace_s: NonZeroU32,
-    /// In seconds.
+    /// A job's files are kept for this many seconds after it ends.
     #[serde(deserialize_with = "duration")]
     pub job_file_retention: Option<u32>,
     pub mounts: Vec<Mount>,
@@ -45,7 +57,7 @@ pub struct Settings {
     pub cluster_backlog_mb: NonZeroU32,
     pub scheduler: Policy,
     pub health: HealthSettings,
-    pub ldap: Option<Directory>,
+    pub ldap: Option<LdapSettings>,
     pub mail: Option<MailSettings>,
     pub slurm: SlurmSettings,
     #[serde(skip)]
@@ -55,14 +67,14 @@ pub struct Settings {
 /// What the server finds out as it starts.
 #[derive(Clone, Default)]
 pub struct Serving {
-    /// Its best guess at how other machines reach it.
+    /// The server's best guess at the address at which other machines reach it.
     pub url: Option<Url>,
     pub has_tls: bool,
-    /// Only of a certificate that it has generated.
+    /// The pin of the server's certificate, if the server has generated that itself.
     pub pin: Option<Pin>,
 }
 
-/// 0 turns a check off.
+/// The limits of the checks on nodes. Setting one to 0 turns its check off.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct HealthSettings {
@@ -81,8 +93,9 @@ impl Default for HealthSettings {
     }
 }
 
-/// Its path ends with a slash, so that a page's can follow.
-pub(crate) fn site<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
+/// Reads the address of the server. Its path is made to end with a slash, so that a page's path can
+/// follow.
+fn base_url<'de, D: Deserializer<'de>>(text: D) -> std::result::Result<Option<Url>, D::Error> {
     let advice = || {
         serde::de::Error::custom(
             "write it like https://cluster.example.org or https://example.org/skep",
@@ -92,7 +105,7 @@ pub(crate) fn site<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D:
     let path = format!("{}/", url.path().trim_end_matches('/'));
     let is_plain = path
         .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c))
+        .all(|character| character.is_ascii_alphanumeric() || "/-._~".contains(character))
         && !path.contains("//");
     if !matches!(url.scheme(), "http" | "https")
         || !is_plain
@@ -104,15 +117,18 @@ pub(crate) fn site<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D:
     Ok(Some(url))
 }
 
-fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
+fn duration<'de, D: Deserializer<'de>>(text: D) -> std::result::Result<Option<u32>, D::Error> {
     skep_model::parse_duration(&String::deserialize(text)?)
         .map(Some)
         .map_err(serde::de::Error::custom)
 }
 
+fn positive(default: u32) -> NonZeroU32 {
+    NonZeroU32::new(default).expect("no default is zero")
+}
+
 impl Default for Settings {
     fn default() -> Self {
-        let positive = |value| NonZeroU32::new(value).expect("no default is zero");
         Self {
             public_url: None,
             trusted_proxies: Vec::new(),
@@ -146,14 +162,14 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// What comes before the path of every page: empty, or like `/skep`.
+    /// Returns what comes before the path of every page. That is empty, or like `/skep`.
     pub fn root(&self) -> &str {
         self.public_url
             .as_ref()
             .map_or("", |url| url.path().trim_end_matches('/'))
     }
 
-    /// Whether browsers reach it over TLS.
+    /// Whether browsers reach the server over TLS.
     pub fn is_encrypted(&self) -> bool {
         self.public_url
             .as_ref()
@@ -172,6 +188,53 @@ impl Settings {
     /// allowed than of results.
     pub fn input_file_limit(&self) -> u32 {
         self.file_limit.get().min(100_000)
+    }
+
+    pub fn upload_limit(&self) -> u64 {
+        bytes(self.upload_limit_mb)
+    }
+
+    /// Returns the length at which a log takes no more. Supervisors keep to the output limit, so only a
+    /// faulty node ever reaches this.
+    pub(crate) fn max_log_bytes(&self) -> u64 {
+        LOG_GROWTH * bytes(self.output_limit_mb) + LOG_SLACK_BYTES
+    }
+
+    pub(crate) fn for_queue(&self) -> QueueSettings {
+        let build_limits = TaskLimits {
+            time_s: self.build_time_limit_s.get(),
+            stop_grace_s: self.stop_grace_s,
+            memory_mb: self.build_memory_mb.get().into(),
+            processes: BUILD_PROCESSES,
+            output_bytes: BUILD_OUTPUT_BYTES,
+            result_bytes: bytes(self.result_limit_mb),
+            result_files: self.input_file_limit(),
+            // The queue derives this from the output that is kept.
+            printed_bytes: 0,
+            disk_mb: self.disk_limit_mb.into(),
+            disk_files: self.disk_file_limit.into(),
+            min_free_disk_mb: self.health.min_free_disk_mb,
+        };
+        QueueSettings {
+            policy: self.scheduler.clone(),
+            backlog: BacklogLimits {
+                user_jobs: self.user_job_limit.get(),
+                user_mb: self.user_backlog_mb.get(),
+                cluster_jobs: self.cluster_job_limit.get(),
+                cluster_mb: self.cluster_backlog_mb.get(),
+            },
+            mounts: self.mounts.clone(),
+            time_zone: TimeZone::system(),
+            node_grace_s: self.node_grace_s.get(),
+            failures_to_drain: self.health.failures_to_drain,
+            build_limits,
+            output_limit_bytes: bytes(self.output_limit_mb),
+            result_file_limit: self.file_limit.get(),
+            sends_mail: self.mail.is_some(),
+            public_url: self.public_url.as_ref().map(Url::to_string),
+            url_for_slurm: self.url_for_slurm().to_owned(),
+            slurm_jobs_per_user: self.slurm.jobs_per_user.get(),
+        }
     }
 
     pub(crate) fn intake_limits(&self) -> skep_intake::Limits {

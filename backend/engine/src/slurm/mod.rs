@@ -1,215 +1,213 @@
 //! Makes Slurm's jobs match the allocations that the queue wants, and tells the queue how they fare.
 //!
-//! An allocation is committed before it is submitted, under a name that follows from it. Each round first lists
-//! Slurm's jobs and then submits only what is not there, so a restart and a lost answer submit nothing twice.
+//! An allocation is committed before it is submitted, under a name that follows from it. Each round first
+//! lists Slurm's jobs, and then submits only what is not there. So neither a restart nor a lost answer
+//! submits anything twice.
 
-mod commands;
-mod key;
+pub(crate) mod commands;
+pub(crate) mod key;
+pub(crate) mod script;
 
 use std::collections::HashMap;
-use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-use skep_model::{Allocation, Cause, Outcome};
+use skep_model::{Allocation, AllocationId, AllocationRequest, Cause, Outcome};
 use skep_protocol::worker::with_pin;
+use skep_queue::SlurmStatus;
 use tokio::time::{Instant, sleep, timeout};
-use url::Url;
 
-pub(crate) use key::{Key, Ticket};
+use crate::queue::commands::{Command, QueueHandle};
+use crate::queue::feed::QueueFeed;
+use crate::settings::Settings;
+use crate::slurm::commands::{ScriptFile, SlurmJob, cancel_slurm_jobs, list_slurm_jobs};
+use crate::slurm::key::SlurmKey;
+use crate::slurm::script::{sbatch_options, worker_script};
 
-use crate::Settings;
-use crate::feeds::Feeds;
-use crate::owner::{Command, Handle};
-use crate::queue::News;
-use commands::{Desk, Row};
-
-/// However much happens here, Slurm is asked no more often than this.
-const LEAST_PAUSE: Duration = Duration::from_secs(1);
-/// Workers whose job is over end by themselves, which looks better in Slurm's accounts than a cancellation.
+/// However much happens in the queue, Slurm is asked no more often than this.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// Workers whose job is over get this long to end by themselves. That looks better in Slurm's accounts than
+/// a cancellation does.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct SlurmSettings {
-    pub skep: Option<PathBuf>,
-    #[serde(deserialize_with = "crate::settings::site")]
-    pub server_url: Option<Url>,
-    pub scratch: Option<PathBuf>,
-    pub shared_storage: Option<PathBuf>,
-    pub mpi: Vec<PathBuf>,
-    pub options: Vec<String>,
-    pub poll_s: NonZeroU32,
-    pub jobs_per_user: NonZeroU32,
-}
+type Wanted = [(AllocationId, Allocation)];
 
-impl Default for SlurmSettings {
-    fn default() -> Self {
-        let [poll_s, jobs_per_user] =
-            [10, 100].map(|value| NonZeroU32::new(value).expect("no default is zero"));
-        Self {
-            skep: None,
-            server_url: None,
-            scratch: None,
-            shared_storage: None,
-            mpi: Vec::new(),
-            options: Vec::new(),
-            poll_s,
-            jobs_per_user,
-        }
-    }
-}
-
-pub(crate) struct Liaison {
+pub(crate) struct SlurmSync {
     settings: Arc<Settings>,
-    key: Key,
-    desk: Desk,
-    skep: PathBuf,
-    /// Slurm's jobs that are no longer wanted, and since when.
-    strays: HashMap<u64, Instant>,
-    last_fault: String,
+    queue: QueueHandle,
+    feed: Arc<QueueFeed>,
+    key: SlurmKey,
+    script_file: ScriptFile,
+    /// The path at which Slurm's nodes have the `skep` binary.
+    binary: PathBuf,
+    /// Slurm's jobs that are no longer wanted, each with the time at which that was first seen.
+    unwanted: HashMap<u64, Instant>,
+    last_logged_fault: String,
 }
 
-impl Liaison {
-    pub fn new(data: &Path, key: Key, settings: Arc<Settings>) -> Self {
-        let skep = settings
-            .slurm
-            .skep
-            .clone()
-            .or(std::env::current_exe().ok())
-            .unwrap_or("skep".into());
+impl SlurmSync {
+    pub fn new(
+        data: &Path,
+        key: SlurmKey,
+        settings: Arc<Settings>,
+        queue: QueueHandle,
+        feed: Arc<QueueFeed>,
+    ) -> Self {
+        let binary = settings.slurm.skep.clone().or(std::env::current_exe().ok());
         Self {
             settings,
+            queue,
+            feed,
             key,
-            desk: Desk(data.join("slurm.sh")),
-            skep,
-            strays: HashMap::new(),
-            last_fault: String::new(),
+            script_file: ScriptFile(data.join("slurm.sh")),
+            binary: binary.unwrap_or("skep".into()),
+            unwanted: HashMap::new(),
+            last_logged_fault: String::new(),
         }
     }
 
-    pub async fn run(mut self, owner: Handle, feeds: Arc<Feeds>) {
-        // An earlier server may have left jobs there.
-        let mut is_busy = self.desk.0.exists() && self.desk.wait_until_free().await.is_ok();
+    pub async fn run(mut self) {
+        // An earlier server that has submitted anything may have left jobs in Slurm.
+        let mut is_busy =
+            self.script_file.0.exists() && self.script_file.wait_until_free().await.is_ok();
         loop {
             if !is_busy {
-                feeds.slurm.notified().await;
+                self.feed.slurm_changes.notified().await;
             }
-            let outlook = feeds.outlook();
-            let jobs = outlook.entries.iter().map(|entry| &entry.job);
-            let wanted: Vec<_> = jobs
-                .filter_map(|job| Some((Ticket::of(job)?, job.allocation()?.clone())))
+            let snapshot = self.feed.snapshot();
+            let wanted: Vec<_> = snapshot
+                .jobs()
+                .filter_map(|job| Some((AllocationId::of(job)?, job.allocation()?.clone())))
                 .collect();
-            let has_queue = outlook.site.queues.iter().any(|queue| queue.is_slurms());
-            drop(outlook);
-            let is_done = self.round(&wanted, &owner).await;
-            is_busy = !wanted.is_empty() || (has_queue && !is_done);
-            sleep(LEAST_PAUSE).await;
+            let has_slurm_queue = snapshot.view.queues.iter().any(|queue| queue.is_slurms());
+            drop(snapshot);
+
+            let is_tidy = self.round(&wanted).await;
+            is_busy = !wanted.is_empty() || (has_slurm_queue && !is_tidy);
+            sleep(SHORTEST_PAUSE).await;
             if is_busy {
                 let poll = Duration::from_secs(self.settings.slurm.poll_s.get().into());
-                let _ = timeout(poll.saturating_sub(LEAST_PAUSE), feeds.slurm.notified()).await;
+                let _ = timeout(
+                    poll.saturating_sub(SHORTEST_PAUSE),
+                    self.feed.slurm_changes.notified(),
+                )
+                .await;
             }
         }
     }
 
-    /// True if Slurm has nothing left that is not wanted.
-    async fn round(&mut self, wanted: &[(Ticket, Allocation)], owner: &Handle) -> bool {
-        // If this fails, the next round has the same to tell.
-        let tell = async |news: Vec<_>| drop(owner.ask(Command::Slurm(news)).await);
-        let mut rows = match commands::list(&self.key.prefix()).await {
-            Ok(rows) => rows,
+    /// Returns whether Slurm is known to have nothing left that is not wanted.
+    async fn round(&mut self, wanted: &Wanted) -> bool {
+        let mut listed = match list_slurm_jobs(&self.key.prefix()).await {
+            Ok(listed) => listed,
             Err(fault) => {
-                tell(
-                    wanted
-                        .iter()
-                        .map(|(ticket, _)| (*ticket, News::Delayed(fault.clone())))
-                        .collect(),
-                )
-                .await;
-                self.complain(fault);
+                let delays = wanted
+                    .iter()
+                    .map(|(id, _)| (*id, SlurmStatus::Delayed(fault.clone())));
+                self.tell_queue(delays.collect()).await;
+                self.log_fault(fault);
                 return false;
             }
         };
-        let mut all = Vec::new();
-        let mut unsent = Vec::new();
-        for (ticket, allocation) in wanted {
-            let name = self.key.job_name(*ticket);
-            let is_its =
-                |row: &Row| row.name == name && allocation.slurm_id.is_none_or(|id| id == row.id);
-            match (
-                rows.iter().position(is_its).map(|at| rows.swap_remove(at)),
-                allocation.slurm_id,
-            ) {
-                (Some(row), _) => {
-                    all.extend([(*ticket, News::Accepted(row.id)), (*ticket, row.news)])
-                }
-                (None, Some(id)) => {
-                    let message =
-                        format!("Slurm no longer knows its job {id}, which must have ended.");
-                    all.push((*ticket, News::Ended(Outcome::new(Cause::NodeLost, message))));
-                }
-                (None, None) => unsent.push((*ticket, name, &allocation.ask)),
+
+        let mut statuses = Vec::new();
+        let mut unsubmitted = Vec::new();
+        for (id, allocation) in wanted {
+            let name = self.key.job_name(*id);
+            let is_this = |job: &SlurmJob| {
+                job.name == name
+                    && allocation
+                        .slurm_id
+                        .is_none_or(|slurm_id| slurm_id == job.id)
+            };
+            if let Some(place) = listed.iter().position(is_this) {
+                let job = listed.swap_remove(place);
+                statuses.push((*id, SlurmStatus::Accepted(job.id)));
+                statuses.push((*id, job.status));
+            } else if let Some(slurm_id) = allocation.slurm_id {
+                let message =
+                    format!("Slurm no longer knows its job {slurm_id}, which must have ended.");
+                statuses.push((
+                    *id,
+                    SlurmStatus::Ended(Outcome::new(Cause::NodeLost, message)),
+                ));
+            } else {
+                unsubmitted.push((*id, &allocation.ask));
             }
         }
-        tell(all).await;
-        self.cancel(rows).await;
-        // One partition, account or QOS may be full while others are not.
-        let mut delays = HashMap::new();
-        for (ticket, name, ask) in unsent {
-            let token = with_pin(&self.key.secret(ticket), self.settings.serving.pin.as_ref());
-            let script = commands::script(&self.skep, ticket.job, &token, &self.settings);
-            let terms = (&ask.partition, &ask.account, &ask.qos);
-            let news = match delays.remove(&terms) {
-                Some(same) => same,
-                None => {
-                    self.desk
-                        .submit(commands::options(&name, ask, &self.settings), &script)
-                        .await
+
+        self.tell_queue(statuses).await;
+        self.cancel_unwanted(listed).await;
+        self.submit_all(unsubmitted).await;
+        self.unwanted.is_empty()
+    }
+
+    async fn tell_queue(&self, statuses: Vec<(AllocationId, SlurmStatus)>) {
+        // If this fails, the next round has the same to tell.
+        let _ = self.queue.ask(Command::Slurm(statuses)).await;
+    }
+
+    async fn submit_all(&self, requests: Vec<(AllocationId, &AllocationRequest)>) {
+        // One partition, account or QOS may take no more jobs while others still do.
+        let mut delays: HashMap<_, SlurmStatus> = HashMap::new();
+        for (id, request) in requests {
+            let destination = (&request.partition, &request.account, &request.qos);
+            let status = match delays.get(&destination) {
+                Some(delay) => delay.clone(),
+                None => self.submit(id, request).await,
+            };
+
+            let mut statuses = vec![(id, status.clone())];
+            match status {
+                SlurmStatus::Accepted(_) => statuses.push((
+                    id,
+                    SlurmStatus::Pending {
+                        reason: "None".into(),
+                        start: None,
+                    },
+                )),
+                SlurmStatus::Delayed(_) => {
+                    delays.insert(destination, status);
                 }
-            };
-            delays.extend(matches!(news, News::Delayed(_)).then(|| (terms, news.clone())));
-            let pending = News::Pending {
-                reason: "None".into(),
-                start: None,
-            };
-            let next = matches!(news, News::Accepted(_)).then_some((ticket, pending));
-            tell([(ticket, news)].into_iter().chain(next).collect()).await;
+                _ => {}
+            }
+            self.tell_queue(statuses).await;
         }
-        self.strays.is_empty()
     }
 
-    async fn cancel(&mut self, unwanted: Vec<Row>) {
-        let live: Vec<Row> = unwanted
-            .into_iter()
-            .filter(|row| !matches!(row.news, News::Ended(_)))
-            .collect();
-        let since = |row: &Row| {
-            (
-                row.id,
-                self.strays
-                    .get(&row.id)
-                    .copied()
-                    .unwrap_or_else(Instant::now),
-            )
-        };
-        self.strays = live.iter().map(since).collect();
-        let is_due = |row: &&Row| {
-            row.news != News::Running || self.strays[&row.id].elapsed() > TIME_TO_LEAVE
-        };
-        let due: Vec<u64> = live.iter().filter(is_due).map(|row| row.id).collect();
-        if !due.is_empty()
-            && let Err(fault) = commands::cancel(&due).await
+    async fn submit(&self, id: AllocationId, request: &AllocationRequest) -> SlurmStatus {
+        let token = with_pin(&self.key.secret(id), self.settings.serving.pin.as_ref());
+        let script = worker_script(&self.binary, id.job, &token, &self.settings);
+        let options = sbatch_options(&self.key.job_name(id), request, &self.settings);
+        self.script_file.submit(options, &script).await
+    }
+
+    async fn cancel_unwanted(&mut self, jobs: Vec<SlurmJob>) {
+        let earlier = std::mem::take(&mut self.unwanted);
+        let mut due = Vec::new();
+        for job in jobs
+            .iter()
+            .filter(|job| !matches!(job.status, SlurmStatus::Ended(_)))
         {
-            self.complain(fault);
+            let since = earlier.get(&job.id).copied().unwrap_or_else(Instant::now);
+            self.unwanted.insert(job.id, since);
+            if job.status != SlurmStatus::Running || since.elapsed() > TIME_TO_LEAVE {
+                due.push(job.id);
+            }
+        }
+        if !due.is_empty()
+            && let Err(fault) = cancel_slurm_jobs(&due).await
+        {
+            self.log_fault(fault);
         }
     }
 
-    fn complain(&mut self, fault: String) {
-        if fault != self.last_fault {
+    /// A fault that lasts is logged only once.
+    fn log_fault(&mut self, fault: String) {
+        if fault != self.last_logged_fault {
             tracing::warn!("Cannot talk to Slurm: {fault}.");
-            self.last_fault = fault;
+            self.last_logged_fault = fault;
         }
     }
 }

@@ -1,76 +1,96 @@
-//! The checks that the server makes on a node's samples. A node must be well clear of a limit to pass
-//! again, or one that is just at it would come and go.
+//! The checks that the server makes on a node's samples.
 
 use std::time::Duration;
 
-use skep_model::Timestamp;
 use skep_model::words::{duration, mebibytes};
+use skep_model::{Health, Timestamp};
 use skep_protocol::worker::Sample;
 
 use crate::settings::HealthSettings;
 
-/// For this long after output, a sample may be late because it has queued behind that.
-const BACKLOG: Duration = Duration::from_secs(10);
+/// For this long after output, a sample may be late because it has queued behind that output.
+const OUTPUT_BACKLOG: Duration = Duration::from_secs(10);
+/// A node must be clear of a limit by this factor to pass again. One that is just at the limit would
+/// otherwise come and go.
+const RECOVERY_MARGIN: f64 = 1.25;
 
+/// Each alert keeps the words with which it began.
 #[derive(Default)]
-pub(crate) struct Ailments {
-    /// Of the disk and of the clock. Each keeps the words with which it began.
-    known: [Option<String>; 2],
-    pub last_output: Option<Timestamp>,
+pub(crate) struct HealthAlerts {
+    disk: Option<String>,
+    clock: Option<String>,
+    pub last_output_at: Option<Timestamp>,
 }
 
-impl Ailments {
-    /// True if one has begun or ended.
+fn margin(alert: &Option<String>) -> f64 {
+    if alert.is_some() {
+        RECOVERY_MARGIN
+    } else {
+        1.0
+    }
+}
+
+impl HealthAlerts {
+    /// Returns whether an alert has begun or ended.
     pub fn update(&mut self, sample: &Sample, limits: &HealthSettings, now: Timestamp) -> bool {
-        let [disk_margin, clock_margin] = self
-            .known
-            .each_ref()
-            .map(|ailment| if ailment.is_some() { 1.25 } else { 1.0 });
-        let total = sample.health.disk_total_mb;
-        let free = sample
-            .health
-            .disk_total_mb
-            .saturating_sub(sample.health.disk_used_mb);
-        let is_full = total > 0 && (free as f64) < limits.min_free_disk_mb as f64 * disk_margin;
-        let skew_s = (sample.at.millis() - now.millis()).unsigned_abs() / 1000;
-        let way = if sample.at > now {
+        let disk = self.check_disk(&sample.health, limits);
+        let clock = self.check_clock(sample.at, limits, now);
+
+        let mut has_changed = false;
+        for (known, found) in [(&mut self.disk, disk), (&mut self.clock, clock)] {
+            if known.is_some() != found.is_some() {
+                *known = found;
+                has_changed = true;
+            }
+        }
+        has_changed
+    }
+
+    fn check_disk(&self, health: &Health, limits: &HealthSettings) -> Option<String> {
+        let free_mb = health.disk_total_mb.saturating_sub(health.disk_used_mb);
+        let needed_mb = limits.min_free_disk_mb as f64 * margin(&self.disk);
+        let is_full = health.disk_total_mb > 0 && (free_mb as f64) < needed_mb;
+        is_full.then(|| {
+            format!(
+                "Its disk is nearly full: {} is free, and it needs {}.",
+                mebibytes(free_mb),
+                mebibytes(limits.min_free_disk_mb)
+            )
+        })
+    }
+
+    fn check_clock(
+        &self,
+        sampled_at: Timestamp,
+        limits: &HealthSettings,
+        now: Timestamp,
+    ) -> Option<String> {
+        let may_have_queued = sampled_at < now
+            && self
+                .last_output_at
+                .is_some_and(|output_at| now.since(output_at) < OUTPUT_BACKLOG);
+        if limits.max_clock_skew_s == 0 || (may_have_queued && self.clock.is_none()) {
+            return None;
+        }
+        let skew_s = sampled_at.millis().abs_diff(now.millis()) / 1000;
+        let direction = if sampled_at > now {
             "ahead of"
         } else {
             "behind"
         };
-        let may_be_late =
-            sample.at < now && self.last_output.is_some_and(|at| now.since(at) < BACKLOG);
-        let is_skewed = (!may_be_late || self.known[1].is_some())
-            && limits.max_clock_skew_s > 0
-            && skew_s as f64 * clock_margin > limits.max_clock_skew_s.into();
-        let found = [
-            is_full.then(|| {
-                format!(
-                    "Its disk is nearly full: {} is free, and it needs {}.",
-                    mebibytes(free),
-                    mebibytes(limits.min_free_disk_mb)
-                )
-            }),
-            is_skewed.then(|| {
-                format!(
-                    "Its clock is {} {way} the server's.",
-                    duration(Duration::from_secs(skew_s))
-                )
-            }),
-        ];
-        self.known
-            .iter_mut()
-            .zip(found)
-            .filter(|(known, found)| known.is_some() != found.is_some())
-            .map(|(known, found)| *known = found)
-            .count()
-            > 0
+        let is_skewed = skew_s as f64 * margin(&self.clock) > limits.max_clock_skew_s.into();
+        is_skewed.then(|| {
+            format!(
+                "Its clock is {} {direction} the server's.",
+                duration(Duration::from_secs(skew_s))
+            )
+        })
     }
 
-    pub fn sentence(&self) -> Option<String> {
-        self.known
+    pub fn message(&self) -> Option<String> {
+        self.disk
             .iter()
-            .flatten()
+            .chain(&self.clock)
             .cloned()
             .reduce(|disk, clock| format!("{disk} {clock}"))
     }
@@ -85,17 +105,18 @@ mod tests {
         let at = |seconds| Timestamp::from_millis(0).plus_seconds(seconds);
         let sample = Sample {
             at: at(0),
-            health: Default::default(),
+            health: Health::default(),
             tasks: Vec::new(),
         };
-        let mut ailments = Ailments {
-            last_output: Some(at(59)),
-            ..Default::default()
+        let mut alerts = HealthAlerts {
+            last_output_at: Some(at(59)),
+            ..HealthAlerts::default()
         };
-        assert!(!ailments.update(&sample, &HealthSettings::default(), at(60)));
-        assert!(ailments.update(&sample, &HealthSettings::default(), at(120)));
+
+        assert!(!alerts.update(&sample, &HealthSettings::default(), at(60)));
+        assert!(alerts.update(&sample, &HealthSettings::default(), at(120)));
         assert_eq!(
-            ailments.sentence().unwrap(),
+            alerts.message().unwrap(),
             "Its clock is 2 min behind the server's."
         );
     }

@@ -1,119 +1,142 @@
-//! One worker's connection. Output and health go straight to the log and the monitor; only what can
-//! change a job goes to the queue's owner.
+//! One worker's connection. Output and health go straight to the log and the monitor. Only what can change
+//! a job goes to the queue's task.
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use skep_model::{LOG_GROWTH, NodeName, Phase, TaskId, TaskResult};
-use skep_protocol::worker::{Collected, HEARTBEAT_S, SILENCE_S, ToServer, ToWorker};
-use skep_store::LogWriter;
+use skep_model::{Chunk, NodeName, Phase, Resources, TaskId, TaskResult};
+use skep_protocol::worker::{Collected, HEARTBEAT_S, SILENCE_S, Sample, ToServer, ToWorker};
+use skep_queue::{CheckResult, TaskOutcome, TaskReport};
+use skep_store::{LogWriter, Store};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{interval, timeout};
 
-use crate::ailments::Ailments;
-use crate::owner::{Command, SessionId};
-use crate::queue::{Check, Ended, TaskReport};
-use crate::settings::bytes;
-use crate::{Engine, Error, NodeLogin, Parts, Result, now};
+use crate::cluster::monitor::Monitor;
+use crate::content::quota::Quotas;
+use crate::queue::commands::{
+    Command, Connection, NodeCommand, QueueHandle, SessionEvent, SessionId,
+};
+use crate::running::RunningJobs;
+use crate::settings::{LOG_SLACK_BYTES, Settings};
+use crate::support::now;
+use crate::workers::admission::NodeLogin;
+use crate::workers::health_alerts::HealthAlerts;
+use crate::workers::links::NodeLinks;
+use crate::{Error, Result};
 
-/// A worker tries its sandbox before it says hello.
-const HELLO_PATIENCE: Duration = Duration::from_secs(90);
-const OUTBOX: usize = 8192;
-/// Room in a log, beyond the output limit, for builds and remarks. Supervisors keep to the limit,
-/// so only a faulty node ever reaches this.
-const LOG_SLACK_BYTES: u64 = 16 << 20;
+/// A worker tries its sandbox before it says hello, which can take a while.
+const HELLO_TIMEOUT: Duration = Duration::from_secs(90);
+const OUTBOX_SIZE: usize = 8192;
 const MAX_NODE_CORES: u32 = 1 << 16;
 const MAX_NODE_MEMORY_MB: u64 = 1 << 32;
 
-static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
-
-pub(crate) fn max_log_bytes(settings: &crate::Settings) -> u64 {
-    LOG_GROWTH * bytes(settings.output_limit_mb) + LOG_SLACK_BYTES
+pub struct WorkerSessions {
+    pub(crate) store: Store,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) queue: QueueHandle,
+    pub(crate) running: Arc<RunningJobs>,
+    pub(crate) quotas: Arc<Quotas>,
+    pub(crate) monitor: Arc<Monitor>,
+    pub(crate) links: Arc<NodeLinks>,
+    pub(crate) next_id: AtomicU64,
 }
 
 struct Session<'a> {
-    engine: &'a Engine,
+    server: &'a WorkerSessions,
     node: NodeName,
     id: SessionId,
     outbox: mpsc::WeakSender<ToWorker>,
-    /// The tasks that this connection has been given, which are all that it may write logs for.
+    /// The tasks that this connection has been given. It may write the logs of no others.
     logs: Mutex<HashMap<TaskId, LogWriter>>,
     /// The tasks whose output could not be stored for lack of room, each with its end if that has come.
     /// Their nodes still have the output, and send it again on the next connection.
-    unstored: Mutex<HashMap<TaskId, Option<Ended>>>,
+    unstored: Mutex<HashMap<TaskId, Option<TaskOutcome>>>,
 }
 
-impl Engine {
+impl WorkerSessions {
     /// Returns when the connection is to be closed.
-    pub async fn serve_worker(
+    pub async fn serve(
         &self,
-        NodeLogin { name: node, ticket }: NodeLogin,
+        login: NodeLogin,
         incoming: impl Stream<Item = ToServer>,
         outgoing: impl Sink<ToWorker>,
     ) {
+        let node = login.name;
         let mut incoming = pin!(incoming);
         let Ok(Some(ToServer::Hello {
             machine,
-            tasks: kept,
+            tasks,
             sample,
-        })) = timeout(HELLO_PATIENCE, incoming.next()).await
+        })) = timeout(HELLO_TIMEOUT, incoming.next()).await
         else {
             return;
         };
-        if !(1..=MAX_NODE_CORES).contains(&machine.resources.cores)
-            || machine.resources.memory_mb > MAX_NODE_MEMORY_MB
-        {
+        let Resources { cores, memory_mb } = machine.resources;
+        if !(1..=MAX_NODE_CORES).contains(&cores) || memory_mb > MAX_NODE_MEMORY_MB {
             return tracing::warn!("Node {node} reports an impossible size.");
         }
-        let id = NEXT_SESSION.fetch_add(1, Ordering::Relaxed);
-        let (outbox, orders) = mpsc::channel(OUTBOX);
+
+        let (outbox, orders) = mpsc::channel(OUTBOX_SIZE);
         let session = Session {
-            engine: self,
+            server: self,
             node: node.clone(),
-            id,
+            id: self.next_id.fetch_add(1, Ordering::Relaxed),
             outbox: outbox.downgrade(),
             logs: Mutex::default(),
             unstored: Mutex::default(),
         };
-        self.feeds.link(node.clone(), outbox.downgrade());
-        let mut ailments = Ailments::default();
-        ailments.update(&sample, &self.settings.health, now());
+        self.links.add(node.clone(), outbox.downgrade());
         self.monitor.record(&node, sample.health, []);
-        let ailment = ailments.sentence();
-        if self
-            .owner
-            .ask(Command::Connected {
-                node: node.clone(),
-                ticket,
-                session: id,
-                outbox,
-                machine,
-                kept,
-                ailment,
-            })
-            .await
-            .is_ok()
-        {
+        let mut alerts = HealthAlerts::default();
+        alerts.update(&sample, &self.settings.health, now());
+
+        let connection = Connection {
+            session: session.id,
+            outbox,
+            allocation: login.allocation,
+            machine: *machine,
+            kept_tasks: tasks,
+            health_alert: alerts.message(),
+        };
+        let connected = self.queue.ask(Command::Node(
+            node.clone(),
+            NodeCommand::Connected(connection.into()),
+        ));
+        if connected.await.is_ok() {
             tracing::info!("Node {node} has connected.");
             // An error was logged where it arose, and the worker repeats itself when it is back.
             let _ = tokio::select! {
-                result = session.listen(incoming, ailments) => result,
-                result = session.speak(orders, outgoing) => result,
+                result = session.receive(incoming, alerts) => result,
+                result = session.send(orders, outgoing) => result,
             };
             tracing::info!("Node {node} has disconnected.");
         }
-        let _ = self
-            .owner
-            .tell(Command::Disconnected { node, session: id })
-            .await;
+        let _ = session.tell_queue(SessionEvent::Disconnected).await;
     }
 }
 
 impl Session<'_> {
-    async fn speak(
+    async fn tell_queue(&self, event: SessionEvent) -> Result<()> {
+        let command = NodeCommand::FromSession(self.id, event);
+        self.server
+            .queue
+            .tell(Command::Node(self.node.clone(), command))
+            .await
+    }
+
+    async fn report(&self, task: TaskId, report: TaskReport) -> Result<()> {
+        self.tell_queue(SessionEvent::Report(task, report)).await
+    }
+
+    async fn log_of(&self, task: TaskId) -> Option<LogWriter> {
+        self.logs.lock().await.get(&task).cloned()
+    }
+
+    async fn send(
         &self,
         mut orders: mpsc::Receiver<ToWorker>,
         outgoing: impl Sink<ToWorker>,
@@ -128,241 +151,232 @@ impl Session<'_> {
             let Some(mut order) = order else {
                 return Ok(());
             };
-            match &mut order {
-                ToWorker::Start { task, spool_offset } => {
-                    let log = self.engine.store.logs.writer(task.id.job);
-                    *spool_offset = log.spool_offset(task.id, self.node.clone()).await?;
-                    self.logs.lock().await.insert(task.id, log);
-                    self.engine
-                        .feeds
-                        .ranks
-                        .expect(task, &self.node, self.outbox.clone());
-                }
-                ToWorker::Forget { task } | ToWorker::Abandon { task } => {
-                    self.logs.lock().await.remove(task);
-                    self.unstored.lock().await.remove(task);
-                    // The owner may have forgotten it before this session had handled its start.
-                    if task.phase == Phase::Run {
-                        self.engine.feeds.ranks.forget(task.job, task.attempt);
-                        self.engine.feeds.drawings.forget(task.job);
-                    }
-                }
-                _ => {}
-            }
+            self.before_sending(&mut order).await?;
             if outgoing.send(order).await.is_err() {
                 return Ok(());
             }
         }
     }
 
-    async fn listen(
-        &self,
-        mut incoming: impl Stream<Item = ToServer> + Unpin,
-        mut ailments: Ailments,
-    ) -> Result<()> {
-        while let Ok(Some(message)) = timeout(Duration::from_secs(SILENCE_S), incoming.next()).await
-        {
-            self.on_message(message, &mut ailments).await?;
+    async fn before_sending(&self, order: &mut ToWorker) -> Result<()> {
+        match order {
+            ToWorker::Start { task, spool_offset } => {
+                let log = self.server.store.logs.writer(task.id.job);
+                *spool_offset = log.spool_offset(task.id, self.node.clone()).await?;
+                self.logs.lock().await.insert(task.id, log);
+                self.server
+                    .running
+                    .ranks
+                    .expect(task, &self.node, self.outbox.clone());
+            }
+            ToWorker::Forget { task } | ToWorker::Abandon { task } => {
+                self.logs.lock().await.remove(task);
+                self.unstored.lock().await.remove(task);
+                // The queue's task may have forgotten the run before this session had handled its start.
+                if task.phase == Phase::Run {
+                    self.server.running.forget_run(task.job, task.attempt);
+                }
+            }
+            _ => {}
         }
         Ok(())
     }
 
-    async fn log_of(&self, task: TaskId) -> Option<LogWriter> {
-        self.logs.lock().await.get(&task).cloned()
+    async fn receive(
+        &self,
+        mut incoming: impl Stream<Item = ToServer> + Unpin,
+        mut alerts: HealthAlerts,
+    ) -> Result<()> {
+        while let Ok(Some(message)) = timeout(Duration::from_secs(SILENCE_S), incoming.next()).await
+        {
+            self.on_message(message, &mut alerts).await?;
+        }
+        Ok(())
     }
 
-    async fn on_message(&self, message: ToServer, ailments: &mut Ailments) -> Result<()> {
-        let Parts {
-            feeds,
-            owner,
-            settings,
-            monitor,
-            ..
-        } = &*self.engine.0;
-        let checked = |check| {
-            owner.tell(Command::Checked {
-                node: self.node.clone(),
-                session: self.id,
-                check,
-            })
-        };
-        let (task, report) = match message {
-            ToServer::Hello { .. } => return Ok(()),
-            ToServer::Checked { fault } => return checked(Check::Own(fault)).await,
-            ToServer::Sample(sample) => {
-                self.review_unstored().await?;
-                let given = self.logs.lock().await;
-                monitor.record(
-                    &self.node,
-                    sample.health,
-                    sample
-                        .tasks
-                        .iter()
-                        .copied()
-                        .filter(|used| given.contains_key(&used.task)),
-                );
-                drop(given);
-                let has_changed = ailments.update(&sample, &settings.health, now());
-                return if has_changed {
-                    checked(Check::Sampled(ailments.sentence())).await
-                } else {
-                    Ok(())
-                };
+    async fn on_message(&self, message: ToServer, alerts: &mut HealthAlerts) -> Result<()> {
+        let WorkerSessions { running, links, .. } = self.server;
+        match message {
+            ToServer::Hello { .. } => {}
+            ToServer::Checked { fault } => {
+                self.tell_queue(SessionEvent::Checked(CheckResult::FromWorker(fault)))
+                    .await?;
             }
+            ToServer::Sample(sample) => self.on_sample(&sample, alerts).await?,
             ToServer::Output { task, chunks } => {
-                ailments.last_output = Some(now());
-                if let Some(log) = self.log_of(task).await {
-                    let mut unstored = self.unstored.lock().await;
-                    if unstored.contains_key(&task) || self.engine.is_disk_full() {
-                        unstored.entry(task).or_default();
-                        return Ok(());
-                    }
-                    drop(unstored);
-                    log.append(task, self.node.clone(), chunks, max_log_bytes(settings))
-                        .await?;
-                    feeds.output_grew(task.job);
-                }
-                return Ok(());
+                alerts.last_output_at = Some(now());
+                self.on_output(task, chunks).await?;
             }
-            ToServer::RemoteStart { task, start } => (task, TaskReport::RemoteStart(start)),
-            ToServer::RemoteExit { task, exit } => (task, TaskReport::RemoteExit(exit)),
             ToServer::Swept { task, sweep } => {
-                let Some(_) = self.log_of(task).await else {
-                    return Ok(());
-                };
-                let Some(deadlock) = feeds.ranks.on_sweep(task, &self.node, sweep).await else {
-                    return Ok(());
-                };
-                (task, TaskReport::Deadlocked(deadlock))
+                if self.log_of(task).await.is_some()
+                    && let Some(deadlock) = running.ranks.on_report(task, &self.node, sweep).await
+                {
+                    self.report(task, TaskReport::Deadlocked(deadlock)).await?;
+                }
             }
             ToServer::Transferring { task, transfer } => {
-                if self.logs.lock().await.contains_key(&task) {
-                    feeds.set_transfer(task.job, transfer);
+                if self.log_of(task).await.is_some() {
+                    running.set_transfer(task.job, transfer);
                 }
-                return Ok(());
             }
             ToServer::BuildChecked {
                 request,
                 is_current,
             } => {
-                feeds
+                links
                     .build_checks
-                    .take_answer(self.node.clone(), request, is_current);
-                return Ok(());
+                    .answer(self.node.clone(), request, is_current);
             }
-            ToServer::Quiet { task } => (task, TaskReport::Quiet),
-            ToServer::Gone { task } => (task, TaskReport::Gone),
+            ToServer::RemoteStart { task, start } => {
+                self.report(task, TaskReport::RemoteStart(start)).await?;
+            }
+            ToServer::RemoteExit { task, exit } => {
+                self.report(task, TaskReport::RemoteExit(exit)).await?;
+            }
+            ToServer::Quiet { task } => self.report(task, TaskReport::Quiet).await?,
+            ToServer::Gone { task } => self.report(task, TaskReport::Gone).await?,
             ToServer::Ended {
                 task,
                 result,
                 collected,
-            } => {
-                let Some(log) = self.log_of(task).await else {
-                    return Ok(());
-                };
-                log.sync().await?;
-                let ended = self.ended(task, result, collected).await?;
-                if let Some(end) = self.unstored.lock().await.get_mut(&task) {
-                    *end = Some(ended);
-                    return Ok(());
-                }
-                (task, TaskReport::Ended(Box::new(ended)))
-            }
-        };
-        owner
-            .tell(Command::Report {
-                node: self.node.clone(),
-                session: self.id,
-                task,
-                report,
-            })
-            .await
-    }
-
-    /// Fails once the disk has room again, so that the worker connects anew and repeats its output. Until
-    /// then, it lets those tasks end that should wait no longer, and has their node keep their folders.
-    async fn review_unstored(&self) -> Result<()> {
-        let mut unstored = self.unstored.lock().await;
-        if unstored.is_empty() {
-            return Ok(());
-        } else if !self.engine.is_disk_full() {
-            return Err(Error::DiskFull);
-        }
-
-        for (&task, end) in unstored.iter_mut().filter(|(_, end)| end.is_some()) {
-            let Some(job) = self.engine.store.job(task.job).await? else {
-                continue;
-            };
-            let Some(mut ended) = end.take_if(|_| !self.engine.may_wait_for_room(&job)) else {
-                continue;
-            };
-            let collected = &mut ended.collected;
-            collected.left_behind =
-                Some("The server's disk had no room for all of its output and files.".into());
-            // One of Slurm's nodes ends with its job.
-            if task.phase == Phase::Run && job.allocation().is_none() {
-                collected.is_kept = self
-                    .engine
-                    .feeds
-                    .tell_node(&self.node, ToWorker::Keep { task })
-                    .is_ok();
-            }
-            let report = TaskReport::Ended(Box::new(ended));
-            self.engine
-                .owner
-                .tell(Command::Report {
-                    node: self.node.clone(),
-                    session: self.id,
-                    task,
-                    report,
-                })
-                .await?;
+            } => self.on_ended(task, result, collected).await?,
         }
         Ok(())
     }
 
-    async fn ended(
-        &self,
-        task: TaskId,
-        mut result: TaskResult,
-        mut collected: Collected,
-    ) -> Result<Ended> {
-        let mut built = Vec::new();
-        let mut build_failure = None;
-        if task.phase == Phase::Build {
-            built = self.engine.store.files_being_built(task.job).await?;
-            let entries = self
-                .engine
-                .store
-                .logs
-                .read(task.job, 0, LOG_SLACK_BYTES)
-                .await?
-                .into_iter()
-                .map(|(_, entry)| entry);
-            let output: String = entries
-                .filter(|entry| entry.attempt == task.attempt)
-                .map(|entry| entry.chunk.text)
-                .collect();
-            collected.notes.extend(skep_diagnosis::build_note(&output));
-            build_failure = skep_diagnosis::build_failure(
-                &self.node,
-                &result,
-                self.engine.settings.build_time_limit_s.get(),
-                &output,
-            );
+    async fn on_sample(&self, sample: &Sample, alerts: &mut HealthAlerts) -> Result<()> {
+        self.review_unstored().await?;
+
+        let logs = self.logs.lock().await;
+        let own_tasks = sample
+            .tasks
+            .iter()
+            .copied()
+            .filter(|used| logs.contains_key(&used.task));
+        self.server
+            .monitor
+            .record(&self.node, sample.health, own_tasks);
+        drop(logs);
+
+        if alerts.update(sample, &self.server.settings.health, now()) {
+            self.tell_queue(SessionEvent::Checked(CheckResult::FromSamples(
+                alerts.message(),
+            )))
+            .await?;
         }
-        Ok(Ended {
-            explained: self
-                .engine
-                .feeds
-                .ranks
-                .on_end(task, &self.node, std::mem::take(&mut result.watched))
-                .await,
-            result,
-            built,
+        Ok(())
+    }
+
+    async fn on_output(&self, task: TaskId, chunks: Vec<(u64, Chunk)>) -> Result<()> {
+        let Some(log) = self.log_of(task).await else {
+            return Ok(());
+        };
+        // Once some output is missing, later output must not be stored either, or the log would have a gap.
+        let mut unstored = self.unstored.lock().await;
+        if unstored.contains_key(&task) || self.server.quotas.is_disk_full() {
+            unstored.entry(task).or_default();
+            return Ok(());
+        }
+        drop(unstored);
+
+        log.append(
+            task,
+            self.node.clone(),
+            chunks,
+            self.server.settings.max_log_bytes(),
+        )
+        .await?;
+        self.server.running.watchers.output_grew(task.job);
+        Ok(())
+    }
+
+    async fn on_ended(&self, task: TaskId, result: TaskResult, collected: Collected) -> Result<()> {
+        let Some(log) = self.log_of(task).await else {
+            return Ok(());
+        };
+        log.sync().await?;
+
+        let mut ended = TaskOutcome {
             collected,
-            build_failure,
-            peak_memory_mb: self.engine.monitor.peak_memory_mb(task.job, &self.node),
-        })
+            ..result.into()
+        };
+        if task.phase == Phase::Build {
+            self.judge_build(task, &mut ended).await?;
+        }
+        let records = std::mem::take(&mut ended.result.watched);
+        ended.explained = self
+            .server
+            .running
+            .ranks
+            .on_end(task, &self.node, records)
+            .await;
+        ended.peak_memory_mb = self.server.monitor.peak_memory_mb(task.job, &self.node);
+
+        if let Some(held_back) = self.unstored.lock().await.get_mut(&task) {
+            *held_back = Some(ended);
+            return Ok(());
+        }
+        self.report(task, TaskReport::Ended(ended.into())).await
+    }
+
+    /// Adds the files that a build made, and what its log says about it.
+    async fn judge_build(&self, task: TaskId, ended: &mut TaskOutcome) -> Result<()> {
+        let WorkerSessions {
+            store, settings, ..
+        } = self.server;
+        ended.built = store.files_being_built(task.job).await?;
+
+        let entries = store.logs.read(task.job, 0, LOG_SLACK_BYTES).await?;
+        let of_this_attempt = entries
+            .into_iter()
+            .filter(|(_, entry)| entry.attempt == task.attempt);
+        let output: String = of_this_attempt.map(|(_, entry)| entry.chunk.text).collect();
+        ended
+            .collected
+            .notes
+            .extend(skep_diagnosis::build_note(&output));
+        ended.build_failure = skep_diagnosis::build_failure(
+            &self.node,
+            &ended.result,
+            settings.build_time_limit_s.get(),
+            &output,
+        );
+        Ok(())
+    }
+
+    /// This fails once the disk has room again, so that the worker connects anew and repeats its output.
+    /// Until then, it lets those tasks end that should wait no longer, and has their node keep their folders.
+    async fn review_unstored(&self) -> Result<()> {
+        let WorkerSessions {
+            store,
+            quotas,
+            links,
+            ..
+        } = self.server;
+        let mut unstored = self.unstored.lock().await;
+        if unstored.is_empty() {
+            return Ok(());
+        }
+        if !quotas.is_disk_full() {
+            return Err(Error::DiskFull);
+        }
+
+        for (&task, held_back) in unstored.iter_mut() {
+            if held_back.is_some()
+                && let Some(job) = store.job(task.job).await?
+                && !quotas.may_wait_for_room(&job)
+                && let Some(mut ended) = held_back.take()
+            {
+                ended.collected.left_behind =
+                    Some("The server's disk had no room for all of its output and files.".into());
+                // One of Slurm's nodes ends with its job, and so can keep nothing.
+                if task.phase == Phase::Run && job.allocation().is_none() {
+                    ended.collected.is_kept =
+                        links.tell(&self.node, ToWorker::Keep { task }).is_ok();
+                }
+                self.report(task, TaskReport::Ended(ended.into())).await?;
+            }
+        }
+        Ok(())
     }
 }

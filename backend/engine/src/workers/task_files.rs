@@ -2,20 +2,38 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
+use skep_model::records::LeftoverFolder;
 use skep_model::{Content, Digest, Job, JobFile, JobState, NodeName, Phase, TaskId};
 use skep_protocol::transfer::{ContentOffer, LARGE_FILE_BYTES, MissingContent, Piece, Wanted};
-use skep_protocol::worker::{MAX_MESSAGE_BYTES, Pack, PackKind};
-use skep_store::{Lease, Uploader};
+use skep_protocol::worker::{Inheritance, MAX_MESSAGE_BYTES, Pack, PackKind};
+use skep_store::{Lease, Store, Uploader};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use crate::pieces::{check_count, until_silent};
-use crate::settings::bytes;
-use crate::upload::blocking;
-use crate::{Download, Engine, Error, Result};
+use crate::content::Contents;
+use crate::content::download::Download;
+use crate::content::pieces::{PieceUploads, check_content_count, until_silent};
+use crate::content::quota::Quotas;
+use crate::inheritance::InheritedFiles;
+use crate::running::RunningJobs;
+use crate::settings::{Settings, bytes};
+use crate::support::{blocking, now};
+use crate::{Error, Result};
+
+pub struct TaskFiles {
+    pub(crate) store: Store,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) running: Arc<RunningJobs>,
+    pub(crate) contents: Arc<Contents>,
+    pub(crate) quotas: Arc<Quotas>,
+    pub(crate) pieces: Arc<PieceUploads>,
+    pub(crate) inherited: Arc<InheritedFiles>,
+}
 
 fn no_such_task(task: TaskId) -> Error {
     Error::NotFound(format!("task {task} on this node"))
@@ -31,53 +49,73 @@ fn is_running_on(job: &Job, task: TaskId, node: &NodeName) -> bool {
         Phase::Run => {
             job.state == JobState::Running
                 && job.attempt == task.attempt
-                && job.placement.iter().any(|part| part.node == *node)
+                && job
+                    .placement
+                    .iter()
+                    .any(|assignment| assignment.node == *node)
         }
     }
 }
 
-impl Engine {
-    /// Fails unless the node has this task now, or has a folder left over from it.
-    pub(crate) async fn job_of_task(&self, node: &NodeName, task: TaskId) -> Result<Job> {
-        match self.store.job(task.job).await? {
-            Some(job)
-                if is_running_on(&job, task, node)
-                    || self.leftover(node, task).await?.is_some() =>
-            {
-                Ok(job)
-            }
-            _ => Err(no_such_task(task)),
-        }
+pub(crate) async fn find_leftover(
+    store: &Store,
+    node: &NodeName,
+    task: TaskId,
+) -> Result<Option<LeftoverFolder>> {
+    let folders = store.leftovers(task.job, now()).await?;
+    Ok(folders
+        .into_iter()
+        .find(|folder| folder.task == task && folder.node == *node))
+}
+
+/// This fails unless the node has the task now, or has a folder left over from it.
+pub(crate) async fn job_of_task(store: &Store, node: &NodeName, task: TaskId) -> Result<Job> {
+    let job = store
+        .job(task.job)
+        .await?
+        .ok_or_else(|| no_such_task(task))?;
+    if !is_running_on(&job, task, node) && find_leftover(store, node, task).await?.is_none() {
+        return Err(no_such_task(task));
+    }
+    Ok(job)
+}
+
+impl TaskFiles {
+    /// A node may read only what belongs to the owner of a job that it has.
+    async fn owners_file(&self, job: &Job, digest: &Digest) -> Result<JobFile> {
+        self.store
+            .file_with_content(job, digest)
+            .await?
+            .ok_or_else(|| no_such_content(job))
     }
 
-    /// A node reads only what belongs to the owner of a job that it has.
-    async fn file_for(&self, job: &Job, digest: &Digest) -> Result<JobFile> {
-        let file = self.store.file_with_content(job, digest).await?;
-        file.ok_or_else(|| no_such_content(job))
+    pub async fn inheritance(&self, node: &NodeName, task: TaskId) -> Result<Inheritance> {
+        let job = job_of_task(&self.store, node, task).await?;
+        self.inherited.for_starting(&job).await
     }
 
-    pub async fn task_content(
+    pub async fn content(
         &self,
         node: &NodeName,
         task: TaskId,
         digest: Digest,
         wanted: &Wanted,
     ) -> Result<Download> {
-        let job = self.job_of_task(node, task).await?;
-        self.download(&self.file_for(&job, &digest).await?, wanted)
-            .await
+        let job = job_of_task(&self.store, node, task).await?;
+        let file = self.owners_file(&job, &digest).await?;
+        self.contents.download(&file, wanted).await
     }
 
-    /// Small contents, one after another.
-    pub async fn task_contents(
+    /// Returns several small contents, one after another.
+    pub async fn small_contents(
         &self,
         node: &NodeName,
         task: TaskId,
         contents: Vec<Content>,
     ) -> Result<Vec<u8>> {
-        check_count(contents.len())?;
+        check_content_count(contents.len())?;
         let digests: Vec<Digest> = contents.into_iter().map(|content| content.digest).collect();
-        let job = self.job_of_task(node, task).await?;
+        let job = job_of_task(&self.store, node, task).await?;
         if !self
             .store
             .contents_new_to(job.owner, &digests)
@@ -103,21 +141,25 @@ impl Engine {
         });
         match read.await? {
             Ok(all) => Ok(all),
-            Err(damaged) => Err(Error::damaged(&self.file_for(&job, &damaged).await?)),
+            Err(damaged) => Err(Error::damaged(&self.owners_file(&job, &damaged).await?)),
         }
     }
 
-    pub async fn lacking_of_task(
+    /// Returns those of the offered contents that the node must send.
+    pub async fn missing(
         &self,
         node: &NodeName,
         task: TaskId,
         offer: ContentOffer,
     ) -> Result<Vec<MissingContent>> {
-        let job = self.job_of_task(node, task).await?;
-        self.lacking(job.owner, Uploader::Job(job.id), offer).await
+        let job = job_of_task(&self.store, node, task).await?;
+        self.pieces
+            .missing(job.owner, Uploader::Job(job.id), offer)
+            .await
     }
 
-    pub async fn append_for_task(
+    /// Adds a piece to a large result.
+    pub async fn append(
         &self,
         node: &NodeName,
         task: TaskId,
@@ -125,82 +167,65 @@ impl Engine {
         piece: Piece,
         body: impl Stream<Item = Result<Bytes>>,
     ) -> Result<()> {
-        let job = self.job_of_task(node, task).await?;
+        let job = job_of_task(&self.store, node, task).await?;
         if piece.size > bytes(self.settings.result_limit_mb) {
             return Err(Error::TooLarge(format!(
                 "A result may have at most {} MiB.",
                 self.settings.result_limit_mb
             )));
         }
-        self.require_disk_room_for_results(&job, piece.size.saturating_sub(piece.offset))?;
-        let _arrival = self
-            .room_for_results(
-                &job,
-                &[Content {
-                    digest: digest.clone(),
-                    size: piece.size,
-                }],
-            )
-            .await?;
-        self.append(Uploader::Job(task.job), digest, piece, body)
+        self.quotas
+            .require_disk_room_for_results(&job, piece.size.saturating_sub(piece.offset))?;
+        let content = Content {
+            digest: digest.clone(),
+            size: piece.size,
+        };
+        let _reserved = self.quotas.reserve_for_results(&job, &[content]).await?;
+        self.pieces
+            .append(Uploader::Job(task.job), digest, piece, body)
             .await
     }
 
-    /// Returns once the files are safe on disk.
+    /// Takes a list of files, with the contents of the small ones. It returns once they are safe on disk.
     pub async fn receive_pack(
-        &self,
+        self: &Arc<Self>,
         node: &NodeName,
         task: TaskId,
         body: impl Stream<Item = Result<Bytes>> + Send + Unpin + 'static,
     ) -> Result<()> {
-        let job = self.job_of_task(node, task).await?;
+        let job = job_of_task(&self.store, node, task).await?;
         let lease = self.store.blobs.lease();
         let body = Box::pin(until_silent(body).map_err(io::Error::other));
         let reader = SyncIoBridge::new(StreamReader::new(body));
-        let engine = self.clone();
-        let keeper = lease.clone();
-        let sender = job.clone();
-        let pack = blocking(move || engine.unpack(&sender, reader, &keeper)).await?;
-        let mut _arrival = None;
+        let pack = blocking({
+            let files = self.clone();
+            let job = job.clone();
+            let lease = lease.clone();
+            move || files.store_attached(&job, reader, &lease)
+        })
+        .await?;
+
+        let mut contents: Vec<Content> = pack.files.iter().map(JobFile::content).collect();
+        let mut _reserved = None;
         if pack.kind == PackKind::Results {
-            let contents: Vec<Content> = pack.files.iter().map(JobFile::content).collect();
-            _arrival = Some(self.room_for_results(&job, &contents).await?);
+            _reserved = Some(self.quotas.reserve_for_results(&job, &contents).await?);
         }
 
-        let attached: HashSet<Content> = pack.attached.into_iter().collect();
-        let mut others: Vec<Content> = pack.files.iter().map(|file| file.content()).collect();
-        others.retain(|content| !attached.contains(content));
+        // The other contents were sent ahead in pieces, or the job's owner has them already.
+        let attached: HashSet<&Content> = pack.attached.iter().collect();
+        contents.retain(|content| !attached.contains(content));
         let uploader = Uploader::Job(job.id);
-        let digests = others
+        let digests = contents
             .iter()
             .map(|content| content.digest.clone())
             .collect();
-        self.claim(job.owner, uploader, digests, &lease).await?;
+        self.pieces
+            .claim(job.owner, uploader, digests, &lease)
+            .await?;
 
-        match pack.kind {
-            PackKind::Results => {
-                if !self.store.add_results(task, &pack.files).await? {
-                    return Err(no_such_task(task));
-                }
-            }
-            PackKind::Removed => {
-                if !self.store.add_removals(task, &pack.files).await? {
-                    return Err(no_such_task(task));
-                }
-            }
-            PackKind::Images => {
-                // No row will refer to them, so after a restart nothing else would show that they can go.
-                let digests: Vec<Digest> =
-                    pack.files.iter().map(|file| file.digest.clone()).collect();
-                self.store.release_contents(&digests).await?;
-                self.feeds.drawings.add(job.id, pack.files, &lease);
-                if self.job_of_task(node, task).await.is_err() {
-                    self.feeds.drawings.forget(job.id);
-                }
-            }
-        }
+        self.add_files(node, task, pack, &lease).await?;
         let uploads = self.store.uploads(uploader);
-        for content in others
+        for content in contents
             .iter()
             .filter(|content| content.size >= LARGE_FILE_BYTES)
         {
@@ -209,43 +234,83 @@ impl Engine {
         Ok(())
     }
 
-    /// Stores the attached contents under `lease`. It blocks.
-    fn unpack(&self, job: &Job, mut reader: impl Read, lease: &Lease) -> Result<Pack> {
-        let mut length = [0; 4];
-        reader.read_exact(&mut length)?;
-        let mut buffer = Vec::new();
-        let head_bytes = u32::from_be_bytes(length).min(MAX_MESSAGE_BYTES as u32);
-        reader
-            .by_ref()
-            .take(head_bytes.into())
-            .read_to_end(&mut buffer)?;
-        let pack: Pack = serde_json::from_slice(&buffer)
-            .map_err(|error| Error::invalid(format!("The list of files is malformed: {error}.")))?;
-        check_count(pack.files.len().max(pack.attached.len()))?;
+    async fn add_files(
+        &self,
+        node: &NodeName,
+        task: TaskId,
+        pack: Pack,
+        lease: &Lease,
+    ) -> Result<()> {
+        let is_wanted = match pack.kind {
+            PackKind::Results => self.store.add_results(task, &pack.files).await?,
+            PackKind::Removed => self.store.add_removals(task, &pack.files).await?,
+            PackKind::Images => {
+                // No row will refer to these, so after a restart nothing else would show that they can go.
+                let digests: Vec<Digest> =
+                    pack.files.iter().map(|file| file.digest.clone()).collect();
+                self.store.release_contents(&digests).await?;
+                self.running.images.add(task.job, pack.files, lease);
+                // The job may have ended, and its images been forgotten, while these arrived.
+                if job_of_task(&self.store, node, task).await.is_err() {
+                    self.running.images.forget(task.job);
+                }
+                true
+            }
+        };
+        if is_wanted {
+            Ok(())
+        } else {
+            Err(no_such_task(task))
+        }
+    }
 
-        let sizes = pack.attached.iter().map(|content| content.size);
-        let total = sizes.fold(0, u64::saturating_add);
+    /// Reads a pack, and stores its attached contents under `lease`. This blocks.
+    fn store_attached(&self, job: &Job, mut reader: impl Read, lease: &Lease) -> Result<Pack> {
+        let pack = read_pack_header(&mut reader)?;
+        let total = pack
+            .attached
+            .iter()
+            .map(|content| content.size)
+            .fold(0, u64::saturating_add);
         if total > MAX_MESSAGE_BYTES as u64 {
             return Err(Error::TooLarge(
                 "Large files must be sent one by one.".into(),
             ));
         }
-        self.require_disk_room_for_results(job, total)?;
+        self.quotas.require_disk_room_for_results(job, total)?;
 
         let scratch = self.store.blobs.scratch()?;
-        let mut paths = Vec::new();
+        let mut buffer = Vec::new();
+        let mut written = Vec::new();
         for content in &pack.attached {
             buffer.resize(content.size as usize, 0);
             reader.read_exact(&mut buffer)?;
             if Digest::from(*blake3::hash(&buffer).as_bytes()) != content.digest {
                 return Err(Error::Changed("A file arrived damaged.".into()));
             }
-            let path = scratch.path().join(paths.len().to_string());
+            let path = scratch.path().join(written.len().to_string());
             std::fs::write(&path, &buffer)?;
-            paths.push(path);
+            written.push((&content.digest, path));
         }
-        let digests = pack.attached.iter().map(|content| &content.digest);
-        lease.keep(digests.zip(paths.iter().map(|path| path.as_path())))?;
+        lease.keep(
+            written
+                .iter()
+                .map(|(digest, path)| (*digest, path.as_path())),
+        )?;
         Ok(pack)
     }
+}
+
+/// The header is JSON, after four bytes that give its length.
+fn read_pack_header(reader: &mut impl Read) -> Result<Pack> {
+    let mut length = [0; 4];
+    reader.read_exact(&mut length)?;
+    let length = u32::from_be_bytes(length).min(MAX_MESSAGE_BYTES as u32);
+    let mut json = Vec::new();
+    reader.take(length.into()).read_to_end(&mut json)?;
+
+    let pack: Pack = serde_json::from_slice(&json)
+        .map_err(|error| Error::invalid(format!("The list of files is malformed: {error}.")))?;
+    check_content_count(pack.files.len().max(pack.attached.len()))?;
+    Ok(pack)
 }

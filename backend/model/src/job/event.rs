@@ -113,6 +113,7 @@ pub enum Event {
 
 impl Event {
     /// Returns a sentence for the job's history.
+    #[expect(clippy::too_many_lines, reason = "it has one short arm for each event")]
     pub fn describe(&self) -> String {
         match self {
             Self::Submitted => "Submitted.".into(),
@@ -208,6 +209,7 @@ impl Event {
 }
 
 impl Job {
+    #[expect(clippy::too_many_lines, reason = "it has one short arm for each event")]
     pub fn apply(&mut self, event: &Event, now: Timestamp) {
         match event {
             Event::Submitted => self.submitted_at = now,
@@ -239,7 +241,7 @@ impl Job {
                 self.scheduling.ready_at = now;
             }
             Event::MembersMade { first } => {
-                self.progress = Some(crate::GroupProgress::new(*first, self.run_count()))
+                self.progress = Some(crate::GroupProgress::new(*first, self.run_count()));
             }
             Event::Noted { note } => self.notes.push(note.clone()),
             Event::Found { .. } | Event::Signalled { .. } => {}

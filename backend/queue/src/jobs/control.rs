@@ -65,7 +65,7 @@ impl Queue {
                 }
             }
             ControlRequest::Change(changes) => {
-                self.change(&job, &ids, &by.name, &changes, awaited)?
+                self.change(&job, &ids, &by.name, &changes, awaited)?;
             }
         }
 

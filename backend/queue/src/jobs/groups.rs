@@ -112,7 +112,7 @@ impl Queue {
                 job.progress
                     .as_mut()
                     .expect("the group has reserved its members"),
-            )
+            );
         });
     }
 

@@ -108,7 +108,7 @@ impl Queue {
         if self.jobs.contains(id) {
             match earlier_build {
                 Some(earlier) => {
-                    self.accept_build(id, Some(earlier.build), earlier.files, Some(earlier.job))
+                    self.accept_build(id, Some(earlier.build), earlier.files, Some(earlier.job));
                 }
                 None => self.expand_group(id),
             }

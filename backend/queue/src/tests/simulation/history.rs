@@ -242,9 +242,9 @@ impl History {
             .filter_map(|order| worker.obey(order))
             .collect();
         worker.relay();
-        started
-            .into_iter()
-            .for_each(|task| self.check_start(task, at));
+        for task in started {
+            self.check_start(task, at);
+        }
     }
 
     fn deliver_up(&mut self, at: usize) {

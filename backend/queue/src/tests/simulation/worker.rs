@@ -103,10 +103,10 @@ impl Worker {
                 kept => kept.end(TaskResult::of(TaskEnd::Stopped)),
             },
             ToWorker::RemoteStart { task, start } => {
-                _ = self.followed(task)?.remote.entry(start.id).or_insert(true)
+                _ = self.followed(task)?.remote.entry(start.id).or_insert(true);
             }
             ToWorker::RemoteExit { task, exit } => {
-                _ = self.followed(task)?.awaited.remove(&exit.id)
+                _ = self.followed(task)?.awaited.remove(&exit.id);
             }
             ToWorker::Heartbeat
             | ToWorker::Signal { .. }

@@ -1,0 +1,150 @@
+//! Decides who may do what. Every such rule is here, and use cases ask through [`authorize`].
+//!
+//! To add a permission, add an [`Action`] or a [`Resource`], and give it an arm in [`authorize`].
+
+use skep_model::{Action, Job, JobId, User, UserId};
+use tokio::sync::watch;
+
+use crate::{Error, Result};
+
+/// The thing that somebody wants to act on.
+#[derive(Clone, Copy)]
+pub enum Resource<'a> {
+    /// The cluster as a whole, with its setup, its nodes and its audit log.
+    Cluster,
+    Job {
+        id: JobId,
+        owner: UserId,
+    },
+    Template {
+        owner: UserId,
+        is_published: bool,
+    },
+    /// The account with this name, with its tokens and logins.
+    Account(&'a str),
+    /// The use of the cluster by the user with this name.
+    Usage(&'a str),
+    /// The account of what this user stores.
+    Storage(&'a User),
+    Group(&'a skep_model::Group),
+}
+
+impl<'a> From<&'a Job> for Resource<'a> {
+    fn from(job: &Job) -> Self {
+        Self::Job {
+            id: job.id,
+            owner: job.owner,
+        }
+    }
+}
+
+const ONLY_ADMINS: Error = Error::Forbidden("Only an admin may do this.");
+
+/// Returns the refusal that the actor gets, unless they may take this action on this resource.
+///
+/// It does not look at the resource's state, such as whether a job has ended. Home folders are no
+/// resource here, because each request reaches only the actor's own.
+pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()> {
+    use Action::{Cancel, Change, Collect, Delete, Hold, Release, Rerun, Signal, View};
+
+    if actor.is_admin() {
+        return Ok(());
+    }
+    let is_actor = |name: &str| actor.name.as_str().eq_ignore_ascii_case(name);
+    match (resource, action) {
+        (Resource::Cluster, View) => Ok(()),
+
+        // A refusal would show that somebody else's job exists.
+        (Resource::Job { id, owner }, _) if owner != actor.id => {
+            Err(Error::NotFound(format!("job {id}")))
+        }
+        (
+            Resource::Job { .. },
+            View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect,
+        ) => Ok(()),
+
+        (
+            Resource::Template {
+                owner,
+                is_published,
+            },
+            View,
+        ) if owner == actor.id || is_published => Ok(()),
+        (
+            Resource::Template {
+                owner,
+                is_published: false,
+            },
+            Change,
+        ) if owner == actor.id => Ok(()),
+        (Resource::Template { owner, .. }, Delete) if owner == actor.id => Ok(()),
+
+        (Resource::Account(name), View | Change) if is_actor(name) => Ok(()),
+        (Resource::Account(_), View | Change) => Err(Error::Forbidden(
+            "Only an admin may see or change another user's account.",
+        )),
+
+        (Resource::Usage(name), View) if is_actor(name) => Ok(()),
+        (Resource::Usage(_), View) => Err(Error::Forbidden(
+            "Only an admin may see another user's usage.",
+        )),
+
+        (Resource::Storage(user), View) if user.id == actor.id => Ok(()),
+        (Resource::Storage(user), View) => Err(Error::NotFound(format!("user \"{}\"", user.name))),
+
+        (Resource::Group(group), View) if group.members.contains(&actor.name) => Ok(()),
+
+        _ => Err(ONLY_ADMINS),
+    }
+}
+
+pub fn may(actor: &User, action: Action, resource: Resource) -> bool {
+    authorize(actor, action, resource).is_ok()
+}
+
+/// Returns those of the actions that the actor may take. Views carry this list.
+pub(crate) fn allowed(
+    actor: &User,
+    actions: impl IntoIterator<Item = Action>,
+    resource: Resource,
+) -> Vec<Action> {
+    actions
+        .into_iter()
+        .filter(|&action| may(actor, action, resource))
+        .collect()
+}
+
+/// Refuses whoever may not run the cluster.
+pub(crate) fn authorize_admin(actor: &User) -> Result<()> {
+    authorize(actor, Action::Administer, Resource::Cluster)
+}
+
+/// Says whose jobs and usage a list may show to somebody. It agrees with [`Action::View`].
+pub(crate) enum ListFilter<'a> {
+    Everybody,
+    Only(&'a User),
+}
+
+impl<'a> ListFilter<'a> {
+    pub fn of(actor: &'a User) -> Self {
+        if actor.is_admin() {
+            Self::Everybody
+        } else {
+            Self::Only(actor)
+        }
+    }
+}
+
+/// Wakes open connections when a login or a token may have stopped working, or a role has changed.
+#[derive(Clone, Default)]
+pub(crate) struct AccessChanges(watch::Sender<()>);
+
+impl AccessChanges {
+    pub fn notify(&self) {
+        self.0.send_replace(());
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.0.subscribe()
+    }
+}

@@ -1,0 +1,13 @@
+//! Submitting, controlling and looking at jobs, and the templates from which they can be made.
+
+pub(crate) mod build_reuse;
+pub(crate) mod control;
+pub(crate) mod diagnosis;
+pub(crate) mod drafts;
+pub(crate) mod files;
+pub(crate) mod logs;
+pub(crate) mod lookup;
+pub(crate) mod scaling;
+pub(crate) mod submission;
+pub(crate) mod templates;
+pub(crate) mod view;

@@ -1,0 +1,126 @@
+//! Makes the view of a job that the API and the pages show.
+
+use skep_model::{Action, Job, JobState, User, WaitReason, Waiting};
+use skep_protocol::rest;
+use skep_protocol::transfer::Transfer;
+use skep_queue::QueueSnapshot;
+
+use crate::access::{Resource, allowed, may};
+use crate::cluster::schedule::group_progress;
+use crate::support::now;
+use crate::support::text::shown_folder;
+
+/// Returns the actions that make sense for a job in its present state, whoever takes them.
+fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
+    let has_ended = job.state.is_final();
+    let has_waiting_runs = match &job.progress {
+        Some(_) => {
+            !has_ended
+                && job.stopping.is_none()
+                && group_progress(job).is_some_and(|counts| counts.waiting > 0)
+        }
+        None => job.is_waiting(),
+    };
+    let may_overrule = may(actor, Action::Overrule, job.into());
+    let is_releasable = match &job.scheduling.held_by {
+        Some(holder) => *holder == actor.name || may_overrule,
+        // The members of a group may have been held one by one.
+        None => job.progress.is_some() || (may_overrule && !job.scheduling.lost_on.is_empty()),
+    };
+
+    let conditions = [
+        (Action::Cancel, !has_ended),
+        (Action::Signal, job.state == JobState::Running),
+        (
+            Action::Hold,
+            has_waiting_runs && job.scheduling.held_by.is_none(),
+        ),
+        (Action::Release, has_waiting_runs && is_releasable),
+        (Action::Change, has_waiting_runs),
+        (Action::Expedite, has_waiting_runs),
+        (Action::Rerun, job.files_removed_at.is_none()),
+        (Action::Collect, job.folder_kept_until.is_some()),
+        (Action::Delete, has_ended && job.member.is_none()),
+    ];
+    conditions
+        .into_iter()
+        .filter(|(_, is_possible)| *is_possible)
+        .map(|(action, _)| action)
+        .collect()
+}
+
+/// `snapshot` may be a moment older or newer than `job`.
+pub(crate) fn job_view(
+    actor: &User,
+    mut job: Job,
+    snapshot: &QueueSnapshot,
+    transfer: Option<Transfer>,
+) -> rest::Job {
+    job.folder_kept_until.take_if(|until| *until <= now());
+    let may_wait = job.is_waiting() || (job.progress.is_some() && !job.state.is_final());
+
+    let mut waiting = None;
+    if may_wait && job.builder.is_none() {
+        waiting = snapshot.explain_wait(&job, actor.id);
+    }
+    if waiting.is_none() && matches!(job.state, JobState::Queued | JobState::Held) {
+        waiting = Some(Waiting::new(
+            WaitReason::QueueOrder,
+            "Waiting for its turn in the queue.",
+        ));
+    }
+
+    rest::Job {
+        actions: allowed(actor, possible_actions(actor, &job), Resource::from(&job)),
+        slurm_job: job
+            .scheduling
+            .allocation
+            .as_ref()
+            .and_then(|allocation| allocation.slurm_id),
+        transfer: if job.state.is_final() { None } else { transfer },
+        run_command: skep_intake::run_command(&job.plan),
+        array: group_progress(&job),
+        held_by: if may_wait {
+            job.scheduling.held_by
+        } else {
+            None
+        },
+        id: job.id,
+        name: job.plan.name,
+        owner: job.owner_name,
+        state: job.state,
+        stopping: job.stopping.is_some(),
+        ranks: job.plan.ranks,
+        threads: job.plan.threads,
+        nodes: job
+            .placement
+            .into_iter()
+            .map(|assignment| assignment.node)
+            .collect(),
+        time_limit_s: job.plan.time_limit_s,
+        memory_mb: job.plan.memory_mb,
+        queue: job.plan.needs.queue.to_string(),
+        group: job.plan.group,
+        exclusive: job.plan.exclusive,
+        labels: job.plan.needs.labels,
+        hosts: job.plan.needs.hosts,
+        reservation: job.plan.needs.reservation,
+        earliest_start: job.plan.earliest_start,
+        depends_on: job.plan.depends_on,
+        member: job.member,
+        mpi: job.plan.needs.mpi,
+        root: shown_folder(&job.plan.root),
+        attempt: job.attempt,
+        submitted_at: job.submitted_at,
+        started_at: job.started_at,
+        finished_at: job.finished_at,
+        files_removed_at: job.files_removed_at,
+        folder_kept_until: job.folder_kept_until,
+        waiting,
+        outcome: job.outcome,
+        notes: job.notes,
+        build_command: job.plan.build,
+        build_reused_from: job.build_reused_from,
+        spec: job.spec,
+    }
+}
