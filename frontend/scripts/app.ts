@@ -1,14 +1,14 @@
 // Adds to server-rendered pages what only a browser can do.
 
-import { copy } from "./commands.ts";
 import { putInAddress, rooted } from "./dom.ts";
 import { submitInPlace } from "./forms.ts";
-import { keepFresh } from "./fragments.ts";
-import { enhanceFileManager } from "./home.ts";
+import { keepFresh } from "./live/fragments.ts";
 import { LogPanel } from "./log/panel.ts";
 import { countTicked, enhanceSelection } from "./selection.ts";
+import { copy } from "./submit/commands.ts";
+import { enhanceSubmitForm } from "./submit/form.ts";
 import { localiseTimes, rememberZone } from "./times.ts";
-import { enhanceSubmitForm } from "./upload.ts";
+import { enhanceFileManager } from "./uploads/home.ts";
 
 function each<T extends HTMLElement>(selector: string, enhance: (element: T) => void): void {
   document.querySelectorAll<T>(selector).forEach(enhance);

@@ -1,11 +1,11 @@
 // The workbench. It is a bundle of its own, so that other pages do not load CodeMirror.
 
-import { homeFile, request } from "./api.ts";
-import { type Choice, onDrop, pick } from "./chosen.ts";
 import { inAddress, part, putInAddress } from "./dom.ts";
 import { Project } from "./editor/project.ts";
 import { Runs } from "./editor/runs.ts";
-import { uploadHome } from "./home.ts";
+import { homeFile, request } from "./requests.ts";
+import { uploadHome } from "./uploads/home.ts";
+import { type Choice, onDrop, pick } from "./uploads/items.ts";
 
 const bench = part(document, "#workbench");
 const form = part<HTMLFormElement>(bench, "#run");

@@ -3,11 +3,11 @@
 import { setDiagnostics } from "@codemirror/lint";
 
 import { EditorView } from "@codemirror/view";
-import { homeFile, isRefusal, json, request } from "../api.ts";
 import { button, make, part, putInAddress, rooted } from "../dom.ts";
+import { homeFile, isRefusal, json, request } from "../requests.ts";
 import { diagnosticOf, emptyState, type Mark, newView } from "./code.ts";
 import { Drafts } from "./drafts.ts";
-import { Sheet } from "./sheet.ts";
+import { Sheet } from "./open-file.ts";
 import { drawTree } from "./tree.ts";
 
 const MOST_BYTES = 2 << 20;

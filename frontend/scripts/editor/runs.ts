@@ -1,10 +1,10 @@
 // Runs the project, and follows that job beside the editor.
 
-import { json, Refusal, request } from "../api.ts";
 import { button, make, part, putInAddress } from "../dom.ts";
 import { fieldsOf } from "../forms.ts";
-import { keepFresh } from "../fragments.ts";
+import { keepFresh } from "../live/fragments.ts";
 import { LogPanel } from "../log/panel.ts";
+import { json, Refusal, request } from "../requests.ts";
 import type { Mark } from "./code.ts";
 import type { Project } from "./project.ts";
 

@@ -1,7 +1,7 @@
 // The output panel: its connection, its filters and its search. The page's address holds what is chosen.
 
 import { inAddress, part, putInAddress, rooted } from "../dom.ts";
-import { listen } from "../socket.ts";
+import { listen } from "../live/socket.ts";
 import { type Filter, Lines, type Output, Selection } from "./lines.ts";
 import { Scroller } from "./scroller.ts";
 

@@ -1,8 +1,8 @@
 // Uploads files and folders to the home folder.
 
-import { homeFile, isRefusal, request } from "./api.ts";
-import { type Choice, describeLeftOut, modifiedAt, onDrop, pick, showLeftOut } from "./chosen.ts";
-import { part } from "./dom.ts";
+import { part } from "../dom.ts";
+import { homeFile, isRefusal, request } from "../requests.ts";
+import { type Choice, describeLeftOut, modifiedAt, onDrop, pick, showLeftOut } from "./items.ts";
 
 const AT_ONCE = 4;
 const LEFT_OUT_KEY = "left-out";

@@ -1,6 +1,6 @@
 // A WebSocket that comes back by itself, with a notice while any is away.
 
-import { rooted } from "./dom.ts";
+import { rooted } from "../dom.ts";
 
 const NORMAL_CLOSE = 1000;
 /** The login has ended, or the user's role has changed. */

@@ -1,8 +1,8 @@
 // Merges fragments that the server pushes into the page, keeping focus, selection and scroll.
 
 import { Idiomorph } from "idiomorph";
+import { localiseTimes } from "../times.ts";
 import { listen } from "./socket.ts";
-import { localiseTimes } from "./times.ts";
 
 /** What the user has opened, ticked or begun to type is not the server's to take back. */
 const callbacks = {

@@ -1,7 +1,7 @@
 // One open file. It saves itself, but only over the version that it was read from.
 
 import type { EditorState } from "@codemirror/state";
-import { homeFile, isRefusal, json, Refusal, request } from "../api.ts";
+import { homeFile, isRefusal, json, Refusal, request } from "../requests.ts";
 import { newState } from "./code.ts";
 import type { Drafts } from "./drafts.ts";
 

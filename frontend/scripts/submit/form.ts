@@ -1,11 +1,20 @@
 // The form that starts a job. It is sent from here so that a refusal keeps the chosen files, which
 // no page from the server could put back.
 
-import { type Choice, describeLeftOut, fileChoice, layOut, modifiedAt, onDrop, pick, showLeftOut } from "./chosen.ts";
+import { button, rooted } from "../dom.ts";
+import { postFields } from "../forms.ts";
+import { localiseTimes, withLocalTimes } from "../times.ts";
+import {
+  type Choice,
+  describeLeftOut,
+  fileChoice,
+  layOut,
+  modifiedAt,
+  onDrop,
+  pick,
+  showLeftOut,
+} from "../uploads/items.ts";
 import { offerCommands } from "./commands.ts";
-import { button, rooted } from "./dom.ts";
-import { postFields } from "./forms.ts";
-import { localiseTimes, withLocalTimes } from "./times.ts";
 
 /** A plan takes an upload of its own, so for more than this it waits to be asked for. */
 const PLAN_UNASKED_BYTES = 8 << 20;

@@ -1,9 +1,9 @@
 // Copying: of a shown line, and of the form that starts a job as a command.
 
-import { request, textOf } from "./api.ts";
-import { type Choice, layOut } from "./chosen.ts";
-import { part } from "./dom.ts";
-import { fieldsOf } from "./forms.ts";
+import { part } from "../dom.ts";
+import { fieldsOf } from "../forms.ts";
+import { request, textOf } from "../requests.ts";
+import { type Choice, layOut } from "../uploads/items.ts";
 
 /** Copies what stands before the button. */
 export async function copy(button: HTMLElement): Promise<void> {
