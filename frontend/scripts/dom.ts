@@ -1,13 +1,13 @@
-// Small things that most scripts need.
+// Small helpers that most scripts need.
 
-/** An element that the server's template is known to have. */
-export function part<T extends HTMLElement = HTMLElement>(root: ParentNode, selector: string): T {
+/** Returns an element that the server's template is known to have. */
+export function findElement<T extends HTMLElement = HTMLElement>(root: ParentNode, selector: string): T {
   const found = root.querySelector<T>(selector);
   if (!found) throw new Error(`The page has no ${selector}.`);
   return found;
 }
 
-export function make<K extends keyof HTMLElementTagNameMap>(
+export function createElement<K extends keyof HTMLElementTagNameMap>(
   tag: K,
   className: string,
   ...children: (Node | string)[]
@@ -18,19 +18,24 @@ export function make<K extends keyof HTMLElementTagNameMap>(
   return element;
 }
 
-export function button(text: string, onClick: () => void, className = "plain"): HTMLButtonElement {
-  const made = Object.assign(make("button", className, text), { type: "button" });
-  made.addEventListener("click", onClick);
-  return made;
+export function createButton(text: string, onClick: () => void, className = "plain"): HTMLButtonElement {
+  const button = createElement("button", className, text);
+  button.type = "button";
+  button.addEventListener("click", onClick);
+  return button;
 }
 
-/** A path of the portal's, which may be beneath another behind a proxy. */
-export const rooted = (path: string): string => (document.documentElement.dataset.root ?? "") + path;
+/** Turns a path within the portal into a path on its host. Behind a proxy, the portal may be at a path like `/skep`. */
+export function withRoot(path: string): string {
+  return (document.documentElement.dataset.root ?? "") + path;
+}
 
-export const inAddress = (name: string): string => new URLSearchParams(location.search).get(name) ?? "";
+export function queryParameter(name: string): string {
+  return new URLSearchParams(location.search).get(name) ?? "";
+}
 
-/** Changes these parts of the page's address, and no others. An empty value takes one away. */
-export function putInAddress(values: Record<string, string>): void {
+/** Changes these parameters of the page's address, and no others. An empty value removes its parameter. */
+export function setQueryParameters(values: Record<string, string>): void {
   const address = new URL(location.href);
   for (const [name, value] of Object.entries(values)) {
     if (value) address.searchParams.set(name, value);

@@ -1,33 +1,34 @@
 // The workbench. It is a bundle of its own, so that other pages do not load CodeMirror.
 
-import { inAddress, part, putInAddress } from "./dom.ts";
+import { findElement, queryParameter, setQueryParameters } from "./dom.ts";
 import { Project } from "./editor/project.ts";
 import { Runs } from "./editor/runs.ts";
-import { homeFile, request } from "./requests.ts";
+import { homeFileUrl, request } from "./requests.ts";
 import { uploadHome } from "./uploads/home.ts";
-import { type Choice, onDrop, pick } from "./uploads/items.ts";
+import { onDrop, openFilePicker, type UploadItem } from "./uploads/items.ts";
 
-const bench = part(document, "#workbench");
-const form = part<HTMLFormElement>(bench, "#run");
-const { folder = "", user, job } = bench.dataset;
-const project = new Project(bench, folder === "." ? "" : folder);
+const workbench = findElement(document, "#workbench");
+const form = findElement<HTMLFormElement>(workbench, "#run");
+const { folder = "", user, job } = workbench.dataset;
+const project = new Project(workbench, folder === "." ? "" : folder);
 
-// A project comes back with its last job, and so with that one's settings.
+// A project is reopened with its last job, and so with that job's settings.
 const lastJobKey = `job\n${user}\n${folder}`;
 const lastJob = localStorage.getItem(lastJobKey);
-if (lastJob && !inAddress("job")) {
-  putInAddress({ job: lastJob });
+if (lastJob && !queryParameter("job")) {
+  setQueryParameters({ job: lastJob });
   location.reload();
 } else {
-  begin();
+  start();
 }
 
-function upload(choices: Choice[]): Promise<void> {
-  return project.attempt(async () => {
-    const show = (done: number): void =>
-      part(bench, "#saving").replaceChildren(`Uploading, ${Math.round(done * 100)}%`);
-    await uploadHome(project.folder, choices, show).finally(() => project.refresh());
-    if (!project.current) await project.openAny();
+function upload(items: UploadItem[]): Promise<void> {
+  const showProgress = (fraction: number): void => {
+    findElement(workbench, "#saving").textContent = `Uploading, ${Math.round(fraction * 100)}%`;
+  };
+  return project.runAction(async () => {
+    await uploadHome(project.folder, items, showProgress).finally(() => project.refresh());
+    if (!project.current) await project.openLikelyFile();
   });
 }
 
@@ -38,33 +39,46 @@ function renameMain(from: string, to: string): void {
   }
 }
 
-async function actOnFile(action: string): Promise<void> {
-  const { current } = project;
-  if (action === "upload") return pick(false, upload);
-  if (action === "new") {
-    const name = prompt("The name of the new file, such as grid.h or src/solve.c")?.trim();
-    if (name) await project.create(name);
-  } else if (current && action === "rename") {
-    const name = prompt("Its new name", current)?.trim();
-    if (!name || name === current || !(await project.saveAll())) return;
-    await request("POST", "/api/v1/home/move", {
-      body: JSON.stringify({ from: project.atHome(current), to: project.atHome(name) }),
-    });
-    renameMain(current, name);
-    await project.forget(current, name);
-  } else if (current && confirm(`Delete ${current} for good?`)) {
-    await project.saveAll();
-    await request("DELETE", homeFile(project.atHome(current)));
-    renameMain(current, "");
-    await project.forget(current);
-  }
+async function createFile(): Promise<void> {
+  const name = prompt("The name of the new file, such as grid.h or src/solve.c")?.trim();
+  if (name) await project.create(name);
 }
 
-function begin(): void {
-  const runs = new Runs(bench, project, `run\n${user}\n${folder}`, (id) => localStorage.setItem(lastJobKey, id));
+async function renameFile(path: string): Promise<void> {
+  const name = prompt("Its new name", path)?.trim();
+  if (!name || name === path || !(await project.saveAll())) return;
+
+  const body = JSON.stringify({ from: project.homePath(path), to: project.homePath(name) });
+  await request("POST", "/api/v1/home/move", { body });
+  renameMain(path, name);
+  await project.forget(path, name);
+}
+
+async function deleteFile(path: string): Promise<void> {
+  if (!confirm(`Delete ${path} for good?`)) return;
+
+  await project.saveAll();
+  await request("DELETE", homeFileUrl(project.homePath(path)));
+  renameMain(path, "");
+  await project.forget(path);
+}
+
+async function actOnFile(action: string): Promise<void> {
+  if (action === "upload") return openFilePicker("files", upload);
+  if (action === "new") return createFile();
+  if (!project.current) return;
+  return action === "rename" ? renameFile(project.current) : deleteFile(project.current);
+}
+
+function start(): void {
+  const runs = new Runs(workbench, project, `run\n${user}\n${folder}`, (id) => localStorage.setItem(lastJobKey, id));
+  const wantedFile = queryParameter("file") || findElement<HTMLInputElement>(form, "[name=main]").value;
   project
-    .attempt(() => project.begin(inAddress("file") || part<HTMLInputElement>(form, "[name=main]").value))
-    .then(() => job && runs.watch(job));
+    .runAction(() => project.start(wantedFile))
+    .then(() => {
+      if (job) runs.watch(job);
+    });
+
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     runs.start(form, event.submitter);
@@ -75,11 +89,17 @@ function begin(): void {
     if (event.key === "s") project.saveAll();
     else form.requestSubmit();
   });
-  for (const control of bench.querySelectorAll<HTMLElement>("[data-file]")) {
-    control.addEventListener("click", () => project.attempt(() => actOnFile(control.dataset.file ?? "")));
+
+  for (const control of workbench.querySelectorAll<HTMLElement>("[data-file]")) {
+    control.addEventListener("click", () => project.runAction(() => actOnFile(control.dataset.file ?? "")));
   }
-  onDrop(upload, (error) => project.attempt(() => Promise.reject(error)));
+  onDrop(upload, (error) => project.runAction(() => Promise.reject(error)));
+
   addEventListener("focus", () => project.saveAll().then(() => project.refresh()));
-  document.addEventListener("visibilitychange", () => document.hidden && project.saveAll());
-  addEventListener("beforeunload", (event) => project.wouldLoseWork && event.preventDefault());
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) project.saveAll();
+  });
+  addEventListener("beforeunload", (event) => {
+    if (project.wouldLoseWork) event.preventDefault();
+  });
 }

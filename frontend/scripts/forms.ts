@@ -1,26 +1,69 @@
-// Sends a small form without leaving the page, so that a refusal keeps what was typed.
+// What all forms have in common: confirming, acting only once, and being sent without leaving the page.
 
+import { type Reply, send } from "./requests.ts";
 import { withLocalTimes } from "./times.ts";
 
-export function fieldsOf(form: HTMLFormElement, submitter?: HTMLElement | null): URLSearchParams {
-  return new URLSearchParams(
-    [...new FormData(form, submitter)].filter((field): field is [string, string] => typeof field[1] === "string"),
-  );
+/** Returns a form's fields, without its files. */
+export function fieldsOf(form: HTMLFormElement): URLSearchParams {
+  const fields = new URLSearchParams();
+  for (const [name, value] of new FormData(form)) {
+    if (typeof value === "string") fields.append(name, value);
+  }
+  return fields;
 }
 
-export async function postFields(
-  url: string,
-  form: HTMLFormElement,
-): Promise<{ ok: boolean; page: Document } | undefined> {
-  const answer = await fetch(url, { method: "POST", body: fieldsOf(form) }).catch(() => undefined);
-  return answer && { ok: answer.ok, page: new DOMParser().parseFromString(await answer.text(), "text/html") };
+/** Returns the error message on the page that the server sent back. It is empty if there is none. */
+export function errorMessageIn(reply: Reply): string {
+  return withLocalTimes(reply.page().querySelector("[role=alert]")?.textContent ?? "");
 }
 
-export async function submitInPlace(form: HTMLFormElement): Promise<void> {
-  const answer = await postFields(form.action, form);
-  if (answer?.ok) return location.reload();
-  const said = answer?.page.querySelector("[role=alert]")?.textContent;
-  form
-    .querySelector("[role=alert]")
-    ?.replaceChildren(withLocalTimes(said ?? "") || "That did not get through. Try again.");
+export function enhanceForms(): void {
+  document.addEventListener("click", ignoreSecondClick, { capture: true });
+  addEventListener("pageshow", (event) => {
+    if (event.persisted) renewOnceKeys();
+  });
+  document.addEventListener("submit", (event) => {
+    const form = event.target as HTMLFormElement;
+    if (!askUser(form, event.submitter ?? form)) {
+      event.preventDefault();
+    } else if ("inPlace" in form.dataset) {
+      event.preventDefault();
+      submitInPlace(form);
+    }
+  });
+}
+
+/** The second click of a double click would cancel the first one's request, or act again once that is answered. */
+function ignoreSecondClick(event: MouseEvent): void {
+  const isSubmit = event.target instanceof HTMLButtonElement && event.target.type === "submit";
+  if (isSubmit && event.detail > 1) event.preventDefault();
+}
+
+/** The server acts once for each key. When the browser brings back a page that it kept, its forms may act again. */
+function renewOnceKeys(): void {
+  const now = Date.now();
+  for (const input of document.querySelectorAll<HTMLInputElement>("input[name=once]")) {
+    input.value = `${input.value.slice(0, 80)}${now}`;
+  }
+}
+
+/** A form or its button may ask for confirmation, or for the field "answer". Returns whether to go on. */
+function askUser(form: HTMLFormElement, { dataset }: HTMLElement): boolean {
+  if (dataset.prompt) {
+    const answer = prompt(dataset.prompt, dataset.answer)?.trim();
+    if (!answer) return false;
+    (form.elements.namedItem("answer") as HTMLInputElement).value = answer;
+    return true;
+  }
+  const question = dataset.confirm ?? form.dataset.confirm;
+  return !question || confirm(question);
+}
+
+/** Sends a small form without leaving the page, so that a refusal keeps what was typed. */
+async function submitInPlace(form: HTMLFormElement): Promise<void> {
+  const reply = await send("POST", form.action, { body: fieldsOf(form) });
+  if (reply.ok) return location.reload();
+
+  const message = errorMessageIn(reply) || "That did not get through. Try again.";
+  form.querySelector("[role=alert]")?.replaceChildren(message);
 }

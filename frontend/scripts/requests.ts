@@ -1,78 +1,135 @@
-// Requests in the name of the login. They outlast that login, once the user has logged in again in any tab.
+// Every HTTP request that the pages' scripts make is sent from here.
+//
+// `send` returns whatever came back, for forms that show the server's own page of refusal. `request` builds on it for
+// the API: it proves the login, and throws unless it succeeds.
 
-import { rooted } from "./dom.ts";
+import { withRoot } from "./dom.ts";
 
+const CSRF_INPUT = "input[name=csrf]";
+
+interface Options {
+  body?: XMLHttpRequestBodyInit;
+  headers?: Record<string, string>;
+  /** This is called as the body is uploaded. */
+  onProgress?: (sentBytes: number, totalBytes: number) => void;
+}
+
+/** The server's reply to a request. */
+export class Reply {
+  /** The status is 0 if no reply came. */
+  readonly status: number;
+  readonly statusText: string;
+  /** The address that replied, after any redirects. */
+  readonly url: string;
+  readonly bytes: ArrayBuffer;
+
+  constructor(private readonly finished: XMLHttpRequest) {
+    this.status = finished.status;
+    this.statusText = finished.statusText;
+    this.url = finished.responseURL;
+    this.bytes = finished.response ?? new ArrayBuffer(0);
+  }
+
+  get ok(): boolean {
+    return this.status >= 200 && this.status < 300;
+  }
+
+  get isLoggedOut(): boolean {
+    return this.status === 401 || /\/login(\?|$)/.test(this.url);
+  }
+
+  header(name: string): string {
+    return this.finished.getResponseHeader(name) ?? "";
+  }
+
+  text(): string {
+    return new TextDecoder().decode(this.bytes);
+  }
+
+  page(): Document {
+    return new DOMParser().parseFromString(this.text(), "text/html");
+  }
+}
+
+/** The API's description of why it refused a request. */
 export interface Problem {
   code: string;
   detail: string;
   choices?: { field: string; options: string[] };
 }
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   constructor(readonly problem: Problem) {
     super(problem.detail);
   }
 }
 
-export const isRefusal = (error: unknown, code: string): error is Refusal =>
-  error instanceof Refusal && error.problem.code === code;
-
-interface Options {
-  body?: XMLHttpRequestBodyInit;
-  headers?: Record<string, string>;
-  onProgress?: (bytes: number) => void;
+export function isProblem(error: unknown, code: string): error is RequestError {
+  return error instanceof RequestError && error.problem.code === code;
 }
 
-const SECRET = "input[name=csrf]";
-const secret = (page: Document): string => page.querySelector<HTMLInputElement>(SECRET)?.value ?? "";
-
-function attempt(method: string, url: string, { body, headers, onProgress }: Options): Promise<XMLHttpRequest> {
-  if (body instanceof URLSearchParams) body.set("csrf", secret(document));
+/** Sends one request to `url`, which must include the portal's root. It never throws. */
+export function send(method: string, url: string, { body, headers = {}, onProgress }: Options = {}): Promise<Reply> {
   // fetch cannot report the progress of an upload.
+  const request = new XMLHttpRequest();
+  request.open(method, url);
+  request.responseType = "arraybuffer";
+  for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
+  request.upload.addEventListener("progress", (event) => onProgress?.(event.loaded, event.total));
+
   return new Promise((resolve) => {
-    const request = new XMLHttpRequest();
-    request.open(method, rooted(url));
-    request.responseType = "arraybuffer";
-    for (const pair of Object.entries({ "X-CSRF-Token": secret(document), ...headers }))
-      request.setRequestHeader(...pair);
-    request.upload.addEventListener("progress", (event) => onProgress?.(event.loaded));
-    request.addEventListener("loadend", () => resolve(request));
+    request.addEventListener("loadend", () => resolve(new Reply(request)));
     request.send(body);
   });
 }
 
-/** False unless there is a newer login than this page's, of the same user. */
+/**
+ * Sends a request to a path within the portal, and throws a `RequestError` for anything but success. It works even
+ * after the page's login has ended, once the user has logged in again in any tab.
+ */
+export async function request(method: string, path: string, options: Options = {}): Promise<Reply> {
+  let reply = await sendWithCsrfToken(method, path, options);
+  if ((reply.isLoggedOut || reply.status === 403) && (await adoptNewLogin())) {
+    reply = await sendWithCsrfToken(method, path, options);
+  }
+
+  if (reply.isLoggedOut) throw new RequestError({ code: "unauthenticated", detail: "Your login has ended." });
+  if (reply.ok) return reply;
+  if (reply.header("Content-Type") === "application/problem+json") throw new RequestError(JSON.parse(reply.text()));
+  const detail = reply.status
+    ? `The server answered ${reply.status} ${reply.statusText}.`
+    : "The server is out of reach.";
+  throw new RequestError({ code: "unreachable", detail });
+}
+
+export async function requestJson<T>(method: string, path: string, options: Options = {}): Promise<T> {
+  const reply = await request(method, path, options);
+  return JSON.parse(reply.text());
+}
+
+export function homeFileUrl(path: string): string {
+  return `/api/v1/home/files/${path.split("/").map(encodeURIComponent).join("/")}`;
+}
+
+function csrfToken(page: Document): string {
+  return page.querySelector<HTMLInputElement>(CSRF_INPUT)?.value ?? "";
+}
+
+function sendWithCsrfToken(method: string, path: string, options: Options): Promise<Reply> {
+  const token = csrfToken(document);
+  if (options.body instanceof URLSearchParams) options.body.set("csrf", token);
+  return send(method, withRoot(path), { ...options, headers: { "X-CSRF-Token": token, ...options.headers } });
+}
+
+function userName(page: Document): string | undefined {
+  return page.querySelector(".account a")?.textContent;
+}
+
+/** Takes over the CSRF token of the browser's current login. Returns false unless that login is the same user's. */
 async function adoptNewLogin(): Promise<boolean> {
-  const html = await fetch(rooted("/tokens")).then((answer) => answer.text(), String);
-  const page = new DOMParser().parseFromString(html, "text/html");
-  const [before, now] = [document, page].map((each) => each.querySelector(".account a")?.textContent);
-  if (before !== now) return false;
-  for (const input of document.querySelectorAll<HTMLInputElement>(SECRET)) input.value = secret(page);
+  const page = (await send("GET", withRoot("/tokens"))).page();
+  if (userName(page) !== userName(document)) return false;
+
+  for (const input of document.querySelectorAll<HTMLInputElement>(CSRF_INPUT)) input.value = csrfToken(page);
   return true;
 }
-
-const isLoggedOut = (answer: XMLHttpRequest): boolean =>
-  answer.status === 401 || /\/login(\?|$)/.test(answer.responseURL);
-
-export const textOf = (answer: XMLHttpRequest): string => new TextDecoder().decode(answer.response);
-
-/** Throws a `Refusal` for anything but success. */
-export async function request(method: string, url: string, options: Options = {}): Promise<XMLHttpRequest> {
-  let answer = await attempt(method, url, options);
-  if ((isLoggedOut(answer) || answer.status === 403) && (await adoptNewLogin()))
-    answer = await attempt(method, url, options);
-  if (isLoggedOut(answer)) throw new Refusal({ code: "unauthenticated", detail: "Your login has ended." });
-  if (answer.status >= 200 && answer.status < 300) return answer;
-  if (answer.getResponseHeader("Content-Type") === "application/problem+json")
-    throw new Refusal(JSON.parse(textOf(answer)));
-  const detail = answer.status
-    ? `The server answered ${answer.status} ${answer.statusText}.`
-    : "The server is out of reach.";
-  throw new Refusal({ code: "unreachable", detail });
-}
-
-export const json = async <T>(...args: Parameters<typeof request>): Promise<T> =>
-  JSON.parse(textOf(await request(...args)));
-
-export const homeFile = (path: string): string =>
-  `/api/v1/home/files/${path.split("/").map(encodeURIComponent).join("/")}`;

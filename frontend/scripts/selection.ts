@@ -1,30 +1,33 @@
 // Forms that act on the rows that are ticked.
 
-import { part } from "./dom.ts";
+import { findElement } from "./dom.ts";
 
-function boxesOf(form: HTMLFormElement): HTMLInputElement[] {
+function checkboxesOf(form: HTMLFormElement): HTMLInputElement[] {
   return [...document.querySelectorAll<HTMLInputElement>(`input[type=checkbox][form="${form.id}"]`)];
 }
 
-/** Also for after the rows have changed. */
-export function countTicked(): void {
+/** Shows how many rows are ticked. A live update may change the rows, so this is called after each of those too. */
+export function updateSelectionCounts(): void {
   for (const form of document.querySelectorAll<HTMLFormElement>("form[data-many]")) {
-    const boxes = boxesOf(form);
+    const boxes = checkboxesOf(form);
     const ticked = boxes.filter((box) => box.checked).length;
-    part(form, "output").textContent = `${ticked} selected`;
+    findElement(form, "output").textContent = `${ticked} selected`;
     form.classList.toggle("idle", ticked === 0);
-    const all = document.querySelector<HTMLInputElement>(`[data-all="${form.id}"]`);
-    if (all)
-      Object.assign(all, { checked: ticked > 0 && ticked === boxes.length, indeterminate: ticked % boxes.length > 0 });
+
+    const selectAll = document.querySelector<HTMLInputElement>(`[data-all="${form.id}"]`);
+    if (selectAll) {
+      selectAll.checked = ticked > 0 && ticked === boxes.length;
+      selectAll.indeterminate = ticked > 0 && ticked < boxes.length;
+    }
   }
 }
 
 export function enhanceSelection(form: HTMLFormElement): void {
   document.addEventListener("change", ({ target }) => {
-    if (target instanceof HTMLInputElement && target.dataset.all === form.id) {
-      for (const box of boxesOf(form)) box.checked = target.checked;
+    if (target instanceof HTMLInputElement && target.dataset.selectAll === form.id) {
+      for (const box of checkboxesOf(form)) box.checked = target.checked;
     }
-    countTicked();
+    updateSelectionCounts();
   });
-  countTicked();
+  updateSelectionCounts();
 }

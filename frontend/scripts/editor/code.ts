@@ -1,4 +1,4 @@
-// CodeMirror, as Skep sets it up.
+// Sets up CodeMirror.
 
 import { indentWithTab } from "@codemirror/commands";
 import { cpp } from "@codemirror/lang-cpp";
@@ -13,6 +13,7 @@ import { EditorView, keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { basicSetup } from "codemirror";
 
+/** An error or a warning that a job reported at a line of a file. */
 export interface Mark {
   file: string;
   line: number;
@@ -24,7 +25,7 @@ export interface Mark {
   lines_in_file: number;
 }
 
-const LANGUAGES: [RegExp, () => Extension][] = [
+const LANGUAGES: [pattern: RegExp, load: () => Extension][] = [
   [/\.(c|h|cc|cpp|cxx|hpp|hh)$/i, cpp],
   [/\.py$/i, python],
   [/\.(f|for|f77|f90|f95|f03|f08)$/i, () => [StreamLanguage.define(fortran), indentUnit.of("  ")]],
@@ -42,11 +43,28 @@ const colours = HighlightStyle.define([
   { tag: tags.comment, color: "var(--muted)", fontStyle: "italic" },
 ]);
 
+function languageOf(path: string): Extension {
+  for (const [pattern, load] of LANGUAGES) {
+    if (pattern.test(path)) return load();
+  }
+  return [];
+}
+
 const tint = (colour: string, percent: number): string =>
   `color-mix(in srgb, var(--${colour}) ${percent}%, transparent)`;
-const TONES = { error: "red", warning: "link" };
 
-/** The page's own colours. Marks are drawn without the images that the content security policy would refuse. */
+const underline = (colour: string) => ({ backgroundImage: "none", textDecoration: `underline wavy var(--${colour})` });
+const dot = (colour: string) => ({
+  content: "normal",
+  background: `var(--${colour})`,
+  borderRadius: "50%",
+  scale: "0.8",
+});
+
+/**
+ * The editor takes the page's own colours. Marks are drawn without the images that the content security policy would
+ * refuse.
+ */
 const theme = EditorView.theme({
   "&": { height: "100%", color: "var(--text)", fontSize: "0.87rem" },
   "&.cm-focused": { outline: "2px solid var(--link)", outlineOffset: "-2px" },
@@ -61,15 +79,10 @@ const theme = EditorView.theme({
     borderColor: "var(--edge)",
   },
   ".cm-tooltip-lint": { maxWidth: "32rem" },
-  ...Object.fromEntries(
-    Object.entries(TONES).flatMap(([severity, tone]) => [
-      [`.cm-lintRange-${severity}`, { backgroundImage: "none", textDecoration: `underline wavy var(--${tone})` }],
-      [
-        `.cm-lint-marker-${severity}`,
-        { content: "normal", background: `var(--${tone})`, borderRadius: "50%", scale: "0.8" },
-      ],
-    ]),
-  ),
+  ".cm-lintRange-error": underline("red"),
+  ".cm-lint-marker-error": dot("red"),
+  ".cm-lintRange-warning": underline("link"),
+  ".cm-lint-marker-warning": dot("link"),
 });
 
 /** A file's plugins may still have work under way when it is closed, so this state keeps the fields that they read. */
@@ -80,9 +93,9 @@ export function newState(path: string, text: string, onEdit: (state: EditorState
   return EditorState.create({
     doc: text,
     extensions: [
-      // Ctrl+Enter is the page's.
+      // The page handles Ctrl+Enter, so the editor must ignore it.
       Prec.highest(keymap.of([{ key: "Mod-Enter", run: () => true }])),
-      LANGUAGES.find(([ending]) => ending.test(path))?.[1]() ?? [],
+      languageOf(path),
       indentUnit.of("    "),
       basicSetup,
       EditorView.lineWrapping,
@@ -91,36 +104,42 @@ export function newState(path: string, text: string, onEdit: (state: EditorState
       syntaxHighlighting(colours),
       theme,
       EditorView.contentAttributes.of({ "aria-label": `The text of ${path}`, tabindex: "0" }),
-      EditorView.updateListener.of((update) => update.docChanged && onEdit(update.state)),
+      EditorView.updateListener.of((update) => {
+        if (update.docChanged) onEdit(update.state);
+      }),
     ],
   });
 }
 
-/** In a shadow root CodeMirror styles itself without a style element, which the content security policy would refuse. */
+/**
+ * In a shadow root CodeMirror styles itself without a style element, which the content security policy would refuse.
+ */
 export function newView(holder: HTMLElement): EditorView {
   const root = holder.attachShadow({ mode: "open" });
   return new EditorView({ root, parent: root, extensions: EditorView.editable.of(false) });
 }
 
-/** The number of the marked line in the file as it is now, unless that line has been changed or cannot be told from others. */
+/** Returns the number that the marked line has now, unless that line has been changed or cannot be told from others. */
 function findLine(mark: Mark, text: Text): number | undefined {
-  const plain = (line: string): string => line.slice(0, 1000).replace(/\s/g, "");
-  const sought = mark.text === null ? undefined : plain(mark.text);
-  const isMatch = (number: number): boolean => plain(text.line(number).text) === sought;
-  if (text.lines === mark.lines_in_file && mark.line >= 1 && mark.line <= text.lines && isMatch(mark.line))
-    return mark.line;
+  const withoutBlanks = (line: string): string => line.slice(0, 1000).replace(/\s/g, "");
+  const original = mark.text === null ? undefined : withoutBlanks(mark.text);
+  const isMatch = (number: number): boolean => withoutBlanks(text.line(number).text) === original;
+  const mayBeUnmoved = text.lines === mark.lines_in_file && mark.line >= 1 && mark.line <= text.lines;
+  if (mayBeUnmoved && isMatch(mark.line)) return mark.line;
 
   const matches = Array.from({ length: text.lines }, (_, index) => index + 1).filter(isMatch);
   return matches.length === 1 ? matches[0] : undefined;
 }
 
-/** It reaches from its column, or from its line's first word, to the end of that line. */
+/** The diagnostic reaches from the mark's column, or from its line's first word, to the end of that line. */
 export function diagnosticOf(mark: Mark, text: Text): Diagnostic | undefined {
   const number = findLine(mark, text);
   if (number === undefined) return undefined;
   const { column, severity, message } = mark;
   const line = text.line(number);
-  const start = Math.max(0, line.text.search(/\S/));
-  const skipped = column && column <= line.text.trimEnd().length && !line.text.includes("\t") ? column - 1 : start;
+  const indent = Math.max(0, line.text.search(/\S/));
+  // Compilers differ in how many columns they count for a tab.
+  const isColumnUsable = column && column <= line.text.trimEnd().length && !line.text.includes("\t");
+  const skipped = isColumnUsable ? column - 1 : indent;
   return { from: line.from + skipped, to: line.to, severity, message };
 }

@@ -2,14 +2,14 @@
 
 export interface Draft {
   text: string;
-  /** The tag of the file that it was begun from. */
+  /** The ETag of the version that the draft was begun from. */
   tag: string;
   /** A text that was being saved, with no answer yet. */
   unanswered?: string;
 }
 
-/** Each tab has its own, so that none replaces another's. */
-const TAB = Math.random().toString(36).slice(2);
+/** Each tab has drafts of its own, so that none replaces another's. */
+const TAB_ID = Math.random().toString(36).slice(2);
 
 export class Drafts {
   constructor(private readonly user: string) {}
@@ -18,10 +18,10 @@ export class Drafts {
     return `draft\n${this.user}\n${path}\n`;
   }
 
-  /** False if the browser has no room for it. */
+  /** Returns false if the browser has no room for the draft. */
   keep(path: string, draft: Draft): boolean {
     try {
-      localStorage.setItem(this.prefix(path) + TAB, JSON.stringify(draft));
+      localStorage.setItem(this.prefix(path) + TAB_ID, JSON.stringify(draft));
       return true;
     } catch {
       return false;
@@ -29,21 +29,22 @@ export class Drafts {
   }
 
   drop(path: string): void {
-    localStorage.removeItem(this.prefix(path) + TAB);
+    localStorage.removeItem(this.prefix(path) + TAB_ID);
   }
 
-  /** One that any tab has left. It is this tab's from now on. */
+  /** Returns a draft that any tab has left. It belongs to this tab from now on. */
   adopt(path: string): Draft | undefined {
     const key = Object.keys(localStorage).find((key) => key.startsWith(this.prefix(path)));
-    const draft: Draft | undefined = JSON.parse((key && localStorage.getItem(key)) || "null") ?? undefined;
-    if (key && draft) {
-      localStorage.removeItem(key);
-      this.keep(path, draft);
-    }
+    if (!key) return undefined;
+
+    const draft: Draft | null = JSON.parse(localStorage.getItem(key) || "null");
+    if (!draft) return undefined;
+    localStorage.removeItem(key);
+    this.keep(path, draft);
     return draft;
   }
 
-  /** The files that have one. */
+  /** Returns the paths of the files that have a draft. */
   paths(): string[] {
     const own = Object.keys(localStorage).filter((key) => key.startsWith(`draft\n${this.user}\n`));
     return own.map((key) => key.split("\n")[2] ?? "");

@@ -1,42 +1,50 @@
-// One open file. It saves itself, but only over the version that it was read from.
+// A file that is open in the editor saves itself, but only over the version that it was read from.
 
 import type { EditorState } from "@codemirror/state";
-import { homeFile, isRefusal, json, Refusal, request } from "../requests.ts";
+import { homeFileUrl, isProblem, RequestError, request, requestJson } from "../requests.ts";
 import { newState } from "./code.ts";
 import type { Drafts } from "./drafts.ts";
 
-const PAUSE_MS = 600;
+const TYPING_PAUSE_MS = 600;
 const RETRY_MS = 4000;
 
 interface Version {
   text: string;
-  /** Empty if there is no such file. */
+  /** The ETag is empty if there is no such file. */
   tag: string;
 }
 
 async function read(path: string): Promise<Version> {
-  const answer = await request("GET", homeFile(path));
+  const reply = await request("GET", homeFileUrl(path));
   try {
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(answer.response);
-    if (!text.includes("\0")) return { text, tag: answer.getResponseHeader("ETag") ?? "" };
-  } catch {}
-  throw new Refusal({ code: "not_text", detail: `"${path}" is not text in UTF-8, so it cannot be edited here.` });
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(reply.bytes);
+    if (!text.includes("\0")) return { text, tag: reply.header("ETag") };
+  } catch {
+    // Bytes that are not UTF-8 are refused below, as binary data is.
+  }
+  throw new RequestError({ code: "not_text", detail: `"${path}" is not text in UTF-8, so it cannot be edited here.` });
 }
 
-const readIfThere = (path: string): Promise<Version | undefined> =>
-  read(path).catch((error) => (isRefusal(error, "not_found") ? undefined : Promise.reject(error)));
+async function readIfThere(path: string): Promise<Version | undefined> {
+  try {
+    return await read(path);
+  } catch (error) {
+    if (isProblem(error, "not_found")) return undefined;
+    throw error;
+  }
+}
 
-export class Sheet {
+export class OpenFile {
   state!: EditorState;
-  /** Why it is not saved. */
-  refusal?: Refusal;
+  /** The reason why the last save failed. */
+  saveError?: RequestError;
   /** Whether what is not saved is at least in a draft. */
-  isKept = true;
+  isInDraft = true;
   private saved!: Version;
   /** A text that was sent without an answer coming back. The server may have saved it. */
   private unanswered?: string;
   private lineEnd = "\n";
-  private pause = 0;
+  private saveTimer = 0;
   private saving = Promise.resolve();
 
   private constructor(
@@ -45,21 +53,21 @@ export class Sheet {
     private readonly onChange: () => void,
   ) {}
 
-  static async open(path: string, drafts: Drafts, onChange: () => void): Promise<Sheet> {
-    const sheet = new Sheet(path, drafts, onChange);
+  static async open(path: string, drafts: Drafts, onChange: () => void): Promise<OpenFile> {
+    const openFile = new OpenFile(path, drafts, onChange);
     const draft = drafts.adopt(path);
     const stored = await read(path).catch((error) => {
-      if (draft && isRefusal(error, "not_found")) return { text: "", tag: "" };
+      if (draft && isProblem(error, "not_found")) return { text: "", tag: "" };
       throw error;
     });
-    sheet.begin(stored, draft?.text);
+    openFile.reset(stored, draft?.text);
     // If the file has changed since the draft was begun, saving it is refused.
-    if (draft && sheet.isDirty && draft.unanswered !== stored.text) sheet.saved.tag = draft.tag;
-    void sheet.save();
-    return sheet;
+    if (draft && openFile.isDirty && draft.unanswered !== stored.text) openFile.saved.tag = draft.tag;
+    void openFile.save();
+    return openFile;
   }
 
-  private begin(version: Version, text = version.text): void {
+  private reset(version: Version, text = version.text): void {
     this.lineEnd = /^[^\n]*\r\n/.test(text) ? "\r\n" : "\n";
     // Mixed line ends alone are no change.
     this.saved = { ...version, text: version.text.replace(/\r\n?|\n/g, this.lineEnd) };
@@ -75,43 +83,47 @@ export class Sheet {
   }
 
   get hasConflict(): boolean {
-    return isRefusal(this.refusal, "changed");
+    return isProblem(this.saveError, "changed");
   }
 
   private keepDraft(): void {
-    if (this.isDirty)
-      this.isKept = this.drafts.keep(this.path, { text: this.text, tag: this.saved.tag, unanswered: this.unanswered });
-    else this.drafts.drop(this.path);
+    if (this.isDirty) {
+      const draft = { text: this.text, tag: this.saved.tag, unanswered: this.unanswered };
+      this.isInDraft = this.drafts.keep(this.path, draft);
+    } else {
+      this.drafts.drop(this.path);
+    }
     this.onChange();
   }
 
   private saveIn(milliseconds: number): void {
-    clearTimeout(this.pause);
-    this.pause = window.setTimeout(() => this.save(), milliseconds);
+    clearTimeout(this.saveTimer);
+    this.saveTimer = window.setTimeout(() => this.save(), milliseconds);
   }
 
   private onEdit(state: EditorState): void {
     this.state = state;
     this.keepDraft();
-    this.saveIn(PAUSE_MS);
+    this.saveIn(TYPING_PAUSE_MS);
   }
 
-  /** It never fails: see `refusal`. */
-  save(overwrites = false): Promise<void> {
-    const write = async (): Promise<void> => {
-      if (this.hasConflict && !overwrites) return;
-      try {
-        if (this.unanswered !== undefined) await this.findOutWhatWasSaved();
-        if (this.isDirty || overwrites) await this.send(overwrites);
-        this.refusal = undefined;
-      } catch (error) {
-        this.refusal = error as Refusal;
-        this.saveIn(RETRY_MS);
-      }
-      this.keepDraft();
-    };
-    this.saving = this.saving.then(write);
+  /** Saves the file once any earlier save has ended. It never throws, and leaves a failure in `saveError`. */
+  save({ overwrites = false } = {}): Promise<void> {
+    this.saving = this.saving.then(() => this.saveNow(overwrites));
     return this.saving;
+  }
+
+  private async saveNow(overwrites: boolean): Promise<void> {
+    if (this.hasConflict && !overwrites) return;
+    try {
+      if (this.unanswered !== undefined) await this.findOutWhatWasSaved();
+      if (this.isDirty || overwrites) await this.send(overwrites);
+      this.saveError = undefined;
+    } catch (error) {
+      this.saveError = error as RequestError;
+      this.saveIn(RETRY_MS);
+    }
+    this.keepDraft();
   }
 
   private async send(overwrites: boolean): Promise<void> {
@@ -120,19 +132,19 @@ export class Sheet {
     this.unanswered = text;
     this.keepDraft();
     try {
-      const { digest } = await json<{ digest: string }>("PUT", homeFile(this.path), {
+      const { digest } = await requestJson<{ digest: string }>("PUT", homeFileUrl(this.path), {
         body: text,
         headers: overwrites ? {} : expected,
       });
       this.saved = { text, tag: `"${digest}"` };
       this.unanswered = undefined;
     } catch (error) {
-      if (!isRefusal(error, "unreachable")) this.unanswered = undefined;
+      if (!isProblem(error, "unreachable")) this.unanswered = undefined;
       throw error;
     }
   }
 
-  /** Otherwise this editor's own last save would look like somebody else's change. */
+  /** Finds out whether an unanswered save arrived. Otherwise it would look like somebody else's change. */
   private async findOutWhatWasSaved(): Promise<void> {
     const stored = await readIfThere(this.path);
     if (stored && stored.text === this.unanswered) this.saved = stored;
@@ -143,27 +155,29 @@ export class Sheet {
   async saveBesideOther(copy: string): Promise<void> {
     await this.saving;
     const other = await readIfThere(this.path);
-    if (other) await request("PUT", homeFile(copy), { body: other.text, headers: { "If-None-Match": "*" } });
+    if (other) await request("PUT", homeFileUrl(copy), { body: other.text, headers: { "If-None-Match": "*" } });
     this.saved = other ?? { text: "", tag: "" };
-    this.refusal = undefined;
+    this.saveError = undefined;
     await this.save();
   }
 
   /** Takes the server's version, unless something has been typed here that it would replace. */
-  async refresh(discards = false): Promise<void> {
+  async refresh({ discardsEdits = false } = {}): Promise<void> {
     await this.saving;
     const before = this.saved;
     const stored = await read(this.path);
-    if (!discards && (this.isDirty || this.saved !== before || stored.tag === before.tag)) return;
-    this.begin(stored);
-    this.refusal = undefined;
+    const wasEditedHere = this.isDirty || this.saved !== before;
+    if (!discardsEdits && (wasEditedHere || stored.tag === before.tag)) return;
+
+    this.reset(stored);
+    this.saveError = undefined;
     this.keepDraft();
   }
 
-  /** With whatever has not been saved. */
+  /** Closes the file, and discards whatever has not been saved. */
   async close(): Promise<void> {
     await this.saving;
-    clearTimeout(this.pause);
+    clearTimeout(this.saveTimer);
     this.saved.text = this.text;
     this.drafts.drop(this.path);
   }

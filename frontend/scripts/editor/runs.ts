@@ -1,12 +1,14 @@
 // Runs the project, and follows that job beside the editor.
 
-import { button, make, part, putInAddress } from "../dom.ts";
+import { createButton, createElement, findElement, setQueryParameters } from "../dom.ts";
 import { fieldsOf } from "../forms.ts";
-import { keepFresh } from "../live/fragments.ts";
+import { followFragments } from "../live/fragments.ts";
 import { LogPanel } from "../log/panel.ts";
-import { json, Refusal, request } from "../requests.ts";
+import { RequestError, request, requestJson } from "../requests.ts";
 import type { Mark } from "./code.ts";
 import type { Project } from "./project.ts";
+
+const MAX_CHOICES = 100;
 
 export class Runs {
   private readonly log: LogPanel;
@@ -15,84 +17,102 @@ export class Runs {
   private isStarting = false;
 
   constructor(
-    private readonly bench: HTMLElement,
+    private readonly workbench: HTMLElement,
     private readonly project: Project,
-    /** Where the browser keeps the job that Run last started. A job that was only opened here is never replaced. */
+    /**
+     * The browser keeps the job that Run last started under this key. A job that was only opened here is never
+     * replaced.
+     */
     private readonly lastRunKey: string,
     private readonly onJob: (job: string) => void,
   ) {
-    this.log = new LogPanel(part(bench, ".output"));
-    bench.addEventListener("click", ({ target }) => {
+    this.log = new LogPanel(findElement(workbench, ".output"));
+    workbench.addEventListener("click", ({ target }) => {
       const job = target instanceof HTMLElement && target.dataset.cancel;
-      if (job) request("POST", `/api/v1/jobs/${job}/cancel`).catch((error) => this.refuse(error));
+      if (job) request("POST", `/api/v1/jobs/${job}/cancel`).catch((error) => this.showRefusal(error));
     });
   }
 
   watch(job: string): void {
     this.stop?.();
-    this.mark("[]");
-    this.stop = keepFresh(`/live/editor/jobs/${job}`, () =>
-      this.mark(part(this.bench, "#report").dataset.marks ?? "[]"),
+    this.showMarks("[]");
+    this.stop = followFragments(`/live/editor/jobs/${job}`, () =>
+      this.showMarks(findElement(this.workbench, "#report").dataset.marks ?? "[]"),
     );
     this.log.watch(job);
-    putInAddress({ job });
+    setQueryParameters({ job });
     this.onJob(job);
   }
 
-  private mark(asJson: string): void {
-    if (asJson === this.shownMarks) return;
-    this.shownMarks = asJson;
-    const { project } = this;
-    const marks: Mark[] = JSON.parse(asJson);
-    const report = part(this.bench, "#report").textContent;
-    const item = (mark: Mark): HTMLElement => {
-      const place = button(`${mark.file}:${mark.line}`, () => project.attempt(() => project.open(mark.file, mark)));
-      const isSaid = mark.message.split(". ").every((sentence) => report.includes(sentence));
-      const message = isSaid ? "" : ` ${mark.message}`;
-      return make("li", mark.severity === "error" ? "failed" : "cautioned", place, message);
-    };
-    const distinct = new Map(marks.map(item).map((made) => [made.textContent, made]));
-    part(this.bench, "#problems").replaceChildren(...distinct.values());
-    project.setMarks(marks);
-    const first = marks.find(({ file, severity }) => file === project.current && severity === "error");
-    if (first) project.reveal(first, false);
+  private showMarks(marksJson: string): void {
+    if (marksJson === this.shownMarks) return;
+    this.shownMarks = marksJson;
+    const marks: Mark[] = JSON.parse(marksJson);
+
+    const report = findElement(this.workbench, "#report").textContent;
+    const items = marks.map((mark) => this.drawMark(mark, report));
+    const distinct = new Map(items.map((item) => [item.textContent, item]));
+    findElement(this.workbench, "#problems").replaceChildren(...distinct.values());
+
+    this.project.setMarks(marks);
+    const firstError = marks.find(({ file, severity }) => file === this.project.current && severity === "error");
+    if (firstError) this.project.reveal(firstError);
   }
 
-  private refuse(error: Error): void {
-    const choices = error instanceof Refusal ? error.problem.choices : undefined;
-    const choice = (value: string): HTMLElement => {
-      const made = Object.assign(make("button", "", `Run ${value}`), { name: choices?.field, value });
-      made.setAttribute("form", "run");
-      return made;
-    };
-    part(this.bench, "#refusal").replaceChildren(
-      error.message,
-      make("span", "choices", ...(choices?.options.slice(0, 100).map(choice) ?? [])),
-    );
+  /** Draws a link to the mark's line, with its message unless the job's report already says that. */
+  private drawMark(mark: Mark, report: string): HTMLElement {
+    const open = () => this.project.runAction(() => this.project.open(mark.file, mark));
+    const link = createButton(`${mark.file}:${mark.line}`, open);
+    const isInReport = mark.message.split(". ").every((sentence) => report.includes(sentence));
+    const className = mark.severity === "error" ? "failed" : "cautioned";
+    return createElement("li", className, link, isInReport ? "" : ` ${mark.message}`);
+  }
+
+  /** Shows why the job was refused. If the user has to choose, each option gets a button that runs it. */
+  private showRefusal(error: Error): void {
+    const buttons = createElement("span", "choices");
+    if (error instanceof RequestError && error.problem.choices) {
+      const { field, options } = error.problem.choices;
+      for (const option of options.slice(0, MAX_CHOICES)) {
+        const button = createElement("button", "", `Run ${option}`);
+        button.name = field;
+        button.value = option;
+        button.setAttribute("form", "run");
+        buttons.append(button);
+      }
+    }
+    findElement(this.workbench, "#refusal").replaceChildren(error.message, buttons);
+  }
+
+  private fieldsToRun(form: HTMLFormElement, submitter: HTMLElement | null): URLSearchParams {
+    const fields = fieldsOf(form);
+    if (submitter instanceof HTMLButtonElement && submitter.name) {
+      fields.set(submitter.name, submitter.value);
+      fields.delete("earlier_main");
+      // The choice holds for later runs too, and the form shows it.
+      const input = form.querySelector<HTMLInputElement>(`input[name="${submitter.name}"]`);
+      if (input && submitter.name !== "main") input.value = submitter.value;
+    }
+    fields.set("open", this.project.current);
+    fields.set("replaces", localStorage.getItem(this.lastRunKey) ?? "");
+    return fields;
   }
 
   async start(form: HTMLFormElement, submitter: HTMLElement | null): Promise<void> {
     if (this.isStarting) return;
     this.isStarting = true;
-    const body = fieldsOf(form);
-    if (submitter instanceof HTMLButtonElement && submitter.name) {
-      body.set(submitter.name, submitter.value);
-      // The choice holds for later runs too, and the form shows it.
-      const field = form.querySelector<HTMLInputElement>(`input[name="${submitter.name}"]`);
-      if (field && submitter.name !== "main") field.value = submitter.value;
-      body.delete("earlier_main");
-    }
-    body.set("open", this.project.current);
-    body.set("replaces", localStorage.getItem(this.lastRunKey) ?? "");
+
+    const body = this.fieldsToRun(form, submitter);
     try {
       if (!(await this.project.saveAll())) throw new Error("It was not run, since a file is not saved.");
-      const { id } = await json<{ id: number }>("POST", "/editor/run", { body });
+      const { id } = await requestJson<{ id: number }>("POST", "/editor/run", { body });
       localStorage.setItem(this.lastRunKey, String(id));
-      part(this.bench, "#refusal").replaceChildren();
+      findElement(this.workbench, "#refusal").replaceChildren();
+      // A link to a line of the last output would not fit the new one.
       history.replaceState(null, "", location.pathname + location.search);
       this.watch(String(id));
     } catch (error) {
-      this.refuse(error as Error);
+      this.showRefusal(error as Error);
     }
     this.isStarting = false;
   }

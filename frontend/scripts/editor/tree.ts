@@ -1,33 +1,42 @@
-// The list of a project's files.
+// Draws the list of a project's files.
 
-import { button, make } from "../dom.ts";
+import { createButton, createElement } from "../dom.ts";
 
-const MOST_SHOWN = 1000;
+const MAX_SHOWN_FILES = 1000;
 
-/** `paths` are from the project's folder, in order. A folder that the user has closed stays closed. */
-export function drawTree(list: HTMLElement, paths: string[], onOpen: (path: string) => void): void {
-  const closed = new Set([...list.querySelectorAll<HTMLElement>("details:not([open])")].map((it) => it.dataset.path));
-  const lists = new Map([["", list]]);
-  const split = (path: string): [string, string] => [
-    path.slice(0, Math.max(0, path.lastIndexOf("/"))),
-    path.slice(path.lastIndexOf("/") + 1),
-  ];
+function splitPath(path: string): { parent: string; name: string } {
+  const slash = path.lastIndexOf("/");
+  return { parent: path.slice(0, Math.max(0, slash)), name: path.slice(slash + 1) };
+}
+
+/** `paths` start from the project's folder, and are sorted. A folder that the user has closed stays closed. */
+export function drawTree(topList: HTMLElement, paths: string[], onOpen: (path: string) => void): void {
+  const closedDetails = [...topList.querySelectorAll<HTMLElement>("details:not([open])")];
+  const closedFolders = new Set(closedDetails.map((details) => details.dataset.path));
+
+  const lists = new Map([["", topList]]);
   const listOf = (folder: string): HTMLElement => {
     const known = lists.get(folder);
     if (known) return known;
-    const [[parent, name], own] = [split(folder), make("ul", "")];
-    const details = Object.assign(make("details", "", make("summary", "", name), own), { open: !closed.has(folder) });
+
+    const { parent, name } = splitPath(folder);
+    const list = createElement("ul", "");
+    const details = createElement("details", "", createElement("summary", "", name), list);
+    details.open = !closedFolders.has(folder);
     details.dataset.path = folder;
-    listOf(parent).append(make("li", "", details));
-    lists.set(folder, own);
-    return own;
+    listOf(parent).append(createElement("li", "", details));
+    lists.set(folder, list);
+    return list;
   };
-  list.replaceChildren();
-  for (const path of paths.slice(0, MOST_SHOWN)) {
-    const [folder, name] = split(path);
-    const item = button(name, () => onOpen(path));
-    item.dataset.path = path;
-    listOf(folder).append(make("li", "", item));
+
+  topList.replaceChildren();
+  for (const path of paths.slice(0, MAX_SHOWN_FILES)) {
+    const { parent, name } = splitPath(path);
+    const button = createButton(name, () => onOpen(path));
+    button.dataset.path = path;
+    listOf(parent).append(createElement("li", "", button));
   }
-  if (paths.length >= MOST_SHOWN) list.append(make("li", "muted", `Only the first ${MOST_SHOWN} are listed.`));
+  if (paths.length >= MAX_SHOWN_FILES) {
+    topList.append(createElement("li", "muted", `Only the first ${MAX_SHOWN_FILES} are listed.`));
+  }
 }

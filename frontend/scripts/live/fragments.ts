@@ -11,19 +11,22 @@ const callbacks = {
     !(stale instanceof HTMLFormElement && stale.closest("details[open], [data-keep]")),
 };
 
-/** Each top-level element of a fragment replaces the page's element with the same id. Returns a way to stop. */
-export function keepFresh(path: string, afterwards?: () => void): () => void {
-  return listen(
-    () => path,
-    (html) => {
-      const template = document.createElement("template");
-      template.innerHTML = html;
-      localiseTimes(template.content);
-      for (const fresh of [...template.content.children]) {
-        const stale = document.getElementById(fresh.id);
-        if (stale) Idiomorph.morph(stale, fresh, { callbacks });
-      }
-      afterwards?.();
-    },
-  );
+/** Merges in each fragment that the server pushes at `path`. Returns a way to stop. */
+export function followFragments(path: string, afterUpdate?: () => void): () => void {
+  const onFragment = (html: string): void => {
+    mergeFragment(html);
+    afterUpdate?.();
+  };
+  return listen(() => path, onFragment);
+}
+
+/** Each top-level element of a fragment replaces the page's element with the same id. */
+function mergeFragment(html: string): void {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  localiseTimes(template.content);
+  for (const fresh of [...template.content.children]) {
+    const stale = document.getElementById(fresh.id);
+    if (stale) Idiomorph.morph(stale, fresh, { callbacks });
+  }
 }

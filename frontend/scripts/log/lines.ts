@@ -2,8 +2,8 @@
 
 import Anser from "anser";
 
-/** A line as it is read, without its escape codes. */
-const readable = (line = ""): string => (line.includes("\u001b") ? Anser.ansiToText(line) : line);
+/** Returns a line as it is read, without its escape codes. */
+const withoutEscapes = (line = ""): string => (line.includes("\u001b") ? Anser.ansiToText(line) : line);
 
 export interface Source {
   phase: "build" | "run";
@@ -20,22 +20,27 @@ export interface Output extends Source {
 export class Lines {
   readonly texts: string[] = [];
   readonly sources: Source[] = [];
-  /** Each source once, with the line that it has begun and not ended. */
+  /** Each source is here once, with the line that it has begun and not ended. */
   private readonly writers = new Map<string, { source: Source; open?: number }>();
 
   /** Returns the earlier line that this output made longer, if any. */
   add({ phase, node, rank, stream, text }: Output): number | undefined {
     const key = `${phase} ${node} ${rank} ${stream}`;
     const writer = this.writers.get(key) ?? { source: { phase, node, rank, stream } };
-    const [pieces, isUnfinished, continued] = [text.split("\n"), !text.endsWith("\n"), writer.open];
+    this.writers.set(key, writer);
+
+    const continued = writer.open;
+    const isUnfinished = !text.endsWith("\n");
+    const pieces = text.split("\n");
     if (!isUnfinished) pieces.pop();
     if (continued !== undefined) this.texts[continued] += pieces.shift() ?? "";
     for (const piece of pieces) {
       this.texts.push(piece);
       this.sources.push(writer.source);
     }
+
     const last = pieces.length > 0 ? this.texts.length - 1 : continued;
-    this.writers.set(key, Object.assign(writer, { open: isUnfinished ? last : undefined }));
+    writer.open = isUnfinished ? last : undefined;
     return continued;
   }
 }
@@ -43,43 +48,48 @@ export class Lines {
 export interface Filter {
   rank: string;
   stream: string;
-  sought: string;
+  find: string;
 }
 
 /** The lines that a filter lets through, and which of those hold what is sought. It keeps up as lines come. */
-export class Selection {
+export class FilteredLines {
+  /** The indexes of the lines that pass the filter. */
   readonly shown: number[] = [];
-  /** Places in `shown`. */
+  /** The positions in `shown` of the lines that match the search. */
   readonly matches: number[] = [];
   readonly pattern?: RegExp;
-  private considered = 0;
+  private examined = 0;
 
   constructor(
     readonly lines: Lines,
     private readonly filter: Filter,
   ) {
-    if (filter.sought) this.pattern = new RegExp(`(${filter.sought.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i");
+    if (filter.find) {
+      const escaped = filter.find.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+      this.pattern = new RegExp(`(${escaped})`, "i");
+    }
   }
 
-  /** Looks at no more than so many lines, so that the page stays responsive. True if it has caught up. */
-  advance(most: number): boolean {
+  /** Examines at most `maxLines` more lines, so that the page stays responsive. Returns true if it has caught up. */
+  advance(maxLines: number): boolean {
     const { sources, texts } = this.lines;
     const { rank, stream } = this.filter;
-    for (const end = Math.min(texts.length, this.considered + most); this.considered < end; this.considered++) {
-      const source = sources[this.considered];
+    const end = Math.min(texts.length, this.examined + maxLines);
+    for (; this.examined < end; this.examined++) {
+      const source = sources[this.examined];
       if ((rank && source?.rank !== Number(rank)) || (stream && source?.stream !== stream)) continue;
-      if (this.pattern?.test(readable(texts[this.considered]))) this.matches.push(this.shown.length);
-      this.shown.push(this.considered);
+      if (this.pattern?.test(withoutEscapes(texts[this.examined]))) this.matches.push(this.shown.length);
+      this.shown.push(this.examined);
     }
-    return this.considered === texts.length;
+    return this.examined === texts.length;
   }
 
   /** A line that has grown may match now. */
-  reconsider(line: number): void {
-    if (line >= this.considered || !this.pattern?.test(readable(this.lines.texts[line]))) return;
-    const place = this.shown.lastIndexOf(line);
-    if (place < 0 || this.matches.lastIndexOf(place) >= 0) return;
-    this.matches.push(place);
-    this.matches.sort((a, b) => a - b);
+  reexamine(line: number): void {
+    if (line >= this.examined || !this.pattern?.test(withoutEscapes(this.lines.texts[line]))) return;
+    const position = this.shown.lastIndexOf(line);
+    if (position < 0 || this.matches.lastIndexOf(position) >= 0) return;
+    this.matches.push(position);
+    this.matches.sort((left, right) => left - right);
   }
 }

@@ -1,50 +1,37 @@
-// Copying: of a shown line, and of the form that starts a job as a command.
+// Shows the form that starts a job as a command, and copies that.
 
-import { part } from "../dom.ts";
+import { copyPreviousText } from "../clipboard.ts";
+import { findElement } from "../dom.ts";
 import { fieldsOf } from "../forms.ts";
-import { request, textOf } from "../requests.ts";
-import { type Choice, layOut } from "../uploads/items.ts";
+import { request } from "../requests.ts";
+import { displayName, filesByJobPath, type UploadItem } from "../uploads/items.ts";
 
-/** Copies what stands before the button. */
-export async function copy(button: HTMLElement): Promise<void> {
-  const source = button.previousElementSibling;
-  if (!source) return;
-  getSelection()?.selectAllChildren(source);
-  // Browsers offer the clipboard only over HTTPS and on loopback.
-  button.textContent = await Promise.resolve()
-    .then(() => navigator.clipboard.writeText(source.textContent))
-    .then(
-      () => "Copied",
-      () => "Press Ctrl+C",
-    );
-}
-
-export function offerCommands(form: HTMLFormElement, chosen: () => Choice[]): void {
-  const [buttons, shown] = [part(form, "[data-commands]"), part(form, "#command")];
+export function offerCommands(form: HTMLFormElement, chosenItems: () => UploadItem[]): void {
+  const buttons = findElement(form, "[data-commands]");
+  const output = findElement(form, "#command");
   buttons.hidden = false;
-  form.addEventListener("input", () => shown.toggleAttribute("hidden", true));
+
+  // Once the form has changed, the command is out of date.
+  form.addEventListener("input", () => output.toggleAttribute("hidden", true));
   buttons.addEventListener("click", async ({ target }) => {
     if (!(target instanceof HTMLButtonElement)) return;
-    const body = fieldsOf(form);
-    body.set("as", target.value);
-    body.set(
-      "chosen",
-      chosen()
-        .map(({ name, isFolder }) => (isFolder ? `${name}/` : name))
-        .join("\n"),
-    );
-    body.set(
-      "files",
-      layOut(chosen())
-        .map(([path]) => path)
-        .join("\n"),
-    );
     try {
-      part(shown, "pre").textContent = textOf(await request("POST", "/jobs/command", { body }));
-      shown.hidden = false;
-      await copy(part(shown, "button"));
+      findElement(output, "pre").textContent = await fetchCommand(form, target.value, chosenItems());
+      output.hidden = false;
+      await copyPreviousText(findElement(output, "button"));
     } catch (error) {
-      part(form, "[role=alert]").textContent = (error as Error).message;
+      findElement(form, "[role=alert]").textContent = (error as Error).message;
     }
   });
+}
+
+async function fetchCommand(form: HTMLFormElement, tool: string, items: UploadItem[]): Promise<string> {
+  const paths = filesByJobPath(items).map(({ path }) => path);
+  const body = fieldsOf(form);
+  body.set("as", tool);
+  body.set("chosen", items.map(displayName).join("\n"));
+  body.set("files", paths.join("\n"));
+
+  const reply = await request("POST", "/jobs/command", { body });
+  return reply.text();
 }

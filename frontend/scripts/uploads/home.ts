@@ -1,82 +1,77 @@
 // Uploads files and folders to the home folder.
 
-import { part } from "../dom.ts";
-import { homeFile, isRefusal, request } from "../requests.ts";
-import { type Choice, describeLeftOut, modifiedAt, onDrop, pick, showLeftOut } from "./items.ts";
+import { homeFileUrl, isProblem, request } from "../requests.ts";
+import { describeLeftOut, modifiedAt, type PlacedFile, showLeftOut, type UploadItem } from "./items.ts";
 
-const AT_ONCE = 4;
-const LEFT_OUT_KEY = "left-out";
+const PARALLEL_UPLOADS = 4;
+/** Even an empty file takes a while, so each counts for this much more in the progress. */
+const OVERHEAD_BYTES = 50_000;
 
-/** Asks once whether files that are there may be replaced. It stops at the first refusal. */
-export async function uploadHome(folder: string, choices: Choice[], onProgress: (part: number) => void): Promise<void> {
-  const pathsOf = ({ name, isFolder, files }: Choice) =>
-    [...files].map(([path, file]) => ({ path: [folder, isFolder ? name : "", path].filter(Boolean).join("/"), file }));
-  const waiting = choices.flatMap(pathsOf);
-  showLeftOut(describeLeftOut(choices));
-  // Even an empty file takes a while.
-  const weight = (bytes: number): number => bytes + 50_000;
-  const total = waiting.reduce((sum, { file }) => sum + weight(file.size), 0);
-  let [done, replaces]: [number, boolean | undefined] = [0, undefined];
-  const send = async ({ path, file }: (typeof waiting)[number]): Promise<void> => {
-    let counted = 0;
-    const count = (bytes: number): void => {
-      done += bytes - counted;
-      counted = bytes;
-      onProgress(done / total);
-    };
-    const put = (headers: Record<string, string>) =>
-      request("PUT", `${homeFile(path)}?modified_at=${modifiedAt(file)}`, { body: file, headers, onProgress: count });
-    await put(replaces ? {} : { "If-None-Match": "*" }).catch((error) => {
-      if (!isRefusal(error, "changed")) throw error;
-      replaces ??= confirm(`There is another "${path}". Replace it, and any others that are in the way?`);
-      return replaces ? put({}) : undefined;
-    });
-    count(weight(file.size));
-  };
-  const work = async (): Promise<void> => {
-    for (let next = waiting.shift(); next; next = waiting.shift()) {
-      await send(next).catch((error: Error) => {
-        waiting.length = 0;
-        throw new Error(`"${next?.path}" was not uploaded. ${error.message}`);
-      });
-    }
-  };
-  const failure = (await Promise.allSettled(Array.from({ length: AT_ONCE }, work))).find(
-    (it) => it.status === "rejected",
-  );
-  if (failure) throw failure.reason;
+/** Asks once whether files that are there may be replaced, and stops at the first refusal. */
+export async function uploadHome(
+  folder: string,
+  items: UploadItem[],
+  onProgress: (fraction: number) => void,
+): Promise<void> {
+  showLeftOut(describeLeftOut(items));
+  const files = items.flatMap((item) => placeInFolder(folder, item));
+  await new HomeUpload(files, onProgress).run();
 }
 
-export function enhanceFileManager(toolbar: HTMLElement): void {
-  const [status, alert] = [part(document, "#uploading"), part(document, "[role=alert]")];
-  const complain = (error: Error): void => alert.replaceChildren(error.message);
-  const stay = (event: Event): void => event.preventDefault();
-  // The page is loaded anew after an upload, and is then still to say what was left out.
-  showLeftOut(sessionStorage.getItem(LEFT_OUT_KEY) ?? "");
-  sessionStorage.removeItem(LEFT_OUT_KEY);
-  let uploads = Promise.resolve();
-  let open = 0;
-  const upload = (choices: Choice[]): void => {
-    const run = async (): Promise<void> => {
-      status.hidden = false;
-      if (describeLeftOut(choices)) sessionStorage.setItem(LEFT_OUT_KEY, describeLeftOut(choices));
-      part(status, "span").textContent = `Uploading ${choices.map((choice) => choice.name).join(", ")}`;
-      const bar = part<HTMLProgressElement>(status, "progress");
-      await uploadHome(toolbar.dataset.uploadTo ?? "", choices, (value) => Object.assign(bar, { value })).catch(
-        complain,
-      );
-      if (--open > 0) return;
-      removeEventListener("beforeunload", stay);
-      status.hidden = true;
-      if (!alert.textContent) location.assign(location.href);
-      else alert.append(" Reload the page to see the files that did arrive.");
-    };
-    if (open++ === 0) alert.replaceChildren();
-    addEventListener("beforeunload", stay);
-    uploads = uploads.then(run);
-  };
-  for (const picker of toolbar.querySelectorAll<HTMLElement>("[data-pick]")) {
-    picker.addEventListener("click", () => pick(picker.dataset.pick === "folder", upload));
+function placeInFolder(folder: string, item: UploadItem): PlacedFile[] {
+  const folders = [folder, item.isFolder ? item.name : ""].filter(Boolean);
+  return [...item.files].map(([path, file]) => ({ path: [...folders, path].join("/"), file }));
+}
+
+class HomeUpload {
+  private readonly totalBytes: number;
+  private sentBytes = 0;
+  /** This is undefined until the user has been asked. */
+  private mayReplace?: boolean;
+
+  constructor(
+    private waiting: PlacedFile[],
+    private readonly onProgress: (fraction: number) => void,
+  ) {
+    this.totalBytes = waiting.reduce((sum, { file }) => sum + file.size + OVERHEAD_BYTES, 0);
   }
-  onDrop(upload, complain);
+
+  /** A failure is reported only once the uploads that are under way have ended. */
+  async run(): Promise<void> {
+    const senders = Array.from({ length: PARALLEL_UPLOADS }, () => this.sendWaitingFiles());
+    for (const result of await Promise.allSettled(senders)) {
+      if (result.status === "rejected") throw result.reason;
+    }
+  }
+
+  private async sendWaitingFiles(): Promise<void> {
+    for (let next = this.waiting.shift(); next; next = this.waiting.shift()) {
+      try {
+        await this.sendFile(next);
+      } catch (error) {
+        this.waiting = [];
+        throw new Error(`"${next.path}" was not uploaded. ${(error as Error).message}`);
+      }
+    }
+  }
+
+  private async sendFile({ path, file }: PlacedFile): Promise<void> {
+    let countedBytes = 0;
+    const onProgress = (bytes: number): void => {
+      this.sentBytes += bytes - countedBytes;
+      countedBytes = bytes;
+      this.onProgress(this.sentBytes / this.totalBytes);
+    };
+    const url = `${homeFileUrl(path)}?modified_at=${modifiedAt(file)}`;
+    const put = (headers: Record<string, string>) => request("PUT", url, { body: file, headers, onProgress });
+
+    try {
+      await put(this.mayReplace ? {} : { "If-None-Match": "*" });
+    } catch (error) {
+      if (!isProblem(error, "changed")) throw error;
+      this.mayReplace ??= confirm(`There is another "${path}". Replace it, and any others that are in the way?`);
+      if (this.mayReplace) await put({});
+    }
+    onProgress(file.size + OVERHEAD_BYTES);
+  }
 }
