@@ -1,5 +1,5 @@
 /* BROKEN ON PURPOSE, though it works. Both ranks send first, which succeeds only while MPI buffers the message.
- * Strict mode takes that luck away, and so would a COUNT of a million. Mend it with MPI_Sendrecv. */
+ * Strict mode takes that luck away, and so would a COUNT of a million. Fix it with MPI_Sendrecv. */
 #include <mpi.h>
 #include <stdio.h>
 
@@ -12,7 +12,8 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    int right = (rank + 1) % size, left = (rank + size - 1) % size;
+    int right = (rank + 1) % size;
+    int left = (rank + size - 1) % size;
     out[0] = rank;
 
     MPI_Send(out, COUNT, MPI_INT, right, 0, MPI_COMM_WORLD);

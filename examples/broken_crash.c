@@ -1,5 +1,5 @@
 /* BROKEN ON PURPOSE. Rank 0 is to broadcast a table of squares, and the other ranks crash.
- * Run it and read what Skep says. Then mend it: MPI fills a buffer, and never makes one. */
+ * Run it and read what Skep says. Then fix it: MPI fills a buffer, but never allocates one. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* BROKEN ON PURPOSE. Each rank is to pass its number to the next, and all of them wait for ever.
- * Run it and read what Skep says. Then mend it: let one rank send first, or use MPI_Sendrecv. */
+ * Run it and read what Skep says. Then fix it: let one rank send first, or use MPI_Sendrecv. */
 #include <mpi.h>
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* BROKEN ON PURPOSE. Rank 0 is to send rank 1 a temperature. Nothing crashes, and the number is nonsense.
- * Run it and read what Skep says. Then mend it: both sides must name the same type. */
+ * Run it and read what Skep says. Then fix it: both sides must name the same type. */
 #include <mpi.h>
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-! The dot product of two vectors that no rank holds whole.
+! Works out the dot product of two vectors that no rank holds whole.
 program distributed_dot_product
   use, intrinsic :: iso_fortran_env, only: int64, real64
   use mpi_f08

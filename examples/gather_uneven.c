@@ -25,7 +25,8 @@ int main(int argc, char **argv) {
             own[count++] = number;
     printf("Rank %d found %d primes\n", rank, count);
 
-    int *counts = calloc(size, sizeof *counts), *starts = calloc(size, sizeof *starts);
+    int *counts = calloc(size, sizeof *counts);
+    int *starts = calloc(size, sizeof *starts);
     /* The second count is what the root gets from each rank, and not from all together. */
     MPI_Gather(&count, 1, MPI_INT, counts, 1, MPI_INT, 0, MPI_COMM_WORLD);
     for (int from = 0; from < size; from++) {

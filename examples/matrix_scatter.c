@@ -14,7 +14,8 @@ static int rows_of(int of_rank) { return first_row(of_rank + 1) - first_row(of_r
 
 /* Each rank keeps its block at the top of its own A and C. */
 static void multiply_block(void) {
-    for (int i = 0, rows = rows_of(rank); i < rows; i++)
+    int rows = rows_of(rank);
+    for (int i = 0; i < rows; i++)
         for (int j = 0; j < COLUMNS; j++) {
             double sum = 0;
             for (int k = 0; k < INNER; k++)
@@ -23,7 +24,7 @@ static void multiply_block(void) {
         }
 }
 
-/* How many numbers each rank's block has, and where it begins, in a matrix of this width. */
+/* Works out how many numbers each rank's block has, and where it begins, in a matrix of this width. */
 static void lay_out(int width, int *counts, int *starts) {
     for (int each = 0; each < size; each++) {
         counts[each] = rows_of(each) * width;
@@ -42,18 +43,24 @@ static void multiply(void) {
     MPI_Gatherv(rank == 0 ? MPI_IN_PLACE : c, counts[rank], MPI_DOUBLE, c, counts, starts, MPI_DOUBLE, 0, MPI_COMM_WORLD);
 }
 
+/* These values make the product easy to check. */
+static void fill_inputs(void) {
+    for (int k = 0; k < INNER; k++) {
+        for (int i = 0; i < ROWS; i++)
+            a[i][k] = i + k;
+        for (int j = 0; j < COLUMNS; j++)
+            b[k][j] = j + 1;
+    }
+}
+
 int main(int argc, char **argv) {
     int is_wrong = 0;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    for (int k = 0; rank == 0 && k < INNER; k++) {
-        for (int i = 0; i < ROWS; i++)
-            a[i][k] = i + k;
-        for (int j = 0; j < COLUMNS; j++)
-            b[k][j] = j + 1;
-    }
+    if (rank == 0)
+        fill_inputs();
 
     double start = MPI_Wtime();
     for (int round = 0; round < ROUNDS; round++)
@@ -61,7 +68,7 @@ int main(int argc, char **argv) {
 
     if (rank == 0) {
         double time = (MPI_Wtime() - start) / ROUNDS;
-        /* The sum over k of (i + k) (j + 1). */
+        /* Each element must be the sum over k of (i + k) (j + 1). */
         for (int i = 0; i < ROWS; i++)
             for (int j = 0; j < COLUMNS; j++)
                 is_wrong |= c[i][j] != (INNER * i + INNER * (INNER - 1) / 2) * (j + 1);

@@ -5,8 +5,8 @@
 #include <random>
 #include <vector>
 
-// The layout that MPI_DOUBLE_INT stands for.
-struct Held {
+// This is the layout that MPI_DOUBLE_INT stands for.
+struct ValueAndRank {
     double value;
     int rank;
 };
@@ -26,16 +26,19 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
 
     const auto numbers = numbers_of(rank);
-    const auto [least, most] = std::minmax_element(numbers.begin(), numbers.end());
-    Held min{*least, rank}, max{*most, rank};
+    const auto [smallest, largest] = std::minmax_element(numbers.begin(), numbers.end());
+    ValueAndRank min{*smallest, rank};
+    ValueAndRank max{*largest, rank};
 
     // Unlike MPI_Reduce, this gives the result to all. In place, it replaces each rank's own.
     MPI_Allreduce(MPI_IN_PLACE, &min, 1, MPI_DOUBLE_INT, MPI_MINLOC, MPI_COMM_WORLD);
     MPI_Allreduce(MPI_IN_PLACE, &max, 1, MPI_DOUBLE_INT, MPI_MAXLOC, MPI_COMM_WORLD);
 
     // No rank may have a number beyond them, and the ranks that are named must have them.
-    bool is_wrong = *least < min.value || *most > max.value || (rank == min.rank && *least != min.value) ||
-                    (rank == max.rank && *most != max.value);
+    bool has_one_beyond = *smallest < min.value || *largest > max.value;
+    bool lacks_min = rank == min.rank && *smallest != min.value;
+    bool lacks_max = rank == max.rank && *largest != max.value;
+    bool is_wrong = has_one_beyond || lacks_min || lacks_max;
     std::cout << "Minimum " << min.value << " on rank " << min.rank << ", maximum " << max.value << " on rank "
               << max.rank << ": " << (is_wrong ? "WRONG" : "correct") << std::endl;
 

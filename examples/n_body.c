@@ -1,5 +1,5 @@
-/* Bodies that pull on each other. Each pair is worked out once, so the first bodies cost far more than the last,
- * and equal shares would leave ranks idle. Instead rank 0 hands out small tasks to whichever rank is free. */
+/* Moves bodies that pull on each other. Each pair is worked out once, so the first bodies cost far more than the
+ * last, and equal shares would leave ranks idle. Instead rank 0 hands out small tasks to whichever rank is free. */
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -13,10 +13,14 @@ static double place[BODIES][2], speed[BODIES][2], pull[BODIES][2];
 static void work_on(int first) {
     for (int i = first; i < first + TASK_BODIES; i++)
         for (int j = i + 1; j < BODIES; j++) {
-            double dx = place[j][0] - place[i][0], dy = place[j][1] - place[i][1];
-            double square = dx * dx + dy * dy + SOFTENING, strength = 1 / (BODIES * square * sqrt(square));
-            pull[i][0] += dx * strength, pull[i][1] += dy * strength;
-            pull[j][0] -= dx * strength, pull[j][1] -= dy * strength;
+            double dx = place[j][0] - place[i][0];
+            double dy = place[j][1] - place[i][1];
+            double square = dx * dx + dy * dy + SOFTENING;
+            double strength = 1 / (BODIES * square * sqrt(square));
+            pull[i][0] += dx * strength;
+            pull[i][1] += dy * strength;
+            pull[j][0] -= dx * strength;
+            pull[j][1] -= dy * strength;
         }
 }
 
@@ -27,13 +31,15 @@ static void hand_out(int workers) {
         int task = next < BODIES ? next : NO_MORE;
         MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &asker);
         MPI_Send(&task, 1, MPI_INT, asker.MPI_SOURCE, 0, MPI_COMM_WORLD);
-        workers -= task == NO_MORE;
+        if (task == NO_MORE)
+            workers--;
     }
 }
 
-/* Returns how many tasks it got. */
+/* Asks rank 0 for tasks until there are no more. Returns how many it got. */
 static int ask_for_work(void) {
-    for (int tasks = 0, task;; tasks++) {
+    for (int tasks = 0;; tasks++) {
+        int task;
         MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, &task, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         if (task == NO_MORE)
             return tasks;
@@ -54,7 +60,7 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    /* A spiral, like the seeds of a sunflower. */
+    /* The bodies start in a spiral, like the seeds of a sunflower. */
     for (int i = 0; i < BODIES; i++) {
         place[i][0] = sqrt((double)i / BODIES) * cos(2.4 * i);
         place[i][1] = sqrt((double)i / BODIES) * sin(2.4 * i);

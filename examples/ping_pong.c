@@ -24,7 +24,7 @@ static void swap_nonblocking(int rank, int bytes) {
     MPI_Waitall(2, requests, statuses);
 }
 
-/* The time of one swap in microseconds, or -1 if the wrong bytes came. */
+/* Returns the time of one swap in microseconds, or -1 if the wrong bytes came. */
 static double measure(void (*swap)(int, int), int rank, int bytes) {
     memset(in, 0, bytes);
     MPI_Barrier(MPI_COMM_WORLD);
@@ -32,7 +32,10 @@ static double measure(void (*swap)(int, int), int rank, int bytes) {
     for (int round = 0; round < ROUNDS; round++)
         swap(rank, bytes);
     double time = (MPI_Wtime() - start) / ROUNDS * 1e6;
-    return in[0] == 'b' - rank && in[bytes - 1] == 'b' - rank ? time : -1;
+
+    /* Rank 0 sends the letter a, and rank 1 the letter b. */
+    char expected = rank == 0 ? 'b' : 'a';
+    return in[0] == expected && in[bytes - 1] == expected ? time : -1;
 }
 
 int main(int argc, char **argv) {
@@ -50,7 +53,8 @@ int main(int argc, char **argv) {
     if (rank == 0)
         printf("   bytes    blocking  nonblocking\n");
     for (int bytes = 8; bytes <= LARGEST; bytes *= 8) {
-        double blocking = measure(swap_blocking, rank, bytes), nonblocking = measure(swap_nonblocking, rank, bytes);
+        double blocking = measure(swap_blocking, rank, bytes);
+        double nonblocking = measure(swap_nonblocking, rank, bytes);
         is_wrong |= blocking < 0 || nonblocking < 0;
         if (rank == 0)
             printf("%8d %8.1f us  %8.1f us\n", bytes, blocking, nonblocking);

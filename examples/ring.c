@@ -10,7 +10,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     int shifts = argc > 1 ? abs(atoi(argv[1])) : 5;
-    int right = (rank + 1) % size, left = (rank + size - 1) % size;
+    int right = (rank + 1) % size;
+    int left = (rank + size - 1) % size;
     int value = 100 + rank;
 
     /* If all ranks sent first, they might all wait for ever. This call sends and receives at once. */

@@ -15,7 +15,7 @@ lines: list[str] = world.scatter(shares, root=0)
 own = Counter(word for line in lines for word in line.split())
 print(f"Rank {world.rank} counted {len(lines)} lines")
 
-# The default operation is +, which counters know.
+# The default operation is +, which works on counters too.
 total: Counter[str] | None = world.reduce(own, root=0)
 
 if total is not None:
