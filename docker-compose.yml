@@ -1,4 +1,5 @@
-# A server and three workers: docker compose up --build. See docs/installing.md.
+# This starts a server and three workers. Run it with: docker compose up --build
+# docs/admin/other-installs.md explains it.
 name: skep
 
 x-skep: &skep
@@ -10,7 +11,8 @@ x-skep: &skep
 
 x-worker: &worker
   <<: *skep
-  # A container cannot mount FUSE without more privileges, so jobs keep their folders in a volume that all workers have.
+  # A container cannot mount FUSE without more privileges, so jobs keep their folders in a volume
+  # that all workers have.
   command:
     [skep, worker, --server, "http://server:8080", --data, /var/lib/skep-worker, --join-file, /var/lib/skep-join/token,
      --shared-storage, /var/lib/skep-jobs]
@@ -39,7 +41,8 @@ services:
       interval: 5s
       start_period: 30s
 
-  # Leaves a short-lived join token where the workers find it. They need it only the first time.
+  # This service leaves a short-lived join token where the workers find it. They need the token only
+  # at their first start.
   invite:
     <<: *skep
     command: [sh, -c, "skep admin join-token --data /var/lib/skep --uses 3 --expires 10m >/var/lib/skep-join/token"]
