@@ -2,10 +2,31 @@
 
 import { expect, type Page } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { callApi, drop, expectAccessible, fill, follow, listOf, press, runCommand, verdict } from "./steps.ts";
+import {
+  acceptNextDialog,
+  callApi,
+  drop,
+  expectAccessible,
+  fill,
+  follow,
+  listOf,
+  navigate,
+  press,
+  runCommand,
+  statusOf,
+  verdict,
+} from "./steps.ts";
 
-const said = (page: Page) => page.locator("#done");
+/** Returns the sentence with which a page says what an action did. */
+const confirmation = (page: Page) => page.locator("#done");
+/** Returns the token, command or link that a page shows only once. */
 const secret = (page: Page) => page.locator(".copyable pre").first();
+
+/** Returns the link in the last row of the CSV that an import shows. */
+async function lastInvitationLink(page: Page): Promise<string> {
+  const csv = await secret(page).innerText();
+  return csv.trim().split(",").at(-1) ?? "";
+}
 
 async function previewClass(page: Page, csv: string): Promise<void> {
   await page.goto(new URL("/admin/users", page.url()).href);
@@ -16,7 +37,7 @@ async function previewClass(page: Page, csv: string): Promise<void> {
 }
 
 /** Sends the button's form twice at once, as an impatient user does on a slow network, and then clicks it. */
-async function pressThrice(page: Page, name: string): Promise<void> {
+async function submitThreeTimes(page: Page, name: string): Promise<void> {
   const button = page.getByRole("button", { name, exact: true });
   await button.evaluate(async ({ form }: HTMLButtonElement) => {
     if (!form) throw new Error("The button has no form.");
@@ -37,12 +58,12 @@ test("a double click on Run or Run again makes one job", async ({ page, cluster 
   await page.getByRole("button", { name: "Run again", exact: true }).dblclick();
   await page.waitForURL(/jobs\/2/);
   await expect(verdict(page)).toContainText("finished");
-  await pressThrice(page, "Run again");
+  await submitThreeTimes(page, "Run again");
   await page.waitForURL(/jobs\/3/);
   await expect(verdict(page)).toContainText("finished");
   expect(await listOf(page, "jobs")).toHaveLength(3);
 
-  // Coming back to a page is a new occasion.
+  // After coming back to a page, a press counts as a new action.
   await page.goBack();
   await press(page, "Run again");
   await page.waitForURL(/jobs\/4/);
@@ -51,14 +72,16 @@ test("a double click on Run or Run again makes one job", async ({ page, cluster 
 test("a reload shows the same token, command or link, and makes no other", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   await callApi(page, "POST", "users", { name: "ada" });
-  for (const [path, fields, button] of [
-    ["tokens", { "What is it for?": "laptop" }, "Make a token"],
-    ["admin/nodes", {}, "Make the command"],
-    ["users/ada", {}, "Make a password link"],
-  ] as const) {
+  const forms: { path: string; fields: Record<string, string>; button: string }[] = [
+    { path: "tokens", fields: { "What is it for?": "laptop" }, button: "Make a token" },
+    { path: "admin/nodes", fields: {}, button: "Make the command" },
+    { path: "users/ada", fields: {}, button: "Make a password link" },
+  ];
+
+  for (const { path, fields, button } of forms) {
     await page.goto(`${cluster.url}/${path}`);
     await fill(page, fields);
-    await pressThrice(page, button);
+    await submitThreeTimes(page, button);
     const first = await secret(page).innerText();
     await page.reload();
     await expect(secret(page)).toHaveText(first);
@@ -66,35 +89,38 @@ test("a reload shows the same token, command or link, and makes no other", async
 
   expect(await listOf(page, "users/grace/tokens")).toHaveLength(1);
   expect(await listOf(page, "join-tokens")).toHaveLength(1);
-  expect((await page.request.get(await secret(page).innerText())).status()).toBe(200);
+  expect(await statusOf(page, await secret(page).innerText())).toBe(200);
 });
 
 test("an import that is sent again keeps its links, and a later one can make new ones", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   const sheet = "Name,Email\nAda Lovelace,ada@example.org\nTotal,1\n";
-  const link = async () => (await secret(page).innerText()).trim().split(",").at(-1) ?? "";
+
   await previewClass(page, sheet);
   await expect(page.getByText('Line 3: "Total" is not a person')).toBeVisible();
-  await pressThrice(page, "Import");
-  const first = await link();
-  expect((await page.request.get(first)).status()).toBe(200);
+  await submitThreeTimes(page, "Import");
+  const first = await lastInvitationLink(page);
+  expect(await statusOf(page, first)).toBe(200);
 
   await previewClass(page, sheet);
   await page.getByLabel("Make new links").check();
   await press(page, "Import");
-  expect((await page.request.get(await link())).status()).toBe(200);
-  expect((await page.request.get(first)).status()).toBe(403);
+  expect(await statusOf(page, await lastInvitationLink(page))).toBe(200);
+  expect(await statusOf(page, first)).toBe(403);
 });
 
 test("a group's form keeps the members who joined while it was open", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  for (const name of ["ada", "bob"]) await callApi(page, "POST", "users", { name });
+  for (const name of ["ada", "bob"]) {
+    await callApi(page, "POST", "users", { name });
+  }
   await callApi(page, "PUT", "groups/class", { members: ["grace"] });
   await page.goto(`${cluster.url}/admin/groups?edit=class`);
+
   await callApi(page, "PUT", "groups/class/members/ada");
   await fill(page, { Shares: "3", Members: "bob" });
   await press(page, "Save");
-  await expect(said(page)).toHaveText("Saved class.");
+  await expect(confirmation(page)).toHaveText("Saved class.");
   expect(await listOf(page, "groups")).toEqual([{ name: "class", shares: 3, members: ["ada", "bob"] }]);
 
   await follow(page, "Edit class");
@@ -109,21 +135,25 @@ test("a group's members are added and removed one at a time", async ({ page, clu
   await callApi(page, "POST", "users", { name: "ada" });
   await callApi(page, "PUT", "groups/class", { members: ["grace"] });
   await page.goto(`${cluster.url}/admin/groups`);
+
   await follow(page, "Members of class");
   await fill(page, { "Users to add": "ada" });
   await press(page, "Add");
   await press(page, "Remove grace");
-  await expect(said(page)).toHaveText("Removed grace.");
+  await expect(confirmation(page)).toHaveText("Removed grace.");
   await expect(page.locator("td.grow")).toHaveText(["ada"]);
   await expectAccessible(page, ["admin/groups/class"]);
 });
 
 test("a job's Change form keeps a dependency that was set elsewhere", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  for (const _ of [1, 2]) await callApi(page, "POST", "jobs", { command: "true", hold: true });
+  for (let job = 1; job <= 2; job++) {
+    await callApi(page, "POST", "jobs", { command: "true", hold: true });
+  }
   await page.goto(`${cluster.url}/jobs/2`);
   await page.getByText("Change", { exact: true }).click();
   await fill(page, { "Time limit": "5m" });
+
   const depends_on = [{ condition: "afterok", job: 1 }];
   await callApi(page, "PATCH", "jobs/2", { depends_on });
   await expect(page.locator(".history")).toContainText("Changed by grace");
@@ -133,16 +163,20 @@ test("a job's Change form keeps a dependency that was set elsewhere", async ({ p
 
 test("a Move that half fails says so, and renaming never merges two folders", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  for (const path of ["kept/a.txt", "other/c.txt"]) await callApi(page, "PUT", `home/files/${path}`, "old");
-  await follow(page, "Files");
+  for (const path of ["kept/a.txt", "other/c.txt"]) {
+    await callApi(page, "PUT", `home/files/${path}`, "old");
+  }
+  await navigate(page, "Files");
   await drop(page, { "a.txt": "new", "b.txt": "new" });
-  for (const name of ["a.txt", "b.txt"]) await page.getByLabel(`Select ${name}`).check();
-  page.once("dialog", (dialog) => dialog.accept("kept"));
+  for (const name of ["a.txt", "b.txt"]) {
+    await page.getByLabel(`Select ${name}`).check();
+  }
+  acceptNextDialog(page, "kept");
   await press(page, "Move");
-  await expect(said(page)).toContainText('Moved 1 of 2 items. "a.txt" stays where it was');
-  await expect(said(page)).not.toContainText("nothing was changed");
+  await expect(confirmation(page)).toContainText('Moved 1 of 2 items. "a.txt" stays where it was');
+  await expect(confirmation(page)).not.toContainText("nothing was changed");
 
-  page.once("dialog", (dialog) => dialog.accept("kept"));
+  acceptNextDialog(page, "kept");
   await press(page, "Rename other");
   await expect(page.getByRole("alert")).toContainText('There is already a folder "kept"');
   await expect(page.locator("td.grow")).toHaveText(["kept/", "other/", "a.txt"]);
@@ -152,15 +186,20 @@ test("a list has a total and a way back, and says what was done to many jobs", a
   await cluster.createFirstAdmin(page);
   await runCommand(page, "true");
   await expect(verdict(page)).toContainText("finished");
-  for (let job = 2; job <= 53; job++) await callApi(page, "POST", "jobs", { command: "true", hold: true });
-  await follow(page, "Jobs");
+  for (let job = 2; job <= 53; job++) {
+    await callApi(page, "POST", "jobs", { command: "true", hold: true });
+  }
+
+  await navigate(page, "Jobs");
   await follow(page, "Next");
   await expect(page.locator(".pager")).toContainText("51 to 53 of 53 jobs");
+
   await page.getByLabel("Select all").check();
-  page.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(page);
   await press(page, "Delete");
-  await expect(said(page)).toContainText("Deleted 1 of 3 jobs. Job 3");
+  await expect(confirmation(page)).toContainText("Deleted 1 of 3 jobs. Job 3");
+
   await follow(page, "Previous");
   await expect(page.locator(".pager")).toContainText("1 to 50 of 52 jobs");
-  await expect(said(page)).toHaveCount(0);
+  await expect(confirmation(page)).toHaveCount(0);
 });

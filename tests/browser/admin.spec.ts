@@ -1,6 +1,14 @@
-import { expect } from "@playwright/test";
+// These tests follow an admin who watches and drains nodes, and who manages a class of users.
+
+import { expect, type Page } from "@playwright/test";
 import { PASSWORD, test } from "./cluster.ts";
-import { expectAccessible, fill, follow, press, runCommand } from "./steps.ts";
+import { acceptNextDialog, expectAccessible, fill, follow, navigate, openTab, press, runCommand } from "./steps.ts";
+
+async function previewInLatin1(page: Page, csv: string): Promise<void> {
+  const file = { name: "class.csv", mimeType: "text/csv", buffer: Buffer.from(csv, "latin1") };
+  await page.getByLabel("CSV file").setInputFiles(file);
+  await press(page, "Preview");
+}
 
 test("the overview, a node's page and a job's graphs are live, and a node is drained", async ({
   page,
@@ -16,18 +24,20 @@ test("the overview, a node's page and a job's graphs are live, and a node is dra
   await expect(overview.locator(".totals")).toContainText("1 job running");
   await expect(page.getByRole("img", { name: "Busy cores over time" })).toBeVisible();
 
-  await follow(page, "Nodes");
+  await navigate(page, "Cluster", "Nodes");
   await page.locator(".heat-map a").click();
   await expect(page.locator(".graph").first().locator(".band")).toHaveCount(1);
+
   await fill(page, { "Reason to drain": "a new <fan>" });
-  // What is pushed meanwhile leaves the field as it is.
+  // A live update of the graph must leave the typed reason as it is.
   const before = await page.locator(".graph").first().innerHTML();
   await expect.poll(() => page.locator(".graph").first().innerHTML()).not.toBe(before);
   await press(page, "Drain");
   await expect(page.locator(".note")).toHaveText("Drained by grace: a new <fan>.");
   await expect(overview.locator(".heat-map a")).toContainText("draining");
-  const node = new URL(page.url()).pathname.slice(1);
-  await expectAccessible(page, ["nodes", "jobs/1", node]);
+
+  const nodePath = new URL(page.url()).pathname.slice(1);
+  await expectAccessible(page, ["nodes", "jobs/1", nodePath]);
   await press(page, "Resume");
   await expect(page.locator(".heading .state")).toHaveText("up");
 
@@ -43,30 +53,28 @@ test("a class is imported, a student gets in by their link, and is shut out at o
   cluster,
 }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Admin");
-  await follow(page, "Notice");
+  await navigate(page, "Admin", "Notice");
   await fill(page, { Text: "Down on Friday" });
   await press(page, "Save");
-  await follow(page, "Users");
-  const preview = async (csv: string) => {
-    await page
-      .getByLabel("CSV file")
-      .setInputFiles({ name: "class.csv", mimeType: "text/csv", buffer: Buffer.from(csv, "latin1") });
-    await press(page, "Preview");
-  };
+
+  await openTab(page, "Users");
   await fill(page, { "Group for all": "class" });
-  await preview("Name;Username\r\nZoë;zoë\r\n");
+  await previewInLatin1(page, "Name;Username\r\nZoë;zoë\r\n");
   await expect(page.getByRole("alert")).toContainText("Line 2:");
-  await preview("Name;Username\r\nZoë;zoe\r\nAda;ada\r\n");
+  await previewInLatin1(page, "Name;Username\r\nZoë;zoe\r\nAda;ada\r\n");
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("This would add 2 users");
   await press(page, "Import");
-  const link = (await page.locator(".copyable pre").innerText()).split("\n")[1].split(",")[2];
+  const invitations = await page.locator(".copyable pre").innerText();
+  const firstRow = invitations.split("\n")[1];
+  const link = firstRow.split(",")[2];
 
-  const student = await (await browser.newContext()).newPage();
+  const studentBrowser = await browser.newContext();
+  const student = await studentBrowser.newPage();
   await student.goto(link);
   await expect(student.getByLabel("Notice")).toHaveText("Down on Friday");
   await fill(student, { Password: PASSWORD, "The same again": PASSWORD });
   await press(student, "Save and log in");
+
   await follow(student, "zoe");
   await expect(student.getByText("user, in class")).toBeVisible();
   await fill(student, {
@@ -76,17 +84,19 @@ test("a class is imported, a student gets in by their link, and is shut out at o
   });
   await press(student, "Change password");
   await expect(student.getByRole("status").first()).toContainText("The password is changed");
+
   await fill(student, { Email: "zoe@example.org" });
   await press(student, "Save");
   await expect(student.getByText("this one")).toBeVisible();
-  await follow(student, "Jobs");
+  await navigate(student, "Jobs");
 
   await expectAccessible(page, ["admin/audit", "admin/notice", "admin/users", "users/zoe"]);
   await expect(page.getByLabel("Email")).toHaveValue("zoe@example.org");
-  page.once("dialog", (dialog) => dialog.accept());
+
+  acceptNextDialog(page);
   await press(page, "Disable");
   await expect(student.getByRole("heading", { name: "Log in" })).toBeVisible();
-  await follow(page, "Admin");
-  await follow(page, "Audit log");
+
+  await navigate(page, "Admin", "Audit log");
   await expect(page.locator("tbody tr").first()).toContainText("Changed zoe: disabled.");
 });

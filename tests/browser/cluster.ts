@@ -1,4 +1,5 @@
-// A real server for each test. A test fails if a page throws, or logs an error such as a breach of the content security policy.
+// Each test gets a real server of its own. A test fails if a page throws an exception, or if it
+// logs an error such as a breach of the content security policy.
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -19,17 +20,20 @@ async function stop(child: ChildProcess): Promise<void> {
 
 export class Cluster {
   url = "";
+  /** The link for making the first admin, as the server printed it. */
   setupLink = "";
   private server?: ChildProcess;
   private readonly workers: ChildProcess[] = [];
 
   constructor(readonly folder: string) {}
 
-  async startServer(...more: string[]): Promise<void> {
+  /** Starts the server. After a stop, it listens at the same address as before. */
+  async startServer(...extraArgs: string[]): Promise<void> {
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
-    const args = ["server", "--data", join(this.folder, "server"), "--listen", listen, "--cores", "2", ...more];
+    const args = ["server", "--data", join(this.folder, "server"), "--listen", listen, "--cores", "2", ...extraArgs];
     const server = spawn(SKEP, args, { stdio: ["ignore", "pipe", "ignore"] });
     this.server = server;
+
     createInterface(server.stdout).on("line", (line) => {
       if (line.includes("/setup/")) this.setupLink = line.trim();
     });
@@ -42,10 +46,11 @@ export class Cluster {
     if (this.server) await stop(this.server);
   }
 
-  /** Runs a command as it was copied from the admin page. */
+  /** Starts a worker with a join command, as it was copied from the admin page. */
   join(command: string, name: string): void {
-    const own = ["--name", name, "--cores", "2", "--data", join(this.folder, name)];
-    this.workers.push(spawn(SKEP, [...command.split(" ").slice(1), ...own], { stdio: "ignore" }));
+    const joinArgs = command.split(" ").slice(1);
+    const nodeArgs = ["--name", name, "--cores", "2", "--data", join(this.folder, name)];
+    this.workers.push(spawn(SKEP, [...joinArgs, ...nodeArgs], { stdio: "ignore" }));
   }
 
   async stop(): Promise<void> {
@@ -73,13 +78,14 @@ export class Cluster {
 
 export const test = base.extend<{ cluster: Cluster }>({
   cluster: async ({ context }, use) => {
-    const faults: string[] = [];
-    context.on("weberror", (error) => faults.push(error.error().message));
+    const pageErrors: string[] = [];
+    context.on("weberror", (error) => pageErrors.push(error.error().message));
     context.on("console", (message) => {
       // Chromium logs each refusal and each lost connection too, and the tests cause those on purpose.
-      const isNetwork = /^(Failed to load resource|WebSocket connection to)/.test(message.text());
-      if (message.type() === "error" && !isNetwork) faults.push(message.text());
+      const isNetworkError = /^(Failed to load resource|WebSocket connection to)/.test(message.text());
+      if (message.type() === "error" && !isNetworkError) pageErrors.push(message.text());
     });
+
     const cluster = new Cluster(await mkdtemp(join(tmpdir(), "skep-browser-")));
     try {
       await cluster.startServer();
@@ -87,6 +93,6 @@ export const test = base.extend<{ cluster: Cluster }>({
     } finally {
       await cluster.stop();
     }
-    expect(faults).toEqual([]);
+    expect(pageErrors).toEqual([]);
   },
 });

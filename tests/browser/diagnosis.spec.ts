@@ -1,6 +1,8 @@
+// These tests cover the pages for findings, profiles and scaling studies.
+
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { expectAccessible, fill, follow, press, verdict } from "./steps.ts";
+import { expectAccessible, fill, follow, navigate, press, verdict } from "./steps.ts";
 
 test("one click in strict mode shows a hidden deadlock, with its graph and its line", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
@@ -35,15 +37,17 @@ test("two scaling studies are started from the pages, and compared on one plot",
   await expect(page.getByLabel("Plan")).toContainText("6 jobs of 1, 2 ranks");
   await press(page, "Run");
   await expect(verdict(page)).toHaveText("All 6 jobs succeeded.");
+  // Each of the three plots has a point for each of the two sizes.
   await expect(page.locator(".plot rect")).toHaveCount(3 * 2);
 
-  await follow(page, "Run");
+  await navigate(page, "Run");
   await page.locator("input[type=file]").setInputFiles("tests/programs/traffic.c");
   await fill(page, { Ranks: "2", Arguments: "10" });
   await press(page, "Run");
   await page.getByText("Study its scaling").click();
   await fill(page, { "Up to ranks": "3", Repeats: "1" });
   await press(page, "Start the study");
+
   await page.getByLabel("Compare with").selectOption("1 amdahl.c");
   await press(page, "Show");
   await expect(page.locator(".plot .series-2 rect")).toHaveCount(3 * 2);

@@ -1,16 +1,34 @@
+// These tests cover the editor: running from it, its marks, and saveStatus without losing work.
+
 import { execFileSync } from "node:child_process";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, type Page } from "@playwright/test";
 import { type Cluster, test } from "./cluster.ts";
-import { callApi, drop, expectAccessible, fill, follow, listOf, MARKUP, press, verdict } from "./steps.ts";
+import {
+  acceptNextDialog,
+  callApi,
+  drop,
+  expectAccessible,
+  fill,
+  follow,
+  listOf,
+  MARKUP,
+  navigate,
+  press,
+  verdict,
+} from "./steps.ts";
 
 const code = (page: Page) => page.locator(".cm-content");
-const saving = (page: Page) => page.getByLabel("Saving");
-const stored = async (page: Page, path: string) =>
-  (await page.request.get(new URL(`/api/v1/home/files/${path}`, page.url()).href)).text();
+const saveStatus = (page: Page) => page.getByLabel("Saving");
 
-async function type(page: Page, text: string): Promise<void> {
+/** Returns the text that the server has for a file of the home folder. */
+async function storedText(page: Page, path: string): Promise<string> {
+  const answer = await page.request.get(new URL(`/api/v1/home/files/${path}`, page.url()).href);
+  return answer.text();
+}
+
+async function typeAtStart(page: Page, text: string): Promise<void> {
   await code(page).focus();
   await page.keyboard.press("Control+Home");
   await page.keyboard.insertText(text);
@@ -18,7 +36,7 @@ async function type(page: Page, text: string): Promise<void> {
 
 async function startProject(page: Page, cluster: Cluster): Promise<void> {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Editor");
+  await navigate(page, "Editor");
   await fill(page, { Name: "lab 1" });
   await press(page, "Start");
   await expect(code(page)).toContainText("MPI_Init");
@@ -28,7 +46,7 @@ test("a newcomer goes from login to a running example in three clicks", async ({
   await cluster.createFirstAdmin(page);
   await press(page, "Log out");
   await cluster.logIn(page);
-  await follow(page, "Examples");
+  await navigate(page, "Run", "Examples");
   await press(page, "Run Heat diffusion");
   await expect(code(page)).toContainText("Heat spreads over a plate");
   await expect(page.getByRole("log")).toContainText("Picture 1 of 8");
@@ -44,15 +62,16 @@ test("a newcomer goes from login to a running example in three clicks", async ({
 
 test("a compile error and then a deadlock are fixed in the editor, by keyboard", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Examples");
+  await navigate(page, "Run", "Examples");
   await press(page, "Run A deadlock");
   await expect(verdict(page)).toContainText("Deadlock");
   const marked = page.locator(".cm-lintRange-error");
 
-  await type(page, "int oops = nothing;\n");
+  await typeAtStart(page, "int oops = nothing;\n");
   await page.keyboard.press("Control+Enter");
   await expect(verdict(page)).toContainText("The build failed at broken_deadlock.c:1");
   await expect(marked).toHaveText("nothing;");
+
   await page.keyboard.press("Control+z");
   await page.keyboard.press("Control+Enter");
   await expect(verdict(page)).toContainText("Deadlock. Ranks 0-2 wait in MPI_Recv");
@@ -61,7 +80,9 @@ test("a compile error and then a deadlock are fixed in the editor, by keyboard",
   await expectAccessible(page, [page.url().slice(cluster.url.length + 1)], ".cm-lintRange-error");
 
   await page.getByRole("button", { name: "broken_deadlock.c:14" }).press("Enter");
-  for (const key of ["Shift+ArrowDown", "Shift+End"]) await page.keyboard.press(key);
+  for (const key of ["Shift+ArrowDown", "Shift+End"]) {
+    await page.keyboard.press(key);
+  }
   await page.keyboard.insertText(
     "received = rank; MPI_Sendrecv_replace(&received, 1, MPI_INT, right, 0, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);",
   );
@@ -69,10 +90,12 @@ test("a compile error and then a deadlock are fixed in the editor, by keyboard",
   await expect(verdict(page)).toContainText("3 ranks finished");
   await expect(page.getByRole("log").getByText("correct")).toHaveCount(3);
   await expect(marked).toHaveCount(0);
-  for (const key of ["Escape", "Tab"]) await page.keyboard.press(key);
+  for (const key of ["Escape", "Tab"]) {
+    await page.keyboard.press(key);
+  }
   await expect(page.getByRole("link", { name: "Job 4" })).toBeFocused();
 
-  await follow(page, "Editor");
+  await navigate(page, "Editor");
   await follow(page, "examples/broken_deadlock");
   await expect(page.getByLabel("Ranks", { exact: true })).toHaveValue("3");
   await expect(code(page)).toContainText("MPI_Sendrecv_replace");
@@ -81,43 +104,46 @@ test("a compile error and then a deadlock are fixed in the editor, by keyboard",
 test("work outlasts a server that is away, a reload and the end of a login", async ({ page, context, cluster }) => {
   await startProject(page, cluster);
   await cluster.stopServer();
-  await type(page, "// one\n");
-  await expect(saving(page)).toHaveText("Not saved");
+  await typeAtStart(page, "// one\n");
+  await expect(saveStatus(page)).toHaveText("Not saved");
+
   const address = page.url();
   await page.goto("about:blank");
   await cluster.startServer();
   await page.goto(address);
-  await expect.poll(() => stored(page, "lab 1/main.c")).toContain("// one");
+  await expect.poll(() => storedText(page, "lab 1/main.c")).toContain("// one");
 
   await context.clearCookies();
-  await type(page, "// two\n");
+  await typeAtStart(page, "// two\n");
   await expect(page.getByRole("alert").first()).toContainText("Your login has ended");
   await cluster.logIn(await context.newPage());
-  await expect(saving(page)).toHaveText("Saved");
-  expect(await stored(page, "lab 1/main.c")).toMatch(/^\/\/ two\n\/\/ one\n/);
+  await expect(saveStatus(page)).toHaveText("Saved");
+  expect(await storedText(page, "lab 1/main.c")).toMatch(/^\/\/ two\n\/\/ one\n/);
   await press(page, "Run");
   await expect(verdict(page)).toContainText("2 ranks finished");
 });
 
-test("two tabs cannot overwrite each other unawares", async ({ page, context, cluster }) => {
+test("two tabs cannot overwrite each other without a warning", async ({ page, context, cluster }) => {
   await startProject(page, cluster);
   const other = await context.newPage();
   await other.goto(page.url());
   await expect(code(other)).toContainText("MPI_Init");
-  await type(page, "// first\n");
-  await expect.poll(() => stored(page, "lab 1/main.c")).toContain("// first");
-  await type(other, "// second\n");
+  await typeAtStart(page, "// first\n");
+  await expect.poll(() => storedText(page, "lab 1/main.c")).toContain("// first");
+
+  await typeAtStart(other, "// second\n");
   await expect(other.getByRole("alert").first()).toContainText("has been changed elsewhere");
+
   await other.reload();
   await expect(code(other)).toContainText("// second");
   await press(other, "Run");
   await expect(other.getByText("It was not run")).toBeVisible();
-  expect(await stored(page, "lab 1/main.c")).not.toContain("// second");
+  expect(await storedText(page, "lab 1/main.c")).not.toContain("// second");
 
   await press(other, "Keep both");
-  await expect(saving(other)).toHaveText("Saved");
+  await expect(saveStatus(other)).toHaveText("Saved");
   await expect(code(other)).toContainText("// second");
-  expect(await stored(page, "lab 1/main.c")).toContain("// second");
+  expect(await storedText(page, "lab 1/main.c")).toContain("// second");
   await other.getByRole("button", { name: /main\.c\.\d+\.other/ }).click();
   await expect(code(other)).toContainText("// first");
 });
@@ -127,31 +153,34 @@ test("files are dropped in, made, renamed and deleted, and keep their line ends"
   await drop(page, { [`${MARKUP}.py`]: "\ufeffprint(1)\r\nprint(2)\r\n", "data.bin": "\0" });
   await press(page, "data.bin");
   await expect(page.getByRole("alert").first()).toContainText("is not text in UTF-8");
+
   await press(page, `${MARKUP}.py`);
   await expect(code(page)).toContainText("print(2)");
-  await type(page, "print(0)\n");
-  page.once("dialog", (dialog) => dialog.accept("src/count.py"));
+
+  await typeAtStart(page, "print(0)\n");
+  acceptNextDialog(page, "src/count.py");
   await press(page, "Rename");
   await expect(page.getByRole("button", { name: "count.py" })).toHaveAttribute("aria-current", "true");
-  expect(await stored(page, "lab 1/src/count.py")).toBe("print(0)\r\nprint(1)\r\nprint(2)\r\n");
-  page.once("dialog", (dialog) => dialog.accept());
+  expect(await storedText(page, "lab 1/src/count.py")).toBe("print(0)\r\nprint(1)\r\nprint(2)\r\n");
+  acceptNextDialog(page);
   await press(page, "Delete");
   await expect(code(page)).toContainText("MPI_Init");
 
   // Of two programs, the one that is open runs.
-  page.once("dialog", (dialog) => dialog.accept("other.c"));
+  acceptNextDialog(page, "other.c");
   await press(page, "New file");
   await expect(code(page)).toHaveText("");
-  await type(page, "int main(void) { return 7; }");
+  await typeAtStart(page, "int main(void) { return 7; }");
   await press(page, "Run");
   await expect(verdict(page)).toContainText("exited with code 7");
 });
 
 test("Run replaces the run before it", async ({ page, cluster }) => {
   await startProject(page, cluster);
-  await type(page, "__attribute__((constructor)) static void spin(void) { for (;;); }\n");
+  await typeAtStart(page, "__attribute__((constructor)) static void spin(void) { for (;;); }\n");
   await press(page, "Run");
   await expect.poll(() => callApi(page, "GET", "jobs")).toMatchObject({ items: [{ state: "running" }] });
+
   await page.reload();
   await expect(code(page)).toContainText("spin");
   await press(page, "Run");
@@ -166,8 +195,10 @@ test("a copy of a job runs with all of that job's settings", async ({ page, clus
   await drop(page, { "a.c": "int main(void) { return 3; }", "b.c": "int main(void) { return 7; }" });
   await page.getByText("When and where").click();
   await page.getByText("More options").click();
-  const typed = { main: "b.c", env: "GREETING='good day'", threads: "2", memory: "300M" };
-  for (const [name, value] of Object.entries(typed)) await page.locator(`input[name=${name}]`).fill(value);
+  const fields = { main: "b.c", env: "GREETING='good day'", threads: "2", memory: "300M" };
+  for (const [name, value] of Object.entries(fields)) {
+    await page.locator(`input[name=${name}]`).fill(value);
+  }
   await page.locator("[name=exclusive]").check();
   await callApi(page, "POST", "jobs", { command: "true" });
   await press(page, "Run");
@@ -192,10 +223,15 @@ test("a copy of a job runs with all of that job's settings", async ({ page, clus
 test("Edit opens the chosen file in its whole project, however large that is", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
   const folder = join(cluster.folder, "big");
-  for (const inner of ["data", "src"]) await mkdir(join(folder, inner), { recursive: true });
-  for (let number = 0; number < 1100; number++) await writeFile(join(folder, `data/${number}.txt`), "x");
+  for (const inner of ["data", "src"]) {
+    await mkdir(join(folder, inner), { recursive: true });
+  }
+  for (let number = 0; number < 1100; number++) {
+    await writeFile(join(folder, `data/${number}.txt`), "x");
+  }
   await writeFile(join(folder, "Makefile"), "all:\n");
   await writeFile(join(folder, "src/wanted.c"), "// the wanted one\n");
+
   const archive = execFileSync("tar", ["-czC", cluster.folder, "big"]);
   await callApi(page, "PUT", "home/files/big.tar.gz", archive);
   await callApi(page, "POST", "home/unpack", { path: "big.tar.gz", to: "work" });
@@ -213,26 +249,30 @@ test("a mark stays with its line through edits and a reload, also under a recurs
   cluster,
 }) => {
   await cluster.createFirstAdmin(page);
-  for (const [path, text] of Object.entries({
+  const files = {
     Makefile: "all:\n\t$(MAKE) -C inner\n",
     "inner/Makefile": "prog: prog.c\n\tmpicc -o prog prog.c\n",
     "inner/prog.c": "int oops = nothing;\nint main(void) { return 0; }\n",
-  }))
+  };
+  for (const [path, text] of Object.entries(files)) {
     await callApi(page, "PUT", `home/files/nested/${path}`, Buffer.from(text));
+  }
+
   await page.goto(`${cluster.url}/editor?folder=nested&file=inner/prog.c`);
   await expect(code(page)).toContainText("oops");
   await press(page, "Run");
   const marked = page.locator(".cm-lintRange-error");
   await expect(marked).toHaveText("nothing;");
 
-  await type(page, "// an innocent line\n");
-  await expect.poll(() => stored(page, "nested/inner/prog.c")).toContain("innocent");
+  await typeAtStart(page, "// an innocent line\n");
+  await expect.poll(() => storedText(page, "nested/inner/prog.c")).toContain("innocent");
   await page.reload();
   await expect(marked).toHaveText("nothing;");
 });
 
 test("a save whose answer is lost causes no conflict", async ({ page, cluster }) => {
   await startProject(page, cluster);
+  // The server gets the first save, but its answer never reaches the browser.
   await page.route(
     "**/home/files/**",
     async (route) => {
@@ -241,9 +281,9 @@ test("a save whose answer is lost causes no conflict", async ({ page, cluster })
     },
     { times: 1 },
   );
-  await type(page, "// one\n");
-  await expect.poll(() => stored(page, "lab 1/main.c")).toContain("// one");
-  await type(page, "// two\n");
-  await expect.poll(() => stored(page, "lab 1/main.c")).toContain("// two");
-  await expect(saving(page)).toHaveText("Saved");
+  await typeAtStart(page, "// one\n");
+  await expect.poll(() => storedText(page, "lab 1/main.c")).toContain("// one");
+  await typeAtStart(page, "// two\n");
+  await expect.poll(() => storedText(page, "lab 1/main.c")).toContain("// two");
+  await expect(saveStatus(page)).toHaveText("Saved");
 });

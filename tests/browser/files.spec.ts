@@ -1,9 +1,24 @@
+// These tests cover uploads, downloads, the home folder and the list of jobs.
+
 import { execFileSync } from "node:child_process";
 import { mkdir, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { download, drop, expectAccessible, fill, follow, MARKUP, press, runCommand, verdict } from "./steps.ts";
+import {
+  acceptNextDialog,
+  chooseFolder,
+  download,
+  drop,
+  expectAccessible,
+  fill,
+  follow,
+  MARKUP,
+  navigate,
+  press,
+  runCommand,
+  verdict,
+} from "./steps.ts";
 
 test("a zip is uploaded and run, and its results are looked at and downloaded", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
@@ -16,14 +31,17 @@ test("a zip is uploaded and run, and its results are looked at and downloaded", 
   await press(page, "Run");
   await expect(verdict(page)).toContainText("2 ranks finished");
   await expect(page.getByLabel("Images").getByRole("img")).toHaveCount(8);
-  const listed = execFileSync("unzip", ["-Z1", await download(page, "Download the results as a zip")]);
-  expect(listed.toString().trim().split("\n")).toEqual([1, 2, 3, 4, 5, 6, 7, 8].map((n) => `job-1/heat-${n}.ppm`));
+
+  const results = await download(page, "Download the results as a zip");
+  const names = execFileSync("unzip", ["-Z1", results]).toString().trim().split("\n");
+  expect(names).toEqual([1, 2, 3, 4, 5, 6, 7, 8].map((number) => `job-1/heat-${number}.ppm`));
 
   await follow(page, "Browse");
   await press(page, "Copy its results home");
   await follow(page, "heat-8.ppm");
   await expect(page.getByAltText(/The image/)).toHaveJSProperty("naturalWidth", 240);
   await expectAccessible(page, ["jobs/1", "jobs/1/files", "files?path=job-1"]);
+
   await page.goto(`${cluster.url}/jobs/1`);
   await press(page, "Edit a copy");
   await expect(page.locator(".cm-content")).toContainText("Heat spreads");
@@ -32,45 +50,52 @@ test("a zip is uploaded and run, and its results are looked at and downloaded", 
 
 test("a home folder is filled and tidied, and markup in it stays text", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Files");
+  await navigate(page, "Files");
   await mkdir(join(cluster.folder, "lab/deep"), { recursive: true });
   await writeFile(join(cluster.folder, "lab/deep/50% #1?.csv"), `size,note\n1,${MARKUP}\n`);
-  const chooser = page.waitForEvent("filechooser");
-  await press(page, "Upload a folder");
-  await (await chooser).setFiles(join(cluster.folder, "lab"));
-  for (const name of ["lab/", "deep/", "50% #1?.csv"]) await follow(page, name);
+  await chooseFolder(page, "Upload a folder", join(cluster.folder, "lab"));
+  for (const name of ["lab/", "deep/", "50% #1?.csv"]) {
+    await follow(page, name);
+  }
   await expect(page.locator("td")).toHaveText(["1", MARKUP]);
 
   await follow(page, "Home");
   await drop(page, { [MARKUP]: MARKUP, "b.txt": "old" });
   await expect(page.getByRole("link", { name: MARKUP, exact: true })).toBeVisible();
-  page.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(page);
   await drop(page, { "b.txt": "newer" });
   await expect(page.getByRole("row", { name: "b.txt" })).toContainText("5 B");
-  page.once("dialog", (dialog) => dialog.accept("c.txt"));
+
+  acceptNextDialog(page, "c.txt");
   await press(page, "Rename b.txt");
-  page.once("dialog", (dialog) => dialog.accept("kept"));
+  acceptNextDialog(page, "kept");
   await press(page, "New folder");
   await page.getByLabel("Select c.txt").check();
-  page.once("dialog", (dialog) => dialog.accept("kept"));
+  acceptNextDialog(page, "kept");
   await press(page, "Move");
+
   await page.getByLabel("Select all").check();
   await page.getByLabel("Select kept").uncheck();
-  page.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(page);
   await press(page, "Delete");
   await expect(page.locator("td.grow")).toHaveText(["kept/"]);
-  expect(execFileSync("unzip", ["-p", await download(page, "Download kept"), "kept/c.txt"]).toString()).toBe("newer");
+
+  const zip = await download(page, "Download kept");
+  expect(execFileSync("unzip", ["-p", zip, "kept/c.txt"]).toString()).toBe("newer");
 });
 
 test("jobs are searched, sorted and deleted together, and one becomes a template", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  for (const name of ["wasp", MARKUP, "bee"]) await runCommand(page, `echo '${MARKUP}'`, { "Job name": name });
+  for (const name of ["wasp", MARKUP, "bee"]) {
+    await runCommand(page, `echo '${MARKUP}'`, { "Job name": name });
+  }
   await expect(page.getByRole("log")).toHaveText(MARKUP);
   await expect(verdict(page)).toContainText("finished");
+
   await page.getByText("Save as a template").click();
   await fill(page, { "Template name": MARKUP });
   await press(page, "Save the template");
-  page.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(page);
   await press(page, "Publish");
   await expect(page.getByText("published by grace")).toBeVisible();
   await expectAccessible(page, ["templates"]);
@@ -81,15 +106,17 @@ test("jobs are searched, sorted and deleted together, and one becomes a template
   await list.goto(`${cluster.url}/jobs`);
   await follow(list, "Job");
   await expect(list.locator("td.clip")).toHaveText([`2 ${MARKUP}`, "3 bee", "1 wasp"]);
+
   await list.getByLabel("Select job 2").check();
   await list.getByLabel("Select job 1").check();
   // A live update leaves the ticks alone.
   await press(page, "Run");
   await expect(list.locator("#job-4 .state")).toHaveText("succeeded");
   await expect(list.getByLabel("Selection")).toHaveText("2 selected");
-  list.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(list);
   await press(list, "Delete");
   await expect(list.locator("td.clip")).toHaveText(["4 bee", "3 bee"]);
+
   await list.getByLabel("Job name").fill("wasp");
   await press(list, "Search");
   await expect(list.getByText("No job matches")).toBeVisible();
@@ -102,13 +129,15 @@ test("a folder keeps its times and hidden data, and a running job shows its file
 }) => {
   await cluster.createFirstAdmin(page);
   const folder = join(cluster.folder, "study");
-  for (const inner of [".git", "store"]) await mkdir(join(folder, inner), { recursive: true });
-  for (const name of [".git/config", ".env", "store/.zarray", 'a "b".txt']) await writeFile(join(folder, name), "x");
+  for (const inner of [".git", "store"]) {
+    await mkdir(join(folder, inner), { recursive: true });
+  }
+  for (const name of [".git/config", ".env", "store/.zarray", 'a "b".txt']) {
+    await writeFile(join(folder, name), "x");
+  }
   await utimes(join(folder, "store/.zarray"), new Date("2020-06-01"), new Date("2020-06-01"));
 
-  const chooser = page.waitForEvent("filechooser");
-  await press(page, "Choose a folder");
-  await (await chooser).setFiles(folder);
+  await chooseFolder(page, "Choose a folder", folder);
   await expect(page.getByText("caches or credentials: .env, .git.")).toBeVisible();
   await page.getByText("More options").click();
   await fill(page, { "Run command": "trap 'exit 0' USR1; date -r store/.zarray +%Y > year.txt; sleep 100 & wait" });
@@ -118,6 +147,7 @@ test("a folder keeps its times and hidden data, and a running job shows its file
   await follow(page, "year.txt");
   await expect(page.locator("pre")).toHaveText("2020");
   await page.goBack();
+
   await page.getByText("Send a signal").click();
   await press(page, "Send");
   await expect(verdict(page)).toContainText("finished");

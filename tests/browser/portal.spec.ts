@@ -1,23 +1,36 @@
+// These tests follow the main paths through the site, from the first login to a job's results.
+
 import { cp, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import AxeBuilder from "@axe-core/playwright";
 import { expect } from "@playwright/test";
 import { PASSWORD, test } from "./cluster.ts";
-import { download, drop, expectAccessible, follow, press, runCommand, verdict } from "./steps.ts";
+import {
+  acceptNextDialog,
+  chooseFolder,
+  download,
+  drop,
+  expectAccessible,
+  follow,
+  navigate,
+  press,
+  runCommand,
+  verdict,
+} from "./steps.ts";
 
 test("from the first-admin link to a job's live output on two nodes", async ({ page, context, cluster }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Admin");
-  await follow(page, "Add a node");
+  await navigate(page, "Admin", "Add a node");
   await press(page, "Make the command");
   cluster.join(await page.locator(".copyable pre").innerText(), "bee2");
   await expect(page.locator("#node-bee2 .state")).toHaveText("up");
 
-  const [jobs, nodes] = [await context.newPage(), await context.newPage()];
+  const jobs = await context.newPage();
+  const nodes = await context.newPage();
   await jobs.goto(`${cluster.url}/jobs`);
   await nodes.goto(`${cluster.url}/nodes`);
   await page.bringToFront();
-  await follow(page, "Run");
+  await navigate(page, "Run");
   await page.locator("input[type=file]").setInputFiles("tests/programs/linger.c");
   await page.getByLabel("Ranks", { exact: true }).fill("4");
   await page.getByLabel("Nodes", { exact: true }).fill("2");
@@ -42,10 +55,11 @@ test("from the first-admin link to a job's live output on two nodes", async ({ p
 
 test("a new user drops files in, downloads a result, runs again and deletes", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Admin");
+  await navigate(page, "Admin");
   await page.getByLabel("Name").fill("ada");
   await page.getByLabel("Password").fill(PASSWORD);
   await press(page, "Add user");
+
   await press(page, "Log out");
   await page.getByLabel("Name").fill("ada");
   await page.getByLabel("Password").fill(PASSWORD);
@@ -73,7 +87,7 @@ test("a new user drops files in, downloads a result, runs again and deletes", as
 
   await press(page, "Run again");
   await expect(page.getByText("Reused from job 1")).toBeVisible();
-  page.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(page);
   await press(page, "Delete");
   await expect(page.locator("tbody tr")).toHaveCount(1);
 });
@@ -83,15 +97,14 @@ test("a folder's plan is shown, its choices are offered, and it runs again with 
   const folder = join(cluster.folder, "course");
   await cp("tests/programs/ring.f90", join(folder, "week 1/ring.f90"));
   await cp("tests/programs/ring.c", join(folder, "week2/ring.c"));
-  const chooser = page.waitForEvent("filechooser");
-  await press(page, "Choose a folder");
-  await (await chooser).setFiles(folder);
+  await chooseFolder(page, "Choose a folder", folder);
 
   const plan = page.getByLabel("Plan");
   await expect(plan.getByRole("button")).toHaveText(["week 1/ring.f90", "week2/ring.c"]);
   await press(page, "week2/ring.c");
   await page.getByRole("combobox", { name: "MPI" }).selectOption({ index: 2 });
   await expect(plan).toContainText(/mpich.*1 rank, for up to 1 h/);
+
   await press(page, "Edit the build command");
   await expect(page.getByLabel("Build command", { exact: true })).toHaveValue("mpicc -O2 -g week2/ring.c -o ring");
   expect((await new AxeBuilder({ page }).analyze()).violations).toEqual([]);
@@ -101,6 +114,7 @@ test("a folder's plan is shown, its choices are offered, and it runs again with 
   await expect(verdict(page)).toContainText("The build made several programs");
   await press(page, "Run f");
   await expect(verdict(page)).toContainText("1 rank finished");
+
   await page.getByText("Run with changes").click();
   await page.getByLabel("Ranks", { exact: true }).fill("3");
   await press(page, "Run");
@@ -116,8 +130,10 @@ test("output goes on without gap or repeat after the server restarts", async ({ 
   );
   const lines = page.locator(".line");
   await expect(lines).toHaveText(["one", "two"]);
+
   await cluster.stopServer();
   await expect(page.getByText("The server is out of reach")).toBeVisible();
+
   await writeFile(join(cluster.folder, "server/worker/work/1-run-1/job/go"), "");
   await cluster.startServer();
   await expect(verdict(page)).toContainText("finished");
@@ -147,6 +163,7 @@ test("every page is accessible, light and dark", async ({ page, cluster }) => {
     "examples",
     "files",
     "help",
+    "help/manual/tutorial",
     "help/api#submit_job",
     "admin/users",
     "admin/nodes",

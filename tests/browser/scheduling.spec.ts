@@ -1,20 +1,23 @@
+// These tests cover the pages for the queue, the timeline, usage and reservations.
+
 import { readFile } from "node:fs/promises";
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { expectAccessible, fill, follow, press, runCommand, verdict } from "./steps.ts";
+import { download, expectAccessible, fill, follow, navigate, openTab, press, runCommand, verdict } from "./steps.ts";
 
 test.use({ timezoneId: "Asia/Tokyo" });
 
-test("a wait is foretold, explained, drawn, changed and accounted for", async ({ page, context, cluster }) => {
+test("a wait is predicted, explained, drawn, changed and accounted for", async ({ page, context, cluster }) => {
   await cluster.createFirstAdmin(page);
   await expect(page.getByLabel("Plan")).toContainText("At once.");
-  const [queue, timeline] = [await context.newPage(), await context.newPage()];
+  const queue = await context.newPage();
+  const timeline = await context.newPage();
   await queue.goto(`${cluster.url}/queue`);
   await timeline.goto(`${cluster.url}/timeline`);
   await page.bringToFront();
   await runCommand(page, "exec sleep 100", { Ranks: "2" });
 
-  await follow(page, "Run");
+  await navigate(page, "Run");
   await expect(page.getByLabel("Plan")).toContainText("Expected to start when job 1 ends.");
   await runCommand(page, "true", { Array: "1-3" });
   await expect(queue.locator("#job-2")).toContainText("3 jobs: 3 waiting");
@@ -25,7 +28,8 @@ test("a wait is foretold, explained, drawn, changed and accounted for", async ({
   await fill(page, { Ranks: "99" });
   await press(page, "Save");
   await expect(page.getByRole("alert")).toContainText("99 ranks is more than");
-  // What is pushed meanwhile leaves the form as it is.
+
+  // A live update of the job must leave the typed values as they are.
   await queue.goto(`${cluster.url}/jobs/2`);
   await press(queue, "Hold");
   await expect(verdict(page)).toContainText("Held by grace");
@@ -38,12 +42,12 @@ test("a wait is foretold, explained, drawn, changed and accounted for", async ({
 
   await press(page, "Cancel");
   await expect(verdict(queue)).toHaveText("All 3 jobs succeeded.");
-  await follow(page, "Usage");
+
+  await navigate(page, "Cluster", "Usage");
   await page.getByRole("main").getByRole("link", { name: "grace", exact: true }).click();
   await expect(page.locator("tbody tr")).toHaveCount(4);
-  const download = page.waitForEvent("download");
-  await follow(page, "totals");
-  expect(await readFile(await (await download).path(), "utf8")).toContain(",1,exec sleep 100,grace,,batch,1,");
+  const totals = await readFile(await download(page, "totals"), "utf8");
+  expect(totals).toContain(",1,exec sleep 100,grace,,batch,1,");
   await expectAccessible(page, ["usage"]);
 });
 
@@ -51,11 +55,12 @@ test("an admin sets up a weekly class, and is warned before stranding a job", as
   await cluster.createFirstAdmin(page);
   await runCommand(page, "true", { "Earliest start": "2099-01-06 14:00" });
   await expect(verdict(page).locator("time")).toHaveAttribute("datetime", "2099-01-06T05:00:00.000Z");
-  await follow(page, "Admin");
-  await follow(page, "Groups");
+
+  await navigate(page, "Admin", "Groups");
   await fill(page, { Name: "class", Members: "grace" });
   await press(page, "Save");
-  await follow(page, "Reservations");
+
+  await openTab(page, "Reservations");
   await fill(page, { Name: "lab", "And these groups": "class", Start: "2026-01-06T14:00", End: "2026-01-06T16:00" });
   await press(page, "Save");
   await expect(page.getByRole("alert")).toContainText("over already");
@@ -63,13 +68,14 @@ test("an admin sets up a weekly class, and is warned before stranding a job", as
   await press(page, "Save");
   await expect(page.locator("tbody")).toContainText(/Tue \S+ 14:00 to 16:00 JST\s*weekly/);
 
-  await follow(page, "Queues");
+  await openTab(page, "Queues");
   await follow(page, "Edit batch");
   await fill(page, { "Greatest time": "30m" });
   await press(page, "Save");
   await expect(page.getByRole("listitem")).toContainText("Job 1 of grace: A time limit of 1 h is more than");
   await press(page, "Do it anyway");
   await expect(page.locator("tbody")).toContainText("up to 30 min");
+
   await expectAccessible(page, ["admin/queues", "admin/reservations", "admin/labels", "timeline?hours=168"]);
   await expect(page.locator(".block.reservation").first()).toBeVisible();
   await page.goto(`${cluster.url}/jobs/1`);

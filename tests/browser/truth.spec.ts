@@ -1,8 +1,19 @@
-// What a page shows is what runs, and what it says is true.
+// These tests check that a job runs with the settings that a page shows, and that what a page says is true.
 
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { callApi, drop, fill, follow, listOf, press, runCommand, verdict } from "./steps.ts";
+import {
+  acceptNextDialog,
+  callApi,
+  drop,
+  fill,
+  listOf,
+  navigate,
+  press,
+  runCommand,
+  statusOf,
+  verdict,
+} from "./steps.ts";
 
 test.use({ timezoneId: "Asia/Tokyo" });
 
@@ -68,8 +79,8 @@ test("a search of the output sees its text and not its colours", async ({ page, 
   await cluster.createFirstAdmin(page);
   await runCommand(page, "printf '\\033[31mred\\033[0m alert\\nstep 31\\n'");
   await expect(verdict(page)).toContainText("finished");
-  for (const sought of ["red alert", "31"]) {
-    await page.getByLabel("Search the output").fill(sought);
+  for (const query of ["red alert", "31"]) {
+    await page.getByLabel("Search the output").fill(query);
     await expect(page.getByLabel("Matches")).toHaveText("1 of 1");
   }
 });
@@ -91,12 +102,19 @@ test("removing a node warns of the queue that it strands, and its open page says
   const [{ name }] = await listOf(page, "nodes");
   const { token } = await callApi(page, "POST", "join-tokens", {});
   cluster.join(`skep worker --server ${cluster.url} --join ${token}`, "spare");
-  await expect.poll(async () => (await listOf(page, "nodes")).filter(({ state }) => state === "up").length).toBe(2);
+  const countNodesUp = async () => {
+    const nodes = await listOf(page, "nodes");
+    return nodes.filter((node) => node.state === "up").length;
+  };
+  await expect.poll(countNodesUp).toBe(2);
+
   await callApi(page, "PUT", "queues/lab", { nodes: ["spare"] });
   const watcher = await context.newPage();
-  for (const each of [watcher, page]) await each.goto(`${cluster.url}/nodes/spare`);
+  for (const tab of [watcher, page]) {
+    await tab.goto(`${cluster.url}/nodes/spare`);
+  }
 
-  page.once("dialog", (dialog) => dialog.accept());
+  acceptNextDialog(page);
   await press(page, "Remove");
   await expect(page.getByRole("alert")).toContainText('queue "lab" would be left without nodes');
   await press(page, "Do it anyway");
@@ -111,13 +129,13 @@ test("a new address for an invited user comes with a new link", async ({ page, c
   await page.goto(`${cluster.url}/users/ada`);
   await fill(page, { Email: "ada@example.org" });
   await press(page, "Save");
-  expect((await page.request.get(await page.locator(".copyable pre").innerText())).status()).toBe(200);
-  expect((await page.request.get(link.url)).status()).toBe(403);
+  expect(await statusOf(page, await page.locator(".copyable pre").innerText())).toBe(200);
+  expect(await statusOf(page, link.url)).toBe(403);
 });
 
 test("times are in the reader's zone, and refusals use the form's words", async ({ page, cluster }) => {
   await cluster.createFirstAdmin(page);
-  await follow(page, "Usage");
+  await navigate(page, "Cluster", "Usage");
   await expect(page.locator("[name=time_zone]")).toHaveValue("Asia/Tokyo");
   expect(await (await page.request.get(page.url())).text()).toContain("Asia/Tokyo");
 
