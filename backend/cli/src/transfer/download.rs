@@ -1,34 +1,34 @@
-//! Saves downloads. It overwrites nothing unasked, and a file has its name only once it is whole.
+//! Saves downloads. Nothing is overwritten unasked, and a file gets its name only once it is whole.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
-use skep_client::{Meter, Partial};
+use skep_client::{Error, Meter, Partial};
 use skep_model::{Digest, FilePath, Timestamp};
 use skep_protocol::transfer::LARGE_FILE_BYTES;
 
-use crate::progress::{bar, persevere, show};
-use crate::send_ahead::digest_of;
-
-const TRANSFERS: usize = 4;
+use super::progress::{progress_bar, with_progress, with_retries};
+use super::{PARALLEL_TRANSFERS, digest_of};
+use crate::output::print;
 
 pub(crate) struct Download {
+    /// The file's path on the server.
     pub path: FilePath,
+    /// The path at which it is saved on this machine.
     pub target: PathBuf,
     pub size: u64,
     pub executable: bool,
     pub modified_at: Option<Timestamp>,
-    /// `None` for a file that may still change.
+    /// A file that may still change has no digest.
     pub digest: Option<Digest>,
 }
 
 impl Download {
-    fn is_done(&self) -> bool {
+    fn is_already_saved(&self) -> bool {
         let has_size = self
             .target
             .metadata()
@@ -38,7 +38,13 @@ impl Download {
             && digest_of(&self.target, self.size, &Meter::default()).ok() == self.digest
     }
 
-    /// The name is the same in the next run of the command, for as long as the content is.
+    /// Whether a part of the file is worth keeping for the next run of the command.
+    fn is_resumable(&self) -> bool {
+        self.size >= LARGE_FILE_BYTES && self.digest.is_some()
+    }
+
+    /// Returns where the file is kept until it is whole. The next run of the command gets the same
+    /// path, unless the content has changed.
     fn partial_path(&self) -> PathBuf {
         let version = blake3::hash(format!("{} {:?}", self.path, self.digest).as_bytes());
         self.target
@@ -46,20 +52,20 @@ impl Download {
     }
 }
 
-type Fetched = Result<(), skep_client::Error>;
-
-/// Files that are there already, with the same content, are skipped.
-pub(crate) async fn save(
+/// Fetches the files and prints their paths. A file that is already there with the same content is
+/// not fetched again.
+pub(crate) async fn save_all(
     mut files: Vec<Download>,
-    force: bool,
-    get: impl AsyncFn(&FilePath, &mut Partial, &Meter) -> Fetched,
+    may_overwrite: bool,
+    fetch: impl AsyncFn(&FilePath, &mut Partial, &Meter) -> Result<(), Error>,
 ) -> anyhow::Result<()> {
-    for done in files.extract_if(.., |file| file.is_done()) {
-        writeln!(std::io::stdout(), "{}", done.target.display())?;
+    for saved in files.extract_if(.., |file| file.is_already_saved()) {
+        print(saved.target.display())?;
     }
-    if let Some(existing) = files
-        .iter()
-        .find(|file| !force && file.target.symlink_metadata().is_ok())
+    if !may_overwrite
+        && let Some(existing) = files
+            .iter()
+            .find(|file| file.target.symlink_metadata().is_ok())
     {
         bail!(
             "{} exists, so nothing was fetched. Use --output for another folder, or --force.",
@@ -67,33 +73,35 @@ pub(crate) async fn save(
         );
     }
 
-    let bar = bar("Downloading", files.iter().map(|file| file.size).sum());
+    let bar = progress_bar("Downloading", files.iter().map(|file| file.size).sum());
     let meter = Meter::default();
     let save = async |file: &Download| {
-        let saved = save_one(file, &get, &bar, meter.part()).await;
-        if saved.is_err() && (file.size < LARGE_FILE_BYTES || file.digest.is_none()) {
+        let result = save_one(file, &fetch, &bar, meter.part()).await;
+        if result.is_err() && !file.is_resumable() {
             let _ = fs::remove_file(file.partial_path());
         }
-        saved.with_context(|| format!("Cannot fetch {}", file.target.display()))?;
+        result.with_context(|| format!("Cannot fetch {}", file.target.display()))?;
         anyhow::Ok(file.target.clone())
     };
-    let print = async |target: PathBuf| {
-        let mut stdout = std::io::stdout();
-        // Suspending a bar draws it, which a quick download is to be spared.
+    let print_path = async |target: PathBuf| {
+        // Suspending a bar also draws it, and a quick download should show no bar.
         if bar.position() == 0 {
-            return Ok(writeln!(stdout, "{}", target.display())?);
+            print(target.display())?;
+        } else {
+            bar.suspend(|| print(target.display()))?;
         }
-        Ok(bar.suspend(|| writeln!(stdout, "{}", target.display()))?)
+        anyhow::Ok(())
     };
-    let all = futures_util::stream::iter(&files)
+
+    let saved_paths = futures_util::stream::iter(&files)
         .map(save)
-        .buffered(TRANSFERS);
-    show(&bar, &meter, all.try_for_each(print)).await
+        .buffered(PARALLEL_TRANSFERS);
+    with_progress(&bar, &meter, saved_paths.try_for_each(print_path)).await
 }
 
 async fn save_one(
     download: &Download,
-    get: &impl AsyncFn(&FilePath, &mut Partial, &Meter) -> Fetched,
+    fetch: &impl AsyncFn(&FilePath, &mut Partial, &Meter) -> Result<(), Error>,
     bar: &ProgressBar,
     meter: Meter,
 ) -> anyhow::Result<()> {
@@ -107,12 +115,13 @@ async fn save_one(
         .mode(mode)
         .open(&path)?;
     let is_resumed = file.metadata()?.len() > 0;
+
     let mut partial = Partial {
         file,
         tag: download.digest.as_ref().map(Digest::to_string),
     };
-    persevere(bar, &meter, async || {
-        get(&download.path, &mut partial, &meter).await
+    with_retries(bar, &meter, async || {
+        fetch(&download.path, &mut partial, &meter).await
     })
     .await?;
 
@@ -124,6 +133,7 @@ async fn save_one(
         fs::remove_file(&path)?;
         bail!("the part that an earlier try had left was damaged. Run the command again");
     }
+
     if let Some(time) = download.modified_at {
         // Some file systems keep no times.
         let _ = partial.file.set_modified(time.into());
