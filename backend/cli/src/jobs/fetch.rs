@@ -1,58 +1,68 @@
-//! `skep fetch`: downloads a job's files.
+//! `skep fetch`, which downloads a job's files.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use skep_client::Client;
 use skep_model::{FileOrigin, FilePath, JobId};
 
-use crate::download::{Download, save};
+use crate::transfer::download::{Download, save_all};
+use crate::transfer::parse_remote_path;
 
-pub(crate) async fn fetch(
-    client: &Client,
+#[derive(clap::Args)]
+pub struct Options {
     job: JobId,
-    wanted: &[FilePath],
-    folder: &Path,
+    /// Files or folders of the job [default: all that its run wrote].
+    #[arg(value_parser = parse_remote_path)]
+    paths: Vec<FilePath>,
+    /// The folder to put them in.
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    output: PathBuf,
+    /// Replace files that exist.
+    #[arg(short, long)]
     force: bool,
-) -> anyhow::Result<()> {
-    let mut files = client.files(job).await?.items;
-    let about = client.job(job, 0).await?;
-    if about.array.is_some() && about.folder_kept_until.is_some() {
+}
+
+pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<()> {
+    let id = options.job;
+    let mut files = client.files(id).await?.items;
+    let job = client.job(id, 0).await?;
+    if job.array.is_some() && job.folder_kept_until.is_some() {
         eprintln!(
-            "skep: Some members have results that are only on their nodes. Fetch those by their own ids: skep jobs --array {job}"
+            "skep: Some members have results that are only on their nodes. \
+             Fetch those by their own ids: skep jobs --array {id}"
         );
     }
-    ensure!(
-        !files.is_empty() || about.files_removed_at.is_none(),
-        "The files of job {job} have passed the retention time, and are gone."
-    );
-    if let Some(missing) = wanted
-        .iter()
-        .find(|path| !files.iter().any(|file| file.path.is_within(path)))
-    {
-        bail!("Job {job} has no file \"{missing}\".");
+    if files.is_empty() && job.files_removed_at.is_some() {
+        bail!("The files of job {id} have passed the retention time, and are gone.");
     }
-    files.retain(|file| match wanted {
-        [] => file.origin == FileOrigin::Output,
-        paths => paths.iter().any(|path| file.path.is_within(path)),
-    });
+
+    for path in &options.paths {
+        let exists = files.iter().any(|file| file.path.is_within(path));
+        ensure!(exists, "Job {id} has no file \"{path}\".");
+    }
+    if options.paths.is_empty() {
+        files.retain(|file| file.origin == FileOrigin::Output);
+    } else {
+        files.retain(|file| options.paths.iter().any(|path| file.path.is_within(path)));
+    }
     if files.is_empty() {
-        ensure!(
-            about.state.is_final(),
-            "Job {job} has written no files yet."
-        );
-        eprintln!("Job {job} wrote no files. For what it printed: skep logs {job}");
+        ensure!(job.state.is_final(), "Job {id} has written no files yet.");
+        eprintln!("Job {id} wrote no files. For what it printed: skep logs {id}");
     }
-    let files = files.into_iter().map(|file| Download {
-        target: folder.join(file.path.as_str()),
+
+    let downloads = files.into_iter().map(|file| Download {
+        target: options.output.join(file.path.as_str()),
         executable: file.executable,
         size: file.size,
         modified_at: file.modified_at,
         digest: file.digest,
         path: file.path,
     });
-    save(files.collect(), force, async |path, partial, meter| {
-        client.file(job, path, partial, meter).await
-    })
+    save_all(
+        downloads.collect(),
+        options.force,
+        async |path, partial, meter| client.file(id, path, partial, meter).await,
+    )
     .await
 }

@@ -1,95 +1,105 @@
-//! A job's findings, as they follow its outcome.
+//! Describes a job's findings, such as a crash or a deadlock, with their places in the source.
+
+use std::time::Duration;
 
 use skep_client::Client;
-use skep_model::{Finding, FindingKind, Frame, JobState};
+use skep_model::{Finding, FindingKind, Frame, JobId, JobState};
 use skep_protocol::rest::Job;
 
-fn with_source(heading: String, frame: &Frame) -> impl Iterator<Item = String> {
-    [heading]
-        .into_iter()
-        .chain(frame.source.as_ref().map(|source| format!("    {source}")))
+const STALL_POLL_INTERVAL: Duration = Duration::from_secs(3);
+
+/// Returns the job's findings. The outcome makes sense without them, so a failure to fetch them is
+/// not an error.
+pub(super) async fn fetch(client: &Client, job: &Job) -> Vec<Finding> {
+    if job.started_at.is_none() || job.array.is_some() {
+        return Vec::new();
+    }
+    match client.diagnosis(job.id).await {
+        Ok(diagnosis) => diagnosis.findings,
+        Err(_) => Vec::new(),
+    }
 }
 
-/// Where it was, with the source lines.
-fn places(finding: &Finding) -> Vec<String> {
+/// Returns the lines that describe the findings. A message that the job's outcome gives is not
+/// repeated.
+pub(super) fn describe(job: &Job, findings: &[Finding]) -> Vec<String> {
     let mut lines = Vec::new();
-    if let Some(stack) = finding.stack() {
-        lines.extend(stack.call.as_ref().map(|call| format!("in {call}")));
-        for frame in &stack.frames {
-            let words = [
-                frame.function.as_ref().map(|name| format!("in {name}")),
-                frame.place().map(|place| format!("at {place}")),
-            ];
-            lines.extend(with_source(
-                words.into_iter().flatten().collect::<Vec<_>>().join(" "),
-                frame,
-            ));
+    for finding in findings {
+        if !job.has_ended_with(finding) {
+            lines.push(finding.message.clone());
+        }
+        for line in describe_places(finding) {
+            lines.push(format!("    {line}"));
         }
     }
+    lines
+}
+
+fn describe_places(finding: &Finding) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(stack) = finding.stack() {
+        if let Some(call) = &stack.call {
+            lines.push(format!("in {call}"));
+        }
+        for frame in &stack.frames {
+            lines.push(describe_frame(frame));
+            add_source_line(&mut lines, frame);
+        }
+    }
+
     for (ranks, frame) in finding.frames() {
-        lines.extend(with_source(
-            format!("{ranks} at {}", frame.place().unwrap_or_default()),
-            frame,
-        ));
+        lines.push(format!("{ranks} at {}", frame.place().unwrap_or_default()));
+        add_source_line(&mut lines, frame);
     }
     lines.extend(finding.other_ranks_sentence());
     lines
 }
 
-/// The outcome has been said and stands without them, so a failure to fetch them is no error.
-pub(crate) async fn of(client: &Client, job: &Job) -> Vec<Finding> {
-    if job.started_at.is_none() || job.array.is_some() {
-        return Vec::new();
-    }
-    client
-        .diagnosis(job.id)
-        .await
-        .map(|diagnosis| diagnosis.findings)
-        .unwrap_or_default()
-}
-
-/// Without a message that is the job's outcome.
-pub(crate) fn lines(job: &Job, findings: &[Finding]) -> Vec<String> {
-    let told = |finding: &Finding| {
-        let message = Some(finding.message.clone()).filter(|_| !job.has_ended_with(finding));
-        message.into_iter().chain(
-            places(finding)
-                .into_iter()
-                .map(|line| format!("    {line}")),
-        )
-    };
-    findings.iter().flat_map(told).collect()
-}
-
-pub(crate) fn say(job: &Job, findings: &[Finding]) {
-    for line in lines(job, findings) {
-        eprintln!(
-            "{}{line}",
-            if line.starts_with(' ') { "" } else { "skep: " }
-        );
+fn describe_frame(frame: &Frame) -> String {
+    match (&frame.function, frame.place()) {
+        (Some(function), Some(place)) => format!("in {function} at {place}"),
+        (Some(function), None) => format!("in {function}"),
+        (None, Some(place)) => format!("at {place}"),
+        (None, None) => String::new(),
     }
 }
 
-/// Says once for each stall that the job has stalled. It never returns.
-pub(crate) async fn tell_of_stalls(client: &Client, job: &Job) -> ! {
+fn add_source_line(lines: &mut Vec<String>, frame: &Frame) {
+    if let Some(source) = &frame.source {
+        lines.push(format!("    {source}"));
+    }
+}
+
+/// Prints the findings on standard error.
+pub(super) fn report(job: &Job, findings: &[Finding]) {
+    for line in describe(job, findings) {
+        let prefix = if line.starts_with(' ') { "" } else { "skep: " };
+        eprintln!("{prefix}{line}");
+    }
+}
+
+/// Reports once for each stall that the job has stalled. It never returns.
+pub(super) async fn report_stalls(client: &Client, job: &Job) -> ! {
     let mut was_stalled = false;
     loop {
-        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
-        let Ok(mut diagnosis) = client.diagnosis(job.id).await else {
+        tokio::time::sleep(STALL_POLL_INTERVAL).await;
+        let Ok(diagnosis) = client.diagnosis(job.id).await else {
             continue;
         };
-        diagnosis
-            .findings
-            .retain(|finding| finding.kind == FindingKind::NoProgress);
-        let is_running = async || {
-            client
-                .job(job.id, 0)
-                .await
-                .is_ok_and(|job| job.state == JobState::Running)
-        };
-        if !was_stalled && !diagnosis.findings.is_empty() && is_running().await {
-            say(job, &diagnosis.findings);
+        let mut stalls = diagnosis.findings;
+        stalls.retain(|finding| finding.kind == FindingKind::NoProgress);
+
+        let is_stalled = !stalls.is_empty();
+        if is_stalled && !was_stalled && is_running(client, job.id).await {
+            report(job, &stalls);
         }
-        was_stalled = !diagnosis.findings.is_empty();
+        was_stalled = is_stalled;
     }
+}
+
+async fn is_running(client: &Client, id: JobId) -> bool {
+    client
+        .job(id, 0)
+        .await
+        .is_ok_and(|job| job.state == JobState::Running)
 }

@@ -4,19 +4,89 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use indicatif::ProgressBar;
-use skep_client::Client;
-use skep_model::{JobId, JobState, Phase, Stream, Timestamp};
+use skep_client::{Client, Error};
+use skep_model::{JobId, JobState, Phase, Stream};
 use skep_protocol::rest::{Job, LiveFrame, Output};
-use skep_protocol::transfer::{Direction, Transfer};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::findings;
+use super::findings;
+use super::status::StatusReporter;
+use crate::advice::choices_as_flags;
 
-/// As a shell reports an interrupt.
+/// The exit code with which a shell reports an interrupt.
 const INTERRUPTED: u8 = 130;
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Returns the job as it ended.
+/// Prints a job's output, or one rank's, until the job ends.
+pub(super) async fn print_log(client: &Client, id: JobId, rank: Option<u32>) -> anyhow::Result<()> {
+    let print = |output: &Output| {
+        if rank.is_none() || rank == output.rank {
+            write_and_flush(io::stdout(), &output.text)?;
+        }
+        Ok(())
+    };
+    let ended = follow(client, id, |_| (), print).await?;
+    print_members_output(client, &ended, rank).await
+}
+
+/// Stays with a job until it ends, as `mpirun` would, and returns the code to exit with.
+///
+/// The program's standard output goes to ours, and everything else to standard error. Ctrl+C
+/// cancels the job, and a second Ctrl+C stops waiting for that.
+pub(super) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow::Result<ExitCode> {
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let cancel_on_interrupt = async {
+        interrupts.recv().await;
+        eprintln!("skep: Cancelling job {}.", job.id);
+        tokio::select! {
+            Err(error) = client.cancel(job.id) => eprintln!("skep: {error}"),
+            _ = interrupts.recv() => {}
+        }
+    };
+
+    let mut printer = OutputPrinter {
+        tag_ranks,
+        unfinished_line: None,
+    };
+    let mut status = StatusReporter::default();
+    status.update(&job);
+    let following = follow(
+        client,
+        job.id,
+        |job| status.update(job),
+        |output| printer.print(output),
+    );
+    let ended = tokio::select! {
+        ended = following => ended?,
+        () = cancel_on_interrupt => return Ok(INTERRUPTED.into()),
+        never = findings::report_stalls(client, &job) => never,
+    };
+
+    if ended.spec.scaling.is_none() {
+        print_members_output(client, &ended, None).await?;
+    }
+    status.update(&ended);
+    findings::report(&ended, &findings::fetch(client, &ended).await);
+    if let Some(outcome) = &ended.outcome
+        && let Some(choices) = &outcome.choices
+    {
+        eprintln!("{}", choices_as_flags(choices));
+    }
+    Ok(exit_code(&ended).into())
+}
+
+/// Returns the job's own exit code where possible, but never 0 for a job that did not succeed.
+fn exit_code(job: &Job) -> u8 {
+    if job.state == JobState::Succeeded {
+        return 0;
+    }
+    let code = job.outcome.as_ref().and_then(|outcome| outcome.exit_code);
+    code.and_then(|code| u8::try_from(code).ok())
+        .unwrap_or(1)
+        .max(1)
+}
+
+/// Passes on the job's changes and its output, and returns the job as it ended.
 async fn follow(
     client: &Client,
     id: JobId,
@@ -24,18 +94,15 @@ async fn follow(
     mut on_output: impl FnMut(&Output) -> io::Result<()>,
 ) -> anyhow::Result<Job> {
     let mut offset = 0;
-    let mut was_connected = false;
-    let mut is_connected = false;
+    let mut has_ever_connected = false;
     loop {
-        let session = async {
+        let mut has_connected = false;
+        let connection = async {
             let mut frames = client.live(id, offset).await?;
-            was_connected = true;
-            is_connected = true;
+            has_connected = true;
             loop {
                 match frames.receive().await? {
-                    LiveFrame::Job { job } if job.state.is_final() => {
-                        return Ok::<_, skep_client::Error>(*job);
-                    }
+                    LiveFrame::Job { job } if job.state.is_final() => return Ok::<_, Error>(*job),
                     LiveFrame::Job { job } => on_job(&job),
                     LiveFrame::Output(output) => {
                         on_output(&output)?;
@@ -45,36 +112,25 @@ async fn follow(
                 }
             }
         };
-        match session.await {
-            Err(error) if error.is_transient() && was_connected => {
-                if std::mem::take(&mut is_connected) {
+        let result = connection.await;
+
+        has_ever_connected |= has_connected;
+        match result {
+            Err(error) if error.is_transient() && has_ever_connected => {
+                // The user hears of a lost connection once, and not of every try to restore it.
+                if has_connected {
                     eprintln!("skep: {error} Job {id} carries on; trying again.");
                 }
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                tokio::time::sleep(RECONNECT_INTERVAL).await;
             }
             result => return Ok(result?),
         }
     }
 }
 
-fn write_now(mut to: impl Write, text: &str) -> io::Result<()> {
-    to.write_all(text.as_bytes())?;
-    to.flush()
-}
-
-pub(crate) async fn logs(client: &Client, id: JobId, rank: Option<u32>) -> anyhow::Result<()> {
-    let print = |output: &Output| {
-        if rank.is_none() || rank == output.rank {
-            write_now(io::stdout(), &output.text)
-        } else {
-            Ok(())
-        }
-    };
-    print_members(client, &follow(client, id, |_| (), print).await?, rank).await
-}
-
-/// An array's members print all at once, so their output comes when they have ended, each one's together.
-async fn print_members(client: &Client, job: &Job, rank: Option<u32>) -> anyhow::Result<()> {
+/// An array's members all print at once. So their output is shown only when they have ended, one
+/// member after the other.
+async fn print_members_output(client: &Client, job: &Job, rank: Option<u32>) -> anyhow::Result<()> {
     if job.array.is_some() {
         client
             .log(job.id, rank, Some(Phase::Run), &mut tokio::io::stdout())
@@ -83,175 +139,52 @@ async fn print_members(client: &Client, job: &Job, rank: Option<u32>) -> anyhow:
     Ok(())
 }
 
-/// Says each thing about a job once.
-#[derive(Default)]
-struct Remarks {
-    notes_said: usize,
-    status: String,
-    start: Option<Timestamp>,
-    transfer: Option<(Direction, ProgressBar)>,
+/// Writes a job's output to this process's own streams.
+struct OutputPrinter {
+    /// Whether each line starts with its rank.
+    tag_ranks: bool,
+    /// The source of the last line, if that line has not ended yet.
+    unfinished_line: Option<Source>,
 }
 
-impl Remarks {
-    fn on_job(&mut self, job: &Job) {
-        job.notes
-            .iter()
-            .skip(self.notes_said)
-            .for_each(|note| eprintln!("skep: {note}"));
-        self.notes_said = job.notes.len();
-        self.show_transfer(job.transfer);
-        let nodes = job
-            .nodes
-            .iter()
-            .map(|node| node.as_str())
-            .collect::<Vec<_>>()
-            .join(", ");
-        let status = match (&job.outcome, &job.waiting) {
-            (Some(outcome), _) => format!(
-                "Job {} {}. {}",
-                job.id,
-                ended_as(job.state),
-                outcome.message
-            ),
-            _ if let Some(array) = job
-                .array
-                .as_ref()
-                .filter(|_| job.state == JobState::Running) =>
-            {
-                format!("Job {} has {array}.", job.id)
-            }
-            (_, Some(waiting)) => format!("Job {}: {}", job.id, waiting.message),
-            _ if job.state == JobState::Running => format!("Job {} is running on {nodes}.", job.id),
-            _ => format!("Job {} is {}.", job.id, job.state),
+#[derive(Clone, Copy, PartialEq)]
+struct Source {
+    rank: Option<u32>,
+    stream: Stream,
+}
+
+impl OutputPrinter {
+    fn print(&mut self, output: &Output) -> io::Result<()> {
+        let source = Source {
+            rank: output.rank,
+            stream: output.stream,
         };
-        let start = job
-            .waiting
-            .as_ref()
-            .and_then(|waiting| waiting.estimated_start);
-        if self.is_news(&status, start) {
-            eprintln!("skep: {status}{}", crate::listing::expected(start));
-            self.status = status;
-            self.start = start;
-        }
-    }
-
-    fn show_transfer(&mut self, transfer: Option<Transfer>) {
-        self.transfer
-            .take_if(|(shown, _)| transfer.is_none_or(|new| new.direction != *shown));
-        let Some(transfer) = transfer else { return };
-        let (_, bar) = self.transfer.get_or_insert_with(|| {
-            let label = match transfer.direction {
-                Direction::Staging => "Staging",
-                Direction::Collecting => "Collecting",
-            };
-            (
-                transfer.direction,
-                crate::progress::bar(label, transfer.total_bytes),
-            )
-        });
-        bar.set_length(transfer.total_bytes);
-        bar.set_position(transfer.done_bytes);
-    }
-
-    /// An estimate can slip with every pass, as while a node is out of touch.
-    fn is_news(&self, status: &str, start: Option<Timestamp>) -> bool {
-        let has_moved = match (self.start, start) {
-            (Some(said), Some(start)) => {
-                start >= said.plus_seconds(60) || said >= start.plus_seconds(60)
-            }
-            (said, start) => said != start,
-        };
-        has_moved || status != self.status
-    }
-}
-
-fn ended_as(state: JobState) -> String {
-    if state == JobState::Cancelled {
-        "has stopped".to_owned()
-    } else {
-        state.to_string()
-    }
-}
-
-/// The program's stdout goes to ours, and everything else to stderr. Ctrl+C cancels the job, as it
-/// would under `mpirun`; a second one stops waiting for that.
-pub(crate) async fn run(client: &Client, job: Job, tag: bool) -> anyhow::Result<ExitCode> {
-    let mut interrupts = signal(SignalKind::interrupt())?;
-    let cancel = async {
-        interrupts.recv().await;
-        eprintln!("skep: Cancelling job {}.", job.id);
-        tokio::select! {
-            Err(error) = client.cancel(job.id) => eprintln!("skep: {error}"),
-            _ = interrupts.recv() => {}
-        }
-    };
-    let mut unfinished_line_of = None;
-    let print = |output: &Output| {
         let mut text = String::new();
         for line in output.text.split_inclusive('\n') {
-            let source = (output.rank, output.stream);
-            if let Some(rank) = output
-                .rank
-                .filter(|_| tag && unfinished_line_of != Some(source))
+            let continues_line = self.unfinished_line == Some(source);
+            if self.tag_ranks
+                && !continues_line
+                && let Some(rank) = output.rank
             {
                 text += &format!("[{rank}] ");
             }
-            unfinished_line_of = (!line.ends_with('\n')).then_some(source);
             text += line;
+            self.unfinished_line = if line.ends_with('\n') {
+                None
+            } else {
+                Some(source)
+            };
         }
-        if (output.phase, output.stream) == (Phase::Run, Stream::Stdout) {
-            write_now(io::stdout(), &text)
+
+        if output.phase == Phase::Run && output.stream == Stream::Stdout {
+            write_and_flush(io::stdout(), &text)
         } else {
-            write_now(io::stderr(), &text)
+            write_and_flush(io::stderr(), &text)
         }
-    };
-    let mut remarks = Remarks::default();
-    remarks.on_job(&job);
-    let ended = tokio::select! {
-        ended = follow(client, job.id, |job| remarks.on_job(job), print) => ended?,
-        () = cancel => return Ok(INTERRUPTED.into()),
-        _ = findings::tell_of_stalls(client, &job) => unreachable!(),
-    };
-    if ended.spec.scaling.is_none() {
-        print_members(client, &ended, None).await?;
     }
-    remarks.on_job(&ended);
-    findings::say(&ended, &findings::of(client, &ended).await);
-    if let Some(choices) = ended
-        .outcome
-        .as_ref()
-        .and_then(|outcome| outcome.choices.as_ref())
-    {
-        eprintln!("{}", crate::submit::flags_for(choices));
-    }
-    let code = ended
-        .outcome
-        .and_then(|outcome| u8::try_from(outcome.exit_code?).ok());
-    Ok(if ended.state == JobState::Succeeded {
-        0
-    } else {
-        code.unwrap_or(1).max(1)
-    }
-    .into())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_is_told_again_for_another_reason_or_a_start_that_has_moved_by_a_minute() {
-        let at = |seconds: i64| Some(Timestamp::from_millis(seconds * 1000));
-        let said = Remarks {
-            status: "Waiting".into(),
-            start: at(100),
-            ..Remarks::default()
-        };
-        let starts = [at(100), at(159), at(160), at(40), None];
-        assert_eq!(
-            starts.map(|start| said.is_news("Waiting", start)),
-            [false, false, true, true, true]
-        );
-        assert!(said.is_news("Held", at(100)));
-    }
+fn write_and_flush(mut stream: impl Write, text: &str) -> io::Result<()> {
+    stream.write_all(text.as_bytes())?;
+    stream.flush()
 }

@@ -1,286 +1,195 @@
-//! Prints jobs and nodes, as tables for people or as JSON.
+//! Lays out jobs, their histories and their plans.
 
-use std::io::{self, Write};
-use std::time::SystemTime;
+use skep_model::words::{count, duration, join, mebibytes, seconds};
+use skep_model::{Finding, Timestamp, Waiting};
+use skep_protocol::rest::{Job, JobEvent, JobMetrics, Plan};
 
-use comfy_table::{Table, presets};
-use serde::Serialize;
-use skep_model::words::{self, join};
-use skep_model::{JobId, Timestamp, Waiting};
-use skep_protocol::rest::{Job, JobEvent, JobMetrics, List, Plan};
+use super::findings;
+use crate::output::{Clock, Facts, Table, join_with, or_blank};
 
-pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
-}
-
-pub(crate) fn print_table<const N: usize>(
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let mut table = Table::new();
-    // Names and messages are other people's text, and must not steer this terminal.
-    let harmless = |cell: String| cell.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
-    table
-        .load_style(presets::NOTHING)
-        .add_rows(rows.into_iter().map(|row| row.map(harmless)));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+/// Adds the expected start to a sentence, if that start is known.
+pub(super) fn with_expected_start(
+    sentence: &str,
+    start: Option<Timestamp>,
+    clock: &Clock,
+) -> String {
+    match start {
+        Some(start) => format!("{sentence} Expected start: {}.", clock.format(start)),
+        None => sentence.to_owned(),
     }
-    writeln!(io::stdout(), "{}", table.trim_fmt())
 }
 
-pub(crate) fn print_titled<const N: usize>(
-    titles: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> io::Result<()> {
-    print_table([titles.map(String::from)].into_iter().chain(rows))
+pub(crate) fn describe_wait(waiting: &Waiting, clock: &Clock) -> String {
+    with_expected_start(&waiting.message, waiting.estimated_start, clock)
 }
 
-/// In this machine's zone.
-pub(crate) fn local(time: Timestamp) -> String {
-    time.in_zone(&jiff::tz::TimeZone::system())
-        .strftime("%Y-%m-%d %H:%M:%S")
-        .to_string()
-}
-
-pub(crate) fn text(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-pub(crate) fn expected(start: Option<Timestamp>) -> String {
-    text(start.map(|start| format!(" Expected start: {}.", local(start))))
-}
-
-pub(crate) fn sentence(waiting: &Waiting) -> String {
-    format!("{}{}", waiting.message, expected(waiting.estimated_start))
-}
-
-fn node_names(job: &Job) -> String {
-    job.nodes
-        .iter()
-        .map(|node| node.as_str())
-        .collect::<Vec<_>>()
-        .join(",")
-}
-
-fn run_time(job: &Job) -> String {
-    job.run_time(SystemTime::now().into())
-        .map(words::duration)
-        .unwrap_or_default()
-}
-
-pub(crate) fn submitted(job: &Job, json: bool) -> io::Result<()> {
-    if json {
-        return print_json(job);
-    }
-    job.notes
-        .iter()
-        .chain(job.outcome.iter().map(|outcome| &outcome.message))
-        .for_each(|note| eprintln!("skep: {note}"));
-    writeln!(io::stdout(), "{}", job.id)
-}
-
-pub(crate) fn jobs(jobs: &List<Job>, json: bool) -> io::Result<()> {
-    if json {
-        return print_json(jobs);
-    }
-    if jobs.items.is_empty() {
-        eprintln!("No jobs. Start one with: skep run hello.c -n 2");
-        return Ok(());
-    }
-    let row = |job: &Job| {
-        [
+pub(super) fn job_table(jobs: &[Job], clock: &Clock) -> Table<8> {
+    let mut table = Table::titled([
+        "JOB", "NAME", "OWNER", "STATE", "RANKS", "NODES", "TIME", "",
+    ]);
+    for job in jobs {
+        table.add([
             job.id.to_string(),
             job.name.clone(),
             job.owner.to_string(),
             job.state_word(),
             job.ranks.to_string(),
-            node_names(job),
-            run_time(job),
-            text(
-                job.array
-                    .as_ref()
-                    .map(ToString::to_string)
-                    .or(job.member.map(|member| format!("index {}", member.index)))
-                    .or(job.waiting.as_ref().map(|waiting| waiting.message.clone())),
-            ),
-        ]
-    };
-    print_titled(
-        [
-            "JOB", "NAME", "OWNER", "STATE", "RANKS", "NODES", "TIME", "",
-        ],
-        jobs.items.iter().map(row),
-    )?;
-    if jobs.next.is_some() {
-        eprintln!("There are more jobs. List them with --limit.");
+            join_with(",", &job.nodes),
+            or_blank(job.run_time(clock.now).map(duration)),
+            remark(job),
+        ]);
     }
-    Ok(())
+    table
 }
 
-pub(crate) async fn show_job(
-    client: &skep_client::Client,
-    id: JobId,
-    json: bool,
-) -> anyhow::Result<()> {
-    let found = client.job(id, 0).await?;
-    Ok(if json {
-        print_json(&found)
+fn remark(job: &Job) -> String {
+    if let Some(array) = &job.array {
+        array.to_string()
+    } else if let Some(member) = job.member {
+        format!("index {}", member.index)
     } else {
-        job(
-            &found,
-            &client.job_metrics(id).await?,
-            &crate::findings::lines(&found, &crate::findings::of(client, &found).await),
-        )
-    }?)
+        or_blank(job.waiting.as_ref().map(|waiting| &waiting.message))
+    }
 }
 
-fn job(job: &Job, metrics: &JobMetrics, findings: &[String]) -> io::Result<()> {
-    let mean =
-        metrics.points.iter().map(|point| point.cores).sum::<f32>() / metrics.points.len() as f32;
-    let used = metrics
-        .points
-        .iter()
-        .map(|point| point.memory_mb)
-        .max()
-        .map(|peak| {
-            format!(
-                "{mean:.1} of {}, and up to {}",
-                words::count(metrics.cores, "core"),
-                words::mebibytes(peak)
-            )
-        });
-    let waiting = job.waiting.as_ref();
-    let facts = [
-        ("Job", format!("{} ({})", job.id, job.name)),
-        ("Owner", job.owner.to_string()),
-        ("State", job.state_word()),
-        ("Array", text(job.array.as_ref())),
-        (
+pub(super) fn job_facts(
+    job: &Job,
+    metrics: &JobMetrics,
+    findings: &[Finding],
+    clock: &Clock,
+) -> Facts {
+    let mut facts = Facts::new();
+    facts.add("Job", format!("{} ({})", job.id, job.name));
+    facts.add("Owner", &job.owner);
+    facts.add("State", job.state_word());
+    facts.add_optional("Array", job.array.as_ref());
+    if let Some(member) = job.member {
+        facts.add(
             "Array",
-            text(
-                job.member
-                    .map(|member| format!("index {} of job {}", member.index, member.array)),
-            ),
-        ),
-        ("Waiting", text(waiting.map(|waiting| &waiting.message))),
-        (
-            "Place in queue",
-            text(waiting.and_then(|waiting| waiting.position)),
-        ),
-        (
+            format!("index {} of job {}", member.index, member.array),
+        );
+    }
+    if let Some(waiting) = &job.waiting {
+        facts.add("Waiting", &waiting.message);
+        facts.add_optional("Place in queue", waiting.position);
+        facts.add(
             "Expected start",
-            text(
-                waiting
-                    .and_then(|waiting| waiting.estimated_start)
-                    .map(local),
-            ),
-        ),
-        (
-            "Outcome",
-            text(job.outcome.as_ref().map(|outcome| &outcome.message)),
-        ),
-        ("Files", text(job.transfer)),
-        ("Findings", findings.join("\n")),
-        ("Ranks", job.ranks.to_string()),
-        ("Nodes", node_names(job)),
-        (
-            "Queue",
-            job.slurm_job.map_or(job.queue.clone(), |id| {
-                format!("{}, as Slurm's job {id}", job.queue)
-            }),
-        ),
-        ("Group", text(job.group.as_ref())),
-        ("Asks for nodes", job.node_terms()),
-        ("Depends on", join(&job.depends_on)),
-        ("Earliest start", text(job.earliest_start.map(local))),
-        ("Submitted", local(job.submitted_at)),
-        ("Run time", run_time(job)),
-        ("Used", text(used)),
-        ("Time limit", words::seconds(job.time_limit_s)),
-        ("Signal", text(job.spec.signal.as_ref())),
-        ("MPI", job.mpi.clone()),
-        (
-            "Folder",
-            Some(job.root.clone())
-                .filter(|root| root != ".")
-                .unwrap_or_default(),
-        ),
-        ("Build", job.build_command.clone().unwrap_or_default()),
-        ("Run", job.run_command.clone()),
-        (
+            clock.format_or(waiting.estimated_start, ""),
+        );
+    }
+    if let Some(outcome) = &job.outcome {
+        facts.add("Outcome", &outcome.message);
+    }
+    facts.add_optional("Files", job.transfer);
+    facts.add("Findings", findings::describe(job, findings).join("\n"));
+
+    facts.add("Ranks", job.ranks);
+    facts.add("Nodes", join_with(",", &job.nodes));
+    match job.slurm_job {
+        Some(id) => facts.add("Queue", format!("{}, as Slurm's job {id}", job.queue)),
+        None => facts.add("Queue", &job.queue),
+    }
+    facts.add_optional("Group", job.group.as_ref());
+    facts.add("Asks for nodes", job.node_terms());
+    facts.add("Depends on", join(&job.depends_on));
+
+    facts.add("Earliest start", clock.format_or(job.earliest_start, ""));
+    facts.add("Submitted", clock.format(job.submitted_at));
+    facts.add_optional("Run time", job.run_time(clock.now).map(duration));
+    facts.add_optional("Used", describe_use(metrics));
+    facts.add("Time limit", seconds(job.time_limit_s));
+    facts.add_optional("Signal", job.spec.signal.as_ref());
+
+    facts.add("MPI", &job.mpi);
+    if job.root != "." {
+        facts.add("Folder", &job.root);
+    }
+    facts.add_optional("Build", job.build_command.as_ref());
+    facts.add("Run", &job.run_command);
+    if let Some(time) = job.files_removed_at {
+        facts.add(
             "Files",
-            job.files_removed_at
-                .map(|time| format!("removed at {time}, after the retention time"))
-                .unwrap_or_default(),
-        ),
-        (
-            "Notes",
-            [&job.notes[..], &metrics.remarks].concat().join("\n"),
-        ),
-    ];
-    print_facts(facts)
-}
-
-pub(crate) fn history(events: &List<JobEvent>, json: bool) -> io::Result<()> {
-    if json {
-        print_json(events)
-    } else {
-        print_table(
-            events
-                .items
-                .iter()
-                .map(|event| [local(event.at), event.message.clone()]),
-        )
+            format!("removed at {time}, after the retention time"),
+        );
     }
+    facts.add(
+        "Notes",
+        join_with("\n", job.notes.iter().chain(&metrics.remarks)),
+    );
+    facts
 }
 
-pub(crate) fn print_facts<const N: usize>(facts: [(&str, String); N]) -> io::Result<()> {
-    print_table(
-        facts
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(label, value)| [label.to_owned(), value]),
-    )
+/// Describes the cores that a job used on average, and its memory at the peak.
+fn describe_use(metrics: &JobMetrics) -> Option<String> {
+    let peak_memory_mb = metrics.points.iter().map(|point| point.memory_mb).max()?;
+    let total_cores: f32 = metrics.points.iter().map(|point| point.cores).sum();
+    let mean_cores = total_cores / metrics.points.len() as f32;
+    Some(format!(
+        "{mean_cores:.1} of {}, and up to {}",
+        count(metrics.cores, "core"),
+        mebibytes(peak_memory_mb)
+    ))
 }
 
-pub(crate) fn plan(plan: &Plan, json: bool) -> io::Result<()> {
-    if json {
-        return print_json(plan);
+pub(crate) fn history_table(events: &[JobEvent], clock: &Clock) -> Table<2> {
+    let mut table = Table::untitled();
+    for event in events {
+        table.add([clock.format(event.at), event.message.clone()]);
     }
-    print_facts([
-        ("Name", plan.name.clone()),
-        ("Files", plan.files.to_string()),
-        (
-            "Main",
-            plan.main
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-        ),
-        ("Root", plan.root.clone()),
-        ("MPI", plan.mpi.clone()),
-        ("Build", plan.build_command.clone().unwrap_or_default()),
-        ("Run", plan.run_command.clone()),
-        ("Size", plan.size()),
-        ("Queue", plan.queue.to_string()),
-        (
-            "Start",
-            plan.waiting.as_ref().map_or("at once".into(), sentence),
-        ),
-        ("Notes", plan.notes.join("\n")),
-    ])
+    table
 }
 
-/// As JSON, or with a row for each item.
-pub(crate) fn print_list<T: Serialize, const N: usize>(
-    list: &List<T>,
-    json: bool,
-    titles: [&str; N],
-    row: impl Fn(&T) -> [String; N],
-) -> io::Result<()> {
-    if json {
-        print_json(list)
-    } else {
-        print_titled(titles, list.items.iter().map(row))
+pub(super) fn plan_facts(plan: &Plan, clock: &Clock) -> Facts {
+    let mut facts = Facts::new();
+    facts.add("Name", &plan.name);
+    facts.add("Files", plan.files);
+    facts.add_optional("Main", plan.main.as_ref());
+    facts.add("Root", &plan.root);
+    facts.add("MPI", &plan.mpi);
+    facts.add_optional("Build", plan.build_command.as_ref());
+    facts.add("Run", &plan.run_command);
+    facts.add("Size", plan.size());
+    facts.add("Queue", &plan.queue);
+    match &plan.waiting {
+        Some(waiting) => facts.add("Start", describe_wait(waiting, clock)),
+        None => facts.add("Start", "at once"),
+    }
+    facts.add("Notes", plan.notes.join("\n"));
+    facts
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{clock, jobs, parse};
+
+    #[test]
+    fn the_list_of_jobs() {
+        insta::assert_snapshot!(job_table(&jobs(), &clock()));
+    }
+
+    #[test]
+    fn a_job_that_waits() {
+        let metrics = parse(json!({"cores": 8, "points": [], "remarks": []}));
+        insta::assert_snapshot!(job_facts(&jobs()[0], &metrics, &[], &clock()));
+    }
+
+    #[test]
+    fn a_job_that_has_failed() {
+        let point = json!({"at": "2027-01-05T11:52:00.000Z", "cores": 3.5, "memory_mb": 300});
+        let metrics = parse(json!({"cores": 4, "points": [point], "remarks": []}));
+        insta::assert_snapshot!(job_facts(&jobs()[2], &metrics, &[], &clock()));
+    }
+
+    #[test]
+    fn a_plan() {
+        let plan = parse(json!({
+            "name": "ring.c", "main": "ring.c", "files": 1, "root": ".", "mpi": "openmpi/5.0",
+            "build_command": "mpicc ring.c -o ring", "run_command": "mpirun ./ring",
+            "ranks": 4, "threads": 2, "time_limit_s": 600, "queue": "batch", "jobs": 1, "notes": [],
+        }));
+        insta::assert_snapshot!(plan_facts(&plan, &clock()));
     }
 }

@@ -1,0 +1,52 @@
+//! The commands about jobs.
+
+mod control;
+mod fetch;
+mod findings;
+mod flags;
+mod follow;
+mod inspect;
+pub(crate) mod listing;
+mod profile;
+mod scaling;
+mod status;
+pub(crate) mod submit;
+mod templates;
+mod upload;
+
+use std::process::ExitCode;
+
+use skep_client::Client;
+
+pub(crate) use inspect::show_job;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Submit(submit::Command),
+    #[command(flatten)]
+    Inspect(inspect::Command),
+    #[command(flatten)]
+    Control(control::Command),
+    /// Download what a job wrote.
+    Fetch(fetch::Options),
+    /// Show where a job's time went or, while it runs, what each rank is doing.
+    Profile(profile::Options),
+    #[command(flatten)]
+    Study(scaling::Command),
+    /// List job templates, or change them.
+    Templates(templates::Options),
+}
+
+pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Submit(command) => return submit::run(client, command).await,
+        Command::Inspect(command) => inspect::run(client, command).await?,
+        Command::Control(command) => return control::run(client, command).await,
+        Command::Fetch(options) => fetch::run(client, options).await?,
+        Command::Profile(options) => profile::run(client, options).await?,
+        Command::Study(command) => return scaling::run(client, command).await,
+        Command::Templates(options) => templates::run(client, options).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
