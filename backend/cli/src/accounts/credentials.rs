@@ -1,140 +1,149 @@
-//! Commands about your own password, tokens and logins. An admin may name another user.
-
-use std::io::{self, Write};
+//! The commands about your own password, tokens and logins. An admin may name another user.
 
 use skep_client::Client;
-use skep_model::UserName;
-use skep_protocol::rest::{NewPassword, NewToken};
+use skep_model::{UserName, parse_duration};
+use skep_protocol::rest::{BrowserLogin, NewPassword, NewToken, Token, User};
 
-use crate::listing::{local, print_json, print_list};
-use crate::login::{new_password, read_password};
+use super::prompt::{new_password, read_password};
+use crate::output::{Clock, Table, print, print_json, print_list};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Change your password. The present and the new one are asked for, or read from standard input
+    /// Change your password. The present and the new one are asked for, or read from standard
+    /// input.
     Password {
-        /// Another user's, for which only the new one is needed (for admins)
+        /// Another user's, for which only the new one is needed (for admins).
         #[arg(long, value_name = "USER")]
         user: Option<UserName>,
     },
-    /// List, add and revoke your API tokens
-    Tokens(Own<TokenAction>),
-    /// List and end your browser logins
-    Logins(Own<LoginAction>),
+    /// List, add and revoke your API tokens.
+    Tokens(Options<TokenCommand>),
+    /// List and end your browser logins.
+    Logins(Options<LoginCommand>),
 }
 
 #[derive(clap::Args)]
-pub struct Own<A: clap::Subcommand> {
+pub struct Options<S: clap::Subcommand> {
     #[command(subcommand)]
-    action: Option<A>,
-    /// Another user's (for admins)
+    command: Option<S>,
+    /// Another user's (for admins).
     #[arg(long, global = true, value_name = "USER")]
     user: Option<UserName>,
-    /// Print JSON, as the API gives it
+    /// Print JSON, as the API gives it.
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-pub enum TokenAction {
-    /// Make one, and print it
+pub enum TokenCommand {
+    /// Make one, and print it.
     Add {
-        /// What it is for, such as laptop
+        /// What it is for, such as laptop.
         name: String,
-        /// How long it lasts, such as 90d [default: until it is revoked]
-        #[arg(long, value_name = "TIME", value_parser = skep_model::parse_duration)]
+        /// How long it lasts, such as 90d [default: until it is revoked].
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         expires: Option<u32>,
     },
-    /// Make one stop working
+    /// Make one stop working.
     Revoke { id: i64 },
 }
 
 #[derive(clap::Subcommand)]
-pub enum LoginAction {
-    /// Log that browser out
+pub enum LoginCommand {
+    /// Log that browser out.
     End { id: i64 },
 }
 
-pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     let me = client.me().await?;
-    let (Command::Password { user }
-    | Command::Tokens(Own { user, .. })
-    | Command::Logins(Own { user, .. })) = &command;
-    let user = &user.clone().unwrap_or(me.name.clone());
     match command {
-        Command::Password { .. } => {
-            let is_own = me.has_password && user.as_str().eq_ignore_ascii_case(me.name.as_str());
-            let current_password = is_own
-                .then(|| read_password("Present password: "))
-                .transpose()?;
-            client
-                .set_password(
-                    user,
-                    &NewPassword {
-                        password: new_password()?,
-                        current_password,
-                    },
-                )
-                .await?;
-        }
-        Command::Tokens(Own {
-            action: None, json, ..
-        }) => print_list(
-            &client.tokens(user).await?,
-            json,
-            ["ID", "MADE", "EXPIRES", "NAME"],
-            |token| {
-                [
-                    token.id.to_string(),
-                    local(token.created_at),
-                    token.expires_at.map_or("never".into(), local),
-                    token.name.clone(),
-                ]
-            },
-        )?,
-        Command::Tokens(Own {
-            action: Some(TokenAction::Add { name, expires }),
-            json,
-            ..
-        }) => {
-            let made = client
-                .add_token(
-                    user,
-                    &NewToken {
-                        name,
-                        expires_in_s: expires,
-                    },
-                )
-                .await?;
-            if json {
-                print_json(&made)?
+        Command::Password { user } => change_password(client, me, user).await,
+        Command::Tokens(options) => manage_tokens(client, me, options).await,
+        Command::Logins(options) => manage_logins(client, me, options).await,
+    }
+}
+
+async fn change_password(client: &Client, me: User, user: Option<UserName>) -> anyhow::Result<()> {
+    let user = user.unwrap_or(me.name.clone());
+    let is_own = user.as_str().eq_ignore_ascii_case(me.name.as_str());
+    let current_password = if is_own && me.has_password {
+        Some(read_password("Present password: ")?)
+    } else {
+        None
+    };
+
+    let request = NewPassword {
+        password: new_password()?,
+        current_password,
+    };
+    client.set_password(&user, &request).await?;
+    Ok(())
+}
+
+async fn manage_tokens(
+    client: &Client,
+    me: User,
+    options: Options<TokenCommand>,
+) -> anyhow::Result<()> {
+    let user = options.user.unwrap_or(me.name);
+    match options.command {
+        None => print_list(&client.tokens(&user).await?, options.json, |tokens| {
+            token_table(tokens, &Clock::system())
+        })?,
+        Some(TokenCommand::Add { name, expires }) => {
+            let request = NewToken {
+                name,
+                expires_in_s: expires,
+            };
+            let created = client.add_token(&user, &request).await?;
+            if options.json {
+                print_json(&created)?;
             } else {
-                writeln!(io::stdout(), "{}", made.token)?
+                print(created.token)?;
             }
         }
-        Command::Tokens(Own {
-            action: Some(TokenAction::Revoke { id }),
-            ..
-        }) => client.revoke_token(user, id).await?,
-        Command::Logins(Own {
-            action: None, json, ..
-        }) => print_list(
-            &client.logins(user).await?,
-            json,
-            ["ID", "BEGAN", "FROM", "BROWSER"],
-            |login| {
-                [
-                    login.id.to_string(),
-                    local(login.created_at),
-                    login.address.clone(),
-                    login.browser.clone(),
-                ]
-            },
-        )?,
-        Command::Logins(Own {
-            action: Some(LoginAction::End { id }),
-            ..
-        }) => client.end_login(user, id).await?,
+        Some(TokenCommand::Revoke { id }) => client.revoke_token(&user, id).await?,
     }
     Ok(())
+}
+
+async fn manage_logins(
+    client: &Client,
+    me: User,
+    options: Options<LoginCommand>,
+) -> anyhow::Result<()> {
+    let user = options.user.unwrap_or(me.name);
+    match options.command {
+        None => print_list(&client.logins(&user).await?, options.json, |logins| {
+            login_table(logins, &Clock::system())
+        })?,
+        Some(LoginCommand::End { id }) => client.end_login(&user, id).await?,
+    }
+    Ok(())
+}
+
+fn token_table(tokens: &[Token], clock: &Clock) -> Table<4> {
+    let mut table = Table::titled(["ID", "MADE", "EXPIRES", "NAME"]);
+    for token in tokens {
+        table.add([
+            token.id.to_string(),
+            clock.format(token.created_at),
+            clock.format_or(token.expires_at, "never"),
+            token.name.clone(),
+        ]);
+    }
+    table
+}
+
+fn login_table(logins: &[BrowserLogin], clock: &Clock) -> Table<4> {
+    let mut table = Table::titled(["ID", "BEGAN", "FROM", "BROWSER"]);
+    for login in logins {
+        table.add([
+            login.id.to_string(),
+            clock.format(login.created_at),
+            login.address.clone(),
+            login.browser.clone(),
+        ]);
+    }
+    table
 }

@@ -1,240 +1,166 @@
-//! Commands about the queue as a whole: what is to come, and what has been used.
-
-use std::io;
-use std::time::Duration;
+//! `skep schedule` and `skep timeline`, which show what runs now and what is to come.
 
 use skep_client::Client;
-use skep_model::words::{duration, join, seconds};
-use skep_protocol::rest::{
-    JobSummary, List, Period, ScheduleFilter, Timeline, Usage, UsageFilter, UsageKey,
-};
+use skep_model::Timestamp;
+use skep_model::words::{join, seconds};
+use skep_protocol::rest::{Booking, JobSummary, List, ScheduleFilter, Timeline};
 
-use crate::listing::{local, print_json, print_titled, text};
+use crate::output::{Clock, Table, or_blank, print, print_json};
+
+/// A weekly reservation is shown this many times.
+const MAX_WINDOWS_SHOWN: usize = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List everybody's jobs in the order of the queue, with why each waits
+    /// List everybody's jobs in the order of the queue, with why each waits.
     Schedule {
-        /// Only this queue's
+        /// Only this queue's.
         #[arg(short, long)]
         queue: Option<String>,
-        /// Only this user's
+        /// Only this user's.
         #[arg(long, value_name = "USER")]
         owner: Option<String>,
-        /// Print JSON, as the API gives it
+        /// Print JSON, as the API gives it.
         #[arg(long)]
         json: bool,
     },
-    /// List what the nodes are booked for: running jobs, planned starts and reservations
+    /// List what the nodes are booked for: running jobs, planned starts and reservations.
     Timeline {
-        /// Print JSON, as the API gives it
+        /// Print JSON, as the API gives it.
         #[arg(long)]
         json: bool,
     },
-    /// Show core-hours, waits and utilisation: your own, or everybody's for an admin
-    Usage(UsageOptions),
 }
 
-#[derive(clap::Args)]
-pub struct UsageOptions {
-    /// A row for each user, group, queue or job
-    #[arg(long)]
-    by: Option<UsageKey>,
-    /// And for each hour, day, week or month
-    #[arg(long)]
-    period: Option<Period>,
-    /// A date or a time [default: 30 days with the last]
-    #[arg(long, value_name = "TIME")]
-    from: Option<String>,
-    /// A date, which is included, or a time [default: now]
-    #[arg(long, value_name = "TIME")]
-    to: Option<String>,
-    /// Only this user's jobs
-    #[arg(long)]
-    user: Option<String>,
-    /// Only this group's
-    #[arg(long)]
-    group: Option<String>,
-    /// Only this queue's
-    #[arg(short, long)]
-    queue: Option<String>,
-    /// Print CSV
-    #[arg(long, conflicts_with = "json")]
-    csv: bool,
-    /// Print JSON, as the API gives it
-    #[arg(long)]
-    json: bool,
-}
-
-pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     match command {
         Command::Schedule { queue, owner, json } => {
-            let jobs = client
-                .schedule(ScheduleFilter {
-                    queue,
-                    owner,
-                    ..Default::default()
-                })
-                .await?;
+            let filter = ScheduleFilter {
+                queue,
+                owner,
+                ..ScheduleFilter::default()
+            };
+            let jobs = client.schedule(filter).await?;
             if json {
-                print_json(&List::from(jobs))?
+                print_json(&List::from(jobs))?;
+            } else if jobs.is_empty() {
+                eprintln!("No job is running or waiting.");
             } else {
-                print_schedule(&jobs)?
+                print(schedule_table(&jobs, &Clock::system()))?;
             }
         }
-        Command::Timeline { json: true } => print_json(&client.timeline().await?)?,
-        Command::Timeline { json: false } => print_timeline(client.timeline().await?)?,
-        Command::Usage(UsageOptions {
-            by,
-            period,
-            from,
-            to,
-            user,
-            group,
-            queue,
-            csv,
-            json,
-        }) => {
-            let time_zone = jiff::tz::TimeZone::system().iana_name().map(Into::into);
-            let filter = UsageFilter {
-                by,
-                period,
-                from,
-                to,
-                time_zone,
-                user,
-                group,
-                queue,
-            };
-            match (csv, json) {
-                (true, _) => client.usage_csv(&filter, &mut tokio::io::stdout()).await?,
-                (_, true) => print_json(&client.usage(&filter).await?)?,
-                _ => print_usage(&client.usage(&filter).await?, by)?,
+        Command::Timeline { json } => {
+            let timeline = client.timeline().await?;
+            if json {
+                print_json(&timeline)?;
+            } else {
+                print(timeline_table(&timeline, &Clock::system()))?;
             }
         }
     }
     Ok(())
 }
 
-fn print_schedule(jobs: &[JobSummary]) -> io::Result<()> {
-    if jobs.is_empty() {
-        eprintln!("No job is running or waiting.");
-        return Ok(());
-    }
-    let row = |job: &JobSummary| {
+fn schedule_table(jobs: &[JobSummary], clock: &Clock) -> Table<9> {
+    let mut table = Table::titled([
+        "PLACE", "JOB", "OWNER", "QUEUE", "STATE", "CORES", "LIMIT", "START", "",
+    ]);
+    for job in jobs {
         let waiting = job.waiting.as_ref();
-        let remarks = job
-            .array
-            .iter()
-            .map(|array| format!("{array}."))
-            .chain(waiting.map(|waiting| waiting.message.clone()));
-        [
-            text(waiting.and_then(|waiting| waiting.position)),
+        let expected_start = waiting.and_then(|waiting| waiting.estimated_start);
+        table.add([
+            or_blank(waiting.and_then(|waiting| waiting.position)),
             job.id.to_string(),
             job.owner.to_string(),
             job.queue.to_string(),
             job.state.to_string(),
             job.cores.to_string(),
             seconds(job.time_limit_s),
-            text(
-                job.started_at
-                    .or(waiting.and_then(|waiting| waiting.estimated_start))
-                    .map(local),
-            ),
-            remarks.collect::<Vec<_>>().join(" "),
-        ]
-    };
-    print_titled(
-        [
-            "PLACE", "JOB", "OWNER", "QUEUE", "STATE", "CORES", "LIMIT", "START", "",
-        ],
-        jobs.iter().map(row),
-    )
+            clock.format_or(job.started_at.or(expected_start), ""),
+            remarks(job),
+        ]);
+    }
+    table
 }
 
-fn print_timeline(
-    Timeline {
-        jobs, reservations, ..
-    }: Timeline,
-) -> io::Result<()> {
-    let jobs = jobs.iter().map(|job| {
-        let what = format!(
-            "job {}{} of {}, {}",
-            job.id,
-            job.followers_in_words(),
-            job.owner,
-            if job.planned { "planned" } else { "running" }
-        );
-        (
-            job.start,
-            job.end,
-            what,
-            join(
-                job.nodes
-                    .iter()
-                    .map(|node| format!("{}:{}", node.name, node.cores)),
-            ),
-        )
-    });
-    let windows = reservations.iter().flat_map(|reserved| {
-        let what = format!(
-            "{} {}",
-            if reserved.maintenance {
-                "maintenance"
-            } else {
-                "reservation"
-            },
-            reserved.name
-        );
-        reserved.windows.iter().take(2).map(move |window| {
-            (
-                window.start,
-                window.end,
-                what.clone(),
-                join(&reserved.nodes),
-            )
-        })
-    });
-    let mut rows: Vec<_> = jobs.chain(windows).collect();
-    rows.sort();
-    print_titled(
-        ["FROM", "UNTIL", "WHAT", "NODES"],
-        rows.into_iter()
-            .map(|(start, end, what, nodes)| [local(start), local(end), what, nodes]),
-    )
+fn remarks(job: &JobSummary) -> String {
+    let mut sentences = Vec::new();
+    if let Some(array) = &job.array {
+        sentences.push(format!("{array}."));
+    }
+    if let Some(waiting) = &job.waiting {
+        sentences.push(waiting.message.clone());
+    }
+    sentences.join(" ")
 }
 
-pub(crate) fn print_usage(usage: &Usage, by: Option<UsageKey>) -> io::Result<()> {
-    eprintln!("From {} until {}", local(usage.from), local(usage.to));
-    let wait = |seconds| duration(Duration::from_secs_f64(seconds));
-    let rows = usage.items.iter().map(|row| {
-        let subject = Some(row.subject())
-            .filter(|subject| !subject.is_empty())
-            .or(by.map(|_| "(none)".into()));
-        let label: Vec<String> = row.period.clone().into_iter().chain(subject).collect();
-        let label = if label.is_empty() {
-            "all".into()
+/// A job's booking, or one window of a reservation. Rows are sorted by these fields, in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TimelineRow {
+    start: Timestamp,
+    end: Timestamp,
+    purpose: String,
+    nodes: String,
+}
+
+fn timeline_table(timeline: &Timeline, clock: &Clock) -> Table<4> {
+    let mut rows: Vec<TimelineRow> = timeline.jobs.iter().map(booking_row).collect();
+    for reservation in &timeline.reservations {
+        let kind = if reservation.maintenance {
+            "maintenance"
         } else {
-            label.join("  ")
+            "reservation"
         };
-        [
-            label,
-            row.jobs.to_string(),
-            format!("{:.2}", row.core_hours),
-            wait(row.mean_wait_s),
-            wait(row.max_wait_s),
-            format!("{:.1}%", row.utilisation * 100.0),
-        ]
-    });
-    print_titled(
-        [
-            &text(by).to_uppercase(),
-            "JOBS",
-            "CORE-HOURS",
-            "MEAN WAIT",
-            "LONGEST WAIT",
-            "UTILISATION",
-        ],
-        rows,
-    )
+        for window in reservation.windows.iter().take(MAX_WINDOWS_SHOWN) {
+            rows.push(TimelineRow {
+                start: window.start,
+                end: window.end,
+                purpose: format!("{kind} {}", reservation.name),
+                nodes: join(&reservation.nodes),
+            });
+        }
+    }
+    rows.sort();
+
+    let mut table = Table::titled(["FROM", "UNTIL", "WHAT", "NODES"]);
+    for row in rows {
+        table.add([
+            clock.format(row.start),
+            clock.format(row.end),
+            row.purpose,
+            row.nodes,
+        ]);
+    }
+    table
+}
+
+fn booking_row(job: &Booking) -> TimelineRow {
+    let followers = job.followers_in_words();
+    let state = if job.planned { "planned" } else { "running" };
+    let nodes = job
+        .nodes
+        .iter()
+        .map(|node| format!("{}:{}", node.name, node.cores));
+    TimelineRow {
+        start: job.start,
+        end: job.end,
+        purpose: format!("job {}{followers} of {}, {state}", job.id, job.owner),
+        nodes: join(nodes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{clock, schedule, timeline};
+
+    #[test]
+    fn the_schedule() {
+        insta::assert_snapshot!(schedule_table(&schedule(), &clock()));
+    }
+
+    #[test]
+    fn the_timeline() {
+        insta::assert_snapshot!(timeline_table(&timeline(), &clock()));
+    }
 }
