@@ -1,0 +1,14 @@
+//! The manual, the installed software, and the API reference.
+
+pub(crate) mod installed;
+pub(crate) mod reference;
+
+use axum::Router;
+use axum::routing::get;
+use skep_engine::Engine;
+
+pub(super) fn routes() -> Router<Engine> {
+    Router::new()
+        .route("/help", get(installed::show))
+        .route("/help/api", get(reference::show))
+}
