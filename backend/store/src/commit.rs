@@ -11,10 +11,17 @@ use skep_model::{
 };
 use sqlx::SqliteConnection;
 
-use crate::{
-    Logs, Result, Store, accounts, array_files, ids, job_files, leftovers, nodes, outbox, profiles,
-    setup, storage, to_json, usage,
-};
+use crate::accounts::records as accounts;
+use crate::cluster::nodes;
+use crate::cluster::setup;
+use crate::content::storage;
+use crate::jobs::files as job_files;
+use crate::jobs::group_files;
+use crate::jobs::leftovers;
+use crate::jobs::profiles;
+use crate::jobs::usage;
+use crate::maintenance::ids;
+use crate::{Logs, Result, Store, outbox, to_json};
 
 /// A statement costs more than a row does, so this many rows go in as one JSON array.
 const ROWS_AT_ONCE: usize = 256;
@@ -82,7 +89,7 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
     }
     for job in jobs.values() {
         if job.progress.is_some() && job.state.is_final() {
-            array_files::gather_results(db, job.id).await?;
+            group_files::gather_results(db, job.id).await?;
         }
     }
     for (job, idempotency) in idempotency {

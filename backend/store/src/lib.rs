@@ -11,38 +11,14 @@
 //! ```
 
 mod accounts;
-mod array_files;
 mod audit;
-mod backup;
-mod blobs;
-mod check;
+mod cluster;
 mod commit;
-mod disk;
-mod history;
-mod homes;
-mod identities;
-mod ids;
-mod inheritance;
-mod integrity;
-mod job_files;
+mod content;
 mod jobs;
-mod leftovers;
-mod logs;
-mod nodes;
+mod maintenance;
 mod outbox;
-mod profiles;
-mod schema;
 mod search;
-mod sessions;
-mod setup;
-mod storage;
-mod sweep;
-mod templates;
-mod traces;
-mod unmade_members;
-mod uploads;
-mod usage;
-mod users;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -53,30 +29,32 @@ use std::time::Duration;
 use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 
-pub use accounts::{AccountChange, AccountRefusal};
-pub use array_files::FileChanges;
-pub use audit::{AuditQuery, AuditRecord};
-pub use backup::{Backup, back_up, restore};
-pub use blobs::{Blobs, Lease, digest_of};
-pub use check::{CheckReport, check};
-pub use disk::DiskSpace;
-pub use history::{History, Readings, SERIES, Tier};
-pub use homes::{HomeChange, HomeEntry, HomeFile, HomeQuota, HomeRefusal};
-pub use jobs::JobQuery;
-pub use logs::{LogWriter, Logs};
-pub use nodes::{JoinResult, JoinTokenRecord};
-pub use outbox::QueuedMail;
-pub use profiles::pack_profiles;
-pub use schema::{is_outdated, lock};
-pub use sessions::{
+pub use accounts::records::{AccountChange, AccountRefusal};
+pub use accounts::sessions::{
     LoginRecord, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions,
 };
-pub use storage::{FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse, StoredJob};
-pub use templates::Template;
-pub use traces::{Trace, TracePoint};
-pub use uploads::{Uploader, Uploads};
-pub use usage::{NodeJobRecord, UsageQuery, UsageRecord};
-pub use users::TokenRecord;
+pub use accounts::tokens::TokenRecord;
+pub use audit::{AuditQuery, AuditRecord};
+pub use cluster::history::{History, Readings, SERIES, Tier};
+pub use cluster::nodes::{JoinResult, JoinTokenRecord};
+pub use content::blobs::{Blobs, Lease, digest_of};
+pub use content::disk::DiskSpace;
+pub use content::homes::{HomeChange, HomeEntry, HomeFile, HomeQuota, HomeRefusal};
+pub use content::storage::{FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse, StoredJob};
+pub use content::uploads::{Uploader, Uploads};
+pub use jobs::group_files::FileChanges;
+pub use jobs::logs::{LogWriter, Logs};
+pub use jobs::profiles::pack_profiles;
+pub use jobs::read::JobQuery;
+pub use jobs::templates::Template;
+pub use jobs::traces::{Trace, TracePoint};
+pub use jobs::usage::{NodeJobRecord, UsageQuery, UsageRecord};
+pub use maintenance::backup::{Backup, back_up, restore};
+pub use maintenance::check::{CheckReport, check};
+pub use maintenance::schema::{is_outdated, lock};
+pub use outbox::QueuedMail;
+
+use maintenance::{ids, schema};
 
 pub const DATABASE: &str = "skep.db";
 

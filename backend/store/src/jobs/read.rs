@@ -7,7 +7,7 @@ use skep_model::records::ReusableBuild;
 use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
-use crate::homes::DELETED_AT_ONCE;
+use crate::content::homes::DELETED_AT_ONCE;
 use crate::{Result, Store, from_json, parse};
 
 /// An array's members are left out unless it is named, and are then by index.

@@ -3,7 +3,7 @@
 use skep_model::{FilePath, JobFile, Timestamp, UserId};
 use sqlx::SqliteConnection;
 
-use crate::storage::storage_use;
+use crate::content::storage::storage_use;
 use crate::{Result, Store, file_rows, to_json};
 
 #[derive(Debug, Clone)]

@@ -10,7 +10,9 @@ use futures_util::TryStreamExt;
 use skep_model::{Digest, JobId};
 use sqlx::{Connection, SqliteConnection};
 
-use crate::{Blobs, DATABASE, Logs, Result, backup, parse, schema};
+use crate::maintenance::backup;
+use crate::maintenance::schema;
+use crate::{Blobs, DATABASE, Logs, Result, parse};
 
 /// The tables that name contents. Each query gives the digest of every file, and words that say whose
 /// file it is. The first format lacks some of the tables.

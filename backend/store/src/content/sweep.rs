@@ -21,7 +21,7 @@ const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 impl Store {
     pub async fn sweep_contents(&self) -> Result<()> {
         let data = self.blobs.root.parent().expect("it is in the data folder");
-        let Some(_lock) = crate::backup::keep_backups_out(data)? else {
+        let Some(_lock) = crate::maintenance::backup::keep_backups_out(data)? else {
             return Ok(());
         };
 

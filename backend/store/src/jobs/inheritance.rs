@@ -2,7 +2,7 @@
 
 use skep_model::{FileOrigin, JobFile, JobId};
 
-use crate::job_files::{REMOVED, insert};
+use crate::jobs::files::{REMOVED, insert};
 use crate::{FileChanges, Result, Store};
 
 impl Store {

@@ -4,7 +4,8 @@ use skep_model::records::LeftoverFolder;
 use skep_model::{JobId, Phase, TaskId, Timestamp};
 use sqlx::SqliteConnection;
 
-use crate::{Result, Store, array_files, parse};
+use crate::jobs::group_files;
+use crate::{Result, Store, parse};
 
 pub(crate) async fn save(db: &mut SqliteConnection, leftover: &LeftoverFolder) -> Result<()> {
     sqlx::query!(
@@ -65,7 +66,7 @@ impl Store {
             job.0
         );
         if let Some(array) = array.fetch_optional(&mut *transaction).await? {
-            array_files::gather_results(&mut transaction, JobId(array)).await?;
+            group_files::gather_results(&mut transaction, JobId(array)).await?;
         }
         Ok(transaction.commit().await?)
     }

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use skep_model::Digest;
 use tempfile::TempDir;
 
-use crate::integrity::Verdicts;
+use crate::content::integrity::Verdicts;
 
 /// For more files than this it is quicker to sync the whole file system.
 const SYNCED_ONE_BY_ONE: usize = 32;

@@ -4,7 +4,7 @@ use skep_model::words::count;
 use skep_model::{JobFile, JobId, LOST_ATTEMPT_PREFIX, Plan, Timestamp};
 use sqlx::{SqliteConnection, SqliteExecutor};
 
-use crate::job_files::{REMOVED, insert};
+use crate::jobs::files::{REMOVED, insert};
 use crate::{Result, Store, commit, from_json, job_file};
 
 /// An array lists no more of its members' results than this. Each member still has all of its own.

@@ -15,8 +15,10 @@ use skep_model::JobId;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use crate::check::check_against;
-use crate::{DATABASE, Error, Logs, Result, ids, schema};
+use crate::maintenance::check::check_against;
+use crate::maintenance::ids;
+use crate::maintenance::schema;
+use crate::{DATABASE, Error, Logs, Result};
 
 const KEPT: [&str; 4] = ["blobs", "history", "tls", "worker/credential.json"];
 const LOCK: &str = "backup.lock";
