@@ -181,3 +181,17 @@ ALTER TABLE users ADD COLUMN has_left INTEGER NOT NULL DEFAULT 0;
 
 -- Null for a token that lasts until it is revoked.
 ALTER TABLE api_tokens ADD COLUMN expires_at INTEGER;
+
+-- Who belongs to which group, and in what role. The groups' own rows no longer list their members.
+CREATE TABLE memberships (
+    group_name TEXT NOT NULL REFERENCES user_groups (name) ON DELETE CASCADE,
+    user_id INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+    role TEXT NOT NULL DEFAULT 'member',
+    PRIMARY KEY (group_name, user_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX memberships_by_user ON memberships (user_id);
+
+INSERT OR IGNORE INTO memberships (group_name, user_id)
+SELECT user_groups.name, users.id
+FROM user_groups, json_each(terms, '$.members') AS member JOIN users ON users.name = member.value;
+UPDATE user_groups SET terms = json_remove(terms, '$.members');
