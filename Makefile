@@ -39,6 +39,7 @@ test-browser: packages-test node_modules
 check: packages-test node_modules frontend/node_modules
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	/var/tmp/skep-cargo-deny/bin/cargo-deny --locked check licenses bans
 	npx biome ci --error-on-warnings
 	npx tsc --strict
 	shellcheck .ci/run scripts/* packaging/p*
