@@ -18,7 +18,7 @@ pub struct AuditRecord {
 pub struct AuditQuery<'a> {
     pub actor: Option<&'a str>,
     pub action: Option<&'a str>,
-    /// A part of the message, or the whole name of the actor.
+    /// This matches a part of the message, or the whole name of the actor.
     pub subject: Option<&'a str>,
     pub before: Option<i64>,
 }
@@ -63,7 +63,7 @@ impl Store {
         Ok(())
     }
 
-    /// Newest first.
+    /// Lists the newest entries first.
     pub async fn audit(
         &self,
         filter: &AuditQuery<'_>,
@@ -88,7 +88,8 @@ impl Store {
         Ok(count as u64)
     }
 
-    /// Failed logins go first, since anybody can make as many as they like.
+    /// Deletes the oldest entries. Failed logins go first, since anybody can make as many as they
+    /// like.
     pub(crate) async fn trim_audit(&self) -> Result<()> {
         sqlx::query!(
             "DELETE FROM audit WHERE action = 'login_failed' AND id <= (SELECT max(id) FROM audit) - ?",
@@ -105,7 +106,7 @@ impl Store {
         Ok(())
     }
 
-    /// Empty for none.
+    /// Returns empty text if there is no notice.
     pub async fn notice(&self) -> Result<String> {
         Ok(sqlx::query_scalar!("SELECT text FROM notice")
             .fetch_optional(&self.readers)

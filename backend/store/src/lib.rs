@@ -26,6 +26,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use skep_model::{JobFile, Timestamp};
 use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 
@@ -193,33 +194,40 @@ async fn blocking<T: Send + 'static>(
         .map_err(std::io::Error::other)??)
 }
 
+/// Makes a file from the columns that every table of files has.
 fn job_file(
     path: &str,
     digest: &str,
     size: i64,
     executable: i64,
     modified_at: Option<i64>,
-) -> Result<skep_model::JobFile> {
-    Ok(skep_model::JobFile {
+) -> Result<JobFile> {
+    Ok(JobFile {
         path: parse(path)?,
         digest: parse(digest)?,
         size: size as u64,
         executable: executable != 0,
-        modified_at: modified_at.map(skep_model::Timestamp::from_millis),
+        modified_at: modified_at.map(Timestamp::from_millis),
     })
 }
 
-/// Files as JSON rows for `json_each`: path, digest, size, whether it is executable, and its time.
-fn file_rows(files: &[skep_model::JobFile]) -> String {
-    let rows = files.iter().map(|file| {
-        let modified_at = file.modified_at.map(skep_model::Timestamp::millis);
-        (
-            &file.path,
-            &file.digest,
-            file.size,
-            file.executable,
-            modified_at,
-        )
+/// Writes files as a JSON array for `json_each`. The keys are the names of those columns.
+fn file_rows(files: &[JobFile]) -> String {
+    #[derive(serde::Serialize)]
+    struct Row<'a> {
+        path: &'a str,
+        digest: &'a str,
+        size: u64,
+        executable: bool,
+        modified_at: Option<i64>,
+    }
+
+    let rows = files.iter().map(|file| Row {
+        path: file.path.as_str(),
+        digest: file.digest.as_str(),
+        size: file.size,
+        executable: file.executable,
+        modified_at: file.modified_at.map(Timestamp::millis),
     });
     to_json(&Vec::from_iter(rows))
 }

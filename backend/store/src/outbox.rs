@@ -20,7 +20,7 @@ pub struct QueuedMail {
     pub due_at: i64,
 }
 
-/// Somebody who has no address gets none.
+/// Queues a mail for each recipient who has an address.
 pub(crate) async fn save(
     db: &mut SqliteConnection,
     OutgoingMail {
@@ -61,7 +61,7 @@ impl Store {
         save(&mut *self.writer.acquire().await?, mail).await
     }
 
-    /// The one that is due first. Among those that are due, mail about jobs comes last.
+    /// Returns the mail that is due first. Among those that are due, mail about jobs comes last.
     pub async fn next_mail(&self, now: Timestamp) -> Result<Option<QueuedMail>> {
         let next = sqlx::query_as!(
             QueuedMail,
@@ -83,7 +83,7 @@ impl Store {
         Ok(())
     }
 
-    /// An alert that has grown meanwhile stays.
+    /// Deletes a mail that has been dealt with. An alert to which more was added meanwhile stays.
     pub async fn remove_mail(&self, mail: &QueuedMail) -> Result<()> {
         sqlx::query!(
             "DELETE FROM outbox WHERE id = ? AND body = ?",

@@ -1,6 +1,6 @@
-//! Searching without regard to letter case. SQLite's `LIKE` does that only from A to Z.
+//! Searches without regard to letter case. SQLite's `LIKE` does that only from A to Z.
 
-/// A pattern for `GLOB` that matches any text with `part` in it, in any letter case.
+/// Returns a pattern for `GLOB` that matches any text with `part` in it, in any letter case.
 pub(crate) fn containing(part: &str) -> String {
     let mut pattern = String::from("*");
     for character in part.chars() {

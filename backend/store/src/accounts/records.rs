@@ -1,4 +1,5 @@
-//! Making, changing and deleting accounts. No change here leaves the cluster without an admin who can get in.
+//! Makes, changes and deletes accounts. No change here leaves the cluster without an admin who can
+//! get in.
 
 use skep_model::records::{LinkSecret, NewAccount};
 use skep_model::{Account, Email, Role, Timestamp, User, UserId};
@@ -6,25 +7,25 @@ use sqlx::SqliteConnection;
 
 use crate::{Result, Store, parse, secret_hash};
 
-/// What is `None` stays.
+/// A change to an account. A field that is `None` stays as it is.
 #[derive(Default)]
 pub struct AccountChange {
-    /// A former admin's join tokens go.
+    /// A user who stops being an admin loses their join tokens.
     pub role: Option<Role>,
-    /// The link goes with the address to which it was sent.
+    /// A password link is deleted with the address to which it was sent.
     pub email: Option<Option<Email>>,
     /// The user has given `email` themselves. A new address is then not confirmed.
     pub email_is_own_claim: bool,
-    /// Unties the account from its entry in the directory.
+    /// This unties the account from its entry in the directory.
     pub unlinks: bool,
-    /// Disabling also shuts out.
+    /// Disabling an account also shuts its user out.
     pub disabled: Option<bool>,
     pub has_left: Option<bool>,
     pub home_quota_mb: Option<Option<u32>>,
     pub shares: Option<u32>,
-    /// It makes the account a local one, and deletes its logins and its link.
+    /// A password makes the account a local one, and deletes its logins and its link.
     pub password_hash: Option<String>,
-    /// Deletes its logins, its tokens of both kinds and its link.
+    /// This deletes the account's logins, its tokens of both kinds and its link.
     pub shuts_out: bool,
 }
 
@@ -34,7 +35,7 @@ pub enum AccountRefusal {
     HasJobs,
 }
 
-/// False if the name is taken.
+/// Returns false if the name is taken.
 pub(crate) async fn insert(db: &mut SqliteConnection, new: &NewAccount) -> Result<bool> {
     let insert = sqlx::query!(
         "INSERT INTO users (name, role, source, email, password_hash, link_hash, link_expires_at, home_quota_mb, shares, created_at)
@@ -53,28 +54,66 @@ pub(crate) async fn insert(db: &mut SqliteConnection, new: &NewAccount) -> Resul
     Ok(insert.execute(db).await?.rows_affected() > 0)
 }
 
-/// Whether there is an admin at all, and one who needs no directory.
-async fn admins(db: &mut SqliteConnection) -> Result<[bool; 2]> {
+/// The ways in which the cluster can be run. Later values are better.
+#[derive(PartialEq, PartialOrd)]
+enum AdminAccess {
+    None,
+    ThroughDirectory,
+    /// Some admin has a password, and so needs no directory.
+    Local,
+}
+
+async fn admin_access(db: &mut SqliteConnection) -> Result<AdminAccess> {
     let counts = sqlx::query!(
         "SELECT count(*) AS any, count(password_hash) AS local FROM users WHERE role = 'admin' AND NOT disabled"
-    )
-    .fetch_one(db)
-    .await?;
-    Ok([counts.any > 0, counts.local > 0])
+    ).fetch_one(db).await?;
+    Ok(match (counts.any, counts.local) {
+        (0, _) => AdminAccess::None,
+        (_, 0) => AdminAccess::ThroughDirectory,
+        _ => AdminAccess::Local,
+    })
 }
 
 async fn commit_unless_last_admin(
     mut transaction: sqlx::Transaction<'_, sqlx::Sqlite>,
-    before: [bool; 2],
+    before: AdminAccess,
 ) -> Result<Option<AccountRefusal>> {
-    if admins(&mut transaction).await? < before {
+    if admin_access(&mut transaction).await? < before {
         return Ok(Some(AccountRefusal::LastAdmin));
     }
-    Ok(transaction.commit().await.map(|()| None)?)
+    transaction.commit().await?;
+    Ok(None)
+}
+
+/// Deletes the logins, links and tokens that a change to an account makes void.
+async fn end_access(db: &mut SqliteConnection, id: i64, change: &AccountChange) -> Result<()> {
+    let shuts_out = change.shuts_out || change.disabled == Some(true);
+    if shuts_out || change.password_hash.is_some() {
+        sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id)
+            .execute(&mut *db)
+            .await?;
+        sqlx::query!(
+            "UPDATE users SET link_hash = NULL, generation = generation + 1 WHERE id = ?",
+            id
+        )
+        .execute(&mut *db)
+        .await?;
+    }
+    if shuts_out || change.role == Some(Role::User) {
+        sqlx::query!("DELETE FROM join_tokens WHERE created_by = ?", id)
+            .execute(&mut *db)
+            .await?;
+    }
+    if shuts_out {
+        sqlx::query!("DELETE FROM api_tokens WHERE user_id = ?", id)
+            .execute(db)
+            .await?;
+    }
+    Ok(())
 }
 
 impl Store {
-    /// `None` if the name is taken.
+    /// Returns `None` if the name is taken.
     pub async fn add_account(&self, new: &NewAccount) -> Result<Option<Account>> {
         if insert(&mut *self.writer.acquire().await?, new).await? {
             self.account(new.name.as_str()).await
@@ -87,13 +126,13 @@ impl Store {
         Ok(self.select_accounts(Some(name)).await?.pop())
     }
 
-    /// Oldest first.
+    /// Lists the oldest account first.
     pub async fn accounts(&self) -> Result<Vec<Account>> {
         self.select_accounts(None).await
     }
 
     async fn select_accounts(&self, name: Option<&str>) -> Result<Vec<Account>> {
-        // A range, so that one name and all names both use the index.
+        // The condition is a range, so that the index serves both one name and all names.
         let rows = sqlx::query!(
             r#"SELECT id AS "id!", name, role, generation, source, email, disabled, password_hash, home_quota_mb, shares, last_login_at, email_is_confirmed, has_left
                FROM users
@@ -129,7 +168,7 @@ impl Store {
         change: &AccountChange,
     ) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
-        let before = admins(&mut transaction).await?;
+        let before = admin_access(&mut transaction).await?;
         let unlinks = change.unlinks || change.password_hash.is_some();
         if unlinks {
             sqlx::query!("DELETE FROM identities WHERE user_id = ?", id)
@@ -154,35 +193,15 @@ impl Store {
             change.password_hash.as_deref(), change.email_is_own_claim, if unlinks { Some(false) } else { change.has_left })
         .execute(&mut *transaction)
         .await?;
-        let shuts_out = change.shuts_out || change.disabled == Some(true);
-        if shuts_out || change.password_hash.is_some() {
-            sqlx::query!("DELETE FROM sessions WHERE user_id = ?", id)
-                .execute(&mut *transaction)
-                .await?;
-            sqlx::query!(
-                "UPDATE users SET link_hash = NULL, generation = generation + 1 WHERE id = ?",
-                id
-            )
-            .execute(&mut *transaction)
-            .await?;
-        }
-        if shuts_out || change.role == Some(Role::User) {
-            sqlx::query!("DELETE FROM join_tokens WHERE created_by = ?", id)
-                .execute(&mut *transaction)
-                .await?;
-        }
-        if shuts_out {
-            sqlx::query!("DELETE FROM api_tokens WHERE user_id = ?", id)
-                .execute(&mut *transaction)
-                .await?;
-        }
+        end_access(&mut transaction, id, change).await?;
         commit_unless_last_admin(transaction, before).await
     }
 
-    /// With its home folder. Accounting needs whoever has had jobs.
+    /// Deletes an account with its home folder. It refuses a user who has had jobs, because
+    /// accounting needs them.
     pub async fn delete_account(&self, UserId(id): UserId) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
-        let before = admins(&mut transaction).await?;
+        let before = admin_access(&mut transaction).await?;
         match sqlx::query!("DELETE FROM users WHERE id = ?", id)
             .execute(&mut *transaction)
             .await
@@ -195,7 +214,7 @@ impl Store {
         commit_unless_last_admin(transaction, before).await
     }
 
-    /// In place of any earlier one.
+    /// Stores the link that confirms an address, in place of any earlier one.
     pub async fn set_email_link(&self, user: UserId, email: &Email, secret: &str) -> Result<()> {
         sqlx::query!(
             "UPDATE users SET email_link_hash = ? WHERE id = ? AND email = ?",
@@ -229,7 +248,7 @@ impl Store {
         Ok(())
     }
 
-    /// In place of any earlier one.
+    /// Stores the link that sets a password, in place of any earlier one.
     pub async fn set_link(&self, user: UserId, link: &LinkSecret) -> Result<()> {
         sqlx::query!(
             "UPDATE users SET link_hash = ?, link_expires_at = ? WHERE id = ?",

@@ -1,4 +1,4 @@
-//! Browser logins, for `tower-sessions`. Ids are stored hashed, as tokens are.
+//! Stores browser logins for `tower-sessions`. Their ids are stored hashed, as tokens are.
 
 use async_trait::async_trait;
 use skep_model::{Timestamp, User, UserId};
@@ -27,7 +27,7 @@ pub struct LoginRecord {
 }
 
 impl Store {
-    /// `current` is the id of the session that asks, if one does.
+    /// Lists a user's logins. `current` is the id of the session that asks, if one does.
     pub async fn logins(
         &self,
         user: UserId,

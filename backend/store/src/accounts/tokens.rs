@@ -1,4 +1,4 @@
-//! Finding users, and their API tokens.
+//! Finds users, and keeps their API tokens.
 
 use skep_model::{Timestamp, User, UserId};
 
@@ -45,7 +45,7 @@ impl Store {
         Ok(admin.fetch_optional(&self.readers).await?.is_some())
     }
 
-    /// Unless the account is disabled, as for a token.
+    /// Returns `None` for a user who is disabled or has left, as a token of theirs would.
     pub async fn user(&self, id: UserId) -> Result<Option<User>> {
         let row = sqlx::query_as!(
             UserRow,
@@ -96,7 +96,7 @@ impl Store {
             .transpose()
     }
 
-    /// `None` if the user's logins have been ended meanwhile.
+    /// Returns the token's id, or `None` if the user's logins have been ended meanwhile.
     pub async fn add_token(
         &self,
         user: &User,

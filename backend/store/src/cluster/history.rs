@@ -14,10 +14,11 @@ use skep_model::Timestamp;
 use crate::{Result, blocking};
 
 pub const SERIES: usize = 12;
-/// NaN for one that was not measured.
+/// One value for each series. A value that was not measured is NaN.
 pub type Readings = [f32; SERIES];
 
-/// Each ring's seconds to a slot, and its slots: an hour, a day, a week, a month and a year.
+/// For each ring, this has the seconds of a slot and the number of slots. The rings cover an hour,
+/// a day, a week, a month and a year.
 const RINGS: [(u32, u32); 5] = [
     (10, 360),
     (120, 720),
@@ -27,7 +28,7 @@ const RINGS: [(u32, u32); 5] = [
 ];
 const SLOT_BYTES: usize = 4 * (2 + SERIES);
 
-/// An index into the rings.
+/// One of the rings, by its index.
 #[derive(Clone, Copy)]
 pub struct Tier(pub usize);
 
@@ -50,7 +51,7 @@ impl Tier {
     }
 }
 
-/// How many readings the slot has, and their means, if it is the one with this number.
+/// Returns how many readings the slot has, and their means, if it is the slot with this number.
 fn decode(slot: &[u8], number: u32) -> Option<(u32, Readings)> {
     let words = slot.as_chunks::<4>().0;
     let found = u32::from_le_bytes(words[0]);
@@ -117,7 +118,7 @@ fn read(path: &Path, tier: Tier, now: Timestamp) -> io::Result<Vec<(Timestamp, R
         .collect())
 }
 
-/// Names are those of nodes, or others that can be a file's.
+/// The folder of histories. Each is named for a node, or has another name that a file can have.
 #[derive(Clone)]
 pub struct History(PathBuf);
 
@@ -130,7 +131,7 @@ impl History {
         self.0.join(format!("{name}.v1"))
     }
 
-    /// Not synced: a power cut may cost the last half minute.
+    /// Adds readings. They are not synced, so a power cut may cost the last half minute.
     pub async fn add(&self, time: Timestamp, all: Vec<(String, Readings)>) -> Result<()> {
         let history = self.clone();
         // One bad file must not cost the others their readings.
@@ -144,7 +145,7 @@ impl History {
         blocking(add_all).await
     }
 
-    /// Each slot that has readings, with its start.
+    /// Returns each slot that has readings, with the time at which it starts.
     pub async fn read(
         &self,
         name: &str,

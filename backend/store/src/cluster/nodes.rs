@@ -70,7 +70,7 @@ impl Store {
         Ok(insert.execute(&self.writer).await?.last_insert_rowid())
     }
 
-    /// Those that can still be used.
+    /// Lists the join tokens that can still be used.
     pub async fn join_tokens(&self, now: Timestamp) -> Result<Vec<JoinTokenRecord>> {
         let all = sqlx::query_as!(JoinTokenRecord, "SELECT join_tokens.id, uses_left, name AS created_by, expires_at FROM join_tokens JOIN users ON users.id = created_by
              WHERE uses_left > 0 AND expires_at > ? ORDER BY join_tokens.id", now.millis());
@@ -85,7 +85,7 @@ impl Store {
             > 0)
     }
 
-    /// Newest first.
+    /// Lists the newest events first.
     pub async fn node_events(&self, node: &NodeName) -> Result<Vec<(Timestamp, String)>> {
         let rows = sqlx::query!(
             "SELECT at, message FROM node_events WHERE node = ? ORDER BY id DESC LIMIT ?",

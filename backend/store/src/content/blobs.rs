@@ -21,36 +21,36 @@ const SYNCED_ONE_BY_ONE: usize = 32;
 pub struct Blobs {
     pub(crate) root: PathBuf,
     pub(crate) incoming: PathBuf,
-    ledger: Arc<Mutex<Ledger>>,
+    leases: Arc<Mutex<Leases>>,
     pub(crate) verdicts: Verdicts,
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Leases {
     /// How many times each content is held.
     pub held: HashMap<Digest, usize>,
-    /// Contents that were stored since the last sweep. A row may never have come to refer to them.
+    /// These contents were stored since the last sweep. A row may never have come to refer to them.
     pub unclaimed: HashSet<Digest>,
-    /// What the sweep is about to delete. A new lease takes its contents out of this set.
-    pub condemned: HashSet<Digest>,
+    /// The sweep is about to delete these. A new lease takes its contents out of this set.
+    pub to_delete: HashSet<Digest>,
 }
 
 /// Keeps contents from being deleted until it and all its clones are dropped.
 #[derive(Clone)]
-pub struct Lease(Arc<Holding>);
+pub struct Lease(Arc<HeldContents>);
 
-struct Holding {
+struct HeldContents {
     blobs: Blobs,
     digests: Mutex<Vec<Digest>>,
 }
 
 impl Blobs {
-    /// Makes no folder, and so suits a data folder that is only to be read.
+    /// This makes no folder, and so suits a data folder that is only to be read.
     pub(crate) fn at(data: &Path) -> Self {
         Self {
             root: data.join("blobs"),
             incoming: data.join("incoming"),
-            ledger: Arc::default(),
+            leases: Arc::default(),
             verdicts: Verdicts::default(),
         }
     }
@@ -62,22 +62,23 @@ impl Blobs {
         Ok(blobs)
     }
 
-    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().expect("no holder of this lock panics")
+    pub(crate) fn leases(&self) -> MutexGuard<'_, Leases> {
+        self.leases.lock().expect("no holder of this lock panics")
     }
 
     pub fn path(&self, digest: &Digest) -> PathBuf {
         self.root.join(&digest.as_str()[..2]).join(digest.as_str())
     }
 
-    /// A folder to write contents to. What is not passed to [`Lease::keep`] is deleted with it.
+    /// Makes a folder to write contents to. What is not passed to [`Lease::keep`] is deleted with
+    /// it.
     pub fn scratch(&self) -> io::Result<TempDir> {
         TempDir::new_in(&self.incoming)
     }
 
-    /// A lease that holds nothing yet.
+    /// Returns a lease that holds nothing yet.
     pub fn lease(&self) -> Lease {
-        Lease(Arc::new(Holding {
+        Lease(Arc::new(HeldContents {
             blobs: self.clone(),
             digests: Mutex::default(),
         }))
@@ -103,9 +104,9 @@ pub fn digest_of(content: &Path) -> io::Result<Digest> {
 impl Lease {
     /// Holds a content, whether or not it is stored.
     pub fn hold(&self, digest: &Digest) {
-        let mut ledger = self.0.blobs.ledger();
-        ledger.condemned.remove(digest);
-        *ledger.held.entry(digest.clone()).or_default() += 1;
+        let mut leases = self.0.blobs.leases();
+        leases.to_delete.remove(digest);
+        *leases.held.entry(digest.clone()).or_default() += 1;
         self.0
             .digests
             .lock()
@@ -128,11 +129,12 @@ impl Lease {
             }
         }
         blobs
-            .ledger()
+            .leases()
             .unclaimed
             .extend(new.keys().copied().cloned());
 
-        // Content first: a blob that has its name is taken to be whole.
+        // The contents are synced before they are renamed, because a blob that has its name is
+        // taken to be whole.
         blobs.sync(new.values().copied().collect())?;
         let mut folders = BTreeSet::new();
         for (digest, content) in new {
@@ -147,17 +149,17 @@ impl Lease {
     }
 }
 
-impl Drop for Holding {
+impl Drop for HeldContents {
     fn drop(&mut self) {
-        let mut ledger = self.blobs.ledger();
+        let mut leases = self.blobs.leases();
         for digest in self
             .digests
             .get_mut()
             .expect("no holder of this lock panics")
         {
-            match ledger.held.get_mut(digest) {
+            match leases.held.get_mut(digest) {
                 Some(count) if *count > 1 => *count -= 1,
-                _ => drop(ledger.held.remove(digest)),
+                _ => drop(leases.held.remove(digest)),
             }
         }
     }

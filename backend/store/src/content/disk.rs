@@ -22,7 +22,7 @@ const SET_ASIDE: [(&str, u64); 2] = [("wal", 32 << 20), ("shm", 1 << 20)];
 pub struct DiskSpace {
     pub size: u64,
     pub free: u64,
-    /// What users' files and logs may still take.
+    /// The bytes that users' files and logs may still take.
     pub room: u64,
 }
 

@@ -18,7 +18,7 @@ pub struct HomeQuota {
     pub files: u64,
 }
 
-/// Made whole or not at all.
+/// A change to a home folder, which is made whole or not at all.
 pub struct HomeChange {
     pub remove: Vec<JobFile>,
     pub add: Vec<JobFile>,
@@ -44,14 +44,15 @@ pub struct HomeEntry {
     pub is_folder: bool,
     pub size: u64,
     pub modified_at: Timestamp,
-    /// How many entries its folder has, this one included.
+    /// The number of entries in this entry's folder, including itself.
     pub folder_entries: u64,
 }
 
 /// Other writes wait while this many rows are deleted.
 pub(crate) const DELETED_AT_ONCE: u32 = 1000;
 const MAX_PATH_BYTES: usize = 1024;
-/// No path of a user's has a control character.
+/// Files have this path for a moment while they are moved. No path of a user's has a control
+/// character.
 const PARKED: &str = "\u{1}";
 
 /// Gives the file at `from`, or all beneath it, the path `to`. The two must not overlap.
@@ -88,7 +89,7 @@ impl Store {
         extent(&self.readers, user, path.as_str()).await
     }
 
-    /// What lies directly in a folder, folders first. The top is the empty path.
+    /// Lists what lies directly in a folder, with the folders first. The top is the empty path.
     pub async fn home_entries(
         &self,
         user: UserId,
@@ -208,7 +209,7 @@ impl Store {
         Ok(None)
     }
 
-    /// The file at `path` or those beneath it, in order, from the one after `after`.
+    /// Lists the file at `path` or those beneath it, in order, from the one after `after`.
     pub async fn home_files(
         &self,
         user: UserId,
@@ -261,9 +262,10 @@ impl Store {
         let mut transaction = self.begin().await?;
         let db = &mut *transaction;
         let before = storage_use(&mut *db, user).await?;
-        // By content too, so that what was uploaded since the caller looked is not lost.
+        // Files are matched by their content too, so that what was uploaded since the caller looked
+        // is not lost.
         sqlx::query!(
-            "DELETE FROM home_files WHERE user_id = ? AND (path, digest) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
+            "DELETE FROM home_files WHERE user_id = ? AND (path, digest) IN (SELECT value ->> 'path', value ->> 'digest' FROM json_each(?))",
             user.0,
             removed
         )
@@ -272,7 +274,7 @@ impl Store {
         if !change.replace {
             let taken = sqlx::query_scalar!(
                 r#"SELECT old.path AS "path!" FROM json_each(?) new CROSS JOIN home_files old
-                   WHERE user_id = ? AND old.path = new.value ->> 0 AND digest != new.value ->> 1 LIMIT 1"#,
+                   WHERE user_id = ? AND old.path = new.value ->> 'path' AND digest != new.value ->> 'digest' LIMIT 1"#,
                 added,
                 user.0
             );
@@ -282,7 +284,8 @@ impl Store {
         }
         sqlx::query!(
             "INSERT OR REPLACE INTO home_files (user_id, path, digest, size, executable, modified_at)
-             SELECT ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, coalesce(value ->> 4, ?) FROM json_each(?)",
+             SELECT ?, value ->> 'path', value ->> 'digest', value ->> 'size',
+                 value ->> 'executable', coalesce(value ->> 'modified_at', ?) FROM json_each(?)",
             user.0,
             now.millis(),
             added
@@ -292,8 +295,8 @@ impl Store {
         let both = sqlx::query_scalar!(
             r#"SELECT path AS "path!" FROM home_files WHERE user_id = ?1 AND path IN (SELECT value FROM json_each(?2))
                UNION ALL
-               SELECT new.value ->> 0 FROM json_each(?3) new CROSS JOIN home_files old
-               WHERE user_id = ?1 AND old.path > (new.value ->> 0) || '/' AND old.path < (new.value ->> 0) || '0'
+               SELECT new.value ->> 'path' FROM json_each(?3) new CROSS JOIN home_files old
+               WHERE user_id = ?1 AND old.path > (new.value ->> 'path') || '/' AND old.path < (new.value ->> 'path') || '0'
                LIMIT 1"#,
             user.0,
             to_json(&folders),

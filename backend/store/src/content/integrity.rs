@@ -19,7 +19,7 @@ const LARGE_BYTES: u64 = 4 << 20;
 /// A disk can decay without any change to a file's times, so no verdict stands for long.
 const VERDICT_LIFE: Duration = Duration::from_secs(600);
 
-/// Changes when a file is replaced or written to.
+/// These facts change when a file is replaced or written to.
 #[derive(PartialEq)]
 struct Version {
     inode: u64,
@@ -100,7 +100,8 @@ impl Blobs {
         }))
     }
 
-    /// As [`Self::is_intact`], but a large content is not read if it was found intact in the last minutes.
+    /// Does as [`Self::is_intact`] does, but a large content is not read if it was found intact in
+    /// the last minutes.
     pub fn was_intact_lately(&self, digest: &Digest) -> io::Result<bool> {
         let file = self.path(digest).metadata();
         if file.is_ok_and(|file| self.verdicts.recall(digest, &file) == Some(true)) {
@@ -109,7 +110,8 @@ impl Blobs {
         self.is_intact(digest)
     }
 
-    /// Reads nothing. The content must exist, have this size, and not be known to be damaged.
+    /// Checks without reading that the content exists, has this size, and is not known to be
+    /// damaged.
     pub fn looks_intact(&self, digest: &Digest, size: u64) -> io::Result<bool> {
         let file = self.path(digest).metadata();
         or_damaged(

@@ -1,12 +1,15 @@
 //! What each user stores. Triggers keep the counts; see the table `user_storage` in the migrations.
 
+use std::collections::BTreeMap;
+
 use skep_model::{JobId, Timestamp, UserId};
 use sqlx::{SqliteConnection, SqliteExecutor};
 
 use crate::{Logs, Result, Store, to_json};
 
-/// What the triggers count for a file's row, and the least that they count for its content.
+/// The triggers count this much for a file's row.
 pub const FILE_ROW_BYTES: u64 = 256;
+/// The triggers count at least this much for a file's content.
 pub const LEAST_CONTENT_BYTES: u64 = 4096;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -14,7 +17,7 @@ pub struct StorageUse {
     pub home_bytes: u64,
     pub home_files: u64,
     pub job_file_bytes: u64,
-    /// Logs, and the database's own rows.
+    /// The bytes of logs, and of the database's own rows.
     pub record_bytes: u64,
     /// The user's own quota, if they have one.
     pub quota_mb: Option<u32>,
@@ -30,7 +33,7 @@ pub struct StoredJob {
     pub id: i64,
     pub name: String,
     pub finished_at: Option<i64>,
-    /// What it shares with other jobs or with the home folder is included.
+    /// This includes what the job shares with other jobs or with the home folder.
     pub bytes: i64,
 }
 
@@ -55,14 +58,14 @@ pub(crate) async fn measure_logs(
     logs: &Logs,
     jobs: impl IntoIterator<Item = JobId>,
 ) -> Result<()> {
-    let mut lengths: Vec<(JobId, u64)> = jobs
+    let mut lengths: BTreeMap<i64, u64> = jobs
         .into_iter()
-        .map(|job| (job, logs.length(job)))
+        .map(|job| (job.0, logs.length(job)))
         .collect();
-    lengths.retain(|&(_, length)| length > 0);
+    lengths.retain(|_, length| *length > 0);
     if !lengths.is_empty() {
         sqlx::query!(
-            "UPDATE jobs SET log_bytes = value ->> 1 FROM json_each(?) WHERE jobs.id = value ->> 0",
+            "UPDATE jobs SET log_bytes = value FROM json_each(?) WHERE jobs.id = CAST(key AS INTEGER)",
             to_json(&lengths)
         )
         .execute(db)
@@ -96,7 +99,8 @@ impl Store {
         Ok(users)
     }
 
-    /// An array is listed once, with all of its members.
+    /// Lists the owner's largest jobs. A group is listed once, with the bytes of all of its
+    /// members.
     pub async fn largest_jobs(&self, owner: UserId, limit: u32) -> Result<Vec<StoredJob>> {
         // An array's own results are those of its members.
         let jobs = sqlx::query_as!(
@@ -115,7 +119,7 @@ impl Store {
         Ok(jobs.fetch_all(&self.readers).await?)
     }
 
-    /// Without the members of arrays.
+    /// The members of groups are left out.
     pub async fn jobs_ended_before(&self, owner: UserId, cutoff: Timestamp) -> Result<Vec<JobId>> {
         let ids = sqlx::query_scalar!(
             r#"SELECT id AS "id!" FROM jobs WHERE owner_id = ? AND array_id IS NULL AND finished_at <= ?"#,

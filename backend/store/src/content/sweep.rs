@@ -29,7 +29,7 @@ impl Store {
         blocking(move || remove_abandoned(&incoming)).await?;
 
         self.remove_uploads_of_ended_jobs().await?;
-        let unclaimed = Vec::from_iter(std::mem::take(&mut self.blobs.ledger().unclaimed));
+        let unclaimed = Vec::from_iter(std::mem::take(&mut self.blobs.leases().unclaimed));
         for digests in unclaimed.chunks(AT_ONCE) {
             self.release_contents(digests).await?;
         }
@@ -92,9 +92,9 @@ impl Store {
     async fn delete_unused(&self, mut released: Vec<Digest>) -> Result<()> {
         {
             // A content that is held now stays released, so the next sweep looks at it again.
-            let mut ledger = self.blobs.ledger();
-            released.retain(|digest| !ledger.held.contains_key(digest));
-            ledger.condemned = HashSet::from_iter(released.iter().cloned());
+            let mut leases = self.blobs.leases();
+            released.retain(|digest| !leases.held.contains_key(digest));
+            leases.to_delete = HashSet::from_iter(released.iter().cloned());
         }
         // This asks the writing connection, so that it sees a commit that was under way when its lease ended.
         let unused = sqlx::query_scalar!(
@@ -109,9 +109,9 @@ impl Store {
         let blobs = self.blobs.clone();
         blocking(move || {
             for digest in unused {
-                let mut ledger = blobs.ledger();
-                if !ledger.condemned.remove(&digest) {
-                    ledger.unclaimed.insert(digest);
+                let mut leases = blobs.leases();
+                if !leases.to_delete.remove(&digest) {
+                    leases.unclaimed.insert(digest);
                 } else if let Err(error) = fs::remove_file(blobs.path(&digest))
                     && error.kind() != io::ErrorKind::NotFound
                 {

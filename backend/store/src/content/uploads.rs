@@ -39,7 +39,8 @@ impl Store {
         }
     }
 
-    /// Those of the contents that are not yet in any of the owner's jobs, templates or home files.
+    /// Returns those of the contents that are not yet in any of the owner's jobs, templates or home
+    /// files.
     pub async fn contents_new_to(
         &self,
         owner: UserId,
@@ -72,7 +73,7 @@ impl Uploads {
         self.whole(digest).with_extension("part")
     }
 
-    /// How many bytes of this content have arrived, or `None` if it is whole.
+    /// Returns how many bytes of this content have arrived, or `None` if it is whole.
     pub fn received(&self, digest: &Digest) -> Option<u64> {
         let arrived = || self.part(digest).metadata().map_or(0, |part| part.len());
         (!self.whole(digest).exists()).then(arrived)
@@ -131,7 +132,7 @@ impl Uploads {
             if let Ok(found) = entry.metadata()
                 && entry.path() != self.part(spared)
             {
-                // Counting each as large keeps their number within bounds too.
+                // Each upload counts as large, which keeps their number within bounds too.
                 uploads.push((found.modified()?, found.len().max(1 << 20), entry.path()));
             }
         }

@@ -16,20 +16,21 @@ const BUILDING: &str = "building";
 pub(crate) const REMOVED: &str = "removed";
 
 impl Store {
-    /// By path, and for one path the earliest version first.
+    /// Returns all versions of the job's files, sorted by path. For one path, the earliest version
+    /// comes first.
     pub async fn job_files(&self, job: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
         let mut files = Vec::new();
         for origin in FileOrigin::ALL {
             let found = self.job_files_from(job, origin).await?;
             files.extend(found.into_iter().map(|file| (origin, file)));
         }
-        files.sort_by(|a, b| a.1.path.cmp(&b.1.path));
+        files.sort_by(|(_, one), (_, other)| one.path.cmp(&other.path));
         Ok(files)
     }
 
-    /// By path.
+    /// Returns the files of one origin, sorted by path.
     pub async fn job_files_from(&self, job: JobId, origin: FileOrigin) -> Result<Vec<JobFile>> {
-        self.rows(
+        self.files_with_origin(
             job,
             &origin.to_string(),
             origin != FileOrigin::Output,
@@ -38,13 +39,13 @@ impl Store {
         .await
     }
 
-    /// What has arrived from the job's present build.
+    /// Returns what has arrived from the job's present build.
     pub async fn files_being_built(&self, job: JobId) -> Result<Vec<JobFile>> {
-        self.rows(job, BUILDING, false, u32::MAX).await
+        self.files_with_origin(job, BUILDING, false, u32::MAX).await
     }
 
-    /// The job itself, or its array if that has not made it.
-    async fn holder_of_files(&self, job: JobId) -> Result<JobId> {
+    /// Returns the job itself, or its group if that has not made it.
+    async fn job_holding_files(&self, job: JobId) -> Result<JobId> {
         let row = sqlx::query_scalar!("SELECT id FROM jobs WHERE id = ?", job.0);
         if row.fetch_optional(&self.readers).await?.is_some() {
             return Ok(job);
@@ -55,15 +56,16 @@ impl Store {
             .map_or(job, |array| array.id))
     }
 
-    pub(crate) async fn rows(
+    /// With `may_be_groups`, a member that has no such files of its own gets those of its group.
+    pub(crate) async fn files_with_origin(
         &self,
         job: JobId,
         origin: &str,
-        are_shared: bool,
-        most: u32,
+        may_be_groups: bool,
+        limit: u32,
     ) -> Result<Vec<JobFile>> {
-        let job = if are_shared {
-            self.holder_of_files(job).await?
+        let job = if may_be_groups {
+            self.job_holding_files(job).await?
         } else {
             job
         };
@@ -75,8 +77,8 @@ impl Store {
              ORDER BY path LIMIT ?4",
             job.0,
             origin,
-            are_shared,
-            most
+            may_be_groups,
+            limit
         );
         let rows = rows.fetch_all(&self.readers).await?;
         rows.iter()
@@ -92,21 +94,27 @@ impl Store {
             .collect()
     }
 
-    /// Up to `most` files of each origin, the earliest origin first, and how many paths the job has.
-    /// They are counted only if some may have been left out, and the count is otherwise 0.
+    /// Returns up to `limit` files of each origin, with the earliest origin first, and how many
+    /// paths the job has. The paths are counted only if some may have been left out, and the count
+    /// is otherwise 0.
     pub async fn some_job_files(
         &self,
         job: JobId,
-        most: u32,
+        limit: u32,
     ) -> Result<(Vec<(FileOrigin, JobFile)>, u64)> {
         let mut files = Vec::new();
         for origin in FileOrigin::ALL {
             let found = self
-                .rows(job, &origin.to_string(), origin != FileOrigin::Output, most)
+                .files_with_origin(
+                    job,
+                    &origin.to_string(),
+                    origin != FileOrigin::Output,
+                    limit,
+                )
                 .await?;
             files.extend(found.into_iter().map(|file| (origin, file)));
         }
-        if files.len() < most as usize {
+        if files.len() < limit as usize {
             return Ok((files, 0));
         }
         let count = sqlx::query_scalar!("SELECT count(DISTINCT path) FROM job_files WHERE job_id IN (?1, (SELECT array_id FROM jobs WHERE id = ?1))
@@ -114,9 +122,9 @@ impl Store {
         Ok((files, count.fetch_one(&self.readers).await? as u64))
     }
 
-    /// The latest version of one file.
+    /// Returns the latest version of one file.
     pub async fn job_file(&self, job: JobId, path: &str) -> Result<Option<(FileOrigin, JobFile)>> {
-        let holder = self.holder_of_files(job).await?;
+        let holder = self.job_holding_files(job).await?;
         let rows = sqlx::query!(
             "SELECT origin, digest, size, executable, modified_at FROM job_files WHERE job_id IN (?3, (SELECT array_id FROM jobs WHERE id = ?1)) AND origin IN ('input', 'inherited', 'build', 'output') AND path = ?2 AND (job_id = ?1 OR origin != 'output')",
             job.0,
@@ -131,7 +139,8 @@ impl Store {
         Ok(versions.into_iter().max_by_key(|(origin, _)| *origin))
     }
 
-    /// A file with this content in one of the owner's jobs. One of `job` or of its array is preferred.
+    /// Finds a file with this content in one of the owner's jobs. One of `job` or of its group is
+    /// preferred.
     pub async fn file_with_content(&self, job: &Job, digest: &Digest) -> Result<Option<JobFile>> {
         let row = sqlx::query!("SELECT path, size, executable, modified_at FROM job_files JOIN jobs ON jobs.id = job_id
              WHERE digest = ? AND owner_id = ? ORDER BY job_id IN (?, ?) DESC LIMIT 1", digest.as_str(), job.owner.0, job.id.0, job.member.map(|member| member.array.0));
@@ -153,7 +162,7 @@ impl Store {
         self.add_task_files(task, files, "output").await
     }
 
-    /// As [`Self::add_results`], for the files that a run has deleted.
+    /// Does as [`Self::add_results`] does, for the files that a run has deleted.
     pub async fn add_removals(&self, task: TaskId, files: &[JobFile]) -> Result<bool> {
         self.add_task_files(task, files, REMOVED).await
     }
@@ -171,14 +180,14 @@ impl Store {
             return Ok(false);
         };
         let attempt = i64::from(task.attempt);
-        let does_count = job.attempt == attempt && job.started_at.is_some();
+        let is_current_attempt = job.attempt == attempt && job.started_at.is_some();
         let db = &mut *transaction;
         match task.phase {
             Phase::Build if job.builder.is_some() && job.build_attempt == attempt => {
-                insert(db, task.job, BUILDING, files).await?
+                insert(db, task.job, BUILDING, files).await?;
             }
-            Phase::Run if does_count && (job.state == "running" || job.is_left_over) => {
-                insert(db, task.job, origin, files).await?
+            Phase::Run if is_current_attempt && (job.state == "running" || job.is_left_over) => {
+                insert(db, task.job, origin, files).await?;
             }
             Phase::Run if job.is_left_over && origin == REMOVED => {}
             Phase::Run if job.is_left_over => {
@@ -195,7 +204,7 @@ impl Store {
                     "output",
                     &Vec::from_iter(files.iter().filter_map(moved)),
                 )
-                .await?
+                .await?;
             }
             _ => return Ok(false),
         }
@@ -211,7 +220,8 @@ pub(crate) async fn insert(
     files: &[JobFile],
 ) -> Result<()> {
     sqlx::query!("INSERT OR REPLACE INTO job_files (job_id, origin, path, digest, size, executable, modified_at)
-         SELECT ?, ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM json_each(?)", job.0, origin, file_rows(files))
+         SELECT ?, ?, value ->> 'path', value ->> 'digest', value ->> 'size',
+             value ->> 'executable', value ->> 'modified_at' FROM json_each(?)", job.0, origin, file_rows(files))
 .execute(db).await?;
     Ok(())
 }

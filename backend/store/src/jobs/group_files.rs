@@ -1,4 +1,4 @@
-//! Brings together the files that the members of an array wrote.
+//! Brings together the files that the members of a job group wrote.
 
 use skep_model::words::count;
 use skep_model::{JobFile, JobId, LOST_ATTEMPT_PREFIX, Plan, Timestamp};
@@ -18,7 +18,8 @@ pub struct FileChanges {
 }
 
 impl Store {
-    /// The changes of the members that ended before `until`, of an array whose members take turns.
+    /// Returns the changes of the members that ended before `until`, in an array whose members take
+    /// turns.
     pub async fn changes_of_turns(
         &self,
         array: JobId,
@@ -54,9 +55,9 @@ async fn changes_of_turns(
             row.modified_at,
         )?;
         if row.origin == REMOVED {
-            changes.removed.push(file)
+            changes.removed.push(file);
         } else {
-            changes.written.push(file)
+            changes.written.push(file);
         }
     }
     Ok(changes)

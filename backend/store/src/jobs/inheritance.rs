@@ -6,19 +6,21 @@ use crate::jobs::files::{REMOVED, insert};
 use crate::{FileChanges, Result, Store};
 
 impl Store {
-    /// What a job's run wrote and deleted.
+    /// Returns what a job's run wrote and deleted.
     pub async fn changes_of(&self, job: JobId) -> Result<FileChanges> {
         let mut written = self.job_files_from(job, FileOrigin::Output).await?;
         written.retain(|file| !file.path.is_of_lost_attempt());
         Ok(FileChanges {
             written,
-            removed: self.rows(job, REMOVED, false, u32::MAX).await?,
+            removed: self
+                .files_with_origin(job, REMOVED, false, u32::MAX)
+                .await?,
         })
     }
 
-    /// What was stored under this very job, and not under its array.
+    /// Returns the inherited files that were stored under this very job, and not under its group.
     pub async fn own_inherited_files(&self, job: JobId) -> Result<Vec<JobFile>> {
-        self.rows(job, &FileOrigin::Inherited.to_string(), false, u32::MAX)
+        self.files_with_origin(job, &FileOrigin::Inherited.to_string(), false, u32::MAX)
             .await
     }
 
@@ -38,7 +40,8 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// An unfinished job that is still to inherit files from this job, or from a member of this array.
+    /// Finds an unfinished job that is still to inherit files from this job, or from a member of
+    /// this group.
     pub async fn heir_of(&self, job: JobId) -> Result<Option<JobId>> {
         let heir = sqlx::query_scalar!(
             r#"SELECT heir AS "heir!: i64" FROM awaited_files

@@ -21,7 +21,8 @@ pub(crate) async fn save(db: &mut SqliteConnection, leftover: &LeftoverFolder) -
 }
 
 impl Store {
-    /// Those of a job or of an array's members that have not expired by `now`. The latest attempt comes first.
+    /// Lists the folders of a job or of a group's members that have not expired by `now`. The
+    /// latest attempt comes first.
     pub async fn leftovers(&self, job: JobId, now: Timestamp) -> Result<Vec<LeftoverFolder>> {
         let rows = sqlx::query!(
             "SELECT job_id, attempt, node, kept_until FROM leftovers

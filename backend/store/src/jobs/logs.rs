@@ -20,7 +20,8 @@ pub struct Logs {
     writers: Arc<Mutex<HashMap<JobId, Weak<Mutex<Appender>>>>>,
 }
 
-/// The job's nodes share one. The file is open for as long as any of them holds it.
+/// Appends to one job's log. The job's nodes share one writer, and the file is open for as long as
+/// any of them holds it.
 #[derive(Clone)]
 pub struct LogWriter(Arc<Mutex<Appender>>);
 
@@ -93,7 +94,8 @@ impl Logs {
         LogWriter(shared)
     }
 
-    /// About `bytes` of entries from `offset` on, each with the offset of the next. Empty at the end.
+    /// Reads about `bytes` of entries from `offset` on, each with the offset of the next. It
+    /// returns none at the end.
     pub async fn read(&self, job: JobId, offset: u64, bytes: u64) -> Result<Vec<(u64, LogEntry)>> {
         let path = self.path(job);
         if self.length(job) <= offset {
@@ -114,7 +116,7 @@ impl Logs {
         fs::metadata(self.path(job)).map_or(0, |file| file.len())
     }
 
-    /// The highest job id that has a log.
+    /// Returns the highest job id that has a log.
     pub(crate) fn last_job(&self) -> Option<JobId> {
         let numbered = |folder: &Path| {
             let entries = fs::read_dir(folder)
@@ -201,7 +203,7 @@ impl Appender {
 }
 
 impl LogWriter {
-    /// Saves most jobs a trip to another thread.
+    /// Whether the log does not exist yet. Asking saves most jobs a trip to another thread.
     fn is_unwritten(&self) -> bool {
         self.0
             .try_lock()
@@ -221,7 +223,7 @@ impl LogWriter {
         .await
     }
 
-    /// How much of this node's spool is in the log.
+    /// Returns how much of this node's spool is in the log.
     pub async fn spool_offset(&self, task: TaskId, node: NodeName) -> Result<u64> {
         if self.is_unwritten() {
             return Ok(0);
@@ -236,7 +238,8 @@ impl LogWriter {
         .await
     }
 
-    /// Drops chunks that the log already has, and everything once it is `limit` bytes long.
+    /// Appends chunks. It drops those that the log already has, and all of them once it is `limit`
+    /// bytes long.
     pub async fn append(
         &self,
         task: TaskId,

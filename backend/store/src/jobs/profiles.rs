@@ -1,4 +1,5 @@
-//! Jobs' profiles, as gzipped JSON. The figures that a scaling study needs are columns of their own.
+//! Stores jobs' profiles as gzipped JSON. The figures that a scaling study needs are columns of
+//! their own.
 
 use std::collections::HashMap;
 
@@ -80,7 +81,7 @@ impl Store {
         Ok(totals.collect())
     }
 
-    /// The ids and names of the newest.
+    /// Returns the ids and the names of the owner's newest scaling studies.
     pub async fn scaling_studies(&self, owner: UserId, limit: u32) -> Result<Vec<(JobId, String)>> {
         let rows = sqlx::query!(
             r#"SELECT id, plan ->> 'name' AS "name!: String" FROM jobs

@@ -10,17 +10,18 @@ use sqlx::{QueryBuilder, Sqlite};
 use crate::content::homes::DELETED_AT_ONCE;
 use crate::{Result, Store, from_json, parse};
 
-/// An array's members are left out unless it is named, and are then by index.
+/// A filter on jobs. A group's members are left out unless `array` names it, and are then sorted by
+/// index.
 #[derive(Debug, Default, Clone)]
 pub struct JobQuery {
     pub owner: Option<UserId>,
     pub state: Option<JobState>,
     pub array: Option<JobId>,
-    /// A part of its name.
+    /// This matches a part of a job's name.
     pub name: Option<String>,
     pub queue: Option<String>,
     pub order: JobOrder,
-    /// The last of the page before. Only for an order by id.
+    /// The last job of the page before. It applies only to an order by id.
     pub after: Option<JobId>,
     pub skipped: u32,
     pub limit: u32,
@@ -31,7 +32,7 @@ impl JobQuery {
         self.array.is_some() || matches!(self.order, JobOrder::Newest | JobOrder::Oldest)
     }
 
-    /// The job whose number the sought name is, as in `12` or `#12`.
+    /// Returns the job whose number the sought name is, as in `12` or `#12`.
     pub fn sought_id(&self) -> Option<JobId> {
         self.name.as_ref()?.trim_start_matches('#').parse().ok()
     }
@@ -173,7 +174,7 @@ impl Store {
         }
     }
 
-    /// How many jobs the filter lets through, on all of their pages.
+    /// Counts the jobs that the filter lets through, on all of their pages.
     pub async fn count_jobs(&self, filter: &JobQuery) -> Result<u64> {
         let mut query = QueryBuilder::new("SELECT count(*) FROM jobs ");
         filter.push_conditions(&mut query);
@@ -185,7 +186,7 @@ impl Store {
         // The index jobs_for_lists has no start times, so those are looked up for the few jobs that are running.
         let run_time = "coalesce(jobs.finished_at - jobs.started_at, CASE WHEN jobs.state = 'running' THEN
         (SELECT unixepoch('subsec') * 1000 - own.started_at FROM jobs AS own WHERE own.id = jobs.id) END)";
-        // These are spelt as in that index.
+        // These expressions are spelt as in that index, or SQLite would not use it.
         let order = match if filter.array.is_some() {
             JobOrder::Oldest
         } else {
@@ -222,7 +223,7 @@ impl Store {
             .await
     }
 
-    /// Row by row, since all at once they would take twice the memory.
+    /// Reads the jobs row by row, since all at once they would take twice the memory.
     pub async fn unfinished_jobs(&self) -> Result<Vec<Arc<Job>>> {
         let mut query = select_jobs();
         let rows = query
@@ -255,7 +256,7 @@ impl Store {
         ))
     }
 
-    /// The job that `owner` submitted with this key, and the hash of that request.
+    /// Returns the job that `owner` submitted with this key, and the hash of that request.
     pub async fn job_with_idempotency_key(
         &self,
         owner: UserId,
@@ -272,7 +273,7 @@ impl Store {
             .map(|row| (JobId(row.id), row.request_hash)))
     }
 
-    /// The latest build with this key, and the oldest job that still holds it.
+    /// Returns the latest build with this key, and the oldest job that still holds it.
     pub async fn job_with_build(&self, key: &str) -> Result<Option<(JobId, ReusableBuild)>> {
         let row = sqlx::query!(
             r#"SELECT id, build_node AS "node!", build_record AS "record!" FROM jobs WHERE build_key = ?
@@ -290,7 +291,8 @@ impl Store {
         Ok(Some((JobId(row.id), build)))
     }
 
-    /// Takes the files of one job that finished before `cutoff`. Returns it, if there was one.
+    /// Removes the files of one job that finished before `cutoff`. Returns that job, if there was
+    /// one.
     pub async fn remove_old_files(
         &self,
         cutoff: Timestamp,
@@ -324,8 +326,8 @@ impl Store {
         Ok(job.map(JobId))
     }
 
-    /// An array goes with its members. Does nothing to a job that has not finished, which is the queue's
-    /// alone to change.
+    /// Deletes a job, or a group with its members. It does nothing to a job that has not finished,
+    /// which only the queue may change.
     pub async fn delete_finished_job(&self, job: &Job) -> Result<bool> {
         if !job.state.is_final() {
             return Ok(false);
@@ -336,7 +338,7 @@ impl Store {
         let ids: Vec<JobId> = members.chain([job.id]).collect();
         crate::blocking(move || ids.into_iter().try_for_each(|id| logs.remove(id))).await?;
 
-        self.remove_most_files(job.id).await?;
+        self.remove_files_in_parts(job.id).await?;
         sqlx::query!("DELETE FROM jobs WHERE id = ?", job.id.0)
             .execute(&self.writer)
             .await?;
@@ -345,10 +347,10 @@ impl Store {
 
     /// Deletes the files of a job or of an array a part at a time, since other writes wait for each part.
     /// It leaves less than one part. If there were more, the job no longer counts as having its files.
-    async fn remove_most_files(&self, job: JobId) -> Result<()> {
+    async fn remove_files_in_parts(&self, job: JobId) -> Result<()> {
         loop {
             let part = sqlx::query_scalar!(
-                r#"SELECT json_group_array(json_array(job_id, origin, path)) AS "keys!: String" FROM (
+                r#"SELECT json_group_array(json_object('job', job_id, 'origin', origin, 'path', path)) AS "keys!: String" FROM (
                        SELECT job_id, origin, path FROM job_files
                        WHERE job_id IN (SELECT id FROM jobs WHERE id = ?1 OR array_id = ?1) LIMIT ?2)
                    HAVING count(*) = ?2"#,
@@ -368,7 +370,7 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
             sqlx::query!("DELETE FROM job_files
-                 WHERE (job_id, origin, path) IN (SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(?))", keys).execute(&mut *transaction).await?;
+                 WHERE (job_id, origin, path) IN (SELECT value ->> 'job', value ->> 'origin', value ->> 'path' FROM json_each(?))", keys).execute(&mut *transaction).await?;
             transaction.commit().await?;
         }
     }

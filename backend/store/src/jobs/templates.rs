@@ -16,7 +16,8 @@ pub struct Template {
 }
 
 impl Store {
-    /// The user's own and the published ones. By name, and for one name the user's own first.
+    /// Lists the user's own templates and the published ones by name. For one name, the user's own
+    /// comes first.
     pub async fn templates(&self, user: UserId) -> Result<Vec<Template>> {
         let rows = sqlx::query!(
             r#"SELECT templates.id, owner_id, users.name AS owner_name, templates.name, about,
@@ -61,7 +62,8 @@ impl Store {
             .collect()
     }
 
-    /// In place of the owner's of that name, which keeps its id and stays published if it is. `id` is not looked at.
+    /// Saves a template, and returns its id. It replaces the owner's template of that name, which
+    /// keeps its id and stays published if it is. The given `id` is not looked at.
     pub async fn save_template(&self, template: &Template, files: &[JobFile]) -> Result<i64> {
         let mut transaction = self.begin().await?;
         let id = sqlx::query_scalar!(
@@ -79,7 +81,8 @@ impl Store {
             .await?;
         sqlx::query!(
             "INSERT INTO template_files
-             SELECT ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4 FROM json_each(?)",
+             SELECT ?, value ->> 'path', value ->> 'digest', value ->> 'size',
+                 value ->> 'executable', value ->> 'modified_at' FROM json_each(?)",
             id,
             crate::file_rows(files)
         )
@@ -89,7 +92,7 @@ impl Store {
         Ok(id)
     }
 
-    /// False if another of its name is published.
+    /// Returns false if another template of the same name is published.
     pub async fn publish_template(&self, id: i64, is_published: bool) -> Result<bool> {
         let update = sqlx::query!(
             "UPDATE OR IGNORE templates SET is_published = ? WHERE id = ?",

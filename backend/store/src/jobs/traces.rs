@@ -1,5 +1,7 @@
 //! What a job took of its nodes over time, in a bounded number of points however long it runs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use skep_model::JobId;
 
@@ -9,11 +11,11 @@ const MAX_POINTS: usize = 240;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct TracePoint {
-    /// Since the job started.
+    /// The time since the job started.
     pub at_s: u32,
-    /// The mean of its readings.
+    /// The mean of the readings that the point stands for.
     pub cores: f32,
-    /// The most of them.
+    /// The highest of those readings.
     pub memory_mb: u64,
     pub readings: u32,
 }
@@ -26,7 +28,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// True if that made a new point.
+    /// Adds a reading. Returns whether that made a new point.
     pub fn add(&mut self, new: TracePoint) -> bool {
         if let Some(last) = self
             .points
@@ -41,9 +43,9 @@ impl Trace {
         self.points.push(new);
         if self.points.len() > MAX_POINTS {
             self.scale += 1;
-            std::mem::take(&mut self.points)
-                .into_iter()
-                .for_each(|point| _ = self.add(point));
+            for point in std::mem::take(&mut self.points) {
+                self.add(point);
+            }
         }
         true
     }
@@ -70,11 +72,13 @@ impl Store {
             .transpose()
     }
 
-    /// A job may have been deleted meanwhile.
+    /// The trace of a job that has been deleted meanwhile is dropped.
     pub async fn save_traces(&self, traces: &[(JobId, Trace)]) -> Result<()> {
-        // In parts, since the queue's commits wait for each.
+        // The traces are saved in parts, since the queue's commits wait for each.
         for some in traces.chunks(100) {
-            sqlx::query!("INSERT OR REPLACE INTO job_traces SELECT jobs.id, value -> 1 FROM json_each(?) CROSS JOIN jobs ON jobs.id = value ->> 0", to_json(&some)).execute(&self.writer).await?;
+            let by_job: BTreeMap<i64, &Trace> =
+                some.iter().map(|(job, trace)| (job.0, trace)).collect();
+            sqlx::query!("INSERT OR REPLACE INTO job_traces SELECT jobs.id, value FROM json_each(?) CROSS JOIN jobs ON jobs.id = CAST(key AS INTEGER)", to_json(&by_job)).execute(&self.writer).await?;
         }
         Ok(())
     }
@@ -87,14 +91,14 @@ mod tests {
     #[test]
     fn a_long_trace_keeps_its_mean_and_its_peak_in_few_points() {
         let mut trace = Trace::default();
-        (0..100_000).for_each(|at| {
-            _ = trace.add(TracePoint {
+        for at in 0..100_000 {
+            trace.add(TracePoint {
                 at_s: 2 * at,
                 cores: (at % 4) as f32,
                 memory_mb: (at == 777).into(),
                 readings: 1,
-            })
-        });
+            });
+        }
         assert!(
             (MAX_POINTS / 2..=MAX_POINTS).contains(&trace.points.len())
                 && (trace.mean_cores() - 1.5).abs() < 0.001

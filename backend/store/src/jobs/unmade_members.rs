@@ -5,7 +5,7 @@ use skep_model::{Job, JobId};
 use crate::{JobQuery, Result, Store};
 
 impl Store {
-    /// The array among whose members this id is.
+    /// Finds the group among whose members this id is.
     pub(crate) async fn array_reserving(&self, id: JobId) -> Result<Option<Job>> {
         let nearest = sqlx::query_scalar!(
             r#"SELECT id AS "id!" FROM jobs WHERE tally IS NOT NULL AND tally ->> 'first' <= ?
@@ -21,13 +21,13 @@ impl Store {
             .filter(|array| array.member_ids().contains(&id)))
     }
 
-    /// For an id that had no row a moment ago.
+    /// Call this for an id that had no row a moment ago.
     pub(crate) async fn unmade_member(&self, id: JobId) -> Result<Option<Job>> {
         let Some(array) = self.array_reserving(id).await? else {
             return Ok(None);
         };
         match array.unmade_member(id) {
-            // It has been made just now.
+            // The member has been made just now.
             None => self.job_row(id).await,
             member => Ok(member),
         }

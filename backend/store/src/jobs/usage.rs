@@ -2,12 +2,12 @@
 
 use futures_util::TryStreamExt;
 use skep_model::records::UserCharges;
-use skep_model::{Job, JobId, NodeName, Timestamp, UserId, UserName};
+use skep_model::{Job, JobId, Name, NodeAssignment, NodeName, Timestamp, UserId, UserName};
 use sqlx::SqliteConnection;
 
 use crate::{Result, Store, parse, to_json};
 
-/// Attempts that ran at some time from `from` until `to`.
+/// A filter on the attempts that ran at some time from `from` until `to`.
 pub struct UsageQuery<'a> {
     pub from: Timestamp,
     pub to: Timestamp,
@@ -40,7 +40,8 @@ pub struct NodeJobRecord {
 }
 
 impl Store {
-    /// Those that go on, and those that ended last. On a busy cluster it looks only so far back.
+    /// Lists the jobs that run on a node, and those that ended there last. On a busy cluster it
+    /// looks only so far back.
     pub async fn jobs_on_node(
         &self,
         node: &NodeName,
@@ -74,7 +75,7 @@ impl Store {
         Ok(jobs_on_node)
     }
 
-    /// Stops when `visit` returns false.
+    /// Calls `visit` with each attempt that the query finds, until that returns false.
     pub async fn visit_usage(
         &self,
         query: &UsageQuery<'_>,
@@ -90,8 +91,8 @@ impl Store {
             from, to, query.user, query.group, query.queue
         )
         .fetch(&self.readers);
-        while let Some(row) = rows.try_next().await?
-            && visit(UsageRecord {
+        while let Some(row) = rows.try_next().await? {
+            let attempt = UsageRecord {
                 job: JobId(row.job_id),
                 name: row.name,
                 user: row.user,
@@ -101,8 +102,11 @@ impl Store {
                 eligible_at: Timestamp::from_millis(row.eligible_at),
                 started_at: Timestamp::from_millis(row.started_at),
                 finished_at: row.finished_at.map(Timestamp::from_millis),
-            })
-        {}
+            };
+            if !visit(attempt) {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -128,7 +132,7 @@ impl Store {
         Ok(charges)
     }
 
-    /// The cluster's cores from each time on, in order.
+    /// Returns the cluster's cores from each time on, in order.
     pub async fn capacity(&self) -> Result<Vec<(Timestamp, u32)>> {
         let rows = sqlx::query!("SELECT at, cores FROM capacity ORDER BY at")
             .fetch_all(&self.readers)
@@ -140,45 +144,47 @@ impl Store {
     }
 }
 
-/// Does nothing for a job that has had no cores.
+/// Saves or updates the usage of these attempts, each of which has had cores.
 pub(crate) async fn save(db: &mut SqliteConnection, attempts: &[&Job]) -> Result<()> {
-    let rows = attempts.iter().map(|job| {
-        let Job {
-            id,
-            attempt,
-            owner,
-            plan,
-            placement,
-            scheduling,
-            ..
-        } = job;
-        let [eligible, started, finished] =
-            [Some(job.eligible_at()), job.started_at, job.charged_until()]
-                .map(|time| time.map(Timestamp::millis));
-        let name = &plan.name;
-        let group = &plan.group;
-        let queue = &plan.needs.queue;
-        let in_turn = scheduling.was_in_turn;
-        (
-            id,
-            attempt,
-            in_turn,
-            name,
-            owner.0,
-            group,
-            queue,
-            job.cores(),
-            placement,
-            eligible,
-            started,
-            finished,
-        )
+    #[derive(serde::Serialize)]
+    struct Row<'a> {
+        job: JobId,
+        attempt: u32,
+        was_in_turn: bool,
+        name: &'a str,
+        user: UserId,
+        group: &'a Option<Name>,
+        queue: &'a Name,
+        cores: u32,
+        placement: &'a [NodeAssignment],
+        eligible_at: i64,
+        started_at: Option<i64>,
+        finished_at: Option<i64>,
+    }
+
+    let rows = attempts.iter().map(|job| Row {
+        job: job.id,
+        attempt: job.attempt,
+        was_in_turn: job.scheduling.was_in_turn,
+        name: &job.plan.name,
+        user: job.owner,
+        group: &job.plan.group,
+        queue: &job.plan.needs.queue,
+        cores: job.cores(),
+        placement: &job.placement,
+        eligible_at: job.eligible_at().millis(),
+        started_at: job.started_at.map(Timestamp::millis),
+        finished_at: job.charged_until().map(Timestamp::millis),
     });
     sqlx::query!(
-        "INSERT OR REPLACE INTO usage (job_id, attempt, was_in_turn, name, user_id, group_name,
-                                       queue, cores, placement, eligible_at, started_at, finished_at)
-         SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5,
-                value ->> 6, value ->> 7, value -> 8, value ->> 9, value ->> 10, value ->> 11 FROM json_each(?)",
+        "INSERT OR REPLACE INTO usage (
+             job_id, attempt, was_in_turn, name, user_id, group_name, queue, cores, placement,
+             eligible_at, started_at, finished_at)
+         SELECT value ->> 'job', value ->> 'attempt', value ->> 'was_in_turn', value ->> 'name',
+             value ->> 'user', value ->> 'group', value ->> 'queue', value ->> 'cores',
+             value -> 'placement', value ->> 'eligible_at', value ->> 'started_at',
+             value ->> 'finished_at'
+         FROM json_each(?)",
         to_json(&Vec::from_iter(rows))
     )
     .execute(db)

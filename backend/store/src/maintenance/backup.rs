@@ -20,13 +20,14 @@ use crate::maintenance::ids;
 use crate::maintenance::schema;
 use crate::{DATABASE, Error, Logs, Result};
 
-const KEPT: [&str; 4] = ["blobs", "history", "tls", "worker/credential.json"];
+const COPIED_PATHS: [&str; 4] = ["blobs", "history", "tls", "worker/credential.json"];
 const LOCK: &str = "backup.lock";
 
 /// What a backup holds.
 pub struct Backup {
     pub jobs: usize,
-    /// Each is a sentence on something in it that is damaged or missing. The rest is sound.
+    /// Each fault is a sentence on something in the backup that is damaged or missing. The rest is
+    /// sound.
     pub faults: Vec<String>,
 }
 
@@ -37,7 +38,8 @@ pub(crate) fn keep_sweeps_out(data: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-/// `None` while a backup is being made.
+/// No backup begins for as long as the returned file is open. Returns `None` while one is being
+/// made.
 pub(crate) fn keep_backups_out(data: &Path) -> io::Result<Option<File>> {
     let file = File::create(data.join(LOCK))?;
     Ok(file.try_lock().is_ok().then_some(file))
@@ -49,27 +51,27 @@ async fn jobs(db: &mut SqliteConnection, only_unfinished: bool) -> Result<Vec<Jo
     Ok(query.fetch_all(db).await?.into_iter().map(JobId).collect())
 }
 
-/// Up to `most` bytes of a file that may be growing, or may have been deleted just now.
+/// Adds up to `max_bytes` of a file that may be growing, or may have been deleted just now.
 fn append(
     tar: &mut tar::Builder<impl Write>,
     path: &Path,
     name: &Path,
-    most: u64,
+    max_bytes: u64,
 ) -> io::Result<()> {
     let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
     };
-    let about = file.metadata()?;
+    let metadata = file.metadata()?;
     let mut header = tar::Header::new_gnu();
-    if about.is_dir() {
+    if metadata.is_dir() {
         let mut names = fs::read_dir(path)?.map(|entry| entry.map(|entry| entry.file_name()));
         return names.try_for_each(|inner| {
-            inner.and_then(|inner| append(tar, &path.join(&inner), &name.join(inner), most))
+            inner.and_then(|inner| append(tar, &path.join(&inner), &name.join(inner), max_bytes))
         });
     }
-    let size = about.len().min(most);
-    header.set_metadata(&about);
+    let size = metadata.len().min(max_bytes);
+    header.set_metadata(&metadata);
     header.set_size(size);
     tar.append_data(&mut header, name, file.chain(io::repeat(b'\n')).take(size))
 }
@@ -94,7 +96,8 @@ pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
         .filename(&snapshot)
         .connect()
         .await?;
-    // A node is then taken to have restarted, so that a job that has ended there meanwhile does not begin again.
+    // Without its boot id, a node is taken to have restarted. So a job that has ended there
+    // meanwhile does not begin again.
     sqlx::query("UPDATE nodes SET machine = json_set(machine, '$.boot_id', '')")
         .execute(&mut db)
         .await?;
@@ -121,7 +124,8 @@ pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
             },
         )?;
     }
-    KEPT.iter()
+    COPIED_PATHS
+        .iter()
         .try_for_each(|name| append(&mut tar, &data.join(name), name.as_ref(), u64::MAX))?;
     tar.into_inner()?.finish()?.flush()?;
     Ok(Backup {
@@ -143,7 +147,7 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<Backup> {
     let _lock = schema::lock(data)?;
     if [DATABASE, "skep.db-wal", "logs"]
         .iter()
-        .chain(&KEPT)
+        .chain(&COPIED_PATHS)
         .any(|name| data.join(name).exists())
     {
         return Err(Error::Occupied);

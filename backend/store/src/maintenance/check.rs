@@ -35,7 +35,7 @@ const REFERENCES: [(&str, &str); 3] = [
 
 #[derive(Default)]
 pub struct CheckReport {
-    /// Each is a sentence on something that is damaged or missing.
+    /// Each fault is a sentence on something that is damaged or missing.
     pub faults: Vec<String>,
     /// How many different contents the database names.
     pub contents: u64,

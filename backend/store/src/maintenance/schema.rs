@@ -33,7 +33,8 @@ pub(crate) async fn read_only(database: &Path) -> Result<SqliteConnection> {
         .await?)
 }
 
-/// The last migration that it has had, or 0. Refuses one from a later release.
+/// Returns the last migration that the database has had, or 0. It refuses a database from a later
+/// release.
 pub(crate) async fn version(db: &mut SqliteConnection) -> Result<i64> {
     let tables = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'")
         .fetch_optional(&mut *db)
@@ -56,7 +57,7 @@ pub(crate) async fn version(db: &mut SqliteConnection) -> Result<i64> {
     }
 }
 
-/// Whether opening it would change it into what the release that wrote it cannot read.
+/// Whether opening the folder would change it into what the release that wrote it cannot read.
 pub async fn is_outdated(data: &Path) -> Result<bool> {
     let database = data.join(DATABASE);
     if !database.exists() {
@@ -91,7 +92,7 @@ pub(crate) async fn require_database_for_files(data: &Path) -> Result<()> {
     Ok(())
 }
 
-/// As it is at one moment, also while others write.
+/// Copies the database as it is at one moment, also while others write to it.
 pub(crate) async fn copy(db: &mut SqliteConnection, to: &Path) -> Result<()> {
     sqlx::query("VACUUM INTO ?")
         .bind(to.to_string_lossy())
