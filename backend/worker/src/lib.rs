@@ -4,31 +4,18 @@
 //! All that matters is on disk or in the supervisors, so a new connection and a restarted worker
 //! are the same case, and neither disturbs a running job.
 
-mod build_records;
 mod cache;
-mod checks;
-mod collect;
 mod connection;
 pub mod doctor;
-mod file_times;
-mod follow;
-mod guest;
+mod health;
 mod identity;
-mod images;
-mod job_folders;
-mod machine;
 mod node;
 mod options;
 mod progress;
-mod recover;
-mod relay;
-mod sampler;
-mod show;
-mod spares;
-mod stage;
-mod storage;
-mod survey;
-mod task_use;
+mod results;
+mod slurm;
+mod staging;
+mod tasks;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -40,10 +27,10 @@ use skep_model::NodeName;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use guest::serve_one_job;
 pub use identity::Membership;
-pub use machine::host_name;
+pub use node::machine::host_name;
 pub use options::Options;
+pub use slurm::serve_one_job;
 
 use crate::connection::Parting;
 use crate::node::Node;

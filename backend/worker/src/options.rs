@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use skep_model::{JobId, NodeName};
 use url::Url;
 
-use crate::checks::Checks;
+use crate::health::checks::Checks;
 
 const MAX_CORES: u32 = 4096;
 const CHECK_EVERY_S: u32 = 30;

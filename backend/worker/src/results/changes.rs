@@ -10,7 +10,7 @@ use skep_model::{FilePath, JobFile, Phase, Task, TaskLimits};
 use skep_protocol::transfer::LARGE_FILE_BYTES;
 
 use crate::cache::digest_of;
-use crate::job_folders::{Found, JobFolders};
+use crate::results::job_folders::{Found, JobFolders};
 
 /// Folders cost nothing to make, so a job could otherwise keep the walk going for hours.
 const LEAST_ENTRIES: usize = 2_000_000;

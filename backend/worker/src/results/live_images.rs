@@ -11,9 +11,9 @@ use skep_model::{FilePath, JobFile, Task};
 use skep_protocol::worker::PackKind;
 
 use crate::cache::digest_of;
-use crate::collect::send_pack;
-use crate::job_folders::JobFolders;
-use crate::survey::FirstFiles;
+use crate::results::changes::FirstFiles;
+use crate::results::collect::send_pack;
+use crate::results::job_folders::JobFolders;
 
 const LOOK_EVERY: Duration = Duration::from_millis(700);
 /// Looking may take one part in so many of the time.

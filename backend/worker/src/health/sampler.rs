@@ -9,8 +9,8 @@ use procfs::{Current, CurrentSI, KernelStats, LoadAverage, Meminfo};
 use skep_model::Health;
 use skep_protocol::worker::Sample;
 
+use crate::health::task_usage::Meter;
 use crate::node::Node;
-use crate::task_use::Meter;
 
 /// Totals since the machine started.
 #[derive(Clone, Copy)]

@@ -3,6 +3,8 @@
 //! A task takes what it needs as hard links. So the cache may drop any entry at any time, and an entry
 //! with a second link is one that is in use.
 
+pub(crate) mod build_records;
+
 use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};

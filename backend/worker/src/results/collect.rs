@@ -15,12 +15,13 @@ use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
 use skep_protocol::worker::{Collected, Pack, PackKind};
 use tokio::task::spawn_blocking;
 
+use crate::cache::build_records;
 use crate::cache::digest_of;
-use crate::job_folders::{Found, JobFolders};
 use crate::node::Node;
 use crate::progress::Progress;
-use crate::survey::{FirstFiles, survey};
-use crate::{TRANSFERS, build_records, persist};
+use crate::results::changes::{FirstFiles, survey};
+use crate::results::job_folders::{Found, JobFolders};
+use crate::{TRANSFERS, persist};
 
 /// No more comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
 const RUNAWAY_BYTES: u64 = 16 << 20;

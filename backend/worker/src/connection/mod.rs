@@ -14,13 +14,15 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{interval, timeout};
 
-use crate::follow::follow;
+use crate::cache::build_records;
+use crate::health::sampler::Sampler;
 use crate::node::Node;
-use crate::recover::{IfKept, review_kept_folders, settle};
-use crate::sampler::Sampler;
-use crate::show::show;
-use crate::spares::Spares;
-use crate::{Backoff, build_records, doctor, machine};
+use crate::node::machine;
+use crate::results::browse::show;
+use crate::staging::sandbox_pool::Spares;
+use crate::tasks::follow::follow;
+use crate::tasks::recovery::{IfKept, review_kept_folders, settle};
+use crate::{Backoff, doctor};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
 const RETEST: Duration = Duration::from_secs(30);

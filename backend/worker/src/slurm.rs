@@ -12,7 +12,7 @@ use skep_protocol::worker::split_pin;
 use tokio::io::AsyncWriteExt;
 
 use crate::node::{Node, claim, connect, remove_tree};
-use crate::recover::{IfKept, settle};
+use crate::tasks::recovery::{IfKept, settle};
 use crate::{Options, host_name, stay_connected, stop_signal};
 
 /// Slurm kills a job 30 s after it has told it to stop, unless its `KillWait` says otherwise.

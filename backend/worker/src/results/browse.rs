@@ -12,8 +12,8 @@ use skep_protocol::worker::FileRequest;
 use tokio::io::AsyncRead;
 use tokio::sync::Semaphore;
 
-use crate::job_folders::JobFolders;
-use crate::survey::FirstFiles;
+use crate::results::changes::FirstFiles;
+use crate::results::job_folders::JobFolders;
 
 /// Looking through folders takes processor time that the node's jobs have booked.
 static LOOKERS: Semaphore = Semaphore::const_new(2);

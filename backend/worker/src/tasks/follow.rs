@@ -11,13 +11,13 @@ use skep_protocol::worker::{Collected, ToServer};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
-use crate::collect::collect;
-use crate::images::send_images;
 use crate::node::{Node, connect};
 use crate::progress::Progress;
-use crate::relay::Relay;
-use crate::spares::Spares;
-use crate::stage::stage;
+use crate::results::collect::collect;
+use crate::results::live_images::send_images;
+use crate::staging::sandbox_pool::Spares;
+use crate::staging::stage;
+use crate::tasks::relay::Relay;
 
 /// Slurm ends a job by signalling all of its processes, and may come to this worker last. Its own word on why is
 /// better than ours, so a failure is held back for this long.

@@ -9,11 +9,11 @@ use skep_model::{Task, TaskEnd, TaskId, TaskResult};
 use skep_protocol::worker::{Collected, Recovered, RecoveryTerms, ToServer};
 use tokio::sync::mpsc;
 
-use crate::collect::collect;
 use crate::node::Node;
 use crate::persist;
 use crate::progress::Progress;
-use crate::relay::Relay;
+use crate::results::collect::collect;
+use crate::tasks::relay::Relay;
 
 /// What to do with a folder whose results were already collected once.
 #[derive(Clone, Copy, PartialEq)]

@@ -10,6 +10,9 @@
 //! work/ballast          room for a last report on a full disk
 //! ```
 
+pub(crate) mod machine;
+mod shared_storage;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -27,9 +30,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
+use crate::Options;
 use crate::cache::Cache;
-use crate::storage::SharedStorage;
-use crate::{Options, machine};
+use crate::node::shared_storage::SharedStorage;
 
 /// Makes the data folder private and locks it, for as long as the returned file is open.
 pub(crate) fn claim(data: &Path) -> anyhow::Result<File> {

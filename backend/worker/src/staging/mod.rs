@@ -1,5 +1,8 @@
 //! Puts a task's files in its folder. A folder appears whole or not at all.
 
+mod file_times;
+pub(crate) mod sandbox_pool;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -15,9 +18,9 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
 use crate::node::{Node, open_to_jobs};
+use crate::persist;
 use crate::progress::Progress;
-use crate::spares::Spares;
-use crate::{file_times, persist};
+use crate::staging::sandbox_pool::Spares;
 
 /// The jobs on a node share inputs of this size or more. Smaller ones are quicker to copy.
 const SHARED_BYTES: u64 = 8 << 20;

@@ -1,0 +1,5 @@
+//! Watches the node's health: repeated checks, and samples of the machine and its jobs.
+
+pub(crate) mod checks;
+pub(crate) mod sampler;
+mod task_usage;
