@@ -10,7 +10,7 @@ use skep_model::NodeName;
 use skep_protocol::worker::{Identity, Join, Pin, split_pin};
 use url::Url;
 
-use crate::{Options, host_name, persist};
+use crate::{Options, host_name, retry};
 
 const FILE: &str = "credential.json";
 
@@ -66,7 +66,7 @@ impl Membership {
 
     async fn is_accepted(&self) -> anyhow::Result<bool> {
         let client = self.client()?;
-        match persist(|| client.connect_worker()).await {
+        match retry(|| client.connect_worker()).await {
             Err(error) if error.is_unauthenticated() => Ok(false),
             // It must keep calling until one side is upgraded, or the server would give up its jobs.
             Err(skep_client::Error::Refused(problem)) if problem.code == "protocol_version" => {
@@ -89,7 +89,7 @@ pub(crate) fn join_token(options: &Options) -> anyhow::Result<Option<String>> {
     Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
 }
 
-pub(crate) async fn establish(
+pub(crate) async fn load_or_join(
     options: &Options,
     data: &Path,
     anew: bool,

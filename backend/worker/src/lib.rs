@@ -32,11 +32,11 @@ pub use node::machine::host_name;
 pub use options::Options;
 pub use slurm::serve_one_job;
 
-use crate::connection::Parting;
+use crate::connection::Disconnect;
 use crate::node::Node;
 
 /// How many of one task's requests for files are under way at once.
-const TRANSFERS: usize = 4;
+const MAX_TRANSFERS: usize = 4;
 
 /// The server no longer accepts this node's credential. Starting again will not help.
 #[derive(Debug)]
@@ -68,13 +68,13 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 
 /// Only gets the node's credential, for a later worker to use.
 pub async fn join(options: &Options, data: &Path) -> anyhow::Result<NodeName> {
-    let _lock = node::claim(data)?;
-    Ok(identity::establish(options, data, false).await?.name)
+    let _lock = node::lock_data_folder(data)?;
+    Ok(identity::load_or_join(options, data, false).await?.name)
 }
 
 /// Runs until a signal ends it. Running jobs carry on, and the next worker takes them over.
 pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
-    let _lock = node::claim(&data)?;
+    let _lock = node::lock_data_folder(&data)?;
     let stop = stop_signal()?;
     let mut stdin = tokio::io::stdin();
     let mut node = None;
@@ -84,7 +84,7 @@ pub async fn run(options: Options, data: PathBuf) -> anyhow::Result<()> {
         _ = stdin.read_u8(), if options.embedded => Ok(()),
     };
     if let Some(node) = node {
-        node.show_connected(false);
+        node.mark_connected(false);
         node.cgroup.release();
     }
     result
@@ -101,7 +101,7 @@ async fn serve(
     checks.verify()?;
     let mut is_a_clone = false;
     loop {
-        let membership = identity::establish(options, &data, is_a_clone).await?;
+        let membership = identity::load_or_join(options, &data, is_a_clone).await?;
         let client = membership.client()?;
         let node = opened.insert(Node::open(&data, membership.name, options, mpis.clone())?.into());
         node.fault.send_replace(checks.run_scripts().await);
@@ -109,16 +109,16 @@ async fn serve(
             // A fault of the sandbox is found again, and reported, when the worker connects.
             doctor::self_test(node).await;
         }
-        let parting = tokio::select! {
-            parting = stay_connected(node, &client, options.address) => parting,
+        let disconnect = tokio::select! {
+            disconnect = stay_connected(node, &client, options.address) => disconnect,
             never = checks.keep_checking(node) => match never {},
         };
         // A disk image that was copied after it had joined gives every machine the same credential.
-        is_a_clone = matches!(parting, Parting::Replaced)
+        is_a_clone = matches!(disconnect, Disconnect::Replaced)
             && options.name.is_none()
             && identity::join_token(options)?.is_some();
         anyhow::ensure!(
-            is_a_clone || matches!(parting, Parting::Revoked),
+            is_a_clone || matches!(disconnect, Disconnect::Revoked),
             "Another worker has connected as {}. Each needs a --data folder of its own, and not a copy.",
             node.name
         );
@@ -131,14 +131,14 @@ async fn serve(
     }
 }
 
-async fn stay_connected(node: &Arc<Node>, client: &Client, address: Option<IpAddr>) -> Parting {
+async fn stay_connected(node: &Arc<Node>, client: &Client, address: Option<IpAddr>) -> Disconnect {
     let mut pause = Backoff::default();
     loop {
-        let parting = connection::serve(node, client, address, &mut pause).await;
-        node.show_connected(false);
-        match parting {
-            Parting::Lost(cause) => pause.after(&cause).await,
-            parting => return parting,
+        let disconnect = connection::serve(node, client, address, &mut pause).await;
+        node.mark_connected(false);
+        match disconnect {
+            Disconnect::Lost(cause) => pause.wait_after(&cause).await,
+            disconnect => return disconnect,
         }
     }
 }
@@ -151,7 +151,7 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub async fn after(&mut self, cause: &impl std::fmt::Display) {
+    pub async fn wait_after(&mut self, cause: &impl std::fmt::Display) {
         let cause = format!("{cause:#}");
         if cause != self.last_cause {
             tracing::warn!("{cause} Trying again.");
@@ -163,14 +163,16 @@ impl Backoff {
 }
 
 /// Repeats `request` for as long as the server is unreachable or in trouble.
-pub(crate) async fn persist<T, F>(mut request: impl FnMut() -> F) -> Result<T, skep_client::Error>
+pub(crate) async fn retry<T, F>(mut request: impl FnMut() -> F) -> Result<T, skep_client::Error>
 where
     F: Future<Output = Result<T, skep_client::Error>>,
 {
     let mut pause = Backoff::default();
     loop {
         match request().await {
-            Err(error) if error.is_transient() || error.is_outdated() => pause.after(&error).await,
+            Err(error) if error.is_transient() || error.is_outdated() => {
+                pause.wait_after(&error).await
+            }
             result => return result,
         }
     }

@@ -20,7 +20,7 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub fn expect(&self, sizes: impl Iterator<Item = u64>) {
+    pub fn set_totals(&self, sizes: impl Iterator<Item = u64>) {
         let _ = self
             .totals
             .set(sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size)));

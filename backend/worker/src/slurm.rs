@@ -11,8 +11,8 @@ use skep_model::{AllocatedNode, AllocationSlot, JobId, NodeName, Phase};
 use skep_protocol::worker::split_pin;
 use tokio::io::AsyncWriteExt;
 
-use crate::node::{Node, claim, connect, remove_tree};
-use crate::tasks::recovery::{IfKept, settle};
+use crate::node::{Node, connect_to_supervisor, lock_data_folder, remove_tree};
+use crate::tasks::recovery::{IfKept, recover_task};
 use crate::{Options, host_name, stay_connected, stop_signal};
 
 /// Slurm kills a job 30 s after it has told it to stop, unless its `KillWait` says otherwise.
@@ -23,7 +23,7 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(5);
 async fn save_what_is_left(node: &Node, client: &Client) {
     let tasks: Vec<_> = node.assignments().map(|it| it.task.id).collect();
     for task in tasks.into_iter().filter(|task| task.phase == Phase::Run) {
-        if let Ok(mut supervisor) = connect(&node.folder(task)) {
+        if let Ok(mut supervisor) = connect_to_supervisor(&node.folder(task)) {
             let _ = supervisor.write_all(&Order::Stop.to_line()).await;
             let mut nowhere = tokio::io::sink();
             let _ =
@@ -31,7 +31,7 @@ async fn save_what_is_left(node: &Node, client: &Client) {
                     .await;
         }
         node.kill(task).await;
-        settle(node, client, task, IfKept::Leave).await;
+        recover_task(node, client, task, IfKept::Leave).await;
     }
 }
 
@@ -67,9 +67,10 @@ pub async fn serve_one_job(mut options: Options, job: JobId) -> anyhow::Result<(
         .tempdir_in(&scratch);
     let data =
         data.with_context(|| format!("Cannot make a folder in {} on {host}", scratch.display()))?;
-    let _lock = claim(data.path())?;
+    let _lock = lock_data_folder(data.path())?;
     let node = Arc::new(
-        Node::open(data.path(), AllocatedNode::name(&host, job), &options, mpis)?.seated(slot)?,
+        Node::open(data.path(), AllocatedNode::name(&host, job), &options, mpis)?
+            .in_allocation(slot)?,
     );
     tokio::select! {
         biased;

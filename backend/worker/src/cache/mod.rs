@@ -22,7 +22,7 @@ use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
 use tokio::task::spawn_blocking;
 
 use crate::progress::Progress;
-use crate::{Backoff, TRANSFERS, persist};
+use crate::{Backoff, MAX_TRANSFERS, retry};
 
 /// Users' data does not stay on a node for longer than this after its last use.
 const LIFE: Duration = Duration::from_secs(24 * 3600);
@@ -75,19 +75,19 @@ impl Cache {
             contents
         })
         .await?;
-        progress.expect(missing.iter().map(|content| content.size));
+        progress.set_totals(missing.iter().map(|content| content.size));
 
         let (large, small): (Vec<_>, Vec<_>) = missing
             .into_iter()
             .partition(|content| content.size >= LARGE_FILE_BYTES);
         futures_util::stream::iter(in_batches(small, |content| content.size))
             .map(|batch| self.fetch_small(client, task, batch, into, &progress.meter))
-            .buffer_unordered(TRANSFERS)
+            .buffer_unordered(MAX_TRANSFERS)
             .try_collect::<()>()
             .await?;
         futures_util::stream::iter(large)
             .map(|content| self.fetch_large(client, task, content, into, progress.meter.part()))
-            .buffer_unordered(TRANSFERS)
+            .buffer_unordered(MAX_TRANSFERS)
             .try_collect()
             .await
     }
@@ -163,7 +163,7 @@ impl Cache {
         into: &Path,
         meter: &Meter,
     ) -> anyhow::Result<()> {
-        let all = persist(|| client.fetch_small_contents(task, &contents)).await?;
+        let all = retry(|| client.fetch_small_contents(task, &contents)).await?;
         meter.advance(all.len() as u64);
         let cache = self.clone();
         let into = into.to_owned();
@@ -226,7 +226,7 @@ impl Cache {
                 .await
             {
                 Err(error) if error.is_transient() => {
-                    pause.after(&error).await;
+                    pause.wait_after(&error).await;
                     continue;
                 }
                 result => result?,

@@ -19,16 +19,16 @@ use crate::health::sampler::Sampler;
 use crate::node::Node;
 use crate::node::machine;
 use crate::results::browse::show;
-use crate::staging::sandbox_pool::Spares;
+use crate::staging::sandbox_pool::SandboxPool;
 use crate::tasks::follow::follow;
-use crate::tasks::recovery::{IfKept, review_kept_folders, settle};
+use crate::tasks::recovery::{IfKept, recover_task, review_kept_folders};
 use crate::{Backoff, doctor};
 
 const SILENCE: Duration = Duration::from_secs(SILENCE_S);
 const RETEST: Duration = Duration::from_secs(30);
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
 
-pub(crate) enum Parting {
+pub(crate) enum Disconnect {
     Revoked,
     Replaced,
     Lost(anyhow::Error),
@@ -39,12 +39,12 @@ pub(crate) async fn serve(
     client: &Client,
     address: Option<IpAddr>,
     pause: &mut Backoff,
-) -> Parting {
+) -> Disconnect {
     let (sender, receiver) = match timeout(SILENCE, client.connect_worker()).await {
         Ok(Ok(halves)) => halves,
-        Ok(Err(error)) if error.is_unauthenticated() => return Parting::Revoked,
-        Ok(Err(error)) => return Parting::Lost(error.into()),
-        Err(_) => return Parting::Lost(anyhow!("The server does not answer.")),
+        Ok(Err(error)) if error.is_unauthenticated() => return Disconnect::Revoked,
+        Ok(Err(error)) => return Disconnect::Lost(error.into()),
+        Err(_) => return Disconnect::Lost(anyhow!("The server does not answer.")),
     };
     let (outbox, outgoing) = mpsc::channel(32);
     let mut tasks = Tasks {
@@ -53,7 +53,7 @@ pub(crate) async fn serve(
         outbox,
         followers: JoinSet::new(),
         followed: HashMap::new(),
-        spares: Spares::default(),
+        pool: SandboxPool::default(),
     };
     let conversation = async {
         let mut sampler = Sampler::new(node.clone());
@@ -85,9 +85,9 @@ pub(crate) async fn serve(
             () = recovery(node), if is_faulty => Err(anyhow!("This node can run jobs now.")),
         }
     };
-    let parting = conversation.await.unwrap_or_else(Parting::Lost);
+    let disconnect = conversation.await.unwrap_or_else(Disconnect::Lost);
     tasks.followers.shutdown().await;
-    parting
+    disconnect
 }
 
 /// A new connection is how the server learns of it.
@@ -141,7 +141,7 @@ async fn describe(
 async fn keep_sampling(
     mut sampler: Sampler,
     outbox: &mpsc::Sender<ToServer>,
-) -> anyhow::Result<Parting> {
+) -> anyhow::Result<Disconnect> {
     loop {
         tokio::time::sleep(Duration::from_secs(HEARTBEAT_S)).await;
         let sample;
@@ -154,7 +154,7 @@ async fn keep_sampling(
 async fn report_checks(
     mut faults: watch::Receiver<Option<String>>,
     outbox: &mpsc::Sender<ToServer>,
-) -> anyhow::Result<Parting> {
+) -> anyhow::Result<Disconnect> {
     loop {
         faults.changed().await?;
         let fault = faults.borrow_and_update().clone();
@@ -169,7 +169,7 @@ async fn report_checks(
 async fn speak(
     mut sender: Sender,
     mut outgoing: mpsc::Receiver<ToServer>,
-) -> anyhow::Result<Parting> {
+) -> anyhow::Result<Disconnect> {
     loop {
         let message = outgoing
             .recv()
@@ -194,7 +194,7 @@ struct Tasks<'a> {
     outbox: mpsc::Sender<ToServer>,
     followers: JoinSet<()>,
     followed: HashMap<TaskId, (mpsc::Sender<Order>, AbortHandle)>,
-    spares: Spares,
+    pool: SandboxPool,
 }
 
 impl Tasks<'_> {
@@ -202,7 +202,7 @@ impl Tasks<'_> {
         &mut self,
         mut receiver: Receiver,
         pause: &mut Backoff,
-    ) -> anyhow::Result<Parting> {
+    ) -> anyhow::Result<Disconnect> {
         let mut greeted = false;
         loop {
             let message = timeout(SILENCE, receiver.receive())
@@ -215,11 +215,11 @@ impl Tasks<'_> {
                     self.node.name
                 );
                 *pause = Backoff::default();
-                self.node.show_connected(true);
+                self.node.mark_connected(true);
             }
             match message {
                 ToWorker::Heartbeat => {}
-                ToWorker::Replaced => return Ok(Parting::Replaced),
+                ToWorker::Replaced => return Ok(Disconnect::Replaced),
                 ToWorker::Start { task, spool_offset } => self.start(*task, spool_offset),
                 ToWorker::Forget { task } => self.forget(task, None),
                 ToWorker::Abandon { task } => self.forget(task, Some(self.outbox.clone())),
@@ -257,7 +257,7 @@ impl Tasks<'_> {
                     let node = self.node.clone();
                     let client = self.client.clone();
                     tokio::spawn(async move {
-                        settle(&node, &client, task, IfKept::CollectAgain).await
+                        recover_task(&node, &client, task, IfKept::CollectAgain).await
                     });
                 }
                 ToWorker::Sweep { task, round } => self.order(task, Order::Sweep(round))?,
@@ -283,18 +283,9 @@ impl Tasks<'_> {
             let node = self.node.clone();
             let client = self.client.clone();
             let outbox = self.outbox.clone();
-            let spares = self.spares.clone();
+            let pool = self.pool.clone();
             let follower = async move {
-                follow(
-                    &node,
-                    &client,
-                    &spares,
-                    task,
-                    spool_offset,
-                    received,
-                    outbox,
-                )
-                .await
+                follow(&node, &client, &pool, task, spool_offset, received, outbox).await
             };
             (orders, self.followers.spawn(follower))
         });
@@ -317,8 +308,7 @@ impl Tasks<'_> {
             .is_some_and(|(_, follower)| follower.is_finished());
         let client = self.client.clone();
         let node = self.node.clone();
-        if confirm_to.is_none() && !node.folder(task).is_kept() && self.spares.release(&node, task)
-        {
+        if confirm_to.is_none() && !node.folder(task).is_kept() && self.pool.release(&node, task) {
             return;
         }
         tokio::spawn(async move {
@@ -332,7 +322,7 @@ impl Tasks<'_> {
                 let _ = server.send(ToServer::Gone { task }).await;
             }
             if task.phase == Phase::Run && (!has_reported || node.folder(task).is_kept()) {
-                settle(&node, &client, task, IfKept::Leave).await;
+                recover_task(&node, &client, task, IfKept::Leave).await;
             } else {
                 node.discard(task).await;
             }

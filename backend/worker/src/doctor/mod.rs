@@ -10,7 +10,7 @@ use skep_model::{
 };
 use skep_sandbox::Controller;
 
-use crate::node::{Node, connect, open_to_jobs};
+use crate::node::{Node, connect_to_supervisor, open_to_jobs};
 use crate::{Options, host_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -402,7 +402,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             is_on_shared_storage: false,
         },
     };
-    let _turn = node.trying.lock().await;
+    let _turn = node.trial_lock.lock().await;
     let id = task.id;
     let folder = node.folder(task.id);
     node.discard(id).await;
@@ -413,7 +413,7 @@ async fn trial(node: &Node, mpi: &str, line: &str) -> Result<String, String> {
             .try_for_each(fs::create_dir_all)?;
         open_to_jobs(&folder.0)?;
         node.start(task)?;
-        if let Ok(mut supervisor) = connect(&folder) {
+        if let Ok(mut supervisor) = connect_to_supervisor(&folder) {
             let _ = tokio::io::copy(&mut supervisor, &mut tokio::io::sink()).await;
         }
         fs::read(folder.spool())

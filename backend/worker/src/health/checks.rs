@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use crate::doctor;
 use crate::node::Node;
 
-const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The self-test starts MPIs, so while it passes it runs only in every so many rounds.
 const SELF_TEST_EVERY: u32 = 10;
 
@@ -32,14 +32,14 @@ async fn run_script(script: &Path) -> std::io::Result<Option<String>> {
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?);
     let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
-    let Ok(status) = timeout(SCRIPT_PATIENCE, child.wait()).await else {
+    let Ok(status) = timeout(SCRIPT_TIMEOUT, child.wait()).await else {
         let _ = child
             .id()
             .and_then(|id| Pid::from_raw(id as i32))
             .map(|group| kill_process_group(group, Signal::KILL));
         return Ok(Some(format!(
             "it did not end within {} s",
-            SCRIPT_PATIENCE.as_secs()
+            SCRIPT_TIMEOUT.as_secs()
         )));
     };
     let status = status?;

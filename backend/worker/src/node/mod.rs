@@ -35,7 +35,7 @@ use crate::cache::Cache;
 use crate::node::shared_storage::SharedStorage;
 
 /// Makes the data folder private and locks it, for as long as the returned file is open.
-pub(crate) fn claim(data: &Path) -> anyhow::Result<File> {
+pub(crate) fn lock_data_folder(data: &Path) -> anyhow::Result<File> {
     let open = || {
         fs::create_dir_all(data)?;
         fs::set_permissions(data, Permissions::from_mode(0o700))?;
@@ -86,9 +86,9 @@ pub(crate) struct Node {
     /// The MPIs that failed their last test, each with a sentence on how. They are not offered.
     pub broken_mpis: tokio::sync::watch::Sender<BTreeMap<String, String>>,
     /// Held during a trial, since all have the same folder.
-    pub trying: tokio::sync::Mutex<()>,
+    pub trial_lock: tokio::sync::Mutex<()>,
     /// A task's lock is held while what is left of it is being sent.
-    pub settling: Mutex<BTreeMap<TaskId, std::sync::Arc<tokio::sync::Mutex<()>>>>,
+    pub recovery_locks: Mutex<BTreeMap<TaskId, std::sync::Arc<tokio::sync::Mutex<()>>>>,
     cpus_in_use: Mutex<BTreeMap<TaskId, Vec<u32>>>,
     fork_server: Mutex<ForkServer>,
 }
@@ -157,18 +157,18 @@ impl Node {
             fault: Default::default(),
             broken_mpis: Default::default(),
             stubs_work: Default::default(),
-            trying: Default::default(),
-            settling: Mutex::default(),
+            trial_lock: Default::default(),
+            recovery_locks: Mutex::default(),
             cpus_in_use: Mutex::default(),
         };
         node.take_over()?;
         node.take_on_ballast();
-        node.show_connected(false);
+        node.mark_connected(false);
         Ok(node)
     }
 
     /// Makes it a node of one of Slurm's allocations.
-    pub fn seated(mut self, slot: AllocationSlot) -> io::Result<Self> {
+    pub fn in_allocation(mut self, slot: AllocationSlot) -> io::Result<Self> {
         // Unless Slurm has confined it to its cores, other jobs would pin their ranks to the same ones.
         if skep_sandbox::allowed_cpus()?.len() != self.cores as usize {
             self.cpus.clear();
@@ -206,7 +206,7 @@ impl Node {
     }
 
     /// For a container's health check.
-    pub fn show_connected(&self, is_connected: bool) {
+    pub fn mark_connected(&self, is_connected: bool) {
         let mark = self.work.with_file_name("connected");
         let _ = if is_connected {
             fs::write(mark, "")
@@ -322,7 +322,7 @@ impl Node {
     /// Returns once the task's processes are gone.
     pub async fn kill(&self, task: TaskId) {
         // A supervisor keeps only its newest connection, so the end of one is not yet its own.
-        while let Ok(mut supervisor) = connect(&self.folder(task)) {
+        while let Ok(mut supervisor) = connect_to_supervisor(&self.folder(task)) {
             let _ = supervisor.write_all(&Order::Kill.to_line()).await;
             let _ = tokio::io::copy(&mut supervisor, &mut tokio::io::sink()).await;
         }
@@ -366,7 +366,7 @@ impl Node {
 }
 
 /// Fails once the supervisor has gone.
-pub(crate) fn connect(folder: &TaskFolder) -> io::Result<UnixStream> {
+pub(crate) fn connect_to_supervisor(folder: &TaskFolder) -> io::Result<UnixStream> {
     let stream = folder.connect()?;
     stream.set_nonblocking(true)?;
     UnixStream::from_std(stream)

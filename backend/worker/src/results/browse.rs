@@ -12,7 +12,7 @@ use skep_protocol::worker::FileRequest;
 use tokio::io::AsyncRead;
 use tokio::sync::Semaphore;
 
-use crate::results::changes::FirstFiles;
+use crate::results::changes::InitialFiles;
 use crate::results::job_folders::JobFolders;
 
 /// Looking through folders takes processor time that the node's jobs have booked.
@@ -38,7 +38,7 @@ pub(crate) async fn show(client: Client, folder: TaskFolder, request: u64, what:
 }
 
 fn list(folder: &TaskFolder, folders: &JobFolders, max_entries: usize) -> io::Result<Answer> {
-    let first = FirstFiles::of(folder);
+    let first = InitialFiles::of(folder);
     let all = folders.list(max_entries).files.into_iter();
     let written: Vec<rest::File> = all
         .filter(|(path, found)| !first.is_untouched(path, found))

@@ -10,7 +10,7 @@ use skep_model::{FilePath, JobFile, Phase, Task, TaskLimits};
 use skep_protocol::transfer::LARGE_FILE_BYTES;
 
 use crate::cache::digest_of;
-use crate::results::job_folders::{Found, JobFolders};
+use crate::results::job_folders::{FoundFile, JobFolders};
 
 /// Folders cost nothing to make, so a job could otherwise keep the walk going for hours.
 const LEAST_ENTRIES: usize = 2_000_000;
@@ -18,12 +18,12 @@ const LEAST_ENTRIES: usize = 2_000_000;
 const MAX_BUILT_NAME_BYTES: usize = 4 << 20;
 
 /// The files that a task started with.
-pub(crate) struct FirstFiles {
+pub(crate) struct InitialFiles {
     pub files: HashMap<FilePath, JobFile>,
     handed_over_at: Option<SystemTime>,
 }
 
-impl FirstFiles {
+impl InitialFiles {
     pub fn of(folder: &TaskFolder) -> Self {
         let files = folder.first_files().into_iter();
         Self {
@@ -33,7 +33,7 @@ impl FirstFiles {
     }
 
     /// Whether this is one of them, and nothing has been done to it since the task began.
-    pub fn is_untouched(&self, path: &FilePath, found: &Found) -> bool {
+    pub fn is_untouched(&self, path: &FilePath, found: &FoundFile) -> bool {
         self.files.get(path).is_some_and(|first| {
             first.size == found.size
                 && first.modified_at == Some(found.modified.into())
@@ -42,7 +42,7 @@ impl FirstFiles {
     }
 
     /// Whether this is one of them, with the content that it had.
-    fn is_unchanged(&self, folders: &JobFolders, path: &FilePath, found: &Found) -> bool {
+    fn is_unchanged(&self, folders: &JobFolders, path: &FilePath, found: &FoundFile) -> bool {
         let Some(first) = self.files.get(path) else {
             return false;
         };
@@ -61,9 +61,9 @@ impl FirstFiles {
 }
 
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Changes {
     /// The smallest come first.
-    pub results: Vec<(FilePath, Found)>,
+    pub results: Vec<(FilePath, FoundFile)>,
     /// Files that it started with and has deleted, which later jobs are not to inherit.
     pub removed: Vec<JobFile>,
     pub notes: Vec<String>,
@@ -71,11 +71,11 @@ pub(crate) struct Survey {
     pub left_behind: Vec<String>,
 }
 
-pub(crate) fn survey(folders: &JobFolders, first: &FirstFiles, task: &Task) -> Survey {
+pub(crate) fn find_changes(folders: &JobFolders, first: &InitialFiles, task: &Task) -> Changes {
     let is_build = task.id.phase == Phase::Build;
     let max_entries = LEAST_ENTRIES.max(2 * task.limits.result_files as usize);
     let listing = folders.list(max_entries);
-    let mut survey = Survey::default();
+    let mut survey = Changes::default();
 
     if !is_build && !listing.is_cut_short && listing.unreadable.is_empty() {
         let missing = first
@@ -127,7 +127,7 @@ pub(crate) fn survey(folders: &JobFolders, first: &FirstFiles, task: &Task) -> S
     survey
 }
 
-impl Survey {
+impl Changes {
     /// Keeps the smallest results, so that one huge dump does not cost those beside it.
     fn keep_within(&mut self, limits: TaskLimits, max_name_bytes: usize) {
         self.results.sort_by_key(|(_, found)| found.size);

@@ -19,9 +19,9 @@ use crate::cache::build_records;
 use crate::cache::digest_of;
 use crate::node::Node;
 use crate::progress::Progress;
-use crate::results::changes::{FirstFiles, survey};
-use crate::results::job_folders::{Found, JobFolders};
-use crate::{TRANSFERS, persist};
+use crate::results::changes::{InitialFiles, find_changes};
+use crate::results::job_folders::{FoundFile, JobFolders};
+use crate::{MAX_TRANSFERS, retry};
 
 /// No more comes back from a task that was stopped for its use of the disk, or it would fill the server's next.
 const RUNAWAY_BYTES: u64 = 16 << 20;
@@ -89,12 +89,12 @@ async fn send_results(
     let surveyed = (folders.clone(), folder.clone(), task.clone());
     let found = spawn_blocking(move || {
         let (folders, folder, task) = surveyed;
-        survey(&folders, &FirstFiles::of(&folder), &task)
+        find_changes(&folders, &InitialFiles::of(&folder), &task)
     })
     .await?;
     notes.extend(found.notes);
     left_behind.extend(found.left_behind);
-    progress.expect(found.results.iter().map(|(_, found)| found.size));
+    progress.set_totals(found.results.iter().map(|(_, found)| found.size));
 
     for files in in_batches(found.removed, |_| 0) {
         let pack = Pack {
@@ -102,7 +102,7 @@ async fn send_results(
             files,
             attached: Vec::new(),
         };
-        persist(|| client.send_pack(task.id, &pack, &[])).await?;
+        retry(|| client.send_pack(task.id, &pack, &[])).await?;
     }
 
     let sender = Sender {
@@ -118,12 +118,12 @@ async fn send_results(
     let batches = futures_util::stream::iter(in_batches(small, |(_, found)| found.size));
     let mut outcomes: Vec<_> = batches
         .map(|batch| sender.send_small(batch))
-        .buffered(TRANSFERS)
+        .buffered(MAX_TRANSFERS)
         .collect()
         .await;
     let large =
         futures_util::stream::iter(large).map(|(path, found)| sender.send_large(path, found));
-    outcomes.extend(large.buffered(TRANSFERS).collect::<Vec<_>>().await);
+    outcomes.extend(large.buffered(MAX_TRANSFERS).collect::<Vec<_>>().await);
     outcomes.into_iter().collect()
 }
 
@@ -134,7 +134,7 @@ struct Sender<'a> {
     meter: &'a Meter,
 }
 
-fn job_file(path: FilePath, found: &Found, content: Content) -> JobFile {
+fn job_file(path: FilePath, found: &FoundFile, content: Content) -> JobFile {
     JobFile {
         path,
         digest: content.digest,
@@ -145,7 +145,7 @@ fn job_file(path: FilePath, found: &Found, content: Content) -> JobFile {
 }
 
 impl Sender<'_> {
-    async fn send_small(&self, batch: Vec<(FilePath, Found)>) -> anyhow::Result<()> {
+    async fn send_small(&self, batch: Vec<(FilePath, FoundFile)>) -> anyhow::Result<()> {
         let folders = self.folders.clone();
         let (files, failure) = spawn_blocking(move || {
             let mut files = Vec::new();
@@ -177,7 +177,7 @@ impl Sender<'_> {
         failure.map_or(Ok(()), Err)
     }
 
-    async fn send_large(&self, path: FilePath, found: Found) -> anyhow::Result<()> {
+    async fn send_large(&self, path: FilePath, found: FoundFile) -> anyhow::Result<()> {
         let send = async {
             let file = self.folders.open(&path, &found)?.take(found.size);
             let content = Content {
@@ -191,7 +191,7 @@ impl Sender<'_> {
             };
             let meter = self.meter.part();
             let uploads = self.client.task_uploads(self.task);
-            persist(|| async {
+            retry(|| async {
                 uploads
                     .send(&content, || self.folders.open(&path, &found), &meter)
                     .await?;
@@ -216,7 +216,7 @@ pub(crate) async fn send_pack(
         .iter()
         .map(|(file, bytes)| (file.content(), bytes.as_slice()))
         .collect();
-    persist(|| async {
+    retry(|| async {
         let mut attached: Vec<Content> = contents.keys().cloned().collect();
         if contents.values().map(|bytes| bytes.len()).sum::<usize>() >= WORTH_ASKING_BYTES {
             let lacking = client.task_uploads(task).lacking(&attached).await?;

@@ -28,7 +28,7 @@ pub(crate) struct JobFolders {
 }
 
 /// A regular file, or the mark of an empty folder.
-pub(crate) struct Found {
+pub(crate) struct FoundFile {
     pub size: u64,
     pub executable: bool,
     pub modified: SystemTime,
@@ -40,7 +40,7 @@ pub(crate) struct Found {
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    pub files: BTreeMap<FilePath, Found>,
+    pub files: BTreeMap<FilePath, FoundFile>,
     /// Pipes, sockets, and links to anything but a file in the same folder. They hold no data.
     pub special: Vec<String>,
     /// Files and folders that cannot be read, or whose paths are too long to store.
@@ -161,7 +161,7 @@ impl JobFolders {
                     is_escaped,
                 }),
                 Ok(path) if !listing.files.contains_key(&path) => {
-                    let found = Found::new(&metadata, is_escaped.then_some(real_path))?;
+                    let found = FoundFile::new(&metadata, is_escaped.then_some(real_path))?;
                     listing.files.insert(path, found);
                 }
                 _ => listing.unreadable.push(shown),
@@ -173,10 +173,10 @@ impl JobFolders {
             && !is_top
             && let Ok(mark) = format!("{}{FOLDER_MARK}", folder.prefix).parse()
         {
-            let found = Found {
+            let found = FoundFile {
                 size: 0,
                 executable: false,
-                ..Found::new(&dir.dir_metadata()?, None)?
+                ..FoundFile::new(&dir.dir_metadata()?, None)?
             };
             listing.files.insert(mark, found);
         }
@@ -226,7 +226,7 @@ impl JobFolders {
     }
 
     /// Opens a file of a listing.
-    pub fn open(&self, path: &FilePath, found: &Found) -> io::Result<File> {
+    pub fn open(&self, path: &FilePath, found: &FoundFile) -> io::Result<File> {
         if path.is_folder_mark() {
             return File::open("/dev/null");
         }
@@ -260,7 +260,7 @@ impl JobFolders {
     }
 }
 
-impl Found {
+impl FoundFile {
     fn new(metadata: &Metadata, real_path: Option<PathBuf>) -> io::Result<Self> {
         Ok(Self {
             size: metadata.len(),

@@ -11,7 +11,7 @@ use skep_model::{FilePath, JobFile, Task};
 use skep_protocol::worker::PackKind;
 
 use crate::cache::digest_of;
-use crate::results::changes::FirstFiles;
+use crate::results::changes::InitialFiles;
 use crate::results::collect::send_pack;
 use crate::results::job_folders::JobFolders;
 
@@ -57,7 +57,7 @@ pub(crate) async fn send_images(
     tokio::time::sleep(LOOK_EVERY).await;
     let root = std::sync::Arc::new(JobFolders::of_running(folder, task)?);
     let own_folder = folder.clone();
-    let first = tokio::task::spawn_blocking(move || FirstFiles::of(&own_folder)).await?;
+    let first = tokio::task::spawn_blocking(move || InitialFiles::of(&own_folder)).await?;
     let mut before = HashMap::new();
     let mut sent = HashMap::new();
     let began = Instant::now();

@@ -19,7 +19,7 @@ fn is_makefile(file: &JobFile) -> bool {
 ///
 /// What the build made is newer than all uploads, so a script's `make` does not do everything again. What
 /// came compiled is older than all of them, so `make` leaves no program from another machine in place.
-pub(crate) fn settle(task: &mut Task) {
+pub(crate) fn assign(task: &mut Task) {
     let submitted_ms = task.submitted_at.millis();
     let unknown = Timestamp::from_millis(submitted_ms - 2 * CLOCK_SKEW_MS);
     let own_time = |file: &JobFile| file.modified_at.unwrap_or(unknown).min(task.submitted_at);

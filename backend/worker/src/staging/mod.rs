@@ -18,15 +18,15 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
 use crate::node::{Node, open_to_jobs};
-use crate::persist;
 use crate::progress::Progress;
-use crate::staging::sandbox_pool::Spares;
+use crate::retry;
+use crate::staging::sandbox_pool::SandboxPool;
 
 /// The jobs on a node share inputs of this size or more. Smaller ones are quicker to copy.
 const SHARED_BYTES: u64 = 8 << 20;
 
 /// A task that is ready to start.
-pub(crate) struct Staged {
+pub(crate) struct StagedTask {
     task: Task,
     /// `None` if it needs no files.
     folder: Option<TempDir>,
@@ -37,11 +37,11 @@ pub(crate) async fn stage(
     client: &Client,
     task: &Task,
     progress: &Progress,
-) -> anyhow::Result<Staged> {
+) -> anyhow::Result<StagedTask> {
     let mut task = task.clone();
-    file_times::settle(&mut task);
+    file_times::assign(&mut task);
     if task.inherits {
-        let inheritance = persist(|| client.inheritance(task.id)).await?;
+        let inheritance = retry(|| client.inheritance(task.id)).await?;
         let removed: BTreeSet<_> = inheritance.removed.into_iter().collect();
         let own = task
             .files
@@ -50,7 +50,7 @@ pub(crate) async fn stage(
         task.files = overlay(own, &inheritance.files);
     }
     if task.files.is_empty() && task.hosts().len() < 2 {
-        return Ok(Staged { task, folder: None });
+        return Ok(StagedTask { task, folder: None });
     }
 
     let staging = staging_folder(node)?;
@@ -89,7 +89,7 @@ pub(crate) async fn stage(
         storage.link(task.id, &folder)?;
     }
     if !task.is_first() {
-        return Ok(Staged {
+        return Ok(StagedTask {
             task,
             folder: Some(staging),
         });
@@ -112,7 +112,7 @@ pub(crate) async fn stage(
             fs::remove_dir_all(folder.copies())?;
         }
         folder.save_first_files(&all)?;
-        anyhow::Ok(Staged {
+        anyhow::Ok(StagedTask {
             task,
             folder: Some(staging),
         })
@@ -122,10 +122,10 @@ pub(crate) async fn stage(
     staged
 }
 
-impl Staged {
+impl StagedTask {
     /// Starts the task, in a spare sandbox if one suits it. Connect to its supervisor before dropping what
     /// this returns, or a short task may end unheard and its sandbox with it.
-    pub fn start(self, node: &Node, spares: &Spares) -> anyhow::Result<Option<UnixStream>> {
+    pub fn start(self, node: &Node, pool: &SandboxPool) -> anyhow::Result<Option<UnixStream>> {
         let target = node.folder(self.task.id).0;
         // A worker that died between staging and starting has left this.
         let _ = fs::remove_dir_all(&target);
@@ -134,7 +134,7 @@ impl Staged {
             .as_ref()
             .map(|staging| TaskFolder(staging.path().to_owned()));
         let needs_mounts = staged.as_ref().is_some_and(TaskFolder::has_shared_inputs);
-        if !needs_mounts && let Some(spare) = spares.take(node, &self.task) {
+        if !needs_mounts && let Some(spare) = pool.take(node, &self.task) {
             return spare
                 .start(node, self.task, staged.as_ref())
                 .context("reusing a sandbox");

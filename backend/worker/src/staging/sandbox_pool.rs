@@ -52,7 +52,7 @@ fn design(task: &Task) -> Option<Design<'_>> {
     })
 }
 
-pub(crate) struct Spare {
+pub(crate) struct IdleSandbox {
     folder: TaskFolder,
     last: Assignment,
     /// Taken when the sandbox has its next task.
@@ -63,13 +63,13 @@ pub(crate) struct Spare {
 struct State {
     /// Their tasks' folders are still needed, until the server has the results.
     held: HashMap<TaskId, UnixStream>,
-    free: Vec<Spare>,
+    free: Vec<IdleSandbox>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Spares(Arc<Mutex<State>>);
+pub(crate) struct SandboxPool(Arc<Mutex<State>>);
 
-impl Spares {
+impl SandboxPool {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().expect("no holder of this lock panics")
     }
@@ -91,7 +91,7 @@ impl Spares {
         if fs::rename(&own.0, &folder.0).is_err() {
             return false;
         }
-        let spare = Spare {
+        let spare = IdleSandbox {
             folder,
             last,
             supervisor: Some(supervisor),
@@ -109,24 +109,21 @@ impl Spares {
             .is_ok()
         {
             self.state().free.push(spare);
-            let spares = self.clone();
+            let pool = self.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(LIFE).await;
-                spares
-                    .state()
-                    .free
-                    .retain(|spare| spare.last.task.id != task);
+                pool.state().free.retain(|spare| spare.last.task.id != task);
             });
         }
         true
     }
 
     /// One that suits the task. Its processors are then reserved.
-    pub fn take(&self, node: &Node, task: &Task) -> Option<Spare> {
+    pub fn take(&self, node: &Node, task: &Task) -> Option<IdleSandbox> {
         let wanted = design(task)?;
         let mut state = self.state();
-        state.free.retain(Spare::is_alive);
-        let suits = |Spare { last, .. }: &Spare| {
+        state.free.retain(IdleSandbox::is_alive);
+        let suits = |IdleSandbox { last, .. }: &IdleSandbox| {
             design(&last.task).as_ref() == Some(&wanted)
                 && last.cpus.as_ref().map_or(!wanted.cores_are_own, |cpus| {
                     node.reserve_cpus(task, cpus).is_some()
@@ -159,7 +156,7 @@ fn empty(work: &Path, trash_folder: &Path) -> io::Result<()> {
     fs::set_permissions(work, Permissions::from_mode(0o755))
 }
 
-impl Spare {
+impl IdleSandbox {
     fn is_alive(&self) -> bool {
         let flags = rustix::net::RecvFlags::DONTWAIT;
         let unread =
@@ -202,7 +199,7 @@ impl Spare {
     }
 }
 
-impl Drop for Spare {
+impl Drop for IdleSandbox {
     fn drop(&mut self) {
         // If the worker is exiting, the next one removes the folder.
         if let (Some(_), Ok(runtime)) = (&self.supervisor, tokio::runtime::Handle::try_current()) {

@@ -11,11 +11,11 @@ use skep_protocol::worker::{Collected, ToServer};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
-use crate::node::{Node, connect};
+use crate::node::{Node, connect_to_supervisor};
 use crate::progress::Progress;
 use crate::results::collect::collect;
 use crate::results::live_images::send_images;
-use crate::staging::sandbox_pool::Spares;
+use crate::staging::sandbox_pool::SandboxPool;
 use crate::staging::stage;
 use crate::tasks::relay::Relay;
 
@@ -26,7 +26,7 @@ const SLURMS_SIGNAL: std::time::Duration = std::time::Duration::from_secs(1);
 pub(crate) async fn follow(
     node: &Node,
     client: &Client,
-    spares: &Spares,
+    pool: &SandboxPool,
     task: Task,
     spool_offset: u64,
     orders: mpsc::Receiver<Order>,
@@ -34,7 +34,7 @@ pub(crate) async fn follow(
 ) {
     let folder = node.folder(task.id);
     let mut relay = Relay::new(task.id, spool_offset, &server);
-    let result = run(node, client, spares, &task, orders, &mut relay).await;
+    let result = run(node, client, pool, &task, orders, &mut relay).await;
     let has_run = folder.assignment().is_ok();
     let result = result.unwrap_or_else(|error| TaskResult::of(ending_of(&error)));
     if node.slot.is_some()
@@ -61,7 +61,7 @@ pub(crate) async fn follow(
         && !collected.is_kept
         && !folder.has_shared_inputs()
     {
-        spares.hold(task.id, supervisor);
+        pool.hold(task.id, supervisor);
     }
     let _ = server
         .send(ToServer::Ended {
@@ -82,7 +82,7 @@ fn ending_of(error: &anyhow::Error) -> TaskEnd {
 async fn run(
     node: &Node,
     client: &Client,
-    spares: &Spares,
+    pool: &SandboxPool,
     task: &Task,
     mut orders: mpsc::Receiver<Order>,
     relay: &mut Relay<'_>,
@@ -108,11 +108,11 @@ async fn run(
             () = stopped => return Ok(TaskResult::of(TaskEnd::Stopped)),
             // Starting does not await, so a task that is dropped has either started or left nothing.
             staged = progress.report(task, Direction::Staging, relay.server, staging) => {
-                earlier = staged.context("fetching its files")?.start(node, spares)?;
+                earlier = staged.context("fetching its files")?.start(node, pool)?;
             }
         }
     }
-    let Ok(mut supervisor) = connect(&folder) else {
+    let Ok(mut supervisor) = connect_to_supervisor(&folder) else {
         return relay.spool(&folder, tokio::io::empty()).await;
     };
     drop(earlier);

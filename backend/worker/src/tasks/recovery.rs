@@ -10,9 +10,9 @@ use skep_protocol::worker::{Collected, Recovered, RecoveryTerms, ToServer};
 use tokio::sync::mpsc;
 
 use crate::node::Node;
-use crate::persist;
 use crate::progress::Progress;
 use crate::results::collect::collect;
+use crate::retry;
 use crate::tasks::relay::Relay;
 
 /// What to do with a folder whose results were already collected once.
@@ -23,9 +23,9 @@ pub(crate) enum IfKept {
 }
 
 /// Deletes the folder of a task that has no processes left, once the server has all that it wants of it.
-pub(crate) async fn settle(node: &Node, client: &Client, task: TaskId, if_kept: IfKept) {
+pub(crate) async fn recover_task(node: &Node, client: &Client, task: TaskId, if_kept: IfKept) {
     let lock = node
-        .settling
+        .recovery_locks
         .lock()
         .expect("no holder of this lock panics")
         .entry(task)
@@ -38,7 +38,7 @@ pub(crate) async fn settle(node: &Node, client: &Client, task: TaskId, if_kept: 
         // The folder stays, and the next connection tries again.
         Err(error) => return tracing::warn!("Cannot send what is left of task {task}: {error:#}"),
     }
-    node.settling
+    node.recovery_locks
         .lock()
         .expect("no holder of this lock panics")
         .remove(&task);
@@ -67,7 +67,7 @@ async fn recover(
     let Ok(assignment) = node.folder(id).assignment() else {
         return Ok(false);
     };
-    let Some(claim) = persist(|| client.claim(id)).await? else {
+    let Some(claim) = retry(|| client.claim(id)).await? else {
         return Ok(false);
     };
     if claim.is_kept && if_kept == IfKept::Leave {
@@ -88,7 +88,7 @@ async fn recover(
             recovered.exit = Some(exit);
         }
     }
-    persist(|| client.finish_recovery(id, &recovered)).await?;
+    retry(|| client.finish_recovery(id, &recovered)).await?;
     Ok(recovered.collected.is_kept)
 }
 
@@ -108,7 +108,7 @@ async fn send_output(
     let send = async {
         while let Some(report) = reports.recv().await {
             if let ToServer::Output { chunks, .. } = report {
-                persist(|| client.send_output(task.id, &chunks)).await?;
+                retry(|| client.send_output(task.id, &chunks)).await?;
             }
         }
         anyhow::Ok(())
