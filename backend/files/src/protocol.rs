@@ -57,27 +57,27 @@ pub(crate) type Answer = Result<Reply, i32>;
 
 /// One name in one directory.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct EntryName {
     pub parent: NodeId,
     pub name: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
-    Lookup(Entry),
+    Lookup(EntryName),
     GetAttributes(NodeId),
-    SetAttributes(NodeId, Changes),
+    SetAttributes(NodeId, AttributeChanges),
     CheckAccess {
         node: NodeId,
         mask: u32,
     },
     ReadLink(NodeId),
-    Make(Entry, NewEntry),
-    RemoveFile(Entry),
-    RemoveDirectory(Entry),
+    Make(EntryName, NewEntry),
+    RemoveFile(EntryName),
+    RemoveDirectory(EntryName),
     Rename {
-        from: Entry,
-        to: Entry,
+        from: EntryName,
+        to: EntryName,
         flags: u32,
     },
     Open {
@@ -85,7 +85,7 @@ pub(crate) enum Request {
         flags: i32,
     },
     Create {
-        entry: Entry,
+        entry: EntryName,
         mode: u32,
         flags: i32,
     },
@@ -152,7 +152,7 @@ pub(crate) enum NewEntry {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Changes {
+pub(crate) struct AttributeChanges {
     /// The open file through which the size is set, which works whatever the file's mode is.
     pub handle: Option<HandleId>,
     pub mode: Option<u32>,
@@ -226,7 +226,7 @@ pub(crate) enum Reply {
     /// A lookup has found a directory that the client knows under another parent.
     Moved {
         attributes: Attributes,
-        from: Entry,
+        from: EntryName,
     },
     Target(Vec<u8>),
     /// `copy` names the client's own copy of the file, if the file is an input that has not changed.
@@ -243,7 +243,7 @@ pub(crate) enum Reply {
     /// The client's own copy is still right.
     Unchanged,
     Written(u32),
-    Listing(Vec<Listed>),
+    Listing(Vec<ListedEntry>),
     DiskSpace(DiskSpace),
     Lock(LockedRange),
 }
@@ -261,11 +261,11 @@ pub(crate) struct Attributes {
     pub modified: Time,
     pub changed: Time,
     /// The last change is so long ago that another one would get a different time.
-    pub is_settled: bool,
+    pub has_stable_ctime: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Listed {
+pub(crate) struct ListedEntry {
     pub node: NodeId,
     /// Only the bits that give the file's type are set.
     pub mode: u32,

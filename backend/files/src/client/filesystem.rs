@@ -23,12 +23,12 @@ use super::attributes::{
 };
 use super::locks::Locks;
 use super::mapped::CleanPages;
-use super::page_cache::{CachedFile, PageCache, Question};
+use super::page_cache::{AttributeQuery, CachedFile, PageCache};
 use super::{ClientOptions, Remote};
 use crate::lock;
 use crate::protocol::{
-    Attributes, Changes, DiskSpace, Entry, HandleId, LockKind, LockedRange, MAX_DATA_BYTES,
-    NewEntry, NodeId, ROOT, RangeLock, Reply, Request, is_plain_name,
+    AttributeChanges, Attributes, DiskSpace, EntryName, HandleId, LockKind, LockedRange,
+    MAX_DATA_BYTES, NewEntry, NodeId, ROOT, RangeLock, Reply, Request, is_plain_name,
 };
 
 const MAX_NAME_BYTES: u32 = 255;
@@ -57,8 +57,8 @@ pub(super) struct SharedFolder {
     page_cache: Option<PageCache>,
 }
 
-fn entry(parent: INodeNo, name: &OsStr) -> Entry {
-    Entry {
+fn entry(parent: INodeNo, name: &OsStr) -> EntryName {
+    EntryName {
         parent: parent.0,
         name: name.as_bytes().to_vec(),
     }
@@ -107,7 +107,7 @@ impl SharedFolder {
     /// knows that name, a rename that involves the directory fails with `ESTALE`.
     ///
     /// This needs a lock that the rename itself may be holding, so the wait is bounded.
-    fn drop_old_name(&self, old: Entry) {
+    fn drop_old_name(&self, old: EntryName) {
         let kernel = self.notifier.clone();
         let (done, dropped) = std::sync::mpsc::channel();
         let _ = std::thread::Builder::new().spawn(move || {
@@ -296,7 +296,7 @@ impl Filesystem for SharedFolder {
         self.note_size(&answer);
         match (answer, &self.page_cache, cached) {
             (Ok(Reply::Attributes(found)), Some(cache), Some((file, handle))) => {
-                cache.answer(Question {
+                cache.answer(AttributeQuery {
                     file,
                     handle,
                     found,
@@ -331,7 +331,7 @@ impl Filesystem for SharedFolder {
         if gives_away {
             return reply.error(Errno::EPERM);
         }
-        let changes = Changes {
+        let changes = AttributeChanges {
             handle: handle.map(|handle| handle.0),
             mode,
             size,

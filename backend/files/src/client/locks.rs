@@ -16,7 +16,7 @@ use crate::lock;
 use crate::protocol::{HandleId, LockKind, NodeId, RangeLock, Request};
 
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
-const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+const MAX_PAUSE: Duration = Duration::from_millis(10);
 
 struct Waiter {
     id: RequestId,
@@ -92,7 +92,7 @@ impl Locks {
                 self.retrying.call_once(|| {
                     let remote = self.remote.clone();
                     let waiters = self.waiters.clone();
-                    std::thread::spawn(move || waiters.keep_asking(&remote));
+                    std::thread::spawn(move || waiters.keep_retrying(&remote));
                 });
             }
             (answer, _) => reply_with_nothing(answer, reply),
@@ -140,7 +140,7 @@ impl Locks {
 }
 
 impl Waiters {
-    fn keep_asking(&self, remote: &Remote) {
+    fn keep_retrying(&self, remote: &Remote) {
         let mut pause = FIRST_PAUSE;
         loop {
             let list = self
@@ -148,7 +148,7 @@ impl Waiters {
                 .wait_while(lock(&self.list), |list| list.is_empty());
             let waiting = list.expect("no holder of this lock panics").len();
             std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_PAUSE.min(pause * 2);
 
             for _ in 0..waiting {
                 let Some(waiter) = lock(&self.list).pop_front() else {

@@ -36,7 +36,7 @@ impl CachedFile {
 }
 
 /// The kernel's question about a file's attributes, with the server's answer.
-pub(super) struct Question {
+pub(super) struct AttributeQuery {
     pub file: Arc<CachedFile>,
     /// A handle through which the file can be read.
     pub handle: HandleId,
@@ -46,7 +46,7 @@ pub(super) struct Question {
 
 /// Dropping pages waits for reads of them, which the FUSE threads must stay free to answer. So it
 /// happens on a thread of its own.
-pub(super) struct PageCache(Sender<Question>);
+pub(super) struct PageCache(Sender<AttributeQuery>);
 
 impl PageCache {
     pub fn start(
@@ -54,33 +54,28 @@ impl PageCache {
         ownership: Ownership,
         kernel: Arc<OnceLock<Notifier>>,
     ) -> Self {
-        let (sender, questions) = mpsc::channel::<Question>();
+        let (sender, queries) = mpsc::channel::<AttributeQuery>();
         std::thread::spawn(move || {
-            for question in questions {
-                let answer = refresh(&remote, kernel.wait(), &question);
-                question
-                    .reply
-                    .attr(&NO_CACHING, &ownership.file_attr(&answer));
+            for query in queries {
+                let answer = refresh(&remote, kernel.wait(), &query);
+                query.reply.attr(&NO_CACHING, &ownership.file_attr(&answer));
             }
         });
         Self(sender)
     }
 
     /// Answers the kernel once its cache agrees with the answer.
-    pub fn answer(&self, question: Question) {
-        let _ = self.0.send(question);
+    pub fn answer(&self, query: AttributeQuery) {
+        let _ = self.0.send(query);
     }
 }
 
 /// Returns the attributes to answer with.
-fn refresh(remote: &Remote, kernel: &Notifier, question: &Question) -> Attributes {
-    let mut found = question.found;
-    let earlier = lock(&question.file.validated).replace(found);
-    let largest_size = question
-        .file
-        .largest_size
-        .swap(found.size, Ordering::Relaxed);
-    if earlier.is_some_and(|earlier| earlier.is_settled && earlier.changed == found.changed) {
+fn refresh(remote: &Remote, kernel: &Notifier, query: &AttributeQuery) -> Attributes {
+    let mut found = query.found;
+    let earlier = lock(&query.file.validated).replace(found);
+    let largest_size = query.file.largest_size.swap(found.size, Ordering::Relaxed);
+    if earlier.is_some_and(|earlier| earlier.has_stable_ctime && earlier.changed == found.changed) {
         return found;
     }
 
@@ -97,7 +92,7 @@ fn refresh(remote: &Remote, kernel: &Notifier, question: &Question) -> Attribute
     let _ = kernel.inval_inode(node, 0, 0);
     if let Some(offset) = found.size.checked_sub(1) {
         let request = Request::Read {
-            handle: question.handle,
+            handle: query.handle,
             offset,
             length: 1,
             has_copy: false,

@@ -13,10 +13,10 @@ use crate::{CONNECTIONS_PER_MOUNT, lock};
 
 /// A connection on which the other machine has acknowledged nothing for this long is replaced.
 /// TCP would go on by itself, but with pauses that grow to minutes.
-const SILENCE: Duration = Duration::from_secs(5);
-const KEEPALIVE_EVERY: Duration = Duration::from_secs(2);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
 const MAX_FORGOTTEN_PER_CALL: usize = 4096;
 
 /// One export of one server, as a client reaches it.
@@ -93,7 +93,7 @@ impl Remote {
                 break answer;
             }
             std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_PAUSE.min(pause * 2);
         };
         // The kernel refuses a reply whose code is no errno, and its caller would wait for ever.
         let answer = answer.map_err(|code| match code {
@@ -136,12 +136,12 @@ impl Remote {
 
     fn connect(&self, channel: usize) -> io::Result<TcpStream> {
         let endpoint = self.endpoint.wait();
-        let mut stream = TcpStream::connect_timeout(&endpoint.address, SILENCE)?;
+        let mut stream = TcpStream::connect_timeout(&endpoint.address, SILENCE_TIMEOUT)?;
         stream.set_nodelay(true)?;
         sockopt::set_socket_keepalive(&stream, true)?;
-        sockopt::set_tcp_keepidle(&stream, KEEPALIVE_EVERY)?;
-        sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_EVERY)?;
-        sockopt::set_tcp_user_timeout(&stream, SILENCE.as_millis() as u32)?;
+        sockopt::set_tcp_keepidle(&stream, KEEPALIVE_INTERVAL)?;
+        sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_INTERVAL)?;
+        sockopt::set_tcp_user_timeout(&stream, SILENCE_TIMEOUT.as_millis() as u32)?;
 
         let hello = Hello {
             secret: endpoint.secret.clone(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::{OFlags, RawDir, SeekFrom};
 use rustix::io::{Errno, ReadWriteFlags, Result};
 
-use crate::protocol::{Buffer, Listed, MAX_DATA_BYTES, NodeId};
+use crate::protocol::{Buffer, ListedEntry, MAX_DATA_BYTES, NodeId};
 
 /// The least and the most bytes of directory entries that one listing reads.
 const LISTING_BYTES: Range<usize> = 1024..64 << 10;
@@ -71,7 +71,7 @@ impl OpenFile {
     }
 
     /// Reads about `bytes` of entries. Their nodes are plain inode numbers.
-    pub fn list(&self, position: u64, bytes: u32) -> Result<Vec<Listed>> {
+    pub fn list(&self, position: u64, bytes: u32) -> Result<Vec<ListedEntry>> {
         rustix::fs::seek(&self.file, SeekFrom::Start(position))?;
         let bytes = (bytes as usize).clamp(LISTING_BYTES.start, LISTING_BYTES.end);
         let mut space = vec![MaybeUninit::uninit(); bytes];
@@ -80,7 +80,7 @@ impl OpenFile {
         let mut listing = Vec::new();
         while let Some(entry) = directory.next() {
             let entry = entry?;
-            listing.push(Listed {
+            listing.push(ListedEntry {
                 node: entry.ino(),
                 mode: entry.file_type().as_raw_mode(),
                 name: entry.file_name().to_bytes().to_vec(),

@@ -27,10 +27,10 @@ use inputs::Inputs;
 use session::Session;
 
 /// How long a connection may take to show the secret.
-const HELLO_PATIENCE: Duration = Duration::from_secs(5);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many connections may be open that have not shown the secret yet. Each has a thread.
-const MAX_STRANGERS: usize = 32;
-const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
+const MAX_UNAUTHENTICATED: usize = 32;
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A folder that clients can mount.
 pub struct Export {
@@ -68,7 +68,7 @@ pub struct Server {
     exports: HashMap<String, Export>,
     max_mounts: usize,
     mounts: Mutex<HashMap<u64, Arc<Mount>>>,
-    strangers: AtomicUsize,
+    unauthenticated: AtomicUsize,
 }
 
 impl Server {
@@ -80,7 +80,7 @@ impl Server {
             exports,
             max_mounts,
             mounts: Mutex::default(),
-            strangers: AtomicUsize::new(0),
+            unauthenticated: AtomicUsize::new(0),
         }
     }
 
@@ -88,11 +88,11 @@ impl Server {
     /// have applied their own.
     pub fn run(self, listener: &TcpListener) -> io::Result<std::convert::Infallible> {
         let server = Arc::new(self);
-        let housekeeper = server.clone();
-        std::thread::Builder::new().spawn(move || housekeeper.keep_house())?;
+        let cleaner = server.clone();
+        std::thread::Builder::new().spawn(move || cleaner.keep_closing_idle_descriptors())?;
 
         loop {
-            while server.strangers.load(Ordering::Relaxed) >= MAX_STRANGERS {
+            while server.unauthenticated.load(Ordering::Relaxed) >= MAX_UNAUTHENTICATED {
                 std::thread::sleep(Duration::from_millis(1));
             }
             // This fails when descriptors run out, which passes. The client tries again.
@@ -100,18 +100,18 @@ impl Server {
                 std::thread::sleep(Duration::from_millis(10));
                 continue;
             };
-            server.strangers.fetch_add(1, Ordering::Relaxed);
+            server.unauthenticated.fetch_add(1, Ordering::Relaxed);
             let own = server.clone();
             let thread = std::thread::Builder::new().spawn(move || own.serve(stream.into()));
             if thread.is_err() {
-                server.strangers.fetch_sub(1, Ordering::Relaxed);
+                server.unauthenticated.fetch_sub(1, Ordering::Relaxed);
             }
         }
     }
 
-    fn keep_house(&self) {
+    fn keep_closing_idle_descriptors(&self) {
         loop {
-            std::thread::sleep(HOUSEKEEPING_EVERY);
+            std::thread::sleep(CLEANUP_INTERVAL);
             let mounts: Vec<Arc<Mount>> = lock(&self.mounts).values().cloned().collect();
             for mount in mounts {
                 mount.session.close_idle_descriptors();
@@ -124,9 +124,9 @@ impl Server {
         let mut reader = BufReader::new(&*stream);
         let mut incoming = Buffer::default();
         let hello = stream
-            .set_read_timeout(Some(HELLO_PATIENCE))
+            .set_read_timeout(Some(HELLO_TIMEOUT))
             .and_then(|()| incoming.receive::<Hello>(&mut reader));
-        self.strangers.fetch_sub(1, Ordering::Relaxed);
+        self.unauthenticated.fetch_sub(1, Ordering::Relaxed);
         let hello = hello?;
 
         let mount = self.admit(&hello)?;

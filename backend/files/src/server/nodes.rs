@@ -14,21 +14,21 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, StatxTimestamp};
 use rustix::io::{Errno, Result};
 
-use crate::protocol::{Attributes, Entry, NodeId, ROOT, Reply, Time, is_plain_name};
+use crate::protocol::{Attributes, EntryName, NodeId, ROOT, Reply, Time, is_plain_name};
 
 /// How many directories keep their descriptors for as long as the client knows them.
 const MAX_KEPT_DIRECTORIES: usize = 512;
 /// How many of the latest lookups keep their descriptors, and for how long. A descriptor keeps a
 /// deleted file's disk space, so the time is short.
 const MAX_RECENT: usize = 128;
-const RECENT: Duration = Duration::from_secs(2);
+const RECENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Longer than a tick of the clock from which the kernel takes a file's times.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// A path of 4096 bytes has no more parts than this.
 const MAX_DEPTH: usize = 2048;
 
 struct Node {
-    entry: Entry,
+    entry: EntryName,
     generation: u32,
     /// How many lookups the client's kernel has yet to forget.
     lookups: u64,
@@ -73,7 +73,7 @@ pub(super) fn attributes(descriptor: impl AsFd) -> Result<Attributes> {
         accessed: time(stat.stx_atime),
         modified: time(stat.stx_mtime),
         changed: time(stat.stx_ctime),
-        is_settled: now.saturating_sub(changed) > CLOCK_TICK,
+        has_stable_ctime: now.saturating_sub(changed) > CLOCK_TICK,
     })
 }
 
@@ -98,7 +98,7 @@ impl Nodes {
     }
 
     /// The directory that holds `entry`. This is where every name from a client is checked.
-    pub fn parent_of(&mut self, entry: &Entry) -> Result<Arc<OwnedFd>> {
+    pub fn parent_of(&mut self, entry: &EntryName) -> Result<Arc<OwnedFd>> {
         if !is_plain_name(&entry.name) {
             return Err(Errno::INVAL);
         }
@@ -137,7 +137,7 @@ impl Nodes {
         Ok(descriptor)
     }
 
-    pub fn look_up(&mut self, entry: Entry) -> Result<Reply> {
+    pub fn look_up(&mut self, entry: EntryName) -> Result<Reply> {
         let opened = open_entry(&*self.parent_of(&entry)?, &entry.name)?;
         let found = attributes(&opened)?;
         let moved_from = self
@@ -156,7 +156,7 @@ impl Nodes {
     }
 
     /// Counts one lookup of the file that `opened` is an `O_PATH` descriptor of.
-    pub fn add(&mut self, entry: Entry, opened: OwnedFd, found: Attributes) -> Attributes {
+    pub fn add(&mut self, entry: EntryName, opened: OwnedFd, found: Attributes) -> Attributes {
         let id = self.id_of(found.node);
         let earlier = self.known.remove(&id);
         let lookups = earlier.as_ref().map_or(0, |node| node.lookups) + 1;
@@ -190,7 +190,7 @@ impl Nodes {
     }
 
     /// Notes the new name of what the client has just renamed to `entry`.
-    pub fn note_rename(&mut self, directory: &OwnedFd, entry: Entry) {
+    pub fn note_rename(&mut self, directory: &OwnedFd, entry: EntryName) {
         let Ok(stat) = rustix::fs::statat(directory, &*entry.name, AtFlags::SYMLINK_NOFOLLOW)
         else {
             return;
@@ -213,6 +213,7 @@ impl Nodes {
     }
 
     pub fn close_idle_descriptors(&mut self) {
-        self.recent.retain(|(used, _)| used.elapsed() < RECENT);
+        self.recent
+            .retain(|(used, _)| used.elapsed() < RECENT_TIMEOUT);
     }
 }

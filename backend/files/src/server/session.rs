@@ -18,8 +18,8 @@ use super::locks::Locks;
 use super::nodes::{Nodes, attributes, path_of};
 use crate::lock;
 use crate::protocol::{
-    Attributes, Buffer, Changes, DiskSpace, Entry, HandleId, LockKind, NewEntry, NewTime, NodeId,
-    ROOT, Reply, Request,
+    AttributeChanges, Attributes, Buffer, DiskSpace, EntryName, HandleId, LockKind, NewEntry,
+    NewTime, NodeId, ROOT, Reply, Request,
 };
 
 pub(super) struct Session {
@@ -163,7 +163,7 @@ impl Session {
         lock(&self.nodes).descriptor(node)
     }
 
-    fn parent_of(&self, entry: &Entry) -> Result<Arc<OwnedFd>> {
+    fn parent_of(&self, entry: &EntryName) -> Result<Arc<OwnedFd>> {
         lock(&self.nodes).parent_of(entry)
     }
 
@@ -197,7 +197,7 @@ impl Session {
         Ok(Attributes { node, ..found })
     }
 
-    fn change_attributes(&self, node: NodeId, changes: Changes) -> Result<()> {
+    fn change_attributes(&self, node: NodeId, changes: AttributeChanges) -> Result<()> {
         let descriptor = self.node(node)?;
         if let Some(mode) = changes.mode {
             fs::chmod(path_of(&descriptor), Mode::from_bits_truncate(mode))?;
@@ -217,7 +217,7 @@ impl Session {
         Ok(())
     }
 
-    fn make(&self, entry: Entry, new: NewEntry) -> Result<Reply> {
+    fn make(&self, entry: EntryName, new: NewEntry) -> Result<Reply> {
         let parent = self.parent_of(&entry)?;
         let name = &*entry.name;
         match new {
@@ -250,11 +250,11 @@ impl Session {
         lock(&self.nodes).look_up(entry)
     }
 
-    fn remove(&self, entry: &Entry, flags: AtFlags) -> Result<()> {
+    fn remove(&self, entry: &EntryName, flags: AtFlags) -> Result<()> {
         fs::unlinkat(self.parent_of(entry)?, &*entry.name, flags)
     }
 
-    fn rename(&self, from: Entry, to: Entry, flags: u32) -> Result<()> {
+    fn rename(&self, from: EntryName, to: EntryName, flags: u32) -> Result<()> {
         let flags = RenameFlags::from_bits_retain(flags);
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL);
@@ -279,7 +279,7 @@ impl Session {
         Ok(Reply::Opened { handle, copy })
     }
 
-    fn create(&self, entry: Entry, mode: u32, flags: i32) -> Result<Reply> {
+    fn create(&self, entry: EntryName, mode: u32, flags: i32) -> Result<Reply> {
         let mut how = open_flags(flags) | OFlags::CREATE | OFlags::NOFOLLOW;
         how.set(OFlags::EXCL, flags & libc::O_EXCL != 0);
         let parent = self.parent_of(&entry)?;

@@ -10,8 +10,8 @@ use fastrand::Rng;
 
 use super::{SECRET, remote, serve};
 use crate::protocol::{
-    self, Call, Changes, Entry, Hello, LockKind, LockedRange, NewEntry, NewTime, ROOT, RangeLock,
-    Reply, Request, Time,
+    self, AttributeChanges, Call, EntryName, Hello, LockKind, LockedRange, NewEntry, NewTime, ROOT,
+    RangeLock, Reply, Request, Time,
 };
 
 const PRIVATE: &str = "not for the job";
@@ -34,7 +34,7 @@ fn surroundings(top: &Path) -> Vec<String> {
 }
 
 fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &[u64]) -> Request {
-    let mut entry = || Entry {
+    let mut entry = || EntryName {
         parent: nodes[random.usize(..nodes.len())],
         name: names[random.usize(..names.len())].clone(),
     };
@@ -95,11 +95,11 @@ fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &
         }),
         17 => Request::Close(handle),
         _ => {
-            let changes = Changes {
+            let changes = AttributeChanges {
                 mode: random.bool().then_some(0o777),
                 size: random.bool().then_some(0),
                 modified: Some(NewTime::At(Time::default())),
-                ..Changes::default()
+                ..AttributeChanges::default()
             };
             Request::SetAttributes(node, changes)
         }
