@@ -1,6 +1,6 @@
 //! Tests with a real server, and with real mounts where they say so. Mounting takes root.
 
-mod hostile;
+mod confinement;
 mod model;
 mod sharing;
 
