@@ -21,42 +21,46 @@ const ID_FILE: &str = "skep-storage-id";
 
 pub(crate) struct SharedStorage {
     path: PathBuf,
+    /// A number that is the same on all nodes that can share a job's folder here.
     pub id: u64,
 }
 
 impl SharedStorage {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let open = || {
-            let path = path.canonicalize()?;
-            let mut candidate = tempfile::NamedTempFile::new_in(&path)?;
-            writeln!(
-                candidate,
-                "{}",
-                getrandom::u64().map_err(anyhow::Error::msg)?
-            )?;
-            let is_root = rustix::process::geteuid().is_root();
-            if is_root {
-                // An export that squashes root would fail every job at this step.
-                std::os::unix::fs::fchown(&candidate, Some(0), Some(0))
-                    .context("root has no rights there")?;
-            }
-            // Whichever node comes first decides the number.
-            let _ = candidate.persist_noclobber(path.join(ID_FILE));
-            let number: u64 = fs::read_to_string(path.join(ID_FILE))?.trim().parse()?;
-
-            // Workers under different users run a job under different ids, which could not share its files.
-            let id = number ^ u64::from(rustix::process::geteuid().as_raw());
-            anyhow::Ok(Self { path, id })
-        };
-        open().with_context(|| format!("Cannot use {} as shared storage", path.display()))
+        Self::identify(path)
+            .with_context(|| format!("Cannot use {} as shared storage", path.display()))
     }
 
-    /// Holds what a task's folder would hold of the job's own files.
+    fn identify(path: &Path) -> anyhow::Result<Self> {
+        let path = path.canonicalize()?;
+        let user = rustix::process::geteuid();
+
+        let mut candidate = tempfile::NamedTempFile::new_in(&path)?;
+        let random_number = getrandom::u64().map_err(anyhow::Error::msg)?;
+        writeln!(candidate, "{random_number}")?;
+        if user.is_root() {
+            // An export that squashes root would fail every job at this step.
+            std::os::unix::fs::fchown(&candidate, Some(0), Some(0))
+                .context("root has no rights there")?;
+        }
+
+        // Whichever node comes first decides the number.
+        let _ = candidate.persist_noclobber(path.join(ID_FILE));
+        let number: u64 = fs::read_to_string(path.join(ID_FILE))?.trim().parse()?;
+
+        // Workers under different users run a job under different ids, which could not share its
+        // files.
+        let id = number ^ u64::from(user.as_raw());
+        Ok(Self { path, id })
+    }
+
+    /// Returns the folder that holds what a task's folder would hold of the job's own files.
     pub fn folder(&self, task: TaskId) -> TaskFolder {
         TaskFolder(self.path.join(task.to_string()))
     }
 
-    /// Makes the job's folders unless another node has, and replaces the empty ones of `local` with links to them.
+    /// Makes the job's folders unless another node has, and replaces the empty ones of `local` with
+    /// links to them.
     pub fn link(&self, task: TaskId, local: &TaskFolder) -> io::Result<()> {
         let shared = self.folder(task);
         DirBuilder::new()
