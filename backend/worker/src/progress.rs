@@ -9,21 +9,40 @@ use skep_protocol::transfer::{Direction, Transfer};
 use skep_protocol::worker::ToServer;
 use tokio::sync::mpsc;
 
-/// Most transfers are over sooner, and are never reported.
-const REPORT_EVERY: Duration = Duration::from_millis(500);
+/// Most transfers are over sooner than this, and are never reported.
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    files: u64,
+    bytes: u64,
+}
 
 #[derive(Default)]
 pub(crate) struct Progress {
     pub meter: Meter,
-    /// How many files and bytes there are in all.
-    totals: OnceLock<(u64, u64)>,
+    totals: OnceLock<Totals>,
 }
 
 impl Progress {
+    /// Records the sizes of all the files that are to travel.
     pub fn set_totals(&self, sizes: impl Iterator<Item = u64>) {
-        let _ = self
-            .totals
-            .set(sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size)));
+        let mut totals = Totals::default();
+        for size in sizes {
+            totals.files += 1;
+            totals.bytes += size;
+        }
+        let _ = self.totals.set(totals);
+    }
+
+    fn snapshot(&self, direction: Direction) -> Transfer {
+        let totals = self.totals.get().copied().unwrap_or_default();
+        Transfer {
+            direction,
+            total_files: totals.files,
+            total_bytes: totals.bytes,
+            done_bytes: self.meter.total(),
+        }
     }
 
     /// Reports for as long as `work` takes. Only a job's first node does so.
@@ -34,7 +53,7 @@ impl Progress {
         server: &mpsc::Sender<ToServer>,
         work: impl Future<Output = T>,
     ) -> T {
-        let tell = |transfer| {
+        let send = |transfer| {
             server.send(ToServer::Transferring {
                 task: task.id,
                 transfer,
@@ -43,24 +62,18 @@ impl Progress {
         let mut has_reported = false;
         let keep_reporting = async {
             loop {
-                tokio::time::sleep(REPORT_EVERY).await;
-                let (total_files, total_bytes) = self.totals.get().copied().unwrap_or_default();
+                tokio::time::sleep(REPORT_INTERVAL).await;
                 has_reported = true;
-                let _ = tell(Some(Transfer {
-                    direction,
-                    total_files,
-                    total_bytes,
-                    done_bytes: self.meter.total(),
-                }))
-                .await;
+                let _ = send(Some(self.snapshot(direction))).await;
             }
         };
+
         let result = tokio::select! {
-        result = work => result,
-        never = keep_reporting, if task.is_first() => never,
+            result = work => result,
+            never = keep_reporting, if task.is_first() => never,
         };
         if has_reported {
-            let _ = tell(None).await;
+            let _ = send(None).await;
         }
         result
     }

@@ -1,27 +1,31 @@
 //! Sees one task through, for as long as one connection lasts: starts it if need be, passes orders
 //! to its supervisor, and relays its spool. It may be dropped at any await.
 
+use std::future::pending;
+use std::time::Duration;
+
 use anyhow::Context;
 use rustix::net::RecvFlags;
 use skep_client::Client;
-use skep_launch::{KEPT, Order};
+use skep_launch::{KEPT, Order, TaskFolder};
 use skep_model::{Exit, Phase, Task, TaskEnd, TaskResult};
 use skep_protocol::transfer::Direction;
 use skep_protocol::worker::{Collected, ToServer};
 use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 
+use super::relay::Relay;
 use crate::node::{Node, connect_to_supervisor};
 use crate::progress::Progress;
 use crate::results::collect::collect;
 use crate::results::live_images::send_images;
 use crate::staging::sandbox_pool::SandboxPool;
 use crate::staging::stage;
-use crate::tasks::relay::Relay;
 
-/// Slurm ends a job by signalling all of its processes, and may come to this worker last. Its own word on why is
-/// better than ours, so a failure is held back for this long.
-const SLURMS_SIGNAL: std::time::Duration = std::time::Duration::from_secs(1);
+/// Slurm ends a job by signalling all of its processes, and may come to this worker last. Slurm's
+/// own word on why is better than ours, so a failure is held back for this long.
+const SLURM_FAILURE_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) async fn follow(
     node: &Node,
@@ -34,42 +38,42 @@ pub(crate) async fn follow(
 ) {
     let folder = node.folder(task.id);
     let mut relay = Relay::new(task.id, spool_offset, &server);
-    let result = run(node, client, pool, &task, orders, &mut relay).await;
-    let has_run = folder.assignment().is_ok();
-    let result = result.unwrap_or_else(|error| TaskResult::of(ending_of(&error)));
-    if node.slot.is_some()
-        && !matches!(
-            result.ending,
-            TaskEnd::Exited(Exit::Code(0)) | TaskEnd::Stopped | TaskEnd::TimeLimit
-        )
-    {
-        tokio::time::sleep(SLURMS_SIGNAL).await;
+    let result = run(node, client, pool, &task, orders, &mut relay)
+        .await
+        .unwrap_or_else(|error| TaskResult::of(ending_of(&error)));
+    let was_started = folder.assignment().is_ok();
+
+    let has_succeeded = result.ending == TaskEnd::Exited(Exit::Code(0));
+    let was_stopped = matches!(result.ending, TaskEnd::Stopped | TaskEnd::TimeLimit);
+    if node.slot.is_some() && !has_succeeded && !was_stopped {
+        tokio::time::sleep(SLURM_FAILURE_DELAY).await;
     }
-    node.release_cpus(task.id);
-    let mut collected = Collected::default();
+    node.reserved_cpus.release(task.id);
+
     // A build that failed has made nothing that will be used.
-    let has_results =
-        task.id.phase == Phase::Run || result.ending == TaskEnd::Exited(Exit::Code(0));
-    if has_run && task.is_first() && has_results {
+    let has_results = task.id.phase == Phase::Run || has_succeeded;
+    let collected = if was_started && task.is_first() && has_results {
         let progress = Progress::default();
         let collecting = collect(node, client, &task, &result, &progress);
-        collected = progress
+        progress
             .report(&task, Direction::Collecting, &server, collecting)
-            .await;
-    }
-    if let Some(supervisor) = relay.kept_by
+            .await
+    } else {
+        Collected::default()
+    };
+
+    if let Some(supervisor) = relay.kept_sandbox
         && !collected.is_kept
         && !folder.has_shared_inputs()
     {
         pool.hold(task.id, supervisor);
     }
-    let _ = server
-        .send(ToServer::Ended {
-            task: task.id,
-            result,
-            collected,
-        })
-        .await;
+    let ended = ToServer::Ended {
+        task: task.id,
+        result,
+        collected,
+    };
+    let _ = server.send(ended).await;
 }
 
 fn ending_of(error: &anyhow::Error) -> TaskEnd {
@@ -79,6 +83,7 @@ fn ending_of(error: &anyhow::Error) -> TaskEnd {
     }
 }
 
+/// Stages and starts the task unless that has been done, and returns when it has ended.
 async fn run(
     node: &Node,
     client: &Client,
@@ -89,57 +94,88 @@ async fn run(
 ) -> anyhow::Result<TaskResult> {
     let folder = node.folder(task.id);
     let mut early_orders = Vec::new();
-    let mut earlier = None;
+    let mut pool_connection = None;
     if folder.assignment().is_err() {
-        let stopped = async {
-            while let Some(order) = orders.recv().await {
-                match order {
-                    Order::Stop | Order::Kill => break,
-                    // Later it would come before the job could catch it.
-                    Order::Signal(..) => {}
-                    _ => early_orders.extend(order.to_line()),
-                }
-            }
-        };
         let progress = Progress::default();
         let staging = stage(node, client, task, &progress);
-        tokio::select! {
+        let staged = tokio::select! {
             biased;
-            () = stopped => return Ok(TaskResult::of(TaskEnd::Stopped)),
-            // Starting does not await, so a task that is dropped has either started or left nothing.
-            staged = progress.report(task, Direction::Staging, relay.server, staging) => {
-                earlier = staged.context("fetching its files")?.start(node, pool)?;
+            () = save_orders_until_stopped(&mut orders, &mut early_orders) => {
+                return Ok(TaskResult::of(TaskEnd::Stopped));
             }
+            staged = progress.report(task, Direction::Staging, relay.server, staging) => staged,
+        };
+        // Starting does not await, so a task that is dropped has either started or left nothing.
+        pool_connection = staged.context("fetching its files")?.start(node, pool)?;
+    }
+
+    let Ok(supervisor) = connect_to_supervisor(&folder) else {
+        // The supervisor has gone, so its spool is complete.
+        return relay.relay_spool(&folder, tokio::io::empty()).await;
+    };
+    // The new connection now keeps a reused sandbox alive.
+    drop(pool_connection);
+    attach(
+        client,
+        task,
+        &folder,
+        supervisor,
+        &early_orders,
+        orders,
+        relay,
+    )
+    .await
+}
+
+/// Saves the orders that come while the task is being staged, and returns at one that ends it.
+async fn save_orders_until_stopped(orders: &mut mpsc::Receiver<Order>, saved: &mut Vec<u8>) {
+    while let Some(order) = orders.recv().await {
+        match order {
+            Order::Stop | Order::Kill => return,
+            // If a signal were saved, it would arrive before the job could catch it.
+            Order::Signal(..) => {}
+            _ => saved.extend(order.to_line()),
         }
     }
-    let Ok(mut supervisor) = connect_to_supervisor(&folder) else {
-        return relay.spool(&folder, tokio::io::empty()).await;
-    };
-    drop(earlier);
+}
+
+/// Passes orders to a live supervisor and relays its reports, until the task ends.
+async fn attach(
+    client: &Client,
+    task: &Task,
+    folder: &TaskFolder,
+    mut supervisor: UnixStream,
+    early_orders: &[u8],
+    mut orders: mpsc::Receiver<Order>,
+    relay: &mut Relay<'_>,
+) -> anyhow::Result<TaskResult> {
     let (wake_ups, mut to_supervisor) = supervisor.split();
-    let forward = async {
+    let forward_orders = async {
         // A supervisor that has gone needs no orders, and the spool says why it went.
-        let _ = to_supervisor.write_all(&early_orders).await;
+        let _ = to_supervisor.write_all(early_orders).await;
         while let Some(order) = orders.recv().await {
             let _ = to_supervisor.write_all(&order.to_line()).await;
         }
-        std::future::pending().await
+        pending().await
     };
-
-    let show_images = async {
-        // All of them come back when the job ends, whatever fails here.
+    let send_live_images = async {
+        // All images come back when the job ends, whatever fails here.
         if task.id.phase == Phase::Run && task.is_first() {
-            let _ = send_images(client, task, &folder).await;
+            let _ = send_images(client, task, folder).await;
         }
-        std::future::pending().await
+        pending().await
     };
     let result = tokio::select! {
-        result = relay.spool(&folder, wake_ups) => result,
-        never = show_images => never,
-        never = forward => never,
+        result = relay.relay_spool(folder, wake_ups) => result,
+        never = send_live_images => never,
+        never = forward_orders => never,
     };
+
+    // The relay may have found the task's end in the spool before it read the last wake-ups.
     let mut unread = [0; 512];
     let _ = rustix::net::recv(&supervisor, &mut unread, RecvFlags::DONTWAIT);
-    relay.kept_by = (relay.is_sandbox_kept || unread.contains(&KEPT)).then_some(supervisor);
+    if relay.is_sandbox_kept || unread.contains(&KEPT) {
+        relay.kept_sandbox = Some(supervisor);
+    }
     result
 }
