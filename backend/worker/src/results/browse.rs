@@ -15,33 +15,50 @@ use tokio::sync::Semaphore;
 use crate::results::changes::InitialFiles;
 use crate::results::job_folders::JobFolders;
 
-/// Looking through folders takes processor time that the node's jobs have booked.
-static LOOKERS: Semaphore = Semaphore::const_new(2);
+/// Few requests are answered at once, since looking through folders takes processor time that the
+/// node's jobs have booked.
+static SCAN_PERMITS: Semaphore = Semaphore::const_new(2);
 
+/// The description of an answer, and its body.
 type Answer = (Served, Box<dyn AsyncRead + Send + Unpin>);
 
-pub(crate) async fn show(client: Client, folder: TaskFolder, request: u64, what: FileRequest) {
-    let look = move || {
+pub(crate) async fn answer_file_request(
+    client: Client,
+    folder: TaskFolder,
+    request: u64,
+    what: FileRequest,
+) {
+    let read = move || {
         let folders = JobFolders::of_running(&folder, &folder.assignment()?.task)?;
         match what {
-            FileRequest::Files { max_entries } => list(&folder, &folders, max_entries),
-            FileRequest::File { path, wanted } => open(&folders, &path, &wanted),
+            FileRequest::Files { max_entries } => {
+                list_written_files(&folder, &folders, max_entries)
+            }
+            FileRequest::File { path, wanted } => open_file(&folders, &path, &wanted),
         }
     };
-    let turn = LOOKERS.acquire().await;
-    let found = tokio::task::spawn_blocking(look).await;
-    drop(turn);
+
+    let permit = SCAN_PERMITS.acquire().await;
+    let answer = tokio::task::spawn_blocking(read).await;
+    drop(permit);
+
     // Whoever asked may have hung up, and asks again if the answer breaks off.
     let _ = client
-        .answer(request, found.ok().and_then(Result::ok))
+        .answer(request, answer.ok().and_then(Result::ok))
         .await;
 }
 
-fn list(folder: &TaskFolder, folders: &JobFolders, max_entries: usize) -> io::Result<Answer> {
-    let first = InitialFiles::of(folder);
-    let all = folders.list(max_entries).files.into_iter();
-    let written: Vec<rest::File> = all
-        .filter(|(path, found)| !first.is_untouched(path, found))
+fn list_written_files(
+    folder: &TaskFolder,
+    folders: &JobFolders,
+    max_entries: usize,
+) -> io::Result<Answer> {
+    let initial = InitialFiles::of(folder);
+    let listing = folders.list(max_entries);
+    let written: Vec<rest::File> = listing
+        .files
+        .into_iter()
+        .filter(|(path, found)| !initial.is_untouched(path, found))
         .map(|(path, found)| rest::File {
             path,
             size: found.size,
@@ -51,23 +68,25 @@ fn list(folder: &TaskFolder, folders: &JobFolders, max_entries: usize) -> io::Re
             digest: None,
         })
         .collect();
+
     let json = serde_json::to_vec(&written)?;
     let served = Wanted::default().select(json.len() as u64, String::new());
     Ok((served, Box::new(Cursor::new(json))))
 }
 
-/// A file that is growing is sent up to the size that it has now.
-fn open(folders: &JobFolders, path: &FilePath, wanted: &Wanted) -> io::Result<Answer> {
+/// Opens the wanted part of a file. A file that is growing is sent up to the size that it has now.
+fn open_file(folders: &JobFolders, path: &FilePath, wanted: &Wanted) -> io::Result<Answer> {
     let mut file = folders.open_named(path)?;
-    let found = file.metadata()?;
+    let metadata = file.metadata()?;
     let tag = format!(
         "{:x}-{:x}-{:x}.{:x}",
-        found.ino(),
-        found.len(),
-        found.ctime(),
-        found.ctime_nsec()
+        metadata.ino(),
+        metadata.len(),
+        metadata.ctime(),
+        metadata.ctime_nsec()
     );
-    let served = wanted.select(found.len(), tag);
+
+    let served = wanted.select(metadata.len(), tag);
     file.seek(SeekFrom::Start(served.bytes().start))?;
     Ok((served, Box::new(tokio::fs::File::from(file))))
 }

@@ -5,3 +5,4 @@ mod changes;
 pub(crate) mod collect;
 mod job_folders;
 pub(crate) mod live_images;
+mod upload;
