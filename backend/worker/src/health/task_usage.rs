@@ -3,94 +3,169 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use procfs::Current;
 use procfs::process::{Process, Stat};
-use skep_model::{JobId, Phase, TaskId, TaskUse};
+use procfs::{Current, Uptime};
+use skep_model::{Phase, TaskId, TaskUse};
 use skep_sandbox::Cgroup;
 
+use crate::doctor::TRIAL_JOB;
 use crate::node::Node;
 
-/// Each task's processor time at the last look, the machine's uptime then, in ticks, and its group.
-#[derive(Default)]
-pub(crate) struct Meter(HashMap<TaskId, (u64, u64, Cgroup)>);
+/// Processor time is divided by at least this many ticks, since it is counted coarsely.
+const MIN_INTERVAL_TICKS: u64 = 10;
 
-/// The run whose folder this is.
-fn run_in(node: &Node, folder: &Path) -> Option<TaskId> {
-    let (job, attempt) = folder
-        .strip_prefix(&node.work)
-        .ok()?
-        .to_str()?
-        .split_once("-run-")?;
-    Some(TaskId {
-        job: job.parse().ok().filter(|&job| job != JobId(0))?,
-        phase: Phase::Run,
-        attempt: attempt.parse().ok()?,
-    })
+/// What was known of a task when it was last measured.
+struct Reading {
+    cpu_ticks: u64,
+    uptime_ticks: u64,
+    cgroup: Cgroup,
 }
 
-impl Meter {
-    pub fn measure(&mut self, node: &Node) -> Vec<TaskUse> {
-        let mut earlier = std::mem::take(&mut self.0);
-        let mut uses = Vec::new();
-        let has_runs = std::fs::read_dir(&node.work)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .any(|entry| run_in(node, &entry.path()).is_some());
-        let Some(uptime) = procfs::Uptime::current().ok().filter(|_| has_runs) else {
-            return uses;
-        };
-        let now = (uptime.uptime * procfs::ticks_per_second() as f64) as u64;
-        let mut children: HashMap<i32, Vec<Stat>> = HashMap::new();
-        for stat in procfs::process::all_processes()
-            .into_iter()
-            .flatten()
-            .filter_map(|process| process.ok()?.stat().ok())
-        {
-            children.entry(stat.ppid).or_default().push(stat);
-        }
+impl Reading {
+    /// Returns the reading that the task would have had when its supervisor started.
+    fn at_start(node: &Node, task: TaskId, supervisor: &Stat) -> Option<Self> {
+        Some(Self {
+            cpu_ticks: 0,
+            uptime_ticks: supervisor.starttime,
+            cgroup: node.folder(task).assignment().ok()?.cgroup,
+        })
+    }
+}
 
-        // From the top down, so that a job's process that takes a supervisor's name is not taken for one.
-        let mut unseen = children.remove(&0).unwrap_or_default();
-        while let Some(top) = unseen.pop() {
-            if top.comm != skep_launch::SUPERVISOR {
-                unseen.extend(children.remove(&top.pid).unwrap_or_default());
-                continue;
-            }
-            let folder = Process::new(top.pid).and_then(|supervisor| supervisor.cwd());
-            let Some(task) = folder.ok().and_then(|folder| run_in(node, &folder)) else {
+#[derive(Default)]
+pub(super) struct TaskMeter {
+    readings: HashMap<TaskId, Reading>,
+}
+
+impl TaskMeter {
+    /// Returns what each running job has used since the last call.
+    pub fn measure(&mut self, node: &Node) -> Vec<TaskUse> {
+        let mut last_readings = std::mem::take(&mut self.readings);
+        if !has_runs(node) {
+            return Vec::new();
+        }
+        let Ok(uptime) = Uptime::current() else {
+            return Vec::new();
+        };
+        let uptime_ticks = (uptime.uptime * procfs::ticks_per_second() as f64) as u64;
+
+        let mut processes = ProcessTree::read();
+        let mut uses = Vec::new();
+        for supervisor in processes.take_supervisors() {
+            let Some(task) = run_of_supervisor(node, &supervisor) else {
                 continue;
             };
-            let first_look = || {
-                Some((
-                    0,
-                    top.starttime,
-                    node.folder(task).assignment().ok()?.cgroup,
-                ))
-            };
-            let Some((before, then, cgroup)) = earlier.remove(&task).or_else(first_look) else {
+            let Some(last) = last_readings
+                .remove(&task)
+                .or_else(|| Reading::at_start(node, task, &supervisor))
+            else {
                 continue;
             };
-            let mut ticks = 0;
-            let mut pages = 0;
-            let mut family = vec![top];
-            while let Some(process) = family.pop() {
-                ticks += process.utime + process.stime + (process.cutime + process.cstime) as u64;
-                pages += process.rss;
-                family.extend(children.remove(&process.pid).unwrap_or_default());
-            }
-            // A process that ends during the look may be missed, and turns up in its parent's time at the next.
-            let memory_mb = cgroup
-                .memory_used_mb()
-                .unwrap_or((pages * procfs::page_size()) >> 20);
-            self.0.insert(task, (ticks.max(before), now, cgroup));
+
+            let usage = processes.take_usage(supervisor);
+            let used_ticks = usage.cpu_ticks.saturating_sub(last.cpu_ticks);
+            let interval_ticks = uptime_ticks
+                .saturating_sub(last.uptime_ticks)
+                .max(MIN_INTERVAL_TICKS);
+            let resident_mb = (usage.resident_pages * procfs::page_size()) >> 20;
             uses.push(TaskUse {
                 task,
-                cores: ticks.saturating_sub(before) as f32
-                    / now.saturating_sub(then).max(10) as f32,
-                memory_mb,
+                cores: used_ticks as f32 / interval_ticks as f32,
+                memory_mb: last.cgroup.memory_used_mb().unwrap_or(resident_mb),
             });
+
+            // A process that ends during a measurement may be missed, and turns up in its parent's
+            // time at the next. So the total must not go down in between.
+            let reading = Reading {
+                cpu_ticks: usage.cpu_ticks.max(last.cpu_ticks),
+                uptime_ticks,
+                cgroup: last.cgroup,
+            };
+            self.readings.insert(task, reading);
         }
         uses
+    }
+}
+
+fn has_runs(node: &Node) -> bool {
+    let mut entries = std::fs::read_dir(&node.work)
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries.any(|entry| run_in_folder(node, &entry.path()).is_some())
+}
+
+/// A supervisor works in its task's folder.
+fn run_of_supervisor(node: &Node, supervisor: &Stat) -> Option<TaskId> {
+    let folder = Process::new(supervisor.pid).ok()?.cwd().ok()?;
+    run_in_folder(node, &folder)
+}
+
+/// Returns the run whose folder this is, unless that is one of the doctor's trials.
+fn run_in_folder(node: &Node, folder: &Path) -> Option<TaskId> {
+    let name = folder.strip_prefix(&node.work).ok()?.to_str()?;
+    let (job, attempt) = name.split_once("-run-")?;
+    let task = TaskId {
+        job: job.parse().ok()?,
+        phase: Phase::Run,
+        attempt: attempt.parse().ok()?,
+    };
+    (task.job != TRIAL_JOB).then_some(task)
+}
+
+#[derive(Default)]
+struct Usage {
+    cpu_ticks: u64,
+    resident_pages: u64,
+}
+
+/// The machine's processes, by the ids of their parents.
+struct ProcessTree(HashMap<i32, Vec<Stat>>);
+
+impl ProcessTree {
+    fn read() -> Self {
+        let mut children: HashMap<i32, Vec<Stat>> = HashMap::new();
+        for process in procfs::process::all_processes()
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if let Ok(stat) = process.stat() {
+                children.entry(stat.ppid).or_default().push(stat);
+            }
+        }
+        Self(children)
+    }
+
+    fn take_children(&mut self, parent: i32) -> Vec<Stat> {
+        self.0.remove(&parent).unwrap_or_default()
+    }
+
+    /// Searches from the top down, so that a job's process that takes a supervisor's name is not
+    /// mistaken for one.
+    fn take_supervisors(&mut self) -> Vec<Stat> {
+        let mut supervisors = Vec::new();
+        let mut pending = self.take_children(0);
+        while let Some(process) = pending.pop() {
+            if process.comm == skep_launch::SUPERVISOR {
+                supervisors.push(process);
+            } else {
+                pending.extend(self.take_children(process.pid));
+            }
+        }
+        supervisors
+    }
+
+    /// Adds up what a process and all of its descendants use.
+    fn take_usage(&mut self, top: Stat) -> Usage {
+        let mut usage = Usage::default();
+        let mut pending = vec![top];
+        while let Some(process) = pending.pop() {
+            let ended_children_ticks = (process.cutime + process.cstime) as u64;
+            usage.cpu_ticks += process.utime + process.stime + ended_children_ticks;
+            usage.resident_pages += process.rss;
+            pending.extend(self.take_children(process.pid));
+        }
+        usage
     }
 }
