@@ -1,4 +1,5 @@
-//! What a worker is told, by flags and by the table `[worker]` of the configuration file.
+//! A worker's settings, which come from flags and from the table `[worker]` of the configuration
+//! file.
 
 use std::net::IpAddr;
 use std::num::NonZeroU16;
@@ -12,11 +13,15 @@ use url::Url;
 use crate::health::checks::Checks;
 
 const MAX_CORES: u32 = 4096;
-const CHECK_EVERY_S: u32 = 30;
+const DEFAULT_CHECK_INTERVAL_S: u32 = 30;
 
 #[derive(Debug, Clone, Default, PartialEq, clap::Args, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 #[group(id = "worker")]
+#[allow(
+    clippy::doc_paragraphs_missing_punctuation,
+    reason = "the fields' comments are the flags' help"
+)]
 pub struct Options {
     /// The server's address [default: the one that it joined]
     #[arg(long, value_name = "URL", value_parser = skep_client::parse_server_url)]
@@ -78,10 +83,13 @@ fn server_url<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Erro
 }
 
 fn cores<'de, D: Deserializer<'de>>(number: D) -> Result<Option<u32>, D::Error> {
-    let cores = Some(u32::deserialize(number)?).filter(|cores| (1..=MAX_CORES).contains(cores));
-    cores
-        .map(Some)
-        .ok_or_else(|| D::Error::custom(format!("give from 1 to {MAX_CORES} cores")))
+    let cores = u32::deserialize(number)?;
+    if !(1..=MAX_CORES).contains(&cores) {
+        return Err(D::Error::custom(format!(
+            "give from 1 to {MAX_CORES} cores"
+        )));
+    }
+    Ok(Some(cores))
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
@@ -90,12 +98,16 @@ fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error>
         .map_err(D::Error::custom)
 }
 
+fn first_nonempty(flags: Vec<PathBuf>, file: Vec<PathBuf>) -> Vec<PathBuf> {
+    if flags.is_empty() { file } else { flags }
+}
+
 impl Options {
-    /// Flags win over the `file`.
+    /// Fills in what the flags leave out from the configuration `file`.
     pub fn or(self, file: Self) -> Self {
         // What the file says of joining is for a worker that runs by itself.
         let file = if self.embedded { Self::default() } else { file };
-        let either = |flags: Vec<PathBuf>, file| if flags.is_empty() { file } else { flags };
+
         Self {
             server: self.server.or(file.server),
             join_file: self.join_file.or(file.join_file),
@@ -106,8 +118,8 @@ impl Options {
             tunnel_port: self.tunnel_port.or(file.tunnel_port),
             shared_storage: self.shared_storage.or(file.shared_storage),
             cache_size: self.cache_size.or(file.cache_size),
-            mpi: either(self.mpi, file.mpi),
-            check: either(self.check, file.check),
+            mpi: first_nonempty(self.mpi, file.mpi),
+            check: first_nonempty(self.check, file.check),
             check_every: self.check_every.or(file.check_every),
             ..self
         }
@@ -116,7 +128,7 @@ impl Options {
     pub fn checks(&self) -> Checks {
         Checks {
             scripts: self.check.clone(),
-            every_s: self.check_every.unwrap_or(CHECK_EVERY_S),
+            every_s: self.check_every.unwrap_or(DEFAULT_CHECK_INTERVAL_S),
         }
     }
 }
