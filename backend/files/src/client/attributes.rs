@@ -10,6 +10,7 @@ use crate::protocol::{Attributes, NewTime, Reply, Time};
 pub(super) const NO_CACHING: Duration = Duration::ZERO;
 /// Programs size their buffers by this. Each call crosses the network, so it is larger than usual.
 pub(super) const BLOCK_BYTES: u32 = 64 << 10;
+const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 
 pub(super) fn file_type(mode: u32) -> FileType {
     match mode & libc::S_IFMT {
@@ -22,14 +23,15 @@ pub(super) fn file_type(mode: u32) -> FileType {
 }
 
 fn system_time(time: Time) -> SystemTime {
-    let whole = Duration::from_secs(time.seconds.unsigned_abs());
-    let second = if time.seconds < 0 {
-        SystemTime::UNIX_EPOCH.checked_sub(whole)
+    let seconds = Duration::from_secs(time.seconds.unsigned_abs());
+    let nanoseconds = Duration::from_nanos(time.nanoseconds.into());
+    let whole_second = if time.seconds < 0 {
+        SystemTime::UNIX_EPOCH.checked_sub(seconds)
     } else {
-        SystemTime::UNIX_EPOCH.checked_add(whole)
+        SystemTime::UNIX_EPOCH.checked_add(seconds)
     };
-    second
-        .and_then(|second| second.checked_add(Duration::from_nanos(time.nanoseconds.into())))
+    whole_second
+        .and_then(|second| second.checked_add(nanoseconds))
         .unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
@@ -42,16 +44,16 @@ pub(super) fn new_time(time: TimeOrNow) -> NewTime {
         Err(before) => -(before.duration().as_nanos() as i128),
     };
     NewTime::At(Time {
-        seconds: nanoseconds.div_euclid(1_000_000_000) as i64,
-        nanoseconds: nanoseconds.rem_euclid(1_000_000_000) as u32,
+        seconds: nanoseconds.div_euclid(NANOSECONDS_PER_SECOND) as i64,
+        nanoseconds: nanoseconds.rem_euclid(NANOSECONDS_PER_SECOND) as u32,
     })
 }
 
 /// The user and the group that every file in the mount belongs to.
 #[derive(Clone, Copy)]
 pub(super) struct Ownership {
-    pub uid: u32,
-    pub gid: u32,
+    uid: u32,
+    gid: u32,
 }
 
 impl Ownership {
@@ -60,6 +62,11 @@ impl Ownership {
             uid: rustix::process::geteuid().as_raw(),
             gid: rustix::process::getegid().as_raw(),
         }
+    }
+
+    /// Returns whether setting these ids would give a file to another user or group.
+    pub fn is_changed_by(self, uid: Option<u32>, gid: Option<u32>) -> bool {
+        uid.is_some_and(|uid| uid != self.uid) || gid.is_some_and(|gid| gid != self.gid)
     }
 
     pub fn file_attr(self, attributes: &Attributes) -> FileAttr {
@@ -84,12 +91,9 @@ impl Ownership {
 
     pub fn reply_with_entry(self, answer: Result<Reply, Errno>, reply: ReplyEntry) {
         match answer {
-            Ok(Reply::Attributes(found)) => {
-                reply.entry(
-                    &NO_CACHING,
-                    &self.file_attr(&found),
-                    Generation(found.generation.into()),
-                );
+            Ok(Reply::Attributes(attributes)) => {
+                let generation = Generation(attributes.generation.into());
+                reply.entry(&NO_CACHING, &self.file_attr(&attributes), generation);
             }
             other => reply.error(failure(other)),
         }
@@ -97,13 +101,15 @@ impl Ownership {
 
     pub fn reply_with_attributes(self, answer: Result<Reply, Errno>, reply: ReplyAttr) {
         match answer {
-            Ok(Reply::Attributes(found)) => reply.attr(&NO_CACHING, &self.file_attr(&found)),
+            Ok(Reply::Attributes(attributes)) => {
+                reply.attr(&NO_CACHING, &self.file_attr(&attributes))
+            }
             other => reply.error(failure(other)),
         }
     }
 }
 
-/// The error for an answer that is not the reply which the request calls for.
+/// Returns the error for an answer that is not the reply which the request calls for.
 pub(super) fn failure(answer: Result<Reply, Errno>) -> Errno {
     answer.err().unwrap_or(Errno::EIO)
 }

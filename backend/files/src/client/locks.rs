@@ -4,6 +4,8 @@
 //! program. A program that wants to wait is put on a list here, and one thread keeps asking for it.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::fs;
+use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, Once};
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ use crate::protocol::{HandleId, LockKind, NodeId, RangeLock, Request};
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
 const MAX_PAUSE: Duration = Duration::from_millis(10);
 
+/// A program that waits for a lock.
 struct Waiter {
     id: RequestId,
     request: Request,
@@ -34,11 +37,12 @@ pub(super) struct Locks {
     remote: Arc<Remote>,
     device_number: u64,
     waiters: Arc<Waiters>,
-    retrying: Once,
+    /// The thread that retries is started when a program first has to wait.
+    retry_thread: Once,
     /// The owners who may have `fcntl` locks on each file. Others close it without a call.
     owners: Mutex<HashMap<NodeId, HashSet<u64>>>,
     /// The handles that may have a `flock` lock, each with its file.
-    flocked: Mutex<HashMap<HandleId, NodeId>>,
+    flocked_handles: Mutex<HashMap<HandleId, NodeId>>,
 }
 
 impl Locks {
@@ -47,9 +51,9 @@ impl Locks {
             remote,
             device_number,
             waiters: Arc::default(),
-            retrying: Once::new(),
+            retry_thread: Once::new(),
             owners: Mutex::default(),
-            flocked: Mutex::default(),
+            flocked_handles: Mutex::default(),
         }
     }
 
@@ -65,7 +69,7 @@ impl Locks {
             .entry(node)
             .or_default()
             .insert(wanted.owner);
-        self.ask(Request::SetLock(wanted), wait_as, reply);
+        self.call_or_wait(Request::SetLock(wanted), wait_as, reply);
     }
 
     pub fn lock_file(
@@ -77,29 +81,33 @@ impl Locks {
         reply: ReplyEmpty,
     ) {
         if kind == LockKind::Unlocked {
-            lock(&self.flocked).remove(&handle);
+            lock(&self.flocked_handles).remove(&handle);
         } else {
-            lock(&self.flocked).insert(handle, node);
+            lock(&self.flocked_handles).insert(handle, node);
         }
-        self.ask(Request::LockFile { handle, kind }, wait_as, reply);
+        self.call_or_wait(Request::LockFile { handle, kind }, wait_as, reply);
     }
 
-    fn ask(&self, request: Request, wait_as: Option<RequestId>, reply: ReplyEmpty) {
-        match (self.remote.call(request.clone()), wait_as) {
-            (Err(Errno::EAGAIN), Some(id)) => {
-                lock(&self.waiters.list).push_back(Waiter { id, request, reply });
-                self.waiters.added.notify_one();
-                self.retrying.call_once(|| {
-                    let remote = self.remote.clone();
-                    let waiters = self.waiters.clone();
-                    std::thread::spawn(move || waiters.keep_retrying(&remote));
-                });
-            }
+    fn call_or_wait(&self, request: Request, wait_as: Option<RequestId>, reply: ReplyEmpty) {
+        let answer = self.remote.call(request.clone());
+        match (answer, wait_as) {
+            (Err(Errno::EAGAIN), Some(id)) => self.add_waiter(Waiter { id, request, reply }),
             (answer, _) => reply_with_nothing(answer, reply),
         }
     }
 
-    /// Ends the wait of a program that has been signalled. False if it is not on the list just now.
+    fn add_waiter(&self, waiter: Waiter) {
+        lock(&self.waiters.list).push_back(waiter);
+        self.waiters.added.notify_one();
+        self.retry_thread.call_once(|| {
+            let remote = self.remote.clone();
+            let waiters = self.waiters.clone();
+            std::thread::spawn(move || waiters.keep_retrying(&remote));
+        });
+    }
+
+    /// Ends the wait of a program that has been signalled. Returns false if it is not on the list
+    /// just now.
     pub fn interrupt(&self, id: RequestId) -> bool {
         let mut list = lock(&self.waiters.list);
         let position = list.iter().position(|waiter| waiter.id == id);
@@ -110,7 +118,8 @@ impl Locks {
         true
     }
 
-    /// A program is closing one descriptor of this handle, and waits until this returns.
+    /// Releases the locks that end when a program closes one descriptor of this handle. The program
+    /// waits until this returns.
     pub fn on_close(&self, node: NodeId, handle: HandleId, owner: u64) {
         let had_locks = lock(&self.owners)
             .get_mut(&node)
@@ -122,16 +131,16 @@ impl Locks {
         // A flock lock ends with the last descriptor of its handle, but the kernel reports that
         // only after close() has returned. By then the program may have told another machine to go
         // ahead, and HDF5 there fails on a lock that it would not wait for.
-        let is_flocked = lock(&self.flocked).contains_key(&handle);
+        let is_flocked = lock(&self.flocked_handles).contains_key(&handle);
         if is_flocked && !is_open_in_any_process(self.device_number, node) {
             let kind = LockKind::Unlocked;
             let _ = self.remote.call(Request::LockFile { handle, kind });
         }
     }
 
-    /// The handle is gone, and the server drops its locks with it.
+    /// Forgets a handle that is gone. The server drops the handle's locks with it.
     pub fn on_release(&self, node: NodeId, handle: HandleId) {
-        lock(&self.flocked).remove(&handle);
+        lock(&self.flocked_handles).remove(&handle);
         let mut owners = lock(&self.owners);
         if owners.get(&node).is_some_and(HashSet::is_empty) {
             owners.remove(&node);
@@ -140,13 +149,18 @@ impl Locks {
 }
 
 impl Waiters {
+    /// Returns the number of waiters, once there are any.
+    fn wait_for_any(&self) -> usize {
+        self.added
+            .wait_while(lock(&self.list), |list| list.is_empty())
+            .expect("no holder of this lock panics")
+            .len()
+    }
+
     fn keep_retrying(&self, remote: &Remote) {
         let mut pause = FIRST_PAUSE;
         loop {
-            let list = self
-                .added
-                .wait_while(lock(&self.list), |list| list.is_empty());
-            let waiting = list.expect("no holder of this lock panics").len();
+            let waiting = self.wait_for_any();
             std::thread::sleep(pause);
             pause = MAX_PAUSE.min(pause * 2);
 
@@ -166,33 +180,53 @@ impl Waiters {
     }
 }
 
-/// Whether a process of this user has a descriptor of the file, or has it mapped.
+/// Returns whether a process of this user has a descriptor of the file, or has it mapped.
 fn is_open_in_any_process(device_number: u64, node: NodeId) -> bool {
-    let Ok(processes) = std::fs::read_dir("/proc") else {
+    let Ok(processes) = fs::read_dir("/proc") else {
         return true;
     };
-    let major = rustix::fs::major(device_number);
-    let minor = rustix::fs::minor(device_number);
-    let mapping = format!(" {major:02x}:{minor:02x} {node} ");
-    // Without the flag, this would send a request to this very process.
-    let is_the_file = |descriptor: std::fs::DirEntry| {
-        let stat = rustix::fs::statx(
-            CWD,
-            descriptor.path(),
-            AtFlags::STATX_DONT_SYNC,
-            StatxFlags::INO,
-        );
-        stat.is_ok_and(|stat| {
-            (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino) == (major, minor, node)
-        })
+    let file = FileId {
+        major: rustix::fs::major(device_number),
+        minor: rustix::fs::minor(device_number),
+        inode: node,
     };
+    processes
+        .flatten()
+        .any(|process| file.is_open_in(&process.path()))
+}
 
-    processes.flatten().any(|process| {
-        let Ok(descriptors) = std::fs::read_dir(process.path().join("fd")) else {
+#[derive(PartialEq)]
+struct FileId {
+    major: u32,
+    minor: u32,
+    inode: u64,
+}
+
+impl FileId {
+    fn of(path: &Path) -> Option<Self> {
+        // Without `STATX_DONT_SYNC`, this would send a request to this very process.
+        let stat = rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::INO).ok()?;
+        Some(Self {
+            major: stat.stx_dev_major,
+            minor: stat.stx_dev_minor,
+            inode: stat.stx_ino,
+        })
+    }
+
+    /// `process` is a process's folder in `/proc`.
+    fn is_open_in(&self, process: &Path) -> bool {
+        let Ok(descriptors) = fs::read_dir(process.join("fd")) else {
             return false;
         };
-        let mappings = || std::fs::read(process.path().join("maps")).unwrap_or_default();
-        descriptors.flatten().any(is_the_file)
-            || String::from_utf8_lossy(&mappings()).contains(&mapping)
-    })
+        let has_descriptor = descriptors
+            .flatten()
+            .any(|descriptor| Self::of(&descriptor.path()).as_ref() == Some(self));
+        has_descriptor || self.is_mapped_in(process)
+    }
+
+    fn is_mapped_in(&self, process: &Path) -> bool {
+        let mappings = fs::read(process.join("maps")).unwrap_or_default();
+        let columns = format!(" {:02x}:{:02x} {} ", self.major, self.minor, self.inode);
+        String::from_utf8_lossy(&mappings).contains(&columns)
+    }
 }

@@ -28,22 +28,19 @@ impl CleanPages {
         Ok(bytes)
     }
 
-    /// `spill` is the directory for the temporary file.
+    /// Records the bytes at `offset` as clean. `spill` is the directory for the temporary file.
     pub fn remember(&mut self, offset: u64, data: &[u8], spill: &OwnedFd) -> io::Result<()> {
         if self.read(offset, data.len())? == data {
             return Ok(());
         }
-        let file = match &mut self.0 {
+        let file = match &self.0 {
             Some(file) => file,
-            none => {
-                let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-                none.insert(rustix::fs::openat(spill, ".", flags, Mode::RUSR | Mode::WUSR)?.into())
-            }
+            None => self.0.insert(create_nameless_file(spill)?),
         };
         file.write_all_at(data, offset)
     }
 
-    /// The runs of `data` that differ from what was remembered at `offset`.
+    /// Returns the runs of `data` that differ from what was remembered at `offset`.
     pub fn changed_runs(&self, offset: u64, data: &[u8]) -> io::Result<Vec<Range<u32>>> {
         let clean = self.read(offset, data.len())?;
         let mut runs: Vec<Range<u32>> = Vec::new();
@@ -58,4 +55,10 @@ impl CleanPages {
         }
         Ok(runs)
     }
+}
+
+fn create_nameless_file(directory: &OwnedFd) -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let file = rustix::fs::openat(directory, ".", flags, Mode::RUSR | Mode::WUSR)?;
+    Ok(file.into())
 }

@@ -37,13 +37,16 @@ pub struct FuseMount {
 }
 
 impl FuseMount {
-    /// Only processes with exactly these ids can use the mount. The caller must be root, or be in a
-    /// user namespace and a mount namespace of its own.
+    /// Mounts a file system that only processes with exactly these ids can use. The caller must be
+    /// root, or be in a user namespace and a mount namespace of its own.
     pub fn new(folder: &Path, uid: u32, gid: u32) -> io::Result<Self> {
-        let explained =
+        let with_context =
             |step: &str, error: io::Error| io::Error::new(error.kind(), format!("{step}: {error}"));
-        let device = File::options().read(true).write(true).open("/dev/fuse");
-        let device = device.map_err(|error| explained("opening /dev/fuse", error))?;
+        let device = File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/fuse")
+            .map_err(|error| with_context("opening /dev/fuse", error))?;
 
         let options = format!(
             "fd={},rootmode=40000,user_id={uid},group_id={gid}",
@@ -51,9 +54,10 @@ impl FuseMount {
         );
         let flags = MountFlags::NOSUID | MountFlags::NODEV;
         rustix::mount::mount("skep", folder, "fuse.skep", flags, &*CString::new(options)?)
-            .map_err(|errno| explained("mounting FUSE", errno.into()))?;
+            .map_err(|errno| with_context("mounting FUSE", errno.into()))?;
 
-        // Asking for no attribute at all is what the kernel answers by itself, and to anybody.
+        // A request for no attribute at all is one that the kernel answers by itself, and to
+        // anybody.
         let stat = rustix::fs::statx(CWD, folder, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
         Ok(Self {
             device: device.into(),
@@ -67,7 +71,7 @@ pub struct ClientOptions {
     pub copies: OwnedFd,
     /// A directory on a local disk, for nameless temporary files.
     pub spill: OwnedFd,
-    /// Behave as on a kernel before Linux 6.6, which maps only files that it may cache.
+    /// Whether to behave as on a kernel before Linux 6.6, which maps only files that it may cache.
     pub force_page_cache: bool,
 }
 

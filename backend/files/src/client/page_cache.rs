@@ -19,7 +19,7 @@ use super::attributes::{NO_CACHING, Ownership};
 use crate::lock;
 use crate::protocol::{Attributes, HandleId, Reply, Request};
 
-/// What is known of the kernel's idea of one open file.
+/// What the kernel may have cached of one open file.
 #[derive(Default)]
 pub(super) struct CachedFile {
     /// The file's attributes when its cached pages were last known to be right.
@@ -29,23 +29,23 @@ pub(super) struct CachedFile {
 }
 
 impl CachedFile {
-    /// The kernel has been told of this size, or has written up to it.
-    pub fn note_size(&self, size: u64) {
+    /// Records that the kernel has been told of this size, or has written up to it.
+    pub fn record_size(&self, size: u64) {
         self.largest_size.fetch_max(size, Ordering::Relaxed);
     }
 }
 
-/// The kernel's question about a file's attributes, with the server's answer.
+/// The kernel's request for a file's attributes, with the server's answer.
 pub(super) struct AttributeQuery {
     pub file: Arc<CachedFile>,
     /// A handle through which the file can be read.
     pub handle: HandleId,
-    pub found: Attributes,
+    pub attributes: Attributes,
     pub reply: ReplyAttr,
 }
 
-/// Dropping pages waits for reads of them, which the FUSE threads must stay free to answer. So it
-/// happens on a thread of its own.
+/// The queue of a thread that drops stale pages. Dropping pages waits for reads of them, which the
+/// FUSE threads must stay free to answer.
 pub(super) struct PageCache(Sender<AttributeQuery>);
 
 impl PageCache {
@@ -70,38 +70,48 @@ impl PageCache {
     }
 }
 
-/// Returns the attributes to answer with.
+/// Drops the file's cached pages if they may be stale, and returns the attributes to answer with.
 fn refresh(remote: &Remote, kernel: &Notifier, query: &AttributeQuery) -> Attributes {
-    let mut found = query.found;
-    let earlier = lock(&query.file.validated).replace(found);
-    let largest_size = query.file.largest_size.swap(found.size, Ordering::Relaxed);
-    if earlier.is_some_and(|earlier| earlier.has_stable_ctime && earlier.changed == found.changed) {
-        return found;
+    let mut attributes = query.attributes;
+    let last_validated = lock(&query.file.validated).replace(attributes);
+    let largest_size = query
+        .file
+        .largest_size
+        .swap(attributes.size, Ordering::Relaxed);
+    let is_unchanged = last_validated
+        .is_some_and(|last| last.has_stable_ctime && last.changed == attributes.changed);
+    if is_unchanged {
+        return attributes;
     }
 
     // The kernel learns of a smaller size only from an answer, so this one must count. A time that
     // is off by a nanosecond has the kernel drop the pages by itself.
-    if found.size < largest_size {
-        found.modified.nanoseconds ^= 1;
-        return found;
+    if attributes.size < largest_size {
+        attributes.modified.nanoseconds ^= 1;
+        return attributes;
     }
 
     // After this the kernel ignores the answer that is under way. It learns of a larger size from
     // being given the last byte. Both steps fail only if it has forgotten the file.
-    let node = INodeNo(found.node);
+    let node = INodeNo(attributes.node);
     let _ = kernel.inval_inode(node, 0, 0);
-    if let Some(offset) = found.size.checked_sub(1) {
-        let request = Request::Read {
-            handle: query.handle,
-            offset,
-            length: 1,
-            has_copy: false,
-        };
-        let last_byte = remote.exchange(request, &[], |answer, data| match answer {
-            Ok(Reply::Data) => data.to_vec(),
-            _ => Vec::new(),
-        });
+    if let Some(offset) = attributes.size.checked_sub(1) {
+        let last_byte = read_byte(remote, query.handle, offset);
         let _ = kernel.store(node, offset, &last_byte);
     }
-    found
+    attributes
+}
+
+/// Returns no bytes if the read fails.
+fn read_byte(remote: &Remote, handle: HandleId, offset: u64) -> Vec<u8> {
+    let request = Request::Read {
+        handle,
+        offset,
+        length: 1,
+        has_copy: false,
+    };
+    remote.exchange(request, &[], |answer, data| match answer {
+        Ok(Reply::Data) => data.to_vec(),
+        _ => Vec::new(),
+    })
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use fuser::Errno;
 use rustix::net::sockopt;
 
-use crate::protocol::{self, Answer, Buffer, Call, Endpoint, Hello, NodeId, Reply, Request};
+use crate::protocol::{
+    self, Answer, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request,
+};
 use crate::{CONNECTIONS_PER_MOUNT, lock};
 
 /// A connection on which the other machine has acknowledged nothing for this long is replaced.
@@ -26,7 +28,7 @@ pub struct Remote {
     endpoint: OnceLock<Endpoint>,
     idle_channels: Mutex<Vec<Channel>>,
     channel_freed: Condvar,
-    forgotten: Mutex<Vec<(NodeId, u64)>>,
+    forgotten: Mutex<Vec<Forgotten>>,
 }
 
 #[derive(Default)]
@@ -54,7 +56,7 @@ impl Remote {
         })
     }
 
-    /// Only the first call has an effect.
+    /// Says where the server is. Only the first call has an effect.
     pub fn set_endpoint(&self, endpoint: Endpoint) {
         let _ = self.endpoint.set(endpoint);
     }
@@ -63,21 +65,22 @@ impl Remote {
         self.endpoint.get().is_some()
     }
 
-    /// The server hears of it with the next call.
+    /// Records lookups that the kernel has forgotten. The server hears of them with the next call.
     pub(crate) fn forget(&self, node: NodeId, lookups: u64) {
-        lock(&self.forgotten).push((node, lookups));
+        lock(&self.forgotten).push(Forgotten { node, lookups });
     }
 
     pub(crate) fn call(&self, request: Request) -> Result<Reply, Errno> {
         self.exchange(request, &[], |answer, _| answer)
     }
 
-    /// Sends `data` with the request, and gives `take` the answer and the data that came with it.
+    /// Sends `data` with the request, and gives `handle_answer` the answer and the data that came
+    /// with it.
     pub(crate) fn exchange<T>(
         &self,
         request: Request,
         data: &[u8],
-        take: impl FnOnce(Result<Reply, Errno>, &[u8]) -> T,
+        handle_answer: impl FnOnce(Result<Reply, Errno>, &[u8]) -> T,
     ) -> T {
         let mut channel = self.take_channel();
         channel.last_sequence += 1;
@@ -87,42 +90,44 @@ impl Remote {
             request,
         };
 
-        let mut pause = FIRST_PAUSE;
-        let answer = loop {
-            if let Ok(answer) = self.try_call(&mut channel, &call, data) {
-                break answer;
-            }
-            std::thread::sleep(pause);
-            pause = MAX_PAUSE.min(pause * 2);
-        };
-        // The kernel refuses a reply whose code is no errno, and its caller would wait for ever.
-        let answer = answer.map_err(|code| match code {
-            1..512 => Errno::from_i32(code),
-            _ => Errno::EIO,
-        });
-        let taken = take(answer, channel.incoming.data());
+        let answer = self
+            .call_until_answered(&mut channel, &call, data)
+            .map_err(to_errno);
+        let result = handle_answer(answer, channel.incoming.data());
 
         lock(&self.idle_channels).push(channel);
         self.channel_freed.notify_one();
-        taken
+        result
+    }
+
+    fn call_until_answered(&self, channel: &mut Channel, call: &Call, data: &[u8]) -> Answer {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            if let Ok(answer) = self.try_call(channel, call, data) {
+                return answer;
+            }
+            std::thread::sleep(pause);
+            pause = MAX_PAUSE.min(pause * 2);
+        }
     }
 
     /// Takes the channel that was used last, so that a quiet mount needs only one connection.
     fn take_channel(&self) -> Channel {
-        let idle = self
+        let mut idle = self
             .channel_freed
-            .wait_while(lock(&self.idle_channels), |idle| idle.is_empty());
-        let mut idle = idle.expect("no holder of this lock panics");
+            .wait_while(lock(&self.idle_channels), |idle| idle.is_empty())
+            .expect("no holder of this lock panics");
         idle.pop().expect("the wait is over")
     }
 
-    fn take_forgotten(&self) -> Vec<(NodeId, u64)> {
+    fn take_forgotten(&self) -> Vec<Forgotten> {
         let mut forgotten = lock(&self.forgotten);
         let rest = forgotten.len().saturating_sub(MAX_FORGOTTEN_PER_CALL);
         forgotten.split_off(rest)
     }
 
-    /// After a failure the channel has no connection, and the call may or may not have been applied.
+    /// After a failure the channel has no connection, and the call may or may not have been
+    /// applied.
     fn try_call(&self, channel: &mut Channel, call: &Call, data: &[u8]) -> io::Result<Answer> {
         let mut connection = match channel.connection.take() {
             Some(connection) => connection,
@@ -151,5 +156,13 @@ impl Remote {
         };
         protocol::send(&mut stream, &hello, &[])?;
         Ok(stream)
+    }
+}
+
+/// The kernel refuses a reply whose code is no errno, and its caller would wait for ever.
+fn to_errno(code: i32) -> Errno {
+    match code {
+        1..512 => Errno::from_i32(code),
+        _ => Errno::EIO,
     }
 }

@@ -4,31 +4,24 @@
 //! one request at a time. A connection starts with a [`Hello`]. After that the client sends a
 //! [`Call`] and the server sends an [`Answer`]. Calls are numbered within their channel, so after
 //! a lost connection the server can tell a repeated call from a new one.
-//!
-//! Each message is a frame: two little-endian `u32` lengths, the message in postcard's encoding,
-//! and then any file data, which stays outside the encoding so that it is not copied.
 
-use std::io::{self, IoSlice, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+mod frames;
+
+use std::net::SocketAddr;
 use std::ops::Range;
-use std::os::fd::AsFd;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The most file data in one frame.
-pub(crate) const MAX_DATA_BYTES: usize = 1 << 20;
-/// The longest encoded message. The largest real one is a [`Request::Patch`] of many short runs.
-pub(crate) const MAX_MESSAGE_BYTES: usize = 4 << 20;
+pub(crate) use self::frames::{Buffer, MAX_DATA_BYTES, send, send_from_file};
 
-/// Names a file or a directory that the client has looked up. It is the file's inode number.
+/// The id of a file or a directory that the client has looked up. It is the file's inode number.
 pub(crate) type NodeId = u64;
-/// Names a file or a directory that the client has opened.
+/// The id of a file or a directory that the client has opened.
 pub(crate) type HandleId = u64;
 /// FUSE gives the top of every file system this id.
 pub(crate) const ROOT: NodeId = 1;
 
-/// Where a server listens, and the secret that it asks of its clients.
+/// The address at which a server listens, and the secret that it asks of its clients.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub address: SocketAddr,
@@ -45,11 +38,19 @@ pub(crate) struct Hello {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Call {
-    /// Counts the channel's calls, from 1.
+    /// The call's number within its channel, from 1.
     pub sequence: u64,
-    /// Nodes that the client's kernel has dropped, each with how many lookups that undoes.
-    pub forgotten: Vec<(NodeId, u64)>,
+    /// The nodes that the client's kernel has dropped since the last call.
+    pub forgotten: Vec<Forgotten>,
     pub request: Request,
+}
+
+/// A node that the client's kernel has dropped.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Forgotten {
+    pub node: NodeId,
+    /// The number of lookups that this undoes.
+    pub lookups: u64,
 }
 
 /// The reply, or the `errno` with which the call failed.
@@ -89,7 +90,8 @@ pub(crate) enum Request {
         mode: u32,
         flags: i32,
     },
-    /// With `has_copy`, the server may answer [`Reply::Unchanged`] and send no data.
+    /// Reads from a file. With `has_copy`, the server may answer [`Reply::Unchanged`] and send no
+    /// data.
     Read {
         handle: HandleId,
         offset: u64,
@@ -229,7 +231,8 @@ pub(crate) enum Reply {
         from: EntryName,
     },
     Target(Vec<u8>),
-    /// `copy` names the client's own copy of the file, if the file is an input that has not changed.
+    /// A file is open. `copy` names the client's own copy of it, if it is an input that has not
+    /// changed.
     Opened {
         handle: HandleId,
         copy: Option<String>,
@@ -251,7 +254,7 @@ pub(crate) enum Reply {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Attributes {
     pub node: NodeId,
-    /// Tells this file from an earlier one that had the same inode number.
+    /// A number that tells this file from an earlier one that had the same inode number.
     pub generation: u32,
     pub mode: u32,
     pub links: u32,
@@ -260,7 +263,7 @@ pub(crate) struct Attributes {
     pub accessed: Time,
     pub modified: Time,
     pub changed: Time,
-    /// The last change is so long ago that another one would get a different time.
+    /// Whether the last change is so long ago that another one would get a different time.
     pub has_stable_ctime: bool,
 }
 
@@ -283,89 +286,7 @@ pub(crate) struct DiskSpace {
     pub free_files: u64,
 }
 
-/// Whether `name` can only mean an entry of the directory in which it is looked up.
+/// Returns whether `name` can only mean an entry of the directory in which it is looked up.
 pub(crate) fn is_plain_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/')
-}
-
-pub(crate) fn send(
-    stream: &mut impl Write,
-    message: &impl Serialize,
-    data: &[u8],
-) -> io::Result<()> {
-    send_start(stream, message, data, data.len())
-}
-
-/// Sends a frame whose data is a part of a file, without copying it. It fails if the file has become
-/// too short, and the stream is then of no further use.
-pub(crate) fn send_from_file(
-    mut stream: &TcpStream,
-    message: &impl Serialize,
-    file: impl AsFd,
-    part: Range<u64>,
-) -> io::Result<()> {
-    send_start(&mut stream, message, &[], (part.end - part.start) as usize)?;
-    let mut offset = part.start;
-    while offset < part.end {
-        let left = (part.end - offset) as usize;
-        if rustix::fs::sendfile(stream, &file, Some(&mut offset), left)? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-    }
-    Ok(())
-}
-
-/// Sends a frame up to the end of `data`, which is the start of its `data_bytes`.
-fn send_start(
-    stream: &mut impl Write,
-    message: &impl Serialize,
-    data: &[u8],
-    data_bytes: usize,
-) -> io::Result<()> {
-    let message = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    let lengths = [message.len(), data_bytes].map(|length| (length as u32).to_le_bytes());
-    let mut parts = [lengths.as_flattened(), &message, data].map(IoSlice::new);
-    let mut unsent = &mut parts[..];
-    while !unsent.is_empty() {
-        let sent = stream.write_vectored(unsent)?;
-        IoSlice::advance_slices(&mut unsent, sent);
-    }
-    Ok(())
-}
-
-/// Space for one frame at a time. It is reused, so that large reads and writes allocate nothing.
-#[derive(Default)]
-pub(crate) struct Buffer {
-    bytes: Vec<u8>,
-    length: usize,
-}
-
-impl Buffer {
-    pub fn data(&self) -> &[u8] {
-        &self.bytes[..self.length]
-    }
-
-    /// Makes the data `length` bytes long, and returns it for the caller to fill.
-    pub fn resize(&mut self, length: usize) -> &mut [u8] {
-        if self.bytes.len() < length {
-            self.bytes.resize(length, 0);
-        }
-        self.length = length;
-        &mut self.bytes[..length]
-    }
-
-    /// Reads one frame and returns its message. The frame's data is then in [`Self::data`].
-    pub fn receive<T: DeserializeOwned>(&mut self, stream: &mut impl Read) -> io::Result<T> {
-        let mut lengths = [[0; 4]; 2];
-        stream.read_exact(lengths.as_flattened_mut())?;
-        let [message_bytes, data_bytes] = lengths.map(|bytes| u32::from_le_bytes(bytes) as usize);
-        if message_bytes > MAX_MESSAGE_BYTES || data_bytes > MAX_DATA_BYTES {
-            return Err(io::Error::other("a frame is too long"));
-        }
-
-        stream.read_exact(self.resize(message_bytes))?;
-        let message = postcard::from_bytes(self.data()).map_err(io::Error::other)?;
-        stream.read_exact(self.resize(data_bytes))?;
-        Ok(message)
-    }
 }
