@@ -11,21 +11,22 @@ use rustix::io::{Errno, ReadWriteFlags, Result};
 
 use crate::protocol::{Buffer, ListedEntry, MAX_DATA_BYTES, NodeId};
 
-/// The least and the most bytes of directory entries that one listing reads.
-const LISTING_BYTES: Range<usize> = 1024..64 << 10;
+const MIN_LISTING_BYTES: usize = 1024;
+const MAX_LISTING_BYTES: usize = 64 << 10;
 
 pub(super) struct OpenFile {
     pub node: NodeId,
     pub file: OwnedFd,
-    /// Keeps the node reachable while it is open, even after it has been deleted.
+    /// This keeps the node reachable while it is open, even after it has been deleted.
     pub _node_descriptor: Arc<OwnedFd>,
 }
 
-/// Those of a client's flags for `open` that the server passes on. Appending is left out, since
-/// each write says for itself whether it appends.
+/// Returns those of a client's flags for `open` that the server passes on. Appending is left out,
+/// since each write says for itself whether it appends.
 pub(super) fn open_flags(requested: i32) -> OFlags {
     let allowed = OFlags::RWMODE | OFlags::TRUNC | OFlags::SYNC;
-    OFlags::from_bits_truncate(requested as u32) & allowed | OFlags::CLOEXEC | OFlags::NONBLOCK
+    let passed_on = OFlags::from_bits_truncate(requested as u32) & allowed;
+    passed_on | OFlags::CLOEXEC | OFlags::NONBLOCK
 }
 
 impl OpenFile {
@@ -34,6 +35,7 @@ impl OpenFile {
         if length as usize > MAX_DATA_BYTES || offset > i64::MAX as u64 {
             return Err(Errno::INVAL);
         }
+
         let space = into.resize(length as usize);
         let mut filled = 0;
         let mut outcome = Ok(());
@@ -59,11 +61,14 @@ impl OpenFile {
         rustix::io::pwritev2(&self.file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND)
     }
 
+    /// Writes only these runs of `data`, which as a whole belongs at `offset`.
     pub fn patch(&self, offset: u64, data: &[u8], runs: &[Range<u32>]) -> Result<()> {
         for run in runs {
-            let bytes = data.get(run.start as usize..run.end as usize);
-            let bytes = bytes.ok_or(Errno::INVAL)?;
-            if self.write(offset.saturating_add(run.start.into()), bytes)? < bytes.len() {
+            let bytes = data
+                .get(run.start as usize..run.end as usize)
+                .ok_or(Errno::INVAL)?;
+            let written = self.write(offset.saturating_add(run.start.into()), bytes)?;
+            if written < bytes.len() {
                 return Err(Errno::NOSPC);
             }
         }
@@ -73,7 +78,7 @@ impl OpenFile {
     /// Reads about `bytes` of entries. Their nodes are plain inode numbers.
     pub fn list(&self, position: u64, bytes: u32) -> Result<Vec<ListedEntry>> {
         rustix::fs::seek(&self.file, SeekFrom::Start(position))?;
-        let bytes = (bytes as usize).clamp(LISTING_BYTES.start, LISTING_BYTES.end);
+        let bytes = (bytes as usize).clamp(MIN_LISTING_BYTES, MAX_LISTING_BYTES);
         let mut space = vec![MaybeUninit::uninit(); bytes];
         let mut directory = RawDir::new(&self.file, &mut space);
 

@@ -16,6 +16,12 @@ use super::files::OpenFile;
 use super::nodes::path_of;
 use crate::protocol::{HandleId, LockKind, LockedRange, NodeId, RangeLock};
 
+#[derive(PartialEq, Eq, Hash)]
+struct HolderKey {
+    node: NodeId,
+    owner: u64,
+}
+
 /// The descriptor that carries one owner's locks on one file.
 struct Holder {
     file: OwnedFd,
@@ -24,7 +30,7 @@ struct Holder {
 }
 
 #[derive(Default)]
-pub(super) struct Locks(HashMap<(NodeId, u64), Holder>);
+pub(super) struct Locks(HashMap<HolderKey, Holder>);
 
 fn to_flock(range: LockedRange) -> Result<libc::flock> {
     if range.first > range.last || range.last > LockedRange::END_OF_FILE {
@@ -43,10 +49,14 @@ fn to_flock(range: LockedRange) -> Result<libc::flock> {
     })
 }
 
-fn control(file: &OwnedFd, command: FcntlArg) -> Result<()> {
+fn run_fcntl(file: &OwnedFd, command: FcntlArg) -> Result<()> {
     fcntl(file, command)
         .map(drop)
         .map_err(|errno| Errno::from_raw_os_error(errno as i32))
+}
+
+fn set_lock(file: &OwnedFd, range: LockedRange) -> Result<()> {
+    run_fcntl(file, FcntlArg::F_OFD_SETLK(&to_flock(range)?))
 }
 
 impl Holder {
@@ -56,7 +66,9 @@ impl Holder {
         let reopen =
             |access| rustix::fs::open(path_of(&open.file), access | OFlags::CLOEXEC, Mode::empty());
         let own_access = rustix::fs::fcntl_getfl(&open.file)? & OFlags::RWMODE;
-        let file = reopen(if may_write { OFlags::RDWR } else { own_access })
+        let wanted_access = if may_write { OFlags::RDWR } else { own_access };
+
+        let file = reopen(wanted_access)
             .or_else(|_| reopen(own_access))
             .or_else(|_| rustix::io::fcntl_dupfd_cloexec(&open.file, 0))?;
         Ok(Self { file, handle })
@@ -71,28 +83,36 @@ impl Drop for Holder {
             first: 0,
             last: LockedRange::END_OF_FILE,
         };
-        let _ =
-            to_flock(everything).and_then(|lock| control(&self.file, FcntlArg::F_OFD_SETLK(&lock)));
+        let _ = set_lock(&self.file, everything);
     }
 }
 
 impl Locks {
     /// `is_input` keeps an unchanged input from being opened for writing, which would copy it.
     pub fn set(&mut self, open: &OpenFile, lock: RangeLock, is_input: bool) -> Result<()> {
-        let holder = match self.0.entry((open.node, lock.owner)) {
+        let key = HolderKey {
+            node: open.node,
+            owner: lock.owner,
+        };
+        let holder = match self.0.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(_) if lock.range.kind == LockKind::Unlocked => return Ok(()),
             Entry::Vacant(free) => free.insert(Holder::open(open, lock.handle, !is_input)?),
         };
-        control(&holder.file, FcntlArg::F_OFD_SETLK(&to_flock(lock.range)?))
+        set_lock(&holder.file, lock.range)
     }
 
-    /// The lock that is in the way of `lock`. Its kind is `Unlocked` if there is none.
+    /// Returns the lock that is in the way of `lock`. Its kind is `Unlocked` if there is none.
     pub fn test(&self, open: &OpenFile, lock: RangeLock) -> Result<LockedRange> {
-        let holder = self.0.get(&(open.node, lock.owner));
+        let key = HolderKey {
+            node: open.node,
+            owner: lock.owner,
+        };
+        let holder = self.0.get(&key);
         let file = holder.map_or(&open.file, |holder| &holder.file);
+
         let mut found = to_flock(lock.range)?;
-        control(file, FcntlArg::F_OFD_GETLK(&mut found))?;
+        run_fcntl(file, FcntlArg::F_OFD_GETLK(&mut found))?;
         Ok(LockedRange {
             kind: LockKind::from_fcntl(found.l_type.into()),
             first: found.l_start as u64,
@@ -104,7 +124,7 @@ impl Locks {
     }
 
     pub fn release_owner(&mut self, node: NodeId, owner: u64) {
-        self.0.remove(&(node, owner));
+        self.0.remove(&HolderKey { node, owner });
     }
 
     /// A client's own open file description locks end only with their handle.

@@ -3,6 +3,7 @@
 //! Each connection has a thread. A session outlives its connections, so that a client that was cut
 //! off finds its open files and its locks as it left them.
 
+mod channel;
 mod files;
 mod inputs;
 mod locks;
@@ -11,7 +12,7 @@ mod session;
 
 use std::collections::HashMap;
 use std::io::{self, BufReader};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -20,15 +21,16 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::protocol::{self, Answer, Buffer, Call, Hello, Reply, Request};
+use crate::protocol::{self, Answer, Buffer, Call, Hello, Reply};
 use crate::{CONNECTIONS_PER_MOUNT, lock};
+use channel::{Channel, Response};
 pub use inputs::Input;
 use inputs::Inputs;
 use session::Session;
 
-/// How long a connection may take to show the secret.
+/// A connection must show the secret within this time.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
-/// How many connections may be open that have not shown the secret yet. Each has a thread.
+/// The most open connections that have not shown the secret yet. Each has a thread.
 const MAX_UNAUTHENTICATED: usize = 32;
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -39,35 +41,29 @@ pub struct Export {
 }
 
 impl Export {
-    /// Call it before anything can change the `inputs`, since it notes what they are like now.
+    /// Call this before anything can change the `inputs`, since it records what they are like now.
     pub fn new(folder: &Path, inputs: &[Input]) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let root = rustix::fs::open(folder, flags, Mode::empty())?;
         Ok(Self {
-            inputs: Inputs::note(&root, inputs).into(),
+            inputs: Inputs::record(&root, inputs).into(),
             root: root.into(),
         })
     }
 }
 
 /// One client's mount.
-struct Mount {
+struct ClientMount {
     session: Session,
     channels: [Channel; CONNECTIONS_PER_MOUNT],
-}
-
-#[derive(Default)]
-struct Channel {
-    connection: Mutex<Option<Arc<TcpStream>>>,
-    /// The number of the last call, and its answer. It is locked while a call is being applied.
-    last_call: Mutex<Option<(u64, Answer)>>,
 }
 
 pub struct Server {
     secret: blake3::Hash,
     exports: HashMap<String, Export>,
     max_mounts: usize,
-    mounts: Mutex<HashMap<u64, Arc<Mount>>>,
+    mounts: Mutex<HashMap<u64, Arc<ClientMount>>>,
+    /// The number of open connections that have not shown the secret yet.
     unauthenticated: AtomicUsize,
 }
 
@@ -100,9 +96,11 @@ impl Server {
                 std::thread::sleep(Duration::from_millis(10));
                 continue;
             };
+
             server.unauthenticated.fetch_add(1, Ordering::Relaxed);
-            let own = server.clone();
-            let thread = std::thread::Builder::new().spawn(move || own.serve(stream.into()));
+            let connection_server = server.clone();
+            let thread =
+                std::thread::Builder::new().spawn(move || connection_server.serve(stream.into()));
             if thread.is_err() {
                 server.unauthenticated.fetch_sub(1, Ordering::Relaxed);
             }
@@ -112,7 +110,7 @@ impl Server {
     fn keep_closing_idle_descriptors(&self) {
         loop {
             std::thread::sleep(CLEANUP_INTERVAL);
-            let mounts: Vec<Arc<Mount>> = lock(&self.mounts).values().cloned().collect();
+            let mounts: Vec<Arc<ClientMount>> = lock(&self.mounts).values().cloned().collect();
             for mount in mounts {
                 mount.session.close_idle_descriptors();
             }
@@ -131,9 +129,7 @@ impl Server {
 
         let mount = self.admit(&hello)?;
         let channel = &mount.channels[hello.channel];
-        if let Some(earlier) = lock(&channel.connection).replace(stream.clone()) {
-            let _ = earlier.shutdown(Shutdown::Both);
-        }
+        channel.replace_connection(stream.clone());
         stream.set_read_timeout(None)?;
         stream.set_nodelay(true)?;
 
@@ -142,15 +138,20 @@ impl Server {
             let call: Call = incoming.receive(&mut reader)?;
             outgoing.resize(0);
             match channel.apply_once(&mount.session, call, incoming.data(), &mut outgoing)? {
-                Outcome::Answer(answer) => protocol::send(&mut &*stream, &answer, outgoing.data())?,
-                Outcome::PartOfFile(open, part) => {
-                    protocol::send_from_file(&stream, &Answer::Ok(Reply::Data), &open.file, part)?
+                Response::Answer(answer) => {
+                    protocol::send(&mut &*stream, &answer, outgoing.data())?;
+                }
+                Response::PartOfFile(part) => {
+                    let answer = Answer::Ok(Reply::Data);
+                    protocol::send_from_file(&stream, &answer, &part.open.file, part.bytes)?;
                 }
             }
         }
     }
 
-    fn admit(&self, hello: &Hello) -> io::Result<Arc<Mount>> {
+    /// Checks the secret, and returns the client's mount, which it makes if this is its first
+    /// connection.
+    fn admit(&self, hello: &Hello) -> io::Result<Arc<ClientMount>> {
         let refusal = || io::Error::from(io::ErrorKind::PermissionDenied);
         let knows_secret = blake3::hash(hello.secret.as_bytes()) == self.secret;
         if !knows_secret || hello.channel >= CONNECTIONS_PER_MOUNT {
@@ -161,61 +162,16 @@ impl Server {
         if let Some(mount) = mounts.get(&hello.session) {
             return Ok(mount.clone());
         }
+
         let export = self.exports.get(&hello.export).ok_or_else(refusal)?;
         if mounts.len() >= self.max_mounts {
             return Err(refusal());
         }
-        let mount = Arc::new(Mount {
+        let mount = Arc::new(ClientMount {
             session: Session::new(export)?,
             channels: Default::default(),
         });
         mounts.insert(hello.session, mount.clone());
         Ok(mount)
-    }
-}
-
-/// What is to be sent back for a call.
-enum Outcome {
-    Answer(Answer),
-    PartOfFile(Arc<files::OpenFile>, std::ops::Range<u64>),
-}
-
-impl Channel {
-    /// Applies a new call, or repeats the answer to one whose answer did not arrive.
-    fn apply_once(
-        &self,
-        session: &Session,
-        call: Call,
-        data: &[u8],
-        read: &mut Buffer,
-    ) -> io::Result<Outcome> {
-        let mut last_call = lock(&self.last_call);
-        match &*last_call {
-            Some((sequence, _)) if call.sequence < *sequence => {
-                return Err(io::Error::other(
-                    "the call is from a connection that was replaced",
-                ));
-            }
-            // The data of a read is not kept. Reading again is harmless.
-            Some((sequence, answer)) if call.sequence == *sequence => {
-                if !matches!(call.request, Request::Read { .. }) {
-                    return Ok(Outcome::Answer(answer.clone()));
-                }
-            }
-            _ => {
-                session.forget(&call.forgotten);
-                // If sending this fails, the repeated call goes the ordinary way, which can report an error.
-                if let Some((open, part)) = session.large_read(&call.request) {
-                    *last_call = Some((call.sequence, Ok(Reply::Data)));
-                    return Ok(Outcome::PartOfFile(open, part));
-                }
-            }
-        }
-
-        let answer = session
-            .apply(call.request, data, read)
-            .map_err(|errno| errno.raw_os_error());
-        *last_call = Some((call.sequence, answer.clone()));
-        Ok(Outcome::Answer(answer))
     }
 }

@@ -16,36 +16,47 @@ use rustix::io::{Errno, Result};
 
 use crate::protocol::{Attributes, EntryName, NodeId, ROOT, Reply, Time, is_plain_name};
 
-/// How many directories keep their descriptors for as long as the client knows them.
+/// The most directories that keep their descriptors for as long as the client knows them.
 const MAX_KEPT_DIRECTORIES: usize = 512;
-/// How many of the latest lookups keep their descriptors, and for how long. A descriptor keeps a
-/// deleted file's disk space, so the time is short.
+/// This many of the latest lookups keep their descriptors.
 const MAX_RECENT: usize = 128;
+/// A descriptor keeps a deleted file's disk space, so a lookup keeps its descriptor only briefly.
 const RECENT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Longer than a tick of the clock from which the kernel takes a file's times.
+/// This is longer than a tick of the clock from which the kernel takes a file's times.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// A path of 4096 bytes has no more parts than this.
 const MAX_DEPTH: usize = 2048;
 
 struct Node {
+    /// The node's last known name.
     entry: EntryName,
     generation: u32,
-    /// How many lookups the client's kernel has yet to forget.
+    /// The number of lookups that the client's kernel has yet to forget.
     lookups: u64,
     descriptor: Weak<OwnedFd>,
+}
+
+struct RecentDescriptor {
+    used_at: Instant,
+    _descriptor: Arc<OwnedFd>,
 }
 
 pub(super) struct Nodes {
     root: Arc<OwnedFd>,
     root_inode: u64,
     known: HashMap<NodeId, Node>,
+    /// This and `recent` are what keep the descriptors of nodes open.
     directories: HashMap<NodeId, Arc<OwnedFd>>,
-    recent: VecDeque<(Instant, Arc<OwnedFd>)>,
+    recent: VecDeque<RecentDescriptor>,
 }
 
-/// A path by which calls that take no descriptor reach exactly the file of this one.
+/// Returns a path by which calls that take no descriptor reach exactly the file of this one.
 pub(super) fn path_of(descriptor: impl AsFd) -> String {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd())
+}
+
+fn is_directory(mode: u32) -> bool {
+    FileType::from_raw_mode(mode) == FileType::Directory
 }
 
 /// Opens one entry of a directory as a node. A symbolic link is opened itself, and not followed.
@@ -97,7 +108,7 @@ impl Nodes {
         }
     }
 
-    /// The directory that holds `entry`. This is where every name from a client is checked.
+    /// Returns the directory that holds `entry`. This is where every name from a client is checked.
     pub fn parent_of(&mut self, entry: &EntryName) -> Result<Arc<OwnedFd>> {
         if !is_plain_name(&entry.name) {
             return Err(Errno::INVAL);
@@ -108,12 +119,12 @@ impl Nodes {
     pub fn descriptor(&mut self, id: NodeId) -> Result<Arc<OwnedFd>> {
         // Climb to the nearest node that has a descriptor, and then open the ones on the way back.
         let mut closed = Vec::new();
-        let mut at = id;
+        let mut current = id;
         let mut descriptor = loop {
-            if at == ROOT {
+            if current == ROOT {
                 break self.root.clone();
             }
-            let node = self.known.get(&at).ok_or(Errno::STALE)?;
+            let node = self.known.get(&current).ok_or(Errno::STALE)?;
             if let Some(descriptor) = node.descriptor.upgrade() {
                 break descriptor;
             }
@@ -121,8 +132,8 @@ impl Nodes {
             if closed.len() == MAX_DEPTH {
                 return Err(Errno::STALE);
             }
-            closed.push(at);
-            at = node.entry.parent;
+            closed.push(current);
+            current = node.entry.parent;
         };
 
         for id in closed.into_iter().rev() {
@@ -132,7 +143,7 @@ impl Nodes {
             if self.id_of(found.node) != id || found.generation != node.generation {
                 return Err(Errno::STALE);
             }
-            descriptor = self.keep(id, opened, found.mode);
+            descriptor = self.keep_descriptor(id, opened, found.mode);
         }
         Ok(descriptor)
     }
@@ -140,19 +151,21 @@ impl Nodes {
     pub fn look_up(&mut self, entry: EntryName) -> Result<Reply> {
         let opened = open_entry(&*self.parent_of(&entry)?, &entry.name)?;
         let found = attributes(&opened)?;
-        let moved_from = self
-            .known
-            .get(&self.id_of(found.node))
-            .filter(|node| node.entry.parent != entry.parent && node.generation == found.generation)
-            .map(|node| node.entry.clone());
+        let moved_from = self.old_name_of_directory(&entry, &found);
 
         let attributes = self.add(entry, opened, found);
         Ok(match moved_from {
-            Some(from) if FileType::from_raw_mode(found.mode) == FileType::Directory => {
-                Reply::Moved { attributes, from }
-            }
-            _ => Reply::Attributes(attributes),
+            Some(from) => Reply::Moved { attributes, from },
+            None => Reply::Attributes(attributes),
         })
+    }
+
+    /// If what was found at `entry` is a directory that the client knows under another parent,
+    /// returns the name that the client knows.
+    fn old_name_of_directory(&self, entry: &EntryName, found: &Attributes) -> Option<EntryName> {
+        let known = self.known.get(&self.id_of(found.node))?;
+        let has_moved = known.entry.parent != entry.parent && known.generation == found.generation;
+        (has_moved && is_directory(found.mode)).then(|| known.entry.clone())
     }
 
     /// Counts one lookup of the file that `opened` is an `O_PATH` descriptor of.
@@ -167,30 +180,32 @@ impl Nodes {
             descriptor: earlier.map(|node| node.descriptor).unwrap_or_default(),
         };
         self.known.insert(id, node);
-        self.keep(id, opened, found.mode);
+        self.keep_descriptor(id, opened, found.mode);
         Attributes { node: id, ..found }
     }
 
     /// Keeps a descriptor for a known node: the one that it has already, or else `opened`.
-    fn keep(&mut self, id: NodeId, opened: OwnedFd, mode: u32) -> Arc<OwnedFd> {
+    fn keep_descriptor(&mut self, id: NodeId, opened: OwnedFd, mode: u32) -> Arc<OwnedFd> {
         let node = self.known.get_mut(&id).expect("the caller knows this node");
         let descriptor = node.descriptor.upgrade().unwrap_or_else(|| opened.into());
         node.descriptor = Arc::downgrade(&descriptor);
 
-        let is_directory = FileType::from_raw_mode(mode) == FileType::Directory;
-        if is_directory && self.directories.len() < MAX_KEPT_DIRECTORIES {
+        if is_directory(mode) && self.directories.len() < MAX_KEPT_DIRECTORIES {
             self.directories.insert(id, descriptor.clone());
         } else {
             if self.recent.len() == MAX_RECENT {
                 self.recent.pop_front();
             }
-            self.recent.push_back((Instant::now(), descriptor.clone()));
+            self.recent.push_back(RecentDescriptor {
+                used_at: Instant::now(),
+                _descriptor: descriptor.clone(),
+            });
         }
         descriptor
     }
 
-    /// Notes the new name of what the client has just renamed to `entry`.
-    pub fn note_rename(&mut self, directory: &OwnedFd, entry: EntryName) {
+    /// Records the new name of what the client has just renamed to `entry`.
+    pub fn record_rename(&mut self, directory: &OwnedFd, entry: EntryName) {
         let Ok(stat) = rustix::fs::statat(directory, &*entry.name, AtFlags::SYMLINK_NOFOLLOW)
         else {
             return;
@@ -214,6 +229,6 @@ impl Nodes {
 
     pub fn close_idle_descriptors(&mut self) {
         self.recent
-            .retain(|(used, _)| used.elapsed() < RECENT_TIMEOUT);
+            .retain(|recent| recent.used_at.elapsed() < RECENT_TIMEOUT);
     }
 }

@@ -16,15 +16,15 @@ use crate::protocol::{
 
 const PRIVATE: &str = "not for the job";
 
-/// All that a client could change about the files beside the export.
+/// Describes all that a client could change about the files beside the export.
 fn surroundings(top: &Path) -> Vec<String> {
     let describe = |path: std::path::PathBuf| {
-        let about = fs::symlink_metadata(&path).unwrap();
-        let changed = (about.ctime(), about.ctime_nsec());
+        let metadata = fs::symlink_metadata(&path).unwrap();
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
         format!(
             "{path:?} {changed:?} {:o} {} {:?}",
-            about.mode(),
-            about.nlink(),
+            metadata.mode(),
+            metadata.nlink(),
             fs::read(&path).ok()
         )
     };
@@ -34,11 +34,12 @@ fn surroundings(top: &Path) -> Vec<String> {
 }
 
 fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &[u64]) -> Request {
-    let mut entry = || EntryName {
+    let mut random_entry = || EntryName {
         parent: nodes[random.usize(..nodes.len())],
         name: names[random.usize(..names.len())].clone(),
     };
-    let (entry, other) = (entry(), entry());
+    let entry = random_entry();
+    let other = random_entry();
     let node = other.parent;
     let handle = handles[handles.len() - 1 - random.usize(..handles.len().min(20))];
     let offset = [0, 5, u64::MAX, i64::MAX as u64][random.usize(..4)];
@@ -48,6 +49,7 @@ fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &
         first: offset,
         last: random.u64(..),
     };
+
     match random.u32(..19) {
         0..=2 => Request::Lookup(entry),
         3 => Request::Make(entry, NewEntry::Directory { mode: 0o755 }),
@@ -109,8 +111,9 @@ fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &
 #[test]
 fn no_request_reads_or_changes_anything_outside_the_export() {
     let top = tempfile::tempdir().unwrap();
-    let [export, private, secret] =
-        ["export", "private", "private/secret"].map(|name| top.path().join(name));
+    let export = top.path().join("export");
+    let private = top.path().join("private");
+    let secret = private.join("secret");
     fs::create_dir(&export).unwrap();
     fs::create_dir(&private).unwrap();
     fs::write(&secret, PRIVATE).unwrap();
@@ -155,7 +158,7 @@ fn no_request_reads_or_changes_anything_outside_the_export() {
                 let _ = remote.call(Request::Close(handle.saturating_sub(20)));
             }
             Ok(Reply::Listing(listing)) => {
-                assert!(listing.iter().all(|listed| listed.name != b"private"))
+                assert!(listing.iter().all(|listed| listed.name != b"private"));
             }
             _ => {}
         }
@@ -167,43 +170,36 @@ fn no_request_reads_or_changes_anything_outside_the_export() {
     assert_eq!(surroundings(top.path()), before);
 }
 
+/// Returns the frames with which a client would open a connection and make its first call.
+fn opening(secret: &str, export: &str, channel: usize) -> Vec<u8> {
+    let hello = Hello {
+        secret: secret.into(),
+        export: export.into(),
+        session: 1,
+        channel,
+    };
+    let call = Call {
+        sequence: 1,
+        forgotten: Vec::new(),
+        request: Request::GetAttributes(ROOT),
+    };
+
+    let mut bytes = Vec::new();
+    protocol::send(&mut bytes, &hello, &[]).unwrap();
+    protocol::send(&mut bytes, &call, &[]).unwrap();
+    bytes
+}
+
 #[test]
 fn a_connection_without_the_secret_or_with_a_broken_frame_is_closed_unanswered() {
     let export = tempfile::tempdir().unwrap();
     let address = serve(export.path(), &[]);
-    let opening = |secret: &str, export: &str, channel| {
-        let secret = secret.into();
-        let export = export.into();
-        let mut bytes = Vec::new();
-        protocol::send(
-            &mut bytes,
-            &Hello {
-                secret,
-                export,
-                session: 1,
-                channel,
-            },
-            &[],
-        )
-        .unwrap();
-        let request = Request::GetAttributes(ROOT);
-        protocol::send(
-            &mut bytes,
-            &Call {
-                sequence: 1,
-                forgotten: Vec::new(),
-                request,
-            },
-            &[],
-        )
-        .unwrap();
-        bytes
-    };
     let is_answered = |bytes: &[u8]| {
         let mut stream = TcpStream::connect(address).unwrap();
         stream.write_all(bytes).unwrap();
         stream.read(&mut [0]).is_ok_and(|count| count > 0)
     };
+
     assert!(!is_answered(&opening("guess", "job", 0)));
     assert!(!is_answered(&opening(SECRET, "/etc", 0)));
     assert!(!is_answered(&opening(SECRET, "job", 1000)));

@@ -39,17 +39,7 @@ fn remote(address: SocketAddr) -> Arc<Remote> {
 fn unreliable_link(server: SocketAddr, seed: u64) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let relay = |mut from: TcpStream, mut to: TcpStream, mut random: fastrand::Rng| {
-        to.set_nodelay(true).unwrap();
-        let mut bytes = vec![0; 1 << 20];
-        while let Ok(count @ 1..) = from.read(&mut bytes) {
-            if random.u32(..60) == 0 || to.write_all(&bytes[..count]).is_err() {
-                break;
-            }
-        }
-        let _ = from.shutdown(Shutdown::Both);
-        let _ = to.shutdown(Shutdown::Both);
-    };
+
     std::thread::spawn(move || {
         let mut random = fastrand::Rng::with_seed(seed);
         for client in listener.incoming().map(Result::unwrap) {
@@ -58,11 +48,24 @@ fn unreliable_link(server: SocketAddr, seed: u64) -> SocketAddr {
                 let from = from.try_clone().unwrap();
                 let to = to.try_clone().unwrap();
                 let random = random.fork();
-                std::thread::spawn(move || relay(from, to, random));
+                std::thread::spawn(move || relay_until_break(from, to, random));
             }
         }
     });
     address
+}
+
+fn relay_until_break(mut from: TcpStream, mut to: TcpStream, mut random: fastrand::Rng) {
+    to.set_nodelay(true).unwrap();
+    let mut bytes = vec![0; 1 << 20];
+    while let Ok(count @ 1..) = from.read(&mut bytes) {
+        let breaks = random.u32(..60) == 0;
+        if breaks || to.write_all(&bytes[..count]).is_err() {
+            break;
+        }
+    }
+    let _ = from.shutdown(Shutdown::Both);
+    let _ = to.shutdown(Shutdown::Both);
 }
 
 /// A served folder, and mounts of it that only the calling thread and its children see.
@@ -91,7 +94,8 @@ impl Machines {
         Self { top, views }
     }
 
-    /// The folder, a mount with direct I/O, and a mount that works as on an old kernel.
+    /// Returns three views: the folder, a mount with direct I/O, and a mount that works as on an
+    /// old kernel.
     fn three(link: impl Fn(SocketAddr) -> SocketAddr) -> Self {
         let mut machines = Self::new();
         let server = serve(&machines.views[0], &[]);

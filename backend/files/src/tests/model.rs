@@ -32,7 +32,8 @@ fn digest(bytes: &[u8]) -> String {
 fn rename(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => {
-            let _ = [from, to].map(fs::symlink_metadata);
+            let _ = fs::symlink_metadata(from);
+            let _ = fs::symlink_metadata(to);
             fs::rename(from, to)
         }
         other => other,
@@ -47,9 +48,9 @@ fn call(mut random: Rng, top: &Path, open: &mut OpenFiles) -> io::Result<String>
     let data = vec![random.u8(..); random.usize(1..9000)];
     let slot = &mut open[random.usize(..SLOTS)];
     let done = |()| String::new();
-    let describe = |about: fs::Metadata| {
-        let size = if about.is_dir() { 0 } else { about.len() };
-        format!("{:o} {} {size}", about.mode(), about.nlink())
+    let describe = |metadata: fs::Metadata| {
+        let size = if metadata.is_dir() { 0 } else { metadata.len() };
+        format!("{:o} {} {size}", metadata.mode(), metadata.nlink())
     };
 
     match (random.u32(..26), slot.as_mut()) {
@@ -107,19 +108,24 @@ fn random_calls_from_several_machines_over_a_breaking_link_match_a_local_directo
     for seed in 0..4 {
         let machines = Machines::three(|server| unreliable_link(server, seed));
         let model = tempfile::tempdir().unwrap();
-        let mut open: [[OpenFiles; 2]; 3] = Default::default();
+        let mut open_on_machines: [OpenFiles; 3] = Default::default();
+        let mut open_in_model: [OpenFiles; 3] = Default::default();
         let mut random = Rng::with_seed(seed);
         let mut successes = 0;
 
         for step in 0..3000 {
             let machine = random.usize(..3);
-            let [open_there, open_in_model] = &mut open[machine];
+
             let choices = random.fork();
-            let got = call(choices.clone(), &machines.views[machine], open_there);
-            let expected = call(choices, model.path(), open_in_model);
+            let actual = call(
+                choices.clone(),
+                &machines.views[machine],
+                &mut open_on_machines[machine],
+            );
+            let expected = call(choices, model.path(), &mut open_in_model[machine]);
             successes += u32::from(expected.is_ok());
             assert_eq!(
-                got.map_err(|error| error.raw_os_error()),
+                actual.map_err(|error| error.raw_os_error()),
                 expected.map_err(|error| error.raw_os_error()),
                 "seed {seed}, step {step}, machine {machine}"
             );

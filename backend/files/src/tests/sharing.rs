@@ -1,4 +1,4 @@
-//! What programs that work on one file at the same time rely on.
+//! Tests of what programs rely on when they work on one file at the same time.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -46,7 +46,9 @@ fn appends_from_all_machines_at_once_arrive_whole_and_once() {
                     .append(true)
                     .open(view.join("log"))
                     .unwrap();
-                (0..300).for_each(|_| log.write_all(&[letter; 3001]).unwrap());
+                for _ in 0..300 {
+                    log.write_all(&[letter; 3001]).unwrap();
+                }
             });
         }
     });
@@ -182,14 +184,19 @@ fn an_input_is_read_from_the_machines_own_copy_until_it_changes() {
 fn more_directories_than_keep_descriptors_can_all_be_used() {
     let machines = Machines::three(|server| server);
     let folder = |number: u32| machines.views[1].join(format!("{}/{number}", number % 7));
-    (0..1500).for_each(|number| fs::create_dir_all(folder(number)).unwrap());
+    for number in 0..1500 {
+        fs::create_dir_all(folder(number)).unwrap();
+    }
     let handle = rustix::fs::open(
         folder(900),
         rustix::fs::OFlags::PATH,
         rustix::fs::Mode::empty(),
     )
     .unwrap();
-    (0..1500).for_each(|number| fs::write(folder(number).join("chunk"), "x").unwrap());
+    for number in 0..1500 {
+        fs::write(folder(number).join("chunk"), "x").unwrap();
+    }
+
     let chunk = rustix::fs::statat(handle, "chunk", rustix::fs::AtFlags::empty());
     assert_eq!(chunk.unwrap().st_size, 1);
 }
@@ -199,13 +206,15 @@ fn more_directories_than_keep_descriptors_can_all_be_used() {
 fn machines_can_hand_a_directory_on_by_renaming_it() {
     let machines = Machines::three(|server| server);
     let stages = ["new", "ready", "taken", "done"];
-    stages
-        .iter()
-        .for_each(|stage| fs::create_dir(machines.views[0].join(stage)).unwrap());
+    for stage in stages {
+        fs::create_dir(machines.views[0].join(stage)).unwrap();
+    }
     fs::create_dir(machines.views[1].join("new/task")).unwrap();
-    for (step, machine) in [0, 1, 2].into_iter().enumerate() {
-        let [from, to] =
-            [step, step + 1].map(|stage| machines.views[machine].join(stages[stage]).join("task"));
+
+    // Each machine moves the task on by one stage.
+    for (step, view) in machines.views.iter().enumerate() {
+        let from = view.join(stages[step]).join("task");
+        let to = view.join(stages[step + 1]).join("task");
         fs::rename(from, to).unwrap();
     }
     assert!(machines.views[1].join("done/task").is_dir());
