@@ -1,14 +1,10 @@
 //! The client side of the REST API and of the worker protocol.
 
-mod admin;
-mod home;
 mod multipart;
-mod node;
-mod scheduling;
+mod routes;
 mod socket;
 mod tls;
 mod transfer;
-mod user;
 
 use std::time::Duration;
 
@@ -19,7 +15,7 @@ use skep_protocol::worker::Pin;
 use url::Url;
 
 pub use multipart::LocalFile;
-pub use scheduling::Configurable;
+pub use routes::Configurable;
 pub use socket::{Receiver, Sender};
 pub use tls::{crypto_provider, fingerprint};
 pub use transfer::{Meter, Partial, Uploads};

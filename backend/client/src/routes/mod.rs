@@ -1,0 +1,9 @@
+//! One method of [`Client`](crate::Client) for each route of the server, grouped by subject.
+
+mod home;
+mod jobs;
+mod scheduling;
+mod users;
+mod worker;
+
+pub use scheduling::Configurable;
