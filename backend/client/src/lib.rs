@@ -1,79 +1,46 @@
 //! The client side of the REST API and of the worker protocol.
 
+mod error;
 mod multipart;
 mod routes;
 mod socket;
 mod tls;
 mod transfer;
 
+use std::io;
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
-use skep_protocol::rest::Problem;
 use skep_protocol::worker::Pin;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use url::Url;
 
+pub use error::Error;
 pub use multipart::LocalFile;
 pub use routes::Configurable;
 pub use socket::{Receiver, Sender};
 pub use tls::{crypto_provider, fingerprint};
 pub use transfer::{Meter, Partial, Uploads};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The server understood, and said no.
-    #[error("{}", .0.detail)]
-    Refused(Box<Problem>),
-    #[error("Cannot reach {server}: {cause}.")]
-    Unreachable { server: Url, cause: String },
-    #[error("The certificate of {server} is not trusted: {cause}.")]
-    Untrusted { server: Url, cause: String },
-    #[error("The server's answer is not Skep's ({0}). Check the URL.")]
-    NotSkep(String),
-    #[error("Cannot read or write on this machine")]
-    Local(#[from] std::io::Error),
-}
-
-impl Error {
-    /// Whether the same request may succeed later.
-    pub fn is_transient(&self) -> bool {
-        match self {
-            Self::Refused(problem) => problem.status >= 500 && !self.is_damaged(),
-            Self::Unreachable { .. } => true,
-            Self::Untrusted { .. } | Self::NotSkep(_) | Self::Local(_) => false,
-        }
-    }
-
-    /// Whether the request was built on something that has changed on the server since.
-    pub fn is_outdated(&self) -> bool {
-        matches!(self, Self::Refused(problem) if problem.code == "changed")
-    }
-
-    /// Whether the server's copy of a file is damaged.
-    pub fn is_damaged(&self) -> bool {
-        matches!(self, Self::Refused(problem) if problem.code == "damaged")
-    }
-
-    pub fn is_unauthenticated(&self) -> bool {
-        matches!(self, Self::Refused(problem) if problem.status == 401)
-    }
-}
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The server closes an idle connection after 30 seconds, so the client gives it up sooner.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Reads a server's address as people type it: `head:8080` means `http://head:8080/`.
 pub fn parse_server_url(text: &str) -> Result<Url, String> {
     let text = text.trim();
-    let whole = if text.contains("://") {
+    let with_scheme = if text.contains("://") {
         text.to_owned()
     } else {
         format!("http://{text}")
     };
-    Url::parse(&whole)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| {
-            format!("\"{text}\" is not a server's address. Write it like http://head:8080.")
-        })
+    match Url::parse(&with_scheme) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err(format!(
+            "\"{text}\" is not a server's address. Write it like http://head:8080."
+        )),
+    }
 }
 
 #[derive(Clone)]
@@ -87,28 +54,30 @@ impl Client {
     /// `token` is a user's API token or a node's credential.
     pub fn new(server: Url, pin: Option<Pin>, token: Option<&str>) -> Result<Self, Error> {
         let _ = crypto_provider().install_default();
-        // A cluster's own traffic is not for the proxy through which its machines reach the web.
-        let mut builder = reqwest::Client::builder()
-            .no_proxy()
-            .http1_only()
-            .connect_timeout(Duration::from_secs(10))
-            // The server closes an idle connection after 30 seconds.
-            .pool_idle_timeout(Duration::from_secs(20));
-        if server.scheme() == "http" && pin.is_some() {
+        let is_plain_http = server.scheme() == "http";
+        if is_plain_http && pin.is_some() {
             return Err(Error::Untrusted {
                 server,
                 cause: "one is pinned, so the address must begin with https://".into(),
             });
-        } else if server.scheme() == "http" {
+        }
+
+        // A cluster's own traffic is not for the proxy through which its machines reach the web.
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .http1_only()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        if is_plain_http {
             // Loading the system's certificates would be most of a short command's time.
             builder = builder.tls_certs_only([]);
         } else if let Some(pin) = pin {
-            builder = builder
-                .tls_backend_preconfigured(tls::trusting(pin).map_err(std::io::Error::other)?);
+            let config = tls::pinned_config(pin).map_err(io::Error::other)?;
+            builder = builder.tls_backend_preconfigured(config);
         }
-        let http = builder.build().map_err(std::io::Error::other)?;
+
         Ok(Self {
-            http,
+            http: builder.build().map_err(io::Error::other)?,
             server,
             token: token.map(|token| token.trim().to_owned()),
         })
@@ -118,7 +87,7 @@ impl Client {
         &self.server
     }
 
-    /// The server's URL with `path` appended. Each part between slashes is percent-encoded.
+    /// Returns the server's URL with `path` appended. Each part between slashes is percent-encoded.
     pub fn url(&self, path: &str) -> Url {
         let mut url = self.server.clone();
         url.path_segments_mut()
@@ -136,42 +105,49 @@ impl Client {
         }
     }
 
-    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        if let Some(cause) = tls::distrust(error) {
-            return Error::Untrusted {
-                server: self.server.clone(),
-                cause,
-            };
+    /// Begins a request to a route of the REST API.
+    fn api(&self, method: Method, route: &str) -> RequestBuilder {
+        self.request(method, &format!("api/v1/{route}"))
+    }
+
+    /// Explains a failure of the connection by its root cause.
+    fn connection_error(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        let server = self.server.clone();
+        if let Some(cause) = tls::describe_certificate_fault(error) {
+            return Error::Untrusted { server, cause };
         }
-        let root = std::iter::successors(Some(error), |error| error.source())
-            .last()
-            .unwrap_or(error);
+
+        let mut root = error;
+        while let Some(source) = root.source() {
+            root = source;
+        }
         let mut cause = root.to_string();
+
+        // These are the words of hyper and of rustls when the server speaks the other scheme.
         if cause.contains("invalid HTTP version") || cause.contains("InvalidContentType") {
-            cause += if self.server.scheme() == "http" {
+            cause += if server.scheme() == "http" {
                 ". Try https://"
             } else {
                 ". Try http://"
             };
         }
-        Error::Unreachable {
-            server: self.server.clone(),
-            cause,
-        }
+        Error::Unreachable { server, cause }
     }
 
+    /// Sends a request, and turns an answer with an error status into an error.
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request
             .send()
             .await
-            .map_err(|error| self.unreachable(&error))?;
+            .map_err(|error| self.connection_error(&error))?;
         let status = response.status();
         if !status.is_client_error() && !status.is_server_error() {
             return Ok(response);
         }
+
         Err(match response.json().await {
             Ok(problem) => Error::Refused(problem),
-            // A proxy answers so while the server behind it restarts.
+            // A proxy answers like this while the server behind it restarts.
             Err(_) if status.is_server_error() => Error::Unreachable {
                 server: self.server.clone(),
                 cause: status.to_string(),
@@ -180,27 +156,33 @@ impl Client {
         })
     }
 
+    /// Sends a request whose answer has nothing to read.
+    async fn send_without_answer(&self, request: RequestBuilder) -> Result<(), Error> {
+        self.send(request).await?;
+        Ok(())
+    }
+
+    /// Sends a request, and reads its answer as JSON.
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
-        let body = self
-            .send(request)
-            .await?
+        let response = self.send(request).await?;
+        let body = response
             .bytes()
             .await
-            .map_err(|error| self.unreachable(&error))?;
+            .map_err(|error| self.connection_error(&error))?;
         serde_json::from_slice(&body).map_err(|error| Error::NotSkep(error.to_string()))
     }
 
+    /// Sends a request, and copies its answer's body to `to`.
     async fn download(
         &self,
         request: RequestBuilder,
-        to: &mut (impl tokio::io::AsyncWrite + Unpin),
+        to: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), Error> {
-        use tokio::io::AsyncWriteExt;
         let mut response = self.send(request).await?;
         while let Some(bytes) = response
             .chunk()
             .await
-            .map_err(|error| self.unreachable(&error))?
+            .map_err(|error| self.connection_error(&error))?
         {
             to.write_all(&bytes).await?;
         }

@@ -1,5 +1,5 @@
-//! The body of a submission. reqwest's own form opens every file at once and nests a stream for each,
-//! which a project of thousands of files does not survive.
+//! The body of a submission. reqwest's own form opens every file at once and nests a stream for
+//! each, which a project of thousands of files does not survive.
 
 use std::io::{self, Cursor};
 use std::path::PathBuf;
@@ -8,10 +8,14 @@ use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{Body, RequestBuilder, header};
 use skep_model::{FilePath, JobSpec};
 use skep_protocol::transfer::{FileFacts, ListedFile};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::ReaderStream;
 
 use crate::Meter;
+
+/// Files are read in pieces of this size.
+pub(crate) const READ_BYTES: usize = 64 << 10;
+const LINE_END: &[u8] = b"\r\n";
 
 /// A file on this machine, and its name on the server.
 #[derive(Debug, Clone)]
@@ -19,70 +23,94 @@ pub struct LocalFile {
     pub name: FilePath,
     pub path: PathBuf,
     pub size: u64,
-    /// With a digest, the server has the content, and it is not sent.
+    /// If these include a digest, the server has the content, and it is not sent.
     pub facts: FileFacts,
 }
 
-pub(crate) fn attach(
+/// The part of the body that holds one file.
+struct FilePart {
+    heading: String,
+    path: PathBuf,
+    size: u64,
+}
+
+impl FilePart {
+    fn new(boundary: &str, file: &LocalFile) -> Self {
+        let escaped_name = file.name.as_str().replace('"', "\\\"");
+        Self {
+            heading: heading(boundary, &format!("file; filename=\"{escaped_name}\"")),
+            path: file.path.clone(),
+            size: file.size,
+        }
+    }
+
+    fn length(&self) -> u64 {
+        self.size + (self.heading.len() + LINE_END.len()) as u64
+    }
+
+    async fn open(self) -> io::Result<ReaderStream<impl AsyncRead>> {
+        let content = tokio::fs::File::open(&self.path).await?.take(self.size);
+        let part = Cursor::new(self.heading).chain(content).chain(LINE_END);
+        Ok(ReaderStream::with_capacity(part, READ_BYTES))
+    }
+}
+
+/// Gives the request a body with the files that the server lacks, the list of all files, and the
+/// spec. Each file is opened only when its turn comes.
+pub(crate) fn with_submission(
     request: RequestBuilder,
     spec: &JobSpec,
     files: &[LocalFile],
     meter: &Meter,
 ) -> io::Result<RequestBuilder> {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-    let boundary = hex::encode(random);
-    let heading =
-        |name: &str| format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n");
-    let parts: Vec<(String, LocalFile)> = files
+    let boundary = random_boundary()?;
+    let file_parts: Vec<FilePart> = files
         .iter()
         .filter(|file| file.facts.digest.is_none())
-        .map(|file| {
-            (
-                heading(&format!(
-                    "file; filename=\"{}\"",
-                    file.name.as_str().replace('"', "\\\"")
-                )),
-                file.clone(),
-            )
-        })
+        .map(|file| FilePart::new(&boundary, file))
         .collect();
-    let listed = |file: &LocalFile| ListedFile {
-        path: file.name.to_string(),
-        facts: file.facts.clone(),
-    };
-    let end = format!(
-        "{}{}\r\n{}{}\r\n--{boundary}--\r\n",
-        heading("manifest"),
-        serde_json::to_string(&Vec::from_iter(files.iter().map(listed)))?,
-        heading("spec"),
-        serde_json::to_string(spec)?
-    );
-    let length = parts
-        .iter()
-        .map(|(heading, file)| heading.len() as u64 + file.size + 2)
-        .sum::<u64>()
-        + end.len() as u64;
+    let tail = closing_parts(&boundary, spec, files)?;
+    let length = file_parts.iter().map(FilePart::length).sum::<u64>() + tail.len() as u64;
 
-    let open = |(heading, file): (String, LocalFile)| async move {
-        let content = tokio::fs::File::open(&file.path).await?.take(file.size);
-        io::Result::Ok(ReaderStream::with_capacity(
-            Cursor::new(heading).chain(content).chain(&b"\r\n"[..]),
-            1 << 16,
-        ))
-    };
     meter.set(0);
     let meter = meter.clone();
-    let body = futures_util::stream::iter(parts)
-        .then(open)
+    let body = futures_util::stream::iter(file_parts)
+        .then(FilePart::open)
         .try_flatten()
         .inspect_ok(move |chunk| meter.advance(chunk.len() as u64))
-        .chain(ReaderStream::new(Cursor::new(end)));
-    let request = request.header(
-        header::CONTENT_TYPE,
-        format!("multipart/form-data; boundary={boundary}"),
-    );
+        .chain(ReaderStream::new(Cursor::new(tail)));
+
+    let content_type = format!("multipart/form-data; boundary={boundary}");
     Ok(request
+        .header(header::CONTENT_TYPE, content_type)
         .header(header::CONTENT_LENGTH, length)
         .body(Body::wrap_stream(body)))
+}
+
+fn random_boundary() -> io::Result<String> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(random))
+}
+
+fn heading(boundary: &str, name: &str) -> String {
+    format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n")
+}
+
+/// Returns all that follows the files: the manifest, the spec and the last boundary.
+fn closing_parts(boundary: &str, spec: &JobSpec, files: &[LocalFile]) -> io::Result<String> {
+    let manifest: Vec<ListedFile> = files
+        .iter()
+        .map(|file| ListedFile {
+            path: file.name.to_string(),
+            facts: file.facts.clone(),
+        })
+        .collect();
+    Ok(format!(
+        "{}{}\r\n{}{}\r\n--{boundary}--\r\n",
+        heading(boundary, "manifest"),
+        serde_json::to_string(&manifest)?,
+        heading(boundary, "spec"),
+        serde_json::to_string(spec)?
+    ))
 }

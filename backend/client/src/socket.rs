@@ -41,29 +41,28 @@ impl Client {
                 response.status()
             )));
         }
+
         let connection = response
             .upgrade()
             .await
-            .map_err(|error| self.unreachable(&error))?;
+            .map_err(|error| self.connection_error(&error))?;
         let config = WebSocketConfig::default()
             .read_buffer_size(16 << 10)
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES))
             .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
-        let (sink, stream) =
-            WebSocketStream::from_raw_socket(connection, Role::Client, Some(config))
-                .await
-                .split();
-        Ok((
-            Sender {
-                client: self.clone(),
-                sink,
-            },
-            Receiver {
-                client: self.clone(),
-                stream,
-            },
-        ))
+        let socket = WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await;
+
+        let (sink, stream) = socket.split();
+        let sender = Sender {
+            client: self.clone(),
+            sink,
+        };
+        let receiver = Receiver {
+            client: self.clone(),
+            stream,
+        };
+        Ok((sender, receiver))
     }
 }
 
@@ -73,21 +72,21 @@ impl Sender {
         self.sink
             .send(Message::text(text))
             .await
-            .map_err(|error| self.client.unreachable(&error))
+            .map_err(|error| self.client.connection_error(&error))
     }
 }
 
 impl Receiver {
-    /// A closed connection is a transient error.
+    /// Returns the next message. A closed connection is a transient error.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         while let Some(frame) = self.stream.next().await {
-            if let Message::Text(text) = frame.map_err(|error| self.client.unreachable(&error))? {
+            let frame = frame.map_err(|error| self.client.connection_error(&error))?;
+            if let Message::Text(text) = frame {
                 return serde_json::from_str(&text)
                     .map_err(|error| Error::NotSkep(error.to_string()));
             }
         }
-        Err(self
-            .client
-            .unreachable(&std::io::Error::other("it closed the connection")))
+        let closed = std::io::Error::other("it closed the connection");
+        Err(self.client.connection_error(&closed))
     }
 }

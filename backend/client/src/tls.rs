@@ -10,10 +10,8 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureSch
 use skep_protocol::worker::Pin;
 
 pub fn fingerprint(certificate: &CertificateDer) -> Pin {
-    Pin(hex::encode(ring::digest::digest(
-        &ring::digest::SHA256,
-        certificate,
-    )))
+    let digest = ring::digest::digest(&ring::digest::SHA256, certificate);
+    Pin(hex::encode(digest))
 }
 
 #[allow(
@@ -24,48 +22,61 @@ pub fn crypto_provider() -> CryptoProvider {
     crypto::ring::default_provider()
 }
 
-pub(crate) fn trusting(pin: Pin) -> Result<ClientConfig, rustls::Error> {
-    let verifier = Arc::new(Pinned(
+/// Returns a configuration that accepts only the certificate with this fingerprint.
+pub(crate) fn pinned_config(pin: Pin) -> Result<ClientConfig, rustls::Error> {
+    let verifier = PinVerifier {
         pin,
-        crypto_provider().signature_verification_algorithms,
-    ));
-    let builder = ClientConfig::builder_with_provider(crypto_provider().into())
-        .with_safe_default_protocol_versions()?;
-    Ok(builder
+        algorithms: crypto_provider().signature_verification_algorithms,
+    };
+    let config = ClientConfig::builder_with_provider(crypto_provider().into())
+        .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(verifier)
-        .with_no_client_auth())
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    Ok(config)
 }
 
-/// What is wrong with the server's certificate, if that is why a request failed.
-pub(crate) fn distrust(error: &(dyn Error + 'static)) -> Option<String> {
-    // An I/O error's `source` skips what it wraps.
-    fn inner<'a>(&error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-        match error.downcast_ref::<std::io::Error>() {
-            Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as _),
-            None => error.source(),
-        }
-    }
-    let found = std::iter::successors(Some(error), inner)
-        .find_map(|error| error.downcast_ref::<rustls::Error>())?;
-    let rustls::Error::InvalidCertificate(fault) = found else {
+/// Says what is wrong with the server's certificate, if that is why a request failed.
+pub(crate) fn describe_certificate_fault(error: &(dyn Error + 'static)) -> Option<String> {
+    let rustls::Error::InvalidCertificate(fault) = find_tls_error(error)? else {
         return None;
     };
     Some(match fault {
         CertificateError::ApplicationVerificationFailure => {
-            "it is not the one that was pinned. If the server has a new one, log in or join again with that".into()
+            "it is not the one that was pinned. If the server has a new one, log in or join again \
+             with that"
+                .into()
         }
         CertificateError::UnknownIssuer => {
-            "no authority that this machine knows has signed it. If Skep made it, give the fingerprint from the page \"API tokens\" as --pin or SKEP_PIN. Otherwise name the authority's file in SSL_CERT_FILE".into()
+            "no authority that this machine knows has signed it. If Skep made it, give the \
+             fingerprint from the page \"API tokens\" as --pin or SKEP_PIN. Otherwise name the \
+             authority's file in SSL_CERT_FILE"
+                .into()
         }
         other => other.to_string(),
     })
 }
 
-#[derive(Debug)]
-struct Pinned(Pin, WebPkiSupportedAlgorithms);
+fn find_tls_error<'a>(mut error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
+    loop {
+        if let Some(tls_error) = error.downcast_ref() {
+            return Some(tls_error);
+        }
+        // An I/O error's `source` skips what it wraps.
+        error = match error.downcast_ref::<std::io::Error>() {
+            Some(wrapper) => wrapper.get_ref()?,
+            None => error.source()?,
+        };
+    }
+}
 
-impl ServerCertVerifier for Pinned {
+#[derive(Debug)]
+struct PinVerifier {
+    pin: Pin,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for PinVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,
@@ -74,10 +85,11 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let is_pinned = fingerprint(certificate) == self.0;
-        is_pinned
-            .then(ServerCertVerified::assertion)
-            .ok_or(CertificateError::ApplicationVerificationFailure.into())
+        if fingerprint(certificate) == self.pin {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(CertificateError::ApplicationVerificationFailure.into())
+        }
     }
 
     fn verify_tls12_signature(
@@ -86,7 +98,7 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signed, &self.1)
+        crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -95,10 +107,10 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.1)
+        crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.1.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

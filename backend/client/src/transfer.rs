@@ -17,16 +17,18 @@ use tokio_util::io::ReaderStream;
 use crate::{Client, Error};
 
 pub(crate) const BUFFER_BYTES: usize = 1 << 20;
+const RESUME_PAUSE: Duration = Duration::from_secs(1);
 
 /// Counts the bytes that have travelled, over any number of transfers.
 #[derive(Clone, Default)]
 pub struct Meter {
     total: Arc<AtomicU64>,
+    /// The part of `total` that this meter's own transfer has added.
     own: Arc<AtomicU64>,
 }
 
 impl Meter {
-    /// A meter for one transfer, which adds to this one's total.
+    /// Returns a meter for one transfer, which adds to this one's total.
     pub fn part(&self) -> Self {
         Self {
             total: self.total.clone(),
@@ -34,7 +36,8 @@ impl Meter {
         }
     }
 
-    /// A transfer that starts again goes back, and so is not counted twice.
+    /// Sets how far this transfer has come. One that starts again goes back, and so is not counted
+    /// twice.
     pub fn set(&self, position: u64) {
         let earlier = self.own.swap(position, Ordering::Relaxed);
         self.total
@@ -51,7 +54,7 @@ impl Meter {
     }
 }
 
-/// Where a user, or a node for one task, sends large contents.
+/// The place to which a user, or a node for one task, sends large contents.
 pub struct Uploads<'a> {
     pub(crate) client: &'a Client,
     pub(crate) route: String,
@@ -59,7 +62,8 @@ pub struct Uploads<'a> {
 }
 
 impl Uploads<'_> {
-    /// Those of the contents that the server does not have in full, with how much of each it has.
+    /// Returns those of the contents that the server does not have in full, with how much of each
+    /// it has.
     pub async fn lacking(&self, contents: &[Content]) -> Result<HashMap<Digest, u64>, Error> {
         let mut lacking = HashMap::new();
         for contents in contents.chunks(MAX_CONTENTS) {
@@ -72,7 +76,9 @@ impl Uploads<'_> {
                 .query(&self.purpose)
                 .json(&offer);
             let answer: List<MissingContent> = self.client.json(request).await?;
-            lacking.extend(answer.items.into_iter().map(|it| (it.digest, it.received)));
+            for missing in answer.items {
+                lacking.insert(missing.digest, missing.received);
+            }
         }
         Ok(lacking)
     }
@@ -84,43 +90,53 @@ impl Uploads<'_> {
         open: impl Fn() -> std::io::Result<std::fs::File>,
         meter: &Meter,
     ) -> Result<(), Error> {
-        while let Some(offset) = self
-            .lacking(std::slice::from_ref(content))
-            .await?
-            .into_values()
-            .next()
-        {
-            let mut file = tokio::fs::File::from(open()?);
-            if file.metadata().await?.len() < content.size {
-                return Err(std::io::Error::other("the file has become shorter").into());
-            }
-            file.seek(SeekFrom::Start(offset)).await?;
-            meter.set(offset);
-
-            let length = content.size.saturating_sub(offset);
-            let counter = meter.clone();
-            let body = ReaderStream::with_capacity(file.take(length), BUFFER_BYTES)
-                .inspect_ok(move |chunk| counter.advance(chunk.len() as u64));
-            let request = self
-                .client
-                .request(Method::PUT, &format!("{}/{}", self.route, content.digest))
-                .query(&Piece {
-                    size: content.size,
-                    offset,
-                })
-                .header(header::CONTENT_LENGTH, length)
-                .body(reqwest::Body::wrap_stream(body));
-            match self.client.send(request).await {
-                Ok(_) => break,
+        while let Some(offset) = self.resume_offset(content).await? {
+            match self.send_from(offset, content, open()?, meter).await {
+                Ok(()) => break,
                 // The server has not yet noticed that the last try was cut off.
-                Err(error) if error.is_outdated() => {
-                    tokio::time::sleep(Duration::from_secs(1)).await
-                }
+                Err(error) if error.is_outdated() => tokio::time::sleep(RESUME_PAUSE).await,
                 Err(error) => return Err(error),
             }
         }
         meter.set(content.size);
         Ok(())
+    }
+
+    /// Returns `None` if the server has all of the content.
+    async fn resume_offset(&self, content: &Content) -> Result<Option<u64>, Error> {
+        let lacking = self.lacking(std::slice::from_ref(content)).await?;
+        Ok(lacking.into_values().next())
+    }
+
+    async fn send_from(
+        &self,
+        offset: u64,
+        content: &Content,
+        file: std::fs::File,
+        meter: &Meter,
+    ) -> Result<(), Error> {
+        let mut file = tokio::fs::File::from(file);
+        if file.metadata().await?.len() < content.size {
+            return Err(std::io::Error::other("the file has become shorter").into());
+        }
+        file.seek(SeekFrom::Start(offset)).await?;
+        meter.set(offset);
+
+        let length = content.size.saturating_sub(offset);
+        let meter = meter.clone();
+        let body = ReaderStream::with_capacity(file.take(length), BUFFER_BYTES)
+            .inspect_ok(move |chunk| meter.advance(chunk.len() as u64));
+        let piece = Piece {
+            size: content.size,
+            offset,
+        };
+        let request = self
+            .client
+            .request(Method::PUT, &format!("{}/{}", self.route, content.digest))
+            .query(&piece)
+            .header(header::CONTENT_LENGTH, length)
+            .body(reqwest::Body::wrap_stream(body));
+        self.client.send_without_answer(request).await
     }
 }
 
@@ -156,6 +172,7 @@ impl Client {
                 .header(header::RANGE, format!("bytes={offset}-"))
                 .header(header::IF_RANGE, format!("\"{tag}\""));
         }
+
         let mut response = self.send(request).await?;
         if response.status() != StatusCode::PARTIAL_CONTENT {
             offset = 0;
@@ -171,17 +188,19 @@ impl Client {
         let mut file = tokio::fs::File::from(partial.file.try_clone()?);
         file.seek(SeekFrom::Start(offset)).await?;
         let mut file = BufWriter::with_capacity(BUFFER_BYTES, file);
-        let ending = loop {
+        let result = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
                     file.write_all(&chunk).await?;
                     meter.advance(chunk.len() as u64);
                 }
                 Ok(None) => break Ok(()),
-                Err(error) => break Err(self.unreachable(&error)),
+                Err(error) => break Err(self.connection_error(&error)),
             }
         };
+
+        // What has arrived is saved even after a failure, so that the next try goes on from there.
         file.flush().await?;
-        ending
+        result
     }
 }

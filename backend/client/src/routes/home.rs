@@ -1,33 +1,27 @@
-//! The REST API of a user's home folder.
+//! The routes about a user's home folder.
 
-use reqwest::{Method, header};
+use reqwest::{Body, Method, header};
 use skep_model::{FilePath, JobId};
 use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
+use crate::multipart::READ_BYTES;
 use crate::{Client, Error, LocalFile, Meter, Partial};
-
-fn route(path: &FilePath) -> String {
-    format!("api/v1/home/files/{path}")
-}
 
 impl Client {
     pub async fn home(&self) -> Result<Home, Error> {
-        self.json(self.request(Method::GET, "api/v1/home")).await
+        let request = self.api(Method::GET, "home");
+        self.json(request).await
     }
 
-    /// All the pages.
+    /// Returns the files of all pages.
     pub async fn home_files(&self, path: Option<String>) -> Result<Vec<HomeFile>, Error> {
         let mut filter = HomeFilter { path, cursor: None };
         let mut files = Vec::new();
         loop {
-            let page: List<HomeFile> = self
-                .json(
-                    self.request(Method::GET, "api/v1/home/files")
-                        .query(&filter),
-                )
-                .await?;
+            let request = self.api(Method::GET, "home/files").query(&filter);
+            let page: List<HomeFile> = self.json(request).await?;
             files.extend(page.items);
             filter.cursor = page.next;
             if filter.cursor.is_none() {
@@ -36,52 +30,47 @@ impl Client {
         }
     }
 
+    pub async fn put_home_file(&self, file: &LocalFile) -> Result<Added, Error> {
+        let mut request = self
+            .api(Method::PUT, &format!("home/files/{}", file.name))
+            .query(&file.facts);
+        if file.facts.digest.is_none() {
+            let content = tokio::fs::File::open(&file.path).await?.take(file.size);
+            let body = Body::wrap_stream(ReaderStream::with_capacity(content, READ_BYTES));
+            request = request.header(header::CONTENT_LENGTH, file.size).body(body);
+        }
+        self.json(request).await
+    }
+
     pub async fn home_file(
         &self,
         path: &FilePath,
         partial: &mut Partial,
         meter: &Meter,
     ) -> Result<(), Error> {
-        self.download_rest(self.request(Method::GET, &route(path)), partial, meter)
-            .await
-    }
-
-    pub async fn put_home_file(&self, file: &LocalFile) -> Result<Added, Error> {
-        let mut request = self
-            .request(Method::PUT, &route(&file.name))
-            .query(&file.facts);
-        if file.facts.digest.is_none() {
-            let content = tokio::fs::File::open(&file.path).await?.take(file.size);
-            let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(content, 1 << 16));
-            request = request.header(header::CONTENT_LENGTH, file.size).body(body);
-        }
-        self.json(request).await
+        let request = self.api(Method::GET, &format!("home/files/{path}"));
+        self.download_rest(request, partial, meter).await
     }
 
     pub async fn delete_from_home(&self, path: &FilePath) -> Result<(), Error> {
-        self.send(self.request(Method::DELETE, &route(path)))
-            .await
-            .map(drop)
+        let request = self.api(Method::DELETE, &format!("home/files/{path}"));
+        self.send_without_answer(request).await
     }
 
-    pub async fn move_in_home(&self, request: &Move) -> Result<Added, Error> {
-        self.json(self.request(Method::POST, "api/v1/home/move").json(request))
-            .await
+    pub async fn move_in_home(&self, paths: &Move) -> Result<Added, Error> {
+        let request = self.api(Method::POST, "home/move").json(paths);
+        self.json(request).await
     }
 
-    pub async fn unpack_in_home(&self, request: &Unpack) -> Result<Added, Error> {
-        self.json(
-            self.request(Method::POST, "api/v1/home/unpack")
-                .json(request),
-        )
-        .await
+    pub async fn unpack_in_home(&self, archive: &Unpack) -> Result<Added, Error> {
+        let request = self.api(Method::POST, "home/unpack").json(archive);
+        self.json(request).await
     }
 
-    pub async fn save_results(&self, job: JobId, request: &SaveResults) -> Result<Added, Error> {
-        self.json(
-            self.request(Method::POST, &format!("api/v1/jobs/{job}/save"))
-                .json(request),
-        )
-        .await
+    pub async fn save_results(&self, job: JobId, choice: &SaveResults) -> Result<Added, Error> {
+        let request = self
+            .api(Method::POST, &format!("jobs/{job}/save"))
+            .json(choice);
+        self.json(request).await
     }
 }

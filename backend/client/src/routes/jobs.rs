@@ -1,25 +1,20 @@
-//! The REST API, as a user calls it.
+//! The routes that submit jobs, act on them, and read what they have done.
 
 use reqwest::Method;
-use skep_model::{FilePath, JobId, JobSpec, Phase};
+use skep_model::{FilePath, JobId, JobSpec, Phase, RankActivity, Scaling};
 use skep_protocol::rest::{
-    CreatedToken, File, Job, JobFilter, List, Login, Node, Plan, SendSignal, User,
+    Diagnosis, File, Job, JobFilter, JobMetrics, List, Plan, Profiles, SendSignal,
 };
 use tokio::io::AsyncWrite;
 
-use crate::multipart::attach;
+use crate::multipart::with_submission;
 use crate::{Client, Error, LocalFile, Meter, Partial, Receiver};
 
+/// The most jobs that the server lists in one page.
+const MAX_PAGE_SIZE: u32 = 1000;
+
 impl Client {
-    pub async fn login(&self, login: &Login) -> Result<CreatedToken, Error> {
-        self.json(self.request(Method::POST, "api/v1/login").json(login))
-            .await
-    }
-
-    pub async fn me(&self) -> Result<User, Error> {
-        self.json(self.request(Method::GET, "api/v1/me")).await
-    }
-
+    /// A repeated request with the same `idempotency_key` makes no second job.
     pub async fn submit(
         &self,
         spec: &JobSpec,
@@ -28,41 +23,36 @@ impl Client {
         meter: &Meter,
     ) -> Result<Job, Error> {
         let request = self
-            .request(Method::POST, "api/v1/jobs")
+            .api(Method::POST, "jobs")
             .header("Idempotency-Key", idempotency_key);
-        self.json(attach(request, spec, files, meter)?).await
+        let request = with_submission(request, spec, files, meter)?;
+        self.json(request).await
     }
 
+    /// Returns what a submission would do, without making a job.
     pub async fn plan(&self, spec: &JobSpec, files: &[LocalFile]) -> Result<Plan, Error> {
-        self.json(attach(
-            self.request(Method::POST, "api/v1/plans"),
-            spec,
-            files,
-            &Meter::default(),
-        )?)
-        .await
+        let request = self.api(Method::POST, "plans");
+        let request = with_submission(request, spec, files, &Meter::default())?;
+        self.json(request).await
     }
 
     pub async fn rerun(&self, job: JobId, changes: &JobSpec) -> Result<Job, Error> {
-        self.json(
-            self.request(Method::POST, &format!("api/v1/jobs/{job}/rerun"))
-                .json(changes),
-        )
-        .await
+        let request = self
+            .api(Method::POST, &format!("jobs/{job}/rerun"))
+            .json(changes);
+        self.json(request).await
     }
 
+    /// Returns one page of jobs.
     pub async fn jobs(&self, filter: &JobFilter) -> Result<List<Job>, Error> {
-        self.json(self.request(Method::GET, "api/v1/jobs").query(filter))
-            .await
+        let request = self.api(Method::GET, "jobs").query(filter);
+        self.json(request).await
     }
 
-    /// Every page of them.
-    pub async fn all_jobs(&self, filter: JobFilter) -> Result<Vec<Job>, Error> {
+    /// Returns the jobs of all pages.
+    pub async fn all_jobs(&self, mut filter: JobFilter) -> Result<Vec<Job>, Error> {
+        filter.limit = Some(MAX_PAGE_SIZE);
         let mut jobs = Vec::new();
-        let mut filter = JobFilter {
-            limit: Some(1000),
-            ..filter
-        };
         loop {
             let page = self.jobs(&filter).await?;
             jobs.extend(page.items);
@@ -75,35 +65,33 @@ impl Client {
 
     /// Answers when the job has ended or `wait_s` has passed.
     pub async fn job(&self, job: JobId, wait_s: u32) -> Result<Job, Error> {
-        self.json(
-            self.request(Method::GET, &format!("api/v1/jobs/{job}"))
-                .query(&[("wait", wait_s)]),
-        )
-        .await
+        let request = self
+            .api(Method::GET, &format!("jobs/{job}"))
+            .query(&[("wait", wait_s)]);
+        self.json(request).await
     }
 
     pub async fn cancel(&self, job: JobId) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/cancel")))
-            .await
+        let request = self.api(Method::POST, &format!("jobs/{job}/cancel"));
+        self.json(request).await
     }
 
-    pub async fn signal(&self, job: JobId, request: SendSignal) -> Result<Job, Error> {
-        self.json(
-            self.request(Method::POST, &format!("api/v1/jobs/{job}/signal"))
-                .json(&request),
-        )
-        .await
+    pub async fn signal(&self, job: JobId, signal: SendSignal) -> Result<Job, Error> {
+        let request = self
+            .api(Method::POST, &format!("jobs/{job}/signal"))
+            .json(&signal);
+        self.json(request).await
     }
 
+    /// Tries again to fetch the results that are only on the job's node.
     pub async fn collect(&self, job: JobId) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/collect")))
-            .await
+        let request = self.api(Method::POST, &format!("jobs/{job}/collect"));
+        self.json(request).await
     }
 
     pub async fn delete(&self, job: JobId) -> Result<(), Error> {
-        self.send(self.request(Method::DELETE, &format!("api/v1/jobs/{job}")))
-            .await
-            .map(drop)
+        let request = self.api(Method::DELETE, &format!("jobs/{job}"));
+        self.send_without_answer(request).await
     }
 
     pub async fn log(
@@ -113,26 +101,25 @@ impl Client {
         phase: Option<Phase>,
         to: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), Error> {
-        self.download(
-            self.request(Method::GET, &format!("api/v1/jobs/{job}/log"))
-                .query(&[("rank", rank)])
-                .query(&[("phase", phase)]),
-            to,
-        )
-        .await
+        let request = self
+            .api(Method::GET, &format!("jobs/{job}/log"))
+            .query(&[("rank", rank)])
+            .query(&[("phase", phase)]);
+        self.download(request, to).await
     }
 
-    /// Yields [`skep_protocol::rest::LiveFrame`]s.
+    /// Opens a socket that yields [`skep_protocol::rest::LiveFrame`]s.
     pub async fn live(&self, job: JobId, offset: u64) -> Result<Receiver, Error> {
         let request = self
-            .request(Method::GET, &format!("api/v1/jobs/{job}/live"))
+            .api(Method::GET, &format!("jobs/{job}/live"))
             .query(&[("offset", offset)]);
-        Ok(self.socket(request).await?.1)
+        let (_, receiver) = self.socket(request).await?;
+        Ok(receiver)
     }
 
     pub async fn files(&self, job: JobId) -> Result<List<File>, Error> {
-        self.json(self.request(Method::GET, &format!("api/v1/jobs/{job}/files")))
-            .await
+        let request = self.api(Method::GET, &format!("jobs/{job}/files"));
+        self.json(request).await
     }
 
     pub async fn file(
@@ -142,16 +129,33 @@ impl Client {
         partial: &mut Partial,
         meter: &Meter,
     ) -> Result<(), Error> {
-        let request = self.request(Method::GET, &format!("api/v1/jobs/{job}/files/{path}"));
+        let request = self.api(Method::GET, &format!("jobs/{job}/files/{path}"));
         self.download_rest(request, partial, meter).await
     }
 
+    pub async fn diagnosis(&self, job: JobId) -> Result<Diagnosis, Error> {
+        let request = self.api(Method::GET, &format!("jobs/{job}/diagnosis"));
+        self.json(request).await
+    }
+
+    pub async fn ranks(&self, job: JobId) -> Result<List<RankActivity>, Error> {
+        let request = self.api(Method::GET, &format!("jobs/{job}/ranks"));
+        self.json(request).await
+    }
+
+    pub async fn profiles(&self, job: JobId) -> Result<Profiles, Error> {
+        let request = self.api(Method::GET, &format!("jobs/{job}/profile"));
+        self.json(request).await
+    }
+
     pub async fn trace(&self, job: JobId, to: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
-        self.download(
-            self.request(Method::GET, &format!("api/v1/jobs/{job}/trace")),
-            to,
-        )
-        .await
+        let request = self.api(Method::GET, &format!("jobs/{job}/trace"));
+        self.download(request, to).await
+    }
+
+    pub async fn scaling(&self, job: JobId) -> Result<Scaling, Error> {
+        let request = self.api(Method::GET, &format!("jobs/{job}/scaling"));
+        self.json(request).await
     }
 
     pub async fn scaling_csv(
@@ -159,14 +163,12 @@ impl Client {
         job: JobId,
         to: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), Error> {
-        self.download(
-            self.request(Method::GET, &format!("api/v1/jobs/{job}/scaling.csv")),
-            to,
-        )
-        .await
+        let request = self.api(Method::GET, &format!("jobs/{job}/scaling.csv"));
+        self.download(request, to).await
     }
 
-    pub async fn nodes(&self) -> Result<List<Node>, Error> {
-        self.json(self.request(Method::GET, "api/v1/nodes")).await
+    pub async fn job_metrics(&self, job: JobId) -> Result<JobMetrics, Error> {
+        let request = self.api(Method::GET, &format!("jobs/{job}/metrics"));
+        self.json(request).await
     }
 }

@@ -2,7 +2,10 @@
 
 mod home;
 mod jobs;
+mod nodes;
 mod scheduling;
+mod storage;
+mod templates;
 mod users;
 mod worker;
 

@@ -1,5 +1,7 @@
 //! The routes about waiting jobs, the whole queue, its setup and its use.
 
+use std::collections::HashSet;
+
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,62 +14,77 @@ use tokio::io::AsyncWrite;
 
 use crate::{Client, Error};
 
-/// What admins list, put and delete by name.
+/// A part of the cluster's setup that admins list, put and delete by name.
 pub trait Configurable: Serialize + DeserializeOwned {
     const PATH: &str;
+
     fn name(&self) -> &Name;
 }
 
-macro_rules! configurable {
-    ($($kind:ty: $path:literal),*) => {$(
-        impl Configurable for $kind {
-            const PATH: &str = $path;
-            fn name(&self) -> &Name {
-                &self.name
-            }
-        }
-    )*};
+impl Configurable for Queue {
+    const PATH: &str = "api/v1/queues";
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
 }
-configurable!(Queue: "api/v1/queues", Group: "api/v1/groups", Reservation: "api/v1/reservations");
+
+impl Configurable for Group {
+    const PATH: &str = "api/v1/groups";
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
+}
+
+impl Configurable for Reservation {
+    const PATH: &str = "api/v1/reservations";
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
+}
 
 impl Client {
     pub async fn hold(&self, job: JobId) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/hold")))
-            .await
+        let request = self.api(Method::POST, &format!("jobs/{job}/hold"));
+        self.json(request).await
     }
 
     pub async fn release(&self, job: JobId) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/release")))
-            .await
+        let request = self.api(Method::POST, &format!("jobs/{job}/release"));
+        self.json(request).await
     }
 
     pub async fn expedite(&self, job: JobId) -> Result<Job, Error> {
-        self.json(self.request(Method::POST, &format!("api/v1/jobs/{job}/expedite")))
-            .await
+        let request = self.api(Method::POST, &format!("jobs/{job}/expedite"));
+        self.json(request).await
     }
 
     pub async fn change(&self, job: JobId, changes: &JobSpec) -> Result<Job, Error> {
-        self.json(
-            self.request(Method::PATCH, &format!("api/v1/jobs/{job}"))
-                .json(changes),
-        )
-        .await
+        let request = self
+            .api(Method::PATCH, &format!("jobs/{job}"))
+            .json(changes);
+        self.json(request).await
     }
 
     pub async fn history(&self, job: JobId) -> Result<List<JobEvent>, Error> {
-        self.json(self.request(Method::GET, &format!("api/v1/jobs/{job}/events")))
-            .await
+        let request = self.api(Method::GET, &format!("jobs/{job}/events"));
+        self.json(request).await
     }
 
-    /// Every page of it.
+    /// Returns the jobs of all pages. A job that moves between pages meanwhile is listed once.
     pub async fn schedule(&self, mut filter: ScheduleFilter) -> Result<Vec<JobSummary>, Error> {
         let mut jobs = Vec::new();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         loop {
-            let page: List<JobSummary> = self
-                .json(self.request(Method::GET, "api/v1/schedule").query(&filter))
-                .await?;
-            jobs.extend(page.items.into_iter().filter(|job| seen.insert(job.id)));
+            let request = self.api(Method::GET, "schedule").query(&filter);
+            let page: List<JobSummary> = self.json(request).await?;
+            for job in page.items {
+                if seen.insert(job.id) {
+                    jobs.push(job);
+                }
+            }
             filter.cursor = page.next;
             if filter.cursor.is_none() {
                 return Ok(jobs);
@@ -76,13 +93,13 @@ impl Client {
     }
 
     pub async fn timeline(&self) -> Result<Timeline, Error> {
-        self.json(self.request(Method::GET, "api/v1/timeline"))
-            .await
+        let request = self.api(Method::GET, "timeline");
+        self.json(request).await
     }
 
     pub async fn usage(&self, filter: &UsageFilter) -> Result<Usage, Error> {
-        self.json(self.request(Method::GET, "api/v1/usage").query(filter))
-            .await
+        let request = self.api(Method::GET, "usage").query(filter);
+        self.json(request).await
     }
 
     pub async fn usage_csv(
@@ -90,25 +107,23 @@ impl Client {
         filter: &UsageFilter,
         to: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), Error> {
-        self.download(
-            self.request(Method::GET, "api/v1/usage.csv").query(filter),
-            to,
-        )
-        .await
+        let request = self.api(Method::GET, "usage.csv").query(filter);
+        self.download(request, to).await
     }
 
+    /// Lists all queues, all groups or all reservations.
     pub async fn all<T: Configurable>(&self) -> Result<Vec<T>, Error> {
         let list: List<Known<T>> = self.json(self.request(Method::GET, T::PATH)).await?;
         Ok(list.items.into_iter().map(|item| item.fields).collect())
     }
 
+    /// Makes or replaces a queue, a group or a reservation.
     pub async fn put<T: Configurable>(&self, item: &T, force: bool) -> Result<Changed, Error> {
-        self.json(
-            self.request(Method::PUT, &format!("{}/{}", T::PATH, item.name()))
-                .query(&Force { force })
-                .json(item),
-        )
-        .await
+        let request = self
+            .request(Method::PUT, &format!("{}/{}", T::PATH, item.name()))
+            .query(&Force { force })
+            .json(item);
+        self.json(request).await
     }
 
     pub async fn remove<T: Configurable>(
@@ -116,24 +131,23 @@ impl Client {
         name: &Name,
         force: bool,
     ) -> Result<Changed, Error> {
-        self.json(
-            self.request(Method::DELETE, &format!("{}/{name}", T::PATH))
-                .query(&Force { force }),
-        )
-        .await
+        let request = self
+            .request(Method::DELETE, &format!("{}/{name}", T::PATH))
+            .query(&Force { force });
+        self.json(request).await
     }
 
+    /// Replaces a node's labels.
     pub async fn label(
         &self,
         node: &NodeName,
         labels: Vec<Name>,
         force: bool,
     ) -> Result<Changed, Error> {
-        self.json(
-            self.request(Method::PUT, &format!("api/v1/nodes/{node}/labels"))
-                .query(&Force { force })
-                .json(&Labels { labels }),
-        )
-        .await
+        let request = self
+            .api(Method::PUT, &format!("nodes/{node}/labels"))
+            .query(&Force { force })
+            .json(&Labels { labels });
+        self.json(request).await
     }
 }

@@ -1,6 +1,8 @@
-//! What a worker asks of the server.
+//! The routes that a worker calls.
 
-use reqwest::{Method, RequestBuilder, header};
+use std::io;
+
+use reqwest::{Body, Method, RequestBuilder, header};
 use skep_model::{Chunk, Content, Digest, TaskId};
 use skep_protocol::transfer::{ContentOffer, Served};
 use skep_protocol::worker::{
@@ -15,16 +17,16 @@ use crate::{Client, Error, Meter, Partial, Receiver, Sender, Uploads};
 
 impl Client {
     pub async fn join(&self, join: &Join) -> Result<Identity, Error> {
-        self.json(self.request(Method::POST, JOIN_PATH).json(join))
-            .await
+        let request = self.request(Method::POST, JOIN_PATH).json(join);
+        self.json(request).await
     }
 
     pub async fn connect_worker(&self) -> Result<(Sender, Receiver), Error> {
         self.socket(self.request(Method::GET, CONNECT_PATH)).await
     }
 
-    fn task_request(&self, method: Method, task: TaskId, rest: &str) -> RequestBuilder {
-        self.request(method, &format!("{TASKS_PATH}/{task}/{rest}"))
+    fn task_request(&self, method: Method, task: TaskId, route: &str) -> RequestBuilder {
+        self.request(method, &format!("{TASKS_PATH}/{task}/{route}"))
     }
 
     pub async fn fetch_content(
@@ -47,70 +49,60 @@ impl Client {
         let wanted = ContentOffer {
             contents: contents.to_vec(),
         };
-        let mut all = Vec::new();
-        self.download(
-            self.task_request(Method::POST, task, "contents")
-                .json(&wanted),
-            &mut all,
-        )
-        .await?;
-        Ok(all)
+        let request = self
+            .task_request(Method::POST, task, "contents")
+            .json(&wanted);
+
+        let mut body = Vec::new();
+        self.download(request, &mut body).await?;
+        Ok(body)
     }
 
-    /// `None` if the server has no more use for the task.
+    /// Returns what the server still wants of the task, or `None` if it has no more use for it.
     pub async fn claim(&self, task: TaskId) -> Result<Option<RecoveryTerms>, Error> {
-        match self
-            .json(self.task_request(Method::GET, task, "claim"))
-            .await
-        {
+        let request = self.task_request(Method::GET, task, "claim");
+        match self.json(request).await {
             Err(Error::Refused(problem)) if problem.status == 404 => Ok(None),
             answer => answer.map(Some),
         }
     }
 
     pub async fn send_output(&self, task: TaskId, chunks: &[(u64, Chunk)]) -> Result<(), Error> {
-        self.send(self.task_request(Method::POST, task, "output").json(chunks))
-            .await
-            .map(drop)
+        let request = self.task_request(Method::POST, task, "output").json(chunks);
+        self.send_without_answer(request).await
     }
 
     pub async fn finish_recovery(&self, task: TaskId, recovered: &Recovered) -> Result<(), Error> {
-        self.send(
-            self.task_request(Method::POST, task, "recovered")
-                .json(recovered),
-        )
-        .await
-        .map(drop)
+        let request = self
+            .task_request(Method::POST, task, "recovered")
+            .json(recovered);
+        self.send_without_answer(request).await
     }
 
     /// Answers [`skep_protocol::worker::ToWorker::Show`]. `None` says that there is no such file.
     pub async fn answer(
         &self,
-        request: u64,
+        request_id: u64,
         found: Option<(Served, Box<dyn AsyncRead + Send + Unpin>)>,
     ) -> Result<(), Error> {
-        let mut request = self.request(Method::POST, &format!("{ANSWERS_PATH}/{request}"));
+        let mut request = self.request(Method::POST, &format!("{ANSWERS_PATH}/{request_id}"));
         if let Some((served, content)) = found {
+            let description = serde_json::to_vec(&served).map_err(io::Error::from)?;
             let bytes = served.bytes();
             let length = bytes.end - bytes.start;
-            let body = ReaderStream::with_capacity(
-                content.take(length),
-                BUFFER_BYTES.min(length as usize + 1),
-            );
+            let buffer_bytes = BUFFER_BYTES.min(length as usize + 1);
+            let body = ReaderStream::with_capacity(content.take(length), buffer_bytes);
             request = request
-                .header(
-                    SERVED_HEADER,
-                    serde_json::to_vec(&served).map_err(std::io::Error::from)?,
-                )
+                .header(SERVED_HEADER, description)
                 .header(header::CONTENT_LENGTH, length)
-                .body(reqwest::Body::wrap_stream(body));
+                .body(Body::wrap_stream(body));
         }
-        self.send(request).await.map(drop)
+        self.send_without_answer(request).await
     }
 
     pub async fn inheritance(&self, task: TaskId) -> Result<Inheritance, Error> {
-        self.json(self.task_request(Method::GET, task, "inheritance"))
-            .await
+        let request = self.task_request(Method::GET, task, "inheritance");
+        self.json(request).await
     }
 
     pub fn task_uploads(&self, task: TaskId) -> Uploads<'_> {
@@ -128,11 +120,14 @@ impl Client {
         pack: &Pack,
         attached: &[&[u8]],
     ) -> Result<(), Error> {
-        let head = serde_json::to_vec(pack).map_err(std::io::Error::from)?;
-        let length = (head.len() as u32).to_be_bytes();
-        let body = [&[&length[..], &head], attached].concat().concat();
-        self.send(self.task_request(Method::POST, task, "files").body(body))
-            .await
-            .map(drop)
+        let head = serde_json::to_vec(pack).map_err(io::Error::from)?;
+        let head_length = (head.len() as u32).to_be_bytes();
+        let mut parts = vec![&head_length[..], &head];
+        parts.extend(attached);
+
+        let request = self
+            .task_request(Method::POST, task, "files")
+            .body(parts.concat());
+        self.send_without_answer(request).await
     }
 }
