@@ -1,4 +1,4 @@
-//! What a user stores on the server, and how they free some of it.
+//! The bodies of the routes about what a user stores on the server.
 
 use serde::{Deserialize, Serialize};
 use skep_model::{JobId, Timestamp, UserName};

@@ -161,23 +161,3 @@ pub struct NodeJob {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
 }
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct JobMetrics {
-    /// What it has booked.
-    pub cores: u32,
-    /// At most 240, oldest first. A job of less than two seconds may have none.
-    pub points: Vec<JobPoint>,
-    /// While it runs, sentences on what it wastes or nearly lacks. When it ends they are among its notes.
-    pub remarks: Vec<String>,
-}
-
-/// Over all of the job's nodes.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct JobPoint {
-    pub at: Timestamp,
-    /// The mean number that it kept busy until the next point.
-    pub cores: f32,
-    /// The most until the next point.
-    pub memory_mb: u64,
-}

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use skep_model::{Action, FilePath, JobId, JobSpec, Timestamp, UserName};
 use utoipa::ToSchema;
 
+use super::known_fields;
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Template {
     pub id: i64,
@@ -12,7 +14,7 @@ pub struct Template {
     pub owner: UserName,
     /// Everybody may use it, and read its files through the jobs that they make of it.
     pub published: bool,
-    #[serde(deserialize_with = "crate::scheduling::known_fields")]
+    #[serde(deserialize_with = "known_fields")]
     pub spec: JobSpec,
     /// The first 20.
     pub files: Vec<FilePath>,

@@ -1,8 +1,10 @@
-//! The bodies of the routes about users, their logins, and what admins do.
+//! The bodies of the routes about accounts.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use skep_model::{AccountSource, Action, Email, Name, Role, Timestamp, UserName};
 use utoipa::{IntoParams, ToSchema};
+
+use super::PasswordLink;
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -86,35 +88,6 @@ pub struct UserChange {
     pub unlink: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewPassword {
-    #[schema(min_length = 8, max_length = 1024)]
-    pub password: String,
-    /// Needed to change your own.
-    pub current_password: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct PasswordLink {
-    /// It works once, and is shown only this once.
-    pub url: String,
-    pub expires_at: Timestamp,
-    /// It is also being sent to the user's address.
-    pub mailed: bool,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct BrowserLogin {
-    pub id: i64,
-    pub created_at: Timestamp,
-    pub address: String,
-    /// As it named itself.
-    pub browser: String,
-    /// It is the one that asks.
-    pub current: bool,
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ImportOptions {
@@ -135,17 +108,6 @@ pub struct Import {
     /// Rows that were left out, and rows that may be about somebody else than their account.
     #[serde(default)]
     pub notes: Vec<String>,
-}
-
-impl ImportedUser {
-    pub fn scheduling(&self) -> &'static str {
-        match (self.is_new, self.source) {
-            (false, _) if self.is_invited => "invited",
-            (false, _) => "exists",
-            (true, AccountSource::Local) => "new",
-            (true, AccountSource::Directory) => "new, in the directory",
-        }
-    }
 }
 
 impl Import {
@@ -208,77 +170,13 @@ pub struct ImportedUser {
     pub link: Option<PasswordLink>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct AuditFilter {
-    pub actor: Option<String>,
-    pub action: Option<String>,
-    /// Only entries that mention this text, such as the name of a user, a group or a node.
-    pub subject: Option<String>,
-    /// How many entries to leave out at the start.
-    pub skip: Option<u32>,
-    /// Default 100, at most 1000.
-    #[param(minimum = 1, maximum = 1000)]
-    pub limit: Option<u32>,
-    /// The `next` of the page before.
-    pub cursor: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct AuditEntry {
-    pub id: i64,
-    pub at: Timestamp,
-    /// Null for the server's shell, a joining node, and a name that is nobody's.
-    pub actor: Option<String>,
-    /// Such as `login`, `login_failed`, `user_changed` or `node_drained`. Later releases may add actions.
-    pub action: String,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Notice {
-    /// Shown on every page, the login page too. Empty for none.
-    pub text: String,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewToken {
-    /// What the token is for, such as "laptop".
-    pub name: String,
-    /// Without this, it lasts until it is revoked.
-    #[schema(minimum = 1)]
-    pub expires_in_s: Option<u32>,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Login {
-    pub name: String,
-    pub password: String,
-    /// The name of the token to make.
-    pub token_name: String,
-    /// How long that token lasts. Without this, it lasts until it is revoked.
-    pub expires_in_s: Option<u32>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Token {
-    pub id: i64,
-    pub name: String,
-    pub created_at: Timestamp,
-    /// Null if it lasts until it is revoked.
-    pub expires_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-pub struct CreatedToken {
-    pub id: i64,
-    pub name: String,
-    /// Shown only this once.
-    pub token: String,
-    pub expires_at: Option<Timestamp>,
+impl ImportedUser {
+    pub fn scheduling(&self) -> &'static str {
+        match (self.is_new, self.source) {
+            (false, _) if self.is_invited => "invited",
+            (false, _) => "exists",
+            (true, AccountSource::Local) => "new",
+            (true, AccountSource::Directory) => "new, in the directory",
+        }
+    }
 }
