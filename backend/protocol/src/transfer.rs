@@ -1,9 +1,10 @@
-//! How files travel, for users and workers alike. A transfer that breaks goes on from where it was,
-//! and content that the other side has is not sent.
+//! The types by which files travel, for users and workers alike. A transfer that breaks goes on
+//! from where it was, and content that the other side has is not sent.
 
 use std::ops::Range;
 
 use bytesize::ByteSize;
+use http_range_header::{StartPosition, parse_range_header};
 use serde::{Deserialize, Serialize};
 use skep_model::words::count;
 use skep_model::{Content, Digest, Timestamp};
@@ -15,12 +16,12 @@ pub const LARGE_FILE_BYTES: u64 = 4 << 20;
 /// The most contents that one request may name.
 pub const MAX_CONTENTS: usize = 2048;
 
-/// Contents that the client would send.
+/// The contents that the client would send.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Offer)]
 pub struct ContentOffer {
-    /// Up to 2048.
+    /// There may be up to 2048 contents.
     pub contents: Vec<Content>,
 }
 
@@ -29,31 +30,33 @@ pub struct ContentOffer {
 #[schema(as = Lacking)]
 pub struct MissingContent {
     pub digest: Digest,
-    /// How many of its bytes have arrived. Send the rest from this offset.
+    /// The number of the content's bytes that have arrived. Send the rest from this offset.
     pub received: u64,
 }
 
+/// The place of an upload's body within a content.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Piece {
     /// The size of the whole content.
     pub size: u64,
-    /// Where in the content the body begins.
+    /// The position in the content at which the body begins.
     #[serde(default)]
     pub offset: u64,
 }
 
-/// What an upload says of one file, beyond its bytes.
+/// The facts that an upload gives of one file, beyond its bytes.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct FileFacts {
-    /// When it was last written. Default: now.
+    /// The time at which the file was last written. The default is now.
     pub modified_at: Option<Timestamp>,
-    /// A program, and a script that begins with `#!`, can be executed whatever this says.
+    /// If this is true, the file can be executed. A program, and a script that begins with `#!`,
+    /// can be executed whatever this says.
     #[serde(default)]
     pub executable: bool,
-    /// Names content that the server has, and that is then not sent.
+    /// The digest of content that the server has already. The content is then not sent.
     pub digest: Option<Digest>,
 }
 
@@ -65,10 +68,11 @@ pub struct ListedFile {
     pub facts: FileFacts,
 }
 
+/// The use that is planned for the contents of an upload.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Purpose {
-    /// Refuse the contents at once if one job could not have them all.
+    /// If this is true, the contents are refused at once if one job could not have them all.
     #[serde(default)]
     pub for_job: bool,
 }
@@ -80,7 +84,7 @@ pub struct Wanted {
     pub if_range: Option<String>,
 }
 
-/// Which bytes of a file an answer holds.
+/// The bytes of a file that an answer holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Selection {
@@ -90,11 +94,11 @@ pub enum Selection {
     Nothing,
 }
 
-/// What an answer says about the file whose bytes follow.
+/// The facts that an answer gives about the file whose bytes follow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Served {
     pub size: u64,
-    /// It changes whenever the content does. For a stored file it is the digest.
+    /// A value that changes whenever the content does. For a stored file it is the digest.
     pub tag: String,
     pub selection: Selection,
 }
@@ -107,33 +111,14 @@ impl Wanted {
         }
     }
 
-    /// A malformed range and a list of several are answered with the whole file, as HTTP allows.
+    /// Decides which bytes to send of a file with this size and tag.
     pub fn select(&self, size: u64, tag: String) -> Served {
         let is_same_file = self
             .if_range
             .as_ref()
             .is_none_or(|known| known.trim_matches('"') == tag);
-        let parsed = self
-            .range
-            .as_deref()
-            .and_then(|range| http_range_header::parse_range_header(range).ok());
-        let selection = match parsed {
-            Some(parsed) if is_same_file && size > 0 && parsed.ranges.len() == 1 => {
-                match parsed.validate(size).as_deref() {
-                    Ok([range]) if *range.start() < size => {
-                        Selection::Part(*range.start()..range.end() + 1)
-                    }
-                    // The last so many bytes of a shorter file are all of it.
-                    _ if matches!(
-                        parsed.ranges[0].start,
-                        http_range_header::StartPosition::FromLast(_)
-                    ) =>
-                    {
-                        Selection::Whole
-                    }
-                    _ => Selection::Nothing,
-                }
-            }
+        let selection = match &self.range {
+            Some(range) if is_same_file && size > 0 => select_range(range, size),
             _ => Selection::Whole,
         };
         Served {
@@ -141,6 +126,23 @@ impl Wanted {
             tag,
             selection,
         }
+    }
+}
+
+/// A malformed range and a list of several are answered with the whole file, as HTTP allows.
+fn select_range(header: &str, size: u64) -> Selection {
+    let Ok(parsed) = parse_range_header(header) else {
+        return Selection::Whole;
+    };
+    let [wanted] = parsed.ranges.as_slice() else {
+        return Selection::Whole;
+    };
+
+    match parsed.validate(size).as_deref() {
+        Ok([range]) if *range.start() < size => Selection::Part(*range.start()..range.end() + 1),
+        // The last so many bytes of a shorter file are all of it.
+        _ if matches!(wanted.start, StartPosition::FromLast(_)) => Selection::Whole,
+        _ => Selection::Nothing,
     }
 }
 
@@ -154,20 +156,22 @@ impl Served {
     }
 }
 
+/// The way in which a job's files are travelling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     /// The job's files are on their way to its node.
     Staging,
-    /// Its results are on their way back.
+    /// The job's results are on their way back to the server.
     Collecting,
 }
 
-/// How far a job's files have travelled.
+/// The progress of a job's files on their way to its node, or back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Transfer {
     pub direction: Direction,
-    /// Both totals are 0 while the node is still finding out what to send.
+    /// The number of files to send. Both totals are 0 while the node is still finding out what to
+    /// send.
     pub total_files: u64,
     pub total_bytes: u64,
     pub done_bytes: u64,
@@ -195,14 +199,16 @@ impl std::fmt::Display for Transfer {
 /// Splits small files into groups that each fit in one request.
 pub fn in_batches<T>(items: Vec<T>, size: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
     const BATCH_BYTES: u64 = 16 << 20;
+
     let mut batches: Vec<Vec<T>> = Vec::new();
     let mut bytes = 0;
     for item in items {
-        bytes += size(&item);
+        let item_bytes = size(&item);
+        bytes += item_bytes;
         match batches.last_mut() {
             Some(last) if last.len() < MAX_CONTENTS && bytes <= BATCH_BYTES => last.push(item),
             _ => {
-                bytes = size(&item);
+                bytes = item_bytes;
                 batches.push(vec![item]);
             }
         }

@@ -20,7 +20,8 @@ pub const TASKS_PATH: &str = "worker/v2/tasks";
 
 /// Followed by `/{request}`, this takes the answer to [`ToWorker::Show`] as its body.
 pub const ANSWERS_PATH: &str = "worker/v2/answers";
-/// This header of an answer holds a [`crate::transfer::Served`] as JSON. Without it, there is no such file.
+/// This header of an answer holds a [`crate::transfer::Served`] as JSON. If it is absent, there is
+/// no such file.
 pub const SERVED_HEADER: &str = "skep-served";
 
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -36,55 +37,64 @@ pub struct Pin(pub String);
 impl std::str::FromStr for Pin {
     type Err = skep_model::Invalid;
 
-    /// Browsers and `openssl` show it with colons or blanks.
+    /// Browsers and `openssl` show a fingerprint with colons or blanks, so those are ignored.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let digits = text.trim().replace([':', ' '], "").to_ascii_lowercase();
-        let is_whole = digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let fault = "A certificate's SHA-256 fingerprint has 64 hex digits. Copy the whole of it.";
-        is_whole
-            .then_some(Self(digits))
-            .ok_or_else(|| skep_model::Invalid(fault.into()))
+        if digits.len() != 64 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            let fault =
+                "A certificate's SHA-256 fingerprint has 64 hex digits. Copy the whole of it.";
+            return Err(skep_model::Invalid(fault.into()));
+        }
+        Ok(Self(digits))
     }
 }
 
-/// A join token as people get it. Only its secret is sent back.
+/// Returns a join token as people get it. A worker sends back only its secret.
 pub fn with_pin(secret: &str, pin: Option<&Pin>) -> String {
-    pin.map_or(secret.to_owned(), |pin| format!("{secret}.{}", pin.0))
+    match pin {
+        Some(Pin(pin)) => format!("{secret}.{pin}"),
+        None => secret.to_owned(),
+    }
 }
 
+/// Splits a join token into its secret and, if it has one, the fingerprint of the server's
+/// certificate.
 pub fn split_pin(token: &str) -> Result<(&str, Option<Pin>), skep_model::Invalid> {
-    token
-        .trim()
-        .split_once('.')
-        .map_or(Ok((token.trim(), None)), |(secret, pin)| {
-            Ok((secret, Some(pin.parse()?)))
-        })
+    let token = token.trim();
+    match token.split_once('.') {
+        Some((secret, pin)) => Ok((secret, Some(pin.parse()?))),
+        None => Ok((token, None)),
+    }
 }
 
+/// A machine's request to become a node.
 #[derive(Serialize, Deserialize)]
 pub struct Join {
     pub token: String,
     pub name: NodeName,
-    /// The name is only the machine's host name, so the server may add a number to it.
+    /// This is true if the name is only the machine's host name, so that the server may add a
+    /// number to it.
     pub may_rename: bool,
 }
 
+/// The server's answer to a [`Join`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Identity {
     pub name: NodeName,
     pub credential: String,
 }
 
+/// The readings of a node and of its running tasks at one time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
-    /// By the node's own clock.
+    /// The time by the node's own clock.
     pub at: Timestamp,
     pub health: Health,
     pub tasks: Vec<TaskUse>,
 }
 
-/// The head of a request that brings files. The body is its length as four big-endian bytes, this as
-/// JSON, and then each attached content.
+/// The head of a request that brings files. The body is the head's length as four big-endian bytes,
+/// the head as JSON, and then each attached content.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pack {
     pub kind: PackKind,
@@ -93,6 +103,7 @@ pub struct Pack {
     pub attached: Vec<Content>,
 }
 
+/// The meaning of the files in a [`Pack`].
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PackKind {
@@ -104,76 +115,75 @@ pub enum PackKind {
     Images,
 }
 
+/// A question about the folder of a task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileRequest {
-    /// The files that the task has written, as a JSON list of [`crate::rest::File`].
-    Files {
-        max_entries: usize,
-    },
-    File {
-        path: FilePath,
-        wanted: Wanted,
-    },
+    /// Asks for the files that the task has written, as a JSON list of [`crate::rest::File`].
+    Files { max_entries: usize },
+    /// Asks for one file, or a part of it.
+    File { path: FilePath, wanted: Wanted },
 }
 
-/// What a task starts with beyond its own uploaded and built files.
+/// The files that a task starts with beyond its own uploaded and built ones.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Inheritance {
-    /// These take the place of its own files of the same names.
+    /// These take the place of the task's own files of the same names.
     pub files: Vec<JobFile>,
-    /// Those of its own files that earlier members of its array have deleted.
+    /// Those of the task's own files that earlier members of its array have deleted.
     pub removed: Vec<FilePath>,
 }
 
-/// What a worker has to say after sending a task's results.
+/// A worker's report on sending a task's results.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Collected {
     pub notes: Vec<String>,
-    /// If data stayed behind on the node, a sentence that says what and why.
+    /// If data stayed behind on the node, this is a sentence that says what and why.
     pub left_behind: Option<String>,
-    /// The node keeps the task's folder for as long as the server has a use for it.
+    /// If this is true, the node keeps the task's folder for as long as the server has a use for
+    /// it.
     pub is_kept: bool,
-    /// Names the node's record of what a build has read. A build without one is not reused.
-    #[serde(default)]
+    /// The digest of the node's record of what a build has read. A build without one is not reused.
     pub build_record: Option<Digest>,
 }
 
-/// What the server still wants of a task that the worker was not able to report on.
+/// The server's wishes for a task that the worker was not able to report on.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RecoveryTerms {
     /// The server has the output up to here.
     pub spool_offset: u64,
     pub result_bytes: u64,
     pub result_files: u32,
-    /// Its results were collected, and the folder is to stay for the sake of those that did not fit.
+    /// This is true if the task's results were collected, and the folder is to stay for the sake of
+    /// those that did not fit.
     pub is_kept: bool,
 }
 
-/// The worker has sent all that it could of a task that the server had a [`RecoveryTerms`] to.
+/// A worker's report that it has sent all that it could of what the [`RecoveryTerms`] asked for.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recovered {
-    /// How the task's command ended, if it did so by itself.
+    /// The way in which the task's command ended, if it did so by itself.
     pub exit: Option<Exit>,
     pub collected: Collected,
 }
 
+/// A message from a worker to the server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToServer {
-    /// The first message, with every task that the worker still keeps.
+    /// This is the first message. It lists every task that the worker still keeps.
     Hello {
         machine: Box<Machine>,
         tasks: Vec<TaskId>,
         sample: Box<Sample>,
     },
-    /// Also the heartbeat.
+    /// A sample also serves as the worker's heartbeat.
     Sample(Sample),
     /// The result of the node's own checks has changed. It replaces the machine's `fault`.
     Checked {
         fault: Option<String>,
     },
-    /// Each chunk comes with the spool offset at which it ends.
+    /// A task has written output. Each chunk comes with the spool offset at which it ends.
     Output {
         task: TaskId,
         chunks: Vec<(u64, Chunk)>,
@@ -189,12 +199,13 @@ pub enum ToServer {
     Quiet {
         task: TaskId,
     },
-    /// Only for a task that is watched. It may be lost, since the next follows within a second.
+    /// A report from the watcher of a task that is watched. It may be lost, since the next follows
+    /// within a second.
     Swept {
         task: TaskId,
         sweep: WatchReport,
     },
-    /// How far the task's files have travelled. `None` once they have arrived.
+    /// The progress of the task's files. It is `None` once they have arrived.
     Transferring {
         task: TaskId,
         transfer: Option<Transfer>,
@@ -208,7 +219,8 @@ pub enum ToServer {
     Gone {
         task: TaskId,
     },
-    /// Sent after all output, and after the task's files have been stored.
+    /// A task has ended. This is sent after all of its output, and after its files have been
+    /// stored.
     Ended {
         task: TaskId,
         result: TaskResult,
@@ -216,24 +228,26 @@ pub enum ToServer {
     },
 }
 
+/// A message from the server to a worker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToWorker {
-    /// Also the answer to `Hello`.
+    /// The server's heartbeat is also its answer to `Hello`.
     Heartbeat,
     /// Start the task unless it has been started, and send its output from `spool_offset` on.
     Start {
         task: Box<Task>,
         spool_offset: u64,
     },
-    /// SIGTERM, then the kill after the grace period.
+    /// Send the task SIGTERM, and kill it after the grace period.
     Stop {
         task: TaskId,
     },
     Kill {
         task: TaskId,
     },
-    /// Unlike the others, this is never repeated. It is lost if the connection breaks just then.
+    /// Signal the task. Unlike the other messages, this is never repeated, so it is lost if the
+    /// connection breaks just then.
     Signal {
         task: TaskId,
         signal: Signal,
@@ -247,17 +261,18 @@ pub enum ToWorker {
         task: TaskId,
         exit: RemoteExit,
     },
-    /// Only for a task that has sent a sweep, and so never to a worker that does not know of them.
+    /// Ask the task's watcher for a full report. This is sent only for a task whose watcher has
+    /// reported before.
     Sweep {
         task: TaskId,
         round: u64,
     },
-    /// Kill what is left of the task and delete its files. If its end was not reported on this connection,
-    /// first ask whether the server has a [`RecoveryTerms`] to them.
+    /// Kill what is left of the task and delete its files. If its end was not reported on this
+    /// connection, first ask whether the server has [`RecoveryTerms`] for them.
     Forget {
         task: TaskId,
     },
-    /// As `Forget`, with an answer.
+    /// Do as for `Forget`, and answer with [`ToServer::Gone`].
     Abandon {
         task: TaskId,
     },

@@ -4,81 +4,89 @@ use serde::{Deserialize, Serialize};
 use skep_model::{FilePath, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
+/// The size of your home folder, and your quota.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Home {
-    /// What the home folder holds.
+    /// The size of all files in the home folder.
     pub used_bytes: u64,
     /// The quota on all that you store.
     pub quota_bytes: u64,
-    /// What your jobs and templates take of that quota.
+    /// The part of that quota that your jobs and templates take.
     #[serde(default)]
     pub other_bytes: u64,
     pub files: u64,
     pub quota_files: u64,
 }
 
+/// A file in your home folder.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct HomeFile {
     pub path: FilePath,
     pub size: u64,
     pub executable: bool,
     pub modified_at: Timestamp,
-    /// Changes with its content. In quotes, it is the file's `ETag`.
+    /// A value that changes whenever the file's content does. In quotes, it is the file's `ETag`.
     #[serde(default)]
     pub digest: String,
 }
 
+/// The choice of the files in a list of your home folder.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct HomeFilter {
-    /// Only this file, or those beneath this folder.
+    /// Lists only this file, or the files beneath this folder.
     pub path: Option<String>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     pub cursor: Option<String>,
 }
 
+/// A request to move or rename something in your home folder.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Move {
-    /// A file or a folder.
+    /// The path of a file or a folder.
     pub from: String,
-    /// Its new path.
+    /// The path that it is to have.
     pub to: String,
-    /// Whether files that are in the way may be replaced.
+    /// If this is true, files that are in the way are replaced.
     #[serde(default)]
     pub replace: bool,
 }
 
+/// A request to unpack an archive in your home folder.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unpack {
-    /// A .zip, .tar or .tar.gz. It stays.
+    /// The path of a .zip, .tar or .tar.gz file. The archive is not deleted.
     pub path: String,
-    /// The folder to unpack into. Default: the one that it is in.
+    /// The folder to unpack into. The default is the folder that holds the archive.
     pub to: Option<String>,
+    /// If this is true, files that are in the way are replaced.
     #[serde(default)]
     pub replace: bool,
 }
 
+/// A request to copy a job's files to your home folder.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SaveResults {
-    /// A folder in your home folder. Default: `job-ID`.
+    /// The folder in your home folder that gets the files. The default is `job-ID`.
     pub to: Option<String>,
-    /// Files or folders of the job. Default: all that its run wrote.
+    /// The files or folders of the job to copy. The default is all that its run wrote.
     pub paths: Vec<String>,
+    /// If this is true, files that are in the way are replaced.
     pub replace: bool,
 }
 
-/// What was put in a home folder.
+/// A summary of what was put in a home folder.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Added {
-    /// The file, or the folder that has the files; `.` for the top.
+    /// The path of the file, or of the folder that has the files. The top folder is `.`.
     pub path: String,
     pub files: u64,
     pub bytes: u64,
     pub notes: Vec<String>,
-    /// Only if it is one file.
+    /// The digest of the file's content. It is set only if one file was added.
     #[serde(default)]
     pub digest: Option<String>,
 }

@@ -4,58 +4,66 @@ use serde::{Deserialize, Serialize};
 use skep_model::words::{count, join};
 use skep_model::{
     Action, Dependency, GroupMember, JobId, JobSpec, JobState, Name, NodeName, Outcome, Timestamp,
-    UserName, Waiting,
+    UserName, WaitReason, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
 
 use super::known_fields;
 
+/// A job, with what it asked for and what has become of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: JobId,
     pub name: String,
     pub owner: UserName,
     pub state: JobState,
-    /// It has been told to stop, and its processes are not gone yet.
+    /// This is true if the job has been told to stop, and its processes are not gone yet.
     pub stopping: bool,
-    /// Set while its files are on their way to its node, or back, and that is taking a while.
+    /// The progress of the job's files on their way to its node, or back. It is set only while that
+    /// is taking a while.
     #[serde(default)]
     pub transfer: Option<crate::transfer::Transfer>,
     pub ranks: u32,
     pub threads: u32,
-    /// Where it runs or ran, in rank order. Empty until it starts.
+    /// The nodes on which the job runs or ran, in rank order. The list is empty until the job
+    /// starts.
     pub nodes: Vec<NodeName>,
     pub time_limit_s: u32,
-    /// Null if it has its cores' share.
+    /// The memory that the job asked for, in MiB. If this is null, the job gets memory in
+    /// proportion to its cores.
     pub memory_mb: Option<u64>,
     pub queue: String,
-    /// The group that is charged for it.
+    /// The group that is charged for the job.
     pub group: Option<Name>,
     pub exclusive: bool,
     pub labels: Vec<Name>,
-    /// The only nodes that it may have. Empty for any.
+    /// The only nodes that the job may have. If the list is empty, it may have any.
     pub hosts: Vec<NodeName>,
     pub reservation: Option<Name>,
     pub earliest_start: Option<Timestamp>,
     pub depends_on: Vec<Dependency>,
-    /// A job that is held while it is built becomes `held` afterwards.
+    /// The user who has held the job. A job that is held while it is being built becomes `held`
+    /// afterwards.
     pub held_by: Option<UserName>,
-    /// Only on the job that stands for an array. `?array=ID` lists its members.
+    /// The progress of the array. This is set only on the job that stands for an array, and
+    /// `?array=ID` lists its members.
     pub array: Option<ArrayProgress>,
-    /// Only on a member of an array.
+    /// The job's place in its array. This is set only on a member of an array.
     pub member: Option<GroupMember>,
-    /// Such as `openmpi/4.1.4`. Less exact, or empty, while no node has one for it.
+    /// The job's MPI, such as `openmpi/4.1.4`. The name is less exact, or empty, while no node has
+    /// an MPI for the job.
     pub mpi: String,
-    /// The folder in which it builds and runs; `.` for the top.
+    /// The folder in which the job builds and runs. The top folder is `.`.
     pub root: String,
-    /// How many times it has been started.
+    /// The number of times that the job has been started.
     pub attempt: u32,
     pub submitted_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
-    /// When its files passed the retention time. Its log stays.
+    /// The time at which the job's files passed the retention time and were removed. Its log stays.
     pub files_removed_at: Option<Timestamp>,
-    /// Set if some of its results are only on its node. Until then they can be fetched or collected.
+    /// This is set if some of the job's results are only on its node. Until this time they can be
+    /// fetched or collected.
     #[serde(default)]
     pub folder_kept_until: Option<Timestamp>,
     pub waiting: Option<Waiting>,
@@ -63,21 +71,21 @@ pub struct Job {
     /// Sentences on what was repaired, guessed or ignored.
     pub notes: Vec<String>,
     pub build_command: Option<String>,
-    /// The earlier job with the same sources whose build it uses.
+    /// The earlier job with the same sources whose build this job uses.
     pub build_reused_from: Option<JobId>,
-    /// Slurm's id for it, once a queue has handed it over.
+    /// Slurm's id for the job, once a queue has handed it over to Slurm.
     pub slurm_job: Option<u64>,
     pub run_command: String,
     /// The spec as it was submitted, with any changes since.
     #[serde(deserialize_with = "known_fields")]
     pub spec: JobSpec,
-    /// What the caller may do to the job in its present state.
+    /// The actions that the caller may take on the job in its present state.
     #[serde(default)]
     pub actions: Vec<Action>,
 }
 
 impl Job {
-    /// The state, for people.
+    /// Returns the state as it is shown to people.
     pub fn state_word(&self) -> String {
         if self.stopping {
             "stopping".to_owned()
@@ -86,61 +94,69 @@ impl Job {
         }
     }
 
-    /// Its outcome says the same.
+    /// Returns whether the job's outcome already says what this finding says.
     pub fn has_ended_with(&self, finding: &skep_model::Finding) -> bool {
         self.outcome
             .as_ref()
             .is_some_and(|outcome| outcome.message.contains(&finding.message))
     }
 
+    /// Returns a sentence on why the job has no profile.
     pub fn why_no_profile(&self) -> &'static str {
-        match self {
-            _ if self.array.is_some() => "Each of its jobs has its own.",
-            _ if self.spec.watch == Some(false) => "It ran without the watch.",
-            _ if !self.state.is_final() => "It has not ended yet.",
-            _ if self.files_removed_at.is_some() => {
-                "That went with its files, after the retention time."
-            }
-            _ => "No program in it got past MPI_Init on every rank while Skep followed it.",
+        if self.array.is_some() {
+            "Each of its jobs has its own."
+        } else if self.spec.watch == Some(false) {
+            "It ran without the watch."
+        } else if !self.state.is_final() {
+            "It has not ended yet."
+        } else if self.files_removed_at.is_some() {
+            "That went with its files, after the retention time."
+        } else {
+            "No program in it got past MPI_Init on every rank while Skep followed it."
         }
     }
 
-    /// It, or some of its array, has not started and may still be changed.
+    /// Returns whether the job waits because of an earlier attempt that was lost.
     pub fn awaits_lost_attempt(&self) -> bool {
+        self.waits_for(WaitReason::LostAttempt)
+    }
+
+    fn waits_for(&self, reason: WaitReason) -> bool {
         self.waiting
             .as_ref()
-            .is_some_and(|waiting| waiting.reason == skep_model::WaitReason::LostAttempt)
+            .is_some_and(|waiting| waiting.reason == reason)
     }
 
+    /// Returns whether the job, or some of its array, has not started and may still be changed.
     pub fn is_waiting(&self) -> bool {
-        let waits = self
-            .array
-            .as_ref()
-            .map_or(self.started_at.is_none(), |array| array.waiting > 0);
-        waits && !self.stopping && !self.state.is_final()
+        let has_unstarted_run = match &self.array {
+            Some(array) => array.waiting > 0,
+            None => self.started_at.is_none(),
+        };
+        has_unstarted_run && !self.stopping && !self.state.is_final()
     }
 
-    /// Whether it, or for an array its next member, waits to be released.
+    /// Returns whether the job, or for an array its next member, waits to be released.
     pub fn is_held(&self) -> bool {
-        self.held_by.is_some()
-            || self
-                .waiting
-                .as_ref()
-                .is_some_and(|waiting| waiting.reason == skep_model::WaitReason::Held)
+        self.held_by.is_some() || self.waits_for(WaitReason::Held)
     }
 
-    /// What it asks of its nodes, for people.
+    /// Describes what the job asks of its nodes.
     pub fn node_terms(&self) -> String {
-        let terms = [
-            (!self.hosts.is_empty()).then(|| format!("only {}", join(&self.hosts))),
-            (!self.labels.is_empty()).then(|| format!("labelled {}", join(&self.labels))),
-            self.reservation
-                .as_ref()
-                .map(|name| format!("in the reservation {name}")),
-            self.exclusive
-                .then(|| "shared with no other job".to_owned()),
-        ];
-        terms.into_iter().flatten().collect::<Vec<_>>().join("; ")
+        let mut terms = Vec::new();
+        if !self.hosts.is_empty() {
+            terms.push(format!("only {}", join(&self.hosts)));
+        }
+        if !self.labels.is_empty() {
+            terms.push(format!("labelled {}", join(&self.labels)));
+        }
+        if let Some(name) = &self.reservation {
+            terms.push(format!("in the reservation {name}"));
+        }
+        if self.exclusive {
+            terms.push("shared with no other job".to_owned());
+        }
+        terms.join("; ")
     }
 
     pub fn run_time(&self, now: Timestamp) -> Option<std::time::Duration> {
@@ -148,10 +164,11 @@ impl Job {
     }
 }
 
+/// The number of an array's jobs, in all and in each state.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ArrayProgress {
     pub jobs: u32,
-    /// How many may run at once.
+    /// The most jobs of the array that may run at once.
     pub limit: Option<u32>,
     pub waiting: u32,
     pub running: u32,
@@ -169,47 +186,55 @@ impl std::fmt::Display for ArrayProgress {
             (self.running, "running"),
             (self.waiting, "waiting"),
         ];
-        let some = states
+        let counts = states
             .iter()
             .filter(|(jobs, _)| *jobs > 0)
             .map(|(jobs, state)| format!("{jobs} {state}"));
-        write!(f, "{}: {}", count(self.jobs, "job"), join(some))
+        write!(f, "{}: {}", count(self.jobs, "job"), join(counts))
     }
 }
 
+/// The choice and the order of the jobs in a list.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct JobFilter {
     #[param(inline)]
     pub state: Option<JobState>,
-    /// Only this user's jobs. An admin sees everybody's without it; others only ever see their own.
+    /// Lists only this user's jobs. Without it, an admin sees everybody's jobs. Other users only
+    /// ever see their own.
     pub owner: Option<String>,
-    /// The members of this array, by index. Without it an array is one item.
+    /// Lists the members of this array, by index. Without it, an array is one item.
     #[param(value_type = Option<i64>)]
     pub array: Option<JobId>,
-    /// Only jobs whose name holds this text, in any letter case, and the job that has this number.
+    /// Lists only the jobs whose names hold this text, in any letter case, and the job that has
+    /// this number.
     pub name: Option<String>,
     pub queue: Option<String>,
-    /// Default: `newest`. An array's members are always by index.
+    /// The order of the list. The default is `newest`. An array's members are always listed by
+    /// index.
     #[param(inline)]
     pub sort: Option<skep_model::JobOrder>,
-    /// Default 50, at most 1000.
+    /// The most jobs in one page. The default is 50, and the maximum is 1000.
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     pub cursor: Option<String>,
-    /// How many jobs to leave out at the start. It is another way than `cursor` to get a later page.
+    /// The number of jobs to leave out at the start. Like `cursor`, this is a way to get a later
+    /// page.
     pub skip: Option<u32>,
 }
 
+/// One event in a job's history.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JobEvent {
     pub at: Timestamp,
-    /// Such as `submitted`, `held`, `changed`, `started` or `finished`. Later releases may add kinds.
+    /// The kind of event, such as `submitted`, `held`, `changed`, `started` or `finished`. Later
+    /// releases may add kinds.
     pub kind: String,
     pub message: String,
 }
 
+/// A request to send a signal to a running job.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendSignal {

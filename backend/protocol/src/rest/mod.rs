@@ -31,7 +31,7 @@ pub use self::templates::*;
 pub use self::usage::*;
 pub use self::users::*;
 
-/// An error, as RFC 9457 describes.
+/// An error, in the form that RFC 9457 describes.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
@@ -41,17 +41,18 @@ pub struct Problem {
     pub code: String,
     /// The cause, and what to do about it.
     pub detail: String,
-    /// With the code `ambiguous`.
+    /// The values to choose from. This is present only with the code `ambiguous`.
     pub choices: Option<Box<Choices>>,
-    /// With the code `affects_jobs`.
+    /// The jobs that the change would affect. This is present only with the code `affects_jobs`.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub affected: Box<[Affected]>,
 }
 
+/// One page of a list.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct List<T> {
     pub items: Vec<T>,
-    /// Pass this as `cursor` to get the next page. Null on the last.
+    /// Pass this as `cursor` to get the next page. It is null on the last page.
     pub next: Option<String>,
 }
 
@@ -61,7 +62,8 @@ impl<T> From<Vec<T>> for List<T> {
     }
 }
 
-/// Reads a type that refuses unknown fields from a later release's answer, which may have some.
+/// A wrapper that ignores the fields which `T` does not know. It lets a client read a type that
+/// refuses unknown fields from the answer of a later release, which may have some.
 #[derive(Deserialize)]
 pub struct Known<T> {
     #[serde(flatten)]

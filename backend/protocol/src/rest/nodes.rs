@@ -6,59 +6,64 @@ use skep_model::{
 };
 use utoipa::{IntoParams, ToSchema};
 
+/// A machine of the cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Node {
     pub name: NodeName,
     pub state: NodeState,
-    /// Why it takes no jobs.
+    /// The reason why the node takes no jobs.
     pub reason: Option<String>,
-    /// It takes no jobs until an admin resumes it.
+    /// If this is true, the node takes no jobs until an admin resumes it.
     pub needs_resuming: bool,
-    /// Its credential has been withdrawn.
+    /// This is true if the node's credential has been withdrawn.
     pub revoked: bool,
     pub cores: u32,
     pub cores_in_use: u32,
     pub labels: Vec<Name>,
-    /// The memory that jobs may book.
+    /// The memory that jobs may book, in MiB.
     pub memory_mb: u64,
-    /// Null while it is out of touch.
+    /// The node's latest readings. This is null while the node is out of touch.
     pub health: Option<Health>,
     pub address: Option<String>,
     pub toolchain: Toolchain,
     pub processor: String,
-    /// The distribution and the kernel.
+    /// The node's Linux distribution and kernel.
     pub system: String,
-    /// The worker's version of Skep.
+    /// The version of Skep that the node's worker runs.
     pub version: String,
-    /// A sentence for each limit that it cannot enforce.
+    /// A sentence for each limit that the node cannot enforce.
     pub unenforced: Vec<String>,
-    /// The UDP port on which jobs' private networks reach it. Null if it cannot make them.
+    /// The UDP port on which jobs' private networks reach the node. It is null if the node cannot
+    /// make such networks.
     pub tunnel_port: Option<u16>,
-    /// What the caller may do to the node.
+    /// The actions that the caller may take on the node.
     #[serde(default)]
     pub actions: Vec<Action>,
 }
 
+/// A request for a token with which machines can join the cluster.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewJoinToken {
-    /// How many nodes may join with it. Default 1.
+    /// The number of nodes that may join with the token. The default is 1.
     #[schema(minimum = 1)]
     pub uses: Option<u32>,
-    /// Default: one day.
+    /// The number of seconds for which the token works. The default is one day.
     #[schema(minimum = 1)]
     pub expires_in_s: Option<u32>,
 }
 
+/// A join token that has just been made.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JoinToken {
     pub id: i64,
-    /// Shown only this once.
+    /// The token itself. It is shown only this once.
     pub token: String,
     pub uses: u32,
     pub expires_at: Timestamp,
 }
 
+/// A join token that can still be used.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct OpenJoinToken {
     pub id: i64,
@@ -67,35 +72,40 @@ pub struct OpenJoinToken {
     pub expires_at: Timestamp,
 }
 
+/// A request that a node take no new jobs.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Drain {
-    /// Every user sees it.
+    /// The reason for draining the node. Every user can see it.
     #[schema(min_length = 1, max_length = 200)]
     pub reason: String,
 }
 
+/// One event in a node's history.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct NodeEvent {
     pub at: Timestamp,
     pub message: String,
 }
 
+/// The present state of the whole cluster.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Overview {
-    /// Revoked ones do not count.
+    /// The number of nodes. Revoked nodes do not count.
     pub nodes: u32,
     pub nodes_up: u32,
-    /// Of the nodes that are in touch, as is `health`.
+    /// The number of cores of the nodes that are in touch.
     pub cores: u32,
     pub cores_in_use: u32,
-    /// Sums; but `cpu` is the mean, and `temperature_c` the highest.
+    /// The sums of the readings of the nodes that are in touch, except that `cpu` is their mean and
+    /// `temperature_c` is their highest.
     pub health: Health,
-    /// Each member of an array counts.
+    /// The number of running jobs. Each member of an array counts.
     pub jobs_running: u32,
     pub jobs_waiting: u32,
 }
 
+/// The length of time that a history covers.
 #[derive(
     Debug,
     Clone,
@@ -121,27 +131,29 @@ pub enum Span {
     Year,
 }
 
+/// The choice of the time that a history covers.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct HistoryFilter {
-    /// Back from now. Default: `hour`.
+    /// The length of time to cover, back from now. The default is `hour`.
     #[serde(default)]
     #[param(inline)]
     pub span: Span,
 }
 
+/// The readings of a node, or of the whole cluster, over time.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct History {
     pub from: Timestamp,
     pub to: Timestamp,
     pub step_s: u32,
-    /// Oldest first. There is none for a time when nothing was reported.
+    /// The readings, the oldest first. There is none for a time when nothing was reported.
     pub points: Vec<HistoryPoint>,
-    /// For a node: up to 200 of the jobs that it had last.
+    /// In a node's history, these are up to 200 of the jobs that it had last.
     pub jobs: Vec<NodeJob>,
 }
 
-/// Means over `step_s` from `at`. The totals in `health` are today's.
+/// The means of the readings over `step_s` seconds from `at`. The totals in `health` are today's.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct HistoryPoint {
     pub at: Timestamp,
@@ -150,13 +162,14 @@ pub struct HistoryPoint {
     pub cores_in_use: f32,
 }
 
+/// A job that has run on a node.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct NodeJob {
     pub id: JobId,
-    /// Null for somebody else's job.
+    /// The job's name. It is null for somebody else's job.
     pub name: Option<String>,
     pub owner: UserName,
-    /// On this node.
+    /// The number of cores that the job has on this node.
     pub cores: u32,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,

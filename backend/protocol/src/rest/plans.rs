@@ -5,59 +5,61 @@ use skep_model::words::{count, join, seconds};
 use skep_model::{FilePath, Name, Waiting};
 use utoipa::ToSchema;
 
-/// What a submission would do. A field of the spec replaces each part.
+/// The job that a submission would make. To change a part of the plan, set the matching field of
+/// the spec.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub name: String,
-    /// The file that it starts from.
+    /// The file that the job starts from.
     pub main: Option<FilePath>,
-    /// How many files the job gets, once archives are unpacked.
+    /// The number of files that the job gets, once archives are unpacked.
     pub files: u32,
     pub root: String,
     pub build_command: Option<String>,
-    /// Null for a script or a command, and when only the build will tell.
+    /// The program that the job runs. It is null for a script or a command, and when only the build
+    /// will tell.
     pub program: Option<FilePath>,
     pub run_command: String,
     pub mpi: String,
     pub ranks: u32,
-    /// Null for as few as are needed.
+    /// The number of nodes. If this is null, the job gets as few as it needs.
     pub nodes: Option<u32>,
     pub threads: u32,
     pub time_limit_s: u32,
     pub memory_mb: Option<u64>,
     pub queue: Name,
-    /// How many times it would run: more than once for an array.
+    /// The number of times that the job would run. For an array this is more than one.
     pub jobs: u32,
-    /// The numbers of ranks of a scaling study. Empty for any other job.
+    /// The numbers of ranks that a scaling study tries. The list is empty for any other job.
     #[serde(default)]
     pub sizes: Vec<u32>,
-    /// Why it would wait once it is built, and until when. Null if it would start at once.
+    /// The reason why the job would wait once it is built, and until when. It is null if the job
+    /// would start at once.
     pub waiting: Option<Waiting>,
     pub notes: Vec<String>,
 }
 
 impl Plan {
-    /// What it asks for, for people.
+    /// Describes what the job asks for.
     pub fn size(&self) -> String {
-        let threads = (self.threads > 1).then(|| format!(" of {} threads", self.threads));
-        let nodes = self
-            .nodes
-            .map(|nodes| format!(" on {}", count(nodes, "node")));
-        let memory = self.memory_mb.map(|memory| format!(" with {memory} MiB"));
-        let details: String = [threads, nodes, memory].into_iter().flatten().collect();
-        let jobs = if self.jobs > 1 {
-            format!("{} jobs of ", self.jobs)
+        let mut text = String::new();
+        if self.jobs > 1 {
+            text += &format!("{} jobs of ", self.jobs);
+        }
+        if self.sizes.is_empty() {
+            text += &count(self.ranks, "rank");
         } else {
-            String::new()
-        };
-        let ranks = if self.sizes.is_empty() {
-            count(self.ranks, "rank")
-        } else {
-            format!("{} ranks", join(&self.sizes))
-        };
-        format!(
-            "{jobs}{ranks}{details}, for up to {}",
-            seconds(self.time_limit_s)
-        )
+            text += &format!("{} ranks", join(&self.sizes));
+        }
+        if self.threads > 1 {
+            text += &format!(" of {} threads", self.threads);
+        }
+        if let Some(nodes) = self.nodes {
+            text += &format!(" on {}", count(nodes, "node"));
+        }
+        if let Some(memory) = self.memory_mb {
+            text += &format!(" with {memory} MiB");
+        }
+        format!("{text}, for up to {}", seconds(self.time_limit_s))
     }
 }

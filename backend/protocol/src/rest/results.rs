@@ -6,16 +6,17 @@ use utoipa::ToSchema;
 
 use super::Job;
 
+/// One of a job's files.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct File {
     pub path: FilePath,
     pub size: u64,
     pub executable: bool,
     pub origin: FileOrigin,
-    /// When it was last written, if that is known.
+    /// The time at which the file was last written, if that is known.
     #[serde(default)]
     pub modified_at: Option<Timestamp>,
-    /// The BLAKE3 hash of its content. Null while the file is only on the job's node.
+    /// The BLAKE3 hash of the file's content. It is null while the file is only on the job's node.
     #[serde(default)]
     pub digest: Option<skep_model::Digest>,
 }
@@ -24,7 +25,7 @@ pub struct File {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Image {
     pub path: FilePath,
-    /// Changes with its content.
+    /// A value that changes whenever the image's content does.
     pub digest: String,
 }
 
@@ -32,7 +33,8 @@ pub struct Image {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum LiveFrame {
-    /// Sent whenever the job changes. With a final state it is the last frame.
+    /// The job's present state. It is sent whenever the job changes, and with a final state it is
+    /// the last frame.
     Job {
         job: Box<Job>,
     },
@@ -41,49 +43,55 @@ pub enum LiveFrame {
     Other,
 }
 
+/// A piece of a job's output.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Output {
     pub phase: Phase,
-    /// Of that phase, from 1.
+    /// The attempt at this phase that wrote the text, counted from 1.
     #[serde(default)]
     pub attempt: u32,
     pub node: NodeName,
-    /// Null for a compiler, a shell or `mpirun` itself.
+    /// The rank that wrote the text. It is null for a compiler, a shell or `mpirun` itself.
     pub rank: Option<u32>,
     pub stream: Stream,
-    /// Whole lines, unless the program paused within one.
+    /// The text is made of whole lines, unless the program paused within one.
     pub text: String,
     /// Pass this as `offset` to continue after this frame.
     pub offset: u64,
 }
 
+/// The problems that Skep has found in a job.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
     pub findings: Vec<skep_model::Finding>,
 }
 
+/// The profiles of a job, which say where its ranks spent their time.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Profiles {
-    /// One for each `mpirun`, in order. Of more than 8, the last and the longest of the others.
+    /// One profile for each `mpirun`, in order. If there were more than 8, only the last and the
+    /// longest of the others are kept.
     pub launches: Vec<skep_model::Profile>,
 }
 
+/// A job's use of cores and memory over time.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JobMetrics {
-    /// What it has booked.
+    /// The number of cores that the job has booked.
     pub cores: u32,
-    /// At most 240, oldest first. A job of less than two seconds may have none.
+    /// At most 240 readings, the oldest first. A job of less than two seconds may have none.
     pub points: Vec<JobPoint>,
-    /// While it runs, sentences on what it wastes or nearly lacks. When it ends they are among its notes.
+    /// Sentences on what a running job wastes or nearly lacks. When the job ends, they are among
+    /// its notes.
     pub remarks: Vec<String>,
 }
 
-/// Over all of the job's nodes.
+/// One reading of a job's use, summed over all of its nodes.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JobPoint {
     pub at: Timestamp,
-    /// The mean number that it kept busy until the next point.
+    /// The mean number of cores that the job kept busy until the next point.
     pub cores: f32,
-    /// The most until the next point.
+    /// The most memory that the job used until the next point, in MiB.
     pub memory_mb: u64,
 }

@@ -6,16 +6,17 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{ArrayProgress, Job};
 
-/// What everybody may know of a job that has not ended. An array is one of these.
+/// The facts that everybody may know of a job that has not ended. A whole array has one summary.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JobSummary {
     pub id: JobId,
-    /// Null for somebody else's job.
+    /// The job's name. It is null for somebody else's job.
     pub name: Option<String>,
     pub owner: UserName,
     pub queue: Name,
     pub state: JobState,
-    /// What it has, or would have. For an array, each job's.
+    /// The number of cores that the job has, or would have. For an array, it is the number for each
+    /// member.
     pub cores: u32,
     pub time_limit_s: u32,
     pub array: Option<ArrayProgress>,
@@ -24,45 +25,49 @@ pub struct JobSummary {
     pub waiting: Option<Waiting>,
 }
 
+/// The choice of the jobs in a list of the queue.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ScheduleFilter {
     pub queue: Option<String>,
     pub owner: Option<String>,
-    /// Default and at most 1000.
+    /// The most jobs in one page. The default and the maximum are both 1000.
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
-    /// The `next` of the page before. Jobs may move between pages meanwhile.
+    /// The `next` of the previous page. Jobs may move between pages meanwhile.
     pub cursor: Option<String>,
 }
 
+/// The places and times of running jobs, planned jobs and reservations.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Timeline {
     pub now: Timestamp,
-    /// Jobs that run, and then those at the head of the queue.
+    /// The jobs that run, followed by those at the head of the queue.
     pub jobs: Vec<Booking>,
     pub reservations: Vec<ReservedTimes>,
 }
 
+/// The nodes and the time that a job has, or is planned to have.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Booking {
     pub id: JobId,
-    /// Null for somebody else's job.
+    /// The job's name. It is null for somebody else's job.
     pub name: Option<String>,
     pub owner: UserName,
-    /// It has not started, and its place and time may change.
+    /// This is true if the job has not started, and so its place and time may change.
     pub planned: bool,
-    /// For a planned member of an array, how many more members wait behind it. Those have no bookings yet.
+    /// For a planned member of an array, this is the number of members that wait behind it. Those
+    /// have no bookings yet.
     #[serde(default)]
     pub followers: u32,
     pub start: Timestamp,
-    /// When its time limit is up.
+    /// The time at which the job's time limit is up.
     pub end: Timestamp,
     pub nodes: Vec<BookedNode>,
 }
 
 impl Booking {
-    /// Returns the words that follow its id, such as ` and 99 more`. Most bookings have none.
+    /// Returns the words that follow the job's id, such as ` and 99 more`. Most bookings have none.
     pub fn followers_in_words(&self) -> String {
         match self.followers {
             0 => String::new(),
@@ -71,35 +76,40 @@ impl Booking {
     }
 }
 
+/// The cores that a booking has on one node.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct BookedNode {
     pub name: NodeName,
     pub cores: u32,
 }
 
+/// The nodes of a reservation, and the times at which it holds them.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ReservedTimes {
     pub name: Name,
     pub maintenance: bool,
     pub nodes: Vec<NodeName>,
-    /// The next ten at most. Empty when it is over.
+    /// The next ten periods at most. The list is empty when the reservation is over.
     pub windows: Vec<Window>,
 }
 
+/// One period in which a reservation holds its nodes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct Window {
     pub start: Timestamp,
     pub end: Timestamp,
 }
 
+/// The choice of whether to make a change that affects jobs.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Force {
-    /// Make the change even though it affects jobs.
+    /// If this is true, the change is made even though it affects jobs.
     #[serde(default)]
     pub force: bool,
 }
 
+/// A job that a change to the cluster's setup affects, with a sentence on how.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Affected {
     pub job: JobId,
@@ -113,12 +123,14 @@ impl std::fmt::Display for Affected {
     }
 }
 
+/// The result of a change to the cluster's setup.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Changed {
-    /// Empty unless the change was forced.
+    /// The jobs that the change has affected. The list is empty unless the change was forced.
     pub affected: Vec<Affected>,
 }
 
+/// The labels that a node is to have.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Labels {

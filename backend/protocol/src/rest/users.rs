@@ -6,12 +6,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::PasswordLink;
 
+/// A request to make an account.
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewUser {
     #[schema(value_type = UserName)]
     pub name: String,
-    /// At least 8 characters. Without one, the answer has a link with which the user chooses it.
+    /// A password of at least 8 characters. Without one, the answer has a link with which the user
+    /// chooses it.
     #[schema(min_length = 8, max_length = 1024)]
     pub password: Option<String>,
     #[serde(default)]
@@ -19,99 +21,115 @@ pub struct NewUser {
     pub email: Option<Email>,
 }
 
+/// A user's account.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct User {
     pub name: UserName,
     pub role: Role,
     pub source: AccountSource,
     pub email: Option<Email>,
-    /// An admin or the directory gave the address, or the user has followed a link that was mailed to it.
+    /// This is true if an admin or the directory gave the address, or the user has followed a link
+    /// that was mailed to it.
     #[serde(default)]
     pub email_confirmed: bool,
-    /// The directory no longer lets them in, so their logins and tokens do not work.
+    /// This is true if the directory no longer lets the user in, so that their logins and tokens do
+    /// not work.
     #[serde(default)]
     pub has_left: bool,
     pub disabled: bool,
-    /// False for a directory's user, and for one who has not followed their link yet.
+    /// This is false for a directory's user, and for a user who has not followed their link yet.
     pub has_password: bool,
     pub groups: Vec<Name>,
-    /// Null for the cluster's.
+    /// The user's own quota in MiB. If this is null, the cluster's quota applies.
     pub home_quota_mb: Option<u32>,
-    /// Against the others in their group or, without one, against the groups.
+    /// The user's weight against the others in their group. For a user without a group, it is their
+    /// weight against the groups.
     pub shares: u32,
     pub last_login_at: Option<Timestamp>,
-    /// Only in the answer that makes a user without a password, or that changes such a user's address.
+    /// A link with which the user chooses a password. It is only in the answer that makes a user
+    /// without a password, or that changes such a user's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<PasswordLink>,
-    /// What the caller may do to the account.
+    /// The actions that the caller may take on the account.
     #[serde(default)]
     pub actions: Vec<Action>,
 }
 
 impl User {
-    /// For people.
+    /// Returns the state of the account as it is shown to people.
     pub fn scheduling(&self) -> &'static str {
-        match self.source {
-            _ if self.disabled => "disabled",
-            _ if self.has_left => "left",
-            AccountSource::Local if !self.has_password => "invited",
-            _ => "active",
+        if self.disabled {
+            "disabled"
+        } else if self.has_left {
+            "left"
+        } else if self.source == AccountSource::Local && !self.has_password {
+            "invited"
+        } else {
+            "active"
         }
     }
 }
 
 /// Tells a field that is null from one that is left out.
-fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Option<T>, D::Error> {
+fn null_or_value<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(value).map(Some)
 }
 
-/// What is left out stays. Users may change only their own `email`.
+/// A change to an account. A field that is left out stays as it is. Users may change only their own
+/// `email`.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct UserChange {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
-    /// Null for none.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    /// The new address. Null removes the address.
+    #[serde(deserialize_with = "null_or_value")]
     pub email: Option<Option<Email>>,
-    /// True ends their logins, tokens and open sockets at once. Their jobs go on.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// True ends the user's logins, tokens and open sockets at once. Their jobs go on.
     pub disabled: Option<bool>,
-    /// Null for the cluster's.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    /// The user's own quota in MiB. Null makes the cluster's quota apply.
+    #[serde(deserialize_with = "null_or_value")]
     pub home_quota_mb: Option<Option<u32>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1)]
     pub shares: Option<u32>,
-    /// True unties the account from its entry in the directory. The next entry with its name gets it.
+    /// True unties the account from its entry in the directory. The next entry with the account's
+    /// name then gets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unlink: bool,
 }
 
+/// The options for making accounts from a class list.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ImportOptions {
-    /// Answer with what would be done, and do nothing.
+    /// If this is true, the answer says what would be done, and nothing is done.
     #[serde(default)]
     pub dry_run: bool,
-    /// A group for all of them. It is made if need be, as are those in the file.
+    /// A group that all users in the file join. It is made if need be, as are the groups that the
+    /// file names.
     pub group: Option<String>,
-    /// Make new links for those in the file who have an account, and have not chosen a password yet.
+    /// If this is true, new links are made for the users in the file who have an account but have
+    /// not chosen a password yet.
     #[serde(default)]
     pub renew_links: bool,
 }
 
+/// The result of making accounts from a class list.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Import {
     pub items: Vec<ImportedUser>,
     pub ignored_columns: Vec<String>,
-    /// Rows that were left out, and rows that may be about somebody else than their account.
+    /// Sentences on rows that were left out, and on rows that may be about somebody other than the
+    /// owner of the account.
     #[serde(default)]
     pub notes: Vec<String>,
 }
 
 impl Import {
-    /// `3 users, beside 2 who have an account and only join the groups`.
+    /// Says how many users are added, as in `3 users, beside 2 who have an account and only join
+    /// the groups`.
     pub fn added(&self) -> String {
         let known = self.items.iter().filter(|user| !user.is_new).count();
         let new = skep_model::words::count((self.items.len() - known) as u64, "user");
@@ -122,36 +140,36 @@ impl Import {
         }
     }
 
-    /// How many of them have an account, and have not chosen a password yet.
+    /// Counts the users who have an account but have not chosen a password yet.
     pub fn invited(&self) -> usize {
         self.items.iter().filter(|user| user.is_invited).count()
     }
 
-    /// For a mail merge. No name or link can hold a comma or start a formula, and an address that could is left out.
+    /// Returns the users' password links for a mail merge. No name or link can hold a comma or
+    /// start a formula, and an address that could is left out.
     pub fn links_as_csv(&self) -> String {
-        let is_plain = |email: &&str| {
-            email.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && !email.contains([',', '"', ';'])
-        };
-        let line = |user: &ImportedUser| {
-            Some(format!(
-                "{},{},{}\n",
-                user.name,
-                user.email
-                    .as_ref()
-                    .map(Email::as_str)
-                    .filter(is_plain)
-                    .unwrap_or_default(),
-                user.link.as_ref()?.url
-            ))
-        };
-        ["username,email,link\n".to_owned()]
-            .into_iter()
-            .chain(self.items.iter().filter_map(line))
-            .collect()
+        let mut csv = "username,email,link\n".to_owned();
+        for user in &self.items {
+            let Some(link) = &user.link else {
+                continue;
+            };
+            let email = user
+                .email
+                .as_ref()
+                .map(Email::as_str)
+                .filter(|email| is_safe_in_csv(email))
+                .unwrap_or_default();
+            csv += &format!("{},{email},{}\n", user.name, link.url);
+        }
+        csv
     }
 }
 
+fn is_safe_in_csv(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphanumeric()) && !text.contains([',', '"', ';'])
+}
+
+/// One user of a class list.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ImportedUser {
     pub line: u64,
@@ -159,24 +177,27 @@ pub struct ImportedUser {
     pub email: Option<Email>,
     pub role: Role,
     pub groups: Vec<Name>,
-    /// A user who exists only joins the groups.
+    /// This is false for a user who has an account already. Such a user only joins the groups.
     pub is_new: bool,
     /// Where the cluster has a directory, a new user without a password logs in through that.
     pub source: AccountSource,
-    /// The account exists, and its user has not chosen a password yet.
+    /// This is true if the account exists, and its user has not chosen a password yet.
     #[serde(default)]
     pub is_invited: bool,
-    /// For a new, local user without a password, and with `renew_links` for an invited one.
+    /// A link with which the user chooses a password. A new, local user without a password gets
+    /// one. With `renew_links`, so does an invited user.
     pub link: Option<PasswordLink>,
 }
 
 impl ImportedUser {
+    /// Returns what the import makes of this user, as it is shown to people.
     pub fn scheduling(&self) -> &'static str {
-        match (self.is_new, self.source) {
-            (false, _) if self.is_invited => "invited",
-            (false, _) => "exists",
-            (true, AccountSource::Local) => "new",
-            (true, AccountSource::Directory) => "new, in the directory",
+        if !self.is_new {
+            return if self.is_invited { "invited" } else { "exists" };
+        }
+        match self.source {
+            AccountSource::Local => "new",
+            AccountSource::Directory => "new, in the directory",
         }
     }
 }
