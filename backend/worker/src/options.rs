@@ -41,16 +41,19 @@ pub struct Options {
     #[arg(long)]
     pub name: Option<NodeName>,
     /// Cores to offer; with more than there are, ranks are not pinned [default: all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CORES)))]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CORES)))]
     #[serde(deserialize_with = "cores")]
     pub cores: Option<u32>,
     /// Where other nodes reach this one [default: the address that reaches the server]
     #[arg(long, value_name = "IP")]
     pub address: Option<IpAddr>,
-    /// The UDP port on which jobs' private networks reach this node [default: from 20000 to 29999, by the data folder's path]
+    /// The UDP port on which jobs' private networks reach this node [default: from 20000 to 29999,
+    /// by the data folder's path]
     #[arg(long, value_name = "PORT")]
     pub tunnel_port: Option<NonZeroU16>,
-    /// A folder that other nodes have too, in which jobs on several nodes then keep their files [default: the first node serves them]
+    /// A folder that other nodes have too, in which jobs on several nodes then keep their files
+    /// [default: the first node serves them]
     #[arg(long, value_name = "DIR")]
     pub shared_storage: Option<PathBuf>,
     /// The most that the cache of inputs keeps, such as 50GB [default: a tenth of its disk]
@@ -59,7 +62,8 @@ pub struct Options {
     /// Where one more MPI is installed, such as /opt/openmpi-5; may be repeated
     #[arg(long, value_name = "PREFIX")]
     pub mpi: Vec<PathBuf>,
-    /// A program that tests this machine; while it fails, the node is drained with its first line. May be repeated
+    /// A program that tests this machine; while it fails, the node is drained with its first line.
+    /// May be repeated
     #[arg(long, value_name = "PROGRAM")]
     pub check: Vec<PathBuf>,
     /// The time between checks [default: 30s]

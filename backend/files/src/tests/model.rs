@@ -28,7 +28,8 @@ fn digest(bytes: &[u8]) -> String {
 }
 
 /// Linux can refuse to rename a directory that another machine has moved while it was in use here,
-/// until something has looked at it under its new name. NFS has the same limit, and `mv` looks first.
+/// until something has looked at it under its new name. NFS has the same limit, and `mv` looks
+/// first.
 fn rename(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => {

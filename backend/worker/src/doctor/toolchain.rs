@@ -10,7 +10,9 @@ use crate::node::{Node, machine};
 
 /// This runs inside the sandbox, since only what is visible there counts.
 const PRINT_VERSIONS: &str = r#"
-for tool in mpicc mpicxx mpifort make cmake; do echo "$tool=$($tool --version 2>/dev/null | head -n 1)"; done
+for tool in mpicc mpicxx mpifort make cmake; do
+    echo "$tool=$($tool --version 2>/dev/null | head -n 1)"
+done
 "#;
 
 pub(crate) struct Examination {
