@@ -102,7 +102,7 @@ impl Ownership {
     pub fn reply_with_attributes(self, answer: Result<Reply, Errno>, reply: ReplyAttr) {
         match answer {
             Ok(Reply::Attributes(attributes)) => {
-                reply.attr(&NO_CACHING, &self.file_attr(&attributes))
+                reply.attr(&NO_CACHING, &self.file_attr(&attributes));
             }
             other => reply.error(failure(other)),
         }

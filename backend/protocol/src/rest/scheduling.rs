@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use skep_model::{JobId, JobState, Name, NodeName, Timestamp, UserName, Waiting};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{ArrayProgress, Job};
+use super::ArrayProgress;
 
 /// The facts that everybody may know of a job that has not ended. A whole array has one summary.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
