@@ -1,25 +1,31 @@
-//! axum's extractors, refusing with a problem document that names the cause.
+//! Reads a request's path, query and body. Unlike axum's own extractors, these refuse with a
+//! problem document that names the cause.
+
+use std::convert::Infallible;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use futures_util::{Stream, TryStreamExt};
 use serde::de::DeserializeOwned;
 use skep_engine::{Engine, Error};
+use url::{Url, form_urlencoded};
 
-use crate::problem::{Problem, Result};
+use super::problem::{Problem, Result};
 
-pub(crate) const MAX_JSON_BYTES: usize = 256 << 10;
+pub(super) const MAX_JSON_BYTES: usize = 256 << 10;
 
 pub(crate) struct Path<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;
+
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let path = axum::extract::Path::from_request_parts(parts, state).await;
-        Ok(Self(
-            path.map_err(|_| Error::NotFound(format!("such thing as {}", parts.uri.path())))?
-                .0,
-        ))
+        match axum::extract::Path::from_request_parts(parts, state).await {
+            Ok(axum::extract::Path(value)) => Ok(Self(value)),
+            Err(_) => Err(Error::NotFound(format!("such thing as {}", parts.uri.path())).into()),
+        }
     }
 }
 
@@ -27,6 +33,7 @@ pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
+
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         Ok(Self(read_query(parts.uri.query().unwrap_or_default())?))
     }
@@ -34,93 +41,95 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 
 /// Reads the part of an address after its question mark. The error names the parameter at fault.
 pub fn read_query<T: DeserializeOwned>(query: &str) -> skep_engine::Result<T> {
-    let fields = || url::form_urlencoded::parse(query.as_bytes());
-    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(fields())).map_err(
-        |error| {
-            let name = error.path().to_string();
-            Error::invalid(match fields().find(|(given, _)| *given == name) {
-                Some((_, value)) => {
-                    format!("The address has \"{name}={value}\", which is not understood here.")
-                }
-                None => format!(
-                    "The address lacks a parameter or repeats one: {}.",
-                    error.inner()
-                ),
-            })
-        },
-    )
+    let parameters = || form_urlencoded::parse(query.as_bytes());
+    let deserializer = serde_urlencoded::Deserializer::new(parameters());
+    let error = match serde_path_to_error::deserialize(deserializer) {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+
+    let name = error.path().to_string();
+    let message = match parameters().find(|(given, _)| *given == name) {
+        Some((_, value)) => {
+            format!("The address has \"{name}={value}\", which is not understood here.")
+        }
+        None => format!(
+            "The address lacks a parameter or repeats one: {}.",
+            error.inner()
+        ),
+    };
+    Err(Error::invalid(message))
 }
 
-/// The address at which this caller reaches the server, with no final slash.
+/// The address at which this caller reaches the server, with no final slash. If that is not known,
+/// it is the placeholder `URL`.
 pub struct PublicUrl(pub String);
 
 impl FromRequestParts<Engine> for PublicUrl {
-    type Rejection = std::convert::Infallible;
+    type Rejection = Infallible;
+
     async fn from_request_parts(
         parts: &mut Parts,
         engine: &Engine,
-    ) -> std::result::Result<Self, Self::Rejection> {
+    ) -> std::result::Result<Self, Infallible> {
         let settings = &engine.settings;
-        let scheme = if settings.is_encrypted() {
-            "https"
-        } else {
-            "http"
-        };
-        let from_host = || {
-            format!(
-                "{scheme}://{}",
-                parts.headers.get(axum::http::header::HOST)?.to_str().ok()?
-            )
-            .parse::<url::Url>()
-            .ok()
-        };
-        let site = |url: url::Url| url.origin().ascii_serialization() + settings.root();
-        Ok(Self(
-            settings
-                .public_url
-                .clone()
-                .or_else(from_host)
-                .map_or_else(|| "URL".into(), site),
-        ))
+        let url = settings
+            .public_url
+            .clone()
+            .or_else(|| url_of_host(&parts.headers, settings.is_encrypted()));
+        match url {
+            Some(url) => Ok(Self(url.origin().ascii_serialization() + settings.root())),
+            None => Ok(Self("URL".into())),
+        }
     }
 }
 
-/// An empty body, and `null`, are `{}`. The content type is not looked at, since `curl -d` sends a wrong one.
-pub(crate) async fn json_bytes(body: Body) -> Result<Bytes> {
-    let too_large = |_| {
-        Error::TooLarge(format!(
-            "The body was cut short, or is larger than the {} KiB allowed.",
-            MAX_JSON_BYTES >> 10
-        ))
-    };
-    let bytes = axum::body::to_bytes(body, MAX_JSON_BYTES)
-        .await
-        .map_err(too_large)?;
-    Ok(if bytes.is_empty() || bytes == "null" {
-        Bytes::from_static(b"{}")
-    } else {
-        bytes
-    })
+fn url_of_host(headers: &HeaderMap, is_encrypted: bool) -> Option<Url> {
+    let scheme = if is_encrypted { "https" } else { "http" };
+    let host = headers.get(header::HOST)?.to_str().ok()?;
+    format!("{scheme}://{host}").parse().ok()
 }
 
+/// A body of JSON. The content type is not looked at, since `curl -d` sends a wrong one.
 pub(crate) struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
+
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let bytes = json_bytes(request.into_body()).await?;
-        let parsed =
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
-        Ok(Self(parsed.map_err(|cause| {
-            Error::invalid(format!("The body is malformed: {cause}."))
-        })?))
+        let mut deserializer = serde_json::Deserializer::from_slice(&bytes);
+        let value = serde_path_to_error::deserialize(&mut deserializer)
+            .map_err(|cause| Error::invalid(format!("The body is malformed: {cause}.")))?;
+        Ok(Self(value))
     }
 }
 
-pub(crate) fn body_stream(
-    body: axum::body::Body,
-) -> impl futures_util::Stream<Item = skep_engine::Result<axum::body::Bytes>> + Unpin {
-    use futures_util::TryStreamExt;
+/// Reads a body of JSON without parsing it. An empty body and `null` both become `{}`.
+pub(crate) async fn json_bytes(body: Body) -> Result<Bytes> {
+    let bytes = read_body(body, "body", MAX_JSON_BYTES).await?;
+    if bytes.is_empty() || bytes == "null" {
+        return Ok(Bytes::from_static(b"{}"));
+    }
+    Ok(bytes)
+}
+
+/// Reads a whole body into memory. A refusal calls it by `noun`.
+pub(crate) async fn read_body(body: Body, noun: &str, max_bytes: usize) -> Result<Bytes> {
+    axum::body::to_bytes(body, max_bytes).await.map_err(|_| {
+        let max_kib = max_bytes >> 10;
+        let detail =
+            format!("The {noun} was cut short, or is larger than the {max_kib} KiB allowed.");
+        Error::TooLarge(detail).into()
+    })
+}
+
+pub(crate) fn body_stream(body: Body) -> impl Stream<Item = skep_engine::Result<Bytes>> + Unpin {
     body.into_data_stream()
-        .map_err(|_| skep_engine::Error::invalid("The upload was cut short."))
+        .map_err(|_| Error::invalid("The upload was cut short."))
+}
+
+pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
+    let length = headers.get(header::CONTENT_LENGTH)?;
+    length.to_str().ok()?.parse().ok()
 }

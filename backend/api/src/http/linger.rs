@@ -12,28 +12,30 @@ use axum::extract::Request;
 use axum::http::header;
 use futures_util::{Stream, StreamExt};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(30);
 
-struct Lingering {
+/// A body that reads itself to its end when it is dropped.
+struct LingeringBody {
+    /// What has not been read yet, or `None` once the body has ended.
     rest: Option<BodyDataStream>,
-    /// False while the client waits for "100 Continue", which a read would send.
+    /// This is false while the client waits for "100 Continue", which a read would send.
     client_is_sending: bool,
 }
 
-pub(crate) async fn linger(request: Request) -> Request {
+pub(super) async fn linger(request: Request) -> Request {
     if request.body().is_end_stream() {
         return request;
     }
     let client_is_sending = !request.headers().contains_key(header::EXPECT);
     request.map(|body| {
-        Body::from_stream(Lingering {
+        Body::from_stream(LingeringBody {
             rest: Some(body.into_data_stream()),
             client_is_sending,
         })
     })
 }
 
-impl Stream for Lingering {
+impl Stream for LingeringBody {
     type Item = <BodyDataStream as Stream>::Item;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -49,12 +51,13 @@ impl Stream for Lingering {
     }
 }
 
-impl Drop for Lingering {
+impl Drop for LingeringBody {
     fn drop(&mut self) {
-        if let Some(mut rest) = self.rest.take().filter(|_| self.client_is_sending) {
-            tokio::spawn(tokio::time::timeout(PATIENCE, async move {
-                while let Some(Ok(_)) = rest.next().await {}
-            }));
+        if self.client_is_sending
+            && let Some(mut rest) = self.rest.take()
+        {
+            let discard = async move { while let Some(Ok(_)) = rest.next().await {} };
+            tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, discard));
         }
     }
 }

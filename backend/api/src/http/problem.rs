@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 problem documents. The codes are released names.
+//! Turns errors into the problem documents of RFC 9457. Their codes are released names.
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -36,48 +36,42 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let (status, code) = match &error {
-            Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "unauthenticated"),
-            Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
-            Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
-            Error::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid"),
-            Error::Ambiguous(..) => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
-            Error::OverQuota(_) => (StatusCode::PAYLOAD_TOO_LARGE, "over_quota"),
-            Error::NeverFits(_) => (StatusCode::UNPROCESSABLE_ENTITY, "never_fits"),
-            Error::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
-            Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-            Error::NameTaken(_) => (StatusCode::CONFLICT, "name_taken"),
-            Error::NodeAway(_) => (StatusCode::SERVICE_UNAVAILABLE, "node_away"),
-            Error::Changed(_) => (StatusCode::PRECONDITION_FAILED, "changed"),
-            Error::WrongState(_) => (StatusCode::CONFLICT, "wrong_state"),
-            Error::QueueFull(_) => (StatusCode::CONFLICT, "queue_full"),
-            Error::Overlap(_) => (StatusCode::CONFLICT, "overlap"),
-            Error::AffectsJobs(..) => (StatusCode::CONFLICT, "affects_jobs"),
-            Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
-            Error::TooManyConnections(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_connections"),
-            Error::DirectoryDown => (StatusCode::SERVICE_UNAVAILABLE, "directory_down"),
-            Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
-            Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
-            Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        };
-        let retry_after_s = if let Error::Throttled(seconds) = error {
-            Some(seconds)
-        } else {
-            None
-        };
-        let detail = error.to_string();
-        let plain = Self {
-            retry_after_s,
-            ..Self::new(status, code, detail)
-        };
+        let (status, code) = status_and_code(&error);
+        let mut problem = Self::new(status, code, error.to_string());
         match error {
-            Error::Ambiguous(_, choices) => Self {
-                choices: Some(choices),
-                ..plain
-            },
-            Error::AffectsJobs(_, affected) => Self { affected, ..plain },
-            _ => plain,
+            Error::Throttled(seconds) => problem.retry_after_s = Some(seconds),
+            Error::Ambiguous(_, choices) => problem.choices = Some(choices),
+            Error::AffectsJobs(_, affected) => problem.affected = affected,
+            _ => {}
         }
+        problem
+    }
+}
+
+fn status_and_code(error: &Error) -> (StatusCode, &'static str) {
+    match error {
+        Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "unauthenticated"),
+        Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
+        Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+        Error::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid"),
+        Error::Ambiguous(..) => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
+        Error::OverQuota(_) => (StatusCode::PAYLOAD_TOO_LARGE, "over_quota"),
+        Error::NeverFits(_) => (StatusCode::UNPROCESSABLE_ENTITY, "never_fits"),
+        Error::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
+        Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+        Error::NameTaken(_) => (StatusCode::CONFLICT, "name_taken"),
+        Error::NodeAway(_) => (StatusCode::SERVICE_UNAVAILABLE, "node_away"),
+        Error::Changed(_) => (StatusCode::PRECONDITION_FAILED, "changed"),
+        Error::WrongState(_) => (StatusCode::CONFLICT, "wrong_state"),
+        Error::QueueFull(_) => (StatusCode::CONFLICT, "queue_full"),
+        Error::Overlap(_) => (StatusCode::CONFLICT, "overlap"),
+        Error::AffectsJobs(..) => (StatusCode::CONFLICT, "affects_jobs"),
+        Error::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
+        Error::TooManyConnections(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_connections"),
+        Error::DirectoryDown => (StatusCode::SERVICE_UNAVAILABLE, "directory_down"),
+        Error::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+        Error::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
+        Error::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
     }
 }
 
@@ -96,20 +90,15 @@ impl IntoResponse for Problem {
             choices: self.choices,
             affected: self.affected,
         };
-        let mut response = (
-            self.status,
-            [(header::CONTENT_TYPE, MEDIA_TYPE)],
-            Json(document),
-        )
-            .into_response();
-        response.headers_mut().extend(
-            self.retry_after_s
-                .map(|seconds| (header::RETRY_AFTER, seconds.into())),
-        );
+        let content_type = [(header::CONTENT_TYPE, MEDIA_TYPE)];
+        let mut response = (self.status, content_type, Json(document)).into_response();
+
+        let headers = response.headers_mut();
+        if let Some(seconds) = self.retry_after_s {
+            headers.insert(header::RETRY_AFTER, seconds.into());
+        }
         if self.status == StatusCode::UNAUTHORIZED {
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

@@ -18,19 +18,21 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::connections::{Connection, Connections};
+use super::connections::{Connection, Connections};
 
 /// A client has this long for its handshake, and to send the head of its next request.
-const IDLE: Duration = Duration::from_secs(30);
-/// A client that takes none of its answer for this long is dropped. That leaves time to read in a pager.
-const UNREAD: Duration = Duration::from_secs(600);
-/// This bounds a request's head, and so what a connection that is nobody's can cost.
-const BUFFER_BYTES: usize = 256 << 10;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A client that takes none of its answer for this long is dropped. That leaves time to read in a
+/// pager.
+const UNREAD_TIMEOUT: Duration = Duration::from_secs(600);
+/// This bounds a request's head, and so what an anonymous connection can cost.
+const MAX_BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct Server {
     pub site: Router,
     pub connections: Arc<Connections>,
+    /// Cancelling this stops the server.
     pub stopping: CancellationToken,
 }
 
@@ -44,16 +46,20 @@ impl Server {
                 Some(_) = tasks.join_next() => continue,
                 () = self.stopping.cancelled() => break,
             };
+
             let connection = self.connections.open(peer.ip());
-            let closing = connection.closing.clone();
-            let talk = self.clone().talk(stream, peer, connection, tls.clone());
-            tasks.spawn(closing.run_until_cancelled_owned(talk));
+            let evicted = connection.evicted.clone();
+            let serving = self
+                .clone()
+                .serve_tcp(stream, peer, connection, tls.clone());
+            tasks.spawn(evicted.run_until_cancelled_owned(serving));
         }
+
         drop(listener);
         while tasks.join_next().await.is_some() {}
     }
 
-    async fn talk(
+    async fn serve_tcp(
         self,
         stream: TcpStream,
         peer: SocketAddr,
@@ -62,18 +68,18 @@ impl Server {
     ) {
         // These fail only if the client has gone already.
         let _ = stream.set_nodelay(true);
-        let _ = sockopt::set_tcp_user_timeout(&stream, UNREAD.as_millis() as u32);
+        let _ = sockopt::set_tcp_user_timeout(&stream, UNREAD_TIMEOUT.as_millis() as u32);
 
         let Some(tls) = tls else {
-            return self.answer(stream, peer, connection).await;
+            return self.serve_http(stream, peer, connection).await;
         };
-        let handshake = tokio::time::timeout(IDLE, tls.accept(stream));
+        let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
         if let Some(Ok(Ok(stream))) = self.stopping.run_until_cancelled(handshake).await {
-            self.answer(stream, peer, connection).await;
+            self.serve_http(stream, peer, connection).await;
         }
     }
 
-    async fn answer(
+    async fn serve_http(
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         peer: SocketAddr,
@@ -85,26 +91,23 @@ impl Server {
             request.extensions_mut().insert(connection.clone());
             site.call(request)
         });
+
         let mut builder = hyper::server::conn::http1::Builder::new();
         builder
             .timer(TokioTimer::new())
-            .header_read_timeout(IDLE)
-            .max_buf_size(BUFFER_BYTES);
-        let mut conversation = pin!(
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(MAX_BUFFER_BYTES);
+        let mut serving = pin!(
             builder
                 .serve_connection(TokioIo::new(stream), service)
                 .with_upgrades()
         );
 
         // An error here is the client's: it has hung up, fallen silent or spoken something else.
-        if self
-            .stopping
-            .run_until_cancelled(conversation.as_mut())
-            .await
-            .is_none()
-        {
-            conversation.as_mut().graceful_shutdown();
-            let _ = conversation.await;
+        let ended = self.stopping.run_until_cancelled(serving.as_mut()).await;
+        if ended.is_none() {
+            serving.as_mut().graceful_shutdown();
+            let _ = serving.await;
         }
     }
 }

@@ -1,5 +1,6 @@
-//! WebSockets on which the server talks and a viewer listens.
+//! WebSockets on which the server sends and a viewer only listens.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::FromRequestParts;
@@ -10,104 +11,113 @@ use futures_util::stream::SplitSink;
 use futures_util::{SinkExt, StreamExt};
 use skep_engine::Engine;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use crate::Problem;
-use crate::caller::Pass;
-use crate::connections::Connection;
+use super::connections::Connection;
+use super::credentials::Credentials;
+use super::problem::Problem;
 
 /// A viewer that takes nothing for this long is dropped. It can continue from its offset.
-const STALL: Duration = Duration::from_secs(60);
-/// Keeps proxies from closing a quiet socket, and shows when a viewer has vanished.
-const PING: Duration = Duration::from_secs(25);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// Pings keep proxies from closing a quiet socket, and show when a viewer has vanished.
+const PING_INTERVAL: Duration = Duration::from_secs(25);
+/// A viewer has nothing to send but control frames.
+const MAX_INCOMING_BYTES: usize = 1 << 10;
+const MAX_WRITE_BUFFER_BYTES: usize = 4 << 20;
 
+/// The sending end of a viewer's socket.
 #[derive(Clone)]
-pub struct Viewer(std::sync::Arc<Mutex<SplitSink<WebSocket, Message>>>);
+pub struct Viewer(Arc<Mutex<SplitSink<WebSocket, Message>>>);
 
 impl Viewer {
-    /// False once the viewer has gone.
+    /// Sends each text as a frame. Returns false once the viewer has gone.
     pub async fn send(&self, texts: impl IntoIterator<Item = String>) -> bool {
-        self.deliver(texts.into_iter().map(Message::text).collect())
-            .await
+        let messages = texts.into_iter().map(Message::text).collect();
+        self.deliver(messages).await
     }
 
     async fn close(&self, code: u16) {
-        self.deliver(vec![Message::Close(Some(CloseFrame {
+        let frame = CloseFrame {
             code,
             reason: "".into(),
-        }))])
-        .await;
+        };
+        self.deliver(vec![Message::Close(Some(frame))]).await;
+    }
+
+    async fn ping_until_gone(&self) {
+        loop {
+            sleep(PING_INTERVAL).await;
+            if !self.deliver(vec![Message::Ping(Default::default())]).await {
+                return;
+            }
+        }
     }
 
     async fn deliver(&self, messages: Vec<Message>) -> bool {
         let mut messages = futures_util::stream::iter(messages).map(Ok);
-        matches!(
-            timeout(STALL, async {
-                self.0.lock().await.send_all(&mut messages).await
-            })
-            .await,
-            Ok(Ok(()))
-        )
+        let sending = async { self.0.lock().await.send_all(&mut messages).await };
+        matches!(timeout(STALL_TIMEOUT, sending).await, Ok(Ok(())))
     }
 }
 
 /// A request for a viewer's socket.
-pub struct Upgrade(WebSocketUpgrade, Pass);
+pub struct Upgrade {
+    upgrade: WebSocketUpgrade,
+    credentials: Credentials,
+}
 
 impl FromRequestParts<Engine> for Upgrade {
     type Rejection = Problem;
+
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Problem> {
-        let upgrade = WebSocketUpgrade::from_request_parts(parts, engine).await;
-        let upgrade = upgrade.map_err(|rejection| {
-            Problem::new(
-                rejection.status(),
-                "not_a_websocket",
-                "This route is a WebSocket.",
-            )
-        })?;
-        Connection::of(parts).pass_to_viewer()?;
-        Ok(Self(
+        let upgrade = WebSocketUpgrade::from_request_parts(parts, engine)
+            .await
+            .map_err(|rejection| {
+                let detail = "This route is a WebSocket.";
+                Problem::new(rejection.status(), "not_a_websocket", detail)
+            })?;
+        Connection::of(parts).assign_to_viewer()?;
+        let credentials = Credentials::from_request_parts(parts, engine).await?;
+        Ok(Self {
             upgrade,
-            Pass::from_request_parts(parts, engine).await?,
-        ))
+            credentials,
+        })
     }
 }
 
 impl Upgrade {
-    /// Runs `talk` until it returns, and then closes normally; or until the viewer leaves, or may no longer look.
-    pub fn serve<F>(self, talk: impl FnOnce(Viewer) -> F + Send + 'static) -> Response
+    /// Runs `send_frames`, and then closes the socket normally. It stops early if the viewer leaves
+    /// or loses their access.
+    pub fn serve<F>(self, send_frames: impl FnOnce(Viewer) -> F + Send + 'static) -> Response
     where
         F: Future<Output = ()> + Send,
     {
-        let Self(upgrade, pass) = self;
+        let Self {
+            upgrade,
+            credentials,
+        } = self;
         let upgrade = upgrade
-            .read_buffer_size(1 << 10)
-            .max_message_size(1 << 10)
-            .max_frame_size(1 << 10)
-            .max_write_buffer_size(4 << 20);
+            .read_buffer_size(MAX_INCOMING_BYTES)
+            .max_message_size(MAX_INCOMING_BYTES)
+            .max_frame_size(MAX_INCOMING_BYTES)
+            .max_write_buffer_size(MAX_WRITE_BUFFER_BYTES);
+
         upgrade.on_upgrade(async |socket| {
             let (sink, mut incoming) = socket.split();
-            let viewer = Viewer(Mutex::new(sink).into());
-            let talk_and_close = async {
-                talk(viewer.clone()).await;
+            let viewer = Viewer(Arc::new(Mutex::new(sink)));
+            let send_and_close = async {
+                send_frames(viewer.clone()).await;
                 viewer.close(close_code::NORMAL).await;
-                // Time for the viewer's own close, which ends the listening below.
-                tokio::time::sleep(STALL).await;
+                // This leaves time for the viewer's own close, which ends the listening below.
+                sleep(STALL_TIMEOUT).await;
             };
-            let ping = async {
-                tokio::time::sleep(PING).await;
-                while viewer
-                    .deliver(vec![Message::Ping(Default::default())])
-                    .await
-                {
-                    tokio::time::sleep(PING).await;
-                }
-            };
+            let listen_until_closed = async { while let Some(Ok(_)) = incoming.next().await {} };
+
             tokio::select! {
-                () = talk_and_close => {}
-                () = ping => {}
-                () = pass.lost() => viewer.close(close_code::POLICY).await,
-                () = async { while let Some(Ok(_)) = incoming.next().await {} } => {}
+                () = send_and_close => {}
+                () = listen_until_closed => {}
+                () = viewer.ping_until_gone() => {}
+                () = credentials.wait_until_lost() => viewer.close(close_code::POLICY).await,
             }
         })
     }
