@@ -1,4 +1,4 @@
-//! Routes that explain a job.
+//! The routes that explain a job.
 
 use axum::Json;
 use axum::extract::State;
@@ -8,16 +8,22 @@ use skep_engine::Engine;
 use skep_model::{JobId, RankActivity, Scaling, SourceMark};
 use skep_protocol::rest::{Diagnosis, List, Profiles};
 
-use crate::caller::Caller;
-use crate::extract::Path;
-use crate::problem::Result;
+use crate::http::caller::Caller;
+use crate::http::extract::Path;
+use crate::http::problem::Result;
 
-/// Show what went wrong in a job, and where
+/// Show what went wrong in a job, and where.
 ///
-/// A running job's `no_progress` goes away if the job moves on.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/diagnosis", tag = "jobs", operation_id = "show_job_diagnosis", params(("id" = i64, Path)),
-    responses((status = 200, description = "Its findings so far, if any.", body = Diagnosis)))]
-pub(crate) async fn findings(
+/// A running job's `no_progress` finding goes away if the job moves on.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/diagnosis",
+    tag = "jobs",
+    operation_id = "show_job_diagnosis",
+    params(("id" = i64, Path)),
+    responses((status = 200, description = "Its findings so far, if any.", body = Diagnosis))
+)]
+pub(super) async fn findings(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
@@ -25,10 +31,21 @@ pub(crate) async fn findings(
     Ok(Json(engine.jobs.diagnosis.findings(&user, id).await?))
 }
 
-/// Show what each rank of a running job is doing
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/ranks", tag = "jobs", operation_id = "list_job_ranks", params(("id" = i64, Path)),
-    responses((status = 200, description = "As of the last second. Empty while no MPI program runs.", body = List<RankActivity>)))]
-pub(crate) async fn ranks(
+/// Show what each rank of a running job is doing.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/ranks",
+    tag = "jobs",
+    operation_id = "list_job_ranks",
+    params(("id" = i64, Path)),
+    responses((
+        status = 200,
+        description = "The ranks as of the last second. The list is empty while no MPI \
+            program runs.",
+        body = List<RankActivity>
+    ))
+)]
+pub(super) async fn ranks(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
@@ -36,40 +53,67 @@ pub(crate) async fn ranks(
     Ok(Json(engine.jobs.diagnosis.ranks(&user, id).await?.into()))
 }
 
-/// Show where a job's time went
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/profile", tag = "jobs", operation_id = "show_job_profile", params(("id" = i64, Path)),
-    responses((status = 200, description = "It has no launches until the job has ended.", body = Profiles)))]
-pub(crate) async fn profile(
+/// Show where a job's time went.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/profile",
+    tag = "jobs",
+    operation_id = "show_job_profile",
+    params(("id" = i64, Path)),
+    responses((
+        status = 200,
+        description = "The profile, which has no launches until the job has ended.",
+        body = Profiles
+    ))
+)]
+pub(super) async fn profile(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<Json<Profiles>> {
-    Ok(Json(Profiles {
-        launches: engine.jobs.diagnosis.profiles(&user, id).await?,
-    }))
+    let launches = engine.jobs.diagnosis.profiles(&user, id).await?;
+    Ok(Json(Profiles { launches }))
 }
 
-/// Download a job's timeline
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/trace", tag = "jobs", operation_id = "download_job_trace", params(("id" = i64, Path)),
-    responses((status = 200, description = "In the Trace Event Format, which Perfetto opens.", body = Object)))]
-pub(crate) async fn trace(
+/// Download a job's timeline.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/trace",
+    tag = "jobs",
+    operation_id = "download_job_trace",
+    params(("id" = i64, Path)),
+    responses((
+        status = 200,
+        description = "The timeline in the Trace Event Format, which Perfetto opens.",
+        body = Object
+    ))
+)]
+pub(super) async fn trace(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<impl IntoResponse> {
-    let name = format!("attachment; filename=\"job-{id}.trace.json\"");
-    Ok((
-        [(CONTENT_DISPOSITION, name)],
-        Json(engine.jobs.diagnosis.trace_events(&user, id).await?),
-    ))
+    let events = engine.jobs.diagnosis.trace_events(&user, id).await?;
+    let disposition = format!("attachment; filename=\"job-{id}.trace.json\"");
+    Ok(([(CONTENT_DISPOSITION, disposition)], Json(events)))
 }
 
-/// Show a scaling study's results
+/// Show a scaling study's results.
 ///
 /// A study is a job whose spec has `scaling`.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/scaling", tag = "jobs", operation_id = "show_job_scaling", params(("id" = i64, Path)),
-    responses((status = 200, description = "Those of the runs that have ended.", body = Scaling)))]
-pub(crate) async fn scaling(
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/scaling",
+    tag = "jobs",
+    operation_id = "show_job_scaling",
+    params(("id" = i64, Path)),
+    responses((
+        status = 200,
+        description = "The results of the runs that have ended.",
+        body = Scaling
+    ))
+)]
+pub(super) async fn scaling(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
@@ -77,31 +121,50 @@ pub(crate) async fn scaling(
     Ok(Json(engine.jobs.scaling.results(&user, id).await?))
 }
 
-/// Download a scaling study's results as CSV
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/scaling.csv", tag = "jobs", operation_id = "download_job_scaling", params(("id" = i64, Path)),
-    responses((status = 200, description = "A line for each size.", body = String, content_type = "text/csv")))]
-pub(crate) async fn scaling_csv(
+/// Download a scaling study's results as CSV.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/scaling.csv",
+    tag = "jobs",
+    operation_id = "download_job_scaling",
+    params(("id" = i64, Path)),
+    responses((
+        status = 200,
+        description = "A line for each size.",
+        body = String,
+        content_type = "text/csv"
+    ))
+)]
+pub(super) async fn scaling_csv(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
 ) -> Result<impl IntoResponse> {
-    let name = format!("attachment; filename=\"job-{id}.scaling.csv\"");
+    let results = engine.jobs.scaling.results(&user, id).await?;
+    let disposition = format!("attachment; filename=\"job-{id}.scaling.csv\"");
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
-        (CONTENT_DISPOSITION, name),
+        (CONTENT_DISPOSITION, disposition),
     ];
-    Ok((
-        headers,
-        skep_engine::scaling_csv(&engine.jobs.scaling.results(&user, id).await?),
-    ))
+    Ok((headers, skep_engine::scaling_csv(&results)))
 }
 
-/// List what is to be said beside a job's source lines
+/// List the marks beside a job's source lines.
 ///
-/// The compiler's errors and warnings, a Python exception, and the findings.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/marks", tag = "jobs", operation_id = "list_job_marks", params(("id" = i64, Path)),
-    responses((status = 200, description = "Up to 200, errors first.", body = List<SourceMark>)))]
-pub(crate) async fn marks(
+/// The marks are the compiler's errors and warnings, a Python exception, and the findings.
+#[utoipa::path(
+    get,
+    path = "/api/v1/jobs/{id}/marks",
+    tag = "jobs",
+    operation_id = "list_job_marks",
+    params(("id" = i64, Path)),
+    responses((
+        status = 200,
+        description = "Up to 200 marks, errors first.",
+        body = List<SourceMark>
+    ))
+)]
+pub(super) async fn marks(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,

@@ -3,11 +3,12 @@
 use skep_model::{NodeName, Phase, Stream};
 use skep_protocol::rest::Output;
 
-/// Past this, an unfinished line is passed on as it is.
+/// Once this much is held back, an unfinished line is passed on as it is.
 const MAX_HELD_BYTES: usize = 1 << 20;
 
+/// One stream of one process.
 #[derive(Clone, PartialEq)]
-struct Writer {
+struct Source {
     phase: Phase,
     attempt: u32,
     node: NodeName,
@@ -15,69 +16,115 @@ struct Writer {
     stream: Stream,
 }
 
+struct UnfinishedLine {
+    source: Source,
+    text: String,
+}
+
 #[derive(Default)]
-pub(crate) struct LogText {
-    /// The lines that have been begun and not ended, oldest first.
-    unfinished: Vec<(Writer, String)>,
-    /// Whose unfinished line the text so far ends in.
-    open: Option<Writer>,
+pub(super) struct LogText {
+    /// The text that is ready to be taken.
+    ready: String,
+    /// The lines that are held back until they end, oldest first.
+    held: Vec<UnfinishedLine>,
+    /// The source of the last line that was passed on, if that line has not ended.
+    open_line: Option<Source>,
+    /// The offset of the last output.
     offset: u64,
 }
 
 impl LogText {
-    pub fn add(&mut self, output: Output, text: &mut String) {
-        // The log of an array's next member begins.
-        if output.offset <= std::mem::replace(&mut self.offset, output.offset) {
-            self.finish(text);
+    pub fn add(&mut self, output: Output) {
+        // Offsets start again where the log of an array's next member begins.
+        if output.offset <= self.offset {
+            self.finish();
         }
+        self.offset = output.offset;
 
-        let Output {
-            phase,
-            attempt,
-            node,
-            rank,
-            stream,
-            ..
-        } = output;
-        let writer = Writer {
-            phase,
-            attempt,
-            node,
-            rank,
-            stream,
+        let source = Source {
+            phase: output.phase,
+            attempt: output.attempt,
+            node: output.node,
+            rank: output.rank,
+            stream: output.stream,
         };
-        let held = self
-            .unfinished
-            .iter()
-            .position(|(other, _)| *other == writer);
-        let mut lines = held
-            .map(|place| self.unfinished.remove(place).1)
-            .unwrap_or_default()
-            + &output.text;
+        let mut text = self.take_held(&source) + &output.text;
 
-        let held_bytes: usize = self.unfinished.iter().map(|(_, line)| line.len()).sum();
-        let complete = lines.rfind('\n').map_or(0, |end| end + 1);
-        if complete < lines.len() && held_bytes + lines.len() - complete <= MAX_HELD_BYTES {
-            self.unfinished
-                .push((writer.clone(), lines.split_off(complete)));
+        let complete_bytes = text.rfind('\n').map_or(0, |end| end + 1);
+        let unfinished_bytes = text.len() - complete_bytes;
+        if unfinished_bytes > 0 && self.held_bytes() + unfinished_bytes <= MAX_HELD_BYTES {
+            self.held.push(UnfinishedLine {
+                source: source.clone(),
+                text: text.split_off(complete_bytes),
+            });
         }
-        self.write(writer, &lines, text);
+        self.pass_on(source, &text);
     }
 
-    pub fn finish(&mut self, text: &mut String) {
-        for (writer, line) in std::mem::take(&mut self.unfinished) {
-            self.write(writer, &line, text);
+    /// Passes on the lines that have not ended.
+    pub fn finish(&mut self) {
+        for line in std::mem::take(&mut self.held) {
+            self.pass_on(line.source, &line.text);
         }
     }
 
-    fn write(&mut self, writer: Writer, lines: &str, text: &mut String) {
-        if lines.is_empty() {
+    /// Returns the text that has become ready since the last call.
+    pub fn take(&mut self) -> String {
+        std::mem::take(&mut self.ready)
+    }
+
+    fn take_held(&mut self, source: &Source) -> String {
+        match self.held.iter().position(|line| line.source == *source) {
+            Some(position) => self.held.remove(position).text,
+            None => String::new(),
+        }
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.held.iter().map(|line| line.text.len()).sum()
+    }
+
+    fn pass_on(&mut self, source: Source, text: &str) {
+        if text.is_empty() {
             return;
         }
-        if self.open.as_ref().is_some_and(|open| *open != writer) {
-            text.push('\n');
+        if self.open_line.as_ref().is_some_and(|open| *open != source) {
+            self.ready.push('\n');
         }
-        *text += lines;
-        self.open = (!lines.ends_with('\n')).then_some(writer);
+        self.ready += text;
+        self.open_line = (!text.ends_with('\n')).then_some(source);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text_of(pieces: &[(u32, &str)]) -> String {
+        let mut log = LogText::default();
+        for (&(rank, text), offset) in pieces.iter().zip(1..) {
+            log.add(Output {
+                phase: Phase::Run,
+                attempt: 1,
+                node: "bee1".parse().unwrap(),
+                rank: Some(rank),
+                stream: Stream::Stdout,
+                text: text.into(),
+                offset,
+            });
+        }
+        log.finish();
+        log.take()
+    }
+
+    #[test]
+    fn a_line_is_held_back_until_it_ends() {
+        let text = text_of(&[(0, "Hello, "), (1, "Ready\n"), (0, "world\n")]);
+        assert_eq!(text, "Ready\nHello, world\n");
+    }
+
+    #[test]
+    fn lines_that_never_end_are_kept_apart() {
+        assert_eq!(text_of(&[(0, "zero"), (1, "one")]), "zero\none");
     }
 }
