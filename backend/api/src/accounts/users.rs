@@ -1,59 +1,79 @@
-//! Routes about users.
+//! The routes about users.
 
 use axum::Json;
-use axum::extract::{Request, State};
+use axum::body::Body;
+use axum::extract::State;
 use axum::http::StatusCode;
-use skep_engine::{Engine, Error, MAX_ROSTER_BYTES};
+use skep_engine::{Engine, MAX_ROSTER_BYTES};
 use skep_protocol::rest::{Import, ImportOptions, List, NewUser, User, UserChange};
 
-use crate::caller::Caller;
-use crate::extract::{JsonBody, Path, PublicUrl, Query};
-use crate::problem::Result;
+use crate::http::caller::Caller;
+use crate::http::extract::{JsonBody, Path, PublicUrl, Query, read_body};
+use crate::http::problem::Result;
 
-/// Add a user
+/// Add a user.
 ///
-/// For admins.
-#[utoipa::path(post, path = "/api/v1/users", tag = "users", operation_id = "add_user", request_body = NewUser,
-    responses((status = 201, description = "The user.", body = User)))]
-pub(crate) async fn add(
+/// Only admins may do this.
+#[utoipa::path(
+    post,
+    path = "/api/v1/users",
+    tag = "users",
+    operation_id = "add_user",
+    request_body = NewUser,
+    responses((status = 201, description = "The user.", body = User))
+)]
+pub(super) async fn add(
     State(engine): State<Engine>,
     Caller(user): Caller,
     PublicUrl(site): PublicUrl,
     JsonBody(new): JsonBody<NewUser>,
 ) -> Result<(StatusCode, Json<User>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(engine.accounts.users.add(&user, new, &site).await?),
-    ))
+    let account = engine.accounts.users.add(&user, new, &site).await?;
+    Ok((StatusCode::CREATED, Json(account)))
 }
 
-/// List users
+/// List users.
 ///
-/// For admins.
-#[utoipa::path(get, path = "/api/v1/users", tag = "users", operation_id = "list_users",
-    responses((status = 200, description = "Every user, oldest first.", body = List<User>)))]
-pub(crate) async fn list(
+/// Only admins may do this.
+#[utoipa::path(
+    get,
+    path = "/api/v1/users",
+    tag = "users",
+    operation_id = "list_users",
+    responses((status = 200, description = "Every user, oldest first.", body = List<User>))
+)]
+pub(super) async fn list(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<List<User>>> {
     Ok(Json(engine.accounts.users.list(&user).await?.into()))
 }
 
-/// Show whose token this is
-#[utoipa::path(get, path = "/api/v1/me", tag = "users", operation_id = "show_me",
-    responses((status = 200, description = "The user.", body = User)))]
-pub(crate) async fn me(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<User>> {
-    Ok(Json(
-        engine.accounts.users.get(&user, user.name.as_str()).await?,
-    ))
+/// Show whose token this is.
+#[utoipa::path(
+    get,
+    path = "/api/v1/me",
+    tag = "users",
+    operation_id = "show_me",
+    responses((status = 200, description = "The user.", body = User))
+)]
+pub(super) async fn me(State(engine): State<Engine>, Caller(user): Caller) -> Result<Json<User>> {
+    let account = engine.accounts.users.get(&user, user.name.as_str()).await?;
+    Ok(Json(account))
 }
 
-/// Show a user
+/// Show a user.
 ///
-/// For that user, or an admin.
-#[utoipa::path(get, path = "/api/v1/users/{name}", tag = "users", operation_id = "show_user", params(("name" = String, Path)),
-    responses((status = 200, description = "The user.", body = User)))]
-pub(crate) async fn show(
+/// Only that user or an admin may do this.
+#[utoipa::path(
+    get,
+    path = "/api/v1/users/{name}",
+    tag = "users",
+    operation_id = "show_user",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The user.", body = User))
+)]
+pub(super) async fn show(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
@@ -61,33 +81,46 @@ pub(crate) async fn show(
     Ok(Json(engine.accounts.users.get(&user, &name).await?))
 }
 
-/// Change a user
+/// Change a user.
 ///
-/// For admins, but for your own address. The last admin cannot be disabled or made a user.
-#[utoipa::path(patch, path = "/api/v1/users/{name}", tag = "users", operation_id = "change_user", params(("name" = String, Path)),
-    request_body = Option<UserChange>, responses((status = 200, description = "The user.", body = User)))]
-pub(crate) async fn change(
+/// Users may change their own address, and only admins may change anything else. The last admin
+/// cannot be disabled or made a user.
+#[utoipa::path(
+    patch,
+    path = "/api/v1/users/{name}",
+    tag = "users",
+    operation_id = "change_user",
+    params(("name" = String, Path)),
+    request_body = Option<UserChange>,
+    responses((status = 200, description = "The user.", body = User))
+)]
+pub(super) async fn change(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
     PublicUrl(site): PublicUrl,
     JsonBody(change): JsonBody<UserChange>,
 ) -> Result<Json<User>> {
-    Ok(Json(
-        engine
-            .accounts
-            .users
-            .change(&user, &name, change, &site)
-            .await?,
-    ))
+    let account = engine
+        .accounts
+        .users
+        .change(&user, &name, change, &site)
+        .await?;
+    Ok(Json(account))
 }
 
-/// Delete a user who has had no jobs
+/// Delete a user who has had no jobs.
 ///
-/// For admins.
-#[utoipa::path(delete, path = "/api/v1/users/{name}", tag = "users", operation_id = "delete_user", params(("name" = String, Path)),
-    responses((status = 204, description = "The user is gone, with their home folder.")))]
-pub(crate) async fn delete(
+/// Only admins may do this.
+#[utoipa::path(
+    delete,
+    path = "/api/v1/users/{name}",
+    tag = "users",
+    operation_id = "delete_user",
+    params(("name" = String, Path)),
+    responses((status = 204, description = "The user is gone, with their home folder."))
+)]
+pub(super) async fn delete(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
@@ -96,34 +129,32 @@ pub(crate) async fn delete(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Add users from a list
+/// Add users from a list.
 ///
-/// For admins. The body is a CSV file, whose first row has titles: `username` or `email`, and any of `groups`, `role`,
-/// `password`, `shares` and `quota`. If any row is bad, nobody is added.
-#[utoipa::path(post, path = "/api/v1/user-imports", tag = "users", operation_id = "import_users", params(ImportOptions),
+/// Only admins may do this. The body is a CSV file, whose first row has titles: `username` or
+/// `email`, and any of `groups`, `role`, `password`, `shares` and `quota`. If any row is bad,
+/// nobody is added.
+#[utoipa::path(
+    post,
+    path = "/api/v1/user-imports",
+    tag = "users",
+    operation_id = "import_users",
+    params(ImportOptions),
     request_body(content = String, content_type = "text/csv"),
-    responses((status = 200, description = "What was done, or would be.", body = Import)))]
-pub(crate) async fn import(
+    responses((status = 200, description = "What was done, or would be.", body = Import))
+)]
+pub(super) async fn import(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Query(options): Query<ImportOptions>,
     PublicUrl(site): PublicUrl,
-    request: Request,
+    body: Body,
 ) -> Result<Json<Import>> {
-    let too_large = |_| {
-        Error::TooLarge(format!(
-            "The list was cut short, or is larger than the {} KiB allowed.",
-            MAX_ROSTER_BYTES >> 10
-        ))
-    };
-    let csv = axum::body::to_bytes(request.into_body(), MAX_ROSTER_BYTES)
-        .await
-        .map_err(too_large)?;
-    Ok(Json(
-        engine
-            .accounts
-            .import
-            .run(&user, &csv, &options, &site)
-            .await?,
-    ))
+    let csv = read_body(body, "list", MAX_ROSTER_BYTES).await?;
+    let import = engine
+        .accounts
+        .import
+        .run(&user, &csv, &options, &site)
+        .await?;
+    Ok(Json(import))
 }

@@ -1,4 +1,4 @@
-//! Routes about nodes.
+//! The routes about nodes.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,23 +6,34 @@ use axum::http::StatusCode;
 use skep_engine::Engine;
 use skep_protocol::rest::{Drain, Force, JoinToken, List, NewJoinToken, Node, OpenJoinToken};
 
-use crate::caller::Caller;
-use crate::extract::{JsonBody, Path, Query};
-use crate::problem::Result;
+use crate::http::caller::Caller;
+use crate::http::extract::{JsonBody, Path, Query};
+use crate::http::problem::Result;
 
-/// List nodes
-#[utoipa::path(get, path = "/api/v1/nodes", tag = "nodes", operation_id = "list_nodes",
-    responses((status = 200, description = "Every node, by name.", body = List<Node>)))]
-pub(crate) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> Json<List<Node>> {
+/// List nodes.
+#[utoipa::path(
+    get,
+    path = "/api/v1/nodes",
+    tag = "nodes",
+    operation_id = "list_nodes",
+    responses((status = 200, description = "Every node, by name.", body = List<Node>))
+)]
+pub(super) async fn list(State(engine): State<Engine>, Caller(user): Caller) -> Json<List<Node>> {
     Json(engine.cluster.nodes.list(&user).into())
 }
 
-/// Revoke a node's credential
+/// Revoke a node's credential.
 ///
-/// For admins. The node's running jobs fail, and its name is free to join again.
-#[utoipa::path(post, path = "/api/v1/nodes/{name}/revoke", tag = "nodes", operation_id = "revoke_node", params(("name" = String, Path)),
-    responses((status = 200, description = "The node.", body = Node)))]
-pub(crate) async fn revoke(
+/// Only admins may do this. The node's running jobs fail, and its name is free to join again.
+#[utoipa::path(
+    post,
+    path = "/api/v1/nodes/{name}/revoke",
+    tag = "nodes",
+    operation_id = "revoke_node",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The node.", body = Node))
+)]
+pub(super) async fn revoke(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
@@ -30,26 +41,36 @@ pub(crate) async fn revoke(
     Ok(Json(engine.cluster.nodes.revoke(&user, &name).await?))
 }
 
-/// Make a join token
+/// Make a join token.
 ///
-/// For admins. A machine joins with `skep worker --server URL --join TOKEN`.
-#[utoipa::path(post, path = "/api/v1/join-tokens", tag = "nodes", operation_id = "add_join_token", request_body = Option<NewJoinToken>,
-    responses((status = 201, description = "The token.", body = JoinToken)))]
-pub(crate) async fn add_join_token(
+/// Only admins may do this. A machine joins with `skep worker --server URL --join TOKEN`.
+#[utoipa::path(
+    post,
+    path = "/api/v1/join-tokens",
+    tag = "nodes",
+    operation_id = "add_join_token",
+    request_body = Option<NewJoinToken>,
+    responses((status = 201, description = "The token.", body = JoinToken))
+)]
+pub(super) async fn add_join_token(
     State(engine): State<Engine>,
     Caller(user): Caller,
     JsonBody(new): JsonBody<NewJoinToken>,
 ) -> Result<(StatusCode, Json<JoinToken>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(engine.cluster.nodes.add_join_token(&user, new).await?),
-    ))
+    let token = engine.cluster.nodes.add_join_token(&user, new).await?;
+    Ok((StatusCode::CREATED, Json(token)))
 }
 
-/// Show a node
-#[utoipa::path(get, path = "/api/v1/nodes/{name}", tag = "nodes", operation_id = "show_node", params(("name" = String, Path)),
-    responses((status = 200, description = "The node.", body = Node)))]
-pub(crate) async fn show(
+/// Show a node.
+#[utoipa::path(
+    get,
+    path = "/api/v1/nodes/{name}",
+    tag = "nodes",
+    operation_id = "show_node",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The node.", body = Node))
+)]
+pub(super) async fn show(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
@@ -57,32 +78,44 @@ pub(crate) async fn show(
     Ok(Json(engine.cluster.nodes.get(&user, &name)?))
 }
 
-/// Drain a node
+/// Drain a node.
 ///
-/// For admins. Its jobs go on, and it gets no more until it is resumed.
-#[utoipa::path(post, path = "/api/v1/nodes/{name}/drain", tag = "nodes", operation_id = "drain_node", params(("name" = String, Path)),
-    request_body = Drain, responses((status = 200, description = "The node.", body = Node)))]
-pub(crate) async fn drain(
+/// Only admins may do this. Its jobs go on, and it gets no more until it is resumed.
+#[utoipa::path(
+    post,
+    path = "/api/v1/nodes/{name}/drain",
+    tag = "nodes",
+    operation_id = "drain_node",
+    params(("name" = String, Path)),
+    request_body = Drain,
+    responses((status = 200, description = "The node.", body = Node))
+)]
+pub(super) async fn drain(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
     JsonBody(drain): JsonBody<Drain>,
 ) -> Result<Json<Node>> {
-    Ok(Json(
-        engine
-            .cluster
-            .nodes
-            .drain(&user, &name, Some(&drain.reason))
-            .await?,
-    ))
+    let node = engine
+        .cluster
+        .nodes
+        .drain(&user, &name, Some(&drain.reason))
+        .await?;
+    Ok(Json(node))
 }
 
-/// Resume a node
+/// Resume a node.
 ///
-/// For admins. It stays drained while a check fails.
-#[utoipa::path(post, path = "/api/v1/nodes/{name}/resume", tag = "nodes", operation_id = "resume_node", params(("name" = String, Path)),
-    responses((status = 200, description = "The node.", body = Node)))]
-pub(crate) async fn resume(
+/// Only admins may do this. It stays drained while a check fails.
+#[utoipa::path(
+    post,
+    path = "/api/v1/nodes/{name}/resume",
+    tag = "nodes",
+    operation_id = "resume_node",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The node.", body = Node))
+)]
+pub(super) async fn resume(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
@@ -90,14 +123,19 @@ pub(crate) async fn resume(
     Ok(Json(engine.cluster.nodes.drain(&user, &name, None).await?))
 }
 
-/// Remove a node
+/// Remove a node.
 ///
-/// For admins. It must have no job. If a queue, a reservation or a waiting job would be left without nodes, it is
-/// refused with `affects_jobs` unless it is forced.
-#[utoipa::path(delete, path = "/api/v1/nodes/{name}", tag = "nodes", operation_id = "remove_node",
+/// Only admins may do this. It must have no job. If a queue, a reservation or a waiting job would
+/// be left without nodes, it is refused with `affects_jobs` unless it is forced.
+#[utoipa::path(
+    delete,
+    path = "/api/v1/nodes/{name}",
+    tag = "nodes",
+    operation_id = "remove_node",
     params(("name" = String, Path), Force),
-    responses((status = 204, description = "It is gone, with its credential and its history.")))]
-pub(crate) async fn remove(
+    responses((status = 204, description = "It is gone, with its credential and its history."))
+)]
+pub(super) async fn remove(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(name): Path<String>,
@@ -107,24 +145,39 @@ pub(crate) async fn remove(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// List join tokens
+/// List join tokens.
 ///
-/// For admins.
-#[utoipa::path(get, path = "/api/v1/join-tokens", tag = "nodes", operation_id = "list_join_tokens",
-    responses((status = 200, description = "Those that can still be used, without their secrets.", body = List<OpenJoinToken>)))]
-pub(crate) async fn join_tokens(
+/// Only admins may do this.
+#[utoipa::path(
+    get,
+    path = "/api/v1/join-tokens",
+    tag = "nodes",
+    operation_id = "list_join_tokens",
+    responses((
+        status = 200,
+        description = "The tokens that can still be used, without their secrets.",
+        body = List<OpenJoinToken>
+    ))
+)]
+pub(super) async fn join_tokens(
     State(engine): State<Engine>,
     Caller(user): Caller,
 ) -> Result<Json<List<OpenJoinToken>>> {
     Ok(Json(engine.cluster.nodes.join_tokens(&user).await?.into()))
 }
 
-/// Revoke a join token
+/// Revoke a join token.
 ///
-/// For admins.
-#[utoipa::path(delete, path = "/api/v1/join-tokens/{id}", tag = "nodes", operation_id = "revoke_join_token", params(("id" = i64, Path)),
-    responses((status = 204, description = "No more nodes can join with it.")))]
-pub(crate) async fn revoke_join_token(
+/// Only admins may do this.
+#[utoipa::path(
+    delete,
+    path = "/api/v1/join-tokens/{id}",
+    tag = "nodes",
+    operation_id = "revoke_join_token",
+    params(("id" = i64, Path)),
+    responses((status = 204, description = "No more nodes can join with it."))
+)]
+pub(super) async fn revoke_join_token(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<i64>,

@@ -15,20 +15,20 @@ use skep_protocol::worker::{
     ANSWERS_PATH, Inheritance, Recovered, RecoveryTerms, SERVED_HEADER, TASKS_PATH,
 };
 
-use crate::caller::CallingNode;
-use crate::downloads;
-use crate::extract::{JsonBody, Path, Query, body_stream};
-use crate::problem::{Problem, Result};
+use crate::http::caller::CallingNode;
+use crate::http::downloads;
+use crate::http::extract::{JsonBody, Path, Query, body_stream};
+use crate::http::problem::{Problem, Result};
 
-pub(crate) fn routes() -> Router<Engine> {
+pub(super) fn routes() -> Router<Engine> {
     let at = |rest: &str| format!("/{TASKS_PATH}/{{task}}/{rest}");
     Router::new()
         .route(&at("contents"), post(small_contents))
         .route(&at("contents/{digest}"), get(content))
-        .route(&at("uploads"), post(lacking))
+        .route(&at("uploads"), post(missing_contents))
         .route(&at("uploads/{digest}"), put(append))
         .route(&at("files"), post(receive_pack))
-        .route(&at("claim"), get(claim))
+        .route(&at("claim"), get(begin_recovery))
         .route(&at("inheritance"), get(inheritance))
         .route(&format!("/{ANSWERS_PATH}/{{request}}"), post(take_answer))
         .route(&at("output"), post(add_output))
@@ -36,7 +36,10 @@ pub(crate) fn routes() -> Router<Engine> {
 }
 
 /// The node that is calling, and the task that the path names.
-struct NodeTask(NodeName, TaskId);
+struct NodeTask {
+    node: NodeName,
+    task: TaskId,
+}
 
 impl FromRequestParts<Engine> for NodeTask {
     type Rejection = Problem;
@@ -47,13 +50,16 @@ impl FromRequestParts<Engine> for NodeTask {
             .await
             .map_err(|_| Error::invalid("The path is malformed."))?;
         let (_, task) = params.iter().next().unwrap_or_default();
-        Ok(Self(node.name, task.parse().map_err(Error::from)?))
+        Ok(Self {
+            node: node.name,
+            task: task.parse().map_err(Error::from)?,
+        })
     }
 }
 
 async fn small_contents(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     JsonBody(wanted): JsonBody<ContentOffer>,
 ) -> Result<Vec<u8>> {
     Ok(engine
@@ -65,38 +71,35 @@ async fn small_contents(
 
 async fn content(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     Path((_, digest)): Path<(String, Digest)>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let wanted = downloads::wanted(&headers);
-    Ok(downloads::download(
-        engine
-            .workers
-            .task_files
-            .content(&node, task, digest, &wanted)
-            .await?,
-    ))
+    let content = engine
+        .workers
+        .task_files
+        .content(&node, task, digest, &wanted)
+        .await?;
+    Ok(downloads::download(content))
 }
 
-async fn lacking(
+async fn missing_contents(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     JsonBody(offer): JsonBody<ContentOffer>,
 ) -> Result<Json<List<MissingContent>>> {
-    Ok(Json(
-        engine
-            .workers
-            .task_files
-            .missing(&node, task, offer)
-            .await?
-            .into(),
-    ))
+    let missing = engine
+        .workers
+        .task_files
+        .missing(&node, task, offer)
+        .await?;
+    Ok(Json(missing.into()))
 }
 
 async fn append(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     Path((_, digest)): Path<(String, Digest)>,
     Query(piece): Query<Piece>,
     body: Body,
@@ -111,7 +114,7 @@ async fn append(
 
 async fn receive_pack(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     body: Body,
 ) -> Result<StatusCode> {
     engine
@@ -124,23 +127,22 @@ async fn receive_pack(
 
 async fn inheritance(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
 ) -> Result<Json<Inheritance>> {
-    Ok(Json(
-        engine.workers.task_files.inheritance(&node, task).await?,
-    ))
+    let inheritance = engine.workers.task_files.inheritance(&node, task).await?;
+    Ok(Json(inheritance))
 }
 
-async fn claim(
+async fn begin_recovery(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
 ) -> Result<Json<RecoveryTerms>> {
     Ok(Json(engine.workers.recovery.begin(&node, task).await?))
 }
 
 async fn add_output(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     Json(chunks): Json<Vec<(u64, Chunk)>>,
 ) -> Result<StatusCode> {
     engine
@@ -153,7 +155,7 @@ async fn add_output(
 
 async fn finish_recovery(
     State(engine): State<Engine>,
-    NodeTask(node, task): NodeTask,
+    NodeTask { node, task }: NodeTask,
     JsonBody(recovered): JsonBody<Recovered>,
 ) -> Result<StatusCode> {
     engine
