@@ -1,194 +1,213 @@
-//! `skep admin`: what takes no more authority than access to the server's data folder.
+//! `skep admin`. Its commands need no more authority than access to the server's data folder.
 
 use std::fs::File;
-use std::io::{BufWriter, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use skep_model::words::count;
 use skep_model::{UserName, parse_duration};
 use skep_protocol::worker::with_pin;
+use skep_store::Backup;
 
 #[derive(clap::Args)]
 pub struct Admin {
     #[command(subcommand)]
-    action: Action,
-    /// The server's data folder [default: ~/.local/share/skep/server]
+    command: Command,
+    /// The server's data folder [default: ~/.local/share/skep/server].
     #[arg(long, value_name = "DIR", global = true)]
     pub data: Option<PathBuf>,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
-    /// Print a new API token for an admin, making the first admin if there is none
+enum Command {
+    /// Print a new API token for an admin, making the first admin if there is none.
     Token,
-    /// Print a new join token
+    /// Print a new join token.
     JoinToken {
-        /// How many machines may join with it
-        #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+        /// How many machines may join with it.
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
         uses: u32,
-        /// How long it works
+        /// How long it works.
         #[arg(long, value_name = "TIME", default_value = "1d", value_parser = parse_duration)]
         expires: u32,
     },
-    /// Make a user an enabled, local admin with a new password, which is asked for or read from standard input
+    /// Make a user an enabled, local admin with a new password, which is asked for or read from
+    /// standard input.
     Recover {
-        /// The user, who is made if need be
+        /// The user, who is made if need be.
         name: UserName,
     },
-    /// Save users, jobs, logs and files in one file, also while the server runs
+    /// Save users, jobs, logs and files in one file, also while the server runs.
     Backup {
-        /// A new file, such as skep.tar.gz, or - for standard output
+        /// A new file, such as skep.tar.gz, or - for standard output.
         file: PathBuf,
     },
-    /// Verify the database, every stored file and every log, also while the server runs
+    /// Verify the database, every stored file and every log, also while the server runs.
     Check,
-    /// Unpack a backup into a data folder that holds no cluster
+    /// Unpack a backup into a data folder that holds no cluster.
     Restore {
-        /// The backup, or - for standard input
+        /// The backup, or - for standard input.
         file: PathBuf,
     },
 }
 
-pub async fn admin(Admin { action, data }: Admin) -> anyhow::Result<()> {
+pub async fn admin(Admin { command, data }: Admin) -> anyhow::Result<()> {
     let data = &crate::data_folder(data, "server")?;
-    let is_new = !data
-        .join(skep_store::DATABASE)
-        .try_exists()
-        .with_context(|| unusable(data))?;
-    let may_be_new = matches!(action, Action::Token | Action::Restore { .. });
+    let database = data.join(skep_store::DATABASE);
+    let has_cluster = database.try_exists().with_context(|| cannot_use(data))?;
+    let can_make_cluster = matches!(command, Command::Token | Command::Restore { .. });
     ensure!(
-        !is_new || may_be_new,
+        has_cluster || can_make_cluster,
         "{} holds no cluster. Say where it is with --data.",
         data.display()
     );
-    let checked = |result: Result<String, _>| {
-        result
-            .map_err(anyhow::Error::from_boxed)
-            .with_context(|| unusable(data))
-    };
-    match action {
-        Action::Token => {
-            let token = checked(skep_engine::admin_token(data).await)?;
-            if is_new {
-                eprintln!(
-                    "skep: {} held no cluster, so a new one was made there.",
-                    data.display()
-                );
-            }
-            println!("{token}");
-        }
-        Action::JoinToken { uses, expires } => {
-            let secret = checked(skep_engine::join_token(data, uses, expires).await)?;
-            println!(
-                "{}",
-                with_pin(&secret, crate::tls::pin_in_use(data)?.as_ref())
-            );
-        }
-        Action::Recover { name } => recover(data, name).await?,
-        Action::Backup { file } => back_up(data, &file).await?,
-        Action::Check => check(data).await?,
-        Action::Restore { file } => restore(data, &file).await?,
+
+    match command {
+        Command::Token => print_admin_token(data, has_cluster).await,
+        Command::JoinToken { uses, expires } => print_join_token(data, uses, expires).await,
+        Command::Recover { name } => recover(data, name).await,
+        Command::Backup { file } => back_up(data, &file).await,
+        Command::Check => check(data).await,
+        Command::Restore { file } => restore(data, &file).await,
     }
-    Ok(())
 }
 
-fn unusable(data: &Path) -> String {
+fn cannot_use(data: &Path) -> String {
     format!("Cannot use {}", data.display())
 }
 
-async fn recover(data: &Path, name: UserName) -> anyhow::Result<()> {
-    let recovered = skep_engine::recover_admin(data, name.clone(), skep_cli::new_password()?).await;
-    let news = match recovered.map_err(anyhow::Error::from_boxed)? {
-        true => "There was no such user, so one was made.",
-        false => "Their logins and tokens have ended.",
-    };
-    eprintln!("{name} is an admin, and can log in with that password. {news}");
+async fn print_admin_token(data: &Path, had_cluster: bool) -> anyhow::Result<()> {
+    let token = skep_engine::admin_token(data)
+        .await
+        .map_err(anyhow::Error::from_boxed)
+        .with_context(|| cannot_use(data))?;
+    if !had_cluster {
+        eprintln!(
+            "skep: {} held no cluster, so a new one was made there.",
+            data.display()
+        );
+    }
+    println!("{token}");
     Ok(())
 }
 
-/// Prints each fault, and fails if there is any. `context` says what they were found in.
-fn report_faults(faults: &[String], context: &str) -> anyhow::Result<()> {
-    for fault in faults {
-        eprintln!("{fault}");
-    }
-    ensure!(
-        faults.is_empty(),
-        "{context} has {}. A file is repaired when anybody uploads a good copy of it, under any name.",
-        count(faults.len() as u64, "fault")
-    );
+async fn print_join_token(data: &Path, uses: u32, expires_in_s: u32) -> anyhow::Result<()> {
+    let secret = skep_engine::join_token(data, uses, expires_in_s)
+        .await
+        .map_err(anyhow::Error::from_boxed)
+        .with_context(|| cannot_use(data))?;
+    let pin = crate::tls::pin_in_use(data)?;
+    println!("{}", with_pin(&secret, pin.as_ref()));
+    Ok(())
+}
+
+async fn recover(data: &Path, name: UserName) -> anyhow::Result<()> {
+    let password = skep_cli::new_password()?;
+    let is_new_user = skep_engine::recover_admin(data, name.clone(), password)
+        .await
+        .map_err(anyhow::Error::from_boxed)?;
+    let remark = if is_new_user {
+        "There was no such user, so one was made."
+    } else {
+        "Their logins and tokens have ended."
+    };
+    eprintln!("{name} is an admin, and can log in with that password. {remark}");
     Ok(())
 }
 
 async fn check(data: &Path) -> anyhow::Result<()> {
     let report = skep_store::check(data)
         .await
-        .with_context(|| unusable(data))?;
+        .with_context(|| cannot_use(data))?;
     if report.unused_contents > 0 {
         println!(
             "Nothing refers to {} in blobs/, of {} in all.",
             count(report.unused_contents, "file"),
-            bytesize::ByteSize(report.unused_bytes)
+            ByteSize(report.unused_bytes)
         );
     }
     report_faults(&report.faults, &data.display().to_string())?;
-    println!(
-        "The database, the logs and {} are sound.",
-        count(report.contents, "stored file")
-    );
+
+    let files = count(report.contents, "stored file");
+    println!("The database, the logs and {files} are sound.");
     Ok(())
 }
 
 async fn back_up(data: &Path, file: &Path) -> anyhow::Result<()> {
-    let save = async {
-        if file == Path::new("-") {
-            ensure!(!std::io::stdout().is_terminal(), "that is a terminal");
-            return anyhow::Ok(skep_store::back_up(data, BufWriter::new(std::io::stdout())).await?);
-        }
-        ensure!(!file.exists(), "that exists already");
-        // Only its owner can read it, and it gets its name only once it is whole.
-        let folder = std::path::absolute(file)?.with_file_name("");
-        let partial = tempfile::NamedTempFile::new_in(folder)?;
-        let backup = skep_store::back_up(data, BufWriter::new(partial.as_file())).await?;
-        partial.as_file().sync_all()?;
-        partial.persist_noclobber(file)?;
-        Ok(backup)
+    let result = if file == Path::new("-") {
+        back_up_to_stdout(data).await
+    } else {
+        back_up_to_file(data, file).await
     };
-    let backup = save
-        .await
+    let backup = result
         .with_context(|| format!("Cannot back up {} to {}", data.display(), file.display()))?;
-    eprintln!(
-        "Backed up {}, with {}.",
-        data.display(),
-        count(backup.jobs as u64, "job")
-    );
+
+    let jobs = count(backup.jobs as u64, "job");
+    eprintln!("Backed up {}, with {jobs}.", data.display());
     report_faults(
         &backup.faults,
         "The backup was made, but like the data folder it",
     )
 }
 
+async fn back_up_to_stdout(data: &Path) -> anyhow::Result<Backup> {
+    ensure!(!io::stdout().is_terminal(), "that is a terminal");
+    Ok(skep_store::back_up(data, BufWriter::new(io::stdout())).await?)
+}
+
+async fn back_up_to_file(data: &Path, file: &Path) -> anyhow::Result<Backup> {
+    ensure!(!file.exists(), "that exists already");
+
+    // Only its owner can read a temporary file, and it gets its name only once it is whole.
+    let folder = std::path::absolute(file)?.with_file_name("");
+    let partial = tempfile::NamedTempFile::new_in(folder)?;
+    let backup = skep_store::back_up(data, BufWriter::new(partial.as_file())).await?;
+    partial.as_file().sync_all()?;
+    partial.persist_noclobber(file)?;
+    Ok(backup)
+}
+
 async fn restore(data: &Path, file: &Path) -> anyhow::Result<()> {
-    let owner = data.metadata().map(|folder| folder.uid()).ok();
-    ensure!(
-        owner.is_none_or(|owner| owner == rustix::process::geteuid().as_raw()),
-        "{} is another user's, who could not read what you restore. Run this as that user, as with sudo -u skep.",
+    if let Ok(folder) = data.metadata() {
+        ensure!(
+            folder.uid() == rustix::process::geteuid().as_raw(),
+            "{} is another user's, who could not read what you restore. \
+             Run this as that user, as with sudo -u skep.",
+            data.display()
+        );
+    }
+
+    let result = if file == Path::new("-") {
+        skep_store::restore(io::stdin(), data).await
+    } else {
+        let archive =
+            File::open(file).with_context(|| format!("Cannot read {}", file.display()))?;
+        skep_store::restore(archive, data).await
+    };
+    let backup = result.with_context(|| format!("Cannot restore into {}", data.display()))?;
+
+    let jobs = count(backup.jobs as u64, "job");
+    eprintln!(
+        "Restored {}, with {jobs}. Start the server there.",
         data.display()
     );
-    let restored = match file == Path::new("-") {
-        true => skep_store::restore(std::io::stdin(), data).await,
-        false => {
-            let backup =
-                File::open(file).with_context(|| format!("Cannot read {}", file.display()))?;
-            skep_store::restore(backup, data).await
-        }
-    };
-    let backup = restored.with_context(|| format!("Cannot restore into {}", data.display()))?;
-    eprintln!(
-        "Restored {}, with {}. Start the server there.",
-        data.display(),
-        count(backup.jobs as u64, "job")
-    );
     report_faults(&backup.faults, "All else was restored, but the backup")
+}
+
+/// Prints each fault, and fails if there is any. `subject` says what they were found in.
+fn report_faults(faults: &[String], subject: &str) -> anyhow::Result<()> {
+    for fault in faults {
+        eprintln!("{fault}");
+    }
+    ensure!(
+        faults.is_empty(),
+        "{subject} has {}. \
+         A file is repaired when anybody uploads a good copy of it, under any name.",
+        count(faults.len() as u64, "fault")
+    );
+    Ok(())
 }
