@@ -1,32 +1,23 @@
 //! Reads the configuration file, which the server and the workers share.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
-use serde::de::IntoDeserializer;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 use skep_engine::Settings;
+use skep_model::Mount;
 use skep_ops::tls::Tls;
 use toml::Spanned;
 use toml::de::DeTable;
 
 use crate::logging::Log;
 
-/// The keys of [`Process`]. All others are the engine's.
+/// These keys belong to [`Process`]. All others are the engine's.
 const PROCESS_KEYS: [&str; 6] = ["data", "listen", "own_worker", "tls", "log", "worker"];
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Process {
-    pub data: Option<PathBuf>,
-    pub listen: Option<std::net::SocketAddr>,
-    pub own_worker: Option<bool>,
-    pub tls: Option<Tls>,
-    pub log: Log,
-    pub worker: skep_worker::Options,
-}
 
 #[derive(Default)]
 pub struct Config {
@@ -34,93 +25,102 @@ pub struct Config {
     pub settings: Settings,
 }
 
-/// The file holds passwords, so of its line only the key is shown.
-fn at(text: &str, place: Option<Range<usize>>, fault: impl Display) -> anyhow::Error {
-    let number = text[..place.unwrap_or_default().start]
-        .matches('\n')
-        .count();
-    let key = text
-        .lines()
-        .nth(number)
-        .and_then(|line| line.split_once('='));
-    anyhow!(
-        "line {}{}: {fault}",
-        number + 1,
-        key.map(|(key, _)| format!(", {}", key.trim()))
-            .unwrap_or_default()
-    )
+/// The settings that the binary itself acts on.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub data: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub own_worker: Option<bool>,
+    pub tls: Option<Tls>,
+    pub log: Log,
+    pub worker: skep_worker::Options,
+}
+
+impl Config {
+    /// Reads the file, or returns the defaults if there is none.
+    pub fn read(file: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(file) = file else {
+            return Ok(Self::default());
+        };
+        let cannot_use = || format!("Cannot use {}", file.display());
+        let bytes = std::fs::read(file).with_context(cannot_use)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        parse(&text).with_context(cannot_use)
+    }
 }
 
 fn parse(text: &str) -> anyhow::Result<Config> {
     if let Some(place) = text.find(char::REPLACEMENT_CHARACTER) {
-        return Err(at(
-            text,
-            Some(place..place),
-            "this is not UTF-8. Save the file as that",
-        ));
+        let fault = "this is not UTF-8. Save the file as that";
+        return Err(error_at(text, Some(place..place), fault));
     }
-    let all_keys = format!("one of `{}`, `public_url`", PROCESS_KEYS.join("`, `"));
-    let placed = |error: toml::de::Error| {
-        at(
-            text,
-            error.span(),
-            error.message().replace("one of `public_url`", &all_keys),
-        )
-    };
-    let whole = DeTable::parse(text).map_err(placed)?;
-    // This keeps each value's place, which serde's `flatten` would lose.
-    let only = |is_process: bool| {
-        let entries = whole.get_ref().clone().into_iter();
-        let entries =
-            entries.filter(|(key, _)| PROCESS_KEYS.contains(&&**key.get_ref()) == is_process);
-        Spanned::new(whole.span(), DeTable::from_iter(entries)).into_deserializer()
-    };
-    let process = Process::deserialize(only(true)).map_err(placed)?;
-    let mut settings = Settings::deserialize(only(false)).map_err(placed)?;
-    let own = [
-        Some(whole.get_ref()),
-        whole
-            .get_ref()
-            .get("worker")
-            .and_then(|table| table.get_ref().as_table()),
-    ];
-    let mut folders = own
-        .into_iter()
-        .flatten()
-        .filter_map(|table| table.get("data"));
-    if let Some(folder) = folders.find(|folder| {
-        folder
-            .get_ref()
-            .as_str()
-            .is_some_and(|path| path.starts_with('~'))
-    }) {
-        return Err(at(
-            text,
-            Some(folder.span()),
-            "only a shell knows what ~ means. Write the whole path",
-        ));
-    }
-    let places = whole
-        .get_ref()
-        .get("mounts")
-        .and_then(|mounts| mounts.get_ref().as_array())
-        .into_iter()
-        .flatten();
+    let table = DeTable::parse(text).map_err(|error| toml_error(text, error))?;
+    let document = Document { text, table };
+
+    let process = document.deserialize_keys(|key| PROCESS_KEYS.contains(&key))?;
+    let mut settings: Settings = document.deserialize_keys(|key| !PROCESS_KEYS.contains(&key))?;
     for mount in &mut settings.mounts {
         mount.writable |= mount.private;
     }
-    for (mount, place) in settings.mounts.iter().zip(places) {
-        check_mount(&mount.path, &settings.mounts)
-            .map_err(|fault| at(text, place.get_ref().get("path").map(Spanned::span), fault))?;
-    }
+
+    document.check_data_folders()?;
+    document.check_mounts(&settings.mounts)?;
     Ok(Config { process, settings })
 }
 
-fn check_mount(path: &Path, all: &[skep_model::Mount]) -> anyhow::Result<()> {
-    let is_plain =
-        path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
+/// The parsed file. It knows where each value is, so that an error can name its line.
+struct Document<'a> {
+    text: &'a str,
+    table: Spanned<DeTable<'a>>,
+}
+
+impl Document<'_> {
+    /// Reads some of the top-level keys. serde's `flatten` would lose the values' places.
+    fn deserialize_keys<T: DeserializeOwned>(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<T> {
+        let entries = self.table.get_ref().clone().into_iter();
+        let wanted: DeTable = entries
+            .filter(|(key, _)| is_wanted(key.get_ref()))
+            .collect();
+        let deserializer = Spanned::new(self.table.span(), wanted).into_deserializer();
+        T::deserialize(deserializer).map_err(|error| toml_error(self.text, error))
+    }
+
+    fn check_data_folders(&self) -> anyhow::Result<()> {
+        let top = self.table.get_ref();
+        let of_server = top.get("data");
+        let of_worker = top
+            .get("worker")
+            .and_then(|worker| worker.get_ref().get("data"));
+
+        for folder in [of_server, of_worker].into_iter().flatten() {
+            let path = folder.get_ref().as_str().unwrap_or_default();
+            if path.starts_with('~') {
+                let fault = "only a shell knows what ~ means. Write the whole path";
+                return Err(error_at(self.text, Some(folder.span()), fault));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_mounts(&self, mounts: &[Mount]) -> anyhow::Result<()> {
+        let entries = self.table.get_ref().get("mounts");
+        let entries = entries.and_then(|entries| entries.get_ref().as_array());
+        for (mount, entry) in mounts.iter().zip(entries.into_iter().flatten()) {
+            let place = entry.get_ref().get("path").map(Spanned::span);
+            check_mount(&mount.path, mounts).map_err(|fault| error_at(self.text, place, fault))?;
+        }
+        Ok(())
+    }
+}
+
+fn check_mount(path: &Path, all: &[Mount]) -> anyhow::Result<()> {
+    let goes_up = path.components().any(|part| part == Component::ParentDir);
     ensure!(
-        is_plain,
+        path.is_absolute() && !goes_up,
         "the path of a mount must be whole, like /scratch, and {} is not",
         path.display()
     );
@@ -129,23 +129,39 @@ fn check_mount(path: &Path, all: &[skep_model::Mount]) -> anyhow::Result<()> {
         "a mount cannot be at {}, which jobs have their own of",
         path.display()
     );
-    let overlaps =
-        |other: &&skep_model::Mount| other.path.starts_with(path) || path.starts_with(&other.path);
-    let overlapping: Vec<_> = all.iter().filter(overlaps).collect();
+
+    // The mount itself is among these.
+    let overlapping: Vec<&Mount> = all
+        .iter()
+        .filter(|other| other.path.starts_with(path) || path.starts_with(&other.path))
+        .collect();
     ensure!(
         overlapping.len() == 1 || !overlapping.iter().any(|mount| mount.private),
-        "a private mount may be neither inside another mount nor around one, which would show its folders to all"
+        "a private mount may be neither inside another mount nor around one, \
+         which would show its folders to all"
     );
     Ok(())
 }
 
-impl Config {
-    pub fn read(file: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(file) = file else {
-            return Ok(Self::default());
-        };
-        let read = || parse(&encoding_rs::UTF_8.decode(&std::fs::read(file)?).0);
-        read().with_context(|| format!("Cannot use {}", file.display()))
+fn toml_error(text: &str, error: toml::de::Error) -> anyhow::Error {
+    // For an unknown key, serde lists only the engine's keys, of which `public_url` is the first.
+    let with_process_keys = format!("one of `{}`, `public_url`", PROCESS_KEYS.join("`, `"));
+    let message = error
+        .message()
+        .replace("one of `public_url`", &with_process_keys);
+    error_at(text, error.span(), message)
+}
+
+/// Makes an error that names a line. The file holds passwords, so only the line's key is shown.
+fn error_at(text: &str, place: Option<Range<usize>>, fault: impl Display) -> anyhow::Error {
+    let lines_before = text[..place.unwrap_or_default().start]
+        .matches('\n')
+        .count();
+    let line = text.lines().nth(lines_before).unwrap_or_default();
+    let number = lines_before + 1;
+    match line.split_once('=') {
+        Some((key, _)) => anyhow!("line {number}, {}: {fault}", key.trim()),
+        None => anyhow!("line {number}: {fault}"),
     }
 }
 
@@ -156,26 +172,27 @@ mod tests {
     const PACKAGED: &str = include_str!("../packaging/skep.toml");
 
     #[test]
-    fn the_packaged_file_is_right_as_it_is_and_with_every_example_in_force() {
+    fn the_packaged_file_is_right_as_it_is() {
         assert!(parse(PACKAGED).unwrap().process.tls.is_some());
-        let examples = PACKAGED.lines().map(|line| {
-            line.strip_prefix('#')
-                .filter(|rest| !rest.starts_with(' '))
-                .unwrap_or(line)
-        });
-        assert_eq!(
-            parse(&examples.collect::<Vec<_>>().join("\n"))
-                .unwrap()
-                .settings
-                .mounts
-                .len(),
-            1
-        );
+    }
+
+    #[test]
+    fn the_packaged_file_is_right_with_every_example_in_force() {
+        // An example has no space after its `#`, and a comment has one.
+        let lines: Vec<&str> = PACKAGED
+            .lines()
+            .map(|line| match line.strip_prefix('#') {
+                Some(example) if !example.starts_with(' ') => example,
+                _ => line,
+            })
+            .collect();
+        let config = parse(&lines.join("\n")).unwrap();
+        assert_eq!(config.settings.mounts.len(), 1);
     }
 
     #[test]
     fn every_kind_of_mistake_is_named_with_its_line() {
-        for (mistake, word) in [
+        let mistakes = [
             ("uplod_limit_mb = 1", "uplod_limit_mb"),
             ("lisen = ''", "`listen`"),
             ("worker.data = '~/skep'", "whole path"),
@@ -192,19 +209,13 @@ mod tests {
             ("ldap.bind_pasword = 'hunter2'", "bind_pasword"),
             ("mounts = [{ path = 'scratch' }]", "whole"),
             ("data = \u{201c}skep\u{201d}", "quote"),
-        ] {
-            let said = format!(
-                "{:#}",
-                parse(&format!(
-                    "\u{feff}# Ours\r\narray_limit = 5\r\n{mistake}\r\n"
-                ))
-                .err()
-                .unwrap()
-            );
-            assert!(
-                said.contains("line 3") && said.contains(word) && !said.contains("hunter2"),
-                "{mistake}: {said}"
-            );
+        ];
+        for (mistake, expected) in mistakes {
+            let text = format!("\u{feff}# Ours\r\narray_limit = 5\r\n{mistake}\r\n");
+            let message = format!("{:#}", parse(&text).err().unwrap());
+            assert!(message.contains("line 3"), "{mistake}: {message}");
+            assert!(message.contains(expected), "{mistake}: {message}");
+            assert!(!message.contains("hunter2"), "{mistake}: {message}");
         }
     }
 }

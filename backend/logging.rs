@@ -2,14 +2,15 @@
 
 use serde::Deserialize;
 use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// The table `[log]` of the configuration file.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Log {
     format: Format,
-    level: Least,
+    level: MinLevel,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -20,10 +21,11 @@ enum Format {
     Json,
 }
 
-/// There is none finer, since libraries would then log what requests hold.
+/// The least severe level that is logged. None is finer than `Info`, since libraries would then log
+/// what requests hold.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Least {
+enum MinLevel {
     #[default]
     Info,
     Warn,
@@ -31,28 +33,26 @@ enum Least {
 }
 
 impl Log {
-    pub fn begin(self) {
+    pub fn start(self) {
         let level = match self.level {
-            Least::Info => Level::INFO,
-            Least::Warn => Level::WARN,
-            Least::Error => Level::ERROR,
+            MinLevel::Info => Level::INFO,
+            MinLevel::Warn => Level::WARN,
+            MinLevel::Error => Level::ERROR,
         };
-        // It reports each browser that does not like the certificate as an error of ours.
-        let wanted = Targets::new()
-            .with_default(level)
-            .with_target("tls_listener", LevelFilter::OFF);
+        let filter = Targets::new().with_default(level);
+
         let log = tracing_subscriber::fmt()
             .with_writer(std::io::stderr)
             .with_target(false)
             .log_internal_errors(false);
         match self.format {
-            Format::Text => log.finish().with(wanted).init(),
+            Format::Text => log.finish().with(filter).init(),
             Format::Json => log
                 .json()
                 .flatten_event(true)
                 .with_span_list(false)
                 .finish()
-                .with(wanted)
+                .with(filter)
                 .init(),
         }
     }
