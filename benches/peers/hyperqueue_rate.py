@@ -1,4 +1,7 @@
-"""Prints how many tasks that do nothing HyperQueue runs in a second. Arguments: the tasks, and the slots."""
+"""Prints how many tasks that do nothing HyperQueue runs in a second.
+
+The arguments are the number of tasks and the number of slots.
+"""
 
 import sys
 import tempfile
@@ -11,7 +14,8 @@ from hyperqueue.cluster import WorkerConfig
 
 def rate(tasks: int, slots: int, folder: Path) -> float:
     with LocalCluster(str(folder), WorkerConfig(cores=slots)) as cluster:
-        client, job = cluster.client(), Job(default_workdir=folder)
+        client = cluster.client()
+        job = Job(default_workdir=folder)
         for _ in range(tasks):
             job.program(["/usr/bin/true"])
         start = time.monotonic()
