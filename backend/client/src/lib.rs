@@ -21,7 +21,7 @@ pub use multipart::LocalFile;
 pub use routes::Configurable;
 pub use socket::{Receiver, Sender};
 pub use tls::{crypto_provider, fingerprint};
-pub use transfer::{Meter, Partial, Uploads};
+pub use transfer::{PartialDownload, TransferMeter, Uploads};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The server closes an idle connection after 30 seconds, so the client gives it up sooner.

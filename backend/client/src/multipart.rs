@@ -11,7 +11,7 @@ use skep_protocol::transfer::{FileFacts, ListedFile};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::ReaderStream;
 
-use crate::Meter;
+use crate::TransferMeter;
 
 /// Files are read in pieces of this size.
 pub(crate) const READ_BYTES: usize = 64 << 10;
@@ -61,7 +61,7 @@ pub(crate) fn with_submission(
     request: RequestBuilder,
     spec: &JobSpec,
     files: &[LocalFile],
-    meter: &Meter,
+    meter: &TransferMeter,
 ) -> io::Result<RequestBuilder> {
     let boundary = random_boundary()?;
     let file_parts: Vec<FilePart> = files

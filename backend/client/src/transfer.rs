@@ -21,13 +21,13 @@ const RESUME_PAUSE: Duration = Duration::from_secs(1);
 
 /// Counts the bytes that have travelled, over any number of transfers.
 #[derive(Clone, Default)]
-pub struct Meter {
+pub struct TransferMeter {
     total: Arc<AtomicU64>,
     /// The part of `total` that this meter's own transfer has added.
     own: Arc<AtomicU64>,
 }
 
-impl Meter {
+impl TransferMeter {
     /// Returns a meter for one transfer, which adds to this one's total.
     pub fn part(&self) -> Self {
         Self {
@@ -88,7 +88,7 @@ impl Uploads<'_> {
         &self,
         content: &Content,
         open: impl Fn() -> std::io::Result<std::fs::File>,
-        meter: &Meter,
+        meter: &TransferMeter,
     ) -> Result<(), Error> {
         while let Some(offset) = self.resume_offset(content).await? {
             match self.send_from(offset, content, open()?, meter).await {
@@ -113,7 +113,7 @@ impl Uploads<'_> {
         offset: u64,
         content: &Content,
         file: std::fs::File,
-        meter: &Meter,
+        meter: &TransferMeter,
     ) -> Result<(), Error> {
         let mut file = tokio::fs::File::from(file);
         if file.metadata().await?.len() < content.size {
@@ -141,7 +141,7 @@ impl Uploads<'_> {
 }
 
 /// A download that may have been begun before.
-pub struct Partial {
+pub struct PartialDownload {
     pub file: std::fs::File,
     /// The version of the file that its bytes are from. If that is not known, they are dropped.
     pub tag: Option<String>,
@@ -160,8 +160,8 @@ impl Client {
     pub(crate) async fn download_rest(
         &self,
         mut request: RequestBuilder,
-        partial: &mut Partial,
-        meter: &Meter,
+        partial: &mut PartialDownload,
+        meter: &TransferMeter,
     ) -> Result<(), Error> {
         // Asking for the last byte again keeps the range valid when the file is already whole.
         let mut offset = partial.file.metadata()?.len().saturating_sub(1);

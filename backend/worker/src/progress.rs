@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use skep_client::Meter;
+use skep_client::TransferMeter;
 use skep_model::Task;
 use skep_protocol::transfer::{Direction, Transfer};
 use skep_protocol::worker::ToServer;
@@ -20,7 +20,7 @@ struct Totals {
 
 #[derive(Default)]
 pub(crate) struct Progress {
-    pub meter: Meter,
+    pub meter: TransferMeter,
     totals: OnceLock<Totals>,
 }
 

@@ -250,7 +250,7 @@ fn user_table(users: &[User], clock: &Clock) -> Table<9> {
         table.add([
             user.name.to_string(),
             user.role.to_string(),
-            user.scheduling().into(),
+            user.status().into(),
             user.source.to_string(),
             or_blank(user.email.as_ref()),
             join(&user.groups),
@@ -268,7 +268,7 @@ fn import_table(users: &[ImportedUser]) -> Table<6> {
         table.add([
             user.line.to_string(),
             user.name.to_string(),
-            user.scheduling().into(),
+            user.status().into(),
             user.role.to_string(),
             or_blank(user.email.as_ref()),
             join(&user.groups),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use skep_client::{Client, Error, LocalFile, Meter};
+use skep_client::{Client, Error, LocalFile, TransferMeter};
 use skep_model::{JobId, JobSpec};
 use skep_protocol::rest::Job;
 use skep_protocol::transfer::Purpose;
@@ -123,7 +123,7 @@ impl Submission {
         let unsent_bytes = unsent_files.map(|file| file.size).sum();
 
         let key = idempotency_key()?;
-        let meter = Meter::default();
+        let meter = TransferMeter::default();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             let bar = progress_bar("Uploading", unsent_bytes);

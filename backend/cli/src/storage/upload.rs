@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt};
-use skep_client::{Client, LocalFile, Meter};
+use skep_client::{Client, LocalFile, TransferMeter};
 use skep_protocol::rest::Added;
 use skep_protocol::transfer::{LARGE_FILE_BYTES, Purpose};
 
@@ -26,7 +26,7 @@ pub(super) async fn upload(
     send_ahead(client, &mut files, Purpose::default()).await?;
 
     let bar = progress_bar("Uploading", files.iter().map(unsent_bytes).sum());
-    let meter = Meter::default();
+    let meter = TransferMeter::default();
     let put = async |file: &LocalFile| {
         // If the server has never answered, a wrong address is more likely than a broken link.
         let is_first_request = files.len() == 1 && file.facts.digest.is_none();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
-use skep_client::{Error, Meter, Partial};
+use skep_client::{Error, PartialDownload, TransferMeter};
 use skep_model::{Digest, FilePath, Timestamp};
 use skep_protocol::transfer::LARGE_FILE_BYTES;
 
@@ -35,7 +35,7 @@ impl Download {
             .is_ok_and(|found| found.is_file() && found.len() == self.size);
         has_size
             && self.digest.is_some()
-            && digest_of(&self.target, self.size, &Meter::default()).ok() == self.digest
+            && digest_of(&self.target, self.size, &TransferMeter::default()).ok() == self.digest
     }
 
     /// Whether a part of the file is worth keeping for the next run of the command.
@@ -57,7 +57,7 @@ impl Download {
 pub(crate) async fn save_all(
     mut files: Vec<Download>,
     may_overwrite: bool,
-    fetch: impl AsyncFn(&FilePath, &mut Partial, &Meter) -> Result<(), Error>,
+    fetch: impl AsyncFn(&FilePath, &mut PartialDownload, &TransferMeter) -> Result<(), Error>,
 ) -> anyhow::Result<()> {
     for saved in files.extract_if(.., |file| file.is_already_saved()) {
         print(saved.target.display())?;
@@ -74,7 +74,7 @@ pub(crate) async fn save_all(
     }
 
     let bar = progress_bar("Downloading", files.iter().map(|file| file.size).sum());
-    let meter = Meter::default();
+    let meter = TransferMeter::default();
     let save = async |file: &Download| {
         let result = save_one(file, &fetch, &bar, meter.part()).await;
         if result.is_err() && !file.is_resumable() {
@@ -101,9 +101,9 @@ pub(crate) async fn save_all(
 
 async fn save_one(
     download: &Download,
-    fetch: &impl AsyncFn(&FilePath, &mut Partial, &Meter) -> Result<(), Error>,
+    fetch: &impl AsyncFn(&FilePath, &mut PartialDownload, &TransferMeter) -> Result<(), Error>,
     bar: &ProgressBar,
-    meter: Meter,
+    meter: TransferMeter,
 ) -> anyhow::Result<()> {
     let path = download.partial_path();
     fs::create_dir_all(path.parent().expect("it is beneath a folder"))?;
@@ -116,7 +116,7 @@ async fn save_one(
         .open(&path)?;
     let is_resumed = file.metadata()?.len() > 0;
 
-    let mut partial = Partial {
+    let mut partial = PartialDownload {
         file,
         tag: download.digest.as_ref().map(Digest::to_string),
     };
@@ -128,7 +128,7 @@ async fn save_one(
     // What an earlier run left may have been damaged since.
     if is_resumed
         && let Some(expected) = partial.tag.and_then(|tag| tag.parse::<Digest>().ok())
-        && digest_of(&path, u64::MAX, &Meter::default())? != expected
+        && digest_of(&path, u64::MAX, &TransferMeter::default())? != expected
     {
         fs::remove_file(&path)?;
         bail!("the part that an earlier try had left was damaged. Run the command again");

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use skep_client::Meter;
+use skep_client::TransferMeter;
 use skep_model::{Digest, FilePath, Invalid};
 
 /// This many files are sent or fetched at a time.
@@ -25,7 +25,7 @@ pub(crate) fn parse_remote_path(text: &str) -> Result<FilePath, Invalid> {
 }
 
 /// Returns the digest of the file's first `size` bytes.
-fn digest_of(path: &Path, size: u64, meter: &Meter) -> io::Result<Digest> {
+fn digest_of(path: &Path, size: u64, meter: &TransferMeter) -> io::Result<Digest> {
     const STEP_BYTES: u64 = 16 << 20;
 
     let mut file = File::open(path)?.take(size);

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use skep_client::{Error, Meter};
+use skep_client::{Error, TransferMeter};
 
 /// A transfer that is over sooner than this gets no bar.
 const BAR_DELAY: Duration = Duration::from_millis(400);
@@ -25,7 +25,7 @@ pub(crate) fn progress_bar(label: &'static str, total_bytes: u64) -> ProgressBar
 /// Has `bar` follow `meter` for as long as `work` takes.
 pub(crate) async fn with_progress<T>(
     bar: &ProgressBar,
-    meter: &Meter,
+    meter: &TransferMeter,
     work: impl Future<Output = T>,
 ) -> T {
     let draw = async {
@@ -47,7 +47,7 @@ pub(crate) async fn with_progress<T>(
 /// broke off.
 pub(crate) async fn with_retries<T>(
     bar: &ProgressBar,
-    meter: &Meter,
+    meter: &TransferMeter,
     mut transfer: impl AsyncFnMut() -> Result<T, Error>,
 ) -> Result<T, Error> {
     let mut furthest = None;

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::Context;
-use skep_client::{Client, LocalFile, Meter};
+use skep_client::{Client, LocalFile, TransferMeter};
 use skep_model::Content;
 use skep_protocol::transfer::{LARGE_FILE_BYTES, Purpose};
 
@@ -59,7 +59,7 @@ pub(crate) async fn send_ahead(
 
     let large_bytes = large_files.iter().map(|upload| upload.content.size).sum();
     let bar = progress_bar("Uploading", large_bytes);
-    let meter = Meter::default();
+    let meter = TransferMeter::default();
     let send_all = async {
         for Upload { path, content } in large_files {
             let file_meter = meter.part();
@@ -78,7 +78,7 @@ pub(crate) async fn send_ahead(
 }
 
 async fn hash_all(files: &[LocalFile], total_bytes: u64) -> anyhow::Result<Vec<Content>> {
-    let meter = Meter::default();
+    let meter = TransferMeter::default();
     let hashing = tokio::task::spawn_blocking({
         let meter = meter.clone();
         let files = files.to_vec();
@@ -87,7 +87,7 @@ async fn hash_all(files: &[LocalFile], total_bytes: u64) -> anyhow::Result<Vec<C
     with_progress(&progress_bar("Reading", total_bytes), &meter, hashing).await?
 }
 
-fn hash(file: &LocalFile, meter: &Meter) -> anyhow::Result<Content> {
+fn hash(file: &LocalFile, meter: &TransferMeter) -> anyhow::Result<Content> {
     let digest = digest_of(&file.path, file.size, meter)
         .with_context(|| format!("Cannot read {}", file.path.display()))?;
     Ok(Content {

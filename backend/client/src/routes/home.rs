@@ -7,7 +7,7 @@ use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
 use crate::multipart::READ_BYTES;
-use crate::{Client, Error, LocalFile, Meter, Partial};
+use crate::{Client, Error, LocalFile, PartialDownload, TransferMeter};
 
 impl Client {
     pub async fn home(&self) -> Result<Home, Error> {
@@ -45,8 +45,8 @@ impl Client {
     pub async fn home_file(
         &self,
         path: &FilePath,
-        partial: &mut Partial,
-        meter: &Meter,
+        partial: &mut PartialDownload,
+        meter: &TransferMeter,
     ) -> Result<(), Error> {
         let request = self.api(Method::GET, &format!("home/files/{path}"));
         self.download_rest(request, partial, meter).await

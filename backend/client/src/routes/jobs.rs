@@ -8,7 +8,7 @@ use skep_protocol::rest::{
 use tokio::io::AsyncWrite;
 
 use crate::multipart::with_submission;
-use crate::{Client, Error, LocalFile, Meter, Partial, Receiver};
+use crate::{Client, Error, LocalFile, PartialDownload, Receiver, TransferMeter};
 
 /// The most jobs that the server lists in one page.
 const MAX_PAGE_SIZE: u32 = 1000;
@@ -20,7 +20,7 @@ impl Client {
         spec: &JobSpec,
         files: &[LocalFile],
         idempotency_key: &str,
-        meter: &Meter,
+        meter: &TransferMeter,
     ) -> Result<Job, Error> {
         let request = self
             .api(Method::POST, "jobs")
@@ -32,7 +32,7 @@ impl Client {
     /// Returns what a submission would do, without making a job.
     pub async fn plan(&self, spec: &JobSpec, files: &[LocalFile]) -> Result<Plan, Error> {
         let request = self.api(Method::POST, "plans");
-        let request = with_submission(request, spec, files, &Meter::default())?;
+        let request = with_submission(request, spec, files, &TransferMeter::default())?;
         self.json(request).await
     }
 
@@ -126,8 +126,8 @@ impl Client {
         &self,
         job: JobId,
         path: &FilePath,
-        partial: &mut Partial,
-        meter: &Meter,
+        partial: &mut PartialDownload,
+        meter: &TransferMeter,
     ) -> Result<(), Error> {
         let request = self.api(Method::GET, &format!("jobs/{job}/files/{path}"));
         self.download_rest(request, partial, meter).await

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::ReaderStream;
 
 use crate::transfer::BUFFER_BYTES;
-use crate::{Client, Error, Meter, Partial, Receiver, Sender, Uploads};
+use crate::{Client, Error, PartialDownload, Receiver, Sender, TransferMeter, Uploads};
 
 impl Client {
     pub async fn join(&self, join: &Join) -> Result<Identity, Error> {
@@ -33,8 +33,8 @@ impl Client {
         &self,
         task: TaskId,
         digest: &Digest,
-        partial: &mut Partial,
-        meter: &Meter,
+        partial: &mut PartialDownload,
+        meter: &TransferMeter,
     ) -> Result<(), Error> {
         let request = self.task_request(Method::GET, task, &format!("contents/{digest}"));
         self.download_rest(request, partial, meter).await

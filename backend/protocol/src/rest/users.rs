@@ -57,7 +57,7 @@ pub struct User {
 
 impl User {
     /// Returns the state of the account as it is shown to people.
-    pub fn scheduling(&self) -> &'static str {
+    pub fn status(&self) -> &'static str {
         if self.disabled {
             "disabled"
         } else if self.has_left {
@@ -191,7 +191,7 @@ pub struct ImportedUser {
 
 impl ImportedUser {
     /// Returns what the import makes of this user, as it is shown to people.
-    pub fn scheduling(&self) -> &'static str {
+    pub fn status(&self) -> &'static str {
         if !self.is_new {
             return if self.is_invited { "invited" } else { "exists" };
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use skep_client::{Client, Meter, Partial};
+use skep_client::{Client, PartialDownload, TransferMeter};
 use skep_model::{Content, TaskId};
 use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
 use tokio::task::spawn_blocking;
@@ -99,7 +99,11 @@ struct Fetcher<'a> {
 }
 
 impl Fetcher<'_> {
-    async fn fetch_small(&self, contents: Vec<Content>, meter: &Meter) -> anyhow::Result<()> {
+    async fn fetch_small(
+        &self,
+        contents: Vec<Content>,
+        meter: &TransferMeter,
+    ) -> anyhow::Result<()> {
         let body = retry(|| self.client.fetch_small_contents(self.task, &contents)).await?;
         meter.advance(body.len() as u64);
 
@@ -108,12 +112,12 @@ impl Fetcher<'_> {
         spawn_blocking(move || cache.add_batch(&contents, &body, &into)).await?
     }
 
-    async fn fetch_large(&self, content: Content, meter: Meter) -> anyhow::Result<()> {
+    async fn fetch_large(&self, content: Content, meter: TransferMeter) -> anyhow::Result<()> {
         let path = self.cache.folder.join(format!("{}.part", content.digest));
         let Some(file) = self.lock_download(&content, &path, &meter).await? else {
             return Ok(());
         };
-        let mut partial = Partial {
+        let mut partial = PartialDownload {
             file,
             tag: Some(content.digest.to_string()),
         };
@@ -147,7 +151,7 @@ impl Fetcher<'_> {
         &self,
         content: &Content,
         path: &Path,
-        meter: &Meter,
+        meter: &TransferMeter,
     ) -> io::Result<Option<File>> {
         loop {
             if self.cache.link(content, self.into).is_ok() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use futures_util::{StreamExt, stream};
-use skep_client::{Client, Meter};
+use skep_client::{Client, TransferMeter};
 use skep_model::{Content, FilePath, JobFile, TaskId};
 use skep_protocol::transfer::{LARGE_FILE_BYTES, in_batches};
 use skep_protocol::worker::{Pack, PackKind};
@@ -32,7 +32,7 @@ pub(super) struct Uploader<'a> {
     pub client: &'a Client,
     pub task: TaskId,
     pub folders: Arc<JobFolders>,
-    pub meter: &'a Meter,
+    pub meter: &'a TransferMeter,
 }
 
 impl Uploader<'_> {
