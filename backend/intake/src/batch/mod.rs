@@ -1,4 +1,4 @@
-//! Reads PBS and Slurm scripts. docs/batch-scripts.md lists what is supported.
+//! Reads PBS and Slurm scripts. docs/reference/batch-scripts.md lists what is supported.
 //!
 //! What Skep lacks becomes a note, unless ignoring it would change the result. Then it is refused.
 

@@ -28,7 +28,7 @@ pub(super) fn check_cgroups(node: &Node) -> Check {
     let remedy = if machine::is_root() {
         "Give the worker a cgroup of its own: systemd-run --scope -p Delegate=yes skep worker …"
     } else {
-        "Run the worker as root, or see \"Memory and cores\" in docs/security.md."
+        "Run the worker as root, or see \"Memory and cores\" in docs/admin/nodes.md."
     };
     if node.cgroup.is_in_undelegated_unit() {
         let text = format!("systemd would stop the worker when a job runs out of memory. {remedy}");
