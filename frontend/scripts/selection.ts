@@ -24,7 +24,7 @@ export function updateSelectionCounts(): void {
 
 export function enhanceSelection(form: HTMLFormElement): void {
   document.addEventListener("change", ({ target }) => {
-    if (target instanceof HTMLInputElement && target.dataset.selectAll === form.id) {
+    if (target instanceof HTMLInputElement && target.dataset.all === form.id) {
       for (const box of checkboxesOf(form)) box.checked = target.checked;
     }
     updateSelectionCounts();
