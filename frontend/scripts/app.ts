@@ -3,6 +3,7 @@
 import { copyPreviousText } from "./clipboard.ts";
 import { setQueryParameters } from "./dom.ts";
 import { enhanceForms } from "./forms.ts";
+import { drawGraphs, enhanceGraphs } from "./graphs/page.ts";
 import { followFragments } from "./live/fragments.ts";
 import { LogPanel } from "./log/panel.ts";
 import { enhanceBackButton, markIfCurrent, openLinkedDetails } from "./navigation.ts";
@@ -17,6 +18,7 @@ function enhanceAll<T extends HTMLElement>(selector: string, enhance: (element: 
 
 function afterLiveUpdate(): void {
   updateSelectionCounts();
+  drawGraphs();
 }
 
 localiseTimes(document);
@@ -24,6 +26,7 @@ rememberZone();
 // An action's confirmation is not shown again after a reload.
 if (document.getElementById("done")) setQueryParameters({ done: "" });
 
+enhanceGraphs();
 enhanceAll("[data-live]", (region) => followFragments(region.dataset.live ?? "", afterLiveUpdate));
 enhanceAll("[data-log]", (section) => new LogPanel(section).watch(section.dataset.log ?? ""));
 

@@ -4,12 +4,21 @@ import { Idiomorph } from "idiomorph";
 import { localiseTimes } from "../times.ts";
 import { listen } from "./socket.ts";
 
-/** What the user has opened, ticked or begun to type is not the server's to take back. */
+/**
+ * What the user has opened, ticked or begun to type is not the server's to take back, and nor is what a script drew.
+ */
 const callbacks = {
   beforeAttributeUpdated: (name: string): boolean => name !== "open" && name !== "checked",
-  beforeNodeMorphed: (stale: Node): boolean =>
-    !(stale instanceof HTMLFormElement && stale.closest("details[open], [data-keep]")),
+  beforeNodeMorphed: (stale: Node): boolean => !isFormInUse(stale) && !isDrawnByScript(stale),
 };
+
+function isFormInUse(node: Node): boolean {
+  return node instanceof HTMLFormElement && node.closest("details[open], [data-keep]") !== null;
+}
+
+function isDrawnByScript(node: Node): boolean {
+  return node instanceof HTMLElement && "drawnByScript" in node.dataset;
+}
 
 /** Merges in each fragment that the server pushes at `path`. Returns a way to stop. */
 export function followFragments(path: string, afterUpdate?: () => void): () => void {

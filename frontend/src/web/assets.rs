@@ -1,4 +1,4 @@
-//! The style sheets, scripts and icon, which are inside the binary.
+//! Serves the style sheets, the scripts and the icon, which are inside the binary.
 
 use std::sync::LazyLock;
 
@@ -7,53 +7,97 @@ use axum::response::{IntoResponse, Response};
 
 use crate::web::extract::Path;
 
-macro_rules! sheets {
-    ($($name:literal),*) => { concat!($(include_str!(concat!("../../../static/", $name, ".css"))),*) };
+/// Includes a file that `build.rs` has made.
+macro_rules! bundled {
+    ($name:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $name))
+    };
 }
 
-/// Later ones win.
-const STYLES: &str = sheets!(
-    "frame", "forms", "messages", "tables", "cluster", "job", "log", "profile", "editor", "manual"
+/// Includes files from `static/`, one after another.
+macro_rules! static_files {
+    ($($name:literal),* $(,)?) => {
+        concat!($(include_str!(concat!("../../../static/", $name))),*)
+    };
+}
+
+/// All style sheets are served as one. Between equal selectors, a later sheet wins.
+const STYLES: &str = concat!(
+    bundled!("uplot.css"),
+    static_files!(
+        "frame.css",
+        "forms.css",
+        "messages.css",
+        "tables.css",
+        "cluster.css",
+        "graph.css",
+        "job.css",
+        "log.css",
+        "profile.css",
+        "editor.css",
+        "manual.css",
+        "reference.css"
+    )
 );
 
-const ASSETS: [(&str, &str, &[u8]); 4] = [
-    (
-        "editor.js",
-        "text/javascript; charset=utf-8",
-        include_bytes!(concat!(env!("OUT_DIR"), "/editor.js")),
-    ),
-    (
-        "app.js",
-        "text/javascript; charset=utf-8",
-        include_bytes!(concat!(env!("OUT_DIR"), "/app.js")),
-    ),
-    ("app.css", "text/css; charset=utf-8", STYLES.as_bytes()),
-    (
-        "icon.svg",
-        "image/svg+xml",
-        include_bytes!("../../../static/icon.svg"),
-    ),
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+
+struct Asset {
+    name: &'static str,
+    content_type: &'static str,
+    content: &'static str,
+}
+
+static ASSETS: [Asset; 5] = [
+    Asset {
+        name: "app.js",
+        content_type: JAVASCRIPT,
+        content: bundled!("app.js"),
+    },
+    Asset {
+        name: "editor.js",
+        content_type: JAVASCRIPT,
+        content: bundled!("editor.js"),
+    },
+    Asset {
+        name: "reference.js",
+        content_type: JAVASCRIPT,
+        content: bundled!("reference.js"),
+    },
+    Asset {
+        name: "app.css",
+        content_type: "text/css; charset=utf-8",
+        content: STYLES,
+    },
+    Asset {
+        name: "icon.svg",
+        content_type: "image/svg+xml",
+        content: static_files!("icon.svg"),
+    },
 ];
 
+/// A short hash of all the assets.
 static VERSION: LazyLock<String> = LazyLock::new(|| {
-    blake3::hash(&ASSETS.map(|(_, _, bytes)| bytes).concat()).to_hex()[..12].to_owned()
+    let mut hasher = blake3::Hasher::new();
+    for asset in &ASSETS {
+        hasher.update(asset.content.as_bytes());
+    }
+    hasher.finalize().to_hex()[..12].to_owned()
 });
 
-/// The address changes with the content, so browsers may keep it for good.
+/// Returns an asset's address. It changes with the content, so browsers may keep the asset for
+/// good.
 pub(crate) fn url(name: &str) -> String {
     format!("/static/{name}?v={}", *VERSION)
 }
 
-pub(crate) async fn serve(Path(wanted): Path<String>) -> Response {
-    match ASSETS.into_iter().find(|(name, ..)| *name == wanted) {
-        Some((_, kind, bytes)) => (
-            [
-                (header::CONTENT_TYPE, kind),
-                (header::CACHE_CONTROL, "max-age=31536000, immutable"),
-            ],
-            bytes,
-        )
-            .into_response(),
-        None => StatusCode::NOT_FOUND.into_response(),
-    }
+pub(crate) async fn serve(Path(name): Path<String>) -> Response {
+    let Some(asset) = ASSETS.iter().find(|asset| asset.name == name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let headers = [
+        (header::CONTENT_TYPE, asset.content_type),
+        (header::CACHE_CONTROL, "max-age=31536000, immutable"),
+    ];
+    (headers, asset.content).into_response()
 }

@@ -1,275 +1,297 @@
-//! Line graphs over time, drawn on the server so that they are pushed like any other fragment.
+//! Graphs over time. The server puts each one's data in the page, so that it is pushed like any
+//! other fragment, and `scripts/graphs/` draws it.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use askama::Template;
-use skep_model::words::{duration, join};
-use skep_model::{Health, Timestamp};
-use skep_protocol::rest::{History, JobMetrics};
+use serde::Serialize;
+use skep_model::{Health, Timestamp, words};
+use skep_protocol::rest::{History, HistoryPoint, JobMetrics, JobPoint};
 
-use crate::web::page;
-
-/// Of the drawing, whose height is 100.
-const WIDTH: f64 = 1000.0;
-/// How many places there are at which a pointer gets the values.
-const READOUTS: u32 = 25;
-
-/// Its name in the legend, and its points.
-type Series = (&'static str, Vec<(Timestamp, f64)>);
+const MIB: f64 = (1 << 20) as f64;
+/// The scale of a graph of traffic reaches at least this many bytes a second.
+const MIN_TRAFFIC_TOP: f64 = 1024.0;
 
 #[derive(Template)]
 #[template(path = "web/graph.html")]
 pub(crate) struct Graph {
     title: &'static str,
-    time: Range<Timestamp>,
-    /// What its full height stands for.
-    top: String,
-    /// Each one's legend, and its path.
-    lines: Vec<(String, String)>,
-    readouts: Vec<String>,
-    /// Where jobs ran.
-    bands: Vec<Range<f64>>,
+    data: PlotData,
 }
 
-fn mebibytes(count: f64) -> String {
-    page::mebibytes(&(count as u64))
+/// What the browser draws. All times are in milliseconds since 1970.
+#[derive(Serialize)]
+struct PlotData {
+    unit: Unit,
+    period: Period,
+    /// The scale reaches at least this value, so that small readings look small.
+    min_top: f64,
+    times: Vec<i64>,
+    series: Vec<Series>,
+    /// The periods in which jobs ran.
+    jobs: Vec<Period>,
 }
 
-fn rate(bytes: f64) -> String {
-    format!("{}/s", page::size(&(bytes as u64)))
+#[derive(Clone, Copy, Serialize)]
+struct Period {
+    start: i64,
+    end: i64,
 }
 
-fn plain(number: f64) -> String {
-    format!("{number:.1}").trim_end_matches(".0").to_owned()
+#[derive(Serialize)]
+struct Series {
+    name: &'static str,
+    /// There is one value for each of the graph's times. The line breaks where it is `None`.
+    values: Vec<Option<f64>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Unit {
+    Fraction,
+    Number,
+    Bytes,
+    BytesPerSecond,
+    Celsius,
+}
+
+impl Unit {
+    fn format(self, value: f64) -> String {
+        match self {
+            Self::Fraction => format!("{:.0}%", value * 100.0),
+            Self::Number => format!("{value:.1}").trim_end_matches(".0").to_owned(),
+            Self::Bytes => words::bytes(value as u64),
+            Self::BytesPerSecond => format!("{}/s", words::bytes(value as u64)),
+            Self::Celsius => format!("{value:.0} °C"),
+        }
+    }
+}
+
+impl Series {
+    /// The values are rounded, since all of them are sent again with each update.
+    fn new(name: &'static str, values: impl Iterator<Item = Option<f64>>) -> Self {
+        let round = |value: f64| (value * 1000.0).round() / 1000.0;
+        Self {
+            name,
+            values: values.map(|value| value.map(round)).collect(),
+        }
+    }
+
+    fn latest(&self) -> Option<f64> {
+        self.values.iter().rev().find_map(|value| *value)
+    }
 }
 
 impl Graph {
-    fn across(&self, at: Timestamp) -> f64 {
-        (at.since(self.time.start).as_secs_f64()
-            / self.time.end.since(self.time.start).as_secs_f64().max(1.0))
-        .min(1.0)
-            * WIDTH
-    }
-
-    /// A line breaks where its points are more than `gap` apart.
-    fn new(
-        title: &'static str,
-        time: Range<Timestamp>,
-        gap: Duration,
-        least_top: f64,
-        show: fn(f64) -> String,
-        all: Vec<Series>,
-    ) -> Self {
-        let top = all
-            .iter()
-            .flat_map(|(_, points)| points)
-            .map(|(_, value)| *value)
-            .fold(least_top, f64::max);
-        let mut graph = Self {
-            title,
-            time,
-            top: show(top),
-            lines: Vec::new(),
-            readouts: Vec::new(),
-            bands: Vec::new(),
-        };
-        let label = |name: &str, value: f64| format!("{name} {}", show(value)).trim().to_owned();
-        for (name, points) in &all {
-            let place = |(at, value): &(Timestamp, f64)| {
-                format!(
-                    "{:.0} {:.0}",
-                    graph.across(*at),
-                    100.0 - value / top * 100.0
-                )
-            };
-            // The last step makes a lone point visible.
-            let runs = points.chunk_by(|a, b| b.0.since(a.0) <= gap).map(|run| {
-                format!(
-                    "M{}h0.1",
-                    run.iter().map(place).collect::<Vec<_>>().join(" ")
-                )
-            });
-            let line = (
-                points
-                    .last()
-                    .map(|(_, value)| label(name, *value))
-                    .unwrap_or_default(),
-                runs.collect(),
-            );
-            graph.lines.push(line);
-        }
-        let step = graph.time.end.since(graph.time.start) / READOUTS;
-        let readout = |slot: u32| {
-            let middle = Timestamp::from_millis(
-                graph.time.start.millis() + (step * slot + step / 2).as_millis() as i64,
-            );
-            let distance =
-                |point: &&(Timestamp, f64)| point.0.since(middle).max(middle.since(point.0));
-            let values = all.iter().filter_map(|(name, points)| {
-                Some(label(
-                    name,
-                    points
-                        .iter()
-                        .min_by_key(distance)
-                        .filter(|point| distance(point) < step.max(gap))?
-                        .1,
-                ))
-            });
-            format!(
-                "{} before the end: {}",
-                duration(Duration::from_secs(graph.time.end.since(middle).as_secs())),
-                Some(join(values))
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or("no reading".into())
-            )
-        };
-        graph.readouts = (0..READOUTS).map(readout).collect();
-        graph
-    }
-
-    /// Of a node or of the cluster: processors and memory first.
+    /// Returns the graphs of a node or of the cluster, with processors, memory and network first.
     pub fn of_history(history: &History) -> Vec<Self> {
         let Some(last) = history.points.last() else {
             return Vec::new();
         };
-        let series = |name, value: &dyn Fn(&Health) -> Option<f64>| {
-            (
-                name,
-                history
-                    .points
-                    .iter()
-                    .filter_map(|point| Some((point.at, value(&point.health)?)))
-                    .collect(),
-            )
+        let readings = Readings::new(history);
+        let size = |name, read: fn(&Health) -> u64| {
+            readings.series(name, |point| Some(read(&point.health) as f64 * MIB))
         };
-        let size =
-            |name, value: fn(&Health) -> u64| series(name, &|health| Some(value(health) as f64));
-        let booked = (
-            "booked",
-            history
-                .points
-                .iter()
-                .map(|point| {
-                    (
-                        point.at,
-                        f64::from(point.cores_in_use / point.cores.max(1.0)),
-                    )
-                })
-                .collect(),
-        );
-        // On the steps, so that it moves only when there is a new point.
-        let step = i64::from(history.step_s) * 1000;
-        let [from, to] = [history.from, history.to]
-            .map(|time| Timestamp::from_millis(time.millis() / step * step));
-        let graph = |title, least_top, show, all| {
-            Self::new(
-                title,
-                from..to,
-                Duration::from_secs(history.step_s.into()) * 5 / 2,
-                least_top,
-                show,
-                all,
-            )
+        let rate = |name, read: fn(&Health) -> u64| {
+            readings.series(name, |point| Some(read(&point.health) as f64))
         };
+
+        let cpu = vec![
+            readings.series("busy", |point| Some(point.health.cpu)),
+            readings.series("booked", |point| {
+                Some(f64::from(point.cores_in_use / point.cores.max(1.0)))
+            }),
+        ];
+        let memory = vec![
+            size("used", |health| health.memory_used_mb),
+            size("swap", |health| health.swap_used_mb),
+        ];
+        let network = vec![
+            rate("in", |health| health.network_in_bytes_per_s),
+            rate("out", |health| health.network_out_bytes_per_s),
+        ];
+        let load = vec![readings.series("", |point| Some(point.health.load))];
+        let disk_space = vec![size("used", |health| health.disk_used_mb)];
+        let disk_traffic = vec![
+            rate("read", |health| health.disk_read_bytes_per_s),
+            rate("written", |health| health.disk_write_bytes_per_s),
+        ];
+
+        let memory_total = last.health.memory_total_mb.max(1) as f64 * MIB;
+        let disk_total = last.health.disk_total_mb.max(1) as f64 * MIB;
         let mut graphs = vec![
-            graph(
-                "CPU",
-                1.0,
-                |part| page::percent(&part),
-                vec![series("busy", &|health| Some(health.cpu)), booked],
-            ),
-            graph(
-                "Memory",
-                (last.health.memory_total_mb as f64).max(1.0),
-                mebibytes,
-                vec![
-                    size("used", |health| health.memory_used_mb),
-                    size("swap", |health| health.swap_used_mb),
-                ],
-            ),
-            graph(
-                "Network",
-                1024.0,
-                rate,
-                vec![
-                    size("in", |health| health.network_in_bytes_per_s),
-                    size("out", |health| health.network_out_bytes_per_s),
-                ],
-            ),
-            graph(
-                "Load",
-                f64::from(last.cores).max(1.0),
-                plain,
-                vec![series("", &|health| Some(health.load))],
-            ),
-            graph(
-                "Disk space",
-                (last.health.disk_total_mb as f64).max(1.0),
-                mebibytes,
-                vec![size("used", |health| health.disk_used_mb)],
-            ),
-            graph(
+            readings.graph("CPU", Unit::Fraction, 1.0, cpu),
+            readings.graph("Memory", Unit::Bytes, memory_total, memory),
+            readings.graph("Network", Unit::BytesPerSecond, MIN_TRAFFIC_TOP, network),
+            readings.graph("Load", Unit::Number, last.cores.max(1.0).into(), load),
+            readings.graph("Disk space", Unit::Bytes, disk_total, disk_space),
+            readings.graph(
                 "Disk traffic",
-                1024.0,
-                rate,
-                vec![
-                    size("read", |health| health.disk_read_bytes_per_s),
-                    size("written", |health| health.disk_write_bytes_per_s),
-                ],
+                Unit::BytesPerSecond,
+                MIN_TRAFFIC_TOP,
+                disk_traffic,
             ),
         ];
-        let heat: Series = series("", &|health| health.temperature_c);
-        graphs.extend((!heat.1.is_empty()).then(|| {
-            graph(
-                "Temperature",
-                100.0,
-                |degrees| format!("{degrees:.0} °C"),
-                vec![heat],
-            )
-        }));
-        for graph in &mut graphs {
-            let band = |job: &skep_protocol::rest::NodeJob| {
-                graph.across(job.started_at)..graph.across(job.finished_at.unwrap_or(to))
-            };
-            graph.bands = history.jobs.iter().map(band).collect();
+
+        let temperature = readings.series("", |point| point.health.temperature_c);
+        if temperature.latest().is_some() {
+            graphs.push(readings.graph("Temperature", Unit::Celsius, 100.0, vec![temperature]));
         }
         graphs
     }
 
-    pub fn of_job(
-        JobMetrics { cores, points, .. }: &JobMetrics,
-        memory_mb: Option<u64>,
-    ) -> Vec<Self> {
+    /// Returns the graphs of a job, once it has two readings.
+    pub fn of_job(metrics: &JobMetrics, memory_mb: Option<u64>) -> Vec<Self> {
+        let points = &metrics.points;
         let [first, .., last] = &points[..] else {
             return Vec::new();
         };
-        let graph = |title, least_top, show, values: Vec<f64>| {
-            Self::new(
-                title,
-                first.at..last.at,
-                Duration::MAX,
-                least_top,
-                show,
-                vec![(
+        let graph = |title, unit, min_top, read: fn(&JobPoint) -> f64| Self {
+            title,
+            data: PlotData {
+                unit,
+                period: Period {
+                    start: first.at.millis(),
+                    end: last.at.millis(),
+                },
+                min_top,
+                times: points.iter().map(|point| point.at.millis()).collect(),
+                series: vec![Series::new(
                     "",
-                    points.iter().map(|point| point.at).zip(values).collect(),
+                    points.iter().map(|point| Some(read(point))),
                 )],
-            )
+                jobs: Vec::new(),
+            },
         };
+
+        let cores = f64::from(metrics.cores.max(1));
+        let memory = memory_mb.unwrap_or(1) as f64 * MIB;
         vec![
-            graph(
-                "Busy cores",
-                f64::from(*cores).max(1.0),
-                plain,
-                points.iter().map(|point| point.cores.into()).collect(),
-            ),
-            graph(
-                "Memory",
-                memory_mb.unwrap_or(1) as f64,
-                mebibytes,
-                points.iter().map(|point| point.memory_mb as f64).collect(),
-            ),
+            graph("Busy cores", Unit::Number, cores, |point| {
+                point.cores.into()
+            }),
+            graph("Memory", Unit::Bytes, memory, |point| {
+                point.memory_mb as f64 * MIB
+            }),
         ]
+    }
+
+    /// With an id, a graph keeps its element through live updates.
+    fn id(&self) -> String {
+        format!("graph-{}", self.title.to_lowercase().replace(' ', "-"))
+    }
+
+    /// Returns each series' name with its latest value.
+    fn legend(&self) -> Vec<String> {
+        let label = |series: &Series| {
+            let value = series.latest().map(|value| self.data.unit.format(value));
+            format!("{} {}", series.name, value.unwrap_or_default())
+                .trim()
+                .to_owned()
+        };
+        self.data.series.iter().map(label).collect()
+    }
+
+    fn data_as_json(&self) -> String {
+        serde_json::to_string(&self.data).expect("it is plain data")
+    }
+}
+
+/// A history in the form that all its graphs share.
+struct Readings<'a> {
+    period: Period,
+    times: Vec<i64>,
+    /// There is one point for each time. A `None` is put wherever the node reported nothing for a
+    /// while.
+    points: Vec<Option<&'a HistoryPoint>>,
+    jobs: Vec<Period>,
+}
+
+impl<'a> Readings<'a> {
+    fn new(history: &'a History) -> Self {
+        // The period is rounded to whole steps, so that it moves only when there is a new point.
+        let step_ms = i64::from(history.step_s) * 1000;
+        let on_step = |time: Timestamp| time.millis() / step_ms * step_ms;
+        let period = Period {
+            start: on_step(history.from),
+            end: on_step(history.to),
+        };
+
+        let max_gap = Duration::from_secs(history.step_s.into()) * 5 / 2;
+        let mut times = Vec::new();
+        let mut points = Vec::new();
+        for run in history
+            .points
+            .chunk_by(|earlier, later| later.at.since(earlier.at) <= max_gap)
+        {
+            if let Some(&last_time) = times.last() {
+                times.push(last_time + step_ms);
+                points.push(None);
+            }
+            times.extend(run.iter().map(|point| point.at.millis()));
+            points.extend(run.iter().map(Some));
+        }
+
+        let jobs = history
+            .jobs
+            .iter()
+            .map(|job| Period {
+                start: job.started_at.millis().min(period.end),
+                end: job.finished_at.map_or(period.end, |time| time.millis()),
+            })
+            .collect();
+        Self {
+            period,
+            times,
+            points,
+            jobs,
+        }
+    }
+
+    fn series(&self, name: &'static str, read: impl Fn(&HistoryPoint) -> Option<f64>) -> Series {
+        Series::new(name, self.points.iter().map(|point| point.and_then(&read)))
+    }
+
+    fn graph(&self, title: &'static str, unit: Unit, min_top: f64, series: Vec<Series>) -> Graph {
+        let data = PlotData {
+            unit,
+            period: self.period,
+            min_top,
+            times: self.times.clone(),
+            series,
+            jobs: self.jobs.clone(),
+        };
+        Graph { title, data }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_breaks_where_the_node_reported_nothing() {
+        let at = |seconds: i64| Timestamp::from_millis(seconds * 1000);
+        let point = |seconds| HistoryPoint {
+            at: at(seconds),
+            health: Health::default(),
+            cores: 4.0,
+            cores_in_use: 1.0,
+        };
+        let history = History {
+            from: at(0),
+            to: at(100),
+            step_s: 10,
+            points: [10, 30, 90].map(point).into(),
+            jobs: Vec::new(),
+        };
+
+        let cpu = &Graph::of_history(&history)[0];
+        assert_eq!(cpu.data.times, [10_000, 30_000, 40_000, 90_000]);
+        assert_eq!(
+            cpu.data.series[1].values,
+            [Some(0.25), Some(0.25), None, Some(0.25)]
+        );
+        assert_eq!(cpu.legend(), ["busy 0%", "booked 25%"]);
     }
 }
