@@ -12,7 +12,9 @@ use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, StatxTimestamp, statx};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, sandbox, shared_mounts};
+use crate::Assignment;
+use crate::mounts::shared_mounts;
+use crate::supervisor::sandbox;
 
 /// The folders of the node's own software that every sandbox shows.
 const SYSTEM_FOLDERS: [&str; 6] = [

@@ -14,42 +14,32 @@
 
 mod batch;
 mod build_record;
-mod file_names;
-mod folder;
-mod fork_server;
-mod guard;
 mod image;
 mod inside;
-mod line;
+mod ipc;
+mod mounts;
 mod mpi;
-mod node_files;
 mod relay;
-mod remote_folders;
-mod runtime;
-mod sandbox;
 mod setup;
-mod shared_inputs;
-mod shared_mounts;
-mod spool;
 mod supervisor;
-mod wire;
+mod task_folder;
 
 use std::path::Path;
 use std::process::ExitCode;
 
 pub use build_record::BuildRecord;
-pub use folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
-pub use fork_server::ForkServer;
 pub use image::make_image;
+pub use image::node_files::NodeFiles;
+pub use ipc::messages::{KEPT, Order, SWEPT};
+pub use mounts::remote_folders::try_mounting;
+pub use mounts::shared_inputs::{make_stub, try_stubs};
 pub use mpi::{Installation, check_prefixes, discover};
-pub use node_files::NodeFiles;
 pub use relay::try_relaying;
-pub use remote_folders::try_mounting;
-pub use sandbox::hand_over;
 pub use setup::USER;
-pub use shared_inputs::{make_stub, try_stubs};
 pub use skep_sandbox::can_be_mounted;
-pub use wire::{KEPT, Order, SWEPT};
+pub use supervisor::fork_server::ForkServer;
+pub use supervisor::sandbox::hand_over;
+pub use task_folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
 
 pub const SUPERVISOR: &str = "skep-supervisor";
 pub const INIT: &str = "skep-init";
@@ -74,23 +64,23 @@ pub fn run_helper() -> Option<ExitCode> {
     let called = std::env::args_os().next()?;
     let name = Path::new(&called).file_name()?.to_str()?;
     let helper = match name {
-        SUPERVISOR => fork_server::main,
+        SUPERVISOR => supervisor::fork_server::main,
         INIT => inside::init::main,
         RANK => inside::rank::main,
-        RSH => inside::rsh::main,
+        RSH => inside::commands::rsh::main,
         WATCHER => inside::watcher::main,
         TRACER => inside::tracer::main,
         FILE_SERVER => inside::file_server::main,
-        FILE_CLIENT => remote_folders::main,
-        MOUNT_TRIAL => remote_folders::trial,
+        FILE_CLIENT => mounts::remote_folders::main,
+        MOUNT_TRIAL => mounts::remote_folders::trial,
         RELAY => relay::main,
         RELAY_TRIAL => relay::trial,
-        MODULE => inside::module::main,
-        COMPILER => inside::compiler::main,
-        "mpirun" | "mpiexec" => inside::mpirun::main,
-        "srun" => inside::srun::main,
-        SCONTROL => inside::scontrol::main,
-        MISSING_COMMAND => inside::script_errors::missing_command,
+        MODULE => inside::commands::module::main,
+        COMPILER => inside::commands::compiler::main,
+        "mpirun" | "mpiexec" => inside::commands::mpirun::main,
+        "srun" => inside::commands::srun::main,
+        SCONTROL => inside::commands::scontrol::main,
+        MISSING_COMMAND => inside::hints::script_errors::missing_command,
         _ => return None,
     };
     Some(helper().unwrap_or_else(|error| {

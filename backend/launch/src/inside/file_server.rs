@@ -18,7 +18,7 @@ use skep_model::Endpoint;
 
 use crate::FILE_SERVER;
 use crate::image::BIN;
-use crate::runtime::Runtime;
+use crate::setup::runtime::Runtime;
 
 /// One folder to serve.
 #[derive(Debug, Serialize, Deserialize)]

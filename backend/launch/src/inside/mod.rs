@@ -1,25 +1,12 @@
 //! The programs that run inside the sandbox, and how the others call on init.
 
-mod capture;
-pub(crate) mod compiler;
+pub(crate) mod commands;
 pub(crate) mod file_server;
+pub(crate) mod hints;
 pub(crate) mod init;
-mod leavings;
 mod locate;
-mod memory_watch;
-mod missing_input;
-pub(crate) mod module;
-pub(crate) mod mpirun;
-mod plain;
 mod processes;
 pub(crate) mod rank;
-mod refused_writes;
-pub(crate) mod rsh;
-pub(crate) mod scontrol;
-pub(crate) mod script_errors;
-mod shell_state;
-pub(crate) mod srun;
-
 pub(crate) mod tracer;
 pub(crate) mod watcher;
 
@@ -28,7 +15,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use skep_model::{LaunchEnd, RankEnd};
 
-use crate::line::Line;
+use crate::ipc::socket::MessageSocket;
 
 const SOCKET: &str = "/run/skep/init.socket";
 
@@ -70,10 +57,10 @@ fn arguments() -> Vec<String> {
 
 /// Adds a sentence to the job's notes. The job goes on whether or not that works.
 fn note(text: String) {
-    let _ = Line::to_init().and_then(|init| init.ask(&Call::Note(text)));
+    let _ = MessageSocket::to_init().and_then(|init| init.ask(&Call::Note(text)));
 }
 
-impl Line {
+impl MessageSocket {
     fn to_init() -> io::Result<Self> {
         Self::to(SOCKET)
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::{Installation, Kind, shims};
 use crate::image::BIN;
-use crate::runtime::Runtime;
+use crate::setup::runtime::Runtime;
 use crate::{RANK, RSH};
 
 /// A link to the selected MPI's commands. It is on the path.

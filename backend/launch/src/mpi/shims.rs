@@ -11,7 +11,7 @@ use skep_model::{CompiledLanguage, HDF5_WRAPPERS};
 use super::{Installation, Kind};
 use crate::COMPILER;
 use crate::image::BIN;
-use crate::inside::compiler::{Wrapper, gnu_compiler};
+use crate::inside::commands::compiler::{Wrapper, gnu_compiler};
 
 /// Compilers that a script gets under these names only if the node has nothing else by that name.
 pub(crate) const OTHER_SITES_COMPILERS: &str = "/run/skep/mpi/other-sites";

@@ -16,7 +16,7 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use skep_model::{Endpoint, Host};
 
-use crate::line::Line;
+use crate::ipc::socket::MessageSocket;
 use crate::{RELAY, RELAY_TRIAL};
 
 /// What the supervisor tells its helper, in this order.
@@ -36,7 +36,7 @@ enum ToRelay {
 /// The supervisor's handle on its helper. The helper ends when this is dropped.
 pub(crate) struct Relay {
     helper: Child,
-    line: Line,
+    line: MessageSocket,
     /// The first node has this, and passes it to the others with each remote start.
     pub endpoint: Option<Endpoint>,
 }
@@ -46,7 +46,7 @@ impl Relay {
     pub fn enter(hosts: &[Host], index: usize, host_uid: Option<u32>) -> io::Result<Self> {
         let listener = listen(hosts, index)?;
         let address = listener.local_addr()?;
-        let (line, theirs) = Line::pair()?;
+        let (line, theirs) = MessageSocket::pair()?;
         let helper = Command::new("/proc/self/exe")
             .arg0(RELAY)
             .stdin(theirs.0)
@@ -111,7 +111,7 @@ fn listen(hosts: &[Host], index: usize) -> io::Result<TcpListener> {
 /// The helper process.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::thread::set_name(c"skep-relay")?;
-    let supervisor = Line(io::stdin().as_fd().try_clone_to_owned()?);
+    let supervisor = MessageSocket(io::stdin().as_fd().try_clone_to_owned()?);
     let Ok((
         ToRelay::Start {
             end,

@@ -11,7 +11,7 @@ use skep_diagnosis::{
 };
 use skep_model::{CallSite, LaunchRecords, RankSnapshot};
 
-use crate::inside::Line;
+use crate::inside::MessageSocket;
 use crate::inside::locate::locate_calls;
 
 /// Looking up lines for the live view may take one part in so many of the time.
@@ -23,7 +23,7 @@ const MAX_KNOWN_SITES: usize = 8192;
 pub(super) struct Rank {
     number: u32,
     /// It speaks or hangs up when the rank has ended.
-    pub wrapper: Line,
+    pub wrapper: MessageSocket,
     record: File,
     /// As it was last seen, and since when its progress has been that.
     seen: Option<(RecordHeader, Instant)>,
@@ -46,7 +46,7 @@ fn process_of(pulse: &RecordHeader) -> Option<(u64, i64)> {
 }
 
 impl Rank {
-    pub fn new(number: u32, wrapper: Line, record: File) -> Self {
+    pub fn new(number: u32, wrapper: MessageSocket, record: File) -> Self {
         Self {
             number,
             wrapper,

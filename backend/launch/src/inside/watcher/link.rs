@@ -15,8 +15,8 @@ use rustix::process::{Pid, Signal};
 use super::{Introduction, SOCKET};
 use crate::WATCHER;
 use crate::image::BIN;
-use crate::inside::{Line, processes};
-use crate::wire::{Channel, FromInit, line, wait_readable};
+use crate::inside::{MessageSocket, processes};
+use crate::ipc::messages::{Channel, FromInit, line, wait_readable};
 
 /// How long anybody waits for it to read last records.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -29,7 +29,7 @@ pub(in crate::inside) enum WatcherLink {
 
 impl WatcherLink {
     pub fn listen() -> io::Result<Self> {
-        Line::listen(SOCKET).map(Self::Listening)
+        MessageSocket::listen(SOCKET).map(Self::Listening)
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -93,7 +93,7 @@ impl WatcherLink {
 /// A new record, of which the watcher has been told.
 pub(in crate::inside) struct RecordLoan {
     record: OwnedFd,
-    watcher: Line,
+    watcher: MessageSocket,
 }
 
 impl RecordLoan {
@@ -112,7 +112,7 @@ impl RecordLoan {
             &record,
             SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
         )?;
-        let watcher = Line::to(SOCKET)?;
+        let watcher = MessageSocket::to(SOCKET)?;
         let [program, folder] = [program, Path::new(".")].map(|path| {
             path.canonicalize()
                 .unwrap_or(path.into())

@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 use skep_diagnosis::{Detail, trim_to_fit};
 use skep_model::{LaunchRecords, WatchReport};
 
-use super::Line;
-use crate::runtime::Runtime;
-use crate::wire::{Channel, FromInit, MAX_MESSAGE_BYTES, line, wait_readable};
+use super::MessageSocket;
+use crate::ipc::messages::{Channel, FromInit, MAX_MESSAGE_BYTES, line, wait_readable};
+use crate::setup::runtime::Runtime;
 use launch::{Launch, Rank};
 pub(super) use link::{RecordLoan, WatcherLink};
 
@@ -69,7 +69,7 @@ struct Watcher {
     listener: OwnedFd,
     most_ranks: usize,
     /// Wrappers that have not said who they are.
-    strangers: Vec<Line>,
+    strangers: Vec<MessageSocket>,
     launches: BTreeMap<u64, Launch>,
     finished: Vec<LaunchRecords>,
     next_look: Instant,
@@ -109,8 +109,11 @@ impl Watcher {
         }
         if ready[1] {
             let has_room = self.ranks().count() + self.strangers.len() < self.most_ranks;
-            self.strangers
-                .extend(Line::accept(&self.listener).ok().filter(|_| has_room));
+            self.strangers.extend(
+                MessageSocket::accept(&self.listener)
+                    .ok()
+                    .filter(|_| has_room),
+            );
         } else if self.strangers.is_empty() {
             self.put_away(|launch| launch.running.is_empty());
         }
@@ -128,7 +131,7 @@ impl Watcher {
         Ok(true)
     }
 
-    fn admit(&mut self, wrapper: Line) {
+    fn admit(&mut self, wrapper: MessageSocket) {
         if let Ok((
             Introduction {
                 launch,

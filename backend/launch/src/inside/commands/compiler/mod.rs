@@ -1,0 +1,213 @@
+//! `mpicc` and its kin, as a job sees them.
+//!
+//! They add what ordinary and older code counts on, for makefiles and batch scripts as much as for Skep's own
+//! command, and then call the MPI's own wrapper. The defaults come first, so that the user's flags win.
+
+mod intel_flags;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use skep_model::CompiledLanguage;
+
+use crate::inside::note;
+
+/// Optimisation would merge calls that look alike, and a finding would then name the wrong line.
+const EXACT_LINES: &str =
+    "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
+
+/// AddressSanitizer says more of an overrun than the check of objects' sizes, which would come first.
+const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size -fno-sanitize-recover=all -fno-omit-frame-pointer";
+
+/// One compiler wrapper of one MPI, as the worker has found it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Wrapper {
+    pub language: CompiledLanguage,
+    pub path: PathBuf,
+    /// The compiler that it names is not on this node, so it is told to use the system's.
+    pub lacks_its_compiler: bool,
+    pub calls_gnu: bool,
+    /// Defaults that only this version of the compiler knows.
+    pub extra_defaults: Vec<String>,
+    /// It has an `mpi.h` that adds to the MPI's own.
+    pub include_folder: Option<PathBuf>,
+}
+
+pub(crate) fn gnu_compiler(language: CompiledLanguage) -> &'static str {
+    match language {
+        CompiledLanguage::C => "gcc",
+        CompiledLanguage::Cxx => "g++",
+        CompiledLanguage::Fortran => "gfortran",
+    }
+}
+
+/// The variables with which Open MPI's and MPICH's wrappers are given another compiler.
+fn compiler_variables(language: CompiledLanguage) -> [&'static str; 2] {
+    match language {
+        CompiledLanguage::C => ["OMPI_CC", "MPICH_CC"],
+        CompiledLanguage::Cxx => ["OMPI_CXX", "MPICH_CXX"],
+        CompiledLanguage::Fortran => ["OMPI_FC", "MPICH_FC"],
+    }
+}
+
+fn defaults(language: CompiledLanguage) -> &'static str {
+    match language {
+        // GCC 10 stopped merging globals from headers, 14 made errors of these, and 15 moved to C23.
+        CompiledLanguage::C => {
+            "-std=gnu17 -fcommon -Wno-error=implicit-function-declaration -Wno-error=implicit-int \
+             -Wno-error=int-conversion -Wno-error=incompatible-pointer-types"
+        }
+        CompiledLanguage::Cxx => "",
+        // Code that includes mpif.h passes buffers of many types to one routine.
+        CompiledLanguage::Fortran => {
+            "-ffree-line-length-none -fallow-argument-mismatch -fallow-invalid-boz"
+        }
+    }
+}
+
+/// What strict mode adds to [`SANITIZERS`].
+fn checks(language: CompiledLanguage) -> &'static str {
+    match language {
+        CompiledLanguage::C => "",
+        CompiledLanguage::Cxx => "-D_GLIBCXX_ASSERTIONS",
+        CompiledLanguage::Fortran => "-fcheck=bounds",
+    }
+}
+
+/// Its arguments are the [`Wrapper`], the path by which it was called, and then the user's own.
+pub(crate) fn main() -> anyhow::Result<ExitCode> {
+    let mut words = std::env::args_os().skip(1);
+    let description = words
+        .next()
+        .and_then(|word| hex::decode(word.as_encoded_bytes()).ok());
+    let wrapper: Wrapper =
+        serde_json::from_slice(&description.context("this only runs inside a job")?)?;
+    let called = PathBuf::from(words.next().unwrap_or_default());
+    let given: Vec<OsString> = words.collect();
+
+    let mut command = Command::new(&wrapper.path);
+    if wrapper.lacks_its_compiler {
+        command.envs(
+            compiler_variables(wrapper.language).map(|name| (name, gnu_compiler(wrapper.language))),
+        );
+    }
+    if is_question(&given) {
+        command.args(given);
+    } else {
+        wrapper.note_if_standing_in(&called);
+        command.args(wrapper.arguments(given));
+    }
+    Err(command.exec()).with_context(|| format!("starting {}", wrapper.path.display()))
+}
+
+/// Questions, such as CMake asks, get the wrapper's own answer.
+fn is_question(given: &[OsString]) -> bool {
+    let Some(first) = given.first() else {
+        return true;
+    };
+    let first = first.to_string_lossy().replace('_', "-");
+    let questions = ["--version", "--help", "-v", "-compile-info", "-link-info"];
+    first.starts_with("-show") || first.starts_with("--show") || questions.contains(&first.as_str())
+}
+
+impl Wrapper {
+    fn note_if_standing_in(&self, called: &Path) {
+        let name = called.file_name().unwrap_or_default().to_string_lossy();
+        if self.language.other_sites_compilers().contains(&&*name) {
+            note(format!(
+                "{name} is not here, so this cluster's {} was used.",
+                self.language.wrapper()
+            ));
+        }
+    }
+
+    /// Whether GCC does the compiling, which the user may have changed by a variable or an option.
+    fn uses_gnu(&self, given: &[OsString]) -> bool {
+        let is_gnu = |name| {
+            std::env::var(name)
+                .ok()
+                .is_none_or(|compiler| compiler == gnu_compiler(self.language))
+        };
+        let is_unchanged =
+            self.lacks_its_compiler || compiler_variables(self.language).into_iter().all(is_gnu);
+        self.calls_gnu
+            && is_unchanged
+            && !["-cc=", "-cxx=", "-fc="]
+                .iter()
+                .any(|option| has_flag(given, option))
+    }
+
+    fn arguments(&self, mut given: Vec<OsString>) -> Vec<OsString> {
+        let mut added: Vec<&str> = Vec::new();
+        let uses_gnu = self.uses_gnu(&given);
+
+        // -Werror is meant to cover everything.
+        if self.calls_gnu && !given.iter().any(|word| word == "-Werror") {
+            added.push(defaults(self.language));
+            if uses_gnu {
+                added.extend(self.extra_defaults.iter().map(String::as_str));
+            }
+        }
+        let is_strict =
+            std::env::var_os(skep_diagnosis::STRICT_VARIABLE).is_some_and(|value| value == "1");
+        if is_strict
+            && !given.iter().any(|word| word == "-static")
+            && !has_flag(&given, "-fsanitize=")
+        {
+            added.push(SANITIZERS);
+            added.extend(self.calls_gnu.then(|| checks(self.language)));
+        }
+        if uses_gnu {
+            added.push(EXACT_LINES);
+            let translation = intel_flags::translate(given, self.language);
+            translation.note().into_iter().for_each(note);
+            given = translation.words;
+        }
+
+        let mut arguments: Vec<OsString> = added
+            .iter()
+            .flat_map(|flags| flags.split_whitespace())
+            .map(Into::into)
+            .collect();
+        arguments.extend(
+            self.include_folder
+                .iter()
+                .map(|folder| format!("-I{}", folder.display()).into()),
+        );
+        // A header beside a source is then found in angle brackets too, unless the system has one of that name.
+        for folder in source_folders(&given) {
+            arguments.extend(["-idirafter".into(), folder.into()]);
+        }
+        arguments.extend(given);
+        arguments.push("-lm".into());
+        arguments
+    }
+}
+
+fn source_folders(given: &[OsString]) -> BTreeSet<PathBuf> {
+    let endings = ["c", "C", "cc", "cpp", "cxx", "c++", "F", "F90"];
+    let is_source = |path: &&Path| {
+        path.extension()
+            .is_some_and(|ending| endings.iter().any(|known| ending == *known))
+    };
+    let sources = given
+        .iter()
+        .map(Path::new)
+        .filter(is_source)
+        .filter(|path| path.is_file());
+    sources
+        .filter_map(Path::parent)
+        .map(|folder| Path::new(".").join(folder))
+        .collect()
+}
+
+fn has_flag(given: &[OsString], start: &str) -> bool {
+    given
+        .iter()
+        .any(|word| word.as_encoded_bytes().starts_with(start.as_bytes()))
+}

@@ -1,0 +1,95 @@
+//! Finds the errors in a script's output that the script itself may well ignore: a command that does not
+//! exist, and a build that fails.
+
+use std::process::ExitCode;
+
+use crate::MISSING_COMMAND;
+use crate::image::BIN;
+use crate::inside::{Call, MessageSocket, arguments};
+
+/// A compiler's error can only be understood with the lines before it.
+const CONTEXT_BYTES: usize = 8 << 10;
+/// A program may print the word "error" without end, so the search is bounded.
+const MAX_SEARCHED_BYTES: usize = 4 << 20;
+
+/// Bash calls this function for a command that it cannot find. Through it we also hear of one whose
+/// messages the script has redirected.
+pub(crate) fn bash_function() -> String {
+    format!(
+        r#"command_not_found_handle() {{
+    if [ -e "{other_sites}/$1" ]; then "{other_sites}/$1" "${{@:2}}"; return; fi
+    local file="${{BASH_SOURCE[1]:-bash}}"
+    {BIN}/{MISSING_COMMAND} "$file: line ${{BASH_LINENO[0]}}: $1: command not found"
+}}
+"#,
+        other_sites = crate::mpi::shims::OTHER_SITES_COMPILERS,
+    )
+}
+
+/// Prints the message that Bash would print, and passes it to init.
+pub(crate) fn missing_command() -> anyhow::Result<ExitCode> {
+    let message = arguments().join(" ");
+    eprintln!("{message}");
+    MessageSocket::to_init()?.ask(&Call::ShellError(message))?;
+    Ok(ExitCode::from(127))
+}
+
+/// Reads `job.sh: line 3: solve: command not found`, and the forms that it has for a path or in `sh`.
+fn note_on_line(line: &str) -> Option<String> {
+    let (rest, complaint) = line.trim_end().rsplit_once(": ")?;
+    let (file, rest) = rest.split_once(": ")?;
+    let (number, name) = rest.split_once(": ")?;
+    let number: u32 = number.trim_start_matches("line ").parse().ok()?;
+
+    let place = match file.trim_start_matches("/job/").trim_start_matches("./") {
+        "bash" | "sh" => format!("Line {number} of the command"),
+        file => format!("Line {number} of {file}"),
+    };
+    match complaint {
+        "command not found" | "not found" => Some(format!(
+            "{place} calls \"{name}\", and that command was not found."
+        )),
+        "No such file or directory" => {
+            let path = name.rsplit(": ").next()?;
+            Some(format!(
+                "{place} names \"{path}\", and that file or folder was not found."
+            ))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn notes_on_output(output: &str) -> Vec<String> {
+    if !output.contains("not found") && !output.contains("No such file") {
+        return Vec::new();
+    }
+    output.lines().filter_map(note_on_line).collect()
+}
+
+/// Looks for the first error of a compiler, a linker or `make`.
+#[derive(Default)]
+pub(crate) struct BuildErrors {
+    recent: String,
+    searched_bytes: usize,
+    is_over: bool,
+}
+
+impl BuildErrors {
+    /// Returns the error once, when `output` completes it.
+    pub fn read(&mut self, output: &str) -> Option<String> {
+        if self.is_over {
+            return None;
+        }
+        let excess = self.recent.len().saturating_sub(CONTEXT_BYTES);
+        self.recent.drain(..self.recent.floor_char_boundary(excess));
+        self.recent += output;
+        if !output.contains("rror") && !output.contains("***") {
+            return None;
+        }
+
+        self.searched_bytes += self.recent.len();
+        let error = skep_diagnosis::build_error_among(&self.recent);
+        self.is_over = error.is_some() || self.searched_bytes > MAX_SEARCHED_BYTES;
+        error
+    }
+}

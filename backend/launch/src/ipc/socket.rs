@@ -1,0 +1,93 @@
+//! A socket that keeps message boundaries and can carry descriptors.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MAX_MESSAGE_BYTES: usize = 1 << 16;
+
+pub(crate) struct MessageSocket(pub OwnedFd);
+
+impl MessageSocket {
+    fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
+        Ok(net::socket_with(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC | flags,
+            None,
+        )?)
+    }
+
+    pub fn listen(path: &str) -> io::Result<OwnedFd> {
+        let listener = Self::socket(SocketFlags::NONBLOCK)?;
+        net::bind(&listener, &SocketAddrUnix::new(path)?)?;
+        net::listen(&listener, 1024)?;
+        Ok(listener)
+    }
+
+    pub fn accept(listener: impl AsFd) -> io::Result<Self> {
+        Ok(Self(net::accept_with(
+            listener,
+            SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        )?))
+    }
+
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (one, other) = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        Ok((Self(one), Self(other)))
+    }
+
+    pub fn to(path: &str) -> io::Result<Self> {
+        let socket = Self::socket(SocketFlags::empty())?;
+        net::connect(&socket, &SocketAddrUnix::new(path)?)?;
+        Ok(Self(socket))
+    }
+
+    pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd]) -> io::Result<()> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(fds));
+        net::sendmsg(
+            &self.0,
+            &[IoSlice::new(&serde_json::to_vec(message)?)],
+            &mut control,
+            SendFlags::NOSIGNAL,
+        )?;
+        Ok(())
+    }
+
+    /// Fails once the other side has gone.
+    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+        let mut buffer = vec![0; MAX_MESSAGE_BYTES];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received = net::recvmsg(
+            &self.0,
+            &mut [IoSliceMut::new(&mut buffer)],
+            &mut control,
+            RecvFlags::CMSG_CLOEXEC,
+        )?;
+        if received.bytes == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut fds = Vec::new();
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(rights) = message {
+                fds.extend(rights);
+            }
+        }
+        Ok((serde_json::from_slice(&buffer[..received.bytes])?, fds))
+    }
+}

@@ -1,0 +1,61 @@
+//! What our programs inside the sandbox know about the job. Init writes it to a file for the others.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use skep_model::Host;
+
+use crate::batch::file_names::JobNames;
+use crate::mpi::{Installation, Network};
+
+const FILE: &str = "/run/skep/runtime.json";
+/// Numbers a shell line's launches, so that a rank's failure can be laid to one of them.
+pub(crate) const LAUNCH_VARIABLE: &str = "SKEP_LAUNCH";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Runtime {
+    pub hosts: Vec<Host>,
+    /// Which of `hosts` this node is.
+    pub index: usize,
+    pub job: JobNames,
+    /// The cores of each rank.
+    pub threads: u32,
+    /// Whether the user has said how many threads OpenMP is to start.
+    pub names_its_threads: bool,
+    /// The job has whole nodes and named no number of ranks, so `hosts` have a rank for each core.
+    pub fills_nodes: bool,
+    pub network: Network,
+    pub mpis: Vec<Installation>,
+    /// What every command starts with.
+    pub env: BTreeMap<String, String>,
+    /// With a program, wrappers run it and capture its output. Without, they run their own
+    /// arguments and leave input and output to `mpirun`, as a shell line expects.
+    pub program: Option<Vec<String>>,
+    pub stdin: Option<String>,
+    /// The processors of each rank on this node. Empty if ranks share them.
+    pub cpus: Vec<Vec<u32>>,
+    pub is_watched: bool,
+    pub has_scratch: bool,
+    /// The folders in which all of the job's nodes see the same files.
+    pub shared_folders: Vec<std::path::PathBuf>,
+}
+
+impl Runtime {
+    pub fn save(&self) -> std::io::Result<()> {
+        std::fs::write(FILE, serde_json::to_vec(self)?)
+    }
+
+    pub fn load() -> anyhow::Result<Self> {
+        let json =
+            std::fs::read(FILE).map_err(|_| anyhow::anyhow!("this only runs inside a job"))?;
+        Ok(serde_json::from_slice(&json)?)
+    }
+
+    pub fn peers(&self) -> &[Host] {
+        if self.index == 0 {
+            &self.hosts[1..]
+        } else {
+            &[]
+        }
+    }
+}
