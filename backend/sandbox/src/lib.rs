@@ -3,23 +3,20 @@
 
 mod bubblewrap;
 mod cgroup;
-mod hierarchy;
-mod mounts;
-mod overlay;
-mod packet_socket;
-mod relayed_network;
+mod namespaces;
+mod network;
 mod system_calls;
 
 pub use bubblewrap::{
     HOME, Network, RUN_DIR, SCRATCH_DIR, SHARED_GID, Sandbox, TEMPORARY_DIR, UID, WORK_DIR,
     become_job_user, become_user, can_be_mounted, can_disable_user_namespaces, wait_until_empty,
 };
+pub use cgroup::hierarchy::Controller;
 pub use cgroup::{Cgroup, Limits, own_memory_limit_mb};
-pub use hierarchy::Controller;
-pub use mounts::enter_private_mounts;
-pub use overlay::Overlay;
-pub use packet_socket::{FrameRing, MAX_FRAME_BYTES};
-pub use relayed_network::{destination_of, enter_relayed_network};
+pub use namespaces::enter_private_mounts;
+pub use network::overlay::Overlay;
+pub use network::packet_socket::{FrameRing, MAX_FRAME_BYTES};
+pub use network::relayed::{destination_of, enter_relayed_network};
 pub use system_calls::{filter_system_calls, trace_system_calls};
 
 /// The processors that this process may run on.

@@ -1,12 +1,14 @@
 //! One group across every controller that this machine lets us use. Groups are made only beneath
 //! our own, and a controller that cannot be used is left out rather than fatal.
 
+pub(crate) mod hierarchy;
+
 use std::fs::{self, File};
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hierarchy::{Controller, Place, own_place, undelegate};
+use hierarchy::{Controller, Place, own_place, undelegate};
 
 pub struct Limits<'a> {
     /// Swap and files in memory count towards it.

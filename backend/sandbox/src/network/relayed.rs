@@ -9,8 +9,8 @@ use std::os::fd::OwnedFd;
 
 use rustix::thread::UnshareFlags;
 
-use crate::overlay::{INTERFACE, Overlay, run};
-use crate::packet_socket::{self, MAX_FRAME_BYTES, OFFLOAD_HEADER_BYTES};
+use super::overlay::{INTERFACE, Overlay, run};
+use super::packet_socket::{self, MAX_FRAME_BYTES, OFFLOAD_HEADER_BYTES};
 
 const RELAY_INTERFACE: &str = "relay0";
 /// All ends have this address and do without ARP, so a frame can be delivered as it was sent.
@@ -21,7 +21,7 @@ const MTU: usize = MAX_FRAME_BYTES - 768;
 /// Moves the caller, which must have only one thread, into this end of the network. Returns the
 /// socket for the relay.
 pub fn enter_relayed_network(end: usize) -> io::Result<OwnedFd> {
-    crate::mounts::enter_namespaces(UnshareFlags::NEWNET)?;
+    crate::namespaces::enter_namespaces(UnshareFlags::NEWNET)?;
     let address = Overlay::address(end);
     let commands = [
         "link set lo up".to_owned(),
