@@ -1,69 +1,66 @@
 //! Starts a command as process 1 of new user, mount, pid, IPC, UTS and cgroup namespaces.
 //!
-//! It sees the host's `/usr` read-only, a prepared `/etc`, its work folder and what is shared
-//! with it, and nothing else. The root is read-only, so a write to a path that nobody would keep fails.
+//! It sees the host's `/usr` read-only, a prepared `/etc`, its work folder and what is shared with
+//! it, and nothing else. The root is read-only, so a write to a path that nobody would keep fails.
 //! When it exits, the kernel ends every other process inside.
 
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
+use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount, mount_bind_recursive};
-use rustix::process::{Gid, Uid, WaitOptions};
-use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
+use rustix::process::WaitOptions;
 
-use crate::Cgroup;
+use crate::cgroup::Cgroup;
+use crate::cpus::pin_to;
+use crate::namespaces::enter_private_mounts;
+use crate::paths::{HOME, RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
+use crate::users::{UID, become_job_user};
 
-pub const WORK_DIR: &str = "/job";
-pub const SCRATCH_DIR: &str = "/scratch";
-/// The home folder in `/etc/passwd`. It is a link to [`WORK_DIR`].
-pub const HOME: &str = "/home/skep";
-/// These two are in memory, and end with the sandbox.
-pub const TEMPORARY_DIR: &str = "/tmp";
-pub const RUN_DIR: &str = "/run/skep";
-/// The user and group id inside every sandbox.
-pub const UID: u32 = 1000;
-/// Under a root worker, every job is in this group of the host's. It owns the folders that groups of users share.
-pub const SHARED_GID: u32 = 2_009_999_999;
-
-/// Where `base` is put within reach of an id that may not enter the folders above it.
-const NEUTRAL_BASE: &str = "/dev/shm";
-
-/// False for a folder that would cover, or be lost in, one of the sandbox's own.
-pub fn can_be_mounted(folder: &Path) -> bool {
-    let is_within = ["/dev", "/etc", "/proc", "/run", "/sys", HOME, WORK_DIR]
-        .iter()
-        .any(|own| folder.starts_with(own));
-    !is_within
-        && !["/tmp", "/usr", HOME]
-            .iter()
-            .any(|own| Path::new(own).starts_with(folder))
-}
+/// [`Sandbox::base`] is mounted here, so that an id that may not enter the folders above it can
+/// reach it.
+const REACHABLE_BASE: &str = "/dev/shm";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Network {
-    /// A private loopback interface.
+    /// The sandbox has only a private loopback interface.
     None,
-    /// The private network between machines that the caller has entered.
+    /// It is in the private network between machines that the caller has entered.
     Overlay,
-    /// The host's, with any InfiniBand devices.
+    /// It is in the host's network, and has any InfiniBand devices.
     Host,
+}
+
+/// A folder of the host's that is shown at its own path.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct BindMount {
+    pub path: PathBuf,
+    pub is_writable: bool,
+}
+
+/// A link that is made in the sandbox.
+pub struct Symlink {
+    pub path: PathBuf,
+    pub target: PathBuf,
 }
 
 pub struct Sandbox<'a> {
     /// A folder that anybody may pass through. Keep it beneath one that nobody else may.
     pub base: &'a Path,
-    /// Shown as `/etc`. Relative to `base`, with an empty folder `alternatives` in it.
+    /// The folder that is shown as `/etc`, relative to `base`. It must have an empty folder
+    /// `alternatives` in it.
     pub etc: &'a Path,
-    /// Shown as [`WORK_DIR`]. Relative to `base`.
+    /// The folder that is shown as [`WORK_DIR`], relative to `base`.
     pub work: &'a Path,
-    /// Shown as [`SCRATCH_DIR`]. Relative to `base`.
+    /// The folder that is shown as [`SCRATCH_DIR`], relative to `base`.
     pub scratch: Option<&'a Path>,
-    /// More of the host's folders, each at its own path, and whether it may be written to.
-    pub shared: Vec<(&'a Path, bool)>,
-    /// Each link is made at the first path, and leads to the second.
-    pub links: &'a [(std::path::PathBuf, std::path::PathBuf)],
+    /// More of the host's folders, which are mounted in this order.
+    pub shared: Vec<BindMount>,
+    pub links: &'a [Symlink],
     pub hostname: &'a str,
     pub network: Network,
     /// The host's id to run as. Root must give one.
@@ -73,7 +70,8 @@ pub struct Sandbox<'a> {
 }
 
 impl Sandbox<'_> {
-    /// The caller must have only one thread. The sandbox dies with it.
+    /// Starts `program` in the sandbox. The caller must have only one thread, and the sandbox dies
+    /// with it.
     pub fn spawn(
         self,
         program: &str,
@@ -84,130 +82,167 @@ impl Sandbox<'_> {
         if self.host_uid.is_none() && rustix::process::geteuid().is_root() {
             return Err(io::Error::other("a sandbox may not run as the host's root"));
         }
-        // So that `wait_until_empty` also sees process 1 once bubblewrap is gone.
+        // This lets `wait_until_empty` also see process 1 once bubblewrap is gone.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
-        let mut command = self.bubblewrap();
+        let mut command = bubblewrap_command();
+        self.add_namespaces(&mut command);
+        self.add_system_folders(&mut command);
+        self.add_job_folders(&mut command);
+        command.args(["--remount-ro", "/"]);
         command
             .arg(program)
             .stdin(stdin)
             .stdout(stdout)
             .stderr(stderr);
-        let mut doors = self.cgroup.doors()?;
-        let base = self.base.to_owned();
-        let host_uid = self.host_uid;
-        let cpus = self.cpus;
-        let network = self.network;
-        let enter = move || {
-            doors.iter_mut().try_for_each(|door| door.write_all(b"0"))?;
-            cpus.as_deref().map(crate::pin_to).transpose()?;
-            if host_uid.is_some() || network == Network::Overlay {
-                crate::enter_private_mounts()?;
-            }
-            if network == Network::Overlay {
-                // It shows the interfaces of the namespace in which it was mounted, and MPICH looks there.
-                let flags = MountFlags::RDONLY
-                    | MountFlags::NOSUID
-                    | MountFlags::NODEV
-                    | MountFlags::NOEXEC;
-                mount("sysfs", "/sys", "sysfs", flags, None)?;
-            }
-            host_uid.map_or(Ok(()), |uid| give_up_root(&base, uid))
+
+        let mut setup = ChildSetup {
+            cgroup_files: self.cgroup.open_join_files()?,
+            base: self.base.to_owned(),
+            host_uid: self.host_uid,
+            cpus: self.cpus,
+            network: self.network,
         };
         #[allow(unsafe_code)]
         // SAFETY: the caller has one thread, so the forked child holds no lock of another's.
         unsafe {
-            command.pre_exec(enter);
+            command.pre_exec(move || setup.apply());
         }
         command.spawn()
     }
 
-    fn bubblewrap(&self) -> Command {
-        let base = if self.host_uid.is_some() {
-            Path::new(NEUTRAL_BASE)
-        } else {
-            self.base
-        };
-        let id = UID.to_string();
-        let mut command = bubblewrap_command();
+    fn add_namespaces(&self, command: &mut Command) {
+        command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc"]);
+        command.args(["--unshare-uts", "--unshare-cgroup"]);
+        if self.network == Network::None {
+            command.arg("--unshare-net");
+        }
+        if can_disable_user_namespaces() {
+            command.arg("--disable-userns");
+        }
 
-        command.args([
-            "--unshare-user",
-            "--unshare-pid",
-            "--unshare-ipc",
-            "--unshare-uts",
-            "--unshare-cgroup",
-        ]);
-        let is_alone = self.network == Network::None;
-        command.args(is_alone.then_some("--unshare-net"));
-        command.args(can_disable_user_namespaces().then_some("--disable-userns"));
+        let id = UID.to_string();
         command.args(["--new-session", "--die-with-parent", "--as-pid-1"]);
         command.args(["--uid", &id, "--gid", &id, "--hostname", self.hostname]);
+    }
+
+    fn add_system_folders(&self, command: &mut Command) {
         command.args(["--ro-bind", "/usr", "/usr"]);
-        for top in ["/bin", "/sbin", "/lib", "/lib64"] {
-            match std::fs::read_link(top) {
-                Ok(target) => command.arg("--symlink").arg(target).arg(top),
-                Err(_) => command.args(["--ro-bind-try", top, top]),
+        for folder in ["/bin", "/sbin", "/lib", "/lib64"] {
+            match fs::read_link(folder) {
+                Ok(target) => command.arg("--symlink").arg(target).arg(folder),
+                Err(_) => command.args(["--ro-bind-try", folder, folder]),
             };
         }
         command
             .arg("--ro-bind")
-            .arg(base.join(self.etc))
+            .arg(self.in_base(self.etc))
             .arg("/etc");
         // TeX keeps its formats under /var.
         for folder in ["/etc/alternatives", "/var/lib/texmf"] {
             command.args(["--ro-bind-try", folder, folder]);
         }
-        // The processors and interfaces, which MPI and OpenMP look up. All of /sys would show others' cgroups.
-        let hardware: &[&str] = if is_alone {
-            &["/sys/devices/system"]
+
+        // MPI and OpenMP look up the processors and interfaces in /sys. All of it would show
+        // others' cgroups.
+        if self.network == Network::None {
+            command.args([
+                "--ro-bind-try",
+                "/sys/devices/system",
+                "/sys/devices/system",
+            ]);
+            // UCX complains if it cannot even list the interfaces.
+            command.args(["--dir", "/sys/class/net"]);
         } else {
-            &["/sys/devices", "/sys/class"]
-        };
-        for folder in hardware {
-            command.args(["--ro-bind-try", folder, folder]);
+            for folder in ["/sys/devices", "/sys/class"] {
+                command.args(["--ro-bind-try", folder, folder]);
+            }
         }
-        // UCX complains if it cannot even list the interfaces.
-        command.args(
-            is_alone
-                .then_some(["--dir", "/sys/class/net"])
-                .into_iter()
-                .flatten(),
-        );
+
         command.args(["--proc", "/proc", "--dev", "/dev"]);
         command.args(["--tmpfs", TEMPORARY_DIR, "--tmpfs", RUN_DIR]);
+    }
+
+    fn add_job_folders(&self, command: &mut Command) {
         command.args(["--symlink", WORK_DIR, HOME]);
         let var_tmp = Path::new("/var/tmp");
         let is_var_tmp_shared = self
             .shared
             .iter()
-            .any(|(folder, _)| folder.starts_with(var_tmp) || var_tmp.starts_with(folder));
+            .any(|folder| folder.path.starts_with(var_tmp) || var_tmp.starts_with(&folder.path));
         if !is_var_tmp_shared {
             command.args(["--symlink", TEMPORARY_DIR]).arg(var_tmp);
         }
+
         if let Some(scratch) = self.scratch {
             command
                 .arg("--bind")
-                .arg(base.join(scratch))
+                .arg(self.in_base(scratch))
                 .arg(SCRATCH_DIR);
         }
         if self.network == Network::Host {
             command.args(["--dev-bind-try", "/dev/infiniband", "/dev/infiniband"]);
         }
-        for (folder, writable) in &self.shared {
-            command
-                .arg(if *writable { "--bind" } else { "--ro-bind" })
-                .args([folder, folder]);
+        for BindMount { path, is_writable } in &self.shared {
+            let option = if *is_writable { "--bind" } else { "--ro-bind" };
+            command.arg(option).args([path, path]);
         }
-        for (link, target) in self.links {
-            command.arg("--symlink").args([target, link]);
+        for link in self.links {
+            command.arg("--symlink").args([&link.target, &link.path]);
         }
+
         command
             .arg("--bind")
-            .arg(base.join(self.work))
-            .args([WORK_DIR, "--chdir", WORK_DIR]);
-        command.args(["--remount-ro", "/"]);
-        command
+            .arg(self.in_base(self.work))
+            .arg(WORK_DIR);
+        command.args(["--chdir", WORK_DIR]);
+    }
+
+    /// Returns where bubblewrap finds a path that is relative to `base`.
+    fn in_base(&self, path: &Path) -> PathBuf {
+        match self.host_uid {
+            Some(_) => Path::new(REACHABLE_BASE).join(path),
+            None => self.base.join(path),
+        }
+    }
+}
+
+/// What the forked child does to itself before it becomes bubblewrap.
+struct ChildSetup {
+    cgroup_files: Vec<File>,
+    base: PathBuf,
+    host_uid: Option<u32>,
+    cpus: Option<Vec<u32>>,
+    network: Network,
+}
+
+impl ChildSetup {
+    fn apply(&mut self) -> io::Result<()> {
+        for file in &mut self.cgroup_files {
+            file.write_all(b"0")?;
+        }
+        if let Some(cpus) = &self.cpus {
+            pin_to(cpus)?;
+        }
+
+        if self.host_uid.is_some() || self.network == Network::Overlay {
+            enter_private_mounts()?;
+        }
+        if self.network == Network::Overlay {
+            // Sysfs shows the interfaces of the namespace in which it was mounted, and MPICH looks
+            // there.
+            let flags =
+                MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+            mount("sysfs", "/sys", "sysfs", flags, None)?;
+        }
+
+        // `bwrap --uid` under root only looks unprivileged, so the real ids change before it
+        // starts.
+        if let Some(uid) = self.host_uid {
+            mount_bind_recursive(&self.base, REACHABLE_BASE)?;
+            become_job_user(uid)?;
+        }
+        Ok(())
     }
 }
 
@@ -220,41 +255,23 @@ fn bubblewrap_command() -> Command {
     command
 }
 
-/// Whether bubblewrap has `--disable-userns`, which came with version 0.8. The system call filter
-/// refuses user namespaces in any case, so the option is a second barrier.
+/// Returns whether bubblewrap has `--disable-userns`, which came with version 0.8. The system call
+/// filter refuses user namespaces in any case, so the option is a second barrier.
 ///
 /// The answer is remembered, also by processes that are forked after the first call.
 pub fn can_disable_user_namespaces() -> bool {
-    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    static ANSWER: OnceLock<bool> = OnceLock::new();
     *ANSWER.get_or_init(|| {
         let help = bubblewrap_command().arg("--help").output();
         help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains("--disable-userns"))
     })
 }
 
-/// `bwrap --uid` under root only looks unprivileged, so the real ids change before it starts.
-fn give_up_root(base: &Path, id: u32) -> io::Result<()> {
-    mount_bind_recursive(base, NEUTRAL_BASE)?;
-    become_job_user(id)
-}
-
-/// As [`become_user`], with [`SHARED_GID`] as a further group.
-pub fn become_job_user(id: u32) -> io::Result<()> {
-    change_ids(id, &[Gid::from_raw(SHARED_GID)])
-}
-
-/// Gives up root for this user and group id. It affects only the calling thread, and what that starts.
-pub fn become_user(id: u32) -> io::Result<()> {
-    change_ids(id, &[])
-}
-
-fn change_ids(id: u32, groups: &[Gid]) -> io::Result<()> {
-    set_thread_groups(groups)?;
-    set_thread_gid(Gid::from_raw(id))?;
-    Ok(set_thread_uid(Uid::from_raw(id))?)
-}
-
 /// Returns once every child is gone. A sandbox's process 1 is the last of its processes to go.
 pub fn wait_until_empty() {
-    while rustix::process::wait(WaitOptions::empty()).err() != Some(rustix::io::Errno::CHILD) {}
+    loop {
+        if let Err(Errno::CHILD) = rustix::process::wait(WaitOptions::empty()) {
+            return;
+        }
+    }
 }

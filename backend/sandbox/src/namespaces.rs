@@ -1,4 +1,5 @@
-//! Gives a process mounts of its own, from which a sandbox can then be given folders.
+//! Gives a process namespaces of its own, such as for the mounts from which a sandbox is then given
+//! folders.
 
 use std::{fs, io};
 
@@ -6,19 +7,18 @@ use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, UnshareFlags, capabilities, unshare_unsafe};
 
-/// From now on the caller may mount, and only it and its children see what it mounts.
+/// Lets the caller mount from now on. Only it and its children see what it mounts.
 ///
 /// A caller that is not root gains that right in a new user namespace, where it keeps its ids. It
 /// must have only one thread.
 pub fn enter_private_mounts() -> io::Result<()> {
     enter_namespaces(UnshareFlags::NEWNS)?;
-    Ok(mount_change(
-        "/",
-        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
-    )?)
+    let propagation = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
+    Ok(mount_change("/", propagation)?)
 }
 
-/// Adds a user namespace if the caller has no right to make the others without one.
+/// Enters new namespaces. It adds a user namespace if the caller has no right to make the others
+/// without one.
 pub(crate) fn enter_namespaces(mut namespaces: UnshareFlags) -> io::Result<()> {
     let uid = geteuid();
     let gid = getegid();
@@ -27,6 +27,7 @@ pub(crate) fn enter_namespaces(mut namespaces: UnshareFlags) -> io::Result<()> {
             .effective
             .contains(CapabilitySet::SYS_ADMIN);
     namespaces.set(UnshareFlags::NEWUSER, lacks_right);
+
     #[allow(unsafe_code)]
     // SAFETY: only unsharing the descriptor table is unsound, and this leaves it alone.
     unsafe {

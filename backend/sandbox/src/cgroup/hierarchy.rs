@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// Version 2 gives controllers only to a group with no processes of its own, so they move here.
 const LEAF: &str = "skep-main";
+const MAX_RETRIES: u32 = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,20 +36,15 @@ impl Controller {
 
 /// A group's folder in the hierarchy that holds one controller.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(super) struct GroupDir {
     pub controller: Controller,
+    /// The hierarchy is that of version 2, which has all controllers in one.
     pub unified: bool,
     pub dir: PathBuf,
 }
 
-pub(crate) fn own_place(controller: Controller) -> io::Result<Place> {
-    let me = Process::myself().map_err(io::Error::other)?;
-    let mounts = me.mountinfo().map_err(io::Error::other)?.0;
-    let groups = me.cgroups().map_err(io::Error::other)?.0;
-    locate(controller, &mounts, &groups).ok_or_else(|| io::Error::other("it is not mounted"))
-}
-
-/// A process may exit meanwhile. If one stays behind, whatever needed it gone reports that.
+/// Moves all processes of one group to another. A process may exit meanwhile. If one stays behind,
+/// whatever needed it gone reports that.
 fn move_processes(from: &Path, to: &Path) -> io::Result<()> {
     for pid in fs::read_to_string(from.join("cgroup.procs"))?.lines() {
         fs::create_dir_all(to)?;
@@ -57,54 +53,72 @@ fn move_processes(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// While a group gives controllers to its children no process can join it, not even a restarted service.
-pub(crate) fn undelegate(dir: &Path) -> io::Result<()> {
+/// Undoes [`GroupDir::delegate`] if the leaf is the group's only child. While a group gives
+/// controllers to its children no process can join it, not even a restarted service.
+pub(super) fn undelegate(dir: &Path) -> io::Result<()> {
     let children: Vec<PathBuf> = fs::read_dir(dir)?
         .flatten()
         .map(|entry| entry.path())
         .filter(|path| path.is_dir())
         .collect();
-    if children == [dir.join(LEAF)] {
-        let control = dir.join("cgroup.subtree_control");
-        fs::read_to_string(&control)?
-            .split_whitespace()
-            .try_for_each(|name| fs::write(&control, format!("-{name}")))?;
-        move_processes(&children[0], dir)?;
-        fs::remove_dir(&children[0])?;
+    let leaf = dir.join(LEAF);
+    if children != [leaf.as_path()] {
+        return Ok(());
     }
-    Ok(())
+
+    let control = dir.join("cgroup.subtree_control");
+    for controller in fs::read_to_string(&control)?.split_whitespace() {
+        fs::write(&control, format!("-{controller}"))?;
+    }
+    move_processes(&leaf, dir)?;
+    fs::remove_dir(&leaf)
 }
 
-fn locate(controller: Controller, mounts: &[MountInfo], groups: &[ProcessCGroup]) -> Option<Place> {
-    let legacy = groups.iter().find(|group| {
+fn locate(
+    controller: Controller,
+    mounts: &[MountInfo],
+    groups: &[ProcessCGroup],
+) -> Option<GroupDir> {
+    let version_1_group = groups.iter().find(|group| {
         group
             .controllers
             .iter()
             .any(|name| name == controller.name())
     });
-    let group = legacy.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
-    let holds_it = |mount: &&MountInfo| match legacy {
+    let group = version_1_group.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
+
+    let has_controller = |mount: &&MountInfo| match version_1_group {
         Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller.name()),
         None => mount.fs_type == "cgroup2",
     };
-    let mut dir = mounts.iter().filter(holds_it).find_map(|mount| {
-        Some(
-            mount
-                .mount_point
-                .join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?),
-        )
+    let mut dir = mounts.iter().filter(has_controller).find_map(|mount| {
+        let relative = Path::new(&group.pathname).strip_prefix(&mount.root).ok()?;
+        Some(mount.mount_point.join(relative))
     })?;
     if dir.ends_with(LEAF) {
         dir.pop();
     }
-    Some(Place {
+    Some(GroupDir {
         controller,
-        unified: legacy.is_none(),
+        unified: version_1_group.is_none(),
         dir,
     })
 }
 
-impl Place {
+impl GroupDir {
+    pub fn of_this_process(controller: Controller) -> io::Result<Self> {
+        let process = Process::myself().map_err(io::Error::other)?;
+        let mounts = process.mountinfo().map_err(io::Error::other)?.0;
+        let groups = process.cgroups().map_err(io::Error::other)?.0;
+        locate(controller, &mounts, &groups).ok_or_else(|| io::Error::other("it is not mounted"))
+    }
+
+    /// Returns the path of a file whose name depends on the version.
+    pub fn file_by_version(&self, version_1: &str, version_2: &str) -> PathBuf {
+        let name = if self.unified { version_2 } else { version_1 };
+        self.dir.join(name)
+    }
+
     pub fn child(&self, name: &str) -> Self {
         Self {
             dir: self.dir.join(name),
@@ -118,12 +132,13 @@ impl Place {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
+
+        // In version 1, a new cpuset takes no process until it has been given processors and
+        // memory.
         if self.controller == Controller::Cpuset && !self.unified {
             for file in ["cpuset.mems", "cpuset.cpus"] {
-                fs::write(
-                    self.dir.join(file),
-                    fs::read(self.dir.with_file_name(file))?,
-                )?;
+                let parents_value = fs::read(self.dir.with_file_name(file))?;
+                fs::write(self.dir.join(file), parents_value)?;
             }
         }
         Ok(())
@@ -143,25 +158,25 @@ impl Place {
                 "it is not delegated to the worker's group",
             ));
         }
-        let enable = || {
-            // Only the machine's root group lacks a type, and it may keep its processes.
-            if self.dir.join("cgroup.type").exists() {
-                move_processes(&self.dir, &self.dir.join(LEAF))?;
+
+        // A process that forks while it is moved leaves its child behind, so that the group is
+        // still busy.
+        for _ in 0..MAX_RETRIES {
+            match self.enable_for_children() {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {}
+                result => return result,
             }
-            fs::write(
-                self.dir.join("cgroup.subtree_control"),
-                format!("+{}", self.controller.name()),
-            )
-        };
-        // A process that forks while it is moved leaves its child behind.
-        (0..10)
-            .map(|_| enable())
-            .find(|tried| {
-                !tried
-                    .as_ref()
-                    .is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)
-            })
-            .unwrap_or_else(enable)
+        }
+        self.enable_for_children()
+    }
+
+    fn enable_for_children(&self) -> io::Result<()> {
+        // Only the machine's root group lacks a type, and it may keep its processes.
+        if self.dir.join("cgroup.type").exists() {
+            move_processes(&self.dir, &self.dir.join(LEAF))?;
+        }
+        let control = self.dir.join("cgroup.subtree_control");
+        fs::write(control, format!("+{}", self.controller.name()))
     }
 }
 
@@ -177,7 +192,7 @@ mod tests {
             .map(|line| MountInfo::from_line(line).unwrap())
             .collect();
         let groups = ProcessCGroups::from_buf_read(groups.as_bytes()).unwrap().0;
-        locate(Controller::Memory, &mounts, &groups).map(|place| (place.unified, place.dir))
+        locate(Controller::Memory, &mounts, &groups).map(|group| (group.unified, group.dir))
     }
 
     const V2: &str = "30 24 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw,nsdelegate";
@@ -203,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn a_host_without_cgroups_has_no_place() {
+    fn a_host_without_cgroups_has_no_group() {
         assert_eq!(memory_dir(&[], "0::/\n"), None);
     }
 }

@@ -1,252 +1,246 @@
-//! One group across every controller that this machine lets us use. Groups are made only beneath
-//! our own, and a controller that cannot be used is left out rather than fatal.
+//! One cgroup across every controller that this machine lets us use.
+//!
+//! Groups are made only beneath our own. A controller that cannot be used is left out, and is not
+//! fatal.
 
-pub(crate) mod hierarchy;
+mod hierarchy;
 
 use std::fs::{self, File};
 use std::io;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use hierarchy::{Controller, Place, own_place, undelegate};
+pub use hierarchy::Controller;
+use hierarchy::{GroupDir, undelegate};
 
 pub struct Limits<'a> {
-    /// Swap and files in memory count towards it.
+    /// Swap and files in memory count towards this limit.
     pub memory_mb: u64,
     pub processes: u32,
     pub cpus: Option<&'a [u32]>,
-    /// Takes a quarter of a busy processor's usual share.
+    /// The group takes only a quarter of the usual share of a busy processor.
     pub low_priority: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cgroup {
-    places: Vec<Place>,
+    /// The group's folder for each controller. In version 2 they are all the same folder. Saved
+    /// assignments have this field under the name `places`.
+    #[serde(rename = "places")]
+    dirs: Vec<GroupDir>,
 }
 
 impl Cgroup {
     /// Makes the group that holds all of one worker's sandboxes, or takes it over after a restart.
-    /// Also says why each controller that it lacks cannot be used.
+    /// Also returns why each controller that it lacks cannot be used.
     pub fn parent(name: &str, memory_mb: u64) -> (Self, Vec<(Controller, io::Error)>) {
-        let prepare = |controller| {
-            let own = own_place(controller)?;
-            own.delegate()?;
-            let place = own.child(name);
-            place.make()?;
-            place.delegate()?;
-            if place.controller == Controller::Memory {
-                fs::write(
-                    place.dir.join(memory_file(&place)),
-                    (memory_mb << 20).to_string(),
-                )?;
+        let mut dirs = Vec::new();
+        let mut unusable = Vec::new();
+        for controller in Controller::ALL {
+            match make_parent(controller, name, memory_mb) {
+                Ok(group) => dirs.push(group),
+                Err(error) => unusable.push((controller, error)),
             }
-            io::Result::Ok(place)
-        };
-        let mut faults = Vec::new();
-        let places = Controller::ALL.into_iter().filter_map(|controller| {
-            prepare(controller)
-                .map_err(|error| faults.push((controller, error)))
-                .ok()
-        });
-        (
-            Self {
-                places: places.collect(),
-            },
-            faults,
-        )
+        }
+        (Self { dirs }, unusable)
     }
 
-    /// Removes a [`Self::parent`], and leaves the group above as it was found if nothing else needs it.
+    /// Removes a [`Self::parent`], and leaves the group above as it was found if nothing else needs
+    /// it.
     pub fn release(&self) {
         self.remove();
-        if let Some(own) = self
-            .places
-            .iter()
-            .find(|place| place.unified)
-            .and_then(|place| place.dir.parent())
-        {
-            let _ = undelegate(own);
+        if let Some(above) = self.unified_group_above() {
+            let _ = undelegate(above);
         }
     }
 
-    /// Whether systemd takes the group above for its own, and so ends the worker when a job runs out of memory.
+    /// Returns whether systemd takes the group above for its own, and so ends the worker when a job
+    /// runs out of memory.
     pub fn is_in_undelegated_unit(&self) -> bool {
-        let own = self
-            .places
-            .iter()
-            .find(|place| place.unified)
-            .and_then(|place| place.dir.parent());
-        own.is_some_and(|own| {
-            let is_marked = |name| rustix::fs::getxattr(own, name, &mut [0u8; 1][..]).is_ok();
-            let is_login = own
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"session-"));
-            own.extension()
-                .is_some_and(|kind| kind == "service" || kind == "scope")
-                && !is_login
-                && rustix::process::geteuid().is_root()
-                && !is_marked("trusted.delegate")
-        })
+        let Some(above) = self.unified_group_above() else {
+            return false;
+        };
+
+        let is_unit = above
+            .extension()
+            .is_some_and(|kind| kind == "service" || kind == "scope");
+        let is_login = above
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"session-"));
+        let is_delegated =
+            || rustix::fs::getxattr(above, "trusted.delegate", &mut [0u8; 1][..]).is_ok();
+        is_unit && !is_login && rustix::process::geteuid().is_root() && !is_delegated()
+    }
+
+    fn unified_group_above(&self) -> Option<&Path> {
+        self.dirs.iter().find(|group| group.unified)?.dir.parent()
     }
 
     pub fn limits_memory(&self) -> bool {
-        self.place(Controller::Memory).is_some()
+        self.dir_of(Controller::Memory).is_some()
     }
 
     pub fn is_version_2(&self) -> bool {
-        self.places.iter().any(|place| place.unified)
+        self.dirs.iter().any(|group| group.unified)
     }
 
-    fn place(&self, controller: Controller) -> Option<&Place> {
-        self.places
+    fn dir_of(&self, controller: Controller) -> Option<&GroupDir> {
+        self.dirs
             .iter()
-            .find(|place| place.controller == controller)
+            .find(|group| group.controller == controller)
     }
 
     /// Names a child group, without making it.
     pub fn child(&self, name: &str) -> Self {
         Self {
-            places: self.places.iter().map(|place| place.child(name)).collect(),
+            dirs: self.dirs.iter().map(|group| group.child(name)).collect(),
         }
     }
 
+    /// Makes the group and sets its limits. It gives up the controllers that those do not need.
     pub fn make(&mut self, limits: &Limits) -> io::Result<()> {
-        self.places.retain(|place| match place.controller {
+        self.dirs.retain(|group| match group.controller {
             Controller::Cpuset => limits.cpus.is_some(),
             Controller::Cpu => limits.low_priority,
             Controller::Memory | Controller::Pids => true,
         });
-        self.places
-            .iter()
-            .try_for_each(|place| place.make().and_then(|()| limit(place, limits)))
+
+        for group in &self.dirs {
+            group.make()?;
+            set_limits(group, limits)?;
+        }
+        Ok(())
     }
 
-    /// Files through which a process with one thread joins this group, by writing `0`.
-    pub(crate) fn doors(&self) -> io::Result<Vec<File>> {
+    /// Opens the files through which a process with one thread joins this group, by writing `0`.
+    pub(crate) fn open_join_files(&self) -> io::Result<Vec<File>> {
         // Moving a thread, unlike a process, takes no machine-wide lock.
-        let door = |place: &Place| {
-            place.dir.join(if place.unified {
-                "cgroup.procs"
-            } else {
-                "tasks"
-            })
-        };
-        let mut doors: Vec<_> = self.places.iter().map(door).collect();
-        doors.dedup();
-        doors
+        let mut paths: Vec<PathBuf> = self
+            .dirs
             .iter()
-            .map(|door| File::options().write(true).open(door))
+            .map(|group| group.file_by_version("tasks", "cgroup.procs"))
+            .collect();
+        paths.dedup();
+        paths
+            .iter()
+            .map(|path| File::options().write(true).open(path))
             .collect()
     }
 
-    /// From a file of names and numbers.
-    fn count(place: &Place, file: &str, name: &str) -> Option<u64> {
-        let counts = fs::read_to_string(place.dir.join(file)).ok()?;
-        counts
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.trim_start().parse().ok())
-    }
-
-    /// Whether the kernel has killed a process here for lack of memory.
+    /// Returns whether the kernel has killed a process here for lack of memory.
     pub fn ran_out_of_memory(&self) -> bool {
-        let file = |place: &Place| {
-            if place.unified {
-                "memory.events"
-            } else {
-                "memory.oom_control"
-            }
+        let Some(group) = self.dir_of(Controller::Memory) else {
+            return false;
         };
-        self.place(Controller::Memory)
-            .and_then(|place| Self::count(place, file(place), "oom_kill "))
-            > Some(0)
+        let events = group.file_by_version("memory.oom_control", "memory.events");
+        read_counter(&events, "oom_kill ").is_some_and(|kills| kills > 0)
     }
 
-    /// How often its limit has kept a process or a thread from starting.
+    /// Returns how often the group's limit has kept a process or a thread from starting.
     pub fn refused_forks(&self) -> u64 {
-        self.place(Controller::Pids)
-            .and_then(|place| Self::count(place, "pids.events", "max "))
+        self.dir_of(Controller::Pids)
+            .and_then(|group| read_counter(&group.dir.join("pids.events"), "max "))
             .unwrap_or(0)
     }
 
-    /// With their threads.
+    /// Returns the number of processes and threads in the group.
     pub fn processes(&self) -> Option<u64> {
-        Self::count(self.place(Controller::Pids)?, "pids.current", "")
+        let group = self.dir_of(Controller::Pids)?;
+        read_counter(&group.dir.join("pids.current"), "")
     }
 
-    /// What its processes hold, and its files in memory. Cached files do not count, since they give way.
+    /// Returns what the group's processes hold, with its files in memory. Cached files do not
+    /// count, since they give way.
     pub fn memory_used_mb(&self) -> Option<u64> {
-        let place = self.place(Controller::Memory)?;
-        let counts = fs::read_to_string(place.dir.join("memory.stat")).ok()?;
-        let own = if place.unified { "anon" } else { "rss" };
-        let held = counts
+        let group = self.dir_of(Controller::Memory)?;
+        let counters = fs::read_to_string(group.dir.join("memory.stat")).ok()?;
+        let anonymous = if group.unified { "anon" } else { "rss" };
+
+        let bytes: u64 = counters
             .lines()
             .filter_map(|line| line.split_once(' '))
-            .filter(|(name, _)| [own, "shmem"].contains(name));
-        Some(
-            held.filter_map(|(_, bytes)| bytes.parse::<u64>().ok())
-                .sum::<u64>()
-                .div_ceil(1 << 20),
-        )
+            .filter(|(name, _)| [anonymous, "shmem"].contains(name))
+            .filter_map(|(_, bytes)| bytes.parse::<u64>().ok())
+            .sum();
+        Some(bytes.div_ceil(1 << 20))
     }
 
-    /// Does nothing to a group that still has processes or children.
+    /// Removes the group, unless it still has processes or children.
     pub fn remove(&self) {
-        for place in &self.places {
-            let _ = fs::remove_dir(&place.dir);
+        for group in &self.dirs {
+            let _ = fs::remove_dir(&group.dir);
         }
     }
 }
 
-/// The least of the limits on this process's group and those above it, as in a container.
+/// Returns the least of the memory limits on this process's group and those above it, as a
+/// container has.
 pub fn own_memory_limit_mb() -> Option<u64> {
-    let own = own_place(Controller::Memory).ok()?;
-    let limits = own.dir.ancestors().filter_map(|dir| {
-        fs::read_to_string(dir.join(memory_file(&own)))
-            .ok()?
-            .trim()
-            .parse::<u64>()
-            .ok()
-    });
-    limits.min().map(|bytes| bytes >> 20)
+    let own = GroupDir::of_this_process(Controller::Memory).ok()?;
+    let read_limit = |dir: &Path| {
+        let text = fs::read_to_string(dir.join(memory_limit_file(&own))).ok()?;
+        text.trim().parse::<u64>().ok()
+    };
+    let bytes = own.dir.ancestors().filter_map(read_limit).min()?;
+    Some(bytes >> 20)
 }
 
-fn memory_file(place: &Place) -> &'static str {
-    if place.unified {
+fn make_parent(controller: Controller, name: &str, memory_mb: u64) -> io::Result<GroupDir> {
+    let own = GroupDir::of_this_process(controller)?;
+    own.delegate()?;
+
+    let group = own.child(name);
+    group.make()?;
+    group.delegate()?;
+    if controller == Controller::Memory {
+        let bytes = (memory_mb << 20).to_string();
+        fs::write(group.dir.join(memory_limit_file(&group)), bytes)?;
+    }
+    Ok(group)
+}
+
+/// Reads the number that follows `prefix` on a line of the file.
+fn read_counter(file: &Path, prefix: &str) -> Option<u64> {
+    let counters = fs::read_to_string(file).ok()?;
+    counters
+        .lines()
+        .find_map(|line| line.strip_prefix(prefix)?.trim_start().parse().ok())
+}
+
+fn memory_limit_file(group: &GroupDir) -> &'static str {
+    if group.unified {
         "memory.max"
     } else {
         "memory.limit_in_bytes"
     }
 }
 
-fn limit(place: &Place, limits: &Limits) -> io::Result<()> {
-    let set = |file: &str, value: &str| fs::write(place.dir.join(file), value);
-    match place.controller {
-        Controller::Memory => {
-            let bytes = (limits.memory_mb << 20).to_string();
-            set(memory_file(place), &bytes)?;
-            let (swap, value) = if place.unified {
-                ("memory.swap.max", "0")
-            } else {
-                ("memory.memsw.limit_in_bytes", &*bytes)
-            };
-            // The file exists only where the kernel accounts for swap.
-            if place.dir.join(swap).exists() {
-                set(swap, value)
-            } else {
-                Ok(())
-            }
-        }
+fn set_limits(group: &GroupDir, limits: &Limits) -> io::Result<()> {
+    let set = |file: &str, value: &str| fs::write(group.dir.join(file), value);
+    match group.controller {
+        Controller::Memory => set_memory_limit(group, limits.memory_mb),
         Controller::Pids => set("pids.max", &limits.processes.to_string()),
         Controller::Cpuset => {
-            let cpus: Vec<String> = limits
-                .cpus
-                .unwrap_or_default()
-                .iter()
-                .map(u32::to_string)
-                .collect();
-            set("cpuset.cpus", &cpus.join(","))
+            let cpus = limits.cpus.unwrap_or_default();
+            let numbers: Vec<String> = cpus.iter().map(u32::to_string).collect();
+            set("cpuset.cpus", &numbers.join(","))
         }
-        Controller::Cpu if place.unified => set("cpu.weight", "25"),
+        Controller::Cpu if group.unified => set("cpu.weight", "25"),
         Controller::Cpu => set("cpu.shares", "256"),
     }
+}
+
+fn set_memory_limit(group: &GroupDir, memory_mb: u64) -> io::Result<()> {
+    let bytes = (memory_mb << 20).to_string();
+    fs::write(group.dir.join(memory_limit_file(group)), &bytes)?;
+
+    // Version 1 limits memory and swap together, and version 2 limits swap alone.
+    let swap_file = group.file_by_version("memory.memsw.limit_in_bytes", "memory.swap.max");
+    let swap_limit = if group.unified { "0" } else { &bytes };
+    // The file exists only where the kernel accounts for swap.
+    if swap_file.exists() {
+        fs::write(swap_file, swap_limit)?;
+    }
+    Ok(())
 }

@@ -14,12 +14,13 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 /// No frame is longer than this, with all of its headers.
 pub const MAX_FRAME_BYTES: usize = 32 << 10;
-/// Each frame begins with a `virtio_net_hdr`, which says that its checksum is still to be filled in.
+/// Each frame begins with a `virtio_net_hdr`, which says that its checksum is still to be filled
+/// in.
 pub const OFFLOAD_HEADER_BYTES: usize = 10;
 const SLOTS: usize = 512;
 const RING_BYTES: usize = SLOTS * MAX_FRAME_BYTES;
 
-fn checked(status: libc::c_int) -> io::Result<()> {
+fn check_status(status: libc::c_int) -> io::Result<()> {
     if status == 0 {
         Ok(())
     } else {
@@ -31,7 +32,7 @@ fn set_option<T>(socket: &OwnedFd, option: libc::c_int, value: &T) -> io::Result
     let length = size_of::<T>() as libc::socklen_t;
     #[allow(unsafe_code)]
     // SAFETY: the pointer and the length describe `value`.
-    checked(unsafe {
+    check_status(unsafe {
         libc::setsockopt(
             socket.as_raw_fd(),
             libc::SOL_PACKET,
@@ -56,6 +57,7 @@ pub(crate) fn open(interface: &str) -> io::Result<OwnedFd> {
         &(libc::tpacket_versions::TPACKET_V2 as libc::c_int),
     )?;
     set_option(&socket, libc::PACKET_VNET_HDR, &1)?;
+
     let ring = libc::tpacket_req {
         tp_block_size: MAX_FRAME_BYTES as u32,
         tp_block_nr: SLOTS as u32,
@@ -76,7 +78,7 @@ pub(crate) fn open(interface: &str) -> io::Result<OwnedFd> {
     let length = size_of_val(&address) as libc::socklen_t;
     #[allow(unsafe_code)]
     // SAFETY: the pointer and the length describe `address`.
-    checked(unsafe {
+    check_status(unsafe {
         libc::bind(
             socket.as_raw_fd(),
             std::ptr::from_ref(&address).cast(),
@@ -90,6 +92,8 @@ pub(crate) fn open(interface: &str) -> io::Result<OwnedFd> {
 pub struct FrameRing {
     socket: OwnedFd,
     slots: NonNull<u8>,
+
+    /// The slot that the kernel fills next.
     next: usize,
 }
 
@@ -116,8 +120,8 @@ impl FrameRing {
         })
     }
 
-    /// Waits for the next frame, and lends it to `take`.
-    pub fn receive(&mut self, take: impl FnOnce(&[u8])) -> io::Result<()> {
+    /// Waits for the next frame, and lends it to `consume`.
+    pub fn receive(&mut self, consume: impl FnOnce(&[u8])) -> io::Result<()> {
         // SAFETY: `next` is below SLOTS.
         let slot = unsafe { self.slots.add(self.next * MAX_FRAME_BYTES) };
         // SAFETY: each slot begins with a header whose first field is its status.
@@ -132,10 +136,10 @@ impl FrameRing {
         // SAFETY: that holds for the whole slot, which has this length.
         let bytes = unsafe { std::slice::from_raw_parts(slot.as_ptr(), MAX_FRAME_BYTES) };
         let start = usize::from(header.tp_mac);
-        // A frame that did not fit in its slot is dropped, as a switch would drop it.
-        if let Some(frame) = bytes.get(start - OFFLOAD_HEADER_BYTES..start + header.tp_len as usize)
-        {
-            take(frame);
+        let frame_range = start - OFFLOAD_HEADER_BYTES..start + header.tp_len as usize;
+        // A frame that did notfit in its slot is dropped, as a switch would drop it.
+        if let Some(frame) = bytes.get(frame_range) {
+            consume(frame);
         }
 
         status.store(libc::TP_STATUS_KERNEL, Ordering::Release);

@@ -1,0 +1,29 @@
+//! The ids that sandboxes run under, and how root takes one of them.
+
+use std::io;
+
+use rustix::process::{Gid, Uid};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
+
+/// The user and group id inside every sandbox.
+pub const UID: u32 = 1000;
+/// Under a root worker, every job is in this group of the host's. It owns the folders that groups
+/// of users share.
+pub const SHARED_GID: u32 = 2_009_999_999;
+
+/// Gives up root for this user and group id. It affects only the calling thread, and what that
+/// starts.
+pub fn become_user(id: u32) -> io::Result<()> {
+    change_ids(id, &[])
+}
+
+/// Does what [`become_user`] does, with [`SHARED_GID`] as a further group.
+pub fn become_job_user(id: u32) -> io::Result<()> {
+    change_ids(id, &[Gid::from_raw(SHARED_GID)])
+}
+
+fn change_ids(id: u32, groups: &[Gid]) -> io::Result<()> {
+    set_thread_groups(groups)?;
+    set_thread_gid(Gid::from_raw(id))?;
+    Ok(set_thread_uid(Uid::from_raw(id))?)
+}
