@@ -1,8 +1,9 @@
-//! What a build has read outside its own folder, by which a node can later tell whether to repeat it.
+//! Records what a build has read outside its own folder, so that a node can later tell whether it
+//! must repeat the build.
 //!
-//! A record has each path that the build looked at, and also those that it looked for and did not find,
-//! since a new header can hide one that is later in the search path. Links are resolved, and every
-//! folder and link on the way has an entry of its own.
+//! A record has each path that the build looked at, and also those that it looked for and did not
+//! find, since a new header can hide one that is later in the search path. Links are resolved, and
+//! every folder and link on the way has an entry of its own.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -28,14 +29,15 @@ const SYSTEM_FOLDERS: [&str; 6] = [
 /// The kernel follows no more links than this in one path.
 const MAX_LINKS: u32 = 40;
 
+/// What was at a path when the build looked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-enum State {
+enum PathState {
     Missing,
     Forbidden,
     Link(PathBuf),
-    /// The build only passed through it, so other files may come and go there.
+    /// The build only passed through this folder, so other files may come and go there.
     Folder,
-    /// The build read the names in it.
+    /// The build read the names in this folder.
     ListedFolder {
         changed_ns: i64,
     },
@@ -53,23 +55,24 @@ fn nanoseconds(time: StatxTimestamp) -> i64 {
         .wrapping_add(time.tv_nsec.into())
 }
 
-impl State {
+impl PathState {
     fn of(path: &Path, is_listed: bool) -> io::Result<Self> {
         // NFS would otherwise answer from its cache for up to a minute.
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_FORCE_SYNC;
-        let found = match statx(CWD, path, flags, StatxFlags::BASIC_STATS) {
+        let status = match statx(CWD, path, flags, StatxFlags::BASIC_STATS) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => return Ok(Self::Missing),
             Err(Errno::ACCESS) => return Ok(Self::Forbidden),
-            found => found?,
+            status => status?,
         };
-        let changed_ns = nanoseconds(found.stx_ctime);
-        Ok(match FileType::from_raw_mode(found.stx_mode.into()) {
+
+        let changed_ns = nanoseconds(status.stx_ctime);
+        Ok(match FileType::from_raw_mode(status.stx_mode.into()) {
             FileType::Symlink => Self::Link(path.read_link()?),
             FileType::Directory if is_listed => Self::ListedFolder { changed_ns },
             FileType::Directory => Self::Folder,
             _ => Self::File {
-                size: found.stx_size,
-                modified_ns: nanoseconds(found.stx_mtime),
+                size: status.stx_size,
+                modified_ns: nanoseconds(status.stx_mtime),
                 changed_ns,
             },
         })
@@ -80,21 +83,23 @@ impl State {
     }
 }
 
-/// The node's folders that a task sees. Each is at the same path inside its sandbox as outside.
+/// Returns the node's folders that a task sees. Each is at the same path inside its sandbox as
+/// outside.
 pub(crate) fn shown_folders(assignment: &Assignment) -> Vec<PathBuf> {
     let system = SYSTEM_FOLDERS.into_iter().map(PathBuf::from);
     let mpis = assignment.mpis.iter().filter_map(|mpi| mpi.prefix.clone());
     let mounts = shared_mounts::visible_folders(&assignment.task)
         .into_iter()
-        .map(|(folder, _)| folder);
+        .map(|folder| folder.path);
     system.chain(mpis).chain(mounts).collect()
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Reads(BTreeMap<PathBuf, State>);
+pub(crate) struct Reads(BTreeMap<PathBuf, PathState>);
 
 /// Gathers a build's reads from inside its sandbox.
 pub(crate) struct Recorder {
+    /// The folders in which reads are recorded.
     pub folders: Vec<PathBuf>,
     pub reads: Reads,
 }
@@ -107,19 +112,26 @@ fn is_beneath_any(path: &Path, folders: &[PathBuf]) -> bool {
 
 impl Recorder {
     /// Records an absolute path as it is just before the build first uses it.
-    pub fn note(&mut self, path: &Path, is_opened: bool) -> io::Result<()> {
+    pub fn record(&mut self, path: &Path, is_opened: bool) -> io::Result<()> {
         let mut reached = PathBuf::new();
         let mut links_left = MAX_LINKS;
-        if !self.walk(&mut reached, path, &mut links_left)? || !is_opened {
+        let is_folder = self.walk(&mut reached, path, &mut links_left)?;
+        if !is_folder || !is_opened {
             return Ok(());
         }
+
+        // A build opens a folder in order to list it.
 
         let is_shown = self
             .folders
             .iter()
             .any(|folder| reached.starts_with(folder));
-        if is_shown && !matches!(self.reads.0.get(&reached), Some(State::ListedFolder { .. })) {
-            let state = State::of(&reached, true)?;
+        let is_listed = matches!(
+            self.reads.0.get(&reached),
+            Some(PathState::ListedFolder { .. })
+        );
+        if is_shown && !is_listed {
+            let state = PathState::of(&reached, true)?;
             self.reads.0.insert(reached, state);
         }
         Ok(())
@@ -134,7 +146,9 @@ impl Recorder {
     ) -> io::Result<bool> {
         for component in rest.components() {
             match component {
-                Component::ParentDir => _ = reached.pop(),
+                Component::ParentDir => {
+                    reached.pop();
+                }
                 Component::CurDir => {}
                 _ => reached.push(component),
             }
@@ -142,8 +156,9 @@ impl Recorder {
             if reached.starts_with("/proc") {
                 return Ok(false);
             }
+
             let is_folder = match self.state_of(reached)? {
-                State::Link(target) if *links_left > 0 => {
+                PathState::Link(target) if *links_left > 0 => {
                     *links_left -= 1;
                     reached.pop();
                     self.walk(reached, &target, links_left)?
@@ -157,11 +172,11 @@ impl Recorder {
         Ok(true)
     }
 
-    fn state_of(&mut self, path: &Path) -> io::Result<State> {
+    fn state_of(&mut self, path: &Path) -> io::Result<PathState> {
         if let Some(state) = self.reads.0.get(path) {
             return Ok(state.clone());
         }
-        let state = State::of(path, false)?;
+        let state = PathState::of(path, false)?;
         if is_beneath_any(path, &self.folders) {
             self.reads.0.insert(path.to_owned(), state.clone());
         }
@@ -179,15 +194,16 @@ pub struct BuildRecord {
 }
 
 impl BuildRecord {
-    /// `reads` come from inside the sandbox, where the build could forge them. They are refused unless
-    /// checking them looks only at what the build could see anyway.
+    /// Returns a record, unless `reads` are malformed. They come from inside the sandbox, where the
+    /// build could forge them. So they are also refused unless checking them looks only at what the
+    /// build could see anyway.
     pub(crate) fn new(assignment: &Assignment, reads: &str) -> Option<Self> {
         let reads: Reads = serde_json::from_str(reads).ok()?;
         let folders = shown_folders(assignment);
 
         let is_known_folder = |path: &Path| {
             folders.iter().any(|folder| folder == path)
-                || reads.0.get(path).is_some_and(State::is_folder)
+                || reads.0.get(path).is_some_and(PathState::is_folder)
         };
         let is_in_sight = |path: &PathBuf| {
             folders.contains(path)
@@ -196,6 +212,7 @@ impl BuildRecord {
         if !reads.0.keys().all(is_in_sight) {
             return None;
         }
+
         Some(Self {
             version: env!("CARGO_PKG_VERSION").into(),
             host_uid: sandbox::host_uid(&assignment.task),
@@ -204,30 +221,36 @@ impl BuildRecord {
         })
     }
 
-    /// Whether the build would find everything as it did. It blocks.
+    /// Returns whether the build would find everything as it did. This blocks.
     pub fn is_current(&self) -> bool {
-        // A folder comes before what is in it, so one that has become a link is never followed.
-        let compare = || {
-            self.host_uid
-                .map(skep_sandbox::become_job_user)
-                .transpose()?;
-            for (path, then) in &self.reads.0 {
-                // A mount may be a link on the node, and is a folder in the sandbox.
-                let path = if self.folders.contains(path) && then.is_folder() {
-                    path.join(".")
-                } else {
-                    path.clone()
-                };
-                if State::of(&path, matches!(then, State::ListedFolder { .. }))? != *then {
-                    return Ok(false);
-                }
-            }
-            io::Result::Ok(true)
-        };
-
+        if self.version != env!("CARGO_PKG_VERSION") {
+            return false;
+        }
         // A thread of its own takes the owner's id, since NFS seldom lets root read what users may.
-        self.version == env!("CARGO_PKG_VERSION")
-            && std::thread::scope(|scope| matches!(scope.spawn(compare).join(), Ok(Ok(true))))
+        let compared = std::thread::scope(|scope| scope.spawn(|| self.compare_as_owner()).join());
+        matches!(compared, Ok(Ok(true)))
+    }
+
+    /// Changes the calling thread's ids for good, and returns whether every path is unchanged.
+    fn compare_as_owner(&self) -> io::Result<bool> {
+        if let Some(uid) = self.host_uid {
+            skep_sandbox::become_job_user(uid)?;
+        }
+
+        // A folder comes before what is in it, so one that has become a link is never followed.
+        for (path, recorded) in &self.reads.0 {
+            // A mount may be a link on the node, and is a folder in the sandbox.
+            let path = if self.folders.contains(path) && recorded.is_folder() {
+                path.join(".")
+            } else {
+                path.clone()
+            };
+            let was_listed = matches!(recorded, PathState::ListedFolder { .. });
+            if PathState::of(&path, was_listed)? != *recorded {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -238,7 +261,7 @@ mod tests {
 
     use super::*;
 
-    /// Whether a build that opened `opened` may be reused after `change`.
+    /// Returns whether a build that opened `opened` may be reused after `change`.
     fn survives(opened: &str, change: impl Fn(&Path) -> io::Result<()>) -> bool {
         let folder = tempfile::tempdir().unwrap();
         let top = folder.path().canonicalize().unwrap();
@@ -252,7 +275,7 @@ mod tests {
             folders: vec![top.clone()],
             reads: Reads::default(),
         };
-        recorder.note(&top.join(opened), true).unwrap();
+        recorder.record(&top.join(opened), true).unwrap();
         change(&top).unwrap();
         let version = env!("CARGO_PKG_VERSION").into();
         BuildRecord {

@@ -1,4 +1,4 @@
-//! A task's folder on a node: all that the worker and the supervisor share.
+//! A task's folder on a node, which holds all that the worker and the supervisor share.
 //!
 //! A supervisor may be older than the worker that re-attaches to it. [`FORMAT_VERSION`] covers the
 //! assignment, the spool's records and the orders on the socket.
@@ -14,7 +14,8 @@ use skep_model::{JobFile, NodeName, Task, WatchReport};
 use skep_sandbox::Cgroup;
 
 pub const FORMAT_VERSION: u32 = 2;
-/// A file beside the tasks' folders. A supervisor deletes it to make room for its last report on a full disk.
+/// A file beside the tasks' folders. A supervisor deletes it to make room for its last report on a
+/// full disk.
 pub const BALLAST: &str = "ballast";
 
 /// A task, with what its worker has chosen for it.
@@ -25,7 +26,7 @@ pub struct Assignment {
     pub node: NodeName,
     /// The folder that holds both the task's folder and `image`.
     pub base: PathBuf,
-    /// What [`crate::make_image`] made.
+    /// The `/etc` that [`crate::make_image`] made.
     pub image: PathBuf,
     pub mpis: Vec<crate::Installation>,
     pub cgroup: Cgroup,
@@ -37,28 +38,30 @@ pub struct Assignment {
 pub struct TaskFolder(pub PathBuf);
 
 impl TaskFolder {
-    /// The job's own folder, or a link to it on shared storage. It stays empty on a node that mounts
-    /// the first node's. Trust no path beneath it once the task has started.
+    /// Returns the job's own folder, or a link to it on shared storage. It stays empty on a node
+    /// that mounts the first node's. Trust no path beneath it once the task has started.
     pub fn work(&self) -> PathBuf {
         self.0.join("job")
     }
 
-    /// Like [`Self::work`], for the job's `/scratch`.
+    /// Returns the job's `/scratch`. What is said of [`Self::work`] holds for it too.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
     }
 
-    /// The folders that the job writes to.
+    /// Returns the folders that the job writes to.
     pub fn job_folders(&self) -> [PathBuf; 2] {
         [self.work(), self.scratch()]
     }
 
-    /// Links to the node's cached copies of inputs, each named by its digest.
+    /// Returns the folder of links to the node's cached copies of inputs. Each link is named by its
+    /// digest.
     pub fn copies(&self) -> PathBuf {
         self.0.join("copies")
     }
 
-    /// Lists the files that the job's folders started with, so that its results can be told from them.
+    /// Returns the path of the list of files that the job's folders started with. The list tells
+    /// the job's results from its inputs.
     pub fn first_files_list(&self) -> PathBuf {
         self.0.join("files.json")
     }
@@ -67,13 +70,15 @@ impl TaskFolder {
         fs::write(self.first_files_list(), serde_json::to_vec(files)?)
     }
 
-    /// If the list is missing, every file counts as a result.
+    /// Returns the files that the job's folders started with. If the list is missing, every file
+    /// counts as a result.
     pub fn first_files(&self) -> Vec<JobFile> {
         let list = fs::read(self.first_files_list()).unwrap_or_default();
         serde_json::from_slice(&list).unwrap_or_default()
     }
 
-    /// When the job's folders were handed to it. A file that has not changed since is as it was staged.
+    /// Returns when the job was given its folders. A file that has not changed since then is as it
+    /// was staged.
     pub fn handed_over_at(&self) -> Option<std::time::SystemTime> {
         self.first_files_list().metadata().ok()?.modified().ok()
     }
@@ -93,50 +98,57 @@ impl TaskFolder {
         self.0.join("kept").exists()
     }
 
-    /// One [`skep_model::Report`] on each line, as JSON.
+    /// Returns the file that has one [`skep_model::Report`] on each line, as JSON.
     pub fn spool(&self) -> PathBuf {
         self.0.join("spool")
     }
 
-    /// What bubblewrap, init and the supervisor had to say about their own failures.
+    /// Returns the file in which bubblewrap, init and the supervisor describe their own failures.
     pub fn errors(&self) -> PathBuf {
         self.0.join("errors")
     }
 
-    /// Only the newest of each kind matters, so sweeps stay out of the spool.
+    /// Returns the file for the watcher's answers to [`crate::Order::Sweep`], or the one for its
+    /// periodic reports. Only the newest of each kind matters, so they stay out of the spool.
     fn sweep_file(&self, is_answer: bool) -> PathBuf {
-        self.0.join(if is_answer {
+        let name = if is_answer {
             "answer.json"
         } else {
             "sweep.json"
-        })
+        };
+        self.0.join(name)
     }
 
-    pub(crate) fn leave_sweep(&self, sweep: &WatchReport) -> io::Result<()> {
+    pub(crate) fn save_sweep(&self, sweep: &WatchReport) -> io::Result<()> {
         let draft = self.0.join("sweep.new");
         fs::write(&draft, serde_json::to_vec(sweep)?)?;
         fs::rename(draft, self.sweep_file(sweep.round.is_some()))
     }
 
-    /// Those that have been left since the last call.
+    /// Returns the watcher's reports that have been saved since the last call.
     pub fn take_sweeps(&self) -> Vec<WatchReport> {
         let taken = self.0.join("sweep.taken");
-        let take = |is_answer| {
-            fs::rename(self.sweep_file(is_answer), &taken).ok()?;
-            serde_json::from_slice(&fs::read(&taken).ok()?).ok()
-        };
-        [true, false].into_iter().filter_map(take).collect()
+        let mut sweeps = Vec::new();
+        for is_answer in [true, false] {
+            if fs::rename(self.sweep_file(is_answer), &taken).is_ok()
+                && let Ok(json) = fs::read(&taken)
+                && let Ok(sweep) = serde_json::from_slice(&json)
+            {
+                sweeps.push(sweep);
+            }
+        }
+        sweeps
     }
 
     fn build_reads_file(&self) -> PathBuf {
         self.0.join("build-reads.json")
     }
 
-    pub(crate) fn leave_build_reads(&self, reads: &str) -> io::Result<()> {
+    pub(crate) fn save_build_reads(&self, reads: &str) -> io::Result<()> {
         fs::write(self.build_reads_file(), reads)
     }
 
-    /// `None` unless the task was a build that could be traced to its end.
+    /// Returns `None` unless the task was a build that could be traced to its end.
     pub fn build_record(&self) -> Option<crate::BuildRecord> {
         let reads = fs::read_to_string(self.build_reads_file()).ok()?;
         crate::BuildRecord::new(&self.assignment().ok()?, &reads)
@@ -150,13 +162,13 @@ impl TaskFolder {
         Ok(serde_json::from_slice(&fs::read(self.assignment_file())?)?)
     }
 
-    /// From now on the task counts as started.
+    /// Saves the assignment. From now on the task counts as started.
     pub fn assign(&self, assignment: &Assignment) -> io::Result<()> {
         File::create(self.spool())?;
         fs::write(self.assignment_file(), serde_json::to_vec(assignment)?)
     }
 
-    /// For a folder whose sandbox is kept for another task.
+    /// Clears a folder whose sandbox is kept for another task.
     pub fn unassign(&self) -> io::Result<()> {
         fs::remove_file(self.assignment_file())?;
         fs::remove_file(self.spool())?;
@@ -166,21 +178,20 @@ impl TaskFolder {
     }
 
     pub(crate) fn listen(&self) -> io::Result<UnixListener> {
-        self.at_socket(|path| UnixListener::bind(path))
+        self.with_socket_path(|path| UnixListener::bind(path))
     }
 
-    /// Write [`crate::Order::to_line`]s to the stream. A byte comes back when the spool has
-    /// grown, and the stream ends when the supervisor does.
+    /// Connects to the supervisor. Write lines from [`crate::Order::to_line`] to the stream. A byte
+    /// comes back when the spool has grown, and the stream ends when the supervisor does.
     pub fn connect(&self) -> io::Result<UnixStream> {
-        self.at_socket(|path| UnixStream::connect(path))
+        self.with_socket_path(|path| UnixStream::connect(path))
     }
 
-    /// A socket's path may have only 107 bytes, so this one goes through a descriptor.
-    fn at_socket<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    /// Calls `open` with the path of the supervisor's socket. A socket's path may have only 107
+    /// bytes, so this one goes through a descriptor of the folder.
+    fn with_socket_path<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let folder = File::open(&self.0)?;
-        open(Path::new(&format!(
-            "/proc/self/fd/{}/control",
-            folder.as_raw_fd()
-        )))
+        let path = format!("/proc/self/fd/{}/control", folder.as_raw_fd());
+        open(Path::new(&path))
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::process::Stdio;
 
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -13,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 16;
 
-pub(crate) struct MessageSocket(pub OwnedFd);
+pub(crate) struct MessageSocket(OwnedFd);
 
 impl MessageSocket {
     fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
@@ -33,10 +34,8 @@ impl MessageSocket {
     }
 
     pub fn accept(listener: impl AsFd) -> io::Result<Self> {
-        Ok(Self(net::accept_with(
-            listener,
-            SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
-        )?))
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        Ok(Self(net::accept_with(listener, flags)?))
     }
 
     pub fn pair() -> io::Result<(Self, Self)> {
@@ -49,26 +48,35 @@ impl MessageSocket {
         Ok((Self(one), Self(other)))
     }
 
-    pub fn to(path: &str) -> io::Result<Self> {
+    /// Returns the socket that a helper was given as its standard input.
+    pub fn from_stdin() -> io::Result<Self> {
+        Ok(Self(io::stdin().as_fd().try_clone_to_owned()?))
+    }
+
+    pub fn connect(path: &str) -> io::Result<Self> {
         let socket = Self::socket(SocketFlags::empty())?;
         net::connect(&socket, &SocketAddrUnix::new(path)?)?;
         Ok(Self(socket))
     }
 
+    /// Sends one message, with at most two descriptors.
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd]) -> io::Result<()> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(fds));
+
+        let json = serde_json::to_vec(message)?;
         net::sendmsg(
             &self.0,
-            &[IoSlice::new(&serde_json::to_vec(message)?)],
+            &[IoSlice::new(&json)],
             &mut control,
             SendFlags::NOSIGNAL,
         )?;
         Ok(())
     }
 
-    /// Fails once the other side has gone.
+    /// Returns the next message and the descriptors that came with it. It fails once the other side
+    /// has gone.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
         let mut buffer = vec![0; MAX_MESSAGE_BYTES];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
@@ -82,6 +90,7 @@ impl MessageSocket {
         if received.bytes == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
+
         let mut fds = Vec::new();
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(rights) = message {
@@ -89,5 +98,17 @@ impl MessageSocket {
             }
         }
         Ok((serde_json::from_slice(&buffer[..received.bytes])?, fds))
+    }
+}
+
+impl AsFd for MessageSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl From<MessageSocket> for Stdio {
+    fn from(socket: MessageSocket) -> Self {
+        socket.0.into()
     }
 }
