@@ -1,235 +1,215 @@
-//! Watches a running task for what no quota holds: its use of the disk, and forks without end.
+//! Watches a running task for what no quota limits: its use of the disk, and forks without end.
 //!
-//! The disk's free space costs nothing to read, so folders are measured only when that has fallen far enough to matter.
+//! The disk's free space costs nothing to read, so the task's folders are measured only when that
+//! has fallen far enough to matter.
 
-use std::collections::HashSet;
 use std::fs;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{AtFlags, CWD, StatxFlags};
 use skep_model::{ExceededLimit, TaskLimits};
-use skep_sandbox::{Cgroup, WORK_DIR};
+use skep_sandbox::Cgroup;
 
+use super::disk_usage::{self, DiskAmount};
 use crate::TaskFolder;
-use crate::ipc::messages::{Channel, wait_readable};
+use crate::ipc::{Channel, wait_readable};
 
-/// A program that copes with a refusal does not try this often.
+/// A program that copes with a refused fork does not try this often.
 const MAX_REFUSED_FORKS: u64 = 1000;
 const MIN_FREE_FILES: u64 = 10_000;
-/// No task is taken to use bytes and files faster, in a second.
-const FASTEST: [f64; 2] = [4e9, 2e5];
-const PAUSES_S: (f64, f64) = (0.01, 0.5);
-/// What others delete can hide a task's growth, so it is measured this often in any case.
-const MEASURE_ANYWAY: Duration = Duration::from_secs(60);
 
-/// Bytes and files.
-type Amount = [u64; 2];
+// No task is assumed to fill the disk faster than this.
+const MAX_BYTES_PER_S: f64 = 4e9;
+const MAX_FILES_PER_S: f64 = 2e5;
 
-pub(crate) struct Guard {
+const MIN_PAUSE_S: f64 = 0.01;
+const MAX_PAUSE_S: f64 = 0.5;
+/// What others delete can hide a task's growth, so the task is measured this often in any case.
+const MEASURE_INTERVAL: Duration = Duration::from_secs(60);
+/// Where measuring is slow, the interval is this many times as long as a measurement took.
+const MEASURE_BACKOFF: u32 = 200;
+
+pub(super) struct Guard {
     pub folder: TaskFolder,
     pub limits: TaskLimits,
     pub cgroup: Cgroup,
 }
 
 impl Guard {
-    /// An [`ExceededLimit`] comes on the channel. The watch ends when that is dropped.
+    /// Starts the guard's thread, which sends an [`ExceededLimit`] on the returned channel. The
+    /// thread ends when that channel is dropped.
     pub fn start(self) -> io::Result<Channel> {
         let (ours, theirs) = UnixStream::pair()?;
         std::thread::Builder::new().spawn(move || {
             let mut supervisor = Channel::new(theirs);
-            if let Some(excess) = self.watch(&supervisor) {
-                let _ = supervisor.send(&excess);
+            if let Some(limit) = self.watch(&supervisor) {
+                let _ = supervisor.send(&limit);
             }
         })?;
         Ok(Channel::new(ours))
     }
 
     fn watch(&self, supervisor: &Channel) -> Option<ExceededLimit> {
-        let TaskLimits {
-            disk_mb,
-            disk_files,
-            min_free_disk_mb,
-            processes,
-            ..
-        } = self.limits;
-        let most =
-            [disk_mb << 20, disk_files].map(|limit| if limit == 0 { u64::MAX } else { limit });
-        let reserve = [
-            min_free_disk_mb << 20,
-            MIN_FREE_FILES.min(min_free_disk_mb * 100),
-        ];
-        let mut used = [0; 2];
-        let mut free_then = self.free()?;
-        let mut due = Instant::now() + MEASURE_ANYWAY;
-        let mut free = free_then;
-        let mut rest = Duration::ZERO;
+        let free = disk_usage::free_space(&self.folder.0)?;
+        let mut bytes = Budget::of_bytes(&self.limits, free.bytes);
+        let mut files = Budget::of_files(&self.limits, free.files);
+        let mut measurement_due = Instant::now() + MEASURE_INTERVAL;
+        let mut measuring_time = Duration::ZERO;
+
         loop {
-            // What can be taken from the disk before this task's use can matter, for either reason.
-            let room = [0, 1].map(|at| {
-                let to_reserve = free_then[at]
-                    .saturating_sub(reserve[at])
-                    .max((reserve[at] / 2).saturating_sub(used[at]));
-                let to_reserve = if reserve[at] == 0 {
-                    u64::MAX
-                } else {
-                    to_reserve.max(reserve[at] / 50)
-                };
-                most[at].saturating_sub(used[at]).min(to_reserve)
-            });
-            let left = |free: Amount| {
-                [0, 1].map(|at| room[at].checked_sub(free_then[at].saturating_sub(free[at])))
-            };
-            let soonest_s = left(free)
-                .into_iter()
-                .zip(FASTEST)
-                .map(|(left, rate)| left.unwrap_or(0) as f64 / rate);
-            let pause =
-                Duration::from_secs_f64(soonest_s.fold(PAUSES_S.1, f64::min).max(PAUSES_S.0));
-            let until = Instant::now() + pause.max(std::mem::take(&mut rest));
-            if wait_readable([supervisor.stream.as_fd()], Some(until)).ok()?[0] {
+            let safe_s = bytes.safe_seconds().min(files.safe_seconds());
+            let pause = Duration::from_secs_f64(safe_s.clamp(MIN_PAUSE_S, MAX_PAUSE_S));
+            // After a measurement, the guard pauses for at least as long as that took.
+            let until = Instant::now() + pause.max(measuring_time);
+            measuring_time = Duration::ZERO;
+            let is_dismissed = wait_readable(supervisor, until).ok()?;
+            if is_dismissed {
                 return None;
-            } else if self.cgroup.refused_forks() >= MAX_REFUSED_FORKS {
-                return Some(ExceededLimit::Processes { limit: processes });
             }
-            free = self.free()?;
-            if !left(free).contains(&None) && Instant::now() < due {
+
+            if self.cgroup.refused_forks() >= MAX_REFUSED_FORKS {
+                let limit = self.limits.processes;
+                return Some(ExceededLimit::Processes { limit });
+            }
+
+            let free = disk_usage::free_space(&self.folder.0)?;
+            bytes.free = free.bytes;
+            files.free = free.files;
+            let has_room = bytes.room_left().is_some() && files.room_left().is_some();
+            if has_room && Instant::now() < measurement_due {
                 continue;
             }
 
             let began = Instant::now();
-            used = measure(std::slice::from_ref(&self.folder))[0];
-            free_then = free;
-            // Stopping it must cure the lack, or it is not this task's doing.
-            let is_short = |at: usize| {
-                free[at] < reserve[at]
-                    && used[at] >= (reserve[at] - free[at]).max(reserve[at] / 2)
-                    && self.is_on_own_disk()
-                    && self.is_largest(at)
-            };
-            match () {
-                () if used[0] > most[0] => return Some(ExceededLimit::Disk { limit_mb: disk_mb }),
-                () if used[1] > most[1] => return Some(ExceededLimit::Files { limit: disk_files }),
-                () if is_short(0) => {
-                    return Some(ExceededLimit::NodeDisk {
-                        used_mb: used[0] >> 20,
-                    });
-                }
-                () if is_short(1) => return Some(ExceededLimit::NodeFiles { files: used[1] }),
-                () => rest = began.elapsed(),
+            let used = disk_usage::measure(std::slice::from_ref(&self.folder))[0];
+            bytes.on_measured(used.bytes);
+            files.on_measured(used.files);
+            if let Some(limit) = self.exceeded_limit(&bytes, &files) {
+                return Some(limit);
             }
-            due = Instant::now() + MEASURE_ANYWAY.max(rest * 200);
+            measuring_time = began.elapsed();
+            measurement_due =
+                Instant::now() + MEASURE_INTERVAL.max(measuring_time * MEASURE_BACKOFF);
         }
     }
 
-    fn free(&self) -> Option<Amount> {
-        let disk = rustix::fs::statvfs(&self.folder.0).ok()?;
-        // Some file systems have no fixed number of files.
-        Some([
-            disk.f_bavail * disk.f_frsize,
-            if disk.f_files == 0 {
-                u64::MAX
-            } else {
-                disk.f_favail
-            },
-        ])
+    fn exceeded_limit(&self, bytes: &Budget, files: &Budget) -> Option<ExceededLimit> {
+        if bytes.used > bytes.limit {
+            let limit_mb = self.limits.disk_mb;
+            return Some(ExceededLimit::Disk { limit_mb });
+        }
+        if files.used > files.limit {
+            let limit = self.limits.disk_files;
+            return Some(ExceededLimit::Files { limit });
+        }
+        if bytes.explains_shortage() && self.is_largest_on_own_disk(|used| used.bytes) {
+            let used_mb = bytes.used >> 20;
+            return Some(ExceededLimit::NodeDisk { used_mb });
+        }
+        if files.explains_shortage() && self.is_largest_on_own_disk(|used| used.files) {
+            return Some(ExceededLimit::NodeFiles { files: files.used });
+        }
+        None
     }
 
-    /// False if the job's folders are on shared storage that is not the node's own disk.
-    fn is_on_own_disk(&self) -> bool {
-        let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
-        device(&self.folder.work()) == device(&self.folder.0)
+    /// Returns whether no other running task uses more of the node's disk than this one. That is
+    /// never so if the job's folders are on shared storage that is not the node's own disk.
+    fn is_largest_on_own_disk(&self, size: impl Fn(&DiskAmount) -> u64) -> bool {
+        let device = |path: &Path| fs::metadata(path).map(|metadata| metadata.dev()).ok();
+        if device(&self.folder.work()) != device(&self.folder.0) {
+            return false;
+        }
+
+        // This task is measured last, so that it has had the longest to grow.
+        let mut tasks = self.other_running_tasks();
+        tasks.push(self.folder.clone());
+        let used = disk_usage::measure(&tasks);
+        let own_size = size(&used[used.len() - 1]);
+        used.iter().all(|other| size(other) <= own_size)
     }
 
-    fn is_largest(&self, at: usize) -> bool {
-        let tasks = fs::read_dir(self.folder.0.join(".."))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let is_other = |task: &PathBuf| task.file_name() != self.folder.0.file_name();
-        let others = tasks
-            .filter(is_other)
+    fn other_running_tasks(&self) -> Vec<TaskFolder> {
+        disk_usage::paths_in(&self.folder.0.join(".."))
+            .filter(|path| path.file_name() != self.folder.0.file_name())
             .map(TaskFolder)
-            .filter(|task| task.work().exists() && !task.is_kept());
-        // Its own comes last, so that it has had the longest to grow.
-        let used = measure(&others.chain([self.folder.clone()]).collect::<Vec<_>>());
-        used.iter()
-            .all(|other| other[at] <= used[used.len() - 1][at])
+            .filter(|task| task.work().exists() && !task.is_kept())
+            .collect()
     }
 }
 
-/// `du` follows no link within the folders, and copes with any depth and with a tree that changes beneath it.
-fn du(task: &TaskFolder, unit: &str) -> Option<u64> {
-    let output = Command::new("du")
-        .args([
-            "--summarize",
-            "--total",
-            "--one-file-system",
-            "--dereference-args",
-            unit,
-        ])
-        .args(task.job_folders())
-        .stderr(std::process::Stdio::null())
-        .output()
-        .ok()?;
-    let printed = String::from_utf8_lossy(&output.stdout);
-    let (total, _) = printed.lines().last()?.split_once('\t')?;
-    total.parse().ok()
+/// What the guard knows of one resource of the disk, which is either its bytes or its files.
+struct Budget {
+    /// The most that the task may use.
+    limit: u64,
+    /// The amount that must stay free for the node's sake. Zero stands for no reserve.
+    reserve: u64,
+    max_per_s: f64,
+    /// The task's use at the last measurement.
+    used: u64,
+    free_at_measurement: u64,
+    free: u64,
 }
 
-/// What each of these job folders takes, with the deleted files that its job keeps open.
-fn measure(folders: &[TaskFolder]) -> Vec<Amount> {
-    let mut used: Vec<Amount> = folders
-        .iter()
-        .map(|folder| ["--block-size=1", "--inodes"].map(|unit| du(folder, unit).unwrap_or(0)))
-        .collect();
-    // Another job's folder may be a mount that is waiting for its first node, so it is not asked.
-    let identity = |path: &Path| {
-        let found = rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::INO).ok()?;
-        Some((
-            rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor),
-            found.stx_ino,
-        ))
-    };
-    let places: Vec<_> = folders
-        .iter()
-        .map(|folder| (identity(&folder.work()), folder.has_shared_inputs()))
-        .collect();
-    // An overlay keeps the inode numbers of its upper layer, on a device of its own.
-    let place_of = |(device, inode)| {
-        places.iter().position(|&(own, is_overlay)| {
-            own.is_some_and(|own| own.1 == inode && (own.0 == device || is_overlay))
-        })
-    };
-    let mut counted = HashSet::new();
-    for process in fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        let Some(((device, _), at)) = identity(&process.join(format!("root{WORK_DIR}")))
-            .and_then(|work| Some((work, place_of(work)?)))
-        else {
-            continue;
-        };
-        let open = ["fd", "map_files"]
-            .into_iter()
-            .flat_map(|list| fs::read_dir(process.join(list)))
-            .flatten()
-            .flatten();
-        for file in open.filter_map(|entry| fs::metadata(entry.path()).ok()) {
-            if file.dev() == device && file.nlink() == 0 && counted.insert(file.ino()) {
-                let [bytes, files]: Amount = used[at];
-                used[at] = [bytes + file.blocks() * 512, files + 1];
-            }
+impl Budget {
+    fn of_bytes(limits: &TaskLimits, free: u64) -> Self {
+        let reserve = limits.min_free_disk_mb << 20;
+        Self::new(limits.disk_mb << 20, reserve, MAX_BYTES_PER_S, free)
+    }
+
+    fn of_files(limits: &TaskLimits, free: u64) -> Self {
+        let reserve = MIN_FREE_FILES.min(limits.min_free_disk_mb * 100);
+        Self::new(limits.disk_files, reserve, MAX_FILES_PER_S, free)
+    }
+
+    /// A `limit` of zero stands for no limit.
+    fn new(limit: u64, reserve: u64, max_per_s: f64, free: u64) -> Self {
+        Self {
+            limit: if limit == 0 { u64::MAX } else { limit },
+            reserve,
+            max_per_s,
+            used: 0,
+            free_at_measurement: free,
+            free,
         }
     }
-    used
+
+    fn on_measured(&mut self, used: u64) {
+        self.used = used;
+        self.free_at_measurement = self.free;
+    }
+
+    /// Returns how much more can be taken from the disk before this task's use can matter, either
+    /// for its limit or for the reserve. `None` means that it may matter already.
+    fn room_left(&self) -> Option<u64> {
+        let room_to_limit = self.limit.saturating_sub(self.used);
+        let room = room_to_limit.min(self.room_to_reserve());
+        let taken = self.free_at_measurement.saturating_sub(self.free);
+        room.checked_sub(taken)
+    }
+
+    /// Returns how much the task must grow after a measurement before it can explain a shortage.
+    fn room_to_reserve(&self) -> u64 {
+        if self.reserve == 0 {
+            return u64::MAX;
+        }
+        let until_short = self.free_at_measurement.saturating_sub(self.reserve);
+        let until_large = (self.reserve / 2).saturating_sub(self.used);
+        let min_step = self.reserve / 50;
+        until_short.max(until_large).max(min_step)
+    }
+
+    /// Returns how long the fastest task would need to use up [`Self::room_left`].
+    fn safe_seconds(&self) -> f64 {
+        self.room_left().unwrap_or(0) as f64 / self.max_per_s
+    }
+
+    /// Returns whether the disk is short and stopping the task would cure that. Otherwise the
+    /// shortage is not this task's doing.
+    fn explains_shortage(&self) -> bool {
+        let shortage = self.reserve.saturating_sub(self.free);
+        shortage > 0 && self.used >= shortage.max(self.reserve / 2)
+    }
 }

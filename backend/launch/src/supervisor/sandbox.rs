@@ -5,42 +5,106 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::lchown;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use anyhow::Context;
 use skep_model::{Phase, Task, Work};
-use skep_sandbox::{Limits, Network, Overlay, Sandbox};
+use skep_sandbox::{BindMount, Limits, Network, Overlay, Sandbox};
 
+use crate::helpers::INIT;
 use crate::image::BIN;
-use crate::ipc::messages::Channel;
+use crate::ipc::Channel;
+use crate::mounts::exports::{JOB_EXPORT, SCRATCH_EXPORT, export_names};
 use crate::mounts::remote_folders::RemoteFolders;
+use crate::mounts::{shared_inputs, shared_mounts};
 use crate::relay::Relay;
-use crate::setup::{JOB_EXPORT, SCRATCH_EXPORT, exports, process_limit};
-use crate::{Assignment, INIT, TaskFolder};
+use crate::setup::process_limit;
+use crate::{Assignment, Installation, TaskFolder};
 
-/// A job's host uid is this plus its owner's id, so it is the same on every node and in every job. The
-/// range is one that neither systemd nor `useradd` hands out.
+/// A job's host uid is this plus its owner's id, so it is the same on every node and in every job.
+/// The range is one that neither systemd nor `useradd` hands out.
 const FIRST_USER_UID: u32 = 2_010_000_000;
+/// Writes to init time out, because an init that stops reading must not stop the time limit.
+const INIT_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A sandbox whose init is running.
-pub(crate) struct Running {
+pub(super) struct RunningSandbox {
     pub bubblewrap: Child,
     pub init: Channel,
-    /// Present on a node that mounts the first node's folders.
+    /// This is present on a node that mounts the first node's folders.
     pub remote_folders: Option<RemoteFolders>,
     pub relay: Option<Relay>,
 }
 
-/// The host's id under which a root worker runs the task.
-pub(crate) fn host_uid(task: &Task) -> Option<u32> {
-    rustix::process::geteuid()
-        .is_root()
-        .then_some(FIRST_USER_UID + task.owner.id)
+/// The folders that the sandbox shows as the job's own.
+struct JobFolders {
+    work: PathBuf,
+    scratch: PathBuf,
+    /// This is present if the folders are mounted from the first node.
+    remote: Option<RemoteFolders>,
 }
 
-/// In a private network, the task's hosts get their addresses there.
+/// Returns the host's id under which a root worker runs the task.
+pub(crate) fn host_uid(task: &Task) -> Option<u32> {
+    let is_root = rustix::process::geteuid().is_root();
+    is_root.then_some(FIRST_USER_UID + task.owner.id)
+}
+
+pub(super) fn start(
+    folder: &TaskFolder,
+    assignment: &mut Assignment,
+) -> anyhow::Result<RunningSandbox> {
+    let (network, relay) = enter_network(&mut assignment.task)?;
+    make_cgroup(assignment).context("making its cgroup")?;
+
+    let Assignment { task, base, .. } = &*assignment;
+    let host_uid = host_uid(task);
+    let job_folders = prepare_job_folders(folder, task, host_uid)?;
+    let mounts = shared_mounts::prepare(task, base, host_uid)?;
+    let mut shared = mpi_folders(&assignment.mpis);
+    shared.extend(mounts.folders);
+    // An inner folder must be mounted after the one around it.
+    shared.sort();
+
+    let sandbox = Sandbox {
+        shared,
+        links: &mounts.links,
+        base,
+        etc: assignment.image.strip_prefix(base)?,
+        work: job_folders.work.strip_prefix(base)?,
+        scratch: task
+            .has_scratch()
+            .then_some(job_folders.scratch.strip_prefix(base)?),
+        hostname: assignment.node.as_str(),
+        network,
+        host_uid,
+        cpus: assignment.cpus.clone(),
+        cgroup: &assignment.cgroup,
+    };
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_write_timeout(Some(INIT_WRITE_TIMEOUT))?;
+    let stdin = OwnedFd::from(theirs).into();
+    let bubblewrap = sandbox
+        .spawn(
+            &format!("{BIN}/{INIT}"),
+            stdin,
+            Stdio::null(),
+            Stdio::inherit(),
+        )
+        .context("starting bubblewrap")?;
+
+    Ok(RunningSandbox {
+        bubblewrap,
+        init: Channel::new(ours),
+        remote_folders: job_folders.remote,
+        relay,
+    })
+}
+
+/// Moves this process into the task's private network, if it has one. The task's hosts then get
+/// their addresses in that network.
 fn enter_network(task: &mut Task) -> anyhow::Result<(Network, Option<Relay>)> {
     let host_uid = host_uid(task);
     let Work::Run {
@@ -53,118 +117,89 @@ fn enter_network(task: &mut Task) -> anyhow::Result<(Network, Option<Relay>)> {
     else {
         return Ok((Network::None, None));
     };
-    let mut relay = None;
-    if *is_relayed {
-        relay = Some(Relay::enter(hosts, *index, host_uid).context("making its private network")?);
+
+    let relay = if *is_relayed {
+        Some(Relay::enter(hosts, *index, host_uid).context("making its private network")?)
     } else if !tunnels.is_empty() {
-        // A lost attempt may still be sending, and must not reach the next.
+        // The id depends on the attempt, since a lost attempt may still be sending and must not
+        // reach the next.
         let id = task.id.job.0 as u64 * 4 + u64::from(task.id.attempt % 4);
         let overlay = Overlay {
             id,
-            ends: tunnels,
-            own: *index,
+            endpoints: tunnels,
+            own_index: *index,
         };
         overlay.enter().with_context(|| {
-            format!(
-                "making its private network on UDP port {}",
-                tunnels[*index].port()
-            )
+            let port = tunnels[*index].port();
+            format!("making its private network on UDP port {port}")
         })?;
+        None
     } else if hosts.len() > 1 {
         return Ok((Network::Host, None));
     } else {
         return Ok((Network::None, None));
-    }
+    };
 
-    for (end, host) in hosts.iter_mut().enumerate() {
-        host.address = Overlay::address(end).into();
+    for (index, host) in hosts.iter_mut().enumerate() {
+        host.address = Overlay::address(index).into();
     }
     Ok((Network::Overlay, relay))
 }
 
-pub(crate) fn start(folder: &TaskFolder, assignment: &mut Assignment) -> anyhow::Result<Running> {
-    let (network, relay) = enter_network(&mut assignment.task)?;
-    let Assignment {
-        task,
-        node,
-        base,
-        image,
-        cgroup,
-        cpus,
-        mpis,
-        ..
-    } = assignment;
-    let limits = Limits {
+fn make_cgroup(assignment: &mut Assignment) -> io::Result<()> {
+    let task = &assignment.task;
+    assignment.cgroup.make(&Limits {
         memory_mb: task.limits.memory_mb,
         processes: process_limit(task),
-        cpus: cpus.as_deref(),
+        cpus: assignment.cpus.as_deref(),
         low_priority: task.id.phase == Phase::Build,
-    };
-    cgroup.make(&limits).context("making its cgroup")?;
-    let host_uid = host_uid(task);
-    let mut work = folder.work();
-    let mut scratch = folder.scratch();
+    })
+}
+
+/// Gives the job its folders, and mounts them if they share inputs or are on the first node.
+fn prepare_job_folders(
+    folder: &TaskFolder,
+    task: &Task,
+    host_uid: Option<u32>,
+) -> anyhow::Result<JobFolders> {
     if let Some(uid) = host_uid {
         hand_over_folders(folder, task, uid)
             .with_context(|| format!("giving its files to uid {uid}"))?;
     }
     folder.mark_handed_over();
-    if folder.has_shared_inputs() {
-        [work, scratch] =
-            crate::mounts::shared_inputs::mount(folder).context("mounting its inputs")?;
-    }
-    let mut remote_folders = None;
-    if task.uses_file_service() && !task.is_first() {
-        let mounted = RemoteFolders::mount(folder, exports(task), host_uid);
-        remote_folders = Some(mounted.context("mounting its folder from its first node")?);
-        work = RemoteFolders::path(folder, JOB_EXPORT);
-        scratch = RemoteFolders::path(folder, SCRATCH_EXPORT);
+
+    let local = if folder.has_shared_inputs() {
+        shared_inputs::mount(folder).context("mounting its inputs")?
+    } else {
+        folder.clone()
+    };
+    if task.is_first() || !task.uses_file_service() {
+        return Ok(JobFolders {
+            work: local.work(),
+            scratch: local.scratch(),
+            remote: None,
+        });
     }
 
-    let prefixes = mpis
-        .iter()
-        .filter_map(|mpi| mpi.prefix.as_deref())
-        .filter(|prefix| !prefix.starts_with("/usr"));
-    let mut shared: Vec<(&Path, bool)> = prefixes.map(|prefix| (prefix, false)).collect();
-    let mounts = crate::mounts::shared_mounts::prepare(task, base, host_uid)?;
-    shared.extend(
-        mounts
-            .folders
-            .iter()
-            .map(|(path, writable)| (path.as_path(), *writable)),
-    );
-    // An inner folder must be mounted after the one around it.
-    shared.sort();
-    let sandbox = Sandbox {
-        shared,
-        links: &mounts.links,
-        base,
-        etc: image.strip_prefix(&base)?,
-        work: work.strip_prefix(&base)?,
-        scratch: task.has_scratch().then_some(scratch.strip_prefix(&base)?),
-        hostname: node.as_str(),
-        network,
-        host_uid,
-        cpus: cpus.clone(),
-        cgroup,
-    };
-    let (ours, theirs) = UnixStream::pair()?;
-    // An init that stops reading must not stop the time limit.
-    ours.set_write_timeout(Some(Duration::from_secs(10)))?;
-    let bubblewrap = sandbox
-        .spawn(
-            &format!("{BIN}/{INIT}"),
-            OwnedFd::from(theirs).into(),
-            Stdio::null(),
-            Stdio::inherit(),
-        )
-        .context("starting bubblewrap")?;
-    Ok(Running {
-        bubblewrap,
-        init: Channel::new(ours),
-        remote_folders,
-        relay,
+    let remote = RemoteFolders::mount(folder, export_names(task), host_uid)
+        .context("mounting its folder from its first node")?;
+    Ok(JobFolders {
+        work: RemoteFolders::path(folder, JOB_EXPORT),
+        scratch: RemoteFolders::path(folder, SCRATCH_EXPORT),
+        remote: Some(remote),
     })
+}
+
+/// Returns the prefixes of the MPIs that are outside `/usr`, which every sandbox shows anyway.
+fn mpi_folders(mpis: &[Installation]) -> Vec<BindMount> {
+    mpis.iter()
+        .filter_map(|mpi| mpi.prefix.clone())
+        .filter(|prefix| !prefix.starts_with("/usr"))
+        .map(|path| BindMount {
+            path,
+            is_writable: false,
+        })
+        .collect()
 }
 
 fn hand_over_folders(folder: &TaskFolder, task: &Task, uid: u32) -> io::Result<()> {
@@ -173,7 +208,8 @@ fn hand_over_folders(folder: &TaskFolder, task: &Task, uid: u32) -> io::Result<(
         if task.is_first() {
             hand_over(&path, uid)?;
         } else {
-            // On shared storage the job may already be running, so the other nodes touch only the top.
+            // On shared storage the job may already be running, so the other nodes touch only the
+            // top.
             lchown(&path, Some(uid), Some(uid))?;
         }
         if task.is_on_shared_storage() {
@@ -186,10 +222,13 @@ fn hand_over_folders(folder: &TaskFolder, task: &Task, uid: u32) -> io::Result<(
     Ok(())
 }
 
-/// Only for a tree that the worker has just made and no job has touched, so that its paths can be trusted.
+/// Gives a whole tree to `uid`. Use it only for a tree that the worker has just made and no job has
+/// touched, so that its paths can be trusted.
 pub fn hand_over(path: &Path, uid: u32) -> io::Result<()> {
     if fs::symlink_metadata(path)?.is_dir() {
-        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), uid))?;
+        for entry in fs::read_dir(path)? {
+            hand_over(&entry?.path(), uid)?;
+        }
     }
     lchown(path, Some(uid), Some(uid))
 }

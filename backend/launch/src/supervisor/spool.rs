@@ -1,34 +1,55 @@
-//! Writes a task's reports to disk. Output past the limit is dropped from the middle, since a
-//! run's settings are at its start and its result at its end. While the disk is full, reports wait in memory.
+//! Writes a task's reports to disk.
+//!
+//! Output past the limit is dropped from the middle, since a run's settings are at its start and
+//! its result is at its end. While the disk is full, reports wait in memory.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use skep_model::{Chunk, LOG_GROWTH, Report, TaskResult};
 
-use crate::ipc::messages::line;
+use crate::ipc::json_line;
 
-/// What the server adds to each record, so that the limit holds for its log too.
+/// The server adds this many bytes to each record. They are counted so that the limit holds for the
+/// server's log too.
 const RECORD_OVERHEAD: u64 = 128;
 const MAX_TAIL_BYTES: u64 = 1 << 20;
 
-pub(crate) struct Spool<W> {
+pub(super) struct Spool<W> {
     file: W,
     unwritten: VecDeque<u8>,
     printed_bytes: u64,
-    /// What may still be written at once. The rest of the limit is kept for the tail.
+    /// The output that may still be written at once, or `None` once the head is full. The rest of
+    /// the limit is kept for the tail.
     head_room: Option<u64>,
     tail_limit: u64,
-    /// The newest records past the head, each with the length of its text.
-    tail: VecDeque<(Vec<u8>, u64)>,
-    tail_bytes: u64,
-    dropped: u64,
+    /// The newest records past the head. They are written when the task ends.
+    tail: VecDeque<OutputRecord>,
+    tail_cost: u64,
+    dropped_bytes: u64,
 }
 
-/// Its text, unless the record is far larger than that.
-fn cost(record: &[u8], text_bytes: u64) -> u64 {
-    text_bytes.max((record.len() as u64 + RECORD_OVERHEAD).div_ceil(LOG_GROWTH))
+struct OutputRecord {
+    line: Vec<u8>,
+    text_bytes: u64,
+}
+
+impl OutputRecord {
+    fn new(chunk: Chunk) -> Self {
+        Self {
+            text_bytes: chunk.text.len() as u64,
+            line: json_line(&Report::Output(chunk)),
+        }
+    }
+
+    /// Returns how much of the limit the record uses. That is the length of its text, unless the
+    /// record is far larger than its text.
+    fn cost(&self) -> u64 {
+        let stored_bytes = self.line.len() as u64 + RECORD_OVERHEAD;
+        self.text_bytes.max(stored_bytes.div_ceil(LOG_GROWTH))
+    }
 }
 
 impl<W: Write> Spool<W> {
@@ -41,11 +62,12 @@ impl<W: Write> Spool<W> {
             head_room: Some(output_limit - tail_limit),
             tail_limit,
             tail: VecDeque::new(),
-            tail_bytes: 0,
-            dropped: 0,
+            tail_cost: 0,
+            dropped_bytes: 0,
         }
     }
 
+    /// Returns how much the task has printed, including what was dropped.
     pub fn printed_bytes(&self) -> u64 {
         self.printed_bytes
     }
@@ -57,54 +79,58 @@ impl<W: Write> Spool<W> {
     /// Writes as much as the disk has room for.
     pub fn flush(&mut self) -> io::Result<()> {
         while self.is_behind() {
-            match self.file.write(self.unwritten.as_slices().0) {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-                    ) =>
-                {
-                    break;
-                }
-                written => drop(self.unwritten.drain(..written?)),
-            }
+            let (front, _) = self.unwritten.as_slices();
+            let written = match self.file.write(front) {
+                Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => break,
+                other => other?,
+            };
+            self.unwritten.drain(..written);
         }
         Ok(())
     }
 
     pub fn report(&mut self, report: &Report) {
-        self.unwritten.extend(line(report));
+        self.unwritten.extend(json_line(report));
     }
 
     pub fn output(&mut self, chunk: Chunk) {
-        let text_bytes = chunk.text.len() as u64;
-        self.printed_bytes += text_bytes;
-        let record = line(&Report::Output(chunk));
+        let record = OutputRecord::new(chunk);
+        self.printed_bytes += record.text_bytes;
+
         if let Some(room) = self.head_room {
-            self.head_room = room.checked_sub(cost(&record, text_bytes));
+            self.head_room = room.checked_sub(record.cost());
             if self.head_room.is_some() {
-                return self.unwritten.extend(record);
+                self.unwritten.extend(record.line);
+                return;
             }
-            self.report(&Report::Output(Chunk::remark(
-                "The output has reached its limit. Its end follows when the job ends.",
-            )));
+            let remark = "The output has reached its limit. Its end follows when the job ends.";
+            self.report(&Report::Output(Chunk::remark(remark)));
         }
-        self.tail_bytes += cost(&record, text_bytes);
-        self.tail.push_back((record, text_bytes));
-        while self.tail_bytes > self.tail_limit && self.tail.len() > 1 {
-            let (oldest, text_bytes) = self.tail.pop_front().expect("the tail is not empty");
-            self.tail_bytes -= cost(&oldest, text_bytes);
-            self.dropped += text_bytes;
+        self.push_to_tail(record);
+    }
+
+    fn push_to_tail(&mut self, record: OutputRecord) {
+        self.tail_cost += record.cost();
+        self.tail.push_back(record);
+        while self.tail_cost > self.tail_limit && self.tail.len() > 1 {
+            let oldest = self.tail.pop_front().expect("the tail is not empty");
+            self.tail_cost -= oldest.cost();
+            self.dropped_bytes += oldest.text_bytes;
         }
     }
 
+    /// Adds the tail of the output, and then the task's last report.
     pub fn finish(&mut self, result: TaskResult) {
-        if self.dropped > 0 {
-            let gap = format!("{} of output is left out here.", ByteSize(self.dropped));
+        if self.dropped_bytes > 0 {
+            let gap = format!(
+                "{} of output is left out here.",
+                ByteSize(self.dropped_bytes)
+            );
             self.report(&Report::Output(Chunk::remark(gap)));
         }
-        self.unwritten
-            .extend(self.tail.drain(..).flat_map(|(record, _)| record));
+        for record in self.tail.drain(..) {
+            self.unwritten.extend(record.line);
+        }
         self.report(&Report::Ended(result));
     }
 }
@@ -134,11 +160,11 @@ mod tests {
     fn output_past_the_limit_keeps_its_start_and_its_end() {
         let text = spooled(1000, 20_000);
         assert!(text.len() < 20_000 * LOG_GROWTH as usize);
-        let at = |needle: &str| text.find(needle).unwrap();
+        let position = |needle: &str| text.find(needle).unwrap();
         assert!(
-            at("<0>") < at("left out here")
-                && at("left out here") < at("<999>")
-                && at("<999>") < at("ended")
+            ["<0>", "left out here", "<999>", "ended"]
+                .map(position)
+                .is_sorted()
         );
         assert!(!text.contains("<500>"));
     }
