@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use skep_model::{GroupMember, JobId};
 
-/// What `%a` stands for in a job that is no member of an array.
+/// In a job that is no member of an array, `%a` stands for this number.
 const NO_INDEX: u64 = 4_294_967_294;
 const MAX_WIDTH: usize = 10;
 
+/// The names and numbers that identify a job.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct JobNames {
     pub id: JobId,
@@ -15,35 +16,39 @@ pub(crate) struct JobNames {
     pub member: Option<GroupMember>,
 }
 
+/// The numbers that identify one task of an `srun` step.
 #[derive(Clone, Copy)]
-pub(crate) struct TaskNames {
+pub(crate) struct TaskNumbers {
     pub step: u32,
     /// The node's number within the step.
     pub node: u32,
     pub task: u32,
 }
 
-pub(crate) struct Names<'a> {
+/// The values that the letters of a pattern stand for.
+pub(crate) struct PatternValues<'a> {
     pub job: &'a JobNames,
     pub node: &'a str,
-    /// `None` for the script itself.
-    pub task: Option<TaskNames>,
+    /// This is `None` for the script itself.
+    pub task: Option<TaskNumbers>,
 }
 
-impl Names<'_> {
+impl PatternValues<'_> {
     pub fn fill(&self, pattern: &str) -> String {
-        fill_with(pattern, |letter, width| self.value(letter, width))
+        substitute(pattern, |letter, width| self.value(letter, width))
     }
 
     fn value(&self, letter: char, width: usize) -> Option<String> {
         let job = self.job;
         let padded = |number: &dyn std::fmt::Display| format!("{number:0>width$}");
+        let index = job.member.map_or(NO_INDEX, |member| member.index.into());
+
         Some(match (letter, self.task) {
             ('J', Some(task)) => format!("{}.{}", padded(&job.id.0), task.step),
             ('j' | 'J', _) => padded(&job.id.0),
             ('A', _) => padded(&job.member.map_or(job.id, |member| member.array).0),
-            ('a', _) => padded(&job.member.map_or(NO_INDEX, |member| member.index.into())),
-            ('b', _) => padded(&(job.member.map_or(NO_INDEX, |member| member.index.into()) % 10)),
+            ('a', _) => padded(&index),
+            ('b', _) => padded(&(index % 10)),
             ('s', Some(task)) => padded(&task.step),
             ('s', None) => "batch".into(),
             ('n', task) => padded(&task.map_or(0, |task| task.node)),
@@ -57,18 +62,19 @@ impl Names<'_> {
     }
 }
 
-/// Whether the pattern names a file for each task or for each node.
+/// Returns whether the pattern names a file for each task or for each node.
 pub(crate) fn differs_by_task(pattern: &str) -> bool {
     let mut differs = false;
-    fill_with(pattern, |letter, _| {
+    substitute(pattern, |letter, _| {
         differs |= matches!(letter, 't' | 'n' | 'N');
         Some(String::new())
     });
     differs
 }
 
-/// `value` is given a letter and the width before it. A letter that it does not know stays as it is.
-fn fill_with(pattern: &str, mut value: impl FnMut(char, usize) -> Option<String>) -> String {
+/// Replaces each `%` and its letter. `value` is given the letter and the width before it. A letter
+/// for which it returns `None` stays as it is.
+fn substitute(pattern: &str, mut value: impl FnMut(char, usize) -> Option<String>) -> String {
     // A backslash anywhere turns the patterns off.
     if pattern.contains('\\') {
         return pattern.replace('\\', "");
@@ -78,11 +84,10 @@ fn fill_with(pattern: &str, mut value: impl FnMut(char, usize) -> Option<String>
     let mut rest = pattern;
     while let Some((plain, after)) = rest.split_once('%') {
         name += plain;
-        let from_letter = after.trim_start_matches(|c: char| c.is_ascii_digit());
-        let width = after[..after.len() - from_letter.len()]
-            .parse()
-            .unwrap_or(0)
-            .min(MAX_WIDTH);
+        let from_letter = after.trim_start_matches(|character: char| character.is_ascii_digit());
+        let digits = &after[..after.len() - from_letter.len()];
+        let width = digits.parse().unwrap_or(0).min(MAX_WIDTH);
+
         let mut letters = from_letter.chars();
         match letters.next().and_then(|letter| value(letter, width)) {
             Some(value) => {
@@ -110,23 +115,23 @@ mod tests {
             owner: "ada".into(),
             member: None,
         };
-        let mut names = Names {
+        let mut values = PatternValues {
             job: &job,
             node: "bee",
             task: None,
         };
         assert_eq!(
-            names.fill("out/%x-%4j.%N.%u.100%%.%é%"),
+            values.fill("out/%x-%4j.%N.%u.100%%.%é%"),
             "out/a_b-0042.bee.ada.100%.%é%"
         );
 
-        names.task = Some(TaskNames {
+        values.task = Some(TaskNumbers {
             step: 3,
             node: 1,
             task: 7,
         });
-        assert_eq!(names.fill("%J-%s-%n-%2t"), "42.3-3-1-07");
-        assert_eq!(names.fill("a\\%t"), "a%t");
+        assert_eq!(values.fill("%J-%s-%n-%2t"), "42.3-3-1-07");
+        assert_eq!(values.fill("a\\%t"), "a%t");
     }
 
     #[test]

@@ -2,22 +2,41 @@
 
 pub(crate) mod file_names;
 
-use skep_model::{Dialect, GroupMember, Host, JobId};
+use skep_model::{Dialect, GroupMember, Host};
+
+use file_names::JobNames;
 
 pub(crate) const NODE_FILE: &str = "/run/skep/nodefile";
-/// Whether a variable is one of a batch system's. A launcher that saw those would try that system's own way
-/// of starting ranks.
+
+/// Returns whether a variable is one of a batch system's. A launcher that saw those would try that
+/// system's own way of starting ranks.
 pub(crate) fn is_variable(name: &str) -> bool {
     name.starts_with("PBS_") || name.starts_with("SLURM_")
 }
 
-pub(crate) struct Facts<'a> {
-    pub id: JobId,
-    pub name: &'a str,
-    pub owner: &'a str,
+/// A list of environment variables, each with its value.
+#[derive(Default)]
+pub(crate) struct Variables(pub Vec<(String, String)>);
+
+impl Variables {
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.push((name.to_owned(), value.to_string()));
+    }
+
+    /// Sets a variable that has several names.
+    pub fn set_all(&mut self, names: &[&str], value: impl ToString) {
+        for name in names {
+            self.set(name, value.to_string());
+        }
+    }
+}
+
+/// A job, as a batch system would describe it to its script on one node.
+pub(crate) struct BatchJob<'a> {
+    pub names: &'a JobNames,
     pub queue: &'a str,
-    pub member: Option<GroupMember>,
     pub hosts: &'a [Host],
+    /// The position of this node in `hosts`.
     pub index: usize,
     pub threads: u32,
     pub time_limit_s: u32,
@@ -25,8 +44,8 @@ pub(crate) struct Facts<'a> {
     pub folder: &'a str,
 }
 
-impl Facts<'_> {
-    /// One line for each rank.
+impl BatchJob<'_> {
+    /// Returns the content of [`NODE_FILE`], which has one line for each rank.
     pub fn node_file(&self) -> String {
         self.hosts
             .iter()
@@ -34,74 +53,82 @@ impl Facts<'_> {
             .collect()
     }
 
-    pub fn environment(&self, dialect: Dialect) -> Vec<(&'static str, String)> {
-        let ranks = self.hosts.iter().map(|host| host.ranks).sum::<u32>();
-        let first = &self.hosts[0];
-        let here = &self.hosts[self.index];
-        let mut variables = Vec::new();
-        let mut set = |names: &[&'static str], value: &dyn ToString| {
-            variables.extend(names.iter().map(|&name| (name, value.to_string())))
-        };
-        set(&["TMPDIR"], &"/tmp");
+    pub fn variables(&self, dialect: Dialect) -> Variables {
+        let mut variables = Variables::default();
+        variables.set("TMPDIR", "/tmp");
         if dialect == Dialect::Pbs {
-            if let Some(GroupMember { array, index, .. }) = self.member {
-                set(&["PBS_JOBID"], &format!("{array}[{index}].skep"));
-                set(&["PBS_JOBNAME"], &format!("{}-{index}", self.name));
-                set(&["PBS_ARRAYID", "PBS_ARRAY_INDEX"], &index);
-            } else {
-                set(&["PBS_JOBID"], &format!("{}.skep", self.id));
-                set(&["PBS_JOBNAME"], &self.name);
-            }
-            set(&["PBS_QUEUE", "PBS_O_QUEUE"], &self.queue);
-            set(&["PBS_SERVER", "PBS_O_HOST"], &"skep");
-            set(&["PBS_ENVIRONMENT"], &"PBS_BATCH");
-            set(&["PBS_O_WORKDIR"], &self.folder);
-            set(&["PBS_O_HOME"], &skep_sandbox::WORK_DIR);
-            set(&["PBS_O_LOGNAME"], &self.owner);
-            set(&["PBS_NODEFILE"], &NODE_FILE);
-            set(&["PBS_NP"], &ranks);
-            set(&["PBS_NUM_NODES"], &self.hosts.len());
-            set(&["PBS_NUM_PPN"], &first.ranks);
-            set(&["PBS_NODENUM"], &self.index);
-            set(&["PBS_WALLTIME"], &self.time_limit_s);
-            set(&["NCPUS"], &self.threads);
-            return variables;
+            self.add_pbs_variables(&mut variables);
+        } else {
+            self.add_slurm_variables(&mut variables);
         }
-        set(&["SLURM_JOB_ID", "SLURM_JOBID"], &self.id);
-        if let Some(member) = self.member {
-            set(&["SLURM_ARRAY_JOB_ID"], &member.array);
-            set(&["SLURM_ARRAY_TASK_ID"], &member.index);
-            set(&["SLURM_ARRAY_TASK_COUNT"], &member.count);
-            set(&["SLURM_ARRAY_TASK_MIN"], &member.first);
-            set(&["SLURM_ARRAY_TASK_MAX"], &member.last);
-        }
-        set(&["SLURM_JOB_NAME"], &self.name);
-        set(&["SLURM_JOB_USER"], &self.owner);
-        set(&["SLURM_JOB_PARTITION"], &self.queue);
-        set(&["SLURM_SUBMIT_HOST", "SLURM_CLUSTER_NAME"], &"skep");
-        set(&["SLURM_SUBMIT_DIR"], &self.folder);
-        set(
-            &["SLURM_JOB_NODELIST", "SLURM_NODELIST"],
-            &node_list(self.hosts),
-        );
-        set(&["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], &self.hosts.len());
-        set(&["SLURM_NTASKS", "SLURM_NPROCS"], &ranks);
-        set(&["SLURM_NTASKS_PER_NODE"], &first.ranks);
-        set(
-            &["SLURM_TASKS_PER_NODE"],
-            &per_node(self.hosts, |host| host.ranks),
-        );
-        set(
-            &["SLURM_JOB_CPUS_PER_NODE"],
-            &per_node(self.hosts, |host| host.cores),
-        );
-        set(&["SLURM_CPUS_PER_TASK"], &self.threads);
-        set(&["SLURM_CPUS_ON_NODE"], &here.cores);
-        set(&["SLURM_MEM_PER_NODE"], &self.memory_mb);
-        set(&["SLURM_NODEID"], &self.index);
-        set(&["SLURMD_NODENAME"], &here.node);
-        set(&["SLURM_PROCID", "SLURM_LOCALID"], &0);
         variables
+    }
+
+    fn ranks(&self) -> u32 {
+        self.hosts.iter().map(|host| host.ranks).sum()
+    }
+
+    fn add_pbs_variables(&self, variables: &mut Variables) {
+        let job = self.names;
+        if let Some(GroupMember { array, index, .. }) = job.member {
+            variables.set("PBS_JOBID", format!("{array}[{index}].skep"));
+            variables.set("PBS_JOBNAME", format!("{}-{index}", job.name));
+            variables.set_all(&["PBS_ARRAYID", "PBS_ARRAY_INDEX"], index);
+        } else {
+            variables.set("PBS_JOBID", format!("{}.skep", job.id));
+            variables.set("PBS_JOBNAME", &job.name);
+        }
+
+        variables.set_all(&["PBS_QUEUE", "PBS_O_QUEUE"], self.queue);
+        variables.set_all(&["PBS_SERVER", "PBS_O_HOST"], "skep");
+        variables.set("PBS_ENVIRONMENT", "PBS_BATCH");
+        variables.set("PBS_O_WORKDIR", self.folder);
+        variables.set("PBS_O_HOME", skep_sandbox::WORK_DIR);
+        variables.set("PBS_O_LOGNAME", &job.owner);
+
+        variables.set("PBS_NODEFILE", NODE_FILE);
+        variables.set("PBS_NP", self.ranks());
+        variables.set("PBS_NUM_NODES", self.hosts.len());
+        variables.set("PBS_NUM_PPN", self.hosts[0].ranks);
+        variables.set("PBS_NODENUM", self.index);
+        variables.set("PBS_WALLTIME", self.time_limit_s);
+        variables.set("NCPUS", self.threads);
+    }
+
+    fn add_slurm_variables(&self, variables: &mut Variables) {
+        let job = self.names;
+        variables.set_all(&["SLURM_JOB_ID", "SLURM_JOBID"], job.id);
+        if let Some(member) = job.member {
+            variables.set("SLURM_ARRAY_JOB_ID", member.array);
+            variables.set("SLURM_ARRAY_TASK_ID", member.index);
+            variables.set("SLURM_ARRAY_TASK_COUNT", member.count);
+            variables.set("SLURM_ARRAY_TASK_MIN", member.first);
+            variables.set("SLURM_ARRAY_TASK_MAX", member.last);
+        }
+        variables.set("SLURM_JOB_NAME", &job.name);
+        variables.set("SLURM_JOB_USER", &job.owner);
+        variables.set("SLURM_JOB_PARTITION", self.queue);
+        variables.set_all(&["SLURM_SUBMIT_HOST", "SLURM_CLUSTER_NAME"], "skep");
+        variables.set("SLURM_SUBMIT_DIR", self.folder);
+
+        let hosts = self.hosts;
+        variables.set_all(&["SLURM_JOB_NODELIST", "SLURM_NODELIST"], node_list(hosts));
+        variables.set_all(&["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], hosts.len());
+        variables.set_all(&["SLURM_NTASKS", "SLURM_NPROCS"], self.ranks());
+        variables.set("SLURM_NTASKS_PER_NODE", hosts[0].ranks);
+        variables.set("SLURM_TASKS_PER_NODE", per_node(hosts, |host| host.ranks));
+        variables.set(
+            "SLURM_JOB_CPUS_PER_NODE",
+            per_node(hosts, |host| host.cores),
+        );
+        variables.set("SLURM_CPUS_PER_TASK", self.threads);
+        variables.set("SLURM_MEM_PER_NODE", self.memory_mb);
+
+        let here = &hosts[self.index];
+        variables.set("SLURM_CPUS_ON_NODE", here.cores);
+        variables.set("SLURM_NODEID", self.index);
+        variables.set("SLURMD_NODENAME", &here.node);
+        variables.set_all(&["SLURM_PROCID", "SLURM_LOCALID"], 0);
     }
 }
 
@@ -112,13 +139,14 @@ pub(crate) fn node_list(hosts: &[Host]) -> String {
 
 /// Writes a number for each node in Slurm's form, such as `2(x3),1`.
 pub(crate) fn per_node(hosts: &[Host], number: impl Fn(&Host) -> u32) -> String {
-    let runs = hosts
-        .chunk_by(|a, b| number(a) == number(b))
+    let runs: Vec<String> = hosts
+        .chunk_by(|host, next| number(host) == number(next))
         .map(|run| match run.len() {
             1 => number(&run[0]).to_string(),
             nodes => format!("{}(x{nodes})", number(&run[0])),
-        });
-    runs.collect::<Vec<_>>().join(",")
+        })
+        .collect();
+    runs.join(",")
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
-//! The `/etc` that all of a worker's sandboxes share. One prepared folder costs one mount, where
-//! binding file by file would slow every start.
+//! The `/etc` that all of a worker's sandboxes share.
+//!
+//! One prepared folder costs one mount, whereas binding file by file would slow every start. Modes
+//! are set outright, since jobs may run as another user and the worker's umask may be strict.
 
 pub(crate) mod node_files;
 
@@ -8,99 +10,119 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use skep_diagnosis::PROBES;
 use skep_model::NodeName;
 use skep_sandbox::{HOME, UID};
 
-use crate::inside::hints::script_errors;
-use crate::mpi::{Installation, shims};
-use crate::{
+use crate::helpers::{
     COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, SCONTROL,
     TRACER, WATCHER,
 };
+use crate::inside::hints::script_errors;
+use crate::mpi::{Installation, shims};
 
-/// Our helpers, inside the sandbox.
+/// The folder of our helpers, inside the sandbox.
 pub(crate) const BIN: &str = "/etc/skep/bin";
-
-/// The probe that watches this MPI or, with none, the one that does not watch.
-pub(crate) fn probe_library(mpi: Option<&Installation>) -> String {
-    let [(unwatched, _), families @ ..] = skep_diagnosis::PROBES;
-    let family = families
-        .into_iter()
-        .find(|(family, _)| mpi.is_some_and(|mpi| mpi.name.starts_with(family)));
-    format!(
-        "/etc/skep/{}/probe.so",
-        family.map_or(unwatched, |(family, _)| family)
-    )
-}
-
-/// What `/etc/hosts` leads to. It differs from job to job.
+/// The file that `/etc/hosts` links to. It differs from job to job.
 pub(crate) const HOSTS_FILE: &str = "/run/skep/hosts";
-
+/// The file that every Bash of a job reads when it starts.
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
-/// `module`, and Lmod's short form of it.
-const ML: &str = r#"module() { /etc/skep/bin/module "$@"; }
+
+/// The Bash functions for `module`, and for Lmod's short form of it.
+const MODULE_FUNCTIONS: &str = r#"module() { /etc/skep/bin/module "$@"; }
 ml() { case "${1-list}" in list|av|avail|spider|load|add|unload|purge|reset|swap) module "$@" ;; *) module load "$@" ;; esac; }
 "#;
 
+/// The mode bits that let any user read a file or folder and execute or enter it.
+const OTHERS_READ_EXECUTE: u32 = 0o005;
+
+/// Returns the path of the probe that watches this MPI or, without an MPI, of the probe that does
+/// not watch.
+pub(crate) fn probe_library(mpi: Option<&Installation>) -> String {
+    let [(unwatched, _), watching @ ..] = PROBES;
+    let name = watching
+        .into_iter()
+        .map(|(family, _)| family)
+        .find(|family| mpi.is_some_and(|mpi| mpi.name.starts_with(family)))
+        .unwrap_or(unwatched);
+    format!("/etc/skep/{name}/probe.so")
+}
+
 /// Fills the new folder `etc` with our own files. [`crate::NodeFiles`] adds those of the node.
 pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Result<()> {
-    // Modes are set outright, since jobs may run as another user and the umask may be strict.
-    let probes = skep_diagnosis::PROBES.map(|(name, library)| (format!("skep/{name}"), library));
-    for dir in [
+    for folder in [
         "",
         "alternatives",
         "profile.d",
         "skep",
         "skep/bin",
         "skep/mpi",
-    ]
-    .into_iter()
-    .chain(probes.iter().map(|(dir, _)| &**dir))
-    {
-        fs::create_dir_all(etc.join(dir))?;
-        fs::set_permissions(etc.join(dir), Permissions::from_mode(0o755))?;
+    ] {
+        make_public_folder(&etc.join(folder))?;
     }
-    let write = |name: &str, content: &[u8]| {
-        fs::write(etc.join(name), content)?;
-        fs::set_permissions(etc.join(name), Permissions::from_mode(0o644))
-    };
-    write(
-        "passwd",
-        format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n").as_bytes(),
-    )?;
-    write("group", format!("skep:x:{UID}:\n").as_bytes())?;
+    write_system_files(etc, node)?;
+    write_shell_files(etc)?;
+
+    for (name, library) in PROBES {
+        let folder = etc.join("skep").join(name);
+        make_public_folder(&folder)?;
+        write_public_file(&folder.join("probe.so"), library)?;
+    }
+    install_helpers(etc)?;
+    for mpi in mpis {
+        shims::write(etc, mpi)?;
+    }
+    Ok(())
+}
+
+fn make_public_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+fn write_public_file(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    fs::write(path, content)?;
+    fs::set_permissions(path, Permissions::from_mode(0o644))
+}
+
+fn write_system_files(etc: &Path, node: &NodeName) -> io::Result<()> {
+    let write = |name: &str, content: &str| write_public_file(&etc.join(name), content);
+    write("passwd", &format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n"))?;
+    write("group", &format!("skep:x:{UID}:\n"))?;
     symlink(HOSTS_FILE, etc.join("hosts"))?;
     symlink("../proc/self/mounts", etc.join("mtab"))?;
-    write("hostname", format!("{node}\n").as_bytes())?;
+    write("hostname", &format!("{node}\n"))?;
     write(
         "nsswitch.conf",
-        b"passwd: files\ngroup: files\nhosts: files\n",
-    )?;
-    // Scripts source these to get `module`.
-    [
+        "passwd: files\ngroup: files\nhosts: files\n",
+    )
+}
+
+fn write_shell_files(etc: &Path) -> io::Result<()> {
+    // Scripts source these files to get `module`.
+    for name in [
         "profile",
         "bashrc",
         "profile.d/modules.sh",
         "profile.d/lmod.sh",
-    ]
-    .into_iter()
-    .try_for_each(|name| write(name, b""))?;
-    // As functions, ours win even when a script puts /usr/bin first on its path.
-    let ours = LAUNCH_COMMANDS.into_iter().chain([SCONTROL]);
-    let functions: String = ours
-        .map(|name| format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n"))
-        .collect();
-    write(
-        "skep/bash-functions",
-        (functions + ML + &script_errors::bash_function()).as_bytes(),
-    )?;
+    ] {
+        write_public_file(&etc.join(name), "")?;
+    }
 
-    probes
-        .iter()
-        .try_for_each(|(dir, library)| write(&format!("{dir}/probe.so"), library))?;
-    keep_own_binary(&etc.join("skep/skep"))?;
-    let bin = etc.join("skep/bin");
-    for helper in [
+    // As functions, our commands win even when a script puts /usr/bin first on its path.
+    let mut functions = String::new();
+    for name in LAUNCH_COMMANDS.into_iter().chain([SCONTROL]) {
+        functions += &format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n");
+    }
+    functions += MODULE_FUNCTIONS;
+    functions += &script_errors::bash_function();
+    write_public_file(&etc.join("skep/bash-functions"), functions)
+}
+
+fn install_helpers(etc: &Path) -> io::Result<()> {
+    install_own_binary(&etc.join("skep/skep"))?;
+
+    let helpers = [
         INIT,
         RANK,
         RSH,
@@ -111,22 +133,23 @@ pub fn make_image(etc: &Path, node: &NodeName, mpis: &[Installation]) -> io::Res
         SCONTROL,
         MISSING_COMMAND,
         COMPILER,
-    ]
-    .into_iter()
-    .chain(LAUNCH_COMMANDS)
-    {
-        symlink("../skep", bin.join(helper))?;
+    ];
+    for helper in helpers.into_iter().chain(LAUNCH_COMMANDS) {
+        symlink("../skep", etc.join("skep/bin").join(helper))?;
     }
-    mpis.iter().try_for_each(|mpi| shims::write(etc, mpi))
+    Ok(())
 }
 
-/// Jobs keep the helpers that they started with, even if the installed binary is replaced.
-fn keep_own_binary(to: &Path) -> io::Result<()> {
+/// Links or copies the running binary, so that jobs keep the helpers that they started with even if
+/// the installed binary is replaced.
+fn install_own_binary(target: &Path) -> io::Result<()> {
     let running = Path::new("/proc/self/exe");
-    let anybody_may_run = fs::metadata(running)?.permissions().mode() & 0o005 == 0o005;
-    if anybody_may_run && fs::hard_link(fs::read_link(running)?, to).is_ok() {
+    let mode = fs::metadata(running)?.permissions().mode();
+    let anybody_may_run = mode & OTHERS_READ_EXECUTE == OTHERS_READ_EXECUTE;
+    if anybody_may_run && fs::hard_link(fs::read_link(running)?, target).is_ok() {
         return Ok(());
     }
-    fs::copy(running, to)?;
-    fs::set_permissions(to, Permissions::from_mode(0o755))
+
+    fs::copy(running, target)?;
+    fs::set_permissions(target, Permissions::from_mode(0o755))
 }

@@ -1,7 +1,7 @@
 //! Copies into the sandboxes' `/etc` what the node's own software needs from the real one.
 //!
-//! Passwords and tokens are kept in `/etc` too, often in files that anybody may read. So only what is listed
-//! here is shown, and of that only what any user of the node could read.
+//! Passwords and tokens are kept in `/etc` too, often in files that anybody may read. So only what
+//! is listed here is shown, and of that only what any user of the node could read.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io;
@@ -10,9 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-/// A star stands for any part of a name.
-const SHOWN: &[&[&str]] = &[
-    // The system and its C library.
+use super::{OTHERS_READ_EXECUTE, make_public_folder};
+
+/// The mode bit that lets any user read a file.
+const OTHERS_READ: u32 = 0o004;
+
+/// The paths in `/etc` that jobs may see. A star stands for any part of a name.
+const SHOWN_PATTERNS: &[&[&str]] = &[
+    // The system and its C library need these.
     &[
         "*-release",
         "debian_version",
@@ -33,11 +38,11 @@ const SHOWN: &[&[&str]] = &[
         "netconfig",
         "gai.conf",
     ],
-    // Languages.
+    // Programming languages need these.
     &[
         "python*", "R", "java*", "jvm*", "octave*", "julia", "perl", "tcltk", "mono", "gdb",
     ],
-    // Fonts, plots and documents.
+    // Fonts, plots and documents need these.
     &[
         "fonts",
         "matplotlibrc",
@@ -61,7 +66,7 @@ const SHOWN: &[&[&str]] = &[
         "vim",
         "nanorc",
     ],
-    // Drivers for networks and accelerators.
+    // Drivers for networks and accelerators need these.
     &[
         "libibverbs.d",
         "libnl*",
@@ -72,7 +77,7 @@ const SHOWN: &[&[&str]] = &[
         "glvnd",
         "vulkan",
     ],
-    // Public certificates, which some libraries load when they start.
+    // Some libraries load the public certificates when they start.
     &[
         "ssl/certs",
         "ssl/openssl.cnf",
@@ -87,8 +92,8 @@ const SHOWN: &[&[&str]] = &[
 pub struct NodeFiles {
     source: PathBuf,
     image: PathBuf,
-    /// When `source` had last changed at the time of the copy.
-    version: Mutex<Option<SystemTime>>,
+    /// The modification time that `source` had when it was last copied.
+    copied_version: Mutex<Option<SystemTime>>,
 }
 
 impl NodeFiles {
@@ -96,63 +101,71 @@ impl NodeFiles {
         Self {
             source: source.into(),
             image: image.into(),
-            version: Mutex::default(),
+            copied_version: Mutex::default(),
         }
     }
 
-    /// Copies the files again if software has been installed since, which replaces `ld.so.cache` or adds a folder.
+    /// Copies the files again if software has been installed since, which replaces `ld.so.cache` or
+    /// adds a folder.
     pub fn refresh(&self) -> io::Result<()> {
-        let mut version = self.version.lock().expect("no holder of this lock panics");
+        let mut copied_version = self
+            .copied_version
+            .lock()
+            .expect("no holder of this lock panics");
         let present = Some(fs::metadata(&self.source)?.modified()?);
-        if *version == present {
+        if *copied_version == present {
             return Ok(());
         }
 
-        let mut names = Vec::new();
-        for entry in fs::read_dir(&self.source)? {
-            names.extend(entry?.file_name().into_string());
-        }
-        for pattern in SHOWN.concat() {
-            match pattern.split_once('*') {
-                None => self.copy_listed(pattern)?,
-                Some((start, end)) => {
-                    for name in names
-                        .iter()
-                        .filter(|name| name.starts_with(start) && name.ends_with(end))
-                    {
-                        self.copy_listed(name)?;
-                    }
-                }
-            }
-        }
-        *version = present;
+        self.copy_all()?;
+        *copied_version = present;
         Ok(())
     }
 
-    /// A listed link is followed, since the sandbox may not have what it leads to.
+    fn copy_all(&self) -> io::Result<()> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(&self.source)? {
+            if let Ok(name) = entry?.file_name().into_string() {
+                names.push(name);
+            }
+        }
+
+        for pattern in SHOWN_PATTERNS.concat() {
+            let Some((prefix, suffix)) = pattern.split_once('*') else {
+                self.copy_listed(pattern)?;
+                continue;
+            };
+            for name in &names {
+                if name.starts_with(prefix) && name.ends_with(suffix) {
+                    self.copy_listed(name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies one listed path. If that is a link, it is followed, since the sandbox may not have
+    /// what it leads to.
     fn copy_listed(&self, name: &str) -> io::Result<()> {
         let source = self.source.join(name);
-        let Ok(found) = fs::metadata(&source) else {
+        let Ok(metadata) = fs::metadata(&source) else {
             return Ok(());
         };
+
         let mut folders: Vec<&Path> = Path::new(name).ancestors().skip(1).collect();
         folders.reverse();
         for folder in folders {
-            make_folder(&self.image.join(folder))?;
+            make_public_folder(&self.image.join(folder))?;
         }
-        copy(&source, &found, &self.image.join(name))
+        copy(&source, &metadata, &self.image.join(name))
     }
 }
 
-fn make_folder(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o755))
-}
-
-fn copy(source: &Path, found: &Metadata, target: &Path) -> io::Result<()> {
-    let mode = found.permissions().mode();
-    if found.is_dir() && mode & 0o005 == 0o005 {
-        make_folder(target)?;
+/// Copies a file, a link or a whole folder, leaving out whatever not every user may read.
+fn copy(source: &Path, metadata: &Metadata, target: &Path) -> io::Result<()> {
+    let mode = metadata.permissions().mode();
+    if metadata.is_dir() && mode & OTHERS_READ_EXECUTE == OTHERS_READ_EXECUTE {
+        make_public_folder(target)?;
         for entry in fs::read_dir(source)? {
             let entry = entry?;
             copy(
@@ -165,17 +178,17 @@ fn copy(source: &Path, found: &Metadata, target: &Path) -> io::Result<()> {
     }
 
     // Jobs may be reading the earlier copy, so it is replaced in one step.
-    let new = target.with_file_name(".skep-new");
-    let _ = fs::remove_file(&new);
-    if found.is_symlink() {
-        symlink(fs::read_link(source)?, &new)?;
-    } else if found.is_file() && mode & 0o004 != 0 {
-        fs::write(&new, fs::read(source)?)?;
-        fs::set_permissions(&new, Permissions::from_mode(mode & 0o755))?;
+    let draft = target.with_file_name(".skep-new");
+    let _ = fs::remove_file(&draft);
+    if metadata.is_symlink() {
+        symlink(fs::read_link(source)?, &draft)?;
+    } else if metadata.is_file() && mode & OTHERS_READ != 0 {
+        fs::write(&draft, fs::read(source)?)?;
+        fs::set_permissions(&draft, Permissions::from_mode(mode & 0o755))?;
     } else {
         return Ok(());
     }
-    fs::rename(new, target)
+    fs::rename(draft, target)
 }
 
 #[cfg(test)]
@@ -188,7 +201,7 @@ mod tests {
         let image = tempfile::tempdir().unwrap();
         let add = |name: &str, mode| {
             let path = source.path().join(name);
-            make_folder(path.parent().unwrap()).unwrap();
+            make_public_folder(path.parent().unwrap()).unwrap();
             fs::write(&path, name).unwrap();
             fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
         };

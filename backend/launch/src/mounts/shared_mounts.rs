@@ -6,39 +6,45 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use rustix::fs::{XattrFlags, setxattr};
 use skep_model::Task;
-use skep_sandbox::SHARED_GID;
+use skep_sandbox::{BindMount, SHARED_GID, Symlink};
 
 use crate::USER;
 
 const STICKY: u32 = 0o1000;
 const WRITABLE_BY_ALL: u32 = 0o002;
 
-#[derive(Default)]
+/// What the sandbox must be given so that the task sees the shared mounts.
 pub(crate) struct SharedMounts {
-    /// Each folder is shown at its own path. The flag says whether it may be written to.
-    pub folders: Vec<(PathBuf, bool)>,
-    /// Each link is made at the first path, and leads to the second.
-    pub links: Vec<(PathBuf, PathBuf)>,
+    pub folders: Vec<BindMount>,
+    pub links: Vec<Symlink>,
 }
 
-/// The folders of the shared mounts that a task can see.
-pub fn visible_folders(task: &Task) -> Vec<(PathBuf, bool)> {
+/// Returns the folders of the shared mounts that a task can see.
+pub(crate) fn visible_folders(task: &Task) -> Vec<BindMount> {
     let mut folders = Vec::new();
     for mount in &task.mounts {
+        let bind = |path| BindMount {
+            path,
+            is_writable: mount.writable,
+        };
         if mount.private {
-            let own = [&task.owner.folder]
-                .into_iter()
-                .chain(&task.owner.group_folders);
-            folders.extend(own.map(|folder| (mount.path.join(folder), mount.writable)));
+            folders.push(bind(mount.path.join(&task.owner.folder)));
+            for folder in &task.owner.group_folders {
+                folders.push(bind(mount.path.join(folder)));
+            }
         } else {
-            folders.push((mount.path.clone(), mount.writable));
+            folders.push(bind(mount.path.clone()));
         }
     }
     folders
 }
 
-/// `base` is the worker's folder of tasks, and `host_uid` is the id that a root worker gives the task.
+/// Checks each of the task's mounts, and makes the folders that its owner needs there.
+///
+/// `base` is the worker's folder of tasks, and `host_uid` is the id that a root worker gives the
+/// task.
 pub(crate) fn prepare(
     task: &Task,
     base: &Path,
@@ -59,22 +65,27 @@ pub(crate) fn prepare(
         );
 
         if mount.private {
-            make_own_folders(task, path, host_uid)
+            make_private_folders(task, path, host_uid)
                 .with_context(|| format!("making its owner's folders in {}", path.display()))?;
             // Scripts expect their folder to be named after $USER.
-            links.push((path.join(USER), path.join(&task.owner.folder)));
+            links.push(Symlink {
+                path: path.join(USER),
+                target: path.join(&task.owner.folder),
+            });
         } else if mount.writable && host_uid.is_some() {
             // NFS may not let root do this. The manual then asks the admin to.
             let _ = make_sticky(path);
         }
     }
+
     Ok(SharedMounts {
         folders: visible_folders(task),
         links,
     })
 }
 
-/// In a folder that is open to all, anybody could otherwise delete or replace anybody's files.
+/// Sets the sticky bit of a folder that is open to all. Otherwise anybody could delete or replace
+/// anybody's files there.
 fn make_sticky(folder: &Path) -> io::Result<()> {
     let mode = folder.metadata()?.mode();
     if mode & WRITABLE_BY_ALL != 0 && mode & STICKY == 0 {
@@ -83,39 +94,52 @@ fn make_sticky(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn make_own_folders(task: &Task, mount: &Path, host_uid: Option<u32>) -> anyhow::Result<()> {
-    let own = mount.join(&task.owner.folder);
-    let groups: Vec<PathBuf> = task
+/// Makes the folders of the task's owner and of the owner's groups in a private mount.
+fn make_private_folders(task: &Task, mount: &Path, host_uid: Option<u32>) -> anyhow::Result<()> {
+    let user_folder = mount.join(&task.owner.folder);
+    let group_folders: Vec<PathBuf> = task
         .owner
         .group_folders
         .iter()
         .map(|folder| mount.join(folder))
         .collect();
-    for parent in groups
-        .iter()
-        .chain([&own])
-        .filter_map(|folder| folder.parent())
-    {
-        make_folder(parent, if host_uid.is_some() { 0o1777 } else { 0o700 })?;
+
+    let parent_mode = if host_uid.is_some() { 0o1777 } else { 0o700 };
+    for folder in group_folders.iter().chain([&user_folder]) {
+        if let Some(parent) = folder.parent() {
+            make_folder(parent, parent_mode)?;
+        }
     }
 
-    // They are made under the user's own id, because NFS seldom lets root give a folder away.
-    let make = || {
-        host_uid.map(skep_sandbox::become_job_user).transpose()?;
-        make_folder(&own, 0o700)?;
-        ensure!(
-            own.metadata()?.uid() == rustix::process::geteuid().as_raw(),
-            "{} belongs to somebody else",
-            own.display()
-        );
-        for folder in &groups {
-            if make_folder(folder, 0o770)? && host_uid.is_some() {
-                open_to_group(folder)?;
-            }
-        }
-        Ok(())
-    };
+    // A thread makes them under the user's own id, because NFS seldom lets root give a folder away.
+    let make = || make_as_owner(&user_folder, &group_folders, host_uid);
     std::thread::scope(|scope| scope.spawn(make).join()).expect("making folders does not panic")
+}
+
+/// Changes the calling thread's ids for good, and makes the folders.
+fn make_as_owner(
+    user_folder: &Path,
+    group_folders: &[PathBuf],
+    host_uid: Option<u32>,
+) -> anyhow::Result<()> {
+    if let Some(uid) = host_uid {
+        skep_sandbox::become_job_user(uid)?;
+    }
+
+    make_folder(user_folder, 0o700)?;
+    ensure!(
+        user_folder.metadata()?.uid() == rustix::process::geteuid().as_raw(),
+        "{} belongs to somebody else",
+        user_folder.display()
+    );
+
+    for folder in group_folders {
+        let is_new = make_folder(folder, 0o770)?;
+        if is_new && host_uid.is_some() {
+            open_to_group(folder)?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns whether the folder is new. A link in its place could lead anywhere, and is refused.
@@ -140,25 +164,31 @@ fn open_to_group(folder: &Path) -> io::Result<()> {
     std::os::unix::fs::chown(folder, None, Some(SHARED_GID))?;
     fs::set_permissions(folder, Permissions::from_mode(0o2770))?;
 
-    // This is "u::rwx,g::rwx,o::-" as the kernel stores it: a version, and then a tag, rights and an unused id for each.
-    let mut access_list = 2u32.to_le_bytes().to_vec();
-    for (tag, rights) in [(0x01u16, 7u16), (0x04, 7), (0x20, 0)] {
-        access_list.extend(
-            [
-                tag.to_le_bytes(),
-                rights.to_le_bytes(),
-                [0xff; 2],
-                [0xff; 2],
-            ]
-            .concat(),
-        );
-    }
-    // Where the file system has no access lists, members can read each other's files but not change them.
-    let _ = rustix::fs::setxattr(
+    // Where the file system has no access lists, members can read each other's files but not change
+    // them.
+    let _ = setxattr(
         folder,
         "system.posix_acl_default",
-        &access_list,
-        rustix::fs::XattrFlags::empty(),
+        &group_access_list(),
+        XattrFlags::empty(),
     );
     Ok(())
+}
+
+/// Returns `u::rwx,g::rwx,o::-` as the kernel stores it: a version, and then a tag, rights and an
+/// unused id for each entry.
+fn group_access_list() -> Vec<u8> {
+    const VERSION: u32 = 2;
+    const OWNER: u16 = 0x01;
+    const GROUP: u16 = 0x04;
+    const OTHERS: u16 = 0x20;
+    const NO_ID: u32 = u32::MAX;
+
+    let mut list = VERSION.to_le_bytes().to_vec();
+    for (tag, rights) in [(OWNER, 0o7u16), (GROUP, 0o7), (OTHERS, 0)] {
+        list.extend(tag.to_le_bytes());
+        list.extend(rights.to_le_bytes());
+        list.extend(NO_ID.to_le_bytes());
+    }
+    list
 }

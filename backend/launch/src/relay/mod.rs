@@ -2,29 +2,32 @@
 //!
 //! A helper process on each node takes the frames that leave the sandbox's network, and sends them
 //! over TCP to the helper on the node that they are addressed to. It runs outside that network, so
-//! the job reaches nothing but its own other ends. See [`switch`] for how the helpers find each other.
+//! the job reaches nothing but its own other ends. See [`switch`] for how the helpers find each
+//! other.
 
 mod switch;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitCode};
+use std::process::{Child, ExitCode};
 
 use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use skep_model::{Endpoint, Host};
 
-use crate::ipc::socket::MessageSocket;
-use crate::{RELAY, RELAY_TRIAL};
+use crate::helpers::{self, RELAY, RELAY_TRIAL};
+use crate::ipc::{MessageSocket, secret};
+use crate::mpi::DISCARD_PORT;
 
-/// What the supervisor tells its helper, in this order.
+/// The messages from the supervisor to its helper, which come in this order.
 #[derive(Serialize, Deserialize)]
 enum ToRelay {
     /// This comes with the packet socket and the listening socket.
     Start {
+        /// The position of this node among the job's nodes.
         end: usize,
+        /// The number of the job's nodes.
         ends: usize,
         address: SocketAddr,
         host_uid: Option<u32>,
@@ -36,24 +39,23 @@ enum ToRelay {
 /// The supervisor's handle on its helper. The helper ends when this is dropped.
 pub(crate) struct Relay {
     helper: Child,
-    line: MessageSocket,
-    /// The first node has this, and passes it to the others with each remote start.
+    socket: MessageSocket,
+    /// The helper's address, on the first node only. That node passes it to the others with each
+    /// remote start.
     pub endpoint: Option<Endpoint>,
 }
 
 impl Relay {
     /// Moves the caller, which must have only one thread, into the job's network.
     pub fn enter(hosts: &[Host], index: usize, host_uid: Option<u32>) -> io::Result<Self> {
+        // The listener and the helper are made first, so that they stay in the node's own network.
         let listener = listen(hosts, index)?;
         let address = listener.local_addr()?;
-        let (line, theirs) = MessageSocket::pair()?;
-        let helper = Command::new("/proc/self/exe")
-            .arg0(RELAY)
-            .stdin(theirs.0)
-            .spawn()?;
+        let (socket, theirs) = MessageSocket::pair()?;
+        let helper = helpers::command(RELAY).stdin(theirs).spawn()?;
         let mut relay = Self {
             helper,
-            line,
+            socket,
             endpoint: None,
         };
 
@@ -65,24 +67,22 @@ impl Relay {
             host_uid,
         };
         relay
-            .line
+            .socket
             .send(&start, &[packets.as_fd(), listener.as_fd()])?;
+
         if index == 0 {
-            let mut secret = [0; 24];
-            getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
-            let endpoint = Endpoint {
-                address,
-                secret: hex::encode(secret),
-            };
+            let secret = secret::generate::<24>()?;
+            let endpoint = Endpoint { address, secret };
             relay.join(&endpoint)?;
             relay.endpoint = Some(endpoint);
         }
         Ok(relay)
     }
 
-    /// No frame leaves this node before the first call. Later calls change nothing.
+    /// Tells the helper where the first node's helper is. No frame leaves this node before the
+    /// first call, and later calls change nothing.
     pub fn join(&self, first: &Endpoint) -> io::Result<()> {
-        self.line.send(&ToRelay::Join(first.clone()), &[])
+        self.socket.send(&ToRelay::Join(first.clone()), &[])
     }
 }
 
@@ -96,52 +96,60 @@ impl Drop for Relay {
 /// Listens on the address by which the job's other nodes reach this one.
 fn listen(hosts: &[Host], index: usize) -> io::Result<TcpListener> {
     let mut address: IpAddr = hosts[index].address;
-    let elsewhere = hosts.iter().find(|host| !host.address.is_loopback());
-    if let Some(peer) = elsewhere
+    let remote_host = hosts.iter().find(|host| !host.address.is_loopback());
+    if let Some(peer) = remote_host
         && address.is_loopback()
     {
         // The server's own worker knows only loopback. Connecting sends nothing; it picks a route.
         let probe = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-        probe.connect((peer.address, 9))?;
+        probe.connect((peer.address, DISCARD_PORT))?;
         address = probe.local_addr()?.ip();
     }
     TcpListener::bind((address, 0))
 }
 
-/// The helper process.
+/// Runs the helper. It ends when the supervisor does.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::thread::set_name(c"skep-relay")?;
-    let supervisor = MessageSocket(io::stdin().as_fd().try_clone_to_owned()?);
-    let Ok((
-        ToRelay::Start {
-            end,
-            ends,
-            address,
-            host_uid,
-        },
-        sockets,
-    )) = supervisor.receive()
+    let supervisor = MessageSocket::from_stdin()?;
+    let Ok((message, sockets)) = supervisor.receive() else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let ToRelay::Start {
+        end,
+        ends,
+        address,
+        host_uid,
+    } = message
     else {
         return Ok(ExitCode::SUCCESS);
     };
     let [packets, listener] =
         <[OwnedFd; 2]>::try_from(sockets).map_err(|_| anyhow!("a socket is missing"))?;
-    host_uid.map(skep_sandbox::become_user).transpose()?;
+
+    if let Some(uid) = host_uid {
+        skep_sandbox::become_user(uid)?;
+    }
     skep_sandbox::filter_system_calls()?;
 
     if let Ok((ToRelay::Join(first), _)) = supervisor.receive() {
-        let own = switch::Peer { end, address };
+        let own = switch::Peer {
+            index: end,
+            address,
+        };
         switch::start(own, ends, first, packets, listener.into())?;
     }
+    // The switch's threads do the work. This one only waits for the supervisor to go.
     while supervisor.receive::<ToRelay>().is_ok() {}
     Ok(ExitCode::SUCCESS)
 }
 
 /// Finds out whether this machine lets the caller make such a network.
 pub fn try_relaying() -> Result<(), String> {
-    crate::run_trial(RELAY_TRIAL, &[])
+    helpers::run_trial(RELAY_TRIAL, &[])
 }
 
+/// Runs the helper that [`try_relaying`] starts.
 pub(crate) fn trial() -> anyhow::Result<ExitCode> {
     skep_sandbox::enter_relayed_network(0)?;
     Ok(ExitCode::SUCCESS)

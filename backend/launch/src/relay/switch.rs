@@ -1,8 +1,8 @@
 //! Passes frames between the helpers of one job.
 //!
-//! Each helper dials those that it has frames for, and a connection carries messages one way only. It
-//! begins with the job's secret and the caller's own address. Every helper dials the first node's at
-//! the start, and that one tells them all of each other.
+//! Each helper dials those that it has frames for, and a connection carries messages one way only.
+//! It begins with the job's secret and the caller's own address. Every helper dials the first
+//! node's at the start, and that one tells them all of each other.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Read, Write};
@@ -15,13 +15,17 @@ use serde::{Deserialize, Serialize};
 use skep_model::Endpoint;
 use skep_sandbox::{FrameRing, MAX_FRAME_BYTES};
 
+use crate::ipc::secret;
+
 /// Connecting, and then saying hello, may each take this long.
-const PATIENCE: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_BUFFER_BYTES: usize = 256 << 10;
 
+/// The helper on one of the job's nodes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Peer {
-    pub end: usize,
+    /// The position of the helper's node among the job's nodes.
+    pub index: usize,
     pub address: SocketAddr,
 }
 
@@ -39,8 +43,9 @@ enum Message<'a> {
 
 impl Message<'_> {
     fn write(&self, mut stream: &TcpStream, frame: &[u8]) -> io::Result<()> {
-        let head = postcard::to_stdvec(self).map_err(io::Error::other)?;
-        stream.write_all(&[&(head.len() as u16).to_be_bytes()[..], &head, frame].concat())
+        let header = postcard::to_stdvec(self).map_err(io::Error::other)?;
+        let length = (header.len() as u16).to_be_bytes();
+        stream.write_all(&[&length[..], &header, frame].concat())
     }
 }
 
@@ -57,7 +62,7 @@ struct Switch {
     secret: String,
     packets: OwnedFd,
     addresses: Mutex<HashMap<usize, SocketAddr>>,
-    /// The connection to each end, once it has been dialled.
+    /// The connection to each node's helper, once it has been dialled.
     outgoing: Vec<Mutex<Option<TcpStream>>>,
 }
 
@@ -68,7 +73,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Starts the threads that do the work. They run until the process ends.
 pub(super) fn start(
     own: Peer,
-    ends: usize,
+    node_count: usize,
     first: Endpoint,
     packets: OwnedFd,
     listener: TcpListener,
@@ -78,7 +83,7 @@ pub(super) fn start(
         secret: first.secret,
         packets,
         addresses: Mutex::new(HashMap::from([(0, first.address)])),
-        outgoing: (0..ends).map(|_| Mutex::default()).collect(),
+        outgoing: (0..node_count).map(|_| Mutex::default()).collect(),
     });
 
     let sender = switch.clone();
@@ -104,58 +109,65 @@ impl Switch {
         self.send(0, &Message::Introduce(self.own), &[]);
         loop {
             ring.receive(|frame| {
-                if let Some(end) = skep_sandbox::destination_of(frame) {
-                    self.send(end, &Message::Frame(frame.len()), frame);
+                if let Some(index) = skep_sandbox::destination_of(frame) {
+                    self.send(index, &Message::Frame(frame.len()), frame);
                 }
             })?;
         }
     }
 
-    /// What cannot be sent is dropped. The job's own TCP sends it again, as on any network.
-    fn send(&self, end: usize, message: &Message, frame: &[u8]) {
-        let Some(connection) = self.outgoing.get(end) else {
+    /// Sends a message, or drops it if it cannot be sent. The job's own TCP sends a lost frame
+    /// again, as on any network.
+    fn send(&self, index: usize, message: &Message, frame: &[u8]) {
+        let Some(connection) = self.outgoing.get(index) else {
             return;
         };
-        if end == self.own.end {
+        if index == self.own.index {
             return;
         }
+
         let mut connection = lock(connection);
         if connection.is_none() {
-            *connection = self.dial(end).ok();
+            *connection = self.dial(index).ok();
         }
-        connection.take_if(|stream| message.write(stream, frame).is_err());
+        if let Some(stream) = &*connection
+            && message.write(stream, frame).is_err()
+        {
+            *connection = None;
+        }
     }
 
-    fn dial(&self, end: usize) -> io::Result<TcpStream> {
-        let address = lock(&self.addresses).get(&end).copied();
-        let stream =
-            TcpStream::connect_timeout(&address.ok_or(io::ErrorKind::NotFound)?, PATIENCE)?;
+    fn dial(&self, index: usize) -> io::Result<TcpStream> {
+        let address = lock(&self.addresses).get(&index).copied();
+        let address = address.ok_or(io::ErrorKind::NotFound)?;
+        let stream = TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT)?;
         stream.set_nodelay(true)?;
-        Message::Hello {
+
+        let hello = Message::Hello {
             secret: &self.secret,
             caller: self.own,
-        }
-        .write(&stream, &[])?;
+        };
+        hello.write(&stream, &[])?;
         Ok(stream)
     }
 
     fn receive_from(&self, stream: TcpStream) -> io::Result<()> {
         let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, &stream);
         let mut buffer = Vec::new();
-        stream.set_read_timeout(Some(PATIENCE))?;
+
+        stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
         let Message::Hello { secret, caller } = read_message(&mut reader, &mut buffer)? else {
             return Ok(());
         };
-        // Hashes are compared in constant time.
-        if blake3::hash(secret.as_bytes()) != blake3::hash(self.secret.as_bytes()) {
+        if !secret::matches(secret, &self.secret) {
             return Ok(());
         }
         stream.set_read_timeout(None)?;
-        self.learn_of(caller);
+        self.add_peer(caller);
 
         loop {
             match read_message(&mut reader, &mut buffer)? {
-                Message::Introduce(peer) => self.learn_of(peer),
+                Message::Introduce(peer) => self.add_peer(peer),
                 Message::Frame(length @ ..=MAX_FRAME_BYTES) => {
                     buffer.resize(length, 0);
                     reader.read_exact(&mut buffer)?;
@@ -166,18 +178,20 @@ impl Switch {
         }
     }
 
-    fn learn_of(&self, newcomer: Peer) {
+    /// Remembers a helper's address. The first node also introduces a new helper and the earlier
+    /// ones to each other.
+    fn add_peer(&self, newcomer: Peer) {
         let mut addresses = lock(&self.addresses);
         let earlier = addresses.clone();
-        let is_new = addresses.insert(newcomer.end, newcomer.address).is_none();
+        let is_new = addresses.insert(newcomer.index, newcomer.address).is_none();
         drop(addresses);
 
-        if is_new && self.own.end == 0 {
-            for (end, address) in earlier {
-                self.send(end, &Message::Introduce(newcomer), &[]);
+        if is_new && self.own.index == 0 {
+            for (index, address) in earlier {
+                self.send(index, &Message::Introduce(newcomer), &[]);
                 self.send(
-                    newcomer.end,
-                    &Message::Introduce(Peer { end, address }),
+                    newcomer.index,
+                    &Message::Introduce(Peer { index, address }),
                     &[],
                 );
             }

@@ -1,4 +1,5 @@
-//! What our programs inside the sandbox know about the job. Init writes it to a file for the others.
+//! What our programs inside the sandbox know about the job. Init writes it to a file for the
+//! others.
 
 use std::collections::BTreeMap;
 
@@ -9,16 +10,17 @@ use crate::batch::file_names::JobNames;
 use crate::mpi::{Installation, Network};
 
 const FILE: &str = "/run/skep/runtime.json";
-/// Numbers a shell line's launches, so that a rank's failure can be laid to one of them.
+/// This variable numbers a shell line's launches, so that a rank's failure can be traced to one of
+/// them.
 pub(crate) const LAUNCH_VARIABLE: &str = "SKEP_LAUNCH";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Runtime {
     pub hosts: Vec<Host>,
-    /// Which of `hosts` this node is.
+    /// The position of this node in `hosts`.
     pub index: usize,
     pub job: JobNames,
-    /// The cores of each rank.
+    /// The number of cores that each rank has.
     pub threads: u32,
     /// Whether the user has said how many threads OpenMP is to start.
     pub names_its_threads: bool,
@@ -26,13 +28,14 @@ pub(crate) struct Runtime {
     pub fills_nodes: bool,
     pub network: Network,
     pub mpis: Vec<Installation>,
-    /// What every command starts with.
+    /// The variables with which every command starts.
     pub env: BTreeMap<String, String>,
-    /// With a program, wrappers run it and capture its output. Without, they run their own
-    /// arguments and leave input and output to `mpirun`, as a shell line expects.
+    /// The program and its arguments, unless the job is a shell line. With a program, the ranks'
+    /// wrappers run it and capture its output. Without one, they run their own arguments and leave
+    /// input and output to `mpirun`, as a shell line expects.
     pub program: Option<Vec<String>>,
     pub stdin: Option<String>,
-    /// The processors of each rank on this node. Empty if ranks share them.
+    /// The processors of each rank on this node. The list is empty if the ranks share them.
     pub cpus: Vec<Vec<u32>>,
     pub is_watched: bool,
     pub has_scratch: bool,
@@ -51,6 +54,7 @@ impl Runtime {
         Ok(serde_json::from_slice(&json)?)
     }
 
+    /// Returns the nodes on which this one may start commands. Only the first node has any.
     pub fn peers(&self) -> &[Host] {
         if self.index == 0 {
             &self.hosts[1..]

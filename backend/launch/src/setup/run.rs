@@ -1,0 +1,195 @@
+//! The part of the setup that only a run needs, and a build does not.
+
+use std::collections::BTreeSet;
+
+use skep_model::{Host, Launch, THREADS_VARIABLE, Task, Work};
+use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
+
+use super::{Setup, shell_command};
+use crate::Assignment;
+use crate::batch::file_names::{JobNames, PatternValues};
+use crate::batch::{BatchJob, NODE_FILE};
+use crate::helpers::RANK;
+use crate::image::{BASH_FUNCTIONS, BIN};
+
+const MIN_STACK_MB: u64 = 8;
+const MAX_STACK_MB: u64 = 2048;
+const MAX_LIBRARY_FOLDERS: usize = 100;
+
+impl Setup {
+    pub(super) fn prepare_run(&mut self, assignment: &Assignment) {
+        let task = &assignment.task;
+        let Work::Run {
+            launch,
+            args,
+            stdin,
+            threads,
+            batch,
+            member,
+            job_name,
+            owner,
+            ..
+        } = &task.work
+        else {
+            return;
+        };
+
+        let runtime = &mut self.runtime;
+        runtime.job = JobNames {
+            id: task.id.job,
+            name: job_name.clone(),
+            owner: owner.clone(),
+            member: *member,
+        };
+        runtime.threads = *threads;
+        runtime.fills_nodes = batch.as_ref().is_some_and(|batch| batch.fills_nodes);
+        runtime.names_its_threads = task.env.contains_key(THREADS_VARIABLE)
+            || batch.as_ref().is_some_and(|batch| batch.names_its_threads)
+            || matches!(launch, Launch::Shell(line) if line.contains(THREADS_VARIABLE));
+        runtime.stdin = stdin.as_ref().map(|path| format!("{WORK_DIR}/{path}"));
+
+        self.lay_out_ranks(assignment);
+        self.set_command(task, launch, args);
+        self.set_run_variables(task);
+        self.prepare_batch_script(task);
+    }
+
+    /// Decides how many ranks each node has, and the processors and the stack of those on this
+    /// node.
+    fn lay_out_ranks(&mut self, assignment: &Assignment) {
+        let runtime = &mut self.runtime;
+        let threads = runtime.threads;
+        for host in &mut runtime.hosts {
+            // The ranks of an oversubscribed job take turns on its cores, and its steps may do the
+            // same.
+            host.cores = host.cores.max(host.ranks * threads);
+            if runtime.fills_nodes {
+                host.ranks = host.cores / threads;
+            }
+        }
+
+        let ranks_here = runtime.hosts[runtime.index].ranks;
+        if let Some(cpus) = &assignment.cpus
+            && cpus.len() as u32 >= ranks_here * threads
+        {
+            runtime.cpus = cpus.chunks(threads as usize).map(Vec::from).collect();
+        }
+
+        // Half of a rank's memory leaves room for large local arrays, yet endless recursion is
+        // still a crash and not a lack of memory.
+        let rank_memory_mb = assignment.task.limits.memory_mb / u64::from(ranks_here);
+        self.stack_mb = Some((rank_memory_mb / 2).clamp(MIN_STACK_MB, MAX_STACK_MB));
+    }
+
+    fn set_command(&mut self, task: &Task, launch: &Launch, args: &[String]) {
+        // Wrappers learn the program from the runtime, since mpirun would take an argument such as
+        // ":" for its own.
+        if let Some(mut program) = launch.program(&task.root) {
+            program.extend_from_slice(args);
+            self.runtime.program = Some(program);
+        }
+
+        if self.runtime.index == 0 {
+            self.command = Some(match launch {
+                Launch::Shell(line) => shell_command(line, args),
+                _ => mpirun_command(&self.runtime.hosts),
+            });
+        }
+        if let Launch::Shell(line) = launch
+            && !task.env.contains_key("BASH_ENV")
+        {
+            self.line = Some(line.clone());
+        }
+    }
+
+    fn set_run_variables(&mut self, task: &Task) {
+        self.set_variable(THREADS_VARIABLE, self.runtime.threads.to_string());
+        self.set_variable("SKEP_JOB_ID", task.id.job.to_string());
+        if let Some(member) = self.runtime.job.member {
+            self.set_variable("SKEP_ARRAY_INDEX", member.index.to_string());
+        }
+
+        // gfortran and Python would keep their last lines in a buffer, and lose them in a crash.
+        self.set_variable("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
+        self.set_variable("PYTHONUNBUFFERED", "1");
+
+        // What a script leaves in its home folder is a result. What programs keep there is not.
+        self.set_variable("HOME", WORK_DIR);
+        self.set_variable("XDG_CACHE_HOME", TEMPORARY_DIR);
+        self.set_variable("XDG_CONFIG_HOME", TEMPORARY_DIR);
+        self.set_variable("PYTHONDONTWRITEBYTECODE", "1");
+
+        self.set_variable("BASH_ENV", BASH_FUNCTIONS);
+        self.set_variable("OMP_STACKSIZE", "64M");
+        self.set_variable("MPLBACKEND", "Agg");
+        if task.has_scratch() {
+            self.set_variable("SCRATCH", SCRATCH_DIR);
+        }
+        let library_folders = built_library_folders(task);
+        if !library_folders.is_empty() {
+            self.set_variable("LD_LIBRARY_PATH", library_folders.join(":"));
+        }
+    }
+
+    /// Adds the variables and files of PBS or Slurm, if the job is a script for one of them.
+    fn prepare_batch_script(&mut self, task: &Task) {
+        let Work::Run {
+            batch: Some(batch),
+            queue,
+            ..
+        } = &task.work
+        else {
+            return;
+        };
+
+        let runtime = &self.runtime;
+        let job = BatchJob {
+            names: &runtime.job,
+            queue,
+            hosts: &runtime.hosts,
+            index: runtime.index,
+            threads: runtime.threads,
+            time_limit_s: task.limits.time_s,
+            memory_mb: task.limits.memory_mb,
+            folder: &self.folder,
+        };
+        let variables = job.variables(batch.dialect);
+        self.files.push((NODE_FILE.into(), job.node_file()));
+
+        let values = PatternValues {
+            job: &runtime.job,
+            node: runtime.hosts[0].node.as_str(),
+            task: None,
+        };
+        let fill =
+            |pattern: &Option<String>| pattern.as_deref().map(|pattern| values.fill(pattern));
+        self.copies = [fill(&batch.stdout), fill(&batch.stderr)];
+
+        self.runtime.env.extend(variables.0);
+        if let Some(folder) = &batch.mounted_folder {
+            self.folder.clone_from(folder);
+        }
+    }
+}
+
+fn mpirun_command(hosts: &[Host]) -> Vec<String> {
+    let ranks: u32 = hosts.iter().map(|host| host.ranks).sum();
+    vec![
+        format!("{BIN}/mpirun"),
+        "-n".into(),
+        ranks.to_string(),
+        format!("{BIN}/{RANK}"),
+    ]
+}
+
+/// Returns the folders in which the job's build has left shared libraries.
+fn built_library_folders(task: &Task) -> Vec<String> {
+    let folders: BTreeSet<String> = task
+        .built
+        .iter()
+        .filter(|path| path.file_name().starts_with("lib") && path.file_name().contains(".so"))
+        .map(|path| format!("{WORK_DIR}/{}", path.parent()))
+        .take(MAX_LIBRARY_FOLDERS)
+        .collect();
+    folders.into_iter().collect()
+}
