@@ -1,5 +1,6 @@
 //! Finds the MPIs on this machine.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -7,7 +8,8 @@ use anyhow::{Context, ensure};
 
 use super::{Installation, Kind};
 
-/// Folders of commands, with the suffix that they have there. The first that is found is the default.
+/// The folders that may have an MPI's commands, each with the suffix that the commands have there.
+/// The first MPI that is found is the default.
 const USUAL_PLACES: [(&str, &str); 6] = [
     ("/usr/bin", ".openmpi"),
     ("/usr/lib64/openmpi/bin", ""),
@@ -17,15 +19,17 @@ const USUAL_PLACES: [(&str, &str); 6] = [
     ("/usr/lib64/mpich/bin", ""),
 ];
 
-const MPI4PY_LIBRARY: &str = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.Get_library_version())";
+const PRINT_MPI4PY_LIBRARY: &str = "import mpi4py; mpi4py.rc.initialize = False; \
+                                    from mpi4py import MPI; print(MPI.Get_library_version())";
 
-/// The system's MPIs, and then those at `prefixes`, each of which must hold one.
+/// Returns the system's MPIs, and then those at `prefixes`, each of which must hold one.
 pub fn discover(prefixes: &[PathBuf]) -> anyhow::Result<Vec<Installation>> {
     let mut found: Vec<Installation> = USUAL_PLACES
         .iter()
         .filter_map(|(bin, suffix)| examine(Path::new(bin), suffix))
         .collect();
     found.sort_by_key(|mpi| mpi.kind == Kind::Mpich);
+
     for prefix in prefixes {
         let mpi = at_prefix(prefix)?;
         // An admin's own build takes the place of the system's of the same version.
@@ -34,8 +38,10 @@ pub fn discover(prefixes: &[PathBuf]) -> anyhow::Result<Vec<Installation>> {
             None => found.push(mpi),
         }
     }
-    let mut names = std::collections::HashSet::new();
+
+    let mut names = HashSet::new();
     found.retain(|mpi| names.insert(mpi.name.clone()));
+
     std::thread::scope(|scope| {
         for mpi in &mut found {
             scope.spawn(|| mpi.python = python_for(mpi));
@@ -44,10 +50,12 @@ pub fn discover(prefixes: &[PathBuf]) -> anyhow::Result<Vec<Installation>> {
     Ok(found)
 }
 
+/// Fails unless each of the prefixes holds an MPI that can be used.
 pub fn check_prefixes(prefixes: &[PathBuf]) -> anyhow::Result<()> {
-    prefixes
-        .iter()
-        .try_for_each(|prefix| at_prefix(prefix).map(drop))
+    for prefix in prefixes {
+        at_prefix(prefix)?;
+    }
+    Ok(())
 }
 
 fn at_prefix(prefix: &Path) -> anyhow::Result<Installation> {
@@ -70,7 +78,8 @@ fn at_prefix(prefix: &Path) -> anyhow::Result<Installation> {
     Ok(mpi)
 }
 
-fn printed_by(command: &mut Command) -> Option<String> {
+/// Returns what the command prints, if it succeeds.
+fn stdout_of(command: &mut Command) -> Option<String> {
     let output = command
         .stdin(Stdio::null())
         .stderr(Stdio::null())
@@ -80,18 +89,22 @@ fn printed_by(command: &mut Command) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// As a job would run it, and not with what the worker's own environment adds.
-fn plainly(program: &Path, mpi: &Installation) -> Command {
+/// Returns a command that runs as a job would run it, without what the worker's own environment
+/// adds.
+fn clean_command(program: &Path, mpi: &Installation) -> Command {
     let mut command = Command::new(program);
     command
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
         .env("HOME", "/nonexistent")
         .current_dir("/");
-    command.envs(mpi.library_path().map(|path| ("LD_LIBRARY_PATH", path)));
+    if let Some(path) = mpi.library_path() {
+        command.env("LD_LIBRARY_PATH", path);
+    }
     command
 }
 
+/// Returns the MPI whose commands are in `bin`, if there is one that we support.
 fn examine(bin: &Path, suffix: &str) -> Option<Installation> {
     let prefix = bin
         .parent()
@@ -105,27 +118,32 @@ fn examine(bin: &Path, suffix: &str) -> Option<Installation> {
         prefix,
         python: None,
     };
-    let said = printed_by(plainly(&mpi.command("mpirun"), &mpi).arg("--version"))?;
-    let after = |label: &str| said.split_once(label)?.1.split_whitespace().next();
-    (mpi.kind, mpi.name) = match after("(Open MPI)").or(after("(OpenRTE)")) {
-        Some(version) if version.starts_with("4.") => {
-            (Kind::OpenMpi4, format!("openmpi/{version}"))
-        }
-        Some(version) if version.starts_with("5.") => {
-            (Kind::OpenMpi5, format!("openmpi/{version}"))
-        }
-        _ => (
-            Kind::Mpich,
-            format!(
-                "mpich/{}",
-                after("Version:").filter(|_| said.starts_with("HYDRA"))?
-            ),
-        ),
-    };
+
+    let banner = stdout_of(clean_command(&mpi.command("mpirun"), &mpi).arg("--version"))?;
+    let word_after = |label: &str| banner.split_once(label)?.1.split_whitespace().next();
+    if let Some(version) = word_after("(Open MPI)").or(word_after("(OpenRTE)"))
+        && let Some(kind) = open_mpi_kind(version)
+    {
+        mpi.kind = kind;
+        mpi.name = format!("openmpi/{version}");
+    } else if banner.starts_with("HYDRA") {
+        mpi.name = format!("mpich/{}", word_after("Version:")?);
+    } else {
+        return None;
+    }
     Some(mpi)
 }
 
-/// The first `python3` on the path often lacks mpi4py, or has it for another MPI.
+fn open_mpi_kind(version: &str) -> Option<Kind> {
+    match version.split_once('.')? {
+        ("4", _) => Some(Kind::OpenMpi4),
+        ("5", _) => Some(Kind::OpenMpi5),
+        _ => None,
+    }
+}
+
+/// Finds a Python whose mpi4py uses this MPI. The first `python3` on the path often lacks mpi4py,
+/// or has it for another MPI.
 fn python_for(mpi: &Installation) -> Option<PathBuf> {
     let (family, version) = mpi.name.split_once('/')?;
     let label = if family == "mpich" {
@@ -133,14 +151,14 @@ fn python_for(mpi: &Installation) -> Option<PathBuf> {
     } else {
         "Open MPI"
     };
-    [
+    let candidates = [
         mpi.bin.join("python3"),
         "/usr/local/bin/python3".into(),
         "/usr/bin/python3".into(),
-    ]
-    .into_iter()
-    .find(|python| {
-        let library = printed_by(plainly(python, mpi).args(["-c", MPI4PY_LIBRARY]));
+    ];
+
+    candidates.into_iter().find(|python| {
+        let library = stdout_of(clean_command(python, mpi).args(["-c", PRINT_MPI4PY_LIBRARY]));
         library.is_some_and(|library| library.starts_with(label) && library.contains(version))
     })
 }

@@ -1,20 +1,24 @@
 //! Everything that is particular to Open MPI 4, Open MPI 5 and MPICH.
 
 mod discover;
+mod mapping;
 mod network;
 pub(crate) mod options;
 pub(crate) mod settings;
 pub(crate) mod shims;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
+use elf::ElfStream;
+use elf::endian::AnyEndian;
 use serde::{Deserialize, Serialize};
 use skep_model::Chunk;
 
 pub use discover::{check_prefixes, discover};
-pub(crate) use network::Network;
+pub(crate) use network::{DISCARD_PORT, Network};
 
-/// Processes that a stop request leaves alone, since they would kill the ranks at once.
+/// The processes that a stop request leaves alone, since they would kill the ranks at once.
 pub(crate) const LAUNCHERS: [&str; 10] = [
     "orterun",
     "orted",
@@ -36,16 +40,19 @@ pub(crate) enum Kind {
     Mpich,
 }
 
+/// One MPI on this node.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Installation {
+    /// Its family and version, such as `openmpi/4.1.6`.
     pub name: String,
     kind: Kind,
     bin: PathBuf,
-    /// Debian keeps several in one folder, as `mpicc.openmpi` and `mpicc.mpich`.
+    /// The ending of its commands' names. Debian keeps several MPIs in one folder, as
+    /// `mpicc.openmpi` and `mpicc.mpich`.
     suffix: String,
-    /// `None` if the loader finds its libraries by itself.
+    /// The folder that it is installed in, or `None` if the loader finds its libraries by itself.
     pub prefix: Option<PathBuf>,
-    /// A Python whose mpi4py uses it.
+    /// A Python whose mpi4py uses this MPI.
     python: Option<PathBuf>,
 }
 
@@ -54,7 +61,7 @@ impl Installation {
         self.kind
     }
 
-    pub(crate) fn python(&self) -> Option<&std::path::Path> {
+    pub(crate) fn python(&self) -> Option<&Path> {
         self.python.as_deref()
     }
 
@@ -74,67 +81,75 @@ impl Installation {
         }
     }
 
+    /// Returns the folders of its libraries, in the form of `LD_LIBRARY_PATH`.
     pub(crate) fn library_path(&self) -> Option<String> {
-        self.prefix
-            .as_ref()
-            .map(|prefix| format!("{0}/lib:{0}/lib64", prefix.display()))
+        let prefix = self.prefix.as_ref()?.display();
+        Some(format!("{prefix}/lib:{prefix}/lib64"))
     }
 }
 
-/// Open MPI warns when our remote shell starts faster than it can set that process's group, which the
-/// shell has by then done for itself. `None` if nothing else is left.
+/// Removes a harmless warning from a launcher's output, and returns `None` if nothing else is left.
+///
+/// Open MPI warns when our remote shell starts faster than it can set that process's group, which
+/// the shell has by then done for itself.
 pub(crate) fn without_noise(mut chunk: Chunk) -> Option<Chunk> {
     const NOISE: &str = "sh: Warning: setpgid(";
     if chunk.rank.is_none() && chunk.text.contains(NOISE) {
-        chunk.text = chunk
-            .text
-            .split_inclusive('\n')
-            .filter(|line| !line.contains(NOISE))
-            .collect();
+        let lines = chunk.text.split_inclusive('\n');
+        chunk.text = lines.filter(|line| !line.contains(NOISE)).collect();
     }
-    Some(chunk).filter(|chunk| !chunk.text.is_empty())
+    (!chunk.text.is_empty()).then_some(chunk)
 }
 
-/// `None` for a script, and for a program that links no MPI.
-pub(crate) fn family_linked_by(program: &std::path::Path) -> Option<&'static str> {
-    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(
-        std::fs::File::open(program).ok()?,
-    )
-    .ok()?;
-    let needed: Vec<_> = elf
-        .dynamic()
-        .ok()??
+/// Returns the family of MPIs that a program is linked to. A script is linked to none.
+pub(crate) fn family_linked_by(program: &Path) -> Option<&'static str> {
+    let file = File::open(program).ok()?;
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
+
+    let dynamic_entries = elf.dynamic().ok()??;
+    let name_offsets: Vec<usize> = dynamic_entries
         .iter()
         .filter(|entry| entry.d_tag == elf::abi::DT_NEEDED)
+        .map(|entry| entry.d_val() as usize)
         .collect();
+
     let header = *elf.section_header_by_name(".dynstr").ok()??;
     let names = elf.section_data_as_strtab(&header).ok()?;
-    skep_model::linked_family(
-        &needed
-            .iter()
-            .filter_map(|entry| names.get(entry.d_val() as usize).ok())
-            .collect::<Vec<_>>(),
-    )
+    let libraries: Vec<&str> = name_offsets
+        .into_iter()
+        .filter_map(|offset| names.get(offset).ok())
+        .collect();
+    skep_model::linked_family(&libraries)
 }
 
-/// How many ranks the launcher says that it has started.
+/// Returns how many ranks the launcher says that it has started.
 pub(crate) fn launched_ranks() -> Option<String> {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]
         .iter()
         .find_map(|name| std::env::var(name).ok())
 }
 
-/// This process's rank, and its number among those on its node.
-pub(crate) fn rank_numbers() -> Option<(u32, usize)> {
-    let number = |names: [&str; 2]| {
-        names
-            .iter()
-            .find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok())
-    };
-    Some((
-        number(["OMPI_COMM_WORLD_RANK", "PMI_RANK"])?,
-        number(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"])? as usize,
-    ))
+/// The numbers that the launcher has given one rank.
+#[derive(Clone, Copy)]
+pub(crate) struct RankNumbers {
+    pub world: u32,
+    /// Its number among the ranks on its node.
+    pub local: usize,
+}
+
+impl RankNumbers {
+    /// Returns `None` unless a launcher has started this process.
+    pub fn of_this_process() -> Option<Self> {
+        let number = |names: [&str; 2]| {
+            names
+                .iter()
+                .find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok())
+        };
+        Some(Self {
+            world: number(["OMPI_COMM_WORLD_RANK", "PMI_RANK"])?,
+            local: number(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"])? as usize,
+        })
+    }
 }
 
 #[cfg(test)]
@@ -143,7 +158,8 @@ mod tests {
 
     #[test]
     fn a_harmless_warning_of_the_launcher_is_dropped() {
-        let warning = "[bee1:00002] plm:rsh: Warning: setpgid(7,7) failed in parent with errno=Permission denied(13)\n";
+        let warning = "[bee1:00002] plm:rsh: Warning: setpgid(7,7) failed in parent with \
+                       errno=Permission denied(13)\n";
         let kept = |text: String| {
             without_noise(Chunk {
                 rank: None,

@@ -1,16 +1,16 @@
 //! The settings with which each MPI starts through Skep, quickly, and on the job's own network.
 //!
-//! A script may select another MPI at any time, so the variables of all of them are always set. What
-//! differs between them is behind two paths, which [`activate`] points anew.
+//! A script may select another MPI at any time, so the variables of all of them are always set.
+//! What differs between them is behind two paths, which [`select`] rewrites.
 
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::symlink;
 
 use super::{Installation, Kind, shims};
+use crate::helpers::{RANK, RSH};
 use crate::image::BIN;
 use crate::setup::runtime::Runtime;
-use crate::{RANK, RSH};
 
 /// A link to the selected MPI's commands. It is on the path.
 pub(crate) const COMMANDS: &str = "/run/skep/mpi";
@@ -18,9 +18,15 @@ const OPEN_MPI_SETTINGS: &str = "/run/skep/openmpi.conf";
 const OPEN_MPI_HOSTS: &str = "/run/skep/openmpi.hosts";
 const MPICH_HOSTS: &str = "/run/skep/mpich.hosts";
 
+/// Returns the variables with which every command of the job starts.
 pub(crate) fn environment(runtime: &Runtime) -> Vec<(&'static str, String)> {
     let rsh = format!("{BIN}/{RSH}");
-    let all = [
+    let ucx_transports = if runtime.hosts.len() > 1 {
+        "self,sm,tcp"
+    } else {
+        "self,sm"
+    };
+    let on_every_node = [
         // Probing devices that the sandbox does not have is most of a stock start-up.
         ("HWLOC_PLUGINS_PATH", "/nonexistent"),
         ("HWLOC_COMPONENTS", "-pci,-opencl,-gl,-linuxio"),
@@ -44,85 +50,81 @@ pub(crate) fn environment(runtime: &Runtime) -> Vec<(&'static str, String)> {
         ("HYDRA_LAUNCHER_EXEC", &rsh),
         ("HYDRA_HOST_FILE", MPICH_HOSTS),
         ("HYDRA_BINDING", "none"),
-        (
-            "UCX_TLS",
-            if runtime.hosts.len() > 1 {
-                "self,sm,tcp"
-            } else {
-                "self,sm"
-            },
-        ),
+        ("UCX_TLS", ucx_transports),
     ];
-    let own = node_environment(runtime)
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)));
-    all.into_iter()
+
+    let mut variables = on_every_node
         .map(|(name, value)| (name, value.to_owned()))
-        .chain(own)
-        .collect()
+        .to_vec();
+    for (name, value) in node_environment(runtime) {
+        if let Some(value) = value {
+            variables.push((name, value));
+        }
+    }
+    variables
 }
 
-/// What differs by node. Launchers forward the first node's values, so each rank's wrapper resets these.
+/// Returns the variables that differ by node, with `None` for one that must be unset. Launchers
+/// forward the first node's values, so each rank's wrapper resets these.
 pub(crate) fn node_environment(runtime: &Runtime) -> [(&'static str, Option<String>); 3] {
     let spans_nodes = runtime.hosts.len() > 1;
+    let subnet = spans_nodes.then(|| runtime.network.subnet.clone());
+    let interface = spans_nodes.then(|| runtime.network.interface.clone());
+    // The probe reads this, and makes MPICH yield where ranks share processors.
+    let yields = runtime.cpus.is_empty().then(|| "1".to_owned());
     [
-        (
-            "PRTE_MCA_prte_if_include",
-            spans_nodes.then(|| runtime.network.subnet.clone()),
-        ),
-        (
-            "UCX_NET_DEVICES",
-            spans_nodes.then(|| runtime.network.interface.clone()),
-        ),
-        // For the probe, which makes MPICH yield.
-        (
-            "SKEP_YIELD",
-            runtime.cpus.is_empty().then(|| "1".to_owned()),
-        ),
+        ("PRTE_MCA_prte_if_include", subnet),
+        ("UCX_NET_DEVICES", interface),
+        ("SKEP_YIELD", yields),
     ]
 }
 
-/// Has Open MPI start every rank of a shell line's launch through our wrapper.
+/// Returns the variables that make Open MPI start every rank of a shell line's launch through our
+/// wrapper.
 pub(crate) fn wrapper_environment() -> [(&'static str, String); 2] {
     ["OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"]
         .map(|name| (name, format!("{BIN}/{RANK}")))
 }
 
 /// Selects `mpi` for whatever starts on this node from now on.
-pub(crate) fn activate(runtime: &Runtime, mpi: &Installation) -> io::Result<()> {
-    if fs::read_link(COMMANDS)
-        .is_ok_and(|selected| selected == shims::folder(Path::new("/etc"), mpi))
-    {
+pub(crate) fn select(runtime: &Runtime, mpi: &Installation) -> io::Result<()> {
+    let commands = shims::folder_in_sandbox(mpi);
+    if fs::read_link(COMMANDS).is_ok_and(|selected| selected == commands) {
         return Ok(());
     }
-    let hosts = |separator: &str| {
-        runtime
-            .hosts
-            .iter()
-            .map(|host| format!("{}{separator}{}\n", host.node, host.ranks))
-            .collect::<String>()
-    };
-    fs::write(OPEN_MPI_HOSTS, hosts(" slots="))?;
-    fs::write(MPICH_HOSTS, hosts(":"))?;
+
+    fs::write(OPEN_MPI_HOSTS, host_file(runtime, " slots="))?;
+    fs::write(MPICH_HOSTS, host_file(runtime, ":"))?;
     fs::write(OPEN_MPI_SETTINGS, open_mpi_settings(runtime, mpi.kind))?;
     let _ = fs::remove_file(COMMANDS);
-    std::os::unix::fs::symlink(shims::folder(Path::new("/etc"), mpi), COMMANDS)
+    symlink(commands, COMMANDS)
 }
 
-pub(crate) fn active(runtime: &Runtime) -> Option<&Installation> {
-    let selected = fs::read_link(COMMANDS).ok()?;
+pub(crate) fn selected(runtime: &Runtime) -> Option<&Installation> {
+    let commands = fs::read_link(COMMANDS).ok()?;
     runtime
         .mpis
         .iter()
-        .find(|mpi| shims::folder(Path::new("/etc"), mpi) == selected)
+        .find(|mpi| shims::folder_in_sandbox(mpi) == commands)
 }
 
-/// In a file, since `mpirun` would forward variables to nodes where they do not hold.
+/// Returns a line for each node, with `separator` between its name and its number of ranks.
+fn host_file(runtime: &Runtime, separator: &str) -> String {
+    runtime
+        .hosts
+        .iter()
+        .map(|host| format!("{}{separator}{}\n", host.node, host.ranks))
+        .collect()
+}
+
+/// Returns the text of Open MPI's settings. They are in a file, since `mpirun` would forward
+/// variables to nodes where they do not hold.
 fn open_mpi_settings(runtime: &Runtime, kind: Kind) -> String {
     let subnet = &runtime.network.subnet;
     let yields = u8::from(runtime.cpus.is_empty());
     let common = format!(
-        "pml = ob1\nbtl_tcp_if_include = {subnet}\nmpi_yield_when_idle = {yields}\nmca_base_component_show_load_errors = 0\n"
+        "pml = ob1\nbtl_tcp_if_include = {subnet}\nmpi_yield_when_idle = \
+         {yields}\nmca_base_component_show_load_errors = 0\n"
     );
 
     if kind == Kind::OpenMpi5 {

@@ -1,4 +1,5 @@
-//! Writes each MPI's commands, as a job sees them. Its compilers are scripts that call our own helper.
+//! Writes each MPI's commands, as a job sees them. Its compilers are scripts that call our own
+//! helper.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -9,11 +10,12 @@ use std::process::{Command, Stdio};
 use skep_model::{CompiledLanguage, HDF5_WRAPPERS};
 
 use super::{Installation, Kind};
-use crate::COMPILER;
+use crate::helpers::COMPILER;
 use crate::image::BIN;
 use crate::inside::commands::compiler::{Wrapper, gnu_compiler};
 
-/// Compilers that a script gets under these names only if the node has nothing else by that name.
+/// The folder of compilers that a script gets under these names only if the node has nothing else
+/// by that name.
 pub(crate) const OTHER_SITES_COMPILERS: &str = "/run/skep/mpi/other-sites";
 
 /// GCC 14 made errors of these two. Older versions refuse to be told about them.
@@ -22,7 +24,8 @@ const NEWER_WARNINGS: [&str; 2] = [
     "-Wno-error=declaration-missing-parameter-type",
 ];
 
-/// Open MPI's library still has the calls that MPI 3 removed, but its header hides them.
+/// A header that declares the calls that MPI 3 removed. Open MPI's library still has them, but its
+/// own header hides them.
 const MPI_1_HEADER: &str = r#"#pragma GCC system_header
 #ifndef OMPI_OMIT_MPI1_COMPAT_DECLS
 #define OMPI_OMIT_MPI1_COMPAT_DECLS 0
@@ -41,55 +44,76 @@ OMPI_DECLSPEC extern struct ompi_predefined_datatype_t ompi_mpi_lb, ompi_mpi_ub;
 #endif
 "#;
 
-pub(crate) fn folder(etc: &Path, mpi: &Installation) -> PathBuf {
+fn folder_in(etc: &Path, mpi: &Installation) -> PathBuf {
     etc.join("skep/mpi").join(mpi.name.replace('/', "-"))
 }
 
+/// Returns the folder of the MPI's commands, as a job sees it.
+pub(super) fn folder_in_sandbox(mpi: &Installation) -> PathBuf {
+    folder_in(Path::new("/etc"), mpi)
+}
+
+/// Adds the MPI's commands to the image `etc`.
 pub(crate) fn write(etc: &Path, mpi: &Installation) -> io::Result<()> {
-    let folder = folder(etc, mpi);
-    // Modes are set outright, since jobs may run as another user and the umask may be strict.
-    let open_to_all = |path: PathBuf| fs::set_permissions(path, Permissions::from_mode(0o755));
+    let folder = folder_in(etc, mpi);
     for inner in ["", "other-sites", "include"] {
         fs::create_dir(folder.join(inner))?;
-        open_to_all(folder.join(inner))?;
+        open_to_all(&folder.join(inner))?;
     }
-    let write = |name: &str, content: &str| {
-        fs::write(folder.join(name), content)?;
-        open_to_all(folder.join(name))
-    };
-    write("include/mpi.h", MPI_1_HEADER)?;
+    write_file(&folder.join("include/mpi.h"), MPI_1_HEADER)?;
 
     for language in CompiledLanguage::ALL {
-        if !mpi.command(language.wrapper()).exists() {
-            continue;
+        if mpi.command(language.wrapper()).exists() {
+            write_compilers(&folder, mpi, language)?;
         }
-        let description = hex::encode(serde_json::to_vec(&describe(mpi, language))?);
-        let script = format!("#!/bin/sh\nexec {BIN}/{COMPILER} {description} \"$0\" \"$@\"\n");
-        for name in language.wrappers() {
-            write(name, &script)?;
-        }
-        for name in language.other_sites_compilers() {
-            write(&format!("other-sites/{name}"), &script)?;
+    }
+    link_tools(&folder, mpi)
+}
+
+/// Sets the mode outright, since jobs may run as another user and the umask may be strict.
+fn open_to_all(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+fn write_file(path: &Path, content: &str) -> io::Result<()> {
+    fs::write(path, content)?;
+    open_to_all(path)
+}
+
+fn write_compilers(
+    folder: &Path,
+    mpi: &Installation,
+    language: CompiledLanguage,
+) -> io::Result<()> {
+    let description = hex::encode(serde_json::to_vec(&describe_wrapper(mpi, language))?);
+    let script = format!("#!/bin/sh\nexec {BIN}/{COMPILER} {description} \"$0\" \"$@\"\n");
+
+    for name in language.wrappers() {
+        write_file(&folder.join(name), &script)?;
+    }
+    for name in language.other_sites_compilers() {
+        write_file(&folder.join("other-sites").join(name), &script)?;
+    }
+    Ok(())
+}
+
+fn link_tools(folder: &Path, mpi: &Installation) -> io::Result<()> {
+    for name in ["orted", "prted", "ompi_info", "mpichversion"] {
+        let tool = mpi.bin.join(name);
+        if tool.exists() {
+            symlink(tool, folder.join(name))?;
         }
     }
 
-    for helper in ["orted", "prted", "ompi_info", "mpichversion"] {
-        if mpi.bin.join(helper).exists() {
-            symlink(mpi.bin.join(helper), folder.join(helper))?;
-        }
-    }
     // Debian has these for each MPI, and their plain names lead to only one.
-    for helper in HDF5_WRAPPERS
-        .into_iter()
-        .filter(|helper| mpi.command(helper).exists())
-    {
-        symlink(mpi.command(helper), folder.join(helper))?;
+    for name in HDF5_WRAPPERS {
+        let wrapper = mpi.command(name);
+        if wrapper.exists() {
+            symlink(wrapper, folder.join(name))?;
+        }
     }
 
-    let python = mpi
-        .python
-        .as_deref()
-        .unwrap_or(Path::new("/usr/bin/python3"));
+    let python = mpi.python().unwrap_or(Path::new("/usr/bin/python3"));
     if python.exists() {
         symlink(python, folder.join("python3"))?;
         symlink(python, folder.join("python"))?;
@@ -97,15 +121,16 @@ pub(crate) fn write(etc: &Path, mpi: &Installation) -> io::Result<()> {
     Ok(())
 }
 
-fn describe(mpi: &Installation, language: CompiledLanguage) -> Wrapper {
+/// Asks the MPI's compiler wrapper which compiler it calls, and tries that compiler out.
+fn describe_wrapper(mpi: &Installation, language: CompiledLanguage) -> Wrapper {
     let path = mpi.command(language.wrapper());
-    let shown = Command::new(&path)
+    let stdout = Command::new(&path)
         .arg("-show")
         .output()
         .map(|output| output.stdout)
         .unwrap_or_default();
-    let shown = String::from_utf8_lossy(&shown);
-    let called = shown.split_whitespace().next().unwrap_or_default();
+    let command_line = String::from_utf8_lossy(&stdout);
+    let called = command_line.split_whitespace().next().unwrap_or_default();
 
     // A packaged MPI may name the compiler that built it, which is not here.
     let is_here = ["/usr/bin", "/usr/local/bin"]
@@ -118,6 +143,7 @@ fn describe(mpi: &Installation, language: CompiledLanguage) -> Wrapper {
     if language == CompiledLanguage::C && accepts(compiler, &NEWER_WARNINGS) {
         extra_defaults.extend(NEWER_WARNINGS.map(String::from));
     }
+
     let hides_mpi_1 = mpi.kind() != Kind::Mpich && language != CompiledLanguage::Fortran;
     Wrapper {
         language,
@@ -125,10 +151,11 @@ fn describe(mpi: &Installation, language: CompiledLanguage) -> Wrapper {
         lacks_its_compiler: !is_here,
         calls_gnu: compiler.ends_with(gnu) && !compiler.contains("clang"),
         extra_defaults,
-        include_folder: hides_mpi_1.then(|| folder(Path::new("/etc"), mpi).join("include")),
+        include_folder: hides_mpi_1.then(|| folder_in_sandbox(mpi).join("include")),
     }
 }
 
+/// Returns whether the compiler knows all of the flags.
 fn accepts(compiler: &str, flags: &[&str]) -> bool {
     let mut command = Command::new(compiler);
     command
