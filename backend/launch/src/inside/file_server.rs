@@ -7,29 +7,21 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::{Deserialize, Serialize};
-use skep_files::{Export, Input, Server};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use skep_files::{Export, Server};
 use skep_model::Endpoint;
 
-use crate::FILE_SERVER;
+use crate::helpers::FILE_SERVER;
 use crate::image::BIN;
+use crate::ipc::secret;
+use crate::mounts::exports::ServedFolder;
 use crate::setup::runtime::Runtime;
 
-/// One folder to serve.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ServedFolder {
-    pub name: String,
-    pub path: PathBuf,
-    pub inputs: Vec<Input>,
-}
-
-/// Starts the server, and returns its process id once it is ready.
-pub(super) fn start(folders: &[ServedFolder]) -> anyhow::Result<(u32, Endpoint)> {
+/// Starts the server, and returns its process id and its endpoint once it is ready.
+pub(super) fn start(folders: &[ServedFolder]) -> anyhow::Result<(Pid, Endpoint)> {
     let mut command = Command::new(format!("{BIN}/{FILE_SERVER}"));
     // Its own process group keeps it from a script's "kill 0".
     command
@@ -37,16 +29,19 @@ pub(super) fn start(folders: &[ServedFolder]) -> anyhow::Result<(u32, Endpoint)>
         .stdin(Stdio::piped())
         .stdout(Stdio::piped());
     let mut server = command.spawn()?;
+
     let mut input = server.stdin.take().expect("it was piped");
     input.write_all(&serde_json::to_vec(folders)?)?;
     drop(input);
 
+    // The server prints its endpoint once it is listening.
     let mut announcement = String::new();
     BufReader::new(server.stdout.take().expect("it was piped")).read_line(&mut announcement)?;
     let endpoint = serde_json::from_str(&announcement).context("it has ended")?;
-    Ok((server.id(), endpoint))
+    Ok((Pid::from_child(&server), endpoint))
 }
 
+/// Runs the server. It reads the folders to serve from its standard input.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let runtime = Runtime::load()?;
     let folders: Vec<ServedFolder> = serde_json::from_reader(io::stdin().lock())?;
@@ -55,7 +50,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         exports.insert(folder.name, Export::new(&folder.path, &folder.inputs)?);
     }
 
-    // It holds the open files of every other node.
+    // The server holds the open files of every other node.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(
         Resource::Nofile,
@@ -66,12 +61,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     )?;
     rustix::process::umask(rustix::fs::Mode::empty());
 
-    let mut random = [0; 24];
-    getrandom::fill(&mut random).map_err(anyhow::Error::msg)?;
+    let secret = secret::generate::<24>()?;
     let listener = TcpListener::bind((runtime.network.address, 0))?;
     let endpoint = Endpoint {
         address: listener.local_addr()?,
-        secret: hex::encode(random),
+        secret,
     };
     println!("{}", serde_json::to_string(&endpoint)?);
 

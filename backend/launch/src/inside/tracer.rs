@@ -1,8 +1,8 @@
 //! Runs a build, and records every path that any of its processes uses.
 //!
-//! A seccomp filter stops a process at each call that takes a path, and at no other, so tracing costs
-//! little. Unlike a preloaded library, this also sees static programs. If the build cannot be traced, it
-//! runs all the same, and leaves no record.
+//! A seccomp filter stops a process at each call that takes a path, and at no other, so tracing
+//! costs little. Unlike a preloaded library, this also sees static programs. If the build cannot be
+//! traced, it runs all the same, and leaves no record.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
@@ -34,40 +34,58 @@ struct PathCall {
     opens: bool,
 }
 
-const fn call(number: libc::c_long, takes_folder: bool, opens: bool) -> PathCall {
-    PathCall {
-        number,
-        takes_folder,
-        opens,
+impl PathCall {
+    const fn with_path(number: libc::c_long) -> Self {
+        Self {
+            number,
+            takes_folder: false,
+            opens: false,
+        }
+    }
+
+    const fn with_folder(number: libc::c_long) -> Self {
+        Self {
+            number,
+            takes_folder: true,
+            opens: false,
+        }
+    }
+
+    const fn opening(self) -> Self {
+        Self {
+            opens: true,
+            ..self
+        }
     }
 }
 
 const PATH_CALLS: &[PathCall] = &[
-    call(libc::SYS_openat, true, true),
-    call(libc::SYS_openat2, true, true),
-    call(libc::SYS_newfstatat, true, false),
-    call(libc::SYS_statx, true, false),
-    call(libc::SYS_faccessat, true, false),
-    call(libc::SYS_faccessat2, true, false),
-    call(libc::SYS_readlinkat, true, false),
-    call(libc::SYS_execveat, true, false),
-    call(libc::SYS_execve, false, false),
-    call(libc::SYS_chdir, false, false),
+    PathCall::with_folder(libc::SYS_openat).opening(),
+    PathCall::with_folder(libc::SYS_openat2).opening(),
+    PathCall::with_folder(libc::SYS_newfstatat),
+    PathCall::with_folder(libc::SYS_statx),
+    PathCall::with_folder(libc::SYS_faccessat),
+    PathCall::with_folder(libc::SYS_faccessat2),
+    PathCall::with_folder(libc::SYS_readlinkat),
+    PathCall::with_folder(libc::SYS_execveat),
+    PathCall::with_path(libc::SYS_execve),
+    PathCall::with_path(libc::SYS_chdir),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_open, false, true),
+    PathCall::with_path(libc::SYS_open).opening(),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_stat, false, false),
+    PathCall::with_path(libc::SYS_stat),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_lstat, false, false),
+    PathCall::with_path(libc::SYS_lstat),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_access, false, false),
+    PathCall::with_path(libc::SYS_access),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_readlink, false, false),
+    PathCall::with_path(libc::SYS_readlink),
 ];
 
-/// What the tracer has left, once the build has ended.
-pub(crate) fn reads() -> Option<String> {
-    io::read_to_string(File::open(READS_FILE).ok()?.take(MAX_READS_BYTES)).ok()
+/// Returns the paths that the tracer has saved, once the build has ended.
+pub(super) fn saved_reads() -> Option<String> {
+    let file = File::open(READS_FILE).ok()?;
+    io::read_to_string(file.take(MAX_READS_BYTES)).ok()
 }
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
@@ -76,13 +94,15 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     command.args(words);
     let folders = serde_json::from_slice(&fs::read(FOLDERS_FILE)?)?;
 
-    let (mut go_ahead, mut starter) = io::pipe()?;
+    // The child waits on this pipe. It gets a byte if it is being traced, and otherwise only the
+    // pipe's end.
+    let (mut start_reader, mut start_writer) = io::pipe()?;
     #[allow(unsafe_code)]
     // SAFETY: this process has one thread, so the child holds no lock of another's.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {
-        drop(starter);
+        drop(start_writer);
         // Without a tracer, the filtered calls would fail.
-        if go_ahead.read(&mut [0])? == 1 {
+        if start_reader.read(&mut [0])? == 1 {
             skep_sandbox::trace_system_calls(PATH_CALLS.iter().map(|call| call.number))?;
             // The leak checker traces its own process, which fails when another does already.
             command.env("ASAN_OPTIONS", "detect_leaks=0");
@@ -98,9 +118,9 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         | Options::PTRACE_O_EXITKILL;
     let is_traced = ptrace::seize(child, options).is_ok();
     if is_traced {
-        starter.write_all(b"t")?;
+        start_writer.write_all(b"t")?;
     }
-    drop(starter);
+    drop(start_writer);
 
     let mut tracer = Tracer {
         recorder: Recorder {
@@ -110,15 +130,16 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         seen: HashSet::new(),
         is_complete: is_traced,
     };
-    let status = tracer.follow(child)?;
+    let status = tracer.trace(child)?;
     if libc::WIFSIGNALED(status) {
         signal_hook::low_level::emulate_default_handler(libc::WTERMSIG(status))?;
         return Ok(ExitCode::FAILURE);
     }
+
     if tracer.is_complete
         && let Ok(reads) = serde_json::to_vec(&tracer.recorder.reads)
     {
-        // Without the record the build is only not reused.
+        // Without the record, the only loss is that the build is not reused.
         let _ = fs::write(READS_FILE, reads);
     }
     Ok(ExitCode::from(libc::WEXITSTATUS(status) as u8))
@@ -131,8 +152,8 @@ struct Tracer {
     is_complete: bool,
 }
 
-/// Waits for any process or thread to stop or end. The wrappers in nix know no real-time signals, with
-/// which the C library cancels threads, so this and [`resume`] call the C library itself.
+/// Waits for any process or thread to stop or end. The wrappers in nix know no real-time signals,
+/// with which the C library cancels threads, so this and [`resume`] call the C library itself.
 fn wait_for_any() -> io::Result<(Pid, libc::c_int)> {
     let mut status = 0;
     #[allow(unsafe_code)]
@@ -141,7 +162,7 @@ fn wait_for_any() -> io::Result<(Pid, libc::c_int)> {
     Ok((Pid::from_raw(nix::errno::Errno::result(pid)?), status))
 }
 
-/// It does nothing if the process has been killed meanwhile.
+/// Lets a stopped process go on. This does nothing if the process has been killed meanwhile.
 fn resume(pid: Pid, signal: libc::c_int) {
     #[allow(unsafe_code)]
     // SAFETY: this request takes a signal's number, and no pointer.
@@ -151,8 +172,8 @@ fn resume(pid: Pid, signal: libc::c_int) {
 }
 
 impl Tracer {
-    /// Returns the command's wait status.
-    fn follow(&mut self, command: Pid) -> io::Result<libc::c_int> {
+    /// Records paths until the command ends, and returns its wait status.
+    fn trace(&mut self, command: Pid) -> io::Result<libc::c_int> {
         loop {
             let (pid, status) = wait_for_any()?;
             if !libc::WIFSTOPPED(status) {
@@ -163,63 +184,80 @@ impl Tracer {
             }
 
             let event = status >> 16;
-            let noted = match event {
+            let recorded = match event {
                 libc::PTRACE_EVENT_SECCOMP => self.on_call(pid),
-                // The kernel opens a script's interpreter itself.
-                libc::PTRACE_EVENT_EXEC => fs::read_link(format!("/proc/{pid}/exe"))
-                    .and_then(|path| self.note(path, false)),
+                libc::PTRACE_EVENT_EXEC => self.on_exec(pid),
                 _ => Ok(()),
             };
-            self.is_complete &= noted.is_ok();
-            resume(
-                pid,
-                if event == 0 {
-                    libc::WSTOPSIG(status)
-                } else {
-                    0
-                },
-            );
+            if recorded.is_err() {
+                self.is_complete = false;
+            }
+
+            // A stop that is no event of ours is for a signal, which the process must still get.
+            let signal = if event == 0 {
+                libc::WSTOPSIG(status)
+            } else {
+                0
+            };
+            resume(pid, signal);
         }
+    }
+
+    /// Records the program that is now running, because the kernel opens a script's interpreter
+    /// itself.
+    fn on_exec(&mut self, pid: Pid) -> io::Result<()> {
+        let program = fs::read_link(format!("/proc/{pid}/exe"))?;
+        self.record(program, false)
     }
 
     fn on_call(&mut self, pid: Pid) -> io::Result<()> {
-        let information = ptrace::syscall_info(pid)?;
+        let syscall = ptrace::syscall_info(pid)?;
         #[allow(unsafe_code)]
-        // SAFETY: the union holds only integers, and the kernel fills in this member at a seccomp stop.
-        let made = unsafe { information.u.seccomp };
-        let Some(call) = PATH_CALLS.iter().find(|call| call.number as u64 == made.nr) else {
+        // SAFETY: the union holds only integers, and the kernel fills in this member at a seccomp
+        // stop.
+        let seccomp = unsafe { syscall.u.seccomp };
+        let Some(call) = PATH_CALLS
+            .iter()
+            .find(|call| call.number as u64 == seccomp.nr)
+        else {
             return Ok(());
         };
-        let address = made.args[usize::from(call.takes_folder)];
-        if address == 0 {
-            return Ok(());
-        }
 
-        let mut buffer = [0; libc::PATH_MAX as usize];
-        File::open(format!("/proc/{pid}/mem"))?.read_at(&mut buffer, address)?;
-        let name = buffer.split(|&byte| byte == 0).next().unwrap_or_default();
-        let path = Path::new(OsStr::from_bytes(name));
-        if name.is_empty() {
+        let address = seccomp.args[usize::from(call.takes_folder)];
+        let Some(path) = read_path(pid, address)? else {
             return Ok(());
-        } else if path.is_absolute() {
-            return self.note(path.to_owned(), call.opens);
-        }
-
-        let start = match made.args[0] as libc::c_int {
-            descriptor if call.takes_folder && descriptor != libc::AT_FDCWD => {
-                format!("/proc/{pid}/fd/{descriptor}")
-            }
-            _ => format!("/proc/{pid}/cwd"),
         };
-        self.note(fs::read_link(start)?.join(path), call.opens)
+        if path.is_absolute() {
+            return self.record(path, call.opens);
+        }
+
+        let folder_fd = seccomp.args[0] as libc::c_int;
+        let folder_link = if call.takes_folder && folder_fd != libc::AT_FDCWD {
+            format!("/proc/{pid}/fd/{folder_fd}")
+        } else {
+            format!("/proc/{pid}/cwd")
+        };
+        self.record(fs::read_link(folder_link)?.join(path), call.opens)
     }
 
-    fn note(&mut self, path: PathBuf, is_opened: bool) -> io::Result<()> {
+    fn record(&mut self, path: PathBuf, is_opened: bool) -> io::Result<()> {
         // In its own folders the build may put a link where a moment ago there was none.
         let is_own = path.starts_with(WORK_DIR) || path.starts_with(TEMPORARY_DIR);
         if is_own || self.seen.insert((path.clone(), is_opened)) {
-            self.recorder.note(&path, is_opened)?;
+            self.recorder.record(&path, is_opened)?;
         }
         Ok(())
     }
+}
+
+/// Reads a path from a traced process's memory. Returns `None` for a null pointer or an empty path.
+fn read_path(pid: Pid, address: u64) -> io::Result<Option<PathBuf>> {
+    if address == 0 {
+        return Ok(None);
+    }
+
+    let mut buffer = [0; libc::PATH_MAX as usize];
+    File::open(format!("/proc/{pid}/mem"))?.read_at(&mut buffer, address)?;
+    let path = buffer.split(|&byte| byte == 0).next().unwrap_or_default();
+    Ok((!path.is_empty()).then(|| OsStr::from_bytes(path).into()))
 }

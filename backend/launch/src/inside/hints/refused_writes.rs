@@ -10,7 +10,7 @@ use skep_sandbox::{HOME, TEMPORARY_DIR};
 
 use crate::setup::runtime::Runtime;
 
-/// How the C library describes `EROFS`.
+/// The C library's description of `EROFS`.
 const READ_ONLY: &str = "Read-only file system";
 const MAX_NOTES: usize = 3;
 /// Libraries try to write caches and devices in these folders, and cope with a refusal.
@@ -20,29 +20,31 @@ const SYSTEM_FOLDERS: [&str; 8] = [
 
 pub(crate) struct RefusedWrites {
     has_scratch: bool,
-    named: BTreeSet<String>,
+    noted_paths: BTreeSet<String>,
 }
 
 impl RefusedWrites {
     pub fn new(has_scratch: bool) -> Self {
         Self {
             has_scratch,
-            named: BTreeSet::new(),
+            noted_paths: BTreeSet::new(),
         }
     }
 
     /// Returns a note for the job, unless it has had one for this path or enough for others.
     pub fn note_on(&mut self, path: &str) -> Option<String> {
-        if self.named.len() == MAX_NOTES || !self.named.insert(path.to_owned()) {
+        if self.noted_paths.len() == MAX_NOTES || !self.noted_paths.insert(path.to_owned()) {
             return None;
         }
+
         let or_scratch = if self.has_scratch {
             ", or one beneath /scratch"
         } else {
             ""
         };
         Some(format!(
-            "The job could not write to \"{path}\", which is outside its folder. Use a path inside the job's folder{or_scratch}."
+            "The job could not write to \"{path}\", which is outside its folder. Use \
+             a path inside the job's folder{or_scratch}."
         ))
     }
 
@@ -50,15 +52,23 @@ impl RefusedWrites {
         if !output.contains(READ_ONLY) {
             return Vec::new();
         }
-        let paths = output.lines().filter_map(path_in_message);
-        paths.filter_map(|path| self.note_on(path)).collect()
+
+        let mut notes = Vec::new();
+        for path in output.lines().filter_map(path_in_message) {
+            if let Some(note) = self.note_on(path) {
+                notes.push(note);
+            }
+        }
+        notes
     }
 }
 
-/// Most programs put the path before the error's description. Python puts it after.
+/// Finds the path in an error message. Most programs put it before the error's description, and
+/// Python puts it after.
 fn path_in_message(line: &str) -> Option<&str> {
     let (before, after) = line.split_once(READ_ONLY)?;
     let text = if after.contains('/') { after } else { before };
+
     let is_path = |word: &&str| word.starts_with('/') || word.starts_with("../");
 
     let last_part = text.trim_end_matches([':', ' ']).rsplit(": ").next()?;
@@ -66,22 +76,26 @@ fn path_in_message(line: &str) -> Option<&str> {
     quoted.or_else(|| last_part.split(' ').rfind(is_path))
 }
 
-/// Whether a write to this absolute path failed for being outside the job's folders, and not for a
-/// folder that is missing within them.
+/// Returns whether a write to this absolute path failed for being outside the job's folders, and
+/// not for a folder that is missing within them.
 pub(crate) fn is_outside(runtime: &Runtime, path: &Path) -> bool {
     let mut resolved = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => _ = resolved.pop(),
+            Component::ParentDir => {
+                resolved.pop();
+            }
             part => resolved.push(part),
         }
     }
+
     let own = runtime.shared_folders.iter().map(PathBuf::as_path);
-    let others = SYSTEM_FOLDERS
+    let ignored = SYSTEM_FOLDERS
         .into_iter()
         .chain([HOME, TEMPORARY_DIR])
         .map(Path::new);
-    !own.chain(others).any(|folder| resolved.starts_with(folder))
+    !own.chain(ignored)
+        .any(|folder| resolved.starts_with(folder))
 }
 
 #[cfg(test)]

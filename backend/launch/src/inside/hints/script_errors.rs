@@ -1,19 +1,20 @@
-//! Finds the errors in a script's output that the script itself may well ignore: a command that does not
-//! exist, and a build that fails.
+//! Finds the errors in a script's output that the script itself may well ignore: a command that
+//! does not exist, and a build that fails.
 
 use std::process::ExitCode;
 
-use crate::MISSING_COMMAND;
+use crate::helpers::MISSING_COMMAND;
 use crate::image::BIN;
-use crate::inside::{Call, MessageSocket, arguments};
+use crate::inside::arguments;
+use crate::inside::calls::{Call, call_init};
 
 /// A compiler's error can only be understood with the lines before it.
 const CONTEXT_BYTES: usize = 8 << 10;
 /// A program may print the word "error" without end, so the search is bounded.
 const MAX_SEARCHED_BYTES: usize = 4 << 20;
 
-/// Bash calls this function for a command that it cannot find. Through it we also hear of one whose
-/// messages the script has redirected.
+/// Returns the function that Bash calls for a command that it cannot find. Through it we also hear
+/// of a command whose messages the script has redirected.
 pub(crate) fn bash_function() -> String {
     format!(
         r#"command_not_found_handle() {{
@@ -30,13 +31,14 @@ pub(crate) fn bash_function() -> String {
 pub(crate) fn missing_command() -> anyhow::Result<ExitCode> {
     let message = arguments().join(" ");
     eprintln!("{message}");
-    MessageSocket::to_init()?.ask(&Call::ShellError(message))?;
+    call_init(&Call::ShellError(message))?;
     Ok(ExitCode::from(127))
 }
 
-/// Reads `job.sh: line 3: solve: command not found`, and the forms that it has for a path or in `sh`.
+/// Reads `job.sh: line 3: solve: command not found`, and the forms that this message has for a path
+/// or in `sh`.
 fn note_on_line(line: &str) -> Option<String> {
-    let (rest, complaint) = line.trim_end().rsplit_once(": ")?;
+    let (rest, problem) = line.trim_end().rsplit_once(": ")?;
     let (file, rest) = rest.split_once(": ")?;
     let (number, name) = rest.split_once(": ")?;
     let number: u32 = number.trim_start_matches("line ").parse().ok()?;
@@ -45,7 +47,7 @@ fn note_on_line(line: &str) -> Option<String> {
         "bash" | "sh" => format!("Line {number} of the command"),
         file => format!("Line {number} of {file}"),
     };
-    match complaint {
+    match problem {
         "command not found" | "not found" => Some(format!(
             "{place} calls \"{name}\", and that command was not found."
         )),
@@ -71,25 +73,27 @@ pub(crate) fn notes_on_output(output: &str) -> Vec<String> {
 pub(crate) struct BuildErrors {
     recent: String,
     searched_bytes: usize,
-    is_over: bool,
+    is_finished: bool,
 }
 
 impl BuildErrors {
     /// Returns the error once, when `output` completes it.
     pub fn read(&mut self, output: &str) -> Option<String> {
-        if self.is_over {
+        if self.is_finished {
             return None;
         }
+
         let excess = self.recent.len().saturating_sub(CONTEXT_BYTES);
         self.recent.drain(..self.recent.floor_char_boundary(excess));
         self.recent += output;
+        // This cheap test lets both "error" and "Error" through.
         if !output.contains("rror") && !output.contains("***") {
             return None;
         }
 
         self.searched_bytes += self.recent.len();
         let error = skep_diagnosis::build_error_among(&self.recent);
-        self.is_over = error.is_some() || self.searched_bytes > MAX_SEARCHED_BYTES;
+        self.is_finished = error.is_some() || self.searched_bytes > MAX_SEARCHED_BYTES;
         error
     }
 }

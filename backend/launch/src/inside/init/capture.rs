@@ -2,23 +2,23 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use encoding_rs::{Decoder, UTF_8};
 use rustix::io::Errno;
 use skep_model::{Chunk, Stream};
 
-/// How long an unfinished line, such as a row of progress dots, waits for its end.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// An unfinished line, such as a row of progress dots, waits this long for its end.
+const FLUSH_DELAY: Duration = Duration::from_millis(250);
 const MAX_HELD_BYTES: usize = 1 << 16;
 
-struct Lines {
+struct LineBuffer {
     decoder: Decoder,
     held: String,
 }
 
-impl Lines {
+impl LineBuffer {
     fn new() -> Self {
         Self {
             decoder: UTF_8.new_decoder_without_bom_handling(),
@@ -26,19 +26,19 @@ impl Lines {
         }
     }
 
-    /// Returns the lines that `bytes` complete. No bytes is the end of the stream.
+    /// Returns the lines that `bytes` complete. An empty slice stands for the end of the stream.
     fn push(&mut self, bytes: &[u8]) -> String {
-        self.held.reserve(
-            self.decoder
-                .max_utf8_buffer_length(bytes.len())
-                .expect("a read is small"),
-        );
-        let _ = self
+        let is_end = bytes.is_empty();
+        let max_length = self
             .decoder
-            .decode_to_string(bytes, &mut self.held, bytes.is_empty());
+            .max_utf8_buffer_length(bytes.len())
+            .expect("a read is small");
+        self.held.reserve(max_length);
+        let _ = self.decoder.decode_to_string(bytes, &mut self.held, is_end);
+
         let complete = match self.held.rfind('\n') {
-            _ if bytes.is_empty() => self.held.len(),
-            Some(end) => end + 1,
+            _ if is_end => self.held.len(),
+            Some(newline) => newline + 1,
             None if self.held.len() >= MAX_HELD_BYTES => self.held.len(),
             None => 0,
         };
@@ -46,32 +46,34 @@ impl Lines {
     }
 }
 
+/// One stream of output that init reads.
 pub(super) struct Capture {
-    pub fd: OwnedFd,
+    fd: OwnedFd,
     rank: Option<u32>,
     stream: Stream,
-    lines: Lines,
-    /// A batch script's output file.
+    lines: LineBuffer,
+    /// A batch script's output file, which gets a copy of the stream.
     pub copy: Option<File>,
-    /// When the unfinished line is to be sent as it is.
-    pub due: Option<Instant>,
-    pub ended: bool,
+    /// The time at which the unfinished line is sent as it is.
+    pub flush_due: Option<Instant>,
+    pub has_ended: bool,
 }
 
 impl Capture {
     pub fn new(fd: OwnedFd, rank: Option<u32>, stream: Stream) -> Self {
-        let ended = rustix::io::ioctl_fionbio(&fd, true).is_err();
+        let has_ended = rustix::io::ioctl_fionbio(&fd, true).is_err();
         Self {
             fd,
             rank,
             stream,
-            lines: Lines::new(),
+            lines: LineBuffer::new(),
             copy: None,
-            due: None,
-            ended,
+            flush_due: None,
+            has_ended,
         }
     }
 
+    /// Reads once, and returns the lines that this completes.
     pub fn read(&mut self) -> Option<Chunk> {
         let mut buffer = [0; 1 << 16];
         let length = match rustix::io::read(&self.fd, &mut buffer) {
@@ -79,22 +81,29 @@ impl Capture {
             // A terminal ends with EIO.
             result => result.unwrap_or(0),
         };
-        self.ended = length == 0;
-        // If the disk is full the log still has it.
-        let _ = self
-            .copy
-            .as_mut()
-            .map(|copy| copy.write_all(&buffer[..length]));
+        self.has_ended = length == 0;
+
+        if let Some(copy) = &mut self.copy {
+            // If the disk is full, the log still has the output.
+            let _ = copy.write_all(&buffer[..length]);
+        }
+
         let text = self.lines.push(&buffer[..length]);
-        let earlier = self.due.filter(|_| text.is_empty());
-        self.due =
-            (!self.lines.held.is_empty()).then(|| earlier.unwrap_or(Instant::now() + PATIENCE));
+        let is_new_line = !text.is_empty() || self.flush_due.is_none();
+        if self.lines.held.is_empty() {
+            self.flush_due = None;
+        } else if is_new_line {
+            self.flush_due = Some(Instant::now() + FLUSH_DELAY);
+        }
         self.chunk(text)
     }
 
-    /// Gives up waiting for the end of the unfinished line.
-    pub fn flush(&mut self) -> Option<Chunk> {
-        self.due = None;
+    /// Returns the unfinished line, if it has waited long enough for its end.
+    pub fn flush_if_due(&mut self, now: Instant) -> Option<Chunk> {
+        if self.flush_due? > now {
+            return None;
+        }
+        self.flush_due = None;
         let text = std::mem::take(&mut self.lines.held);
         self.chunk(text)
     }
@@ -108,26 +117,52 @@ impl Capture {
     }
 }
 
+impl AsFd for Capture {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::Lines;
+    use super::LineBuffer;
+
+    /// Returns bytes that mix characters of several lengths, line ends and invalid UTF-8.
+    fn output() -> impl Strategy<Value = Vec<u8>> {
+        let pieces = vec![
+            "a".as_bytes(),
+            b"\n",
+            "é".as_bytes(),
+            "🐝".as_bytes(),
+            b"\xe4",
+            b"\0",
+        ];
+        prop::collection::vec(prop::sample::select(pieces), 0..60)
+            .prop_map(|pieces| pieces.concat())
+    }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn the_text_is_the_same_however_the_reads_fall(
-            pieces in prop::collection::vec(prop::sample::select(vec!["a".as_bytes(), b"\n", "é".as_bytes(), "🐝".as_bytes(), b"\xe4", b"\0"]), 0..60),
-            read_size in 1..9usize,
-        ) {
-            let bytes = pieces.concat();
-            let mut lines = Lines::new();
-            let chunks: Vec<String> = bytes.chunks(read_size).map(|read| lines.push(read)).collect();
-            prop_assert!(chunks.iter().all(|chunk| chunk.is_empty() || chunk.ends_with('\n')));
-            prop_assert_eq!(chunks.concat() + &lines.push(&[]), String::from_utf8_lossy(&bytes));
+        fn the_text_is_the_same_however_the_reads_fall(bytes in output(), read_size in 1..9usize) {
+            let mut lines = LineBuffer::new();
+            let mut text = String::new();
+            for read in bytes.chunks(read_size) {
+                let chunk = lines.push(read);
+                prop_assert!(chunk.is_empty() || chunk.ends_with('\n'));
+                text += &chunk;
+            }
+
+            text += &lines.push(&[]);
+            prop_assert_eq!(text, String::from_utf8_lossy(&bytes));
         }
     }
 }

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use procfs::process::Process;
 use skep_sandbox::{RUN_DIR, TEMPORARY_DIR};
 
-/// No task is taken to fill memory faster than this.
-const FASTEST_BYTES_PER_S: f64 = 4e9;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// The watch rests this many times as long as a look took, so that it slows no job much.
-const REST: u32 = 20;
+/// No task is assumed to fill memory faster than this.
+const MAX_BYTES_PER_S: f64 = 4e9;
+const MIN_PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// The watch pauses this many times as long as a measurement took, so that it slows no job much.
+const BACKOFF: u32 = 20;
 
 pub(super) struct MemoryWatch {
     limit_bytes: u64,
+    /// The time of the next measurement.
     pub due: Instant,
     was_over: bool,
 }
@@ -30,29 +31,34 @@ impl MemoryWatch {
     pub fn new(limit_mb: u64) -> Self {
         Self {
             limit_bytes: limit_mb << 20,
-            due: Instant::now() + SHORTEST_PAUSE,
+            due: Instant::now() + MIN_PAUSE,
             was_over: false,
         }
     }
 
-    /// Takes a look if one is due.
+    /// Measures the task if that is due, and returns whether it has now been over its limit twice
+    /// in a row.
     pub fn is_over_limit(&mut self) -> bool {
         let began = Instant::now();
         if began < self.due {
             return false;
         }
+
         let mut used = total(resident);
         if used > self.limit_bytes {
             used = total(|process| proportional(process).or_else(|| resident(process)));
         }
 
-        let room_s = self.limit_bytes.saturating_sub(used) as f64 / FASTEST_BYTES_PER_S;
-        let pause = Duration::from_secs_f64(room_s).max(began.elapsed() * REST);
-        self.due = Instant::now() + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let room_s = self.limit_bytes.saturating_sub(used) as f64 / MAX_BYTES_PER_S;
+        let pause = Duration::from_secs_f64(room_s).max(began.elapsed() * BACKOFF);
+        self.due = Instant::now() + pause.clamp(MIN_PAUSE, MAX_PAUSE);
 
-        // One look is not enough: a child that is about to start a program shows its parent's memory as its own.
+        // One measurement is not enough: a child that is about to start a program shows its
+        // parent's memory as its own.
         let is_over = used > self.limit_bytes;
-        std::mem::replace(&mut self.was_over, is_over) && is_over
+        let was_over = self.was_over;
+        self.was_over = is_over;
+        was_over && is_over
     }
 }
 
@@ -66,11 +72,11 @@ fn total(measure: impl Fn(&Process) -> Option<Usage>) -> u64 {
         all.private += usage.private;
         all.shared += usage.shared;
     }
-    // Shared memory mostly is such files, so the two are not added.
+    // Shared memory mostly consists of files in memory, so the two are not added.
     all.private + all.shared.max(bytes_in_memory_files())
 }
 
-/// This is quick, and counts pages that processes share once for each of them.
+/// Measures a process quickly, counting a page that processes share once for each of them.
 fn resident(process: &Process) -> Option<Usage> {
     let status = process.status().ok()?;
     Some(Usage {
@@ -79,7 +85,7 @@ fn resident(process: &Process) -> Option<Usage> {
     })
 }
 
-/// This is slow, and gives each process only its part of a page that it shares.
+/// Measures a process slowly, giving it only its part of each page that it shares.
 fn proportional(process: &Process) -> Option<Usage> {
     let rollup = process.smaps_rollup().ok()?.memory_map_rollup;
     let bytes = &rollup.0.first()?.extension.map;
@@ -94,6 +100,6 @@ fn bytes_in_memory_files() -> u64 {
         .into_iter()
         .flat_map(rustix::fs::statvfs);
     file_systems
-        .map(|found| (found.f_blocks - found.f_bfree) * found.f_frsize)
+        .map(|usage| (usage.f_blocks - usage.f_bfree) * usage.f_frsize)
         .sum()
 }

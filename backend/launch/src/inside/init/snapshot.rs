@@ -1,4 +1,5 @@
-//! What a task can leave in its sandbox, outside its own folder. A sandbox is used again only if this has not changed.
+//! What a task can leave behind in its sandbox, outside its own folder. A sandbox is used again
+//! only if none of this has changed.
 
 use std::ffi::OsString;
 use std::fs;
@@ -12,27 +13,35 @@ const SYSTEM_V_OBJECTS: [&str; 3] = [
     "/proc/sysvipc/sem",
     "/proc/sysvipc/msg",
 ];
+const MAX_NAMES: usize = 1000;
 
 #[derive(PartialEq)]
-pub(super) struct Leavings {
-    /// Each one's mode and names.
-    folders: [Option<(u32, Vec<OsString>)>; FOLDERS.len()],
-    objects: [Option<Vec<u8>>; SYSTEM_V_OBJECTS.len()],
+pub(super) struct SandboxSnapshot {
+    folders: [Option<FolderSnapshot>; FOLDERS.len()],
+    system_v_objects: [Option<Vec<u8>>; SYSTEM_V_OBJECTS.len()],
 }
 
-pub(super) fn leavings() -> Leavings {
-    let contents = |folder| {
-        let names = fs::read_dir(folder)
-            .ok()?
-            .flatten()
-            .map(|entry| entry.file_name());
-        Some((
-            fs::symlink_metadata(folder).ok()?.mode(),
-            names.take(1000).collect(),
-        ))
-    };
-    Leavings {
-        folders: FOLDERS.map(contents),
-        objects: SYSTEM_V_OBJECTS.map(|list| fs::read(list).ok()),
+impl SandboxSnapshot {
+    pub fn take() -> Self {
+        Self {
+            folders: FOLDERS.map(FolderSnapshot::take),
+            system_v_objects: SYSTEM_V_OBJECTS.map(|list| fs::read(list).ok()),
+        }
+    }
+}
+
+#[derive(PartialEq)]
+struct FolderSnapshot {
+    mode: u32,
+    names: Vec<OsString>,
+}
+
+impl FolderSnapshot {
+    fn take(folder: &str) -> Option<Self> {
+        let entries = fs::read_dir(folder).ok()?.flatten().take(MAX_NAMES);
+        Some(Self {
+            mode: fs::symlink_metadata(folder).ok()?.mode(),
+            names: entries.map(|entry| entry.file_name()).collect(),
+        })
     }
 }
