@@ -1,7 +1,8 @@
-//! Finds the source lines of stacks and of calls. It runs in the sandbox, since it reads the job's programs.
+//! Finds the source lines of stacks and of calls. This runs in the sandbox, since it reads the
+//! job's programs.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,152 +11,188 @@ use skep_diagnosis::{RawSite, StackCall, own_stack, read_addr2line};
 use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
 
-/// The job ends only after this, so a huge program goes without its lines.
-const PATIENCE_S: &str = "2";
+/// The job ends only after its lookups, so a huge program goes without its lines.
+const LOOKUP_TIMEOUT_S: &str = "2";
 const SMALL_MODULE_BYTES: u64 = 16 << 20;
 const MAX_MODULES: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
+const MAX_LIBRARY_NAME_CHARS: usize = 60;
 
-/// The frames at each of these addresses that is in one of the user's own modules.
-fn frames_of<'a>(sites: &[StackCall<'a>], program: &Path) -> HashMap<(&'a str, u64), Vec<Frame>> {
-    let program = program
-        .canonicalize()
-        .ok()
-        .filter(|path| !path.starts_with("/usr"));
-    let is_own = |module: &&str| {
-        let path = Path::new(module);
-        path.is_relative()
-            || path.starts_with(WORK_DIR)
-            || path.starts_with("/tmp")
-            || Some(path) == program.as_deref()
-    };
-    let modules: BTreeSet<&str> = sites
-        .iter()
-        .map(|site| site.module)
-        .filter(is_own)
-        .collect();
-    let mut known = HashMap::new();
-    for module in modules.into_iter().take(MAX_MODULES) {
-        let addresses: BTreeSet<u64> = sites
-            .iter()
-            .filter(|site| site.module == module)
-            .map(|site| site.address)
-            .collect();
-        let mut lookup = Command::new("timeout");
-        lookup
-            .args([
-                "--signal=KILL",
-                "--foreground",
-                PATIENCE_S,
-                "addr2line",
-                "--addresses",
-                "--functions",
-                "--inlines",
-                "--demangle",
-                "--exe",
-                module,
-            ])
-            .args(addresses.iter().map(|address| format!("{address:x}")))
-            .stdin(Stdio::null());
-        let mut look_up = || {
-            lookup
-                .output()
-                .map(|output| output.stdout)
-                .unwrap_or_default()
-        };
-        let mut said = look_up();
-        // On a busy node a lookup now and then stalls until its limit, although a small program takes milliseconds.
-        let is_small = std::fs::metadata(module).is_ok_and(|file| file.len() < SMALL_MODULE_BYTES);
-        if said.is_empty() && is_small {
-            said = look_up();
-        }
-        known.extend(
-            addresses
-                .into_iter()
-                .map(|address| (module, address))
-                .zip(read_addr2line(&String::from_utf8_lossy(&said))),
-        );
-    }
-    known
-}
-
-pub(super) fn locate(sites: &[StackCall], program: &Path) -> Stack {
-    let known = frames_of(sites, program);
-    let mut stack = own_stack(sites, |site| {
-        known
-            .get(&(site.module, site.address))
-            .cloned()
-            .unwrap_or_default()
-    });
+/// Returns the part of a stack that is in the user's own code, with its source lines.
+pub(super) fn locate_stack(calls: &[StackCall], program: &Path) -> Stack {
+    let table = FrameTable::look_up(calls, program);
+    let mut stack = own_stack(calls, |call| table.frames_at(call.module, call.address));
     for frame in &mut stack.frames {
         add_source(frame);
     }
     stack.tidied()
 }
 
-/// One for each of `calls`. The watcher does not run in the ranks' folder, where their relative paths begin.
-pub(super) fn locate_calls(calls: &[RawSite], program: &Path, folder: &Path) -> Vec<CallSite> {
-    let paths: Vec<String> = calls
+/// Returns a site for each of `sites`. The watcher does not run in the ranks' `folder`, where their
+/// relative paths begin.
+pub(super) fn locate_calls(sites: &[RawSite], program: &Path, folder: &Path) -> Vec<CallSite> {
+    let modules: Vec<String> = sites
         .iter()
-        .map(|call| folder.join(&call.module).to_string_lossy().into_owned())
+        .map(|site| folder.join(&site.module).to_string_lossy().into_owned())
         .collect();
-    let native = calls
+
+    // A site in an interpreted program comes with its line, and needs no lookup.
+    let compiled_calls: Vec<StackCall> = sites
         .iter()
-        .zip(&paths)
-        .filter(|(call, _)| call.line.is_none() && !call.module.is_empty());
-    let native: Vec<_> = native
-        .map(|(call, module)| StackCall {
-            address: call.address,
-            symbol: None,
-            module,
-        })
+        .zip(&modules)
+        .filter(|(site, _)| site.line.is_none() && !site.module.is_empty())
+        .map(|(site, module)| stack_call(site, module))
         .collect();
-    let known = frames_of(&native, program);
-    let locate = |(call, module): (&RawSite, &String)| {
-        let frames = match call.line {
-            Some(line) => vec![Frame {
-                function: None,
-                file: Some(module.clone()),
-                line: Some(line),
-                source: None,
-            }],
-            None => known
-                .get(&(&**module, call.address))
-                .cloned()
-                .unwrap_or_default(),
-        };
-        let mut stack = own_stack(
-            &[StackCall {
-                address: call.address,
-                symbol: None,
-                module,
-            }],
-            |_| frames.clone(),
-        );
-        stack.frames.truncate(1);
-        stack.frames.first_mut().and_then(add_source);
-        let frame = stack.tidied().frames.pop();
-        let library = Path::new(&call.module)
-            .file_name()
-            .filter(|_| frame.is_none());
-        CallSite {
-            call: call.call.clone(),
-            library: library.map(|name| name.to_string_lossy().chars().take(60).collect()),
-            frame,
-        }
-    };
-    calls.iter().zip(&paths).map(locate).collect()
+    let table = FrameTable::look_up(&compiled_calls, program);
+
+    sites
+        .iter()
+        .zip(&modules)
+        .map(|(site, module)| locate_call(site, module, &table))
+        .collect()
 }
 
-/// Also makes its file a path in the job.
-fn add_source(frame: &mut Frame) -> Option<()> {
-    let file = Path::new(frame.file.as_ref()?)
-        .canonicalize()
-        .ok()
-        .filter(|file| file.is_file())?;
-    frame.file = Some(file.strip_prefix(WORK_DIR).ok()?.to_str()?.to_owned());
-    let mut lines = BufReader::new(File::open(file).ok()?.take(MAX_SOURCE_BYTES)).split(b'\n');
-    frame.source =
-        Some(String::from_utf8_lossy(&lines.nth(frame.line? as usize - 1)?.ok()?).into_owned());
-    Some(())
+fn stack_call<'a>(site: &RawSite, module: &'a str) -> StackCall<'a> {
+    StackCall {
+        address: site.address,
+        symbol: None,
+        module,
+    }
+}
+
+fn locate_call(site: &RawSite, module: &str, table: &FrameTable) -> CallSite {
+    let frames = match site.line {
+        Some(line) => vec![Frame {
+            function: None,
+            file: Some(module.to_owned()),
+            line: Some(line),
+            source: None,
+        }],
+        None => table.frames_at(module, site.address),
+    };
+    let mut stack = own_stack(&[stack_call(site, module)], |_| frames.clone());
+    stack.frames.truncate(1);
+    if let Some(frame) = stack.frames.first_mut() {
+        add_source(frame);
+    }
+
+    let frame = stack.tidied().frames.pop();
+    let library = if frame.is_none() {
+        library_name(&site.module)
+    } else {
+        None
+    };
+    CallSite {
+        call: site.call.clone(),
+        library,
+        frame,
+    }
+}
+
+fn library_name(module: &str) -> Option<String> {
+    let name = Path::new(module).file_name()?.to_string_lossy();
+    Some(name.chars().take(MAX_LIBRARY_NAME_CHARS).collect())
+}
+
+/// The frames at addresses in the user's own modules, by module and address. Inlining can put
+/// several frames at one address.
+struct FrameTable<'a>(HashMap<(&'a str, u64), Vec<Frame>>);
+
+impl<'a> FrameTable<'a> {
+    fn look_up(calls: &[StackCall<'a>], program: &Path) -> Self {
+        let own_program = program
+            .canonicalize()
+            .ok()
+            .filter(|path| !path.starts_with("/usr"));
+        let is_own = |module: &&str| {
+            let path = Path::new(module);
+            path.is_relative()
+                || path.starts_with(WORK_DIR)
+                || path.starts_with("/tmp")
+                || Some(path) == own_program.as_deref()
+        };
+        let modules: BTreeSet<&str> = calls
+            .iter()
+            .map(|call| call.module)
+            .filter(is_own)
+            .collect();
+
+        let mut table = HashMap::new();
+        for module in modules.into_iter().take(MAX_MODULES) {
+            let addresses: BTreeSet<u64> = calls
+                .iter()
+                .filter(|call| call.module == module)
+                .map(|call| call.address)
+                .collect();
+            let output = run_addr2line(module, &addresses);
+            for (address, frames) in addresses.into_iter().zip(read_addr2line(&output)) {
+                table.insert((module, address), frames);
+            }
+        }
+        Self(table)
+    }
+
+    fn frames_at(&self, module: &str, address: u64) -> Vec<Frame> {
+        self.0.get(&(module, address)).cloned().unwrap_or_default()
+    }
+}
+
+fn run_addr2line(module: &str, addresses: &BTreeSet<u64>) -> String {
+    let mut command = Command::new("timeout");
+    command
+        .args([
+            "--signal=KILL",
+            "--foreground",
+            LOOKUP_TIMEOUT_S,
+            "addr2line",
+        ])
+        .args(["--addresses", "--functions", "--inlines", "--demangle"])
+        .args(["--exe", module])
+        .args(addresses.iter().map(|address| format!("{address:x}")))
+        .stdin(Stdio::null());
+    let mut run = || {
+        command
+            .output()
+            .map(|output| output.stdout)
+            .unwrap_or_default()
+    };
+
+    let mut stdout = run();
+    // On a busy node a lookup now and then stalls until its limit, although a small program takes
+    // milliseconds.
+    let is_small = fs::metadata(module).is_ok_and(|file| file.len() < SMALL_MODULE_BYTES);
+    if stdout.is_empty() && is_small {
+        stdout = run();
+    }
+    String::from_utf8_lossy(&stdout).into_owned()
+}
+
+/// Makes the frame's file a path in the job and adds the text of its line, as far as that can be
+/// done.
+fn add_source(frame: &mut Frame) {
+    let Some(path) = frame
+        .file
+        .as_ref()
+        .and_then(|file| fs::canonicalize(file).ok())
+    else {
+        return;
+    };
+    if !path.is_file() {
+        return;
+    }
+    let Some(path_in_job) = path.strip_prefix(WORK_DIR).ok().and_then(Path::to_str) else {
+        return;
+    };
+
+    frame.file = Some(path_in_job.to_owned());
+    if let Some(text) = frame.line.and_then(|number| source_line(&path, number)) {
+        frame.source = Some(text);
+    }
+}
+
+fn source_line(path: &Path, number: u32) -> Option<String> {
+    let source = File::open(path).ok()?.take(MAX_SOURCE_BYTES);
+    let mut lines = BufReader::new(source).split(b'\n');
+    let line = lines.nth(number as usize - 1)?.ok()?;
+    Some(String::from_utf8_lossy(&line).into_owned())
 }

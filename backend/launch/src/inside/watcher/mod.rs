@@ -1,13 +1,16 @@
-//! Reads the records of this node's ranks. Init starts it when the first rank calls.
+//! Reads the records of this node's ranks. Init starts the watcher when the first rank calls.
 //!
-//! Its standard input is the socket on which ranks' wrappers hand over their records, and its standard output the
-//! line to init. When init closes that, it sends the last records and exits.
+//! Its standard input is the socket on which the ranks' wrappers hand over their records, and its
+//! standard output is its channel to init. When init closes that, the watcher sends the last
+//! records and exits.
 
 mod launch;
 mod link;
+mod rank;
+mod record;
 
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,19 +21,23 @@ use serde::{Deserialize, Serialize};
 use skep_diagnosis::{Detail, trim_to_fit};
 use skep_model::{LaunchRecords, WatchReport};
 
-use super::MessageSocket;
-use crate::ipc::messages::{Channel, FromInit, MAX_MESSAGE_BYTES, line, wait_readable};
+use crate::ipc::messages::FromInit;
+use crate::ipc::{Channel, MAX_MESSAGE_BYTES, MessageSocket, PollSet, json_line};
 use crate::setup::runtime::Runtime;
-use launch::{Launch, Rank};
-pub(super) use link::{RecordLoan, WatcherLink};
+use launch::WatchedLaunch;
+pub(super) use link::WatcherLink;
+use rank::WatchedRank;
+pub(super) use record::RankRecord;
 
-const SOCKET: &str = "/run/skep/watcher.socket";
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-const TELL_EVERY: Duration = Duration::from_secs(1);
-/// Of a script's finished launches: the last, and the longest of the others.
-const LAUNCHES_KEPT: usize = 8;
-/// So that a job cannot make its node flood the server.
-const BYTES_PER_SECOND: f64 = 4e6;
+const WATCHER_SOCKET: &str = "/run/skep/watcher.socket";
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// Init and the ranks' wrappers wait this long for the watcher to read records for the last time.
+const LAST_READ_TIMEOUT: Duration = Duration::from_secs(4);
+/// This many of a script's finished launches are kept: the last one, and the longest of the others.
+const MAX_FINISHED_LAUNCHES: usize = 8;
+/// Reports are limited to this rate, so that a job cannot make its node flood the server.
+const MAX_BYTES_PER_S: f64 = 4e6;
 
 /// The first message from a wrapper, which comes with the record.
 #[derive(Serialize, Deserialize)]
@@ -43,179 +50,245 @@ struct Introduction {
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    // If memory runs out while it looks up lines, it is to go, and not a rank.
+    // If memory runs out while the watcher looks up lines, the kernel should kill it and not a
+    // rank.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let runtime = Runtime::load()?;
-    let mut watcher = Watcher {
-        init: Channel::new(io::stdout().as_fd().try_clone_to_owned()?.into()),
-        listener: io::stdin().as_fd().try_clone_to_owned()?,
-        most_ranks: 256 + 2 * runtime.hosts[runtime.index].ranks as usize,
-        strangers: Vec::new(),
-        launches: BTreeMap::new(),
-        finished: Vec::new(),
-        next_look: Instant::now() + LOOK_EVERY,
-        next_telling: Instant::now(),
-        quiet_until: Instant::now(),
-        told_still: Vec::new(),
-        asked: None,
-    };
-    while watcher.turn()? {}
-    watcher.finish()?;
+
+    let mut watcher = Watcher::new(&Runtime::load()?)?;
+    watcher.run()?;
+    watcher.send_last_records()?;
     Ok(ExitCode::SUCCESS)
 }
 
 struct Watcher {
     init: Channel,
     listener: OwnedFd,
-    most_ranks: usize,
-    /// Wrappers that have not said who they are.
-    strangers: Vec<MessageSocket>,
-    launches: BTreeMap<u64, Launch>,
+    max_ranks: usize,
+    /// The wrappers that have connected, but have not yet introduced themselves.
+    new_wrappers: Vec<MessageSocket>,
+    launches: BTreeMap<u64, WatchedLaunch>,
     finished: Vec<LaunchRecords>,
-    next_look: Instant,
-    next_telling: Instant,
-    quiet_until: Instant,
-    /// The progress of each rank that was last told of as still.
-    told_still: Vec<u64>,
-    asked: Option<u64>,
+    next_sample: Instant,
+    next_report: Instant,
+    /// No report is sent before this time, which keeps them within [`MAX_BYTES_PER_S`].
+    throttled_until: Instant,
+    /// The progress of each rank that the last report showed as still.
+    reported_still: Vec<u64>,
+    /// The round for which the server is waiting for a detailed report.
+    requested_round: Option<u64>,
+}
+
+/// The sources that have something to read.
+struct Ready {
+    init: bool,
+    listener: bool,
+    /// A flag for each rank, in the order of [`Watcher::ranks`].
+    ranks: Vec<bool>,
+    new_wrappers: Vec<bool>,
 }
 
 impl Watcher {
-    fn ranks(&self) -> impl Iterator<Item = &Rank> {
+    fn new(runtime: &Runtime) -> io::Result<Self> {
+        let booked_ranks = runtime.hosts[runtime.index].ranks as usize;
+        Ok(Self {
+            init: Channel::new(io::stdout().as_fd().try_clone_to_owned()?.into()),
+            listener: io::stdin().as_fd().try_clone_to_owned()?,
+            max_ranks: 256 + 2 * booked_ranks,
+            new_wrappers: Vec::new(),
+            launches: BTreeMap::new(),
+            finished: Vec::new(),
+            next_sample: Instant::now() + SAMPLE_INTERVAL,
+            next_report: Instant::now(),
+            throttled_until: Instant::now(),
+            reported_still: Vec::new(),
+            requested_round: None,
+        })
+    }
+
+    fn ranks(&self) -> impl Iterator<Item = &WatchedRank> {
         self.launches.values().flat_map(|launch| &launch.running)
     }
 
-    /// False once the job is over.
-    fn turn(&mut self) -> io::Result<bool> {
-        let wrappers = self
-            .ranks()
-            .map(|rank| &rank.wrapper)
-            .chain(&self.strangers)
-            .map(|line| line.0.as_fd());
-        let fds = [self.init.stream.as_fd(), self.listener.as_fd()]
-            .into_iter()
-            .chain(wrappers);
-        let ready = wait_readable(fds, Some(self.next_look))?;
-        let mut others = ready[2..].iter().copied();
-        for launch in self.launches.values_mut() {
-            launch.end_ranks(|_| others.next() == Some(true));
-        }
-        for (stranger, is_ready) in std::mem::take(&mut self.strangers).into_iter().zip(others) {
-            if is_ready {
-                self.admit(stranger)
-            } else {
-                self.strangers.push(stranger)
+    /// Returns once the job is over.
+    fn run(&mut self) -> io::Result<()> {
+        loop {
+            let ready = self.wait()?;
+            self.end_ranks(&ready.ranks);
+            self.read_introductions(&ready.new_wrappers);
+            // A wrapper that is still to be heard may belong to a launch that has no other rank
+            // running.
+            if ready.listener {
+                self.accept();
+            } else if self.new_wrappers.is_empty() {
+                self.finish_launches(|launch| launch.running.is_empty());
             }
-        }
-        if ready[1] {
-            let has_room = self.ranks().count() + self.strangers.len() < self.most_ranks;
-            self.strangers.extend(
-                MessageSocket::accept(&self.listener)
-                    .ok()
-                    .filter(|_| has_room),
-            );
-        } else if self.strangers.is_empty() {
-            self.put_away(|launch| launch.running.is_empty());
-        }
-        if ready[0] {
-            let Some(rounds) = self.init.receive()? else {
-                return Ok(false);
-            };
-            self.asked = rounds.last().copied().or(self.asked);
-        }
-        if Instant::now() >= self.next_look
-            || (self.asked.is_some() && Instant::now() >= self.quiet_until)
-        {
-            self.look()?;
-        }
-        Ok(true)
-    }
 
-    fn admit(&mut self, wrapper: MessageSocket) {
-        if let Ok((
-            Introduction {
-                launch,
-                rank,
-                program,
-                folder,
-            },
-            fds,
-        )) = wrapper.receive()
-            && let Some(record) = fds.into_iter().next()
-        {
-            let launch = self
-                .launches
-                .entry(launch)
-                .or_insert_with(|| Launch::new(launch, program, folder));
-            launch.running.push(Rank::new(rank, wrapper, record.into()));
-        }
-    }
-
-    fn put_away(&mut self, is_over: impl Fn(&Launch) -> bool) {
-        for (_, mut launch) in self.launches.extract_if(.., |_, launch| is_over(launch)) {
-            launch.end_ranks(|_| true);
-            let watched = launch.view(Detail::Everything);
-            if !watched.ranks.is_empty() {
-                let length = |at: &usize| {
-                    self.finished[*at]
-                        .ranks
-                        .iter()
-                        .map(|rank| rank.elapsed_ns)
-                        .max()
+            if ready.init {
+                let Some(rounds) = self.init.receive()? else {
+                    return Ok(());
                 };
-                let shortest = (0..self.finished.len())
-                    .min_by_key(length)
-                    .filter(|_| self.finished.len() == LAUNCHES_KEPT);
-                shortest.map(|at| self.finished.remove(at));
-                self.finished.push(watched);
+                if let Some(&round) = rounds.last() {
+                    self.requested_round = Some(round);
+                }
+            }
+
+            let now = Instant::now();
+            let can_answer = self.requested_round.is_some() && now >= self.throttled_until;
+            if now >= self.next_sample || can_answer {
+                self.sample(now);
+                self.report_if_due(now)?;
             }
         }
     }
 
-    fn look(&mut self) -> io::Result<()> {
-        let now = Instant::now();
-        self.next_look = now + LOOK_EVERY;
-        self.launches
-            .values_mut()
-            .flat_map(|launch| &mut launch.running)
-            .for_each(|rank| rank.look(now));
-        let still: Vec<u64> = self.ranks().filter_map(|rank| rank.still_at(now)).collect();
-        let is_news = now >= self.next_telling || still != self.told_still;
-        if now < self.quiet_until || !(is_news || self.asked.is_some()) {
+    fn wait(&self) -> io::Result<Ready> {
+        let mut poll = PollSet::default();
+        let init = poll.add(&self.init);
+        let listener = poll.add(&self.listener);
+        let ranks = poll.add_all(self.ranks().map(|rank| &rank.wrapper));
+        let new_wrappers = poll.add_all(&self.new_wrappers);
+
+        let readable = poll.wait(Some(self.next_sample))?;
+        Ok(Ready {
+            init: readable.any(&init),
+            listener: readable.any(&listener),
+            ranks: readable.each(&ranks).to_vec(),
+            new_wrappers: readable.each(&new_wrappers).to_vec(),
+        })
+    }
+
+    fn end_ranks(&mut self, mut has_ended: &[bool]) {
+        for launch in self.launches.values_mut() {
+            let (of_launch, rest) = has_ended.split_at(launch.running.len());
+            launch.end_ranks(of_launch);
+            has_ended = rest;
+        }
+    }
+
+    fn accept(&mut self) {
+        let has_room = self.ranks().count() + self.new_wrappers.len() < self.max_ranks;
+        // Without room, the connection is accepted only to be closed.
+        if let Ok(wrapper) = MessageSocket::accept(&self.listener)
+            && has_room
+        {
+            self.new_wrappers.push(wrapper);
+        }
+    }
+
+    fn read_introductions(&mut self, ready: &[bool]) {
+        let wrappers = std::mem::take(&mut self.new_wrappers);
+        for (wrapper, &is_ready) in wrappers.into_iter().zip(ready) {
+            if is_ready {
+                self.add_rank(wrapper);
+            } else {
+                self.new_wrappers.push(wrapper);
+            }
+        }
+    }
+
+    fn add_rank(&mut self, wrapper: MessageSocket) {
+        let Ok((introduction, fds)) = wrapper.receive() else {
+            return;
+        };
+        let Some(record) = fds.into_iter().next() else {
+            return;
+        };
+
+        let Introduction {
+            launch: id,
+            rank,
+            program,
+            folder,
+        } = introduction;
+        let launch = self
+            .launches
+            .entry(id)
+            .or_insert_with(|| WatchedLaunch::new(id, program, folder));
+        launch
+            .running
+            .push(WatchedRank::new(rank, wrapper, record.into()));
+    }
+
+    /// Moves the launches that are over to `finished`.
+    fn finish_launches(&mut self, is_over: impl Fn(&WatchedLaunch) -> bool) {
+        for (_, mut launch) in self.launches.extract_if(.., |_, launch| is_over(launch)) {
+            launch.end_all_ranks();
+            let records = launch.records(Detail::Everything);
+            if records.ranks.is_empty() {
+                continue;
+            }
+
+            if self.finished.len() == MAX_FINISHED_LAUNCHES {
+                remove_shortest(&mut self.finished);
+            }
+            self.finished.push(records);
+        }
+    }
+
+    fn sample(&mut self, now: Instant) {
+        self.next_sample = now + SAMPLE_INTERVAL;
+        for launch in self.launches.values_mut() {
+            for rank in &mut launch.running {
+                rank.sample(now);
+            }
+        }
+    }
+
+    /// Sends a report if one was asked for, if the periodic one is due, or if other ranks are still
+    /// than before.
+    fn report_if_due(&mut self, now: Instant) -> io::Result<()> {
+        if now < self.throttled_until {
             return Ok(());
         }
-        let round = self.asked.take();
-        if round.is_none() {
-            self.told_still = still;
-            self.next_telling = now + TELL_EVERY;
+        if let Some(round) = self.requested_round.take() {
+            return self.send_report(Some(round), Detail::Books, now);
         }
-        let detail = if round.is_some() {
-            Detail::Books
-        } else {
-            Detail::Glance
-        };
-        let launches = self
-            .launches
-            .values_mut()
-            .map(|launch| launch.view(detail))
-            .filter(|launch| !launch.ranks.is_empty());
-        let message = line(&FromInit::Swept(WatchReport {
-            round,
-            launches: fitted(launches.collect()),
-        }));
-        self.quiet_until = now + Duration::from_secs_f64(message.len() as f64 / BYTES_PER_SECOND);
-        io::Write::write_all(&mut self.init.stream, &message)
+
+        let still: Vec<u64> = self
+            .ranks()
+            .filter_map(|rank| rank.progress_if_still(now))
+            .collect();
+        if now < self.next_report && still == self.reported_still {
+            return Ok(());
+        }
+        self.reported_still = still;
+        self.next_report = now + REPORT_INTERVAL;
+        self.send_report(None, Detail::Glance, now)
     }
 
-    fn finish(mut self) -> io::Result<()> {
-        self.put_away(|_| true);
-        self.init.send(&FromInit::Watched(fitted(self.finished)))
+    fn send_report(&mut self, round: Option<u64>, detail: Detail, now: Instant) -> io::Result<()> {
+        let mut launches = Vec::new();
+        for launch in self.launches.values_mut() {
+            let records = launch.records(detail);
+            if !records.ranks.is_empty() {
+                launches.push(records);
+            }
+        }
+        trim_to_one_message(&mut launches);
+
+        let message = json_line(&FromInit::Swept(WatchReport { round, launches }));
+        self.throttled_until =
+            now + Duration::from_secs_f64(message.len() as f64 / MAX_BYTES_PER_S);
+        self.init.stream.write_all(&message)
+    }
+
+    fn send_last_records(mut self) -> io::Result<()> {
+        self.finish_launches(|_| true);
+        trim_to_one_message(&mut self.finished);
+        self.init.send(&FromInit::Watched(self.finished))
     }
 }
 
-fn fitted(mut launches: Vec<LaunchRecords>) -> Vec<LaunchRecords> {
-    trim_to_fit(&mut launches, MAX_MESSAGE_BYTES - (1 << 20), |launches| {
-        line(&launches).len()
-    });
-    launches
+fn remove_shortest(launches: &mut Vec<LaunchRecords>) {
+    let duration_ns =
+        |launch: &LaunchRecords| launch.ranks.iter().map(|rank| rank.elapsed_ns).max();
+    let shortest = (0..launches.len()).min_by_key(|&index| duration_ns(&launches[index]));
+    if let Some(index) = shortest {
+        launches.remove(index);
+    }
+}
+
+fn trim_to_one_message(launches: &mut Vec<LaunchRecords>) {
+    let max_bytes = MAX_MESSAGE_BYTES - (1 << 20);
+    trim_to_fit(launches, max_bytes, |launches| json_line(&launches).len());
 }
