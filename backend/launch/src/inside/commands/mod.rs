@@ -1,9 +1,10 @@
 //! Our stand-ins for the commands that scripts and launchers expect of a cluster.
 
 pub(crate) mod compiler;
+pub(super) mod launcher;
 pub(crate) mod module;
 pub(crate) mod mpirun;
 pub(crate) mod rsh;
 pub(crate) mod scontrol;
-pub(crate) mod shell_state;
+pub(super) mod shell_state;
 pub(crate) mod srun;

@@ -7,20 +7,23 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use crate::inside::{Call, MessageSocket};
+use crate::inside::calls::{Call, call_init};
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mut args = std::env::args().skip(1);
     let node = args.next().context("no node was given")?;
     let mut words: Vec<String> = args.collect();
-    // Open MPI 5 passes on this node's network, but the other has a setting of its own.
-    if let Some(at) = words
-        .iter()
-        .position(|word| word.trim_matches('"') == "prte_if_include")
-    {
-        words.drain(at.saturating_sub(1)..words.len().min(at + 2));
+
+    // Open MPI 5 passes on this node's network, but the other node has a setting of its own. So the
+    // key is removed, with the option before it and the value after it.
+    let is_network_key = |word: &String| word.trim_matches('"') == "prte_if_include";
+    if let Some(key) = words.iter().position(is_network_key) {
+        let start = key.saturating_sub(1);
+        let end = words.len().min(key + 2);
+        words.drain(start..end);
     }
+
     let line = words.join(" ");
-    let code = MessageSocket::to_init()?.ask(&Call::Remote { node, line })?;
+    let code = call_init(&Call::Remote { node, line })?;
     Ok(ExitCode::from(code as u8))
 }

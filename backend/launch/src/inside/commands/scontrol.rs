@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use skep_model::parse_host_list;
 
-use crate::inside::{arguments, note};
+use crate::inside::arguments;
+use crate::inside::calls::note;
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let words = arguments();
@@ -22,11 +23,13 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         _ => {
             let line = words.join(" ");
             note(format!(
-                "\"scontrol {line}\" did nothing. In a job, scontrol only shows hostnames and hostlist."
+                "\"scontrol {line}\" did nothing. In a job, scontrol only shows hostnames \
+                 and hostlist."
             ));
             bail!("only \"show hostnames\" and \"show hostlist\" work in a job");
         }
     };
+
     let list = list.split_whitespace().collect::<Vec<_>>().join(",");
     let mut hosts =
         parse_host_list(&list).with_context(|| format!("\"{list}\" is not a list of nodes"))?;

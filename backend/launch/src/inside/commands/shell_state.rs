@@ -1,11 +1,13 @@
-//! What a script has done to its environment that no launcher carries to other nodes: it has exported
-//! functions, or unset some of the job's variables. Both travel to the ranks' wrappers in one variable.
+//! What a script has done to its environment that no launcher carries to other nodes: it has
+//! exported functions, or unset some of the job's variables. Both travel to the ranks' wrappers in
+//! one variable.
 
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::inside::commands::mpirun::Environment;
+use super::launcher::Environment;
+use crate::ipc::json_line;
 use crate::setup::runtime::Runtime;
 
 const VARIABLE: &str = "SKEP_SHELL_STATE";
@@ -22,7 +24,7 @@ impl ShellState {
     }
 
     /// Replaces the functions in `environment` with the variable that carries them.
-    pub fn pack(environment: &mut Environment, runtime: &Runtime) {
+    pub(super) fn pack(environment: &mut Environment, runtime: &Runtime) {
         let unset = runtime
             .env
             .keys()
@@ -32,13 +34,11 @@ impl ShellState {
         let functions = environment
             .extract_if(.., |name, _| Self::is_function(name))
             .collect();
+
         let state = Self { functions, unset };
         if !state.functions.is_empty() || !state.unset.is_empty() {
             // Launchers give a meaning to quotes and semicolons in a value.
-            environment.insert(
-                VARIABLE.into(),
-                hex::encode(crate::ipc::messages::line(&state)),
-            );
+            environment.insert(VARIABLE.into(), hex::encode(json_line(&state)));
         }
     }
 
@@ -50,6 +50,7 @@ impl ShellState {
         let Some(state) = packed.and_then(|json| serde_json::from_slice::<Self>(&json).ok()) else {
             return;
         };
+
         command.env_remove(VARIABLE).envs(state.functions);
         for name in state.unset {
             command.env_remove(name);

@@ -1,7 +1,7 @@
 //! Rewrites the common flags of Intel's compilers for GCC.
 //!
-//! A flag that changes what a program computes is translated. One that only tunes it, or asks for reports, is
-//! dropped. Any other is left for GCC to refuse.
+//! A flag that changes what a program computes is translated. One that only tunes it, or asks for
+//! reports, is dropped. Any other is left for GCC to refuse.
 
 use std::ffi::OsString;
 
@@ -39,22 +39,26 @@ const WITH_VALUE: [&str; 12] = [
 const WITH_OPTIONAL_VALUE: [(&str, &str); 7] = [
     (
         "-check",
-        "all none bounds nobounds uninit pointers noarg_temp_created format output_conversion stack shape",
+        "all none bounds nobounds uninit pointers noarg_temp_created format \
+         output_conversion stack shape",
     ),
     (
         "-warn",
-        "all none declarations unused nounused interfaces nointerfaces errors general usage alignments",
+        "all none declarations unused nounused interfaces nointerfaces errors \
+         general usage alignments",
     ),
     ("-debug", "all none full minimal extended inline-debug-info"),
     ("-stand", "f90 f95 f03 f08 f18 none"),
     (
         "-align",
-        "all none dcommons commons array16byte array32byte array64byte array128byte records",
+        "all none dcommons commons array16byte array32byte array64byte \
+         array128byte records",
     ),
     ("-extend-source", "72 80 132"),
     ("-heap-arrays", ""),
 ];
 
+/// Options that only tune a program or ask for reports.
 const DROPPED: [&str; 40] = [
     "-xhost",
     "-xHost",
@@ -97,7 +101,8 @@ const DROPPED: [&str; 40] = [
     "-nologo",
     "-qno-openmp",
 ];
-const DROPPED_STARTS: [&str; 17] = [
+/// The beginnings of the names of more such options.
+const DROPPED_PREFIXES: [&str; 17] = [
     "-xSSE",
     "-xAVX",
     "-xCORE",
@@ -119,12 +124,25 @@ const DROPPED_STARTS: [&str; 17] = [
 
 #[derive(Default)]
 pub(super) struct Translation {
+    /// The arguments for GCC.
     pub words: Vec<OsString>,
+    /// A description of each flag that was translated.
     translated: Vec<String>,
     dropped: Vec<String>,
 }
 
 impl Translation {
+    fn replace(&mut self, original: String, flags: Vec<String>) {
+        if flags.is_empty() {
+            self.dropped.push(original);
+        } else {
+            self.translated
+                .push(format!("{original} became {}", flags.join(" ")));
+            self.words.extend(flags.into_iter().map(Into::into));
+        }
+    }
+
+    /// Returns a sentence that tells the user what was changed, if anything was.
     pub fn note(&self) -> Option<String> {
         let mut parts = self.translated.clone();
         if !self.dropped.is_empty() {
@@ -156,48 +174,43 @@ pub(super) fn translate(given: Vec<OsString>, language: CompiledLanguage) -> Tra
             continue;
         }
 
-        let (name, attached) = flag
-            .split_once('=')
-            .map_or((flag, None), |(name, value)| (name, Some(value)));
+        let (name, attached) = match flag.split_once('=') {
+            Some((name, value)) => (name, Some(value)),
+            None => (flag, None),
+        };
         let name = name.replace('_', "-");
-        let separate =
+        let next_word =
             words.next_if(|next| attached.is_none() && is_value_of(&name, &next.to_string_lossy()));
-        let value = separate
-            .as_ref()
-            .map(|value| value.to_string_lossy().into_owned());
-        let typed = value
-            .as_ref()
-            .map_or(flag.to_owned(), |value| format!("{flag} {value}"));
+        let separate = next_word.as_ref().map(|word| word.to_string_lossy());
+        let value = attached.or(separate.as_deref()).unwrap_or_default();
 
-        match for_gcc(
-            &name,
-            attached.or(value.as_deref()).unwrap_or_default(),
-            language,
-        ) {
-            None => translation.words.extend([word].into_iter().chain(separate)),
-            Some(flags) if flags.is_empty() => translation.dropped.push(typed),
-            Some(flags) => {
-                translation
-                    .translated
-                    .push(format!("{typed} became {}", flags.join(" ")));
-                translation.words.extend(flags.into_iter().map(Into::into));
-            }
-        }
+        let Some(flags) = for_gcc(&name, value, language) else {
+            translation.words.push(word);
+            translation.words.extend(next_word);
+            continue;
+        };
+        let original = match &separate {
+            Some(value) => format!("{flag} {value}"),
+            None => flag.to_owned(),
+        };
+        translation.replace(original, flags);
     }
     translation
 }
 
 fn is_value_of(name: &str, next: &str) -> bool {
-    let optional = WITH_OPTIONAL_VALUE
+    if WITH_VALUE.contains(&name) {
+        return true;
+    }
+    let Some((_, values)) = WITH_OPTIONAL_VALUE
         .iter()
-        .find(|(option, _)| *option == name);
-    let is_listed = |(_, values): &(&str, &str)| {
-        next.parse::<u32>().is_ok()
-            || next
-                .split(',')
-                .all(|item| values.split(' ').any(|value| value == item))
+        .find(|(option, _)| *option == name)
+    else {
+        return false;
     };
-    WITH_VALUE.contains(&name) || optional.is_some_and(is_listed)
+
+    let is_listed = |item: &str| values.split(' ').any(|value| value == item);
+    next.parse::<u32>().is_ok() || next.split(',').all(is_listed)
 }
 
 /// Returns the flags that take this one's place, or `None` if it is to stay.
@@ -217,23 +230,24 @@ fn for_gcc(name: &str, value: &str, language: CompiledLanguage) -> Option<Vec<St
         ("-traceback", _) if is_fortran => "-fbacktrace",
         ("-traceback", _) => "",
         ("-mcmodel", _) => return Some(vec![format!("-mcmodel={value}")]),
-        _ if DROPPED.contains(&name)
-            || DROPPED_STARTS.iter().any(|start| name.starts_with(start)) =>
-        {
-            ""
-        }
-        _ if name
-            .strip_prefix("-unroll")
-            .is_some_and(|times| times.parse::<u32>().is_ok()) =>
-        {
-            ""
-        }
+        _ if is_dropped(name) => "",
         _ if is_fortran => return for_gfortran(name, value),
         _ => return None,
     };
     Some(flags.split_whitespace().map(String::from).collect())
 }
 
+fn is_dropped(name: &str) -> bool {
+    let is_unroll_count = name
+        .strip_prefix("-unroll")
+        .is_some_and(|times| times.parse::<u32>().is_ok());
+    let has_dropped_prefix = DROPPED_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix));
+    DROPPED.contains(&name) || has_dropped_prefix || is_unroll_count
+}
+
+/// Does what [`for_gcc`] does, for the flags that only Fortran has.
 fn for_gfortran(name: &str, value: &str) -> Option<Vec<String>> {
     let flags = match (name, value) {
         // Alone, the first of these would also make double precision twice as long.
@@ -256,38 +270,38 @@ fn for_gfortran(name: &str, value: &str) -> Option<Vec<String>> {
         ("-implicitnone", _) => "-fimplicit-none",
         ("-fpe0", _) => "-ffpe-trap=invalid,zero,overflow",
         ("-CB", _) => "-fcheck=bounds",
-        ("-check", _)
-            if value.is_empty()
-                || value
-                    .split(',')
-                    .any(|check| ["all", "bounds"].contains(&check)) =>
-        {
-            "-fcheck=bounds"
-        }
+        ("-check", list) if checks_bounds(list) => "-fcheck=bounds",
         ("-check", _) => "",
         ("-module", folder) => return Some(vec![format!("-J{folder}")]),
-        ("-assume", list) => {
-            return list
-                .split(',')
-                .map(assumption)
-                .collect::<Option<Vec<_>>>()
-                .map(|flags| flags.into_iter().flatten().collect());
-        }
+        ("-assume", list) => return for_assumptions(list),
         _ => return None,
     };
     Some(flags.split_whitespace().map(String::from).collect())
 }
 
-/// The outer `None` is for an assumption that has no translation, and the inner for one that needs none.
-fn assumption(name: &str) -> Option<Option<String>> {
-    match name {
-        "byterecl" | "buffered_io" | "realloc_lhs" | "protect_parens" | "underscore"
-        | "no2underscores" | "minus0" | "noold_maxminloc" => Some(None),
-        "nounderscore" => Some(Some("-fno-underscoring".into())),
-        "2underscores" => Some(Some("-fsecond-underscore".into())),
-        "bscc" => Some(Some("-fbackslash".into())),
-        _ => None,
+fn checks_bounds(list: &str) -> bool {
+    list.is_empty()
+        || list
+            .split(',')
+            .any(|check| matches!(check, "all" | "bounds"))
+}
+
+/// Translates the list of `-assume`. Returns `None` if any item in it has no translation.
+fn for_assumptions(list: &str) -> Option<Vec<String>> {
+    let mut flags = Vec::new();
+    for assumption in list.split(',') {
+        let flag = match assumption {
+            // These need no flag.
+            "byterecl" | "buffered_io" | "realloc_lhs" | "protect_parens" | "underscore"
+            | "no2underscores" | "minus0" | "noold_maxminloc" => continue,
+            "nounderscore" => "-fno-underscoring",
+            "2underscores" => "-fsecond-underscore",
+            "bscc" => "-fbackslash",
+            _ => return None,
+        };
+        flags.push(flag.to_owned());
     }
+    Some(flags)
 }
 
 #[cfg(test)]
@@ -301,10 +315,12 @@ mod tests {
 
     #[test]
     fn flags_that_change_results_are_translated_and_tuning_is_dropped() {
-        let line = "-xCORE-AVX2 -openmp -real-size 64 -check a.f90 -warn all -convert big_endian -assume byterecl -extend_source b.f";
+        let line = "-xCORE-AVX2 -openmp -real-size 64 -check a.f90 -warn all -convert \
+                    big_endian -assume byterecl -extend_source b.f";
         assert_eq!(
             translated(line, CompiledLanguage::Fortran),
-            "-fopenmp -fdefault-real-8 -fdefault-double-8 -fcheck=bounds a.f90 -fconvert=big-endian -ffixed-line-length-132 b.f"
+            "-fopenmp -fdefault-real-8 -fdefault-double-8 -fcheck=bounds a.f90 \
+             -fconvert=big-endian -ffixed-line-length-132 b.f"
         );
     }
 
@@ -312,7 +328,8 @@ mod tests {
     fn gccs_own_flags_and_unknown_ones_stay() {
         for (line, language) in [
             (
-                "-O2 -xc -free -DA_B=1 -mcmodel=large -static -save-temps -o -ip a_b.c -Wl,-z,now",
+                "-O2 -xc -free -DA_B=1 -mcmodel=large -static -save-temps -o -ip a_b.c \
+                 -Wl,-z,now",
                 CompiledLanguage::C,
             ),
             (

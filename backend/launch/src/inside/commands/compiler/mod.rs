@@ -1,7 +1,8 @@
-//! `mpicc` and its kin, as a job sees them.
+//! `mpicc` and the other compiler wrappers, as a job sees them.
 //!
-//! They add what ordinary and older code counts on, for makefiles and batch scripts as much as for Skep's own
-//! command, and then call the MPI's own wrapper. The defaults come first, so that the user's flags win.
+//! They add what ordinary and older code counts on, for makefiles and batch scripts as much as for
+//! Skep's own command, and then call the MPI's own wrapper. The defaults come first, so that the
+//! user's flags win.
 
 mod intel_flags;
 
@@ -15,14 +16,17 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use skep_model::CompiledLanguage;
 
-use crate::inside::note;
+use crate::inside::calls::note;
 
-/// Optimisation would merge calls that look alike, and a finding would then name the wrong line.
-const EXACT_LINES: &str =
-    "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls -fno-ipa-icf";
+/// These flags keep calls apart. Optimisation would merge calls that look alike, and a finding
+/// would then name the wrong line.
+const EXACT_LINES: &str = "-g -fno-crossjumping -fno-tree-tail-merge -fno-optimize-sibling-calls \
+                           -fno-ipa-icf";
 
-/// AddressSanitizer says more of an overrun than the check of objects' sizes, which would come first.
-const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size -fno-sanitize-recover=all -fno-omit-frame-pointer";
+/// The flags of strict mode. The check of objects' sizes is off, because it would come first and
+/// AddressSanitizer says more of an overrun.
+const SANITIZERS: &str = "-fsanitize=address,undefined -fno-sanitize=object-size \
+                          -fno-sanitize-recover=all -fno-omit-frame-pointer";
 
 /// One compiler wrapper of one MPI, as the worker has found it.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +38,7 @@ pub(crate) struct Wrapper {
     pub calls_gnu: bool,
     /// Defaults that only this version of the compiler knows.
     pub extra_defaults: Vec<String>,
-    /// It has an `mpi.h` that adds to the MPI's own.
+    /// A folder with an `mpi.h` that adds to the MPI's own.
     pub include_folder: Option<PathBuf>,
 }
 
@@ -46,7 +50,7 @@ pub(crate) fn gnu_compiler(language: CompiledLanguage) -> &'static str {
     }
 }
 
-/// The variables with which Open MPI's and MPICH's wrappers are given another compiler.
+/// Returns the variables with which Open MPI's and MPICH's wrappers are given another compiler.
 fn compiler_variables(language: CompiledLanguage) -> [&'static str; 2] {
     match language {
         CompiledLanguage::C => ["OMPI_CC", "MPICH_CC"],
@@ -57,7 +61,8 @@ fn compiler_variables(language: CompiledLanguage) -> [&'static str; 2] {
 
 fn defaults(language: CompiledLanguage) -> &'static str {
     match language {
-        // GCC 10 stopped merging globals from headers, 14 made errors of these, and 15 moved to C23.
+        // GCC 10 stopped merging globals from headers, 14 made errors of these, and 15 moved to
+        // C23.
         CompiledLanguage::C => {
             "-std=gnu17 -fcommon -Wno-error=implicit-function-declaration -Wno-error=implicit-int \
              -Wno-error=int-conversion -Wno-error=incompatible-pointer-types"
@@ -70,8 +75,8 @@ fn defaults(language: CompiledLanguage) -> &'static str {
     }
 }
 
-/// What strict mode adds to [`SANITIZERS`].
-fn checks(language: CompiledLanguage) -> &'static str {
+/// Returns the flags that strict mode adds to [`SANITIZERS`].
+fn strict_checks(language: CompiledLanguage) -> &'static str {
     match language {
         CompiledLanguage::C => "",
         CompiledLanguage::Cxx => "-D_GLIBCXX_ASSERTIONS",
@@ -79,7 +84,8 @@ fn checks(language: CompiledLanguage) -> &'static str {
     }
 }
 
-/// Its arguments are the [`Wrapper`], the path by which it was called, and then the user's own.
+/// Runs a compiler. The arguments are the [`Wrapper`], the path by which it was called, and then
+/// the user's own.
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     let mut words = std::env::args_os().skip(1);
     let description = words
@@ -92,11 +98,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
 
     let mut command = Command::new(&wrapper.path);
     if wrapper.lacks_its_compiler {
-        command.envs(
-            compiler_variables(wrapper.language).map(|name| (name, gnu_compiler(wrapper.language))),
-        );
+        for name in compiler_variables(wrapper.language) {
+            command.env(name, gnu_compiler(wrapper.language));
+        }
     }
-    if is_question(&given) {
+    if is_query(&given) {
         command.args(given);
     } else {
         wrapper.note_if_standing_in(&called);
@@ -105,14 +111,15 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     Err(command.exec()).with_context(|| format!("starting {}", wrapper.path.display()))
 }
 
-/// Questions, such as CMake asks, get the wrapper's own answer.
-fn is_question(given: &[OsString]) -> bool {
+/// Returns whether the line only asks about the wrapper, as CMake does. Such a line gets the
+/// wrapper's own answer.
+fn is_query(given: &[OsString]) -> bool {
     let Some(first) = given.first() else {
         return true;
     };
     let first = first.to_string_lossy().replace('_', "-");
-    let questions = ["--version", "--help", "-v", "-compile-info", "-link-info"];
-    first.starts_with("-show") || first.starts_with("--show") || questions.contains(&first.as_str())
+    let queries = ["--version", "--help", "-v", "-compile-info", "-link-info"];
+    first.starts_with("-show") || first.starts_with("--show") || queries.contains(&first.as_str())
 }
 
 impl Wrapper {
@@ -126,7 +133,8 @@ impl Wrapper {
         }
     }
 
-    /// Whether GCC does the compiling, which the user may have changed by a variable or an option.
+    /// Returns whether GCC does the compiling, which the user may have changed by a variable or an
+    /// option.
     fn uses_gnu(&self, given: &[OsString]) -> bool {
         let is_gnu = |name| {
             std::env::var(name)
@@ -135,57 +143,67 @@ impl Wrapper {
         };
         let is_unchanged =
             self.lacks_its_compiler || compiler_variables(self.language).into_iter().all(is_gnu);
-        self.calls_gnu
-            && is_unchanged
-            && !["-cc=", "-cxx=", "-fc="]
-                .iter()
-                .any(|option| has_flag(given, option))
+        let names_a_compiler = ["-cc=", "-cxx=", "-fc="]
+            .iter()
+            .any(|option| has_flag(given, option));
+        self.calls_gnu && is_unchanged && !names_a_compiler
     }
 
+    /// Returns the user's arguments with our additions, for the MPI's own wrapper.
     fn arguments(&self, mut given: Vec<OsString>) -> Vec<OsString> {
-        let mut added: Vec<&str> = Vec::new();
         let uses_gnu = self.uses_gnu(&given);
-
-        // -Werror is meant to cover everything.
-        if self.calls_gnu && !given.iter().any(|word| word == "-Werror") {
-            added.push(defaults(self.language));
-            if uses_gnu {
-                added.extend(self.extra_defaults.iter().map(String::as_str));
-            }
-        }
-        let is_strict =
-            std::env::var_os(skep_diagnosis::STRICT_VARIABLE).is_some_and(|value| value == "1");
-        if is_strict
-            && !given.iter().any(|word| word == "-static")
-            && !has_flag(&given, "-fsanitize=")
-        {
-            added.push(SANITIZERS);
-            added.extend(self.calls_gnu.then(|| checks(self.language)));
-        }
+        let mut arguments = self.default_flags(&given, uses_gnu);
         if uses_gnu {
-            added.push(EXACT_LINES);
             let translation = intel_flags::translate(given, self.language);
-            translation.note().into_iter().for_each(note);
+            if let Some(text) = translation.note() {
+                note(text);
+            }
             given = translation.words;
         }
 
-        let mut arguments: Vec<OsString> = added
-            .iter()
-            .flat_map(|flags| flags.split_whitespace())
-            .map(Into::into)
-            .collect();
-        arguments.extend(
-            self.include_folder
-                .iter()
-                .map(|folder| format!("-I{}", folder.display()).into()),
-        );
-        // A header beside a source is then found in angle brackets too, unless the system has one of that name.
+        if let Some(folder) = &self.include_folder {
+            arguments.push(format!("-I{}", folder.display()).into());
+        }
+        // A header beside a source is then found in angle brackets too, unless the system has one
+        // of that name.
         for folder in source_folders(&given) {
             arguments.extend(["-idirafter".into(), folder.into()]);
         }
+
         arguments.extend(given);
         arguments.push("-lm".into());
         arguments
+    }
+
+    fn default_flags(&self, given: &[OsString], uses_gnu: bool) -> Vec<OsString> {
+        let is_given = |flag: &str| given.iter().any(|word| word == flag);
+        let mut groups: Vec<&str> = Vec::new();
+
+        // -Werror is meant to cover everything.
+        if self.calls_gnu && !is_given("-Werror") {
+            groups.push(defaults(self.language));
+            if uses_gnu {
+                groups.extend(self.extra_defaults.iter().map(String::as_str));
+            }
+        }
+
+        let is_strict =
+            std::env::var_os(skep_diagnosis::STRICT_VARIABLE).is_some_and(|value| value == "1");
+        if is_strict && !is_given("-static") && !has_flag(given, "-fsanitize=") {
+            groups.push(SANITIZERS);
+            if self.calls_gnu {
+                groups.push(strict_checks(self.language));
+            }
+        }
+        if uses_gnu {
+            groups.push(EXACT_LINES);
+        }
+
+        groups
+            .iter()
+            .flat_map(|flags| flags.split_whitespace())
+            .map(Into::into)
+            .collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Decides on which nodes a step's tasks run, and holds their cores against the job's other steps.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::time::Duration;
@@ -11,18 +12,20 @@ use super::options::Options;
 
 /// Steps lock this file while they choose cores. Its length is the number of steps so far.
 const STEPS_FILE: &str = "/run/skep/steps";
-const RETRY: Duration = Duration::from_millis(50);
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The nodes of a step, in the order of its tasks. Each one's `ranks` are the step's tasks there.
 pub(super) struct Layout {
+    /// The nodes of the step, in the order of its tasks. Each one's `ranks` are the step's tasks
+    /// there.
     pub hosts: Vec<Host>,
     pub cpus_per_task: u32,
     /// A locked file for each of the step's cores.
-    _cores: Vec<File>,
+    _core_locks: Vec<File>,
 }
 
 /// Where one task runs.
-pub(super) struct Place<'a> {
+pub(super) struct TaskPlace<'a> {
+    pub task: u32,
     pub host: &'a Host,
     /// The node's number within the step.
     pub node: usize,
@@ -31,48 +34,72 @@ pub(super) struct Place<'a> {
 }
 
 /// What the job gives a step that does not say otherwise.
-pub(super) struct Defaults {
+pub(super) struct StepDefaults {
     pub cpus_per_task: u32,
     /// The job named no number of tasks, so Slurm would start one on each node.
     pub is_one_per_node: bool,
 }
 
+/// The number of tasks on each candidate node, and the locks on the cores that they have to
+/// themselves.
+struct Allocation {
+    tasks_per_node: Vec<u32>,
+    core_locks: Vec<File>,
+}
+
+impl Allocation {
+    fn without_locks(tasks_per_node: Vec<u32>) -> Self {
+        Self {
+            tasks_per_node,
+            core_locks: Vec::new(),
+        }
+    }
+}
+
 impl Layout {
-    /// As under Slurm, a step with a count waits for the cores that other such steps are using.
+    /// Places the step's tasks. As under Slurm, a step with a count waits for the cores that other
+    /// such steps are using.
     pub fn choose(
         options: &mut Options,
-        job: &[Host],
-        defaults: &Defaults,
+        job_hosts: &[Host],
+        defaults: &StepDefaults,
     ) -> anyhow::Result<Self> {
-        let hosts = candidates(options, job)?;
+        let hosts = candidates(options, job_hosts)?;
         let cpus_per_task = options.cpus_per_task.unwrap_or(defaults.cpus_per_task);
+        let request = Request::new(options, &hosts, defaults);
+
         let has_count = options
             .tasks
             .or(options.nodes)
             .or(options.tasks_per_node)
             .is_some();
-        let request = Request::new(options, &hosts, defaults);
-
-        let room = |cores: u32| cores / cpus_per_task;
-        let whole: Vec<u32> = hosts.iter().map(|host| room(host.cores)).collect();
-        let (shares, cores) = match request.spread(&whole) {
-            _ if !has_count && !defaults.is_one_per_node && hosts.len() == job.len() => {
-                (hosts.iter().map(|host| host.ranks).collect(), Vec::new())
+        let is_whole_job =
+            !has_count && !defaults.is_one_per_node && hosts.len() == job_hosts.len();
+        let capacity: Vec<u32> = hosts
+            .iter()
+            .map(|host| host.cores / cpus_per_task)
+            .collect();
+        let allocation = if is_whole_job {
+            Allocation::without_locks(hosts.iter().map(|host| host.ranks).collect())
+        } else {
+            match request.spread(&capacity) {
+                Some(shares) if options.overlaps => Allocation::without_locks(shares),
+                Some(_) => wait_for_cores(&request, &hosts, cpus_per_task)?,
+                // The step is larger than the job, so its tasks share cores.
+                None => Allocation::without_locks(request.overcommit()),
             }
-            Some(shares) if options.overlaps => (shares, Vec::new()),
-            Some(_) => wait_for_cores(&request, &hosts, cpus_per_task)?,
-            // It is larger than the job, so its tasks share cores.
-            None => (request.overcommit(), Vec::new()),
         };
 
-        let used = hosts
+        let used_hosts = hosts
             .into_iter()
-            .zip(shares)
-            .filter(|(_, share)| *share > 0);
+            .zip(allocation.tasks_per_node)
+            .map(|(host, ranks)| Host { ranks, ..host })
+            .filter(|host| host.ranks > 0)
+            .collect();
         Ok(Self {
-            hosts: used.map(|(host, ranks)| Host { ranks, ..host }).collect(),
+            hosts: used_hosts,
             cpus_per_task,
-            _cores: cores,
+            _core_locks: allocation.core_locks,
         })
     }
 
@@ -80,27 +107,30 @@ impl Layout {
         self.hosts.iter().map(|host| host.ranks).sum()
     }
 
-    /// The place of each task, in order.
-    pub fn places(&self) -> Vec<Place<'_>> {
+    /// Returns the place of each task, in order.
+    pub fn places(&self) -> Vec<TaskPlace<'_>> {
         let mut places = Vec::new();
         for (node, host) in self.hosts.iter().enumerate() {
             let first_task = places.len() as u32;
-            places.extend((0..host.ranks).map(|_| Place {
-                host,
-                node,
-                first_task,
-            }));
+            for task in first_task..first_task + host.ranks {
+                places.push(TaskPlace {
+                    task,
+                    host,
+                    node,
+                    first_task,
+                });
+            }
         }
         places
     }
 
-    pub fn mpirun_options(&self) -> [String; 4] {
+    pub fn mpirun_options(&self) -> Vec<String> {
         let shares: Vec<String> = self
             .hosts
             .iter()
             .map(|host| format!("{}:{}", host.node, host.ranks))
             .collect();
-        [
+        vec![
             "-n".into(),
             self.tasks().to_string(),
             "-host".into(),
@@ -127,21 +157,22 @@ fn lock_steps() -> io::Result<File> {
     Ok(steps)
 }
 
-/// The job's nodes that the step may use.
-fn candidates(options: &mut Options, job: &[Host]) -> anyhow::Result<Vec<Host>> {
-    let names = |list: &str| {
+/// Returns the job's nodes that the step may use. A list of nodes also sets the number of nodes in
+/// `options`.
+fn candidates(options: &mut Options, job_hosts: &[Host]) -> anyhow::Result<Vec<Host>> {
+    let parse = |list: &str| {
         parse_host_list(list).with_context(|| format!("\"{list}\" is not a list of nodes"))
     };
     let is_among =
         |host: &Host, names: &[String]| names.iter().any(|name| name == host.node.as_str());
 
-    let mut hosts: Vec<Host> = job.iter().skip(options.first_node).cloned().collect();
+    let mut hosts: Vec<Host> = job_hosts.iter().skip(options.first_node).cloned().collect();
     if let Some(list) = &options.excluded {
-        let excluded = names(list)?;
+        let excluded = parse(list)?;
         hosts.retain(|host| !is_among(host, &excluded));
     }
     if let Some(list) = &options.node_list {
-        let named = names(list)?;
+        let named = parse(list)?;
         if hosts.iter().any(|host| is_among(host, &named)) {
             hosts.retain(|host| is_among(host, &named));
             options.nodes = Some(hosts.len() as u32);
@@ -156,7 +187,9 @@ fn candidates(options: &mut Options, job: &[Host]) -> anyhow::Result<Vec<Host>> 
         !hosts.is_empty(),
         "its options leave none of the job's nodes"
     );
-    if let Some(nodes) = options.nodes.filter(|&nodes| nodes as usize > hosts.len()) {
+    if let Some(nodes) = options.nodes
+        && nodes as usize > hosts.len()
+    {
         options.notes.push(format!(
             "\"srun -N {nodes}\" asks for more nodes than it can have, so it got {}.",
             hosts.len()
@@ -165,16 +198,17 @@ fn candidates(options: &mut Options, job: &[Host]) -> anyhow::Result<Vec<Host>> 
     Ok(hosts)
 }
 
+/// The size of a step, with the defaults filled in.
 struct Request {
     tasks: u32,
     nodes: usize,
-    /// Whether it may take fewer nodes when only those have room.
+    /// Whether the step may take fewer nodes when only those have room.
     is_flexible: bool,
-    most_per_node: u32,
+    max_per_node: u32,
 }
 
 impl Request {
-    fn new(options: &Options, hosts: &[Host], defaults: &Defaults) -> Self {
+    fn new(options: &Options, hosts: &[Host], defaults: &StepDefaults) -> Self {
         let named_nodes = options.nodes.map(|nodes| hosts.len().min(nodes as usize));
         let nodes = named_nodes.unwrap_or(hosts.len());
         let tasks = match (options.tasks, options.tasks_per_node) {
@@ -183,54 +217,58 @@ impl Request {
             (None, None) if defaults.is_one_per_node => nodes as u32,
             (None, None) => hosts.iter().take(nodes).map(|host| host.ranks).sum(),
         };
+
         Self {
             tasks,
             nodes: nodes.min(tasks as usize),
             is_flexible: named_nodes.is_none(),
-            most_per_node: options.tasks_per_node.unwrap_or(u32::MAX),
+            max_per_node: options.tasks_per_node.unwrap_or(u32::MAX),
         }
     }
 
-    /// Deals the tasks out in turn to nodes that have `room` for so many each. `None` if they do not fit.
+    /// Deals the tasks out in turn to nodes that have `room` for so many each. Returns each node's
+    /// share, or `None` if the tasks do not fit.
     fn spread(&self, room: &[u32]) -> Option<Vec<u32>> {
         let room: Vec<u32> = room
             .iter()
-            .map(|&tasks| tasks.min(self.most_per_node))
+            .map(|&tasks| tasks.min(self.max_per_node))
             .collect();
-        let mut chosen: Vec<usize> = (0..room.len()).filter(|&node| room[node] > 0).collect();
-        if chosen.len() < self.nodes && !self.is_flexible {
-            return None;
-        }
-
-        let has_room = |chosen: &[usize]| {
-            chosen
-                .iter()
-                .take(self.nodes)
-                .map(|&node| room[node])
-                .sum::<u32>()
-                >= self.tasks
-        };
-        if !has_room(&chosen) {
-            chosen.sort_by_key(|&node| std::cmp::Reverse(room[node]));
-        }
-        if !has_room(&chosen) {
-            return None;
-        }
-        chosen.truncate(self.nodes);
+        let chosen = self.choose_nodes(&room)?;
 
         let mut shares = vec![0; room.len()];
-        let mut left = self.tasks;
+        let mut tasks_left = self.tasks;
         for &node in chosen.iter().cycle() {
-            if left == 0 {
+            if tasks_left == 0 {
                 break;
-            } else if shares[node] < room[node] {
+            }
+            if shares[node] < room[node] {
                 shares[node] += 1;
-                left -= 1;
+                tasks_left -= 1;
             }
         }
         Some(shares)
     }
 
+    /// Chooses the first nodes that have any room or, if the tasks do not fit there, those that
+    /// have the most.
+    fn choose_nodes(&self, room: &[u32]) -> Option<Vec<usize>> {
+        let mut nodes: Vec<usize> = (0..room.len()).filter(|&node| room[node] > 0).collect();
+        if nodes.len() < self.nodes && !self.is_flexible {
+            return None;
+        }
+
+        let fits_on = |nodes: &[usize]| {
+            let total: u32 = nodes.iter().take(self.nodes).map(|&node| room[node]).sum();
+            total >= self.tasks
+        };
+        if !fits_on(&nodes) {
+            nodes.sort_by_key(|&node| Reverse(room[node]));
+        }
+        nodes.truncate(self.nodes);
+        fits_on(&nodes).then_some(nodes)
+    }
+
+    /// Shares the tasks out evenly, whatever room the nodes have.
     fn overcommit(&self) -> Vec<u32> {
         let nodes = self.nodes as u32;
         (0..nodes)
@@ -239,34 +277,46 @@ impl Request {
     }
 }
 
-/// Returns the number of tasks on each of `hosts`, and the locks on their cores.
-fn wait_for_cores(
+fn wait_for_cores(request: &Request, hosts: &[Host], cpus_per_task: u32) -> io::Result<Allocation> {
+    loop {
+        if let Some(allocation) = try_lock_cores(request, hosts, cpus_per_task)? {
+            return Ok(allocation);
+        }
+        std::thread::sleep(RETRY_INTERVAL);
+    }
+}
+
+/// Locks every free core, and then lets go of those that the step does not need.
+fn try_lock_cores(
     request: &Request,
     hosts: &[Host],
     cpus_per_task: u32,
-) -> io::Result<(Vec<u32>, Vec<File>)> {
-    loop {
-        // Steps choose one at a time, or two could each take half of what both need.
-        let turn = lock_steps()?;
-        let free: Vec<Vec<File>> = hosts
-            .iter()
-            .map(lock_free_cores)
-            .collect::<io::Result<_>>()?;
-        let room: Vec<u32> = free
-            .iter()
-            .map(|cores| cores.len() as u32 / cpus_per_task)
-            .collect();
-        if let Some(shares) = request.spread(&room) {
-            let kept = free.into_iter().zip(&shares).flat_map(|(cores, share)| {
-                cores.into_iter().take((share * cpus_per_task) as usize)
-            });
-            let kept = kept.collect();
-            return Ok((shares, kept));
-        }
-        drop(free);
-        drop(turn);
-        std::thread::sleep(RETRY);
+) -> io::Result<Option<Allocation>> {
+    // Steps choose one at a time, or two could each take half of what both need. This lock is
+    // released last.
+    let _turn = lock_steps()?;
+    let mut free_cores = Vec::new();
+    for host in hosts {
+        free_cores.push(lock_free_cores(host)?);
     }
+
+    let room: Vec<u32> = free_cores
+        .iter()
+        .map(|cores| cores.len() as u32 / cpus_per_task)
+        .collect();
+    let Some(tasks_per_node) = request.spread(&room) else {
+        return Ok(None);
+    };
+
+    let mut core_locks = Vec::new();
+    for (mut cores, tasks) in free_cores.into_iter().zip(&tasks_per_node) {
+        cores.truncate((tasks * cpus_per_task) as usize);
+        core_locks.extend(cores);
+    }
+    Ok(Some(Allocation {
+        tasks_per_node,
+        core_locks,
+    }))
 }
 
 fn lock_free_cores(host: &Host) -> io::Result<Vec<File>> {
@@ -292,7 +342,7 @@ mod tests {
             ranks: 2,
             cores: 2,
         });
-        let defaults = Defaults {
+        let defaults = StepDefaults {
             cpus_per_task: 1,
             is_one_per_node: false,
         };

@@ -1,6 +1,6 @@
 //! Reads the file of `srun --multi-prog`, whose lines each give a range of tasks and their command.
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
 /// Returns the command of each task. `extra` are arguments that every command gets after its own.
 pub(super) fn commands(
@@ -8,9 +8,8 @@ pub(super) fn commands(
     tasks: u32,
     extra: &[String],
 ) -> anyhow::Result<Vec<Vec<String>>> {
-    let mut commands = vec![None; tasks as usize];
+    let mut commands: Vec<Option<Vec<String>>> = vec![None; tasks as usize];
     for (line, number) in text.replace("\\\n", "").lines().zip(1..) {
-        let malformed = || format!("line {number} is not a list of tasks and then a program");
         if line.trim_start().starts_with('#') {
             continue;
         }
@@ -18,32 +17,42 @@ pub(super) fn commands(
         let Some((list, command)) = words.split_first() else {
             continue;
         };
-        command.first().with_context(malformed)?;
+        let named_tasks = match task_list(list, tasks) {
+            Some(named_tasks) if !command.is_empty() => named_tasks,
+            _ => bail!("line {number} is not a list of tasks and then a program"),
+        };
 
-        for (offset, task) in task_list(list, tasks)
-            .with_context(malformed)?
-            .into_iter()
-            .enumerate()
-        {
-            let filled = command.iter().map(|word| {
-                word.replace("%t", &task.to_string())
-                    .replace("%o", &offset.to_string())
-            });
+        for (offset, task) in named_tasks.into_iter().enumerate() {
             // The first line that names a task counts, which makes `*` stand for the rest.
-            commands[task as usize]
-                .get_or_insert_with(|| filled.chain(extra.iter().cloned()).collect());
+            if commands[task as usize].is_none() {
+                let mut words = fill_in(command, task, offset);
+                words.extend_from_slice(extra);
+                commands[task as usize] = Some(words);
+            }
         }
     }
 
-    let numbered = commands.into_iter().enumerate();
-    numbered
+    commands
+        .into_iter()
+        .enumerate()
         .map(|(task, command)| {
             command.with_context(|| format!("it has no program for task {task}"))
         })
         .collect()
 }
 
-/// Slurm knows single quotes and backslashes here, and takes a double quote for an ordinary character.
+/// Replaces `%t` by the task's number, and `%o` by its offset within its line's list of tasks.
+fn fill_in(command: &[String], task: u32, offset: usize) -> Vec<String> {
+    let task = task.to_string();
+    let offset = offset.to_string();
+    command
+        .iter()
+        .map(|word| word.replace("%t", &task).replace("%o", &offset))
+        .collect()
+}
+
+/// Splits a line into words. Slurm knows single quotes and backslashes here, and takes a double
+/// quote for an ordinary character.
 fn split(line: &str) -> Vec<String> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
@@ -69,10 +78,13 @@ fn task_list(list: &str, tasks: u32) -> Option<Vec<u32>> {
     if list == "*" {
         return Some((0..tasks).collect());
     }
+
     let mut named = Vec::new();
     for range in list.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        named.extend(first.parse::<u32>().ok()?..=last.parse::<u32>().ok()?.min(tasks - 1));
+        let first: u32 = first.parse().ok()?;
+        let last: u32 = last.parse().ok()?;
+        named.extend(first..=last.min(tasks - 1));
     }
     Some(named)
 }

@@ -7,16 +7,19 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::options::Options;
 use super::task::{Input, OutputFile};
-use crate::batch::file_names::{self, Names};
+use crate::batch::file_names::{self, PatternValues};
 use crate::inside::hints::missing_input;
 
-const NOWHERE: &str = "/dev/null";
+const NULL_DEVICE: &str = "/dev/null";
 
-enum Choice<'a> {
+/// The meaning of one of those options' values.
+enum Redirection<'a> {
     /// Every task uses `srun`'s own stream.
     All,
     None,
+    /// Only this task uses `srun`'s own stream.
     OneTask(usize),
     /// `srun` opens this file in place of its own stream.
     Shared(&'a str),
@@ -24,7 +27,7 @@ enum Choice<'a> {
     ByTask(&'a str),
 }
 
-impl<'a> Choice<'a> {
+impl<'a> Redirection<'a> {
     fn read(given: Option<&'a str>, tasks: usize) -> Self {
         let Some(given) = given else { return Self::All };
         match given.parse() {
@@ -37,87 +40,109 @@ impl<'a> Choice<'a> {
     }
 }
 
-pub(super) struct Inputs {
-    /// What `srun` sends to those tasks whose input is [`Input::Sent`].
-    pub source: Option<File>,
-    pub of_tasks: Vec<Input>,
+pub(super) struct Streams {
+    pub input: Inputs,
+    pub output: Outputs,
+    pub errors: Outputs,
 }
 
-/// `tasks` has the names that a pattern takes for each task.
-pub(super) fn inputs(given: Option<&str>, tasks: &[Names]) -> anyhow::Result<Inputs> {
-    let choice = Choice::read(given, tasks.len());
-    let source = match choice {
-        Choice::Shared(pattern) => {
-            let path = tasks[0].fill(pattern);
-            Some(File::open(&path).with_context(|| format!("opening {path}"))?)
-        }
-        Choice::None | Choice::ByTask(_) => None,
-        Choice::All | Choice::OneTask(_) if missing_input::is_stdin() => None,
-        Choice::All | Choice::OneTask(_) => Some(io::stdin().as_fd().try_clone_to_owned()?.into()),
-    };
+impl Streams {
+    /// Opens the files that tasks share. `tasks` has the values that a pattern takes for each task.
+    pub fn open(options: &Options, tasks: &[PatternValues]) -> anyhow::Result<Self> {
+        let output = options.output.as_deref();
+        let errors = options.errors.as_deref().or(output);
+        Ok(Self {
+            input: Inputs::open(options.input.as_deref(), tasks)?,
+            output: Outputs::open(output, tasks, options)?,
+            errors: Outputs::open(errors, tasks, options)?,
+        })
+    }
+}
 
-    let of_task = |(task, names): (usize, &Names)| match choice {
-        Choice::None => Input::Empty,
-        Choice::OneTask(only) if only != task => Input::Empty,
-        Choice::ByTask(pattern) => Input::File(names.fill(pattern)),
-        _ if source.is_some() => Input::Sent,
-        _ => Input::Missing,
-    };
-    let of_tasks = tasks.iter().enumerate().map(of_task).collect();
-    Ok(Inputs { source, of_tasks })
+pub(super) struct Inputs {
+    /// The file that `srun` sends to those tasks whose input is [`Input::Sent`].
+    pub source: Option<File>,
+    pub by_task: Vec<Input>,
+}
+
+impl Inputs {
+    fn open(given: Option<&str>, tasks: &[PatternValues]) -> anyhow::Result<Self> {
+        let redirection = Redirection::read(given, tasks.len());
+        let source = match redirection {
+            Redirection::Shared(pattern) => {
+                let path = tasks[0].fill(pattern);
+                Some(File::open(&path).with_context(|| format!("opening {path}"))?)
+            }
+            Redirection::None | Redirection::ByTask(_) => None,
+            Redirection::All | Redirection::OneTask(_) if missing_input::is_stdin() => None,
+            Redirection::All | Redirection::OneTask(_) => {
+                Some(io::stdin().as_fd().try_clone_to_owned()?.into())
+            }
+        };
+
+        let mut by_task = Vec::new();
+        for (task, values) in tasks.iter().enumerate() {
+            by_task.push(match redirection {
+                Redirection::None => Input::Empty,
+                Redirection::OneTask(only) if only != task => Input::Empty,
+                Redirection::ByTask(pattern) => Input::File(values.fill(pattern)),
+                _ if source.is_some() => Input::Sent,
+                _ => Input::Missing,
+            });
+        }
+        Ok(Self { source, by_task })
+    }
 }
 
 pub(super) struct Outputs {
     /// The file that takes the place of `srun`'s own stream.
     pub shared: Option<File>,
-    pub of_tasks: Vec<Option<OutputFile>>,
+    pub by_task: Vec<Option<OutputFile>>,
 }
 
-pub(super) struct Opening<'a> {
-    pub appends: bool,
-    /// The tasks' working folder, from which their own files are named.
-    pub folder: &'a str,
+impl Outputs {
+    fn open(given: Option<&str>, tasks: &[PatternValues], options: &Options) -> io::Result<Self> {
+        let redirection = Redirection::read(given, tasks.len());
+        let file = |path: String| OutputFile {
+            path,
+            is_emptied: !options.appends,
+        };
+        let shared = match redirection {
+            Redirection::Shared(pattern) => Some(file(tasks[0].fill(pattern)).open()?),
+            _ => None,
+        };
+
+        let mut by_task = Vec::new();
+        for (task, values) in tasks.iter().enumerate() {
+            by_task.push(match redirection {
+                Redirection::None => Some(file(NULL_DEVICE.into())),
+                Redirection::OneTask(only) if only != task => Some(file(NULL_DEVICE.into())),
+                Redirection::ByTask(pattern) => Some(file(values.fill(pattern))),
+                _ => None,
+            });
+        }
+
+        let task_folder = Path::new(options.folder.as_deref().unwrap_or("."));
+        empty_common_files(&mut by_task, task_folder)?;
+        Ok(Self { shared, by_task })
+    }
 }
 
-pub(super) fn outputs(
-    given: Option<&str>,
-    tasks: &[Names],
-    opening: &Opening,
-) -> io::Result<Outputs> {
-    let choice = Choice::read(given, tasks.len());
-    let file = |path: String| OutputFile {
-        path,
-        is_emptied: !opening.appends,
-    };
-    let shared = match choice {
-        Choice::Shared(pattern) => Some(file(tasks[0].fill(pattern)).open()?),
-        _ => None,
-    };
-
-    let of_task = |(task, names): (usize, &Names)| match choice {
-        Choice::None => Some(file(NOWHERE.into())),
-        Choice::OneTask(only) if only != task => Some(file(NOWHERE.into())),
-        Choice::ByTask(pattern) => Some(file(names.fill(pattern))),
-        _ => None,
-    };
-    let mut of_tasks: Vec<Option<OutputFile>> = tasks.iter().enumerate().map(of_task).collect();
-
-    // A file that several tasks share, such as one for each node, is emptied before any of them starts.
-    let path_of = |file: &Option<OutputFile>| file.as_ref().map(|file| file.path.clone());
-    for sharers in of_tasks.chunk_by_mut(|a, b| path_of(a) == path_of(b)) {
-        if let [Some(first), _, ..] = sharers {
-            file(
-                Path::new(opening.folder)
-                    .join(&first.path)
-                    .to_string_lossy()
-                    .into(),
-            )
-            .open()?;
-            sharers
-                .iter_mut()
-                .flatten()
-                .for_each(|file| file.is_emptied = false);
+/// Empties each file that several tasks write to, such as one for each node, before any of them
+/// starts. The files are named from the tasks' working `folder`.
+fn empty_common_files(files: &mut [Option<OutputFile>], folder: &Path) -> io::Result<()> {
+    for writers in files.chunk_by_mut(|file, next| file == next) {
+        let [Some(first), _, ..] = writers else {
+            continue;
+        };
+        let common = OutputFile {
+            path: folder.join(&first.path).to_string_lossy().into(),
+            is_emptied: first.is_emptied,
+        };
+        common.open()?;
+        for file in writers.iter_mut().flatten() {
+            file.is_emptied = false;
         }
     }
-    Ok(Outputs { shared, of_tasks })
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! One task of a step, as its rank's wrapper sees it.
 //!
-//! The wrapper connects to `srun` and is sent an [`Order`], followed by the task's input. It connects again
-//! to report a failure that is not to end the other tasks.
+//! The wrapper connects to `srun` and is sent a [`TaskSpec`], followed by the task's input. It
+//! connects again to report a failure that is not to end the other tasks.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use skep_model::{Endpoint, Exit};
 
 use crate::inside::hints::missing_input;
-use crate::ipc::messages::line;
+use crate::ipc::json_line;
 
-/// Tells the wrappers where `srun` listens.
+/// This variable tells the wrappers where `srun` listens.
 pub(super) const ENDPOINT_VARIABLE: &str = "SKEP_STEP";
 
 /// The first line of every connection.
@@ -23,21 +23,43 @@ pub(super) const ENDPOINT_VARIABLE: &str = "SKEP_STEP";
 pub(super) struct Greeting {
     pub secret: String,
     pub task: u32,
-    /// Present if the connection reports how the task has failed.
+    /// This is present if the connection reports how the task has failed.
     pub failure: Option<Exit>,
 }
 
+/// What one task is to run, and how.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct TaskSpec {
     pub command: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub input: Input,
     /// Without a file of its own, a stream goes through `mpirun` to `srun`.
     pub output: Option<OutputFile>,
     pub errors: Option<OutputFile>,
-    /// What is put before each line that it prints.
+    /// The text that is put before each line that the task prints.
     pub label: Option<String>,
     pub kills_on_failure: bool,
+}
+
+impl TaskSpec {
+    /// Sets the command's stdout and stderr, and returns the streams that the caller must copy.
+    fn connect_output(&self, command: &mut Command) -> io::Result<Vec<LabelledStream>> {
+        let output = self.output.as_ref().map(OutputFile::open).transpose()?;
+        let errors = self.errors.as_ref().map(OutputFile::open).transpose()?;
+        if self.label.is_none() {
+            command.stdout(output.map_or_else(Stdio::inherit, Stdio::from));
+            command.stderr(errors.map_or_else(Stdio::inherit, Stdio::from));
+            return Ok(Vec::new());
+        }
+
+        let (output_reader, output_writer) = io::pipe()?;
+        let (errors_reader, errors_writer) = io::pipe()?;
+        command.stdout(output_writer).stderr(errors_writer);
+        Ok(vec![
+            LabelledStream::new(output_reader, output, io::stdout()),
+            LabelledStream::new(errors_reader, errors, io::stderr()),
+        ])
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -45,42 +67,57 @@ pub(super) enum Input {
     Empty,
     /// The job was given no input, and is told if the task reads some.
     Missing,
-    /// It follows the order.
+    /// `srun` sends the input after the spec, on the same connection.
     Sent,
     File(String),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+impl Input {
+    fn open(&self) -> io::Result<Stdio> {
+        match self {
+            Self::Empty => Ok(Stdio::null()),
+            Self::Missing => Ok(missing_input::for_job()?.into()),
+            Self::File(path) => File::open(path)
+                .map(Stdio::from)
+                .map_err(|error| io::Error::other(format!("{path}: {error}"))),
+            // A program could not open /dev/stdin if that were the socket itself.
+            Self::Sent => Ok(Stdio::piped()),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct OutputFile {
     pub path: String,
     pub is_emptied: bool,
 }
 
 impl OutputFile {
-    /// The file is opened for appending, since other streams or tasks may write to it too.
+    /// Opens the file for appending, since other streams or tasks may write to it too.
     pub fn open(&self) -> io::Result<File> {
-        let named = |error: io::Error| io::Error::other(format!("{}: {error}", self.path));
+        let with_path = |error: io::Error| io::Error::other(format!("{}: {error}", self.path));
         if self.is_emptied {
-            File::create(&self.path).map_err(named)?;
+            File::create(&self.path).map_err(with_path)?;
         }
         File::options()
             .append(true)
             .create(true)
             .open(&self.path)
-            .map_err(named)
+            .map_err(with_path)
     }
 }
 
 pub(in crate::inside) struct StepTask {
     srun: Endpoint,
     number: u32,
-    order: Order,
+    spec: TaskSpec,
+    /// The connection on which the input arrives, until the task has started.
     connection: Option<BufReader<TcpStream>>,
 }
 
 fn connect(srun: &Endpoint, task: u32, failure: Option<Exit>) -> io::Result<BufReader<TcpStream>> {
     let mut stream = TcpStream::connect(srun.address)?;
-    stream.write_all(&line(&Greeting {
+    stream.write_all(&json_line(&Greeting {
         secret: srun.secret.clone(),
         task,
         failure,
@@ -103,71 +140,43 @@ impl StepTask {
         };
 
         let mut connection = connect(&srun, number, None).context("connecting to srun")?;
-        let mut order = String::new();
-        connection.read_line(&mut order)?;
-        let order = serde_json::from_str(&order).ok().context("srun has gone")?;
+        let mut json = String::new();
+        connection.read_line(&mut json)?;
+        let spec = serde_json::from_str(&json).ok().context("srun has gone")?;
         Ok(Some(Self {
             srun,
             number,
-            order,
+            spec,
             connection: Some(connection),
         }))
     }
 
     pub fn command(&self) -> &[String] {
-        &self.order.command
+        &self.spec.command
     }
 
     /// Runs the task with the step's variables, input and output.
     pub fn run(&mut self, command: &mut Command) -> io::Result<ExitStatus> {
-        let order = &self.order;
+        let spec = &self.spec;
         command
             .env_remove(ENDPOINT_VARIABLE)
-            .envs(order.variables.iter().cloned());
-        command.stdin(match &order.input {
-            Input::Empty => Stdio::null(),
-            Input::Missing => missing_input::for_job()?.into(),
-            Input::File(path) => File::open(path)
-                .map_err(|error| io::Error::other(format!("{path}: {error}")))?
-                .into(),
-            // A program could not open /dev/stdin if that were the socket itself.
-            Input::Sent => Stdio::piped(),
-        });
-
-        let output = order.output.as_ref().map(OutputFile::open).transpose()?;
-        let errors = order.errors.as_ref().map(OutputFile::open).transpose()?;
-        let mut labelled: Vec<(io::PipeReader, Box<dyn Write + Send>)> = Vec::new();
-        if order.label.is_some() {
-            let (output_reader, output_writer) = io::pipe()?;
-            let (errors_reader, errors_writer) = io::pipe()?;
-            command.stdout(output_writer).stderr(errors_writer);
-            labelled.push((
-                output_reader,
-                output.map_or(Box::new(io::stdout()), |file| Box::new(file)),
-            ));
-            labelled.push((
-                errors_reader,
-                errors.map_or(Box::new(io::stderr()), |file| Box::new(file)),
-            ));
-        } else {
-            command.stdout(output.map_or_else(Stdio::inherit, Stdio::from));
-            command.stderr(errors.map_or_else(Stdio::inherit, Stdio::from));
-        }
+            .envs(spec.variables.iter().cloned());
+        command.stdin(spec.input.open()?);
+        let labelled_streams = spec.connect_output(command)?;
 
         let mut child = command.spawn()?;
         // Our own ends of the pipes must be closed, or their readers would never finish.
         command.stdout(Stdio::null()).stderr(Stdio::null());
-        if let (Some(mut stdin), Some(mut connection)) =
-            (child.stdin.take(), self.connection.take())
-        {
+
+        let connection = self.connection.take();
+        if let (Some(mut stdin), Some(mut connection)) = (child.stdin.take(), connection) {
             // The task need not read all of its input, so nobody waits for this thread.
             std::thread::spawn(move || io::copy(&mut connection, &mut stdin));
         }
-
-        let label = order.label.as_deref().unwrap_or_default();
+        let label = spec.label.as_deref().unwrap_or_default();
         std::thread::scope(|scope| {
-            for (reader, writer) in labelled {
-                scope.spawn(move || copy_with_label(reader, writer, label));
+            for stream in labelled_streams {
+                scope.spawn(move || stream.copy(label));
             }
             child.wait()
         })
@@ -175,7 +184,7 @@ impl StepTask {
 
     /// Tells `srun` of a failure, unless that is to end the whole step. Returns whether it did.
     pub fn fail_alone(&self, exit: Exit) -> io::Result<bool> {
-        if self.order.kills_on_failure {
+        if self.spec.kills_on_failure {
             return Ok(false);
         }
         // The connection is closed once the failure has been noted.
@@ -184,9 +193,27 @@ impl StepTask {
     }
 }
 
-fn copy_with_label(from: impl Read, mut to: impl Write, label: &str) -> io::Result<()> {
-    for line in BufReader::new(from).split(b'\n') {
-        to.write_all(&[label.as_bytes(), &line?, b"\n"].concat())?;
+/// A stream whose lines pass through the wrapper, which puts the task's label before each.
+struct LabelledStream {
+    reader: io::PipeReader,
+    writer: Box<dyn Write + Send>,
+}
+
+impl LabelledStream {
+    /// The lines go to `file` if there is one, and otherwise to the wrapper's own stream.
+    fn new(reader: io::PipeReader, file: Option<File>, own: impl Write + Send + 'static) -> Self {
+        let writer: Box<dyn Write + Send> = match file {
+            Some(file) => Box::new(file),
+            None => Box::new(own),
+        };
+        Self { reader, writer }
     }
-    Ok(())
+
+    fn copy(mut self, label: &str) -> io::Result<()> {
+        for line in BufReader::new(self.reader).split(b'\n') {
+            let labelled = [label.as_bytes(), &line?, b"\n"].concat();
+            self.writer.write_all(&labelled)?;
+        }
+        Ok(())
+    }
 }
