@@ -1,5 +1,6 @@
 //! The verdict on ranks that wait, and the likely cause.
 
+pub(crate) mod monitor;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use skep_model::words::{count, ranks};
 use skep_model::{Finding, FindingKind, Operation, OperationKind};
 
 use crate::activity::{State, grouped};
-use crate::mail::{Envelope, Mail};
+use crate::messages::{Envelope, Mail};
 use crate::mistakes::first_disagreement;
 use crate::world::{Rank, World, subject, told};
 use rule::Blocker;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use skep_model::{CommunicatorId, Operation, OperationKind, RankState, WaitMode};
 
-use crate::mail::{Envelope, Mail};
+use crate::messages::{Envelope, Mail};
 use crate::mistakes::blocking_disagreement_at;
 use crate::world::{Rank, World};
 

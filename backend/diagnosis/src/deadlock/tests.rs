@@ -9,7 +9,7 @@ use skep_model::{
     RankSnapshot, RankState, WaitMode,
 };
 
-use crate::mail::Mail;
+use crate::messages::Mail;
 use crate::world::worlds;
 
 const RANKS: usize = 3;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use skep_model::words::count;
 use skep_model::{CallSite, Finding, FindingKind, MessageCount, Operation, OperationKind};
 
-use crate::mail::{Channel, Envelope, Mail, Unreceived, has_tallies, likeliest, total};
+use crate::messages::{Channel, Envelope, Mail, Unreceived, has_tallies, likeliest, total};
 use crate::world::{Deed, Rank, World, finding, subject};
 
 /// Findings about the same lines are one, for all the ranks that they hold for.

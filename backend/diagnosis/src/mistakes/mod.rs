@@ -8,7 +8,7 @@ use skep_model::Finding;
 pub(crate) use collectives::{blocking_disagreement_at, first_disagreement};
 pub(crate) use messages::truncation;
 
-use crate::mail::Mail;
+use crate::messages::Mail;
 use crate::world::World;
 
 /// Of each kind, in one launch.

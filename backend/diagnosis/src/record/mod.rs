@@ -1,7 +1,7 @@
 //! Reads the record that a rank's probe keeps. The rank can write anything there, at any time.
 
+mod call_sites;
 mod layout;
-mod legend;
 mod trim;
 
 use std::collections::{HashMap, HashSet};
@@ -15,9 +15,9 @@ use skep_model::{
     RankSnapshot, RankState, SiteCost, SiteSpan, WaitMode,
 };
 
+pub use call_sites::{CallSiteTable, RawSite};
 pub(crate) use layout::MAX_RANKS;
 use layout::{Header, Record};
-pub use legend::{CallSiteTable, RawSite};
 pub use trim::{trim_rank, trim_to_fit};
 
 pub const RECORD_BYTES: u64 = size_of::<Record>() as u64;

@@ -8,9 +8,9 @@ use skep_model::{
 };
 
 use crate::activity::{STALL, no_progress, stalled_for};
-use crate::mail::Mail;
+use crate::messages::Mail;
 use crate::mistakes::{mistakes, truncation};
-use crate::profile::profile;
+use crate::performance::profile::profile;
 use crate::world::worlds;
 
 /// A job that ran out of time is worth telling of after less.

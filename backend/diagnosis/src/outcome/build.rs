@@ -55,7 +55,7 @@ pub fn build_failure(
         )),
         _ if let Some(excess) = result.excess => failed(format!(
             "The build {}.",
-            crate::excess::passed(excess, node).1
+            crate::outcome::limits::passed(excess, node).1
         )),
         TaskEnd::Exited(exit) => failed(match first_error(output) {
             Some(error) => format!("The build failed{error}.{}", advice(output)),

@@ -104,7 +104,7 @@ fn remarks(points: &[ScalingPoint], runs: &[Run], is_from_profiles: bool) -> Vec
         run.job
             .outcome
             .as_ref()
-            .is_some_and(|outcome| outcome.message.contains(crate::explain::FOUND))
+            .is_some_and(|outcome| outcome.message.contains(crate::outcome::explain::FOUND))
     });
     let base = timed().next();
     let noisy = timed().find(|(point, time)| {

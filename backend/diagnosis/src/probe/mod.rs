@@ -1,5 +1,7 @@
 //! The library that is preloaded into ranks, and the reading of what it wrote.
 
+pub(crate) mod stack;
+
 use skep_model::{Exit, RankFailure, Stack};
 
 /// The one without the watch, and then one for each family of MPIs.
@@ -71,7 +73,7 @@ impl ProbeMarks<'_> {
 
     /// Where it was when it ended in this way.
     pub fn sites(&self, exit: Exit) -> Vec<crate::StackCall<'_>> {
-        crate::stack::sites(
+        crate::probe::stack::sites(
             self.0,
             if let Exit::Signal(signal) = exit {
                 signal

@@ -11,9 +11,9 @@ use skep_model::{
     TaskEnd, TaskResult,
 };
 
-use crate::excess::passed;
-use crate::failure::{exited, rank_failure};
-use crate::signal::fate;
+use crate::outcome::limits::passed;
+use crate::outcome::rank_failure::{exited, rank_failure};
+use crate::outcome::signal::fate;
 
 /// `results` has one entry for each node, with the node that ran the command first.
 pub fn run_outcome(

@@ -5,7 +5,7 @@ use skep_model::{
     TaskResult,
 };
 
-use crate::signal::fate;
+use crate::outcome::signal::fate;
 
 pub(crate) fn rank_failure(
     results: &[(&NodeName, &TaskResult)],

@@ -1,0 +1,8 @@
+//! Says why a build or a run ended, from the results that its nodes reported.
+
+pub(crate) mod build;
+pub(crate) mod explain;
+mod limits;
+mod rank_failure;
+pub(crate) mod run;
+mod signal;

@@ -1,0 +1,5 @@
+//! Says where a job's time went, how it scales, and whether it asked for the right resources.
+
+pub(crate) mod profile;
+pub(crate) mod resource_advice;
+pub(crate) mod scaling;
