@@ -1,266 +1,235 @@
-//! What ranks are doing, in words. Ranks in the same state share a sentence.
+//! Says in words what ranks are doing. Ranks in the same state share a sentence.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use skep_model::words::{duration, ranks};
-use skep_model::{
-    CallSite, Finding, FindingKind, Operation, OperationKind, RankActivity, RankState, WaitMode,
-};
+use skep_model::words::ranks;
+use skep_model::{CallSite, Operation, OperationKind, RankActivity, RankState, WaitMode};
 
-use crate::world::{Deed, Rank, World, subject, told};
+use crate::findings::{Observation, subject};
+use crate::world::Rank;
 
-pub(crate) const STALL: Duration = Duration::from_secs(30);
-/// Fewer ranks than this that wait for different peers get a sentence each.
-const CROWD: usize = 3;
+/// Ranks that wait for different peers share a sentence only if there are at least this many.
+const MIN_RANKS_TO_SUMMARIZE: usize = 3;
 
-pub(crate) struct State<'a> {
-    rank: Rank<'a>,
-    /// Empty if it is not known, or if it is any rank.
-    peers: BTreeSet<u32>,
-    /// What it waits for, if all of that is of one kind.
-    kind: Option<OperationKind>,
-    tag: Option<u32>,
-    is_for_anybody: bool,
-    /// The call that made the one request that it waits for.
-    origin: Option<&'a CallSite>,
+/// An operation that keeps a rank waiting.
+pub(crate) struct Blocker<'a> {
+    pub operation: &'a Operation,
+    /// The ranks that the operation waits for.
+    pub peers: Vec<u32>,
 }
 
-impl<'a> State<'a> {
+/// A rank, and what it waits for.
+pub(crate) struct Activity<'a> {
+    rank: Rank<'a>,
+    /// This is empty if the peers are not known, or if any rank will do.
+    peers: BTreeSet<u32>,
+    /// The kind of the operations that the rank waits for, if they are all of one kind.
+    kind: Option<OperationKind>,
+    tag: Option<u32>,
+    waits_for_any_rank: bool,
+    /// The call that made the requests that the rank waits for, if they all come from one.
+    request_site: Option<&'a CallSite>,
+}
+
+impl<'a> Activity<'a> {
+    /// Describes a rank by the sends, receives and probes that it awaits.
     pub fn of(rank: Rank<'a>) -> Self {
-        let is_with_peer = |operation: &&Operation| {
+        let has_peer = |operation: &&Operation| {
             matches!(
                 operation.kind,
                 OperationKind::Send | OperationKind::Receive | OperationKind::Probe
             )
         };
-        let awaited = rank.awaited().filter(is_with_peer);
-        Self::blocked(
-            rank,
-            &awaited
-                .map(|operation| (operation, Vec::from_iter(operation.peer)))
-                .collect::<Vec<_>>(),
-        )
+        let blockers: Vec<Blocker> = rank
+            .awaited_operations()
+            .filter(has_peer)
+            .map(|operation| Blocker {
+                operation,
+                peers: Vec::from_iter(operation.peer),
+            })
+            .collect();
+        Self::blocked_by(rank, &blockers)
     }
 
-    pub fn blocked(rank: Rank<'a>, blockers: &[(&Operation, Vec<u32>)]) -> Self {
-        let operations = || blockers.iter().map(|(operation, _)| operation);
-        let has_tag = |operation: &&&Operation| operation.kind != OperationKind::Collective;
+    pub fn blocked_by(rank: Rank<'a>, blockers: &[Blocker]) -> Self {
+        let operations = || blockers.iter().map(|blocker| blocker.operation);
+        let messages =
+            || operations().filter(|operation| operation.kind != OperationKind::Collective);
+        let common_site = common_value(operations().map(|operation| rank.site(operation.site)));
+
         Self {
             rank,
-            peers: blockers
-                .iter()
-                .flat_map(|(_, peers)| peers)
-                .copied()
-                .collect(),
-            kind: common(operations().map(|operation| operation.kind)),
-            tag: common(operations().filter(has_tag).map(|operation| operation.tag)).flatten(),
-            is_for_anybody: operations()
-                .filter(has_tag)
-                .any(|operation| operation.peer.is_none()),
-            origin: common(operations().map(|operation| rank.site(operation.site)))
-                .filter(|&site| site != rank.current_site()),
+            peers: awaited_peers(blockers),
+            kind: common_value(operations().map(|operation| operation.kind)),
+            tag: common_value(messages().map(|operation| operation.tag)).flatten(),
+            waits_for_any_rank: messages().any(|operation| operation.peer.is_none()),
+            request_site: common_site.filter(|&site| site != rank.current_site()),
         }
     }
 
-    fn whom(&self) -> Option<String> {
-        let choice = if self.rank.view.needs == Some(WaitMode::One) && self.peers.len() > 1 {
-            "one of "
+    /// Names the peers, as in `rank 1`, `one of ranks 1-3` or `any rank`.
+    fn peer_names(&self) -> Option<String> {
+        if self.waits_for_any_rank {
+            return Some("any rank".into());
+        }
+        if self.peers.is_empty() {
+            return None;
+        }
+
+        let names = ranks(self.peers.iter().copied());
+        if self.rank.snapshot.needs == Some(WaitMode::One) && self.peers.len() > 1 {
+            Some(format!("one of {names}"))
         } else {
-            ""
-        };
-        match () {
-            () if self.is_for_anybody => Some("any rank".into()),
-            () => (!self.peers.is_empty())
-                .then(|| format!("{choice}{}", ranks(self.peers.iter().copied()))),
+            Some(names)
         }
     }
 
-    /// How far round the ring of all ranks its one peer is.
-    fn offset(&self, size: u32) -> Option<u32> {
-        let peer = self
-            .peers
-            .first()
-            .filter(|&&peer| self.peers.len() == 1 && !self.is_for_anybody && peer < size)?;
-        Some((peer + size - self.rank.number()) % size)
+    /// Returns how far ahead the rank's only peer is, in a ring of all ranks.
+    fn ring_offset(&self, world_size: u32) -> Option<u32> {
+        let peer = *self.peers.first()?;
+        if self.peers.len() > 1 || self.waits_for_any_rank || peer >= world_size {
+            return None;
+        }
+        Some((peer + world_size - self.rank.number()) % world_size)
     }
 }
 
-fn common<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
+pub(crate) fn awaited_peers(blockers: &[Blocker]) -> BTreeSet<u32> {
+    blockers
+        .iter()
+        .flat_map(|blocker| &blocker.peers)
+        .copied()
+        .collect()
+}
+
+/// Returns the value that all the items have, if there is one.
+fn common_value<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     items.all(|item| item == first).then_some(first)
 }
 
-/// `waits in MPI_Recv for rank 1 (tag 8) at ring.c:23`. The states have one site.
-fn predicate(states: &[State], size: u32) -> String {
-    let first = &states[0];
+/// Says what a group of ranks at one site does, as in `waits in MPI_Recv for rank 1 at ring.c:23`.
+fn describe(group: &[Activity], world_size: u32) -> String {
+    let first = &group[0];
     let site = first.rank.current_site();
-    let is_one = states.len() == 1;
     let call = &site.call;
-    let at = site.location();
-    let verb = |one: &'static str, several: &'static str| if is_one { one } else { several };
-    match first.rank.view.doing {
+    let location = site.location();
+    let verb = |singular, plural| if group.len() == 1 { singular } else { plural };
+
+    match first.rank.snapshot.doing {
         RankState::Computing if call.is_empty() => {
-            format!(
-                "{} since MPI_Init",
-                verb("has been computing", "have been computing")
-            )
+            format!("{} been computing since MPI_Init", verb("has", "have"))
         }
-        RankState::Computing => {
-            format!("{} after {call}{at}", verb("is computing", "are computing"))
-        }
-        RankState::Polling => format!("{} with {call}{at}", verb("polls", "poll")),
+        RankState::Computing => format!("{} computing after {call}{location}", verb("is", "are")),
+        RankState::Polling => format!("{} with {call}{location}", verb("polls", "poll")),
         RankState::Finalizing | RankState::Finished => {
-            format!("{} reached MPI_Finalize{at}", verb("has", "have"))
+            format!("{} reached MPI_Finalize{location}", verb("has", "have"))
         }
         RankState::Waiting => {
-            let whom = match (
-                common(states.iter().map(State::whom)),
-                common(states.iter().map(|state| state.offset(size))),
-            ) {
-                (Some(whom), _) => whom.map(|whom| format!(" for {whom}")).unwrap_or_default(),
-                (None, Some(Some(0))) => ", each for itself".into(),
-                (None, Some(Some(1))) => ", each for the next rank".into(),
-                (None, Some(Some(offset))) if offset == size - 1 => {
-                    ", each for the rank before it".into()
-                }
-                (None, _) => match first.whom() {
-                    Some(whom) => format!(
-                        " for others, such as rank {} for {whom}",
-                        first.rank.number()
-                    ),
-                    None => " for others".into(),
-                },
+            let peers = describe_peers(group, world_size);
+            let tag = match common_value(group.iter().map(|activity| activity.tag)) {
+                Some(Some(tag)) => format!(" (tag {tag})"),
+                _ => String::new(),
             };
-            let tag = common(states.iter().map(|state| state.tag))
-                .flatten()
-                .map(|tag| format!(" (tag {tag})"));
-            let origin = first
-                .origin
-                .map(|origin| format!(", on the {}{}", origin.call, origin.location()));
+            let request = match first.request_site {
+                Some(site) => format!(", on the {}{}", site.call, site.location()),
+                None => String::new(),
+            };
             format!(
-                "{} in {call}{whom}{}{at}{}",
-                verb("waits", "wait"),
-                tag.unwrap_or_default(),
-                origin.unwrap_or_default()
+                "{} in {call}{peers}{tag}{location}{request}",
+                verb("waits", "wait")
             )
         }
     }
 }
 
-/// Those that wait come first, and then by rank.
-pub(crate) fn grouped(states: Vec<State>, size: u32) -> Vec<Deed> {
-    let mut alike: BTreeMap<_, Vec<State>> = BTreeMap::new();
-    for state in states {
-        let doing = if state.rank.has_finalized() {
-            RankState::Finalizing
-        } else {
-            state.rank.view.doing
-        };
-        alike
-            .entry((doing, state.rank.current_site(), state.kind, state.origin))
-            .or_default()
-            .push(state);
+/// Says whom a group of ranks waits for, in words that follow the name of their call.
+fn describe_peers(group: &[Activity], world_size: u32) -> String {
+    if let Some(common_peers) = common_value(group.iter().map(Activity::peer_names)) {
+        return common_peers
+            .map(|peers| format!(" for {peers}"))
+            .unwrap_or_default();
     }
-    let mut deeds = Vec::new();
-    for states in alike.into_values() {
-        let is_uniform = common(states.iter().map(|state| (state.whom(), state.tag))).is_some();
-        for states in states.chunks(if is_uniform || states.len() >= CROWD {
-            states.len()
-        } else {
-            1
-        }) {
-            let ranks: Vec<Rank> = states.iter().map(|state| state.rank).collect();
-            let message = format!("{} {}.", subject(&ranks), predicate(states, size));
-            deeds.push(Deed {
-                site: ranks[0].current_site(),
-                ranks,
-                message,
-            });
+
+    let offsets = group
+        .iter()
+        .map(|activity| activity.ring_offset(world_size));
+    match common_value(offsets).flatten() {
+        Some(0) => ", each for itself".into(),
+        Some(1) => ", each for the next rank".into(),
+        Some(offset) if offset == world_size - 1 => ", each for the rank before it".into(),
+        _ => {
+            let example = group[0].rank.number();
+            match group[0].peer_names() {
+                Some(peers) => format!(" for others, such as rank {example} for {peers}"),
+                None => " for others".into(),
+            }
         }
     }
-    deeds.sort_by_key(|deed| {
-        (
-            deed.ranks[0].view.doing != RankState::Waiting,
-            deed.ranks[0].number(),
-        )
-    });
-    deeds
 }
 
-pub(crate) fn activity(rank: Rank, size: u32) -> RankActivity {
-    let view = rank.view;
+/// Returns one observation for each group of ranks that do the same. The groups that wait come
+/// first, and otherwise they are in the order of their ranks.
+pub(crate) fn observe_groups(activities: Vec<Activity>, world_size: u32) -> Vec<Observation> {
+    let mut groups: BTreeMap<_, Vec<Activity>> = BTreeMap::new();
+    for activity in activities {
+        let rank = activity.rank;
+        let state = if rank.has_finalized() {
+            RankState::Finalizing
+        } else {
+            rank.snapshot.doing
+        };
+        let key = (
+            state,
+            rank.current_site(),
+            activity.kind,
+            activity.request_site,
+        );
+        groups.entry(key).or_default().push(activity);
+    }
+
+    let mut observations = Vec::new();
+    for group in groups.into_values() {
+        let peers_and_tags = group
+            .iter()
+            .map(|activity| (activity.peer_names(), activity.tag));
+        if group.len() >= MIN_RANKS_TO_SUMMARIZE || common_value(peers_and_tags).is_some() {
+            observations.push(observe(&group, world_size));
+        } else {
+            observations.extend(group.chunks(1).map(|alone| observe(alone, world_size)));
+        }
+    }
+
+    observations.sort_by_key(|observation| {
+        let first = observation.ranks[0];
+        (first.snapshot.doing != RankState::Waiting, first.number())
+    });
+    observations
+}
+
+fn observe<'a>(group: &[Activity<'a>], world_size: u32) -> Observation<'a> {
+    let ranks: Vec<Rank> = group.iter().map(|activity| activity.rank).collect();
+    Observation {
+        site: ranks[0].current_site(),
+        message: format!("{} {}.", subject(&ranks), describe(group, world_size)),
+        ranks,
+    }
+}
+
+/// Describes one rank for the table of a running job's ranks.
+pub(crate) fn rank_activity(rank: Rank, world_size: u32) -> RankActivity {
+    let snapshot = rank.snapshot;
     let site = rank.current_site();
     let place = rank.place(site);
     RankActivity {
-        rank: view.rank,
+        rank: snapshot.rank,
         node: place.node,
-        doing: view.doing,
-        call: Some(site.call.clone()).filter(|call| !call.is_empty()),
+        doing: snapshot.doing,
+        call: (!site.call.is_empty()).then(|| site.call.clone()),
         file: place.file,
         line: place.line,
-        unchanged_ms: view.still_ms,
-        mpi_share: (view.mpi_ns as f64 / view.elapsed_ns.max(1) as f64).min(1.0),
-        message: predicate(&[State::of(rank)], size),
+        unchanged_ms: snapshot.still_ms,
+        mpi_share: (snapshot.mpi_ns as f64 / snapshot.elapsed_ns.max(1) as f64).min(1.0),
+        message: describe(&[Activity::of(rank)], world_size),
     }
-}
-
-/// For how long no rank has got anywhere in MPI, if one is waiting there.
-pub(crate) fn stalled_for(world: &World) -> Option<Duration> {
-    let views = || world.ranks.values().map(|rank| rank.view);
-    let is_any_waiting = views().any(|view| {
-        matches!(
-            view.doing,
-            RankState::Waiting | RankState::Polling | RankState::Finalizing
-        )
-    });
-    let still_ms = views()
-        .filter(|view| view.doing != RankState::Finished)
-        .map(|view| view.still_ms)
-        .min()?;
-    (is_any_waiting && world.is_whole()).then(|| Duration::from_millis(still_ms))
-}
-
-pub(crate) fn no_progress(world: &World, stalled: Duration) -> Finding {
-    // So that the sentence does not change every second.
-    let step = if stalled < STALL { 1 } else { STALL.as_secs() };
-    let opening = format!(
-        "The job has made no progress for {}.",
-        duration(Duration::from_secs(stalled.as_secs() / step * step))
-    );
-    let doubt = |rank: &Rank| {
-        let view = rank.view;
-        let number = rank.number();
-        Some(match (view.doing, &view.lost_at) {
-            (RankState::Computing, _) => (0, format!("rank {number} may only be slow")),
-            (RankState::Polling, _) => (1, format!("rank {number} may give up polling")),
-            (_, Some(call)) => (
-                2,
-                format!("Skep has not followed rank {number} since {call}"),
-            ),
-            (RankState::Waiting, _) if view.has_threads => {
-                (3, format!("another thread of rank {number} may call MPI"))
-            }
-            (RankState::Waiting, _) if view.needs.is_none() => (
-                4,
-                format!("Skep does not follow {}", rank.current_site().call),
-            ),
-            _ => return None,
-        })
-    };
-    let doubt = world
-        .ranks
-        .values()
-        .filter_map(doubt)
-        .min_by_key(|(order, _)| *order);
-    let advice = doubt.map(|(_, doubt)| format!("This need not be a deadlock: {doubt}."));
-    told(
-        FindingKind::NoProgress,
-        &opening,
-        grouped(
-            world.ranks.values().copied().map(State::of).collect(),
-            world.size,
-        ),
-        advice,
-    )
 }

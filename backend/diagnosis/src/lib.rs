@@ -1,10 +1,16 @@
 //! Turns what the nodes saw into findings, a profile, and one sentence on why a job ended.
 //!
+//! The probe (`probe/`, in C) is preloaded into every rank. It writes marks, which [`ProbeMarks`]
+//! reads, and keeps a record of the rank's MPI calls, which [`read_record`] turns into a snapshot.
+//! The server joins the snapshots of all nodes into a `World`, in which it looks for deadlocks and
+//! mistakes.
+//!
 //! Everything here reads text and numbers that the job could have forged. They may change that
 //! job's outcome and nothing else.
 
 mod activity;
 mod deadlock;
+mod findings;
 mod messages;
 mod mistakes;
 mod outcome;
@@ -12,19 +18,20 @@ mod performance;
 mod probe;
 mod record;
 mod source_marks;
+mod stall;
 mod world;
 
 pub use deadlock::monitor::{DeadlockMonitor, STILL_MS, Step};
 pub use outcome::build::{build_error_among, build_failure, build_note};
 pub use outcome::explain::{Explanation, explain};
 pub use outcome::run::{blame_scripts_build, run_outcome, serial_note};
-pub use performance::profile::trace;
 pub use performance::resource_advice::resource_advice;
 pub use performance::scaling::{Run, scaling};
+pub use performance::trace::trace;
+pub use probe::marks::ProbeMarks;
 pub use probe::stack::{StackCall, own_stack, read_addr2line};
 pub use probe::{
-    PROBE_VARIABLE, PROBES, ProbeMarks, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE,
-    WRAPPER_VARIABLE,
+    PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
 };
 pub use record::{
     CallSiteTable, Detail, ProcessFacts, RECORD_BYTES, RawSite, RecordHeader, read_record,

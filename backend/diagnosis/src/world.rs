@@ -1,168 +1,207 @@
-//! One launch's ranks, put together from what each node has seen.
+//! The ranks of one launch's `MPI_COMM_WORLD`, put together from what each node has seen.
 
 use std::collections::{BTreeMap, HashMap};
 
 use skep_model::{
-    CallSite, CollectiveLog, CommunicatorId, Finding, FindingKind, FindingPart, LaunchRecords,
-    NodeName, Operation, PeerTotals, RankPlace, RankRecords, RankSnapshot, RankState,
+    CallSite, CollectiveLog, CollectiveStep, CommunicatorId, LaunchRecords, NodeName, Operation,
+    OperationKind, PeerTotals, RankPlace, RankRecords, RankSnapshot, RankState,
 };
 
 use crate::record::MAX_RANKS;
 
-static NO_SITE: CallSite = CallSite {
+/// This stands in for a call site that is not known.
+pub(crate) static UNKNOWN_SITE: CallSite = CallSite {
     call: String::new(),
     frame: None,
     library: None,
 };
 
-#[derive(Clone, Copy)]
-pub(crate) struct Rank<'a> {
-    pub node: &'a NodeName,
-    pub view: &'a RankSnapshot,
-    sites: &'a [CallSite],
-}
+/// A run of consecutive ranks, from a first to a last.
+type RankRun = (u32, u32);
 
+/// One launch, as all of its nodes have reported it.
 pub(crate) struct World<'a> {
     pub launch: u64,
     pub program: &'a str,
     pub size: u32,
-    /// Without those that no node has told of.
+    /// Ranks that no node has reported are missing here.
     pub ranks: BTreeMap<u32, Rank<'a>>,
-    members: HashMap<CommunicatorId, &'a [(u32, u32)]>,
+    members: HashMap<CommunicatorId, &'a [RankRun]>,
 }
 
-/// The earliest first. A launch that has a rank twice is left out, since it is really several.
+/// One rank's snapshot, together with what is needed to read it.
+#[derive(Clone, Copy)]
+pub(crate) struct Rank<'a> {
+    pub node: &'a NodeName,
+    pub snapshot: &'a RankSnapshot,
+    sites: &'a [CallSite],
+}
+
+/// Joins the nodes' parts of each launch, and returns the earliest launch first. A launch that has
+/// a rank twice is left out, since it is really several launches.
 pub(crate) fn worlds<'a>(
     nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
 ) -> Vec<World<'a>> {
-    let mut worlds: BTreeMap<u64, Option<World>> = BTreeMap::new();
-    for (node, part) in nodes
-        .into_iter()
-        .flat_map(|(node, parts)| parts.iter().map(move |part| (node, part)))
-    {
-        let LaunchRecords {
-            launch,
-            ref program,
-            size,
-            ..
-        } = *part;
-        let empty = || {
-            Some(World {
-                launch,
-                program,
-                size,
-                ranks: BTreeMap::new(),
-                members: HashMap::new(),
-            })
-        };
-        worlds
-            .entry(launch)
-            .or_insert_with(empty)
-            .take_if(|world| !world.add(node, part));
+    let mut by_launch: BTreeMap<u64, Option<World>> = BTreeMap::new();
+    for (node, parts) in nodes {
+        for part in parts {
+            let slot = by_launch
+                .entry(part.launch)
+                .or_insert_with(|| Some(World::without_ranks(part)));
+            if let Some(world) = slot
+                && !world.try_add(node, part)
+            {
+                *slot = None;
+            }
+        }
     }
-    worlds
+    by_launch
         .into_values()
         .flatten()
         .filter(|world| !world.ranks.is_empty())
         .collect()
 }
 
+/// Whether the runs are in order, do not overlap, and name only ranks below `size`.
+fn are_valid_runs(runs: &[RankRun], size: u32) -> bool {
+    runs.iter()
+        .all(|&(first, last)| first <= last && last < size)
+        && runs.is_sorted_by(|(_, last), (next_first, _)| last < next_first)
+}
+
 impl<'a> World<'a> {
-    fn add(&mut self, node: &'a NodeName, part: &'a LaunchRecords) -> bool {
-        let is_sound = |runs: &[(u32, u32)]| {
-            runs.iter()
-                .all(|&(first, last)| first <= last && last < part.size)
-                && runs.is_sorted_by(|a, b| a.1 < b.0)
-        };
-        self.members.extend(
-            part.members
-                .iter()
-                .filter(|(_, runs)| is_sound(runs))
-                .map(|(id, runs)| (*id, &runs[..])),
-        );
-        let add_rank = |view: &'a RankSnapshot| {
-            view.rank < self.size
-                && self
-                    .ranks
-                    .insert(
-                        view.rank,
-                        Rank {
-                            node,
-                            view,
-                            sites: &part.sites,
-                        },
-                    )
-                    .is_none()
-        };
-        part.size == self.size && part.size as usize <= MAX_RANKS && part.ranks.iter().all(add_rank)
+    fn without_ranks(part: &'a LaunchRecords) -> Self {
+        Self {
+            launch: part.launch,
+            program: &part.program,
+            size: part.size,
+            ranks: BTreeMap::new(),
+            members: HashMap::new(),
+        }
     }
 
+    /// Adds one node's part. Returns false if that contradicts the parts before it.
+    fn try_add(&mut self, node: &'a NodeName, part: &'a LaunchRecords) -> bool {
+        if part.size != self.size || part.size as usize > MAX_RANKS {
+            return false;
+        }
+
+        for (communicator, runs) in &part.members {
+            if are_valid_runs(runs, part.size) {
+                self.members.insert(*communicator, runs);
+            }
+        }
+
+        for snapshot in &part.ranks {
+            if snapshot.rank >= self.size || self.ranks.contains_key(&snapshot.rank) {
+                return false;
+            }
+            let rank = Rank {
+                node,
+                snapshot,
+                sites: &part.sites,
+            };
+            self.ranks.insert(snapshot.rank, rank);
+        }
+        true
+    }
+
+    /// Returns the numbers of a communicator's members, if they are known.
     pub fn members(
         &self,
         communicator: CommunicatorId,
-    ) -> Option<impl Iterator<Item = u32> + Clone + use<'a>> {
-        Some(
-            self.members
-                .get(&communicator)?
-                .iter()
-                .flat_map(|&(first, last)| first..=last),
-        )
+    ) -> Option<impl Iterator<Item = u32> + use<'a>> {
+        let runs = self.members.get(&communicator)?;
+        Some(runs.iter().flat_map(|&(first, last)| first..=last))
     }
 
-    pub fn is_whole(&self) -> bool {
+    pub fn has_all_ranks(&self) -> bool {
         self.ranks.len() == self.size as usize
     }
 
     pub fn has_finalized(&self) -> bool {
-        self.is_whole() && self.ranks.values().all(|rank| rank.has_finalized())
+        self.has_all_ranks() && self.ranks.values().all(|rank| rank.has_finalized())
     }
 
-    /// Those whose every message and collective has been followed.
-    pub fn with_books(&self) -> impl Iterator<Item = (Rank<'a>, &'a RankRecords)> {
+    /// Returns the ranks whose every message and collective has been followed.
+    pub fn ranks_with_records(&self) -> impl Iterator<Item = (Rank<'a>, &'a RankRecords)> {
         self.ranks
             .values()
-            .filter_map(|rank| Some((*rank, rank.view.records.as_ref()?)))
+            .filter_map(|rank| Some((*rank, rank.snapshot.records.as_ref()?)))
     }
 }
 
 impl<'a> Rank<'a> {
     pub fn number(self) -> u32 {
-        self.view.rank
+        self.snapshot.rank
     }
 
     pub fn site(self, index: u32) -> &'a CallSite {
-        self.sites.get(index as usize).unwrap_or(&NO_SITE)
+        self.sites.get(index as usize).unwrap_or(&UNKNOWN_SITE)
     }
 
+    /// Returns the site of the call that the rank is in, or else of its last call.
     pub fn current_site(self) -> &'a CallSite {
-        self.site(self.view.site.unwrap_or(u32::MAX))
+        self.snapshot
+            .site
+            .map_or(&UNKNOWN_SITE, |index| self.site(index))
     }
 
     pub fn has_finalized(self) -> bool {
-        matches!(self.view.doing, RankState::Finalizing | RankState::Finished)
+        matches!(
+            self.snapshot.doing,
+            RankState::Finalizing | RankState::Finished
+        )
     }
 
-    pub fn awaited(self) -> impl Iterator<Item = &'a Operation> + Clone {
-        self.view
+    pub fn has_records(self) -> bool {
+        self.snapshot.records.is_some()
+    }
+
+    /// Whether the rank's messages are counted by envelope, and not only in total.
+    pub fn has_tallies(self) -> bool {
+        self.snapshot
+            .records
+            .as_ref()
+            .is_some_and(|records| records.tallies.is_some())
+    }
+
+    pub fn awaited_operations(self) -> impl Iterator<Item = &'a Operation> {
+        self.snapshot
             .operations
             .iter()
             .filter(|operation| operation.is_awaited)
     }
 
-    pub fn link(self, peer: u32) -> PeerTotals {
-        let links = &self.view.links;
-        links
-            .binary_search_by_key(&peer, |link| link.peer)
-            .map_or(PeerTotals::default(), |at| links[at])
+    /// Returns the receives that the rank has begun and not completed.
+    pub fn posted_receives(self) -> impl Iterator<Item = &'a Operation> {
+        self.snapshot
+            .operations
+            .iter()
+            .filter(|operation| operation.kind == OperationKind::Receive)
     }
 
-    pub fn log(self, communicator: CommunicatorId) -> Option<&'a CollectiveLog> {
-        self.view
-            .records
-            .as_ref()?
-            .collectives
-            .iter()
-            .find(|log| log.communicator == communicator)
+    pub fn totals_with(self, peer: u32) -> PeerTotals {
+        let totals = &self.snapshot.links;
+        match totals.binary_search_by_key(&peer, |totals| totals.peer) {
+            Ok(index) => totals[index],
+            Err(_) => PeerTotals::default(),
+        }
+    }
+
+    pub fn collective_log(self, communicator: CommunicatorId) -> Option<&'a CollectiveLog> {
+        let logs = &self.snapshot.records.as_ref()?.collectives;
+        logs.iter().find(|log| log.communicator == communicator)
+    }
+
+    /// Returns how the rank called one collective of a communicator, if its log still has that.
+    pub fn collective_step(
+        self,
+        communicator: CommunicatorId,
+        ordinal: u64,
+    ) -> Option<&'a CollectiveStep> {
+        let log = self.collective_log(communicator)?;
+        log.steps.iter().find(|step| step.ordinal == ordinal)
     }
 
     pub fn place(self, site: &CallSite) -> RankPlace {
@@ -176,77 +215,4 @@ impl<'a> Rank<'a> {
             waits_for: Vec::new(),
         }
     }
-}
-
-/// What some ranks did at one line.
-pub(crate) struct Deed<'a> {
-    pub ranks: Vec<Rank<'a>>,
-    pub site: &'a CallSite,
-    pub message: String,
-}
-
-pub(crate) fn finding(
-    kind: FindingKind,
-    message: String,
-    deeds: Vec<Deed>,
-    advice: Option<String>,
-) -> Finding {
-    let mut ranks: Vec<_> = deeds
-        .iter()
-        .flat_map(|deed| deed.ranks.iter().map(|rank| rank.place(deed.site)))
-        .collect();
-    ranks.sort_by_key(|place| place.rank);
-    let part = |deed: Deed| FindingPart {
-        ranks: deed.ranks.iter().map(|rank| rank.number()).collect(),
-        message: deed.message,
-        frame: deed.site.frame.clone(),
-    };
-    Finding {
-        kind,
-        message,
-        ranks,
-        parts: deeds.into_iter().map(part).collect(),
-        advice,
-    }
-}
-
-/// A finding whose message is its deeds' sentences.
-pub(crate) fn told(
-    kind: FindingKind,
-    opening: &str,
-    deeds: Vec<Deed>,
-    advice: Option<String>,
-) -> Finding {
-    const MAX_SENTENCES: usize = 5;
-    let untold: usize = deeds
-        .iter()
-        .skip(MAX_SENTENCES)
-        .map(|deed| deed.ranks.len())
-        .sum();
-    let rest = (untold > 0).then(|| {
-        format!(
-            "{untold} more {} elsewhere.",
-            if untold == 1 { "rank is" } else { "ranks are" }
-        )
-    });
-    let sentences = deeds
-        .iter()
-        .take(MAX_SENTENCES)
-        .map(|deed| &*deed.message)
-        .chain(rest.as_deref());
-    let message = [opening]
-        .into_iter()
-        .chain(sentences)
-        .chain(advice.as_deref())
-        .collect::<Vec<_>>()
-        .join(" ");
-    finding(kind, message, deeds, advice)
-}
-
-/// `Rank 2`, or `Ranks 0-3, 7`.
-pub(crate) fn subject(ranks: &[Rank]) -> String {
-    format!(
-        "R{}",
-        &skep_model::words::ranks(ranks.iter().map(|rank| rank.number()))[1..]
-    )
 }

@@ -1,307 +1,388 @@
-//! Which ranks can never go on.
+//! Proves which ranks can never go on.
 //!
-//! Every rank that might act is *live*. A rank is released, and is live in turn, if live ranks could give it what it
-//! waits for. Those left when nothing changes are deadlocked. Whatever is not known counts towards release.
+//! Every rank that might act is *live*, and the others are *still*. A still rank is released, and
+//! is live in turn, if live ranks could give it what it waits for. The ranks that are left when
+//! nothing changes any more are deadlocked. Whatever is not known counts towards release.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use skep_model::{CommunicatorId, Operation, OperationKind, RankState, WaitMode};
 
-use crate::messages::{Envelope, Mail};
+use crate::activity::Blocker;
+use crate::messages::{Envelope, MessageIndex};
 use crate::mistakes::blocking_disagreement_at;
 use crate::world::{Rank, World};
 
-/// A rank that has spun this long in a send or a collective has had its chance to finish it by buffering.
-const RIPE_CPU_MS: u64 = 200;
-/// The slowest that messages which have found their receives are taken to move.
-const SLOWEST_BYTES_PER_MS: u64 = 5_000;
-/// Looks at a rank, after which the rule gives up. Forged books could otherwise keep it busy for hours.
-const PATIENCE: u64 = 30_000_000;
+/// A rank that has spun for this long in a send or a collective has had its chance to finish that
+/// by buffering.
+const BUFFERING_CPU_MS: u64 = 200;
+/// Messages that have found their receives are assumed to move at least this fast.
+const MIN_BYTES_PER_MS: u64 = 5_000;
+/// The rule gives up after this many steps. Forged records could otherwise keep it busy for hours.
+const MAX_STEPS: u64 = 30_000_000;
 
+/// The deadlocked ranks by number, each with the operations that it cannot complete.
+pub(super) type StuckRanks<'a> = BTreeMap<u32, Vec<Blocker<'a>>>;
+
+/// Whether an operation can complete.
 #[derive(Clone, PartialEq)]
-enum Prospect {
-    /// It needs nothing more of any rank, though it may be slow.
+enum Status {
+    /// The operation needs nothing more of any rank, though it may be slow.
     Matched,
     /// A live rank may yet do its part, or nobody knows.
     Open,
-    /// It waits for these ranks, which are not live.
+    /// The operation waits for these ranks, which are not live.
     Stuck(Vec<u32>),
-    /// As `Stuck`, while it also waits for a live rank. MPI may not need those that are stuck.
+    /// The operation waits for these ranks, which are not live, and also for a live rank. MPI may
+    /// not need the former.
     PartlyStuck(Vec<u32>),
 }
 
-/// An operation that cannot complete, and the ranks that it waits for.
-pub(super) type Blocker<'a> = (&'a Operation, Vec<u32>);
-
-/// `is_unchanged` tells the ranks that were as they are now at one and the same moment.
-pub(super) fn deadlocked<'a>(
+/// `is_unchanged` picks the ranks that were all in their present states at one and the same moment.
+pub(super) fn stuck_ranks<'a>(
     world: &World<'a>,
-    mail: &Mail<'a>,
+    messages: &MessageIndex<'a>,
     is_unchanged: impl Fn(Rank) -> bool,
-) -> BTreeMap<u32, Vec<Blocker<'a>>> {
+) -> StuckRanks<'a> {
     let is_still = |rank: &Rank| {
-        let view = rank.view;
-        let is_blocked = view.doing == RankState::Waiting
-            && view.needs.is_some()
-            && !view.has_threads
-            && !view.is_gone;
-        view.records.is_some() && is_unchanged(*rank) && (is_blocked || rank.has_finalized())
+        rank.has_records() && is_unchanged(*rank) && (is_blocked(*rank) || rank.has_finalized())
     };
-    let still = world
-        .ranks
-        .values()
-        .copied()
-        .filter(is_still)
-        .map(|rank| (rank.number(), rank))
-        .collect();
+    let still: Vec<Rank> = world.ranks.values().copied().filter(is_still).collect();
     let mut rule = Rule {
         world,
-        mail,
-        still,
+        messages,
+        still: still.iter().map(|&rank| (rank.number(), rank)).collect(),
         collectives: HashMap::new(),
         disputed_bytes: HashMap::new(),
-        looks: 0,
+        steps: 0,
     };
-    let mut order: Vec<Rank> = rule
-        .still
-        .values()
-        .copied()
-        .filter(|rank| !rank.has_finalized())
-        .collect();
-    order.sort_by_key(|rank| rank.number());
+
+    let mut suspects = still;
+    suspects.retain(|rank| !rank.has_finalized());
     loop {
         rule.collectives.clear();
-        let mut stuck = BTreeMap::new();
-        for &rank in &order {
-            match rule.blockers(rank) {
-                _ if rule.looks > PATIENCE => return BTreeMap::new(),
-                Some(blockers) => drop(stuck.insert(rank.number(), blockers)),
-                None => drop(rule.still.remove(&rank.number())),
+        let mut stuck = StuckRanks::new();
+        for &rank in &suspects {
+            let blockers = rule.blockers(rank);
+            if rule.steps > MAX_STEPS {
+                return StuckRanks::new();
+            }
+            if let Some(blockers) = blockers {
+                stuck.insert(rank.number(), blockers);
+            } else {
+                rule.still.remove(&rank.number());
             }
         }
-        if stuck.len() == order.len() {
+        if stuck.len() == suspects.len() {
             return stuck;
         }
-        order.retain(|rank| stuck.contains_key(&rank.number()));
-        // So that a chain is released in one pass, whichever way it runs.
-        order.reverse();
+
+        suspects.retain(|rank| stuck.contains_key(&rank.number()));
+        // Changing direction releases a chain of ranks in one pass, whichever way the chain runs.
+        suspects.reverse();
+    }
+}
+
+/// Whether nothing but the completion of its awaited operations can make the rank go on.
+fn is_blocked(rank: Rank) -> bool {
+    let snapshot = rank.snapshot;
+    snapshot.doing == RankState::Waiting
+        && snapshot.needs.is_some()
+        && !snapshot.has_threads
+        && !snapshot.is_gone
+}
+
+/// One collective call, which all members of a communicator make.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CollectiveId {
+    communicator: CommunicatorId,
+    ordinal: u64,
+}
+
+impl CollectiveId {
+    fn of(operation: &Operation) -> Self {
+        Self {
+            communicator: operation.communicator,
+            ordinal: operation.ordinal,
+        }
     }
 }
 
 struct Rule<'r, 'a> {
     world: &'r World<'a>,
-    mail: &'r Mail<'a>,
+    messages: &'r MessageIndex<'a>,
     still: HashMap<u32, Rank<'a>>,
-    collectives: HashMap<(CommunicatorId, u64), Prospect>,
-    /// How much a collective whose members disagree may have to move. Until it has had time for that, it may only be slow.
-    disputed_bytes: HashMap<(CommunicatorId, u64), u64>,
-    looks: u64,
+    /// The status of each collective is worked out once in each pass, for all of its members.
+    collectives: HashMap<CollectiveId, Status>,
+    /// How much each collective whose members disagree may have to move. Until it has had the time
+    /// for that, it may only be slow.
+    disputed_bytes: HashMap<CollectiveId, u64>,
+    steps: u64,
 }
 
-/// What a rank's earlier receives have taken of the messages that are on their way to it.
+/// What a receive asks for. `None` is a wildcard.
+#[derive(PartialEq, Eq, Hash)]
+struct ReceivePattern {
+    communicator: CommunicatorId,
+    sender: Option<u32>,
+    tag: Option<u32>,
+}
+
+/// The messages that a rank's earlier receives have claimed, of those that are on their way to it.
 #[derive(Default)]
-struct Taken {
-    /// By sender, where it is sure which message that was.
-    surely: HashMap<u32, BTreeMap<Envelope, u64>>,
-    /// The others, by what they asked for.
-    by_pattern: HashMap<(CommunicatorId, Option<u32>, Option<u32>), u64>,
+struct Claims {
+    /// The claims that are certain to be on one sender's messages with one envelope.
+    certain: BTreeMap<(u32, Envelope), u64>,
+    /// The other claims are counted by what their receives asked for.
+    by_pattern: HashMap<ReceivePattern, u64>,
+}
+
+/// Messages that a receive could take.
+struct Candidate {
+    sender: u32,
+    envelope: Envelope,
+    unclaimed: u64,
 }
 
 impl<'a> Rule<'_, 'a> {
-    /// `None` if it may go on.
+    /// Returns what keeps the rank from going on, or `None` if it may go on.
     fn blockers(&mut self, rank: Rank<'a>) -> Option<Vec<Blocker<'a>>> {
-        let mut taken = Taken::default();
+        let wait_mode = rank.snapshot.needs?;
+        let mut claims = Claims::default();
         let mut blockers = Vec::new();
         let mut is_any_open = false;
         let mut moving_bytes = 0u64;
-        for operation in &rank.view.operations {
-            let prospect = match operation.kind {
-                _ if self.looks > PATIENCE => return None,
+
+        for operation in &rank.snapshot.operations {
+            if self.steps > MAX_STEPS {
+                return None;
+            }
+            let status = match operation.kind {
+                // A receive claims a message even if it is not awaited.
                 OperationKind::Receive | OperationKind::Probe => {
-                    self.receive(rank, operation, &mut taken)
+                    self.receive_status(rank, operation, &mut claims)
                 }
                 _ if !operation.is_awaited => continue,
-                OperationKind::Send => self.send(rank, operation),
-                OperationKind::Collective => self.collective(operation),
-                OperationKind::Local => Prospect::Matched,
-                OperationKind::Unknown => Prospect::Open,
+                OperationKind::Send => self.send_status(rank, operation),
+                OperationKind::Collective => {
+                    self.cached_collective_status(CollectiveId::of(operation))
+                }
+                OperationKind::Local => Status::Matched,
+                OperationKind::Unknown => Status::Open,
             };
-            match prospect {
-                _ if !operation.is_awaited => {}
-                Prospect::Stuck(ranks) => blockers.push((operation, ranks)),
-                Prospect::PartlyStuck(ranks) if operation.is_synchronous => {
-                    blockers.push((operation, ranks))
+            if !operation.is_awaited {
+                continue;
+            }
+
+            match status {
+                Status::Stuck(peers) => blockers.push(Blocker { operation, peers }),
+                Status::PartlyStuck(peers) if operation.is_synchronous => {
+                    blockers.push(Blocker { operation, peers });
                 }
-                _ if rank.view.needs == Some(WaitMode::One) => return None,
-                Prospect::Matched => {
-                    moving_bytes = moving_bytes.saturating_add(operation.bytes.unwrap_or(0))
+                _ if wait_mode == WaitMode::One => return None,
+                Status::Matched => {
+                    moving_bytes = moving_bytes.saturating_add(operation.bytes.unwrap_or(0));
                 }
-                Prospect::Open | Prospect::PartlyStuck(_) => is_any_open = true,
+                Status::Open | Status::PartlyStuck(_) => is_any_open = true,
             }
         }
-        // A collective that all have entered, but disagree on, may end by luck.
-        let is_certain = |(operation, ranks): &Blocker| {
-            operation.is_synchronous
-                && !(operation.kind == OperationKind::Collective && ranks.contains(&rank.number()))
-        };
-        let collectives = blockers
-            .iter()
-            .filter(|(operation, _)| operation.kind == OperationKind::Collective);
-        let disputed_bytes = collectives
-            .filter_map(|(operation, _)| {
-                self.disputed_bytes
-                    .get(&(operation.communicator, operation.ordinal))
-            })
-            .fold(0u64, |sum, &bytes| sum.saturating_add(bytes));
-        let is_ripe = |bytes: u64| {
-            rank.view.still_cpu_ms
-                >= RIPE_CPU_MS + bytes.saturating_add(disputed_bytes) / SLOWEST_BYTES_PER_MS
-        };
-        let is_stuck = match rank.view.needs? {
-            WaitMode::One => blockers.iter().all(is_certain) || is_ripe(0),
+
+        let is_certain = |blocker: &Blocker| is_certain_to_block(rank, blocker);
+        let is_stuck = match wait_mode {
+            WaitMode::One => {
+                blockers.iter().all(is_certain) || self.has_spun_enough(rank, &blockers, 0)
+            }
             WaitMode::All if blockers.iter().any(is_certain) => {
                 blockers.retain(is_certain);
                 true
             }
-            // A send that nobody receives may have been buffered long ago, while the rank waits for something else.
-            WaitMode::All => !is_any_open && is_ripe(moving_bytes),
+            // A send that nobody receives may have been buffered long ago, while the rank waits for
+            // something else.
+            WaitMode::All => !is_any_open && self.has_spun_enough(rank, &blockers, moving_bytes),
         };
         (is_stuck && !blockers.is_empty()).then_some(blockers)
     }
 
-    /// Receives are matched in the order posted, so this is called for each in that order.
-    fn receive(&mut self, rank: Rank<'a>, receive: &Operation, taken: &mut Taken) -> Prospect {
-        let senders: Vec<u32> = match (receive.peer, self.world.members(receive.communicator)) {
-            _ if receive.is_cancelled => return Prospect::Matched,
-            (Some(peer), _) => vec![peer],
-            (None, Some(members)) => members.collect(),
-            (None, None) => return Prospect::Open,
-        };
-        self.looks += senders.len() as u64;
-        let mut choices = Vec::new();
-        for &from in &senders {
-            let Some(unreceived) = self
-                .still
-                .get(&from)
-                .and_then(|&sender| self.mail.unreceived(sender, rank))
-            else {
-                return Prospect::Open;
-            };
-            self.looks += self
-                .mail
-                .channels
-                .get(&(from, rank.number()))
-                .map_or(0, |channels| channels.len() as u64);
-            for (envelope, messages) in unreceived
-                .into_iter()
-                .filter(|(envelope, _)| envelope.suits(from, receive))
-            {
-                let gone = taken
-                    .surely
-                    .get(&from)
-                    .and_then(|taken| taken.get(&envelope))
-                    .copied()
-                    .unwrap_or(0);
-                choices.extend(
-                    (messages.count > gone).then(|| (from, envelope, messages.count - gone)),
-                );
-            }
-        }
-        let ahead = taken
-            .by_pattern
-            .entry((receive.communicator, receive.peer, receive.tag))
-            .or_default();
-        match choices[..] {
-            _ if choices
-                .iter()
-                .fold(0u64, |sum, choice| sum.saturating_add(choice.2))
-                <= *ahead =>
-            {
-                let is_other = |&from: &u32| from != rank.number() || senders.len() == 1;
-                return Prospect::Stuck(senders.iter().copied().filter(is_other).collect());
-            }
-            [(from, envelope, _)] if *ahead == 0 => {
-                *taken
-                    .surely
-                    .entry(from)
-                    .or_default()
-                    .entry(envelope)
-                    .or_default() += 1
-            }
-            _ => *ahead += 1,
-        }
-        Prospect::Matched
+    /// Whether the rank has used enough processor time to finish all that MPI could finish for it.
+    fn has_spun_enough(&self, rank: Rank, blockers: &[Blocker], moving_bytes: u64) -> bool {
+        let bytes = blockers
+            .iter()
+            .filter(|blocker| blocker.operation.kind == OperationKind::Collective)
+            .filter_map(|blocker| {
+                self.disputed_bytes
+                    .get(&CollectiveId::of(blocker.operation))
+            })
+            .copied()
+            .fold(moving_bytes, u64::saturating_add);
+        rank.snapshot.still_cpu_ms >= BUFFERING_CPU_MS + bytes / MIN_BYTES_PER_MS
     }
 
-    fn send(&mut self, rank: Rank<'a>, send: &Operation) -> Prospect {
-        let Some(&peer) = send.peer.and_then(|peer| self.still.get(&peer)) else {
-            return Prospect::Open;
+    /// MPI matches receives in the order in which they were posted, so this must be called for each
+    /// of a rank's receives in that order.
+    fn receive_status(
+        &mut self,
+        rank: Rank<'a>,
+        receive: &Operation,
+        claims: &mut Claims,
+    ) -> Status {
+        if receive.is_cancelled {
+            return Status::Matched;
+        }
+        let mut senders: Vec<u32> = match (receive.peer, self.world.members(receive.communicator)) {
+            (Some(peer), _) => vec![peer],
+            (None, Some(members)) => members.collect(),
+            (None, None) => return Status::Open,
+        };
+        let Some(candidates) = self.candidates(rank, receive, &senders, claims) else {
+            return Status::Open;
+        };
+
+        let pattern = ReceivePattern {
+            communicator: receive.communicator,
+            sender: receive.peer,
+            tag: receive.tag,
+        };
+        let earlier_claims = claims.by_pattern.entry(pattern).or_default();
+        let available = candidates
+            .iter()
+            .map(|candidate| candidate.unclaimed)
+            .fold(0, u64::saturating_add);
+        if available <= *earlier_claims {
+            // A rank is said to wait for itself only if no other rank could send.
+            if senders.len() > 1 {
+                senders.retain(|&sender| sender != rank.number());
+            }
+            return Status::Stuck(senders);
+        }
+
+        match &candidates[..] {
+            [only] if *earlier_claims == 0 => {
+                *claims
+                    .certain
+                    .entry((only.sender, only.envelope))
+                    .or_default() += 1;
+            }
+            _ => *earlier_claims += 1,
+        }
+        Status::Matched
+    }
+
+    /// Returns the unreceived messages that match a receive. Returns `None` if one of the senders is
+    /// live, or if its messages are not known.
+    fn candidates(
+        &mut self,
+        rank: Rank<'a>,
+        receive: &Operation,
+        senders: &[u32],
+        claims: &Claims,
+    ) -> Option<Vec<Candidate>> {
+        self.steps += senders.len() as u64;
+
+        let mut candidates = Vec::new();
+        for &sender in senders {
+            let sending_rank = *self.still.get(&sender)?;
+            let unreceived = self.messages.unreceived(sending_rank, rank)?;
+            let channels = self.messages.channels(sending_rank, rank);
+            self.steps += channels.map_or(0, BTreeMap::len) as u64;
+
+            for (envelope, messages) in unreceived {
+                if !envelope.matches(sender, receive) {
+                    continue;
+                }
+                let claimed = claims.certain.get(&(sender, envelope)).unwrap_or(&0);
+                let unclaimed = messages.count.saturating_sub(*claimed);
+                if unclaimed > 0 {
+                    candidates.push(Candidate {
+                        sender,
+                        envelope,
+                        unclaimed,
+                    });
+                }
+            }
+        }
+        Some(candidates)
+    }
+
+    fn send_status(&mut self, rank: Rank<'a>, send: &Operation) -> Status {
+        let Some(&receiver) = send.peer.and_then(|peer| self.still.get(&peer)) else {
+            return Status::Open;
         };
         let envelope = Envelope::of(send);
-        let is_for_it = |receive: &&Operation| {
-            receive.kind == OperationKind::Receive && envelope.suits(rank.number(), receive)
-        };
-        let posted = peer.view.operations.iter().filter(is_for_it).count() as u64;
-        self.looks += (peer.view.operations.len() / 8) as u64 + 1;
-        let is_matched = match self.mail.received(rank, peer, envelope) {
-            Some(received) => received.saturating_add(posted) >= send.ordinal,
-            None => match self.mail.unreceived(rank, peer) {
-                Some(unreceived) => posted > 0 || !unreceived.contains_key(&envelope),
-                None => return Prospect::Open,
+        let matching_receives = receiver
+            .posted_receives()
+            .filter(|receive| envelope.matches(rank.number(), receive))
+            .count() as u64;
+        self.steps += (receiver.snapshot.operations.len() / 8) as u64 + 1;
+
+        let is_matched = match self.messages.received_count(rank, receiver, envelope) {
+            Some(received) => received.saturating_add(matching_receives) >= send.ordinal,
+            None => match self.messages.unreceived(rank, receiver) {
+                Some(unreceived) => matching_receives > 0 || !unreceived.contains_key(&envelope),
+                None => return Status::Open,
             },
         };
         if is_matched {
-            Prospect::Matched
+            Status::Matched
         } else {
-            Prospect::Stuck(vec![peer.number()])
+            Status::Stuck(vec![receiver.number()])
         }
     }
 
-    fn collective(&mut self, operation: &Operation) -> Prospect {
-        let key = (operation.communicator, operation.ordinal);
-        if !self.collectives.contains_key(&key) {
-            let prospect = self.gathering(key.0, key.1);
-            self.collectives.insert(key, prospect);
+    fn cached_collective_status(&mut self, id: CollectiveId) -> Status {
+        if let Some(status) = self.collectives.get(&id) {
+            return status.clone();
         }
-        self.collectives[&key].clone()
+        let status = self.collective_status(id);
+        self.collectives.insert(id, status.clone());
+        status
     }
 
-    fn gathering(&mut self, communicator: CommunicatorId, ordinal: u64) -> Prospect {
-        let Some(members) = self.world.members(communicator) else {
-            return Prospect::Open;
+    fn collective_status(&mut self, id: CollectiveId) -> Status {
+        let Some(members) = self.world.members(id.communicator) else {
+            return Status::Open;
         };
-        let mut absent = BTreeSet::new();
+
+        let mut absent = Vec::new();
         let mut present = Vec::new();
         let mut is_any_live = false;
         for member in members {
-            self.looks += 1;
-            let count = self
-                .world
-                .ranks
-                .get(&member)
-                .and_then(|rank| Some((*rank, rank.log(communicator)?.count)));
-            match count {
-                Some((rank, count)) if count >= ordinal && self.still.contains_key(&member) => {
-                    present.push(rank)
-                }
-                Some(_) if self.still.contains_key(&member) => drop(absent.insert(member)),
-                _ => is_any_live = true,
+            self.steps += 1;
+            let Some(&rank) = self.still.get(&member) else {
+                is_any_live = true;
+                continue;
+            };
+            match rank.collective_log(id.communicator) {
+                Some(log) if log.count >= id.ordinal => present.push(rank),
+                Some(_) => absent.push(member),
+                None => is_any_live = true,
             }
         }
-        // Members that are in it with other arguments, or in another, will not do their part either.
+
+        // Members that are in it with other arguments, or in another collective, will not do their
+        // part either.
         if absent.is_empty()
             && !is_any_live
-            && let Some(sides) = blocking_disagreement_at(&present, communicator, ordinal)
+            && let Some(disagreement) =
+                blocking_disagreement_at(&present, id.communicator, id.ordinal)
         {
-            absent.extend(sides.ranks());
-            self.disputed_bytes
-                .insert((communicator, ordinal), sides.most_bytes);
+            absent.extend(disagreement.ranks());
+            absent.sort_unstable();
+            self.disputed_bytes.insert(id, disagreement.max_bytes);
         }
+
         match (absent.is_empty(), is_any_live) {
-            (true, true) => Prospect::Open,
-            (true, false) => Prospect::Matched,
-            (false, true) => Prospect::PartlyStuck(absent.into_iter().collect()),
-            (false, false) => Prospect::Stuck(absent.into_iter().collect()),
+            (true, true) => Status::Open,
+            (true, false) => Status::Matched,
+            (false, true) => Status::PartlyStuck(absent),
+            (false, false) => Status::Stuck(absent),
         }
     }
+}
+
+/// Whether no buffering or luck can complete the operation. A collective that all members have
+/// entered, but disagree on, may end by luck. The rank is then among its own peers.
+fn is_certain_to_block(rank: Rank, blocker: &Blocker) -> bool {
+    let is_disputed = blocker.operation.kind == OperationKind::Collective
+        && blocker.peers.contains(&rank.number());
+    blocker.operation.is_synchronous && !is_disputed
 }

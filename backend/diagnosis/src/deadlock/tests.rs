@@ -1,6 +1,8 @@
-//! Checks the rule against a small MPI, at every step of random programs under random timing.
+//! Checks the rule against a small simulated MPI, at every step of random programs under random
+//! timing.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -9,10 +11,13 @@ use skep_model::{
     RankSnapshot, RankState, WaitMode,
 };
 
-use crate::messages::Mail;
+use super::rule::stuck_ranks;
+use crate::messages::MessageIndex;
 use crate::world::worlds;
 
 const RANKS: usize = 3;
+/// In one move, either a rank takes a step, or a message arrives over the wire between two ranks.
+const MOVES: usize = RANKS + RANKS * RANKS;
 
 #[derive(Debug, Clone, Copy)]
 enum Call {
@@ -29,36 +34,52 @@ enum Call {
     Wait(WaitMode),
 }
 
+#[derive(Clone, Copy)]
+struct Message {
+    sender: u32,
+    send: Operation,
+}
+
 #[derive(Clone)]
 struct Request {
-    shown: Operation,
+    operation: Operation,
     is_done: bool,
-    /// The sender and the tag of what a receive has matched.
-    got: Option<(u32, u32)>,
+    /// The message that a receive has matched.
+    received: Option<Message>,
 }
 
 #[derive(Clone, Default)]
 struct Rank {
     calls: VecDeque<Call>,
-    waits: Option<WaitMode>,
+    wait_mode: Option<WaitMode>,
     requests: Vec<Request>,
     tallies: Vec<MessageCount>,
     barriers: u64,
-    /// Senders and their operations, as they have arrived.
-    unexpected: Vec<(u32, Operation)>,
+    /// The messages that no receive has matched yet, in the order of their arrival.
+    unexpected: Vec<Message>,
 }
 
 #[derive(Clone, Default)]
 struct Machine {
     ranks: [Rank; RANKS],
-    wires: [[VecDeque<Operation>; RANKS]; RANKS],
+    /// The messages that are under way, by sender and then by receiver.
+    wires: [[VecDeque<Message>; RANKS]; RANKS],
+}
+
+enum Move {
+    RankStepped(u32),
+    MessageArrived,
 }
 
 impl Rank {
-    fn count(&mut self, is_sent: bool, peer: u32, tag: u32) -> u64 {
-        let is_it =
-            |tally: &MessageCount| (tally.is_sent, tally.peer, tally.tag) == (is_sent, peer, tag);
-        if !self.tallies.iter().any(is_it) {
+    /// Counts one message, and returns its ordinal.
+    fn count_message(&mut self, is_sent: bool, peer: u32, tag: u32) -> u64 {
+        let known = self
+            .tallies
+            .iter()
+            .position(|tally| tally.is_sent == is_sent && tally.peer == peer && tally.tag == tag);
+        let index = known.unwrap_or(self.tallies.len());
+        if known.is_none() {
             self.tallies.push(MessageCount {
                 is_sent,
                 peer,
@@ -67,50 +88,68 @@ impl Rank {
                 ..Default::default()
             });
         }
-        let tally = self.tallies.iter_mut().find(|tally| is_it(tally)).unwrap();
-        (tally.count, tally.last) = (tally.count + 1, tally.count + 1);
+
+        let tally = &mut self.tallies[index];
+        tally.count += 1;
+        tally.last = tally.count;
         tally.count
     }
 
-    fn view(&self, rank: u32) -> RankSnapshot {
+    /// Returns false if the wait cannot end yet.
+    fn finish_wait(&mut self, mode: WaitMode, completed_barriers: u64) -> bool {
+        let is_done = |request: &Request| {
+            let Operation { kind, ordinal, .. } = request.operation;
+            request.is_done || (kind == OperationKind::Collective && ordinal <= completed_barriers)
+        };
+        let completed = match (mode, self.requests.iter().position(is_done)) {
+            (WaitMode::One, Some(first)) => vec![self.requests.remove(first)],
+            _ if self.requests.iter().all(is_done) => std::mem::take(&mut self.requests),
+            _ => return false,
+        };
+
+        for message in completed.into_iter().filter_map(|request| request.received) {
+            self.count_message(false, message.sender, message.send.tag.unwrap());
+        }
+        self.wait_mode = None;
+        true
+    }
+
+    fn snapshot(&self, rank: u32) -> RankSnapshot {
         let total = |is_sent, peer| {
             self.tallies
                 .iter()
-                .filter(|it| (it.is_sent, it.peer) == (is_sent, peer))
-                .map(|it| it.count)
+                .filter(|tally| tally.is_sent == is_sent && tally.peer == peer)
+                .map(|tally| tally.count)
                 .sum()
         };
-        let collectives = vec![CollectiveLog {
+        let totals = (0..RANKS as u32).map(|peer| PeerTotals {
+            peer,
+            sent: total(true, peer),
+            received: total(false, peer),
+            ..Default::default()
+        });
+        let operations = self.requests.iter().map(|request| Operation {
+            is_awaited: self.wait_mode.is_some(),
+            ..request.operation
+        });
+        let barriers = CollectiveLog {
             count: self.barriers,
             ..Default::default()
-        }];
+        };
+
         RankSnapshot {
             rank,
-            doing: match self.waits {
+            doing: match self.wait_mode {
                 Some(_) => RankState::Waiting,
                 None if self.calls.is_empty() => RankState::Finalizing,
                 None => RankState::Computing,
             },
-            needs: self.waits,
-            operations: self
-                .requests
-                .iter()
-                .map(|it| Operation {
-                    is_awaited: self.waits.is_some(),
-                    ..it.shown
-                })
-                .collect(),
-            links: (0..RANKS as u32)
-                .map(|peer| PeerTotals {
-                    peer,
-                    sent: total(true, peer),
-                    received: total(false, peer),
-                    ..Default::default()
-                })
-                .collect(),
+            needs: self.wait_mode,
+            operations: operations.collect(),
+            links: totals.collect(),
             records: Some(RankRecords {
                 tallies: Some(self.tallies.clone()),
-                collectives,
+                collectives: vec![barriers],
             }),
             ..Default::default()
         }
@@ -118,68 +157,54 @@ impl Rank {
 }
 
 impl Machine {
-    fn match_messages(&mut self, at: usize) {
-        for request in 0..self.ranks[at].requests.len() {
-            let Rank {
-                requests,
-                unexpected,
-                ..
-            } = &mut self.ranks[at];
-            let Request {
-                shown: asked,
-                is_done,
-                got,
-            } = &mut requests[request];
-            let suits = |(from, send): &(u32, Operation)| {
-                asked.peer.is_none_or(|peer| peer == *from)
-                    && (asked.tag.is_none() || asked.tag == send.tag)
+    /// Matches a rank's receives, in order, with the messages that have arrived there.
+    fn match_messages(&mut self, receiver: usize) {
+        for index in 0..self.ranks[receiver].requests.len() {
+            let rank = &mut self.ranks[receiver];
+            let request = &mut rank.requests[index];
+            let receive = request.operation;
+            if receive.kind != OperationKind::Receive || request.is_done {
+                continue;
+            }
+
+            let matches = |message: &Message| {
+                receive.peer.is_none_or(|peer| peer == message.sender)
+                    && (receive.tag.is_none() || receive.tag == message.send.tag)
             };
-            let Some(found) = unexpected
-                .iter()
-                .position(suits)
-                .filter(|_| asked.kind == OperationKind::Receive && !*is_done)
-            else {
+            let Some(position) = rank.unexpected.iter().position(matches) else {
                 continue;
             };
-            let (from, send) = unexpected.remove(found);
-            *is_done = true;
-            *got = Some((from, send.tag.unwrap()));
-            self.ranks[from as usize]
-                .requests
-                .iter_mut()
-                .filter(|it| it.shown == send)
-                .for_each(|it| it.is_done = true);
+            let message = rank.unexpected.remove(position);
+            request.is_done = true;
+            request.received = Some(message);
+
+            for send in &mut self.ranks[message.sender as usize].requests {
+                if send.operation == message.send {
+                    send.is_done = true;
+                }
+            }
         }
     }
 
-    /// False if the rank cannot move.
-    fn step(&mut self, at: usize) -> bool {
-        let barriers = self.ranks.iter().map(|rank| rank.barriers).min().unwrap();
-        let rank = &mut self.ranks[at];
-        if let Some(needs) = rank.waits {
-            let is_done = |it: &Request| {
-                it.is_done
-                    || (it.shown.kind == OperationKind::Collective && it.shown.ordinal <= barriers)
-            };
-            let done: Vec<_> = match (needs, rank.requests.iter().position(is_done)) {
-                (WaitMode::One, Some(first)) => vec![rank.requests.remove(first)],
-                _ if rank.requests.iter().all(is_done) => std::mem::take(&mut rank.requests),
-                _ => return false,
-            };
-            done.into_iter()
-                .filter_map(|it| it.got)
-                .for_each(|(from, tag)| _ = rank.count(false, from, tag));
-            rank.waits = None;
-            return true;
+    /// Lets one rank end its wait or make its next call. Returns false if it can do neither.
+    fn step(&mut self, number: usize) -> bool {
+        let completed_barriers = self.ranks.iter().map(|rank| rank.barriers).min().unwrap();
+        let rank = &mut self.ranks[number];
+        if let Some(mode) = rank.wait_mode {
+            return rank.finish_wait(mode, completed_barriers);
         }
+
         let blank = Operation {
             is_synchronous: true,
             bytes: Some(4),
             ..Default::default()
         };
-        let shown = match rank.calls.pop_front() {
+        let operation = match rank.calls.pop_front() {
             None => return false,
-            Some(Call::Wait(needs)) => return rank.waits.replace(needs).is_none(),
+            Some(Call::Wait(mode)) => {
+                rank.wait_mode = Some(mode);
+                return true;
+            }
             Some(Call::Irecv { from, tag }) => Operation {
                 kind: OperationKind::Receive,
                 peer: from,
@@ -199,7 +224,7 @@ impl Machine {
                 tag,
                 is_synchronous,
             }) => {
-                let ordinal = rank.count(true, to, tag);
+                let ordinal = rank.count_message(true, to, tag);
                 let send = Operation {
                     kind: OperationKind::Send,
                     peer: Some(to),
@@ -208,78 +233,100 @@ impl Machine {
                     is_synchronous,
                     ..blank
                 };
-                self.wires[at][to as usize].push_back(send);
+                let sender = number as u32;
+                self.wires[number][to as usize].push_back(Message { sender, send });
                 send
             }
         };
+
         rank.requests.push(Request {
-            shown,
-            is_done: !shown.is_synchronous,
-            got: None,
+            operation,
+            is_done: !operation.is_synchronous,
+            received: None,
         });
-        self.match_messages(at);
+        self.match_messages(number);
         true
     }
 
-    /// Makes the first move that it can, counting from `choice`. Returns the rank that moved, if it was not a message.
-    fn advance(&mut self, choice: usize) -> Option<Option<u32>> {
-        const MOVES: usize = RANKS + RANKS * RANKS;
-        (choice..choice + MOVES)
-            .map(|turn| turn % MOVES)
-            .find_map(|turn| match turn.checked_sub(RANKS) {
-                None => self.step(turn).then_some(Some(turn as u32)),
-                Some(wire) => {
-                    let send = self.wires[wire / RANKS][wire % RANKS].pop_front()?;
-                    self.ranks[wire % RANKS]
-                        .unexpected
-                        .push(((wire / RANKS) as u32, send));
-                    self.match_messages(wire % RANKS);
-                    Some(None)
-                }
-            })
+    fn try_move(&mut self, choice: usize) -> Option<Move> {
+        let Some(wire) = choice.checked_sub(RANKS) else {
+            return self
+                .step(choice)
+                .then_some(Move::RankStepped(choice as u32));
+        };
+
+        let sender = wire / RANKS;
+        let receiver = wire % RANKS;
+        let message = self.wires[sender][receiver].pop_front()?;
+        self.ranks[receiver].unexpected.push(message);
+        self.match_messages(receiver);
+        Some(Move::MessageArrived)
     }
 
+    /// Makes the first move that is possible, counting from `choice`.
+    fn advance(&mut self, choice: usize) -> Option<Move> {
+        (choice..choice + MOVES).find_map(|choice| self.try_move(choice % MOVES))
+    }
+
+    /// Returns the ranks that the rule finds deadlocked.
     fn accused(&self) -> BTreeSet<u32> {
-        // Time on a processor lets a rank finish what it can, and messages arrive.
-        let has_spun = |at: usize| {
-            self.wires.iter().flatten().all(VecDeque::is_empty) && !self.clone().step(at)
+        // Time on a processor lets messages arrive, and lets a rank finish what it can.
+        let have_all_arrived = self.wires.iter().flatten().all(VecDeque::is_empty);
+        let snapshot = |number: usize| {
+            let has_spun = have_all_arrived && !self.clone().step(number);
+            RankSnapshot {
+                still_cpu_ms: if has_spun { 1000 } else { 0 },
+                ..self.ranks[number].snapshot(number as u32)
+            }
         };
-        let view = |at: usize| RankSnapshot {
-            still_cpu_ms: if has_spun(at) { 1000 } else { 0 },
-            ..self.ranks[at].view(at as u32)
-        };
-        let ranks = (0..RANKS).map(view).collect();
-        let watched = [LaunchRecords {
+        let launches = [LaunchRecords {
             size: RANKS as u32,
             members: vec![(0, vec![(0, RANKS as u32 - 1)])],
-            ranks,
+            ranks: (0..RANKS).map(snapshot).collect(),
             ..Default::default()
         }];
+
         let node = "bee".parse().unwrap();
-        let world = &worlds([(&node, &watched[..])])[0];
-        super::rule::deadlocked(world, &Mail::of(world), |_| true)
+        let world = &worlds([(&node, &launches[..])])[0];
+        stuck_ranks(world, &MessageIndex::of(world), |_| true)
             .into_keys()
+            .collect()
+    }
+
+    fn waiting_ranks(&self) -> BTreeSet<u32> {
+        (0..RANKS as u32)
+            .filter(|&number| self.ranks[number as usize].wait_mode.is_some())
             .collect()
     }
 }
 
-fn any_programs(has_wildcards: bool) -> impl Strategy<Value = [Vec<Call>; RANKS]> {
-    let maybe = move |values: std::ops::Range<u32>| {
+fn any_call(has_wildcards: bool) -> impl Strategy<Value = Call> {
+    let value_or_wildcard = move |values: Range<u32>| {
         (values, 0..4).prop_map(move |(value, die)| (die > 0 || !has_wildcards).then_some(value))
     };
-    let call = move || {
-        prop_oneof![
-            4 => (0..RANKS as u32, 0..2u32, any::<bool>()).prop_map(|(to, tag, is_synchronous)| Call::Isend { to, tag, is_synchronous }),
-            3 => (maybe(0..RANKS as u32), maybe(0..2)).prop_map(|(from, tag)| Call::Irecv { from, tag }),
-            1 => Just(Call::Ibarrier),
-            2 => prop_oneof![Just(Call::Wait(WaitMode::All)), Just(Call::Wait(WaitMode::One))],
-        ]
-    };
-    std::array::from_fn(|_| prop::collection::vec(call(), 0..9))
+    let send = (0..RANKS as u32, 0..2u32, any::<bool>()).prop_map(|(to, tag, is_synchronous)| {
+        Call::Isend {
+            to,
+            tag,
+            is_synchronous,
+        }
+    });
+    let receive = (value_or_wildcard(0..RANKS as u32), value_or_wildcard(0..2))
+        .prop_map(|(from, tag)| Call::Irecv { from, tag });
+    let wait = prop_oneof![Just(WaitMode::All), Just(WaitMode::One)].prop_map(Call::Wait);
+    prop_oneof![4 => send, 3 => receive, 1 => Just(Call::Ibarrier), 2 => wait]
 }
 
-/// Fails if a rank moves after it was accused.
-fn run(programs: [Vec<Call>; RANKS], timing: Vec<usize>) -> Machine {
+fn any_programs(has_wildcards: bool) -> impl Strategy<Value = [Vec<Call>; RANKS]> {
+    std::array::from_fn(|_| prop::collection::vec(any_call(has_wildcards), 0..9))
+}
+
+fn any_timing() -> impl Strategy<Value = Vec<usize>> {
+    prop::collection::vec(0..MOVES, 1..40)
+}
+
+/// Runs the programs until nothing can move, and asserts that no rank moves after it was accused.
+fn run_and_check_accusations(programs: [Vec<Call>; RANKS], timing: Vec<usize>) -> Machine {
     let mut machine = Machine {
         ranks: programs.map(|calls| Rank {
             calls: calls.into(),
@@ -287,30 +334,43 @@ fn run(programs: [Vec<Call>; RANKS], timing: Vec<usize>) -> Machine {
         }),
         ..Default::default()
     };
+
     let mut accused = BTreeSet::new();
-    let mut timing = timing.into_iter().cycle();
-    while let Some(mover) = machine.advance(timing.next().unwrap()) {
-        assert!(
-            mover.is_none_or(|rank| !accused.contains(&rank)),
-            "rank {mover:?} was accused, and moved"
-        );
+    for choice in timing.into_iter().cycle() {
+        match machine.advance(choice) {
+            None => break,
+            Some(Move::MessageArrived) => {}
+            Some(Move::RankStepped(rank)) => {
+                assert!(
+                    !accused.contains(&rank),
+                    "rank {rank} was accused, and moved"
+                );
+            }
+        }
         accused.extend(machine.accused());
     }
     machine
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 3000, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        cases: 3000,
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn no_rank_that_can_go_on_is_accused(programs in any_programs(true), timing in prop::collection::vec(0..12usize, 1..40)) {
-        run(programs, timing);
+    fn no_rank_that_can_go_on_is_accused(programs in any_programs(true), timing in any_timing()) {
+        run_and_check_accusations(programs, timing);
     }
 
     #[test]
-    fn without_wildcards_every_deadlock_is_found(programs in any_programs(false), timing in prop::collection::vec(0..12usize, 1..40)) {
-        let machine = run(programs, timing);
-        let waiting: BTreeSet<u32> = (0..).zip(&machine.ranks).filter(|(_, rank)| rank.waits.is_some()).map(|(number, _)| number).collect();
-        prop_assert_eq!(machine.accused(), waiting);
+    fn without_wildcards_every_deadlock_is_found(
+        programs in any_programs(false),
+        timing in any_timing(),
+    ) {
+        let machine = run_and_check_accusations(programs, timing);
+        prop_assert_eq!(machine.accused(), machine.waiting_ranks());
     }
 }

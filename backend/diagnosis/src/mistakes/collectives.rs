@@ -1,24 +1,48 @@
-//! The members of a communicator must call the same collectives in the same order, with arguments that agree.
+//! The members of a communicator must call the same collectives in the same order, with arguments
+//! that agree.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skep_model::words::{count, ranks};
+use skep_model::words::count;
 use skep_model::{CallSite, CollectiveLog, CollectiveStep, CommunicatorId, Finding, FindingKind};
 
-use crate::world::{Deed, Rank, World, finding, subject};
+use crate::findings::{Observation, capitalized, finding, rank_names, single_finding, subject};
+use crate::world::{Rank, UNKNOWN_SITE, World};
 
+/// A finding names at most this many of the ways in which the members called a collective.
 const MAX_SIDES: usize = 4;
 
+const SAME_ORDER_RULE: &str =
+    "All ranks of a communicator must call the same collectives in the same order.";
+
 /// How the members differ in one collective.
-pub(crate) struct Sides<'a> {
-    /// Who did what, and where.
-    sides: Vec<(Vec<Rank<'a>>, String, &'a CallSite)>,
-    rule: &'static str,
+pub(crate) struct Disagreement<'a> {
+    sides: Vec<Side<'a>>,
+    aspect: Aspect,
     /// The most that one member may have to move before the call ends.
-    pub most_bytes: u64,
+    pub max_bytes: u64,
 }
 
-type Entry<'a> = (Rank<'a>, &'a CollectiveStep);
+/// Members that called a collective in the same way, at the same line.
+struct Side<'a> {
+    ranks: Vec<Rank<'a>>,
+    /// The call and the argument in question, as in `MPI_Bcast with root 1`.
+    call: String,
+    site: &'a CallSite,
+}
+
+/// One member's call of a collective.
+struct MemberCall<'a> {
+    rank: Rank<'a>,
+    step: &'a CollectiveStep,
+}
+
+/// One member's log of a communicator's collectives.
+#[derive(Clone, Copy)]
+struct MemberLog<'a> {
+    rank: Rank<'a>,
+    log: &'a CollectiveLog,
+}
 
 /// Something about a collective on which all of its members must agree.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,16 +63,18 @@ impl Aspect {
         Self::Size,
     ];
 
-    /// These decide which messages the members exchange. A call whose members differ only in its types or
-    /// its reduction gives a wrong result, but it completes.
+    /// These decide which messages the members exchange. A call whose members differ only in its
+    /// types or its reduction gives a wrong result, but it completes.
     const BLOCKING: [Self; 3] = [Self::Call, Self::Root, Self::Size];
 
-    fn values(self, (rank, step): &Entry) -> Vec<String> {
+    /// Returns a member's value in words. It has none if that is unknown, and two if it differs
+    /// between what the member sends and what it receives.
+    fn values(self, MemberCall { rank, step }: &MemberCall) -> Vec<String> {
         match self {
-            Self::Call => {
-                let call = rank.site(step.site).call.clone();
-                Vec::from_iter(Some(call).filter(|call| !call.is_empty()))
-            }
+            Self::Call => match rank.site(step.site).call.as_str() {
+                "" => Vec::new(),
+                call => vec![call.to_owned()],
+            },
             Self::Root => Vec::from_iter(step.root.map(|root| format!("root {root}"))),
             Self::Reduction => Vec::from_iter(step.reduction.clone()),
             Self::Type => step.datatypes.clone(),
@@ -67,200 +93,222 @@ impl Aspect {
             Self::Reduction => "All ranks must name the same operation.",
             Self::Type => "What is sent and what is received must have the same type.",
             Self::Size => {
-                "What is sent and what is received must have the same size, which is that of one rank's part."
+                "What is sent and what is received must have the same size, \
+                 which is that of one rank's part."
             }
         }
     }
 }
 
 /// Finds the first of `aspects` on which the members differ.
-fn compare<'a>(entries: &[Entry<'a>], aspects: &[Aspect]) -> Option<Sides<'a>> {
-    let differs = |aspect: &Aspect| {
-        let values = entries.iter().flat_map(|entry| aspect.values(entry));
-        values.collect::<BTreeSet<_>>().len() > 1
-    };
-    let aspect = aspects.iter().copied().find(differs)?;
+fn compare<'a>(members: &[MemberCall<'a>], aspects: &[Aspect]) -> Option<Disagreement<'a>> {
+    let aspect = aspects.iter().copied().find(|aspect| {
+        let values: BTreeSet<String> = members
+            .iter()
+            .flat_map(|member| aspect.values(member))
+            .collect();
+        values.len() > 1
+    })?;
 
-    let mut sides: BTreeMap<_, Vec<Rank>> = BTreeMap::new();
-    for entry @ &(rank, step) in entries {
-        let site = rank.site(step.site);
-        let deed = match &aspect.values(entry)[..] {
+    let mut ranks_by_call: BTreeMap<_, Vec<Rank>> = BTreeMap::new();
+    for member in members {
+        let site = member.rank.site(member.step.site);
+        let call = match &aspect.values(member)[..] {
             [] => continue,
             _ if aspect == Aspect::Call => site.call.clone(),
             [sent, received] => format!("{} to send {sent} and receive {received}", site.call),
             [value, ..] => format!("{} with {value}", site.call),
         };
-        sides.entry((deed, site)).or_default().push(rank);
+        ranks_by_call
+            .entry((call, site))
+            .or_default()
+            .push(member.rank);
     }
-    let mut sides: Vec<_> = sides
+    let mut sides: Vec<Side> = ranks_by_call
         .into_iter()
-        .map(|((deed, site), ranks)| (ranks, deed, site))
+        .map(|((call, site), ranks)| Side { ranks, call, site })
         .collect();
-    sides.sort_by_key(|(ranks, ..)| ranks[0].number());
-    let sizes = entries
-        .iter()
-        .flat_map(|(_, step)| step.sizes.iter().copied());
-    let most_bytes = sizes
-        .max()
-        .unwrap_or(0)
-        .saturating_mul(entries.len() as u64);
-    Some(Sides {
+    sides.sort_by_key(|side| side.ranks[0].number());
+
+    let sizes = members.iter().flat_map(|member| &member.step.sizes);
+    let largest_block = sizes.copied().max().unwrap_or(0);
+    Some(Disagreement {
         sides,
-        rule: aspect.rule(),
-        most_bytes,
+        aspect,
+        max_bytes: largest_block.saturating_mul(members.len() as u64),
     })
 }
 
-/// A disagreement that may keep the collective from ever completing.
+/// Finds a disagreement that may keep one collective from ever completing.
 pub(crate) fn blocking_disagreement_at<'a>(
     members: &[Rank<'a>],
     communicator: CommunicatorId,
     ordinal: u64,
-) -> Option<Sides<'a>> {
-    let entry = |&rank: &Rank<'a>| {
-        Some((
-            rank,
-            rank.log(communicator)?
-                .steps
-                .iter()
-                .find(|step| step.ordinal == ordinal)?,
-        ))
-    };
-    compare(
-        &members.iter().filter_map(entry).collect::<Vec<_>>(),
-        &Aspect::BLOCKING,
-    )
+) -> Option<Disagreement<'a>> {
+    let calls: Vec<MemberCall> = members
+        .iter()
+        .filter_map(|&rank| {
+            let step = rank.collective_step(communicator, ordinal)?;
+            Some(MemberCall { rank, step })
+        })
+        .collect();
+    compare(&calls, &Aspect::BLOCKING)
 }
 
-/// Each communicator's logs. The oldest communicator comes first.
-fn logs<'a>(world: &World<'a>) -> Vec<Vec<(Rank<'a>, &'a CollectiveLog)>> {
-    let mut logs: BTreeMap<CommunicatorId, (usize, Vec<_>)> = BTreeMap::new();
-    for (rank, books) in world.with_books() {
-        for (age, log) in books.collectives.iter().enumerate() {
-            logs.entry(log.communicator)
-                .or_insert((age, Vec::new()))
-                .1
-                .push((rank, log));
+/// Returns the members' logs of each communicator. The oldest communicator comes first.
+fn logs_by_communicator<'a>(world: &World<'a>) -> Vec<Vec<MemberLog<'a>>> {
+    let mut by_id: BTreeMap<CommunicatorId, (usize, Vec<MemberLog>)> = BTreeMap::new();
+    for (rank, records) in world.ranks_with_records() {
+        for (creation_order, log) in records.collectives.iter().enumerate() {
+            let (_, members) = by_id
+                .entry(log.communicator)
+                .or_insert((creation_order, Vec::new()));
+            members.push(MemberLog { rank, log });
         }
     }
-    let mut logs: Vec<_> = logs.into_values().collect();
-    logs.sort_by_key(|(age, _)| *age);
-    logs.into_iter().map(|(_, logs)| logs).collect()
+
+    let mut communicators: Vec<_> = by_id.into_values().collect();
+    communicators.sort_by_key(|(creation_order, _)| *creation_order);
+    communicators
+        .into_iter()
+        .map(|(_, members)| members)
+        .collect()
 }
 
-/// Later ones mostly follow from it.
-pub(crate) fn first_disagreement<'a>(world: &World<'a>) -> Option<Sides<'a>> {
-    logs(world).into_iter().find_map(|logs| {
-        let mut steps: BTreeMap<u64, Vec<Entry>> = BTreeMap::new();
-        for (rank, log) in logs {
-            log.steps
-                .iter()
-                .for_each(|step| steps.entry(step.ordinal).or_default().push((rank, step)));
+/// Only the first disagreement is of interest, since later ones mostly follow from it.
+pub(crate) fn first_disagreement<'a>(world: &World<'a>) -> Option<Disagreement<'a>> {
+    logs_by_communicator(world).into_iter().find_map(|members| {
+        let mut by_ordinal: BTreeMap<u64, Vec<MemberCall>> = BTreeMap::new();
+        for MemberLog { rank, log } in members {
+            for step in &log.steps {
+                by_ordinal
+                    .entry(step.ordinal)
+                    .or_default()
+                    .push(MemberCall { rank, step });
+            }
         }
-        steps
+        by_ordinal
             .values()
-            .find_map(|entries| compare(entries, &Aspect::ALL))
+            .find_map(|calls| compare(calls, &Aspect::ALL))
     })
 }
 
-impl Sides<'_> {
+impl Side<'_> {
+    fn clause(&self) -> String {
+        format!(
+            "{} called {}{}",
+            rank_names(&self.ranks),
+            self.call,
+            self.site.location()
+        )
+    }
+}
+
+impl Disagreement<'_> {
     pub fn ranks(&self) -> impl Iterator<Item = u32> {
         self.sides
             .iter()
-            .flat_map(|(ranks, ..)| ranks)
+            .flat_map(|side| &side.ranks)
             .map(|rank| rank.number())
     }
 
-    pub fn sentence(&self) -> String {
-        let clause = |(who, deed, site): &(Vec<Rank>, String, &CallSite)| {
-            format!(
-                "{} called {deed}{}",
-                ranks(who.iter().map(|rank| rank.number())),
-                site.location()
-            )
-        };
-        let clauses: Vec<_> = self.sides.iter().take(MAX_SIDES).map(clause).collect();
-        let others = if clauses.len() > 1 {
-            format!(", where {}", clauses[1..].join(", and "))
-        } else {
-            String::new()
-        };
-        format!("R{}{others}. {}", &clauses[0][1..], self.rule)
+    pub fn message(&self) -> String {
+        let clauses: Vec<String> = self
+            .sides
+            .iter()
+            .take(MAX_SIDES)
+            .map(Side::clause)
+            .collect();
+        let mut sentence = capitalized(clauses[0].clone());
+        if clauses.len() > 1 {
+            sentence += &format!(", where {}", clauses[1..].join(", and "));
+        }
+        format!("{sentence}. {}", self.aspect.rule())
     }
 
-    pub fn finding(self) -> Finding {
-        let message = self.sentence();
-        let advice = Some(self.rule.to_owned());
-        let deed = |(ranks, deed, site): (Vec<_>, String, _)| Deed {
-            message: format!(
-                "{} called {deed}{}.",
-                subject(&ranks),
-                CallSite::location(site)
-            ),
-            ranks,
-            site,
-        };
+    pub fn into_finding(self) -> Finding {
+        let message = self.message();
+        let advice = Some(self.aspect.rule().to_owned());
+        let observations = self
+            .sides
+            .into_iter()
+            .take(MAX_SIDES)
+            .map(|side| Observation {
+                message: format!("{}.", capitalized(side.clause())),
+                ranks: side.ranks,
+                site: side.site,
+            })
+            .collect();
         finding(
             FindingKind::CollectiveMismatch,
             message,
-            self.sides.into_iter().take(MAX_SIDES).map(deed).collect(),
+            observations,
             advice,
         )
     }
 }
 
-/// For ranks that have all finished, and whose logged steps agree.
+/// Compares the digests of the members' whole histories. It is meant for ranks that have all
+/// finished, and whose logged steps agree.
 pub(super) fn unequal_histories(world: &World) -> Option<Finding> {
-    let logs = logs(world)
-        .into_iter()
-        .find(|logs| logs.iter().any(|(_, log)| log.digest != logs[0].1.digest))?;
-    let fewest = logs.iter().map(|(_, log)| log.count).min()?;
-    let (ahead, behind): (Vec<_>, Vec<_>) = logs.iter().partition(|(_, log)| log.count > fewest);
-    let rule = "All ranks of a communicator must call the same collectives in the same order.";
-    let Some(&&(first, log)) = ahead.first() else {
-        let (other, _) = logs
+    logs_by_communicator(world).into_iter().find_map(|members| {
+        let first = members.first()?;
+        let differing = members
             .iter()
-            .find(|(_, log)| log.digest != logs[0].1.digest)?;
+            .find(|member| member.log.digest != first.log.digest)?;
+
+        let common_count = members.iter().map(|member| member.log.count).min()?;
+        if members.iter().any(|member| member.log.count > common_count) {
+            return Some(skipped_collective(&members, common_count));
+        }
+
         let message = format!(
-            "Somewhere among their {}, ranks {} and {} differ in the call, its root or its operation. {rule}",
-            count(fewest, "collective"),
-            logs[0].0.number(),
-            other.number()
+            "Somewhere among their {}, ranks {} and {} differ in the call, its root or its \
+             operation. {SAME_ORDER_RULE}",
+            count(common_count, "collective"),
+            first.rank.number(),
+            differing.rank.number()
         );
-        return Some(finding(
+        Some(finding(
             FindingKind::CollectiveMismatch,
             message,
             Vec::new(),
             None,
-        ));
-    };
-    let site = first.site(
-        log.steps
-            .iter()
-            .find(|step| step.ordinal > fewest)
-            .map_or(u32::MAX, |step| step.site),
-    );
-    let who: Vec<Rank> = ahead.iter().map(|(rank, _)| *rank).collect();
+        ))
+    })
+}
+
+/// All members have called `common_count` collectives, and at least one has called more.
+fn skipped_collective(members: &[MemberLog], common_count: u64) -> Finding {
+    let (ahead, behind): (Vec<MemberLog>, Vec<MemberLog>) = members
+        .iter()
+        .partition(|member| member.log.count > common_count);
+    let callers: Vec<Rank> = ahead.iter().map(|member| member.rank).collect();
+    let absent: Vec<Rank> = behind.iter().map(|member| member.rank).collect();
+
+    let MemberLog { rank, log } = ahead[0];
+    let extra_step = log.steps.iter().find(|step| step.ordinal > common_count);
+    let site = extra_step.map_or(&UNKNOWN_SITE, |step| rank.site(step.site));
     let call = if site.call.is_empty() {
         "a collective"
     } else {
         &site.call
     };
-    let absent = ranks(behind.iter().map(|(rank, _)| rank.number()));
-    let said = format!(
-        "{} called {call}{}, which {absent} skipped.",
-        subject(&who),
-        site.location()
+
+    let message = format!(
+        "{} called {call}{}, which {} skipped.",
+        subject(&callers),
+        site.location(),
+        rank_names(&absent)
     );
-    let deed = Deed {
-        ranks: who,
+    let observation = Observation {
+        ranks: callers,
         site,
-        message: said.clone(),
+        message,
     };
-    Some(finding(
+    single_finding(
         FindingKind::CollectiveMismatch,
-        format!("{said} {rule}"),
-        vec![deed],
-        Some(rule.into()),
-    ))
+        observation,
+        SAME_ORDER_RULE,
+    )
 }
