@@ -6,19 +6,29 @@ use regex_lite::Regex;
 use skep_model::words::seconds;
 use skep_model::{Cause, Exit, NodeName, Outcome, TaskEnd, TaskResult};
 
-/// Each captures a place and a message: GCC or make, gfortran, the linker, CMake, and any without a line.
-static ERRORS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+use super::limits::describe_limit;
+
+const MAX_MESSAGE_CHARS: usize = 300;
+const MAX_PLACE_CHARS: usize = 200;
+
+/// Each pattern captures a place, which may be empty, and a message.
+static ERROR_PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
+        // This matches GCC and make.
         r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?:\d+)(?::\d+)?: (?:(?:fatal )?error:|\*\*\*) (.+?)(?:\.  Stop\.)?$",
+        // This matches gfortran.
         r"(?m)^(?:/job/)?(?:\./)?([^/\s].*?:\d+):\d+(?:-\d+)?:\n(?:[ \d]*(?:\|.*)?\n|\.+\n)*(?:Fatal )?Error: (.+?)(?: at \(1\))?$",
+        // This matches the linker.
         r"(?m)^(?:.*ld: )?/job/(?:\./)?(.+?:\d+): ((?:undefined reference|multiple definition) [^;\n]+)",
+        // This matches CMake.
         r"(?m)^CMake Error at (\S+:\d+) .*\n\s*(.+)$",
+        // This matches errors of any tool that name no line.
         r"(?m)()((?:undefined reference to|multiple definition of|cannot find -l|Fatal Error: |error: |No rule to make target)[^;\n]+?|\S+: command not found|[^:\s]+: No such file or directory)(?:\.  Stop\.|;.*)?$",
     ]
     .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
 });
 
-/// Matches a line that only a failing compiler, linker or build tool prints.
+/// This matches a line that only a failing compiler, linker or build tool prints.
 static BUILD_TOOL_FAILED: LazyLock<Regex> = LazyLock::new(|| {
     let signs = [
         r"\S+\.(?i:c|cc|cpp|cxx|h|hh|hpp|f|f90):\d+:\d+: (?:fatal )?error: ",
@@ -31,15 +41,16 @@ static BUILD_TOOL_FAILED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?m)^(?:{})", signs.join("|"))).expect("a valid pattern")
 });
 
-/// Finds a build's first error in output that may be any program's. The result follows the word "failed".
+/// Finds a build's first error in output that may be any program's. The result follows the word
+/// "failed" in a sentence.
 pub fn build_error_among(output: &str) -> Option<String> {
     if !BUILD_TOOL_FAILED.is_match(output) {
         return None;
     }
-    Some(format!("{}.{}", first_error(output)?, advice(output)))
+    explained_error(output)
 }
 
-/// `None` if the build succeeded.
+/// Returns the outcome of a job whose build failed, or `None` if the build succeeded.
 pub fn build_failure(
     node: &NodeName,
     result: &TaskResult,
@@ -47,21 +58,22 @@ pub fn build_failure(
     output: &str,
 ) -> Option<Outcome> {
     let failed = |message: String| Outcome::new(Cause::BuildFailed, message);
-    Some(match &result.ending {
+    let outcome = match &result.ending {
         TaskEnd::Exited(Exit::Code(0)) => return None,
         _ if result.out_of_memory => failed(format!(
             "The build used more than its {} MiB of memory.",
             result.memory_limit_mb
         )),
-        _ if let Some(excess) = result.excess => failed(format!(
-            "The build {}.",
-            crate::outcome::limits::passed(excess, node).1
-        )),
-        TaskEnd::Exited(exit) => failed(match first_error(output) {
-            Some(error) => format!("The build failed{error}.{}", advice(output)),
-            None => format!("The build failed with exit code {}.", exit.code()),
-        })
-        .with_code(exit.code()),
+        _ if let Some(limit) = result.excess => {
+            failed(format!("The build {}.", describe_limit(limit, node)))
+        }
+        TaskEnd::Exited(exit) => {
+            let message = match explained_error(output) {
+                Some(error) => format!("The build failed{error}"),
+                None => format!("The build failed with exit code {}.", exit.code()),
+            };
+            failed(message).with_code(exit.code())
+        }
         TaskEnd::TimeLimit => failed(format!(
             "The build took longer than {} and was stopped.",
             seconds(time_limit_s)
@@ -72,60 +84,57 @@ pub fn build_failure(
             Cause::LaunchFailed,
             format!("Node {node} could not build the job: {fault}."),
         ),
-    })
+    };
+    Some(outcome)
 }
 
-/// For errors whose cure the message does not give.
-fn advice(output: &str) -> &'static str {
-    let cures = [
-        (
-            "relocation truncated to fit",
-            " Its static arrays pass 2 GiB: add -mcmodel=medium to the build command.",
-        ),
-        (
-            "stray ‘\\342’",
-            " That is a typographic quote or dash, as from a PDF: type it again.",
-        ),
-        (
-            "mpi.h: No such file",
-            " It must be compiled with mpicc: give a build command such as \"make CC=mpicc\".",
-        ),
-    ];
-    cures
-        .into_iter()
-        .find(|(sign, _)| output.contains(sign))
-        .map_or("", |(_, cure)| cure)
-}
-
-/// For a warning that is as good as an error once the compiler optimises.
+/// Returns a note on a missing `return`. That is only a warning, but it is as bad as an error once
+/// the compiler optimises.
 pub fn build_note(output: &str) -> Option<String> {
-    let line = output.lines().find(|line| {
-        line.contains("warning: no return statement in function returning non-void")
-    })?;
-    let place: String = line
-        .split(": warning")
-        .next()?
-        .rsplit_once(':')?
-        .0
-        .chars()
-        .take(200)
-        .collect();
+    const WARNING: &str = "warning: no return statement in function returning non-void";
+
+    let line = output.lines().find(|line| line.contains(WARNING))?;
+    let place_and_column = line.split(": warning").next()?;
+    let (place, _column) = place_and_column.rsplit_once(':')?;
+    let place: String = place.chars().take(MAX_PLACE_CHARS).collect();
     Some(format!(
-        "The function that ends at {place} lacks its return. Optimised C++ then crashes or loops; add one, or make it void."
+        "The function that ends at {place} lacks its return. \
+         Optimised C++ then crashes or loops; add one, or make it void."
     ))
 }
 
+/// Returns the first error as the end of a sentence, followed by any advice on it.
+fn explained_error(output: &str) -> Option<String> {
+    let error = first_error(output)?;
+    Some(match advice(output) {
+        Some(advice) => format!("{error}. {advice}"),
+        None => format!("{error}."),
+    })
+}
+
 fn first_error(output: &str) -> Option<String> {
-    let found = ERRORS.iter().find_map(|pattern| pattern.captures(output))?;
-    let message: String = found[2]
-        .trim_end_matches(['.', '\r'])
-        .chars()
-        .take(300)
-        .collect();
-    Some(match &found[1] {
+    let captures = ERROR_PATTERNS
+        .iter()
+        .find_map(|pattern| pattern.captures(output))?;
+    let message = captures[2].trim_end_matches(['.', '\r']);
+    let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
+    Some(match &captures[1] {
         "" => format!(": {message}"),
         place => format!(" at {place}: {message}"),
     })
+}
+
+/// Says how to fix some errors whose own messages do not.
+fn advice(output: &str) -> Option<&'static str> {
+    if output.contains("relocation truncated to fit") {
+        Some("Its static arrays pass 2 GiB: add -mcmodel=medium to the build command.")
+    } else if output.contains("stray ‘\\342’") {
+        Some("That is a typographic quote or dash, as from a PDF: type it again.")
+    } else if output.contains("mpi.h: No such file") {
+        Some("It must be compiled with mpicc: give a build command such as \"make CC=mpicc\".")
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
@@ -133,11 +142,16 @@ mod tests {
     use super::first_error;
 
     #[test]
-    fn the_first_error_is_found_among_warnings() {
+    fn gccs_first_error_is_found_among_warnings() {
         let gcc =
             "a b.c:3:1: warning: x\n./a b.c:11:5: error: 'n' undeclared\na b.c:12:1: error: y\n";
         assert_eq!(first_error(gcc).unwrap(), " at a b.c:11: 'n' undeclared");
-        let gfortran = "m.f90:2:3:\n\n    2 | x\n      | 1\nWarning: old\nm.f90:4:9:\n\n    4 |   call\n      |      1\nError: Syntax error at (1)\n";
+    }
+
+    #[test]
+    fn gfortrans_first_error_is_found_among_warnings() {
+        let gfortran = "m.f90:2:3:\n\n    2 | x\n      | 1\nWarning: old\n\
+            m.f90:4:9:\n\n    4 |   call\n      |      1\nError: Syntax error at (1)\n";
         assert_eq!(first_error(gfortran).unwrap(), " at m.f90:4: Syntax error");
     }
 
@@ -150,14 +164,17 @@ mod tests {
     #[test]
     fn a_missing_return_gets_a_note() {
         let note = super::build_note(
-            "a.cpp:4:1: warning: no return statement in function returning non-void [-Wreturn-type]",
+            "a.cpp:4:1: warning: no return statement in function returning non-void \
+             [-Wreturn-type]",
         );
         assert!(note.unwrap().contains("ends at a.cpp:4 lacks"));
     }
 
     #[test]
     fn linker_errors_name_the_symbol() {
-        let output = "/usr/bin/ld: /tmp/c.o: in function `main':\n/job/./m.c:7: undefined reference to `f'\ncollect2: error: ld returned 1 exit status\n";
+        let output = "/usr/bin/ld: /tmp/c.o: in function `main':\n\
+            /job/./m.c:7: undefined reference to `f'\n\
+            collect2: error: ld returned 1 exit status\n";
         assert_eq!(
             first_error(output).unwrap(),
             " at m.c:7: undefined reference to `f'"

@@ -1,4 +1,4 @@
-//! What a run's last records add to its outcome.
+//! Works out what a run's last records add to its outcome.
 
 use std::time::Duration;
 
@@ -7,100 +7,160 @@ use skep_model::{
     Cause, Finding, FindingKind, LaunchRecords, NodeName, Outcome, Profile, RankState,
 };
 
-use crate::activity::{STALL, no_progress, stalled_for};
-use crate::messages::Mail;
-use crate::mistakes::{mistakes, truncation};
+use crate::messages::MessageIndex;
+use crate::mistakes::{find_mistakes, truncation};
 use crate::performance::profile::profile;
-use crate::world::worlds;
+use crate::stall::{LONG_STALL, stall_duration, stall_finding};
+use crate::world::{World, worlds};
 
-/// A job that ran out of time is worth telling of after less.
+/// For a job that ran out of time, even a stall as short as this is worth reporting.
 const SHORT_STALL: Duration = Duration::from_secs(3);
-/// In the outcome of a job that succeeded all the same.
-pub(crate) const FOUND: &str = "Skep found";
-const MAX_FINDINGS: usize = 12;
-/// `MPI_ERR_TRUNCATE` and `MPI_ERR_IN_STATUS`, in MPICH and in Open MPI.
-const TRUNCATED: [i32; 4] = [14, 17, 15, 18];
+const MAX_MISTAKES: usize = 12;
+/// At most this many waiting ranks are examined for a truncated message.
+const MAX_EXAMINED_RANKS: usize = 256;
+/// The values of `MPI_ERR_TRUNCATE` and `MPI_ERR_IN_STATUS`, in MPICH and then in Open MPI.
+const TRUNCATION_CODES: [i32; 4] = [14, 17, 15, 18];
+/// These words begin the count of mistakes, in the outcome of a job that succeeded all the same.
+const MISTAKES_OPENING: &str = "Skep found";
 
+/// What a run's last records show. Which of it applies depends on the run's outcome.
 #[derive(Default)]
 pub struct Explanation {
     mistakes: Vec<Finding>,
-    /// For ranks that ended inside a receive, in case that is why.
-    truncations: Vec<(u32, Finding)>,
-    stall: Option<(Duration, Finding)>,
+    /// These are kept for ranks that ended inside a receive, in case that is why they ended.
+    truncations: Vec<Truncation>,
+    stall: Option<Stall>,
 }
 
-/// A launch that some node has not told of gets no profile.
+struct Truncation {
+    receiver: u32,
+    finding: Finding,
+}
+
+struct Stall {
+    duration: Duration,
+    finding: Finding,
+}
+
+/// Examines the records of all of a run's nodes. A launch gets a profile only if all of its nodes
+/// have reported it.
 pub fn explain<'a>(
     nodes: impl IntoIterator<Item = (&'a NodeName, &'a [LaunchRecords])>,
 ) -> (Explanation, Vec<Profile>) {
     let mut explanation = Explanation::default();
     let mut profiles = Vec::new();
     for world in worlds(nodes) {
-        let mail = Mail::of(&world);
-        for finding in mistakes(&world, &mail) {
-            // A script may run the same program many times.
-            if !explanation
-                .mistakes
-                .iter()
-                .any(|known| known.kind == finding.kind && known.lines().eq(finding.lines()))
-            {
-                explanation.mistakes.push(finding);
-            }
+        let messages = MessageIndex::of(&world);
+        for mistake in find_mistakes(&world, &messages) {
+            explanation.add_mistake(mistake);
         }
-        let receiving = world
-            .ranks
-            .values()
-            .filter(|rank| rank.view.doing == RankState::Waiting)
-            .take(256);
-        explanation.truncations = receiving
-            .filter_map(|&rank| Some((rank.number(), truncation(&world, &mail, rank)?)))
-            .collect();
-        let stalled = stalled_for(&world).filter(|&stalled| stalled >= SHORT_STALL);
-        explanation.stall = stalled.map(|stalled| (stalled, no_progress(&world, stalled)));
-        profiles.extend(world.is_whole().then(|| profile(&world)));
+
+        // Only the last launch can explain how the run ended.
+        explanation.truncations = find_truncations(&world, &messages);
+        explanation.stall = find_stall(&world);
+
+        if world.has_all_ranks() {
+            profiles.push(profile(&world));
+        }
     }
-    explanation.mistakes.truncate(MAX_FINDINGS);
+    explanation.mistakes.truncate(MAX_MISTAKES);
     (explanation, profiles)
 }
 
+fn find_truncations<'a>(world: &World<'a>, messages: &MessageIndex<'a>) -> Vec<Truncation> {
+    let waiting = world
+        .ranks
+        .values()
+        .filter(|rank| rank.snapshot.doing == RankState::Waiting);
+    waiting
+        .take(MAX_EXAMINED_RANKS)
+        .filter_map(|&rank| {
+            Some(Truncation {
+                receiver: rank.number(),
+                finding: truncation(world, messages, rank)?,
+            })
+        })
+        .collect()
+}
+
+fn find_stall(world: &World) -> Option<Stall> {
+    let duration = stall_duration(world)?;
+    (duration >= SHORT_STALL).then(|| Stall {
+        duration,
+        finding: stall_finding(world, duration),
+    })
+}
+
+/// Whether the job succeeded although it made mistakes. A stored job keeps that fact only in the
+/// words that [`Explanation::findings`] adds to its outcome.
+pub(crate) fn mentions_mistakes(outcome: &Outcome) -> bool {
+    outcome.message.contains(MISTAKES_OPENING)
+}
+
 impl Explanation {
-    /// All of the run's findings but a deadlock, which was recorded when it was found.
+    /// A script may run the same program many times, so a mistake is kept once for its lines.
+    fn add_mistake(&mut self, mistake: Finding) {
+        let is_same =
+            |known: &Finding| known.kind == mistake.kind && known.lines().eq(mistake.lines());
+        if !self.mistakes.iter().any(is_same) {
+            self.mistakes.push(mistake);
+        }
+    }
+
+    /// Returns all of the run's findings, and adds to `outcome` what they explain. A deadlock is not
+    /// among them, since it was recorded when it was found.
     pub fn findings(mut self, outcome: &mut Outcome, mut failure: Option<Finding>) -> Vec<Finding> {
-        let is_truncated = outcome
-            .exit_code
-            .is_some_and(|code| TRUNCATED.contains(&(code & 0x7f)));
-        if let Some(error) = failure
-            .as_mut()
-            .filter(|found| found.kind == FindingKind::MpiError && is_truncated)
+        if let Some(error) = &failure
+            && let Some(truncation) = self.truncation_behind(error, outcome)
         {
-            let has_failed = |rank: u32| error.ranks.iter().any(|place| place.rank == rank);
-            if let Some((_, truncation)) = self
-                .truncations
-                .into_iter()
-                .find(|(rank, _)| has_failed(*rank))
-            {
-                outcome.message.clone_from(&truncation.message);
-                *error = truncation;
-            }
+            outcome.message.clone_from(&truncation.message);
+            failure = Some(truncation.clone());
         }
-        let stall = self.stall.filter(|(stalled, _)| match outcome.cause {
-            Cause::TimeLimit => true,
-            Cause::Cancelled => *stalled >= STALL,
-            _ => false,
-        });
+
         if outcome.cause == Cause::Deadlock {
-            // It was given as the likely cause.
+            // A mistake that was given as the deadlock's likely cause is not repeated.
             self.mistakes
-                .retain(|found| !outcome.message.contains(&found.message));
+                .retain(|mistake| !outcome.message.contains(&mistake.message));
         }
-        let found = self.mistakes.len() + usize::from(failure.is_some());
-        if outcome.cause == Cause::Completed && found > 0 {
-            outcome.message += &format!(" {FOUND} {}.", count(found as u64, "mistake"));
+
+        let mistake_count = self.mistakes.len() + usize::from(failure.is_some());
+        if outcome.cause == Cause::Completed && mistake_count > 0 {
+            let mistakes = count(mistake_count as u64, "mistake");
+            outcome.message += &format!(" {MISTAKES_OPENING} {mistakes}.");
         }
-        failure
-            .into_iter()
-            .chain(stall.map(|(_, finding)| finding))
-            .chain(self.mistakes)
-            .collect()
+
+        let mut findings = Vec::from_iter(failure);
+        if let Some(stall) = self.stall
+            && stall.explains(outcome.cause)
+        {
+            findings.push(stall.finding);
+        }
+        findings.extend(self.mistakes);
+        findings
+    }
+
+    /// Returns the truncated message that made MPI end the run with `error`, if one did.
+    fn truncation_behind(&self, error: &Finding, outcome: &Outcome) -> Option<&Finding> {
+        let error_class = outcome.exit_code? & 0x7f;
+        if error.kind != FindingKind::MpiError || !TRUNCATION_CODES.contains(&error_class) {
+            return None;
+        }
+
+        let has_failed = |rank: u32| error.ranks.iter().any(|place| place.rank == rank);
+        let truncation = self
+            .truncations
+            .iter()
+            .find(|truncation| has_failed(truncation.receiver))?;
+        Some(&truncation.finding)
+    }
+}
+
+impl Stall {
+    fn explains(&self, cause: Cause) -> bool {
+        match cause {
+            Cause::TimeLimit => true,
+            Cause::Cancelled => self.duration >= LONG_STALL,
+            _ => false,
+        }
     }
 }

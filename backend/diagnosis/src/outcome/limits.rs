@@ -1,49 +1,38 @@
-//! Words for the limits of processes, output and disk.
+//! Words for the limits on processes, output and disk.
 
 use skep_model::words::{count, mebibytes};
 use skep_model::{Cause, ExceededLimit, NodeName};
 
-/// The words follow "The job" or "The build".
-pub(crate) fn passed(excess: ExceededLimit, node: &NodeName) -> (Cause, String) {
-    match excess {
-        ExceededLimit::Processes { limit } => (
-            Cause::ProcessLimit,
-            format!("tried to have more than {limit} processes and threads on {node}"),
+pub(super) fn limit_cause(limit: ExceededLimit) -> Cause {
+    match limit {
+        ExceededLimit::Processes { .. } => Cause::ProcessLimit,
+        ExceededLimit::Output { .. } => Cause::OutputLimit,
+        ExceededLimit::Files { .. } | ExceededLimit::NodeFiles { .. } => Cause::FileLimit,
+        ExceededLimit::Disk { .. } | ExceededLimit::NodeDisk { .. } => Cause::DiskLimit,
+    }
+}
+
+/// Returns words that follow "The job" or "The build".
+pub(super) fn describe_limit(limit: ExceededLimit, node: &NodeName) -> String {
+    let filled_disk =
+        |used: String| format!("was filling the disk of {node}, with {used}, and was stopped");
+    match limit {
+        ExceededLimit::Processes { limit } => {
+            format!("tried to have more than {limit} processes and threads on {node}")
+        }
+        ExceededLimit::Output { limit_mb } => format!(
+            "printed more than {} on {node} and was stopped",
+            mebibytes(limit_mb)
         ),
-        ExceededLimit::Output { limit_mb } => (
-            Cause::OutputLimit,
-            format!(
-                "printed more than {} on {node} and was stopped",
-                mebibytes(limit_mb)
-            ),
+        ExceededLimit::Files { limit } => format!(
+            "had more than {} on {node} and was stopped",
+            count(limit, "file")
         ),
-        ExceededLimit::Files { limit } => (
-            Cause::FileLimit,
-            format!(
-                "had more than {} on {node} and was stopped",
-                count(limit, "file")
-            ),
+        ExceededLimit::Disk { limit_mb } => format!(
+            "took more than {} of disk on {node} and was stopped",
+            mebibytes(limit_mb)
         ),
-        ExceededLimit::Disk { limit_mb } => (
-            Cause::DiskLimit,
-            format!(
-                "took more than {} of disk on {node} and was stopped",
-                mebibytes(limit_mb)
-            ),
-        ),
-        ExceededLimit::NodeDisk { used_mb } => (
-            Cause::DiskLimit,
-            format!(
-                "was filling the disk of {node}, with {}, and was stopped",
-                mebibytes(used_mb)
-            ),
-        ),
-        ExceededLimit::NodeFiles { files } => (
-            Cause::FileLimit,
-            format!(
-                "was filling the disk of {node}, with {}, and was stopped",
-                count(files, "file")
-            ),
-        ),
+        ExceededLimit::NodeDisk { used_mb } => filled_disk(mebibytes(used_mb)),
+        ExceededLimit::NodeFiles { files } => filled_disk(count(files, "file")),
     }
 }

@@ -5,114 +5,183 @@ use skep_model::{
     TaskResult,
 };
 
-use crate::outcome::signal::fate;
+use super::signal::describe_signal;
 
-pub(crate) fn rank_failure(
+const MAX_CHECK_NAME_CHARS: usize = 80;
+
+#[derive(Clone, Copy)]
+struct FailedRank<'a> {
+    node: &'a NodeName,
+    end: &'a RankEnd,
+}
+
+/// Returns the verdict on the failed ranks that are relevant, or `None` if there are none.
+pub(super) fn rank_failure(
     results: &[(&NodeName, &TaskResult)],
-    counts: impl Fn(&RankEnd) -> bool,
+    is_relevant: impl Fn(&RankEnd) -> bool,
 ) -> Option<(Outcome, Option<Finding>)> {
-    let failures = results
+    let failed: Vec<FailedRank> = results
         .iter()
-        .flat_map(|&(node, result)| result.failed_ranks.iter().map(move |end| (node, end)));
-    let failures = failures.filter(|(_, end)| counts(end));
-    // An error in a call may be only the loss of a peer.
-    let (node, end) = failures.clone().min_by_key(|(_, end)| {
-        (
-            matches!(end.failure, RankFailure::MpiError(_)),
-            end.after_ms,
-        )
+        .flat_map(|&(node, result)| {
+            result
+                .failed_ranks
+                .iter()
+                .map(move |end| FailedRank { node, end })
+        })
+        .filter(|rank| is_relevant(rank.end))
+        .collect();
+
+    let culprit = find_culprit(&failed)?;
+    let outcome = culprit.outcome();
+    let finding = finding_kind(culprit.end).map(|kind| Finding {
+        kind,
+        message: outcome.message.clone(),
+        ranks: places_of_same_failure(&failed, culprit.end),
+        parts: Vec::new(),
+        advice: None,
+    });
+    Some((outcome, finding))
+}
+
+fn find_culprit<'a>(failed: &[FailedRank<'a>]) -> Option<FailedRank<'a>> {
+    // An error in an MPI call may be only the loss of a peer, so any other failure comes before it.
+    let first = failed.iter().min_by_key(|rank| {
+        let is_mpi_error = matches!(rank.end.failure, RankFailure::MpiError(_));
+        (is_mpi_error, rank.end.after_ms)
     })?;
-    // The first may have been killed before it could say where it was.
-    let located = failures
-        .clone()
-        .filter(|(_, other)| other.failure == end.failure && !other.stack.frames.is_empty());
-    let (node, end) = located
-        .min_by_key(|(_, other)| other.after_ms)
-        .unwrap_or((node, end));
-    let who = format!("Rank {} on {node}", end.rank);
-    let at = end
-        .stack
-        .frames
-        .first()
-        .and_then(Frame::location)
-        .unwrap_or_default();
-    let mpi_call = end.stack.mpi_call();
-    let call = mpi_call.unwrap_or("an MPI call");
-    let check = failed_check(end);
-    let (cause, message, code) = match end.failure {
-        RankFailure::Exit(exit) if let Some(check) = &check => {
-            let cause = if matches!(exit, Exit::Signal(_)) { Cause::Signal } else { Cause::ExitCode };
-            (cause, format!("{who} was stopped by a check{at}: {check}. Its output has the details."), exit.code())
+
+    // The first rank may have been killed before it could say where it was.
+    let first_with_stack = failed
+        .iter()
+        .filter(|rank| rank.end.failure == first.end.failure && !rank.end.stack.frames.is_empty())
+        .min_by_key(|rank| rank.end.after_ms);
+    Some(*first_with_stack.unwrap_or(first))
+}
+
+/// Returns the ranks that failed in the same way and at the same line as the culprit. Only the
+/// culprit's place has a stack.
+fn places_of_same_failure(failed: &[FailedRank], culprit: &RankEnd) -> Vec<RankPlace> {
+    let frame = culprit.stack.frames.first();
+    let mut places = Vec::new();
+    for FailedRank { node, end } in failed {
+        if end.failure != culprit.failure || end.stack.frames.first() != frame {
+            continue;
         }
-        RankFailure::Exit(exit @ Exit::Signal(signal)) => (Cause::Signal, format!("{who} {}{}{at}.", fate(signal), mpi_call.map(|call| format!(" in {call}")).unwrap_or_default()), exit.code()),
-        RankFailure::Exit(Exit::Code(code)) => (Cause::ExitCode, exited_at(&who, code, &at), code),
-        RankFailure::Abort(code) => (Cause::MpiAbort, format!("{who} called MPI_Abort with code {code}{at}."), code),
-        RankFailure::MpiError(code) => {
-            (Cause::MpiAbort, format!("{who} was stopped by an error in {call}{at}. Its output names the error."), code)
-        }
-        RankFailure::BeforeInit(code) => (Cause::MpiAbort, format!("{who} called {call}{at} before MPI_Init."), code),
-        RankFailure::AfterFinalize(code) => (Cause::MpiAbort, format!("{who} called {call}{at} after MPI_Finalize."), code),
-        RankFailure::MissingLibrary(ref library) => (
-            Cause::ExitCode,
-            format!("The program needs {library}, which {node} does not have. Upload that with it, or upload its source."),
-            127,
-        ),
-        RankFailure::WrongMpi => (
-            Cause::MpiAbort,
-            "The program is linked to another MPI than the job's, so each rank would have run alone. Ask for its own as \"mpi\".".into(),
-            1,
-        ),
-        RankFailure::WrongWorld(size) => (
-            Cause::LaunchFailed,
-            format!("The MPI on {node} is broken: MPI_COMM_WORLD had size {size}, which is not the number of ranks that were started. Ask for another as \"mpi\", and tell the cluster's admin."),
-            1,
-        ),
-        RankFailure::Unfinalized => (Cause::ExitCode, format!("{who} exited{at} without calling MPI_Finalize."), 1),
-    };
-    let finding = check
-        .map(|_| FindingKind::FailedCheck)
-        .or(kind(&end.failure))
-        .map(|kind| {
-            let alike = failures.filter(|(_, other)| {
-                other.failure == end.failure
-                    && other.stack.frames.first() == end.stack.frames.first()
-            });
-            let mut ranks: Vec<_> = alike
-                .map(|(node, other)| place(node, other, other.rank == end.rank))
-                .collect();
-            ranks.sort_by_key(|place| place.rank);
-            ranks.dedup_by_key(|place| place.rank);
-            Finding {
-                kind,
-                message: message.clone(),
-                ranks,
-                parts: Vec::new(),
-                advice: None,
-            }
+        let shows_stack = frame.is_some() && end.rank == culprit.rank;
+        places.push(RankPlace {
+            rank: end.rank,
+            node: (*node).clone(),
+            file: frame.and_then(|frame| frame.file.clone()),
+            line: frame.and_then(|frame| frame.line),
+            stack: shows_stack.then(|| end.stack.clone()),
+            waits_for: Vec::new(),
         });
-    Some((Outcome::new(cause, message).with_code(code), finding))
+    }
+    places.sort_by_key(|place| place.rank);
+    places.dedup_by_key(|place| place.rank);
+    places
 }
 
-/// What a sanitizer or Fortran's bounds check found.
+impl FailedRank<'_> {
+    fn outcome(self) -> Outcome {
+        let (cause, code) = match self.end.failure {
+            RankFailure::Exit(exit @ Exit::Signal(_)) => (Cause::Signal, exit.code()),
+            RankFailure::Exit(Exit::Code(code)) => (Cause::ExitCode, code),
+            RankFailure::Abort(code)
+            | RankFailure::MpiError(code)
+            | RankFailure::BeforeInit(code)
+            | RankFailure::AfterFinalize(code) => (Cause::MpiAbort, code),
+            RankFailure::MissingLibrary(_) => (Cause::ExitCode, 127),
+            RankFailure::WrongMpi => (Cause::MpiAbort, 1),
+            RankFailure::WrongWorld(_) => (Cause::LaunchFailed, 1),
+            RankFailure::Unfinalized => (Cause::ExitCode, 1),
+        };
+        Outcome::new(cause, self.message()).with_code(code)
+    }
+
+    fn message(self) -> String {
+        let Self { node, end } = self;
+        let rank = format!("Rank {} on {node}", end.rank);
+        let location = end
+            .stack
+            .frames
+            .first()
+            .and_then(Frame::location)
+            .unwrap_or_default();
+        let mpi_call = end.stack.mpi_call();
+        let call = mpi_call.unwrap_or("an MPI call");
+
+        match &end.failure {
+            RankFailure::Exit(_) if let Some(check) = failed_check(end) => format!(
+                "{rank} was stopped by a check{location}: {check}. Its output has the details."
+            ),
+            RankFailure::Exit(Exit::Signal(signal)) => {
+                let in_call = mpi_call
+                    .map(|call| format!(" in {call}"))
+                    .unwrap_or_default();
+                format!("{rank} {}{in_call}{location}.", describe_signal(*signal))
+            }
+            RankFailure::Exit(Exit::Code(code)) if location.is_empty() => {
+                describe_exit(&rank, *code)
+            }
+            RankFailure::Exit(Exit::Code(code)) => {
+                format!("{rank} exited with code {code}{location}.")
+            }
+            RankFailure::Abort(code) => {
+                format!("{rank} called MPI_Abort with code {code}{location}.")
+            }
+            RankFailure::MpiError(_) => format!(
+                "{rank} was stopped by an error in {call}{location}. Its output names the error."
+            ),
+            RankFailure::BeforeInit(_) => {
+                format!("{rank} called {call}{location} before MPI_Init.")
+            }
+            RankFailure::AfterFinalize(_) => {
+                format!("{rank} called {call}{location} after MPI_Finalize.")
+            }
+            RankFailure::MissingLibrary(library) => format!(
+                "The program needs {library}, which {node} does not have. \
+                 Upload that with it, or upload its source."
+            ),
+            RankFailure::WrongMpi => String::from(
+                "The program is linked to another MPI than the job's, so each rank would have run \
+                 alone. Ask for its own as \"mpi\".",
+            ),
+            RankFailure::WrongWorld(size) => format!(
+                "The MPI on {node} is broken: MPI_COMM_WORLD had size {size}, which is not the \
+                 number of ranks that were started. Ask for another as \"mpi\", and tell the \
+                 cluster's admin."
+            ),
+            RankFailure::Unfinalized => {
+                format!("{rank} exited{location} without calling MPI_Finalize.")
+            }
+        }
+    }
+}
+
+/// Says what a sanitizer or Fortran's bounds check found. A sanitizer's `SEGV` is a plain crash.
 fn failed_check(end: &RankEnd) -> Option<String> {
-    let named = |name: &str| {
-        name.chars()
-            .filter(|c| c.is_ascii_graphic())
-            .take(80)
-            .collect::<String>()
-            .replace('-', " ")
-    };
-    let is_fortran = end.stack.call.as_deref() == Some("gfortran_runtime_error_at");
-    end.check
-        .as_deref()
-        .filter(|check| *check != "SEGV")
-        .map(named)
-        .or(is_fortran.then(|| "a Fortran run-time error, such as an index out of bounds".into()))
+    if let Some(check) = &end.check
+        && check != "SEGV"
+    {
+        let name: String = check
+            .chars()
+            .filter(char::is_ascii_graphic)
+            .take(MAX_CHECK_NAME_CHARS)
+            .collect();
+        return Some(name.replace('-', " "));
+    }
+
+    let is_fortran_error = end.stack.call.as_deref() == Some("gfortran_runtime_error_at");
+    is_fortran_error.then(|| "a Fortran run-time error, such as an index out of bounds".into())
 }
 
-/// `None` for a failure that no line of the program is to blame for.
-fn kind(failure: &RankFailure) -> Option<FindingKind> {
-    match failure {
+/// Returns `None` for a failure that no line of the program is to blame for.
+fn finding_kind(end: &RankEnd) -> Option<FindingKind> {
+    if failed_check(end).is_some() {
+        return Some(FindingKind::FailedCheck);
+    }
+    match end.failure {
         RankFailure::Exit(Exit::Signal(_)) => Some(FindingKind::Crash),
         RankFailure::Exit(Exit::Code(_)) => Some(FindingKind::Exit),
         RankFailure::Abort(_) => Some(FindingKind::MpiAbort),
@@ -124,28 +193,12 @@ fn kind(failure: &RankFailure) -> Option<FindingKind> {
     }
 }
 
-fn place(node: &NodeName, end: &RankEnd, with_stack: bool) -> RankPlace {
-    let frame = end.stack.frames.first();
-    RankPlace {
-        rank: end.rank,
-        node: node.clone(),
-        file: frame.and_then(|frame| frame.file.clone()),
-        line: frame.and_then(|frame| frame.line),
-        stack: frame.filter(|_| with_stack).map(|_| end.stack.clone()),
-        waits_for: Vec::new(),
-    }
-}
-
-pub(crate) fn exited(who: &str, code: i32) -> String {
-    exited_at(who, code, "")
-}
-
-fn exited_at(who: &str, code: i32, at: &str) -> String {
+/// Returns a sentence on a process that exited with `code` at an unknown line.
+pub(super) fn describe_exit(process: &str, code: i32) -> String {
     let hint = match code {
-        _ if !at.is_empty() => at,
         126 => ", which usually means that a file could not be executed",
         127 => ", which usually means that a program or library was not found",
         _ => "",
     };
-    format!("{who} exited with code {code}{hint}.")
+    format!("{process} exited with code {code}{hint}.")
 }

@@ -1,4 +1,4 @@
-//! The verdict on a run. The ranks give it, since `mpirun`'s exit code is wrong too often.
+//! The verdict on a run. It comes from the ranks, since `mpirun`'s exit code is wrong too often.
 //!
 //! One failure brings down the other ranks, and some of those fail in ways of their own. So causes
 //! are tried from the most telling to the least, and the earliest of a kind is taken.
@@ -7,66 +7,57 @@ use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
 use skep_model::{
-    Cause, Exit, Finding, Launch, LaunchEnd, NodeName, Outcome, Plan, RankEnd, RankFailure,
-    TaskEnd, TaskResult,
+    Cause, Exit, Finding, Launch, NodeName, Outcome, Plan, RankEnd, RankFailure, TaskEnd,
+    TaskResult,
 };
 
-use crate::outcome::limits::passed;
-use crate::outcome::rank_failure::{exited, rank_failure};
-use crate::outcome::signal::fate;
+use super::limits::{describe_limit, limit_cause};
+use super::rank_failure::{describe_exit, rank_failure};
+use super::signal::describe_signal;
 
-/// `results` has one entry for each node, with the node that ran the command first.
+/// Returns a run's outcome, and the finding on the rank that failed, if one did. `results` has one
+/// entry for each node, and the node that ran the command comes first.
 pub fn run_outcome(
     plan: &Plan,
     results: &[(&NodeName, &TaskResult)],
 ) -> (Outcome, Option<Finding>) {
-    let head = results[0].1;
-    let in_shell = matches!(plan.launch, Launch::Shell(_));
-    let shell = if plan.batch.is_some() {
-        "The script"
-    } else {
-        "The command"
-    };
-    let completed = || {
-        let elapsed = duration(Duration::from_millis(head.elapsed_ms));
-        let what = match results.len() {
-            _ if in_shell => shell.to_owned(),
-            1 => count(plan.ranks, "rank"),
-            nodes => format!("{} on {nodes} nodes", count(plan.ranks, "rank")),
-        };
-        Outcome::new(Cause::Completed, format!("{what} finished in {elapsed}.")).with_code(0)
-    };
+    let (_, head) = results[0];
+    let is_shell = matches!(plan.launch, Launch::Shell(_));
     // A script often ends in a line that cannot fail, so its last launch counts as much as its exit.
     let failed_launch = head.last_launch.filter(|launch| launch.code != 0);
     let exited_cleanly = head.ending == TaskEnd::Exited(Exit::Code(0)) && failed_launch.is_none();
-    if in_shell && exited_cleanly {
-        // A script may well exit a program with a code, and go on. It does not mean one to crash.
-        let earlier = rank_failure(results, |end| {
+
+    if is_shell && exited_cleanly {
+        // A script may well let a program exit with a code, and go on. It never means one to crash.
+        let is_unintended = |end: &RankEnd| {
             !matches!(end.failure, RankFailure::Exit(Exit::Code(_))) || end.check.is_some()
-        });
-        return (completed(), earlier.and_then(|(_, finding)| finding));
+        };
+        let finding = rank_failure(results, is_unintended).and_then(|(_, finding)| finding);
+        return (completed(plan, results), finding);
     }
-    let counts = |end: &RankEnd| {
-        !in_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch)
-    };
-    if let Some(outcome) = limit_reached(plan, results, exited_cleanly) {
+
+    if let Some(outcome) = stopped_by_node(plan, results, exited_cleanly) {
         return (outcome, None);
-    } else if let Some(verdict) = rank_failure(results, counts) {
+    }
+
+    let is_relevant = |end: &RankEnd| {
+        !is_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch)
+    };
+    if let Some(verdict) = rank_failure(results, is_relevant) {
         return verdict;
     }
-    let what = if in_shell { shell } else { "mpirun" };
+
+    let exited =
+        |process, code| Outcome::new(Cause::ExitCode, describe_exit(process, code)).with_code(code);
     let outcome = match head.ending {
         TaskEnd::Exited(Exit::Code(0)) => match failed_launch {
-            Some(LaunchEnd { code, .. }) => {
-                Outcome::new(Cause::ExitCode, exited("The last mpirun", code)).with_code(code)
-            }
-            None => completed(),
+            Some(launch) => exited("The last mpirun", launch.code),
+            None => completed(plan, results),
         },
-        TaskEnd::Exited(Exit::Code(code)) => {
-            Outcome::new(Cause::ExitCode, exited(what, code)).with_code(code)
-        }
+        TaskEnd::Exited(Exit::Code(code)) => exited(command_name(plan), code),
         TaskEnd::Exited(exit @ Exit::Signal(signal)) => {
-            Outcome::new(Cause::Signal, format!("{what} {}.", fate(signal))).with_code(exit.code())
+            let message = format!("{} {}.", command_name(plan), describe_signal(signal));
+            Outcome::new(Cause::Signal, message).with_code(exit.code())
         }
         _ => Outcome::new(
             Cause::LaunchFailed,
@@ -76,29 +67,53 @@ pub fn run_outcome(
     (outcome, None)
 }
 
-fn limit_reached(
+/// Names the process that the first node started, as the subject of a sentence.
+fn command_name(plan: &Plan) -> &'static str {
+    match plan.launch {
+        Launch::Shell(_) if plan.batch.is_some() => "The script",
+        Launch::Shell(_) => "The command",
+        _ => "mpirun",
+    }
+}
+
+fn completed(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Outcome {
+    let (_, head) = results[0];
+    let elapsed = duration(Duration::from_millis(head.elapsed_ms));
+    let subject = match (&plan.launch, results.len()) {
+        (Launch::Shell(_), _) => command_name(plan).to_owned(),
+        (_, 1) => count(plan.ranks, "rank"),
+        (_, nodes) => format!("{} on {nodes} nodes", count(plan.ranks, "rank")),
+    };
+    Outcome::new(
+        Cause::Completed,
+        format!("{subject} finished in {elapsed}."),
+    )
+    .with_code(0)
+}
+
+/// Returns the outcome of a run that a node stopped at a limit, or could not carry out.
+fn stopped_by_node(
     plan: &Plan,
     results: &[(&NodeName, &TaskResult)],
     exited_cleanly: bool,
 ) -> Option<Outcome> {
-    if let Some((node, result)) = results
-        .iter()
-        .find(|(_, result)| result.out_of_memory && !exited_cleanly)
-    {
-        let limit = result.memory_limit_mb;
-        return Some(Outcome::new(
-            Cause::MemoryLimit,
-            format!(
+    for (node, result) in results {
+        if result.out_of_memory && !exited_cleanly {
+            let limit = result.memory_limit_mb;
+            let message = format!(
                 "The job needed more than its {limit} MiB of memory on {node} and was stopped."
-            ),
-        ));
+            );
+            return Some(Outcome::new(Cause::MemoryLimit, message));
+        }
     }
-    if let Some((cause, passed)) = results
-        .iter()
-        .find_map(|(node, result)| Some(passed(result.excess?, node)))
-    {
-        return Some(Outcome::new(cause, format!("The job {passed}.")));
+
+    for (node, result) in results {
+        if let Some(limit) = result.excess {
+            let message = format!("The job {}.", describe_limit(limit, node));
+            return Some(Outcome::new(limit_cause(limit), message));
+        }
     }
+
     results
         .iter()
         .find_map(|(node, result)| match &result.ending {
@@ -107,19 +122,18 @@ fn limit_reached(
                 format!("Node {node} could not run the job: {fault}."),
             )),
             TaskEnd::DamagedFile(message) => Some(Outcome::new(Cause::LaunchFailed, message)),
-            TaskEnd::TimeLimit if !exited_cleanly => Some(Outcome::new(
-                Cause::TimeLimit,
-                format!(
-                    "The job reached its time limit of {} and was stopped.",
-                    seconds(plan.time_limit_s)
-                ),
-            )),
+            TaskEnd::TimeLimit if !exited_cleanly => {
+                let limit = seconds(plan.time_limit_s);
+                let message = format!("The job reached its time limit of {limit} and was stopped.");
+                Some(Outcome::new(Cause::TimeLimit, message))
+            }
             _ => None,
         })
 }
 
-/// A script goes on after its build has failed, and then fails for lack of its program or runs an old one.
-/// In the first case the build's error is put into `outcome`, and otherwise it is returned as a note.
+/// A script goes on after its build has failed. It then either fails for lack of its program, or
+/// runs an old one. In the first case this puts the build's error into `outcome`. Otherwise it
+/// returns the error as a note.
 pub fn blame_scripts_build(
     outcome: &mut Outcome,
     results: &[(&NodeName, &TaskResult)],
@@ -135,17 +149,29 @@ pub fn blame_scripts_build(
     None
 }
 
-/// The warning for a program that ran as several copies of itself, and not as one MPI program.
+/// Returns the warning for a program that ran as several copies of itself, and not as one MPI
+/// program.
 pub fn serial_note(plan: &Plan, results: &[(&NodeName, &TaskResult)]) -> Option<String> {
-    let serial: u64 = results
+    let copies: u64 = results
         .iter()
         .map(|(_, result)| u64::from(result.serial_ranks))
         .sum();
-    (serial > 1).then(|| match plan.launch {
-        Launch::Python(_) => format!("The script never imported mpi4py.MPI, so its {serial} ranks were separate serial copies."),
-        Launch::Program(_) | Launch::Built => format!(
-            "The program never called MPI_Init, so its {serial} ranks were separate serial copies. Was it built without MPI?"
+    if copies <= 1 {
+        return None;
+    }
+
+    Some(match plan.launch {
+        Launch::Python(_) => format!(
+            "The script never imported mpi4py.MPI, so its {copies} ranks were separate serial \
+             copies."
         ),
-        Launch::Shell(_) => format!("{serial} of the processes that mpirun started never called MPI_Init, so they were separate serial copies."),
+        Launch::Program(_) | Launch::Built => format!(
+            "The program never called MPI_Init, so its {copies} ranks were separate serial \
+             copies. Was it built without MPI?"
+        ),
+        Launch::Shell(_) => format!(
+            "{copies} of the processes that mpirun started never called MPI_Init, so they were \
+             separate serial copies."
+        ),
     })
 }

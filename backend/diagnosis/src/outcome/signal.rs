@@ -1,8 +1,8 @@
-//! Signals in words. The numbers are those of Linux on x86, ARM, POWER and RISC-V.
+//! Words for signals. The numbers are those of Linux on x86, ARM, POWER and RISC-V.
 
-/// What happened to a process that `signal` ended, to follow its name in a sentence.
-pub(crate) fn fate(signal: i32) -> String {
-    let (verb, words, name) = match signal {
+/// Says what happened to a process that `signal` ended, in words that follow the process's name.
+pub(super) fn describe_signal(signal: i32) -> String {
+    let (verb, meaning, name) = match signal {
         1 => ("was stopped", "hang-up", "SIGHUP"),
         2 => ("was stopped", "interrupt", "SIGINT"),
         3 => ("was stopped", "quit", "SIGQUIT"),
@@ -30,5 +30,5 @@ pub(crate) fn fate(signal: i32) -> String {
         31 => ("crashed", "bad system call", "SIGSYS"),
         _ => return format!("was stopped by signal {signal}"),
     };
-    format!("{verb}: {words} ({name})")
+    format!("{verb}: {meaning} ({name})")
 }

@@ -3,3 +3,4 @@
 pub(crate) mod profile;
 pub(crate) mod resource_advice;
 pub(crate) mod scaling;
+pub(crate) mod trace;

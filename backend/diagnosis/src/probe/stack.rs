@@ -1,85 +1,84 @@
-//! From the addresses that the probe marked, and what `addr2line` says of them, to the user's own frames.
+//! Turns the addresses that the probe marked, and what `addr2line` says of them, into the frames of
+//! the user's own code.
 
 use skep_model::{Frame, Stack};
 
-/// One call, as the probe saw it.
+use crate::findings::capitalized;
+
+const MAX_CALLS: usize = 64;
+
+/// One call of a stack, as the probe saw it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct StackCall<'a> {
     pub address: u64,
-    /// Only an exported one.
+    /// The probe can name only the functions that a module exports.
     pub symbol: Option<&'a str>,
     pub module: &'a str,
 }
 
-/// The last stack in `marks`, if it was marked for this signal; 0 is for none.
-pub(crate) fn sites(marks: &str, signal: i32) -> Vec<StackCall<'_>> {
+/// Returns the last stack in `marks`, if that was marked for `signal`. Signal 0 stands for an exit.
+pub(super) fn last_stack(marks: &str, signal: i32) -> Vec<StackCall<'_>> {
     let (_, last) = marks.rsplit_once("\nstack ").unwrap_or_default();
     let mut lines = last.lines();
     if lines.next() != Some(&signal.to_string()) {
         return Vec::new();
     }
-    let sites = lines.filter_map(|line| {
-        let (address, rest) = line.strip_prefix("frame ")?.split_once(' ')?;
-        let (symbol, module) = rest.split_once(' ')?;
-        let symbol = Some(symbol).filter(|symbol| *symbol != "-");
-        Some(StackCall {
-            address: u64::from_str_radix(address, 16).ok()?,
-            symbol,
-            module,
-        })
-    });
-    sites.take(64).collect()
+    lines.filter_map(parse_call).take(MAX_CALLS).collect()
 }
 
-/// Reads the output of `addr2line --addresses --functions --inlines`: each address's frames, the innermost first.
+/// Parses a line `frame ADDRESS SYMBOL MODULE`.
+fn parse_call(line: &str) -> Option<StackCall<'_>> {
+    let (address, rest) = line.strip_prefix("frame ")?.split_once(' ')?;
+    let (symbol, module) = rest.split_once(' ')?;
+    Some(StackCall {
+        address: u64::from_str_radix(address, 16).ok()?,
+        symbol: (symbol != "-").then_some(symbol),
+        module,
+    })
+}
+
+/// Reads the output of `addr2line --addresses --functions --inlines`. Returns the frames of each
+/// address, the innermost first.
 pub fn read_addr2line(output: &str) -> Vec<Vec<Frame>> {
-    let frame = |pair: &[&str]| {
-        let place = pair[1].split(" (discriminator").next().unwrap_or_default();
-        let (file, line) = place.rsplit_once(':').unwrap_or_default();
-        let line = line.parse().ok().filter(|&line| line > 0);
-        let function = Some(pair[0].to_owned()).filter(|name| name != "??");
-        Frame {
-            function,
-            file: line.map(|_| file.to_owned()),
-            line,
-            source: None,
-        }
-    };
     let lines: Vec<&str> = output.lines().collect();
-    lines
-        .split(|line| line.starts_with("0x"))
-        .skip(1)
-        .map(|pairs| pairs.chunks_exact(2).map(frame).collect())
+    let lines_by_address = lines.split(|line| line.starts_with("0x")).skip(1);
+    lines_by_address
+        .map(|lines| {
+            lines
+                .chunks_exact(2)
+                .map(|pair| parse_frame(pair[0], pair[1]))
+                .collect()
+        })
         .collect()
 }
 
-/// `frames_at` gives those of a site in the user's own modules, and none for a library's.
-pub fn own_stack(sites: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Frame>) -> Stack {
+/// Parses the two lines that `addr2line` prints for a frame.
+fn parse_frame(function: &str, place: &str) -> Frame {
+    let place = place.split(" (discriminator").next().unwrap_or_default();
+    let (file, line) = place.rsplit_once(':').unwrap_or_default();
+    let line = line.parse().ok().filter(|&line| line > 0);
+    Frame {
+        function: (function != "??").then(|| function.to_owned()),
+        file: line.is_some().then(|| file.to_owned()),
+        line,
+        source: None,
+    }
+}
+
+/// Returns the user's own frames, and the library function that the innermost of them had called.
+/// `frames_at` must give the frames of a call in the user's own modules, and none for a library's.
+pub fn own_stack(calls: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Frame>) -> Stack {
     let mut stack = Stack::default();
-    for site in sites {
-        let frames = frames_at(site);
+    for call in calls {
+        let frames = frames_at(call);
         if frames.is_empty() && stack.frames.is_empty() {
-            stack.call = site
-                .symbol
-                .filter(|_| !site.module.ends_with("/probe.so") || site.symbol.is_some_and(is_mpi))
-                .map(plain_name);
+            stack.call = library_function(call);
         }
         for frame in frames {
-            let name = frame.function.as_deref();
-            let is_in_a_header = frame
-                .file
-                .as_ref()
-                .is_some_and(|file| file.starts_with("/usr/"));
-            // gfortran's own main only calls the user's program.
-            let is_start = name == Some("_start")
-                || (name == Some("main") && stack.frames.last().is_some_and(is_fortran));
-            if is_in_a_header && stack.frames.is_empty() {
-                stack.call = frame.function;
-            } else if !is_in_a_header && !is_start && (name.is_some() || frame.line.is_some()) {
-                stack.frames.push(frame);
-            }
+            add_frame(&mut stack, frame);
         }
     }
+
     stack.frames.dedup();
     if stack.frames.is_empty() {
         Stack::default()
@@ -88,7 +87,41 @@ pub fn own_stack(sites: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Fram
     }
 }
 
-fn is_fortran(frame: &Frame) -> bool {
+/// Of the probe's own functions, only those that stand in for MPI's are worth naming.
+fn library_function(call: &StackCall) -> Option<String> {
+    let symbol = call.symbol?;
+    if call.module.ends_with("/probe.so") && !is_mpi(symbol) {
+        return None;
+    }
+    Some(plain_name(symbol))
+}
+
+/// Adds the next outer frame, unless it is inlined library code, start-up code or unknown.
+fn add_frame(stack: &mut Stack, frame: Frame) {
+    let is_in_system_header = frame
+        .file
+        .as_ref()
+        .is_some_and(|file| file.starts_with("/usr/"));
+    if is_in_system_header {
+        if stack.frames.is_empty() {
+            stack.call = frame.function;
+        }
+        return;
+    }
+
+    let is_users = match frame.function.as_deref() {
+        Some("_start") => false,
+        // gfortran's own main only calls the user's program.
+        Some("main") => !stack.frames.last().is_some_and(is_fortran_program),
+        Some(_) => true,
+        None => frame.line.is_some(),
+    };
+    if is_users {
+        stack.frames.push(frame);
+    }
+}
+
+fn is_fortran_program(frame: &Frame) -> bool {
     frame.function.as_deref() == Some("MAIN__")
 }
 
@@ -96,31 +129,29 @@ fn is_mpi(symbol: &str) -> bool {
     plain_name(symbol).starts_with("MPI_")
 }
 
-/// An MPI function as the standard writes it, whichever binding's symbol this is.
+/// Returns a function's name as a user knows it. An MPI function is written as in the standard,
+/// whichever binding the symbol is from.
 fn plain_name(symbol: &str) -> String {
-    let lower = symbol.to_ascii_lowercase();
-    let binding = lower
+    let lowercase = symbol.to_ascii_lowercase();
+    let open_mpi_binding = lowercase
         .strip_prefix("ompi_")
         .filter(|name| name.ends_with("_f"));
-    let Some(name) = binding
-        .or(lower.strip_prefix("mpi_"))
-        .or(lower.strip_prefix("pmpi_"))
-    else {
+    let mpi_name = open_mpi_binding
+        .or(lowercase.strip_prefix("mpi_"))
+        .or(lowercase.strip_prefix("pmpi_"));
+    let Some(name) = mpi_name else {
         return symbol
             .trim_start_matches("__libc")
             .trim_start_matches('_')
             .to_owned();
     };
+
     let name = name.trim_end_matches('_');
-    let mut name = ["_f08ts", "_f08", "_f"]
+    let name = ["_f08ts", "_f08", "_f"]
         .iter()
-        .find_map(|end| name.strip_suffix(end))
-        .unwrap_or(name)
-        .to_owned();
-    if let Some(first) = name.get_mut(..1) {
-        first.make_ascii_uppercase();
-    }
-    format!("MPI_{name}")
+        .find_map(|suffix| name.strip_suffix(suffix))
+        .unwrap_or(name);
+    format!("MPI_{}", capitalized(name.to_owned()))
 }
 
 #[cfg(test)]
@@ -129,22 +160,25 @@ mod tests {
 
     #[test]
     fn only_the_last_stack_counts_and_only_for_its_own_signal() {
-        let marks = "loaded 0\nstack 11\nframe 1 - /a\nstack 6\nframe zz - /a\nframe 2f f /my lib.so\nframe 3";
+        let marks = "loaded 0\nstack 11\nframe 1 - /a\n\
+            stack 6\nframe zz - /a\nframe 2f f /my lib.so\nframe 3";
         assert_eq!(
-            sites(marks, 6),
+            last_stack(marks, 6),
             [StackCall {
                 address: 0x2f,
                 symbol: Some("f"),
                 module: "/my lib.so"
             }]
         );
-        assert!(sites(marks, 11).is_empty() && sites("", 0).is_empty());
+        assert_eq!(last_stack(marks, 11), []);
+        assert_eq!(last_stack("", 0), []);
     }
 
     #[test]
     fn inlined_library_code_is_the_call_and_a_recursion_is_one_frame() {
-        let said = "0x1\nat()\n/usr/include/v.h:9\ncell\n/job/a.c:5 (discriminator 1)\n0x2\ncell\n/job/a.c:5\n0x3\n??\n??:0\n";
-        let frames = read_addr2line(said);
+        let output = "0x1\nat()\n/usr/include/v.h:9\ncell\n/job/a.c:5 (discriminator 1)\n\
+            0x2\ncell\n/job/a.c:5\n0x3\n??\n??:0\n";
+        let frames = read_addr2line(output);
         let sites: Vec<_> = (0..3)
             .map(|address| StackCall {
                 address,
@@ -171,14 +205,17 @@ mod tests {
         ] {
             assert_eq!(plain_name(symbol), "MPI_Comm_rank");
         }
+    }
+
+    #[test]
+    fn other_symbols_are_not_taken_for_mpi_functions() {
+        assert_eq!(plain_name("__libc_free"), "free");
         assert!(!is_mpi("ompi_errhandler_invoke"));
-        assert_eq!(
-            [
-                plain_name("mpi_"),
-                plain_name("mpi_é"),
-                plain_name("__libc_free")
-            ],
-            ["MPI_", "MPI_é", "free"]
-        );
+    }
+
+    #[test]
+    fn odd_symbols_keep_their_endings() {
+        assert_eq!(plain_name("mpi_"), "MPI_");
+        assert_eq!(plain_name("mpi_é"), "MPI_é");
     }
 }
