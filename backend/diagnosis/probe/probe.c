@@ -1,5 +1,6 @@
-/* Preloaded into every rank, to tell the rank's wrapper what an exit code cannot: whether the rank
- * began and ended MPI, and whether it aborted. It appends a line for each to the file $SKEP_PROBE.
+/* The probe is preloaded into every rank, to tell the rank's wrapper what an exit code cannot:
+ * whether the rank began and ended MPI, and whether it aborted. It appends a line for each to the
+ * file $SKEP_PROBE.
  *
  * It includes no mpi.h and only passes handles on, so one build serves every MPI. Each function is
  * here under its PMPI name too, since some Fortran bindings call only that. */
@@ -29,141 +30,164 @@ static int launcher_file = -1;
 static ssize_t (*real_write)(int, const void *, size_t);
 static void (*real_exit)(int);
 
-static void on_leaving(int code, void *nothing) {
-    (void)nothing;
-    if (code || is_in_mpi)
+static void mark_stack_at_exit(int code, void *unused) {
+    (void)unused;
+    if (code || is_in_mpi) {
         mark_stack(code);
+    }
 }
 
-__attribute__((constructor)) static void loaded(void) {
+__attribute__((constructor)) static void on_load(void) {
     /* Without this mark the program is static, and the absence of others means nothing. */
     mark("loaded", 0);
     const char *launcher = getenv("PMI_FD");
     launcher_file = launcher ? atoi(launcher) : -1;
-    /* Now, since both may be called first from a signal handler. */
+    /* These are looked up now, since either may be called first from a signal handler. */
     real_write = dlsym(RTLD_NEXT, "write");
     real_exit = dlsym(RTLD_NEXT, "_exit");
-    on_exit(on_leaving, NULL);
+    on_exit(mark_stack_at_exit, NULL);
 }
 
 /* Python loads MPI privately, where only the caller can see it. */
-void *behind(const char *name, const void *caller) {
+void *find_real(const char *name, const void *caller) {
     void *found = dlsym(RTLD_NEXT, name);
-    Dl_info place;
-    if (!found && dladdr(caller, &place)) {
-        void *library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    Dl_info info;
+    if (!found && dladdr(caller, &info)) {
+        void *library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
         found = library ? dlsym(library, name) : NULL;
     }
     return found;
 }
 
-static _Noreturn void give_up(const char *what, int code);
+static _Noreturn void mark_and_exit(const char *what, int code);
 
 /* Under another MPI's launcher each rank would take itself for the only one. */
 static void check_launcher(const void *caller) {
-    const char *other_size = getenv(behind("ompi_mpi_comm_world", caller) ? "PMI_SIZE" : "OMPI_COMM_WORLD_SIZE");
-    const char *own_size = getenv(behind("ompi_mpi_comm_world", caller) ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE");
-    if (!own_size && other_size && atoi(other_size) > 1)
-        give_up("foreign", 1);
+    int is_open_mpi = find_real("ompi_mpi_comm_world", caller) != NULL;
+    const char *own_size = getenv(is_open_mpi ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE");
+    const char *other_size = getenv(is_open_mpi ? "PMI_SIZE" : "OMPI_COMM_WORLD_SIZE");
+    if (!own_size && other_size && atoi(other_size) > 1) {
+        mark_and_exit("foreign", 1);
+    }
 }
 
-/* An MPI whose library cannot talk to its launcher starts every rank as "0 of 1", and reports no error.
- * A program that a rank starts may be meant to run alone, so only the rank itself is checked. */
+/* An MPI whose library cannot talk to its launcher starts every rank as "0 of 1", and reports no
+ * error. A program that a rank starts may be meant to run alone, so only the rank itself is
+ * checked. */
 static void check_world(const void *caller) {
     enum { MPICH_WORLD = 0x44000000 };
-    const char *launched = getenv("SKEP_WORLD_SIZE");
+
+    const char *launched_size = getenv("SKEP_WORLD_SIZE");
     const char *wrapper = getenv("SKEP_WRAPPER");
-    int (*size_of)(uintptr_t, int *) = behind("PMPI_Comm_size", caller);
-    if (!launched || !wrapper || atoi(wrapper) != getppid() || !size_of)
+    int (*comm_size)(uintptr_t, int *) = find_real("PMPI_Comm_size", caller);
+    if (!launched_size || !wrapper || atoi(wrapper) != getppid() || !comm_size) {
         return;
+    }
 
     const void *open_mpi_world = dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world");
-    if (!open_mpi_world)
-        open_mpi_world = behind("ompi_mpi_comm_world", caller);
+    if (!open_mpi_world) {
+        open_mpi_world = find_real("ompi_mpi_comm_world", caller);
+    }
+    uintptr_t world = open_mpi_world ? (uintptr_t)open_mpi_world : MPICH_WORLD;
+
     int size = 0;
-    if (size_of(open_mpi_world ? (uintptr_t)open_mpi_world : MPICH_WORLD, &size) == 0 && size != atoi(launched))
-        give_up("world", size);
+    if (comm_size(world, &size) == 0 && size != atoi(launched_size)) {
+        mark_and_exit("world", size);
+    }
 }
 
 /* From MPI_Init on, Open MPI 4 sends its error messages through mpirun, which loses about half of
  * them. Its earlier printer writes to the rank's own stderr, so that one is put back. */
-#define INIT(name, parameters, arguments)                                                                              \
-    int name parameters {                                                                                              \
-        const void *caller = __builtin_return_address(0);                                                              \
-        void **printer = behind("orte_show_help", caller) ? behind("opal_show_help", caller) : NULL;                   \
-        void *direct = printer ? *printer : NULL;                                                                      \
-        int(*real) parameters = behind(#name, caller);                                                                 \
-        check_launcher(caller);                                                                                        \
-        mark("init", 0);                                                                                               \
-        watch_before_init();                                                                                           \
-        int status = real arguments;                                                                                   \
-        if (status == 0)                                                                                               \
-            check_world(caller);                                                                                       \
-        watch_after_init(caller, status);                                                                              \
-        is_in_mpi = 1;                                                                                                 \
-        catch_crashes();                                                                                               \
-        if (printer)                                                                                                   \
-            *printer = direct;                                                                                         \
-        return status;                                                                                                 \
+#define INIT(name, parameters, arguments)                                                     \
+    int name parameters {                                                                     \
+        const void *caller = __builtin_return_address(0);                                     \
+        void **printer =                                                                      \
+            find_real("orte_show_help", caller) ? find_real("opal_show_help", caller) : NULL; \
+        void *early_printer = printer ? *printer : NULL;                                      \
+        int(*real) parameters = find_real(#name, caller);                                     \
+        check_launcher(caller);                                                               \
+        mark("init", 0);                                                                      \
+        watch_before_init();                                                                  \
+        int status = real arguments;                                                          \
+        if (status == 0)                                                                      \
+            check_world(caller);                                                              \
+        watch_after_init(caller, status);                                                     \
+        is_in_mpi = 1;                                                                        \
+        catch_crashes();                                                                      \
+        if (printer)                                                                          \
+            *printer = early_printer;                                                         \
+        return status;                                                                        \
     }
 INIT(MPI_Init, (int *argc, char ***argv), (argc, argv))
 INIT(PMPI_Init, (int *argc, char ***argv), (argc, argv))
-INIT(MPI_Init_thread, (int *argc, char ***argv, int wanted, int *given), (argc, argv, wanted, given))
-INIT(PMPI_Init_thread, (int *argc, char ***argv, int wanted, int *given), (argc, argv, wanted, given))
+INIT(MPI_Init_thread, (int *argc, char ***argv, int required, int *provided),
+     (argc, argv, required, provided))
+INIT(PMPI_Init_thread, (int *argc, char ***argv, int required, int *provided),
+     (argc, argv, required, provided))
 
-/* MPICH over UCX needs two cures. It never yields, which cripples ranks that share a core. And version
- * 4.0 hangs in MPI_Finalize over TCP: one rank blocks reading from the launcher while another waits for
- * it to acknowledge a disconnect. So that read keeps UCX going while it waits. */
+/* MPICH over UCX needs two fixes. It never yields, which cripples ranks that share a core. And
+ * version 4.0 hangs in MPI_Finalize over TCP: one rank blocks reading from the launcher while
+ * another waits for it to acknowledge a disconnect. So that read keeps UCX going while it waits. */
 static void *ucx_worker;
 static unsigned (*ucx_progress)(void *);
-static int yields;
-static __thread int finalizing;
+static int should_yield;
+static __thread int is_finalizing;
 
 unsigned ucp_worker_progress(void *worker) {
     if (!ucx_progress) {
-        yields = getenv("SKEP_YIELD") != NULL;
-        ucx_progress = behind("ucp_worker_progress", __builtin_return_address(0));
+        should_yield = getenv("SKEP_YIELD") != NULL;
+        ucx_progress = find_real("ucp_worker_progress", __builtin_return_address(0));
     }
     ucx_worker = worker;
     unsigned events = ucx_progress(worker);
-    if (!events && yields)
+    if (!events && should_yield) {
         sched_yield();
+    }
     return events;
 }
 
 void ucp_worker_destroy(void *worker) {
-    void (*real)(void *) = behind("ucp_worker_destroy", __builtin_return_address(0));
+    void (*real)(void *) = find_real("ucp_worker_destroy", __builtin_return_address(0));
     ucx_worker = NULL;
     real(worker);
 }
 
 ssize_t read(int file, void *buffer, size_t size) {
     static ssize_t (*real)(int, void *, size_t);
-    if (!real)
+    if (!real) {
         real = dlsym(RTLD_NEXT, "read");
-    if (finalizing && ucx_worker && file == launcher_file)
-        while (poll(&(struct pollfd){.fd = file, .events = POLLIN}, 1, 1) == 0)
+    }
+
+    if (is_finalizing && ucx_worker && file == launcher_file) {
+        struct pollfd launcher = {.fd = file, .events = POLLIN};
+        while (poll(&launcher, 1, 1) == 0) {
             ucx_progress(ucx_worker);
+        }
+    }
     return real(file, buffer, size);
 }
 
-#define FINALIZE(name)                                                                                                 \
-    int name(void) {                                                                                                   \
-        int (*real)(void) = behind(#name, __builtin_return_address(0));                                                \
-        is_in_mpi = 0;                                                                                                 \
-        finalizing = 1;                                                                                                \
-        mark("finalize", 0);                                                                                           \
-        return watch_finalize(real, __builtin_return_address(0));                                                      \
+#define FINALIZE(name)                                                     \
+    int name(void) {                                                       \
+        int (*real)(void) = find_real(#name, __builtin_return_address(0)); \
+        is_in_mpi = 0;                                                     \
+        is_finalizing = 1;                                                 \
+        mark("finalize", 0);                                               \
+        return watch_finalize(real, __builtin_return_address(0));          \
     }
 FINALIZE(MPI_Finalize)
 FINALIZE(PMPI_Finalize)
 
 /* A real abort has the launcher kill this rank's wrapper before it can report. A failing exit ends
  * the other ranks just the same, after the report. */
-static _Noreturn void give_up(const char *what, int code) {
+static _Noreturn void mark_and_exit(const char *what, int code) {
     mark(what, code);
     fflush(stdout);
-    code = code & 0xff ? code : 1;
+
+    /* Only the low byte of an exit code survives, and it must not be zero. */
+    if ((code & 0xff) == 0) {
+        code = 1;
+    }
     mark_stack(code);
     _Exit(code);
 }
@@ -172,29 +196,41 @@ int MPI_Abort(const void *communicator, int code) {
     (void)communicator;
     /* After Python has shut down, this is mpi4py passing on an exception or sys.exit. */
     int (*python_is_running)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-    give_up(python_is_running && !python_is_running() ? "exit" : "abort", code);
+    mark_and_exit(python_is_running && !python_is_running() ? "exit" : "abort", code);
 }
-int PMPI_Abort(const void *communicator, int code) { return MPI_Abort(communicator, code); }
+
+int PMPI_Abort(const void *communicator, int code) {
+    return MPI_Abort(communicator, code);
+}
 
 /* Open MPI leaves in this way after a call outside MPI_Init and MPI_Finalize. */
 void _exit(int code) {
-    on_leaving(code, NULL);
-    (real_exit ? real_exit : _Exit)(code);
-    __builtin_unreachable();
+    mark_stack_at_exit(code, NULL);
+    if (real_exit) {
+        real_exit(code);
+    }
+    _Exit(code);
 }
 
-/* How MPICH ends a job after an error in a call. */
+/* After an error in a call, MPICH ends the job by writing an abort command to its launcher. */
 ssize_t write(int file, const void *buffer, size_t size) {
     static const char ABORT[] = "cmd=abort exitcode=";
-    if (!real_write)
+    if (!real_write) {
         real_write = dlsym(RTLD_NEXT, "write");
-    if (is_in_mpi && file == launcher_file && size >= sizeof ABORT && !memcmp(buffer, ABORT, sizeof ABORT - 1))
-        give_up("error", atoi((const char *)buffer + sizeof ABORT - 1) & 0xff);
+    }
+
+    int is_to_launcher = is_in_mpi && file == launcher_file;
+    if (is_to_launcher && size >= sizeof ABORT && memcmp(buffer, ABORT, sizeof ABORT - 1) == 0) {
+        const char *code = (const char *)buffer + sizeof ABORT - 1;
+        mark_and_exit("error", atoi(code) & 0xff);
+    }
     return real_write(file, buffer, size);
 }
 
-/* How Open MPI ends a job after an error in a call. */
+/* After an error in a call, Open MPI ends the job by calling this. */
 int PMIx_Abort(int code, const char *message, const void *ranks, size_t count) {
-    (void)message, (void)ranks, (void)count;
-    give_up("error", code);
+    (void)message;
+    (void)ranks;
+    (void)count;
+    mark_and_exit("error", code);
 }

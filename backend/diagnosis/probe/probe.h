@@ -1,18 +1,20 @@
-/* What the probe's files share. None of it is exported. */
+/* The declarations that the probe's files share. None of them is exported. */
 #pragma once
 #include <stdint.h>
 #pragma GCC visibility push(hidden)
 
+/* Appends the line "WHAT CODE" to the rank's file of marks. */
 void mark(const char *what, int code);
-/* What `name` would be without us. */
-void *behind(const char *name, const void *caller);
+/* Returns the definition of `name` that `caller` would have got without the probe. */
+void *find_real(const char *name, const void *caller);
 
 /* Marks where the calling thread is. If that would hang, it exits with `code`. */
 void mark_stack(int code);
-/* To be called again after a library may have installed handlers of its own. */
+/* Installs the crash handler. It must be called again after a library may have installed handlers
+ * of its own. */
 void catch_crashes(void);
 
-/* Either the folder "watch" or unwatched.c has these. */
+/* These are defined either in the folder "watch" or in unwatched.c. */
 void watch_before_init(void);
 void watch_after_init(const void *caller, int status);
 int watch_finalize(int (*real)(void), const void *caller);

@@ -1,5 +1,6 @@
-/* Marks where a rank was when it crashed or gave up: a line "stack SIGNAL", with 0 for none, and then a line
- * "frame ADDRESS SYMBOL MODULE" for each call, the innermost first. Addresses are the module's own.
+/* Marks where a rank was when it crashed or gave up: a line "stack SIGNAL", with 0 for none, and
+ * then a line "frame ADDRESS SYMBOL MODULE" for each call, the innermost first. Addresses are the
+ * module's own.
  *
  * A crash may come from inside malloc, and an exit from a tiny stack, so all buffers are static. */
 #define _GNU_SOURCE
@@ -17,81 +18,112 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { DEPTH = 64, PATIENCE_S = 2, SIGNAL_STACK = 8 << 20, GUARD = 1 << 16 };
+enum { MAX_FRAMES = 64, TIMEOUT_S = 2, SIGNAL_STACK_BYTES = 8 << 20, GUARD_BYTES = 1 << 16 };
 
 static pid_t wrapper;
-/* One thread at a time has these. */
-static atomic_int is_taken;
-static void *frames[DEPTH];
+/* Only the thread that has set `is_capturing` may use the variables after it. */
+static atomic_int is_capturing;
+static void *frames[MAX_FRAMES];
 static int last_signal, last_code;
 /* The frame after this one is the interrupted instruction itself, and not a return address. */
 static const void *trampoline;
-static __thread __attribute__((tls_model("initial-exec"))) volatile enum { IDLE, WALKING, WRITING } stage;
+
+static __thread __attribute__((tls_model("initial-exec"))) volatile enum {
+    IDLE,
+    WALKING,
+    WRITING
+} stage;
 
 /* The end of a process that the rank has started is not the rank's. */
-static int is_the_rank(void) { return getppid() == wrapper; }
+static int is_the_rank(void) {
+    return getppid() == wrapper;
+}
 
 static void write_frames(void) {
     static char program[PATH_MAX], text[1 << 16];
     stage = WRITING;
     const char *path = getenv("SKEP_PROBE");
-    if (!path || readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+    if (!path || readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
         return;
-    size_t length = snprintf(text, sizeof text, "stack %d\n", last_signal);
-    for (int at = 0; at < DEPTH && frames[at] && length < sizeof text - 2 * PATH_MAX; at++) {
-        const char *address = (const char *)frames[at] - !(at && frames[at - 1] == trampoline);
-        Dl_info place;
-        struct link_map *module;
-        if (frames[at] != trampoline && dladdr1(address, &place, (void **)&module, RTLD_DL_LINKMAP))
-            length += snprintf(text + length, sizeof text - length, "frame %lx %.200s %.4096s\n",
-                               (unsigned long)address - module->l_addr, place.dli_sname ? place.dli_sname : "-",
-                               *module->l_name ? module->l_name : program);
     }
-    /* In one piece, since another thread may end the process at any moment. */
+
+    size_t length = snprintf(text, sizeof text, "stack %d\n", last_signal);
+    for (int i = 0; i < MAX_FRAMES && frames[i] && length < sizeof text - 2 * PATH_MAX; i++) {
+        if (frames[i] == trampoline) {
+            continue;
+        }
+
+        /* A return address is just past its call, and may belong to the next line. */
+        int was_interrupted = i > 0 && frames[i - 1] == trampoline;
+        const char *address = (const char *)frames[i] - (was_interrupted ? 0 : 1);
+        Dl_info info;
+        struct link_map *module;
+        if (!dladdr1(address, &info, (void **)&module, RTLD_DL_LINKMAP)) {
+            continue;
+        }
+
+        const char *symbol = info.dli_sname ? info.dli_sname : "-";
+        const char *module_path = *module->l_name ? module->l_name : program;
+        length += snprintf(text + length, sizeof text - length, "frame %lx %.200s %.4096s\n",
+                           (unsigned long)address - module->l_addr, symbol, module_path);
+    }
+
+    /* The stack is written in one piece, since another thread may end the process at any moment. */
     int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     (void)!write(file, text, length);
     close(file);
 }
 
-static void die_of(int number) {
-    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    raise(number);
+static void die_of(int signal_number) {
+    sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    raise(signal_number);
 }
 
 /* Ends the process as it was about to end. */
-static void cut_short(int ignored) {
+static void end_process(int ignored) {
     (void)ignored;
-    if (last_signal)
+    if (last_signal) {
         die_of(last_signal);
+    }
     _Exit(last_code);
 }
 
-static void tell(int number, int code, const void *handler_returns_to) {
-    while (atomic_exchange(&is_taken, 1))
+/* Marks the calling thread's stack, and then dies of the signal `signal_number` unless that is 0.
+ */
+static void capture_stack(int signal_number, int code, const void *handler_returns_to) {
+    while (atomic_exchange(&is_capturing, 1)) {
         usleep(1000);
-    last_signal = number, last_code = code, trampoline = handler_returns_to;
+    }
+    last_signal = signal_number;
+    last_code = code;
+    trampoline = handler_returns_to;
+
     /* dladdr waits for the loader's lock, and whoever has that may be waiting for us. */
-    static struct sigaction before;
+    static struct sigaction previous;
     static sigset_t alarms;
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = cut_short}, &before);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_process}, &previous);
     sigaddset(&alarms, SIGALRM);
     sigprocmask(SIG_UNBLOCK, &alarms, NULL);
-    alarm(PATIENCE_S);
+    alarm(TIMEOUT_S);
+
     memset(frames, 0, sizeof frames);
     stage = WALKING;
-    backtrace(frames, DEPTH);
+    backtrace(frames, MAX_FRAMES);
     write_frames();
-    if (number)
-        die_of(number);
+    if (signal_number) {
+        die_of(signal_number);
+    }
+
     alarm(0);
-    sigaction(SIGALRM, &before, NULL);
+    sigaction(SIGALRM, &previous, NULL);
     stage = IDLE;
-    is_taken = 0;
+    is_capturing = 0;
 }
 
 void mark_stack(int code) {
-    if (is_the_rank() && stage == IDLE)
-        tell(0, code, NULL);
+    if (is_the_rank() && stage == IDLE) {
+        capture_stack(0, code, NULL);
+    }
 }
 
 /* A sanitizer aborts once it has printed its report. This marks what that was about. */
@@ -103,8 +135,9 @@ static void mark_check(const char *what) {
 
 void __asan_on_error(void) {
     const char *(*describe)(void) = dlsym(RTLD_DEFAULT, "__asan_get_report_description");
-    if (describe && is_the_rank())
+    if (describe && is_the_rank()) {
         mark_check(describe());
+    }
 }
 
 void __ubsan_on_report(void) {
@@ -120,80 +153,94 @@ void __ubsan_on_report(void) {
     }
 }
 
-static void on_crash(int number) {
-    if (!is_the_rank())
-        die_of(number);
-    else if (stage == IDLE)
-        tell(number, 0, __builtin_return_address(0));
-    /* Walking a smashed stack has crashed in turn. The frames up to there are good. */
-    else if (stage == WALKING)
+static void on_crash(int signal_number) {
+    if (!is_the_rank()) {
+        die_of(signal_number);
+    } else if (stage == IDLE) {
+        capture_stack(signal_number, 0, __builtin_return_address(0));
+    } else if (stage == WALKING) {
+        /* Walking a smashed stack has crashed in turn. The frames up to there are good. */
         write_frames();
-    cut_short(0);
+    }
+    end_process(0);
 }
 
 /* A program may install its handler only over the default one, so ours passes for that. */
-int sigaction(int number, const struct sigaction *action, struct sigaction *before) {
+int sigaction(int signal_number, const struct sigaction *action, struct sigaction *previous) {
     static int (*real)(int, const struct sigaction *, struct sigaction *);
-    if (!real)
+    if (!real) {
         real = dlsym(RTLD_NEXT, "sigaction");
-    int status = real(number, action, before);
-    if (status == 0 && before && before->sa_handler == on_crash)
-        *before = (struct sigaction){.sa_handler = SIG_DFL};
+    }
+    int status = real(signal_number, action, previous);
+    if (status == 0 && previous && previous->sa_handler == on_crash) {
+        *previous = (struct sigaction){.sa_handler = SIG_DFL};
+    }
     return status;
 }
 
-#define SIGNAL(name)                                                                                                   \
-    static sighandler_t (*real_##name)(int, sighandler_t);                                                             \
-    sighandler_t name(int number, sighandler_t handler) {                                                              \
-        if (!real_##name)                                                                                              \
-            real_##name = dlsym(RTLD_NEXT, #name);                                                                     \
-        sighandler_t before = real_##name(number, handler);                                                            \
-        return before == on_crash ? SIG_DFL : before;                                                                  \
+#define SIGNAL(name)                                                 \
+    static sighandler_t (*real_##name)(int, sighandler_t);           \
+    sighandler_t name(int signal_number, sighandler_t handler) {     \
+        if (!real_##name)                                            \
+            real_##name = dlsym(RTLD_NEXT, #name);                   \
+        sighandler_t previous = real_##name(signal_number, handler); \
+        return previous == on_crash ? SIG_DFL : previous;            \
     }
 SIGNAL(signal)
 SIGNAL(__sysv_signal)
 
-/* Any other may be a sanitizer's, or a runtime's that recovers from the signal. */
+/* Returns whether the present handler does no more than print, and so may be replaced. Any other
+ * may be a sanitizer's, or that of a runtime which recovers from the signal. */
 static int only_prints(const struct sigaction *action) {
-    Dl_info place;
-    if (action->sa_handler == SIG_DFL)
+    Dl_info info;
+    if (action->sa_handler == SIG_DFL) {
         return 1;
-    const char *module = dladdr((void *)action->sa_handler, &place) ? place.dli_fname : "";
-    return strstr(module, "/libgfortran.") || strstr(module, "/libucs.") || strstr(module, "/libopen-pal.");
+    }
+    const char *module = dladdr((void *)action->sa_handler, &info) ? info.dli_fname : "";
+    return strstr(module, "/libgfortran.") || strstr(module, "/libucs.") ||
+           strstr(module, "/libopen-pal.");
 }
 
 void catch_crashes(void) {
     static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
     const struct sigaction ours = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK | SA_NODEFER};
-    for (size_t at = 0; is_the_rank() && at < sizeof SIGNALS / sizeof *SIGNALS; at++) {
-        struct sigaction present;
-        if (sigaction(SIGNALS[at], NULL, &present) == 0 && only_prints(&present))
-            sigaction(SIGNALS[at], &ours, NULL);
+    for (size_t i = 0; is_the_rank() && i < sizeof SIGNALS / sizeof *SIGNALS; i++) {
+        struct sigaction current;
+        if (sigaction(SIGNALS[i], NULL, &current) == 0 && only_prints(&current)) {
+            sigaction(SIGNALS[i], &ours, NULL);
+        }
     }
 }
 
 /* A Fortran program calls this as it starts, and gets libgfortran's handlers. */
 void _gfortran_set_options(int count, int options[]) {
-    void (*real)(int, int[]) = behind("_gfortran_set_options", __builtin_return_address(0));
+    void (*real)(int, int[]) = find_real("_gfortran_set_options", __builtin_return_address(0));
     real(count, options);
     catch_crashes();
 }
 
-/* It would restore the default handler before it aborts. */
-_Noreturn void _gfortran_abort(void) { abort(); }
-
-/* So that a full stack can be told of too. Others' handlers may run on it, so it is as large as a usual one. */
-static void add_signal_stack(void) {
-    stack_t present;
-    if (sigaltstack(NULL, &present) != 0 || !(present.ss_flags & SS_DISABLE))
-        return;
-    char *room = mmap(NULL, GUARD + SIGNAL_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (room != MAP_FAILED && mprotect(room + GUARD, SIGNAL_STACK, PROT_READ | PROT_WRITE) == 0)
-        sigaltstack(&(stack_t){.ss_sp = room + GUARD, .ss_size = SIGNAL_STACK}, NULL);
+/* The real function would restore the default handler before it aborts. */
+_Noreturn void _gfortran_abort(void) {
+    abort();
 }
 
-__attribute__((constructor)) static void prepare(void) {
-    /* Now, since they may be called first from a signal handler. */
+/* A stack overflow can be reported only from another stack. Others' handlers may run on that too,
+ * so it is as large as a usual one. */
+static void add_signal_stack(void) {
+    stack_t current;
+    if (sigaltstack(NULL, &current) != 0 || !(current.ss_flags & SS_DISABLE)) {
+        return;
+    }
+    char *memory = mmap(NULL, GUARD_BYTES + SIGNAL_STACK_BYTES, PROT_NONE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory != MAP_FAILED &&
+        mprotect(memory + GUARD_BYTES, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE) == 0) {
+        sigaltstack(&(stack_t){.ss_sp = memory + GUARD_BYTES, .ss_size = SIGNAL_STACK_BYTES}, NULL);
+    }
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    /* These are looked up now, since they may be called first from a signal handler. */
     real_signal = dlsym(RTLD_NEXT, "signal");
     real___sysv_signal = dlsym(RTLD_NEXT, "__sysv_signal");
     const char *parent = getenv("SKEP_WRAPPER");

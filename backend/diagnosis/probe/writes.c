@@ -15,16 +15,18 @@
 
 enum { MAX_MARKS = 20, MAX_PATH = 512 };
 
-/* Call this after a failure to create `path`. It leaves errno as it was. */
+/* This must be called after a failure to create `path`. It leaves errno as it was. */
 static void mark_refusal(const char *path) {
     static int marks;
     int error = errno;
-    if (error != EROFS && error != ENOENT)
+    if (error != EROFS && error != ENOENT) {
         return;
+    }
 
     int may_be_outside = path[0] == '/' || strstr(path, "..") || error == EROFS;
     char folder[MAX_PATH], line[2 * MAX_PATH];
-    if (may_be_outside && marks < MAX_MARKS && !strchr(path, '\n') && getcwd(folder, sizeof folder)) {
+    if (may_be_outside && marks < MAX_MARKS && !strchr(path, '\n') &&
+        getcwd(folder, sizeof folder)) {
         marks++;
         snprintf(line, sizeof line, "unwritable %s\t%s", folder, path);
         mark(line, 0);
@@ -32,44 +34,47 @@ static void mark_refusal(const char *path) {
     errno = error;
 }
 
-/* The probe opens its marks as it loads, so `open` has been looked up before any signal handler calls it. */
-#define OPEN(name)                                                                                                     \
-    int name(const char *path, int flags, ...) {                                                                       \
-        static int (*real)(const char *, int, ...);                                                                    \
-        if (!real)                                                                                                     \
-            real = dlsym(RTLD_NEXT, #name);                                                                            \
-        va_list rest;                                                                                                  \
-        va_start(rest, flags);                                                                                         \
-        int has_mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;                                          \
-        mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;                                                             \
-        va_end(rest);                                                                                                  \
-        int file = real(path, flags, mode);                                                                            \
-        if (file < 0 && (flags & O_CREAT))                                                                             \
-            mark_refusal(path);                                                                                        \
-        return file;                                                                                                   \
+/* The probe opens its marks as it loads, so `open` has been looked up before any signal handler
+ * calls it. */
+#define OPEN(name)                                                            \
+    int name(const char *path, int flags, ...) {                              \
+        static int (*real)(const char *, int, ...);                           \
+        if (!real)                                                            \
+            real = dlsym(RTLD_NEXT, #name);                                   \
+        va_list rest;                                                         \
+        va_start(rest, flags);                                                \
+        int has_mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE; \
+        mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;                    \
+        va_end(rest);                                                         \
+        int file = real(path, flags, mode);                                   \
+        if (file < 0 && (flags & O_CREAT))                                    \
+            mark_refusal(path);                                               \
+        return file;                                                          \
     }
 OPEN(open)
 OPEN(open64)
 
-#define FOPEN(name)                                                                                                    \
-    FILE *name(const char *path, const char *mode) {                                                                   \
-        static FILE *(*real)(const char *, const char *);                                                              \
-        if (!real)                                                                                                     \
-            real = dlsym(RTLD_NEXT, #name);                                                                            \
-        FILE *file = real(path, mode);                                                                                 \
-        if (!file && mode[0] != 'r')                                                                                   \
-            mark_refusal(path);                                                                                        \
-        return file;                                                                                                   \
+#define FOPEN(name)                                       \
+    FILE *name(const char *path, const char *mode) {      \
+        static FILE *(*real)(const char *, const char *); \
+        if (!real)                                        \
+            real = dlsym(RTLD_NEXT, #name);               \
+        FILE *file = real(path, mode);                    \
+        if (!file && mode[0] != 'r')                      \
+            mark_refusal(path);                           \
+        return file;                                      \
     }
 FOPEN(fopen)
 FOPEN(fopen64)
 
 int mkdir(const char *path, mode_t mode) {
     static int (*real)(const char *, mode_t);
-    if (!real)
+    if (!real) {
         real = dlsym(RTLD_NEXT, "mkdir");
+    }
     int status = real(path, mode);
-    if (status < 0)
+    if (status < 0) {
         mark_refusal(path);
+    }
     return status;
 }

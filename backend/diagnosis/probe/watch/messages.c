@@ -1,4 +1,4 @@
-/* Sends, receives and probes. */
+/* Follows sends, receives and probes. */
 #include "watch.h"
 
 Number next_sequence(void) {
@@ -10,24 +10,32 @@ typedef struct {
     Word count, type, peer, tag, communicator;
 } Message;
 
+/* Fills in `transfer`. A message to or from MPI_PROC_NULL is LOCAL, and so is one that the watch
+ * cannot follow. */
 static inline void describe(Transfer *transfer, const Call *call, enum Kind kind, Message message) {
-    int peer = message.peer, tag = message.tag;
+    int peer = message.peer;
+    int tag = message.tag;
     const Context *context = context_of(message.communicator);
     bool is_any = kind != SEND && peer == ANY_SOURCE;
-    if (peer == PROC_NULL || !context || (!is_any && (peer < 0 || peer >= context->peers.size))) {
-        if (peer != PROC_NULL)
+    bool is_known = context && (is_any || (peer >= 0 && peer < context->peers.size));
+    if (peer == PROC_NULL || !is_known) {
+        if (peer != PROC_NULL) {
             lose_track(call);
-        *transfer = (Transfer){.shown = {.kind = LOCAL, .site = call->place->index}, .site = call->place->shown};
+        }
+        *transfer = (Transfer){.operation = {.kind = LOCAL, .site = call->site->index},
+                               .site = call->site->published};
         return;
     }
+
     transfer->type = type_of(message.type);
     transfer->peers = context->peers;
-    transfer->site = call->place->shown;
-    transfer->shown = (Operation){
+    transfer->site = call->site->published;
+    transfer->operation = (Operation){
         .kind = kind,
-        .is_synchronous = kind != SEND || has(call, SYNCHRONOUS) || call->real == call->symbol->synchronous,
+        .is_synchronous =
+            kind != SEND || has_trait(call, SYNCHRONOUS) || call->real == call->symbol->synchronous,
         .sequence = next_sequence(),
-        .site = call->place->index,
+        .site = call->site->index,
         .communicator = context->id,
         .peer = is_any ? ANY : context->peers.ranks[peer],
         .tag = tag == ANY_TAG ? ANY : tag,
@@ -35,32 +43,38 @@ static inline void describe(Transfer *transfer, const Call *call, enum Kind kind
     };
 }
 
-static inline Message usual_message(const Word *args) { return (Message){args[1], args[2], args[3], args[4], args[5]}; }
+/* Most sends and receives have these five arguments after their buffer. */
+static inline Message usual_message(const Word *args) {
+    return (Message){args[1], args[2], args[3], args[4], args[5]};
+}
 
 static inline void post(Transfer *transfer) {
-    if (transfer->shown.kind == SEND)
+    if (transfer->operation.kind == SEND) {
         count_sent(transfer);
-    copy_operation(own_operation(), &transfer->shown);
+    }
+    copy_operation(next_blocking_operation(), &transfer->operation);
 }
 
 HOT int watch_send(Call *call) {
     Transfer transfer;
     enter(call);
     describe(&transfer, call, SEND, usual_message(call->args));
-    if (has(call, NONBLOCKING))
+    if (has_trait(call, NONBLOCKING)) {
         return leave(call, run_nonblocking(call, &transfer));
+    }
     post(&transfer);
-    return leave(call, run(call, has(call, BUFFERED) ? FOR_SOMETHING : FOR_ALL));
+    return leave(call, run(call, has_trait(call, BUFFERED) ? FOR_SOMETHING : FOR_ALL));
 }
 
-/* The call's last argument is its status. */
+/* Runs a blocking call whose last argument is its status. */
 static inline int run_receiving(Call *call, Transfer *transfer) {
     Status spare;
     const Status *status = status_in(last_argument(call), &spare);
     post(transfer);
     int error = run(call, FOR_ALL);
-    if (!error && transfer->shown.kind == RECEIVE)
+    if (!error && transfer->operation.kind == RECEIVE) {
         count_received(transfer, status);
+    }
     return error;
 }
 
@@ -68,35 +82,59 @@ HOT int watch_receive(Call *call) {
     Transfer transfer;
     enter(call);
     describe(&transfer, call, RECEIVE, usual_message(call->args));
-    return leave(call, has(call, NONBLOCKING) ? run_nonblocking(call, &transfer) : run_receiving(call, &transfer));
+    if (has_trait(call, NONBLOCKING)) {
+        return leave(call, run_nonblocking(call, &transfer));
+    }
+    return leave(call, run_receiving(call, &transfer));
 }
 
-/* MPI_Sendrecv, for strict mode. */
-int exchange_synchronously(Word out, Word out_count, Word out_type, Word to, Word out_tag, Word in, Word in_count,
-                           Word in_type, Word from, Word in_tag, Word communicator, Word status, Word unused) {
+/* In strict mode, this stands in for MPI_Sendrecv. */
+int exchange_synchronously(Word out, Word out_count, Word out_type, Word to, Word out_tag, Word in,
+                           Word in_count, Word in_type, Word from, Word in_tag, Word communicator,
+                           Word status, Word unused) {
     (void)unused;
     Handle send;
     int error = mpi.Issend(out, out_count, out_type, to, out_tag, communicator, &send);
-    error = error ? error : mpi.Recv(in, in_count, in_type, from, in_tag, communicator, status);
-    return error ? error : mpi.Wait(&send, IGNORED_STATUS);
+    if (!error) {
+        error = mpi.Recv(in, in_count, in_type, from, in_tag, communicator, status);
+    }
+    if (!error) {
+        error = mpi.Wait(&send, IGNORED_STATUS);
+    }
+    return error;
 }
 
 /* MPI_Sendrecv has a count and a type for each way, and MPI_Sendrecv_replace one for both. */
 HOT int watch_exchange(Call *call) {
-    const Word *args = call->args, *end = last_argument(call);
+    const Word *args = call->args;
     const Word *incoming = call->symbol->function->arity == 12 ? args + 5 : args;
+    /* Both end in the source, its tag, the communicator and the status. */
+    const Word *end = last_argument(call);
+    Word communicator = end[-1];
+
     Transfer out, in;
     enter(call);
-    describe(&out, call, SEND, (Message){args[1], args[2], args[3], args[4], end[-1]});
-    describe(&in, call, RECEIVE, (Message){incoming[1], incoming[2], end[-3], end[-2], end[-1]});
+    describe(&out, call, SEND,
+             (Message){.count = args[1],
+                       .type = args[2],
+                       .peer = args[3],
+                       .tag = args[4],
+                       .communicator = communicator});
+    describe(&in, call, RECEIVE,
+             (Message){.count = incoming[1],
+                       .type = incoming[2],
+                       .peer = end[-3],
+                       .tag = end[-2],
+                       .communicator = communicator});
     post(&out);
     return leave(call, run_receiving(call, &in));
 }
 
 static void describe_probe(Transfer *transfer, const Call *call) {
     const Word *args = call->args;
-    describe(transfer, call, has(call, MATCHING) ? RECEIVE : PROBE, (Message){0, 0, args[0], args[1], args[2]});
-    transfer->shown.bytes = UNKNOWN;
+    Message message = {.peer = args[0], .tag = args[1], .communicator = args[2]};
+    describe(transfer, call, has_trait(call, MATCHING) ? RECEIVE : PROBE, message);
+    transfer->operation.bytes = UNKNOWN;
 }
 
 int watch_probe(Call *call) {
@@ -111,13 +149,15 @@ HOT int watch_polling_probe(Call *call) {
     const Status *status = status_in(last_argument(call), &spare);
     int error = run_poll(call);
     /* MPI_Iprobe can find the same message for ever, which is no progress. */
-    if (error || !has(call, MATCHING) || !*(int *)call->args[3])
+    if (error || !has_trait(call, MATCHING) || !*(int *)call->args[3]) {
         return error;
+    }
     Transfer transfer;
     enter_found();
     describe_probe(&transfer, call);
-    if (transfer.shown.kind == RECEIVE)
+    if (transfer.operation.kind == RECEIVE) {
         count_received(&transfer, status);
+    }
     unlock();
     return 0;
 }

@@ -1,7 +1,11 @@
-/* What a rank publishes, in a file that it shares with its node's watcher. src/record/layout.rs mirrors this.
+/* What a rank publishes, in a file that it shares with its node's watcher.
  *
- * The job can overwrite all of it, so the probe takes no index or pointer from here. Ranks are those of
- * MPI_COMM_WORLD. A text is an offset into `texts`, with 0 for none. Times are nanoseconds since MPI_Init. */
+ * The build script translates this header into the Rust that reads the file (build/layout.rs). So
+ * it may hold only enums, and structs with one field in each declaration.
+ *
+ * The job can overwrite the whole record, so the probe takes no index or pointer from here. Ranks
+ * are those of MPI_COMM_WORLD. A text is an offset into `texts`, with 0 for none. Times are
+ * nanoseconds since MPI_Init. */
 #pragma once
 #include <stdint.h>
 
@@ -22,21 +26,33 @@ enum {
 };
 
 enum { ANY = -1, UNKNOWN = -1 };
+
 enum Stage { RUNNING = 1, FINALIZING, FINALIZED };
+
+/* A call waits FOR_ALL or FOR_ONE of its operations, or FOR_SOMETHING that the record cannot show.
+ */
 enum Wait { NOT_WAITING, FOR_SOMETHING, FOR_ALL, FOR_ONE };
-/* IDLE is a free slot or an inactive persistent request. LOCAL completes whatever other ranks do. */
+
+/* IDLE is a free slot or an inactive persistent request. LOCAL completes whatever other ranks do.
+ */
 enum Kind { IDLE, LOCAL, SEND, RECEIVE, PROBE, COLLECTIVE };
 
+/* A send, a receive, a probe or a collective that has begun. */
 typedef struct {
     Number kind;
-    /* It cannot complete before its peers take part, whatever MPI buffers. */
+    /* The operation cannot complete before its peers take part, whatever MPI buffers. */
     Number is_synchronous;
     Number is_cancelled;
-    Number request;
-    /* The order in which the rank posted them. */
+    /* The handle of the operation's request, if it is nonblocking. */
+    Number handle;
+    /* This gives the order in which the rank posted its operations. */
     Number sequence;
-    Number site, communicator, peer, tag;
-    /* From 1: which message with this peer and tag it is, or which collective of its communicator. */
+    Number site;
+    Number communicator;
+    Number peer;
+    Number tag;
+    /* This says which message with this peer and tag it is, or which collective of its
+     * communicator. It counts from 1. */
     Number ordinal;
     Number bytes;
 } Operation;
@@ -44,69 +60,130 @@ typedef struct {
 typedef struct {
     /* The size of the whole record, once it is in use. */
     Number size;
-    /* Odd while the record is being changed. */
+    /* This is odd while the record is being changed. */
     Number version;
-    /* Grows with every call but a poll that finds nothing. */
+    /* This grows with every call, except a poll that finds nothing. */
     Number progress;
-    Number polls, poll_site;
-    Number pid, ranks;
-    /* By CLOCK_MONOTONIC. */
+    Number polls;
+    Number poll_site;
+    Number pid;
+    Number ranks;
+    /* The end of MPI_Init, by CLOCK_MONOTONIC. */
     Number origin;
-    Number stage, finalized_at;
-    Number wait, site, entered_at, in_mpi;
-    Number may_use_threads, helper_threads;
-    /* A text: the call since which the record is not the whole truth. */
+    Number stage;
+    Number finalized_at;
+
+    /* These three describe the call that the rank is in, or else its last call. */
+    Number wait;
+    Number site;
+    Number entered_at;
+    /* The time spent in all the calls that have returned. */
+    Number in_mpi;
+
+    Number may_use_threads;
+    /* The number of threads that belong to libraries, and never call MPI for the program. */
+    Number helper_threads;
+    /* A text that names the call since which the record is not the whole truth. It is UNKNOWN if a
+     * callback made that call. */
     Number lost_at;
     Number tallies_are_full;
-    Number sites, texts, communicators, members, tallies, requests, awaited, spans, own;
-    /* What a blocking call has posted itself. */
-    Operation own_operations[2];
+
+    /* Each of these is the number of rows in use in the table of the same name. */
+    Number sites;
+    Number texts;
+    Number communicators;
+    Number members;
+    Number tallies;
+    Number requests;
+    Number awaited;
+    Number spans;
+
+    /* These are the operations that a blocking call has posted itself. */
+    Number blocking_operation_count;
+    Operation blocking_operations[2];
 } Header;
 
+/* A place from which one MPI function is called, and what those calls have cost. */
 typedef struct {
-    Number call, module, address;
-    /* With this, `module` is a Python source file. */
+    /* The texts of the function's name and of the module's path. */
+    Number call;
+    Number module;
+    Number address;
+    /* If there is a line, `module` is a Python source file. */
     Number line;
-    Number calls, bytes, time;
+    Number calls;
+    Number bytes;
+    Number time;
 } Site;
 
-/* What must be alike on all sides of a collective. */
+/* The data that one rank gives to or gets from another in a collective. It must be alike on all
+ * sides. */
 typedef struct {
-    Number type, bytes;
+    Number datatype;
+    Number bytes;
 } Block;
 
+/* One call of a collective. */
 typedef struct {
-    Number ordinal, site, root, operation;
-    Block sent, received;
+    Number ordinal;
+    Number site;
+    Number root;
+    Number reduction;
+    Block sent;
+    Block received;
 } Step;
 
 typedef struct {
-    /* The same on every member. */
+    /* The id is the same on every member. */
     Number id;
-    Number first_member, members;
-    /* How many collectives the rank has begun on it, and a hash of their names, roots and operations. */
-    Number steps, digest;
-    /* The first few, and then the first from each site. */
+    /* The members are this many rows of the table `members`, from `first_member` on. */
+    Number first_member;
+    Number members;
+    /* The number of collectives that the rank has begun on the communicator. */
+    Number steps;
+    /* A hash of the names, roots and reductions of all those collectives. */
+    Number digest;
+    /* The first few collectives, and after those the first from each site. */
     Step early[EARLY_STEPS];
     Step recent[RECENT_STEPS];
 } Communicator;
 
 /* The messages of one site with the same envelope and type. */
 typedef struct {
-    Number kind, communicator, peer, tag, type, site;
-    Number count, first, last, last_bytes;
+    Number kind;
+    Number communicator;
+    Number peer;
+    Number tag;
+    Number datatype;
+    Number site;
+    Number count;
+    /* The ordinals of the first and of the last of these messages. */
+    Number first;
+    Number last;
+    Number last_bytes;
     /* Receives completed in another order than they matched, so `first` and `last` may be wrong. */
     Number is_disordered;
 } Tally;
 
-/* Totals, which still hold when the tallies are full. A print is the sum of the envelopes' hashes. */
+/* The totals with one peer, which still hold when the tallies are full. A fingerprint is the sum of
+ * the hashes of the messages' envelopes. */
 typedef struct {
-    Number sent, sent_bytes, sent_print, received, received_print, collective_bytes;
+    Number sent;
+    Number sent_bytes;
+    Number sent_fingerprint;
+    Number received;
+    Number received_fingerprint;
+    Number collective_bytes;
 } Peer;
 
 /* One call, or several that came close together. `site` is that of the longest. */
 typedef struct {
-    Number start, end, in_mpi, calls, site, longest;
+    Number start;
+    Number end;
+    Number in_mpi;
+    Number calls;
+    Number site;
+    Number longest;
 } Span;
 
 typedef struct {
@@ -117,6 +194,7 @@ typedef struct {
     int32_t members[MAX_MEMBERS];
     Tally tallies[MAX_TALLIES];
     Operation requests[MAX_REQUESTS];
+    /* The handles of the requests that the present call waits for. */
     Number awaited[MAX_AWAITED];
     Span spans[MAX_SPANS];
     Peer peers[MAX_RANKS];

@@ -1,9 +1,10 @@
 /* Counts the messages that a rank has begun to send, and those that it has finished receiving. */
 #include "watch.h"
 
+/* One of a channel's tallies. A channel has one for each site and type. */
 typedef struct Entry {
     Number site, type;
-    Tally *shown;
+    Tally *published;
     struct Entry *next;
 } Entry;
 
@@ -17,103 +18,147 @@ enum { SLOTS = 2 * MAX_TALLIES };
 
 static int entry_count;
 
-/* Where a site's last message was counted. Its next is most often alike. */
+/* This caches where a site's last message was counted. Its next message is most often alike. */
 typedef struct {
-    Number communicator, peer, tag, type, print;
+    Number communicator, peer, tag, type, fingerprint;
     Channel *channel;
-    Tally *shown;
+    Tally *published;
 } Route;
 
 static Channel *channel_of(const Route *route, enum Kind kind) {
     static Channel channels[MAX_TALLIES];
+    /* A slot holds the index of a channel plus 1, or 0 if it is empty. */
     static uint16_t table[SLOTS];
     static int count;
-    size_t slot = mix(route->print, route->peer * 8 + kind) % SLOTS;
+    size_t slot = mix(route->fingerprint, route->peer * 8 + kind) % SLOTS;
     for (; table[slot]; slot = (slot + 1) % SLOTS) {
         Channel *channel = &channels[table[slot] - 1];
         if (channel->tag == route->tag && channel->peer == route->peer && channel->kind == kind &&
-            channel->communicator == route->communicator)
+            channel->communicator == route->communicator) {
             return channel;
+        }
     }
-    if (count == MAX_TALLIES)
+    if (count == MAX_TALLIES) {
         return NULL;
-    channels[count] = (Channel){kind, route->communicator, route->peer, route->tag, 0, 0, NULL};
-    table[slot] = ++count;
+    }
+    channels[count] = (Channel){
+        .kind = kind,
+        .communicator = route->communicator,
+        .peer = route->peer,
+        .tag = route->tag,
+    };
+    count++;
+    table[slot] = count;
     return &channels[count - 1];
 }
 
 static Tally *tally_in(Channel *channel, Number site, Number type) {
     static Entry entries[MAX_TALLIES];
-    for (const Entry *entry = channel->entries; entry; entry = entry->next)
-        if (entry->site == site && entry->type == type)
-            return entry->shown;
-    if (entry_count == MAX_TALLIES)
+    for (const Entry *entry = channel->entries; entry; entry = entry->next) {
+        if (entry->site == site && entry->type == type) {
+            return entry->published;
+        }
+    }
+    if (entry_count == MAX_TALLIES) {
         return NULL;
-    Tally *shown = &record->tallies[entry_count];
-    *shown = (Tally){channel->kind, channel->communicator, channel->peer, channel->tag, type, site,
-                     .first = channel->count + 1};
-    entries[entry_count] = (Entry){site, type, shown, channel->entries};
+    }
+    Tally *published = &record->tallies[entry_count];
+    *published = (Tally){
+        .kind = channel->kind,
+        .communicator = channel->communicator,
+        .peer = channel->peer,
+        .tag = channel->tag,
+        .datatype = type,
+        .site = site,
+        .first = channel->count + 1,
+    };
+    entries[entry_count] = (Entry){site, type, published, channel->entries};
     channel->entries = &entries[entry_count];
-    record->header.tallies = ++entry_count;
-    return shown;
+    entry_count++;
+    record->header.tallies = entry_count;
+    return published;
+}
+
+/* This must give the same result as `Envelope::fingerprint` in src/messages.rs. */
+static uint64_t fingerprint(Number communicator, Number tag) {
+    return mix(communicator, tag);
 }
 
 static COLD void find_route(Route *route, enum Kind kind, Number site) {
     static bool is_full;
-    /* src/mail.rs works out the same. */
-    route->print = mix(route->communicator, route->tag);
+    route->fingerprint = fingerprint(route->communicator, route->tag);
     route->channel = is_full ? NULL : channel_of(route, kind);
-    route->shown = route->channel ? tally_in(route->channel, site, route->type) : NULL;
-    if (!route->shown)
-        record->header.tallies_are_full = is_full = true;
+    route->published = route->channel ? tally_in(route->channel, site, route->type) : NULL;
+    if (!route->published) {
+        is_full = true;
+        record->header.tallies_are_full = true;
+    }
 }
 
-static inline const Route *route_of(const Operation *message, enum Kind kind, Number peer, Number tag, Number type) {
+static inline const Route *route_of(const Operation *message, enum Kind kind, Number peer,
+                                    Number tag, Number type) {
     static Route routes[MAX_SITES][2];
     Route *route = &routes[message->site][kind == SEND];
-    if (route->communicator != message->communicator || route->peer != peer || route->tag != tag || route->type != type) {
-        route->communicator = message->communicator, route->peer = peer, route->tag = tag, route->type = type;
+    if (route->communicator != message->communicator || route->peer != peer || route->tag != tag ||
+        route->type != type) {
+        route->communicator = message->communicator;
+        route->peer = peer;
+        route->tag = tag;
+        route->type = type;
         find_route(route, kind, message->site);
     }
     return route;
 }
 
-/* Returns the message's ordinal. */
-static inline Number tally(const Route *route, Number sequence, Number bytes) {
-    if (!route->shown)
+/* Counts a message in its tally, and returns its ordinal. That is 0 if the tallies are full. */
+static inline Number add_to_tally(const Route *route, Number sequence, Number bytes) {
+    if (!route->published) {
         return 0;
-    route->shown->count++;
-    route->shown->last_bytes = bytes;
-    if (sequence < route->channel->last_sequence)
-        route->shown->is_disordered = true;
+    }
+    route->published->count++;
+    route->published->last_bytes = bytes;
+    if (sequence < route->channel->last_sequence) {
+        route->published->is_disordered = true;
+    }
     route->channel->last_sequence = sequence;
-    return route->shown->last = ++route->channel->count;
+    Number ordinal = ++route->channel->count;
+    route->published->last = ordinal;
+    return ordinal;
 }
 
 void count_sent(Transfer *transfer) {
-    Operation *message = &transfer->shown;
+    Operation *message = &transfer->operation;
     /* An empty message has no type. */
-    const Route *route = route_of(message, SEND, message->peer, message->tag, message->bytes ? transfer->type.text : 0);
+    Number type = message->bytes ? transfer->type.text : 0;
+    const Route *route = route_of(message, SEND, message->peer, message->tag, type);
+
     Peer *peer = &record->peers[message->peer];
     peer->sent++;
     peer->sent_bytes += message->bytes;
-    peer->sent_print += route->print;
+    peer->sent_fingerprint += route->fingerprint;
     transfer->site->bytes += message->bytes;
-    message->ordinal = tally(route, message->sequence, message->bytes);
+    message->ordinal = add_to_tally(route, message->sequence, message->bytes);
 }
 
 void count_received(const Transfer *transfer, const Status *status) {
-    const Operation *asked = &transfer->shown;
-    if (asked->is_cancelled && was_cancelled(status))
+    const Operation *receive = &transfer->operation;
+    if (receive->is_cancelled && was_cancelled(status)) {
         return;
-    if (asked->peer == ANY && (status->source < 0 || status->source >= transfer->peers.size))
+    }
+    if (receive->peer == ANY && (status->source < 0 || status->source >= transfer->peers.size)) {
         return;
-    Number from = asked->peer == ANY ? transfer->peers.ranks[status->source] : asked->peer, bytes = bytes_of(status);
+    }
+
+    Number from = receive->peer == ANY ? transfer->peers.ranks[status->source] : receive->peer;
+    Number tag = receive->tag == ANY ? status->tag : receive->tag;
+    Number bytes = bytes_of(status);
     /* A message may fill only the start of an element, and its type is then not known. */
-    bool has_type = bytes && (bytes == asked->bytes || (transfer->type.size && bytes % transfer->type.size == 0));
-    const Route *route = route_of(asked, RECEIVE, from, asked->tag == ANY ? status->tag : asked->tag, has_type ? transfer->type.text : 0);
+    bool has_type = bytes && (bytes == receive->bytes ||
+                              (transfer->type.size && bytes % transfer->type.size == 0));
+    const Route *route = route_of(receive, RECEIVE, from, tag, has_type ? transfer->type.text : 0);
+
     record->peers[from].received++;
-    record->peers[from].received_print += route->print;
+    record->peers[from].received_fingerprint += route->fingerprint;
     transfer->site->bytes += bytes;
-    tally(route, asked->sequence, bytes);
+    add_to_tally(route, receive->sequence, bytes);
 }

@@ -1,4 +1,5 @@
-/* Counts the threads that will never call MPI for the program. Any other might, and end what looks like a deadlock. */
+/* Counts the threads that will never call MPI for the program. Any other might, and end what looks
+ * like a deadlock. */
 #include "watch.h"
 #include <dlfcn.h>
 #include <pthread.h>
@@ -8,24 +9,30 @@
 static atomic_int helpers;
 
 void publish_helpers(void) {
-    if (record)
+    if (record) {
         record->header.helper_threads = helpers;
+    }
 }
 
+/* Returns whether a thread that starts at `routine` belongs to MPI or to a numerical library. */
 static bool is_helper(const void *routine) {
-    static const char *const LIBRARIES[] = {"/libmpi.", "/libmpich.", "/libopen-", "/libpmix.", "/mca_",       "/libucs.",
-                                            "/libfabric.", "/libpsm",  "/libevent", "/libopenblas", "/libscipy_openblas"};
+    static const char *const LIBRARIES[] = {
+        "/libmpi.",  "/libmpich.",   "/libopen-",         "/libpmix.",
+        "/mca_",     "/libucs.",     "/libfabric.",       "/libpsm",
+        "/libevent", "/libopenblas", "/libscipy_openblas"};
     const char *path = module_of(routine).path;
-    for (size_t at = 0; at < sizeof LIBRARIES / sizeof *LIBRARIES; at++)
-        if (strstr(path, LIBRARIES[at]))
+    for (size_t i = 0; i < sizeof LIBRARIES / sizeof *LIBRARIES; i++) {
+        if (strstr(path, LIBRARIES[i])) {
             return true;
+        }
+    }
     return false;
 }
 
 typedef struct {
     void *(*routine)(void *);
     void *argument;
-} Start;
+} ThreadStart;
 
 static void on_helper_end(void *start) {
     free(start);
@@ -33,26 +40,29 @@ static void on_helper_end(void *start) {
     publish_helpers();
 }
 
-static void *run_helper(void *start) {
+static void *run_helper(void *argument) {
+    ThreadStart *start = argument;
     void *result;
     helpers++;
     publish_helpers();
     pthread_cleanup_push(on_helper_end, start);
-    result = ((Start *)start)->routine(((Start *)start)->argument);
+    result = start->routine(start->argument);
     pthread_cleanup_pop(true);
     return result;
 }
 
-int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument) {
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
+                   void *argument) {
     __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
-    Start *start = is_helper(routine) ? malloc(sizeof *start) : NULL;
+    ThreadStart *start = is_helper(routine) ? malloc(sizeof *start) : NULL;
     if (!start) {
         has_threads = true;
         return real(thread, attributes, routine, argument);
     }
-    *start = (Start){routine, argument};
+    *start = (ThreadStart){routine, argument};
     int error = real(thread, attributes, run_helper, start);
-    if (error)
+    if (error) {
         free(start);
+    }
     return error;
 }

@@ -1,22 +1,29 @@
-/* The size and signature of datatypes.
+/* Works out the size and the signature of datatypes.
  *
- * Whole numbers of two types hold the same sequence of basic types only if both repeat the same shortest pattern.
- * So that pattern, written out, is all that need be compared. */
+ * Whole numbers of two types hold the same sequence of basic types only if both repeat the same
+ * shortest pattern. So that pattern, written out, is all that need be compared. */
 #include "watch.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_PATTERN = 128, DEEPEST = 12, NAME_SIZE = 128, NAMED_TYPES = 128, CACHED = 1024 };
+enum {
+    MAX_PATTERN_LENGTH = 128,
+    MAX_NESTING = 12,
+    NAME_SIZE = 128,
+    MAX_BASIC_TYPES = 128,
+    CACHE_SLOTS = 1024
+};
 
-/* With a length of 0 it is too long, or may match anything. */
+/* A sequence of basic types, as indices into `basic_names`. It has a length of 0 if it is too long,
+ * or may match anything. */
 typedef struct {
     int length;
     int64_t bytes;
-    unsigned char basics[LONGEST_PATTERN];
+    unsigned char basics[MAX_PATTERN_LENGTH];
 } Pattern;
 
-static char basic_names[NAMED_TYPES][NAME_SIZE];
+static char basic_names[MAX_BASIC_TYPES][NAME_SIZE];
 
 static int64_t size_of(Handle type) {
     int64_t size = 0;
@@ -24,45 +31,69 @@ static int64_t size_of(Handle type) {
     return size;
 }
 
-static Pattern basic_pattern(Handle type) {
-    static const char *const PAIRS[] = {"FLOAT_INT", "DOUBLE_INT", "LONG_INT", "SHORT_INT", "LONG_DOUBLE_INT"};
-    char name[NAME_SIZE] = "";
-    int length, at = 0;
-    mpi.Type_get_name(type, name, &length);
-    bool is_unchecked = strncmp(name, "MPI_", 4) || name[4] == '2' || !strcmp(name, "MPI_PACKED");
-    for (size_t pair = 0; pair < sizeof PAIRS / sizeof *PAIRS; pair++)
-        is_unchecked |= !strcmp(name + 4, PAIRS[pair]);
-    while (at < NAMED_TYPES && *basic_names[at] && strcmp(basic_names[at], name))
-        at++;
-    if (is_unchecked || at == NAMED_TYPES)
-        return (Pattern){0};
-    strcpy(basic_names[at], name);
-    return (Pattern){1, size_of(type), {at}};
+/* Packed data may match any type, and a pair such as MPI_2INT or MPI_FLOAT_INT is really two. */
+static bool is_comparable(const char *name) {
+    static const char *const PAIRS[] = {"FLOAT_INT", "DOUBLE_INT", "LONG_INT", "SHORT_INT",
+                                        "LONG_DOUBLE_INT"};
+    if (strncmp(name, "MPI_", 4) != 0 || name[4] == '2' || strcmp(name, "MPI_PACKED") == 0) {
+        return false;
+    }
+    for (size_t i = 0; i < sizeof PAIRS / sizeof *PAIRS; i++) {
+        if (strcmp(name + 4, PAIRS[i]) == 0) {
+            return false;
+        }
+    }
+    return true;
 }
 
+static Pattern basic_pattern(Handle type) {
+    char name[NAME_SIZE] = "";
+    int length;
+    mpi.Type_get_name(type, name, &length);
+    if (!is_comparable(name)) {
+        return (Pattern){0};
+    }
+
+    int slot = 0;
+    while (slot < MAX_BASIC_TYPES && *basic_names[slot] && strcmp(basic_names[slot], name) != 0) {
+        slot++;
+    }
+    if (slot == MAX_BASIC_TYPES) {
+        return (Pattern){0};
+    }
+    strcpy(basic_names[slot], name);
+    return (Pattern){.length = 1, .bytes = size_of(type), .basics = {slot}};
+}
+
+/* Cuts a pattern down to the shortest part that repeats. */
 static void shorten(Pattern *pattern) {
-    for (int period = 1; period < pattern->length; period++)
+    for (int period = 1; period < pattern->length; period++) {
         if (pattern->length % period == 0 &&
             !memcmp(pattern->basics, pattern->basics + period, pattern->length - period)) {
             pattern->bytes /= pattern->length / period;
             pattern->length = period;
         }
+    }
 }
 
 typedef struct {
     int integers, addresses, types;
     bool is_large;
-} Envelope;
+} TypeEnvelope;
 
-static Envelope envelope_of(Handle type) {
-    Envelope envelope = {0};
+static TypeEnvelope envelope_of(Handle type) {
+    TypeEnvelope envelope = {0};
     int64_t integers, addresses, counts = 0, types;
     int combiner;
     /* The older function raises an error for a type that was made with large counts. */
-    if (mpi.Type_get_envelope_c)
+    if (mpi.Type_get_envelope_c) {
         mpi.Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &combiner);
-    if (!(envelope.is_large = counts))
-        mpi.Type_get_envelope(type, &envelope.integers, &envelope.addresses, &envelope.types, &combiner);
+    }
+    envelope.is_large = counts != 0;
+    if (!envelope.is_large) {
+        mpi.Type_get_envelope(type, &envelope.integers, &envelope.addresses, &envelope.types,
+                              &combiner);
+    }
     return envelope;
 }
 
@@ -72,68 +103,105 @@ static Pattern pattern_of(Handle type, int level);
 static Pattern struct_pattern(const Handle *parts, const int *lengths, int count, int level) {
     Pattern whole = {0}, first = {0};
     bool fits = true, is_uniform = true;
-    for (int at = 0; at < count; at++) {
-        int64_t bytes = lengths[at] * size_of(parts[at]);
-        if (bytes <= 0)
+    for (int i = 0; i < count; i++) {
+        int64_t bytes = lengths[i] * size_of(parts[i]);
+        if (bytes <= 0) {
             continue;
-        Pattern part = pattern_of(parts[at], level + 1);
-        if (!part.length || part.bytes <= 0)
+        }
+        Pattern part = pattern_of(parts[i], level + 1);
+        if (!part.length || part.bytes <= 0) {
             return (Pattern){0};
-        first = first.length ? first : part;
-        is_uniform &= part.length == first.length && !memcmp(part.basics, first.basics, part.length);
-        for (; bytes > 0 && (fits &= whole.length + part.length <= LONGEST_PATTERN); bytes -= part.bytes) {
+        }
+
+        if (!first.length) {
+            first = part;
+        }
+        is_uniform &=
+            part.length == first.length && !memcmp(part.basics, first.basics, part.length);
+        for (; bytes > 0 && fits; bytes -= part.bytes) {
+            if (whole.length + part.length > MAX_PATTERN_LENGTH) {
+                fits = false;
+                break;
+            }
             memcpy(whole.basics + whole.length, part.basics, part.length);
-            whole.length += part.length, whole.bytes += part.bytes;
+            whole.length += part.length;
+            whole.bytes += part.bytes;
         }
     }
+
+    if (is_uniform) {
+        return first;
+    }
+    if (!fits) {
+        return (Pattern){0};
+    }
     shorten(&whole);
-    return is_uniform ? first : fits ? whole : (Pattern){0};
+    return whole;
 }
 
 static Pattern pattern_of(Handle type, int level) {
-    Envelope envelope = envelope_of(type);
+    TypeEnvelope envelope = envelope_of(type);
     Pattern pattern = {0};
-    if (envelope.is_large || level > DEEPEST)
+    if (envelope.is_large || level > MAX_NESTING) {
         return pattern;
-    if (!envelope.types)
+    }
+    if (!envelope.types) {
         return envelope.integers ? pattern : basic_pattern(type);
+    }
+
     int *integers = calloc(envelope.integers + 1, sizeof *integers);
     intptr_t *addresses = calloc(envelope.addresses + 1, sizeof *addresses);
     Handle *parts = calloc(envelope.types, sizeof *parts);
     if (integers && addresses && parts &&
-        !mpi.Type_get_contents(type, envelope.integers, envelope.addresses, envelope.types, integers, addresses, parts)) {
+        !mpi.Type_get_contents(type, envelope.integers, envelope.addresses, envelope.types,
+                               integers, addresses, parts)) {
         pattern = envelope.types == 1 ? pattern_of(parts[0], level + 1)
                                       : struct_pattern(parts, integers + 1, envelope.types, level);
-        for (int at = 0; at < envelope.types; at++) {
-            Envelope part = envelope_of(parts[at]);
-            if (part.types || part.is_large)
-                mpi.Type_free(&parts[at]);
+        for (int i = 0; i < envelope.types; i++) {
+            TypeEnvelope part = envelope_of(parts[i]);
+            if (part.types || part.is_large) {
+                mpi.Type_free(&parts[i]);
+            }
         }
     }
-    free(integers), free(addresses), free(parts);
+    free(integers);
+    free(addresses);
+    free(parts);
     return pattern;
 }
 
-/* MPI_INT, or {MPI_INT, 3 MPI_DOUBLE}. */
+/* Writes a pattern out, as in MPI_INT or {MPI_INT, 3 MPI_DOUBLE}. */
 static Number text_of(const Pattern *pattern) {
     char written[160];
     size_t length = 0;
-    if (pattern->length <= 1)
-        return pattern->length ? text(basic_names[pattern->basics[0]]) : 0;
-    for (int at = 0, run; at < pattern->length && length < sizeof written; at += run) {
-        char times[16] = "";
-        for (run = 1; at + run < pattern->length && pattern->basics[at + run] == pattern->basics[at];)
-            snprintf(times, sizeof times, "%d ", ++run);
-        length += snprintf(written + length, sizeof written - length, "%s%s%s%s", at ? ", " : "{", times,
-                           basic_names[pattern->basics[at]], at + run == pattern->length ? "}" : "");
+    if (pattern->length <= 1) {
+        return pattern->length ? intern_text(basic_names[pattern->basics[0]]) : 0;
     }
-    return length < sizeof written ? text(written) : 0;
+
+    int start = 0;
+    while (start < pattern->length && length < sizeof written) {
+        int end = start + 1;
+        while (end < pattern->length && pattern->basics[end] == pattern->basics[start]) {
+            end++;
+        }
+
+        char times[16] = "";
+        if (end - start > 1) {
+            snprintf(times, sizeof times, "%d ", end - start);
+        }
+        const char *prefix = start == 0 ? "{" : ", ";
+        const char *suffix = end == pattern->length ? "}" : "";
+        length += snprintf(written + length, sizeof written - length, "%s%s%s%s", prefix, times,
+                           basic_names[pattern->basics[start]], suffix);
+        start = end;
+    }
+    return length < sizeof written ? intern_text(written) : 0;
 }
 
 static struct {
     _Atomic Handle handle;
     Type type;
-} cache[CACHED];
+} cache[CACHE_SLOTS];
 
 static COLD Type examine(Handle handle) {
     Pattern pattern = pattern_of(handle, 0);
@@ -142,10 +210,11 @@ static COLD Type examine(Handle handle) {
 
 Type type_of(Word word) {
     Handle handle = word;
-    /* MPI is to refuse a wrong one in the program's own call, and not in one of ours. */
-    if (!may_be_type(handle) || handle == mpi.no_type)
+    /* A wrong handle must be refused by MPI in the program's own call, and not in one of ours. */
+    if (!may_be_type(handle) || handle == mpi.no_type) {
         return (Type){0};
-    size_t slot = mix(0, handle) % CACHED;
+    }
+    size_t slot = mix(0, handle) % CACHE_SLOTS;
     if (cache[slot].handle != handle) {
         cache[slot].type = examine(handle);
         cache[slot].handle = handle;
@@ -155,7 +224,8 @@ Type type_of(Word word) {
 
 int watch_type_free(Call *call) {
     const Handle *handle = (Handle *)call->args[0];
-    if (handle)
-        cache[mix(0, *handle) % CACHED].handle = 0;
+    if (handle) {
+        cache[mix(0, *handle) % CACHE_SLOTS].handle = 0;
+    }
     return call_real(call);
 }

@@ -1,8 +1,11 @@
 /* The watch follows a rank's MPI calls and keeps its record. It never communicates.
  *
- * A handler calls `enter`, describes what it is about to do, calls `run`, notes what came of it, and calls `leave`.
- * The record is locked from `enter` to `leave`, except inside `run`. Whatever the watch cannot follow, it must
- * own up to with `lose_track`: no verdict then rests on this rank. */
+ * A handler calls `enter`, describes what it is about to do, calls `run`, notes what came of it,
+ * and calls `leave`. The record is locked from `enter` to `leave`, except inside `run`. Whatever
+ * the watch cannot follow, it must admit with `lose_track`. No verdict then rests on this rank.
+ *
+ * The job can overwrite the record, so the watch keeps its own copy of all that it reads again. A
+ * field named `published` points to the matching row of the record. */
 #pragma once
 #define _GNU_SOURCE
 #include "../probe.h"
@@ -12,7 +15,8 @@
 #include <stddef.h>
 #pragma GCC visibility push(hidden)
 
-/* For the handlers that a message's latency runs through. What they seldom do is COLD, and stays apart. */
+/* The handlers that a message's latency runs through are HOT. What they seldom do is COLD, and is
+ * not inlined into them. */
 #define HOT __attribute__((flatten))
 #define COLD __attribute__((noinline, cold))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -22,20 +26,20 @@ typedef int Handler(Call *);
 typedef int Real(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 enum Trait {
-    /* Its last argument gets a request. */
+    /* The function's last argument gets a request. */
     NONBLOCKING = 1,
     PERSISTENT = 2,
     SYNCHRONOUS = 4,
     BUFFERED = 8,
-    /* A send that MPI may buffer, and that strict mode makes synchronous. */
+    /* The function is a send that MPI may buffer, and that strict mode makes synchronous. */
     STANDARD = 16,
-    /* A probe that takes the message that it finds. */
+    /* The function is a probe that takes the message that it finds. */
     MATCHING = 32,
-    /* It is neither timed nor guarded, since it may call back into the program. */
+    /* The function is neither timed nor guarded, since it may call back into the program. */
     UNTIMED = 64,
-    /* It sends no message that a receive could match. */
-    APART = 128,
-    /* Its last argument gets a communicator or, with WINDOW, a window. */
+    /* The function sends no message that a receive could match. */
+    NO_MESSAGES = 128,
+    /* The function's last argument gets a communicator or, with WINDOW, a window. */
     CREATES = 256,
     WINDOW = 512,
 };
@@ -47,40 +51,48 @@ typedef struct {
     int traits;
 } Function;
 
-/* A site, as the probe itself knows it. */
+/* A call site, as the probe itself knows it. */
 typedef struct {
+    /* The return address of the call, or the code object of a line of Python. */
     const void *key;
     int line;
     const Function *function;
     int index;
-    bool is_in_mpi4py, has_stepped;
+    bool is_in_mpi4py;
+    /* A collective from this site has been logged. */
+    bool has_logged_step;
     uint64_t name_hash;
-    Site *shown;
-    /* Counts of polls. */
+    Site *published;
+    /* The number of the last poll that was timed, and of the last that need not be. */
     Number last_timed, untimed_until;
-} Place;
+} CallSite;
 
 /* One of a function's exported names. */
 typedef struct {
     const char *name;
     const Function *function;
     bool has_large_counts, has_many_arguments;
-    Real *real, *synchronous;
-    const Place *_Atomic last_poller;
+    Real *real;
+    /* The function that strict mode calls instead of a STANDARD send. */
+    Real *synchronous;
+    /* The site that has last polled through this symbol. */
+    const CallSite *_Atomic last_poller;
 } Symbol;
 
+/* One call that is under way. */
 struct Call {
     Symbol *symbol;
     Real *real;
     const void *caller;
-    Place *place;
+    CallSite *site;
     Number began;
     Word args[13];
 };
 
-/* A type's signature, cut down to the shortest part that repeats. Two messages agree only if theirs are equal. */
+/* A type's signature, cut down to the shortest part that repeats. Two messages agree only if theirs
+ * are equal. */
 typedef struct {
-    /* 0 for one that may match any other. */
+    /* This is 0 for a type that may match any other. */
     Number text;
     Number size;
 } Type;
@@ -90,19 +102,21 @@ typedef struct {
     const int *ranks;
 } Group;
 
+/* A communicator or a window, as the probe itself knows it. Its handle is 0 once it is freed. */
 typedef struct {
     _Atomic Handle handle;
     uint64_t id, digest;
-    /* Of an intercommunicator, `peers` is the remote group and `members` is both. */
+    /* For an intercommunicator, `peers` is the remote group and `members` is both groups. */
     Group peers, members;
     int rank, early_steps;
     bool is_inter;
     Number steps;
-    Communicator *shown;
+    Communicator *published;
 } Context;
 
+/* An operation, together with what is needed to count it when it completes. */
 typedef struct {
-    Operation shown;
+    Operation operation;
     Type type;
     Group peers;
     Site *site;
@@ -135,29 +149,34 @@ extern struct Mpi {
     Handle world, self, no_communicator, no_request, no_type;
 } mpi;
 
-/* Null until MPI_Init, and for good if this rank is not watched. */
+/* This is null until MPI_Init, and for good if this rank is not watched. */
 extern Record *record;
 extern int world_size;
 extern bool is_strict;
 /* Some programs call MPI from threads without having asked for that, so starting one is enough. */
 extern bool has_threads;
-/* Above 0 inside MPI, which calls some of its own functions. */
+/* This is above 0 inside MPI, which calls some of its own functions. */
 extern THREAD_LOCAL int depth;
+/* Inside a Fortran binding, this is the address from which the program called it. */
 extern THREAD_LOCAL const void *fortran_caller;
 
 /* session.c */
-void *variable(const char *name);
+/* Returns the address of one of MPI's or the program's variables. */
+void *find_variable(const char *name);
 void lose_track(const Call *call);
 
-/* calling.c */
+/* calls.c */
+/* Passes a call to its function's handler, or straight to MPI if it is not to be watched. */
 int dispatch(Call *call);
 void lock(void);
 void unlock(void);
 void enter(Call *call);
 int run(Call *call, enum Wait wait);
 int leave(Call *call, int status);
-Operation *own_operation(void);
-/* Runs a poll, and times only some. If it has found something, the caller must then `enter_found` and `unlock`. */
+/* Returns the next slot for an operation of the present blocking call. */
+Operation *next_blocking_operation(void);
+/* Runs a poll, and times only some. If the poll has found something, the caller must then call
+ * `enter_found` and `unlock`. */
 int run_poll(Call *call);
 void enter_found(void);
 Handler watch_time, watch_unmodelled;
@@ -166,23 +185,26 @@ Handler watch_time, watch_unmodelled;
 void start_clock(void);
 void set_clock(void);
 Number now(void);
-void add_time(const Place *place, Number start, Number end);
+void add_time(const CallSite *site, Number start, Number end);
 
-/* places.c */
+/* sites.c */
 typedef struct {
     uintptr_t start, end, base;
     const char *path;
 } Module;
+
 Module module_of(const void *address);
 bool is_mpi_itself(const void *address);
-Number text(const char *string);
+/* Returns the offset of a string in the record's texts, or 0 if there is no room for it. */
+Number intern_text(const char *string);
 uint64_t hash_text(const char *string);
-Place *place_of(const Function *function, const void *caller);
-Place *new_place(const Function *function, const void *key, int line, const char *module, uintptr_t address);
-Place *known_place(const Function *function, const void *key, int line);
+CallSite *site_of(const Function *function, const void *caller);
+CallSite *add_site(const Function *function, const void *key, int line, const char *module,
+                   uintptr_t address);
+CallSite *known_site(const Function *function, const void *key, int line);
 
 /* python.c */
-Place *python_place(const Function *function);
+CallSite *python_site(const Function *function);
 
 /* threads.c */
 void publish_helpers(void);
@@ -207,34 +229,45 @@ Real exchange_synchronously;
 Handler watch_send, watch_receive, watch_exchange, watch_probe, watch_polling_probe;
 
 /* requests.c */
-enum Which { THE_ONE, ALL, ONE_OF, SOME };
+/* This says which of its requests a call waits for or tests, as in MPI_Wait, MPI_Waitall,
+ * MPI_Waitany and MPI_Waitsome. */
+enum Completion { SINGLE, ALL, ONE_OF, SOME };
+
 int run_nonblocking(Call *call, Transfer *transfer);
-Handler watch_start, watch_cancel, watch_request_free, watch_wait, watch_wait_all, watch_wait_any, watch_wait_some,
-    watch_test, watch_test_all, watch_test_any, watch_test_some;
+Handler watch_start, watch_cancel, watch_request_free, watch_wait, watch_wait_all, watch_wait_any,
+    watch_wait_some, watch_test, watch_test_all, watch_test_any, watch_test_some;
 
 /* collectives.c */
-void name_operations(void);
-Handler watch_on_first, watch_on_last, watch_window_creation, watch_window_allocation, watch_window_free,
-    watch_broadcast, watch_gather, watch_gather_varied, watch_scatter, watch_scatter_varied, watch_all_gather, watch_all_gather_varied,
-    watch_all_to_all_varied, watch_all_to_all_typed, watch_reduce, watch_all_reduce, watch_reduce_scatter;
+void name_reductions(void);
+Handler watch_on_first, watch_on_last, watch_window_creation, watch_window_allocation,
+    watch_window_free, watch_broadcast, watch_gather, watch_gather_varied, watch_scatter,
+    watch_scatter_varied, watch_all_gather, watch_all_gather_varied, watch_all_to_all_varied,
+    watch_all_to_all_typed, watch_reduce, watch_all_reduce, watch_reduce_scatter;
 
 /* A hash must begin with many bits set, or small values would cancel it. */
 #define SEED 0x243f6a8885a308d3u
 
 static inline uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15u;
-    return hash ^ hash >> 32;
+    return hash ^ (hash >> 32);
 }
 
-/* Word by word. A wider load of what was just stored would wait until MPI's last stores have reached the other rank. */
+/* Copies word by word. A wider load of what was just stored would wait until MPI's last stores have
+ * reached the other rank. */
 static inline void copy_operation(Operation *to, const Operation *from) {
 #pragma GCC unroll 16
-    for (size_t at = 0; at < sizeof *to / sizeof(Number); at++)
-        ((volatile Number *)to)[at] = ((const Number *)from)[at];
+    for (size_t i = 0; i < sizeof *to / sizeof(Number); i++) {
+        ((volatile Number *)to)[i] = ((const Number *)from)[i];
+    }
 }
 
-static inline bool has(const Call *call, int traits) { return call->symbol->function->traits & traits; }
-static inline Word *last_argument(Call *call) { return &call->args[call->symbol->function->arity - 1]; }
+static inline bool has_trait(const Call *call, int traits) {
+    return call->symbol->function->traits & traits;
+}
+
+static inline Word *last_argument(Call *call) {
+    return &call->args[call->symbol->function->arity - 1];
+}
 
 static inline Number count_of(const Call *call, Word count) {
     return call->symbol->has_large_counts ? (Number)count : (int)count;
@@ -242,16 +275,20 @@ static inline Number count_of(const Call *call, Word count) {
 
 static inline int call_real(const Call *call) {
     typedef int Short(Word, Word, Word, Word, Word, Word, Word);
-    const Word *a = call->args;
-    if (!call->symbol->has_many_arguments)
-        return ((Short *)(void *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
-    return call->real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
+    const Word *args = call->args;
+    if (!call->symbol->has_many_arguments) {
+        return ((Short *)(void *)call->real)(args[0], args[1], args[2], args[3], args[4], args[5],
+                                             args[6]);
+    }
+    return call->real(args[0], args[1], args[2], args[3], args[4], args[5], args[6], args[7],
+                      args[8], args[9], args[10], args[11], args[12]);
 }
 
-/* Has MPI fill in `spare` if the program wants no status. */
+/* Returns the status that MPI will fill in. That is `spare` if the program wants none. */
 static inline Status *status_in(Word *argument, Status *spare) {
-    if (*argument == IGNORED_STATUS)
+    if (*argument == IGNORED_STATUS) {
         *argument = (Word)spare;
+    }
     return (Status *)*argument;
 }
 

@@ -1,55 +1,64 @@
-//! The sites and communicators that several ranks' views refer to, each kept once.
+//! The call sites and communicators that several ranks' snapshots refer to. Each is kept once.
 
 use std::collections::{BTreeMap, HashMap};
 
 use skep_model::CommunicatorId;
 
 const MAX_SITES: usize = 4096;
+/// The members of all communicators together take about this many runs of ranks at most.
 const MAX_RUNS: usize = 1 << 16;
 
-/// A call, before its line has been looked up.
+/// A call site whose line has not been looked up yet.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct RawSite {
     pub call: String,
     pub module: String,
     pub address: u64,
-    /// With this, `module` is a Python source file.
+    /// If there is a line, `module` is a Python source file.
     pub line: Option<u32>,
 }
 
 #[derive(Default)]
 pub struct CallSiteTable {
     sites: Vec<RawSite>,
-    numbers: HashMap<RawSite, u32>,
+    indices: HashMap<RawSite, u32>,
+    /// The members of each communicator, as runs from a first rank to a last.
     members: BTreeMap<CommunicatorId, Vec<(u32, u32)>>,
-    runs: usize,
+    run_count: usize,
 }
 
 impl CallSiteTable {
-    /// Past the limit it gives a number that names no site.
-    pub(super) fn site(&mut self, site: RawSite) -> u32 {
-        let next = self.sites.len();
-        if next < MAX_SITES && !self.numbers.contains_key(&site) {
-            self.numbers.insert(site.clone(), next as u32);
-            self.sites.push(site.clone());
+    /// Returns the site's index. Once the table is full, a new site gets an index that names none.
+    pub(super) fn add_site(&mut self, site: RawSite) -> u32 {
+        if let Some(&index) = self.indices.get(&site) {
+            return index;
         }
-        self.numbers.get(&site).copied().unwrap_or(u32::MAX)
+        if self.sites.len() >= MAX_SITES {
+            return u32::MAX;
+        }
+
+        let index = self.sites.len() as u32;
+        self.indices.insert(site.clone(), index);
+        self.sites.push(site);
+        index
     }
 
-    pub(super) fn communicator(&mut self, id: CommunicatorId, members: &[i32]) {
-        if self.runs < MAX_RUNS && !self.members.contains_key(&id) {
-            let mut ranks: Vec<u32> = members
-                .iter()
-                .filter_map(|&rank| rank.try_into().ok())
-                .collect();
-            ranks.sort_unstable();
-            let runs: Vec<_> = ranks
-                .chunk_by(|a, b| a + 1 == *b)
-                .map(|run| (run[0], run[run.len() - 1]))
-                .collect();
-            self.runs += runs.len() + 1;
-            self.members.insert(id, runs);
+    pub(super) fn add_communicator(&mut self, id: CommunicatorId, members: &[i32]) {
+        if self.run_count >= MAX_RUNS || self.members.contains_key(&id) {
+            return;
         }
+
+        let mut ranks: Vec<u32> = members
+            .iter()
+            .filter_map(|&rank| rank.try_into().ok())
+            .collect();
+        ranks.sort_unstable();
+        let runs: Vec<_> = ranks
+            .chunk_by(|rank, next| rank + 1 == *next)
+            .map(|run| (run[0], run[run.len() - 1]))
+            .collect();
+        self.run_count += runs.len() + 1;
+        self.members.insert(id, runs);
     }
 
     pub fn sites(&self) -> &[RawSite] {

@@ -1,60 +1,78 @@
-//! Keeps what a node holds and sends within bounds. What is left out only makes verdicts more cautious.
+//! Keeps what a node holds and sends within bounds. Whatever is left out only makes verdicts more
+//! cautious.
 
 use skep_model::{LaunchRecords, RankSnapshot};
 
-/// For all of a launch's ranks together.
-const TALLIES: usize = 32768;
-const STEPS: usize = 32768;
+/// The ranks of a launch share this many tallies.
+const TALLIES_PER_LAUNCH: usize = 32768;
+const MIN_TALLIES_PER_RANK: usize = 16;
+/// The ranks of a launch share this many logged collectives.
+const STEPS_PER_LAUNCH: usize = 32768;
+const MIN_STEPS_PER_RANK: usize = 32;
 
-/// Cuts a view down to its share of a launch with `size` ranks.
-pub fn trim_rank(view: &mut RankSnapshot, size: u32) {
-    let Some(books) = &mut view.records else {
+/// Cuts a snapshot down to its share of a launch with `world_size` ranks.
+pub fn trim_rank(snapshot: &mut RankSnapshot, world_size: u32) {
+    let Some(records) = &mut snapshot.records else {
         return;
     };
     // Rank 0 often talks with all others, while each of those talks with few.
-    let share = |total: usize| {
-        if view.rank == 0 {
-            total
-        } else {
-            (total / size as usize).max(16)
-        }
+    let sharers = if snapshot.rank == 0 {
+        1
+    } else {
+        world_size as usize
     };
-    books
+
+    let max_tallies = (TALLIES_PER_LAUNCH / sharers).max(MIN_TALLIES_PER_RANK);
+    if records
         .tallies
-        .take_if(|tallies| tallies.len() > share(TALLIES));
-    let mut room = share(STEPS).max(32);
-    for log in &mut books.collectives {
-        log.steps.truncate(room);
-        room -= log.steps.len();
+        .as_ref()
+        .is_some_and(|tallies| tallies.len() > max_tallies)
+    {
+        records.tallies = None;
+    }
+
+    let mut steps_left = (STEPS_PER_LAUNCH / sharers).max(MIN_STEPS_PER_RANK);
+    for log in &mut records.collectives {
+        log.steps.truncate(steps_left);
+        steps_left -= log.steps.len();
     }
 }
 
-/// Leaves out the least useful until `size_of` gives no more than `limit`.
+/// Leaves out details, the least useful first, until `size_of` gives no more than `limit`.
 pub fn trim_to_fit(
     launches: &mut Vec<LaunchRecords>,
     limit: usize,
     size_of: impl Fn(&[LaunchRecords]) -> usize,
 ) {
-    let cuts: [fn(&mut RankSnapshot); 4] = [
-        |view| {
-            view.records
-                .iter_mut()
-                .for_each(|books| books.tallies = None)
-        },
-        |view| view.spans.clear(),
-        |view| (view.records, view.operations) = (None, Vec::new()),
-        |view| view.links.clear(),
-    ];
-    for cut in cuts {
+    for drop_detail in [drop_tallies, drop_spans, drop_records, drop_peer_totals] {
         if size_of(launches) <= limit {
             return;
         }
-        launches
-            .iter_mut()
-            .flat_map(|launch| &mut launch.ranks)
-            .for_each(cut);
+        for snapshot in launches.iter_mut().flat_map(|launch| &mut launch.ranks) {
+            drop_detail(snapshot);
+        }
     }
+
     while size_of(launches) > limit && !launches.is_empty() {
         launches.remove(0);
     }
+}
+
+fn drop_tallies(snapshot: &mut RankSnapshot) {
+    if let Some(records) = &mut snapshot.records {
+        records.tallies = None;
+    }
+}
+
+fn drop_spans(snapshot: &mut RankSnapshot) {
+    snapshot.spans.clear();
+}
+
+fn drop_records(snapshot: &mut RankSnapshot) {
+    snapshot.records = None;
+    snapshot.operations.clear();
+}
+
+fn drop_peer_totals(snapshot: &mut RankSnapshot) {
+    snapshot.links.clear();
 }
