@@ -5,28 +5,25 @@
 //! order on one timeline, which also holds the running jobs and the reservations. So no core and no
 //! memory is booked twice, and a job that starts out of turn delays none that has a booking.
 
-mod failures;
-mod fairness;
-mod forecast;
-mod order;
-mod place;
+mod cluster;
+mod placement;
 mod plan;
+mod priority;
 mod shape;
 pub mod simulate;
-mod site;
 mod timeline;
-mod why;
+mod wait;
 
 use skep_model::{
     Dependency, JobId, Name, NodeAssignment, NodeRequirements, Plan, Shape, Timestamp, UserName,
     Waiting,
 };
 
-pub use fairness::Ledger;
+pub use cluster::{ClusterView, Node, Policy, ScheduledReservation};
 pub use plan::{Booking, Schedule, Start, plan};
+pub use priority::fair_share::Ledger;
 pub use shape::{NeverFits, choose_arch, choose_shape, oversubscription_note};
-pub use site::{ClusterView, Node, Policy, ScheduledReservation};
-pub use why::Wait;
+pub use wait::Wait;
 
 /// The most threads that may share one core.
 pub const MAX_OVERSUBSCRIPTION: u32 = 8;

@@ -4,10 +4,10 @@ use skep_model::words::count;
 use skep_model::{Shape, Timestamp, WaitReason};
 
 use super::Pass;
-use crate::order::Kind;
-use crate::place::{Slot, place, place_on_any};
+use crate::placement::{Slot, place, place_on_any};
+use crate::priority::Kind;
 use crate::timeline::Demand;
-use crate::why::{Shortage, Why};
+use crate::wait::{Shortage, Why};
 use crate::{Request, Snapshot};
 
 impl Pass<'_> {

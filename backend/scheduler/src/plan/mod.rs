@@ -4,16 +4,18 @@
 //! queue's first, are booked at their earliest time. The rest get only a rough start, and may still fill a gap.
 
 mod explain;
+mod failed_sizes;
+mod forecast;
 
 use foldhash::HashMap;
 use skep_model::{JobId, NodeAssignment, Shape, Timestamp};
 
-use crate::failures::Failures;
-use crate::forecast::{Forecast, estimate_gated, in_about};
-use crate::order::{Kind, Order, Turn, order};
-use crate::place::Slot;
+use crate::placement::Slot;
+use crate::plan::failed_sizes::Failures;
+use crate::plan::forecast::{Forecast, estimate_gated, in_about};
+use crate::priority::{Kind, Order, Turn, order};
 use crate::timeline::{Class, Demand, Timeline};
-use crate::why::{Wait, Why};
+use crate::wait::{Wait, Why};
 use crate::{Request, Snapshot};
 
 /// Backfill ends for this pass when searches that failed have looked at each node this often, on average.

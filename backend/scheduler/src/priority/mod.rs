@@ -5,12 +5,14 @@
 //! from when it became the first. So lines take turns however long they are, and since that gain has
 //! no bound, every job comes to the head in the end.
 
+pub(crate) mod fair_share;
+
 use foldhash::HashMap;
 use skep_model::{JobId, Shape, Timestamp};
 
-use crate::fairness::factors;
+use crate::priority::fair_share::factors;
 use crate::timeline::Class;
-use crate::why::Why;
+use crate::wait::Why;
 use crate::{Claim, Gate, Pending, Request, Snapshot};
 
 const POINTS_PER_SECOND: f64 = 1.0 / 3600.0;

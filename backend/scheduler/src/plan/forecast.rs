@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use skep_model::{Condition, JobId, Timestamp};
 
 use crate::timeline::{Class, Demand, Timeline};
-use crate::why::{Wait, Why};
+use crate::wait::{Wait, Why};
 use crate::{Gate, Snapshot};
 
 /// Jobs that wait for a time or another job are looked for on the timeline until this many nodes have been.

@@ -10,7 +10,7 @@ use skep_model::{
     FolderSharing, NodeName, NodeRequirements, Resources, Shape, Timestamp, UserName,
 };
 
-use crate::place::{Room, Slot, packed, place_within};
+use crate::placement::{Room, Slot, packed, place_within};
 use crate::{ClusterView, Request, Running};
 
 /// Up to this many nodes, looking at all is quicker than using the index.

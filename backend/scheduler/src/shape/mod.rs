@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use skep_model::words::{count, seconds};
 use skep_model::{FolderSharing, NodeRequirements, NodeShare, Shape, Timestamp};
 
-use crate::place::{Room, place, place_within, ways_of_sharing};
+use crate::placement::{Room, place, place_within, ways_of_sharing};
 use crate::timeline::{Class, Demand, Timeline};
 use crate::{Claim, ClusterView, MAX_OVERSUBSCRIPTION, Node, Request};
 
