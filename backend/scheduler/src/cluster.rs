@@ -17,14 +17,15 @@ pub struct Node {
     pub mpis: Vec<Mpi>,
     pub labels: Vec<Name>,
     pub sharing: FolderSharing,
-    /// It takes new jobs now.
+    /// The node takes new jobs now.
     pub is_up: bool,
-    /// It is out of touch, and expected back. Bookings keep it, or each restart would let small jobs past.
+    /// The node is out of touch, and is expected back. Bookings keep it, or else each restart would
+    /// let small jobs past.
     pub is_away: bool,
 }
 
 impl Node {
-    /// `names` are of nodes and labels, and none means every node.
+    /// Whether `names` has this node's name or one of its labels. An empty list means every node.
     pub fn is_among(&self, names: &[Name]) -> bool {
         names.is_empty()
             || names
@@ -40,6 +41,12 @@ impl Node {
                 .any(|mpi| mpi.serves(&needs.mpi, needs.mpi4py))
     }
 
+    /// Whether jobs may be booked on the node for later.
+    pub(crate) fn is_bookable(&self) -> bool {
+        self.is_up || self.is_away
+    }
+
+    /// Whether the node has the name and the labels that a job asks for.
     pub(crate) fn is_chosen_by(&self, needs: &NodeRequirements) -> bool {
         (needs.hosts.is_empty() || needs.hosts.contains(&self.name))
             && needs.labels.iter().all(|label| self.labels.contains(label))
@@ -50,37 +57,37 @@ impl Node {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ScheduledReservation {
     pub terms: Reservation,
-    /// In order, and apart from each other.
+    /// The windows are in order, and do not touch each other.
     pub windows: Vec<Range<Timestamp>>,
 }
 
 impl ScheduledReservation {
-    /// The first window that has not ended by `time`.
+    /// Returns the first window that has not ended by `time`.
     pub fn window_from(&self, time: Timestamp) -> Option<&Range<Timestamp>> {
-        self.windows
-            .get(self.windows.partition_point(|window| window.end <= time))
+        let ended = self.windows.partition_point(|window| window.end <= time);
+        self.windows.get(ended)
     }
 }
 
-/// docs/scheduling.md explains each setting.
+/// The scheduler's settings, each of which the manual explains.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Policy {
-    /// The order of submission, in place of priorities.
+    /// Jobs are taken in the order of their submission, in place of priorities.
     pub first_come_first_served: bool,
     pub backfill: bool,
     pub fair_share_weight: u32,
-    /// In seconds.
-    #[serde(deserialize_with = "duration")]
+    /// The number of seconds after which past usage counts only half.
+    #[serde(deserialize_with = "deserialize_duration")]
     pub half_life: u32,
-    /// How many waiting jobs get a booking. A pass takes time in proportion.
+    /// The number of waiting jobs that get a booking. A pass takes time in proportion to it.
     pub depth: std::num::NonZeroU16,
 }
 
-fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<u32, D::Error> {
-    skep_model::parse_duration(&String::deserialize(text)?)
-        .map(|seconds| seconds.max(1))
-        .map_err(serde::de::Error::custom)
+fn deserialize_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let seconds = skep_model::parse_duration(&text).map_err(serde::de::Error::custom)?;
+    Ok(seconds.max(1))
 }
 
 impl Default for Policy {
@@ -103,10 +110,10 @@ pub struct ClusterView {
     pub queues: Vec<Queue>,
     pub groups: Vec<Group>,
     pub reservations: Vec<ScheduledReservation>,
-    /// Of the users who have more than one.
+    /// The shares of those users who have more than one.
     pub shares: BTreeMap<UserName, u32>,
     pub policy: Policy,
-    /// How long past its time limit a job may take to go.
+    /// The time past its limit that a job may take to end.
     pub slack_s: u32,
 }
 
@@ -119,7 +126,7 @@ impl ClusterView {
         self.queue(queue).is_some_and(Queue::is_slurms)
     }
 
-    /// For one job.
+    /// Returns the most cores that a queue gives to one job.
     pub fn most_cores(&self, queue: &Name) -> u32 {
         self.queue(queue)
             .and_then(Queue::most_cores)
@@ -129,32 +136,46 @@ impl ClusterView {
     pub fn reservation(&self, name: &Name) -> Option<&ScheduledReservation> {
         self.reservations
             .iter()
-            .find(|reserved| reserved.terms.name == *name)
+            .find(|reservation| reservation.terms.name == *name)
     }
 
-    /// Says whether a node is one that the job's queue, reservation, labels and hosts allow.
+    /// Returns the reservation that a job asks to run in.
+    pub(crate) fn reservation_for(
+        &self,
+        needs: &NodeRequirements,
+    ) -> Option<&ScheduledReservation> {
+        self.reservation(needs.reservation.as_ref()?)
+    }
+
+    /// A job whose queue is gone counts towards the first queue.
+    pub(crate) fn queue_index(&self, name: &Name) -> usize {
+        self.queues
+            .iter()
+            .position(|queue| queue.name == *name)
+            .unwrap_or(0)
+    }
+
+    /// Returns a test of whether the job's queue, reservation, labels and hosts allow a node.
     pub fn allowed_for<'a>(&'a self, needs: &'a NodeRequirements) -> impl Fn(&Node) -> bool {
-        let is_own = !self.is_slurms(&needs.queue);
-        let queue = self
-            .queue(&needs.queue)
-            .map_or(&[][..], |queue| &queue.nodes);
-        let reserved = needs
-            .reservation
-            .as_ref()
-            .and_then(|name| self.reservation(name))
-            .map_or(&[][..], |reserved| &reserved.terms.nodes);
+        let is_slurms = self.is_slurms(&needs.queue);
+        let queue = self.queue(&needs.queue);
+        let reservation = self.reservation_for(needs);
         move |node| {
-            is_own && node.is_among(queue) && node.is_among(reserved) && node.is_chosen_by(needs)
+            !is_slurms
+                && queue.is_none_or(|queue| node.is_among(&queue.nodes))
+                && reservation.is_none_or(|reservation| node.is_among(&reservation.terms.nodes))
+                && node.is_chosen_by(needs)
         }
     }
 
-    /// The indices of the nodes that could ever take a job with these needs.
+    /// Returns the indices of the nodes that could ever take a job with these needs.
     pub fn nodes_for<'a>(
         &'a self,
         needs: &'a NodeRequirements,
     ) -> impl Iterator<Item = usize> + 'a {
         let is_allowed = self.allowed_for(needs);
-        (0..self.nodes.len())
-            .filter(move |&at| is_allowed(&self.nodes[at]) && self.nodes[at].has_software(needs))
+        (0..self.nodes.len()).filter(move |&index| {
+            is_allowed(&self.nodes[index]) && self.nodes[index].has_software(needs)
+        })
     }
 }

@@ -6,81 +6,104 @@ use skep_model::{FolderSharing, NodeShare, Resources, Shape};
 
 use crate::Request;
 
-/// What one node has free, out of its whole.
+/// What one node has free.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Room {
+pub(crate) struct Vacancy {
     pub node: usize,
     pub free: Resources,
-    pub whole: Resources,
+    pub total: Resources,
     pub sharing: FolderSharing,
 }
 
-/// What one node gives a job.
+/// What one node gives to a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Slot {
+pub(crate) struct Allocation {
     pub node: usize,
     pub ranks: u32,
-    pub amount: Resources,
+    pub resources: Resources,
 }
 
-impl Room {
-    /// The slot for `share`, if there is room for it.
-    pub fn offer(&self, request: &Request, share: NodeShare) -> Option<Slot> {
-        if share.cores > self.free.cores || (request.exclusive && self.free != self.whole) {
+impl Vacancy {
+    pub fn is_idle(&self) -> bool {
+        self.free == self.total
+    }
+
+    /// Returns what the node would give to one share of a job, if it has room for that.
+    pub fn allocate(&self, request: &Request, share: NodeShare) -> Option<Allocation> {
+        // Most nodes fail here, before the division that the memory takes.
+        if share.cores > self.free.cores || (request.exclusive && !self.is_idle()) {
             return None;
         }
-        let memory_mb = match request.memory_mb {
-            _ if let Some(each) = request.node_memory_mb => each,
-            Some(total) => total
-                .saturating_mul(share.ranks.into())
-                .div_ceil(request.ranks.into()),
-            None => {
-                self.whole.memory_mb * u64::from(share.cores) / u64::from(self.whole.cores.max(1))
-            }
-        };
+
         let needed = Resources {
             cores: share.cores,
-            memory_mb,
+            memory_mb: self.memory_for(request, share),
         };
-        let amount = if request.exclusive {
-            self.whole
-        } else {
-            needed
-        };
-        needed.fits_in(self.free).then_some(Slot {
+        needed.fits_in(self.free).then_some(Allocation {
             node: self.node,
             ranks: share.ranks,
-            amount,
+            resources: if request.exclusive {
+                self.total
+            } else {
+                needed
+            },
         })
     }
 
-    /// How many ranks of a packed job it could take.
-    pub fn ranks(&self, request: &Request) -> u32 {
-        if self.free.cores < request.threads || (request.exclusive && self.free != self.whole) {
+    /// A job that names no memory gets the node's memory in proportion to its cores there.
+    fn memory_for(&self, request: &Request, share: NodeShare) -> u64 {
+        match (request.node_memory_mb, request.memory_mb) {
+            (Some(node_mb), _) => node_mb,
+            (None, Some(job_mb)) => job_mb
+                .saturating_mul(share.ranks.into())
+                .div_ceil(request.ranks.into()),
+            (None, None) => {
+                self.total.memory_mb * u64::from(share.cores) / u64::from(self.total.cores.max(1))
+            }
+        }
+    }
+
+    /// Returns how many ranks of a packed job the node could take.
+    pub fn max_ranks(&self, request: &Request) -> u32 {
+        if self.free.cores < request.threads || (request.exclusive && !self.is_idle()) {
             return 0;
         }
-        // Each inverts the rounding in `offer`.
-        let by_memory = match request.memory_mb {
-            _ if let Some(each) = request.node_memory_mb => {
-                (each > self.free.memory_mb).then_some(0)
-            }
-            Some(total) => (self.free.memory_mb * u64::from(request.ranks)).checked_div(total),
-            None => ((self.free.memory_mb + 1) * u64::from(self.whole.cores) - 1)
-                .checked_div(self.whole.memory_mb * u64::from(request.threads)),
-        };
-        u64::from((self.free.cores / request.threads).min(request.ranks))
-            .min(by_memory.unwrap_or(u64::MAX)) as u32
+
+        let by_cores = (self.free.cores / request.threads).min(request.ranks);
+        match self.max_ranks_by_memory(request) {
+            Some(by_memory) => by_memory.min(by_cores.into()) as u32,
+            None => by_cores,
+        }
+    }
+
+    /// This inverts [`Self::memory_for`], with its rounding. Returns `None` if memory sets no limit.
+    fn max_ranks_by_memory(&self, request: &Request) -> Option<u64> {
+        let free_mb = self.free.memory_mb;
+        match (request.node_memory_mb, request.memory_mb) {
+            (Some(node_mb), _) => (node_mb > free_mb).then_some(0),
+            (None, Some(job_mb)) => (free_mb * u64::from(request.ranks)).checked_div(job_mb),
+            (None, None) => ((free_mb + 1) * u64::from(self.total.cores) - 1)
+                .checked_div(self.total.memory_mb * u64::from(request.threads)),
+        }
     }
 }
 
-pub(crate) fn packed(request: &Request, ranks: u32) -> NodeShare {
+pub(crate) fn allocated_cores(allocations: &[Allocation]) -> u32 {
+    allocations
+        .iter()
+        .map(|allocation| allocation.resources.cores)
+        .sum()
+}
+
+/// Returns the share of this many ranks, with a core for each of their threads.
+pub(crate) fn packed_share(request: &Request, ranks: u32) -> NodeShare {
     NodeShare {
         ranks,
         cores: ranks.saturating_mul(request.threads),
     }
 }
 
-/// The ways of sharing a folder that any of these nodes has.
+/// Returns each way of sharing a folder that any of these nodes has.
 pub(crate) fn ways_of_sharing(
     nodes: impl IntoIterator<Item = FolderSharing>,
 ) -> Vec<FolderSharing> {
@@ -94,86 +117,108 @@ pub(crate) fn ways_of_sharing(
 }
 
 /// Places the job on one node, or on several that can share its folder.
-pub(crate) fn place(request: &Request, shape: &Shape, rooms: Vec<Room>) -> Option<Vec<Slot>> {
-    if FolderSharing::common(rooms.iter().map(|room| room.sharing)).is_possible() {
-        return place_on_any(request, shape, rooms);
+pub(crate) fn place(
+    request: &Request,
+    shape: &Shape,
+    vacancies: Vec<Vacancy>,
+) -> Option<Vec<Allocation>> {
+    if FolderSharing::common(vacancies.iter().map(|vacancy| vacancy.sharing)).is_possible() {
+        return place_ignoring_folders(request, shape, vacancies);
     }
-    let unrestricted = place_on_any(request, shape, rooms.clone())?;
+
+    let unrestricted = place_ignoring_folders(request, shape, vacancies.clone())?;
     if unrestricted.len() == 1 {
         return Some(unrestricted);
     }
-    let ways = ways_of_sharing(rooms.iter().map(|room| room.sharing));
+
+    let ways = ways_of_sharing(vacancies.iter().map(|vacancy| vacancy.sharing));
     ways.into_iter().find_map(|way| {
-        let sharing = rooms.iter().copied().filter(|room| room.sharing.has(way));
-        place_on_any(request, shape, sharing.collect())
+        let sharing = vacancies
+            .iter()
+            .copied()
+            .filter(|vacancy| vacancy.sharing.has(way));
+        place_ignoring_folders(request, shape, sharing.collect())
     })
 }
 
-/// Of nodes that do equally well, the first in `rooms` is taken.
-pub(crate) fn place_on_any(
-    request: &Request,
-    shape: &Shape,
-    rooms: Vec<Room>,
-) -> Option<Vec<Slot>> {
-    match shape {
-        Shape::Packed => pack(request, rooms),
-        Shape::Shares(shares) => spread(request, shares, rooms),
-    }
-}
-
-/// Whole nodes may be more cores than a job asked for, and must still be no more than `most_cores`.
+/// Places the job on no more than `max_cores`. That matters for a job that takes whole nodes, which
+/// may have more cores than it asked for.
 pub(crate) fn place_within(
     request: &Request,
     shape: &Shape,
-    mut rooms: Vec<Room>,
-    most_cores: u32,
-) -> Option<Vec<Slot>> {
-    rooms.retain(|room| !request.exclusive || room.whole.cores <= most_cores);
-    place(request, shape, rooms)
-        .filter(|slots| slots.iter().map(|slot| slot.amount.cores).sum::<u32>() <= most_cores)
+    mut vacancies: Vec<Vacancy>,
+    max_cores: u32,
+) -> Option<Vec<Allocation>> {
+    if request.exclusive {
+        vacancies.retain(|vacancy| vacancy.total.cores <= max_cores);
+    }
+    let allocations = place(request, shape, vacancies)?;
+    (allocated_cores(&allocations) <= max_cores).then_some(allocations)
+}
+
+/// Of nodes that do equally well, this takes the first in `vacancies`.
+pub(crate) fn place_ignoring_folders(
+    request: &Request,
+    shape: &Shape,
+    vacancies: Vec<Vacancy>,
+) -> Option<Vec<Allocation>> {
+    match shape {
+        Shape::Packed => place_packed(request, vacancies),
+        Shape::Shares(shares) => place_shares(request, shares, vacancies),
+    }
 }
 
 /// Each share takes the node that it fits most tightly, which keeps larger gaps for larger jobs.
-fn spread(request: &Request, shares: &[NodeShare], mut rooms: Vec<Room>) -> Option<Vec<Slot>> {
-    rooms.sort_by_key(|room| room.free.cores);
-    let mut slots = Vec::with_capacity(shares.len());
-    for alike in shares.chunk_by(|a, b| a == b) {
-        let wanted = slots.len() + alike.len();
-        rooms.retain(|room| {
-            let slot = (slots.len() < wanted)
-                .then(|| room.offer(request, alike[0]))
-                .flatten();
-            slots.extend(slot);
-            slot.is_none()
+fn place_shares(
+    request: &Request,
+    shares: &[NodeShare],
+    mut vacancies: Vec<Vacancy>,
+) -> Option<Vec<Allocation>> {
+    vacancies.sort_by_key(|vacancy| vacancy.free.cores);
+
+    let mut allocations = Vec::with_capacity(shares.len());
+    for equal_shares in shares.chunk_by(|share, next| share == next) {
+        let wanted = allocations.len() + equal_shares.len();
+        // One walk over the nodes places all equal shares, and removes the nodes that they take.
+        vacancies.retain(|vacancy| {
+            if allocations.len() < wanted
+                && let Some(allocation) = vacancy.allocate(request, equal_shares[0])
+            {
+                allocations.push(allocation);
+                return false;
+            }
+            true
         });
-        if slots.len() < wanted {
+        if allocations.len() < wanted {
             return None;
         }
     }
-    Some(slots)
+    Some(allocations)
 }
 
-/// Fills the roomiest nodes first, so that the job spans as few as it can. The rest goes where it is tightest.
-fn pack(request: &Request, rooms: Vec<Room>) -> Option<Vec<Slot>> {
-    let mut rooms: Vec<(u32, Room)> = rooms
+/// Fills the nodes with the most room first, so that the job spans as few as it can. The last ranks
+/// go where they fit most tightly.
+fn place_packed(request: &Request, vacancies: Vec<Vacancy>) -> Option<Vec<Allocation>> {
+    let mut by_room: Vec<(u32, Vacancy)> = vacancies
         .into_iter()
-        .map(|room| (room.ranks(request), room))
-        .filter(|(ranks, _)| *ranks > 0)
+        .map(|vacancy| (vacancy.max_ranks(request), vacancy))
+        .filter(|(max_ranks, _)| *max_ranks > 0)
         .collect();
-    rooms.sort_by_key(|(ranks, _)| Reverse(*ranks));
-    let mut slots = Vec::new();
-    let mut left = request.ranks;
-    for (at, (ranks, room)) in rooms.iter().enumerate() {
-        if *ranks >= left {
-            let (_, tightest) = rooms[at..]
+    by_room.sort_by_key(|(max_ranks, _)| Reverse(*max_ranks));
+
+    let mut allocations = Vec::new();
+    let mut ranks_left = request.ranks;
+    for (index, (max_ranks, vacancy)) in by_room.iter().enumerate() {
+        if *max_ranks >= ranks_left {
+            let (_, tightest) = by_room[index..]
                 .iter()
-                .take_while(|(ranks, _)| *ranks >= left)
-                .min_by_key(|(_, room)| room.free.cores)?;
-            slots.push(tightest.offer(request, packed(request, left))?);
-            return Some(slots);
+                .take_while(|(max_ranks, _)| *max_ranks >= ranks_left)
+                .min_by_key(|(_, vacancy)| vacancy.free.cores)?;
+            allocations.push(tightest.allocate(request, packed_share(request, ranks_left))?);
+            return Some(allocations);
         }
-        slots.push(room.offer(request, packed(request, *ranks))?);
-        left -= ranks;
+        allocations.push(vacancy.allocate(request, packed_share(request, *max_ranks))?);
+        ranks_left -= max_ranks;
     }
     None
 }

@@ -1,159 +1,168 @@
 //! Finds what keeps a booked job from starting now.
 
 use skep_model::words::count;
-use skep_model::{Shape, Timestamp, WaitReason};
+use skep_model::{JobId, Resources, Shape, Timestamp, WaitReason};
 
-use super::Pass;
-use crate::placement::{Slot, place, place_on_any};
-use crate::priority::Kind;
-use crate::timeline::Demand;
-use crate::wait::{Shortage, Why};
-use crate::{Request, Snapshot};
+use super::pass::Pass;
+use crate::Request;
+use crate::placement::{Vacancy, place, place_ignoring_folders};
+use crate::timeline::{Demand, NodeClass, Placement};
+use crate::wait::{Explanation, Shortage, WaitCause};
 
 impl Pass<'_> {
-    /// The job is about to be booked in `slots` at `start`.
-    pub(super) fn explain(
-        &mut self,
+    /// This must be called before the job is put on the timeline. Only the head of a queue is told
+    /// what it lacks, since the jobs behind it wait for it first.
+    pub(super) fn explain_booking(
+        &self,
         demand: &Demand,
-        kind: Kind,
-        start: Timestamp,
-        slots: &[Slot],
-    ) -> Why {
+        booking: &Placement,
+        is_queue_head: bool,
+    ) -> WaitCause {
         let Demand {
             request,
             shape,
             class,
         } = *demand;
-        let Snapshot { site, now, .. } = self.snapshot;
-        let reserved = |at: usize| {
-            let terms = &site.reservations[at].terms;
-            Why::Reserved {
-                name: terms.name.clone().into(),
-                is_maintenance: terms.is_maintenance(),
-            }
-        };
-        let is_head = !std::mem::replace(&mut self.has_head[kind.queue], true);
-        if let Some(at) = (0..class.barred.len()).find(|&at| {
-            class.barred[at]
-                && site.reservations[at]
-                    .windows
-                    .iter()
-                    .any(|window| window.end == start)
-        }) {
-            return reserved(at);
-        } else if let Some(away) = slots
-            .iter()
-            .map(|slot| &site.nodes[slot.node])
-            .find(|node| node.is_away && start <= now.plus_seconds(1))
-        {
-            return Why::Away(away.name.clone().into());
-        } else if !is_head {
-            return Why::Behind;
+        let now = self.snapshot.now;
+
+        if let Some(reservation) = self.reservation_ending_at(class, booking.start) {
+            return self.reserved(reservation);
         }
-        let rooms: Vec<_> = class
+
+        let mut nodes = booking
+            .allocations
+            .iter()
+            .map(|allocation| &self.snapshot.site.nodes[allocation.node]);
+        if booking.start <= now.plus_seconds(1)
+            && let Some(away) = nodes.find(|node| node.is_away)
+        {
+            return WaitCause::NodeAway(away.name.clone().into());
+        }
+
+        if !is_queue_head {
+            return WaitCause::Behind;
+        }
+
+        let vacancies: Vec<Vacancy> = class
             .nodes
             .iter()
-            .map(|&node| self.timeline.room_now(node))
-            .filter(|room| room.free.cores > 0)
+            .map(|&node| self.timeline.vacancy_now(node))
+            .filter(|vacancy| vacancy.free.cores > 0)
             .collect();
-        if place(request, shape, rooms.clone()).is_some() {
+        if place(request, shape, vacancies.clone()).is_some() {
+            // The job fits at this instant, so something that is to come must be in its way.
             let span = self.timeline.span(now, request.time_limit_s);
-            match rooms
-                .iter()
-                .find_map(|room| self.timeline.barring(class, room.node, &span))
-            {
-                Some(at) => return reserved(at),
-                None if !self.schedule.bookings.is_empty() => return Why::Behind,
-                None => {}
+            let reservation = vacancies.iter().find_map(|vacancy| {
+                self.timeline
+                    .excluding_reservation(class, vacancy.node, &span)
+            });
+            if let Some(reservation) = reservation {
+                return self.reserved(reservation);
+            }
+            if !self.bookings.is_empty() {
+                return WaitCause::Behind;
             }
         }
 
-        let free: u32 = rooms.iter().map(|room| room.free.cores).sum();
-        let idle = rooms.iter().filter(|room| room.free == room.whole).count();
-        let are = |number: u64| match number {
-            0 => "none is".to_owned(),
-            1 => "1 is".to_owned(),
-            _ => format!("{number} are"),
-        };
-        let cores = count(request.cores(shape), "core");
-        let (reason, message) = match shape {
-            _ if request.exclusive => (
-                WaitReason::Cores,
-                format!(
-                    "Waiting for whole nodes with {cores}; {} idle.",
-                    are(idle as u64)
-                ),
-            ),
-            _ if place(request, shape, rooms.clone()).is_none()
-                && place_on_any(request, shape, rooms.clone()).is_some() =>
-            {
-                (
-                    WaitReason::Cores,
-                    format!("Waiting for {cores} on nodes that can share its folder."),
-                )
-            }
-            _ if place(
-                &Request {
-                    memory_mb: Some(0),
-                    node_memory_mb: None,
-                    ..*request
-                },
-                shape,
-                rooms.clone(),
-            )
-            .is_some() =>
-            {
-                let free_mb: u64 = rooms.iter().map(|room| room.free.memory_mb).sum();
-                (
-                    WaitReason::Memory,
-                    format!(
-                        "Waiting for memory; the nodes with free cores have {free_mb} MiB left."
-                    ),
-                )
-            }
-            Shape::Shares(shares) => {
-                let spread = if free > 1 {
-                    format!(", on {}", count(rooms.len() as u64, "node"))
-                } else {
-                    String::new()
-                };
-                (
-                    WaitReason::Cores,
-                    format!(
-                        "Waiting for {cores} on {}; {} free{spread}.",
-                        count(shares.len() as u64, "node"),
-                        are(free.into())
-                    ),
-                )
-            }
-            Shape::Packed => (
-                WaitReason::Cores,
-                format!("Waiting for {cores}; {} free.", are(free.into())),
-            ),
-        };
-        let running = self
-            .snapshot
-            .running
-            .iter()
-            .find(|job| self.timeline.end_of(job) == start)
-            .map(|job| job.id);
-        let time_limit_s = |id| {
-            self.snapshot
-                .pending
-                .binary_search_by_key(&id, |job| job.id)
-                .map_or(0, |at| self.snapshot.pending[at].request.time_limit_s)
-        };
-        let starting = || {
-            self.schedule
-                .starts
-                .iter()
-                .map(|started| started.job)
-                .find(|&id| self.timeline.span(now, time_limit_s(id)).end == start)
-        };
-        Why::Short(Box::new(Shortage {
-            reason,
-            message,
-            awaited: running.or_else(starting),
+        WaitCause::Shortage(Box::new(Shortage {
+            explanation: explain_shortage(request, shape, &vacancies),
+            awaited: self.job_ending_at(booking.start),
         }))
+    }
+
+    /// Finds a reservation that keeps `class` out until exactly `time`.
+    fn reservation_ending_at(&self, class: &NodeClass, time: Timestamp) -> Option<usize> {
+        let reservations = &self.snapshot.site.reservations;
+        (0..reservations.len()).find(|&index| {
+            class.excluded_by[index]
+                && reservations[index]
+                    .windows
+                    .iter()
+                    .any(|window| window.end == time)
+        })
+    }
+
+    fn reserved(&self, reservation: usize) -> WaitCause {
+        let terms = &self.snapshot.site.reservations[reservation].terms;
+        WaitCause::Reserved {
+            name: terms.name.clone().into(),
+            is_maintenance: terms.is_maintenance(),
+        }
+    }
+
+    /// Finds a job that runs, or starts in this pass, and that is expected to end at `time`.
+    fn job_ending_at(&self, time: Timestamp) -> Option<JobId> {
+        let mut running = self.snapshot.running.iter();
+        if let Some(job) = running.find(|job| self.timeline.end_of(job) == time) {
+            return Some(job.id);
+        }
+
+        let pending = self.snapshot.pending;
+        self.starts.iter().map(|start| start.job).find(|id| {
+            let index = pending.binary_search_by_key(id, |job| job.id);
+            let time_limit_s = index.map_or(0, |index| pending[index].request.time_limit_s);
+            self.timeline.span(self.snapshot.now, time_limit_s).end == time
+        })
+    }
+}
+
+/// Says what a job lacks. `vacancies` are those of its nodes that have cores free now.
+fn explain_shortage(request: &Request, shape: &Shape, vacancies: &[Vacancy]) -> Explanation {
+    let lacks_cores = |message| Explanation {
+        reason: WaitReason::Cores,
+        message,
+    };
+    let cores = count(request.cores(shape), "core");
+    if request.exclusive {
+        let idle_nodes = vacancies.iter().filter(|vacancy| vacancy.is_idle()).count();
+        let are_idle = number_with_verb(idle_nodes as u64);
+        return lacks_cores(format!(
+            "Waiting for whole nodes with {cores}; {are_idle} idle."
+        ));
+    }
+
+    let fits = |request: &Request| place(request, shape, vacancies.to_vec()).is_some();
+    if !fits(request) && place_ignoring_folders(request, shape, vacancies.to_vec()).is_some() {
+        return lacks_cores(format!(
+            "Waiting for {cores} on nodes that can share its folder."
+        ));
+    }
+
+    let free: Resources = vacancies.iter().map(|vacancy| vacancy.free).sum();
+    let without_memory = Request {
+        memory_mb: Some(0),
+        node_memory_mb: None,
+        ..*request
+    };
+    if fits(&without_memory) {
+        return Explanation {
+            reason: WaitReason::Memory,
+            message: format!(
+                "Waiting for memory; the nodes with free cores have {} MiB left.",
+                free.memory_mb
+            ),
+        };
+    }
+
+    let are_free = number_with_verb(free.cores.into());
+    lacks_cores(match shape {
+        Shape::Packed => format!("Waiting for {cores}; {are_free} free."),
+        Shape::Shares(shares) => {
+            let nodes = count(shares.len() as u64, "node");
+            let spread = if free.cores > 1 {
+                format!(", on {}", count(vacancies.len() as u64, "node"))
+            } else {
+                String::new()
+            };
+            format!("Waiting for {cores} on {nodes}; {are_free} free{spread}.")
+        }
+    })
+}
+
+fn number_with_verb(number: u64) -> String {
+    match number {
+        0 => "none is".to_owned(),
+        1 => "1 is".to_owned(),
+        _ => format!("{number} are"),
     }
 }

@@ -1,16 +1,17 @@
-//! Remembers what did not fit, so that nothing as large is looked for again. Within a pass room only shrinks.
+//! Remembers what did not fit, so that nothing as large is looked for again. That is sound because
+//! the free resources only shrink within a pass.
 
 use crate::Request;
 
 /// A request, in terms that can be compared.
 #[derive(Clone, Copy)]
 struct Size {
-    /// For a job that may be packed, `nodes` is 0.
     ranks: u32,
+    /// This field and `ranks_per_node` are 0 for a job that may be packed.
     nodes: u32,
-    ranks_on_each: u32,
+    ranks_per_node: u32,
     threads: u32,
-    /// `None` for the cores' share.
+    /// This is `None` for a job that gets memory in proportion to its cores.
     rank_memory_mb: Option<f32>,
     node_memory_mb: Option<u64>,
     time_limit_s: u32,
@@ -24,18 +25,17 @@ impl From<&Request> for Size {
             nodes,
             threads,
             memory_mb,
-            time_limit_s,
             node_memory_mb,
+            time_limit_s,
             exclusive,
         } = request;
-        let rank_memory_mb = memory_mb.map(|total| total as f32 / ranks as f32);
         Self {
             ranks,
             nodes: nodes.unwrap_or(0),
-            ranks_on_each: nodes.map_or(0, |nodes| ranks / nodes),
+            ranks_per_node: nodes.map_or(0, |nodes| ranks / nodes),
             threads,
+            rank_memory_mb: memory_mb.map(|job_mb| job_mb as f32 / ranks as f32),
             node_memory_mb,
-            rank_memory_mb,
             time_limit_s,
             exclusive,
         }
@@ -47,7 +47,7 @@ impl Size {
         self.ranks >= other.ranks
             && self.time_limit_s >= other.time_limit_s
             && self.nodes >= other.nodes
-            && self.ranks_on_each >= other.ranks_on_each
+            && self.ranks_per_node >= other.ranks_per_node
             && self.threads == other.threads
             && self.exclusive >= other.exclusive
             && self.rank_memory_mb.is_some() == other.rank_memory_mb.is_some()
@@ -57,24 +57,38 @@ impl Size {
 }
 
 #[derive(Default, Clone)]
-pub(crate) struct Failures(Vec<Size>);
+pub(super) struct FailedSizes(Vec<Size>);
 
-impl Failures {
-    pub fn cover(&mut self, request: &Request) -> bool {
+impl FailedSizes {
+    /// Whether the request is at least as large as one that has failed.
+    pub fn rules_out(&mut self, request: &Request) -> bool {
         let size = Size::from(request);
-        let found = self.0.iter().position(|failed| size.is_at_least(failed));
-        // Those that cover most drift to the front.
-        found.map(|at| self.0.swap(at, at / 2)).is_some()
+        let Some(index) = self.0.iter().position(|failed| size.is_at_least(failed)) else {
+            return false;
+        };
+        // The sizes that rule out the most requests drift to the front.
+        self.0.swap(index, index / 2);
+        true
     }
 
-    /// `room` is for how many ranks there was room, or on how many nodes if the request counts those.
-    pub fn add(&mut self, request: &Request, room: Option<u32>) {
+    pub fn add(&mut self, request: &Request) {
+        self.insert(Size::from(request));
+    }
+
+    /// Adds the smallest size like the request that exceeds `room`. That is the number of ranks that
+    /// would have fitted, or the number of nodes if the request counts those.
+    pub fn add_beyond(&mut self, request: &Request, room: u32) {
         let mut size = Size::from(request);
-        match room.map(|room| room + 1) {
-            Some(ranks) if size.nodes == 0 => size.ranks = size.ranks.min(ranks),
-            Some(nodes) if nodes <= size.nodes => (size.nodes, size.ranks) = (nodes, 0),
-            _ => {}
+        if size.nodes == 0 {
+            size.ranks = size.ranks.min(room.saturating_add(1));
+        } else if room < size.nodes {
+            size.nodes = room + 1;
+            size.ranks = 0;
         }
+        self.insert(size);
+    }
+
+    fn insert(&mut self, size: Size) {
         self.0.retain(|other| !other.is_at_least(&size));
         self.0.push(size);
     }

@@ -1,51 +1,45 @@
 //! Puts the waiting jobs in order of priority.
 //!
-//! Each user's jobs in one queue form a line, in order of submission. A job's fair share is what it
-//! would be once those before it in its line had run, and only the first in a line gains from waiting,
-//! from when it became the first. So lines take turns however long they are, and since that gain has
-//! no bound, every job comes to the head in the end.
+//! Each user's jobs in one queue form a *line*, in order of submission. A job's fair share is what
+//! it would be once the jobs before it in its line had run. Only the first job in a line gains from
+//! waiting, and only from when it became the first. So lines take turns however long they are.
+//! Since that gain has no bound, every job comes to the head of the queue in the end.
 
+mod claims;
 pub(crate) mod fair_share;
 
 use foldhash::HashMap;
 use skep_model::{JobId, Shape, Timestamp};
 
-use crate::priority::fair_share::factors;
-use crate::timeline::Class;
-use crate::wait::Why;
-use crate::{Claim, Gate, Pending, Request, Snapshot};
+use crate::timeline::NodeClass;
+use crate::wait::{Explanation, WaitCause};
+use crate::{Gate, Pending, Request, Snapshot};
+pub(crate) use claims::{ClaimInfo, ClaimTable};
+use fair_share::fair_shares;
 
+/// The first job in a line gains one point of priority for each hour that it waits.
 const POINTS_PER_SECOND: f64 = 1.0 / 3600.0;
 
-/// What jobs with the same claim share, as indices.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Kind {
-    pub class: usize,
-    pub queue: usize,
-    pub line: usize,
-    /// They are for a reservation that has not begun.
-    pub is_early: bool,
-}
-
-/// All that a pass needs of most jobs. Going back to the snapshot for each, out of its order, would
-/// spend most of the pass waiting for memory.
+/// A job's turn in a pass, with all that the pass needs to know of most jobs. Going back to the
+/// snapshot for each job, out of its order, would spend most of the pass waiting for memory.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Turn<'a> {
     pub id: JobId,
     pub shape: &'a Shape,
-    /// Into the snapshot's `pending`.
-    pub job: u32,
-    pub kind: u32,
+    /// The job's index in the snapshot's `pending`.
+    pub pending_index: u32,
+    /// The index of the job's claim in the [`ClaimTable`].
+    pub claim: u32,
     pub request: Request,
     pub cores: u32,
     pub is_urgent: bool,
     pub is_first_in_line: bool,
-    /// If this is not 0, the turn is not the job's own, and stands for so many of its followers.
+    /// If this is not 0, the turn is not the job's own, but stands for so many of its followers.
     pub followers: u32,
 }
 
 impl Turn<'_> {
-    /// In core-seconds.
+    /// Returns the most core-seconds that the turn's jobs may use.
     pub fn work(&self) -> f64 {
         f64::from(self.cores)
             * f64::from(self.request.time_limit_s)
@@ -53,222 +47,216 @@ impl Turn<'_> {
     }
 }
 
-pub(crate) struct Order<'a> {
-    pub classes: Vec<Class>,
-    pub kinds: Vec<Kind>,
-    /// The first claim of each line.
-    pub lines: Vec<&'a Claim>,
-    /// The highest priority first.
+/// A waiting job that gets no turn in this pass.
+pub(crate) struct GatedJob {
+    pub pending_index: usize,
+    pub class: usize,
+    pub cause: WaitCause,
+}
+
+pub(crate) struct PriorityOrder<'a> {
+    pub claims: ClaimTable<'a>,
+    /// The turn with the highest priority comes first.
     pub turns: Vec<Turn<'a>>,
-    /// Jobs that have no turn now, by id, each with its class.
-    pub gated: Vec<(usize, usize, Why)>,
+    /// These jobs are in the order of their ids.
+    pub gated: Vec<GatedJob>,
 }
 
-/// Gives each distinct key the next index.
-fn intern<K: std::hash::Hash + Eq, V>(
-    indices: &mut HashMap<K, usize>,
-    values: &mut Vec<V>,
-    key: K,
-    make: impl FnOnce(&K) -> V,
-) -> usize {
-    *indices.entry(key).or_insert_with_key(|key| {
-        values.push(make(key));
-        values.len() - 1
-    })
-}
+/// For each array, the number of its members that run or have asked for a turn so far.
+type ArrayCounts = HashMap<JobId, u32>;
 
-/// How many of a job's followers its array's limit would let run beside it.
-fn ungated_followers(job: &Pending, in_array: &HashMap<JobId, u32>) -> u32 {
-    match job.array {
-        Some((array, Some(limit))) => job
-            .followers
-            .min(limit.saturating_sub(in_array.get(&array).copied().unwrap_or(0))),
-        _ => job.followers,
+pub(crate) fn prioritize<'a>(snapshot: &Snapshot<'a>) -> PriorityOrder<'a> {
+    let mut array_counts = ArrayCounts::default();
+    for array in snapshot.running.iter().filter_map(|job| job.array) {
+        *array_counts.entry(array).or_default() += 1;
     }
-}
 
-/// Followers take their turns in groups that double in size, so that other users' jobs can still come
-/// between the first of them, and ten thousand cost only a few turns.
-fn turns_of_followers(leader: Turn, mut left: u32) -> impl Iterator<Item = Turn> {
-    (0..u32::BITS).map_while(move |doublings| {
-        let followers = left.min(1 << doublings);
-        left -= followers;
-        (followers > 0).then_some(Turn {
-            followers,
-            ..leader
-        })
-    })
-}
-
-pub(crate) fn order<'a>(snapshot: &Snapshot<'a>) -> Order<'a> {
-    let Snapshot {
-        site,
-        ledger,
-        pending,
-        now,
-        ..
-    } = *snapshot;
-    let mut classes = Vec::new();
-    let mut kinds = Vec::new();
-    let mut lines = Vec::new();
-    let mut claims = Vec::new();
-    let mut class_of = HashMap::default();
-    let mut kind_of = HashMap::default();
-    let mut line_of = HashMap::default();
-    let mut in_array: HashMap<JobId, u32> = HashMap::default();
-    snapshot
-        .running
-        .iter()
-        .filter_map(|job| job.array)
-        .for_each(|array| *in_array.entry(array).or_default() += 1);
-
-    let mut open = Vec::with_capacity(pending.len());
+    let mut claims = ClaimTable::default();
+    let mut turns = Vec::with_capacity(snapshot.pending.len());
     let mut gated = Vec::new();
-    for (at, job) in pending.iter().enumerate() {
-        let claim = job.claim;
-        let kind = intern(&mut kind_of, &mut kinds, std::ptr::from_ref(claim), |_| {
-            claims.push(claim);
-            let key = (&claim.needs, Class::barred_for(site, &claim.user));
-            let own = claim
-                .needs
-                .reservation
-                .as_ref()
-                .and_then(|name| site.reservation(name));
-            Kind {
-                is_early: own.is_some_and(|own| {
-                    own.window_from(now).is_none_or(|window| window.start > now)
-                }),
-                class: intern(&mut class_of, &mut classes, key, |(needs, barred)| {
-                    Class::new(site, needs, barred.clone(), true)
-                }),
-                queue: site
-                    .queues
-                    .iter()
-                    .position(|queue| queue.name == claim.needs.queue)
-                    .unwrap_or(0),
-                line: intern(
-                    &mut line_of,
-                    &mut lines,
-                    (&claim.user, &claim.needs.queue),
-                    |_| claim,
-                ),
-            }
-        });
-        match gate(snapshot, job, &classes[kinds[kind].class], &mut in_array) {
-            Some(why) => gated.push((at, kinds[kind].class, why)),
-            None => {
-                let turn = Turn {
-                    id: job.id,
-                    shape: job.shape,
-                    job: at as u32,
-                    kind: kind as u32,
-                    request: job.request,
-                    cores: job.request.cores(job.shape),
-                    is_urgent: matches!(job.gate, Gate::Urgent),
-                    is_first_in_line: false,
-                    followers: 0,
-                };
-                open.push(turn);
-                if job.followers > 0 {
-                    open.extend(turns_of_followers(turn, ungated_followers(job, &in_array)));
-                }
-            }
+    for (pending_index, job) in snapshot.pending.iter().enumerate() {
+        let claim = claims.intern(snapshot.site, job.claim, snapshot.now);
+        let class = claims.infos[claim].class;
+
+        let cause = closed_gate(job, &claims.classes[class], snapshot.now)
+            .or_else(|| count_towards_array_limit(job, &mut array_counts));
+        if let Some(cause) = cause {
+            gated.push(GatedJob {
+                pending_index,
+                class,
+                cause,
+            });
+            continue;
+        }
+
+        let turn = Turn {
+            id: job.id,
+            shape: job.shape,
+            pending_index: pending_index as u32,
+            claim: claim as u32,
+            request: job.request,
+            cores: job.request.cores(job.shape),
+            is_urgent: matches!(job.gate, Gate::Urgent),
+            is_first_in_line: false,
+            followers: 0,
+        };
+        turns.push(turn);
+        if job.followers > 0 {
+            add_followers(&mut turns, turn, followers_within_limit(job, &array_counts));
         }
     }
 
-    let factors = factors(snapshot, &claims);
-    let policy = &site.policy;
-    // A job for next week is in a line apart, so that it does not hold up those for today.
-    let mut work_before: Vec<[Option<f64>; 2]> = vec![[None; 2]; lines.len()];
-    let mut ranked = Vec::with_capacity(open.len());
-    for turn in &mut open {
-        let at = turn.job as usize;
-        let kind = turn.kind as usize;
-        let Kind {
-            queue,
-            line,
-            is_early,
-            ..
-        } = kinds[kind];
-        let in_line = &mut work_before[line][usize::from(is_early)];
-        let before = in_line.replace(in_line.unwrap_or(0.0) + turn.work());
-        turn.is_first_in_line = before.is_none();
-        let age_s = || {
-            let first_since = ledger
-                .last_turn(lines[line])
-                .unwrap_or(Timestamp::from_millis(0))
-                .max(pending[at].eligible_at);
-            now.since(first_since).as_secs_f64()
-        };
-        let priority = match before {
-            _ if turn.is_urgent => f64::MAX,
-            _ if policy.first_come_first_served => 0.0,
-            _ => {
-                let share = f64::from(policy.fair_share_weight)
-                    * factors[kind].after(before.unwrap_or(0.0));
-                f64::from(site.queues[queue].priority)
-                    + share
-                    + before.map_or_else(age_s, |_| 0.0) * POINTS_PER_SECOND
-            }
-        };
-        ranked.push((descending(priority), ranked.len()));
-    }
-    ranked.sort_unstable_by_key(|&(priority, at)| u128::from(priority) << 64 | at as u128);
-    let turns = ranked.into_iter().map(|(_, at)| open[at]).collect();
-    Order {
-        classes,
-        kinds,
-        lines,
-        turns,
+    PriorityOrder {
+        turns: sort_by_priority(snapshot, &claims, turns),
+        claims,
         gated,
     }
 }
 
-/// A whole number that sorts in the opposite order.
-fn descending(number: f64) -> u64 {
-    if number.is_sign_negative() {
-        number.to_bits()
-    } else {
-        !number.to_bits() ^ 1 << 63
+/// Says what keeps a job from taking a turn, apart from its array's limit.
+fn closed_gate(job: &Pending, class: &NodeClass, now: Timestamp) -> Option<WaitCause> {
+    match job.gate {
+        Gate::Held => Some(WaitCause::Held),
+        Gate::Unfit(waiting) => Some(WaitCause::Unfit(Box::new(Explanation {
+            reason: waiting.reason,
+            message: waiting.message.clone(),
+        }))),
+        Gate::After([first, others @ ..]) => Some(WaitCause::Dependencies {
+            first: *first,
+            others: others.len() as u32,
+        }),
+        _ if job.eligible_at > now => Some(WaitCause::EarliestStart),
+        _ if is_larger_than_class(job, class) => Some(WaitCause::TooFewNodes {
+            up: class.nodes.len() as u32,
+        }),
+        _ => None,
     }
 }
 
-fn gate(
-    snapshot: &Snapshot,
-    job: &Pending,
-    class: &Class,
-    in_array: &mut HashMap<JobId, u32>,
-) -> Option<Why> {
-    let now = snapshot.now;
-    match job.gate {
-        Gate::Held => return Some(Why::Held),
-        Gate::Unfit(waiting) => {
-            return Some(Why::Unfit((waiting.reason, waiting.message.clone()).into()));
-        }
-        Gate::After(&[first, ref others @ ..]) => {
-            return Some(Why::Dependency(first, others.len() as u32));
-        }
-        _ if job.eligible_at > now => return Some(Why::EarliestStart),
-        _ => {}
+fn is_larger_than_class(job: &Pending, class: &NodeClass) -> bool {
+    let nodes = job.request.nodes.unwrap_or(0);
+    u64::from(job.request.cores(job.shape)) > class.total_cores
+        || nodes as usize > class.nodes.len()
+}
+
+/// Returns a cause if the job's array has reached its limit. An urgent job is exempt from that.
+fn count_towards_array_limit(job: &Pending, counts: &mut ArrayCounts) -> Option<WaitCause> {
+    let Some((array, Some(limit))) = job.array else {
+        return None;
+    };
+    if matches!(job.gate, Gate::Urgent) {
+        return None;
     }
-    if u64::from(job.request.cores(job.shape)) > class.cores
-        || job
-            .request
-            .nodes
-            .is_some_and(|nodes| nodes as usize > class.nodes.len())
-    {
-        return Some(Why::Nodes {
-            up: class.nodes.len() as u32,
-        });
-    }
-    let (array, limit) = job
-        .array
-        .filter(|_| !matches!(job.gate, Gate::Urgent))
-        .and_then(|(array, limit)| Some((array, limit?)))?;
-    let before = in_array.entry(array).or_default();
-    *before += 1;
-    (*before > limit).then_some(Why::ArrayLimit {
+
+    let count = counts.entry(array).or_default();
+    let members_ahead = *count;
+    *count += 1;
+    (members_ahead >= limit).then_some(WaitCause::ArrayLimit {
         limit,
-        before: *before - 1,
+        members_ahead,
     })
+}
+
+/// Returns how many of a job's followers its array's limit would let run beside it.
+fn followers_within_limit(job: &Pending, counts: &ArrayCounts) -> u32 {
+    let Some((array, Some(limit))) = job.array else {
+        return job.followers;
+    };
+    let counted = counts.get(&array).copied().unwrap_or(0);
+    job.followers.min(limit.saturating_sub(counted))
+}
+
+/// Followers take their turns in groups that double in size. So other users' jobs can still come
+/// between the first of them, and ten thousand cost only a few turns.
+fn add_followers<'a>(turns: &mut Vec<Turn<'a>>, leader: Turn<'a>, mut remaining: u32) {
+    let mut group_size: u32 = 1;
+    while remaining > 0 {
+        let followers = remaining.min(group_size);
+        turns.push(Turn {
+            followers,
+            ..leader
+        });
+        remaining -= followers;
+        group_size = group_size.saturating_mul(2);
+    }
+}
+
+/// The work of the turns so far in one line, or `None` before its first turn. Jobs that await a
+/// reservation are counted apart, so that a job for next week does not hold up those for today.
+#[derive(Clone, Copy, Default)]
+struct LineWork {
+    ready: Option<f64>,
+    awaiting_reservation: Option<f64>,
+}
+
+/// `turns` must be in order of submission, which also decides between equal priorities.
+fn sort_by_priority<'a>(
+    snapshot: &Snapshot<'a>,
+    claims: &ClaimTable<'a>,
+    mut turns: Vec<Turn<'a>>,
+) -> Vec<Turn<'a>> {
+    let cluster = snapshot.site;
+    let policy = &cluster.policy;
+    let fair_shares = fair_shares(snapshot, &claims.claims);
+    let mut lines = vec![LineWork::default(); claims.line_count()];
+
+    let mut sort_keys = Vec::with_capacity(turns.len());
+    for (index, turn) in turns.iter_mut().enumerate() {
+        let info = claims.infos[turn.claim as usize];
+        let line = &mut lines[info.line];
+        let line_work = if info.awaits_reservation {
+            &mut line.awaiting_reservation
+        } else {
+            &mut line.ready
+        };
+        turn.is_first_in_line = line_work.is_none();
+        let work_ahead = line_work.unwrap_or(0.0);
+        *line_work = Some(work_ahead + turn.work());
+
+        let priority = if turn.is_urgent {
+            f64::MAX
+        } else if policy.first_come_first_served {
+            0.0
+        } else {
+            let factor = fair_shares[turn.claim as usize].factor_after(work_ahead);
+            f64::from(cluster.queues[info.queue].priority)
+                + f64::from(policy.fair_share_weight) * factor
+                + age_points(snapshot, turn)
+        };
+        sort_keys.push(sort_key(priority, index));
+    }
+
+    sort_keys.sort_unstable();
+    sort_keys
+        .into_iter()
+        .map(|key| turns[key as u64 as usize])
+        .collect()
+}
+
+fn age_points(snapshot: &Snapshot, turn: &Turn) -> f64 {
+    if !turn.is_first_in_line {
+        return 0.0;
+    }
+    let job = &snapshot.pending[turn.pending_index as usize];
+    let last_turn = snapshot
+        .ledger
+        .last_turn(job.claim)
+        .unwrap_or(Timestamp::from_millis(0));
+    let first_since = last_turn.max(job.eligible_at);
+    snapshot.now.since(first_since).as_secs_f64() * POINTS_PER_SECOND
+}
+
+/// Returns a number that sorts by falling priority and then by index, and has the index as its low
+/// 64 bits. Sorting integers is much quicker than sorting pairs with a float.
+fn sort_key(priority: f64, index: usize) -> u128 {
+    const SIGN_BIT: u64 = 1 << 63;
+
+    // The bits of a float grow with its magnitude, so those of a positive one are inverted.
+    let bits = priority.to_bits();
+    let falling = if priority.is_sign_negative() {
+        bits
+    } else {
+        !bits ^ SIGN_BIT
+    };
+    (u128::from(falling) << 64) | index as u128
 }
