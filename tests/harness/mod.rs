@@ -1,35 +1,57 @@
 //! A cluster of real processes in a temporary folder, and users who talk to it.
 
+mod builder;
 mod cluster;
+mod daemon;
 mod disk;
+mod jobs;
 mod network;
 mod nginx;
+mod reply;
 mod simulated;
 mod slurm;
+mod socket;
 mod user;
 
+use std::fs::{self, Permissions};
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use cluster::{Cluster, Daemon, SKEP};
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub use cluster::Cluster;
+pub use daemon::Daemon;
 pub use disk::{SmallDisk, with_own_mounts};
 pub use network::Lan;
 pub use nginx::Nginx;
+pub use reply::Reply;
 pub use simulated::SimulatedNode;
 pub use slurm::Slurm;
-pub use user::{PASSWORD, Reply, User};
+pub use user::{PASSWORD, User};
 
-/// Where scripts/install-packages unpacks slapd, nginx and promtool.
+/// The path of the binary under test.
+pub const SKEP: &str = env!("CARGO_BIN_EXE_skep");
+
+/// The folder in which scripts/install-packages unpacks slapd, nginx and promtool.
 pub const SERVERS: &str = "/var/tmp/skep-test-servers";
-pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
-/// Long enough for a loaded machine. Only a failing test ever waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
 
+/// The MPI implementations that every test machine has.
+pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
+/// The longest wait, which is enough for a loaded machine. Only a failing test ever waits this
+/// long.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// Calls `poll` until it returns a value. A timeout fails the test with a message that names
+/// `what`.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
@@ -37,59 +59,59 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Waits until a condition holds.
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
+/// Checks that `text` contains `part`. A JSON value is searched in its serialized form.
 #[track_caller]
 pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
-/// This many seconds from now, as the API writes times.
+/// Returns the time that is this many seconds from now, in the API's format.
 pub fn in_seconds(seconds: i64) -> String {
-    format!(
-        "{:.3}",
-        jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).unwrap()
-    )
+    let time = Timestamp::from_second(Timestamp::now().as_second() + seconds).unwrap();
+    format!("{time:.3}")
 }
 
-/// How many seconds `later` is after `earlier`.
+/// Returns how many seconds `later` is after `earlier`.
 #[track_caller]
-pub fn seconds_between(earlier: &serde_json::Value, later: &serde_json::Value) -> f64 {
-    let [earlier, later] =
-        [earlier, later].map(|time| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+pub fn seconds_between(earlier: &Value, later: &Value) -> f64 {
+    let earlier: Timestamp = earlier.as_str().unwrap().parse().unwrap();
+    let later: Timestamp = later.as_str().unwrap().parse().unwrap();
     later.duration_since(earlier).as_secs_f64()
 }
 
-/// For a server that cannot choose its own.
+/// Returns an unused port, for a server that cannot choose its own.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
 }
 
-/// A test that calls this is marked as ignored. `make test` includes those when it runs as root.
+/// Fails the test unless it runs as root. A test that calls this is marked as ignored, and `make
+/// test` includes those when it runs as root.
 #[track_caller]
 pub fn require_root() {
     assert!(rustix::process::geteuid().is_root(), "this test takes root");
 }
 
+/// Returns the path of a program in `tests/programs`.
 pub fn program(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/programs")
         .join(name)
 }
 
+/// Returns the text of a program in `tests/programs`.
 pub fn source(name: &str) -> String {
-    std::fs::read_to_string(program(name)).unwrap()
+    fs::read_to_string(program(name)).unwrap()
 }
 
-/// The number of the line of this program whose comment is `mark`.
+/// Returns the number of the line, in the named program, whose comment is `mark`.
 #[track_caller]
 pub fn line_of(name: &str, mark: &str) -> usize {
     let endings = [
@@ -97,17 +119,16 @@ pub fn line_of(name: &str, mark: &str) -> usize {
         format!("! {mark}"),
         format!("# {mark}"),
     ];
-    source(name)
-        .lines()
-        .position(|line| endings.iter().any(|ending| line.ends_with(ending)))
-        .unwrap()
-        + 1
+    let is_marked = |line: &str| endings.iter().any(|ending| line.ends_with(ending));
+    source(name).lines().position(is_marked).unwrap() + 1
 }
 
-/// One value on each line: a square matrix in blocks of 80 on this grid of ranks, and HPL's usual tuning.
+/// Returns an input file for HPCC, with one value on each line. It describes a square matrix in
+/// blocks of 80 on the given grid of ranks, with HPL's usual tuning.
 pub fn hpcc_input(side: u32, (rows, columns): (u32, u32)) -> String {
     format!(
-        "title title HPL.out 8 1 {side} 1 80 0 1 {rows} {columns} 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 1 0 1 "
+        "title title HPL.out 8 1 {side} 1 80 0 1 {rows} {columns} 16.0 1 2 1 4 1 2 1 1 \
+         1 1 1 1 2 64 0 0 1 8 - 0 1 0 1 "
     )
     .replace(' ', "\n")
 }
@@ -115,53 +136,46 @@ pub fn hpcc_input(side: u32, (rows, columns): (u32, u32)) -> String {
 /// Writes these files beneath `folder`.
 pub fn write_files(folder: &Path, files: &[(&str, &str)]) {
     for (name, text) in files {
-        std::fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
-        std::fs::write(folder.join(name), text).unwrap();
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
     }
 }
 
 /// Runs a shell line on this machine, as a user preparing an upload would.
 #[track_caller]
 pub fn shell_in(folder: &Path, line: &str) {
-    let (code, _, errors) = outcome(
-        std::process::Command::new("bash")
-            .args(["-ec", line])
-            .current_dir(folder),
-    );
-    assert_eq!(code, 0, "{line}: {errors}");
+    let mut bash = Command::new("bash");
+    bash.args(["-ec", line]).current_dir(folder);
+    let (code, _, stderr) = outcome(&mut bash);
+    assert_eq!(code, 0, "{line}: {stderr}");
 }
 
-/// The exit code, stdout and stderr.
-pub fn outcome(command: &mut std::process::Command) -> (i32, String, String) {
+/// Runs a command, and returns its exit code, its standard output and its standard error.
+pub fn outcome(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8_lossy(&output.stdout).into(),
-        String::from_utf8_lossy(&output.stderr).into(),
-    )
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    (output.status.code().unwrap(), stdout, stderr)
 }
 
-/// A word that no other test puts on a command line.
+/// Returns a word that no other test puts on a command line.
 pub fn marker(test: &str) -> String {
     format!("marker-{}-{test}", std::process::id())
 }
 
-/// The `/proc` folders of this machine's processes that have `text` on their command line.
+/// Returns the `/proc` folders of this machine's processes that have `text` on their command line.
 pub fn processes_with(text: &str) -> Vec<PathBuf> {
-    let folders = std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .map(|entry| entry.path());
-    folders
-        .filter(|folder| {
-            std::fs::read(folder.join("cmdline"))
-                .is_ok_and(|line| String::from_utf8_lossy(&line).contains(text))
-        })
-        .collect()
+    let has_text = |process: &PathBuf| {
+        let command_line = fs::read(process.join("cmdline"));
+        command_line.is_ok_and(|line| String::from_utf8_lossy(&line).contains(text))
+    };
+    let entries = fs::read_dir("/proc").unwrap().flatten();
+    entries.map(|entry| entry.path()).filter(has_text).collect()
 }
 
 /// Opens `folder` to all, and returns the settings that share it with jobs.
 pub fn mount_config(folder: &Path) -> String {
-    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    fs::set_permissions(folder, Permissions::from_mode(0o777)).unwrap();
     format!("[[mounts]]\npath = {folder:?}\nwritable = true")
 }

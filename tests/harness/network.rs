@@ -1,3 +1,5 @@
+//! Private networks, whose links a test can cut.
+
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::process::Command;
@@ -13,24 +15,19 @@ pub struct Lan {
 }
 
 fn ip(line: &str) {
-    assert!(
-        Command::new("ip")
-            .args(line.split(' '))
-            .status()
-            .unwrap()
-            .success(),
-        "ip {line}"
-    );
+    let status = Command::new("ip").args(line.split(' ')).status().unwrap();
+    assert!(status.success(), "ip {line}");
 }
 
 impl Lan {
-    /// Host `n`, from 1, has the address 10.77.0.1n, on an interface with a name of its own.
+    /// Creates the network. Hosts are numbered from 1. Host `n` has the address 10.77.0.1n, on an
+    /// interface with a name of its own.
     pub fn new(name: &str, hosts: usize) -> Self {
-        let lan = Self {
-            namespaces: (0..=hosts)
-                .map(|host| format!("skep-{}-{name}-{host}", std::process::id()))
-                .collect(),
-        };
+        let namespaces = (0..=hosts)
+            .map(|host| format!("skep-{}-{name}-{host}", std::process::id()))
+            .collect();
+        let lan = Self { namespaces };
+
         let hub = &lan.namespaces[0];
         for (host, namespace) in lan.namespaces.iter().enumerate() {
             ip(&format!("netns add {namespace}"));
@@ -41,7 +38,8 @@ impl Lan {
                 ip(&format!("-n {hub} address add fd77::1/64 dev hub nodad"));
             } else {
                 ip(&format!(
-                    "-n {hub} link add port{host} up master hub type veth peer name eth{host} netns {namespace}"
+                    "-n {hub} link add port{host} up master hub type veth peer name \
+                     eth{host} netns {namespace}"
                 ));
                 ip(&format!(
                     "-n {namespace} address add 10.77.0.1{host}/24 dev eth{host}"
@@ -55,7 +53,8 @@ impl Lan {
         lan
     }
 
-    /// Runs `test` at the hub of a new network, with a server there and a worker `beeN` of 2 cores on each host.
+    /// Runs `test` at the hub of a new network, with a server there and a worker `beeN` of 2 cores
+    /// on each host.
     pub fn with_cluster(
         name: &str,
         hosts: usize,
@@ -70,13 +69,14 @@ impl Lan {
                 .args(&["--no-worker"])
                 .config(config)
                 .start();
-            (1..=hosts)
-                .for_each(|host| cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]));
+            for host in 1..=hosts {
+                cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]);
+            }
             test(&lan, &mut cluster);
         });
     }
 
-    /// Its packets vanish, and nobody is told.
+    /// Disconnects a host. Its packets vanish, and neither side is told.
     pub fn cut(&self, host: usize) {
         ip(&format!(
             "-n {} link set port{host} nomaster",
@@ -84,6 +84,7 @@ impl Lan {
         ));
     }
 
+    /// Reconnects a host that was cut off.
     pub fn mend(&self, host: usize) {
         ip(&format!(
             "-n {} link set port{host} master hub",
@@ -102,19 +103,15 @@ impl Lan {
         });
     }
 
-    /// With a `/sys` that shows that host's interfaces. `ip netns exec` would hide the cgroups.
+    /// Returns a command that runs on a host, with a `/sys` that shows that host's interfaces. `ip
+    /// netns exec` would do that too, but it would hide the cgroups.
     pub fn command_on(&self, host: usize, program: &str) -> Command {
-        let own_sys = "mount --rbind /sys/fs/cgroup /mnt && mount -t sysfs sysfs /sys && mount --move /mnt /sys/fs/cgroup";
+        let own_sys = "mount --rbind /sys/fs/cgroup /mnt && mount -t sysfs sysfs /sys && mount --move \
+             /mnt /sys/fs/cgroup";
         let mut command = Command::new("nsenter");
         command.arg(format!("--net=/run/netns/{}", self.namespaces[host]));
-        command.args([
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            &format!("{own_sys} && exec \"$0\" \"$@\""),
-            program,
-        ]);
+        let script = format!("{own_sys} && exec \"$0\" \"$@\"");
+        command.args(["unshare", "--mount", "sh", "-c", &script, program]);
         command
     }
 

@@ -1,3 +1,5 @@
+//! A real nginx, configured as the manual says.
+
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -11,12 +13,14 @@ pub struct Nginx {
 }
 
 impl Nginx {
-    /// With the `location` block of the manual, for a server on `upstream`, after `change` has had its way with that.
+    /// Starts nginx with the manual's `location` block, in front of a server at `upstream`.
+    /// `change` may edit the block first.
     pub fn start(upstream: &str, change: impl Fn(String) -> String) -> Self {
         let manual = include_str!("../../docs/installing.md");
         let block = &manual[manual.find("    location /skep/ {").unwrap()..];
-        let location =
-            change(block[..block.find("\n    }").unwrap() + 6].replace("127.0.0.1:8080", upstream));
+        let end = block.find("\n    }").unwrap() + "\n    }".len();
+        let location = change(block[..end].replace("127.0.0.1:8080", upstream));
+
         let folder = tempfile::tempdir().unwrap();
         let port = free_port();
         let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
@@ -27,6 +31,7 @@ impl Nginx {
             scratch.concat()
         );
         std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
+
         let mut nginx = Command::new(format!("{SERVERS}/usr/sbin/nginx"));
         nginx
             .args(["-e", "stderr", "-c", "nginx.conf", "-p"])

@@ -1,4 +1,5 @@
-//! A node that speaks the real protocol and runs nothing, for what real machines cannot be made to report.
+//! A node that speaks the real protocol and runs nothing, for what real machines cannot be made to
+//! report.
 
 use std::time::SystemTime;
 
@@ -8,7 +9,7 @@ use skep_protocol::worker::{Sample, ToServer, ToWorker};
 use tungstenite::Message;
 
 use super::User;
-use super::user::Socket;
+use super::socket::Socket;
 
 pub struct SimulatedNode {
     socket: Socket,
@@ -18,18 +19,13 @@ pub struct SimulatedNode {
 }
 
 impl SimulatedNode {
+    /// Joins the cluster with this join token, and connects.
     pub fn join(stranger: &User, token: &str) -> Self {
-        let identity = stranger
-            .post(
-                "/worker/v2/join",
-                json!({"token": token, "name": "sim", "may_rename": true}),
-            )
-            .expect(200)
-            .json();
-        let user = stranger.with_header(
-            "authorization",
-            &format!("Bearer {}", identity["credential"].as_str().unwrap()),
-        );
+        let request = json!({"token": token, "name": "sim", "may_rename": true});
+        let identity = stranger.post("/worker/v2/join", request).expect(200).json();
+        let credential = identity["credential"].as_str().unwrap();
+        let user = stranger.with_header("authorization", &format!("Bearer {credential}"));
+
         let health = Health {
             cpu: 0.5,
             load: 16.0,
@@ -46,28 +42,7 @@ impl SimulatedNode {
             health,
             clock_ahead_s: 0,
         };
-        let mpis = vec![Mpi {
-            name: "openmpi/4.1.4".into(),
-            prefix: None,
-            mpi4py: true,
-        }];
-        let toolchain = Toolchain {
-            arch: "x86_64".into(),
-            mpis,
-            c: Some("gcc (Debian 12.2.0-14) 12.2.0".into()),
-            ..Toolchain::default()
-        };
-        let machine = Machine {
-            resources: Resources {
-                cores: 32,
-                memory_mb: 126_000,
-            },
-            boot_id: identity["name"].to_string(),
-            cpus: (0..32).collect(),
-            sharing: skep_model::FolderSharing::MOUNTING,
-            toolchain,
-            ..Machine::default()
-        };
+        let machine = describe_machine(identity["name"].to_string());
         node.send(ToServer::Hello {
             machine: machine.into(),
             tasks: Vec::new(),
@@ -95,10 +70,8 @@ impl SimulatedNode {
     }
 
     fn send(&mut self, message: ToServer) {
-        self.socket
-            .0
-            .send(Message::text(serde_json::to_string(&message).unwrap()))
-            .unwrap();
+        let text = serde_json::to_string(&message).unwrap();
+        self.socket.0.send(Message::text(text)).unwrap();
     }
 
     /// Takes what the server has sent, and answers with a sample.
@@ -109,5 +82,31 @@ impl SimulatedNode {
             }
         }
         self.send(ToServer::Sample(self.sample()));
+    }
+}
+
+/// Returns the hardware and software that every simulated node claims to have.
+fn describe_machine(boot_id: String) -> Machine {
+    let mpis = vec![Mpi {
+        name: "openmpi/4.1.4".into(),
+        prefix: None,
+        mpi4py: true,
+    }];
+    let toolchain = Toolchain {
+        arch: "x86_64".into(),
+        mpis,
+        c: Some("gcc (Debian 12.2.0-14) 12.2.0".into()),
+        ..Toolchain::default()
+    };
+    Machine {
+        resources: Resources {
+            cores: 32,
+            memory_mb: 126_000,
+        },
+        boot_id,
+        cpus: (0..32).collect(),
+        sharing: skep_model::FolderSharing::MOUNTING,
+        toolchain,
+        ..Machine::default()
     }
 }

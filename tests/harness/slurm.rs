@@ -1,3 +1,5 @@
+//! A real Slurm, on a private network.
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -6,14 +8,15 @@ use tempfile::TempDir;
 
 use super::{Daemon, Lan, outcome, wait_until};
 
-/// A private Slurm, with the settings under which it starts jobs soonest. Start it at the hub of a [`Lan`].
+/// A private Slurm, with the settings under which it starts jobs soonest. Start it at the hub of a
+/// [`Lan`].
 pub struct Slurm {
     daemons: Vec<Daemon>,
     pub folder: TempDir,
 }
 
 impl Slurm {
-    /// Its one node is the hub itself.
+    /// Starts a Slurm whose one node is the hub itself.
     #[allow(dead_code, reason = "only a benchmark uses it")]
     pub fn start(slots: usize) -> Self {
         Self::start_with(
@@ -22,26 +25,29 @@ impl Slurm {
         )
     }
 
-    /// Nodes `n1` and `n2`, of two cores each, on the first two hosts.
+    /// Starts a Slurm with nodes `n1` and `n2`, of two cores each, on the first two hosts.
     pub fn on(lan: &Lan) -> Self {
-        let nodes = "NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000\nPartitionName=long Nodes=ALL";
+        let nodes = "NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=4000\n\
+             PartitionName=long Nodes=ALL";
         Self::start_with(
             nodes,
             [1, 2].map(|host| (format!("n{host}"), lan.command_on(host, "/usr/sbin/slurmd"))),
         )
     }
 
-    /// Nodes `bee1` and `bee2`, on which `srun` can start programs of Open MPI. Each knows the other's name.
+    /// Starts a Slurm with nodes `bee1` and `bee2`, on which `srun` can start programs of Open MPI.
+    /// Each node knows the other's name.
     pub fn with_named_nodes(lan: &Lan, cores: u32) -> Self {
         let nodes = format!(
-            "TmpFS=/dev/shm\nNodeName=bee[1-2] NodeAddr=10.77.0.[11-12] CPUs={cores} RealMemory=4000"
+            "TmpFS=/dev/shm\nNodeName=bee[1-2] NodeAddr=10.77.0.[11-12] CPUs={cores} \
+             RealMemory=4000"
         );
         let slurmd = |host| {
             let mut command = lan.command_on(host, "unshare");
             let own_files = format!(
-                "hostname bee{host} && mount -t tmpfs none /dev/shm \
-             && printf '127.0.0.1 localhost\\n10.77.0.11 bee1\\n10.77.0.12 bee2\\n' > /dev/shm/hosts \
-             && mount --bind /dev/shm/hosts /etc/hosts && exec /usr/sbin/slurmd \"$@\""
+                "hostname bee{host} && mount -t tmpfs none /dev/shm && printf '127.0.0.1 \
+                 localhost\\n10.77.0.11 bee1\\n10.77.0.12 bee2\\n' > /dev/shm/hosts && mount \
+                 --bind /dev/shm/hosts /etc/hosts && exec /usr/sbin/slurmd \"$@\""
             );
             command.args(["--uts", "sh", "-c", &own_files, "slurmd"]);
             (format!("bee{host}"), command)
@@ -49,7 +55,8 @@ impl Slurm {
         Self::start_with(&nodes, [1, 2].map(slurmd))
     }
 
-    /// Its jobs run as root, on more cores than the machine may have.
+    /// Returns the variables that Open MPI needs here, where jobs run as root and on more cores
+    /// than the machine may have.
     pub fn environment_for_open_mpi(&self) -> [(&'static str, &'static str); 7] {
         [
             ("SLURM_MPI_TYPE", "pmix"),
@@ -69,20 +76,28 @@ impl Slurm {
         };
         let own = slurm.folder.path().to_str().unwrap().to_owned();
         fs::set_permissions(&own, Permissions::from_mode(0o755)).unwrap();
-        let host = rustix::system::uname()
-            .nodename()
-            .to_str()
-            .unwrap()
-            .split('.')
-            .next()
-            .unwrap()
-            .to_owned();
+        let uname = rustix::system::uname();
+        let full_name = uname.nodename().to_str().unwrap();
+        let host = full_name.split('.').next().unwrap();
+
         let settings = format!(
-            "ClusterName=own\nSlurmctldHost={host}(10.77.0.1)\nSlurmUser=root\nAuthInfo=socket={own}/munge
-StateSaveLocation={own}/state\nSlurmdSpoolDir={own}/spool-%n\nSlurmctldPidFile={own}/ctld.pid\nSlurmdPidFile={own}/%n.pid
-ProctrackType=proctrack/linuxproc\nSlurmdParameters=config_overrides\nMailProg=/bin/true
-SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nSlurmctldDebug=error\nSlurmdDebug=error
-SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+            "ClusterName=own\n\
+             SlurmctldHost={host}(10.77.0.1)\n\
+             SlurmUser=root\n\
+             AuthInfo=socket={own}/munge
+StateSaveLocation={own}/state\n\
+             SlurmdSpoolDir={own}/spool-%n\n\
+             SlurmctldPidFile={own}/ctld.pid\n\
+             SlurmdPidFile={own}/%n.pid
+ProctrackType=proctrack/linuxproc\n\
+             SlurmdParameters=config_overrides\n\
+             MailProg=/bin/true
+SelectType=select/cons_tres\n\
+             SelectTypeParameters=CR_CPU\n\
+             SlurmctldDebug=error\n\
+             SlurmdDebug=error
+SchedulerType=sched/builtin\n\
+             SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 {nodes}\nPartitionName=batch Nodes=ALL Default=YES\n"
         );
         fs::write(format!("{own}/slurm.conf"), settings).unwrap();
@@ -91,14 +106,17 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
             "CgroupPlugin=cgroup/v1\nCgroupAutomount=no\n",
         )
         .unwrap();
+
         slurm.prints(&format!("/usr/sbin/mungekey --keyfile={own}/key"));
         let files = format!(
-            "--socket={own}/munge --key-file={own}/key --pid-file={own}/munge.pid --seed-file={own}/seed"
+            "--socket={own}/munge --key-file={own}/key --pid-file={own}/munge.pid \
+             --seed-file={own}/seed"
         );
         slurm.start_daemon(slurm.command(&format!(
             "/usr/sbin/munged --foreground --force --num-threads=10 {files}"
         )));
         wait_until("munge", || slurm.folder.path().join("munge").exists());
+
         slurm.start_daemon(slurm.command("/usr/sbin/slurmctld -D"));
         for (node, mut slurmd) in slurmds {
             slurmd.args(["-D", "-N", &node]);
@@ -114,17 +132,15 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
         command
             .env("SLURM_CONF", self.settings())
             .current_dir(self.folder.path());
-        self.daemons.insert(
-            0,
-            Daemon::start(
-                command,
-                self.folder
-                    .path()
-                    .join(format!("{}.log", self.daemons.len())),
-            ),
-        );
+        let log = self
+            .folder
+            .path()
+            .join(format!("{}.log", self.daemons.len()));
+        // Daemons are stopped in the order of the list, so the last to start goes first.
+        self.daemons.insert(0, Daemon::start(command, log));
     }
 
+    /// Returns the path of `slurm.conf`.
     pub fn settings(&self) -> String {
         self.folder.path().join("slurm.conf").display().to_string()
     }
@@ -139,12 +155,13 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
         command
     }
 
+    /// Runs one of Slurm's commands, checks that it succeeds, and returns its trimmed output.
     #[track_caller]
     pub fn prints(&self, line: &str) -> String {
         succeed(&mut self.command(line))
     }
 
-    /// Returns the job's id.
+    /// Submits a shell line, and returns the job's id.
     #[allow(dead_code, reason = "only a benchmark uses it")]
     pub fn submit(&self, options: &str, line: &str) -> String {
         succeed(
@@ -162,13 +179,13 @@ SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_min_i
 
 #[track_caller]
 fn succeed(command: &mut Command) -> String {
-    let (code, printed, said) = outcome(command);
-    assert_eq!(code, 0, "{command:?}: {said}");
-    printed.trim().into()
+    let (code, stdout, stderr) = outcome(command);
+    assert_eq!(code, 0, "{command:?}: {stderr}");
+    stdout.trim().into()
 }
 
 impl Drop for Slurm {
-    /// Its jobs would outlive its daemons.
+    /// Kills the jobs of a failed test, which would outlive the daemons.
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("{}", outcome(&mut self.command("scontrol show job")).1);

@@ -1,93 +1,34 @@
-use std::net::TcpStream;
-use std::path::Path;
+//! A client of the server, which sends requests and runs the `skep` command.
+
+use std::io::Write;
 use std::process::Command;
 
 use reqwest::Method;
-use reqwest::blocking::multipart::{Form, Part};
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
-use reqwest::header::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
-use tungstenite::client::IntoClientRequest;
-use tungstenite::{Message, WebSocket};
 
-use super::{PATIENCE, SKEP, wait_for};
+use super::{Reply, SKEP, WAIT_TIMEOUT, outcome};
 
+/// The password of every account that the tests create.
 pub const PASSWORD: &str = "correct horse";
 
-pub struct Reply {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-}
-
-impl Reply {
-    #[track_caller]
-    pub fn expect(self, status: u16) -> Self {
-        assert_eq!(self.status, status, "{}", self.text());
-        self
-    }
-
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
-    }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("not JSON: {}", self.text()))
-    }
-
-    /// Of the job that was made.
-    #[track_caller]
-    pub fn id(self) -> i64 {
-        self.expect(201).json()["id"].as_i64().unwrap()
-    }
-
-    /// Of the job that a page's form has made.
-    #[track_caller]
-    pub fn leads_to_job(self) -> i64 {
-        let address = self.expect(303).header("location").to_owned();
-        address
-            .split("?with")
-            .next()
-            .unwrap()
-            .rsplit(['/', '='])
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap()
-    }
-
-    pub fn header(&self, name: &str) -> &str {
-        self.headers
-            .get(name)
-            .map_or("", |value| value.to_str().unwrap())
-    }
-
-    /// Checks that this is a problem document with this status and code, and returns its detail.
-    #[track_caller]
-    pub fn refusal(self, status: u16, code: &str) -> String {
-        let reply = self.expect(status);
-        assert_eq!(reply.header("content-type"), "application/problem+json");
-        assert_eq!(reply.json()["code"], code);
-        reply.json()["detail"].as_str().unwrap().into()
-    }
-}
-
-/// Somebody with a token, a browser's cookie, or nothing.
+/// A client that has an API token, a browser's cookie, or no credential at all.
 #[derive(Clone)]
 pub struct User {
-    url: String,
+    pub(super) url: String,
     http: Client,
-    headers: Vec<(&'static str, String)>,
+    pub(super) headers: Vec<(&'static str, String)>,
     pub token: String,
+    /// The token that a browser sends with its forms.
     pub csrf: String,
 }
 
-/// It outlasts a request that waits for a job.
+/// Returns a client whose timeout outlasts a request that waits for a job.
 fn client() -> ClientBuilder {
     Client::builder()
         .no_proxy()
         .tls_certs_only([])
-        .timeout(PATIENCE * 2)
+        .timeout(WAIT_TIMEOUT * 2)
 }
 
 impl User {
@@ -121,7 +62,8 @@ impl User {
         user
     }
 
-    /// Keeps its connections open, which tests avoid since they restart servers.
+    /// Returns a client that keeps its connections open. Tests avoid that, since they restart
+    /// servers.
     #[allow(dead_code, reason = "only the benchmark uses it")]
     pub fn keeping_connections(&self) -> Self {
         Self {
@@ -130,40 +72,29 @@ impl User {
         }
     }
 
-    /// A browser that has just got this answer to a login.
+    /// Returns a browser that has just received this answer to a login.
     pub fn with_cookie_from(&self, reply: Reply) -> Self {
-        let browser = Self::anonymous(&self.url).with_header(
-            "cookie",
-            reply
-                .expect(303)
-                .header("set-cookie")
-                .split(';')
-                .next()
-                .unwrap(),
-        );
+        let redirect = reply.expect(303);
+        let cookie = redirect.header("set-cookie").split(';').next().unwrap();
+        let mut browser = Self::anonymous(&self.url).with_header("cookie", cookie);
+
         let page = browser.get("/").expect(200).text();
-        Self {
-            csrf: page
-                .split("name=\"csrf\" value=\"")
-                .nth(1)
-                .unwrap()
-                .split('"')
-                .next()
-                .unwrap()
-                .into(),
-            ..browser
-        }
+        let (_, rest) = page.split_once("name=\"csrf\" value=\"").unwrap();
+        browser.csrf = rest.split('"').next().unwrap().into();
+        browser
     }
 
+    /// Logs in through the login page, and returns the browser.
     pub fn log_in(&self, name: &str) -> Self {
         self.with_cookie_from(self.form("/login", &[("name", name), ("password", PASSWORD)]))
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.headers.iter().fold(
-            self.http.request(method, format!("{}{path}", self.url)),
-            |request, (name, value)| request.header(*name, value),
-        )
+        let mut request = self.http.request(method, format!("{}{path}", self.url));
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        request
     }
 
     fn try_send(request: RequestBuilder) -> reqwest::Result<Reply> {
@@ -175,6 +106,7 @@ impl User {
         })
     }
 
+    /// Sends a request, to which `complete` may add headers or a body.
     pub fn send(
         &self,
         method: Method,
@@ -184,6 +116,7 @@ impl User {
         Self::try_send(complete(self.request(method, path))).unwrap()
     }
 
+    /// Returns `None` if the server cannot be reached, or the response breaks off.
     pub fn try_get(&self, path: &str) -> Option<Reply> {
         Self::try_send(self.request(Method::GET, path)).ok()
     }
@@ -200,6 +133,7 @@ impl User {
         self.send(Method::POST, path, |request| request.json(&body))
     }
 
+    /// Posts a form with this browser's CSRF token.
     pub fn form(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
         self.send(Method::POST, path, |request| {
             request.form(&[fields, &[("csrf", &*self.csrf)]].concat())
@@ -216,36 +150,23 @@ impl User {
         self.get(path).expect(200).text()
     }
 
-    pub fn upload(&self, spec: Value, files: &[(&str, &[u8])]) -> Reply {
-        self.upload_to("/api/v1/jobs", spec, files)
-    }
-
-    /// Submits these texts as files, and returns the job's id.
-    #[track_caller]
-    pub fn submit_texts(&self, spec: Value, files: &[(&str, &str)]) -> i64 {
-        let files: Vec<_> = files
-            .iter()
-            .map(|(name, text)| (*name, text.as_bytes()))
-            .collect();
-        self.upload(spec, &files).id()
-    }
-
     pub fn put(&self, path: &str, content: &[u8]) -> Reply {
         self.send(Method::PUT, path, |request| request.body(content.to_vec()))
     }
 
+    /// Creates or replaces a resource, whose `path` is relative to `/api/v1/`.
     pub fn set(&self, path: &str, body: Value) -> Reply {
         self.put(&format!("/api/v1/{path}"), body.to_string().as_bytes())
     }
 
+    /// Returns the items of a collection, whose `path` is relative to `/api/v1/`.
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
-        self.get(&format!("/api/v1/{path}")).expect(200).json()["items"]
-            .as_array()
-            .unwrap()
-            .clone()
+        let page = self.get(&format!("/api/v1/{path}")).expect(200).json();
+        page["items"].as_array().unwrap().clone()
     }
 
+    /// Changes a resource, whose `path` is relative to `/api/v1/`.
     pub fn patch(&self, path: &str, body: Value) -> Reply {
         self.send(Method::PATCH, &format!("/api/v1/{path}"), |request| {
             request.json(&body)
@@ -260,191 +181,25 @@ impl User {
         )
     }
 
-    /// Runs `skep` with the words of `line` and this input.
+    /// Runs `skep` with the words of `line` and this input, and returns its [`outcome`].
     pub fn run(&self, line: &str, input: &str) -> (i32, String, String) {
         let mut file = tempfile::NamedTempFile::new().unwrap();
-        std::io::Write::write_all(&mut file, input.as_bytes()).unwrap();
-        super::outcome(
-            self.skep(&line.split(' ').collect::<Vec<_>>())
-                .stdin(file.reopen().unwrap()),
-        )
+        file.write_all(input.as_bytes()).unwrap();
+
+        let args: Vec<&str> = line.split(' ').collect();
+        outcome(self.skep(&args).stdin(file.reopen().unwrap()))
     }
 
-    /// What `skep` prints, having succeeded.
+    /// Runs `skep` with the words of `line`, checks that it succeeds, and returns its standard
+    /// output.
     #[track_caller]
     pub fn prints(&self, line: &str) -> String {
-        let (code, printed, said) = self.run(line, "");
-        assert_eq!(code, 0, "{line}: {said}");
-        printed
+        let (code, stdout, stderr) = self.run(line, "");
+        assert_eq!(code, 0, "{line}: {stderr}");
+        stdout
     }
 
-    pub fn act(&self, id: i64, action: &str) -> Reply {
-        self.post(&format!("/api/v1/jobs/{id}/{action}"), json!({}))
-    }
-
-    pub fn change(&self, id: i64, changes: Value) -> Reply {
-        self.patch(&format!("jobs/{id}"), changes)
-    }
-
-    /// Submits a job that keeps its cores until it is cancelled.
-    #[track_caller]
-    pub fn occupy(&self, mut spec: Value) -> i64 {
-        spec["command"] = "exec sleep 300".into();
-        self.submit_spec(spec)
-    }
-
-    /// Why the job waits, which must be for this reason.
-    #[track_caller]
-    pub fn waits(&self, id: i64, reason: &str) -> Value {
-        let job = self.job(id);
-        assert_eq!(job["waiting"]["reason"], reason, "{job:#}");
-        job["waiting"].clone()
-    }
-
-    #[track_caller]
-    pub fn starts(&self, id: i64) -> Value {
-        wait_for(&format!("job {id} to start"), || {
-            Some(self.job(id)).filter(|job| !job["started_at"].is_null())
-        })
-    }
-
-    /// Cancels every job that this user may, the last in the queue first.
-    pub fn clear_queue(&self) {
-        let ids: Vec<i64> = self
-            .list("schedule")
-            .iter()
-            .rev()
-            .map(|job| job["id"].as_i64().unwrap())
-            .collect();
-        ids.iter().for_each(|&id| drop(self.act(id, "cancel")));
-        ids.iter().for_each(|&id| drop(self.wait(id)));
-    }
-
-    pub fn rerun(&self, id: i64, changes: Value) -> Reply {
-        self.post(&format!("/api/v1/jobs/{id}/rerun"), changes)
-    }
-
-    pub fn upload_to(&self, route: &str, spec: Value, files: &[(&str, &[u8])]) -> Reply {
-        let part =
-            |(name, bytes): &(&str, &[u8])| Part::bytes(bytes.to_vec()).file_name(name.to_string());
-        let form = files
-            .iter()
-            .fold(Form::new().text("spec", spec.to_string()), |form, file| {
-                form.part("file", part(file))
-            });
-        self.send(Method::POST, route, |request| request.multipart(form))
-    }
-
-    #[track_caller]
-    pub fn submit(&self, spec: Value, file: &Path) -> i64 {
-        let file = (
-            file.file_name().unwrap().to_str().unwrap(),
-            &*std::fs::read(file).unwrap(),
-        );
-        self.upload(spec, &[file]).expect(201).json()["id"]
-            .as_i64()
-            .unwrap()
-    }
-
-    #[track_caller]
-    pub fn submit_spec(&self, spec: Value) -> i64 {
-        self.post("/api/v1/jobs", spec).expect(201).json()["id"]
-            .as_i64()
-            .unwrap()
-    }
-
-    pub fn job(&self, id: i64) -> Value {
-        self.get(&format!("/api/v1/jobs/{id}")).expect(200).json()
-    }
-
-    pub fn findings(&self, id: i64) -> Vec<Value> {
-        self.get(&format!("/api/v1/jobs/{id}/diagnosis"))
-            .expect(200)
-            .json()["findings"]
-            .as_array()
-            .unwrap()
-            .clone()
-    }
-
-    pub fn log(&self, id: i64) -> String {
-        self.get(&format!("/api/v1/jobs/{id}/log"))
-            .expect(200)
-            .text()
-    }
-
-    pub fn paths(&self, id: i64) -> Vec<String> {
-        let files = self.list(&format!("jobs/{id}/files"));
-        files
-            .iter()
-            .map(|file| file["path"].as_str().unwrap().to_owned())
-            .collect()
-    }
-
-    pub fn file(&self, id: i64, path: &str) -> Reply {
-        self.get(&format!("/api/v1/jobs/{id}/files/{path}"))
-    }
-
-    pub fn cancel(&self, id: i64) -> Value {
-        self.post(&format!("/api/v1/jobs/{id}/cancel"), json!({}))
-            .expect(200)
-            .json()
-    }
-
-    pub fn wait(&self, id: i64) -> Value {
-        self.get(&format!("/api/v1/jobs/{id}?wait={}", PATIENCE.as_secs()))
-            .expect(200)
-            .json()
-    }
-
-    /// Waits for the job, which must end for this cause.
-    #[track_caller]
-    pub fn ends(&self, id: i64, cause: &str) -> Value {
-        let job = self.wait(id);
-        assert_eq!(job["outcome"]["cause"], cause, "{job:#}\n{}", self.log(id));
-        job
-    }
-
-    /// Runs a shell line to success, and returns what it printed.
-    #[track_caller]
-    pub fn shell(&self, line: &str) -> String {
-        let id = self.submit_spec(json!({"command": line}));
-        self.ends(id, "completed");
-        self.log(id)
-    }
-
-    /// Waits until the job has printed `text` this many times.
-    #[track_caller]
-    pub fn wait_for_output(&self, id: i64, text: &str, times: usize) -> String {
-        wait_for(&format!("job {id} to print {text:?}"), || {
-            let job = self.job(id);
-            let log = self.log(id);
-            let has_printed = log.matches(text).count() >= times;
-            assert!(has_printed || job["outcome"].is_null(), "{job:#}\n{log}");
-            has_printed.then_some(log)
-        })
-    }
-
-    /// The socket, or the status with which it was refused.
-    pub fn socket(&self, path: &str) -> Result<Socket, u16> {
-        let mut request = format!("{}{path}", self.url.replace("http", "ws"))
-            .into_client_request()
-            .unwrap();
-        request.headers_mut().extend(
-            self.headers
-                .iter()
-                .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap())),
-        );
-        let stream = TcpStream::connect(self.url.split('/').nth(2).unwrap()).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        match tungstenite::client(request, stream) {
-            Ok((socket, _)) => Ok(Socket(socket)),
-            Err(tungstenite::HandshakeError::Failure(tungstenite::Error::Http(response))) => {
-                Err(response.status().as_u16())
-            }
-            Err(error) => panic!("{error}"),
-        }
-    }
-
+    /// Returns a `skep` command that acts as this user.
     pub fn skep(&self, args: &[&str]) -> Command {
         let mut command = Command::new(SKEP);
         command
@@ -452,32 +207,5 @@ impl User {
             .env("SKEP_TOKEN", &self.token)
             .args(args);
         command
-    }
-}
-
-pub struct Socket(pub(super) WebSocket<TcpStream>);
-
-impl Iterator for Socket {
-    type Item = Value;
-
-    fn next(&mut self) -> Option<Value> {
-        loop {
-            match self.0.read().unwrap() {
-                Message::Text(text) => return Some(serde_json::from_str(&text).unwrap()),
-                Message::Close(_) => return None,
-                _ => {}
-            }
-        }
-    }
-}
-
-impl Socket {
-    /// Reads until the server closes it.
-    pub fn close_code(mut self) -> u16 {
-        loop {
-            if let Message::Close(frame) = self.0.read().unwrap() {
-                return frame.unwrap().code.into();
-            }
-        }
     }
 }
