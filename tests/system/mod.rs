@@ -12,4 +12,5 @@ mod load;
 mod operations;
 mod sandbox;
 mod scripts;
+mod support;
 mod web;

@@ -1,5 +1,7 @@
 //! The first admin, passwords, browser logins and what the pages do with users' text.
 
+use std::fs;
+
 use reqwest::Method;
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::json;
@@ -43,7 +45,8 @@ fn the_first_admin_link_works_once_and_there_is_no_default_password() {
 #[test]
 fn guessing_is_throttled_and_locks_out_nobody_else() {
     let cluster = Cluster::with_workers(0, "");
-    let _ = (cluster.user("ada"), cluster.user("bob"));
+    cluster.user("ada");
+    cluster.user("bob");
     let log_in = |name, password| {
         cluster.anonymous().post(
             "/api/v1/login",
@@ -51,25 +54,31 @@ fn guessing_is_throttled_and_locks_out_nobody_else() {
         )
     };
     let statuses: Vec<u16> = (0..8).map(|_| log_in("ada", "a guess").status).collect();
-    assert_eq!((statuses[0], statuses[7]), (401, 429));
-    let barred = log_in("ADA", PASSWORD).expect(429);
-    assert!(barred.header("retry-after").parse::<u32>().unwrap() > 0);
+    assert_eq!(statuses[0], 401);
+    assert_eq!(statuses[7], 429);
+
+    let throttled = log_in("ADA", PASSWORD).expect(429);
+    assert!(throttled.header("retry-after").parse::<u32>().unwrap() > 0);
     cluster
         .anonymous()
         .form("/login", &[("name", "ada"), ("password", PASSWORD)])
         .expect(429);
-    (0..8).for_each(|_| drop(log_in("bob", PASSWORD).expect(201)));
+    for _ in 0..8 {
+        log_in("bob", PASSWORD).expect(201);
+    }
 }
 
 #[test]
-fn a_login_gets_a_new_private_cookie_stays_on_this_site_and_ends_at_logout() {
+fn a_login_gets_a_private_cookie_and_leads_only_to_a_page_of_this_site() {
     let cluster = Cluster::with_workers(0, "");
     cluster.user("ada");
     let nobody = cluster.anonymous();
+    let redirect = nobody.get("/jobs?state=failed");
     assert_eq!(
-        nobody.get("/jobs?state=failed").header("location"),
+        redirect.header("location"),
         "/login?next=%2Fjobs%3Fstate%3Dfailed"
     );
+
     for (next, goes_to) in [
         ("/nodes", "/nodes"),
         ("//evil.example", "/"),
@@ -77,45 +86,53 @@ fn a_login_gets_a_new_private_cookie_stays_on_this_site_and_ends_at_logout() {
         ("/\t/evil.example", "/"),
         ("http://evil.example", "/"),
     ] {
-        let reply = nobody.form(
-            "/login",
-            &[("name", " Ada "), ("password", PASSWORD), ("next", next)],
-        );
+        let fields = [("name", " Ada "), ("password", PASSWORD), ("next", next)];
+        let reply = nobody.form("/login", &fields);
         assert_eq!(reply.header("location"), goes_to);
-        assert!(
-            ["HttpOnly", "SameSite=Lax"]
-                .iter()
-                .all(|flag| reply.header("set-cookie").contains(flag))
-        );
+        assert_has(reply.header("set-cookie"), "HttpOnly");
+        assert_has(reply.header("set-cookie"), "SameSite=Lax");
     }
-    nobody
-        .with_header("origin", "http://127.0.0.1:1")
-        .form("/login", &[("name", "ada"), ("password", PASSWORD)])
-        .expect(403);
-
-    let before = nobody.log_in("ada");
-    let after = before.log_in("ada");
-    before.get("/").expect(303);
-    assert_has(
-        after.get("/").expect(200).header("content-security-policy"),
-        "default-src 'none'; script-src 'self';",
-    );
-    after.form("/logout", &[]).expect(303);
-    after.get("/").expect(303);
 }
 
 #[test]
-fn no_secret_is_stored_or_logged_as_it_is_and_a_revoked_token_stops_working() {
+fn a_login_from_another_site_is_refused() {
+    let cluster = Cluster::with_workers(0, "");
+    cluster.user("ada");
+    let foreign = cluster
+        .anonymous()
+        .with_header("origin", "http://127.0.0.1:1");
+
+    foreign
+        .form("/login", &[("name", "ada"), ("password", PASSWORD)])
+        .expect(403);
+}
+
+#[test]
+fn a_login_ends_at_the_browsers_next_login_or_at_logout() {
+    let cluster = Cluster::with_workers(0, "");
+    cluster.user("ada");
+    let first = cluster.anonymous().log_in("ada");
+
+    let second = first.log_in("ada");
+    first.get("/").expect(303);
+    let page = second.get("/").expect(200);
+    assert_has(
+        page.header("content-security-policy"),
+        "default-src 'none'; script-src 'self';",
+    );
+
+    second.form("/logout", &[]).expect(303);
+    second.get("/").expect(303);
+}
+
+#[test]
+fn no_secret_is_stored_or_logged_as_it_is() {
     let cluster = Cluster::with_workers(1, "");
     let ada = cluster.user("ada");
-    let cookie = cluster
+    let login = cluster
         .anonymous()
         .form("/login", &[("name", "ada"), ("password", PASSWORD)]);
-    let cookie = cookie
-        .header("set-cookie")
-        .split(['=', ';'])
-        .nth(1)
-        .unwrap();
+    let cookie = login.header("set-cookie").split(['=', ';']).nth(1).unwrap();
     let join_token = cluster.join_token(1);
     let stored = [
         "server/skep.db",
@@ -123,14 +140,21 @@ fn no_secret_is_stored_or_logged_as_it_is_and_a_revoked_token_stops_working() {
         "server.log",
         "bee1.log",
     ]
-    .map(|file| std::fs::read(cluster.path(file)).unwrap());
+    .map(|file| fs::read(cluster.path(file)).unwrap());
     let stored = String::from_utf8_lossy(&stored.concat()).into_owned();
     assert!(stored.contains("$argon2id$"));
+
     for secret in [PASSWORD, &ada.token, cookie, &join_token, "skep_node_"] {
         assert!(!stored.contains(secret), "{secret}");
     }
+}
 
-    let id = ada.get("/api/v1/users/ada/tokens").json()["items"][0]["id"].clone();
+#[test]
+fn a_revoked_token_stops_working() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    let id = ada.list("users/ada/tokens")[0]["id"].clone();
+
     ada.delete(&format!("/api/v1/users/ada/tokens/{id}"))
         .expect(204);
     ada.get("/api/v1/me").refusal(401, "unauthenticated");
@@ -144,14 +168,11 @@ fn a_bad_user_is_refused_with_the_cause() {
             .admin
             .post("/api/v1/users", json!({"name": name, "password": password}))
     };
-    assert_has(
-        add("a b", PASSWORD).refusal(422, "invalid"),
-        "cannot be a user name",
-    );
-    assert_has(
-        add("ada", "short").refusal(422, "invalid"),
-        "at least 8 characters",
-    );
+    let reply = add("a b", PASSWORD);
+    assert_has(reply.refusal(422, "invalid"), "cannot be a user name");
+
+    let reply = add("ada", "short");
+    assert_has(reply.refusal(422, "invalid"), "at least 8 characters");
     add("ada", PASSWORD).expect(201);
     add("ADA", PASSWORD).refusal(409, "name_taken");
 }

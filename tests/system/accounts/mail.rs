@@ -1,5 +1,6 @@
 //! Mail, through a real SMTP server.
 
+use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
@@ -9,7 +10,10 @@ use crate::harness::{Cluster, Daemon, SKEP, assert_has, free_port, wait_for};
 
 fn settings(port: u16) -> String {
     format!(
-        "node_grace_s = 2\n[mail]\nurl = 'smtp://127.0.0.1:{port}'\nfrom = 'Skep <skep@example.org>'"
+        "node_grace_s = 2\n\
+         [mail]\n\
+         url = 'smtp://127.0.0.1:{port}'\n\
+         from = 'Skep <skep@example.org>'"
     )
 }
 
@@ -29,19 +33,16 @@ fn mail_server(cluster: &Cluster, port: u16) -> Daemon {
     Daemon::start(python, cluster.path("smtp.log"))
 }
 
+/// Returns the mails that have arrived, with their soft line breaks removed.
 fn inbox(cluster: &Cluster) -> Vec<String> {
-    let files = std::fs::read_dir(cluster.path("inbox/new"))
+    let files = fs::read_dir(cluster.path("inbox/new"))
         .into_iter()
         .flatten();
-    files
-        .map(|file| {
-            std::fs::read_to_string(file.unwrap().path())
-                .unwrap()
-                .replace("=\n", "")
-        })
-        .collect()
+    let mails = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    mails.map(|mail| mail.replace("=\n", "")).collect()
 }
 
+/// Waits for a mail to this address that contains `text`, and returns it.
 #[track_caller]
 fn mail_with(cluster: &Cluster, to: &str, text: &str) -> String {
     wait_for(&format!("a mail with {text:?}"), || {
@@ -57,52 +58,57 @@ fn jobs_invitations_and_lost_nodes_send_mail() {
     let address = format!("127.0.0.1:{}", free_port()).leak();
     let config = format!("public_url = 'http://{address}'\n{}", settings(port));
     let mut cluster = Cluster::builder().listen(address).config(&config).start();
-    ["bee2", "bee3"]
-        .into_iter()
-        .for_each(|name| cluster.add_worker(name, Command::new(SKEP), &[]));
+    for name in ["bee2", "bee3"] {
+        cluster.add_worker(name, Command::new(SKEP), &[]);
+    }
     let _server = mail_server(&cluster, port);
-    let admin = cluster.admin.clone();
+
+    jobs_send_the_mail_that_they_ask_for(&cluster);
+
+    let link = cluster
+        .admin
+        .prints("users add bob --email bob@example.org");
+    mail_with(&cluster, "bob@example.org", link.trim());
+
+    // Nodes that go down together make one mail.
+    cluster
+        .admin
+        .prints("users set admin --email admin@example.org");
+    for worker in &mut cluster.workers {
+        worker.kill();
+    }
+    let alert = mail_with(&cluster, "admin@example.org", "Node bee2 is down");
+    assert_has(alert, "Node bee3 is down");
+
+    assert_eq!(inbox(&cluster).len(), 5);
+}
+
+/// Runs four jobs, which send three mails in all.
+fn jobs_send_the_mail_that_they_ask_for(cluster: &Cluster) {
     let ada = cluster.user("ada");
-    assert_has(
-        &ada.ends(
-            ada.submit_spec(json!({"command": "true", "mail": ["end"]})),
-            "completed",
-        )["notes"],
-        "your account has no address",
-    );
-    admin.prints("users set ada --email ada@example.org");
-    admin.prints("users set admin --email admin@example.org");
-    ada.ends(
-        ada.submit_spec(json!({"command": "true", "mail": ["fail"]})),
-        "completed",
-    );
-    ada.wait(ada.submit_texts(
-        json!({}),
-        &[("job", "#PBS -m abe -M lab@example.org\nexit 3\n")],
-    ));
-    ada.wait(ada.submit_spec(
-        json!({"command": "true", "name": "Bcc: x", "array": "1-3", "mail": ["end"]}),
-    ));
+    let unaddressed = ada.submit_spec(json!({"command": "true", "mail": ["end"]}));
+    let job = ada.ends(unaddressed, "completed");
+    assert_has(&job["notes"], "your account has no address");
+
+    cluster
+        .admin
+        .prints("users set ada --email ada@example.org");
+    let silent = ada.submit_spec(json!({"command": "true", "mail": ["fail"]}));
+    ada.ends(silent, "completed");
+    let script = "#PBS -m abe -M lab@example.org\nexit 3\n";
+    ada.wait(ada.submit_texts(json!({}), &[("job", script)]));
+    let array = json!({"command": "true", "name": "Bcc: x", "array": "1-3", "mail": ["end"]});
+    ada.wait(ada.submit_spec(array));
+
     mail_with(
-        &cluster,
+        cluster,
         "lab@example.org",
         "Subject: [Skep] Job 3 (job) has begun",
     );
-    let failure = mail_with(&cluster, "lab@example.org", "Job 3 (job) failed");
-    assert!(
-        failure.contains("code 3") && failure.contains(&format!("{}/jobs/3", cluster.url)),
-        "{failure}"
-    );
-    mail_with(&cluster, "ada@example.org", "All 3 jobs succeeded.");
-
-    let link = admin.prints("users add bob --email bob@example.org");
-    mail_with(&cluster, "bob@example.org", link.trim());
-    cluster.workers.iter_mut().for_each(Daemon::kill);
-    assert_has(
-        mail_with(&cluster, "admin@example.org", "Node bee2 is down"),
-        "Node bee3 is down",
-    );
-    assert_eq!(inbox(&cluster).len(), 5);
+    let failure = mail_with(cluster, "lab@example.org", "Job 3 (job) failed");
+    assert_has(&failure, "code 3");
+    assert_has(&failure, &format!("{}/jobs/3", cluster.url));
+    mail_with(cluster, "ada@example.org", "All 3 jobs succeeded.");
 }
 
 #[test]
@@ -111,15 +117,13 @@ fn a_mail_server_that_hangs_delays_nothing_and_no_mail_is_lost() {
     let port = hanging.local_addr().unwrap().port();
     let mut cluster = Cluster::builder().config(&settings(port)).start();
     let run = || {
-        cluster.admin.ends(
-            cluster.admin.submit_spec(
-                json!({"command": "true", "mail": ["begin", "end"], "mail_to": "a@example.org"}),
-            ),
-            "completed",
-        )
+        let spec = json!({"command": "true", "mail": ["begin", "end"], "mail_to": "a@example.org"});
+        let id = cluster.admin.submit_spec(spec);
+        cluster.admin.ends(id, "completed");
     };
+
     run();
-    let mut unanswered = hanging.accept().unwrap().0;
+    let (mut unanswered, _) = hanging.accept().unwrap();
     run();
     unanswered.set_nonblocking(true).unwrap();
     assert!(
@@ -130,14 +134,14 @@ fn a_mail_server_that_hangs_delays_nothing_and_no_mail_is_lost() {
     drop((hanging, unanswered));
     cluster.restart_server();
     let _server = mail_server(&cluster, port);
-    [
+    for text in [
         "1 (true) has begun",
         "1 (true) succeeded",
         "2 (true) has begun",
         "2 (true) succeeded",
-    ]
-    .into_iter()
-    .for_each(|text| drop(mail_with(&cluster, "a@example.org", text)));
+    ] {
+        mail_with(&cluster, "a@example.org", text);
+    }
 }
 
 #[test]
@@ -151,13 +155,8 @@ fn an_address_is_confirmed_by_its_link_and_only_for_the_user_who_gave_it() {
 
     ada.prints("users set ada --email ada@example.org");
     let mail = mail_with(&cluster, "ada@example.org", "/confirm/");
-    let secret = mail
-        .split("/confirm/")
-        .nth(1)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap();
+    let (_, rest) = mail.split_once("/confirm/").unwrap();
+    let secret = rest.split_whitespace().next().unwrap();
     let link = format!("/confirm/{secret}");
 
     cluster.anonymous().log_in("bob").get(&link).expect(403);

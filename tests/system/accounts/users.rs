@@ -1,71 +1,81 @@
-//! Accounts: inviting, importing, changing and shutting out; the audit log and the notice.
+//! Inviting, changing and disabling accounts, with the audit log and the notice.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, PASSWORD, User, assert_has};
+use crate::harness::{Cluster, PASSWORD, Reply, User, assert_has, wait_until};
+use crate::system::support::add_admin;
 
-fn follow_link(cluster: &Cluster, link: &str, password: &str) -> crate::harness::Reply {
-    cluster.anonymous().form(
-        link.trim().strip_prefix(&cluster.url).unwrap(),
-        &[("password", password), ("repeat", password)],
-    )
+/// Sets a password through the link of an invitation or a reset.
+pub fn follow_link(cluster: &Cluster, link: &str, password: &str) -> Reply {
+    let path = link.trim().strip_prefix(&cluster.url).unwrap();
+    let fields = [("password", password), ("repeat", password)];
+    cluster.anonymous().form(path, &fields)
 }
 
 #[test]
-fn a_link_sets_a_password_once_and_a_new_password_ends_the_logins() {
+fn only_the_newest_link_sets_a_password_and_only_once() {
     let cluster = Cluster::with_workers(0, "");
-    let admin = &cluster.admin;
     let stranger = cluster.anonymous();
-    let replaced = admin.prints("users add ada --email ada@example.org");
-    let link = admin.prints("users reset ada");
+    let replaced = cluster
+        .admin
+        .prints("users add ada --email ada@example.org");
+    let link = cluster.admin.prints("users reset ada");
     stranger
         .try_password("ada", "")
         .refusal(401, "unauthenticated");
+
     follow_link(&cluster, &replaced, PASSWORD).expect(403);
     follow_link(&cluster, &link, "short").expect(422);
-    let browser = stranger.with_cookie_from(follow_link(&cluster, &link, PASSWORD));
+    stranger.with_cookie_from(follow_link(&cluster, &link, PASSWORD));
     follow_link(&cluster, &link, PASSWORD).expect(403);
+    stranger.try_password("ada", PASSWORD).expect(201);
+}
 
-    let ada = User::with_token(
-        &cluster.url,
-        stranger.try_password("ada", PASSWORD).expect(201).json()["token"]
-            .as_str()
-            .unwrap(),
-    );
-    let other = stranger.log_in("ada");
-    let socket = other.socket("/live/jobs").unwrap();
-    ada.prints(&format!(
-        "logins end {}",
-        ada.list("users/ada/logins")[1]["id"]
-    ));
-    assert_eq!(
-        (
-            socket.close_code(),
-            other.get("/").status,
-            browser.get("/").status
-        ),
-        (1008, 303, 200)
-    );
-    assert_has(
-        ada.run("password", "a guess\nsomething new\n").2,
-        "The present password is wrong",
-    );
-    assert_eq!(
-        ada.run("password", &format!("{PASSWORD}\nsomething new\n"))
-            .0,
-        0
-    );
-    assert_eq!(
-        [
-            browser.get("/").status,
-            stranger.try_password("ada", PASSWORD).status,
-            stranger.try_password("ada", "something new").status
-        ],
-        [303, 401, 201]
-    );
+#[test]
+fn ending_a_login_closes_its_sockets_and_leaves_the_other_logins() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    let first = cluster.anonymous().log_in("ada");
+    let second = cluster.anonymous().log_in("ada");
+    let socket = second.socket("/live/jobs").unwrap();
+
+    let logins = ada.list("users/ada/logins");
+    ada.prints(&format!("logins end {}", logins[1]["id"]));
+
+    assert_eq!(socket.close_code(), 1008);
+    second.get("/").expect(303);
+    first.get("/").expect(200);
+}
+
+#[test]
+fn a_new_password_takes_the_old_one_and_ends_the_logins() {
+    let cluster = Cluster::with_workers(0, "");
+    let stranger = cluster.anonymous();
+    let ada = cluster.user("ada");
+    let browser = stranger.log_in("ada");
+
+    let (_, _, stderr) = ada.run("password", "a guess\nsomething new\n");
+    assert_has(stderr, "The present password is wrong");
+
+    let (code, ..) = ada.run("password", &format!("{PASSWORD}\nsomething new\n"));
+    assert_eq!(code, 0);
+    browser.get("/").expect(303);
+    stranger.try_password("ada", PASSWORD).expect(401);
+    stranger.try_password("ada", "something new").expect(201);
+    // The token that made the change still works.
+    ada.get("/api/v1/me").expect(200);
+}
+
+#[test]
+fn users_change_their_own_address_and_none_of_their_rights() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    cluster
+        .admin
+        .prints("users set ada --email ada@example.org");
 
     ada.prints("users set ada --email=");
     for change in [
@@ -76,12 +86,20 @@ fn a_link_sets_a_password_once_and_a_new_password_ends_the_logins() {
     ] {
         ada.patch("users/ada", change).refusal(403, "forbidden");
     }
+}
+
+#[test]
+fn an_admin_sets_and_lifts_a_users_quota_and_deletes_the_account() {
+    let cluster = Cluster::with_workers(0, "");
+    let admin = &cluster.admin;
+    let ada = cluster.user("ada");
+    let put_two_mebibytes = || ada.put("/api/v1/home/files/large", &vec![0; 2 << 20]);
+
     admin.prints("users set ada --quota 1M");
-    ada.put("/api/v1/home/files/large", &vec![0; 2 << 20])
-        .refusal(413, "over_quota");
+    put_two_mebibytes().refusal(413, "over_quota");
     admin.prints("users set ada --quota=");
-    ada.put("/api/v1/home/files/large", &vec![0; 2 << 20])
-        .expect(200);
+    put_two_mebibytes().expect(200);
+
     admin.prints("users delete ada");
     ada.get("/api/v1/me").expect(401);
 }
@@ -98,50 +116,48 @@ fn disabling_a_user_ends_every_way_in_at_once() {
         browser.socket("/live/nodes"),
         browser.socket(&format!("/live/jobs/{id}")),
     ];
+
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| ada.get(&format!("/api/v1/jobs/{id}?wait=80")).status);
         admin.prints("users disable ada");
         assert_eq!(waiting.join().unwrap(), 401);
     });
-    assert_eq!(
-        sockets.map(|socket| socket.unwrap().close_code()),
-        [1008; 3]
-    );
-    assert_has(
-        cluster
-            .anonymous()
-            .try_password("ada", PASSWORD)
-            .refusal(403, "forbidden"),
-        "disabled",
-    );
-    assert_has(admin.run("users delete ada", "").2, "has had jobs");
-    admin.prints("users enable ada");
-    assert_eq!(
-        [
-            ada.get("/api/v1/me").status,
-            browser.get("/").status,
-            cluster.anonymous().try_password("ada", PASSWORD).status
-        ],
-        [401, 303, 201]
-    );
+    for socket in sockets {
+        assert_eq!(socket.unwrap().close_code(), 1008);
+    }
+    let try_password = || cluster.anonymous().try_password("ada", PASSWORD);
+    assert_has(try_password().refusal(403, "forbidden"), "disabled");
+    let (_, _, stderr) = admin.run("users delete ada", "");
+    assert_has(stderr, "has had jobs");
 
+    // Enabling her brings back her password, but neither her token nor her login.
+    admin.prints("users enable ada");
+    ada.get("/api/v1/me").expect(401);
+    browser.get("/").expect(303);
+    try_password().expect(201);
+}
+
+#[test]
+fn the_audit_log_records_who_did_what_and_no_password() {
+    let cluster = Cluster::with_workers(0, "");
+    let admin = &cluster.admin;
+    let stranger = cluster.anonymous();
+    let id = cluster.user("ada").submit_spec(json!({"command": "true"}));
+
+    admin.prints("users disable ada");
+    stranger.try_password("ada", PASSWORD).expect(403);
+    admin.prints("users enable ada");
+    stranger.try_password("ada", PASSWORD).expect(201);
     admin.cancel(id);
-    cluster
-        .anonymous()
-        .try_password("my secret", "x")
-        .expect(401);
-    let entries: Vec<String> = admin
-        .list("audit?limit=7")
-        .iter()
-        .rev()
-        .map(|entry| {
-            format!(
-                "{} {}",
-                entry["actor"].as_str().unwrap_or("-"),
-                entry["action"].as_str().unwrap()
-            )
-        })
-        .collect();
+    // People sometimes type their password in place of their name.
+    stranger.try_password("my secret", "x").expect(401);
+
+    let describe = |entry: &Value| {
+        let actor = entry["actor"].as_str().unwrap_or("-");
+        format!("{actor} {}", entry["action"].as_str().unwrap())
+    };
+    let newest_first = admin.list("audit?limit=7");
+    let entries: Vec<String> = newest_first.iter().rev().map(describe).collect();
     assert_eq!(
         entries,
         [
@@ -154,34 +170,24 @@ fn disabling_a_user_ends_every_way_in_at_once() {
             "- login_failed"
         ]
     );
+
     let whole = admin.prints("audit");
-    assert!(
-        whole.contains("Changed ada: disabled.")
-            && !whole.contains("secret")
-            && !whole.contains(PASSWORD),
-        "{whole}"
-    );
-    let page = admin.get("/api/v1/audit?actor=ADA&limit=1").json();
-    assert_eq!(
-        admin.list(&format!(
-            "audit?actor=ADA&cursor={}",
-            page["next"].as_str().unwrap()
-        ))[0]["action"],
-        "login"
-    );
+    assert_has(&whole, "Changed ada: disabled.");
+    assert!(!whole.contains("secret"), "{whole}");
+    assert!(!whole.contains(PASSWORD), "{whole}");
+
+    let first_page = admin.get("/api/v1/audit?actor=ADA&limit=1").json();
+    let cursor = first_page["next"].as_str().unwrap();
+    let second_page = admin.list(&format!("audit?actor=ADA&cursor={cursor}"));
+    assert_eq!(second_page[0]["action"], "login");
 }
 
 #[test]
 fn a_request_that_is_under_way_does_not_outlast_its_users_access() {
     let cluster = Cluster::with_workers(0, "");
     let admin = &cluster.admin;
-    let _ = cluster.user("ada");
-    admin
-        .post(
-            "/api/v1/users",
-            json!({"name": "root", "password": PASSWORD, "role": "admin"}),
-        )
-        .expect(201);
+    cluster.user("ada");
+    add_admin(&cluster, "root");
     admin.prints("users set ada --role admin");
     let token = admin.prints("tokens --user ada add slow");
     User::with_token(&cluster.url, token.trim()).prints("join-tokens add");
@@ -207,53 +213,49 @@ fn a_request_that_is_under_way_does_not_outlast_its_users_access() {
     stream.write_all(body.as_bytes()).unwrap();
     answer.read_line(&mut line).unwrap();
     assert_has(line, "401 Unauthorized");
-    assert_eq!(
-        (admin.list("users").len(), admin.list("join-tokens").len()),
-        (3, 0)
-    );
+    assert_eq!(admin.list("users").len(), 3);
+    assert_eq!(admin.list("join-tokens").len(), 0);
 }
 
 #[test]
 fn a_reset_leaves_no_way_in_to_whoever_had_the_old_password() {
     let cluster = Cluster::with_workers(0, "");
+    let admin = &cluster.admin;
     let ada = cluster.user("ada");
     let stranger = cluster.anonymous();
-    let (pages, tokens) = std::thread::scope(|scope| {
-        let pages = [(); 2].map(|()| {
-            scope.spawn(|| stranger.form("/login", &[("name", "ada"), ("password", PASSWORD)]))
-        });
-        let tokens = [(); 2].map(|()| scope.spawn(|| stranger.try_password("ada", PASSWORD)));
-        assert_eq!(
-            cluster
-                .admin
-                .run("password --user ada", "something new\n")
-                .0,
-            0
-        );
-        (
-            pages.map(|page| page.join().unwrap()),
-            tokens.map(|token| token.join().unwrap()),
-        )
-    });
-    assert!(
-        pages
-            .iter()
-            .chain(&tokens)
-            .all(|reply| [201, 303, 401].contains(&reply.status))
-    );
-    assert_eq!(
-        ["users/ada/logins", "users/ada/tokens"].map(|path| cluster.admin.list(path).len()),
-        [0, 0]
-    );
-    ada.get("/api/v1/me").expect(401);
+    let log_in = || stranger.form("/login", &[("name", "ada"), ("password", PASSWORD)]);
+    let ask_for_token = || stranger.try_password("ada", PASSWORD);
 
-    cluster
-        .admin
-        .prints("users set ada --email wrong@example.org");
-    let link = cluster.admin.prints("users reset ada");
-    cluster
-        .admin
-        .prints("users set ada --email right@example.org");
+    std::thread::scope(|scope| {
+        let attempts = [
+            scope.spawn(log_in),
+            scope.spawn(log_in),
+            scope.spawn(ask_for_token),
+            scope.spawn(ask_for_token),
+        ];
+        let (code, ..) = admin.run("password --user ada", "something new\n");
+        assert_eq!(code, 0);
+
+        for attempt in attempts {
+            let reply = attempt.join().unwrap();
+            assert!([201, 303, 401].contains(&reply.status));
+        }
+    });
+
+    assert!(admin.list("users/ada/logins").is_empty());
+    assert!(admin.list("users/ada/tokens").is_empty());
+    ada.get("/api/v1/me").expect(401);
+}
+
+#[test]
+fn correcting_an_address_voids_the_link_that_was_sent_to_the_wrong_one() {
+    let cluster = Cluster::with_workers(0, "");
+    let admin = &cluster.admin;
+    cluster.user("ada");
+    admin.prints("users set ada --email wrong@example.org");
+    let link = admin.prints("users reset ada");
+
+    admin.prints("users set ada --email right@example.org");
     follow_link(&cluster, &link, PASSWORD).expect(403);
 }
 
@@ -261,7 +263,7 @@ fn a_reset_leaves_no_way_in_to_whoever_had_the_old_password() {
 fn the_last_admin_stays_and_the_servers_shell_recovers_access() {
     let cluster = Cluster::with_workers(0, "");
     let admin = &cluster.admin;
-    let is_kept = |name: &str| {
+    let assert_stays_admin = |name: &str| {
         let path = format!("users/{name}");
         for reply in [
             admin.patch(&path, json!({"role": "user", "shares": 2})),
@@ -272,87 +274,25 @@ fn the_last_admin_stays_and_the_servers_shell_recovers_access() {
         }
         assert_eq!(admin.get(&format!("/api/v1/{path}")).json()["shares"], 1);
     };
-    is_kept("admin");
+    assert_stays_admin("admin");
+
     cluster.user("ada");
     admin.prints("users disable ada");
     let recover = format!(
         "admin recover ADA --data {}",
         cluster.path("server").display()
     );
-    assert_has(admin.run(&recover, "short\n").2, "at least 8 characters");
-    assert_eq!(admin.run(&recover, &format!("{PASSWORD}\n")).0, 0);
+    let (_, _, stderr) = admin.run(&recover, "short\n");
+    assert_has(stderr, "at least 8 characters");
+    let (code, ..) = admin.run(&recover, &format!("{PASSWORD}\n"));
+    assert_eq!(code, 0);
+
     cluster
         .anonymous()
         .log_in("ada")
         .get("/admin/users")
         .expect(200);
-    is_kept("ada");
-}
-
-#[test]
-fn a_class_is_previewed_and_imported_whole_or_not_at_all() {
-    let mut cluster = Cluster::with_workers(0, "");
-    let admin = cluster.admin.clone();
-    cluster.user("Ada");
-    let file = cluster.path("class.csv");
-    let import = |text: &str, flags: &str| {
-        std::fs::write(&file, text).unwrap();
-        admin.run(
-            &format!("users import {} --group class{flags}", file.display()),
-            "",
-        )
-    };
-    let good = "\u{feff}Name;Login;E-Mail;Password;Group;Shares\r\nAda L;ada;;;tutors;\r\nBob;bob;bob@example.org;;;2\r\nCy;cy;;\"correct horse\";;\r\n;;;;;\r\n";
-    let (code, _, said) = import(&format!("{good}Di;di;;short;;\r\nEve;e v e;;;;\r\n"), "");
-    assert!(
-        code == 1
-            && said.contains("Line 6: A password needs")
-            && said.contains("Line 7: \"e v e\""),
-        "{said}"
-    );
-    assert_has(
-        import(good, " --dry-run").1,
-        "2     Ada   exists  user                   tutors, class",
-    );
-    assert_eq!(
-        (admin.list("users").len(), admin.list("groups").len()),
-        (2, 0)
-    );
-
-    let links = import(good, "").1;
-    cluster.restart_server();
-    let users: Vec<Value> = admin
-        .list("users")
-        .iter()
-        .skip(1)
-        .map(|user| json!([user["name"], user["groups"], user["shares"]]))
-        .collect();
-    assert_eq!(
-        json!(users),
-        json!([
-            ["Ada", ["class", "tutors"], 1],
-            ["bob", ["class"], 2],
-            ["cy", ["class"], 1]
-        ])
-    );
-    cluster.anonymous().log_in("cy");
-    follow_link(
-        &cluster,
-        links
-            .strip_prefix("username,email,link\nbob,bob@example.org,")
-            .unwrap(),
-        PASSWORD,
-    )
-    .expect(303);
-    assert_eq!(import(good, "").1, "username,email,link\n");
-    assert_has(
-        import("email,group\nBob@example.org,TUTORS", "").2,
-        "Added 0 users, beside 1",
-    );
-    assert_eq!(
-        admin.get("/api/v1/users/bob").json()["groups"],
-        json!(["class", "tutors"])
-    );
+    assert_stays_admin("ada");
 }
 
 #[test]
@@ -376,59 +316,20 @@ fn the_notice_is_text_on_every_page_until_it_is_taken_down() {
 }
 
 #[test]
-fn an_import_by_address_passes_over_an_address_that_a_user_gave_herself() {
-    let cluster = Cluster::with_workers(0, "");
-    let eve = cluster.user("eve");
-    let admin = &cluster.admin;
-    let imported = || {
-        let list =
-            |request: reqwest::blocking::RequestBuilder| request.body("email\nbob@example.org");
-        let import = admin.send(
-            reqwest::Method::POST,
-            "/api/v1/user-imports?dry_run=true",
-            list,
-        );
-        import.expect(200).json()["items"][0]["name"].clone()
-    };
-
-    eve.prints("users set eve --email bob@example.org");
-    assert_eq!(imported(), "bob@example.org");
-
-    // Saving her other settings does not confirm it.
-    admin
-        .post(
-            "/api/v1/users",
-            json!({"name": "root", "password": PASSWORD, "role": "admin"}),
-        )
-        .expect(201);
-    let browser = cluster.anonymous().log_in("root");
-    browser
-        .form(
-            "/users/eve/save",
-            &[("email", "bob@example.org"), ("shares", "2")],
-        )
-        .expect(303);
-    assert_eq!(imported(), "bob@example.org");
-
-    browser.form("/users/eve/confirm-address", &[]).expect(303);
-    assert_eq!(imported(), "eve");
-}
-
-#[test]
 fn a_token_stops_working_when_it_expires() {
     let cluster = Cluster::with_workers(0, "");
     let ada = cluster.user("ada");
-    let [brief, lasting] = ["1s", "90d"].map(|time| {
+    let [short_lived, long_lived] = ["1s", "90d"].map(|time| {
         let token = ada.prints(&format!("tokens add script --expires {time}"));
         User::with_token(&cluster.url, token.trim())
     });
 
-    crate::harness::wait_until("the token to expire", || {
-        brief.get("/api/v1/me").status == 401
+    wait_until("the token to expire", || {
+        short_lived.get("/api/v1/me").status == 401
     });
-    lasting.get("/api/v1/me").expect(200);
+    long_lived.get("/api/v1/me").expect(200);
     assert!(ada.list("users/ada/tokens")[2]["expires_at"].is_string());
 
-    lasting.prints("tokens add forever");
+    long_lived.prints("tokens add forever");
     assert!(ada.list("users/ada/tokens")[3]["expires_at"].is_string());
 }

@@ -1,0 +1,154 @@
+//! Every route against every role. The tables are checked against the routes that exist, so a new
+//! route fails these tests until it has a row.
+
+mod api;
+mod pages;
+mod workers;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, User};
+use crate::system::support::add_admin;
+
+/// A method and a route, with the status that each of the [`ROLES`] gets.
+type Row = (&'static str, [u16; 4]);
+
+const ROLES: [&str; 4] = ["stranger", "other user", "owner", "admin"];
+
+/// A cluster in which ada owns what the routes name. Bob is another user, and root is an admin.
+struct Fixture {
+    cluster: Cluster,
+    ada: User,
+    bob: User,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let cluster = Cluster::with_workers(1, "");
+        add_admin(&cluster, "root");
+        let ada = cluster.user("ada");
+        let bob = cluster.user("bob");
+        Self { cluster, ada, bob }
+    }
+
+    fn node_credential(&self, node: &str) -> String {
+        let saved = fs::read(self.cluster.path(node).join("credential.json")).unwrap();
+        let identity: Value = serde_json::from_slice(&saved).unwrap();
+        identity["credential"].as_str().unwrap().into()
+    }
+
+    /// Fills in a route's parameters with things that are new, so that no call spoils the next.
+    fn fill(&self, route: &str) -> String {
+        let Self { cluster, ada, .. } = self;
+        let mut path = route
+            .replace("{path}", "data")
+            .replace("{file}", "add.c")
+            .replace("{digest}", &"0".repeat(64))
+            .replace("users/{name}", "users/ada");
+
+        if path.contains("jobs/{id}") {
+            path = path.replace("{id}", &self.cancelled_job().to_string());
+        }
+        if path.contains("templates/{id}") {
+            let saved = ada.post("/api/v1/templates", json!({"name": fresh_name()}));
+            path = path.replace("{id}", &saved.id().to_string());
+            path = path.replace("{action}", "delete");
+        }
+        if path.contains("/home") {
+            ada.put("/api/v1/home/files/data", b"no archive")
+                .expect(200);
+        }
+        if path.contains("join-tokens/{id}") {
+            let token = cluster.admin.post("/api/v1/join-tokens", json!({})).json();
+            path = path.replace("{id}", &token["id"].to_string());
+        }
+        if path.contains("logins/{id}") {
+            cluster.anonymous().log_in("ada");
+            let logins = ada.list("users/ada/logins");
+            path = path.replace("{id}", &logins[0]["id"].to_string());
+        }
+        if path.contains("tokens/{id}") {
+            let token = ada.post("/api/v1/users/ada/tokens", json!({"name": "t"}));
+            path = path.replace("{id}", &token.json()["id"].to_string());
+        }
+        if path.contains("/members/") || path.starts_with("/admin/groups/") {
+            cluster.admin.set("groups/one", json!({})).expect(200);
+            path = path.replace("{user}", "ada");
+        }
+        if path.contains("nodes/{name}") {
+            path = path.replace("{name}", &self.spare_node());
+        }
+
+        path.replace("s/{name}", "s/one")
+            .replace("{section}", "groups")
+            .replace("ada/{action}", "ada/save")
+            .replace("{action}", "revoke")
+    }
+
+    /// Returns a new job of ada's, which has a file named `data` and has ended.
+    fn cancelled_job(&self) -> i64 {
+        let spec = json!({"command": "exec sleep 60"});
+        let id = self.ada.upload(spec, &[("data", b"")]).id();
+        self.ada.cancel(id);
+        self.ada.wait(id);
+        id
+    }
+
+    /// Enrols a node that has no worker, and returns its name.
+    fn spare_node(&self) -> String {
+        let token = self.cluster.join_token(1);
+        let request = json!({"token": token, "name": "spare", "may_rename": true});
+        let reply = self.cluster.anonymous().post("/worker/v2/join", request);
+        reply.json()["name"].as_str().unwrap().to_owned()
+    }
+
+    /// Calls each route as each client of each role, and compares the status with the route's row.
+    fn check(
+        &self,
+        rows: &[Row],
+        clients: [&[User]; 4],
+        call: impl Fn(&User, Method, &str) -> u16,
+    ) {
+        for (route, statuses) in rows {
+            let (method, template) = route.split_once(' ').unwrap();
+            for (index, role) in ROLES.iter().enumerate() {
+                for user in clients[index] {
+                    let path = self.fill(template);
+                    let status = if path.contains("/live") {
+                        user.socket(&path).err().unwrap_or(101)
+                    } else {
+                        call(user, method.parse().unwrap(), &path)
+                    };
+                    assert_eq!(status, statuses[index], "{route} as {role}");
+                    self.cancel_newest_jobs();
+                }
+            }
+        }
+    }
+
+    /// Cancels the two newest jobs, unless they have ended.
+    fn cancel_newest_jobs(&self) {
+        let admin = &self.cluster.admin;
+        for job in admin.list("jobs?limit=2") {
+            if job["outcome"].is_null() {
+                let id = job["id"].as_i64().unwrap();
+                admin.act(id, "cancel");
+                admin.wait(id);
+            }
+        }
+    }
+}
+
+fn fresh_name() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("new{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn routes_of(rows: &[Row]) -> BTreeSet<String> {
+    rows.iter().map(|(route, _)| route.to_string()).collect()
+}

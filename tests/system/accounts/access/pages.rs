@@ -1,0 +1,195 @@
+//! The routes of the pages.
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+use reqwest::blocking::multipart::Form;
+
+use super::{Fixture, Row, fresh_name, routes_of};
+use crate::harness::{Cluster, PASSWORD, User};
+
+/// This stands for a redirect to the login page. Any other redirect is a 303, which means that the
+/// action was done.
+const TO_LOGIN: u16 = 0;
+
+/// The statuses are those of a stranger, another user, the owner and an admin.
+const ROUTES: &[Row] = &[
+    ("GET /", [TO_LOGIN, 200, 200, 200]),
+    ("GET /jobs", [TO_LOGIN, 200, 200, 200]),
+    ("POST /jobs", [TO_LOGIN, 303, 303, 303]),
+    ("POST /jobs/plan", [TO_LOGIN, 200, 200, 200]),
+    ("POST /jobs/example", [TO_LOGIN, 303, 303, 303]),
+    ("GET /jobs/{id}", [TO_LOGIN, 404, 200, 200]),
+    ("GET /jobs/{id}/profile", [TO_LOGIN, 404, 200, 200]),
+    ("GET /jobs/{id}/files", [TO_LOGIN, 404, 200, 200]),
+    ("POST /jobs/{id}/edit", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/save", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/many", [TO_LOGIN, 303, 303, 303]),
+    ("POST /jobs/command", [TO_LOGIN, 200, 200, 200]),
+    ("GET /live/editor/jobs/{id}", [303, 404, 101, 101]),
+    ("GET /editor", [TO_LOGIN, 200, 200, 200]),
+    ("POST /editor", [TO_LOGIN, 303, 303, 303]),
+    ("POST /editor/run", [TO_LOGIN, 422, 422, 422]),
+    ("GET /files", [TO_LOGIN, 200, 200, 200]),
+    ("POST /files", [TO_LOGIN, 303, 303, 303]),
+    ("GET /examples", [TO_LOGIN, 200, 200, 200]),
+    ("POST /examples", [TO_LOGIN, 303, 303, 303]),
+    ("POST /examples/{file}", [TO_LOGIN, 303, 303, 303]),
+    ("GET /templates", [TO_LOGIN, 200, 200, 200]),
+    ("POST /templates", [TO_LOGIN, 303, 303, 303]),
+    ("POST /templates/{id}/{action}", [TO_LOGIN, 404, 303, 404]),
+    ("GET /help", [TO_LOGIN, 200, 200, 200]),
+    ("GET /help/api", [TO_LOGIN, 200, 200, 200]),
+    ("POST /jobs/{id}/cancel", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/rerun", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/delete", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/hold", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/collect", [TO_LOGIN, 404, 409, 409]),
+    ("POST /jobs/{id}/signal", [TO_LOGIN, 404, 422, 422]),
+    ("POST /jobs/{id}/release", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/expedite", [TO_LOGIN, 403, 403, 303]),
+    ("POST /jobs/{id}/change", [TO_LOGIN, 404, 409, 409]),
+    ("POST /jobs/start", [TO_LOGIN, 200, 200, 200]),
+    ("GET /queue", [TO_LOGIN, 200, 200, 200]),
+    ("GET /timeline", [TO_LOGIN, 200, 200, 200]),
+    ("GET /usage", [TO_LOGIN, 200, 200, 200]),
+    ("GET /storage", [TO_LOGIN, 200, 200, 200]),
+    ("GET /confirm/{token}", [TO_LOGIN, 403, 403, 403]),
+    ("POST /storage", [TO_LOGIN, 303, 303, 303]),
+    ("GET /live/queue", [303, 101, 101, 101]),
+    ("GET /live/timeline", [303, 101, 101, 101]),
+    ("GET /admin/{section}", [TO_LOGIN, 403, 403, 200]),
+    ("POST /admin/{section}", [TO_LOGIN, 403, 403, 303]),
+    ("GET /admin/groups/{name}", [TO_LOGIN, 403, 403, 200]),
+    ("POST /admin/groups/{name}", [TO_LOGIN, 403, 403, 303]),
+    ("GET /nodes", [TO_LOGIN, 200, 200, 200]),
+    ("GET /live/jobs", [303, 101, 101, 101]),
+    ("GET /live/jobs/{id}", [303, 404, 101, 101]),
+    ("GET /live/nodes", [303, 101, 101, 101]),
+    ("GET /tokens", [TO_LOGIN, 200, 200, 200]),
+    ("POST /tokens", [TO_LOGIN, 303, 303, 303]),
+    ("POST /tokens/{id}/revoke", [TO_LOGIN, 404, 303, 404]),
+    ("GET /admin/users", [TO_LOGIN, 403, 403, 200]),
+    ("POST /admin/users", [TO_LOGIN, 403, 403, 303]),
+    ("GET /admin/nodes", [TO_LOGIN, 403, 403, 200]),
+    ("POST /admin/nodes", [TO_LOGIN, 403, 403, 303]),
+    (
+        "POST /admin/nodes/{name}/{action}",
+        [TO_LOGIN, 403, 403, 303],
+    ),
+    (
+        "POST /admin/join-tokens/{id}/revoke",
+        [TO_LOGIN, 403, 403, 303],
+    ),
+    ("GET /nodes/{name}", [TO_LOGIN, 200, 200, 200]),
+    ("GET /live/nodes/{name}", [303, 101, 101, 101]),
+    ("GET /users/{name}", [TO_LOGIN, 403, 200, 200]),
+    ("POST /users/{name}/{action}", [TO_LOGIN, 403, 303, 303]),
+    ("POST /admin/import", [TO_LOGIN, 403, 403, 422]),
+    ("POST /admin/import/confirm", [TO_LOGIN, 403, 403, 422]),
+    ("GET /admin", [303; 4]),
+    ("GET /admin/audit", [TO_LOGIN, 403, 403, 200]),
+    ("GET /admin/notice", [TO_LOGIN, 403, 403, 200]),
+    ("POST /admin/notice", [TO_LOGIN, 403, 403, 303]),
+    ("GET /welcome/{token}", [403; 4]),
+    ("GET /login", [200; 4]),
+    ("GET /setup/{token}", [403; 4]),
+    ("GET /static/{name}", [200; 4]),
+];
+
+/// The tests of logging in cover these routes.
+const LOGIN_ROUTES: [&str; 4] = [
+    "POST /login",
+    "POST /logout",
+    "POST /setup/{token}",
+    "POST /welcome/{token}",
+];
+
+#[test]
+fn every_route_of_the_pages_has_a_row() {
+    let mut tested = routes_of(ROUTES);
+    tested.extend(LOGIN_ROUTES.map(String::from));
+    assert_eq!(tested, declared_routes());
+}
+
+#[test]
+fn every_page_answers_each_role_as_it_should() {
+    let fixture = Fixture::new();
+    let cluster = &fixture.cluster;
+    // An API token opens no page.
+    let strangers = [cluster.anonymous(), cluster.admin.clone()];
+    let [bob, ada, admin] = ["bob", "ada", "root"].map(|name| [cluster.anonymous().log_in(name)]);
+
+    let clients = [&strangers[..], &bob, &ada, &admin];
+    fixture.check(ROUTES, clients, |user, method, path| {
+        call(cluster, user, method, path)
+    });
+}
+
+#[test]
+fn no_form_works_without_its_csrf_token_and_no_form_or_socket_from_another_site() {
+    let fixture = Fixture::new();
+    let cluster = &fixture.cluster;
+    let admin = cluster.anonymous().log_in("root");
+    let mut with_wrong_token = admin.clone();
+    with_wrong_token.csrf = cluster.anonymous().log_in("bob").csrf;
+    let foreign = admin.with_header("origin", "http://127.0.0.1:1");
+
+    let routes = ROUTES.iter().map(|(route, _)| *route);
+    for route in routes.chain(["POST /logout", "GET /api/v1/jobs/{id}/live"]) {
+        let (method, template) = route.split_once(' ').unwrap();
+        if method == "POST" {
+            let path = fixture.fill(template);
+            for user in [&with_wrong_token, &foreign] {
+                assert_eq!(call(cluster, user, Method::POST, &path), 403, "{route}");
+            }
+        } else if template.contains("/live") {
+            let refusal = foreign.socket(&fixture.fill(template)).err();
+            assert_eq!(refusal, Some(403), "{route}");
+        }
+    }
+}
+
+/// Sends a request that the page can parse, and returns the status or [`TO_LOGIN`].
+fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
+    let reply = if method == Method::GET {
+        let path = path.replace("{name}", "app.js");
+        user.get(&path.replace("/setup/{token}", &cluster.setup_path))
+    } else if matches!(path, "/jobs" | "/jobs/plan" | "/admin/import") {
+        let form = Form::new()
+            .text("csrf", user.csrf.clone())
+            .text("command", "true");
+        user.send(method, path, |request| request.multipart(form))
+    } else {
+        let name = fresh_name();
+        let fields = [
+            ("name", name.as_str()),
+            ("password", PASSWORD),
+            ("uses", "1"),
+            ("add", "ada"),
+            ("action", "delete"),
+        ];
+        user.form(path, &fields)
+    };
+
+    if reply.header("location").starts_with("/login") {
+        TO_LOGIN
+    } else {
+        reply.status
+    }
+}
+
+/// Returns the routes that the frontend's source declares. A router cannot list its own routes.
+fn declared_routes() -> BTreeSet<String> {
+    let mut routes = BTreeSet::new();
+    let router = include_str!("../../../../frontend/src/lib.rs");
+    for declaration in router.split(".route(").skip(1) {
+        let (path, handlers) = declaration.trim_start()[1..].split_once('"').unwrap();
+        for method in ["get", "post"] {
+            if handlers.contains(&format!("{method}(")) {
+                routes.insert(format!("{} {path}", method.to_uppercase()));
+            }
+        }
+    }
+    routes
+}
