@@ -1,9 +1,12 @@
 //! Code, makefiles and archives from other sites and from older times build as they are.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, User, assert_has, shell_in, source};
 
+/// Runs a job to its end, and returns the job and its log.
 fn run(user: &User, spec: Value, files: &[(&str, &str)]) -> (Value, String) {
     let id = user.submit_texts(spec, files);
     (user.wait(id), user.log(id))
@@ -12,7 +15,7 @@ fn run(user: &User, spec: Value, files: &[(&str, &str)]) -> (Value, String) {
 #[test]
 fn the_removed_calls_of_mpi_1_work_in_each_language() {
     let cluster = Cluster::with_workers(1, "");
-    let c = r#"#include <mpi.h>
+    let c_source = r#"#include <mpi.h>
 #include <stdio.h>
 int main(int count, char **words) {
     MPI_Init(&count, &words);
@@ -26,9 +29,20 @@ int main(int count, char **words) {
     return MPI_Finalize();
 }
 "#;
-    let fortran = "program old\ninclude 'mpif.h'\ninteger :: extent, error\ncall MPI_Init(error)\ncall MPI_Type_extent(MPI_DOUBLE_PRECISION, extent, error)\nprint '(A, I0)', 'extent ', 3 * extent\ncall MPI_Finalize(error)\nend\n";
+    let fortran = "program old\n\
+         include 'mpif.h'\n\
+         integer :: extent, error\n\
+         call MPI_Init(error)\n\
+         call MPI_Type_extent(MPI_DOUBLE_PRECISION, extent, error)\n\
+         print '(A, I0)', 'extent ', 3 * extent\n\
+         call MPI_Finalize(error)\n\
+         end\n";
     for mpi in ["openmpi", "mpich"] {
-        for file in [("old.c", c), ("old.cpp", c), ("old.f90", fortran)] {
+        for file in [
+            ("old.c", c_source),
+            ("old.cpp", c_source),
+            ("old.f90", fortran),
+        ] {
             let (job, log) = run(&cluster.admin, json!({"mpi": mpi}), &[file]);
             assert_eq!(job["state"], "succeeded", "{log}");
             assert_has(log, "extent 24\n");
@@ -39,7 +53,10 @@ int main(int count, char **words) {
 #[test]
 fn intels_flags_that_change_results_still_change_them() {
     let cluster = Cluster::with_workers(1, "");
-    let program = "program sizes\nprint '(3I2)', kind(1.0), kind(1.0d0), kind(1)\n!$ print '(A)', 'threads'\nend\n";
+    let program = "program sizes\n\
+         print '(3I2)', kind(1.0), kind(1.0d0), kind(1)\n\
+         !$ print '(A)', 'threads'\n\
+         end\n";
     let flags = "-r8 -i8 -openmp -xHost -fp-model precise -heap-arrays 10 -warn all";
     let makefile = format!("FC = ifort\nsizes: sizes.f90\n\t$(FC) {flags} $< -o $@\n");
     let script = format!("#!/bin/bash\nifort {flags} sizes.f90 -o sizes && ./sizes\n");
@@ -82,26 +99,46 @@ fn a_makefile_finds_a_header_in_angle_brackets_but_the_systems_own_comes_first()
         ),
         (
             "src/a.c",
-            "#include <stdio.h>\n#include <sizes.h>\nint main(void) { printf(\"side %d\\n\", SIDE); }\n",
+            "#include <stdio.h>\n\
+             #include <sizes.h>\n\
+             int main(void) { printf(\"side %d\\n\", SIDE); }\n",
         ),
         ("src/sizes.h", "#define SIDE 12\n"),
         ("src/stdio.h", "#error This is not the one.\n"),
     ];
-    assert_has(run(&cluster.admin, json!({}), &files).1, "side 12\n");
+    let (_, log) = run(&cluster.admin, json!({}), &files);
+    assert_has(log, "side 12\n");
 }
 
 #[test]
 fn a_project_whose_mpi_is_off_or_that_needs_a_target_is_offered_the_builds() {
     let cluster = Cluster::with_workers(1, "");
     let user = &cluster.admin;
-    let program = "#ifdef PARALLEL\n#include <mpi.h>\nint main(void) { MPI_Init(0, 0); return MPI_Finalize(); }\n#else\nint main(void) {}\n#endif\n";
+    let program = "#ifdef PARALLEL\n\
+         #include <mpi.h>\n\
+         int main(void) { MPI_Init(0, 0); return MPI_Finalize(); }\n\
+         #else\n\
+         int main(void) {}\n\
+         #endif\n";
     let makefiles = [
         (
-            "DO_MPI = OFF\nifeq ($(DO_MPI), ON)\nFLAGS = -DPARALLEL\nendif\na: a.c\n\tmpicc $(FLAGS) a.c -o a\n",
+            "DO_MPI = OFF\n\
+             ifeq ($(DO_MPI), ON)\n\
+             FLAGS = -DPARALLEL\n\
+             endif\n\
+             a: a.c\n\
+             \tmpicc $(FLAGS) a.c -o a\n",
             "make DO_MPI=ON",
         ),
         (
-            "help:\n\t@echo Choose one.\nserial:\n\tcc a.c -o a\nmpi:\n\tmpicc -DPARALLEL a.c -o a\nclean:\n\trm a\n",
+            "help:\n\
+             \t@echo Choose one.\n\
+             serial:\n\
+             \tcc a.c -o a\n\
+             mpi:\n\
+             \tmpicc -DPARALLEL a.c -o a\n\
+             clean:\n\
+             \trm a\n",
             "make mpi",
         ),
         (
@@ -118,20 +155,15 @@ fn a_project_whose_mpi_is_off_or_that_needs_a_target_is_offered_the_builds() {
         ];
         let (job, _) = run(user, json!({"ranks": 2}), &files);
         let choices = &job["outcome"]["choices"];
-        assert_eq!(
-            [&choices["field"], &choices["options"][0]],
-            ["build", build],
-            "{job}"
-        );
+        assert_eq!(choices["field"], "build", "{job}");
+        assert_eq!(choices["options"][0], build, "{job}");
 
         let again = user
             .rerun(job["id"].as_i64().unwrap(), json!({"build": build}))
             .id();
         let job = user.ends(again, "completed");
-        assert_eq!(
-            [&job["outcome"]["choices"], &job["notes"]],
-            [&Value::Null, &json!([])]
-        );
+        assert_eq!(job["outcome"]["choices"], Value::Null);
+        assert_eq!(job["notes"], json!([]));
     }
 }
 
@@ -142,9 +174,10 @@ fn sparse_files_and_odd_first_names_come_out_of_a_tar_as_they_went_in() {
     let folder = cluster.path("");
     shell_in(
         &folder,
-        "echo notes > PKG-INFO; echo first > mesh; truncate -s 1M mesh; echo middle >> mesh; truncate -s 2M mesh",
+        "echo notes > PKG-INFO; echo first > mesh; truncate -s 1M mesh; echo middle >> \
+         mesh; truncate -s 2M mesh",
     );
-    let expected = std::fs::read(folder.join("mesh")).unwrap();
+    let expected = fs::read(folder.join("mesh")).unwrap();
 
     for format in [
         "--sparse-version=0.0 --posix",
@@ -156,11 +189,12 @@ fn sparse_files_and_odd_first_names_come_out_of_a_tar_as_they_went_in() {
             &folder,
             &format!("tar --sparse {format} -cf a.tar PKG-INFO mesh"),
         );
-        let archive = std::fs::read(folder.join("a.tar")).unwrap();
+        let archive = fs::read(folder.join("a.tar")).unwrap();
         assert!(
             archive.len() < 1 << 20,
             "the file was not stored as a sparse one"
         );
+
         let id = user
             .upload(json!({"command": "true"}), &[("a.tar", &archive)])
             .id();
@@ -181,5 +215,11 @@ fn the_nodes_software_finds_its_settings_and_none_of_the_nodes_secrets() {
         "22/tcp",
     );
     assert!(!user.shell("fc-match sans 2>&1").contains("Cannot load"));
-    assert_eq!(user.shell("cd /etc; ls -d shadow ssh munge slurm pip.conf machine-id fstab ssl/private 2>/dev/null; grep -c . passwd"), "1\n");
+    assert_eq!(
+        user.shell(
+            "cd /etc; ls -d shadow ssh munge slurm pip.conf machine-id fstab ssl/private \
+         2>/dev/null; grep -c . passwd"
+        ),
+        "1\n"
+    );
 }

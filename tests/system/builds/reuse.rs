@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, User, mount_config, shell_in, write_files};
+use crate::harness::{Cluster, User, mount_config, shell_in, with_own_mounts, write_files};
 
 const PROGRAM: &str = r#"
 #include <stdio.h>
@@ -27,7 +27,8 @@ fn a_build_follows_the_headers_and_libraries_of_a_mount() {
     let in_mount = |line: &str| shell_in(mount.path(), line);
     let make_library = |offset: u32| {
         in_mount(&format!(
-            "echo 'int offset(void) {{ return {offset}; }}' | cc -c -x c -o o.o -; ar r liboffset.a o.o"
+            "echo 'int offset(void) {{ return {offset}; }}' | cc -c -x c -o o.o -; ar r \
+             liboffset.a o.o"
         ));
     };
     write_files(mount.path(), &[("second/answer.h", "#define ANSWER 10")]);
@@ -36,14 +37,17 @@ fn a_build_follows_the_headers_and_libraries_of_a_mount() {
     let cluster = Cluster::with_workers(1, &mount_config(mount.path()));
     let user = &cluster.admin;
     let folder = mount.path().display();
-    let spec = json!({"build": format!("cc -I{folder}/first -I{folder}/second main.c -L{folder} -loffset -o main")});
+    let spec = json!({
+        "build": format!("cc -I{folder}/first -I{folder}/second main.c -L{folder} -loffset -o main"),
+    });
     assert_eq!(run(user, &spec), ("11\n".into(), None));
 
     in_mount("touch second/unrelated.h");
     assert_eq!(run(user, &spec), ("11\n".into(), Some(1)));
 
     in_mount(
-        "cp -p second/answer.h was; printf '#define ANSWER 20' >second/answer.h; touch -r was second/answer.h",
+        "cp -p second/answer.h was; printf '#define ANSWER 20' >second/answer.h; touch \
+         -r was second/answer.h",
     );
     assert_eq!(run(user, &spec), ("21\n".into(), None));
 
@@ -58,7 +62,7 @@ fn a_build_follows_the_headers_and_libraries_of_a_mount() {
 #[test]
 #[ignore = "it takes root"]
 fn a_build_follows_the_nodes_own_headers() {
-    crate::harness::with_own_mounts(|| {
+    with_own_mounts(|| {
         let include = std::path::Path::new("/usr/local/include");
         shell_in(
             include,
