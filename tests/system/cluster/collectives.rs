@@ -1,18 +1,21 @@
 //! Real MPI traffic, within a node and between nodes.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
 
 use crate::harness::{Cluster, Lan, assert_has, marker, program, require_root};
 
-/// Two ranks on each node, in C and in Fortran, both submitted at once.
-fn rings_cross(cluster: &Cluster, nodes: usize) {
+/// Submits the ring in C and in Fortran at once, with two ranks on each node, and checks what each
+/// rank prints.
+fn check_rings(cluster: &Cluster, nodes: usize) {
     let user = &cluster.admin;
     let ranks = nodes * 2;
-    for id in ["ring.c", "ring.f90"]
-        .map(|source| user.submit(json!({"ranks": ranks, "nodes": nodes}), &program(source)))
-    {
+    let spec = json!({"ranks": ranks, "nodes": nodes});
+    let jobs = ["ring.c", "ring.f90"].map(|name| user.submit(spec.clone(), &program(name)));
+
+    for id in jobs {
         let job = user.ends(id, "completed");
         assert_eq!(job["notes"], json!([]));
         assert_eq!(user.log(id).lines().count(), ranks, "{}", user.log(id));
@@ -32,7 +35,7 @@ fn rings_cross(cluster: &Cluster, nodes: usize) {
 
 #[test]
 fn allreduce_and_a_ring_cross_three_workers_on_loopback() {
-    rings_cross(&Cluster::with_workers(3, ""), 3);
+    check_rings(&Cluster::with_workers(3, ""), 3);
 }
 
 #[test]
@@ -45,9 +48,11 @@ fn allreduce_and_a_ring_cross_three_network_namespaces() {
             .listen("10.77.0.1:8080")
             .args(&["--no-worker"])
             .start();
-        (1..=3).for_each(|host| cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]));
+        for host in 1..=3 {
+            cluster.add_worker(&format!("bee{host}"), lan.skep_on(host), &[]);
+        }
         assert_eq!(cluster.wait_for_node("bee2", "up")["address"], "10.77.0.12");
-        rings_cross(&cluster, 3);
+        check_rings(&cluster, 3);
     });
 }
 
@@ -62,7 +67,7 @@ fn the_servers_own_worker_shares_a_job_with_another_machine() {
             .args(&["--cores", "2"])
             .start();
         cluster.add_worker("bee1", lan.skep_on(1), &["--server", "10.77.0.1:8080"]);
-        rings_cross(&cluster, 2);
+        check_rings(&cluster, 2);
     });
 }
 
@@ -73,11 +78,9 @@ fn a_worker_without_privileges_runs_jobs_and_shows_what_it_cannot_enforce() {
     let mut cluster = Cluster::with_workers(1, "");
     cluster.add_unprivileged_worker("plain", 0o666, &[]);
 
-    rings_cross(&cluster, 2);
-    assert_has(
-        &cluster.wait_for_node("plain", "up")["unenforced"],
-        "Memory is only watched",
-    );
+    check_rings(&cluster, 2);
+    let node = cluster.wait_for_node("plain", "up");
+    assert_has(&node["unenforced"], "Memory is only watched");
 }
 
 #[test]
@@ -116,19 +119,14 @@ fn two_jobs_run_at_once_on_the_same_nodes_and_a_third_waits_for_cores() {
 fn more_ranks_than_cores_run_oversubscribed_up_to_eight_a_core() {
     let cluster = Cluster::builder().args(&["--cores", "1"]).start();
     let user = &cluster.admin;
-    let job = user.ends(
-        user.submit(json!({"ranks": 8}), &program("ring.c")),
-        "completed",
-    );
+    let id = user.submit(json!({"ranks": 8}), &program("ring.c"));
+    let job = user.ends(id, "completed");
     assert_has(
         &job["notes"],
         "oversubscribed, with 8 ranks on 1 core, so its timings mean little",
     );
-    assert_has(
-        user.post("/api/v1/jobs", json!({"ranks": 9, "command": "true"}))
-            .refusal(422, "never_fits"),
-        "9 ranks is more than",
-    );
+    let reply = user.post("/api/v1/jobs", json!({"ranks": 9, "command": "true"}));
+    assert_has(reply.refusal(422, "never_fits"), "9 ranks is more than");
 }
 
 #[test]
@@ -145,20 +143,18 @@ fn a_shell_lines_own_mpirun_reaches_every_node_and_its_output_can_be_piped() {
 fn an_uploaded_binary_runs_without_a_build() {
     let cluster = Cluster::start();
     let binary = cluster.path("ring");
-    let compiler = if std::path::Path::new("/usr/bin/mpicc.openmpi").exists() {
+    let compiler = if Path::new("/usr/bin/mpicc.openmpi").exists() {
         "mpicc.openmpi"
     } else {
         "mpicc"
     };
-    assert!(
-        Command::new(compiler)
-            .arg(program("ring.c"))
-            .arg("-o")
-            .arg(&binary)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let status = Command::new(compiler)
+        .arg(program("ring.c"))
+        .arg("-o")
+        .arg(&binary)
+        .status();
+    assert!(status.unwrap().success());
+
     let id = cluster.admin.submit(json!({"ranks": 3}), &binary);
     assert!(cluster.admin.ends(id, "completed")["build_command"].is_null());
     assert_eq!(cluster.admin.log(id).matches("sum 3, wrong 0").count(), 3);

@@ -5,6 +5,7 @@ mod draining;
 mod health;
 mod nodes;
 mod queues;
+mod reservations;
 mod scheduling;
 mod simulate;
 mod slurm;

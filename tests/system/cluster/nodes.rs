@@ -14,9 +14,10 @@ fn a_job_waits_for_the_first_node_and_the_node_reports_its_health() {
     let user = cluster.admin.clone();
     let built = user.submit(json!({"ranks": 3}), &program("ring.c"));
     let plain = user.submit_spec(json!({"command": "true"}));
-    [built, plain]
-        .into_iter()
-        .for_each(|id| assert_has(user.waits(id, "nodes"), "No node with an MPI has joined"));
+    for id in [built, plain] {
+        assert_has(user.waits(id, "nodes"), "No node with an MPI has joined");
+    }
+
     cluster.add_worker("bee1", Command::new(SKEP), &[]);
     assert_has(&user.ends(built, "completed")["notes"], "oversubscribed");
     user.ends(plain, "completed");
@@ -24,10 +25,8 @@ fn a_job_waits_for_the_first_node_and_the_node_reports_its_health() {
     let health = wait_for("its health", || {
         Some(cluster.nodes()[0]["health"].clone()).filter(|health| health.is_object())
     });
-    assert!(
-        health["load"].is_number()
-            && health["memory_total_mb"].as_u64() > health["memory_used_mb"].as_u64()
-    );
+    assert!(health["load"].is_number());
+    assert!(health["memory_total_mb"].as_u64() > health["memory_used_mb"].as_u64());
 }
 
 #[test]
@@ -48,12 +47,8 @@ fn a_join_token_enrols_as_many_nodes_as_it_says_and_a_refusal_does_not_use_it() 
     // Both have this machine's host name.
     let _clones = [join("clone1", &[]), join("clone2", &[])];
     wait_until("both to be up", || {
-        cluster
-            .nodes()
-            .iter()
-            .filter(|node| node["state"] == "up")
-            .count()
-            == 3
+        let nodes = cluster.nodes();
+        nodes.iter().filter(|node| node["state"] == "up").count() == 3
     });
     let mut late = join("late", &[]);
     assert!(!late.wait().success());
@@ -66,6 +61,7 @@ fn a_worker_needs_its_token_only_once_and_its_data_folder_to_itself() {
     let mut rival = cluster.spawn_worker("bee1", Command::new(SKEP), &[]);
     assert!(!rival.wait().success());
     assert_has(rival.output(), "Another worker is using");
+
     let mut stranger = cluster.spawn_worker("stranger", Command::new(SKEP), &[]);
     assert!(!stranger.wait().success());
     assert_has(stranger.output(), "Add --join");
@@ -89,6 +85,7 @@ fn a_revoked_node_loses_its_jobs_and_stays_out_until_it_joins_again() {
             .json()["revoked"],
         true
     );
+
     user.ends(id, "node_lost");
     assert!(!cluster.workers[0].wait().success());
     assert_has(
@@ -102,9 +99,10 @@ fn a_revoked_node_loses_its_jobs_and_stays_out_until_it_joins_again() {
 }
 
 #[test]
-fn a_worker_whose_sandbox_does_not_start_takes_no_jobs_and_says_how_to_mend_it() {
+fn a_worker_whose_sandbox_does_not_start_takes_no_jobs_and_says_how_to_fix_it() {
     let cluster = Cluster::with_workers(0, "");
-    // In a user namespace that may have no further ones, as on a host that forbids them.
+    // The worker runs in a user namespace that may have no further ones, as on a host that forbids
+    // them.
     let mut confined = Command::new("unshare");
     let forbid = "echo 0 > /proc/sys/user/max_user_namespaces && exec \"$@\"";
     confined.args(["--user", "--map-root-user", "sh", "-c", forbid, "sh", SKEP]);

@@ -1,4 +1,4 @@
-//! `skep simulate`.
+//! Replaying a trace of jobs with `skep simulate`.
 
 use std::process::Command;
 
@@ -9,19 +9,18 @@ use crate::harness::{SKEP, assert_has, outcome, write_files};
 fn simulate(trace: &str, config: &str) -> Result<Value, String> {
     let folder = tempfile::tempdir().unwrap();
     write_files(folder.path(), &[("t.swf", trace), ("c.toml", config)]);
-    let (code, printed, said) = outcome(
-        Command::new(SKEP)
-            .args(["simulate", "t.swf", "--config", "c.toml", "--json"])
-            .current_dir(&folder),
-    );
+    let mut command = Command::new(SKEP);
+    command.args(["simulate", "t.swf", "--config", "c.toml", "--json"]);
+    let (code, stdout, stderr) = outcome(command.current_dir(&folder));
     if code == 0 {
-        Ok(serde_json::from_str(&printed).unwrap())
+        Ok(serde_json::from_str(&stdout).unwrap())
     } else {
-        Err(said)
+        Err(stderr)
     }
 }
 
-/// The third job fits beside the first, and would be over before the second could start. The fourth never ran.
+/// A trace in which the third job fits beside the first, and would be over before the second could
+/// start. The fourth job never ran.
 const TRACE: &str = "; MaxProcs: 4
 1 0 -1 100 2 -1 -1 2 100 -1 1 1 1 -1 1 -1 -1 -1
 2 10 -1 100.0 -1 -1 -1 4 200 -1 1 1 1 -1 1 -1 -1 -1
@@ -32,33 +31,34 @@ const TRACE: &str = "; MaxProcs: 4
 #[test]
 fn a_trace_gives_the_figures_that_can_be_worked_out_by_hand() {
     let report = simulate(TRACE, "").unwrap();
-    let plain = json!({"utilisation": 0.7, "mean_wait_s": 90.0, "max_wait_s": 180.0, "bounded_slowdown": 2.5});
-    assert_eq!(
-        [
-            &report["jobs"],
-            &report["left_out"],
-            &report["first_come_first_served"]
-        ],
-        [&json!(3), &json!(1), &plain]
-    );
+    let plain = json!({
+        "utilisation": 0.7,
+        "mean_wait_s": 90.0,
+        "max_wait_s": 180.0,
+        "bounded_slowdown": 2.5,
+    });
+    assert_eq!(report["jobs"], 3);
+    assert_eq!(report["left_out"], 1);
+    assert_eq!(report["first_come_first_served"], plain);
     assert_eq!(
         report["configured"],
-        json!({"utilisation": 0.875, "mean_wait_s": 30.0, "max_wait_s": 90.0, "bounded_slowdown": 1.3})
+        json!({
+            "utilisation": 0.875,
+            "mean_wait_s": 30.0,
+            "max_wait_s": 90.0,
+            "bounded_slowdown": 1.3,
+        })
     );
     assert_eq!(
         simulate(TRACE, "[scheduler]\nbackfill = false").unwrap()["configured"],
         plain
     );
-    assert_eq!(
-        simulate(
-            &format!(
-                "\u{feff}{}",
-                TRACE.replace('\n', "\r\n").replace(" -1", "\t-1")
-            ),
-            ""
-        ),
-        Ok(report)
+
+    let from_windows = format!(
+        "\u{feff}{}",
+        TRACE.replace('\n', "\r\n").replace(" -1", "\t-1")
     );
+    assert_eq!(simulate(&from_windows, ""), Ok(report));
 }
 
 #[test]
