@@ -4,5 +4,6 @@ mod findings;
 mod outcomes;
 mod profiles;
 mod scaling;
+mod strict;
 mod verdicts;
 mod watch;

@@ -2,63 +2,80 @@
 
 use serde_json::json;
 
-use crate::harness::*;
+use crate::harness::{Cluster, assert_has, program, require_root};
+
+/// A way in which `fail.c` fails, and the outcome that the job then has.
+struct RankFailure {
+    args: &'static [&'static str],
+    cause: &'static str,
+    exit_code: i32,
+    /// The outcome's message, in which `NODE` stands for the name of the failing rank's node.
+    message: &'static str,
+}
+
+const RANK_FAILURES: [RankFailure; 6] = [
+    RankFailure {
+        args: &["segv"],
+        cause: "signal",
+        exit_code: 139,
+        message: "Rank 1 on NODE crashed: segmentation fault (SIGSEGV) at fail.c:22.",
+    },
+    RankFailure {
+        args: &["exit", "3"],
+        cause: "exit_code",
+        exit_code: 3,
+        message: "Rank 1 on NODE exited with code 3 at fail.c:30.",
+    },
+    RankFailure {
+        args: &["exit", "0"],
+        cause: "exit_code",
+        exit_code: 1,
+        message: "Rank 1 on NODE exited at fail.c:30 without calling MPI_Finalize.",
+    },
+    RankFailure {
+        args: &["abort", "7"],
+        cause: "mpi_abort",
+        exit_code: 7,
+        message: "Rank 1 on NODE called MPI_Abort with code 7 at fail.c:26.",
+    },
+    RankFailure {
+        args: &["abort", "0"],
+        cause: "mpi_abort",
+        exit_code: 0,
+        message: "Rank 1 on NODE called MPI_Abort with code 0 at fail.c:26.",
+    },
+    RankFailure {
+        args: &["misuse"],
+        cause: "mpi_abort",
+        exit_code: 6,
+        message: "Rank 1 on NODE was stopped by an error in MPI_Send at fail.c:28. Its output \
+             names the error.",
+    },
+];
 
 #[test]
 fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
-    let failures = [
-        (
-            &["segv"][..],
-            "signal",
-            139,
-            "Rank 1 on NODE crashed: segmentation fault (SIGSEGV) at fail.c:22.",
-        ),
-        (
-            &["exit", "3"],
-            "exit_code",
-            3,
-            "Rank 1 on NODE exited with code 3 at fail.c:30.",
-        ),
-        (
-            &["exit", "0"],
-            "exit_code",
-            1,
-            "Rank 1 on NODE exited at fail.c:30 without calling MPI_Finalize.",
-        ),
-        (
-            &["abort", "7"],
-            "mpi_abort",
-            7,
-            "Rank 1 on NODE called MPI_Abort with code 7 at fail.c:26.",
-        ),
-        (
-            &["abort", "0"],
-            "mpi_abort",
-            0,
-            "Rank 1 on NODE called MPI_Abort with code 0 at fail.c:26.",
-        ),
-        (
-            &["misuse"],
-            "mpi_abort",
-            6,
-            "Rank 1 on NODE was stopped by an error in MPI_Send at fail.c:28. Its output names the error.",
-        ),
-    ];
+
     for nodes in [1, 2] {
-        for (args, cause, code, message) in failures {
-            let id = user.submit(
-                json!({"ranks": 2, "nodes": nodes, "args": args}),
-                &program("fail.c"),
-            );
+        for RankFailure {
+            args,
+            cause,
+            exit_code,
+            message,
+        } in RANK_FAILURES
+        {
+            let spec = json!({"ranks": 2, "nodes": nodes, "args": args});
+            let id = user.submit(spec, &program("fail.c"));
             let job = user.ends(id, cause);
             let message = message.replace("NODE", job["nodes"][nodes - 1].as_str().unwrap());
             assert_eq!(
                 job["outcome"],
-                json!({"cause": cause, "exit_code": code, "message": message})
+                json!({"cause": cause, "exit_code": exit_code, "message": message})
             );
             assert_eq!(job["state"], "failed");
+
             let printed = user.get(&format!("/api/v1/jobs/{id}/log?rank=1")).text();
             assert_has(&printed, "about to fail\n");
             assert_eq!(
@@ -73,17 +90,15 @@ fn a_rank_that_fails_is_named_on_one_node_and_across_two() {
 #[test]
 fn a_fortran_crash_keeps_its_last_line() {
     let cluster = Cluster::start();
-    let source = "program p\n integer, pointer, volatile :: n => null()\n print *, 'last words'\n n = 1\nend\n";
+    let source = "program p\n integer, pointer, volatile :: n => null()\n print *, 'last \
+         words'\n n = 1\n\
+         end\n";
     let id = cluster
         .admin
         .upload(json!({}), &[("p.f90", source.as_bytes())])
-        .json()["id"]
-        .as_i64()
-        .unwrap();
-    assert_has(
-        &cluster.admin.ends(id, "signal")["outcome"],
-        "segmentation fault",
-    );
+        .id();
+    let job = cluster.admin.ends(id, "signal");
+    assert_has(&job["outcome"], "segmentation fault");
     assert_has(cluster.admin.log(id), "last words");
 }
 
@@ -93,22 +108,16 @@ fn an_abort_in_fortran_is_named_and_serial_copies_get_a_note() {
     let user = &cluster.admin;
     let run = |name, source: &str| {
         user.upload(json!({"ranks": 2}), &[(name, source.as_bytes())])
-            .json()["id"]
-            .as_i64()
-            .unwrap()
+            .id()
     };
     let abort = run(
         "a.f90",
         "use mpi\ncall MPI_Init(i)\ncall MPI_Abort(MPI_COMM_WORLD, 0, i)\nend\n",
     );
-    assert_has(
-        &user.ends(abort, "mpi_abort")["outcome"],
-        "called MPI_Abort with code 0",
-    );
-    assert_has(
-        &user.ends(run("s.c", "int main(void) {}"), "completed")["notes"],
-        "never called MPI_Init",
-    );
+    let job = user.ends(abort, "mpi_abort");
+    assert_has(&job["outcome"], "called MPI_Abort with code 0");
+    let job = user.ends(run("s.c", "int main(void) {}"), "completed");
+    assert_has(&job["notes"], "never called MPI_Init");
 }
 
 #[test]
@@ -122,19 +131,15 @@ fn a_job_past_its_memory_is_stopped_and_endless_recursion_is_still_a_crash() {
             &program("fail.c"),
         )
     };
-    assert_has(
-        &user.ends(run("memory"), "memory_limit")["outcome"],
-        "more than its 128 MiB of memory",
-    );
-    assert_has(
-        &user.ends(run("recurse"), "signal")["outcome"],
-        "segmentation fault",
-    );
+    let job = user.ends(run("memory"), "memory_limit");
+    assert_has(&job["outcome"], "more than its 128 MiB of memory");
+
+    let job = user.ends(run("recurse"), "signal");
+    assert_has(&job["outcome"], "segmentation fault");
     // Files in /tmp are memory too.
-    user.ends(
-        user.submit_spec(json!({"memory_mb": 32, "command": "head -c 128M /dev/zero > /tmp/full"})),
-        "memory_limit",
-    );
+    let spec = json!({"memory_mb": 32, "command": "head -c 128M /dev/zero > /tmp/full"});
+    let id = user.submit_spec(spec);
+    user.ends(id, "memory_limit");
 }
 
 #[test]
@@ -175,9 +180,7 @@ fn a_failed_build_names_the_users_file_and_line() {
         ("empty.c", "", "undefined reference to `main'"),
     ];
     for (name, source, cause) in builds {
-        let id = user.upload(json!({}), &[(name, source.as_bytes())]).json()["id"]
-            .as_i64()
-            .unwrap();
+        let id = user.upload(json!({}), &[(name, source.as_bytes())]).id();
         let job = user.ends(id, "build_failed");
         assert_has(job["outcome"]["message"].as_str().unwrap(), cause);
         assert!(job["started_at"].is_null());
@@ -195,22 +198,18 @@ fn a_users_own_build_runs_what_it_made_or_says_that_it_made_nothing() {
         user.ends(build("cp /bin/true other"), "completed")["run_command"],
         "mpirun -n 1 ./other"
     );
-    assert_has(
-        &user.ends(build("echo usage"), "build_failed")["outcome"],
-        "without making a program",
-    );
-    assert_has(
-        &user.ends(build("sleep 60"), "build_failed")["outcome"],
-        "took longer than 3 s",
-    );
+
+    let job = user.ends(build("echo usage"), "build_failed");
+    assert_has(&job["outcome"], "without making a program");
+    let job = user.ends(build("sleep 60"), "build_failed");
+    assert_has(&job["outcome"], "took longer than 3 s");
 }
 
 #[test]
 fn a_command_ends_with_its_exit_code_and_an_unfinished_line_is_kept() {
     let cluster = Cluster::start();
-    let id = cluster
-        .admin
-        .submit_spec(json!({"command": "printf 'no newline'; exit $1", "args": ["42"]}));
+    let spec = json!({"command": "printf 'no newline'; exit $1", "args": ["42"]});
+    let id = cluster.admin.submit_spec(spec);
     assert_eq!(
         cluster.admin.ends(id, "exit_code")["outcome"]["exit_code"],
         42
@@ -238,5 +237,11 @@ fn without_a_cgroup_a_job_past_its_memory_is_still_stopped() {
         "memory_limit",
     );
     // Pages that processes share count once.
-    user.ends(run("python3 -c 'import os, time; held = b\"x\" * (30 << 20); os.fork(); os.fork(); time.sleep(1)'"), "completed");
+    user.ends(
+        run(
+            "python3 -c 'import os, time; held = b\"x\" * (30 << 20); os.fork(); os.fork(); \
+         time.sleep(1)'",
+        ),
+        "completed",
+    );
 }

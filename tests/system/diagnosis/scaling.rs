@@ -1,21 +1,14 @@
-//! Scaling studies. The arithmetic has its tests beside it.
+//! Scaling studies. Their arithmetic has unit tests of its own.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, User, assert_has, program, seconds_between, source};
+use crate::harness::{Cluster, Reply, User, assert_has, program, seconds_between, source};
+use crate::system::support::column;
 
 fn results(user: &User, id: i64) -> Value {
     user.get(&format!("/api/v1/jobs/{id}/scaling"))
         .expect(200)
         .json()
-}
-
-fn each(rows: &Value, name: &str) -> Value {
-    rows.as_array()
-        .unwrap()
-        .iter()
-        .map(|row| row[name].clone())
-        .collect()
 }
 
 #[test]
@@ -29,67 +22,75 @@ fn a_study_builds_once_and_runs_each_size_in_turn_with_nothing_beside_it() {
     let beside = ada.submit_spec(json!({"command": "sleep 0.2"}));
     cluster.restart_server();
     ada.ends(id, "completed");
-    let mut runs = ada.list(&format!("jobs?array={id}"));
-    assert_eq!(each(&json!(runs), "ranks"), json!([1, 2, 4, 6, 1, 2, 4, 6]));
-    assert!(runs.iter().all(|run| {
-        ada.list(&format!("jobs/{}/events", run["id"]))
-            .iter()
-            .all(|event| event["kind"] != "build_started")
-    }));
-    runs.push(ada.wait(beside));
-    runs.sort_by_key(|run| run["started_at"].to_string());
-    assert!(
-        runs.is_sorted_by(|a, b| seconds_between(&a["finished_at"], &b["started_at"]) >= 0.0),
-        "{runs:#?}"
-    );
+
+    the_sizes_ran_in_turn_without_builds_of_their_own(&ada, id);
+    no_two_runs_overlapped(&ada, id, beside);
 
     let points = results(&ada, id)["points"].take();
-    let processors = std::thread::available_parallelism().unwrap().get();
-    assert_eq!(
-        each(&points, "oversubscribed"),
-        json!([false, processors < 2, processors < 4, true])
-    );
-    let figure = |at: usize, name: &str, part: &str| points[at][name][part].as_f64().unwrap();
-    for (at, ranks) in [1.0, 2.0, 4.0, 6.0].into_iter().enumerate() {
-        let own = ada
-            .get(&format!(
-                "/api/v1/jobs/{}/profile",
-                points[at]["runs"][0]["job"]
-            ))
-            .json();
-        assert!(
-            (own["launches"][0]["elapsed_ns"].as_f64().unwrap() / 1e9
-                - points[at]["runs"][0]["time_s"].as_f64().unwrap())
-            .abs()
-                < 1e-6
-        );
-        assert!(figure(at, "time_s", "min") >= 0.049 + 0.3 / ranks);
-        assert!(
-            (figure(at, "efficiency", "median") * ranks * figure(at, "time_s", "median")
-                - figure(0, "time_s", "median"))
-            .abs()
-                < 1e-9
-        );
+    let points = points.as_array().unwrap();
+    the_figures_agree_with_the_profiles(&ada, points);
+    the_csv_has_a_row_for_each_size(&ada, id, points);
+
+    // One run of a study is run again as a plain job.
+    let run = points[1]["runs"][0]["job"].as_i64().unwrap();
+    let again = ada.ends(ada.rerun(run, json!({})).id(), "completed");
+    assert_eq!(again["ranks"], 2);
+    assert_eq!(again["array"], Value::Null);
+    assert_eq!(again["build_reused_from"], id);
+}
+
+fn the_sizes_ran_in_turn_without_builds_of_their_own(ada: &User, study: i64) {
+    let runs = ada.list(&format!("jobs?array={study}"));
+    assert_eq!(column(&runs, "ranks"), [1, 2, 4, 6, 1, 2, 4, 6]);
+    for run in runs {
+        let events = ada.list(&format!("jobs/{}/events", run["id"]));
+        assert!(events.iter().all(|event| event["kind"] != "build_started"));
     }
+}
+
+fn no_two_runs_overlapped(ada: &User, study: i64, other_job: i64) {
+    let mut runs = ada.list(&format!("jobs?array={study}"));
+    runs.push(ada.wait(other_job));
+    runs.sort_by_key(|run| run["started_at"].to_string());
+    for pair in runs.windows(2) {
+        let gap_s = seconds_between(&pair[0]["finished_at"], &pair[1]["started_at"]);
+        assert!(gap_s >= 0.0, "{runs:#?}");
+    }
+}
+
+fn median(point: &Value, figure: &str) -> f64 {
+    point[figure]["median"].as_f64().unwrap()
+}
+
+fn the_figures_agree_with_the_profiles(ada: &User, points: &[Value]) {
+    let processors = std::thread::available_parallelism().unwrap().get();
+    let oversubscribed = [false, processors < 2, processors < 4, true];
+    assert_eq!(column(points, "oversubscribed"), oversubscribed);
+
+    let serial_s = median(&points[0], "time_s");
+    for (point, ranks) in points.iter().zip([1.0, 2.0, 4.0, 6.0]) {
+        let run = &point["runs"][0];
+        let profile = ada
+            .get(&format!("/api/v1/jobs/{}/profile", run["job"]))
+            .json();
+        let profiled_s = profile["launches"][0]["elapsed_ns"].as_f64().unwrap() / 1e9;
+        assert!((profiled_s - run["time_s"].as_f64().unwrap()).abs() < 1e-6);
+
+        // The program sleeps for 50 ms, and for its share of another 300 ms.
+        assert!(point["time_s"]["min"].as_f64().unwrap() >= 0.049 + 0.3 / ranks);
+
+        let implied_serial_s = median(point, "efficiency") * ranks * median(point, "time_s");
+        assert!((implied_serial_s - serial_s).abs() < 1e-9);
+    }
+}
+
+fn the_csv_has_a_row_for_each_size(ada: &User, id: i64, points: &[Value]) {
     let csv = ada.prints(&format!("scaling {id} {id} --csv"));
     assert_eq!(csv.lines().count(), 9);
-    assert!(
-        csv.lines().nth(2).unwrap().starts_with(&format!(
-            "{id},'=sleep,2,2,{:.6},",
-            figure(1, "time_s", "median")
-        )),
-        "{csv}"
-    );
 
-    let again = ada.ends(
-        ada.rerun(points[1]["runs"][0]["job"].as_i64().unwrap(), json!({}))
-            .id(),
-        "completed",
-    );
-    assert_eq!(
-        json!([again["ranks"], again["array"], again["build_reused_from"]]),
-        json!([2, null, id])
-    );
+    let second_row = csv.lines().nth(2).unwrap();
+    let start = format!("{id},'=sleep,2,2,{:.6},", median(&points[1], "time_s"));
+    assert!(second_row.starts_with(&start), "{csv}");
 }
 
 #[test]
@@ -99,14 +100,15 @@ fn skep_scale_leaves_out_a_size_that_fails_and_says_so() {
         "scale {} --sizes 3,1,2 --nodes 2 --repeats 1 -- 0 10 2",
         program("amdahl.c").display()
     );
-    let (code, printed, said) = cluster.admin.run(&line, "");
-    assert_eq!(code, 1, "{said}");
+    let (code, stdout, stderr) = cluster.admin.run(&line, "");
+    assert_eq!(code, 1, "{stderr}");
+
     for words in [
         "0 of 1",
         "failed with 1 rank, and does not count",
         "Speed-up is taken to be 2 at 2 ranks.",
     ] {
-        assert_has(&printed, words);
+        assert_has(&stdout, words);
     }
     let runs = cluster.admin.list("jobs?array=1");
     assert_eq!(
@@ -117,12 +119,15 @@ fn skep_scale_leaves_out_a_size_that_fails_and_says_so() {
     );
 }
 
+fn submit_study(user: &User, spec: Value) -> Reply {
+    user.upload(spec, &[("amdahl.c", source("amdahl.c").as_bytes())])
+}
+
 #[test]
 fn a_study_that_cannot_mean_much_is_refused_or_remarked_on() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let text = source("amdahl.c");
-    let submit = |spec| user.upload(spec, &[("amdahl.c", text.as_bytes())]);
+
     for (spec, words) in [
         (json!({"ranks": 1, "scaling": {}}), "two sizes or more"),
         (json!({"scaling": {"sizes": [0, 2]}}), "at least 1 rank"),
@@ -134,29 +139,43 @@ fn a_study_that_cannot_mean_much_is_refused_or_remarked_on() {
             "4000 ranks is more than",
         ),
     ] {
-        assert_has(&submit(spec).expect(422).json()["detail"], words);
+        assert_has(
+            &submit_study(user, spec).expect(422).json()["detail"],
+            words,
+        );
     }
-    let held = submit(json!({"scaling": {}, "hold": true})).id();
-    assert_eq!(
-        each(&results(user, held)["points"], "ranks"),
-        json!([1, 2, 4])
-    );
+
+    the_sizes_of_a_study_cannot_be_changed(user);
+    a_study_with_a_fixed_rank_count_or_part_of_a_node_is_remarked_on(user);
+}
+
+fn the_sizes_of_a_study_cannot_be_changed(user: &User) {
+    let held = submit_study(user, json!({"scaling": {}, "hold": true})).id();
+    let study = results(user, held);
+    let points = study["points"].as_array().unwrap();
+    assert_eq!(column(points, "ranks"), [1, 2, 4]);
     assert_has(
         user.change(held, json!({"ranks": 2})).text(),
         "keeps its sizes",
     );
     user.clear_queue();
+}
 
+fn a_study_with_a_fixed_rank_count_or_part_of_a_node_is_remarked_on(user: &User) {
     user.set("queues/small", json!({"max_cores": 2}))
         .expect(200);
     let command = "mpirun -n 1 ./amdahl 0 0";
-    let fixed = submit(
-        json!({"scaling": {"repeats": 1}, "queue": "small", "command": command, "build": "mpicc amdahl.c -o amdahl"}),
+    let fixed = submit_study(
+        user,
+        json!({
+            "scaling": {"repeats": 1},
+            "queue": "small",
+            "command": command,
+            "build": "mpicc amdahl.c -o amdahl",
+        }),
     )
     .id();
-    assert_has(
-        &user.ends(fixed, "completed")["notes"],
-        "does not give it whole nodes",
-    );
+    let job = user.ends(fixed, "completed");
+    assert_has(&job["notes"], "does not give it whole nodes");
     assert_has(&results(user, fixed)["remarks"], "started 1 rank, not 2");
 }

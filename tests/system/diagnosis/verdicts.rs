@@ -1,4 +1,5 @@
-//! The right verdict and lines for each faulty program, and none for a correct one. See programs/verdicts/suite.h.
+//! The right verdict and lines for each faulty program, and none for a correct one. See
+//! programs/verdicts/suite.h.
 
 use std::collections::BTreeSet;
 
@@ -6,32 +7,27 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, MPIS, source};
 
-#[derive(Default)]
+/// One program of a suite, with the verdict that it should get.
 struct Program {
     name: String,
     ranks: u32,
-    /// The kind of its finding, and some of that one's words.
-    fault: Option<(String, String)>,
+    /// The finding that it should get, unless it is correct.
+    fault: Option<Fault>,
+    /// The lines that the finding should name.
     lines: BTreeSet<u64>,
+}
+
+struct Fault {
+    kind: String,
+    /// Some words of the finding's message.
+    words: String,
 }
 
 fn programs_in(text: &str) -> Vec<Program> {
     let mut programs: Vec<Program> = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         if let Some(heading) = line.strip_prefix("PROGRAM(") {
-            let (words, quoted): (Vec<_>, Vec<_>) = (
-                heading.split([',', ')']).collect(),
-                heading.split('"').collect(),
-            );
-            let fault = quoted
-                .get(3)
-                .map(|said| (quoted[1].into(), said.to_string()));
-            programs.push(Program {
-                name: words[0].into(),
-                ranks: words[1].trim().parse().unwrap(),
-                fault,
-                ..Default::default()
-            });
+            programs.push(Program::from_heading(heading));
         } else if line.ends_with("/* here */") {
             programs.last_mut().unwrap().lines.insert(number);
         }
@@ -40,8 +36,25 @@ fn programs_in(text: &str) -> Vec<Program> {
 }
 
 impl Program {
+    /// Parses the arguments of `PROGRAM`: a name, a number of ranks, and for a faulty program two
+    /// strings.
+    fn from_heading(heading: &str) -> Self {
+        let fields: Vec<&str> = heading.split([',', ')']).collect();
+        let quoted: Vec<&str> = heading.split('"').collect();
+        let fault = quoted.get(3).map(|words| Fault {
+            kind: quoted[1].into(),
+            words: words.to_string(),
+        });
+        Self {
+            name: fields[0].into(),
+            ranks: fields[1].trim().parse().unwrap(),
+            fault,
+            lines: BTreeSet::new(),
+        }
+    }
+
     fn is_judged_rightly(&self, file: &str, cause: &Value, findings: &[Value]) -> bool {
-        let Some((kind, words)) = &self.fault else {
+        let Some(Fault { kind, words }) = &self.fault else {
             return cause == "completed" && findings.is_empty();
         };
         let Some(found) = findings.iter().find(|found| found["kind"] == *kind) else {
@@ -52,7 +65,10 @@ impl Program {
             .unwrap()
             .iter()
             .filter(|place| place["file"] == file);
-        let expected_cause = match &**kind {
+        let lines: BTreeSet<u64> = places
+            .map(|place| place["line"].as_u64().unwrap())
+            .collect();
+        let expected_cause = match kind.as_str() {
             "deadlock" => "deadlock",
             "truncation" => "mpi_abort",
             _ => "completed",
@@ -60,40 +76,44 @@ impl Program {
         cause == expected_cause
             && findings.iter().all(|other| other["kind"] == *kind)
             && found["message"].as_str().unwrap().contains(words)
-            && places
-                .map(|place| place["line"].as_u64().unwrap())
-                .collect::<BTreeSet<_>>()
-                == self.lines
+            && lines == self.lines
     }
 }
 
-/// Under both MPIs, on one node and on two.
-fn judge(file: &str, at_least: usize) {
+/// Runs every program of a suite under both MPIs, on one node and on two. `at_least` guards against
+/// a suite that is only partly parsed.
+fn check_suite(file: &str, at_least: usize) {
     let cluster = Cluster::with_workers_of(2, 8, "");
     let [text, header] = [file, "suite.h"].map(|name| source(&format!("verdicts/{name}")));
     let programs = programs_in(&text);
     assert!(programs.len() >= at_least);
+
     let mut wrong = Vec::new();
     for (mpi, nodes) in MPIS.into_iter().flat_map(|mpi| [(mpi, 1), (mpi, 2)]) {
         let submit = |program: &Program| {
-            let spec = json!({"mpi": mpi, "nodes": nodes, "ranks": program.ranks, "args": [program.name], "time_limit_s": 40});
+            let spec = json!({
+                "mpi": mpi,
+                "nodes": nodes,
+                "ranks": program.ranks,
+                "args": [program.name],
+                "time_limit_s": 40,
+            });
             cluster
                 .admin
                 .submit_texts(spec, &[(file, &text), ("suite.h", &header)])
         };
-        for (program, id) in programs
-            .iter()
-            .zip(programs.iter().map(submit).collect::<Vec<_>>())
-        {
+        let jobs: Vec<i64> = programs.iter().map(submit).collect();
+
+        for (program, id) in programs.iter().zip(jobs) {
             let outcome = cluster.admin.wait(id)["outcome"].take();
             let findings = cluster.admin.findings(id);
             if !program.is_judged_rightly(file, &outcome["cause"], &findings) {
-                let said: Vec<_> = findings
+                let messages: Vec<_> = findings
                     .iter()
                     .map(|found| format!("{} {}", found["kind"], found["message"]))
                     .collect();
                 wrong.push(format!(
-                    "{}, {mpi} on {nodes}: {outcome}\n{said:#?}\n{}",
+                    "{}, {mpi} on {nodes}: {outcome}\n{messages:#?}\n{}",
                     program.name,
                     cluster.admin.log(id)
                 ));
@@ -105,15 +125,15 @@ fn judge(file: &str, at_least: usize) {
 
 #[test]
 fn every_deadlock_is_stopped_and_placed() {
-    judge("deadlocks.c", 30);
+    check_suite("deadlocks.c", 30);
 }
 
 #[test]
 fn every_mistake_is_found_and_placed() {
-    judge("mistakes.c", 15);
+    check_suite("mistakes.c", 15);
 }
 
 #[test]
 fn no_correct_program_is_accused() {
-    judge("correct.c", 30);
+    check_suite("correct.c", 30);
 }

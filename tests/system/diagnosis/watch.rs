@@ -1,4 +1,6 @@
-//! The watch in every language and kind of job, and strict mode. verdicts.rs has MPI's rules.
+//! The watch in every language and kind of job. `verdicts.rs` tests MPI's rules.
+
+use std::fs;
 
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
@@ -6,9 +8,13 @@ use seccompiler::{
 };
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, MPIS, User, assert_has, line_of, program, source, wait_for};
+use crate::harness::{
+    Cluster, MPIS, User, assert_has, line_of, program, source, wait_for, wait_until,
+};
+use crate::system::support::column;
 
-fn pair(spec: &Value, how: &str) -> Value {
+/// Returns `spec` for two ranks of a program that behaves as `how` says.
+pub fn two_ranks(spec: &Value, how: &str) -> Value {
     let mut spec = spec.clone();
     spec["ranks"] = json!(2);
     spec["args"] = json!([how]);
@@ -16,31 +22,35 @@ fn pair(spec: &Value, how: &str) -> Value {
     spec
 }
 
+/// Returns the message for two ranks that each wait in `call` for the other.
 fn receivers_deadlock(call: &str, file: &str) -> String {
     let at = format!("{file}:{}", line_of(file, "receive"));
     format!(
-        "Deadlock. Rank 0 waits in {call} for rank 1 (tag 8) at {at}. Rank 1 waits in {call} for rank 0 (tag 8) at {at}."
+        "Deadlock. Rank 0 waits in {call} for rank 1 (tag 8) at {at}. Rank 1 waits in \
+         {call} for rank 0 (tag 8) at {at}."
     )
 }
 
+/// Checks that the watch passes a correct run of a program, and places its two deadlocks.
 #[track_caller]
-fn is_followed(user: &User, spec: Value, file: &str, receive: &str) {
-    let [fine, receives, skips] =
-        ["fine", "receive", "barrier"].map(|how| user.submit(pair(&spec, how), &program(file)));
+fn assert_deadlocks_are_placed(user: &User, spec: Value, file: &str, receive: &str) {
+    let [fine, receives, skips] = ["fine", "receive", "barrier"]
+        .map(|how| user.submit(two_ranks(&spec, how), &program(file)));
     user.ends(fine, "completed");
     assert_eq!(user.findings(fine), [] as [Value; 0], "{spec}");
+
+    let job = user.ends(receives, "deadlock");
     assert_has(
-        &user.ends(receives, "deadlock")["outcome"]["message"],
+        &job["outcome"]["message"],
         &receivers_deadlock(receive, file),
     );
+
     let skipped = format!(
         "Rank 0 waits in MPI_Barrier for rank 1 at {file}:{}.",
         line_of(file, "barrier")
     );
-    assert_has(
-        &user.ends(skips, "deadlock")["outcome"]["message"],
-        &skipped,
-    );
+    let job = user.ends(skips, "deadlock");
+    assert_has(&job["outcome"]["message"], &skipped);
 }
 
 #[test]
@@ -51,14 +61,14 @@ fn deadlocks_are_placed_in_all_three_fortran_bindings_and_in_python() {
         .flat_map(|mpi| [1, 2, 3].map(|binding| (mpi, binding)))
     {
         let build = format!("mpifort -O2 -DBINDING={binding} stuck.F90");
-        is_followed(
+        assert_deadlocks_are_placed(
             &cluster.admin,
             json!({"mpi": mpi, "nodes": 2, "build": build}),
             "stuck.F90",
             "MPI_Recv",
         );
     }
-    is_followed(
+    assert_deadlocks_are_placed(
         &cluster.admin,
         json!({"nodes": 2}),
         "stuck.py",
@@ -70,31 +80,38 @@ fn deadlocks_are_placed_in_all_three_fortran_bindings_and_in_python() {
 fn a_deadlock_in_a_scripts_second_launch_ends_it_and_is_shown_everywhere() {
     let cluster = Cluster::with_workers(2, "");
     let ada = cluster.user("ada");
-    let script = "#PBS -l nodes=2:ppn=1\ncd $PBS_O_WORKDIR\nmpicxx -O2 -fpermissive -x c++ stuck.c -o stuck\n\
-        mpirun ./stuck unreceived\nmpirun ./stuck receive\necho went on\n";
-    let id = ada.submit_texts(
-        json!({}),
-        &[("job.pbs", script), ("stuck.c", &source("stuck.c"))],
-    );
+    let script = "#PBS -l nodes=2:ppn=1\n\
+         cd $PBS_O_WORKDIR\n\
+         mpicxx -O2 -fpermissive -x c++ stuck.c -o stuck\n\
+         mpirun ./stuck unreceived\n\
+         mpirun ./stuck receive\n\
+         echo went on\n";
+    let files = [("job.pbs", script), ("stuck.c", &source("stuck.c"))];
+    let id = ada.submit_texts(json!({}), &files);
+    let job = ada.ends(id, "deadlock");
     assert_has(
-        &ada.ends(id, "deadlock")["outcome"]["message"],
+        &job["outcome"]["message"],
         &receivers_deadlock("MPI_Recv", "stuck.c"),
     );
     assert!(!ada.log(id).contains("went on"));
+
     let findings = ada.findings(id);
     assert_eq!(
-        findings
-            .iter()
-            .map(|found| &found["kind"])
-            .collect::<Vec<_>>(),
+        column(&findings, "kind"),
         ["deadlock", "unreceived_message"]
     );
     assert_eq!(
         findings[0]["ranks"][1],
         json!({
-            "rank": 1, "node": "bee2", "file": "stuck.c", "line": line_of("stuck.c", "receive"), "stack": null, "waits_for": [0]
+            "rank": 1,
+            "node": "bee2",
+            "file": "stuck.c",
+            "line": line_of("stuck.c", "receive"),
+            "stack": null,
+            "waits_for": [0],
         })
     );
+
     let page = cluster
         .anonymous()
         .log_in("ada")
@@ -115,43 +132,34 @@ fn skep_run_tells_of_a_deadlock_and_of_a_mistake_in_a_job_that_succeeds() {
             "",
         )
     };
-    let (code, _, said) = run("receive");
-    assert_eq!(
-        (
-            code,
-            said.matches(&receivers_deadlock("MPI_Recv", "stuck.c"))
-                .count()
-        ),
-        (1, 1),
-        "{said}"
-    );
-    let (code, _, said) = run("unreceived");
+    let (code, _, stderr) = run("receive");
+    assert_eq!(code, 1, "{stderr}");
+    let deadlock = receivers_deadlock("MPI_Recv", "stuck.c");
+    assert_eq!(stderr.matches(&deadlock).count(), 1, "{stderr}");
+
+    let (code, _, stderr) = run("unreceived");
     assert_eq!(code, 0);
     assert_has(
-        &said,
+        &stderr,
         "Skep found 1 mistake.\nskep: Rank 0 sent a message to rank 1 (tag 3) at stuck.c:",
     );
-    assert_has(&said, "MPI_Send(&value, 1, MPI_INT, 1, 3, MPI_COMM_WORLD);");
+    assert_has(
+        &stderr,
+        "MPI_Send(&value, 1, MPI_INT, 1, 3, MPI_COMM_WORLD);",
+    );
 }
 
 #[test]
 fn many_ranks_in_three_states_read_as_three_sentences() {
     let cluster = Cluster::with_workers_of(2, 16, "");
-    let id = cluster
-        .admin
-        .submit(json!({"ranks": 32, "args": ["crowd"]}), &program("stuck.c"));
+    let spec = json!({"ranks": 32, "args": ["crowd"]});
+    let id = cluster.admin.submit(spec, &program("stuck.c"));
     cluster.admin.ends(id, "deadlock");
     let found = &cluster.admin.findings(id)[0];
     let parts = found["parts"].as_array().unwrap().iter();
     let sentences: Vec<_> = parts
-        .map(|part| {
-            part["message"]
-                .as_str()
-                .unwrap()
-                .split(" at ")
-                .next()
-                .unwrap()
-        })
+        .map(|part| part["message"].as_str().unwrap())
+        .map(|message| message.split(" at ").next().unwrap())
         .collect();
     assert_eq!(
         sentences,
@@ -182,6 +190,7 @@ fn a_job_that_may_only_be_slow_is_shown_as_stalled_and_left_to_run() {
         &found["message"],
         &format!("no progress for 30 s. Rank 0 {polls}. Rank 1 has been computing"),
     );
+
     let ranks = user.list(&format!("jobs/{id}/ranks"));
     assert_eq!(
         json!([ranks[0]["doing"], ranks[0]["message"], ranks[1]["doing"]]),
@@ -194,81 +203,27 @@ fn a_job_that_may_only_be_slow_is_shown_as_stalled_and_left_to_run() {
 }
 
 #[test]
-fn strict_mode_exposes_what_works_only_by_luck() {
-    let cluster = Cluster::start();
-    let user = &cluster.admin;
-    for mpi in MPIS {
-        for (file, how, kind, words) in [
-            ("stuck.c", "buffered", "deadlock", "waits in MPI_Send"),
-            (
-                "stuck.c",
-                "unsynchronised",
-                "deadlock",
-                "waits in MPI_Bcast",
-            ),
-            ("stuck.c", "exchanged", "deadlock", "waits in MPI_Sendrecv"),
-            ("stuck.c", "overrun", "failed_check", "heap buffer overflow"),
-            (
-                "stuck.c",
-                "overflow",
-                "failed_check",
-                "signed integer overflow",
-            ),
-            ("stuck.F90", "bounds", "failed_check", "out of bounds"),
-        ] {
-            let build = file
-                .ends_with("F90")
-                .then_some("mpifort -DBINDING=3 stuck.F90");
-            let usual = user.submit(
-                pair(&json!({"mpi": mpi, "build": build}), how),
-                &program(file),
-            );
-            user.ends(usual, "completed");
-            let strict = user.rerun(usual, json!({"strict": true})).id();
-            let message = user.wait(strict)["outcome"]["message"].to_string();
-            assert_has(&message, &format!("{file}:{}", line_of(file, how)));
-            assert_has(&message, words);
-            assert_eq!(user.findings(strict)[0]["kind"], kind);
-        }
-        let correct = user.submit(
-            json!({"mpi": mpi, "ranks": 3, "args": ["5"], "strict": true}),
-            &program("traffic.c"),
-        );
-        assert_eq!(user.ends(correct, "completed")["notes"], json!([]));
-    }
-    let spec = json!({"args": ["fine"], "strict": true, "build": "gcc stuck.c $(mpicc --showme:compile) $(mpicc --showme:link)"});
-    assert_has(
-        &user.ends(user.submit(spec, &program("stuck.c")), "completed")["notes"],
-        "and not its memory",
-    );
-}
-
-#[test]
 fn without_the_watch_a_deadlock_lasts_until_the_time_limit() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id = user.submit(
-        json!({"ranks": 2, "args": ["receive"], "watch": false, "time_limit_s": 4}),
-        &program("stuck.c"),
-    );
+    let spec = json!({"ranks": 2, "args": ["receive"], "watch": false, "time_limit_s": 4});
+    let id = user.submit(spec, &program("stuck.c"));
     user.ends(id, "time_limit");
     assert!(user.findings(id).is_empty());
-    assert_has(
-        user.run(&format!("profile {id}"), "").2,
-        "It ran without the watch.",
-    );
-    assert_has(
-        user.rerun(id, json!({"strict": true}))
-            .refusal(422, "invalid"),
-        "Strict mode needs the watch",
-    );
+
+    let (_, _, stderr) = user.run(&format!("profile {id}"), "");
+    assert_has(stderr, "It ran without the watch.");
+    let reply = user.rerun(id, json!({"strict": true}));
+    assert_has(reply.refusal(422, "invalid"), "Strict mode needs the watch");
 }
 
 #[test]
 fn a_program_that_the_probe_cannot_follow_runs_with_a_note() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let mpi = "int MPI_Init(int *c, char ***v) { return 0; }\nint MPI_Send(void) { return 7; }\nint MPI_Finalize(void) { return 0; }\n";
+    let mpi = "int MPI_Init(int *c, char ***v) { return 0; }\n\
+         int MPI_Send(void) { return 7; }\n\
+         int MPI_Finalize(void) { return 0; }\n";
     let main = "int MPI_Init(int *, char ***), MPI_Send(void), MPI_Finalize(void);\n\
         int main(void) { MPI_Init(0, 0); return MPI_Send() - 7 + MPI_Finalize(); }\n";
     for (build, words) in [
@@ -279,10 +234,8 @@ fn a_program_that_the_probe_cannot_follow_runs_with_a_note() {
         ),
     ] {
         let spec = json!({"command": format!("{build} && mpirun ./a.out"), "build": ""});
-        let job = user.ends(
-            user.submit_texts(spec, &[("main.c", main), ("mpi.c", mpi)]),
-            "completed",
-        );
+        let id = user.submit_texts(spec, &[("main.c", main), ("mpi.c", mpi)]);
+        let job = user.ends(id, "completed");
         assert_has(&job["notes"], words);
     }
 }
@@ -290,22 +243,21 @@ fn a_program_that_the_probe_cannot_follow_runs_with_a_note() {
 #[test]
 fn a_forged_record_harms_no_other_job_and_no_page() {
     let cluster = Cluster::start();
-    let (ada, browser) = (cluster.user("ada"), cluster.anonymous().log_in("ada"));
+    let ada = cluster.user("ada");
+    let browser = cluster.anonymous().log_in("ada");
     let forgers: Vec<i64> = (1..=6)
-        .map(|seed| ada.submit(pair(&json!({}), &seed.to_string()), &program("forger.c")))
+        .map(|seed| {
+            let spec = two_ranks(&json!({}), &seed.to_string());
+            ada.submit(spec, &program("forger.c"))
+        })
         .collect();
     for id in forgers {
-        assert!(
-            ["completed", "deadlock"].contains(&ada.wait(id)["outcome"]["cause"].as_str().unwrap()),
-            "{}",
-            ada.job(id)
-        );
-        assert!(
-            ada.get(&format!("/api/v1/jobs/{id}/profile"))
-                .expect(200)
-                .json()["launches"][0]
-                .is_object()
-        );
+        let job = ada.wait(id);
+        let cause = &job["outcome"]["cause"];
+        assert!(cause == "completed" || cause == "deadlock", "{job}");
+        let profile = ada.get(&format!("/api/v1/jobs/{id}/profile"));
+        assert!(profile.expect(200).json()["launches"][0].is_object());
+
         for page in [
             format!("/jobs/{id}"),
             format!("/jobs/{id}/profile"),
@@ -314,17 +266,15 @@ fn a_forged_record_harms_no_other_job_and_no_page() {
             browser.get(&page).expect(200);
         }
     }
-    ada.ends(
-        ada.submit(pair(&json!({}), "receive"), &program("stuck.c")),
-        "deadlock",
-    );
+    let submitted = ada.submit(two_ranks(&json!({}), "receive"), &program("stuck.c"));
+    ada.ends(submitted, "deadlock");
     assert!(!cluster.server.output().contains("panicked"));
 }
 
 #[test]
 fn a_deadlock_that_begins_while_the_server_is_away_is_found() {
     let shared = tempfile::tempdir().unwrap();
-    std::fs::set_permissions(
+    fs::set_permissions(
         shared.path(),
         std::os::unix::fs::PermissionsExt::from_mode(0o755),
     )
@@ -332,33 +282,32 @@ fn a_deadlock_that_begins_while_the_server_is_away_is_found() {
     let mut cluster =
         Cluster::with_workers(2, &format!("[[mounts]]\npath = {:?}\n", shared.path()));
     let signal = shared.path().join("go");
-    let id = cluster.admin.submit(
-        json!({"nodes": 2, "args": ["later", signal]}),
-        &program("stuck.c"),
-    );
-    wait_for("both ranks", || {
-        cluster
-            .admin
-            .list(&format!("jobs/{id}/ranks"))
-            .get(1)
-            .cloned()
+    let spec = json!({"nodes": 2, "args": ["later", signal]});
+    let id = cluster.admin.submit(spec, &program("stuck.c"));
+    wait_until("both ranks", || {
+        let ranks = cluster.admin.list(&format!("jobs/{id}/ranks"));
+        ranks.len() >= 2
     });
+
     cluster.server.kill();
-    std::fs::write(signal, "").unwrap();
-    cluster.server.start_again();
-    cluster.wait_until_healthy();
+    fs::write(signal, "").unwrap();
+    cluster.start_server_again();
+    let job = cluster.admin.ends(id, "deadlock");
     assert_has(
-        &cluster.admin.ends(id, "deadlock")["outcome"]["message"],
+        &job["outcome"]["message"],
         &receivers_deadlock("MPI_Recv", "stuck.c"),
     );
 }
 
-/// For this thread and all that it starts.
+/// Makes the kernel refuse `PR_GET_AUXV`, for this thread and all that it starts.
 fn behave_as_before_linux_6_4() {
     const PR_GET_AUXV: u64 = 0x4155_5856;
-    let asks =
+    let is_get_auxv =
         SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, PR_GET_AUXV).unwrap();
-    let rules = [(libc::SYS_prctl, vec![SeccompRule::new(vec![asks]).unwrap()])];
+    let rules = [(
+        libc::SYS_prctl,
+        vec![SeccompRule::new(vec![is_get_auxv]).unwrap()],
+    )];
     let unknown = SeccompAction::Errno(libc::EINVAL as u32);
     let machine = std::env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, unknown, machine).unwrap();
@@ -370,12 +319,10 @@ fn deadlocks_are_found_on_the_kernel_of_debian_12() {
     let test = || {
         behave_as_before_linux_6_4();
         let cluster = Cluster::start();
-        cluster.admin.ends(
-            cluster
-                .admin
-                .submit(pair(&json!({}), "receive"), &program("stuck.c")),
-            "deadlock",
-        );
+        let id = cluster
+            .admin
+            .submit(two_ranks(&json!({}), "receive"), &program("stuck.c"));
+        cluster.admin.ends(id, "deadlock");
     };
     std::thread::spawn(test).join().unwrap();
 }
@@ -383,10 +330,10 @@ fn deadlocks_are_found_on_the_kernel_of_debian_12() {
 #[test]
 fn a_job_whose_watcher_dies_runs_on_and_is_told() {
     let cluster = Cluster::start();
-    let command = "mpirun ./stuck fine && kill -9 $(grep -lx skep-watcher /proc/*/comm | cut -d/ -f3) && mpirun ./stuck fine";
+    let command = "mpirun ./stuck fine && kill -9 $(grep -lx skep-watcher /proc/*/comm | cut -d/ \
+         -f3) && mpirun ./stuck fine";
     let spec = json!({"ranks": 2, "build": "mpicc stuck.c -o stuck", "command": command});
-    let job = cluster
-        .admin
-        .ends(cluster.admin.submit(spec, &program("stuck.c")), "completed");
+    let id = cluster.admin.submit(spec, &program("stuck.c"));
+    let job = cluster.admin.ends(id, "completed");
     assert_has(&job["notes"], "could not watch this job to its end");
 }
