@@ -1,5 +1,6 @@
-//! Clients that stop halfway.
+//! Clients that stop halfway through a request or a response.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
@@ -13,7 +14,7 @@ fn a_half_finished_upload_makes_no_job_replaces_no_file_and_leaves_nothing() {
     let user = &cluster.admin;
     user.put("/api/v1/home/files/notes", b"kept").expect(200);
     let incoming = || {
-        std::fs::read_dir(cluster.path("server/incoming"))
+        fs::read_dir(cluster.path("server/incoming"))
             .unwrap()
             .count()
     };
@@ -24,7 +25,9 @@ fn a_half_finished_upload_makes_no_job_replaces_no_file_and_leaves_nothing() {
     ] {
         let mut stream = TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap();
         let headers = format!(
-            "Host: x\r\nAuthorization: Bearer {}\r\nContent-Type: multipart/form-data; boundary=cut",
+            "Host: x\r\n\
+             Authorization: Bearer {}\r\n\
+             Content-Type: multipart/form-data; boundary=cut",
             user.token
         );
         let half = "x".repeat(100_000);
@@ -40,20 +43,15 @@ fn a_half_finished_upload_makes_no_job_replaces_no_file_and_leaves_nothing() {
         assert_has(answer, "cut short");
         wait_until("its file to go", || incoming() == 0);
     }
-    assert_eq!(
-        (
-            user.list("jobs").len(),
-            user.get("/api/v1/home/files/notes").text()
-        ),
-        (0, "kept".into())
-    );
+    assert_eq!(user.list("jobs").len(), 0);
+    assert_eq!(user.get("/api/v1/home/files/notes").text(), "kept");
 }
 
 #[test]
 fn a_viewer_that_stops_reading_holds_up_nobody_and_then_misses_nothing() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    // More than the sockets' buffers hold.
+    // The job prints more than the sockets' buffers hold.
     let id = user.submit_spec(json!({"command": "seq -f %0200.0f 60000", "hold": true}));
     let [stalled, reading] =
         [(); 2].map(|()| user.socket(&format!("/api/v1/jobs/{id}/live")).unwrap());
@@ -62,11 +60,8 @@ fn a_viewer_that_stops_reading_holds_up_nobody_and_then_misses_nothing() {
         let text: String = viewer
             .filter_map(|frame| Some(frame["text"].as_str()?.to_owned()))
             .collect();
-        assert!(
-            text.lines()
-                .map(|line| line.parse::<u32>().unwrap())
-                .eq(1..=60_000)
-        );
+        let numbers = text.lines().map(|line| line.parse::<u32>().unwrap());
+        assert!(numbers.eq(1..=60_000));
         assert_eq!(user.job(id)["state"], "succeeded");
     }
 }

@@ -6,11 +6,13 @@ use crate::harness::{Cluster, shell_in};
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
 
-/// Restarts the server with its jobs' times as a clock that was off by this much would have left them.
+/// Restarts the server with its jobs' times as a clock that was off by this much would have left
+/// them.
 fn restart_with_times_off_by(cluster: &mut Cluster, offset_ms: i64) {
     cluster.server.kill();
     let update = format!(
-        "UPDATE jobs SET submitted_at = submitted_at + {offset_ms}, started_at = started_at + {offset_ms}"
+        "UPDATE jobs SET submitted_at = submitted_at + {offset_ms}, started_at = \
+         started_at + {offset_ms}"
     );
     shell_in(
         &cluster.path("server"),
@@ -22,9 +24,8 @@ fn restart_with_times_off_by(cluster: &mut Cluster, offset_ms: i64) {
 #[test]
 fn a_job_that_was_submitted_while_the_clock_was_ahead_starts() {
     let mut cluster = Cluster::start();
-    let id = cluster
-        .admin
-        .submit_spec(json!({"command": "true", "hold": true}));
+    let spec = json!({"command": "true", "hold": true});
+    let id = cluster.admin.submit_spec(spec);
     restart_with_times_off_by(&mut cluster, DAY_MS);
 
     cluster.admin.act(id, "release").expect(200);
@@ -34,9 +35,8 @@ fn a_job_that_was_submitted_while_the_clock_was_ahead_starts() {
 #[test]
 fn a_job_is_charged_for_the_time_that_it_ran_whatever_the_clock_did() {
     let mut cluster = Cluster::with_workers(1, "");
-    let id = cluster
-        .admin
-        .submit_spec(json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done"}));
+    let spec = json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done"});
+    let id = cluster.admin.submit_spec(spec);
     cluster.admin.wait_for_output(id, "begun", 1);
     restart_with_times_off_by(&mut cluster, -DAY_MS);
 

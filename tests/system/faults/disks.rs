@@ -4,18 +4,24 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{assert_counted_once, goes_on};
-use crate::harness::{Cluster, SKEP, assert_has, program, wait_until, with_own_mounts};
+use super::{assert_counted_once, wait_for_progress};
+use crate::harness::{Cluster, SKEP, User, assert_has, program, wait_until, with_own_mounts};
+
+/// Starts a cluster with one worker, whose server has a disk that the test can fill.
+fn with_a_small_server_disk() -> Cluster {
+    let mut cluster = Cluster::builder()
+        .args(&["--no-worker"])
+        .small_disk("server")
+        .start();
+    cluster.add_worker("bee1", Command::new(SKEP), &[]);
+    cluster
+}
 
 #[test]
 #[ignore = "it takes root"]
 fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself() {
     with_own_mounts(|| {
-        let mut cluster = Cluster::builder()
-            .args(&["--no-worker"])
-            .small_disk("server")
-            .start();
-        cluster.add_worker("bee1", Command::new(SKEP), &[]);
+        let cluster = with_a_small_server_disk();
         let user = &cluster.admin;
         let disk = cluster.disk.as_ref().unwrap();
         user.put("/api/v1/home/files/notes", b"kept").expect(200);
@@ -23,16 +29,14 @@ fn with_its_disk_full_the_server_says_so_damages_nothing_and_recovers_by_itself(
         user.wait_for_output(id, "step 5\n", 1);
 
         disk.fill_but_for(0);
-        assert_has(
-            user.put("/api/v1/home/files/notes", &[1; 100_000])
-                .refusal(507, "disk_full"),
-            "disk is full",
-        );
+        let reply = user.put("/api/v1/home/files/notes", &[1; 100_000]);
+        assert_has(reply.refusal(507, "disk_full"), "disk is full");
         user.upload(json!({"command": "true"}), &[("data", &[1; 100_000])])
             .refusal(507, "disk_full");
         user.post("/api/v1/jobs", json!({"command": "true"}))
             .refusal(507, "disk_full");
         assert_eq!(user.get("/api/v1/home/files/notes").text(), "kept");
+
         cluster.tell_job("bee1", id, "enough");
         wait_until("the job's end", || cluster.supervisors().is_empty());
         assert_eq!(user.job(id)["state"], "running");
@@ -57,17 +61,15 @@ fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_ha
         let user = &cluster.admin;
         let disk = cluster.disk.as_ref().unwrap();
         let counting = user.submit(json!({}), &program("count.c"));
-        let ending = user.submit_spec(
-            json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done; seq 50000"}),
-        );
+        let spec =
+            json!({"command": "echo begun; until [ -e go ]; do sleep 0.02; done; seq 50000"});
+        let ending = user.submit_spec(spec);
         user.wait_for_output(counting, "step 5\n", 1);
         user.wait_for_output(ending, "begun", 1);
 
         disk.fill_but_for(0);
-        assert_has(
-            &cluster.wait_for_node("bee1", "draining")["reason"],
-            "Its disk is nearly full",
-        );
+        let node = cluster.wait_for_node("bee1", "draining");
+        assert_has(&node["reason"], "Its disk is nearly full");
         cluster.tell_job("bee1", ending, "go");
         user.ends(ending, "completed");
         assert_eq!(user.log(ending).lines().count(), 50_001);
@@ -76,7 +78,7 @@ fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_ha
 
         disk.make_room();
         user.ends(waiting, "completed");
-        goes_on(user, counting);
+        wait_for_progress(user, counting);
         cluster.tell_job("bee1", counting, "enough");
         assert_counted_once(user, counting, 1);
     });
@@ -86,54 +88,58 @@ fn with_its_disk_full_a_node_takes_no_jobs_and_loses_nothing_of_those_that_it_ha
 #[ignore = "it takes root"]
 fn on_a_full_disk_people_log_in_cancel_and_delete_and_no_job_keeps_its_cores() {
     with_own_mounts(|| {
-        let mut cluster = Cluster::builder()
-            .args(&["--no-worker"])
-            .small_disk("server")
-            .start();
-        cluster.add_worker("bee1", Command::new(SKEP), &[]);
+        let cluster = with_a_small_server_disk();
         let ada = cluster.user("ada");
         ada.put("/api/v1/home/files/old", &[1; 100_000]).expect(200);
         let old = ada.submit_spec(json!({"command": "echo old"}));
         ada.ends(old, "completed");
         let command = "echo begun; until [ -e go ]; do sleep 0.02; done; echo last | tee result";
-        let [cancelled, patient] = [(); 2].map(|()| ada.submit_spec(json!({"command": command})));
-        for id in [cancelled, patient] {
+        let [cancelled, kept] = [(); 2].map(|()| ada.submit_spec(json!({"command": command})));
+        for id in [cancelled, kept] {
             ada.wait_for_output(id, "begun", 1);
         }
 
         let disk = cluster.disk.as_ref().unwrap();
         disk.fill_but_for(0);
-        assert_eq!(ada.get("/healthz").expect(503).text(), "disk full\n");
-        assert_has(ada.get("/metrics").text(), "skep_server_disk_full 1");
-        for _ in 0..20 {
-            assert_has(
-                cluster.anonymous().log_in("ada").get("/").text(),
-                "disk is full",
-            );
-        }
+        the_server_says_so_and_lets_people_log_in(&cluster, &ada);
 
-        for id in [cancelled, patient] {
+        // Both programs end, but their last output and their results cannot be stored.
+        for id in [cancelled, kept] {
             cluster.tell_job("bee1", id, "go");
         }
         wait_until("the programs to end", || cluster.supervisors().is_empty());
         ada.cancel(cancelled);
         ada.ends(cancelled, "cancelled");
-        assert_eq!(ada.job(patient)["state"], "running");
+        assert_eq!(ada.job(kept)["state"], "running");
+
         ada.delete(&format!("/api/v1/jobs/{old}")).expect(204);
         ada.delete("/api/v1/home/files/old").expect(204);
-        ada.ends(patient, "results_incomplete");
+        ada.ends(kept, "results_incomplete");
 
         disk.make_room();
         ada.get("/healthz").expect(200);
-        wait_until("the request to reach the node", || {
-            ada.act(patient, "collect").status == 200
-        });
-        wait_until("the rest to be collected", || {
-            ada.job(patient)["folder_kept_until"].is_null()
-        });
-        assert_eq!(ada.log(patient), "begun\nlast\n");
-        assert_eq!(ada.file(patient, "result").text(), "last\n");
+        the_rest_can_be_collected(&ada, kept);
     });
+}
+
+fn the_server_says_so_and_lets_people_log_in(cluster: &Cluster, ada: &User) {
+    assert_eq!(ada.get("/healthz").expect(503).text(), "disk full\n");
+    assert_has(ada.get("/metrics").text(), "skep_server_disk_full 1");
+    for _ in 0..20 {
+        let browser = cluster.anonymous().log_in("ada");
+        assert_has(browser.get("/").text(), "disk is full");
+    }
+}
+
+fn the_rest_can_be_collected(ada: &User, kept: i64) {
+    wait_until("the request to reach the node", || {
+        ada.act(kept, "collect").status == 200
+    });
+    wait_until("the rest to be collected", || {
+        ada.job(kept)["folder_kept_until"].is_null()
+    });
+    assert_eq!(ada.log(kept), "begun\nlast\n");
+    assert_eq!(ada.file(kept, "result").text(), "last\n");
 }
 
 #[test]

@@ -5,13 +5,15 @@ use std::fs;
 use std::process::Command;
 use std::sync::Mutex;
 
+use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{assert_counted_once, goes_on};
+use super::{assert_counted_once, wait_for_progress};
 use crate::harness::{
     Cluster, Lan, SKEP, mount_config, processes_with, program, shell_in, wait_until,
 };
+use crate::system::support::job_ids;
 
 #[test]
 #[ignore = "it takes root"]
@@ -23,14 +25,15 @@ fn a_running_job_outlives_kill_9_of_the_server_and_of_its_workers_with_its_log_w
         let waiting = user.submit_spec(json!({"command": "echo once"}));
 
         cluster.restart_server();
-        goes_on(&user, id);
-        cluster.workers.iter_mut().for_each(|worker| worker.kill());
+        wait_for_progress(&user, id);
+        for worker in &mut cluster.workers {
+            worker.kill();
+        }
         cluster.wait_for_node("bee1", "unknown");
-        cluster
-            .workers
-            .iter_mut()
-            .for_each(|worker| worker.start_again());
-        goes_on(&user, id);
+        for worker in &mut cluster.workers {
+            worker.start_again();
+        }
+        wait_for_progress(&user, id);
 
         // The job ends while the server is away.
         cluster.server.kill();
@@ -55,58 +58,64 @@ fn killed_again_and_again_under_load_the_server_loses_no_job_and_runs_none_twice
             "echo ran >> {}/$SKEP_JOB_ID; seq 300; echo $SKEP_JOB_ID > result",
             shared.path().display()
         );
+
         let mut acknowledged = Vec::new();
         for round in 0..8 {
-            let ids = Mutex::new(Vec::new());
-            let submit = |nodes: u32| {
-                let request = user
-                    .request(reqwest::Method::POST, "/api/v1/jobs")
-                    .json(&json!({"command": line, "nodes": nodes}));
-                request.send().ok()?.json::<Value>().ok()?["id"].as_i64()
-            };
-            std::thread::scope(|scope| {
-                for nodes in [1, 1, 2] {
-                    let ids = &ids;
-                    let submit = &submit;
-                    scope.spawn(move || {
-                        (0..3)
-                            .map_while(|_| submit(nodes))
-                            .for_each(|id| ids.lock().unwrap().push(id))
-                    });
-                }
-                // Among the submissions in some rounds, and among the starts and ends in the others.
-                while ids.lock().unwrap().len() <= round {
-                    std::thread::yield_now();
-                }
-                if round % 2 == 1 {
-                    let first = ids.lock().unwrap()[0];
-                    user.wait(first);
-                }
-                cluster.server.kill();
-            });
-            acknowledged.extend(ids.into_inner().unwrap());
+            acknowledged.extend(submit_and_kill_the_server(cluster, &line, round));
             cluster.start_server_again();
         }
+
         assert_eq!(BTreeSet::from_iter(&acknowledged).len(), acknowledged.len());
-        let stored: Vec<i64> = user
-            .list("jobs?limit=1000")
-            .iter()
-            .map(|job| job["id"].as_i64().unwrap())
-            .collect();
+        let stored = job_ids(&user.list("jobs?limit=1000"));
         assert!(acknowledged.iter().all(|id| stored.contains(id)));
+
         let numbers: String = (1..=300).map(|number| format!("{number}\n")).collect();
         for id in stored {
             user.ends(id, "completed");
-            assert_eq!(
-                (user.log(id), user.file(id, "result").text()),
-                (numbers.clone(), format!("{id}\n"))
-            );
-            assert_eq!(
-                fs::read_to_string(shared.path().join(id.to_string())).unwrap(),
-                "ran\n"
-            );
+            assert_eq!(user.log(id), numbers);
+            assert_eq!(user.file(id, "result").text(), format!("{id}\n"));
+            let runs = fs::read_to_string(shared.path().join(id.to_string())).unwrap();
+            assert_eq!(runs, "ran\n");
         }
     });
+}
+
+/// Submits jobs from three threads, and kills the server when it has acknowledged more than `round`
+/// of them. Returns the ids of all that it acknowledged.
+fn submit_and_kill_the_server(cluster: &mut Cluster, line: &str, round: usize) -> Vec<i64> {
+    let user = cluster.admin.clone();
+    let ids = Mutex::new(Vec::new());
+    let try_submit = |nodes: u32| {
+        let spec = json!({"command": line, "nodes": nodes});
+        let request = user.request(Method::POST, "/api/v1/jobs").json(&spec);
+        request.send().ok()?.json::<Value>().ok()?["id"].as_i64()
+    };
+    let submit_three = |nodes: u32| {
+        for _ in 0..3 {
+            let Some(id) = try_submit(nodes) else {
+                return;
+            };
+            ids.lock().unwrap().push(id);
+        }
+    };
+
+    std::thread::scope(|scope| {
+        for nodes in [1, 1, 2] {
+            scope.spawn(move || submit_three(nodes));
+        }
+
+        // In even rounds the server dies among the submissions, and in odd ones among the starts
+        // and ends.
+        while ids.lock().unwrap().len() <= round {
+            std::thread::yield_now();
+        }
+        if round % 2 == 1 {
+            let first = ids.lock().unwrap()[0];
+            user.wait(first);
+        }
+        cluster.server.kill();
+    });
+    ids.into_inner().unwrap()
 }
 
 #[test]
@@ -115,7 +124,8 @@ fn a_script_waits_between_two_mpiruns_for_a_server_that_is_away_beyond_the_grace
     Lan::with_cluster("outage", 2, "node_grace_s = 6", |_, cluster| {
         let user = cluster.admin.clone();
         // The script itself times the outage, with its second mpirun waiting meanwhile.
-        let script = "mpirun sh -c 'hostname > from-$(hostname)'; echo first; until [ -e go ]; do sleep 0.02; done
+        let script = "mpirun sh -c 'hostname > from-$(hostname)'; echo first; until [ -e go ]; do \
+             sleep 0.02; done
             (sleep 7; touch outage-is-long) & mpirun cat from-bee2";
         let id = user.submit_spec(json!({"nodes": 2, "command": script, "time_limit_s": 120}));
         user.wait_for_output(id, "first", 1);
@@ -137,7 +147,8 @@ fn a_job_goes_on_starting_ranks_after_its_workers_binary_is_replaced() {
     let mut cluster = Cluster::with_workers(0, "");
     let user = cluster.admin.clone();
     let installed = cluster.path("skep");
-    // By another process, since a file that any thread here has open for writing cannot be run.
+    // Another process copies the binary, since a file that any thread here has open for writing
+    // cannot be run.
     let install =
         |cluster: &Cluster| shell_in(&cluster.path(""), &format!("cp {SKEP} new && mv new skep"));
     install(&cluster);
@@ -148,6 +159,7 @@ fn a_job_goes_on_starting_ranks_after_its_workers_binary_is_replaced() {
     install(&cluster);
     cluster.workers[0].signal(Signal::TERM);
     assert!(cluster.workers[0].wait().success());
+
     cluster.wait_for_node("bee1", "unknown");
     cluster.workers[0].start_again();
     cluster.wait_for_node("bee1", "up");
@@ -179,8 +191,10 @@ fn acknowledged_jobs_survive_kill_9_and_no_id_is_used_twice() {
 fn the_servers_own_worker_ends_with_it_and_takes_its_job_back() {
     let mut cluster = Cluster::start();
     let user = cluster.admin.clone();
-    let id = user
-        .submit_spec(json!({"command": "echo begun; until [ -e enough ]; do sleep 0.02; done", "time_limit_s": 120}));
+    let id = user.submit_spec(json!({
+        "command": "echo begun; until [ -e enough ]; do sleep 0.02; done",
+        "time_limit_s": 120,
+    }));
     user.wait_for_output(id, "begun", 1);
     cluster.server.kill();
     wait_until("the worker to exit", || {
@@ -189,8 +203,6 @@ fn the_servers_own_worker_ends_with_it_and_takes_its_job_back() {
     cluster.start_server_again();
     cluster.tell_job("server/worker", id, "enough");
     user.ends(id, "completed");
-    assert_eq!(
-        (user.log(id).as_str(), cluster.nodes().len()),
-        ("begun\n", 1)
-    );
+    assert_eq!(user.log(id), "begun\n");
+    assert_eq!(cluster.nodes().len(), 1);
 }
