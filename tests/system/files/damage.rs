@@ -3,14 +3,15 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, SKEP, assert_has, outcome};
+use crate::harness::{Cluster, assert_has};
+use crate::system::support::skep_admin;
 
 const NOTES: &str = "/api/v1/home/files/notes.dat";
 
+/// Returns the path at which the server stores this content.
 fn blob(cluster: &Cluster, content: &[u8]) -> PathBuf {
     let digest = blake3::hash(content).to_string();
     cluster.path(format!("server/blobs/{}/{digest}", &digest[..2]))
@@ -38,15 +39,6 @@ fn remove(path: PathBuf) {
     fs::remove_file(path).unwrap();
 }
 
-fn admin(cluster: &Cluster, line: &str) -> (i32, String, String) {
-    outcome(
-        Command::new(SKEP)
-            .arg("admin")
-            .args(line.split(' '))
-            .current_dir(cluster.path("")),
-    )
-}
-
 #[test]
 fn a_damaged_file_is_refused_by_name_and_anybodys_upload_repairs_it() {
     let cluster = Cluster::with_workers(0, "");
@@ -58,10 +50,8 @@ fn a_damaged_file_is_refused_by_name_and_anybodys_upload_repairs_it() {
     for damage in [flip_a_byte, truncate, remove] {
         damage(blob(&cluster, content));
         assert_has(ada.get(NOTES).refusal(500, "damaged"), "\"notes.dat\"");
-        assert_has(
-            ada.get("/api/v1/home/archive").refusal(500, "damaged"),
-            "\"notes.dat\"",
-        );
+        let reply = ada.get("/api/v1/home/archive");
+        assert_has(reply.refusal(500, "damaged"), "\"notes.dat\"");
         let job = ada.post("/api/v1/jobs", json!({"command": "true", "folder": "."}));
         assert_has(job.refusal(500, "damaged"), "\"notes.dat\"");
 
@@ -83,15 +73,13 @@ fn a_large_damaged_file_never_arrives_whole_and_the_command_uploads_it_again() {
 
     flip_a_byte(blob(&cluster, &content));
     assert!(user.try_get(NOTES).is_none(), "the download must break off");
-    let (code, _, said) = user.run(
-        &format!(
-            "home download notes.dat --output {}",
-            cluster.path("got").display()
-        ),
-        "",
+    let download = format!(
+        "home download notes.dat --output {}",
+        cluster.path("got").display()
     );
+    let (code, _, stderr) = user.run(&download, "");
     assert_ne!(code, 0);
-    assert_has(said, "\"notes.dat\" is damaged");
+    assert_has(stderr, "\"notes.dat\" is damaged");
 
     user.prints(&upload);
     assert!(user.get(NOTES).expect(200).body == content);
@@ -115,10 +103,8 @@ fn jobs_with_a_damaged_input_name_it_and_drain_no_node() {
 
         for job in jobs {
             user.act(job, "release").expect(200);
-            assert_has(
-                &user.ends(job, "launch_failed")["outcome"]["message"],
-                "mesh.bin",
-            );
+            let ended = user.ends(job, "launch_failed");
+            assert_has(&ended["outcome"]["message"], "mesh.bin");
         }
     }
     assert_eq!(cluster.nodes()[0]["state"], "up");
@@ -144,9 +130,9 @@ fn check_backup_and_restore_fail_and_name_what_is_damaged() {
     ada.put(NOTES, b"precious notes").expect(200);
     let job = ada.submit_spec(json!({"command": "echo printed; echo written >out"}));
     ada.ends(job, "completed");
-    let (code, printed, _) = admin(&cluster, "check --data server");
+    let (code, stdout, _) = skep_admin(&cluster, "check --data server");
     assert_eq!(code, 0);
-    assert_has(printed, "2 stored files are sound");
+    assert_has(stdout, "2 stored files are sound");
 
     truncate(blob(&cluster, b"precious notes"));
     remove(blob(&cluster, b"written\n"));
@@ -157,11 +143,14 @@ fn check_backup_and_restore_fail_and_name_what_is_damaged() {
         "backup --data server saved",
         "restore --data restored saved",
     ] {
-        let (code, _, said) = admin(&cluster, line);
+        let (code, _, stderr) = skep_admin(&cluster, line);
         assert_ne!(code, 0, "{line}");
-        assert_has(&said, "\"notes.dat\" in the home folder of ada is damaged");
-        assert_has(&said, &format!("\"out\" of job {job} is missing"));
-        assert_has(&said, &format!("log of job {job} is damaged"));
+        assert_has(
+            &stderr,
+            "\"notes.dat\" in the home folder of ada is damaged",
+        );
+        assert_has(&stderr, &format!("\"out\" of job {job} is missing"));
+        assert_has(&stderr, &format!("log of job {job} is damaged"));
     }
     assert!(cluster.path("restored/skep.db").exists());
 }

@@ -1,22 +1,26 @@
 //! Home folders, shared mounts and the retention time.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{
     Cluster, SKEP, User, assert_has, outcome, shell_in, source, wait_until, write_files,
 };
+use crate::system::support::column;
 
-fn paths(user: &User) -> Vec<String> {
-    let listing = user.get("/api/v1/home/files").json();
-    listing["items"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|file| file["path"].as_str().unwrap().into())
-        .collect()
+fn paths(user: &User) -> Vec<Value> {
+    column(&user.list("home/files"), "path")
+}
+
+/// Runs `skep` in a folder, checks that it succeeds, and returns its standard output.
+#[track_caller]
+fn skep_in(user: &User, folder: &Path, args: &[&str]) -> String {
+    let (code, stdout, stderr) = outcome(user.skep(args).current_dir(folder));
+    assert_eq!(code, 0, "{args:?}: {stderr}");
+    stdout
 }
 
 #[test]
@@ -36,17 +40,27 @@ fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
         ],
     );
     shell_in(&folder, "mkdir sim/out; tar czf sim.tgz sim");
-    let skep = |args: &[&str]| {
-        let (code, printed, remarks) = outcome(user.skep(args).current_dir(&folder));
-        assert_eq!(code, 0, "{args:?}: {remarks}");
-        printed
-    };
+
+    the_project_is_uploaded_and_arranged(&user, &folder);
+    it_runs_and_its_results_are_saved_and_downloaded(&user, &folder);
+    a_job_takes_a_home_folder_and_uploads_together(&user);
+
+    // Not even an admin's job can name another user's folder.
+    let reply = cluster
+        .admin
+        .post("/api/v1/jobs", json!({"folder": "notes"}));
+    assert_has(reply.refusal(404, "not_found"), "in your home folder");
+}
+
+fn the_project_is_uploaded_and_arranged(user: &User, folder: &Path) {
+    let skep = |args: &[&str]| skep_in(user, folder, args);
     skep(&["home", "upload", "sim.tgz", "notes/"]);
     skep(&["home", "unpack", "sim.tgz"]);
     skep(&["home", "move", "sim", "projects/"]);
     skep(&["home", "delete", "sim.tgz"]);
+
     assert_eq!(
-        paths(&user),
+        paths(user),
         [
             "notes/a b#?%.txt",
             "projects/sim/job.pbs",
@@ -54,40 +68,26 @@ fn a_project_is_kept_at_home_run_from_there_and_its_results_are_saved() {
         ]
     );
     assert_has(skep(&["home", "list", "notes"]), "a b#?%.txt");
+}
 
+fn it_runs_and_its_results_are_saved_and_downloaded(user: &User, folder: &Path) {
+    let skep = |args: &[&str]| skep_in(user, folder, args);
     skep(&["run", "--from", "projects/sim"]);
     skep(&["home", "save", "1", "out", "--to", "projects/sim"]);
     skep(&["delete", "1"]);
     skep(&["home", "download", "~/projects/sim", "notes", "-o", "back"]);
-    assert_eq!(
-        fs::read_to_string(folder.join("back/sim/out/Maß"))
-            .unwrap()
-            .matches("wrong 0")
-            .count(),
-        2
-    );
-    assert_eq!(
-        fs::read(folder.join("back/sim/job.pbs")).unwrap(),
-        fs::read(folder.join("sim/job.pbs")).unwrap()
-    );
-    assert_eq!(
-        fs::read_to_string(folder.join("back/notes/a b#?%.txt")).unwrap(),
-        "kept"
-    );
 
-    let both = user.submit_texts(
-        json!({"folder": "~/notes/", "command": "cat *.txt"}),
-        &[("more.txt", " and sent")],
-    );
+    let read = |path: &str| fs::read_to_string(folder.join(path)).unwrap();
+    assert_eq!(read("back/sim/out/Maß").matches("wrong 0").count(), 2);
+    assert_eq!(read("back/sim/job.pbs"), read("sim/job.pbs"));
+    assert_eq!(read("back/notes/a b#?%.txt"), "kept");
+}
+
+fn a_job_takes_a_home_folder_and_uploads_together(user: &User) {
+    let spec = json!({"folder": "~/notes/", "command": "cat *.txt"});
+    let both = user.submit_texts(spec, &[("more.txt", " and sent")]);
     user.ends(both, "completed");
     assert_eq!(user.log(both), "kept and sent");
-    assert_has(
-        cluster
-            .admin
-            .post("/api/v1/jobs", json!({"folder": "notes"}))
-            .refusal(404, "not_found"),
-        "in your home folder",
-    );
 }
 
 #[test]
@@ -106,28 +106,23 @@ fn a_change_that_would_lose_a_file_is_refused_whole() {
     }
     let before = paths(user);
     let rename = |request| user.post("/api/v1/home/move", request);
+    let reply = rename(json!({"from": "a", "to": "b"}));
     assert_has(
-        rename(json!({"from": "a", "to": "b"})).refusal(409, "name_taken"),
+        reply.refusal(409, "name_taken"),
         "There is already a folder \"b\"",
     );
-    assert_has(
-        rename(json!({"from": "a0", "to": "b"})).refusal(409, "name_taken"),
-        "both a file and a folder",
-    );
-    assert_has(
-        user.put("/api/v1/home/files/a0/x", b"")
-            .refusal(409, "name_taken"),
-        "both a file and a folder",
-    );
-    assert_has(
-        rename(json!({"from": "a", "to": "a/inner"})).refusal(422, "invalid"),
-        "into itself",
-    );
-    assert_has(
-        rename(json!({"from": "a", "to": "../x"})).refusal(422, "invalid"),
-        "../x",
-    );
+
+    let reply = rename(json!({"from": "a0", "to": "b"}));
+    assert_has(reply.refusal(409, "name_taken"), "both a file and a folder");
+    let reply = user.put("/api/v1/home/files/a0/x", b"");
+    assert_has(reply.refusal(409, "name_taken"), "both a file and a folder");
+
+    let reply = rename(json!({"from": "a", "to": "a/inner"}));
+    assert_has(reply.refusal(422, "invalid"), "into itself");
+    let reply = rename(json!({"from": "a", "to": "../x"}));
+    assert_has(reply.refusal(422, "invalid"), "../x");
     assert_eq!(paths(user), before);
+
     rename(json!({"from": "a", "to": "b", "replace": true})).expect(200);
     assert_eq!(paths(user), ["a.txt", "a0", "b/1", "b/2"]);
     assert_eq!(user.get("/api/v1/home/files/b/2").text(), "two");
@@ -145,18 +140,18 @@ fn a_full_quota_says_so_and_still_lets_the_user_log_in_and_delete() {
     };
     put("a", 1024).expect(200);
     put("b", 1024).expect(200);
+    let reply = put("c", 1);
     assert_has(
-        put("c", 1).refusal(413, "over_quota"),
+        reply.refusal(413, "over_quota"),
         "holds 2.0 MiB of its quota of 2.0 MiB",
     );
+
     user.shell("echo result > out");
     user.post("/api/v1/jobs/1/save", json!({}))
         .refusal(413, "over_quota");
 
-    fs::write(cluster.path("skep.toml"), "home_quota_mb = 1").unwrap();
-    cluster.server.kill();
-    cluster.server.start_again();
-    cluster.wait_until_healthy();
+    // A lower quota leaves her above it.
+    cluster.restart_server_with("home_quota_mb = 1");
     cluster.anonymous().log_in("ada");
     put("b", 512).expect(200);
     user.post("/api/v1/home/move", json!({"from": "a", "to": "z"}))
@@ -209,20 +204,13 @@ fn mounts_are_shown_as_declared_and_never_hold_the_data_folder() {
             format!("[[mounts]]\npath = {path:?}"),
         )
         .unwrap();
-        let (code, _, said) = outcome(
-            Command::new(SKEP)
-                .args([
-                    "server",
-                    "--listen",
-                    "127.0.0.1:0",
-                    "--data",
-                    &format!("{software}/data"),
-                    "--config",
-                ])
-                .arg(cluster.path("wrong.toml")),
-        );
+        let mut server = Command::new(SKEP);
+        server.args(["server", "--listen", "127.0.0.1:0"]);
+        server.args(["--data", &format!("{software}/data")]);
+        server.arg("--config").arg(cluster.path("wrong.toml"));
+        let (code, _, stderr) = outcome(&mut server);
         assert_eq!(code, 1);
-        assert_has(said, cause);
+        assert_has(stderr, cause);
     }
 }
 
@@ -234,22 +222,17 @@ fn the_retention_time_takes_a_finished_jobs_files_and_leaves_its_log() {
         .start();
     let user = &cluster.admin;
     let waiting = user.submit_texts(json!({"command": "sleep 60"}), &[("data", "needed")]);
-    let id = user.submit_texts(
-        json!({"command": "echo said; echo result > out"}),
-        &[("data", "")],
-    );
+    let spec = json!({"command": "echo said; echo result > out"});
+    let id = user.submit_texts(spec, &[("data", "")]);
     wait_until("the files to go", || {
         !user.job(id)["files_removed_at"].is_null()
     });
     user.file(id, "out").expect(404);
-    assert_eq!(
-        (user.log(id), user.file(waiting, "data").text()),
-        ("said\n".into(), "needed".into())
-    );
-    assert_has(
-        user.rerun(id, json!({})).refusal(409, "wrong_state"),
-        "retention time",
-    );
+    assert_eq!(user.log(id), "said\n");
+    assert_eq!(user.file(waiting, "data").text(), "needed");
+
+    let reply = user.rerun(id, json!({}));
+    assert_has(reply.refusal(409, "wrong_state"), "retention time");
     user.cancel(waiting);
     user.wait(waiting);
 }

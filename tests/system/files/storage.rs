@@ -1,10 +1,12 @@
 //! One quota covers all that a user stores.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, SKEP, User, assert_has, outcome, wait_until};
+use crate::system::support::token_user;
 
 const MIB: u64 = 1 << 20;
 
@@ -17,12 +19,10 @@ fn used_mb(user: &User, part: &str) -> u64 {
 }
 
 fn blob_bytes(cluster: &Cluster) -> u64 {
-    let (_, printed, _) = outcome(
-        Command::new("du")
-            .args(["-sb", "server/blobs"])
-            .current_dir(cluster.path("")),
-    );
-    printed.split('\t').next().unwrap().parse().unwrap()
+    let mut du = Command::new("du");
+    du.args(["-sb", "server/blobs"]);
+    let (_, stdout, _) = outcome(du.current_dir(cluster.path("")));
+    stdout.split('\t').next().unwrap().parse().unwrap()
 }
 
 #[test]
@@ -30,35 +30,31 @@ fn files_results_and_logs_count_and_deleting_them_frees_the_disk() {
     let cluster = Cluster::with_workers(1, "");
     let ada = cluster.user("ada");
     let input = vec![1; 2 * MIB as usize];
-    let spec = json!({"command": "head -c 3M /dev/urandom >out$SKEP_ARRAY_INDEX; yes $(seq 50) | head -c 1M", "array": "1-2"});
+    let spec = json!({
+        "command": "head -c 3M /dev/urandom >out$SKEP_ARRAY_INDEX; yes $(seq 50) | head -c 1M",
+        "array": "1-2",
+    });
     let array = ada.upload(spec, &[("input", &input)]).id();
     ada.ends(array, "completed");
     ada.post("/api/v1/templates", json!({"name": "again", "job": array}))
         .id();
-    assert_eq!(
-        [used_mb(&ada, "job_file_bytes"), used_mb(&ada, "log_bytes")],
-        [8, 2]
-    );
+    assert_eq!(used_mb(&ada, "job_file_bytes"), 8);
+    assert_eq!(used_mb(&ada, "log_bytes"), 2);
     assert_eq!(
         storage(&ada)["largest_jobs"][0]["bytes"].as_u64().unwrap() / MIB,
         10
     );
 
     ada.put("/api/v1/home/files/input", &input).expect(200);
-    assert_eq!(
-        [used_mb(&ada, "home_bytes"), used_mb(&ada, "job_file_bytes")],
-        [2, 6]
-    );
+    assert_eq!(used_mb(&ada, "home_bytes"), 2);
+    assert_eq!(used_mb(&ada, "job_file_bytes"), 6);
     assert_has(ada.prints("storage"), "10 MiB of");
 
-    assert_has(
-        ada.run("storage free --older-than 1d", "").2,
-        "Deleted 0 jobs",
-    );
-    assert_has(
-        ada.run("storage free --older-than 0s", "").2,
-        "Deleted 1 job",
-    );
+    let (_, _, stderr) = ada.run("storage free --older-than 1d", "");
+    assert_has(stderr, "Deleted 0 jobs");
+    let (_, _, stderr) = ada.run("storage free --older-than 0s", "");
+    assert_has(stderr, "Deleted 1 job");
+
     ada.prints("templates delete again");
     ada.prints("home delete input");
     assert_eq!(storage(&ada)["used_bytes"], 0);
@@ -93,10 +89,8 @@ fn a_result_past_the_quota_stays_on_the_node_until_its_owner_makes_room() {
         .refusal(413, "over_quota");
 
     let second = ada.submit_spec(write);
-    assert_has(
-        &ada.ends(second, "results_incomplete")["outcome"]["message"],
-        "quota",
-    );
+    let ended = ada.ends(second, "results_incomplete");
+    assert_has(&ended["outcome"]["message"], "quota");
     assert_eq!(used_mb(&ada, "used_bytes"), 6);
 
     ada.prints(&format!("delete {first}"));
@@ -134,8 +128,7 @@ fn a_user_over_the_quota_loses_nothing_and_their_jobs_wait_for_room() {
 
 #[test]
 fn a_job_from_before_the_quota_runs_and_keeps_its_results() {
-    let released =
-        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases/format-3/data");
+    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases/format-3/data");
     let mut cluster = Cluster::builder()
         .args(&["--no-worker"])
         .config("home_quota_mb = 0")
@@ -149,11 +142,10 @@ fn a_job_from_before_the_quota_runs_and_keeps_its_results() {
     ada.ends(held, "completed");
 
     // What the migration has counted is exactly what deleting gives back.
-    let token = cluster
+    let reply = cluster
         .admin
-        .post("/api/v1/users/ada/tokens", json!({"name": "t"}))
-        .json();
-    let ada = User::with_token(&cluster.url, token["token"].as_str().unwrap());
+        .post("/api/v1/users/ada/tokens", json!({"name": "t"}));
+    let ada = token_user(&cluster, reply);
     ada.post("/api/v1/storage/free", json!({"older_than_s": 0}))
         .expect(200);
     for template in ada.list("templates") {
@@ -161,7 +153,8 @@ fn a_job_from_before_the_quota_runs_and_keeps_its_results() {
             .expect(204);
     }
     let left = storage(&ada);
-    assert_eq!([&left["job_file_bytes"], &left["log_bytes"]], [0, 0]);
+    assert_eq!(left["job_file_bytes"], 0);
+    assert_eq!(left["log_bytes"], 0);
 }
 
 #[test]
