@@ -1,15 +1,15 @@
 //! Many files and large ones, on their way to a node and back.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Cluster, SKEP, outcome, require_root, wait_for, wait_until};
 
-/// Bytes that differ from place to place, so that a misplaced piece shows.
+/// Returns bytes that differ from place to place, so that a misplaced piece shows.
 pub fn noise(seed: &str, bytes: usize) -> Vec<u8> {
     let mut noise = vec![0; bytes];
     blake3::Hasher::new()
@@ -28,7 +28,10 @@ fn files_in(folder: PathBuf) -> Vec<PathBuf> {
 fn a_result_is_not_lost_among_twenty_thousand_frames() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id = user.submit_spec(json!({"command": "mkdir frames; cd frames; seq 20001 | xargs touch; head -c 5M /dev/zero > ../final.h5"}));
+    let id = user.submit_spec(json!({
+        "command": "mkdir frames; cd frames; seq 20001 | xargs touch; head -c 5M /dev/zero > \
+             ../final.h5",
+    }));
     user.ends(id, "completed");
     assert_eq!(user.paths(id).len(), 20_002);
     assert_eq!(user.file(id, "final.h5").body.len(), 5 << 20);
@@ -71,13 +74,14 @@ fn staging_goes_on_from_what_the_node_has_and_replaces_a_spoilt_start() {
     for (seed, is_spoilt) in [("whole", false), ("spoilt", true)] {
         let input = noise(seed, 6 << 20);
         let mut start = input[..3 << 20].to_vec();
-        start[0] ^= u8::from(is_spoilt);
+        if is_spoilt {
+            start[0] ^= 1;
+        }
         let part = cluster.path(format!("bee1/cache/{}.part", blake3::hash(&input)));
         fs::write(&part, start).unwrap();
 
-        let id = user
-            .upload(json!({"command": "cp input copy"}), &[("input", &input)])
-            .id();
+        let spec = json!({"command": "cp input copy"});
+        let id = user.upload(spec, &[("input", &input)]).id();
         user.ends(id, "completed");
         assert!(user.file(id, "copy").body == input);
         assert!(!part.exists());
@@ -108,7 +112,7 @@ fn collecting_shows_its_progress_and_goes_on_after_the_server_restarts() {
     cluster.tell_job("bee1", id, "go");
     let transfer = wait_for("its progress", || {
         Some(cluster.admin.job(id)["transfer"].clone())
-            .filter(|it| it["done_bytes"].as_u64() >= Some(2 << 20))
+            .filter(|transfer| transfer["done_bytes"].as_u64() >= Some(2 << 20))
     });
     assert_eq!(transfer["direction"], "collecting");
     assert_eq!(transfer["total_bytes"], 6 << 20);
@@ -127,10 +131,8 @@ fn a_nodes_cache_drops_what_was_used_longest_ago() {
     cluster.add_worker("bee1", Command::new(SKEP), &["--cache-size", "2.5MiB"]);
     let inputs = ["a", "b", "a", "c"].map(|seed| noise(seed, 1 << 20));
     for input in &inputs {
-        let id = cluster
-            .admin
-            .upload(json!({"command": "test -s input"}), &[("input", input)])
-            .id();
+        let spec = json!({"command": "test -s input"});
+        let id = cluster.admin.upload(spec, &[("input", input)]).id();
         cluster.admin.ends(id, "completed");
     }
 
@@ -140,7 +142,8 @@ fn a_nodes_cache_drops_what_was_used_longest_ago() {
             .exists()
     };
     wait_until("the cache to be trimmed", || !cached(&inputs[1]));
-    assert!(cached(&inputs[0]) && cached(&inputs[3]));
+    assert!(cached(&inputs[0]));
+    assert!(cached(&inputs[3]));
 }
 
 #[test]
@@ -152,7 +155,7 @@ fn jobs_that_only_read_a_large_input_share_one_copy_and_a_writer_gets_its_own() 
     let input = noise("shared", 16 << 20);
     user.put("/api/v1/home/files/project/data/input", &input)
         .expect(200);
-    let submit = |mut spec: serde_json::Value| {
+    let submit = |mut spec: Value| {
         spec["folder"] = "project".into();
         user.submit_spec(spec)
     };
@@ -163,21 +166,19 @@ fn jobs_that_only_read_a_large_input_share_one_copy_and_a_writer_gets_its_own() 
     let reading =
         "trap 'sha256sum < data/input; exit 0' USR1; sha256sum < data/input; sleep 100 & wait";
     let readers = [(); 5].map(|()| submit(json!({"command": reading, "hosts": ["bee1"]})));
-    let sum = readers.map(|id| user.wait_for_output(id, "-\n", 1))[0].clone();
+    let [sum, ..] = readers.map(|id| user.wait_for_output(id, "-\n", 1));
 
-    let (_, used, _) = outcome(
-        Command::new("du")
-            .args(["-sm", "--exclude=image-*"])
-            .arg(cluster.path("bee1")),
-    );
-    let used_mb: u64 = used.split('\t').next().unwrap().parse().unwrap();
-    assert!(used_mb < 32, "{used}");
+    // Five copies would take 80 MiB.
+    let used_mb = disk_use_mb(&cluster.path("bee1"));
+    assert!(used_mb < 32, "{used_mb} MiB");
     assert!(user.file(readers[0], "data/input").body == input);
+
     for id in &readers[1..] {
         finish(*id);
     }
 
-    let writing = "ln data/input alias; mpirun bash -c '[ $(hostname) = bee1 ] || printf X | dd of=data/input conv=notrunc'";
+    let writing = "ln data/input alias; mpirun bash -c '[ $(hostname) = bee1 ] || printf X | dd \
+         of=data/input conv=notrunc'";
     let writer = submit(json!({"command": writing, "nodes": 2}));
     let mover = submit(json!({"command": "mv data moved", "hosts": ["bee1"]}));
     for id in [writer, mover] {
@@ -194,4 +195,12 @@ fn jobs_that_only_read_a_large_input_share_one_copy_and_a_writer_gets_its_own() 
         user.list(&format!("jobs/{}/files", readers[0]))[0]["origin"],
         "input"
     );
+}
+
+/// Returns the size of a worker's data folder, without the image that its sandboxes share.
+fn disk_use_mb(folder: &Path) -> u64 {
+    let mut du = Command::new("du");
+    du.args(["-sm", "--exclude=image-*"]).arg(folder);
+    let (_, stdout, _) = outcome(&mut du);
+    stdout.split('\t').next().unwrap().parse().unwrap()
 }

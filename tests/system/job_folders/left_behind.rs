@@ -9,9 +9,8 @@ use crate::harness::{Cluster, Lan, assert_has, wait_until};
 #[test]
 fn results_past_the_limits_stay_on_the_node_until_they_are_collected() {
     let mut cluster = Cluster::with_workers(1, "result_limit_mb = 1");
-    let id = cluster
-        .admin
-        .submit_spec(json!({"command": "echo small > kept; head -c 5M /dev/urandom > dump"}));
+    let spec = json!({"command": "echo small > kept; head -c 5M /dev/urandom > dump"});
+    let id = cluster.admin.submit_spec(spec);
     let job = cluster.admin.ends(id, "results_incomplete");
     assert_has(&job["outcome"]["message"], "stays on bee1 for a day");
     assert!(job["folder_kept_until"].is_string());
@@ -110,15 +109,14 @@ fn a_job_whose_supervisor_is_killed_keeps_what_it_wrote() {
 #[test]
 fn an_array_says_that_results_stayed_behind_and_collects_them_for_all_members() {
     let mut cluster = Cluster::with_workers(1, "file_limit = 1");
-    let id = cluster.admin.submit_spec(
-        json!({"array": "1-2", "command": "touch a$SKEP_ARRAY_INDEX b$SKEP_ARRAY_INDEX"}),
-    );
+    let spec = json!({"array": "1-2", "command": "touch a$SKEP_ARRAY_INDEX b$SKEP_ARRAY_INDEX"});
+    let id = cluster.admin.submit_spec(spec);
     cluster.admin.ends(id, "array_failed");
-    let (_, _, said) = cluster.admin.run(
+    let (_, _, stderr) = cluster.admin.run(
         &format!("fetch {id} -o {}", cluster.path("fetched").display()),
         "",
     );
-    assert_has(said, "only on their nodes");
+    assert_has(stderr, "only on their nodes");
 
     cluster.restart_server_with("");
     let user = &cluster.admin;

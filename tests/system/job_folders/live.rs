@@ -2,46 +2,27 @@
 
 use std::fs;
 
-use reqwest::Method;
 use serde_json::json;
 
-use crate::harness::{Cluster, assert_has};
+use crate::harness::{Cluster, User, assert_has};
+use crate::system::support::column;
 
 #[test]
 fn a_running_jobs_files_can_be_listed_previewed_and_fetched() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.user("ada");
-    let command = "mpirun bash -c 'echo energy $(hostname) > $(hostname).log'; echo more >> changed; \
-                   mkfifo pipe; ln -s /etc/passwd link; echo ready; sleep 100";
-    let id = user.submit_texts(
-        json!({"nodes": 2, "command": command}),
-        &[("changed", "some\n"), ("same", "same\n")],
-    );
+    let command = "mpirun bash -c 'echo energy $(hostname) > $(hostname).log'; echo more >> \
+         changed; mkfifo pipe; ln -s /etc/passwd link; echo ready; sleep 100";
+    let spec = json!({"nodes": 2, "command": command});
+    let id = user.submit_texts(spec, &[("changed", "some\n"), ("same", "same\n")]);
     user.wait_for_output(id, "ready", 1);
 
-    let listed: Vec<String> = user
-        .list(&format!("jobs/{id}/files"))
-        .iter()
-        .map(|file| format!("{} {}", file["origin"], file["path"]).replace('"', ""))
-        .collect();
-    assert_eq!(
-        listed,
-        [
-            "output bee1.log",
-            "output bee2.log",
-            "output changed",
-            "input same"
-        ]
-    );
-    assert_eq!(user.file(id, "changed").text(), "some\nmore\n");
+    only_regular_files_are_listed_and_served(user, id);
+
+    // Its owner can ask for the end of a file, and nobody else for any of it.
     let route = format!("/api/v1/jobs/{id}/files/bee2.log");
-    let tail = user.send(Method::GET, &route, |request| {
-        request.header("range", "bytes=-5")
-    });
+    let tail = user.with_header("range", "bytes=-5").get(&route);
     assert_eq!(tail.expect(206).text(), "bee2\n");
-    for path in ["pipe", "link", "missing"] {
-        user.file(id, path).refusal(404, "not_found");
-    }
     cluster.user("bob").get(&route).refusal(404, "not_found");
 
     let browser = cluster.anonymous().log_in("ada");
@@ -60,6 +41,23 @@ fn a_running_jobs_files_can_be_listed_previewed_and_fetched() {
         "energy bee2\n"
     );
     user.clear_queue();
+}
+
+fn only_regular_files_are_listed_and_served(user: &User, id: i64) {
+    let files = user.list(&format!("jobs/{id}/files"));
+    assert_eq!(
+        column(&files, "path"),
+        ["bee1.log", "bee2.log", "changed", "same"]
+    );
+    assert_eq!(
+        column(&files, "origin"),
+        ["output", "output", "output", "input"]
+    );
+
+    assert_eq!(user.file(id, "changed").text(), "some\nmore\n");
+    for path in ["pipe", "link", "missing"] {
+        user.file(id, path).refusal(404, "not_found");
+    }
 }
 
 #[test]
@@ -82,10 +80,8 @@ fn a_node_that_is_away_is_named_and_no_older_version_is_served() {
 
     cluster.workers[0].kill();
     cluster.wait_for_node("bee1", "unknown");
-    assert_has(
-        cluster.admin.file(id, "data").refusal(503, "node_away"),
-        "bee1",
-    );
+    let reply = cluster.admin.file(id, "data");
+    assert_has(reply.refusal(503, "node_away"), "bee1");
     cluster.workers[0].start_again();
     cluster.admin.clear_queue();
 }

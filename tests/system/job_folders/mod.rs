@@ -16,10 +16,8 @@ use crate::harness::{Cluster, MPIS, User, program, source};
 /// Runs four ranks on two nodes that append, lock, map, use MPI-IO and wait for a stop file.
 #[track_caller]
 pub fn ranks_share_files(user: &User, mpi: &str) {
-    let id = user.submit(
-        json!({"ranks": 4, "nodes": 2, "mpi": mpi}),
-        &program("sharing.c"),
-    );
+    let spec = json!({"ranks": 4, "nodes": 2, "mpi": mpi});
+    let id = user.submit(spec, &program("sharing.c"));
     user.ends(id, "completed");
     assert_eq!(user.log(id), "wrong 0\n", "{mpi}");
     assert_eq!(user.file(id, "records").body.len(), 1600);
@@ -31,10 +29,8 @@ fn parallel_hdf5_writes_one_file_from_two_nodes_in_c_and_in_python() {
     let user = &cluster.admin;
     for mpi in MPIS {
         let build = format!("mpicc hdf5.c -o hdf5 -I/usr/include/hdf5/{mpi} -lhdf5_{mpi}");
-        let id = user.submit(
-            json!({"ranks": 4, "nodes": 2, "mpi": mpi, "build": build}),
-            &program("hdf5.c"),
-        );
+        let spec = json!({"ranks": 4, "nodes": 2, "mpi": mpi, "build": build});
+        let id = user.submit(spec, &program("hdf5.c"));
         user.ends(id, "completed");
         assert_eq!(user.log(id), "0 1 2 3\n", "{mpi}");
     }

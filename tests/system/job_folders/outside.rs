@@ -33,10 +33,8 @@ int main(int argc, char **argv) {
     fopen("../results/out.txt", "w");
     return MPI_Finalize();
 }"#;
-    let job = user.ends(
-        user.submit_texts(json!({"ranks": 2}), &[("quiet.c", source)]),
-        "completed",
-    );
+    let id = user.submit_texts(json!({"ranks": 2}), &[("quiet.c", source)]);
+    let job = user.ends(id, "completed");
     assert_eq!(job["notes"].as_array().unwrap().len(), 1, "{job}");
     assert_has(&job["notes"], "../results/out.txt");
 }
@@ -45,7 +43,9 @@ int main(int argc, char **argv) {
 fn scratch_is_one_folder_on_all_nodes_and_comes_back() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
-    let command = "mpirun bash -c 'echo $HOSTNAME > $SCRATCH/$USER/$HOSTNAME'; cat /scratch/skep/*; mkdir _scratch; echo own > _scratch/file; echo home > ~skep/home";
+    let command = "mpirun bash -c 'echo $HOSTNAME > $SCRATCH/$USER/$HOSTNAME'; cat \
+         /scratch/skep/*; mkdir _scratch; echo own > _scratch/file; echo home > \
+         ~skep/home";
     let id = user.submit_spec(json!({"nodes": 2, "command": command}));
     user.ends(id, "completed");
     assert_eq!(user.log(id), "bee1\nbee2\n");
@@ -66,9 +66,8 @@ fn results_come_back_whatever_their_mode_or_name() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
     let write = r"echo 1 > locked; chmod 0200 locked; echo 2 > $'two\nlines'; mkdir $'caf\xe9'; echo 3 > $'caf\xe9/x'";
-    let id = user.submit_spec(
-        json!({"nodes": 2, "command": "srun -w bee2 bash -c \"$1\"", "args": [write]}),
-    );
+    let spec = json!({"nodes": 2, "command": "srun -w bee2 bash -c \"$1\"", "args": [write]});
+    let id = user.submit_spec(spec);
     user.ends(id, "completed");
     assert_eq!(user.paths(id), ["caf%E9/x", "locked", "two%0Alines"]);
     assert_eq!(user.file(id, "caf%25E9/x").text(), "3\n");

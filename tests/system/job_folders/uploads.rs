@@ -1,6 +1,8 @@
 //! Files arrive as they were, and large ones survive a break on the way.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -8,7 +10,7 @@ use super::large::noise;
 use crate::harness::{Cluster, User, assert_has, outcome, shell_in, write_files};
 
 /// Runs `skep` in a folder, and returns what it printed on standard output and on standard error.
-fn skep_in(user: &User, folder: &std::path::Path, args: &[&str]) -> (String, String) {
+fn skep_in(user: &User, folder: &Path, args: &[&str]) -> (String, String) {
     let (code, stdout, stderr) = outcome(user.skep(args).current_dir(folder));
     assert_eq!(code, 0, "{stderr}");
     (stdout, stderr)
@@ -30,8 +32,9 @@ fn times_and_modes_survive_each_way_of_uploading() {
     );
     shell_in(
         &folder,
-        "cd project; chmod +x tool.gen; touch -d 2020-03-01 ckpt/a; touch -d 2020-01-01 ckpt/b; touch -d 2020-02-01 ckpt/c; \
-         cd ..; tar czf project.tgz project; zip -qr project.zip project",
+        "cd project; chmod +x tool.gen; touch -d 2020-03-01 ckpt/a; touch -d 2020-01-01 \
+         ckpt/b; touch -d 2020-02-01 ckpt/c; cd ..; tar czf project.tgz project; zip -qr \
+         project.zip project",
     );
     skep_in(user, &folder, &["home", "upload", "project"]);
 
@@ -80,7 +83,7 @@ fn hidden_data_is_sent_and_what_is_left_out_is_named() {
     write_files(&folder, &files.map(|name| (name, "x")));
     write_files(&folder, &[(".skepignore", "!.netrc\n")]);
 
-    let (printed, said) = skep_in(
+    let (printed, stderr) = skep_in(
         &cluster.admin,
         &folder,
         &["run", ".", "--command", "find . -mindepth 1 | sort | xargs"],
@@ -89,7 +92,7 @@ fn hidden_data_is_sent_and_what_is_left_out_is_named() {
         printed,
         "./.netrc ./lib ./store.zarr ./store.zarr/.zarray ./store.zarr/0.0\n"
     );
-    assert_has(said, "caches or credentials: .env, .git, __pycache__.");
+    assert_has(stderr, "caches or credentials: .env, .git, __pycache__.");
 }
 
 #[test]
@@ -151,7 +154,9 @@ fn an_upload_goes_on_from_where_it_broke_and_is_not_sent_twice() {
         &["run", "input", "--command", "cp input copy"],
     );
     skep_in(user, &folder, &["home", "upload", "input"]);
-    assert!(user.file(1, "copy").body == data && user.get("/api/v1/home/files/input").body == data);
+    assert!(user.file(1, "copy").body == data);
+    assert!(user.get("/api/v1/home/files/input").body == data);
+
     let pieces = cluster
         .server
         .output()
@@ -165,13 +170,11 @@ fn an_upload_goes_on_from_where_it_broke_and_is_not_sent_twice() {
         bob.post("/api/v1/uploads", offer).json()["items"][0]["received"],
         0
     );
+
     bob.put(&format!("/api/v1/home/files/stolen?digest={digest}"), b"")
         .refusal(412, "changed");
-    assert_has(
-        bob.put(&route(0), &noise("other", data.len()))
-            .refusal(422, "invalid"),
-        "does not match its digest",
-    );
+    let reply = bob.put(&route(0), &noise("other", data.len()));
+    assert_has(reply.refusal(422, "invalid"), "does not match its digest");
 }
 
 #[test]
@@ -186,11 +189,11 @@ fn a_file_past_the_limit_is_refused_before_it_is_sent() {
         ("submit --command true", "limit of 4 MiB"),
         ("home upload", "Nothing was sent"),
     ] {
-        let (code, _, said) = cluster
+        let (code, _, stderr) = cluster
             .admin
             .run(&format!("{line} {}", input.display()), "");
         assert_ne!(code, 0);
-        assert_has(said, refusal);
+        assert_has(stderr, refusal);
     }
     assert!(!cluster.server.output().contains("method=PUT"));
 }
@@ -199,15 +202,15 @@ fn a_file_past_the_limit_is_refused_before_it_is_sent() {
 fn fetching_goes_on_after_an_interruption_and_skips_what_is_there() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id =
-        user.submit_spec(json!({"command": "head -c 6M /dev/urandom > large; echo 1 > small"}));
+    let spec = json!({"command": "head -c 6M /dev/urandom > large; echo 1 > small"});
+    let id = user.submit_spec(spec);
     user.ends(id, "completed");
     let folder = cluster.path("local");
     fs::create_dir(&folder).unwrap();
 
     // The limit on a file's size ends the command part of the way through.
     let fetch = user.skep(&[]);
-    let mut limited = std::process::Command::new("prlimit");
+    let mut limited = Command::new("prlimit");
     limited
         .args(["--fsize=2000000", "--core=0"])
         .arg(fetch.get_program())
@@ -217,21 +220,13 @@ fn fetching_goes_on_after_an_interruption_and_skips_what_is_there() {
             .get_envs()
             .filter_map(|(name, value)| Some((name, value?))),
     );
-    assert!(
-        !limited
-            .current_dir(&folder)
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    let interrupted = limited.current_dir(&folder).output().unwrap();
+    assert!(!interrupted.status.success());
     assert!(!folder.join("large").exists());
 
     for _ in 0..2 {
-        assert_eq!(
-            skep_in(user, &folder, &["fetch", &id.to_string()]).0,
-            "./large\n./small\n"
-        );
+        let (stdout, _) = skep_in(user, &folder, &["fetch", &id.to_string()]);
+        assert_eq!(stdout, "./large\n./small\n");
     }
     let log = cluster.server.output();
     assert_eq!(log.matches("files/large\" status=206").count(), 1);
