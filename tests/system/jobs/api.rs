@@ -1,12 +1,14 @@
 //! Submission, refusals and listing over REST.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use reqwest::Method;
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, assert_has};
+use crate::system::support::job_ids;
 
 #[test]
 fn one_idempotency_key_makes_one_job_even_when_repeated_at_once() {
@@ -14,29 +16,31 @@ fn one_idempotency_key_makes_one_job_even_when_repeated_at_once() {
     let [ada, bob] =
         ["ada", "bob"].map(|name| cluster.user(name).with_header("idempotency-key", "k1"));
     let spec = || json!({"command": "true"});
-    let ids: BTreeSet<i64> = std::thread::scope(|scope| {
-        [(); 8]
-            .map(|()| scope.spawn(|| ada.submit_spec(spec())))
-            .map(|thread| thread.join().unwrap())
-    })
-    .into();
+
+    let ids = std::thread::scope(|scope| {
+        let threads = [(); 8].map(|()| scope.spawn(|| ada.submit_spec(spec())));
+        BTreeSet::from(threads.map(|thread| thread.join().unwrap()))
+    });
     assert_eq!(ids.len(), 1);
     assert!(!ids.contains(&bob.submit_spec(spec())));
+
     ada.post("/api/v1/jobs", json!({"command": "false"}))
         .refusal(422, "idempotency_key_reused");
     ada.upload(spec(), &[("extra", b"")])
         .refusal(422, "idempotency_key_reused");
-    assert_eq!(
-        ada.get("/api/v1/jobs").json()["items"]
-            .as_array()
-            .unwrap()
-            .len(),
-        1
-    );
+    assert_eq!(ada.list("jobs").len(), 1);
+}
+
+#[track_caller]
+fn assert_no_job_and_no_upload(cluster: &Cluster) {
+    let listing = cluster.admin.get("/api/v1/jobs").json();
+    assert_eq!(listing, json!({"items": [], "next": null}));
+    let incoming = fs::read_dir(cluster.path("server/incoming")).unwrap();
+    assert_eq!(incoming.count(), 0);
 }
 
 #[test]
-fn bad_submissions_are_refused_with_the_cause_and_make_no_job() {
+fn a_bad_spec_is_refused_with_the_cause_and_makes_no_job() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
     let specs = [
@@ -72,28 +76,37 @@ fn bad_submissions_are_refused_with_the_cause_and_make_no_job() {
             "MiB of memory is more than",
         ),
     ];
+
     for (spec, code, cause) in specs {
         assert_has(user.post("/api/v1/jobs", spec).refusal(422, code), cause);
     }
-    let post = |form: Form| {
-        user.send(Method::POST, "/api/v1/jobs", |request| {
-            request.multipart(form)
-        })
-        .refusal(422, "invalid")
+    let huge = json!({"command": "x".repeat(200_000)});
+    user.post("/api/v1/jobs", huge).refusal(413, "too_large");
+
+    assert_no_job_and_no_upload(&cluster);
+}
+
+#[test]
+fn a_bad_form_is_refused_with_the_cause_and_makes_no_job() {
+    let cluster = Cluster::with_workers(0, "");
+    let user = &cluster.admin;
+    let with_text = |name: &'static str, text: &'static str| Form::new().text(name, text);
+    let with_file = |name: &'static str, file: &'static str| {
+        Form::new().part(name, Part::text("").file_name(file))
     };
-    assert_has(
-        post(Form::new().text("spec", "{ranks: 2}")),
-        "line 1 column 2",
-    );
-    assert_has(post(Form::new().text("file", "hello.c")), "file=@hello.c");
-    assert_has(
-        post(Form::new().part("files", Part::text("").file_name("a.c"))),
-        "Unexpected part \"files\"",
-    );
-    assert_has(
-        post(Form::new().part("file", Part::text("").file_name("../a.c"))),
-        "inside its folder",
-    );
+
+    for (form, cause) in [
+        (with_text("spec", "{ranks: 2}"), "line 1 column 2"),
+        (with_text("file", "hello.c"), "file=@hello.c"),
+        (with_file("files", "a.c"), "Unexpected part \"files\""),
+        (with_file("file", "../a.c"), "inside its folder"),
+    ] {
+        let reply = user.send(Method::POST, "/api/v1/jobs", |request| {
+            request.multipart(form)
+        });
+        assert_has(reply.refusal(422, "invalid"), cause);
+    }
+
     let cut_short =
         "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.c\"\r\n\r\nint main";
     let reply = user.send(Method::POST, "/api/v1/jobs", |request| {
@@ -102,19 +115,8 @@ fn bad_submissions_are_refused_with_the_cause_and_make_no_job() {
             .body(cut_short)
     });
     assert_has(reply.refusal(422, "invalid"), "incomplete");
-    user.post("/api/v1/jobs", json!({"command": "x".repeat(200_000)}))
-        .refusal(413, "too_large");
 
-    assert_eq!(
-        user.get("/api/v1/jobs").json(),
-        json!({"items": [], "next": null})
-    );
-    assert_eq!(
-        std::fs::read_dir(cluster.path("server/incoming"))
-            .unwrap()
-            .count(),
-        0
-    );
+    assert_no_job_and_no_upload(&cluster);
 }
 
 #[test]
@@ -143,6 +145,10 @@ fn an_upload_over_the_limit_is_refused_however_it_is_sent() {
     }
 }
 
+fn ids_on(page: &Value) -> Vec<i64> {
+    job_ids(page["items"].as_array().unwrap())
+}
+
 #[test]
 fn jobs_are_listed_newest_first_page_by_page_and_only_to_their_owner() {
     let cluster = Cluster::with_workers(0, "");
@@ -152,36 +158,38 @@ fn jobs_are_listed_newest_first_page_by_page_and_only_to_their_owner() {
         user.submit_spec(json!({"command": "true"}));
     }
     ada.cancel(3);
-    let ids = |page: &Value| {
-        page["items"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|job| job["id"].as_i64().unwrap())
-            .collect::<Vec<_>>()
-    };
+
     let first = ada.get("/api/v1/jobs?limit=2").json();
+    assert_eq!(ids_on(&first), [4, 3]);
+    let cursor = first["next"].as_str().unwrap();
     let second = ada
-        .get(&format!(
-            "/api/v1/jobs?limit=2&cursor={}",
-            first["next"].as_str().unwrap()
-        ))
+        .get(&format!("/api/v1/jobs?limit=2&cursor={cursor}"))
         .json();
-    assert_eq!(
-        (ids(&first), ids(&second), &second["next"]),
-        (vec![4, 3], vec![1], &Value::Null)
-    );
-    assert_eq!(ids(&ada.get("/api/v1/jobs?state=queued").json()), [4, 1]);
-    assert_eq!(ids(&ada.get("/api/v1/jobs?owner=bob").json()), [0; 0]);
-    assert_eq!(ids(&cluster.admin.get("/api/v1/jobs").json()), [4, 3, 2, 1]);
-    assert_has(
-        ada.get("/api/v1/jobs?state=done").refusal(422, "invalid"),
-        "state",
-    );
-    assert_eq!(
-        ada.get("/api/v1/jobs/1?wait=0.05").json()["state"],
-        "queued"
-    );
+    assert_eq!(ids_on(&second), [1]);
+    assert_eq!(second["next"], Value::Null);
+
+    assert_eq!(job_ids(&ada.list("jobs?state=queued")), [4, 1]);
+    assert!(ada.list("jobs?owner=bob").is_empty());
+    assert_eq!(job_ids(&cluster.admin.list("jobs")), [4, 3, 2, 1]);
+}
+
+#[test]
+fn a_wait_that_times_out_returns_the_job_as_it_is() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    ada.submit_spec(json!({"command": "true"}));
+
+    let job = ada.get("/api/v1/jobs/1?wait=0.05").json();
+    assert_eq!(job["state"], "queued");
+}
+
+#[test]
+fn a_wrong_parameter_path_or_method_gets_a_problem_document() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+
+    let reply = ada.get("/api/v1/jobs?state=done");
+    assert_has(reply.refusal(422, "invalid"), "state");
     for path in ["/api/v1/jobs/one", "/api/v1/absent"] {
         ada.get(path).refusal(404, "not_found");
     }
@@ -201,10 +209,8 @@ fn the_openapi_document_is_whole_and_describes_what_is_sent() {
             "{name} is referred to and not described"
         );
     }
-    let job = cluster.admin.ends(
-        cluster.admin.submit_spec(json!({"command": "true"})),
-        "completed",
-    );
+    let id = cluster.admin.submit_spec(json!({"command": "true"}));
+    let job = cluster.admin.ends(id, "completed");
     let keys = |object: &Value| {
         object
             .as_object()

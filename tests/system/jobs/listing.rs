@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use crate::harness::{Cluster, User, assert_has};
+use crate::system::support::job_ids;
 
-/// Two at a time.
+/// Returns the ids of all jobs that match a query, fetching them two at a time.
 fn ids(user: &User, query: &str) -> Vec<i64> {
     let mut ids = Vec::new();
     let mut cursor = String::new();
@@ -13,13 +14,7 @@ fn ids(user: &User, query: &str) -> Vec<i64> {
             .get(&format!("/api/v1/jobs?limit=2&{query}{cursor}"))
             .expect(200)
             .json();
-        ids.extend(
-            page["items"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|job| job["id"].as_i64().unwrap()),
-        );
+        ids.extend(job_ids(page["items"].as_array().unwrap()));
         let Some(next) = page["next"].as_str() else {
             return ids;
         };
@@ -39,15 +34,22 @@ fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
         ("50%_done", 1, "batch"),
         ("alps", 2, "short"),
     ] {
-        ada.submit_spec(
-            json!({"command": "true", "name": name, "ranks": ranks, "queue": queue, "hold": true}),
-        );
+        let spec =
+            json!({"command": "true", "name": name, "ranks": ranks, "queue": queue, "hold": true});
+        ada.submit_spec(spec);
     }
-    ada.ends(
-        ada.submit_spec(json!({"command": "true", "name": "zeta"})),
-        "completed",
-    );
+    let id = ada.submit_spec(json!({"command": "true", "name": "zeta"}));
+    ada.ends(id, "completed");
     let bobs = bob.submit_spec(json!({"command": "true", "name": "alpine", "hold": true}));
+
+    each_query_finds_its_jobs_in_order(&ada);
+    assert_eq!(ids(&cluster.admin, "name=alp&sort=name"), [2, bobs, 4]);
+    ada.get("/api/v1/jobs?sort=fastest").refusal(422, "invalid");
+
+    the_page_acts_on_many_jobs_and_names_those_that_it_skips(&cluster);
+}
+
+fn each_query_finds_its_jobs_in_order(ada: &User) {
     for (query, expected) in [
         ("", &[5, 4, 3, 2, 1][..]),
         ("sort=oldest", &[1, 2, 3, 4, 5]),
@@ -63,20 +65,18 @@ fn jobs_are_found_sorted_and_paged_and_many_are_changed_at_once() {
         ("name='%20OR%201--", &[]),
         ("queue=batch&state=held&sort=oldest", &[1, 3]),
     ] {
-        assert_eq!(ids(&ada, query), expected, "{query}");
+        assert_eq!(ids(ada, query), expected, "{query}");
     }
-    assert_eq!(ids(&cluster.admin, "name=alp&sort=name"), [2, bobs, 4]);
-    ada.get("/api/v1/jobs?sort=fastest").refusal(422, "invalid");
+}
 
+fn the_page_acts_on_many_jobs_and_names_those_that_it_skips(cluster: &Cluster) {
     let browser = cluster.anonymous().log_in("ada");
     let act = |action, jobs: &[&str]| {
-        let fields: Vec<_> = jobs
-            .iter()
-            .map(|job| ("job", *job))
-            .chain([("action", action)])
-            .collect();
+        let mut fields: Vec<_> = jobs.iter().map(|job| ("job", *job)).collect();
+        fields.push(("action", action));
         browser.page_after("/jobs/many?sort=name", &fields)
     };
+
     assert_has(act("cancel", &["1", "2"]), "Cancelled 2 jobs.");
     assert_has(
         act("delete", &["1", "3", "6", "2"]),

@@ -1,20 +1,26 @@
 //! What goes into a job and what comes back: arguments, input, output and files.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, assert_has, program, wait_until};
+use crate::system::support::column;
 
 #[test]
 fn ranks_get_their_arguments_and_input_and_every_nodes_files_come_back() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
-    let source = std::fs::read(program("echo.cpp")).unwrap();
-    let spec = json!({"nodes": 2, "args": [":", "-n", "$HOME", "two words", ""], "env": {"COLOUR": "a 'b'"}, "stdin": "data/in.txt"});
+    let source = fs::read(program("echo.cpp")).unwrap();
+    let spec = json!({
+        "nodes": 2,
+        "args": [":", "-n", "$HOME", "two words", ""],
+        "env": {"COLOUR": "a 'b'"},
+        "stdin": "data/in.txt",
+    });
     let id = user
         .upload(spec, &[("echo.cpp", &source), ("data/in.txt", b"honey\n")])
-        .json()["id"]
-        .as_i64()
-        .unwrap();
+        .id();
     user.ends(id, "completed");
 
     let stdout = |rank| {
@@ -29,21 +35,12 @@ fn ranks_get_their_arguments_and_input_and_every_nodes_files_come_back() {
         stdout(1),
         "input= args=[:][-n][$HOME][two words][] colour=a 'b'\n"
     );
-    let files = user.get(&format!("/api/v1/jobs/{id}/files")).json();
-    let listed: Vec<String> = files["items"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|file| format!("{} {}", file["origin"], file["path"]).replace('"', ""))
-        .collect();
-    let expected = [
-        "input data/in.txt",
-        "build echo",
-        "input echo.cpp",
-        "output rank0.txt",
-        "output rank1.txt",
-    ];
-    assert_eq!(listed, expected);
+
+    let files = user.list(&format!("jobs/{id}/files"));
+    let paths = ["data/in.txt", "echo", "echo.cpp", "rank0.txt", "rank1.txt"];
+    let origins = ["input", "build", "input", "output", "output"];
+    assert_eq!(column(&files, "path"), paths);
+    assert_eq!(column(&files, "origin"), origins);
     assert_eq!(user.file(id, "rank1.txt").text(), "from 1");
 }
 
@@ -52,23 +49,16 @@ fn running_again_reuses_the_build_and_starts_from_the_inputs() {
     let cluster = Cluster::start();
     let ada = cluster.user("ada");
     let bob = cluster.user("bob");
-    let source = std::fs::read(program("ring.c")).unwrap();
+    let source = fs::read(program("ring.c")).unwrap();
     let spec = json!({"command": "ls; cat z.txt; echo changed > z.txt; touch made"});
     let files: [(&str, &[u8]); 2] = [("ring.c", &source), ("z.txt", b"original\n")];
-    let first = ada.upload(spec.clone(), &files).json()["id"]
-        .as_i64()
-        .unwrap();
+    let first = ada.upload(spec.clone(), &files).id();
     assert!(ada.ends(first, "completed")["build_reused_from"].is_null());
     assert_eq!(ada.file(first, "z.txt").text(), "changed\n");
 
-    let again = ada
-        .post(&format!("/api/v1/jobs/{first}/rerun"), json!({"ranks": 3}))
-        .expect(201)
-        .json();
-    assert_eq!(
-        (&again["build_reused_from"], &again["ranks"]),
-        (&json!(first), &json!(3))
-    );
+    let again = ada.rerun(first, json!({"ranks": 3})).expect(201).json();
+    assert_eq!(again["build_reused_from"], first);
+    assert_eq!(again["ranks"], 3);
     let again = again["id"].as_i64().unwrap();
     ada.delete(&format!("/api/v1/jobs/{first}")).expect(204);
     ada.ends(again, "completed");
@@ -76,11 +66,10 @@ fn running_again_reuses_the_build_and_starts_from_the_inputs() {
     ada.get(&format!("/api/v1/jobs/{first}/log"))
         .refusal(404, "not_found");
 
+    // Neither another user nor a changed source gets the old build.
     let edited = [source.as_slice(), b"\n"].concat();
     for (user, files) in [(&bob, files), (&ada, [("ring.c", &edited), files[1]])] {
-        let id = user.upload(spec.clone(), &files).json()["id"]
-            .as_i64()
-            .unwrap();
+        let id = user.upload(spec.clone(), &files).id();
         assert!(user.ends(id, "completed")["build_reused_from"].is_null());
     }
 }
@@ -94,15 +83,14 @@ fn files_are_served_as_downloads_whatever_their_name_or_mode() {
     let id = user.submit_spec(json!({"command": line}));
     user.ends(id, "completed");
     let file = user.file(id, "a%20b/%C3%A9%22%3F.html").expect(200);
-    assert_eq!(
-        (file.text().as_str(), file.header("content-type")),
-        ("<script>\n", "application/octet-stream")
-    );
+    assert_eq!(file.text(), "<script>\n");
+    assert_eq!(file.header("content-type"), "application/octet-stream");
     assert_eq!(
         file.header("content-disposition"),
         "attachment; filename=\"___.html\"; filename*=UTF-8''%C3%A9%22%3F%2Ehtml"
     );
     assert_eq!(file.header("x-content-type-options"), "nosniff");
+
     wait_until("the job's folder to be removed", || {
         !cluster
             .path(format!("server/worker/work/{id}-run-1"))
@@ -116,17 +104,19 @@ fn output_and_results_past_their_limits_are_cut_and_the_job_says_so() {
         .config("output_limit_mb = 1\nresult_limit_mb = 1")
         .start();
     let user = &cluster.admin;
-    let id = user.submit_spec(
-        json!({"command": "seq 1000000; echo small > kept; head -c 2M /dev/zero > dump"}),
-    );
+    let spec = json!({"command": "seq 1000000; echo small > kept; head -c 2M /dev/zero > dump"});
+    let id = user.submit_spec(spec);
     assert_has(
         user.ends(id, "results_incomplete")["outcome"]["message"]
             .as_str()
             .unwrap(),
         "left out 1 file, such as \"dump\"",
     );
+
     let log = user.log(id);
-    assert!(log.starts_with("1\n2\n") && log.ends_with("\n1000000\n") && log.len() < 1 << 20);
+    assert!(log.starts_with("1\n2\n"));
+    assert!(log.ends_with("\n1000000\n"));
+    assert!(log.len() < 1 << 20);
     assert_has(log, "of output is left out here");
     assert_eq!(user.file(id, "kept").text(), "small\n");
 }
@@ -142,16 +132,16 @@ fn text_of(frames: &[Value]) -> String {
 fn the_socket_sends_output_as_it_comes_and_continues_from_an_offset() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id = user.submit_spec(
-        json!({"command": "trap 'echo second; exit' TERM; printf 'first, '; sleep 60 & wait"}),
-    );
+    let spec =
+        json!({"command": "trap 'echo second; exit' TERM; printf 'first, '; sleep 60 & wait"});
+    let id = user.submit_spec(spec);
     let mut live = user.socket(&format!("/api/v1/jobs/{id}/live")).unwrap();
     assert_eq!(live.next().unwrap()["job"]["state"], "running");
+
     let first = live.next().unwrap();
-    assert_eq!(
-        (&first["type"], &first["text"], &first["stream"]),
-        (&json!("output"), &json!("first, "), &json!("stdout"))
-    );
+    assert_eq!(first["type"], "output");
+    assert_eq!(first["text"], "first, ");
+    assert_eq!(first["stream"], "stdout");
 
     user.cancel(id);
     let rest: Vec<Value> = live.collect();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::harness::{Cluster, MPIS, assert_has};
 
-/// Each rank says that it is ready, waits for SIGUSR1, and ends in an orderly way.
+/// A program whose ranks each say that they are ready, wait for SIGUSR1, and end in an orderly way.
 const SAVER: &str = r#"#include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -46,10 +46,8 @@ fn a_directive_without_b_warns_the_ranks_and_spares_the_script() {
     let user = &cluster.admin;
     let script =
         "#!/bin/bash\n#SBATCH -N 2 --time=1:00 --signal=USR1@52\nsrun ./saver\necho unharmed\n";
-    let id = user.submit_texts(
-        json!({"build": "mpicc saver.c -o saver"}),
-        &[("job.sh", script), ("saver.c", SAVER)],
-    );
+    let spec = json!({"build": "mpicc saver.c -o saver"});
+    let id = user.submit_texts(spec, &[("job.sh", script), ("saver.c", SAVER)]);
     user.ends(id, "completed");
     assert_eq!(user.log(id), "ready\nready\nsaved\nsaved\nunharmed\n");
 }
@@ -59,10 +57,8 @@ fn a_directive_that_reaches_no_rank_says_how_to_reach_the_script() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
     let script = "#!/bin/bash\n#SBATCH --signal=USR1@1\nsleep 100\n";
-    let job = user.ends(
-        user.submit_texts(json!({"time_limit_s": 3}), &[("job.sh", script)]),
-        "time_limit",
-    );
+    let id = user.submit_texts(json!({"time_limit_s": 3}), &[("job.sh", script)]);
+    let job = user.ends(id, "time_limit");
     assert_has(&job["notes"], "--signal=B:SIGUSR1");
 }
 
@@ -70,7 +66,8 @@ fn a_directive_that_reaches_no_rank_says_how_to_reach_the_script() {
 fn the_script_is_signalled_alone_or_with_its_children() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let command = "trap 'echo script' USR1; (trap 'echo child; exit' USR1; echo ready; sleep 100 & wait) & until wait; do :; done";
+    let command = "trap 'echo script' USR1; (trap 'echo child; exit' USR1; echo ready; sleep 100 \
+         & wait) & until wait; do :; done";
     let id = user.submit_spec(json!({"command": command}));
     user.wait_for_output(id, "ready", 1);
 
@@ -81,6 +78,7 @@ fn the_script_is_signalled_alone_or_with_its_children() {
         user.wait_for_output(id, "script", 2),
         "ready\nscript\nscript\n"
     );
+
     user.prints(&format!("signal {id} USR1 --full"));
     user.ends(id, "completed");
     assert_has(user.log(id), "child");

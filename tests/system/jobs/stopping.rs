@@ -9,13 +9,11 @@ fn every_rank_on_every_node_gets_sigterm_and_time_to_save_its_work() {
     let cluster = Cluster::with_workers(2, "stop_grace_s = 600");
     let user = cluster.user("ada");
     for nodes in [1, 2] {
-        let id = user.submit(
-            json!({"ranks": 2, "nodes": nodes, "args": ["polite"]}),
-            &program("linger.c"),
-        );
+        let spec = json!({"ranks": 2, "nodes": nodes, "args": ["polite"]});
+        let id = user.submit(spec, &program("linger.c"));
         user.wait_for_output(id, "is ready", 2);
         user.cancel(id);
-        // It also shows that a job that has stopped does not sit out the grace period.
+        // This also shows that a job that has stopped does not sit out the grace period.
         assert_eq!(
             user.ends(id, "cancelled")["outcome"]["message"],
             "Cancelled by ada."
@@ -43,6 +41,7 @@ fn cancel_and_the_time_limit_leave_no_process_of_a_job_that_resists() {
             8,
             "four ranks, each with a daemon"
         );
+
         if cause == "cancelled" {
             assert_eq!(user.cancel(id)["stopping"], true);
         }
@@ -56,9 +55,10 @@ fn cancel_and_the_time_limit_leave_no_process_of_a_job_that_resists() {
 fn the_time_limit_sends_sigterm_first_and_what_the_job_then_writes_is_kept() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let id = user.submit_spec(
-        json!({"time_limit_s": 2, "command": "trap 'echo saved > checkpoint; exit 0' TERM; sleep 60 & wait"}),
-    );
+    let id = user.submit_spec(json!({
+        "time_limit_s": 2,
+        "command": "trap 'echo saved > checkpoint; exit 0' TERM; sleep 60 & wait",
+    }));
     assert_has(&user.ends(id, "time_limit")["outcome"], "time limit of 2 s");
     assert_eq!(user.file(id, "checkpoint").text(), "saved\n");
 }
@@ -80,23 +80,18 @@ fn a_job_can_be_cancelled_while_it_builds_or_waits_but_not_once_it_has_ended() {
     let hog = user.submit_spec(json!({"ranks": 4, "command": "sleep 60"}));
     let waiting = user.submit_spec(json!({"command": "true"}));
     assert_eq!(user.cancel(waiting)["state"], "cancelled");
+
     // A build needs no free core.
     let building = user.submit(json!({"build": "echo begun; sleep 60"}), &program("ring.c"));
     user.wait_for_output(building, "begun", 1);
     user.cancel(building);
     assert!(user.ends(building, "cancelled")["started_at"].is_null());
 
-    assert_has(
-        user.delete(&format!("/api/v1/jobs/{hog}"))
-            .refusal(409, "wrong_state"),
-        "Cancel it first",
-    );
+    let reply = user.delete(&format!("/api/v1/jobs/{hog}"));
+    assert_has(reply.refusal(409, "wrong_state"), "Cancel it first");
     user.cancel(hog);
     let done = user.submit_spec(json!({"ranks": 4, "command": "true"}));
     user.ends(done, "completed");
-    assert_has(
-        user.post(&format!("/api/v1/jobs/{done}/cancel"), json!({}))
-            .refusal(409, "wrong_state"),
-        "already succeeded",
-    );
+    let reply = user.post(&format!("/api/v1/jobs/{done}/cancel"), json!({}));
+    assert_has(reply.refusal(409, "wrong_state"), "already succeeded");
 }

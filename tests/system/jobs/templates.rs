@@ -9,7 +9,12 @@ fn a_template_outlasts_its_job_and_gives_what_a_submission_lacks() {
     let cluster = Cluster::start();
     let ada = cluster.user("ada");
     let bob = cluster.user("bob");
-    let spec = json!({"command": "cat a b; echo $X $Y $1", "env": {"X": "x", "Y": "y"}, "args": ["one"], "time_limit_s": 90});
+    let spec = json!({
+        "command": "cat a b; echo $X $Y $1",
+        "env": {"X": "x", "Y": "y"},
+        "args": ["one"],
+        "time_limit_s": 90,
+    });
     let first = ada.submit_texts(spec, &[("a", "A"), ("b", "B")]);
     ada.ends(first, "completed");
     ada.prints(&format!("templates save lab {first} --about week-1"));
@@ -22,19 +27,15 @@ fn a_template_outlasts_its_job_and_gives_what_a_submission_lacks() {
     );
     assert_eq!(ada.ends(own, "completed")["time_limit_s"], 90);
     assert_eq!(ada.log(own), "Amine x z one\n");
-    assert_has(
-        ada.run(&format!("templates save lab {own}"), "").2,
-        "ask to replace it",
-    );
+
+    let (_, _, stderr) = ada.run(&format!("templates save lab {own}"), "");
+    assert_has(stderr, "ask to replace it");
     ada.prints(&format!("templates save lab {own} --force"));
     assert_eq!(ada.prints("run --template lab"), "Amine x z one\n");
 
     assert!(bob.list("templates").is_empty());
-    assert_has(
-        bob.post("/api/v1/jobs", json!({"template": "lab"}))
-            .refusal(422, "invalid"),
-        "no template \"lab\"",
-    );
+    let reply = bob.post("/api/v1/jobs", json!({"template": "lab"}));
+    assert_has(reply.refusal(422, "invalid"), "no template \"lab\"");
     bob.post("/api/v1/templates", json!({"name": "theirs", "job": own}))
         .refusal(404, "not_found");
     ada.prints("templates delete lab");
@@ -46,22 +47,15 @@ fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
     let cluster = Cluster::start();
     let admin = &cluster.admin;
     let ada = cluster.user("ada");
-    let solution = admin.submit_texts(
-        json!({"ranks": 3}),
-        &[("solution.c", include_str!("../../../examples/ring.c"))],
-    );
+    let files = [("solution.c", include_str!("../../../examples/ring.c"))];
+    let solution = admin.submit_texts(json!({"ranks": 3}), &files);
     admin.ends(solution, "completed");
     admin.prints(&format!("templates save homework {solution} --no-files"));
     admin.prints("templates publish homework");
     let listed = ada.list("templates");
-    assert_eq!(
-        json!([
-            listed[0]["published"],
-            listed[0]["files"],
-            listed[0]["spec"]
-        ]),
-        json!([true, [], {"ranks": 3}])
-    );
+    assert_eq!(listed[0]["published"], true);
+    assert_eq!(listed[0]["files"], json!([]));
+    assert_eq!(listed[0]["spec"], json!({"ranks": 3}));
     ada.delete(&format!("/api/v1/templates/{}", listed[0]["id"]))
         .refusal(403, "forbidden");
 
@@ -72,16 +66,19 @@ fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
         )
     };
     assert_eq!(ada.ends(submit().id(), "completed")["ranks"], 3);
+
     ada.post(
         "/api/v1/templates",
         json!({"name": "homework", "spec": {"ranks": 2}}),
     )
     .expect(201);
+    let submitted = submit().id();
     assert_eq!(
-        ada.ends(submit().id(), "completed")["ranks"],
+        ada.ends(submitted, "completed")["ranks"],
         2,
         "her own comes first"
     );
+
     ada.prints("templates delete homework");
     admin.prints("templates withdraw homework");
     submit().refusal(422, "invalid");
