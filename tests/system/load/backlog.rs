@@ -1,4 +1,4 @@
-//! Many waiting jobs.
+//! A backlog of many waiting jobs.
 
 use serde_json::json;
 
@@ -28,11 +28,8 @@ fn a_user_has_a_limit_on_unfinished_jobs_and_on_their_bytes() {
     let ada = cluster.user("ada");
     let small = json!({"command": "true"});
     let jobs: Vec<i64> = (0..8).map(|_| ada.submit_spec(small.clone())).collect();
-    assert_has(
-        ada.post("/api/v1/jobs", small.clone())
-            .refusal(409, "queue_full"),
-        "8 unfinished jobs",
-    );
+    let reply = ada.post("/api/v1/jobs", small.clone());
+    assert_has(reply.refusal(409, "queue_full"), "8 unfinished jobs");
     ada.cancel(jobs[0]);
     ada.submit_spec(small);
 
@@ -40,10 +37,8 @@ fn a_user_has_a_limit_on_unfinished_jobs_and_on_their_bytes() {
     let large = json!({"command": "true", "args": ["x".repeat(90_000)]});
     bob.submit_spec(large.clone());
     bob.submit_spec(large.clone());
-    assert_has(
-        bob.post("/api/v1/jobs", large).refusal(409, "queue_full"),
-        "1 MiB of specs",
-    );
+    let reply = bob.post("/api/v1/jobs", large);
+    assert_has(reply.refusal(409, "queue_full"), "1 MiB of specs");
 }
 
 #[test]
@@ -54,10 +49,7 @@ fn a_full_cluster_refuses_those_who_have_many_jobs_and_no_others() {
     for _ in 0..110 {
         ada.submit_spec(spec.clone());
     }
-    assert_has(
-        ada.post("/api/v1/jobs", spec.clone())
-            .refusal(409, "queue_full"),
-        "The cluster has as many",
-    );
+    let reply = ada.post("/api/v1/jobs", spec.clone());
+    assert_has(reply.refusal(409, "queue_full"), "The cluster has as many");
     cluster.user("bob").submit_spec(spec);
 }

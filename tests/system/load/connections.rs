@@ -1,4 +1,4 @@
-//! Sockets on which nothing happens.
+//! Connections on which nothing happens.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -19,14 +19,11 @@ fn is_closed(mut stream: &TcpStream) -> bool {
 #[test]
 fn idle_sockets_make_way_for_others_and_are_closed_in_the_end() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    )
-    .unwrap();
+    let raised = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    setrlimit(Resource::Nofile, raised).unwrap();
     let cluster = capped_cluster(1, "");
 
     let idle: Vec<TcpStream> = (0..1100).map(|_| connect(&cluster)).collect();

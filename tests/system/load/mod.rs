@@ -6,16 +6,19 @@ mod backlog;
 mod connections;
 mod sharing;
 
+use std::net::TcpStream;
+
 use crate::harness::Cluster;
 
 const MEMORY_CAP_MB: u64 = 1024;
 
+/// Starts a cluster whose server cannot use more than [`MEMORY_CAP_MB`].
 fn capped_cluster(workers: u8, config: &str) -> Cluster {
     let cluster = Cluster::with_workers(workers, config);
     cluster.server.cap_memory(MEMORY_CAP_MB);
     cluster
 }
 
-fn connect(cluster: &Cluster) -> std::net::TcpStream {
-    std::net::TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap()
+fn connect(cluster: &Cluster) -> TcpStream {
+    TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap()
 }

@@ -43,10 +43,8 @@ fn one_users_hanging_builds_do_not_stop_anothers() {
     ada.wait_for_output(jobs[1], "begun", 1);
 
     let bob = cluster.user("bob");
-    bob.ends(
-        bob.submit_spec(json!({"build": "touch made", "command": "true"})),
-        "completed",
-    );
+    let id = bob.submit_spec(json!({"build": "touch made", "command": "true"}));
+    bob.ends(id, "completed");
     ada.waits(jobs[2], "build");
     cluster.admin.clear_queue();
 }
@@ -91,8 +89,9 @@ fn views_of_a_full_home_folder_wait_for_each_other_and_not_a_submission_for_them
     let ada = cluster.user("ada");
     let bob = cluster.user("bob");
     ada.put("/api/v1/home/files/many/0", b"x").expect(200);
-    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 99999) \
-                INSERT INTO home_files SELECT user_id, 'many/' || i, digest, size, 0, 0 FROM n, home_files";
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < \
+         99999) INSERT INTO home_files SELECT user_id, 'many/' || i, digest, size, 0, 0 \
+         FROM n, home_files";
     shell_in(
         &cluster.path("server"),
         &format!("sqlite3 -cmd '.timeout 10000' skep.db \"{fill}\""),
@@ -103,10 +102,8 @@ fn views_of_a_full_home_folder_wait_for_each_other_and_not_a_submission_for_them
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| {
-                assert_has(
-                    browser.get("/files?path=many").expect(200).text(),
-                    "rel=\"next\"",
-                );
+                let page = browser.get("/files?path=many").expect(200);
+                assert_has(page.text(), "rel=\"next\"");
                 views_done.fetch_add(1, Ordering::Relaxed);
             });
         }
