@@ -1,18 +1,15 @@
-//! `skep admin backup` and `restore`.
-
-use std::process::Command;
+//! Backups, through `skep admin backup` and `skep admin restore`.
 
 use serde_json::json;
 
-use crate::harness::*;
+use crate::harness::{Cluster, SKEP, User, assert_has, program, shell_in};
+use crate::system::support::skep_admin;
 
-fn admin(cluster: &Cluster, line: &str) -> (i32, String, String) {
-    outcome(
-        Command::new(SKEP)
-            .arg("admin")
-            .args(line.split(' '))
-            .current_dir(cluster.path("")),
-    )
+/// Runs `skep admin`, and checks that its standard error contains `words`.
+#[track_caller]
+fn assert_admin_says(cluster: &Cluster, line: &str, words: &str) {
+    let (_, _, stderr) = skep_admin(cluster, line);
+    assert_has(stderr, words);
 }
 
 #[test]
@@ -28,64 +25,61 @@ fn a_backup_of_a_running_server_brings_back_users_jobs_logs_and_files() {
     let running = ada.submit_spec(json!({"command": "echo begun; sleep 300"}));
     ada.wait_for_output(running, "begun", 1);
 
-    assert_has(
-        admin(&cluster, "backup --data server saved.tar.gz").2,
-        "with 4 jobs",
-    );
-    assert_has(
-        admin(&cluster, "backup --data server saved.tar.gz").2,
-        "exists already",
-    );
+    let backup = "backup --data server saved.tar.gz";
+    assert_admin_says(&cluster, backup, "with 4 jobs");
+    assert_admin_says(&cluster, backup, "exists already");
     let too_late = ada.submit_spec(json!({"command": "true"}));
     ada.ends(too_late, "completed");
     ada.clear_queue();
-    assert_has(
-        admin(&cluster, "restore --data server saved.tar.gz").2,
-        "another server is using it",
-    );
-    shell_in(
-        &cluster.path(""),
-        "head -c -4 saved.tar.gz >cut.tar.gz; [ $(stat -c %a saved.tar.gz) = 600 ]",
-    );
-    for damaged in ["cut.tar.gz", "skep.toml"] {
-        assert_has(
-            admin(&cluster, &format!("restore --data restored {damaged}")).2,
-            "not a whole backup",
-        );
-    }
-    shell_in(
-        &cluster.path(""),
-        &format!("{SKEP} admin restore --data restored - <saved.tar.gz"),
-    );
-    assert_has(
-        admin(&cluster, "restore --data restored saved.tar.gz").2,
-        "holds a cluster already",
-    );
 
-    let restored = Cluster::builder()
-        .args(&["--cores", "2"])
-        .data(cluster.path("restored"))
-        .start();
+    let restored = restore_only_a_whole_backup_into_an_empty_folder(&cluster);
     let ada = User::with_token(&restored.url, &ada.token);
     ada.log_in("ada");
     assert_eq!([ring, writer].map(|id| (ada.job(id), ada.log(id))), before);
+    assert_eq!(ada.file(writer, "out").text(), "written\n");
     assert_eq!(
-        [
-            ada.file(writer, "out").text(),
-            ada.get("/api/v1/home/files/notes/to-do").text()
-        ],
-        ["written\n", "all of it"]
+        ada.get("/api/v1/home/files/notes/to-do").text(),
+        "all of it"
     );
+
+    // The job that was running is lost, and the one that was held can still run.
     ada.ends(running, "node_lost");
     ada.act(held, "release").expect(200);
     ada.ends(held, "completed");
-    assert_eq!(
-        [ada.log(running), ada.log(held), ada.shell("echo new")],
-        ["begun\n", "in its turn\n", "new\n"]
-    );
+    assert_eq!(ada.log(running), "begun\n");
+    assert_eq!(ada.log(held), "in its turn\n");
+
+    assert_eq!(ada.shell("echo new"), "new\n");
     assert_eq!(restored.nodes().len(), 1);
 
     let after = ada.submit_spec(json!({"command": "true"}));
     assert!(after > too_late + 1, "ids are given out again");
     ada.ends(after, "completed");
+}
+
+/// Returns a new cluster on the restored data.
+fn restore_only_a_whole_backup_into_an_empty_folder(cluster: &Cluster) -> Cluster {
+    let over_the_original = "restore --data server saved.tar.gz";
+    assert_admin_says(cluster, over_the_original, "another server is using it");
+
+    shell_in(
+        &cluster.path(""),
+        "head -c -4 saved.tar.gz >cut.tar.gz; [ $(stat -c %a saved.tar.gz) = 600 ]",
+    );
+    for damaged in ["cut.tar.gz", "skep.toml"] {
+        let line = format!("restore --data restored {damaged}");
+        assert_admin_says(cluster, &line, "not a whole backup");
+    }
+
+    shell_in(
+        &cluster.path(""),
+        &format!("{SKEP} admin restore --data restored - <saved.tar.gz"),
+    );
+    let again = "restore --data restored saved.tar.gz";
+    assert_admin_says(cluster, again, "holds a cluster already");
+
+    Cluster::builder()
+        .args(&["--cores", "2"])
+        .data(cluster.path("restored"))
+        .start()
 }

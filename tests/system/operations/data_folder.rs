@@ -11,9 +11,8 @@ use crate::harness::{Cluster, SKEP, assert_has, outcome, shell_in, wait_until};
 /// Returns a cluster whose server has stopped cleanly, and a job that has a log and a result.
 fn stopped_after_a_job(config: &str) -> (Cluster, i64) {
     let mut cluster = Cluster::builder().config(config).start();
-    let id = cluster
-        .admin
-        .submit_spec(json!({"command": "echo precious | tee result"}));
+    let spec = json!({"command": "echo precious | tee result"});
+    let id = cluster.admin.submit_spec(spec);
     cluster.admin.ends(id, "completed");
     cluster.server.signal(Signal::TERM);
     assert!(cluster.server.wait().success());
@@ -35,10 +34,10 @@ fn a_server_refuses_to_start_without_its_database_and_deletes_nothing() {
             &["server", "--listen", "127.0.0.1:0"][..],
             &["admin", "token"],
         ] {
-            let (code, _, said) =
+            let (code, _, stderr) =
                 outcome(Command::new(SKEP).args(command).arg("--data").arg(&data));
             assert_ne!(code, 0, "{slip}");
-            assert_has(said, "skep.db is missing or empty");
+            assert_has(stderr, "skep.db is missing or empty");
         }
     }
 
@@ -52,7 +51,8 @@ fn a_server_refuses_to_start_without_its_database_and_deletes_nothing() {
 #[test]
 fn a_retention_time_of_zero_keeps_files_for_ever() {
     let (mut cluster, id) = stopped_after_a_job("job_file_retention = \"0d\"");
-    let long_ago = "UPDATE jobs SET finished_at = 1; INSERT INTO sessions (hash, data, expires_at) VALUES ('old', '{}', 1)";
+    let long_ago = "UPDATE jobs SET finished_at = 1; INSERT INTO sessions (hash, data, expires_at) \
+         VALUES ('old', '{}', 1)";
     shell_in(
         &cluster.path("server"),
         &format!("sqlite3 skep.db \"{long_ago}\""),
@@ -65,7 +65,8 @@ fn a_retention_time_of_zero_keeps_files_for_ever() {
         count
             .arg(cluster.path("server/skep.db"))
             .arg("SELECT count(*) FROM sessions WHERE expires_at = 1");
-        outcome(&mut count).1 == "0\n"
+        let (_, expired, _) = outcome(&mut count);
+        expired == "0\n"
     });
     assert_eq!(cluster.admin.file(id, "result").text(), "precious\n");
 }
@@ -75,9 +76,8 @@ fn an_older_copy_of_the_database_gives_no_job_id_out_again() {
     let (mut cluster, _) = stopped_after_a_job("");
     shell_in(&cluster.path("server"), "cp skep.db ../older.db");
     cluster.start_server_again();
-    let forgotten = cluster
-        .admin
-        .submit_spec(json!({"command": "true", "hold": true}));
+    let spec = json!({"command": "true", "hold": true});
+    let forgotten = cluster.admin.submit_spec(spec);
 
     cluster.server.kill();
     shell_in(
@@ -86,8 +86,7 @@ fn an_older_copy_of_the_database_gives_no_job_id_out_again() {
     );
     cluster.start_server_again();
 
-    let next = cluster
-        .admin
-        .submit_spec(json!({"command": "true", "hold": true}));
+    let spec = json!({"command": "true", "hold": true});
+    let next = cluster.admin.submit_spec(spec);
     assert_eq!(next, forgotten + 1);
 }

@@ -1,11 +1,13 @@
-//! Data that releases have stored. Each folder of `tests/releases` was made by `scripts/make-fixture`, and never changes.
+//! Data that releases have stored. Each folder of `tests/releases` was made by
+//! `scripts/make-fixture`, and never changes.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::*;
+use crate::harness::{Cluster, SKEP, shell_in};
 
 fn release(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -13,26 +15,32 @@ fn release(name: &str) -> PathBuf {
         .join(name)
 }
 
-/// Later releases may add fields and items.
+/// Checks that `now` has all that `then` had. Later releases may add fields and items.
 #[track_caller]
 fn assert_holds(now: &Value, then: &Value, place: &str) {
     match then {
-        Value::Object(fields) => fields
-            .iter()
-            .for_each(|(name, then)| assert_holds(&now[name], then, &format!("{place}.{name}"))),
-        Value::Array(items) => (0..items.len())
-            .for_each(|at| assert_holds(&now[at], &items[at], &format!("{place}[{at}]"))),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                assert_holds(&now[name], field, &format!("{place}.{name}"));
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                assert_holds(&now[index], item, &format!("{place}[{index}]"));
+            }
+        }
         _ => assert_eq!(now, then, "{place}"),
     }
 }
 
 #[test]
 fn every_releases_data_folder_opens_whole_and_its_waiting_job_runs() {
-    let folders: Vec<_> = std::fs::read_dir(release(""))
+    let folders: Vec<_> = fs::read_dir(release(""))
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .collect();
     assert!(!folders.is_empty());
+
     for folder in folders {
         let copy = tempfile::tempdir().unwrap();
         shell_in(
@@ -45,7 +53,7 @@ fn every_releases_data_folder_opens_whole_and_its_waiting_job_runs() {
             .data(folder.join("data"))
             .start();
         let ada = cluster.anonymous().log_in("ada");
-        for line in std::fs::read_to_string(folder.join("answers.tsv"))
+        for line in fs::read_to_string(folder.join("answers.tsv"))
             .unwrap()
             .lines()
         {

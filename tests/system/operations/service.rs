@@ -1,5 +1,6 @@
 //! The server as its admin meets it: logs, signals and the files that a package has.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
@@ -7,7 +8,20 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::*;
+use crate::harness::{Cluster, Daemon, PASSWORD, SKEP, shell_in, wait_until, write_files};
+
+/// Parses the server's output, in which every line but those of its greeting must be JSON.
+fn json_records(log: &str) -> Vec<Value> {
+    let greeting = ["Skep is", "Open this", "    http"];
+    let mut records = Vec::new();
+    for line in log.lines() {
+        let is_greeting = greeting.iter().any(|start| line.starts_with(start));
+        if !line.is_empty() && !is_greeting {
+            records.push(serde_json::from_str(line).expect(line));
+        }
+    }
+    records
+}
 
 #[test]
 fn the_log_has_a_record_with_an_id_for_each_request_and_no_secret() {
@@ -39,23 +53,16 @@ fn the_log_has_a_record_with_an_id_for_each_request_and_no_secret() {
         .get("/api/v1/jobs");
 
     let log = cluster.server.output();
-    let lines = log.lines().filter(|line| {
-        !line.is_empty()
-            && !["Skep is", "Open this", "    http"]
-                .iter()
-                .any(|start| line.starts_with(start))
-    });
-    let records: Vec<Value> = lines
-        .map(|line| serde_json::from_str(line).expect(line))
-        .collect();
+    let records = json_records(&log);
+    let request_id = refusal.header("x-request-id");
     let record = records
         .iter()
-        .find(|record| record["span"]["id"] == refusal.header("x-request-id"))
+        .find(|record| record["span"]["id"] == request_id)
         .unwrap();
-    assert_eq!(
-        (&record["path"], &record["status"], &record["from"]),
-        (&json!("/api/v1/jobs"), &json!(401), &json!("127.0.0.1"))
-    );
+    assert_eq!(record["path"], "/api/v1/jobs");
+    assert_eq!(record["status"], 401);
+    assert_eq!(record["from"], "127.0.0.1");
+
     for secret in ["skep_", "horse", "chosen"] {
         assert!(
             !json!(records).to_string().contains(secret),
@@ -68,8 +75,8 @@ fn the_log_has_a_record_with_an_id_for_each_request_and_no_secret() {
 fn sigterm_lets_a_request_finish_and_leaves_jobs_running() {
     let mut cluster = Cluster::start();
     let user = cluster.admin.clone();
-    let id =
-        user.submit_spec(json!({"command": "echo begun; until [ -e go ]; do sleep 0.1; done"}));
+    let spec = json!({"command": "echo begun; until [ -e go ]; do sleep 0.1; done"});
+    let id = user.submit_spec(spec);
     user.wait_for_output(id, "begun", 1);
     let mut upload = TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap();
     let headers = format!(
@@ -82,17 +89,15 @@ fn sigterm_lets_a_request_finish_and_leaves_jobs_running() {
     )
     .unwrap();
     wait_until("the upload to begin", || {
-        std::fs::read_dir(cluster.path("server/incoming"))
+        fs::read_dir(cluster.path("server/incoming"))
             .unwrap()
             .count()
             == 1
     });
     cluster.server.signal(Signal::TERM);
     cluster.server.announced("Stopping");
-    upload
-        .write_all(b"te")
-        .and_then(|()| upload.read_to_end(&mut Vec::new()))
-        .unwrap();
+    upload.write_all(b"te").unwrap();
+    upload.read_to_end(&mut Vec::new()).unwrap();
     assert!(cluster.server.wait().success());
 
     cluster.start_server_again();
@@ -120,11 +125,12 @@ fn a_worker_takes_its_settings_from_the_file_and_can_hand_over_to_the_service() 
         &cluster.path(""),
         &format!("chmod +x systemctl; {join} {}", cluster.join_token(1)),
     );
-    let told = std::fs::read_to_string(cluster.path("told")).unwrap();
+    let systemctl_calls = fs::read_to_string(cluster.path("told")).unwrap();
     assert_eq!(
-        told.replace(" skep-worker.service\n", ","),
+        systemctl_calls.replace(" skep-worker.service\n", ","),
         "stop,start,enable,"
     );
+
     let mut service = Command::new(SKEP);
     service
         .args(["worker", "--config", "node.toml"])
