@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::*;
+use crate::harness::{Cluster, SKEP, User, mount_config, require_root, shell_in};
 
 #[test]
 #[ignore = "it takes root"]
@@ -29,7 +29,7 @@ fn on_a_writable_mount_a_file_is_its_owners_in_every_job() {
     );
 }
 
-/// The mount is the cluster's folder `mount`, and the cluster has no worker yet.
+/// Starts a cluster that has no worker yet, and whose folder `mount` is a private mount.
 fn with_a_private_mount() -> Cluster {
     let mut cluster = Cluster::with_workers(0, "");
     shell_in(&cluster.path(""), "mkdir -m 777 mount");
@@ -42,13 +42,8 @@ fn with_a_private_mount() -> Cluster {
 
 fn each_user_sees_their_own_folder_and_their_groups(cluster: &Cluster) {
     let [ada, bob, eve] = ["ada", "bob", "eve"].map(|name| cluster.user(name));
-    cluster
-        .admin
-        .set(
-            "groups/physics",
-            json!({"name": "physics", "members": ["ada", "bob"]}),
-        )
-        .expect(200);
+    let group = json!({"name": "physics", "members": ["ada", "bob"]});
+    cluster.admin.set("groups/physics", group).expect(200);
     let in_mount = |user: &User, line: &str| {
         user.shell(&format!(
             "set -e; cd {}; {line}",

@@ -4,43 +4,45 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::*;
+use crate::harness::{Cluster, Lan, MPIS, SKEP, User, program, require_root};
 
-/// How many of a job's two nodes can connect to this address of the test's own.
-fn reaching(user: &User, queue: &str, address: &str) -> usize {
+/// Returns how many of a job's two nodes can connect to this address, which is one of the test's
+/// own.
+fn nodes_that_reach(user: &User, queue: &str, address: &str) -> usize {
     let attempt = format!(
         "(exec 3<>/dev/tcp/{}) 2>/dev/null && echo reached; true",
         address.replace(':', "/")
     );
-    let id = user.submit_spec(
-        json!({"nodes": 2, "queue": queue, "command": "mpirun bash -c \"$1\"", "args": [attempt]}),
-    );
+    let spec =
+        json!({"nodes": 2, "queue": queue, "command": "mpirun bash -c \"$1\"", "args": [attempt]});
+    let id = user.submit_spec(spec);
     user.ends(id, "completed");
     user.log(id).matches("reached").count()
 }
 
 #[test]
 #[ignore = "it takes root"]
-fn it_reaches_neither_the_server_nor_another_job_unless_its_queue_has_the_nodes_network() {
+fn a_job_reaches_neither_the_server_nor_another_job_unless_its_queue_has_the_nodes_network() {
     Lan::with_cluster("private", 2, "", |_, cluster| {
         let user = &cluster.admin;
         user.set("queues/fast", json!({"name": "fast", "host_network": true}))
             .expect(200);
         assert_eq!(
-            ["batch", "fast"].map(|queue| reaching(user, queue, "10.77.0.1:8080")),
+            ["batch", "fast"].map(|queue| nodes_that_reach(user, queue, "10.77.0.1:8080")),
             [0, 2]
         );
-        user.ends(
-            user.submit(json!({"nodes": 2, "queue": "fast"}), &program("ring.c")),
-            "completed",
-        );
+        let id = user.submit(json!({"nodes": 2, "queue": "fast"}), &program("ring.c"));
+        user.ends(id, "completed");
 
-        let listen = "python3 -c 'import socket, time; s = socket.create_server((\"\", 7000)); print(\"open\"); time.sleep(100)' &
-            until [ -e go ]; do sleep 0.02; done; mpirun bash -c 'exec 3<>/dev/tcp/10.128.0.1/7000'";
+        let listen = "python3 -c 'import socket, time; s = socket.create_server((\"\", 7000)); \
+             print(\"open\"); time.sleep(100)' &
+            until [ -e go ]; do sleep 0.02; done; mpirun bash -c 'exec \
+             3<>/dev/tcp/10.128.0.1/7000'";
         let other = user.submit_spec(json!({"nodes": 2, "command": listen, "time_limit_s": 120}));
         user.wait_for_output(other, "open", 1);
         assert_eq!(
-            ["10.128.0.1:7000", "10.77.0.11:7000"].map(|address| reaching(user, "batch", address)),
+            ["10.128.0.1:7000", "10.77.0.11:7000"]
+                .map(|address| nodes_that_reach(user, "batch", address)),
             [0, 0]
         );
         cluster.tell_job("bee1", other, "go");
@@ -60,19 +62,22 @@ fn workers_on_one_machine_give_it_a_private_network_and_so_does_the_servers_own_
             .args(&["--cores", "1"])
             .start();
         cluster.add_worker("near", Command::new(SKEP), &["--cores", "1"]);
-        assert_eq!(reaching(&cluster.admin, "batch", "127.0.0.1:8080"), 0);
+        assert_eq!(
+            nodes_that_reach(&cluster.admin, "batch", "127.0.0.1:8080"),
+            0
+        );
+
         cluster.add_worker(
             "far",
             lan.skep_on(1),
             &["--server", "http://10.77.0.1:8080", "--tunnel-port", "4789"],
         );
         assert_eq!(cluster.wait_for_node("far", "up")["tunnel_port"], 4789);
-        cluster.admin.ends(
-            cluster
-                .admin
-                .submit(json!({"nodes": 3}), &program("ring.c")),
-            "completed",
-        );
+
+        let id = cluster
+            .admin
+            .submit(json!({"nodes": 3}), &program("ring.c"));
+        cluster.admin.ends(id, "completed");
     });
 }
 
@@ -95,25 +100,22 @@ fn under_unprivileged_workers_a_job_reaches_all_of_its_own_nodes_and_nothing_els
         )
         .expect(200);
         assert_eq!(
-            ["plain", "fast"].map(|queue| reaching(user, queue, "10.77.0.1:8080")),
+            ["plain", "fast"].map(|queue| nodes_that_reach(user, queue, "10.77.0.1:8080")),
             [0, 2]
         );
 
-        // The third node is a root worker's on another host, and in a ring the two others talk directly.
+        // The third node is a root worker's on another host, and in a ring the two others talk
+        // directly.
         for mpi in MPIS {
-            user.ends(
-                user.submit(
-                    json!({"nodes": 3, "ranks": 6, "mpi": mpi}),
-                    &program("ring.c"),
-                ),
-                "completed",
-            );
+            let spec = json!({"nodes": 3, "ranks": 6, "mpi": mpi});
+            let id = user.submit(spec, &program("ring.c"));
+            user.ends(id, "completed");
         }
 
-        let write_and_compare = "head -c 50M /dev/urandom >sent; mpirun bash -c 'cp sent $(hostname)'; cmp plain1 plain2 && rm *";
-        user.ends(
-            user.submit_spec(json!({"nodes": 2, "queue": "plain", "command": write_and_compare})),
-            "completed",
-        );
+        let write_and_compare = "head -c 50M /dev/urandom >sent; mpirun bash -c 'cp sent $(hostname)'; cmp \
+             plain1 plain2 && rm *";
+        let spec = json!({"nodes": 2, "queue": "plain", "command": write_and_compare});
+        let id = user.submit_spec(spec);
+        user.ends(id, "completed");
     });
 }

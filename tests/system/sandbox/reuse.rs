@@ -18,21 +18,20 @@ fn run_array(user: &User, members: i64, line: &str) -> std::ops::RangeInclusive<
 fn a_member_finds_nothing_of_the_one_before_and_has_only_its_own_results() {
     let cluster = Cluster::builder().args(&["--cores", "2"]).start();
     let user = &cluster.admin;
-    // When process 1 began tells sandboxes apart.
+    // The start time of process 1 tells sandboxes apart.
     let line = "cut -d ' ' -f 22 /proc/1/stat > sandbox
-        echo $(cat in/data; ls . /tmp /dev/shm | grep -c -e left -e out; cat /proc/[0-9]*/comm 2> /dev/null | grep -c sleep; ipcs -m | grep -c skep)
-        echo changed > in/data; mkdir out$SKEP_ARRAY_INDEX; echo > out$SKEP_ARRAY_INDEX/file; chmod 500 .
-        case $SKEP_ARRAY_INDEX in 3) touch /tmp/left ;; 4) touch /dev/shm/left ;; 5) ipcmk -M 1000 > /dev/null ;; 6) exit 3 ;; esac
+        echo $(cat in/data; ls . /tmp /dev/shm | grep -c -e left -e out; cat \
+         /proc/[0-9]*/comm 2> /dev/null | grep -c sleep; ipcs -m | grep -c skep)
+        echo changed > in/data; mkdir out$SKEP_ARRAY_INDEX; echo > \
+         out$SKEP_ARRAY_INDEX/file; chmod 500 .
+        case $SKEP_ARRAY_INDEX in 3) touch /tmp/left ;; 4) touch /dev/shm/left \
+         ;; 5) ipcmk -M 1000 > /dev/null ;; 6) exit 3 ;; esac
         for _ in 1 2 3; do setsid sleep 100 & done";
     let mut sandboxes = BTreeSet::new();
     for (id, index) in run_array(user, 9, line).zip(1..) {
         user.ends(id, if index == 6 { "exit_code" } else { "completed" });
         assert_eq!(user.log(id), "fresh 0 0 0\n");
-        let files: Vec<_> = user
-            .list(&format!("jobs/{id}/files"))
-            .iter()
-            .map(|file| file["path"].clone())
-            .collect();
+        let files = user.paths(id);
         assert_eq!(files, ["in/data", &format!("out{index}/file"), "sandbox"]);
         sandboxes.insert(user.file(id, "sandbox").text());
     }

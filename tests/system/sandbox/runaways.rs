@@ -1,4 +1,5 @@
-//! Jobs and builds that would go on without end. Each gives up by itself well past its limit, in case that fails.
+//! Jobs and builds that would go on without end. Each gives up by itself well past its limit, in
+//! case that fails.
 
 use std::process::Command;
 
@@ -6,7 +7,8 @@ use serde_json::json;
 
 use crate::harness::{Cluster, SKEP, User, assert_has, program, source, with_own_mounts};
 
-fn run_away(user: &User, way: &str, in_build: bool) -> i64 {
+/// Submits a job that uses up the resource that `way` names, in its build or in its run.
+fn submit_runaway(user: &User, way: &str, in_build: bool) -> i64 {
     let compile = "gcc runaway.c -o runaway";
     let run = format!("./runaway {way}");
     let build = if in_build {
@@ -20,10 +22,11 @@ fn run_away(user: &User, way: &str, in_build: bool) -> i64 {
     )
 }
 
-/// A job that keeps forking and writing, and fails if it ever cannot.
+/// Runs `test` beside a job that keeps forking and writing, and that fails if it ever cannot.
 fn beside_a_neighbour(cluster: &Cluster, test: impl FnOnce(&User)) {
     let user = &cluster.admin;
-    let line = "set -e; echo begun; until [ -e enough ]; do head -c 100000 /dev/zero > own; sleep 0.02; done";
+    let line = "set -e; echo begun; until [ -e enough ]; do head -c 100000 /dev/zero > own; \
+         sleep 0.02; done";
     let neighbour = user.submit_spec(json!({"command": line, "time_limit_s": 300}));
     user.wait_for_output(neighbour, "begun", 1);
     test(user);
@@ -51,7 +54,8 @@ fn each_kind_of_runaway_ends_with_its_cause_in_a_build_too_and_harms_no_neighbou
             ("deleted", "disk_limit", "took more than 20 MiB of disk"),
         ] {
             if has_cgroups || !matches!(way, "forks" | "memory") {
-                let [run, build] = [false, true].map(|in_build| run_away(user, way, in_build));
+                let [run, build] =
+                    [false, true].map(|in_build| submit_runaway(user, way, in_build));
                 assert_has(&user.ends(run, cause)["outcome"], words);
                 assert_has(&user.ends(build, "build_failed")["outcome"], words);
             }
@@ -73,11 +77,9 @@ fn the_job_that_fills_a_nodes_disk_is_stopped_before_it_is_full() {
         cluster.disk.as_ref().unwrap().fill_but_for(100);
         beside_a_neighbour(&cluster, |user| {
             for (way, cause) in [("disk", "disk_limit"), ("files", "file_limit")] {
-                let id = run_away(user, way, false);
-                assert_has(
-                    &user.ends(id, cause)["outcome"],
-                    "was filling the disk of bee1",
-                );
+                let id = submit_runaway(user, way, false);
+                let job = user.ends(id, cause);
+                assert_has(&job["outcome"], "was filling the disk of bee1");
                 assert!(user.list(&format!("jobs/{id}/files")).len() <= 102);
             }
         });
@@ -88,10 +90,8 @@ fn the_job_that_fills_a_nodes_disk_is_stopped_before_it_is_full() {
 fn system_calls_that_computing_has_no_use_for_are_refused_in_a_build_too() {
     let cluster = Cluster::start();
     let build = "gcc calls.c -o calls && ./calls";
-    let id = cluster.admin.submit(
-        json!({"build": build, "command": "./calls"}),
-        &program("calls.c"),
-    );
+    let spec = json!({"build": build, "command": "./calls"});
+    let id = cluster.admin.submit(spec, &program("calls.c"));
     cluster.admin.ends(id, "completed");
     assert_eq!(
         cluster.admin.log(id),
