@@ -2,29 +2,37 @@
 
 use serde_json::json;
 
-use crate::harness::{Cluster, assert_has, source};
+use crate::harness::{Cluster, assert_has, program, source};
+use crate::system::support::column;
 
 #[test]
 fn a_pbs_script_has_its_variables_node_file_and_output_files() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
-    let script = "#!/bin/sh\n#PBS -N sim -q long\n#PBS -l nodes=2:ppn=2,walltime=2:00\n#PBS -m abe\nsource /etc/profile.d/modules.sh\n\
-                  module purge\nmodule load gcc/9.3 mpich/3.3\ncd $PBS_O_WORKDIR\n\
-                  echo $PBS_JOBID $PBS_JOBNAME $PBS_NP $PBS_NUM_NODES $PBS_NUM_PPN $(uniq -c $PBS_NODEFILE | awk '{print $1}')\n\
-                  mpirun -machinefile $PBS_NODEFILE -np $PBS_NP ./ring > ring.out\ngrep -c 'sum 6, wrong 0' ring.out\necho warning >&2\n";
-    let id = user.submit_texts(
-        json!({}),
-        &[("job.pbs", script), ("ring.c", &source("ring.c"))],
-    );
+    let script = "#!/bin/sh\n\
+         #PBS -N sim -q long\n\
+         #PBS -l nodes=2:ppn=2,walltime=2:00\n\
+         #PBS -m abe\n\
+         source /etc/profile.d/modules.sh\n\
+         module purge\n\
+         module load gcc/9.3 mpich/3.3\n\
+         cd $PBS_O_WORKDIR\n\
+         echo $PBS_JOBID $PBS_JOBNAME $PBS_NP $PBS_NUM_NODES $PBS_NUM_PPN $(uniq -c \
+         $PBS_NODEFILE | awk '{print $1}')\n\
+         mpirun -machinefile $PBS_NODEFILE -np $PBS_NP ./ring > ring.out\n\
+         grep -c 'sum 6, wrong 0' ring.out\n\
+         echo warning >&2\n";
+    let files = [("job.pbs", script), ("ring.c", &source("ring.c"))];
+    let id = user.submit_texts(json!({}), &files);
     let job = user.ends(id, "completed");
-    assert_eq!(
-        (&job["name"], &job["ranks"], &job["time_limit_s"]),
-        (&json!("sim"), &json!(4), &json!(120))
-    );
+    assert_eq!(job["name"], "sim");
+    assert_eq!(job["ranks"], 4);
+    assert_eq!(job["time_limit_s"], 120);
     assert_has(&job["mpi"], "mpich/");
-    ["no queue \\\"long\\\"", "asks for mail", "gcc/9.3"]
-        .into_iter()
-        .for_each(|note| assert_has(&job["notes"], note));
+
+    for note in ["no queue \\\"long\\\"", "asks for mail", "gcc/9.3"] {
+        assert_has(&job["notes"], note);
+    }
     assert_eq!(user.file(id, "sim.o1").text(), "1.skep sim 4 2 2 2 2\n4\n");
     assert_has(user.file(id, "sim.e1").text(), "warning\n");
 }
@@ -33,9 +41,15 @@ fn a_pbs_script_has_its_variables_node_file_and_output_files() {
 fn a_slurm_script_has_its_variables_srun_and_output_pattern() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
-    let script = "#!/bin/bash\n#SBATCH --job-name=heat -N 2 --ntasks-per-node=1 -c 2\n#SBATCH --time 2\n#SBATCH -o logs/%x-%3j.out\n\
-                  echo $SLURM_JOB_ID $SLURM_NTASKS $SLURM_JOB_NUM_NODES $SLURM_CPUS_PER_TASK $SLURM_TASKS_PER_NODE\nexport MINE=yes\n\
-                  srun bash -c 'echo $SLURM_PROCID $SLURM_NODEID $MINE $OMP_NUM_THREADS' | sort\nsrun -n 1 echo alone >&2\n";
+    let script = "#!/bin/bash\n\
+         #SBATCH --job-name=heat -N 2 --ntasks-per-node=1 -c 2\n\
+         #SBATCH --time 2\n\
+         #SBATCH -o logs/%x-%3j.out\n\
+         echo $SLURM_JOB_ID $SLURM_NTASKS $SLURM_JOB_NUM_NODES $SLURM_CPUS_PER_TASK \
+         $SLURM_TASKS_PER_NODE\n\
+         export MINE=yes\n\
+         srun bash -c 'echo $SLURM_PROCID $SLURM_NODEID $MINE $OMP_NUM_THREADS' | sort\n\
+         srun -n 1 echo alone >&2\n";
     for mpi in ["openmpi", "mpich"] {
         let id = user.submit_texts(json!({"mpi": mpi}), &[("job.sh", script)]);
         assert_eq!(user.ends(id, "completed")["time_limit_s"], 120);
@@ -72,15 +86,10 @@ mpicc ring.c -o other && mpirun ./other | grep -c 'sum 1'
         "2\nfirst\nfirst\nsecond\nsecond\n2\n"
     );
 
-    let listed = user.get("/api/v1/jobs/1/files").json();
-    let written = listed["items"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|file| file["origin"] == "output")
-        .map(|file| file["path"].as_str().unwrap());
+    let mut written = user.list("jobs/1/files");
+    written.retain(|file| file["origin"] == "output");
     assert_eq!(
-        written.collect::<Vec<_>>(),
+        column(&written, "path"),
         ["input", "job.pbs.e1", "job.pbs.o1", "other", "ring"]
     );
 }
@@ -97,10 +106,8 @@ echo * $(sort out.*)
 cd /tmp; srun true
 "#;
     let id = user.submit_texts(json!({}), &[("job.sh", script)]);
-    assert_has(
-        &user.ends(id, "completed")["notes"],
-        "Ranks were started in /tmp",
-    );
+    let job = user.ends(id, "completed");
+    assert_has(&job["notes"], "Ranks were started in /tmp");
     assert_eq!(user.log(id), "new.0 new.1 out.a out.b a0 a1 b0 b1\n");
     user.file(id, "results/new.1").expect(200);
 }
@@ -130,17 +137,18 @@ fn a_program_never_runs_under_another_mpis_launcher_however_it_is_called() {
     let user = &cluster.admin;
     let run = |lines: &str| {
         let script = format!(
-            "#PBS -l nodes=2\nexport PATH=/usr/bin:$PATH\nmkdir bin; mpicc.mpich ring.c -o bin/a\n{lines}\n"
+            "#PBS -l nodes=2\n\
+             export PATH=/usr/bin:$PATH\n\
+             mkdir bin; mpicc.mpich ring.c -o bin/a\n\
+             {lines}\n"
         );
         user.submit_texts(
             json!({"mpi": "openmpi"}),
             &[("job.pbs", &script), ("ring.c", &source("ring.c"))],
         )
     };
-    let built = user.submit(
-        json!({"nodes": 2, "build": "mpicc.mpich ring.c -o ring"}),
-        &crate::harness::program("ring.c"),
-    );
+    let spec = json!({"nodes": 2, "build": "mpicc.mpich ring.c -o ring"});
+    let built = user.submit(spec, &program("ring.c"));
     for id in [
         built,
         run("cd bin; EXE=./a; mpirun $EXE"),
@@ -149,10 +157,8 @@ fn a_program_never_runs_under_another_mpis_launcher_however_it_is_called() {
         user.ends(id, "completed");
         assert_eq!(user.log(id).matches("sum 1, wrong 0").count(), 2);
     }
-    assert_has(
-        &user.ends(run("mpirun sh -c bin/a; echo done"), "mpi_abort")["outcome"],
-        "linked to another MPI",
-    );
+    let job = user.ends(run("mpirun sh -c bin/a; echo done"), "mpi_abort");
+    assert_has(&job["outcome"], "linked to another MPI");
 }
 
 #[test]
@@ -172,21 +178,16 @@ fn only_the_last_launch_decides_and_harmless_failing_lines_do_not() {
         run("rm absent\nmpirun ./fail segv\nmpirun true"),
         "completed",
     );
-    assert_has(
-        &user.ends(run("mpirun true\nmpirun ./fail segv | tee log"), "signal")["outcome"],
-        "Rank 1 on",
+    let job = user.ends(run("mpirun true\nmpirun ./fail segv | tee log"), "signal");
+    assert_has(&job["outcome"], "Rank 1 on");
+
+    let job = user.ends(run("mpirun ./fail abort 0"), "mpi_abort");
+    assert_has(&job["outcome"], "MPI_Abort with code 0");
+    let job = user.ends(
+        run("mpirun ./fail exit 0 || true\nmpirun /absent"),
+        "exit_code",
     );
-    assert_has(
-        &user.ends(run("mpirun ./fail abort 0"), "mpi_abort")["outcome"],
-        "MPI_Abort with code 0",
-    );
-    assert_has(
-        &user.ends(
-            run("mpirun ./fail exit 0 || true\nmpirun /absent"),
-            "exit_code",
-        )["notes"],
-        "/absent\\\" was not found",
-    );
+    assert_has(&job["notes"], "/absent\\\" was not found");
 }
 
 #[test]
@@ -194,10 +195,8 @@ fn ranks_that_are_stopped_can_still_be_heard_through_a_pipe() {
     let cluster = Cluster::with_workers(2, "");
     let user = &cluster.admin;
     let rank = "trap 'echo saved; exit' TERM; echo up; while :; do sleep 0.05; done";
-    let id = user.submit_texts(
-        json!({"nodes": 2, "command": "mpirun bash rank.txt | tee kept"}),
-        &[("rank.txt", rank)],
-    );
+    let spec = json!({"nodes": 2, "command": "mpirun bash rank.txt | tee kept"});
+    let id = user.submit_texts(spec, &[("rank.txt", rank)]);
     user.wait_for_output(id, "up", 2);
     user.cancel(id);
     user.ends(id, "cancelled");
@@ -213,16 +212,11 @@ fn what_would_change_the_result_is_refused_by_name_and_line() {
         ("#PBS -l walltime=1h", "walltime=1h"),
         ("#SBATCH --dependency=singleton", "singleton"),
     ] {
-        let detail = cluster
+        let script = format!("#!/bin/bash\n{directive}\ntrue\n");
+        let reply = cluster
             .admin
-            .upload(
-                json!({}),
-                &[(
-                    "job.sh",
-                    format!("#!/bin/bash\n{directive}\ntrue\n").as_bytes(),
-                )],
-            )
-            .refusal(422, "invalid");
+            .upload(json!({}), &[("job.sh", script.as_bytes())]);
+        let detail = reply.refusal(422, "invalid");
         assert_has(&detail, "Line 2 of job.sh");
         assert_has(&detail, cause);
     }

@@ -1,4 +1,5 @@
-//! Slurm scripts mean here what they mean on Slurm. Each is run on a real one too, and the results are compared.
+//! Slurm scripts mean here what they mean on Slurm. Each is run on a real one too, and the results
+//! are compared.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ struct Run {
 }
 
 impl Run {
-    /// Tasks print at the same time, so the order of lines is left out.
+    /// Sorts the lines, since tasks print at the same time.
     fn new(has_succeeded: bool, output: &str) -> Self {
         let mut lines: Vec<String> = output.lines().map(String::from).collect();
         lines.sort();
@@ -26,7 +27,7 @@ impl Run {
     }
 }
 
-/// A folder's files, with `job.sh` first.
+/// Returns the name and the text of each file of a folder, with `job.sh` first.
 fn files_of(folder: &Path) -> Vec<(String, String)> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
@@ -41,8 +42,8 @@ fn files_of(folder: &Path) -> Vec<(String, String)> {
     files
 }
 
-/// Runs a script on Slurm. Slurm's `slurmstepd` now and then dies while it starts a step. Such a run
-/// says nothing about what the script means, so it is repeated.
+/// Runs a script on Slurm. Slurm's `slurmstepd` now and then dies while it starts a step. Such a
+/// run says nothing about what the script means, so it is repeated.
 fn on_slurm(slurm: &Slurm, folder: &Path) -> Run {
     const TRIES: usize = 3;
     const LOST_STEP_DAEMON: &str = "Zero Bytes were transmitted or received";
@@ -87,6 +88,7 @@ fn on_skep(cluster: &Cluster, folder: &Path, mpi: &str) -> Run {
     Run::new(job["state"] == "succeeded", &output.text())
 }
 
+/// Returns the subfolders of a folder of `tests` that have a Slurm script.
 fn scripts_in(folder: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(
         Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -120,6 +122,7 @@ fn assert_same_as_on_slurm(name: &str, scripts: &[PathBuf]) {
             "{} printed nothing on Slurm",
             folder.display()
         );
+
         for mpi in ["openmpi", "mpich"] {
             let found = on_skep(&cluster, folder, mpi);
             if found != expected {

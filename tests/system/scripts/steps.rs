@@ -1,10 +1,13 @@
-//! What a script's `srun` and `mpirun` do beyond what can be compared with Slurm, and what a job is told
-//! about its script.
+//! What a script's `srun` and `mpirun` do beyond what can be compared with Slurm, and what a job is
+//! told about its script.
+
+use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, User, assert_has, source};
+use crate::harness::{Cluster, User, assert_has, shell_in, source};
 
+/// Runs a script to its end, and returns the id and the job.
 fn run_script(user: &User, spec: Value, script: &str) -> (i64, Value) {
     let id = user.submit_texts(spec, &[("job.sh", script)]);
     (id, user.wait(id))
@@ -79,7 +82,7 @@ fn memory_is_for_each_node_however_the_ranks_fall() {
 #[test]
 fn a_script_starts_in_the_mount_that_it_names() {
     let mount = tempfile::tempdir_in("/var/tmp").unwrap();
-    crate::harness::shell_in(mount.path(), "chmod 777 .; echo 42 > data");
+    shell_in(mount.path(), "chmod 777 .; echo 42 > data");
     let folder = mount.path().display();
     let cluster = Cluster::with_workers(
         1,
@@ -89,7 +92,7 @@ fn a_script_starts_in_the_mount_that_it_names() {
     let script = format!("#SBATCH -D {folder} -o out\ncat data; echo $SLURM_SUBMIT_DIR\n");
     run_script(&cluster.admin, json!({}), &script);
     assert_eq!(
-        std::fs::read_to_string(mount.path().join("out")).unwrap(),
+        fs::read_to_string(mount.path().join("out")).unwrap(),
         "42\n/job\n"
     );
 
@@ -105,9 +108,17 @@ fn a_script_starts_in_the_mount_that_it_names() {
 #[test]
 fn what_a_script_cannot_find_is_named_by_its_line() {
     let cluster = Cluster::with_workers(1, "");
-    let script = "#!/bin/bash\n#SBATCH -n 1\nsolve 2> /dev/null\necho $?\n./absent\ncd results\nsh -c plot\ntrue\n";
+    let script = "#!/bin/bash\n\
+         #SBATCH -n 1\n\
+         solve 2> /dev/null\n\
+         echo $?\n\
+         ./absent\n\
+         cd results\n\
+         sh -c plot\n\
+         true\n";
     let (id, job) = run_script(&cluster.admin, json!({}), script);
     assert_has(cluster.admin.log(id), "127\n");
+
     for note in [
         r#"Line 3 of job.sh calls \"solve\""#,
         r#"Line 5 of job.sh names \"./absent\""#,
@@ -129,8 +140,9 @@ fn a_scripts_failed_build_is_reported_with_the_compilers_error() {
     for (compiler, (name, text)) in ["mpicc", "mpifort"].into_iter().zip(sources) {
         let script = format!("#SBATCH -n 1\n{compiler} {name} -o a\nmpirun ./a\n");
         let id = user.submit_texts(json!({}), &[("job.sh", &script), (name, text)]);
+        let ended = user.ends(id, "exit_code");
         assert_has(
-            &user.ends(id, "exit_code")["outcome"]["message"],
+            &ended["outcome"]["message"],
             &format!("A build in the script failed at {name}:2: "),
         );
     }
@@ -149,13 +161,12 @@ fn only_a_job_that_reads_input_which_it_was_not_given_is_told_so() {
     let user = &cluster.admin;
     for mpi in ["openmpi", "mpich"] {
         let notes = |line: &str| {
-            run_script(
+            let (_, job) = run_script(
                 user,
                 json!({"mpi": mpi}),
                 &format!("#SBATCH -N 2\n{line}\n"),
-            )
-            .1["notes"]
-                .clone()
+            );
+            job["notes"].clone()
         };
         for line in ["read answer", "mpirun cat", "srun cat"] {
             assert_has(notes(line), "was given none");
@@ -172,7 +183,11 @@ fn only_a_job_that_reads_input_which_it_was_not_given_is_told_so() {
 fn the_log_of_a_job_that_reaches_its_time_limit_has_only_its_own_output() {
     let cluster = Cluster::with_workers_of(2, 8, "stop_grace_s = 1");
     let user = &cluster.admin;
-    let barriers = "#include <mpi.h>\n#include <unistd.h>\nint main(int count, char **words) {\n MPI_Init(&count, &words);\n for (;;) { usleep(2000); MPI_Barrier(MPI_COMM_WORLD); }\n}\n";
+    let barriers = "#include <mpi.h>\n\
+         #include <unistd.h>\n\
+         int main(int count, char **words) {\n MPI_Init(&count, &words);\n for (;;) { \
+         usleep(2000); MPI_Barrier(MPI_COMM_WORLD); }\n\
+         }\n";
     let mut jobs = Vec::new();
     for mpi in ["openmpi", "mpich"] {
         for line in [
@@ -193,7 +208,9 @@ fn the_log_of_a_job_that_reaches_its_time_limit_has_only_its_own_output() {
     for (mpi, line, id) in jobs {
         user.ends(id, "time_limit");
         let log = user.log(id);
-        noise.extend((!log.is_empty()).then(|| format!("{mpi}, {line}:\n{log}")));
+        if !log.is_empty() {
+            noise.push(format!("{mpi}, {line}:\n{log}"));
+        }
     }
     assert!(noise.is_empty(), "{}", noise.join("\n"));
 }
