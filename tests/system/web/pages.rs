@@ -1,21 +1,22 @@
 //! What the pages and their use cases say and do, where no browser is needed to see it.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, PASSWORD, User, assert_has};
+use crate::harness::{Cluster, User, assert_has};
+use crate::system::support::{add_admin, column, job_ids};
 
 fn ids(user: &User, query: &str) -> Vec<i64> {
-    let jobs = user.list(&format!("jobs?{query}"));
-    jobs.iter().map(|job| job["id"].as_i64().unwrap()).collect()
+    job_ids(&user.list(&format!("jobs?{query}")))
 }
 
 fn import(cluster: &Cluster, sheet: &str) -> Value {
-    let send = |request: reqwest::blocking::RequestBuilder| request.body(sheet.to_owned());
-    cluster
+    let reply = cluster
         .admin
-        .send(reqwest::Method::POST, "/api/v1/user-imports", send)
-        .expect(200)
-        .json()
+        .send(Method::POST, "/api/v1/user-imports", |request| {
+            request.body(sheet.to_owned())
+        });
+    reply.expect(200).json()
 }
 
 #[test]
@@ -53,10 +54,8 @@ fn a_source_without_a_main_joins_the_templates_program() {
     ada.wait(first);
     ada.prints(&format!("templates save lab {first}"));
 
-    let own = ada.submit_texts(
-        json!({"template": "lab"}),
-        &[("solve.c", "int solve(void) { return 0; }")],
-    );
+    let sources = [("solve.c", "int solve(void) { return 0; }")];
+    let own = ada.submit_texts(json!({"template": "lab"}), &sources);
     ada.ends(own, "completed");
 }
 
@@ -132,12 +131,7 @@ fn a_job_that_asks_for_more_memory_or_nodes_goes_to_the_back() {
     let spec = json!({"ranks": 2, "memory_mb": 100});
     let first = cluster.user("ada").occupy(spec.clone());
     let second = cluster.user("bob").occupy(spec);
-    let order = || -> Vec<i64> {
-        admin.list("schedule")[1..]
-            .iter()
-            .map(|job| job["id"].as_i64().unwrap())
-            .collect()
-    };
+    let order = || job_ids(&admin.list("schedule")[1..]);
 
     admin.change(first, json!({"memory_mb": 200})).expect(200);
     assert_eq!(order(), [second, first]);
@@ -179,13 +173,7 @@ fn a_job_is_found_by_its_number_and_by_its_name_in_any_case() {
 #[test]
 fn every_wrong_address_gets_a_page_that_explains() {
     let cluster = Cluster::start();
-    cluster
-        .admin
-        .post(
-            "/api/v1/users",
-            json!({"name": "root", "password": PASSWORD, "role": "admin"}),
-        )
-        .expect(201);
+    add_admin(&cluster, "root");
     let browser = cluster.anonymous().log_in("root");
     for (path, status, words) in [
         ("/logout", 405, "This is not a page"),
@@ -216,12 +204,9 @@ fn the_audit_log_says_only_what_changed_and_is_searched_by_subject() {
     admin.prints("groups set class --add bob --remove ada");
     admin.prints("queues set long --max-time 3h");
 
-    let messages = |subject: &str| -> Vec<Value> {
-        admin
-            .list(&format!("audit?subject={subject}"))
-            .iter()
-            .map(|entry| entry["message"].clone())
-            .collect()
+    let messages = |subject: &str| {
+        let entries = admin.list(&format!("audit?subject={subject}"));
+        column(&entries, "message")
     };
     assert_eq!(
         messages("CLASS"),
@@ -254,12 +239,12 @@ fn names_that_differ_only_in_case_cannot_both_exist() {
     let cluster = Cluster::with_workers(0, "");
     let admin = &cluster.admin;
     admin.set("groups/CS301", json!({})).expect(200);
+    let reply = admin.set("groups/cs301", json!({}));
     assert_has(
-        admin
-            .set("groups/cs301", json!({}))
-            .refusal(409, "name_taken"),
+        reply.refusal(409, "name_taken"),
         "There is already a group \"CS301\"",
     );
+
     admin
         .set("queues/BATCH", json!({}))
         .refusal(409, "name_taken");

@@ -1,11 +1,12 @@
-//! What the editor and the form stand on.
+//! What the editor and the submission form rely on.
 
+use std::path::Path;
 use std::process::Command;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, SKEP, assert_has, outcome, write_files};
+use crate::harness::{Cluster, SKEP, User, assert_has, outcome, write_files};
+use crate::system::support::job_ids;
 
 #[test]
 fn a_file_is_saved_only_over_the_version_that_was_read() {
@@ -15,38 +16,27 @@ fn a_file_is_saved_only_over_the_version_that_was_read() {
     let save =
         |header, tag: &str, text: &str| ada.with_header(header, tag).put(path, text.as_bytes());
     save("if-none-match", "*", "first").expect(200);
-    assert_has(
-        save("if-none-match", "*", "other").refusal(412, "changed"),
-        "exists already",
-    );
+    let reply = save("if-none-match", "*", "other");
+    assert_has(reply.refusal(412, "changed"), "exists already");
     let first = ada.get(path).header("etag").to_owned();
-    let statuses: Vec<u16> = std::thread::scope(|scope| {
-        let tabs: Vec<_> = (0..8)
-            .map(|tab| {
-                scope.spawn({
-                    let save = &save;
-                    let first = &first;
-                    move || save("if-match", first, &tab.to_string()).status
-                })
-            })
-            .collect();
-        tabs.into_iter().map(|tab| tab.join().unwrap()).collect()
+
+    // Eight tabs save at once, and exactly one of them wins.
+    let texts = ["0", "1", "2", "3", "4", "5", "6", "7"];
+    let save_over_first = |text: &str| save("if-match", &first, text).status;
+    let statuses = std::thread::scope(|scope| {
+        let tabs = texts.map(|text| scope.spawn(move || save_over_first(text)));
+        tabs.map(|tab| tab.join().unwrap())
     });
     let winner = ada.get(path).text();
-    assert_eq!(
-        statuses,
-        (0..8)
-            .map(|tab| if tab.to_string() == winner { 200 } else { 412 })
-            .collect::<Vec<_>>()
-    );
-    // As when the answer to a save was lost.
+    let expected = texts.map(|text| if text == winner { 200 } else { 412 });
+    assert_eq!(statuses, expected);
+
+    // Saving the same text again succeeds, since the answer to the first save may have been lost.
     let again = save("if-match", &first, &winner).expect(200).json();
     assert_eq!(again["digest"].to_string(), ada.get(path).header("etag"));
     ada.delete(path).expect(204);
-    assert_has(
-        save("if-match", &first, "late").refusal(412, "changed"),
-        "deleted",
-    );
+    let reply = save("if-match", &first, "late");
+    assert_has(reply.refusal(412, "changed"), "deleted");
 }
 
 #[test]
@@ -74,12 +64,8 @@ fn errors_and_warnings_are_marked_in_each_language_also_after_a_reused_build() {
     let marks = |id: i64| {
         user.wait(id);
         let place = |mark: &Value| json!([mark["file"], mark["line"], mark["severity"]]);
-        json!(
-            user.list(&format!("jobs/{id}/marks"))
-                .iter()
-                .map(place)
-                .collect::<Vec<_>>()
-        )
+        let marks = user.list(&format!("jobs/{id}/marks"));
+        marks.iter().map(place).collect::<Value>()
     };
     let make = ("lab 1/Makefile", "all:\n\tmpicc src/a.c -o a\n");
     for (files, expected) in [
@@ -108,10 +94,8 @@ fn errors_and_warnings_are_marked_in_each_language_also_after_a_reused_build() {
     ] {
         assert_eq!(marks(user.submit_texts(json!({}), files)), expected);
     }
-    let warned = user.submit_texts(
-        json!({}),
-        &[("a.c", "int main(void) {\n  int *p = 1;\n  return !p;\n}\n")],
-    );
+    let sources = [("a.c", "int main(void) {\n  int *p = 1;\n  return !p;\n}\n")];
+    let warned = user.submit_texts(json!({}), &sources);
     assert_eq!(marks(warned), json!([["a.c", 2, "warning"]]));
     assert_eq!(
         marks(user.rerun(warned, json!({})).id()),
@@ -122,7 +106,8 @@ fn errors_and_warnings_are_marked_in_each_language_also_after_a_reused_build() {
 #[test]
 fn the_copied_commands_make_the_job_that_the_form_describes() {
     let cluster = Cluster::start();
-    let (ada, browser) = (cluster.user("ada"), cluster.anonymous().log_in("ada"));
+    let ada = cluster.user("ada");
+    let browser = cluster.anonymous().log_in("ada");
     let odd = "it's; \"odd\", $HOME.txt";
     write_files(
         &cluster.path("desk"),
@@ -132,7 +117,8 @@ fn the_copied_commands_make_the_job_that_the_form_describes() {
     let files = format!("data/x\n{odd}");
     let depend = format!("afterany:{earlier}");
     let command = "cat data/x it*; echo \"$A\" \"$@\" `echo !`";
-    let mut jobs = ["skep", "curl"].map(|way| {
+
+    let [with_skep, with_curl] = ["skep", "curl"].map(|way| {
         let fields = [
             ("as", way),
             ("chosen", "my lab/"),
@@ -149,38 +135,34 @@ fn the_copied_commands_make_the_job_that_the_form_describes() {
             ("checks", "off"),
         ];
         let line = browser.form("/jobs/command", &fields).expect(200).text();
-        let path = format!(
-            "{}:/usr/bin:/bin",
-            std::path::Path::new(SKEP).parent().unwrap().display()
-        );
-        let mut shell = Command::new("bash");
-        shell
-            .args(["-c", &line])
-            .current_dir(cluster.path("desk"))
-            .env_clear();
-        let (code, _, said) = outcome(shell.envs([
-            ("PATH", &path),
-            ("SKEP_URL", &cluster.url),
-            ("SKEP_TOKEN", &ada.token),
-        ]));
-        assert_eq!(code, 0, "{line}: {said}");
-        let id = ada.list("jobs")[0]["id"].as_i64().unwrap();
-        assert_eq!(
-            (
-                ada.ends(id, "completed")["time_limit_s"].take(),
-                ada.log(id)
-            ),
-            (json!(120), "12$(b) c -x two words !\n".into()),
-            "{line}"
-        );
-        ada.job(id)
+        run_in_a_bare_shell(&cluster, &ada, &line);
+
+        let id = job_ids(&ada.list("jobs"))[0];
+        let job = ada.ends(id, "completed");
+        assert_eq!(job["time_limit_s"], 120, "{line}");
+        assert_eq!(ada.log(id), "12$(b) c -x two words !\n", "{line}");
+        job
     });
-    assert_eq!(jobs[0]["spec"].take(), jobs[1]["spec"].take());
+    assert_eq!(with_skep["spec"], with_curl["spec"]);
+
     browser
-        .send(Method::POST, "/jobs/command", |request| {
-            request.form(&[("csrf", &*browser.csrf), ("time", "soon")])
-        })
+        .form("/jobs/command", &[("time", "soon")])
         .refusal(422, "invalid");
+}
+
+/// Runs a line in the folder `desk`, with no variables but those that lead to the cluster.
+fn run_in_a_bare_shell(cluster: &Cluster, user: &User, line: &str) {
+    let binaries = Path::new(SKEP).parent().unwrap();
+    let mut shell = Command::new("bash");
+    shell.args(["-c", line]).current_dir(cluster.path("desk"));
+    shell.env_clear();
+    shell.env("PATH", format!("{}:/usr/bin:/bin", binaries.display()));
+    shell
+        .env("SKEP_URL", &cluster.url)
+        .env("SKEP_TOKEN", &user.token);
+
+    let (code, _, stderr) = outcome(&mut shell);
+    assert_eq!(code, 0, "{line}: {stderr}");
 }
 
 #[test]
@@ -195,12 +177,8 @@ fn the_help_pages_name_what_is_installed_and_every_route() {
     }
     assert_has(&installed, "of 77 MiB");
     let document = browser.get("/api/v1/openapi.json").json();
-    for operation in document["paths"]
-        .as_object()
-        .unwrap()
-        .values()
-        .flat_map(|path| path.as_object().unwrap().values())
-    {
+    let paths = document["paths"].as_object().unwrap().values();
+    for operation in paths.flat_map(|path| path.as_object().unwrap().values()) {
         assert_has(&reference, &format!("id={}", operation["operationId"]));
     }
     for link in reference.split("href=\"#").skip(1) {
