@@ -129,3 +129,46 @@ fn an_import_by_address_passes_over_an_address_that_a_user_gave_herself() {
     browser.form("/users/eve/confirm-address", &[]).expect(303);
     assert_eq!(imported(), "eve");
 }
+
+fn import_through_api(cluster: &Cluster, sheet: &str) -> Value {
+    let reply = cluster
+        .admin
+        .send(Method::POST, "/api/v1/user-imports", |request| {
+            request.body(sheet.to_owned())
+        });
+    reply.expect(200).json()
+}
+
+#[test]
+fn an_import_flags_a_row_that_may_be_about_somebody_else() {
+    let cluster = Cluster::with_workers(0, "");
+    import_through_api(&cluster, "username,email\nada,ada@example.org\n");
+    let second = import_through_api(&cluster, "username,email\nada,other.ada@example.org\n");
+    assert_has(
+        &second["notes"][0],
+        "Line 2: the address other.ada@example.org differs from that of the account ada",
+    );
+    assert_eq!(second["items"][0]["email"], "ada@example.org");
+}
+
+#[test]
+fn names_that_differ_only_in_case_cannot_both_exist() {
+    let cluster = Cluster::with_workers(0, "");
+    let admin = &cluster.admin;
+    admin.set("groups/CS301", json!({})).expect(200);
+    let reply = admin.set("groups/cs301", json!({}));
+    assert_has(
+        reply.refusal(409, "name_taken"),
+        "There is already a group \"CS301\"",
+    );
+
+    admin
+        .set("queues/BATCH", json!({}))
+        .refusal(409, "name_taken");
+
+    import_through_api(&cluster, "username,group\nada,cs301\n");
+    assert_eq!(
+        admin.list("groups"),
+        [json!({"name": "CS301", "shares": 1, "members": ["ada"]})]
+    );
+}

@@ -1,6 +1,7 @@
 //! Users, how they log in, and what each role may do.
 
 mod access;
+mod audit;
 mod imports;
 mod ldap;
 mod logins;

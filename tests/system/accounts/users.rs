@@ -1,9 +1,9 @@
-//! Inviting, changing and disabling accounts, with the audit log and the notice.
+//! Inviting, changing and disabling accounts, and the notice that users see.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Cluster, PASSWORD, Reply, User, assert_has, wait_until};
 use crate::system::support::add_admin;
@@ -135,51 +135,6 @@ fn disabling_a_user_ends_every_way_in_at_once() {
     ada.get("/api/v1/me").expect(401);
     browser.get("/").expect(303);
     try_password().expect(201);
-}
-
-#[test]
-fn the_audit_log_records_who_did_what_and_no_password() {
-    let cluster = Cluster::with_workers(0, "");
-    let admin = &cluster.admin;
-    let stranger = cluster.anonymous();
-    let id = cluster.user("ada").submit_spec(json!({"command": "true"}));
-
-    admin.prints("users disable ada");
-    stranger.try_password("ada", PASSWORD).expect(403);
-    admin.prints("users enable ada");
-    stranger.try_password("ada", PASSWORD).expect(201);
-    admin.cancel(id);
-    // People sometimes type their password in place of their name.
-    stranger.try_password("my secret", "x").expect(401);
-
-    let describe = |entry: &Value| {
-        let actor = entry["actor"].as_str().unwrap_or("-");
-        format!("{actor} {}", entry["action"].as_str().unwrap())
-    };
-    let newest_first = admin.list("audit?limit=7");
-    let entries: Vec<String> = newest_first.iter().rev().map(describe).collect();
-    assert_eq!(
-        entries,
-        [
-            "admin user_changed",
-            "ada login_failed",
-            "admin user_changed",
-            "ada login",
-            "ada token_made",
-            "admin job_cancelled",
-            "- login_failed"
-        ]
-    );
-
-    let whole = admin.prints("audit");
-    assert_has(&whole, "Changed ada: disabled.");
-    assert!(!whole.contains("secret"), "{whole}");
-    assert!(!whole.contains(PASSWORD), "{whole}");
-
-    let first_page = admin.get("/api/v1/audit?actor=ADA&limit=1").json();
-    let cursor = first_page["next"].as_str().unwrap();
-    let second_page = admin.list(&format!("audit?actor=ADA&cursor={cursor}"));
-    assert_eq!(second_page[0]["action"], "login");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, SKEP, assert_has, marker, processes_with, program, wait_for, wait_until,
+    Cluster, SKEP, assert_has, marker, outcome, processes_with, program, wait_for, wait_until,
 };
 
 #[test]
@@ -116,4 +116,18 @@ fn a_worker_whose_sandbox_does_not_start_takes_no_jobs_and_says_how_to_fix_it() 
     assert_has(&reason, "sysctl");
     let id = cluster.admin.submit_spec(json!({"command": "true"}));
     assert_eq!(cluster.admin.job(id)["waiting"]["reason"], "nodes");
+}
+
+#[test]
+fn doctor_checks_the_sandbox_mpi_compilers_and_cgroups() {
+    let (code, stdout, _) = outcome(Command::new(SKEP).arg("doctor"));
+    assert_eq!(code, 0, "{stdout}");
+    for line in [
+        "ok       sandbox",
+        "ok       MPI test",
+        "ok       Fortran compiler",
+        "cgroups",
+    ] {
+        assert_has(&stdout, line);
+    }
 }

@@ -186,3 +186,21 @@ fn past_usage_counts_against_a_user_also_after_a_restart() {
     assert_eq!(places(), [2, 1]);
     cluster.admin.clear_queue();
 }
+
+#[test]
+fn a_waiting_job_names_its_owners_jobs_that_are_in_the_way() {
+    let cluster = Cluster::with_workers_of(1, 2, "");
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
+    let running = ada.occupy(json!({"ranks": 2}));
+    ada.starts(running);
+    let adas = ada.occupy(json!({}));
+    let bobs = bob.occupy(json!({}));
+
+    assert_has(
+        &ada.job(adas)["waiting"]["message"],
+        &format!("Your own job {running} holds 2 cores."),
+    );
+    assert!(!bob.job(bobs)["waiting"].to_string().contains("own job"));
+    cluster.admin.clear_queue();
+}

@@ -84,3 +84,37 @@ fn the_page_acts_on_many_jobs_and_names_those_that_it_skips(cluster: &Cluster) {
     );
     assert_eq!(ids(&cluster.admin, ""), [6, 5, 4, 3]);
 }
+
+#[test]
+fn a_running_job_is_sorted_by_its_time_so_far() {
+    let cluster = Cluster::with_workers_of(1, 2, "");
+    let admin = &cluster.admin;
+    let long = admin.occupy(json!({}));
+    admin.starts(long);
+    let short = admin.submit_spec(json!({"command": "true"}));
+    admin.ends(short, "completed");
+    let held = admin.occupy(json!({"hold": true}));
+
+    assert_eq!(first_page(admin, "sort=longest"), [long, short, held]);
+    assert_eq!(first_page(admin, "sort=shortest"), [short, long, held]);
+    admin.clear_queue();
+}
+
+#[test]
+fn a_job_is_found_by_its_number_and_by_its_name_in_any_case() {
+    let cluster = Cluster::start();
+    let ada = cluster.user("ada");
+    let [russian, greek, starred] = ["Теплопроводность", "ΟΔΟΣ Ärger", "a*[b]"]
+        .map(|name| ada.occupy(json!({"name": name, "hold": true})));
+    let others = cluster.admin.occupy(json!({"hold": true}));
+
+    assert_eq!(first_page(&ada, "name=тЕПЛО"), [russian]);
+    assert_eq!(first_page(&ada, "name=οδος ärger"), [greek]);
+    assert_eq!(first_page(&ada, "name=*[B]"), [starred]);
+    assert_eq!(first_page(&ada, &format!("name=%23{greek}")), [greek]);
+    assert!(first_page(&ada, &format!("name={others}")).is_empty());
+}
+
+fn first_page(user: &User, query: &str) -> Vec<i64> {
+    job_ids(&user.list(&format!("jobs?{query}")))
+}

@@ -157,3 +157,31 @@ fn the_socket_sends_output_as_it_comes_and_continues_from_an_offset() {
     assert_eq!(text_of(&replay(&first["offset"])), "second\n");
     assert_eq!(replay(&json!(u64::MAX)).len(), 1);
 }
+
+#[test]
+fn the_whole_log_keeps_each_ranks_unfinished_line_apart() {
+    let cluster = Cluster::with_workers_of(1, 2, "");
+    let source = r#"
+        #include <mpi.h>
+        #include <stdio.h>
+        int main(void) {
+            int rank;
+            MPI_Init(0, 0);
+            MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+            printf("rank %d begins", rank);
+            fflush(stdout);
+            while (!fopen("go", "r")) {}
+            printf(" and ends%s", rank ? "" : "\n");
+            return MPI_Finalize();
+        }"#;
+    let admin = &cluster.admin;
+    let job = admin.submit_texts(json!({"ranks": 2}), &[("halves.c", source)]);
+    admin.wait_for_output(job, "begins", 2);
+    cluster.tell_job("bee1", job, "go");
+    admin.ends(job, "completed");
+
+    let log = admin.log(job);
+    let mut lines: Vec<&str> = log.lines().collect();
+    lines.sort();
+    assert_eq!(lines, ["rank 0 begins and ends", "rank 1 begins and ends"]);
+}

@@ -87,3 +87,43 @@ fn an_admin_publishes_settings_to_which_students_bring_their_own_source() {
         "The template \"homework\" was withdrawn.",
     );
 }
+
+#[test]
+fn run_on_a_published_template_runs_that_one_and_not_ones_own() {
+    let cluster = Cluster::start();
+    let ada = cluster.user("ada");
+    let template = |text: &str| json!({"name": "lab", "spec": {"command": format!("echo {text}")}});
+    let published = cluster
+        .admin
+        .post("/api/v1/templates", template("published"))
+        .id();
+    cluster.admin.prints("templates publish lab");
+    ada.post("/api/v1/templates", template("own")).id();
+
+    let browser = cluster.anonymous().log_in("ada");
+    let job = browser
+        .form(&format!("/templates/{published}/run"), &[])
+        .leads_to_job();
+    ada.ends(job, "completed");
+    assert_eq!(ada.log(job), "published\n");
+}
+
+#[test]
+fn a_source_without_a_main_joins_the_templates_program() {
+    let cluster = Cluster::start();
+    let ada = cluster.user("ada");
+    let files = [
+        (
+            "driver.c",
+            "int solve(void); int main(void) { return solve(); }",
+        ),
+        ("solve.c", "int solve(void) { return 1; }"),
+    ];
+    let first = ada.submit_texts(json!({}), &files);
+    ada.wait(first);
+    ada.prints(&format!("templates save lab {first}"));
+
+    let sources = [("solve.c", "int solve(void) { return 0; }")];
+    let own = ada.submit_texts(json!({"template": "lab"}), &sources);
+    ada.ends(own, "completed");
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, User, assert_has, in_seconds, program, seconds_between, wait_until};
-use crate::system::support::column;
+use crate::system::support::{column, job_ids};
 
 #[test]
 fn a_held_job_is_built_and_changed_and_runs_once_released() {
@@ -183,4 +183,39 @@ fn a_chain_of_dependencies_has_an_estimated_start_and_is_cancelled_with_its_firs
         format!("It was waiting for job {second} to succeed, and that job was cancelled.");
     assert_eq!(last["outcome"]["message"], message);
     assert_eq!(last["state"], "cancelled");
+}
+
+#[test]
+fn a_changed_job_loses_a_note_that_no_longer_holds() {
+    let cluster = Cluster::with_workers_of(1, 2, "");
+    let admin = &cluster.admin;
+    let job = admin.occupy(json!({"ranks": 4, "hold": true}));
+    let is_noted = || {
+        admin.job(job)["notes"]
+            .to_string()
+            .contains("oversubscribed")
+    };
+    assert!(is_noted());
+
+    admin.change(job, json!({"ranks": 2})).expect(200);
+    assert!(!is_noted());
+    admin.change(job, json!({"ranks": 3})).expect(200);
+    assert!(is_noted());
+}
+
+#[test]
+fn a_job_that_asks_for_more_memory_or_nodes_goes_to_the_back() {
+    let cluster = Cluster::with_workers_of(2, 2, "");
+    let admin = &cluster.admin;
+    admin.starts(admin.occupy(json!({"ranks": 4})));
+    let spec = json!({"ranks": 2, "memory_mb": 100});
+    let first = cluster.user("ada").occupy(spec.clone());
+    let second = cluster.user("bob").occupy(spec);
+    let order = || job_ids(&admin.list("schedule")[1..]);
+
+    admin.change(first, json!({"memory_mb": 200})).expect(200);
+    assert_eq!(order(), [second, first]);
+    admin.change(second, json!({"nodes": 2})).expect(200);
+    assert_eq!(order(), [first, second]);
+    admin.clear_queue();
 }

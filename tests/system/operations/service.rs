@@ -8,7 +8,9 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Daemon, PASSWORD, SKEP, shell_in, wait_until, write_files};
+use crate::harness::{
+    Cluster, Daemon, PASSWORD, SKEP, assert_has, outcome, shell_in, wait_until, write_files,
+};
 
 /// Parses the server's output, in which every line but those of its greeting must be JSON.
 fn json_records(log: &str) -> Vec<Value> {
@@ -149,4 +151,60 @@ fn manual_pages_and_completions_have_the_commands_and_their_flags() {
            . <({SKEP} completions bash); COMP_WORDS=(skep run --ran) COMP_CWORD=2; _skep skep --ran run; [ "$COMPREPLY" = --ranks ]"#
         ),
     );
+}
+
+#[test]
+fn a_bad_setting_is_refused_with_its_line() {
+    let folder = tempfile::tempdir().unwrap();
+    for (config, cause) in [
+        ("[ldap]\nbase = ''\nurl = 'https://host'", "ldaps://host"),
+        (
+            "[ldap]\nbase = ''\nfilter = '(uid={name}'",
+            "an LDAP filter",
+        ),
+        ("[ldap]\nbase = ''\nca_file = 'absent.pem'", "No such file"),
+        (
+            "[mail]\nfrom = 'a@example.org'\nurl = 'host:25'",
+            "smtp://host:25",
+        ),
+        (
+            "[mail]\n\nurl = 'smtp://ada:secret@host'",
+            "a password needs",
+        ),
+        ("[mail]\n\nfrom = 'nobody'", "skep@example.org"),
+        ("[health]\n\nmin_free_disk = 1", "unknown field"),
+    ] {
+        write_files(folder.path(), &[("c.toml", config)]);
+        let mut server = Command::new(SKEP);
+        server.args(["server", "--data", "d", "--config", "c.toml"]);
+        server.args(["--listen", "127.0.0.1:0"]);
+        let (_, _, stderr) = outcome(server.current_dir(&folder));
+        assert!(stderr.contains("line 3"), "{stderr}");
+        assert!(stderr.contains(cause), "{stderr}");
+    }
+}
+
+#[test]
+fn the_server_refuses_a_bad_setting_and_a_data_folder_that_is_in_use() {
+    let cluster = Cluster::with_workers(0, "");
+    let server = |args: &[&str]| {
+        outcome(
+            Command::new(SKEP)
+                .current_dir(cluster.path(""))
+                .args(["server", "--listen", "127.0.0.1:0", "--data", "server"])
+                .args(args),
+        )
+    };
+    let (_, _, stderr) = server(&[]);
+    assert_has(stderr, "another server is using it");
+
+    fs::write(
+        cluster.path("bad.toml"),
+        "\u{feff}stop_grace_s = 1\r\nupload_limit = 5\r\n",
+    )
+    .unwrap();
+    let (code, _, stderr) = server(&["--config", "bad.toml"]);
+    assert_eq!(code, 1);
+    assert_has(&stderr, "line 2");
+    assert_has(&stderr, "unknown field `upload_limit`");
 }

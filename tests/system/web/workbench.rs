@@ -164,27 +164,3 @@ fn run_in_a_bare_shell(cluster: &Cluster, user: &User, line: &str) {
     let (code, _, stderr) = outcome(&mut shell);
     assert_eq!(code, 0, "{line}: {stderr}");
 }
-
-#[test]
-fn the_help_pages_name_what_is_installed_and_every_route() {
-    let cluster = Cluster::builder().config("home_quota_mb = 77").start();
-    cluster.user("ada");
-    let browser = cluster.anonymous().log_in("ada");
-    let installed = browser.get("/help").text();
-    let reference = browser.get("/help/api").text();
-    for mpi in cluster.nodes()[0]["toolchain"]["mpis"].as_array().unwrap() {
-        assert_has(&installed, mpi["name"].as_str().unwrap());
-    }
-    assert_has(&installed, "of 77 MiB");
-    let document = browser.get("/api/v1/openapi.json").json();
-    let paths = document["paths"].as_object().unwrap().values();
-    for operation in paths.flat_map(|path| path.as_object().unwrap().values()) {
-        assert_has(&reference, &format!("id={}", operation["operationId"]));
-    }
-    for link in reference.split("href=\"#").skip(1) {
-        assert_has(
-            &reference,
-            &format!("id=\"{}\"", link.split('"').next().unwrap()),
-        );
-    }
-}

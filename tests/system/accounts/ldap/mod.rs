@@ -3,11 +3,10 @@
 mod directory;
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, PASSWORD, SKEP, User, assert_has, outcome, wait_until, write_files};
+use crate::harness::{Cluster, PASSWORD, User, assert_has, wait_until};
 use crate::system::support::token_user;
 
 use self::directory::{Directory, entries};
@@ -159,37 +158,6 @@ fn no_password_goes_to_a_server_that_is_not_trusted() {
             .try_password("bob", PASSWORD)
             .refusal(503, "directory_down");
         assert_has(cluster.server.output(), "certificate");
-    }
-}
-
-#[test]
-fn a_bad_setting_is_refused_with_its_line() {
-    let folder = tempfile::tempdir().unwrap();
-    for (config, cause) in [
-        ("[ldap]\nbase = ''\nurl = 'https://host'", "ldaps://host"),
-        (
-            "[ldap]\nbase = ''\nfilter = '(uid={name}'",
-            "an LDAP filter",
-        ),
-        ("[ldap]\nbase = ''\nca_file = 'absent.pem'", "No such file"),
-        (
-            "[mail]\nfrom = 'a@example.org'\nurl = 'host:25'",
-            "smtp://host:25",
-        ),
-        (
-            "[mail]\n\nurl = 'smtp://ada:secret@host'",
-            "a password needs",
-        ),
-        ("[mail]\n\nfrom = 'nobody'", "skep@example.org"),
-        ("[health]\n\nmin_free_disk = 1", "unknown field"),
-    ] {
-        write_files(folder.path(), &[("c.toml", config)]);
-        let mut server = Command::new(SKEP);
-        server.args(["server", "--data", "d", "--config", "c.toml"]);
-        server.args(["--listen", "127.0.0.1:0"]);
-        let (_, _, stderr) = outcome(server.current_dir(&folder));
-        assert!(stderr.contains("line 3"), "{stderr}");
-        assert!(stderr.contains(cause), "{stderr}");
     }
 }
 
