@@ -16,7 +16,7 @@ impl Nginx {
     /// Starts nginx with the manual's `location` block, in front of a server at `upstream`.
     /// `change` may edit the block first.
     pub fn start(upstream: &str, change: impl Fn(String) -> String) -> Self {
-        let manual = include_str!("../../docs/installing.md");
+        let manual = include_str!("../../docs/admin/https.md");
         let block = &manual[manual.find("    location /skep/ {").unwrap()..];
         let end = block.find("\n    }").unwrap() + "\n    }".len();
         let location = change(block[..end].replace("127.0.0.1:8080", upstream));

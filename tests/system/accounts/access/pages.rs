@@ -1,6 +1,8 @@
 //! The routes of the pages.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
 use reqwest::Method;
 use reqwest::blocking::multipart::Form;
@@ -181,15 +183,33 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
 
 /// Returns the routes that the frontend's source declares. A router cannot list its own routes.
 fn declared_routes() -> BTreeSet<String> {
+    let frontend = Path::new(env!("CARGO_MANIFEST_DIR")).join("frontend/src");
     let mut routes = BTreeSet::new();
-    let router = include_str!("../../../../frontend/src/lib.rs");
-    for declaration in router.split(".route(").skip(1) {
-        let (path, handlers) = declaration.trim_start()[1..].split_once('"').unwrap();
-        for method in ["get", "post"] {
-            if handlers.contains(&format!("{method}(")) {
-                routes.insert(format!("{} {path}", method.to_uppercase()));
+    for text in sources_in(&frontend) {
+        for declaration in text.split(".route(").skip(1) {
+            let (path, rest) = declaration.trim_start()[1..].split_once('"').unwrap();
+            // The last declaration of a file ends with its function.
+            let handlers = rest.split("\n}").next().unwrap();
+            for method in ["get", "post"] {
+                if handlers.contains(&format!("{method}(")) {
+                    routes.insert(format!("{} {path}", method.to_uppercase()));
+                }
             }
         }
     }
     routes
+}
+
+/// Returns the text of every Rust file beneath `folder`.
+fn sources_in(folder: &Path) -> Vec<String> {
+    let mut sources = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            sources.extend(sources_in(&path));
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            sources.push(fs::read_to_string(path).unwrap());
+        }
+    }
+    sources
 }
