@@ -22,14 +22,14 @@ mod stall;
 mod world;
 
 pub use deadlock::monitor::{DeadlockMonitor, STILL_MS, Step};
-pub use outcome::build::{build_error_among, build_failure, build_note};
+pub use outcome::build::{build_failure, build_note, find_build_error};
 pub use outcome::explain::{Explanation, explain};
 pub use outcome::run::{blame_scripts_build, run_outcome, serial_note};
 pub use performance::resource_advice::resource_advice;
 pub use performance::scaling::{Run, scaling};
 pub use performance::trace::trace;
 pub use probe::marks::ProbeMarks;
-pub use probe::stack::{StackCall, own_stack, read_addr2line};
+pub use probe::stack::{StackCall, read_addr2line, user_stack};
 pub use probe::{
     PROBE_VARIABLE, PROBES, RECORD_VARIABLE, STRICT_VARIABLE, WORLD_SIZE_VARIABLE, WRAPPER_VARIABLE,
 };

@@ -12,7 +12,7 @@ use crate::error::listed;
 
 /// The cluster as one user finds it.
 pub struct Cluster {
-    pub site: Arc<ClusterView>,
+    pub view: Arc<ClusterView>,
     pub user: UserName,
     /// The current time in the server's zone, which is also the zone of the times in a script.
     pub now: jiff::Zoned,
@@ -34,14 +34,14 @@ impl Cluster {
 
     /// Returns the nodes' MPIs, the default first. There are none while no node is registered.
     pub(crate) fn mpis(&self) -> Vec<Mpi> {
-        Mpi::among(self.site.nodes.iter().map(|node| &node.mpis[..]))
+        Mpi::among(self.view.nodes.iter().map(|node| &node.mpis[..]))
     }
 
     /// Asks the scheduler how it would lay out `plan`, or why it never could.
     pub(crate) fn shape_of(&self, plan: &Plan) -> Result<Shape, NeverFits> {
         let claim = Claim::new(&self.user, plan);
         choose_shape(
-            &self.site,
+            &self.view,
             &claim,
             &plan.into(),
             None,
@@ -50,24 +50,24 @@ impl Cluster {
     }
 
     pub(crate) fn queue(&self, text: &str) -> Result<&Queue, Invalid> {
-        let names = self.site.queues.iter().map(|queue| &queue.name);
+        let names = self.view.queues.iter().map(|queue| &queue.name);
         let name = find_name(text, names, "There is no queue")?;
-        Ok(self.site.queue(name).expect("it was just found"))
+        Ok(self.view.queue(name).expect("it was just found"))
     }
 
     pub(crate) fn label(&self, text: &str) -> Result<Name, Invalid> {
-        let labels = self.site.nodes.iter().flat_map(|node| &node.labels);
+        let labels = self.view.nodes.iter().flat_map(|node| &node.labels);
         find_name(text, labels, "No node has the label").cloned()
     }
 
     pub(crate) fn host(&self, text: &str) -> Result<NodeName, Invalid> {
-        let names = self.site.nodes.iter().map(|node| &node.name);
+        let names = self.view.nodes.iter().map(|node| &node.name);
         find_name(text, names, "There is no node").cloned()
     }
 
     pub(crate) fn reservation(&self, text: &str) -> Result<Name, Invalid> {
         let names = self
-            .site
+            .view
             .reservations
             .iter()
             .map(|reserved| &reserved.terms.name);
@@ -75,7 +75,7 @@ impl Cluster {
     }
 
     pub(crate) fn own_groups(&self) -> impl Iterator<Item = &Name> {
-        self.site
+        self.view
             .groups
             .iter()
             .filter(|group| group.members.contains(&self.user))

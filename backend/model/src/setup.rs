@@ -195,7 +195,7 @@ impl Queue {
     }
 
     /// Returns the most cores that one job can ever have in this queue.
-    pub fn most_cores(&self) -> Option<u32> {
+    pub fn max_job_cores(&self) -> Option<u32> {
         self.max_cores
             .into_iter()
             .chain(self.max_running_cores_per_user)

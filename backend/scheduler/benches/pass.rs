@@ -81,7 +81,7 @@ fn median(mut times: Vec<f64>) -> f64 {
 
 fn report(state: &str, snapshot: &Snapshot, time_ms: f64) {
     let waiting = snapshot.pending.len();
-    let nodes = snapshot.site.nodes.len();
+    let nodes = snapshot.cluster.nodes.len();
     let running = snapshot.running.len();
     let started = plan(snapshot).starts.len();
     println!(
@@ -122,7 +122,7 @@ impl Scenario {
 
     fn snapshot<'a>(&'a self, running: &'a [Running], pending: &'a [Pending]) -> Snapshot<'a> {
         Snapshot {
-            site: &self.cluster,
+            cluster: &self.cluster,
             ledger: &self.ledger,
             running,
             pending,

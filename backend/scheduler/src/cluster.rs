@@ -127,9 +127,9 @@ impl ClusterView {
     }
 
     /// Returns the most cores that a queue gives to one job.
-    pub fn most_cores(&self, queue: &Name) -> u32 {
+    pub fn max_job_cores(&self, queue: &Name) -> u32 {
         self.queue(queue)
-            .and_then(Queue::most_cores)
+            .and_then(Queue::max_job_cores)
             .unwrap_or(u32::MAX)
     }
 

@@ -124,7 +124,7 @@ impl Replay<'_> {
             self.running_jobs()
         };
         let snapshot = Snapshot {
-            site: self.cluster,
+            cluster: self.cluster,
             ledger: &self.ledger,
             running: &running,
             pending: &self.pending,

@@ -114,7 +114,7 @@ pub struct Pending<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
-    pub site: &'a ClusterView,
+    pub cluster: &'a ClusterView,
     pub ledger: &'a Ledger,
     /// These jobs must be sorted by id, and so must those of `pending`.
     pub running: &'a [Running<'a>],

@@ -144,7 +144,7 @@ impl Census {
 
 impl DeadlockMonitor {
     /// Takes in a node's report. `new_round` must never give a number twice, even after a restart.
-    pub fn on_sweep(
+    pub fn on_watch_report(
         &mut self,
         node: &NodeName,
         report: WatchReport,

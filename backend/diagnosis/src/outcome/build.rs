@@ -43,7 +43,7 @@ static BUILD_TOOL_FAILED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Finds a build's first error in output that may be any program's. The result follows the word
 /// "failed" in a sentence.
-pub fn build_error_among(output: &str) -> Option<String> {
+pub fn find_build_error(output: &str) -> Option<String> {
     if !BUILD_TOOL_FAILED.is_match(output) {
         return None;
     }

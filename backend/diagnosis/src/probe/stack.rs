@@ -67,7 +67,7 @@ fn parse_frame(function: &str, place: &str) -> Frame {
 
 /// Returns the user's own frames, and the library function that the innermost of them had called.
 /// `frames_at` must give the frames of a call in the user's own modules, and none for a library's.
-pub fn own_stack(calls: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Frame>) -> Stack {
+pub fn user_stack(calls: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Frame>) -> Stack {
     let mut stack = Stack::default();
     for call in calls {
         let frames = frames_at(call);
@@ -186,7 +186,7 @@ mod tests {
                 module: "/job/a",
             })
             .collect();
-        let stack = own_stack(&sites, |site| frames[site.address as usize].clone());
+        let stack = user_stack(&sites, |site| frames[site.address as usize].clone());
         assert_eq!(stack.call.as_deref(), Some("at()"));
         assert_eq!(
             stack.frames.iter().map(Frame::place).collect::<Vec<_>>(),

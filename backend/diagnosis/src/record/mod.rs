@@ -23,9 +23,9 @@ const MAX_OPERATIONS_IN_SUMMARY: usize = 4;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
     /// The snapshot says only what the rank is doing.
-    Glance,
+    Summary,
     /// The snapshot has all that a verdict needs.
-    Books,
+    Records,
     /// The snapshot has the rank's profile too.
     Everything,
 }
@@ -104,10 +104,10 @@ pub fn read_record(
     let mut snapshot = snapshot_of_header(header, facts, &mut reader);
 
     let awaits_operations = snapshot.needs.is_some();
-    if detail > Detail::Glance || awaits_operations {
+    if detail > Detail::Summary || awaits_operations {
         snapshot.operations = reader.operations(awaits_operations);
     }
-    if detail == Detail::Glance {
+    if detail == Detail::Summary {
         snapshot
             .operations
             .retain(|operation| operation.is_awaited && operation.kind != OperationKind::Local);

@@ -70,7 +70,7 @@ fn check_queue(queue: &Queue) -> Result<()> {
             seconds(max)
         ));
     }
-    if let Some((default, max)) = queue.default_ranks.zip(queue.most_cores())
+    if let Some((default, max)) = queue.default_ranks.zip(queue.max_job_cores())
         && default > max
     {
         return refuse(format!(

@@ -114,7 +114,7 @@ impl Drafts {
     pub fn cluster_for(&self, actor: &User) -> Cluster {
         Cluster {
             mounts: self.settings.mounts.clone(),
-            site: self.feed.snapshot().view.clone(),
+            view: self.feed.snapshot().view.clone(),
             user: actor.name.clone(),
             now: now().in_zone(&TimeZone::system()),
         }

@@ -114,7 +114,7 @@ impl RankMonitors {
             }
             match run
                 .monitor
-                .on_sweep(node, report, Instant::now(), new_round)?
+                .on_watch_report(node, report, Instant::now(), new_round)?
             {
                 Step::Judge(inquiry) => Some(inquiry),
                 Step::Ask(round, nodes) => {

@@ -115,7 +115,7 @@ impl QueueFit {
             Ok(shape) if oversubscription_note(&plan.into(), &shape).is_none() => Self::Fits,
             Ok(_) => Self::Oversubscribed,
             Err(NeverFits::NoNodes(_)) => Self::NoNodes,
-            Err(_) if queue.admits(&cluster.user, &cluster.site.groups) => Self::Refused,
+            Err(_) if queue.admits(&cluster.user, &cluster.view.groups) => Self::Refused,
             Err(_) => Self::ClosedToUser,
         }
     }
@@ -133,7 +133,7 @@ pub(super) fn choose_queue(
         return Ok((plan_for(cluster.queue(text)?)?, None));
     }
 
-    let queues = &cluster.site.queues;
+    let queues = &cluster.view.queues;
     let plans: Vec<Plan> = queues.iter().map(plan_for).collect::<Result<_>>()?;
     let (queue, plan) = queues
         .iter()
@@ -150,7 +150,7 @@ pub(super) fn choose_queue(
 /// Gives a job on whole nodes a rank for each core of the smallest node that it may get. If it gets
 /// larger nodes, its launches fill those too.
 pub(super) fn fill_nodes(plan: &mut Plan, cluster: &Cluster) {
-    let view = &cluster.site;
+    let view = &cluster.view;
     let min_cores = view
         .nodes_for(&plan.needs)
         .map(|node| view.nodes[node].resources.cores)

@@ -164,7 +164,7 @@ impl Planner<'_> {
     }
 
     fn choose_software(&self, needs: &mut NodeRequirements, hints: &MpiHints) -> Result<()> {
-        let view = &self.cluster.site;
+        let view = &self.cluster.view;
         let choose = |mpis: &[Mpi]| mpi::choose(self.spec.mpi.as_deref(), hints, mpis);
         needs.mpi4py = hints.mpi4py;
         needs.arch = hints

@@ -50,7 +50,7 @@ fn doublings(max: u32) -> Vec<u32> {
 
 /// By default the largest run fills the largest node, or as many such nodes as the job asks for.
 fn default_max_ranks(plan: &Plan, cluster: &Cluster) -> u32 {
-    let view = &cluster.site;
+    let view = &cluster.view;
     let is_allowed = view.allowed_for(&plan.needs);
     let node_cores = view
         .nodes
@@ -61,7 +61,7 @@ fn default_max_ranks(plan: &Plan, cluster: &Cluster) -> u32 {
         .unwrap_or(0);
     let cores = node_cores
         .saturating_mul(plan.nodes.unwrap_or(1))
-        .min(view.most_cores(&plan.needs.queue));
+        .min(view.max_job_cores(&plan.needs.queue));
     (cores / plan.threads.max(1)).max(2)
 }
 

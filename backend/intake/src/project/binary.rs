@@ -68,7 +68,7 @@ pub(crate) fn check(program: &Input, cluster: &Cluster) -> Result<Linkage> {
         ));
     }
 
-    let architectures: BTreeSet<&str> = cluster.site.nodes.iter().map(|node| &*node.arch).collect();
+    let architectures: BTreeSet<&str> = cluster.view.nodes.iter().map(|node| &*node.arch).collect();
     if !architectures.is_empty() && !architectures.contains(found.arch) {
         return refuse(format!(
             "\"{name}\" is built for {} processors, and the nodes have {}. {UPLOAD_SOURCE}",

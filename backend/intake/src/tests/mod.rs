@@ -61,14 +61,14 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         is_away: false,
         sharing: skep_model::FolderSharing::MOUNTING,
     };
-    let site = ClusterView {
+    let view = ClusterView {
         nodes: (1..=nodes).map(node).collect(),
         queues: skep_model::Setup::default().queues,
         ..ClusterView::default()
     };
     Cluster {
         mounts: Vec::new(),
-        site: site.into(),
+        view: view.into(),
         user: "ada".parse().unwrap(),
         now: "2027-01-05T13:00+01:00[+01:00]".parse().unwrap(),
     }

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use skep_diagnosis::{RawSite, StackCall, own_stack, read_addr2line};
+use skep_diagnosis::{RawSite, StackCall, read_addr2line, user_stack};
 use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
 
@@ -21,7 +21,7 @@ const MAX_LIBRARY_NAME_CHARS: usize = 60;
 /// Returns the part of a stack that is in the user's own code, with its source lines.
 pub(super) fn locate_stack(calls: &[StackCall], program: &Path) -> Stack {
     let table = FrameTable::look_up(calls, program);
-    let mut stack = own_stack(calls, |call| table.frames_at(call.module, call.address));
+    let mut stack = user_stack(calls, |call| table.frames_at(call.module, call.address));
     for frame in &mut stack.frames {
         add_source(frame);
     }
@@ -70,7 +70,7 @@ fn locate_call(site: &RawSite, module: &str, table: &FrameTable) -> CallSite {
         }],
         None => table.frames_at(module, site.address),
     };
-    let mut stack = own_stack(&[stack_call(site, module)], |_| frames.clone());
+    let mut stack = user_stack(&[stack_call(site, module)], |_| frames.clone());
     stack.frames.truncate(1);
     if let Some(frame) = stack.frames.first_mut() {
         add_source(frame);

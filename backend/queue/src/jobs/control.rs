@@ -251,7 +251,7 @@ impl Queue {
     pub(crate) fn cluster_for(&self, user: &UserName) -> Cluster {
         Cluster {
             mounts: self.settings.mounts.clone(),
-            site: self.cluster.view.clone(),
+            view: self.cluster.view.clone(),
             user: user.clone(),
             now: self.now.in_zone(&self.settings.time_zone),
         }

@@ -91,7 +91,7 @@ pub(crate) fn run_pass<'a>(
         pending[place].followers = groups[&group].unmade_waiting();
     }
     skep_scheduler::plan(&Snapshot {
-        site: view,
+        cluster: view,
         ledger,
         running: &running,
         pending: &pending,

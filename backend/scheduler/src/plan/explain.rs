@@ -32,7 +32,7 @@ impl Pass<'_> {
         let mut nodes = booking
             .allocations
             .iter()
-            .map(|allocation| &self.snapshot.site.nodes[allocation.node]);
+            .map(|allocation| &self.snapshot.cluster.nodes[allocation.node]);
         if booking.start <= now.plus_seconds(1)
             && let Some(away) = nodes.find(|node| node.is_away)
         {
@@ -72,7 +72,7 @@ impl Pass<'_> {
 
     /// Finds a reservation that keeps `class` out until exactly `time`.
     fn reservation_ending_at(&self, class: &NodeClass, time: Timestamp) -> Option<usize> {
-        let reservations = &self.snapshot.site.reservations;
+        let reservations = &self.snapshot.cluster.reservations;
         (0..reservations.len()).find(|&index| {
             class.excluded_by[index]
                 && reservations[index]
@@ -83,7 +83,7 @@ impl Pass<'_> {
     }
 
     fn reserved(&self, reservation: usize) -> WaitCause {
-        let terms = &self.snapshot.site.reservations[reservation].terms;
+        let terms = &self.snapshot.cluster.reservations[reservation].terms;
         WaitCause::Reserved {
             name: terms.name.clone().into(),
             is_maintenance: terms.is_maintenance(),

@@ -28,7 +28,7 @@ pub(super) struct Forecast {
 
 impl Forecast {
     pub fn new(snapshot: &Snapshot, timeline: &Timeline) -> Self {
-        let cluster = snapshot.site;
+        let cluster = snapshot.cluster;
         let queue_count = cluster.queues.len();
         let mut forecast = Self {
             now: snapshot.now,

@@ -53,7 +53,7 @@ pub(super) fn estimate_starts(
             .gated
             .iter()
             .any(|gated| matches!(pending[gated.pending_index].gate, Gate::After(_))),
-        searches_left: MAX_NODES_EXAMINED / snapshot.site.nodes.len().max(MIN_NODES_PER_SEARCH),
+        searches_left: MAX_NODES_EXAMINED / snapshot.cluster.nodes.len().max(MIN_NODES_PER_SEARCH),
     };
     for job in snapshot.running {
         estimator.note_run(job.id, job.array, job.started_at, job.time_limit_s);

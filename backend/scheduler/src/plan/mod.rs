@@ -167,7 +167,7 @@ fn next_change(
         .iter()
         .map(|gated| snapshot.pending[gated.pending_index].eligible_at);
     let reservation_edges = snapshot
-        .site
+        .cluster
         .reservations
         .iter()
         .filter_map(|reservation| reservation.window_from(snapshot.now))

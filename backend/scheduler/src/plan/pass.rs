@@ -94,7 +94,7 @@ fn has_comparable_size(turn: &Turn) -> bool {
 
 impl<'a> Pass<'a> {
     pub fn new(snapshot: &Snapshot<'a>, claims: &'a ClaimTable<'a>) -> Self {
-        let cluster = snapshot.site;
+        let cluster = snapshot.cluster;
         let timeline = Timeline::new(cluster, snapshot.running, snapshot.now);
 
         let mut lines = vec![LineUsage::default(); claims.line_count()];
@@ -182,7 +182,7 @@ impl<'a> Pass<'a> {
         let line = &mut self.lines[info.line];
         line.work += work;
 
-        let limit = self.snapshot.site.queues[info.queue].max_running_cores_per_user;
+        let limit = self.snapshot.cluster.queues[info.queue].max_running_cores_per_user;
         if line.is_full
             && let Some(limit) = limit
         {
@@ -201,7 +201,7 @@ impl<'a> Pass<'a> {
 
     /// Returns a wait if this many more cores would take the job's owner past the queue's limit.
     fn apply_user_limit(&mut self, turn: &Turn, info: ClaimInfo, cores: u32) -> Option<Decision> {
-        let limit = self.snapshot.site.queues[info.queue].max_running_cores_per_user?;
+        let limit = self.snapshot.cluster.queues[info.queue].max_running_cores_per_user?;
         if turn.is_urgent || info.awaits_reservation {
             return None;
         }
@@ -288,7 +288,7 @@ impl<'a> Pass<'a> {
     fn never_fits(&self, class: &NodeClass) -> Decision {
         let cause = match class.own_reservation {
             Some(index) => {
-                let name = &self.snapshot.site.reservations[index].terms.name;
+                let name = &self.snapshot.cluster.reservations[index].terms.name;
                 WaitCause::OwnReservationFull(name.clone().into())
             }
             None => WaitCause::TooFewNodes {
@@ -305,7 +305,7 @@ impl<'a> Pass<'a> {
         reservation: usize,
         placement: Option<Placement>,
     ) -> Decision {
-        let reservation = &self.snapshot.site.reservations[reservation];
+        let reservation = &self.snapshot.cluster.reservations[reservation];
         let cause = WaitCause::OwnReservationNotBegun(reservation.terms.name.clone().into());
 
         let Some(placement) = placement else {
@@ -336,7 +336,7 @@ impl<'a> Pass<'a> {
             let cause = self.explain_booking(demand, &placement, is_queue_head);
             self.has_booked_head[info.queue] = true;
             self.forecast.note_booking(info.queue, start);
-            if !self.snapshot.site.policy.backfill {
+            if !self.snapshot.cluster.policy.backfill {
                 self.forbid_overtaking(&placement, demand.class, &cause);
             }
             decision = Decision::Waits(cause, Some(start));
@@ -395,7 +395,7 @@ impl<'a> Pass<'a> {
             });
         } else {
             let parts = allocations.iter().map(|allocation| NodeAssignment {
-                node: self.snapshot.site.nodes[allocation.node].name.clone(),
+                node: self.snapshot.cluster.nodes[allocation.node].name.clone(),
                 ranks: allocation.ranks,
                 resources: allocation.resources,
             });

@@ -164,7 +164,7 @@ struct ActiveUsage<'a> {
 impl<'a> ActiveUsage<'a> {
     fn new(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Self {
         let Snapshot {
-            site: cluster,
+            cluster,
             ledger,
             running,
             now,
@@ -210,7 +210,7 @@ fn user_shares(cluster: &ClusterView, user: &UserName) -> f64 {
 
 /// Returns the fair share of each claim in `waiting`.
 pub(super) fn fair_shares<'a>(snapshot: &Snapshot<'a>, waiting: &[&'a Claim]) -> Vec<FairShare> {
-    let cluster = snapshot.site;
+    let cluster = snapshot.cluster;
     let usage = ActiveUsage::new(snapshot, waiting);
 
     let group_shares: HashMap<&Name, f64> = cluster

@@ -75,7 +75,7 @@ pub(crate) fn prioritize<'a>(snapshot: &Snapshot<'a>) -> PriorityOrder<'a> {
     let mut turns = Vec::with_capacity(snapshot.pending.len());
     let mut gated = Vec::new();
     for (pending_index, job) in snapshot.pending.iter().enumerate() {
-        let claim = claims.intern(snapshot.site, job.claim, snapshot.now);
+        let claim = claims.intern(snapshot.cluster, job.claim, snapshot.now);
         let class = claims.infos[claim].class;
 
         let cause = closed_gate(job, &claims.classes[class], snapshot.now)
@@ -195,7 +195,7 @@ fn sort_by_priority<'a>(
     claims: &ClaimTable<'a>,
     mut turns: Vec<Turn<'a>>,
 ) -> Vec<Turn<'a>> {
-    let cluster = snapshot.site;
+    let cluster = snapshot.cluster;
     let policy = &cluster.policy;
     let fair_shares = fair_shares(snapshot, &claims.claims);
     let mut lines = vec![LineWork::default(); claims.line_count()];

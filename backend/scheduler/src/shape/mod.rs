@@ -56,7 +56,7 @@ pub fn choose_shape(
         return Err(too_much_memory(request, &shape, &idle_nodes));
     };
 
-    let max_cores = cluster.most_cores(queue);
+    let max_cores = cluster.max_job_cores(queue);
     if request.exclusive && place_within(request, &shape, idle_nodes, max_cores).is_none() {
         let cores = allocated_cores(&allocations);
         return Err(NeverFits::Rule(format!(

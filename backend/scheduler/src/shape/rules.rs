@@ -33,7 +33,7 @@ pub(super) fn check_queue(
             seconds(max_time_s)
         ));
     }
-    if let Some(max_cores) = queue.most_cores()
+    if let Some(max_cores) = queue.max_job_cores()
         && request.cores(&Shape::Packed) > max_cores
     {
         return Err(format!(

@@ -219,7 +219,7 @@ fn adjusted_pass(
     adjust(&mut pending);
 
     plan(&Snapshot {
-        site: cluster,
+        cluster,
         ledger: &Ledger::default(),
         running: &[],
         pending: &pending,

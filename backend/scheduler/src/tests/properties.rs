@@ -225,10 +225,10 @@ fn assert_head_is_not_delayed(snapshot: &Snapshot, schedule: &Schedule) {
     assert_eq!(alone.bookings[0].start, head.start);
 
     // And that start is no later than if nothing had been allowed past it.
-    let mut strict_cluster = snapshot.site.clone();
+    let mut strict_cluster = snapshot.cluster.clone();
     strict_cluster.policy.backfill = false;
     let strict = plan(&Snapshot {
-        site: &strict_cluster,
+        cluster: &strict_cluster,
         ..*snapshot
     });
     assert_eq!(strict.bookings.first(), Some(head));

@@ -60,7 +60,7 @@ impl NodeClass {
             smallest_node_cores: cores().min().unwrap_or(0),
             all_share_folders: FolderSharing::common(members().map(|node| node.sharing))
                 .is_possible(),
-            max_cores_per_job: cluster.most_cores(&needs.queue),
+            max_cores_per_job: cluster.max_job_cores(&needs.queue),
             nodes,
             has_node,
             excluded_by,

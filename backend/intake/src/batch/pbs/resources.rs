@@ -169,7 +169,7 @@ impl<'a> Resources<'a> {
         let placement = self.take_text("place").unwrap_or_default();
         // OpenPBS may put several chunks on one node.
         if chunks.is_select {
-            let exceeds_cluster = chunks.nodes as usize > cluster.site.nodes.len().max(1);
+            let exceeds_cluster = chunks.nodes as usize > cluster.view.nodes.len().max(1);
             if placement.contains("pack") {
                 spec.nodes = Some(1);
             } else if exceeds_cluster && !placement.contains("scatter") {

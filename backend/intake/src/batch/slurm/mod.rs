@@ -152,7 +152,7 @@ fn read_time_limit(
 
 /// Returns the longest time that the named queue allows, or else the default queue.
 fn max_time_limit(queue_name: Option<&str>, cluster: &Cluster) -> u32 {
-    let queues = cluster.site.queues.iter();
+    let queues = cluster.view.queues.iter();
     let queue = queues.max_by_key(|queue| (queue_name == Some(queue.name.as_str()), queue.default));
     queue
         .and_then(|queue| queue.max_time_s)
@@ -206,7 +206,7 @@ fn read_memory(
 
 /// Estimates how many nodes it takes to provide `cpus`.
 fn fewest_nodes(cpus: u64, cluster: &Cluster) -> u64 {
-    let nodes = &cluster.site.nodes;
+    let nodes = &cluster.view.nodes;
     match nodes.iter().map(|node| node.resources.cores).max() {
         Some(cores) => cpus.div_ceil(cores.max(1).into()).min(nodes.len() as u64),
         None => 1,

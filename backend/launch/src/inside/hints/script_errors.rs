@@ -92,7 +92,7 @@ impl BuildErrors {
         }
 
         self.searched_bytes += self.recent.len();
-        let error = skep_diagnosis::build_error_among(&self.recent);
+        let error = skep_diagnosis::find_build_error(&self.recent);
         self.is_finished = error.is_some() || self.searched_bytes > MAX_SEARCHED_BYTES;
         error
     }

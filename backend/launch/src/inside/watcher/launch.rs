@@ -102,7 +102,7 @@ impl WatchedLaunch {
     pub fn records(&mut self, detail: Detail) -> LaunchRecords {
         // The briefest report has only the sites that the running ranks are at.
         let mut current_sites = CallSiteTable::default();
-        let table = if detail == Detail::Glance {
+        let table = if detail == Detail::Summary {
             &mut current_sites
         } else {
             &mut self.sites
@@ -118,7 +118,7 @@ impl WatchedLaunch {
         let members = table.members();
 
         let is_any_still = ranks.iter().any(|rank| rank.still_ms >= STILL_MS);
-        if detail > Detail::Glance || is_any_still || Instant::now() >= self.next_lookup {
+        if detail > Detail::Summary || is_any_still || Instant::now() >= self.next_lookup {
             self.locate(sites.clone());
         }
 
@@ -155,8 +155,8 @@ impl WatchedLaunch {
 
 fn with_detail(snapshot: &RankSnapshot, detail: Detail) -> RankSnapshot {
     match detail {
-        Detail::Glance => snapshot.outline(),
-        Detail::Books => RankSnapshot {
+        Detail::Summary => snapshot.outline(),
+        Detail::Records => RankSnapshot {
             costs: Vec::new(),
             spans: Vec::new(),
             ..snapshot.clone()

@@ -241,7 +241,7 @@ impl Watcher {
             return Ok(());
         }
         if let Some(round) = self.requested_round.take() {
-            return self.send_report(Some(round), Detail::Books, now);
+            return self.send_report(Some(round), Detail::Records, now);
         }
 
         let still: Vec<u64> = self
@@ -253,7 +253,7 @@ impl Watcher {
         }
         self.reported_still = still;
         self.next_report = now + REPORT_INTERVAL;
-        self.send_report(None, Detail::Glance, now)
+        self.send_report(None, Detail::Summary, now)
     }
 
     fn send_report(&mut self, round: Option<u64>, detail: Detail, now: Instant) -> io::Result<()> {
