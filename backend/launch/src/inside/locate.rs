@@ -193,6 +193,6 @@ fn add_source(frame: &mut Frame) {
 fn source_line(path: &Path, number: u32) -> Option<String> {
     let source = File::open(path).ok()?.take(MAX_SOURCE_BYTES);
     let mut lines = BufReader::new(source).split(b'\n');
-    let line = lines.nth(number as usize - 1)?.ok()?;
+    let line = lines.nth(number.checked_sub(1)? as usize)?.ok()?;
     Some(String::from_utf8_lossy(&line).into_owned())
 }
