@@ -1,36 +1,49 @@
-//! Reads the parts of a page's address, and refuses bad ones with a page that says what is wrong.
+//! Reads the parts of a page's URL, and refuses bad ones with a page that says what is wrong.
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
+use skep_engine::Error;
+use skep_model::JobId;
+use url::form_urlencoded;
 
-use crate::web::page::{Refusal, Result, not_found};
+use crate::web::error::{PageError, no_such_page};
+use crate::web::once::OUTCOME_PARAMETER;
+use crate::web::page::Result;
 
+/// The parameters in a URL's path.
 pub(crate) struct Path<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
-    type Rejection = Refusal;
+    type Rejection = PageError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         match axum::extract::Path::from_request_parts(parts, state).await {
             Ok(axum::extract::Path(path)) => Ok(Self(path)),
-            Err(_) => Err(not_found().await),
+            Err(_) => Err(no_such_page()),
         }
     }
 }
 
-/// A field that is empty counts as absent, since a form sends its empty fields too.
+/// A URL's query. An empty parameter counts as absent, since a form sends its empty fields too.
 pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
-    type Rejection = Refusal;
+    type Rejection = PageError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let fields = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        let given = fields.filter(|(name, value)| !value.is_empty() && name != "done");
-        let query = url::form_urlencoded::Serializer::new(String::new())
+        let whole_query = parts.uri.query().unwrap_or_default();
+        let given = form_urlencoded::parse(whole_query.as_bytes())
+            .filter(|(name, value)| !value.is_empty() && name != OUTCOME_PARAMETER);
+        let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given)
             .finish();
         Ok(Self(skep_api::read_query(&query)?))
     }
+}
+
+/// Reads a job's id from a URL or a form. Text that is no id names a job that does not exist.
+pub(crate) fn parse_job_id(text: &str) -> Result<JobId> {
+    text.parse()
+        .map_err(|_| Error::NotFound(format!("job \"{text}\"")).into())
 }

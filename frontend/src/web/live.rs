@@ -1,51 +1,87 @@
-//! Pushes a fragment of a page whenever it would look different.
+//! Pushes a fragment of a page over a WebSocket whenever the fragment would look different.
 
 use std::time::Duration;
 
+use askama::Template;
 use axum::response::Response;
 use skep_api::Upgrade;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-/// The least time between two looks, so that a burst of jobs costs each viewer little.
-const REST: Duration = Duration::from_millis(100);
-/// Running times move on though nothing happens.
-const TICK: Duration = Duration::from_secs(1);
+/// The least time between two renderings, so that a burst of jobs costs each viewer little.
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
+/// A fragment that shows a running time is rendered this often, even if nothing happens.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Fragment {
-    pub html: String,
-    /// It shows a running time.
-    pub ticks: bool,
+    html: String,
+    has_running_clock: bool,
 }
 
-/// `render` gives `None` once there is nothing more to show. `is_news` compares the value in
-/// `changes` before and after a signal.
+impl Fragment {
+    pub fn new(template: &impl Template) -> Self {
+        Self {
+            html: crate::web::page::render(template),
+            has_running_clock: false,
+        }
+    }
+
+    /// Says whether the fragment shows something that moves on with time alone.
+    pub fn with_running_clock(self, has_running_clock: bool) -> Self {
+        Self {
+            has_running_clock,
+            ..self
+        }
+    }
+}
+
+/// Says which signals of a watch channel make the fragment be rendered again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RenderOn {
+    EverySignal,
+    NewValue,
+}
+
+/// Serves a live fragment until the viewer leaves, or until `render` returns `None`.
 pub(crate) fn push<T, F>(
     upgrade: Upgrade,
     mut changes: watch::Receiver<T>,
-    is_news: fn(&T, &T) -> bool,
+    render_on: RenderOn,
     render: impl Fn() -> F + Send + 'static,
 ) -> Response
 where
-    T: Copy + Send + Sync + 'static,
+    T: Copy + PartialEq + Send + Sync + 'static,
     F: Future<Output = Option<Fragment>> + Send,
 {
     upgrade.serve(async move |viewer| {
         let mut shown = String::new();
         loop {
-            let seen = *changes.borrow_and_update();
-            let Some(Fragment { html, ticks }) = render().await else {
+            let rendered_value = *changes.borrow_and_update();
+            let Some(fragment) = render().await else {
                 return;
             };
-            if html != shown && !viewer.send([html.clone()]).await {
-                return;
+            if fragment.html != shown {
+                let is_connected = viewer.send([fragment.html.clone()]).await;
+                if !is_connected {
+                    return;
+                }
+                shown = fragment.html;
             }
-            shown = html;
-            sleep(REST).await;
-            let news = async {
-                while changes.changed().await.is_ok() && !is_news(&seen, &changes.borrow()) {}
+            sleep(MIN_INTERVAL).await;
+
+            let next_change = async {
+                while changes.changed().await.is_ok() {
+                    if render_on == RenderOn::EverySignal || *changes.borrow() != rendered_value {
+                        break;
+                    }
+                }
             };
-            let _ = timeout(if ticks { TICK - REST } else { Duration::MAX }, news).await;
+            let max_wait = if fragment.has_running_clock {
+                CLOCK_INTERVAL - MIN_INTERVAL
+            } else {
+                Duration::MAX
+            };
+            let _ = timeout(max_wait, next_change).await;
         }
     })
 }

@@ -1,10 +1,13 @@
 //! What all pages share: sessions, forms, rendering and assets. Nothing here imports a page.
 
 pub(crate) mod assets;
+pub(crate) mod error;
 pub(crate) mod extract;
 pub(crate) mod forms;
 pub(crate) mod graph;
 pub(crate) mod live;
+pub(crate) mod manual_link;
+pub(crate) mod notice;
 pub(crate) mod once;
 pub(crate) mod page;
 pub(crate) mod pager;

@@ -1,17 +1,18 @@
-//! The line beneath a long list: which rows are shown, of how many, and the ways to the others.
+//! The line beneath a long list, which says which rows are shown and links to the others.
 
 use askama::Template;
+use skep_model::words;
 
 #[derive(Template)]
 #[template(path = "web/pager.html")]
 pub(crate) struct Pager {
-    /// Such as `51 to 100 of 230 jobs`.
+    /// A phrase such as `51 to 100 of 230 jobs`.
     summary: String,
     previous: Option<String>,
     next: Option<String>,
 }
 
-/// Where one page lies in a list.
+/// The place of one page in a list, counted in rows.
 pub(crate) struct Position {
     pub skipped: u64,
     pub page_size: u64,
@@ -20,24 +21,26 @@ pub(crate) struct Position {
 }
 
 impl Pager {
-    /// `address` gives the address of the page that begins after so many rows.
-    pub fn new(position: Position, noun: &str, address: impl Fn(u64) -> String) -> Self {
+    /// `page_url` returns the URL of the page that begins after a given number of rows.
+    pub fn new(position: Position, noun: &str, page_url: impl Fn(u64) -> String) -> Self {
         let Position {
             skipped,
             page_size,
             shown,
             total,
         } = position;
-        let last = skipped + shown as u64;
-        let all = skep_model::words::count(total, noun);
+        let last_row = skipped + shown as u64;
+
+        let mut summary = words::count(total, noun);
+        if shown > 0 && shown as u64 != total {
+            summary = format!("{} to {last_row} of {summary}", skipped + 1);
+        }
+
+        let skipped_by_previous = skipped.min(total).saturating_sub(page_size);
         Self {
-            summary: if shown == 0 || shown as u64 == total {
-                all
-            } else {
-                format!("{} to {last} of {all}", skipped + 1)
-            },
-            previous: (skipped > 0).then(|| address(skipped.min(total).saturating_sub(page_size))),
-            next: (last < total).then(|| address(last)),
+            summary,
+            previous: (skipped > 0).then(|| page_url(skipped_by_previous)),
+            next: (last_row < total).then(|| page_url(last_row)),
         }
     }
 }

@@ -1,19 +1,20 @@
-//! Where the portal is within its host. Paths are written without that, and get it only as they go into a link.
+//! The path at which the portal lies within its host. The code writes paths without it, and adds it
+//! only when a path goes into a link or a redirect.
 
 use std::sync::OnceLock;
 
-/// Shows as nothing, or like `/skep`.
-pub(crate) static ROOT: Root = Root(OnceLock::new());
+/// This displays as nothing, or as a path such as `/skep`.
+pub(crate) static ROOT: RootPath = RootPath(OnceLock::new());
 
-pub(crate) struct Root(OnceLock<String>);
+pub(crate) struct RootPath(OnceLock<String>);
 
-impl Root {
+impl RootPath {
     pub fn set(&self, root: &str) {
         self.0.get_or_init(|| root.into());
     }
 }
 
-impl std::fmt::Display for Root {
+impl std::fmt::Display for RootPath {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.0.get().map_or("", String::as_str))
     }

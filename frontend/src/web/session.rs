@@ -1,52 +1,111 @@
-//! Who is looking at a page, and whether a form really came from one of ours.
+//! Finds out who is looking at a page, and whether a form really came from one of our pages.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::SystemTime;
 
-use axum::Form;
-use axum::body::Bytes;
-use axum::extract::{ConnectInfo, FromRequest, FromRequestParts, Request};
+use axum::extract::{ConnectInfo, FromRequestParts, Multipart};
 use axum::http::header;
 use axum::http::request::Parts;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::Serialize;
 use skep_api::SESSION_CSRF_KEY;
+use skep_engine::access::{Resource, may};
 use skep_engine::{
     Engine, Error, SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, is_same_secret,
     new_secret,
 };
-use skep_model::{Timestamp, User};
+use skep_model::{Action, Timestamp, User};
 use tower_sessions::Session;
 
-use crate::web::page::{Refusal, Result};
+use crate::web::error::PageError;
+use crate::web::forms::malformed;
+use crate::web::page::Result;
 
-/// Where a request comes from, whether or not it is logged in.
+const MAX_USER_AGENT_CHARS: usize = 200;
+
+/// The browser that a request comes from, whether or not it is logged in.
 pub(crate) struct Browser {
     pub session: Session,
-    pub from: IpAddr,
-    name: String,
+    pub address: IpAddr,
+    user_agent: String,
 }
 
 impl FromRequestParts<Engine> for Browser {
-    type Rejection = Refusal;
+    type Rejection = PageError;
+
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         let session = Session::from_request_parts(parts, engine)
             .await
             .map_err(|(_, cause)| Error::internal(cause))?;
-        let from = ConnectInfo::<SocketAddr>::from_request_parts(parts, engine)
+        let peer = ConnectInfo::<SocketAddr>::from_request_parts(parts, engine)
             .await
-            .map_err(Error::internal)?
-            .ip();
-        let name = parts
+            .map_err(Error::internal)?;
+        let user_agent = parts
             .headers
             .get(header::USER_AGENT)
-            .and_then(|name| name.to_str().ok())
+            .and_then(|value| value.to_str().ok())
             .unwrap_or_default();
         Ok(Self {
             session,
-            from,
-            name: name.chars().take(200).collect(),
+            address: peer.ip(),
+            user_agent: user_agent.chars().take(MAX_USER_AGENT_CHARS).collect(),
         })
+    }
+}
+
+impl Browser {
+    /// Logs the user in. The session gets a new id, so an id that was planted before the login is
+    /// worth nothing.
+    pub async fn log_in(&self, user: &User) -> Result<()> {
+        self.session.cycle_id().await.map_err(Error::internal)?;
+
+        let about = (
+            Timestamp::from(SystemTime::now()),
+            self.address,
+            &self.user_agent,
+        );
+        self.store(SESSION_USER_KEY, user.id).await?;
+        self.store(SESSION_GENERATION_KEY, user.generation).await?;
+        self.store(SESSION_ABOUT_KEY, about).await?;
+        self.store(SESSION_CSRF_KEY, new_secret("form")).await
+    }
+
+    /// Gives the visitor a new session after they have changed their password, which ended all of
+    /// their logins. The CSRF token stays, so that their open pages keep working.
+    pub async fn renew_login(&self, visitor: &Visitor) -> Result<()> {
+        let user = User {
+            generation: visitor.user.generation + 1,
+            ..visitor.user.clone()
+        };
+        self.log_in(&user).await?;
+        self.store(SESSION_CSRF_KEY, &visitor.form_tokens.csrf)
+            .await?;
+        Ok(self.session.save().await.map_err(Error::internal)?)
+    }
+
+    async fn store(&self, key: &str, value: impl Serialize) -> Result<()> {
+        Ok(self
+            .session
+            .insert(key, value)
+            .await
+            .map_err(Error::internal)?)
+    }
+}
+
+/// The hidden fields that every form carries. They display as HTML.
+#[derive(Clone)]
+pub(crate) struct FormTokens {
+    /// This is the same throughout a login, and no other site can know it.
+    pub csrf: String,
+    /// This differs on each page, so that a form that is sent twice can be told from two forms.
+    once: String,
+}
+
+impl std::fmt::Display for FormTokens {
+    /// Both values are ours and have only letters, digits and underscores, so neither is escaped.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { csrf, once } = self;
+        write!(f, r#"<input type="hidden" name="csrf" value="{csrf}">"#)?;
+        write!(f, r#"<input type="hidden" name="once" value="{once}">"#)
     }
 }
 
@@ -54,178 +113,71 @@ impl FromRequestParts<Engine> for Browser {
 #[derive(Clone)]
 pub(crate) struct Visitor {
     pub user: User,
-    pub proof: Proof,
-}
-
-/// The hidden fields that every form carries.
-#[derive(Clone)]
-pub(crate) struct Proof {
-    /// It is the same throughout a login, and no other site can know it.
-    pub secret: String,
-    /// It is different on each page, so that a form that is sent twice can be told from two forms.
-    once: String,
-}
-
-impl Proof {
-    fn new(secret: String) -> Self {
-        Self {
-            secret,
-            once: new_secret("page"),
-        }
-    }
-}
-
-impl std::fmt::Display for Proof {
-    /// Both values are ours and have only letters, digits and underscores, so neither needs escaping.
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { secret, once } = self;
-        write!(
-            f,
-            r#"<input type="hidden" name="csrf" value="{secret}"><input type="hidden" name="once" value="{once}">"#
-        )
-    }
-}
-
-impl Visitor {
-    /// The session gets a new id, so that one planted before the login is worth nothing.
-    pub async fn begin(
-        Browser {
-            session,
-            from,
-            name,
-        }: &Browser,
-        user: &User,
-    ) -> Result<Self> {
-        session.cycle_id().await.map_err(Error::internal)?;
-        session
-            .insert(SESSION_USER_KEY, user.id)
-            .await
-            .map_err(Error::internal)?;
-        session
-            .insert(SESSION_GENERATION_KEY, user.generation)
-            .await
-            .map_err(Error::internal)?;
-        let about = (Timestamp::from(SystemTime::now()), from, name);
-        session
-            .insert(SESSION_ABOUT_KEY, about)
-            .await
-            .map_err(Error::internal)?;
-        let csrf = new_secret("form");
-        session
-            .insert(SESSION_CSRF_KEY, &csrf)
-            .await
-            .map_err(Error::internal)?;
-        Ok(Self {
-            user: user.clone(),
-            proof: Proof::new(csrf),
-        })
-    }
-
-    /// Gives a login a new session after its password has changed. Its open pages keep working.
-    pub async fn renew(browser: &Browser, user: &User, earlier: &Self) -> Result<()> {
-        Self::begin(browser, user).await?;
-        Ok(browser
-            .session
-            .insert(SESSION_CSRF_KEY, &earlier.proof.secret)
-            .await
-            .map_err(Error::internal)?)
-    }
-
-    /// A multipart form has it first, so that nothing of a forged one is stored.
-    pub async fn check_first_field(&self, form: &mut axum::extract::Multipart) -> Result<()> {
-        let proof = form
-            .next_field()
-            .await
-            .map_err(malformed)?
-            .filter(|field| field.name() == Some("csrf"));
-        self.check_csrf(&match proof {
-            Some(field) => skep_api::read_text(field).await?,
-            None => String::new(),
-        })
-    }
-
-    fn check_csrf(&self, given: &str) -> Result<()> {
-        match is_same_secret(given, &self.proof.secret) {
-            true => Ok(()),
-            false => Err(Error::Forbidden(
-                "This form is from an earlier login. Reload the page and try again.",
-            )
-            .into()),
-        }
-    }
+    pub form_tokens: FormTokens,
 }
 
 impl FromRequestParts<Engine> for Visitor {
-    type Rejection = Refusal;
+    type Rejection = PageError;
+
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
         let session = Browser::from_request_parts(parts, engine).await?.session;
         let csrf = session
             .get(SESSION_CSRF_KEY)
             .await
             .map_err(Error::internal)?;
-        let here = parts
-            .uri
-            .path_and_query()
-            .filter(|_| parts.method.is_safe())
-            .map_or("/", |here| here.as_str());
-        let known = skep_api::session_user(engine, &session).await?.zip(csrf);
-        let (user, csrf) = known.ok_or_else(|| Refusal::LogInFirst(here.to_owned()))?;
+        let user = skep_api::session_user(engine, &session).await?;
+
+        let Some((user, csrf)) = user.zip(csrf) else {
+            // A redirect can lead back to a page, but it cannot send a form again.
+            let next = match parts.uri.path_and_query() {
+                Some(url) if parts.method.is_safe() => url.as_str(),
+                _ => "/",
+            };
+            return Err(PageError::LoginRequired {
+                next: next.to_owned(),
+            });
+        };
+
         skep_api::count_connection(parts, user.id)?;
+        let once = new_secret("page");
         Ok(Self {
             user,
-            proof: Proof::new(csrf),
+            form_tokens: FormTokens { csrf, once },
         })
     }
 }
 
-/// A form that a logged-in user has sent from one of our pages.
-pub(crate) struct Posted<T = Nothing>(pub Visitor, pub T);
+impl Visitor {
+    pub fn may_administer(&self) -> bool {
+        may(&self.user, Action::Administer, Resource::Cluster)
+    }
 
-#[derive(Deserialize)]
-pub(crate) struct Nothing {}
-
-impl<T: DeserializeOwned> FromRequest<Engine> for Posted<T> {
-    type Rejection = Refusal;
-    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
-        #[derive(Deserialize, Default)]
-        struct Secret {
-            csrf: String,
+    /// Keeps others from seeing forms that cannot work. The engine refuses their actions too.
+    pub fn require_admin(&self) -> Result<()> {
+        if self.may_administer() {
+            Ok(())
+        } else {
+            Err(Error::Forbidden("This page is for admins.").into())
         }
-        let (mut parts, body) = request.into_parts();
-        let visitor = Visitor::from_request_parts(&mut parts, engine).await?;
-        let body = Bytes::from_request(Request::from_parts(parts, body), engine)
-            .await
-            .map_err(malformed)?;
-        visitor.check_csrf(
-            &serde_urlencoded::from_bytes::<Secret>(&body)
-                .unwrap_or_default()
-                .csrf,
-        )?;
-        Ok(Self(
-            visitor,
-            serde_urlencoded::from_bytes(&body)
-                .map_err(|_| malformed("a field is missing or wrong"))?,
-        ))
     }
-}
 
-/// A form from before the login, which the check on its origin alone protects.
-pub(crate) struct Anonymous<T>(pub T);
+    pub fn check_csrf(&self, token: &str) -> Result<()> {
+        const STALE: &str = "This form is from an earlier login. Reload the page and try again.";
 
-impl<T: DeserializeOwned> FromRequest<Engine> for Anonymous<T> {
-    type Rejection = Refusal;
-    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
-        Ok(Self(
-            Form::from_request(request, engine)
-                .await
-                .map_err(|_| malformed("a field is missing or wrong"))?
-                .0,
-        ))
+        if is_same_secret(token, &self.form_tokens.csrf) {
+            Ok(())
+        } else {
+            Err(Error::Forbidden(STALE).into())
+        }
     }
-}
 
-pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format!(
-        "The form did not arrive whole ({cause}). Reload the page and try again."
-    ))
+    /// Checks the CSRF token of a multipart form. The token must be the first field, so that
+    /// nothing of a forged form is stored.
+    pub async fn check_multipart_csrf(&self, form: &mut Multipart) -> Result<()> {
+        let token = match form.next_field().await.map_err(malformed)? {
+            Some(field) if field.name() == Some("csrf") => skep_api::read_text(field).await?,
+            _ => String::new(),
+        };
+        self.check_csrf(&token)
+    }
 }

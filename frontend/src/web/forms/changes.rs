@@ -1,130 +1,180 @@
-//! Tells what a user has changed in a form from what has changed elsewhere while the form was open.
+//! Tells what a user has changed in a form from what changed elsewhere while the form was open.
 //!
-//! A form that shows present values also carries them in its hidden field `original`.
+//! A form that shows current values also carries them, URL-encoded, in its hidden field `original`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use skep_engine::Error;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use skep_engine::{Error, Result};
+use skep_model::words;
 
-use super::Typed;
+use super::FormBody;
 
-/// What it means that a form lacks a field.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Presence {
-    /// The form did not offer the field.
-    OnlySent,
-    /// The field is a box that is not ticked.
-    EmptyIfAbsent,
-}
-
-/// Each is a list of names, in which two people's changes can both be kept.
+/// These fields are lists of names, in which the changes of two people can both be kept.
 const LISTS: [&str; 5] = ["members", "users", "groups", "nodes", "labels"];
 
-fn items(list: &str) -> BTreeSet<&str> {
+/// The three versions of a form's values that are compared.
+pub(crate) struct Edit<'a, T> {
+    /// The hidden field `original`. Without it, nothing is taken to have changed elsewhere.
+    pub original: Option<&'a str>,
+    pub submitted: &'a T,
+    pub current: &'a T,
+}
+
+impl<T: Serialize + DeserializeOwned> Edit<'_, T> {
+    /// Returns a form that has only the fields which the user has changed. A field that was not
+    /// submitted was not offered, and so is no change.
+    pub fn changes(&self) -> Result<T> {
+        let submitted = fields_of(self.submitted);
+        let changed = self.changed_fields(submitted.keys())?;
+        FormBody::encode(changed).read()
+    }
+
+    /// Returns the current values with the user's changes applied. A field that was not submitted
+    /// is a checkbox that is not ticked.
+    pub fn merged(&self) -> Result<T> {
+        let submitted = fields_of(self.submitted);
+        let mut merged = fields_of(self.current);
+        let names: BTreeSet<&String> = merged.keys().chain(submitted.keys()).collect();
+        let changed = self.changed_fields(names)?;
+        merged.extend(changed);
+
+        // A checkbox counts as ticked if its field is there at all.
+        merged.retain(|_, value| !value.is_empty());
+        FormBody::encode(merged).read()
+    }
+
+    /// Returns those of the named fields that the user has changed, with the values that they are
+    /// to have. It fails if somebody else has given one of them another value meanwhile.
+    fn changed_fields<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<Fields> {
+        let submitted_fields = fields_of(self.submitted);
+        let current_fields = fields_of(self.current);
+        let original_fields: Fields = self
+            .original
+            .and_then(|text| serde_urlencoded::from_str(text).ok())
+            .unwrap_or_else(|| current_fields.clone());
+
+        let mut changed = Fields::new();
+        for name in names {
+            let original = text_of(&original_fields, name);
+            let submitted = text_of(&submitted_fields, name).trim();
+            let current = text_of(&current_fields, name);
+            if submitted == original || submitted == current {
+                continue;
+            }
+
+            let value = if current == original {
+                submitted.to_owned()
+            } else if LISTS.contains(&name.as_str()) {
+                merge_lists(original, submitted, current)
+            } else {
+                return Err(conflict(name, current));
+            };
+            changed.insert(name.clone(), value);
+        }
+        Ok(changed)
+    }
+}
+
+type Fields = BTreeMap<String, String>;
+
+fn fields_of(form: &impl Serialize) -> Fields {
+    FormBody::encode(form).fields()
+}
+
+fn text_of<'a>(fields: &'a Fields, name: &str) -> &'a str {
+    fields.get(name).map_or("", String::as_str)
+}
+
+fn conflict(field: &str, current: &str) -> Error {
+    let noun = field.replace("depend", "dependency").replace('_', " ");
+    let value = if current.is_empty() {
+        "nothing".to_owned()
+    } else {
+        format!("\"{current}\"")
+    };
+    Error::Changed(format!(
+        "The {noun} was set to {value} while this form was open, so nothing was changed. \
+         Reload the page to see it as it is now."
+    ))
+}
+
+fn list_items(list: &str) -> BTreeSet<&str> {
     list.split(|c: char| c.is_whitespace() || ",;".contains(c))
         .filter(|item| !item.is_empty())
         .collect()
 }
 
-fn merge_lists(original: &str, typed: &str, present: &str) -> String {
-    let original = items(original);
-    let typed = items(typed);
-    let kept = items(present)
-        .into_iter()
-        .filter(|item| typed.contains(item) || !original.contains(item));
-    skep_model::words::join(
-        kept.chain(typed.difference(&original).copied())
-            .collect::<BTreeSet<_>>(),
-    )
-}
+/// Applies the user's additions and removals to the current list.
+fn merge_lists(original: &str, submitted: &str, current: &str) -> String {
+    let original = list_items(original);
+    let submitted = list_items(submitted);
 
-impl Typed {
-    /// The value of the field `original` for a form that shows these values.
-    pub fn as_original(&self) -> String {
-        serde_urlencoded::to_string(&self.0).unwrap_or_default()
+    let mut merged = list_items(current);
+    for removed in original.difference(&submitted) {
+        merged.remove(removed);
     }
-
-    /// Those of the fields in `present` that the user has changed, with the values that they are to have.
-    /// It fails if somebody else has given one of them another value meanwhile.
-    pub fn changes_to(&self, present: &Self, presence: Presence) -> skep_engine::Result<Self> {
-        let original = self
-            .0
-            .get("original")
-            .and_then(|text| serde_urlencoded::from_str::<Self>(text).ok());
-        let original = original.as_ref().unwrap_or(present);
-
-        let mut changes = Self::default();
-        for (name, now) in &present.0 {
-            let typed = self.get(name).trim();
-            let before = original.get(name);
-            if (presence == Presence::OnlySent && !self.has(name))
-                || typed == before
-                || typed == now
-            {
-                continue;
-            }
-            let value = if now == before {
-                typed.to_owned()
-            } else if LISTS.contains(&name.as_str()) {
-                merge_lists(before, typed, now)
-            } else {
-                let shown = if now.is_empty() {
-                    "nothing".to_owned()
-                } else {
-                    format!("\"{now}\"")
-                };
-                return Err(Error::Changed(format!(
-                    "The {} was set to {shown} while this form was open, so nothing was changed. Reload the page to see it as it is now.",
-                    name.replace("depend", "dependency").replace('_', " ")
-                )));
-            };
-            changes.0.insert(name.clone(), value);
-        }
-        Ok(changes)
-    }
+    merged.extend(submitted.difference(&original));
+    words::join(merged)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::web::forms::Checkbox;
+    use crate::web::page::query_string;
 
-    fn changes(
-        original: [&str; 2],
-        typed: [&str; 2],
-        present: [&str; 2],
-    ) -> skep_engine::Result<String> {
-        let form = |[shares, members]: [&str; 2]| {
-            Typed::from_fields([("shares", shares.into()), ("members", members.into())])
+    #[derive(Default, Serialize, serde::Deserialize)]
+    #[serde(default)]
+    struct TestForm {
+        shares: Option<String>,
+        members: Option<String>,
+        weekly: Checkbox,
+    }
+
+    fn form(fields: &str) -> TestForm {
+        serde_urlencoded::from_str(fields).unwrap()
+    }
+
+    fn changes(original: &str, submitted: &str, current: &str) -> Result<String> {
+        let edit = Edit {
+            original: Some(original),
+            submitted: &form(submitted),
+            current: &form(current),
         };
-        let mut sent = form(typed);
-        sent.0
-            .insert("original".into(), form(original).as_original());
-        Ok(sent
-            .changes_to(&form(present), Presence::OnlySent)?
-            .as_original())
+        edit.changes().map(query_string)
     }
 
     #[test]
     fn a_field_that_was_left_alone_is_no_change() {
-        assert_eq!(
-            changes(["1", "a"], ["2", "a"], ["1", "a, b"]).unwrap(),
-            "shares=2"
+        let changed = changes(
+            "shares=1&members=a",
+            "shares=2&members=a",
+            "shares=1&members=a,b",
         );
+        assert_eq!(changed.unwrap(), "shares=2");
     }
 
     #[test]
     fn two_changes_to_a_list_are_both_kept() {
-        assert_eq!(
-            changes(["1", "a, b"], ["1", "b c"], ["1", "a, b, d"]).unwrap(),
-            "members=b%2C+c%2C+d"
-        );
+        let changed = changes("members=a,b", "members=b+c", "members=a,b,d");
+        assert_eq!(changed.unwrap(), "members=b%2C+c%2C+d");
     }
 
     #[test]
     fn two_changes_to_one_value_are_a_conflict() {
-        assert!(matches!(
-            changes(["1", ""], ["2", ""], ["3", ""]),
-            Err(Error::Changed(_))
-        ));
+        let changed = changes("shares=1", "shares=2", "shares=3");
+        assert!(matches!(changed, Err(Error::Changed(_))));
+    }
+
+    #[test]
+    fn unticking_a_box_keeps_what_changed_elsewhere() {
+        let edit = Edit {
+            original: Some("shares=1&weekly=on"),
+            submitted: &form("shares=1"),
+            current: &form("shares=5&weekly=on"),
+        };
+        assert_eq!(query_string(edit.merged().unwrap()), "shares=5");
     }
 }

@@ -1,202 +1,138 @@
-//! Forms as they were typed, and the reading of them.
+//! Receives forms.
+//!
+//! Each form is a serde struct beside its handler. Its fields hold text exactly as it was typed, so
+//! that a refused form can show it again. The functions in [`parse`] turn that text into values.
 
-mod changes;
+pub(crate) mod changes;
+mod input;
+pub(crate) mod parse;
 
 use std::collections::BTreeMap;
 
-use skep_engine::Error;
-use skep_model::{
-    Invalid, JobSpec, ScalingSpec, parse_dependencies, parse_duration, parse_memory_mb,
-    parse_names, parse_time,
-};
+use axum::Form;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use skep_engine::{Engine, Error};
 
-pub(crate) use changes::Presence;
+use crate::web::error::PageError;
+use crate::web::page::{Result, query_string};
+use crate::web::session::Visitor;
+pub(crate) use input::Input;
 
-/// The form's fields exactly as they were typed, so that a refusal can show them again.
-#[derive(Default, serde::Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Typed(pub BTreeMap<String, String>);
+pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!(
+        "The form did not arrive whole ({cause}). Reload the page and try again."
+    ))
+}
 
-impl Typed {
-    pub fn from_fields<const N: usize>(fields: [(&str, String); N]) -> Self {
-        Self(
-            fields
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), value))
-                .collect(),
-        )
+fn wrong_field() -> Error {
+    malformed("a field is missing or wrong")
+}
+
+/// A checkbox or a named button. Browsers send one only if it is ticked or pressed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Checkbox {
+    pub is_ticked: bool,
+}
+
+impl From<bool> for Checkbox {
+    fn from(is_ticked: bool) -> Self {
+        Self { is_ticked }
+    }
+}
+
+impl<'de> Deserialize<'de> for Checkbox {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> std::result::Result<Self, D::Error> {
+        IgnoredAny::deserialize(value)?;
+        Ok(Self { is_ticked: true })
+    }
+}
+
+impl Serialize for Checkbox {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        self.is_ticked.then_some("on").serialize(serializer)
+    }
+}
+
+/// The URL-encoded fields of a form.
+#[derive(Default)]
+pub(crate) struct FormBody(Bytes);
+
+impl FormBody {
+    pub fn encode(fields: impl Serialize) -> Self {
+        Self(query_string(fields).into())
     }
 
-    pub fn get(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
+    pub fn read<T: DeserializeOwned>(&self) -> skep_engine::Result<T> {
+        serde_urlencoded::from_bytes(&self.0).map_err(|_| wrong_field())
     }
 
-    pub fn given(&self, name: &str) -> Option<&str> {
-        Some(self.get(name).trim()).filter(|text| !text.is_empty())
+    /// Reads a form that repeats a field, as one does that has a checkbox in each row of a table.
+    pub fn read_with_lists<T: DeserializeOwned>(&self) -> skep_engine::Result<T> {
+        serde_html_form::from_bytes(&self.0).map_err(|_| wrong_field())
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+    /// Returns the text of every field by its name.
+    pub fn fields(&self) -> BTreeMap<String, String> {
+        url::form_urlencoded::parse(&self.0).into_owned().collect()
     }
+}
 
-    pub fn has_any(&self, names: &[&str]) -> bool {
-        names.iter().any(|name| self.given(name).is_some())
+/// A form that a logged-in user has sent from one of our pages, and that is yet to be read.
+pub(crate) struct PostedBody(pub Visitor, pub FormBody);
+
+#[derive(Default, Deserialize)]
+struct CsrfField {
+    csrf: String,
+}
+
+impl FromRequest<Engine> for PostedBody {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
+        let (mut parts, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut parts, engine).await?;
+
+        let request = Request::from_parts(parts, body);
+        let body = FormBody(
+            Bytes::from_request(request, engine)
+                .await
+                .map_err(malformed)?,
+        );
+        let token: CsrfField = body.read().unwrap_or_default();
+        visitor.check_csrf(&token.csrf)?;
+        Ok(Self(visitor, body))
     }
+}
 
-    pub fn number<T: std::str::FromStr>(&self, name: &str) -> skep_engine::Result<Option<T>> {
-        let parse = |text: &str| {
-            text.parse().map_err(|_| {
-                Error::invalid(format!(
-                    "\"{text}\" is not a number for {}.",
-                    name.replace('_', " ")
-                ))
-            })
-        };
-        self.given(name).map(parse).transpose()
+/// A form that a logged-in user has sent from one of our pages.
+pub(crate) struct Posted<T = NoFields>(pub Visitor, pub T);
+
+/// A form that is only a button.
+#[derive(Deserialize)]
+pub(crate) struct NoFields {}
+
+impl<T: DeserializeOwned> FromRequest<Engine> for Posted<T> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
+        let PostedBody(visitor, body) = PostedBody::from_request(request, engine).await?;
+        Ok(Self(visitor, body.read()?))
     }
+}
 
-    pub fn names<T: std::str::FromStr<Err = Invalid>>(
-        &self,
-        name: &str,
-    ) -> skep_engine::Result<Vec<T>> {
-        Ok(parse_names(self.get(name))?)
-    }
+/// A form from before the login. It has no CSRF token, so only the check of its origin protects it.
+pub(crate) struct PostedAnonymously<T>(pub T);
 
-    pub fn duration(&self, name: &str) -> skep_engine::Result<Option<u32>> {
-        Ok(self.given(name).map(parse_duration).transpose()?)
-    }
+impl<T: DeserializeOwned> FromRequest<Engine> for PostedAnonymously<T> {
+    type Rejection = PageError;
 
-    /// In the form's zone, which is the browser's unless it was changed.
-    pub fn now(&self) -> skep_engine::Result<jiff::Zoned> {
-        Ok(jiff::Zoned::now().with_time_zone(skep_engine::time_zone(self.given("time_zone"))?))
-    }
-
-    /// The fields that the editor offers, as they would be typed for this spec.
-    pub fn of_spec(spec: &JobSpec) -> Self {
-        let number = |number: Option<u32>| number.map(|number| number.to_string());
-        let checks = match (spec.strict, spec.watch) {
-            (Some(true), _) => "strict",
-            (_, Some(false)) => "off",
-            _ => "usual",
-        };
-        let variables: Vec<String> = spec
-            .env
-            .iter()
-            .flatten()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect();
-        let fields = [
-            ("ranks", number(spec.ranks)),
-            ("nodes", number(spec.nodes)),
-            (
-                "time",
-                spec.time_limit_s.map(|seconds| format!("{seconds}s")),
-            ),
-            (
-                "args",
-                shlex::try_join(spec.args.iter().flatten().map(String::as_str)).ok(),
-            ),
-            ("checks", Some(checks.into())),
-            ("mpi", spec.mpi.clone()),
-            ("threads", number(spec.threads)),
-            ("memory", spec.memory_mb.map(|memory| format!("{memory}M"))),
-            ("queue", spec.queue.clone()),
-            (
-                "env",
-                shlex::try_join(variables.iter().map(String::as_str)).ok(),
-            ),
-            ("main", spec.main.clone()),
-            ("root", spec.root.clone()),
-            ("program", spec.program.clone()),
-            ("stdin", spec.stdin.clone()),
-            ("build", spec.build.clone()),
-            ("command", spec.command.clone()),
-        ];
-        Self(
-            fields
-                .into_iter()
-                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
-                .collect(),
-        )
-    }
-
-    fn scaling(&self) -> skep_engine::Result<ScalingSpec> {
-        Ok(ScalingSpec {
-            sizes: None,
-            repeats: self.number("repeats")?,
-        })
-    }
-
-    pub fn to_spec(&self) -> skep_engine::Result<JobSpec> {
-        let text = |name| self.given(name).map(str::to_owned);
-        let list = |name| {
-            self.given(name).map(|text| {
-                text.split([',', ' '])
-                    .filter(|item| !item.is_empty())
-                    .map(Into::into)
-                    .collect()
-            })
-        };
-        let split = |words: &str| {
-            shlex::split(words)
-                .ok_or_else(|| Error::invalid(format!("A quote is never closed in: {words}")))
-        };
-        let variable = |pair: String| match pair.split_once('=') {
-            Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-            None => Err(Error::invalid(format!(
-                "Write the variable \"{pair}\" as NAME=VALUE."
-            ))),
-        };
-        let is_strict = self.get("checks") == "strict";
-        let is_unwatched = self.get("checks") == "off";
-        // Left out, these two would be taken from the template.
-        let overrides_template = self.given("template").is_some() && self.given("checks").is_some();
-
-        Ok(JobSpec {
-            name: text("name"),
-            main: text("main"),
-            root: text("root"),
-            program: text("program"),
-            folder: text("folder"),
-            template: text("template"),
-            mpi: text("mpi"),
-            env: self
-                .given("env")
-                .map(|pairs| split(pairs)?.into_iter().map(variable).collect())
-                .transpose()?,
-            ranks: self.number("ranks")?,
-            nodes: self.number("nodes")?,
-            threads: self.number("threads")?,
-            time_limit_s: self.duration("time")?,
-            memory_mb: self.given("memory").map(parse_memory_mb).transpose()?,
-            args: self.given("args").map(split).transpose()?,
-            stdin: text("stdin"),
-            build: text("build"),
-            command: text("command"),
-            queue: text("queue"),
-            reservation: text("reservation"),
-            group: text("group"),
-            array: text("array"),
-            signal: text("signal"),
-            scaling: self.has("scaling").then(|| self.scaling()).transpose()?,
-            strict: (is_strict || overrides_template).then_some(is_strict),
-            watch: (is_unwatched || overrides_template).then_some(!is_unwatched),
-            mail: self
-                .given("mail")
-                .map(|events| events.split(' ').flat_map(str::parse).collect()),
-            labels: list("labels"),
-            hosts: list("hosts"),
-            exclusive: self.has("exclusive").then_some(true),
-            hold: self.has("hold").then_some(true),
-            requeue: self.has("requeue").then_some(true),
-            inherit: self.has("no_inherit").then_some(false),
-            rebuild: self.has("rebuild").then_some(true),
-            earliest_start: self
-                .given("begin")
-                .map(|text| skep_engine::Result::Ok(parse_time(text, &self.now()?)?))
-                .transpose()?,
-            depends_on: self.given("depend").map(parse_dependencies).transpose()?,
-            ..JobSpec::default()
-        })
+    async fn from_request(request: Request, engine: &Engine) -> Result<Self> {
+        let Form(form) = Form::from_request(request, engine)
+            .await
+            .map_err(|_| wrong_field())?;
+        Ok(Self(form))
     }
 }

@@ -1,0 +1,50 @@
+//! The links that lead from a page to the part of the manual that explains it.
+
+use std::fmt;
+
+use crate::web::root::ROOT;
+
+/// A link displays as HTML. A test of the manual checks that each one's page exists.
+#[derive(Clone, Copy, Debug, strum::VariantArray)]
+pub(crate) enum ManualLink {
+    Tutorial,
+    Debugging,
+    Waiting,
+    Speed,
+    Users,
+    Queues,
+    Nodes,
+}
+
+impl ManualLink {
+    /// Returns the page's path within `docs/`, without `.md`.
+    pub fn page(self) -> &'static str {
+        match self {
+            Self::Tutorial => "tutorial",
+            Self::Debugging => "guide/debugging",
+            Self::Waiting => "guide/waiting",
+            Self::Speed => "guide/speed",
+            Self::Users => "admin/users",
+            Self::Queues => "admin/queues",
+            Self::Nodes => "admin/nodes",
+        }
+    }
+
+    fn text(self) -> &'static str {
+        match self {
+            Self::Tutorial => "New here? Follow the tutorial",
+            Self::Debugging => "How to read this, and fix it",
+            Self::Waiting => "Why jobs wait",
+            Self::Speed => "How to read this page",
+            Self::Users | Self::Queues | Self::Nodes => "The manual explains this page",
+        }
+    }
+}
+
+impl fmt::Display for ManualLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let page = self.page();
+        let text = self.text();
+        write!(f, r#"<a href="{ROOT}/help/manual/{page}">{text}</a>"#)
+    }
+}
