@@ -1,125 +1,131 @@
-//! The form that starts a job, as a line for a shell.
+//! Writes the form that starts a job as a `skep` or `curl` command.
 
-use axum::response::{IntoResponse, Response};
+use std::borrow::Cow;
 
+use axum::response::IntoResponse;
+use serde::Deserialize;
 use skep_api::PublicUrl;
-use skep_engine::Error;
-use skep_model::JobSpec;
+use skep_engine::{Error, Result};
+use skep_model::{FOLDER_MARK, JobSpec};
 
-use crate::web::forms::Typed;
-use crate::web::session::Posted;
+use super::submit::spec_with_files;
+use crate::web::error::problem;
+use crate::web::forms::{FormBody, PostedBody};
+use crate::web::page;
 
-fn line(words: impl IntoIterator<Item = String>) -> skep_engine::Result<String> {
-    let quote = |word: String| match word
-        .split_once('=')
-        .filter(|(flag, _)| flag.starts_with("--"))
-    {
-        Some((flag, value)) => shlex::try_quote(value).map(|value| format!("{flag}={value}")),
-        None => shlex::try_quote(&word).map(String::from),
-    };
-    let words: Result<Vec<_>, _> = words.into_iter().map(quote).collect();
-    Ok(words
-        .map_err(|_| Error::invalid("A command cannot hold a NUL character."))?
-        .join(" "))
+/// The fields that the page's script sends beside those of the job's form.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CommandForm {
+    /// This is `skep` or `curl`.
+    #[serde(rename = "as")]
+    program: String,
+    /// The files and folders as they were picked, one on each line. A folder ends in a slash.
+    chosen: String,
+    /// The path that each file has in the job, one on each line.
+    files: String,
 }
 
-/// What it asks for, as people would type it.
-pub(crate) fn settings(spec: &JobSpec) -> String {
-    skep(spec, &[])
-        .unwrap_or_default()
-        .trim_start_matches("skep run")
-        .trim()
-        .to_owned()
+pub(super) async fn write(
+    PublicUrl(site): PublicUrl,
+    PostedBody(_, body): PostedBody,
+) -> page::Result {
+    Ok(command_for(&site, &body).map_err(problem).into_response())
 }
 
-fn flags(spec: &JobSpec) -> Vec<String> {
-    let mut flags = spec.flags();
-    if let Some(repeats) = spec.scaling.as_ref().and_then(|study| study.repeats) {
-        flags.push(format!("--repeats={repeats}"));
+fn command_for(site: &str, body: &FormBody) -> Result<String> {
+    let form: CommandForm = body.read()?;
+    let chosen: Vec<&str> = form.chosen.lines().collect();
+    let files: Vec<&str> = form.files.lines().collect();
+    let spec = spec_with_files(&body.read()?, files.len())?;
+
+    if form.program == "skep" {
+        return skep_command(&spec, &chosen);
     }
-    flags
-}
-
-/// `chosen` are files and folders, as they were picked.
-fn skep(spec: &JobSpec, chosen: &[&str]) -> skep_engine::Result<String> {
-    let start = [
-        "skep",
-        if spec.scaling.is_some() {
-            "scale"
-        } else {
-            "run"
-        },
-    ]
-    .map(String::from);
-    let files = chosen.iter().map(|name| {
-        if name.starts_with('-') {
-            format!("./{name}")
-        } else {
-            name.to_string()
-        }
-    });
-    let args = spec
-        .args
-        .iter()
-        .flat_map(|args| ["--".into()].into_iter().chain(args.clone()));
-    line(
-        start
-            .into_iter()
-            .chain(files)
-            .chain(flags(spec))
-            .chain(args),
-    )
-}
-
-/// `files` are by their paths in the job, which on disk are beneath `folder`.
-fn curl(site: &str, spec: &JobSpec, folder: &str, files: &[&str]) -> skep_engine::Result<String> {
-    let quoted = |path: &str| format!("\"{}\"", path.replace('\\', "\\\\").replace('"', "\\\""));
-    let part = |path: &&str| match folder {
-        _ if path.ends_with(skep_model::FOLDER_MARK) => {
-            format!("file=@/dev/null;filename={}", quoted(path))
-        }
-        "" if path
-            .chars()
-            .all(|c| c.is_alphanumeric() || "._-".contains(c)) =>
-        {
-            format!("file=@{path}")
-        }
-        _ => format!(
-            "file=@{};filename={}",
-            quoted(&format!("{folder}{path}")),
-            quoted(path)
-        ),
+    let folder = match chosen[..] {
+        [folder] if folder.ends_with('/') => folder,
+        _ => "",
     };
-    let spec = [
-        "--form-string".into(),
-        format!(
-            "spec={}",
-            serde_json::to_string(spec).map_err(Error::internal)?
-        ),
-    ];
-    let parts = files.iter().map(part).flat_map(|part| ["-F".into(), part]);
-    let rest = line(
-        spec.into_iter()
-            .chain(parts)
-            .chain([format!("{site}/api/v1/jobs")]),
-    )?;
+    curl_command(site, &spec, folder, &files)
+}
+
+/// Returns what a spec asks for, as the flags that people would type.
+pub(crate) fn settings(spec: &JobSpec) -> String {
+    let command = skep_command(spec, &[]).unwrap_or_default();
+    command.trim_start_matches("skep run").trim().to_owned()
+}
+
+fn skep_command(spec: &JobSpec, chosen: &[&str]) -> Result<String> {
+    let subcommand = if spec.scaling.is_some() {
+        "scale"
+    } else {
+        "run"
+    };
+    let mut words = vec!["skep".to_owned(), subcommand.to_owned()];
+
+    for name in chosen {
+        // A name that begins with a dash would be taken for a flag.
+        let prefix = if name.starts_with('-') { "./" } else { "" };
+        words.push(format!("{prefix}{name}"));
+    }
+
+    words.extend(spec.flags());
+    if let Some(repeats) = spec.scaling.as_ref().and_then(|study| study.repeats) {
+        words.push(format!("--repeats={repeats}"));
+    }
+    if let Some(args) = &spec.args {
+        words.push("--".into());
+        words.extend_from_slice(args);
+    }
+    shell_line(&words)
+}
+
+/// `files` are the paths in the job. On the user's disk, they lie beneath `folder`.
+fn curl_command(site: &str, spec: &JobSpec, folder: &str, files: &[&str]) -> Result<String> {
+    let spec_json = serde_json::to_string(spec).map_err(Error::internal)?;
+    let mut words = vec!["--form-string".to_owned(), format!("spec={spec_json}")];
+    for path in files {
+        words.push("-F".into());
+        words.push(curl_file_part(folder, path));
+    }
+    words.push(format!("{site}/api/v1/jobs"));
+
+    let arguments = shell_line(&words)?;
     Ok(format!(
-        "curl -H \"Authorization: Bearer $SKEP_TOKEN\" {rest}"
+        "curl -H \"Authorization: Bearer $SKEP_TOKEN\" {arguments}"
     ))
 }
 
-/// Beside the form's own fields, `chosen` and `files` each have a name on each line. A folder's ends in a slash.
-pub(crate) async fn write(PublicUrl(site): PublicUrl, Posted(_, typed): Posted<Typed>) -> Response {
-    let [chosen, files] =
-        ["chosen", "files"].map(|name| typed.get(name).lines().collect::<Vec<_>>());
-    let written = typed.to_spec().and_then(|mut spec| {
-        // As when the form itself is sent.
-        spec.main = spec.main.or((files.len() > 1).then(String::new));
-        match chosen[..] {
-            _ if typed.get("as") == "skep" => skep(&spec, &chosen),
-            [folder] if folder.ends_with('/') => curl(&site, &spec, folder, &files),
-            _ => curl(&site, &spec, "", &files),
+fn curl_file_part(folder: &str, path: &str) -> String {
+    let quote = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+    let is_plain_name = path
+        .chars()
+        .all(|c| c.is_alphanumeric() || "._-".contains(c));
+
+    if path.ends_with(FOLDER_MARK) {
+        format!("file=@/dev/null;filename={}", quote(path))
+    } else if folder.is_empty() && is_plain_name {
+        format!("file=@{path}")
+    } else {
+        let on_disk = format!("{folder}{path}");
+        format!("file=@{};filename={}", quote(&on_disk), quote(path))
+    }
+}
+
+/// Joins words for a shell. In `--flag=value`, only the value is quoted.
+fn shell_line(words: &[String]) -> Result<String> {
+    let mut quoted = Vec::new();
+    for word in words {
+        match word.split_once('=') {
+            Some((flag, value)) if flag.starts_with("--") => {
+                quoted.push(format!("{flag}={}", shell_quote(value)?));
+            }
+            _ => quoted.push(shell_quote(word)?.into_owned()),
         }
-    });
-    written.map_err(crate::web::page::problem).into_response()
+    }
+    Ok(quoted.join(" "))
+}
+
+fn shell_quote(word: &str) -> Result<Cow<'_, str>> {
+    shlex::try_quote(word).map_err(|_| Error::invalid("A command cannot hold a NUL character."))
 }

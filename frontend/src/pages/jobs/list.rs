@@ -1,36 +1,41 @@
-//! Lists of jobs, and actions on many at once.
+//! Lists of jobs, and actions on many jobs at once.
 
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
+use serde::Deserialize;
 use skep_api::Upgrade;
 use skep_engine::Engine;
-use skep_model::{JobOrder, JobState, Queue};
+use skep_model::{JobId, JobOrder, JobSpec, JobState, Queue, User};
 use skep_protocol::rest::{Job, JobFilter, List};
 
-use crate::pages::jobs::detail::job_id;
-use crate::web::extract::Query;
-use crate::web::live::{Fragment, push};
-use crate::web::once::see_and_say;
-use crate::web::page::{self, Result, fragment, html};
+use crate::web::extract::{Query, parse_job_id};
+use crate::web::forms::{FormBody, PostedBody, malformed};
+use crate::web::live::{Fragment, RenderOn, push};
+use crate::web::once::redirect_with_message;
+use crate::web::page::{self, Result, html, query_string};
 use crate::web::pager::{Pager, Position};
-use crate::web::session::{Posted, Proof, Visitor, malformed};
+use crate::web::session::{FormTokens, Visitor};
 
-const ROWS: u32 = 50;
-const MAX_AT_ONCE: usize = 1000;
+const ROWS_PER_PAGE: u32 = 50;
+const MAX_JOBS_PER_ACTION: usize = 1000;
 
 #[derive(Template)]
 #[template(path = "jobs/table.html")]
-pub(crate) struct JobTable {
+pub(super) struct JobTable {
     jobs: List<Job>,
     filter: JobFilter,
     total: u64,
     shows_owner: bool,
-    proof: Proof,
+    form_tokens: FormTokens,
 }
 
-fn query(filter: &JobFilter) -> String {
-    serde_urlencoded::to_string(filter).unwrap_or_default()
+/// The heading of a column by which the list can be sorted.
+struct SortHeading {
+    /// The query that a click on the heading leads to.
+    query: String,
+    /// The value for `aria-sort`, if the list is sorted by this column now.
+    direction: Option<&'static str>,
 }
 
 impl JobTable {
@@ -38,87 +43,76 @@ impl JobTable {
         // Pages are counted by rows, which lets each lead back to the one before.
         filter.cursor = None;
         let jobs = engine.jobs.lookup.list(&visitor.user, &filter).await?;
-        let total = match jobs.next {
-            None if !jobs.items.is_empty() => {
-                u64::from(filter.skip.unwrap_or(0)) + jobs.items.len() as u64
-            }
-            _ => engine.jobs.lookup.count(&visitor.user, &filter).await?,
+
+        let is_last_page = jobs.next.is_none() && !jobs.items.is_empty();
+        let total = if is_last_page {
+            u64::from(filter.skip.unwrap_or(0)) + jobs.items.len() as u64
+        } else {
+            engine.jobs.lookup.count(&visitor.user, &filter).await?
         };
+
         Ok(Self {
             jobs,
             total,
             filter,
-            shows_owner: visitor.user.is_admin(),
-            proof: visitor.proof.clone(),
+            shows_owner: visitor.may_administer(),
+            form_tokens: visitor.form_tokens.clone(),
         })
     }
 
     pub fn query(&self) -> String {
-        query(&self.filter)
+        query_string(&self.filter)
     }
 
     fn pager(&self) -> Pager {
         let position = Position {
             skipped: self.filter.skip.unwrap_or(0).into(),
-            page_size: ROWS.into(),
+            page_size: ROWS_PER_PAGE.into(),
             shown: self.jobs.items.len(),
             total: self.total,
         };
         Pager::new(position, "job", |skipped| {
-            format!(
-                "/jobs?{}",
-                query(&JobFilter {
-                    skip: Some(skipped as u32),
-                    limit: None,
-                    ..self.filter.clone()
-                })
-            )
+            let filter = JobFilter {
+                skip: Some(skipped as u32),
+                limit: None,
+                ..self.filter.clone()
+            };
+            format!("/jobs?{}", query_string(filter))
         })
     }
 
-    /// Where a column's title leads, and how the list is sorted by that column now.
-    fn sorting(&self, title: &str) -> (String, Option<&'static str>) {
-        let ([first, second], ways) = match title {
-            "Job" => (
-                [JobOrder::Name, JobOrder::NameReversed],
-                ["ascending", "descending"],
-            ),
-            "Ranks" => (
-                [JobOrder::Largest, JobOrder::Smallest],
-                ["descending", "ascending"],
-            ),
-            "Run time" => (
-                [JobOrder::Longest, JobOrder::Shortest],
-                ["descending", "ascending"],
-            ),
-            _ => (
-                [JobOrder::Newest, JobOrder::Oldest],
-                ["descending", "ascending"],
-            ),
-        };
-        let now = self.filter.sort.unwrap_or_default();
+    /// A first click on a heading sorts the list in the `usual` order, and a second reverses it.
+    fn sort_heading(&self, usual: JobOrder, reversed: JobOrder) -> SortHeading {
+        let current = self.filter.sort.unwrap_or_default();
         let next = JobFilter {
-            sort: Some(if now == first { second } else { first }),
+            sort: Some(if current == usual { reversed } else { usual }),
             skip: None,
             limit: None,
             ..self.filter.clone()
         };
-        (
-            query(&next),
-            [first, second]
-                .iter()
-                .position(|&order| order == now)
-                .map(|at| ways[at]),
-        )
+
+        let is_ascending = matches!(
+            current,
+            JobOrder::Name | JobOrder::Smallest | JobOrder::Shortest | JobOrder::Oldest
+        );
+        let direction = if is_ascending {
+            "ascending"
+        } else {
+            "descending"
+        };
+        SortHeading {
+            query: query_string(next),
+            direction: [usual, reversed].contains(&current).then_some(direction),
+        }
     }
 
     fn is_filtered(&self) -> bool {
-        !query(&JobFilter {
+        let conditions = JobFilter {
             limit: None,
             sort: None,
             ..self.filter.clone()
-        })
-        .is_empty()
+        };
+        !query_string(conditions).is_empty()
     }
 }
 
@@ -141,17 +135,17 @@ impl JobsPage {
         JobState::Cancelled,
     ];
 
-    /// The same list, in another state.
+    /// Returns the query for the same list, but of jobs in another state.
     fn query_with(&self, state: Option<JobState>) -> String {
-        query(&JobFilter {
+        query_string(JobFilter {
             state,
             skip: None,
             ..self.table.filter.clone()
         })
     }
 
-    /// What the search form must carry along.
-    fn kept_fields(&self) -> Vec<(String, String)> {
+    /// Returns the parts of the filter that the search form must carry along without inputs.
+    fn hidden_fields(&self) -> impl Iterator<Item = (String, String)> {
         let JobFilter {
             state,
             array,
@@ -159,106 +153,126 @@ impl JobsPage {
             limit,
             ..
         } = self.table.filter;
-        serde_urlencoded::from_str(&query(&JobFilter {
+        let hidden = JobFilter {
             state,
             array,
             sort,
             limit,
             ..JobFilter::default()
-        }))
-        .unwrap_or_default()
+        };
+        FormBody::encode(hidden).fields().into_iter()
     }
 }
 
-pub(crate) async fn list(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<JobFilter>,
 ) -> Result {
     let table = JobTable::load(&engine, &visitor, filter).await?;
+    let queues = engine.cluster.setup.queues();
     Ok(html(&JobsPage {
-        queues: engine.cluster.setup.queues(),
         visitor,
+        queues,
         table,
     }))
 }
 
-pub(crate) async fn live_list(
+pub(super) async fn live(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<JobFilter>,
     upgrade: Upgrade,
 ) -> Response {
-    push(
-        upgrade,
-        engine.jobs.lookup.watch_all(),
-        |_, _| true,
-        move || {
-            let engine = engine.clone();
-            let visitor = visitor.clone();
-            let filter = filter.clone();
-            async move {
-                let table = JobTable::load(&engine, &visitor, filter).await.ok()?;
-                Some(Fragment {
-                    html: fragment(&table),
-                    ticks: table
-                        .jobs
-                        .items
-                        .iter()
-                        .any(|job| job.state == JobState::Running),
-                })
-            }
-        },
-    )
+    let changes = engine.jobs.lookup.watch_all();
+    let render = move || {
+        let engine = engine.clone();
+        let visitor = visitor.clone();
+        let filter = filter.clone();
+        async move {
+            let table = JobTable::load(&engine, &visitor, filter).await.ok()?;
+            let has_running_job = table
+                .jobs
+                .items
+                .iter()
+                .any(|job| job.state == JobState::Running);
+            Some(Fragment::new(&table).with_running_clock(has_running_job))
+        }
+    };
+    push(upgrade, changes, RenderOn::EverySignal, render)
 }
 
-/// One job's refusal does not spare the others.
-pub(crate) async fn act_on_many(
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SelectionForm {
+    action: String,
+    #[serde(rename = "job")]
+    jobs: Vec<String>,
+}
+
+#[derive(Clone, Copy, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+enum BulkAction {
+    Cancel,
+    Hold,
+    Release,
+    Rerun,
+    Delete,
+}
+
+impl BulkAction {
+    fn past_tense(self) -> &'static str {
+        match self {
+            Self::Cancel => "Cancelled",
+            Self::Hold => "Held",
+            Self::Release => "Released",
+            Self::Rerun => "Submitted again",
+            Self::Delete => "Deleted",
+        }
+    }
+
+    async fn apply(self, engine: &Engine, user: &User, id: JobId) -> skep_engine::Result<()> {
+        let jobs = &engine.jobs;
+        match self {
+            Self::Cancel => jobs.control.cancel(user, id).await.map(drop),
+            Self::Hold => jobs.control.hold(user, id).await.map(drop),
+            Self::Release => jobs.control.release(user, id).await.map(drop),
+            Self::Rerun => jobs
+                .submission
+                .rerun(user, id, JobSpec::default(), None)
+                .await
+                .map(drop),
+            Self::Delete => jobs.control.delete(user, id).await,
+        }
+    }
+}
+
+/// Applies an action to every selected job, even if it is refused for some of them.
+pub(super) async fn act_on_many(
     State(engine): State<Engine>,
     Query(filter): Query<JobFilter>,
-    Posted(visitor, fields): Posted<Vec<(String, String)>>,
+    PostedBody(visitor, body): PostedBody,
 ) -> Result {
-    let values = |name: &'static str| {
-        fields
-            .iter()
-            .filter(move |(key, _)| key == name)
-            .map(|(_, value)| &**value)
-    };
-    let user = &visitor.user;
-    let action = values("action").next().unwrap_or_default();
-    let verbs = [
-        ("cancel", "Cancelled"),
-        ("hold", "Held"),
-        ("release", "Released"),
-        ("rerun", "Submitted again"),
-        ("delete", "Deleted"),
-    ];
-    let (_, verb) = verbs
-        .into_iter()
-        .find(|(known, _)| *known == action)
-        .ok_or_else(|| malformed("it names no action"))?;
-    let chosen = values("job")
-        .take(MAX_AT_ONCE)
-        .map(job_id)
+    let form: SelectionForm = body.read_with_lists()?;
+    let action: BulkAction = form
+        .action
+        .parse()
+        .map_err(|_| malformed("it names no action"))?;
+    let ids = form
+        .jobs
+        .iter()
+        .take(MAX_JOBS_PER_ACTION)
+        .map(|id| parse_job_id(id))
         .collect::<Result<Vec<_>>>()?;
 
     let mut refusals = Vec::new();
-    for &id in &chosen {
-        let done = match action {
-            "cancel" => engine.jobs.control.cancel(user, id).await.map(drop),
-            "hold" => engine.jobs.control.hold(user, id).await.map(drop),
-            "release" => engine.jobs.control.release(user, id).await.map(drop),
-            "rerun" => engine
-                .jobs
-                .submission
-                .rerun(user, id, Default::default(), None)
-                .await
-                .map(drop),
-            _ => engine.jobs.control.delete(user, id).await,
-        };
-        refusals.extend(done.err().map(|refusal| refusal.to_string()));
+    for &id in &ids {
+        if let Err(error) = action.apply(&engine, &visitor.user, id).await {
+            refusals.push(error.to_string());
+        }
     }
 
-    let sentence = page::summary(verb, chosen.len(), "job", &refusals);
-    Ok(see_and_say(&format!("/jobs?{}", query(&filter)), sentence))
+    let message = page::summary(action.past_tense(), ids.len(), "job", &refusals);
+    let list_url = format!("/jobs?{}", query_string(filter));
+    Ok(redirect_with_message(&list_url, message))
 }
