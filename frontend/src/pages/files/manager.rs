@@ -1,33 +1,43 @@
-//! The file manager, for a home folder and for a job's files.
+//! The file manager's page, for a home folder and for a job's files.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::extract::State;
-use skep_engine::{Engine, Error, Expected};
-use skep_model::{FOLDER_MARK, FileOrigin, FilePath, JobId, Timestamp, User, words};
-use skep_protocol::rest::{Home, Job, Move, SaveResults, Unpack};
+use skep_engine::{Engine, Error};
+use skep_model::{FOLDER_MARK, FileOrigin, JobId, Timestamp, User};
+use skep_protocol::rest::{File, Home, Job};
 
-use crate::pages::editor::project::put_text;
-use crate::pages::files::preview::Preview;
-use crate::pages::jobs::detail::job_id;
-use crate::web::extract::{Path, Query};
-use crate::web::once::see_and_say;
-use crate::web::page::{self, Complaint, Result, address, see};
+use super::preview::Preview;
+use crate::web::error::FormError;
+use crate::web::extract::{Path, Query, parse_job_id};
+use crate::web::page::{self, Result, url_with_query};
 use crate::web::pager::{Pager, Position};
-use crate::web::session::{Posted, Visitor, malformed};
+use crate::web::session::Visitor;
 
-const ENTRIES_SHOWN: usize = 500;
+const ENTRIES_PER_PAGE: usize = 500;
+const ARCHIVE_EXTENSIONS: [&str; 4] = [".zip", ".tar", ".tar.gz", ".tgz"];
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
-pub(crate) struct Place {
-    path: String,
-    /// How many entries earlier pages have.
+pub(super) struct FilesQuery {
+    pub path: String,
+    /// The number of entries on earlier pages.
     skip: usize,
 }
 
-enum Store {
+impl FilesQuery {
+    /// Returns the path without slashes at its ends. The top folder's path is empty.
+    fn plain_path(&self) -> &str {
+        match self.path.trim_matches('/') {
+            "." => "",
+            path => path,
+        }
+    }
+}
+
+/// The place that the shown files belong to.
+enum Source {
     Home(Home),
     Job(Box<Job>),
 }
@@ -48,144 +58,173 @@ impl Entry {
     }
 
     fn is_archive(&self) -> bool {
+        let path = self.path.to_lowercase();
         !self.is_folder
-            && [".zip", ".tar", ".tar.gz", ".tgz"]
+            && ARCHIVE_EXTENSIONS
                 .iter()
-                .any(|ending| self.path.to_lowercase().ends_with(ending))
+                .any(|extension| path.ends_with(extension))
     }
+}
+
+/// The thing that lies at the requested path.
+enum Listing {
+    /// `entries` are those of one page, and `total` counts those of all pages.
+    Folder {
+        entries: Vec<Entry>,
+        total: u64,
+    },
+    File {
+        preview: Preview,
+        size: u64,
+    },
 }
 
 #[derive(Template)]
 #[template(path = "files/files.html")]
 struct FilesPage<'a> {
     visitor: Visitor,
-    store: Store,
-    path: String,
-    entries: Vec<Entry>,
+    source: Source,
+    path: &'a str,
+    listing: Listing,
     skipped: usize,
-    /// How many entries the folder has, on all of its pages.
-    total: u64,
-    /// If `path` is a file, with its size.
-    preview: Option<(Preview, u64)>,
-    complaint: &'a Complaint,
+    form_error: &'a FormError,
 }
 
-/// What lies directly in `folder`, folders first. The entries that come in are all files.
-fn level(folder: &str, files: impl Iterator<Item = (FilePath, Entry)>) -> Vec<Entry> {
-    let mut entries: BTreeMap<_, Entry> = BTreeMap::new();
-    for (path, file) in files {
-        let Some(rest) = path.beneath(folder).filter(|rest| *rest != FOLDER_MARK) else {
-            continue;
-        };
-        let own = &path.as_str()
-            [..path.as_str().len() - rest.len() + rest.find('/').unwrap_or(rest.len())];
-        let is_folder = rest.contains('/');
-        let entry = entries
-            .entry((!is_folder, own.to_lowercase(), own.to_owned()))
-            .or_default();
-        let size = entry.size + file.size;
-        let modified_at = entry.modified_at.max(file.modified_at);
-        *entry = Entry {
-            path: own.into(),
-            is_folder,
-            size,
-            modified_at,
-            origin: entry.origin.max(file.origin),
-        };
-    }
-    entries.into_values().collect()
+/// One step of the path in the page's heading.
+struct Breadcrumb<'a> {
+    name: &'a str,
+    path: &'a str,
 }
 
 impl FilesPage<'_> {
-    fn api(&self) -> String {
-        match &self.store {
-            Store::Home(_) => "/api/v1/home".into(),
-            Store::Job(job) => format!("/api/v1/jobs/{}", job.id),
+    fn is_home(&self) -> bool {
+        matches!(self.source, Source::Home(_))
+    }
+
+    fn api_url(&self) -> String {
+        match &self.source {
+            Source::Home(_) => "/api/v1/home".into(),
+            Source::Job(job) => format!("/api/v1/jobs/{}", job.id),
         }
     }
 
     fn link(&self, path: &str) -> String {
-        match &self.store {
-            Store::Home(_) => address("/files", &[("path", path)]),
-            Store::Job(job) => address(&format!("/jobs/{}/files", job.id), &[("path", path)]),
-        }
+        let page = match &self.source {
+            Source::Home(_) => "/files".into(),
+            Source::Job(job) => format!("/jobs/{}/files", job.id),
+        };
+        url_with_query(&page, &[("path", path)])
     }
 
-    fn pager(&self) -> Pager {
+    fn pager(&self, entries: &[Entry], total: &u64) -> Pager {
         let position = Position {
             skipped: self.skipped as u64,
-            page_size: ENTRIES_SHOWN as u64,
-            shown: self.entries.len(),
-            total: self.total,
+            page_size: ENTRIES_PER_PAGE as u64,
+            shown: entries.len(),
+            total: *total,
         };
         Pager::new(position, "item", |skipped| {
-            format!("{}&skip={skipped}", self.link(&self.path))
+            format!("{}&skip={skipped}", self.link(self.path))
         })
     }
 
-    /// Each folder on the way here, and this place itself: its name and its path.
-    fn trail(&self) -> Vec<(&str, &str)> {
-        let ends = self
-            .path
-            .match_indices('/')
-            .map(|(end, _)| end)
-            .chain([self.path.len()])
-            .filter(|&end| end > 0);
-        ends.map(|end| &self.path[..end])
-            .map(|path| (path.rsplit('/').next().unwrap_or_default(), path))
-            .collect()
+    /// Returns each folder on the way to the shown path, and then that path itself.
+    fn breadcrumbs(&self) -> Vec<Breadcrumb<'_>> {
+        let slashes = self.path.match_indices('/').map(|(index, _)| index);
+        let mut breadcrumbs = Vec::new();
+        for end in slashes.chain([self.path.len()]).filter(|&end| end > 0) {
+            let path = &self.path[..end];
+            let name = path.rsplit('/').next().unwrap_or_default();
+            breadcrumbs.push(Breadcrumb { name, path });
+        }
+        breadcrumbs
     }
 
-    /// The folder itself, or the one that has the file.
+    /// Returns the shown folder's path as a job's spec would name it.
     fn folder(&self) -> &str {
-        let folder = if self.preview.is_some() {
-            self.path.rsplit_once('/').map_or("", |(folder, _)| folder)
-        } else {
-            &self.path
-        };
-        if folder.is_empty() { "." } else { folder }
+        if self.path.is_empty() { "." } else { self.path }
     }
 }
 
-/// One page of a folder's entries and the number of all, or else the start of a file and its size.
-enum Listing {
-    Folder(Vec<Entry>, u64),
-    File(Preview, u64),
+pub(super) async fn show_home(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Query(query): Query<FilesQuery>,
+) -> Result {
+    home_page(&engine, visitor, &query, &FormError::NONE).await
 }
 
-async fn listing_at_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Result<Listing> {
+pub(super) async fn home_page(
+    engine: &Engine,
+    visitor: Visitor,
+    query: &FilesQuery,
+    form_error: &FormError,
+) -> Result {
+    let path = query.plain_path();
+    let home = engine.homes.summary(&visitor.user).await?;
+    let listing = list_home(engine, &visitor.user, path, query.skip).await?;
+    Ok(form_error.respond(&FilesPage {
+        visitor,
+        source: Source::Home(home),
+        path,
+        listing,
+        skipped: query.skip,
+        form_error,
+    }))
+}
+
+pub(super) async fn show_job(
+    State(engine): State<Engine>,
+    visitor: Visitor,
+    Path(id): Path<String>,
+    Query(query): Query<FilesQuery>,
+) -> Result {
+    let id = parse_job_id(&id)?;
+    let path = query.plain_path();
+    let job = engine.jobs.lookup.get(&visitor.user, id).await?;
+    let listing = list_job(&engine, &visitor.user, id, path, query.skip).await?;
+    Ok(page::html(&FilesPage {
+        visitor,
+        source: Source::Job(job.into()),
+        path,
+        listing,
+        skipped: query.skip,
+        form_error: &FormError::NONE,
+    }))
+}
+
+async fn list_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Result<Listing> {
     if let Some(file) = engine.homes.first_file(user, path).await?
         && file.path.as_str() == path
     {
         let content = engine.homes.open(user, path, &Preview::wanted()).await?;
-        return Ok(Listing::File(
-            Preview::of(&file.path, content).await?,
-            file.size,
-        ));
+        let preview = Preview::of(&file.path, content).await?;
+        return Ok(Listing::File {
+            preview,
+            size: file.size,
+        });
     }
-    let entries = engine
+
+    let skip = skip.try_into().unwrap_or(u32::MAX);
+    let found = engine
         .homes
-        .entries(
-            user,
-            path,
-            skip.try_into().unwrap_or(u32::MAX),
-            ENTRIES_SHOWN as u32,
-        )
+        .entries(user, path, skip, ENTRIES_PER_PAGE as u32)
         .await?;
-    let total = entries.first().map_or(0, |entry| entry.folder_entries);
-    let entries = entries.into_iter().map(|entry| Entry {
-        path: format!("{path}/{}", entry.name)
-            .trim_start_matches('/')
-            .into(),
-        is_folder: entry.is_folder,
-        size: entry.size,
-        modified_at: Some(entry.modified_at),
-        origin: None,
-    });
-    Ok(Listing::Folder(entries.collect(), total))
+    let total = found.first().map_or(0, |entry| entry.folder_entries);
+    let entries = found
+        .into_iter()
+        .map(|entry| Entry {
+            path: child_path(path, &entry.name),
+            is_folder: entry.is_folder,
+            size: entry.size,
+            modified_at: Some(entry.modified_at),
+            origin: None,
+        })
+        .collect();
+    Ok(Listing::Folder { entries, total })
 }
 
-async fn listing_of_job(
+async fn list_job(
     engine: &Engine,
     user: &User,
     id: JobId,
@@ -199,256 +238,56 @@ async fn listing_of_job(
             .files
             .open(user, id, path, &Preview::wanted())
             .await?;
-        return Ok(Listing::File(
-            Preview::of(&file.path, content).await?,
-            file.size,
-        ));
+        let preview = Preview::of(&file.path, content).await?;
+        return Ok(Listing::File {
+            preview,
+            size: file.size,
+        });
     }
-    let files = files.into_iter().map(|file| {
-        (
-            file.path,
-            Entry {
-                size: file.size,
-                origin: Some(file.origin),
-                modified_at: file.modified_at,
-                ..Entry::default()
-            },
-        )
-    });
-    let entries = level(path, files);
+
+    let entries = entries_in(path, &files);
     if entries.is_empty() && !path.is_empty() {
         return Err(Error::NotFound(format!("\"{path}\" in this job")).into());
     }
-    let total = entries.len() as u64;
-    Ok(Listing::Folder(
-        entries.into_iter().skip(skip).take(ENTRIES_SHOWN).collect(),
-        total,
-    ))
+    Ok(Listing::Folder {
+        total: entries.len() as u64,
+        entries: entries
+            .into_iter()
+            .skip(skip)
+            .take(ENTRIES_PER_PAGE)
+            .collect(),
+    })
 }
 
-async fn files_page(
-    engine: &Engine,
-    visitor: Visitor,
-    job: Option<JobId>,
-    place: Place,
-    complaint: &Complaint,
-) -> Result {
-    let user = &visitor.user;
-    let path = match place.path.trim_matches('/') {
-        "." => "",
-        path => path,
-    };
-    let (store, listing) = match job {
-        None => (
-            Store::Home(engine.homes.summary(user).await?),
-            listing_at_home(engine, user, path, place.skip).await?,
-        ),
-        Some(id) => (
-            Store::Job(engine.jobs.lookup.get(user, id).await?.into()),
-            listing_of_job(engine, user, id, path, place.skip).await?,
-        ),
-    };
-    let (entries, total, preview) = match listing {
-        Listing::Folder(entries, total) => (entries, total, None),
-        Listing::File(preview, size) => (Vec::new(), 0, Some((preview, size))),
-    };
-    Ok(complaint.respond(&FilesPage {
-        path: path.into(),
-        visitor,
-        store,
-        entries,
-        skipped: place.skip,
-        total,
-        preview,
-        complaint,
-    }))
+pub(super) fn child_path(folder: &str, name: &str) -> String {
+    format!("{folder}/{name}")
+        .trim_start_matches('/')
+        .to_owned()
 }
 
-pub(crate) async fn at_home(
-    State(engine): State<Engine>,
-    visitor: Visitor,
-    Query(place): Query<Place>,
-) -> Result {
-    files_page(&engine, visitor, None, place, &Complaint::default()).await
-}
-
-pub(crate) async fn of_job(
-    State(engine): State<Engine>,
-    visitor: Visitor,
-    Path(id): Path<String>,
-    Query(place): Query<Place>,
-) -> Result {
-    files_page(
-        &engine,
-        visitor,
-        Some(job_id(&id)?),
-        place,
-        &Complaint::default(),
-    )
-    .await
-}
-
-pub(crate) async fn save_results(
-    State(engine): State<Engine>,
-    Path(id): Path<String>,
-    Posted(visitor, _): Posted,
-) -> Result {
-    let saved = engine
-        .jobs
-        .files
-        .save_results(&visitor.user, job_id(&id)?, SaveResults::default())
-        .await?;
-    Ok(see(&address(
-        "/files",
-        &[("path", if saved.files == 0 { "" } else { &saved.path })],
-    )))
-}
-
-/// Returns what was done. It fails only if nothing was.
-async fn carry_out(
-    engine: &Engine,
-    user: &User,
-    folder: &str,
-    fields: &[(String, String)],
-) -> skep_engine::Result<String> {
-    let values = |name: &'static str| {
-        fields
-            .iter()
-            .filter(move |(key, _)| key == name)
-            .map(|(_, value)| value.clone())
-    };
-    let answer = values("answer")
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .to_owned();
-    let here = |name: &str| {
-        format!("{folder}/{name}")
-            .trim_start_matches('/')
-            .to_owned()
-    };
-
-    if let Some(from) = values("rename").next() {
-        engine
-            .homes
-            .rename(
-                user,
-                Move {
-                    from,
-                    to: here(&answer),
-                    replace: false,
-                },
-            )
-            .await?;
-        return Ok(format!("Renamed it to \"{answer}\"."));
-    } else if let Some(path) = values("unpack").next() {
-        let added = engine
-            .homes
-            .unpack(
-                user,
-                Unpack {
-                    path,
-                    to: None,
-                    replace: false,
-                },
-            )
-            .await?;
-        return Ok(format!(
-            "Unpacked {}. {}",
-            words::count(added.files, "file"),
-            added.notes.join(" ")
-        ));
-    }
-
-    let action = values("action").next().unwrap_or_default();
-    let verb = match action.as_str() {
-        "move" => "Moved",
-        "delete" => "Deleted",
-        "folder" => {
-            put_text(
-                engine,
-                user,
-                &here(&format!("{answer}/{FOLDER_MARK}")),
-                "",
-                Expected::Anything,
-            )
-            .await?;
-            return Ok(format!("Made the folder \"{answer}\"."));
-        }
-        _ => return Err(malformed("it names no action")),
-    };
-
-    let chosen: Vec<String> = values("path").collect();
-    let mut failures = Vec::new();
-    for path in &chosen {
-        let done = if action == "move" {
-            let to = format!("{}/", answer.trim_matches('/'));
-            engine
-                .homes
-                .rename(
-                    user,
-                    Move {
-                        from: path.clone(),
-                        to,
-                        replace: false,
-                    },
-                )
-                .await
-                .map(drop)
-        } else {
-            engine.homes.delete(user, path).await
+/// Returns what lies directly in `folder`, with folders first. Each folder sums up its files.
+fn entries_in(folder: &str, files: &[File]) -> Vec<Entry> {
+    let mut entries: BTreeMap<_, Entry> = BTreeMap::new();
+    for file in files {
+        let Some(rest) = file
+            .path
+            .beneath(folder)
+            .filter(|rest| *rest != FOLDER_MARK)
+        else {
+            continue;
         };
-        failures.extend(done.err().map(|error| (path, error)));
-    }
-    if failures.len() == chosen.len()
-        && let Some((_, error)) = failures.pop()
-    {
-        return Err(error);
-    }
+        let is_folder = rest.contains('/');
+        let path = child_path(folder, rest.split('/').next().unwrap_or(rest));
 
-    // Each error speaks only of its own item.
-    let refusal = |(path, error): (&String, Error)| {
-        format!(
-            "\"{path}\" stays where it was: {}",
-            error.to_string().replace(", so nothing was changed", "")
-        )
-    };
-    Ok(page::summary(
-        verb,
-        chosen.len(),
-        "item",
-        &failures.into_iter().map(refusal).collect::<Vec<_>>(),
-    ))
-}
-
-pub(crate) async fn act(
-    State(engine): State<Engine>,
-    Query(place): Query<Place>,
-    Posted(visitor, fields): Posted<Vec<(String, String)>>,
-) -> Result {
-    let user = &visitor.user;
-    let folder = place.path.trim_matches('/');
-    let done = carry_out(&engine, user, folder, &fields).await;
-    // A folder would otherwise vanish with its last file, from under the one who is looking at it.
-    if matches!(
-        engine.homes.first_file(user, folder).await,
-        Err(Error::NotFound(_))
-    ) {
-        let mark = format!("{folder}/{FOLDER_MARK}");
-        if put_text(&engine, user, &mark, "", Expected::Anything)
-            .await
-            .is_err()
-            && done.is_ok()
-        {
-            // The disk is full, which is no reason to say that the deletion failed.
-            return Ok(see("/files"));
-        }
+        let sort_key = (!is_folder, path.to_lowercase(), path.clone());
+        let entry = entries.entry(sort_key).or_insert_with(|| Entry {
+            path,
+            is_folder,
+            ..Entry::default()
+        });
+        entry.size += file.size;
+        entry.modified_at = entry.modified_at.max(file.modified_at);
+        entry.origin = entry.origin.max(Some(file.origin));
     }
-    match done {
-        Ok(sentence) => Ok(see_and_say(
-            &address("/files", &[("path", folder)]),
-            sentence,
-        )),
-        Err(error) => files_page(&engine, visitor, None, place, &Complaint::about(error)).await,
-    }
+    entries.into_values().collect()
 }

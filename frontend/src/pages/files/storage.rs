@@ -2,21 +2,24 @@
 
 use askama::Template;
 use axum::extract::State;
+use serde::Deserialize;
 use skep_engine::{Engine, Error};
+use skep_model::{JobId, User};
 use skep_protocol::rest::{FreeStorage, Freed, Storage};
 
-use crate::pages::jobs::detail::job_id;
-use crate::web::extract::Query;
-use crate::web::page::{self, Complaint, Result, address, see};
-use crate::web::session::{Posted, Visitor};
+use crate::web::error::FormError;
+use crate::web::extract::{Query, parse_job_id};
+use crate::web::forms::PostedBody;
+use crate::web::page::{self, Result, redirect, url_with_query};
+use crate::web::session::Visitor;
 
 const DAY_S: u32 = 24 * 3600;
 
-#[derive(Default, serde::Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct View {
+pub(super) struct StorageQuery {
     user: Option<String>,
-    /// What the form that led here has deleted.
+    /// These two say what the form that led here has deleted.
     jobs: Option<u32>,
     bytes: u64,
 }
@@ -27,100 +30,105 @@ struct StoragePage<'a> {
     visitor: Visitor,
     storage: Storage,
     freed: Option<Freed>,
-    complaint: &'a Complaint,
+    form_error: &'a FormError,
 }
 
 async fn storage_page(
     engine: &Engine,
     visitor: Visitor,
-    view: View,
-    complaint: &Complaint,
+    query: StorageQuery,
+    form_error: &FormError,
 ) -> Result {
     let storage = engine
         .storage
-        .get(&visitor.user, view.user.as_deref())
+        .get(&visitor.user, query.user.as_deref())
         .await?;
-    let freed = view.jobs.map(|jobs| Freed {
+    let freed = query.jobs.map(|jobs| Freed {
         jobs,
-        bytes: view.bytes,
+        bytes: query.bytes,
     });
-    Ok(complaint.respond(&StoragePage {
+    Ok(form_error.respond(&StoragePage {
         visitor,
         storage,
         freed,
-        complaint,
+        form_error,
     }))
 }
 
-pub(crate) async fn show(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Query(view): Query<View>,
+    Query(query): Query<StorageQuery>,
 ) -> Result {
-    storage_page(&engine, visitor, view, &Complaint::default()).await
+    storage_page(&engine, visitor, query, &FormError::NONE).await
 }
 
-pub(crate) async fn free(
+/// One of the page's forms sends `days`, and the other sends the selected jobs.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FreeForm {
+    days: Option<String>,
+    #[serde(rename = "job")]
+    jobs: Vec<String>,
+}
+
+pub(super) async fn free(
     State(engine): State<Engine>,
-    Query(view): Query<View>,
-    Posted(visitor, fields): Posted<Vec<(String, String)>>,
+    Query(query): Query<StorageQuery>,
+    PostedBody(visitor, body): PostedBody,
 ) -> Result {
-    let values = |name: &'static str| {
-        fields
-            .iter()
-            .filter(move |(key, _)| key == name)
-            .map(|(_, value)| value)
-    };
-    let chosen = values("job")
-        .map(|id| job_id(id))
-        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let form: FreeForm = body.read_with_lists()?;
+    let selected = form
+        .jobs
+        .iter()
+        .map(|id| parse_job_id(id))
+        .collect::<Result<Vec<_>>>()?;
+
     let actor = &visitor.user;
-
-    let delete = async {
-        if let Some(days) = values("days").next() {
-            let days: u32 = days
-                .trim()
-                .parse()
-                .map_err(|_| Error::invalid("Give a whole number of days."))?;
-            return engine
-                .storage
-                .free(
-                    actor,
-                    FreeStorage {
-                        older_than_s: days.saturating_mul(DAY_S),
-                    },
-                )
-                .await;
-        }
-        let before = engine
-            .storage
-            .get(actor, view.user.as_deref())
-            .await?
-            .used_bytes;
-        for &job in &chosen {
-            engine.jobs.control.delete(actor, job).await?;
-        }
-        let after = engine
-            .storage
-            .get(actor, view.user.as_deref())
-            .await?
-            .used_bytes;
-        Ok(Freed {
-            jobs: chosen.len() as u32,
-            bytes: before.saturating_sub(after),
-        })
+    let owner = query.user.as_deref();
+    let result = match &form.days {
+        Some(days) => delete_old_jobs(&engine, actor, days).await,
+        None => delete_jobs(&engine, actor, owner, &selected).await,
     };
 
-    match delete.await {
+    match result {
         Ok(freed) => {
-            let user = view.user.as_deref().unwrap_or(actor.name.as_str());
-            let query = [
-                ("user", user),
+            let parameters = [
+                ("user", owner.unwrap_or(actor.name.as_str())),
                 ("jobs", &freed.jobs.to_string()),
                 ("bytes", &freed.bytes.to_string()),
             ];
-            Ok(see(&address("/storage", &query)))
+            Ok(redirect(&url_with_query("/storage", &parameters)))
         }
-        Err(error) => storage_page(&engine, visitor, view, &Complaint::about(error)).await,
+        Err(error) => storage_page(&engine, visitor, query, &error.into()).await,
     }
+}
+
+async fn delete_old_jobs(engine: &Engine, actor: &User, days: &str) -> skep_engine::Result<Freed> {
+    let days: u32 = days
+        .trim()
+        .parse()
+        .map_err(|_| Error::invalid("Give a whole number of days."))?;
+    let older_than_s = days.saturating_mul(DAY_S);
+    engine
+        .storage
+        .free(actor, FreeStorage { older_than_s })
+        .await
+}
+
+async fn delete_jobs(
+    engine: &Engine,
+    actor: &User,
+    owner: Option<&str>,
+    jobs: &[JobId],
+) -> skep_engine::Result<Freed> {
+    let used_before = engine.storage.get(actor, owner).await?.used_bytes;
+    for &job in jobs {
+        engine.jobs.control.delete(actor, job).await?;
+    }
+    let used_after = engine.storage.get(actor, owner).await?.used_bytes;
+    Ok(Freed {
+        jobs: jobs.len() as u32,
+        bytes: used_before.saturating_sub(used_after),
+    })
 }
