@@ -1,10 +1,10 @@
 //! What the cluster is doing: its queue, timeline, nodes and usage.
 
-pub(crate) mod node;
+mod node;
 pub(crate) mod nodes;
 pub(crate) mod queue;
-pub(crate) mod timeline;
-pub(crate) mod usage;
+mod timeline;
+mod usage;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -16,10 +16,10 @@ pub(super) fn routes() -> Router<Engine> {
         .route("/queue", get(queue::show))
         .route("/timeline", get(timeline::show))
         .route("/usage", get(usage::show))
-        .route("/nodes", get(nodes::list))
+        .route("/nodes", get(nodes::show))
         .route("/live/queue", get(queue::live))
         .route("/live/timeline", get(timeline::live))
-        .route("/live/nodes", get(nodes::live_list))
+        .route("/live/nodes", get(nodes::live))
         .route("/live/nodes/{name}", get(node::live))
         .route("/admin/nodes/{name}/{action}", post(node::act))
 }

@@ -2,22 +2,26 @@
 
 use askama::Template;
 use axum::extract::State;
+use serde::Deserialize;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
-use skep_model::words;
+use skep_model::{Action, words};
 use skep_protocol::rest::{HistoryFilter, Node, NodeEvent, NodeJob, Span};
 use strum::VariantArray;
 
+use crate::web::error::FormError;
 use crate::web::extract::{Path, Query};
-use crate::web::forms::Typed;
+use crate::web::forms::{Checkbox, FormBody, PostedBody};
 use crate::web::graph::Graph;
-use crate::web::live::{Fragment, push};
-use crate::web::once::see_and_say;
-use crate::web::page::{self, Complaint, Result, fragment, html, see};
-use crate::web::session::{Posted, Visitor};
+use crate::web::live::{Fragment, RenderOn, push};
+use crate::web::once::redirect_with_message;
+use crate::web::page::{self, Result, html, redirect};
+use crate::web::session::Visitor;
 
-const LISTED: usize = 15;
+/// The lists of jobs and of events each show this many.
+const ITEMS_SHOWN: usize = 15;
 
+/// The part of the page that changes.
 #[derive(Template)]
 #[template(path = "cluster/node_parts.html")]
 struct NodeParts {
@@ -31,24 +35,22 @@ struct NodeParts {
 
 impl NodeParts {
     async fn load(engine: &Engine, visitor: Visitor, name: &str, span: Span) -> Result<Self> {
-        let history = engine
-            .cluster
-            .health
-            .node_history(&visitor.user, name, span)
-            .await?;
-        let events = engine
-            .cluster
-            .health
-            .node_events(&visitor.user, name)
-            .await?;
+        let user = &visitor.user;
+        let history = engine.cluster.health.node_history(user, name, span).await?;
+        let events = engine.cluster.health.node_events(user, name).await?;
         Ok(Self {
-            node: engine.cluster.nodes.get(&visitor.user, name)?,
+            node: engine.cluster.nodes.get(user, name)?,
             visitor,
             span,
             graphs: Graph::of_history(&history),
             jobs: history.jobs,
             events,
         })
+    }
+
+    /// Whether the engine offers this action to the visitor.
+    fn offers(&self, action: Action) -> bool {
+        self.node.actions.contains(&action)
     }
 }
 
@@ -65,23 +67,21 @@ struct NodePage {
     parts: NodeParts,
 }
 
-pub(crate) async fn show(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
     Path(name): Path<String>,
-    Query(view): Query<HistoryFilter>,
+    Query(filter): Query<HistoryFilter>,
 ) -> Result {
-    Ok(html(&NodePage {
-        parts: NodeParts::load(&engine, visitor.clone(), &name, view.span).await?,
-        visitor,
-    }))
+    let parts = NodeParts::load(&engine, visitor.clone(), &name, filter.span).await?;
+    Ok(html(&NodePage { visitor, parts }))
 }
 
-pub(crate) async fn live(
+pub(super) async fn live(
     State(engine): State<Engine>,
     visitor: Visitor,
     Path(name): Path<String>,
-    Query(view): Query<HistoryFilter>,
+    Query(filter): Query<HistoryFilter>,
     upgrade: Upgrade,
 ) -> Result {
     let changes = engine.cluster.nodes.watch();
@@ -90,18 +90,53 @@ pub(crate) async fn live(
         let visitor = visitor.clone();
         let name = name.clone();
         async move {
-            let html = match engine.cluster.nodes.get(&visitor.user, &name) {
-                Ok(_) => fragment(
-                    &NodeParts::load(&engine, visitor, &name, view.span)
-                        .await
-                        .ok()?,
-                ),
-                Err(_) => fragment(&RemovedNode { name }),
-            };
-            Some(Fragment { html, ticks: false })
+            if engine.cluster.nodes.get(&visitor.user, &name).is_err() {
+                return Some(Fragment::new(&RemovedNode { name }));
+            }
+            let parts = NodeParts::load(&engine, visitor, &name, filter.span)
+                .await
+                .ok()?;
+            Some(Fragment::new(&parts))
         }
     };
-    Ok(push(upgrade, changes, |_, _| true, render))
+    Ok(push(upgrade, changes, RenderOn::EverySignal, render))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum NodeAction {
+    Drain,
+    Resume,
+    Revoke,
+    Remove,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeForm {
+    /// The reason for draining the node.
+    reason: String,
+    /// The admin has confirmed a removal that affects jobs.
+    force: Checkbox,
+}
+
+pub(super) async fn act(
+    State(engine): State<Engine>,
+    Path((name, action)): Path<(String, NodeAction)>,
+    PostedBody(visitor, body): PostedBody,
+) -> Result {
+    let form: NodeForm = body.read()?;
+    let user = &visitor.user;
+    let nodes = &engine.cluster.nodes;
+    let node = match action {
+        NodeAction::Drain => nodes.drain(user, &name, Some(&form.reason)).await?,
+        NodeAction::Resume => nodes.drain(user, &name, None).await?,
+        NodeAction::Revoke => nodes.revoke(user, &name).await?,
+        NodeAction::Remove => {
+            return remove(&engine, visitor, &name, form.force.is_ticked, body).await;
+        }
+    };
+    Ok(redirect(&format!("/nodes/{}", node.name)))
 }
 
 #[derive(Template)]
@@ -109,50 +144,37 @@ pub(crate) async fn live(
 struct RemovalPage<'a> {
     visitor: Visitor,
     name: &'a str,
-    typed: Typed,
-    complaint: &'a Complaint,
+    refused_form: FormBody,
+    form_error: &'a FormError,
 }
 
 /// Asks again if the removal would leave a queue, a reservation or a job without nodes.
-async fn remove(engine: &Engine, visitor: Visitor, name: &str, typed: Typed) -> Result {
+async fn remove(
+    engine: &Engine,
+    visitor: Visitor,
+    name: &str,
+    is_forced: bool,
+    body: FormBody,
+) -> Result {
     match engine
         .cluster
         .nodes
-        .remove(&visitor.user, name, typed.has("force"))
+        .remove(&visitor.user, name, is_forced)
         .await
     {
-        Ok(()) => Ok(see_and_say("/nodes", format!("Removed node {name}."))),
+        Ok(()) => Ok(redirect_with_message(
+            "/nodes",
+            format!("Removed node {name}."),
+        )),
         Err(error @ Error::AffectsJobs(..)) => {
-            let complaint = &Complaint::about(error);
-            Ok(complaint.respond(&RemovalPage {
+            let form_error = &FormError::from(error);
+            Ok(form_error.respond(&RemovalPage {
                 visitor,
                 name,
-                typed,
-                complaint,
+                refused_form: body,
+                form_error,
             }))
         }
         Err(error) => Err(error.into()),
     }
-}
-
-pub(crate) async fn act(
-    State(engine): State<Engine>,
-    Path((name, action)): Path<(String, String)>,
-    Posted(visitor, typed): Posted<Typed>,
-) -> Result {
-    let user = visitor.user.clone();
-    let node = match &*action {
-        "drain" => {
-            engine
-                .cluster
-                .nodes
-                .drain(&user, &name, Some(typed.get("reason")))
-                .await?
-        }
-        "resume" => engine.cluster.nodes.drain(&user, &name, None).await?,
-        "revoke" => engine.cluster.nodes.revoke(&user, &name).await?,
-        "remove" => return remove(&engine, visitor, &name, typed).await,
-        _ => return Err(Error::NotFound("page at this address".into()).into()),
-    };
-    Ok(see(&format!("/nodes/{}", node.name)))
 }

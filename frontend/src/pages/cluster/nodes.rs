@@ -1,4 +1,4 @@
-//! The cluster at a glance: totals, a heat map, graphs and the node list.
+//! The overview of all nodes: totals, a heat map, graphs and the list of nodes.
 
 use askama::Template;
 use axum::extract::State;
@@ -12,16 +12,17 @@ use strum::VariantArray;
 
 use crate::web::extract::Query;
 use crate::web::graph::Graph;
-use crate::web::live::{Fragment, push};
-use crate::web::page::{self, Result, fragment, html};
+use crate::web::live::{Fragment, RenderOn, push};
+use crate::web::page::{self, Result, html, query_string};
 use crate::web::pager::{Pager, Position};
 use crate::web::session::Visitor;
 
-const ROWS: usize = 50;
-/// Up to this many, the heat map has room for names.
-const NAMED_TILES: usize = 48;
+const ROWS_PER_PAGE: usize = 50;
+/// With up to this many nodes, the heat map has room for their names.
+const MAX_NAMED_TILES: usize = 48;
+const GRAPHS_SHOWN: usize = 3;
 
-/// What the heat map shows.
+/// The reading by which the heat map is coloured.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, strum::Display, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -35,70 +36,76 @@ enum Heat {
     Temperature,
 }
 
+impl Heat {
+    /// Returns the node's reading on a scale from 0 to 1. For a temperature, 1 is 100 °C.
+    fn level(self, node: &Node) -> Option<f64> {
+        let fraction = |used: u64, total: u64| used as f64 / total.max(1) as f64;
+        let health = node.health?;
+        match self {
+            Self::Cpu => Some(health.cpu),
+            Self::Booked => Some(fraction(node.cores_in_use.into(), node.cores.into())),
+            Self::Memory => Some(fraction(health.memory_used_mb, health.memory_total_mb)),
+            Self::Disk => Some(fraction(health.disk_used_mb, health.disk_total_mb)),
+            Self::Temperature => health.temperature_c.map(|degrees| degrees / 100.0),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct View {
+pub(crate) struct NodesQuery {
     heat: Heat,
     span: Span,
     page: u16,
 }
 
-impl View {
-    fn query(self) -> String {
-        serde_urlencoded::to_string(self).unwrap_or_default()
-    }
-
+impl NodesQuery {
     fn with_heat(self, heat: &Heat) -> String {
-        Self {
+        query_string(Self {
             heat: *heat,
             ..self
-        }
-        .query()
+        })
     }
 
     fn with_span(self, span: &Span) -> String {
-        Self {
+        query_string(Self {
             span: *span,
             ..self
-        }
-        .query()
+        })
     }
 }
 
+/// One node in the heat map.
 struct Tile {
     name: String,
-    /// A step of heat, or a state.
+    /// The CSS class, which is a step of heat or, for a node that is not up, its state.
     class: String,
     value: String,
 }
 
-fn tile(node: &Node, heat: Heat) -> Tile {
-    let part = |used: u64, total: u64| used as f64 / total.max(1) as f64;
-    let level = node.health.and_then(|health| match heat {
-        Heat::Cpu => Some(health.cpu),
-        Heat::Booked => Some(part(node.cores_in_use.into(), node.cores.into())),
-        Heat::Memory => Some(part(health.memory_used_mb, health.memory_total_mb)),
-        Heat::Disk => Some(part(health.disk_used_mb, health.disk_total_mb)),
-        Heat::Temperature => health.temperature_c.map(|degrees| degrees / 100.0),
-    });
-    let show = |level: f64| {
-        if heat == Heat::Temperature {
-            format!("{:.0} °C", level * 100.0)
-        } else {
-            page::percent(&level)
+impl Tile {
+    fn of(node: &Node, heat: Heat) -> Self {
+        let name = node.name.to_string();
+        if node.state != NodeState::Up {
+            return Self {
+                name,
+                class: node.state.to_string(),
+                value: node.state.to_string(),
+            };
         }
-    };
-    let (class, value) = match node.state {
-        NodeState::Up => (
-            format!("heat-{:.0}", level.unwrap_or(0.0).clamp(0.0, 1.0) * 5.0),
-            level.map_or("no reading".into(), show),
-        ),
-        state => (state.to_string(), state.to_string()),
-    };
-    Tile {
-        name: node.name.to_string(),
-        class,
-        value,
+
+        let level = heat.level(node);
+        let value = match level {
+            None => "no reading".into(),
+            Some(level) if heat == Heat::Temperature => format!("{:.0} °C", level * 100.0),
+            Some(level) => page::percent(&level),
+        };
+        let step = level.unwrap_or(0.0).clamp(0.0, 1.0) * 5.0;
+        Self {
+            name,
+            class: format!("heat-{step:.0}"),
+            value,
+        }
     }
 }
 
@@ -107,69 +114,70 @@ fn tile(node: &Node, heat: Heat) -> Tile {
 pub(crate) struct NodeTable {
     nodes: Vec<Node>,
     pager: Pager,
-    is_admin: bool,
+    may_add_nodes: bool,
 }
 
 impl NodeTable {
-    /// On a large cluster those that need attention come first.
-    pub fn new(mut nodes: Vec<Node>, visitor: &Visitor, view: View) -> Self {
-        if nodes.len() > ROWS {
+    pub fn new(mut nodes: Vec<Node>, visitor: &Visitor, query: NodesQuery) -> Self {
+        if nodes.len() > ROWS_PER_PAGE {
+            // On a large cluster, the nodes that need attention come first.
             nodes.sort_by_key(|node| node.state == NodeState::Up || node.revoked);
         }
+
         let total = nodes.len() as u64;
-        let skipped = usize::from(view.page) * ROWS;
-        let nodes: Vec<Node> = nodes.into_iter().skip(skipped).take(ROWS).collect();
+        let skipped = usize::from(query.page) * ROWS_PER_PAGE;
+        let nodes: Vec<Node> = nodes
+            .into_iter()
+            .skip(skipped)
+            .take(ROWS_PER_PAGE)
+            .collect();
         let position = Position {
             skipped: skipped as u64,
-            page_size: ROWS as u64,
+            page_size: ROWS_PER_PAGE as u64,
             shown: nodes.len(),
             total,
         };
-        let address = |skipped| {
-            format!(
-                "/nodes?{}",
-                View {
-                    page: (skipped / ROWS as u64) as u16,
-                    ..view
-                }
-                .query()
-            )
-        };
+        let pager = Pager::new(position, "node", |skipped| {
+            let page = (skipped / ROWS_PER_PAGE as u64) as u16;
+            format!("/nodes?{}", query_string(NodesQuery { page, ..query }))
+        });
         Self {
             nodes,
-            pager: Pager::new(position, "node", address),
-            is_admin: visitor.user.is_admin(),
+            pager,
+            may_add_nodes: visitor.may_administer(),
         }
     }
 }
 
+/// The part of the page that changes.
 #[derive(Template)]
 #[template(path = "cluster/overview.html")]
-struct Glance {
+struct OverviewParts {
     totals: Overview,
     tiles: Vec<Tile>,
     graphs: Vec<Graph>,
     table: NodeTable,
-    view: View,
+    query: NodesQuery,
 }
 
-impl Glance {
-    async fn load(engine: &Engine, visitor: &Visitor, view: View) -> Result<Self> {
-        let mut graphs =
-            Graph::of_history(&engine.cluster.health.cluster_history(view.span).await?);
-        graphs.truncate(3);
+impl OverviewParts {
+    async fn load(engine: &Engine, visitor: &Visitor, query: NodesQuery) -> Result<Self> {
+        let history = engine.cluster.health.cluster_history(query.span).await?;
+        let mut graphs = Graph::of_history(&history);
+        graphs.truncate(GRAPHS_SHOWN);
+
         let nodes = engine.cluster.nodes.list(&visitor.user);
         let tiles = nodes
             .iter()
             .filter(|node| !node.revoked)
-            .map(|node| tile(node, view.heat))
+            .map(|node| Tile::of(node, query.heat))
             .collect();
         Ok(Self {
             totals: engine.cluster.health.overview(),
             tiles,
             graphs,
-            table: NodeTable::new(nodes, visitor, view),
-            view,
+            table: NodeTable::new(nodes, visitor, query),
+            query,
         })
     }
 }
@@ -178,24 +186,22 @@ impl Glance {
 #[template(path = "cluster/nodes.html")]
 struct NodesPage {
     visitor: Visitor,
-    glance: Glance,
+    overview: OverviewParts,
 }
 
-pub(crate) async fn list(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Query(view): Query<View>,
+    Query(query): Query<NodesQuery>,
 ) -> Result {
-    Ok(html(&NodesPage {
-        glance: Glance::load(&engine, &visitor, view).await?,
-        visitor,
-    }))
+    let overview = OverviewParts::load(&engine, &visitor, query).await?;
+    Ok(html(&NodesPage { visitor, overview }))
 }
 
-pub(crate) async fn live_list(
+pub(super) async fn live(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Query(view): Query<View>,
+    Query(query): Query<NodesQuery>,
     upgrade: Upgrade,
 ) -> Response {
     let changes = engine.cluster.nodes.watch();
@@ -203,11 +209,9 @@ pub(crate) async fn live_list(
         let engine = engine.clone();
         let visitor = visitor.clone();
         async move {
-            Some(Fragment {
-                html: fragment(&Glance::load(&engine, &visitor, view).await.ok()?),
-                ticks: false,
-            })
+            let overview = OverviewParts::load(&engine, &visitor, query).await.ok()?;
+            Some(Fragment::new(&overview))
         }
     };
-    push(upgrade, changes, |_, _| true, render)
+    push(upgrade, changes, RenderOn::EverySignal, render)
 }

@@ -9,38 +9,31 @@ use skep_model::{Queue, Reservation, words};
 use skep_protocol::rest::{JobSummary, List, ScheduleFilter, Window};
 
 use crate::web::extract::Query;
-use crate::web::live::{Fragment, push};
-use crate::web::page::{self, Result, fragment, html};
+use crate::web::live::{Fragment, RenderOn, push};
+use crate::web::page::{self, Result, html, query_string};
 use crate::web::pager::{Pager, Position};
 use crate::web::session::Visitor;
 
-const ROWS: u32 = 100;
+const ROWS_PER_PAGE: u32 = 100;
 
-/// Each with its next window, the soonest first.
-pub(crate) fn coming_reservations(
-    engine: &Engine,
-    visitor: &Visitor,
-) -> Vec<(Reservation, Window)> {
+/// Returns each reservation that is not over, with its next window. The soonest comes first.
+pub(crate) fn coming_reservations(engine: &Engine) -> Vec<(Reservation, Window)> {
     let now = jiff::Zoned::now();
-    let with_next = |terms: Reservation| {
-        let next = terms.windows((&now).into(), now.time_zone()).next()?;
-        Some((
-            terms,
-            Window {
-                start: next.start,
-                end: next.end,
-            },
-        ))
-    };
-    let mut all: Vec<_> = engine
-        .cluster
-        .setup
-        .reservations()
-        .into_iter()
-        .filter_map(with_next)
-        .collect();
-    all.sort_by_key(|(_, next)| next.start);
-    all
+    let mut coming = Vec::new();
+    for reservation in engine.cluster.setup.reservations() {
+        let next = reservation.windows((&now).into(), now.time_zone()).next();
+        if let Some(next) = next {
+            coming.push((
+                reservation,
+                Window {
+                    start: next.start,
+                    end: next.end,
+                },
+            ));
+        }
+    }
+    coming.sort_by_key(|(_, next)| next.start);
+    coming
 }
 
 #[derive(Template)]
@@ -53,15 +46,12 @@ struct QueueTable {
 
 impl QueueTable {
     fn load(engine: &Engine, visitor: &Visitor, filter: ScheduleFilter) -> Result<Self> {
-        let jobs = engine.cluster.schedule.list(
-            &visitor.user,
-            &ScheduleFilter {
-                limit: Some(ROWS),
-                ..filter.clone()
-            },
-        )?;
+        let one_page = ScheduleFilter {
+            limit: Some(ROWS_PER_PAGE),
+            ..filter.clone()
+        };
         Ok(Self {
-            jobs,
+            jobs: engine.cluster.schedule.list(&visitor.user, &one_page)?,
             total: engine.cluster.schedule.count(&filter),
             filter,
         })
@@ -77,21 +67,17 @@ impl QueueTable {
             .unwrap_or(0);
         let position = Position {
             skipped,
-            page_size: ROWS.into(),
+            page_size: ROWS_PER_PAGE.into(),
             shown: self.jobs.items.len(),
             total: self.total,
         };
         Pager::new(position, "job", |skipped| {
-            format!("/queue?{}", self.query(&Some(skipped.to_string())))
+            let filter = ScheduleFilter {
+                cursor: Some(skipped.to_string()),
+                ..self.filter.clone()
+            };
+            format!("/queue?{}", query_string(filter))
         })
-    }
-
-    fn query(&self, cursor: &Option<String>) -> String {
-        serde_urlencoded::to_string(ScheduleFilter {
-            cursor: cursor.clone(),
-            ..self.filter.clone()
-        })
-        .unwrap_or_default()
     }
 }
 
@@ -104,22 +90,20 @@ struct QueuePage {
     reservations: Vec<(Reservation, Window)>,
 }
 
-pub(crate) async fn show(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<ScheduleFilter>,
 ) -> Result {
-    let queues = engine.cluster.setup.queues();
-    let reservations = coming_reservations(&engine, &visitor);
     Ok(html(&QueuePage {
         table: QueueTable::load(&engine, &visitor, filter)?,
-        queues,
-        reservations,
+        queues: engine.cluster.setup.queues(),
+        reservations: coming_reservations(&engine),
         visitor,
     }))
 }
 
-pub(crate) async fn live(
+pub(super) async fn live(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(filter): Query<ScheduleFilter>,
@@ -128,10 +112,7 @@ pub(crate) async fn live(
     let changes = engine.jobs.lookup.watch_all();
     let render = move || {
         let table = QueueTable::load(&engine, &visitor, filter.clone()).ok();
-        std::future::ready(table.map(|table| Fragment {
-            html: fragment(&table),
-            ticks: false,
-        }))
+        std::future::ready(table.as_ref().map(Fragment::new))
     };
-    push(upgrade, changes, |_, _| true, render)
+    push(upgrade, changes, RenderOn::EverySignal, render)
 }

@@ -1,5 +1,6 @@
-//! Accounting, as charts over time and a table by user, group, queue or job.
+//! Accounting, as charts over time and as a table by user, group, queue or job.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use askama::Template;
@@ -10,20 +11,100 @@ use skep_model::words;
 use skep_protocol::rest::{Period, UsageFilter, UsageKey, UsageRow};
 use tower_sessions::cookie::Cookie;
 
+use crate::web::error::FormError;
 use crate::web::extract::Query;
-use crate::web::forms::Typed;
-use crate::web::page::{Complaint, Result};
+use crate::web::forms::parse;
+use crate::web::page::{Result, html, query_string};
 use crate::web::session::Visitor;
 
 const ROWS_SHOWN: usize = 100;
 
-struct Chart {
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct UsageForm {
+    from: String,
+    to: String,
+    period: String,
+    by: String,
+    time_zone: String,
+    user: String,
+    group: String,
+    queue: String,
+}
+
+impl UsageForm {
+    fn to_filter(&self, visitor: &Visitor) -> skep_engine::Result<UsageFilter> {
+        // Somebody who sees only their own usage would get a single row by user.
+        let default_key = if visitor.may_administer() {
+            UsageKey::User
+        } else {
+            UsageKey::Queue
+        };
+        let given = |text: &str| parse::given(text).map(String::from);
+        Ok(UsageFilter {
+            by: Some(choice(&self.by, default_key)?),
+            period: Some(choice(&self.period, Period::Day)?),
+            from: given(&self.from),
+            to: given(&self.to),
+            time_zone: given(&self.time_zone),
+            user: given(&self.user),
+            group: given(&self.group),
+            queue: given(&self.queue),
+        })
+    }
+
+    fn chosen_period(&self) -> &str {
+        parse::given(&self.period).unwrap_or("day")
+    }
+
+    /// Returns the name and the value of each field that narrows the report.
+    fn restrictions(&self) -> Vec<(&'static str, &str)> {
+        [
+            ("user", &self.user),
+            ("group", &self.group),
+            ("queue", &self.queue),
+        ]
+        .into_iter()
+        .filter_map(|(name, text)| Some((name, parse::given(text)?)))
+        .collect()
+    }
+}
+
+fn choice<T: FromStr>(text: &str, default: T) -> skep_engine::Result<T> {
+    let Some(text) = parse::given(text) else {
+        return Ok(default);
+    };
+    text.parse()
+        .map_err(|_| Error::invalid("Choose one of the offered periods and groupings."))
+}
+
+struct BarChart {
     title: &'static str,
     total: String,
-    /// What its full height stands for.
+    /// The value that the chart's full height stands for.
     top: String,
-    /// Each one's description, and its height in per cent.
-    bars: Vec<(String, f64)>,
+    bars: Vec<Bar>,
+}
+
+struct Bar {
+    title: String,
+    height_percent: f64,
+}
+
+fn hours(hours: f64) -> String {
+    if hours < 100.0 {
+        format!("{hours:.2}")
+    } else {
+        format!("{hours:.0}")
+    }
+}
+
+fn wait(seconds: f64) -> String {
+    words::duration(Duration::from_secs_f64(seconds))
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{:.1}%", fraction * 100.0)
 }
 
 #[derive(Default)]
@@ -34,65 +115,25 @@ struct Figures {
     rows: Vec<UsageRow>,
 }
 
-fn hours(hours: f64) -> String {
-    format!("{hours:.0$}", if hours < 100.0 { 2 } else { 0 })
-}
-
-fn wait(seconds: f64) -> String {
-    words::duration(Duration::from_secs_f64(seconds))
-}
-
-fn percent(part: f64) -> String {
-    format!("{:.1}%", part * 100.0)
-}
-
 impl Figures {
-    async fn load(engine: &Engine, visitor: &Visitor, typed: &Typed) -> skep_engine::Result<Self> {
-        let text = |name| typed.given(name).map(str::to_owned);
-        let unknown = |_| Error::invalid("Choose one of the offered periods and groupings.");
-        let by = if visitor.user.is_admin() {
-            UsageKey::User
-        } else {
-            UsageKey::Queue
+    async fn load(
+        engine: &Engine,
+        visitor: &Visitor,
+        form: &UsageForm,
+    ) -> skep_engine::Result<Self> {
+        let filter = form.to_filter(visitor)?;
+        let report = async |by, period| {
+            let filter = UsageFilter {
+                by,
+                period,
+                ..filter.clone()
+            };
+            engine.cluster.usage.report(&visitor.user, &filter).await
         };
-        let filter = UsageFilter {
-            by: Some(
-                typed
-                    .given("by")
-                    .map_or(Ok(by), str::parse)
-                    .map_err(unknown)?,
-            ),
-            period: Some(
-                typed
-                    .given("period")
-                    .map_or(Ok(Period::Day), str::parse)
-                    .map_err(unknown)?,
-            ),
-            from: text("from"),
-            to: text("to"),
-            time_zone: text("time_zone"),
-            user: text("user"),
-            group: text("group"),
-            queue: text("queue"),
-        };
-        let rows = async |by, period| {
-            engine
-                .cluster
-                .usage
-                .report(
-                    &visitor.user,
-                    &UsageFilter {
-                        by,
-                        period,
-                        ..filter.clone()
-                    },
-                )
-                .await
-                .map(|usage| usage.items)
-        };
-        let total = rows(None, None).await?.remove(0);
-        let periods = rows(None, filter.period).await?;
-        let rows = rows(filter.by, None).await?;
+
+        let total = report(None, None).await?.items.remove(0);
+        let periods = report(None, filter.period).await?.items;
+        let rows = report(filter.by, None).await?.items;
         Ok(Self {
             filter,
             total,
@@ -101,56 +142,63 @@ impl Figures {
         })
     }
 
-    fn charts(&self) -> [Chart; 3] {
-        let chart =
-            |title, value: fn(&UsageRow) -> f64, least_top: f64, show: fn(f64) -> String| {
-                let top = self.periods.iter().map(value).fold(least_top, f64::max);
-                let bar = |row: &UsageRow| {
-                    (
-                        format!(
-                            "{}: {}",
-                            row.period.as_deref().unwrap_or_default(),
-                            show(value(row))
-                        ),
-                        value(row) / top * 100.0,
-                    )
-                };
-                Chart {
-                    title,
-                    total: show(value(&self.total)),
-                    top: show(top),
-                    bars: self.periods.iter().map(bar).collect(),
-                }
-            };
+    fn charts(&self) -> [BarChart; 3] {
         [
-            chart("Core-hours", |row| row.core_hours, 0.01, hours),
-            chart("Utilisation", |row| row.utilisation, 1.0, percent),
-            chart("Mean wait", |row| row.mean_wait_s, 1.0, wait),
+            self.chart("Core-hours", |row| row.core_hours, 0.01, hours),
+            self.chart("Utilisation", |row| row.utilisation, 1.0, percent),
+            self.chart("Mean wait", |row| row.mean_wait_s, 1.0, wait),
         ]
     }
 
-    fn csv_query(&self, is_by_period: bool) -> String {
-        serde_urlencoded::to_string(UsageFilter {
-            period: self.filter.period.filter(|_| is_by_period),
-            ..self.filter.clone()
-        })
-        .unwrap_or_default()
+    /// The chart's full height stands for its largest value, or for `min_top` if that is more.
+    fn chart(
+        &self,
+        title: &'static str,
+        value_of: fn(&UsageRow) -> f64,
+        min_top: f64,
+        format: fn(f64) -> String,
+    ) -> BarChart {
+        let top = self.periods.iter().map(value_of).fold(min_top, f64::max);
+        let bar = |row: &UsageRow| {
+            let period = row.period.as_deref().unwrap_or_default();
+            Bar {
+                title: format!("{period}: {}", format(value_of(row))),
+                height_percent: value_of(row) / top * 100.0,
+            }
+        };
+        BarChart {
+            title,
+            total: format(value_of(&self.total)),
+            top: format(top),
+            bars: self.periods.iter().map(bar).collect(),
+        }
     }
 
-    /// The jobs that make up one row.
-    fn narrowed_query(&self, row: &UsageRow) -> String {
+    fn query_for_totals(&self) -> String {
+        query_string(UsageFilter {
+            period: None,
+            ..self.filter.clone()
+        })
+    }
+
+    fn query_for_periods(&self) -> String {
+        query_string(&self.filter)
+    }
+
+    /// Returns the query for the jobs that make up one row.
+    fn query_for_jobs_of(&self, row: &UsageRow) -> String {
         let all = self.filter.clone();
         let row = row.clone();
-        let filter = UsageFilter {
+        query_string(UsageFilter {
             by: Some(UsageKey::Job),
             user: row.user.or(all.user),
             group: row.group.or(all.group),
             queue: row.queue.or(all.queue),
             ..all
-        };
-        serde_urlencoded::to_string(filter).unwrap_or_default()
+        })
     }
 
+    /// Returns the word for what each row of the table stands for.
     fn key(&self) -> String {
         self.filter.by.map(|by| by.to_string()).unwrap_or_default()
     }
@@ -160,13 +208,14 @@ impl Figures {
 #[template(path = "cluster/usage.html")]
 struct UsagePage<'a> {
     visitor: Visitor,
-    typed: Typed,
+    form: UsageForm,
     figures: Figures,
-    complaint: &'a Complaint,
+    form_error: &'a FormError,
 }
 
-/// Every page's script leaves this cookie, since a link cannot say in which zone its reader is.
-fn browsers_zone(headers: &HeaderMap) -> Option<String> {
+/// Returns the browser's time zone, if the server knows it. Every page's script leaves the zone in
+/// a cookie, since a link cannot say in which zone its reader is.
+fn browser_time_zone(headers: &HeaderMap) -> Option<String> {
     let lines = headers
         .get_all(header::COOKIE)
         .into_iter()
@@ -175,25 +224,35 @@ fn browsers_zone(headers: &HeaderMap) -> Option<String> {
         .flat_map(Cookie::split_parse)
         .flatten()
         .find(|cookie| cookie.name() == "skep_zone")?;
-    skep_engine::time_zone(Some(cookie.value()))
-        .ok()
-        .map(|_| cookie.value().to_owned())
+    let is_known = skep_engine::time_zone(Some(cookie.value())).is_ok();
+    is_known.then(|| cookie.value().to_owned())
 }
 
-pub(crate) async fn show(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
-    Query(mut typed): Query<Typed>,
+    Query(mut form): Query<UsageForm>,
     headers: HeaderMap,
 ) -> Result {
-    if let Some(zone) = browsers_zone(&headers) {
-        typed.0.entry("time_zone".into()).or_insert(zone);
+    if form.time_zone.is_empty() {
+        form.time_zone = browser_time_zone(&headers).unwrap_or_default();
     }
-    let (figures, complaint) = Complaint::split(Figures::load(&engine, &visitor, &typed).await);
-    Ok(complaint.respond(&UsagePage {
-        visitor,
-        typed,
-        figures,
-        complaint: &complaint,
-    }))
+
+    match Figures::load(&engine, &visitor, &form).await {
+        Ok(figures) => Ok(html(&UsagePage {
+            visitor,
+            form,
+            figures,
+            form_error: &FormError::NONE,
+        })),
+        Err(error) => {
+            let form_error = &FormError::from(error);
+            Ok(form_error.respond(&UsagePage {
+                visitor,
+                form,
+                figures: Figures::default(),
+                form_error,
+            }))
+        }
+    }
 }
