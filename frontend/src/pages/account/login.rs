@@ -2,71 +2,69 @@
 
 use askama::Template;
 use axum::extract::State;
+use axum::response::Response;
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
 
+use crate::web::error::FormError;
 use crate::web::extract::{Path, Query};
-use crate::web::page::{Complaint, Result, html, see};
-use crate::web::session::{Anonymous, Browser, Posted, Visitor};
+use crate::web::forms::{Posted, PostedAnonymously};
+use crate::web::page::{Result, redirect};
+use crate::web::session::Browser;
 
-#[derive(Deserialize, Default)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Credentials {
+pub(super) struct LoginForm {
     name: String,
     password: String,
-    /// The password again, when it is being chosen.
-    repeat: String,
+    /// The URL to go to after the login.
     next: String,
 }
 
 #[derive(Template)]
 #[template(path = "account/login.html")]
 struct LoginPage<'a> {
-    typed: &'a Credentials,
-    complaint: &'a Complaint,
+    form: &'a LoginForm,
+    form_error: &'a FormError,
     awaits_setup: bool,
 }
 
-#[derive(Template)]
-#[template(path = "account/password.html")]
-struct SetupPage<'a> {
-    name: &'a str,
-    /// The user exists, and only chooses a password.
-    is_invited: bool,
-    complaint: &'a Complaint,
-}
-
-async fn login_page(engine: &Engine, typed: &Credentials, complaint: &Complaint) -> Result {
-    Ok(complaint.respond(&LoginPage {
-        typed,
-        complaint,
-        awaits_setup: engine.accounts.logins.setup_token().await?.is_some(),
+async fn login_page(engine: &Engine, form: &LoginForm, form_error: &FormError) -> Result {
+    let awaits_setup = engine.accounts.logins.setup_token().await?.is_some();
+    Ok(form_error.respond(&LoginPage {
+        form,
+        form_error,
+        awaits_setup,
     }))
 }
 
-pub(crate) async fn form(State(engine): State<Engine>, Query(typed): Query<Credentials>) -> Result {
-    login_page(&engine, &typed, &Complaint::default()).await
+pub(super) async fn login_form(
+    State(engine): State<Engine>,
+    Query(form): Query<LoginForm>,
+) -> Result {
+    login_page(&engine, &form, &FormError::NONE).await
 }
 
-pub(crate) async fn log_in(
+pub(super) async fn log_in(
     State(engine): State<Engine>,
     browser: Browser,
-    Anonymous(typed): Anonymous<Credentials>,
+    PostedAnonymously(form): PostedAnonymously<LoginForm>,
 ) -> Result {
-    match engine
-        .accounts
-        .logins
-        .log_in(&typed.name, typed.password.clone(), browser.from)
+    let logins = &engine.accounts.logins;
+    match logins
+        .log_in(&form.name, form.password.clone(), browser.address)
         .await
     {
-        Ok(user) => Visitor::begin(&browser, &user)
-            .await
-            .map(|_| see(on_this_site(&typed.next))),
-        Err(error) => login_page(&engine, &typed, &Complaint::about(error)).await,
+        Ok(user) => {
+            browser.log_in(&user).await?;
+            Ok(redirect(on_this_site(&form.next)))
+        }
+        Err(error) => login_page(&engine, &form, &error.into()).await,
     }
 }
 
-/// A link to the login page must not be able to lead to another site afterwards.
+/// Returns `next` if it is a path on this site, and otherwise the first page. A link to the login
+/// page must not be able to lead to another site afterwards.
 fn on_this_site(next: &str) -> &str {
     let is_plain = next
         .bytes()
@@ -78,95 +76,111 @@ fn on_this_site(next: &str) -> &str {
     }
 }
 
-pub(crate) async fn log_out(
+pub(super) async fn log_out(
     State(engine): State<Engine>,
     browser: Browser,
     Posted(visitor, _): Posted,
 ) -> Result {
     browser.session.flush().await.map_err(Error::internal)?;
     engine.accounts.logins.logged_out(&visitor.user).await;
-    Ok(see("/login"))
+    Ok(redirect("/login"))
 }
 
-pub(crate) async fn setup_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
-    engine.accounts.logins.check_setup_token(&token).await?;
-    Ok(html(&SetupPage {
-        name: "",
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct NewLoginForm {
+    name: String,
+    password: String,
+    repeat: String,
+}
+
+/// Returns the new password, if it was typed the same both times.
+pub(super) fn confirmed_password(password: &str, repeat: &str) -> skep_engine::Result<String> {
+    if password == repeat {
+        Ok(password.to_owned())
+    } else {
+        Err(Error::invalid("The two passwords differ."))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "account/password.html")]
+struct PasswordPage<'a> {
+    name: &'a str,
+    /// The user exists, and only chooses a password. Otherwise, the page makes the first admin.
+    is_invited: bool,
+    form_error: &'a FormError,
+}
+
+fn first_admin_page(name: &str, form_error: &FormError) -> Response {
+    form_error.respond(&PasswordPage {
+        name,
         is_invited: false,
-        complaint: &Complaint::default(),
-    }))
+        form_error,
+    })
 }
 
-pub(crate) async fn set_up(
-    State(engine): State<Engine>,
-    Path(token): Path<String>,
-    browser: Browser,
-    Anonymous(typed): Anonymous<Credentials>,
-) -> Result {
-    engine.accounts.logins.check_setup_token(&token).await?;
-    let admin = async {
-        engine
-            .accounts
-            .logins
-            .make_first_admin(
-                &token,
-                &typed.name,
-                typed_twice(&typed.password, &typed.repeat)?,
-            )
-            .await
-    }
-    .await;
-    match admin.map_err(Complaint::about) {
-        Ok(admin) => Visitor::begin(&browser, &admin).await.map(|_| see("/")),
-        Err(complaint) => Ok(complaint.respond(&SetupPage {
-            name: &typed.name,
-            is_invited: false,
-            complaint: &complaint,
-        })),
-    }
-}
-
-pub(crate) fn typed_twice(password: &str, repeat: &str) -> skep_engine::Result<String> {
-    (password == repeat)
-        .then(|| password.to_owned())
-        .ok_or_else(|| Error::invalid("The two passwords differ."))
-}
-
-pub(crate) async fn welcome_form(
-    State(engine): State<Engine>,
-    Path(token): Path<String>,
-) -> Result {
-    Ok(html(&SetupPage {
-        name: engine.accounts.links.user_of(&token).await?.name.as_str(),
+fn welcome_page(name: &str, form_error: &FormError) -> Response {
+    form_error.respond(&PasswordPage {
+        name,
         is_invited: true,
-        complaint: &Complaint::default(),
-    }))
+        form_error,
+    })
 }
 
-pub(crate) async fn welcome(
+pub(super) async fn setup_form(State(engine): State<Engine>, Path(token): Path<String>) -> Result {
+    engine.accounts.logins.check_setup_token(&token).await?;
+    Ok(first_admin_page("", &FormError::NONE))
+}
+
+pub(super) async fn set_up(
     State(engine): State<Engine>,
     Path(token): Path<String>,
     browser: Browser,
-    Anonymous(typed): Anonymous<Credentials>,
+    PostedAnonymously(form): PostedAnonymously<NewLoginForm>,
 ) -> Result {
-    let name = engine.accounts.links.user_of(&token).await?.name;
-    let user = async {
-        engine
-            .accounts
-            .links
-            .redeem(
-                &token,
-                typed_twice(&typed.password, &typed.repeat)?,
-                browser.from,
-            )
-            .await
+    let logins = &engine.accounts.logins;
+    logins.check_setup_token(&token).await?;
+
+    let admin = async {
+        let password = confirmed_password(&form.password, &form.repeat)?;
+        logins.make_first_admin(&token, &form.name, password).await
     };
-    match user.await.map_err(Complaint::about) {
-        Ok(user) => Visitor::begin(&browser, &user).await.map(|_| see("/")),
-        Err(complaint) => Ok(complaint.respond(&SetupPage {
-            name: name.as_str(),
-            is_invited: true,
-            complaint: &complaint,
-        })),
+    match admin.await {
+        Ok(admin) => {
+            browser.log_in(&admin).await?;
+            Ok(redirect("/"))
+        }
+        Err(error) => Ok(first_admin_page(&form.name, &error.into())),
+    }
+}
+
+pub(super) async fn welcome_form(
+    State(engine): State<Engine>,
+    Path(token): Path<String>,
+) -> Result {
+    let invited = engine.accounts.links.user_of(&token).await?;
+    Ok(welcome_page(invited.name.as_str(), &FormError::NONE))
+}
+
+pub(super) async fn welcome(
+    State(engine): State<Engine>,
+    Path(token): Path<String>,
+    browser: Browser,
+    PostedAnonymously(form): PostedAnonymously<NewLoginForm>,
+) -> Result {
+    let links = &engine.accounts.links;
+    let invited = links.user_of(&token).await?;
+
+    let user = async {
+        let password = confirmed_password(&form.password, &form.repeat)?;
+        links.redeem(&token, password, browser.address).await
+    };
+    match user.await {
+        Ok(user) => {
+            browser.log_in(&user).await?;
+            Ok(redirect("/"))
+        }
+        Err(error) => Ok(welcome_page(invited.name.as_str(), &error.into())),
     }
 }

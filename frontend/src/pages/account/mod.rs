@@ -1,8 +1,8 @@
 //! Logging in, a user's own page, and API tokens.
 
-pub(crate) mod login;
-pub(crate) mod tokens;
-pub(crate) mod user;
+mod login;
+mod tokens;
+mod user;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -15,7 +15,7 @@ pub(super) fn routes() -> Router<Engine> {
         .route("/confirm/{token}", get(user::confirm_address))
         .route("/tokens", get(tokens::list).post(tokens::add))
         .route("/tokens/{id}/revoke", post(tokens::revoke))
-        .route("/login", get(login::form).post(login::log_in))
+        .route("/login", get(login::login_form).post(login::log_in))
         .route("/logout", post(login::log_out))
         .route("/setup/{token}", get(login::setup_form).post(login::set_up))
         .route(

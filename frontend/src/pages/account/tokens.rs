@@ -1,4 +1,4 @@
-//! A user's own API tokens.
+//! The page of a user's own API tokens.
 
 use askama::Template;
 use axum::extract::State;
@@ -6,15 +6,19 @@ use skep_api::PublicUrl;
 use skep_engine::Engine;
 use skep_protocol::rest::{CreatedToken, NewToken, Token};
 
+use crate::web::error::FormError;
 use crate::web::extract::Path;
-use crate::web::once::{see_and_say, see_once};
-use crate::web::page::{Complaint, Result};
-use crate::web::session::{Posted, Visitor};
+use crate::web::forms::Posted;
+use crate::web::once::{redirect_to_page, redirect_with_message};
+use crate::web::page::{Result, html};
+use crate::web::session::Visitor;
 
-#[derive(serde::Deserialize)]
-pub(crate) struct TokenForm {
+const DAY_S: u32 = 24 * 3600;
+
+#[derive(Default, serde::Deserialize)]
+pub(super) struct TokenForm {
     name: String,
-    /// Empty for a token that does not expire.
+    /// This is empty for a token that does not expire.
     #[serde(default)]
     days: String,
 }
@@ -27,102 +31,78 @@ struct TokensPage<'a> {
     pin: Option<&'a str>,
     tokens: Vec<Token>,
     created: Option<CreatedToken>,
-    typed_name: &'a str,
-    complaint: &'a Complaint,
+    form: TokenForm,
+    form_error: FormError,
 }
 
-async fn tokens_page(
-    engine: &Engine,
-    visitor: Visitor,
-    site: String,
-    created: Option<CreatedToken>,
-    typed_name: &str,
-    complaint: &Complaint,
-) -> Result {
-    let tokens = engine
-        .accounts
-        .tokens
-        .list(&visitor.user, visitor.user.name.as_str())
-        .await?;
-    let pin = engine.settings.serving.pin.as_ref().map(|pin| &*pin.0);
-    let page = TokensPage {
-        visitor,
-        site,
-        pin,
-        tokens,
-        created,
-        typed_name,
-        complaint,
-    };
-    Ok(if page.created.is_some() {
-        see_once("/tokens", &page)
-    } else {
-        complaint.respond(&page)
-    })
+impl<'a> TokensPage<'a> {
+    async fn load(engine: &'a Engine, visitor: Visitor, site: String) -> Result<Self> {
+        let user = &visitor.user;
+        Ok(Self {
+            tokens: engine
+                .accounts
+                .tokens
+                .list(user, user.name.as_str())
+                .await?,
+            pin: engine.settings.serving.pin.as_ref().map(|pin| &*pin.0),
+            visitor,
+            site,
+            created: None,
+            form: TokenForm::default(),
+            form_error: FormError::NONE,
+        })
+    }
 }
 
-pub(crate) async fn list(
+pub(super) async fn list(
     State(engine): State<Engine>,
     visitor: Visitor,
     PublicUrl(site): PublicUrl,
 ) -> Result {
-    tokens_page(&engine, visitor, site, None, "", &Complaint::default()).await
+    Ok(html(&TokensPage::load(&engine, visitor, site).await?))
 }
 
-pub(crate) async fn add(
+pub(super) async fn add(
     State(engine): State<Engine>,
     PublicUrl(site): PublicUrl,
     Posted(visitor, form): Posted<TokenForm>,
 ) -> Result {
-    let expires_in_s = form
-        .days
-        .parse::<u32>()
-        .ok()
-        .map(|days| days.saturating_mul(24 * 3600));
+    let user = &visitor.user;
+    let days = form.days.parse::<u32>().ok();
     let new = NewToken {
         name: form.name.clone(),
-        expires_in_s,
+        expires_in_s: days.map(|days| days.saturating_mul(DAY_S)),
     };
-    match engine
+    let result = engine
         .accounts
         .tokens
-        .add(&visitor.user, visitor.user.name.as_str(), &new)
-        .await
-    {
+        .add(user, user.name.as_str(), &new)
+        .await;
+
+    let mut page = TokensPage::load(&engine, visitor, site).await?;
+    match result {
         Ok(created) => {
-            tokens_page(
-                &engine,
-                visitor,
-                site,
-                Some(created),
-                "",
-                &Complaint::default(),
-            )
-            .await
+            page.created = Some(created);
+            Ok(redirect_to_page("/tokens", &page))
         }
         Err(error) => {
-            tokens_page(
-                &engine,
-                visitor,
-                site,
-                None,
-                &form.name,
-                &Complaint::about(error),
-            )
-            .await
+            page.form = form;
+            page.form_error = error.into();
+            Ok(page.form_error.respond(&page))
         }
     }
 }
 
-pub(crate) async fn revoke(
+pub(super) async fn revoke(
     State(engine): State<Engine>,
     Path(id): Path<i64>,
     Posted(visitor, _): Posted,
 ) -> Result {
+    let user = &visitor.user;
     engine
         .accounts
         .tokens
-        .revoke(&visitor.user, visitor.user.name.as_str(), id)
+        .revoke(user, user.name.as_str(), id)
         .await?;
-    Ok(see_and_say("/tokens", "That token is revoked."))
+    Ok(redirect_with_message("/tokens", "That token is revoked."))
 }

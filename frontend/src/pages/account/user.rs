@@ -1,300 +1,363 @@
-//! One user's page: for themselves, and with more on it for an admin.
+//! One user's page. Users see their own, and an admin sees anybody's with more on it.
 
 use askama::Template;
 use axum::extract::State;
+use serde::{Deserialize, Serialize};
 use skep_api::PublicUrl;
-use skep_engine::{Engine, Error};
-use skep_model::{AccountSource, parse_memory_mb, words};
+use skep_engine::Engine;
+use skep_model::{AccountSource, Action, parse_memory_mb, words};
 use skep_protocol::rest::{BrowserLogin, NewPassword, PasswordLink, Token, User, UserChange};
 
-use crate::pages::account::login::typed_twice;
+use super::login::confirmed_password;
+use crate::web::error::FormError;
 use crate::web::extract::Path;
-use crate::web::forms::{Presence, Typed};
-use crate::web::once::{saying, see_and_say, see_once};
-use crate::web::page::{self, Complaint, Result};
-use crate::web::session::{Browser, Posted, Visitor};
+use crate::web::forms::changes::Edit;
+use crate::web::forms::{PostedBody, parse};
+use crate::web::once::{redirect_to_page, redirect_with_message, with_message};
+use crate::web::page::{self, Result, html, query_string};
+use crate::web::session::{Browser, Visitor};
 
-/// What an action has to show.
-enum Done {
-    Said(&'static str),
-    Link(PasswordLink),
+/// The account's settings. A field is `None` if the form did not offer it.
+#[derive(Default, Serialize, Deserialize)]
+struct ProfileForm {
+    email: Option<String>,
+    role: Option<String>,
+    shares: Option<String>,
+    quota: Option<String>,
+}
+
+impl ProfileForm {
+    fn of(user: &User) -> Self {
+        let quota = match user.home_quota_mb {
+            None => String::new(),
+            Some(size_mb) if size_mb % 1024 == 0 => format!("{}G", size_mb / 1024),
+            Some(size_mb) => format!("{size_mb}M"),
+        };
+        Self {
+            email: Some(words::join(&user.email)),
+            role: Some(user.role.to_string()),
+            shares: Some(user.shares.to_string()),
+            quota: Some(quota),
+        }
+    }
+
+    /// Takes each field that this form lacks from `fallback`.
+    fn or(self, fallback: Self) -> Self {
+        Self {
+            email: self.email.or(fallback.email),
+            role: self.role.or(fallback.role),
+            shares: self.shares.or(fallback.shares),
+            quota: self.quota.or(fallback.quota),
+        }
+    }
+
+    fn to_change(&self) -> skep_engine::Result<UserChange> {
+        let mut change = UserChange::default();
+        if let Some(email) = &self.email {
+            change.email = Some(parse::optional(email)?);
+        }
+        if let Some(role) = &self.role {
+            change.role = role.parse().ok();
+        }
+        if let Some(quota) = &self.quota {
+            let size_mb = parse::given(quota).map(parse_memory_mb).transpose()?;
+            change.home_quota_mb = Some(size_mb.map(|size| size.try_into().unwrap_or(u32::MAX)));
+        }
+        if let Some(shares) = &self.shares {
+            change.shares = parse::number(shares, "shares")?;
+        }
+        Ok(change)
+    }
 }
 
 #[derive(Template)]
 #[template(path = "account/user.html")]
-struct AccountPage<'a> {
+struct AccountPage {
     visitor: Visitor,
     user: User,
     logins: Vec<BrowserLogin>,
     tokens: Vec<Token>,
-    typed: Typed,
+    form: ProfileForm,
     default_quota_mb: u64,
     sends_mail: bool,
-    /// The profile form's values when the page was made.
-    original: String,
     link: Option<PasswordLink>,
-    complaint: &'a Complaint,
+    form_error: FormError,
 }
 
-impl AccountPage<'_> {
+impl AccountPage {
+    async fn load(
+        engine: &Engine,
+        visitor: Visitor,
+        browser: &Browser,
+        name: &str,
+    ) -> Result<Self> {
+        let actor = &visitor.user;
+        let accounts = &engine.accounts;
+        let session = browser.session.id().map(|id| id.to_string());
+        let user = accounts.users.get(actor, name).await?;
+        Ok(Self {
+            logins: accounts
+                .logins
+                .list(actor, name, session.as_deref())
+                .await?,
+            tokens: accounts.tokens.list(actor, name).await?,
+            form: ProfileForm::of(&user),
+            default_quota_mb: engine.content.quotas.default_bytes() >> 20,
+            sends_mail: engine.settings.mail.is_some(),
+            link: None,
+            form_error: FormError::NONE,
+            visitor,
+            user,
+        })
+    }
+
     fn is_own(&self) -> bool {
         self.user.name == self.visitor.user.name
     }
 
-    fn address(&self, action: &str) -> String {
+    /// Whether the engine offers this action to the visitor.
+    fn offers(&self, action: Action) -> bool {
+        self.user.actions.contains(&action)
+    }
+
+    fn action_url(&self, action: &str) -> String {
         format!("/users/{}/{action}", self.user.name)
     }
-}
 
-async fn page(
-    engine: &Engine,
-    visitor: Visitor,
-    browser: &Browser,
-    name: &str,
-    mut typed: Typed,
-    done: skep_engine::Result<Option<PasswordLink>>,
-) -> Result {
-    let actor = &visitor.user;
-    let session = browser.session.id().map(|id| id.to_string());
-    let user = engine.accounts.users.get(actor, name).await?;
-    let logins = engine
-        .accounts
-        .logins
-        .list(actor, name, session.as_deref())
-        .await?;
-    let tokens = engine.accounts.tokens.list(actor, name).await?;
-    let present = profile_fields(&user);
-    let original = present.as_original();
-    for (field, value) in present.0 {
-        typed.0.entry(field).or_insert(value);
+    /// Returns the value of the profile form's hidden field `original`.
+    fn original(&self) -> String {
+        query_string(ProfileForm::of(&self.user))
     }
-    let (link, complaint) = Complaint::split(done);
-    let address = format!("/users/{}", user.name);
-    let default_quota_mb = engine.content.quotas.default_bytes() >> 20;
-    let page = AccountPage {
-        visitor,
-        user,
-        logins,
-        tokens,
-        typed,
-        original,
-        default_quota_mb,
-        sends_mail: engine.settings.mail.is_some(),
-        link,
-        complaint: &complaint,
-    };
-    Ok(if page.link.is_some() {
-        see_once(&address, &page)
-    } else {
-        complaint.respond(&page)
-    })
 }
 
-fn profile_fields(user: &User) -> Typed {
-    let quota = user.home_quota_mb.map(|size| {
-        if size % 1024 == 0 {
-            format!("{}G", size / 1024)
-        } else {
-            format!("{size}M")
-        }
-    });
-    Typed::from_fields([
-        ("email", words::join(&user.email)),
-        ("role", user.role.to_string()),
-        ("shares", user.shares.to_string()),
-        ("quota", quota.unwrap_or_default()),
-    ])
-}
-
-pub(crate) async fn show(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
     browser: Browser,
     Path(name): Path<String>,
 ) -> Result {
-    page(
-        &engine,
-        visitor,
-        &browser,
-        &name,
-        Typed::default(),
-        Ok(None),
-    )
-    .await
+    Ok(html(
+        &AccountPage::load(&engine, visitor, &browser, &name).await?,
+    ))
 }
 
-/// Where the link in the mail to a new address leads.
-pub(crate) async fn confirm_address(
+/// The link in the mail to a new address leads here.
+pub(super) async fn confirm_address(
     State(engine): State<Engine>,
     visitor: Visitor,
     browser: Browser,
     Path(secret): Path<String>,
 ) -> Result {
-    let done = engine
+    let result = engine
         .accounts
         .users
         .confirm_address(&visitor.user, &secret)
         .await;
     let name = visitor.user.name.to_string();
-    if done.is_ok() {
-        return saying(
-            "Your address is confirmed.",
-            page(
-                &engine,
-                visitor,
-                &browser,
-                &name,
-                Typed::default(),
-                Ok(None),
-            ),
-        )
-        .await;
+    let mut page = AccountPage::load(&engine, visitor, &browser, &name).await?;
+    match result {
+        Ok(()) => Ok(with_message("Your address is confirmed.", async { html(&page) }).await),
+        Err(error) => {
+            page.form_error = error.into();
+            Ok(page.form_error.respond(&page))
+        }
     }
-    page(
-        &engine,
-        visitor,
-        &browser,
-        &name,
-        Typed::default(),
-        done.map(|()| None),
-    )
-    .await
 }
 
-/// Only what the form changes is sent on. That matters most for the address, since an admin who gives one confirms it.
-fn read_change(typed: &Typed, user: &User) -> skep_engine::Result<UserChange> {
-    let typed = typed.changes_to(&profile_fields(user), Presence::OnlySent)?;
-    let email = typed.given("email").map(str::parse).transpose()?;
-    let quota = typed
-        .given("quota")
-        .map(parse_memory_mb)
-        .transpose()?
-        .map(|size| size.try_into().unwrap_or(u32::MAX));
-    Ok(UserChange {
-        email: typed.has("email").then_some(email),
-        role: typed.get("role").parse().ok(),
-        home_quota_mb: typed.has("quota").then_some(quota),
-        shares: typed.number("shares")?,
-        ..UserChange::default()
-    })
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum AccountAction {
+    Save,
+    ConfirmAddress,
+    Unlink,
+    Disable,
+    Enable,
+    Delete,
+    EndLogin,
+    RevokeToken,
+    Link,
+    Password,
 }
 
-pub(crate) async fn act(
-    State(engine): State<Engine>,
-    browser: Browser,
-    PublicUrl(site): PublicUrl,
-    Path((name, action)): Path<(String, String)>,
-    Posted(visitor, typed): Posted<Typed>,
-) -> Result {
-    let actor = &visitor.user.clone();
-    let is_own = visitor.user.name.as_str().eq_ignore_ascii_case(&name);
-    let change = |change| engine.accounts.users.change(actor, &name, change, &site);
-    let set_disabled = |is_disabled| {
-        change(UserChange {
-            disabled: Some(is_disabled),
-            ..Default::default()
-        })
-    };
-    let done = async {
-        Ok(Done::Said(match &*action {
-            "save" => {
-                let changed = change(read_change(
-                    &typed,
-                    &engine.accounts.users.get(actor, &name).await?,
-                )?)
-                .await?;
-                return Ok(changed.link.map_or(Done::Said("Saved."), Done::Link));
+/// The fields of the page's forms, other than those of the profile.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ActionForm {
+    /// The profile's values when the page was made.
+    original: Option<String>,
+    /// The id of the login to end, or of the token to revoke.
+    id: String,
+    current: String,
+    password: String,
+    repeat: String,
+}
+
+/// The thing that an action has to show.
+enum Outcome {
+    Message(&'static str),
+    Link(PasswordLink),
+    Deleted,
+}
+
+/// A request to act on one account.
+struct AccountRequest<'a> {
+    engine: &'a Engine,
+    actor: &'a skep_model::User,
+    name: &'a str,
+    site: &'a str,
+    browser: &'a Browser,
+    form: ActionForm,
+    profile: &'a ProfileForm,
+}
+
+impl AccountRequest<'_> {
+    async fn perform(&self, action: AccountAction) -> skep_engine::Result<Outcome> {
+        let Self {
+            actor, name, site, ..
+        } = *self;
+        let accounts = &self.engine.accounts;
+        let message = match action {
+            AccountAction::Save => return self.save_profile().await,
+            AccountAction::Link => {
+                return Ok(Outcome::Link(accounts.links.add(actor, name, site).await?));
             }
-            "confirm-address" => {
-                let email = Some(engine.accounts.users.get(actor, &name).await?.email);
-                let user = change(UserChange {
-                    email,
-                    ..Default::default()
-                })
-                .await?;
-                if user.email_confirmed {
-                    "The address is confirmed."
-                } else {
-                    "The link is being mailed."
-                }
+            AccountAction::Delete => {
+                accounts.users.delete(actor, name).await?;
+                return Ok(Outcome::Deleted);
             }
-            "unlink" => {
-                change(UserChange {
+            AccountAction::ConfirmAddress => self.confirm_address().await?,
+            AccountAction::Unlink => {
+                self.change(UserChange {
                     unlink: true,
-                    ..Default::default()
+                    ..UserChange::default()
                 })
                 .await?;
                 "The account goes to the next login under its name."
             }
-            "disable" => set_disabled(true)
-                .await
-                .map(|_| "Disabled. Their logins and tokens have ended; their jobs go on.")?,
-            "enable" => set_disabled(false).await.map(|_| "Enabled.")?,
-            "delete" => engine
-                .accounts
-                .users
-                .delete(actor, &name)
-                .await
-                .map(|()| "")?,
-            "end-login" => engine
-                .accounts
-                .logins
-                .end(actor, &name, typed.number("id")?.unwrap_or(0))
-                .await
-                .map(|()| "That browser is logged out.")?,
-            "revoke-token" => engine
-                .accounts
-                .tokens
-                .revoke(actor, &name, typed.number("id")?.unwrap_or(0))
-                .await
-                .map(|()| "That token is revoked.")?,
-            "link" => {
-                return engine
-                    .accounts
-                    .links
-                    .add(actor, &name, &site)
-                    .await
-                    .map(Done::Link);
+            AccountAction::Disable => {
+                self.set_disabled(true).await?;
+                "Disabled. Their logins and tokens have ended; their jobs go on."
             }
-            "password" => {
-                let new = NewPassword {
-                    password: typed_twice(typed.get("password"), typed.get("repeat"))?,
-                    current_password: Some(typed.get("current").into()),
-                };
-                engine
-                    .accounts
-                    .users
-                    .set_password(actor, &name, new, browser.from)
-                    .await
-                    .map(|()| "The password is changed, and other browsers are logged out.")?
+            AccountAction::Enable => {
+                self.set_disabled(false).await?;
+                "Enabled."
             }
-            _ => return Err(Error::NotFound("page at this address".into())),
-        }))
-    };
-    match done.await {
-        Ok(_) if action == "delete" => Ok(see_and_say("/admin/users", format!("Deleted {name}."))),
-        Ok(Done::Said(sentence)) => {
-            if action == "password" && is_own {
-                let renewed = skep_model::User {
-                    generation: actor.generation + 1,
-                    ..actor.clone()
-                };
-                Visitor::renew(&browser, &renewed, &visitor).await?;
-                browser.session.save().await.map_err(Error::internal)?;
+            AccountAction::EndLogin => {
+                let id = parse::number(&self.form.id, "id")?.unwrap_or(0);
+                accounts.logins.end(actor, name, id).await?;
+                "That browser is logged out."
             }
-            Ok(see_and_say(&format!("/users/{name}"), sentence))
+            AccountAction::RevokeToken => {
+                let id = parse::number(&self.form.id, "id")?.unwrap_or(0);
+                accounts.tokens.revoke(actor, name, id).await?;
+                "That token is revoked."
+            }
+            AccountAction::Password => {
+                self.set_password().await?;
+                "The password is changed, and other browsers are logged out."
+            }
+        };
+        Ok(Outcome::Message(message))
+    }
+
+    async fn user(&self) -> skep_engine::Result<User> {
+        self.engine.accounts.users.get(self.actor, self.name).await
+    }
+
+    async fn change(&self, change: UserChange) -> skep_engine::Result<User> {
+        let users = &self.engine.accounts.users;
+        users.change(self.actor, self.name, change, self.site).await
+    }
+
+    /// Sends on only what the form changes. That matters most for the address, since an admin who
+    /// gives one confirms it.
+    async fn save_profile(&self) -> skep_engine::Result<Outcome> {
+        let current = ProfileForm::of(&self.user().await?);
+        let edit = Edit {
+            original: self.form.original.as_deref(),
+            submitted: self.profile,
+            current: &current,
+        };
+        let user = self.change(edit.changes()?.to_change()?).await?;
+        Ok(user.link.map_or(Outcome::Message("Saved."), Outcome::Link))
+    }
+
+    /// Gives the address again. That confirms it if an admin does so, and otherwise mails a link.
+    async fn confirm_address(&self) -> skep_engine::Result<&'static str> {
+        let change = UserChange {
+            email: Some(self.user().await?.email),
+            ..UserChange::default()
+        };
+        if self.change(change).await?.email_confirmed {
+            Ok("The address is confirmed.")
+        } else {
+            Ok("The link is being mailed.")
         }
-        Ok(Done::Link(link)) => {
-            page(
-                &engine,
-                visitor,
-                &browser,
-                &name,
-                Typed::default(),
-                Ok(Some(link)),
-            )
+    }
+
+    async fn set_disabled(&self, is_disabled: bool) -> skep_engine::Result<User> {
+        self.change(UserChange {
+            disabled: Some(is_disabled),
+            ..UserChange::default()
+        })
+        .await
+    }
+
+    async fn set_password(&self) -> skep_engine::Result<()> {
+        let new = NewPassword {
+            password: confirmed_password(&self.form.password, &self.form.repeat)?,
+            current_password: Some(self.form.current.clone()),
+        };
+        let users = &self.engine.accounts.users;
+        users
+            .set_password(self.actor, self.name, new, self.browser.address)
             .await
+    }
+}
+
+pub(super) async fn act(
+    State(engine): State<Engine>,
+    browser: Browser,
+    PublicUrl(site): PublicUrl,
+    Path((name, action)): Path<(String, AccountAction)>,
+    PostedBody(visitor, body): PostedBody,
+) -> Result {
+    let profile: ProfileForm = body.read()?;
+    let request = AccountRequest {
+        engine: &engine,
+        actor: &visitor.user,
+        name: &name,
+        site: &site,
+        browser: &browser,
+        form: body.read()?,
+        profile: &profile,
+    };
+
+    match request.perform(action).await {
+        Ok(Outcome::Deleted) => Ok(redirect_with_message(
+            "/admin/users",
+            format!("Deleted {name}."),
+        )),
+        Ok(Outcome::Message(message)) => {
+            let is_own = visitor.user.name.as_str().eq_ignore_ascii_case(&name);
+            if action == AccountAction::Password && is_own {
+                browser.renew_login(&visitor).await?;
+            }
+            Ok(redirect_with_message(&format!("/users/{name}"), message))
         }
-        Err(error) => page(&engine, visitor, &browser, &name, typed, Err(error)).await,
+        Ok(Outcome::Link(link)) => {
+            let mut page = AccountPage::load(&engine, visitor, &browser, &name).await?;
+            page.link = Some(link);
+            Ok(redirect_to_page(
+                &format!("/users/{}", page.user.name),
+                &page,
+            ))
+        }
+        Err(error) => {
+            let mut page = AccountPage::load(&engine, visitor, &browser, &name).await?;
+            page.form = profile.or(page.form);
+            page.form_error = error.into();
+            Ok(page.form_error.respond(&page))
+        }
     }
 }
