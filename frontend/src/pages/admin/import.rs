@@ -1,4 +1,5 @@
-//! Importing a class: a preview of the file, and then the links for those who were added.
+//! Imports a class. The admin first sees a preview of the file, and then the links for the users
+//! who were added.
 
 use askama::Template;
 use axum::extract::{Request, State};
@@ -7,92 +8,105 @@ use skep_engine::{Engine, MAX_ROSTER_BYTES};
 use skep_model::words;
 use skep_protocol::rest::{Import, ImportOptions};
 
-use crate::web::forms::Typed;
-use crate::web::once::see_once;
-use crate::web::page::{Complaint, Result};
-use crate::web::session::{Posted, Visitor, malformed};
+use crate::web::error::FormError;
+use crate::web::forms::{Checkbox, Posted, malformed, parse};
+use crate::web::once::redirect_to_page;
+use crate::web::page::Result;
+use crate::web::session::Visitor;
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct ImportForm {
+    /// The preview carries the file in hex, so that the very same bytes are imported.
+    csv: String,
+    group: String,
+    renew_links: Checkbox,
+}
 
 #[derive(Template)]
 #[template(path = "admin/import.html")]
-struct ImportPage<'a> {
+struct ImportPage {
     visitor: Visitor,
-    /// The preview carries the file in `csv`, in hex, so that the very same bytes are imported.
-    typed: Typed,
+    form: ImportForm,
     import: Option<Import>,
     is_preview: bool,
-    complaint: &'a Complaint,
+    form_error: FormError,
 }
 
-async fn page(
+async fn run_import(
     engine: &Engine,
     visitor: Visitor,
-    typed: Typed,
+    form: ImportForm,
     site: &str,
     is_preview: bool,
 ) -> Result {
-    visitor.require_admin()?;
-    let csv = hex::decode(typed.get("csv")).map_err(malformed)?;
+    let csv = hex::decode(&form.csv).map_err(malformed)?;
     let options = ImportOptions {
         dry_run: is_preview,
-        renew_links: typed.has("renew_links"),
-        group: typed.given("group").map(Into::into),
+        renew_links: form.renew_links.is_ticked,
+        group: parse::given(&form.group).map(Into::into),
     };
-    let (import, complaint) = Complaint::split(
-        engine
-            .accounts
-            .import
-            .run(&visitor.user, &csv, &options, site)
-            .await
-            .map(Some),
-    );
-    let page = ImportPage {
+    let result = engine
+        .accounts
+        .import
+        .run(&visitor.user, &csv, &options, site)
+        .await;
+
+    let mut page = ImportPage {
         visitor,
-        typed,
-        import,
+        form,
+        import: None,
         is_preview,
-        complaint: &complaint,
+        form_error: FormError::NONE,
     };
-    Ok(if page.import.is_some() {
-        see_once("/admin/users", &page)
-    } else {
-        complaint.respond(&page)
-    })
+    match result {
+        Ok(import) => {
+            page.import = Some(import);
+            Ok(redirect_to_page("/admin/users", &page))
+        }
+        Err(error) => {
+            page.form_error = error.into();
+            Ok(page.form_error.respond(&page))
+        }
+    }
 }
 
-pub(crate) async fn preview(
+pub(super) async fn preview(
     State(engine): State<Engine>,
     visitor: Visitor,
     PublicUrl(site): PublicUrl,
     request: Request,
 ) -> Result {
     visitor.require_admin()?;
-    let mut form = read_multipart(&engine, request).await?;
-    let mut typed = Typed::default();
+    let mut multipart = read_multipart(&engine, request).await?;
+    visitor.check_multipart_csrf(&mut multipart).await?;
+
+    let mut form = ImportForm::default();
     let mut csv = Vec::new();
-    visitor.check_first_field(&mut form).await?;
-    while let Some(mut field) = form.next_field().await.map_err(malformed)? {
-        if field.name() == Some("group") {
-            typed.0.insert("group".into(), read_text(field).await?);
-            continue;
-        }
-        // Enough to be refused for its size.
-        while let Some(bytes) = field
-            .chunk()
-            .await
-            .map_err(malformed)?
-            .filter(|_| csv.len() <= MAX_ROSTER_BYTES)
-        {
-            csv.extend_from_slice(&bytes);
+    while let Some(mut field) = multipart.next_field().await.map_err(malformed)? {
+        match field.name() {
+            Some("group") => form.group = read_text(field).await?,
+            Some("file") => {
+                while let Some(bytes) = field.chunk().await.map_err(malformed)? {
+                    // This much is enough for the engine to refuse the file for its size.
+                    if csv.len() > MAX_ROSTER_BYTES {
+                        break;
+                    }
+                    csv.extend_from_slice(&bytes);
+                }
+            }
+            _ => {}
         }
     }
-    typed.0.insert("csv".into(), hex::encode(csv));
-    page(&engine, visitor, typed, &site, true).await
+    form.csv = hex::encode(csv);
+    run_import(&engine, visitor, form, &site, true).await
 }
 
-pub(crate) async fn confirm(
+pub(super) async fn confirm(
     State(engine): State<Engine>,
     PublicUrl(site): PublicUrl,
-    Posted(visitor, typed): Posted<Typed>,
+    Posted(visitor, form): Posted<ImportForm>,
 ) -> Result {
-    page(&engine, visitor, typed, &site, false).await
+    visitor.require_admin()?;
+    run_import(&engine, visitor, form, &site, false).await
 }

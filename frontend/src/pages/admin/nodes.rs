@@ -6,26 +6,48 @@ use skep_api::PublicUrl;
 use skep_engine::Engine;
 use skep_protocol::rest::{JoinToken, NewJoinToken, OpenJoinToken};
 
-use crate::pages::cluster::nodes::NodeTable;
+use crate::pages::cluster::nodes::{NodeTable, NodesQuery};
+use crate::web::error::FormError;
 use crate::web::extract::Path;
-use crate::web::forms::Typed;
-use crate::web::once::see_once;
-use crate::web::page::{Complaint, Result, see};
-use crate::web::session::{Posted, Visitor};
+use crate::web::forms::{Posted, parse};
+use crate::web::once::redirect_to_page;
+use crate::web::page::{Result, html, redirect};
+use crate::web::session::Visitor;
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct JoinTokenForm {
+    uses: String,
+    expires: String,
+}
 
 #[derive(Template)]
 #[template(path = "admin/nodes.html")]
-struct JoiningPage<'a> {
+struct AddNodePage {
     visitor: Visitor,
     table: NodeTable,
     tokens: Vec<OpenJoinToken>,
     site: String,
     created: Option<JoinToken>,
-    typed: Typed,
-    complaint: &'a Complaint,
+    form: JoinTokenForm,
+    form_error: FormError,
 }
 
-impl JoiningPage<'_> {
+impl AddNodePage {
+    async fn load(engine: &Engine, visitor: Visitor, site: String) -> Result<Self> {
+        let tokens = engine.cluster.nodes.join_tokens(&visitor.user).await?;
+        let nodes = engine.cluster.nodes.list(&visitor.user);
+        Ok(Self {
+            table: NodeTable::new(nodes, &visitor, NodesQuery::default()),
+            visitor,
+            tokens,
+            site,
+            created: None,
+            form: JoinTokenForm::default(),
+            form_error: FormError::NONE,
+        })
+    }
+
     fn is_on_loopback(&self) -> bool {
         ["://127.", "://localhost", "://[::1]"]
             .iter()
@@ -33,67 +55,47 @@ impl JoiningPage<'_> {
     }
 }
 
-async fn page(
-    engine: &Engine,
-    visitor: Visitor,
-    site: String,
-    typed: Typed,
-    made: skep_engine::Result<Option<JoinToken>>,
-) -> Result {
-    let tokens = engine.cluster.nodes.join_tokens(&visitor.user).await?;
-    let table = NodeTable::new(
-        engine.cluster.nodes.list(&visitor.user),
-        &visitor,
-        Default::default(),
-    );
-    let (created, complaint) = &Complaint::split(made);
-    let page = JoiningPage {
-        visitor,
-        table,
-        tokens,
-        site,
-        created: created.clone(),
-        typed,
-        complaint,
-    };
-    Ok(if created.is_some() {
-        see_once("/admin/nodes", &page)
-    } else {
-        complaint.respond(&page)
-    })
-}
-
-pub(crate) async fn show(
+pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
     PublicUrl(site): PublicUrl,
 ) -> Result {
-    page(&engine, visitor, site, Typed::default(), Ok(None)).await
+    Ok(html(&AddNodePage::load(&engine, visitor, site).await?))
 }
 
-pub(crate) async fn add_token(
+pub(super) async fn add_token(
     State(engine): State<Engine>,
     PublicUrl(site): PublicUrl,
-    Posted(visitor, typed): Posted<Typed>,
+    Posted(visitor, form): Posted<JoinTokenForm>,
 ) -> Result {
-    let made = async {
+    let add = async {
+        let new = NewJoinToken {
+            uses: parse::number(&form.uses, "uses")?,
+            expires_in_s: parse::duration(&form.expires)?,
+        };
         engine
             .cluster
             .nodes
-            .add_join_token(
-                &visitor.user,
-                NewJoinToken {
-                    uses: typed.number("uses")?,
-                    expires_in_s: typed.duration("expires")?,
-                },
-            )
+            .add_join_token(&visitor.user, new)
             .await
+    };
+    let result = add.await;
+
+    let mut page = AddNodePage::load(&engine, visitor, site).await?;
+    page.form = form;
+    match result {
+        Ok(token) => {
+            page.created = Some(token);
+            Ok(redirect_to_page("/admin/nodes", &page))
+        }
+        Err(error) => {
+            page.form_error = error.into();
+            Ok(page.form_error.respond(&page))
+        }
     }
-    .await;
-    page(&engine, visitor, site, typed, made.map(Some)).await
 }
 
-pub(crate) async fn revoke_token(
+pub(super) async fn revoke_token(
     State(engine): State<Engine>,
     Path(id): Path<i64>,
     Posted(visitor, _): Posted,
@@ -103,5 +105,5 @@ pub(crate) async fn revoke_token(
         .nodes
         .revoke_join_token(&visitor.user, id)
         .await?;
-    Ok(see("/admin/nodes"))
+    Ok(redirect("/admin/nodes"))
 }

@@ -1,4 +1,4 @@
-//! The admin's list of users.
+//! The admin's list of users, with the form that adds one.
 
 use askama::Template;
 use axum::extract::State;
@@ -7,94 +7,91 @@ use skep_engine::Engine;
 use skep_model::{AccountSource, Role, words};
 use skep_protocol::rest::{NewUser, PasswordLink, User};
 
-use crate::web::forms::Typed;
-use crate::web::once::{see_and_say, see_once};
-use crate::web::page::{Complaint, Result};
-use crate::web::session::{Posted, Visitor};
+use crate::web::error::FormError;
+use crate::web::forms::{Posted, parse};
+use crate::web::once::{redirect_to_page, redirect_with_message};
+use crate::web::page::{Result, html};
+use crate::web::session::Visitor;
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct UserForm {
+    name: String,
+    email: String,
+    /// Without a password, the user gets a link with which to choose one.
+    password: String,
+    role: String,
+}
+
+impl UserForm {
+    fn to_new_user(&self) -> skep_engine::Result<NewUser> {
+        Ok(NewUser {
+            name: self.name.clone(),
+            password: (!self.password.is_empty()).then(|| self.password.clone()),
+            role: self.role.parse().unwrap_or(Role::User),
+            email: parse::optional(&self.email)?,
+        })
+    }
+}
 
 #[derive(Template)]
 #[template(path = "admin/users.html")]
-struct UsersPage<'a> {
+struct UsersPage {
     visitor: Visitor,
     users: Vec<User>,
-    typed: Typed,
+    form: UserForm,
     link: Option<PasswordLink>,
-    complaint: &'a Complaint,
+    form_error: FormError,
 }
 
-async fn page(
-    engine: &Engine,
-    visitor: Visitor,
-    typed: Typed,
-    link: Option<PasswordLink>,
-    complaint: &Complaint,
-) -> Result {
-    let mut users = engine.accounts.users.list(&visitor.user).await?;
-    users.sort_by_cached_key(|user| user.name.as_str().to_lowercase());
-    let page = UsersPage {
-        users,
-        visitor,
-        typed,
-        link,
-        complaint,
-    };
-    Ok(if page.link.is_some() {
-        see_once("/admin/users", &page)
-    } else {
-        complaint.respond(&page)
-    })
+impl UsersPage {
+    async fn load(engine: &Engine, visitor: Visitor) -> Result<Self> {
+        let mut users = engine.accounts.users.list(&visitor.user).await?;
+        users.sort_by_cached_key(|user| user.name.as_str().to_lowercase());
+        Ok(Self {
+            visitor,
+            users,
+            form: UserForm::default(),
+            link: None,
+            form_error: FormError::NONE,
+        })
+    }
 }
 
-pub(crate) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
-    page(
-        &engine,
-        visitor,
-        Typed::default(),
-        None,
-        &Complaint::default(),
-    )
-    .await
+pub(super) async fn list(State(engine): State<Engine>, visitor: Visitor) -> Result {
+    Ok(html(&UsersPage::load(&engine, visitor).await?))
 }
 
-pub(crate) async fn add(
+pub(super) async fn add(
     State(engine): State<Engine>,
     PublicUrl(site): PublicUrl,
-    Posted(visitor, typed): Posted<Typed>,
+    Posted(visitor, form): Posted<UserForm>,
 ) -> Result {
-    let made = async {
-        let password =
-            Some(typed.get("password").to_owned()).filter(|password| !password.is_empty());
-        let email = typed.given("email").map(str::parse).transpose()?;
-        let role = typed.get("role").parse().unwrap_or(Role::User);
-        engine
-            .accounts
-            .users
-            .add(
-                &visitor.user,
-                NewUser {
-                    name: typed.get("name").into(),
-                    password,
-                    role,
-                    email,
-                },
-                &site,
-            )
-            .await
+    let added = async {
+        let new = form.to_new_user()?;
+        engine.accounts.users.add(&visitor.user, new, &site).await
     };
-    match made.await {
+    match added.await {
         Ok(User {
             link: None, name, ..
-        }) => Ok(see_and_say("/admin/users", format!("Added {name}."))),
+        }) => Ok(redirect_with_message(
+            "/admin/users",
+            format!("Added {name}."),
+        )),
         Ok(User { link, .. }) => {
-            page(
-                &engine,
-                visitor,
-                Typed::default(),
+            let page = UsersPage {
                 link,
-                &Complaint::default(),
-            )
-            .await
+                ..UsersPage::load(&engine, visitor).await?
+            };
+            Ok(redirect_to_page("/admin/users", &page))
         }
-        Err(error) => page(&engine, visitor, typed, None, &Complaint::about(error)).await,
+        Err(error) => {
+            let page = UsersPage {
+                form,
+                form_error: error.into(),
+                ..UsersPage::load(&engine, visitor).await?
+            };
+            Ok(page.form_error.respond(&page))
+        }
     }
 }
