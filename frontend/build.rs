@@ -13,6 +13,8 @@ const BUNDLES: [&str; 4] = ["app.js", "editor.js", "reference.js", "uplot.css"];
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    // The manual is embedded, and Cargo would not notice a new page by itself.
+    println!("cargo::rerun-if-changed=../docs");
     println!("cargo::rerun-if-env-changed=SKEP_BUNDLE");
     if let Some(ready) = env::var_os("SKEP_BUNDLE") {
         println!("cargo::rerun-if-changed={}", ready.display());
