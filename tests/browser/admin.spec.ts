@@ -47,6 +47,26 @@ test("the overview, a node's page and a job's graphs are live, and a node is dra
   await expect(overview.locator(".totals")).toContainText("0 jobs running");
 });
 
+test("a graph shows values under the pointer, and keeps its zoom through updates", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await runCommand(page, "exec sleep 100");
+  const graph = page.locator("#graph-busy-cores");
+  const plot = graph.locator(".u-over");
+  await plot.hover({ position: { x: 10, y: 20 } });
+  await expect(graph.locator(".graph-tooltip")).toBeVisible();
+
+  await page.mouse.down();
+  await plot.hover({ position: { x: 80, y: 20 } });
+  await page.mouse.up();
+  const data = () => graph.locator("[data-plot]").getAttribute("data-plot");
+  const before = await data();
+  await expect.poll(data).not.toBe(before);
+
+  const reset = graph.getByRole("button", { name: "Reset zoom" });
+  await reset.click();
+  await expect(reset).toBeHidden();
+});
+
 test("a class is imported, a student gets in by their link, and is shut out at once", async ({
   page,
   browser,

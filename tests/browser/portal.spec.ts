@@ -164,10 +164,22 @@ test("every page is accessible, light and dark", async ({ page, cluster }) => {
     "files",
     "help",
     "help/manual/tutorial",
-    "help/api#submit_job",
+    "help/api#submit-job",
     "admin/users",
     "admin/nodes",
     "login",
     "absent",
   ]);
+});
+
+test("the API reference lists every route", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await page.goto(`${cluster.url}/help/api`);
+  await expect(page.getByRole("heading", { name: "Submit a job" })).toBeVisible();
+
+  const document = await (await page.request.get(`${cluster.url}/api/v1/openapi.json`)).json();
+  const operations = Object.values<object>(document.paths).flatMap(Object.values);
+  for (const { operationId } of operations) {
+    await expect(page.locator(`#link-${operationId.replaceAll("_", "-")}`)).toBeAttached();
+  }
 });

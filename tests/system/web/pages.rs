@@ -27,25 +27,32 @@ fn every_wrong_address_gets_a_page_that_explains() {
 }
 
 #[test]
-fn the_help_pages_name_what_is_installed_and_every_route() {
+fn the_help_page_names_what_is_installed() {
     let cluster = Cluster::builder().config("home_quota_mb = 77").start();
     cluster.user("ada");
     let browser = cluster.anonymous().log_in("ada");
     let installed = browser.get("/help").text();
-    let reference = browser.get("/help/api").text();
     for mpi in cluster.nodes()[0]["toolchain"]["mpis"].as_array().unwrap() {
         assert_has(&installed, mpi["name"].as_str().unwrap());
     }
     assert_has(&installed, "of 77 MiB");
-    let document = browser.get("/api/v1/openapi.json").json();
-    let paths = document["paths"].as_object().unwrap().values();
-    for operation in paths.flat_map(|path| path.as_object().unwrap().values()) {
-        assert_has(&reference, &format!("id={}", operation["operationId"]));
-    }
-    for link in reference.split("href=\"#").skip(1) {
-        assert_has(
-            &reference,
-            &format!("id=\"{}\"", link.split('"').next().unwrap()),
-        );
-    }
+}
+
+#[test]
+fn only_the_api_reference_may_have_inline_styles() {
+    let cluster = Cluster::builder().start();
+    cluster.user("ada");
+    let browser = cluster.anonymous().log_in("ada");
+
+    let reference = browser.get("/help/api").expect(200);
+    assert_has(reference.text(), "spec-url=\"/api/v1/openapi.json\"");
+    let usual = browser
+        .get("/help")
+        .header("content-security-policy")
+        .to_owned();
+    let relaxed = usual
+        .replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
+        .replace("img-src 'self'", "img-src 'self' data:");
+    assert_eq!(reference.header("content-security-policy"), relaxed);
+    assert!(!usual.contains("unsafe"), "{usual}");
 }

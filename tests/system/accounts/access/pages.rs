@@ -42,6 +42,8 @@ const ROUTES: &[Row] = &[
     ("POST /templates/{id}/{action}", [TO_LOGIN, 404, 303, 404]),
     ("GET /help", [TO_LOGIN, 200, 200, 200]),
     ("GET /help/api", [TO_LOGIN, 200, 200, 200]),
+    ("GET /help/manual", [TO_LOGIN, 200, 200, 200]),
+    ("GET /help/manual/{*path}", [TO_LOGIN, 200, 200, 200]),
     ("POST /jobs/{id}/cancel", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/rerun", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/delete", [TO_LOGIN, 404, 303, 303]),
@@ -155,7 +157,9 @@ fn no_form_works_without_its_csrf_token_and_no_form_or_socket_from_another_site(
 /// Sends a request that the page can parse, and returns the status or [`TO_LOGIN`].
 fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
     let reply = if method == Method::GET {
-        let path = path.replace("{name}", "app.js");
+        let path = path
+            .replace("{name}", "app.js")
+            .replace("{*path}", "tutorial");
         user.get(&path.replace("/setup/{token}", &cluster.setup_path))
     } else if matches!(path, "/jobs" | "/jobs/plan" | "/admin/import") {
         let form = Form::new()
