@@ -84,8 +84,8 @@ impl Lan {
         ));
     }
 
-    /// Reconnects a host that was cut off.
-    pub fn mend(&self, host: usize) {
+    /// Undoes [`Self::cut`].
+    pub fn reconnect(&self, host: usize) {
         ip(&format!(
             "-n {} link set port{host} master hub",
             self.namespaces[0]

@@ -91,12 +91,12 @@ struct BufferedResponse {
 /// The response of an action that may still be running. It is `None` if the action panicked.
 type PendingResponse = Shared<BoxFuture<'static, Option<BufferedResponse>>>;
 
-struct Entry<T> {
+struct Remembered<T> {
     created_at: Instant,
     value: T,
 }
 
-impl<T> Entry<T> {
+impl<T> Remembered<T> {
     fn new(value: T) -> Self {
         Self {
             created_at: Instant::now(),
@@ -119,8 +119,8 @@ struct OutcomeKey {
 #[derive(Default)]
 struct Cache {
     /// The key is a hash of the whole request, which includes its login's CSRF token.
-    responses: HashMap<blake3::Hash, Entry<PendingResponse>>,
-    outcomes: HashMap<OutcomeKey, Entry<Outcome>>,
+    responses: HashMap<blake3::Hash, Remembered<PendingResponse>>,
+    outcomes: HashMap<OutcomeKey, Remembered<Outcome>>,
 }
 
 impl Cache {
@@ -141,7 +141,7 @@ impl Cache {
     }
 }
 
-fn remove_oldest<K, T>(entries: &mut HashMap<K, Entry<T>>) {
+fn remove_oldest<K, T>(entries: &mut HashMap<K, Remembered<T>>) {
     let oldest = entries.values().map(|entry| entry.created_at).min();
     entries.retain(|_, entry| Some(entry.created_at) != oldest);
 }
@@ -185,7 +185,7 @@ impl RecentActions {
             name,
         };
         let mut cache = self.cache();
-        cache.outcomes.insert(key, Entry::new(outcome));
+        cache.outcomes.insert(key, Remembered::new(outcome));
         cache.evict();
         Redirect::to(&url).into_response()
     }
@@ -243,7 +243,7 @@ impl RecentActions {
         let pending = {
             let mut cache = self.cache();
             cache.evict();
-            let start = || Entry::new(self.spawn(key, login, next.run(request)));
+            let start = || Remembered::new(self.spawn(key, login, next.run(request)));
             cache
                 .responses
                 .entry(key)

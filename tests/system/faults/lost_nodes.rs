@@ -19,7 +19,7 @@ fn a_link_that_is_cut_for_less_than_the_grace_period_changes_nothing() {
         user.wait_for_output(id, "step 5\n", 4);
         lan.cut(2);
         cluster.wait_for_node("bee2", "unknown");
-        lan.mend(2);
+        lan.reconnect(2);
         cluster.wait_for_node("bee2", "up");
         wait_for_progress(user, id);
         cluster.tell_job("bee1", id, "enough");
@@ -62,7 +62,7 @@ fn past_the_grace_period_a_job_fails_or_runs_again_and_the_node_stops_its_part_o
         // The node that is cut off still runs its part of each job.
         assert_eq!(processes_with(&format!("{marker}\0")).len(), 2);
 
-        lan.mend(2);
+        lan.reconnect(2);
         wait_until("the lost parts to be stopped", || {
             processes_with(&marker).is_empty()
         });

@@ -29,7 +29,7 @@ fn random_file_calls_from_three_nodes_match_a_local_model_through_cuts_and_resta
         }
         lan.cut(1);
         cluster.wait_for_node("bee1", "unknown");
-        lan.mend(1);
+        lan.reconnect(1);
         wait_for_progress(&user, id);
         cluster.tell_job("bee1", id, "enough");
         user.ends(id, "completed");
@@ -52,7 +52,7 @@ fn appends_wait_through_a_cut_and_each_is_made_once() {
         lan.cut(2);
         cluster.wait_for_node("bee2", "unknown");
         cluster.tell_job("bee1", id, "enough");
-        lan.mend(2);
+        lan.reconnect(2);
         user.ends(id, "completed");
     });
 }
@@ -77,7 +77,7 @@ fn a_job_that_waits_for_its_folder_can_be_cancelled() {
         wait_until("the waiting rank to be killed", || {
             !processes_with(&marker).iter().any(is_on_second_node)
         });
-        lan.mend(1);
+        lan.reconnect(1);
         user.ends(id, "cancelled");
     });
 }

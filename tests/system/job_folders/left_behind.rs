@@ -78,7 +78,7 @@ fn a_lost_node_that_returns_adds_its_files_and_output() {
                 fs::read_to_string(&spool).unwrap().contains("ended")
             });
         }
-        lan.mend(1);
+        lan.reconnect(1);
 
         for id in [once, again] {
             wait_until("the node's report", || {

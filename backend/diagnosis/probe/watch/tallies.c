@@ -2,16 +2,16 @@
 #include "watch.h"
 
 /* One of a channel's tallies. A channel has one for each site and type. */
-typedef struct Entry {
+typedef struct TallyLink {
     Number site, type;
     Tally *published;
-    struct Entry *next;
-} Entry;
+    struct TallyLink *next;
+} TallyLink;
 
 /* The messages that go one way under one envelope. MPI keeps them in order. */
 typedef struct {
     Number kind, communicator, peer, tag, count, last_sequence;
-    Entry *entries;
+    TallyLink *entries;
 } Channel;
 
 enum { SLOTS = 2 * MAX_TALLIES };
@@ -53,8 +53,8 @@ static Channel *channel_of(const Route *route, enum Kind kind) {
 }
 
 static Tally *tally_in(Channel *channel, Number site, Number type) {
-    static Entry entries[MAX_TALLIES];
-    for (const Entry *entry = channel->entries; entry; entry = entry->next) {
+    static TallyLink entries[MAX_TALLIES];
+    for (const TallyLink *entry = channel->entries; entry; entry = entry->next) {
         if (entry->site == site && entry->type == type) {
             return entry->published;
         }
@@ -72,7 +72,7 @@ static Tally *tally_in(Channel *channel, Number site, Number type) {
         .site = site,
         .first = channel->count + 1,
     };
-    entries[entry_count] = (Entry){site, type, published, channel->entries};
+    entries[entry_count] = (TallyLink){site, type, published, channel->entries};
     channel->entries = &entries[entry_count];
     entry_count++;
     record->header.tallies = entry_count;

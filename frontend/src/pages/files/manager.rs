@@ -44,7 +44,7 @@ enum Source {
 
 /// A file, or a folder with all that is beneath it.
 #[derive(Default)]
-struct Entry {
+struct FolderItem {
     path: String,
     is_folder: bool,
     size: u64,
@@ -52,7 +52,7 @@ struct Entry {
     origin: Option<FileOrigin>,
 }
 
-impl Entry {
+impl FolderItem {
     fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -70,7 +70,7 @@ impl Entry {
 enum Listing {
     /// `entries` are those of one page, and `total` counts those of all pages.
     Folder {
-        entries: Vec<Entry>,
+        entries: Vec<FolderItem>,
         total: u64,
     },
     File {
@@ -116,7 +116,7 @@ impl FilesPage<'_> {
         url_with_query(&page, &[("path", path)])
     }
 
-    fn pager(&self, entries: &[Entry], total: &u64) -> Pager {
+    fn pager(&self, entries: &[FolderItem], total: &u64) -> Pager {
         let position = Position {
             skipped: self.skipped as u64,
             page_size: ENTRIES_PER_PAGE as u64,
@@ -213,7 +213,7 @@ async fn list_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Res
     let total = found.first().map_or(0, |entry| entry.folder_entries);
     let entries = found
         .into_iter()
-        .map(|entry| Entry {
+        .map(|entry| FolderItem {
             path: child_path(path, &entry.name),
             is_folder: entry.is_folder,
             size: entry.size,
@@ -266,8 +266,8 @@ pub(super) fn child_path(folder: &str, name: &str) -> String {
 }
 
 /// Returns what lies directly in `folder`, with folders first. Each folder sums up its files.
-fn entries_in(folder: &str, files: &[File]) -> Vec<Entry> {
-    let mut entries: BTreeMap<_, Entry> = BTreeMap::new();
+fn entries_in(folder: &str, files: &[File]) -> Vec<FolderItem> {
+    let mut entries: BTreeMap<_, FolderItem> = BTreeMap::new();
     for file in files {
         let Some(rest) = file
             .path
@@ -280,10 +280,10 @@ fn entries_in(folder: &str, files: &[File]) -> Vec<Entry> {
         let path = child_path(folder, rest.split('/').next().unwrap_or(rest));
 
         let sort_key = (!is_folder, path.to_lowercase(), path.clone());
-        let entry = entries.entry(sort_key).or_insert_with(|| Entry {
+        let entry = entries.entry(sort_key).or_insert_with(|| FolderItem {
             path,
             is_folder,
-            ..Entry::default()
+            ..FolderItem::default()
         });
         entry.size += file.size;
         entry.modified_at = entry.modified_at.max(file.modified_at);

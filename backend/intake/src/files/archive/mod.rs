@@ -53,7 +53,7 @@ pub(crate) fn is_junk(path: &str) -> bool {
         .any(|part| part.starts_with("._") || junk.contains(&part))
 }
 
-enum Entry<'a> {
+enum ArchiveEntry<'a> {
     File {
         content: &'a mut dyn Read,
         size: u64,
@@ -231,22 +231,22 @@ impl Unpacker<'_> {
         resolve_path(path).ok_or_else(outside)
     }
 
-    fn symlink_entry(&self, name: &str, target: &str) -> Result<Entry<'static>> {
+    fn symlink_entry(&self, name: &str, target: &str) -> Result<ArchiveEntry<'static>> {
         if is_junk(name) {
-            return Ok(Entry::Folder);
+            return Ok(ArchiveEntry::Folder);
         }
         let from_top = if target.starts_with('/') {
             target.to_owned()
         } else {
             format!("{name}/../{target}")
         };
-        Ok(Entry::Link(self.checked_path(name, &from_top)?))
+        Ok(ArchiveEntry::Link(self.checked_path(name, &from_top)?))
     }
 
-    fn add(&mut self, name: &str, entry: Entry) -> Result<()> {
+    fn add(&mut self, name: &str, entry: ArchiveEntry) -> Result<()> {
         let path = self.checked_path(name, name)?;
         let size = match entry {
-            Entry::File { size, .. } => size,
+            ArchiveEntry::File { size, .. } => size,
             _ => 0,
         };
         self.count(1, size)?;
@@ -255,9 +255,9 @@ impl Unpacker<'_> {
             return Ok(());
         }
         match entry {
-            Entry::Folder => self.folders.push(path),
-            Entry::Link(target) => self.links.push(Link { path, target }),
-            Entry::File {
+            ArchiveEntry::Folder => self.folders.push(path),
+            ArchiveEntry::Link(target) => self.links.push(Link { path, target }),
+            ArchiveEntry::File {
                 content,
                 size,
                 executable,

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use super::sparse::{BLOCK_BYTES, Sparse};
-use super::{Entry, Unpacker, from_seconds};
+use super::{ArchiveEntry, Unpacker, from_seconds};
 use crate::error::{Result, refuse};
 
 /// A tar stream may hold this much for each entry, beyond the entry's content.
@@ -43,11 +43,14 @@ impl Unpacker<'_> {
 
         let kind = entry.header().entry_type();
         if kind.is_dir() {
-            self.add(&name, Entry::Folder)
+            self.add(&name, ArchiveEntry::Folder)
         } else if kind.is_symlink() {
             self.add(&name, self.symlink_entry(&name, &target)?)
         } else if kind.is_hard_link() {
-            self.add(&name, Entry::Link(self.checked_path(&name, &target)?))
+            self.add(
+                &name,
+                ArchiveEntry::Link(self.checked_path(&name, &target)?),
+            )
         } else if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() {
             self.add_tar_file(&name, entry, sparse)
         } else {
@@ -78,7 +81,7 @@ impl Unpacker<'_> {
         };
         self.add(
             name,
-            Entry::File {
+            ArchiveEntry::File {
                 content,
                 size,
                 executable,

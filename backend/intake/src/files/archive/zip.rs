@@ -7,7 +7,7 @@ use skep_model::Timestamp;
 use zip::read::ZipFile;
 use zip::{ExtraField, ZipArchive};
 
-use super::{Entry, Unpacker, from_seconds};
+use super::{ArchiveEntry, Unpacker, from_seconds};
 use crate::error::{Result, refuse};
 
 const MAX_LINK_TARGET_BYTES: u64 = 4096;
@@ -56,9 +56,9 @@ impl Unpacker<'_> {
                 .map_err(|error| self.damaged(error))?;
             self.add(&name, self.symlink_entry(&name, &target)?)
         } else if name.ends_with('/') {
-            self.add(&name, Entry::Folder)
+            self.add(&name, ArchiveEntry::Folder)
         } else {
-            let file = Entry::File {
+            let file = ArchiveEntry::File {
                 size: entry.size(),
                 executable: entry.unix_mode().unwrap_or(0) & 0o100 != 0,
                 modified_at: modification_time(&entry),
