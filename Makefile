@@ -11,7 +11,7 @@ ROOT_TESTS := $(if $(filter 0,$(shell id -u)),--include-ignored)
 # Open MPI 5 comes through micromamba, which only CI insists on.
 ROOT_TESTS += $(if $(CI)$(shell command -v micromamba),,--skip an_open_mpi_5)
 
-.PHONY: run test test-rust test-browser test-faults check format bench deb packages-deb packages-run packages-test packages-bench
+.PHONY: run test test-quick test-rust test-browser test-faults check format bench deb packages-deb packages-run packages-test packages-bench
 .NOTPARALLEL:
 
 run: packages-run
@@ -27,6 +27,10 @@ test: test-rust test-browser
 test-rust: packages-test
 	cargo test --workspace --locked -- $(ROOT_TESTS)
 
+# The unit and in-process tests, which are a part of test-rust.
+test-quick: packages-test
+	cargo test --workspace --locked --lib --bins --test engine -- $(ROOT_TESTS)
+
 # A part of test-rust.
 test-faults: packages-test
 	cargo test --workspace --locked -- $(ROOT_TESTS) faults:: simulation::
@@ -39,6 +43,7 @@ test-browser: packages-test node_modules
 check: packages-test node_modules frontend/node_modules
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	scripts/check-style
 	/var/tmp/skep-cargo-deny/bin/cargo-deny --locked check licenses bans
 	npx biome ci --error-on-warnings
 	npx tsc --strict

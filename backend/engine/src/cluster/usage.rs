@@ -127,7 +127,7 @@ fn row_for(by: Option<UsageKey>, used: &UsageRecord) -> UsageRow {
         job: has(UsageKey::Job).then_some(used.job),
         name: has(UsageKey::Job).then(|| used.name.clone()),
         user: has(UsageKey::User).then(|| used.user.clone()),
-        group: used.group.clone().filter(|_| has(UsageKey::Group)),
+        group: has(UsageKey::Group).then(|| used.group.clone()).flatten(),
         queue: has(UsageKey::Queue).then(|| used.queue.clone()),
         ..UsageRow::default()
     }
