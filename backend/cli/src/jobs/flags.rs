@@ -120,11 +120,6 @@ fn arguments_for(field: &'static Field) -> Vec<Arg> {
             .default_missing_value("true")
             .hide_possible_values(true),
     };
-
-    // An address alone would make Skep send nothing, which cannot be what the user meant.
-    if field.name == "mail-to" {
-        argument = argument.requires("mail");
-    }
     vec![argument]
 }
 
@@ -206,12 +201,7 @@ mod tests {
         prop::collection::vec(any::<usize>(), FIELDS.len()).prop_map(|choices| {
             let now = "2027-01-05T13:00+01:00[+01:00]".parse().unwrap();
             let mut choices = choices.into_iter();
-            let mut spec = JobSpec::example(&now, |count| choices.next().unwrap() % count);
-            // The command line refuses an address at which no mail would be sent.
-            if spec.mail.is_none() {
-                spec.mail_to = None;
-            }
-            spec
+            JobSpec::example(&now, |count| choices.next().unwrap() % count)
         })
     }
 
@@ -276,14 +266,6 @@ mod tests {
         assert_eq!(
             parse_line::<ForRerun>("--template lab"),
             Err(ErrorKind::UnknownArgument)
-        );
-    }
-
-    #[test]
-    fn an_address_needs_the_events_at_which_to_mail() {
-        assert_eq!(
-            parse_line::<ForSubmit>("--mail-to ada@example.org"),
-            Err(ErrorKind::MissingRequiredArgument)
         );
     }
 

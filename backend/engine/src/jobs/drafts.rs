@@ -231,7 +231,9 @@ impl Drafts {
     /// Says so if the job asks for mail that it cannot get.
     async fn note_on_mail(&self, actor: &User, plan: &Plan) -> Result<Option<String>> {
         if plan.mail.is_empty() {
-            return Ok(None);
+            let note =
+                "The job gives an address but does not say when to send mail, so it gets none.";
+            return Ok(plan.mail_to.is_some().then(|| note.into()));
         }
         if self.settings.mail.is_none() {
             return Ok(Some(

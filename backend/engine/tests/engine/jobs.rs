@@ -205,3 +205,15 @@ async fn a_field_that_is_not_about_scheduling_cannot_be_changed() {
         Err(Error::Invalid(_))
     ));
 }
+
+#[tokio::test]
+async fn a_job_with_an_address_and_no_events_is_told_that_it_gets_no_mail() {
+    let fixture = Fixture::new().await;
+    let ada = fixture.user("ada").await;
+
+    let spec = json!({"mail_to": "ada@example.org"});
+    let job = fixture.submit(&ada, spec).await.unwrap();
+
+    let notes = job.notes.join("\n");
+    assert!(notes.contains("does not say when to send mail"), "{notes}");
+}
