@@ -99,7 +99,7 @@ export class LogPanel {
     }
 
     const empty = job.finished_at ? "Nothing was printed." : "Nothing has been printed yet.";
-    this.emptyMessage = job.array ? "Each job of the array has its own output. The download has all of it." : empty;
+    this.emptyMessage = job.array ? "Each of its jobs has its own output. The download has all of it." : empty;
     this.drawSoon();
   }
 

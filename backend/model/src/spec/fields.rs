@@ -61,7 +61,7 @@ job_spec! {
     /// The job's name. The default is the name of its main file.
     name: String => Text, Field::new("name", "Job name", Running)
         .help("NAME", "The job's name [default: the first file's]")
-        .placeholder("the main file's")
+        .placeholder("the main file's name")
         .scope(Scope::Change);
 
     /// The source file, program, script or makefile to start from. The default is the first file.
@@ -96,7 +96,7 @@ job_spec! {
 
     /// The number of MPI ranks. The default is one on each node.
     ranks: u32 => Count, Field::new("ranks", "Ranks", Basic)
-        .help("RANKS", "How many ranks [default: one on each node]")
+        .help("RANKS", "How many ranks [default: 1, or one for each of --nodes]")
         .placeholder("1")
         .short_flag('n')
         .scope(Scope::Change);
@@ -108,7 +108,7 @@ job_spec! {
         .scope(Scope::Change);
 
     /// Each rank gets this many cores, and `OMP_NUM_THREADS` is set to it. The default is 1.
-    threads: u32 => Count, Field::new("threads", "Threads a rank", Running)
+    threads: u32 => Count, Field::new("threads", "Threads per rank", Running)
         .help("N", "Cores for each rank, and OMP_NUM_THREADS [default: 1]")
         .placeholder("1")
         .scope(Scope::Change);
@@ -213,7 +213,7 @@ job_spec! {
     /// The job does not start before this time.
     earliest_start: Timestamp => Moment, Field::new("begin", "Earliest start", Scheduling)
         .help("TIME", "The earliest start, such as 18:00, +2h or \"2027-01-05 14:00\"")
-        .placeholder("18:00, +2h or 2027-01-05 14:00")
+        .placeholder("18:00 or +2h")
         .noun("earliest start")
         .scope(Scope::Change);
 

@@ -49,7 +49,7 @@ const CATEGORIES: [(&str, &[Example]); 4] = [
             "hello.c", 4, "Hello", "Every rank says where it runs.";
             "add.c", 2, "Two ranks add",
                 "Each sums half of the numbers, and one sends its sum to the other.";
-            "ring.c", 4, "Round a ring", "Values are shifted m times round a ring of ranks.";
+            "ring.c", 4, "Round a ring", "Each rank passes a value on to the next, round a ring.";
             "ping_pong.c", 2, "Ping-pong",
                 "Times blocking against nonblocking messages, from 8 bytes to 2 MiB.";
         },

@@ -69,6 +69,7 @@ pub(crate) fn inputs(job: &Job, queues: &[Queue]) -> Vec<Input> {
                     .filter(|name| *name != job.queue);
                 input.option("", &job.queue).options(others)
             }
+            "labels" | "hosts" => input,
             name if current.contains_key(name) => input.placeholder("none"),
             _ => input,
         }

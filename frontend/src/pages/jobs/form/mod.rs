@@ -256,7 +256,7 @@ impl JobForm {
     }
 
     pub fn repeats_input(&self) -> Input {
-        let input = Input::number("repeats", "Study's repeats", &self.repeats).placeholder("3");
+        let input = Input::number("repeats", "Runs per size", &self.repeats).placeholder("3");
         Input {
             min: Some(1),
             max: Some(20),
