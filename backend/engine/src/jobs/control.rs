@@ -41,7 +41,16 @@ fn audited_as(action: Action) -> Option<&'static str> {
         Action::Expedite => "expedited",
         Action::Change => "changed",
         Action::Delete => "deleted",
-        _ => return None,
+        // The list is complete so that a new action cannot be left out of the audit log unnoticed.
+        Action::View
+        | Action::Overrule
+        | Action::Rerun
+        | Action::Collect
+        | Action::Publish
+        | Action::Drain
+        | Action::Revoke
+        | Action::Administer
+        | Action::Other => return None,
     })
 }
 

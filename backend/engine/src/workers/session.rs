@@ -1,5 +1,5 @@
 //! One worker's connection. Output and health go straight to the log and the monitor. Only what can change
-//! a job goes to the queue's task.
+//! a job goes to the queue.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -52,8 +52,8 @@ struct Session<'a> {
     outbox: mpsc::WeakSender<ToWorker>,
     /// The tasks that this connection has been given. It may write the logs of no others.
     logs: Mutex<HashMap<TaskId, LogWriter>>,
-    /// The tasks whose output could not be stored for lack of room, each with its end if that has come.
-    /// Their nodes still have the output, and send it again on the next connection.
+    /// The tasks whose output could not be stored for lack of room. A task that has ended has its
+    /// outcome here. Their nodes still have the output, and send it again on the next connection.
     unstored: Mutex<HashMap<TaskId, Option<TaskOutcome>>>,
 }
 
@@ -344,8 +344,11 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// This fails once the disk has room again, so that the worker connects anew and repeats its output.
-    /// Until then, it lets those tasks end that should wait no longer, and has their node keep their folders.
+    /// Looks again at the tasks whose output could not be stored.
+    ///
+    /// If there is room now, this returns an error on purpose. That closes the connection, and the worker
+    /// repeats its output on the next one.
+    /// Otherwise it lets those tasks end that should wait no longer, and has their node keep their folders.
     async fn review_unstored(&self) -> Result<()> {
         let WorkerSessions {
             store,

@@ -21,7 +21,7 @@ use fair_share::fair_shares;
 const POINTS_PER_SECOND: f64 = 1.0 / 3600.0;
 
 /// A job's turn in a pass, with all that the pass needs to know of most jobs. Going back to the
-/// snapshot for each job, out of its order, would spend most of the pass waiting for memory.
+/// snapshot for each job, out of its order, would spend most of the pass on cache misses.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Turn<'a> {
     pub id: JobId,
@@ -34,7 +34,8 @@ pub(crate) struct Turn<'a> {
     pub cores: u32,
     pub is_urgent: bool,
     pub is_first_in_line: bool,
-    /// If this is not 0, the turn is not the job's own, but stands for so many of its followers.
+    /// If this is not 0, the turn is not the job's own. It stands for this many *followers*, which
+    /// are the members of the job's group that have not been made yet.
     pub followers: u32,
 }
 

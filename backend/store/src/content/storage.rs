@@ -99,10 +99,10 @@ impl Store {
         Ok(users)
     }
 
-    /// Lists the owner's largest jobs. A group is listed once, with the bytes of all of its
+    /// Lists the owner's largest jobs. A job group is listed once, with the bytes of all of its
     /// members.
     pub async fn largest_jobs(&self, owner: UserId, limit: u32) -> Result<Vec<StoredJob>> {
-        // An array's own results are those of its members.
+        // A job group's own results are those of its members.
         let jobs = sqlx::query_as!(
             StoredJob,
             r#"SELECT id AS "id!", plan ->> 'name' AS "name!: String", finished_at, bytes AS "bytes!: i64"
@@ -119,7 +119,7 @@ impl Store {
         Ok(jobs.fetch_all(&self.readers).await?)
     }
 
-    /// The members of groups are left out.
+    /// The members of job groups are left out.
     pub async fn jobs_ended_before(&self, owner: UserId, cutoff: Timestamp) -> Result<Vec<JobId>> {
         let ids = sqlx::query_scalar!(
             r#"SELECT id AS "id!" FROM jobs WHERE owner_id = ? AND array_id IS NULL AND finished_at <= ?"#,

@@ -1,5 +1,5 @@
-//! Checks that a node repeats for as long as it runs: the admin's scripts, and its own sandbox and
-//! MPIs.
+//! Runs a node's health checks again and again: the admin's scripts, and the tests of its own sandbox
+//! and MPIs.
 
 use std::convert::Infallible;
 use std::fs::File;
