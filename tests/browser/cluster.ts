@@ -3,7 +3,7 @@
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -16,6 +16,19 @@ async function stop(child: ChildProcess): Promise<void> {
   if (child.exitCode !== null || child.signalCode !== null) return;
   child.kill();
   await once(child, "exit");
+}
+
+/** Jobs outlive their worker by design, so a test that ends early would leave them running. */
+async function killSupervisorsIn(folder: string): Promise<void> {
+  const pids = (await readdir("/proc")).filter((name) => /^\d+$/.test(name));
+  for (const pid of pids) {
+    try {
+      const command = await readFile(`/proc/${pid}/cmdline`, "utf8");
+      if (command.startsWith("skep-supervisor") && command.includes(`${folder}/`)) process.kill(Number(pid), "SIGKILL");
+    } catch {
+      // The process has ended meanwhile.
+    }
+  }
 }
 
 export class Cluster {
@@ -55,6 +68,7 @@ export class Cluster {
 
   async stop(): Promise<void> {
     await Promise.all([this.stopServer(), ...this.workers.map(stop)]);
+    await killSupervisorsIn(this.folder);
     await rm(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
