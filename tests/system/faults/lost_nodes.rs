@@ -184,16 +184,24 @@ fn a_worker_of_another_protocol_version_keeps_its_jobs_past_the_grace_period() {
     for worker in &mut cluster.workers {
         worker.kill();
     }
-    wait_until("the silent node to be down", || {
+    let call_as_old_worker = || {
         old_worker
             .get("/worker/v1/connect")
             .refusal(400, "protocol_version");
+    };
+    wait_until("the silent node to be down", || {
+        call_as_old_worker();
         cluster.nodes()[1]["state"] == "down"
     });
     let node = cluster.wait_for_node("bee1", "unknown");
     assert_has(&node["reason"], "speaks protocol v1");
 
+    // On a busy machine the new worker may take longer to start than the grace period lasts.
     cluster.workers[0].start_again();
+    wait_until("the new worker to connect", || {
+        call_as_old_worker();
+        cluster.nodes()[0]["state"] == "up"
+    });
     cluster.tell_job("bee1", id, "go");
     user.ends(id, "completed");
 }
