@@ -6,5 +6,3 @@ echo piped | srun -i 2 bash -c "$show" - one
 echo piped | srun --input=none bash -c "$show" - none
 echo shared > in.txt
 srun -i in.txt bash -c "$show" - file
-for task in 0 1 2 3; do echo "own$task" > in.$task; done
-srun -i in.%t bash -c "$show" - each

@@ -62,7 +62,7 @@ fn on_slurm(slurm: &Slurm, folder: &Path) -> Run {
         let (code, ..) = outcome(&mut sbatch);
         let output = fs::read_to_string(copy.join(".out")).unwrap_or_default();
         let errors = fs::read_to_string(copy.join(".err")).unwrap_or_default();
-        eprintln!("{errors}");
+        eprintln!("{name} on Slurm, try {attempt}:\n{output}{errors}");
         if !errors.contains(LOST_STEP_DAEMON) && !errors.contains("DUE TO TIME LIMIT") {
             return Run::new(code == 0, &output);
         }

@@ -13,6 +13,19 @@ fn run_script(user: &User, spec: Value, script: &str) -> (i64, Value) {
     (id, user.wait(id))
 }
 
+/// This is not compared with Slurm, because the `slurmstepd` of Slurm 22.05 often crashes on it.
+#[test]
+fn each_task_reads_the_input_file_that_has_its_number() {
+    let cluster = Cluster::with_workers(2, "");
+    let script = r#"#SBATCH -N 2 -n 4
+for task in 0 1 2 3; do echo "own$task" > in.$task; done
+srun -i in.%t bash -c 'read word; echo "$SLURM_PROCID $word"' | sort
+"#;
+    let (id, job) = run_script(&cluster.admin, json!({}), script);
+    assert_eq!(job["state"], "succeeded");
+    assert_eq!(cluster.admin.log(id), "0 own0\n1 own1\n2 own2\n3 own3\n");
+}
+
 #[test]
 fn large_input_reaches_every_task_and_one_that_does_not_read_holds_up_none() {
     let cluster = Cluster::with_workers(2, "");
