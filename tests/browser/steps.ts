@@ -121,11 +121,9 @@ async function addEveryHeatLevel(page: Page): Promise<void> {
 /** Returns a line for each element that breaks a rule of accessibility in this colour scheme. */
 async function findViolations(page: Page, colorScheme: "light" | "dark"): Promise<string[]> {
   await page.emulateMedia({ colorScheme });
-  // RapiDoc's own markup has faults that we cannot fix, such as a second main landmark.
-  const axe = new AxeBuilder({ page })
-    .exclude("rapi-doc")
-    .options({ resultTypes: ["violations"] })
-    .setLegacyMode();
+  const axe = new AxeBuilder({ page }).options({ resultTypes: ["violations"] }).setLegacyMode();
+  // RapiDoc's own markup has faults that we cannot fix, and one of them is a second main landmark.
+  if ((await page.locator("rapi-doc").count()) > 0) axe.exclude("rapi-doc").disableRules("landmark-no-duplicate-main");
   if (colorScheme === "dark") {
     // Only the colours differ in the dark, so the other rules need not be checked twice.
     axe.withRules(["color-contrast", "link-in-text-block"]);
