@@ -5,10 +5,11 @@ const chromium = ["/usr/bin/chromium"].find(existsSync);
 
 export default defineConfig({
   testDir: "tests/browser",
-  workers: 1,
+  // Each test has a server of its own, and spends much of its time waiting for jobs.
+  workers: 2,
   forbidOnly: true,
-  timeout: 120_000,
-  expect: { timeout: 30_000 },
+  timeout: 180_000,
+  expect: { timeout: 60_000 },
   reporter: "list",
   use: {
     trace: "retain-on-failure",
