@@ -171,7 +171,7 @@ fn cluster(node_count: usize) -> ClusterView {
     }
 }
 
-/// Of every ten nodes, one is big and one is in the lab. One in a hundred is down.
+/// One node in ten is big, and one in ten is in the lab. One in a hundred is down.
 fn node(index: usize) -> Node {
     let resources = match index % 10 {
         0 => Resources {

@@ -156,7 +156,7 @@ pub(crate) fn place_within(
     (allocated_cores(&allocations) <= max_cores).then_some(allocations)
 }
 
-/// Of nodes that do equally well, this takes the first in `vacancies`.
+/// If several nodes do equally well, this takes the first in `vacancies`.
 pub(crate) fn place_ignoring_folders(
     request: &Request,
     shape: &Shape,

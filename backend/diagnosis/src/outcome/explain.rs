@@ -13,7 +13,7 @@ use crate::performance::profile::profile;
 use crate::stall::{LONG_STALL, stall_duration, stall_finding};
 use crate::world::{World, worlds};
 
-/// For a job that ran out of time, even a stall as short as this is worth reporting.
+/// A stall of at least this length is reported when a job runs out of time.
 const SHORT_STALL: Duration = Duration::from_secs(3);
 const MAX_MISTAKES: usize = 12;
 /// At most this many waiting ranks are examined for a truncated message.

@@ -87,7 +87,7 @@ pub fn user_stack(calls: &[StackCall], frames_at: impl Fn(&StackCall) -> Vec<Fra
     }
 }
 
-/// Of the probe's own functions, only those that stand in for MPI's are worth naming.
+/// The probe's own functions are named only if they stand in for MPI's.
 fn library_function(call: &StackCall) -> Option<String> {
     let symbol = call.symbol?;
     if call.module.ends_with("/probe.so") && !is_mpi(symbol) {

@@ -115,7 +115,7 @@ impl Monitor {
 /// The readings that fall in one of the history's finest slots.
 struct SlotReadings {
     began_at: Timestamp,
-    /// For each history, this has the sums of its readings and their number.
+    /// This maps each history to the sums of its readings and the number of those readings.
     sums: HashMap<String, (Readings, f32)>,
     /// The histories that had readings in the slot before.
     earlier_names: HashSet<String>,

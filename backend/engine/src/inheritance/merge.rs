@@ -141,7 +141,7 @@ fn yield_to_newer_uploads(
     notes
 }
 
-/// For each path, this has the newest version and the job that left it.
+/// This maps each path to its newest version and the job that left that version.
 type Versions<'a> = BTreeMap<&'a FilePath, (JobId, &'a JobFile)>;
 
 fn newest_versions(parents_files: &[ParentFiles]) -> (Versions<'_>, Vec<String>) {

@@ -8,7 +8,7 @@ use skep_protocol::worker::Sample;
 
 use crate::settings::HealthSettings;
 
-/// For this long after output, a sample may be late because it has queued behind that output.
+/// A sample can queue behind a job's output, so it may be late for this long after any output.
 const OUTPUT_BACKLOG: Duration = Duration::from_secs(10);
 /// A node must be clear of a limit by this factor to pass again. One that is just at the limit would
 /// otherwise come and go.

@@ -125,7 +125,7 @@ pub(crate) struct JobTable {
     building: BTreeSet<JobId>,
     /// The groups that still have members to make.
     incomplete_groups: BTreeSet<JobId>,
-    /// For each job, the jobs that may be waiting for it.
+    /// This maps each job to the jobs that may be waiting for it.
     dependents: BTreeMap<JobId, BTreeSet<JobId>>,
     /// Jobs with equal claims share one, which makes the scheduler's passes quicker.
     claims: HashSet<Arc<Claim>>,

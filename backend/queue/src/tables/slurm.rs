@@ -14,7 +14,7 @@ pub(crate) struct SlurmNode {
 #[derive(Default)]
 pub(crate) struct SlurmTable {
     nodes: BTreeMap<NodeName, SlurmNode>,
-    /// For each job, the time at which Slurm was first seen to have started its allocation.
+    /// This maps each job to the time at which its allocation was first seen running.
     started_at: HashMap<JobId, Timestamp>,
 }
 

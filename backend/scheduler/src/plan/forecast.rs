@@ -20,9 +20,9 @@ pub(super) struct Forecast {
     now: Timestamp,
     /// One core-second of work in one queue keeps another queue's nodes busy for this many seconds.
     delays: Vec<Vec<f64>>,
-    /// For each queue, the seconds for which the work so far keeps its nodes busy.
+    /// These are the seconds for which the work so far keeps each queue's nodes busy.
     busy_s: Vec<f64>,
-    /// For each queue, the start of its latest booking.
+    /// These are the times at which each queue's latest booking starts.
     latest_booking: Vec<Timestamp>,
 }
 

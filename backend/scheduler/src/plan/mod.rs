@@ -70,7 +70,7 @@ impl Schedule {
 /// Collects the waits in the order of the queue, and gives each its position.
 struct WaitList {
     waits: Vec<Wait>,
-    /// For each pending job, this has its index in `waits`.
+    /// This holds each pending job's index in `waits`.
     indices: Vec<Option<u32>>,
     /// Followers take up positions, although they have no waits of their own.
     followers_ahead: u32,

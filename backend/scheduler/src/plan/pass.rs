@@ -30,7 +30,7 @@ pub(super) struct Pass<'a> {
     forecast: Forecast,
     lines: Vec<LineUsage>,
     classes: Vec<ClassState>,
-    /// For each queue, this says whether its first waiting job has been booked.
+    /// This says whether each queue's first waiting job has been booked.
     has_booked_head: Vec<bool>,
     bookings_left: BookingsLeft,
     /// Searches that fail may examine this many more nodes.

@@ -63,7 +63,7 @@ pub(crate) struct PriorityOrder<'a> {
     pub gated: Vec<GatedJob>,
 }
 
-/// For each array, the number of its members that run or have asked for a turn so far.
+/// This counts each array's members that run or have asked for a turn so far.
 type ArrayCounts = HashMap<JobId, u32>;
 
 pub(crate) fn prioritize<'a>(snapshot: &Snapshot<'a>) -> PriorityOrder<'a> {

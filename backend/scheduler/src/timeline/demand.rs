@@ -10,14 +10,14 @@ use crate::{ClusterView, Node, Request};
 /// The nodes and the reservations that some jobs may use. Most jobs share one of a few classes.
 pub(crate) struct NodeClass {
     pub nodes: Vec<usize>,
-    /// For each node of the cluster, this says whether it is among `nodes`.
+    /// This says whether each node of the cluster is among `nodes`.
     pub has_node: Vec<bool>,
     pub total_cores: u64,
     pub(super) smallest_node_cores: u32,
     /// Any of the nodes can share a folder with any other.
     pub(super) all_share_folders: bool,
     max_cores_per_job: u32,
-    /// For each reservation, this says whether it keeps these jobs out.
+    /// This says whether each reservation keeps these jobs out.
     pub excluded_by: Vec<bool>,
     /// The reservation within which these jobs must start.
     pub own_reservation: Option<usize>,

@@ -17,7 +17,7 @@ pub const SERIES: usize = 12;
 /// One value for each series. A value that was not measured is NaN.
 pub type Readings = [f32; SERIES];
 
-/// For each ring, this has the seconds of a slot and the number of slots. The rings cover an hour,
+/// Each pair is one ring's seconds per slot and its number of slots. The rings cover an hour,
 /// a day, a week, a month and a year.
 const RINGS: [(u32, u32); 5] = [
     (10, 360),

@@ -145,7 +145,7 @@ impl Fetcher<'_> {
         bail!("a file arrived damaged")
     }
 
-    /// Of several tasks that need one content, one fetches it and the others wait. This returns the
+    /// When several tasks need one content, one fetches it and the others wait. This returns the
     /// locked file to fetch it into, or `None` once it has linked to what another task has fetched.
     async fn lock_download(
         &self,
