@@ -21,4 +21,4 @@ pub use network::packet_socket::{FrameRing, MAX_FRAME_BYTES};
 pub use network::relayed::{destination_of, enter_relayed_network};
 pub use paths::{HOME, RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR, can_be_mounted};
 pub use system_calls::{filter_system_calls, trace_system_calls};
-pub use users::{SHARED_GID, UID, become_job_user, become_user};
+pub use users::{SHARED_GID, UID, become_job_user, become_user, host_uid_of};

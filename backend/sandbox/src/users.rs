@@ -11,6 +11,13 @@ pub const UID: u32 = 1000;
 /// of users share.
 pub const SHARED_GID: u32 = 2_009_999_999;
 
+/// A job's host uid is this plus its owner's id, so it is the same on every node and in every job.
+/// The range is one that neither systemd nor `useradd` hands out.
+const FIRST_USER_UID: u32 = 2_010_000_000;
+
+/// Returns the host's id under which root runs this user's jobs, and keeps their home folder.
+pub fn host_uid_of(user_id: u32) -> u32 { FIRST_USER_UID + user_id }
+
 /// Gives up root for this user and group id. It affects only the calling thread, and what that
 /// starts.
 pub fn become_user(id: u32) -> io::Result<()> {

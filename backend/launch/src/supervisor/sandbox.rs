@@ -23,9 +23,7 @@ use crate::relay::Relay;
 use crate::setup::process_limit;
 use crate::{Assignment, Installation, TaskFolder};
 
-/// A job's host uid is this plus its owner's id, so it is the same on every node and in every job.
-/// The range is one that neither systemd nor `useradd` hands out.
-const FIRST_USER_UID: u32 = 2_010_000_000;
+
 /// Writes to init time out, because an init that stops reading must not stop the time limit.
 const INIT_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,7 +47,7 @@ struct JobFolders {
 /// Returns the host's id under which a root worker runs the task.
 pub(crate) fn host_uid(task: &Task) -> Option<u32> {
     let is_root = rustix::process::geteuid().is_root();
-    is_root.then_some(FIRST_USER_UID + task.owner.id)
+    is_root.then_some(skep_sandbox::host_uid_of(task.owner.id))
 }
 
 pub(super) fn start(
