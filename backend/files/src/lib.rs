@@ -15,12 +15,14 @@
 
 mod client;
 mod protocol;
+mod quota;
 mod server;
 #[cfg(test)]
 mod tests;
 
 pub use client::{ClientOptions, FuseMount, Remote, run_client};
 pub use protocol::Endpoint;
+pub use quota::{Amount, Quota};
 pub use server::{Export, Input, Server};
 
 /// The most connections that one mount opens. Each takes a thread of the server.
