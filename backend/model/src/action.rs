@@ -22,6 +22,8 @@ pub enum Action {
     Rerun,
     /// Fetches the results that a node still keeps.
     Collect,
+    /// Opens a terminal in a running job or in a shell, or types a job's input.
+    Enter,
     /// Offers a template to everybody, or withdraws it.
     Publish,
     /// Drains or resumes a node.

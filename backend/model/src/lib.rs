@@ -8,6 +8,7 @@ mod compilers;
 
 mod file;
 mod finding;
+pub mod home;
 mod host_list;
 mod job;
 mod left_out;
@@ -28,6 +29,7 @@ mod slurm;
 pub mod spec;
 mod task;
 mod task_report;
+pub mod terminal;
 mod time;
 mod user;
 mod watch;
@@ -58,7 +60,7 @@ pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiRequest, linked_family};
 pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
-pub use plan::{BatchScript, Dialect, Launch, Plan, THREADS_VARIABLE};
+pub use plan::{BatchScript, Dialect, InPlace, Interaction, Launch, Plan, THREADS_VARIABLE};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use resources::Resources;
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};
@@ -66,7 +68,7 @@ pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names
 pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use slurm::{AllocatedNode, Allocation, AllocationId, AllocationRequest, AllocationSlot};
 pub use spec::{JobSpec, parse_memory_mb};
-pub use task::{Host, Mount, Phase, Task, TaskId, TaskLimits, TaskOwner, Work};
+pub use task::{HomeAccess, Host, Mount, Phase, Task, TaskId, TaskLimits, TaskOwner, Work};
 pub use task_report::{
     Endpoint, ExceededLimit, Exit, LaunchEnd, RankEnd, RankFailure, RemoteExit, RemoteStart,
     Report, TaskEnd, TaskResult,

@@ -13,6 +13,8 @@ pub enum Stream {
     Stderr,
     /// Skep's own remarks, such as the command that it runs.
     Skep,
+    /// What the job's owner typed as its input.
+    Stdin,
 }
 
 /// Text from one stream. It ends at a line's end, unless the program paused within a line.

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Dependency, EarlySignal, Email, FilePath, JobGroup, MailEvent, Name, NodeRequirements,
@@ -64,6 +65,39 @@ pub struct Plan {
     pub has_inherited_files: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub early_signal: Option<EarlySignal>,
+    /// This is set if the job works in a home folder or a group's folder, and not on a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_place: Option<InPlace>,
+    #[serde(default, skip_serializing_if = "Interaction::is_none")]
+    pub interaction: Interaction,
+}
+
+/// Where a job that works in place does so.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InPlace {
+    /// The working folder as the job sees it, such as `/home/ada/heat`.
+    pub folder: String,
+    /// The job's program is built from a copy of the folder, and runs from that copy. So editing a
+    /// source or submitting again cannot change a job that is waiting.
+    pub builds_on_copy: bool,
+}
+
+/// How the owner of a job talks to it while it runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Interaction {
+    #[default]
+    None,
+    /// The job's standard input is what its owner types.
+    TypedInput,
+    /// The job's command runs in a terminal.
+    Terminal,
+}
+
+impl Interaction {
+    pub fn is_none(&self) -> bool {
+        *self == Self::None
+    }
 }
 
 impl Plan {

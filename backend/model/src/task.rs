@@ -7,7 +7,10 @@ use std::net::{IpAddr, SocketAddrV4};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{BatchScript, FilePath, GroupMember, JobFile, JobId, Launch, NodeName, Timestamp};
+use crate::{
+    BatchScript, FilePath, GroupMember, Interaction, JobFile, JobId, Launch, Name, NodeName,
+    Timestamp, UserName,
+};
 
 /// Whether a job is being built or run.
 #[derive(
@@ -86,6 +89,24 @@ pub struct Task {
     pub inherits: bool,
     #[serde(default)]
     pub owner: TaskOwner,
+    /// This is set if the task sees its owner's home folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<HomeAccess>,
+    #[serde(default, skip_serializing_if = "Interaction::is_none")]
+    pub interaction: Interaction,
+}
+
+/// What a task that works in place sees of the folders that the server keeps.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HomeAccess {
+    /// The owner's name. Their home folder is shown as `/home/NAME`.
+    pub user: UserName,
+    /// The owner's groups. The folder of each is shown as `/groups/NAME`.
+    pub groups: Vec<Name>,
+    /// The folder in which the task starts, as the task sees it.
+    pub folder: String,
+    /// The task's program and its script are in the job's own folder, and not in `folder`.
+    pub builds_on_copy: bool,
 }
 
 /// The owner of a task, as far as files on shared mounts are concerned.

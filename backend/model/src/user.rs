@@ -59,6 +59,9 @@ pub struct User {
     /// Counts how often all of the user's logins have been ended. A value that was read before the
     /// last such ending is good for no new login.
     pub generation: i64,
+    /// The user is acting through a job that works on a copy. Such a job may run somebody else's
+    /// code, so it must not reach a home folder.
+    pub is_confined: bool,
 }
 
 /// The place in which an account's password is checked.

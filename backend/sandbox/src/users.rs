@@ -16,7 +16,9 @@ pub const SHARED_GID: u32 = 2_009_999_999;
 const FIRST_USER_UID: u32 = 2_010_000_000;
 
 /// Returns the host's id under which root runs this user's jobs, and keeps their home folder.
-pub fn host_uid_of(user_id: u32) -> u32 { FIRST_USER_UID + user_id }
+pub fn host_uid_of(user_id: u32) -> u32 {
+    FIRST_USER_UID + user_id
+}
 
 /// Gives up root for this user and group id. It affects only the calling thread, and what that
 /// starts.

@@ -46,6 +46,7 @@ fn audited_as(action: Action) -> Option<&'static str> {
         | Action::Overrule
         | Action::Rerun
         | Action::Collect
+        | Action::Enter
         | Action::Publish
         | Action::Drain
         | Action::Revoke

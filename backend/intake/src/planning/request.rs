@@ -1,7 +1,7 @@
 //! Checks a spec's numbers and words, and fills in the defaults.
 
 use skep_model::words::{count, seconds};
-use skep_model::{Invalid, JobSpec, Launch, Plan, Queue};
+use skep_model::{Interaction, Invalid, JobSpec, Launch, Plan, Queue};
 
 use super::{non_blank, placement, scaling};
 use crate::Cluster;
@@ -67,6 +67,8 @@ pub(super) fn complete(
         left_out: Vec::new(),
         stdin: None,
         batch: None,
+        in_place: None,
+        interaction: Interaction::None,
     };
 
     check_not_zero(spec)?;

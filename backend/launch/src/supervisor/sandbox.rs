@@ -23,7 +23,6 @@ use crate::relay::Relay;
 use crate::setup::process_limit;
 use crate::{Assignment, Installation, TaskFolder};
 
-
 /// Writes to init time out, because an init that stops reading must not stop the time limit.
 const INIT_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -272,4 +272,21 @@ job_spec! {
     /// Options as `qsub` takes them. `main` is then a PBS script, and these override its
     /// directives.
     qsub: Vec<String>;
+
+    /// Whether the job works in `folder` itself, and not on a copy. It then sees your whole home
+    /// folder and your groups' folders, and what it writes is there at once. The default is false.
+    in_place: bool => Switch,
+        Field::new("in-place", "Work in that folder, and not on a copy", Building)
+            .help("BOOL", "Work in the folder that --from names, and not on a copy of it")
+            .scope(Scope::Submit);
+
+    /// Whether rank 0, or the job's script, reads what you type while the job runs. The default is
+    /// false.
+    interactive: bool => Switch,
+        Field::new("interactive", "Let me type its input", Running)
+            .help("BOOL", "Let rank 0 read what you type while the job runs; the same as --stdin -");
+
+    /// Whether the job is an interactive allocation. It then runs `command`, or else a shell, in a
+    /// terminal on its first node, and it works in place. The default is false.
+    terminal: bool;
 }

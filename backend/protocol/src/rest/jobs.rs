@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use skep_model::words::{count, join};
 use skep_model::{
-    Action, Dependency, GroupMember, JobId, JobSpec, JobState, Name, NodeName, Outcome, Timestamp,
-    UserName, WaitReason, Waiting,
+    Action, Dependency, GroupMember, Interaction, JobId, JobSpec, JobState, Name, NodeName,
+    Outcome, Timestamp, UserName, WaitReason, Waiting,
 };
 use utoipa::{IntoParams, ToSchema};
 
@@ -55,6 +55,16 @@ pub struct Job {
     pub mpi: String,
     /// The folder in which the job builds and runs. The top folder is `.`.
     pub root: String,
+    /// The folder in which the job works in place, such as `/home/ada/heat`. It is null for a job
+    /// that works on a copy.
+    #[serde(default)]
+    pub works_in: Option<String>,
+    /// How you can talk to the job while it runs.
+    #[serde(default)]
+    pub interaction: Interaction,
+    /// This is true while the job is waiting for you to type its input.
+    #[serde(default)]
+    pub awaits_input: bool,
     /// The number of times that the job has been started.
     pub attempt: u32,
     pub submitted_at: Timestamp,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use skep_model::{
-    Host, Job, JobId, Mount, NodeAssignment, NodeName, Phase, Setup, Task, TaskEnd, TaskId,
-    TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
+    Host, Interaction, Job, JobId, Mount, NodeAssignment, NodeName, Phase, Setup, Task, TaskEnd,
+    TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -134,6 +134,8 @@ impl Queue {
             is_strict: job.plan.is_strict,
             early_signal: None,
             inherits: false,
+            home: None,
+            interaction: Interaction::None,
             owner: task_owner(job.owner, &job.owner_name, &self.cluster.setup),
         }
     }

@@ -65,6 +65,7 @@ fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId {
         name: "ada".parse().unwrap(),
         role: Role::User,
         generation: 0,
+        is_confined: false,
     };
     let no_files = Prepared {
         inputs: Vec::new(),

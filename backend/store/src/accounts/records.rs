@@ -147,6 +147,7 @@ impl Store {
                     name: parse(&row.name)?,
                     role: parse(&row.role)?,
                     generation: row.generation,
+                    is_confined: false,
                 },
                 source: parse(&row.source)?,
                 email: row.email.as_deref().map(parse).transpose()?,

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use skep_model::{
-    Exit, Host, JobId, Launch, Phase, RankFailure, Report, Task, TaskEnd, TaskId, TaskLimits,
-    TaskResult, Work,
+    Exit, Host, Interaction, JobId, Launch, Phase, RankFailure, Report, Task, TaskEnd, TaskId,
+    TaskLimits, TaskResult, Work,
 };
 
 use crate::node::{Node, connect_to_supervisor, open_to_jobs, wait_until_closed};
@@ -82,6 +82,8 @@ fn make_task(node: &Node, mpi: &str, script: &str) -> Task {
         is_strict: false,
         early_signal: None,
         inherits: false,
+        home: None,
+        interaction: Interaction::None,
         owner: Default::default(),
         work,
     }
