@@ -4,6 +4,7 @@
 //! add fields with defaults, and never rename or remove one.
 
 mod action;
+mod cluster_commands;
 mod compilers;
 
 mod file;
@@ -36,6 +37,7 @@ mod watch;
 pub mod words;
 
 pub use action::Action;
+pub use cluster_commands::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
 pub use compilers::{CompiledLanguage, HDF5_WRAPPERS};
 pub use file::{
     Content, Digest, FOLDER_MARK, FileOrigin, FilePath, JobFile, LOST_ATTEMPT_PREFIX,
