@@ -23,7 +23,7 @@ mod tests;
 pub use client::{ClientOptions, FuseMount, Remote, run_client};
 pub use protocol::Endpoint;
 pub use quota::{Amount, Quota};
-pub use server::{Export, Input, Server};
+pub use server::{Export, HomeExport, HomeServer, Input, Server};
 
 /// The most connections that one mount opens. Each takes a thread of the server.
 pub const CONNECTIONS_PER_MOUNT: usize = 6;

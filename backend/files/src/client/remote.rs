@@ -2,6 +2,9 @@
 
 use std::io::{self, BufReader};
 use std::net::TcpStream;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::{Condvar, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -9,7 +12,7 @@ use fuser::Errno;
 use rustix::net::sockopt;
 
 use crate::protocol::{
-    self, Answer, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request,
+    self, Answer, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request, Socket,
 };
 use crate::{CONNECTIONS_PER_MOUNT, lock};
 
@@ -21,11 +24,18 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
 const MAX_FORGOTTEN_PER_CALL: usize = 4096;
 
+/// The way to the server.
+enum Route {
+    Tcp(Endpoint),
+    /// Whoever listens on this Unix socket carries the bytes to the server.
+    Relay(PathBuf),
+}
+
 /// One export of one server, as a client reaches it.
 pub struct Remote {
     export: String,
     session: u64,
-    endpoint: OnceLock<Endpoint>,
+    route: OnceLock<Route>,
     idle_channels: Mutex<Vec<Channel>>,
     channel_freed: Condvar,
     forgotten: Mutex<Vec<Forgotten>>,
@@ -35,7 +45,7 @@ pub struct Remote {
 struct Channel {
     number: usize,
     last_sequence: u64,
-    connection: Option<BufReader<TcpStream>>,
+    connection: Option<BufReader<Socket>>,
     incoming: Buffer,
 }
 
@@ -49,20 +59,29 @@ impl Remote {
         Ok(Self {
             export: export.to_owned(),
             session: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
-            endpoint: OnceLock::new(),
+            route: OnceLock::new(),
             idle_channels: Mutex::new((0..CONNECTIONS_PER_MOUNT).map(channel).collect()),
             channel_freed: Condvar::new(),
             forgotten: Mutex::default(),
         })
     }
 
+    /// Reaches a [`crate::HomeServer`] through whoever listens on a Unix socket. Calls wait while
+    /// nobody does.
+    pub fn over_socket(export: &str, socket: PathBuf) -> io::Result<Self> {
+        Ok(Self {
+            route: Route::Relay(socket).into(),
+            ..Self::new(export)?
+        })
+    }
+
     /// Says where the server is. Only the first call has an effect.
     pub fn set_endpoint(&self, endpoint: Endpoint) {
-        let _ = self.endpoint.set(endpoint);
+        let _ = self.route.set(Route::Tcp(endpoint));
     }
 
     pub(crate) fn has_endpoint(&self) -> bool {
-        self.endpoint.get().is_some()
+        self.route.get().is_some()
     }
 
     /// Records lookups that the kernel has forgotten. The server hears of them with the next call.
@@ -103,8 +122,13 @@ impl Remote {
     fn call_until_answered(&self, channel: &mut Channel, call: &Call, data: &[u8]) -> Answer {
         let mut pause = FIRST_PAUSE;
         loop {
+            let was_connected = channel.connection.is_some();
             if let Ok(answer) = self.try_call(channel, call, data) {
                 return answer;
+            }
+            // The other side closes idle connections, which is no reason to wait.
+            if was_connected {
+                continue;
             }
             std::thread::sleep(pause);
             pause = MAX_PAUSE.min(pause * 2);
@@ -139,24 +163,31 @@ impl Remote {
         Ok(answer)
     }
 
-    fn connect(&self, channel: usize) -> io::Result<TcpStream> {
-        let endpoint = self.endpoint.wait();
-        let mut stream = TcpStream::connect_timeout(&endpoint.address, SILENCE_TIMEOUT)?;
-        stream.set_nodelay(true)?;
-        sockopt::set_socket_keepalive(&stream, true)?;
-        sockopt::set_tcp_keepidle(&stream, KEEPALIVE_INTERVAL)?;
-        sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_INTERVAL)?;
-        sockopt::set_tcp_user_timeout(&stream, SILENCE_TIMEOUT.as_millis() as u32)?;
-
+    fn connect(&self, channel: usize) -> io::Result<Socket> {
+        let (stream, secret): (OwnedFd, _) = match self.route.wait() {
+            Route::Tcp(endpoint) => (connect_tcp(endpoint)?.into(), endpoint.secret.clone()),
+            Route::Relay(path) => (UnixStream::connect(path)?.into(), String::new()),
+        };
+        let mut socket = Socket::from(stream);
         let hello = Hello {
-            secret: endpoint.secret.clone(),
+            secret,
             export: self.export.clone(),
             session: self.session,
             channel,
         };
-        protocol::send(&mut stream, &hello, &[])?;
-        Ok(stream)
+        protocol::send(&mut socket, &hello, &[])?;
+        Ok(socket)
     }
+}
+
+fn connect_tcp(endpoint: &Endpoint) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect_timeout(&endpoint.address, SILENCE_TIMEOUT)?;
+    stream.set_nodelay(true)?;
+    sockopt::set_socket_keepalive(&stream, true)?;
+    sockopt::set_tcp_keepidle(&stream, KEEPALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_INTERVAL)?;
+    sockopt::set_tcp_user_timeout(&stream, SILENCE_TIMEOUT.as_millis() as u32)?;
+    Ok(stream)
 }
 
 /// The kernel refuses a reply whose code is no errno, and its caller would wait for ever.

@@ -3,13 +3,16 @@
 //! A frame is two little-endian `u32` lengths, a message in postcard's encoding, and then any file
 //! data. The data stays outside the encoding so that it is not copied.
 
+use std::fs::File;
 use std::io::{self, IoSlice, Read, Write};
-use std::net::TcpStream;
 use std::ops::Range;
 use std::os::fd::AsFd;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+/// A connected TCP or Unix socket. Both kinds are read and written like a file.
+pub(crate) type Socket = File;
 
 /// The most file data in one frame.
 pub(crate) const MAX_DATA_BYTES: usize = 1 << 20;
@@ -27,7 +30,7 @@ pub(crate) fn send(
 /// Sends a frame whose data is a part of a file, without copying it. It fails if the file has
 /// become too short, and the stream is then of no further use.
 pub(crate) fn send_from_file(
-    mut stream: &TcpStream,
+    mut stream: &Socket,
     message: &impl Serialize,
     file: impl AsFd,
     part: Range<u64>,

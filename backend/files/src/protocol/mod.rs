@@ -1,6 +1,6 @@
 //! The messages between a client and the server.
 //!
-//! A mount is one *session*. It talks over several *channels*, each a TCP connection that carries
+//! A mount is one *session*. It talks over several *channels*, each a connection that carries
 //! one request at a time. A connection starts with a [`Hello`]. After that the client sends a
 //! [`Call`] and the server sends an [`Answer`]. Calls are numbered within their channel, so after
 //! a lost connection the server can tell a repeated call from a new one.
@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::frames::{Buffer, MAX_DATA_BYTES, send, send_from_file};
+pub(crate) use self::frames::{Buffer, MAX_DATA_BYTES, Socket, send, send_from_file};
 
 /// The id of a file or a directory that the client has looked up. It is the file's inode number.
 pub(crate) type NodeId = u64;

@@ -1,13 +1,15 @@
 //! One channel of a session. It remembers its last answer, so that a call that is sent again is
 //! applied only once.
 
-use std::io;
-use std::net::{Shutdown, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::io::{self, BufReader};
+use std::sync::{Mutex, Weak};
+
+use rustix::io::Result;
+use rustix::net::Shutdown;
 
 use super::session::{PartOfFile, Session};
 use crate::lock;
-use crate::protocol::{Answer, Buffer, Call, Reply, Request};
+use crate::protocol::{self, Answer, Buffer, Call, Reply, Request, Socket};
 
 struct LastCall {
     sequence: u64,
@@ -16,7 +18,7 @@ struct LastCall {
 
 #[derive(Default)]
 pub(super) struct Channel {
-    connection: Mutex<Option<Arc<TcpStream>>>,
+    connection: Mutex<Weak<Socket>>,
     /// This stays locked while a call is being applied.
     last_call: Mutex<Option<LastCall>>,
 }
@@ -27,21 +29,43 @@ pub(super) enum Response {
     PartOfFile(PartOfFile),
 }
 
+/// Answers the calls on one connection until it fails. `respond` is given each call, its data and
+/// a buffer for the data of the answer.
+pub(super) fn answer_calls(
+    mut reader: BufReader<&Socket>,
+    mut respond: impl FnMut(Call, &[u8], &mut Buffer) -> io::Result<Response>,
+) -> io::Result<()> {
+    let mut socket = *reader.get_ref();
+    let mut incoming = Buffer::default();
+    let mut outgoing = Buffer::default();
+    loop {
+        let call = incoming.receive(&mut reader)?;
+        outgoing.resize(0);
+        match respond(call, incoming.data(), &mut outgoing)? {
+            Response::Answer(answer) => protocol::send(&mut socket, &answer, outgoing.data())?,
+            Response::PartOfFile(part) => {
+                let answer = Answer::Ok(Reply::Data);
+                protocol::send_from_file(socket, &answer, &part.open.file, part.bytes)?;
+            }
+        }
+    }
+}
+
 impl Channel {
     /// Closes the channel's earlier connection, which the client has given up.
-    pub fn replace_connection(&self, stream: Arc<TcpStream>) {
-        if let Some(earlier) = lock(&self.connection).replace(stream) {
-            let _ = earlier.shutdown(Shutdown::Both);
+    pub fn replace_connection(&self, socket: Weak<Socket>) {
+        let earlier = std::mem::replace(&mut *lock(&self.connection), socket);
+        if let Some(earlier) = earlier.upgrade() {
+            let _ = rustix::net::shutdown(earlier, Shutdown::Both);
         }
     }
 
-    /// Applies a new call, or repeats the answer to one whose answer did not arrive.
+    /// Gives a new call to `apply`, or repeats the answer to one whose answer did not arrive.
     pub fn apply_once(
         &self,
         session: &Session,
         call: Call,
-        data: &[u8],
-        output: &mut Buffer,
+        apply: impl FnOnce(Request) -> Result<Reply>,
     ) -> io::Result<Response> {
         let sequence = call.sequence;
         let mut last_call = lock(&self.last_call);
@@ -69,9 +93,7 @@ impl Channel {
             }
         }
 
-        let answer = session
-            .apply(call.request, data, output)
-            .map_err(|errno| errno.raw_os_error());
+        let answer = apply(call.request).map_err(|errno| errno.raw_os_error());
         *last_call = Some(LastCall {
             sequence,
             answer: answer.clone(),

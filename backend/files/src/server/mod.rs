@@ -5,6 +5,7 @@
 
 mod channel;
 mod files;
+mod homes;
 mod inputs;
 mod locks;
 mod nodes;
@@ -20,10 +21,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
+use rustix::net::sockopt::{self, Timeout};
 
-use crate::protocol::{self, Answer, Buffer, Call, Hello, Reply};
+use crate::protocol::{Buffer, Hello, Socket};
 use crate::{CONNECTIONS_PER_MOUNT, lock};
-use channel::{Channel, Response};
+use channel::{Channel, answer_calls};
+pub use homes::{HomeExport, HomeServer};
 pub use inputs::Input;
 use inputs::Inputs;
 use session::Session;
@@ -50,6 +53,16 @@ impl Export {
             root: root.into(),
         })
     }
+}
+
+/// Reads the frame with which a connection starts.
+fn receive_hello(reader: &mut BufReader<&Socket>) -> io::Result<Hello> {
+    sockopt::set_socket_timeout(reader.get_ref(), Timeout::Recv, Some(HELLO_TIMEOUT))?;
+    let hello: Hello = Buffer::default().receive(reader)?;
+    if hello.channel >= CONNECTIONS_PER_MOUNT {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    Ok(hello)
 }
 
 /// One client's mount.
@@ -99,8 +112,7 @@ impl Server {
 
             server.unauthenticated.fetch_add(1, Ordering::Relaxed);
             let connection_server = server.clone();
-            let thread =
-                std::thread::Builder::new().spawn(move || connection_server.serve(stream.into()));
+            let thread = std::thread::Builder::new().spawn(move || connection_server.serve(stream));
             if thread.is_err() {
                 server.unauthenticated.fetch_sub(1, Ordering::Relaxed);
             }
@@ -118,35 +130,25 @@ impl Server {
     }
 
     /// Returns when the connection ends. The client then makes another, so no error is reported.
-    fn serve(&self, stream: Arc<TcpStream>) -> io::Result<()> {
-        let mut reader = BufReader::new(&*stream);
-        let mut incoming = Buffer::default();
-        let hello = stream
-            .set_read_timeout(Some(HELLO_TIMEOUT))
-            .and_then(|()| incoming.receive::<Hello>(&mut reader));
+    fn serve(&self, stream: TcpStream) -> io::Result<()> {
+        let socket = Arc::new(Socket::from(OwnedFd::from(stream)));
+        let mut reader = BufReader::new(&*socket);
+        let hello = receive_hello(&mut reader);
         self.unauthenticated.fetch_sub(1, Ordering::Relaxed);
         let hello = hello?;
 
         let mount = self.admit(&hello)?;
         let channel = &mount.channels[hello.channel];
-        channel.replace_connection(stream.clone());
-        stream.set_read_timeout(None)?;
-        stream.set_nodelay(true)?;
+        channel.replace_connection(Arc::downgrade(&socket));
+        sockopt::set_socket_timeout(&socket, Timeout::Recv, None)?;
+        sockopt::set_tcp_nodelay(&socket, true)?;
 
-        let mut outgoing = Buffer::default();
-        loop {
-            let call: Call = incoming.receive(&mut reader)?;
-            outgoing.resize(0);
-            match channel.apply_once(&mount.session, call, incoming.data(), &mut outgoing)? {
-                Response::Answer(answer) => {
-                    protocol::send(&mut &*stream, &answer, outgoing.data())?;
-                }
-                Response::PartOfFile(part) => {
-                    let answer = Answer::Ok(Reply::Data);
-                    protocol::send_from_file(&stream, &answer, &part.open.file, part.bytes)?;
-                }
-            }
-        }
+        let session = &mount.session;
+        answer_calls(reader, |call, data, output| {
+            channel.apply_once(session, call, |request| {
+                session.apply(request, data, output)
+            })
+        })
     }
 
     /// Checks the secret, and returns the client's mount, which it makes if this is its first
@@ -154,7 +156,7 @@ impl Server {
     fn admit(&self, hello: &Hello) -> io::Result<Arc<ClientMount>> {
         let refusal = || io::Error::from(io::ErrorKind::PermissionDenied);
         let knows_secret = blake3::hash(hello.secret.as_bytes()) == self.secret;
-        if !knows_secret || hello.channel >= CONNECTIONS_PER_MOUNT {
+        if !knows_secret {
             return Err(refusal());
         }
 
