@@ -38,6 +38,14 @@ impl Error {
         matches!(self, Self::Refused(problem) if problem.code == "damaged")
     }
 
+    /// Returns the HTTP status of a refusal.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused(problem) => Some(problem.status),
+            _ => None,
+        }
+    }
+
     pub fn is_unauthenticated(&self) -> bool {
         matches!(self, Self::Refused(problem) if problem.status == 401)
     }

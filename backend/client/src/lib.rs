@@ -18,7 +18,7 @@ use url::Url;
 
 pub use error::Error;
 pub use multipart::LocalFile;
-pub use routes::Configurable;
+pub use routes::{Configurable, TerminalEvent, TerminalHost, TerminalReceiver, TerminalSender};
 pub use socket::{Receiver, Sender};
 pub use tls::{crypto_provider, fingerprint};
 pub use transfer::{PartialDownload, TransferMeter, Uploads};

@@ -1,5 +1,5 @@
-//! WebSockets that carry JSON text frames. They start as an ordinary request, so they share its
-//! TLS, its token and its error messages.
+//! WebSockets that carry JSON in text frames, and bytes in binary ones. They start as an ordinary
+//! request, so they share its TLS, its token and its error messages.
 
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
@@ -69,8 +69,12 @@ impl Client {
 impl Sender {
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), Error> {
         let text = serde_json::to_string(message).map_err(std::io::Error::from)?;
+        self.send_frame(Message::text(text)).await
+    }
+
+    pub(crate) async fn send_frame(&mut self, frame: Message) -> Result<(), Error> {
         self.sink
-            .send(Message::text(text))
+            .send(frame)
             .await
             .map_err(|error| self.client.connection_error(&error))
     }
@@ -79,12 +83,17 @@ impl Sender {
 impl Receiver {
     /// Returns the next message. A closed connection is a transient error.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
-        while let Some(frame) = self.stream.next().await {
-            let frame = frame.map_err(|error| self.client.connection_error(&error))?;
-            if let Message::Text(text) = frame {
+        loop {
+            if let Message::Text(text) = self.receive_frame().await? {
                 return serde_json::from_str(&text)
                     .map_err(|error| Error::NotSkep(error.to_string()));
             }
+        }
+    }
+
+    pub(crate) async fn receive_frame(&mut self) -> Result<Message, Error> {
+        if let Some(frame) = self.stream.next().await {
+            return frame.map_err(|error| self.client.connection_error(&error));
         }
         let closed = std::io::Error::other("it closed the connection");
         Err(self.client.connection_error(&closed))

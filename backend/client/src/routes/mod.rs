@@ -4,9 +4,11 @@ mod home;
 mod jobs;
 mod nodes;
 mod scheduling;
+mod shells;
 mod storage;
 mod templates;
 mod users;
 mod worker;
 
 pub use scheduling::Configurable;
+pub use shells::{TerminalEvent, TerminalHost, TerminalReceiver, TerminalSender};
