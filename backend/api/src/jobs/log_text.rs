@@ -48,6 +48,9 @@ impl LogText {
             rank: output.rank,
             stream: output.stream,
         };
+        if source.stream == Stream::Stdin {
+            self.pass_on_prompt(&source);
+        }
         let mut text = self.take_held(&source) + &output.text;
 
         let complete_bytes = text.rfind('\n').map_or(0, |end| end + 1);
@@ -71,6 +74,18 @@ impl LogText {
     /// Returns the text that has become ready since the last call.
     pub fn take(&mut self) -> String {
         std::mem::take(&mut self.ready)
+    }
+
+    /// Passes on the line that typed input answers, so that the input follows it as at a terminal.
+    fn pass_on_prompt(&mut self, input: &Source) {
+        let prompt = self.held.iter().rposition(|line| {
+            let is_reader = matches!(line.source.rank, None | Some(0));
+            is_reader && line.source.phase == input.phase && line.source.attempt == input.attempt
+        });
+        if let Some(position) = prompt {
+            let prompt = self.held.remove(position);
+            self.pass_on(input.clone(), &prompt.text);
+        }
     }
 
     fn take_held(&mut self, source: &Source) -> String {
@@ -101,14 +116,22 @@ mod tests {
     use super::*;
 
     fn text_of(pieces: &[(u32, &str)]) -> String {
+        text_of_streams(
+            pieces
+                .iter()
+                .map(|&(rank, text)| (rank, Stream::Stdout, text)),
+        )
+    }
+
+    fn text_of_streams<'a>(pieces: impl IntoIterator<Item = (u32, Stream, &'a str)>) -> String {
         let mut log = LogText::default();
-        for (&(rank, text), offset) in pieces.iter().zip(1..) {
+        for ((rank, stream, text), offset) in pieces.into_iter().zip(1..) {
             log.add(Output {
                 phase: Phase::Run,
                 attempt: 1,
                 node: "bee1".parse().unwrap(),
                 rank: Some(rank),
-                stream: Stream::Stdout,
+                stream,
                 text: text.into(),
                 offset,
             });
@@ -121,6 +144,16 @@ mod tests {
     fn a_line_is_held_back_until_it_ends() {
         let text = text_of(&[(0, "Hello, "), (1, "Ready\n"), (0, "world\n")]);
         assert_eq!(text, "Ready\nHello, world\n");
+    }
+
+    #[test]
+    fn typed_input_follows_its_prompt() {
+        let text = text_of_streams([
+            (0, Stream::Stdout, "How many? "),
+            (0, Stream::Stdin, "5\n"),
+            (0, Stream::Stdout, "Done\n"),
+        ]);
+        assert_eq!(text, "How many? 5\nDone\n");
     }
 
     #[test]
