@@ -17,6 +17,10 @@ const GROUPS: &[Group] = &[
         commands: &["login", "run", "submit", "rerun", "templates"],
     },
     Group {
+        heading: "Work at a terminal",
+        commands: &["shell", "shells", "attach"],
+    },
+    Group {
         heading: "See how a job went",
         commands: &["jobs", "show", "logs", "fetch", "history"],
     },

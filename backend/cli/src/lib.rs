@@ -6,6 +6,7 @@
 //! | Folder | What it holds |
 //! |---|---|
 //! | `jobs` | submitting, following, inspecting and controlling jobs; templates; scaling studies |
+//! | `terminal` | shells, terminals in jobs, and typed input |
 //! | `storage` | the home folder, and what a user stores |
 //! | `cluster` | nodes, the schedule, usage, queues, groups and reservations |
 //! | `accounts` | logging in, passwords, tokens, users and the audit log |
@@ -21,6 +22,7 @@ mod fixtures;
 mod jobs;
 mod output;
 mod storage;
+mod terminal;
 mod torque;
 mod transfer;
 
@@ -35,6 +37,8 @@ pub use crate::torque::LINK_NAMES;
 pub enum Command {
     #[command(flatten)]
     Jobs(jobs::Command),
+    #[command(flatten)]
+    Terminal(terminal::Command),
     #[command(flatten)]
     Cluster(cluster::Command),
     #[command(flatten)]
@@ -53,6 +57,7 @@ pub enum Command {
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Jobs(command) => return jobs::run(&client()?, command).await,
+        Command::Terminal(command) => return terminal::run(&client()?, command).await,
         Command::Cluster(command) => cluster::run(&client()?, command).await?,
         Command::Accounts(command) => accounts::run(&client()?, command).await?,
         Command::Login(options) => login::run(options).await?,

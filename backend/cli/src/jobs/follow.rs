@@ -1,17 +1,20 @@
 //! Prints a job's output as it comes, across restarts of the server.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use skep_client::{Client, Error};
-use skep_model::{JobId, JobState, Phase, Stream};
+use skep_model::{Interaction, JobId, JobState, Phase, Stream};
 use skep_protocol::rest::{Job, LiveFrame, Output};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 
 use super::findings;
 use super::status::StatusReporter;
 use crate::advice::choices_as_flags;
+use crate::terminal::{attach_to_job, local, typed_input};
 
 /// The exit code with which a shell reports an interrupt.
 const INTERRUPTED: u8 = 130;
@@ -32,8 +35,12 @@ pub(super) async fn print_log(client: &Client, id: JobId, rank: Option<u32>) -> 
 /// Stays with a job until it ends, as `mpirun` would, and returns the code to exit with.
 ///
 /// The program's standard output goes to ours, and everything else to standard error. Ctrl+C
-/// cancels the job, and a second Ctrl+C stops waiting for that.
+/// cancels the job, and a second Ctrl+C stops waiting for that. A job that takes typed input gets
+/// our standard input.
 pub(super) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow::Result<ExitCode> {
+    if job.interaction == Interaction::Terminal {
+        return Ok(attach_to_job(client, job.id).await?.into());
+    }
     let mut interrupts = signal(SignalKind::interrupt())?;
     let cancel_on_interrupt = async {
         interrupts.recv().await;
@@ -44,19 +51,30 @@ pub(super) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
         }
     };
 
-    let mut printer = OutputPrinter {
+    let printer = RefCell::new(OutputPrinter {
         tag_ranks,
         unfinished_line: None,
-    };
+    });
     let mut status = StatusReporter::default();
     status.update(&job);
-    let following = follow(
-        client,
-        job.id,
-        |job| status.update(job),
-        |output| printer.print(output),
-    );
+    let (latest_job, job_changes) = watch::channel(job.clone());
+    let on_job = |job: &Job| {
+        status.update(job);
+        let before = latest_job.send_replace(job.clone());
+        let shows_prompt = printer.borrow().unfinished_line.is_some();
+        if job.awaits_input && !before.awaits_input && !shows_prompt && local::has_keyboard() {
+            eprintln!(
+                "skep: Job {} is waiting for your input. Ctrl+D ends it.",
+                job.id
+            );
+        }
+    };
+    let following = follow(client, job.id, on_job, |output| {
+        printer.borrow_mut().print(output)
+    });
+    let takes_input = job.interaction == Interaction::TypedInput;
     let ended = tokio::select! {
+        never = typed_input::forward(client, job_changes), if takes_input => never,
         ended = following => ended?,
         () = cancel_on_interrupt => return Ok(INTERRUPTED.into()),
         never = findings::report_stalls(client, &job) => never,
@@ -76,7 +94,7 @@ pub(super) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow
 }
 
 /// Returns the job's own exit code where possible, but never 0 for a job that did not succeed.
-fn exit_code(job: &Job) -> u8 {
+pub(crate) fn exit_code(job: &Job) -> u8 {
     if job.state == JobState::Succeeded {
         return 0;
     }
@@ -155,6 +173,13 @@ struct Source {
 
 impl OutputPrinter {
     fn print(&mut self, output: &Output) -> io::Result<()> {
+        // The user's own terminal has shown the input already, and has ended the prompt's line.
+        if output.stream == Stream::Stdin {
+            if local::has_keyboard() {
+                self.unfinished_line = None;
+            }
+            return Ok(());
+        }
         let source = Source {
             rank: output.rank,
             stream: output.stream,

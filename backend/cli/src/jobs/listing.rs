@@ -45,6 +45,8 @@ pub(super) fn job_table(jobs: &[Job], clock: &Clock) -> Table<8> {
 fn remark(job: &Job) -> String {
     if let Some(array) = &job.array {
         array.to_string()
+    } else if job.awaits_input {
+        "Waiting for typed input.".to_owned()
     } else if let Some(member) = job.member {
         format!("index {}", member.index)
     } else {
@@ -77,6 +79,12 @@ pub(super) fn job_facts(
             clock.format_or(waiting.estimated_start, ""),
         );
     }
+    if job.awaits_input {
+        facts.add(
+            "Waiting",
+            format!("For your input. Type it with: skep attach {}", job.id),
+        );
+    }
     if let Some(outcome) = &job.outcome {
         facts.add("Outcome", &outcome.message);
     }
@@ -101,6 +109,7 @@ pub(super) fn job_facts(
     facts.add_optional("Signal", job.spec.signal.as_ref());
 
     facts.add("MPI", &job.mpi);
+    facts.add_optional("Works in", job.works_in.as_ref());
     if job.root != "." {
         facts.add("Folder", &job.root);
     }

@@ -4,7 +4,7 @@ mod control;
 mod fetch;
 mod findings;
 mod flags;
-mod follow;
+pub(crate) mod follow;
 mod inspect;
 pub(crate) mod listing;
 mod profile;

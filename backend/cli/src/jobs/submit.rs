@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use skep_client::{Client, Error, LocalFile, TransferMeter};
-use skep_model::{JobId, JobSpec};
+use skep_model::{Interaction, JobId, JobSpec};
 use skep_protocol::rest::Job;
 use skep_protocol::transfer::Purpose;
 
@@ -15,6 +15,7 @@ use super::upload::gather_files;
 use super::{follow, listing};
 use crate::advice::with_submission_advice;
 use crate::output::{Clock, print, print_json};
+use crate::terminal::local::has_keyboard;
 use crate::transfer::progress::{progress_bar, with_progress};
 use crate::transfer::send_ahead::send_ahead;
 
@@ -39,6 +40,13 @@ pub enum Command {
         /// Print the whole job as JSON.
         #[arg(long)]
         json: bool,
+    },
+    /// Follow a job as "skep run" does: it gets what you type, and Ctrl+C cancels it.
+    Attach {
+        job: JobId,
+        /// Start each line with its rank.
+        #[arg(long)]
+        tag: bool,
     },
     /// Submit an earlier job again, and print the new id. What you do not give stays as it was.
     Rerun {
@@ -80,8 +88,15 @@ pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
             options.into_submission()?.print_plan(client, json).await?;
         }
         Command::Run { options, tag } => {
-            let job = options.into_submission()?.send(client).await?;
+            let mut submission = options.into_submission()?;
+            if submission.spec.stdin.is_none() && has_keyboard() {
+                submission.spec.interactive.get_or_insert(true);
+            }
+            let job = submission.send(client).await?;
             return follow::attend(client, job, tag).await;
+        }
+        Command::Attach { job, tag } => {
+            return follow::attend(client, client.job(job, 0).await?, tag).await;
         }
         Command::Submit { options, json } => {
             let job = options.into_submission()?.send(client).await?;
@@ -152,6 +167,12 @@ fn print_submitted(job: &Job, as_json: bool) -> io::Result<()> {
         return print_json(job);
     }
     report_notes("skep", job);
+    if job.interaction == Interaction::TypedInput {
+        eprintln!(
+            "skep: Type its input on its page, or with: skep attach {}",
+            job.id
+        );
+    }
     print(job.id)
 }
 

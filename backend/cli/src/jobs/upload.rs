@@ -33,8 +33,10 @@ pub(super) fn gather_files(
     if paths.first().is_some_and(|first| first.is_dir()) {
         spec.main.get_or_insert_default();
     }
-    if let Some(stdin) = spec.stdin.take() {
-        spec.stdin = Some(add_stdin(Path::new(&stdin), spec, &mut files)?);
+    match spec.stdin.take() {
+        Some(stdin) if stdin == "-" => spec.interactive = Some(true),
+        Some(stdin) => spec.stdin = Some(add_stdin(Path::new(&stdin), spec, &mut files)?),
+        None => {}
     }
 
     remove_repeats(&mut files);

@@ -158,7 +158,7 @@ job_spec! {
 
     /// The uploaded file that rank 0 reads as its standard input.
     stdin: String => Text, Field::new("stdin", "Standard input", Running)
-        .help("FILE", "The standard input of rank 0: a file here, which is sent too, or one of the job's")
+        .help("FILE", "The standard input of rank 0: a file here, which is sent too, one of the job's, or - for what you type")
         .placeholder("one of the files")
         .scope(Scope::Submit);
 
