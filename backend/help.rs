@@ -30,7 +30,9 @@ const GROUPS: &[Group] = &[
     },
     Group {
         heading: "Change or stop jobs",
-        commands: &["cancel", "hold", "release", "change", "signal", "delete"],
+        commands: &[
+            "cancel", "hold", "release", "change", "extend", "requeue", "signal", "delete",
+        ],
     },
     Group {
         heading: "Keep files",

@@ -106,6 +106,8 @@ fn describe_machine(boot_id: String) -> Machine {
         boot_id,
         cpus: (0..32).collect(),
         sharing: skep_model::FolderSharing::MOUNTING,
+        reaches_homes: true,
+        can_extend: true,
         toolchain,
         ..Machine::default()
     }

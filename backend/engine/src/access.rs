@@ -45,7 +45,9 @@ const ONLY_ADMINS: Error = Error::Forbidden("Only an admin may do this.");
 /// It does not look at the resource's state, such as whether a job has ended. Home folders are no
 /// resource here, because each request reaches only the actor's own.
 pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()> {
-    use Action::{Cancel, Change, Collect, Delete, Hold, Release, Rerun, Signal, View};
+    use Action::{
+        Cancel, Change, Collect, Delete, Extend, Hold, Release, Requeue, Rerun, Signal, View,
+    };
 
     if actor.is_admin() {
         return Ok(());
@@ -60,7 +62,8 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
         }
         (
             Resource::Job { .. },
-            View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect,
+            View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect | Extend
+            | Requeue,
         ) => Ok(()),
 
         (

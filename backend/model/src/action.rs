@@ -13,6 +13,10 @@ pub enum Action {
     Delete,
     Cancel,
     Signal,
+    /// Gives a running job more time.
+    Extend,
+    /// Stops a running job, and has it wait for another attempt.
+    Requeue,
     Hold,
     Release,
     /// Puts a job before all others.

@@ -146,6 +146,12 @@ pub struct Machine {
     /// Machines stored before format 4 lack this, until their workers connect again.
     #[serde(default = "presumed_sharing")]
     pub sharing: FolderSharing,
+    /// The node can show home folders to its jobs, through FUSE or because it has them itself.
+    #[serde(default)]
+    pub reaches_homes: bool,
+    /// The worker can move the time limit of a task that it has started. Older workers cannot.
+    #[serde(default)]
+    pub can_extend: bool,
     /// This is set only for a worker that Slurm has started for one job.
     #[serde(default, rename = "seat", skip_serializing_if = "Option::is_none")]
     pub slot: Option<crate::AllocationSlot>,

@@ -246,6 +246,12 @@ pub enum ToWorker {
     Kill {
         task: TaskId,
     },
+    /// Raise the task's time limit to this. It is sent only to a worker whose machine has
+    /// `can_extend`.
+    Extend {
+        task: TaskId,
+        time_limit_s: u32,
+    },
     /// Signal the task. Unlike the other messages, this is never repeated, so it is lost if the
     /// connection breaks just then.
     Signal {

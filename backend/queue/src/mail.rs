@@ -11,7 +11,9 @@ impl Queue {
     /// mail as a whole.
     pub(crate) fn mail_owner(&mut self, job: &Job) {
         let is_wanted = job.plan.mail.iter().any(|event| event.has_happened_to(job));
-        if job.member.is_some() || !is_wanted {
+        // A job that requeues itself may begin any number of times.
+        let begins_again = job.scheduling.requested_requeues > 0 && !job.state.is_final();
+        if job.member.is_some() || begins_again || !is_wanted {
             return;
         }
 

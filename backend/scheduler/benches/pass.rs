@@ -203,6 +203,8 @@ fn node(index: usize) -> Node {
         is_up: index % 100 != 99,
         is_away: false,
         sharing: FolderSharing::MOUNTING,
+        reaches_homes: true,
+        is_isolated: false,
     }
 }
 

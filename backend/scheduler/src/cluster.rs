@@ -17,6 +17,10 @@ pub struct Node {
     pub mpis: Vec<Mpi>,
     pub labels: Vec<Name>,
     pub sharing: FolderSharing,
+    /// The node can run jobs that work in place.
+    pub reaches_homes: bool,
+    /// The node has no network over which a job could join it to other nodes.
+    pub is_isolated: bool,
     /// The node takes new jobs now.
     pub is_up: bool,
     /// The node is out of touch, and is expected back. Bookings keep it, or else each restart would
@@ -39,6 +43,18 @@ impl Node {
                 .mpis
                 .iter()
                 .any(|mpi| mpi.serves(&needs.mpi, needs.mpi4py))
+    }
+
+    /// Returns the ways in which the node can have a job's working folder in common with others.
+    pub(crate) fn sharing_for(&self, works_in_place: bool) -> FolderSharing {
+        if self.is_isolated {
+            FolderSharing::default()
+        } else if works_in_place {
+            // All nodes that reach the home folders have those in common, however each reaches them.
+            FolderSharing::MOUNTING
+        } else {
+            self.sharing
+        }
     }
 
     /// Whether jobs may be booked on the node for later.
@@ -155,7 +171,7 @@ impl ClusterView {
             .unwrap_or(0)
     }
 
-    /// Returns a test of whether the job's queue, reservation, labels and hosts allow a node.
+    /// Returns a test of whether the job's queue, reservation, labels, hosts and folder allow a node.
     pub fn allowed_for<'a>(&'a self, needs: &'a NodeRequirements) -> impl Fn(&Node) -> bool {
         let is_slurms = self.is_slurms(&needs.queue);
         let queue = self.queue(&needs.queue);
@@ -165,6 +181,7 @@ impl ClusterView {
                 && queue.is_none_or(|queue| node.is_among(&queue.nodes))
                 && reservation.is_none_or(|reservation| node.is_among(&reservation.terms.nodes))
                 && node.is_chosen_by(needs)
+                && (node.reaches_homes || !needs.homes)
         }
     }
 

@@ -22,6 +22,7 @@ mod timeline;
 mod wait;
 
 pub use cluster::{ClusterView, Node, Policy, ScheduledReservation};
+pub use plan::extension::{ExtensionLimit, Obstacle, extension_limit};
 pub use plan::{Booking, Schedule, Start, plan};
 pub use priority::fair_share::Ledger;
 pub use shape::{NeverFits, choose_arch, choose_shape, oversubscription_note};

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use skep_engine::Engine;
 use skep_model::{JobId, JobSpec};
-use skep_protocol::rest::{Job, SendSignal};
+use skep_protocol::rest::{Extension, Job, SendSignal};
 
 use crate::http::caller::Caller;
 use crate::http::extract::{JsonBody, Path};
@@ -170,4 +170,51 @@ pub(super) async fn collect(
     Path(id): Path<JobId>,
 ) -> Result<Json<Job>> {
     Ok(Json(engine.jobs.control.collect_again(&user, id).await?))
+}
+
+/// Give a running job more time.
+///
+/// The time is granted only if it delays no waiting job, reaches into no reservation, and keeps the
+/// job within its queue's limit. Otherwise the answer is 409, and says how much is possible.
+#[utoipa::path(
+    post,
+    path = "/api/v1/jobs/{id}/extend",
+    tag = "jobs",
+    operation_id = "extend_job",
+    params(("id" = i64, Path)),
+    request_body = Extension,
+    responses((status = 200, description = "The job.", body = Job))
+)]
+pub(super) async fn extend(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+    JsonBody(request): JsonBody<Extension>,
+) -> Result<Json<Job>> {
+    let job = engine
+        .jobs
+        .control
+        .extend(&user, id, request.seconds)
+        .await?;
+    Ok(Json(job))
+}
+
+/// Requeue a running job.
+///
+/// The job is stopped as a cancelled one is, and then waits for another attempt under the same id.
+/// If the job is an array, each running member is requeued.
+#[utoipa::path(
+    post,
+    path = "/api/v1/jobs/{id}/requeue",
+    tag = "jobs",
+    operation_id = "requeue_job",
+    params(("id" = i64, Path)),
+    responses((status = 200, description = "The job.", body = Job))
+)]
+pub(super) async fn requeue(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Path(id): Path<JobId>,
+) -> Result<Json<Job>> {
+    Ok(Json(engine.jobs.control.requeue(&user, id).await?))
 }

@@ -26,6 +26,8 @@ pub(crate) fn routes() -> OpenApiRouter<Engine> {
         .routes(routes!(control::cancel))
         .routes(routes!(control::collect))
         .routes(routes!(control::signal))
+        .routes(routes!(control::extend))
+        .routes(routes!(control::requeue))
         .routes(routes!(logs::log))
         .routes(routes!(logs::live))
         .routes(routes!(files::files))

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use skep_client::{Client, Error};
-use skep_model::{JobId, Signal, SignalTarget};
+use skep_model::words::seconds;
+use skep_model::{JobId, Signal, SignalTarget, parse_duration};
 use skep_protocol::rest::SendSignal;
 
 use super::flags::{ForChange, SpecFlags};
@@ -14,6 +15,15 @@ pub enum Command {
     Cancel(JobList),
     /// Send a signal to a running job: to its ranks or, while it has none, to its script.
     Signal(SignalOptions),
+    /// Give a running job more time, if that delays nobody.
+    Extend {
+        job: JobId,
+        /// The time to add, such as 30m or 1:00:00.
+        #[arg(value_parser = parse_duration)]
+        time: u32,
+    },
+    /// Stop running jobs, and have them wait for another attempt.
+    Requeue(JobList),
     /// Have a node try again to send the results that it has kept, after an admin has made room.
     Collect { job: JobId },
     /// Keep waiting jobs from starting.
@@ -84,6 +94,7 @@ pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
         Command::Hold(jobs) => jobs.apply(async |job| client.hold(job).await).await,
         Command::Release(jobs) => jobs.apply(async |job| client.release(job).await).await,
         Command::Expedite(jobs) => jobs.apply(async |job| client.expedite(job).await).await,
+        Command::Requeue(jobs) => jobs.apply(async |job| client.requeue(job).await).await,
         Command::Delete(jobs) => jobs.apply(async |job| client.delete(job).await).await,
         Command::Change { jobs, changes } => {
             let changes = changes.into_spec();
@@ -96,6 +107,11 @@ pub(super) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
                 signal: options.signal,
             };
             client.signal(options.job, request).await?;
+            ExitCode::SUCCESS
+        }
+        Command::Extend { job, time } => {
+            let limit = seconds(client.extend(job, time).await?.time_limit_s);
+            eprintln!("Job {job} now has a time limit of {limit}.");
             ExitCode::SUCCESS
         }
         Command::Collect { job } => {

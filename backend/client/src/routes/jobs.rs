@@ -3,7 +3,7 @@
 use reqwest::Method;
 use skep_model::{FilePath, JobId, JobSpec, Phase, RankActivity, Scaling};
 use skep_protocol::rest::{
-    Diagnosis, File, Job, JobFilter, JobMetrics, List, Plan, Profiles, SendSignal,
+    Diagnosis, Extension, File, Job, JobFilter, JobMetrics, List, Plan, Profiles, SendSignal,
 };
 use tokio::io::AsyncWrite;
 
@@ -80,6 +80,20 @@ impl Client {
         let request = self
             .api(Method::POST, &format!("jobs/{job}/signal"))
             .json(&signal);
+        self.json(request).await
+    }
+
+    /// Adds this many seconds to a running job's time limit.
+    pub async fn extend(&self, job: JobId, seconds: u32) -> Result<Job, Error> {
+        let request = self
+            .api(Method::POST, &format!("jobs/{job}/extend"))
+            .json(&Extension { seconds });
+        self.json(request).await
+    }
+
+    /// Stops a running job, which then waits for another attempt.
+    pub async fn requeue(&self, job: JobId) -> Result<Job, Error> {
+        let request = self.api(Method::POST, &format!("jobs/{job}/requeue"));
         self.json(request).await
     }
 

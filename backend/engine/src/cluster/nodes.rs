@@ -81,6 +81,7 @@ impl Nodes {
             processor: machine.processor,
             system: machine.system,
             unenforced: machine.unenforced,
+            reaches_homes: machine.reaches_homes,
             tunnel_port: machine.tunnel.map(|tunnel| tunnel.port),
             actions: allowed(actor, actions, Resource::Cluster),
         }

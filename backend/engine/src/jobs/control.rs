@@ -1,4 +1,4 @@
-//! Cancels, signals, holds, releases, changes and deletes jobs.
+//! Cancels, signals, extends, requeues, holds, releases, changes and deletes jobs.
 
 use std::sync::Arc;
 
@@ -36,6 +36,8 @@ fn audited_as(action: Action) -> Option<&'static str> {
     Some(match action {
         Action::Cancel => "cancelled",
         Action::Signal => "signalled",
+        Action::Extend => "extended",
+        Action::Requeue => "requeued",
         Action::Hold => "held",
         Action::Release => "released",
         Action::Expedite => "expedited",
@@ -111,6 +113,28 @@ impl JobControl {
             request,
         };
         self.carry_out(actor, Action::Signal, &job, command).await
+    }
+
+    /// Adds to a running job's time limit, unless that would delay another job or break a limit.
+    pub async fn extend(&self, actor: &User, id: JobId, extra_s: u32) -> Result<rest::Job> {
+        let job = self.jobs.find(actor, Action::Extend, id).await?;
+        let command = Command::Extend {
+            job: id,
+            by: actor.name.clone(),
+            extra_s,
+        };
+        self.carry_out(actor, Action::Extend, &job, command).await
+    }
+
+    /// Returns once the request is on disk. The job waits again when its nodes confirm that it has
+    /// stopped.
+    pub async fn requeue(&self, actor: &User, id: JobId) -> Result<rest::Job> {
+        let job = self.jobs.find(actor, Action::Requeue, id).await?;
+        let command = Command::Requeue {
+            job: id,
+            by: actor.name.clone(),
+        };
+        self.carry_out(actor, Action::Requeue, &job, command).await
     }
 
     async fn control(

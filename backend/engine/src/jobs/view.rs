@@ -28,9 +28,23 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
         None => job.progress.is_some() || (may_overrule && !job.scheduling.lost_on.is_empty()),
     };
 
+    let is_under_way = job.state == JobState::Running && job.stopping.is_none();
+    let has_running_runs = job
+        .progress
+        .as_ref()
+        .is_none_or(|progress| progress.running > 0);
+
     let conditions = [
         (Action::Cancel, !has_ended),
         (Action::Signal, job.state == JobState::Running),
+        (
+            Action::Extend,
+            is_under_way && !job.is_group() && job.allocation().is_none(),
+        ),
+        (
+            Action::Requeue,
+            is_under_way && has_running_runs && job.plan.interaction.is_none(),
+        ),
         (
             Action::Hold,
             has_waiting_runs && job.scheduling.held_by.is_none(),

@@ -30,6 +30,15 @@ pub(crate) enum Command {
         by: UserName,
         request: SendSignal,
     },
+    Extend {
+        job: JobId,
+        by: UserName,
+        extra_s: u32,
+    },
+    Requeue {
+        job: JobId,
+        by: UserName,
+    },
     Note {
         job: JobId,
         note: String,

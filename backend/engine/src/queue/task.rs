@@ -146,6 +146,8 @@ impl QueueTask {
             }
             Command::Cancel { job, by } => self.queue.on_cancel(job, &by),
             Command::Signal { job, by, request } => self.queue.on_signal(job, &by, request)?,
+            Command::Extend { job, by, extra_s } => self.queue.on_extend(job, &by, extra_s)?,
+            Command::Requeue { job, by } => self.queue.on_requeue(job, &by)?,
             Command::Note { job, note } => self.queue.on_note(job, note),
             Command::Control { job, by, request } => {
                 let dependencies = match &request {

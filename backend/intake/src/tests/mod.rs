@@ -60,6 +60,8 @@ pub(crate) fn cluster(nodes: u32) -> Cluster {
         is_up: true,
         is_away: false,
         sharing: skep_model::FolderSharing::MOUNTING,
+        reaches_homes: true,
+        is_isolated: false,
     };
     let view = ClusterView {
         nodes: (1..=nodes).map(node).collect(),

@@ -40,6 +40,8 @@ pub(crate) struct BatchJob<'a> {
     pub index: usize,
     pub threads: u32,
     pub time_limit_s: u32,
+    /// The job has been started this many times before.
+    pub restarts: u32,
     pub memory_mb: u64,
     pub folder: &'a str,
 }
@@ -110,6 +112,9 @@ impl BatchJob<'_> {
         variables.set("SLURM_JOB_PARTITION", self.queue);
         variables.set_all(&["SLURM_SUBMIT_HOST", "SLURM_CLUSTER_NAME"], "skep");
         variables.set("SLURM_SUBMIT_DIR", self.folder);
+        if self.restarts > 0 {
+            variables.set("SLURM_RESTART_COUNT", self.restarts);
+        }
 
         let hosts = self.hosts;
         variables.set_all(&["SLURM_JOB_NODELIST", "SLURM_NODELIST"], node_list(hosts));

@@ -38,6 +38,8 @@ pub enum Order {
     Sweep(u64),
     /// Send a signal that the user has asked for.
     Signal(Signal, SignalTarget),
+    /// Raise the time limit to this many seconds.
+    Extend(u32),
 }
 
 impl Order {

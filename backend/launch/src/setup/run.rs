@@ -150,6 +150,7 @@ impl Setup {
             index: runtime.index,
             threads: runtime.threads,
             time_limit_s: task.limits.time_s,
+            restarts: task.id.attempt.saturating_sub(1),
             memory_mb: task.limits.memory_mb,
             folder: &self.folder,
         };

@@ -120,6 +120,10 @@ impl Supervisor<'_> {
         match &order {
             Order::Stop => self.advance(init, Stage::Stopping, TaskEnd::Stopped),
             Order::Kill => self.advance(init, Stage::Killing, TaskEnd::Stopped),
+            Order::Extend(time_limit_s) => {
+                self.extend(*time_limit_s);
+                Ok(())
+            }
             Order::RemoteStart(start) => {
                 let is_new = self.remote_starts.insert(start.id);
                 if !is_new {

@@ -119,8 +119,9 @@ struct Supervisor<'a> {
     has_peers: bool,
     /// The time at which the frozen processes get their SIGTERM.
     stop_due: Option<Instant>,
-    /// The signal that warns the job of its time limit, until it has been sent.
+    /// The signal that warns the job of its time limit.
     early_signal: Option<EarlySignal>,
+    has_sent_early_signal: bool,
     /// The first reason for the task to end. What follows from that reason is not a cause.
     ending: Option<TaskEnd>,
     /// The result so far, apart from how the task ended.
@@ -158,6 +159,7 @@ impl<'a> Supervisor<'a> {
             has_peers: task.hosts().len() > 1,
             stop_due: None,
             early_signal: task.early_signal,
+            has_sent_early_signal: false,
             ending: None,
             result: TaskResult::of(TaskEnd::Stopped),
             remote_starts: HashSet::new(),
@@ -175,7 +177,10 @@ impl<'a> Supervisor<'a> {
     ) -> anyhow::Result<()> {
         let attempt = assignment.task.id.attempt;
         if attempt > 1 && matches!(assignment.task.work, Work::Run { index: 0, .. }) {
-            let remark = format!("Attempt {attempt} begins, from the job's inputs.");
+            let remark = match assignment.task.home {
+                Some(_) => format!("Attempt {attempt} begins."),
+                None => format!("Attempt {attempt} begins, from the job's inputs."),
+            };
             self.spool.output(Chunk::remark(remark));
         }
 

@@ -34,8 +34,9 @@ impl Supervisor<'_> {
     /// Does whatever has fallen due: the early signal, SIGTERM after a freeze, or the next stage.
     pub(super) fn on_timers(&mut self, init: &mut Channel) -> anyhow::Result<()> {
         if is_due(self.early_signal_due())
-            && let Some(early) = self.early_signal.take()
+            && let Some(early) = self.early_signal
         {
+            self.has_sent_early_signal = true;
             send_order(init, Order::Signal(early.signal, early.target))?;
         }
 
@@ -54,8 +55,22 @@ impl Supervisor<'_> {
         Ok(())
     }
 
+    /// Moves the time limit, and the early signal with it. The worker may repeat the order.
+    pub(super) fn extend(&mut self, time_limit_s: u32) {
+        if self.stage != Stage::Running || time_limit_s <= self.limits.time_s {
+            return;
+        }
+        self.deadline += Duration::from_secs((time_limit_s - self.limits.time_s).into());
+        self.limits.time_s = time_limit_s;
+
+        // A job that was warned of its old limit is warned again, unless that is due already.
+        if std::mem::take(&mut self.has_sent_early_signal) {
+            self.has_sent_early_signal = is_due(self.early_signal_due());
+        }
+    }
+
     pub(super) fn early_signal_due(&self) -> Option<Instant> {
-        if self.stage != Stage::Running {
+        if self.stage != Stage::Running || self.has_sent_early_signal {
             return None;
         }
         let lead_s = self.early_signal?.lead_s_within(self.limits.time_s);

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::words::{count, join};
+use crate::words::{count, join, seconds};
 use crate::{
-    AllocatedNode, Allocation, AllocationRequest, Dependency, FilePath, Job, JobId, JobSpec,
+    AllocatedNode, Allocation, AllocationRequest, Cause, Dependency, FilePath, Job, JobId, JobSpec,
     JobState, Launch, NodeAssignment, NodeName, Outcome, Plan, Shape, Timestamp, UserName,
 };
 
@@ -93,13 +93,26 @@ pub enum Event {
         by: UserName,
         signal: crate::Signal,
     },
+    /// The running attempt was given `extra_s` more seconds, which makes `time_limit_s` in all.
+    Extended {
+        by: UserName,
+        extra_s: u32,
+        time_limit_s: u32,
+    },
     StopRequested {
         outcome: Outcome,
     },
-    /// The job's attempt ended with the loss of a node, and it waits to run again.
+    /// The job is to stop, and then to wait for another attempt.
+    RequeueRequested {
+        by: UserName,
+    },
+    /// The job's attempt ended with the loss of a node or on request, and it waits to run again.
     Requeued {
         cause: String,
         lost_on: Vec<NodeName>,
+        /// The next attempt does not start before this time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        not_before: Option<Timestamp>,
     },
     /// The lost attempt has stopped on this node. With no node, an admin has confirmed that for all
     /// of them.
@@ -195,6 +208,16 @@ impl Event {
                 format!("Started on {}.", parts.join(", "))
             }
             Self::Signalled { by, signal } => format!("Sent {signal} by {by}."),
+            Self::Extended {
+                by,
+                extra_s,
+                time_limit_s,
+            } => format!(
+                "Given {} more by {by}, for a time limit of {}.",
+                seconds(*extra_s),
+                seconds(*time_limit_s)
+            ),
+            Self::RequeueRequested { by } => format!("Told by {by} to stop and run again."),
             Self::StopRequested { outcome } => format!("Told to stop. {}", outcome.message),
             Self::Requeued { cause, .. } => format!("Put back in the queue. {cause}"),
             Self::AttemptGone { node: Some(node) } => {
@@ -300,17 +323,27 @@ impl Job {
                 self.state = JobState::Running;
                 self.started_at = Some(now);
             }
-            Event::StopRequested { outcome } => self.stopping = Some(outcome.clone()),
-            Event::Requeued { lost_on, .. } => {
-                self.state = JobState::Queued;
-                self.started_at = None;
-                self.stopping = None;
-                self.placement.clear();
-                self.scheduling.measured_ms = None;
-                self.scheduling.allocation = None;
-                self.scheduling.lost_on = lost_on.clone();
-                self.scheduling.ready_at = now;
+            Event::Extended {
+                extra_s,
+                time_limit_s,
+                ..
+            } => {
+                self.plan.time_limit_s = *time_limit_s;
+                self.scheduling.extended_s += extra_s;
             }
+            Event::StopRequested { outcome } => {
+                self.stopping = Some(outcome.clone());
+                self.scheduling.is_requeue_requested = false;
+            }
+            Event::RequeueRequested { by } => {
+                self.stopping = Some(Outcome::new(Cause::Cancelled, format!("Requeued by {by}.")));
+                self.scheduling.is_requeue_requested = true;
+            }
+            Event::Requeued {
+                lost_on,
+                not_before,
+                ..
+            } => self.requeue(lost_on, *not_before, now),
             Event::AttemptGone { node } => {
                 self.scheduling
                     .lost_on
@@ -326,6 +359,29 @@ impl Job {
         }
         if matches!(self.state, JobState::Queued | JobState::Held) {
             self.state = self.state_while_waiting();
+        }
+    }
+
+    fn requeue(&mut self, lost_on: &[NodeName], not_before: Option<Timestamp>, now: Timestamp) {
+        self.state = JobState::Queued;
+        self.started_at = None;
+        self.stopping = None;
+        self.placement.clear();
+        self.plan.time_limit_s -= std::mem::take(&mut self.scheduling.extended_s);
+
+        let scheduling = &mut self.scheduling;
+        scheduling.measured_ms = None;
+        scheduling.allocation = None;
+        scheduling.lost_on = lost_on.to_vec();
+        scheduling.ready_at = now;
+        if std::mem::take(&mut scheduling.is_requeue_requested) {
+            scheduling.requested_requeues += 1;
+            // An admin has put the job first once, and not for as long as it cares to go on.
+            scheduling.urgent = false;
+        }
+        if not_before.is_some() {
+            self.plan.earliest_start = not_before;
+            scheduling.was_changed_alone = self.member.is_some();
         }
     }
 

@@ -19,6 +19,9 @@ pub struct NodeRequirements {
     /// The job runs only on these nodes. An empty list allows any.
     pub hosts: Vec<NodeName>,
     pub reservation: Option<Name>,
+    /// The job works in place, so its nodes must reach the home folders.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub homes: bool,
 }
 
 impl NodeRequirements {
@@ -32,6 +35,7 @@ impl NodeRequirements {
             labels: Vec::new(),
             hosts: Vec::new(),
             reservation: None,
+            homes: false,
         }
     }
 }
@@ -73,6 +77,26 @@ pub struct SchedulingState {
     /// that quota.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub predates_quota: bool,
+    /// The workers that started the present attempt can all move its time limit. A task outlives an
+    /// upgrade of its worker, so what a node says today does not tell this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_extendable: bool,
+    /// The plan's time limit includes this many seconds that only the present attempt was given.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub extended_s: u32,
+    /// The job is stopping because somebody has asked for another attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_requeue_requested: bool,
+    /// This many attempts have ended on such a request.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub requested_requeues: u32,
+    /// This many of those, counting back from the latest, came soon after their attempt began.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub quick_requeues: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl SchedulingState {
@@ -90,6 +114,11 @@ impl SchedulingState {
             measured_ms: None,
             was_changed_alone: false,
             predates_quota: false,
+            is_extendable: false,
+            extended_s: 0,
+            is_requeue_requested: false,
+            requested_requeues: 0,
+            quick_requeues: 0,
         }
     }
 }

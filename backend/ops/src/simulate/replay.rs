@@ -98,6 +98,8 @@ fn node(size: ClusterSize, index: u32) -> Node {
         is_up: true,
         is_away: false,
         sharing: FolderSharing::MOUNTING,
+        reaches_homes: true,
+        is_isolated: false,
     }
 }
 

@@ -252,3 +252,12 @@ pub struct SendSignal {
     #[serde(default)]
     pub to: skep_model::SignalTarget,
 }
+
+/// A request to give a running job more time.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Extension {
+    /// The number of seconds to add to the job's time limit.
+    #[schema(minimum = 1)]
+    pub seconds: u32,
+}

@@ -36,6 +36,9 @@ pub struct Node {
     /// The UDP port on which jobs' private networks reach the node. It is null if the node cannot
     /// make such networks.
     pub tunnel_port: Option<u16>,
+    /// This is true if the node reaches the home folders, so that jobs can work in place on it.
+    #[serde(default)]
+    pub reaches_homes: bool,
     /// The actions that the caller may take on the node.
     #[serde(default)]
     pub actions: Vec<Action>,

@@ -17,7 +17,9 @@ const MAX_ATTEMPTS: u32 = 4;
 
 /// Whether an attempt that ends with this outcome is followed by another.
 pub(crate) fn runs_again(job: &Job, outcome: &Outcome) -> bool {
-    outcome.cause == Cause::NodeLost && job.plan.may_requeue && job.attempt < MAX_ATTEMPTS
+    let counted_attempts = job.attempt - job.scheduling.requested_requeues;
+    let may_retry = job.plan.may_requeue && counted_attempts < MAX_ATTEMPTS;
+    job.scheduling.is_requeue_requested || (outcome.cause == Cause::NodeLost && may_retry)
 }
 
 /// Returns the outcome of a job that has lost a node. `how` follows the node's name in a sentence.
@@ -105,7 +107,8 @@ impl Queue {
         let ends = std::mem::take(&mut self.jobs[id].task).ends;
 
         let mut lost_on = Vec::new();
-        if self.settings.mounts.iter().any(|mount| mount.writable) {
+        let has_writable_mount = self.settings.mounts.iter().any(|mount| mount.writable);
+        if has_writable_mount || attempt.plan.in_place.is_some() {
             lost_on.extend(
                 ends.into_iter()
                     .filter(|(_, ended)| ended.is_none())
@@ -122,13 +125,24 @@ impl Queue {
             self.edit_progress(member.array, |progress| progress.running -= 1);
         }
         self.charge(&attempt);
+        // Requests have no limit, so they are only in the history, which is not kept in memory.
+        if !attempt.scheduling.is_requeue_requested {
+            self.add_note(
+                id,
+                format!("Attempt {} does not count. {cause}", task.attempt),
+            );
+        }
         self.effects.changes.lost_attempts.push(attempt);
 
-        self.add_note(
+        let not_before = self.pause_after_requeue(id);
+        self.record(
             id,
-            format!("Attempt {} does not count. {cause}", task.attempt),
+            Event::Requeued {
+                cause,
+                lost_on,
+                not_before,
+            },
         );
-        self.record(id, Event::Requeued { cause, lost_on });
         self.choose_shapes([id], ShapeChoice::KeepIfPossible);
     }
 

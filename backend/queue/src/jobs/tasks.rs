@@ -79,6 +79,8 @@ impl Queue {
             self.effects.send(node, ToWorker::Kill { task });
         } else if active.is_ending() {
             self.effects.send(node, ToWorker::Stop { task });
+        } else {
+            self.repeat_extension(id, node);
         }
     }
 

@@ -181,6 +181,7 @@ impl Queue {
                     self.now,
                 );
             }
+            self.note_if_extendable(id, &parts);
             self.record(
                 id,
                 Event::Started {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use skep_model::{
-    Event, FolderSharing, Job, JobId, NodeName, Resources, Setup, Shape, Timestamp, WaitReason,
-    Waiting,
+    Event, Job, JobId, NodeName, Resources, Setup, Shape, Timestamp, WaitReason, Waiting,
 };
 use skep_scheduler::{
     Claim, ClusterView, NeverFits, Node, Request, ScheduledReservation, choose_shape,
@@ -172,6 +171,8 @@ fn node_in_view(name: &NodeName, node: &ClusterNode, setup: &Setup) -> Option<No
         mpis: machine.toolchain.mpis.clone(),
         labels: setup.labels.get(name).cloned().unwrap_or_default(),
         sharing: machine.sharing,
+        reaches_homes: machine.reaches_homes,
+        is_isolated: false,
         is_up: node.takes_work(),
         is_away: node.is_healthy() && matches!(node.contact, Contact::Absent { .. }),
     };
@@ -180,10 +181,7 @@ fn node_in_view(name: &NodeName, node: &ClusterNode, setup: &Setup) -> Option<No
         .queues
         .iter()
         .any(|queue| !queue.is_slurms() && !queue.host_network && seen.is_among(&queue.nodes));
-    if machine.lacks_private_network && needs_private_network {
-        // The scheduler joins a node that can share no folder to no other node.
-        seen.sharing = FolderSharing::default();
-    }
+    seen.is_isolated = machine.lacks_private_network && needs_private_network;
     Some(seen)
 }
 

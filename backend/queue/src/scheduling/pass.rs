@@ -37,6 +37,17 @@ pub(crate) fn run_pass<'a>(
     entries: impl Iterator<Item = &'a PassEntry> + Clone,
     now: Timestamp,
 ) -> Schedule {
+    ask_scheduler(view, ledger, entries, now, skep_scheduler::plan)
+}
+
+/// Describes the jobs to the scheduler, and puts a question to it.
+pub(crate) fn ask_scheduler<'a, T>(
+    view: &ClusterView,
+    ledger: &Ledger,
+    entries: impl Iterator<Item = &'a PassEntry> + Clone,
+    now: Timestamp,
+    question: impl FnOnce(&Snapshot) -> T,
+) -> T {
     let lost_attempts: HashMap<JobId, Waiting> = entries
         .clone()
         .filter_map(|entry| Some((entry.job.id, wait_for_lost_attempt(&entry.job)?)))
@@ -90,7 +101,7 @@ pub(crate) fn run_pass<'a>(
     for (group, place) in leaders {
         pending[place].followers = groups[&group].unmade_waiting();
     }
-    skep_scheduler::plan(&Snapshot {
+    question(&Snapshot {
         cluster: view,
         ledger,
         running: &running,

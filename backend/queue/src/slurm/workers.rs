@@ -163,6 +163,18 @@ impl Queue {
         }
 
         let job = self.jobs[id].job().clone();
+        let works_in_place = job.plan.needs.homes;
+        if works_in_place
+            && let Some((node, _)) = machines.iter().find(|(_, machine)| !machine.reaches_homes)
+        {
+            let message = format!(
+                "It works in place, and Slurm's node {node} does not reach the home folders. Run it \
+                 on a copy, or tell the admin: the nodes need FUSE, or the homes on a shared file \
+                 system that homes_folder names."
+            );
+            return self.fail_to_launch(id, message);
+        }
+
         let spec = &self.jobs[job.submitted_id()].job().spec;
         let toolchains: Vec<&Toolchain> = machines
             .iter()
@@ -176,6 +188,7 @@ impl Queue {
         let allocation = job.allocation().expect("its workers have connected");
         let nodes = assign_nodes(&allocation.ask, machines);
         if nodes.len() > 1
+            && !works_in_place
             && !FolderSharing::common(nodes.iter().map(|node| node.sharing)).is_possible()
         {
             let message = "Slurm gave it several nodes that cannot share its folder. Ask for one node, or tell \

@@ -51,6 +51,8 @@ fn machine(cores: u32) -> Machine {
             memory_mb: 1000,
         },
         sharing: FolderSharing::MOUNTING,
+        reaches_homes: true,
+        can_extend: true,
         toolchain: Toolchain {
             mpis: vec![mpi],
             ..Toolchain::default()

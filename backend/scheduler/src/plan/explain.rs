@@ -46,7 +46,7 @@ impl Pass<'_> {
         let vacancies: Vec<Vacancy> = class
             .nodes
             .iter()
-            .map(|&node| self.timeline.vacancy_now(node))
+            .map(|&node| self.timeline.vacancy_now(class, node))
             .filter(|vacancy| vacancy.free.cores > 0)
             .collect();
         if place(request, shape, vacancies.clone()).is_some() {

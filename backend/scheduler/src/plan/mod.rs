@@ -5,6 +5,7 @@
 //! still fill a gap.
 
 mod explain;
+pub(crate) mod extension;
 mod failed_sizes;
 mod forecast;
 mod gated;

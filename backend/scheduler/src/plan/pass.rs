@@ -199,6 +199,12 @@ impl<'a> Pass<'a> {
         last_start
     }
 
+    /// Whether the turn's jobs wait for their owner's other jobs, and not for free cores.
+    pub fn is_at_user_limit(&self, turn: &Turn) -> bool {
+        let info = self.claims.infos[turn.claim as usize];
+        self.lines[info.line].is_full && !info.awaits_reservation
+    }
+
     /// Returns a wait if this many more cores would take the job's owner past the queue's limit.
     fn apply_user_limit(&mut self, turn: &Turn, info: ClaimInfo, cores: u32) -> Option<Decision> {
         let limit = self.snapshot.cluster.queues[info.queue].max_running_cores_per_user?;

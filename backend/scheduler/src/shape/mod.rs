@@ -77,7 +77,7 @@ fn idle_vacancies(cluster: &ClusterView, needs: &NodeRequirements) -> Vec<Vacanc
             node: index,
             free: node.resources,
             total: node.resources,
-            sharing: node.sharing,
+            sharing: node.sharing_for(needs.homes),
         }
     };
     cluster.nodes_for(needs).map(vacancy).collect()

@@ -169,6 +169,14 @@ pub(super) fn why_no_node(cluster: &ClusterView, needs: &NodeRequirements) -> Ne
             "No node for this job in queue \"{name}\" has {software}."
         ));
     }
+    if needs.homes && !nodes.iter().any(|node| node.reaches_homes) {
+        return NeverFits::Size(format!(
+            "This job works in place, and no node for it in queue \"{name}\" reaches the home \
+             folders. Run it on a copy, or tell the admin: a node needs FUSE, or the homes on a \
+             shared file system that homes_folder names."
+        ));
+    }
+
     NeverFits::Rule("Its reservation has none of the nodes that suit it.".into())
 }
 

@@ -50,6 +50,8 @@ fn cluster(node_cores: &[u32]) -> ClusterView {
         is_up: true,
         is_away: false,
         sharing: FolderSharing::MOUNTING,
+        reaches_homes: true,
+        is_isolated: false,
     };
     ClusterView {
         nodes: node_cores.iter().enumerate().map(node).collect(),

@@ -114,3 +114,23 @@ fn a_large_cluster_may_have_a_node_that_shares_no_folder() {
     cluster.nodes[0].sharing = FolderSharing::default();
     assert_eq!(layout(&cluster, job("ada", 6, 60)), "bee1:4/4 bee2:2/2");
 }
+
+#[test]
+fn a_job_that_works_in_place_takes_only_nodes_that_reach_the_homes() {
+    let in_place = |ranks| {
+        let mut job = job("ada", ranks, 60);
+        job.claim.needs.homes = true;
+        job
+    };
+    let mut cluster = cluster(&[4, 2, 2]);
+    cluster.nodes[0].reaches_homes = false;
+    cluster.nodes[1].sharing = FolderSharing::default();
+    assert_eq!(layout(&cluster, in_place(4)), "bee1:2/2 bee2:2/2");
+
+    cluster.nodes[1].is_isolated = true;
+    assert!(in_place(4).nodes(2).shape(&cluster).is_err());
+
+    cluster.nodes.truncate(1);
+    let refusal = in_place(1).shape(&cluster).unwrap_err().to_string();
+    assert!(refusal.contains("FUSE") && refusal.contains("homes_folder"));
+}

@@ -16,6 +16,7 @@ pub(crate) struct NodeClass {
     pub(super) smallest_node_cores: u32,
     /// Any of the nodes can share a folder with any other.
     pub(super) all_share_folders: bool,
+    pub(super) works_in_place: bool,
     max_cores_per_job: u32,
     /// This says whether each reservation keeps these jobs out.
     pub excluded_by: Vec<bool>,
@@ -58,8 +59,11 @@ impl NodeClass {
         Self {
             total_cores: cores().map(u64::from).sum(),
             smallest_node_cores: cores().min().unwrap_or(0),
-            all_share_folders: FolderSharing::common(members().map(|node| node.sharing))
-                .is_possible(),
+            all_share_folders: FolderSharing::common(
+                members().map(|node| node.sharing_for(needs.homes)),
+            )
+            .is_possible(),
+            works_in_place: needs.homes,
             max_cores_per_job: cluster.max_job_cores(&needs.queue),
             nodes,
             has_node,

@@ -183,17 +183,30 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// Returns what a node has free at this instant, whatever is to come.
-    pub fn vacancy_now(&self, node: usize) -> Vacancy {
-        self.vacancy(node, self.nodes[node].free_now())
+    /// Finds the first time from `from` on at which a node does not have `resources` free.
+    pub fn first_shortage(
+        &self,
+        node: usize,
+        from: Timestamp,
+        resources: Resources,
+    ) -> Option<Timestamp> {
+        let node_timeline = &self.nodes[node];
+        let steps = &node_timeline.steps[node_timeline.step_at(from)..];
+        let short = steps.iter().find(|step| !resources.fits_in(step.free))?;
+        Some(short.from.max(from))
     }
 
-    fn vacancy(&self, node: usize, free: Resources) -> Vacancy {
+    /// Returns what a node has free at this instant, whatever is to come.
+    pub fn vacancy_now(&self, class: &NodeClass, node: usize) -> Vacancy {
+        self.vacancy(class, node, self.nodes[node].free_now())
+    }
+
+    fn vacancy(&self, class: &NodeClass, node: usize, free: Resources) -> Vacancy {
         Vacancy {
             node,
             free,
             total: self.nodes[node].total,
-            sharing: self.cluster.nodes[node].sharing,
+            sharing: self.cluster.nodes[node].sharing_for(class.works_in_place),
         }
     }
 
@@ -251,12 +264,15 @@ impl<'a> Timeline<'a> {
             }
             match self.cluster.reservations[index].window_from(span.start) {
                 Some(window) if window.start < span.end => {
-                    return (self.vacancy(node, Resources::default()), Some(window.end));
+                    return (
+                        self.vacancy(class, node, Resources::default()),
+                        Some(window.end),
+                    );
                 }
                 Some(window) => note_obstacle(window.start),
                 None => {}
             }
         }
-        (self.vacancy(node, free), next_change)
+        (self.vacancy(class, node, free), next_change)
     }
 }

@@ -86,6 +86,9 @@ impl<'a> Dispatcher<'a> {
                 signal,
                 target,
             } => self.send_order(task, Order::Signal(signal, target))?,
+            ToWorker::Extend { task, time_limit_s } => {
+                self.send_order(task, Order::Extend(time_limit_s))?;
+            }
             ToWorker::Kill { task } => self.send_order(task, Order::Kill)?,
             ToWorker::RemoteStart { task, start } => {
                 self.send_order(task, Order::RemoteStart(start))?;

@@ -41,6 +41,8 @@ pub(super) async fn describe_machine(
         tunnel: node.tunnel_port.map(|port| Tunnel { port, addresses }),
         lacks_private_network: node.relaying.is_err(),
         sharing: node.sharing(),
+        reaches_homes: node.mounting.is_ok(),
+        can_extend: true,
         slot: node.slot,
         processor: machine::processor(),
         system: machine::system(),

@@ -33,6 +33,8 @@ impl Init<'_> {
             }
             Order::RemoteStart(start) => self.run_remote_start(start)?,
             Order::RemoteExit(exit) => self.remote_starts.on_exit(exit),
+            // The supervisor keeps the time.
+            Order::Extend(_) => {}
         }
         Ok(())
     }

@@ -108,6 +108,10 @@ impl Worker {
             ToWorker::RemoteExit { task, exit } => {
                 _ = self.followed(task)?.awaited.remove(&exit.id);
             }
+            ToWorker::Extend { task, time_limit_s } => {
+                let limits = &mut self.followed(task)?.task.limits;
+                limits.time_s = limits.time_s.max(time_limit_s);
+            }
             ToWorker::Heartbeat
             | ToWorker::Signal { .. }
             | ToWorker::Show { .. }
