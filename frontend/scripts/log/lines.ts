@@ -9,7 +9,7 @@ export interface Source {
   phase: "build" | "run";
   node: string;
   rank: number | null;
-  stream: "stdout" | "stderr" | "skep";
+  stream: "stdout" | "stderr" | "skep" | "stdin";
 }
 
 export interface Output extends Source {
@@ -17,17 +17,25 @@ export interface Output extends Source {
   offset: number;
 }
 
+interface Writer {
+  source: Source;
+  open?: number;
+}
+
 export class Lines {
   readonly texts: string[] = [];
   readonly sources: Source[] = [];
   /** Each source is here once, with the line that it has begun and not ended. */
-  private readonly writers = new Map<string, { source: Source; open?: number }>();
+  private readonly writers = new Map<string, Writer>();
 
   /** Returns the earlier line that this output made longer, if any. */
   add({ phase, node, rank, stream, text }: Output): number | undefined {
     const key = `${phase} ${node} ${rank} ${stream}`;
     const writer = this.writers.get(key) ?? { source: { phase, node, rank, stream } };
     this.writers.set(key, writer);
+
+    // Typed input ends the line of its prompt, as Enter does at a terminal.
+    if (stream === "stdin") for (const reader of this.readers()) reader.open = undefined;
 
     const continued = writer.open;
     const isUnfinished = !text.endsWith("\n");
@@ -42,6 +50,17 @@ export class Lines {
     const last = pieces.length > 0 ? this.texts.length - 1 : continued;
     writer.open = isUnfinished ? last : undefined;
     return continued;
+  }
+
+  /** Returns the last line that a reader of typed input has begun and not ended. */
+  prompt(): string {
+    const last = Math.max(-1, ...this.readers().map((reader) => reader.open ?? -1));
+    return withoutEscapes(this.texts[last]);
+  }
+
+  /** Only rank 0 and the job's script get typed input. */
+  private readers(): Writer[] {
+    return [...this.writers.values()].filter(({ source }) => source.phase === "run" && !source.rank);
   }
 }
 

@@ -4,11 +4,12 @@ import { findElement, queryParameter, setQueryParameters, withRoot } from "../do
 import { listen } from "../live/socket.ts";
 import { type Filter, FilteredLines, Lines, type Output } from "./lines.ts";
 import { Scroller } from "./scroller.ts";
+import { type InputState, TypedInput } from "./typed-input.ts";
 
 const MAX_RANKS_OFFERED = 1024;
 const LINES_PER_FRAME = 100_000;
 
-interface JobSummary {
+interface JobSummary extends InputState {
   ranks: number;
   array: unknown;
   finished_at: string | null;
@@ -24,6 +25,7 @@ export class LogPanel {
   };
   private filtered = new FilteredLines(new Lines(), this.filter);
   private readonly scroller: Scroller;
+  private readonly input: TypedInput;
   private job = "";
   private stop?: () => void;
   private isDrawPending = false;
@@ -37,6 +39,7 @@ export class LogPanel {
 
   constructor(private readonly section: HTMLElement) {
     this.scroller = new Scroller(findElement(section, ".log"), this.filtered, () => this.drawSoon());
+    this.input = new TypedInput(findElement(section, ".typed-input"));
     for (const name of ["rank", "stream", "find"] as const) {
       const control = findElement<HTMLInputElement>(section, `[name=${name}]`);
       control.value = this.filter[name];
@@ -69,6 +72,7 @@ export class LogPanel {
     let offset = 0;
     this.stop?.();
     this.job = job;
+    this.input.reset();
     this.scroller.follows = true;
     this.applyFilter(lines);
     this.section.hidden = false;
@@ -90,6 +94,8 @@ export class LogPanel {
   }
 
   private onJob(job: JobSummary): void {
+    this.input.update(job);
+
     const rankMenu = findElement<HTMLSelectElement>(this.section, "[name=rank]");
     const offered = Math.min(Math.max(job.ranks, Number(this.filter.rank) + 1 || 0), MAX_RANKS_OFFERED);
     if (rankMenu.length !== offered + 1) {
@@ -149,6 +155,7 @@ export class LogPanel {
       this.showMatch(0);
     }
     this.drawStatus();
+    this.input.showPrompt(filtered.lines.prompt());
   }
 
   private drawStatus(): void {

@@ -27,9 +27,11 @@ function drawLineNumber(number: number): HTMLElement {
   return link;
 }
 
-function drawTag({ rank, phase, node }: Source): HTMLElement {
+function drawTag({ rank, phase, node, stream }: Source): HTMLElement {
   const tag = createElement("span", "tag");
-  if (rank === null) {
+  if (stream === "stdin") {
+    tag.dataset.label = "typed";
+  } else if (rank === null) {
     tag.dataset.label = phase === "build" ? "build" : "";
     tag.title = node;
   } else {
