@@ -8,8 +8,16 @@ use std::process::Command;
 use std::{env, fs, io};
 
 /// The files that are made, all of which `SKEP_BUNDLE` must hold. Every page loads `app.js`. The
-/// editor and the API reference each have a bundle of their own, since their libraries are large.
-const BUNDLES: [&str; 4] = ["app.js", "editor.js", "reference.js", "uplot.css"];
+/// editor, the terminal and the API reference each have a bundle of their own, since their
+/// libraries are large.
+const BUNDLES: [&str; 6] = [
+    "app.js",
+    "editor.js",
+    "terminal.js",
+    "reference.js",
+    "uplot.css",
+    "xterm.css",
+];
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
@@ -59,6 +67,7 @@ fn bundle(out: &Path) -> io::Result<()> {
         .args([
             "scripts/app.ts",
             "scripts/editor.ts",
+            "scripts/terminal.ts",
             "scripts/reference.ts",
         ])
         .args(["--bundle", "--minify", "--format=esm", "--target=es2022"])
@@ -68,6 +77,10 @@ fn bundle(out: &Path) -> io::Result<()> {
     fs::copy(
         packages.join("uplot/dist/uPlot.min.css"),
         out.join("uplot.css"),
+    )?;
+    fs::copy(
+        packages.join("@xterm/xterm/css/xterm.css"),
+        out.join("xterm.css"),
     )?;
     Ok(())
 }

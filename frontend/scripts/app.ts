@@ -5,6 +5,7 @@ import { setQueryParameters } from "./dom.ts";
 import { enhanceForms } from "./forms.ts";
 import { drawGraphs, enhanceGraphs } from "./graphs/page.ts";
 import { followFragments } from "./live/fragments.ts";
+import { refreshListing } from "./live/polling.ts";
 import { LogPanel } from "./log/panel.ts";
 import { enhanceBackButton, markIfCurrent, openLinkedDetails } from "./navigation.ts";
 import { enhanceSelection, updateSelectionCounts } from "./selection.ts";
@@ -34,8 +35,8 @@ enhanceAll("#submit", enhanceSubmitForm);
 enhanceAll("[data-many]", enhanceSelection);
 enhanceAll("[data-upload-to]", enhanceFileManager);
 enhanceAll("[data-copy]", (button) => button.addEventListener("click", () => copyPreviousText(button)));
+if (document.querySelector("[data-refreshed]")) refreshListing(afterLiveUpdate);
 enhanceForms();
-
 enhanceAll("[data-back]", enhanceBackButton);
 enhanceAll(".top nav a, .sections a:not([href^='?'])", markIfCurrent);
 addEventListener("hashchange", openLinkedDetails);

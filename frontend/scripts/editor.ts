@@ -3,9 +3,14 @@
 import { findElement, queryParameter, setQueryParameters } from "./dom.ts";
 import { Project } from "./editor/project.ts";
 import { Runs } from "./editor/runs.ts";
+import { offerTerminal } from "./editor/terminal-pane.ts";
+import { Poller } from "./live/polling.ts";
 import { homeFileUrl, request } from "./requests.ts";
 import { uploadHome } from "./uploads/home.ts";
 import { onDrop, openFilePicker, type UploadItem } from "./uploads/items.ts";
+
+const CHANGE_CHECK_INTERVAL_MS = 4000;
+const AFTER_OUTPUT_MS = 300;
 
 const workbench = findElement(document, "#workbench");
 const form = findElement<HTMLFormElement>(workbench, "#run");
@@ -70,6 +75,14 @@ async function actOnFile(action: string): Promise<void> {
   return action === "rename" ? renameFile(project.current) : deleteFile(project.current);
 }
 
+/** A shell or a job may change the project's files, and a shell should find what has just been typed. */
+function keepInStepWithShells(): void {
+  const poller = new Poller(CHANGE_CHECK_INTERVAL_MS, () => project.noticeChanges());
+  const terminal = findElement(workbench, "#terminal");
+  terminal.addEventListener("output", () => poller.lookIn(AFTER_OUTPUT_MS));
+  terminal.addEventListener("focusin", () => project.saveAll());
+}
+
 function start(): void {
   const runs = new Runs(workbench, project, `run\n${user}\n${folder}`, (id) => localStorage.setItem(lastJobKey, id));
   const wantedFile = queryParameter("file") || findElement<HTMLInputElement>(form, "[name=main]").value;
@@ -95,6 +108,8 @@ function start(): void {
   }
   onDrop(upload, (error) => project.runAction(() => Promise.reject(error)));
 
+  offerTerminal(workbench);
+  keepInStepWithShells();
   addEventListener("focus", () => project.saveAll().then(() => project.refresh()));
   document.addEventListener("visibilitychange", () => {
     if (document.hidden) project.saveAll();

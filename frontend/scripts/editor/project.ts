@@ -17,6 +17,8 @@ const LIKELY_FILES = [/(^|\/)main\.\w+$/, /\.(c|cc|cpp|cxx|f|f90|py)$/i, /./];
 interface ListedFile {
   path: string;
   size: number;
+  digest: string | null;
+  modified_at: string | null;
 }
 
 async function listFiles(path: string): Promise<ListedFile[]> {
@@ -35,6 +37,10 @@ export class Project {
   current = "";
   readonly view: EditorView;
   private sizes = new Map<string, number>();
+  /** For each file, a text that differs when the file has changed. */
+  private stamps = new Map<string, string>();
+  /** The stamp that each open file had when it was last compared with the server's. */
+  private readonly checkedStamps = new Map<string, string>();
   private readonly openFiles = new Map<string, OpenFile>();
   private readonly drafts: Drafts;
   /** The last job's marks are kept for the files that have not been opened yet. */
@@ -81,6 +87,9 @@ export class Project {
     );
     const hasChanged = [...sizes.keys()].join("\n") !== [...this.sizes.keys()].join("\n");
     this.sizes = sizes;
+    this.stamps = new Map(
+      items.map((item) => [this.projectPath(item.path), `${item.size} ${item.modified_at} ${item.digest}`]),
+    );
     if (hasChanged) {
       const onOpen = (path: string) => this.runAction(() => this.open(path));
       drawTree(findElement(this.workbench, ".tree ul"), [...sizes.keys()], onOpen);
@@ -175,6 +184,24 @@ export class Project {
     this.draw();
   }
 
+  /** Loads what a shell or a job has written. A file with unsaved edits keeps them, and its next save shows the conflict. */
+  async noticeChanges(): Promise<void> {
+    const wasEmpty = this.sizes.size === 0;
+    await this.list();
+    if (wasEmpty && this.sizes.size > 0 && !this.current) return this.runAction(() => this.openLikelyFile());
+
+    for (const [path, openFile] of this.openFiles) {
+      const stamp = this.stamps.get(path);
+      const isTooLarge = (this.sizes.get(path) ?? 0) > MAX_FILE_BYTES;
+      if (stamp === undefined || stamp === this.checkedStamps.get(path) || isTooLarge || openFile.isDirty) continue;
+      await openFile.refresh().catch((error) => {
+        if (isProblem(error, "unreachable")) throw error;
+      });
+      this.checkedStamps.set(path, stamp);
+    }
+    this.draw();
+  }
+
   get wouldLoseWork(): boolean {
     return [...this.openFiles.values()].some((openFile) => openFile.isDirty && !openFile.isInDraft);
   }
@@ -234,12 +261,22 @@ export class Project {
     );
   }
 
+  /** The cursor and the scroll position stay where they were. */
+  private showNewVersion({ state }: OpenFile): void {
+    const anchor = Math.min(this.view.state.selection.main.head, state.doc.length);
+    const scrollPosition = this.view.scrollSnapshot();
+    this.view.setState(state);
+    this.view.dispatch({ selection: { anchor }, effects: scrollPosition });
+  }
+
   private draw(): void {
     const shown = this.openFiles.get(this.current);
-    if (shown && shown.state.doc !== this.view.state.doc) this.view.setState(shown.state);
+    if (shown && shown.state.doc !== this.view.state.doc) this.showNewVersion(shown);
 
     this.drawError();
-    findElement(this.workbench, "#saving").textContent = this.saveStatus();
+    const saving = findElement(this.workbench, "#saving");
+    // A screen reader would announce the same status again.
+    if (saving.textContent !== this.saveStatus()) saving.textContent = this.saveStatus();
     for (const item of this.workbench.querySelectorAll<HTMLElement>(".tree button[data-path]")) {
       item.ariaCurrent = String(item.dataset.path === this.current);
     }

@@ -29,13 +29,17 @@ export function drawTree(topList: HTMLElement, paths: string[], onOpen: (path: s
     return list;
   };
 
+  const focusedPath = topList.querySelector<HTMLElement>("button:focus")?.dataset.path;
+  const { scrollTop } = topList;
   topList.replaceChildren();
   for (const path of paths.slice(0, MAX_SHOWN_FILES)) {
     const { parent, name } = splitPath(path);
     const button = createButton(name, () => onOpen(path));
     button.dataset.path = path;
     listOf(parent).append(createElement("li", "", button));
+    if (path === focusedPath) button.focus({ preventScroll: true });
   }
+  topList.scrollTop = scrollTop;
   if (paths.length >= MAX_SHOWN_FILES) {
     topList.append(createElement("li", "muted", `Only the first ${MAX_SHOWN_FILES} are listed.`));
   }

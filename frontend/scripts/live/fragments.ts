@@ -33,9 +33,13 @@ export function followFragments(path: string, afterUpdate?: () => void): () => v
 function mergeFragment(html: string): void {
   const template = document.createElement("template");
   template.innerHTML = html;
-  localiseTimes(template.content);
-  for (const fresh of [...template.content.children]) {
-    const stale = document.getElementById(fresh.id);
-    if (stale) Idiomorph.morph(stale, fresh, { callbacks });
-  }
+  for (const fresh of [...template.content.children]) mergeElement(fresh);
+}
+
+export function mergeElement(fresh: Element): void {
+  const holder = document.createDocumentFragment();
+  holder.append(fresh);
+  localiseTimes(holder);
+  const stale = document.getElementById(fresh.id);
+  if (stale) Idiomorph.morph(stale, fresh, { callbacks });
 }

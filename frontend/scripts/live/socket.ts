@@ -4,7 +4,7 @@ import { withRoot } from "../dom.ts";
 
 const NORMAL_CLOSE = 1000;
 /** The server closes with this code when the login has ended, or the user's role has changed. */
-const POLICY_CLOSE = 1008;
+export const POLICY_CLOSE = 1008;
 const FIRST_RETRY_MS = 500;
 const MAX_RETRY_MS = 5000;
 
@@ -15,6 +15,12 @@ export function listen(path: () => string, onText: (text: string) => void): () =
   const socket = new ReconnectingSocket(path, onText);
   socket.connect();
   return () => socket.stop();
+}
+
+export function socketUrl(path: string): URL {
+  const url = new URL(withRoot(path), location.href);
+  url.protocol = url.protocol.replace("http", "ws");
+  return url;
 }
 
 class ReconnectingSocket {
@@ -29,9 +35,7 @@ class ReconnectingSocket {
   ) {}
 
   connect(): void {
-    const url = new URL(withRoot(this.path()), location.href);
-    url.protocol = url.protocol.replace("http", "ws");
-    const socket = new WebSocket(url);
+    const socket = new WebSocket(socketUrl(this.path()));
 
     this.connection = new AbortController();
     const { signal } = this.connection;

@@ -8,6 +8,7 @@ mod editor;
 mod files;
 mod help;
 mod jobs;
+mod terminal;
 
 use axum::Router;
 use skep_engine::Engine;
@@ -16,6 +17,7 @@ pub(crate) fn routes() -> Router<Engine> {
     Router::new()
         .merge(jobs::routes())
         .merge(editor::routes())
+        .merge(terminal::routes())
         .merge(files::routes())
         .merge(cluster::routes())
         .merge(account::routes())

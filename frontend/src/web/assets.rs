@@ -24,6 +24,7 @@ macro_rules! static_files {
 /// All style sheets are served as one. Between equal selectors, a later sheet wins.
 const STYLES: &str = concat!(
     bundled!("uplot.css"),
+    bundled!("xterm.css"),
     static_files!(
         "frame.css",
         "forms.css",
@@ -35,6 +36,7 @@ const STYLES: &str = concat!(
         "log.css",
         "profile.css",
         "editor.css",
+        "terminal.css",
         "manual.css",
         "reference.css"
     )
@@ -48,7 +50,7 @@ struct Asset {
     content: &'static str,
 }
 
-static ASSETS: [Asset; 5] = [
+static ASSETS: [Asset; 6] = [
     Asset {
         name: "app.js",
         content_type: JAVASCRIPT,
@@ -58,6 +60,11 @@ static ASSETS: [Asset; 5] = [
         name: "editor.js",
         content_type: JAVASCRIPT,
         content: bundled!("editor.js"),
+    },
+    Asset {
+        name: "terminal.js",
+        content_type: JAVASCRIPT,
+        content: bundled!("terminal.js"),
     },
     Asset {
         name: "reference.js",

@@ -11,6 +11,7 @@ pub(crate) enum ManualLink {
     Debugging,
     Waiting,
     Speed,
+    Terminal,
     Users,
     Queues,
     Nodes,
@@ -24,6 +25,7 @@ impl ManualLink {
             Self::Debugging => "guide/debugging",
             Self::Waiting => "guide/waiting",
             Self::Speed => "guide/speed",
+            Self::Terminal => "guide/terminal",
             Self::Users => "admin/users",
             Self::Queues => "admin/queues",
             Self::Nodes => "admin/nodes",
@@ -36,6 +38,7 @@ impl ManualLink {
             Self::Debugging => "How to read this, and fix it",
             Self::Waiting => "Why jobs wait",
             Self::Speed => "How to read this page",
+            Self::Terminal => "What you can do here",
             Self::Users | Self::Queues | Self::Nodes => "The manual explains this page",
         }
     }

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use askama::Template;
+use axum::http::header;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde::Serialize;
 use skep_model::{Name, words};
@@ -21,6 +22,15 @@ pub(crate) fn render(template: &impl Template) -> String {
 
 pub(crate) fn html(template: &impl Template) -> Response {
     Html(render(template)).into_response()
+}
+
+/// Answers with a page that has a terminal. Its policy is that of all other pages, except that
+/// xterm.js needs inline styles.
+pub(crate) fn html_with_inline_styles(template: &impl Template) -> Response {
+    const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; \
+        img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+        frame-ancestors 'none'";
+    ([(header::CONTENT_SECURITY_POLICY, POLICY)], html(template)).into_response()
 }
 
 pub(crate) fn redirect(url: &str) -> Response {

@@ -56,7 +56,7 @@ async fn deliver(client: &Client, job: &mut watch::Receiver<Job>, input: TypedIn
                     .status()
                     .is_some_and(|status| TRY_LATER.contains(&status)) =>
             {
-                sleep(RETRY_PAUSE).await
+                sleep(RETRY_PAUSE).await;
             }
             Err(error) => {
                 eprintln!("skep: {error} Some input may not have reached job {id}.");

@@ -276,7 +276,7 @@ job_spec! {
     /// Whether the job works in `folder` itself, and not on a copy. It then sees your whole home
     /// folder and your groups' folders, and what it writes is there at once. The default is false.
     in_place: bool => Switch,
-        Field::new("in-place", "Work in that folder, and not on a copy", Building)
+        Field::new("in-place", "Work in place, in my home folder", Building)
             .help("BOOL", "Work in the folder that --from names, and not on a copy of it")
             .scope(Scope::Submit);
 

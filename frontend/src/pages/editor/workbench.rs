@@ -16,7 +16,7 @@ use crate::pages::jobs::submit::submit_without_upload;
 use crate::web::error::{FormError, problem};
 use crate::web::extract::Query;
 use crate::web::forms::{FormBody, Input, PostedBody, parse};
-use crate::web::page::{Result, html, redirect, url_with_query};
+use crate::web::page::{Result, html_with_inline_styles, redirect, url_with_query};
 use crate::web::session::Visitor;
 
 /// The way in which the editor treats one field of a spec.
@@ -38,6 +38,8 @@ fn treatment(field: &Field) -> Treatment {
         "name" | "from" | "template" | "inherit" | "rebuild" | "hold" | "begin" | "depend" => {
             Treatment::Dropped
         }
+        // Every run from the editor takes typed input, unless it has a file for that.
+        "interactive" => Treatment::Dropped,
         "signal" | "mail" | "mail-to" => Treatment::CarriedOver,
         "queue" => Treatment::More,
         _ if field.section == Section::Scheduling => Treatment::CarriedOver,
@@ -49,6 +51,7 @@ fn treatment(field: &Field) -> Treatment {
 fn carried_over(spec: &JobSpec) -> JobSpec {
     let mut settings = JobSpec {
         scaling: None,
+        terminal: None,
         ..spec.clone()
     };
     for field in FIELDS {
@@ -114,6 +117,10 @@ impl EditorPage {
                     .options(earlier)
                     .options(installed)
             }
+            "in-place" => Input {
+                label: "Work in the project's folder, so that results appear here",
+                ..input
+            },
             _ => input,
         }
     }
@@ -154,7 +161,7 @@ pub(super) async fn show(
     let spec = job.as_ref().map_or(&default_spec, |job| &job.spec);
     let nodes = engine.cluster.nodes.list(user);
 
-    Ok(html(&EditorPage {
+    Ok(html_with_inline_styles(&EditorPage {
         folder: folder.trim_matches('/').to_owned(),
         job: job.as_ref().map(|job| job.id),
         form: JobForm::of_spec(spec),
@@ -201,6 +208,8 @@ async fn submit_run(engine: &Engine, user: &User, body: &FormBody) -> skep_engin
     let form: JobForm = body.read()?;
     let other_settings = parse::given(&run.other_settings).unwrap_or("{}");
     let mut spec = JobSpec::from_json(other_settings.as_bytes())?.changed_by(form.to_spec()?);
+
+    spec.interactive = spec.stdin.is_none().then_some(true);
 
     // If a folder has several programs, the open one runs, unless the user has just named another.
     let has_named_main =

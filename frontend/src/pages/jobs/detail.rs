@@ -4,8 +4,9 @@ use askama::Template;
 use axum::extract::State;
 use skep_api::Upgrade;
 use skep_engine::Engine;
+use skep_model::home::home_in_sandbox;
 use skep_model::{
-    Action, FileOrigin, Finding, JobId, JobSpec, JobState, Profile, Queue, User, words,
+    Action, FileOrigin, Finding, Interaction, JobId, JobSpec, JobState, Profile, Queue, User, words,
 };
 use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter};
 
@@ -19,7 +20,7 @@ use crate::web::extract::{Path, Query, parse_job_id};
 use crate::web::forms::Input;
 use crate::web::graph::Graph;
 use crate::web::live::{Fragment, RenderOn, push};
-use crate::web::page::{self, Result, html};
+use crate::web::page::{self, Result, html, url_with_query};
 use crate::web::session::{FormTokens, Visitor};
 
 /// The page lists only a few files and members, and links to the rest.
@@ -102,6 +103,25 @@ impl JobParts {
     /// Whether the engine offers this action to the visitor, for the job as it is now.
     fn offers(&self, action: Action) -> bool {
         self.job.actions.contains(&action)
+    }
+
+    /// An allocation's terminal can be opened before it starts, and then waits for that.
+    fn offers_terminal(&self) -> bool {
+        let is_allocation = self.job.interaction == Interaction::Terminal;
+        self.offers(Action::Enter) || (self.is_own && is_allocation && !self.job.state.is_final())
+    }
+
+    /// Returns the address in Files of the folder in which the visitor's own job works in place.
+    fn working_folder_url(&self) -> Option<String> {
+        if !self.is_own {
+            return None;
+        }
+        let folder = self.job.works_in.as_deref()?;
+        let path = folder.strip_prefix(&home_in_sandbox(&self.job.owner))?;
+        Some(url_with_query(
+            "/files",
+            &[("path", path.trim_start_matches('/'))],
+        ))
     }
 
     /// Strict mode is offered only for MPI programs.

@@ -32,6 +32,11 @@ const ROUTES: &[Row] = &[
     ("GET /editor", [TO_LOGIN, 200, 200, 200]),
     ("POST /editor", [TO_LOGIN, 303, 303, 303]),
     ("POST /editor/run", [TO_LOGIN, 422, 422, 422]),
+    ("GET /terminal", [TO_LOGIN, 200, 200, 200]),
+    ("GET /terminal/allocation", [TO_LOGIN, 200, 200, 200]),
+    ("POST /terminal/allocation", [TO_LOGIN, 422, 422, 422]),
+    ("GET /jobs/{id}/terminal", [TO_LOGIN, 404, 200, 200]),
+    ("GET /live/jobs/{id}/terminal", [303, 404, 101, 101]),
     ("GET /files", [TO_LOGIN, 200, 200, 200]),
     ("POST /files", [TO_LOGIN, 303, 303, 303]),
     ("GET /examples", [TO_LOGIN, 200, 200, 200]),
@@ -166,6 +171,9 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
             .text("csrf", user.csrf.clone())
             .text("command", "true");
         user.send(method, path, |request| request.multipart(form))
+    } else if path == "/terminal/allocation" {
+        // An allocation that was granted would outlive the test.
+        user.form(path, &[("ranks", "many")])
     } else {
         let name = fresh_name();
         let fields = [

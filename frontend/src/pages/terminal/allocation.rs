@@ -1,0 +1,89 @@
+//! The form that asks for an interactive allocation.
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::Response;
+use skep_engine::Engine;
+use skep_model::spec::Field;
+use skep_model::{JobSpec, Queue};
+
+use crate::pages::jobs::form::{JobForm, queue_select};
+use crate::pages::jobs::submit::submit_without_upload;
+use crate::web::error::FormError;
+use crate::web::forms::{Input, Posted};
+use crate::web::page::redirect;
+use crate::web::session::Visitor;
+
+const FIELD_NAMES: [&str; 7] = [
+    "ranks", "nodes", "threads", "memory", "time", "queue", "from",
+];
+
+#[derive(Template)]
+#[template(path = "terminal/allocation.html")]
+struct AllocationPage<'a> {
+    visitor: Visitor,
+    form: JobForm,
+    queues: Vec<Queue>,
+    form_error: &'a FormError,
+}
+
+impl AllocationPage<'_> {
+    fn inputs(&self) -> Vec<Input> {
+        FIELD_NAMES
+            .into_iter()
+            .filter_map(Field::named)
+            .map(|field| self.input(field))
+            .collect()
+    }
+
+    fn input(&self, field: &Field) -> Input {
+        let input = self.form.input(field);
+        match field.name {
+            "queue" => queue_select(input, &self.queues).class(""),
+            "from" => Input {
+                label: "Start in",
+                ..input
+            },
+            _ => input,
+        }
+    }
+}
+
+fn form_page(engine: &Engine, visitor: Visitor, form: JobForm, form_error: &FormError) -> Response {
+    let user = &visitor.user;
+    let groups = engine.cluster.setup.groups(user);
+    let mut queues = engine.cluster.setup.queues();
+    queues.retain(|queue| queue.admits(&user.name, &groups));
+    form_error.respond(&AllocationPage {
+        visitor,
+        form,
+        queues,
+        form_error,
+    })
+}
+
+pub(super) async fn show_form(State(engine): State<Engine>, visitor: Visitor) -> Response {
+    let spec = JobSpec {
+        ranks: Some(2),
+        ..JobSpec::default()
+    };
+    form_page(&engine, visitor, JobForm::of_spec(&spec), &FormError::NONE)
+}
+
+pub(super) async fn submit(
+    State(engine): State<Engine>,
+    Posted(visitor, mut form): Posted<JobForm>,
+) -> Response {
+    form.retain(|field| FIELD_NAMES.contains(&field.name));
+    let submitted = async {
+        let spec = JobSpec {
+            terminal: Some(true),
+            ..form.to_spec()?
+        };
+        submit_without_upload(&engine, &visitor.user, spec).await
+    };
+    match submitted.await {
+        Ok(job) => redirect(&format!("/jobs/{}/terminal", job.id)),
+        Err(error) => form_page(&engine, visitor, form, &error.into()),
+    }
+}
