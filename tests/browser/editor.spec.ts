@@ -128,11 +128,14 @@ test("two tabs cannot overwrite each other without a warning", async ({ page, co
   const other = await context.newPage();
   await other.goto(page.url());
   await expect(code(other)).toContainText("MPI_Init");
+  // The second tab must not hear of the change before its own edit.
+  await other.route(/home\/files\?/, (route) => route.abort());
   await typeAtStart(page, "// first\n");
   await expect.poll(() => storedText(page, "lab 1/main.c")).toContain("// first");
 
   await typeAtStart(other, "// second\n");
   await expect(other.getByRole("alert").first()).toContainText("has been changed elsewhere");
+  await other.unrouteAll();
 
   await other.reload();
   await expect(code(other)).toContainText("// second");

@@ -143,8 +143,13 @@ export async function expectAccessible(page: Page, paths: string[], readySelecto
     await page.locator(readySelector).first().waitFor();
     await addEveryHeatLevel(page);
 
-    for (const colorScheme of ["light", "dark"] as const) {
-      expect(await findViolations(page, colorScheme), `/${path} in the ${colorScheme} scheme`).toEqual([]);
-    }
+    await expectPageAccessible(page);
+  }
+}
+
+/** Checks the page as it is now, in both colour schemes. */
+export async function expectPageAccessible(page: Page): Promise<void> {
+  for (const colorScheme of ["light", "dark"] as const) {
+    expect(await findViolations(page, colorScheme), `${page.url()} in the ${colorScheme} scheme`).toEqual([]);
   }
 }

@@ -4,6 +4,7 @@ mod api;
 mod arrays;
 mod cases;
 mod cli;
+mod cli_terminal;
 mod listing;
 mod results;
 mod signals;
