@@ -10,6 +10,9 @@
 //! - `fcntl` and `flock` locks hold across machines, since they are real locks on the real file.
 //! - While the server is out of reach, calls wait. A request that is sent again is applied once.
 //!
+//! A [`HomeServer`] serves home folders in the same way. It also holds them to a [`Quota`], and its
+//! clients carry on when its process is restarted or killed.
+//!
 //! Neither side trusts the other. A client can name only single entries of directories that it has
 //! been given, and the server follows no symbolic link.
 

@@ -10,6 +10,7 @@ mod locks;
 mod mapped;
 mod page_cache;
 mod remote;
+mod session_copy;
 
 use std::ffi::CString;
 use std::fs::File;
@@ -77,6 +78,7 @@ pub struct ClientOptions {
 
 /// Answers the mount's calls until it is unmounted. Files appear to belong to the calling user.
 pub fn run_client(mount: FuseMount, remote: Arc<Remote>, options: ClientOptions) -> io::Result<()> {
+    remote.watch_for_restarts()?;
     let notifier = Arc::new(OnceLock::new());
     let folder = SharedFolder::new(remote, mount.device_number, options, notifier.clone());
     let mut config = fuser::Config::default();

@@ -5,12 +5,13 @@ use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::{Condvar, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, RwLock};
 use std::time::Duration;
 
 use fuser::Errno;
 use rustix::net::sockopt;
 
+use super::session_copy::SessionCopy;
 use crate::protocol::{
     self, Answer, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request, Socket,
 };
@@ -22,6 +23,8 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
+/// A restarted server keeps locks for their holders for much longer than this.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_FORGOTTEN_PER_CALL: usize = 4096;
 
 /// The way to the server.
@@ -39,6 +42,16 @@ pub struct Remote {
     idle_channels: Mutex<Vec<Channel>>,
     channel_freed: Condvar,
     forgotten: Mutex<Vec<Forgotten>>,
+    /// This is present only for a server that can be restarted while the mount lasts.
+    restorable: Option<Restorable>,
+}
+
+#[derive(Default)]
+struct Restorable {
+    copy: Mutex<SessionCopy>,
+    /// Each call shares this until its answer is in the copy. Restoring the session takes it alone,
+    /// so that it misses no answer that the earlier server gave.
+    calls: RwLock<()>,
 }
 
 #[derive(Default)]
@@ -63,6 +76,7 @@ impl Remote {
             idle_channels: Mutex::new((0..CONNECTIONS_PER_MOUNT).map(channel).collect()),
             channel_freed: Condvar::new(),
             forgotten: Mutex::default(),
+            restorable: None,
         })
     }
 
@@ -71,6 +85,7 @@ impl Remote {
     pub fn over_socket(export: &str, socket: PathBuf) -> io::Result<Self> {
         Ok(Self {
             route: Route::Relay(socket).into(),
+            restorable: Some(Restorable::default()),
             ..Self::new(export)?
         })
     }
@@ -82,6 +97,27 @@ impl Remote {
 
     pub(crate) fn has_endpoint(&self) -> bool {
         self.route.get().is_some()
+    }
+
+    /// While files are open, has a thread ping the server. So they and their locks are restored soon
+    /// after a restart, even if their programs make no call.
+    pub(crate) fn watch_for_restarts(self: &Arc<Self>) -> io::Result<()> {
+        if self.restorable.is_none() {
+            return Ok(());
+        }
+        let remote = Arc::downgrade(self);
+        std::thread::Builder::new().spawn(move || {
+            while let Some(remote) = remote.upgrade()
+                && let Some(session) = &remote.restorable
+            {
+                let has_open_files = lock(&session.copy).has_open_files();
+                if has_open_files {
+                    let _ = remote.call(Request::Ping);
+                }
+                std::thread::sleep(PING_INTERVAL);
+            }
+        })?;
+        Ok(())
     }
 
     /// Records lookups that the kernel has forgotten. The server hears of them with the next call.
@@ -123,7 +159,11 @@ impl Remote {
         let mut pause = FIRST_PAUSE;
         loop {
             let was_connected = channel.connection.is_some();
-            if let Ok(answer) = self.try_call(channel, call, data) {
+            let attempt = match &self.restorable {
+                Some(session) => self.try_call_in(session, channel, call, data),
+                None => self.try_call(channel, call, data),
+            };
+            if let Ok(answer) = attempt {
                 return answer;
             }
             // The other side closes idle connections, which is no reason to wait.
@@ -148,6 +188,50 @@ impl Remote {
         let mut forgotten = lock(&self.forgotten);
         let rest = forgotten.len().saturating_sub(MAX_FORGOTTEN_PER_CALL);
         forgotten.split_off(rest)
+    }
+
+    /// Makes a call, and first restores the session if the server asks for that.
+    fn try_call_in(
+        &self,
+        session: &Restorable,
+        channel: &mut Channel,
+        call: &Call,
+        data: &[u8],
+    ) -> io::Result<Answer> {
+        loop {
+            let sharing = session.calls.read();
+            let answer = self.try_call(channel, call, data)?;
+            if !matches!(answer, Ok(Reply::SessionUnknown)) {
+                lock(&session.copy).record(call, &answer);
+                return Ok(answer);
+            }
+            drop(sharing);
+            self.try_restore(session, channel)?;
+        }
+    }
+
+    fn try_restore(&self, session: &Restorable, channel: &mut Channel) -> io::Result<()> {
+        let _alone = session.calls.write();
+        let steps = lock(&session.copy).restore_steps();
+        for step in steps {
+            let call = Call {
+                sequence: 0,
+                forgotten: Vec::new(),
+                request: Request::Restore(step),
+            };
+            match self.try_call(channel, &call, &[])? {
+                Ok(Reply::SessionUnknown) => {}
+                Ok(Reply::Restored { lost }) => {
+                    for handle in lost {
+                        lock(&session.copy).close(handle);
+                    }
+                    break;
+                }
+                // The server refuses all calls, so the one that is waiting will get this error too.
+                _ => break,
+            }
+        }
+        Ok(())
     }
 
     /// After a failure the channel has no connection, and the call may or may not have been

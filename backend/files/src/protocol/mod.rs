@@ -6,6 +6,8 @@
 //! a lost connection the server can tell a repeated call from a new one.
 
 mod frames;
+mod held_locks;
+mod restore;
 
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -13,6 +15,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::frames::{Buffer, MAX_DATA_BYTES, Socket, send, send_from_file};
+pub(crate) use self::held_locks::HeldLocks;
+pub(crate) use self::restore::{KnownHandle, KnownNode, MAX_RESTORED_NODES, RestoreStep};
 
 /// The id of a file or a directory that the client has looked up. It is the file's inode number.
 pub(crate) type NodeId = u64;
@@ -134,6 +138,29 @@ pub(crate) enum Request {
         handle: HandleId,
         kind: LockKind,
     },
+    /// Does nothing. A client with open files sends it, so as to notice a restart of the server.
+    Ping,
+    /// Tells a server of a session that it does not know. Such a call has no number.
+    Restore(RestoreStep),
+}
+
+impl Request {
+    /// Returns the open file that the request is about, if there is one.
+    pub fn handle(&self) -> Option<HandleId> {
+        match self {
+            Self::Read { handle, .. }
+            | Self::Write { handle, .. }
+            | Self::Append(handle)
+            | Self::Patch { handle, .. }
+            | Self::Sync(handle)
+            | Self::List { handle, .. }
+            | Self::Close(handle)
+            | Self::LockFile { handle, .. } => Some(*handle),
+            Self::TestLock(lock) | Self::SetLock(lock) => Some(lock.handle),
+            Self::SetAttributes(_, changes) => changes.handle,
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -249,6 +276,14 @@ pub(crate) enum Reply {
     Listing(Vec<ListedEntry>),
     DiskSpace(DiskSpace),
     Lock(LockedRange),
+    /// An entry has been renamed. This is its node, unless it has gone again since.
+    Renamed(Option<NodeId>),
+    /// The server has not applied the call, since the session must be restored first.
+    SessionUnknown,
+    /// The session is restored, apart from the handles whose files or locks are gone.
+    Restored {
+        lost: Vec<HandleId>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

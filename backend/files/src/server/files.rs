@@ -18,7 +18,7 @@ pub(super) struct OpenFile {
     pub node: NodeId,
     pub file: OwnedFd,
     /// This keeps the node reachable while it is open, even after it has been deleted.
-    pub _node_descriptor: Arc<OwnedFd>,
+    pub node_descriptor: Arc<OwnedFd>,
 }
 
 /// Returns those of a client's flags for `open` that the server passes on. Appending is left out,

@@ -123,6 +123,10 @@ impl Locks {
         })
     }
 
+    pub fn holder_count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn release_owner(&mut self, node: NodeId, owner: u64) {
         self.0.remove(&HolderKey { node, owner });
     }

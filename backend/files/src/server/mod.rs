@@ -29,6 +29,9 @@ use channel::{Channel, answer_calls};
 pub use homes::{HomeExport, HomeServer};
 pub use inputs::Input;
 use inputs::Inputs;
+use nodes::Retention;
+#[cfg(test)]
+pub(crate) use nodes::attributes;
 use session::Session;
 
 /// A connection must show the secret within this time.
@@ -170,7 +173,7 @@ impl Server {
             return Err(refusal());
         }
         let mount = Arc::new(ClientMount {
-            session: Session::new(export)?,
+            session: Session::new(export, Retention::JOB)?,
             channels: Default::default(),
         });
         mounts.insert(hello.session, mount.clone());

@@ -29,7 +29,7 @@ fn file_type(descriptor: &OwnedFd) -> Result<FileType> {
 }
 
 /// Opens a node for reading or writing. Clients open pipes and follow links by themselves.
-pub(super) fn reopen(node: &OwnedFd, flags: i32) -> Result<OwnedFd> {
+pub(in crate::server) fn reopen(node: &OwnedFd, flags: i32) -> Result<OwnedFd> {
     match file_type(node)? {
         FileType::RegularFile | FileType::Directory => {
             fs::open(path_of(node), open_flags(flags), Mode::empty())
@@ -66,24 +66,50 @@ impl Session {
         let node_flags = OFlags::PATH | OFlags::CLOEXEC;
         let as_node = fs::open(path_of(&file), node_flags, Mode::empty())?;
         let mut nodes = lock(&self.nodes);
-        let attributes = nodes.add(entry, as_node, attributes(&file)?);
+        let attributes = nodes.add(entry, as_node, attributes(&file)?)?;
         let descriptor = nodes.descriptor(attributes.node)?;
         let handle = self.add_handle(attributes.node, file, descriptor);
         Ok(Reply::Created { handle, attributes })
     }
 
-    fn add_handle(&self, node: NodeId, file: OwnedFd, node_descriptor: Arc<OwnedFd>) -> HandleId {
+    pub fn add_handle(
+        &self,
+        node: NodeId,
+        file: OwnedFd,
+        node_descriptor: Arc<OwnedFd>,
+    ) -> HandleId {
         let handle = self.next_handle.fetch_add(1, Ordering::Relaxed);
-        let open = OpenFile {
-            node,
-            file,
-            _node_descriptor: node_descriptor,
-        };
-        lock(&self.handles).insert(handle, open.into());
+        self.insert_handle(handle, node, file, node_descriptor);
         handle
     }
 
-    pub(super) fn close(&self, handle: HandleId) -> Result<()> {
+    pub fn insert_handle(
+        &self,
+        handle: HandleId,
+        node: NodeId,
+        file: OwnedFd,
+        node_descriptor: Arc<OwnedFd>,
+    ) {
+        let open = OpenFile {
+            node,
+            file,
+            node_descriptor,
+        };
+        lock(&self.handles).insert(handle, open.into());
+    }
+
+    /// Keeps new handles from getting this id, which an earlier server has given out.
+    pub fn reserve_handle(&self, handle: HandleId) {
+        self.next_handle.fetch_max(handle + 1, Ordering::Relaxed);
+    }
+
+    /// Returns how many descriptors the client's open files and locks take.
+    pub fn descriptor_count(&self) -> usize {
+        let handles = lock(&self.handles).len();
+        2 * handles + lock(&self.locks).holder_count()
+    }
+
+    pub fn close(&self, handle: HandleId) -> Result<()> {
         lock(&self.locks).release_handle(handle);
         let closed = lock(&self.handles).remove(&handle);
         match closed {
@@ -129,13 +155,13 @@ impl Session {
         lock(&self.locks).test(&open, wanted)
     }
 
-    pub(super) fn set_lock(&self, wanted: RangeLock) -> Result<()> {
+    pub fn set_lock(&self, wanted: RangeLock) -> Result<()> {
         let open = self.handle(wanted.handle)?;
         let is_input = self.is_unchanged_input(&open);
         lock(&self.locks).set(&open, wanted, is_input)
     }
 
-    pub(super) fn lock_file(&self, handle: HandleId, kind: LockKind) -> Result<()> {
+    pub fn lock_file(&self, handle: HandleId, kind: LockKind) -> Result<()> {
         let operation = match kind {
             LockKind::Shared => FlockOperation::NonBlockingLockShared,
             LockKind::Exclusive => FlockOperation::NonBlockingLockExclusive,

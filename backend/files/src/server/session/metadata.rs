@@ -94,7 +94,7 @@ impl Session {
         fs::unlinkat(self.parent_of(entry)?, &*entry.name, flags)
     }
 
-    pub(super) fn rename(&self, from: EntryName, to: EntryName, flags: u32) -> Result<()> {
+    pub(super) fn rename(&self, from: EntryName, to: EntryName, flags: u32) -> Result<Reply> {
         let flags = RenameFlags::from_bits_retain(flags);
         let allowed = RenameFlags::NOREPLACE | RenameFlags::EXCHANGE;
         if !allowed.contains(flags) {
@@ -106,11 +106,11 @@ impl Session {
         fs::renameat_with(&old_parent, &*from.name, &new_parent, &*to.name, flags)?;
 
         let mut nodes = lock(&self.nodes);
-        nodes.record_rename(&new_parent, to);
+        let moved = nodes.record_rename(&new_parent, to);
         if flags.contains(RenameFlags::EXCHANGE) {
             nodes.record_rename(&old_parent, from);
         }
-        Ok(())
+        Ok(Reply::Renamed(moved))
     }
 
     pub(super) fn list(
@@ -127,7 +127,7 @@ impl Session {
         Ok(listing)
     }
 
-    pub(super) fn disk_space(&self) -> Result<DiskSpace> {
+    pub fn disk_space(&self) -> Result<DiskSpace> {
         let disk = fs::fstatvfs(self.node(ROOT)?)?;
         Ok(DiskSpace {
             block_bytes: disk.f_frsize as u32,

@@ -6,17 +6,17 @@ mod metadata;
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::fs::{self, AtFlags};
 use rustix::io::{Errno, Result};
 
-pub(super) use self::data::PartOfFile;
+pub(super) use self::data::{PartOfFile, reopen};
 use super::Export;
 use super::files::OpenFile;
 use super::inputs::Inputs;
 use super::locks::Locks;
-use super::nodes::Nodes;
+use super::nodes::{Nodes, Retention};
 use crate::lock;
 use crate::protocol::{Buffer, EntryName, Forgotten, HandleId, NodeId, Reply, Request};
 
@@ -29,10 +29,10 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(export: &Export) -> Result<Self> {
+    pub fn new(export: &Export, retention: Retention) -> Result<Self> {
         Ok(Self {
             inputs: export.inputs.clone(),
-            nodes: Nodes::new(export.root.clone())?.into(),
+            nodes: Nodes::new(export.root.clone(), retention)?.into(),
             handles: Mutex::default(),
             next_handle: AtomicU64::new(1),
             locks: Mutex::default(),
@@ -45,8 +45,11 @@ impl Session {
         }
     }
 
+    /// This never waits. Nodes that are in use just now have their turn the next time.
     pub fn close_idle_descriptors(&self) {
-        lock(&self.nodes).close_idle_descriptors();
+        if let Ok(mut nodes) = self.nodes.try_lock() {
+            nodes.close_idle_descriptors();
+        }
     }
 
     /// `data` came with the request. What a read yields goes into `output`.
@@ -65,7 +68,7 @@ impl Session {
             Request::Make(entry, new) => self.make(entry, new),
             Request::RemoveFile(entry) => self.remove(&entry, AtFlags::empty()).map(done),
             Request::RemoveDirectory(entry) => self.remove(&entry, AtFlags::REMOVEDIR).map(done),
-            Request::Rename { from, to, flags } => self.rename(from, to, flags).map(done),
+            Request::Rename { from, to, flags } => self.rename(from, to, flags),
             Request::List {
                 handle,
                 position,
@@ -109,18 +112,24 @@ impl Session {
                 Ok(Reply::Done)
             }
             Request::LockFile { handle, kind } => self.lock_file(handle, kind).map(done),
+            Request::Ping => Ok(Reply::Done),
+            Request::Restore(_) => Err(Errno::INVAL),
         }
     }
 
-    fn node(&self, node: NodeId) -> Result<Arc<OwnedFd>> {
+    pub fn nodes(&self) -> MutexGuard<'_, Nodes> {
+        lock(&self.nodes)
+    }
+
+    pub fn node(&self, node: NodeId) -> Result<Arc<OwnedFd>> {
         lock(&self.nodes).descriptor(node)
     }
 
-    fn parent_of(&self, entry: &EntryName) -> Result<Arc<OwnedFd>> {
+    pub fn parent_of(&self, entry: &EntryName) -> Result<Arc<OwnedFd>> {
         lock(&self.nodes).parent_of(entry)
     }
 
-    fn handle(&self, handle: HandleId) -> Result<Arc<OpenFile>> {
+    pub fn handle(&self, handle: HandleId) -> Result<Arc<OpenFile>> {
         lock(&self.handles).get(&handle).cloned().ok_or(Errno::BADF)
     }
 }

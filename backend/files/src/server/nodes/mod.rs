@@ -6,6 +6,8 @@
 //! again by its last known name, and is stale if another file has that name by now. The client's
 //! kernel answers a stale node by looking its path up anew.
 
+mod search;
+
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Weak};
@@ -14,10 +16,10 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, StatxTimestamp};
 use rustix::io::{Errno, Result};
 
-use crate::protocol::{Attributes, EntryName, NodeId, ROOT, Reply, Time, is_plain_name};
+use crate::protocol::{
+    Attributes, EntryName, KnownNode, MAX_RESTORED_NODES, NodeId, ROOT, Reply, Time, is_plain_name,
+};
 
-/// The most directories that keep their descriptors for as long as the client knows them.
-const MAX_KEPT_DIRECTORIES: usize = 512;
 /// This many of the latest lookups keep their descriptors.
 const MAX_RECENT: usize = 128;
 /// A descriptor keeps a deleted file's disk space, so a lookup keeps its descriptor only briefly.
@@ -26,14 +28,43 @@ const RECENT_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// A path of 4096 bytes has no more parts than this.
 const MAX_DEPTH: usize = 2048;
+/// No file system of Linux has longer names.
+const MAX_NAME_BYTES: usize = 1024;
+
+/// How much the server keeps for one client.
+#[derive(Clone, Copy)]
+pub(super) struct Retention {
+    /// The most directories that keep their descriptors for as long as the client knows them.
+    directories: usize,
+    nodes: usize,
+    /// Whether the export is searched for a node that no longer has its last known name.
+    searches: bool,
+}
+
+impl Retention {
+    pub const JOB: Self = Self {
+        directories: 512,
+        nodes: usize::MAX,
+        searches: false,
+    };
+    /// One process serves all homes, so it keeps less for each client, and loses it in a restart.
+    pub const HOME: Self = Self {
+        directories: 64,
+        nodes: 2 * MAX_RESTORED_NODES,
+        searches: true,
+    };
+}
 
 struct Node {
     /// The node's last known name.
     entry: EntryName,
     generation: u32,
+    is_directory: bool,
     /// The number of lookups that the client's kernel has yet to forget.
     lookups: u64,
     descriptor: Weak<OwnedFd>,
+    /// Whether the export has been searched for the node in vain.
+    is_lost: bool,
 }
 
 struct RecentDescriptor {
@@ -44,6 +75,7 @@ struct RecentDescriptor {
 pub(super) struct Nodes {
     root: Arc<OwnedFd>,
     root_inode: u64,
+    retention: Retention,
     known: HashMap<NodeId, Node>,
     /// This and `recent` are what keep the descriptors of nodes open.
     directories: HashMap<NodeId, Arc<OwnedFd>>,
@@ -60,12 +92,12 @@ fn is_directory(mode: u32) -> bool {
 }
 
 /// Opens one entry of a directory as a node. A symbolic link is opened itself, and not followed.
-fn open_entry(directory: &OwnedFd, name: &[u8]) -> Result<OwnedFd> {
+pub(super) fn open_entry(directory: impl AsFd, name: &[u8]) -> Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     rustix::fs::openat(directory, name, flags, Mode::empty())
 }
 
-pub(super) fn attributes(descriptor: impl AsFd) -> Result<Attributes> {
+pub(crate) fn attributes(descriptor: impl AsFd) -> Result<Attributes> {
     let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
     let stat = rustix::fs::statx(descriptor, "", AtFlags::EMPTY_PATH, wanted)?;
     let time = |stamp: StatxTimestamp| Time {
@@ -89,10 +121,11 @@ pub(super) fn attributes(descriptor: impl AsFd) -> Result<Attributes> {
 }
 
 impl Nodes {
-    pub fn new(root: Arc<OwnedFd>) -> Result<Self> {
+    pub fn new(root: Arc<OwnedFd>, retention: Retention) -> Result<Self> {
         Ok(Self {
             root_inode: attributes(&root)?.node,
             root,
+            retention,
             known: HashMap::new(),
             directories: HashMap::new(),
             recent: VecDeque::new(),
@@ -117,6 +150,31 @@ impl Nodes {
     }
 
     pub fn descriptor(&mut self, id: NodeId) -> Result<Arc<OwnedFd>> {
+        self.descriptor_by_name(id).or_else(|_| self.search(id))
+    }
+
+    fn search(&mut self, id: NodeId) -> Result<Arc<OwnedFd>> {
+        let inode = self.id_of(id);
+        let node = self.known.get_mut(&id).ok_or(Errno::STALE)?;
+        if !self.retention.searches || node.is_lost {
+            return Err(Errno::STALE);
+        }
+        let found = search::find(&self.root, inode, node.generation);
+        node.is_lost = found.is_none();
+        let found = found.ok_or(Errno::STALE)?;
+
+        // A directory that was this hard to find takes the place of any other.
+        if node.is_directory
+            && self.directories.len() == self.retention.directories
+            && let Some(&other) = self.directories.keys().next()
+        {
+            self.directories.remove(&other);
+        }
+        self.keep_descriptor(id, found)
+    }
+
+    /// Does what [`Self::descriptor`] does, but never searches.
+    pub fn descriptor_by_name(&mut self, id: NodeId) -> Result<Arc<OwnedFd>> {
         // Climb to the nearest node that has a descriptor, and then open the ones on the way back.
         let mut closed = Vec::new();
         let mut current = id;
@@ -143,7 +201,7 @@ impl Nodes {
             if self.id_of(found.node) != id || found.generation != node.generation {
                 return Err(Errno::STALE);
             }
-            descriptor = self.keep_descriptor(id, opened, found.mode);
+            descriptor = self.keep_descriptor(id, opened)?;
         }
         Ok(descriptor)
     }
@@ -153,7 +211,7 @@ impl Nodes {
         let found = attributes(&opened)?;
         let moved_from = self.old_name_of_directory(&entry, &found);
 
-        let attributes = self.add(entry, opened, found);
+        let attributes = self.add(entry, opened, found)?;
         Ok(match moved_from {
             Some(from) => Reply::Moved { attributes, from },
             None => Reply::Attributes(attributes),
@@ -169,28 +227,70 @@ impl Nodes {
     }
 
     /// Counts one lookup of the file that `opened` is an `O_PATH` descriptor of.
-    pub fn add(&mut self, entry: EntryName, opened: OwnedFd, found: Attributes) -> Attributes {
-        let id = self.id_of(found.node);
-        let earlier = self.known.remove(&id);
-        let lookups = earlier.as_ref().map_or(0, |node| node.lookups) + 1;
+    pub fn add(
+        &mut self,
+        entry: EntryName,
+        opened: OwnedFd,
+        found: Attributes,
+    ) -> Result<Attributes> {
+        let node = self.id_of(found.node);
+        let attributes = Attributes { node, ..found };
+        self.count_lookups(KnownNode::new(entry, &attributes))?;
+        self.keep_descriptor(node, opened)?;
+        Ok(attributes)
+    }
+
+    /// Takes a client's word for a node, unless it is known already. The name is checked against the
+    /// file when the node is first used.
+    pub fn restore(&mut self, node: KnownNode) -> Result<()> {
+        if self.known.contains_key(&node.id) {
+            return Ok(());
+        }
+        self.count_lookups(node)
+    }
+
+    /// Adds to a node's lookups, and records its name.
+    pub fn count_lookups(&mut self, new: KnownNode) -> Result<()> {
+        let name = &new.entry.name;
+        if !is_plain_name(name) || name.len() > MAX_NAME_BYTES {
+            return Err(Errno::INVAL);
+        }
+        let earlier = self.known.remove(&new.id);
+        if self.known.len() >= self.retention.nodes {
+            self.drop_unused_nodes();
+        }
+
+        let earlier_lookups = earlier.as_ref().map_or(0, |node| node.lookups);
         let node = Node {
-            entry,
-            generation: found.generation,
-            lookups,
+            entry: new.entry,
+            generation: new.generation,
+            is_directory: new.is_directory,
+            lookups: new.lookups.saturating_add(earlier_lookups),
             descriptor: earlier.map(|node| node.descriptor).unwrap_or_default(),
+            is_lost: false,
         };
-        self.known.insert(id, node);
-        self.keep_descriptor(id, opened, found.mode);
-        Attributes { node: id, ..found }
+        self.known.insert(new.id, node);
+        Ok(())
+    }
+
+    /// Makes nodes without a descriptor stale. It spares directories if it can, since any of them may
+    /// be a program's working directory.
+    fn drop_unused_nodes(&mut self) {
+        let is_used = |node: &Node| node.descriptor.strong_count() > 0;
+        self.known
+            .retain(|_, node| node.is_directory || is_used(node));
+        if self.known.len() > self.retention.nodes / 2 {
+            self.known.retain(|_, node| is_used(node));
+        }
     }
 
     /// Keeps a descriptor for a known node: the one that it has already, or else `opened`.
-    fn keep_descriptor(&mut self, id: NodeId, opened: OwnedFd, mode: u32) -> Arc<OwnedFd> {
-        let node = self.known.get_mut(&id).expect("the caller knows this node");
+    pub fn keep_descriptor(&mut self, id: NodeId, opened: OwnedFd) -> Result<Arc<OwnedFd>> {
+        let node = self.known.get_mut(&id).ok_or(Errno::STALE)?;
         let descriptor = node.descriptor.upgrade().unwrap_or_else(|| opened.into());
         node.descriptor = Arc::downgrade(&descriptor);
 
-        if is_directory(mode) && self.directories.len() < MAX_KEPT_DIRECTORIES {
+        if node.is_directory && self.directories.len() < self.retention.directories {
             self.directories.insert(id, descriptor.clone());
         } else {
             if self.recent.len() == MAX_RECENT {
@@ -201,19 +301,15 @@ impl Nodes {
                 _descriptor: descriptor.clone(),
             });
         }
-        descriptor
+        Ok(descriptor)
     }
 
-    /// Records the new name of what the client has just renamed to `entry`.
-    pub fn record_rename(&mut self, directory: &OwnedFd, entry: EntryName) {
-        let Ok(stat) = rustix::fs::statat(directory, &*entry.name, AtFlags::SYMLINK_NOFOLLOW)
-        else {
-            return;
-        };
+    /// Records the new name of what the client has just renamed to `entry`, and returns its id.
+    pub fn record_rename(&mut self, directory: &OwnedFd, entry: EntryName) -> Option<NodeId> {
+        let stat = rustix::fs::statat(directory, &*entry.name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
         let id = self.id_of(stat.st_ino);
-        if let Some(node) = self.known.get_mut(&id) {
-            node.entry = entry;
-        }
+        self.known.get_mut(&id)?.entry = entry;
+        Some(id)
     }
 
     pub fn forget(&mut self, id: NodeId, lookups: u64) {
