@@ -5,10 +5,13 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use fastrand::Rng;
+use tempfile::TempDir;
 
 use super::{SECRET, remote, serve};
+use crate::Remote;
 use crate::protocol::{
     self, AttributeChanges, Call, EntryName, Hello, LockKind, LockedRange, NewEntry, NewTime, ROOT,
     RangeLock, Reply, Request, Time,
@@ -70,7 +73,7 @@ fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &
         10 => Request::Open { node, flags },
         11 => Request::Create {
             entry,
-            mode: 0o644,
+            mode: 0o6644,
             flags,
         },
         12 => Request::Read {
@@ -98,7 +101,7 @@ fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &
         17 => Request::Close(handle),
         _ => {
             let changes = AttributeChanges {
-                mode: random.bool().then_some(0o777),
+                mode: random.bool().then_some(0o6777),
                 size: random.bool().then_some(0),
                 modified: Some(NewTime::At(Time::default())),
                 ..AttributeChanges::default()
@@ -110,6 +113,12 @@ fn random_request(random: &mut Rng, names: &[Vec<u8>], nodes: &[u64], handles: &
 
 #[test]
 fn no_request_reads_or_changes_anything_outside_the_export() {
+    send_random_requests(|export| remote(serve(export, &[])));
+}
+
+/// Sends random requests to the server that `connect` starts for an export, and checks that they
+/// reach nothing beside it. Returns the folder that has the export in it.
+pub(super) fn send_random_requests(connect: impl FnOnce(&Path) -> Arc<Remote>) -> TempDir {
     let top = tempfile::tempdir().unwrap();
     let export = top.path().join("export");
     let private = top.path().join("private");
@@ -117,6 +126,7 @@ fn no_request_reads_or_changes_anything_outside_the_export() {
     fs::create_dir(&export).unwrap();
     fs::create_dir(&private).unwrap();
     fs::write(&secret, PRIVATE).unwrap();
+    let remote = connect(&export);
     let before = surroundings(top.path());
 
     let relative = [
@@ -143,7 +153,6 @@ fn no_request_reads_or_changes_anything_outside_the_export() {
     let mut nodes = [&outside[..], &[ROOT; 4]].concat();
     let mut handles = vec![0];
 
-    let remote = remote(serve(&export, &[]));
     let mut random = Rng::with_seed(7);
     for _ in 0..20_000 {
         let request = random_request(&mut random, &names, &nodes, &handles);
@@ -168,6 +177,7 @@ fn no_request_reads_or_changes_anything_outside_the_export() {
         "too few requests succeeded"
     );
     assert_eq!(surroundings(top.path()), before);
+    top
 }
 
 /// Returns the frames with which a client would open a connection and make its first call.

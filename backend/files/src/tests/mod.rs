@@ -1,6 +1,7 @@
 //! Tests with a real server, and with real mounts where they say so. Mounting takes root.
 
 mod confinement;
+mod homes;
 mod model;
 mod sharing;
 
@@ -105,6 +106,10 @@ impl Machines {
     }
 
     fn mount(&mut self, server: SocketAddr, force_page_cache: bool) {
+        self.mount_remote(remote(server), force_page_cache);
+    }
+
+    fn mount_remote(&mut self, remote: Arc<Remote>, force_page_cache: bool) {
         let folder = self.top.path().join(format!("mount{}", self.views.len()));
         std::fs::create_dir(&folder).unwrap();
         let mount = FuseMount::new(&folder, 0, 0).unwrap();
@@ -113,7 +118,7 @@ impl Machines {
             spill: File::open(self.top.path()).unwrap().into(),
             force_page_cache,
         };
-        std::thread::spawn(move || run_client(mount, remote(server), options));
+        std::thread::spawn(move || run_client(mount, remote, options));
         self.views.push(folder);
     }
 }

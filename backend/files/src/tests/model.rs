@@ -13,7 +13,7 @@ use super::{Machines, unreliable_link};
 const SLOTS: usize = 4;
 
 /// The files that one machine keeps open from call to call.
-type OpenFiles = [Option<File>; SLOTS];
+pub(super) type OpenFiles = [Option<File>; SLOTS];
 
 fn random_path(random: &mut Rng, top: &Path) -> PathBuf {
     let mut path = top.to_owned();
@@ -42,7 +42,7 @@ fn rename(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Makes one random call, and describes its result.
-fn call(mut random: Rng, top: &Path, open: &mut OpenFiles) -> io::Result<String> {
+pub(super) fn call(mut random: Rng, top: &Path, open: &mut OpenFiles) -> io::Result<String> {
     let path = random_path(&mut random, top);
     let other = random_path(&mut random, top);
     let offset = random.u64(..20_000);

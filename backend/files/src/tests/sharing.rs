@@ -10,7 +10,7 @@ use super::{Machines, serve, unreliable_link};
 use crate::Input;
 
 /// Starts a Python program in `folder`, with the machine's number as `me`.
-fn python(folder: &Path, me: usize, program: &str) -> Child {
+pub(super) fn python(folder: &Path, me: usize, program: &str) -> Child {
     let program =
         format!("import fcntl, mmap, os, signal, time\nme = {me}\nos.chdir({folder:?})\n{program}");
     Command::new("python3")
