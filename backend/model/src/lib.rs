@@ -27,6 +27,7 @@ mod scaling;
 mod setup;
 mod signal;
 mod slurm;
+pub mod slurm_syntax;
 pub mod spec;
 mod task;
 mod task_report;
@@ -46,7 +47,7 @@ pub use file::{
 pub use finding::{
     Finding, FindingKind, FindingPart, Frame, RankPlace, Severity, SourceMark, Stack,
 };
-pub use host_list::parse_host_list;
+pub use host_list::{parse_host_list, write_host_list};
 pub use job::dependency::{Condition, Dependency, parse_dependencies};
 pub use job::event::Event;
 pub use job::group::{GroupMember, GroupProgress, JobGroup, UnmadeEnd, Variant, Variants};
@@ -70,7 +71,9 @@ pub use setup::{Group, Name, Queue, QueueEngine, Reservation, Setup, parse_names
 pub use signal::{EarlySignal, Signal, SignalTarget};
 pub use slurm::{AllocatedNode, Allocation, AllocationId, AllocationRequest, AllocationSlot};
 pub use spec::{JobSpec, parse_memory_mb};
-pub use task::{HomeAccess, Host, Mount, Phase, Task, TaskId, TaskLimits, TaskOwner, Work};
+pub use task::{
+    HomeAccess, Host, Mount, OWN_VARIABLES_FILE, Phase, Task, TaskId, TaskLimits, TaskOwner, Work,
+};
 pub use task_report::{
     Endpoint, ExceededLimit, Exit, LaunchEnd, RankEnd, RankFailure, RemoteExit, RemoteStart,
     Report, TaskEnd, TaskResult,

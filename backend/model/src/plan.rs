@@ -148,7 +148,8 @@ pub struct BatchScript {
     /// Slurm's `%` patterns.
     pub stdout: Option<String>,
     pub stderr: Option<String>,
-    /// The script starts in this folder of a shared mount, and not among its own files.
+    /// The script starts in this folder, and not among its own files. It is in a shared mount,
+    /// unless the job works in place. It may then be relative to the job's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mounted_folder: Option<String>,
     /// The script asks for whole nodes and for no number of ranks, so `mpirun` starts a rank on
@@ -158,6 +159,12 @@ pub struct BatchScript {
     /// The script mentions [`THREADS_VARIABLE`], so `srun -c` leaves that alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub names_its_threads: bool,
+    /// The output files keep what they hold already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub appends: bool,
+    /// The text that was given with Slurm's `--comment`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 impl BatchScript {
@@ -169,6 +176,8 @@ impl BatchScript {
             mounted_folder: None,
             fills_nodes: false,
             names_its_threads: false,
+            appends: false,
+            comment: None,
         }
     }
 }

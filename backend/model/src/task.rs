@@ -109,6 +109,10 @@ pub struct HomeAccess {
     pub builds_on_copy: bool,
 }
 
+/// In a sandbox, this file holds the variables that Skep itself has set, as a JSON object. A job
+/// that is submitted from there does not inherit those.
+pub const OWN_VARIABLES_FILE: &str = "/run/skep/own-variables";
+
 /// The owner of a task, as far as files on shared mounts are concerned.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskOwner {

@@ -47,6 +47,7 @@ pub use jobs::group_files::FileChanges;
 pub use jobs::logs::{LogWriter, Logs};
 pub use jobs::profiles::pack_profiles;
 pub use jobs::read::JobQuery;
+pub use jobs::scan::JobScan;
 pub use jobs::templates::Template;
 pub use jobs::traces::{Trace, TracePoint};
 pub use jobs::usage::{NodeJobRecord, UsageQuery, UsageRecord};

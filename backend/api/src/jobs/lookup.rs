@@ -8,7 +8,7 @@ use axum::extract::State;
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
 use skep_model::JobId;
-use skep_protocol::rest::{Job, JobEvent, JobFilter, List};
+use skep_protocol::rest::{Job, JobEvent, JobFilter, JobRecord, List, RecordFilter};
 use utoipa::IntoParams;
 
 use crate::http::caller::Caller;
@@ -33,6 +33,19 @@ pub(super) async fn list(
     Query(filter): Query<JobFilter>,
 ) -> Result<Json<List<Job>>> {
     Ok(Json(engine.jobs.lookup.list(&user, &filter).await?))
+}
+
+/// List many jobs briefly.
+///
+/// A page has up to 10,000 records, the oldest first. An array is listed as its members.
+#[utoipa::path(get, path = "/api/v1/job-records", tag = "jobs", operation_id = "list_job_records", params(RecordFilter),
+    responses((status = 200, description = "One page of records.", body = List<JobRecord>)))]
+pub(super) async fn records(
+    State(engine): State<Engine>,
+    Caller(user): Caller,
+    Query(filter): Query<RecordFilter>,
+) -> Result<Json<List<JobRecord>>> {
+    Ok(Json(engine.jobs.lookup.records(&user, &filter).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

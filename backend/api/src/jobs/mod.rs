@@ -20,6 +20,7 @@ pub(crate) fn routes() -> OpenApiRouter<Engine> {
         .routes(routes!(submit::plan))
         .routes(routes!(lookup::show, control::delete, control::change))
         .routes(routes!(lookup::history))
+        .routes(routes!(lookup::records))
         .routes(routes!(control::hold))
         .routes(routes!(control::release))
         .routes(routes!(control::expedite))

@@ -3,7 +3,8 @@
 use reqwest::Method;
 use skep_model::{FilePath, JobId, JobSpec, Phase, RankActivity, Scaling};
 use skep_protocol::rest::{
-    Diagnosis, Extension, File, Job, JobFilter, JobMetrics, List, Plan, Profiles, SendSignal,
+    Diagnosis, Extension, File, Job, JobFilter, JobMetrics, JobRecord, List, Plan, Profiles,
+    RecordFilter, SendSignal,
 };
 use tokio::io::AsyncWrite;
 
@@ -59,6 +60,20 @@ impl Client {
             filter.cursor = page.next;
             if filter.cursor.is_none() {
                 return Ok(jobs);
+            }
+        }
+    }
+
+    /// Returns the records of all pages.
+    pub async fn job_records(&self, mut filter: RecordFilter) -> Result<Vec<JobRecord>, Error> {
+        let mut records = Vec::new();
+        loop {
+            let request = self.api(Method::GET, "job-records").query(&filter);
+            let page: List<JobRecord> = self.json(request).await?;
+            records.extend(page.items);
+            filter.cursor = page.next;
+            if filter.cursor.is_none() {
+                return Ok(records);
             }
         }
     }

@@ -7,6 +7,7 @@ pub(crate) mod drafts;
 pub(crate) mod files;
 pub(crate) mod logs;
 pub(crate) mod lookup;
+pub(crate) mod records;
 pub(crate) mod scaling;
 pub(crate) mod submission;
 pub(crate) mod templates;

@@ -1,19 +1,20 @@
 //! Runs Slurm's commands, and reads what they print.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use skep_model::{Cause, Outcome, Timestamp};
+use skep_model::{Cause, Outcome, SLURM_COMMANDS, Timestamp};
 use skep_queue::SlurmStatus;
 use tokio::process::Command;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 /// The rest of the server's environment is none of the nodes' business.
-const KEPT_VARIABLES: [&str; 7] = [
-    "PATH",
+const KEPT_VARIABLES: [&str; 6] = [
     "HOME",
     "USER",
     "LD_LIBRARY_PATH",
@@ -64,6 +65,27 @@ pub(crate) struct SlurmJob {
     pub status: SlurmStatus,
 }
 
+/// Returns whether a program is Skep itself, which stands in for Slurm's commands through links.
+fn is_skep(program: &Path) -> bool {
+    let Ok(target) = program.canonicalize() else {
+        return false;
+    };
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    target.ends_with("skep") || identity(&target) == identity(Path::new("/proc/self/exe"))
+}
+
+/// Moves the folders with links to Skep to the end of a `PATH`. The workers' script inherits that,
+/// so it too finds Slurm's own commands.
+fn search_path(given: &OsStr) -> OsString {
+    let mut folders: Vec<PathBuf> = std::env::split_paths(given).collect();
+    folders.sort_by_cached_key(|folder| {
+        SLURM_COMMANDS
+            .iter()
+            .any(|name| is_skep(&folder.join(name)))
+    });
+    std::env::join_paths(folders).unwrap_or_else(|_| given.to_owned())
+}
+
 /// Runs a command and returns what it printed. The error is the command's own, as part of a
 /// sentence.
 async fn run(
@@ -71,6 +93,16 @@ async fn run(
     args: impl IntoIterator<Item = String>,
     input: Stdio,
 ) -> std::result::Result<String, String> {
+    let path = search_path(&std::env::var_os("PATH").unwrap_or_default());
+    if std::env::split_paths(&path)
+        .find(|folder| folder.join(program).exists())
+        .is_some_and(|folder| is_skep(&folder.join(program)))
+    {
+        return Err(format!(
+            "the only {program} on the server's PATH is a link to Skep, and not Slurm's"
+        ));
+    }
+
     let mut command = Command::new(program);
     command.env_clear().envs(
         KEPT_VARIABLES
@@ -78,6 +110,7 @@ async fn run(
             .filter_map(|name| Some((name, std::env::var_os(name)?))),
     );
     command
+        .env("PATH", path)
         .env("SLURM_TIME_FORMAT", "%s")
         .args(args)
         .stdin(input)
@@ -225,6 +258,17 @@ impl ScriptFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_folder_with_links_to_skep_is_searched_last() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("skep"), "").unwrap();
+        std::os::unix::fs::symlink("skep", folder.path().join("srun")).unwrap();
+        let links = folder.path().display();
+
+        let path = search_path(format!("{links}:/usr/bin:/bin").as_ref());
+        assert_eq!(path.to_str().unwrap(), format!("/usr/bin:/bin:{links}"));
+    }
 
     #[test]
     fn a_row_gives_the_reason_and_the_start_or_else_the_outcome() {

@@ -12,7 +12,9 @@ mod tests;
 mod units;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use skep_model::home::{GROUPS_IN_SANDBOX, home_in_sandbox};
 use skep_model::{BatchScript, Dialect, Email, FilePath, Invalid, JobSpec, THREADS_VARIABLE};
 
 use crate::error::Result;
@@ -46,6 +48,24 @@ impl Script {
     }
 }
 
+/// Where a job works, which decides what folders its directives may name.
+#[derive(Clone, Copy, PartialEq)]
+enum Workplace {
+    Copy,
+    /// The job sees its owner's home folder and their groups' folders.
+    InPlace,
+}
+
+impl Workplace {
+    fn of(spec: &JobSpec) -> Self {
+        if spec.in_place == Some(true) || spec.terminal == Some(true) {
+            Self::InPlace
+        } else {
+            Self::Copy
+        }
+    }
+}
+
 /// The words of one directive, or of the command line.
 #[derive(Debug, Clone, PartialEq)]
 struct Directive {
@@ -68,6 +88,14 @@ type Settings<'a> = BTreeMap<String, Setting<'a>>;
 const NO_GPUS: &str = "asks for GPUs, which Skep does not offer";
 
 impl Directive {
+    fn of_command(command: &str, words: &[String]) -> Self {
+        Self {
+            place: command.into(),
+            line: None,
+            words: words.to_vec(),
+        }
+    }
+
     /// Quotes one of its options in a list of several directives' options.
     fn locate(&self, option: &str) -> String {
         match self.line {
@@ -112,16 +140,17 @@ pub(crate) fn dialect(text: &str) -> Option<Dialect> {
     }
 }
 
-/// Reads a script's directives. `qsub` are options that override them, and make it a PBS script
-/// unless it has only Slurm's.
+/// Reads a script's directives, which the spec's options for `sbatch` or `qsub` override. Those
+/// for `sbatch` make it a Slurm script. Those for `qsub` make it a PBS script, unless it has only
+/// Slurm's directives.
 pub(crate) fn read(
     path: &FilePath,
     text: &str,
-    qsub: Option<&[String]>,
+    spec: &JobSpec,
     cluster: &Cluster,
     notes: &mut Vec<String>,
 ) -> Result<Script> {
-    let Some(dialect) = choose_dialect(text, qsub.is_some()) else {
+    let Some(dialect) = choose_dialect(text, spec) else {
         notes.extend(lookalikes::notes(path, text, None));
         return Ok(Script::default());
     };
@@ -131,33 +160,88 @@ pub(crate) fn read(
     };
     notes.extend(lookalikes::notes(path, text, Some(word)));
 
-    let mut directives = directives::read(path, text, dialect, notes)?;
-    let options = qsub.map(|words| Directive {
-        place: "qsub".into(),
-        line: None,
-        words: words.to_vec(),
-    });
-    if dialect == Dialect::Pbs {
-        directives.extend(options);
-        return pbs::read(&directives, cluster, notes);
-    }
-
-    let mut script = slurm::read(&directives, cluster, notes)?;
-    apply_qsub_options(&mut script, options.as_slice(), cluster, notes)?;
-    if let Some(batch) = &mut script.batch {
+    let directives = directives::read(path, text, dialect, notes)?;
+    let mut script = interpret(dialect, directives, spec, cluster, notes)?;
+    if dialect == Dialect::Slurm
+        && let Some(batch) = &mut script.batch
+    {
         batch.names_its_threads = text.contains(THREADS_VARIABLE);
     }
     Ok(script)
 }
 
-fn choose_dialect(text: &str, is_from_qsub: bool) -> Option<Dialect> {
+/// Reads the spec's options for `sbatch` or `qsub`, for a job that runs a command or a terminal in
+/// place of a script.
+pub(crate) fn read_options(
+    spec: &JobSpec,
+    cluster: &Cluster,
+    notes: &mut Vec<String>,
+) -> Result<Script> {
+    let Some(dialect) = choose_dialect("", spec) else {
+        return Ok(Script::default());
+    };
+    let mut script = interpret(dialect, Vec::new(), spec, cluster, notes)?;
+
+    if spec.terminal == Some(true)
+        && let Some(batch) = &mut script.batch
+    {
+        batch.stdout = None;
+        batch.stderr = None;
+    }
+    Ok(script)
+}
+
+/// Returns what the directives and the spec's options together ask for.
+fn interpret(
+    dialect: Dialect,
+    mut directives: Vec<Directive>,
+    spec: &JobSpec,
+    cluster: &Cluster,
+    notes: &mut Vec<String>,
+) -> Result<Script> {
+    let workplace = Workplace::of(spec);
+    let qsub = spec
+        .qsub
+        .as_deref()
+        .map(|words| Directive::of_command("qsub", words));
+    let sbatch = spec
+        .sbatch
+        .as_deref()
+        .map(|words| Directive::of_command("The command line", words));
+
+    let mut script = match dialect {
+        Dialect::Pbs => {
+            directives.extend(qsub);
+            pbs::read(&directives, cluster, workplace, notes)?
+        }
+        Dialect::Slurm => {
+            directives.extend(sbatch);
+            let mut script = slurm::read(&directives, cluster, workplace, notes)?;
+            apply_qsub_options(&mut script, qsub.as_slice(), cluster, notes)?;
+            script
+        }
+    };
+
+    if workplace == Workplace::InPlace
+        && let Some(batch) = &mut script.batch
+    {
+        batch.mounted_folder = script
+            .folder
+            .take()
+            .map(|folder| expand_home(&folder, cluster));
+    }
+    Ok(script)
+}
+
+fn choose_dialect(text: &str, spec: &JobSpec) -> Option<Dialect> {
     let has_lines = |prefix: &str| {
         text.lines()
             .any(|line| line.trim_start().starts_with(prefix))
     };
     match dialect(text) {
+        _ if spec.sbatch.is_some() => Some(Dialect::Slurm),
         Some(Dialect::Slurm) if !has_lines("#PBS") => Some(Dialect::Slurm),
-        _ if is_from_qsub => Some(Dialect::Pbs),
+        _ if spec.qsub.is_some() => Some(Dialect::Pbs),
         Some(dialect) => Some(dialect),
         // The directives come too late to count, and a note will say so.
         None if has_lines("#PBS") => Some(Dialect::Pbs),
@@ -173,7 +257,7 @@ fn apply_qsub_options(
     cluster: &Cluster,
     notes: &mut Vec<String>,
 ) -> Result<()> {
-    let overrides = pbs::read(options, cluster, notes)?.spec;
+    let overrides = pbs::read(options, cluster, Workplace::Copy, notes)?.spec;
     if overrides.ranks.is_some() {
         script.spec.nodes = None;
     }
@@ -201,14 +285,15 @@ fn apply_qsub_options(
 
 /// Returns what `qalter`'s options ask for. Here an option that would have no effect is refused.
 pub(crate) fn read_alterations(words: Vec<String>, cluster: &Cluster) -> Result<JobSpec> {
-    let options = Directive {
-        place: "qalter".into(),
-        line: None,
-        words,
-    };
+    let options = Directive::of_command("qalter", &words);
     let mut notes = Vec::new();
-    let script = pbs::read(std::slice::from_ref(&options), cluster, &mut notes)?;
-    let defaults = pbs::read(&[], cluster, &mut notes)?;
+    let script = pbs::read(
+        std::slice::from_ref(&options),
+        cluster,
+        Workplace::Copy,
+        &mut notes,
+    )?;
+    let defaults = pbs::read(&[], cluster, Workplace::Copy, &mut notes)?;
 
     if let Some(note) = notes.pop() {
         let cause = note.replace(pbs::WERE_IGNORED, "");
@@ -259,15 +344,45 @@ fn mail_address(list: &str, notes: &mut Vec<String>) -> Option<Email> {
     address
 }
 
-/// Returns an output file's path, or `None` if the output is discarded. Unless it is in a shared
-/// mount, another site's folder is not here, so only the name is kept.
-fn output_path(given: &str, cluster: &Cluster, notes: &mut Vec<String>) -> Option<String> {
+/// Replaces a leading `~` or `$HOME` by the path at which a job sees its owner's home folder.
+fn expand_home(path: &str, cluster: &Cluster) -> String {
+    let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    if matches!(first, "~" | "$HOME" | "${HOME}" | "$PBS_O_HOME") {
+        home_in_sandbox(&cluster.user) + rest
+    } else {
+        path.to_owned()
+    }
+}
+
+/// Returns whether a job that works in place can keep a file at this path.
+fn is_reachable_in_place(path: &str, cluster: &Cluster) -> bool {
+    let is_beneath = |folder: &str| Path::new(path).starts_with(folder);
+    !path.starts_with(['/', '~', '$'])
+        || is_beneath(&home_in_sandbox(&cluster.user))
+        || is_beneath(GROUPS_IN_SANDBOX)
+}
+
+/// Returns an output file's path, or `None` if the output is discarded. Of a path in a folder that
+/// the job does not have, such as another site's, only the name is kept.
+fn output_path(
+    given: &str,
+    cluster: &Cluster,
+    workplace: Workplace,
+    notes: &mut Vec<String>,
+) -> Option<String> {
     if given == "/dev/null" {
         return None;
     }
     if cluster.is_mounted(given) {
         return Some(given.to_owned());
     }
+    if workplace == Workplace::InPlace {
+        let path = expand_home(given.trim_start_matches("./"), cluster);
+        if is_reachable_in_place(&path, cluster) {
+            return Some(path);
+        }
+    }
+
     if given.starts_with(['/', '~', '$']) || given.split('/').any(|part| part == "..") {
         let name = given.rsplit('/').next().unwrap_or(given);
         notes.push(format!(

@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use skep_model::slurm_syntax::parse_time_limit;
 
-use super::units::{pbs_time, size, slurm_time};
+use super::units::{pbs_time, size};
 use super::*;
 
 fn script(text: &str) -> Result<(Script, String), String> {
@@ -9,7 +10,7 @@ fn script(text: &str) -> Result<(Script, String), String> {
     let read = read(
         &"job".parse().unwrap(),
         text,
-        None,
+        &JobSpec::default(),
         &crate::tests::cluster(4),
         &mut notes,
     );
@@ -244,7 +245,7 @@ proptest! {
         let with_days = format!("{day}-{hour}:{minute}:{second}");
         let whole_minutes = seconds.div_ceil(60);
         for text in [&with_days, &with_hours, &with_minutes, &whole_minutes.to_string()] {
-            prop_assert_eq!(slurm_time(text), Some(whole_minutes * 60));
+            prop_assert_eq!(parse_time_limit(text), Some(whole_minutes * 60));
         }
     }
 
@@ -375,12 +376,15 @@ fn ncpus_are_on_one_node() {
 #[test]
 fn qsubs_resources_replace_the_scripts_related_ones() {
     let with = |text: &str, resources: &str| {
-        let options = ["-l".to_owned(), resources.to_owned()];
+        let options = JobSpec {
+            qsub: Some(vec!["-l".into(), resources.into()]),
+            ..JobSpec::default()
+        };
         let cluster = crate::tests::cluster(4);
         let spec = read(
             &"job".parse().unwrap(),
             text,
-            Some(&options),
+            &options,
             &cluster,
             &mut Vec::new(),
         )
@@ -397,4 +401,34 @@ fn qsubs_resources_replace_the_scripts_related_ones() {
         (Some(1), Some(2), Some(200))
     );
     assert_eq!(with("#SBATCH -N 2", "procs=3"), (None, Some(3), None));
+}
+
+#[test]
+fn a_job_that_works_in_place_keeps_the_paths_that_it_can_reach() {
+    let cluster = crate::tests::cluster(4);
+    let home = home_in_sandbox(&cluster.user);
+    let read_with = |option: &str| {
+        let spec = JobSpec {
+            in_place: Some(true),
+            sbatch: Some(vec![option.into()]),
+            ..JobSpec::default()
+        };
+        read_options(&spec, &cluster, &mut Vec::new())
+            .unwrap()
+            .batch
+            .unwrap()
+    };
+
+    for (given, kept) in [
+        ("../logs/%j.out", "../logs/%j.out"),
+        ("/groups/lab/a", "/groups/lab/a"),
+        ("~/a", &format!("{home}/a")),
+        ("/scratch/old-site/a", "a"),
+    ] {
+        assert_eq!(
+            read_with(&format!("--output={given}")).stdout.unwrap(),
+            kept
+        );
+    }
+    assert_eq!(read_with("--chdir=sub").mounted_folder.unwrap(), "sub");
 }

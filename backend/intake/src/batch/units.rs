@@ -54,22 +54,6 @@ pub(super) fn pbs_date(text: &str, now: &jiff::Zoned) -> Option<skep_model::Time
     Some((&given.checked_add(step).ok()?).into())
 }
 
-/// Reads `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, and returns seconds, rounded up to a
-/// minute as Slurm does.
-pub(super) fn slurm_time(text: &str) -> Option<u64> {
-    let fields: Vec<&str> = text
-        .splitn(2, '-')
-        .flat_map(|part| part.split(':'))
-        .collect();
-    let units: &[u64] = match (text.split_once('-'), fields.len()) {
-        (Some((days, _)), 2..=4) if !days.contains(':') => &[86_400, 3600, 60, 1],
-        (None, 1 | 2) => &[60, 1],
-        (None, 3) => &[3600, 60, 1],
-        _ => return None,
-    };
-    total(&fields, units)?.checked_next_multiple_of(60)
-}
-
 /// Reads a number with a unit such as `g`, `gb` or `mw`, and returns bytes. `default_unit` is the
 /// unit when there is none.
 pub(super) fn size(text: &str, default_unit: u64) -> Option<u64> {

@@ -78,7 +78,10 @@ impl<'a> Launcher<'a> {
     pub fn choose_steps(mut self, main: Option<&'a Input>, kind: Option<Kind>) -> Result<Steps> {
         let spec = self.spec;
         let command = non_blank(&spec.command);
-        let mut script = Script::default();
+        let mut script = match main {
+            Some(_) => Script::default(),
+            None => self.read_options_alone()?,
+        };
         let mut build = None;
 
         let mut launch = match (command, main.zip(kind)) {
@@ -92,13 +95,7 @@ impl<'a> Launcher<'a> {
             }
             (None, Some((main, Kind::Script))) => {
                 let text = main.text()?;
-                script = batch::read(
-                    &main.path,
-                    &text,
-                    spec.qsub.as_deref(),
-                    self.cluster,
-                    &mut self.notes,
-                )?;
+                script = batch::read(&main.path, &text, spec, self.cluster, &mut self.notes)?;
                 let launch = self.launch_script(main, &text, &mut script);
                 build = self.build_for_shell(&text, None)?;
                 launch
@@ -148,6 +145,19 @@ impl<'a> Launcher<'a> {
             mpi_hints: self.mpi_hints,
             notes: self.notes,
         })
+    }
+
+    /// Reads the options of `sbatch` or `qsub` for a job that has no script.
+    fn read_options_alone(&mut self) -> Result<Script> {
+        let mut script = batch::read_options(self.spec, self.cluster, &mut self.notes)?;
+        if let (Some(batch), Some(folder)) = (&mut script.batch, script.folder.take()) {
+            if self.cluster.is_mounted(&folder) {
+                batch.mounted_folder = Some(folder);
+            } else {
+                self.root = Some(self.project.folder(&folder)?);
+            }
+        }
+        Ok(script)
     }
 
     /// Returns the root, which becomes `folder` if nothing has decided it yet.

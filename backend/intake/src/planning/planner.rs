@@ -26,15 +26,21 @@ pub struct Planned {
 pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Planned> {
     let project = Project::new(&prepared.inputs);
     let mut notes = prepared.notes.clone();
-    let main = project.main_file(spec, prepared.first.as_ref(), &mut notes)?;
+    let has_options_alone = spec.has_batch_options()
+        && (non_blank(&spec.command).is_some() || spec.terminal == Some(true));
+    let main = if has_options_alone {
+        None
+    } else {
+        project.main_file(spec, prepared.first.as_ref(), &mut notes)?
+    };
     let main_was_guessed = match &spec.main {
         Some(name) => name.is_empty(),
         None => main.map(|main| &main.path) != prepared.first.as_ref(),
     };
     let kind = match main {
         None => None,
-        // Whatever is given to qsub is a script.
-        Some(_) if spec.qsub.is_some() => Some(Kind::Script),
+        // Whatever is given to qsub or sbatch is a script.
+        Some(_) if spec.has_batch_options() => Some(Kind::Script),
         Some(main) => Kind::of(main)?,
     };
 

@@ -72,3 +72,33 @@ fn qsubs_options_apply_to_a_slurm_script() {
         (4, "x", "1,2")
     );
 }
+
+#[test]
+fn sbatchs_options_override_the_directives() {
+    let spec = r#"{"sbatch": ["--ntasks=2", "--mem-per-cpu=50", "--open-mode=append"]}"#;
+    let (plan, notes) = planned(spec, &[("j", b"#SBATCH -n 4 -t 5 --mem=1G --wckey=a\n")]).unwrap();
+
+    assert_eq!(
+        (plan.ranks, plan.time_limit_s, plan.memory_mb),
+        (2, 300, Some(100))
+    );
+    assert!(plan.batch.unwrap().appends);
+    assert_eq!(notes, "");
+}
+
+#[test]
+fn options_need_no_script_if_there_is_a_command() {
+    let spec = r#"{"qsub": ["-l", "procs=3"], "command": "env"}"#;
+    let plan = planned(spec, &[("other.sh", b"#PBS -l procs=2\n")])
+        .unwrap()
+        .0;
+
+    assert_eq!(plan.ranks, 3);
+    assert_eq!(plan.batch.unwrap().dialect, skep_model::Dialect::Pbs);
+}
+
+#[test]
+fn an_unknown_partition_on_the_command_line_is_refused() {
+    let refusal = planned(r#"{"sbatch": ["-p", "gpu"], "command": "env"}"#, &[]).unwrap_err();
+    assert!(refusal.starts_with("Invalid partition name"), "{refusal}");
+}

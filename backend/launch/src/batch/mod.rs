@@ -44,6 +44,10 @@ pub(crate) struct BatchJob<'a> {
     pub restarts: u32,
     pub memory_mb: u64,
     pub folder: &'a str,
+    pub home: &'a str,
+    /// The number of times that the job has been started, with this one.
+    pub attempt: u32,
+    pub is_interactive: bool,
 }
 
 impl BatchJob<'_> {
@@ -83,9 +87,14 @@ impl BatchJob<'_> {
 
         variables.set_all(&["PBS_QUEUE", "PBS_O_QUEUE"], self.queue);
         variables.set_all(&["PBS_SERVER", "PBS_O_HOST"], "skep");
-        variables.set("PBS_ENVIRONMENT", "PBS_BATCH");
+        let kind = if self.is_interactive {
+            "PBS_INTERACTIVE"
+        } else {
+            "PBS_BATCH"
+        };
+        variables.set("PBS_ENVIRONMENT", kind);
         variables.set("PBS_O_WORKDIR", self.folder);
-        variables.set("PBS_O_HOME", skep_sandbox::WORK_DIR);
+        variables.set("PBS_O_HOME", self.home);
         variables.set("PBS_O_LOGNAME", &job.owner);
 
         variables.set("PBS_NODEFILE", NODE_FILE);
@@ -106,6 +115,9 @@ impl BatchJob<'_> {
             variables.set("SLURM_ARRAY_TASK_COUNT", member.count);
             variables.set("SLURM_ARRAY_TASK_MIN", member.first);
             variables.set("SLURM_ARRAY_TASK_MAX", member.last);
+        }
+        if self.attempt > 1 {
+            variables.set("SLURM_RESTART_COUNT", self.attempt - 1);
         }
         variables.set("SLURM_JOB_NAME", &job.name);
         variables.set("SLURM_JOB_USER", &job.owner);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use skep_model::{Host, Task, Work};
+use skep_model::{Host, OWN_VARIABLES_FILE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use crate::batch::file_names::JobNames;
@@ -42,6 +42,8 @@ pub(crate) struct Setup {
     pub line: Option<String>,
     /// The files that get a copy of the command's stdout and of its stderr, in that order.
     pub copies: [Option<String>; 2],
+    /// Those files keep what they hold already.
+    pub appends_to_copies: bool,
     /// The most processes and threads that the sandbox may have.
     pub processes: u32,
     pub stack_mb: Option<u64>,
@@ -82,10 +84,15 @@ impl Setup {
             setup.set_variable(name, value);
         }
 
-        // The user's variables win. But our folders stay first on the path, or the job would lose
-        // its mpirun.
+        let own_variables = serde_json::to_string(&setup.runtime.env)?;
+        setup.files.push((OWN_VARIABLES_FILE.into(), own_variables));
+
+        // The user's variables win. But our folders come first on the path, or the job would lose
+        // its mpirun. A path from another sandbox has them already, where the user wants them.
         setup.runtime.env.extend(task.env.clone());
-        if let Some(users_path) = task.env.get("PATH") {
+        if let Some(users_path) = task.env.get("PATH")
+            && !users_path.split(':').any(|folder| folder == BIN)
+        {
             let path = format!("{BIN}:{}:{users_path}:{SYSTEM_PATH}", settings::COMMANDS);
             setup.set_variable("PATH", path);
         }
@@ -109,6 +116,7 @@ impl Setup {
             command: None,
             line: None,
             copies: [None, None],
+            appends_to_copies: false,
             processes: process_limit(task),
             stack_mb: None,
             watched_memory_mb: (!assignment.cgroup.limits_memory())

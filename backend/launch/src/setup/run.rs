@@ -1,8 +1,9 @@
 //! The part of the setup that only a run needs, and a build does not.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use skep_model::{Host, Launch, THREADS_VARIABLE, Task, Work};
+use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use super::{Setup, shell_command};
@@ -153,6 +154,9 @@ impl Setup {
             restarts: task.id.attempt.saturating_sub(1),
             memory_mb: task.limits.memory_mb,
             folder: &self.folder,
+            attempt: task.id.attempt,
+            is_interactive: task.interaction == Interaction::Terminal,
+            home: runtime.env.get("HOME").map_or(WORK_DIR, String::as_str),
         };
         let variables = job.variables(batch.dialect);
         self.files.push((NODE_FILE.into(), job.node_file()));
@@ -166,9 +170,13 @@ impl Setup {
             |pattern: &Option<String>| pattern.as_deref().map(|pattern| values.fill(pattern));
         self.copies = [fill(&batch.stdout), fill(&batch.stderr)];
 
+        self.appends_to_copies = batch.appends;
         self.runtime.env.extend(variables.0);
         if let Some(folder) = &batch.mounted_folder {
-            self.folder.clone_from(folder);
+            self.folder = Path::new(&self.folder)
+                .join(folder)
+                .to_string_lossy()
+                .into();
         }
     }
 }

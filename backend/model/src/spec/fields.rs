@@ -289,4 +289,8 @@ job_spec! {
     /// Whether the job is an interactive allocation. It then runs `command`, or else a shell, in a
     /// terminal on its first node, and it works in place. The default is false.
     terminal: bool;
+
+    /// Options as `sbatch` takes them. `main` is then a Slurm script, and these override its
+    /// directives. With `command` or `terminal`, they and `qsub` need no script.
+    sbatch: Vec<String>;
 }

@@ -40,6 +40,11 @@ impl JobSpec {
         changes.or(self)
     }
 
+    /// Whether the job comes from `qsub` or from one of Slurm's commands.
+    pub fn has_batch_options(&self) -> bool {
+        self.qsub.is_some() || self.sbatch.is_some()
+    }
+
     /// Whether it sets only fields that may be changed while a job waits.
     pub fn has_only_changeable_fields(&self) -> bool {
         let mut rest = self.clone();

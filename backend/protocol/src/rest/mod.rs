@@ -3,6 +3,7 @@
 
 mod admin;
 mod home;
+mod job_records;
 mod jobs;
 mod logins;
 mod nodes;
@@ -21,6 +22,7 @@ use utoipa::ToSchema;
 
 pub use self::admin::*;
 pub use self::home::*;
+pub use self::job_records::*;
 pub use self::jobs::*;
 pub use self::logins::*;
 pub use self::nodes::*;

@@ -76,7 +76,7 @@ impl JobQuery {
 }
 
 #[derive(sqlx::FromRow)]
-struct JobRow {
+pub(super) struct JobRow {
     id: i64,
     owner_id: i64,
     owner_name: String,
@@ -103,7 +103,7 @@ struct JobRow {
 }
 
 impl JobRow {
-    fn into_job(self) -> Result<Job> {
+    pub(super) fn into_job(self) -> Result<Job> {
         Ok(Job {
             id: JobId(self.id),
             owner: UserId(self.owner_id),
@@ -133,7 +133,7 @@ impl JobRow {
 }
 
 /// Conditions are added as needed, since `? IS NULL OR …` would keep SQLite from using an index.
-fn select_jobs() -> QueryBuilder<Sqlite> {
+pub(super) fn select_jobs() -> QueryBuilder<Sqlite> {
     QueryBuilder::new(
         "SELECT jobs.*, users.name AS owner_name,
                 (SELECT max(kept_until) FROM leftovers INDEXED BY kept_folders CROSS JOIN jobs AS own ON own.id = job_id

@@ -45,6 +45,7 @@ const ROUTES: &[Row] = &[
     ("POST /api/v1/home/unpack", [401, 404, 422, 404]),
     ("PUT /api/v1/home/files/{path}", [401, 200, 200, 200]),
     ("GET /api/v1/schedule", [401, 200, 200, 200]),
+    ("GET /api/v1/job-records", [401, 200, 200, 200]),
     ("GET /api/v1/timeline", [401, 200, 200, 200]),
     ("GET /api/v1/usage", [401, 200, 200, 200]),
     ("GET /api/v1/usage.csv", [401, 200, 200, 200]),

@@ -8,7 +8,7 @@ use std::slice;
 use skep_model::{BatchScript, Dialect, JobGroup, MailEvent, parse_dependencies};
 
 use super::units::pbs_date;
-use super::{Directive, NO_GPUS, PLACEHOLDER, Script, mail_address, output_path};
+use super::{Directive, NO_GPUS, PLACEHOLDER, Script, Workplace, mail_address, output_path};
 use crate::Cluster;
 use crate::error::Result;
 use resources::Resources;
@@ -32,6 +32,7 @@ struct Reader<'a> {
 pub(super) fn read(
     directives: &[Directive],
     cluster: &Cluster,
+    workplace: Workplace,
     notes: &mut Vec<String>,
 ) -> Result<Script> {
     let mut reader = Reader::default();
@@ -42,7 +43,7 @@ pub(super) fn read(
             reader.apply_option(directive, option, value, cluster)?;
         }
     }
-    reader.finish(cluster, notes)
+    reader.finish(cluster, workplace, notes)
 }
 
 /// Returns the letter of the option in `word`, and its value, which may be the next of the `rest`.
@@ -112,9 +113,10 @@ impl<'a> Reader<'a> {
                 start => spec.earliest_start = start,
             },
             'W' => return self.apply_attributes(directive, value),
-            'I' | 'X' | 'x' => {
-                return refused("asks for an interactive job, which Skep does not have");
+            'I' | 'x' => {
+                return refused("asks for an interactive job, which only \"qsub -I\" starts");
             }
+            'X' => return refused("asks for X11 forwarding, which Skep does not have"),
             'L' if value.contains("gpus") => return refused(NO_GPUS),
             'r' if matches!(value, "y" | "n") => spec.requeue = Some(value == "y"),
             // The client deals with -V and -z, and the other two ask for what happens anyway.
@@ -158,7 +160,12 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn finish(mut self, cluster: &Cluster, notes: &mut Vec<String>) -> Result<Script> {
+    fn finish(
+        mut self,
+        cluster: &Cluster,
+        workplace: Workplace,
+        notes: &mut Vec<String>,
+    ) -> Result<Script> {
         let mut script = self.script;
         let ignored_resources = self.resources.apply(&mut script.spec, cluster, notes)?;
         self.ignored.extend(ignored_resources);
@@ -166,8 +173,8 @@ impl<'a> Reader<'a> {
             script.spec.mail_to = mail_address(list, notes);
         }
 
-        let mut stdout = output_pattern(self.stdout.as_deref(), 'o', cluster, notes);
-        let mut stderr = output_pattern(self.stderr.as_deref(), 'e', cluster, notes);
+        let mut stdout = output_pattern(self.stdout.as_deref(), 'o', cluster, workplace, notes);
+        let mut stderr = output_pattern(self.stderr.as_deref(), 'e', cluster, workplace, notes);
         match self.join.as_str() {
             "oe" => stderr = stdout.clone(),
             "eo" => stdout = stderr.clone(),
@@ -228,6 +235,7 @@ fn output_pattern(
     given: Option<&str>,
     letter: char,
     cluster: &Cluster,
+    workplace: Workplace,
     notes: &mut Vec<String>,
 ) -> Option<String> {
     let without_host = given
@@ -244,7 +252,7 @@ fn output_pattern(
             .replace(&format!("${name}"), value);
     }
 
-    let path = output_path(&pattern, cluster, notes)?;
+    let path = output_path(&pattern, cluster, workplace, notes)?;
     let default_name = format!("{PLACEHOLDER}.{letter}%A");
     if path == "." {
         Some(default_name)

@@ -4,24 +4,39 @@ mod options;
 
 use std::collections::BTreeMap;
 
+use skep_model::slurm_syntax::parse_time_limit;
 use skep_model::{
-    BatchScript, Dialect, EarlySignal, JobGroup, JobSpec, MailEvent, parse_dependencies,
+    BatchScript, Dialect, EarlySignal, Invalid, JobGroup, JobSpec, MailEvent, parse_dependencies,
     parse_host_list, parse_time, words,
 };
 
-use super::units::{count, mebibytes, size, slurm_time};
-use super::{Directive, PLACEHOLDER, Script, mail_address, output_path};
+use super::units::{count, mebibytes, size};
+use super::{Directive, PLACEHOLDER, Script, Workplace, mail_address, output_path};
 use crate::error::Result;
-use crate::{Cluster, MAX_TIME_LIMIT_S};
+use crate::{Cluster, MAX_TIME_LIMIT_S, Refusal};
 use options::Options;
+
+/// These options get no note. The client deals with them, or leaving them out changes no result.
+const WITHOUT_EFFECT: [&str; 8] = [
+    "parsable",
+    "quiet",
+    "verbose",
+    "wait",
+    "wckey",
+    "get-user-env",
+    "ignore-pbs",
+    "kill-on-invalid-dep",
+];
 
 pub(super) fn read(
     directives: &[Directive],
     cluster: &Cluster,
+    workplace: Workplace,
     notes: &mut Vec<String>,
 ) -> Result<Script> {
     let mut options = Options::parse(directives)?;
     options.refuse_unsupported()?;
+    refuse_unknown_names(&options, cluster)?;
 
     let mut script = Script {
         spec: read_placement(&mut options, cluster)?,
@@ -36,8 +51,13 @@ pub(super) fn read(
     read_memory(&mut options, &mut script, cluster, notes)?;
     script.batch = Some(BatchScript {
         fills_nodes: script.spec.exclusive == Some(true) && !counts_tasks,
-        ..read_outputs(&mut options, cluster, notes)?
+        comment: options.take("comment", "text", |text| Some(text.to_owned()))?,
+        ..read_outputs(&mut options, cluster, workplace, notes)?
     });
+
+    for name in WITHOUT_EFFECT {
+        options.take_flag(name);
+    }
 
     let ignored = options.remaining();
     if !ignored.is_empty() {
@@ -49,12 +69,59 @@ pub(super) fn read(
     Ok(script)
 }
 
+/// A script may come from another site, so its unknown names only get notes. A name on the command
+/// line was meant for this cluster, and is refused in Slurm's words.
+fn refuse_unknown_names(options: &Options, cluster: &Cluster) -> Result<()> {
+    let refusal =
+        |slurms_words: &str, cause: Invalid| Refusal::Invalid(format!("{slurms_words}. {cause}"));
+
+    if let Some(list) = options.on_command_line("partition")
+        && list.split(',').all(|name| cluster.queue(name).is_err())
+    {
+        cluster
+            .queue(list)
+            .map_err(|cause| refusal("Invalid partition name specified", cause))?;
+    }
+    if let Some(name) = options.on_command_line("account") {
+        cluster.group(name).map_err(|cause| {
+            refusal(
+                "Invalid account or account/partition combination specified",
+                cause,
+            )
+        })?;
+    }
+    if let Some(name) = options.on_command_line("reservation") {
+        cluster
+            .reservation(name)
+            .map_err(|cause| refusal("Requested reservation is invalid", cause))?;
+    }
+    let hosts = options
+        .on_command_line("nodelist")
+        .and_then(parse_host_list);
+    for name in hosts.unwrap_or_default() {
+        cluster
+            .host(&name)
+            .map_err(|cause| refusal("Invalid node name specified", cause))?;
+    }
+    let labels = options
+        .on_command_line("constraint")
+        .filter(|list| is_plain_constraint(list));
+    for name in labels.into_iter().flat_map(|list| list.split(['&', ','])) {
+        cluster
+            .label(name)
+            .map_err(|cause| refusal("Invalid feature specification", cause))?;
+    }
+    Ok(())
+}
+
+fn is_plain_constraint(list: &str) -> bool {
+    !list.contains(['|', '[', '(', '*'])
+}
+
 /// Reads where and when the job may run.
 fn read_placement(options: &mut Options, cluster: &Cluster) -> Result<JobSpec> {
     // A constraint with alternatives or counts is left, and so is noted as ignored.
-    let is_plain_list = options
-        .peek("constraint")
-        .is_some_and(|list| !list.contains(['|', '[', '(', '*']));
+    let is_plain_list = options.peek("constraint").is_some_and(is_plain_constraint);
     let constraint = if is_plain_list {
         options.take_text("constraint")?
     } else {
@@ -131,11 +198,11 @@ fn read_time_limit(
     cluster: &Cluster,
     notes: &mut Vec<String>,
 ) -> Result<()> {
-    let parse = |text: &str| match text.to_lowercase().as_str() {
-        "infinite" | "unlimited" => Some(0),
-        _ => slurm_time(text),
-    };
-    match options.take("time", "a time such as 30, 1:30:00 or 2-12", parse)? {
+    match options.take(
+        "time",
+        "a time such as 30, 1:30:00 or 2-12",
+        parse_time_limit,
+    )? {
         None => {}
         Some(0) => {
             let longest = max_time_limit(spec.queue.as_deref(), cluster);
@@ -216,15 +283,26 @@ fn fewest_nodes(cpus: u64, cluster: &Cluster) -> u64 {
 fn read_outputs(
     options: &mut Options,
     cluster: &Cluster,
+    workplace: Workplace,
     notes: &mut Vec<String>,
 ) -> Result<BatchScript> {
     let output = options
         .take_text("output")?
         .unwrap_or(format!("slurm-{PLACEHOLDER}.out"));
-    let stdout = output_path(&output, cluster, notes);
+    let stdout = output_path(&output, cluster, workplace, notes);
     let stderr = match options.take_text("error")? {
-        Some(path) => output_path(&path, cluster, notes),
+        Some(path) => output_path(&path, cluster, workplace, notes),
         None => stdout.clone(),
     };
-    Ok(BatchScript::new(Dialect::Slurm, stdout, stderr))
+    let appends = options.take("open-mode", "append or truncate", |mode| {
+        match mode.to_lowercase().chars().next()? {
+            'a' => Some(true),
+            't' => Some(false),
+            _ => None,
+        }
+    })?;
+    Ok(BatchScript {
+        appends: appends.unwrap_or(false),
+        ..BatchScript::new(Dialect::Slurm, stdout, stderr)
+    })
 }

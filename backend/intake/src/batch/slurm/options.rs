@@ -5,7 +5,7 @@ use skep_model::Invalid;
 use crate::batch::{Directive, NO_GPUS, Setting, Settings};
 use crate::error::Result;
 
-const SHORT_NAMES: [(char, &str); 24] = [
+const SHORT_NAMES: [(char, &str); 26] = [
     ('A', "account"),
     ('a', "array"),
     ('b', "begin"),
@@ -26,8 +26,10 @@ const SHORT_NAMES: [(char, &str); 24] = [
     ('n', "ntasks"),
     ('o', "output"),
     ('p', "partition"),
+    ('Q', "quiet"),
     ('q', "qos"),
     ('t', "time"),
+    ('W', "wait"),
     ('w', "nodelist"),
     ('x', "exclude"),
 ];
@@ -86,6 +88,17 @@ fn split_option(body: &str) -> (&str, Option<&str>) {
     (long, long_value)
 }
 
+/// Returns the option that says the same thing in another way, and so is replaced by this one.
+fn rival_of(name: &str) -> Option<&'static str> {
+    match name {
+        "mem" => Some("mem-per-cpu"),
+        "mem-per-cpu" => Some("mem"),
+        "requeue" => Some("no-requeue"),
+        "no-requeue" => Some("requeue"),
+        _ => None,
+    }
+}
+
 fn show(name: &str, value: &str) -> String {
     format!("--{name}={value}").trim_end_matches('=').to_owned()
 }
@@ -118,6 +131,9 @@ impl<'a> Options<'a> {
                 {
                     value = format!("{},{value}", earlier.value);
                 }
+                if let Some(rival) = rival_of(name) {
+                    settings.remove(rival);
+                }
                 settings.insert(name.to_owned(), Setting { value, directive });
             }
         }
@@ -129,6 +145,16 @@ impl<'a> Options<'a> {
         self.settings
             .get(name)
             .map(|setting| setting.value.as_str())
+    }
+
+    /// Returns an option's value, if the command line and not the script has given it.
+    pub fn on_command_line(&self, name: &str) -> Option<&str> {
+        let setting = self.settings.get(name)?;
+        setting
+            .directive
+            .line
+            .is_none()
+            .then_some(setting.value.as_str())
     }
 
     /// Removes an option and parses it. `form` says what it should look like.

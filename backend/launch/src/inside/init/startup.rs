@@ -96,11 +96,9 @@ impl Init<'_> {
 
     fn start_command(&mut self, words: &[String]) -> anyhow::Result<()> {
         let stdin = self.open_stdin()?;
-        let copies = self
-            .setup
-            .copies
-            .each_ref()
-            .map(|path| path.as_deref().map(open_copy));
+        let appends = self.setup.appends_to_copies;
+        let open = |path: &Option<String>| Some(open_copy(path.as_deref()?, appends));
+        let copies = self.setup.copies.each_ref().map(open);
         self.spawn(ChildRole::Command, words, stdin)
             .with_context(|| format!("starting {}", words[0]))?;
 
@@ -181,12 +179,14 @@ impl Init<'_> {
     }
 }
 
-/// Opens a batch script's output file, emptied. An error is returned as a note for the job.
-fn open_copy(path: &str) -> Result<File, String> {
+/// Opens a batch script's output file. An error is returned as a note for the job.
+fn open_copy(path: &str, appends: bool) -> Result<File, String> {
     let open = || {
         fs::create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")))?;
-        let _emptied = File::create(path)?;
-        File::options().append(true).open(path)
+        if !appends {
+            File::create(path)?;
+        }
+        File::options().append(true).create(true).open(path)
     };
     open().map_err(|error: io::Error| {
         format!("The output file \"{path}\" could not be made: {error}.")

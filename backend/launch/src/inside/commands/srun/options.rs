@@ -2,8 +2,9 @@
 //! abbreviated.
 
 use anyhow::{Context, bail, ensure};
+use skep_model::slurm_syntax::{Submitter, TakesValue};
 
-use super::option_table::{HARMLESS, TakesValue, VARIABLES, find_long, find_short};
+use super::option_table::{HARMLESS, VARIABLES};
 use crate::mpi::options::with_hyphen;
 
 #[derive(Debug, Default)]
@@ -28,6 +29,8 @@ pub(super) struct Options {
     pub labels_lines: bool,
     pub kills_on_failure: bool,
     pub is_multi_prog: bool,
+    /// The step is one task, which talks to `srun`'s own terminal.
+    pub is_on_terminal: bool,
     /// The program and its arguments.
     pub command: Vec<String>,
     pub notes: Vec<String>,
@@ -54,8 +57,9 @@ impl Options {
             }
 
             // A word processor makes one dash of two hyphens.
-            let is_long_after_dash =
-                word != typed && word.len() > 3 && find_long(name_of(&word[1..])).is_some();
+            let is_long_after_dash = word != typed
+                && word.len() > 3
+                && Submitter::Srun.find_long(name_of(&word[1..])).is_some();
             if let Some(option) = word.strip_prefix("--") {
                 options.read_long(option, &mut words)?;
             } else if is_long_after_dash {
@@ -65,6 +69,10 @@ impl Options {
             }
         }
 
+        if options.is_on_terminal {
+            // A shell must leave the job's cores to the steps that are typed into it.
+            options.overlaps = true;
+        }
         options.command = words.collect();
         ensure!(!options.command.is_empty(), "no program was given");
         let is_heterogeneous = options
@@ -84,7 +92,7 @@ impl Options {
         rest: &mut impl Iterator<Item = String>,
     ) -> anyhow::Result<()> {
         let given = name_of(word);
-        let option = find_long(given);
+        let option = Submitter::Srun.find_long(given);
         let name = option.map_or(given, |option| option.name);
         let needs_value = option.is_some_and(|option| option.takes_value == TakesValue::Required);
 
@@ -107,7 +115,7 @@ impl Options {
         let mut letters = letters.chars();
         while let Some(letter) = letters.next() {
             let attached = letters.as_str();
-            let Some(option) = find_short(letter) else {
+            let Some(option) = Submitter::Srun.find_short(letter) else {
                 self.notes
                     .push(format!("\"srun -{letter}{attached}\" was ignored."));
                 break;
@@ -162,6 +170,7 @@ impl Options {
             "label" => self.labels_lines = true,
             "kill-on-bad-exit" => self.kills_on_failure = value != "0",
             "multi-prog" => self.is_multi_prog = true,
+            "pty" => self.is_on_terminal = true,
             "distribution" if value.starts_with("block") || value.starts_with('*') => {}
             "gres" | "gpus" if matches!(value, "0" | "none" | "gpu:0") => {}
             _ if name == "gres" || name.contains("gpu") => {

@@ -1,6 +1,9 @@
 //! Runs one step: gives each task its command, variables and streams, and reports those that fail.
 
-use anyhow::Context;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, ensure};
 use skep_model::{Exit, THREADS_VARIABLE};
 
 use super::layout::{self, Layout, StepDefaults, TaskPlace};
@@ -55,6 +58,10 @@ impl<'a> Step<'a> {
     /// Returns the step's exit code, which is the highest of the launcher's and the tasks'.
     pub fn run(&self, launch_number: u64) -> anyhow::Result<i32> {
         let places = self.layout.places();
+        if self.options.is_on_terminal {
+            return self.run_on_terminal(&places[0]);
+        }
+
         let commands = self.commands()?;
         let pattern_values: Vec<_> = places
             .iter()
@@ -94,6 +101,32 @@ impl<'a> Step<'a> {
             launcher::note_if_missing(program);
         }
         Ok(code)
+    }
+
+    /// Runs the first task in place of this process. Under Slurm too, only that task gets the
+    /// terminal.
+    fn run_on_terminal(&self, place: &TaskPlace) -> anyhow::Result<i32> {
+        let node = &place.host.node;
+        let here = &self.runtime.hosts[self.runtime.index].node;
+        ensure!(
+            node == here || self.options.node_list.is_none(),
+            "--pty works only on this node. For a terminal on {node}, run \"skep shell {} --node \
+         {node}\" outside the job, or use the job's page",
+            self.runtime.job.id
+        );
+
+        let program = &self.options.command[0];
+        let mut command = Command::new(program);
+        command
+            .args(&self.options.command[1..])
+            .env_clear()
+            .envs(self.environment());
+        // The step's size is left out, so that an srun in that shell still uses the whole job.
+        command.env("SLURM_STEP_ID", self.number.to_string());
+        if let Some(folder) = &self.options.folder {
+            command.current_dir(folder);
+        }
+        Err(command.exec()).with_context(|| format!("starting {program}"))
     }
 
     /// Returns the command of each task.
