@@ -4,6 +4,7 @@
 mod bubblewrap;
 mod cgroup;
 mod cpus;
+mod group_folders;
 mod namespaces;
 mod network;
 mod paths;
@@ -15,6 +16,7 @@ pub use bubblewrap::{
 };
 pub use cgroup::{Cgroup, Controller, Limits, own_memory_limit_mb};
 pub use cpus::{allowed_cpus, pin_to};
+pub use group_folders::open_to_group;
 pub use namespaces::enter_private_mounts;
 pub use network::overlay::Overlay;
 pub use network::packet_socket::{FrameRing, MAX_FRAME_BYTES};
