@@ -272,16 +272,26 @@ async fn listen(
         .with_context(|| format!("Cannot listen on {address}"))
 }
 
-/// Makes sure that the data folder exists and that jobs cannot see it. No other server can use it
-/// until the returned file is closed.
+/// Makes sure that the data folder exists and that jobs see neither it nor the homes. No other
+/// server can use it until the returned file is closed.
 fn lock_data_folder(data: &Path, settings: &Settings) -> anyhow::Result<File> {
     std::fs::create_dir_all(data)?;
     let real_data = data.canonicalize()?;
+    let homes = settings
+        .homes_folder
+        .clone()
+        .unwrap_or(real_data.join(skep_engine::HOMES_FOLDER));
+    let real_homes = homes.canonicalize().unwrap_or(homes);
     for mount in &settings.mounts {
         let real_mount = mount.path.canonicalize().unwrap_or(mount.path.clone());
         ensure!(
-            !real_data.starts_with(real_mount),
+            !real_data.starts_with(&real_mount),
             "the mount {} would show jobs the data folder",
+            mount.path.display()
+        );
+        ensure!(
+            !real_homes.starts_with(&real_mount) && !real_mount.starts_with(&real_homes),
+            "the mount {} would show jobs other users' home folders",
             mount.path.display()
         );
     }

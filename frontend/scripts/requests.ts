@@ -107,8 +107,16 @@ export async function requestJson<T>(method: string, path: string, options: Opti
   return JSON.parse(reply.text());
 }
 
-export function homeFileUrl(path: string): string {
-  return `/api/v1/home/files/${path.split("/").map(encodeURIComponent).join("/")}`;
+/** Splits a path such as `/groups/NAME/sub`. Any other path starts from the home folder. */
+export function splitGroup(typed: string): { group?: string; path: string } {
+  const [, group, path = ""] = typed.match(/^\/groups\/([^/]+)(?:\/(.*))?$/) ?? [];
+  return group ? { group, path } : { path: typed };
+}
+
+export function homeFileUrl(typed: string, parameters: Record<string, string> = {}): string {
+  const { group, path } = splitGroup(typed);
+  const query = String(new URLSearchParams(group ? { ...parameters, group } : parameters));
+  return `/api/v1/home/files/${path.split("/").map(encodeURIComponent).join("/")}${query && `?${query}`}`;
 }
 
 function csrfToken(page: Document): string {

@@ -27,6 +27,10 @@ pub enum Resource<'a> {
     /// The account of what this user stores.
     Storage(&'a User),
     Group(&'a skep_model::Group),
+    /// The home folder of the user with this name.
+    Home(&'a str),
+    /// The folder that a group's members share.
+    GroupFolder(&'a skep_model::Group),
 }
 
 impl<'a> From<&'a Job> for Resource<'a> {
@@ -42,14 +46,13 @@ const ONLY_ADMINS: Error = Error::Forbidden("Only an admin may do this.");
 
 /// Returns the refusal that the actor gets, unless they may take this action on this resource.
 ///
-/// It does not look at the resource's state, such as whether a job has ended. Home folders are no
-/// resource here, because each request reaches only the actor's own.
+/// It does not look at the resource's state, such as whether a job has ended.
 pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()> {
     use Action::{
         Cancel, Change, Collect, Delete, Extend, Hold, Release, Requeue, Rerun, Signal, View,
     };
 
-    if actor.is_admin() {
+    if actor.is_admin() && !matches!(resource, Resource::Home(_) | Resource::GroupFolder(_)) {
         return Ok(());
     }
     let is_actor = |name: &str| actor.name.as_str().eq_ignore_ascii_case(name);
@@ -97,8 +100,25 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
 
         (Resource::Group(group), View) if group.members.contains(&actor.name) => Ok(()),
 
+        (Resource::Home(_) | Resource::GroupFolder(_), _) if actor.is_confined => {
+            Err(Error::Forbidden(
+                "A job that works on a copy cannot reach home folders. Submit it with --in-place.",
+            ))
+        }
+        (Resource::Home(name), _) if is_actor(name) => Ok(()),
+        (Resource::Home(_), _) => Err(Error::Forbidden(
+            "Nobody may reach another user's home folder.",
+        )),
+        (Resource::GroupFolder(group), _) if group.members.contains(&actor.name) => Ok(()),
+        // A refusal would show that the group exists.
+        (Resource::GroupFolder(group), _) => Err(no_such_group(group.name.as_str())),
+
         _ => Err(ONLY_ADMINS),
     }
+}
+
+pub(crate) fn no_such_group(name: &str) -> Error {
+    Error::NotFound(format!("group \"{name}\" that you are a member of"))
 }
 
 pub fn may(actor: &User, action: Action, resource: Resource) -> bool {

@@ -16,7 +16,7 @@
 //! | `cluster` | nodes, their health, the setup, the schedule and usage |
 //! | `inheritance` | the files that a job gets from earlier jobs |
 //! | `workers` | all that the nodes' workers call |
-//! | `homes` | home folders |
+//! | `homes` | home folders and groups' folders |
 //! | `jobs` | submitting, controlling and looking at jobs; templates |
 //! | `storage` | what users store, and the sweep |
 //! | `wiring` | makes the parts, and starts the background tasks |
@@ -48,10 +48,13 @@ pub use content::download::Download;
 pub use content::fair_limits::Permit;
 pub use content::upload::Upload;
 pub use error::{Error, Result};
+pub use homes::in_place::{HomesLocation, KeptFolder};
+
 pub use homes::writing::Expected;
 pub use jobs::logs::LiveJob;
 pub use jobs::scaling::scaling_csv;
 pub use settings::{Serving, Settings};
+pub use skep_homes::{Entry as HomeEntry, HOMES_FOLDER, Kind as HomeEntryKind};
 pub use skep_intake::MAX_ROSTER_BYTES;
 pub use skep_queue::SetupChange;
 pub use skep_store::{SESSION_ABOUT_KEY, SESSION_GENERATION_KEY, SESSION_USER_KEY, Sessions};

@@ -190,6 +190,7 @@ impl Engine {
 /// What most parts are made from.
 struct Core {
     store: Store,
+    homes_root: Arc<skep_homes::Root>,
     settings: Arc<Settings>,
     audit: Arc<AuditLog>,
     outbox: Arc<Outbox>,
@@ -207,6 +208,9 @@ impl Core {
             );
         }
 
+        let homes_root = store
+            .open_homes(data, settings.homes_folder.as_deref())
+            .await?;
         let settings = Arc::new(settings);
         let outbox = Arc::new(Outbox {
             store: store.clone(),
@@ -231,6 +235,7 @@ impl Core {
                 store: store.clone(),
             }),
             store,
+            homes_root,
             settings,
             outbox,
             running,
@@ -241,7 +246,11 @@ impl Core {
 
     fn content(&self) -> ContentParts {
         let limits = Arc::new(FairLimits::default());
-        let quotas = Arc::new(Quotas::new(self.store.clone(), self.settings.clone()));
+        let quotas = Arc::new(Quotas::new(
+            self.store.clone(),
+            self.settings.clone(),
+            self.homes_root.clone(),
+        ));
         let pieces = Arc::new(PieceUploads {
             store: self.store.clone(),
         });
@@ -404,6 +413,7 @@ impl Core {
     fn homes(&self, content: &ContentParts) -> Arc<Homes> {
         Arc::new(Homes {
             store: self.store.clone(),
+            feed: self.feed.clone(),
             settings: self.settings.clone(),
             limits: content.limits.clone(),
             contents: content.stored.clone(),

@@ -30,3 +30,33 @@ pub fn stored_home(user: UserId) -> PathBuf {
 pub fn stored_group(group: &Name) -> PathBuf {
     format!("groups/{group}").into()
 }
+
+/// Returns the group whose folder a path is in, if it is in any, and the rest of the path.
+pub fn split_group(typed: &str) -> (Option<&str>, &str) {
+    match split_beneath(typed, GROUPS_IN_SANDBOX) {
+        Some((group, rest)) => (Some(group), rest),
+        None => (None, typed),
+    }
+}
+
+/// Does the opposite of [`split_group`].
+pub fn path_in_group(group: Option<&str>, path: &str) -> String {
+    match group {
+        Some(group) => format!("{GROUPS_IN_SANDBOX}/{group}/{path}"),
+        None => path.to_owned(),
+    }
+}
+
+/// Does for a path that begins with `/home/NAME` what [`split_group`] does for a group's.
+pub fn split_home(typed: &str) -> (Option<&str>, &str) {
+    match split_beneath(typed, HOMES_IN_SANDBOX) {
+        Some((user, rest)) => (Some(user), rest),
+        None => (None, typed),
+    }
+}
+
+/// Returns the name that follows `parent` in a path, and what follows that.
+fn split_beneath<'a>(typed: &'a str, parent: &str) -> Option<(&'a str, &'a str)> {
+    let rest = typed.strip_prefix(parent)?.strip_prefix('/')?;
+    Some(rest.split_once('/').unwrap_or((rest, "")))
+}

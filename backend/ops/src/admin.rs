@@ -123,6 +123,9 @@ async fn check(data: &Path) -> anyhow::Result<()> {
     let report = skep_store::check(data)
         .await
         .with_context(|| cannot_use(data))?;
+    for warning in &report.warnings {
+        eprintln!("{warning}");
+    }
     if report.unused_contents > 0 {
         println!(
             "Nothing refers to {} in blobs/, of {} in all.",
@@ -133,7 +136,7 @@ async fn check(data: &Path) -> anyhow::Result<()> {
     report_faults(&report.faults, &data.display().to_string())?;
 
     let files = count(report.contents, "stored file");
-    println!("The database, the logs and {files} are sound.");
+    println!("The database, the logs, the home folders and {files} are sound.");
     Ok(())
 }
 
@@ -148,6 +151,9 @@ async fn back_up(data: &Path, file: &Path) -> anyhow::Result<()> {
 
     let jobs = count(backup.jobs as u64, "job");
     eprintln!("Backed up {}, with {jobs}.", data.display());
+    for warning in &backup.warnings {
+        eprintln!("{warning}");
+    }
     report_faults(
         &backup.faults,
         "The backup was made, but like the data folder it",
@@ -206,7 +212,7 @@ fn report_faults(faults: &[String], subject: &str) -> anyhow::Result<()> {
     ensure!(
         faults.is_empty(),
         "{subject} has {}. \
-         A file is repaired when anybody uploads a good copy of it, under any name.",
+         A job's file is repaired when anybody uploads a good copy of it, under any name.",
         count(faults.len() as u64, "fault")
     );
     Ok(())

@@ -5,6 +5,7 @@
 //! skep.format-N.db  the database as it was before a migration
 //! blobs/AB/DIGEST   file contents
 //! history/NODE.v1   a node's health over time
+//! homes/            home folders and groups' folders, unless they are on a site's file system
 //! incoming/         uploads that are not blobs yet
 //! last-job-id       a copy of the highest job id, in case the database is set back
 //! logs/N/JOB.jsonl  output; N is the job's id divided by 1000
@@ -15,6 +16,7 @@ mod audit;
 mod cluster;
 mod commit;
 mod content;
+mod homes;
 mod jobs;
 mod maintenance;
 mod outbox;
@@ -40,9 +42,10 @@ pub use cluster::history::{History, Readings, SERIES, Tier};
 pub use cluster::nodes::{JoinResult, JoinTokenRecord};
 pub use content::blobs::{Blobs, Lease, digest_of};
 pub use content::disk::DiskSpace;
-pub use content::homes::{HomeChange, HomeEntry, HomeFile, HomeQuota, HomeRefusal};
+
 pub use content::storage::{FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse, StoredJob};
 pub use content::uploads::{Uploader, Uploads};
+pub use homes::KNOWN_CONTENT_BYTES;
 pub use jobs::group_files::FileChanges;
 pub use jobs::logs::{LogWriter, Logs};
 pub use jobs::profiles::pack_profiles;
@@ -79,6 +82,8 @@ pub enum Error {
          Put the database back, or move the folder away and restore a backup"
     )]
     DatabaseMissing,
+    #[error("{0}")]
+    Homes(String),
     #[error("another server is using it")]
     InUse,
     #[error("it holds a cluster already. Move that away first, or choose another --data")]

@@ -4,7 +4,7 @@ import { setDiagnostics } from "@codemirror/lint";
 
 import { EditorView } from "@codemirror/view";
 import { createButton, createElement, findElement, setQueryParameters, withRoot } from "../dom.ts";
-import { homeFileUrl, isProblem, request, requestJson } from "../requests.ts";
+import { homeFileUrl, isProblem, request, requestJson, splitGroup } from "../requests.ts";
 import { diagnosticOf, emptyState, type Mark, newView } from "./code.ts";
 import { Drafts } from "./drafts.ts";
 import { OpenFile } from "./open-file.ts";
@@ -25,7 +25,9 @@ async function listFiles(path: string): Promise<ListedFile[]> {
   try {
     const query = new URLSearchParams({ path });
     const listing = await requestJson<{ items: ListedFile[] }>("GET", `/api/v1/home/files?${query}`);
-    return listing.items;
+    // The listing's paths start from the top of the group's folder.
+    const { group } = splitGroup(path);
+    return listing.items.map((item) => (group ? { ...item, path: `/groups/${group}/${item.path}` } : item));
   } catch (error) {
     if (isProblem(error, "not_found")) return [];
     throw error;

@@ -62,7 +62,7 @@ class HomeUpload {
       countedBytes = bytes;
       this.onProgress(this.sentBytes / this.totalBytes);
     };
-    const url = `${homeFileUrl(path)}?modified_at=${modifiedAt(file)}`;
+    const url = homeFileUrl(path, { modified_at: modifiedAt(file) });
     const put = (headers: Record<string, string>) => request("PUT", url, { body: file, headers, onProgress });
 
     try {

@@ -1,4 +1,4 @@
-//! The routes to the caller's home folder.
+//! The routes to the caller's home folder, and to the folders of their groups.
 
 use axum::Json;
 use axum::body::Body;
@@ -7,7 +7,10 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
 use skep_engine::{Engine, Expected};
 use skep_model::JobId;
-use skep_protocol::rest::{Added, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack};
+use skep_model::home::path_in_group;
+use skep_protocol::rest::{
+    Added, GroupChoice, Home, HomeFile, HomeFilter, List, Move, SaveResults, Unpack,
+};
 use skep_protocol::transfer::{FileFacts, Wanted};
 
 use crate::http::caller::Caller;
@@ -15,19 +18,28 @@ use crate::http::downloads;
 use crate::http::extract::{JsonBody, Path, Query, announced_length, body_stream};
 use crate::http::problem::Result;
 
+/// Returns a request's path in the form in which the engine takes it.
+fn chosen(choice: &GroupChoice, path: &str) -> String {
+    path_in_group(choice.group.as_deref(), path)
+}
+
 /// Show how full your home folder is.
 #[utoipa::path(
     get,
     path = "/api/v1/home",
     tag = "home",
     operation_id = "show_home",
+    params(GroupChoice),
     responses((status = 200, description = "What it holds, and its quota.", body = Home))
 )]
 pub(super) async fn usage(
     State(engine): State<Engine>,
     Caller(user): Caller,
+    Query(choice): Query<GroupChoice>,
 ) -> Result<Json<Home>> {
-    Ok(Json(engine.homes.summary(&user).await?))
+    Ok(Json(
+        engine.homes.summary(&user, &chosen(&choice, "")).await?,
+    ))
 }
 
 /// List your files.
@@ -60,8 +72,8 @@ pub(super) async fn list(
         (
             "Range" = Option<String>,
             Header,
-            description = "One range of bytes, such as `bytes=1000-`. `If-Range` takes the `ETag`."
-        )
+            description = "One range of bytes, such as `bytes=1000-`. `If-Range` takes the `ETag`."),
+        GroupChoice
     ),
     responses((
         status = 200,
@@ -73,10 +85,14 @@ pub(super) async fn get(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(path): Path<String>,
+    Query(choice): Query<GroupChoice>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let wanted = downloads::wanted(&headers);
-    let file = engine.homes.open(&user, &path, &wanted).await?;
+    let file = engine
+        .homes
+        .open(&user, &chosen(&choice, &path), &wanted)
+        .await?;
     Ok(downloads::attachment(&path, file))
 }
 
@@ -86,7 +102,7 @@ pub(super) async fn get(
     path = "/api/v1/home/images/{*path}",
     tag = "home",
     operation_id = "show_home_image",
-    params(("path" = String, Path, description = "The file's path, which may hold slashes.")),
+    params(("path" = String, Path, description = "The file's path, which may hold slashes."), GroupChoice),
     responses((
         status = 200,
         description = "The image as it is, or as PNG if it is in a Netpbm format.",
@@ -97,8 +113,12 @@ pub(super) async fn image(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(path): Path<String>,
+    Query(choice): Query<GroupChoice>,
 ) -> Result<Response> {
-    let file = engine.homes.open(&user, &path, &Wanted::default()).await?;
+    let file = engine
+        .homes
+        .open(&user, &chosen(&choice, &path), &Wanted::default())
+        .await?;
     downloads::image(&engine, &user, &path, file).await
 }
 
@@ -115,7 +135,7 @@ pub(crate) struct ArchiveFilter {
     path = "/api/v1/home/archive",
     tag = "home",
     operation_id = "download_home_archive",
-    params(ArchiveFilter),
+    params(ArchiveFilter, GroupChoice),
     responses((
         status = 200,
         description = "That folder, with the files in it.",
@@ -126,8 +146,9 @@ pub(super) async fn archive(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Query(filter): Query<ArchiveFilter>,
+    Query(choice): Query<GroupChoice>,
 ) -> Result<Response> {
-    let folder = filter.path.unwrap_or_default();
+    let folder = chosen(&choice, &filter.path.unwrap_or_default());
     let archive = engine.homes.archive(&user, &folder).await?;
     Ok(downloads::zip(archive))
 }
@@ -168,7 +189,8 @@ fn expected_content(headers: &HeaderMap) -> Expected {
             Header,
             description = "With `*`, it replaces no other content."
         ),
-        FileFacts
+        FileFacts,
+        GroupChoice
     ),
     request_body(content_type = "application/octet-stream"),
     responses((status = 200, description = "The file is safely on disk.", body = Added))
@@ -178,11 +200,13 @@ pub(super) async fn put(
     Caller(user): Caller,
     Path(path): Path<String>,
     Query(facts): Query<FileFacts>,
+    Query(choice): Query<GroupChoice>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Added>> {
     let expected = expected_content(&headers);
     let length = announced_length(&headers);
+    let path = chosen(&choice, &path);
     let added = engine
         .homes
         .put(&user, &path, expected, facts, length, body_stream(body))
@@ -196,15 +220,16 @@ pub(super) async fn put(
     path = "/api/v1/home/files/{*path}",
     tag = "home",
     operation_id = "delete_home_file",
-    params(("path" = String, Path, description = "The file's path, which may hold slashes.")),
+    params(("path" = String, Path, description = "The file's path, which may hold slashes."), GroupChoice),
     responses((status = 204, description = "It is gone."))
 )]
 pub(super) async fn delete(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(path): Path<String>,
+    Query(choice): Query<GroupChoice>,
 ) -> Result<StatusCode> {
-    engine.homes.delete(&user, &path).await?;
+    engine.homes.delete(&user, &chosen(&choice, &path)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -214,14 +239,18 @@ pub(super) async fn delete(
     path = "/api/v1/home/move",
     tag = "home",
     operation_id = "move_home_file",
+    params(GroupChoice),
     request_body = Move,
     responses((status = 200, description = "Where it is now.", body = Added))
 )]
 pub(super) async fn rename(
     State(engine): State<Engine>,
     Caller(user): Caller,
-    JsonBody(request): JsonBody<Move>,
+    Query(choice): Query<GroupChoice>,
+    JsonBody(mut request): JsonBody<Move>,
 ) -> Result<Json<Added>> {
+    request.from = chosen(&choice, &request.from);
+    request.to = chosen(&choice, &request.to);
     Ok(Json(engine.homes.rename(&user, request).await?))
 }
 
@@ -231,14 +260,18 @@ pub(super) async fn rename(
     path = "/api/v1/home/unpack",
     tag = "home",
     operation_id = "unpack_home_file",
+    params(GroupChoice),
     request_body = Unpack,
     responses((status = 200, description = "What came out of it.", body = Added))
 )]
 pub(super) async fn unpack(
     State(engine): State<Engine>,
     Caller(user): Caller,
-    JsonBody(request): JsonBody<Unpack>,
+    Query(choice): Query<GroupChoice>,
+    JsonBody(mut request): JsonBody<Unpack>,
 ) -> Result<Json<Added>> {
+    request.path = chosen(&choice, &request.path);
+    request.to = request.to.map(|folder| chosen(&choice, &folder));
     Ok(Json(engine.homes.unpack(&user, request).await?))
 }
 
@@ -248,7 +281,7 @@ pub(super) async fn unpack(
     path = "/api/v1/jobs/{id}/save",
     tag = "home",
     operation_id = "save_results",
-    params(("id" = i64, Path)),
+    params(("id" = i64, Path), GroupChoice),
     request_body = Option<SaveResults>,
     responses((status = 200, description = "What was copied.", body = Added))
 )]
@@ -256,8 +289,13 @@ pub(super) async fn save_results(
     State(engine): State<Engine>,
     Caller(user): Caller,
     Path(id): Path<JobId>,
-    JsonBody(request): JsonBody<SaveResults>,
+    Query(choice): Query<GroupChoice>,
+    JsonBody(mut request): JsonBody<SaveResults>,
 ) -> Result<Json<Added>> {
+    request.to = Some(chosen(
+        &choice,
+        &request.to.unwrap_or_else(|| format!("job-{id}")),
+    ));
     let added = engine.jobs.files.save_results(&user, id, request).await?;
     Ok(Json(added))
 }

@@ -36,6 +36,8 @@ pub(super) async fn offer(
     Query(purpose): Query<Purpose>,
     JsonBody(offer): JsonBody<ContentOffer>,
 ) -> Result<Json<List<MissingContent>>> {
+    let digests = offer.contents.iter().map(|content| &content.digest);
+    engine.homes.supply(&user, digests.collect()).await?;
     let missing = engine
         .content
         .uploads

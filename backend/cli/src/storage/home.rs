@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
 use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 use skep_client::Client;
+use skep_model::home::{split_group, split_home};
 use skep_model::words::count;
-use skep_model::{FilePath, JobId};
+use skep_model::{FilePath, Invalid, JobId};
 use skep_protocol::rest::{Added, HomeFile, List, Move, SaveResults, Unpack};
 
 use super::upload::upload;
@@ -19,7 +21,7 @@ pub enum Command {
     /// List files, and say how full the home folder is.
     #[command(visible_alias = "ls")]
     List {
-        /// Only this file or folder.
+        /// Only this file or folder. Here and in the other commands, /groups/NAME is a group's folder.
         path: Option<String>,
         /// Print JSON.
         #[arg(long)]
@@ -58,8 +60,8 @@ pub enum Command {
     /// Delete files, and folders with all that is in them.
     #[command(visible_alias = "rm")]
     Delete {
-        #[arg(required = true, value_parser = parse_remote_path)]
-        paths: Vec<FilePath>,
+        #[arg(required = true, value_parser = parse_kept_path)]
+        paths: Vec<KeptPath>,
     },
     /// Unpack a .zip, .tar or .tar.gz that is in the home folder.
     Unpack {
@@ -85,6 +87,21 @@ pub enum Command {
     },
 }
 
+/// A file or a folder, in the home folder or in a group's.
+#[derive(Clone)]
+pub struct KeptPath {
+    group: Option<String>,
+    path: FilePath,
+}
+
+fn parse_kept_path(typed: &str) -> Result<KeptPath, Invalid> {
+    let (group, path) = split_group(typed);
+    Ok(KeptPath {
+        group: group.map(Into::into),
+        path: parse_remote_path(path)?,
+    })
+}
+
 pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     match command {
         Command::List { path, json } => list(client, path, json).await?,
@@ -103,8 +120,8 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
             report(client.move_in_home(&request).await?);
         }
         Command::Delete { paths } => {
-            for path in paths {
-                client.delete_from_home(&path).await?;
+            for KeptPath { group, path } in paths {
+                client.delete_from_home(group.as_deref(), &path).await?;
             }
         }
         Command::Unpack { archive, to, force } => {
@@ -133,7 +150,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
 }
 
 async fn list(client: &Client, path: Option<String>, as_json: bool) -> anyhow::Result<()> {
-    let files = client.home_files(path).await?;
+    let files = client.home_files(path.clone()).await?;
     if as_json {
         return Ok(print_json(&List::from(files))?);
     }
@@ -141,13 +158,26 @@ async fn list(client: &Client, path: Option<String>, as_json: bool) -> anyhow::R
         print(file_table(&files))?;
     }
 
-    let home = client.home().await?;
+    let (group, _) = split_group(path.as_deref().unwrap_or_default());
+    let home = client.home(group).await?;
+    if let Some(group) = group {
+        eprintln!(
+            "The folder of the group {group} holds {}, of a quota of {}.",
+            ByteSize(home.used_bytes),
+            ByteSize(home.quota_bytes)
+        );
+        return Ok(());
+    }
+
     eprintln!(
         "Your home folder holds {} and your jobs {}, of a quota of {}.",
         ByteSize(home.used_bytes),
         ByteSize(home.other_bytes),
         ByteSize(home.quota_bytes)
     );
+    for group in home.groups {
+        eprintln!("You share /groups/{group} with your group.");
+    }
     Ok(())
 }
 
@@ -170,11 +200,18 @@ async fn download(
     output: &Path,
     may_overwrite: bool,
 ) -> anyhow::Result<()> {
+    let (group, _) = split_group(&paths[0]);
+    ensure!(
+        paths.iter().all(|path| split_group(path).0 == group),
+        "Download from your home folder and from each group's folder with a command of its own."
+    );
+
     let mut downloads = Vec::new();
-    for path in paths {
+    for path in &paths {
+        let (_, within) = split_home(split_group(path).1);
         // As with cp, the folders above the named file or folder are not made here.
-        let folders_above = parse_remote_path(&path).map_or(0, |path| path.folders().count());
-        for file in client.home_files(Some(path)).await? {
+        let folders_above = parse_remote_path(within).map_or(0, |path| path.folders().count());
+        for file in client.home_files(Some(path.clone())).await? {
             let relative: PathBuf = file.path.as_str().split('/').skip(folders_above).collect();
             downloads.push(Download {
                 target: output.join(relative),
@@ -187,7 +224,7 @@ async fn download(
         }
     }
     save_all(downloads, may_overwrite, async |path, partial, meter| {
-        client.home_file(path, partial, meter).await
+        client.home_file(group, path, partial, meter).await
     })
     .await
 }

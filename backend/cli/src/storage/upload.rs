@@ -7,6 +7,7 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt};
 use skep_client::{Client, LocalFile, TransferMeter};
+use skep_model::home::{path_in_group, split_group};
 use skep_protocol::rest::Added;
 use skep_protocol::transfer::{LARGE_FILE_BYTES, Purpose};
 
@@ -19,9 +20,10 @@ pub(super) async fn upload(
     paths: &[PathBuf],
     folder: String,
 ) -> anyhow::Result<Added> {
-    let mut files = list_files(paths, &folder)?;
+    let (group, within) = split_group(&folder);
+    let mut files = list_files(paths, if within.is_empty() { "." } else { within })?;
     if files.len() > 1 || files.iter().any(|file| file.size >= LARGE_FILE_BYTES) {
-        check_quota(client, &files).await?;
+        check_quota(client, group, &files).await?;
     }
     send_ahead(client, &mut files, Purpose::default()).await?;
 
@@ -31,9 +33,12 @@ pub(super) async fn upload(
         // If the server has never answered, a wrong address is more likely than a broken link.
         let is_first_request = files.len() == 1 && file.facts.digest.is_none();
         let added = if is_first_request {
-            client.put_home_file(file).await
+            client.put_home_file(group, file).await
         } else {
-            with_retries(&bar, &meter, async || client.put_home_file(file).await).await
+            with_retries(&bar, &meter, async || {
+                client.put_home_file(group, file).await
+            })
+            .await
         };
         meter.advance(unsent_bytes(file));
         added
@@ -73,21 +78,33 @@ fn list_files(paths: &[PathBuf], folder: &str) -> anyhow::Result<Vec<LocalFile>>
 
 /// Refuses early what cannot fit. The server checks the quota too, but it gets each file in a
 /// request of its own, and half a folder is of no use.
-async fn check_quota(client: &Client, files: &[LocalFile]) -> anyhow::Result<()> {
-    let home = client.home().await?;
-    let existing = client.home_files(None).await?;
+async fn check_quota(
+    client: &Client,
+    group: Option<&str>,
+    files: &[LocalFile],
+) -> anyhow::Result<()> {
+    let home = client.home(group).await?;
+    let new_bytes: u64 = files.iter().map(|file| file.size).sum();
+    if home.used_bytes + new_bytes <= home.quota_bytes {
+        return Ok(());
+    }
 
+    let existing = client.home_files(Some(path_in_group(group, "."))).await?;
     let replaced: HashSet<_> = files.iter().map(|file| &file.name).collect();
     let kept_bytes: u64 = existing
         .iter()
         .filter(|file| !replaced.contains(&file.path))
         .map(|file| file.size)
         .sum();
-    let new_bytes: u64 = files.iter().map(|file| file.size).sum();
     let total_bytes = kept_bytes + new_bytes;
     ensure!(
         total_bytes <= home.quota_bytes.max(home.used_bytes),
-        "Your home folder would hold {}, and your quota is {}. Nothing was sent.",
+        "{} would hold {}, and the quota is {}. Nothing was sent.",
+        if group.is_some() {
+            "The group's folder"
+        } else {
+            "Your home folder"
+        },
         ByteSize(total_bytes),
         ByteSize(home.quota_bytes)
     );

@@ -10,14 +10,18 @@ use crate::multipart::READ_BYTES;
 use crate::{Client, Error, LocalFile, PartialDownload, TransferMeter};
 
 impl Client {
-    pub async fn home(&self) -> Result<Home, Error> {
-        let request = self.api(Method::GET, "home");
+    /// Here and below, `group` chooses that group's folder in place of the home folder.
+    pub async fn home(&self, group: Option<&str>) -> Result<Home, Error> {
+        let request = self.api(Method::GET, "home").query(&[("group", group)]);
         self.json(request).await
     }
 
     /// Returns the files of all pages.
     pub async fn home_files(&self, path: Option<String>) -> Result<Vec<HomeFile>, Error> {
-        let mut filter = HomeFilter { path, cursor: None };
+        let mut filter = HomeFilter {
+            path,
+            ..HomeFilter::default()
+        };
         let mut files = Vec::new();
         loop {
             let request = self.api(Method::GET, "home/files").query(&filter);
@@ -30,10 +34,15 @@ impl Client {
         }
     }
 
-    pub async fn put_home_file(&self, file: &LocalFile) -> Result<Added, Error> {
+    pub async fn put_home_file(
+        &self,
+        group: Option<&str>,
+        file: &LocalFile,
+    ) -> Result<Added, Error> {
         let mut request = self
             .api(Method::PUT, &format!("home/files/{}", file.name))
-            .query(&file.facts);
+            .query(&file.facts)
+            .query(&[("group", group)]);
         if file.facts.digest.is_none() {
             let content = tokio::fs::File::open(&file.path).await?.take(file.size);
             let body = Body::wrap_stream(ReaderStream::with_capacity(content, READ_BYTES));
@@ -44,16 +53,25 @@ impl Client {
 
     pub async fn home_file(
         &self,
+        group: Option<&str>,
         path: &FilePath,
         partial: &mut PartialDownload,
         meter: &TransferMeter,
     ) -> Result<(), Error> {
-        let request = self.api(Method::GET, &format!("home/files/{path}"));
+        let request = self
+            .api(Method::GET, &format!("home/files/{path}"))
+            .query(&[("group", group)]);
         self.download_rest(request, partial, meter).await
     }
 
-    pub async fn delete_from_home(&self, path: &FilePath) -> Result<(), Error> {
-        let request = self.api(Method::DELETE, &format!("home/files/{path}"));
+    pub async fn delete_from_home(
+        &self,
+        group: Option<&str>,
+        path: &FilePath,
+    ) -> Result<(), Error> {
+        let request = self
+            .api(Method::DELETE, &format!("home/files/{path}"))
+            .query(&[("group", group)]);
         self.send_without_answer(request).await
     }
 

@@ -1,4 +1,4 @@
-//! Packs stored files into a zip as it is being downloaded.
+//! Packs files into a zip as it is being downloaded.
 
 use std::io;
 use std::io::{BufWriter, Write};
@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use skep_model::{FOLDER_MARK, JobFile, Timestamp};
-use skep_store::Blobs;
+use skep_model::{FOLDER_MARK, FilePath, JobFile, Timestamp};
+
 use tokio::sync::mpsc;
 use zip::write::SimpleFileOptions;
 
@@ -24,14 +24,14 @@ pub struct Archive {
     chunks: mpsc::Receiver<io::Result<Bytes>>,
 }
 
-struct ChannelWriter(mpsc::Sender<io::Result<Bytes>>);
+struct ChannelWriter(mpsc::Sender<io::Result<Bytes>>, tokio::runtime::Handle);
 
 impl Write for ChannelWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = self
             .0
             .send_timeout(Ok(Bytes::copy_from_slice(bytes)), STALL_TIMEOUT);
-        tokio::runtime::Handle::current()
+        self.1
             .block_on(sent)
             .map(|()| bytes.len())
             .map_err(|_| io::ErrorKind::BrokenPipe.into())
@@ -59,38 +59,49 @@ fn zip_time(time: Option<Timestamp>) -> zip::DateTime {
         .unwrap_or_default()
 }
 
-fn write_zip(
-    blobs: &Blobs,
-    files: Vec<(String, JobFile)>,
-    writer: ChannelWriter,
-) -> io::Result<()> {
-    let mut zip = zip::ZipWriter::new_stream(BufWriter::with_capacity(128 << 10, writer));
+/// A zip that is being sent. Its methods block.
+pub(crate) struct Zip {
+    writer: zip::ZipWriter<zip::write::StreamWriter<BufWriter<ChannelWriter>>>,
+    name: String,
+    top: String,
+}
 
-    for (name, file) in files {
-        let options = SimpleFileOptions::default().last_modified_time(zip_time(file.modified_at));
-        if file.path.is_folder_mark() {
-            zip.add_directory(name.trim_end_matches(FOLDER_MARK), options)?;
-            continue;
+/// What a zip says about a file.
+pub(crate) struct ZipEntry<'a> {
+    pub path: &'a FilePath,
+    pub size: u64,
+    pub executable: bool,
+    pub modified_at: Option<Timestamp>,
+}
+
+impl Zip {
+    /// For the mark of an empty folder, this adds that folder and does not read `content`.
+    pub fn add(&mut self, entry: &ZipEntry, mut content: impl io::Read) -> io::Result<()> {
+        let path = entry
+            .path
+            .beneath(&self.top)
+            .unwrap_or(entry.path.file_name());
+        // Some unpackers take a backslash for a separator, and would follow one out of the folder.
+        let name = format!("{}/{path}", self.name).replace('\\', "\u{ff3c}");
+        let options = SimpleFileOptions::default().last_modified_time(zip_time(entry.modified_at));
+        if entry.path.is_folder_mark() {
+            return Ok(self
+                .writer
+                .add_directory(name.trim_end_matches(FOLDER_MARK), options)?);
         }
+
         let options = options
             .compression_level(Some(1))
-            .large_file(file.size > u64::from(u32::MAX) / 2);
-        zip.start_file(
-            name,
-            options.unix_permissions(if file.executable { 0o755 } else { 0o644 }),
-        )?;
-        verify_content(blobs, &file).map_err(io::Error::other)?;
-        io::copy(
-            &mut std::fs::File::open(blobs.path(&file.digest))?,
-            &mut zip,
-        )?;
+            .large_file(entry.size > u64::from(u32::MAX) / 2)
+            .unix_permissions(if entry.executable { 0o755 } else { 0o644 });
+        self.writer.start_file(name, options)?;
+        io::copy(&mut content, &mut self.writer).map(drop)
     }
-    zip.finish()?.flush()
 }
 
 impl Contents {
-    /// Zips files that are beneath `top`, which the zip calls `name`. The caller takes the permit before it
-    /// lists them.
+    /// Zips files that are beneath `top`, which the zip calls `name`. The caller takes the permit
+    /// before it lists them.
     pub(crate) async fn archive(
         &self,
         permit: Permit,
@@ -98,42 +109,64 @@ impl Contents {
         top: &str,
         files: Vec<JobFile>,
     ) -> Result<Archive> {
-        let with_name = |file: JobFile| {
-            let path = format!(
-                "{name}/{}",
-                file.path.beneath(top).unwrap_or(file.path.file_name())
-            );
-            // Some unpackers take a backslash for a separator, and would follow one out of the folder.
-            (path.replace('\\', "\u{ff3c}"), file)
-        };
         let lease = self.blobs.lease();
-        let files = self
-            .hold(&lease, files)
-            .await?
-            .into_iter()
-            .map(with_name)
-            .collect();
-
+        let files = self.hold(&lease, files).await?;
         let blobs = self.blobs.clone();
+
+        Ok(Archive::start(permit, name, top, move |zip| {
+            let _lease = lease;
+            for file in files {
+                verify_content(&blobs, &file).map_err(io::Error::other)?;
+                let entry = ZipEntry {
+                    path: &file.path,
+                    size: file.size,
+                    executable: file.executable,
+                    modified_at: file.modified_at,
+                };
+                zip.add(&entry, std::fs::File::open(blobs.path(&file.digest))?)?;
+            }
+            Ok(())
+        }))
+    }
+}
+
+impl Archive {
+    /// Has a thread call `fill`, which adds files that are beneath `top`. The zip calls that `name`.
+    pub(crate) fn start(
+        permit: Permit,
+        name: &str,
+        top: &str,
+        fill: impl FnOnce(&mut Zip) -> io::Result<()> + Send + 'static,
+    ) -> Self {
         let (sender, chunks) = mpsc::channel(2);
+        let channel = ChannelWriter(sender.clone(), tokio::runtime::Handle::current());
+        let own_name = name.to_owned();
+        let top = top.to_owned();
+        let write = move || {
+            let writer = zip::ZipWriter::new_stream(BufWriter::with_capacity(128 << 10, channel));
+            let mut zip = Zip {
+                writer,
+                name: own_name,
+                top,
+            };
+            fill(&mut zip)?;
+            zip.writer.finish()?.flush()
+        };
+
         tokio::spawn(async move {
-            let writer = ChannelWriter(sender.clone());
-            let packed =
-                tokio::task::spawn_blocking(move || write_zip(&blobs, files, writer)).await;
-            drop((permit, lease));
+            let packed = tokio::task::spawn_blocking(write).await;
+            drop(permit);
             // The error breaks the download off, so that it is not taken for whole.
             if let Err(error) = packed.unwrap_or_else(|panic| Err(panic.into())) {
                 let _ = sender.send(Err(error)).await;
             }
         });
-        Ok(Archive {
+        Self {
             name: name.to_owned(),
             chunks,
-        })
+        }
     }
-}
 
-impl Archive {
     pub fn into_stream(mut self) -> impl Stream<Item = io::Result<Bytes>> {
         futures_util::stream::poll_fn(move |context| self.chunks.poll_recv(context))
     }

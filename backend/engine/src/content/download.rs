@@ -58,6 +58,35 @@ fn ending_after(
 }
 
 impl Contents {
+    /// Downloads an open file that is not stored content, within the user's share of the server.
+    pub(crate) async fn download_file(
+        &self,
+        actor: &User,
+        file: std::fs::File,
+        served: Served,
+    ) -> Result<Download> {
+        let mut permit = None;
+        if served.size > SMALL_BYTES {
+            permit = Some(self.limits.downloads.acquire(actor.id).await);
+        }
+
+        let bytes = served.bytes();
+        let length = bytes.end - bytes.start;
+        let mut file = tokio::fs::File::from_std(file);
+        if bytes.start > 0 {
+            file.seek(SeekFrom::Start(bytes.start)).await?;
+        }
+        let chunks =
+            ReaderStream::with_capacity(file.take(length), READ_BYTES.min(length as usize + 1));
+        let body = chunks.inspect(move |_| {
+            let _held = &permit;
+        });
+        Ok(Download {
+            served,
+            body: body.boxed(),
+        })
+    }
+
     /// Downloads a file within the user's share of the server.
     pub(crate) async fn download_for(
         &self,

@@ -62,8 +62,8 @@ pub(crate) struct FairLimits {
     pub manifests: FairLimit,
     /// A query over many rows keeps one of the database's readers, of which every request needs one.
     pub listings: FairLimit,
-    /// The database has one writer, for which the queue waits too.
-    pub changes: FairLimit,
+    /// Work in a home folder has a thread or two, for as long as the disk takes.
+    pub home_work: FairLimit,
     /// A zip has a thread for as long as it is being downloaded.
     pub archives: FairLimit,
     /// A large download has buffers of a few MiB.
@@ -78,7 +78,7 @@ impl Default for FairLimits {
             drafts: FairLimit::new(2, 8),
             manifests: FairLimit::new(2, 16),
             listings: FairLimit::new(1, 4),
-            changes: FairLimit::new(1, 4),
+            home_work: FairLimit::new(8, 128),
             archives: FairLimit::new(4, 128),
             downloads: FairLimit::new(8, 256),
             conversions: FairLimit::new(1, 2),

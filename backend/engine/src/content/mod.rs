@@ -3,6 +3,7 @@
 pub(crate) mod archive;
 pub(crate) mod download;
 pub(crate) mod fair_limits;
+pub(crate) mod home_accounts;
 pub(crate) mod new_files;
 pub(crate) mod pieces;
 pub(crate) mod quota;

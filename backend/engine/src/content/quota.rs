@@ -9,10 +9,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use skep_files::Quota;
+use skep_homes::{Account, Amount, Place, Root};
 use skep_model::{Content, Digest, Job, JobFile, UserId};
 use skep_protocol::transfer::LARGE_FILE_BYTES;
 use skep_store::{DiskSpace, FILE_ROW_BYTES, LEAST_CONTENT_BYTES, StorageUse, Store};
 
+use crate::content::home_accounts::HomeAccounts;
 use crate::settings::Settings;
 use crate::support::lock;
 use crate::{Error, Result};
@@ -40,6 +43,7 @@ type ArrivingBytes = Arc<Mutex<HashMap<(UserId, Inflow), u64>>>;
 pub struct Quotas {
     store: Store,
     settings: Arc<Settings>,
+    pub(crate) homes: Arc<HomeAccounts>,
     /// This only rises while the server runs, so that nobody is shut out because something else fills the disk.
     default_bytes: AtomicU64,
     /// The bytes that are on their way in for each user, and are not yet counted as stored.
@@ -59,7 +63,20 @@ fn with_slack(bytes: u64, percent: u64) -> u64 {
     bytes + bytes * percent / 100
 }
 
+fn home_count(used: &StorageUse) -> Amount {
+    Amount {
+        bytes: used.home_bytes,
+        files: used.home_files,
+    }
+}
+
 impl UserQuota {
+    /// Returns what jobs and templates leave of the quota.
+    fn home_limit(&self) -> u64 {
+        self.bytes
+            .saturating_sub(self.used.job_file_bytes + self.used.record_bytes)
+    }
+
     pub fn room(&self) -> u64 {
         self.room_with_slack(0)
     }
@@ -106,8 +123,9 @@ impl Drop for Arrival {
 }
 
 impl Quotas {
-    pub(crate) fn new(store: Store, settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(store: Store, settings: Arc<Settings>, root: Arc<Root>) -> Self {
         Self {
+            homes: Arc::new(HomeAccounts::new(store.clone(), root)),
             store,
             settings,
             default_bytes: AtomicU64::default(),
@@ -134,11 +152,57 @@ impl Quotas {
     }
 
     pub(crate) async fn of(&self, user: UserId) -> Result<UserQuota> {
-        let used = self.store.storage_use(user).await?;
-        Ok(UserQuota {
+        Ok(self.with_home(user, self.store.storage_use(user).await?))
+    }
+
+    /// Puts the home folder's present count in place of the saved one, and brings its limit up to date.
+    fn with_home(&self, user: UserId, used: StorageUse) -> UserQuota {
+        let mut quota = UserQuota {
             used,
             bytes: self.quota_bytes(used.quota_mb),
-        })
+        };
+        if let Some(account) = self.homes.in_use(&Place::Home(user)) {
+            account.set_limit(quota.home_limit());
+            let home = account.used();
+            quota.used.home_bytes = home.bytes;
+            quota.used.home_files = home.files;
+        }
+        quota
+    }
+
+    /// Returns the account of a home folder or a group's folder, with its limit up to date.
+    pub(crate) async fn account_of(&self, place: &Place) -> Result<Arc<Account>> {
+        match place {
+            Place::Home(user) => {
+                let quota = self.of(*user).await?;
+                Ok(self
+                    .homes
+                    .open(place, home_count(&quota.used), quota.home_limit()))
+            }
+            Place::Group(_) => {
+                self.homes.set_deleted_groups_aside().await?;
+                Ok(self
+                    .homes
+                    .open(place, Amount::default(), self.default_bytes()))
+            }
+        }
+    }
+
+    /// Does what [`Self::of`] does, after a look at the home folder.
+    pub(crate) async fn measured(&self, user: UserId) -> Result<UserQuota> {
+        let place = Place::Home(user);
+        self.account_of(&place).await?;
+        self.homes.refresh(&place).await;
+        self.of(user).await
+    }
+
+    /// Starts to measure the folders whose counts may have drifted.
+    pub(crate) async fn measure_suspects(&self) -> Result<()> {
+        for place in self.homes.suspects() {
+            self.account_of(&place).await?;
+            self.homes.start_measuring(&place);
+        }
+        Ok(())
     }
 
     pub(crate) fn begin_upload(&self, user: UserId) -> Arrival {
@@ -157,8 +221,11 @@ impl Quotas {
     pub(crate) async fn review(&self) -> Result<HashSet<UserId>> {
         let users = self.store.everybodys_storage().await?;
         let disk = self.disk_space()?;
-        let stored: u64 = users.iter().map(|(_, used)| used.bytes()).sum();
-        let share = (disk.free + stored).min(disk.size) / DISK_SHARE;
+        let stored = users
+            .iter()
+            .map(|(_, used)| used.bytes())
+            .fold(0, u64::saturating_add);
+        let share = disk.free.saturating_add(stored).min(disk.size) / DISK_SHARE;
         // The quota is a round number of GiB, or of MiB on a small disk.
         let unit = if share >= 4 << 30 { 1 << 30 } else { 1 << 20 };
         self.default_bytes.fetch_max(
@@ -166,9 +233,17 @@ impl Quotas {
             Ordering::Relaxed,
         );
 
+        self.homes.set_groups_limit(self.default_bytes());
+        if self.settings.homes_folder.is_none() {
+            self.homes.disk_room.set(disk.room);
+        }
+
         let mut over_quota = HashSet::new();
-        for (user, used) in users {
-            if used.bytes() > with_slack(self.quota_bytes(used.quota_mb), STARTING_SLACK_PERCENT) {
+        for (user, saved) in users {
+            // A count that cannot be saved now is saved by a later review.
+            let _ = self.homes.save(user, home_count(&saved)).await;
+            let quota = self.with_home(user, saved);
+            if quota.used.bytes() > with_slack(quota.bytes, STARTING_SLACK_PERCENT) {
                 over_quota.insert(user);
             }
         }

@@ -1,16 +1,20 @@
-//! Adds, moves and deletes the files in a home folder.
+//! Adds, moves and deletes the files in a folder.
+
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::Stream;
+use skep_homes::{Error as Refusal, IfPresent, NewFile, Place};
 use skep_intake::Input;
-use skep_model::{JobFile, User};
+use skep_model::{FilePath, JobFile, User};
 use skep_protocol::rest::{Added, Move, Unpack};
 use skep_protocol::transfer::FileFacts;
-use skep_store::{HomeChange, HomeQuota, HomeRefusal, Uploader};
+use skep_store::Uploader;
 
-use crate::content::new_files::{HashedFiles, receive_file, with_facts};
-use crate::homes::paths::{folder_text, not_at_home, parse_path, parse_place, path_in};
-use crate::homes::{Homes, MAX_HOME_FILES};
+use crate::content::new_files::{receive_file, with_facts};
+use crate::content::verify_content;
+use crate::homes::Homes;
+use crate::homes::paths::{Spot, path_in};
 use crate::support::text::shown_folder;
 use crate::support::{blocking, now};
 use crate::{Error, Result};
@@ -23,10 +27,15 @@ pub enum Expected {
     Content(String),
 }
 
-fn describe_added(path: &str, files: &[JobFile]) -> Added {
-    let real_files = || files.iter().filter(|file| !file.path.is_folder_mark());
+fn describe_added(path: &str, files: &[NewFile]) -> Added {
+    let real_files = || {
+        files
+            .iter()
+            .map(|new| &new.file)
+            .filter(|file| !file.path.is_folder_mark())
+    };
     let digest = match files {
-        [only] => Some(only.digest.to_string()),
+        [only] => Some(only.file.digest.to_string()),
         _ => None,
     };
     Added {
@@ -38,9 +47,37 @@ fn describe_added(path: &str, files: &[JobFile]) -> Added {
     }
 }
 
+/// Works out the file's digest, unless that is known. This blocks.
+fn new_file(input: Input, is_mode_given: bool) -> Result<NewFile> {
+    let digest = match input.digest {
+        Some(digest) => digest,
+        None => skep_store::digest_of(&input.content)?,
+    };
+    let file = JobFile {
+        path: input.path,
+        digest,
+        size: input.size,
+        executable: input.executable,
+        modified_at: input.modified_at,
+    };
+    Ok(NewFile {
+        file,
+        content: input.content,
+        is_mode_given,
+    })
+}
+
+fn if_present(replace: bool) -> IfPresent {
+    if replace {
+        IfPresent::Replace
+    } else {
+        IfPresent::Refuse
+    }
+}
+
 impl Homes {
-    /// Stores the bytes as they are. `announced` is their length, if the client has given it. Bytes that
-    /// are there already meet any expectation.
+    /// Stores the bytes as they are. `announced` is their length, if the client has given it. Bytes
+    /// that are there already meet any expectation.
     pub async fn put(
         &self,
         actor: &User,
@@ -50,50 +87,34 @@ impl Homes {
         announced: Option<u64>,
         content: impl Stream<Item = Result<Bytes>>,
     ) -> Result<Added> {
-        let path = parse_path(path)?;
-        let old = self.file_at(actor, path.as_str()).await.ok();
-        let quota = self.quotas.of(actor.id).await?;
-        let room = quota.room() + old.as_ref().map_or(0, |file| file.size);
-        let mut arrival = self.quotas.begin_upload(actor.id);
+        let spot = self.find(actor, path)?;
+        let path = spot.named()?;
         self.quotas.require_disk_room(announced.unwrap_or(0))?;
-
         let scratch = self.store.blobs.scratch()?;
         let lease = self.store.blobs.lease();
         let uploader = Uploader::User(actor.id);
+
         let sent_ahead = facts.digest.clone();
         let file = match &sent_ahead {
             Some(digest) => {
+                self.supply(actor, [digest].into()).await?;
                 self.pieces
                     .claim(actor.id, uploader, vec![digest.clone()], &lease)
                     .await?;
                 self.store.blobs.path(digest)
             }
-            None if announced.is_some_and(|length| length > room) => return Err(quota.refusal()),
             None => {
-                // Other uploads that are under way may be replacing files too, so together they may have more.
-                let shared_room = room + self.settings.upload_limit();
-                let mut received = 0;
-                let admit = |bytes: u64| {
-                    received += bytes;
-                    if received > room || !arrival.add(bytes, shared_room) {
-                        return Err(quota.refusal());
-                    }
-                    self.quotas.require_disk_room(bytes)
-                };
-                let file = scratch.path().join("upload");
-                receive_file(&file, content, admit).await?;
-                file
+                self.receive(actor, &spot, scratch.path(), announced, content)
+                    .await?
             }
         };
 
-        let shown = path.to_string();
-        let own_lease = lease.clone();
-        let files = blocking(move || {
-            HashedFiles::of(vec![with_facts(Input::new(path, file)?, facts)])?.keep(&own_lease)
-        })
-        .await?;
+        let is_mode_given = facts.executable;
+        let new =
+            blocking(move || new_file(with_facts(Input::new(path, file)?, facts), is_mode_given))
+                .await?;
         let added = self
-            .replace_as_expected(actor, &shown, expected, old, files)
+            .replace_as_expected(actor, &spot, expected, new)
             .await?;
         if let Some(digest) = sent_ahead {
             self.store.uploads(uploader).forget(&digest);
@@ -101,180 +122,266 @@ impl Homes {
         Ok(added)
     }
 
+    /// Writes an upload to a new file in `scratch`, and stops it as soon as it cannot fit.
+    async fn receive(
+        &self,
+        actor: &User,
+        spot: &Spot,
+        scratch: &Path,
+        announced: Option<u64>,
+        content: impl Stream<Item = Result<Bytes>>,
+    ) -> Result<PathBuf> {
+        let usage = self.usage(&spot.place).await?;
+        let path = spot.text().to_owned();
+        let old = self
+            .try_work(actor.id, &spot.place, move |folder| folder.entry(&path))
+            .await?;
+
+        let old_bytes = old.ok().and_then(|old| old.size).unwrap_or(0);
+        let room = usage
+            .quota_bytes
+            .saturating_sub(usage.used_bytes + usage.other_bytes)
+            .saturating_add(old_bytes.min(usage.used_bytes));
+
+        let refusal = self.over_quota(&spot.place).await?;
+        if announced.is_some_and(|length| length > room) {
+            return Err(refusal);
+        }
+
+        // Other uploads that are under way may be replacing files too, so together they may have more.
+        let shared_room = room + self.settings.upload_limit();
+        let mut arrival = self.quotas.begin_upload(actor.id);
+        let mut received = 0;
+        let admit = |bytes: u64| {
+            received += bytes;
+            if received > room || !arrival.add(bytes, shared_room) {
+                return Err(Error::OverQuota(refusal.to_string()));
+            }
+            self.quotas.require_disk_room(bytes)
+        };
+        let file = scratch.join("upload");
+        receive_file(&file, content, admit).await?;
+        Ok(file)
+    }
+
     async fn replace_as_expected(
         &self,
         actor: &User,
-        path: &str,
+        spot: &Spot,
         expected: Expected,
-        old: Option<JobFile>,
-        files: Vec<JobFile>,
+        new: NewFile,
     ) -> Result<Added> {
-        let conflict = |how| Error::Changed(format!("\"{path}\" {how}, so nothing was saved."));
-        // The store removes the old file only if it is still the same, and then refuses to replace another.
-        let (remove, how) = match &expected {
-            Expected::Anything => return self.add(actor, path, files, true).await,
-            Expected::Nothing => (None, "exists already"),
-            Expected::Content(_) if old.is_none() => {
-                return Err(conflict("has been moved or deleted"));
+        let (if_present, how) = match expected {
+            Expected::Anything => {
+                return self.add(actor, spot, vec![new], IfPresent::Replace).await;
             }
-            Expected::Content(digest) => (
-                old.filter(|old| old.digest.as_str() == digest),
-                "has been changed elsewhere",
-            ),
+            Expected::Nothing => (IfPresent::Refuse, "exists already"),
+            Expected::Content(tag) => (IfPresent::ReplaceTagged(tag), "has been changed elsewhere"),
         };
-
-        let added = describe_added(path, &files);
-        match self
-            .change(actor, Vec::from_iter(remove), files, false)
-            .await?
-        {
-            None => Ok(added),
-            Some(HomeRefusal::Exists(_)) => Err(conflict(how)),
-            Some(refusal) => Err(self.explain(actor, refusal).await),
+        let conflict =
+            |how| Error::Changed(format!("\"{}\" {how}, so nothing was saved.", spot.text()));
+        match self.try_add(actor, spot, vec![new], if_present).await? {
+            Ok(added) => Ok(added),
+            Err(Refusal::Exists(_)) => Err(conflict(how)),
+            Err(Refusal::Missing(_)) => Err(conflict("has been moved or deleted")),
+            Err(refusal) => Err(self.explain(&spot.place, refusal).await),
         }
     }
 
-    /// Adds files whose contents are stored and held. `path` is the file or the folder that the answer names.
-    pub(crate) async fn add(
+    /// `spot` is the file or the folder that the answer names.
+    async fn add(
         &self,
         actor: &User,
-        path: &str,
+        spot: &Spot,
+        files: Vec<NewFile>,
+        if_present: IfPresent,
+    ) -> Result<Added> {
+        match self.try_add(actor, spot, files, if_present).await? {
+            Ok(added) => Ok(added),
+            Err(refusal) => Err(self.explain(&spot.place, refusal).await),
+        }
+    }
+
+    async fn try_add(
+        &self,
+        actor: &User,
+        spot: &Spot,
+        mut files: Vec<NewFile>,
+        if_present: IfPresent,
+    ) -> Result<skep_homes::Result<Added>> {
+        let added = describe_added(spot.text(), &files);
+        if self.settings.homes_folder.is_none() {
+            self.quotas.require_disk_room(added.bytes)?;
+        }
+        for new in &mut files {
+            new.file.modified_at.get_or_insert_with(now);
+        }
+
+        let adding = self.try_work(actor.id, &spot.place, move |folder| {
+            folder.add(&files, &if_present).map(|()| files)
+        });
+        let files = match adding.await? {
+            Ok(files) => files,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        if let Place::Home(user) = spot.place {
+            self.store
+                .note_home_contents(user, files.into_iter().map(|new| new.file).collect())
+                .await?;
+        }
+        Ok(Ok(added))
+    }
+
+    /// Copies stored files into a folder, which is made if need be.
+    pub(crate) async fn add_stored(
+        &self,
+        actor: &User,
+        folder: &str,
         files: Vec<JobFile>,
         replace: bool,
     ) -> Result<Added> {
-        let added = describe_added(path, &files);
-        match self.change(actor, Vec::new(), files, replace).await? {
-            None => Ok(added),
-            Some(refusal) => Err(self.explain(actor, refusal).await),
-        }
-    }
+        let spot = self.find(actor, folder)?;
+        self.usage(&spot.place).await?;
+        let lease = self.store.blobs.lease();
+        let files = self.contents.hold(&lease, files).await?;
 
-    async fn change(
-        &self,
-        actor: &User,
-        remove: Vec<JobFile>,
-        add: Vec<JobFile>,
-        replace: bool,
-    ) -> Result<Option<HomeRefusal>> {
-        let quota = HomeQuota {
-            bytes: self.quotas.of(actor.id).await?.bytes,
-            files: MAX_HOME_FILES.into(),
-        };
-        let change = HomeChange {
-            remove,
-            add,
-            replace,
-            quota,
-        };
-        let _permit = self.limits.changes.acquire(actor.id).await;
-        Ok(self.store.change_home(actor.id, &change, now()).await?)
+        let blobs = self.store.blobs.clone();
+        let top = spot.text().to_owned();
+        let files = blocking(move || {
+            let mut all = Vec::new();
+            for mut file in files {
+                verify_content(&blobs, &file)?;
+                file.path = path_in(&top, file.path.as_str())?;
+                all.push(NewFile {
+                    content: blobs.path(&file.digest),
+                    file,
+                    is_mode_given: true,
+                });
+            }
+            Ok(all)
+        })
+        .await?;
+        self.add(actor, &spot, files, if_present(replace)).await
     }
 
     /// A folder is deleted with all that is in it.
     pub async fn delete(&self, actor: &User, path: &str) -> Result<()> {
-        let path = parse_path(path)?;
-        if !self.store.delete_from_home(actor.id, &path).await? {
-            return Err(not_at_home(&path));
-        }
-        Ok(())
+        let spot = self.find(actor, path)?;
+        let path = spot.named()?;
+        let outcome = self
+            .work(actor.id, &spot.place, move |folder| folder.delete(&path))
+            .await;
+        self.quotas.homes.suspect(&spot.place);
+        outcome
     }
 
     pub async fn rename(&self, actor: &User, request: Move) -> Result<Added> {
-        let from = parse_path(&request.from)?;
+        let source = self.find(actor, &request.from)?;
+        let destination = self.find(actor, &request.to)?;
+        if source.place != destination.place {
+            return Err(Error::invalid(
+                "Files cannot be moved between a home folder and a group's folder here. Use mv in a terminal.",
+            ));
+        }
+        let from = source.named()?;
         // As with mv, a path that ends in a slash is the folder to move it into.
-        let to = match parse_place(&request.to)? {
-            Some(to) if !request.to.ends_with('/') => to,
-            folder => path_in(folder_text(&folder), from.file_name())?,
+        let to = match &destination.path {
+            Some(to) if !request.to.ends_with('/') => to.clone(),
+            _ => path_in(destination.text(), from.file_name())?,
         };
-        if to.beneath(from.as_str()).is_some() {
-            return Err(Error::invalid(format!(
-                "\"{from}\" cannot be moved into itself."
-            )));
-        }
 
-        let _permit = self.limits.changes.acquire(actor.id).await;
-        let extent = self.store.home_extent(actor.id, &from).await?;
-        if extent.rows == 0 {
-            return Err(not_at_home(&from));
-        }
-        if let Some(refusal) = self
-            .store
-            .move_in_home(actor.id, &from, &to, &extent, request.replace)
-            .await?
-        {
-            return Err(self.explain(actor, refusal).await);
-        }
+        let known = self.contents_once_moved(&source.place, &from, &to).await?;
+        let added = self
+            .work(actor.id, &source.place, move |folder| {
+                let moved = folder.rename(&from, &to, request.replace)?;
+                let digest = folder.open(&to).and_then(|open| folder.tag_of(&open)).ok();
+                Ok(Added {
+                    path: to.to_string(),
+                    files: moved.files,
+                    bytes: moved.bytes,
+                    notes: Vec::new(),
+                    digest,
+                })
+            })
+            .await?;
+        self.store.note_home_contents(actor.id, known).await?;
+        self.quotas.homes.suspect(&source.place);
+        Ok(added)
+    }
 
-        let file = self.file_at(actor, to.as_str()).await.ok();
-        Ok(Added {
-            path: to.to_string(),
-            files: extent.files as u64,
-            bytes: extent.bytes as u64,
-            notes: Vec::new(),
-            digest: file.map(|file| file.digest.to_string()),
-        })
+    /// Returns the known contents at or beneath `from`, with the paths that a move gives them.
+    async fn contents_once_moved(
+        &self,
+        place: &Place,
+        from: &FilePath,
+        to: &FilePath,
+    ) -> Result<Vec<JobFile>> {
+        let Place::Home(user) = place else {
+            return Ok(Vec::new());
+        };
+        let mut moved = Vec::new();
+        for file in self.store.home_contents(*user).await? {
+            if file.path.is_within(from)
+                && let Ok(path) = path_in(
+                    to.as_str(),
+                    file.path.beneath(from.as_str()).unwrap_or_default(),
+                )
+            {
+                moved.push(JobFile { path, ..file });
+            }
+        }
+        Ok(moved)
     }
 
     pub async fn unpack(&self, actor: &User, request: Unpack) -> Result<Added> {
-        let permit = self.limits.drafts.acquire(actor.id).await;
-        let lease = self.store.blobs.lease();
-        let stored = self.file_at(actor, &request.path).await?;
-        let archive = self
-            .contents
-            .as_inputs(&lease, vec![stored])
-            .await?
-            .remove(0);
-        let folder = match &request.to {
-            Some(folder) => folder_text(&parse_place(folder)?).to_owned(),
-            None => archive.path.parent().to_owned(),
+        let source = self.find(actor, &request.path)?;
+        let path = source.named()?;
+        let destination = match &request.to {
+            Some(folder) => self.find(actor, folder)?,
+            None => Spot {
+                path: path.parent().parse().ok(),
+                ..source.clone()
+            },
         };
+        let permit = self.limits.drafts.acquire(actor.id).await;
 
+        // The archive is read from a copy, since a job could change it meanwhile.
         let scratch = self.store.blobs.scratch()?;
+        let own_path = path.clone();
+        let open = self
+            .work(actor.id, &source.place, move |folder| {
+                folder.open(&own_path)
+            })
+            .await?;
+        self.require_room_to_copy(actor, open.size).await?;
+        self.quotas.require_disk_room(open.size)?;
+
+        self.usage(&destination.place).await?;
         let limits = self.quotas.unpacking_limits(actor.id).await?;
-        let quota = self.quotas.of(actor.id).await?;
-        let own_folder = folder.clone();
-        let own_lease = lease.clone();
-        let (files, notes) = blocking(move || {
+        let top = destination.text().to_owned();
+        let (files, notes, _scratch) = blocking(move || {
             let _permit = permit;
+            let copy = scratch.path().join("archive");
+            std::io::copy(
+                &mut std::io::Read::take(open.file, open.size),
+                &mut std::fs::File::create_new(&copy)?,
+            )?;
+
             let mut notes = Vec::new();
-            let mut inputs = skep_intake::unpack(&archive, scratch.path(), limits, &mut notes)?;
-            for input in &mut inputs {
-                input.path = path_in(&own_folder, input.path.as_str())?;
+            let mut files = Vec::new();
+            for mut input in
+                skep_intake::unpack(&Input::new(path, copy)?, scratch.path(), limits, &mut notes)?
+            {
+                input.path = path_in(&top, input.path.as_str())?;
+                files.push(new_file(input, true)?);
             }
-            if inputs.iter().map(|input| input.size).sum::<u64>() > quota.bytes {
-                return Err(quota.refusal());
-            }
-            Ok((HashedFiles::of(inputs)?.keep(&own_lease)?, notes))
+            Ok((files, notes, scratch))
         })
         .await?;
 
-        let added = self.add(actor, &folder, files, request.replace).await?;
+        let added = self
+            .add(actor, &destination, files, if_present(request.replace))
+            .await?;
         Ok(Added { notes, ..added })
-    }
-
-    async fn explain(&self, actor: &User, refusal: HomeRefusal) -> Error {
-        match refusal {
-            HomeRefusal::Exists(path) => Error::NameTaken(format!(
-                "Your home folder has another \"{path}\", so nothing was changed. Choose another place, or \
-                 ask to replace it."
-            )),
-            HomeRefusal::FolderExists(path) => Error::NameTaken(format!(
-                "There is already a folder \"{path}\", so nothing was changed. Choose another name, or move \
-                 the files themselves into it."
-            )),
-            HomeRefusal::FileAndFolder(path) => Error::NameTaken(format!(
-                "\"{path}\" would be both a file and a folder, so nothing was changed."
-            )),
-            HomeRefusal::PathTooLong => {
-                Error::invalid("A path would have more than 1024 bytes, so nothing was changed.")
-            }
-            HomeRefusal::TooManyFiles => Error::OverQuota(format!(
-                "That would pass your quota of {MAX_HOME_FILES} files. Delete some first."
-            )),
-            HomeRefusal::OverQuota => match self.quotas.of(actor.id).await {
-                Ok(quota) => quota.refusal(),
-                Err(error) => error,
-            },
-        }
     }
 }

@@ -13,6 +13,7 @@ use crate::content::Contents;
 use crate::content::quota::Quotas;
 use crate::content::upload::Upload;
 use crate::homes::Homes;
+use crate::homes::copies::FolderCopy;
 use crate::jobs::templates::Templates;
 use crate::queue::feed::QueueFeed;
 use crate::settings::Settings;
@@ -138,11 +139,14 @@ impl Drafts {
             .as_inputs(&upload.lease, template_files)
             .await?;
 
-        let mut from_home = Vec::new();
+        let mut copy = FolderCopy::default();
         if let Some(folder) = &spec.folder {
-            let files = self.homes.folder_contents(actor, folder).await?;
-            from_home = self.contents.as_inputs(&upload.lease, files).await?;
+            copy = self
+                .homes
+                .copy_folder(actor, folder, &mut upload, |_, _| true)
+                .await?;
         }
+        let from_home = copy.inputs;
         let uploaded = std::mem::take(&mut upload.inputs);
         if uploaded.is_empty() {
             // No file comes first, so the main one must be looked for.
@@ -160,7 +164,9 @@ impl Drafts {
             may_replace_main,
             limits,
         };
-        self.plan(actor, spec, upload, files).await
+        let mut draft = self.plan(actor, spec, upload, files).await?;
+        draft.planned.notes.extend(copy.note);
+        Ok(draft)
     }
 
     /// `inputs` are those of the original job, and `upload` holds their contents.

@@ -16,7 +16,7 @@ use crate::content::archive::Archive;
 use crate::content::download::Download;
 use crate::content::fair_limits::FairLimits;
 use crate::homes::Homes;
-use crate::homes::paths::{folder_text, parse_path, parse_place, path_in};
+use crate::homes::paths::{parse_path, parse_place};
 use crate::jobs::lookup::Jobs;
 use crate::running::RunningJobs;
 use crate::workers::node_files::NodeFiles;
@@ -263,7 +263,7 @@ impl JobFileAccess {
                 "Job {id} has not ended. Its files can be saved when it has."
             )));
         }
-        let folder = parse_place(&request.to.unwrap_or_else(|| format!("job-{id}")))?;
+        let folder = request.to.unwrap_or_else(|| format!("job-{id}"));
         let paths = request
             .paths
             .iter()
@@ -272,7 +272,8 @@ impl JobFileAccess {
         let files = self.select(actor, id, &paths).await?;
 
         let mut added = self
-            .copy_home(actor, folder_text(&folder), files, request.replace)
+            .homes
+            .add_stored(actor, &folder, files, request.replace)
             .await?;
         if job.folder_kept_until.is_some() {
             added.notes.push(format!(
@@ -289,24 +290,9 @@ impl JobFileAccess {
         // The job is looked at second, so that its files cannot have been removed in between.
         self.jobs.find_with_files(actor, Action::View, id).await?;
         let folder = format!("job-{id}-source");
-        if self.homes.first_file(actor, &folder).await.is_err() {
-            self.copy_home(actor, &folder, files, false).await?;
+        if self.homes.entry(actor, &folder).await.is_err() {
+            self.homes.add_stored(actor, &folder, files, false).await?;
         }
         Ok(folder)
-    }
-
-    async fn copy_home(
-        &self,
-        actor: &User,
-        folder: &str,
-        mut files: Vec<JobFile>,
-        replace: bool,
-    ) -> Result<Added> {
-        for file in &mut files {
-            file.path = path_in(folder, file.path.as_str())?;
-        }
-        let lease = self.store.blobs.lease();
-        let files = self.contents.hold(&lease, files).await?;
-        self.homes.add(actor, folder, files, replace).await
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod slurm;
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
@@ -37,6 +38,9 @@ pub struct Settings {
     /// This quota covers all that a user stores. Without it, the quota follows the size of the
     /// disk.
     pub home_quota_mb: Option<u32>,
+    /// Home folders are kept here, on a site's file system, and not in the data folder.
+    #[serde(deserialize_with = "whole_path")]
+    pub homes_folder: Option<PathBuf>,
     pub output_limit_mb: NonZeroU32,
     pub result_limit_mb: NonZeroU32,
     /// With 0, a job may write as much as its node can spare.
@@ -123,6 +127,18 @@ fn duration<'de, D: Deserializer<'de>>(text: D) -> std::result::Result<Option<u3
         .map_err(serde::de::Error::custom)
 }
 
+fn whole_path<'de, D: Deserializer<'de>>(
+    text: D,
+) -> std::result::Result<Option<PathBuf>, D::Error> {
+    let path = PathBuf::deserialize(text)?;
+    if !path.is_absolute() {
+        return Err(serde::de::Error::custom(
+            "the path must be whole, such as /lustre/skep/homes",
+        ));
+    }
+    Ok(Some(path))
+}
+
 fn positive(default: u32) -> NonZeroU32 {
     NonZeroU32::new(default).expect("no default is zero")
 }
@@ -136,6 +152,7 @@ impl Default for Settings {
             unpacked_limit_mb: positive(1024),
             file_limit: positive(500_000),
             home_quota_mb: None,
+            homes_folder: None,
             output_limit_mb: positive(64),
             result_limit_mb: positive(100 << 10),
             disk_limit_mb: 0,

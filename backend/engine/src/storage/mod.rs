@@ -40,7 +40,7 @@ impl UserStorage {
                 user.ok_or_else(|| Error::NotFound(format!("user \"{name}\"")))?
             }
         };
-        let quota = self.quotas.of(owner.id).await?;
+        let quota = self.quotas.measured(owner.id).await?;
         let largest = self
             .limits
             .listings

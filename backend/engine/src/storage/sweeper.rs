@@ -51,6 +51,9 @@ impl Sweeper {
             if let Err(error) = self.store.sweep_contents().await {
                 tracing::warn!("Cannot clear away unused files: {error}");
             }
+            // Errors are logged where they arise, and the next round tries again.
+            tokio::spawn(self.quotas.homes.clone().clear_away_deleted());
+            let _ = self.quotas.measure_suspects().await;
             self.review_quotas().await;
             tokio::time::sleep(SWEEP_INTERVAL.min(expiry_interval)).await;
         }

@@ -1,10 +1,10 @@
 //! The bodies of the routes about a user's home folder.
 
 use serde::{Deserialize, Serialize};
-use skep_model::{FilePath, Timestamp};
+use skep_model::{FilePath, Name, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
-/// The size of your home folder, and your quota.
+/// The size of your home folder or of a group's folder, and its quota.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Home {
     /// The size of all files in the home folder.
@@ -14,8 +14,12 @@ pub struct Home {
     /// The part of that quota that your jobs and templates take.
     #[serde(default)]
     pub other_bytes: u64,
+    /// The number of files, folders and links.
     pub files: u64,
     pub quota_files: u64,
+    /// The groups whose folders you may use.
+    #[serde(default)]
+    pub groups: Vec<Name>,
 }
 
 /// A file in your home folder.
@@ -38,6 +42,16 @@ pub struct HomeFilter {
     pub path: Option<String>,
     /// The `next` of the previous page.
     pub cursor: Option<String>,
+    /// Lists this group's folder, and not your home folder.
+    pub group: Option<String>,
+}
+
+/// The choice of the folder that a request's paths start from.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct GroupChoice {
+    /// Works in this group's folder, and not in your home folder.
+    pub group: Option<String>,
 }
 
 /// A request to move or rename something in your home folder.

@@ -102,6 +102,14 @@ pub(crate) async fn save(db: &mut SqliteConnection, setup: &Setup) -> Result<()>
 
 async fn save_groups(db: &mut SqliteConnection, groups: &[Group]) -> Result<()> {
     let groups = to_json(&groups);
+    sqlx::query!(
+        "INSERT OR IGNORE INTO deleted_group_folders SELECT name FROM user_groups
+         WHERE name NOT IN (SELECT value ->> 'name' FROM json_each(?))",
+        &*groups
+    )
+    .execute(&mut *db)
+    .await?;
+
     // The memberships are deleted with their groups.
     sqlx::query!("DELETE FROM user_groups")
         .execute(&mut *db)

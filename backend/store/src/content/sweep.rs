@@ -142,10 +142,9 @@ fn remove_abandoned(incoming: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use skep_model::{JobFile, Timestamp, UserId};
 
     use super::*;
-    use crate::{HomeChange, HomeQuota, Lease, digest_of};
+    use crate::{Lease, digest_of};
 
     async fn store_with_a_user() -> (tempfile::TempDir, Store) {
         let data = tempfile::tempdir().unwrap();
@@ -165,27 +164,12 @@ mod tests {
         (digest, lease)
     }
 
+    /// Adds a row of the kind that earlier releases kept home folders in.
     async fn save_at_home(store: &Store, path: &str, digest: &Digest) {
-        let file = JobFile {
-            path: path.parse().unwrap(),
-            digest: digest.clone(),
-            size: 1,
-            executable: false,
-            modified_at: None,
-        };
-        let change = HomeChange {
-            remove: Vec::new(),
-            add: vec![file],
-            replace: true,
-            quota: HomeQuota {
-                bytes: 9999,
-                files: 9,
-            },
-        };
-        let refusal = store
-            .change_home(UserId(1), &change, Timestamp::from_millis(0))
-            .await;
-        assert!(refusal.unwrap().is_none());
+        let row = sqlx::query("INSERT OR REPLACE INTO home_files VALUES (1, ?, ?, 1, 0, 0)")
+            .bind(path)
+            .bind(digest.as_str());
+        row.execute(&store.writer).await.unwrap();
     }
 
     async fn survives_a_sweep(store: &Store, digest: &Digest) -> bool {

@@ -7,8 +7,10 @@ use skep_model::records::ReusableBuild;
 use skep_model::{Event, Job, JobId, JobOrder, JobState, Timestamp, UserId};
 use sqlx::{QueryBuilder, Sqlite};
 
-use crate::content::homes::DELETED_AT_ONCE;
 use crate::{Result, Store, from_json, parse};
+
+/// Other writes wait while this many rows are deleted.
+const DELETED_AT_ONCE: u32 = 1000;
 
 /// A filter on jobs. A group's members are left out unless `array` names it, and are then sorted by
 /// index.

@@ -11,10 +11,12 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use skep_homes::{HOMES_FOLDER, Unpacker};
 use skep_model::JobId;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
+use crate::homes::backup::KnownHomes;
 use crate::maintenance::check::check_against;
 use crate::maintenance::ids;
 use crate::maintenance::schema;
@@ -29,6 +31,8 @@ pub struct Backup {
     /// Each fault is a sentence on something in the backup that is damaged or missing. The rest is
     /// sound.
     pub faults: Vec<String>,
+    /// Each warning is a sentence on something in a home folder that a backup cannot hold.
+    pub warnings: Vec<String>,
 }
 
 /// No content is deleted for as long as the returned file is open.
@@ -76,7 +80,7 @@ fn append(
     tar.append_data(&mut header, name, file.chain(io::repeat(b'\n')).take(size))
 }
 
-pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
+pub async fn back_up(data: &Path, out: impl Write + Send) -> Result<Backup> {
     let _lock = keep_sweeps_out(data)?;
     let mut live = schema::read_only(&data.join(DATABASE)).await?;
     let logs = Logs::new(data);
@@ -101,6 +105,13 @@ pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
     sqlx::query("UPDATE nodes SET machine = json_set(machine, '$.boot_id', '')")
         .execute(&mut db)
         .await?;
+    let homes = KnownHomes::read(&mut db, data).await?;
+    if homes.is_some() {
+        // A restore puts them in the data folder.
+        sqlx::query("UPDATE homes_folder SET path = NULL")
+            .execute(&mut db)
+            .await?;
+    }
     let all = jobs(&mut db, false).await?;
     let unfinished = HashSet::<JobId>::from_iter(jobs(&mut db, true).await?);
     db.close().await?;
@@ -127,25 +138,44 @@ pub async fn back_up(data: &Path, out: impl Write) -> Result<Backup> {
     COPIED_PATHS
         .iter()
         .try_for_each(|name| append(&mut tar, &data.join(name), name.as_ref(), u64::MAX))?;
+    let findings = homes
+        .map(|homes| homes.pack(&mut tar))
+        .transpose()?
+        .unwrap_or_default();
     tar.into_inner()?.finish()?.flush()?;
+
+    let mut faults = check_against(&snapshot, data).await?.faults;
+    faults.extend(findings.faults);
     Ok(Backup {
         jobs: all.len(),
-        faults: check_against(&snapshot, data).await?.faults,
+        faults,
+        warnings: findings.warnings,
     })
 }
 
-fn unpack(backup: impl Read, into: &Path) -> io::Result<()> {
+/// Returns a sentence on each file of a home folder that could not be restored.
+fn unpack(backup: impl Read, into: &Path) -> io::Result<Vec<String>> {
     let mut tar = tar::Archive::new(GzDecoder::new(backup));
-    tar.unpack(into)?;
+    let mut homes = Unpacker::new(into)?;
+    for entry in tar.entries()? {
+        let mut entry = entry?;
+        if Unpacker::takes(&entry.path()?) {
+            homes.unpack(&mut entry)?;
+        } else {
+            entry.unpack_in(into)?;
+        }
+    }
+
     // The checksum comes last.
-    io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop)
+    io::copy(&mut tar.into_inner(), &mut io::sink())?;
+    homes.finish()
 }
 
 /// Unpacks a backup into a folder that holds no cluster.
 pub async fn restore(backup: impl Read, data: &Path) -> Result<Backup> {
     fs::create_dir_all(data)?;
     let _lock = schema::lock(data)?;
-    if [DATABASE, "skep.db-wal", "logs"]
+    if [DATABASE, "skep.db-wal", "logs", HOMES_FOLDER]
         .iter()
         .chain(&COPIED_PATHS)
         .any(|name| data.join(name).exists())
@@ -154,7 +184,7 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<Backup> {
     }
     let scratch = tempfile::TempDir::new_in(data)?;
     let snapshot = scratch.path().join(DATABASE);
-    unpack(backup, scratch.path()).map_err(|error| {
+    let mut faults = unpack(backup, scratch.path()).map_err(|error| {
         let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
             error.source()
         })
@@ -169,7 +199,7 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<Backup> {
         .modified()?
         .elapsed()
         .unwrap_or_default();
-    let faults = check_against(&snapshot, scratch.path()).await?.faults;
+    faults.extend(check_against(&snapshot, scratch.path()).await?.faults);
 
     let mut db = SqliteConnectOptions::new()
         .filename(&snapshot)
@@ -193,5 +223,6 @@ pub async fn restore(backup: impl Read, data: &Path) -> Result<Backup> {
     Ok(Backup {
         jobs: count,
         faults,
+        warnings: Vec::new(),
     })
 }

@@ -1,4 +1,4 @@
-//! Verifies a data folder: its database, every stored content, and every log.
+//! Verifies a data folder: its database, every stored content, every log and the home folders.
 //!
 //! It reads the folder of any release, changes nothing, and works while the server runs.
 
@@ -10,6 +10,7 @@ use futures_util::TryStreamExt;
 use skep_model::{Digest, JobId};
 use sqlx::{Connection, SqliteConnection};
 
+use crate::homes::backup::KnownHomes;
 use crate::maintenance::backup;
 use crate::maintenance::schema;
 use crate::{Blobs, DATABASE, Logs, Result, parse};
@@ -37,6 +38,8 @@ const REFERENCES: [(&str, &str); 3] = [
 pub struct CheckReport {
     /// Each fault is a sentence on something that is damaged or missing.
     pub faults: Vec<String>,
+    /// Each warning is a sentence on something in a home folder that a backup cannot hold.
+    pub warnings: Vec<String>,
     /// How many different contents the database names.
     pub contents: u64,
     /// Stored contents that the database does not name. They do no harm, and only take up space.
@@ -46,7 +49,23 @@ pub struct CheckReport {
 
 pub async fn check(data: &Path) -> Result<CheckReport> {
     let _lock = backup::keep_sweeps_out(data)?;
-    check_against(&data.join(DATABASE), data).await
+    let mut report = check_against(&data.join(DATABASE), data).await?;
+
+    let mut db = schema::read_only(&data.join(DATABASE)).await?;
+    let homes = KnownHomes::read(&mut db, data).await;
+    db.close().await?;
+    match homes {
+        Ok(Some(homes)) => {
+            // Home folders have no digests to compare, so they are read as a backup would read them.
+            let findings = homes.pack(&mut tar::Builder::new(std::io::sink()))?;
+            report.faults.extend(findings.faults);
+            report.warnings = findings.warnings;
+        }
+        Err(error) if report.faults.is_empty() => return Err(error),
+        // The faults say why the database cannot be read.
+        Ok(None) | Err(_) => {}
+    }
+    Ok(report)
 }
 
 /// Checks `database`, and the files in `data` that it names.

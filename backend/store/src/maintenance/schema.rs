@@ -75,7 +75,7 @@ pub(crate) async fn require_database_for_files(data: &Path) -> Result<()> {
     let has_entries = |folder: &&str| {
         fs::read_dir(data.join(folder)).is_ok_and(|mut entries| entries.next().is_some())
     };
-    if !["blobs", "logs"].iter().any(has_entries) {
+    if !["blobs", "logs", "homes/users"].iter().any(has_entries) {
         return Ok(());
     }
     let database = data.join(DATABASE);

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::extract::State;
-use skep_engine::{Engine, Error, Expected};
+use skep_engine::{Engine, Error, Expected, HomeEntryKind};
+use skep_model::home::path_in_group;
 use skep_model::{FilePath, Timestamp, User};
 
 use super::editor_url;
@@ -18,7 +19,7 @@ use crate::web::page::{Result, redirect};
 use crate::web::session::Visitor;
 
 const PROJECTS_SHOWN: usize = 30;
-const MAX_ENTRIES_SEARCHED: u32 = 5000;
+const MAX_ENTRIES_SEARCHED: usize = 5000;
 const SOURCE_EXTENSIONS: [&str; 11] = [
     "c", "cc", "cpp", "cxx", "f", "f90", "f95", "f08", "py", "pbs", "sh",
 ];
@@ -70,6 +71,7 @@ fn is_source_or_makefile(name: &str) -> bool {
 pub(super) async fn project_of<'a>(
     engine: &Engine,
     user: &User,
+    group: Option<&str>,
     path: &'a FilePath,
 ) -> skep_engine::Result<&'a str> {
     let mut parent = None;
@@ -81,13 +83,14 @@ pub(super) async fn project_of<'a>(
             return Ok(parent);
         }
 
-        let entries = engine
+        let page = engine
             .homes
-            .entries(user, folder, 0, MAX_ENTRIES_SEARCHED)
+            .entries(user, &path_in_group(group, folder), 0, MAX_ENTRIES_SEARCHED)
             .await?;
-        if entries
+        if page
+            .entries
             .iter()
-            .any(|entry| !entry.is_folder && is_source_or_makefile(&entry.name))
+            .any(|entry| entry.kind == HomeEntryKind::File && is_source_or_makefile(&entry.name))
         {
             return Ok(folder);
         }
@@ -120,20 +123,14 @@ pub(super) async fn projects_page(
     form_error: &FormError,
 ) -> Result {
     let mut last_changes: BTreeMap<String, Timestamp> = BTreeMap::new();
-    for entry in engine.homes.tree(&visitor.user, "").await? {
-        let path = &entry.file.path;
-        if !is_source(path.file_name()) {
-            continue;
-        }
+    for (path, modified_at) in engine.homes.search(&visitor.user, is_source).await? {
         // A project's sources may lie in folders within it. Each example is a project of its own.
         let folder = path
             .folders()
             .find(|folder| *folder != "examples")
             .unwrap_or(".");
-        let latest = last_changes
-            .entry(folder.to_owned())
-            .or_insert(entry.modified_at);
-        *latest = entry.modified_at.max(*latest);
+        let latest = last_changes.entry(folder.to_owned()).or_insert(modified_at);
+        *latest = modified_at.max(*latest);
     }
 
     let mut projects = Vec::from_iter(last_changes);
@@ -165,7 +162,7 @@ async fn write_starter<'a>(
 ) -> skep_engine::Result<&'a str> {
     let folder =
         parse::given(&form.name).ok_or_else(|| Error::invalid("Give the project a name."))?;
-    if engine.homes.first_file(user, folder).await.is_ok() {
+    if engine.homes.entry(user, folder).await.is_ok() {
         return Err(Error::NameTaken(format!(
             "Your home folder has a \"{folder}\" already. Choose another name."
         )));

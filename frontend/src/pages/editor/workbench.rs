@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use skep_engine::{Engine, Error};
+use skep_model::home::{path_in_group, split_group, split_home};
 use skep_model::spec::{FIELDS, Field, Section};
 use skep_model::{FilePath, JobId, JobSpec, Mpi, Queue, User};
 use skep_protocol::rest::Job;
@@ -135,18 +136,38 @@ pub(super) struct EditorQuery {
     job: String,
 }
 
+/// Returns a folder's path from the top of the home folder, or a whole path if it is a group's.
+fn plain_folder(user: &User, typed: &str) -> String {
+    if let (Some(_), _) = split_group(typed) {
+        return typed
+            .trim_end_matches("/.")
+            .trim_end_matches('/')
+            .to_owned();
+    }
+    let path = match split_home(typed) {
+        (Some(owner), rest) if owner == user.name.as_str() => rest,
+        _ => typed,
+    };
+    match path.trim_matches('/') {
+        "" => ".",
+        path => path,
+    }
+    .to_owned()
+}
+
 pub(super) async fn show(
     State(engine): State<Engine>,
     visitor: Visitor,
     Query(query): Query<EditorQuery>,
 ) -> Result {
     let user = &visitor.user;
-    if let Some(path) = parse::optional::<FilePath>(&query.path)? {
-        let folder = project_of(&engine, user, &path).await?;
+    let (group, path) = split_group(&query.path);
+    if let Some(path) = parse::optional::<FilePath>(path)? {
+        let folder = project_of(&engine, user, group, &path).await?;
         let file = path.beneath(folder).unwrap_or(path.as_str());
         return Ok(redirect(&url_with_query(
             "/editor",
-            &[("folder", folder), ("file", file)],
+            &[("folder", &path_in_group(group, folder)), ("file", file)],
         )));
     }
     let Some(folder) = parse::given(&query.folder) else {
@@ -162,7 +183,7 @@ pub(super) async fn show(
     let nodes = engine.cluster.nodes.list(user);
 
     Ok(html_with_inline_styles(&EditorPage {
-        folder: folder.trim_matches('/').to_owned(),
+        folder: plain_folder(user, folder),
         job: job.as_ref().map(|job| job.id),
         form: JobForm::of_spec(spec),
         other_settings: carried_over(spec),

@@ -52,25 +52,8 @@ pub(super) async fn act(
     Query(query): Query<FilesQuery>,
     PostedBody(visitor, body): PostedBody,
 ) -> Result {
-    let user = &visitor.user;
-    let folder = query.path.trim_matches('/');
-    let result = perform(&engine, user, folder, body.read_with_lists()?).await;
-
-    // A folder would otherwise vanish with its last file, while the user is looking at it.
-    let has_vanished = matches!(
-        engine.homes.first_file(user, folder).await,
-        Err(Error::NotFound(_))
-    );
-    if has_vanished {
-        let is_kept = make_folder(&engine, user, folder).await.is_ok();
-        if !is_kept && result.is_ok() {
-            // The disk is full, which is no reason to say that the deletion failed.
-            return Ok(redirect("/files"));
-        }
-    }
-
-    match result {
-        Ok(message) => Ok(redirect_with_message(&folder_url(folder), message)),
+    match perform(&engine, &visitor.user, &query, body.read_with_lists()?).await {
+        Ok(message) => Ok(redirect_with_message(&query.url(), message)),
         Err(error) => home_page(&engine, visitor, &query, &error.into()).await,
     }
 }
@@ -79,15 +62,16 @@ pub(super) async fn act(
 async fn perform(
     engine: &Engine,
     user: &User,
-    folder: &str,
+    query: &FilesQuery,
     form: EntriesForm,
 ) -> skep_engine::Result<String> {
+    let folder = query.plain_path();
     let answer = form.answer.trim();
 
     if let Some(from) = form.rename {
         let request = Move {
-            from,
-            to: child_path(folder, answer),
+            from: query.typed(&from),
+            to: query.typed(&child_path(folder, answer)),
             replace: false,
         };
         engine.homes.rename(user, request).await?;
@@ -95,7 +79,7 @@ async fn perform(
     }
     if let Some(path) = form.unpack {
         let request = Unpack {
-            path,
+            path: query.typed(&path),
             to: None,
             replace: false,
         };
@@ -106,18 +90,14 @@ async fn perform(
 
     match form.action.as_str() {
         "folder" => {
-            make_folder(engine, user, &format!("{folder}/{answer}")).await?;
+            let mark = query.typed(&child_path(&format!("{folder}/{answer}"), FOLDER_MARK));
+            put_text(engine, user, &mark, "", Expected::Anything).await?;
             Ok(format!("Made the folder \"{answer}\"."))
         }
-        "move" => move_all(engine, user, &form.selected, answer).await,
-        "delete" => delete_all(engine, user, &form.selected).await,
+        "move" => move_all(engine, user, query, &form.selected, answer).await,
+        "delete" => delete_all(engine, user, query, &form.selected).await,
         _ => Err(malformed("it names no action")),
     }
-}
-
-async fn make_folder(engine: &Engine, user: &User, folder: &str) -> skep_engine::Result<()> {
-    let mark = child_path(folder, FOLDER_MARK);
-    put_text(engine, user, &mark, "", Expected::Anything).await
 }
 
 struct Failure<'a> {
@@ -128,14 +108,15 @@ struct Failure<'a> {
 async fn move_all(
     engine: &Engine,
     user: &User,
+    query: &FilesQuery,
     paths: &[String],
     destination: &str,
 ) -> skep_engine::Result<String> {
     let mut failures = Vec::new();
     for path in paths {
         let request = Move {
-            from: path.clone(),
-            to: format!("{}/", destination.trim_matches('/')),
+            from: query.typed(path),
+            to: query.typed(&format!("{}/", destination.trim_matches('/'))),
             replace: false,
         };
         if let Err(error) = engine.homes.rename(user, request).await {
@@ -145,10 +126,15 @@ async fn move_all(
     summarise("Moved", paths.len(), failures)
 }
 
-async fn delete_all(engine: &Engine, user: &User, paths: &[String]) -> skep_engine::Result<String> {
+async fn delete_all(
+    engine: &Engine,
+    user: &User,
+    query: &FilesQuery,
+    paths: &[String],
+) -> skep_engine::Result<String> {
     let mut failures = Vec::new();
     for path in paths {
-        if let Err(error) = engine.homes.delete(user, path).await {
+        if let Err(error) = engine.homes.delete(user, &query.typed(path)).await {
             failures.push(Failure { path, error });
         }
     }

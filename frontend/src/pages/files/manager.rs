@@ -1,10 +1,11 @@
-//! The file manager's page, for a home folder and for a job's files.
+//! The file manager's page, for a home folder, a group's folder and a job's files.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::extract::State;
-use skep_engine::{Engine, Error};
+use skep_engine::{Engine, Error, HomeEntry, HomeEntryKind};
+use skep_model::home::{path_in_group, split_group};
 use skep_model::{FOLDER_MARK, FileOrigin, JobId, Timestamp, User};
 use skep_protocol::rest::{File, Home, Job};
 
@@ -21,18 +22,40 @@ const ARCHIVE_EXTENSIONS: [&str; 4] = [".zip", ".tar", ".tar.gz", ".tgz"];
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 pub(super) struct FilesQuery {
-    pub path: String,
+    path: String,
+    /// The group whose folder is shown. The path may name it too, as in `/groups/NAME/sub`.
+    group: Option<String>,
     /// The number of entries on earlier pages.
     skip: usize,
 }
 
 impl FilesQuery {
     /// Returns the path without slashes at its ends. The top folder's path is empty.
-    fn plain_path(&self) -> &str {
-        match self.path.trim_matches('/') {
+    pub fn plain_path(&self) -> &str {
+        match split_group(&self.path).1.trim_matches('/') {
             "." => "",
             path => path,
         }
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref().or(split_group(&self.path).0)
+    }
+
+    /// Returns a path of the shown home folder or group's folder in the form that the engine takes.
+    pub fn typed(&self, path: &str) -> String {
+        path_in_group(self.group(), path)
+    }
+
+    pub fn url(&self) -> String {
+        folder_url(self.group(), self.plain_path())
+    }
+}
+
+fn folder_url(group: Option<&str>, path: &str) -> String {
+    match group {
+        Some(group) => url_with_query("/files", &[("group", group), ("path", path)]),
+        None => url_with_query("/files", &[("path", path)]),
     }
 }
 
@@ -47,7 +70,8 @@ enum Source {
 struct FolderItem {
     path: String,
     is_folder: bool,
-    size: u64,
+    /// This is `None` for a folder that is too large to sum up, and for what is no file.
+    size: Option<u64>,
     modified_at: Option<Timestamp>,
     origin: Option<FileOrigin>,
 }
@@ -84,6 +108,7 @@ enum Listing {
 struct FilesPage<'a> {
     visitor: Visitor,
     source: Source,
+    group: Option<&'a str>,
     path: &'a str,
     listing: Listing,
     skipped: usize,
@@ -109,11 +134,23 @@ impl FilesPage<'_> {
     }
 
     fn link(&self, path: &str) -> String {
-        let page = match &self.source {
-            Source::Home(_) => "/files".into(),
-            Source::Job(job) => format!("/jobs/{}/files", job.id),
-        };
-        url_with_query(&page, &[("path", path)])
+        match &self.source {
+            Source::Home(_) => folder_url(self.group, path),
+            Source::Job(job) => {
+                url_with_query(&format!("/jobs/{}/files", job.id), &[("path", path)])
+            }
+        }
+    }
+
+    /// Returns what an API's URL needs after `separator` to reach the shown group's folder.
+    fn group_query(&self, separator: &str) -> String {
+        self.group
+            .map_or_else(String::new, |group| format!("{separator}group={group}"))
+    }
+
+    /// Returns a path as a job's spec and the editor would name it.
+    fn typed(&self, path: &str) -> String {
+        path_in_group(self.group, path)
     }
 
     fn pager(&self, entries: &[FolderItem], total: &u64) -> Pager {
@@ -161,11 +198,15 @@ pub(super) async fn home_page(
     form_error: &FormError,
 ) -> Result {
     let path = query.plain_path();
-    let home = engine.homes.summary(&visitor.user).await?;
-    let listing = list_home(engine, &visitor.user, path, query.skip).await?;
+    let home = engine
+        .homes
+        .summary(&visitor.user, &query.typed(""))
+        .await?;
+    let listing = list_home(engine, &visitor.user, query).await?;
     Ok(form_error.respond(&FilesPage {
         visitor,
         source: Source::Home(home),
+        group: query.group(),
         path,
         listing,
         skipped: query.skip,
@@ -186,6 +227,7 @@ pub(super) async fn show_job(
     Ok(page::html(&FilesPage {
         visitor,
         source: Source::Job(job.into()),
+        group: None,
         path,
         listing,
         skipped: query.skip,
@@ -193,35 +235,42 @@ pub(super) async fn show_job(
     }))
 }
 
-async fn list_home(engine: &Engine, user: &User, path: &str, skip: usize) -> Result<Listing> {
-    if let Some(file) = engine.homes.first_file(user, path).await?
-        && file.path.as_str() == path
-    {
-        let content = engine.homes.open(user, path, &Preview::wanted()).await?;
-        let preview = Preview::of(&file.path, content).await?;
+async fn list_home(engine: &Engine, user: &User, query: &FilesQuery) -> Result<Listing> {
+    let path = query.plain_path();
+    let typed = query.typed(path);
+    if engine.homes.entry(user, &typed).await?.kind != HomeEntryKind::Folder {
+        let content = engine
+            .homes
+            .preview(user, &typed, &Preview::wanted())
+            .await?;
+        let size = content.served.size;
+        let name = path
+            .rsplit('/')
+            .next()
+            .unwrap_or(path)
+            .parse()
+            .map_err(Error::Invalid)?;
         return Ok(Listing::File {
-            preview,
-            size: file.size,
+            preview: Preview::of(&name, content).await?,
+            size,
         });
     }
 
-    let skip = skip.try_into().unwrap_or(u32::MAX);
-    let found = engine
+    let page = engine
         .homes
-        .entries(user, path, skip, ENTRIES_PER_PAGE as u32)
+        .entries(user, &typed, query.skip, ENTRIES_PER_PAGE)
         .await?;
-    let total = found.first().map_or(0, |entry| entry.folder_entries);
-    let entries = found
-        .into_iter()
-        .map(|entry| FolderItem {
-            path: child_path(path, &entry.name),
-            is_folder: entry.is_folder,
-            size: entry.size,
-            modified_at: Some(entry.modified_at),
-            origin: None,
-        })
-        .collect();
-    Ok(Listing::Folder { entries, total })
+    let item = |entry: HomeEntry| FolderItem {
+        path: child_path(path, &entry.name),
+        is_folder: entry.kind == HomeEntryKind::Folder,
+        size: entry.size,
+        modified_at: Some(entry.modified_at),
+        origin: None,
+    };
+    Ok(Listing::Folder {
+        entries: page.entries.into_iter().map(item).collect(),
+        total: page.total,
+    })
 }
 
 async fn list_job(
@@ -285,7 +334,7 @@ fn entries_in(folder: &str, files: &[File]) -> Vec<FolderItem> {
             is_folder,
             ..FolderItem::default()
         });
-        entry.size += file.size;
+        *entry.size.get_or_insert(0) += file.size;
         entry.modified_at = entry.modified_at.max(file.modified_at);
         entry.origin = entry.origin.max(Some(file.origin));
     }

@@ -183,7 +183,7 @@ pub(super) async fn show(State(engine): State<Engine>, visitor: Visitor) -> Resu
         software: software_rows(&nodes),
         mounts: engine.settings.mounts.clone(),
         limits: limits(&engine.settings),
-        home: engine.homes.summary(user).await?,
+        home: engine.homes.summary(user, "").await?,
         waiting: jobs.len() - running,
         core_hours,
         running,
