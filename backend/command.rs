@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
+use skep_model::{CLUSTER_COMMANDS, SLURM_COMMANDS, TORQUE_COMMANDS};
 
 use crate::config::Config;
 use crate::{help, manual, server};
@@ -42,7 +43,13 @@ pub enum Command {
     ManPages { folder: PathBuf },
     /// Print the commands that also work through a link of their name.
     #[command(hide = true)]
-    LinkNames,
+    LinkNames { system: Option<BatchSystem> },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum BatchSystem {
+    Torque,
+    Slurm,
 }
 
 #[derive(clap::Args)]
@@ -65,7 +72,19 @@ impl Command {
 
     /// Reads a command line. If that is wrong or asks for help, this says so and exits.
     pub fn parse(arguments: Vec<OsString>) -> Self {
-        let matches = Self::definition().get_matches_from(arguments);
+        let matches = Self::definition()
+            .try_get_matches_from(&arguments)
+            .unwrap_or_else(|error| {
+                let name = arguments
+                    .get(1)
+                    .and_then(|name| name.to_str())
+                    .unwrap_or_default();
+                if let Some(message) = skep_cli::slurm_usage_error(name, &error) {
+                    eprintln!("{message}");
+                    std::process::exit(1);
+                }
+                error.exit()
+            });
         Self::from_arg_matches(&matches)
             .unwrap_or_else(|error| error.format(&mut Self::definition()).exit())
     }
@@ -106,9 +125,17 @@ impl Command {
             }
             Self::Completions { shell } => manual::print_completions(Self::definition(), shell)?,
             Self::ManPages { folder } => manual::write_pages(Self::definition(), &folder)?,
-            Self::LinkNames => println!("{}", skep_cli::LINK_NAMES.join("\n")),
+            Self::LinkNames { system } => println!("{}", link_names(system).join("\n")),
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn link_names(system: Option<BatchSystem>) -> &'static [&'static str] {
+    match system {
+        None => &CLUSTER_COMMANDS,
+        Some(BatchSystem::Torque) => TORQUE_COMMANDS,
+        Some(BatchSystem::Slurm) => SLURM_COMMANDS,
     }
 }
 

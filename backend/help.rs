@@ -65,7 +65,11 @@ const GROUPS: &[Group] = &[
     },
     Group {
         heading: "Use Torque's and Maui's commands",
-        commands: &skep_cli::LINK_NAMES,
+        commands: skep_model::TORQUE_COMMANDS,
+    },
+    Group {
+        heading: "Use Slurm's commands",
+        commands: skep_model::SLURM_COMMANDS,
     },
 ];
 

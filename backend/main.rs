@@ -13,6 +13,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::ExitCode;
 
+use skep_model::{CLUSTER_COMMANDS, SLURM_COMMANDS};
 use tokio::runtime;
 
 use crate::command::Command;
@@ -49,8 +50,16 @@ fn arguments() -> Vec<OsString> {
         .first()
         .and_then(|path| Path::new(path).file_name());
     let program = program.unwrap_or_default().to_owned();
-    if skep_cli::LINK_NAMES.iter().any(|name| program == *name) {
+    if CLUSTER_COMMANDS.iter().any(|name| program == *name) {
         arguments.splice(..1, ["skep".into(), program]);
+    }
+
+    // The arguments of Slurm's commands end with the user's own program, and must stay as they are.
+    if arguments
+        .get(1)
+        .is_some_and(|command| SLURM_COMMANDS.iter().any(|name| command == name))
+    {
+        return arguments;
     }
 
     // People know `-np` from mpirun.

@@ -11,16 +11,21 @@
 //! | `cluster` | nodes, the schedule, usage, queues, groups and reservations |
 //! | `accounts` | logging in, passwords, tokens, users and the audit log |
 //! | `torque` | Torque's and Maui's commands |
+//! | `slurm` | Slurm's commands |
+//! | `batch` | what those two have in common: scripts, variables and the wait for an allocation |
 //! | `transfer` | the uploads and downloads that those share |
 //! | `output` | tables, JSON and times |
 
 mod accounts;
 mod advice;
+mod batch;
 mod cluster;
 #[cfg(test)]
 mod fixtures;
 mod jobs;
 mod output;
+mod sandbox;
+mod slurm;
 mod storage;
 mod terminal;
 mod torque;
@@ -31,7 +36,7 @@ use std::process::ExitCode;
 use crate::accounts::login::{self, client};
 
 pub use crate::accounts::prompt::new_password;
-pub use crate::torque::LINK_NAMES;
+pub use crate::slurm::slurm_usage_error;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -52,6 +57,8 @@ pub enum Command {
     Home(storage::home::Command),
     #[command(flatten)]
     Torque(torque::Command),
+    #[command(flatten)]
+    Slurm(slurm::Command),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -63,6 +70,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Login(options) => login::run(options).await?,
         Command::Storage(options) => storage::run(&client()?, options).await?,
         Command::Home(command) => storage::home::run(&client()?, command).await?,
+        Command::Slurm(command) => return slurm::run(command).await,
         Command::Torque(command) => return torque::run(&client()?, command).await,
     }
     Ok(ExitCode::SUCCESS)

@@ -332,6 +332,7 @@ impl Core {
         });
         ClusterParts {
             health: ClusterHealth {
+                array_limit: self.settings.array_limit.get(),
                 store: self.store.clone(),
                 feed: self.feed.clone(),
                 monitor: monitor.clone(),

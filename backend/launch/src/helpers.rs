@@ -53,7 +53,6 @@ pub fn run_helper() -> Option<ExitCode> {
         "mpirun" | "mpiexec" => commands::mpirun::main,
         "srun" => commands::srun::main,
         MODULE => commands::module::main,
-        SCONTROL => commands::scontrol::main,
         _ => return None,
     };
 

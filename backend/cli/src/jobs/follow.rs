@@ -105,7 +105,7 @@ pub(crate) fn exit_code(job: &Job) -> u8 {
 }
 
 /// Passes on the job's changes and its output, and returns the job as it ended.
-async fn follow(
+pub(crate) async fn follow(
     client: &Client,
     id: JobId,
     mut on_job: impl FnMut(&Job),
@@ -209,7 +209,7 @@ impl OutputPrinter {
     }
 }
 
-fn write_and_flush(mut stream: impl Write, text: &str) -> io::Result<()> {
+pub(crate) fn write_and_flush(mut stream: impl Write, text: &str) -> io::Result<()> {
     stream.write_all(text.as_bytes())?;
     stream.flush()
 }

@@ -5,6 +5,7 @@ mod fetch;
 mod findings;
 mod flags;
 pub(crate) mod follow;
+mod in_place;
 mod inspect;
 pub(crate) mod listing;
 mod profile;

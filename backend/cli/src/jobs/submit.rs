@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use skep_client::{Client, Error, LocalFile, TransferMeter};
 use skep_model::{Interaction, JobId, JobSpec};
-use skep_protocol::rest::Job;
+use skep_protocol::rest::{Job, Plan};
 use skep_protocol::transfer::Purpose;
 
 use super::flags::{ForRerun, ForSubmit, SpecFlags};
 use super::upload::gather_files;
-use super::{follow, listing};
+use super::{follow, in_place, listing};
 use crate::advice::with_submission_advice;
 use crate::output::{Clock, print, print_json};
 use crate::terminal::local::has_keyboard;
@@ -74,7 +74,11 @@ pub struct SubmitOptions {
 impl SubmitOptions {
     pub(super) fn into_submission(self) -> anyhow::Result<Submission> {
         let mut spec = self.flags.into_spec();
-        let files = gather_files(&self.files, &mut spec)?;
+        let files = if in_place::is_meant(&spec) {
+            in_place::name_files(&self.files, &mut spec)?
+        } else {
+            gather_files(&self.files, &mut spec)?
+        };
         Ok(Submission { spec, files })
     }
 }
@@ -119,17 +123,21 @@ pub(crate) struct Submission {
 impl Submission {
     /// Prints what the server would build and run, without making a job.
     pub async fn print_plan(mut self, client: &Client, as_json: bool) -> anyhow::Result<()> {
-        send_ahead(client, &mut self.files, FOR_JOB).await?;
-        let plan = client
-            .plan(&self.spec, &self.files)
-            .await
-            .map_err(with_submission_advice)?;
+        let plan = self.plan(client).await?;
         if as_json {
             print_json(&plan)?;
         } else {
             print(listing::plan_facts(&plan, &Clock::system()))?;
         }
         Ok(())
+    }
+
+    pub async fn plan(&mut self, client: &Client) -> anyhow::Result<Plan> {
+        send_ahead(client, &mut self.files, FOR_JOB).await?;
+        client
+            .plan(&self.spec, &self.files)
+            .await
+            .map_err(with_submission_advice)
     }
 
     pub async fn send(mut self, client: &Client) -> anyhow::Result<Job> {

@@ -118,7 +118,7 @@ async fn open_shell(client: &Client, folder: Option<String>) -> anyhow::Result<u
     ))
 }
 
-async fn enter_job(
+pub(crate) async fn enter_job(
     client: &Client,
     job: JobId,
     node: Option<NodeName>,

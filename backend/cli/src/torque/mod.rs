@@ -14,31 +14,12 @@ use skep_client::Client;
 
 use self::job_ids::act_on_each;
 
-/// The commands that also work through a link of their name.
-pub const LINK_NAMES: [&str; 15] = [
-    "qsub",
-    "qstat",
-    "qdel",
-    "qalter",
-    "qhold",
-    "qrls",
-    "qrun",
-    "pbsnodes",
-    "tracejob",
-    "showq",
-    "showstart",
-    "showres",
-    "showstats",
-    "checkjob",
-    "checknode",
-];
-
 /// The exit code of a command that was used wrongly.
 const BAD_USAGE: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Submit a PBS script with the files of this folder, as Torque's qsub does.
+    /// Submit a PBS script from this folder, or with -I get a terminal, as Torque's qsub does.
     Qsub(qsub::Options),
     /// Show jobs, as Torque's qstat does.
     Qstat(qstat::Options),

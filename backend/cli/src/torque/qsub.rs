@@ -1,8 +1,6 @@
 //! `qsub`. The server reads its options, as it does the script's directives. Only those that need
 //! this machine are handled here.
 
-use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
 
 use anyhow::Context;
@@ -11,29 +9,14 @@ use skep_model::JobSpec;
 
 use super::BAD_USAGE;
 use super::job_ids::full_id;
-use crate::jobs::submit::{Submission, report_notes};
-use crate::output::print;
-use crate::transfer::local_files;
+use crate::batch::allocation::{Interrupts, Start, wait_for_start};
+use crate::batch::variables::{Export, passed_variables};
+use crate::batch::{Script, with_present_folder};
+use crate::jobs::submit::report_notes;
+use crate::output::{or_blank, print};
+use crate::terminal::attach_to_job;
 
 const OPTIONS_WITHOUT_A_VALUE: [&str; 8] = ["-f", "-h", "-I", "-n", "-V", "-x", "-X", "-z"];
-
-/// `-V` does not pass these variables, or those with the prefixes below. They would describe this
-/// machine and not the job's, or give away the user's login.
-const LOCAL_VARIABLES: [&str; 12] = [
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "OLDPWD", "TMPDIR", "HOSTNAME", "LANG",
-    "SHLVL", "_",
-];
-const LOCAL_PREFIXES: [&str; 9] = [
-    "SKEP_",
-    "LD_",
-    "LC_",
-    "XDG_",
-    "SSH_",
-    "BASH_",
-    "PYTHONHOME",
-    "PBS_",
-    "SLURM_",
-];
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -81,6 +64,9 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
         print(concat!("Version: Skep ", env!("CARGO_PKG_VERSION")))?;
         return Ok(0);
     }
+    if has_option(&options, "-I") && has_option(&options, "-x") {
+        return run_interactively(client, options, Some(operands.join(" "))).await;
+    }
     if let [first, second, ..] = &operands[..] {
         eprintln!(
             "qsub: it takes one script, and was given {first} and {second}. \
@@ -89,32 +75,27 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
         return Ok(BAD_USAGE);
     }
 
-    let mut piped_script = tempfile::NamedTempFile::new()?;
-    let (path, name) = match operands.first() {
-        Some(script) if script != "-" => {
-            let path = Path::new(script);
-            (path, local_files::name_in_job(path)?)
+    let is_interactive = has_option(&options, "-I");
+    let script = match operands.first() {
+        Some(path) if path != "-" => {
+            let bytes =
+                std::fs::read(path).with_context(|| format!("Cannot read the script {path}"))?;
+            Script::from_file(Path::new(path), bytes)?
         }
-        _ => {
-            io::copy(&mut io::stdin(), &mut piped_script)?;
-            (piped_script.path(), "STDIN".parse()?)
-        }
+        _ if is_interactive => return run_interactively(client, options, None).await,
+        _ => Script::from_stdin("STDIN")?,
     };
-    let mut all_options = read_directives(path)?;
+    let mut all_options = directive_words(&script.text());
     all_options.extend(options.iter().cloned());
+    if has_option(&all_options, "-I") {
+        // As in Torque, only the directives of an interactive job's script count.
+        return run_interactively(client, all_options, None).await;
+    }
 
-    // A PBS script expects the files of the folder from which it was submitted.
-    let mut files = local_files::list(path, name.as_str())?;
-    let folder_files = local_files::list(Path::new("."), "")?;
-    files.extend(folder_files.into_iter().filter(|file| file.name != name));
-
-    let spec = JobSpec {
-        main: Some(name.to_string()),
-        env: passed_variables(&all_options),
-        qsub: Some(options),
-        ..JobSpec::default()
-    };
-    let job = Submission { spec, files }.send(client).await?;
+    let spec = spec_for(options, &all_options);
+    let job = with_present_folder(spec, Some(&script))?
+        .send(client)
+        .await?;
     report_notes("qsub", &job);
     if !has_option(&all_options, "-z") {
         print(full_id(&job))?;
@@ -122,45 +103,71 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
     Ok(0)
 }
 
+/// Asks for a terminal on the job's first node, in which `command` or else a shell runs.
+async fn run_interactively(
+    client: &Client,
+    mut options: Vec<String>,
+    command: Option<String>,
+) -> anyhow::Result<u8> {
+    options.retain(|option| option != "-I" && option != "-x");
+    options.insert(0, "-NSTDIN".into());
+    let spec = JobSpec {
+        terminal: Some(true),
+        command,
+        ..spec_for(options.clone(), &options)
+    };
+    let job = with_present_folder(spec, None)?.send(client).await?;
+    let mut interrupts = Interrupts::listen()?;
+    report_notes("qsub", &job);
+
+    let id = full_id(&job);
+    print(format_args!("qsub: waiting for job {id} to start"))?;
+    match wait_for_start(client, &job, &mut interrupts, None, || ()).await? {
+        Start::Started { .. } => print(format_args!("qsub: job {id} ready\n"))?,
+        Start::Ended(outcome) => {
+            let cause = or_blank(outcome.map(|outcome| outcome.message));
+            eprintln!("qsub: job {id} apparently deleted. {cause}");
+            return Ok(1);
+        }
+        Start::Interrupted | Start::TooLate => {
+            eprintln!("Job {id} is being deleted");
+            return Ok(1);
+        }
+    }
+    let code = attach_to_job(client, job.id).await?;
+    print(format_args!("\nqsub: job {id} completed"))?;
+    Ok(code)
+}
+
+/// `all_options` are the script's directives, followed by `options`.
+fn spec_for(options: Vec<String>, all_options: &[String]) -> JobSpec {
+    let export = if has_option(all_options, "-V") {
+        Export::All
+    } else {
+        Export::Nothing
+    };
+    JobSpec {
+        env: passed_variables(&variable_items(all_options), export),
+        qsub: Some(options),
+        ..JobSpec::default()
+    }
+}
+
 fn has_option(options: &[String], option: &str) -> bool {
     options.iter().any(|word| word == option)
 }
 
-/// Returns the words of the script's `#PBS` lines.
-fn read_directives(script: &Path) -> anyhow::Result<Vec<String>> {
-    let bytes = std::fs::read(script)
-        .with_context(|| format!("Cannot read the script {}", script.display()))?;
-
-    let mut words = Vec::new();
-    for line in String::from_utf8_lossy(&bytes).lines() {
-        let line = line.trim_start_matches('\u{feff}').trim();
-        if let Some(directive) = line.strip_prefix("#PBS") {
-            words.extend(shlex::split(directive).unwrap_or_default());
-        }
-    }
-    Ok(words)
-}
-
-/// Returns the variables that `-V` and the bare names of `-v` take from the caller, if there are
-/// any.
-fn passed_variables(options: &[String]) -> Option<BTreeMap<String, String>> {
-    let items = variable_items(options);
-    let passes_all = has_option(options, "-V");
-
-    let mut passed = BTreeMap::new();
-    for (name, value) in std::env::vars_os() {
-        let Some((name, value)) = name.to_str().zip(value.to_str()) else {
-            continue;
-        };
-        let is_wanted = items.contains(&name) || (passes_all && !is_local_variable(name));
-        let has_own_value = items
-            .iter()
-            .any(|item| item.split_once('=').is_some_and(|(given, _)| given == name));
-        if is_wanted && !has_own_value {
-            passed.insert(name.to_owned(), value.to_owned());
-        }
-    }
-    (!passed.is_empty()).then_some(passed)
+/// Returns the words of the script's `#PBS` lines. As on the server, only those before its first
+/// command count.
+fn directive_words(script: &str) -> Vec<String> {
+    let heading = script
+        .lines()
+        .map(str::trim)
+        .take_while(|line| line.is_empty() || line.starts_with(['#', ':']));
+    let directives = heading.filter_map(|line| line.strip_prefix("#PBS"));
+    directives
+        .flat_map(|directive| shlex::split(directive).unwrap_or_default())
+        .collect()
 }
 
 /// Returns the items of all lists that are given with `-v`. Each is `NAME` or `NAME=VALUE`.
@@ -174,8 +181,4 @@ fn variable_items(options: &[String]) -> Vec<&str> {
         .chain(attached_lists)
         .flat_map(|list| list.split(','))
         .collect()
-}
-
-fn is_local_variable(name: &str) -> bool {
-    LOCAL_VARIABLES.contains(&name) || LOCAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

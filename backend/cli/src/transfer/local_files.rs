@@ -15,6 +15,8 @@ use skep_model::words::join;
 use skep_model::{FOLDER_MARK, FilePath, Invalid, is_left_out};
 use skep_protocol::transfer::FileFacts;
 
+use crate::sandbox;
+
 const IGNORE_FILE: &str = ".skepignore";
 
 /// Returns the name that a local file has within a job.
@@ -166,6 +168,11 @@ fn is_private_or_cached(path: &Path) -> bool {
 }
 
 fn is_directly_in_home(path: &Path) -> bool {
+    // In a job that works on a copy, `HOME` is that copy, and its hidden files are the job's own.
+    if sandbox::job_id().is_some() && sandbox::home().is_none() {
+        return false;
+    }
+
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
     home.is_some() && folder == home

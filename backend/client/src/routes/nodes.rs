@@ -2,11 +2,18 @@
 
 use reqwest::Method;
 use skep_model::NodeName;
-use skep_protocol::rest::{Drain, JoinToken, List, NewJoinToken, Node, NodeEvent, OpenJoinToken};
+use skep_protocol::rest::{
+    Drain, JoinToken, List, NewJoinToken, Node, NodeEvent, OpenJoinToken, Overview,
+};
 
 use crate::{Client, Error};
 
 impl Client {
+    pub async fn overview(&self) -> Result<Overview, Error> {
+        let request = self.api(Method::GET, "overview");
+        self.json(request).await
+    }
+
     pub async fn nodes(&self) -> Result<List<Node>, Error> {
         let request = self.api(Method::GET, "nodes");
         self.json(request).await

@@ -23,6 +23,7 @@ pub struct ClusterHealth {
     pub(crate) feed: Arc<QueueFeed>,
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) nodes: Arc<Nodes>,
+    pub(crate) array_limit: u32,
 }
 
 /// A group counts as its members.
@@ -51,6 +52,7 @@ impl ClusterHealth {
             health: load.health,
             jobs_running: by_queue.values().map(|counts| counts.running).sum(),
             jobs_waiting: by_queue.values().map(|counts| counts.waiting).sum(),
+            array_limit: self.array_limit,
         }
     }
 

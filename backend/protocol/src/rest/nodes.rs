@@ -106,6 +106,9 @@ pub struct Overview {
     /// The number of running jobs. Each member of an array counts.
     pub jobs_running: u32,
     pub jobs_waiting: u32,
+    /// The most members that one array may have.
+    #[serde(default)]
+    pub array_limit: u32,
 }
 
 /// The length of time that a history covers.

@@ -5,6 +5,5 @@ pub(super) mod launcher;
 pub(crate) mod module;
 pub(crate) mod mpirun;
 pub(crate) mod rsh;
-pub(crate) mod scontrol;
 pub(super) mod shell_state;
 pub(crate) mod srun;
