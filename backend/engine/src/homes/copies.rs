@@ -153,12 +153,20 @@ impl Homes {
             path, digest, size, ..
         } in self.store.home_contents(actor.id).await?
         {
-            let is_needed = offered.remove(&digest)
-                && !self.store.blobs.path(&digest).exists()
-                && uploads.received(&digest) == Some(0);
-            if !is_needed || self.quotas.require_disk_room(size).is_err() {
+            if !offered.remove(&digest) || uploads.received(&digest) != Some(0) {
                 continue;
             }
+            let room = self.quotas.of(actor.id).await?.bytes + self.settings.upload_limit();
+            let own_uploads = uploads.clone();
+            let own_digest = digest.clone();
+            let is_stored = blocking(move || {
+                own_uploads.trim(room.saturating_sub(size), &own_digest)?;
+                Ok(own_uploads.take_stored(&own_digest)?)
+            });
+            if is_stored.await? || self.quotas.require_disk_room(size).is_err() {
+                continue;
+            }
+
             let Some(mut part) = uploads.resume(&digest, 0)? else {
                 continue;
             };
@@ -169,17 +177,10 @@ impl Homes {
                 Ok(part)
             });
             // If the file has changed or gone, the client is simply asked for the content.
-            let Ok(part) = copied.await? else {
-                continue;
-            };
-
-            let room = self.quotas.of(actor.id).await?.bytes + self.settings.upload_limit();
-            let uploads = uploads.clone();
-            blocking(move || {
-                uploads.trim(room.saturating_sub(size), &digest)?;
-                Ok(uploads.finish(&digest, part)?)
-            })
-            .await?;
+            if let Ok(part) = copied.await? {
+                let uploads = uploads.clone();
+                blocking(move || Ok(uploads.finish(&digest, part)?)).await?;
+            }
         }
         Ok(())
     }

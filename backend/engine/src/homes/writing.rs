@@ -110,9 +110,17 @@ impl Homes {
         };
 
         let is_mode_given = facts.executable;
-        let new =
-            blocking(move || new_file(with_facts(Input::new(path, file)?, facts), is_mode_given))
-                .await?;
+        let blobs = self.store.blobs.clone();
+        let new = blocking(move || {
+            let is_stored = facts.digest.is_some();
+            let new = new_file(with_facts(Input::new(path, file)?, facts), is_mode_given)?;
+            // Nothing would notice damage once the content is a plain file.
+            if is_stored {
+                verify_content(&blobs, &new.file)?;
+            }
+            Ok(new)
+        })
+        .await?;
         let added = self
             .replace_as_expected(actor, &spot, expected, new)
             .await?;

@@ -119,6 +119,14 @@ impl Uploads {
         lease.keep([(digest, link.as_path())])
     }
 
+    /// Takes a stored content for a whole upload, which keeps it even if nothing else refers to it.
+    /// Returns false if there is no intact one. This blocks.
+    pub fn take_stored(&self, digest: &Digest) -> io::Result<bool> {
+        fs::create_dir_all(&self.folder)?;
+        Ok(self.blobs.was_intact_lately(digest)?
+            && fs::hard_link(self.blobs.path(digest), self.whole(digest)).is_ok())
+    }
+
     /// Call this once a row refers to the content.
     pub fn forget(&self, digest: &Digest) {
         // What cannot be removed now goes with the sweep.
