@@ -68,7 +68,10 @@ impl Builder {
             .small_disk
             .map(|name| SmallDisk::at(&folder.path().join(name)));
         if let Some(data) = &self.data {
-            shell_in(folder.path(), &format!("cp -r {data:?} server"));
+            shell_in(
+                folder.path(),
+                &format!("cp -r --preserve=timestamps {data:?} server"),
+            );
         }
 
         let address = self.listen.as_deref().unwrap_or("127.0.0.1:0");

@@ -27,6 +27,8 @@ mod measure;
 mod names;
 mod ownership;
 mod root;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub use account::{Account, DiskRoom, MAX_FILES};

@@ -6,10 +6,17 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, assert_has};
+use crate::harness::{Cluster, User, assert_has};
 use crate::system::support::skep_admin;
 
-const NOTES: &str = "/api/v1/home/files/notes.dat";
+/// Submits a held job that has this content as `notes.dat`, and returns its id.
+fn job_with_notes(user: &User, content: &[u8]) -> i64 {
+    user.upload(
+        json!({"command": "true", "hold": true}),
+        &[("notes.dat", content)],
+    )
+    .id()
+}
 
 /// Returns the path at which the server stores this content.
 fn blob(cluster: &Cluster, content: &[u8]) -> PathBuf {
@@ -45,19 +52,21 @@ fn a_damaged_file_is_refused_by_name_and_anybodys_upload_repairs_it() {
     let ada = cluster.user("ada");
     let bob = cluster.user("bob");
     let content = b"precious notes";
-    ada.put(NOTES, content).expect(200);
+    let job = job_with_notes(&ada, content);
 
     for damage in [flip_a_byte, truncate, remove] {
         damage(blob(&cluster, content));
-        assert_has(ada.get(NOTES).refusal(500, "damaged"), "\"notes.dat\"");
-        let reply = ada.get("/api/v1/home/archive");
-        assert_has(reply.refusal(500, "damaged"), "\"notes.dat\"");
-        let job = ada.post("/api/v1/jobs", json!({"command": "true", "folder": "."}));
-        assert_has(job.refusal(500, "damaged"), "\"notes.dat\"");
+        for reply in [
+            ada.file(job, "notes.dat"),
+            ada.get(&format!("/api/v1/jobs/{job}/archive?path=.")),
+            ada.rerun(job, json!({})),
+        ] {
+            assert_has(reply.refusal(500, "damaged"), "\"notes.dat\"");
+        }
 
-        bob.put(NOTES, content).expect(200);
-        assert_eq!(bob.get(NOTES).expect(200).body, content);
-        assert_eq!(ada.get(NOTES).expect(200).body, content);
+        let bobs = job_with_notes(&bob, content);
+        assert_eq!(bob.file(bobs, "notes.dat").expect(200).body, content);
+        assert_eq!(ada.file(job, "notes.dat").expect(200).body, content);
     }
 }
 
@@ -68,13 +77,14 @@ fn a_large_damaged_file_never_arrives_whole_and_the_command_uploads_it_again() {
     let content = vec![7; 65 << 20];
     let local = cluster.path("notes.dat");
     fs::write(&local, &content).unwrap();
-    let upload = format!("home upload {}", local.display());
+    let upload = format!("submit --hold --command true {}", local.display());
     user.prints(&upload);
+    let route = "/api/v1/jobs/1/files/notes.dat";
 
     flip_a_byte(blob(&cluster, &content));
-    assert!(user.try_get(NOTES).is_none(), "the download must break off");
+    assert!(user.try_get(route).is_none(), "the download must break off");
     let download = format!(
-        "home download notes.dat --output {}",
+        "fetch 1 notes.dat --output {}",
         cluster.path("got").display()
     );
     let (code, _, stderr) = user.run(&download, "");
@@ -82,7 +92,7 @@ fn a_large_damaged_file_never_arrives_whole_and_the_command_uploads_it_again() {
     assert_has(stderr, "\"notes.dat\" is damaged");
 
     user.prints(&upload);
-    assert!(user.get(NOTES).expect(200).body == content);
+    assert!(user.get(route).expect(200).body == content);
 }
 
 #[test]
@@ -127,7 +137,7 @@ fn a_node_fetches_again_what_is_damaged_in_its_cache() {
 fn check_backup_and_restore_fail_and_name_what_is_damaged() {
     let cluster = Cluster::start();
     let ada = cluster.user("ada");
-    ada.put(NOTES, b"precious notes").expect(200);
+    let held = job_with_notes(&ada, b"precious notes");
     let job = ada.submit_spec(json!({"command": "echo printed; echo written >out"}));
     ada.ends(job, "completed");
     let (code, stdout, _) = skep_admin(&cluster, "check --data server");
@@ -145,10 +155,7 @@ fn check_backup_and_restore_fail_and_name_what_is_damaged() {
     ] {
         let (code, _, stderr) = skep_admin(&cluster, line);
         assert_ne!(code, 0, "{line}");
-        assert_has(
-            &stderr,
-            "\"notes.dat\" in the home folder of ada is damaged",
-        );
+        assert_has(&stderr, &format!("\"notes.dat\" of job {held} is damaged"));
         assert_has(&stderr, &format!("\"out\" of job {job} is missing"));
         assert_has(&stderr, &format!("log of job {job} is damaged"));
     }
@@ -160,20 +167,23 @@ fn decay_that_changes_no_time_is_noticed_right_after_a_good_download() {
     let cluster = Cluster::with_workers(0, "");
     let user = &cluster.admin;
     let content = vec![7; 5 << 20];
-    user.put(NOTES, &content).expect(200);
+    let job = job_with_notes(user, &content);
     let stored = blob(&cluster, &content);
     let modified = stored.metadata().unwrap().modified().unwrap();
     let decay = || {
-        user.get(NOTES).expect(200);
+        user.file(job, "notes.dat").expect(200);
         flip_a_byte(stored.clone());
         File::open(&stored).unwrap().set_modified(modified).unwrap();
     };
 
     decay();
-    user.put(NOTES, &content).expect(200);
-    assert!(user.get(NOTES).expect(200).body == content);
+    job_with_notes(user, &content);
+    assert!(user.file(job, "notes.dat").expect(200).body == content);
 
     File::open(&stored).unwrap().set_modified(modified).unwrap();
     decay();
-    assert_has(user.get(NOTES).refusal(500, "damaged"), "notes.dat");
+    assert_has(
+        user.file(job, "notes.dat").refusal(500, "damaged"),
+        "notes.dat",
+    );
 }

@@ -196,12 +196,13 @@ fn mounts_are_shown_as_declared_and_never_hold_the_data_folder() {
 
     for (path, cause) in [
         (&*software, "would show jobs the data folder"),
+        (&*scratch, "would show jobs other users' home folders"),
         ("scratch", "must be whole"),
         ("/etc", "have their own"),
     ] {
         fs::write(
             cluster.path("wrong.toml"),
-            format!("[[mounts]]\npath = {path:?}"),
+            format!("homes_folder = {scratch:?}\n[[mounts]]\npath = {path:?}"),
         )
         .unwrap();
         let mut server = Command::new(SKEP);
@@ -251,4 +252,68 @@ fn a_folder_that_moves_up_into_its_parent_keeps_every_file() {
 
     assert_eq!(user.get("/api/v1/home/files/a/b/x").text(), "a/b/b/x");
     assert_eq!(user.get("/api/v1/home/files/a/x").text(), "a/b/x");
+}
+
+#[test]
+fn a_groups_folder_is_shared_through_the_command_the_api_and_the_pages() {
+    let cluster = Cluster::with_workers(0, "");
+    let [ada, bob] = ["ada", "bob"].map(|name| cluster.user(name));
+    cluster.admin.prints("groups set lab --members ada,bob");
+    let laptop = cluster.path("laptop");
+    write_files(&laptop, &[("sim/main.c", "ada's")]);
+
+    skep_in(
+        &ada,
+        &laptop,
+        &["home", "upload", "sim", "--to", "/groups/lab"],
+    );
+    bob.put("/api/v1/home/files/sim/main.c?group=lab", b"bob's")
+        .expect(200);
+    bob.post(
+        "/api/v1/home/move?group=lab",
+        json!({"from": "sim", "to": "ours"}),
+    )
+    .expect(200);
+    skep_in(&ada, &laptop, &["home", "download", "/groups/lab/ours"]);
+    assert_eq!(
+        fs::read_to_string(laptop.join("ours/main.c")).unwrap(),
+        "bob's"
+    );
+    assert!(paths(&ada).is_empty());
+    cluster
+        .admin
+        .get("/api/v1/home/files?group=lab")
+        .refusal(404, "not_found");
+
+    let browser = cluster.anonymous().log_in("ada");
+    assert_has(browser.get("/files").text(), "/files?group=lab");
+    assert_has(
+        browser.get("/files?group=lab&path=ours").text(),
+        "/api/v1/home/files/ours/main.c?group=lab",
+    );
+    bob.prints("home delete /groups/lab/ours");
+    assert_eq!(ada.get("/api/v1/home?group=lab").json()["files"], 0);
+}
+
+#[test]
+fn homes_on_a_sites_file_system_are_backed_up_and_go_with_their_users() {
+    let site = tempfile::tempdir().unwrap();
+    let cluster = Cluster::with_workers(0, &format!("homes_folder = {:?}", site.path()));
+    cluster
+        .user("ada")
+        .put("/api/v1/home/files/notes", b"kept")
+        .expect(200);
+    shell_in(
+        &cluster.path(""),
+        &format!(
+            "{SKEP} admin backup --data server - | {SKEP} admin restore --data restored -
+             grep -q kept restored/homes/users/*/notes; {SKEP} admin check --data restored"
+        ),
+    );
+
+    cluster.admin.delete("/api/v1/users/ada").expect(204);
+    assert!(paths(&cluster.user("ada")).is_empty());
+    wait_until("the old home to go", || {
+        fs::read_dir(site.path().join("users")).unwrap().count() == 1
+    });
 }

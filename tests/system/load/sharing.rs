@@ -89,12 +89,9 @@ fn views_of_a_full_home_folder_wait_for_each_other_and_not_a_submission_for_them
     let ada = cluster.user("ada");
     let bob = cluster.user("bob");
     ada.put("/api/v1/home/files/many/0", b"x").expect(200);
-    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < \
-         99999) INSERT INTO home_files SELECT user_id, 'many/' || i, digest, size, 0, 0 \
-         FROM n, home_files";
     shell_in(
-        &cluster.path("server"),
-        &format!("sqlite3 -cmd '.timeout 10000' skep.db \"{fill}\""),
+        &cluster.path("server/homes/users"),
+        "cd */many; seq 29999 | xargs touch",
     );
 
     let browser = cluster.anonymous().log_in("ada");
@@ -116,7 +113,7 @@ fn views_of_a_full_home_folder_wait_for_each_other_and_not_a_submission_for_them
     });
 
     let moved = ada.post("/api/v1/home/move", json!({"from": "many", "to": "moved"}));
-    assert_eq!(moved.expect(200).json()["files"], 100_000);
+    assert_eq!(moved.expect(200).json()["files"], 30_000);
     ada.delete("/api/v1/home/files/moved").expect(204);
     assert_eq!(ada.get("/api/v1/storage").json()["used_bytes"], 0);
 }

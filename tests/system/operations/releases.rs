@@ -45,12 +45,13 @@ fn every_releases_data_folder_opens_whole_and_its_waiting_job_runs() {
         let copy = tempfile::tempdir().unwrap();
         shell_in(
             copy.path(),
-            &format!("cp -r {folder:?}/data .; {SKEP} admin check --data data"),
+            &format!("cp -r {folder:?}/data .; [ ! -e {folder:?}/homes.tar ] || tar -C data -xf {folder:?}/homes.tar
+                 {SKEP} admin check --data data"),
         );
 
         let mut cluster = Cluster::builder()
             .args(&["--no-worker"])
-            .data(folder.join("data"))
+            .data(copy.path().join("data"))
             .start();
         let ada = cluster.anonymous().log_in("ada");
         for line in fs::read_to_string(folder.join("answers.tsv"))

@@ -129,3 +129,86 @@ impl Store {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_folder_that_is_in_use_is_opened_wherever_it_has_moved() {
+        let [data, other_data, site] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let store = Store::open(data.path()).await.unwrap();
+        let id = store
+            .open_homes(data.path(), None)
+            .await
+            .unwrap()
+            .id()
+            .to_owned();
+        let refusal = async |store: &Store, folder| {
+            store
+                .open_homes(data.path(), folder)
+                .await
+                .err()
+                .unwrap()
+                .to_string()
+        };
+        assert!(
+            refusal(&store, Some(site.path()))
+                .await
+                .contains("They were last in")
+        );
+
+        fs::rename(data.path().join(HOMES_FOLDER), site.path()).unwrap();
+        assert_eq!(
+            store
+                .open_homes(data.path(), Some(site.path()))
+                .await
+                .unwrap()
+                .id(),
+            id
+        );
+        assert!(
+            refusal(&store, None)
+                .await
+                .contains(&*site.path().to_string_lossy())
+        );
+        let other = Store::open(other_data.path()).await.unwrap();
+        assert!(
+            refusal(&other, Some(site.path()))
+                .await
+                .contains("another cluster's")
+        );
+
+        fs::remove_file(site.path().join(HOMES_ID_FILE)).unwrap();
+        assert!(
+            refusal(&store, Some(site.path()))
+                .await
+                .contains("mount that")
+        );
+    }
+
+    #[tokio::test]
+    async fn folders_that_the_database_does_not_know_go_to_nobody() {
+        let data = tempfile::tempdir().unwrap();
+        let store = Store::open(data.path()).await.unwrap();
+        for folder in ["homes/users/41", "homes/groups/lab"] {
+            fs::create_dir_all(data.path().join(folder)).unwrap();
+        }
+        store.open_homes(data.path(), None).await.unwrap();
+
+        let user =
+            "INSERT INTO users (name, role, source, created_at) VALUES ('ada', 'user', 'local', 0)";
+        assert_eq!(
+            sqlx::query(user)
+                .execute(&store.writer)
+                .await
+                .unwrap()
+                .last_insert_rowid(),
+            42
+        );
+        assert_eq!(
+            store.deleted_group_folders().await.unwrap(),
+            ["lab".parse().unwrap()]
+        );
+    }
+}

@@ -163,3 +163,71 @@ fn spare_path(file: &JobFile, ending: &str) -> skep_model::FilePath {
         .parse()
         .expect("a digest is a plain name")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::MetadataExt;
+
+    use skep_model::Digest;
+
+    use super::*;
+
+    /// Stores a file as earlier releases did.
+    async fn old_file(store: &Store, path: &str, text: &str) -> Digest {
+        let digest = Digest::from(*blake3::hash(text.as_bytes()).as_bytes());
+        let blob = store.blobs.path(&digest);
+        fs::create_dir_all(blob.parent().unwrap()).unwrap();
+        fs::write(blob, text).unwrap();
+        let row = sqlx::query("INSERT INTO home_files VALUES (1, ?, ?, ?, ?, 1500)")
+            .bind(path)
+            .bind(digest.as_str())
+            .bind(text.len() as i64)
+            .bind(text.starts_with("#!"));
+        row.execute(&store.writer).await.unwrap();
+        digest
+    }
+
+    #[tokio::test]
+    async fn old_homes_move_whole_past_damage_and_again_after_a_crash() {
+        let data = tempfile::tempdir().unwrap();
+        let store = Store::open(data.path()).await.unwrap();
+        let user = "INSERT INTO users (id, name, role, source, created_at) VALUES (1, 'ada', 'user', 'local', 0)";
+        sqlx::query(user).execute(&store.writer).await.unwrap();
+        let script = old_file(&store, "a/run", "#!/bin/sh").await;
+        old_file(&store, "a/twin", "#!/bin/sh").await;
+        old_file(&store, "empty/.skep-folder", "").await;
+        old_file(&store, ".skep-incoming-mine", "reserved").await;
+        fs::write(
+            store.blobs.path(&old_file(&store, "cut", "whole").await),
+            "wh",
+        )
+        .unwrap();
+        fs::remove_file(store.blobs.path(&old_file(&store, "lost", "gone").await)).unwrap();
+
+        let home = store
+            .open_homes(data.path(), None)
+            .await
+            .unwrap()
+            .path()
+            .join("users/1");
+        let run = home.join("a/run").metadata().unwrap();
+        assert_eq!((run.mode() & 0o777, run.nlink()), (0o755, 1));
+        assert_eq!((run.mtime(), run.mtime_nsec()), (1, 500_000_000));
+        assert_eq!(fs::read_dir(home.join("empty")).unwrap().count(), 0);
+        assert_eq!(fs::read_dir(home.join("recovered")).unwrap().count(), 1);
+        let read = |path| fs::read_to_string(home.join(path)).unwrap();
+        assert_eq!(
+            ["a/twin", "cut.damaged", "lost.damaged"].map(read),
+            ["#!/bin/sh", "wh", ""]
+        );
+        assert!(!store.blobs.path(&script).exists());
+
+        // A crash has left the row of a file that was written, and of one that was not.
+        old_file(&store, "a/run", "#!/bin/sh").await;
+        old_file(&store, "late", "text").await;
+        store.open_homes(data.path(), None).await.unwrap();
+        assert_eq!(["a/run", "late"].map(read), ["#!/bin/sh", "text"]);
+        assert!(store.next_batch().await.unwrap().is_none());
+    }
+}
