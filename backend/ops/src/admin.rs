@@ -212,7 +212,7 @@ fn report_faults(faults: &[String], subject: &str) -> anyhow::Result<()> {
     ensure!(
         faults.is_empty(),
         "{subject} has {}. \
-         A job's file is repaired when anybody uploads a good copy of it, under any name.",
+         A job's file is repaired when anybody submits a good copy of it, under any name.",
         count(faults.len() as u64, "fault")
     );
     Ok(())
