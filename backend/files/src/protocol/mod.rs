@@ -197,7 +197,7 @@ pub(crate) enum NewTime {
     At(Time),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Time {
     pub seconds: i64,
     pub nanoseconds: u32,

@@ -133,7 +133,11 @@ impl Change<'_> {
             &file,
             |size| size + self.data.len() as u64,
             |size| {
-                self.note(Progress::Appending { inode, size });
+                self.note(Progress::Appending {
+                    inode,
+                    size,
+                    size_at_restart: None,
+                });
                 self.carry_out(Request::Append(handle))
             },
         )
@@ -202,8 +206,9 @@ impl Change<'_> {
     }
 
     fn add_name(&self, request: Request) -> Result<Reply> {
+        self.mount.home.folder.interruptions.before_making();
         self.mount.home.adding_name(|| {
-            self.note(Progress::Making);
+            self.note(Progress::Making { restarted_at: None });
             self.carry_out(request)
         })
     }

@@ -1,15 +1,14 @@
 //! What all mounts of one folder share, whichever tasks they belong to.
 
 use std::collections::{BTreeMap, HashMap};
-use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
-use rustix::fs::{AtFlags, Stat, StatxFlags};
-use rustix::time::{ClockId, Timespec};
+use rustix::fs::Stat;
 
 use super::grace::Grace;
-use super::journal::{Contents, Journal, Progress};
+use super::interruptions::Interruptions;
+use super::journal::{Contents, Journal};
 use super::open_files::SharedFile;
 use crate::lock;
 
@@ -24,12 +23,9 @@ pub(super) struct Folder {
     /// The size of the deleted files that are still open. The quota does not count them, since
     /// measuring the folder would not find them.
     pub deleted_bytes: Mutex<u64>,
-    /// When this process began to serve the folder, by the clock that files' times come from.
-    opened_at: Timespec,
+
     pub grace: Grace,
-    /// The files that were being appended to when the server was killed. Each has the size at which
-    /// this process first saw it.
-    interrupted_appends: Mutex<HashMap<u64, Option<u64>>>,
+    pub interruptions: Interruptions,
 }
 
 impl Folder {
@@ -48,7 +44,7 @@ impl Folder {
 
     fn from_journals(export: u64, journal_folder: &Path) -> Self {
         let grace = Grace::default();
-        let mut interrupted_appends = HashMap::new();
+        let mut interruptions = Interruptions::default();
         let tasks = journal_folder.parent().and_then(|all| all.read_dir().ok());
         for task in tasks.into_iter().flatten().flatten() {
             let path = Journal::path_in(&task.path(), export);
@@ -57,41 +53,16 @@ impl Folder {
                 grace.start_awaiting(&path);
             }
             for entry in contents.entries {
-                if let Progress::Appending { inode, .. } = entry.progress {
-                    interrupted_appends.insert(inode, None);
-                }
+                interruptions.add(&path, entry);
             }
         }
         Self {
             names: Mutex::default(),
             files: Mutex::default(),
             deleted_bytes: Mutex::default(),
-            opened_at: rustix::time::clock_gettime(ClockId::RealtimeCoarse),
+
             grace,
-            interrupted_appends: interrupted_appends.into(),
+            interruptions,
         }
-    }
-
-    /// Call this before a file is first changed.
-    pub fn note_size(&self, file: &Stat) {
-        if let Some(size) = lock(&self.interrupted_appends).get_mut(&file.st_ino) {
-            size.get_or_insert(file.st_size as u64);
-        }
-    }
-
-    /// Returns the size that a file had when the server was killed while appending to it.
-    pub fn size_at_restart(&self, inode: u64) -> Option<u64> {
-        *lock(&self.interrupted_appends).get(&inode)?
-    }
-
-    /// Returns false if the file is known to have been made since the restart.
-    pub fn is_from_before_restart(&self, file: &OwnedFd) -> bool {
-        rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BTIME).is_ok_and(|stat| {
-            let born = Timespec {
-                tv_sec: stat.stx_btime.tv_sec,
-                tv_nsec: stat.stx_btime.tv_nsec.into(),
-            };
-            born < self.opened_at
-        })
     }
 }

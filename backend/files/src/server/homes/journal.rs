@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::fs::{AtFlags, CWD, Dir};
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Answer, Attributes};
+use crate::protocol::{Answer, Attributes, Time};
 use crate::server::nodes::{open_entry, path_of};
 use crate::{CONNECTIONS_PER_MOUNT, lock};
 
@@ -54,9 +54,12 @@ pub(super) enum Progress {
     Appending {
         inode: u64,
         size: u64,
+        size_at_restart: Option<u64>,
     },
     /// An entry is about to be made under a name that is free.
-    Making,
+    Making {
+        restarted_at: Option<Time>,
+    },
     /// This file is about to lose its name.
     Removing(FileId),
     Finished(Answer),
@@ -66,6 +69,30 @@ pub(super) enum Progress {
 pub(super) struct Entry {
     pub call: CallId,
     pub progress: Progress,
+}
+
+impl Entry {
+    fn offset(call: CallId) -> u64 {
+        (SLOT_BYTES * (1 + call.channel)) as u64
+    }
+
+    /// A slot of zeros has no entry.
+    fn decode(slot: &[u8]) -> Option<Self> {
+        postcard::from_bytes(slot).ok()?
+    }
+
+    /// Returns the entry of this call, unless a later call has taken its slot.
+    pub fn read(journal: &File, call: CallId) -> Option<Self> {
+        let mut slot = [0; SLOT_BYTES];
+        journal.read_exact_at(&mut slot, Self::offset(call)).ok()?;
+        Self::decode(&slot).filter(|entry| entry.call == call)
+    }
+
+    pub fn write(&self, journal: &File) -> io::Result<()> {
+        let mut slot = [0; SLOT_BYTES];
+        postcard::to_slice(&Some(self), &mut slot).map_err(io::Error::other)?;
+        journal.write_all_at(&slot, Self::offset(self.call))
+    }
 }
 
 /// What an earlier process has left in a journal.
@@ -81,9 +108,7 @@ impl Contents {
         let slots = bytes.chunks(SLOT_BYTES).skip(1);
         Self {
             holds_locks: bytes.first() == Some(&1),
-            entries: slots
-                .filter_map(|slot| postcard::from_bytes::<Option<Entry>>(slot).ok()?)
-                .collect(),
+            entries: slots.filter_map(Entry::decode).collect(),
         }
     }
 }
@@ -91,8 +116,8 @@ impl Contents {
 pub(super) struct Journal {
     path: PathBuf,
     file: File,
-    /// The entries from before the restart, whose calls the client may send again.
-    earlier: Mutex<Vec<Entry>>,
+    /// The calls from before the restart, which the client may send again.
+    earlier: Mutex<Vec<CallId>>,
     holds_locks: AtomicBool,
     deleted_files: OwnedFd,
     is_suspended: AtomicBool,
@@ -108,6 +133,7 @@ impl Journal {
         let path = Self::path_in(folder, export);
         let contents = Contents::read(&path);
         let file = File::options()
+            .read(true)
             .write(true)
             .create(true)
             .truncate(false)
@@ -126,7 +152,7 @@ impl Journal {
         Ok(Self {
             path,
             file,
-            earlier: contents.entries.into(),
+            earlier: Mutex::new(contents.entries.iter().map(|entry| entry.call).collect()),
             holds_locks: contents.holds_locks.into(),
             deleted_files: File::open(deleted_files)?.into(),
             is_suspended: false.into(),
@@ -139,19 +165,15 @@ impl Journal {
 
     /// A failure is ignored, since it matters only if the server is also killed during this call.
     pub fn note(&self, call: CallId, progress: Progress) {
-        let mut slot = [0; SLOT_BYTES];
-        // A slot of zeros reads as `None`.
-        if postcard::to_slice(&Some(Entry { call, progress }), &mut slot).is_ok() {
-            let offset = SLOT_BYTES * (1 + call.channel);
-            let _ = self.file.write_all_at(&slot, offset as u64);
-        }
+        let _ = Entry { call, progress }.write(&self.file);
     }
 
     /// Returns how far this call got before the restart, if it was begun at all.
     pub fn take_earlier(&self, call: CallId) -> Option<Progress> {
         let mut earlier = lock(&self.earlier);
-        let position = earlier.iter().position(|entry| entry.call == call)?;
-        Some(earlier.swap_remove(position).progress)
+        let position = earlier.iter().position(|&other| other == call)?;
+        earlier.swap_remove(position);
+        Some(Entry::read(&self.file, call)?.progress)
     }
 
     pub fn holds_locks(&self) -> bool {

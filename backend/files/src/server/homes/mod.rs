@@ -10,6 +10,7 @@
 mod changes;
 mod folder;
 mod grace;
+mod interruptions;
 mod journal;
 mod limits;
 mod mount;

@@ -36,7 +36,7 @@ pub(super) struct LockedFile<'a> {
 impl SharedFile {
     pub fn of(folder: &Arc<Folder>, descriptor: Arc<OwnedFd>) -> Result<Arc<Self>> {
         let stat = rustix::fs::fstat(&descriptor)?;
-        folder.note_size(&stat);
+        folder.interruptions.before_changing(&stat);
         let mut files = lock(&folder.files);
         if let Some(file) = files.get(&stat.st_ino).and_then(Weak::upgrade) {
             return Ok(file);

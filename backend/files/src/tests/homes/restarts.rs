@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, chown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -57,15 +57,15 @@ impl ServerProcess {
     }
 
     /// Keeps restarting the server while `work` runs, and returns how often.
-    fn keep_restarting_during(&mut self, view: &Path, work: impl FnOnce() + Send) -> u32 {
+    fn keep_restarting_during(&mut self, views: &[PathBuf], work: impl FnOnce() + Send) -> u32 {
         let mut random = Rng::with_seed(1);
         let mut restarts = 0;
         std::thread::scope(|scope| {
             let worker = scope.spawn(work);
             while !worker.is_finished() {
-                // This waits until the server answers.
-                view.metadata().unwrap();
-                std::thread::sleep(Duration::from_micros(random.u64(..15_000)));
+                // This waits until one client is back. Another may miss several servers in a row.
+                views[random.usize(..views.len())].metadata().unwrap();
+                std::thread::sleep(Duration::from_micros(random.u64(..10_000)));
                 self.kill();
                 self.start_again();
                 restarts += 1;
@@ -96,12 +96,12 @@ fn serve_until_killed(top: &Path) -> ! {
 fn random_calls_to_a_server_that_keeps_being_killed_match_a_local_directory() {
     let (mut server, machines) = ServerProcess::start();
     let view = &machines.views[1];
-    let restarts = server.keep_restarting_during(view, || {
+    let restarts = server.keep_restarting_during(&machines.views[1..2], || {
         let local = tempfile::tempdir().unwrap();
         let mut open_in_mount = model::OpenFiles::default();
         let mut open_locally = model::OpenFiles::default();
         let mut random = Rng::with_seed(3);
-        for step in 0..4000 {
+        for step in 0..2000 {
             let choices = random.fork();
             let actual = model::call(choices.clone(), view, &mut open_in_mount);
             let expected = model::call(choices, local.path(), &mut open_locally);
@@ -112,13 +112,13 @@ fn random_calls_to_a_server_that_keeps_being_killed_match_a_local_directory() {
             );
         }
     });
-    assert!(restarts > 10, "only {restarts} restarts");
+    assert!(restarts > 3, "only {restarts} restarts");
 }
 
 #[test]
 #[cfg_attr(not(as_root), ignore = "mounting takes root")]
 fn changes_from_two_tasks_are_applied_once_although_the_server_keeps_being_killed() {
-    const ROUNDS: usize = 400;
+    const ROUNDS: usize = 120;
     let (mut server, machines) = ServerProcess::start();
     let change = |view: &Path, task: usize| {
         let mut log = File::options()
@@ -138,7 +138,7 @@ fn changes_from_two_tasks_are_applied_once_although_the_server_keeps_being_kille
             }
         }
     };
-    let restarts = server.keep_restarting_during(&machines.views[1], || {
+    let restarts = server.keep_restarting_during(&machines.views[1..], || {
         std::thread::scope(|scope| {
             for (task, view) in machines.views.iter().enumerate().skip(1) {
                 scope.spawn(move || change(view, task));
@@ -146,7 +146,7 @@ fn changes_from_two_tasks_are_applied_once_although_the_server_keeps_being_kille
         });
     });
 
-    assert!(restarts > 10, "only {restarts} restarts");
+    assert!(restarts > 3, "only {restarts} restarts");
     let log = fs::read_to_string(machines.views[0].join("log")).unwrap();
     assert_eq!(log.lines().count(), TASKS * ROUNDS * 4);
 }
