@@ -1,13 +1,14 @@
 //! Tests of the queue, and what they share.
 
 mod orders;
+mod running;
 mod simulation;
 
 use jiff::tz::TimeZone;
 use skep_intake::Prepared;
 use skep_model::{
-    FolderSharing, JobId, JobSpec, Machine, Mount, Mpi, Resources, Role, TaskLimits, Toolchain,
-    User, UserId,
+    FolderSharing, JobId, JobSpec, Machine, Mount, Mpi, Plan, Resources, Role, TaskLimits,
+    Toolchain, User, UserId,
 };
 use skep_scheduler::Policy;
 
@@ -62,6 +63,15 @@ fn machine(cores: u32) -> Machine {
 }
 
 fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId {
+    submit_adjusted(queue, owner, spec, |_| ())
+}
+
+fn submit_adjusted(
+    queue: &mut Queue,
+    owner: i64,
+    spec: JobSpec,
+    adjust: impl FnOnce(&mut Plan),
+) -> JobId {
     let owner = User {
         id: UserId(owner),
         name: "ada".parse().unwrap(),
@@ -75,10 +85,11 @@ fn submit_spec(queue: &mut Queue, owner: i64, spec: JobSpec) -> JobId {
         notes: Vec::new(),
     };
     queue.refresh_view();
-    let plan = skep_intake::plan(&spec, &no_files, &queue.cluster_for(&owner.name))
+    let mut plan = skep_intake::plan(&spec, &no_files, &queue.cluster_for(&owner.name))
         .unwrap()
         .plan;
 
+    adjust(&mut plan);
     let submission = Submission {
         owner,
         spec,

@@ -12,15 +12,15 @@ use crate::effects::Effects;
 use crate::jobs::reports::{TaskOutcome, TaskReport};
 use crate::{Queue, StoredState};
 
-fn node(name: &str) -> NodeName {
+pub(super) fn node(name: &str) -> NodeName {
     name.parse().unwrap()
 }
 
-fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
+pub(super) fn connect(queue: &mut Queue, name: &str, kept: &[TaskId]) {
     assert!(queue.on_connected(&node(name), machine(1), None, kept));
 }
 
-fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
+pub(super) fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
     let spec = JobSpec {
         ranks: Some(2),
         command: Some("true".into()),
@@ -32,7 +32,7 @@ fn submit(queue: &mut Queue, owner: i64, build: Option<&str>) -> JobId {
 
 /// Returns a queue with the nodes a and b, and the task of a job that builds on a, or else runs on
 /// both.
-fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
+pub(super) fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
     let nodes = ["a", "b"].map(|name| NodeRecord {
         name: node(name),
         revoked: false,
@@ -56,7 +56,7 @@ fn queue_with_job(build: Option<&str>) -> (Queue, TaskId) {
     (queue, task)
 }
 
-fn end(queue: &mut Queue, name: &str, task: TaskId) {
+pub(super) fn end(queue: &mut Queue, name: &str, task: TaskId) {
     let result = TaskResult::of(TaskEnd::Exited(Exit::Code(0)));
     queue.on_report(
         &node(name),
@@ -67,7 +67,7 @@ fn end(queue: &mut Queue, name: &str, task: TaskId) {
 
 /// Takes the effects, and lists each message's node and kind, and then the cause of each job that
 /// has ended.
-fn effects(queue: &mut Queue) -> Vec<String> {
+pub(super) fn effects(queue: &mut Queue) -> Vec<String> {
     let Effects {
         changes, messages, ..
     } = queue.take_effects();
@@ -83,7 +83,7 @@ fn effects(queue: &mut Queue) -> Vec<String> {
         .collect()
 }
 
-fn lose(queue: &mut Queue, name: &str) {
+pub(super) fn lose(queue: &mut Queue, name: &str) {
     queue.on_disconnected(&node(name));
     queue.set_time(queue.now.plus_seconds(queue.settings.node_grace_s));
     queue.expire_nodes();

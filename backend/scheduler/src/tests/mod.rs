@@ -1,6 +1,7 @@
 //! Builders for clusters and jobs, which all the scheduler's tests share.
 
 mod backfill;
+mod extension;
 mod fair_share;
 mod placement;
 mod properties;

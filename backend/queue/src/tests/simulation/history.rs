@@ -1,13 +1,15 @@
 //! One random history, and what must hold throughout it.
 
+mod requests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
 use skep_model::records::{NodeChange, NodeRecord};
 use skep_model::{
-    Cause, Event, Job, JobId, JobSpec, JobState, Machine, Mount, NodeName, Phase, Setup, TaskId,
-    Timestamp,
+    Cause, Event, InPlace, Job, JobId, JobSpec, JobState, Machine, Mount, NodeName, Phase, Setup,
+    TaskId, Timestamp,
 };
 use skep_protocol::worker::ToServer;
 
@@ -15,10 +17,12 @@ use super::worker::{Connection, RESULT, Worker, result_of};
 use crate::jobs::reports::{TaskOutcome, TaskReport};
 use crate::settings::QueueSettings;
 use crate::tables::jobs::ActiveJob;
-use crate::tests::{machine, settings, submit_spec};
+use crate::tests::{machine, settings, submit_adjusted};
 use crate::{Queue, StoredState};
 
 const CORES: u32 = 2;
+/// This node cannot run jobs that work in place.
+const WITHOUT_HOMES: &str = "c";
 
 /// What has been committed.
 #[derive(Default)]
@@ -136,7 +140,9 @@ impl History {
                 self.pass_time(seconds);
             }
             26..40 => self.advance(at),
-            40..70 => self.deliver_down(at),
+            40..68 => self.deliver_down(at),
+            68..70 => self.extend(),
+            70..72 => self.requeue(),
             _ => self.deliver_up(at),
         }
         // Several commands may share a commit, and the server may die before it.
@@ -154,7 +160,14 @@ impl History {
             requeue: Some(self.random.bool()),
             ..JobSpec::default()
         };
-        let id = submit_spec(&mut self.queue, 1, spec);
+        let in_place = (self.random.u32(..4) == 0).then(|| InPlace {
+            folder: "/home/ada".into(),
+            builds_on_copy: false,
+        });
+        let id = submit_adjusted(&mut self.queue, 1, spec, |plan| {
+            plan.needs.homes = in_place.is_some();
+            plan.in_place = in_place;
+        });
         assert!(
             !self.database.jobs.contains_key(&id),
             "seed {}: id {id} is used twice",
@@ -194,6 +207,7 @@ impl History {
         }
         let machine = Machine {
             boot_id: format!("{}{}", worker.name, worker.boots),
+            reaches_homes: worker.name.as_str() != WITHOUT_HOMES,
             ..machine(CORES)
         };
         // A session's orders begin with the commit of its hello.
@@ -336,6 +350,7 @@ impl History {
                 .iter_mut()
                 .for_each(|connection| connection.down.push_back(order.clone()));
         }
+        self.check_time_limits();
         for Worker { name, .. } in &self.workers {
             let running = self
                 .database
@@ -371,7 +386,13 @@ impl History {
         let mut rivals = others
             .map(|kept| kept.task.id)
             .filter(|other| (other.job, other.phase) == (task.job, Phase::Run));
-        let shares_files = !self.settings.mounts.is_empty() && task.phase == Phase::Run;
+        let works_in_place = self.database.jobs[&task.job].plan.in_place.is_some();
+        assert!(
+            !works_in_place || node.as_str() != WITHOUT_HOMES,
+            "seed {seed}: {task} has no home folder"
+        );
+        let shares_files =
+            (works_in_place || !self.settings.mounts.is_empty()) && task.phase == Phase::Run;
         assert!(
             !shares_files || rivals.all(|other| other == task),
             "seed {seed}: {task} runs beside another attempt"
@@ -383,6 +404,8 @@ impl History {
         let seed = self.seed;
         (0..self.workers.len()).for_each(|at| self.connect(at));
         for round in 0.. {
+            // A job that was requeued may have to pause.
+            self.pass_time(1);
             self.commit();
             let is_idle = |worker: &Worker| {
                 worker.tasks.is_empty() && worker.connection.as_ref().unwrap().down.is_empty()
@@ -443,16 +466,20 @@ impl History {
                     .is_none_or(|progress| (progress.running, progress.ended()) == (0, 5)),
                 "seed {seed}: {job:?}"
             );
+            let attempts = job.attempt - job.scheduling.requested_requeues;
             let is_expected = match cause {
                 Cause::NodeLost => {
                     !self.is_harmless
-                        && (!job.plan.may_requeue || job.attempt.max(job.build_attempt) == 4)
+                        && (!job.plan.may_requeue || attempts.max(job.build_attempt) == 4)
                 }
-                Cause::Completed | Cause::Cancelled | Cause::ArrayFailed => true,
+                Cause::Cancelled => {
+                    self.cancelled.contains(&id) || self.cancelled.contains(&job.submitted_id())
+                }
+                Cause::Completed | Cause::ArrayFailed => true,
                 _ => false,
             };
             assert!(
-                is_expected && (job.attempt <= 1 || !self.is_harmless),
+                is_expected && (attempts <= 1 || !self.is_harmless),
                 "seed {seed}: {job:#?}"
             );
             kinds.insert(format!("{cause:?}"));

@@ -46,6 +46,8 @@ fn no_history_of_faults_loses_a_job_or_runs_one_twice() {
         "NodeLost",
         "ArrayFailed",
         "requeued",
+        "requeue_requested",
+        "extended",
         "attempt_gone",
         "build_abandoned",
     ] {
