@@ -22,7 +22,7 @@ const GROUPS: &[Group] = &[
     },
     Group {
         heading: "See how a job went",
-        commands: &["jobs", "show", "logs", "fetch", "history"],
+        commands: &["jobs", "show", "logs", "fetch", "history", "share"],
     },
     Group {
         heading: "Measure its speed",

@@ -1,6 +1,7 @@
 // The bundle that every page loads. It adds to server-rendered pages what only a browser can do.
 
 import { copyPreviousText } from "./clipboard.ts";
+import { runCountdowns } from "./countdown.ts";
 import { setQueryParameters } from "./dom.ts";
 import { enhanceForms } from "./forms.ts";
 import { drawGraphs, enhanceGraphs } from "./graphs/page.ts";
@@ -28,6 +29,7 @@ rememberZone();
 if (document.getElementById("done")) setQueryParameters({ done: "" });
 
 enhanceGraphs();
+runCountdowns();
 enhanceAll("[data-live]", (region) => followFragments(region.dataset.live ?? "", afterLiveUpdate));
 enhanceAll("[data-log]", (section) => new LogPanel(section).watch(section.dataset.log ?? ""));
 

@@ -3,7 +3,19 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "@playwright/test";
 import { test } from "./cluster.ts";
-import { download, expectAccessible, fill, follow, navigate, openTab, press, runCommand, verdict } from "./steps.ts";
+import {
+  acceptNextDialog,
+  callApi,
+  download,
+  expectAccessible,
+  fill,
+  follow,
+  navigate,
+  openTab,
+  press,
+  runCommand,
+  verdict,
+} from "./steps.ts";
 
 test.use({ timezoneId: "Asia/Tokyo" });
 
@@ -80,4 +92,31 @@ test("an admin sets up a weekly class, and is warned before stranding a job", as
   await expect(page.locator(".block.reservation").first()).toBeVisible();
   await page.goto(`${cluster.url}/jobs/1`);
   await expect(verdict(page)).toContainText("It cannot start until it is changed.");
+});
+
+test("a running job counts down, and is extended, shared and requeued", async ({ page, cluster }) => {
+  await cluster.createFirstAdmin(page);
+  await callApi(page, "PUT", "groups/lab", {});
+  await runCommand(page, "exec sleep 100");
+  const timer = page.getByRole("timer");
+  await expect(timer).toHaveText(/^0:59:\d\d$/);
+
+  await page.getByLabel("Time to add").fill("8d");
+  await press(page, "Extend");
+  await expect(page.locator("#extend")).toContainText("At most 6 d 23 h more is possible");
+  await page.getByLabel("Time to add").fill("1h");
+  await press(page, "Extend");
+  await expect(timer).toHaveText(/^1:59:\d\d$/);
+
+  const share = page.locator("#share");
+  await share.locator("summary").click();
+  await share.getByRole("combobox").selectOption("group");
+  await share.getByLabel("Called").fill("lab");
+  await press(page, "Share the job");
+  await expect(share.locator("summary")).toHaveText("Share (1)");
+
+  acceptNextDialog(page);
+  await press(page, "Requeue");
+  await expect(timer).toHaveText(/^0:59:\d\d$/);
+  await expect(page.locator("#job-facts")).toContainText("Attempt2");
 });

@@ -16,6 +16,8 @@ pub enum Resource<'a> {
         id: JobId,
         owner: UserId,
     },
+    /// Somebody else's job, which is shared with the actor or with one of their groups.
+    SharedJob(&'a Job),
     Template {
         owner: UserId,
         is_published: bool,
@@ -49,7 +51,8 @@ const ONLY_ADMINS: Error = Error::Forbidden("Only an admin may do this.");
 /// It does not look at the resource's state, such as whether a job has ended.
 pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()> {
     use Action::{
-        Cancel, Change, Collect, Delete, Extend, Hold, Release, Requeue, Rerun, Signal, View,
+        Browse, Cancel, Change, Collect, Delete, Extend, Hold, Release, Requeue, Rerun, Share,
+        Signal, View,
     };
 
     if actor.is_admin() && !matches!(resource, Resource::Home(_) | Resource::GroupFolder(_)) {
@@ -59,6 +62,8 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
     match (resource, action) {
         (Resource::Cluster, View) => Ok(()),
 
+        (Resource::SharedJob(job), _) => authorize_viewer(actor, action, job),
+
         // A refusal would show that somebody else's job exists.
         (Resource::Job { id, owner }, _) if owner != actor.id => {
             Err(Error::NotFound(format!("job {id}")))
@@ -66,8 +71,12 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
         (
             Resource::Job { .. },
             View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect | Extend
-            | Requeue,
+            | Requeue | Browse,
         ) => Ok(()),
+        (Resource::Job { .. }, Share) if !actor.is_confined => Ok(()),
+        (Resource::Job { .. }, Share) => Err(Error::Forbidden(
+            "A job that works on a copy may not share its owner's jobs.",
+        )),
 
         (
             Resource::Template {
@@ -121,6 +130,39 @@ pub(crate) fn no_such_group(name: &str) -> Error {
     Error::NotFound(format!("group \"{name}\" that you are a member of"))
 }
 
+/// Decides for somebody with whom a job is shared. They may look, and nothing more.
+fn authorize_viewer(actor: &User, action: Action, job: &Job) -> Result<()> {
+    // Such a job's files are a copy of a part of its owner's home folder, or of all of it.
+    let has_files_from_home = job
+        .plan
+        .in_place
+        .as_ref()
+        .is_some_and(|in_place| in_place.builds_on_copy);
+
+    match action {
+        _ if !sees_shared_jobs(actor) => Err(Error::NotFound(format!("job {}", job.id))),
+        Action::View => Ok(()),
+        Action::Browse if !has_files_from_home => Ok(()),
+        Action::Browse => Err(Error::Forbidden(
+            "This job works in its owner's folder, so its files are not shared with it.",
+        )),
+        _ => Err(Error::Forbidden(
+            "This job is shared with you only to look at.",
+        )),
+    }
+}
+
+/// Whether shares count for the actor, for single jobs and in lists. A job that works on a copy may
+/// run anybody's code, which the owners of shared jobs have not agreed to.
+pub(crate) fn sees_shared_jobs(actor: &User) -> bool {
+    !actor.is_confined
+}
+
+/// Whether the actor can see this job only because it is shared with them.
+pub(crate) fn needs_share(actor: &User, job: &Job) -> bool {
+    !may(actor, Action::View, job.into())
+}
+
 pub fn may(actor: &User, action: Action, resource: Resource) -> bool {
     authorize(actor, action, resource).is_ok()
 }
@@ -143,6 +185,7 @@ pub(crate) fn authorize_admin(actor: &User) -> Result<()> {
 }
 
 /// Says whose jobs and usage a list may show to somebody. It agrees with [`Action::View`].
+/// Shared jobs are listed apart, for those whom [`sees_shared_jobs`] allows.
 pub(crate) enum ListFilter<'a> {
     Everybody,
     Only(&'a User),

@@ -41,6 +41,7 @@ use crate::jobs::files::JobFileAccess;
 use crate::jobs::logs::JobLogs;
 use crate::jobs::lookup::Jobs;
 use crate::jobs::scaling::ScalingStudies;
+use crate::jobs::sharing::JobSharing;
 use crate::jobs::submission::Submissions;
 use crate::jobs::templates::Templates;
 use crate::mail::Outbox;
@@ -131,6 +132,7 @@ pub struct JobParts {
     pub logs: JobLogs,
     pub diagnosis: JobDiagnosis,
     pub scaling: ScalingStudies,
+    pub sharing: JobSharing,
     pub templates: Arc<Templates>,
 }
 
@@ -459,9 +461,14 @@ impl Core {
                 running: self.running.clone(),
                 queue: self.queue.clone(),
                 links: workers.links.clone(),
+                limits: content.limits.clone(),
                 jobs: jobs.clone(),
                 drafts,
             }),
+            sharing: JobSharing {
+                audit: self.audit.clone(),
+                jobs: jobs.clone(),
+            },
             files: JobFileAccess {
                 store: self.store.clone(),
                 running: self.running.clone(),

@@ -24,6 +24,10 @@ pub enum Action {
     /// Ends or takes over somebody else's hold, or confirms that a lost attempt has stopped.
     Overrule,
     Rerun,
+    /// Lists and reads a job's files.
+    Browse,
+    /// Lets other users look at a job, or takes that back.
+    Share,
     /// Fetches the results that a node still keeps.
     Collect,
     /// Opens a terminal in a running job or in a shell, or types a job's input.

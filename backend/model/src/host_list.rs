@@ -77,7 +77,10 @@ pub fn write_host_list<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         let number = &host[prefix.len()..];
         match groups.last_mut() {
             Some(group)
-                if group.prefix == prefix && !number.is_empty() && !group.runs[0].0.is_empty() => { group.add(number); }
+                if group.prefix == prefix && !number.is_empty() && !group.runs[0].0.is_empty() =>
+            {
+                group.add(number);
+            }
             _ => groups.push(NumberedHosts {
                 prefix,
                 runs: vec![(number, number)],

@@ -55,6 +55,7 @@ pub use job::indices::Indices;
 pub use job::outcome::{Cause, Choices, Outcome};
 pub use job::placement::{NodeAssignment, NodeShare, Shape};
 pub use job::scheduling::{NodeRequirements, SchedulingState};
+pub use job::share::{Share, ShareKind};
 pub use job::waiting::{WaitReason, Waiting};
 pub use job::{Job, JobId, JobState};
 pub use left_out::{LEFT_OUT_NAMES, is_left_out};

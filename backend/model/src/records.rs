@@ -33,6 +33,8 @@ pub struct ChangeSet {
     pub accounts: Vec<NewAccount>,
     pub mail: Vec<OutgoingMail>,
     pub setup: Option<Arc<Setup>>,
+    /// These groups were deleted, even if `setup` has new ones of the same names.
+    pub deleted_groups: Vec<String>,
     /// The cores of all registered nodes from this time on, if their number has changed.
     pub capacity: Option<(Timestamp, u32)>,
 }
@@ -55,6 +57,7 @@ impl ChangeSet {
             accounts,
             mail,
             setup,
+            deleted_groups,
             capacity,
         } = self;
         last_id.is_none()
@@ -71,6 +74,7 @@ impl ChangeSet {
             && accounts.is_empty()
             && mail.is_empty()
             && setup.is_none()
+            && deleted_groups.is_empty()
             && capacity.is_none()
     }
 }

@@ -19,6 +19,7 @@ use crate::jobs::files as job_files;
 use crate::jobs::group_files;
 use crate::jobs::leftovers;
 use crate::jobs::profiles;
+use crate::jobs::shares;
 use crate::jobs::usage;
 use crate::maintenance::ids;
 use crate::{Logs, Result, Store, outbox, to_json};
@@ -61,6 +62,7 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
         accounts,
         mail,
         setup,
+        deleted_groups,
         capacity,
     } = changes;
 
@@ -113,6 +115,9 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
     }
     if let Some(setup) = setup {
         setup::save(db, setup).await?;
+    }
+    for group in deleted_groups {
+        shares::delete_of_group(db, group).await?;
     }
     if let Some((at, cores)) = *capacity {
         usage::save_capacity(db, at, cores).await?;

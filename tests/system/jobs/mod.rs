@@ -7,6 +7,7 @@ mod cli;
 mod cli_terminal;
 mod listing;
 mod results;
+mod running;
 mod signals;
 mod stopping;
 mod templates;

@@ -6,6 +6,7 @@ mod files;
 mod log_text;
 mod logs;
 mod lookup;
+mod sharing;
 mod submit;
 mod templates;
 
@@ -29,6 +30,8 @@ pub(crate) fn routes() -> OpenApiRouter<Engine> {
         .routes(routes!(control::signal))
         .routes(routes!(control::extend))
         .routes(routes!(control::requeue))
+        .routes(routes!(sharing::list))
+        .routes(routes!(sharing::add, sharing::remove))
         .routes(routes!(logs::log))
         .routes(routes!(logs::live))
         .routes(routes!(files::files))

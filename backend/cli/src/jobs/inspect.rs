@@ -45,6 +45,9 @@ pub struct ListOptions {
     /// Only this user's jobs (for admins).
     #[arg(long, value_name = "USER")]
     owner: Option<String>,
+    /// The jobs that other users have shared with you.
+    #[arg(long)]
+    shared: bool,
     /// The jobs of this array, by index.
     #[arg(long, value_name = "JOB")]
     array: Option<JobId>,
@@ -87,6 +90,7 @@ async fn list_jobs(client: &Client, options: ListOptions) -> anyhow::Result<()> 
     let filter = JobFilter {
         state: options.state,
         owner: options.owner,
+        shared: options.shared.then_some(true),
         array: options.array,
         name: options.name,
         limit: Some(options.limit),
@@ -96,6 +100,8 @@ async fn list_jobs(client: &Client, options: ListOptions) -> anyhow::Result<()> 
 
     if options.json {
         print_json(&jobs)?;
+    } else if jobs.items.is_empty() && options.shared {
+        eprintln!("No such job is shared with you.");
     } else if jobs.items.is_empty() {
         eprintln!("No jobs. Start one with: skep run hello.c -n 2");
     } else {

@@ -10,6 +10,7 @@ mod inspect;
 pub(crate) mod listing;
 mod profile;
 mod scaling;
+mod sharing;
 mod status;
 pub(crate) mod submit;
 mod templates;
@@ -35,6 +36,8 @@ pub enum Command {
     Profile(profile::Options),
     #[command(flatten)]
     Study(scaling::Command),
+    /// Let users or groups look at a job, take that back, or list who may.
+    Share(sharing::Options),
     /// List job templates, or change them.
     Templates(templates::Options),
 }
@@ -47,6 +50,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<Exi
         Command::Fetch(options) => fetch::run(client, options).await?,
         Command::Profile(options) => profile::run(client, options).await?,
         Command::Study(command) => return scaling::run(client, command).await,
+        Command::Share(options) => return sharing::run(client, options).await,
         Command::Templates(options) => templates::run(client, options).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,7 +1,7 @@
 //! The routes that submit jobs, act on them, and read what they have done.
 
 use reqwest::Method;
-use skep_model::{FilePath, JobId, JobSpec, Phase, RankActivity, Scaling};
+use skep_model::{FilePath, JobId, JobSpec, Phase, RankActivity, Scaling, Share};
 use skep_protocol::rest::{
     Diagnosis, Extension, File, Job, JobFilter, JobMetrics, JobRecord, List, Plan, Profiles,
     RecordFilter, SendSignal,
@@ -13,6 +13,10 @@ use crate::{Client, Error, LocalFile, PartialDownload, Receiver, TransferMeter};
 
 /// The most jobs that the server lists in one page.
 const MAX_PAGE_SIZE: u32 = 1000;
+
+fn share_path(job: JobId, share: &Share) -> String {
+    format!("jobs/{job}/shares/{}/{}", share.kind, share.name)
+}
 
 impl Client {
     /// A repeated request with the same `idempotency_key` makes no second job.
@@ -116,6 +120,21 @@ impl Client {
     pub async fn collect(&self, job: JobId) -> Result<Job, Error> {
         let request = self.api(Method::POST, &format!("jobs/{job}/collect"));
         self.json(request).await
+    }
+
+    pub async fn shares(&self, job: JobId) -> Result<List<Share>, Error> {
+        let request = self.api(Method::GET, &format!("jobs/{job}/shares"));
+        self.json(request).await
+    }
+
+    pub async fn share(&self, job: JobId, share: &Share) -> Result<(), Error> {
+        let request = self.api(Method::PUT, &share_path(job, share));
+        self.send_without_answer(request).await
+    }
+
+    pub async fn unshare(&self, job: JobId, share: &Share) -> Result<(), Error> {
+        let request = self.api(Method::DELETE, &share_path(job, share));
+        self.send_without_answer(request).await
     }
 
     pub async fn delete(&self, job: JobId) -> Result<(), Error> {

@@ -70,6 +70,8 @@ pub(crate) struct FairLimits {
     pub downloads: FairLimit,
     /// An image is converted in memory.
     pub conversions: FairLimit,
+    /// A request for more time takes a pass of the scheduler, during which the queue does nothing else.
+    pub extensions: FairLimit,
 }
 
 impl Default for FairLimits {
@@ -82,6 +84,7 @@ impl Default for FairLimits {
             archives: FairLimit::new(4, 128),
             downloads: FairLimit::new(8, 256),
             conversions: FairLimit::new(1, 2),
+            extensions: FairLimit::new(1, 1),
         }
     }
 }

@@ -12,6 +12,7 @@ use skep_store::Store;
 
 use crate::access::{Resource, authorize, may};
 use crate::audit::log::AuditLog;
+use crate::content::fair_limits::FairLimits;
 use crate::jobs::drafts::Drafts;
 use crate::jobs::lookup::{Jobs, UnmetDependency};
 use crate::queue::commands::{Command, QueueHandle};
@@ -27,6 +28,7 @@ pub struct JobControl {
     pub(crate) running: Arc<RunningJobs>,
     pub(crate) queue: QueueHandle,
     pub(crate) links: Arc<NodeLinks>,
+    pub(crate) limits: Arc<FairLimits>,
     pub(crate) jobs: Arc<Jobs>,
     pub(crate) drafts: Arc<Drafts>,
 }
@@ -47,6 +49,8 @@ fn audited_as(action: Action) -> Option<&'static str> {
         Action::View
         | Action::Overrule
         | Action::Rerun
+        | Action::Browse
+        | Action::Share
         | Action::Collect
         | Action::Enter
         | Action::Publish
@@ -123,6 +127,7 @@ impl JobControl {
             by: actor.name.clone(),
             extra_s,
         };
+        let _permit = self.limits.extensions.acquire(actor.id).await;
         self.carry_out(actor, Action::Extend, &job, command).await
     }
 

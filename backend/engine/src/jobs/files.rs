@@ -75,6 +75,14 @@ fn not_in_job(path: &str, id: JobId) -> Error {
 }
 
 impl JobFileAccess {
+    /// Returns `None` if the actor may see the job but not its files, so that its page lists none.
+    async fn find_if_browsable(&self, actor: &User, id: JobId) -> Result<Option<Job>> {
+        match self.jobs.find(actor, Action::Browse, id).await {
+            Err(Error::Forbidden(_)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     /// Returns the latest stored version of each file, sorted by path.
     async fn latest(&self, actor: &User, id: JobId) -> Result<Vec<(FileOrigin, JobFile)>> {
         let mut latest = BTreeMap::new();
@@ -107,7 +115,7 @@ impl JobFileAccess {
 
     /// Lists all files by path. What a running job has written so far is among them.
     pub async fn list(&self, actor: &User, id: JobId) -> Result<Vec<rest::File>> {
-        let job = self.jobs.find(actor, Action::View, id).await?;
+        let job = self.jobs.find(actor, Action::Browse, id).await?;
         // The node is asked first, since its folder is deleted once the results are stored.
         let on_node = match self.node_files.list(&job, MAX_LISTED_ON_NODE).await {
             Err(Error::NodeAway(_)) if job.state.is_final() => Vec::new(),
@@ -124,7 +132,9 @@ impl JobFileAccess {
         id: JobId,
         limit: usize,
     ) -> Result<(Vec<rest::File>, usize)> {
-        let job = self.jobs.find(actor, Action::View, id).await?;
+        let Some(job) = self.find_if_browsable(actor, id).await? else {
+            return Ok((Vec::new(), 0));
+        };
         let on_node =
             match tokio::time::timeout(QUICK_TIMEOUT, self.node_files.list(&job, MAX_QUICK_FILES))
                 .await
@@ -152,7 +162,7 @@ impl JobFileAccess {
         path: &str,
         wanted: &Wanted,
     ) -> Result<Download> {
-        let job = self.jobs.find(actor, Action::View, id).await?;
+        let job = self.jobs.find(actor, Action::Browse, id).await?;
         if self.may_be_newer_on_node(&job, path).await?
             && let Ok(path) = path.parse()
         {
@@ -190,13 +200,10 @@ impl JobFileAccess {
     pub async fn images(&self, actor: &User, id: JobId) -> Result<Vec<rest::Image>> {
         // The live images are looked at before the job is, since they are forgotten when it ends.
         let mut images = self.running.images.of(id);
-        if self
-            .jobs
-            .find(actor, Action::View, id)
-            .await?
-            .state
-            .is_final()
-        {
+        let Some(job) = self.find_if_browsable(actor, id).await? else {
+            return Ok(Vec::new());
+        };
+        if job.state.is_final() {
             images = self.select(actor, id, &[]).await?;
             images.retain(|file| file.path.image_type().is_some());
             // Shorter paths come first, so that frame-2.png is before frame-10.png.
@@ -211,7 +218,7 @@ impl JobFileAccess {
 
     /// Opens an image as the running job last sent it, or else as [`Self::open`] does.
     pub async fn open_image(&self, actor: &User, id: JobId, path: &str) -> Result<Download> {
-        self.jobs.find(actor, Action::View, id).await?;
+        self.jobs.find(actor, Action::Browse, id).await?;
         let whole = Wanted::default();
         match self
             .running
@@ -227,7 +234,7 @@ impl JobFileAccess {
 
     /// Zips what the run wrote. If a folder is named, it zips all that the job has there instead.
     pub async fn archive(&self, actor: &User, id: JobId, folder: Option<&str>) -> Result<Archive> {
-        self.jobs.find_with_files(actor, Action::View, id).await?;
+        self.jobs.find_with_files(actor, Action::Browse, id).await?;
         let permit = self.limits.archives.acquire(actor.id).await;
         let files = match folder.map(parse_place).transpose()? {
             None => self.select(actor, id, &[]).await?,
@@ -257,7 +264,7 @@ impl JobFileAccess {
         id: JobId,
         request: SaveResults,
     ) -> Result<Added> {
-        let job = self.jobs.find_with_files(actor, Action::View, id).await?;
+        let job = self.jobs.find_with_files(actor, Action::Browse, id).await?;
         if !job.state.is_final() {
             return Err(Error::WrongState(format!(
                 "Job {id} has not ended. Its files can be saved when it has."
@@ -288,7 +295,7 @@ impl JobFileAccess {
     pub async fn copy_inputs_home(&self, actor: &User, id: JobId) -> Result<String> {
         let files = self.store.job_files_from(id, FileOrigin::Input).await?;
         // The job is looked at second, so that its files cannot have been removed in between.
-        self.jobs.find_with_files(actor, Action::View, id).await?;
+        self.jobs.find_with_files(actor, Action::Browse, id).await?;
         let folder = format!("job-{id}-source");
         if self.homes.entry(actor, &folder).await.is_err() {
             self.homes.add_stored(actor, &folder, files, false).await?;

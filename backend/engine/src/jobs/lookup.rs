@@ -10,7 +10,7 @@ use skep_queue::never_met;
 use skep_store::{JobQuery, Store};
 use tokio::sync::watch;
 
-use crate::access::{ListFilter, Resource, authorize};
+use crate::access::{ListFilter, Resource, authorize, needs_share, sees_shared_jobs};
 use crate::jobs::view::job_view;
 use crate::queue::feed::QueueFeed;
 use crate::running::RunningJobs;
@@ -43,7 +43,17 @@ impl Jobs {
             .job(id)
             .await?
             .ok_or_else(|| Error::NotFound(format!("job {id}")))?;
-        authorize(actor, action, Resource::from(&job))?;
+        let is_shared = needs_share(actor, &job)
+            && self
+                .store
+                .is_shared_with(job.submitted_id(), actor.id)
+                .await?;
+        let resource = if is_shared {
+            Resource::SharedJob(&job)
+        } else {
+            Resource::from(&job)
+        };
+        authorize(actor, action, resource)?;
         Ok(job)
     }
 
@@ -107,12 +117,23 @@ impl Jobs {
         self.running.watchers.watch(id)
     }
 
-    /// Returns `None` if the filter names an owner whose jobs the actor may not see.
+    /// Returns `None` if the filter names an owner or an array whose jobs the actor may not see.
     async fn query_for(&self, actor: &User, filter: &JobFilter) -> Result<Option<JobQuery>> {
+        // An array's members are listed for whoever may see the array.
+        let lists_shared = filter.shared == Some(true) && filter.array.is_none();
+        if lists_shared && !sees_shared_jobs(actor) {
+            return Ok(None);
+        }
         let mut owner = match ListFilter::of(actor) {
-            ListFilter::Everybody => None,
-            ListFilter::Only(user) => Some(user.id),
+            ListFilter::Only(user) if !lists_shared && filter.array.is_none() => Some(user.id),
+            _ => None,
         };
+        if let Some(array) = filter.array {
+            match self.find(actor, Action::View, array).await {
+                Err(Error::NotFound(_)) => return Ok(None),
+                found => found?,
+            };
+        }
         if let Some(name) = &filter.owner {
             match self.store.user_named(name).await? {
                 Some(named) if owner.is_none_or(|only| only == named.id) => owner = Some(named.id),
@@ -128,6 +149,7 @@ impl Jobs {
         }
         Ok(Some(JobQuery {
             owner,
+            shared_with: lists_shared.then_some(actor.id),
             state: filter.state,
             array: filter.array,
             name: name.map(String::from),
@@ -245,10 +267,11 @@ impl Jobs {
         Ok(open)
     }
 
-    /// Waiting for a job shows how it ended, so the actor must be allowed to see it.
+    /// A job starts with the files of those that it waits for, and keeps them from being deleted
+    /// meanwhile. So it is not enough that the actor may see them.
     async fn find_awaited(&self, actor: &User, id: JobId) -> Result<Job> {
-        match self.find(actor, Action::View, id).await {
-            Err(Error::NotFound(_)) => Err(Error::invalid(format!(
+        match self.find(actor, Action::Rerun, id).await {
+            Err(Error::NotFound(_) | Error::Forbidden(_)) => Err(Error::invalid(format!(
                 "You have no job {id} for this one to wait for."
             ))),
             found => found,

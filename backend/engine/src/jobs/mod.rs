@@ -9,6 +9,7 @@ pub(crate) mod logs;
 pub(crate) mod lookup;
 pub(crate) mod records;
 pub(crate) mod scaling;
+pub(crate) mod sharing;
 pub(crate) mod submission;
 pub(crate) mod templates;
 pub(crate) mod view;

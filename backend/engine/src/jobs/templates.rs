@@ -148,7 +148,8 @@ impl Templates {
         with_files: bool,
         lease: &Lease,
     ) -> Result<(JobSpec, Vec<JobFile>)> {
-        let job = self.jobs.find(actor, Action::View, id).await?;
+        // A template has the whole spec, which a share does not show.
+        let job = self.jobs.find(actor, Action::Rerun, id).await?;
         // These fields were about one occasion, or about one user.
         let spec = JobSpec {
             folder: None,
@@ -172,7 +173,7 @@ impl Templates {
         let files = self.store.job_files_from(id, FileOrigin::Input).await?;
         let files = self.contents.hold(lease, files).await?;
         // The job is looked at again, so that its files cannot have been removed in between.
-        self.jobs.find_with_files(actor, Action::View, id).await?;
+        self.jobs.find_with_files(actor, Action::Rerun, id).await?;
         Ok((spec, files))
     }
 

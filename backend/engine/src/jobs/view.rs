@@ -1,11 +1,11 @@
 //! Makes the view of a job that the API and the pages show.
 
-use skep_model::{Action, Job, JobState, User, WaitReason, Waiting};
+use skep_model::{Action, Job, JobSpec, JobState, User, WaitReason, Waiting};
 use skep_protocol::rest;
 use skep_protocol::transfer::Transfer;
 use skep_queue::QueueSnapshot;
 
-use crate::access::{Resource, allowed, may};
+use crate::access::{Resource, allowed, may, needs_share};
 use crate::cluster::schedule::group_progress;
 use crate::support::now;
 use crate::support::text::shown_folder;
@@ -53,6 +53,7 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
         (Action::Change, has_waiting_runs),
         (Action::Expedite, has_waiting_runs),
         (Action::Rerun, job.files_removed_at.is_none()),
+        (Action::Share, job.member.is_none()),
         (Action::Collect, job.folder_kept_until.is_some()),
         (Action::Delete, has_ended && job.member.is_none()),
     ];
@@ -63,6 +64,14 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
         .collect()
 }
 
+/// Leaves out what a share does not show. `sbatch` and `qsub -V` export all of their caller's
+/// variables, with any tokens and passwords among them.
+fn hide_private_fields(spec: &mut JobSpec) {
+    spec.env = None;
+    spec.qsub = None;
+    spec.mail_to = None;
+}
+
 /// `snapshot` may be a moment older or newer than `job`.
 pub(crate) fn job_view(
     actor: &User,
@@ -71,6 +80,9 @@ pub(crate) fn job_view(
     transfer: Option<Transfer>,
 ) -> rest::Job {
     job.folder_kept_until.take_if(|until| *until <= now());
+    if needs_share(actor, &job) {
+        hide_private_fields(&mut job.spec);
+    }
     let may_wait = job.is_waiting() || (job.progress.is_some() && !job.state.is_final());
 
     let mut waiting = None;

@@ -355,6 +355,11 @@ impl QueueTask {
             changed.extend(watched.iter().filter(|id| members.contains(id)));
         }
 
+        // Somebody may have left a group, and with it lost their right to watch a shared job.
+        if effects.changes.setup.is_some() {
+            changed.extend(&watched);
+            watchers.lists_changed();
+        }
         if let Some(earlier) = earlier {
             let present = self.feed.snapshot();
             changed.extend(

@@ -43,7 +43,8 @@ fn describe_recovery(job: &Job, folder: &LeftoverFolder, recovered: &Recovered) 
     let mut sentences = vec![format!(
         "Node {node} came back, and the output and files that it still had were added."
     )];
-    if job.attempt != task.attempt || job.started_at.is_none() {
+    let was_requeued = job.attempt != task.attempt || job.started_at.is_none();
+    if was_requeued && job.plan.in_place.is_none() {
         sentences.push(format!(
             "Any files of that attempt are in \"{}\".",
             lost_attempt_folder(task.attempt)

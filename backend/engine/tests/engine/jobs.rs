@@ -68,7 +68,13 @@ async fn only_an_admin_is_offered_to_expedite_a_job_and_may() {
 
     assert_eq!(
         job.actions,
-        [Action::Cancel, Action::Hold, Action::Change, Action::Rerun]
+        [
+            Action::Cancel,
+            Action::Hold,
+            Action::Change,
+            Action::Rerun,
+            Action::Share
+        ]
     );
     assert!(matches!(
         jobs.control.expedite(&ada, job.id).await,

@@ -5,6 +5,7 @@ mod accounts;
 mod homes;
 mod jobs;
 mod layers;
+mod sharing;
 
 use skep_engine::{Engine, Result, Settings};
 use skep_model::{JobSpec, Role, User};

@@ -7,6 +7,7 @@ pub(crate) mod indices;
 pub(crate) mod outcome;
 pub(crate) mod placement;
 pub(crate) mod scheduling;
+pub(crate) mod share;
 pub(crate) mod waiting;
 
 use serde::{Deserialize, Serialize};

@@ -210,9 +210,11 @@ impl std::fmt::Display for ArrayProgress {
 pub struct JobFilter {
     #[param(inline)]
     pub state: Option<JobState>,
-    /// Lists only this user's jobs. Without it, an admin sees everybody's jobs. Other users only
-    /// ever see their own.
+    /// Lists only this user's jobs. Without it, an admin sees everybody's jobs. Other users see
+    /// their own.
     pub owner: Option<String>,
+    /// If this is true, the list has only those jobs of other users that are shared with you.
+    pub shared: Option<bool>,
     /// Lists the members of this array, by index. Without it, an array is one item.
     #[param(value_type = Option<i64>)]
     pub array: Option<JobId>,

@@ -117,10 +117,15 @@ impl Queue {
     /// Returns the jobs that the change affects. Unless it is forced, a change that affects any is refused.
     pub fn on_configure(&mut self, change: SetupChange, force: bool) -> Result<Vec<Affected>> {
         self.refresh_view();
+        let deleted_group = match &change {
+            SetupChange::DeleteGroup(name) => Some(name.clone()),
+            _ => None,
+        };
         let setup = self.changed_setup(change)?;
         self.check_references(&setup)?;
         let affected = self.check_impact(&setup, force)?;
         self.adopt_setup(setup);
+        self.effects.changes.deleted_groups.extend(deleted_group);
         Ok(affected)
     }
 

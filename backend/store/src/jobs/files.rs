@@ -171,7 +171,8 @@ impl Store {
         let mut transaction = self.begin().await?;
         let job = sqlx::query!(
             r#"SELECT state, attempt, build_attempt, builder, started_at,
-                      EXISTS (SELECT 1 FROM leftovers WHERE job_id = ?1 AND attempt = ?2) AS "is_left_over!: bool"
+                      EXISTS (SELECT 1 FROM leftovers WHERE job_id = ?1 AND attempt = ?2) AS "is_left_over!: bool",
+                      plan -> 'in_place' IS NOT NULL AS "works_in_place!: bool"
                FROM jobs WHERE id = ?1"#,
             task.job.0,
             task.attempt
@@ -189,7 +190,7 @@ impl Store {
             Phase::Run if is_current_attempt && (job.state == "running" || job.is_left_over) => {
                 insert(db, task.job, origin, files).await?;
             }
-            Phase::Run if job.is_left_over && origin == REMOVED => {}
+            Phase::Run if job.is_left_over && (origin == REMOVED || job.works_in_place) => {}
             Phase::Run if job.is_left_over => {
                 let folder = lost_attempt_folder(task.attempt);
                 let moved = |file: &JobFile| {
@@ -238,7 +239,8 @@ pub(crate) async fn clear_builds(db: &mut SqliteConnection, jobs: &[JobId]) -> R
     Ok(())
 }
 
-/// Moves the results of an attempt that does not count into a folder of their own.
+/// Moves the results of an attempt that does not count into a folder of their own. A job that works
+/// in place has its results where it wrote them, so it keeps nothing here.
 pub(crate) async fn set_aside(db: &mut SqliteConnection, attempt: &Job) -> Result<()> {
     sqlx::query!(
         "DELETE FROM job_files WHERE job_id = ? AND origin = ?",
@@ -247,6 +249,16 @@ pub(crate) async fn set_aside(db: &mut SqliteConnection, attempt: &Job) -> Resul
     )
     .execute(&mut *db)
     .await?;
+    if attempt.plan.in_place.is_some() {
+        sqlx::query!(
+            "DELETE FROM job_files WHERE job_id = ? AND origin = 'output'",
+            attempt.id.0
+        )
+        .execute(db)
+        .await?;
+        return Ok(());
+    }
+
     let folder = format!("{}/", lost_attempt_folder(attempt.attempt));
     sqlx::query!("UPDATE job_files SET path = ?2 || path
          WHERE job_id = ?1 AND origin = 'output' AND instr(path, ?3) != 1 AND octet_length(?2 || path) <= 1024", attempt.id.0, folder, LOST_ATTEMPT_PREFIX)

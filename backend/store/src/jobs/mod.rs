@@ -8,6 +8,7 @@ pub(crate) mod logs;
 pub(crate) mod profiles;
 pub(crate) mod read;
 pub(crate) mod scan;
+pub(crate) mod shares;
 pub(crate) mod templates;
 pub(crate) mod traces;
 pub(crate) mod unmade_members;

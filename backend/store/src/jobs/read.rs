@@ -17,6 +17,8 @@ const DELETED_AT_ONCE: u32 = 1000;
 #[derive(Debug, Default, Clone)]
 pub struct JobQuery {
     pub owner: Option<UserId>,
+    /// This keeps only other users' jobs that are shared with this user.
+    pub shared_with: Option<UserId>,
     pub state: Option<JobState>,
     pub array: Option<JobId>,
     /// This matches a part of a job's name.
@@ -43,6 +45,7 @@ impl JobQuery {
         let is_plain = self.is_by_id() && self.name.is_none() && self.queue.is_none();
         match self.array {
             Some(array) => query.push("WHERE array_id = ").push_bind(array.0),
+            None if self.shared_with.is_some() => query.push("WHERE array_id IS NULL"),
             None if is_plain && (self.owner.is_none() || self.state.is_none()) => {
                 query.push("WHERE array_id IS NULL")
             }
@@ -50,6 +53,14 @@ impl JobQuery {
         };
         if let Some(owner) = self.owner {
             query.push(" AND owner_id = ").push_bind(owner.0);
+        }
+        if let Some(viewer) = self.shared_with {
+            query
+                .push(" AND owner_id != ")
+                .push_bind(viewer.0)
+                .push(" AND id IN (SELECT job_id FROM job_viewers WHERE user_id = ")
+                .push_bind(viewer.0)
+                .push(")");
         }
         if let Some(state) = self.state {
             query.push(" AND state = ").push_bind(state.to_string());

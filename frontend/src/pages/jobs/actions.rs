@@ -61,6 +61,15 @@ pub(super) async fn expedite(
     return_to_job(id, engine.jobs.control.expedite(&visitor.user, id).await)
 }
 
+pub(super) async fn requeue(
+    State(engine): State<Engine>,
+    Path(id): Path<String>,
+    Posted(visitor, _): Posted,
+) -> Result {
+    let id = parse_job_id(&id)?;
+    return_to_job(id, engine.jobs.control.requeue(&visitor.user, id).await)
+}
+
 pub(super) async fn collect(
     State(engine): State<Engine>,
     Path(id): Path<String>,

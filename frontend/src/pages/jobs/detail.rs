@@ -6,7 +6,8 @@ use skep_api::Upgrade;
 use skep_engine::Engine;
 use skep_model::home::home_in_sandbox;
 use skep_model::{
-    Action, FileOrigin, Finding, Interaction, JobId, JobSpec, JobState, Profile, Queue, User, words,
+    Action, FileOrigin, Finding, Interaction, JobId, JobSpec, JobState, Profile, Queue, Share,
+    User, words,
 };
 use skep_protocol::rest::{File, Image, Job, JobEvent, JobFilter};
 
@@ -16,6 +17,7 @@ use super::list::JobTable;
 use super::profile::longest_launch;
 use super::ranks::RankTable;
 use super::scaling::ScalingCharts;
+use super::time_left::TimeLeft;
 use crate::web::extract::{Path, Query, parse_job_id};
 use crate::web::forms::Input;
 use crate::web::graph::Graph;
@@ -50,6 +52,8 @@ struct JobParts {
     profile: Option<Profile>,
     study: Option<ScalingCharts>,
     queues: Vec<Queue>,
+    /// This is empty unless the visitor may share the job.
+    shares: Vec<Share>,
     /// The job is the visitor's, so the folder that it ran from is in their home folder.
     is_own: bool,
     form_tokens: FormTokens,
@@ -82,7 +86,13 @@ impl JobParts {
             study = Some(load_study(engine, user, id, comparison).await?);
         }
 
+        let mut shares = Vec::new();
+        if job.actions.contains(&Action::Share) {
+            shares = jobs.sharing.list(user, id).await?;
+        }
+
         Ok(Self {
+            shares,
             images: jobs.files.images(user, id).await?,
             ranks: RankTable::of(&jobs.diagnosis.ranks(user, id).await?),
             graphs: Graph::of_job(&metrics, job.memory_mb),
@@ -122,6 +132,10 @@ impl JobParts {
             "/files",
             &[("path", path.trim_start_matches('/'))],
         ))
+    }
+
+    fn time_left(&self) -> Option<TimeLeft> {
+        TimeLeft::of(&self.job, &self.form_tokens)
     }
 
     /// Strict mode is offered only for MPI programs.

@@ -52,10 +52,10 @@ impl JobTable {
         };
 
         Ok(Self {
+            shows_owner: visitor.may_administer() || filter.shared == Some(true),
             jobs,
             total,
             filter,
-            shows_owner: visitor.may_administer(),
             form_tokens: visitor.form_tokens.clone(),
         })
     }
@@ -147,6 +147,7 @@ impl JobsPage {
     /// Returns the parts of the filter that the search form must carry along without inputs.
     fn hidden_fields(&self) -> impl Iterator<Item = (String, String)> {
         let JobFilter {
+            shared,
             state,
             array,
             sort,
@@ -154,6 +155,7 @@ impl JobsPage {
             ..
         } = self.table.filter;
         let hidden = JobFilter {
+            shared,
             state,
             array,
             sort,

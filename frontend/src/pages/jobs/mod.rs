@@ -9,8 +9,10 @@ mod list;
 mod profile;
 pub(crate) mod ranks;
 mod scaling;
+mod sharing;
 pub(crate) mod submit;
 mod templates;
+pub(crate) mod time_left;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -31,6 +33,10 @@ pub(super) fn routes() -> Router<Engine> {
         .route("/jobs/{id}/hold", post(actions::hold))
         .route("/jobs/{id}/collect", post(actions::collect))
         .route("/jobs/{id}/signal", post(actions::signal))
+        .route("/jobs/{id}/extend", post(time_left::extend))
+        .route("/jobs/{id}/requeue", post(actions::requeue))
+        .route("/jobs/{id}/share", post(sharing::share))
+        .route("/jobs/{id}/unshare", post(sharing::unshare))
         .route("/jobs/{id}/release", post(actions::release))
         .route("/jobs/{id}/expedite", post(actions::expedite))
         .route("/jobs/{id}/change", post(actions::change))

@@ -9,6 +9,7 @@ use skep_model::terminal::MAIN_SESSION;
 use skep_model::{Action, Interaction, JobId, JobState, NodeName};
 use skep_protocol::rest::Job;
 
+use crate::pages::jobs::time_left::TimeLeft;
 use crate::web::extract::{Path, Query, parse_job_id};
 use crate::web::live::{Fragment, RenderOn, push};
 use crate::web::page::{self, Result, html_with_inline_styles, url_with_query};
@@ -47,6 +48,10 @@ impl JobHeading {
 
     fn may_enter(&self) -> bool {
         self.job.state == JobState::Running && self.job.actions.contains(&Action::Enter)
+    }
+
+    fn time_left(&self) -> Option<TimeLeft> {
+        TimeLeft::of(&self.job, &self.form_tokens)
     }
 
     fn node(&self) -> Option<&NodeName> {

@@ -27,6 +27,15 @@ const ROUTES: &[Row] = &[
     ("POST /api/v1/jobs/{id}/requeue", [401, 404, 409, 409]),
     ("POST /api/v1/jobs/{id}/release", [401, 404, 409, 409]),
     ("POST /api/v1/jobs/{id}/expedite", [401, 403, 403, 409]),
+    ("GET /api/v1/jobs/{id}/shares", [401, 404, 200, 200]),
+    (
+        "PUT /api/v1/jobs/{id}/shares/{kind}/{name}",
+        [401, 404, 200, 200],
+    ),
+    (
+        "DELETE /api/v1/jobs/{id}/shares/{kind}/{name}",
+        [401, 404, 204, 204],
+    ),
     ("GET /api/v1/jobs/{id}/events", [401, 404, 200, 200]),
     ("GET /api/v1/jobs/{id}/log", [401, 404, 200, 200]),
     ("GET /api/v1/jobs/{id}/live", [401, 404, 101, 101]),
@@ -176,11 +185,13 @@ fn every_api_route_answers_each_role_as_it_should() {
         from_ref(ada),
         from_ref(&cluster.admin),
     ];
-    fixture.check(ROUTES, clients, |user, method, path| {
+    let call = |user: &User, method: Method, path: &str| {
         let body = request_body(&method, path);
         user.send(method, path, |request| request.json(&body))
             .status
-    });
+    };
+    fixture.check_viewer(ROUTES, bob, call);
+    fixture.check(ROUTES, clients, call);
 }
 
 /// Returns a body that the route can parse.

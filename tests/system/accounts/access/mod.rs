@@ -52,7 +52,14 @@ impl Fixture {
             .replace("users/{name}", "users/ada");
 
         if path.contains("jobs/{id}") {
-            path = path.replace("{id}", &self.cancelled_job().to_string());
+            let id = self.cancelled_job();
+            if path.contains("share") {
+                ada.set(&format!("jobs/{id}/shares/user/root"), json!({}))
+                    .expect(200);
+            }
+            path = path
+                .replace("{id}", &id.to_string())
+                .replace("{kind}/{name}", "user/root");
         }
         if path.contains("templates/{id}") {
             let saved = ada.post("/api/v1/templates", json!({"name": fresh_name()}));
@@ -128,6 +135,45 @@ impl Fixture {
                     self.cancel_newest_jobs();
                 }
             }
+        }
+    }
+
+    /// Calls each route to a job as bob, with whom that job is shared. He gets what the owner gets
+    /// from the routes that only read it, and 403 from all others.
+    fn check_viewer(&self, rows: &[Row], viewer: &User, call: impl Fn(&User, Method, &str) -> u16) {
+        let id = self.cancelled_job();
+        self.ada
+            .set(&format!("jobs/{id}/shares/user/bob"), json!({}))
+            .expect(200);
+
+        for (route, [_, _, for_owner, _]) in
+            rows.iter().filter(|(route, _)| route.contains("jobs/{id}"))
+        {
+            let (method, template) = route.split_once(' ').unwrap();
+            let path = template
+                .replace("{id}", &id.to_string())
+                .replace("{path}", "data")
+                .replace("{kind}/{name}", "user/bob");
+            let only_reads = match template.rsplit('/').next().unwrap() {
+                "save" | "edit" => true,
+                "shares" => false,
+                // The page has only a heading unless its socket opens.
+                "terminal" => !path.starts_with("/api"),
+                _ => method == "GET",
+            };
+
+            let status = if path.contains("/live")
+                || (path.starts_with("/api") && path.ends_with("/terminal"))
+            {
+                viewer.socket(&path).err().unwrap_or(101)
+            } else {
+                call(viewer, method.parse().unwrap(), &path)
+            };
+            assert_eq!(
+                status,
+                if only_reads { *for_owner } else { 403 },
+                "{route} as a viewer"
+            );
         }
     }
 

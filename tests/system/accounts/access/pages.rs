@@ -55,6 +55,10 @@ const ROUTES: &[Row] = &[
     ("POST /jobs/{id}/hold", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/collect", [TO_LOGIN, 404, 409, 409]),
     ("POST /jobs/{id}/signal", [TO_LOGIN, 404, 422, 422]),
+    ("POST /jobs/{id}/extend", [TO_LOGIN, 404, 409, 409]),
+    ("POST /jobs/{id}/requeue", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/share", [TO_LOGIN, 404, 303, 303]),
+    ("POST /jobs/{id}/unshare", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/release", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/expedite", [TO_LOGIN, 403, 403, 303]),
     ("POST /jobs/{id}/change", [TO_LOGIN, 404, 409, 409]),
@@ -130,9 +134,9 @@ fn every_page_answers_each_role_as_it_should() {
     let [bob, ada, admin] = ["bob", "ada", "root"].map(|name| [cluster.anonymous().log_in(name)]);
 
     let clients = [&strangers[..], &bob, &ada, &admin];
-    fixture.check(ROUTES, clients, |user, method, path| {
-        call(cluster, user, method, path)
-    });
+    let call = |user: &User, method, path: &str| call(cluster, user, method, path);
+    fixture.check_viewer(ROUTES, &bob[0], call);
+    fixture.check(ROUTES, clients, call);
 }
 
 #[test]
@@ -175,11 +179,16 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
         // An allocation that was granted would outlive the test.
         user.form(path, &[("ranks", "many")])
     } else {
-        let name = fresh_name();
+        let name = if path.ends_with("share") {
+            "root".into()
+        } else {
+            fresh_name()
+        };
         let fields = [
             ("name", name.as_str()),
             ("password", PASSWORD),
             ("uses", "1"),
+            ("time", "1m"),
             ("add", "ada"),
             ("action", "delete"),
         ];
