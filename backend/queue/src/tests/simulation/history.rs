@@ -440,50 +440,55 @@ impl History {
             .map(|kind| kind.to_string())
             .collect();
         for job in self.database.jobs.values() {
-            let id = job.id;
-            let cause = job.outcome.as_ref().unwrap().cause;
-            let last = TaskId {
-                job: id,
-                phase: Phase::Run,
-                attempt: job.attempt,
-            };
-            let results: Vec<_> = job
-                .notes
-                .iter()
-                .filter(|note| note.starts_with(RESULT) && note.contains("run"))
-                .collect();
-            assert!(
-                results.iter().all(|note| **note == result_of(last)),
-                "seed {seed}: job {id} has stale results"
-            );
-            assert!(
-                cause != Cause::Completed || job.progress.is_some() || !results.is_empty(),
-                "seed {seed}: job {id} has none"
-            );
-            assert!(
-                job.progress
-                    .as_ref()
-                    .is_none_or(|progress| (progress.running, progress.ended()) == (0, 5)),
-                "seed {seed}: {job:?}"
-            );
-            let attempts = job.attempt - job.scheduling.requested_requeues;
-            let is_expected = match cause {
-                Cause::NodeLost => {
-                    !self.is_harmless
-                        && (!job.plan.may_requeue || attempts.max(job.build_attempt) == 4)
-                }
-                Cause::Cancelled => {
-                    self.cancelled.contains(&id) || self.cancelled.contains(&job.submitted_id())
-                }
-                Cause::Completed | Cause::ArrayFailed => true,
-                _ => false,
-            };
-            assert!(
-                is_expected && (attempts <= 1 || !self.is_harmless),
-                "seed {seed}: {job:#?}"
-            );
-            kinds.insert(format!("{cause:?}"));
+            kinds.insert(format!("{:?}", self.check_end(job)));
         }
         kinds
+    }
+
+    /// Checks the results and the cause of a job that has ended, and returns that cause.
+    fn check_end(&self, job: &Job) -> Cause {
+        let seed = self.seed;
+        let id = job.id;
+        let cause = job.outcome.as_ref().unwrap().cause;
+        let last = TaskId {
+            job: id,
+            phase: Phase::Run,
+            attempt: job.attempt,
+        };
+        let results: Vec<_> = job
+            .notes
+            .iter()
+            .filter(|note| note.starts_with(RESULT) && note.contains("run"))
+            .collect();
+        assert!(
+            results.iter().all(|note| **note == result_of(last)),
+            "seed {seed}: job {id} has stale results"
+        );
+        assert!(
+            cause != Cause::Completed || job.progress.is_some() || !results.is_empty(),
+            "seed {seed}: job {id} has none"
+        );
+        assert!(
+            job.progress
+                .as_ref()
+                .is_none_or(|progress| (progress.running, progress.ended()) == (0, 5)),
+            "seed {seed}: {job:?}"
+        );
+        let attempts = job.attempt - job.scheduling.requested_requeues;
+        let is_expected = match cause {
+            Cause::NodeLost => {
+                !self.is_harmless && (!job.plan.may_requeue || attempts.max(job.build_attempt) == 4)
+            }
+            Cause::Cancelled => {
+                self.cancelled.contains(&id) || self.cancelled.contains(&job.submitted_id())
+            }
+            Cause::Completed | Cause::ArrayFailed => true,
+            _ => false,
+        };
+        assert!(
+            is_expected && (attempts <= 1 || !self.is_harmless),
+            "seed {seed}: {job:#?}"
+        );
+        cause
     }
 }
