@@ -29,6 +29,7 @@ mod signal;
 mod slurm;
 pub mod slurm_syntax;
 pub mod spec;
+pub mod stream;
 mod task;
 mod task_report;
 pub mod terminal;

@@ -141,6 +141,9 @@ pub struct Machine {
     /// other nodes.
     #[serde(default)]
     pub lacks_private_network: bool,
+    /// The worker is new enough to open terminals and to pass on typed input.
+    #[serde(default)]
+    pub has_terminals: bool,
     /// This is set only if the node's kernel can carry a job's private network.
     pub tunnel: Option<Tunnel>,
     /// Machines stored before format 4 lack this, until their workers connect again.

@@ -50,6 +50,17 @@ pub struct Setup {
     pub shares: BTreeMap<UserName, u32>,
 }
 
+impl Setup {
+    /// Returns the names of the groups that this user is in.
+    pub fn groups_of(&self, user: &UserName) -> Vec<Name> {
+        let groups = self
+            .groups
+            .iter()
+            .filter(|group| group.members.contains(user));
+        groups.map(|group| group.name.clone()).collect()
+    }
+}
+
 impl Default for Setup {
     /// Returns the setup with which every cluster begins.
     fn default() -> Self {

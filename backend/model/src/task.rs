@@ -33,13 +33,31 @@ use crate::{
 pub enum Phase {
     Build,
     Run,
+    /// The task is a user's shell, which belongs to no job.
+    Shell,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TaskId {
+    /// Shells are numbered apart from jobs, and a shell's task has its number here.
     pub job: JobId,
     pub phase: Phase,
     pub attempt: u32,
+}
+
+impl TaskId {
+    pub fn of_shell(number: i64) -> Self {
+        Self {
+            job: JobId(number),
+            phase: Phase::Shell,
+            attempt: 1,
+        }
+    }
+
+    /// Returns the shell's number, if the task is a shell.
+    pub fn shell(self) -> Option<i64> {
+        (self.phase == Phase::Shell).then_some(self.job.0)
+    }
 }
 
 impl std::str::FromStr for TaskId {
@@ -94,6 +112,9 @@ pub struct Task {
     pub home: Option<HomeAccess>,
     #[serde(default, skip_serializing_if = "Interaction::is_none")]
     pub interaction: Interaction,
+    /// A terminal in which nothing is typed or printed for this long is closed. With 0, none is.
+    #[serde(default)]
+    pub terminal_idle_s: u32,
 }
 
 /// What a task that works in place sees of the folders that the server keeps.
@@ -153,7 +174,7 @@ impl Task {
             .mounts
             .iter()
             .any(|mount| mount.path.starts_with("/scratch"));
-        self.id.phase == Phase::Run && !is_mounted
+        self.id.phase == Phase::Run && !is_mounted && !self.has_own_folders()
     }
 
     /// Returns the rest of the path, if this file belongs in `/scratch`.
@@ -167,7 +188,23 @@ impl Task {
 
     /// Whether the first node serves the job's folders to the others.
     pub fn uses_file_service(&self) -> bool {
-        self.hosts().len() > 1 && !self.is_on_shared_storage()
+        self.hosts().len() > 1 && !self.is_on_shared_storage() && !self.has_own_folders()
+    }
+
+    /// Whether each of the job's nodes keeps a folder of its own for it.
+    pub fn has_own_folders(&self) -> bool {
+        matches!(
+            self.work,
+            Work::Run {
+                has_own_folders: true,
+                ..
+            }
+        )
+    }
+
+    /// Whether this node puts the job's files in a folder, and does not get them from another node.
+    pub fn stages_files(&self) -> bool {
+        self.is_first() || self.has_own_folders()
     }
 
     /// Returns the files that the job's other nodes keep copies of, so that they need not read them
@@ -215,6 +252,10 @@ pub enum Work {
         /// The job's folders are on storage that all of `hosts` have. Otherwise the first serves them.
         #[serde(default)]
         is_on_shared_storage: bool,
+        /// The job works in place, and its nodes have no way to share a folder of its own. Each
+        /// then gets a copy of the job's program, and none gets a `/scratch`.
+        #[serde(default)]
+        has_own_folders: bool,
     },
 }
 

@@ -49,6 +49,8 @@ pub enum Report {
     /// The task is stopping, and the user's processes have gone. The task stays until all of the
     /// job's nodes are as far, or MPI would kill the ranks that are still saving their work.
     Quiet,
+    /// A process has begun, or has ceased, to wait for typed input.
+    AwaitsInput(bool),
     /// The task's processes are gone. This is the last record.
     Ended(TaskResult),
 }

@@ -17,6 +17,10 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 10;
 /// The session in which a shell, or the command of an interactive allocation, runs.
 pub const MAIN_SESSION: &str = "main";
 
+/// The command of an interactive allocation that was given none.
+pub const DEFAULT_COMMAND: &str = "bash";
+pub const MAX_TYPED_BYTES: usize = 16 << 10;
+
 /// The choice of a terminal, and what the viewer is like.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]

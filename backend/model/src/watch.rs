@@ -55,6 +55,8 @@ pub enum RankState {
     Finalizing,
     /// The rank is past `MPI_Finalize`.
     Finished,
+    /// The rank waits for its owner to type. A rank's own record never shows this.
+    Reading,
     /// The rank is doing something outside MPI.
     #[default]
     #[serde(other)]

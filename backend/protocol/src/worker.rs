@@ -20,6 +20,10 @@ pub const TASKS_PATH: &str = "worker/v2/tasks";
 
 /// Followed by `/{request}`, this takes the answer to [`ToWorker::Show`] as its body.
 pub const ANSWERS_PATH: &str = "worker/v2/answers";
+/// Followed by `/{request}`, this is the WebSocket that answers [`ToWorker::OpenStream`].
+pub const STREAMS_PATH: &str = "worker/v2/streams";
+/// This answers with a [`HomesLocation`].
+pub const HOMES_PATH: &str = "worker/v2/homes";
 /// This header of an answer holds a [`crate::transfer::Served`] as JSON. If it is absent, there is
 /// no such file.
 pub const SERVED_HEADER: &str = "skep-served";
@@ -82,6 +86,31 @@ pub struct Join {
 pub struct Identity {
     pub name: NodeName,
     pub credential: String,
+}
+
+/// Where the server keeps home folders, so that a node can tell whether it has them too.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HomesLocation {
+    pub root: std::path::PathBuf,
+    /// The content of the file [`skep_model::home::HOMES_ID_FILE`] in `root`.
+    pub id: String,
+    /// The admin has put the homes on a site's file system, which nodes should use directly.
+    pub is_site_storage: bool,
+    /// Files there belong to the ids under which root runs their users' jobs. Otherwise they all
+    /// belong to the server's own user.
+    pub uses_users_ids: bool,
+}
+
+/// The services of the server that a task reaches through its worker. Each connection is a WebSocket
+/// of its own, whose binary messages carry a stream of bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TaskService {
+    /// The file service, for the folders of the task's owner.
+    Homes,
+    /// The REST API, for the commands that the task runs.
+    Commands,
 }
 
 /// The readings of a node and of its running tasks at one time.
@@ -210,6 +239,15 @@ pub enum ToServer {
         task: TaskId,
         transfer: Option<Transfer>,
     },
+    /// A process of the task has begun, or has ceased, to wait for typed input.
+    AwaitsInput {
+        task: TaskId,
+        is_waiting: bool,
+    },
+    /// The answer to [`ToWorker::OpenStream`], if the task has no sandbox that takes a stream.
+    StreamRefused {
+        request: u64,
+    },
     /// The answer to [`ToWorker::CheckBuild`].
     BuildChecked {
         request: u64,
@@ -295,6 +333,12 @@ pub enum ToWorker {
         request: u64,
         task: TaskId,
         what: FileRequest,
+    },
+    /// Connect [`STREAMS_PATH`] to the terminals of the task. This is sent only to a worker whose
+    /// machine has `has_terminals`.
+    OpenStream {
+        request: u64,
+        task: TaskId,
     },
     /// Say whether all that an earlier build has read is still as it was.
     CheckBuild {

@@ -45,6 +45,11 @@ impl JobSpec {
         self.qsub.is_some() || self.sbatch.is_some()
     }
 
+    /// Whether the job works in a home folder or a group's folder, and not on a copy.
+    pub fn works_in_place(&self) -> bool {
+        self.in_place == Some(true) || self.terminal == Some(true)
+    }
+
     /// Whether it sets only fields that may be changed while a job waits.
     pub fn has_only_changeable_fields(&self) -> bool {
         let mut rest = self.clone();
