@@ -18,7 +18,7 @@ use rustix::process::WaitOptions;
 use crate::cgroup::Cgroup;
 use crate::cpus::pin_to;
 use crate::namespaces::enter_private_mounts;
-use crate::paths::{HOME, RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
+use crate::paths::{RUN_DIR, SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 use crate::users::{UID, become_job_user};
 
 /// [`Sandbox::base`] is mounted here, so that an id that may not enter the folders above it can
@@ -42,6 +42,15 @@ pub struct BindMount {
     pub is_writable: bool,
 }
 
+/// A folder of the host's that is shown at another path.
+pub struct MappedFolder {
+    /// The path is relative to [`Sandbox::base`]. Only a caller that is not root may give an
+    /// absolute one.
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub is_writable: bool,
+}
+
 /// A link that is made in the sandbox.
 pub struct Symlink {
     pub path: PathBuf,
@@ -60,6 +69,8 @@ pub struct Sandbox<'a> {
     pub scratch: Option<&'a Path>,
     /// More of the host's folders, which are mounted in this order.
     pub shared: Vec<BindMount>,
+    /// These folders are mounted after those in `shared`.
+    pub mapped: Vec<MappedFolder>,
     pub links: &'a [Symlink],
     pub hostname: &'a str,
     pub network: Network,
@@ -164,7 +175,6 @@ impl Sandbox<'_> {
     }
 
     fn add_job_folders(&self, command: &mut Command) {
-        command.args(["--symlink", WORK_DIR, HOME]);
         let var_tmp = Path::new("/var/tmp");
         let is_var_tmp_shared = self
             .shared
@@ -186,6 +196,17 @@ impl Sandbox<'_> {
         for BindMount { path, is_writable } in &self.shared {
             let option = if *is_writable { "--bind" } else { "--ro-bind" };
             command.arg(option).args([path, path]);
+        }
+        for folder in &self.mapped {
+            let option = if folder.is_writable {
+                "--bind"
+            } else {
+                "--ro-bind"
+            };
+            command
+                .arg(option)
+                .arg(self.in_base(&folder.source))
+                .arg(&folder.target);
         }
         for link in self.links {
             command.arg("--symlink").args([&link.target, &link.path]);

@@ -12,7 +12,8 @@ mod system_calls;
 mod users;
 
 pub use bubblewrap::{
-    BindMount, Network, Sandbox, Symlink, can_disable_user_namespaces, wait_until_empty,
+    BindMount, MappedFolder, Network, Sandbox, Symlink, can_disable_user_namespaces,
+    wait_until_empty,
 };
 pub use cgroup::{Cgroup, Controller, Limits, own_memory_limit_mb};
 pub use cpus::{allowed_cpus, pin_to};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 pub const WORK_DIR: &str = "/job";
 pub const SCRATCH_DIR: &str = "/scratch";
-/// The home folder in `/etc/passwd`. It is a link to [`WORK_DIR`].
+/// The home folder of a job that works on a copy. It is a link to [`WORK_DIR`].
 pub const HOME: &str = "/home/skep";
 
 // These two folders are in memory, and end with the sandbox.
