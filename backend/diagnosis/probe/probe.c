@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 void mark(const char *what, int code) {
@@ -46,6 +47,9 @@ __attribute__((constructor)) static void on_load(void) {
     real_write = dlsym(RTLD_NEXT, "write");
     real_exit = dlsym(RTLD_NEXT, "_exit");
     on_exit(mark_stack_at_exit, NULL);
+    /* Where Yama is on, "gdb -p" in a terminal could not attach to a rank without this. Only the
+       job's own processes can see the rank at all. */
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
 /* Python loads MPI privately, where only the caller can see it. */

@@ -121,6 +121,7 @@ fn describe(group: &[Activity], world_size: u32) -> String {
             format!("{} been computing since MPI_Init", verb("has", "have"))
         }
         RankState::Computing => format!("{} computing after {call}{location}", verb("is", "are")),
+        RankState::Reading => format!("{} for input", verb("waits", "wait")),
         RankState::Polling => format!("{} with {call}{location}", verb("polls", "poll")),
         RankState::Finalizing | RankState::Finished => {
             format!("{} reached MPI_Finalize{location}", verb("has", "have"))

@@ -38,3 +38,4 @@ pub use record::{
     trim_rank, trim_to_fit,
 };
 pub use source_marks::marks;
+pub use stall::LONG_STALL;

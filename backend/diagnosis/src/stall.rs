@@ -10,7 +10,7 @@ use crate::findings::summary_finding;
 use crate::world::{Rank, World};
 
 /// A running job is reported once it has made no progress for this long.
-pub(crate) const LONG_STALL: Duration = Duration::from_secs(30);
+pub const LONG_STALL: Duration = Duration::from_secs(30);
 
 /// Why a rank may still go on. The most likely reason is listed first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,6 +8,7 @@ use crate::inside::hints::script_errors;
 use crate::inside::{self, commands};
 use crate::mounts::remote_folders;
 use crate::relay;
+use crate::setup::runtime::Runtime;
 use crate::supervisor::fork_server;
 
 // These helpers run outside the sandbox.
@@ -23,6 +24,7 @@ pub(crate) const RANK: &str = "skep-rank";
 pub(crate) const RSH: &str = "skep-rsh";
 pub(crate) const WATCHER: &str = "skep-watcher";
 pub(crate) const TRACER: &str = "skep-tracer";
+pub(crate) const TERMINALS: &str = "skep-terminals";
 pub(crate) const FILE_SERVER: &str = "skep-files";
 pub(crate) const COMPILER: &str = "skep-compiler";
 pub(crate) const MISSING_COMMAND: &str = "skep-not-found";
@@ -47,11 +49,13 @@ pub fn run_helper() -> Option<ExitCode> {
         RSH => commands::rsh::main,
         WATCHER => inside::watcher::main,
         TRACER => inside::tracer::main,
+        TERMINALS => inside::terminals::main,
         FILE_SERVER => inside::file_server::main,
         COMPILER => commands::compiler::main,
         MISSING_COMMAND => script_errors::missing_command,
         "mpirun" | "mpiexec" => commands::mpirun::main,
-        "srun" => commands::srun::main,
+        // Outside a job, this is the command that asks the server for an allocation.
+        "srun" if Runtime::load().is_ok_and(|runtime| !runtime.is_shell) => commands::srun::main,
         MODULE => commands::module::main,
         _ => return None,
     };

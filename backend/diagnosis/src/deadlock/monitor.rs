@@ -83,7 +83,7 @@ fn is_still(snapshot: &RankSnapshot) -> bool {
     match snapshot.doing {
         RankState::Finished => true,
         RankState::Waiting | RankState::Finalizing => snapshot.still_ms >= STILL_MS,
-        RankState::Polling | RankState::Computing => false,
+        RankState::Polling | RankState::Reading | RankState::Computing => false,
     }
 }
 

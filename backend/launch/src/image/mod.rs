@@ -5,18 +5,19 @@
 
 pub(crate) mod node_files;
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use skep_diagnosis::PROBES;
-use skep_model::NodeName;
-use skep_sandbox::{HOME, UID};
+use skep_model::{CLUSTER_COMMANDS, NodeName};
+use skep_sandbox::UID;
 
 use crate::helpers::{
     COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, SCONTROL,
-    TRACER, WATCHER,
+    TERMINALS, TRACER, WATCHER,
 };
 use crate::inside::hints::script_errors;
 use crate::mpi::{Installation, shims};
@@ -25,6 +26,10 @@ use crate::mpi::{Installation, shims};
 pub(crate) const BIN: &str = "/etc/skep/bin";
 /// The file that `/etc/hosts` links to. It differs from job to job.
 pub(crate) const HOSTS_FILE: &str = "/run/skep/hosts";
+/// The file that `/etc/passwd` links to. A task that works in place has its owner's name there.
+pub(crate) const PASSWD_FILE: &str = "/run/skep/passwd";
+/// The file that the shell of a terminal reads when it starts.
+pub(crate) const TERMINAL_BASHRC: &str = "/etc/skep/bashrc";
 /// The file that every Bash of a job reads when it starts.
 pub(crate) const BASH_FUNCTIONS: &str = "/etc/skep/bash-functions";
 
@@ -87,7 +92,7 @@ fn write_public_file(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
 
 fn write_system_files(etc: &Path, node: &NodeName) -> io::Result<()> {
     let write = |name: &str, content: &str| write_public_file(&etc.join(name), content);
-    write("passwd", &format!("skep:x:{UID}:{UID}::{HOME}:/bin/bash\n"))?;
+    symlink(PASSWD_FILE, etc.join("passwd"))?;
     write("group", &format!("skep:x:{UID}:\n"))?;
     symlink(HOSTS_FILE, etc.join("hosts"))?;
     symlink("../proc/self/mounts", etc.join("mtab"))?;
@@ -109,6 +114,13 @@ fn write_shell_files(etc: &Path) -> io::Result<()> {
         write_public_file(&etc.join(name), "")?;
     }
 
+    // Debian's Bash reads the first of these by itself, also when a user starts one in a terminal.
+    write_public_file(&etc.join("bash.bashrc"), interactive_settings())?;
+    write_public_file(
+        &etc.join("skep/bashrc"),
+        ". /etc/bash.bashrc\nif [ -f ~/.bashrc ]; then . ~/.bashrc; fi\n",
+    )?;
+
     // As functions, our commands win even when a script puts /usr/bin first on its path.
     let mut functions = String::new();
     for name in LAUNCH_COMMANDS.into_iter().chain([SCONTROL]) {
@@ -117,6 +129,24 @@ fn write_shell_files(etc: &Path) -> io::Result<()> {
     functions += MODULE_FUNCTIONS;
     functions += &script_errors::bash_function();
     write_public_file(&etc.join("skep/bash-functions"), functions)
+}
+
+/// Returns the prompt and the functions of a shell at which somebody types.
+fn interactive_settings() -> String {
+    let other_sites = shims::OTHER_SITES_COMPILERS;
+    // A typing mistake is no error of the job's, so this handler does not tell init of it.
+    format!(
+        r#". {BASH_FUNCTIONS}
+command_not_found_handle() {{
+    if [ -e "{other_sites}/$1" ]; then "{other_sites}/$1" "${{@:2}}"; return; fi
+    printf 'bash: %s: command not found\n' "$1" >&2
+    return 127
+}}
+PS1='\[\e[1;32m\]\u@\h\[\e[0m\]:\[\e[1;34m\]\w\[\e[0m\]\$ '
+shopt -s histappend
+alias ls='ls --color=auto'
+"#
+    )
 }
 
 fn install_helpers(etc: &Path) -> io::Result<()> {
@@ -133,9 +163,15 @@ fn install_helpers(etc: &Path) -> io::Result<()> {
         SCONTROL,
         MISSING_COMMAND,
         COMPILER,
+        TERMINALS,
     ];
-    for helper in helpers.into_iter().chain(LAUNCH_COMMANDS) {
-        symlink("../skep", etc.join("skep/bin").join(helper))?;
+    let commands = LAUNCH_COMMANDS
+        .into_iter()
+        .chain(CLUSTER_COMMANDS)
+        .chain(["skep"]);
+    let names: BTreeSet<&str> = helpers.into_iter().chain(commands).collect();
+    for name in names {
+        symlink("../skep", etc.join("skep/bin").join(name))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! How the helpers in a sandbox call on init.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use serde::{Deserialize, Serialize};
 use skep_model::{LaunchEnd, RankEnd};
@@ -31,6 +31,11 @@ pub(super) enum Call {
     ShellError(String),
     /// A rank could not write to this path, which is outside the job's folders.
     WriteRefused(String),
+    /// Init answers with the socket for streams and, if the job takes typed input, the keyboard's end
+    /// of that input.
+    TakeStreams,
+    /// The job's owner has typed this, and init adds it to the log.
+    Typed(String),
     /// Init has the line run on another node, and answers with its exit code.
     Remote {
         node: String,
@@ -49,6 +54,12 @@ impl InitConnection {
     /// Has init read a rank's output from these descriptors.
     pub fn capture(&self, rank: u32, stdout: BorrowedFd, stderr: BorrowedFd) -> io::Result<()> {
         self.0.send(&Call::Capture { rank }, &[stdout, stderr])
+    }
+
+    /// Returns the descriptors with which init answers [`Call::TakeStreams`].
+    pub fn take_streams(&self) -> io::Result<Vec<OwnedFd>> {
+        self.0.send(&Call::TakeStreams, &[])?;
+        Ok(self.0.receive::<i32>()?.1)
     }
 
     /// Waits for init's answer. Init closes the connection after it has answered.

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use skep_diagnosis::{RawSite, StackCall, read_addr2line, user_stack};
+use skep_model::home::is_kept_path;
 use skep_model::{CallSite, Frame, Stack};
 use skep_sandbox::WORK_DIR;
 
@@ -108,6 +109,7 @@ impl<'a> FrameTable<'a> {
             let path = Path::new(module);
             path.is_relative()
                 || path.starts_with(WORK_DIR)
+                || is_kept_path(path)
                 || path.starts_with("/tmp")
                 || Some(path) == own_program.as_deref()
         };
@@ -180,11 +182,12 @@ fn add_source(frame: &mut Frame) {
     if !path.is_file() {
         return;
     }
-    let Some(path_in_job) = path.strip_prefix(WORK_DIR).ok().and_then(Path::to_str) else {
-        return;
+    let shown = match path.strip_prefix(WORK_DIR) {
+        Ok(path_in_job) => path_in_job,
+        Err(_) if is_kept_path(&path) => &path,
+        Err(_) => return,
     };
-
-    frame.file = Some(path_in_job.to_owned());
+    frame.file = Some(shown.to_string_lossy().into_owned());
     if let Some(text) = frame.line.and_then(|number| source_line(&path, number)) {
         frame.source = Some(text);
     }

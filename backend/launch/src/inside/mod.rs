@@ -10,6 +10,7 @@ pub(crate) mod init;
 mod locate;
 mod processes;
 pub(crate) mod rank;
+pub(crate) mod terminals;
 pub(crate) mod tracer;
 pub(crate) mod watcher;
 

@@ -76,6 +76,8 @@ pub(crate) enum FromInit {
     CommandEnded(Exit),
     /// The task is being stopped, and the user's processes on this node have ended.
     Quiet,
+    /// A process has begun, or has ceased, to wait for typed input.
+    AwaitsInput(bool),
     /// The watcher's report on the running ranks.
     Swept(WatchReport),
     /// The final records of the task's launches.

@@ -128,7 +128,7 @@ impl Launch {
         self.environment.extend(line.env);
         self.environment
             .insert(LAUNCH_VARIABLE.into(), self.number.to_string());
-        self.connect_input(command, mpi);
+        self.connect_input(command, runtime, mpi);
         command.stdout(self.stdout.map_or_else(Stdio::inherit, Stdio::from));
         command.stderr(self.stderr.map_or_else(Stdio::inherit, Stdio::from));
 
@@ -150,7 +150,7 @@ impl Launch {
         }
     }
 
-    fn connect_input(&mut self, command: &mut Command, mpi: &Installation) {
+    fn connect_input(&mut self, command: &mut Command, runtime: &Runtime, mpi: &Installation) {
         if !self.passes_input {
             command.stdin(Stdio::null());
             return;
@@ -159,6 +159,9 @@ impl Launch {
         let source = if missing_input::is_stdin() {
             // The launcher would read it, whether or not a rank does.
             NO_INPUT.to_owned()
+        } else if let Some(terminal) = runtime.typed_input() {
+            // Through the launcher's pipe, a prompt would stay in the rank's buffer.
+            terminal.to_owned()
         } else if mpi.kind() == Kind::Mpich {
             format!("/proc/{}/fd/0", std::process::id())
         } else {

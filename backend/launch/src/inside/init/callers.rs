@@ -58,6 +58,11 @@ impl Init<'_> {
                 let note = self.refused_writes.note_on(&path);
                 self.note_and_answer(caller, note)?;
             }
+            Call::TakeStreams => self.hand_streams_to(&caller),
+            Call::Typed(text) => {
+                self.echo_input(text)?;
+                caller.answer(0);
+            }
             Call::Remote { node, line } => self.request_remote_start(caller, &node, line)?,
         }
         Ok(())

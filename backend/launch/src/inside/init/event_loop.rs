@@ -25,6 +25,7 @@ struct Ready {
     captures: Vec<bool>,
     callers: Vec<bool>,
     watcher: bool,
+    streams: bool,
 }
 
 impl Init<'_> {
@@ -37,11 +38,15 @@ impl Init<'_> {
         }
         self.forward_output(&ready.captures)?;
         self.check_memory()?;
+        self.check_typed_input()?;
         self.receive_calls(&ready.callers)?;
         if ready.listener
             && let Ok(socket) = MessageSocket::accept(&self.listener)
         {
             self.callers.push(Caller(socket));
+        }
+        if ready.streams {
+            self.start_terminals();
         }
         if ready.supervisor {
             let messages = self
@@ -66,6 +71,7 @@ impl Init<'_> {
         let captures = poll.add_all(&self.captures);
         let callers = poll.add_all(&self.callers);
         let watcher = poll.add_all(&self.watcher);
+        let streams = poll.add_all(self.unanswered_streams());
 
         let readable = poll.wait(self.next_wake_up())?;
         Ok(Ready {
@@ -75,6 +81,7 @@ impl Init<'_> {
             captures: readable.each(&captures).to_vec(),
             callers: readable.each(&callers).to_vec(),
             watcher: readable.any(&watcher),
+            streams: readable.any(&streams),
         })
     }
 
@@ -88,7 +95,8 @@ impl Init<'_> {
         let stop_check_due = self
             .is_stopping
             .then(|| Instant::now() + STOP_POLL_INTERVAL);
-        [flush_due, memory_check_due, stop_check_due]
+        let input_check_due = self.typed_input.as_ref().map(|input| input.check_due);
+        [flush_due, memory_check_due, stop_check_due, input_check_due]
             .into_iter()
             .flatten()
             .min()
@@ -128,6 +136,7 @@ impl Init<'_> {
                 Some(ChildRole::FileServer) => {
                     bail!("the process that shares its folder with its other nodes was killed");
                 }
+                Some(ChildRole::Terminals) => self.refuse_waiting_streams(),
                 // Init also inherits the job's orphans.
                 None => {}
             }

@@ -14,12 +14,14 @@ mod remote_starts;
 mod resource_limits;
 mod snapshot;
 mod startup;
+mod streams;
+mod typed_input;
 
 use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -41,6 +43,7 @@ use capture::Capture;
 use memory_watch::MemoryWatch;
 use remote_starts::RemoteStarts;
 use snapshot::SandboxSnapshot;
+use typed_input::TypedInput;
 
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     ensure!(
@@ -55,6 +58,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, signal_writer)?;
     let mut supervisor = Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into());
 
+    let streams = UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    streams.set_nonblocking(true)?;
+    rustix::stdio::dup2_stdout(fs::File::create("/dev/null")?)?;
+
     let mut clean_state = None;
     while let Some((setup, early_messages)) = receive_setup(&mut supervisor)? {
         if clean_state.is_none() && setup.may_keep_sandbox {
@@ -62,7 +69,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         }
         supervisor.send(&FromInit::Begun)?;
 
-        let mut init = Init::new(setup, &mut supervisor, &child_signals)?;
+        let mut init = Init::new(setup, &mut supervisor, &child_signals, &streams)?;
         init.run(early_messages)?;
 
         let is_clean = clean_state
@@ -106,6 +113,8 @@ enum ChildRole {
     /// It runs the remote start with this id, for the first node's `mpirun`.
     Remote(u64),
     FileServer,
+    /// It answers streams, in a task whose own command does not.
+    Terminals,
 }
 
 /// Init's state during one task.
@@ -113,6 +122,9 @@ struct Init<'a> {
     supervisor: &'a mut Channel,
     /// A byte arrives here for each SIGCHLD.
     child_signals: &'a UnixStream,
+    /// The socket on which the worker opens streams to the terminals.
+    streams: &'a UnixListener,
+    typed_input: Option<TypedInput>,
     /// The socket on which helpers call.
     listener: OwnedFd,
     watcher: Option<WatcherLink>,
@@ -140,6 +152,7 @@ impl<'a> Init<'a> {
         setup: Setup,
         supervisor: &'a mut Channel,
         child_signals: &'a UnixStream,
+        streams: &'a UnixListener,
     ) -> io::Result<Self> {
         let listener = MessageSocket::listen(INIT_SOCKET)?;
         let watcher = if setup.runtime.is_watched {
@@ -151,6 +164,8 @@ impl<'a> Init<'a> {
         Ok(Self {
             supervisor,
             child_signals,
+            streams,
+            typed_input: None,
             listener,
             watcher,
             refused_writes: RefusedWrites::new(setup.runtime.has_scratch),

@@ -13,9 +13,11 @@ use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use super::capture::Capture;
 use super::plain_command::PlainCommand;
+use super::typed_input::TypedInput;
 use super::{ChildRole, Init, resource_limits};
 use crate::inside::file_server;
 use crate::inside::hints::missing_input;
+use crate::inside::terminals::pty::open_input;
 use crate::mpi::settings;
 use crate::setup::USER;
 
@@ -23,6 +25,11 @@ impl Init<'_> {
     pub(super) fn start_task(&mut self) -> anyhow::Result<()> {
         self.fail_if_files_are_missing()?;
         resource_limits::apply(&self.setup).context("setting limits")?;
+        if self.setup.takes_typed_input {
+            let (input, path) = TypedInput::open().context("making a terminal for its input")?;
+            self.typed_input = Some(input);
+            self.setup.runtime.stdin = Some(path);
+        }
         self.setup.runtime.save()?;
         for (path, content) in &self.setup.files {
             fs::write(path, content)?;
@@ -47,8 +54,8 @@ impl Init<'_> {
 
     /// Replaces the command by one that fails, if its standard input or its folder is missing.
     ///
-    /// An earlier job may have failed to write the standard input, or a script may name a folder
-    /// that a mount does not have. That is the job's own failure, and must not count as the node's.
+    /// An earlier job may have failed to write the standard input, or the working folder may have
+    /// been deleted. That is the job's own failure, and must not count as the node's.
     fn fail_if_files_are_missing(&mut self) -> io::Result<()> {
         let setup = &mut self.setup;
         if setup.command.is_none() {
@@ -62,9 +69,15 @@ impl Init<'_> {
             .take_if(|path| !Path::new(path).is_file());
         let cause = if let Some(path) = missing_stdin {
             format!("the job has no file \"{path}\" for its standard input")
-        } else if is_in_mount && std::env::set_current_dir(&setup.folder).is_err() {
+        } else if is_in_mount && let Err(error) = std::env::set_current_dir(&setup.folder) {
             let folder = std::mem::replace(&mut setup.folder, WORK_DIR.into());
-            format!("the script asks to start in {folder}, and there is no such folder")
+            // The script's output files would have been in that folder.
+            setup.copies = [None, None];
+            let reason = match error.kind() {
+                io::ErrorKind::NotFound => "No such file or directory".to_owned(),
+                kind => kind.to_string(),
+            };
+            format!("it is to start in {folder}, and cannot: {reason}")
         } else {
             return Ok(());
         };
@@ -88,7 +101,13 @@ impl Init<'_> {
     fn enter_working_folder(&self) -> io::Result<()> {
         if self.setup.runtime.has_scratch {
             // Scripts expect /scratch/$USER to be there.
-            let _ = fs::create_dir(Path::new(SCRATCH_DIR).join(USER));
+            let user = self
+                .setup
+                .runtime
+                .env
+                .get("USER")
+                .map_or(USER, String::as_str);
+            let _ = fs::create_dir(Path::new(SCRATCH_DIR).join(user));
         }
         fs::create_dir_all(&self.setup.folder)?;
         std::env::set_current_dir(&self.setup.folder)
@@ -120,7 +139,7 @@ impl Init<'_> {
             return File::open("/dev/null");
         }
         match &runtime.stdin {
-            Some(path) => File::open(path),
+            Some(path) => open_input(path),
             None => missing_input::for_job(),
         }
     }
@@ -145,7 +164,7 @@ impl Init<'_> {
 
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        let child = if matches!(role, ChildRole::Remote(_)) {
+        let child = if !matches!(role, ChildRole::Command) {
             // Init waits for the program to start, so this must be no folder that can keep it
             // waiting.
             spawn(command.current_dir(TEMPORARY_DIR))?

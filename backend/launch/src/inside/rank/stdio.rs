@@ -1,18 +1,19 @@
 //! A rank's standard input, output and error.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
 use super::RankWrapper;
 use crate::inside::commands::launcher::{NO_INPUT, STDIN_VARIABLE};
 use crate::inside::hints::missing_input;
+use crate::inside::terminals::pty::{Pty, open_input};
 
 impl RankWrapper<'_> {
     /// Sends the rank's output straight to init, and gives it the job's input. This is for a launch
@@ -25,7 +26,7 @@ impl RankWrapper<'_> {
         rustix::stdio::dup2_stderr(rank_stderr)?;
 
         let stdin = match &self.runtime.stdin {
-            Some(path) if self.rank.world == 0 => File::open(path)?,
+            Some(path) if self.rank.world == 0 => open_input(path)?,
             Some(_) => missing_input::for_other_ranks()?,
             None => missing_input::for_job()?,
         };
@@ -59,7 +60,7 @@ fn is_stdin_null() -> bool {
 /// Opens a file for reading. An ordinary open of a pipe whose writer has gone would wait for
 /// another writer.
 fn open_without_waiting(path: &Path) -> io::Result<OwnedFd> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let input = rustix::fs::open(path, flags, Mode::empty())?;
     rustix::io::ioctl_fionbio(&input, false)?;
     Ok(input)
@@ -77,11 +78,10 @@ fn terminal_or_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours = openpt(flags)?;
-    unlockpt(&ours)?;
-    let theirs = ioctl_tiocgptpeer(&ours, flags)?;
-
+    let Pty {
+        outer: ours,
+        inner: theirs,
+    } = Pty::open()?;
     let mut modes = tcgetattr(&theirs)?;
     modes.make_raw();
     tcsetattr(&theirs, OptionalActions::Now, &modes)?;

@@ -11,6 +11,7 @@ use super::options::Options;
 use super::task::{Input, OutputFile};
 use crate::batch::file_names::{self, PatternValues};
 use crate::inside::hints::missing_input;
+use crate::setup::runtime::Runtime;
 
 const NULL_DEVICE: &str = "/dev/null";
 
@@ -68,7 +69,14 @@ pub(super) struct Inputs {
 impl Inputs {
     fn open(given: Option<&str>, tasks: &[PatternValues]) -> anyhow::Result<Self> {
         let redirection = Redirection::read(given, tasks.len());
+        // The first task reads typed input by itself, so that its prompt shows and its wait is seen.
+        let runtime = Runtime::load()?;
+        let typed_input = match redirection {
+            Redirection::All => runtime.typed_input(),
+            _ => None,
+        };
         let source = match redirection {
+            Redirection::All if typed_input.is_some() => None,
             Redirection::Shared(pattern) => {
                 let path = tasks[0].fill(pattern);
                 Some(File::open(&path).with_context(|| format!("opening {path}"))?)
@@ -87,6 +95,10 @@ impl Inputs {
                 Redirection::OneTask(only) if only != task => Input::Empty,
                 Redirection::ByTask(pattern) => Input::File(values.fill(pattern)),
                 _ if source.is_some() => Input::Sent,
+                _ if let Some(terminal) = typed_input => match task {
+                    0 => Input::File(terminal.to_owned()),
+                    _ => Input::Empty,
+                },
                 _ => Input::Missing,
             });
         }

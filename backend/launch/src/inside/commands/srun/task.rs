@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use skep_model::{Endpoint, Exit};
 
 use crate::inside::hints::missing_input;
+use crate::inside::terminals::pty::open_input;
 use crate::ipc::json_line;
 
 /// This variable tells the wrappers where `srun` listens.
@@ -77,7 +78,7 @@ impl Input {
         match self {
             Self::Empty => Ok(Stdio::null()),
             Self::Missing => Ok(missing_input::for_job()?.into()),
-            Self::File(path) => File::open(path)
+            Self::File(path) => open_input(path)
                 .map(Stdio::from)
                 .map_err(|error| io::Error::other(format!("{path}: {error}"))),
             // A program could not open /dev/stdin if that were the socket itself.
