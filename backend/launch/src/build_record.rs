@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Assignment;
 use crate::mounts::shared_mounts;
-use crate::supervisor::sandbox;
 
 /// The folders of the node's own software that every sandbox shows.
 const SYSTEM_FOLDERS: [&str; 6] = [
@@ -215,7 +214,7 @@ impl BuildRecord {
 
         Some(Self {
             version: env!("CARGO_PKG_VERSION").into(),
-            host_uid: sandbox::host_uid(&assignment.task),
+            host_uid: assignment.host_uid(),
             folders,
             reads,
         })

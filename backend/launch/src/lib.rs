@@ -4,6 +4,7 @@
 //! worker ─ fork server ─ supervisor ─ bwrap ┊ init ─ mpirun or orted ─ rank wrapper ─ the program
 //!                        │              ┊  ├ hears from rank wrappers and the remote-shell hook
 //!                        ├ spool        ┊  ├ watcher, which reads the ranks' records
+//!                        │              ┊  ├ terminals, once somebody enters or types
 //!                        └ file client  ┊  └ file server, on the first of several nodes
 //!                               outside ┊ inside the sandbox
 //! ```
@@ -28,6 +29,7 @@ mod relay;
 mod setup;
 mod supervisor;
 mod task_folder;
+mod task_sockets;
 
 pub use build_record::BuildRecord;
 pub use helpers::{INIT, SUPERVISOR, run_helper};
@@ -42,4 +44,4 @@ pub use setup::USER;
 pub use skep_sandbox::can_be_mounted;
 pub use supervisor::fork_server::ForkServer;
 pub use supervisor::sandbox::hand_over;
-pub use task_folder::{Assignment, BALLAST, FORMAT_VERSION, TaskFolder};
+pub use task_folder::{Assignment, BALLAST, FORMAT_VERSION, LocalHomes, TaskFolder};

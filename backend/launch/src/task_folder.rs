@@ -5,11 +5,11 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use skep_model::home::FolderQuota;
 use skep_model::{JobFile, NodeName, Task, WatchReport};
 use skep_sandbox::Cgroup;
 
@@ -32,6 +32,32 @@ pub struct Assignment {
     pub cgroup: Cgroup,
     /// The processors that the task has to itself, if any.
     pub cpus: Option<Vec<u32>>,
+    /// This is set if the node binds its owner's folders directly. Otherwise it mounts them from the
+    /// server.
+    #[serde(default)]
+    pub local_homes: Option<LocalHomes>,
+}
+
+/// The server's folder of homes, on a node that has it too.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LocalHomes {
+    pub root: PathBuf,
+    /// The id of a server that is not root, to which all of the files belong.
+    pub server_uid: Option<u32>,
+    /// The quotas to keep to. A site's file system has its own, and then this is empty.
+    pub quotas: Vec<FolderQuota>,
+}
+
+impl Assignment {
+    /// Returns the host's id under which a root worker runs the task.
+    pub(crate) fn host_uid(&self) -> Option<u32> {
+        if !rustix::process::geteuid().is_root() {
+            return None;
+        }
+        // A server that is not root could not read what the task wrote under another id.
+        let server_uid = self.local_homes.as_ref().and_then(|homes| homes.server_uid);
+        Some(server_uid.unwrap_or(skep_sandbox::host_uid_of(self.task.owner.id)))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -175,23 +201,5 @@ impl TaskFolder {
         let _ = fs::remove_file(self.first_files_list());
         self.take_sweeps();
         Ok(())
-    }
-
-    pub(crate) fn listen(&self) -> io::Result<UnixListener> {
-        self.with_socket_path(|path| UnixListener::bind(path))
-    }
-
-    /// Connects to the supervisor. Write lines from [`crate::Order::to_line`] to the stream. A byte
-    /// comes back when the spool has grown, and the stream ends when the supervisor does.
-    pub fn connect(&self) -> io::Result<UnixStream> {
-        self.with_socket_path(|path| UnixStream::connect(path))
-    }
-
-    /// Calls `open` with the path of the supervisor's socket. A socket's path may have only 107
-    /// bytes, so this one goes through a descriptor of the folder.
-    fn with_socket_path<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-        let folder = File::open(&self.0)?;
-        let path = format!("/proc/self/fd/{}/control", folder.as_raw_fd());
-        open(Path::new(&path))
     }
 }

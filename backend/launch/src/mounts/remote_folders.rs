@@ -1,4 +1,5 @@
-//! Mounts the job's folders from its first node, on each of the others.
+//! Mounts folders that are on other machines: the job's own from its first node, and home folders
+//! from the server.
 //!
 //! The supervisor makes the mounts, where only it and the sandbox see them. A helper process, the
 //! file client, answers them with the job's own user id. It runs outside the sandbox, so that the
@@ -19,16 +20,36 @@ use skep_model::Endpoint;
 use crate::TaskFolder;
 use crate::helpers::{self, FILE_CLIENT, MOUNT_TRIAL};
 use crate::ipc::MessageSocket;
+use crate::task_sockets::HOMES;
 
 /// The messages from the supervisor to the file client, which come in this order.
 #[derive(Serialize, Deserialize)]
 enum ToClient {
     /// This comes with the open `/dev/fuse`, and a local directory for temporary files.
-    Mount { export: String, device_number: u64 },
+    Mount {
+        export: String,
+        source: Source,
+        device_number: u64,
+    },
     /// All mounts have been sent. A supervisor that is root gives the id to run as.
     Start { host_uid: Option<u32> },
     /// The first node's file server listens here.
     Connect(Endpoint),
+}
+
+/// The machine that serves a folder.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Source {
+    FirstNode,
+    /// The worker carries the calls to the server.
+    Server,
+}
+
+pub(crate) struct RemoteMount {
+    /// The mount point, which does not exist yet.
+    pub path: PathBuf,
+    pub export: String,
+    pub source: Source,
 }
 
 /// The supervisor's handle on its file client. The client ends when this is dropped.
@@ -43,9 +64,18 @@ impl RemoteFolders {
         folder.0.join(format!("remote-{export}"))
     }
 
-    /// Starts the file client and mounts `exports`. The caller must have only one thread, and the
-    /// task's folder as its working directory.
-    pub fn mount(folder: &TaskFolder, exports: &[&str], host_uid: Option<u32>) -> io::Result<Self> {
+    /// Starts the file client and makes the mounts, if there are any. The caller must have only one
+    /// thread, and the task's folder as its working directory.
+    pub fn mount<'a>(
+        folder: &TaskFolder,
+        mounts: impl Iterator<Item = &'a RemoteMount>,
+        host_uid: Option<u32>,
+    ) -> io::Result<Option<Self>> {
+        let mut mounts = mounts.peekable();
+        if mounts.peek().is_none() {
+            return Ok(None);
+        }
+
         let (socket, theirs) = MessageSocket::pair()?;
         let mut command = helpers::command(FILE_CLIENT);
         let client = command.stdin(theirs).spawn()?;
@@ -53,12 +83,12 @@ impl RemoteFolders {
 
         skep_sandbox::enter_private_mounts()?;
         let spill = File::open(folder.work())?;
-        for export in exports {
-            let path = Self::path(folder, export);
-            fs::create_dir(&path)?;
-            let mount = mount_fuse(&path, host_uid)?;
+        for remote in mounts {
+            fs::create_dir(&remote.path)?;
+            let mount = mount_fuse(&remote.path, host_uid)?;
             let message = ToClient::Mount {
-                export: export.to_string(),
+                export: remote.export.clone(),
+                source: remote.source,
                 device_number: mount.device_number,
             };
             folders
@@ -67,7 +97,7 @@ impl RemoteFolders {
         }
 
         folders.socket.send(&ToClient::Start { host_uid }, &[])?;
-        Ok(folders)
+        Ok(Some(folders))
     }
 
     /// Tells the client where the file server is. File calls wait until then.
@@ -108,7 +138,9 @@ impl PendingMount {
 pub(crate) fn main() -> anyhow::Result<ExitCode> {
     rustix::thread::set_name(c"skep-mount")?;
     let supervisor = MessageSocket::from_stdin()?;
-    let copies = File::open(TaskFolder(".".into()).copies())?;
+    // A task without files has no such folder, and its server never names a copy.
+    let copies =
+        File::open(TaskFolder(".".into()).copies()).or_else(|_| File::open("/dev/null"))?;
 
     let mut pending = Vec::new();
     let mut remotes = Vec::new();
@@ -116,6 +148,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
         match message {
             ToClient::Mount {
                 export,
+                source,
                 device_number,
             } => {
                 let [device, spill] = <[OwnedFd; 2]>::try_from(fds)
@@ -125,8 +158,10 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                     spill,
                     force_page_cache: false,
                 };
-                let remote = Arc::new(Remote::new(&export)?);
-                remotes.push(remote.clone());
+                let remote = match source {
+                    Source::Server => Arc::new(Remote::over_socket(&export, HOMES.into())?),
+                    Source::FirstNode => remotes.push_mut(Arc::new(Remote::new(&export)?)).clone(),
+                };
                 pending.push(PendingMount {
                     mount: FuseMount {
                         device,

@@ -1,5 +1,6 @@
 //! What the supervisor tells init to prepare and run, worked out from the assignment.
 
+mod in_place;
 mod run;
 pub(crate) mod runtime;
 
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use skep_model::home::{GROUPS_IN_SANDBOX, HOMES_IN_SANDBOX};
 use skep_model::{Host, OWN_VARIABLES_FILE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
@@ -19,10 +21,10 @@ use crate::inside::tracer;
 use crate::mounts::exports::{ServedFolder, served_folders};
 use crate::mpi::{Kind, Network, settings};
 use crate::{Assignment, Installation, build_record};
-use runtime::Runtime;
+use runtime::{Runtime, TerminalSetup};
 
 pub(crate) const BASH: &str = "/bin/bash";
-/// The name of the user inside every sandbox.
+/// The name of the user in a sandbox, unless its task works in place.
 pub const USER: &str = "skep";
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -50,6 +52,8 @@ pub(crate) struct Setup {
     /// The memory limit, if init has to enforce it for lack of a cgroup.
     pub watched_memory_mb: Option<u64>,
     pub is_build: bool,
+    /// Init makes a terminal for the job's standard input, and its owner types on that.
+    pub takes_typed_input: bool,
     /// Another member of the task's array may have the sandbox next.
     pub may_keep_sandbox: bool,
     /// The folders that this node serves to the job's other nodes.
@@ -65,7 +69,7 @@ impl Setup {
             format!("{BIN}:{}:{SYSTEM_PATH}", settings::COMMANDS),
         );
         setup.set_variable("HOME", TEMPORARY_DIR);
-        setup.set_variable("USER", USER);
+
         setup.set_variable("SHELL", BASH);
         setup.set_variable("LANG", "C.UTF-8");
         if task.is_strict {
@@ -76,6 +80,8 @@ impl Setup {
             Work::Build { line } => setup.prepare_build(assignment, line)?,
             Work::Run { .. } => setup.prepare_run(assignment),
         }
+
+        setup.introduce_user(task);
 
         let runtime = &setup.runtime;
         let hosts_file = runtime.network.hosts_file(&runtime.hosts, runtime.index)?;
@@ -104,7 +110,10 @@ impl Setup {
     fn without_command(assignment: &Assignment) -> anyhow::Result<Self> {
         let task = &assignment.task;
         let mpi = chosen_mpi(assignment)?;
-        let folder = format!("{WORK_DIR}/{}", task.root);
+        let folder = match &task.home {
+            Some(home) => home.folder.clone(),
+            None => format!("{WORK_DIR}/{}", task.root),
+        };
         let is_member_on_one_node =
             matches!(&task.work, Work::Run { member: Some(_), hosts, .. } if hosts.len() == 1);
 
@@ -122,16 +131,24 @@ impl Setup {
             watched_memory_mb: (!assignment.cgroup.limits_memory())
                 .then_some(task.limits.memory_mb),
             is_build: false,
-            may_keep_sandbox: is_member_on_one_node,
+            takes_typed_input: false,
+            // A mount of the home folder ends with its task.
+            may_keep_sandbox: is_member_on_one_node && task.home.is_none(),
             served_folders: served_folders(task),
         })
     }
 
     fn prepare_build(&mut self, assignment: &Assignment, line: &str) -> anyhow::Result<()> {
+        self.is_build = true;
+        // What a build does to a home folder cannot be reused, so there is no need to trace it.
+        if assignment.task.home.is_some() {
+            self.command = Some(shell_command(line, &[]));
+            return Ok(());
+        }
+
         let mut command = vec![format!("{BIN}/{TRACER}")];
         command.extend(shell_command(line, &[]));
         self.command = Some(command);
-        self.is_build = true;
 
         let folders = serde_json::to_string(&build_record::shown_folders(assignment))?;
         self.files.push((tracer::FOLDERS_FILE.into(), folders));
@@ -209,12 +226,19 @@ fn initial_runtime(assignment: &Assignment, mpi: Option<&Installation>) -> anyho
         is_watched: task.is_watched,
         has_scratch: task.has_scratch(),
         shared_folders: shared_folders(task),
+        is_shell: task.id.shell().is_some(),
+        terminals: TerminalSetup::default(),
     })
 }
 
 fn shared_folders(task: &Task) -> Vec<PathBuf> {
     let mut folders: Vec<PathBuf> = task.mounts.iter().map(|mount| mount.path.clone()).collect();
-    folders.push(WORK_DIR.into());
+    if !task.has_own_folders() {
+        folders.push(WORK_DIR.into());
+    }
+    if task.home.is_some() {
+        folders.extend([HOMES_IN_SANDBOX, GROUPS_IN_SANDBOX].map(PathBuf::from));
+    }
     if task.has_scratch() {
         folders.push(SCRATCH_DIR.into());
     }

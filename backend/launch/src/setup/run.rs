@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
-use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
+use skep_sandbox::{SCRATCH_DIR, WORK_DIR};
 
-use super::{Setup, shell_command};
+use super::{Setup, in_place, shell_command};
 use crate::Assignment;
 use crate::batch::file_names::{JobNames, PatternValues};
 use crate::batch::{BatchJob, NODE_FILE};
-use crate::helpers::RANK;
+use crate::helpers::{RANK, TERMINALS};
 use crate::image::{BASH_FUNCTIONS, BIN};
 
 const MIN_STACK_MB: u64 = 8;
@@ -47,12 +47,32 @@ impl Setup {
         runtime.names_its_threads = task.env.contains_key(THREADS_VARIABLE)
             || batch.as_ref().is_some_and(|batch| batch.names_its_threads)
             || matches!(launch, Launch::Shell(line) if line.contains(THREADS_VARIABLE));
-        runtime.stdin = stdin.as_ref().map(|path| format!("{WORK_DIR}/{path}"));
+        self.runtime.stdin = stdin.as_ref().map(|file| self.stdin_path(task, file));
 
         self.lay_out_ranks(assignment);
         self.set_command(task, launch, args);
         self.set_run_variables(task);
         self.prepare_batch_script(task);
+        self.prepare_terminals(task, launch);
+    }
+
+    fn prepare_terminals(&mut self, task: &Task, launch: &Launch) {
+        self.runtime.terminals.folder.clone_from(&self.folder);
+        self.runtime.terminals.idle_s = task.terminal_idle_s;
+        if !task.is_first() {
+            return;
+        }
+
+        match (task.interaction, launch) {
+            (Interaction::TypedInput, _) => self.takes_typed_input = true,
+            (Interaction::Terminal, Launch::Shell(line)) => {
+                self.runtime.terminals.main_line = Some(line.clone());
+                self.command = Some(vec![format!("{BIN}/{TERMINALS}")]);
+                self.line = None;
+                self.copies = [None, None];
+            }
+            _ => {}
+        }
     }
 
     /// Decides how many ranks each node has, and the processors and the stack of those on this
@@ -85,7 +105,7 @@ impl Setup {
     fn set_command(&mut self, task: &Task, launch: &Launch, args: &[String]) {
         // Wrappers learn the program from the runtime, since mpirun would take an argument such as
         // ":" for its own.
-        if let Some(mut program) = launch.program(&task.root) {
+        if let Some(mut program) = in_place::program_words(task, launch) {
             program.extend_from_slice(args);
             self.runtime.program = Some(program);
         }
@@ -105,7 +125,9 @@ impl Setup {
 
     fn set_run_variables(&mut self, task: &Task) {
         self.set_variable(THREADS_VARIABLE, self.runtime.threads.to_string());
-        self.set_variable("SKEP_JOB_ID", task.id.job.to_string());
+        if !self.runtime.is_shell {
+            self.set_variable("SKEP_JOB_ID", task.id.job.to_string());
+        }
         if let Some(member) = self.runtime.job.member {
             self.set_variable("SKEP_ARRAY_INDEX", member.index.to_string());
         }
@@ -113,12 +135,6 @@ impl Setup {
         // gfortran and Python would keep their last lines in a buffer, and lose them in a crash.
         self.set_variable("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
         self.set_variable("PYTHONUNBUFFERED", "1");
-
-        // What a script leaves in its home folder is a result. What programs keep there is not.
-        self.set_variable("HOME", WORK_DIR);
-        self.set_variable("XDG_CACHE_HOME", TEMPORARY_DIR);
-        self.set_variable("XDG_CONFIG_HOME", TEMPORARY_DIR);
-        self.set_variable("PYTHONDONTWRITEBYTECODE", "1");
 
         self.set_variable("BASH_ENV", BASH_FUNCTIONS);
         self.set_variable("OMP_STACKSIZE", "64M");

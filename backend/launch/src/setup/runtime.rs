@@ -2,6 +2,7 @@
 //! others.
 
 use std::collections::BTreeMap;
+use std::io::IsTerminal;
 
 use serde::{Deserialize, Serialize};
 use skep_model::Host;
@@ -41,6 +42,20 @@ pub(crate) struct Runtime {
     pub has_scratch: bool,
     /// The folders in which all of the job's nodes see the same files.
     pub shared_folders: Vec<std::path::PathBuf>,
+    /// The task is a user's shell, and so has no allocation for `srun` to use.
+    pub is_shell: bool,
+    pub terminals: TerminalSetup,
+}
+
+/// What the sandbox's terminals need to know.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct TerminalSetup {
+    /// The folder in which a terminal's shell starts.
+    pub folder: String,
+    /// This is set on the node where the task's own command runs in a terminal.
+    pub main_line: Option<String>,
+    /// A terminal that has been idle for this long is closed. With 0, none is.
+    pub idle_s: u32,
 }
 
 impl Runtime {
@@ -52,6 +67,13 @@ impl Runtime {
         let json =
             std::fs::read(FILE).map_err(|_| anyhow::anyhow!("this only runs inside a job"))?;
         Ok(serde_json::from_slice(&json)?)
+    }
+
+    /// Returns the path of the job's typed input, if that is this process's standard input.
+    pub fn typed_input(&self) -> Option<&str> {
+        let path = self.stdin.as_deref()?;
+        let own_input = std::fs::read_link("/proc/self/fd/0").ok()?;
+        (std::io::stdin().is_terminal() && own_input.as_os_str() == path).then_some(path)
     }
 
     /// Returns the nodes on which this one may start commands. Only the first node has any.

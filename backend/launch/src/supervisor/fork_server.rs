@@ -12,6 +12,7 @@ use std::process::{Child, ExitCode, Stdio};
 
 use crate::helpers::{self, SUPERVISOR};
 use crate::ipc::MessageSocket;
+use crate::task_sockets::TaskListeners;
 use crate::{Assignment, TaskFolder};
 
 /// The worker's handle on its fork server, which is started when it is first needed.
@@ -38,8 +39,8 @@ impl ForkServer {
     pub fn start(&mut self, assignment: &Assignment) -> io::Result<()> {
         let name = assignment.task.id.to_string();
         let folder = TaskFolder(self.base.join(&name));
-        // The socket is bound here, so that connecting never has to wait for the supervisor.
-        let listener = folder.listen()?;
+        // The sockets are bound here, so that connecting never has to wait for the supervisor.
+        let listeners = folder.listen()?;
         let errors = File::options()
             .create(true)
             .append(true)
@@ -47,7 +48,14 @@ impl ForkServer {
 
         let socket = self.socket()?;
         folder.assign(assignment)?;
-        socket.send(&name, &[listener.as_fd(), errors.as_fd()])
+        socket.send(
+            &name,
+            &[
+                listeners.control.as_fd(),
+                listeners.terminals.as_fd(),
+                errors.as_fd(),
+            ],
+        )
     }
 
     /// Returns the socket to the fork server, after starting one if none is running.
@@ -91,7 +99,7 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
     set_automatic_reaping(true);
 
     while let Ok((folder, fds)) = worker.receive::<String>() {
-        let Ok([listener, errors]) = <[OwnedFd; 2]>::try_from(fds) else {
+        let Ok([control, terminals, errors]) = <[OwnedFd; 3]>::try_from(fds) else {
             continue;
         };
 
@@ -102,7 +110,11 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
             drop(worker);
             set_automatic_reaping(false);
             rustix::stdio::dup2_stderr(errors)?;
-            return super::main(folder.as_ref(), listener.into());
+            let listeners = TaskListeners {
+                control: control.into(),
+                terminals: terminals.into(),
+            };
+            return super::main(folder.as_ref(), &listeners);
         }
         if pid == -1 {
             let message = format!("forking: {}\n", io::Error::last_os_error());

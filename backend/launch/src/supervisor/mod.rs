@@ -31,6 +31,7 @@ use crate::ipc::messages::ToInit;
 use crate::mounts::remote_folders::RemoteFolders;
 use crate::relay::Relay;
 use crate::setup::Setup;
+use crate::task_sockets::TaskListeners;
 use crate::{Assignment, TaskFolder};
 use guard::Guard;
 use sandbox::RunningSandbox;
@@ -45,7 +46,7 @@ const MAX_STAGING_TIME: Duration = Duration::from_secs(24 * 3600);
 const IDLE_PROCESSES: u64 = 2;
 
 /// Supervises the task in `folder`, and then each task that the worker gives the same sandbox.
-fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<ExitCode> {
+fn main(folder: &Path, listeners: &TaskListeners) -> anyhow::Result<ExitCode> {
     // Ctrl+C at the worker's terminal must not reach the job.
     rustix::process::setsid()?;
     rustix::thread::set_name(c"skep-supervisor")?;
@@ -55,8 +56,8 @@ fn main(folder: &Path, listener: UnixListener) -> anyhow::Result<ExitCode> {
     let mut sandbox = None;
     let mut earlier_cpu_ms = 0;
     loop {
-        let mut supervisor = Supervisor::new(&assignment, &listener)?;
-        let outcome = supervisor.run(&mut assignment, &mut sandbox);
+        let mut supervisor = Supervisor::new(&assignment, &listeners.control)?;
+        let outcome = supervisor.run(&mut assignment, &mut sandbox, &listeners.terminals);
         supervisor.remote_folders = None;
         supervisor.relay = None;
 
@@ -133,6 +134,8 @@ struct Supervisor<'a> {
     relay: Option<Relay>,
     /// The sandbox's processor time, once init has said that the sandbox can take another task.
     idle_cpu_ms: Option<u64>,
+    /// How often the spool has been told that the job waits for input, or no longer does.
+    input_reports: u32,
 }
 
 impl<'a> Supervisor<'a> {
@@ -166,6 +169,7 @@ impl<'a> Supervisor<'a> {
             remote_folders: None,
             relay: None,
             idle_cpu_ms: None,
+            input_reports: 0,
         })
     }
 
@@ -174,6 +178,7 @@ impl<'a> Supervisor<'a> {
         &mut self,
         assignment: &mut Assignment,
         sandbox: &mut Option<RunningSandbox>,
+        terminals: &UnixListener,
     ) -> anyhow::Result<()> {
         let attempt = assignment.task.id.attempt;
         if attempt > 1 && matches!(assignment.task.work, Work::Run { index: 0, .. }) {
@@ -186,7 +191,7 @@ impl<'a> Supervisor<'a> {
 
         let sandbox = match sandbox {
             Some(kept) => kept,
-            None => sandbox.insert(sandbox::start(&self.folder, assignment)?),
+            None => sandbox.insert(sandbox::start(&self.folder, assignment, terminals)?),
         };
         self.remote_folders = sandbox.remote_folders.take();
         self.relay = sandbox.relay.take();

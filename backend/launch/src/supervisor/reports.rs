@@ -15,6 +15,8 @@ use crate::ipc::messages::{FromInit, KEPT, SPOOLED, SWEPT};
 /// A write to a full disk is tried again this often.
 pub(super) const FULL_DISK_RETRY: Duration = Duration::from_millis(200);
 const MAX_FAILED_RANKS: usize = 64;
+/// The number is even, so that the last report is that the job no longer waits.
+const MAX_INPUT_REPORTS: u32 = 100_000;
 const MAX_NOTES: usize = 20;
 const MAX_NOTE_CHARS: usize = 500;
 
@@ -47,6 +49,12 @@ impl Supervisor<'_> {
             }
             FromInit::CommandEnded(exit) => {
                 self.ending.get_or_insert(TaskEnd::Exited(exit));
+            }
+            FromInit::AwaitsInput(is_waiting) => {
+                if self.input_reports < MAX_INPUT_REPORTS {
+                    self.input_reports += 1;
+                    self.spool.report(&Report::AwaitsInput(is_waiting));
+                }
             }
             FromInit::Quiet => self.spool.report(&Report::Quiet),
             FromInit::Swept(sweep) => {

@@ -4,21 +4,24 @@ use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::lchown;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use anyhow::Context;
+use skep_model::home::SERVER_SOCKET;
 use skep_model::{Phase, Task, Work};
-use skep_sandbox::{BindMount, Limits, Network, Overlay, Sandbox};
+use skep_sandbox::{
+    BindMount, HOME, Limits, MappedFolder, Network, Overlay, Sandbox, Symlink, WORK_DIR,
+};
 
 use crate::helpers::INIT;
 use crate::image::BIN;
 use crate::ipc::Channel;
 use crate::mounts::exports::{JOB_EXPORT, SCRATCH_EXPORT, export_names};
-use crate::mounts::remote_folders::RemoteFolders;
-use crate::mounts::{shared_inputs, shared_mounts};
+use crate::mounts::remote_folders::{RemoteFolders, RemoteMount, Source};
+use crate::mounts::{homes, shared_inputs, shared_mounts};
 use crate::relay::Relay;
 use crate::setup::process_limit;
 use crate::{Assignment, Installation, TaskFolder};
@@ -30,7 +33,7 @@ const INIT_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct RunningSandbox {
     pub bubblewrap: Child,
     pub init: Channel,
-    /// This is present on a node that mounts the first node's folders.
+    /// This is present on a node that mounts folders from the first node or from the server.
     pub remote_folders: Option<RemoteFolders>,
     pub relay: Option<Relay>,
 }
@@ -39,27 +42,44 @@ pub(super) struct RunningSandbox {
 struct JobFolders {
     work: PathBuf,
     scratch: PathBuf,
-    /// This is present if the folders are mounted from the first node.
-    remote: Option<RemoteFolders>,
-}
-
-/// Returns the host's id under which a root worker runs the task.
-pub(crate) fn host_uid(task: &Task) -> Option<u32> {
-    let is_root = rustix::process::geteuid().is_root();
-    is_root.then_some(skep_sandbox::host_uid_of(task.owner.id))
+    /// The mounts to make, if the folders are on the first node.
+    remote: Vec<RemoteMount>,
 }
 
 pub(super) fn start(
     folder: &TaskFolder,
     assignment: &mut Assignment,
+    terminals: &UnixListener,
 ) -> anyhow::Result<RunningSandbox> {
-    let (network, relay) = enter_network(&mut assignment.task)?;
+    let host_uid = assignment.host_uid();
+    let (network, relay) = enter_network(&mut assignment.task, host_uid)?;
     make_cgroup(assignment).context("making its cgroup")?;
 
     let Assignment { task, base, .. } = &*assignment;
-    let host_uid = host_uid(task);
     let job_folders = prepare_job_folders(folder, task, host_uid)?;
-    let mounts = shared_mounts::prepare(task, base, host_uid)?;
+    let homes = homes::prepare(folder, assignment).context("finding its owner's home folder")?;
+    let remote_folders = RemoteFolders::mount(
+        folder,
+        job_folders.remote.iter().chain(&homes.remote),
+        host_uid,
+    )
+    .context("mounting its folders")?;
+    let mut mounts = shared_mounts::prepare(task, base, host_uid)?;
+    if task.home.is_none() {
+        mounts.links.push(Symlink {
+            path: HOME.into(),
+            target: WORK_DIR.into(),
+        });
+    }
+
+    let mut mapped = homes.mapped;
+    if task.id.phase != Phase::Build {
+        mapped.push(MappedFolder {
+            source: folder.link_folder().strip_prefix(base)?.to_owned(),
+            target: Path::new(SERVER_SOCKET).with_file_name(""),
+            is_writable: false,
+        });
+    }
     let mut shared = mpi_folders(&assignment.mpis);
     shared.extend(mounts.folders);
     // An inner folder must be mounted after the one around it.
@@ -67,6 +87,7 @@ pub(super) fn start(
 
     let sandbox = Sandbox {
         shared,
+        mapped,
         links: &mounts.links,
         base,
         etc: assignment.image.strip_prefix(base)?,
@@ -82,28 +103,27 @@ pub(super) fn start(
     };
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_write_timeout(Some(INIT_WRITE_TIMEOUT))?;
+    // Bubblewrap passes on the standard streams, so the two sockets travel as those.
     let stdin = OwnedFd::from(theirs).into();
+    let stdout = OwnedFd::from(terminals.try_clone()?).into();
     let bubblewrap = sandbox
-        .spawn(
-            &format!("{BIN}/{INIT}"),
-            stdin,
-            Stdio::null(),
-            Stdio::inherit(),
-        )
+        .spawn(&format!("{BIN}/{INIT}"), stdin, stdout, Stdio::inherit())
         .context("starting bubblewrap")?;
 
     Ok(RunningSandbox {
         bubblewrap,
         init: Channel::new(ours),
-        remote_folders: job_folders.remote,
+        remote_folders,
         relay,
     })
 }
 
 /// Moves this process into the task's private network, if it has one. The task's hosts then get
 /// their addresses in that network.
-fn enter_network(task: &mut Task) -> anyhow::Result<(Network, Option<Relay>)> {
-    let host_uid = host_uid(task);
+fn enter_network(
+    task: &mut Task,
+    host_uid: Option<u32>,
+) -> anyhow::Result<(Network, Option<Relay>)> {
     let Work::Run {
         hosts,
         index,
@@ -149,11 +169,11 @@ fn make_cgroup(assignment: &mut Assignment) -> io::Result<()> {
         memory_mb: task.limits.memory_mb,
         processes: process_limit(task),
         cpus: assignment.cpus.as_deref(),
-        low_priority: task.id.phase == Phase::Build,
+        low_priority: task.id.phase != Phase::Run,
     })
 }
 
-/// Gives the job its folders, and mounts them if they share inputs or are on the first node.
+/// Gives the job its folders, and mounts them if they share inputs.
 fn prepare_job_folders(
     folder: &TaskFolder,
     task: &Task,
@@ -174,16 +194,19 @@ fn prepare_job_folders(
         return Ok(JobFolders {
             work: local.work(),
             scratch: local.scratch(),
-            remote: None,
+            remote: Vec::new(),
         });
     }
 
-    let remote = RemoteFolders::mount(folder, export_names(task), host_uid)
-        .context("mounting its folder from its first node")?;
+    let remote = export_names(task).iter().map(|export| RemoteMount {
+        path: RemoteFolders::path(folder, export),
+        export: export.to_string(),
+        source: Source::FirstNode,
+    });
     Ok(JobFolders {
         work: RemoteFolders::path(folder, JOB_EXPORT),
         scratch: RemoteFolders::path(folder, SCRATCH_EXPORT),
-        remote: Some(remote),
+        remote: remote.collect(),
     })
 }
 
@@ -202,7 +225,7 @@ fn mpi_folders(mpis: &[Installation]) -> Vec<BindMount> {
 fn hand_over_folders(folder: &TaskFolder, task: &Task, uid: u32) -> io::Result<()> {
     for path in folder.job_folders() {
         let path = path.canonicalize()?;
-        if task.is_first() {
+        if task.stages_files() {
             hand_over(&path, uid)?;
         } else {
             // On shared storage the job may already be running, so the other nodes touch only the
