@@ -4,6 +4,7 @@ mod error;
 mod multipart;
 mod routes;
 mod socket;
+mod stream;
 mod tls;
 mod transfer;
 
@@ -20,6 +21,7 @@ pub use error::Error;
 pub use multipart::LocalFile;
 pub use routes::{Configurable, TerminalEvent, TerminalHost, TerminalReceiver, TerminalSender};
 pub use socket::{Receiver, Sender};
+pub use stream::ByteStream;
 pub use tls::{crypto_provider, fingerprint};
 pub use transfer::{PartialDownload, TransferMeter, Uploads};
 
@@ -80,6 +82,22 @@ impl Client {
             http: builder.build().map_err(io::Error::other)?,
             server,
             token: token.map(|token| token.trim().to_owned()),
+        })
+    }
+
+    /// Makes the client of a command in a sandbox. The server knows from the socket whose it is.
+    pub fn over_socket(socket: &std::path::Path) -> Result<Self, Error> {
+        let _ = crypto_provider().install_default();
+        let builder = reqwest::Client::builder()
+            .no_proxy()
+            .http1_only()
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .tls_certs_only([])
+            .unix_socket(socket);
+        Ok(Self {
+            http: builder.build().map_err(io::Error::other)?,
+            server: "http://skep".parse().expect("this is a URL"),
+            token: None,
         })
     }
 

@@ -25,10 +25,10 @@ pub struct Receiver {
 }
 
 impl Client {
-    pub(crate) async fn socket(
+    pub(crate) async fn upgrade(
         &self,
         request: RequestBuilder,
-    ) -> Result<(Sender, Receiver), Error> {
+    ) -> Result<WebSocketStream<Upgraded>, Error> {
         let request = request
             .header(header::CONNECTION, "upgrade")
             .header(header::UPGRADE, "websocket")
@@ -51,9 +51,14 @@ impl Client {
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES))
             .max_write_buffer_size(2 * MAX_MESSAGE_BYTES);
-        let socket = WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await;
+        Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
+    }
 
-        let (sink, stream) = socket.split();
+    pub(crate) async fn socket(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<(Sender, Receiver), Error> {
+        let (sink, stream) = self.upgrade(request).await?.split();
         let sender = Sender {
             client: self.clone(),
             sink,

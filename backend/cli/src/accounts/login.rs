@@ -74,8 +74,8 @@ async fn token_for_password(
     Ok(anonymous.login(&request).await?.token)
 }
 
-/// Makes the client for a command. `SKEP_URL`, `SKEP_TOKEN` and `SKEP_PIN` win over the saved
-/// login.
+/// Makes the client for a command. `SKEP_URL`, `SKEP_TOKEN` and `SKEP_PIN` win over a
+/// sandbox's socket and over the saved login.
 pub(crate) fn client() -> anyhow::Result<Client> {
     let mut url = match variable("SKEP_URL") {
         Some(text) => Some(parse_server_url(&text).map_err(anyhow::Error::msg)?),
@@ -83,6 +83,10 @@ pub(crate) fn client() -> anyhow::Result<Client> {
     };
     let mut token = variable("SKEP_TOKEN");
     let mut pin = variable("SKEP_PIN").map(|pin| pin.parse()).transpose()?;
+
+    if (url.is_none() || token.is_none()) && super::sandbox::is_inside() {
+        return super::sandbox::client();
+    }
 
     // A saved token goes only to its own server.
     if (url.is_none() || token.is_none())

@@ -4,6 +4,7 @@ mod audit;
 mod credentials;
 pub(crate) mod login;
 pub(crate) mod prompt;
+mod sandbox;
 mod users;
 
 use skep_client::Client;

@@ -3,11 +3,12 @@
 use std::io;
 
 use reqwest::{Body, Method, RequestBuilder, header};
+use skep_model::home::FolderQuota;
 use skep_model::{Chunk, Content, Digest, TaskId};
 use skep_protocol::transfer::{ContentOffer, Served};
 use skep_protocol::worker::{
-    ANSWERS_PATH, CONNECT_PATH, Identity, Inheritance, JOIN_PATH, Join, Pack, Recovered,
-    RecoveryTerms, SERVED_HEADER, TASKS_PATH,
+    ANSWERS_PATH, CONNECT_PATH, HOMES_PATH, HomesLocation, Identity, Inheritance, JOIN_PATH, Join,
+    Pack, Recovered, RecoveryTerms, SERVED_HEADER, TASKS_PATH,
 };
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::ReaderStream;
@@ -25,7 +26,7 @@ impl Client {
         self.socket(self.request(Method::GET, CONNECT_PATH)).await
     }
 
-    fn task_request(&self, method: Method, task: TaskId, route: &str) -> RequestBuilder {
+    pub(crate) fn task_request(&self, method: Method, task: TaskId, route: &str) -> RequestBuilder {
         self.request(method, &format!("{TASKS_PATH}/{task}/{route}"))
     }
 
@@ -98,6 +99,22 @@ impl Client {
                 .body(Body::wrap_stream(body));
         }
         self.send_without_answer(request).await
+    }
+
+    pub async fn homes_location(&self) -> Result<HomesLocation, Error> {
+        self.json(self.request(Method::GET, HOMES_PATH)).await
+    }
+
+    /// Has the server make the folders of the task's owner, and returns the quotas to keep to.
+    pub async fn prepare_homes(&self, task: TaskId) -> Result<Vec<FolderQuota>, Error> {
+        self.json(self.task_request(Method::POST, task, "homes"))
+            .await
+    }
+
+    /// Says that the task may have written to those folders without the server's seeing it.
+    pub async fn report_home_writes(&self, task: TaskId) -> Result<(), Error> {
+        self.send_without_answer(self.task_request(Method::POST, task, "home-writes"))
+            .await
     }
 
     pub async fn inheritance(&self, task: TaskId) -> Result<Inheritance, Error> {

@@ -16,6 +16,7 @@ use crate::results::browse::answer_file_request;
 use crate::staging::sandbox_pool::SandboxPool;
 use crate::tasks::follow::follow;
 use crate::tasks::recovery::{IfKept, recover_task};
+use crate::tasks::streams;
 
 const MAX_WAITING_ORDERS: usize = 4096;
 
@@ -76,6 +77,7 @@ impl<'a> Dispatcher<'a> {
                 let client = self.client.clone();
                 tokio::spawn(answer_file_request(client, folder, request, what));
             }
+            ToWorker::OpenStream { request, task } => self.open_stream(request, task),
             ToWorker::CheckBuild { request, record } => self.check_build(request, record),
             ToWorker::Keep { task } => self.keep_folder(task),
             ToWorker::Collect { task } => self.collect_again(task),
@@ -128,6 +130,20 @@ impl<'a> Dispatcher<'a> {
             anyhow::bail!("A task is not taking its orders.");
         }
         Ok(())
+    }
+
+    fn open_stream(&mut self, request: u64, task: TaskId) {
+        let follower = self
+            .followers
+            .get(&task)
+            .map(|follower| follower.handle.clone());
+        self.futures.spawn(streams::answer(
+            self.client.clone(),
+            request,
+            self.node.folder(task),
+            follower,
+            self.outbox.clone(),
+        ));
     }
 
     fn check_build(&self, request: u64, record: Digest) {

@@ -66,6 +66,7 @@ fn make_task(node: &Node, mpi: &str, script: &str) -> Task {
         tunnels: Vec::new(),
         is_relayed: false,
         is_on_shared_storage: false,
+        has_own_folders: false,
     };
 
     Task {
@@ -84,6 +85,7 @@ fn make_task(node: &Node, mpi: &str, script: &str) -> Task {
         inherits: false,
         home: None,
         interaction: Interaction::None,
+        terminal_idle_s: 0,
         owner: Default::default(),
         work,
     }
@@ -97,7 +99,7 @@ async fn run_to_end(node: &Node, task: Task) -> io::Result<Vec<u8>> {
     }
     open_to_jobs(&folder.0)?;
 
-    node.start(task)?;
+    node.start(task, None)?;
     if let Ok(mut supervisor) = connect_to_supervisor(&folder) {
         wait_until_closed(&mut supervisor).await;
     }

@@ -3,6 +3,7 @@
 
 mod cpus;
 mod data_folder;
+mod homes;
 pub(crate) mod machine;
 mod shared_storage;
 mod supervisors;
@@ -15,6 +16,7 @@ use std::{fs, io};
 use anyhow::Context;
 use skep_launch::{ForkServer, Installation, NodeFiles};
 use skep_model::{AllocationSlot, FolderSharing, NodeName, TaskId};
+use skep_protocol::worker::HomesLocation;
 use skep_sandbox::{Cgroup, Controller};
 use tokio::sync::{Mutex as AsyncMutex, OnceCell, watch};
 use tokio::task::spawn_blocking;
@@ -48,6 +50,8 @@ pub(crate) struct Node {
     /// Whether the worker can mount another node's folder, or why not.
     pub mounting: Result<(), String>,
     pub storage: Option<SharedStorage>,
+    /// The server's home folders, if this node's tasks bind them and do not mount them.
+    bound_homes: watch::Sender<Option<HomesLocation>>,
     can_share_inputs: OnceCell<bool>,
     pub cores: u32,
     /// The processors to which ranks may be pinned.
@@ -130,6 +134,7 @@ impl Node {
             cpus,
             memory_mb,
             slot: None,
+            bound_homes: watch::Sender::default(),
             fault: watch::Sender::default(),
             broken_mpis: watch::Sender::default(),
             can_share_inputs: OnceCell::new(),

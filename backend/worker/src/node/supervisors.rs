@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use skep_launch::{Assignment, FORMAT_VERSION, Order, TaskFolder};
+use skep_launch::{Assignment, FORMAT_VERSION, LocalHomes, Order, TaskFolder};
 use skep_model::{Task, TaskId};
 use skep_sandbox::Cgroup;
 use tokio::io::AsyncWriteExt;
@@ -43,18 +43,22 @@ impl Node {
             cgroup,
             cpus,
             task,
+            local_homes: None,
         }
     }
 
     /// Starts the supervisor of a task whose folder is staged.
-    pub fn start(&self, task: Task) -> io::Result<()> {
+    pub fn start(&self, task: Task, local_homes: Option<LocalHomes>) -> io::Result<()> {
         let cgroup = self.cgroup.child(&task.id.to_string());
         let cpus = self.reserved_cpus.reserve(&task, &self.cpus);
         let mut fork_server = self
             .fork_server
             .lock()
             .expect("no holder of this lock panics");
-        fork_server.start(&self.prepare_assignment(task, cgroup, cpus))
+        fork_server.start(&Assignment {
+            local_homes,
+            ..self.prepare_assignment(task, cgroup, cpus)
+        })
     }
 
     /// Returns once the task's processes are gone.

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use skep_client::Client;
-use skep_launch::TaskFolder;
+use skep_launch::{LocalHomes, TaskFolder};
 use skep_model::{Content, JobFile, Task, overlay};
 use tempfile::TempDir;
 use tokio::net::UnixStream;
@@ -30,6 +30,7 @@ pub(crate) struct StagedTask {
     task: Task,
     /// The folder with the task's files, or `None` if it needs no files.
     folder: Option<TempDir>,
+    local_homes: Option<LocalHomes>,
 }
 
 pub(crate) async fn stage(
@@ -38,13 +39,18 @@ pub(crate) async fn stage(
     task: &Task,
     progress: &Progress,
 ) -> anyhow::Result<StagedTask> {
+    let local_homes = node.local_homes_for(client, task).await?;
     let mut task = task.clone();
     file_times::assign(&mut task);
     if task.inherits {
         task.files = with_inherited_files(client, &task).await?;
     }
     if task.files.is_empty() && task.hosts().len() < 2 {
-        return Ok(StagedTask { task, folder: None });
+        return Ok(StagedTask {
+            task,
+            folder: None,
+            local_homes,
+        });
     }
 
     // The task's assignment is read again and again, so it lists only the files that its sandbox
@@ -58,7 +64,7 @@ pub(crate) async fn stage(
 
     let staging = make_staging_folder(node)?;
     let folder = TaskFolder(staging.path().to_owned());
-    let needed = if task.is_first() {
+    let needed = if task.stages_files() {
         &all_files
     } else {
         &task.files
@@ -86,8 +92,9 @@ pub(crate) async fn stage(
     let staged = StagedTask {
         task,
         folder: Some(staging),
+        local_homes,
     };
-    if !staged.task.is_first() {
+    if !staged.task.stages_files() {
         return Ok(staged);
     }
 
@@ -215,6 +222,6 @@ impl StagedTask {
             None => make_staging_folder(node)?,
         };
         fs::rename(staging.keep(), node.folder(self.task.id).0)?;
-        node.start(self.task)
+        node.start(self.task, self.local_homes)
     }
 }

@@ -16,6 +16,7 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 
 use super::relay::Relay;
+use super::services;
 use crate::node::{Node, connect_to_supervisor};
 use crate::progress::Progress;
 use crate::results::collect::collect;
@@ -51,7 +52,15 @@ pub(crate) async fn follow(
     node.reserved_cpus.release(task.id);
 
     // A build that failed has made nothing that will be used.
-    let has_results = task.id.phase == Phase::Run || has_succeeded;
+    let has_results = match task.id.phase {
+        Phase::Run => true,
+        Phase::Build => has_succeeded,
+        Phase::Shell => false,
+    };
+    if services::binds_homes(&task, &folder) {
+        // If this is lost, the server's count of the home is out of date only for a while.
+        let _ = client.report_home_writes(task.id).await;
+    }
     let collected = if was_started && task.is_first() && has_results {
         let progress = Progress::default();
         let collecting = collect(node, client, &task, &result, &progress);
@@ -169,6 +178,7 @@ async fn attach(
         result = relay.relay_spool(folder, wake_ups) => result,
         never = send_live_images => never,
         never = forward_orders => never,
+        never = services::serve(client, task, folder) => match never {},
     };
 
     // The relay may have found the task's end in the spool before it read the last wake-ups.

@@ -3,3 +3,5 @@
 pub(crate) mod follow;
 pub(crate) mod recovery;
 mod relay;
+mod services;
+pub(crate) mod streams;

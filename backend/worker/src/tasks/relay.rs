@@ -77,6 +77,12 @@ impl<'a> Relay<'a> {
                     self.send(ToServer::RemoteStart { task, start }).await?;
                 }
                 Report::RemoteExit(exit) => self.send(ToServer::RemoteExit { task, exit }).await?,
+                Report::AwaitsInput(is_waiting) => {
+                    // The prompt must arrive first.
+                    self.flush().await?;
+                    self.send(ToServer::AwaitsInput { task, is_waiting })
+                        .await?;
+                }
                 Report::Quiet => self.send(ToServer::Quiet { task }).await?,
                 Report::Ended(result) => {
                     self.flush().await?;

@@ -291,7 +291,7 @@ fn read_job_settings(words: &[String]) -> anyhow::Result<Action> {
             "numnodes" => changes.nodes = Some(number()?),
             "cpuspertask" => changes.threads = Some(number()?),
             "nodelist" | "reqnodelist" => {
-                changes.hosts = Some(parse_host_list(value).unwrap_or_default())
+                changes.hosts = Some(parse_host_list(value).unwrap_or_default());
             }
             "dependency" => changes.depends_on = Some(parse_dependencies(value)?),
             "starttime" => changes.earliest_start = Some(parse_time(value, &Zoned::now())?),

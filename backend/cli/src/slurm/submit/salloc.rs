@@ -69,7 +69,7 @@ pub(in crate::slurm) async fn run(options: Options) -> anyhow::Result<u8> {
     let revoked = format!("salloc: Job allocation {id} has been revoked.");
     match wait_for_start(&client, &job, &mut interrupts, patience, announce_wait).await? {
         Start::Started { has_waited: true } => {
-            say(format!("job {id} has been allocated resources"))
+            say(format!("job {id} has been allocated resources"));
         }
         Start::Started { has_waited: false } => {}
         Start::Ended(outcome) => {
