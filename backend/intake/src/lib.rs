@@ -28,6 +28,7 @@ pub use builds::program::{program_after_build, run_command};
 pub use cluster::Cluster;
 pub use error::Refusal;
 pub use files::archive::unpack;
+pub use files::in_place::{is_needed_for_planning, plans_from_folder, prepare_in_place};
 pub use files::input::{Input, file_name};
 pub use files::{Limits, Prepared, prepare};
 pub use planning::change::{change, read_changes};

@@ -52,6 +52,7 @@ pub use jobs::dependencies::{AwaitedState, AwaitedStates, never_met};
 pub use jobs::ending::{KEPT_FOLDER_S, describe_left_behind};
 pub use jobs::reports::{Explained, TaskOutcome, TaskReport};
 pub use jobs::submission::{EarlierBuild, Submission};
+pub use jobs::tasks::task_owner;
 pub use nodes::draining::CheckResult;
 pub use nodes::status::NodeStatus;
 pub use scheduling::snapshot::QueueSnapshot;

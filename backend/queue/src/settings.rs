@@ -20,6 +20,8 @@ pub struct QueueSettings {
     /// The most that a run's log keeps, over all of its nodes.
     pub output_limit_bytes: u64,
     pub result_file_limit: u32,
+    /// A terminal in a job is closed once it has been idle for this long.
+    pub terminal_idle_s: u32,
     pub sends_mail: bool,
     /// The address for links in mail. It ends with a slash.
     pub public_url: Option<String>,

@@ -41,7 +41,11 @@ impl BuildReuse {
     ) -> Result<Option<EarlierBuild>> {
         let snapshot = self.feed.snapshot();
         // What Slurm's nodes have is not known until it starts the job.
-        if plan.build.is_none() || snapshot.view.is_slurms(&plan.needs.queue) {
+        let builds_in_place = plan
+            .in_place
+            .as_ref()
+            .is_some_and(|in_place| !in_place.builds_on_copy);
+        if plan.build.is_none() || builds_in_place || snapshot.view.is_slurms(&plan.needs.queue) {
             return Ok(None);
         }
         let nodes = self.feed.nodes();

@@ -51,6 +51,14 @@ enum DraftFiles {
     },
     /// These were prepared when the original job was submitted.
     Rerun(Vec<Input>),
+    /// The job works in `folder`. It has an uploaded script, or else is planned from copies of the
+    /// folder's files.
+    InPlace {
+        folder: String,
+        uploaded: Vec<Input>,
+        copies: Vec<Input>,
+        limits: skep_intake::Limits,
+    },
 }
 
 fn add_missing(inputs: &mut Vec<Input>, more: Vec<Input>) {
@@ -72,16 +80,33 @@ impl DraftFiles {
                 ..
             } => uploaded.is_empty() && from_home.is_empty() && from_template.is_empty(),
             Self::Rerun(inputs) => inputs.is_empty(),
+            Self::InPlace {
+                uploaded, copies, ..
+            } => uploaded.is_empty() && copies.is_empty(),
         }
     }
 
     /// This blocks, unless there are no files.
     fn prepare(self, spec: &mut JobSpec, upload: &mut Upload) -> Result<Prepared> {
+        let scratch = if self.is_empty() {
+            PathBuf::new()
+        } else {
+            upload.scratch()?
+        };
         match self {
+            Self::InPlace {
+                folder,
+                uploaded,
+                copies,
+                limits,
+            } => Ok(skep_intake::prepare_in_place(
+                folder, uploaded, copies, &scratch, limits,
+            )?),
             Self::Rerun(inputs) => Ok(Prepared {
                 inputs,
                 first: None,
                 notes: Vec::new(),
+                place: None,
             }),
             Self::New {
                 uploaded: mut inputs,
@@ -97,11 +122,6 @@ impl DraftFiles {
                 }
                 add_missing(&mut inputs, from_template);
 
-                let scratch = if inputs.is_empty() {
-                    PathBuf::new()
-                } else {
-                    upload.scratch()?
-                };
                 let mut prepared = skep_intake::prepare(spec, inputs, &scratch, limits)?;
                 prepared.notes.extend(note);
                 Ok(prepared)
@@ -127,7 +147,11 @@ impl Drafts {
         spec: JobSpec,
         mut upload: Upload,
     ) -> Result<Draft> {
-        if !upload.inputs.is_empty() || spec.template.is_some() || spec.folder.is_some() {
+        if !upload.inputs.is_empty()
+            || spec.template.is_some()
+            || spec.folder.is_some()
+            || spec.works_in_place()
+        {
             upload.acquire_permit_to_plan().await;
         }
         // Unless the user names a main file, their own program runs in place of the template's.
@@ -138,6 +162,12 @@ impl Drafts {
             .contents
             .as_inputs(&upload.lease, template_files)
             .await?;
+
+        if spec.works_in_place() {
+            let mut uploaded = std::mem::take(&mut upload.inputs);
+            add_missing(&mut uploaded, from_template);
+            return self.in_place(actor, spec, upload, uploaded).await;
+        }
 
         let mut copy = FolderCopy::default();
         if let Some(folder) = &spec.folder {
@@ -177,8 +207,50 @@ impl Drafts {
         upload: Upload,
         inputs: Vec<Input>,
     ) -> Result<Draft> {
+        if spec.works_in_place() {
+            return self.in_place(actor, spec, upload, inputs).await;
+        }
         self.plan(actor, spec, upload, DraftFiles::Rerun(inputs))
             .await
+    }
+
+    async fn in_place(
+        &self,
+        actor: &User,
+        mut spec: JobSpec,
+        mut upload: Upload,
+        uploaded: Vec<Input>,
+    ) -> Result<Draft> {
+        let typed = spec.folder.clone().unwrap_or_default();
+        let folder = self.homes.resolve_folder(actor, &typed).await?;
+
+        let mut copies = Vec::new();
+        if uploaded.is_empty() && skep_intake::plans_from_folder(&spec) {
+            spec.main.get_or_insert_default();
+            let asked = spec.clone();
+            let is_needed = move |path: &FilePath, size| {
+                skep_intake::is_needed_for_planning(&asked, path, size)
+            };
+            copies = self
+                .homes
+                .copy_folder(actor, &typed, &mut upload, is_needed)
+                .await?
+                .inputs;
+        }
+
+        let limits = self.settings.intake_limits();
+        self.plan(
+            actor,
+            spec,
+            upload,
+            DraftFiles::InPlace {
+                folder,
+                uploaded,
+                copies,
+                limits,
+            },
+        )
+        .await
     }
 
     async fn plan(
@@ -231,6 +303,10 @@ impl Drafts {
             Some(main) if !draft.planned.main_was_guessed => Some(main.to_string()),
             _ => Some(String::new()),
         };
+        draft
+            .prepared
+            .inputs
+            .retain(|input| draft.planned.keeps(&input.path));
         Ok(draft)
     }
 

@@ -171,9 +171,18 @@ impl Submissions {
         }
         let mut upload = self.uploads.begin(actor);
         upload.acquire_permit_to_plan().await;
-        let files = self.store.job_files_from(id, FileOrigin::Input).await?;
+        let mut files = self.store.job_files_from(id, FileOrigin::Input).await?;
         // The job is looked at second, so that its files cannot have been removed in between.
         let job = self.jobs.find_with_files(actor, Action::Rerun, id).await?;
+        // A job that works in place is built anew, from its folder as that is now.
+        let was_built_on_copy = job
+            .plan
+            .in_place
+            .as_ref()
+            .is_some_and(|in_place| in_place.builds_on_copy);
+        if was_built_on_copy && changes.in_place != Some(false) {
+            files.clear();
+        }
         let inputs = self.contents.as_inputs(&upload.lease, files).await?;
 
         // What the job waited for is past, even if its script says otherwise.

@@ -3,6 +3,7 @@
 
 pub(crate) mod archive;
 mod headers;
+pub(crate) mod in_place;
 pub(crate) mod input;
 mod repair;
 
@@ -31,6 +32,8 @@ pub struct Prepared {
     /// The first file that was uploaded, unless archives were unpacked.
     pub first: Option<FilePath>,
     pub notes: Vec<String>,
+    /// This is set if the job works in place.
+    pub place: Option<in_place::Place>,
 }
 
 /// Unpacks, checks and repairs `inputs`. New contents are written to `scratch`.
@@ -72,6 +75,7 @@ pub fn prepare(
         inputs,
         first,
         notes,
+        place: None,
     })
 }
 

@@ -13,7 +13,7 @@ use crate::error::{Result, refuse};
 use crate::files::input::in_folder;
 use crate::project::{Kind, Project, any_uses_mpi4py, binary};
 use crate::shell::{operand, quote};
-use crate::{Cluster, Input};
+use crate::{Cluster, Input, file_name};
 
 /// What a job builds and runs, and what was learnt in deciding that.
 pub(super) struct Steps {
@@ -42,6 +42,8 @@ pub(super) struct Launcher<'a> {
     cluster: &'a Cluster,
     project: &'a Project<'a>,
     main_was_guessed: bool,
+    /// The job works in place, and its script is in the job's own folder.
+    has_own_script: bool,
     notes: Vec<String>,
     /// The root is `None` until the spec or the main file has decided it.
     root: Option<String>,
@@ -56,17 +58,22 @@ impl<'a> Launcher<'a> {
         cluster: &'a Cluster,
         project: &'a Project<'a>,
         main_was_guessed: bool,
+        has_own_script: bool,
     ) -> Result<Self> {
-        let root = spec
-            .root
-            .as_deref()
-            .map(|root| project.folder(root))
-            .transpose()?;
+        let root = match spec.root.as_deref().map(|root| root.trim_end_matches('/')) {
+            None => None,
+            // Planning has seen only some of the files of a job that works in place.
+            Some(root) if spec.works_in_place() && !matches!(root, "" | ".") => {
+                Some(file_name(root)?.to_string())
+            }
+            Some(root) => Some(project.folder(root)?),
+        };
         Ok(Self {
             spec,
             cluster,
             project,
             main_was_guessed,
+            has_own_script,
             notes: Vec::new(),
             root,
             other_builds: Vec::new(),
@@ -151,7 +158,7 @@ impl<'a> Launcher<'a> {
     fn read_options_alone(&mut self) -> Result<Script> {
         let mut script = batch::read_options(self.spec, self.cluster, &mut self.notes)?;
         if let (Some(batch), Some(folder)) = (&mut script.batch, script.folder.take()) {
-            if self.cluster.is_mounted(&folder) {
+            if self.is_used_directly(&folder) {
                 batch.mounted_folder = Some(folder);
             } else {
                 self.root = Some(self.project.folder(&folder)?);
@@ -216,18 +223,28 @@ impl<'a> Launcher<'a> {
     fn launch_script(&mut self, main: &Input, text: &str, script: &mut Script) -> Launch {
         let mounted_folder = script
             .folder
-            .take_if(|folder| self.cluster.is_mounted(folder));
+            .take_if(|folder| self.is_used_directly(folder));
         let folder = self.script_folder(main, script.folder.as_deref());
-        let mut path = main.path.seen_from(&self.root_or(&folder));
-        if let (Some(batch), Some(folder)) = (&mut script.batch, mounted_folder) {
-            batch.mounted_folder = Some(folder);
-            path = format!("/job/{}", main.path);
+        let root = self.root_or(&folder);
+        let path =
+            if self.has_own_script || (mounted_folder.is_some() && !self.spec.works_in_place()) {
+                format!("/job/{}", main.path)
+            } else {
+                main.path.seen_from(&root)
+            };
+        if let Some(batch) = &mut script.batch {
+            batch.mounted_folder = mounted_folder;
         }
 
         let mut words = vec![script_command(&path, text, script.shell.as_deref())];
         let args = self.spec.args.as_ref().or(script.spec.args.as_ref());
         words.extend(args.into_iter().flatten().map(|arg| quote(arg)));
         Launch::Shell(words.join(" "))
+    }
+
+    /// Returns whether a script starts in this very folder, and not in a copy among the job's files.
+    fn is_used_directly(&self, folder: &str) -> bool {
+        self.spec.works_in_place() || self.cluster.is_mounted(folder)
     }
 
     /// Returns the folder in which a script starts. `asked` is the one that its directives name.
@@ -291,6 +308,10 @@ impl<'a> Launcher<'a> {
             return Ok(Some(self.build_from(main, program_name)?.command));
         }
 
+        // Somebody who works in place builds their programs there themselves.
+        if self.spec.works_in_place() {
+            return Ok(None);
+        }
         let has_sources = !self.project.main_sources()?.is_empty();
         if let Some(file) = self.launched_binary(&launched, has_sources)? {
             self.mpi_hints.program = Some(UploadedProgram::check(file, self.cluster)?);

@@ -1,6 +1,8 @@
 //! Combines a spec, a job's files and the cluster into a plan.
 
 pub(crate) mod change;
+mod in_place;
+mod interaction;
 mod launch;
 pub(crate) mod mpi;
 mod placement;

@@ -6,10 +6,11 @@ use skep_model::{FilePath, JobSpec, Launch, Mpi, NodeRequirements, Plan, SignalT
 
 use super::launch::{Launcher, Steps};
 use super::mpi::{self, MpiHints};
-use super::{non_blank, placement, request, scaling};
+use super::{in_place, interaction, non_blank, placement, request, scaling};
 use crate::batch::{self, Script};
 use crate::builds::build_files;
 use crate::error::{Result, listed};
+use crate::files::in_place::Place;
 use crate::project::{Kind, Project, binary};
 use crate::{Cluster, Input, Prepared, Refusal, file_name};
 
@@ -20,14 +21,28 @@ pub struct Planned {
     /// Whether Skep had to look for `main`, which was neither named nor the first file.
     pub main_was_guessed: bool,
     pub notes: Vec<String>,
+    /// The script that is sent with a job that works in place.
+    own_script: Option<FilePath>,
+}
+
+impl Planned {
+    /// Returns whether the job is to be given this one of the files that it was planned from.
+    pub fn keeps(&self, path: &FilePath) -> bool {
+        let has_all_files = self
+            .plan
+            .in_place
+            .as_ref()
+            .is_none_or(|in_place| in_place.builds_on_copy);
+        has_all_files || self.own_script.as_ref() == Some(path)
+    }
 }
 
 /// Decides what to build, what to run and what to ask of the scheduler.
 pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Planned> {
+    let spec = &*interaction::with_default_command(spec);
     let project = Project::new(&prepared.inputs);
-    let mut notes = prepared.notes.clone();
-    let has_options_alone = spec.has_batch_options()
-        && (non_blank(&spec.command).is_some() || spec.terminal == Some(true));
+    let mut notes = Vec::new();
+    let has_options_alone = spec.has_batch_options() && non_blank(&spec.command).is_some();
     let main = if has_options_alone {
         None
     } else {
@@ -44,7 +59,14 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         Some(main) => Kind::of(main)?,
     };
 
-    let launcher = Launcher::new(spec, cluster, &project, main_was_guessed)?;
+    let own_script = in_place::own_script(prepared, main, kind)?;
+    let launcher = Launcher::new(
+        spec,
+        cluster,
+        &project,
+        main_was_guessed,
+        own_script.is_some(),
+    )?;
     let steps = launcher.choose_steps(main, kind)?;
     let default_name = match main {
         Some(main) => default_name(&project, main, kind),
@@ -55,15 +77,28 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
         spec,
         cluster,
         project: &project,
+        place: prepared.place.as_ref(),
         notes,
     };
     let plan = planner.plan(steps, default_name)?;
-    Ok(Planned {
+    let mut planned = Planned {
         plan,
         main: main.map(|main| main.path.clone()),
         main_was_guessed,
         notes: planner.notes,
-    })
+        own_script: own_script.cloned(),
+    };
+
+    // Repairs to copies that the job does not get would change nothing.
+    if prepared.place.is_none()
+        || prepared
+            .inputs
+            .iter()
+            .any(|input| planned.keeps(&input.path))
+    {
+        planned.notes.splice(..0, prepared.notes.iter().cloned());
+    }
+    Ok(planned)
 }
 
 /// A job is named after its main file. If that is a build file for one program, the program's
@@ -81,6 +116,7 @@ struct Planner<'a> {
     spec: &'a JobSpec,
     cluster: &'a Cluster,
     project: &'a Project<'a>,
+    place: Option<&'a Place>,
     notes: Vec<String>,
 }
 
@@ -111,9 +147,15 @@ impl Planner<'_> {
         {
             early.target = SignalTarget::Ranks;
         }
-        if let Some(name) = &asked.stdin {
+        if let Some(place) = self.place {
+            in_place::complete(&mut plan, place);
+        }
+        if let Some(name) = &asked.stdin
+            && name != interaction::TYPED
+        {
             plan.stdin = Some(self.find_stdin(name, &plan)?);
         }
+        plan.interaction = interaction::choose(&asked, &plan)?;
         plan.batch = script
             .batch
             .map(|batch| batch::name_outputs(batch, &plan.name, plan.job_group.is_some()));
@@ -203,6 +245,11 @@ impl Planner<'_> {
     }
 
     fn find_stdin(&self, name: &str, plan: &Plan) -> Result<FilePath> {
+        // The file is looked for when the job starts, since an earlier job may yet write it.
+        if plan.in_place.is_some() {
+            return Ok(file_name(name)?);
+        }
+
         let inherits_files = !plan.starts_fresh && !plan.depends_on.is_empty();
         match self.project.find("stdin", name) {
             // A job that this one depends on may yet write the file.
@@ -218,7 +265,11 @@ impl Planner<'_> {
         self_building_script: Option<&str>,
     ) -> Result<()> {
         let builds = plan.build.is_some() || self_building_script.is_some();
-        if !builds || self.project.main_sources()?.is_empty() {
+        let uses_folder_itself = plan
+            .in_place
+            .as_ref()
+            .is_some_and(|in_place| !in_place.builds_on_copy);
+        if !builds || uses_folder_itself || self.project.main_sources()?.is_empty() {
             return Ok(());
         }
 
@@ -257,13 +308,14 @@ impl Planner<'_> {
 
     /// Lets an uploaded program find the libraries that were uploaded with it.
     fn add_library_path(&self, plan: &mut Plan) {
+        let top = self.place.map_or("/job", |place| &place.folder);
         let libraries = self
             .project
             .inputs
             .iter()
             .filter(|input| binary::is_library(&input.path) && input.executable);
         let folders: BTreeSet<String> = libraries
-            .map(|input| format!("/job/{}", input.path.parent()))
+            .map(|input| format!("{top}/{}", input.path.parent()))
             .take(100)
             .collect();
         if !folders.is_empty() {

@@ -22,7 +22,8 @@ pub(super) fn complete(
     default_name: &str,
     launch: Launch,
 ) -> Result<Plan, Invalid> {
-    let needs = placement::node_requirements(spec, queue, cluster)?;
+    let mut needs = placement::node_requirements(spec, queue, cluster)?;
+    needs.homes = spec.works_in_place();
     let hosts = Some(needs.hosts.len() as u32).filter(|&hosts| hosts > 0);
     let ranks = spec
         .ranks

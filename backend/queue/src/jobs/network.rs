@@ -14,13 +14,24 @@ impl Queue {
 
     /// Storage that the admin has provided is preferred to serving the folder from the first node.
     pub(crate) fn is_on_shared_storage(&self, job: &Job) -> bool {
+        job.placement.len() > 1 && self.common_sharing(job).storage.is_some()
+    }
+
+    /// A job that works in place can do without a common folder of its own.
+    pub(crate) fn has_own_folders(&self, job: &Job) -> bool {
+        job.plan.in_place.is_some()
+            && job.placement.len() > 1
+            && !self.common_sharing(job).is_possible()
+    }
+
+    fn common_sharing(&self, job: &Job) -> FolderSharing {
         let machines = job
             .placement
             .iter()
             .map(|assignment| self.machine(&assignment.node));
         let sharing =
             machines.map(|machine| machine.map(|machine| machine.sharing).unwrap_or_default());
-        job.placement.len() > 1 && FolderSharing::common(sharing).storage.is_some()
+        FolderSharing::common(sharing)
     }
 
     pub(crate) fn has_private_network(&self, job: &Job) -> bool {

@@ -94,7 +94,7 @@ impl Queue {
         self.count_failed_start(node, self.jobs[id].job().owner, &ended.result);
         match task.phase {
             Phase::Build => self.end_build(id, node, ended),
-            Phase::Run => self.end_run_on(id, node, Some(ended)),
+            Phase::Run | Phase::Shell => self.end_run_on(id, node, Some(ended)),
         }
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use skep_model::{
-    Host, Interaction, Job, JobId, Mount, NodeAssignment, NodeName, Phase, Setup, Task, TaskEnd,
-    TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
+    HomeAccess, Host, Interaction, Job, JobId, Mount, NodeAssignment, NodeName, Phase, Setup, Task,
+    TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -19,16 +19,14 @@ const PROCESSES_PER_THREAD: u32 = 8;
 /// A job that asks for no memory gets at least this much for each rank.
 const LEAST_MEMORY_PER_RANK_MB: u64 = 512;
 
-pub(crate) fn task_owner(id: UserId, name: &UserName, setup: &Setup) -> TaskOwner {
-    let groups = setup
-        .groups
-        .iter()
-        .filter(|group| group.members.contains(name));
+pub fn task_owner(id: UserId, name: &UserName, setup: &Setup) -> TaskOwner {
+    let groups = setup.groups_of(name);
     TaskOwner {
         id: id.0 as u32,
         folder: format!("users/{name}").into(),
         group_folders: groups
-            .map(|group| format!("groups/{}", group.name).into())
+            .iter()
+            .map(|group| format!("groups/{group}").into())
             .collect(),
     }
 }
@@ -99,7 +97,7 @@ impl Queue {
         task.limits.printed_bytes = RUNAWAY_OUTPUT_FACTOR
             * match task.id.phase {
                 Phase::Build => self.settings.build_limits.output_bytes,
-                Phase::Run => self.settings.output_limit_bytes,
+                Phase::Run | Phase::Shell => self.settings.output_limit_bytes,
             };
         ToWorker::Start {
             task: task.into(),
@@ -136,8 +134,9 @@ impl Queue {
             is_strict: job.plan.is_strict,
             early_signal: None,
             inherits: false,
-            home: None,
+            home: self.home_access(job).filter(|home| !home.builds_on_copy),
             interaction: Interaction::None,
+            terminal_idle_s: self.settings.terminal_idle_s,
             owner: task_owner(job.owner, &job.owner_name, &self.cluster.setup),
         }
     }
@@ -157,9 +156,21 @@ impl Queue {
             work: self.run_work(job, index),
             is_watched: !plan.is_unwatched,
             early_signal: plan.early_signal,
+            home: self.home_access(job),
+            interaction: plan.interaction,
             inherits: takes_turns || inherits_from_dependencies || plan.has_inherited_files,
             ..build
         }
+    }
+
+    fn home_access(&self, job: &Job) -> Option<HomeAccess> {
+        let in_place = job.plan.in_place.as_ref()?;
+        Some(HomeAccess {
+            user: job.owner_name.clone(),
+            groups: self.cluster.setup.groups_of(&job.owner_name),
+            folder: in_place.folder.clone(),
+            builds_on_copy: in_place.builds_on_copy,
+        })
     }
 
     fn run_limits(&self, job: &Job, assignment: &NodeAssignment) -> TaskLimits {
@@ -212,6 +223,7 @@ impl Queue {
             is_relayed: self.has_private_network(job) && tunnels.is_none(),
             tunnels: tunnels.unwrap_or_default(),
             is_on_shared_storage: self.is_on_shared_storage(job),
+            has_own_folders: self.has_own_folders(job),
         }
     }
 }

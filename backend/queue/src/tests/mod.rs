@@ -32,6 +32,7 @@ fn settings(mounts: Vec<Mount>) -> QueueSettings {
         failures_to_drain: 3,
         build_limits: TaskLimits::default(),
         output_limit_bytes: 1 << 20,
+        terminal_idle_s: 0,
         result_file_limit: 1000,
         sends_mail: false,
         public_url: None,
@@ -80,6 +81,7 @@ fn submit_adjusted(
         is_confined: false,
     };
     let no_files = Prepared {
+        place: None,
         inputs: Vec::new(),
         first: None,
         notes: Vec::new(),

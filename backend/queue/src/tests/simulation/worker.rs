@@ -115,6 +115,7 @@ impl Worker {
             ToWorker::Heartbeat
             | ToWorker::Signal { .. }
             | ToWorker::Show { .. }
+            | ToWorker::OpenStream { .. }
             | ToWorker::CheckBuild { .. }
             | ToWorker::Keep { .. }
             | ToWorker::Collect { .. }
