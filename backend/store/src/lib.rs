@@ -21,6 +21,7 @@ mod jobs;
 mod maintenance;
 mod outbox;
 mod search;
+mod shells;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -58,6 +59,7 @@ pub use maintenance::backup::{Backup, back_up, restore};
 pub use maintenance::check::{CheckReport, check};
 pub use maintenance::schema::{is_outdated, lock};
 pub use outbox::QueuedMail;
+pub use shells::ShellRecord;
 
 use maintenance::{ids, schema};
 

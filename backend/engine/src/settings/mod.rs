@@ -54,6 +54,11 @@ pub struct Settings {
     #[serde(deserialize_with = "duration")]
     pub job_file_retention: Option<u32>,
     pub mounts: Vec<Mount>,
+    /// With 0, nobody can open a shell. Terminals in jobs still work.
+    pub shells_per_user: u32,
+    pub shell_memory_mb: NonZeroU32,
+    #[serde(deserialize_with = "duration")]
+    pub shell_idle_time: Option<u32>,
     pub array_limit: NonZeroU32,
     pub user_job_limit: NonZeroU32,
     pub user_backlog_mb: NonZeroU32,
@@ -163,6 +168,9 @@ impl Default for Settings {
             node_grace_s: positive(120),
             job_file_retention: None,
             mounts: Vec::new(),
+            shells_per_user: 8,
+            shell_memory_mb: positive(1024),
+            shell_idle_time: Some(2 * 3600),
             array_limit: positive(10_000),
             user_job_limit: positive(20_000),
             user_backlog_mb: positive(128),
@@ -247,6 +255,7 @@ impl Settings {
             build_limits,
             output_limit_bytes: bytes(self.output_limit_mb),
             result_file_limit: self.file_limit.get(),
+            terminal_idle_s: self.shell_idle_time.unwrap_or(0),
             sends_mail: self.mail.is_some(),
             public_url: self.public_url.as_ref().map(Url::to_string),
             url_for_slurm: self.url_for_slurm().to_owned(),

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use skep_model::NodeName;
 use skep_protocol::worker::ToWorker;
+use tokio::io::DuplexStream;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::content::download::Download;
 use crate::support::lock;
@@ -16,10 +18,17 @@ use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct NodeLinks {
-    /// The outbox of each node's latest connection.
-    outboxes: Mutex<HashMap<NodeName, mpsc::WeakSender<ToWorker>>>,
+    /// Each node's latest connection.
+    connections: Mutex<HashMap<NodeName, NodeLink>>,
     pub file_requests: PendingRequests<Option<Download>>,
     pub build_checks: PendingRequests<bool>,
+    /// A node that has no stream to give answers with `None`.
+    pub streams: PendingRequests<Option<DuplexStream>>,
+}
+
+struct NodeLink {
+    outbox: mpsc::WeakSender<ToWorker>,
+    closed: CancellationToken,
 }
 
 /// The requests of one kind that nodes have yet to answer, by node and number.
@@ -40,16 +49,34 @@ impl<T> PendingRequests<T> {
 }
 
 impl NodeLinks {
-    pub fn add(&self, node: NodeName, outbox: mpsc::WeakSender<ToWorker>) {
-        let mut outboxes = lock(&self.outboxes);
-        outboxes.retain(|_, outbox| outbox.strong_count() > 0);
-        outboxes.insert(node, outbox);
+    /// The connection counts as closed once the returned guard is dropped.
+    pub fn add(&self, node: NodeName, outbox: mpsc::WeakSender<ToWorker>) -> DropGuard {
+        let closed = CancellationToken::new();
+        let mut connections = lock(&self.connections);
+        connections.retain(|_, link| !link.closed.is_cancelled());
+        connections.insert(
+            node,
+            NodeLink {
+                outbox,
+                closed: closed.clone(),
+            },
+        );
+        closed.drop_guard()
+    }
+
+    /// Returns a token that is cancelled when the node's present connection closes. A node's streams
+    /// end then too, because only that connection has heartbeats to show that the node has gone.
+    pub fn until_closed(&self, node: &NodeName) -> Result<CancellationToken> {
+        let closed = lock(&self.connections)
+            .get(node)
+            .map(|link| link.closed.child_token());
+        closed.ok_or_else(|| Error::NodeAway(node.clone()))
     }
 
     pub fn tell(&self, node: &NodeName, message: ToWorker) -> Result<()> {
-        let outbox = lock(&self.outboxes)
+        let outbox = lock(&self.connections)
             .get(node)
-            .and_then(mpsc::WeakSender::upgrade);
+            .and_then(|link| link.outbox.upgrade());
         let sent = outbox.and_then(|outbox| outbox.try_send(message).ok());
         sent.ok_or_else(|| Error::NodeAway(node.clone()))
     }

@@ -6,4 +6,5 @@ pub(crate) mod links;
 pub(crate) mod node_files;
 pub(crate) mod recovery;
 pub(crate) mod session;
+pub(crate) mod shell_tasks;
 pub(crate) mod task_files;

@@ -26,6 +26,7 @@ use crate::support::now;
 use crate::workers::admission::NodeLogin;
 use crate::workers::health_alerts::HealthAlerts;
 use crate::workers::links::NodeLinks;
+use crate::workers::shell_tasks::ShellTasks;
 use crate::{Error, Result};
 
 /// A worker tries its sandbox before it says hello, which can take a while.
@@ -42,6 +43,7 @@ pub struct WorkerSessions {
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) links: Arc<NodeLinks>,
+    pub(crate) shells: Arc<ShellTasks>,
     pub(crate) next_id: AtomicU64,
 }
 
@@ -89,7 +91,9 @@ impl WorkerSessions {
             logs: Mutex::default(),
             unstored: Mutex::default(),
         };
-        self.links.add(node.clone(), outbox.downgrade());
+        let _link = self.links.add(node.clone(), outbox.downgrade());
+        let (kept_shells, tasks): (Vec<_>, Vec<_>) =
+            tasks.into_iter().partition(|task| task.shell().is_some());
         self.monitor.record(&node, sample.health, []);
         let mut alerts = HealthAlerts::default();
         alerts.update(&sample, &self.settings.health, now());
@@ -106,7 +110,7 @@ impl WorkerSessions {
             node.clone(),
             NodeCommand::Connected(connection.into()),
         ));
-        if connected.await.is_ok() {
+        if connected.await.is_ok() && self.shells.on_connected(&node, &kept_shells).await.is_ok() {
             tracing::info!("Node {node} has connected.");
             // An error was logged where it arose, and the worker repeats itself when it is back.
             let _ = tokio::select! {
@@ -160,6 +164,8 @@ impl Session<'_> {
 
     async fn before_sending(&self, order: &mut ToWorker) -> Result<()> {
         match order {
+            // A shell has no log, and its number is not that of a job.
+            ToWorker::Start { task, .. } if task.id.shell().is_some() => {}
             ToWorker::Start { task, spool_offset } => {
                 let log = self.server.store.logs.writer(task.id.job);
                 *spool_offset = log.spool_offset(task.id, self.node.clone()).await?;
@@ -219,6 +225,15 @@ impl Session<'_> {
                     running.set_transfer(task.job, transfer);
                 }
             }
+            ToServer::AwaitsInput { task, is_waiting } => {
+                if self.log_of(task).await.is_some() {
+                    running.input_waits.record(task.job, is_waiting);
+                    running.watchers.jobs_changed([task.job]);
+                }
+            }
+            ToServer::StreamRefused { request } => {
+                links.streams.answer(self.node.clone(), request, None);
+            }
             ToServer::BuildChecked {
                 request,
                 is_current,
@@ -235,6 +250,12 @@ impl Session<'_> {
             }
             ToServer::Quiet { task } => self.report(task, TaskReport::Quiet).await?,
             ToServer::Gone { task } => self.report(task, TaskReport::Gone).await?,
+            ToServer::Ended { task, result, .. } if task.shell().is_some() => {
+                self.server
+                    .shells
+                    .on_ended(&self.node, task, result)
+                    .await?;
+            }
             ToServer::Ended {
                 task,
                 result,

@@ -43,8 +43,10 @@ fn no_such_content(job: &Job) -> Error {
     Error::NotFound(format!("such content in job {}", job.id))
 }
 
-fn is_running_on(job: &Job, task: TaskId, node: &NodeName) -> bool {
+pub(crate) fn is_running_on(job: &Job, task: TaskId, node: &NodeName) -> bool {
     match task.phase {
+        // The number of a shell is not that of any job.
+        Phase::Shell => false,
         Phase::Build => job.build_attempt == task.attempt && job.builder.as_ref() == Some(node),
         Phase::Run => {
             job.state == JobState::Running

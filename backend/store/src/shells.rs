@@ -1,0 +1,63 @@
+//! The shells that users have open.
+
+use skep_model::{NodeName, Timestamp, UserId};
+
+use crate::{Result, Store, parse};
+
+#[derive(Debug, Clone)]
+pub struct ShellRecord {
+    pub id: i64,
+    pub owner: UserId,
+    pub node: NodeName,
+    /// The folder in which the shell starts, as it sees that.
+    pub folder: String,
+    pub opened_at: Timestamp,
+}
+
+impl Store {
+    pub async fn add_shell(
+        &self,
+        owner: UserId,
+        node: NodeName,
+        folder: String,
+        opened_at: Timestamp,
+    ) -> Result<ShellRecord> {
+        let insert = sqlx::query!(
+            "INSERT INTO shells (user_id, node, folder, opened_at) VALUES (?, ?, ?, ?)",
+            owner.0,
+            node.as_str(),
+            folder.as_str(),
+            opened_at.millis()
+        );
+        let id = insert.execute(&self.writer).await?.last_insert_rowid();
+        Ok(ShellRecord {
+            id,
+            owner,
+            node,
+            folder,
+            opened_at,
+        })
+    }
+
+    pub async fn shells(&self) -> Result<Vec<ShellRecord>> {
+        let rows = sqlx::query!("SELECT id, user_id, node, folder, opened_at FROM shells");
+        let mut shells = Vec::new();
+        for row in rows.fetch_all(&self.readers).await? {
+            shells.push(ShellRecord {
+                id: row.id,
+                owner: UserId(row.user_id),
+                node: parse(&row.node)?,
+                folder: row.folder,
+                opened_at: Timestamp::from_millis(row.opened_at),
+            });
+        }
+        Ok(shells)
+    }
+
+    pub async fn delete_shell(&self, id: i64) -> Result<()> {
+        sqlx::query!("DELETE FROM shells WHERE id = ?", id)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+}
