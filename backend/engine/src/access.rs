@@ -22,6 +22,10 @@ pub enum Resource<'a> {
         owner: UserId,
         is_published: bool,
     },
+    Shell {
+        id: i64,
+        owner: UserId,
+    },
     /// The account with this name, with its tokens and logins.
     Account(&'a str),
     /// The use of the cluster by the user with this name.
@@ -55,6 +59,9 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
         Signal, View,
     };
 
+    if action == Action::Enter {
+        return authorize_entering(actor, resource);
+    }
     if actor.is_admin() && !matches!(resource, Resource::Home(_) | Resource::GroupFolder(_)) {
         return Ok(());
     }
@@ -161,6 +168,24 @@ pub(crate) fn sees_shared_jobs(actor: &User) -> bool {
 /// Whether the actor can see this job only because it is shared with them.
 pub(crate) fn needs_share(actor: &User, job: &Job) -> bool {
     !may(actor, Action::View, job.into())
+}
+
+/// Whoever types in a terminal acts as its owner, so not even an admin gets into another user's.
+fn authorize_entering(actor: &User, resource: Resource) -> Result<()> {
+    match resource {
+        // Through a job that works in place, a confined actor would reach the home folder.
+        _ if actor.is_confined => Err(Error::Forbidden(
+            "A job that works on a copy cannot enter another job.",
+        )),
+        Resource::Job { owner, .. } | Resource::Shell { owner, .. } if owner == actor.id => Ok(()),
+        Resource::Shell { id, .. } => Err(Error::NotFound(format!("shell {id}"))),
+        _ => {
+            authorize(actor, Action::View, resource)?;
+            Err(Error::Forbidden(
+                "Only a job's owner may enter it or type its input.",
+            ))
+        }
+    }
 }
 
 pub fn may(actor: &User, action: Action, resource: Resource) -> bool {

@@ -59,7 +59,7 @@ pub enum Error {
         "The server's copy of \"{0}\" is damaged. Upload the file again to repair it, or tell the cluster's admin."
     )]
     Damaged(skep_model::FilePath),
-    #[error("Node {0} has these files, and does not answer just now. Try again.")]
+    #[error("Node {0}, which this needs, does not answer just now. Try again.")]
     NodeAway(skep_model::NodeName),
     /// The cause is in the server's log, and not for users.
     #[error("The server could not do this. Try again; its log has the cause.")]

@@ -18,6 +18,7 @@
 //! | `workers` | all that the nodes' workers call |
 //! | `homes` | home folders and groups' folders |
 //! | `jobs` | submitting, controlling and looking at jobs; templates |
+//! | `interactive` | shells, terminals, typed input, and the services that tasks reach |
 //! | `storage` | what users store, and the sweep |
 //! | `wiring` | makes the parts, and starts the background tasks |
 
@@ -29,6 +30,7 @@ mod content;
 mod error;
 mod homes;
 mod inheritance;
+mod interactive;
 mod jobs;
 mod mail;
 mod queue;
@@ -48,9 +50,11 @@ pub use content::download::Download;
 pub use content::fair_limits::Permit;
 pub use content::upload::Upload;
 pub use error::{Error, Result};
-pub use homes::in_place::{HomesLocation, KeptFolder};
+pub use homes::in_place::KeptFolder;
 
 pub use homes::writing::Expected;
+pub use interactive::stream::{NodeStream, TerminalOutput, TerminalReader, TerminalWriter};
+pub use interactive::terminals::TerminalAddress;
 pub use jobs::logs::LiveJob;
 pub use jobs::scaling::scaling_csv;
 pub use settings::{Serving, Settings};

@@ -1,5 +1,7 @@
 //! Makes the engine's parts, gives each the others that it uses, and starts the background tasks.
 
+mod interactive;
+
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use skep_store::Store;
 use tokio::sync::Notify;
 
+use self::interactive::TaskServiceParts;
 use crate::access::AccessChanges;
 use crate::accounts::Accounts;
 use crate::accounts::directory::DirectorySync;
@@ -33,6 +36,8 @@ use crate::content::quota::Quotas;
 use crate::content::upload::UserUploads;
 use crate::homes::Homes;
 use crate::inheritance::InheritedFiles;
+use crate::interactive::shells::Shells;
+use crate::interactive::terminals::Terminals;
 use crate::jobs::build_reuse::BuildReuse;
 use crate::jobs::control::JobControl;
 use crate::jobs::diagnosis::JobDiagnosis;
@@ -60,6 +65,7 @@ use crate::workers::links::NodeLinks;
 use crate::workers::node_files::NodeFiles;
 use crate::workers::recovery::Recovery;
 use crate::workers::session::WorkerSessions;
+use crate::workers::shell_tasks::ShellTasks;
 use crate::workers::task_files::TaskFiles;
 
 /// The engine is one pointer, because the router clones it dozens of times for each request.
@@ -84,6 +90,9 @@ pub struct Parts {
     pub workers: WorkerParts,
     pub homes: Arc<Homes>,
     pub jobs: JobParts,
+    pub shells: Arc<Shells>,
+    pub terminals: Terminals,
+    pub task_services: TaskServiceParts,
     pub storage: UserStorage,
     store: Store,
     queue: QueueHandle,
@@ -152,14 +161,19 @@ impl Engine {
 
         let content = core.content();
         let cluster = core.cluster(&content);
-        let workers = core.workers(&content, &cluster, slurm_key);
+        let workers = core.workers(&content, &cluster, slurm_key).await?;
         let homes = core.homes(&content);
         let jobs = core.jobs(&content, &cluster, &workers, &homes);
+        let accounts = core.accounts().await?;
+        let shells = core.shells(&accounts, &workers, &homes);
         core.start_sweeper(&content).await;
 
         Ok(Self(Arc::new(Parts {
             notice: NoticeBoard::load(core.store.clone(), core.audit.clone()).await?,
-            accounts: core.accounts().await?,
+            terminals: core.terminals(&workers, &jobs, &shells),
+            task_services: core.task_services(data, &workers, &homes),
+            shells,
+            accounts,
             storage: UserStorage {
                 store: core.store.clone(),
                 limits: content.limits.clone(),
@@ -358,19 +372,26 @@ impl Core {
         }
     }
 
-    fn workers(
+    async fn workers(
         &self,
         content: &ContentParts,
         cluster: &ClusterParts,
         slurm_key: SlurmKey,
-    ) -> WorkerParts {
+    ) -> skep_store::Result<WorkerParts> {
         let links = Arc::new(NodeLinks::default());
+        let shells = ShellTasks::load(
+            self.store.clone(),
+            self.settings.clone(),
+            self.feed.clone(),
+            links.clone(),
+        )
+        .await?;
         let inherited = Arc::new(InheritedFiles {
             store: self.store.clone(),
             contents: content.stored.clone(),
             queue: self.queue.clone(),
         });
-        WorkerParts {
+        Ok(WorkerParts {
             admission: Admission {
                 store: self.store.clone(),
                 audit: self.audit.clone(),
@@ -386,6 +407,7 @@ impl Core {
                 quotas: content.quotas.clone(),
                 monitor: cluster.monitor.clone(),
                 links: links.clone(),
+                shells: shells.into(),
                 next_id: AtomicU64::default(),
             },
             task_files: Arc::new(TaskFiles {
@@ -410,7 +432,7 @@ impl Core {
             },
             links,
             inherited,
-        }
+        })
     }
 
     fn homes(&self, content: &ContentParts) -> Arc<Homes> {

@@ -6,23 +6,10 @@ use std::sync::Arc;
 use skep_homes::{Error as Refusal, Kind, Place};
 use skep_model::home::{group_in_sandbox, home_in_sandbox};
 use skep_model::{Name, User, UserId};
+use skep_protocol::worker::HomesLocation;
 
 use crate::homes::Homes;
 use crate::{Error, Result};
-
-/// The folder that holds all homes.
-#[derive(Debug, Clone)]
-pub struct HomesLocation {
-    /// The path is absolute.
-    pub root: PathBuf,
-    /// The text of the file by which a node recognises the folder.
-    pub id: String,
-    /// The admin has put it on a site's file system.
-    pub is_site_storage: bool,
-    /// Files there belong to the ids that root runs their users' jobs under. Otherwise they all
-    /// belong to the server's own user.
-    pub uses_users_ids: bool,
-}
 
 /// A home folder or a group's folder that exists on the server's disk.
 #[derive(Clone)]

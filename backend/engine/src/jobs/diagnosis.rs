@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use skep_model::{
     Action, Cause, Event, FileOrigin, Job, JobId, JobState, NodeAssignment, Phase, Profile,
-    RankActivity, SourceMark, Stream, User,
+    RankActivity, RankState, SourceMark, Stream, User,
 };
 use skep_protocol::rest;
 use skep_protocol::rest::{JobMetrics, JobPoint};
@@ -36,7 +36,12 @@ impl JobDiagnosis {
                 findings.push(finding);
             }
         }
-        if job.state == JobState::Running && findings.is_empty() {
+        // The other ranks stand still for as long as the user takes to answer, and that is no hang.
+        let has_awaited_input = self
+            .running
+            .input_waits
+            .has_waited_within(id, skep_diagnosis::LONG_STALL);
+        if job.state == JobState::Running && findings.is_empty() && !has_awaited_input {
             findings.extend(self.running.ranks.stall(id));
         }
         Ok(rest::Diagnosis { findings })
@@ -93,7 +98,16 @@ impl JobDiagnosis {
     /// The list is empty unless the job is running an MPI program.
     pub async fn ranks(&self, actor: &User, id: JobId) -> Result<Vec<RankActivity>> {
         self.jobs.find(actor, Action::View, id).await?;
-        Ok(self.running.ranks.activities(id))
+        let mut activities = self.running.ranks.activities(id);
+        if self.running.input_waits.is_waiting(id) {
+            for activity in &mut activities {
+                if activity.rank == 0 && activity.doing == RankState::Computing {
+                    activity.doing = RankState::Reading;
+                    activity.message = "Rank 0 waits for your input.".into();
+                }
+            }
+        }
+        Ok(activities)
     }
 
     /// Returns a profile for each launch that was kept. There are none until the job has ended.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_model::{Action, Dependency, Event, Job, JobId, JobSpec, Timestamp, User};
+use skep_model::{Action, Dependency, Event, Job, JobId, JobSpec, JobState, Timestamp, User};
 use skep_protocol::rest;
 use skep_protocol::rest::{JobFilter, List};
 use skep_queue::never_met;
@@ -75,7 +75,12 @@ impl Jobs {
 
     pub(crate) fn view(&self, actor: &User, job: Job) -> rest::Job {
         let transfer = self.running.transfer(job.id);
-        job_view(actor, job, &self.feed.snapshot(), transfer)
+        let awaits_input =
+            job.state == JobState::Running && self.running.input_waits.is_waiting(job.id);
+        rest::Job {
+            awaits_input,
+            ..job_view(actor, job, &self.feed.snapshot(), transfer)
+        }
     }
 
     pub async fn get(&self, actor: &User, id: JobId) -> Result<rest::Job> {

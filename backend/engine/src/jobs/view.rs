@@ -38,6 +38,10 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
         (Action::Cancel, !has_ended),
         (Action::Signal, job.state == JobState::Running),
         (
+            Action::Enter,
+            job.state == JobState::Running && job.progress.is_none() && job.stopping.is_none(),
+        ),
+        (
             Action::Extend,
             is_under_way && !job.is_group() && job.allocation().is_none(),
         ),

@@ -1,6 +1,7 @@
 //! What is known about running jobs only in memory. Nodes say it all again when they connect.
 
 pub(crate) mod images;
+pub(crate) mod input_waits;
 pub(crate) mod ranks;
 pub(crate) mod watchers;
 
@@ -11,6 +12,7 @@ use skep_model::JobId;
 use skep_protocol::transfer::Transfer;
 
 use crate::running::images::LiveImages;
+use crate::running::input_waits::InputWaits;
 use crate::running::ranks::RankMonitors;
 use crate::running::watchers::JobWatchers;
 use crate::support::lock;
@@ -20,6 +22,7 @@ pub(crate) struct RunningJobs {
     pub watchers: JobWatchers,
     pub ranks: RankMonitors,
     pub images: LiveImages,
+    pub input_waits: InputWaits,
     transfers: Mutex<HashMap<JobId, Transfer>>,
 }
 
@@ -43,5 +46,6 @@ impl RunningJobs {
     pub fn forget_run(&self, job: JobId, attempt: u32) {
         self.ranks.forget(job, attempt);
         self.images.forget(job);
+        self.input_waits.forget(job);
     }
 }

@@ -1,0 +1,158 @@
+//! Opens, lists and closes users' shells.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use skep_model::words::count;
+use skep_model::{Action, NodeName, NodeState, User};
+use skep_protocol::rest::{self, List, NewShell};
+use skep_queue::NodeStatus;
+use skep_store::{ShellRecord, Store};
+use tokio::sync::{Mutex, watch};
+
+use crate::access::{Resource, authorize};
+use crate::homes::Homes;
+use crate::queue::feed::QueueFeed;
+use crate::settings::Settings;
+use crate::support::to_the_end;
+use crate::workers::shell_tasks::ShellTasks;
+use crate::{Error, Result};
+
+/// If any node has this label, shells open only on those that have it.
+const LOGIN_LABEL: &str = "login";
+const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Shells {
+    pub(crate) store: Store,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) feed: Arc<QueueFeed>,
+    pub(crate) homes: Arc<Homes>,
+    pub(crate) tasks: Arc<ShellTasks>,
+    /// This is held from counting the shells until the new one is among them.
+    pub(crate) opening: Mutex<()>,
+}
+
+fn view(shell: ShellRecord) -> rest::Shell {
+    rest::Shell {
+        id: shell.id,
+        node: shell.node,
+        folder: shell.folder,
+        opened_at: shell.opened_at,
+    }
+}
+
+impl Shells {
+    pub async fn open(self: &Arc<Self>, actor: &User, request: NewShell) -> Result<rest::Shell> {
+        let typed = request.folder.as_deref().unwrap_or_default();
+        let folder = self.homes.resolve_folder(actor, typed).await?;
+
+        let shells = self.clone();
+        let owner = actor.clone();
+        to_the_end(async move {
+            let _opening = shells.opening.lock().await;
+            let open = shells.tasks.all();
+            shells.check_limit(open.iter().filter(|shell| shell.owner == owner.id).count())?;
+            let node = shells.choose_node(&open)?;
+            shells.tasks.start(&owner, node, folder).await.map(view)
+        })
+        .await
+    }
+
+    /// Lists the actor's own shells, the oldest first.
+    pub async fn list(&self, actor: &User) -> Result<List<rest::Shell>> {
+        let own = self
+            .tasks
+            .all()
+            .into_iter()
+            .filter(|shell| shell.owner == actor.id);
+        Ok(own.map(view).collect::<Vec<_>>().into())
+    }
+
+    /// Ends a shell, with all that runs in it.
+    pub async fn close(&self, actor: &User, id: i64) -> Result<()> {
+        self.tasks.end(&self.find(actor, id)?).await
+    }
+
+    pub(crate) fn find(&self, actor: &User, id: i64) -> Result<ShellRecord> {
+        let shell = self
+            .tasks
+            .get(id)
+            .ok_or_else(|| self.tasks.not_found(actor, id))?;
+        authorize(
+            actor,
+            Action::Enter,
+            Resource::Shell {
+                id,
+                owner: shell.owner,
+            },
+        )?;
+        Ok(shell)
+    }
+
+    fn check_limit(&self, open: usize) -> Result<()> {
+        match self.settings.shells_per_user {
+            0 => Err(Error::Forbidden(
+                "This cluster offers no shells. An interactive allocation has a terminal too.",
+            )),
+            limit if open >= limit as usize => Err(Error::WrongState(format!(
+                "You have {} open, which is the most. Close one on the Terminal page, or with \
+                 \"skep shells\".",
+                count(limit, "shell")
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the suitable node that has the fewest shells.
+    fn choose_node(&self, open: &[ShellRecord]) -> Result<NodeName> {
+        let statuses = self.feed.nodes();
+        let is_for_logins = |node: &NodeStatus| {
+            node.labels
+                .iter()
+                .any(|label| label.as_str() == LOGIN_LABEL)
+        };
+        let has_login_nodes = statuses.iter().any(is_for_logins);
+        let is_suitable = |node: &&NodeStatus| {
+            let is_able = node
+                .machine
+                .as_ref()
+                .is_some_and(|machine| machine.reaches_homes && machine.has_terminals);
+            node.state == NodeState::Up && is_able && (is_for_logins(node) || !has_login_nodes)
+        };
+
+        let shell_count =
+            |node: &&NodeStatus| open.iter().filter(|shell| shell.node == node.name).count();
+        match statuses.iter().filter(is_suitable).min_by_key(shell_count) {
+            Some(node) => Ok(node.name.clone()),
+            None if has_login_nodes => Err(Error::WrongState(format!(
+                "No node with the label \"{LOGIN_LABEL}\" is up and can reach home folders. Tell the cluster's admin."
+            ))),
+            None => Err(Error::WrongState(
+                "No node that is up can run a shell. It needs FUSE, or the home folders on a file \
+                 system of its own. Tell the cluster's admin."
+                    .into(),
+            )),
+        }
+    }
+
+    /// Ends the shells of users who may no longer log in, and gives up those of lost nodes.
+    pub(crate) async fn keep_reviewing(self: Arc<Self>, mut access_changes: watch::Receiver<()>) {
+        loop {
+            let _ = tokio::time::timeout(REVIEW_INTERVAL, access_changes.changed()).await;
+            for shell in self.tasks.all() {
+                // An error has been logged, and the next review tries again.
+                if let Ok(false) = self.may_stay(&shell).await {
+                    let _ = self.tasks.end(&shell).await;
+                }
+            }
+        }
+    }
+
+    async fn may_stay(&self, shell: &ShellRecord) -> Result<bool> {
+        let statuses = self.feed.nodes();
+        let has_node = statuses
+            .iter()
+            .any(|node| node.name == shell.node && node.state != NodeState::Down);
+        Ok(has_node && self.store.user(shell.owner).await?.is_some())
+    }
+}
