@@ -8,6 +8,7 @@
 //! | `http` | what all routes share: the server, the guards, extractors, errors and downloads |
 //! | `jobs` | submitting, controlling and explaining jobs; their logs and files; templates |
 //! | `files` | home folders, storage, and uploads in pieces |
+//! | `interactive` | shells, terminals and typed input |
 //! | `cluster` | nodes, health, metrics, the schedule, the setup and the notice |
 //! | `accounts` | users, passwords, tokens, logins and the audit log |
 //! | `workers` | the routes that workers use |
@@ -18,6 +19,7 @@ mod accounts;
 mod cluster;
 mod files;
 mod http;
+mod interactive;
 mod jobs;
 mod openapi;
 mod workers;

@@ -8,7 +8,7 @@ use utoipa::openapi::{ContentBuilder, OpenApi, Ref, ResponseBuilder, Server};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::http::problem;
-use crate::{accounts, cluster, files, jobs};
+use crate::{accounts, cluster, files, interactive, jobs};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -17,7 +17,7 @@ use crate::{accounts, cluster, files, jobs};
         description = "Compile and run MPI jobs on a cluster. \
             Ignore fields and values that you do not know."
     ),
-    components(schemas(rest::Problem, rest::LiveFrame)),
+    components(schemas(rest::Problem, rest::LiveFrame, skep_model::terminal::ViewerMessage)),
     security(("token" = []))
 )]
 struct Preamble;
@@ -26,6 +26,7 @@ pub(crate) fn described_routes() -> OpenApiRouter<Engine> {
     OpenApiRouter::with_openapi(Preamble::openapi())
         .merge(jobs::routes())
         .merge(files::routes())
+        .merge(interactive::routes())
         .merge(cluster::routes())
         .merge(accounts::routes())
 }

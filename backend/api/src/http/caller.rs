@@ -9,6 +9,7 @@ use tower_sessions::Session;
 
 use super::connections::{Connection, Holder, count_connection};
 use super::problem::{Problem, Result};
+use crate::workers::commands::TaskActor;
 
 /// A login keeps a secret under this key. All its forms carry it, and no other site can know it.
 pub const SESSION_CSRF_KEY: &str = "csrf";
@@ -27,6 +28,11 @@ impl FromRequestParts<Engine> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self> {
+        // The worker limits a task's connections, and they must not shut its owner out of the portal.
+        if let Some(TaskActor(user)) = parts.extensions.get() {
+            return Ok(Self(user.clone()));
+        }
+
         let user = if let Some(TokenOwner(user)) = parts.extensions.remove() {
             user
         } else if let Some(token) = bearer_token(parts) {

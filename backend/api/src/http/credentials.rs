@@ -20,6 +20,7 @@ use tower_sessions::Session;
 use super::caller::{TokenOwner, bearer_token};
 use super::connections::Connection;
 use super::problem::{Problem, Result};
+use crate::workers::commands::TaskActor;
 
 /// An upload that sends nothing for this long is given up.
 const BODY_STALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -32,6 +33,8 @@ pub(crate) struct Credentials {
     engine: Engine,
     token: Option<String>,
     session: Option<String>,
+    /// The request comes from a task, whose connections end with it.
+    is_from_task: bool,
     /// A WebSocket outlives the task that accepted its connection, and must still be counted.
     _connection: Arc<Connection>,
 }
@@ -45,6 +48,7 @@ impl FromRequestParts<Engine> for Credentials {
             engine: engine.clone(),
             token: bearer_token(parts).map(Into::into),
             session: session.map(|id| id.to_string()),
+            is_from_task: parts.extensions.get::<TaskActor>().is_some(),
             _connection: Connection::of(parts).clone(),
         })
     }
@@ -75,6 +79,9 @@ impl Identity {
 impl Credentials {
     /// Returns when the token or the login has stopped working, or its user's role has changed.
     pub async fn wait_until_lost(self) {
+        if self.is_from_task {
+            return std::future::pending().await;
+        }
         let mut changes = self.engine.accounts.logins.watch_access();
         let initial = self.access().await;
         if initial.by_token.is_none() && initial.by_session.is_none() {

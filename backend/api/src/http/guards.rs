@@ -18,6 +18,7 @@ use super::credentials::guard_body;
 use super::linger::linger;
 use super::problem::Problem;
 use super::request_log::log_request;
+use crate::workers::commands::identify_task;
 
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
@@ -47,6 +48,7 @@ pub(crate) fn surround(routes: Router<Engine>, engine: &Engine) -> Router<Engine
     // A request passes through these from the last to the first.
     routes
         .layer(from_fn_with_state(engine.clone(), guard_body))
+        .layer(from_fn_with_state(engine.clone(), identify_task))
         .layer(logins)
         .layer(same_origin.with_rejection_response(|_| refuse_foreign_origin()))
         .layer(from_fn_with_state(engine.clone(), check_websocket_origin))

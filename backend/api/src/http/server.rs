@@ -1,6 +1,6 @@
 //! Accepts connections, and closes those on which nothing happens.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +12,14 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::net::sockopt;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::connections::{Connection, Connections};
+use super::connections::{Connection, Connections, Holder};
+use crate::workers::commands::CallingTask;
 
 /// A client has this long for its handshake, and to send the head of its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -71,11 +72,20 @@ impl Server {
         let _ = sockopt::set_tcp_user_timeout(&stream, UNREAD_TIMEOUT.as_millis() as u32);
 
         let Some(tls) = tls else {
-            return self.serve_http(stream, peer, connection).await;
+            return self.serve_http(stream, peer, connection, None).await;
         };
         let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
         if let Some(Ok(Ok(stream))) = self.stopping.run_until_cancelled(handshake).await {
-            self.serve_http(stream, peer, connection).await;
+            self.serve_http(stream, peer, connection, None).await;
+        }
+    }
+
+    /// Answers the requests of a command inside a task, which its worker carries on `stream`.
+    pub(crate) async fn serve_task(self, stream: DuplexStream, task: CallingTask) {
+        let peer = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
+        let connection = self.connections.open(peer.ip());
+        if connection.assign_to(Holder::Node).is_ok() {
+            self.serve_http(stream, peer, connection, Some(task)).await;
         }
     }
 
@@ -84,11 +94,17 @@ impl Server {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         peer: SocketAddr,
         connection: Arc<Connection>,
+        task: Option<CallingTask>,
     ) {
-        let site = TowerToHyperService::new(self.site);
+        let site = TowerToHyperService::new(self.site.clone());
+        let server = self.clone();
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(connection.clone());
+            request.extensions_mut().insert(server.clone());
+            if let Some(task) = &task {
+                request.extensions_mut().insert(task.clone());
+            }
             site.call(request)
         });
 

@@ -1,4 +1,4 @@
-//! WebSockets on which the server sends and a viewer only listens.
+//! The WebSockets of users. On most, the server sends and a viewer only listens.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::http::request::Parts;
 use axum::response::Response;
-use futures_util::stream::SplitSink;
+use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use skep_engine::Engine;
 use tokio::sync::Mutex;
@@ -25,6 +25,9 @@ const PING_INTERVAL: Duration = Duration::from_secs(25);
 const MAX_INCOMING_BYTES: usize = 1 << 10;
 const MAX_WRITE_BUFFER_BYTES: usize = 4 << 20;
 
+/// The receiving end of a viewer's socket.
+pub(crate) type Incoming = SplitStream<WebSocket>;
+
 /// The sending end of a viewer's socket.
 #[derive(Clone)]
 pub struct Viewer(Arc<Mutex<SplitSink<WebSocket, Message>>>);
@@ -34,6 +37,11 @@ impl Viewer {
     pub async fn send(&self, texts: impl IntoIterator<Item = String>) -> bool {
         let messages = texts.into_iter().map(Message::text).collect();
         self.deliver(messages).await
+    }
+
+    /// Sends one binary frame. Returns false once the viewer has gone.
+    pub(crate) async fn send_bytes(&self, bytes: Vec<u8>) -> bool {
+        self.deliver(vec![Message::binary(bytes)]).await
     }
 
     async fn close(&self, code: u16) {
@@ -92,18 +100,35 @@ impl Upgrade {
     where
         F: Future<Output = ()> + Send,
     {
+        let ignore_all =
+            async |mut incoming: Incoming| while let Some(Ok(_)) = incoming.next().await {};
+        self.converse(MAX_INCOMING_BYTES, send_frames, ignore_all)
+    }
+
+    /// Does as [`Self::serve`] does, for a viewer who talks too. `listen` must return when the viewer
+    /// has closed the socket, and not before.
+    pub(crate) fn converse<F, L>(
+        self,
+        max_incoming_bytes: usize,
+        send_frames: impl FnOnce(Viewer) -> F + Send + 'static,
+        listen: impl FnOnce(Incoming) -> L + Send + 'static,
+    ) -> Response
+    where
+        F: Future<Output = ()> + Send,
+        L: Future<Output = ()> + Send,
+    {
         let Self {
             upgrade,
             credentials,
         } = self;
         let upgrade = upgrade
             .read_buffer_size(MAX_INCOMING_BYTES)
-            .max_message_size(MAX_INCOMING_BYTES)
-            .max_frame_size(MAX_INCOMING_BYTES)
+            .max_message_size(max_incoming_bytes)
+            .max_frame_size(max_incoming_bytes)
             .max_write_buffer_size(MAX_WRITE_BUFFER_BYTES);
 
         upgrade.on_upgrade(async |socket| {
-            let (sink, mut incoming) = socket.split();
+            let (sink, incoming) = socket.split();
             let viewer = Viewer(Arc::new(Mutex::new(sink)));
             let send_and_close = async {
                 send_frames(viewer.clone()).await;
@@ -111,11 +136,10 @@ impl Upgrade {
                 // This leaves time for the viewer's own close, which ends the listening below.
                 sleep(STALL_TIMEOUT).await;
             };
-            let listen_until_closed = async { while let Some(Ok(_)) = incoming.next().await {} };
 
             tokio::select! {
                 () = send_and_close => {}
-                () = listen_until_closed => {}
+                () = listen(incoming) => {}
                 () = viewer.ping_until_gone() => {}
                 () = credentials.wait_until_lost() => viewer.close(close_code::POLICY).await,
             }

@@ -1,5 +1,7 @@
 //! The routes that workers use. They are not in the OpenAPI document.
 
+pub(crate) mod commands;
+mod streams;
 mod task_files;
 
 use std::future::ready;
@@ -31,6 +33,7 @@ pub(crate) fn routes() -> Router<Engine> {
         .route(&format!("/{JOIN_PATH}"), post(join))
         .route(&format!("/{CONNECT_PATH}"), get(connect))
         .merge(task_files::routes())
+        .merge(streams::routes())
         .route("/worker/{version}/{*rest}", any(other_version))
 }
 
