@@ -12,6 +12,7 @@ mod reply;
 mod simulated;
 mod slurm;
 mod socket;
+pub mod terminal;
 mod user;
 
 use std::fs::{self, Permissions};

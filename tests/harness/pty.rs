@@ -19,7 +19,8 @@ pub struct Pty {
 impl Pty {
     /// Starts the command in the foreground of a new terminal.
     pub fn start(command: &Command) -> Self {
-        let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        let controller =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         unlockpt(&controller).unwrap();
         rustix::io::ioctl_fionbio(&controller, true).unwrap();
         let path = ptsname(&controller, Vec::new()).unwrap();
@@ -30,13 +31,21 @@ impl Pty {
             .arg("--ctty")
             .arg(command.get_program())
             .args(command.get_args())
-            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .envs(
+                command
+                    .get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            )
             .stdin(device.try_clone().unwrap())
             .stdout(device.try_clone().unwrap())
             .stderr(device)
             .spawn()
             .unwrap();
-        Self { controller: controller.into(), child, shown: Vec::new() }
+        Self {
+            controller: controller.into(),
+            child,
+            shown: Vec::new(),
+        }
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -44,7 +53,12 @@ impl Pty {
     }
 
     pub fn resize(&self, columns: u16, rows: u16) {
-        let size = Winsize { ws_col: columns, ws_row: rows, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = Winsize {
+            ws_col: columns,
+            ws_row: rows,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         tcsetwinsize(&self.controller, size).unwrap();
     }
 
@@ -65,7 +79,10 @@ impl Pty {
         wait_for(&format!("the terminal to show {text:?}"), || {
             let has_ended = self.child.try_wait().unwrap().is_some();
             let screen = self.screen();
-            assert!(screen.contains(text) || !has_ended, "it ended without {text:?}:\n{screen}");
+            assert!(
+                screen.contains(text) || !has_ended,
+                "it ended without {text:?}:\n{screen}"
+            );
             screen.contains(text).then_some(())
         });
     }

@@ -108,6 +108,7 @@ fn describe_machine(boot_id: String) -> Machine {
         sharing: skep_model::FolderSharing::MOUNTING,
         reaches_homes: true,
         can_extend: true,
+        has_terminals: false,
         toolchain,
         ..Machine::default()
     }

@@ -6,6 +6,7 @@ mod cluster;
 mod diagnosis;
 mod faults;
 mod files;
+mod interactive;
 mod job_folders;
 mod jobs;
 mod load;

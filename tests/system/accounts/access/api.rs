@@ -41,6 +41,13 @@ const ROUTES: &[Row] = &[
     ("GET /api/v1/jobs/{id}/live", [401, 404, 101, 101]),
     ("GET /api/v1/jobs/{id}/files", [401, 404, 200, 200]),
     ("GET /api/v1/jobs/{id}/files/{path}", [401, 404, 200, 200]),
+    ("GET /api/v1/jobs/{id}/terminal", [401, 404, 409, 403]),
+    ("POST /api/v1/jobs/{id}/input", [401, 404, 409, 403]),
+    // No shell has this number. The tests of terminals try one that is open.
+    ("GET /api/v1/shells", [401, 200, 200, 200]),
+    ("POST /api/v1/shells", [401, 404, 404, 404]),
+    ("DELETE /api/v1/shells/{id}", [401, 404, 404, 404]),
+    ("GET /api/v1/shells/{id}/terminal", [401, 404, 404, 404]),
     ("POST /api/v1/jobs/{id}/save", [401, 404, 200, 200]),
     ("POST /api/v1/plans", [401, 200, 200, 200]),
     // A home folder is its user's alone, so others find nothing of ada's in theirs.
@@ -198,6 +205,8 @@ fn every_api_route_answers_each_role_as_it_should() {
 fn request_body(method: &Method, path: &str) -> Value {
     match path.rsplit('/').next().unwrap() {
         "jobs" | "plans" => json!({"command": "true"}),
+        "shells" => json!({"folder": "nowhere"}),
+        "input" => json!({"text": "x"}),
         "drain" => json!({"reason": "test"}),
         "notice" => json!({"text": ""}),
         "uploads" => json!({"contents": []}),

@@ -48,6 +48,7 @@ impl Fixture {
         let mut path = route
             .replace("{path}", "data")
             .replace("{file}", "add.c")
+            .replace("shells/{id}", "shells/1")
             .replace("{digest}", &"0".repeat(64))
             .replace("users/{name}", "users/ada");
 

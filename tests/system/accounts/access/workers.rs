@@ -44,6 +44,16 @@ fn a_nodes_credential_opens_only_the_jobs_that_are_on_that_node() {
     assert_eq!(download(&other_node, adas, digest), 404);
     assert_eq!(upload(&other_node, adas), 404);
 
+    // This job works on a copy, so not even its own node gets at a home folder through it.
+    for node in [&own_node, &other_node] {
+        let task = format!("/worker/v2/tasks/{adas}-run-1");
+        assert_eq!(
+            node.socket(&format!("{task}/services/homes")).err(),
+            Some(404)
+        );
+        node.post(&format!("{task}/homes"), json!({})).expect(404);
+    }
+
     for user in [&cluster.anonymous(), ada, &cluster.admin] {
         assert_eq!(download(user, adas, digest), 401);
         assert_eq!(upload(user, adas), 401);
