@@ -57,7 +57,7 @@ format: node_modules
 	npx biome check --write
 
 bench: packages-bench
-	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet
+	cargo bench --locked --workspace --bench pass --bench peers --bench watch --bench fleet --bench terminals
 
 packages-deb packages-run packages-test packages-bench:
 	@scripts/install-packages $(@:packages-%=%)
