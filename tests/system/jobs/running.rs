@@ -61,4 +61,36 @@ fn a_viewer_follows_a_shared_job_until_the_share_is_taken_back() {
     ada.prints(&format!("share {id} --user bob --remove"));
     assert_eq!(live.close_code(), 1000);
     bob.file(id, "answer").expect(404);
+    ada.clear_queue();
+}
+
+#[test]
+fn a_job_that_works_in_place_requeues_itself_and_keeps_its_files_there() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let script = "#!/bin/bash\n#SBATCH -n 1\necho step >> checkpoint\necho > /job/private\n\
+                  [ $(wc -l < checkpoint) = 3 ] || { scontrol requeue $SLURM_JOB_ID; sleep 100; }\n";
+    let id = user.submit_texts(json!({"in_place": true}), &[("job.sh", script)]);
+
+    assert_eq!(user.ends(id, "completed")["attempt"], 3);
+    assert!(!user.paths(id).concat().contains("_attempt"));
+}
+
+#[test]
+fn a_viewer_gets_no_copy_of_the_folder_that_a_job_works_in() {
+    let cluster = Cluster::with_workers(0, "");
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
+    ada.put("/api/v1/home/files/main.c", b"int main() {}")
+        .expect(200);
+    let id = ada.submit_spec(json!({"in_place": true, "main": "main.c"}));
+    ada.prints(&format!("share {id} --user bob"));
+
+    ada.file(id, "main.c").expect(200);
+    bob.file(id, "main.c").expect(403);
+    let browser = cluster.anonymous().log_in("bob");
+    let page = browser.get(&format!("/jobs/{id}")).expect(200).text();
+    assert!(!page.contains("files?path="));
+    browser.form(&format!("/jobs/{id}/edit"), &[]).expect(403);
+    ada.clear_queue();
 }

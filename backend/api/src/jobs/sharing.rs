@@ -31,7 +31,8 @@ pub(super) async fn list(
 /// Share a job with a user or a group.
 ///
 /// They can then see the job with its log, files, findings and profile, and can do nothing to it.
-/// They do not get its spec's `env`, `qsub` and `mail_to`. An array is shared with all its members.
+/// They do not get its spec's `env`, `qsub`, `sbatch` and `mail_to`. An array is shared with all of
+/// its members.
 #[utoipa::path(
     put,
     path = "/api/v1/jobs/{id}/shares/{kind}/{name}",

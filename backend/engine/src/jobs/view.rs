@@ -73,6 +73,7 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
 fn hide_private_fields(spec: &mut JobSpec) {
     spec.env = None;
     spec.qsub = None;
+    spec.sbatch = None;
     spec.mail_to = None;
 }
 

@@ -103,7 +103,7 @@ impl SharedJob {
 
 #[tokio::test]
 async fn a_viewer_gets_no_actions_no_variables_and_no_dependency() {
-    let fields = json!({"env": {"TOKEN": "hush"}});
+    let fields = json!({"env": {"TOKEN": "hush"}, "sbatch": ["--export=KEY=hush"]});
     let SharedJob {
         fixture, bob, id, ..
     } = &SharedJob::new(fields, share(ShareKind::User, "BOB")).await;

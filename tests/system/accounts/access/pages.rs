@@ -54,7 +54,7 @@ const ROUTES: &[Row] = &[
     ("POST /jobs/{id}/delete", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/hold", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/collect", [TO_LOGIN, 404, 409, 409]),
-    ("POST /jobs/{id}/signal", [TO_LOGIN, 404, 422, 422]),
+    ("POST /jobs/{id}/signal", [TO_LOGIN, 404, 409, 409]),
     ("POST /jobs/{id}/extend", [TO_LOGIN, 404, 409, 409]),
     ("POST /jobs/{id}/requeue", [TO_LOGIN, 404, 303, 303]),
     ("POST /jobs/{id}/share", [TO_LOGIN, 404, 303, 303]),
@@ -189,6 +189,7 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
             ("password", PASSWORD),
             ("uses", "1"),
             ("time", "1m"),
+            ("signal", "USR1"),
             ("add", "ada"),
             ("action", "delete"),
         ];
