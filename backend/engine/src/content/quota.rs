@@ -223,7 +223,10 @@ impl Quotas {
         let disk = self.disk_space()?;
         let stored = users
             .iter()
-            .map(|(_, used)| used.bytes())
+            .map(|(_, used)| match self.settings.homes_folder {
+                Some(_) => used.bytes() - used.home_bytes,
+                None => used.bytes(),
+            })
             .fold(0, u64::saturating_add);
         let share = disk.free.saturating_add(stored).min(disk.size) / DISK_SHARE;
         // The quota is a round number of GiB, or of MiB on a small disk.
