@@ -14,7 +14,9 @@ use crate::walk::{Child, Walk, children};
 use crate::{Error, MAX_FILES, Result};
 
 /// One page looks at no more files than this to sum up its folders.
-const MAX_SUMMED_FILES: u32 = 20_000;
+const MAX_SUMMED_FILES: u32 = 30_000;
+/// One folder gets no more of that than this, so that it leaves some for the others.
+const MAX_SUMMED_IN_ONE: u32 = 5000;
 /// A listing ends after this many names, however few of them it could show.
 const MAX_VISITED: u64 = 2 * MAX_FILES;
 
@@ -304,8 +306,9 @@ fn is_listed_already(path: &str, child: &Child, after: &str) -> bool {
 fn sum_up(mut walk: Walk, entry: &mut Entry, budget: &mut u32) {
     let mut size = 0u64;
     let mut latest = None;
+    let least_left = budget.saturating_sub(MAX_SUMMED_IN_ONE);
     while let Some(child) = walk.next_child() {
-        if *budget == 0 {
+        if *budget == least_left {
             return;
         }
         *budget -= 1;
