@@ -230,8 +230,8 @@ impl Root {
         Ok(())
     }
 
-    /// Does work that must see all of a folder, under the ids that can. Returns `None` if the folder
-    /// does not exist.
+    /// Does work that must see all of a folder, under the ids that can. Returns `None` if the
+    /// folder does not exist.
     pub(crate) fn survey<T: Send>(
         &self,
         place: &Place,

@@ -21,7 +21,8 @@ pub enum Command {
     /// List files, and say how full the home folder is.
     #[command(visible_alias = "ls")]
     List {
-        /// Only this file or folder. Here and in the other commands, /groups/NAME is a group's folder.
+        /// Only this file or folder. Here and in the other commands, /groups/NAME is a group's
+        /// folder.
         path: Option<String>,
         /// Print JSON.
         #[arg(long)]

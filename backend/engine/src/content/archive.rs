@@ -131,7 +131,8 @@ impl Contents {
 }
 
 impl Archive {
-    /// Has a thread call `fill`, which adds files that are beneath `top`. The zip calls that `name`.
+    /// Has a thread call `fill`, which adds files that are beneath `top`. The zip calls that
+    /// `name`.
     pub(crate) fn start(
         permit: Permit,
         name: &str,

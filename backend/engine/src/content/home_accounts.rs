@@ -1,8 +1,8 @@
 //! Keeps an account in memory for each home folder and group's folder that is in use.
 //!
 //! An account starts from the database's last count. The folder is measured when somebody looks at
-//! it, and when a job may have written to it directly. However large a folder is, measuring it takes
-//! only a small part of the time, and no request waits long for it.
+//! it, and when a job may have written to it directly. However large a folder is, measuring it
+//! takes only a small part of the time, and no request waits long for it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};

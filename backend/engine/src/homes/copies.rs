@@ -66,7 +66,8 @@ impl Homes {
             .await?;
         if tree.has_more {
             return Err(Error::TooLarge(format!(
-                "A job may start with a copy of at most {limit} files. Name a smaller folder, or have it work in place."
+                "A job may start with a copy of at most {limit} files. Name a smaller folder, or \
+                 have it work in place."
             )));
         }
 

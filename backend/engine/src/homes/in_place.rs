@@ -27,7 +27,8 @@ impl Homes {
     pub fn location(&self) -> HomesLocation {
         let root = &self.quotas.homes.root;
         HomesLocation {
-            // Nodes have a site's folder under the admin's path, whatever links lead there on the server.
+            // Nodes have a site's folder under the admin's path, whatever links lead there on the
+            // server.
             root: self
                 .settings
                 .homes_folder

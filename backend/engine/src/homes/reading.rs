@@ -103,8 +103,8 @@ impl Homes {
         .await
     }
 
-    /// Returns the files of the actor's home folder that have such a name, with their times. It does
-    /// not look into hidden folders, such as a Python environment.
+    /// Returns the files of the actor's home folder that have such a name, with their times. It
+    /// does not look into hidden folders, such as a Python environment.
     pub async fn search(
         &self,
         actor: &User,

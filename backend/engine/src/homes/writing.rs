@@ -156,7 +156,8 @@ impl Homes {
             return Err(refusal);
         }
 
-        // Other uploads that are under way may be replacing files too, so together they may have more.
+        // Other uploads that are under way may be replacing files too, so together they may have
+        // more.
         let shared_room = room + self.settings.upload_limit();
         let mut arrival = self.quotas.begin_upload(actor.id);
         let mut received = 0;
@@ -288,7 +289,8 @@ impl Homes {
         let destination = self.find(actor, &request.to)?;
         if source.place != destination.place {
             return Err(Error::invalid(
-                "Files cannot be moved between a home folder and a group's folder here. Use mv in a terminal.",
+                "Files cannot be moved between a home folder and a group's folder here. Use mv \
+                 in a terminal.",
             ));
         }
         let from = source.named()?;

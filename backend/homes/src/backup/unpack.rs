@@ -121,8 +121,8 @@ impl Unpacker {
         Ok(())
     }
 
-    /// Returns the folder that is to hold an entry, and the entry's name. No link can lead it out of
-    /// the home folder or the group's folder that the entry belongs to.
+    /// Returns the folder that is to hold an entry, and the entry's name. No link can lead it out
+    /// of the home folder or the group's folder that the entry belongs to.
     fn open_parent<'p>(&self, path: &'p Path) -> io::Result<(Dir, &'p OsStr)> {
         let name = path.file_name().ok_or(io::ErrorKind::InvalidFilename)?;
         let mut parts = path.parent().unwrap_or(path).iter();

@@ -83,8 +83,8 @@ impl Drop for Staging<'_> {
 }
 
 impl Folder<'_> {
-    /// Adds all of the files, or none. Only a job that changes the same names at the same moment, or
-    /// a folder that is closed to the user, can stop it halfway.
+    /// Adds all of the files, or none. Only a job that changes the same names at the same moment,
+    /// or a folder that is closed to the user, can stop it halfway.
     pub fn add(&self, all: &[NewFile], if_present: &IfPresent) -> Result<()> {
         let by_path: BTreeMap<&str, &NewFile> = all
             .iter()

@@ -1,4 +1,5 @@
-//! Tests on real directories. Under root, each runs once for every way in which a server can own them.
+//! Tests on real directories. Under root, each runs once for every way in which a server can own
+//! them.
 
 mod backups;
 mod changes;

@@ -79,7 +79,10 @@ impl KnownHomes {
                 ));
             }
             for path in omissions.out_of_reach {
-                findings.warnings.push(format!("\"{path}\" in {words} is nested too deeply or is closed to the server, so backups leave it out."));
+                findings.warnings.push(format!(
+                    "\"{path}\" in {words} is nested too deeply or is closed to the server, \
+                     so backups leave it out."
+                ));
             }
         }
         Ok(findings)

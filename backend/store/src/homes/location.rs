@@ -97,8 +97,14 @@ impl Store {
     }
 
     async fn record_homes(&self, id: &str, is_set_up: bool, path: Option<&str>) -> Result<()> {
-        let record = sqlx::query!("INSERT OR REPLACE INTO homes_folder (rowid, id, is_set_up, path) SELECT 1, ?1, ?2, ?3
-             WHERE NOT EXISTS (SELECT 1 FROM homes_folder WHERE (id, is_set_up, path) IS (?1, ?2, ?3))", id, is_set_up, path);
+        let record = sqlx::query!(
+            "INSERT OR REPLACE INTO homes_folder (rowid, id, is_set_up, path) SELECT 1, ?1, ?2, ?3
+             WHERE NOT EXISTS (
+                 SELECT 1 FROM homes_folder WHERE (id, is_set_up, path) IS (?1, ?2, ?3))",
+            id,
+            is_set_up,
+            path
+        );
         record.execute(&self.writer).await?;
         Ok(())
     }

@@ -22,7 +22,8 @@ impl Store {
         Ok(())
     }
 
-    /// Notes that a home folder has these files. Those that are small, or have no time, are ignored.
+    /// Notes that a home folder has these files. Those that are small, or have no time, are
+    /// ignored.
     pub async fn note_home_contents(&self, user: UserId, mut files: Vec<JobFile>) -> Result<()> {
         files.retain(|file| file.size >= KNOWN_CONTENT_BYTES && file.modified_at.is_some());
         if files.is_empty() {
@@ -48,8 +49,15 @@ impl Store {
 
     /// What has been noted at the same paths in the meantime stays.
     pub async fn forget_home_contents(&self, user: UserId, files: &[JobFile]) -> Result<()> {
-        sqlx::query!("DELETE FROM home_contents WHERE user_id = ? AND (path, content, modified_at) IN
-             (SELECT value ->> 'path', value ->> 'digest', value ->> 'modified_at' FROM json_each(?))", user.0, file_rows(files)).execute(&self.writer).await?;
+        sqlx::query!(
+            "DELETE FROM home_contents WHERE user_id = ? AND (path, content, modified_at) IN
+             (SELECT value ->> 'path', value ->> 'digest', value ->> 'modified_at'
+              FROM json_each(?))",
+            user.0,
+            file_rows(files)
+        )
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 

@@ -39,7 +39,14 @@ impl Store {
                 })?;
 
             self.note_home_contents(user, intact).await?;
-            sqlx::query!("DELETE FROM home_files WHERE user_id = ? AND path IN (SELECT value ->> 'path' FROM json_each(?))", user.0, file_rows(&files)).execute(&self.writer).await?;
+            sqlx::query!(
+                "DELETE FROM home_files WHERE user_id = ?
+                 AND path IN (SELECT value ->> 'path' FROM json_each(?))",
+                user.0,
+                file_rows(&files)
+            )
+            .execute(&self.writer)
+            .await?;
             self.sweep_contents().await?;
         }
         Ok(())
@@ -109,7 +116,12 @@ fn write_batch(
         add_somewhere(folder, &intact)?;
         damaged.retain(|old| folder.entry(old.file.path.as_str()).is_err());
         for old in &mut damaged {
-            tracing::error!("The stored copy of \"{}\" in the home folder {} was damaged. What is left of it has the ending .damaged.", old.file.path, user.0);
+            tracing::error!(
+                "The stored copy of \"{}\" in the home folder {} was damaged. What is \
+                 left of it has the ending .damaged.",
+                old.file.path,
+                user.0
+            );
             let renamed = format!("{}.damaged", old.file.path).parse();
             old.file.path = renamed.unwrap_or_else(|_| spare_path(&old.file, ".damaged"));
         }
@@ -192,7 +204,8 @@ mod tests {
     async fn old_homes_move_whole_past_damage_and_again_after_a_crash() {
         let data = tempfile::tempdir().unwrap();
         let store = Store::open(data.path()).await.unwrap();
-        let user = "INSERT INTO users (id, name, role, source, created_at) VALUES (1, 'ada', 'user', 'local', 0)";
+        let user = "INSERT INTO users (id, name, role, source, created_at)
+            VALUES (1, 'ada', 'user', 'local', 0)";
         sqlx::query(user).execute(&store.writer).await.unwrap();
         let script = old_file(&store, "a/run", "#!/bin/sh").await;
         old_file(&store, "a/twin", "#!/bin/sh").await;
