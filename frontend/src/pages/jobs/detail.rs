@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::State;
 use skep_api::Upgrade;
 use skep_engine::Engine;
-use skep_model::home::home_in_sandbox;
+use skep_model::home::split_home;
 use skep_model::{
     Action, FileOrigin, Finding, Interaction, JobId, JobSpec, JobState, Profile, Queue, Share,
     User, words,
@@ -126,12 +126,9 @@ impl JobParts {
         if !self.is_own {
             return None;
         }
-        let folder = self.job.works_in.as_deref()?;
-        let path = folder.strip_prefix(&home_in_sandbox(&self.job.owner))?;
-        Some(url_with_query(
-            "/files",
-            &[("path", path.trim_start_matches('/'))],
-        ))
+        // Files takes a group's folder by its whole path.
+        let (_, path) = split_home(self.job.works_in.as_deref()?);
+        Some(url_with_query("/files", &[("path", path)]))
     }
 
     fn time_left(&self) -> Option<TimeLeft> {
