@@ -25,7 +25,7 @@ function pageTheme(): ITheme {
     foreground: colour("text"),
     cursor: colour("text"),
     cursorAccent: colour("card"),
-    selectionBackground: colour("blue"),
+    selectionBackground: colour("blue").replace("rgb", "rgba").replace(")", ", 0.3)"),
     red: colour("red"),
     green: colour("green"),
     yellow: colour("link"),
