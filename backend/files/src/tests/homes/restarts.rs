@@ -5,6 +5,7 @@ use std::io::{Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -17,6 +18,7 @@ use crate::tests::{Machines, model};
 /// A test that finds a folder in this variable is the server of that folder.
 const SERVED_FOLDER: &str = "SKEP_TEST_SERVED_FOLDER";
 const TASKS: usize = 2;
+const RESTARTS: usize = 50;
 
 /// The server, which is the calling test run once more.
 struct ServerProcess {
@@ -56,22 +58,26 @@ impl ServerProcess {
         self.process = self.command.spawn().unwrap();
     }
 
-    /// Keeps restarting the server while `work` runs, and returns how often.
-    fn keep_restarting_during(&mut self, views: &[PathBuf], work: impl FnOnce() + Send) -> u32 {
+    /// Restarts the server again and again while `work` runs, which goes on until its flag is cleared.
+    fn keep_restarting_during<T: Send>(
+        &mut self,
+        views: &[PathBuf],
+        work: impl FnOnce(&AtomicBool) -> T + Send,
+    ) -> T {
         let mut random = Rng::with_seed(1);
-        let mut restarts = 0;
+        let goes_on = AtomicBool::new(true);
         std::thread::scope(|scope| {
-            let worker = scope.spawn(work);
-            while !worker.is_finished() {
+            let worker = scope.spawn(|| work(&goes_on));
+            for _ in 0..RESTARTS {
                 // This waits until one client is back. Another may miss several servers in a row.
                 views[random.usize(..views.len())].metadata().unwrap();
-                std::thread::sleep(Duration::from_micros(random.u64(..10_000)));
+                std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
                 self.kill();
                 self.start_again();
-                restarts += 1;
             }
-        });
-        restarts
+            goes_on.store(false, Ordering::Relaxed);
+            worker.join().unwrap()
+        })
     }
 }
 
@@ -96,12 +102,12 @@ fn serve_until_killed(top: &Path) -> ! {
 fn random_calls_to_a_server_that_keeps_being_killed_match_a_local_directory() {
     let (mut server, machines) = ServerProcess::start();
     let view = &machines.views[1];
-    let restarts = server.keep_restarting_during(&machines.views[1..2], || {
+    server.keep_restarting_during(&machines.views[1..2], |goes_on| {
         let local = tempfile::tempdir().unwrap();
         let mut open_in_mount = model::OpenFiles::default();
         let mut open_locally = model::OpenFiles::default();
         let mut random = Rng::with_seed(3);
-        for step in 0..2000 {
+        for step in (0..).take_while(|&step| step < 200 || goes_on.load(Ordering::Relaxed)) {
             let choices = random.fork();
             let actual = model::call(choices.clone(), view, &mut open_in_mount);
             let expected = model::call(choices, local.path(), &mut open_locally);
@@ -112,22 +118,22 @@ fn random_calls_to_a_server_that_keeps_being_killed_match_a_local_directory() {
             );
         }
     });
-    assert!(restarts > 3, "only {restarts} restarts");
 }
 
 #[test]
 #[cfg_attr(not(as_root), ignore = "mounting takes root")]
 fn changes_from_two_tasks_are_applied_once_although_the_server_keeps_being_killed() {
-    const ROUNDS: usize = 120;
     let (mut server, machines) = ServerProcess::start();
-    let change = |view: &Path, task: usize| {
+    let change = |task: usize, goes_on: &AtomicBool| {
+        let view = &machines.views[task];
         let mut log = File::options()
             .create(true)
             .append(true)
             .open(view.join("log"))
             .unwrap();
         let path = |name: &str| view.join(format!("{name}{task}"));
-        for _ in 0..ROUNDS {
+        let mut lines = 0;
+        while lines == 0 || goes_on.load(Ordering::Relaxed) {
             fs::create_dir(path("folder")).unwrap();
             File::create_new(path("folder").join("file")).unwrap();
             fs::rename(path("folder").join("file"), path("file")).unwrap();
@@ -135,20 +141,20 @@ fn changes_from_two_tasks_are_applied_once_although_the_server_keeps_being_kille
             fs::remove_dir(path("folder")).unwrap();
             for _ in 0..4 {
                 log.write_all(b"the same line\n").unwrap();
+                lines += 1;
             }
         }
+        lines
     };
-    let restarts = server.keep_restarting_during(&machines.views[1..], || {
+    let lines = server.keep_restarting_during(&machines.views[1..], |goes_on| {
         std::thread::scope(|scope| {
-            for (task, view) in machines.views.iter().enumerate().skip(1) {
-                scope.spawn(move || change(view, task));
-            }
-        });
+            let other = scope.spawn(|| change(2, goes_on));
+            change(1, goes_on) + other.join().unwrap()
+        })
     });
 
-    assert!(restarts > 3, "only {restarts} restarts");
     let log = fs::read_to_string(machines.views[0].join("log")).unwrap();
-    assert_eq!(log.lines().count(), TASKS * ROUNDS * 4);
+    assert_eq!(log.lines().count(), lines);
 }
 
 #[test]
