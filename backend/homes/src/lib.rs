@@ -39,6 +39,7 @@ pub use folder::adding::{IfPresent, NewFile};
 pub use folder::listing::{Entry, Found, Kind, Page, Selection, Tree};
 pub use folder::moving::Moved;
 pub use folder::{Folder, OpenFile};
+pub use measure::{Usage, usage_of};
 pub use root::{Place, Root};
 pub use skep_files::Amount;
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use rustix::time::{ClockId, clock_gettime};
@@ -13,9 +14,21 @@ use crate::folder::adding::remove_abandoned_staging;
 use crate::walk::{TO_READ, Walk};
 use crate::{Account, Place, Root};
 
+/// The unit of the block count in a file's metadata.
+const BLOCK_BYTES: u64 = 512;
+
+/// What a folder holds.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub amount: Amount,
+    /// The part of the amount's bytes that takes room on the disk, which the holes in files do not.
+    pub stored_bytes: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Measurement {
     pub amount: Amount,
+    pub stored_bytes: u64,
     /// Names came or went during the walk, so it may have missed something.
     pub was_disturbed: bool,
 }
@@ -58,6 +71,7 @@ fn measure(parent: &Dir, name: &OsStr) -> io::Result<Measurement> {
             amount.bytes = 0;
         }
         total.amount = plus(total.amount, amount);
+        total.stored_bytes += amount.bytes.min(found.blocks() * BLOCK_BYTES);
 
         if found.is_dir() {
             total.was_disturbed |= match walk.enter(&child) {
@@ -69,6 +83,21 @@ fn measure(parent: &Dir, name: &OsStr) -> io::Result<Measurement> {
     }
     total.was_disturbed |= walk.is_incomplete;
     Ok(total)
+}
+
+/// Measures a folder by the server's rules, for a node that has the folder itself.
+pub fn usage_of(folder: &Path) -> io::Result<Usage> {
+    let (Some(parent), Some(name)) = (folder.parent(), folder.file_name()) else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let found = measure(
+        &Dir::open_ambient_dir(parent, cap_std::ambient_authority())?,
+        name,
+    )?;
+    Ok(Usage {
+        amount: found.amount,
+        stored_bytes: found.stored_bytes,
+    })
 }
 
 impl Root {

@@ -160,6 +160,7 @@ fn a_measurement_of_a_busy_folder_forgives_nothing() {
         account.finish_measuring(crate::measure::Measurement {
             amount: Amount { bytes, files: 1 },
             was_disturbed,
+            ..Default::default()
         });
         account.used().bytes
     };
