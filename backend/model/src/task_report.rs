@@ -31,11 +31,16 @@ pub enum ExceededLimit {
     NodeFiles {
         files: u64,
     },
+    /// The task kept writing to a home folder, or a group's, that was over its quota.
+    HomeQuota,
 }
 
 impl ExceededLimit {
     pub fn is_of_disk(self) -> bool {
-        !matches!(self, Self::Processes { .. } | Self::Output { .. })
+        !matches!(
+            self,
+            Self::Processes { .. } | Self::Output { .. } | Self::HomeQuota
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! Working on the cluster as on a login node.
 
+mod bound_quota;
 mod commands;
 mod in_place;
 mod terminals;

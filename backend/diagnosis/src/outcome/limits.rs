@@ -8,7 +8,9 @@ pub(super) fn limit_cause(limit: ExceededLimit) -> Cause {
         ExceededLimit::Processes { .. } => Cause::ProcessLimit,
         ExceededLimit::Output { .. } => Cause::OutputLimit,
         ExceededLimit::Files { .. } | ExceededLimit::NodeFiles { .. } => Cause::FileLimit,
-        ExceededLimit::Disk { .. } | ExceededLimit::NodeDisk { .. } => Cause::DiskLimit,
+        ExceededLimit::Disk { .. } | ExceededLimit::NodeDisk { .. } | ExceededLimit::HomeQuota => {
+            Cause::DiskLimit
+        }
     }
 }
 
@@ -34,5 +36,8 @@ pub(super) fn describe_limit(limit: ExceededLimit, node: &NodeName) -> String {
         ),
         ExceededLimit::NodeDisk { used_mb } => filled_disk(mebibytes(used_mb)),
         ExceededLimit::NodeFiles { files } => filled_disk(count(files, "file")),
+        ExceededLimit::HomeQuota => format!(
+            "kept writing to a full home or group folder on {node} and was stopped (Disk quota exceeded)"
+        ),
     }
 }

@@ -12,7 +12,7 @@ use skep_sandbox::WORK_DIR;
 use crate::TaskFolder;
 
 /// The unit of the block count in a file's metadata.
-const BLOCK_BYTES: u64 = 512;
+pub(super) const BLOCK_BYTES: u64 = 512;
 
 #[derive(Clone, Copy)]
 pub(super) struct DiskAmount {

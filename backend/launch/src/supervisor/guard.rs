@@ -14,6 +14,7 @@ use skep_model::{ExceededLimit, TaskLimits};
 use skep_sandbox::Cgroup;
 
 use super::disk_usage::{self, DiskAmount};
+use super::home_quota::HomeQuota;
 use crate::TaskFolder;
 use crate::ipc::{Channel, wait_readable};
 
@@ -36,12 +37,14 @@ pub(super) struct Guard {
     pub folder: TaskFolder,
     pub limits: TaskLimits,
     pub cgroup: Cgroup,
+    /// This is present if the task has home folders that no server sees it write to.
+    pub homes: Option<HomeQuota>,
 }
 
 impl Guard {
     /// Starts the guard's thread, which sends an [`ExceededLimit`] on the returned channel. The
     /// thread ends when that channel is dropped.
-    pub fn start(self) -> io::Result<Channel> {
+    pub fn start(mut self) -> io::Result<Channel> {
         let (ours, theirs) = UnixStream::pair()?;
         std::thread::Builder::new().spawn(move || {
             let mut supervisor = Channel::new(theirs);
@@ -52,7 +55,7 @@ impl Guard {
         Ok(Channel::new(ours))
     }
 
-    fn watch(&self, supervisor: &Channel) -> Option<ExceededLimit> {
+    fn watch(&mut self, supervisor: &Channel) -> Option<ExceededLimit> {
         let free = disk_usage::free_space(&self.folder.0)?;
         let mut bytes = Budget::of_bytes(&self.limits, free.bytes);
         let mut files = Budget::of_files(&self.limits, free.files);
@@ -60,7 +63,11 @@ impl Guard {
         let mut measuring_time = Duration::ZERO;
 
         loop {
-            let safe_s = bytes.safe_seconds().min(files.safe_seconds());
+            let safe_in_homes = self.homes.as_ref().map_or(u64::MAX, HomeQuota::safe_bytes);
+            let safe_s = bytes
+                .safe_seconds()
+                .min(files.safe_seconds())
+                .min(safe_in_homes as f64 / MAX_BYTES_PER_S);
             let pause = Duration::from_secs_f64(safe_s.clamp(MIN_PAUSE_S, MAX_PAUSE_S));
             // After a measurement, the guard pauses for at least as long as that took.
             let until = Instant::now() + pause.max(measuring_time);
@@ -73,6 +80,9 @@ impl Guard {
             if self.cgroup.refused_forks() >= MAX_REFUSED_FORKS {
                 let limit = self.limits.processes;
                 return Some(ExceededLimit::Processes { limit });
+            }
+            if let Some(limit) = self.homes.as_mut().and_then(HomeQuota::check) {
+                return Some(limit);
             }
 
             let free = disk_usage::free_space(&self.folder.0)?;

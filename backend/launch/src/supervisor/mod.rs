@@ -10,6 +10,7 @@ mod disk_usage;
 mod event_loop;
 pub(crate) mod fork_server;
 mod guard;
+mod home_quota;
 mod reports;
 pub(crate) mod sandbox;
 mod spool;
@@ -34,6 +35,7 @@ use crate::setup::Setup;
 use crate::task_sockets::TaskListeners;
 use crate::{Assignment, TaskFolder};
 use guard::Guard;
+use home_quota::HomeQuota;
 use sandbox::RunningSandbox;
 use spool::Spool;
 use stopping::Stage;
@@ -196,6 +198,11 @@ impl<'a> Supervisor<'a> {
         self.remote_folders = sandbox.remote_folders.take();
         self.relay = sandbox.relay.take();
 
+        let homes = HomeQuota::start(assignment, sandbox.bubblewrap.id());
+        if let Some(note) = homes.as_ref().and_then(HomeQuota::note) {
+            self.record_note(&note);
+        }
+
         let setup = Setup::new(assignment)?;
         sandbox.init.send(&ToInit::Setup(Box::new(setup)))?;
 
@@ -203,6 +210,7 @@ impl<'a> Supervisor<'a> {
             folder: self.folder.clone(),
             limits: self.limits,
             cgroup: assignment.cgroup.clone(),
+            homes,
         };
         self.run_event_loop(&mut sandbox.init, guard)
     }

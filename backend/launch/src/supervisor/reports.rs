@@ -68,7 +68,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn record_note(&mut self, text: &str) {
+    pub(super) fn record_note(&mut self, text: &str) {
         let note = short_line(text);
         let notes = &mut self.result.notes;
         if notes.len() < MAX_NOTES && !notes.contains(&note) {
