@@ -1,6 +1,8 @@
 //! Batch scripts and commands that were written for Slurm or PBS.
 
 mod batch_scripts;
+mod slurm_commands;
 mod slurm_parity;
 mod steps;
 mod torque;
+mod workflow_tools;
