@@ -21,12 +21,13 @@ sacct() { command sacct ${SACCT_SOURCE:+"$SACCT_SOURCE"} "$@"; }
 until_state() { until [[ $(squeue -h -t all -j "$1" -o %t) == "$2" ]]; do sleep 0.05; done; }
 
 printf '#!/bin/sh\n#SBATCH -J first -t 9 -w bee1\necho "$SLURM_JOB_NAME $SIZE $*"\n' >job.sh
-show 'SIZE=7 sbatch --wait -t 5 job.sh a -n 2'
+show 'SIZE=7 sbatch -t 5 job.sh a -n 2'
+until_state 1 CD
 show 'sbatch -W --parsable -t 5 -w bee1 -o slurm-1.out --open-mode=append --wrap "echo more; exit 3"'
 show 'sacct -X -o JobID,JobName%-4,State%6,ExitCode,NodeList,NNodes,Partition'
 show 'sacct -X -n -P -j 2 --format=JobIdRaw,State'
 show 'sacct -X -p --format=jobid,state'
-for mistake in '-o bogus' '-j x' '-S bogus' '-s bogus' "-nu root -o Account%256 '|' tail -1"; do
+for mistake in '-o bogus' '-j x' '-S bogus' '-s bogus' "-nu root -o Account%256 '|' tail -1 2>/dev/null"; do
     show "sacct $mistake"
 done
 
@@ -56,7 +57,7 @@ show 'scontrol -o show job 2 | pairs "JobState|Reason|ExitCode|Partition|BatchHo
 show 'scontrol show node bee1 | pairs "NodeName|CPUAlloc|CPUTot|State|Partitions"'
 show 'scontrol show partition batch | pairs "PartitionName|Default|MaxTime|Nodes|TotalCPUs"'
 show 'scontrol show config | grep MinJobAge'
-show 'scontrol hold 6; scontrol update JobId=6 TimeLimit=20 JobName=new; squeue -hj6 -o "%r %l %j"'
+show 'scontrol uhold 6; scontrol update JobId=6 TimeLimit=20 JobName=new; squeue -hj6 -o "%r %l %j"'
 show 'scontrol release 6; scontrol update JobId=3 TimeLimit=+5; squeue -hj3 -o %l'
 for line in 'show job 999' 'show job x' 'show node nope' 'show partition nope' 'show bogus' bogus hold \
     'hold 999' 'hold 1' 'release 5' 'requeue 999' 'requeue 4' 'update JobId=4 TimeLimit=x' \

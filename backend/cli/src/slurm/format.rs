@@ -15,11 +15,29 @@ pub(super) struct Field<T> {
     /// hyphen stands for a letter or a name that it lacks.
     pub spelling: &'static str,
     pub value: fn(&T, &Times) -> String,
+    /// A value that is too long for its column is cut off.
+    is_cut: bool,
 }
 
 /// Makes a field. The tables of fields are lists of calls to this.
 pub(super) const fn field<T>(spelling: &'static str, value: fn(&T, &Times) -> String) -> Field<T> {
-    Field { spelling, value }
+    Field {
+        spelling,
+        value,
+        is_cut: true,
+    }
+}
+
+/// Makes a field whose value is shown whole even in a column that is too narrow.
+pub(super) const fn uncut_field<T>(
+    spelling: &'static str,
+    value: fn(&T, &Times) -> String,
+) -> Field<T> {
+    Field {
+        spelling,
+        value,
+        is_cut: false,
+    }
 }
 
 impl<T> Field<T> {
@@ -42,7 +60,7 @@ impl<T> Field<T> {
 
 struct Column<T: 'static> {
     field: &'static Field<T>,
-    /// Longer text is cut off. With a width of 0, the text stays as it is.
+    /// With a width of 0, the text stays as it is.
     width: usize,
     is_right_aligned: bool,
     /// The text that follows the column.
@@ -50,12 +68,17 @@ struct Column<T: 'static> {
 }
 
 impl<T> Column<T> {
-    fn write(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
-        let suffix = &self.suffix;
-        match self.width {
-            0 => write!(out, "{text}{suffix}"),
-            width if self.is_right_aligned => write!(out, "{text:>width$.width$}{suffix}"),
-            width => write!(out, "{text:<width$.width$}{suffix}"),
+    fn write(&self, out: &mut impl Write, text: &str, is_cut: bool) -> io::Result<()> {
+        let Self { width, suffix, .. } = self;
+        let kept = if is_cut && *width > 0 {
+            *width
+        } else {
+            text.len().min(MAX_WIDTH)
+        };
+        if self.is_right_aligned {
+            write!(out, "{text:>width$.kept$}{suffix}")
+        } else {
+            write!(out, "{text:<width$.kept$}{suffix}")
         }
     }
 }
@@ -171,23 +194,20 @@ impl<T> Format<T> {
     }
 
     pub fn write_header(&self, out: &mut impl Write) -> io::Result<()> {
-        self.write_line(out, |field| field.title().into())
+        write!(out, "{}", self.prefix)?;
+        for column in &self.columns {
+            column.write(out, column.field.title(), true)?;
+        }
+        writeln!(out)
     }
 
     pub fn write_row(&self, out: &mut impl Write, item: &T, times: &Times) -> io::Result<()> {
-        self.write_line(out, |field| (field.value)(item, times))
-    }
-
-    fn write_line(
-        &self,
-        out: &mut impl Write,
-        text_of: impl Fn(&Field<T>) -> String,
-    ) -> io::Result<()> {
         write!(out, "{}", self.prefix)?;
         for column in &self.columns {
             // A comment or a folder's name is another user's text, which an admin's terminal must
             // not obey.
-            column.write(out, &text_of(column.field).replace(char::is_control, " "))?;
+            let text = (column.field.value)(item, times).replace(char::is_control, " ");
+            column.write(out, &text, column.field.is_cut)?;
         }
         writeln!(out)
     }

@@ -15,7 +15,7 @@ use super::state::{PENDING, RUNNING, SUSPENDED, State};
 use super::{CommonFlags, failure, print_version, users};
 use crate::{client, sandbox};
 
-const PARALLEL_REQUESTS: usize = 8;
+const PARALLEL_REQUESTS: usize = 32;
 const SIGKILL: i32 = 9;
 const INVALID_ID: &str = "Invalid job id specified";
 const ALREADY_ENDED: &str = "Job/step already completing or completed";
@@ -138,6 +138,15 @@ impl Options {
         Ok((!is_plain_kill).then_some(SendSignal { signal, to }))
     }
 
+    /// Says what is about to be done to a job, if the user has asked for that.
+    fn announce(&self, label: &str) {
+        match &self.signal {
+            _ if !self.verbose => {}
+            Some(signal) => eprintln!("scancel: Signal {signal} to job {label}"),
+            None => eprintln!("scancel: Terminating job {label}"),
+        }
+    }
+
     /// Reports a job that has ended or is unknown, and returns whether that is a failure. Slurm
     /// minds such a job only if it was to get a signal.
     fn report_absent(&self, label: &str, cause: &str) -> bool {
@@ -219,11 +228,13 @@ async fn report_absent_jobs(
                 } else {
                     ALREADY_ENDED
                 };
+                options.announce(&job_ref.text);
                 has_failed |= options.report_absent(&job_ref.text, cause);
             }
             continue;
         }
 
+        options.announce(&job_ref.text);
         // Everybody may see the schedule, which tells another user's job from an unknown one.
         if in_queue.is_none() {
             let schedule = client
@@ -299,19 +310,10 @@ fn targets(
 /// Returns whether it has failed.
 async fn act_on(client: &Client, target: &Target, options: &Options) -> Result<bool, Error> {
     let label = &target.label;
+    options.announce(label);
     let result = match target.signal {
-        Some(request) => {
-            if options.verbose {
-                eprintln!("scancel: Signal {} to job {label}", request.signal.number());
-            }
-            client.signal(target.id, request).await
-        }
-        None => {
-            if options.verbose {
-                eprintln!("scancel: Terminating job {label}");
-            }
-            client.cancel(target.id).await
-        }
+        Some(request) => client.signal(target.id, request).await,
+        None => client.cancel(target.id).await,
     };
     match result {
         Ok(_) => Ok(false),

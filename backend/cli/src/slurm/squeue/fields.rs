@@ -2,7 +2,7 @@
 
 use skep_protocol::rest::JobRecord;
 
-use crate::slurm::format::{Field, field};
+use crate::slurm::format::{Field, field, uncut_field};
 use crate::slurm::records::{self, elapsed_s, file_path, full_id, node_list, priority};
 use crate::slurm::state::{ExitStatus, State, reason};
 use crate::slurm::times::{Times, short_duration};
@@ -47,14 +47,14 @@ pub(super) const FIELDS: &[Field<JobRecord>] = &[
             .as_ref()
             .map_or(NOT_APPLICABLE.into(), records::indices)
     }),
-    field("l timelimit TIME_LIMIT", |job, _| {
+    uncut_field("l timelimit TIME_LIMIT", |job, _| {
         short_duration(job.time_limit_s.into())
     }),
-    field("L timeleft TIME_LEFT", time_left),
+    uncut_field("L timeleft TIME_LEFT", time_left),
     field("m minmemory MIN_MEMORY", |job, _| {
         records::memory(job.node_memory_mb)
     }),
-    field("M timeused TIME", |job, times| {
+    uncut_field("M timeused TIME", |job, times| {
         short_duration(elapsed_s(job, times.clock.now))
     }),
     field("n reqnodes REQ_NODES", |job, _| node_list(&job.hosts)),
