@@ -32,7 +32,6 @@ pub(crate) const MISSING_COMMAND: &str = "skep-not-found";
 // These helpers stand in for the commands that a script expects of a cluster.
 pub(crate) const LAUNCH_COMMANDS: [&str; 3] = ["mpirun", "mpiexec", "srun"];
 pub(crate) const MODULE: &str = "module";
-pub(crate) const SCONTROL: &str = "scontrol";
 
 /// Runs the helper that this process was started as, if it is one. Call it before starting threads.
 pub fn run_helper() -> Option<ExitCode> {

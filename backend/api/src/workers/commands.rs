@@ -15,8 +15,9 @@ use crate::http::problem::Result;
 /// A task may use these collections with any method.
 const CHANGEABLE: [&str; 4] = ["jobs", "plans", "uploads", "home"];
 /// A task may only read these.
-const READABLE: [&str; 13] = [
+const READABLE: [&str; 14] = [
     "me",
+    "job-records",
     "nodes",
     "queues",
     "groups",

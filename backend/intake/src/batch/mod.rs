@@ -58,7 +58,7 @@ enum Workplace {
 
 impl Workplace {
     fn of(spec: &JobSpec) -> Self {
-        if spec.in_place == Some(true) || spec.terminal == Some(true) {
+        if spec.works_in_place() {
             Self::InPlace
         } else {
             Self::Copy
@@ -222,13 +222,8 @@ fn interpret(
         }
     };
 
-    if workplace == Workplace::InPlace
-        && let Some(batch) = &mut script.batch
-    {
-        batch.mounted_folder = script
-            .folder
-            .take()
-            .map(|folder| expand_home(&folder, cluster));
+    if workplace == Workplace::InPlace {
+        script.folder = script.folder.map(|folder| expand_home(&folder, cluster));
     }
     Ok(script)
 }

@@ -413,10 +413,7 @@ fn a_job_that_works_in_place_keeps_the_paths_that_it_can_reach() {
             sbatch: Some(vec![option.into()]),
             ..JobSpec::default()
         };
-        read_options(&spec, &cluster, &mut Vec::new())
-            .unwrap()
-            .batch
-            .unwrap()
+        read_options(&spec, &cluster, &mut Vec::new()).unwrap()
     };
 
     for (given, kept) in [
@@ -426,9 +423,13 @@ fn a_job_that_works_in_place_keeps_the_paths_that_it_can_reach() {
         ("/scratch/old-site/a", "a"),
     ] {
         assert_eq!(
-            read_with(&format!("--output={given}")).stdout.unwrap(),
+            read_with(&format!("--output={given}"))
+                .batch
+                .unwrap()
+                .stdout
+                .unwrap(),
             kept
         );
     }
-    assert_eq!(read_with("--chdir=sub").mounted_folder.unwrap(), "sub");
+    assert_eq!(read_with("--chdir=~").folder.unwrap(), home);
 }

@@ -16,8 +16,8 @@ use skep_model::{CLUSTER_COMMANDS, NodeName};
 use skep_sandbox::UID;
 
 use crate::helpers::{
-    COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, SCONTROL,
-    TERMINALS, TRACER, WATCHER,
+    COMPILER, FILE_SERVER, INIT, LAUNCH_COMMANDS, MISSING_COMMAND, MODULE, RANK, RSH, TERMINALS,
+    TRACER, WATCHER,
 };
 use crate::inside::hints::script_errors;
 use crate::mpi::{Installation, shims};
@@ -123,7 +123,7 @@ fn write_shell_files(etc: &Path) -> io::Result<()> {
 
     // As functions, our commands win even when a script puts /usr/bin first on its path.
     let mut functions = String::new();
-    for name in LAUNCH_COMMANDS.into_iter().chain([SCONTROL]) {
+    for name in BTreeSet::from_iter(LAUNCH_COMMANDS.into_iter().chain(CLUSTER_COMMANDS)) {
         functions += &format!("{name}() {{ {BIN}/{name} \"$@\"; }}\n");
     }
     functions += MODULE_FUNCTIONS;
@@ -160,7 +160,6 @@ fn install_helpers(etc: &Path) -> io::Result<()> {
         WATCHER,
         TRACER,
         MODULE,
-        SCONTROL,
         MISSING_COMMAND,
         COMPILER,
         TERMINALS,
