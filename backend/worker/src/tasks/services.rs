@@ -7,10 +7,12 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
+use rustix::net::{RecvFlags, recv};
 use skep_client::Client;
 use skep_launch::TaskFolder;
 use skep_model::{Phase, Task, TaskId};
 use skep_protocol::worker::TaskService;
+use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
@@ -106,12 +108,15 @@ async fn carry(client: Client, task: TaskId, service: TaskService, local: UnixSt
         TaskService::Commands => Duration::MAX,
     };
     // A command that only looks whether the socket answers costs the server nothing.
-    let has_request = local.readable().await.is_ok() && has_input(&local);
-    if has_request && let Ok(stream) = client.open_service(task, service).await {
+    if has_request(&local).await
+        && let Ok(stream) = client.open_service(task, service).await
+    {
         stream.carry(local, idle_timeout).await;
     }
 }
 
-fn has_input(local: &UnixStream) -> bool {
-    rustix::io::ioctl_fionread(local).is_ok_and(|bytes| bytes > 0)
+/// Waits for the first byte, and leaves it unread. Returns false if the connection closes first.
+async fn has_request(local: &UnixStream) -> bool {
+    let peek = || Ok(recv(local, &mut [0], RecvFlags::PEEK)?.0);
+    matches!(local.async_io(Interest::READABLE, peek).await, Ok(1..))
 }
