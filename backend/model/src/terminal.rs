@@ -19,6 +19,10 @@ pub const MAIN_SESSION: &str = "main";
 
 /// The command of an interactive allocation that was given none.
 pub const DEFAULT_COMMAND: &str = "bash";
+/// A piped shell reads its script from its standard input, and this variable names that pipe as
+/// `/proc` does. A launcher that passed such input on to its ranks would swallow the rest of the
+/// script.
+pub const SCRIPT_PIPE_VARIABLE: &str = "SKEP_SCRIPT_PIPE";
 pub const MAX_TYPED_BYTES: usize = 16 << 10;
 
 /// The choice of a terminal, and what the viewer is like.

@@ -50,7 +50,9 @@ fn a_shell_opens_on_a_full_cluster_and_outlives_its_viewer_the_server_and_the_wo
 fn a_piped_shell_loses_no_output_and_a_window_holds_output_back() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let (code, stdout, stderr) = user.run("shell", "seq 300000; echo oops >&2; exit 5\n");
+    // The launcher must not take the rest of the script for its ranks' input.
+    let (code, stdout, stderr) =
+        user.run("shell", "mpirun cat\nseq 300000; echo oops >&2; exit 5\n");
     let expected: String = (1..=300_000).map(|number| format!("{number}\n")).collect();
     assert!(
         stdout == expected,

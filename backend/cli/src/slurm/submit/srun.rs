@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, ensure};
 use skep_client::Client;
 use skep_model::slurm_syntax::Submitter;
+use skep_model::terminal::SCRIPT_PIPE_VARIABLE;
 use skep_model::{Cause, JobSpec, Phase, Stream};
 use skep_protocol::rest::{Job, Output};
 use tokio::sync::watch;
@@ -154,7 +155,7 @@ fn take_step(request: &mut Request) -> JobSpec {
     line.set("output", "/dev/null");
     let words = [&["srun".to_owned()], &step_options[..], &line.operands[..]].concat();
     JobSpec {
-        interactive: Some(true),
+        interactive: Some(!is_stdin_a_script()),
         command: Some(shell_line(&words)),
         ..JobSpec::default()
     }
@@ -193,7 +194,7 @@ async fn stay_with(client: &Client, job: Job, interrupts: &mut Interrupts) -> an
 
     let ended = tokio::select! {
         ended = follow(client, id, on_job, print_output) => ended,
-        never = typed_input::forward(client, job_changes) => never,
+        never = typed_input::forward(client, job_changes), if !is_stdin_a_script() => never,
         () = interrupts.next() => {
             eprintln!("srun: forcing job termination");
             client.cancel(id).await?;
@@ -221,4 +222,10 @@ fn print_output(output: &Output) -> io::Result<()> {
         Stream::Stdout if output.phase == Phase::Run => write_and_flush(io::stdout(), &output.text),
         _ => write_and_flush(io::stderr(), &output.text),
     }
+}
+
+/// Returns whether the standard input is the rest of the script that a piped shell is running.
+fn is_stdin_a_script() -> bool {
+    let script = std::env::var_os(SCRIPT_PIPE_VARIABLE);
+    script.is_some_and(|pipe| std::fs::read_link("/proc/self/fd/0").is_ok_and(|own| own == pipe))
 }

@@ -9,6 +9,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
+use skep_model::terminal::SCRIPT_PIPE_VARIABLE;
+
 /// The input of a job that was given none.
 const JOB_INPUT: &str = "/run/skep/no-input";
 /// The input of every rank but the first, where only that one gets the input.
@@ -35,8 +37,14 @@ pub(crate) fn for_other_ranks() -> io::Result<File> {
     File::open(OTHER_RANKS_INPUT)
 }
 
-/// Returns whether this process's standard input is that of a job that was given none.
+/// Returns whether this process's standard input is that of a job that was given none, or is only
+/// the script of a piped shell.
 pub(crate) fn is_stdin() -> bool {
+    let script = std::env::var_os(SCRIPT_PIPE_VARIABLE);
+    if script.is_some_and(|pipe| fs::read_link("/proc/self/fd/0").is_ok_and(|own| own == pipe)) {
+        return true;
+    }
+
     let Ok(stdin) = rustix::fs::fstat(io::stdin().as_fd()) else {
         return false;
     };

@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 
-use skep_model::terminal::{DEFAULT_COMMAND, STDERR, STDOUT, TerminalOptions};
+use skep_model::terminal::{
+    DEFAULT_COMMAND, SCRIPT_PIPE_VARIABLE, STDERR, STDOUT, TerminalOptions,
+};
 
 use super::pty::{self, Pty};
 use crate::image::TERMINAL_BASHRC;
@@ -45,14 +47,18 @@ pub(super) fn start(line: &str, folder: &str, options: &TerminalOptions) -> io::
     }
 
     if is_piped {
-        start_on_pipes(command)
+        start_on_pipes(command, line == DEFAULT_COMMAND)
     } else {
         start_on_terminal(command, options)
     }
 }
 
-fn start_on_pipes(mut command: Command) -> io::Result<Shell> {
+fn start_on_pipes(mut command: Command, reads_script: bool) -> io::Result<Shell> {
     let (shell_stdin, input) = io::pipe()?;
+    if reads_script {
+        let pipe = std::fs::read_link(format!("/proc/self/fd/{}", shell_stdin.as_raw_fd()))?;
+        command.env(SCRIPT_PIPE_VARIABLE, pipe);
+    }
     let (stdout, shell_stdout) = io::pipe()?;
     let (stderr, shell_stderr) = io::pipe()?;
     command
