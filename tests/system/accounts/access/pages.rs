@@ -184,15 +184,18 @@ fn call(cluster: &Cluster, user: &User, method: Method, path: &str) -> u16 {
         } else {
             fresh_name()
         };
-        let fields = [
+        let mut fields = vec![
             ("name", name.as_str()),
             ("password", PASSWORD),
             ("uses", "1"),
-            ("time", "1m"),
-            ("signal", "USR1"),
             ("add", "ada"),
             ("action", "delete"),
         ];
+        match path.rsplit('/').next() {
+            Some("extend") => fields.push(("time", "1m")),
+            Some("signal") => fields.push(("signal", "USR1")),
+            _ => {}
+        }
         user.form(path, &fields)
     };
 
