@@ -12,7 +12,7 @@ x-skep: &skep
 x-worker: &worker
   <<: *skep
   # A container cannot mount FUSE without more privileges, so jobs keep their folders in a volume
-  # that all workers have.
+  # that all workers have. For the same reason they have the home folders, at the server's path.
   command:
     [skep, worker, --server, "http://server:8080", --data, /var/lib/skep-worker, --join-file, /var/lib/skep-join/token,
      --shared-storage, /var/lib/skep-jobs]
@@ -35,7 +35,7 @@ services:
     command: [skep, server, --data, /var/lib/skep, --listen, "0.0.0.0:8080", --no-worker]
     restart: unless-stopped
     ports: ["127.0.0.1:8080:8080"]
-    volumes: [server:/var/lib/skep]
+    volumes: [server:/var/lib/skep, homes:/var/lib/skep/homes]
     healthcheck:
       test: [CMD, curl, --silent, --fail, "http://127.0.0.1:8080/healthz"]
       interval: 5s
@@ -49,25 +49,26 @@ services:
     network_mode: none
     depends_on:
       server: { condition: service_healthy }
-    volumes: [server:/var/lib/skep, join:/var/lib/skep-join]
+    volumes: [server:/var/lib/skep, homes:/var/lib/skep/homes, join:/var/lib/skep-join]
 
   bee1:
     <<: *worker
     hostname: bee1
-    volumes: [bee1:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, "join:/var/lib/skep-join:ro"]
+    volumes: [bee1:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, homes:/var/lib/skep/homes, "join:/var/lib/skep-join:ro"]
   bee2:
     <<: *worker
     hostname: bee2
-    volumes: [bee2:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, "join:/var/lib/skep-join:ro"]
+    volumes: [bee2:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, homes:/var/lib/skep/homes, "join:/var/lib/skep-join:ro"]
   bee3:
     <<: *worker
     hostname: bee3
-    volumes: [bee3:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, "join:/var/lib/skep-join:ro"]
+    volumes: [bee3:/var/lib/skep-worker, jobs:/var/lib/skep-jobs, homes:/var/lib/skep/homes, "join:/var/lib/skep-join:ro"]
 
 volumes:
   server:
   join:
   jobs:
+  homes:
   bee1:
   bee2:
   bee3:
