@@ -217,8 +217,11 @@ impl Drop for HomeServer {
 fn act_as(host_uid: Option<u32>, group: Option<Gid>) -> io::Result<()> {
     #[allow(unsafe_code)]
     // SAFETY: only unsharing the descriptor table is unsound, and this leaves it alone.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?;
-    rustix::process::umask(Mode::empty());
+    let unshared = unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) };
+    // Docker's default profile forbids that call. The process's own umask then applies as well.
+    if unshared.is_ok() {
+        rustix::process::umask(Mode::empty());
+    }
 
     if let Some(id) = host_uid {
         rustix::thread::set_thread_groups(group.as_slice())?;
