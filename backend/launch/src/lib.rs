@@ -40,7 +40,7 @@ pub use mounts::remote_folders::try_mounting;
 pub use mounts::shared_inputs::{make_stub, try_stubs};
 pub use mpi::{Installation, check_prefixes, discover};
 pub use relay::try_relaying;
-pub use setup::USER;
+pub use setup::user_name;
 pub use skep_sandbox::can_be_mounted;
 pub use supervisor::fork_server::ForkServer;
 pub use supervisor::sandbox::hand_over;

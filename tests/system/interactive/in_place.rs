@@ -47,7 +47,7 @@ fn jobs_see_the_home_folder_and_each_others_files_and_nothing_of_other_users() {
     let members = "echo $SKEP_ARRAY_INDEX > part$SKEP_ARRAY_INDEX";
     let array = in_place(&ada, "run", json!({"array": "1-3", "command": members}));
     let after = json!([{"job": array, "condition": "afterok"}]);
-    let command = "cat part? | tee /groups/lab/sum; whoami";
+    let command = "cat part? | tee /groups/lab/sum; whoami; test -d /scratch/$USER";
     let sum = in_place(
         &ada,
         "run",
@@ -55,6 +55,7 @@ fn jobs_see_the_home_folder_and_each_others_files_and_nothing_of_other_users() {
     );
     ada.ends(sum, "completed");
     assert_eq!(ada.log(sum), "1\n2\n3\nada\n");
+    assert_eq!(ada.paths(sum), [""; 0]);
 
     let look = in_place(
         &bob,

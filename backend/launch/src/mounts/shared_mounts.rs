@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use skep_model::Task;
 use skep_sandbox::{BindMount, Symlink, open_to_group};
 
-use crate::USER;
+use crate::user_name;
 
 const STICKY: u32 = 0o1000;
 const WRITABLE_BY_ALL: u32 = 0o002;
@@ -68,7 +68,7 @@ pub(crate) fn prepare(
                 .with_context(|| format!("making its owner's folders in {}", path.display()))?;
             // Scripts expect their folder to be named after $USER.
             links.push(Symlink {
-                path: path.join(USER),
+                path: path.join(user_name(task)),
                 target: path.join(&task.owner.folder),
             });
         } else if mount.writable && host_uid.is_some() {

@@ -5,21 +5,22 @@ use skep_model::home::{HOME_VARIABLE, home_in_sandbox};
 use skep_model::{FilePath, Launch, Task};
 use skep_sandbox::{HOME, TEMPORARY_DIR, UID, WORK_DIR};
 
-use super::{BASH, Setup, USER};
+use super::{BASH, Setup, user_name};
 use crate::image::PASSWD_FILE;
 
 impl Setup {
     /// Says who the user is and where their home is, in the variables and in `/etc/passwd`.
     pub(super) fn introduce_user(&mut self, task: &Task) {
-        let (name, home) = match &task.home {
-            Some(access) => (access.user.to_string(), home_in_sandbox(&access.user)),
-            None => (USER.to_owned(), HOME.to_owned()),
-        };
+        let name = user_name(task);
+        let home = task
+            .home
+            .as_ref()
+            .map_or(HOME.into(), |access| home_in_sandbox(&access.user));
         self.files.push((
             PASSWD_FILE.into(),
             format!("{name}:x:{UID}:{UID}::{home}:{BASH}\n"),
         ));
-        self.set_variable("USER", &name);
+        self.set_variable("USER", name);
 
         if task.home.is_some() {
             self.set_variable("LOGNAME", name);

@@ -25,7 +25,7 @@ use runtime::{Runtime, TerminalSetup};
 
 pub(crate) const BASH: &str = "/bin/bash";
 /// The name of the user in a sandbox, unless its task works in place.
-pub const USER: &str = "skep";
+const USER: &str = "skep";
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +51,8 @@ pub(crate) struct Setup {
     pub stack_mb: Option<u64>,
     /// The memory limit, if init has to enforce it for lack of a cgroup.
     pub watched_memory_mb: Option<u64>,
+    /// The user's name in the sandbox.
+    pub user: String,
     pub is_build: bool,
     /// Init makes a terminal for the job's standard input, and its owner types on that.
     pub takes_typed_input: bool,
@@ -130,6 +132,7 @@ impl Setup {
             stack_mb: None,
             watched_memory_mb: (!assignment.cgroup.limits_memory())
                 .then_some(task.limits.memory_mb),
+            user: user_name(task).into(),
             is_build: false,
             takes_typed_input: false,
             // A mount of the home folder ends with its task.
@@ -158,6 +161,11 @@ impl Setup {
     fn set_variable(&mut self, name: &str, value: impl Into<String>) {
         self.runtime.env.insert(name.into(), value.into());
     }
+}
+
+/// Returns the name that the user has in the task's sandbox.
+pub fn user_name(task: &Task) -> &str {
+    task.home.as_ref().map_or(USER, |home| home.user.as_str())
 }
 
 /// Returns the job's own limit on processes, with room for the file server's threads.

@@ -80,6 +80,11 @@ impl Node {
         if let Ok(assignment) = folder.assignment() {
             // A supervisor that was killed has left its cgroup behind.
             assignment.cgroup.remove();
+            let _ = fs::remove_dir(
+                folder
+                    .scratch()
+                    .join(skep_launch::user_name(&assignment.task)),
+            );
             if let Some(storage) = &self.storage
                 && assignment.task.is_on_shared_storage()
                 && assignment.task.is_first()
@@ -102,7 +107,6 @@ impl Node {
 
 /// A task that wrote nothing needs no process to remove its folder, so that case is tried first.
 async fn remove_task_folder(folder: TaskFolder) {
-    let _ = fs::remove_dir(folder.scratch().join(skep_launch::USER));
     for job_folder in folder.job_folders() {
         if fs::remove_dir(job_folder).is_err() {
             if folder.0.exists() {

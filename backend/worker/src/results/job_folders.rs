@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cap_fs_ext::{DirExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
-use skep_launch::{TaskFolder, USER};
+use skep_launch::{TaskFolder, user_name};
 use skep_model::{FOLDER_MARK, FilePath, SCRATCH_FOLDER, Task};
 
 /// The most entries that are searched for a file with an escaped name.
@@ -24,6 +24,8 @@ pub(super) struct JobFolders {
     task_folder: TaskFolder,
     work: Dir,
     scratch: Option<Dir>,
+    /// The folder that Skep makes in `/scratch` has this name.
+    user: String,
     /// This is set once the job's processes are gone. Files that the job has locked are then made
     /// readable.
     may_unlock: bool,
@@ -78,6 +80,7 @@ impl JobFolders {
             task_folder: folder.clone(),
             work,
             scratch,
+            user: user_name(task).into(),
             may_unlock: false,
         })
     }
@@ -109,7 +112,9 @@ impl JobFolders {
         let mut listing = walk.run();
 
         // Skep made this folder, and not the job.
-        if let Ok(mark) = format!("{SCRATCH_FOLDER}/{USER}/{FOLDER_MARK}").parse::<FilePath>() {
+        if let Ok(mark) =
+            format!("{SCRATCH_FOLDER}/{}/{FOLDER_MARK}", self.user).parse::<FilePath>()
+        {
             listing.files.remove(&mark);
         }
         listing

@@ -19,7 +19,6 @@ use crate::inside::file_server;
 use crate::inside::hints::missing_input;
 use crate::inside::terminals::pty::open_input;
 use crate::mpi::settings;
-use crate::setup::USER;
 
 impl Init<'_> {
     pub(super) fn start_task(&mut self) -> anyhow::Result<()> {
@@ -101,13 +100,7 @@ impl Init<'_> {
     fn enter_working_folder(&self) -> io::Result<()> {
         if self.setup.runtime.has_scratch {
             // Scripts expect /scratch/$USER to be there.
-            let user = self
-                .setup
-                .runtime
-                .env
-                .get("USER")
-                .map_or(USER, String::as_str);
-            let _ = fs::create_dir(Path::new(SCRATCH_DIR).join(user));
+            let _ = fs::create_dir(Path::new(SCRATCH_DIR).join(&self.setup.user));
         }
         fs::create_dir_all(&self.setup.folder)?;
         std::env::set_current_dir(&self.setup.folder)
