@@ -87,6 +87,7 @@ fn jobs_are_built_run_and_explained_on_slurms_nodes() {
         a_job_runs_with_its_queues_slurm_options(slurm, user);
         ranks_share_files(user, "openmpi");
         deadlocks_failed_builds_and_arrays_work_as_elsewhere(user);
+        an_interactive_allocation_works_in_the_home_folder(user);
         nothing_is_left_behind(slurm, cluster);
     });
 }
@@ -129,6 +130,18 @@ fn deadlocks_failed_builds_and_arrays_work_as_elsewhere(user: &User) {
     assert_eq!(user.file(array, "out").text(), "kept");
     let members = user.list(&format!("jobs?array={array}"));
     assert!(seconds_between(&members[0]["finished_at"], &members[1]["started_at"]) >= 0.0);
+}
+
+fn an_interactive_allocation_works_in_the_home_folder(user: &User) {
+    let id = user.submit_spec(json!({"terminal": true}));
+    user.starts(id);
+    let extension = user.post(&format!("/api/v1/jobs/{id}/extend"), json!({"seconds": 60}));
+    assert_has(extension.text(), "Slurm");
+
+    let mut terminal = user.terminal(&format!("/api/v1/jobs/{id}"), "");
+    terminal.type_text("echo $USER > visitor; exit\n");
+    user.ends(id, "completed");
+    assert_eq!(user.get("/api/v1/home/files/visitor").text(), "ada\n");
 }
 
 fn nothing_is_left_behind(slurm: &Slurm, cluster: &Cluster) {
