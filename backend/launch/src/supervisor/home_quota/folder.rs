@@ -14,10 +14,12 @@ use super::processes::Processes;
 use crate::supervisor::disk_usage::{BLOCK_BYTES, free_space};
 
 /// A count is trusted for this long, since others may change the folder without freeing or taking
-/// any of the disk. The first count is the server's.
+/// any of the disk. The first interval is for a count that came from the server.
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const INTERVAL: Duration = Duration::from_secs(30);
 const INTERVAL_WHEN_FULL: Duration = Duration::from_secs(2);
+/// Measuring more files than this would delay the start of a task noticeably.
+const MAX_FILES_MEASURED_AT_START: u64 = 10_000;
 /// Where measuring is slow, an interval is this many times as long as a measurement took.
 const MEASURE_BACKOFF: u32 = 100;
 /// A write is refused only on a measurement that is at most this old.
@@ -69,13 +71,18 @@ impl BoundFolder {
             bytes: quota.limit_bytes,
             files: quota.limit_files,
         };
-        Self {
+        let folder = Self {
             path,
             in_sandbox,
             limit,
             processes,
             count: count.into(),
+        };
+        // The server's count may lack what another task has only just written.
+        if quota.used_files <= MAX_FILES_MEASURED_AT_START {
+            folder.measure(&mut folder.count());
         }
+        folder
     }
 
     fn count(&self) -> MutexGuard<'_, Count> {
