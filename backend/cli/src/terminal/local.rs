@@ -9,8 +9,7 @@ use rustix::process::getpgrp;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr};
 use tokio::sync::mpsc;
 
-/// Even if every byte of a piece must be replaced as text, it fits into one request for input.
-const PIECE_BYTES: usize = 4096;
+const PIECE_BYTES: usize = 64 << 10;
 const FOREGROUND_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Returns whether somebody can type at this process.
@@ -32,7 +31,7 @@ pub(super) fn size() -> Option<(u16, u16)> {
 pub(super) fn read_input() -> mpsc::Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
-        let mut buffer = [0; PIECE_BYTES];
+        let mut buffer = vec![0; PIECE_BYTES];
         loop {
             match read_in_foreground(&mut buffer) {
                 Err(Errno::INTR | Errno::AGAIN) => {}

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use skep_client::Client;
+use skep_client::{Client, Error};
+use skep_model::terminal::MAX_TYPED_BYTES;
 use skep_model::{JobId, JobState};
 use skep_protocol::rest::{Job, TypedInput};
 use tokio::sync::watch;
@@ -21,8 +22,9 @@ pub(crate) async fn forward(client: &Client, mut job: watch::Receiver<Job>) -> !
     let mut pieces = local::read_input();
     let mut decoder = TextDecoder::default();
     while let Some(piece) = pieces.recv().await {
-        let text = decoder.decode(&piece);
-        deliver(client, &mut job, TypedInput { text, end: false }).await;
+        for text in within_limit(&decoder.decode(&piece)) {
+            deliver(client, &mut job, TypedInput { text, end: false }).await;
+        }
     }
 
     // A job that starts again would otherwise wait for ever for input that has ended.
@@ -32,6 +34,17 @@ pub(crate) async fn forward(client: &Client, mut job: watch::Receiver<Job>) -> !
         let attempt = job.borrow().attempt;
         wait_until(&mut job, |job| job.attempt != attempt).await;
     }
+}
+
+/// Cuts text into the parts that one request can take.
+fn within_limit(mut text: &str) -> Vec<String> {
+    let mut parts = Vec::new();
+    while !text.is_empty() {
+        let (part, rest) = text.split_at(text.floor_char_boundary(MAX_TYPED_BYTES));
+        parts.push(part.to_owned());
+        text = rest;
+    }
+    parts
 }
 
 fn is_running(job: &Job) -> bool {
@@ -58,12 +71,26 @@ async fn deliver(client: &Client, job: &mut watch::Receiver<Job>, input: TypedIn
             {
                 sleep(RETRY_PAUSE).await;
             }
-            Err(error) => {
-                eprintln!("skep: {error} Some input may not have reached job {id}.");
-                return;
-            }
+            // Ending the input twice does no harm.
+            Err(error) if error.is_transient() && input.text.is_empty() => sleep(RETRY_PAUSE).await,
+            Err(error) => return report_loss(client, id, error).await,
         }
     }
+}
+
+/// A person can see what has arrived, and type the rest again. A job that reads a pipe would
+/// compute from a part of its data, so it is cancelled.
+async fn report_loss(client: &Client, id: JobId, error: Error) {
+    eprintln!("skep: {error} Some input may not have reached job {id}.");
+    if local::has_keyboard() {
+        return;
+    }
+    eprintln!("skep: Cancelling job {id}.");
+    wait_for_server(client, id).await;
+    if let Err(error) = client.cancel(id).await {
+        eprintln!("skep: {error}");
+    }
+    std::future::pending::<()>().await;
 }
 
 /// Input that gets no answer cannot be sent again, so none is sent while the server is away.
@@ -128,6 +155,14 @@ mod tests {
         assert_eq!(decoder.decode(first), "");
         assert_eq!(decoder.decode(second), "π=3\n");
         assert!(!decoder.has_warned);
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        let text = "€".repeat(MAX_TYPED_BYTES);
+        let parts = within_limit(&text);
+        assert!(parts.iter().all(|part| part.len() <= MAX_TYPED_BYTES));
+        assert_eq!(parts.concat(), text);
     }
 
     #[test]
