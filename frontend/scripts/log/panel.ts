@@ -17,6 +17,12 @@ interface JobSummary extends InputState {
 
 type Frame = ({ type: "output" } & Output) | { type: "job"; job: JobSummary };
 
+function whyEmpty(job: JobSummary): string {
+  if (job.array) return "Each of its jobs has its own output. The download has all of it.";
+  if (job.interaction === "terminal") return "Its output goes to its terminal.";
+  return job.finished_at ? "Nothing was printed." : "Nothing has been printed yet.";
+}
+
 export class LogPanel {
   private readonly filter: Filter = {
     rank: queryParameter("rank"),
@@ -104,8 +110,7 @@ export class LogPanel {
       rankMenu.value = this.filter.rank;
     }
 
-    const empty = job.finished_at ? "Nothing was printed." : "Nothing has been printed yet.";
-    this.emptyMessage = job.array ? "Each of its jobs has its own output. The download has all of it." : empty;
+    this.emptyMessage = whyEmpty(job);
     this.drawSoon();
   }
 

@@ -103,7 +103,7 @@ impl JobDiagnosis {
             for activity in &mut activities {
                 if activity.rank == 0 && activity.doing == RankState::Computing {
                     activity.doing = RankState::Reading;
-                    activity.message = "Rank 0 waits for your input.".into();
+                    activity.message = "waits for typed input".into();
                 }
             }
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use skep_engine::{Engine, Error};
 use skep_model::home::{path_in_group, split_group, split_home};
 use skep_model::spec::{FIELDS, Field, Section};
-use skep_model::{FilePath, JobId, JobSpec, Mpi, Queue, User};
+use skep_model::{FilePath, Interaction, JobId, JobSpec, Mpi, Queue, User};
 use skep_protocol::rest::Job;
 
 use super::projects::{ProjectForm, project_of, projects_page};
@@ -194,11 +194,12 @@ pub(super) async fn show(
 }
 
 /// Returns the job whose settings fill the form. A job that has been deleted is no reason to refuse
-/// the page, and somebody else's job must not be a source of commands.
+/// the page, and somebody else's job must not be a source of commands. An interactive allocation's
+/// command is a shell, which is no way to run a project.
 async fn own_job(engine: &Engine, user: &User, id: &str) -> Option<Job> {
     let id = id.trim().parse().ok()?;
     let job = engine.jobs.lookup.get(user, id).await.ok()?;
-    (job.owner == user.name).then_some(job)
+    (job.owner == user.name && job.interaction != Interaction::Terminal).then_some(job)
 }
 
 /// The fields that the editor sends beside those of a [`JobForm`].
