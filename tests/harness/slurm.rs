@@ -91,7 +91,8 @@ StateSaveLocation={own}/state\n\
              SlurmdPidFile={own}/%n.pid
 ProctrackType=proctrack/linuxproc\n\
              SlurmdParameters=config_overrides\n\
-             JobCompType=jobcomp/filetxt JobCompLoc={own}/ended\n\
+             JobCompType=jobcomp/filetxt\n\
+             JobCompLoc={own}/ended\n\
              MailProg=/bin/true
 SelectType=select/cons_tres\n\
              SelectTypeParameters=CR_CPU\n\
