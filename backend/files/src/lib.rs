@@ -11,12 +11,14 @@
 //! - While the server is out of reach, calls wait. A request that is sent again is applied once.
 //!
 //! A [`HomeServer`] serves home folders in the same way. It also holds them to a [`Quota`], and its
-//! clients carry on when its process is restarted or killed.
+//! clients carry on when its process is restarted or killed. Where it knows of every change, it
+//! lets clients cache under [`Leases`].
 //!
 //! Neither side trusts the other. A client can name only single entries of directories that it has
 //! been given, and the server follows no symbolic link.
 
 mod client;
+mod leases;
 mod protocol;
 mod quota;
 mod server;
@@ -24,6 +26,7 @@ mod server;
 mod tests;
 
 pub use client::{ClientOptions, FuseMount, Remote, run_client};
+pub use leases::Leases;
 pub use protocol::Endpoint;
 pub use quota::{Amount, Quota};
 pub use server::{Export, HomeExport, HomeServer, Input, Server};

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use skep_files::{Amount, Quota};
+use skep_files::{Amount, Leases, Quota};
 
 use crate::measure::Measurement;
 use crate::{Error, Result, lock};
@@ -54,6 +54,8 @@ pub struct Account {
     disk_room: DiskRoom,
     /// The server holds this from its last look at the folder until it has changed it.
     pub(crate) exclusive: Mutex<()>,
+    /// The server's own changes wait for the nodes that have cached a part of the folder.
+    pub leases: Arc<Leases>,
 }
 
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl Account {
             }),
             disk_room,
             exclusive: Mutex::default(),
+            leases: Arc::default(),
         }
     }
 
@@ -215,5 +218,7 @@ impl Drop for Change<'_> {
             plus(self.reserved, self.freed),
         );
         state.changes_under_way -= 1;
+        drop(state);
+        self.account.leases.wait_for_readers();
     }
 }

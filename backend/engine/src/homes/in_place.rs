@@ -16,6 +16,7 @@ use crate::{Error, Result};
 pub struct KeptFolder {
     pub path: PathBuf,
     pub quota: Arc<dyn skep_files::Quota>,
+    pub leases: Arc<skep_files::Leases>,
     pub is_group: bool,
 }
 
@@ -50,6 +51,7 @@ impl Homes {
             self.quotas.homes.start_measuring(&place);
             folders.push(KeptFolder {
                 path: self.quotas.homes.root.path().join(place.stored_path()),
+                leases: quota.leases.clone(),
                 quota,
                 is_group: matches!(place, Place::Group(_)),
             });

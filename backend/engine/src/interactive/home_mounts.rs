@@ -22,6 +22,10 @@ use crate::running::RunningJobs;
 use crate::support::{blocking, lock, to_the_end};
 use crate::{Error, Result};
 
+/// This file lies among the journals, and is touched while any task has its folders bound. Such a task
+/// waits for no lease, and may have outlived the last server.
+const BOUND_MARK: &str = "bound";
+const BOUND_MARK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -76,6 +80,15 @@ impl HomeMounts {
         if self.location().is_site_storage {
             return Ok(Vec::new());
         }
+        self.mark_as_bound().await?;
+        for (_, folder) in &folders {
+            let leases = folder.leases.clone();
+            blocking(move || {
+                leases.stop();
+                Ok(())
+            })
+            .await?;
+        }
 
         let quota_of = |(stored, folder): (PathBuf, KeptFolder)| {
             let used = folder.quota.used();
@@ -96,7 +109,22 @@ impl HomeMounts {
         let owner = self.owner_in_place(node, task).await?;
         self.homes
             .note_outside_writes(owner.id, &self.groups_of(&owner));
+        self.mark_as_bound().await
+    }
+
+    async fn mark_as_bound(&self) -> Result<()> {
+        tokio::fs::create_dir_all(&self.journals).await?;
+        tokio::fs::File::create(self.journals.join(BOUND_MARK)).await?;
         Ok(())
+    }
+
+    /// Returns whether the server sees every change to the homes, so that nodes may cache them.
+    async fn sees_all_changes(&self) -> bool {
+        let mark = tokio::fs::metadata(self.journals.join(BOUND_MARK)).await;
+        let is_marked = mark
+            .and_then(|mark| mark.modified())
+            .is_ok_and(|time| time.elapsed().unwrap_or_default() < BOUND_MARK_LIFETIME);
+        !is_marked && !self.location().is_site_storage
     }
 
     /// Returns a connection to the file server of this task, which it starts if need be.
@@ -142,12 +170,14 @@ impl HomeMounts {
 
     async fn start(self: &Arc<Self>, key: MountKey, owner: Owner) -> Result<Arc<Mount>> {
         let groups = self.groups_of(&owner);
+        let may_cache = self.sees_all_changes().await;
         let mut exports = HashMap::new();
         for (stored, folder) in self.folders(&owner, &groups).await? {
             let export = HomeExport {
                 folder: folder.path,
                 quota: folder.quota,
                 is_group: folder.is_group,
+                leases: may_cache.then_some(folder.leases),
             };
             exports.insert(stored.to_string_lossy().into_owned(), export);
         }

@@ -5,6 +5,7 @@
 //! frees every program that is waiting for it.
 
 mod attributes;
+mod cache;
 mod filesystem;
 mod locks;
 mod mapped;

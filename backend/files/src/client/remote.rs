@@ -11,9 +11,11 @@ use std::time::Duration;
 use fuser::Errno;
 use rustix::net::sockopt;
 
+use super::cache::{Cache, SMALL_FILE_BYTES};
 use super::session_copy::SessionCopy;
 use crate::protocol::{
-    self, Answer, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request, Socket,
+    self, Answer, Answered, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request,
+    Socket,
 };
 use crate::{CONNECTIONS_PER_MOUNT, lock};
 
@@ -52,6 +54,7 @@ struct Restorable {
     /// Each call shares this until its answer is in the copy. Restoring the session takes it alone,
     /// so that it misses no answer that the earlier server gave.
     calls: RwLock<()>,
+    cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
@@ -60,6 +63,8 @@ struct Channel {
     last_sequence: u64,
     connection: Option<BufReader<Socket>>,
     incoming: Buffer,
+    /// Whether the last answer came with a lease.
+    is_leased: bool,
 }
 
 impl Remote {
@@ -121,7 +126,10 @@ impl Remote {
     }
 
     /// Records lookups that the kernel has forgotten. The server hears of them with the next call.
-    pub(crate) fn forget(&self, node: NodeId, lookups: u64) {
+    pub(crate) fn forget(&self, node: NodeId, mut lookups: u64) {
+        if let Some(session) = &self.restorable {
+            lookups = lock(&session.cache).forget(node, lookups);
+        }
         lock(&self.forgotten).push(Forgotten { node, lookups });
     }
 
@@ -137,6 +145,58 @@ impl Remote {
         data: &[u8],
         handle_answer: impl FnOnce(Result<Reply, Errno>, &[u8]) -> T,
     ) -> T {
+        let Some(session) = &self.restorable else {
+            return self.ask_server(request, data, |answer, channel| {
+                handle_answer(answer, channel.incoming.data())
+            });
+        };
+        let file = request
+            .handle()
+            .and_then(|handle| lock(&session.copy).node_of(handle));
+        let look_in_cache = || lock(&session.cache).answer(&request, file);
+
+        let mut cached = look_in_cache();
+        if cached.is_none()
+            && let Request::Read { handle, .. } = request
+            && file.is_some_and(|node| lock(&session.cache).is_small_file(node))
+        {
+            let whole = Request::Read {
+                handle,
+                offset: 0,
+                length: SMALL_FILE_BYTES + 1,
+                has_copy: false,
+            };
+            self.ask_and_cache(session, whole, &[], file, |_, _| ());
+            cached = look_in_cache();
+        }
+        match cached {
+            Some((answer, received)) => handle_answer(answer, &received),
+            None => self.ask_and_cache(session, request, data, file, handle_answer),
+        }
+    }
+
+    fn ask_and_cache<T>(
+        &self,
+        session: &Restorable,
+        request: Request,
+        data: &[u8],
+        file: Option<NodeId>,
+        handle_answer: impl FnOnce(Result<Reply, Errno>, &[u8]) -> T,
+    ) -> T {
+        let pending = lock(&session.cache).begin(request.clone(), data, file);
+        self.ask_server(request, data, |answer, channel| {
+            let received = channel.incoming.data();
+            lock(&session.cache).finish(pending, &answer, received, channel.is_leased);
+            handle_answer(answer, received)
+        })
+    }
+
+    fn ask_server<T>(
+        &self,
+        request: Request,
+        data: &[u8],
+        handle_answer: impl FnOnce(Result<Reply, Errno>, &Channel) -> T,
+    ) -> T {
         let mut channel = self.take_channel();
         channel.last_sequence += 1;
         let call = Call {
@@ -148,7 +208,7 @@ impl Remote {
         let answer = self
             .call_until_answered(&mut channel, &call, data)
             .map_err(to_errno);
-        let result = handle_answer(answer, channel.incoming.data());
+        let result = handle_answer(answer, &channel);
 
         lock(&self.idle_channels).push(channel);
         self.channel_freed.notify_one();
@@ -157,6 +217,7 @@ impl Remote {
 
     fn call_until_answered(&self, channel: &mut Channel, call: &Call, data: &[u8]) -> Answer {
         let mut pause = FIRST_PAUSE;
+        let mut is_repeat = false;
         loop {
             let was_connected = channel.connection.is_some();
             let attempt = match &self.restorable {
@@ -164,8 +225,11 @@ impl Remote {
                 None => self.try_call(channel, call, data),
             };
             if let Ok(answer) = attempt {
+                // The answer to a repeat may be older than its lease.
+                channel.is_leased &= !is_repeat;
                 return answer;
             }
+            is_repeat = true;
             // The other side closes idle connections, which is no reason to wait.
             if was_connected {
                 continue;
@@ -242,7 +306,8 @@ impl Remote {
             None => BufReader::new(self.connect(channel.number)?),
         };
         protocol::send(connection.get_mut(), call, data)?;
-        let answer = channel.incoming.receive(&mut connection)?;
+        let Answered { answer, is_leased } = channel.incoming.receive(&mut connection)?;
+        channel.is_leased = is_leased;
         channel.connection = Some(connection);
         Ok(answer)
     }

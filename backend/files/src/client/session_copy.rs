@@ -87,6 +87,10 @@ impl SessionCopy {
         self.locks.release_handle(handle);
     }
 
+    pub fn node_of(&self, handle: HandleId) -> Option<NodeId> {
+        Some(self.handles.get(&handle)?.node)
+    }
+
     pub fn has_open_files(&self) -> bool {
         !self.handles.is_empty()
     }

@@ -60,8 +60,25 @@ pub(crate) struct Forgotten {
 /// The reply, or the `errno` with which the call failed.
 pub(crate) type Answer = Result<Reply, i32>;
 
+/// The message that answers a call.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Answered {
+    pub answer: Answer,
+    /// Whether the client may rely on the answer for [`crate::leases::LEASE_TIME`].
+    pub is_leased: bool,
+}
+
+impl From<Answer> for Answered {
+    fn from(answer: Answer) -> Self {
+        Self {
+            answer,
+            is_leased: false,
+        }
+    }
+}
+
 /// One name in one directory.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct EntryName {
     pub parent: NodeId,
     pub name: Vec<u8>,
@@ -145,6 +162,23 @@ pub(crate) enum Request {
 }
 
 impl Request {
+    /// Returns whether the request can change a name, an attribute or the contents of a file.
+    pub fn is_change(&self) -> bool {
+        match self {
+            Self::Open { flags, .. } => flags & libc::O_TRUNC != 0,
+            Self::SetAttributes(..)
+            | Self::Make(..)
+            | Self::RemoveFile(_)
+            | Self::RemoveDirectory(_)
+            | Self::Rename { .. }
+            | Self::Create { .. }
+            | Self::Write { .. }
+            | Self::Append(_)
+            | Self::Patch { .. } => true,
+            _ => false,
+        }
+    }
+
     /// Returns the open file that the request is about, if there is one.
     pub fn handle(&self) -> Option<HandleId> {
         match self {

@@ -9,7 +9,7 @@ use rustix::net::Shutdown;
 
 use super::session::{PartOfFile, Session};
 use crate::lock;
-use crate::protocol::{self, Answer, Buffer, Call, Reply, Request, Socket};
+use crate::protocol::{self, Answer, Answered, Buffer, Call, Reply, Request, Socket};
 
 struct LastCall {
     sequence: u64,
@@ -26,6 +26,8 @@ pub(super) struct Channel {
 /// What is to be sent back for a call.
 pub(super) enum Response {
     Answer(Answer),
+    /// The client may cache this answer.
+    Leased(Answer),
     PartOfFile(PartOfFile),
 }
 
@@ -42,9 +44,18 @@ pub(super) fn answer_calls(
         let call = incoming.receive(&mut reader)?;
         outgoing.resize(0);
         match respond(call, incoming.data(), &mut outgoing)? {
-            Response::Answer(answer) => protocol::send(&mut socket, &answer, outgoing.data())?,
+            Response::Answer(answer) => {
+                protocol::send(&mut socket, &Answered::from(answer), outgoing.data())?;
+            }
+            Response::Leased(answer) => {
+                let leased = Answered {
+                    answer,
+                    is_leased: true,
+                };
+                protocol::send(&mut socket, &leased, outgoing.data())?;
+            }
             Response::PartOfFile(part) => {
-                let answer = Answer::Ok(Reply::Data);
+                let answer = Answered::from(Ok(Reply::Data));
                 protocol::send_from_file(socket, &answer, &part.open.file, part.bytes)?;
             }
         }

@@ -42,7 +42,7 @@ use self::mount::Mount;
 use super::channel::{Response, answer_calls};
 use super::{Export, receive_hello};
 use crate::protocol::{Hello, Socket};
-use crate::{CONNECTIONS_PER_MOUNT, Quota, lock};
+use crate::{CONNECTIONS_PER_MOUNT, Leases, Quota, lock};
 
 /// A connection that is silent for this long is closed, so that an idle mount takes no thread.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,6 +53,8 @@ pub struct HomeExport {
     pub quota: Arc<dyn Quota>,
     /// Whether several users share the folder, through the group of the host's that owns it.
     pub is_group: bool,
+    /// Give this only if all who change the folder wait for its leases. Without it, clients cache nothing.
+    pub leases: Option<Arc<Leases>>,
 }
 
 /// An export, as one task has it.
@@ -61,6 +63,7 @@ struct Home {
     quota: Arc<dyn Quota>,
     /// The host's group that owns the folder, if it is a group's.
     group: Option<Gid>,
+    leases: Option<Arc<Leases>>,
     folder: Arc<Folder>,
     journal: Arc<Journal>,
 }
@@ -74,6 +77,7 @@ impl Home {
             journal: Journal::open(journal_folder, top.st_ino)?.into(),
             group: home.is_group.then(|| Gid::from_raw(top.st_gid)),
             quota: home.quota,
+            leases: home.leases,
             export,
         })
     }

@@ -96,10 +96,46 @@ impl Mount {
             channel,
             sequence: call.sequence,
         };
-        self.channels[channel].apply_once(&self.session, call, |request| {
+        let is_change = call.request.is_change();
+        if is_change {
+            self.wait_for_other_readers();
+        }
+        let is_leased = self.grant_lease(&call.request);
+        let response = self.channels[channel].apply_once(&self.session, call, |request| {
             let repeated = self.answer_repeat(id, &request, data);
             repeated.unwrap_or_else(|| self.apply(id, request, data, output))
+        })?;
+        // Others may have got leases while the change was being made.
+        if is_change {
+            self.wait_for_other_readers();
+        }
+
+        Ok(match response {
+            Response::Answer(answer) if is_leased => Response::Leased(answer),
+            other => other,
         })
+    }
+
+    fn grant_lease(&self, request: &Request) -> bool {
+        let is_worth_caching = matches!(
+            request,
+            Request::Lookup(_)
+                | Request::GetAttributes(_)
+                | Request::Create { .. }
+                | Request::Read { offset: 0, .. }
+        );
+        is_worth_caching
+            && self
+                .home
+                .leases
+                .as_ref()
+                .is_some_and(|leases| leases.grant(self.id))
+    }
+
+    fn wait_for_other_readers(&self) {
+        if let Some(leases) = &self.home.leases {
+            leases.wait_for_all_but(Some(self.id));
+        }
     }
 
     fn apply(

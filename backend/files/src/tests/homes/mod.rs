@@ -1,6 +1,7 @@
 //! Tests of serving homes. Each task has a server of its own, and a Unix socket.
 
 mod confinement;
+mod leases;
 mod quota;
 mod restarts;
 
@@ -93,6 +94,7 @@ fn home(folder: &Path, account: &Arc<Account>) -> HomeExport {
         folder: folder.into(),
         quota: account.clone(),
         is_group: false,
+        leases: None,
     }
 }
 
