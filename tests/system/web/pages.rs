@@ -39,7 +39,7 @@ fn the_help_page_names_what_is_installed() {
 }
 
 #[test]
-fn only_the_api_reference_may_have_inline_styles() {
+fn only_terminals_and_the_api_reference_may_have_inline_styles() {
     let cluster = Cluster::builder().start();
     cluster.user("ada");
     let browser = cluster.anonymous().log_in("ada");
@@ -50,9 +50,16 @@ fn only_the_api_reference_may_have_inline_styles() {
         .get("/help")
         .header("content-security-policy")
         .to_owned();
-    let relaxed = usual
-        .replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
-        .replace("img-src 'self'", "img-src 'self' data:");
+    let with_styles = usual.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'");
+    for path in ["/terminal", "/editor?folder=lab"] {
+        let page = browser.get(path).expect(200);
+        assert_eq!(
+            page.header("content-security-policy"),
+            with_styles,
+            "{path}"
+        );
+    }
+    let relaxed = with_styles.replace("img-src 'self'", "img-src 'self' data:");
     assert_eq!(reference.header("content-security-policy"), relaxed);
     assert!(!usual.contains("unsafe"), "{usual}");
 }
