@@ -84,9 +84,11 @@ impl Cache {
         self.attributes.get(&node)?.get().copied()
     }
 
-    pub fn is_small_file(&self, node: NodeId) -> bool {
-        self.attributes_of(node)
-            .is_some_and(|file| file.size <= SMALL_FILE_BYTES.into())
+    /// Returns whether reading the file whole is likely to save further calls. Contents whose lease is
+    /// over count as a sign of that once.
+    pub fn should_read_whole(&mut self, node: NodeId) -> bool {
+        let is_small = |file: Attributes| file.size <= SMALL_FILE_BYTES.into();
+        self.contents.remove(&node).is_some() || self.attributes_of(node).is_some_and(is_small)
     }
 
     /// Returns how many of the lookups that the kernel has forgotten the server must be told of.

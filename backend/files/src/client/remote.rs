@@ -158,7 +158,7 @@ impl Remote {
         let mut cached = look_in_cache();
         if cached.is_none()
             && let Request::Read { handle, .. } = request
-            && file.is_some_and(|node| lock(&session.cache).is_small_file(node))
+            && file.is_some_and(|node| lock(&session.cache).should_read_whole(node))
         {
             let whole = Request::Read {
                 handle,
