@@ -66,13 +66,14 @@ impl Leases {
         true
     }
 
-    /// Call this after changing the folder, and before telling anybody. It returns once every client
-    /// sees the change, which takes a twentieth of a second at most.
+    /// Call this after changing the folder, and before telling anybody. It returns once every
+    /// client sees the change, which takes a twentieth of a second at most.
     pub fn wait_for_readers(&self) {
         self.wait_for_all_but(None);
     }
 
-    /// Gives no more leases, because somebody is about to change the folder who cannot wait for them.
+    /// Gives no more leases, because somebody is about to change the folder who cannot wait for
+    /// them.
     pub fn stop(&self) {
         lock(&self.0).is_stopped = true;
         self.wait_for_readers();

@@ -22,8 +22,8 @@ use crate::running::RunningJobs;
 use crate::support::{blocking, lock, to_the_end};
 use crate::{Error, Result};
 
-/// This file lies among the journals, and is touched while any task has its folders bound. Such a task
-/// waits for no lease, and may have outlived the last server.
+/// This file lies among the journals, and is touched while any task has its folders bound. Such a
+/// task waits for no lease, and may have outlived the last server.
 const BOUND_MARK: &str = "bound";
 const BOUND_MARK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);

@@ -11,7 +11,8 @@ use fuser::Errno;
 use crate::leases::LEASE_TIME;
 use crate::protocol::{Attributes, EntryName, NodeId, Reply, Request};
 
-/// A file up to this size is read whole. Compilers and linkers read such files in many small pieces.
+/// A file up to this size is read whole. Compilers and linkers read such files in many small
+/// pieces.
 pub(super) const SMALL_FILE_BYTES: u32 = 60 << 10;
 const MAX_ENTRIES: usize = 4096;
 const MAX_FILES: usize = 32;
@@ -53,7 +54,8 @@ pub(super) struct PendingCall<'a> {
 }
 
 impl Cache {
-    /// Returns the answer and its data, if they are known. `file` is the node of the request's handle.
+    /// Returns the answer and its data, if they are known. `file` is the node of the request's
+    /// handle.
     pub fn answer(
         &mut self,
         request: &Request,
@@ -84,8 +86,8 @@ impl Cache {
         self.attributes.get(&node)?.get().copied()
     }
 
-    /// Returns whether reading the file whole is likely to save further calls. Contents whose lease is
-    /// over count as a sign of that once.
+    /// Returns whether reading the file whole is likely to save further calls. Contents whose lease
+    /// is over count as a sign of that once.
     pub fn should_read_whole(&mut self, node: NodeId) -> bool {
         let is_small = |file: Attributes| file.size <= SMALL_FILE_BYTES.into();
         self.contents.remove(&node).is_some() || self.attributes_of(node).is_some_and(is_small)
@@ -137,7 +139,8 @@ impl Cache {
         }
     }
 
-    /// Remembers what the answer shows, unless another change of this client's may have overtaken it.
+    /// Remembers what the answer shows, unless another change of this client's may have overtaken
+    /// it.
     pub fn finish(
         &mut self,
         call: PendingCall,

@@ -39,8 +39,8 @@ pub(super) struct Locks {
     waiters: Arc<Waiters>,
     /// The thread that retries is started when a program first has to wait.
     retry_thread: Once,
-    /// The owners who may have `fcntl` locks on each file. When any other owner closes the file, the
-    /// server need not be told.
+    /// The owners who may have `fcntl` locks on each file. When any other owner closes the file,
+    /// the server need not be told.
     owners: Mutex<HashMap<NodeId, HashSet<u64>>>,
     /// The handles that may have a `flock` lock, each with its file.
     flocked_handles: Mutex<HashMap<HandleId, NodeId>>,

@@ -104,8 +104,8 @@ impl Remote {
         self.route.get().is_some()
     }
 
-    /// While files are open, has a thread ping the server. So they and their locks are restored soon
-    /// after a restart, even if their programs make no call.
+    /// While files are open, has a thread ping the server. So they and their locks are restored
+    /// soon after a restart, even if their programs make no call.
     pub(crate) fn watch_for_restarts(self: &Arc<Self>) -> io::Result<()> {
         if self.restorable.is_none() {
             return Ok(());

@@ -1,8 +1,8 @@
 //! What one mount keeps on disk, so that it outlives the server's process.
 //!
-//! The journal is one small file. Its first slot says whether the mount holds locks, and each channel
-//! has a slot for its latest change. It is never synced: like the changes themselves, it survives a
-//! killed process, but not a machine that loses power.
+//! The journal is one small file. Its first slot says whether the mount holds locks, and each
+//! channel has a slot for its latest change. It is never synced: like the changes themselves, it
+//! survives a killed process, but not a machine that loses power.
 //!
 //! A folder beside it has a hard link to each file that was deleted while the mount had it open.
 
@@ -143,8 +143,8 @@ impl Journal {
             file.write_all_at(&[0; JOURNAL_BYTES], 0)?;
         }
 
-        // Any member of a group may delete a file that this mount has open. Their threads reach this
-        // folder through its descriptor, and nobody else can enter the one above it.
+        // Any member of a group may delete a file that this mount has open. Their threads reach
+        // this folder through its descriptor, and nobody else can enter the one above it.
         let deleted_files = path.with_extension("deleted");
         fs::create_dir_all(&deleted_files)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
@@ -186,8 +186,8 @@ impl Journal {
         }
     }
 
-    /// Gives a file that is about to be deleted a name here. Where that fails, the file stays usable
-    /// until the server restarts.
+    /// Gives a file that is about to be deleted a name here. Where that fails, the file stays
+    /// usable until the server restarts.
     pub fn keep_deleted_file(&self, inode: u64, file: &OwnedFd) {
         let name = inode.to_string();
         let _ = rustix::fs::linkat(

@@ -1,11 +1,12 @@
 //! Serves home folders and groups' folders from inside a process that has other work to do.
 //!
-//! A [`mount::Mount`] wraps the same session that serves a job's folder, and adds what a home needs:
+//! A [`mount::Mount`] wraps the same session that serves a job's folder, and adds what a home
+//! needs:
 //!
 //! - `changes` and `quota` count every growth, and `limits` bounds what a client can keep open.
 //! - `restore` rebuilds a session after a restart, from what its client says.
 //! - `journal` notes each change, so that `repeats` applies none twice across a restart.
-//! - `folder` has what all mounts of one folder share, such as the grace period for locks.
+//! - `folder` has what all mounts of one folder share: `open_files`, `interruptions` and `grace`.
 
 mod changes;
 mod folder;
@@ -53,7 +54,8 @@ pub struct HomeExport {
     pub quota: Arc<dyn Quota>,
     /// Whether several users share the folder, through the group of the host's that owns it.
     pub is_group: bool,
-    /// Give this only if all who change the folder wait for its leases. Without it, clients cache nothing.
+    /// Give this only if all who change the folder wait for its leases. Without it, clients cache
+    /// nothing.
     pub leases: Option<Arc<Leases>>,
 }
 
@@ -100,10 +102,10 @@ pub struct HomeServer {
 impl HomeServer {
     /// A server that is root gives the `host_uid` as which the files are used.
     ///
-    /// `journal` is a folder for what must outlive this process. It must be the same after a restart,
-    /// and the caller deletes it when the task ends. The journals of all tasks must lie side by side,
-    /// where a restarted server looks for those that held locks. Deleted files that are still open
-    /// survive a restart only if the journal is on their file system.
+    /// `journal` is a folder for what must outlive this process. It must be the same after a
+    /// restart, and the caller deletes it when the task ends. The journals of all tasks must lie
+    /// side by side, where a restarted server looks for those that held locks. Deleted files that
+    /// are still open survive a restart only if the journal is on their file system.
     pub fn new(
         exports: HashMap<String, HomeExport>,
         host_uid: Option<u32>,
@@ -127,8 +129,8 @@ impl HomeServer {
         })
     }
 
-    /// Answers one connection until it ends or falls idle. The calling thread takes on the user's ids
-    /// for good, so it must be a new one that does nothing else afterwards.
+    /// Answers one connection until it ends or falls idle. The calling thread takes on the user's
+    /// ids for good, so it must be a new one that does nothing else afterwards.
     pub fn serve(&self, stream: UnixStream) {
         if self.connections.fetch_add(1, Ordering::Relaxed) < self.max_connections {
             // The client makes another connection, so no error is reported.

@@ -29,7 +29,8 @@ pub(super) struct Mount {
     pub channels: [Channel; CONNECTIONS_PER_MOUNT],
     pub restoration: Mutex<Restoration>,
     pub openings: Mutex<HashMap<HandleId, Opening>>,
-    /// This is held while a lock is taken, so that the journal is never wrong about there being any.
+    /// This is held while a lock is taken, so that the journal is never wrong about there being
+    /// any.
     locks: Mutex<HeldLocks>,
     descriptors: DescriptorCount,
 }
@@ -225,7 +226,8 @@ impl Mount {
         self.descriptors.set(self.session.descriptor_count());
     }
 
-    /// Starts to follow the file of a handle that the session has just opened, or closes the handle.
+    /// Starts to follow the file of a handle that the session has just opened, or closes the
+    /// handle.
     pub fn add_opening(&self, handle: HandleId) -> Result<()> {
         let descriptor = self.session.handle(handle)?.node_descriptor.clone();
         let opening = SharedFile::of(&self.home.folder, descriptor)

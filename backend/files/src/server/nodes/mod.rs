@@ -240,8 +240,8 @@ impl Nodes {
         Ok(attributes)
     }
 
-    /// Takes a client's word for a node, unless it is known already. The name is checked against the
-    /// file when the node is first used.
+    /// Takes a client's word for a node, unless it is known already. The name is checked against
+    /// the file when the node is first used.
     pub fn restore(&mut self, node: KnownNode) -> Result<()> {
         if self.known.contains_key(&node.id) {
             return Ok(());
@@ -273,8 +273,8 @@ impl Nodes {
         Ok(())
     }
 
-    /// Makes nodes without a descriptor stale. It spares directories if it can, since any of them may
-    /// be a program's working directory.
+    /// Makes nodes without a descriptor stale. It spares directories if it can, since any of them
+    /// may be a program's working directory.
     fn drop_unused_nodes(&mut self) {
         let is_used = |node: &Node| node.descriptor.strong_count() > 0;
         self.known

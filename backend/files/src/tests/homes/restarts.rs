@@ -58,7 +58,8 @@ impl ServerProcess {
         self.process = self.command.spawn().unwrap();
     }
 
-    /// Restarts the server again and again while `work` runs, which goes on until its flag is cleared.
+    /// Restarts the server again and again while `work` runs, which goes on until its flag is
+    /// cleared.
     fn keep_restarting_during<T: Send>(
         &mut self,
         views: &[PathBuf],
@@ -227,7 +228,8 @@ def can_lock(lock, name, *place):
     except BlockingIOError:
         return False
 assert not can_lock(fcntl.flock, 'flock')
-assert [can_lock(fcntl.lockf, 'ranges', 1, at) for at in (9, 10, 19, 20)] == [False, True, True, False]";
+free = [can_lock(fcntl.lockf, 'ranges', 1, at) for at in (9, 10, 19, 20)]
+assert free == [False, True, True, False]";
     let status = python(&machines.views[2], 2, thief).wait().unwrap();
     holder.kill().unwrap();
     holder.wait().unwrap();

@@ -1,4 +1,5 @@
-//! Holds a task to the quotas of the home folders that it has bound, where no server sees its writes.
+//! Holds a task to the quotas of the home folders that it has bound, where no server sees its
+//! writes.
 //!
 //! While the folders have room, the task runs untouched, and they are measured only when the disk's
 //! free space has fallen far enough to matter. Once one is nearly full, `tracer` follows the task's
@@ -91,12 +92,14 @@ impl HomeQuota {
             .iter()
             .find(|folder| folder.room() < TRACE_BELOW_BYTES)?;
         Some(format!(
-            "{} is nearly full. Skep checks the job's writes against its quota, which slows the job down.",
+            "{} is nearly full. Skep checks the job's writes against its quota, which \
+             slows the job down.",
             folder.in_sandbox.display()
         ))
     }
 
-    /// Returns how many bytes can be written to the disk before [`Self::check`] must be called again.
+    /// Returns how many bytes can be written to the disk before [`Self::check`] must be called
+    /// again.
     pub fn safe_bytes(&self) -> u64 {
         // The tracer does the urgent work, so an idle shell in a full folder costs few wake-ups.
         if self.tracer.is_some() {

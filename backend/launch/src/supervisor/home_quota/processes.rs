@@ -20,8 +20,9 @@ fn pid_of(path: &Path) -> Option<Pid> {
     Some(Pid::from_raw(path.file_name()?.to_str()?.parse().ok()?))
 }
 
-/// Describes the file that a link such as `/proc/1/fd/3` leads to, if the process sees it in `folder`.
-/// No other file is asked about, since it may be on a mount that keeps its callers waiting.
+/// Describes the file that a link such as `/proc/1/fd/3` leads to, if the process sees it in
+/// `folder`. No other file is asked about, since it may be on a mount that keeps its callers
+/// waiting.
 pub(super) fn file_in(folder: &Path, link: &Path) -> Option<Metadata> {
     if !fs::read_link(link).ok()?.starts_with(folder) {
         return None;

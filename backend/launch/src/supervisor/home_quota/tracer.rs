@@ -1,8 +1,9 @@
 //! Stops a sandbox's processes at each system call, and fails the writes that would pass a quota.
 //!
 //! The tracer is a thread of the supervisor. So the job cannot signal it, and it may attach where
-//! Linux lets a process trace only its descendants. When the thread ends, the kernel lets all of the
-//! processes go. That is also how it makes way for a debugger, since a process can have one tracer.
+//! Linux lets a process trace only its descendants. When the thread ends, the kernel lets all of
+//! the processes go. That is also how it makes way for a debugger, since a process can have one
+//! tracer.
 
 use std::collections::HashSet;
 use std::io;
