@@ -174,9 +174,10 @@ fn an_allocation_has_its_systems_variables_and_is_cancelled_by_an_interrupt() {
     let cluster = Cluster::with_workers(1, "");
     let ada = cluster.user("ada");
 
-    let typed = "srun -l printenv SLURM_NTASKS | sort\nsrun --pty printenv SLURM_STEP_ID\nexit 5\n";
+    // The first step must end though its input stays open and silent.
+    let typed = "srun sleep 0.1 < <(sleep 300)\nsrun -l printenv SLURM_NTASKS | sort\nsrun --pty printenv SLURM_STEP_ID\nexit 5\n";
     let (code, stdout, stderr) = ada.run("salloc -n2", typed);
-    assert_eq!((code, stdout.as_str()), (5, "0: 2\n1: 2\n1\n"), "{stderr}");
+    assert_eq!((code, stdout.as_str()), (5, "0: 2\n1: 2\n2\n"), "{stderr}");
     assert_has(
         stderr,
         "salloc: Granted job allocation 1\nsalloc: Relinquishing job allocation 1\n",

@@ -40,7 +40,7 @@ fn snakemake_runs_a_workflow_with_an_mpi_step() {
     let cluster = cluster_with_tools();
     let ada = cluster.user("ada");
 
-    let script = "timeout 150 snakemake --executor slurm --jobs 2 --default-resources \
+    let script = "timeout -s KILL 120 snakemake --executor slurm --jobs 2 --default-resources \
                   --slurm-init-seconds-before-status-checks 1 --seconds-between-status-checks 1 \
                   </dev/null >&2\n\
                   cat report.txt";
@@ -68,4 +68,8 @@ fn submitit_runs_a_function_and_an_array() {
         "timeout 90 python powers.py </dev/null",
     );
     assert_eq!(printed, "slurm\n49 from 1\n4 from 2_0\n9 from 2_1\n");
+    // The results are there a moment before their jobs end.
+    for id in [1, 2] {
+        ada.ends(id, "completed");
+    }
 }

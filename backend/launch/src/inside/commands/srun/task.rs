@@ -170,9 +170,9 @@ impl StepTask {
         command.stdout(Stdio::null()).stderr(Stdio::null());
 
         let connection = self.connection.take();
-        if let (Some(mut stdin), Some(mut connection)) = (child.stdin.take(), connection) {
+        if let (Some(stdin), Some(connection)) = (child.stdin.take(), connection) {
             // The task need not read all of its input, so nobody waits for this thread.
-            std::thread::spawn(move || io::copy(&mut connection, &mut stdin));
+            std::thread::spawn(move || pass_on_input(connection, stdin));
         }
         let label = spec.label.as_deref().unwrap_or_default();
         std::thread::scope(|scope| {
@@ -191,6 +191,20 @@ impl StepTask {
         // The connection is closed once the failure has been noted.
         connect(&self.srun, self.number, Some(exit))?.read_to_end(&mut Vec::new())?;
         Ok(true)
+    }
+}
+
+/// Copies the input to the task. `io::copy` would splice it, and the kernel keeps a pipe locked
+/// while a splice waits for data. The task could then not even exit until some input came.
+fn pass_on_input(mut source: impl BufRead, mut stdin: impl Write) -> io::Result<()> {
+    loop {
+        let piece = source.fill_buf()?;
+        if piece.is_empty() {
+            return Ok(());
+        }
+        stdin.write_all(piece)?;
+        let length = piece.len();
+        source.consume(length);
     }
 }
 
