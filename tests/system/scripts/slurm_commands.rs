@@ -92,6 +92,8 @@ fn arrays_are_listed_by_member_and_other_users_jobs_are_not() {
         ada.prints("sacct -nP --name sweep -o JobID,State,ExitCode"),
         "1_1|FAILED|4:0\n1_1.batch|FAILED|4:0\n1_[2-5000%1]|PENDING|0:0\n"
     );
+    ada.prints("scancel --me");
+    ada.wait(1);
 }
 
 /// Runs a script in a shell of this user's, and returns its standard output.
