@@ -159,6 +159,10 @@ pub struct BatchScript {
     /// The script mentions [`THREADS_VARIABLE`], so `srun -c` leaves that alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub names_its_threads: bool,
+    /// A job that works in place reads this file, whose name may have patterns too. It is relative
+    /// to the folder in which the script starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
     /// The output files keep what they hold already.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub appends: bool,
@@ -176,6 +180,7 @@ impl BatchScript {
             mounted_folder: None,
             fills_nodes: false,
             names_its_threads: false,
+            stdin: None,
             appends: false,
             comment: None,
         }

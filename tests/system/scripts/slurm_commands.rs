@@ -125,14 +125,15 @@ cd lab; mkdir sub
 WHO=ada sbatch --wait --parsable chain.sh
 while [[ $(squeue -h) ]]; do sleep 0.05; done
 cat chain.out
-sbatch -QW -c 2 -D sub -o ~/logs/%x.log --wrap 'echo $PWD $SLURM_SUBMIT_DIR $OMP_NUM_THREADS'
+echo input >sub/wrap.in
+sbatch -QW -c 2 -D sub -i %x.in -o ~/logs/%x.log --wrap 'echo $PWD $SLURM_SUBMIT_DIR $OMP_NUM_THREADS $(cat)'
 cat ~/logs/wrap.log
-echo 'echo $PBS_O_WORKDIR' | qsub -N pbs
+echo 'echo $PBS_O_WORKDIR $PBS_O_HOME' | qsub -N pbs
 while [[ $(squeue -h) ]]; do sleep 0.05; done
 cat pbs.o4
 echo 'int main() { return !fopen("made", "w"); }' | sed '1i #include <stdio.h>' >make.c
 skep run make.c </dev/null
-ls made
+salloc -Q ls made
 cd /tmp
 sbatch --wrap true 2>&1 || echo "exit code $?"
 "#,
@@ -144,9 +145,9 @@ sbatch --wrap true 2>&1 || echo "exit code $?"
             "1",
             "round 1 of ada in /home/ada/lab from /home/ada/lab after ",
             "round 2 of ada in /home/ada/lab from /home/ada/lab after x",
-            "/home/ada/lab/sub /home/ada/lab 2",
+            "/home/ada/lab/sub /home/ada/lab 2 input",
             "4.skep",
-            "/home/ada/lab",
+            "/home/ada/lab /home/ada",
             "made",
         ]
     );

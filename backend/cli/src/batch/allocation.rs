@@ -1,11 +1,14 @@
 //! Waits for a job that somebody is sitting in front of, and gives it up if they leave.
 
+use std::fs::{self, File};
 use std::future::pending;
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use skep_client::Client;
 use skep_model::Outcome;
+use skep_model::terminal::SCRIPT_PIPE_VARIABLE;
 use skep_protocol::rest::Job;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
@@ -96,4 +99,30 @@ pub(crate) async fn wait_for_start(
         client.cancel(job.id).await?;
     }
     Ok(giving_up.unwrap_or(Start::Started { has_waited }))
+}
+
+/// Returns whether these words start a shell that reads its commands from standard input.
+pub(crate) fn is_plain_shell(command: &[String]) -> bool {
+    const SHELLS: [&str; 4] = ["bash", "sh", "zsh", "tcsh"];
+    let Some((program, args)) = command.split_first() else {
+        return true;
+    };
+    SHELLS
+        .iter()
+        .any(|shell| Path::new(program).ends_with(shell))
+        && args
+            .iter()
+            .all(|arg| matches!(arg.as_str(), "-i" | "-l" | "--login"))
+}
+
+/// In a piped shell, standard input is the rest of that shell's script. A job gets an empty input
+/// in its place, unless it runs a shell, for which those lines are then meant.
+pub(crate) fn withhold_script_from(command: &[String]) -> io::Result<()> {
+    let script = std::env::var_os(SCRIPT_PIPE_VARIABLE);
+    let is_script =
+        script.is_some_and(|pipe| fs::read_link("/proc/self/fd/0").is_ok_and(|own| own == pipe));
+    if is_script && !is_plain_shell(command) {
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use skep_model::JobSpec;
 
 use super::BAD_USAGE;
 use super::job_ids::full_id;
-use crate::batch::allocation::{Interrupts, Start, wait_for_start};
+use crate::batch::allocation::{Interrupts, Start, wait_for_start, withhold_script_from};
 use crate::batch::variables::{Export, passed_variables};
 use crate::batch::{Script, with_present_folder};
 use crate::jobs::submit::report_notes;
@@ -65,6 +65,7 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<u8>
         return Ok(0);
     }
     if has_option(&options, "-I") && has_option(&options, "-x") {
+        withhold_script_from(&operands)?;
         return run_interactively(client, options, Some(operands.join(" "))).await;
     }
     if let [first, second, ..] = &operands[..] {

@@ -194,7 +194,11 @@ fn record(job: Job, snapshot: &QueueSnapshot, now: Timestamp) -> JobRecord {
         stdout: batch.and_then(|batch| batch.stdout.clone()),
         stderr: batch.and_then(|batch| batch.stderr.clone()),
         comment: batch.and_then(|batch| batch.comment.clone()),
-        stdin: job.plan.stdin.map(|path| path.to_string()),
+        stdin: job
+            .plan
+            .stdin
+            .map(|path| path.to_string())
+            .or_else(|| batch?.stdin.clone()),
         batch: job.plan.interaction.is_none(),
         main: job.spec.main.filter(|main| !main.is_empty()),
         name: job.plan.name,

@@ -224,6 +224,13 @@ fn interpret(
 
     if workplace == Workplace::InPlace {
         script.folder = script.folder.map(|folder| expand_home(&folder, cluster));
+        if let Some(batch) = &mut script.batch {
+            batch.stdin = script
+                .spec
+                .stdin
+                .take()
+                .map(|path| expand_home(&path, cluster));
+        }
     }
     Ok(script)
 }

@@ -45,8 +45,7 @@ pub(crate) struct BatchJob<'a> {
     pub memory_mb: u64,
     pub folder: &'a str,
     pub home: &'a str,
-    /// The number of times that the job has been started, with this one.
-    pub attempt: u32,
+
     pub is_interactive: bool,
 }
 
@@ -116,9 +115,7 @@ impl BatchJob<'_> {
             variables.set("SLURM_ARRAY_TASK_MIN", member.first);
             variables.set("SLURM_ARRAY_TASK_MAX", member.last);
         }
-        if self.attempt > 1 {
-            variables.set("SLURM_RESTART_COUNT", self.attempt - 1);
-        }
+
         variables.set("SLURM_JOB_NAME", &job.name);
         variables.set("SLURM_JOB_USER", &job.owner);
         variables.set("SLURM_JOB_PARTITION", self.queue);

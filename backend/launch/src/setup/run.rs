@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use skep_model::home::home_in_sandbox;
 use skep_model::{Host, Interaction, Launch, THREADS_VARIABLE, Task, Work};
 use skep_sandbox::{SCRATCH_DIR, WORK_DIR};
 
@@ -170,9 +171,11 @@ impl Setup {
             restarts: task.id.attempt.saturating_sub(1),
             memory_mb: task.limits.memory_mb,
             folder: &self.folder,
-            attempt: task.id.attempt,
             is_interactive: task.interaction == Interaction::Terminal,
-            home: runtime.env.get("HOME").map_or(WORK_DIR, String::as_str),
+            home: &task
+                .home
+                .as_ref()
+                .map_or(WORK_DIR.into(), |access| home_in_sandbox(&access.user)),
         };
         let variables = job.variables(batch.dialect);
         self.files.push((NODE_FILE.into(), job.node_file()));
@@ -186,6 +189,7 @@ impl Setup {
             |pattern: &Option<String>| pattern.as_deref().map(|pattern| values.fill(pattern));
         self.copies = [fill(&batch.stdout), fill(&batch.stderr)];
 
+        let stdin = fill(&batch.stdin);
         self.appends_to_copies = batch.appends;
         self.runtime.env.extend(variables.0);
         if let Some(folder) = &batch.mounted_folder {
@@ -193,6 +197,12 @@ impl Setup {
                 .join(folder)
                 .to_string_lossy()
                 .into();
+        }
+        if let Some(name) = stdin {
+            let path = Path::new(&self.folder).join(name);
+            self.runtime
+                .stdin
+                .get_or_insert(path.to_string_lossy().into());
         }
     }
 }

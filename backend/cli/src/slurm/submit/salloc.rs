@@ -4,7 +4,7 @@ use skep_model::JobSpec;
 use skep_model::slurm_syntax::Submitter;
 
 use super::Request;
-use crate::batch::allocation::{Interrupts, Start, wait_for_start};
+use crate::batch::allocation::{Interrupts, Start, wait_for_start, withhold_script_from};
 use crate::batch::shell_line;
 use crate::client;
 use crate::output::or_blank;
@@ -40,6 +40,7 @@ pub(in crate::slurm) async fn run(options: Options) -> anyhow::Result<u8> {
     }
 
     let words = &request.line.operands;
+    withhold_script_from(words)?;
     let name = words
         .first()
         .map_or("interactive", |program| super::file_name(program))

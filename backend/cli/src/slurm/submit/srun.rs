@@ -8,18 +8,20 @@ use std::process::Command;
 use anyhow::{Context, ensure};
 use skep_client::Client;
 use skep_model::slurm_syntax::Submitter;
-use skep_model::terminal::SCRIPT_PIPE_VARIABLE;
+
 use skep_model::{Cause, JobSpec, Phase, Stream};
 use skep_protocol::rest::{Job, Output};
 use tokio::sync::watch;
 
 use super::{Request, file_name};
-use crate::batch::allocation::{Interrupts, Start, wait_for_start};
+use crate::batch::allocation::{
+    Interrupts, Start, is_plain_shell, wait_for_start, withhold_script_from,
+};
 use crate::batch::shell_line;
 use crate::jobs::follow::{exit_code, follow, write_and_flush};
 use crate::output::or_blank;
 use crate::slurm::failure;
-use crate::terminal::{attach_to_job, enter_job, typed_input};
+use crate::terminal::{attach_to_job, enter_job, local, typed_input};
 use crate::{client, sandbox};
 
 /// The exit code with which a shell reports an interrupt.
@@ -33,7 +35,6 @@ const ABOUT_THE_STEP: [&str; 6] = [
     "distribution",
     "wait",
 ];
-const SHELLS: [&str; 4] = ["bash", "sh", "zsh", "tcsh"];
 
 const COMMON_OPTIONS: &str = "\
 It takes sbatch's options for a job's size, time and queue, such as -n 4 -t 30, and also:
@@ -77,9 +78,10 @@ pub(in crate::slurm) async fn run(options: Options) -> anyhow::Result<u8> {
     };
     let client = client()?;
     if request.line.has("jobid") {
-        return enter_running_job(&client, &request, &program).await;
+        return enter_running_job(&client, &request).await;
     }
 
+    withhold_script_from(&request.line.operands)?;
     let patience = request.take_patience()?;
     let is_trial = request.line.take("test-only").is_some();
     let export = request.line.get("export").map(String::from);
@@ -133,6 +135,10 @@ pub(in crate::slurm) async fn run(options: Options) -> anyhow::Result<u8> {
 fn take_step(request: &mut Request) -> JobSpec {
     let line = &mut request.line;
     let has_terminal = line.take("pty").is_some();
+    if !local::has_keyboard() {
+        // Only the first task would get typed input, and under Slurm each gets what is piped in.
+        line.set_default("input", "all");
+    }
     let is_about_step = |name: &str| {
         ABOUT_THE_STEP.contains(&name)
             || Submitter::Sbatch
@@ -155,24 +161,18 @@ fn take_step(request: &mut Request) -> JobSpec {
     line.set("output", "/dev/null");
     let words = [&["srun".to_owned()], &step_options[..], &line.operands[..]].concat();
     JobSpec {
-        interactive: Some(!is_stdin_a_script()),
+        interactive: Some(true),
         command: Some(shell_line(&words)),
         ..JobSpec::default()
     }
 }
 
 /// Does what `srun --jobid=7 --pty bash` is used for.
-async fn enter_running_job(
-    client: &Client,
-    request: &Request,
-    program: &str,
-) -> anyhow::Result<u8> {
+async fn enter_running_job(client: &Client, request: &Request) -> anyhow::Result<u8> {
     let line = &request.line;
     let id = line.get("jobid").unwrap_or_default();
     ensure!(
-        line.has("pty")
-            && SHELLS.contains(&file_name(program))
-            && !line.operands.iter().any(|word| word == "-c"),
+        line.has("pty") && is_plain_shell(&line.operands),
         "--jobid works only with --pty and a shell. To run a command in that job, pipe it to \
          \"skep shell {id}\"."
     );
@@ -194,7 +194,7 @@ async fn stay_with(client: &Client, job: Job, interrupts: &mut Interrupts) -> an
 
     let ended = tokio::select! {
         ended = follow(client, id, on_job, print_output) => ended,
-        never = typed_input::forward(client, job_changes), if !is_stdin_a_script() => never,
+        never = typed_input::forward(client, job_changes) => never,
         () = interrupts.next() => {
             eprintln!("srun: forcing job termination");
             client.cancel(id).await?;
@@ -222,10 +222,4 @@ fn print_output(output: &Output) -> io::Result<()> {
         Stream::Stdout if output.phase == Phase::Run => write_and_flush(io::stdout(), &output.text),
         _ => write_and_flush(io::stderr(), &output.text),
     }
-}
-
-/// Returns whether the standard input is the rest of the script that a piped shell is running.
-fn is_stdin_a_script() -> bool {
-    let script = std::env::var_os(SCRIPT_PIPE_VARIABLE);
-    script.is_some_and(|pipe| std::fs::read_link("/proc/self/fd/0").is_ok_and(|own| own == pipe))
 }
