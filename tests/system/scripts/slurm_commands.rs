@@ -126,7 +126,8 @@ WHO=ada sbatch --wait --parsable chain.sh
 while [[ $(squeue -h) ]]; do sleep 0.05; done
 cat chain.out
 echo input >sub/wrap.in
-sbatch -QW -c 2 -D sub -i %x.in -o ~/logs/%x.log --wrap 'echo $PWD $SLURM_SUBMIT_DIR $OMP_NUM_THREADS $(cat)'
+sbatch -QW -c 2 -D sub -i %x.in -o ~/logs/%x.log \
+    --wrap 'echo $PWD $SLURM_SUBMIT_DIR $OMP_NUM_THREADS $(cat)'
 cat ~/logs/wrap.log
 echo 'echo $PBS_O_WORKDIR $PBS_O_HOME' | qsub -N pbs
 while [[ $(squeue -h) ]]; do sleep 0.05; done

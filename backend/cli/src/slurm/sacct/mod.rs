@@ -100,7 +100,8 @@ pub struct Options {
     #[arg(long, value_name = "TEXT", default_value = "|")]
     delimiter: String,
     /// This is accepted, and has no effect.
-    #[arg(short = 'D', long, hide = true, short_aliases = ['L', 'T'], aliases = ["allclusters", "local", "noconvert", "truncate"])]
+    #[arg(short = 'D', long, hide = true, short_aliases = ['L', 'T'])]
+    #[arg(aliases = ["allclusters", "local", "noconvert", "truncate"])]
     duplicates: bool,
     /// This is accepted, and has no effect, since every amount has its unit.
     #[arg(long, hide = true)]

@@ -139,8 +139,8 @@ fn directives(script: &str) -> CommandLine {
     all
 }
 
-/// Returns the job's exit code, or the highest of an array's. It is 1 for a job that did not succeed
-/// and has no code.
+/// Returns the job's exit code, or the highest of an array's. It is 1 for a job that did not
+/// succeed and has no code.
 async fn wait_for_end(client: &Client, id: JobId) -> anyhow::Result<u8> {
     let ended = follow(client, id, |_| (), |_| Ok(())).await?;
     if ended.state == JobState::Succeeded {

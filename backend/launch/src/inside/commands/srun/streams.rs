@@ -69,8 +69,8 @@ pub(super) struct Inputs {
 impl Inputs {
     fn open(given: Option<&str>, tasks: &[PatternValues]) -> anyhow::Result<Self> {
         let redirection = Redirection::read(given, tasks.len());
-        // The first task reads typed input by itself, so that its prompt shows and its wait is seen.
-        // "--input=all" asks for a copy for every task instead.
+        // The first task reads typed input by itself, so that its prompt shows and its wait is
+        // seen. "--input=all" asks for a copy for every task instead.
         let runtime = Runtime::load()?;
         let typed_input = match redirection {
             Redirection::All if given.is_none() => runtime.typed_input(),
