@@ -15,6 +15,8 @@ pub enum Resource<'a> {
     Job {
         id: JobId,
         owner: UserId,
+        /// Whether the job works in a home folder, or has started with a copy of a part of one.
+        is_from_home: bool,
     },
     /// Somebody else's job, which is shared with the actor or with one of their groups.
     SharedJob(&'a Job),
@@ -44,6 +46,7 @@ impl<'a> From<&'a Job> for Resource<'a> {
         Self::Job {
             id: job.id,
             owner: job.owner,
+            is_from_home: job.plan.in_place.is_some() || job.spec.folder.is_some(),
         }
     }
 }
@@ -72,18 +75,25 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
         (Resource::SharedJob(job), _) => authorize_viewer(actor, action, job),
 
         // A refusal would show that somebody else's job exists.
-        (Resource::Job { id, owner }, _) if owner != actor.id => {
+        (Resource::Job { id, owner, .. }, _) if owner != actor.id => {
             Err(Error::NotFound(format!("job {id}")))
         }
         (
+            Resource::Job {
+                is_from_home: true, ..
+            },
+            Browse | Rerun,
+        ) if actor.is_confined => Err(Error::Forbidden(
+            "A job that works on a copy cannot reach the files of a job from a home folder.",
+        )),
+        (Resource::Job { .. }, Share | Delete) if actor.is_confined => Err(Error::Forbidden(
+            "A job that works on a copy may not share or delete its owner's jobs.",
+        )),
+        (
             Resource::Job { .. },
             View | Change | Delete | Cancel | Signal | Hold | Release | Rerun | Collect | Extend
-            | Requeue | Browse,
+            | Requeue | Browse | Share,
         ) => Ok(()),
-        (Resource::Job { .. }, Share) if !actor.is_confined => Ok(()),
-        (Resource::Job { .. }, Share) => Err(Error::Forbidden(
-            "A job that works on a copy may not share its owner's jobs.",
-        )),
 
         (
             Resource::Template {

@@ -36,15 +36,18 @@ fn a_job_on_a_copy_submits_its_successor_and_cannot_reach_the_home_folder() {
     save(&user, "private/diary", "secret");
     let allocation = user.submit_spec(json!({"terminal": true}));
     user.starts(allocation);
+    let copied = user.submit_spec(json!({"folder": "private", "command": "true"}));
+    user.ends(copied, "completed");
 
     let attempts = format!(
         "skep home get private/diary; skep submit --from private --command 'cat diary'; \
          skep submit --in-place --command 'cat private/diary'; skep rerun {allocation}; \
-         echo 'cat private/diary' | skep shell {allocation}; echo tried"
+         echo 'cat private/diary' | skep shell {allocation}; skep rerun {copied}; \
+         skep get {copied} diary; cat diary; skep delete {copied}; echo tried"
     );
     let log = user.shell(&attempts);
     assert!(!log.contains("secret"), "{log}");
-    assert_eq!(log.matches("works on a copy").count(), 5, "{log}");
+    assert_eq!(log.matches("works on a copy").count(), 8, "{log}");
     user.cancel(allocation);
     user.wait(allocation);
 

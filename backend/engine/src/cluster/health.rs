@@ -104,6 +104,8 @@ impl ClusterHealth {
             let job = Resource::Job {
                 id: record.job,
                 owner: record.owner,
+                // This makes no difference to who may see the job.
+                is_from_home: false,
             };
             history.jobs.push(NodeJob {
                 id: record.job,

@@ -275,7 +275,13 @@ impl Jobs {
     /// A job starts with the files of those that it waits for, and keeps them from being deleted
     /// meanwhile. So it is not enough that the actor may see them.
     async fn find_awaited(&self, actor: &User, id: JobId) -> Result<Job> {
-        match self.find(actor, Action::Rerun, id).await {
+        // A job that works on a copy may have come from a home folder itself, and its successor
+        // must still be able to wait for it.
+        let owner = User {
+            is_confined: false,
+            ..actor.clone()
+        };
+        match self.find(&owner, Action::Rerun, id).await {
             Err(Error::NotFound(_) | Error::Forbidden(_)) => Err(Error::invalid(format!(
                 "You have no job {id} for this one to wait for."
             ))),
