@@ -75,6 +75,31 @@ fn a_piped_shell_loses_no_output_and_a_window_holds_output_back() {
 }
 
 #[test]
+fn a_shell_that_ends_while_its_viewer_is_cut_off_keeps_its_last_output() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let shell = user.open_shell();
+    let mut terminal = user.terminal(&shell, "piped=true");
+    terminal.answers(
+        "(while kill -0 $$; do sleep 0.05; done; touch ended) &> /dev/null & echo waiting; \
+         until [ -e go ]; do sleep 0.05; done; echo result; exit 4",
+        "waiting\n",
+    );
+    let offset = terminal.offset;
+    drop(terminal);
+
+    save(user, "go", "");
+    wait_until("the shell to end", || at_home(user, "ended").is_some());
+    // Any stream that closes has the shell's sessions reviewed.
+    let mut stranger = user.terminal(&shell, "session=other&offset=0");
+    assert_eq!(stranger.ends().unwrap()["reason"], "The shell has ended.");
+
+    let mut terminal = user.terminal(&shell, &format!("offset={offset}"));
+    terminal.shows("result\n");
+    assert_eq!(terminal.ends().unwrap()["code"], 4);
+}
+
+#[test]
 fn only_its_owner_gets_into_a_shell_and_only_while_logged_in() {
     let cluster = Cluster::builder().config("shells_per_user = 1").start();
     let ada = cluster.user("ada");

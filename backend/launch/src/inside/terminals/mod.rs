@@ -36,8 +36,10 @@ const MAX_SESSIONS: usize = 16;
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 /// A task that exists for its terminal ends if nobody has come for this long.
 const ARRIVAL_TIMEOUT_S: u32 = 600;
-/// Once the main session has ended, its viewers have this long to take its last output.
+/// Once a session has ended, its viewer has this long to come back for its last output.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(600);
+/// An allocation waits less long, since it keeps its cores meanwhile.
+const ALLOCATION_FAREWELL_TIMEOUT: Duration = Duration::from_secs(120);
 
 struct Terminals {
     runtime: Runtime,
@@ -146,8 +148,8 @@ impl Terminals {
         if let Some(session) = sessions.get(name) {
             return Ok(session.clone());
         }
-        // A viewer that has seen no output may have been cut off before its shell had started.
-        if options.offset.is_some_and(|offset| offset > 0) {
+        // A viewer that comes back may be sending the rest of a script, which no new shell must run.
+        if options.offset.is_some() {
             return Err("The shell has ended.".into());
         }
         if sessions.len() >= MAX_SESSIONS {
@@ -172,6 +174,25 @@ impl Terminals {
         name == MAIN_SESSION && self.runtime.terminals.main_line.is_some()
     }
 
+    fn is_allocation(&self, name: &str) -> bool {
+        self.is_main(name) && !self.runtime.is_shell
+    }
+
+    /// Returns whether a session has ended, and nobody is expected to ask for its output any more.
+    fn is_finished(&self, name: &str, session: &Arc<Session>, is_stopping: bool) -> bool {
+        let state = session.state();
+        let timeout = if self.is_allocation(name) {
+            ALLOCATION_FAREWELL_TIMEOUT
+        } else {
+            FAREWELL_TIMEOUT
+        };
+        // A viewer holds its session from before it counts itself until it has had the last message.
+        let is_watched = Arc::strong_count(session) > 1;
+        let is_end_awaited = !(state.is_end_sent || state.hung_up_at.is_some() || is_stopping);
+        state.exit_code.is_some()
+            && (!(is_watched || is_end_awaited) || state.active_at.elapsed() > timeout)
+    }
+
     /// Closes idle sessions and forgets ended ones. Returns an exit code once the helper is done.
     fn review(&self, is_stopping: bool) -> Option<i32> {
         let mut sessions = lock(&self.sessions);
@@ -182,16 +203,16 @@ impl Terminals {
             session.kill_if_overdue();
         }
 
-        // A viewer holds its session from before it counts itself until it has had the last message.
-        let finished = sessions.extract_if(|_, session| {
-            let state = session.state();
-            let is_unwatched = Arc::strong_count(session) == 1;
-            state.exit_code.is_some()
-                && (is_unwatched || state.active_at.elapsed() > FAREWELL_TIMEOUT)
-        });
+        let finished =
+            sessions.extract_if(|name, session| self.is_finished(name, session, is_stopping));
         for (name, session) in finished {
+            let state = session.state();
+            if self.is_allocation(&name) && !state.is_end_sent {
+                // This goes to the job's log, where its owner will look for it.
+                let _ = io::stdout().write_all(&state.unsent_output());
+            }
             if self.is_main(&name) {
-                return session.state().exit_code;
+                return state.exit_code;
             }
         }
 
@@ -216,7 +237,7 @@ impl Terminals {
         }
         // An allocation has a time limit instead.
         let idle_s = self.runtime.terminals.idle_s;
-        if idle_s == 0 || (self.is_main(name) && !self.runtime.is_shell) {
+        if idle_s == 0 || self.is_allocation(name) {
             return None;
         }
         let is_idle = session.state().active_at.elapsed().as_secs() >= idle_s.into();

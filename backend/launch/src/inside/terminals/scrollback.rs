@@ -44,6 +44,12 @@ impl Scrollback {
         }
     }
 
+    /// Returns what is kept of both streams from `offset` on.
+    pub fn bytes_from(&self, offset: u64) -> Vec<u8> {
+        let first = offset.saturating_sub(self.start) as usize;
+        self.bytes.range(first..).copied().collect()
+    }
+
     /// Returns a stream's number, followed by at most `max_bytes` of its output from `offset` on.
     /// The offset must be that of a byte that is kept.
     pub fn message_at(&self, offset: u64, max_bytes: usize) -> Vec<u8> {

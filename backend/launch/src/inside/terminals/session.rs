@@ -44,11 +44,20 @@ pub(super) struct State {
     pub sent: u64,
     pub active_at: Instant,
     pub exit_code: Option<i32>,
+    /// Some viewer has been sent the last output and the exit code.
+    pub is_end_sent: bool,
     /// Why Skep has ended the shell, if it has.
     pub reason: Option<String>,
-    hung_up_at: Option<Instant>,
+    pub hung_up_at: Option<Instant>,
     /// The queue of the thread that writes the shell's input. A piped shell's input closes with it.
     input: Option<SyncSender<Vec<u8>>>,
+}
+
+impl State {
+    /// Returns the output that is still kept and that no viewer has been sent.
+    pub fn unsent_output(&self) -> Vec<u8> {
+        self.scrollback.bytes_from(self.sent)
+    }
 }
 
 impl Session {
@@ -69,6 +78,7 @@ impl Session {
                 sent: 0,
                 active_at: Instant::now(),
                 exit_code: None,
+                is_end_sent: false,
                 reason: None,
                 hung_up_at: None,
                 input: Some(sender),
@@ -102,15 +112,11 @@ impl Session {
         self.changed.notify_all();
     }
 
-    pub fn send_input(&self, bytes: Vec<u8>) {
+    /// Returns the queue for input that is about to be sent, unless the input has ended.
+    pub fn input(&self) -> Option<SyncSender<Vec<u8>>> {
         let mut state = self.state();
         state.active_at = Instant::now();
-        let input = state.input.clone();
-        drop(state);
-        if let Some(input) = input {
-            // This fails only once the shell has closed its input.
-            let _ = input.send(bytes);
-        }
+        state.input.clone()
     }
 
     pub fn end_input(&self) {
@@ -165,6 +171,7 @@ impl Session {
         };
         self.update(|state| {
             state.exit_code = Some(exit.code());
+            state.active_at = Instant::now();
             state.input = None;
         });
     }

@@ -5,6 +5,8 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use std::sync::mpsc::TrySendError;
+
 use skep_model::stream::Frame;
 use skep_model::terminal::{TerminalMessage, TerminalOptions, ViewerMessage};
 
@@ -18,9 +20,10 @@ pub(super) struct Viewer<'a> {
     stream: &'a UnixStream,
     /// The most output that is sent beyond `acknowledged`.
     window: u64,
-    /// This and `has_left` change only while the session's state is locked, so no wake-up is lost.
+    /// This and the flags change only while the session's state is locked, so no wake-up is lost.
     acknowledged: AtomicU64,
     has_left: AtomicBool,
+    is_input_blocked: AtomicBool,
 }
 
 /// Returns when the viewer has left, or has been told of the shell's end.
@@ -37,6 +40,7 @@ pub(super) fn serve(
             .map_or(u64::MAX, |window| window.max(1).into()),
         acknowledged: AtomicU64::new(0),
         has_left: AtomicBool::new(false),
+        is_input_blocked: AtomicBool::new(false),
     };
     if let Some((columns, rows)) = options.columns.zip(options.rows) {
         session.resize(columns, rows);
@@ -59,7 +63,7 @@ impl Viewer<'_> {
     fn take_input(&self, mut reader: BufReader<&UnixStream>) {
         while let Ok(frame) = receive(&mut reader) {
             match frame {
-                Frame::Bytes(bytes) => self.session.send_input(bytes),
+                Frame::Bytes(bytes) => self.pass_input(bytes),
                 json => {
                     if let Some(message) = json.message() {
                         self.on_message(&message);
@@ -69,6 +73,21 @@ impl Viewer<'_> {
         }
         self.session
             .update(|_| self.has_left.store(true, Ordering::Relaxed));
+    }
+
+    fn pass_input(&self, bytes: Vec<u8>) {
+        let set_blocked = |is_blocked| {
+            self.session
+                .update(|_| self.is_input_blocked.store(is_blocked, Ordering::Relaxed));
+        };
+        // Sending fails only once the shell has closed its input.
+        if let Some(input) = self.session.input()
+            && let Err(TrySendError::Full(bytes)) = input.try_send(bytes)
+        {
+            set_blocked(true);
+            let _ = input.send(bytes);
+            set_blocked(false);
+        }
     }
 
     fn on_message(&self, message: &ViewerMessage) {
@@ -88,6 +107,11 @@ impl Viewer<'_> {
 
     /// Returns how much output the viewer may be sent, if it has all before `offset`.
     fn room_after(&self, offset: u64) -> u64 {
+        // Acknowledgements are stuck behind blocked input, which the shell may not read before it
+        // has printed more.
+        if self.is_input_blocked.load(Ordering::Relaxed) {
+            return u64::MAX;
+        }
         let acknowledged = self.acknowledged.load(Ordering::Relaxed);
         acknowledged
             .saturating_add(self.window)
@@ -122,10 +146,12 @@ impl Viewer<'_> {
             {
                 let reason = state.reason.clone();
                 drop(state);
-                return send(
+                send(
                     self.stream,
                     &Frame::json(&TerminalMessage::Exit { code, reason }),
-                );
+                )?;
+                self.session.update(|state| state.is_end_sent = true);
+                return Ok(());
             }
 
             let max_bytes = self.room_after(offset).min(MAX_OUTPUT_BYTES as u64);
