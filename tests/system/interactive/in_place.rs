@@ -211,3 +211,20 @@ fn a_node_that_cannot_reach_the_homes_gets_no_such_work() {
     user.ends(id, "completed");
     assert_eq!(at_home(user, "where").unwrap(), "mounting\n");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
+    require_root();
+    let cluster = Cluster::start();
+    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let members = json!({"members": ["ada", "bob"]});
+    cluster.admin.set("groups/lab", members).expect(200);
+    let write = json!({"command": "seq 500000 > data; chmod 600 data; touch -d yesterday data"});
+    ada.ends(in_place(&ada, "/groups/lab", write), "completed");
+
+    let copy = json!({"folder": "/groups/lab", "command": "true"});
+    ada.ends(ada.submit_spec(copy.clone()), "completed");
+    let refusal = bob.post("/api/v1/jobs", copy);
+    assert_eq!(refusal.status, 403, "{}", refusal.text());
+}

@@ -113,7 +113,7 @@ impl Homes {
 
         let copies = self
             .work(actor.id, &spot.place, move |folder| {
-                for copy in copies.iter_mut().filter(|copy| !copy.is_stored) {
+                for copy in &mut copies {
                     copy.digest = copy_one(folder, copy)?;
                 }
                 Ok(copies)
@@ -219,14 +219,20 @@ fn find_stored(
 
 /// Returns `None` for a file that has gone since it was listed.
 fn copy_one(folder: &Folder, copy: &Copied) -> skep_homes::Result<Option<Digest>> {
-    let mut file = folder.create_servers_file(&copy.content)?;
     if copy.found.path.is_folder_mark() {
+        folder.create_servers_file(&copy.content)?;
         return Ok(Some(Digest::from(*blake3::hash(b"").as_bytes())));
     }
-    match folder.open_found(&copy.found) {
-        Err(Refusal::Missing(_)) => Ok(None),
-        open => folder.copy(&open?, &mut file).map(Some),
+    // Even a content that is stored already is given only to somebody who may open its file.
+    let open = match folder.open_found(&copy.found) {
+        Err(Refusal::Missing(_)) => return Ok(None),
+        open => open?,
+    };
+    if copy.is_stored {
+        return Ok(copy.digest.clone());
     }
+    let mut file = folder.create_servers_file(&copy.content)?;
+    folder.copy(&open, &mut file).map(Some)
 }
 
 /// Stores the large files, which saves hashing them again, and also returns them by their paths at

@@ -277,9 +277,6 @@ impl Folder<'_> {
 
     /// Returns what [`Self::tag_of`] does. A file that cannot be read has a tag too.
     pub fn tag_of_found(&self, found: &Found) -> String {
-        if let Some(digest) = &found.digest {
-            return digest.to_string();
-        }
         let open = self.open_real(&found.real, found.path.as_str());
         open.and_then(|open| self.tag_of(&open))
             .unwrap_or_else(|_| found.stamp.tag())
