@@ -228,3 +228,15 @@ fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
     let refusal = bob.post("/api/v1/jobs", copy);
     assert_eq!(refusal.status, 403, "{}", refusal.text());
 }
+
+#[test]
+fn an_output_file_that_cannot_be_written_is_named_in_a_note() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let script = "mkfifo pipe; sbatch --parsable -o pipe -e /dev/full --wrap 'echo hello >&2'";
+    let id = user.run("shell", script).1.trim().parse().unwrap();
+    let notes = user.ends(id, "completed")["notes"].to_string();
+    assert_has(&notes, "pipe\\\" could not be made");
+    assert_has(&notes, "full\\\" is incomplete: No space left");
+    assert_has(user.log(id), "hello");
+}

@@ -1,13 +1,13 @@
 //! Turns one stream's bytes into chunks of whole lines, so that ranks do not cut into each other.
 
-use std::fs::File;
-use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use encoding_rs::{Decoder, UTF_8};
 use rustix::io::Errno;
 use skep_model::{Chunk, Stream};
+
+use super::output_copy::OutputCopy;
 
 /// An unfinished line, such as a row of progress dots, waits this long for its end.
 const FLUSH_DELAY: Duration = Duration::from_millis(250);
@@ -52,8 +52,9 @@ pub(super) struct Capture {
     rank: Option<u32>,
     stream: Stream,
     lines: LineBuffer,
-    /// A batch script's output file, which gets a copy of the stream.
-    pub copy: Option<File>,
+    pub copy: Option<OutputCopy>,
+    /// The note on why the copy was given up, until that has been sent.
+    pub copy_failure: Option<String>,
     /// The time at which the unfinished line is sent as it is.
     pub flush_due: Option<Instant>,
     pub has_ended: bool,
@@ -68,6 +69,7 @@ impl Capture {
             stream,
             lines: LineBuffer::new(),
             copy: None,
+            copy_failure: None,
             flush_due: None,
             has_ended,
         }
@@ -83,9 +85,12 @@ impl Capture {
         };
         self.has_ended = length == 0;
 
-        if let Some(copy) = &mut self.copy {
-            // If the disk is full, the log still has the output.
-            let _ = copy.write_all(&buffer[..length]);
+        if let Some(copy) = &mut self.copy
+            && let Err(note) = copy.write(&buffer[..length])
+        {
+            // Later writes might succeed, and would leave a gap that nobody sees.
+            self.copy = None;
+            self.copy_failure = Some(note);
         }
 
         let text = self.lines.push(&buffer[..length]);

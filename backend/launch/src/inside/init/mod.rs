@@ -9,6 +9,7 @@ mod event_loop;
 mod memory_watch;
 mod orders;
 mod output;
+mod output_copy;
 mod plain_command;
 mod remote_starts;
 mod resource_limits;

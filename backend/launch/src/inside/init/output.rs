@@ -26,6 +26,9 @@ impl Init<'_> {
             let capture = &mut self.captures[index];
             let lines = if is_ready { capture.read() } else { None };
             let overdue = capture.flush_if_due(now);
+            if let Some(note) = capture.copy_failure.take() {
+                self.send_note(note)?;
+            }
             for chunk in lines.into_iter().chain(overdue) {
                 self.forward_chunk(chunk)?;
             }

@@ -12,6 +12,7 @@ use skep_model::Stream;
 use skep_sandbox::{SCRATCH_DIR, TEMPORARY_DIR, WORK_DIR};
 
 use super::capture::Capture;
+use super::output_copy::OutputCopy;
 use super::plain_command::PlainCommand;
 use super::typed_input::TypedInput;
 use super::{ChildRole, Init, resource_limits};
@@ -109,7 +110,7 @@ impl Init<'_> {
     fn start_command(&mut self, words: &[String]) -> anyhow::Result<()> {
         let stdin = self.open_stdin()?;
         let appends = self.setup.appends_to_copies;
-        let open = |path: &Option<String>| Some(open_copy(path.as_deref()?, appends));
+        let open = |path: &Option<String>| Some(OutputCopy::open(path.as_deref()?, appends));
         let copies = self.setup.copies.each_ref().map(open);
         self.spawn(ChildRole::Command, words, stdin)
             .with_context(|| format!("starting {}", words[0]))?;
@@ -117,7 +118,7 @@ impl Init<'_> {
         // The command's stdout and stderr are the first two captures.
         for (index, copy) in copies.into_iter().enumerate() {
             match copy {
-                Some(Ok(file)) => self.captures[index].copy = Some(file),
+                Some(Ok(copy)) => self.captures[index].copy = Some(copy),
                 Some(Err(note)) => self.send_note(note)?,
                 None => {}
             }
@@ -189,18 +190,4 @@ impl Init<'_> {
             .env("PWD", &self.setup.folder);
         Some(command)
     }
-}
-
-/// Opens a batch script's output file. An error is returned as a note for the job.
-fn open_copy(path: &str, appends: bool) -> Result<File, String> {
-    let open = || {
-        fs::create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")))?;
-        if !appends {
-            File::create(path)?;
-        }
-        File::options().append(true).create(true).open(path)
-    };
-    open().map_err(|error: io::Error| {
-        format!("The output file \"{path}\" could not be made: {error}.")
-    })
 }
