@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 const MAX_ANONYMOUS: u64 = 1024;
 const MAX_PER_USER: u64 = 256;
 const MAX_VIEWERS_PER_USER: u64 = 1024;
+const MAX_FROM_USERS_TASKS: u64 = 1024;
 
 /// The one against whose limit a connection counts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,6 +25,8 @@ pub(super) enum Holder {
     User(UserId),
     /// A user's WebSockets have their own limit. They cost little, and many pages may be open.
     Viewer(UserId),
+    /// The commands in a user's jobs and shells have their own limit, so they cannot lock that user out.
+    Tasks(UserId),
     Node,
 }
 
@@ -113,6 +116,7 @@ impl Connections {
             Holder::Anonymous(_) => MAX_ANONYMOUS.min(self.open_file_limit / 4),
             Holder::User(_) => MAX_PER_USER.min(self.open_file_limit / 8),
             Holder::Viewer(_) => MAX_VIEWERS_PER_USER.min(self.open_file_limit / 4),
+            Holder::Tasks(_) => MAX_FROM_USERS_TASKS.min(self.open_file_limit / 4),
             Holder::Node => u64::MAX,
         }
     }

@@ -12,6 +12,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::net::sockopt;
+use skep_model::UserId;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -81,10 +82,19 @@ impl Server {
     }
 
     /// Answers the requests of a command inside a task, which its worker carries on `stream`.
-    pub(crate) async fn serve_task(self, stream: DuplexStream, task: CallingTask) {
+    pub(crate) async fn serve_task(
+        self,
+        stream: DuplexStream,
+        task: CallingTask,
+        owner: Option<UserId>,
+    ) {
         let peer = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
         let connection = self.connections.open(peer.ip());
-        if connection.assign_to(Holder::Node).is_ok() {
+        // A task that has ended has no owner, and its requests are only told so.
+        if connection
+            .assign_to(owner.map_or(Holder::Node, Holder::Tasks))
+            .is_ok()
+        {
             self.serve_http(stream, peer, connection, Some(task)).await;
         }
     }

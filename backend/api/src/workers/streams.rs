@@ -106,6 +106,7 @@ async fn open_service(
     }
 
     let closed = services.owners.until_node_is_gone(&node.name)?;
+    let owner = services.owners.id_of(&node.name, task).await?;
     let (stream, servers_end) = tokio::io::duplex(LARGE_BUFFER_BYTES);
     tokio::spawn(server.serve_task(
         servers_end,
@@ -113,6 +114,7 @@ async fn open_service(
             node: node.name,
             task,
         },
+        owner,
     ));
     Ok(carry(upgrade, NodeStream { stream, closed }))
 }

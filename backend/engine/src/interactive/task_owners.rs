@@ -41,6 +41,11 @@ impl TaskOwners {
         })
     }
 
+    /// Returns the id of the task's owner, if the task is running on this node.
+    pub async fn id_of(&self, node: &NodeName, task: TaskId) -> Result<Option<UserId>> {
+        Ok(self.find(node, task).await?.map(|owner| owner.id))
+    }
+
     /// Returns a token that is cancelled when the node's present connection closes.
     pub fn until_node_is_gone(&self, node: &NodeName) -> Result<CancellationToken> {
         self.links.until_closed(node)
