@@ -5,5 +5,7 @@ CREATE TABLE shells (
     user_id INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
     node TEXT NOT NULL,
     folder TEXT NOT NULL,
+    -- The groups whose folders the shell sees, as a JSON array of their names.
+    group_names TEXT NOT NULL,
     opened_at INTEGER NOT NULL
 ) STRICT;

@@ -1,8 +1,8 @@
 //! The shells that users have open.
 
-use skep_model::{NodeName, Timestamp, UserId};
+use skep_model::{Name, NodeName, Timestamp, UserId};
 
-use crate::{Result, Store, parse};
+use crate::{Result, Store, from_json, parse, to_json};
 
 #[derive(Debug, Clone)]
 pub struct ShellRecord {
@@ -11,6 +11,8 @@ pub struct ShellRecord {
     pub node: NodeName,
     /// The folder in which the shell starts, as it sees that.
     pub folder: String,
+    /// The groups whose folders the shell sees.
+    pub groups: Vec<Name>,
     pub opened_at: Timestamp,
 }
 
@@ -20,13 +22,16 @@ impl Store {
         owner: UserId,
         node: NodeName,
         folder: String,
+        groups: Vec<Name>,
         opened_at: Timestamp,
     ) -> Result<ShellRecord> {
+        let group_names = to_json(&groups);
         let insert = sqlx::query!(
-            "INSERT INTO shells (user_id, node, folder, opened_at) VALUES (?, ?, ?, ?)",
+            "INSERT INTO shells (user_id, node, folder, group_names, opened_at) VALUES (?, ?, ?, ?, ?)",
             owner.0,
             node.as_str(),
             folder.as_str(),
+            group_names,
             opened_at.millis()
         );
         let id = insert.execute(&self.writer).await?.last_insert_rowid();
@@ -35,12 +40,14 @@ impl Store {
             owner,
             node,
             folder,
+            groups,
             opened_at,
         })
     }
 
     pub async fn shells(&self) -> Result<Vec<ShellRecord>> {
-        let rows = sqlx::query!("SELECT id, user_id, node, folder, opened_at FROM shells");
+        let rows =
+            sqlx::query!("SELECT id, user_id, node, folder, group_names, opened_at FROM shells");
         let mut shells = Vec::new();
         for row in rows.fetch_all(&self.readers).await? {
             shells.push(ShellRecord {
@@ -48,6 +55,7 @@ impl Store {
                 owner: UserId(row.user_id),
                 node: parse(&row.node)?,
                 folder: row.folder,
+                groups: from_json(&row.group_names)?,
                 opened_at: Timestamp::from_millis(row.opened_at),
             });
         }

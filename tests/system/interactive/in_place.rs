@@ -213,7 +213,7 @@ fn a_node_that_cannot_reach_the_homes_gets_no_such_work() {
 }
 
 #[test]
-#[ignore = "needs root"]
+#[ignore = "it takes root"]
 fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
     require_root();
     let cluster = Cluster::start();

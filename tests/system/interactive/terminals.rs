@@ -194,3 +194,22 @@ fn an_interactive_allocation_ends_with_its_shell() {
     assert_eq!(terminal.ends().unwrap()["code"], 0);
     user.ends(id, "completed");
 }
+
+#[test]
+fn a_shell_is_closed_when_its_owner_leaves_a_group() {
+    let cluster = Cluster::start();
+    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let set_members = |names| {
+        cluster
+            .admin
+            .set("groups/lab", json!({"members": names}))
+            .expect(200)
+    };
+    set_members(vec!["ada", "bob"]);
+    ada.open_shell();
+    bob.open_shell();
+
+    set_members(vec!["bob"]);
+    wait_until("the shell to be closed", || ada.list("shells").is_empty());
+    assert_eq!(bob.list("shells").len(), 1);
+}

@@ -135,7 +135,8 @@ impl Shells {
         }
     }
 
-    /// Ends the shells of users who may no longer log in, and gives up those of lost nodes.
+    /// Ends the shells of users who may no longer log in or have left a group, and gives up those of
+    /// lost nodes.
     pub(crate) async fn keep_reviewing(self: Arc<Self>, mut access_changes: watch::Receiver<()>) {
         loop {
             let _ = tokio::time::timeout(REVIEW_INTERVAL, access_changes.changed()).await;
@@ -153,6 +154,11 @@ impl Shells {
         let has_node = statuses
             .iter()
             .any(|node| node.name == shell.node && node.state != NodeState::Down);
-        Ok(has_node && self.store.user(shell.owner).await?.is_some())
+        let Some(owner) = self.store.user(shell.owner).await? else {
+            return Ok(false);
+        };
+        // A group's folder that a node has bound into a shell cannot be taken out of it again.
+        let groups = self.feed.setup().groups_of(&owner.name);
+        Ok(has_node && shell.groups.iter().all(|group| groups.contains(group)))
     }
 }

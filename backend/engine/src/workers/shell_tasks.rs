@@ -83,7 +83,11 @@ impl ShellTasks {
     }
 
     pub async fn start(&self, owner: &User, node: NodeName, folder: String) -> Result<ShellRecord> {
-        let shell = self.store.add_shell(owner.id, node, folder, now()).await?;
+        let groups = self.feed.setup().groups_of(&owner.name);
+        let shell = self
+            .store
+            .add_shell(owner.id, node, folder, groups, now())
+            .await?;
         lock(&self.open).insert(shell.id, shell.clone());
         if let Err(error) = self.send_start(&shell, owner) {
             self.end(&shell).await?;
@@ -178,7 +182,7 @@ impl ShellTasks {
             owner: skep_queue::task_owner(owner.id, &owner.name, &setup),
             home: Some(HomeAccess {
                 user: owner.name.clone(),
-                groups: setup.groups_of(&owner.name),
+                groups: shell.groups.clone(),
                 folder: shell.folder.clone(),
                 builds_on_copy: false,
             }),
