@@ -6,7 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use skep_model::Task;
+use skep_model::home::GROUPS_IN_SANDBOX;
+use skep_model::{Mount, Task};
 use skep_sandbox::{BindMount, Symlink, open_to_group};
 
 use crate::user_name;
@@ -20,10 +21,17 @@ pub(crate) struct SharedMounts {
     pub links: Vec<Symlink>,
 }
 
+/// A task that works in place has the folders of its owner's groups where a site may have a mount.
+fn mounts_of(task: &Task) -> impl Iterator<Item = &Mount> {
+    task.mounts
+        .iter()
+        .filter(|mount| task.home.is_none() || mount.path != Path::new(GROUPS_IN_SANDBOX))
+}
+
 /// Returns the folders of the shared mounts that a task can see.
 pub(crate) fn visible_folders(task: &Task) -> Vec<BindMount> {
     let mut folders = Vec::new();
-    for mount in &task.mounts {
+    for mount in mounts_of(task) {
         let bind = |path| BindMount {
             path,
             is_writable: mount.writable,
@@ -50,7 +58,7 @@ pub(crate) fn prepare(
     host_uid: Option<u32>,
 ) -> anyhow::Result<SharedMounts> {
     let mut links = Vec::new();
-    for mount in &task.mounts {
+    for mount in mounts_of(task) {
         let path = &mount.path;
         ensure!(
             path.is_dir(),
