@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use skep_model::words::{count, duration, seconds};
 use skep_model::{
-    Cause, Exit, Finding, Launch, NodeName, Outcome, Plan, RankEnd, RankFailure, TaskEnd,
-    TaskResult,
+    Cause, Exit, Finding, Interaction, Launch, NodeName, Outcome, Plan, RankEnd, RankFailure,
+    TaskEnd, TaskResult,
 };
 
 use super::limits::{describe_limit, limit_cause};
@@ -24,7 +24,11 @@ pub fn run_outcome(
     let (_, head) = results[0];
     let is_shell = matches!(plan.launch, Launch::Shell(_));
     // A script often ends in a line that cannot fail, so its last launch counts as much as its exit.
-    let failed_launch = head.last_launch.filter(|launch| launch.code != 0);
+    // Somebody at a terminal has seen each launch fail, and has chosen how to exit.
+    let is_attended = plan.interaction == Interaction::Terminal;
+    let failed_launch = head
+        .last_launch
+        .filter(|launch| launch.code != 0 && !is_attended);
     let exited_cleanly = head.ending == TaskEnd::Exited(Exit::Code(0)) && failed_launch.is_none();
 
     if is_shell && exited_cleanly {
