@@ -84,9 +84,12 @@ fn a_source_is_built_from_a_copy_and_runs_in_its_folder() {
         }"#;
     save(user, "lab 1/twice.c", program);
     save(user, "lab 1/number", "21");
-    user.ends(
-        in_place(user, "lab 1", json!({"stdin": "number"})),
-        "completed",
+    let built = in_place(user, "lab 1", json!({"stdin": "number"}));
+    user.ends(built, "completed");
+    let copied = user.paths(built);
+    assert!(
+        copied.iter().all(|path| path.starts_with("twice")),
+        "{copied:?}"
     );
     assert_eq!(at_home(user, "lab 1/double").unwrap(), "42");
 

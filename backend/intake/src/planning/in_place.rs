@@ -1,10 +1,15 @@
 //! Completes the plan of a job that works in place.
 
-use skep_model::{FilePath, InPlace, Launch, Plan};
+use std::collections::BTreeSet;
+
+use skep_model::{FilePath, InPlace, JobSpec, Launch, Plan};
+
+use crate::builds::build_files::is_build_file;
 
 use crate::error::{Result, refuse};
 use crate::files::in_place::Place;
-use crate::project::Kind;
+use crate::project::source::is_source_or_header;
+use crate::project::{Kind, Project};
 use crate::{Input, Prepared, batch};
 
 /// Returns the main script, if it runs from a copy in the job's own folder.
@@ -41,4 +46,43 @@ pub(super) fn complete(plan: &mut Plan, place: &Place) {
     });
     // The job sees what earlier jobs wrote without inheriting it.
     plan.starts_fresh = true;
+}
+
+/// Returns the files that the job is given, or `None` if it gets all that it was planned from.
+pub(super) fn kept_files(
+    spec: &JobSpec,
+    plan: &Plan,
+    project: &Project,
+    inputs: &[Input],
+    kind: Option<Kind>,
+    own_script: Option<&FilePath>,
+) -> Result<Option<BTreeSet<FilePath>>> {
+    let Some(in_place) = &plan.in_place else {
+        return Ok(None);
+    };
+    if !in_place.builds_on_copy {
+        return Ok(Some(own_script.into_iter().cloned().collect()));
+    }
+
+    // A makefile or a user's own command may read any file, but the compiler alone reads only code.
+    // The folder's data and earlier results would fill the quota with each run.
+    let paths = inputs.iter().map(|input| &input.path);
+    if kind != Some(Kind::Source) || spec.build.is_some() || paths.clone().any(is_build_file) {
+        return Ok(None);
+    }
+    let included: BTreeSet<&str> = project
+        .sources()?
+        .iter()
+        .flat_map(|source| &source.includes)
+        .filter_map(|name| name.rsplit('/').next())
+        .collect();
+    let is_code = |path: &&FilePath| {
+        is_source_or_header(path) || is_compiled_code(path) || included.contains(path.file_name())
+    };
+    Ok(Some(paths.filter(is_code).cloned().collect()))
+}
+
+fn is_compiled_code(path: &FilePath) -> bool {
+    matches!(path.stem_and_extension().1, "a" | "mod" | "o" | "so")
+        || path.file_name().contains(".so.")
 }

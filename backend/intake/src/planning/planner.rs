@@ -21,19 +21,16 @@ pub struct Planned {
     /// Whether Skep had to look for `main`, which was neither named nor the first file.
     pub main_was_guessed: bool,
     pub notes: Vec<String>,
-    /// The script that is sent with a job that works in place.
-    own_script: Option<FilePath>,
+    /// The files that the job is given, unless it gets all of them.
+    kept_files: Option<BTreeSet<FilePath>>,
 }
 
 impl Planned {
     /// Returns whether the job is to be given this one of the files that it was planned from.
     pub fn keeps(&self, path: &FilePath) -> bool {
-        let has_all_files = self
-            .plan
-            .in_place
+        self.kept_files
             .as_ref()
-            .is_none_or(|in_place| in_place.builds_on_copy);
-        has_all_files || self.own_script.as_ref() == Some(path)
+            .is_none_or(|kept| kept.contains(path))
     }
 }
 
@@ -82,11 +79,18 @@ pub fn plan(spec: &JobSpec, prepared: &Prepared, cluster: &Cluster) -> Result<Pl
     };
     let plan = planner.plan(steps, default_name)?;
     let mut planned = Planned {
+        kept_files: in_place::kept_files(
+            spec,
+            &plan,
+            &project,
+            &prepared.inputs,
+            kind,
+            own_script,
+        )?,
         plan,
         main: main.map(|main| main.path.clone()),
         main_was_guessed,
         notes: planner.notes,
-        own_script: own_script.cloned(),
     };
 
     // Repairs to copies that the job does not get would change nothing.
