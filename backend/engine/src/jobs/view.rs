@@ -57,9 +57,9 @@ fn possible_actions(actor: &User, job: &Job) -> Vec<Action> {
         (Action::Change, has_waiting_runs),
         (Action::Expedite, has_waiting_runs),
         (Action::Rerun, job.files_removed_at.is_none()),
-        (Action::Share, job.member.is_none()),
         (Action::Collect, job.folder_kept_until.is_some()),
         (Action::Delete, has_ended && job.member.is_none()),
+        (Action::Share, job.member.is_none()),
     ];
     conditions
         .into_iter()
