@@ -52,13 +52,17 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 /// `what`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + WAIT_TIMEOUT;
+    let started = Instant::now();
     loop {
         if let Some(found) = poll() {
             return found;
         }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        let waited = started.elapsed();
+        assert!(waited < WAIT_TIMEOUT, "gave up waiting for {what}");
+        // A long wait polls less often, since each poll takes a processor from the jobs.
+        std::thread::sleep(
+            (waited / 20).clamp(Duration::from_millis(20), Duration::from_millis(200)),
+        );
     }
 }
 
