@@ -43,7 +43,7 @@ fn a_job_on_a_copy_submits_its_successor_and_cannot_reach_the_home_folder() {
         "skep home get private/diary; skep submit --from private --command 'cat diary'; \
          skep submit --in-place --command 'cat private/diary'; skep rerun {allocation}; \
          echo 'cat private/diary' | skep shell {allocation}; skep rerun {copied}; \
-         skep get {copied} diary; cat diary; skep delete {copied}; echo tried"
+         skep fetch {copied}; cat diary; skep delete {copied}; echo tried"
     );
     let log = user.shell(&attempts);
     assert!(!log.contains("secret"), "{log}");

@@ -1,6 +1,7 @@
 //! Jobs that work in a home folder itself.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -223,8 +224,11 @@ fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
     let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
     let members = json!({"members": ["ada", "bob"]});
     cluster.admin.set("groups/lab", members).expect(200);
-    let write = json!({"command": "seq 500000 > data; chmod 600 data; touch -d yesterday data"});
+    let write = json!({"command": "seq 500000 > data"});
     ada.ends(in_place(&ada, "/groups/lab", write), "completed");
+    // A mount keeps a group's files open to it, but a node that binds the folder does not.
+    let stored = cluster.path("server/homes/groups/lab/data");
+    fs::set_permissions(stored, Permissions::from_mode(0o600)).unwrap();
 
     let copy = json!({"folder": "/groups/lab", "command": "true"});
     ada.ends(ada.submit_spec(copy.clone()), "completed");
@@ -236,7 +240,8 @@ fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
 fn an_output_file_that_cannot_be_written_is_named_in_a_note() {
     let cluster = Cluster::start();
     let user = &cluster.admin;
-    let script = "mkfifo pipe; sbatch --parsable -o pipe -e /dev/full --wrap 'echo hello >&2'";
+    let script = "mkfifo pipe; ln -s /dev/full full; \
+                  sbatch --parsable -o pipe -e full --wrap 'echo hello >&2'";
     let id = user.run("shell", script).1.trim().parse().unwrap();
     let notes = user.ends(id, "completed")["notes"].to_string();
     assert_has(&notes, "pipe\\\" could not be made");

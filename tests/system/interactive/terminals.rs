@@ -207,9 +207,9 @@ fn a_shell_is_closed_when_its_owner_leaves_a_group() {
     };
     set_members(vec!["ada", "bob"]);
     ada.open_shell();
-    bob.open_shell();
+    let kept = bob.open_shell();
 
     set_members(vec!["bob"]);
     wait_until("the shell to be closed", || ada.list("shells").is_empty());
-    assert_eq!(bob.list("shells").len(), 1);
+    bob.delete(&kept).expect(204);
 }
