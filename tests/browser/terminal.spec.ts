@@ -36,9 +36,16 @@ test("a program is compiled and submitted in the terminal, which outlasts a rest
   await enter(page, "scontrol release 1; echo released$?");
   await expect(screen(page)).toContainText("released0");
 
+  // An editor asks such questions, and must not get the answers a second time after the reload.
+  await enter(page, String.raw`printf '\e[?1004h\e[6n'; read -sd R; printf '\e[?1004l'; echo asked$?`);
+  await expect(screen(page)).toContainText("asked0");
+
   await navigate(page, "Terminal");
   await page.reload();
   await expect(screen(page)).toContainText(/Submitted batch job 1.*released0/);
+  await enter(page, "echo clean$?");
+  await expect(screen(page)).toContainText("clean0");
+  await expect(screen(page)).not.toContainText("not found");
   expect(await listOf(page, "shells")).toHaveLength(1);
   await expectPageAccessible(page);
 

@@ -13,8 +13,8 @@ const FIRST_RETRY_MS = 200;
 const MAX_RETRY_MS = 3000;
 /** The scrollback arrives in one burst. A pause of this length ends it. */
 const REPLAY_PAUSE_MS = 250;
-/** Matches what follows the escape character in a screen's answer to a program's question, such as where the cursor is. */
-const REPORT = /^(\[[?>]?[\d;]*(c|n|R|\$y)$|[\]P].)/;
+/** Matches what follows the escape character in a screen's report to a program, such as of the cursor or the focus. */
+const REPORT = /^(\[[?>]?[\d;]*(c|n|I|O|R|\$y)$|[\]P].)/;
 const ESCAPE = "\u001b";
 
 type TerminalMessage = { type: "position"; offset: number } | { type: "exit"; code: number; reason: string | null };
