@@ -75,6 +75,7 @@ export class ShellTerminal {
     const body = JSON.stringify({ folder: this.folder || undefined });
     const shell = await requestJson<Shell>("POST", SHELLS_PATH, { body });
     this.shells.push(shell);
+    localStorage.setItem(this.lastShellKey, identity(shell));
     return shell;
   }
 
@@ -97,7 +98,8 @@ export class ShellTerminal {
   private show(shell: Shell): void {
     this.shown = shell.id;
     setQueryParameters({ shell: String(shell.id) });
-    localStorage.setItem(this.lastShellKey, identity(shell));
+    // Whoever asks for a certain folder must not get a shell that has started in another.
+    if (this.folder === "") localStorage.setItem(this.lastShellKey, identity(shell));
     this.drawTabs();
 
     const whyGone = async (): Promise<string | undefined> => {
