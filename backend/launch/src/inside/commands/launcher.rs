@@ -60,8 +60,8 @@ pub(super) fn is_query(words: &[String]) -> bool {
 pub(super) fn note_if_missing(program: &str) {
     if find_program(program).is_none() {
         note(format!(
-            "The program \"{program}\" was not found. Upload it or its source with \
-             the script, or have the script build it."
+            "The program \"{program}\" was not found. Check its name, and that it or its source is \
+             among the job's files. The script can also build it."
         ));
     }
 }
