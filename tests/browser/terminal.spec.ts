@@ -73,6 +73,8 @@ test("an interactive allocation waits, gives a terminal, and ends with its shell
   await expect(screen(page)).toContainText("job2");
   await expect(page.getByRole("button", { name: "Extend" })).toBeVisible();
   await expectPageAccessible(page);
+  await page.goto(`${cluster.url}/terminal/allocation`);
+  await follow(page, "Return to job 2");
   await enter(page, "exit");
   await expect(page.getByRole("link", { name: "Ask for another allocation" })).toBeVisible();
 });
