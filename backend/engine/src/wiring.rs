@@ -165,7 +165,7 @@ impl Engine {
         let homes = core.homes(&content);
         let jobs = core.jobs(&content, &cluster, &workers, &homes);
         let accounts = core.accounts().await?;
-        let shells = core.shells(&accounts, &workers, &homes);
+        let shells = core.shells(&accounts, &workers, &jobs, &homes);
         core.start_sweeper(&content).await;
 
         Ok(Self(Arc::new(Parts {

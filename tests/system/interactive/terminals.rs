@@ -213,3 +213,20 @@ fn a_shell_is_closed_when_its_owner_leaves_a_group() {
     wait_until("the shell to be closed", || ada.list("shells").is_empty());
     bob.delete(&kept).expect(204);
 }
+
+#[test]
+fn an_allocation_ends_with_the_shell_that_asked_for_it_and_a_batch_job_does_not() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let shell = user.open_shell();
+    let mut terminal = user.terminal(&shell, "");
+    terminal.answers(
+        "sbatch -H --wrap true; salloc -n 1",
+        "Granted job allocation 2",
+    );
+
+    user.delete(&shell).expect(204);
+    user.ends(2, "cancelled");
+    assert_eq!(user.job(1)["state"], "held");
+    user.clear_queue();
+}

@@ -15,6 +15,7 @@ use crate::http::caller::Caller;
 use crate::http::extract::{Path, json_bytes};
 use crate::http::multipart::{read_file, read_list, read_multipart, read_text, unreadable};
 use crate::http::problem::Result;
+use crate::workers::commands::CallingShell;
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it only describes the multipart body")]
@@ -50,6 +51,7 @@ pub(super) async fn submit(
     request: Request,
 ) -> Result<Response> {
     let key = idempotency_key(request.headers())?;
+    let shell = request.extensions().get().copied();
     let mut upload = engine.content.uploads.begin(&user);
     let spec = read_submission(&engine, request, &mut upload).await?;
     let job = engine
@@ -57,6 +59,9 @@ pub(super) async fn submit(
         .submission
         .submit(&user, spec, upload, key.as_deref())
         .await?;
+    if let Some(CallingShell(shell)) = shell {
+        engine.shells.on_submitted(&user, shell, &job);
+    }
     Ok(created(&engine, job))
 }
 

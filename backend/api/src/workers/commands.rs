@@ -43,6 +43,10 @@ pub(crate) struct CallingTask {
 #[derive(Clone)]
 pub(crate) struct TaskActor(pub User);
 
+/// The id of the shell from which a request has come.
+#[derive(Clone, Copy)]
+pub(crate) struct CallingShell(pub i64);
+
 fn is_open_to_tasks(method: &Method, path: &str) -> bool {
     let Some(route) = path.strip_prefix("/api/v1/") else {
         return false;
@@ -65,6 +69,9 @@ pub(crate) async fn identify_task(
         }
         let actor = engine.task_services.owners.actor_of(&node, task).await?;
         request.extensions_mut().insert(TaskActor(actor));
+        if let Some(shell) = task.shell() {
+            request.extensions_mut().insert(CallingShell(shell));
+        }
     }
     Ok(next.run(request).await)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skep_model::words::count;
-use skep_model::{Action, NodeName, NodeState, User};
+use skep_model::{Action, JobId, NodeName, NodeState, User};
 use skep_protocol::rest::{self, List, NewShell};
 use skep_queue::NodeStatus;
 use skep_store::{ShellRecord, Store};
@@ -12,9 +12,10 @@ use tokio::sync::{Mutex, watch};
 
 use crate::access::{Resource, authorize};
 use crate::homes::Homes;
+use crate::jobs::control::JobControl;
 use crate::queue::feed::QueueFeed;
 use crate::settings::Settings;
-use crate::support::to_the_end;
+use crate::support::{lock, to_the_end};
 use crate::workers::shell_tasks::ShellTasks;
 use crate::{Error, Result};
 
@@ -28,8 +29,18 @@ pub struct Shells {
     pub(crate) feed: Arc<QueueFeed>,
     pub(crate) homes: Arc<Homes>,
     pub(crate) tasks: Arc<ShellTasks>,
+    pub(crate) control: Arc<JobControl>,
+    pub(crate) tied_jobs: std::sync::Mutex<Vec<TiedJob>>,
     /// This is held from counting the shells until the new one is among them.
     pub(crate) opening: Mutex<()>,
+}
+
+/// A job that takes its input from a command in a shell. It is cancelled when that shell ends, as on
+/// Slurm, since it would otherwise keep its cores for nobody.
+pub(crate) struct TiedJob {
+    shell: i64,
+    owner: User,
+    job: JobId,
 }
 
 fn view(shell: ShellRecord) -> rest::Shell {
@@ -70,7 +81,30 @@ impl Shells {
 
     /// Ends a shell, with all that runs in it.
     pub async fn close(&self, actor: &User, id: i64) -> Result<()> {
-        self.tasks.end(&self.find(actor, id)?).await
+        self.tasks.end(&self.find(actor, id)?).await?;
+        self.cancel_abandoned_jobs().await;
+        Ok(())
+    }
+
+    /// Takes note of a job that was submitted in a shell.
+    pub fn on_submitted(&self, actor: &User, shell: i64, job: &rest::Job) {
+        if !job.interaction.is_none() {
+            lock(&self.tied_jobs).push(TiedJob {
+                shell,
+                owner: actor.clone(),
+                job: job.id,
+            });
+        }
+    }
+
+    async fn cancel_abandoned_jobs(&self) {
+        let abandoned: Vec<TiedJob> = lock(&self.tied_jobs)
+            .extract_if(.., |tied| self.tasks.get(tied.shell).is_none())
+            .collect();
+        for tied in abandoned {
+            // Most of these jobs have ended long ago, and so cannot be cancelled.
+            let _ = self.control.cancel(&tied.owner, tied.job).await;
+        }
     }
 
     pub(crate) fn find(&self, actor: &User, id: i64) -> Result<ShellRecord> {
@@ -146,6 +180,7 @@ impl Shells {
                     let _ = self.tasks.end(&shell).await;
                 }
             }
+            self.cancel_abandoned_jobs().await;
         }
     }
 

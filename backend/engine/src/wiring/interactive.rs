@@ -21,6 +21,7 @@ impl Core {
         &self,
         accounts: &AccountParts,
         workers: &WorkerParts,
+        jobs: &JobParts,
         homes: &Arc<Homes>,
     ) -> Arc<Shells> {
         let shells = Arc::new(Shells {
@@ -29,6 +30,8 @@ impl Core {
             feed: self.feed.clone(),
             homes: homes.clone(),
             tasks: workers.sessions.shells.clone(),
+            control: jobs.control.clone(),
+            tied_jobs: Default::default(),
             opening: Default::default(),
         });
         tokio::spawn(
