@@ -233,7 +233,7 @@ fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
     let copy = json!({"folder": "/groups/lab", "command": "true"});
     ada.ends(ada.submit_spec(copy.clone()), "completed");
     let refusal = bob.post("/api/v1/jobs", copy);
-    assert_eq!(refusal.status, 403, "{}", refusal.text());
+    assert_has(refusal.expect(422).text(), "Its permissions forbid it");
 }
 
 #[test]
