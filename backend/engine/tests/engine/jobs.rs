@@ -128,7 +128,7 @@ async fn a_job_can_be_deleted_only_once_it_has_ended() {
     ));
     assert_eq!(
         control.cancel(&ada, id).await.unwrap().actions,
-        [Action::Rerun, Action::Share, Action::Delete]
+        [Action::Rerun, Action::Delete, Action::Share]
     );
     control.delete(&ada, id).await.unwrap();
 }
