@@ -221,7 +221,8 @@ fn a_node_that_cannot_reach_the_homes_gets_no_such_work() {
 fn a_members_private_file_is_not_copied_even_if_its_content_is_stored() {
     require_root();
     let cluster = Cluster::start();
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let members = json!({"members": ["ada", "bob"]});
     cluster.admin.set("groups/lab", members).expect(200);
     let write = json!({"command": "seq 500000 > data"});

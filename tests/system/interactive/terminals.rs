@@ -198,7 +198,8 @@ fn an_interactive_allocation_ends_with_its_shell() {
 #[test]
 fn a_shell_is_closed_when_its_owner_leaves_a_group() {
     let cluster = Cluster::start();
-    let (ada, bob) = (cluster.user("ada"), cluster.user("bob"));
+    let ada = cluster.user("ada");
+    let bob = cluster.user("bob");
     let set_members = |names| {
         cluster
             .admin

@@ -25,8 +25,9 @@ struct AllocationPage<'a> {
     visitor: Visitor,
     form: JobForm,
     queues: Vec<Queue>,
-/// The user's allocations that are running now.
-running: Vec<Job>, form_error: &'a FormError,
+    /// The user's allocations that are running now.
+    running: Vec<Job>,
+    form_error: &'a FormError,
 }
 
 impl AllocationPage<'_> {
@@ -51,7 +52,12 @@ impl AllocationPage<'_> {
     }
 }
 
-async fn form_page(engine: &Engine, visitor: Visitor, form: JobForm, form_error: &FormError) -> Result {
+async fn form_page(
+    engine: &Engine,
+    visitor: Visitor,
+    form: JobForm,
+    form_error: &FormError,
+) -> Result {
     let user = &visitor.user;
     let filter = JobFilter {
         state: Some(JobState::Running),
@@ -65,18 +71,27 @@ async fn form_page(engine: &Engine, visitor: Visitor, form: JobForm, form_error:
     let groups = engine.cluster.setup.groups(user);
     let mut queues = engine.cluster.setup.queues();
     queues.retain(|queue| queue.admits(&user.name, &groups));
-    Ok(form_error.respond(&AllocationPage { visitor, form, queues, running, form_error, }))
+    Ok(form_error.respond(&AllocationPage {
+        visitor,
+        form,
+        queues,
+        running,
+        form_error,
+    }))
 }
 
-pub(super) async fn show_form(State(engine): State<Engine>, visitor: Visitor) -> Result { let spec = JobSpec {
+pub(super) async fn show_form(State(engine): State<Engine>, visitor: Visitor) -> Result {
+    let spec = JobSpec {
         ranks: Some(2),
         ..JobSpec::default()
     };
-    form_page(&engine, visitor, JobForm::of_spec(&spec), &FormError::NONE).await }
+    form_page(&engine, visitor, JobForm::of_spec(&spec), &FormError::NONE).await
+}
 
 pub(super) async fn submit(
     State(engine): State<Engine>,
-    Posted(visitor, mut form): Posted<JobForm>, ) -> Result {
+    Posted(visitor, mut form): Posted<JobForm>,
+) -> Result {
     form.retain(|field| FIELD_NAMES.contains(&field.name));
     let submitted = async {
         let spec = JobSpec {
