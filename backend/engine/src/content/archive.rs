@@ -75,7 +75,7 @@ pub(crate) struct ZipEntry<'a> {
 }
 
 impl Zip {
-    /// For the mark of an empty folder, this adds that folder and does not read `content`.
+    /// Adds one entry to the archive. If the entry marks an empty folder, `content` is not read.
     pub fn add(&mut self, entry: &ZipEntry, mut content: impl io::Read) -> io::Result<()> {
         let path = entry
             .path

@@ -17,7 +17,8 @@ pub struct JobSharing {
 }
 
 impl JobSharing {
-    /// For a member of an array, this lists the array's shares.
+    /// Lists the users and groups that a job is shared with. A member of an array has the shares of
+    /// its array.
     pub async fn list(&self, actor: &User, id: JobId) -> Result<Vec<Share>> {
         let job = self.jobs.find(actor, Action::Share, id).await?;
         Ok(self.jobs.store.job_shares(job.submitted_id()).await?)

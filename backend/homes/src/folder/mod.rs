@@ -29,7 +29,8 @@ use crate::{Account, Error, MAX_FILES, Result};
 const HASHING_BUDGET_BYTES: u64 = 2 << 30;
 /// A file up to this size is always hashed. It is read too quickly to be worth more care.
 const SMALL_BYTES: u64 = 1 << 20;
-/// For more files or folders than this it is quicker to sync the whole file system.
+/// Up to this many files or folders are synced one by one. With more, it is quicker to sync the
+/// whole file system.
 const SYNCED_ONE_BY_ONE: usize = 32;
 
 pub struct Folder<'a> {
@@ -40,7 +41,8 @@ pub struct Folder<'a> {
     digests: &'a Digests,
     server_files: &'a ServerFiles,
     hashing_budget: std::cell::Cell<u64>,
-    /// For each folder that has been searched, the real names of those that are shown otherwise.
+    /// Some files are shown under another name than they have on disk. This maps each shown name to
+    /// the name on disk, for every folder that has been searched.
     odd_names: RefCell<HashMap<PathBuf, HashMap<String, OsString>>>,
 }
 

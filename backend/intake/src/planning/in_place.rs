@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use skep_model::{FilePath, InPlace, JobSpec, Launch, Plan};
 
 use crate::builds::build_files::is_build_file;
-
 use crate::error::{Result, refuse};
 use crate::files::in_place::Place;
 use crate::project::source::is_source_or_header;

@@ -22,7 +22,7 @@ impl Setting {
 
 #[derive(Debug, Default)]
 pub(super) struct CommandLine {
-    /// Of two settings with the same name, the later one counts.
+    /// A setting overrides any earlier one that has the same name.
     pub settings: Vec<Setting>,
     pub operands: Vec<String>,
 }
