@@ -1,6 +1,6 @@
 //! Connections on which nothing happens.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -14,6 +14,12 @@ fn is_closed(mut stream: &TcpStream) -> bool {
         .set_read_timeout(Some(Duration::from_millis(1)))
         .unwrap();
     stream.read(&mut [0]).is_ok_and(|length| length == 0)
+}
+
+fn is_answered(stream: &TcpStream) -> bool {
+    stream.set_nonblocking(true).unwrap();
+    let first_byte = stream.peek(&mut [0]);
+    !first_byte.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
 #[test]
@@ -53,9 +59,12 @@ fn one_users_stalled_uploads_are_limited_and_hold_up_nobody() {
     };
     let stalled: Vec<TcpStream> = (0..300).map(stall).collect();
 
-    wait_until("her limit to be reached", || {
-        ada.get("/api/v1/me").status == 429
+    // A request of hers could take the last place from the uploads, and free it when all the others
+    // had been refused. So she asks only once an upload has been refused.
+    wait_until("an upload to be refused", || {
+        stalled.iter().any(is_answered)
     });
+    ada.get("/api/v1/me").expect(429);
     cluster
         .user("bob")
         .put("/api/v1/home/files/notes", b"in")
