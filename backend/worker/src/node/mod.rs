@@ -7,6 +7,7 @@ mod homes;
 pub(crate) mod machine;
 mod shared_storage;
 mod supervisors;
+mod tunnel_port;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,9 +28,6 @@ use self::shared_storage::SharedStorage;
 pub(crate) use self::supervisors::{connect_to_supervisor, wait_until_closed};
 use crate::Options;
 use crate::cache::Cache;
-
-const FIRST_TUNNEL_PORT: u16 = 20_000;
-const TUNNEL_PORTS: u16 = 10_000;
 
 pub(crate) struct Node {
     pub name: NodeName,
@@ -108,7 +106,7 @@ impl Node {
         // Several workers may share a machine, and each must find the same cgroup and port after a
         // restart. So both follow from the data folder's path.
         let path_hash = blake3::hash(data.as_os_str().as_encoded_bytes());
-        let tunnel_port = choose_tunnel_port(options, &path_hash);
+        let tunnel_port = tunnel_port::choose(options, &path_hash);
         let cgroup_name = format!("skep-{:.12}", path_hash.to_hex().as_str());
         let (cgroup, cgroup_faults) = Cgroup::parent(&cgroup_name, memory_mb);
 
@@ -175,15 +173,6 @@ impl Node {
             storage: self.storage.as_ref().map(|storage| storage.id),
         }
     }
-}
-
-fn choose_tunnel_port(options: &Options, path_hash: &blake3::Hash) -> Option<u16> {
-    if !machine::is_root() || skep_sandbox::Overlay::try_out().is_err() {
-        return None;
-    }
-    let [low, high, ..] = *path_hash.as_bytes();
-    let default_port = FIRST_TUNNEL_PORT + u16::from_le_bytes([low, high]) % TUNNEL_PORTS;
-    Some(options.tunnel_port.map_or(default_port, u16::from))
 }
 
 async fn try_sharing_inputs(work: PathBuf) -> bool {
