@@ -40,6 +40,10 @@ pub enum Action {
     Revoke,
     /// Changes the cluster's setup, or an account's role, quota and shares.
     Administer,
+    /// Reads a class's hand-ins, comments on them, adjusts points and exports grades.
+    Grade,
+    /// Works on a course's assignments and quizzes.
+    HandIn,
     /// This client does not know the action, because it is from a later release.
     #[serde(other)]
     Other,

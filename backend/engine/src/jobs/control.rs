@@ -57,6 +57,8 @@ fn audited_as(action: Action) -> Option<&'static str> {
         | Action::Drain
         | Action::Revoke
         | Action::Administer
+        | Action::Grade
+        | Action::HandIn
         | Action::Other => return None,
     })
 }

@@ -1,0 +1,27 @@
+//! The rules of courses: what an assignment asks, whether a run passes, and what that is worth.
+//!
+//! Nothing here does I/O or reads a clock. The engine runs the jobs and keeps the records.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `assignment` | Reads an assignment's folder. |
+//! | `judging` | Decides whether a run passes its check, and says why not. |
+//! | `report` | Holds the results of one hand-in's checks. |
+//! | `grades` | Makes a grade from hand-ins, deadlines and adjustments. |
+//! | `exports` | Writes grades for spreadsheets, Canvas and Moodle. |
+//! | `quiz` | Reads and writes GIFT, and marks answers. |
+//! | `shipped` | Holds the course that comes with Skep. |
+//! | `rest` | Declares what the REST API sends and takes. |
+//!
+//! [`Assignment`] and [`Report`] are stored as JSON, so their field names are a released format.
+
+pub mod assignment;
+pub mod grades;
+pub mod judging;
+mod report;
+pub mod rest;
+mod slug;
+
+pub use assignment::{Assignment, Check, Schedule};
+pub use report::{BuildFailure, CheckResult, CheckStatus, Difference, Failure, Report, Speed};
+pub use slug::Slug;
