@@ -50,7 +50,8 @@ check: packages-test node_modules frontend/node_modules
 	shellcheck .ci/run scripts/* packaging/p*
 	pyflakes3 benches examples
 	mypy --strict --ignore-missing-imports --cache-dir target/mypy benches
-	cppcheck --quiet --inline-suppr --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples
+	cppcheck --quiet --inline-suppr --error-exitcode=1 --enable=warning,portability backend/diagnosis/probe benches examples \
+		backend/courses/introduction
 
 format: node_modules
 	cargo fmt --all

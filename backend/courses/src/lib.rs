@@ -9,6 +9,7 @@
 //! | `report` | Holds the results of one hand-in's checks. |
 //! | `grades` | Makes a grade from hand-ins, deadlines and adjustments. |
 //! | `exports` | Writes grades for spreadsheets, Canvas and Moodle. |
+//! | `spreadsheet` | Writes tables that are safe to open in a spreadsheet. |
 //! | `quiz` | Reads and writes GIFT, and marks answers. |
 //! | `shipped` | Holds the course that comes with Skep. |
 //! | `rest` | Declares what the REST API sends and takes. |
@@ -16,11 +17,14 @@
 //! [`Assignment`] and [`Report`] are stored as JSON, so their field names are a released format.
 
 pub mod assignment;
+pub mod exports;
 pub mod grades;
 pub mod judging;
 mod report;
 pub mod rest;
+pub mod shipped;
 mod slug;
+pub mod spreadsheet;
 
 pub use assignment::{Assignment, Check, Schedule};
 pub use report::{BuildFailure, CheckResult, CheckStatus, Difference, Failure, Report, Speed};
