@@ -2,15 +2,14 @@
 //!
 //! So TCP holds up a sender whose receiver is slow, and no stream can delay another or a heartbeat.
 
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{Method, Upgraded};
 use skep_model::TaskId;
 use skep_protocol::worker::{STREAMS_PATH, TaskService};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio::sync::Notify;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
@@ -23,6 +22,30 @@ const PING_INTERVAL: Duration = Duration::from_secs(20);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct ByteStream(WebSocketStream<Upgraded>);
+
+/// When bytes last moved. Recording that wakes nobody, since a task that wakes itself has the
+/// runtime wake another thread, which would slow every file call.
+struct Activity(Mutex<Instant>);
+
+impl Activity {
+    fn last(&self) -> MutexGuard<'_, Instant> {
+        self.0.lock().expect("no holder of this lock panics")
+    }
+
+    fn record(&self) {
+        *self.last() = Instant::now();
+    }
+
+    async fn until_idle(&self, idle_timeout: Duration) {
+        loop {
+            let left = idle_timeout.saturating_sub(self.last().elapsed());
+            if left.is_zero() {
+                return;
+            }
+            tokio::time::sleep(left).await;
+        }
+    }
+}
 
 impl Client {
     /// Opens the stream that the server has asked for with this number.
@@ -43,21 +66,21 @@ impl Client {
 
 impl ByteStream {
     /// Carries bytes both ways until either side closes, or nothing has moved for `idle_timeout`.
-    pub async fn carry(self, mut local: UnixStream, idle_timeout: Duration) {
+    pub async fn carry(self, local: impl AsyncRead + AsyncWrite, idle_timeout: Duration) {
         let (mut sink, mut messages) = self.0.split();
-        let (mut reader, mut writer) = local.split();
-        let activity = Notify::new();
+        let (mut reader, mut writer) = tokio::io::split(local);
+        let activity = Activity(Instant::now().into());
 
         let to_server = async {
+            let mut bytes = vec![0; READ_BYTES];
             loop {
-                let mut bytes = Vec::with_capacity(READ_BYTES);
-                let message = match timeout(PING_INTERVAL, reader.read_buf(&mut bytes)).await {
-                    Ok(Ok(1..)) => Message::binary(bytes),
+                let message = match timeout(PING_INTERVAL, reader.read(&mut bytes)).await {
+                    Ok(Ok(length @ 1..)) => Message::binary(bytes[..length].to_vec()),
                     Ok(_) => break,
                     Err(_) => Message::Ping(Default::default()),
                 };
                 if message.is_binary() {
-                    activity.notify_one();
+                    activity.record();
                 }
                 if sink.send(message).await.is_err() {
                     return;
@@ -70,19 +93,17 @@ impl ByteStream {
         let from_server = async {
             while let Some(Ok(message)) = messages.next().await {
                 if let Message::Binary(bytes) = message {
-                    activity.notify_one();
+                    activity.record();
                     // A local side that has stopped reading may still have something to say.
                     let _ = writer.write_all(&bytes).await;
                 }
             }
         };
-        let until_idle =
-            async { while timeout(idle_timeout, activity.notified()).await.is_ok() {} };
 
         tokio::select! {
             () = to_server => {}
             () = from_server => {}
-            () = until_idle => {}
+            () = activity.until_idle(idle_timeout) => {}
         }
     }
 }

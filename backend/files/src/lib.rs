@@ -21,6 +21,7 @@ mod client;
 mod leases;
 mod protocol;
 mod quota;
+mod relay_socket;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub use client::{ClientOptions, FuseMount, Remote, run_client};
 pub use leases::Leases;
 pub use protocol::Endpoint;
 pub use quota::{Amount, Quota};
+pub use relay_socket::RelaySocket;
 pub use server::{Export, HomeExport, HomeServer, Input, Server};
 
 /// The most connections that one mount opens. Each takes a thread of the server.

@@ -1,15 +1,15 @@
 //! Serves a user's folders to their tasks that work in place, for as long as those run.
 
 use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use skep_files::{HomeExport, HomeServer};
+use skep_files::{HomeExport, HomeServer, RelaySocket};
 use skep_model::home::{FolderQuota, stored_group, stored_home};
 use skep_model::{Name, NodeName, TaskId};
 use skep_protocol::worker::HomesLocation;
-use tokio::net::UnixStream;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -132,13 +132,12 @@ impl HomeMounts {
         self: &Arc<Self>,
         node: NodeName,
         task: TaskId,
-    ) -> Result<NodeStream<UnixStream>> {
+    ) -> Result<NodeStream<RelaySocket>> {
         let owner = self.owner_in_place(&node, task).await?;
         let closed = self.owners.until_node_is_gone(&node)?;
         let mount = to_the_end(self.clone().find_or_start(MountKey { task, node }, owner)).await?;
 
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
+        let (ours, theirs) = UnixStream::pair()?;
         let ended = mount.ended.clone();
         let thread_done = closed.clone().drop_guard();
         std::thread::Builder::new()
@@ -155,7 +154,7 @@ impl HomeMounts {
             either.cancel();
         });
         Ok(NodeStream {
-            stream: UnixStream::from_std(ours)?,
+            stream: RelaySocket::new(ours)?,
             closed,
         })
     }

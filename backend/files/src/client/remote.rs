@@ -306,6 +306,9 @@ impl Remote {
             None => BufReader::new(self.connect(channel.number)?),
         };
         protocol::send(connection.get_mut(), call, data)?;
+        if let Some(Route::Relay(_)) = self.route.get() {
+            protocol::wait_for_frame(&connection, None)?;
+        }
         let Answered { answer, is_leased } = channel.incoming.receive(&mut connection)?;
         channel.is_leased = is_leased;
         channel.connection = Some(connection);

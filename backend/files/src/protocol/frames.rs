@@ -4,10 +4,13 @@
 //! data. The data stays outside the encoding so that it is not copied.
 
 use std::fs::File;
-use std::io::{self, IoSlice, Read, Write};
+use std::io::{self, BufReader, IoSlice, Read, Write};
 use std::ops::Range;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -65,6 +68,25 @@ fn send_start(
         IoSlice::advance_slices(&mut unsent, sent);
     }
     Ok(())
+}
+
+/// Waits until a frame begins, or the connection ends.
+///
+/// A read would wait too. But a thread that sleeps in a read of a Unix socket is also woken, for
+/// nothing, when the peer takes what that thread has sent.
+pub(crate) fn wait_for_frame(
+    reader: &BufReader<impl AsFd>,
+    timeout: Option<Duration>,
+) -> io::Result<()> {
+    if !reader.buffer().is_empty() {
+        return Ok(());
+    }
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    let mut sockets = [PollFd::new(reader.get_ref(), PollFlags::IN)];
+    match retry_on_intr(|| poll(&mut sockets, timeout.as_ref()))? {
+        0 => Err(io::ErrorKind::TimedOut.into()),
+        _ => Ok(()),
+    }
 }
 
 /// Space for one frame at a time. It is reused, so that large reads and writes allocate nothing.

@@ -14,7 +14,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::frames::{Buffer, MAX_DATA_BYTES, Socket, send, send_from_file};
+pub(crate) use self::frames::{
+    Buffer, MAX_DATA_BYTES, Socket, send, send_from_file, wait_for_frame,
+};
 pub(crate) use self::held_locks::HeldLocks;
 pub(crate) use self::restore::{KnownHandle, KnownNode, MAX_RESTORED_NODES, RestoreStep};
 

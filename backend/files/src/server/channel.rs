@@ -3,6 +3,7 @@
 
 use std::io::{self, BufReader};
 use std::sync::{Mutex, Weak};
+use std::time::Duration;
 
 use rustix::io::Result;
 use rustix::net::Shutdown;
@@ -31,16 +32,20 @@ pub(super) enum Response {
     PartOfFile(PartOfFile),
 }
 
-/// Answers the calls on one connection until it fails. `respond` is given each call, its data and
-/// a buffer for the data of the answer.
+/// Answers the calls on one connection until it fails or falls idle. `respond` is given each call,
+/// its data and a buffer for the data of the answer.
 pub(super) fn answer_calls(
     mut reader: BufReader<&Socket>,
+    idle_timeout: Option<Duration>,
     mut respond: impl FnMut(Call, &[u8], &mut Buffer) -> io::Result<Response>,
 ) -> io::Result<()> {
     let mut socket = *reader.get_ref();
     let mut incoming = Buffer::default();
     let mut outgoing = Buffer::default();
     loop {
+        if idle_timeout.is_some() {
+            protocol::wait_for_frame(&reader, idle_timeout)?;
+        }
         let call = incoming.receive(&mut reader)?;
         outgoing.resize(0);
         match respond(call, incoming.data(), &mut outgoing)? {

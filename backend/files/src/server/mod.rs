@@ -147,7 +147,7 @@ impl Server {
         sockopt::set_tcp_nodelay(&socket, true)?;
 
         let session = &mount.session;
-        answer_calls(reader, |call, data, output| {
+        answer_calls(reader, None, |call, data, output| {
             channel.apply_once(session, call, |request| {
                 session.apply(request, data, output)
             })

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rustix::net::{RecvFlags, recv};
 use skep_client::Client;
+use skep_files::RelaySocket;
 use skep_launch::TaskFolder;
 use skep_model::{Phase, Task, TaskId};
 use skep_protocol::worker::TaskService;
@@ -109,6 +110,7 @@ async fn carry(client: Client, task: TaskId, service: TaskService, local: UnixSt
     };
     // A command that only looks whether the socket answers costs the server nothing.
     if has_request(&local).await
+        && let Ok(local) = local.into_std().and_then(RelaySocket::new)
         && let Ok(stream) = client.open_service(task, service).await
     {
         stream.carry(local, idle_timeout).await;

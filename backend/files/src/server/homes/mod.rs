@@ -150,10 +150,12 @@ impl HomeServer {
 
         let Some(mount) = self.admit(&hello, &socket)? else {
             let refusal = Errno::ACCESS.raw_os_error();
-            return answer_calls(reader, |_, _, _| Ok(Response::Answer(Err(refusal))));
+            return answer_calls(reader, Some(IDLE_TIMEOUT), |_, _, _| {
+                Ok(Response::Answer(Err(refusal)))
+            });
         };
         act_as(self.host_uid, mount.home.group)?;
-        answer_calls(reader, |call, data, output| {
+        answer_calls(reader, Some(IDLE_TIMEOUT), |call, data, output| {
             mount.respond(hello.channel, call, data, output)
         })
     }
