@@ -8,15 +8,13 @@ use std::time::Instant;
 
 use fuser::Errno;
 
-use crate::leases::LEASE_TIME;
-use crate::protocol::{Attributes, EntryName, NodeId, Reply, Request};
+use crate::leases::{LEASE_TIME, MAX_ANSWER_AGE};
+use crate::protocol::{Attributes, EntryName, LeaseId, NodeId, Reply, Request, SMALL_FILE_BYTES};
 
-/// A file up to this size is read whole. Compilers and linkers read such files in many small
-/// pieces.
-pub(super) const SMALL_FILE_BYTES: u32 = 60 << 10;
 const MAX_ENTRIES: usize = 4096;
 const MAX_FILES: usize = 32;
 
+/// A value that is good only for a time.
 struct Leased<T> {
     value: T,
     until: Instant,
@@ -30,6 +28,8 @@ impl<T> Leased<T> {
 
 #[derive(Default)]
 pub(super) struct Cache {
+    /// Everything below came with this lease, and is of use only while that lasts.
+    lease: Option<Leased<LeaseId>>,
     /// A name that is known to be free has no node.
     names: HashMap<EntryName, Leased<Option<NodeId>>>,
     attributes: HashMap<NodeId, Leased<Attributes>>,
@@ -47,8 +47,10 @@ pub(super) struct PendingCall<'a> {
     data: &'a [u8],
     /// The file of the request's handle.
     file: Option<NodeId>,
-    lease_end: Instant,
+    sent_at: Instant,
     version: u64,
+    /// The lease that the cache had when this call began.
+    lease: Option<LeaseId>,
     /// What the file held before this call wrote to it.
     contents: Option<Leased<Vec<u8>>>,
 }
@@ -61,6 +63,7 @@ impl Cache {
         request: &Request,
         file: Option<NodeId>,
     ) -> Option<(Result<Reply, Errno>, Vec<u8>)> {
+        self.lease.as_ref()?.get()?;
         let answer = match *request {
             Request::Lookup(ref entry) => match *self.names.get(entry)?.get()? {
                 Some(node) => {
@@ -90,7 +93,9 @@ impl Cache {
     /// is over count as a sign of that once.
     pub fn should_read_whole(&mut self, node: NodeId) -> bool {
         let is_small = |file: Attributes| file.size <= SMALL_FILE_BYTES.into();
-        self.contents.remove(&node).is_some() || self.attributes_of(node).is_some_and(is_small)
+        let has_lease = self.lease.as_ref().and_then(Leased::get).is_some();
+        self.contents.remove(&node).is_some()
+            || (has_lease && self.attributes_of(node).is_some_and(is_small))
     }
 
     /// Returns how many of the lookups that the kernel has forgotten the server must be told of.
@@ -110,6 +115,48 @@ impl Cache {
         self.contents.clear();
     }
 
+    fn drop_node(&mut self, node: NodeId) {
+        self.attributes.remove(&node);
+        self.contents.remove(&node);
+    }
+
+    /// Drops what a change without a handle may affect. That is everything, except for the changes
+    /// that a build makes all the time.
+    fn drop_affected(&mut self, change: &Request) {
+        let entry = match change {
+            &Request::Open { node, .. } => return self.drop_node(node),
+            Request::Create { entry, .. } | Request::RemoveFile(entry) => entry,
+            _ => return self.clear(),
+        };
+        let Some(named) = self
+            .names
+            .remove(entry)
+            .and_then(|named| named.get().copied())
+        else {
+            return self.clear();
+        };
+        self.drop_node(entry.parent);
+        if let Some(node) = named {
+            self.drop_node(node);
+        }
+    }
+
+    /// A lease with another id means that somebody else has changed the folder.
+    fn take_lease(&mut self, id: LeaseId, sent_at: Instant) {
+        let until = sent_at + LEASE_TIME;
+        match &mut self.lease {
+            Some(lease) if lease.value == id => lease.until = lease.until.max(until),
+            _ => {
+                self.clear();
+                self.lease = Some(Leased { value: id, until });
+            }
+        }
+    }
+
+    fn lease_id(&self) -> Option<LeaseId> {
+        self.lease.as_ref().map(|lease| lease.value)
+    }
+
     /// Drops what the call is about to change.
     pub fn begin<'a>(
         &mut self,
@@ -126,15 +173,16 @@ impl Cache {
                     self.attributes.remove(&node);
                     contents = self.contents.remove(&node);
                 }
-                None => self.clear(),
+                None => self.drop_affected(&request),
             }
         }
         PendingCall {
             request,
             data,
             file,
-            lease_end: Instant::now() + LEASE_TIME,
+            sent_at: Instant::now(),
             version: self.version,
+            lease: self.lease_id(),
             contents,
         }
     }
@@ -146,16 +194,25 @@ impl Cache {
         call: PendingCall,
         answer: &Result<Reply, Errno>,
         received: &[u8],
-        is_leased: bool,
+        lease: Option<LeaseId>,
     ) {
         let is_undisturbed = call.version == self.version;
         if call.request.is_change() {
             self.version += 1;
             self.changes_under_way -= 1;
         }
+        if let Some(id) = lease {
+            self.take_lease(id, call.sent_at);
+        }
+        // The name may not have been free any more, in which case this has emptied a known file.
+        if let Ok(Reply::Created { attributes, .. }) = answer {
+            self.drop_node(attributes.node);
+        }
+        if self.contents.len() > MAX_FILES {
+            self.contents.clear();
+        }
         // The kernel answers a stale node by looking its path up again, which must then be real.
-        let is_full = self.names.len() + self.attributes.len() > MAX_ENTRIES
-            || self.contents.len() > MAX_FILES;
+        let is_full = self.names.len() + self.attributes.len() > MAX_ENTRIES;
         if is_full || matches!(answer, Err(Errno::ESTALE)) {
             self.clear();
         }
@@ -167,7 +224,7 @@ impl Cache {
             (&call.request, answer)
         {
             self.apply_write(call, offset, length as usize);
-        } else if is_leased {
+        } else if lease.is_some() {
             self.remember(call, answer, received);
         }
     }
@@ -176,6 +233,7 @@ impl Cache {
     fn apply_write(&mut self, call: PendingCall, offset: u64, length: usize) {
         let end = offset.saturating_add(length as u64);
         if let (Some(node), Some(mut contents)) = (call.file, call.contents)
+            && call.lease == self.lease_id()
             && let Some(written) = call.data.get(..length)
             && end <= SMALL_FILE_BYTES.into()
         {
@@ -187,7 +245,7 @@ impl Cache {
     }
 
     fn remember(&mut self, call: PendingCall, answer: &Result<Reply, Errno>, received: &[u8]) {
-        let until = call.lease_end;
+        let until = call.sent_at + MAX_ANSWER_AGE;
         match (call.request, answer) {
             (Request::Lookup(entry), &Err(Errno::ENOENT)) => {
                 self.names.insert(entry, Leased { value: None, until });
@@ -197,6 +255,10 @@ impl Cache {
                 let value = Some(attributes.node);
                 self.names.insert(entry, Leased { value, until });
                 self.remember_attributes(*attributes, until);
+            }
+            (Request::Open { node, .. }, Ok(_)) if !received.is_empty() => {
+                let value = received.to_vec();
+                self.contents.insert(node, Leased { value, until });
             }
             (Request::GetAttributes(_), Ok(Reply::Attributes(attributes))) => {
                 self.remember_attributes(*attributes, until);

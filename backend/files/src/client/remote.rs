@@ -11,11 +11,11 @@ use std::time::Duration;
 use fuser::Errno;
 use rustix::net::sockopt;
 
-use super::cache::{Cache, SMALL_FILE_BYTES};
+use super::cache::Cache;
 use super::session_copy::SessionCopy;
 use crate::protocol::{
-    self, Answer, Answered, Buffer, Call, Endpoint, Forgotten, Hello, NodeId, Reply, Request,
-    Socket,
+    self, Answer, Answered, Buffer, Call, Endpoint, Forgotten, Hello, LeaseId, NodeId, Reply,
+    Request, SMALL_FILE_BYTES, Socket,
 };
 use crate::{CONNECTIONS_PER_MOUNT, lock};
 
@@ -63,8 +63,8 @@ struct Channel {
     last_sequence: u64,
     connection: Option<BufReader<Socket>>,
     incoming: Buffer,
-    /// Whether the last answer came with a lease.
-    is_leased: bool,
+    /// The lease that came with the last answer.
+    lease: Option<LeaseId>,
 }
 
 impl Remote {
@@ -186,7 +186,7 @@ impl Remote {
         let pending = lock(&session.cache).begin(request.clone(), data, file);
         self.ask_server(request, data, |answer, channel| {
             let received = channel.incoming.data();
-            lock(&session.cache).finish(pending, &answer, received, channel.is_leased);
+            lock(&session.cache).finish(pending, &answer, received, channel.lease);
             handle_answer(answer, received)
         })
     }
@@ -226,7 +226,9 @@ impl Remote {
             };
             if let Ok(answer) = attempt {
                 // The answer to a repeat may be older than its lease.
-                channel.is_leased &= !is_repeat;
+                if is_repeat {
+                    channel.lease = None;
+                }
                 return answer;
             }
             is_repeat = true;
@@ -309,8 +311,8 @@ impl Remote {
         if let Some(Route::Relay(_)) = self.route.get() {
             protocol::wait_for_frame(&connection, None)?;
         }
-        let Answered { answer, is_leased } = channel.incoming.receive(&mut connection)?;
-        channel.is_leased = is_leased;
+        let Answered { answer, lease } = channel.incoming.receive(&mut connection)?;
+        channel.lease = lease;
         channel.connection = Some(connection);
         Ok(answer)
     }

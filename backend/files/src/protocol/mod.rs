@@ -24,6 +24,11 @@ pub(crate) use self::restore::{KnownHandle, KnownNode, MAX_RESTORED_NODES, Resto
 pub(crate) type NodeId = u64;
 /// The id of a file or a directory that the client has opened.
 pub(crate) type HandleId = u64;
+/// The id of a lease, which stays the same for as long as nobody else changes the folder.
+pub(crate) type LeaseId = u64;
+/// A client with a lease gets a file up to this size whole. Compilers and linkers read such files
+/// in many small pieces.
+pub(crate) const SMALL_FILE_BYTES: u32 = 60 << 10;
 /// FUSE gives the top of every file system this id.
 pub(crate) const ROOT: NodeId = 1;
 
@@ -66,15 +71,16 @@ pub(crate) type Answer = Result<Reply, i32>;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Answered {
     pub answer: Answer,
-    /// Whether the client may rely on the answer for [`crate::leases::LEASE_TIME`].
-    pub is_leased: bool,
+    /// With this, the client may rely on the answer for [`crate::leases::LEASE_TIME`], and on
+    /// earlier ones that came with the same id.
+    pub lease: Option<LeaseId>,
 }
 
 impl From<Answer> for Answered {
     fn from(answer: Answer) -> Self {
         Self {
             answer,
-            is_leased: false,
+            lease: None,
         }
     }
 }
@@ -295,7 +301,7 @@ pub(crate) enum Reply {
     },
     Target(Vec<u8>),
     /// A file is open. `copy` names the client's own copy of it, if it is an input that has not
-    /// changed.
+    /// changed. If the frame has data, that is the whole file.
     Opened {
         handle: HandleId,
         copy: Option<String>,

@@ -10,7 +10,7 @@ use rustix::net::Shutdown;
 
 use super::session::{PartOfFile, Session};
 use crate::lock;
-use crate::protocol::{self, Answer, Answered, Buffer, Call, Reply, Request, Socket};
+use crate::protocol::{self, Answer, Answered, Buffer, Call, LeaseId, Reply, Request, Socket};
 
 struct LastCall {
     sequence: u64,
@@ -28,7 +28,7 @@ pub(super) struct Channel {
 pub(super) enum Response {
     Answer(Answer),
     /// The client may cache this answer.
-    Leased(Answer),
+    Leased(Answer, LeaseId),
     PartOfFile(PartOfFile),
 }
 
@@ -52,10 +52,10 @@ pub(super) fn answer_calls(
             Response::Answer(answer) => {
                 protocol::send(&mut socket, &Answered::from(answer), outgoing.data())?;
             }
-            Response::Leased(answer) => {
+            Response::Leased(answer, lease) => {
                 let leased = Answered {
                     answer,
-                    is_leased: true,
+                    lease: Some(lease),
                 };
                 protocol::send(&mut socket, &leased, outgoing.data())?;
             }

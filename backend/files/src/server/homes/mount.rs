@@ -12,7 +12,10 @@ use super::journal::CallId;
 use super::limits::DescriptorCount;
 use super::open_files::{Opening, SharedFile};
 use super::restore::Restoration;
-use crate::protocol::{Buffer, Call, HandleId, HeldLocks, LockKind, RangeLock, Reply, Request};
+use crate::protocol::{
+    Buffer, Call, HandleId, HeldLocks, LeaseId, LockKind, RangeLock, Reply, Request,
+    SMALL_FILE_BYTES,
+};
 use crate::server::channel::{Channel, Response};
 use crate::server::nodes::Retention;
 use crate::server::session::Session;
@@ -101,7 +104,7 @@ impl Mount {
         if is_change {
             self.wait_for_other_readers();
         }
-        let is_leased = self.grant_lease(&call.request);
+        let lease = self.grant_lease(&call.request);
         let response = self.channels[channel].apply_once(&self.session, call, |request| {
             let repeated = self.answer_repeat(id, &request, data);
             repeated.unwrap_or_else(|| self.apply(id, request, data, output))
@@ -111,26 +114,46 @@ impl Mount {
             self.wait_for_other_readers();
         }
 
-        Ok(match response {
-            Response::Answer(answer) if is_leased => Response::Leased(answer),
-            other => other,
-        })
+        let Some(lease) = lease else {
+            return Ok(response);
+        };
+        let Response::Answer(answer) = response else {
+            return Ok(response);
+        };
+        if let Ok(Reply::Opened { handle, .. }) = answer {
+            self.read_if_small(handle, output);
+        }
+        Ok(Response::Leased(answer, lease))
     }
 
-    fn grant_lease(&self, request: &Request) -> bool {
-        let is_worth_caching = matches!(
-            request,
+    /// Saves the client the call with which it would read a small file that it has just opened.
+    fn read_if_small(&self, handle: HandleId, output: &mut Buffer) {
+        let Ok(open) = self.session.handle(handle) else {
+            return;
+        };
+        let size = rustix::fs::fstat(&open.file).map_or(0, |stat| stat.st_size);
+        if !(1..=SMALL_FILE_BYTES.into()).contains(&size) {
+            return;
+        }
+        // The handle may not be for reading, and the file may have grown meanwhile.
+        let outcome = open.read(0, size as u32 + 1, output);
+        if outcome.is_err() || output.data().len() != size as usize {
+            output.resize(0);
+        }
+    }
+
+    fn grant_lease(&self, request: &Request) -> Option<LeaseId> {
+        let leases = self.home.leases.as_ref()?;
+        match request {
             Request::Lookup(_)
-                | Request::GetAttributes(_)
-                | Request::Create { .. }
-                | Request::Read { offset: 0, .. }
-        );
-        is_worth_caching
-            && self
-                .home
-                .leases
-                .as_ref()
-                .is_some_and(|leases| leases.grant(self.id))
+            | Request::GetAttributes(_)
+            | Request::Open { .. }
+            | Request::Create { .. }
+            | Request::Read { offset: 0, .. } => leases.grant(self.id),
+            // These bring nothing to cache, so they are no reason to start holding others up.
+            Request::Write { .. } | Request::Close(_) => leases.renew(self.id),
+            _ => None,
+        }
     }
 
     fn wait_for_other_readers(&self) {

@@ -78,3 +78,24 @@ fn a_leased_answer_is_given_again_without_the_server_until_leases_are_stopped() 
     leases.stop();
     assert!(!(0..100).any(|number| misses_new_file(format!("late{number}"))));
 }
+
+#[test]
+fn a_lease_is_renewed_until_somebody_else_changes_the_folder() {
+    let leases = Leases::with_max_pause(Duration::ZERO);
+    assert_eq!(leases.renew(1), None);
+
+    // A lease is also lost if this thread stalls for a second, so there are several tries.
+    let survives_own_change = || {
+        let first = leases.grant(1);
+        leases.wait_for_all_but(Some(1));
+        first.is_some() && leases.renew(1) == first
+    };
+    assert!((0..20).any(|_| survives_own_change()));
+
+    for changer in [Some(2), None] {
+        let before = leases.grant(1).unwrap();
+        leases.wait_for_all_but(changer);
+        assert_eq!(leases.renew(1), None);
+        assert_ne!(leases.grant(1).unwrap(), before);
+    }
+}
