@@ -32,7 +32,11 @@ enum ToClient {
         device_number: u64,
     },
     /// All mounts have been sent. A supervisor that is root gives the id to run as.
-    Start { host_uid: Option<u32> },
+    Start {
+        host_uid: Option<u32>,
+        /// The processors that the task is pinned to, if it is.
+        cpus: Option<Vec<u32>>,
+    },
     /// The first node's file server listens here.
     Connect(Endpoint),
 }
@@ -70,6 +74,7 @@ impl RemoteFolders {
         folder: &TaskFolder,
         mounts: impl Iterator<Item = &'a RemoteMount>,
         host_uid: Option<u32>,
+        cpus: Option<Vec<u32>>,
     ) -> io::Result<Option<Self>> {
         let mut mounts = mounts.peekable();
         if mounts.peek().is_none() {
@@ -96,7 +101,9 @@ impl RemoteFolders {
                 .send(&message, &[mount.device.as_fd(), spill.as_fd()])?;
         }
 
-        folders.socket.send(&ToClient::Start { host_uid }, &[])?;
+        folders
+            .socket
+            .send(&ToClient::Start { host_uid, cpus }, &[])?;
         Ok(Some(folders))
     }
 
@@ -122,12 +129,20 @@ fn mount_fuse(path: &Path, host_uid: Option<u32>) -> io::Result<FuseMount> {
 /// A mount that the file client will serve once it has given up its privileges.
 struct PendingMount {
     mount: FuseMount,
+    source: Source,
     remote: Arc<Remote>,
     options: ClientOptions,
 }
 
 impl PendingMount {
-    fn serve(self) {
+    fn serve(self, cpus: Option<Vec<u32>>) {
+        // Most calls on a home folder are answered from the cache while their caller waits. Waking
+        // another processor for that takes several times as long as the answer.
+        if let Source::Server = self.source
+            && let Some(cpus) = cpus
+        {
+            let _ = skep_sandbox::pin_to(&cpus);
+        }
         if let Err(error) = skep_files::run_client(self.mount, self.remote, self.options) {
             eprintln!("mounting its folder: {error}");
         }
@@ -167,17 +182,19 @@ pub(crate) fn main() -> anyhow::Result<ExitCode> {
                         device,
                         device_number,
                     },
+                    source,
                     remote,
                     options,
                 });
             }
-            ToClient::Start { host_uid } => {
+            ToClient::Start { host_uid, cpus } => {
                 if let Some(uid) = host_uid {
                     skep_sandbox::become_user(uid)?;
                 }
                 skep_sandbox::filter_system_calls()?;
                 for mount in pending.drain(..) {
-                    std::thread::spawn(move || mount.serve());
+                    let cpus = cpus.clone();
+                    std::thread::spawn(move || mount.serve(cpus));
                 }
             }
             ToClient::Connect(Endpoint { address, secret }) => {

@@ -62,6 +62,7 @@ pub(super) fn start(
         folder,
         job_folders.remote.iter().chain(&homes.remote),
         host_uid,
+        assignment.cpus.clone(),
     )
     .context("mounting its folders")?;
     let mut mounts = shared_mounts::prepare(task, base, host_uid)?;
