@@ -8,6 +8,7 @@
 
 pub(super) mod keyboard;
 pub(super) mod pty;
+mod queries;
 mod scrollback;
 mod session;
 mod shell;

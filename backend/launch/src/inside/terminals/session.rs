@@ -13,6 +13,7 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 use skep_model::Exit;
 
 use super::pty;
+use super::queries::Queries;
 use super::scrollback::{SCROLLBACK_BYTES, Scrollback};
 use super::shell::{Output, Shell};
 use crate::ipc::PollSet;
@@ -61,6 +62,19 @@ impl State {
 }
 
 impl Session {
+    /// Finds the queries that some viewer has been sent already. A pipe's output has none.
+    pub fn old_queries(&self) -> Queries {
+        if self.terminal.is_none() {
+            return Queries::default();
+        }
+        let state = self.state();
+        let start = state.scrollback.start();
+        let mut output = state.scrollback.bytes_from(start);
+        output.truncate(state.sent.saturating_sub(start) as usize);
+        drop(state);
+        Queries::find(&output, start)
+    }
+
     pub fn start(shell: Shell) -> io::Result<Arc<Self>> {
         let Shell {
             process,

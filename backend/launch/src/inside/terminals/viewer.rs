@@ -127,6 +127,7 @@ impl Viewer<'_> {
     }
 
     fn send_output(&self, wanted_offset: u64) -> io::Result<()> {
+        let old_queries = self.session.old_queries();
         let mut offset = self.move_to(wanted_offset)?;
         loop {
             let has_left = || self.has_left.load(Ordering::Relaxed);
@@ -155,8 +156,9 @@ impl Viewer<'_> {
             }
 
             let max_bytes = self.room_after(offset).min(MAX_OUTPUT_BYTES as u64);
-            let message = state.scrollback.message_at(offset, max_bytes as usize);
+            let mut message = state.scrollback.message_at(offset, max_bytes as usize);
             drop(state);
+            old_queries.erase(&mut message[1..], offset);
             offset += message.len() as u64 - 1;
             send(self.stream, &Frame::Bytes(message))?;
             self.session
