@@ -77,13 +77,16 @@ fn a_source_is_built_from_a_copy_and_runs_in_its_folder() {
     let user = &cluster.admin;
     let program = r#"#include <mpi.h>
         #include <stdio.h>
+        #include "twice.def"
         int main(int argc, char **argv) {
             int number = 0;
             MPI_Init(&argc, &argv);
-            if (scanf("%d", &number) == 1) fprintf(fopen("double", "w"), "%d", 2 * number);
+            if (scanf("%d", &number) == 1) fprintf(fopen("double", "w"), "%d", FACTOR * number);
             return MPI_Finalize();
         }"#;
     save(user, "lab 1/twice.c", program);
+    save(user, "lab 1/twice.def", "#include \"twice.values\"\n");
+    save(user, "lab 1/twice.values", "#define FACTOR 2\n");
     save(user, "lab 1/number", "21");
     let built = in_place(user, "lab 1", json!({"stdin": "number"}));
     user.ends(built, "completed");

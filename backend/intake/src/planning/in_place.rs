@@ -1,13 +1,13 @@
 //! Completes the plan of a job that works in place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skep_model::{FilePath, InPlace, JobSpec, Launch, Plan};
 
 use crate::builds::build_files::is_build_file;
 use crate::error::{Result, refuse};
 use crate::files::in_place::Place;
-use crate::project::source::is_source_or_header;
+use crate::project::source::{Source, is_source_or_header};
 use crate::project::{Kind, Project};
 use crate::{Input, Prepared, batch};
 
@@ -69,16 +69,40 @@ pub(super) fn kept_files(
     if kind != Some(Kind::Source) || spec.build.is_some() || paths.clone().any(is_build_file) {
         return Ok(None);
     }
-    let included: BTreeSet<&str> = project
-        .sources()?
-        .iter()
-        .flat_map(|source| &source.includes)
-        .filter_map(|name| name.rsplit('/').next())
-        .collect();
+    let included = included_names(project, inputs)?;
     let is_code = |path: &&FilePath| {
         is_source_or_header(path) || is_compiled_code(path) || included.contains(path.file_name())
     };
     Ok(Some(paths.filter(is_code).cloned().collect()))
+}
+
+/// Returns the names of the files that the code includes, directly or through a file of any kind.
+fn included_names(project: &Project, inputs: &[Input]) -> Result<BTreeSet<String>> {
+    let mut unread: BTreeMap<&str, Vec<&Input>> = BTreeMap::new();
+    for input in inputs
+        .iter()
+        .filter(|input| !is_source_or_header(&input.path))
+    {
+        unread
+            .entry(input.path.file_name())
+            .or_default()
+            .push(input);
+    }
+
+    let mut pending: Vec<String> = project
+        .sources()?
+        .iter()
+        .flat_map(|source| source.includes.clone())
+        .collect();
+    let mut names = BTreeSet::new();
+    while let Some(path) = pending.pop() {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        for input in unread.remove(name).unwrap_or_default() {
+            pending.extend(Source::read(input)?.includes);
+        }
+        names.insert(name.to_owned());
+    }
+    Ok(names)
 }
 
 fn is_compiled_code(path: &FilePath) -> bool {
