@@ -111,6 +111,9 @@ pub struct TaskResult {
     /// The first error of a build that a script ran, such as ` at ring.c:9: expected ';'`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_error: Option<String>,
+    /// Why the task's command was not run, such as that its folder is missing. It is a sentence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why_not_run: Option<String>,
     pub out_of_memory: bool,
     pub memory_limit_mb: u64,
     pub elapsed_ms: u64,
@@ -137,6 +140,7 @@ impl TaskResult {
 
             notes: Vec::new(),
             build_error: None,
+            why_not_run: None,
             out_of_memory: false,
             memory_limit_mb: 0,
             elapsed_ms: 0,

@@ -112,8 +112,8 @@ fn a_source_is_built_from_a_copy_and_runs_in_its_folder() {
     user.delete("/api/v1/home/files/lab 1").expect(204);
     user.act(waiting, "release").expect(200);
     assert_has(
-        &user.ends(waiting, "exit_code")["notes"],
-        "No such file or directory",
+        &user.ends(waiting, "exit_code")["outcome"]["message"],
+        "lab 1: No such file or directory",
     );
     let refused = user.post(
         "/api/v1/jobs",

@@ -188,5 +188,5 @@ fn a_later_job_runs_the_program_and_reads_the_input_that_an_earlier_one_made() {
     user.ends(reader, "completed");
     assert_eq!(user.log(reader), "x\n");
     let job = user.ends(next("other.dat"), "exit_code");
-    assert_has(&job["notes"], "has no file");
+    assert_has(&job["outcome"]["message"], "has no file");
 }

@@ -67,6 +67,7 @@ pub fn build_failure(
         _ if let Some(limit) = result.excess => {
             failed(format!("The build {}.", describe_limit(limit, node)))
         }
+        TaskEnd::Exited(_) if let Some(reason) = &result.why_not_run => failed(reason.clone()),
         TaskEnd::Exited(exit) => {
             let message = match explained_error(output) {
                 Some(error) => format!("The build failed{error}"),

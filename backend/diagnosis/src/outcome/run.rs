@@ -44,6 +44,10 @@ pub fn run_outcome(
         return (outcome, None);
     }
 
+    if let Some(reason) = &head.why_not_run {
+        return (Outcome::new(Cause::ExitCode, reason).with_code(1), None);
+    }
+
     let is_relevant = |end: &RankEnd| {
         !is_shell || failed_launch.is_some_and(|failed| failed.launch == end.launch)
     };

@@ -69,6 +69,8 @@ pub(crate) enum FromInit {
     LaunchEnded(LaunchEnd),
     Note(String),
     BuildError(String),
+    /// The task's command cannot be run, for the reason that this sentence gives.
+    NotRun(String),
     RemoteStart(RemoteStart),
     RemoteExit(RemoteExit),
     /// The paths that a build has read, as the tracer wrote them.

@@ -41,6 +41,7 @@ impl Supervisor<'_> {
                     .build_error
                     .get_or_insert_with(|| short_line(&text));
             }
+            FromInit::NotRun(reason) => self.result.why_not_run = Some(short_line(&reason)),
             FromInit::RemoteStart(start) => self.report_remote_start(start),
             FromInit::RemoteExit(exit) => self.spool.report(&Report::RemoteExit(exit)),
             FromInit::BuildReads(reads) => {

@@ -19,6 +19,7 @@ use super::{ChildRole, Init, resource_limits};
 use crate::inside::file_server;
 use crate::inside::hints::missing_input;
 use crate::inside::terminals::pty::open_input;
+use crate::ipc::messages::FromInit;
 use crate::mpi::settings;
 
 impl Init<'_> {
@@ -77,14 +78,16 @@ impl Init<'_> {
                 io::ErrorKind::NotFound => "No such file or directory".to_owned(),
                 kind => kind.to_string(),
             };
-            format!("it is to start in {folder}, and cannot: {reason}")
+            format!("the job cannot enter its folder {folder}: {reason}")
         } else {
             return Ok(());
         };
 
         setup.command = Some(vec!["false".into()]);
         setup.line = None;
-        self.send_note(format!("Nothing was run, because {cause}."))
+        self.send(&FromInit::NotRun(format!(
+            "Nothing was run, because {cause}."
+        )))
     }
 
     pub(super) fn select_mpi(&self, name: &str) -> anyhow::Result<()> {
