@@ -19,12 +19,18 @@ pub struct RelaySocket {
     awaiting_room: Option<AsyncFd<UnixStream>>,
 }
 
+#[allow(unsafe_code)]
+fn listen(socket: UnixStream, interest: Interest) -> io::Result<AsyncFd<UnixStream>> {
+    // SAFETY: the stream owns its descriptor, and nothing in this file replaces the stream.
+    Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
+}
+
 impl RelaySocket {
     /// This must be called within a Tokio runtime.
     pub fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self {
-            socket: AsyncFd::with_interest(socket, Interest::READABLE)?,
+            socket: listen(socket, Interest::READABLE)?,
             awaiting_room: None,
         })
     }
@@ -65,7 +71,7 @@ impl AsyncWrite for RelaySocket {
                 ready!(awaiting_room.poll_write_ready(context))?.clear_ready();
             } else {
                 let second = self.socket.get_ref().try_clone()?;
-                self.awaiting_room = Some(AsyncFd::with_interest(second, Interest::WRITABLE)?);
+                self.awaiting_room = Some(listen(second, Interest::WRITABLE)?);
             }
         }
     }
