@@ -1,6 +1,6 @@
 //! Finds the MPIs on this machine.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -42,11 +42,10 @@ pub fn discover(prefixes: &[PathBuf]) -> anyhow::Result<Vec<Installation>> {
     let mut names = HashSet::new();
     found.retain(|mpi| names.insert(mpi.name.clone()));
 
-    std::thread::scope(|scope| {
-        for mpi in &mut found {
-            scope.spawn(|| mpi.python = python_for(mpi));
-        }
-    });
+    let mut pythons = Pythons::default();
+    for mpi in &mut found {
+        mpi.python = pythons.find_for(mpi);
+    }
     Ok(found)
 }
 
@@ -142,23 +141,39 @@ fn open_mpi_kind(version: &str) -> Option<Kind> {
     }
 }
 
-/// Finds a Python whose mpi4py uses this MPI. The first `python3` on the path often lacks mpi4py,
-/// or has it for another MPI.
-fn python_for(mpi: &Installation) -> Option<PathBuf> {
-    let (family, version) = mpi.name.split_once('/')?;
-    let label = if family == "mpich" {
-        "MPICH"
-    } else {
-        "Open MPI"
-    };
-    let candidates = [
-        mpi.bin.join("python3"),
-        "/usr/local/bin/python3".into(),
-        "/usr/bin/python3".into(),
-    ];
+/// A Python, and the path on which it looks for libraries.
+type PythonSetting = (PathBuf, Option<String>);
 
-    candidates.into_iter().find(|python| {
-        let library = stdout_of(clean_command(python, mpi).args(["-c", PRINT_MPI4PY_LIBRARY]));
-        library.is_some_and(|library| library.starts_with(label) && library.contains(version))
-    })
+/// The MPI library that each Python's mpi4py has loaded, if any. The system's MPIs have the same
+/// candidates, and asking one of those takes longer than all the rest of the search.
+#[derive(Default)]
+struct Pythons(HashMap<PythonSetting, Option<String>>);
+
+impl Pythons {
+    /// Finds a Python whose mpi4py uses this MPI. The first `python3` on the path often lacks
+    /// mpi4py, or has it for another MPI.
+    fn find_for(&mut self, mpi: &Installation) -> Option<PathBuf> {
+        let (family, version) = mpi.name.split_once('/')?;
+        let label = if family == "mpich" {
+            "MPICH"
+        } else {
+            "Open MPI"
+        };
+
+        let candidates = [
+            mpi.bin.join("python3"),
+            "/usr/local/bin/python3".into(),
+            "/usr/bin/python3".into(),
+        ];
+        candidates.into_iter().find(|python| {
+            self.library_of(python, mpi)
+                .is_some_and(|library| library.starts_with(label) && library.contains(version))
+        })
+    }
+
+    fn library_of(&mut self, python: &Path, mpi: &Installation) -> Option<&str> {
+        let ask = || stdout_of(clean_command(python, mpi).args(["-c", PRINT_MPI4PY_LIBRARY]));
+        let setting = (python.to_owned(), mpi.library_path());
+        self.0.entry(setting).or_insert_with(ask).as_deref()
+    }
 }
