@@ -116,6 +116,9 @@ fn worker_command(data: &Path, server: &Url, options: &Options, config: Option<&
     if let Some(seconds) = options.check_every {
         command.arg(format!("--check-every={seconds}s"));
     }
+    if options.quick_start {
+        command.arg("--quick-start");
+    }
     for prefix in &options.mpi {
         command.arg("--mpi").arg(prefix);
     }

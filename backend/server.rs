@@ -59,6 +59,9 @@ struct MachineFlags {
     /// The time between checks [default: 30s].
     #[arg(long, value_name = "TIME", value_parser = skep_model::parse_duration)]
     check_every: Option<u32>,
+    /// Offer this machine's MPIs before their first self-test, as for "skep worker".
+    #[arg(long)]
+    quick_start: bool,
 }
 
 impl MachineFlags {
@@ -69,6 +72,7 @@ impl MachineFlags {
             mpi: self.mpi,
             check: self.check,
             check_every: self.check_every,
+            quick_start: self.quick_start,
             ..Default::default()
         }
     }

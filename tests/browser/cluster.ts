@@ -44,7 +44,7 @@ export class Cluster {
   async startServer(...extraArgs: string[]): Promise<void> {
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
     const args = ["server", "--data", join(this.folder, "server"), "--listen", listen, "--cores", "2", ...extraArgs];
-    const server = spawn(SKEP, args, { stdio: ["ignore", "pipe", "ignore"] });
+    const server = spawn(SKEP, [...args, "--quick-start"], { stdio: ["ignore", "pipe", "ignore"] });
     this.server = server;
 
     createInterface(server.stdout).on("line", (line) => {

@@ -118,7 +118,9 @@ impl Builder {
         let mut command = Command::new(SKEP);
         command.current_dir(folder).envs(self.env.clone());
         command.args(["server", "--data", "server", "--config", "skep.toml"]);
-        command.args(["--listen", address]).args(&self.args);
+        command
+            .args(["--listen", address, "--quick-start"])
+            .args(&self.args);
         command
     }
 }

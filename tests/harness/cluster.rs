@@ -115,6 +115,11 @@ impl Cluster {
         if !args.contains(&"--cores") {
             skep.args(["--cores", "2"]);
         }
+        // The self-test takes more processor time than most tests do, so it runs only where a test
+        // brings an MPI of its own.
+        if !args.contains(&"--mpi") {
+            skep.arg("--quick-start");
+        }
         Daemon::start(skep, self.path(format!("{label}.log")))
     }
 

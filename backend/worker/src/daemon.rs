@@ -90,7 +90,7 @@ async fn serve(
         let node = opened.insert(Arc::new(node));
 
         node.fault.send_replace(checks.run_scripts().await);
-        if node.is_idle() {
+        if node.is_idle() && !options.quick_start {
             // A fault of the sandbox is found again, and reported, when the worker connects.
             doctor::self_test(node).await;
         }

@@ -70,6 +70,9 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = skep_model::parse_duration)]
     #[serde(deserialize_with = "duration")]
     pub check_every: Option<u32>,
+    /// Offer the MPIs at once, and leave their first self-test to the later rounds of checks
+    #[arg(long)]
+    pub quick_start: bool,
     /// Exit when standard input closes, which is how a server's own worker ends with it
     #[arg(long, hide = true)]
     #[serde(skip)]
@@ -125,6 +128,7 @@ impl Options {
             mpi: first_nonempty(self.mpi, file.mpi),
             check: first_nonempty(self.check, file.check),
             check_every: self.check_every.or(file.check_every),
+            quick_start: self.quick_start || file.quick_start,
             ..self
         }
     }
