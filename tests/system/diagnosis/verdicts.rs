@@ -102,7 +102,11 @@ fn check_suite(file: &str, at_least: usize) {
                 .admin
                 .submit_texts(spec, &[(file, &text), ("suite.h", &header)])
         };
-        let jobs: Vec<i64> = programs.iter().map(submit).collect();
+        // The other jobs reuse the first one's build, which they can do only once it has ended.
+        let first = submit(&programs[0]);
+        cluster.admin.starts(first);
+        let mut jobs = vec![first];
+        jobs.extend(programs[1..].iter().map(submit));
 
         for (program, id) in programs.iter().zip(jobs) {
             let outcome = cluster.admin.wait(id)["outcome"].take();

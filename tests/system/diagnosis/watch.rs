@@ -34,8 +34,11 @@ fn receivers_deadlock(call: &str, file: &str) -> String {
 /// Checks that the watch passes a correct run of a program, and places its two deadlocks.
 #[track_caller]
 fn assert_deadlocks_are_placed(user: &User, spec: Value, file: &str, receive: &str) {
-    let [fine, receives, skips] = ["fine", "receive", "barrier"]
-        .map(|how| user.submit(two_ranks(&spec, how), &program(file)));
+    let submit = |how| user.submit(two_ranks(&spec, how), &program(file));
+    let fine = submit("fine");
+    // The other two reuse its build.
+    user.starts(fine);
+    let [receives, skips] = ["receive", "barrier"].map(submit);
     user.ends(fine, "completed");
     assert_eq!(user.findings(fine), [] as [Value; 0], "{spec}");
 
