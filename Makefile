@@ -37,7 +37,7 @@ test-faults: packages-test
 
 test-browser: packages-test node_modules
 	cargo test --workspace --locked --no-run
-	[ -x /usr/bin/chromium ] || npx playwright install --with-deps chromium
+	[ -x /usr/bin/chromium-headless-shell ] || npx playwright install --with-deps --only-shell chromium
 	npx playwright test
 
 check: packages-test node_modules frontend/node_modules

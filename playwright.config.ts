@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { defineConfig } from "@playwright/test";
 
-const chromium = ["/usr/bin/chromium"].find(existsSync);
+// Where Debian's headless shell is missing, Playwright uses one that it has fetched.
+const chromium = ["/usr/bin/chromium-headless-shell"].find(existsSync);
 
 export default defineConfig({
   testDir: "tests/browser",
@@ -12,7 +13,8 @@ export default defineConfig({
   expect: { timeout: 60_000 },
   reporter: "list",
   use: {
-    trace: "retain-on-failure",
+    // A trace has a snapshot of the page at each step. Filming every test as well is too costly.
+    trace: { mode: "retain-on-failure", screenshots: false },
     launchOptions: {
       executablePath: chromium,
       args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
