@@ -59,6 +59,11 @@ test("a program is compiled and submitted in the terminal, which outlasts a rest
   await expect(files.getByLabel("Selection")).toHaveText("1 selected");
   await follow(files, "slurm-1.out");
   await expect(files.locator("pre")).toContainText("rank 1");
+
+  await page.goto(`${cluster.url}/files?path=lab`);
+  await follow(page, "Open a terminal here");
+  await enter(page, "echo in $PWD.");
+  await expect(screen(page)).toContainText("in /home/grace/lab.");
 });
 
 test("an interactive allocation waits, gives a terminal, and ends with its shell", async ({ page, cluster }) => {

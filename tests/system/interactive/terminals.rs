@@ -190,9 +190,31 @@ fn an_interactive_allocation_ends_with_its_shell() {
         "mpirun hostname < /dev/null | sort | xargs; pwd",
         "bee1 bee2\r\n/home/ada",
     );
-    terminal.type_text("exit\n");
+    // A launch that has failed in front of its user does not decide the outcome.
+    terminal.answers("mpirun false < /dev/null; echo code=$?", "code=1");
+    terminal.type_text("exit 0\n");
     assert_eq!(terminal.ends().unwrap()["code"], 0);
     user.ends(id, "completed");
+}
+
+#[test]
+fn output_that_an_allocations_viewer_never_had_goes_to_the_log() {
+    let cluster = Cluster::start();
+    let user = &cluster.admin;
+    let id = user.submit_spec(json!({"terminal": true}));
+    user.starts(id);
+
+    // The window keeps the second line from being sent.
+    let mut terminal = user.terminal(&format!("/api/v1/jobs/{id}"), "piped=true&window=5");
+    terminal.answers("printf '%s\\n' seen missed; touch printed", "seen\n");
+    wait_until("the rest to be printed", || {
+        at_home(user, "printed").is_some()
+    });
+    drop(terminal);
+
+    user.cancel(id);
+    user.ends(id, "cancelled");
+    assert_eq!(user.log(id), "missed\n");
 }
 
 #[test]

@@ -199,4 +199,24 @@ mod tests {
         assert!(!newer.evicted.is_cancelled());
         assert!(!alone.evicted.is_cancelled());
     }
+
+    #[test]
+    fn a_users_tasks_have_a_limit_of_their_own() {
+        // With 8 files, there is room for 2 connections from one user's tasks.
+        let connections = Connections::new(8);
+        let open = |holder| {
+            let connection = connections.open("192.0.2.1".parse().unwrap());
+            connection.assign_to(holder).ok().map(|()| connection)
+        };
+        let tasks = Holder::Tasks(UserId(1));
+        let first = open(tasks).unwrap();
+        let _second = open(tasks).unwrap();
+
+        assert!(open(tasks).is_none());
+        assert!(open(Holder::User(UserId(1))).is_some());
+        assert!(open(Holder::Tasks(UserId(2))).is_some());
+
+        drop(first);
+        assert!(open(tasks).is_some());
+    }
 }
