@@ -252,3 +252,21 @@ fn an_output_file_that_cannot_be_written_is_named_in_a_note() {
     assert_has(&notes, "full\\\" is incomplete: No space left");
     assert_has(user.log(id), "hello");
 }
+
+#[test]
+fn the_groups_folders_take_the_place_of_a_shared_mount_at_their_path() {
+    let cluster = Cluster::with_workers(1, "[[mounts]]\npath = \"/groups\"");
+    let ada = cluster.user("ada");
+    cluster
+        .admin
+        .set("groups/lab", json!({"members": ["ada"]}))
+        .expect(200);
+
+    let id = in_place(
+        &ada,
+        "/groups/lab",
+        json!({"command": "touch made && ls /groups/*"}),
+    );
+    ada.ends(id, "completed");
+    assert_eq!(ada.log(id), "made\n");
+}
