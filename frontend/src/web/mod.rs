@@ -7,6 +7,7 @@ pub(crate) mod forms;
 pub(crate) mod graph;
 pub(crate) mod live;
 pub(crate) mod manual_link;
+pub(crate) mod markdown;
 pub(crate) mod notice;
 pub(crate) mod once;
 pub(crate) mod page;

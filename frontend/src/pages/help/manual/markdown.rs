@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, LinkType, Tag, TagEnd};
 use url::{Position, Url};
 
+use crate::web::markdown::{parse, to_html};
 use crate::web::root::ROOT;
 
 pub(super) struct Document {
@@ -15,7 +16,7 @@ pub(super) struct Document {
 
 /// `path` is the page's path within `docs/`, from which its relative links start.
 pub(super) fn render(source: &str, path: &str) -> Document {
-    let parsed: Vec<Event> = Parser::new_ext(source, Options::ENABLE_TABLES).collect();
+    let parsed: Vec<Event> = parse(source).collect();
     let mut title = None;
     let mut anchors = Anchors::default();
     let mut is_in_dropped_link = false;
@@ -54,11 +55,9 @@ pub(super) fn render(source: &str, path: &str) -> Document {
         events.push(event);
     }
 
-    let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, events.into_iter());
     Document {
         title: title.unwrap_or_else(|| "Manual".into()),
-        html,
+        html: to_html(events),
     }
 }
 
