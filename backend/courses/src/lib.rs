@@ -20,6 +20,7 @@ pub mod assignment;
 pub mod exports;
 pub mod grades;
 pub mod judging;
+pub mod quiz;
 mod report;
 pub mod rest;
 pub mod shipped;

@@ -4,8 +4,10 @@ mod assignments;
 mod courses;
 mod gradebook;
 mod hand_ins;
+mod quizzes;
 
 pub use assignments::*;
 pub use courses::*;
 pub use gradebook::*;
 pub use hand_ins::*;
+pub use quizzes::*;
