@@ -2,9 +2,11 @@
 //! route fails these tests until it has a row.
 
 mod api;
+mod courses;
 mod pages;
 mod workers;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,6 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use self::courses::CourseFixture;
 use crate::harness::{Cluster, User};
 use crate::system::support::add_admin;
 
@@ -25,6 +28,7 @@ struct Fixture {
     cluster: Cluster,
     ada: User,
     bob: User,
+    course: OnceCell<CourseFixture>,
 }
 
 impl Fixture {
@@ -33,7 +37,12 @@ impl Fixture {
         add_admin(&cluster, "root");
         let ada = cluster.user("ada");
         let bob = cluster.user("bob");
-        Self { cluster, ada, bob }
+        Self {
+            cluster,
+            ada,
+            bob,
+            course: OnceCell::new(),
+        }
     }
 
     fn node_credential(&self, node: &str) -> String {
@@ -45,7 +54,8 @@ impl Fixture {
     /// Fills in a route's parameters with things that are new, so that no call spoils the next.
     fn fill(&self, route: &str) -> String {
         let Self { cluster, ada, .. } = self;
-        let mut path = route
+        let mut path = self
+            .fill_course(route)
             .replace("{path}", "data")
             .replace("{file}", "add.c")
             .replace("shells/{id}", "shells/1")
@@ -124,16 +134,23 @@ impl Fixture {
     ) {
         for (route, statuses) in rows {
             let (method, template) = route.split_once(' ').unwrap();
+            let mut unspoilt_path = None;
             for (index, role) in ROLES.iter().enumerate() {
                 for user in clients[index] {
-                    let path = self.fill(template);
+                    let path = unspoilt_path.take().unwrap_or_else(|| self.fill(template));
                     let status = if path.contains("/live") {
                         user.socket(&path).err().unwrap_or(101)
                     } else {
                         call(user, method.parse().unwrap(), &path)
                     };
                     assert_eq!(status, statuses[index], "{route} as {role}");
-                    self.cancel_newest_jobs();
+
+                    // A call that reads, or is refused, leaves all as it was for the next.
+                    if method == "GET" || matches!(status, 401 | 403 | 404) {
+                        unspoilt_path = Some(path);
+                    } else {
+                        self.cancel_newest_jobs();
+                    }
                 }
             }
         }
