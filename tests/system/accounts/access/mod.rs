@@ -2,11 +2,9 @@
 //! route fails these tests until it has a row.
 
 mod api;
-mod courses;
 mod pages;
 mod workers;
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -14,7 +12,6 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use self::courses::CourseFixture;
 use crate::harness::{Cluster, User};
 use crate::system::support::add_admin;
 
@@ -28,7 +25,6 @@ struct Fixture {
     cluster: Cluster,
     ada: User,
     bob: User,
-    course: OnceCell<CourseFixture>,
 }
 
 impl Fixture {
@@ -37,12 +33,7 @@ impl Fixture {
         add_admin(&cluster, "root");
         let ada = cluster.user("ada");
         let bob = cluster.user("bob");
-        Self {
-            cluster,
-            ada,
-            bob,
-            course: OnceCell::new(),
-        }
+        Self { cluster, ada, bob }
     }
 
     fn node_credential(&self, node: &str) -> String {
@@ -54,8 +45,7 @@ impl Fixture {
     /// Fills in a route's parameters with things that are new, so that no call spoils the next.
     fn fill(&self, route: &str) -> String {
         let Self { cluster, ada, .. } = self;
-        let mut path = self
-            .fill_course(route)
+        let mut path = route
             .replace("{path}", "data")
             .replace("{file}", "add.c")
             .replace("shells/{id}", "shells/1")
