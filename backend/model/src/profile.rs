@@ -22,6 +22,9 @@ pub struct Profile {
     pub traffic: Vec<Traffic>,
     /// The spans are sorted by rank, and then by time.
     pub timeline: Vec<Span>,
+    /// Skep could not follow some rank's messages from this call on, so `traffic` may lack some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_at: Option<String>,
 }
 
 /// How one rank divided its time.
@@ -92,6 +95,9 @@ pub struct RankActivity {
 }
 
 impl Profile {
+    /// A profile lists at most this many of the costliest calls.
+    pub const MAX_CALLS: usize = 500;
+
     /// Returns the time of all ranks together.
     pub fn rank_time_ns(&self) -> u64 {
         self.ranks.iter().fold(0, |sum, rank| {

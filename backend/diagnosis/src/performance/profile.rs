@@ -7,7 +7,6 @@ use skep_model::{CallCost, CallSite, Profile, RankTime, Span, Traffic};
 
 use crate::world::World;
 
-const MAX_CALLS: usize = 500;
 /// The traffic matrix has at most this many rows and columns. Beyond that, ranks share a cell.
 const MAX_MATRIX_SIZE: u32 = 128;
 /// The probes keep fewer spans than this, unless the ranks are very many.
@@ -46,6 +45,10 @@ pub(crate) fn profile(world: &World) -> Profile {
         calls: calls.into_iter().map(|(_, cost)| cost).collect(),
         ranks,
         ranks_per_cell,
+        lost_at: world
+            .ranks
+            .values()
+            .find_map(|rank| rank.snapshot.lost_at.clone()),
     }
 }
 
@@ -77,7 +80,7 @@ fn costliest_calls<'a>(world: &World<'a>) -> Vec<(&'a CallSite, CallCost)> {
 
     let mut calls: Vec<_> = totals.into_iter().collect();
     calls.sort_by_key(|(_, cost)| Reverse(cost.total_ns));
-    calls.truncate(MAX_CALLS);
+    calls.truncate(Profile::MAX_CALLS);
     calls
 }
 
