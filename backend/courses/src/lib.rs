@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `assignment` | Reads an assignment's folder. |
 //! | `judging` | Decides whether a run passes its check, and says why not. |
+//! | `calls` | Knows the MPI calls that a check can require or forbid. |
 //! | `report` | Holds the results of one hand-in's checks. |
 //! | `grades` | Makes a grade from hand-ins, deadlines and adjustments. |
 //! | `exports` | Writes grades for spreadsheets, Canvas and Moodle. |
@@ -17,6 +18,7 @@
 //! [`Assignment`] and [`Report`] are stored as JSON, so their field names are a released format.
 
 pub mod assignment;
+mod calls;
 pub mod exports;
 pub mod grades;
 pub mod judging;

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 use skep_model::{Finding, SourceMark};
 use utoipa::ToSchema;
 
+use crate::Check;
+use crate::grades::rounded;
+use crate::judging::{reaches_best_band, speed_points, too_slow};
+
 /// What the checks made of one program.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = CheckReport)]
@@ -57,7 +61,7 @@ pub struct CheckResult {
 #[schema(as = CheckFailure)]
 pub struct Failure {
     pub ranks: u32,
-    /// A sentence such as `With 4 ranks, line 2 of the output differs.`
+    /// A sentence that names the number of ranks, and says what went wrong.
     pub message: String,
     pub args: Vec<String>,
     /// The start of the run's standard input.
@@ -94,6 +98,56 @@ pub struct Speed {
     pub solution_seconds: f64,
 }
 
+impl CheckResult {
+    pub fn passed(check: &Check) -> Self {
+        Self::new(check, CheckStatus::Passed, check.points)
+    }
+
+    /// There is no `failure` if the program never ran, because it could not be built.
+    pub fn failed(check: &Check, failure: Option<Failure>) -> Self {
+        Self {
+            failure,
+            ..Self::new(check, CheckStatus::Failed, 0.0)
+        }
+    }
+
+    /// Gives the result of a timed check whose runs were all right. A program that is too slow for
+    /// any band fails, with a failure that says so.
+    pub fn timed(check: &Check, speeds: Vec<Speed>) -> Self {
+        let points = speed_points(check, &speeds);
+        let result = if reaches_best_band(check, &speeds) {
+            Self::passed(check)
+        } else if points > 0.0 {
+            Self::new(check, CheckStatus::Partial, points)
+        } else {
+            Self::failed(check, too_slow(check, &speeds))
+        };
+        Self { speeds, ..result }
+    }
+
+    pub fn not_graded(check: &Check, note: String) -> Self {
+        Self {
+            note: Some(note),
+            ..Self::new(check, CheckStatus::NotGraded, 0.0)
+        }
+    }
+
+    fn new(check: &Check, status: CheckStatus, points: f64) -> Self {
+        Self {
+            name: check.name.clone(),
+            hidden: check.hidden,
+            status,
+            passed: status == CheckStatus::Passed,
+            points,
+            max_points: check.points,
+            failure: None,
+            speeds: Vec::new(),
+            note: None,
+            solution_failure: None,
+        }
+    }
+}
+
 impl Speed {
     /// Returns the program's speed as a share of the solution's. Above 1, the program is faster.
     pub fn share(&self) -> f64 {
@@ -103,15 +157,11 @@ impl Speed {
 
 impl Report {
     pub fn points(&self) -> f64 {
-        self.checks
-            .iter()
-            .fold(0.0, |sum, check| sum + check.points)
+        rounded(self.checks.iter().map(|check| check.points).sum())
     }
 
     pub fn max_points(&self) -> f64 {
-        self.checks
-            .iter()
-            .fold(0.0, |sum, check| sum + check.max_points)
+        rounded(self.checks.iter().map(|check| check.max_points).sum())
     }
 
     /// Whether every check could be made.

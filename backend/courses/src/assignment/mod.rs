@@ -1,8 +1,24 @@
 //! An assignment: when it is open, how its programs are built, and its checks.
 
+mod checks;
+mod data;
+mod describe;
+mod document;
+mod folder;
+mod rules;
+mod runs;
+mod schedule;
+mod skeleton;
+
 use serde::{Deserialize, Serialize};
 use skep_model::{FilePath, Timestamp};
 use utoipa::ToSchema;
+
+use crate::grades::rounded;
+
+pub use folder::{Folder, ReadAssignment, read_folder};
+pub use schedule::with_schedule;
+pub use skeleton::skeleton;
 
 /// The file that defines an assignment.
 pub const DEFINITION_FILE: &str = "assignment.toml";
@@ -167,7 +183,7 @@ pub struct SpeedBand {
 
 impl Assignment {
     pub fn max_points(&self) -> f64 {
-        self.checks.iter().map(|check| check.points).sum()
+        rounded(self.checks.iter().map(|check| check.points).sum())
     }
 }
 
