@@ -19,7 +19,10 @@ use url::Url;
 
 pub use error::Error;
 pub use multipart::LocalFile;
-pub use routes::{Configurable, TerminalEvent, TerminalHost, TerminalReceiver, TerminalSender};
+pub use routes::{
+    AssignmentId, Configurable, FileSource, TerminalEvent, TerminalHost, TerminalReceiver,
+    TerminalSender,
+};
 pub use socket::{Receiver, Sender};
 pub use stream::ByteStream;
 pub use tls::{crypto_provider, fingerprint};

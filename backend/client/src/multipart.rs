@@ -55,11 +55,11 @@ impl FilePart {
     }
 }
 
-/// Gives the request a body with the files that the server lacks, the list of all files, and the
+/// Gives the request a body with the files that the server lacks, the list of all files, and any
 /// spec. Each file is opened only when its turn comes.
 pub(crate) fn with_submission(
     request: RequestBuilder,
-    spec: &JobSpec,
+    spec: Option<&JobSpec>,
     files: &[LocalFile],
     meter: &TransferMeter,
 ) -> io::Result<RequestBuilder> {
@@ -98,7 +98,11 @@ fn heading(boundary: &str, name: &str) -> String {
 }
 
 /// Returns all that follows the files: the manifest, the spec and the last boundary.
-fn closing_parts(boundary: &str, spec: &JobSpec, files: &[LocalFile]) -> io::Result<String> {
+fn closing_parts(
+    boundary: &str,
+    spec: Option<&JobSpec>,
+    files: &[LocalFile],
+) -> io::Result<String> {
     let manifest: Vec<ListedFile> = files
         .iter()
         .map(|file| ListedFile {
@@ -106,11 +110,9 @@ fn closing_parts(boundary: &str, spec: &JobSpec, files: &[LocalFile]) -> io::Res
             facts: file.facts.clone(),
         })
         .collect();
-    Ok(format!(
-        "{}{}\r\n{}{}\r\n--{boundary}--\r\n",
-        heading(boundary, "manifest"),
-        serde_json::to_string(&manifest)?,
-        heading(boundary, "spec"),
-        serde_json::to_string(spec)?
-    ))
+    let mut parts = heading(boundary, "manifest") + &serde_json::to_string(&manifest)? + "\r\n";
+    if let Some(spec) = spec {
+        parts += &(heading(boundary, "spec") + &serde_json::to_string(spec)? + "\r\n");
+    }
+    Ok(format!("{parts}--{boundary}--\r\n"))
 }

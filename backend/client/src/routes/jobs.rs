@@ -30,14 +30,14 @@ impl Client {
         let request = self
             .api(Method::POST, "jobs")
             .header("Idempotency-Key", idempotency_key);
-        let request = with_submission(request, spec, files, meter)?;
+        let request = with_submission(request, Some(spec), files, meter)?;
         self.json(request).await
     }
 
     /// Returns what a submission would do, without making a job.
     pub async fn plan(&self, spec: &JobSpec, files: &[LocalFile]) -> Result<Plan, Error> {
         let request = self.api(Method::POST, "plans");
-        let request = with_submission(request, spec, files, &TransferMeter::default())?;
+        let request = with_submission(request, Some(spec), files, &TransferMeter::default())?;
         self.json(request).await
     }
 

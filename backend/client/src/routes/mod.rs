@@ -1,5 +1,7 @@
 //! One method of [`Client`](crate::Client) for each route of the server, grouped by subject.
 
+mod assignments;
+mod courses;
 mod home;
 mod jobs;
 mod nodes;
@@ -10,5 +12,6 @@ mod templates;
 mod users;
 mod worker;
 
+pub use assignments::{AssignmentId, FileSource};
 pub use scheduling::Configurable;
 pub use shells::{TerminalEvent, TerminalHost, TerminalReceiver, TerminalSender};

@@ -74,6 +74,14 @@ pub struct CourseMember {
     pub group: Option<String>,
 }
 
+/// A student's name on the leaderboards of a course.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Nickname {
+    /// Null takes you off the leaderboards.
+    pub nickname: Option<String>,
+}
+
 /// What a class list did to a course.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Enrolment {
