@@ -39,6 +39,17 @@ const GROUPS: &[Group] = &[
         commands: &["home", "storage", "collect"],
     },
     Group {
+        heading: "Take or teach a course",
+        commands: &[
+            "courses",
+            "assignments",
+            "check",
+            "handin",
+            "handins",
+            "grades",
+        ],
+    },
+    Group {
         heading: "See what the cluster is doing",
         commands: &["nodes", "schedule", "timeline", "usage", "notice"],
     },

@@ -9,6 +9,7 @@
 //! | `terminal` | shells, terminals in jobs, and typed input |
 //! | `storage` | the home folder, and what a user stores |
 //! | `cluster` | nodes, the schedule, usage, queues, groups and reservations |
+//! | `courses` | courses, assignments, hand-ins, quizzes and grades |
 //! | `accounts` | logging in, passwords, tokens, users and the audit log |
 //! | `torque` | Torque's and Maui's commands |
 //! | `slurm` | Slurm's commands |
@@ -20,6 +21,7 @@ mod accounts;
 mod advice;
 mod batch;
 mod cluster;
+mod courses;
 #[cfg(test)]
 mod fixtures;
 mod jobs;
@@ -47,6 +49,8 @@ pub enum Command {
     #[command(flatten)]
     Cluster(cluster::Command),
     #[command(flatten)]
+    Courses(courses::Command),
+    #[command(flatten)]
     Accounts(accounts::Command),
     /// Log in, and save an API token for the other commands.
     Login(login::Options),
@@ -66,6 +70,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Jobs(command) => return jobs::run(&client()?, command).await,
         Command::Terminal(command) => return terminal::run(&client()?, command).await,
         Command::Cluster(command) => cluster::run(&client()?, command).await?,
+        Command::Courses(command) => return courses::run(command).await,
         Command::Accounts(command) => accounts::run(&client()?, command).await?,
         Command::Login(options) => login::run(options).await?,
         Command::Storage(options) => storage::run(&client()?, options).await?,

@@ -35,7 +35,8 @@ pub(super) fn describe(job: &Job, findings: &[Finding]) -> Vec<String> {
     lines
 }
 
-fn describe_places(finding: &Finding) -> Vec<String> {
+/// Returns the lines that say where in the source the ranks were.
+pub(crate) fn describe_places(finding: &Finding) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(stack) = finding.stack() {
         if let Some(call) = &stack.call {

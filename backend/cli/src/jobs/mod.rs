@@ -2,7 +2,7 @@
 
 mod control;
 mod fetch;
-mod findings;
+pub(crate) mod findings;
 mod flags;
 pub(crate) mod follow;
 mod in_place;
@@ -14,7 +14,7 @@ mod sharing;
 mod status;
 pub(crate) mod submit;
 mod templates;
-mod upload;
+pub(crate) mod upload;
 
 use std::process::ExitCode;
 

@@ -164,7 +164,7 @@ impl Submission {
 }
 
 /// Makes a random key. With it, trying again after a lost answer cannot make a second job.
-fn idempotency_key() -> anyhow::Result<String> {
+pub(crate) fn idempotency_key() -> anyhow::Result<String> {
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(anyhow::Error::msg)?;
     Ok(hex::encode(key))

@@ -11,7 +11,7 @@ use crate::transfer::local_files::{self, base_name, name_in_job};
 const MAX_NAME_CHARS: usize = 100;
 
 /// Lists the files that the paths and `--stdin` name, and fills in what they imply for the spec.
-pub(super) fn gather_files(
+pub(crate) fn gather_files(
     paths: &[PathBuf],
     spec: &mut JobSpec,
 ) -> anyhow::Result<Vec<LocalFile>> {

@@ -37,6 +37,12 @@ pub(crate) fn print_list<T: Serialize, D: Display>(
     }
 }
 
+/// Returns other people's text with its lines and tabs, but nothing that could steer this terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let is_unsafe = |character: char| character.is_control() && !matches!(character, '\n' | '\t');
+    text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}")
+}
+
 /// Returns the value as text, or empty text if there is none.
 pub(crate) fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, TryStreamExt};
@@ -28,6 +28,25 @@ pub(crate) struct Download {
 }
 
 impl Download {
+    /// Describes a file of which the server has told only the path.
+    pub fn of_unknown_size(path: FilePath, target: PathBuf) -> Self {
+        Self {
+            path,
+            target,
+            size: 0,
+            executable: false,
+            modified_at: None,
+            digest: None,
+        }
+    }
+
+    /// Describes such files, which keep their paths beneath `folder`.
+    pub fn all_into(folder: &Path, paths: Vec<FilePath>) -> Vec<Self> {
+        let download =
+            |path: FilePath| Self::of_unknown_size(path.clone(), folder.join(path.as_str()));
+        paths.into_iter().map(download).collect()
+    }
+
     fn is_already_saved(&self) -> bool {
         let has_size = self
             .target

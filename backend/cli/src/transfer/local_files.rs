@@ -51,6 +51,15 @@ fn as_utf8(path: &Path) -> anyhow::Result<&str> {
 /// What a `.skepignore` names is left out. So is what is not part of a project, and the user is
 /// told of that.
 pub(crate) fn list(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
+    list_with_data(path, name, None)
+}
+
+/// Does the same as [`list`], but takes no file beneath `data_folder` for a cache or a credential.
+pub(crate) fn list_with_data(
+    path: &Path,
+    name: &str,
+    data_folder: Option<PathBuf>,
+) -> anyhow::Result<Vec<LocalFile>> {
     let metadata = fs::metadata(path).with_context(|| cannot_read(path))?;
     ensure!(
         metadata.is_file() || metadata.is_dir(),
@@ -60,7 +69,7 @@ pub(crate) fn list(path: &Path, name: &str) -> anyhow::Result<Vec<LocalFile>> {
 
     let (left_out_sender, left_out) = mpsc::channel();
     let mut files = Vec::new();
-    for entry in walk(path, left_out_sender) {
+    for entry in walk(path, data_folder, left_out_sender) {
         let entry = match entry {
             Err(error) if can_be_skipped(&error) => {
                 eprintln!("skep: Left out: {error}");
@@ -86,7 +95,7 @@ fn cannot_read(path: &Path) -> String {
 
 /// Walks through what is to be sent. The private files and caches that it passes over go to
 /// `left_out`.
-fn walk(top: &Path, left_out: mpsc::Sender<PathBuf>) -> Walk {
+fn walk(top: &Path, data_folder: Option<PathBuf>, left_out: mpsc::Sender<PathBuf>) -> Walk {
     let should_send = move |entry: &DirEntry| {
         if entry.depth() == 0 {
             return true;
@@ -94,7 +103,10 @@ fn walk(top: &Path, left_out: mpsc::Sender<PathBuf>) -> Walk {
         if entry.file_name() == IGNORE_FILE {
             return false;
         }
-        if is_private_or_cached(entry.path()) && !is_explicitly_included(entry) {
+        let is_data = data_folder
+            .as_ref()
+            .is_some_and(|folder| entry.path().starts_with(folder) && entry.path().is_file());
+        if !is_data && is_private_or_cached(entry.path()) && !is_explicitly_included(entry) {
             // The receiver outlives the walk, so sending cannot fail.
             let _ = left_out.send(entry.path().to_owned());
             return false;
