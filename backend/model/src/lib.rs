@@ -51,7 +51,9 @@ pub use finding::{
 pub use host_list::{parse_host_list, write_host_list};
 pub use job::dependency::{Condition, Dependency, parse_dependencies};
 pub use job::event::Event;
-pub use job::group::{GroupMember, GroupProgress, JobGroup, UnmadeEnd, Variant, Variants};
+pub use job::group::{
+    GroupMember, GroupProgress, JobGroup, ListedRun, UnmadeEnd, Variant, Variants,
+};
 pub use job::indices::Indices;
 pub use job::outcome::{Cause, Choices, Outcome};
 pub use job::placement::{NodeAssignment, NodeShare, Shape};
@@ -65,7 +67,9 @@ pub use mail::{Email, MailEvent};
 pub use mpi::{Mpi, MpiRequest, linked_family};
 pub use node::{FolderSharing, Health, Machine, NodeName, NodeState, TaskUse, Toolchain, Tunnel};
 pub use output::{Chunk, LOG_GROWTH, LogEntry, Stream};
-pub use plan::{BatchScript, Dialect, InPlace, Interaction, Launch, Plan, THREADS_VARIABLE};
+pub use plan::{
+    BatchScript, Dialect, Grading, InPlace, Interaction, Launch, Plan, THREADS_VARIABLE,
+};
 pub use profile::{CallCost, Profile, RankActivity, RankTime, Span, Traffic};
 pub use resources::Resources;
 pub use scaling::{ProfileTotals, Scaling, ScalingPoint, ScalingRun, ScalingSpec, Spread};

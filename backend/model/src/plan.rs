@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Dependency, EarlySignal, Email, FilePath, JobGroup, MailEvent, Name, NodeRequirements,
+    Dependency, EarlySignal, Email, FilePath, JobFile, JobGroup, MailEvent, Name, NodeRequirements,
     Timestamp, Variant, Variants,
 };
 
@@ -70,6 +70,23 @@ pub struct Plan {
     pub in_place: Option<InPlace>,
     #[serde(default, skip_serializing_if = "Interaction::is_none")]
     pub interaction: Interaction,
+    /// The run gets these files over the job's others, and the build does not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub run_files: Vec<JobFile>,
+    /// This is set if Skep made the job to check a hand-in. It is scheduled and charged as its
+    /// owner's, but has hidden inputs. So its owner cannot see it, and it can write to nothing that
+    /// outlasts it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grading: Option<Grading>,
+}
+
+/// What a job that checks a hand-in is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grading {
+    Results,
+    /// The run's time counts too, so nothing is built on its nodes meanwhile.
+    Speed,
 }
 
 /// Where a job that works in place does so.
@@ -113,19 +130,29 @@ impl Plan {
     pub fn sizes(&self) -> &[u32] {
         match self.job_group.as_ref().map(|group| &group.variants) {
             Some(Variants::Scaling { sizes, .. }) => sizes,
-            Some(Variants::Array { .. }) | None => &[],
+            Some(Variants::Array { .. } | Variants::Listed { .. }) | None => &[],
         }
     }
 
     /// Returns the plan of one member of this group.
     pub fn for_variant(&self, variant: Variant) -> Self {
         let ranks = variant.ranks.unwrap_or(self.ranks);
-        Self {
+        let mut plan = Self {
             job_group: None,
             ranks,
             nodes: self.nodes.map(|nodes| nodes.min(ranks)),
             ..self.clone()
+        };
+        if let Some(run) = variant.listed {
+            plan.nodes = run.nodes;
+            plan.threads = run.threads;
+            plan.time_limit_s = run.time_limit_s;
+            plan.args.clone_from(&run.args);
+            plan.env.extend(run.env.clone());
+            plan.stdin.clone_from(&run.stdin);
+            plan.run_files.clone_from(&run.files);
         }
+        plan
     }
 }
 

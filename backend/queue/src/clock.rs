@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_model::{JobId, Timestamp};
+use skep_model::{Grading, JobId, Timestamp};
 
 use crate::Queue;
 
@@ -50,11 +50,13 @@ impl Queue {
         self.cluster.invalidate_view();
     }
 
-    /// Has an attempt charged by its nodes' own timers, if the server's clock disagrees with those.
+    /// Has an attempt charged by its nodes' own timers, if the server's clock disagrees with those
+    /// or if its time is graded.
     pub(crate) fn check_run_time(&mut self, id: JobId, measured: Duration) {
         let started_at = self.jobs[id].job().started_at.unwrap_or(self.now);
         let by_clock = self.now.since(started_at);
-        if by_clock + TOLERANCE < measured || by_clock > measured + LONGEST_TRANSFER {
+        let is_timed = self.jobs[id].job().plan.grading == Some(Grading::Speed);
+        if is_timed || by_clock + TOLERANCE < measured || by_clock > measured + LONGEST_TRANSFER {
             self.edit_job(id, |job| {
                 job.scheduling.measured_ms = Some(measured.as_millis() as u64);
             });

@@ -60,6 +60,8 @@ pub(super) fn complete(
         may_requeue: spec.requeue == Some(true),
         starts_fresh: spec.inherit == Some(false),
         has_inherited_files: false,
+        run_files: Vec::new(),
+        grading: None,
         early_signal: non_blank(&spec.signal).map(str::parse).transpose()?,
         // The planner fills these in.
         build: None,

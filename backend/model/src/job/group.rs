@@ -1,18 +1,19 @@
 //! Job groups: one build, and a list of variants that each run as a job of their own.
 //!
-//! An array and a scaling study are two ways to make the variants. The *group's job* is the one that
-//! the user submitted. It is built, and its *members* run.
+//! An array, a scaling study and an assignment's checks are three ways to make the variants. The
+//! *group's job* is the one that was submitted. It is built, and its *members* run.
 //!
 //! A group reserves an id for each member, and makes a member only when that could soon start. Until
 //! then the member is derived from the group's job, so a long array that waits costs little.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Event, Indices, Invalid, Job, JobId, JobSpec, Outcome, Timestamp};
+use crate::{Event, FilePath, Indices, Invalid, Job, JobFile, JobId, JobSpec, Outcome, Timestamp};
 
 /// The runs that share one build.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +30,11 @@ pub struct JobGroup {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Variants {
+    /// Each member is described by itself.
+    Listed {
+        indices: Indices,
+        runs: Vec<ListedRun>,
+    },
     /// The members take these numbers of ranks in turn, so that a drift in the cluster's speed
     /// affects all sizes alike. The sizes are in rising order.
     Scaling { indices: Indices, sizes: Vec<u32> },
@@ -36,12 +42,27 @@ pub enum Variants {
     Array { indices: Indices },
 }
 
+/// One member of a group whose members are listed. Its fields replace those of the group's plan.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedRun {
+    pub ranks: u32,
+    pub nodes: Option<u32>,
+    pub threads: u32,
+    pub time_limit_s: u32,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub stdin: Option<FilePath>,
+    /// Neither the build nor another member gets these files.
+    pub files: Vec<JobFile>,
+}
+
 /// What sets one member of a group apart from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Variant {
+pub struct Variant<'a> {
     pub index: u32,
     /// The member runs with this many ranks, instead of the group's own number.
     pub ranks: Option<u32>,
+    pub listed: Option<&'a ListedRun>,
 }
 
 impl JobGroup {
@@ -57,9 +78,22 @@ impl JobGroup {
         }
     }
 
+    pub fn listed(runs: Vec<ListedRun>) -> Self {
+        let indices: Vec<u32> = (1..=runs.len() as u32).collect();
+        Self {
+            variants: Variants::Listed {
+                indices: Indices::from_sorted(&indices),
+                runs,
+            },
+            limit: None,
+        }
+    }
+
     pub fn indices(&self) -> &Indices {
         match &self.variants {
-            Variants::Scaling { indices, .. } | Variants::Array { indices } => indices,
+            Variants::Listed { indices, .. }
+            | Variants::Scaling { indices, .. }
+            | Variants::Array { indices } => indices,
         }
     }
 
@@ -68,8 +102,13 @@ impl JobGroup {
     }
 
     /// Returns the variant of the member at this place, where places count from 0.
-    pub fn variant(&self, place: u32) -> Option<Variant> {
+    pub fn variant(&self, place: u32) -> Option<Variant<'_>> {
+        let mut listed = None;
         let ranks = match &self.variants {
+            Variants::Listed { runs, .. } => {
+                listed = runs.get(place as usize);
+                listed.map(|run| run.ranks)
+            }
             Variants::Scaling { sizes, .. } => {
                 let turn = (place as usize).checked_rem(sizes.len());
                 turn.map(|turn| sizes[turn])
@@ -79,6 +118,7 @@ impl JobGroup {
         Some(Variant {
             index: self.indices().at(place)?,
             ranks,
+            listed,
         })
     }
 

@@ -223,6 +223,22 @@ impl Job {
         }
     }
 
+    /// Returns the user whose storage holds the job's files. Those of a job that checks a hand-in
+    /// are nobody's, or a student could ask whether they have a content that a hidden run wrote.
+    pub fn storage_owner(&self) -> UserId {
+        const NOBODY: UserId = UserId(0);
+        if self.plan.grading.is_some() {
+            NOBODY
+        } else {
+            self.owner
+        }
+    }
+
+    /// Whether the job waits, or loses results, while its owner is over their quota.
+    pub fn is_held_to_quota(&self) -> bool {
+        !self.scheduling.predates_quota && self.plan.grading.is_none()
+    }
+
     /// Returns the cores that the job has booked on all of its nodes together.
     pub fn cores(&self) -> u32 {
         self.placement.iter().map(|part| part.resources.cores).sum()

@@ -62,7 +62,7 @@ pub struct SchedulingState {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<Box<Allocation>>,
     /// How long the attempt ran by its nodes' timers. This is set only if the server's clock
-    /// disagrees.
+    /// disagrees, or if the time is graded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured_ms: Option<u64>,
     /// The job is a member of a group, and has been held or changed by itself. So it does not stand

@@ -54,6 +54,7 @@ impl BuildKey<'_> {
             self.toolchain,
             self.mounts,
             private_folders,
+            plan.grading.is_some(),
         );
         let json = serde_json::to_vec(&parts).expect("every key is a string");
         blake3::hash(&json).to_string()
@@ -107,6 +108,7 @@ impl Queue {
     pub(crate) fn dispatch_builds(&mut self) -> HashMap<JobId, Waiting> {
         let view = &self.cluster.view;
         let (mut load, waiting) = self.waiting_builds_in_turn();
+        let timing = self.nodes_kept_for_timing();
         let mut nodes_by_needs = HashMap::new();
         let mut starts = Vec::new();
         let mut waits = HashMap::new();
@@ -125,7 +127,9 @@ impl Queue {
                     nodes.filter(|node| node.is_up).collect()
                 });
             let with_room = suitable.iter().filter(|node| {
-                maintenance_end(view, node, self.now).is_none() && load.has_room(node, job.owner)
+                maintenance_end(view, node, self.now).is_none()
+                    && !timing.contains(&node.name)
+                    && load.has_room(node, job.owner)
             });
             match with_room.min_by_key(|node| load.on(node).len()) {
                 Some(node) => {

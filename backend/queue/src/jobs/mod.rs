@@ -14,3 +14,4 @@ pub(crate) mod requeueing;
 pub(crate) mod signals;
 pub(crate) mod submission;
 pub(crate) mod tasks;
+mod timed_runs;

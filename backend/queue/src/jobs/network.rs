@@ -41,7 +41,10 @@ impl Queue {
             .queues
             .iter()
             .find(|queue| queue.name == job.plan.needs.queue);
-        job.placement.len() > 1 && !queue.is_some_and(|queue| queue.host_network)
+        // Over the nodes' own network, a hand-in could send its hidden inputs to its author.
+        let has_host_network =
+            queue.is_some_and(|queue| queue.host_network) && job.plan.grading.is_none();
+        job.placement.len() > 1 && !has_host_network
     }
 
     /// Returns the address at which each of the job's nodes takes in its private network, if all of their

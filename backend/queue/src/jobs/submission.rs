@@ -50,7 +50,9 @@ pub(crate) fn check_queue_limit<'a>(
     else {
         return Ok(());
     };
-    let own = all_jobs.filter(|other| other.owner == job.owner && other.plan.needs.queue == *queue);
+    let own = all_jobs.filter(|other| {
+        other.owner == job.owner && other.plan.needs.queue == *queue && other.plan.grading.is_none()
+    });
     let waiting = more + own.map(|other| other.waiting_count()).sum::<u32>();
     if waiting > limit {
         return Err(Error::QueueFull(format!(
@@ -119,12 +121,15 @@ impl Queue {
     fn check_admission(&self, job: &Job, inputs: &[JobFile]) -> Result<()> {
         let view = &self.cluster.view;
         check_feasible(view, job, self.now)?;
-        check_queue_limit(
-            view,
-            self.jobs.iter().map(ActiveJob::job),
-            job,
-            job.run_count(),
-        )?;
+        // A student cannot make a hand-in's runs fewer, so the limit would only keep it ungraded.
+        if job.plan.grading.is_none() {
+            check_queue_limit(
+                view,
+                self.jobs.iter().map(ActiveJob::job),
+                job,
+                job.run_count(),
+            )?;
+        }
 
         let backlog = self.jobs.backlog();
         let jobs_load = Load::of(job).times(members_made_at_once(job).into());
@@ -164,8 +169,7 @@ impl Queue {
         static WAIT: LazyLock<Arc<Waiting>> =
             LazyLock::new(|| Waiting::new(WaitReason::Storage, MESSAGE).into());
 
-        let must_wait =
-            self.users_over_quota.contains(&job.owner) && !job.scheduling.predates_quota;
+        let must_wait = self.users_over_quota.contains(&job.owner) && job.is_held_to_quota();
         must_wait.then(|| WAIT.clone())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skep_model::{
     HomeAccess, Host, Interaction, Job, JobId, Mount, NodeAssignment, NodeName, Phase, Setup, Task,
-    TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work,
+    TaskEnd, TaskId, TaskLimits, TaskOwner, TaskResult, UserId, UserName, Work, overlay,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -108,9 +108,9 @@ impl Queue {
     fn build_task(&self, active: &ActiveJob) -> Task {
         let job = active.job();
         // A build may not write to shared mounts, because one that is reused would not write there again.
-        let mounts = self.settings.mounts.iter().map(|mount| Mount {
+        let mounts = self.mounts_for(job).map(|mount| Mount {
             writable: false,
-            ..mount.clone()
+            ..mount
         });
         Task {
             id: job.task_id(),
@@ -149,8 +149,14 @@ impl Queue {
             .member
             .is_some_and(|member| self.jobs[member.array].job().plan.takes_turns());
         let inherits_from_dependencies = !plan.starts_fresh && !plan.depends_on.is_empty();
+        let mut files = build.files;
+        if !plan.run_files.is_empty() {
+            files = overlay(files, &plan.run_files);
+        }
+
         Task {
-            mounts: self.settings.mounts.clone(),
+            files,
+            mounts: self.mounts_for(job).collect(),
             env: plan.env.clone(),
             limits: self.run_limits(job, &job.placement[index]),
             work: self.run_work(job, index),
@@ -161,6 +167,13 @@ impl Queue {
             inherits: takes_turns || inherits_from_dependencies || plan.has_inherited_files,
             ..build
         }
+    }
+
+    /// A job that checks a hand-in gets no mount in which users keep files.
+    fn mounts_for(&self, job: &Job) -> impl Iterator<Item = Mount> {
+        let is_grading = job.plan.grading.is_some();
+        let is_allowed = move |mount: &&Mount| !is_grading || !(mount.writable || mount.private);
+        self.settings.mounts.iter().filter(is_allowed).cloned()
     }
 
     fn home_access(&self, job: &Job) -> Option<HomeAccess> {

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 
-use skep_model::{Event, JobId, Timestamp};
+use skep_model::{Event, JobId, NodeName, Timestamp};
 use skep_scheduler::{ClusterView, Schedule, Start};
 
 use crate::Queue;
@@ -29,6 +29,8 @@ pub(crate) struct Passes {
     pub next: Option<Timestamp>,
     /// The cores that have come free since the last pass.
     pub freed_cores: usize,
+    /// The timed runs that the last full pass would have started, but for builds on these nodes.
+    pub awaiting_builds: Vec<(JobId, Vec<NodeName>)>,
     /// The time of the last full pass, and the view that it had.
     last_full: Option<(Timestamp, Arc<ClusterView>)>,
     /// The waiting jobs, in the order of the last full pass.
@@ -80,6 +82,7 @@ impl Queue {
         self.passes = Passes {
             next,
             freed_cores: 0,
+            awaiting_builds: std::mem::take(&mut self.passes.awaiting_builds),
             last_full: Some((self.now, self.cluster.view.clone())),
             order: schedule.waits.iter().map(|wait| wait.job).collect(),
         };
@@ -100,6 +103,7 @@ impl Queue {
         loop {
             let entries: Vec<PassEntry> = self.jobs.iter().map(PassEntry::from).collect();
             let mut schedule = run_pass(&self.cluster.view, &self.ledger, entries.iter(), self.now);
+            self.passes.awaiting_builds = self.put_off_timed_runs(&mut schedule.starts);
             if schedule.starts.is_empty() {
                 return (entries, schedule);
             }
@@ -130,8 +134,9 @@ impl Queue {
                 .iter()
                 .map(|&id| PassEntry::from(&self.jobs[id]))
                 .collect();
-            let schedule = run_pass(&self.cluster.view, &self.ledger, entries.iter(), self.now);
+            let mut schedule = run_pass(&self.cluster.view, &self.ledger, entries.iter(), self.now);
             drop(entries);
+            self.put_off_timed_runs(&mut schedule.starts);
 
             let made = self.make_members_for(&schedule);
             if made.is_empty() {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 use skep_model::{
     Event, Job, JobId, NodeName, Resources, Setup, Shape, Timestamp, WaitReason, Waiting,
@@ -71,18 +72,25 @@ pub(crate) fn check_feasible(
 ) -> Result<Option<Shape>> {
     check_group_size(job)?;
 
-    // The memory that a scaling study names may not fit on the one node of its smallest run.
-    let first_variant = job
+    // A run may not fit although the group's own size does. For example, the memory that a scaling
+    // study names may be too much for the one node of its smallest run.
+    if let Some(group) = job
         .plan
         .job_group
         .as_ref()
-        .and_then(|group| group.variant(0));
-    if let Some(smallest) = first_variant.filter(|variant| variant.ranks.is_some()) {
-        let run = Job {
-            plan: job.plan.for_variant(smallest),
-            ..job.clone()
-        };
-        check_feasible(view, &run, now)?;
+        .filter(|group| !group.are_members_alike())
+    {
+        let mut run = job.clone();
+        let variants = (0..).map_while(|place| group.variant(place));
+        for variant in variants.unique_by(|variant| {
+            (
+                variant.ranks,
+                variant.listed.map(|run| (run.nodes, run.threads)),
+            )
+        }) {
+            run.plan = job.plan.for_variant(variant);
+            check_feasible(view, &run, now)?;
+        }
     }
 
     if let Some(name) = &job.plan.needs.reservation
