@@ -79,6 +79,30 @@ pub fn prepare(
     })
 }
 
+/// Returns the files of a folder that is kept as it is, such as an assignment's. It may come as one
+/// archive, or inside one more folder, which is dropped unless `marker` is at the top.
+pub fn unwrap_folder(
+    mut inputs: Vec<Input>,
+    marker: Option<&str>,
+    scratch: &Path,
+    limits: Limits,
+) -> Result<Vec<Input>> {
+    let mut notes = Vec::new();
+    inputs.retain(|input| !archive::is_junk(input.path.as_str()));
+    let is_wrapped =
+        marker.is_some_and(|marker| inputs.iter().all(|input| input.path.as_str() != marker));
+    match &inputs[..] {
+        [only] if is_wrapped && archive::has_archive_name(&only.path) => {
+            inputs = unpack_all(inputs, scratch, limits, &mut notes)?
+        }
+        _ if is_wrapped => archive::drop_top_folder(&mut inputs, &mut notes)?,
+        _ => {}
+    }
+    inputs.sort_by(|left, right| left.path.cmp(&right.path));
+    check_names(&inputs, limits)?;
+    Ok(inputs)
+}
+
 /// Archives are unpacked when the project is in them. Beside a source or a script they are data,
 /// and so is one that the user's own command deals with.
 fn should_unpack(spec: &JobSpec, inputs: &[Input]) -> Result<bool> {

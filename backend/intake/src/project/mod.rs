@@ -3,6 +3,7 @@
 pub(crate) mod binary;
 mod main_file;
 pub(crate) mod source;
+pub(crate) mod sources_only;
 pub(crate) mod template;
 
 use std::cell::OnceCell;
