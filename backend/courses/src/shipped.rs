@@ -10,17 +10,14 @@ use crate::Slug;
 
 pub const TITLE: &str = "Introduction to MPI";
 
-static INTRODUCTION: Dir = include_dir!("$CARGO_MANIFEST_DIR/introduction");
+static ASSIGNMENTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/introduction/assignments");
 
 /// The files of an assignment, with their paths from the top of its folder.
 pub type AssignmentFiles = Vec<(FilePath, Vec<u8>)>;
 
 /// Returns each assignment's name and files, in teaching order.
 pub fn assignments() -> Vec<(Slug, AssignmentFiles)> {
-    let parent = INTRODUCTION
-        .get_dir("assignments")
-        .expect("the shipped course has assignments");
-    let mut folders: Vec<&Dir> = parent.dirs().collect();
+    let mut folders: Vec<&Dir> = ASSIGNMENTS.dirs().collect();
     folders.sort_by_key(|folder| folder.path());
 
     folders
@@ -32,12 +29,8 @@ pub fn assignments() -> Vec<(Slug, AssignmentFiles)> {
 /// Returns each quiz's name, its title and its questions in GIFT.
 pub fn quizzes() -> Vec<(Slug, &'static str, &'static str)> {
     let name = "basics".parse().expect("this is a valid name");
-    let gift = INTRODUCTION
-        .get_file("quizzes/basics.gift")
-        .and_then(|file| file.contents_utf8());
-    gift.map(|gift| (name, "The basics of MPI", gift))
-        .into_iter()
-        .collect()
+    let gift = include_str!("../introduction/quizzes/basics.gift");
+    vec![(name, "The basics of MPI", gift)]
 }
 
 fn name_of(folder: &Dir) -> Slug {
@@ -62,4 +55,41 @@ fn files_beneath(folder: &Dir, top: &Dir) -> AssignmentFiles {
         files.extend(files_beneath(inner, top));
     }
     files
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::tz::TimeZone;
+
+    use super::*;
+    use crate::assignment::read_folder;
+
+    #[test]
+    fn every_exercise_is_valid_and_has_a_task_a_starter_and_a_hidden_check() {
+        let assignments = assignments();
+        let names: Vec<&str> = assignments.iter().map(|(name, _)| name.as_str()).collect();
+        assert_eq!(names[..3], ["hello", "add", "ring"]);
+
+        for (name, files) in &assignments {
+            let read = read_folder(files, &TimeZone::UTC);
+            let assignment = read
+                .unwrap_or_else(|error| panic!("{name}: {error}"))
+                .assignment;
+            assert!(assignment.task.contains("## Your task"), "{name}");
+            assert!(
+                files
+                    .iter()
+                    .any(|(path, _)| path.beneath("starter").is_some()),
+                "{name}"
+            );
+            assert!(assignment.checks.iter().any(|check| check.hidden), "{name}");
+            assert_eq!(assignment.max_points(), 10.0, "{name}");
+
+            // The course must work on a laptop, which is one node and may have only two cores.
+            for check in &assignment.checks {
+                assert_eq!(check.nodes, None, "{name}");
+                assert!(!check.is_timed() || check.ranks == [2], "{name}");
+            }
+        }
+    }
 }
