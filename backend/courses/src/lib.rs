@@ -28,6 +28,8 @@ pub mod rest;
 pub mod shipped;
 mod slug;
 pub mod spreadsheet;
+#[cfg(test)]
+mod tests;
 
 pub use assignment::{Assignment, Check, Schedule};
 pub use report::{BuildFailure, CheckResult, CheckStatus, Difference, Failure, Report, Speed};
