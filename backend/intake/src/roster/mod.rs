@@ -30,6 +30,25 @@ const NAME_TITLES: [&str; 9] = [
     "name",
 ];
 
+/// Course systems give these roles to people who are not students.
+const STAFF_ROLES: [&str; 8] = [
+    "teacher",
+    "editingteacher",
+    "non-editing teacher",
+    "instructor",
+    "ta",
+    "assistant",
+    "designer",
+    "observer",
+];
+
+/// What a list is read for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Accounts,
+    Students,
+}
+
 pub struct Person {
     pub line: u64,
     pub name: UserName,
@@ -49,6 +68,7 @@ pub struct Roster {
 }
 
 /// The position of each column that Skep knows.
+#[derive(Default)]
 struct Columns {
     name: Option<usize>,
     email: Option<usize>,
@@ -130,6 +150,11 @@ impl Row {
         let word = first.split([' ', ':']).next().unwrap_or_default();
         let has_address = self.cells.iter().any(|cell| cell.contains('@'));
         SUMS.contains(&word) && self.cell(columns.password).is_none() && !has_address
+    }
+
+    fn is_staff(&self, columns: &Columns) -> bool {
+        self.cell(columns.role)
+            .is_some_and(|role| STAFF_ROLES.contains(&role.to_lowercase().as_str()))
     }
 
     fn check_quotes(&self, columns: &Columns, title_count: usize) -> Result<(), Invalid> {
@@ -261,6 +286,19 @@ pub fn read_roster(
     bytes: &[u8],
     check: impl Fn(&Person) -> Result<(), Invalid>,
 ) -> Result<Roster, Invalid> {
+    read_list(bytes, Purpose::Accounts, check)
+}
+
+/// Reads only the names and addresses of a list's students. It leaves out the rows of staff.
+pub fn read_students(bytes: &[u8]) -> Result<Roster, Invalid> {
+    read_list(bytes, Purpose::Students, |_| Ok(()))
+}
+
+fn read_list(
+    bytes: &[u8],
+    purpose: Purpose,
+    check: impl Fn(&Person) -> Result<(), Invalid>,
+) -> Result<Roster, Invalid> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err(Invalid(
             "This is a spreadsheet's own file. Save it as CSV first.".into(),
@@ -282,8 +320,16 @@ pub fn read_roster(
         )));
     }
 
-    let (left_out, rows): (Vec<Row>, Vec<Row>) =
+    let (left_out, mut rows): (Vec<Row>, Vec<Row>) =
         rows.partition(|row| NOT_PEOPLE.contains(&row.cells[0].trim()) || row.is_sum(&columns));
+    if purpose == Purpose::Students {
+        rows.retain(|row| !row.is_staff(&columns));
+        columns = Columns {
+            name: columns.name,
+            email: columns.email,
+            ..Columns::default()
+        };
+    }
     if columns.email.is_some()
         && let Some(column) = columns.name
         && has_personal_names(&titles, column, &rows)

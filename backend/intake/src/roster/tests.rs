@@ -95,3 +95,11 @@ fn a_list_without_titles_or_people_is_refused() {
     assert!(read(b"").is_err());
     assert!(read(b"user\n").is_err());
 }
+
+#[test]
+fn a_list_of_students_leaves_out_staff_and_the_columns_of_accounts() {
+    let list = "login;role;groups;quota\nada;Student;Übung 1/2;none\ntom;Teacher;;\nbob;Hörer;;\n";
+    let students = read_students(list.as_bytes()).unwrap().people;
+    let names = Vec::from_iter(students.iter().map(|person| person.name.as_str()));
+    assert_eq!(names, ["ada", "bob"]);
+}
