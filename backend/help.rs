@@ -46,6 +46,7 @@ const GROUPS: &[Group] = &[
             "check",
             "handin",
             "handins",
+            "quizzes",
             "grades",
         ],
     },

@@ -20,7 +20,7 @@ use url::Url;
 pub use error::Error;
 pub use multipart::LocalFile;
 pub use routes::{
-    AssignmentId, Configurable, FileSource, TerminalEvent, TerminalHost, TerminalReceiver,
+    AssignmentId, Configurable, FileSource, QuizId, TerminalEvent, TerminalHost, TerminalReceiver,
     TerminalSender,
 };
 pub use socket::{Receiver, Sender};

@@ -8,6 +8,7 @@ mod grades;
 mod hand_ins;
 mod outages;
 mod progress;
+mod quizzes;
 mod regrade;
 mod schedule;
 mod submit;
@@ -31,6 +32,8 @@ pub enum Command {
     /// List, show and download hand-ins, or comment on them.
     #[command(subcommand, alias = "hand-ins")]
     Handins(hand_ins::Command),
+    /// Take a course's quizzes; teachers also write and follow them.
+    Quizzes(quizzes::Options),
     /// Show a course's grades, or export them.
     Grades(grades::Options),
 }
@@ -46,6 +49,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<ExitCode> {
             return submit::run(&client()?, HandInKind::HandIn, options).await;
         }
         Command::Handins(command) => hand_ins::run(&client()?, command).await?,
+        Command::Quizzes(options) => return quizzes::run(&client()?, options).await,
         Command::Grades(options) => grades::run(&client()?, options).await?,
     }
     Ok(ExitCode::SUCCESS)

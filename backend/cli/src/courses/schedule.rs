@@ -1,4 +1,4 @@
-//! `skep assignments set` and `skep assignments extend`.
+//! `skep assignments set` and `skep assignments extend`, whose flags quizzes share.
 
 use anyhow::Context;
 use jiff::Zoned;
@@ -15,6 +15,12 @@ use crate::output::{Clock, Facts, print, print_json};
 pub(super) struct SetFlags {
     #[command(flatten)]
     named: Named,
+    #[command(flatten)]
+    schedule: ScheduleFlags,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ScheduleFlags {
     /// When students first see it, such as "2027-01-05 14:00".
     #[arg(long, value_name = "TIME")]
     opens: Option<String>,
@@ -35,8 +41,8 @@ pub(super) struct SetFlags {
     counts: Option<Counting>,
 }
 
-impl SetFlags {
-    fn apply(&self, old: Schedule, now: &Zoned) -> anyhow::Result<Schedule> {
+impl ScheduleFlags {
+    pub fn apply(&self, old: Schedule, now: &Zoned) -> anyhow::Result<Schedule> {
         let read_end = |text: &str| Ok(parse_last_day(text, now)?);
         Ok(Schedule {
             opens: changed(old.opens, &self.opens, |text| Ok(parse_time(text, now)?))?,
@@ -78,6 +84,12 @@ fn read_percent(text: &str) -> anyhow::Result<f64> {
 pub(super) struct ExtendFlags {
     #[command(flatten)]
     named: Named,
+    #[command(flatten)]
+    extension: ExtensionFlags,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ExtensionFlags {
     #[arg(value_name = "USER", required = true, value_delimiter = ',')]
     users: Vec<UserName>,
     /// Their own deadline. A date alone means the end of that day, and +2d counts from now.
@@ -91,7 +103,7 @@ pub(super) struct ExtendFlags {
 pub(super) async fn set(client: &Client, flags: SetFlags, as_json: bool) -> anyhow::Result<()> {
     let id = &flags.named.assignment;
     let old = client.assignment(id, false).await?.schedule;
-    let schedule = flags.apply(old, &Zoned::now())?;
+    let schedule = flags.schedule.apply(old, &Zoned::now())?;
     let assignment = client.reschedule_assignment(id, &schedule).await?;
     if as_json {
         return Ok(print_json(&assignment)?);
@@ -103,20 +115,30 @@ pub(super) async fn set(client: &Client, flags: SetFlags, as_json: bool) -> anyh
 }
 
 pub(super) async fn extend(client: &Client, flags: ExtendFlags) -> anyhow::Result<()> {
-    let due = flags.due.map(|text| parse_last_day(&text, &Zoned::now()));
-    let extension = NewExtension {
-        users: flags.users,
-        due: due.transpose()?,
-        extra_attempts: flags.extra_attempts,
-    };
+    let extension = flags.extension.read()?;
     client
         .extend_assignment(&flags.named.assignment, &extension)
         .await?;
+    remark_on(&extension);
+    Ok(())
+}
 
+impl ExtensionFlags {
+    pub fn read(self) -> anyhow::Result<NewExtension> {
+        let due = self.due.map(|text| parse_last_day(&text, &Zoned::now()));
+        Ok(NewExtension {
+            users: self.users,
+            due: due.transpose()?,
+            extra_attempts: self.extra_attempts,
+        })
+    }
+}
+
+/// Says so if the command has taken an extension back, which its user may not have meant.
+pub(super) fn remark_on(extension: &NewExtension) {
     if extension.due.is_none() && extension.extra_attempts == 0 {
         eprintln!("skep: They now have no extension. To give one, add --due or --extra-attempts.");
     }
-    Ok(())
 }
 
 pub(super) fn add_facts(facts: &mut Facts, schedule: &Schedule, clock: &Clock) {
@@ -130,5 +152,5 @@ pub(super) fn add_facts(facts: &mut Facts, schedule: &Schedule, clock: &Clock) {
     );
     facts.add("Closes", clock.format_or(schedule.closes, ""));
     facts.add_optional("Attempts", schedule.attempts);
-    facts.add("Counts", format!("the {} hand-in", schedule.counts));
+    facts.add("Counts", format!("the {} attempt", schedule.counts));
 }

@@ -37,7 +37,7 @@ pub(super) async fn print_log(client: &Client, id: JobId, rank: Option<u32>) -> 
 /// The program's standard output goes to ours, and everything else to standard error. Ctrl+C
 /// cancels the job, and a second Ctrl+C stops waiting for that. A job that takes typed input gets
 /// our standard input.
-pub(super) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow::Result<ExitCode> {
+pub(crate) async fn attend(client: &Client, job: Job, tag_ranks: bool) -> anyhow::Result<ExitCode> {
     if job.interaction == Interaction::Terminal {
         return Ok(attach_to_job(client, job.id).await?.into());
     }

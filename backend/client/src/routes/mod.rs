@@ -5,6 +5,7 @@ mod courses;
 mod home;
 mod jobs;
 mod nodes;
+mod quizzes;
 mod scheduling;
 mod shells;
 mod storage;
@@ -13,5 +14,6 @@ mod users;
 mod worker;
 
 pub use assignments::{AssignmentId, FileSource};
+pub use quizzes::QuizId;
 pub use scheduling::Configurable;
 pub use shells::{TerminalEvent, TerminalHost, TerminalReceiver, TerminalSender};

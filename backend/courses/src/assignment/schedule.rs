@@ -71,7 +71,7 @@ impl Schedule {
     }
 
     /// Returns the key whose value makes no sense, and the reason.
-    fn fault(&self) -> Option<(&'static str, &'static str)> {
+    pub(crate) fn fault(&self) -> Option<(&'static str, &'static str)> {
         let is_before =
             |one: Option<Timestamp>, other| one.zip(other).is_some_and(|(one, other)| one < other);
         if is_before(self.due, self.opens) {

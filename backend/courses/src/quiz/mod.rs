@@ -24,7 +24,7 @@ mod statistics;
 mod tests;
 
 use serde::{Deserialize, Serialize};
-use skep_model::Timestamp;
+use skep_model::{Invalid, Timestamp};
 use utoipa::ToSchema;
 
 pub use paper::{Disclosure, Paper, Sheet};
@@ -160,15 +160,32 @@ impl QuizSettings {
             reveal: Reveal::default(),
         }
     }
+
+    /// Refuses a schedule that an assignment could not have either.
+    pub fn check(&self) -> Result<(), Invalid> {
+        match self.schedule.fault() {
+            Some((_, cause)) => Err(Invalid(cause.replace("assignment", "quiz"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Points out settings that are valid, and may not be what the teacher meant.
+    pub fn note(&self) -> Option<&'static str> {
+        let never_ends = closing_time(&self.schedule).is_none() && self.schedule.attempts.is_none();
+        (self.reveal == Reveal::AtEnd && never_ends).then_some(
+            "Students will not see the answers, since the quiz never ends. Give it a deadline \
+             or a limit on attempts, or show the answers after each attempt.",
+        )
+    }
 }
 
 impl Reveal {
     /// Says why a student may not see the answers now, if they may not. The schedule must include
-    /// their extension.
+    /// their extension, and `may_go_on` says whether they have an attempt left or open.
     pub fn refusal(
         self,
         schedule: &Schedule,
-        attempts_submitted: u32,
+        may_go_on: bool,
         now: Timestamp,
     ) -> Option<&'static str> {
         match (self, closing_time(schedule), schedule.attempts) {
@@ -179,8 +196,9 @@ impl Reveal {
             (Self::AtEnd, Some(closes), _) => {
                 (now <= closes).then_some("The answers are shown once the quiz has closed.")
             }
-            (Self::AtEnd, None, Some(limit)) => (attempts_submitted < limit)
-                .then_some("The answers are shown after your last attempt."),
+            (Self::AtEnd, None, Some(_)) => {
+                may_go_on.then_some("The answers are shown after your last attempt.")
+            }
         }
     }
 }

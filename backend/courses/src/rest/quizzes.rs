@@ -152,10 +152,18 @@ pub struct QuizAnswer {
     pub text: String,
 }
 
+/// Names a program by its number, and by that of its question in the attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QuizRun {
+    pub question: u32,
+    pub program: u32,
+}
+
 /// How a class has done in a quiz.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QuizResults {
-    /// The students who have an attempt or an extension, by name.
+    /// Every student of the course, by name.
     pub students: Vec<QuizStudent>,
     /// The questions, with the one that most students got wrong first. Only each student's first
     /// attempt is counted, since they may have seen the answers before a later one.

@@ -196,9 +196,9 @@ fn the_question_that_most_got_wrong_comes_first() {
 #[test]
 fn by_default_answers_are_shown_only_when_they_can_earn_nothing() {
     let at = Timestamp::from_millis;
-    let shows = |schedule: &Schedule, submitted, now| {
+    let shows = |schedule: &Schedule, may_go_on, now| {
         Reveal::default()
-            .refusal(schedule, submitted, at(now))
+            .refusal(schedule, may_go_on, at(now))
             .is_none()
     };
     let limited = Schedule {
@@ -215,11 +215,11 @@ fn by_default_answers_are_shown_only_when_they_can_earn_nothing() {
         ..due.clone()
     };
 
-    assert!(!shows(&Schedule::default(), 9, 99));
+    assert!(!shows(&Schedule::default(), true, 99));
     assert_eq!(
-        [1, 2].map(|submitted| shows(&limited, submitted, 0)),
+        [true, false].map(|may_go_on| shows(&limited, may_go_on, 0)),
         [false, true]
     );
-    assert_eq!([10, 11].map(|now| shows(&due, 2, now)), [false, true]);
-    assert_eq!([20, 21].map(|now| shows(&late, 2, now)), [false, true]);
+    assert_eq!([10, 11].map(|now| shows(&due, false, now)), [false, true]);
+    assert_eq!([20, 21].map(|now| shows(&late, false, now)), [false, true]);
 }
