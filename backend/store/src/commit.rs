@@ -15,6 +15,7 @@ use crate::accounts::records as accounts;
 use crate::cluster::nodes;
 use crate::cluster::setup;
 use crate::content::storage;
+use crate::courses::members as course_members;
 use crate::jobs::files as job_files;
 use crate::jobs::group_files;
 use crate::jobs::leftovers;
@@ -118,6 +119,7 @@ async fn write_changes(db: &mut SqliteConnection, logs: &Logs, changes: &ChangeS
     }
     for group in deleted_groups {
         shares::delete_of_group(db, group).await?;
+        course_members::delete_of_group(db, group).await?;
     }
     if let Some((at, cores)) = *capacity {
         usage::save_capacity(db, at, cores).await?;

@@ -93,7 +93,7 @@ pub fn unwrap_folder(
         marker.is_some_and(|marker| inputs.iter().all(|input| input.path.as_str() != marker));
     match &inputs[..] {
         [only] if is_wrapped && archive::has_archive_name(&only.path) => {
-            inputs = unpack_all(inputs, scratch, limits, &mut notes)?
+            inputs = unpack_all(inputs, scratch, limits, &mut notes)?;
         }
         _ if is_wrapped => archive::drop_top_folder(&mut inputs, &mut notes)?,
         _ => {}

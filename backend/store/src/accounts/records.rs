@@ -5,6 +5,7 @@ use skep_model::records::{LinkSecret, NewAccount};
 use skep_model::{Account, Email, Role, Timestamp, User, UserId};
 use sqlx::SqliteConnection;
 
+use crate::courses::grades::has_course_work;
 use crate::{Result, Store, parse, secret_hash};
 
 /// A change to an account. A field that is `None` stays as it is.
@@ -33,6 +34,7 @@ pub struct AccountChange {
 pub enum AccountRefusal {
     LastAdmin,
     HasJobs,
+    HasCourseWork,
 }
 
 /// Returns false if the name is taken.
@@ -199,10 +201,13 @@ impl Store {
     }
 
     /// Deletes an account with its home folder. It refuses a user who has had jobs, because
-    /// accounting needs them.
+    /// accounting needs them, and one who has hand-ins or grades.
     pub async fn delete_account(&self, UserId(id): UserId) -> Result<Option<AccountRefusal>> {
         let mut transaction = self.begin().await?;
         let before = admin_access(&mut transaction).await?;
+        if has_course_work(&mut transaction, UserId(id)).await? {
+            return Ok(Some(AccountRefusal::HasCourseWork));
+        }
         match sqlx::query!("DELETE FROM users WHERE id = ?", id)
             .execute(&mut *transaction)
             .await

@@ -111,7 +111,7 @@ impl Store {
                        SELECT coalesce(sum(size), 0) FROM job_files
                        WHERE job_id = jobs.id AND origin != 'removed' AND (tally IS NULL OR origin != 'output')
                    )) AS bytes
-                   FROM jobs WHERE owner_id = ? GROUP BY whole ORDER BY bytes DESC LIMIT ?
+                   FROM jobs WHERE owner_id = ? AND storage_id != 0 GROUP BY whole ORDER BY bytes DESC LIMIT ?
                ) ON id = whole ORDER BY bytes DESC"#,
             owner.0,
             limit
@@ -122,7 +122,7 @@ impl Store {
     /// The members of job groups are left out.
     pub async fn jobs_ended_before(&self, owner: UserId, cutoff: Timestamp) -> Result<Vec<JobId>> {
         let ids = sqlx::query_scalar!(
-            r#"SELECT id AS "id!" FROM jobs WHERE owner_id = ? AND array_id IS NULL AND finished_at <= ?"#,
+            r#"SELECT id AS "id!" FROM jobs WHERE owner_id = ? AND storage_id != 0 AND array_id IS NULL AND finished_at <= ?"#,
             owner.0,
             cutoff.millis()
         );

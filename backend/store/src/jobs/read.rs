@@ -54,6 +54,12 @@ impl JobQuery {
         if let Some(owner) = self.owner {
             query.push(" AND owner_id = ").push_bind(owner.0);
         }
+        if self.owner.is_some() {
+            // The jobs that check a user's hand-ins are not theirs to see.
+            query.push(
+                " AND id NOT IN (SELECT id FROM jobs INDEXED BY grading_jobs WHERE storage_id = 0)",
+            );
+        }
         if let Some(viewer) = self.shared_with {
             query
                 .push(" AND owner_id != ")
@@ -246,6 +252,19 @@ impl Store {
             .map(|row| Ok(row?.into_job()?.into()))
             .try_collect()
             .await
+    }
+
+    /// Lists the jobs that check hand-ins, without the members of their groups.
+    pub async fn grading_jobs(&self) -> Result<Vec<JobId>> {
+        let ids = sqlx::query_scalar!(
+            r#"SELECT id AS "id!" FROM jobs INDEXED BY grading_jobs WHERE storage_id = 0 AND array_id IS NULL"#
+        );
+        Ok(ids
+            .fetch_all(&self.readers)
+            .await?
+            .into_iter()
+            .map(JobId)
+            .collect())
     }
 
     pub async fn job_events(&self, job: JobId) -> Result<Vec<(Timestamp, Event)>> {

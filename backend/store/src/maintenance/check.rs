@@ -16,8 +16,8 @@ use crate::maintenance::schema;
 use crate::{Blobs, DATABASE, Logs, Result, parse};
 
 /// The tables that name contents. Each query gives the digest of every file, and words that say whose
-/// file it is. The first format lacks some of the tables.
-const REFERENCES: [(&str, &str); 3] = [
+/// file it is. Earlier formats lack some of the tables.
+const REFERENCES: [(&str, &str); 6] = [
     (
         "job_files",
         "SELECT digest, printf('\"%s\" of job %d', path, job_id) AS place FROM job_files",
@@ -31,6 +31,23 @@ const REFERENCES: [(&str, &str); 3] = [
         "template_files",
         "SELECT digest, printf('\"%s\" of the template \"%s\"', path, name) AS place
          FROM template_files JOIN templates ON templates.id = template_id",
+    ),
+    (
+        "assignment_files",
+        "SELECT digest, printf('\"%s\" of the assignment %s/%s', path, courses.name, assignments.name)
+         FROM assignment_files JOIN assignments ON assignments.id = assignment_id
+            JOIN courses ON courses.id = course_id",
+    ),
+    (
+        "expected_outputs",
+        "SELECT digest, printf('with the expected output of the check \"%s\" of %s/%s',
+            check_name, courses.name, assignments.name)
+         FROM expected_outputs JOIN assignments ON assignments.id = assignment_id
+            JOIN courses ON courses.id = course_id",
+    ),
+    (
+        "hand_in_files",
+        "SELECT digest, printf('\"%s\" of hand-in %d', path, hand_in_id) FROM hand_in_files",
     ),
 ];
 
