@@ -2,6 +2,7 @@
 //!
 //! To add a permission, add an [`Action`] or a [`Resource`], and give it an arm in [`authorize`].
 
+use skep_courses::rest::CourseRole;
 use skep_model::{Action, Job, JobId, User, UserId};
 use tokio::sync::watch;
 
@@ -18,6 +19,8 @@ pub enum Resource<'a> {
         /// Whether the job works in a home folder, or has started with a copy of a part of one.
         is_from_home: bool,
     },
+    /// A job that checks a hand-in. Only an admin sees it, since it has hidden inputs.
+    GradingJob(JobId),
     /// Somebody else's job, which is shared with the actor or with one of their groups.
     SharedJob(&'a Job),
     Template {
@@ -39,10 +42,20 @@ pub enum Resource<'a> {
     Home(&'a str),
     /// The folder that a group's members share.
     GroupFolder(&'a skep_model::Group),
+    /// A course, with all of its assignments, quizzes and grades.
+    Course {
+        name: &'a str,
+        /// The actor's role in it.
+        role: Option<CourseRole>,
+        is_open: bool,
+    },
 }
 
 impl<'a> From<&'a Job> for Resource<'a> {
     fn from(job: &Job) -> Self {
+        if job.plan.grading.is_some() {
+            return Self::GradingJob(job.id);
+        }
         Self::Job {
             id: job.id,
             owner: job.owner,
@@ -65,6 +78,15 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
     if action == Action::Enter {
         return authorize_entering(actor, resource);
     }
+    if let Resource::Course {
+        name,
+        role,
+        is_open,
+    } = resource
+    {
+        authorize_courses(actor)?;
+        return authorize_in_course(actor, action, name, role, is_open);
+    }
     if actor.is_admin() && !matches!(resource, Resource::Home(_) | Resource::GroupFolder(_)) {
         return Ok(());
     }
@@ -73,6 +95,7 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
         (Resource::Cluster, View) => Ok(()),
 
         (Resource::SharedJob(job), _) => authorize_viewer(actor, action, job),
+        (Resource::GradingJob(id), _) => Err(Error::NotFound(format!("job {id}"))),
 
         // A refusal would show that somebody else's job exists.
         (Resource::Job { id, owner, .. }, _) if owner != actor.id => {
@@ -145,6 +168,46 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
 
 pub(crate) fn no_such_group(name: &str) -> Error {
     Error::NotFound(format!("group \"{name}\" that you are a member of"))
+}
+
+/// Refuses whoever may have nothing to do with courses. Everybody else may list their own, join one
+/// and make one.
+pub(crate) fn authorize_courses(actor: &User) -> Result<()> {
+    if actor.is_confined {
+        return Err(Error::Forbidden(
+            "A job that works on a copy cannot reach courses. Submit it with --in-place.",
+        ));
+    }
+    Ok(())
+}
+
+fn authorize_in_course(
+    actor: &User,
+    action: Action,
+    name: &str,
+    role: Option<CourseRole>,
+    is_open: bool,
+) -> Result<()> {
+    use CourseRole::{Assistant, Teacher};
+
+    let refusal = match (action, role) {
+        _ if actor.is_admin() => return Ok(()),
+        // A refusal would show that the course exists.
+        (_, None) if !is_open => return Err(no_such_course(name)),
+        (Action::View, _)
+        | (Action::HandIn, Some(_))
+        | (Action::Grade, Some(Teacher | Assistant))
+        | (Action::Change | Action::Delete, Some(Teacher)) => return Ok(()),
+        (Action::HandIn, None) => "Join the course first.",
+        (Action::Grade, _) => "Only the course's teachers and assistants may do this.",
+        (Action::Change | Action::Delete, _) => "Only the course's teachers may do this.",
+        _ => return Err(ONLY_ADMINS),
+    };
+    Err(Error::Forbidden(refusal))
+}
+
+pub(crate) fn no_such_course(name: &str) -> Error {
+    Error::NotFound(format!("course \"{name}\" that you are a member of"))
 }
 
 /// Decides for somebody with whom a job is shared. They may look, and nothing more.

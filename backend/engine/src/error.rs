@@ -88,6 +88,9 @@ impl Error {
             AccountRefusal::LastAdmin => format!(
                 "{name} is the last admin who can log in here without a directory. Make another first."
             ),
+            AccountRefusal::HasCourseWork => {
+                format!("{name} has hand-ins or grades in a course. Disable the user instead.")
+            }
             AccountRefusal::HasJobs => {
                 format!("{name} has had jobs, which the accounts need. Disable the user instead.")
             }

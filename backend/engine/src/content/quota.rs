@@ -304,7 +304,7 @@ impl Quotas {
         contents: &[Content],
     ) -> Result<Arrival> {
         let mut arrival = self.arrival(job.owner, Inflow::Results);
-        if job.scheduling.predates_quota {
+        if !job.is_held_to_quota() {
             return Ok(arrival);
         }
         let charge = self.charge_for(job.owner, contents).await?;

@@ -66,7 +66,10 @@ impl TaskOwners {
         }
 
         let job = self.store.job(task.job).await?;
-        let Some(job) = job.filter(|job| is_running_on(job, task, node)) else {
+        // A job that checks a hand-in acts for nobody, or it could pass its hidden inputs on.
+        let acts_for_owner =
+            |job: &skep_model::Job| is_running_on(job, task, node) && job.plan.grading.is_none();
+        let Some(job) = job.filter(acts_for_owner) else {
             return Ok(None);
         };
         let is_build = task.phase == Phase::Build;

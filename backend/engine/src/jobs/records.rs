@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use skep_model::{Job, JobId, JobState, Shape, Timestamp, User, WaitReason, Waiting};
+use skep_model::{Action, Job, JobId, JobState, Shape, Timestamp, User, WaitReason, Waiting};
 use skep_protocol::rest::{ArrayPart, JobRecord, List, MemberId, RecordFilter};
 use skep_queue::QueueSnapshot;
 use skep_scheduler::Request;
 use skep_store::JobScan;
 
-use crate::access::ListFilter;
+use crate::access::{ListFilter, Resource, may};
 use crate::jobs::lookup::Jobs;
 use crate::support::now;
 use crate::support::paging::parse_cursor;
@@ -54,6 +54,9 @@ impl Jobs {
                 scanned += 1;
                 if scanned == PAGE_SIZE {
                     next = Some(job.id.to_string());
+                }
+                if !may(actor, Action::View, Resource::from(&job)) {
+                    return;
                 }
                 let record = if job.is_group() {
                     unmade_members(job, &snapshot, now)

@@ -263,7 +263,13 @@ impl QueueTask {
 
     async fn submit(&mut self, submission: Submission) -> Result<JobId> {
         let owner = submission.owner.id;
-        if !self.known_users.contains(&owner) {
+        if submission.plan.grading.is_some() {
+            // A hand-in is graded even if its author has been disabled since.
+            let account = self.store.account(submission.owner.name.as_str()).await?;
+            if account.is_none_or(|account| account.user.id != owner) {
+                return Err(Error::Unauthenticated("The account was deleted meanwhile."));
+            }
+        } else if !self.known_users.contains(&owner) {
             if self.store.user(owner).await?.is_none() {
                 return Err(Error::Unauthenticated(
                     "The account was disabled or deleted meanwhile.",

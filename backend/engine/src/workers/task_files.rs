@@ -120,7 +120,7 @@ impl TaskFiles {
         let job = job_of_task(&self.store, node, task).await?;
         if !self
             .store
-            .contents_new_to(job.owner, &digests)
+            .contents_new_to(job.storage_owner(), &digests)
             .await?
             .is_empty()
         {
@@ -156,7 +156,7 @@ impl TaskFiles {
     ) -> Result<Vec<MissingContent>> {
         let job = job_of_task(&self.store, node, task).await?;
         self.pieces
-            .missing(job.owner, Uploader::Job(job.id), offer)
+            .missing(job.storage_owner(), Uploader::Job(job.id), offer)
             .await
     }
 
@@ -222,7 +222,7 @@ impl TaskFiles {
             .map(|content| content.digest.clone())
             .collect();
         self.pieces
-            .claim(job.owner, uploader, digests, &lease)
+            .claim(job.storage_owner(), uploader, digests, &lease)
             .await?;
 
         self.add_files(node, task, pack, &lease).await?;
