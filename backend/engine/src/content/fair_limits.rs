@@ -72,6 +72,8 @@ pub(crate) struct FairLimits {
     pub conversions: FairLimit,
     /// A request for more time takes a pass of the scheduler, during which the queue does nothing else.
     pub extensions: FairLimit,
+    /// A run's output and the expected one are compared in memory.
+    pub comparisons: FairLimit,
 }
 
 impl Default for FairLimits {
@@ -85,6 +87,7 @@ impl Default for FairLimits {
             downloads: FairLimit::new(8, 256),
             conversions: FairLimit::new(1, 2),
             extensions: FairLimit::new(1, 1),
+            comparisons: FairLimit::new(1, 4),
         }
     }
 }

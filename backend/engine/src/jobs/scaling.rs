@@ -24,7 +24,7 @@ pub struct ScalingStudies {
 
 /// Whether the job had more threads than processors. A worker may offer more cores than its machine has,
 /// and several workers may share a machine.
-fn is_oversubscribed(job: &Job, nodes: &[NodeStatus]) -> bool {
+pub(crate) fn is_oversubscribed(job: &Job, nodes: &[NodeStatus]) -> bool {
     #[derive(Default)]
     struct MachineUse {
         threads: u32,
