@@ -42,12 +42,17 @@ pub struct Submissions {
     pub(crate) builds: BuildReuse,
 }
 
-fn idempotency(key: &str, spec: &JobSpec, inputs: &[JobFile]) -> Result<Idempotency> {
+pub(crate) fn check_idempotency_key(key: &str) -> Result<()> {
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
         return Err(Error::invalid(format!(
             "An Idempotency-Key has 1 to {MAX_KEY_BYTES} characters."
         )));
     }
+    Ok(())
+}
+
+fn idempotency(key: &str, spec: &JobSpec, inputs: &[JobFile]) -> Result<Idempotency> {
+    check_idempotency_key(key)?;
     // The files' times are left out, because a client that repeats a request may have written them anew.
     let inputs: Vec<_> = inputs
         .iter()
