@@ -18,6 +18,7 @@
 //! | `workers` | all that the nodes' workers call |
 //! | `homes` | home folders and groups' folders |
 //! | `jobs` | submitting, controlling and looking at jobs; templates |
+//! | `courses` | courses, assignments, the grading of hand-ins, quizzes and grades |
 //! | `interactive` | shells, terminals, typed input, and the services that tasks reach |
 //! | `storage` | what users store, and the sweep |
 //! | `wiring` | makes the parts, and starts the background tasks |
@@ -27,6 +28,7 @@ mod accounts;
 mod audit;
 mod cluster;
 mod content;
+mod courses;
 mod error;
 mod homes;
 mod inheritance;
@@ -49,6 +51,7 @@ pub use content::archive::Archive;
 pub use content::download::Download;
 pub use content::fair_limits::Permit;
 pub use content::upload::Upload;
+pub use courses::quizzes::attempts::AttemptAddress;
 pub use error::{Error, Result};
 pub use homes::in_place::KeptFolder;
 

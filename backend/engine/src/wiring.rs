@@ -1,5 +1,6 @@
 //! Makes the engine's parts, gives each the others that it uses, and starts the background tasks.
 
+mod courses;
 mod interactive;
 
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use std::sync::atomic::AtomicU64;
 use skep_store::Store;
 use tokio::sync::Notify;
 
+use self::courses::CourseParts;
 use self::interactive::TaskServiceParts;
 use crate::access::AccessChanges;
 use crate::accounts::Accounts;
@@ -90,6 +92,7 @@ pub struct Parts {
     pub workers: WorkerParts,
     pub homes: Arc<Homes>,
     pub jobs: JobParts,
+    pub courses: CourseParts,
     pub shells: Arc<Shells>,
     pub terminals: Terminals,
     pub task_services: TaskServiceParts,
@@ -135,11 +138,11 @@ pub struct WorkerParts {
 
 pub struct JobParts {
     pub lookup: Arc<Jobs>,
-    pub submission: Submissions,
+    pub submission: Arc<Submissions>,
     pub control: Arc<JobControl>,
     pub files: JobFileAccess,
     pub logs: JobLogs,
-    pub diagnosis: JobDiagnosis,
+    pub diagnosis: Arc<JobDiagnosis>,
     pub scaling: ScalingStudies,
     pub sharing: JobSharing,
     pub templates: Arc<Templates>,
@@ -170,6 +173,7 @@ impl Engine {
 
         Ok(Self(Arc::new(Parts {
             notice: NoticeBoard::load(core.store.clone(), core.audit.clone()).await?,
+            courses: core.courses(&content, &homes, &jobs).await?,
             terminals: core.terminals(&workers, &jobs, &shells),
             task_services: core.task_services(data, &workers, &homes),
             shells,
@@ -476,7 +480,7 @@ impl Core {
             templates: templates.clone(),
         });
         JobParts {
-            submission: self.submissions(content, workers, &jobs, &drafts),
+            submission: Arc::new(self.submissions(content, workers, &jobs, &drafts)),
             control: Arc::new(JobControl {
                 store: self.store.clone(),
                 audit: self.audit.clone(),
@@ -504,12 +508,12 @@ impl Core {
                 logs: self.store.logs.clone(),
                 jobs: jobs.clone(),
             },
-            diagnosis: JobDiagnosis {
+            diagnosis: Arc::new(JobDiagnosis {
                 store: self.store.clone(),
                 running: self.running.clone(),
                 monitor: cluster.monitor.clone(),
                 jobs: jobs.clone(),
-            },
+            }),
             scaling: ScalingStudies {
                 store: self.store.clone(),
                 feed: self.feed.clone(),

@@ -32,7 +32,7 @@ pub struct ClassImport {
 
 /// Indexes accounts by their names and addresses in lower case. An address counts only if it is confirmed,
 /// is nobody's name, and belongs to one user.
-fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
+pub(crate) fn by_name_or_address(accounts: &[Account]) -> HashMap<String, &Account> {
     let confirmed = accounts.iter().filter(|account| account.email_is_confirmed);
     let by_address = confirmed
         .filter_map(|account| Some((account.email.as_ref()?.as_str().to_lowercase(), account)))

@@ -76,13 +76,23 @@ pub(crate) struct ZipEntry<'a> {
 
 impl Zip {
     /// Adds one entry to the archive. If the entry marks an empty folder, `content` is not read.
-    pub fn add(&mut self, entry: &ZipEntry, mut content: impl io::Read) -> io::Result<()> {
+    pub fn add(&mut self, entry: &ZipEntry, content: impl io::Read) -> io::Result<()> {
+        self.add_in("", entry, content)
+    }
+
+    /// Adds an entry within a folder of the archive. `folder` is empty, or ends with a slash.
+    fn add_in(
+        &mut self,
+        folder: &str,
+        entry: &ZipEntry,
+        mut content: impl io::Read,
+    ) -> io::Result<()> {
         let path = entry
             .path
             .beneath(&self.top)
             .unwrap_or(entry.path.file_name());
         // Some unpackers take a backslash for a separator, and would follow one out of the folder.
-        let name = format!("{}/{path}", self.name).replace('\\', "\u{ff3c}");
+        let name = format!("{}/{folder}{path}", self.name).replace('\\', "\u{ff3c}");
         let options = SimpleFileOptions::default().last_modified_time(zip_time(entry.modified_at));
         if entry.path.is_folder_mark() {
             return Ok(self
@@ -109,21 +119,42 @@ impl Contents {
         top: &str,
         files: Vec<JobFile>,
     ) -> Result<Archive> {
+        self.archive_folders(permit, name, top, vec![(String::new(), files)])
+            .await
+    }
+
+    /// Zips several sets of files, each in a folder of its own. The names of those end with a slash.
+    pub(crate) async fn archive_folders(
+        &self,
+        permit: Permit,
+        name: &str,
+        top: &str,
+        folders: Vec<(String, Vec<JobFile>)>,
+    ) -> Result<Archive> {
         let lease = self.blobs.lease();
-        let files = self.hold(&lease, files).await?;
+        let mut held = Vec::new();
+        for (folder, files) in folders {
+            held.push((folder, self.hold(&lease, files).await?));
+        }
         let blobs = self.blobs.clone();
 
         Ok(Archive::start(permit, name, top, move |zip| {
             let _lease = lease;
-            for file in files {
-                verify_content(&blobs, &file).map_err(io::Error::other)?;
-                let entry = ZipEntry {
-                    path: &file.path,
-                    size: file.size,
-                    executable: file.executable,
-                    modified_at: file.modified_at,
-                };
-                zip.add(&entry, std::fs::File::open(blobs.path(&file.digest))?)?;
+            for (folder, files) in held {
+                for file in files {
+                    verify_content(&blobs, &file).map_err(io::Error::other)?;
+                    let entry = ZipEntry {
+                        path: &file.path,
+                        size: file.size,
+                        executable: file.executable,
+                        modified_at: file.modified_at,
+                    };
+                    zip.add_in(
+                        &folder,
+                        &entry,
+                        std::fs::File::open(blobs.path(&file.digest))?,
+                    )?;
+                }
             }
             Ok(())
         }))

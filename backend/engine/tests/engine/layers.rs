@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// A module may use only those that come before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "error",
     "support",
     "settings",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 19] = [
     "workers",
     "homes",
     "jobs",
+    "courses",
     "interactive",
     "storage",
     "wiring",
