@@ -2,6 +2,7 @@
 //! jobs wait.
 
 mod accounts;
+mod courses;
 mod homes;
 mod jobs;
 mod layers;
