@@ -106,10 +106,10 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
                 is_from_home: true, ..
             },
             Browse | Rerun,
-        ) if actor.is_confined => Err(Error::Forbidden(
+        ) if actor.is_confined() => Err(Error::Forbidden(
             "A job that works on a copy cannot reach the files of a job from a home folder.",
         )),
-        (Resource::Job { .. }, Share | Delete) if actor.is_confined => Err(Error::Forbidden(
+        (Resource::Job { .. }, Share | Delete) if actor.is_confined() => Err(Error::Forbidden(
             "A job that works on a copy may not share or delete its owner's jobs.",
         )),
         (
@@ -149,7 +149,7 @@ pub fn authorize(actor: &User, action: Action, resource: Resource) -> Result<()>
 
         (Resource::Group(group), View) if group.members.contains(&actor.name) => Ok(()),
 
-        (Resource::Home(_) | Resource::GroupFolder(_), _) if actor.is_confined => {
+        (Resource::Home(_) | Resource::GroupFolder(_), _) if actor.is_confined() => {
             Err(Error::Forbidden(
                 "A job that works on a copy cannot reach home folders. Submit it with --in-place.",
             ))
@@ -173,7 +173,7 @@ pub(crate) fn no_such_group(name: &str) -> Error {
 /// Refuses whoever may have nothing to do with courses. Everybody else may list their own, join one
 /// and make one.
 pub(crate) fn authorize_courses(actor: &User) -> Result<()> {
-    if actor.is_confined {
+    if actor.is_confined() {
         return Err(Error::Forbidden(
             "A job that works on a copy cannot reach courses. Submit it with --in-place.",
         ));
@@ -235,7 +235,7 @@ fn authorize_viewer(actor: &User, action: Action, job: &Job) -> Result<()> {
 /// Whether shares count for the actor, for single jobs and in lists. A job that works on a copy may
 /// run anybody's code, which the owners of shared jobs have not agreed to.
 pub(crate) fn sees_shared_jobs(actor: &User) -> bool {
-    !actor.is_confined
+    !actor.is_confined()
 }
 
 /// Whether the actor can see this job only because it is shared with them.
@@ -247,7 +247,7 @@ pub(crate) fn needs_share(actor: &User, job: &Job) -> bool {
 fn authorize_entering(actor: &User, resource: Resource) -> Result<()> {
     match resource {
         // Through a job that works in place, a confined actor would reach the home folder.
-        _ if actor.is_confined => Err(Error::Forbidden(
+        _ if actor.is_confined() => Err(Error::Forbidden(
             "A job that works on a copy cannot enter another job.",
         )),
         Resource::Job { owner, .. } | Resource::Shell { owner, .. } if owner == actor.id => Ok(()),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Email, Invalid, Timestamp, checked_string};
+use crate::{Email, Invalid, JobId, Timestamp, checked_string};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct UserId(pub i64);
@@ -59,9 +59,8 @@ pub struct User {
     /// Counts how often all of the user's logins have been ended. A value that was read before the
     /// last such ending is good for no new login.
     pub generation: i64,
-    /// The user is acting through a job that works on a copy. Such a job may run somebody else's
-    /// code, so it must not reach a home folder.
-    pub is_confined: bool,
+    /// The user is acting through this job, which works on a copy.
+    pub confined_to: Option<JobId>,
 }
 
 /// The place in which an account's password is checked.
@@ -104,6 +103,11 @@ pub struct Account {
 }
 
 impl User {
+    /// A job that works on a copy may run somebody else's code, so it must not reach a home folder.
+    pub fn is_confined(&self) -> bool {
+        self.confined_to.is_some()
+    }
+
     pub fn is_admin(&self) -> bool {
         self.role == Role::Admin
     }

@@ -38,26 +38,33 @@ fn a_job_on_a_copy_submits_its_successor_and_cannot_reach_the_home_folder() {
     user.starts(allocation);
     let copied = user.submit_spec(json!({"folder": "private", "command": "true"}));
     user.ends(copied, "completed");
+    let after_copied = json!([{"job": copied, "condition": "afterok"}]);
+    let heir =
+        user.submit_spec(json!({"command": "true", "depends_on": after_copied, "hold": true}));
 
     let attempts = format!(
         "skep home get private/diary; skep submit --from private --command 'cat diary'; \
          skep submit --in-place --command 'cat private/diary'; skep rerun {allocation}; \
          echo 'cat private/diary' | skep shell {allocation}; skep rerun {copied}; \
-         skep fetch {copied}; cat diary; skep delete {copied}; echo tried"
+         skep fetch {copied}; cat diary; skep delete {copied}; \
+         sbatch -d afterok:{copied} --wrap 'cat diary'; \
+         sbatch -d afterany:{heir} --wrap 'cat diary'; echo tried"
     );
     let log = user.shell(&attempts);
     assert!(!log.contains("secret"), "{log}");
-    assert_eq!(log.matches("works on a copy").count(), 8, "{log}");
+    assert_eq!(log.matches("works on a copy").count(), 10, "{log}");
+    user.cancel(heir);
     user.cancel(allocation);
     user.wait(allocation);
 
-    let script = "echo step >> steps; [ $(wc -l < steps) = 2 ] || sbatch --parsable chain.sh";
-    let first = user.submit_texts(
-        json!({}),
-        &[("chain.sh", &format!("#!/bin/sh\n{script}\n"))],
-    );
+    // The first job is from the home folder itself, and the second inherits from it.
+    let script = "#!/bin/sh\necho step >> steps\n\
+                  [ $(wc -l < steps) = 3 ] || sbatch -d afterok:$SLURM_JOB_ID chain.sh\n";
+    save(&user, "chain/chain.sh", script);
+    let first = user.submit_spec(json!({"folder": "chain"}));
     user.ends(first, "completed");
-    let second = first + 1;
-    user.ends(second, "completed");
-    assert_eq!(user.file(second, "steps").text(), "step\nstep\n");
+    user.ends(first + 1, "completed");
+    let last = first + 2;
+    user.ends(last, "completed");
+    assert_eq!(user.file(last, "steps").text(), "step\n".repeat(3));
 }

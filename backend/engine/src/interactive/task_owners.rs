@@ -36,7 +36,7 @@ impl TaskOwners {
         let user = self.store.user(owner.id).await?.ok_or(REFUSAL)?;
         Ok(User {
             role: Role::User,
-            is_confined: !owner.works_in_place,
+            confined_to: (!owner.works_in_place).then_some(task.job),
             ..user
         })
     }

@@ -1,5 +1,6 @@
 //! Finds and lists jobs. A job that the actor may not see does not exist for them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use skep_queue::never_met;
 use skep_store::{JobQuery, Store};
 use tokio::sync::watch;
 
-use crate::access::{ListFilter, Resource, authorize, needs_share, sees_shared_jobs};
+use crate::access::{ListFilter, Resource, authorize, may, needs_share, sees_shared_jobs};
 use crate::jobs::view::job_view;
 use crate::queue::feed::QueueFeed;
 use crate::running::RunningJobs;
@@ -275,17 +276,47 @@ impl Jobs {
     /// A job starts with the files of those that it waits for, and keeps them from being deleted
     /// meanwhile. So it is not enough that the actor may see them.
     async fn find_awaited(&self, actor: &User, id: JobId) -> Result<Job> {
-        // A job that works on a copy may have come from a home folder itself, and its successor
-        // must still be able to wait for it.
         let owner = User {
-            is_confined: false,
+            confined_to: None,
             ..actor.clone()
         };
-        match self.find(&owner, Action::Rerun, id).await {
+        let job = match self.find(&owner, Action::Rerun, id).await {
             Err(Error::NotFound(_) | Error::Forbidden(_)) => Err(Error::invalid(format!(
                 "You have no job {id} for this one to wait for."
             ))),
             found => found,
+        }?;
+        if let Some(caller) = actor.confined_to {
+            self.check_confined_heir(actor, caller, id).await?;
         }
+        Ok(job)
+    }
+
+    /// Refuses a dependency through which `caller`, a job that works on a copy, would get files from
+    /// a home folder. Its own files are exempt, so that it can have a successor.
+    async fn check_confined_heir(&self, actor: &User, caller: JobId, awaited: JobId) -> Result<()> {
+        let own_array = self.store.job(caller).await?.map(|job| job.submitted_id());
+        let mut seen: HashSet<JobId> = own_array.into_iter().chain([caller]).collect();
+
+        // A job passes on what it has inherited itself.
+        let mut pending = vec![awaited];
+        while let Some(id) = pending.pop() {
+            if !seen.insert(id) {
+                continue;
+            }
+            let Some(job) = self.store.job(id).await? else {
+                continue;
+            };
+            if !may(actor, Action::Rerun, Resource::from(&job)) {
+                return Err(Error::Forbidden(
+                    "A job that works on a copy cannot make a job wait for another one that has \
+                     files from a home folder.",
+                ));
+            }
+            if !job.plan.starts_fresh {
+                pending.extend(job.plan.depends_on.iter().map(|dependency| dependency.job));
+            }
+        }
+        Ok(())
     }
 }

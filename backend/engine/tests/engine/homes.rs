@@ -138,7 +138,7 @@ async fn only_members_get_into_a_groups_folder_and_a_confined_user_into_none() {
         ));
     }
     let confined = User {
-        is_confined: true,
+        confined_to: Some(skep_model::JobId(0)),
         ..ada
     };
     for folder in [".", "/home/ada", "/groups/lab"] {

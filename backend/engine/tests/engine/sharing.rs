@@ -133,7 +133,7 @@ async fn a_viewer_gets_no_actions_no_variables_and_no_dependency() {
 async fn a_share_is_not_for_other_users_nor_for_the_viewers_jobs() {
     let shared = SharedJob::new(json!({}), share(ShareKind::Group, "lab")).await;
     let confined = User {
-        is_confined: true,
+        confined_to: Some(skep_model::JobId(0)),
         ..shared.bob.clone()
     };
 

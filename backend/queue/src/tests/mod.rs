@@ -79,7 +79,7 @@ fn submit_adjusted(
         name: "ada".parse().unwrap(),
         role: Role::User,
         generation: 0,
-        is_confined: false,
+        confined_to: None,
     };
     let no_files = Prepared {
         place: None,

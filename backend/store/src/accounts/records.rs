@@ -149,7 +149,7 @@ impl Store {
                     name: parse(&row.name)?,
                     role: parse(&row.role)?,
                     generation: row.generation,
-                    is_confined: false,
+                    confined_to: None,
                 },
                 source: parse(&row.source)?,
                 email: row.email.as_deref().map(parse).transpose()?,

@@ -18,7 +18,7 @@ impl UserRow {
             name: parse(&self.name)?,
             role: parse(&self.role)?,
             generation: self.generation,
-            is_confined: false,
+            confined_to: None,
         })
     }
 }

@@ -57,7 +57,7 @@ async fn each_role_may_do_its_own_part_and_no_more() {
         .await;
     let stranger = class.fixture.user("sam").await;
     let confined = User {
-        is_confined: true,
+        confined_to: Some(skep_model::JobId(0)),
         ..class.fixture.admin.clone()
     };
 
