@@ -22,11 +22,13 @@ struct Fixture {
 
 impl Fixture {
     async fn new() -> Self {
+        Self::with_settings(Settings::default()).await
+    }
+
+    async fn with_settings(settings: Settings) -> Self {
         let data = tempfile::tempdir().unwrap();
         let token = skep_engine::admin_token(data.path()).await.unwrap();
-        let engine = Engine::start(data.path(), Settings::default())
-            .await
-            .unwrap();
+        let engine = Engine::start(data.path(), settings).await.unwrap();
         let admin = engine.accounts.tokens.user_of(&token).await.unwrap();
         Self {
             engine,

@@ -139,7 +139,10 @@ async fn grades_outlast_a_removal_and_leave_out_staff_and_unopened_work() {
 
     let report = skep_store::check(data.path()).await.unwrap();
     assert_eq!(report.faults, [""; 0]);
-    assert_eq!(report.contents, 2);
+    assert_eq!(
+        report.contents, 5,
+        "the assignments' three files, and two hand-ins"
+    );
     engine
         .courses
         .members

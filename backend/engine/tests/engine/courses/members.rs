@@ -167,3 +167,32 @@ async fn naming_a_group_lets_its_members_in_without_listing_them() {
     class.make_group("cs301", &[&class.bob]).await;
     assert_eq!(verdict(lookup.get(&class.bob, COURSE).await), "not found");
 }
+
+#[tokio::test]
+async fn a_teacher_may_name_the_users_and_groups_of_the_directory_before_they_log_in() {
+    // No account is the directory's, so it is never asked.
+    let ldap = json!({"url": "ldaps://localhost", "base": "dc=org", "groups": {"cn=one": "cs301"}});
+    let class = Class::on(crate::Fixture::with_settings(parsed(json!({"ldap": ldap}))).await).await;
+    let later = json!({"groups": ["CS301"], "students": ["cy"]});
+    assert_eq!(
+        class.set(&class.tess, later).await.unwrap().groups,
+        ["cs301"]
+    );
+    assert_eq!(
+        verdict(class.set(&class.tess, json!({"assistants": ["dee"]})).await),
+        "invalid"
+    );
+
+    class.make_group("cs301", &[&class.bob]).await;
+    for student in [&class.bob, &class.fixture.user("cy").await] {
+        let courses = class
+            .fixture
+            .engine
+            .courses
+            .lookup
+            .list(student)
+            .await
+            .unwrap();
+        assert_eq!(json!(courses[0].role), "student");
+    }
+}

@@ -84,7 +84,10 @@ struct Class {
 
 impl Class {
     async fn new() -> Self {
-        let fixture = Fixture::new().await;
+        Self::on(Fixture::new().await).await
+    }
+
+    async fn on(fixture: Fixture) -> Self {
         let class = Self {
             store: Store::open(fixture.data.path()).await.unwrap(),
             tess: fixture.user("tess").await,
@@ -145,6 +148,21 @@ impl Class {
         self.configure(SetupChange::Group(group)).await;
     }
 
+    fn stored_file(&self, name: &str, text: &str) -> JobFile {
+        let scratch = self.store.blobs.scratch().unwrap();
+        let path = scratch.path().join("content");
+        std::fs::write(&path, text).unwrap();
+        let digest = digest_of(&path).unwrap();
+        self.store.blobs.lease().keep([(&digest, &*path)]).unwrap();
+        JobFile {
+            path: name.parse().unwrap(),
+            digest,
+            size: text.len() as u64,
+            executable: false,
+            modified_at: None,
+        }
+    }
+
     /// Saves an assignment that has a check for 6 points, and a timed one for 4.
     async fn save_assignment(
         &self,
@@ -169,9 +187,10 @@ impl Class {
             seed_secret: "secret".into(),
             pushed_at: hours_from_now(0),
         };
+        let files = folder.0.map(|(path, text)| self.stored_file(path, &text));
         record.id = self
             .store
-            .save_assignment(&record, &[], &self.tess)
+            .save_assignment(&record, &files, &self.tess)
             .await
             .unwrap();
         record
@@ -184,19 +203,7 @@ impl Class {
         user: &User,
         checks: Vec<CheckResult>,
     ) -> i64 {
-        let text = format!("// {}\nint main(void) {{}}", user.name);
-        let scratch = self.store.blobs.scratch().unwrap();
-        let path = scratch.path().join("content");
-        std::fs::write(&path, &text).unwrap();
-        let file = JobFile {
-            path: "ring.c".parse().unwrap(),
-            digest: digest_of(&path).unwrap(),
-            size: text.len() as u64,
-            executable: false,
-            modified_at: None,
-        };
-        let lease = self.store.blobs.lease();
-        lease.keep([(&file.digest, &*path)]).unwrap();
+        let file = self.stored_file("ring.c", &format!("// {}\nint main(void) {{}}", user.name));
 
         let earlier = self
             .store
