@@ -1,12 +1,13 @@
 // What all forms have in common: confirming, acting only once, and being sent without leaving the page.
 
-import { type Reply, send } from "./requests.ts";
+import { withRoot } from "./dom.ts";
+import { type Reply, send, sendAsUser } from "./requests.ts";
 import { withLocalTimes } from "./times.ts";
 
 /** Returns a form's fields, without its files. */
-export function fieldsOf(form: HTMLFormElement): URLSearchParams {
+export function fieldsOf(form: HTMLFormElement, submitter: HTMLElement | null = null): URLSearchParams {
   const fields = new URLSearchParams();
-  for (const [name, value] of new FormData(form)) {
+  for (const [name, value] of new FormData(form, submitter)) {
     if (typeof value === "string") fields.append(name, value);
   }
   return fields;
@@ -29,6 +30,9 @@ export function enhanceForms(): void {
     } else if ("inPlace" in form.dataset) {
       event.preventDefault();
       submitInPlace(form);
+    } else if ("follow" in form.dataset) {
+      event.preventDefault();
+      submitAndFollow(form, event.submitter);
     }
   });
 }
@@ -66,4 +70,31 @@ async function submitInPlace(form: HTMLFormElement): Promise<void> {
 
   const message = errorMessageIn(reply) || "That did not get through. Try again.";
   form.querySelector("[role=alert]")?.replaceChildren(message);
+}
+
+/**
+ * Sends a form, and goes where its answer leads. A refusal is shown within the form instead, which therefore keeps
+ * all that was typed and chosen.
+ */
+export async function submitAndFollow(form: HTMLFormElement, submitter: HTMLElement | null): Promise<void> {
+  if (form.ariaBusy === "true") return;
+  form.ariaBusy = "true";
+  const alert = form.querySelector("[role=alert]");
+  alert?.replaceChildren();
+
+  // A field named "action" hides the form's property of that name.
+  const path = (form.getAttribute("action") ?? location.pathname).slice(withRoot("").length);
+  const body = form.enctype === "multipart/form-data" ? new FormData(form, submitter) : fieldsOf(form, submitter);
+  const reply = await sendAsUser("POST", path, { body });
+  form.ariaBusy = "false";
+  if (reply.ok && !reply.isLoggedOut) {
+    form.dataset.accepted = "true";
+    return location.assign(reply.url + (form.dataset.anchor ?? ""));
+  }
+
+  const loggedOut = "Your login has ended. Log in again in another tab, and then press the button again.";
+  alert?.replaceChildren(
+    reply.isLoggedOut ? loggedOut : errorMessageIn(reply) || "That did not get through. Try again.",
+  );
+  alert?.scrollIntoView({ block: "nearest" });
 }

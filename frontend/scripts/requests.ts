@@ -84,15 +84,18 @@ export function send(method: string, url: string, { body, headers = {}, onProgre
 }
 
 /**
- * Sends a request to a path within the portal, and throws a `RequestError` for anything but success. It works even
- * after the page's login has ended, once the user has logged in again in any tab.
+ * Sends a request to a path within the portal, with proof of the login. It works even after the page's login has
+ * ended, once the user has logged in again in any tab.
  */
-export async function request(method: string, path: string, options: Options = {}): Promise<Reply> {
-  let reply = await sendWithCsrfToken(method, path, options);
-  if ((reply.isLoggedOut || reply.status === 403) && (await adoptNewLogin())) {
-    reply = await sendWithCsrfToken(method, path, options);
-  }
+export async function sendAsUser(method: string, path: string, options: Options = {}): Promise<Reply> {
+  const reply = await sendWithCsrfToken(method, path, options);
+  const mayBeStale = reply.isLoggedOut || reply.status === 403;
+  return mayBeStale && (await adoptNewLogin()) ? sendWithCsrfToken(method, path, options) : reply;
+}
 
+/** Sends a request as the user, and throws a `RequestError` for anything but success. */
+export async function request(method: string, path: string, options: Options = {}): Promise<Reply> {
+  const reply = await sendAsUser(method, path, options);
   if (reply.isLoggedOut) throw new RequestError({ code: "unauthenticated", detail: "Your login has ended." });
   if (reply.ok) return reply;
   if (reply.header("Content-Type") === "application/problem+json") throw new RequestError(JSON.parse(reply.text()));
@@ -125,7 +128,7 @@ function csrfToken(page: Document): string {
 
 function sendWithCsrfToken(method: string, path: string, options: Options): Promise<Reply> {
   const token = csrfToken(document);
-  if (options.body instanceof URLSearchParams) options.body.set("csrf", token);
+  if (options.body instanceof URLSearchParams || options.body instanceof FormData) options.body.set("csrf", token);
   return send(method, withRoot(path), { ...options, headers: { "X-CSRF-Token": token, ...options.headers } });
 }
 
