@@ -2,6 +2,10 @@
 
 import { copyPreviousText } from "./clipboard.ts";
 import { runCountdowns } from "./countdown.ts";
+import { enhanceCommentForm } from "./courses/comments.ts";
+import { enhanceFileBoxes } from "./courses/file-boxes.ts";
+import { enhanceGiftBox } from "./courses/gift-box.ts";
+import { AnswerSheet } from "./courses/quiz-answers.ts";
 import { setQueryParameters } from "./dom.ts";
 import { enhanceForms } from "./forms.ts";
 import { drawGraphs, enhanceGraphs } from "./graphs/page.ts";
@@ -36,6 +40,10 @@ enhanceAll("[data-log]", (section) => new LogPanel(section).watch(section.datase
 enhanceAll("#submit", enhanceSubmitForm);
 enhanceAll("[data-many]", enhanceSelection);
 enhanceAll("[data-upload-to]", enhanceFileManager);
+enhanceAll("[data-file-boxes]", enhanceFileBoxes);
+enhanceAll("form#comment", enhanceCommentForm);
+enhanceAll("[data-gift]", enhanceGiftBox);
+enhanceAll<HTMLFormElement>("[data-answers]", (form) => new AnswerSheet(form));
 enhanceAll("[data-copy]", (button) => button.addEventListener("click", () => copyPreviousText(button)));
 if (document.querySelector("[data-refreshed]")) refreshListing(afterLiveUpdate);
 enhanceForms();

@@ -1,6 +1,7 @@
 // The workbench. It is a bundle of its own, so that other pages do not load CodeMirror.
 
 import { findElement, queryParameter, setQueryParameters } from "./dom.ts";
+import { Coursework, enhancePushForm } from "./editor/coursework.ts";
 import { Project } from "./editor/project.ts";
 import { Runs } from "./editor/runs.ts";
 import { offerTerminal } from "./editor/terminal-pane.ts";
@@ -83,17 +84,29 @@ function keepInStepWithShells(): void {
   terminal.addEventListener("focusin", () => project.saveAll());
 }
 
+/** The page has one of these forms if the folder belongs to an assignment. */
+function offerCoursework(runs: Runs): Coursework | undefined {
+  const pushForm = workbench.querySelector<HTMLFormElement>("#push");
+  if (pushForm) enhancePushForm(pushForm, project);
+  const handInForm = workbench.querySelector<HTMLFormElement>("#coursework");
+  return handInForm ? new Coursework(handInForm, project, () => runs.leave()) : undefined;
+}
+
 function start(): void {
   const runs = new Runs(workbench, project, `run\n${user}\n${folder}`, (id) => localStorage.setItem(lastJobKey, id));
   const wantedFile = queryParameter("file") || findElement<HTMLInputElement>(form, "[name=main]").value;
+  const coursework = offerCoursework(runs);
+  const handIn = queryParameter("hand_in");
   project
     .runAction(() => project.start(wantedFile))
     .then(() => {
-      if (job) runs.watch(job);
+      if (coursework && handIn) coursework.watch(handIn);
+      else if (job) runs.watch(job);
     });
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
+    coursework?.leave();
     runs.start(form, event.submitter);
   });
   document.addEventListener("keydown", (event) => {

@@ -204,6 +204,12 @@ export class Project {
     this.draw();
   }
 
+  /** Returns a text that differs whenever any file of the project has changed on the server. */
+  async stampOfAllFiles(): Promise<string> {
+    await this.list();
+    return JSON.stringify([...this.stamps]);
+  }
+
   get wouldLoseWork(): boolean {
     return [...this.openFiles.values()].some((openFile) => openFile.isDirty && !openFile.isInDraft);
   }

@@ -34,14 +34,20 @@ export class Runs {
   }
 
   watch(job: string): void {
-    this.stop?.();
-    this.showMarks("[]");
+    this.leave();
     this.stop = followFragments(`/live/editor/jobs/${job}`, () =>
       this.showMarks(findElement(this.workbench, "#report").dataset.marks ?? "[]"),
     );
     this.log.watch(job);
     setQueryParameters({ job });
     this.onJob(job);
+  }
+
+  /** Stops following the job, and takes every mark out of the editor. */
+  leave(): void {
+    this.stop?.();
+    this.showMarks("[]");
+    this.project.setMarks([]);
   }
 
   private showMarks(marksJson: string): void {

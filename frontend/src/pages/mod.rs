@@ -4,6 +4,7 @@
 mod account;
 mod admin;
 mod cluster;
+mod courses;
 mod editor;
 mod files;
 mod help;
@@ -17,6 +18,7 @@ pub(crate) fn routes() -> Router<Engine> {
     Router::new()
         .merge(jobs::routes())
         .merge(editor::routes())
+        .merge(courses::routes())
         .merge(terminal::routes())
         .merge(files::routes())
         .merge(cluster::routes())

@@ -38,6 +38,7 @@ const STYLES: &str = concat!(
         "editor.css",
         "terminal.css",
         "manual.css",
+        "courses.css",
         "reference.css"
     )
 );

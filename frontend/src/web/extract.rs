@@ -2,9 +2,11 @@
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
 use serde::de::DeserializeOwned;
 use skep_engine::Error;
 use skep_model::JobId;
+use tower_sessions::cookie::Cookie;
 use url::form_urlencoded;
 
 use crate::web::error::{PageError, no_such_page};
@@ -46,4 +48,19 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 pub(crate) fn parse_job_id(text: &str) -> Result<JobId> {
     text.parse()
         .map_err(|_| Error::NotFound(format!("job \"{text}\"")).into())
+}
+
+/// Returns the browser's time zone, if the server knows it. Every page's script leaves the zone in
+/// a cookie, since a link cannot say in which zone its reader is.
+pub(crate) fn browser_time_zone(headers: &HeaderMap) -> Option<String> {
+    let lines = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
+    let cookie = lines
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .find(|cookie| cookie.name() == "skep_zone")?;
+    let is_known = skep_engine::time_zone(Some(cookie.value())).is_ok();
+    is_known.then(|| cookie.value().to_owned())
 }

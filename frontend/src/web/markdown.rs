@@ -36,7 +36,7 @@ pub(crate) fn render(source: &str) -> String {
         match event {
             Event::Html(text) | Event::InlineHtml(text) => events.push(Event::Text(text)),
             Event::Start(Tag::HtmlBlock) => {
-                events.push(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)))
+                events.push(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)));
             }
             Event::End(TagEnd::HtmlBlock) => events.push(Event::End(TagEnd::CodeBlock)),
             Event::Start(Tag::Heading {
@@ -51,7 +51,7 @@ pub(crate) fn render(source: &str) -> String {
                 attrs,
             })),
             Event::End(TagEnd::Heading(level)) => {
-                events.push(Event::End(TagEnd::Heading(lowered(level))))
+                events.push(Event::End(TagEnd::Heading(lowered(level))));
             }
             Event::Start(
                 Tag::Link {

@@ -8,6 +8,7 @@ pub(crate) mod graph;
 pub(crate) mod live;
 pub(crate) mod manual_link;
 pub(crate) mod markdown;
+pub(crate) mod marks;
 pub(crate) mod notice;
 pub(crate) mod once;
 pub(crate) mod page;

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::extract::State;
-use axum::http::{HeaderMap, header};
+use axum::http::HeaderMap;
 use skep_engine::{Engine, Error};
 use skep_model::words;
 use skep_protocol::rest::{Period, UsageFilter, UsageKey, UsageRow};
-use tower_sessions::cookie::Cookie;
 
 use crate::web::error::FormError;
-use crate::web::extract::Query;
+use crate::web::extract::{Query, browser_time_zone};
 use crate::web::forms::parse;
 use crate::web::page::{Result, html, query_string};
 use crate::web::session::Visitor;
@@ -211,21 +210,6 @@ struct UsagePage<'a> {
     form: UsageForm,
     figures: Figures,
     form_error: &'a FormError,
-}
-
-/// Returns the browser's time zone, if the server knows it. Every page's script leaves the zone in
-/// a cookie, since a link cannot say in which zone its reader is.
-fn browser_time_zone(headers: &HeaderMap) -> Option<String> {
-    let lines = headers
-        .get_all(header::COOKIE)
-        .into_iter()
-        .filter_map(|line| line.to_str().ok());
-    let cookie = lines
-        .flat_map(Cookie::split_parse)
-        .flatten()
-        .find(|cookie| cookie.name() == "skep_zone")?;
-    let is_known = skep_engine::time_zone(Some(cookie.value())).is_ok();
-    is_known.then(|| cookie.value().to_owned())
 }
 
 pub(super) async fn show(

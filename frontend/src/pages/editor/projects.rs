@@ -10,6 +10,7 @@ use skep_model::home::path_in_group;
 use skep_model::{FilePath, Timestamp, User};
 
 use super::editor_url;
+use crate::pages::courses::workbench::is_above_assignments;
 use crate::pages::files::put_text;
 use crate::pages::jobs::submit::HELLO_SOURCE;
 use crate::web::error::FormError;
@@ -124,10 +125,11 @@ pub(super) async fn projects_page(
 ) -> Result {
     let mut last_changes: BTreeMap<String, Timestamp> = BTreeMap::new();
     for (path, modified_at) in engine.homes.search(&visitor.user, is_source).await? {
-        // A project's sources may lie in folders within it. Each example is a project of its own.
+        // A project's sources may lie in folders within it. Each example is a project of its own,
+        // and so is each assignment.
         let folder = path
             .folders()
-            .find(|folder| *folder != "examples")
+            .find(|folder| *folder != "examples" && !is_above_assignments(folder))
             .unwrap_or(".");
         let latest = last_changes.entry(folder.to_owned()).or_insert(modified_at);
         *latest = modified_at.max(*latest);

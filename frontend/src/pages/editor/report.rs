@@ -1,24 +1,19 @@
 //! The live report beside the editor, which says how the last run is going.
 
-use std::collections::BTreeMap;
-
 use askama::Template;
 use axum::extract::State;
 use skep_api::Upgrade;
 use skep_engine::{Engine, Error};
-use skep_model::{Action, Finding, JobId, JobState, SourceMark, User};
+use skep_model::{Action, Finding, JobId, JobState, User};
 use skep_protocol::rest::{Image, Job};
 
 use crate::pages::jobs::finding::WaitGraph;
 use crate::pages::jobs::ranks::RankTable;
 use crate::web::extract::{Path, parse_job_id};
 use crate::web::live::{Fragment, RenderOn, push};
+use crate::web::marks::with_lines;
 use crate::web::page::{self, Result};
 use crate::web::session::Visitor;
-
-const MAX_SOURCES_READ: usize = 20;
-const MAX_SOURCE_BYTES: u64 = 2 << 20;
-const MAX_LINE_CHARS: usize = 1000;
 
 #[derive(Template)]
 #[template(path = "editor/report.html")]
@@ -27,7 +22,7 @@ struct Report {
     findings: Vec<Finding>,
     images: Vec<Image>,
     ranks: Option<RankTable>,
-    /// A list of [`MarkWithLine`] as JSON, for the editor's script.
+    /// The marks with their lines, as JSON, for the editor's script.
     marks: String,
 }
 
@@ -42,7 +37,10 @@ impl Report {
         if job.state.is_final() || !findings.is_empty() {
             marks = jobs.diagnosis.marks(user, id).await?;
         }
-        let marks = with_lines(engine, user, id, marks).await;
+        let open = |path: String| async move {
+            jobs.files.open(user, id, &path, &Default::default()).await
+        };
+        let marks = with_lines(marks, open).await;
 
         Ok(Self {
             job,
@@ -52,51 +50,6 @@ impl Report {
             marks: serde_json::to_string(&marks).map_err(Error::internal)?,
         })
     }
-}
-
-/// A mark, with its line as that was when the job ran. The editor's file may have changed since.
-#[derive(serde::Serialize)]
-struct MarkWithLine {
-    #[serde(flatten)]
-    mark: SourceMark,
-    text: Option<String>,
-    lines_in_file: usize,
-}
-
-async fn with_lines(
-    engine: &Engine,
-    user: &User,
-    id: JobId,
-    marks: Vec<SourceMark>,
-) -> Vec<MarkWithLine> {
-    let mut sources: BTreeMap<String, String> = BTreeMap::new();
-    let mut marks_with_lines = Vec::new();
-    for mark in marks {
-        if sources.len() < MAX_SOURCES_READ && !sources.contains_key(&mark.file) {
-            let source = read_source(engine, user, id, &mark.file).await;
-            sources.insert(mark.file.clone(), source.unwrap_or_default());
-        }
-
-        let source = sources.get(&mark.file).map_or("", String::as_str);
-        let line = source.lines().nth((mark.line as usize).saturating_sub(1));
-        marks_with_lines.push(MarkWithLine {
-            text: line.map(|line| line.chars().take(MAX_LINE_CHARS).collect()),
-            lines_in_file: source.split('\n').count(),
-            mark,
-        });
-    }
-    marks_with_lines
-}
-
-async fn read_source(engine: &Engine, user: &User, id: JobId, path: &str) -> Option<String> {
-    let file = engine
-        .jobs
-        .files
-        .open(user, id, path, &Default::default())
-        .await
-        .ok()?;
-    let bytes = file.read(MAX_SOURCE_BYTES).await.ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub(super) async fn live(

@@ -12,6 +12,7 @@ use skep_model::{FilePath, Interaction, JobId, JobSpec, Mpi, Queue, User};
 use skep_protocol::rest::Job;
 
 use super::projects::{ProjectForm, project_of, projects_page};
+use crate::pages::courses::workbench::Coursework;
 use crate::pages::jobs::form::{JobForm, fields_with_inputs, queue_select};
 use crate::pages::jobs::submit::submit_without_upload;
 use crate::web::error::{FormError, problem};
@@ -74,6 +75,7 @@ struct EditorPage {
     other_settings: JobSpec,
     mpis: Vec<Mpi>,
     queues: Vec<Queue>,
+    coursework: Option<Coursework>,
 }
 
 impl EditorPage {
@@ -182,8 +184,10 @@ pub(super) async fn show(
     let spec = job.as_ref().map_or(&default_spec, |job| &job.spec);
     let nodes = engine.cluster.nodes.list(user);
 
+    let folder = plain_folder(user, folder);
     Ok(html_with_inline_styles(&EditorPage {
-        folder: plain_folder(user, folder),
+        coursework: Coursework::of(&engine, user, &folder).await,
+        folder,
         job: job.as_ref().map(|job| job.id),
         form: JobForm::of_spec(spec),
         other_settings: carried_over(spec),

@@ -16,6 +16,7 @@ use super::form::{JobForm, fields_with_inputs, queue_select};
 use super::list::JobTable;
 use super::templates::unambiguous_name;
 use crate::pages::cluster::queue::coming_reservations;
+use crate::pages::courses::list::DueList;
 use crate::web::error::{FormError, problem};
 use crate::web::extract::Query;
 use crate::web::forms::{FormBody, Input, Posted, malformed, parse};
@@ -24,6 +25,7 @@ use crate::web::session::Visitor;
 
 pub(crate) const HELLO_SOURCE: &str = include_str!("../../../../examples/hello.c");
 const RECENT_JOBS: u32 = 12;
+const DUE_WORK_SHOWN: usize = 3;
 const MAX_TEXT_FIELDS: usize = 64;
 /// Beside the fields that are about scheduling, these decide when a job can start.
 const SIZE_FIELDS: [&str; 6] = ["ranks", "nodes", "threads", "time", "memory", "mpi"];
@@ -45,6 +47,7 @@ struct HomePage<'a> {
     groups: Vec<Group>,
     templates: Vec<rest::Template>,
     table: JobTable,
+    due: DueList,
 }
 
 impl HomePage<'_> {
@@ -133,6 +136,7 @@ async fn home_page(
     let page = HomePage {
         templates: engine.jobs.templates.list(user).await?,
         table: JobTable::load(engine, &visitor, recent).await?,
+        due: DueList::load(engine, &visitor, DUE_WORK_SHOWN).await?,
         upload_limit: engine.settings.upload_limit(),
         sends_mail: engine.settings.mail.is_some(),
         mpis: Mpi::among(nodes.iter().map(|node| &node.toolchain.mpis[..])),
