@@ -10,6 +10,7 @@
 //! | `files` | home folders, storage, and uploads in pieces |
 //! | `interactive` | shells, terminals and typed input |
 //! | `cluster` | nodes, health, metrics, the schedule, the setup and the notice |
+//! | `courses` | courses, assignments, hand-ins, quizzes and grades |
 //! | `accounts` | users, passwords, tokens, logins and the audit log |
 //! | `workers` | the routes that workers use |
 //!
@@ -17,6 +18,7 @@
 
 mod accounts;
 mod cluster;
+mod courses;
 mod files;
 mod http;
 mod interactive;

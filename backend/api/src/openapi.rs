@@ -8,7 +8,7 @@ use utoipa::openapi::{ContentBuilder, OpenApi, Ref, ResponseBuilder, Server};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::http::problem;
-use crate::{accounts, cluster, files, interactive, jobs};
+use crate::{accounts, cluster, courses, files, interactive, jobs};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -28,6 +28,7 @@ pub(crate) fn described_routes() -> OpenApiRouter<Engine> {
         .merge(files::routes())
         .merge(interactive::routes())
         .merge(cluster::routes())
+        .merge(courses::routes())
         .merge(accounts::routes())
 }
 

@@ -95,6 +95,20 @@ impl Credentials {
         }
     }
 
+    /// Awaits an answer that may take `max_wait`, and refuses if the credentials are lost meanwhile.
+    pub async fn while_waiting<T>(
+        self,
+        max_wait: Duration,
+        answer: impl Future<Output = skep_engine::Result<T>>,
+    ) -> Result<T> {
+        tokio::select! {
+            answer = answer => Ok(answer?),
+            () = self.wait_until_lost(), if !max_wait.is_zero() => {
+                Err(Error::Unauthenticated("The token or the login has just ended.").into())
+            }
+        }
+    }
+
     async fn access(&self) -> Access {
         self.access_with(self.token_owner().await.as_ref()).await
     }

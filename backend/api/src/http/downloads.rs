@@ -57,6 +57,15 @@ pub(crate) fn attachment(path: &str, file: Download) -> Response {
     (save_as(path), download(file)).into_response()
 }
 
+pub(crate) fn csv(name: &str, content: Vec<u8>) -> Response {
+    let content_type = [(header::CONTENT_TYPE, "text/csv; charset=utf-8")];
+    (save_as(name), content_type, content).into_response()
+}
+
+pub(crate) fn text(name: &str, content: String) -> Response {
+    (save_as(name), content).into_response()
+}
+
 pub(crate) fn zip(archive: Archive) -> Response {
     let disposition = save_as(&format!("{}.zip", archive.name));
     let content_type = [(header::CONTENT_TYPE, "application/zip")];

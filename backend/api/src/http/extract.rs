@@ -2,6 +2,7 @@
 //! problem document that names the cause.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Request};
@@ -15,6 +16,7 @@ use url::{Url, form_urlencoded};
 use super::problem::{Problem, Result};
 
 pub(super) const MAX_JSON_BYTES: usize = 256 << 10;
+const MAX_WAIT_S: f64 = 3600.0;
 
 pub(crate) struct Path<T>(pub T);
 
@@ -132,4 +134,20 @@ pub(crate) fn body_stream(body: Body) -> impl Stream<Item = skep_engine::Result<
 pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
     let length = headers.get(header::CONTENT_LENGTH)?;
     length.to_str().ok()?.parse().ok()
+}
+
+pub(crate) fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
+    let Some(key) = headers.get("idempotency-key") else {
+        return Ok(None);
+    };
+    match key.to_str() {
+        Ok(key) => Ok(Some(key.to_owned())),
+        Err(_) => Err(Error::invalid("An Idempotency-Key must be ASCII text.").into()),
+    }
+}
+
+/// Reads the parameter `wait`, which says for how many seconds an answer may be held back.
+pub(crate) fn read_wait(seconds: Option<f64>) -> Result<Duration> {
+    Duration::try_from_secs_f64(seconds.unwrap_or(0.0).min(MAX_WAIT_S))
+        .map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative.").into())
 }

@@ -2,6 +2,7 @@
 
 use axum::extract::multipart::{Field, MultipartError};
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
+use axum::http::{HeaderMap, header};
 use futures_util::TryStreamExt;
 use skep_engine::{Engine, Error, Result, Upload};
 use skep_protocol::transfer::ListedFile;
@@ -13,6 +14,16 @@ const ENVELOPE_BYTES: u64 = 1 << 20;
 /// It also has this much room for the headers of each part.
 const PART_HEADER_BYTES: u64 = 600;
 const MAX_LIST_BYTES: usize = 24 << 20;
+
+pub(crate) fn is_multipart(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE);
+    content_type.is_some_and(|value| {
+        value
+            .as_bytes()
+            .to_ascii_lowercase()
+            .starts_with(b"multipart/")
+    })
+}
 
 /// Begins to read a multipart body. One that announces itself as too large is refused at once.
 pub async fn read_multipart(engine: &Engine, mut request: Request) -> Result<Multipart> {

@@ -1,22 +1,18 @@
 //! The routes that list jobs, and show one with its history.
 
-use std::time::Duration;
-
 use axum::Json;
 use axum::extract::State;
 
 use serde::Deserialize;
-use skep_engine::{Engine, Error};
+use skep_engine::Engine;
 use skep_model::JobId;
 use skep_protocol::rest::{Job, JobEvent, JobFilter, JobRecord, List, RecordFilter};
 use utoipa::IntoParams;
 
 use crate::http::caller::Caller;
 use crate::http::credentials::Credentials;
-use crate::http::extract::{Path, Query};
+use crate::http::extract::{Path, Query, read_wait};
 use crate::http::problem::Result;
-
-const MAX_WAIT_S: f64 = 3600.0;
 
 /// List jobs.
 #[utoipa::path(
@@ -72,16 +68,9 @@ pub(super) async fn show(
     Query(query): Query<Wait>,
     credentials: Credentials,
 ) -> Result<Json<Job>> {
-    let wait_s = query.wait.unwrap_or(0.0).min(MAX_WAIT_S);
-    let max_wait = Duration::try_from_secs_f64(wait_s)
-        .map_err(|_| Error::invalid("wait is a number of seconds, and cannot be negative."))?;
-
-    tokio::select! {
-        job = engine.jobs.lookup.wait_for_end(&user, id, max_wait) => Ok(Json(job?)),
-        () = credentials.wait_until_lost(), if !max_wait.is_zero() => {
-            Err(Error::Unauthenticated("The token or the login has just ended.").into())
-        }
-    }
+    let max_wait = read_wait(query.wait)?;
+    let waiting = engine.jobs.lookup.wait_for_end(&user, id, max_wait);
+    Ok(Json(credentials.while_waiting(max_wait, waiting).await?))
 }
 
 /// List a job's events.

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Multipart, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use skep_engine::{Engine, Error, Upload};
 use skep_model::{JobId, JobSpec};
@@ -12,8 +12,10 @@ use skep_protocol::transfer::ListedFile;
 use utoipa::ToSchema;
 
 use crate::http::caller::Caller;
-use crate::http::extract::{Path, json_bytes};
-use crate::http::multipart::{read_file, read_list, read_multipart, read_text, unreadable};
+use crate::http::extract::{Path, idempotency_key, json_bytes};
+use crate::http::multipart::{
+    is_multipart, read_file, read_list, read_multipart, read_text, unreadable,
+};
 use crate::http::problem::Result;
 use crate::workers::commands::CallingShell;
 
@@ -130,14 +132,7 @@ async fn read_submission(
     request: Request,
     upload: &mut Upload,
 ) -> Result<JobSpec> {
-    let content_type = request.headers().get(header::CONTENT_TYPE);
-    let is_multipart = content_type.is_some_and(|value| {
-        value
-            .as_bytes()
-            .to_ascii_lowercase()
-            .starts_with(b"multipart/")
-    });
-    if is_multipart {
+    if is_multipart(request.headers()) {
         let parts = read_multipart(engine, request).await?;
         Ok(read_parts(parts, upload).await?)
     } else {
@@ -173,16 +168,6 @@ async fn read_parts(mut parts: Multipart, upload: &mut Upload) -> skep_engine::R
 async fn read_spec(body: Body) -> Result<JobSpec> {
     let json = json_bytes(body).await?;
     Ok(JobSpec::from_json(&json).map_err(Error::from)?)
-}
-
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
-    let Some(key) = headers.get("idempotency-key") else {
-        return Ok(None);
-    };
-    match key.to_str() {
-        Ok(key) => Ok(Some(key.to_owned())),
-        Err(_) => Err(Error::invalid("An Idempotency-Key must be ASCII text.").into()),
-    }
 }
 
 fn created(engine: &Engine, job: Job) -> Response {

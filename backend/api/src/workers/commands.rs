@@ -1,7 +1,8 @@
 //! The requests of the commands that run inside a job or a shell.
 //!
 //! They come through the task's worker, and carry no token. They reach only the routes about jobs
-//! and files, and those that describe the cluster. So a job cannot make a token that outlives it.
+//! and files, those that describe the cluster, and those with which a student works on an
+//! assignment. So a job cannot make a token that outlives it, or change a course or a grade.
 
 use axum::extract::{Request, State};
 use axum::http::Method;
@@ -15,7 +16,7 @@ use crate::http::problem::Result;
 /// A task may use these collections with any method.
 const CHANGEABLE: [&str; 4] = ["jobs", "plans", "uploads", "home"];
 /// A task may only read these.
-const READABLE: [&str; 14] = [
+const READABLE: [&str; 17] = [
     "me",
     "job-records",
     "nodes",
@@ -30,6 +31,9 @@ const READABLE: [&str; 14] = [
     "templates",
     "usage",
     "usage.csv",
+    "courses",
+    "due",
+    "hand-ins",
 ];
 
 /// The task from whose sandbox a request has come.
@@ -51,8 +55,14 @@ fn is_open_to_tasks(method: &Method, path: &str) -> bool {
     let Some(route) = path.strip_prefix("/api/v1/") else {
         return false;
     };
-    let collection = route.split('/').next().unwrap_or_default();
-    CHANGEABLE.contains(&collection) || (method.is_safe() && READABLE.contains(&collection))
+    let parts: Vec<&str> = route.split('/').collect();
+    let is_coursework = matches!(
+        parts[..],
+        ["courses", _, "assignments", _, "start" | "hand-ins"]
+    );
+    is_coursework
+        || CHANGEABLE.contains(&parts[0])
+        || (method.is_safe() && READABLE.contains(&parts[0]))
 }
 
 /// Finds the actor of a request from a task, anew each time, and lets all other requests pass.
