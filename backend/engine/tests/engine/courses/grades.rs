@@ -87,7 +87,8 @@ async fn every_change_of_a_grade_is_recorded_with_its_author_and_reason() {
     );
 }
 
-#[tokio::test]
+// The check of the data folder blocks its thread during a sweep, so the sweep needs another.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn grades_outlast_a_removal_and_leave_out_staff_and_unopened_work() {
     let class = Class::new().await;
     let crate::Fixture {
