@@ -111,8 +111,12 @@ impl Paper {
         })
     }
 
+    pub fn answer_all(&mut self, answers: &[QuizAnswer]) -> Result<(), Invalid> {
+        answers.iter().try_for_each(|answer| self.answer(answer))
+    }
+
     /// Puts an answer in place of the earlier answer to its question.
-    pub fn answer(&mut self, answer: &QuizAnswer) -> Result<(), Invalid> {
+    pub(super) fn answer(&mut self, answer: &QuizAnswer) -> Result<(), Invalid> {
         let number = answer.question;
         let refuse = |cause: String| Invalid(format!("Question {number} {cause}."));
         let place = self.place_of(number)?;

@@ -172,7 +172,7 @@ impl Quizzes {
             .await?;
         let refusal = self
             .store
-            .submit_quiz_attempt(quiz.id, address.id, arrived_at)
+            .submit_quiz_attempt(quiz.id, address.id, &answers.answers, arrived_at)
             .await?;
         unless_refused(refusal, address.id)?;
         self.attempt(actor, address).await

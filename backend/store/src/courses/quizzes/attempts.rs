@@ -89,9 +89,10 @@ async fn submit(
 ) -> Result<()> {
     let share = attempt.paper.sheet.share(&attempt.paper.questions);
     sqlx::query!(
-        "UPDATE quiz_attempts SET submitted_at = ?, share = ? WHERE id = ?",
+        "UPDATE quiz_attempts SET submitted_at = ?, share = ?, sheet = ? WHERE id = ?",
         at.millis(),
         share,
+        to_json(&attempt.paper.sheet),
         attempt.id
     )
     .execute(&mut *db)
@@ -184,10 +185,7 @@ impl Store {
         };
 
         let before = attempt.paper.sheet.clone();
-        if let Err(fault) = answers
-            .iter()
-            .try_for_each(|answer| attempt.paper.answer(answer))
-        {
+        if let Err(fault) = attempt.paper.answer_all(answers) {
             return Ok(Some(AttemptRefusal::Invalid(fault)));
         }
         if attempt.paper.sheet == before {
@@ -209,25 +207,31 @@ impl Store {
         Ok(None)
     }
 
-    /// Submits an attempt as it was saved. It does nothing to one that is submitted already.
+    /// Submits an attempt with these answers, whatever a request that was still on its way has saved
+    /// meanwhile. It does nothing to one that is submitted already.
     pub async fn submit_quiz_attempt(
         &self,
         quiz: i64,
         id: i64,
+        answers: &[QuizAnswer],
         at: Timestamp,
     ) -> Result<Option<AttemptRefusal>> {
         let mut transaction = self.begin().await?;
-        let Some(attempt) = stored_attempt(&mut *transaction, quiz, id).await? else {
+        let Some(mut attempt) = stored_attempt(&mut *transaction, quiz, id).await? else {
             return Ok(Some(AttemptRefusal::Deleted));
         };
         if attempt.is_submitted {
             return Ok(None);
         }
+        if let Err(fault) = attempt
+            .paper
+            .answer_all(answers)
+            .and_then(|()| attempt.paper.check_numbers())
+        {
+            return Ok(Some(AttemptRefusal::Invalid(fault)));
+        }
         if attempt.paper.sheet.is_blank() && attempt.number.is_some() {
             return Ok(Some(AttemptRefusal::Blank));
-        }
-        if let Err(fault) = attempt.paper.check_numbers() {
-            return Ok(Some(AttemptRefusal::Invalid(fault)));
         }
 
         let cause = GradeCause {
