@@ -39,6 +39,7 @@ const STYLES: &str = concat!(
         "terminal.css",
         "manual.css",
         "courses.css",
+        "quizzes.css",
         "reference.css"
     )
 );

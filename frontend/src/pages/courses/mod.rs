@@ -11,6 +11,7 @@ mod hand_in;
 pub(crate) mod list;
 mod members;
 mod push;
+mod quizzes;
 mod results;
 mod schedule;
 mod settings;
@@ -39,6 +40,7 @@ pub(super) fn routes() -> Router<Engine> {
         .merge(course_routes())
         .merge(assignment_routes())
         .merge(hand_in_routes())
+        .merge(quizzes::routes())
 }
 
 fn course_routes() -> Router<Engine> {
