@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use jiff::ToSpan;
 use jiff::tz::TimeZone;
+use skep_courses::spreadsheet::{text_cell, write_csv};
 use skep_model::{Action, JobId, Timestamp, User, parse_last_day, parse_time};
 use skep_protocol::rest::{Period, Usage, UsageFilter, UsageKey, UsageRow};
 use skep_store::{Store, UsageQuery, UsageRecord};
 
 use crate::access::{ListFilter, Resource, authorize};
 use crate::content::fair_limits::FairLimits;
-use crate::support::csv::{text_cell, write_csv};
 use crate::support::now;
 use crate::{Error, Result};
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use skep_courses::spreadsheet::{text_cell, write_csv};
 use skep_diagnosis::Run;
 use skep_model::{Action, Job, JobId, Scaling, ScalingPoint, Spread, User};
 use skep_queue::NodeStatus;
@@ -10,7 +11,6 @@ use skep_store::{JobQuery, Store};
 
 use crate::jobs::lookup::Jobs;
 use crate::queue::feed::QueueFeed;
-use crate::support::csv::{text_cell, write_csv};
 use crate::{Error, Result};
 
 /// A user can compare a study with this many of their newest.

@@ -1,6 +1,5 @@
 //! Small helpers that belong to no one feature.
 
-pub(crate) mod csv;
 pub(crate) mod paging;
 pub(crate) mod secrets;
 pub(crate) mod text;
