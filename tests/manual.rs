@@ -294,6 +294,10 @@ fn every_toml_block_is_a_valid_configuration() {
 
     for (path, page) in manual_pages() {
         for block in page.blocks_in("toml") {
+            // This is part of an assignment, and skep-courses has the test that reads it.
+            if block.contains("[[check]]") {
+                continue;
+            }
             fs::write(folder.path().join("skep.toml"), block).unwrap();
             let (code, _, errors) = outcome(
                 Command::new(SKEP)

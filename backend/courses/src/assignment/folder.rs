@@ -60,7 +60,7 @@ pub struct ReadAssignment {
 /// Reads and checks an assignment. A time without an offset is in `zone`.
 pub fn read_folder(folder: &dyn Folder, zone: &TimeZone) -> Result<ReadAssignment, Invalid> {
     let files = Files::new(folder);
-    let Some(definition) = files.find_ignoring_case(DEFINITION_FILE) else {
+    let Some(definition) = files.find(DEFINITION_FILE) else {
         return Err(files.missing_definition());
     };
     let text = document::decode(&files.read(definition, MAX_TEXT_BYTES)?)?;

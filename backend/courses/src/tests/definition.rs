@@ -111,84 +111,86 @@ fn a_value_may_be_written_in_several_ways() {
     }
 }
 
+/// Each entry has the keys of a check, and a part of its refusal.
+const WRONG_CHECKS: &[(&str, &str)] = &[
+    (
+        "rank = 4",
+        "The key `rank` is unknown. Did you mean `ranks`?",
+    ),
+    ("weight = 4", "The keys here are name, points,"),
+    ("due = 2027-02-01", "Move it above the first [[check]]."),
+    ("name = “ring”", "curly quotes"),
+    ("name = \"ring”", "curly quotes"),
+    ("name =\u{a0}'ring'", "no-break space"),
+    ("name = ring", "This is not valid TOML"),
+    (
+        "name = 'first'",
+        "An earlier check is already named \"first\".",
+    ),
+    ("name = ''", "one line of 1 to 200 characters"),
+    (
+        "points = -1",
+        "`points` must be a number from 0 to 100000, and not -1.",
+    ),
+    ("points = nan", "`points` must be a number"),
+    (
+        "ranks = [2, 0]",
+        "a whole number from 1 to 16384, and not 0.",
+    ),
+    ("ranks = []", "a list such as [2, 4]"),
+    ("hidden = 'maybe'", "true or false"),
+    ("order = 'sorted'", "one of \"exact\", \"any\", \"rank\""),
+    ("order = 'rank'\nexpect = '1'", "cannot go with `expect`"),
+    ("tolerance = 1", "less than 1"),
+    ("time_limit = 0", "from 1 second to 7 days"),
+    ("args = [[1]]", "a single value"),
+    (
+        "input_file = 'in.text'",
+        "no file data/in.text. Did you mean in.txt?",
+    ),
+    (
+        "input_file = 'in.txt'\ninput = '1'",
+        "either `input` or `input_file`",
+    ),
+    ("files = ['../solution/main.c']", "There is no file"),
+    (
+        "output_file = '/etc/passwd'",
+        "a plain path inside its folder",
+    ),
+    (
+        "expect_file = 'starter/out.txt'",
+        "Students get starter/out.txt.",
+    ),
+    ("checker = 'judge.py'", "There is no file checker/judge.py."),
+    ("require = ['MPI_Bcats']", "Did you mean MPI_Bcast?"),
+    (
+        "require = ['MPI_Comm_rank']",
+        "Skep does not record MPI_Comm_rank",
+    ),
+    (
+        "forbid = ['MPI_Type_free']",
+        "Skep does not record MPI_Type_free",
+    ),
+    (
+        "forbid = 'Send'\nrequire = 'Send'",
+        "MPI_Send is both required and forbidden.",
+    ),
+    ("pattern = 'ring'\nranks = 129", "at most 128 ranks"),
+    ("speed = [{ at_least = 70, points = 1 }]", "such as 0.7"),
+    ("speed = [{ at_least = 0.7 }]", "a list of bands"),
+    (
+        "speed = [{ at_least = 1, points = 1 }, { at_least = 0, points = 2 }]",
+        "fewer points",
+    ),
+    (
+        "points = 5\nspeed = [{ at_least = 0.7, points = 4 }]",
+        "must be 4, as in the best band",
+    ),
+];
+
 #[test]
 fn a_wrong_check_is_refused_with_its_line_and_cause() {
-    let refused = [
-        (
-            "rank = 4",
-            "The key `rank` is unknown. Did you mean `ranks`?",
-        ),
-        ("weight = 4", "The keys here are name, points,"),
-        ("due = 2027-02-01", "Move it above the first [[check]]."),
-        ("name = “ring”", "curly quotes"),
-        ("name = \"ring”", "curly quotes"),
-        ("name =\u{a0}'ring'", "no-break space"),
-        ("name = ring", "This is not valid TOML"),
-        (
-            "name = 'first'",
-            "An earlier check is already named \"first\".",
-        ),
-        ("name = ''", "one line of 1 to 200 characters"),
-        (
-            "points = -1",
-            "`points` must be a number from 0 to 100000, and not -1.",
-        ),
-        ("points = nan", "`points` must be a number"),
-        (
-            "ranks = [2, 0]",
-            "a whole number from 1 to 16384, and not 0.",
-        ),
-        ("ranks = []", "a list such as [2, 4]"),
-        ("hidden = 'maybe'", "true or false"),
-        ("order = 'sorted'", "one of \"exact\", \"any\", \"rank\""),
-        ("order = 'rank'\nexpect = '1'", "cannot go with `expect`"),
-        ("tolerance = 1", "less than 1"),
-        ("time_limit = 0", "from 1 second to 7 days"),
-        ("args = [[1]]", "a single value"),
-        (
-            "input_file = 'in.text'",
-            "no file data/in.text. Did you mean in.txt?",
-        ),
-        (
-            "input_file = 'in.txt'\ninput = '1'",
-            "either `input` or `input_file`",
-        ),
-        ("files = ['../solution/main.c']", "There is no file"),
-        (
-            "output_file = '/etc/passwd'",
-            "a plain path inside its folder",
-        ),
-        (
-            "expect_file = 'starter/out.txt'",
-            "Students get starter/out.txt.",
-        ),
-        ("checker = 'judge.py'", "There is no file checker/judge.py."),
-        ("require = ['MPI_Bcats']", "Did you mean MPI_Bcast?"),
-        (
-            "require = ['MPI_Comm_rank']",
-            "Skep does not record MPI_Comm_rank",
-        ),
-        (
-            "forbid = ['MPI_Type_free']",
-            "Skep does not record MPI_Type_free",
-        ),
-        (
-            "forbid = 'Send'\nrequire = 'Send'",
-            "MPI_Send is both required and forbidden.",
-        ),
-        ("pattern = 'ring'\nranks = 129", "at most 128 ranks"),
-        ("speed = [{ at_least = 70, points = 1 }]", "such as 0.7"),
-        ("speed = [{ at_least = 0.7 }]", "a list of bands"),
-        (
-            "speed = [{ at_least = 1, points = 1 }, { at_least = 0, points = 2 }]",
-            "fewer points",
-        ),
-        (
-            "points = 5\nspeed = [{ at_least = 0.7, points = 4 }]",
-            "must be 4, as in the best band",
-        ),
-    ];
-    for (keys, cause) in refused {
+    for (keys, cause) in WRONG_CHECKS {
         let definition = format!("title = 'T'\n[[check]]\nname = 'first'\n[[check]]\n{keys}\n");
         let refusal =
             read(definition, &[("data/in.txt", ""), ("starter/out.txt", "")]).unwrap_err();
@@ -284,6 +286,24 @@ fn a_large_assignment_is_taken_and_a_huge_one_is_not() {
             .unwrap_err()
             .contains("line 402: An assignment may have at most 200")
     );
+}
+
+#[test]
+fn every_example_in_the_manual_is_valid() {
+    let page = include_str!("../../../../docs/reference/assignments.md");
+    let files = [
+        ("README.md", "# Title"),
+        ("data/graph.txt", ""),
+        ("checker/colouring.py", ""),
+    ];
+    let blocks = page.split("```toml\n").skip(1);
+    let examples: Vec<&str> = blocks
+        .filter_map(|block| block.split("```").next())
+        .collect();
+    assert!(examples.len() > 4);
+    for example in examples {
+        assert_eq!(read(example, &files).err(), None, "{example}");
+    }
 }
 
 #[test]
