@@ -223,7 +223,13 @@ impl Queue {
             stdin: plan.stdin.clone(),
             threads: plan.threads,
             batch: plan.batch.clone(),
-            member: job.member,
+            // Members may use one sandbox in turn, and a hidden run could leave its input there for
+            // a visible one. So a run that checks a hand-in is not told that it is a member.
+            member: if plan.grading.is_some() {
+                None
+            } else {
+                job.member
+            },
             queue: plan.needs.queue.to_string(),
             job_name: plan.name.clone(),
             owner: job.owner_name.to_string(),

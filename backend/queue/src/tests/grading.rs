@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use skep_model::{
-    Digest, Grading, JobFile, JobGroup, JobId, JobSpec, JobState, ListedRun, Mount, Task,
+    Digest, Grading, JobFile, JobGroup, JobId, JobSpec, JobState, ListedRun, Mount, Task, Work,
 };
 use skep_protocol::worker::ToWorker;
 
@@ -81,6 +81,16 @@ fn each_run_gets_only_its_own_files_and_no_mount_that_users_write_to() {
         .collect();
     assert_eq!(names, [vec![], vec!["visible"], vec!["hidden"]]);
     assert!(tasks.iter().all(|task| task.mounts == [software.clone()]));
+    let may_share_sandbox = |task: &Task| {
+        matches!(
+            task.work,
+            Work::Run {
+                member: Some(_),
+                ..
+            }
+        )
+    };
+    assert!(!tasks.iter().any(may_share_sandbox));
 }
 
 #[test]
@@ -93,7 +103,7 @@ fn a_timed_run_waits_for_builds_and_no_build_begins_beside_it() {
         ..JobSpec::default()
     };
     let timed = submit_adjusted(&mut queue, 2, spec, |plan| {
-        plan.grading = Some(Grading::Speed)
+        plan.grading = Some(Grading::Speed);
     });
     let state = |queue: &Queue, id: JobId| queue.jobs[id].job().state;
     assert_eq!(started_tasks(&mut queue), []);
